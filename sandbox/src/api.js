@@ -1,0 +1,305 @@
+// What a program sees, for every engine. The engine calls this function once, with the host's
+// primitives, and then drives the program through the object that it returns.
+
+/**
+ * @typedef {object} Host
+ * @property {(call: number, tool: string, input: string) => void} call
+ * @property {(line: string) => void} print
+ * @property {(json: string) => void} image
+ * @property {(key: string, json: string) => void} store
+ *
+ * @typedef {object} Options
+ * @property {string[]} tools
+ * @property {Record<string, string>} inputs
+ * @property {[string, string][]} store
+ * @property {number} seed
+ * @property {number} now
+ * @property {number} concurrency
+ *
+ * @typedef {object} Call
+ * @property {string} tool
+ * @property {string} input
+ * @property {Error} site Made where the call was, so that its stack has the program's line.
+ * @property {(value: unknown) => void} resolve
+ * @property {(error: Error) => void} reject
+ *
+ * @typedef {[message: string, stack: string]} Problem
+ */
+
+/** @param {Host} host @param {Options} options */
+(function (host, options) {
+  "use strict";
+  const MAX_PRINTED = 16e6;
+  const MAX_STORED = 1e6;
+  const MAX_IMAGES = 20;
+  const MAX_WARNINGS = 5;
+  const NOT_AWAITED = "a promise was used as a value; add `await`";
+
+  // Time and chance come from the host, so that a program can be replayed.
+
+  let now = options.now;
+  let clock = now;
+  // The clock creeps with each reading, so that a loop which watches it still ends.
+  const readClock = () => Math.floor((clock += 0.001));
+  /** @param {number} time */
+  function setClock(time) {
+    now = Math.max(now, time);
+    clock = Math.max(clock, now);
+  }
+  const RealDate = Date;
+  RealDate.now = readClock;
+  RealDate.prototype.constructor = globalThis.Date = new Proxy(RealDate, {
+    apply: () => new RealDate(readClock()).toString(),
+    construct: (_, args, target) =>
+      Reflect.construct(RealDate, args.length ? args : [readClock()], target),
+  });
+
+  let seed = options.seed;
+  Math.random = () => {
+    seed = (seed + 0x9e3779b9) | 0;
+    let mixed = Math.imul(seed ^ (seed >>> 16), 0x85ebca6b);
+    mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35);
+    return ((mixed ^ (mixed >>> 16)) >>> 0) / 2 ** 32;
+  };
+
+  /** @type {Map<number, {due: number, fire: () => void}>} */
+  const timers = new Map();
+  let lastTimer = 0;
+  /** @param {(...args: unknown[]) => void} callback @param {number} [ms] @param {unknown[]} args */
+  function setTimeout(callback, ms, ...args) {
+    // A delay of at least 1 lets results in between the turns of a loop that only sleeps.
+    const delay = Math.min(Math.max(Math.ceil(Number(ms)) || 1, 1), 2 ** 31);
+    timers.set(++lastTimer, { due: now + delay, fire: () => callback(...args) });
+    return lastTimer;
+  }
+
+  // Values, on their way out.
+
+  // Otherwise a forgotten `await` would write "[object Promise]" into a file.
+  Promise.prototype.toString = () => {
+    throw new TypeError(NOT_AWAITED);
+  };
+
+  /** @param {string} _ @param {unknown} value */
+  function plain(_, value) {
+    if (typeof value === "string") return value.toWellFormed();
+    if (value instanceof Promise) throw new TypeError(NOT_AWAITED);
+    if (value instanceof Map) return Object.fromEntries(value);
+    if (value instanceof Set) return [...value];
+    if (value instanceof RegExp) return value.source;
+    if (value instanceof Error || typeof value === "bigint") return String(value).toWellFormed();
+    return value;
+  }
+  /** @param {unknown} value */
+  const toJson = (value) => JSON.stringify(value, plain) ?? "null";
+  /** @param {unknown} value */
+  const show = (value) =>
+    typeof value === "object" && !(value instanceof Error)
+      ? toJson(value)
+      : String(value).toWellFormed();
+
+  let printed = 0;
+  /** @param {unknown[]} values */
+  function text(...values) {
+    const line = values.map(show).join(" ");
+    printed += line.length + 1;
+    if (printed > MAX_PRINTED) throw new RangeError(`printed over ${MAX_PRINTED} characters`);
+    host.print(line);
+  }
+
+  let images = 0;
+  /** @param {{blob?: string} | undefined} value */
+  function image(value) {
+    const json = toJson(value);
+    if (!value?.blob) throw new TypeError("image() takes what tools.Read gives for an image");
+    if (++images > MAX_IMAGES) throw new RangeError(`a Script may show ${MAX_IMAGES} images`);
+    host.image(json);
+  }
+
+  const stored = new Map(options.store);
+  /** @param {string} key */
+  const sizeOf = (key, json = stored.get(key) ?? "null") =>
+    json === "null" ? 0 : key.length + json.length;
+  let storedSize = options.store.reduce((sum, [key]) => sum + sizeOf(key), 0);
+  /** @param {unknown} name @param {unknown} value */
+  function store(name, value) {
+    const [key, json] = [show(name), toJson(value)];
+    const size = storedSize - sizeOf(key) + sizeOf(key, json);
+    if (size > MAX_STORED) throw new RangeError(`the store holds ${MAX_STORED} characters in all`);
+    if (json === (stored.get(key) ?? "null")) return;
+    storedSize = size;
+    stored.set(key, json);
+    host.store(key, json);
+  }
+  /** @param {unknown} name */
+  const load = (name) => JSON.parse(stored.get(show(name)) ?? "null") ?? undefined;
+
+  // Tool calls.
+
+  /** @type {Map<number, Call>} Those not yet settled; the ones past `lastSent` wait their turn. */
+  const calls = new Map();
+  /** @type {Map<Promise<unknown>, Call>} */
+  const unawaited = new Map();
+  let lastCall = 0;
+  let lastSent = 0;
+  let inFlight = 0;
+
+  /** `await` calls `then` on a subclass, which tells us that someone wants the result. */
+  class ToolPromise extends /** @type {new (executor: Function) => Promise<unknown>} */ (Promise) {
+    static get [Symbol.species]() {
+      return Promise;
+    }
+    /** @param {any} [fulfilled] @param {any} [rejected] @returns {Promise<any>} */
+    then(fulfilled, rejected) {
+      unawaited.delete(this);
+      return super.then(fulfilled, rejected);
+    }
+  }
+
+  function sendCalls() {
+    while (inFlight < options.concurrency && lastSent < lastCall) {
+      const call = /** @type {Call} */ (calls.get(++lastSent));
+      inFlight++;
+      host.call(lastSent, call.tool, call.input);
+    }
+  }
+
+  /** @param {string} tool @param {unknown} input */
+  function callTool(tool, input) {
+    const call = /** @type {Call} */ ({ tool, input: toJson(input ?? {}), site: new Error() });
+    const promise = new ToolPromise(
+      /** @param {Call["resolve"]} resolve @param {Call["reject"]} reject */
+      (resolve, reject) => Object.assign(call, { resolve, reject }),
+    );
+    calls.set(++lastCall, call);
+    unawaited.set(promise, call);
+    sendCalls();
+    return promise;
+  }
+
+  /**
+   * Makes a mistyped name an error that lists the right ones.
+   * @param {object} members @param {string} kind
+   */
+  const strict = (members, kind) =>
+    new Proxy(members, {
+      get(_, name) {
+        if (typeof name === "symbol" || name in members || name === "then" || name === "toJSON") {
+          return Reflect.get(members, name);
+        }
+        const known = Object.keys(members).join(", ") || "none";
+        throw new ReferenceError(`there is no ${kind} named ${name}; there are: ${known}`);
+      },
+    });
+
+  const tools = options.tools.map((tool) => [
+    tool,
+    (/** @type {unknown} */ input) => callTool(tool, input),
+  ]);
+  Object.assign(globalThis, {
+    tools: strict(Object.fromEntries(tools), "tool"),
+    inputs: strict(options.inputs, "raw block"),
+    console: { log: text, info: text, warn: text, error: text, debug: text },
+    text,
+    image,
+    store,
+    load,
+    setTimeout,
+    clearTimeout: (/** @type {number} */ id) => void timers.delete(id),
+    sleep: (/** @type {number} */ ms) => new Promise((wake) => setTimeout(wake, ms)),
+  });
+
+  // The program's life.
+
+  let returned = false;
+  /** @type {Problem | undefined} */
+  let failure;
+  /** @type {Map<unknown, unknown>} Rejected promises that nothing handles, and their reasons. */
+  const unhandled = new Map();
+
+  /** @param {unknown} thrown @returns {Problem} */
+  function problem(thrown, prefix = "") {
+    const stack = thrown instanceof Error ? String(thrown.stack).toWellFormed() : "";
+    try {
+      return [prefix + (thrown instanceof Error ? "" : "Thrown: ") + show(thrown), stack];
+    } catch {
+      return [`${prefix}a value that cannot be printed was thrown`, stack];
+    }
+  }
+  /** @param {unknown} thrown */
+  const fail = (thrown) => void (failure ??= problem(thrown));
+
+  return {
+    fail,
+
+    /** @param {() => Promise<unknown>} body */
+    run(body) {
+      const finish = (/** @type {unknown} */ value) => {
+        if (value !== undefined) text(value);
+        returned = true;
+      };
+      body().then(finish).catch(fail);
+    },
+
+    /** @param {number} number @param {boolean} ok @param {string} result @param {number} time */
+    settle(number, ok, result, time) {
+      const call = calls.get(number);
+      if (!call) return;
+      setClock(time);
+      calls.delete(number);
+      inFlight--;
+      sendCalls();
+      if (ok) call.resolve(JSON.parse(result));
+      else call.reject(Object.assign(call.site, { message: `${call.tool}: ${result}` }));
+    },
+
+    /** Fires the first timer that is due, if one is. @param {number} time */
+    tick(time) {
+      setClock(time);
+      let first;
+      for (const entry of timers) {
+        if (entry[1].due <= now && (!first || entry[1].due < first[1].due)) first = entry;
+      }
+      if (!first) return false;
+      timers.delete(first[0]);
+      try {
+        first[1].fire();
+      } catch (thrown) {
+        fail(thrown);
+      }
+      return true;
+    },
+
+    /** @param {unknown} promise @param {unknown} reason @param {boolean} handled */
+    rejection(promise, reason, handled) {
+      if (handled) unhandled.delete(promise);
+      else unhandled.set(promise, reason);
+    },
+
+    /** How the program stands once it has nothing left to run. */
+    status() {
+      let wakeAt;
+      for (const { due } of timers.values()) wakeAt = Math.min(wakeAt ?? due, due);
+      if (!failure && (calls.size > 0 || (!returned && timers.size > 0))) {
+        return { over: false, returned, wakeAt };
+      }
+      for (const reason of unhandled.values()) {
+        failure ??= problem(reason, "A promise that nothing awaited failed. ");
+      }
+      if (!returned) {
+        failure ??= ["The Script awaits a promise that nothing is left to settle.", ""];
+      }
+      /** @type {Problem[]} */
+      const warnings = [...unawaited.values()]
+        .slice(0, MAX_WARNINGS)
+        .map(({ tool, site }) => [`tools.${tool} was called but not awaited.`, String(site.stack)]);
+      if (unawaited.size > MAX_WARNINGS) {
+        warnings.push([`${unawaited.size - MAX_WARNINGS} more calls were not awaited.`, ""]);
+      }
+      if (!failure && timers.size > 0) {
+        warnings.push([`The Script ended before ${timers.size} of its timers fired.`, ""]);
+      }
+      return { over: true, failure, warnings };
+    },
+  };
+});

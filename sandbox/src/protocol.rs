@@ -1,0 +1,116 @@
+//! The boundary between a host and the programs that it runs.
+
+use std::io;
+use std::time::Duration;
+
+/// Something that can run programs.
+pub trait Engine: Send + Sync {
+    /// Starts `program` off the calling thread. The last of its events is [`Event::Ended`], unless
+    /// the engine crashes; either way `events` is then dropped.
+    fn start(&self, program: Program, events: EventSink) -> io::Result<Box<dyn Isolate>>;
+}
+
+/// Receives a program's events. It must not block.
+pub type EventSink = Box<dyn FnMut(Event) + Send>;
+
+/// A running program. Dropping it halts the program.
+pub trait Isolate: Send {
+    /// Queues `input`. Each input's consequences run to their end before the next is seen.
+    fn send(&self, input: Input);
+
+    /// Ends the program, even in a busy loop. What it printed is still sent.
+    fn halt(&self);
+}
+
+/// A program, and all that it can know at its start.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The body of an async function, then any raw blocks.
+    pub source: String,
+    /// The functions of its `tools` object.
+    pub tools: Vec<String>,
+    /// What `load` gives, as keys and JSON.
+    pub store: Vec<(String, String)>,
+    /// Seeds `Math.random`.
+    pub seed: u32,
+    /// The time, in milliseconds since the Unix epoch.
+    pub now: u64,
+    /// What it may use.
+    pub limits: Limits,
+}
+
+/// What one program may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Processor time. Waiting is free.
+    pub cpu: Duration,
+    /// Bytes of heap.
+    pub memory: usize,
+    /// Calls in flight. More wait inside the program.
+    pub concurrency: u32,
+}
+
+/// From the host to a program. Each input also sets the program's clock.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// A call is over.
+    Settled {
+        /// Its number.
+        call: u32,
+        /// Its value as JSON, or the message that it throws.
+        result: Result<String, String>,
+        /// The time.
+        now: u64,
+    },
+    /// Timers that are due by `now` fire.
+    Tick {
+        /// The time.
+        now: u64,
+    },
+}
+
+/// From a program to the host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// It called a tool.
+    Call {
+        /// Calls are numbered from 1.
+        call: u32,
+        /// The tool's name.
+        tool: String,
+        /// The input as JSON.
+        input: String,
+    },
+    /// It printed these whole lines.
+    Print(String),
+    /// It passed this JSON to `image`.
+    Image(String),
+    /// It stored a value.
+    Store {
+        /// The value's name.
+        key: String,
+        /// The value as JSON; `null` removes it.
+        json: String,
+    },
+    /// It wants an [`Input::Tick`] at this time, instead of any that it asked for before.
+    WakeAt(u64),
+    /// Its body has returned, and only calls that it did not wait for keep it alive.
+    Returned,
+    /// It is over. Calls may still be in flight if it failed.
+    Ended(Ending),
+}
+
+/// How a program ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ending {
+    /// What went wrong, with its line.
+    pub error: Option<String>,
+    /// Likely mistakes, such as a forgotten `await`.
+    pub warnings: Vec<String>,
+}
+
+impl Ending {
+    pub(crate) fn failed(error: impl Into<String>) -> Self {
+        Self { error: Some(error.into()), warnings: Vec::new() }
+    }
+}
