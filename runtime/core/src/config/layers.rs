@@ -1,0 +1,113 @@
+//! Reading the layers of config, and saying exactly what is wrong with one.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use super::Config;
+use crate::text;
+
+/// Why the config cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The file is there but cannot be read.
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        source: io::Error,
+    },
+    /// A line of the file is wrong.
+    #[error("{}, {source}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The line.
+        source: LineError,
+    },
+    /// A `KEY=VALUE` setting is wrong.
+    #[error("--set {key}: {problem}")]
+    Setting {
+        /// Its key.
+        key: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+impl Config {
+    /// Reads `config.toml` in `home`, if it is there, then applies `KEY=VALUE` settings in order.
+    pub fn load(home: &Path, settings: &[String]) -> Result<Self, ConfigError> {
+        let path = home.join("config.toml");
+        let (mut table, mut config) = match std::fs::read(&path) {
+            Ok(bytes) => {
+                let source = text::decode(&bytes);
+                let parsed = parse_toml(&source).and_then(|it| Ok((it, parse_toml(&source)?)));
+                parsed.map_err(|source| ConfigError::File { path, source })?
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Default::default(),
+            Err(source) => return Err(ConfigError::Unreadable { path, source }),
+        };
+        for setting in settings {
+            (table, config) = apply_setting(&table, setting)?;
+        }
+        Ok(config)
+    }
+}
+
+/// A wrong line in a TOML file.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} (`{key}`): {problem}")]
+pub struct LineError {
+    line: usize,
+    key: String,
+    problem: String,
+}
+
+/// Parses TOML that a person wrote.
+pub fn parse_toml<T: DeserializeOwned>(source: &str) -> Result<T, LineError> {
+    toml::from_str(source).map_err(|error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let index = source.bytes().take(start).filter(|&byte| byte == b'\n').count();
+        // The value stays out of the message, since a header may hold a secret.
+        let key = source.lines().nth(index).and_then(|line| line.split('=').next());
+        let key = text::first_line(key.unwrap_or_default(), 60);
+        LineError { line: index + 1, key, problem: explain(&error) }
+    })
+}
+
+fn apply_setting(table: &Table, setting: &str) -> Result<(Table, Config), ConfigError> {
+    let Some((key, value)) = setting.split_once('=') else {
+        let problem = "write it as KEY=VALUE".into();
+        return Err(ConfigError::Setting { key: setting.into(), problem });
+    };
+    let attempt = |value: &Value| -> Result<_, toml::de::Error> {
+        let mut table = table.clone();
+        merge(&mut table, format!("{key} = {value}").parse()?);
+        Ok((table.clone(), table.try_into()?))
+    };
+    // A value may look like TOML and still be meant as text, as in a header's `123`.
+    let as_text = || attempt(&value.trim().into());
+    let result = match value.trim().parse() {
+        Ok(typed) => attempt(&typed).or_else(|error| as_text().map_err(|_| error)),
+        Err(_) => as_text(),
+    };
+    result.map_err(|error| ConfigError::Setting { key: key.into(), problem: explain(&error) })
+}
+
+fn explain(error: &toml::de::Error) -> String {
+    text::with_suggestion(error.message()).replace("a duration", "a duration such as \"90s\"")
+}
+
+fn merge(base: &mut Table, layer: Table) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

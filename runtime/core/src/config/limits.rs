@@ -1,0 +1,69 @@
+//! Deadlines and caps.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+/// The `[limits]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// A stream with no bytes for this long is broken.
+    #[serde(with = "humantime_serde")]
+    pub stream_silence: Duration,
+    /// The longest that one response may take.
+    #[serde(with = "humantime_serde")]
+    pub response_deadline: Duration,
+    /// Attempts in all at a response that keeps hitting its deadline.
+    pub response_attempts: NonZeroU32,
+    /// Retries of one request after passing failures.
+    pub retries: u32,
+    /// Empty or cut responses in a row that stop the run.
+    pub silent_turns: NonZeroU32,
+    /// How long the model waits for a Script before that becomes a job.
+    #[serde(with = "humantime_serde")]
+    pub script_wait: Duration,
+    /// Processor time for one Script's JavaScript.
+    #[serde(with = "humantime_serde")]
+    pub script_cpu: Duration,
+    /// Memory for one Script's JavaScript.
+    pub script_memory: ByteSize,
+    /// Calls in flight for one Script.
+    pub script_concurrency: NonZeroU32,
+    /// What one result may put in the context.
+    pub output_chars: NonZeroUsize,
+    /// Foreground commands at once in the whole runtime.
+    pub commands: Option<NonZeroU32>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const fn count(number: u32) -> NonZeroU32 {
+            NonZeroU32::new(number).expect("defaults are positive")
+        }
+        Self {
+            stream_silence: Duration::from_mins(4),
+            response_deadline: Duration::from_mins(30),
+            response_attempts: count(2),
+            retries: 8,
+            silent_turns: count(3),
+            script_wait: Duration::from_mins(5),
+            script_cpu: Duration::from_secs(60),
+            script_memory: ByteSize::mib(256),
+            script_concurrency: count(64),
+            output_chars: NonZeroUsize::new(40_000).expect("defaults are positive"),
+            commands: None,
+        }
+    }
+}
+
+impl Limits {
+    /// [`commands`](Self::commands), or two for each core and at least 32.
+    pub fn command_slots(&self) -> usize {
+        let by_cores = || std::thread::available_parallelism().map_or(0, |cores| 2 * cores.get());
+        self.commands.map_or_else(|| by_cores().max(32), |slots| slots.get() as usize)
+    }
+}

@@ -1,0 +1,44 @@
+//! Settings: built-in, then the user's file, then flags.
+
+mod layers;
+mod limits;
+mod profile;
+mod provider;
+
+use std::collections::BTreeMap;
+
+pub use layers::{ConfigError, LineError, parse_toml};
+pub use limits::Limits;
+pub use profile::{EditTool, Family, Prices, Profile, Thinking};
+pub use provider::{Api, ProviderConfig};
+use serde::Deserialize;
+
+use crate::{Autonomy, Effort, ModelName, ToolMode};
+
+/// Every setting. Unknown keys are errors.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// The model for new sessions. Unset, it is chosen from the keys in the environment.
+    pub model: Option<ModelName>,
+    /// Overrides the profile's effort.
+    pub reasoning_effort: Option<Effort>,
+    /// Overrides the profile's tool mode.
+    pub tool_mode: Option<ToolMode>,
+    /// What agents may do.
+    pub auto: Autonomy,
+    /// Deadlines and caps.
+    pub limits: Limits,
+    /// Providers of the user's own, and changes to the presets.
+    pub providers: BTreeMap<String, ProviderConfig>,
+    /// Changes to model profiles, by name or pattern.
+    models: BTreeMap<String, profile::Patch>,
+}
+
+impl Config {
+    /// What is known of `model`: the built-in entries that match it, then the user's.
+    pub fn profile(&self, model: &ModelName) -> Profile {
+        profile::resolve(model, &self.models)
+    }
+}

@@ -1,0 +1,37 @@
+//! How to reach a provider.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// A `[providers.NAME]` table. What it leaves unset comes from the preset of that name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProviderConfig {
+    /// The API that it speaks.
+    pub api: Option<Api>,
+    /// The URL that the API's path is added to.
+    pub base_url: Option<String>,
+    /// The environment variable that holds its key.
+    pub api_key_env: Option<String>,
+    /// Sent with every request.
+    pub headers: BTreeMap<String, String>,
+    /// Added to the JSON body of every request.
+    pub body: Map<String, Value>,
+    /// Whether its Responses API takes raw-text tools. They are used unless this is false.
+    pub raw_tools: Option<bool>,
+}
+
+/// A model API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    /// Anthropic Messages.
+    Messages,
+    /// OpenAI Responses.
+    Responses,
+    /// Chat Completions.
+    Chat,
+}

@@ -1,0 +1,97 @@
+//! The folder that holds all of a user's sessions.
+
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::{JournalError, SessionFiles, at, files};
+use crate::{Digest, SessionId};
+
+/// Finds and creates sessions under a Troupe home folder.
+#[derive(Clone, Debug)]
+pub struct Store {
+    sessions: PathBuf,
+    /// A small file for each project folder, naming its latest session.
+    latest: PathBuf,
+}
+
+impl Store {
+    /// The store under `home`. Nothing is created until a session is.
+    pub fn new(home: &Path) -> Self {
+        Self { sessions: home.join("sessions"), latest: home.join("latest") }
+    }
+
+    /// Makes the folder of a new session, readable by the user alone.
+    pub fn create(&self) -> Result<SessionFiles, JournalError> {
+        create_private(&self.sessions).map_err(at(&self.sessions))?;
+        loop {
+            let files = self.files(SessionId::random());
+            match DirBuilder::new().mode(0o700).create(&files.folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                result => return result.map(|()| files).map_err(at(&self.sessions)),
+            }
+        }
+    }
+
+    /// The session whose id is `prefix`, or starts with it.
+    pub fn find(&self, prefix: &str) -> Result<SessionFiles, JournalError> {
+        let id = prefix.trim().to_ascii_lowercase();
+        if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(JournalError::NotFound(prefix.into()));
+        }
+        let exact = self.files(SessionId(id.clone()));
+        if exact.journal().exists() {
+            return Ok(exact);
+        }
+        let mut found = self.all()?.into_iter().filter(|files| files.id.0.starts_with(&id));
+        match (found.next(), found.next()) {
+            (Some(files), None) => Ok(files),
+            (Some(_), Some(_)) => Err(JournalError::Ambiguous(id)),
+            (None, _) => Err(JournalError::NotFound(id)),
+        }
+    }
+
+    /// Every session, the last written first.
+    pub fn all(&self) -> Result<Vec<SessionFiles>, JournalError> {
+        let entries = match fs::read_dir(&self.sessions) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(at(&self.sessions))?,
+        };
+        let mut dated: Vec<_> = entries
+            .filter_map(|entry| {
+                let files = self.files(SessionId(entry.ok()?.file_name().into_string().ok()?));
+                Some((fs::metadata(files.journal()).ok()?.modified().ok()?, files))
+            })
+            .collect();
+        dated.sort_by_key(|(modified, _)| Reverse(*modified));
+        Ok(dated.into_iter().map(|(_, files)| files).collect())
+    }
+
+    /// The session that last ran in `folder`.
+    pub fn latest_in(&self, folder: &Path) -> Result<SessionFiles, JournalError> {
+        let id = fs::read_to_string(self.pointer(folder)).unwrap_or_default();
+        self.find(&id).map_err(|_| JournalError::NoneInFolder(folder.to_owned()))
+    }
+
+    /// Notes that `id` is the session that last ran in `folder`.
+    pub fn mark_latest(&self, folder: &Path, id: &SessionId) -> Result<(), JournalError> {
+        create_private(&self.latest)
+            .and_then(|()| files::replace(&self.pointer(folder), id.0.as_bytes()))
+            .map_err(at(&self.latest))
+    }
+
+    fn pointer(&self, folder: &Path) -> PathBuf {
+        self.latest.join(Digest::of(folder.as_os_str().as_bytes()).to_string())
+    }
+
+    fn files(&self, id: SessionId) -> SessionFiles {
+        SessionFiles { folder: self.sessions.join(&id.0).into(), id }
+    }
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}

@@ -1,0 +1,69 @@
+//! What a listing says of a session, from the two ends of its journal.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{JournalError, Reader, SessionFiles, at};
+use crate::{Event, ModelName, Outcome, SessionId, Tally, Timestamp, text};
+
+/// The first prompt comes after the setup and a few notes.
+const HEAD_RECORDS: usize = 8;
+/// More than any record that ends a run.
+const TAIL_BYTES: u64 = 16 * 1024;
+
+/// A session at a glance.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The session.
+    pub session_id: SessionId,
+    /// When it was last written to.
+    pub updated: Timestamp,
+    /// The folder it began in.
+    pub cwd: Option<PathBuf>,
+    /// The model it began with.
+    pub model: Option<ModelName>,
+    /// The start of its first prompt.
+    pub title: String,
+    /// How its last run ended; `None` if that is under way or crashed.
+    pub outcome: Option<Outcome>,
+    /// What it had spent by then.
+    pub total: Option<Tally>,
+}
+
+impl Summary {
+    /// Reads the summary without loading the history.
+    pub fn read(files: &SessionFiles) -> Result<Self, JournalError> {
+        let path = files.journal();
+        let metadata = fs::metadata(&path).map_err(at(&path))?;
+        let mut summary = Self {
+            session_id: files.id().clone(),
+            updated: metadata.modified().map_err(at(&path))?.into(),
+            cwd: None,
+            model: None,
+            title: String::new(),
+            outcome: None,
+            total: None,
+        };
+        for record in Reader::open(files)?.take(HEAD_RECORDS) {
+            match record?.event {
+                Event::Configured(setup) => summary.model = Some(setup.model.clone()),
+                Event::RunStarted { cwd, .. } => summary.cwd = Some(cwd),
+                Event::Prompt { text } => {
+                    summary.title = text::first_line(&text, 100);
+                    break;
+                }
+                _ => {}
+            }
+        }
+        // Starting inside a line costs only that line, which the reader skips as damaged.
+        let tail = Reader::open_at(files, metadata.len().saturating_sub(TAIL_BYTES))?;
+        let last = tail.map_while(Result::ok).last().map(|record| record.event);
+        if let Some(Event::RunEnded { outcome, total }) = last {
+            (summary.outcome, summary.total) = (Some(outcome), Some(total));
+        }
+        Ok(summary)
+    }
+}

@@ -1,0 +1,92 @@
+//! The one writer of a journal.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+
+use serde::Serialize;
+
+use super::{Header, JournalError, Reader, SessionFiles, at};
+use crate::{Event, Record, Timestamp};
+
+/// Appends to a session's journal, and keeps every other writer out until it is dropped.
+#[derive(Debug)]
+pub struct Journal {
+    files: SessionFiles,
+    file: File,
+    length: u64,
+    seq: u64,
+}
+
+/// A journal that is ready for appending, and what it held.
+#[derive(Debug)]
+pub struct Opened {
+    /// The writer.
+    pub journal: Journal,
+    /// Every good record.
+    pub records: Vec<Record>,
+    /// How many lines were damaged.
+    pub damaged: usize,
+}
+
+impl Journal {
+    /// Locks the journal, reads it, and cuts off a torn last line. A missing one is created.
+    pub fn open(files: SessionFiles) -> Result<Opened, JournalError> {
+        let path = files.journal();
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        let file = file.map_err(at(&path))?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => JournalError::InUse(files.id().clone()),
+            TryLockError::Error(source) => at(&path)(source),
+        })?;
+        let mut reader = Reader::open(&files)?;
+        let records = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
+        let (length, damaged) = (reader.offset(), reader.damaged());
+        if damaged > 0 {
+            file.set_len(length).map_err(at(&path))?;
+        }
+        let seq = records.last().map_or(0, |record| record.seq);
+        let mut journal = Self { files, file, length, seq };
+        if length == 0 {
+            journal.write_line(&Header::current()).map_err(at(&path))?;
+        }
+        Ok(Opened { journal, records, damaged })
+    }
+
+    /// Writes `event` through to the operating system, where it outlives this process.
+    pub fn append(&mut self, event: Event, now: Timestamp) -> Result<Record, JournalError> {
+        let record = Record { event, seq: self.seq + 1, at: now };
+        self.write_line(&record).map_err(|error| at(&self.files.journal())(error))?;
+        self.seq = record.seq;
+        Ok(record)
+    }
+
+    /// The session's folder.
+    pub fn files(&self) -> &SessionFiles {
+        &self.files
+    }
+
+    /// The byte offset at which the next record will start.
+    pub fn offset(&self) -> u64 {
+        self.length
+    }
+
+    fn write_line(&mut self, value: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(value)?;
+        line.push(b'\n');
+        if let Err(error) = self.file.write_all(&line) {
+            // Should this fail too, the next opening mends the tail.
+            let _ = self.file.set_len(self.length);
+            return Err(error);
+        }
+        self.length += line.len() as u64;
+        Ok(())
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between fork and exec holds the file open too.
+        let _ = self.file.unlock();
+    }
+}

@@ -1,0 +1,165 @@
+//! What a model answers, in a form common to all providers.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Usage;
+
+/// One whole response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Its content, in order.
+    pub blocks: Vec<Block>,
+    /// Why it ended.
+    pub stop: Stop,
+    /// The tokens it took.
+    pub usage: Usage,
+    /// What it cost, if that is known.
+    pub cost_usd: Option<f64>,
+}
+
+impl Reply {
+    /// The visible text.
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text { text, .. } => Some(text.as_str()),
+            Block::Reasoning { .. } | Block::Call(_) => None,
+        });
+        texts.collect()
+    }
+
+    /// The tool calls, cut ones included.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            Block::Text { .. } | Block::Reasoning { .. } => None,
+        })
+    }
+}
+
+/// A part of a response.
+///
+/// `native` holds what only the model that wrote the block can read back: signatures, encrypted
+/// reasoning, item ids. It is stored unchanged and never sent to another model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Block {
+    /// Text for the user.
+    Text {
+        /// The text.
+        text: String,
+        /// See [`Block`].
+        #[serde(default, skip_serializing_if = "Map::is_empty")]
+        native: Map<String, Value>,
+    },
+    /// The model's reasoning.
+    Reasoning {
+        /// See [`Block`].
+        native: Map<String, Value>,
+    },
+    /// A tool call.
+    Call(ToolCall),
+}
+
+/// A tool call as the model wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// The provider's id for it.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The input, unparsed, since it may be malformed.
+    pub arguments: String,
+    /// How to read `arguments`.
+    pub form: CallForm,
+    /// Whether the output limit cut it off. Such a call is never run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+    /// See [`Block`].
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub native: Map<String, Value>,
+}
+
+impl ToolCall {
+    /// Parses the input. Raw text becomes the value of `text_field`.
+    pub fn input(&self, text_field: Option<&str>) -> serde_json::Result<Map<String, Value>> {
+        match (self.form, text_field) {
+            (CallForm::Text, Some(field)) => {
+                Ok(Map::from_iter([(field.to_owned(), self.arguments.as_str().into())]))
+            }
+            _ if matches!(self.arguments.trim(), "" | "null") => Ok(Map::new()),
+            _ => serde_json::from_str(&self.arguments),
+        }
+    }
+}
+
+/// How a call's arguments are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallForm {
+    /// As a JSON object.
+    #[default]
+    Json,
+    /// As raw text.
+    Text,
+}
+
+/// Why a response ended. Whether it wants tools run is told by its calls alone, since providers
+/// misreport that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// The model had finished.
+    Finished,
+    /// The output limit, or the window, cut it off.
+    Cut,
+    /// The model or the provider's filter declined.
+    Refused,
+}
+
+/// An attempt at a request that gave no whole response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// What may be done about it.
+    pub kind: FailureKind,
+    /// The cause and, where there is one, the fix.
+    pub message: String,
+    /// How long the server asked us to wait.
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+    /// Tokens that the attempt used all the same.
+    pub usage: Usage,
+    /// What those cost, if that is known.
+    pub cost_usd: Option<f64>,
+}
+
+impl Failure {
+    /// A failure that used no tokens.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        let (usage, cost_usd) = (Usage::default(), Some(0.0));
+        Self { kind, message: message.into(), retry_after: None, usage, cost_usd }
+    }
+}
+
+/// The kinds of failure that call for different remedies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// Likely to pass: overload, a rate limit, a broken or silent stream.
+    Passing,
+    /// No connection could be made.
+    Unreachable,
+    /// The response ran past its deadline.
+    Deadline,
+    /// The request does not fit the model's window.
+    Overflow,
+    /// The provider rejected replayed reasoning.
+    StaleReasoning,
+    /// Sending the same again cannot help: a wrong key, a spent quota, an unknown model.
+    Permanent,
+}

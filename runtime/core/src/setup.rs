@@ -1,0 +1,176 @@
+//! The choices that a session runs with.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::id::serde_as_text;
+
+/// Text that does not spell the value it should.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{found}` is not {expected}")]
+pub struct ParseError {
+    found: String,
+    expected: String,
+}
+
+impl ParseError {
+    pub(crate) fn new(found: &str, expected: impl Into<String>) -> Self {
+        Self { found: found.into(), expected: expected.into() }
+    }
+}
+
+/// Declares an enum whose variants have one spelling in flags, config and the journal.
+macro_rules! keywords {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name { $($(#[$doc])* $variant,)+ }
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                match text.trim().to_ascii_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(ParseError::new(text, format!("one of {}", [$($word),+].join(", ")))),
+                }
+            }
+        }
+        serde_as_text!($name);
+    };
+}
+
+keywords! {
+    /// What an agent may do without asking. Each level includes those before it.
+    #[derive(Default)]
+    Autonomy {
+        /// Change nothing.
+        #[default]
+        ReadOnly = "read-only",
+        /// Write files inside the project.
+        Low = "low",
+        /// Also run commands.
+        Medium = "medium",
+        /// Also write anywhere.
+        High = "high",
+    }
+}
+
+keywords! {
+    /// How the model calls tools.
+    ToolMode {
+        /// From programs; only `Script` and `Jobs` are declared.
+        Script = "script",
+        /// As ordinary tool calls.
+        Direct = "direct",
+        /// Either way.
+        Both = "both",
+    }
+}
+
+keywords! {
+    /// How long the model reasons. Each model accepts a subset.
+    #[non_exhaustive]
+    Effort {
+        /// No reasoning.
+        None = "none",
+        /// The least there is.
+        Minimal = "minimal",
+        /// Little.
+        Low = "low",
+        /// Some.
+        Medium = "medium",
+        /// Much.
+        High = "high",
+        /// More.
+        ExtraHigh = "xhigh",
+        /// The most there is.
+        Max = "max",
+    }
+}
+
+/// `PROVIDER/MODEL`. The model's part may hold slashes of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelName {
+    provider: String,
+    model: String,
+}
+
+impl ModelName {
+    /// The part before the first slash.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// What the provider calls the model.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+}
+
+impl Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.model)
+    }
+}
+
+impl FromStr for ModelName {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text.trim().split_once('/') {
+            Some((provider, model)) if !provider.is_empty() && !model.is_empty() => {
+                Ok(Self { provider: provider.into(), model: model.into() })
+            }
+            _ => Err(ParseError::new(text, "PROVIDER/MODEL, such as anthropic/claude-opus-5-5")),
+        }
+    }
+}
+serde_as_text!(ModelName);
+
+/// The start of every request. It is journalled, so that neither a resume nor an upgrade changes
+/// the cached prefix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// Who answers.
+    pub model: ModelName,
+    /// Unset leaves it to the provider.
+    pub effort: Option<Effort>,
+    /// How the model calls tools.
+    pub tool_mode: ToolMode,
+    /// The system prompt.
+    pub system: String,
+    /// The declared tools.
+    pub tools: Vec<ToolSpec>,
+}
+
+impl Setup {
+    /// The declared tool called `name`.
+    pub fn tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+/// A tool as it is declared to the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    /// What the model calls it.
+    pub name: String,
+    /// What the model is told about it.
+    pub description: String,
+    /// The JSON Schema of its input.
+    pub schema: Value,
+    /// The input field that a raw-text call fills, if the tool takes such calls.
+    pub text_field: Option<String>,
+    /// Whether it changes nothing, and so may run beside others of its kind.
+    pub read_only: bool,
+}

@@ -1,0 +1,136 @@
+//! The conversation as the model is to see it, folded from the journal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{CallId, Event, FailureKind, Image, ModelName, Output, Reply, Setup};
+
+/// One side's turn.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    /// What a request added.
+    User(UserTurn),
+    /// A response.
+    Assistant {
+        /// What it said.
+        reply: Arc<Reply>,
+        /// The model that may be sent its native parts, if any still may.
+        origin: Option<ModelName>,
+    },
+}
+
+/// All that one request says beyond the one before.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UserTurn {
+    /// Exactly one for each call of the response before, in order.
+    pub results: Vec<Output>,
+    /// Notes and prompts, none of them blank.
+    pub texts: Vec<String>,
+    /// The images of those notes.
+    pub images: Vec<Image>,
+}
+
+/// The messages of a session. Within an [epoch](Self::epoch) they only grow at the end.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    setup: Option<Arc<Setup>>,
+    messages: Vec<Message>,
+    epoch: u32,
+    turns: u32,
+    /// The last response's calls, until a request takes their results.
+    results: BTreeMap<CallId, Option<Output>>,
+    /// News waits here for a request, so that what arrives during one lands after its response.
+    unsent: UserTurn,
+}
+
+impl Transcript {
+    /// How requests begin.
+    pub fn setup(&self) -> Option<&Arc<Setup>> {
+        self.setup.as_ref()
+    }
+
+    /// The messages, up to the latest request or response.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// Changes whenever the setup or an earlier message does.
+    pub fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    /// How many responses the session has had.
+    pub fn turns(&self) -> u32 {
+        self.turns
+    }
+
+    /// Folds in the next event.
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Configured(setup) => {
+                // A signature covers the system prompt and the tools that came before it.
+                let before = self.setup.replace(setup.clone());
+                if before.is_some_and(|old| old.system != setup.system || old.tools != setup.tools)
+                {
+                    self.forget_reasoning();
+                }
+                self.epoch += 1;
+            }
+            Event::RequestFailed { failure, .. } if failure.kind == FailureKind::StaleReasoning => {
+                self.forget_reasoning();
+                self.epoch += 1;
+            }
+            Event::Prompt { text } if !text.trim().is_empty() => {
+                self.unsent.texts.push(text.clone());
+            }
+            Event::Note(note) => {
+                self.unsent.texts.push(format!("<runtime>\n{}\n</runtime>", note.text));
+                self.unsent.images.extend_from_slice(&note.images);
+            }
+            Event::ToolResult { call, output, .. } => {
+                if let Some(slot) = self.results.get_mut(call) {
+                    slot.get_or_insert_with(|| output.clone());
+                }
+            }
+            Event::Request => self.seal(),
+            Event::Response(reply) => self.push_reply(reply),
+            _ => {}
+        }
+    }
+
+    fn push_reply(&mut self, reply: &Arc<Reply>) {
+        if !self.results.is_empty() {
+            self.seal(); // Only a damaged journal lacks the request that does this.
+        }
+        self.turns += 1;
+        let ids = (1..).map(|index| (CallId::new(self.turns, index), None));
+        self.results = ids.take(reply.calls().count()).collect();
+        let origin = self.setup.as_ref().map(|setup| setup.model.clone());
+        self.messages.push(Message::Assistant { reply: reply.clone(), origin });
+    }
+
+    /// Closes the user's turn. Every request passes here, so every call is paired.
+    fn seal(&mut self) {
+        let mut turn = std::mem::take(&mut self.unsent);
+        for result in std::mem::take(&mut self.results).into_values() {
+            let mut output = result.unwrap_or_else(|| {
+                Output::error("The record of this call was lost; its outcome is unknown.")
+            });
+            if output.text.trim().is_empty() {
+                output.text = "(no output)".into();
+            }
+            turn.results.push(output);
+        }
+        if turn != UserTurn::default() {
+            self.messages.push(Message::User(turn));
+        }
+    }
+
+    fn forget_reasoning(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Assistant { origin, .. } = message {
+                *origin = None;
+            }
+        }
+    }
+}
