@@ -1,0 +1,103 @@
+//! Anthropic Messages: streams.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use troupe_core::{Block, Reply, Stop, ToolCall, Usage};
+
+use crate::api::{Decoder, Flow, append, object, reply, string};
+use crate::problem::Problem;
+use crate::{Delta, Live};
+
+#[derive(Default)]
+pub(super) struct MessagesDecoder {
+    blocks: BTreeMap<u64, Block>,
+    stop: Option<Stop>,
+    usage: Usage,
+}
+
+impl Decoder for MessagesDecoder {
+    fn event(&mut self, event: Value, live: &Live) -> Result<Flow, Problem> {
+        let index = event["index"].as_u64().unwrap_or_default();
+        match string(&event["type"]) {
+            "message_start" => self.count(&event["message"]["usage"]),
+            "content_block_start" => self.start(index, &event["content_block"]),
+            "content_block_delta" => self.extend(index, &event["delta"], live),
+            "message_delta" => {
+                self.count(&event["usage"]);
+                self.note_stop(&event["delta"])?;
+            }
+            "message_stop" => return Ok(Flow::Done),
+            "error" => return Err(Problem::in_stream(&event)),
+            _ if event["error"].is_object() => return Err(Problem::in_stream(&event)),
+            _ => {}
+        }
+        Ok(Flow::More)
+    }
+
+    fn finish(self: Box<Self>) -> Reply {
+        reply(self.blocks.into_values().collect(), self.stop.unwrap_or(Stop::Finished), self.usage)
+    }
+}
+
+impl MessagesDecoder {
+    fn start(&mut self, index: u64, block: &Value) {
+        let block = match string(&block["type"]) {
+            "text" => Block::Text { text: string(&block["text"]).into(), native: Map::new() },
+            "thinking" | "redacted_thinking" => Block::Reasoning { native: object(block.clone()) },
+            "tool_use" => Block::Call(ToolCall {
+                id: string(&block["id"]).into(),
+                name: string(&block["name"]).into(),
+                ..ToolCall::default()
+            }),
+            _ => return,
+        };
+        self.blocks.insert(index, block);
+    }
+
+    fn extend(&mut self, index: u64, delta: &Value, live: &Live) {
+        match (self.blocks.get_mut(&index), string(&delta["type"])) {
+            (Some(Block::Text { text, .. }), "text_delta") => {
+                *text += string(&delta["text"]);
+                live(Delta::Text(string(&delta["text"]).into()));
+            }
+            (Some(Block::Reasoning { native }), "thinking_delta") => {
+                append(native, "thinking", string(&delta["thinking"]));
+                live(Delta::Reasoning(string(&delta["thinking"]).into()));
+            }
+            (Some(Block::Reasoning { native }), "signature_delta") => {
+                append(native, "signature", string(&delta["signature"]));
+            }
+            (Some(Block::Call(call)), "input_json_delta") => {
+                call.arguments += string(&delta["partial_json"]);
+            }
+            _ => {}
+        }
+    }
+
+    fn note_stop(&mut self, delta: &Value) -> Result<(), Problem> {
+        match string(&delta["stop_reason"]) {
+            "max_tokens" | "model_context_window_exceeded" => self.stop = Some(Stop::Cut),
+            "refusal" => {
+                self.stop = Some(Stop::Refused);
+                let text = string(&delta["stop_details"]["explanation"]).into();
+                self.blocks.insert(u64::MAX, Block::Text { text, native: Map::new() });
+            }
+            "schema_enforcement_failed" => return Err(Problem::broken("it broke a tool's schema")),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The counts are running totals, and any may be missing.
+    fn count(&mut self, usage: &Value) {
+        for (count, name) in [
+            (&mut self.usage.input_tokens, "input_tokens"),
+            (&mut self.usage.output_tokens, "output_tokens"),
+            (&mut self.usage.cache_read_input_tokens, "cache_read_input_tokens"),
+            (&mut self.usage.cache_creation_input_tokens, "cache_creation_input_tokens"),
+        ] {
+            *count = usage[name].as_u64().unwrap_or(*count);
+        }
+    }
+}

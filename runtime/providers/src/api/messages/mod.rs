@@ -1,0 +1,117 @@
+//! Anthropic Messages: requests.
+
+mod decode;
+
+use serde_json::{Map, Value, json};
+use troupe_core::config::Thinking;
+use troupe_core::{Block, Effort, Image, ToolSpec, UserTurn};
+
+use super::{Decoder, Dialect, is_plain_id, object};
+use crate::body::{Answer, Items, Target};
+
+/// The version that compatible servers know too.
+const VERSION: &str = "2023-06-01";
+/// The API requires an output limit, and every model allows this one.
+const CAUTIOUS_OUTPUT_TOKENS: u64 = 8192;
+const LEAST_THINKING_BUDGET: u64 = 1024;
+
+pub(super) struct Messages;
+
+impl Dialect for Messages {
+    fn url(&self, base: &str) -> String {
+        format!("{}/v1/messages", base.trim_end_matches("/v1"))
+    }
+
+    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+        let key = key.map(|key| ("x-api-key", key.to_owned()));
+        key.into_iter().chain([("anthropic-version", VERSION.into())]).collect()
+    }
+
+    fn fields(&self, Target { setup, profile, .. }: &Target<'_>) -> Map<String, Value> {
+        let max_tokens = profile.output_tokens.unwrap_or(CAUTIOUS_OUTPUT_TOKENS);
+        let effort = setup.effort.filter(|&effort| effort != Effort::None);
+        let thinking = effort.map(|effort| match profile.thinking {
+            Thinking::Adaptive => json!({"type": "adaptive"}),
+            Thinking::Summarized => json!({"type": "adaptive", "display": "summarized"}),
+            Thinking::Budget => {
+                json!({"type": "enabled", "budget_tokens": thinking_budget(effort, max_tokens)})
+            }
+        });
+        let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
+        let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
+        object(json!({
+            "model": setup.model.model(),
+            "max_tokens": max_tokens,
+            "stream": true,
+            "thinking": thinking,
+            "output_config": effort.map(|effort| json!({"effort": effort})),
+            "tools": setup.tools.iter().map(tool).collect::<Value>(),
+            // This marker's entry is shared by every session with the same setup.
+            "system": [
+                {"type": "text", "text": setup.system, "cache_control": {"type": "ephemeral"}},
+            ],
+        }))
+    }
+
+    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items) {
+        let image = |image| image_block(target, image);
+        let (mut content, mut after) = (Vec::new(), Vec::new());
+        for Answer { id, output, .. } in answers {
+            let mut result = json!({"type": "tool_result", "tool_use_id": id});
+            let mut blocks = vec![text_block(&output.text)];
+            if output.is_error {
+                result["is_error"] = true.into();
+            }
+            // An error's content must be text alone.
+            let images = if output.is_error { &mut after } else { &mut blocks };
+            images.extend(output.images.iter().map(image));
+            result["content"] = blocks.into();
+            content.push(result);
+        }
+        content.extend(after);
+        content.extend(turn.texts.iter().map(|text| text_block(text)));
+        content.extend(turn.images.iter().map(image));
+        out.push(&json!({"role": "user", "content": content}));
+        out.mark();
+    }
+
+    fn assistant(&self, _: &Target<'_>, blocks: Vec<Block>, out: &mut Items) {
+        let content = blocks.into_iter().map(|block| match block {
+            Block::Text { text, .. } => text_block(&text),
+            Block::Reasoning { native } => native.into(),
+            Block::Call(call) => {
+                let input = call.input(None).unwrap_or_default();
+                json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+            }
+        });
+        out.push(&json!({"role": "assistant", "content": content.collect::<Value>()}));
+    }
+
+    fn allows_id(&self, id: &str) -> bool {
+        is_plain_id(id, 64)
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<decode::MessagesDecoder>::default()
+    }
+}
+
+fn thinking_budget(effort: Effort, max_tokens: u64) -> u64 {
+    let share = match effort {
+        Effort::Minimal | Effort::Low => 16,
+        Effort::Medium => 4,
+        _ => 2,
+    };
+    (max_tokens / share).max(LEAST_THINKING_BUDGET)
+}
+
+fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn image_block(target: &Target<'_>, image: &Image) -> Value {
+    target.base64(image).map_or_else(text_block, |data| {
+        let source = json!({"type": "base64", "media_type": image.media_type, "data": data});
+        json!({"type": "image", "source": source})
+    })
+}

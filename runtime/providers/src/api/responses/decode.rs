@@ -1,0 +1,118 @@
+//! OpenAI Responses: streams.
+
+use serde_json::{Map, Value};
+use troupe_core::{Block, CallForm, Reply, Stop, ToolCall, Usage};
+
+use crate::api::{Decoder, Flow, inclusive_usage, list, object, string};
+use crate::problem::Problem;
+use crate::{Delta, Live};
+
+#[derive(Default)]
+pub(super) struct ResponsesDecoder {
+    items: Vec<Value>,
+    stop: Option<Stop>,
+    usage: Usage,
+}
+
+impl Decoder for ResponsesDecoder {
+    fn event(&mut self, event: Value, live: &Live) -> Result<Flow, Problem> {
+        let (response, delta) = (&event["response"], || string(&event["delta"]).to_owned());
+        match string(&event["type"]) {
+            "response.output_text.delta" | "response.refusal.delta" => live(Delta::Text(delta())),
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                live(Delta::Reasoning(delta()));
+            }
+            "response.output_item.done" => self.items.push(event["item"].clone()),
+            "response.completed" | "response.incomplete" => return self.end(response),
+            "response.failed" => {
+                self.count(&response["usage"]);
+                return Err(Problem::in_stream(&response["error"]));
+            }
+            "error" => return Err(Problem::in_stream(&event)),
+            _ if event["error"].is_object() => return Err(Problem::in_stream(&event)),
+            _ => {}
+        }
+        Ok(Flow::More)
+    }
+
+    fn finish(self: Box<Self>) -> Reply {
+        let parts = || self.items.iter().flat_map(|item| list(&item["content"]));
+        let refused = parts().any(|part| part["type"] == "refusal").then_some(Stop::Refused);
+        let stop = refused.or(self.stop).unwrap_or(Stop::Finished);
+        // Reasoning that is only an id cannot be replayed, nor can the ids that depend on it.
+        let keep_ids = !self.items.iter().any(is_bare_reasoning);
+        let blocks = self.items.iter().filter_map(|item| block(item, stop, keep_ids)).collect();
+        Reply { blocks, stop, usage: self.usage, cost_usd: None }
+    }
+}
+
+impl ResponsesDecoder {
+    fn end(&mut self, response: &Value) -> Result<Flow, Problem> {
+        self.count(&response["usage"]);
+        // The closing list fills gaps only: some hosts send it empty, others send nothing else.
+        let output = list(&response["output"]);
+        if output.len() > self.items.len() {
+            self.items = output.to_vec();
+        }
+        for item in self.items.iter_mut().filter(|item| is_bare_reasoning(item)) {
+            if let Some(whole) = output.iter().find(|other| other["id"] == item["id"]) {
+                *item = whole.clone();
+            }
+        }
+        self.stop = match string(&response["incomplete_details"]["reason"]) {
+            "max_output_tokens" => Some(Stop::Cut),
+            "content_filter" => Some(Stop::Refused),
+            "" if response["status"] != "incomplete" => None,
+            reason => return Err(Problem::broken(format!("it is incomplete ({reason})"))),
+        };
+        Ok(Flow::Done)
+    }
+
+    fn count(&mut self, usage: &Value) {
+        let number = |value: &Value| value.as_u64().unwrap_or_default();
+        let details = &usage["input_tokens_details"];
+        self.usage = inclusive_usage(
+            number(&usage["input_tokens"]),
+            number(&details["cached_tokens"]),
+            number(&details["cache_write_tokens"]),
+            number(&usage["output_tokens"]),
+        );
+    }
+}
+
+fn is_bare_reasoning(item: &Value) -> bool {
+    item["type"] == "reasoning"
+        && string(&item["encrypted_content"]).is_empty()
+        && list(&item["content"]).is_empty()
+}
+
+fn block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
+    let native = |keys: &[&str]| -> Map<String, Value> {
+        let kept = keys.iter().filter(|&&key| !item[key].is_null() && (keep_ids || key != "id"));
+        kept.map(|&key| (key.to_owned(), item[key].clone())).collect()
+    };
+    let call = |form, field: &str| {
+        Block::Call(ToolCall {
+            id: string(&item["call_id"]).into(),
+            name: string(&item["name"]).into(),
+            arguments: string(&item[field]).into(),
+            form,
+            cut: item["status"] == "incomplete"
+                || (stop == Stop::Cut && item["status"] != "completed"),
+            native: native(&["id", "namespace"]),
+        })
+    };
+    Some(match string(&item["type"]) {
+        "reasoning" if !is_bare_reasoning(item) => {
+            Block::Reasoning { native: object(item.clone()) }
+        }
+        "message" => {
+            let parts = list(&item["content"]).iter();
+            let text = parts.flat_map(|part| [string(&part["text"]), string(&part["refusal"])]);
+            Block::Text { text: text.collect(), native: native(&["id", "phase", "status"]) }
+        }
+        "function_call" => call(CallForm::Json, "arguments"),
+        "custom_tool_call" => call(CallForm::Text, "input"),
+        _ => return None,
+    })
+}

@@ -1,0 +1,110 @@
+//! OpenAI Responses, stateless: requests.
+
+mod decode;
+
+use serde_json::{Map, Value, json};
+use troupe_core::{Block, CallForm, Image, ToolSpec, UserTurn};
+
+use super::{Decoder, Dialect, is_plain_id, object};
+use crate::body::{Answer, Items, Target};
+
+pub(super) struct Responses;
+
+impl Dialect for Responses {
+    fn url(&self, base: &str) -> String {
+        format!("{base}/responses")
+    }
+
+    fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
+        let setup = target.setup;
+        let tool = |ToolSpec { name, description, schema, text_field, .. }: &ToolSpec| {
+            if text_field.is_some() && target.raw_tools {
+                let description =
+                    format!("{description}\nA first line `// background` runs it as a job.");
+                return json!({"type": "custom", "name": name, "description": description});
+            }
+            json!({
+                "type": "function",
+                "name": name,
+                "description": description,
+                "parameters": schema,
+                "strict": false,
+            })
+        };
+        object(json!({
+            "model": setup.model.model(),
+            "stream": true,
+            "store": false,
+            "include": ["reasoning.encrypted_content"],
+            "max_output_tokens": target.profile.output_tokens,
+            "reasoning": setup.effort.map(|effort| json!({"effort": effort})),
+            "prompt_cache_key": target.files.id(),
+            "tools": setup.tools.iter().map(tool).collect::<Value>(),
+            "instructions": setup.system,
+        }))
+    }
+
+    fn list_field(&self) -> &'static str {
+        "input"
+    }
+
+    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items) {
+        for Answer { id, form, output } in answers {
+            let kind = match form {
+                CallForm::Json => "function_call_output",
+                CallForm::Text => "custom_tool_call_output",
+            };
+            let output = match output.images.as_slice() {
+                [] => output.text.as_str().into(),
+                images => parts(target, std::slice::from_ref(&output.text), images),
+            };
+            out.push(&json!({"type": kind, "call_id": id, "output": output}));
+        }
+        if !turn.texts.is_empty() {
+            let content = parts(target, &turn.texts, &turn.images);
+            out.push(&json!({"type": "message", "role": "user", "content": content}));
+        }
+    }
+
+    fn assistant(&self, _: &Target<'_>, blocks: Vec<Block>, out: &mut Items) {
+        for block in blocks {
+            let (item, native) = match block {
+                Block::Reasoning { native } => (json!({}), native),
+                Block::Text { text, native } => {
+                    let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                    (json!({"type": "message", "role": "assistant", "content": content}), native)
+                }
+                Block::Call(call) => {
+                    let (kind, field) = match call.form {
+                        CallForm::Json => ("function_call", "arguments"),
+                        CallForm::Text => ("custom_tool_call", "input"),
+                    };
+                    let item = json!({
+                        "type": kind, "call_id": call.id, "name": call.name, field: call.arguments,
+                    });
+                    (item, call.native)
+                }
+            };
+            out.push(&object(item).into_iter().chain(native).collect());
+        }
+    }
+
+    fn allows_id(&self, id: &str) -> bool {
+        is_plain_id(id, 64)
+    }
+
+    fn has_raw_tools(&self) -> bool {
+        true
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<decode::ResponsesDecoder>::default()
+    }
+}
+
+fn parts(target: &Target<'_>, texts: &[String], images: &[Image]) -> Value {
+    let text = |text: &str| json!({"type": "input_text", "text": text});
+    let image = |url| json!({"type": "input_image", "image_url": url, "detail": "auto"});
+    let images = images.iter().map(|it| target.data_url(it).map_or_else(text, image));
+    texts.iter().map(|it| text(it)).chain(images).collect()
+}

@@ -1,0 +1,210 @@
+//! Builds request bodies that only grow at the end.
+//!
+//! Each message is encoded once and its bytes are kept. The list of messages is the body's last
+//! field, so a request is the one before with more on the end; only the cache markers move.
+
+use std::collections::HashSet;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+use troupe_core::config::Profile;
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Block, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript};
+
+use crate::api::{self, Dialect};
+use crate::remote::Remote;
+
+const CACHE_MARKER: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
+/// What a request may repeat of a call that was cut off.
+const CUT_TEXT: &str = "// cut off";
+
+/// The encoded part of a conversation.
+#[derive(Default)]
+pub(crate) struct Body {
+    epoch: Option<u32>,
+    encoded: usize,
+    items: Items,
+    used_ids: HashSet<String>,
+    /// The calls of the last response as they were sent, for their results to refer to.
+    open: Vec<(String, CallForm)>,
+}
+
+impl Body {
+    /// The request for `transcript`.
+    pub(crate) fn encode(
+        &mut self,
+        remote: &Remote,
+        files: &SessionFiles,
+        transcript: &Transcript,
+    ) -> Vec<u8> {
+        let Some(setup) = transcript.setup() else { return Vec::new() };
+        let (dialect, profile) = (api::dialect(remote.api), &remote.profile);
+        let target = Target { setup, profile, raw_tools: remote.raw_tools, files };
+        if self.epoch != Some(transcript.epoch()) {
+            *self = Self { epoch: Some(transcript.epoch()), ..Self::default() };
+            self.items = Items::begin(dialect, &target);
+        }
+        for message in &transcript.messages()[self.encoded..] {
+            match message {
+                Message::User(turn) => {
+                    let open = std::mem::take(&mut self.open).into_iter().zip(&turn.results);
+                    let answer = |((id, form), output)| Answer { id, form, output };
+                    let answers: Vec<_> = open.map(answer).collect();
+                    dialect.user(&target, &answers, turn, &mut self.items);
+                }
+                Message::Assistant { reply, origin } => {
+                    let own = origin.as_ref() == Some(&setup.model);
+                    let blocks = self.replayable(dialect, &target, reply, own);
+                    if !blocks.is_empty() {
+                        dialect.assistant(&target, blocks, &mut self.items);
+                    }
+                }
+            }
+        }
+        self.encoded = transcript.messages().len();
+        self.items.finish()
+    }
+
+    /// The blocks of `reply` in a form that every API accepts.
+    fn replayable(
+        &mut self,
+        dialect: &dyn Dialect,
+        target: &Target<'_>,
+        reply: &Reply,
+        own: bool,
+    ) -> Vec<Block> {
+        let keep = |native: &Map<_, _>| if own { native.clone() } else { Map::new() };
+        let mut blocks = Vec::new();
+        for block in &reply.blocks {
+            blocks.push(match block {
+                Block::Text { text, .. } if text.trim().is_empty() => continue,
+                Block::Text { text, native } => {
+                    Block::Text { text: text.clone(), native: keep(native) }
+                }
+                Block::Reasoning { .. } if !own => continue,
+                Block::Reasoning { .. } => block.clone(),
+                Block::Call(call) => {
+                    let id = self.unique_id(dialect, &call.id);
+                    let raw = target.raw_tools && dialect.has_raw_tools();
+                    let (form, arguments) = valid_arguments(target.setup, call, raw);
+                    self.open.push((id.clone(), form));
+                    let (name, native) = (legal_name(&call.name), keep(&call.native));
+                    Block::Call(ToolCall { id, name, arguments, form, cut: false, native })
+                }
+            });
+        }
+        // Reasoning that led to nothing is rejected.
+        while blocks.pop_if(|block| matches!(block, Block::Reasoning { .. })).is_some() {}
+        blocks
+    }
+
+    /// The provider's own id where this API allows it and it is new, else one of ours.
+    fn unique_id(&mut self, dialect: &dyn Dialect, id: &str) -> String {
+        let own = (!id.is_empty() && dialect.allows_id(id)).then(|| id.to_owned());
+        let made = (self.used_ids.len()..).map(|number| format!("call{number:05}"));
+        own.into_iter().chain(made).find(|id| self.used_ids.insert(id.clone())).unwrap_or_default()
+    }
+}
+
+/// History holds only well-formed calls; the call's result says what was wrong with the real one.
+fn valid_arguments(setup: &Setup, call: &ToolCall, raw: bool) -> (CallForm, String) {
+    let field = setup.tool(&call.name).and_then(|tool| tool.text_field.as_deref());
+    match (call.form, call.input(field.or(Some("input")))) {
+        (CallForm::Text, _) if raw && call.cut => (CallForm::Text, CUT_TEXT.into()),
+        (CallForm::Text, _) if raw => (CallForm::Text, call.arguments.clone()),
+        (CallForm::Text, Ok(input)) if !call.cut => {
+            (CallForm::Json, Value::from(input).to_string())
+        }
+        (CallForm::Json, Ok(input)) if !call.cut && !input.is_empty() => {
+            (CallForm::Json, call.arguments.clone())
+        }
+        _ => (CallForm::Json, "{}".into()),
+    }
+}
+
+/// A model may invent a name that its own API then refuses to read back.
+fn legal_name(name: &str) -> String {
+    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    if name.is_empty() { "unnamed".into() } else { name.chars().take(64).map(legal).collect() }
+}
+
+/// What a request is being encoded for.
+pub(crate) struct Target<'a> {
+    pub(crate) setup: &'a Setup,
+    pub(crate) profile: &'a Profile,
+    pub(crate) raw_tools: bool,
+    pub(crate) files: &'a SessionFiles,
+}
+
+impl Target<'_> {
+    /// The image as base64, or the words to send instead.
+    pub(crate) fn base64(&self, image: &Image) -> Result<String, &'static str> {
+        if !self.profile.vision {
+            return Err("(An image was left out: this model's profile does not have `vision`.)");
+        }
+        let bytes = std::fs::read(self.files.blob(image.blob));
+        bytes.map(|bytes| BASE64_STANDARD.encode(bytes)).or(Err("(An image was lost.)"))
+    }
+
+    /// The image as a `data:` URL, or the words to send instead.
+    pub(crate) fn data_url(&self, image: &Image) -> Result<String, &'static str> {
+        Ok(format!("data:{};base64,{}", image.media_type, self.base64(image)?))
+    }
+}
+
+/// A tool's result, with the id and form that its call was sent in.
+pub(crate) struct Answer<'a> {
+    pub(crate) id: String,
+    pub(crate) form: CallForm,
+    pub(crate) output: &'a Output,
+}
+
+/// A body up to the last item of its list.
+#[derive(Default)]
+pub(crate) struct Items {
+    bytes: Vec<u8>,
+    /// Where the last request's cache marker went, and where this one's goes. Marking both finds
+    /// the last entry however many blocks came since.
+    marks: [Option<usize>; 2],
+}
+
+impl Items {
+    fn begin(dialect: &dyn Dialect, target: &Target<'_>) -> Self {
+        let mut fields = dialect.fields(target);
+        fields.extend(target.profile.body.clone());
+        fields.retain(|key, value| !value.is_null() && key != dialect.list_field());
+        fields.insert(dialect.list_field().into(), Value::Array(Vec::new()));
+        let mut bytes = Value::Object(fields).to_string().into_bytes();
+        bytes.truncate(bytes.len() - "]}".len());
+        let mut items = Self { bytes, marks: [None; 2] };
+        dialect.opening(target, &mut items);
+        items
+    }
+
+    pub(crate) fn push(&mut self, item: &Value) {
+        if !self.bytes.ends_with(b"[") {
+            self.bytes.push(b',');
+        }
+        self.bytes.extend(item.to_string().as_bytes());
+    }
+
+    /// Marks the last block of the last item for caching. That item's last field must be its list
+    /// of blocks.
+    pub(crate) fn mark(&mut self) {
+        debug_assert!(self.bytes.ends_with(b"}]}"));
+        self.marks = [self.marks[1], Some(self.bytes.len() - "}]}".len())];
+    }
+
+    fn finish(&self) -> Vec<u8> {
+        let mut body = Vec::with_capacity(self.bytes.len() + 2 * CACHE_MARKER.len() + 2);
+        let mut copied = 0;
+        for &mark in self.marks.iter().flatten() {
+            body.extend_from_slice(&self.bytes[copied..mark]);
+            body.extend_from_slice(CACHE_MARKER);
+            copied = mark;
+        }
+        body.extend_from_slice(&self.bytes[copied..]);
+        body.extend_from_slice(b"]}");
+        body
+    }
+}

@@ -1,0 +1,52 @@
+//! The model APIs. Provider formats appear here and nowhere else.
+//!
+//! A [`Model`] turns a session's [`Transcript`] into a request, and the streamed answer into one
+//! whole [`Reply`] or a classified [`Failure`]. It never retries: that is the supervisor's decision.
+//! Programs embed `troupe-actors`; this crate is one of its internals.
+
+mod api;
+mod body;
+mod catalog;
+mod http;
+mod problem;
+mod remote;
+mod scripted;
+mod stream;
+
+use std::sync::Arc;
+
+pub use catalog::{Catalog, ProviderError};
+use futures_util::future::BoxFuture;
+pub use stream::decode_stream;
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Failure, Reply, Transcript};
+
+/// A model that sessions can talk to.
+pub trait Model: Send + Sync {
+    /// Begins to follow the session that is kept in `files`.
+    fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation>;
+}
+
+/// One session's dealings with a model. It remembers what it has encoded, so that a request costs
+/// only what is new in it.
+pub trait Conversation: Send {
+    /// Prepares one attempt at answering `transcript`. Dropping the future abandons it.
+    fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt;
+}
+
+/// One attempt at one request.
+pub type Attempt = BoxFuture<'static, Result<Reply, Failure>>;
+
+/// Told of a response while it arrives.
+pub type Live = Arc<dyn Fn(Delta) + Send + Sync>;
+
+/// A sign of life from a response. None of it is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delta {
+    /// Some bytes arrived.
+    Bytes,
+    /// More text.
+    Text(String),
+    /// More reasoning.
+    Reasoning(String),
+}

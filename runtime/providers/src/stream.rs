@@ -1,0 +1,81 @@
+//! From the bytes of a response to one whole reply.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use sse_stream::SseByteStream;
+use troupe_core::config::Api;
+use troupe_core::{Block, Failure, Reply, Stop, Usage};
+
+use crate::api::{self, Flow};
+use crate::problem::Problem;
+use crate::{Delta, Live};
+
+/// Several times what the longest response takes in the wordiest framing.
+const MAX_STREAM_BYTES: usize = 256 << 20;
+
+/// Decodes the body of a successful response on `api`, however it is split into chunks.
+pub async fn decode_stream(
+    api: Api,
+    chunks: impl IntoIterator<Item = Bytes>,
+) -> Result<Reply, Failure> {
+    let mut chunks = futures_util::stream::iter(chunks).map(Ok::<_, std::io::Error>);
+    let live: Live = Arc::new(|_| {});
+    let result = read(api, &mut chunks, &live).await;
+    result.map_err(|(problem, usage)| Failure { usage, ..problem.into() })
+}
+
+/// Reads up to the event that ends the response. A failure comes with the tokens that it used.
+pub(crate) async fn read<E: Error + Send + Sync + 'static>(
+    api: Api,
+    chunks: &mut (impl Stream<Item = Result<Bytes, E>> + Unpin),
+    live: &Live,
+) -> Result<Reply, (Problem, Usage)> {
+    let mut received = 0;
+    let counted = chunks.take_while(|chunk| {
+        live(Delta::Bytes);
+        received += chunk.as_ref().map_or(0, Bytes::len);
+        std::future::ready(received <= MAX_STREAM_BYTES)
+    });
+    // Some servers close without the blank line that ends their last event.
+    let last_break = futures_util::stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
+    let mut events = SseByteStream::new(counted.chain(last_break));
+    let mut decoder = api::dialect(api).decoder();
+    let flow = loop {
+        let data = match events.next().await {
+            Some(Ok(event)) => event.data.unwrap_or_default(),
+            Some(Err(error)) => break Err(Problem::broken(root_cause(&error))),
+            None => break decoder.closed(false),
+        };
+        let flow = match data.trim() {
+            "" => continue,
+            "[DONE]" => break decoder.closed(true),
+            json => match serde_json::from_str(json) {
+                Ok(event) => decoder.event(event, live),
+                Err(error) => Err(Problem::broken(format!("an event is not JSON ({error})"))),
+            },
+        };
+        match flow {
+            Ok(Flow::More) => {}
+            Ok(Flow::Done) => break Ok(()),
+            Err(problem) => break Err(problem),
+        }
+    };
+    let mut reply = decoder.finish();
+    match flow {
+        Ok(()) => {
+            if reply.stop == Stop::Refused {
+                reply.blocks.retain(|block| !matches!(block, Block::Call(_)));
+            }
+            Ok(reply)
+        }
+        Err(problem) => Err((problem, reply.usage)),
+    }
+}
+
+/// The innermost error, which is the one that says what happened.
+pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
