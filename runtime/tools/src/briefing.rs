@@ -1,0 +1,93 @@
+//! What the model is told of its surroundings. It follows the shared prefix, as notes.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use troupe_core::{Autonomy, Note, Timestamp, Topic, text};
+
+use crate::Workspace;
+
+const MAX_INSTRUCTION_CHARS: usize = 64_000;
+const GIT_LINES: usize = 20;
+const GIT_BYTES: u64 = 1 << 20;
+const GIT_DEADLINE: Duration = Duration::from_secs(30);
+/// How long the first request waits for git, which is done in a few milliseconds or not for long.
+const GIT_PATIENCE: Duration = Duration::from_millis(25);
+/// The size of the index at some 3,000 files, past which waiting is not worth trying.
+const SMALL_INDEX_BYTES: u64 = 300_000;
+
+/// The date, the folder and the run's rights.
+pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
+    let time = jiff::Timestamp::from_millisecond(now.0 as i64).unwrap_or_default();
+    let rights = match workspace.auto {
+        Autonomy::ReadOnly => "you may read, but not change files or run commands",
+        Autonomy::Low => "you may change files in the project, but not run commands",
+        Autonomy::Medium => "you may change files in the project and run commands",
+        Autonomy::High => "you may change any file and run commands",
+    };
+    let text = format!(
+        "Date: {}\nProject: {} ({})\nAutonomy: {}; {rights}",
+        jiff::tz::TimeZone::system().to_datetime(time).date(),
+        workspace.root.display(),
+        std::env::consts::OS,
+        workspace.auto,
+    );
+    Note::new(Topic::Environment, text)
+}
+
+/// The user's AGENTS.md, then those from the repository's root down to the project.
+pub fn instructions(workspace: &Workspace) -> Option<Note> {
+    let top = repository(workspace).unwrap_or(&workspace.root);
+    let mut folders: Vec<_> = workspace.root.ancestors().filter(|it| it.starts_with(top)).collect();
+    folders.push(&workspace.machine.home);
+    let read = |folder: &Path| {
+        let mut paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
+        let path = paths.find(|path| path.is_file())?;
+        let content = match crate::editing::read_whole(&path, "it") {
+            Ok(bytes) => text::clip(text::decode(&bytes).trim(), MAX_INSTRUCTION_CHARS),
+            Err(error) => format!("(They cannot be read; tell the user. {error})"),
+        };
+        let name = workspace.relative(&path);
+        (!content.is_empty()).then(|| format!("Instructions from {name}:\n\n{content}"))
+    };
+    let texts: Vec<_> = folders.into_iter().rev().filter_map(read).collect();
+    (!texts.is_empty()).then(|| Note::new(Topic::Instructions, texts.join("\n\n")))
+}
+
+/// How long a first request should wait for [`git_status`].
+pub fn git_patience(workspace: &Workspace) -> Duration {
+    let Some(top) = repository(workspace) else { return Duration::ZERO };
+    let index = top.join(".git/index").metadata().map_or(0, |index| index.len());
+    if index <= SMALL_INDEX_BYTES { GIT_PATIENCE } else { Duration::ZERO }
+}
+
+/// The branch and the changed files, if the project is in a repository and git answers.
+pub async fn git_status(workspace: &Workspace) -> Option<Note> {
+    repository(workspace)?;
+    let mut git = Command::new(workspace.machine.find_program("git")?);
+    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
+    git.args(["-c", "color.status=false", "status", "--short", "--branch"]);
+    git.current_dir(&workspace.root).env_clear().envs(&workspace.machine.env);
+    git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+    let (mut child, mut bytes) = (git.spawn().ok()?, Vec::new());
+    let mut stdout = child.stdout.take()?.take(GIT_BYTES);
+    tokio::time::timeout(GIT_DEADLINE, stdout.read_to_end(&mut bytes)).await.ok()?.ok()?;
+
+    let status = text::decode(&bytes);
+    let mut lines = status.lines().map(|line| text::head(line, 200));
+    let branch = lines.next()?.trim_start_matches("## ");
+    let shown: String = lines.by_ref().take(GIT_LINES).flat_map(|line| ["\n", line]).collect();
+    let rest = match lines.count() {
+        _ if shown.is_empty() => ", clean".into(),
+        0 => String::new(),
+        more => format!("\n… and {more} more"),
+    };
+    Some(Note::new(Topic::Git, format!("Git status at the start: {branch}{shown}{rest}")))
+}
+
+fn repository(workspace: &Workspace) -> Option<&Path> {
+    workspace.root.ancestors().find(|folder| folder.join(".git").exists())
+}

@@ -1,0 +1,56 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use troupe_core::text;
+
+use crate::editing::{BOM, Transaction};
+use crate::{Access, Context, Done, Tool, ToolError};
+
+pub(super) struct Create;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Input {
+    file_path: String,
+    content: String,
+}
+
+impl Tool for Create {
+    type Input = Input;
+    type Value = String;
+    const NAME: &'static str = "Create";
+    const DESCRIPTION: &'static str = include_str!("create.md");
+    const ACCESS: Access = Access::WritesFiles;
+
+    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+        context.blocking(move |context| create(input, context)).await
+    }
+}
+
+fn create(input: Input, context: &Context) -> Result<Done<String>, ToolError> {
+    let Input { file_path: name, content } = input;
+    if name.ends_with('/') {
+        return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));
+    }
+    let path = context.workspace.resolve(&name)?;
+    let mut transaction = Transaction::begin(context, [path.clone()])?;
+    let file = transaction.file(&path)?;
+    let refuse = |reason| Err(ToolError::Failed(format!("{name} was not overwritten: {reason}")));
+    let old = file.content.as_deref();
+    if file.changed_outside {
+        return refuse("it has changed since you last read it. Read it again first.");
+    } else if old.is_some_and(|old| is_lossy_copy(old, &content)) {
+        return refuse(
+            "it is not UTF-8, and writing back what Read gave would damage it. Use Edit.",
+        );
+    }
+    let verb = if old.is_some() { "Overwrote" } else { "Created" };
+    let summary = format!("{verb} {name} ({})", text::count(content.lines().count(), "line"));
+    // Read hides a byte order mark, so the model cannot know to keep it.
+    let lost_mark = old.is_some_and(|old| old.starts_with(BOM)) && !content.starts_with('\u{feff}');
+    file.content = Some([if lost_mark { BOM } else { b"" }, content.as_bytes()].concat());
+    transaction.commit(summary)
+}
+
+fn is_lossy_copy(old: &[u8], new: &str) -> bool {
+    new.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(old).is_err()
+}

@@ -1,0 +1,143 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::process::{Process, Sinks};
+use crate::{Access, Capture, Context, Done, Tool, ToolError};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// What a Script gets of each stream.
+const SCRIPT_CHARS: usize = 4_000_000;
+/// Linux takes no longer argument.
+const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
+/// What `timeout(1)` exits with.
+const TIMED_OUT: i32 = 124;
+
+pub(super) struct Execute;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Input {
+    command: String,
+    /// The project by default
+    cwd: Option<String>,
+    timeout: Option<f64>,
+    #[serde(default)]
+    background: bool,
+    wake: Option<bool>,
+}
+
+/// In the background the caller gets `{job}` instead, from the supervisor.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Exit {
+    exit_code: i32,
+    stdout: String,
+    stderr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+impl Tool for Execute {
+    type Input = Input;
+    type Value = Exit;
+    const NAME: &'static str = "Execute";
+    const DESCRIPTION: &'static str = include_str!("execute.md");
+    const ACCESS: Access = Access::RunsCommands;
+
+    async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
+        let (workspace, limit) = (&context.workspace, input.time_limit()?);
+        let background = input.is_background();
+        let _slot = tokio::select! {
+            biased;
+            () = context.cancelled() => return Err(ToolError::Cancelled),
+            slot = workspace.machine.command_slots.acquire(), if !background => slot.ok(),
+            () = std::future::ready(()), if background => None,
+        };
+        let capture =
+            |stream| Capture::new(SCRIPT_CHARS, workspace.files.log(context.call, stream));
+        let apart =
+            (context.feeds_script() && !background).then(|| ["stdout", "stderr"].map(capture));
+        let mut process = input.spawn(&context, apart.clone())?;
+        if background {
+            context.capture.log("");
+            context.detach(input.wake.unwrap_or(true));
+        }
+
+        let ended = tokio::select! {
+            ended = tokio::time::timeout(limit, process.wait()) => Some(ended),
+            () = context.cancelled() => None,
+        };
+        let (exit_code, note) = match ended {
+            Some(Ok(code)) => {
+                let code = code.map_err(|error| ToolError::Partial(error.to_string()))?;
+                let note = "it left processes running, which end with this run";
+                (Some(code), workspace.leftovers.adopt(process).then(|| note.into()))
+            }
+            Some(Err(_)) | None => {
+                process.stop().await;
+                (
+                    ended.map(|_| TIMED_OUT),
+                    Some(format!("timed out after {limit:?}, and was killed")),
+                )
+            }
+        };
+        let [stdout, stderr] = match apart {
+            Some(streams) => streams.map(|stream| stream.take()),
+            None => [context.capture.take(), String::new()],
+        };
+        let Some(exit_code) = exit_code else {
+            let output = troupe_core::text::clip(&(stdout + &stderr), workspace.output_chars);
+            let heading = "Interrupted, outcome unknown: the command was killed partway.";
+            return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
+        };
+        let exit = Exit { exit_code, stdout, stderr, note };
+        let summary = exit.status();
+        Ok(Done::new(exit, summary))
+    }
+
+    fn render(exit: Exit) -> String {
+        format!("{}\n[{}]", exit.stdout.trim_end(), exit.status()).trim_start_matches('\n').into()
+    }
+}
+
+impl Exit {
+    fn status(&self) -> String {
+        let note = self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+        format!("exit {}{note}", self.exit_code)
+    }
+}
+
+impl Input {
+    /// Nothing waits for a command with `wake: false`, so it can only run in the background.
+    fn is_background(&self) -> bool {
+        self.background || self.wake == Some(false)
+    }
+
+    fn time_limit(&self) -> Result<Duration, ToolError> {
+        let Some(seconds) = self.timeout else {
+            return Ok(if self.is_background() { Duration::MAX } else { DEFAULT_TIMEOUT });
+        };
+        let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
+        limit.ok_or_else(|| ToolError::Input("`timeout` is a positive number of seconds".into()))
+    }
+
+    fn spawn(&self, context: &Context, apart: Option<[Capture; 2]>) -> Result<Process, ToolError> {
+        if self.command.len() > MAX_COMMAND_BYTES {
+            let problem = "`command` is over 128 KiB; Create a script file and run that";
+            return Err(ToolError::Input(problem.into()));
+        }
+        let name = self.cwd.as_deref().unwrap_or(".");
+        let folder = context.workspace.absolute(name);
+        if !folder.is_dir() {
+            return Err(ToolError::Input(format!("`cwd`: {name} is not a folder")));
+        }
+        let sinks = match apart {
+            Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },
+            None => Sinks::Merged(context.capture.clone()),
+        };
+        Process::spawn(&context.workspace.machine, &self.command, &folder, sinks).map_err(|error| {
+            ToolError::Failed(format!("The command could not be started: {error}"))
+        })
+    }
+}

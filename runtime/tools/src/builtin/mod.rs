@@ -1,0 +1,26 @@
+//! The built-in tools. To add one, write its file and its description, and list it here.
+
+mod apply_patch;
+mod create;
+mod edit;
+mod execute;
+mod glob;
+mod grep;
+mod ls;
+mod read;
+mod todo_write;
+
+use crate::Toolbox;
+
+pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
+    toolbox
+        .with(read::Read)
+        .with(grep::Grep)
+        .with(glob::Glob)
+        .with(ls::Ls)
+        .with(create::Create)
+        .with(edit::Edit)
+        .with(apply_patch::ApplyPatch)
+        .with(execute::Execute)
+        .with(todo_write::TodoWrite)
+}

@@ -1,0 +1,90 @@
+//! What one call may use and ask for.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use troupe_core::{CallId, Event};
+
+use crate::{Capture, ToolError, Workspace};
+
+/// What a running call asks of the supervisor that runs it.
+#[derive(Debug)]
+pub enum Signal {
+    /// Journal this event, then say so.
+    Record(Box<Event>, oneshot::Sender<()>),
+    /// Answer the caller with a job's id, and let the call go on.
+    Detach {
+        /// Whether the run waits for the job.
+        wake: bool,
+    },
+}
+
+/// One call's view of its session.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) call: CallId,
+    pub(crate) cancel: CancellationToken,
+    /// Output that the model can read while the call still runs.
+    pub(crate) capture: Capture,
+    pub(crate) signal: Arc<dyn Fn(Signal) + Send + Sync>,
+    detached: Arc<std::sync::OnceLock<()>>,
+}
+
+impl Context {
+    /// For the host of a call.
+    #[doc(hidden)]
+    pub fn new(
+        workspace: Arc<Workspace>,
+        call: CallId,
+        cancel: CancellationToken,
+        capture: Capture,
+        signal: impl Fn(Signal) + Send + Sync + 'static,
+    ) -> Self {
+        let (signal, detached) = (Arc::new(signal), Arc::default());
+        Self { workspace, call, cancel, capture, signal, detached }
+    }
+
+    /// The project's folder.
+    pub fn project(&self) -> &std::path::Path {
+        &self.workspace.root
+    }
+
+    /// Ends when the call is to stop.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    /// Whether the result goes to a program, which wants all of it, and not into the context.
+    pub(crate) fn feeds_script(&self) -> bool {
+        self.call.parent().is_some() && self.detached.get().is_none()
+    }
+
+    pub(crate) fn detach(&self, wake: bool) {
+        self.detached.get_or_init(|| (self.signal)(Signal::Detach { wake }));
+    }
+
+    pub(crate) fn check_cancelled(&self) -> Result<(), ToolError> {
+        if self.cancel.is_cancelled() { Err(ToolError::Cancelled) } else { Ok(()) }
+    }
+
+    /// Ends once `event` is in the journal.
+    pub(crate) async fn record(&self, event: Event) -> Result<(), ToolError> {
+        let (done, recorded) = oneshot::channel();
+        (self.signal)(Signal::Record(event.into(), done));
+        recorded.await.or(Err(ToolError::Cancelled))
+    }
+
+    /// Runs `work` off the async threads. A panic in it is the caller's.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        match tokio::task::spawn_blocking(move || work(&self)).await {
+            Ok(result) => result,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            Err(_) => Err(ToolError::Cancelled),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Finding a string in a file, and replacing it.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::fold::{indent_of, is_blank};
+use super::{
+    MAX_FILE_BYTES, Mismatch, Strictness, check_encoding, ending_near, fold, rewrite, split_bom,
+    strip_ending,
+};
+
+pub(crate) struct Replaced {
+    pub(crate) content: Vec<u8>,
+    pub(crate) count: usize,
+    pub(crate) first_line: usize,
+}
+
+pub(crate) fn replace(
+    content: &[u8],
+    old: &str,
+    new: &str,
+    all: bool,
+) -> Result<Replaced, Mismatch> {
+    check_encoding(content, new)?;
+    let (bom, body) = split_bom(content);
+    // A model cannot see that the last line lacks its newline, so it has one while we work.
+    let unended = !body.ends_with(b"\n") && old.ends_with('\n');
+    let text = [body, if unended { ending_near(body, body.len()) } else { b"" }].concat();
+    let line_of = |place: &Range<usize>| text[..place.start].find_iter("\n").count() + 1;
+
+    let mut found =
+        [Strictness::Exact, Strictness::Loose].into_iter().map(|it| find(&text, old, it, all));
+    let places =
+        found.find(|places| !places.is_empty()).ok_or_else(|| Mismatch::missing(body, old))?;
+    if places.len() > 1 && !all {
+        let advice = "add lines around it to pick one, or set change_all";
+        return Err(Mismatch::ambiguous(places.iter().map(line_of), advice));
+    } else if places.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
+        return Err(Mismatch::TooLarge);
+    }
+    // In GBK and Shift JIS, the second byte of a character may look like a letter.
+    let may_split = |place: &Range<usize>| {
+        text[..place.start].last().is_some_and(|byte| !byte.is_ascii()) && text[place.start] >= b'@'
+    };
+    if places.iter().any(may_split) && !body.is_utf8() {
+        return Err(Mismatch::Encoding("the match may begin inside a character"));
+    }
+
+    let (mut out, mut copied) = (bom.to_vec(), 0);
+    let adds_lines = new.contains('\n');
+    for place in &places {
+        let starts_line = place.start == 0 || text[place.start - 1] == b'\n';
+        let ending = if adds_lines { ending_near(&text, place.start) } else { b"" };
+        let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line);
+        out.extend(&text[copied..place.start]);
+        out.extend(rewritten.ok_or_else(|| Mismatch::missing(body, old))?);
+        copied = place.end;
+    }
+    out.extend(&text[copied..]);
+    if unended {
+        out.truncate(strip_ending(&out).len());
+    }
+    Ok(Replaced { content: out, count: places.len(), first_line: line_of(&places[0]) })
+}
+
+fn find(text: &[u8], old: &str, strictness: Strictness, all: bool) -> Vec<Range<usize>> {
+    let needle = fold(old.as_bytes(), strictness).bytes;
+    if strictness == Strictness::Loose && needle.trim().is_empty() {
+        return Vec::new();
+    }
+    let haystack = fold(text, strictness);
+    let mut starts: Vec<_> = haystack.bytes.find_iter(&needle).collect();
+    // A second match that overlaps the first makes it ambiguous too.
+    if let ([only], false) = (starts.as_slice(), all) {
+        starts.extend(haystack.bytes[only + 1..].find(&needle).map(|next| only + 1 + next));
+    }
+    let places = starts.into_iter().map(|at| haystack.original(text, at..at + needle.len()));
+    match strictness {
+        Strictness::Exact => places.collect(),
+        Strictness::Loose => {
+            let mut places: Vec<_> = places.filter_map(|place| widen(text, place, old)).collect();
+            places.dedup_by(|next, before| all && next.start < before.end);
+            places
+        }
+    }
+}
+
+/// Folding dropped the space at either end of `old`; the file must have a like edge there.
+fn widen(text: &[u8], place: Range<usize>, old: &str) -> Option<Range<usize>> {
+    let (before, after) = (&text[..place.start], &text[place.end..]);
+    let (lead, trail) =
+        (before.len() - before.trim_end_with(is_blank).len(), indent_of(after).len());
+    let mut widened = place.clone();
+    // An indent before a blank first line went into its newline, and is in the match already.
+    if old.starts_with(is_blank) && !old.trim_start_matches(is_blank).starts_with(['\r', '\n']) {
+        widened.start -= lead;
+        (lead > 0 || before.is_empty() || before.ends_with(b"\n")).then_some(())?;
+    }
+    if old.ends_with(is_blank) {
+        widened.end += trail;
+        let at_edge = after.first().is_none_or(|byte| b"\r\n".contains(byte));
+        (trail > 0 || at_edge || text[place].ends_with(b"\n")).then_some(())?;
+    }
+    Some(widened)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(file: impl AsRef<[u8]>, old: &str, new: &str, expected: impl AsRef<[u8]>) {
+        let replaced = replace(file.as_ref(), old, new, false).unwrap();
+        assert_eq!(replaced.content.as_bstr(), expected.as_ref().as_bstr());
+    }
+
+    #[track_caller]
+    fn refused(file: impl AsRef<[u8]>, old: &str, new: &str, reason: &str) {
+        let message = replace(file.as_ref(), old, new, false).err().unwrap().to_string();
+        assert!(message.contains(reason), "{message}");
+    }
+
+    #[test]
+    fn line_endings_marks_and_the_end_of_the_file_stay_as_they_were() {
+        check("a\r\nb\r\nc\r\n", "a\nb\n", "a\nx\ny\n", "a\r\nx\r\ny\r\nc\r\n");
+        check("a\nb\r\nc\nd\r\n", "a\nb\nc\nd", "a\nb\nC\nd", "a\nb\r\nC\nd\r\n");
+        check("a\nb\r\n", "b", "b\nc", "a\nb\r\nc\r\n");
+        check("\u{feff}a\nb", "a\n", "x\n", "\u{feff}x\nb");
+        check("a\r\nb", "b\n", "b\nc\n", "a\r\nb\r\nc");
+        check("a\nb\n\n", "b", "c", "a\nc\n\n");
+        check("a\nb\n", "a\r\nb", "a\r\nc", "a\nc\n");
+    }
+
+    #[test]
+    fn other_encodings_keep_their_bytes_or_are_refused() {
+        check(b"caf\xE9 = 1\n\xD6\xD0\n", "= 1", "= 2", b"caf\xE9 = 2\n\xD6\xD0\n");
+        refused(b"caf\xE9 = 1\n", "1", "é", "not UTF-8");
+        refused(b"caf\xE9 = 1\n", "caf\u{fffd} = 1", "x", "not UTF-8");
+        refused(b"\x81\x41\n", "A", "B", "inside a character");
+        refused(b"\xFF\xFEa\0", "a", "b", "UTF-16");
+    }
+
+    #[test]
+    fn a_loose_match_keeps_the_files_own_spelling() {
+        let tabs = "f {\n\tif x {\n\t\ty()  \n\t}\n}\n";
+        check(
+            tabs,
+            "    if x {\n        y()\n    }",
+            "    if x {\n        y()\n        if z {\n            w()\n        }\n    }",
+            "f {\n\tif x {\n\t\ty()  \n\t\tif z {\n\t\t\tw()\n\t\t}\n\t}\n}\n",
+        );
+        check("\ta\n", "  a\n", "  a\n    b\n", "\ta\n\t\tb\n");
+        check("    a\n        b\n", "\ta\n\t\tb", "\ta\n\t\t\tc", "    a\n            c\n");
+        check("    a:\n      b\n", "a:\n  b", "a:\n  b\n  c", "    a:\n      b\n      c\n");
+        check(
+            "say(“it’s one”) – ‘x’\n",
+            "say(\"it's one\")",
+            "say(\"it's two\")",
+            "say(“it’s two”) – ‘x’\n",
+        );
+    }
+
+    #[test]
+    fn when_unsure_it_fails_and_shows_the_file() {
+        refused("a\nb\na\n", "a", "c", "2 places (lines 1, 3)");
+        refused("aaa", "aa", "b", "2 places");
+        refused("foobar\n", "foo ", "x", "not found");
+        refused("if x:\n\tfirst()\nsecond()\n", "    first()\n    second()", "z", "3\tsecond()");
+        refused("one\nlet total = 1;\n", "let totals = 1;", "z", "2\tlet total = 1;");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(2000) })]
+
+        #[test]
+        fn an_exact_match_is_a_plain_replacement(
+            file in "[ab \t\n“]{0,16}\n", old in "[ab \t\n]{1,3}", new in "[abc \t\n]{0,6}",
+        ) {
+            if file.contains(&old) {
+                let replaced = replace(file.as_bytes(), &old, &new, true).unwrap().content;
+                prop_assert_eq!(replaced.as_bstr(), &file.replace(&old, &new));
+            }
+        }
+
+        #[test]
+        fn no_edit_panics_or_breaks_a_character(
+            file in "[a \t\r\n“\"語]{0,16}", old in "[a \t\r\n“\"]{1,4}", new in "[ab \t\n\"]{0,5}", all: bool,
+        ) {
+            if let Ok(replaced) = replace(file.as_bytes(), &old, &new, all) {
+                prop_assert!(replaced.content.is_utf8());
+                prop_assert_eq!(replaced.content.find_iter("語").count(), file.matches('語').count());
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! How a tool call fails. The messages are written for the model, and say what to do instead.
+
+use std::io;
+
+use troupe_core::Autonomy;
+
+/// Why a tool call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolError {
+    /// The input does not fit the tool.
+    #[error("Invalid input: {0}")]
+    Input(String),
+    /// The run's autonomy does not allow it.
+    #[error(
+        "Refused: {action} needs `--auto {needs}`, and this run is {has}. Do not work around it: \
+         do what you can without it, and tell the user."
+    )]
+    Refused {
+        /// What was tried.
+        action: String,
+        /// The least level that allows it.
+        needs: Autonomy,
+        /// The run's level.
+        has: Autonomy,
+    },
+    /// The file system failed.
+    #[error("{path}: {source}")]
+    File {
+        /// The path as the model would write it.
+        path: String,
+        /// How.
+        source: io::Error,
+    },
+    /// It failed for this reason, and changed nothing.
+    #[error("{0}")]
+    Failed(String),
+    /// It failed or was stopped partway, and may have changed something.
+    #[error("{0}")]
+    Partial(String),
+    /// It was stopped before it changed anything.
+    #[error("Interrupted before it changed anything.")]
+    Cancelled,
+}
+
+impl ToolError {
+    /// Names `path` in an I/O error.
+    pub(crate) fn at(path: &str) -> impl Fn(io::Error) -> Self + '_ {
+        move |source| Self::File { path: path.into(), source }
+    }
+}

@@ -1,0 +1,79 @@
+//! The `*** Begin Patch` format.
+
+use super::{FilePatch, Hunk, Operation, SyntaxError};
+
+pub(super) const BEGIN: &str = "*** Begin Patch";
+const END: &str = "*** End Patch";
+
+/// `lines[begin]` opens the patch. Several patches in a row count as one.
+pub(super) fn parse<'a>(
+    lines: &[&'a str],
+    begin: usize,
+) -> Result<Vec<FilePatch<'a>>, SyntaxError> {
+    let end = lines.iter().rposition(|line| line.trim_end() == END);
+    let mut patches: Vec<FilePatch<'a>> = Vec::new();
+    for (index, &line) in
+        lines.iter().enumerate().take(end.ok_or(SyntaxError::Unfinished)?).skip(begin)
+    {
+        let wrong = |problem| SyntaxError::Line(index + 1, problem);
+        if let Some(patch) = header(line) {
+            patches.push(patch);
+        } else if ![BEGIN, END].contains(&line.trim_end()) {
+            match patches.last_mut() {
+                Some(patch) => extend(patch, line).map_err(wrong)?,
+                None if line.trim().is_empty() => {}
+                None => {
+                    return Err(wrong(
+                        "expected `*** Add File: `, `*** Update File: ` or `*** Delete File: `",
+                    ));
+                }
+            }
+        }
+    }
+    let idle = |patch: &FilePatch<'_>| {
+        patch.operation == Operation::Update { move_to: None }
+            && patch.hunks.iter().flat_map(|hunk| &hunk.lines).all(|&(mark, _)| mark == ' ')
+    };
+    if patches.iter().all(idle) { Err(SyntaxError::Empty) } else { Ok(patches) }
+}
+
+fn header(line: &str) -> Option<FilePatch<'_>> {
+    let (verb, path) = line.strip_prefix("*** ")?.split_once(" File:")?;
+    let operation = match verb {
+        "Add" => Operation::Add,
+        "Delete" => Operation::Delete,
+        "Update" => Operation::Update { move_to: None },
+        _ => return None,
+    };
+    Some(FilePatch::new(path.trim(), operation))
+}
+
+fn extend<'a>(patch: &mut FilePatch<'a>, line: &'a str) -> Result<(), &'static str> {
+    let opens_hunk = |last: &Hunk<'_>| line.starts_with("@@") && !last.lines.is_empty();
+    if patch.hunks.last().is_none_or(opens_hunk) {
+        patch.hunks.push(Hunk::default());
+    }
+    let last = patch.hunks.len() - 1;
+    let hunk = &mut patch.hunks[last];
+    match &mut patch.operation {
+        Operation::Add if line.is_empty() || line.starts_with('+') => drop(hunk.push(line)),
+        Operation::Add => return Err("every line of a new file starts with `+`"),
+        Operation::Delete if line.trim().is_empty() || line.starts_with('-') => {}
+        Operation::Delete => return Err("nothing follows `*** Delete File`"),
+        Operation::Update { move_to } => {
+            if let Some(to) = line.strip_prefix("*** Move to:") {
+                *move_to = Some(to.trim());
+            } else if line.trim_end() == "*** End of File" {
+                hunk.at_end = true;
+            } else if let Some(number) = super::unified::hunk_start(line) {
+                hunk.line = Some(number);
+            } else if let Some(anchor) = line.strip_prefix("@@") {
+                let anchor = anchor.trim().trim_end_matches("@@").trim_end();
+                hunk.anchors.extend(Some(anchor).filter(|anchor| !anchor.is_empty()));
+            } else if !(line.is_empty() && hunk.lines.is_empty() || hunk.push(line)) {
+                return Err("every line of a hunk starts with a space, `-` or `+`");
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Unified diffs. Models miscount, so a hunk's lengths are ignored and its start is only a hint.
+
+use super::{FilePatch, Hunk, Operation, SyntaxError};
+
+const NO_FILE: &str = "/dev/null";
+
+pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxError> {
+    let mut patches: Vec<FilePatch<'a>> = Vec::new();
+    // Whether the last patch began with `diff --git`, and has yet to see `---` and `+++`.
+    let mut in_git_header = false;
+    let mut index = 0;
+    while let Some(&line) = lines.get(index) {
+        index += 1;
+        let wrong = |problem| Err(SyntaxError::Line(index, problem));
+        if let Some(names) = line.strip_prefix("diff --git ") {
+            let path = names.rsplit_once(" b/").map_or(names, |(_, path)| path);
+            patches.push(FilePatch::new(path, Operation::Update { move_to: None }));
+            in_git_header = true;
+        } else if let Some(mut patch) = file_header(&lines[index - 1..]) {
+            if patch.path.starts_with('"') {
+                return wrong("write the path plainly, without quotes or escapes");
+            }
+            if let Some(announced) = patches.pop_if(|_| std::mem::take(&mut in_git_header)) {
+                patch.executable = announced.executable;
+            }
+            patches.push(patch);
+            index += 1;
+        } else if line.starts_with("Binary files ")
+            || line.starts_with("copy from ")
+            || line == "GIT binary patch"
+        {
+            return wrong("binary patches and copies are not supported");
+        } else if let Some(patch) = patches.last_mut() {
+            if in_git_header {
+                git_header(patch, line);
+            } else if line.starts_with("@@") {
+                patch.hunks.push(Hunk { line: hunk_start(line), ..Hunk::default() });
+            } else if !patch.hunks.last_mut().is_some_and(|hunk| extend(hunk, line))
+                && !is_between_files(line)
+            {
+                return wrong("every line of a hunk starts with a space, `-` or `+`");
+            }
+        }
+    }
+    Ok(patches)
+}
+
+/// How many old lines come before the hunk that `header` opens.
+pub(super) fn hunk_start(header: &str) -> Option<usize> {
+    let range = header.strip_prefix("@@ -")?.split(' ').next()?;
+    let (start, length) = range.split_once(',').unwrap_or((range, "1"));
+    // An empty range is named by the line before it.
+    Some(start.parse::<usize>().ok()?.saturating_sub(usize::from(length != "0")))
+}
+
+/// A removed line may look like `--- x` too; the two lines after it tell them apart.
+fn file_header<'a>(lines: &[&'a str]) -> Option<FilePatch<'a>> {
+    let [old, new, hunk, ..] = lines else { return None };
+    let path = |line: &'a str, mark| Some(line.strip_prefix(mark)?.split('\t').next()?.trim());
+    let (old, new) = (path(old, "--- ")?, path(new, "+++ ")?);
+    let (bare_old, bare_new) = (old.strip_prefix("a/"), new.strip_prefix("b/"));
+    hunk.starts_with("@@").then(|| match (old, new, bare_old.zip(bare_new)) {
+        (NO_FILE, ..) => FilePatch::new(bare_new.unwrap_or(new), Operation::Add),
+        (_, NO_FILE, _) => FilePatch::new(bare_old.unwrap_or(old), Operation::Delete),
+        (.., Some((old, new))) => {
+            FilePatch::new(old, Operation::Update { move_to: (old != new).then_some(new) })
+        }
+        // Plain `diff` compares a backup with the file; that is no rename.
+        _ => FilePatch::new(new, Operation::Update { move_to: None }),
+    })
+}
+
+fn git_header<'a>(patch: &mut FilePatch<'a>, line: &'a str) {
+    if let Some(path) = line.strip_prefix("rename from ") {
+        patch.path = path;
+    } else if let Some(path) = line.strip_prefix("rename to ") {
+        patch.operation = Operation::Update { move_to: Some(path) };
+    } else if line.starts_with("deleted file mode ") {
+        patch.operation = Operation::Delete;
+    } else if line.starts_with("new file mode ") {
+        patch.operation = Operation::Add;
+    }
+    if line.starts_with("new file mode ") || line.starts_with("new mode ") {
+        patch.executable = Some(line.ends_with("755"));
+    }
+}
+
+fn extend<'a>(hunk: &mut Hunk<'a>, line: &'a str) -> bool {
+    if !line.starts_with('\\') {
+        return hunk.push(line);
+    }
+    // "\ No newline at end of file" speaks of the line before it.
+    hunk.at_end = true;
+    hunk.final_newline = Some(hunk.lines.last().is_some_and(|&(mark, _)| mark == '-'));
+    true
+}
+
+fn is_between_files(line: &str) -> bool {
+    ["diff ", "index ", "Index: ", "===", "Only in ", "```"].iter().any(|it| line.starts_with(it))
+}

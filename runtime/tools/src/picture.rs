@@ -1,0 +1,46 @@
+//! Making an image fit to send. One that a provider rejects would stay in the history and fail
+//! every later request, so each is decoded in full first.
+
+use std::io::Cursor;
+
+use image::{GenericImageView, ImageFormat, ImageResult};
+
+/// The limit once a request holds more than 20 images.
+const MAX_SIDE: u32 = 2000;
+/// 5 MB as base64, the smallest of the providers' limits.
+const MAX_BYTES: usize = 3_750_000;
+
+pub(crate) struct Picture {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) media_type: &'static str,
+    pub(crate) size: (u32, u32),
+}
+
+/// The format of `bytes`, if they start as an image that models take.
+pub(crate) fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled)
+}
+
+pub(crate) fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Picture> {
+    let mut image = image::load_from_memory_with_format(&bytes, format)?;
+    let mut picture =
+        Picture { bytes, media_type: format.to_mime_type(), size: image.dimensions() };
+    let too_wide = image.width().max(image.height()) > MAX_SIDE;
+    if too_wide {
+        image = image.thumbnail(MAX_SIDE, MAX_SIDE);
+    }
+    // PNG keeps a screenshot's text sharp; JPEG is for what is too large that way.
+    if too_wide && format != ImageFormat::Jpeg {
+        picture = encode(&image, ImageFormat::Png)?;
+    }
+    if picture.size != image.dimensions() || picture.bytes.len() > MAX_BYTES {
+        picture = encode(&image.into_rgb8().into(), ImageFormat::Jpeg)?;
+    }
+    Ok(picture)
+}
+
+fn encode(image: &image::DynamicImage, format: ImageFormat) -> ImageResult<Picture> {
+    let mut bytes = Vec::new();
+    image.write_to(&mut Cursor::new(&mut bytes), format)?;
+    Ok(Picture { bytes, media_type: format.to_mime_type(), size: image.dimensions() })
+}

@@ -1,0 +1,99 @@
+//! From Rust types to what models read: JSON Schema and TypeScript.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use troupe_core::text;
+
+use crate::ToolError;
+
+/// Keywords that cost tokens and tell a model nothing, or that some providers reject.
+const NOISE: [&str; 6] =
+    ["$schema", "title", "format", "minimum", "default", "additionalProperties"];
+
+pub(crate) fn of_input<T: JsonSchema>() -> Value {
+    generate::<T>(SchemaSettings::default().for_deserialize())
+}
+
+pub(crate) fn of_output<T: JsonSchema>() -> Value {
+    generate::<T>(SchemaSettings::default().for_serialize())
+}
+
+fn generate<T: JsonSchema>(settings: SchemaSettings) -> Value {
+    let generator = settings.with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut schema = generator.into_root_schema_for::<T>().to_value();
+    if let Some(root) = schema.as_object_mut() {
+        root.shift_remove("description");
+    }
+    simplify(&mut schema);
+    schema
+}
+
+fn simplify(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|keyword, _| !NOISE.contains(&keyword.as_str()));
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            // An optional field is told by `required`; not every provider takes a list of types.
+            ("type", types @ Value::Array(_)) if types[1] == "null" && types[2].is_null() => {
+                *types = types[0].take();
+            }
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
+            ("anyOf" | "oneOf", Value::Array(choices)) => choices.iter_mut().for_each(simplify),
+            ("items", items) => simplify(items),
+            _ => {}
+        }
+    }
+}
+
+/// The TypeScript type of `schema`, without spaces or comments.
+pub(crate) fn typescript(schema: &Value) -> String {
+    let union = |choices: &Value, spell: fn(&Value) -> String| {
+        Some(choices.as_array()?.iter().map(spell).collect::<Vec<_>>().join("|"))
+    };
+    let literal = |value: &Value| value.to_string().replace('"', "'");
+    let choice = union(&schema["enum"], literal)
+        .or_else(|| union(&schema["anyOf"], typescript))
+        .or_else(|| union(&schema["oneOf"], typescript))
+        .or_else(|| schema.get("const").map(literal));
+    choice.unwrap_or_else(|| match (schema["type"].as_str(), schema["properties"].as_object()) {
+        (Some("integer"), _) => "number".into(),
+        (Some("array"), _) => match typescript(&schema["items"]) {
+            item if schema["items"]["type"] == "object" || !item.contains('|') => item + "[]",
+            union => format!("({union})[]"),
+        },
+        (Some("object"), Some(fields)) => {
+            let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+            let field = |(name, field): (&String, &Value)| {
+                let mark = if required.iter().any(|it| it == name) { "" } else { "?" };
+                format!("{name}{mark}:{}", typescript(field))
+            };
+            format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(","))
+        }
+        (Some(plain), _) => plain.into(),
+        (None, _) => "unknown".into(),
+    })
+}
+
+/// Reads a tool's input. The error names the field, and gives the shape that was expected.
+pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(mut input: Value) -> Result<T, ToolError> {
+    // Models write null for a field that they mean to leave out.
+    if let Some(fields) = input.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let expected = || typescript(&of_input::<T>());
+    if input.is_array() {
+        return Err(ToolError::Input(format!("it must be an object. Expected {}", expected())));
+    }
+    serde_path_to_error::deserialize(input).map_err(|error| {
+        let problem = text::with_suggestion(&error.inner().to_string());
+        let problem = text::clip(&problem, 300);
+        ToolError::Input(match error.path().to_string() {
+            path if path == "." || problem.contains(&format!("`{path}`")) => {
+                format!("{problem}\nExpected {}", expected())
+            }
+            path => format!("`{}`: {problem}\nExpected {}", text::head(&path, 100), expected()),
+        })
+    })
+}

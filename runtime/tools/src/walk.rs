@@ -1,0 +1,66 @@
+//! Visiting a project's files as ripgrep would.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use ignore::{WalkBuilder, WalkState};
+
+use crate::{Context, ToolError};
+
+/// Visits every file under `start` that no ignore file names, on several threads, each with its
+/// own visitor. Hidden files count, since `.github` and the like are part of a project.
+pub(crate) fn files<V: FnMut(&Path) + Send>(
+    context: &Context,
+    start: &Path,
+    mut visitor: impl FnMut() -> V,
+) -> Result<(), ToolError> {
+    let mut walk = WalkBuilder::new(start);
+    walk.hidden(false).require_git(false).current_dir(&context.workspace.root);
+    walk.filter_entry(|entry| entry.file_name() != ".git");
+    walk.build_parallel().run(|| {
+        let mut visit = visitor();
+        Box::new(move |entry| {
+            match entry {
+                _ if context.cancel.is_cancelled() => return WalkState::Quit,
+                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
+                    visit(entry.path());
+                }
+                _ => {}
+            }
+            WalkState::Continue
+        })
+    });
+    context.check_cancelled()
+}
+
+/// Glob patterns, of which those that start with `!` exclude.
+pub(crate) struct Filter {
+    include: GlobSet,
+    exclude: GlobSet,
+}
+
+impl Filter {
+    pub(crate) fn new(patterns: impl IntoIterator<Item = String>) -> Result<Self, ToolError> {
+        let invalid = |error: globset::Error| ToolError::Input(error.to_string());
+        let (mut include, mut exclude) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        for pattern in patterns {
+            let (set, pattern) = match pattern.strip_prefix('!') {
+                Some(rest) => (&mut exclude, rest),
+                None => (&mut include, pattern.as_str()),
+            };
+            let mut glob = GlobBuilder::new(pattern.trim_start_matches("./"));
+            set.add(glob.literal_separator(true).build().map_err(invalid)?);
+        }
+        let (include, exclude) = (include.build(), exclude.build());
+        Ok(Self { include: include.map_err(invalid)?, exclude: exclude.map_err(invalid)? })
+    }
+
+    /// Whether `path` passes, taken as relative to `start` or to the project.
+    pub(crate) fn allows(&self, path: &Path, start: &Path, project: &Path) -> bool {
+        let mut spellings = [start, project].map(|base| path.strip_prefix(base).ok());
+        spellings[1] = spellings[1].filter(|_| start != project);
+        let matches =
+            |set: &GlobSet| spellings.iter().flatten().any(|spelling| set.is_match(spelling));
+        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
+    }
+}

@@ -1,0 +1,120 @@
+//! Where tools work: the machine that all sessions share, and one run's project.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Semaphore;
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Autonomy, Digest, FileVersion};
+
+use crate::editing::PathLocks;
+use crate::process::Leftovers;
+use crate::{ToolError, lock};
+
+/// What the sessions of one runtime share.
+pub struct Machine {
+    /// Troupe's own folder.
+    pub(crate) home: PathBuf,
+    /// The environment of commands.
+    pub(crate) env: HashMap<OsString, OsString>,
+    pub(crate) shell: PathBuf,
+    pub(crate) command_slots: Semaphore,
+    pub(crate) locks: PathLocks,
+}
+
+impl Machine {
+    /// Commands get `env` and no more, and at most `command_slots` run in the foreground at once.
+    pub fn new(home: PathBuf, env: HashMap<OsString, OsString>, command_slots: usize) -> Self {
+        let (command_slots, locks) = (Semaphore::new(command_slots), PathLocks::default());
+        let mut machine = Self { home, env, shell: "/bin/sh".into(), command_slots, locks };
+        machine.shell = machine.find_program("bash").unwrap_or(machine.shell);
+        machine
+    }
+
+    pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let path = self.var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
+        // A relative entry would let a repository supply the program.
+        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+        folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+    }
+
+    fn var(&self, name: &str) -> Option<&Path> {
+        self.env.get(std::ffi::OsStr::new(name)).map(Path::new)
+    }
+}
+
+/// One run's project and rights.
+pub struct Workspace {
+    pub(crate) machine: Arc<Machine>,
+    /// The project's folder, with links resolved.
+    pub(crate) root: PathBuf,
+    pub(crate) auto: Autonomy,
+    pub(crate) files: SessionFiles,
+    pub(crate) output_chars: usize,
+    pub(crate) leftovers: Leftovers,
+    /// What the agent last knew each file to hold.
+    seen: Mutex<HashMap<PathBuf, Digest>>,
+}
+
+impl Workspace {
+    /// `root` must have its links resolved.
+    pub fn new(
+        machine: Arc<Machine>,
+        root: PathBuf,
+        auto: Autonomy,
+        files: SessionFiles,
+        output_chars: usize,
+    ) -> Self {
+        let (leftovers, seen) = Default::default();
+        Self { machine, root, auto, files, output_chars, leftovers, seen }
+    }
+
+    /// Notes what the agent now knows files to hold, so that later changes can be told.
+    pub fn remember(&self, versions: &[FileVersion]) {
+        lock(&self.seen).extend(versions.iter().map(|it| (it.path.clone(), it.digest)));
+    }
+
+    /// Ends the processes that finished commands left running.
+    pub fn end_leftovers(&self) {
+        self.leftovers.end();
+    }
+
+    /// Whether `content` is other than what the agent last knew `path` to hold.
+    pub(crate) fn changed_since_seen(&self, path: &Path, content: &[u8]) -> bool {
+        let known = lock(&self.seen).get(path).copied();
+        known.is_some_and(|known| known != Digest::of(content))
+    }
+
+    /// A path as the model wrote it, made absolute.
+    pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.machine.var("HOME")) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.root.join(path),
+        }
+    }
+
+    /// The file that `path` leads to through any links, whether or not it exists yet.
+    pub(crate) fn resolve(&self, path: &str) -> Result<PathBuf, ToolError> {
+        real_path(&self.absolute(path)).map_err(ToolError::at(path))
+    }
+
+    /// `path` as the model should write it.
+    pub(crate) fn relative(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned()
+    }
+}
+
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let missing = match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        found => return found,
+    };
+    let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Err(missing) };
+    match path.read_link() {
+        Ok(target) => real_path(&parent.join(target)),
+        Err(_) => Ok(real_path(parent)?.join(name)),
+    }
+}
