@@ -1,0 +1,54 @@
+//! Why a runtime, a session or a run could not begin. How a run ends is its `Outcome`.
+
+use std::io;
+use std::path::PathBuf;
+
+use troupe_core::config::ConfigError;
+use troupe_core::journal::JournalError;
+use troupe_core::{Effort, ModelName};
+use troupe_providers::ProviderError;
+
+/// Why something could not begin.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The config is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The model cannot be used.
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    /// The session cannot be found, read or written.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// There is nowhere to keep sessions.
+    #[error("cannot find your home folder; set TROUPE_HOME or HOME")]
+    NoHome,
+    /// The project folder cannot be used.
+    #[error("cannot work in {}: {source}; choose a folder with --cwd", path.display())]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// Why not.
+        source: io::Error,
+    },
+    /// The model does not take this effort.
+    #[error("{model} does not take the reasoning effort `{effort}`; use one of {accepted}")]
+    Effort {
+        /// The model.
+        model: ModelName,
+        /// What was asked for.
+        effort: Effort,
+        /// What it takes.
+        accepted: String,
+    },
+    /// There is no prompt, and no unfinished work.
+    #[error("the prompt is empty")]
+    EmptyPrompt,
+    /// The session is running already.
+    #[error("the session is already running; wait for its result, or interrupt it")]
+    Busy,
+    /// The actor that was asked has stopped.
+    #[error("the session has stopped unexpectedly; its journal is whole, and it can be resumed")]
+    Gone,
+}

@@ -1,0 +1,58 @@
+//! A journal, its fold and its followers, kept in step.
+
+use std::sync::Arc;
+
+use tokio::sync::broadcast;
+use troupe_core::journal::{Journal, JournalError, SessionFiles};
+use troupe_core::{Event, Record, State, Timestamp};
+
+use crate::updates::Placed;
+use crate::{Update, Updates};
+
+/// How far a follower may fall behind before it reads from the journal instead.
+const LIVE_UPDATES: usize = 256;
+
+pub(crate) struct Ledger {
+    journal: Journal,
+    state: State,
+    /// Made for the first follower, since most sessions of a fleet have none.
+    followers: Option<broadcast::Sender<Placed>>,
+}
+
+impl Ledger {
+    pub(crate) fn new(journal: Journal, state: State) -> Self {
+        Self { journal, state, followers: None }
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub(crate) fn files(&self) -> &SessionFiles {
+        self.journal.files()
+    }
+
+    /// Nothing learns of an event until it is written.
+    pub(crate) fn record(
+        &mut self,
+        event: Event,
+        now: Timestamp,
+    ) -> Result<Arc<Record>, JournalError> {
+        let record = Arc::new(self.journal.append(event, now)?);
+        self.state.apply(&record);
+        self.publish(Update::Record(record.clone()));
+        Ok(record)
+    }
+
+    pub(crate) fn publish(&self, update: Update) {
+        if let Some(followers) = &self.followers {
+            let _ = followers.send((update, self.journal.offset()));
+        }
+    }
+
+    pub(crate) fn subscribe(&mut self) -> Updates {
+        let followers = self.followers.get_or_insert_with(|| broadcast::Sender::new(LIVE_UPDATES));
+        let (files, offset) = (self.journal.files().clone(), self.journal.offset());
+        Updates { live: followers.subscribe(), files, offset, backlog: None }
+    }
+}

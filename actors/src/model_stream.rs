@@ -1,0 +1,43 @@
+//! One attempt at one request. It takes no messages: killing it closes the connection.
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tracing::{Instrument, Span};
+use troupe_providers::Attempt;
+
+use crate::supervisor::{Report, SupervisorMsg};
+use crate::tree::{retire, tell};
+
+pub(crate) struct ModelStream;
+
+pub(crate) struct Stream {
+    pub(crate) supervisor: ActorRef<SupervisorMsg>,
+    pub(crate) request: u64,
+    pub(crate) attempt: Attempt,
+    pub(crate) span: Span,
+}
+
+impl Actor for ModelStream {
+    type Msg = ();
+    type State = Stream;
+    type Arguments = Stream;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<()>,
+        stream: Stream,
+    ) -> Result<Stream, ActorProcessingErr> {
+        Ok(stream)
+    }
+
+    async fn post_start(
+        &self,
+        myself: ActorRef<()>,
+        stream: &mut Stream,
+    ) -> Result<(), ActorProcessingErr> {
+        let result = (&mut stream.attempt).instrument(stream.span.clone()).await;
+        tracing::debug!(parent: &stream.span, whole = result.is_ok(), "attempt over");
+        tell(&stream.supervisor, Report::Answered { request: stream.request, result }.into());
+        retire(&myself);
+        Ok(())
+    }
+}

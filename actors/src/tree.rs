@@ -1,0 +1,52 @@
+//! What every actor in the tree does the same way.
+
+use ractor::{Actor, ActorCell, ActorRef, ActorRuntime, Message, SupervisionEvent};
+use tokio::sync::oneshot;
+
+use crate::Error;
+
+/// The reason that an actor gives for stopping once it has reported its result.
+const DONE: &str = "done";
+
+/// Starts a linked child without waiting for it. Its work begins in `post_start`, once it is linked.
+pub(crate) fn spawn_child<A: Actor>(
+    actor: A,
+    arguments: A::Arguments,
+    parent: ActorCell,
+) -> ActorRef<A::Msg> {
+    let spawned = ActorRuntime::spawn_linked_instant(None, actor, arguments, parent);
+    spawned.expect("only an actor's name can keep it from being made, and ours have none").0
+}
+
+/// Stops an actor whose result is on its way.
+pub(crate) fn retire(actor: &ActorCell) {
+    actor.stop(Some(DONE.into()));
+}
+
+/// The child that ended without a result, and why.
+///
+/// Supervision events overtake messages, so an orderly end must not be taken for a lost result.
+pub(crate) fn casualty(event: SupervisionEvent) -> Option<(ActorCell, String)> {
+    match event {
+        SupervisionEvent::ActorFailed(child, error) => Some((child, error.to_string())),
+        SupervisionEvent::ActorTerminated(child, _, reason) if reason.as_deref() != Some(DONE) => {
+            Some((child, reason.unwrap_or_else(|| "stopped".into())))
+        }
+        _ => None,
+    }
+}
+
+/// Sends a message whose loss needs no handling: if its receiver is gone, supervision sees to that.
+pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
+    let _ = actor.send_message(message);
+}
+
+/// Sends a message at once, and gives its answer later.
+pub(crate) fn ask<M: Message, T, F: FnOnce(oneshot::Sender<T>) -> M>(
+    actor: &ActorRef<M>,
+    message: F,
+) -> impl Future<Output = Result<T, Error>> + use<M, T, F> {
+    let (reply, answer) = oneshot::channel();
+    tell(actor, message(reply));
+    async { answer.await.or(Err(Error::Gone)) }
+}

@@ -1,0 +1,62 @@
+//! Following a session. A slow follower catches up from the journal, so it neither holds the
+//! session back nor misses a record.
+
+use std::sync::Arc;
+
+use tokio::sync::broadcast::{self, error::RecvError};
+use troupe_core::Record;
+use troupe_core::journal::{Reader, SessionFiles};
+
+use crate::Error;
+
+/// News from a session.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update {
+    /// A line was added to the journal.
+    Record(Arc<Record>),
+    /// More text of the response under way. It is void if that attempt fails, and a slow follower
+    /// may miss some; the record of the response has it all.
+    Text(Arc<str>),
+    /// The same for its reasoning.
+    Reasoning(Arc<str>),
+}
+
+/// An update, and the journal's length just after it.
+pub(crate) type Placed = (Update, u64);
+
+/// The updates of one session, in order.
+pub struct Updates {
+    pub(crate) live: broadcast::Receiver<Placed>,
+    pub(crate) files: SessionFiles,
+    /// How much of the journal has been given out.
+    pub(crate) offset: u64,
+    pub(crate) backlog: Option<Reader>,
+}
+
+impl Updates {
+    /// The next update, or `None` once the session is closed. Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Update>, Error> {
+        loop {
+            if let Some(reader) = &mut self.backlog {
+                if let Some(record) = reader.next().transpose()? {
+                    self.offset = reader.offset();
+                    return Ok(Some(Update::Record(record.into())));
+                }
+                self.backlog = None;
+            }
+            match self.live.recv().await {
+                Ok((Update::Record(_), end)) if end <= self.offset => {}
+                Ok((_, end)) if end < self.offset => {}
+                Ok((update, end)) => {
+                    self.offset = end;
+                    return Ok(Some(update));
+                }
+                Err(RecvError::Lagged(_)) => {
+                    self.backlog = Some(Reader::open_at(&self.files, self.offset)?);
+                }
+                Err(RecvError::Closed) => return Ok(None),
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! All of a session's deadlines, on one timer.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::CallId;
+
+use crate::supervisor::SupervisorMsg;
+use crate::tree::tell;
+
+/// A deadline. One may ring just as it is cleared, so each says what it is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Alarm {
+    /// The first request has waited long enough for git.
+    Briefing,
+    /// The response to this request has gone silent.
+    Silence(u64),
+    /// The response to this request has taken too long.
+    Deadline(u64),
+    /// A failed request is due to be sent again.
+    Retry,
+    /// The model has waited long enough for this Script, or in this call of `Jobs`.
+    Patience(CallId),
+    /// This call was told to stop, and has not.
+    Abandon(CallId),
+    /// A job has ended, and others have had their moment to end too.
+    Wake,
+}
+
+pub(crate) struct Watchdog;
+
+pub(crate) enum WatchdogMsg {
+    /// Ring after so long, unless it is set to ring sooner.
+    Set(Alarm, Duration),
+    /// Start its wait afresh, if it is set.
+    Postpone(Alarm),
+    Clear(Alarm),
+    ClearAll,
+    /// From its own timer.
+    Check,
+}
+
+pub(crate) struct Deadlines {
+    supervisor: ActorRef<SupervisorMsg>,
+    alarms: HashMap<Alarm, (Instant, Duration)>,
+    timer: Option<(Instant, AbortOnDropHandle<()>)>,
+}
+
+impl Actor for Watchdog {
+    type Msg = WatchdogMsg;
+    type State = Deadlines;
+    type Arguments = ActorRef<SupervisorMsg>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<WatchdogMsg>,
+        supervisor: ActorRef<SupervisorMsg>,
+    ) -> Result<Deadlines, ActorProcessingErr> {
+        Ok(Deadlines { supervisor, alarms: HashMap::new(), timer: None })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<WatchdogMsg>,
+        message: WatchdogMsg,
+        deadlines: &mut Deadlines,
+    ) -> Result<(), ActorProcessingErr> {
+        let (now, Deadlines { supervisor, alarms, timer }) = (Instant::now(), deadlines);
+        match message {
+            WatchdogMsg::Set(alarm, wait) => {
+                // A wait too long to represent never ends.
+                if let Some(due) = now.checked_add(wait) {
+                    let set = alarms.entry(alarm).or_insert((due, wait));
+                    *set = (due, wait).min(*set);
+                }
+            }
+            WatchdogMsg::Postpone(alarm) => {
+                alarms
+                    .entry(alarm)
+                    .and_modify(|(due, wait)| *due = now.checked_add(*wait).unwrap_or(*due));
+            }
+            WatchdogMsg::Clear(alarm) => drop(alarms.remove(&alarm)),
+            WatchdogMsg::ClearAll => (*alarms, *timer) = Default::default(),
+            WatchdogMsg::Check => {
+                *timer = None;
+                for (alarm, _) in alarms.extract_if(|_, (due, _)| *due <= now) {
+                    tell(supervisor, SupervisorMsg::Alarm(alarm));
+                }
+            }
+        }
+        // A timer that is early does no harm, so postponing and clearing leave it alone.
+        let next = alarms.values().map(|&(due, _)| due).min();
+        if let Some(due) = next.filter(|due| timer.as_ref().is_none_or(|(set, _)| due < set)) {
+            let task = tokio::spawn(async move {
+                tokio::time::sleep_until(due).await;
+                tell(&myself, WatchdogMsg::Check);
+            });
+            *timer = Some((due, AbortOnDropHandle::new(task)));
+        }
+        Ok(())
+    }
+}

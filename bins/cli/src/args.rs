@@ -1,0 +1,116 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use troupe_actors::{Autonomy, Effort, ModelName, ToolMode};
+
+/// Coding agents that can be left alone.
+#[derive(Parser)]
+#[command(name = "troupe", version, after_help = "New here? `troupe demo` needs no key.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// Set any config key, such as limits.retries=2
+    #[arg(long, global = true, value_name = "KEY=VALUE", display_order = 100)]
+    pub(crate) set: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run an agent on one task, without a terminal UI
+    #[command(after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 stopped, \
+                            130 interrupted.")]
+    Exec(Box<Exec>),
+    /// Watch the real runtime fix a sample project, with a scripted model and no key
+    Demo,
+    /// Look at stored sessions
+    #[command(subcommand)]
+    Sessions(Sessions),
+}
+
+#[derive(Args)]
+pub(crate) struct Exec {
+    /// The task. Without one, or with `-`, it is read from stdin; input piped beside it is attached
+    pub(crate) prompt: Option<String>,
+
+    /// Read the prompt from a file
+    #[arg(short, long, conflicts_with = "prompt")]
+    pub(crate) file: Option<PathBuf>,
+
+    /// Such as anthropic/claude-opus-5-5, or scripted/FILE [default: from the config, or your keys]
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    pub(crate) model: Option<ModelName>,
+
+    /// low, medium, high, xhigh or max; some models take none or minimal
+    #[arg(short, long, value_name = "EFFORT")]
+    pub(crate) reasoning_effort: Option<Effort>,
+
+    /// low: edit the project; medium: also run commands; high: also write anywhere [default: read only]
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) auto: Option<Autonomy>,
+
+    /// script, direct or both [default: from the model's profile]
+    #[arg(long, value_name = "MODE")]
+    pub(crate) tool_mode: Option<ToolMode>,
+
+    /// What to print on stdout
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output_format: Format,
+
+    /// Go on with a session; without a prompt, finish its interrupted run
+    #[arg(short, long, value_name = "ID", group = "session")]
+    pub(crate) session_id: Option<String>,
+
+    /// Go on with this folder's latest session
+    #[arg(short, long = "continue", group = "session")]
+    pub(crate) continue_latest: bool,
+
+    /// The project folder [default: this one, or that of the session given to -s]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cwd: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Sessions {
+    /// List sessions, the latest first
+    List {
+        /// How many; 0 for all
+        #[arg(short = 'n', long, default_value = "20")]
+        limit: usize,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output_format: Format,
+    },
+    /// Show what happened in a session
+    Show {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output_format: Format,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    /// For people
+    Text,
+    /// One JSON value
+    Json,
+    /// One JSON object a line
+    StreamJson,
+}
+
+/// The output format on a command line that did not parse, so that its error can be given in it.
+pub(crate) fn format_asked_for() -> Format {
+    let words: Vec<_> = std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+    let value = |(index, word): (usize, &String)| {
+        let rest = word.strip_prefix("--output-format").or(word.strip_prefix("-o"))?;
+        let value =
+            if rest.is_empty() { words.get(index + 1)? } else { rest.trim_start_matches('=') };
+        Format::from_str(value, false).ok()
+    };
+    words.iter().enumerate().find_map(value).unwrap_or(Format::Text)
+}

@@ -1,0 +1,67 @@
+//! `troupe demo`: the real runtime on a sample project, with a scripted model.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use troupe_actors::{Autonomy, Config, Error, Outcome, Runtime, RuntimeOptions, SessionOptions};
+
+use crate::args::Format;
+use crate::error::CliError;
+use crate::progress::Progress;
+use crate::progress::style::{STRONG, paint};
+use crate::{exec, output};
+
+const FILES: [(&str, &str); 7] = [
+    ("model.toml", include_str!("model.toml")),
+    ("shop/AGENTS.md", include_str!("project/AGENTS.md.txt")),
+    ("shop/check.sh", include_str!("project/check.sh")),
+    ("shop/src/invoice.sh", include_str!("project/invoice.sh")),
+    ("shop/src/discount.sh", include_str!("project/discount.sh")),
+    ("shop/src/shipping.sh", include_str!("project/shipping.sh")),
+    ("shop/PRICING.md", include_str!("project/PRICING.md")),
+];
+const PROMPT: &str = "The check fails. Find out why and fix it.";
+
+pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
+    let folder = tempfile::Builder::new().prefix("troupe-demo-").tempdir();
+    let folder = folder.and_then(|folder| unpack(folder.path()).map(|()| folder));
+    let folder = folder.map_err(CliError::io("cannot make the sample project"))?;
+    let (home, model) = (folder.path().join("home"), folder.path().join("model.toml"));
+    let settings = [&[format!("model=scripted/{}", model.display())], settings].concat();
+    let config = Config::load(&home, &settings).map_err(Error::from)?;
+
+    say(&format!(
+        "{}\nThe model is scripted: its replies come from a file, so this shows the runtime and \
+         not a model's skill.\nThe actors, the sandbox, the tools and the journal are real, and \
+         work in a temporary folder.\n",
+        paint(STRONG, "Troupe demo")
+    ))?;
+    let runtime = Runtime::start(RuntimeOptions::new(home, config, std::env::vars_os())).await?;
+    let options = SessionOptions::default().cwd(folder.path().join("shop")).auto(Autonomy::Medium);
+    let mut progress = Progress::on_stdout();
+    let session = runtime.open(options).await?;
+    let mut result =
+        exec::drive(session, Some(PROMPT.into()), Format::Text, Some(&mut progress)).await?;
+    progress.close(&result);
+    if result.outcome == Outcome::Done {
+        say(&format!(
+            "\nTo use a real model, set its provider's key and run this in your own project:\n\n  {}",
+            paint(
+                STRONG,
+                r#"ANTHROPIC_API_KEY=... troupe exec --auto medium "fix the failing test""#
+            )
+        ))?;
+    }
+    result.answer.clear(); // It has been shown already.
+    output::finish(&result, Format::Text)
+}
+
+fn unpack(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder.join("shop/src"))?;
+    FILES.iter().try_for_each(|(name, content)| std::fs::write(folder.join(name), content))
+}
+
+fn say(text: &str) -> Result<(), CliError> {
+    output::ignore_closed_pipe(writeln!(anstream::stdout(), "{text}"))
+}

@@ -1,0 +1,176 @@
+//! Events in plain words.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anstyle::Style;
+use serde_json::Value;
+use troupe_actors::tools::call_label;
+use troupe_actors::{CallId, Event, Note, Outcome, Output, Tally, TodoStatus, Topic, text};
+
+use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
+
+const LINE_CHARS: usize = 160;
+
+/// How much to tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// The start of each Script, of its calls and of its output.
+    Brief,
+    /// Whole Scripts, and the prompts and answers too.
+    Full,
+}
+
+pub(crate) struct Narrator {
+    detail: Detail,
+    /// The labels of calls that are running.
+    labels: HashMap<CallId, String>,
+    /// How many calls of each running Script have been shown.
+    shown: HashMap<CallId, usize>,
+    /// Words that are the run's answer unless more follows.
+    held: String,
+}
+
+impl Narrator {
+    pub(crate) fn new(detail: Detail) -> Self {
+        Self { detail, labels: HashMap::new(), shown: HashMap::new(), held: String::new() }
+    }
+
+    /// The lines for `event`, if any.
+    pub(crate) fn tell(&mut self, event: &Event) -> String {
+        let told = match event {
+            Event::Prompt { text } if self.detail == Detail::Full => {
+                format!("\n{}", self.quote(STRONG, "> ", text, 10))
+            }
+            Event::Response(reply) => {
+                let words = Some(reply.text()).filter(|words| !words.trim().is_empty());
+                self.held += &words
+                    .map_or_else(String::new, |it| format!("\n{}\n", paint(PLAIN, it.trim())));
+                let is_due = reply.calls().next().is_some() || self.detail == Detail::Full;
+                return if is_due { std::mem::take(&mut self.held) } else { String::new() };
+            }
+            Event::RunEnded { .. } => {
+                self.held.clear();
+                return if self.detail == Detail::Brief { "\n".into() } else { String::new() };
+            }
+            Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
+                line(WARN, format!("↻ {failure}; retrying in {:.1}s", *wait as f64 / 1e3))
+            }
+            Event::Note(note) => Self::note(note),
+            Event::ToolCall { call, tool, input } => self.call(*call, tool, input),
+            Event::ToolResult { call, tool, output, .. } => self.result(*call, tool, output),
+            Event::JobEnded { job, output } => line(
+                if output.is_error { BAD } else { PLAIN },
+                format!("● Job {job} ended: {}", output.summary),
+            ),
+            Event::Asleep => line(FAINT, "… asleep until a job ends"),
+            Event::Todos { todos } => {
+                String::from_iter(todos.iter().map(|todo| match todo.status {
+                    TodoStatus::Completed => line(FAINT, format!("  [x] {}", todo.content)),
+                    TodoStatus::InProgress => line(STRONG, format!("  [>] {}", todo.content)),
+                    TodoStatus::Pending => line(PLAIN, format!("  [ ] {}", todo.content)),
+                }))
+            }
+            _ => String::new(),
+        };
+        if told.is_empty() { told } else { std::mem::take(&mut self.held) + &told }
+    }
+
+    /// How a run ended, and what it spent.
+    pub(crate) fn ending(outcome: &Outcome, tally: &Tally, took: Option<Duration>) -> String {
+        let took = took.map(|took| format!(" · {:.1}s", took.as_secs_f64())).unwrap_or_default();
+        let spent = paint(FAINT, spending(tally) + &took);
+        match outcome {
+            Outcome::Done => format!("\n{} {spent}\n", paint(GOOD, "Done ·")),
+            Outcome::Stopped { message, .. } => {
+                format!("{} {}\n{spent}\n", paint(WARN, "Stopped:"), paint(PLAIN, message))
+            }
+            Outcome::Failed { message } if *tally == Tally::default() => {
+                format!("{} {}\n", paint(BAD, "error:"), paint(PLAIN, message))
+            }
+            Outcome::Failed { message } => {
+                format!("{} {}\n{spent}\n", paint(BAD, "error:"), paint(PLAIN, message))
+            }
+            _ => spent + "\n",
+        }
+    }
+
+    fn note(note: &Note) -> String {
+        match note.topic {
+            Topic::Nudge => line(WARN, format!("! Nudged: {}", note.text)),
+            Topic::Jobs => {
+                let jobs = Vec::from_iter(note.delivers.iter().map(ToString::to_string));
+                line(FAINT, format!("… given the result of {}", jobs.join(", ")))
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn call(&mut self, call: CallId, tool: &str, input: &Value) -> String {
+        if let (None, "Script", Some(source)) = (call.parent(), tool, input["script"].as_str()) {
+            self.shown.insert(call, 0);
+            return line(STRONG, "● Script") + &self.quote(FAINT, "  │ ", source, 12);
+        }
+        let label = call_label(tool, input);
+        // A command may take long, so it is shown as it starts too.
+        let told = match (tool, call.parent()) {
+            ("Execute", None) => line(STRONG, format!("● {label}")),
+            ("Execute", Some(script)) if self.may_show(script, 2) => {
+                line(PLAIN, format!("  ├ {label} …"))
+            }
+            _ => String::new(),
+        };
+        self.labels.insert(call, label);
+        told
+    }
+
+    fn result(&mut self, call: CallId, tool: &str, output: &Output) -> String {
+        let label = self.labels.remove(&call).unwrap_or_else(|| tool.into());
+        let (summary, style) = (&output.summary, if output.is_error { BAD } else { PLAIN });
+        if let Some(script) = call.parent() {
+            // Changes and failures matter more than reads.
+            let weight = if output.changed || output.is_error { 3 } else { 1 };
+            if !self.may_show(script, weight) {
+                return String::new();
+            }
+            self.shown.entry(script).and_modify(|shown| *shown += 1);
+            return line(style, format!("  ├ {label} → {summary}"));
+        }
+        let is_script = self.shown.remove(&call).is_some();
+        if !is_script && tool != "Execute" {
+            return line(style, format!("● {label} → {summary}"));
+        }
+        // The last line is the status, which the summary stands for.
+        let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
+        line(style, format!("  └ {summary}")) + &self.quote(FAINT, "    ", printed, 6)
+    }
+
+    fn may_show(&self, script: CallId, weight: usize) -> bool {
+        self.shown.get(&script).is_some_and(|&shown| shown < self.room(8) * weight)
+    }
+
+    fn room(&self, lines: usize) -> usize {
+        if self.detail == Detail::Full { lines * 5 } else { lines }
+    }
+
+    /// The first lines of `text`, each behind `margin`.
+    fn quote(&self, style: Style, margin: &str, text: &str, lines: usize) -> String {
+        let mut rest = text.trim_matches('\n').lines();
+        let shown = rest.by_ref().take(self.room(lines));
+        let shown: String =
+            shown.map(|it| line(style, format!("{margin}{it}").trim_end())).collect();
+        match rest.count() {
+            0 => shown,
+            more => shown + &line(FAINT, format!("{margin}… {}", text::count(more, "more line"))),
+        }
+    }
+}
+
+/// One line, however many `words` has.
+fn line(style: Style, words: impl AsRef<str>) -> String {
+    let words = words.as_ref().replace('\n', " ");
+    // What the runtime says of a retry, a nudge or an error is worth reading whole.
+    let kept =
+        text::head(&words, if style == WARN || style == BAD { 3 * LINE_CHARS } else { LINE_CHARS });
+    paint(style, format_args!("{kept}{}", if kept.len() < words.len() { "…" } else { "" })) + "\n"
+}
