@@ -1,0 +1,94 @@
+//! Each kind of actor fails, and the session goes on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use troupe_core::FailureKind;
+use troupe_sandbox::{Engine, EventSink, Isolate, Program, QuickJs};
+
+use super::stage::{Act, Stage, call, script};
+use crate::*;
+
+#[tokio::test]
+async fn a_panic_in_a_tool_becomes_its_result() {
+    let caught = "await tools.Stunt({panic: true}).catch(error => text(error.message))";
+    let stage = Stage::new([call("Stunt", json!({"panic": true})), script(caught)]);
+    assert_eq!(stage.run().await.outcome, Outcome::Done);
+    let results = stage.results();
+    assert_eq!([results[0].is_error, results[1].is_error], [true, false]);
+    assert!(results.iter().all(|it| it.text.contains("Stunt crashed (the tool's own bug)")));
+}
+
+/// Panics in the isolate's actor, or on the engine's thread, if the program says so.
+struct Faulty;
+
+impl Engine for Faulty {
+    fn start(&self, program: Program, mut events: EventSink) -> std::io::Result<Box<dyn Isolate>> {
+        assert!(program.source != "actor", "the isolate's own bug");
+        let faulty = move |event| {
+            let is_fatal = event == troupe_sandbox::Event::Print("thread\n".into());
+            events(event);
+            assert!(!is_fatal, "the engine's own bug");
+        };
+        QuickJs.start(program, Box::new(faulty))
+    }
+}
+
+#[tokio::test]
+async fn a_panic_in_an_isolate_or_its_engine_becomes_the_scripts_result() {
+    let stage = Stage::new(["actor", "text('thread')", "return 1"].map(script));
+    let mut options = stage.options();
+    options.engine = Arc::new(Faulty);
+    let (_runtime, session) = stage.open(options).await;
+    assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
+    let results = stage.results();
+    assert!(results[0].text.starts_with("Script crashed (the isolate's own bug)"));
+    assert!(results[1].text.starts_with("thread\nThe JavaScript engine crashed."));
+    assert_eq!(Vec::from_iter(results.iter().map(|it| it.is_error)), [true, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_panics_or_fails_is_retried_with_back_off() {
+    let busy = Act::Fail(Failure::new(FailureKind::Passing, "busy"));
+    let stage = Stage::new([vec![Act::Panic], vec![busy; 7]].concat());
+    assert_eq!(stage.run().await.answer, "done");
+    let wait = |record: Record| match record.event {
+        Event::RequestFailed { retry_in_ms, .. } => retry_in_ms,
+        _ => None,
+    };
+    let waits = Vec::from_iter(stage.records().into_iter().filter_map(wait));
+    let longest = [500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000];
+    assert_eq!(waits.len(), longest.len());
+    assert!(waits.iter().zip(longest).all(|(wait, most)| (most * 3 / 4..=most).contains(wait)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_ignores_an_interrupt_is_killed() {
+    let stage = Stage::new([call("Stunt", json!({"seconds": 86_400}))]);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    let interrupt = async {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        assert!(matches!(session.run("another").await, Err(Error::Busy)));
+        session.interrupt();
+    };
+    let (result, ()) = tokio::join!(session.run("go"), interrupt);
+    assert_eq!(result.unwrap().duration.as_secs(), 63);
+    assert!(stage.results()[0].text.contains("did not stop when told to"));
+    assert_eq!(session.finish().await.unwrap().outcome, Outcome::Done);
+}
+
+#[tokio::test]
+async fn a_follower_that_reads_nothing_until_the_end_misses_nothing() {
+    let stage = Stage::new([script("for (let i = 0; i < 300; i++) await tools.LS({})")]);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    let mut updates = session.subscribe().await.unwrap();
+    session.run("go").await.unwrap();
+    session.close().await;
+    let mut seen = Vec::new();
+    while let Some(Update::Record(record)) = updates.next().await.unwrap() {
+        seen.push(Record::clone(&record));
+    }
+    assert!(seen.len() > 600);
+    assert_eq!(seen, stage.records());
+}

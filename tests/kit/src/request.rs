@@ -1,0 +1,100 @@
+//! A request as the server received it.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::Value;
+
+use crate::Api;
+
+const MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub api: Api,
+    pub path: String,
+    pub headers: HashMap<String, String>,
+    pub body: String,
+    /// The body without its cache markers.
+    pub json: Value,
+}
+
+impl Request {
+    pub(crate) fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
+        let api = match path.rsplit('/').next() {
+            Some("messages") => Api::Messages,
+            Some("responses") => Api::Responses,
+            _ => Api::Chat,
+        };
+        let body = String::from_utf8(body).unwrap();
+        Self {
+            api,
+            path,
+            headers,
+            json: serde_json::from_str(&body.replace(MARKER, "")).unwrap(),
+            body,
+        }
+    }
+
+    pub fn items(&self) -> &[Value] {
+        list(&self.json[if self.api == Api::Responses { "input" } else { "messages" }])
+    }
+
+    /// Whether this is `earlier`, byte for byte, with more at the end of its list.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        let open = earlier.body.replace(MARKER, "");
+        self.body.replace(MARKER, "").starts_with(open.strip_suffix("]}").unwrap())
+    }
+
+    pub fn tool_names(&self) -> Vec<&str> {
+        let tools = list(&self.json["tools"]).iter();
+        tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
+    }
+
+    /// The text of every tool result, oldest first.
+    pub fn results(&self) -> Vec<String> {
+        let blocks =
+            self.items().iter().flat_map(|item| [item].into_iter().chain(list(&item["content"])));
+        let is_result = |block: &&Value| {
+            block["role"] == "tool"
+                || block["type"] == "tool_result"
+                || block.get("output").is_some()
+        };
+        blocks.filter(is_result).map(text_of).collect()
+    }
+
+    /// The text of all that follows the model's last response.
+    pub fn news(&self) -> String {
+        let is_ours = |item: &&Value| {
+            item["role"] == "user" || item["role"] == "tool" || item.get("output").is_some()
+        };
+        let ours = self.items().iter().rev().take_while(is_ours).count();
+        Vec::from_iter(self.items()[self.items().len() - ours..].iter().map(text_of)).join("\n")
+    }
+
+    /// What reasoning is signed with when it follows the first `items`: a hash of all before it.
+    pub(crate) fn signature(&self, items: usize) -> String {
+        let mut hasher = DefaultHasher::new();
+        for field in ["model", "system", "instructions", "tools"] {
+            self.json[field].to_string().hash(&mut hasher);
+        }
+        self.items()[..items].iter().for_each(|item| item.to_string().hash(&mut hasher));
+        format!("signed-{:x}", hasher.finish())
+    }
+}
+
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => Vec::from_iter(parts.iter().map(text_of)).join("\n"),
+        _ => ["text", "content", "output"]
+            .iter()
+            .find_map(|key| value.get(key))
+            .map(text_of)
+            .unwrap_or_default(),
+    }
+}

@@ -1,0 +1,95 @@
+//! What the server is to do with one request.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Default)]
+pub struct Turn {
+    pub(crate) text: String,
+    /// Names and arguments as they go on the wire.
+    pub(crate) calls: Vec<(String, String)>,
+    /// Whether the output limit ends it.
+    pub(crate) cut: bool,
+    pub(crate) fault: Option<Fault>,
+    pub(crate) call_id: Option<String>,
+    pub(crate) prompt_tokens: Option<u64>,
+    pub(crate) first: Option<Arc<dyn Fn() + Send + Sync>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// An HTTP error with these headers and this body.
+    Status(u16, Vec<(&'static str, &'static str)>, String),
+    /// The stream ends, as if all were well, before its last events.
+    EndsEarly,
+    /// The connection is dropped before those events.
+    Drops,
+    /// An overload error takes their place, and the connection stays open.
+    ErrorEvent,
+    /// Nothing takes their place, and the connection stays open.
+    Silent,
+    /// Keep-alive comments take their place, for ever.
+    Endless,
+}
+
+impl Turn {
+    pub fn text(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn script(source: &str) -> Self {
+        Self::call("Script", json!({"script": source}))
+    }
+
+    pub fn call(tool: &str, input: Value) -> Self {
+        Self::default().and(tool, input)
+    }
+
+    /// A call whose arguments need not be JSON.
+    pub fn raw_call(tool: &str, arguments: &str) -> Self {
+        Self { calls: vec![(tool.into(), arguments.into())], ..Self::default() }
+    }
+
+    pub fn error(status: u16, error: Value) -> Self {
+        Self::default().failing(Fault::Status(status, vec![], json!({"error": error}).to_string()))
+    }
+
+    pub fn and(mut self, tool: &str, input: Value) -> Self {
+        self.calls.push((tool.into(), input.to_string()));
+        self
+    }
+
+    pub fn saying(self, text: &str) -> Self {
+        Self { text: text.into(), ..self }
+    }
+
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    pub fn failing(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    /// Gives all its calls this id.
+    pub fn with_call_id(self, id: &str) -> Self {
+        Self { call_id: Some(id.into()), ..self }
+    }
+
+    /// Reports so many uncached input tokens.
+    pub fn with_prompt_tokens(self, tokens: u64) -> Self {
+        Self { prompt_tokens: Some(tokens), ..self }
+    }
+
+    /// Runs `action` when the request has arrived, before answering it.
+    pub fn after(self, action: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { first: Some(Arc::new(action)), ..self }
+    }
+}
+
+impl std::fmt::Debug for Turn {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (&self.text, &self.calls, self.cut, &self.fault).fmt(f)
+    }
+}

@@ -1,0 +1,133 @@
+//! The rules whose breach is a 400 on the real APIs.
+
+use std::collections::{HashSet, VecDeque};
+
+use serde_json::Value;
+
+use crate::request::{list, text_of};
+use crate::{Api, Request};
+
+pub(crate) fn validate(request: &Request) -> Result<(), String> {
+    let mut history = History { request, index: 0, open: VecDeque::new(), ids: HashSet::new() };
+    for (index, item) in request.items().iter().enumerate() {
+        history.index = index;
+        let checked = match request.api {
+            Api::Messages => history.message(item),
+            Api::Responses => history.item(item),
+            Api::Chat => history.chat_message(item),
+        };
+        checked.map_err(|problem| format!("item {index}: {problem}"))?;
+    }
+    require(history.open.is_empty(), "a call has no result")?;
+    let last = request.items().last().ok_or("there are no messages")?;
+    require(last["role"] != "assistant", "the last message is the assistant's")?;
+    require(request.body.matches(r#""cache_control":{"#).count() <= 4, "too many cache markers")?;
+    require(request.api != Api::Responses || request.json["store"] == false, "it is not stateless")
+}
+
+fn require(holds: bool, problem: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(problem.into()) }
+}
+
+fn filled(content: &Value) -> Result<(), String> {
+    let blank_part = list(content)
+        .iter()
+        .any(|part| part["text"].as_str().is_some_and(|it| it.trim().is_empty()));
+    let has_image = content.to_string().contains("image");
+    require(!blank_part && (has_image || !text_of(content).trim().is_empty()), "empty content")
+}
+
+struct History<'a> {
+    request: &'a Request,
+    index: usize,
+    open: VecDeque<String>,
+    ids: HashSet<String>,
+}
+
+impl History<'_> {
+    fn message(&mut self, message: &Value) -> Result<(), String> {
+        let blocks = list(&message["content"]);
+        let last = blocks.last().ok_or("a message is empty")?;
+        require(last["type"] != "thinking", "a message ends in thinking")?;
+        if message["role"] == "assistant" {
+            self.answered()?;
+        }
+        for block in blocks {
+            match block["type"].as_str().unwrap() {
+                "thinking" => self.signed(&block["signature"])?,
+                "tool_use" => {
+                    self.call(&block["id"], &block["name"], &block["input"].to_string())?
+                }
+                "tool_result" => self.result(&block["tool_use_id"], &block["content"])?,
+                "text" => filled(block).and_then(|()| self.answered())?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn item(&mut self, item: &Value) -> Result<(), String> {
+        match item["type"].as_str().unwrap() {
+            "reasoning" => {
+                let next =
+                    self.request.items().get(self.index + 1).ok_or("reasoning comes last")?;
+                require(next.get("id").is_some(), "reasoning lacks the item that followed it")?;
+                self.signed(&item["encrypted_content"])
+            }
+            "function_call" => {
+                self.call(&item["call_id"], &item["name"], item["arguments"].as_str().unwrap())
+            }
+            "custom_tool_call" => self.call(&item["call_id"], &item["name"], "{}"),
+            "function_call_output" | "custom_tool_call_output" => {
+                let call = self.request.items().iter().find(|it| it["call_id"] == item["call_id"]);
+                let kind = format!("{}_output", call.unwrap()["type"].as_str().unwrap());
+                require(item["type"] == kind.as_str(), "a result is not of its call's kind")?;
+                self.result(&item["call_id"], &item["output"])
+            }
+            _ => filled(&item["content"]).and_then(|()| self.answered()),
+        }
+    }
+
+    fn chat_message(&mut self, message: &Value) -> Result<(), String> {
+        if message["role"] == "tool" {
+            return self.result(&message["tool_call_id"], &message["content"]);
+        }
+        self.answered()?;
+        if message["reasoning_content"].as_str().is_some_and(|it| !it.is_empty()) {
+            self.signed(&message["reasoning_content"])?;
+        }
+        for call in list(&message["tool_calls"]) {
+            let function = &call["function"];
+            self.call(&call["id"], &function["name"], function["arguments"].as_str().unwrap())?;
+        }
+        if self.open.is_empty() { filled(&message["content"]) } else { Ok(()) }
+    }
+
+    fn call(&mut self, id: &Value, name: &Value, arguments: &str) -> Result<(), String> {
+        let is_plain = |text: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        };
+        let id = id.as_str().unwrap();
+        require(is_plain(id) || (self.request.api == Api::Chat && !id.is_empty()), "a bad id")?;
+        require(is_plain(name.as_str().unwrap()), "a bad tool name")?;
+        require(self.ids.insert(id.into()), "a call id is repeated")?;
+        let input = serde_json::from_str::<Value>(arguments);
+        require(input.is_ok_and(|input| input.is_object()), "arguments are not a JSON object")?;
+        self.open.push_back(id.into());
+        Ok(())
+    }
+
+    fn result(&mut self, id: &Value, content: &Value) -> Result<(), String> {
+        require(self.open.pop_front().as_deref() == id.as_str(), "a result has no call")?;
+        filled(content)
+    }
+
+    fn answered(&self) -> Result<(), String> {
+        require(self.open.is_empty(), "a call's result does not follow it")
+    }
+
+    fn signed(&self, signature: &Value) -> Result<(), String> {
+        let matches = *signature == self.request.signature(self.index);
+        require(matches, "the signature is bound to a different conversation")
+    }
+}

@@ -1,0 +1,249 @@
+//! The real binary, with a cleared environment, a temporary home and dummy keys.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::{Api, Server, Turn};
+
+/// Far longer than anything should take: reaching it means a hang.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A home, a project and a model server. Dropping it fails the test if a request was rejected.
+pub struct World {
+    pub server: Server,
+    pub project: PathBuf,
+    pub home: PathBuf,
+    binary: PathBuf,
+    api: Api,
+    _root: TempDir,
+}
+
+impl World {
+    pub fn new(binary: &str, api: Api) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let [project, home] =
+            ["project", "home"].map(|it| root.path().canonicalize().unwrap().join(it));
+        [&project, &home].into_iter().try_for_each(fs::create_dir).unwrap();
+        Self { server: Server::start(), project, home, binary: binary.into(), api, _root: root }
+    }
+
+    /// The binary with no keys. Every provider that a test may name points at the server.
+    pub fn keyless(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
+        command.env("ANTHROPIC_BASE_URL", &self.server.url);
+        for name in "OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI OLLAMA LLAMACPP".split(' ') {
+            command.env(format!("{name}_BASE_URL"), format!("{}/v1", self.server.url));
+        }
+        command
+    }
+
+    pub fn troupe(&self, args: &[&str]) -> Command {
+        let mut command = self.keyless(args);
+        for name in "ANTHROPIC OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI".split(' ') {
+            command.env(format!("{name}_API_KEY"), format!("dummy-{name}-key"));
+        }
+        command
+    }
+
+    /// `troupe exec` on this world's API, unless `args` name a model.
+    pub fn exec_command(&self, args: &[&str]) -> Command {
+        let mut command = self.troupe(&["exec"]);
+        if !args.contains(&"-m") {
+            command.args(["-m", self.api.model()]);
+        }
+        command.args(args);
+        command
+    }
+
+    /// Runs `troupe exec` while the model takes `turns`.
+    pub fn exec(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Finished {
+        self.start(args, turns).wait()
+    }
+
+    pub fn start(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Running {
+        self.server.will(turns);
+        Running::start(&mut self.exec_command(args))
+    }
+
+    /// Has a new session take `turns` at level `auto`, and gives the results that the model saw.
+    pub fn results(&self, auto: &str, turns: impl IntoIterator<Item = Turn>) -> Vec<String> {
+        self.server.allow_rewrite();
+        let turns = turns.into_iter().chain([Turn::text("done")]);
+        self.exec(&["--auto", auto, "--tool-mode", "both", "go"], turns).expect(0);
+        self.server.last().results()
+    }
+
+    /// What the model is told of one direct call at `--auto medium`.
+    pub fn call(&self, tool: &str, input: Value) -> String {
+        self.results("medium", [Turn::call(tool, input)]).remove(0)
+    }
+
+    /// What the model is told of one Script at `--auto medium`.
+    pub fn script(&self, source: &str) -> String {
+        self.results("medium", [Turn::script(source)]).remove(0)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.project.join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn configure(&self, toml: impl AsRef<[u8]>) {
+        self.write("../home/.troupe/config.toml", toml);
+    }
+
+    /// Runs a shell command in the project, to set a scene.
+    pub fn sh(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&self.project).stdin(Stdio::null());
+        Running::start(shell.env("HOME", &self.home)).wait().expect(0);
+    }
+
+    /// The first line of a file that a command is to write, once it is there.
+    pub fn await_line(&self, name: &str) -> String {
+        eventually(name, || {
+            Some(fs::read_to_string(self.path(name)).ok()?.split_once('\n')?.0.into())
+        })
+    }
+
+    /// The journal that was written last.
+    pub fn journal(&self) -> PathBuf {
+        let sessions = fs::read_dir(self.home.join(".troupe/sessions")).unwrap();
+        let journals = sessions.map(|entry| entry.unwrap().path().join("journal.jsonl"));
+        journals.max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap()
+    }
+
+    /// That journal's session.
+    pub fn session_id(&self) -> String {
+        self.journal().parent().and_then(Path::file_name).unwrap().to_str().unwrap().into()
+    }
+
+    /// That journal's events of one type.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let journal = fs::read(self.journal()).unwrap();
+        let records = journal
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        records.filter(|record| record["type"] == kind).collect()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let rejections = self.server.take_rejections();
+        assert!(rejections.is_empty() || std::thread::panicking(), "rejected: {rejections:?}");
+    }
+}
+
+/// A process that is killed if it is dropped.
+pub struct Running {
+    pub child: Child,
+    outputs: [NamedTempFile; 2],
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let outputs = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdout(outputs[0].reopen().unwrap()).stderr(outputs[1].reopen().unwrap());
+        Self { child: command.spawn().unwrap(), outputs }
+    }
+
+    /// Starts `command` with `input` on a pipe, which is then closed.
+    pub fn piping(command: &mut Command, input: &[u8]) -> Self {
+        let mut running = Self::start(command.stdin(Stdio::piped()));
+        let _ = running.child.stdin.take().unwrap().write_all(input);
+        running
+    }
+
+    pub fn await_stdout(&self, part: &str) {
+        eventually(part, || self.output(0).contains(part).then_some(()));
+    }
+
+    pub fn await_stderr(&self, part: &str) {
+        eventually(part, || self.output(1).contains(part).then_some(()));
+    }
+
+    pub fn interrupt(self) -> Finished {
+        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.wait()
+    }
+
+    pub fn wait(mut self) -> Finished {
+        let status = eventually("the process to exit", || self.child.try_wait().unwrap());
+        Finished { code: status.code(), stdout: self.output(0), stderr: self.output(1) }
+    }
+
+    fn output(&self, index: usize) -> String {
+        String::from_utf8_lossy(&fs::read(self.outputs[index].path()).unwrap()).into_owned()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert!(self.code == Some(code) && !self.stderr.contains("panicked"), "{self:#?}");
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// Waits until `probe` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Whether the process exists and is no zombie.
+pub fn is_alive(pid: &str) -> bool {
+    match fs::read_to_string(format!("/proc/{pid}/stat")) {
+        Ok(stat) => !stat.contains(") Z "),
+        Err(_) => {
+            rustix::process::test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_ok()
+        }
+    }
+}
