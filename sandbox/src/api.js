@@ -26,8 +26,7 @@
  * @typedef {[message: string, stack: string]} Problem
  */
 
-/** @param {Host} host @param {Options} options */
-(function (host, options) {
+(function (/** @type {Host} */ host, /** @type {Options} */ options) {
   "use strict";
   const MAX_PRINTED = 16e6;
   const MAX_STORED = 1e6;
@@ -144,8 +143,11 @@
   let lastSent = 0;
   let inFlight = 0;
 
-  /** `await` calls `then` on a subclass, which tells us that someone wants the result. */
-  class ToolPromise extends /** @type {new (executor: Function) => Promise<unknown>} */ (Promise) {
+  /**
+   * `await` calls `then` on a subclass, which tells us that someone wants the result.
+   * @extends {Promise<unknown>}
+   */
+  class ToolPromise extends Promise {
     static get [Symbol.species]() {
       return Promise;
     }
@@ -167,10 +169,7 @@
   /** @param {string} tool @param {unknown} input */
   function callTool(tool, input) {
     const call = /** @type {Call} */ ({ tool, input: toJson(input ?? {}), site: new Error() });
-    const promise = new ToolPromise(
-      /** @param {Call["resolve"]} resolve @param {Call["reject"]} reject */
-      (resolve, reject) => Object.assign(call, { resolve, reject }),
-    );
+    const promise = new ToolPromise((resolve, reject) => Object.assign(call, { resolve, reject }));
     calls.set(++lastCall, call);
     unawaited.set(promise, call);
     sendCalls();

@@ -1,0 +1,7 @@
+import js from "@eslint/js";
+
+export default [
+  { ignores: ["target/"] },
+  js.configs.recommended,
+  { files: ["sandbox/src/*.js"], languageOptions: { sourceType: "script" } },
+];
