@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use troupe_core::config::ConfigError;
 use troupe_core::journal::JournalError;
-use troupe_core::{Effort, ModelName};
+use troupe_core::{Autonomy, Effort, ModelName};
 use troupe_providers::ProviderError;
 
 /// Why something could not begin.
@@ -42,6 +42,36 @@ pub enum Error {
         /// What it takes.
         accepted: String,
     },
+    /// A cost budget was set for a model whose price is unknown.
+    #[error(
+        "--max-cost cannot be kept, since the price of {0} is not known; use --max-tokens, or set \
+         models.\"{0}\".prices = {{ input = …, output = … }} in dollars a million tokens"
+    )]
+    NoPrice(ModelName),
+    /// Work that a crash cut short needs more rights than this run has.
+    #[error(
+        "the crashed run had --auto {0}, and its unfinished work needs that too; give it, or give \
+         a prompt to leave that work unfinished"
+    )]
+    NeedsAutonomy(Autonomy),
+    /// A rewind names a prompt that the session does not have.
+    #[error("there is no prompt {number} to rewind to; the session has {count}")]
+    NoSuchPrompt {
+        /// What was asked for.
+        number: usize,
+        /// How many there are.
+        count: usize,
+    },
+    /// A rewind would overwrite changes that the file tools did not make.
+    #[error(
+        "nothing was rewound, since restoring would lose other changes to: {}. --force restores \
+         them anyway",
+        Vec::from_iter(.0.iter().map(|path| path.to_string_lossy())).join(", ")
+    )]
+    Conflicts(Vec<PathBuf>),
+    /// Files could not be restored.
+    #[error("cannot restore the files: {0}")]
+    Restore(#[from] troupe_tools::ToolError),
     /// There is no prompt, and no unfinished work.
     #[error("the prompt is empty")]
     EmptyPrompt,

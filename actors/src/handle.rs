@@ -1,10 +1,11 @@
 //! Driving a session from outside the tree.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::ActorRef;
-use troupe_core::{Autonomy, Outcome, SessionId, Setup, Tally};
+use troupe_core::{Autonomy, Outcome, SessionId, Setup, Tally, Todo};
 
 use crate::supervisor::{Command, SupervisorMsg};
 use crate::tree::{ask, tell};
@@ -20,6 +21,10 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// The model's last words, which are its answer if the run is done.
     pub answer: String,
+    /// The files that the file tools changed in this run.
+    pub files_changed: Vec<PathBuf>,
+    /// The model's to-do list.
+    pub todos: Vec<Todo>,
     /// What this run spent.
     pub tally: Tally,
     /// How long it took.

@@ -38,6 +38,9 @@ impl Ledger {
         event: Event,
         now: Timestamp,
     ) -> Result<Arc<Record>, JournalError> {
+        if matches!(event, Event::Compacted { .. }) {
+            self.journal.checkpoint(&self.state);
+        }
         let record = Arc::new(self.journal.append(event, now)?);
         self.state.apply(&record);
         self.publish(Update::Record(record.clone()));

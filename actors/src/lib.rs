@@ -32,6 +32,7 @@ mod root;
 mod runtime;
 mod script;
 mod session;
+mod stored;
 mod supervisor;
 mod tool_executor;
 mod tree;
@@ -42,17 +43,19 @@ pub use error::Error;
 pub use handle::{RunResult, SessionHandle};
 pub use opening::{Resume, SessionOptions};
 pub use runtime::{Runtime, RuntimeOptions};
-pub use troupe_core::config::Config;
+pub use troupe_core::config::{Budget, Config, Dollars};
 pub use troupe_core::{
-    Autonomy, CallId, Effort, Event, Failure, JobId, ModelName, Note, Outcome, Output, Record,
-    Reply, SessionId, Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic,
-    Usage, text,
+    Autonomy, CallId, Cause, Effort, Event, Failure, JobId, ModelName, Note, Outcome, Output,
+    Record, Reply, SessionId, Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode,
+    Topic, Usage, text,
 };
 pub use updates::{Update, Updates};
 
-/// Stored sessions, which can be read without a runtime.
+/// Stored sessions, which can be read, rewound and removed without a runtime.
 pub mod journal {
-    pub use troupe_core::journal::{JournalError, Reader, SessionFiles, Store, Summary};
+    pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
+
+    pub use crate::stored::{Restore, Rewound, prompts, remove, rewind};
 }
 
 /// What it takes to write a tool.

@@ -4,12 +4,14 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::journal::{Journal, Opened};
-use troupe_core::{Autonomy, Effort, ModelName, Record, Setup, State, ToolMode};
-use troupe_providers::Model;
+use troupe_core::config::Budget;
+use troupe_core::journal::{History, Journal};
+use troupe_core::{Autonomy, Effort, Event, ModelName, Setup, State, ToolMode};
+use troupe_providers::{Catalog, Model};
 
 use crate::Error;
 use crate::runtime::Shared;
+use crate::script::Recordings;
 
 /// Which stored session to take up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,10 +21,12 @@ pub enum Resume {
     Id(String),
     /// The one that last ran in the folder.
     Latest,
+    /// A copy of the one with this id, which is left as it is.
+    Fork(String),
 }
 
 /// How to open a session. What is left unset stays as the session had it, or comes from the config;
-/// autonomy alone is never inherited.
+/// autonomy and budgets are never inherited.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SessionOptions {
@@ -38,6 +42,8 @@ pub struct SessionOptions {
     pub tool_mode: Option<ToolMode>,
     /// What it may do.
     pub auto: Option<Autonomy>,
+    /// What each run may spend.
+    pub budget: Budget,
 }
 
 impl SessionOptions {
@@ -60,46 +66,74 @@ impl SessionOptions {
     pub fn resume(self, resume: Resume) -> Self {
         Self { resume: Some(resume), ..self }
     }
+
+    fn folder(&self) -> Result<PathBuf, Error> {
+        folder(self.cwd.as_deref().unwrap_or(".".as_ref()))
+    }
 }
 
 /// All that a supervisor starts from.
 pub(crate) struct Opening {
     pub(crate) shared: Arc<Shared>,
     pub(crate) journal: Journal,
-    pub(crate) records: Vec<Record>,
-    pub(crate) damaged: usize,
-    pub(crate) state: State,
+    pub(crate) history: History,
+    pub(crate) recordings: Recordings,
+    pub(crate) terms: Terms,
+}
+
+/// What a session's runs are held to while it is open.
+pub(crate) struct Terms {
     pub(crate) setup: Arc<Setup>,
     pub(crate) model: Arc<dyn Model>,
+    pub(crate) window: u64,
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
+    pub(crate) budget: Budget,
 }
 
 impl Opening {
     pub(crate) fn prepare(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
-        let here = || folder(options.cwd.as_deref().unwrap_or(".".as_ref()));
-        let stored = match &options.resume {
-            Some(Resume::Id(id)) => Some(Journal::open(shared.store.find(id)?)?),
-            Some(Resume::Latest) => Some(Journal::open(shared.store.latest_in(&here()?)?)?),
-            None => None,
+        let store = &shared.store;
+        let choose = |state: &State| Terms::choose(&shared, &options, state);
+        let resume = |files| {
+            let (journal, history) = Journal::open(files)?;
+            Ok::<_, Error>((choose(&history.fold.state)?, (journal, history)))
         };
-        let mut state = State::default();
-        stored.iter().flat_map(|stored| &stored.records).for_each(|record| state.apply(record));
-        let cwd = match (&options.resume, &options.cwd) {
-            (Some(Resume::Id(_)), None) if state.cwd.is_absolute() => folder(&state.cwd)?,
-            _ => here()?,
+        // Nothing is created until it is known to be of use.
+        let (terms, (journal, history)) = match &options.resume {
+            None => (choose(&State::default())?, Journal::open(store.create()?)?),
+            Some(Resume::Id(id)) => resume(store.find(id)?)?,
+            Some(Resume::Latest) => resume(store.latest_in(&options.folder()?)?)?,
+            Some(Resume::Fork(id)) => {
+                let original = store.find(id)?;
+                let terms = choose(&History::load(&original, u64::MAX)?.fold.state)?;
+                let (mut journal, mut history) = Journal::open(store.copy(&original)?)?;
+                let forked = Event::Forked { from: original.id().clone() };
+                history.fold.apply(&journal.append(forked, shared.now())?);
+                (terms, (journal, history))
+            }
         };
-        let setup = Arc::new(choose_setup(&shared, &options, state.setup.as_deref())?);
+        store.mark_latest(&terms.cwd, journal.files().id())?;
+        let recordings = Recordings::read(journal.files(), &history.fold.state)?;
+        Ok(Self { shared, journal, history, recordings, terms })
+    }
+}
+
+impl Terms {
+    fn choose(shared: &Shared, options: &SessionOptions, state: &State) -> Result<Self, Error> {
+        let is_named = matches!(options.resume, Some(Resume::Id(_) | Resume::Fork(_)));
+        let stays = is_named && options.cwd.is_none() && state.cwd.is_absolute();
+        let cwd = if stays { folder(&state.cwd) } else { options.folder() }?;
+        let setup = Arc::new(choose_setup(shared, options, state.setup.as_deref())?);
         let model =
             shared.stand_in.clone().map_or_else(|| shared.catalog.model(&setup.model), Ok)?;
-
-        let Opened { journal, records, damaged } = match stored {
-            Some(stored) => stored,
-            None => Journal::open(shared.store.create()?)?,
-        };
-        shared.store.mark_latest(&cwd, journal.files().id())?;
-        let auto = options.auto.unwrap_or(shared.config.auto);
-        Ok(Self { shared, journal, records, damaged, state, setup, model, cwd, auto })
+        let (config, profile) = (&shared.config, shared.config.profile(&setup.model));
+        let budget = options.budget.or(config.budget);
+        if budget.cost.is_some() && profile.prices.is_none() {
+            return Err(Error::NoPrice(setup.model.clone()));
+        }
+        let auto = options.auto.unwrap_or(config.auto);
+        Ok(Self { setup, model, window: profile.window, cwd, auto, budget })
     }
 }
 
@@ -122,6 +156,7 @@ fn choose_setup(
     let config = &shared.config;
     let named = options.model.as_ref().or(stored.map(|stored| &stored.model));
     let model = named.cloned().map_or_else(|| shared.catalog.default_model(), Ok)?;
+    let model = Catalog::anchored(model);
     let profile = config.profile(&model);
     let stored = stored.filter(|stored| stored.model == model);
 

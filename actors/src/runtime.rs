@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use ractor::{Actor, ActorRef};
+use tokio::time::Instant;
 use troupe_core::Timestamp;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
@@ -79,18 +80,22 @@ pub(crate) struct Shared {
     pub(crate) engine: Arc<dyn Engine>,
     pub(crate) stand_in: Option<Arc<dyn Model>>,
     pub(crate) span: tracing::Span,
+    started: (SystemTime, Instant),
+    #[cfg(test)]
+    pub(crate) tripwire: std::sync::OnceLock<crate::tests::Tripwire>,
 }
 
 impl Shared {
+    /// The system's time, but never behind the timers', which tests can run ahead.
     pub(crate) fn now(&self) -> Timestamp {
-        SystemTime::now().into()
+        SystemTime::now().max(self.started.0 + self.started.1.elapsed()).into()
     }
 }
 
 /// A tree of sessions. Dropping it kills them; their journals stay whole.
 pub struct Runtime {
     root: ActorRef<RootMsg>,
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 impl Runtime {
@@ -105,7 +110,19 @@ impl Runtime {
         let store = Store::new(&home);
         let machine = Arc::new(Machine::new(home, env, config.limits.command_slots()));
         let span = tracing::info_span!("root");
-        let shared = Shared { config, store, catalog, toolbox, machine, engine, stand_in, span };
+        let shared = Shared {
+            config,
+            store,
+            catalog,
+            toolbox,
+            machine,
+            engine,
+            stand_in,
+            span,
+            started: (SystemTime::now(), Instant::now()),
+            #[cfg(test)]
+            tripwire: Default::default(),
+        };
         let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;
         Ok(Self { root, shared: Arc::new(shared) })
     }
@@ -115,8 +132,8 @@ impl Runtime {
         let shared = self.shared.clone();
         let opening = tokio::task::spawn_blocking(|| Opening::prepare(shared, options));
         let opening = opening.await.or(Err(Error::Gone))??;
-        let (id, damaged) = (opening.journal.files().id().clone(), opening.damaged);
-        let (setup, auto) = (opening.setup.clone(), opening.auto);
+        let (id, damaged) = (opening.journal.files().id().clone(), opening.history.damaged);
+        let (setup, auto) = (opening.terms.setup.clone(), opening.terms.auto);
         let supervisor = ask(&self.root, |reply| RootMsg::Supervise(opening.into(), reply)).await?;
         Ok(SessionHandle { supervisor, id, setup, auto, damaged })
     }

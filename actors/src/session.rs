@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tracing::Span;
+use troupe_core::journal::{History, SessionFiles};
 use troupe_core::state::Phase;
-use troupe_core::{Event, Failure, FailureKind, Record, State, Transcript, turn};
+use troupe_core::{Failure, FailureKind, Fold, Record, turn};
 use troupe_providers::{Conversation, Delta, Live};
 
 use crate::model_stream::{ModelStream, Stream};
@@ -27,27 +28,11 @@ pub(crate) struct TurnLoop {
     pub(crate) watchdog: ActorRef<WatchdogMsg>,
     pub(crate) conversation: Box<dyn Conversation>,
     pub(crate) span: Span,
-    pub(crate) view: View,
-}
-
-/// The journal as the turn loop sees it.
-#[derive(Default)]
-pub(crate) struct View {
-    state: State,
-    transcript: Transcript,
-    seen: u64,
+    pub(crate) fold: Fold,
+    /// After a restart: the journal to take the fold from, and its last record so far.
+    pub(crate) reload: Option<(SessionFiles, u64)>,
     /// The request under way, by its sequence number.
-    stream: Option<(u64, ActorRef<()>)>,
-}
-
-impl View {
-    pub(crate) fn follow(&mut self, record: &Record) {
-        if turn::concerns(&record.event) {
-            self.state.apply(record);
-            self.transcript.apply(&record.event);
-            self.seen = record.seq;
-        }
-    }
+    pub(crate) stream: Option<(u64, ActorRef<()>)>,
 }
 
 impl Actor for Session {
@@ -63,23 +48,27 @@ impl Actor for Session {
         Ok(turn_loop)
     }
 
+    async fn post_start(
+        &self,
+        myself: ActorRef<SessionMsg>,
+        this: &mut TurnLoop,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some((files, until)) = this.reload.take() {
+            this.fold =
+                tokio::task::spawn_blocking(move || History::load(&files, until)).await??.fold;
+            this.act(&myself);
+        }
+        Ok(())
+    }
+
     async fn handle(
         &self,
         myself: ActorRef<SessionMsg>,
         SessionMsg::Recorded(record): SessionMsg,
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
-        let view = &mut this.view;
-        view.follow(&record);
-        let is_over = |(request, _): &mut (u64, _)| view.state.phase != Phase::Streaming(*request);
-        if let Some((_, stream)) = view.stream.take_if(is_over) {
-            stream.kill();
-        }
-        if record.event == Event::Request {
-            this.send_request(record.seq, &myself);
-        } else if let Some(step) = turn::next(&view.state) {
-            tell(&this.supervisor, Report::Proposed { seen: view.seen, step }.into());
-        }
+        this.fold.apply(&record);
+        this.act(&myself);
         Ok(())
     }
 
@@ -90,8 +79,7 @@ impl Actor for Session {
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
         if let Some((child, reason)) = casualty(event)
-            && let Some((request, _)) =
-                this.view.stream.take_if(|(_, it)| it.get_id() == child.get_id())
+            && let Some((request, _)) = this.stream.take_if(|(_, it)| it.get_id() == child.get_id())
         {
             let failure =
                 Failure::new(FailureKind::Passing, format!("the stream crashed: {reason}"));
@@ -102,6 +90,20 @@ impl Actor for Session {
 }
 
 impl TurnLoop {
+    /// Does what the state calls for, then shows the Watchdog a sign of life.
+    fn act(&mut self, myself: &ActorRef<SessionMsg>) {
+        let (phase, seen) = (self.fold.state.phase, self.fold.seq);
+        if let Some((_, stream)) = self.stream.take_if(|(it, _)| phase != Phase::Streaming(*it)) {
+            stream.kill();
+        }
+        if let (Phase::Streaming(request), None) = (phase, &self.stream) {
+            self.send_request(request, myself);
+        } else if let Some(step) = turn::next(&self.fold.state) {
+            tell(&self.supervisor, Report::Proposed { seen, step }.into());
+        }
+        tell(&self.watchdog, WatchdogMsg::Clear(Alarm::Wedged(seen)));
+    }
+
     fn send_request(&mut self, request: u64, myself: &ActorRef<SessionMsg>) {
         let (supervisor, watchdog) = (self.supervisor.clone(), self.watchdog.clone());
         let live: Live = Arc::new(move |delta| match delta {
@@ -111,9 +113,9 @@ impl TurnLoop {
         let stream = Stream {
             supervisor: self.supervisor.clone(),
             request,
-            attempt: self.conversation.request(&self.view.transcript, live),
+            attempt: self.conversation.request(&self.fold.transcript, live),
             span: tracing::info_span!(parent: &self.span, "model_stream", request),
         };
-        self.view.stream = Some((request, spawn_child(ModelStream, stream, myself.get_cell())));
+        self.stream = Some((request, spawn_child(ModelStream, stream, myself.get_cell())));
     }
 }

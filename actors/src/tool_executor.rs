@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
-use troupe_core::{CallId, Output};
-use troupe_tools::{Capture, Context, Workspace};
+use troupe_core::{CallId, FilePlan, Output};
+use troupe_tools::{Capture, Context, Toolbox, Workspace};
 
 use crate::runtime::Shared;
 use crate::supervisor::{Report, SupervisorMsg};
@@ -20,7 +21,7 @@ pub(crate) enum ExecutorMsg {
     /// End early, and report what there is.
     Cancel,
     /// From its own task: the result, or the panic.
-    Ended(std::thread::Result<Output>),
+    Ended(std::thread::Result<Box<Output>>),
 }
 
 /// What a call is run with, whether it is a tool's or a Script's.
@@ -32,9 +33,19 @@ pub(crate) struct Assignment {
     pub(crate) span: Span,
 }
 
+/// What an executor is to do.
+pub(crate) enum Task {
+    Call {
+        tool: String,
+        input: Value,
+    },
+    /// Finish a file change that a crash cut short.
+    Finish(Arc<FilePlan>),
+}
+
 pub(crate) struct Execution {
     assignment: Assignment,
-    unstarted: Option<(Arc<Workspace>, String, Value)>,
+    unstarted: Option<(Arc<Workspace>, Task)>,
     cancel: CancellationToken,
     task: Option<AbortOnDropHandle<()>>,
 }
@@ -49,14 +60,14 @@ impl Drop for Execution {
 impl Actor for ToolExecutor {
     type Msg = ExecutorMsg;
     type State = Execution;
-    type Arguments = (Assignment, Arc<Workspace>, String, Value);
+    type Arguments = (Assignment, Arc<Workspace>, Task);
 
     async fn pre_start(
         &self,
         _: ActorRef<ExecutorMsg>,
-        (assignment, workspace, tool, input): Self::Arguments,
+        (assignment, workspace, task): Self::Arguments,
     ) -> Result<Execution, ActorProcessingErr> {
-        let unstarted = Some((workspace, tool, input));
+        let unstarted = Some((workspace, task));
         Ok(Execution { assignment, unstarted, cancel: CancellationToken::new(), task: None })
     }
 
@@ -65,14 +76,19 @@ impl Actor for ToolExecutor {
         myself: ActorRef<ExecutorMsg>,
         this: &mut Execution,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((workspace, tool, input)) = this.unstarted.take() else { return Ok(()) };
+        let Some((workspace, task)) = this.unstarted.take() else { return Ok(()) };
         let Assignment { supervisor, shared, call, capture, span } = &this.assignment;
         let (supervisor, shared, call) = (supervisor.clone(), shared.clone(), *call);
         let signal = move |signal| tell(&supervisor, Report::Signalled { call, signal }.into());
         let context = Context::new(workspace, call, this.cancel.clone(), capture.clone(), signal);
         let work = async move {
-            let running = std::panic::AssertUnwindSafe(shared.toolbox.call(&tool, input, context));
-            tell(&myself, ExecutorMsg::Ended(futures_util::FutureExt::catch_unwind(running).await));
+            let running = std::panic::AssertUnwindSafe(async {
+                match task {
+                    Task::Call { tool, input } => shared.toolbox.call(&tool, input, context).await,
+                    Task::Finish(plan) => Toolbox::finish(plan, context).await,
+                }
+            });
+            tell(&myself, ExecutorMsg::Ended(running.catch_unwind().await.map(Box::new)));
         };
         this.task = Some(AbortOnDropHandle::new(tokio::spawn(work.instrument(span.clone()))));
         Ok(())
@@ -87,7 +103,7 @@ impl Actor for ToolExecutor {
         match message {
             ExecutorMsg::Cancel => this.cancel.cancel(),
             ExecutorMsg::Ended(Ok(output)) => {
-                this.assignment.finish(output);
+                this.assignment.finish(*output);
                 retire(&myself);
             }
             // The tool's panic is this actor's failure, which its supervisor turns into a result.
@@ -104,6 +120,6 @@ impl Assignment {
 
     pub(crate) fn finish(&self, output: Output) {
         tracing::debug!(parent: &self.span, output.is_error, output.summary, "call over");
-        self.report(Report::Finished { call: self.call, output });
+        self.report(Report::Finished { call: self.call, output: output.into() });
     }
 }

@@ -28,6 +28,14 @@ pub(crate) enum Alarm {
     Abandon(CallId),
     /// A job has ended, and others have had their moment to end too.
     Wake,
+    /// The sleep that began with this record has lasted long enough.
+    Sleep(u64),
+    /// The run that began then has had all its time.
+    OutOfTime(Instant),
+    /// The Session has not dealt with this record.
+    Wedged(u64),
+    /// The Session is due to be started again.
+    Restart,
 }
 
 pub(crate) struct Watchdog;

@@ -34,7 +34,7 @@ impl Outbox {
         (self.sink)(event);
     }
 
-    pub(crate) fn flush(&mut self) {
+    fn flush(&mut self) {
         if !self.printed.is_empty() {
             (self.sink)(Event::Print(std::mem::take(&mut self.printed)));
         }

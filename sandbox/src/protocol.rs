@@ -96,6 +96,8 @@ pub enum Event {
     WakeAt(u64),
     /// Its body has returned, and only calls that it did not wait for keep it alive.
     Returned,
+    /// It has dealt with its start or with one more input, and waits for the next.
+    Idle,
     /// It is over. Calls may still be in flight if it failed.
     Ended(Ending),
 }

@@ -189,7 +189,7 @@ impl<'js> Driver<'_, 'js> {
             if status.get("returned")? && !std::mem::replace(&mut told_returned, true) {
                 self.outbox.borrow_mut().send(Event::Returned);
             }
-            self.outbox.borrow_mut().flush();
+            self.outbox.borrow_mut().send(Event::Idle);
 
             let input = inputs.recv().ok().flatten();
             match input.filter(|_| self.guard.objection().is_none()) {

@@ -45,7 +45,7 @@ fn run_program(program: Program) -> Ran {
             Event::WakeAt(now) => isolate.send(Input::Tick { now }),
             Event::Print(text) => ran.printed += &text,
             Event::Store { key, json } => ran.stored.push((key, json)),
-            Event::Image(_) | Event::Returned => {}
+            Event::Image(_) | Event::Returned | Event::Idle => {}
             Event::Ended(ending) => return Ran { ending, ..ran },
         }
     }
@@ -133,7 +133,7 @@ fn calls_run_concurrently_up_to_the_limit() {
         let number = |event| if let Event::Call { call, .. } = event { call } else { 0 };
         events.iter().take(count).map(number).collect()
     };
-    assert_eq!(numbers(6), [1, 2, 3, 4, 0, 0], "four calls, the print and the return");
+    assert_eq!(numbers(7), [1, 2, 3, 4, 0, 0, 0], "four calls, then it prints, returns and waits");
     isolate.send(Input::Settled { call: 3, result: Ok("0".into()), now: START });
     assert_eq!(numbers(1), [5]);
 }
@@ -201,7 +201,9 @@ fn halting_ends_a_spinning_or_waiting_program() {
         let (isolate, events) = start(program(source));
         events.recv().unwrap();
         isolate.halt();
-        let Ok(Event::Ended(Ending { error: Some(error), .. })) = events.recv() else { panic!() };
+        let Some(Event::Ended(Ending { error: Some(error), .. })) = events.iter().last() else {
+            panic!()
+        };
         assert!(error.contains("stopped"), "{error}");
     }
 }

@@ -51,8 +51,8 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
     let kinds = Vec::from_iter(
         events.iter().filter_map(|it| it["type"].as_str()).filter(|it| *it != "reasoning_delta"),
     );
-    let expected = "configured run_started note prompt request response tool_call tool_call tool_result \
-                    tool_result request text_delta text_delta response run_ended result";
+    let expected = "run_started configured note prompt request response tool_call script_started tool_call \
+                    tool_result tool_result request text_delta text_delta response run_ended result";
     assert_eq!(kinds.join(" "), expected);
 
     let mut result = events.pop().unwrap();
@@ -60,7 +60,7 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
     let expected = json!({
         "type": "result", "subtype": "success", "is_error": false, "result": "ok",
         "session_id": world.session_id(), "num_turns": 2, "duration_ms": null, "stop_reason": null,
-        "message": null, "cost_usd": 0.0025, "usage": null,
+        "message": null, "files_changed": [], "todos": [], "cost_usd": 0.0025, "usage": null,
     });
     assert_eq!(result, expected);
 }

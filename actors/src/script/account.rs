@@ -17,13 +17,21 @@ pub(super) struct Account {
     calls: usize,
     /// The first few calls that changed something, and how many did.
     changes: (Vec<String>, usize),
+    /// The calls whose outcome a crash left unknown.
+    unknown: Vec<String>,
     images: Vec<Image>,
 }
 
 impl Account {
     pub(super) fn new(capture: Capture) -> Self {
         capture.log("");
-        Self { capture, calls: 0, changes: Default::default(), images: Vec::new() }
+        Self {
+            capture,
+            calls: 0,
+            changes: Default::default(),
+            unknown: Vec::new(),
+            images: Vec::new(),
+        }
     }
 
     /// Enters a call that has its result, which is JSON or an error's message.
@@ -42,7 +50,9 @@ impl Account {
             Err(message) => entry += &format!("failed: {message}\n"),
         }
         self.capture.log(&(entry + "===\n"));
-        if output.changed {
+        if output.unknown {
+            self.unknown.push(format!("  {number}. {label}"));
+        } else if output.changed {
             self.changes.1 += 1;
             if self.changes.0.len() < LISTED_CHANGES {
                 self.changes.0.push(format!("  {number}. {label}: {}", output.summary));
@@ -76,10 +86,17 @@ impl Account {
                 let _ = writeln!(notes, "  and {} more; see the log", count - listed.len());
             }
         }
+        if !self.unknown.is_empty() {
+            let _ = writeln!(notes, "A crash left the outcome unknown of these calls; check them:");
+            let _ = writeln!(notes, "{}", self.unknown.join("\n"));
+        }
         self.capture.log(&notes);
         let outcome = if error.is_some() { "failed" } else { "succeeded" };
         let status = status_line(outcome, self.calls, &self.capture);
-        let cause = error.as_ref().map(|it| format!(": {}", text::first_line(it, 150)));
+        let printed = self.capture.take();
+        // After little output the error is in plain sight, and need not be said twice.
+        let cause = error.as_ref().filter(|_| printed.lines().nth(3).is_some());
+        let cause = cause.map(|error| format!(": {}", text::first_line(error, 150)));
         Output {
             is_error: error.is_some(),
             summary: format!(
@@ -87,7 +104,7 @@ impl Account {
                 text::count(self.calls, "call"),
                 cause.unwrap_or_default()
             ),
-            text: self.capture.take() + &notes + &status,
+            text: printed + &notes + &status,
             images: std::mem::take(&mut self.images),
             changed: self.changes.1 > 0,
             ..Output::default()

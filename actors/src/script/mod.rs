@@ -1,14 +1,18 @@
 //! One Script. It stands between the sandbox, which knows nothing of tools, and the supervisor,
 //! which dispatches the program's calls like any others.
+//!
+//! The program is told nothing but journal records, in the journal's order. So a replay is an
+//! ordinary run whose first records are already written.
 
 mod account;
+mod recording;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use account::status_line;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+pub(crate) use recording::{Recording, Recordings};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;
@@ -28,10 +32,8 @@ pub(crate) enum IsolateMsg {
     Program(sandbox::Event),
     /// The engine's thread has ended.
     EngineGone,
-    /// One of the program's calls has its result.
+    /// One of the program's calls has its result, or its timers fire.
     Recorded(Arc<Record>),
-    /// From its own timer.
-    Tick(u64),
     /// End early, and report what there is.
     Cancel,
 }
@@ -44,6 +46,14 @@ pub(crate) struct Script {
     timer: Option<AbortOnDropHandle<()>>,
     /// The labels and inputs of the calls that have no result yet.
     in_flight: HashMap<CallId, (String, String)>,
+    /// The records that the program has yet to be told of.
+    inbox: VecDeque<Arc<Record>>,
+    /// Whether the program has dealt with all that it was told.
+    idle: bool,
+    /// When it wants its next tick, if that has not been arranged.
+    wake_at: Option<u64>,
+    /// What it did before a crash, and has yet to do again.
+    recording: Recording,
     account: Account,
     ending: Option<Ending>,
 }
@@ -51,24 +61,26 @@ pub(crate) struct Script {
 impl Actor for ScriptIsolate {
     type Msg = IsolateMsg;
     type State = Script;
-    type Arguments = (Assignment, SessionFiles, Program);
+    type Arguments = (Assignment, SessionFiles, Program, Recording);
 
     async fn pre_start(
         &self,
         _: ActorRef<IsolateMsg>,
-        (assignment, files, program): Self::Arguments,
+        (assignment, files, program, mut recording): Self::Arguments,
     ) -> Result<Script, ActorProcessingErr> {
-        let account = Account::new(assignment.capture.clone());
-        let (isolate, timer, in_flight, ending) = Default::default();
         Ok(Script {
+            account: Account::new(assignment.capture.clone()),
             assignment,
             files,
             unstarted: Some(program),
-            isolate,
-            timer,
-            in_flight,
-            account,
-            ending,
+            isolate: None,
+            timer: None,
+            in_flight: HashMap::new(),
+            inbox: std::mem::take(&mut recording.inputs),
+            idle: false,
+            wake_at: None,
+            recording,
+            ending: None,
         })
     }
 
@@ -91,22 +103,16 @@ impl Actor for ScriptIsolate {
         script: &mut Script,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            IsolateMsg::Program(event) => script.hear(event, &myself),
+            IsolateMsg::Program(event) => script.hear(event),
             IsolateMsg::EngineGone if script.ending.is_some() => {}
             IsolateMsg::EngineGone => {
                 let error = Some("The JavaScript engine crashed.".into());
                 script.end(Ending { error, ..Ending::default() });
             }
-            IsolateMsg::Recorded(record) => {
-                if let Event::ToolResult { call, output, .. } = &record.event {
-                    script.settle(*call, output, record.at);
-                }
-            }
-            IsolateMsg::Tick(due) => {
-                script.send(Input::Tick { now: due.max(script.assignment.shared.now().0) });
-            }
+            IsolateMsg::Recorded(record) => script.inbox.push_back(record),
             IsolateMsg::Cancel => script.isolate.iter().for_each(|isolate| isolate.halt()),
         }
+        script.advance();
         // The report waits for calls in flight, so that it tells the truth about what changed.
         if let Some(ending) = script.ending.take_if(|_| script.in_flight.is_empty()) {
             script.assignment.finish(script.account.close(ending));
@@ -117,38 +123,87 @@ impl Actor for ScriptIsolate {
 }
 
 impl Script {
-    fn hear(&mut self, event: sandbox::Event, myself: &ActorRef<IsolateMsg>) {
+    fn hear(&mut self, event: sandbox::Event) {
         match event {
-            sandbox::Event::Call { call, tool, input } => {
-                let call = self.assignment.call.child(call);
-                // Only a value nested too deeply fails to parse, and every tool then refuses it.
-                let value = serde_json::from_str(&input).unwrap_or(Value::Null);
-                self.in_flight.insert(call, (call_label(&tool, &value), input));
-                self.assignment.report(Report::Called { call, tool, input: value });
-            }
+            _ if self.ending.is_some() => {}
+            sandbox::Event::Call { call, tool, input } => self.called(call, tool, input),
             sandbox::Event::Print(lines) => self.assignment.capture.push(lines.as_bytes()),
             sandbox::Event::Image(json) => self.account.show(&json, &self.files),
+            sandbox::Event::Store { .. } if self.recording.stores > 0 => self.recording.stores -= 1,
             sandbox::Event::Store { key, json } => {
-                let value = serde_json::from_str(&json).unwrap_or(Value::Null);
-                self.assignment.report(Report::Stored { key, value });
+                let (call, value) =
+                    (self.assignment.call, serde_json::from_str(&json).unwrap_or_default());
+                self.assignment.report(Report::Stored { call, key, value });
             }
-            sandbox::Event::WakeAt(due) => {
-                let wait =
-                    Duration::from_millis(due.saturating_sub(self.assignment.shared.now().0));
-                let myself = myself.clone();
-                self.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                    tokio::time::sleep(wait).await;
-                    tell(&myself, IsolateMsg::Tick(due));
-                })));
-            }
+            sandbox::Event::WakeAt(due) => (self.wake_at, self.timer) = (Some(due), None),
+            sandbox::Event::Idle => self.idle = true,
             sandbox::Event::Returned => self.linger("The Script returned."),
-            sandbox::Event::Ended(ending) => self.end(ending),
+            sandbox::Event::Ended(ending) => match self.recording.next_call() {
+                Some(missing) if ending.error.is_none() => {
+                    self.diverge(&format!("it ended without making call {missing}"));
+                }
+                _ => self.end(ending),
+            },
         }
     }
 
-    fn settle(&mut self, call: CallId, output: &Output, at: Timestamp) {
-        let Some((number, (label, input))) = call.number().zip(self.in_flight.remove(&call)) else {
+    fn called(&mut self, number: u32, tool: String, json: String) {
+        let call = self.assignment.call.child(number);
+        // Only a value nested too deeply fails to parse, and every tool then refuses it.
+        let input = serde_json::from_str(&json).unwrap_or(Value::Null);
+        let label = call_label(&tool, &input);
+        match self.recording.matches(number, &tool, &input) {
+            Some(false) => return self.diverge(&format!("call {number} is now another: {label}")),
+            Some(true) => {}
+            None => self.assignment.report(Report::Called { call, tool, input }),
+        }
+        self.in_flight.insert(call, (label, json));
+    }
+
+    /// Tells the program of the next record if it is ready for one, or else arranges its tick.
+    fn advance(&mut self) {
+        while (self.idle || self.ending.is_some())
+            && let Some(record) = self.inbox.pop_front()
+        {
+            match &record.event {
+                Event::Tick { now, .. } => {
+                    self.wake_at = None;
+                    self.send(Input::Tick { now: now.0 });
+                }
+                Event::ToolResult { call, output, .. } => self.settle(*call, output, record.at),
+                _ => {}
+            }
+        }
+        if !self.idle || self.ending.is_some() {
             return;
+        } else if let Some(missing) = self.recording.next_call() {
+            self.diverge(&format!("it did not make call {missing} again"));
+            return self.advance();
+        }
+        if let Some(due) = self.wake_at.take().map(Timestamp) {
+            let Assignment { supervisor, shared, call, .. } = &self.assignment;
+            let (supervisor, shared, call) = (supervisor.clone(), shared.clone(), *call);
+            self.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                tokio::time::sleep(due.since(shared.now())).await;
+                tell(&supervisor, Report::Ticked { call, now: due.max(shared.now()) }.into());
+            })));
+        }
+    }
+
+    fn diverge(&mut self, how: &str) {
+        let error = format!(
+            "The Script was being replayed after a crash, and diverged from its first run: {how}. \
+             It was stopped, and nothing was done twice."
+        );
+        self.end(Ending { error: Some(error), ..Ending::default() });
+    }
+
+    fn settle(&mut self, call: CallId, output: &Output, at: Timestamp) {
+        let number = call.number().unwrap_or_default();
+        let (label, input, awaited) = match self.in_flight.remove(&call) {
+            Some((label, input)) => (label, input, true),
+            // The call was made before a crash, and what it changed still stands.
+            None => (self.recording.label(number), "(see the journal)".into(), false),
         };
         let result = match &output.value {
             Some(value) => {
@@ -157,11 +212,16 @@ impl Script {
             None => Err(output.text.clone()),
         };
         self.account.enter(number, &label, &input, output, &result);
-        self.send(Input::Settled { call: number, result, now: at.0 });
+        if awaited {
+            self.send(Input::Settled { call: number, result, now: at.0 });
+        } else if self.ending.is_none() {
+            self.diverge(&format!("it did not make call {number} again"));
+        }
     }
 
-    fn send(&self, input: Input) {
+    fn send(&mut self, input: Input) {
         if let Some(isolate) = &self.isolate {
+            self.idle = false;
             isolate.send(input);
         }
     }

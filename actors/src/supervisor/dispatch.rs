@@ -1,83 +1,37 @@
 //! The one path of every tool call, from the model or from a Script: journal it, run it in an actor
 //! of its own, and journal exactly one result.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
-use ractor::{ActorCell, ActorRef};
+use ractor::ActorCell;
 use serde_json::Value;
 use troupe_core::rules::NOT_RUN;
-use troupe_core::{CallId, Event, JobId, Output, Record, turn};
+use troupe_core::{CallId, Event, Output, turn};
 use troupe_sandbox::{Limits, Program};
 use troupe_tools::control::{JOBS, SCRIPT, ScriptInput};
 use troupe_tools::{Access, Capture, Signal, call_label};
 
+use super::work::{Queued, Worker, WorkerRef};
 use super::{Handled, Supervision};
-use crate::script::{IsolateMsg, ScriptIsolate};
-use crate::tool_executor::{Assignment, ExecutorMsg, ToolExecutor};
-use crate::tree::{spawn_child, tell};
+use crate::script::{Recording, ScriptIsolate};
+use crate::tool_executor::{Assignment, Task, ToolExecutor};
+use crate::tree::spawn_child;
 use crate::watchdog::Alarm;
 
 /// From telling a call to stop to killing its actor. A command's own grace fits inside.
 const ABANDON_AFTER: Duration = Duration::from_secs(3);
 
-/// All calls that have begun and have not ended.
-#[derive(Default)]
-pub(super) struct Work {
-    pub(super) running: BTreeMap<CallId, Worker>,
-    /// File changes run one at a time, so that two to one file land in the order they were made.
-    writing: Option<CallId>,
-    queued_writes: VecDeque<(CallId, String, Value)>,
-    /// Calls of `Jobs` that wait for one job, or for any.
-    pub(super) waits: BTreeMap<CallId, Option<JobId>>,
-}
-
-pub(super) struct Worker {
-    actor: WorkerRef,
-    pub(super) tool: String,
-    pub(super) label: String,
-    pub(super) capture: Capture,
-    /// For a Script: how many calls it has made, and what it has said of those it left running.
-    pub(super) calls: usize,
-    pub(super) remark: String,
-    cancelled: bool,
-}
-
-enum WorkerRef {
-    Tool(ActorRef<ExecutorMsg>),
-    Script(ActorRef<IsolateMsg>),
-}
-
-impl WorkerRef {
-    fn cell(&self) -> &ActorCell {
-        match self {
-            Self::Tool(actor) => actor,
-            Self::Script(actor) => actor,
-        }
-    }
-}
-
-impl Work {
-    pub(super) fn is_empty(&self) -> bool {
-        self.running.is_empty()
-    }
-
-    /// Passes the record of a result to the Script that made the call, if one did.
-    pub(super) fn pass_to_script(&self, call: CallId, record: &Arc<Record>) {
-        let script = call.parent().and_then(|script| self.running.get(&script));
-        if let Some(Worker { actor: WorkerRef::Script(actor), .. }) = script {
-            tell(actor, IsolateMsg::Recorded(record.clone()));
-        }
-    }
-}
-
 impl Supervision {
     pub(super) fn call_from_model(&mut self, call: CallId) -> Handled {
-        let open = self.ledger.state().calls.iter().find(|open| open.id == call);
-        let Some(written) = open.map(|open| &open.call) else { return Ok(()) };
+        let Some(written) = self.ledger.state().open_call(call).map(|open| &open.call) else {
+            return Ok(());
+        };
         let tool = written.name.clone();
-        match turn::read_call(written, &self.setup, self.shared.toolbox.access(&tool).is_some()) {
+        match turn::read_call(
+            written,
+            &self.terms.setup,
+            self.shared.toolbox.access(&tool).is_some(),
+        ) {
             Ok(input) => self.dispatch(call, tool, input),
             Err(mistake) => self.give_result(call, tool, Output::error(mistake.to_string())),
         }
@@ -87,7 +41,7 @@ impl Supervision {
         let script = call.parent().and_then(|script| self.work.running.get_mut(&script));
         match script {
             Some(script) if !script.cancelled => {
-                script.calls += 1;
+                script.calls = call.number().unwrap_or_default() as usize;
                 self.dispatch(call, tool, input)
             }
             _ => self.give_result(call, tool, Output::error(NOT_RUN)),
@@ -96,38 +50,49 @@ impl Supervision {
 
     fn dispatch(&mut self, call: CallId, tool: String, input: Value) -> Handled {
         self.record(Event::ToolCall { call, tool: tool.clone(), input: input.clone() })?;
+        self.start(call, tool, input)
+    }
+
+    /// Runs a call that is in the journal.
+    pub(super) fn start(&mut self, call: CallId, tool: String, input: Value) -> Handled {
         match (tool.as_str(), call.parent()) {
-            (SCRIPT, None) => return self.start_script(call, input),
-            (JOBS, None) => return self.call_jobs(call, input),
-            _ if self.shared.toolbox.access(&tool) == Some(Access::WritesFiles) => {
-                self.work.queued_writes.push_back((call, tool, input));
-                self.start_next_write();
+            (SCRIPT, None) => self.start_script(call, input, Recording::default()),
+            (JOBS, None) => self.call_jobs(call, input),
+            _ => {
+                self.work.queue.push_back(Queued { call, tool, input });
+                self.start_queued();
+                Ok(())
             }
-            _ => self.start_tool(call, tool, input),
         }
-        Ok(())
     }
 
-    fn start_next_write(&mut self) {
-        if self.work.writing.is_none()
-            && let Some((call, tool, input)) = self.work.queued_writes.pop_front()
+    fn start_queued(&mut self) {
+        while self.work.writing.is_none()
+            && let Some(Queued { call, tool, input }) = self.work.queue.pop_front()
         {
-            self.work.writing = Some(call);
-            self.start_tool(call, tool, input);
+            let writes = self.shared.toolbox.access(&tool) == Some(Access::WritesFiles);
+            self.work.writing = writes.then_some(call);
+            let parent = call.parent().map(|script| self.script_span(script));
+            let parent = parent.as_ref().unwrap_or(&self.span);
+            let span = tracing::info_span!(parent: parent, "tool_executor", %call, tool);
+            let (label, workspace) = (call_label(&tool, &input), self.workspace.clone());
+            let task = match self.ledger.state().plans.get(&call) {
+                Some(plan) => Task::Finish(plan.clone()),
+                None => Task::Call { tool: tool.clone(), input },
+            };
+            self.start_worker(call, tool, label, span, |assignment, parent| {
+                WorkerRef::Tool(spawn_child(ToolExecutor, (assignment, workspace, task), parent))
+            });
         }
     }
 
-    fn start_tool(&mut self, call: CallId, tool: String, input: Value) {
-        let parent = call.parent().map(|script| self.script_span(script));
-        let parent = parent.as_ref().unwrap_or(&self.span);
-        let span = tracing::info_span!(parent: parent, "tool_executor", %call, tool);
-        let (label, workspace) = (call_label(&tool, &input), self.workspace.clone());
-        self.start_worker(call, tool.clone(), label, span, |assignment, parent| {
-            WorkerRef::Tool(spawn_child(ToolExecutor, (assignment, workspace, tool, input), parent))
-        });
-    }
-
-    fn start_script(&mut self, call: CallId, input: Value) -> Handled {
+    /// Runs a Script, which first does again all that `recording` says it did.
+    pub(super) fn start_script(
+        &mut self,
+        call: CallId,
+        input: Value,
+        recording: Recording,
+    ) -> Handled {
         let label = call_label(SCRIPT, &input);
         let ScriptInput { script, background } = match ScriptInput::parse(input) {
             Ok(input) => input,
@@ -135,31 +100,43 @@ impl Supervision {
                 return self.give_result(call, SCRIPT.into(), Output::error(error.to_string()));
             }
         };
-        let (limits, store) = (&self.shared.config.limits, &self.ledger.state().store);
+        let config = self.shared.config.clone();
+        if !self.ledger.state().scripts.contains_key(&call) {
+            let (seed, concurrency) = (fastrand::u32(..), config.limits.script_concurrency.get());
+            self.record(Event::ScriptStarted { call, seed, concurrency })?;
+        }
+        let start = &self.ledger.state().scripts[&call];
         let program = Program {
             source: script,
             tools: self.shared.toolbox.names().map(str::to_owned).collect(),
-            store: store.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
-            seed: fastrand::u32(..),
-            now: self.shared.now().0,
+            store: start
+                .store
+                .iter()
+                .map(|(key, value)| (key.clone(), value.to_string()))
+                .collect(),
+            seed: start.seed,
+            now: start.started.0,
             limits: Limits {
-                cpu: limits.script_cpu,
-                memory: limits.script_memory.as_u64() as usize,
-                concurrency: limits.script_concurrency.get(),
+                cpu: config.limits.script_cpu,
+                memory: config.limits.script_memory.as_u64() as usize,
+                concurrency: start.concurrency,
             },
         };
-        self.set_alarm(Alarm::Patience(call), limits.script_wait);
-        let files = self.ledger.files().clone();
-        self.start_worker(
-            call,
-            SCRIPT.into(),
-            label,
-            self.script_span(call),
-            |assignment, parent| {
-                WorkerRef::Script(spawn_child(ScriptIsolate, (assignment, files, program), parent))
-            },
-        );
-        if background { self.detach(call, true) } else { Ok(()) }
+        let (files, read, calls) = (self.ledger.files().clone(), start.read, recording.calls());
+        let span = self.script_span(call);
+        let worker = self.start_worker(call, SCRIPT.into(), label, span, |assignment, parent| {
+            assignment.capture.skip(read);
+            WorkerRef::Script(spawn_child(
+                ScriptIsolate,
+                (assignment, files, program, recording),
+                parent,
+            ))
+        });
+        worker.calls = calls;
+        self.set_alarm(Alarm::Patience(call), config.limits.script_wait);
+        // A crash may have come between its becoming a job and the model's being told.
+        let is_job = background || self.ledger.state().jobs.of_call(call).is_some();
+        if is_job { self.detach(call, true) } else { Ok(()) }
     }
 
     fn script_span(&self, call: CallId) -> tracing::Span {
@@ -173,16 +150,13 @@ impl Supervision {
         label: String,
         span: tracing::Span,
         spawn: impl FnOnce(Assignment, ActorCell) -> WorkerRef,
-    ) {
+    ) -> &mut Worker {
         let (supervisor, shared) = (self.myself.clone(), self.shared.clone());
         let chars = shared.config.limits.output_chars.get();
         let capture = Capture::new(chars, self.ledger.files().log(call, "log"));
         let assignment = Assignment { supervisor, shared, call, capture: capture.clone(), span };
         let actor = spawn(assignment, self.myself.get_cell());
-        let (calls, remark, cancelled) = Default::default();
-        self.work
-            .running
-            .insert(call, Worker { actor, tool, label, capture, calls, remark, cancelled });
+        self.work.running.entry(call).or_insert(Worker::new(actor, tool, label, capture))
     }
 
     pub(super) fn signalled(&mut self, call: CallId, signal: Signal) -> Handled {
@@ -205,12 +179,13 @@ impl Supervision {
         if matches!(worker.actor, WorkerRef::Script(_)) {
             self.clear_alarm(Alarm::Patience(call));
         }
+        self.work.note_news(call, &worker.label, &output);
         match self.ledger.state().jobs.of_call(call) {
             Some(job) => self.job_ended(job.id, output)?,
             None => self.give_result(call, worker.tool, output)?,
         }
         self.work.writing.take_if(|writing| *writing == call);
-        self.start_next_write();
+        self.start_queued();
         Ok(())
     }
 
@@ -232,24 +207,19 @@ impl Supervision {
 
     /// `chosen` is given each call, and whether its caller still waits for it.
     fn cancel_where(&mut self, chosen: impl Fn(CallId, bool) -> bool) -> Handled {
-        let state = self.ledger.state();
-        for (&call, worker) in &mut self.work.running {
-            if chosen(call, state.is_open(call)) && !std::mem::replace(&mut worker.cancelled, true)
-            {
-                match &worker.actor {
-                    WorkerRef::Tool(actor) => tell(actor, ExecutorMsg::Cancel),
-                    WorkerRef::Script(actor) => tell(actor, IsolateMsg::Cancel),
-                }
-                let alarm = crate::watchdog::WatchdogMsg::Set(Alarm::Abandon(call), ABANDON_AFTER);
-                tell(&self.watchdog, alarm);
-            }
+        let running = self.work.running.keys().copied();
+        for call in
+            Vec::from_iter(running.filter(|&it| chosen(it, self.ledger.state().is_open(it))))
+        {
+            self.work.running.entry(call).and_modify(Worker::cancel);
+            self.set_alarm(Alarm::Abandon(call), ABANDON_AFTER);
         }
-        let queued = std::mem::take(&mut self.work.queued_writes);
-        let (dropped, kept) = queued.into_iter().partition(|(call, ..)| chosen(*call, true));
-        self.work.queued_writes = kept;
-        dropped
-            .into_iter()
-            .try_for_each(|(call, tool, _)| self.give_result(call, tool, Output::error(NOT_RUN)))
+        let queue = std::mem::take(&mut self.work.queue);
+        let (dropped, kept) = queue.into_iter().partition(|queued| chosen(queued.call, true));
+        self.work.queue = kept;
+        let not_run =
+            |Queued { call, tool, .. }| self.give_result(call, tool, Output::error(NOT_RUN));
+        dropped.into_iter().try_for_each(not_run)
     }
 
     pub(super) fn abandon(&mut self, call: CallId) -> Handled {
@@ -272,6 +242,6 @@ impl Supervision {
         let text = format!("{tool} {fate}; outcome unknown.\n{so_far}");
         let changed = self.shared.toolbox.access(tool) != Some(Access::Reads);
         self.cancel(call)?;
-        self.finished(call, Output { changed, ..Output::error(text.trim_end()) })
+        self.finished(call, Output { changed, unknown: changed, ..Output::error(text.trim_end()) })
     }
 }

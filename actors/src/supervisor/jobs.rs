@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use troupe_core::state::{JobStatus, Phase};
-use troupe_core::{CallId, Event, JobId, Output, Payload, rules};
+use troupe_core::{CallId, Digest, Event, JobId, Output, Payload, Timestamp, rules, text};
 use troupe_tools::control::{JOBS, JobsRequest, SCRIPT};
 
+use super::work::{Pulse, Wait, Worker};
 use super::{Handled, Supervision};
 use crate::script::status_line;
 use crate::watchdog::Alarm;
@@ -15,6 +16,10 @@ use crate::watchdog::Alarm;
 const LINGER: Duration = Duration::from_secs(2);
 /// How long one job's end waits for others, so that they share a wake.
 const GATHER: Duration = Duration::from_millis(500);
+/// A shorter wait is a poll, and counts as a repeat.
+const SHORTEST_BLOCK: Duration = Duration::from_secs(1);
+/// How much of each job's output a long sleep is woken with.
+const PEEK_CHARS: usize = 500;
 
 impl Supervision {
     /// Answers the caller with a job's id, and lets the call go on.
@@ -23,17 +28,22 @@ impl Supervision {
         let Some(worker) = self.work.running.get(&call).filter(|_| state.is_open(call)) else {
             return Ok(());
         };
-        let (job, tool, label) = (state.jobs.next_id(), worker.tool.clone(), worker.label.clone());
+        let known = state.jobs.of_call(call).map(|job| job.id);
+        let (job, tool, label) =
+            (known.unwrap_or(state.jobs.next_id()), worker.tool.clone(), worker.label.clone());
         let summary = format!("running as job {job}");
         let output = if call.parent().is_some() {
             Output { value: Some(Payload::Inline(json!({"job": job}))), ..Output::default() }
         } else if tool == SCRIPT {
             let status = status_line(&format!("still {summary}"), worker.calls, &worker.capture);
-            Output::text(format!("{}{}{status}", worker.capture.take(), worker.remark))
+            so_far(call, worker, |printed| format!("{printed}{}{status}", worker.remark))
         } else {
-            Output::text(format!("Started as job {job}; log: {}", worker.capture.path().display()))
+            let text = format!("Started as job {job}; log: {}", worker.capture.path().display());
+            Output { gist: Some(Digest::of("")), ..Output::text(text) }
         };
-        self.record(Event::JobStarted { job, call, label, wake })?;
+        if known.is_none() {
+            self.record(Event::JobStarted { job, call, label, wake })?;
+        }
         self.give_result(call, tool, Output { summary, changed: true, ..output })
     }
 
@@ -48,7 +58,15 @@ impl Supervision {
     /// Gives the model what there is so far of a Script or a job that it is waiting for.
     pub(super) fn stop_waiting(&mut self, call: CallId) -> Handled {
         match self.work.waits.remove(&call) {
-            Some(job) => self.report_on(call, job),
+            Some(Wait { job, pulse, blocks }) => {
+                let (mut output, delivers) = self.news_of(job);
+                if self.has_progressed(&pulse) {
+                    output.gist = Some(Digest::of(call.to_string()));
+                } else {
+                    output.waited = blocks;
+                }
+                self.record(Event::ToolResult { call, tool: JOBS.into(), output, delivers })
+            }
             None if self.is_working() => self.detach(call, true),
             None => Ok(()),
         }
@@ -62,7 +80,9 @@ impl Supervision {
             Err(error) => self.give_result(call, JOBS.into(), Output::error(error.to_string())),
             Ok(JobsRequest::List) => self.report_on(call, None),
             Ok(JobsRequest::Stop(id)) if let Some(target) = running(id) => {
-                self.work.waits.insert(call, Some(id));
+                self.work
+                    .waits
+                    .insert(call, Wait { job: Some(id), pulse: self.pulse(), blocks: true });
                 self.cancel(target)
             }
             Ok(JobsRequest::Wait(Some(id), _)) if running(id).is_none() => {
@@ -73,7 +93,9 @@ impl Supervision {
                 self.report_on(call, first)
             }
             Ok(JobsRequest::Wait(id, patience)) => {
-                self.work.waits.insert(call, id);
+                let wait =
+                    Wait { job: id, pulse: self.pulse(), blocks: patience >= SHORTEST_BLOCK };
+                self.work.waits.insert(call, wait);
                 self.set_alarm(Alarm::Patience(call), patience);
                 Ok(())
             }
@@ -81,49 +103,54 @@ impl Supervision {
         }
     }
 
-    /// Answers a call of `Jobs` with the news of one job, or with the list of all.
     fn report_on(&mut self, call: CallId, id: Option<JobId>) -> Handled {
-        let (jobs, now) = (&self.ledger.state().jobs, self.shared.now());
-        let list = || match jobs.all() {
-            [] => "There are no jobs.".into(),
-            all => Vec::from_iter(all.iter().map(|job| job.describe(now))).join("\n"),
-        };
-        let chars = self.shared.config.limits.output_chars.get();
-        let list = || troupe_core::text::clip(&list(), chars);
-        let mut delivers = None;
-        let output = match (id, id.and_then(|id| jobs.get(id))) {
-            (None, _) => Output::text(list()),
-            (Some(id), None) => Output::error(format!("There is no job {id}.\n{}", list())),
-            (Some(id), Some(job)) => match &job.status {
-                JobStatus::Running => {
-                    let news = self.work.running.get(&job.call).map(|it| it.capture.take());
-                    let news = news.filter(|news| !news.is_empty());
-                    let news = news.as_deref().unwrap_or("(no new output)");
-                    Output::text(format!("{}\n{news}", job.describe(now)))
-                }
-                JobStatus::Ended(output) => {
-                    delivers = Some(id);
-                    Output {
-                        images: output.images.clone(),
-                        ..Output::text(job.report(&output.text))
-                    }
-                }
-                JobStatus::Delivered(_) => {
-                    let log = self.ledger.files().log(job.call, "log");
-                    Output::text(format!(
-                        "{}\nYou have had its result; log: {}",
-                        job.describe(now),
-                        log.display()
-                    ))
-                }
-            },
-        };
+        let (output, delivers) = self.news_of(id);
         self.record(Event::ToolResult { call, tool: JOBS.into(), output, delivers })
+    }
+
+    /// The news of one job, or the list of all; and the job, if that is its final result.
+    fn news_of(&self, id: Option<JobId>) -> (Output, Option<JobId>) {
+        let (jobs, now) = (&self.ledger.state().jobs, self.shared.now());
+        let list = |heading: &str| {
+            let at =
+                |now| Vec::from_iter(jobs.all().iter().map(|job| job.describe(now))).join("\n");
+            let list = if jobs.all().is_empty() { "There are no jobs.".into() } else { at(now) };
+            let list = text::clip(&list, self.shared.config.limits.output_chars.get());
+            let untimed = Digest::of(at(Timestamp::default()));
+            Output { gist: Some(untimed), ..Output::text(format!("{heading}{list}")) }
+        };
+        let job = match id.map(|id| jobs.get(id).ok_or(id)) {
+            Some(Ok(job)) => job,
+            Some(Err(id)) => {
+                return (
+                    Output { is_error: true, ..list(&format!("There is no job {id}.\n")) },
+                    None,
+                );
+            }
+            None => return (list(""), None),
+        };
+        match (&job.status, self.work.running.get(&job.call)) {
+            (JobStatus::Ended(output), _) => {
+                let (images, gist) = (output.images.clone(), Some(output.gist(job.call)));
+                (Output { images, gist, ..Output::text(job.report(&output.text)) }, id)
+            }
+            (JobStatus::Running, Some(worker)) => {
+                let tell = |news: &str| {
+                    format!(
+                        "{}\n{}",
+                        job.describe(now),
+                        if news.is_empty() { "(no new output)" } else { news }
+                    )
+                };
+                (so_far(job.call, worker, tell), None)
+            }
+            _ => (Output::text(format!("{}\nYou have had its result.", job.describe(now))), None),
+        }
     }
 
     pub(super) fn job_ended(&mut self, job: JobId, output: Output) -> Handled {
         self.record(Event::JobEnded { job, output })?;
-        let waiting = self.work.waits.extract_if(.., |_, wanted| wanted.is_none_or(|it| it == job));
+        let waiting = self.work.waits.extract_if(.., |_, wait| wait.job.is_none_or(|it| it == job));
         for (call, _) in Vec::from_iter(waiting) {
             self.clear_alarm(Alarm::Patience(call));
             self.report_on(call, Some(job))?;
@@ -136,9 +163,49 @@ impl Supervision {
     }
 
     pub(super) fn wake(&mut self) -> Handled {
-        if self.ledger.state().phase != Phase::Asleep || !self.is_working() {
+        if !matches!(self.ledger.state().phase, Phase::Asleep(_)) || !self.is_working() {
             return Ok(());
         }
         self.decide(|situation| rules::wake(situation).unwrap_or_default())
     }
+
+    pub(super) fn overslept(&mut self, since: u64) -> Handled {
+        if self.ledger.state().phase != Phase::Asleep(since) || !self.is_working() {
+            return Ok(());
+        }
+        let (jobs, now) = (self.ledger.state().jobs.running(), self.shared.now());
+        let lines = jobs.map(|job| {
+            match self.work.running.get(&job.call).map(|it| it.capture.peek(PEEK_CHARS)) {
+                Some(end) if !end.is_empty() => {
+                    format!("{}; its output ends:\n{}", job.describe(now), end.trim_end())
+                }
+                _ => job.describe(now),
+            }
+        });
+        let report = text::clip(
+            &Vec::from_iter(lines).join("\n"),
+            self.shared.config.limits.output_chars.get(),
+        );
+        let progress = self.has_progressed(&self.work.pulse_at_sleep);
+        self.decide(|it| {
+            rules::wake(it).unwrap_or_else(|| rules::after_long_sleep(it, progress, &report))
+        })
+    }
+
+    /// How far along the work is that the run waits for.
+    pub(super) fn pulse(&self) -> Pulse {
+        let jobs = &self.ledger.state().jobs;
+        self.work.pulse(|call| jobs.of_call(call).is_none_or(|job| job.wake))
+    }
+
+    fn has_progressed(&self, earlier: &Pulse) -> bool {
+        self.pulse().iter().any(|(call, now)| earlier.get(call).is_some_and(|then| now > then))
+    }
+}
+
+/// The output of a running call since it was last read, inside the words that `tell` gives it.
+fn so_far(call: CallId, worker: &Worker, tell: impl FnOnce(&str) -> String) -> Output {
+    let (news, length) = worker.capture.take_up_to();
+    let gist = Some(Output::text(&news).gist(call));
+    Output { gist, read_up_to: Some((call, length)), ..Output::text(tell(&news)) }
 }

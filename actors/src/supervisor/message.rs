@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tokio::sync::oneshot;
 use troupe_core::turn::Step;
-use troupe_core::{CallId, Failure, Note, Output, Reply};
+use troupe_core::{CallId, Failure, Note, Output, Reply, Timestamp};
 use troupe_providers::Delta;
 use troupe_tools::Signal;
 
@@ -43,11 +43,13 @@ pub(crate) enum Report {
     /// A tool asks for something.
     Signalled { call: CallId, signal: Signal },
     /// A Script keeps a value.
-    Stored { key: String, value: Value },
+    Stored { call: CallId, key: String, value: Value },
+    /// A Script's timers are due.
+    Ticked { call: CallId, now: Timestamp },
     /// A Script is over but for calls that it did not wait for.
     Lingering { call: CallId, remark: String },
     /// A tool or a Script has its result.
-    Finished { call: CallId, output: Output },
+    Finished { call: CallId, output: Box<Output> },
 }
 
 impl From<Command> for SupervisorMsg {

@@ -6,28 +6,31 @@
 mod dispatch;
 mod jobs;
 mod message;
+mod recovery;
 mod requests;
+mod restart;
 mod run;
+mod work;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use message::{Command, Report, SupervisorMsg};
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tracing::Span;
 use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
-use troupe_core::{Autonomy, Event, Record, Setup, turn};
+use troupe_core::{Event, Record, turn};
 use troupe_tools::Workspace;
 
-use self::dispatch::Work;
+use self::restart::Incarnation;
 use self::run::Run;
+use self::work::Work;
 use crate::ledger::Ledger;
-use crate::opening::Opening;
+use crate::opening::{Opening, Terms};
 use crate::runtime::Shared;
-use crate::session::{Session, SessionMsg, TurnLoop, View};
+use crate::script::Recordings;
 use crate::tree::{casualty, spawn_child, tell};
 use crate::watchdog::{Alarm, Watchdog, WatchdogMsg};
 
@@ -41,15 +44,16 @@ pub(crate) struct Supervision {
     shared: Arc<Shared>,
     span: Span,
     ledger: Ledger,
-    setup: Arc<Setup>,
-    cwd: PathBuf,
-    auto: Autonomy,
+    terms: Terms,
     workspace: Arc<Workspace>,
     watchdog: ActorRef<WatchdogMsg>,
-    session: ActorRef<SessionMsg>,
+    /// `None` between a failure and a restart.
+    session: Option<Incarnation>,
     /// The last record that the Session was sent. A step proposed before it saw that is stale.
     forwarded: u64,
     work: Work,
+    /// What the Scripts that a crash cut short had done, until a run takes them up.
+    recordings: Recordings,
     run: Option<Run>,
     /// Those who wait for the session to close. Last, so that the journal is free when they wake.
     closers: Vec<oneshot::Sender<()>>,
@@ -65,42 +69,29 @@ impl Actor for Supervisor {
         myself: ActorRef<SupervisorMsg>,
         opening: Opening,
     ) -> Result<Supervision, ActorProcessingErr> {
-        let Opening { shared, journal, records, state, setup, model, cwd, auto, .. } = opening;
-        let files = journal.files().clone();
+        let Opening { shared, journal, history, recordings, terms } = opening;
+        let (files, fold) = (journal.files().clone(), history.fold);
         let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
         let (machine, chars) = (shared.machine.clone(), shared.config.limits.output_chars.get());
-        let workspace = Arc::new(Workspace::new(machine, cwd.clone(), auto, files.clone(), chars));
-        let mut view = View::default();
-        for record in &records {
-            view.follow(record);
-            if let Event::ToolResult { output, .. } = &record.event {
-                workspace.remember(&output.seen);
-            }
-        }
-        let watchdog = spawn_child(Watchdog, myself.clone(), myself.get_cell());
-        let turn_loop = TurnLoop {
-            supervisor: myself.clone(),
-            watchdog: watchdog.clone(),
-            conversation: model.converse(files),
-            span: tracing::info_span!(parent: &span, "session"),
-            view,
-        };
-        Ok(Supervision {
-            session: spawn_child(Session, turn_loop, myself.get_cell()),
-            ledger: Ledger::new(journal, state),
-            forwarded: 0,
+        let workspace = Workspace::new(machine, terms.cwd.clone(), terms.auto, files, chars);
+        workspace.remember(fold.state.seen.clone());
+        let mut this = Supervision {
+            watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),
+            ledger: Ledger::new(journal, fold.state.clone()),
+            workspace: workspace.into(),
+            session: None,
+            forwarded: fold.seq,
             work: Work::default(),
             run: None,
             closers: Vec::new(),
             myself,
             shared,
             span,
-            setup,
-            cwd,
-            auto,
-            workspace,
-            watchdog,
-        })
+            terms,
+            recordings,
+        };
+        this.start_session(Some(fold));
+        Ok(this)
     }
 
     async fn handle(
@@ -123,10 +114,13 @@ impl Actor for Supervisor {
         this: &mut Supervision,
     ) -> Result<(), ActorProcessingErr> {
         let Some((child, reason)) = casualty(event) else { return Ok(()) };
-        if this.is_vital(&child) {
+        if child.get_id() == this.watchdog.get_id() {
             return Err(reason.into());
         }
-        this.attend(|this| this.worker_crashed(&child, &reason))
+        this.attend(|this| match this.is_session(&child) {
+            true => this.session_failed(format!("it crashed ({reason})")),
+            false => this.worker_crashed(&child, &reason),
+        })
     }
 }
 
@@ -165,9 +159,13 @@ impl Supervision {
             Report::Answered { request, result } => self.answered(request, result),
             Report::Called { call, tool, input } => self.call_from_script(call, tool, input),
             Report::Signalled { call, signal } => self.signalled(call, signal),
-            Report::Stored { key, value } => self.record(Event::Stored { key, value }),
+            Report::Stored { call, key, value } => self.record(Event::Stored { call, key, value }),
+            Report::Ticked { call, now } if self.work.running.contains_key(&call) => {
+                self.record(Event::Tick { call, now })
+            }
+            Report::Ticked { .. } => Ok(()),
             Report::Lingering { call, remark } => self.lingering(call, remark),
-            Report::Finished { call, output } => self.finished(call, output),
+            Report::Finished { call, output } => self.finished(call, *output),
         }
     }
 
@@ -180,15 +178,23 @@ impl Supervision {
             Alarm::Patience(call) => self.stop_waiting(call),
             Alarm::Abandon(call) => self.abandon(call),
             Alarm::Wake => self.wake(),
+            Alarm::Sleep(since) => self.overslept(since),
+            Alarm::OutOfTime(started) => self.out_of_time(started),
+            Alarm::Wedged(record) => self.session_wedged(record),
+            Alarm::Restart => {
+                self.start_session(None);
+                Ok(())
+            }
         }
     }
 
     /// Writes `event`, then tells the actors that act on it.
     fn record(&mut self, event: Event) -> Handled {
+        #[cfg(test)]
+        self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;
         let record = self.ledger.record(event, self.shared.now())?;
         if turn::concerns(&record.event) {
-            self.forwarded = record.seq;
-            tell(&self.session, SessionMsg::Recorded(record.clone()));
+            self.forward(&record);
         }
         self.follow_up(&record);
         Ok(())
@@ -197,16 +203,26 @@ impl Supervision {
     fn follow_up(&mut self, record: &Arc<Record>) {
         let limits = &self.shared.config.limits;
         match &record.event {
-            Event::Request => {
+            Event::Request { .. } => {
                 self.set_alarm(Alarm::Silence(record.seq), limits.stream_silence);
                 self.set_alarm(Alarm::Deadline(record.seq), limits.response_deadline);
             }
             Event::RequestFailed { retry_in_ms: Some(wait), .. } => {
                 self.set_alarm(Alarm::Retry, Duration::from_millis(*wait));
             }
+            Event::Restarted { restart_in_ms, .. } => {
+                self.set_alarm(Alarm::Restart, Duration::from_millis(*restart_in_ms));
+            }
+            Event::Asleep => {
+                self.set_alarm(Alarm::Sleep(record.seq), limits.sleep);
+                self.work.pulse_at_sleep = self.pulse();
+            }
+            Event::Tick { call, .. } => self.work.pass_to_script(*call, record),
             Event::ToolResult { call, output, .. } => {
-                self.workspace.remember(&output.seen);
-                self.work.pass_to_script(*call, record);
+                self.workspace.remember(output.seen.iter().map(|it| (it.path.clone(), it.digest)));
+                call.parent()
+                    .into_iter()
+                    .for_each(|script| self.work.pass_to_script(script, record));
             }
             _ => {}
         }
@@ -214,14 +230,20 @@ impl Supervision {
 
     /// Asks one of the rules, and carries out its ruling.
     fn decide(&mut self, rule: impl FnOnce(Situation<'_>) -> Ruling) -> Handled {
-        let (state, limits) = (self.ledger.state(), &self.shared.config.limits);
-        let Ruling { events, end } = rule(Situation { state, limits, now: self.shared.now() });
+        let Ruling { events, end } = rule(self.situation());
         events.into_iter().try_for_each(|event| self.record(event))?;
         end.map_or(Ok(()), |outcome| self.wind_down(outcome))
     }
 
-    fn is_vital(&self, child: &ActorCell) -> bool {
-        [self.watchdog.get_id(), self.session.get_id()].contains(&child.get_id())
+    fn situation(&self) -> Situation<'_> {
+        let (state, limits) = (self.ledger.state(), &self.shared.config.limits);
+        Situation {
+            state,
+            limits,
+            budget: &self.terms.budget,
+            window: self.terms.window,
+            now: self.shared.now(),
+        }
     }
 
     fn set_alarm(&self, alarm: Alarm, wait: Duration) {

@@ -21,7 +21,7 @@ impl Supervision {
 
     pub(super) fn streamed(&mut self, request: u64, delta: Delta) -> Handled {
         match delta {
-            _ if !self.awaits(request) => {}
+            _ if !self.awaits(request) || self.ledger.state().run.summary.is_some() => {}
             Delta::Text(text) if !text.is_empty() => self.ledger.publish(Update::Text(text.into())),
             Delta::Reasoning(text) => self.ledger.publish(Update::Reasoning(text.into())),
             Delta::Text(_) | Delta::Bytes => {}
@@ -36,6 +36,9 @@ impl Supervision {
         self.clear_alarm(Alarm::Silence(request));
         self.clear_alarm(Alarm::Deadline(request));
         match result {
+            Ok(reply) if self.ledger.state().run.summary.is_some() => {
+                self.decide(|it| rules::after_summary(it, &reply))
+            }
             Ok(reply) => self.record(Event::Response(reply.into())),
             Err(failure) => self.decide(|it| rules::after_failure(it, failure, fastrand::f64())),
         }
@@ -55,7 +58,7 @@ impl Supervision {
 
     pub(super) fn retry(&mut self) -> Handled {
         match self.ledger.state().phase {
-            Phase::BackingOff if self.is_working() => self.record(Event::Request),
+            Phase::BackingOff if self.is_working() => self.decide(rules::before_retrying),
             _ => Ok(()),
         }
     }

@@ -4,6 +4,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::JournalError;
+use troupe_core::state::Phase;
 use troupe_core::{Event, Note, Outcome, StopReason, rules};
 use troupe_tools::briefing;
 
@@ -38,7 +39,8 @@ impl Supervision {
         let refusal = match &prompt {
             _ if self.run.is_some() => Some(Error::Busy),
             Some(prompt) => prompt.trim().is_empty().then_some(Error::EmptyPrompt),
-            None => is_new.then_some(Error::EmptyPrompt),
+            None if is_new => Some(Error::EmptyPrompt),
+            None => self.lacks_rights_to_recover().then_some(Error::NeedsAutonomy(state.auto)),
         };
         if let Some(error) = refusal {
             let _ = reply.send(Err(error));
@@ -60,17 +62,30 @@ impl Supervision {
 
     /// Begins the run, if it has not begun. A late git status joins the next request.
     pub(super) fn briefed(&mut self, git: Option<Note>) -> Handled {
-        let Some(Run { stage, .. }) = &mut self.run else { return Ok(()) };
+        let Some(Run { stage, started, .. }) = &mut self.run else { return Ok(()) };
         let Stage::Briefing(prompt) = stage else { return self.record_news(git) };
-        let prompt = prompt.take();
+        let (prompt, started) = (prompt.take(), *started);
         *stage = Stage::Working;
         self.clear_alarm(Alarm::Briefing);
+        self.start_session(None);
 
-        self.close_open_work()?;
-        if self.ledger.state().setup.as_ref() != Some(&self.setup) {
-            self.record(Event::Configured(self.setup.clone()))?;
+        let (state, terms) = (self.ledger.state(), &self.terms);
+        let (takes_up, is_configured) =
+            (self.can_recover(), state.setup.as_ref() == Some(&terms.setup));
+        let recovered = state.phase != Phase::Idle && prompt.is_none();
+        // This comes first, since it tells the Session that no old request is under way.
+        self.record(Event::RunStarted { cwd: terms.cwd.clone(), auto: terms.auto, recovered })?;
+        if !is_configured {
+            self.record(Event::Configured(self.terms.setup.clone()))?;
         }
-        self.record(Event::RunStarted { cwd: self.cwd.clone(), auto: self.auto })?;
+        if takes_up {
+            self.recover(prompt.is_none())?
+        } else {
+            self.close_open_work(|_| false)?
+        }
+        if let Some(left) = rules::time_left(self.situation()) {
+            self.set_alarm(Alarm::OutOfTime(started), left);
+        }
         self.record_news(briefing::instructions(&self.workspace))?;
         self.record_news(Some(briefing::environment(&self.workspace, self.shared.now())))?;
         self.record_news(git)?;
@@ -97,6 +112,13 @@ impl Supervision {
         self.wind_down(Outcome::Stopped { reason: StopReason::Interrupted, message })
     }
 
+    pub(super) fn out_of_time(&mut self, started: Instant) -> Handled {
+        match &self.run {
+            Some(run) if run.started == started => self.decide(rules::out_of_time),
+            _ => Ok(()),
+        }
+    }
+
     /// Tells all work to stop. The run ends with `outcome` once that has reported.
     pub(super) fn wind_down(&mut self, outcome: Outcome) -> Handled {
         let Some(Run { stage: stage @ Stage::Working, .. }) = &mut self.run else { return Ok(()) };
@@ -111,7 +133,7 @@ impl Supervision {
             let outcome = outcome.clone();
             self.workspace.end_leftovers();
             tell(&self.watchdog, WatchdogMsg::ClearAll);
-            self.close_open_work()?;
+            self.close_open_work(|_| false)?;
             let total = self.ledger.state().total;
             self.record(Event::RunEnded { outcome: outcome.clone(), total })?;
             self.answer(outcome);
@@ -129,15 +151,15 @@ impl Supervision {
         error
     }
 
-    fn close_open_work(&mut self) -> Handled {
-        rules::close_open_work(self.ledger.state()).into_iter().try_for_each(|it| self.record(it))
-    }
-
     fn answer(&mut self, outcome: Outcome) {
         let Some(Run { reply, started, .. }) = self.run.take() else { return };
         let (run, session_id) = (&self.ledger.state().run, self.ledger.files().id().clone());
         let (answer, tally, duration) = (run.answer.clone(), run.tally, started.elapsed());
         tracing::info!(?outcome, tally.turns, "run over");
-        let _ = reply.send(Ok(RunResult { session_id, outcome, answer, tally, duration }));
+        let (files_changed, todos) =
+            (Vec::from_iter(run.files.clone()), self.ledger.state().todos.clone());
+        let result =
+            RunResult { session_id, outcome, answer, files_changed, todos, tally, duration };
+        let _ = reply.send(Ok(result));
     }
 }

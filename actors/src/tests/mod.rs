@@ -2,3 +2,7 @@
 
 mod failures;
 mod stage;
+
+/// Sees each event before it is written, and may fail or panic in the journal's place.
+pub(crate) type Tripwire =
+    Box<dyn Fn(&crate::Event) -> Result<(), crate::journal::JournalError> + Send + Sync>;

@@ -1,9 +1,11 @@
 //! The command line.
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use troupe_actors::{Autonomy, Effort, ModelName, ToolMode};
+use troupe_actors::{Autonomy, Dollars, Effort, ModelName, ToolMode};
 
 /// Coding agents that can be left alone.
 #[derive(Parser)]
@@ -25,7 +27,7 @@ pub(crate) enum Command {
     Exec(Box<Exec>),
     /// Watch the real runtime fix a sample project, with a scripted model and no key
     Demo,
-    /// Look at stored sessions
+    /// List, show, export, rewind or remove stored sessions
     #[command(subcommand)]
     Sessions(Sessions),
 }
@@ -67,9 +69,29 @@ pub(crate) struct Exec {
     #[arg(short, long = "continue", group = "session")]
     pub(crate) continue_latest: bool,
 
+    /// Go on with a copy of a session, and leave that as it is
+    #[arg(long, value_name = "ID", group = "session")]
+    pub(crate) fork: Option<String>,
+
     /// The project folder [default: this one, or that of the session given to -s]
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<PathBuf>,
+
+    /// Stop once the run has cost this much
+    #[arg(long, value_name = "USD")]
+    pub(crate) max_cost: Option<Dollars>,
+
+    /// Stop once it has used so many tokens, in and out
+    #[arg(long, value_name = "N")]
+    pub(crate) max_tokens: Option<NonZeroU64>,
+
+    /// Stop after so many responses
+    #[arg(long, value_name = "N")]
+    pub(crate) max_turns: Option<NonZeroU32>,
+
+    /// Stop after this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub(crate) max_time: Option<Duration>,
 }
 
 #[derive(Subcommand)]
@@ -91,6 +113,42 @@ pub(crate) enum Sessions {
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: Format,
     },
+    /// Print a whole session, for keeping or sharing
+    Export {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// What to print
+        #[arg(long, default_value = "markdown")]
+        format: ExportFormat,
+    },
+    /// Take a session back to just before one of its prompts
+    Rewind {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// The prompt's number, as `sessions show` gives it [default: the last]
+        #[arg(long, value_name = "N")]
+        to: Option<usize>,
+        /// Also undo what Create, Edit and ApplyPatch have done since
+        #[arg(long)]
+        files: bool,
+        /// Even in files that something else has changed too
+        #[arg(long, requires = "files")]
+        force: bool,
+    },
+    /// Delete sessions for good
+    Rm {
+        /// Their whole ids
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ExportFormat {
+    /// The conversation, to read
+    Markdown,
+    /// Every event and blob, in one object
+    Json,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -33,7 +33,9 @@ impl CliError {
 
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
-            Self::Io(..) | Self::Runtime(Error::Gone) => FAILED,
+            Self::Io(..) | Self::Runtime(Error::Gone | Error::Conflicts(_) | Error::Restore(_)) => {
+                FAILED
+            }
             Self::Runtime(Error::Journal(JournalError::Io { .. } | JournalError::InUse(_))) => {
                 FAILED
             }

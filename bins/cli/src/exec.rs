@@ -1,5 +1,6 @@
 //! `troupe exec`: one run, from a prompt to an exit code.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,7 +36,12 @@ fn session_options(exec: &Exec, runtime: &RuntimeOptions, settings: &[String]) -
     let is_set = |key| settings.iter().any(|it| it.split('=').next().map(str::trim) == Some(key));
     let (config, mut options) = (runtime.config(), SessionOptions::default());
     let latest = exec.continue_latest.then_some(Resume::Latest);
-    options.resume = exec.session_id.clone().map(Resume::Id).or(latest);
+    options.resume =
+        exec.session_id.clone().map(Resume::Id).or(latest).or(exec.fork.clone().map(Resume::Fork));
+    options.budget.cost = exec.max_cost;
+    options.budget.tokens = exec.max_tokens;
+    options.budget.turns = exec.max_turns;
+    options.budget.time = exec.max_time;
     options.cwd = exec.cwd.clone();
     options.auto = exec.auto;
     options.model = exec.model.clone().or(config.model.clone().filter(|_| is_set("model")));
@@ -83,10 +89,12 @@ pub(crate) async fn drive(
 
 /// A supervisor kills what ignores an interrupt within seconds, so a second signal adds nothing.
 fn interrupt_on_signals(session: SessionHandle) -> std::io::Result<()> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        if kind == SignalKind::hangup() && !std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-            continue; // Listening would undo `nohup`.
-        }
+    // `nohup` leaves no terminal on stderr, and listening for a hang-up would undo it.
+    let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
+        .into_iter()
+        .chain(hangup)
+    {
         let (mut signals, session) = (signal(kind)?, session.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {

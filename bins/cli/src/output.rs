@@ -55,6 +55,8 @@ pub(crate) fn finish(result: &RunResult, format: Format) -> Result<ExitCode, Cli
             object["session_id"] = json!(result.session_id);
             object["duration_ms"] = json!(result.duration.as_millis() as u64);
             object["stop_reason"] = json!(reason);
+            object["files_changed"] = json!(result.files_changed);
+            object["todos"] = json!(result.todos);
             print_json(&object)
         }
     };
@@ -94,6 +96,8 @@ fn result_json(subtype: &str, text: &str, message: Option<&str>, tally: Tally) -
         "duration_ms": 0,
         "stop_reason": null,
         "message": message,
+    "files_changed": [],
+    "todos": [],
         // A sum of floats has noise in its last digits.
         "cost_usd": tally.cost_usd.map(|cost| (cost * 1e10).round() / 1e10),
         "usage": tally.usage,

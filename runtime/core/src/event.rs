@@ -8,7 +8,10 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Autonomy, CallId, Failure, Image, JobId, Output, Reply, Setup, Tally};
+use crate::{
+    Autonomy, CallId, Failure, FilePlan, JobId, Note, Outcome, Output, Reply, SessionId, Setup,
+    Tally, Todo, Usage,
+};
 
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,6 +55,9 @@ pub enum Event {
         cwd: PathBuf,
         /// What it may do.
         auto: Autonomy,
+        /// Whether this is the last run going on after a crash, with what that had spent.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        recovered: bool,
     },
     /// The user said something.
     Prompt {
@@ -60,8 +66,14 @@ pub enum Event {
     },
     /// The runtime has something to tell the model in the next request.
     Note(Note),
-    /// A request is about to be sent. It carries all that was said before this event.
-    Request,
+    /// A request is about to be sent. It carries all that was said before its first attempt.
+    Request {
+        /// Counted from 1.
+        attempt: u32,
+        /// Set if it asks for a summary instead of the model's next turn.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        summary: Option<SummaryPlan>,
+    },
     /// The model answered the request.
     Response(Arc<Reply>),
     /// The request failed.
@@ -70,6 +82,27 @@ pub enum Event {
         failure: Failure,
         /// The wait before it is sent again; `None` if it will not be.
         retry_in_ms: Option<u64>,
+    },
+    /// A summary takes the place of the history. The live request and the background notes follow
+    /// it in the next request, from where they were first recorded.
+    Compacted {
+        /// The model's summary.
+        summary: String,
+        /// The to-dos, jobs and stored values, from the session's state.
+        standing: String,
+        /// About how many tokens the history had grown to.
+        tokens_before: u64,
+        /// What the summary took.
+        usage: Usage,
+        /// What it cost, if that is known.
+        cost_usd: Option<f64>,
+    },
+    /// The turn loop crashed or wedged, and is started again from the journal.
+    Restarted {
+        /// What went wrong.
+        cause: String,
+        /// The wait before it starts.
+        restart_in_ms: u64,
     },
     /// A tool is about to run.
     ToolCall {
@@ -91,6 +124,30 @@ pub enum Event {
         /// The job whose final result this hands to the model.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         delivers: Option<JobId>,
+    },
+    /// A Script is about to run. With the order of its results and ticks, this is all that a replay
+    /// needs.
+    ScriptStarted {
+        /// The call.
+        call: CallId,
+        /// Seeds its random numbers.
+        seed: u32,
+        /// How many calls it may have in flight.
+        concurrency: u32,
+    },
+    /// A Script's timers fire.
+    Tick {
+        /// The Script.
+        call: CallId,
+        /// What its clock is set to.
+        now: Timestamp,
+    },
+    /// Files are about to be written.
+    FilesPlanned {
+        /// The call that writes them; none for a rewind.
+        call: Option<CallId>,
+        /// What each holds before and after.
+        plan: Arc<FilePlan>,
     },
     /// A call goes on in the background.
     JobStarted {
@@ -119,6 +176,8 @@ pub enum Event {
     },
     /// A Script kept a value for later ones.
     Stored {
+        /// The Script.
+        call: CallId,
         /// Its name.
         key: String,
         /// The value; null removes it.
@@ -131,109 +190,26 @@ pub enum Event {
         /// What the whole session has spent, so that a listing need only read the last line.
         total: Tally,
     },
+    /// All before this was copied from another session.
+    Forked {
+        /// That session.
+        from: SessionId,
+    },
+    /// The records from an earlier prompt up to this one no longer count, but for what they spent.
+    Rewound {
+        /// The sequence number of that prompt.
+        to: u64,
+    },
     /// An event that a later release added. It changes nothing.
     #[serde(other)]
     Unknown,
 }
 
-/// Something that the runtime tells the model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    /// What it is about.
-    pub topic: Topic,
-    /// What it says.
-    pub text: String,
-    /// What it shows.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
-    /// The jobs whose final results it carries.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub delivers: Vec<JobId>,
-}
-
-impl Note {
-    /// A note of text alone.
-    pub fn new(topic: Topic, text: impl Into<String>) -> Self {
-        Self { topic, text: text.into(), images: Vec::new(), delivers: Vec::new() }
-    }
-}
-
-/// What a [`Note`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Topic {
-    /// The date, the folder and the autonomy level.
-    Environment,
-    /// The project's AGENTS.md files.
-    Instructions,
-    /// The branch and the changed files.
-    Git,
-    /// The supervisor wants the model to change course.
-    Nudge,
-    /// News of background jobs.
-    Jobs,
-}
-
-impl Topic {
-    /// Whether such a note is background, which is worth no request of its own and replaces the
-    /// last on its topic.
-    pub fn is_background(self) -> bool {
-        matches!(self, Self::Environment | Self::Instructions | Self::Git)
-    }
-}
-
-/// An item of the model's to-do list.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Todo {
-    /// What is to be done.
-    pub content: String,
-    /// How far along it is.
-    pub status: TodoStatus,
-}
-
-/// How far along a [`Todo`] is.
+/// What a request for a summary asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    /// Not begun.
-    Pending,
-    /// Under way.
-    InProgress,
-    /// Done.
-    Completed,
-}
-
-/// How a run ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// The model gave its answer.
-    Done,
-    /// The user or the supervisor stopped it.
-    Stopped {
-        /// The rule that did.
-        reason: StopReason,
-        /// The same for people.
-        message: String,
-    },
-    /// It could not go on.
-    Failed {
-        /// The cause and, where there is one, the fix.
-        message: String,
-    },
-}
-
-/// Why a run was stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StopReason {
-    /// The user asked.
-    Interrupted,
-    /// Too many responses in a row held nothing.
-    Silent,
-    /// Too many responses in a row were cut off.
-    OutputLimit,
+pub struct SummaryPlan {
+    /// The longest that the summary may be.
+    pub summary_tokens: u64,
+    /// If the history cannot be sent whole, the size to condense it to.
+    pub history_tokens: Option<u64>,
 }

@@ -6,23 +6,31 @@
 
 pub mod config;
 mod event;
+mod fold;
 mod id;
 pub mod journal;
 mod model;
+mod note;
+mod outcome;
 mod output;
 pub mod rules;
 mod setup;
 pub mod state;
 pub mod text;
+mod todo;
 mod transcript;
 pub mod turn;
 mod usage;
 
-pub use event::{Event, Note, Outcome, Record, StopReason, Timestamp, Todo, TodoStatus, Topic};
+pub use event::{Event, Record, SummaryPlan, Timestamp};
+pub use fold::Fold;
 pub use id::{CallId, Digest, JobId, SessionId};
 pub use model::{Block, CallForm, Failure, FailureKind, Reply, Stop, ToolCall};
-pub use output::{FileVersion, Image, Output, Payload};
+pub use note::{Cause, Note, Topic};
+pub use outcome::{Outcome, StopReason};
+pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
 pub use setup::{Autonomy, Effort, ModelName, ParseError, Setup, ToolMode, ToolSpec};
 pub use state::State;
-pub use transcript::{Message, Transcript, UserTurn};
+pub use todo::{Todo, TodoStatus};
+pub use transcript::{Aside, Message, Transcript, UserTurn};
 pub use usage::{Tally, Usage};

@@ -160,6 +160,8 @@ pub enum FailureKind {
     Overflow,
     /// The provider rejected replayed reasoning.
     StaleReasoning,
+    /// What came back as a summary cannot serve as one.
+    UnusableSummary,
     /// Sending the same again cannot help: a wrong key, a spent quota, an unknown model.
     Permanent,
 }

@@ -33,6 +33,14 @@ pub fn clip(text: &str, chars: usize) -> String {
     clip.take("")
 }
 
+/// A cautious guess at how many bytes of text make a token.
+pub const BYTES_PER_TOKEN: f64 = 3.5;
+
+/// About how many tokens `text` takes.
+pub fn tokens(text: &str) -> u64 {
+    (text.len() as f64 / BYTES_PER_TOKEN).ceil() as u64
+}
+
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with("ch") { "es" } else { "s" };
@@ -88,6 +96,15 @@ impl Clip {
     /// characters.
     pub fn held(&self) -> &[u8] {
         &self.head
+    }
+
+    /// The last `chars` characters of the stream so far, or as many as are held.
+    pub fn peek(&self, chars: usize) -> String {
+        let head = if self.dropped == 0 { self.head.as_slice() } else { &[] };
+        let mut bytes =
+            Vec::from_iter(head.iter().chain(&self.tail).rev().take(4 * chars).copied());
+        bytes.reverse();
+        tail(&String::from_utf8_lossy(&bytes), chars).to_owned()
     }
 
     /// Gives the stream so far as text, and starts afresh. `hint` follows the note of a cut, to

@@ -43,7 +43,8 @@ fn next_call(state: &State) -> Option<CallId> {
 pub fn concerns(event: &Event) -> bool {
     match event {
         Event::ToolCall { call, .. } | Event::ToolResult { call, .. } => call.parent().is_none(),
-        Event::Todos { .. } | Event::Stored { .. } => false,
+        Event::ScriptStarted { .. } | Event::Tick { .. } | Event::Stored { .. } => false,
+        Event::Todos { .. } | Event::FilesPlanned { .. } | Event::Restarted { .. } => false,
         Event::JobStarted { .. } | Event::JobEnded { .. } => false,
         _ => true,
     }

@@ -9,7 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use troupe_core::config::Profile;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Block, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript};
+use troupe_core::{
+    Block, CallForm, Image, Message, Output, Reply, SessionId, Setup, ToolCall, Transcript,
+};
 
 use crate::api::{self, Dialect};
 use crate::remote::Remote;
@@ -23,6 +25,8 @@ const CUT_TEXT: &str = "// cut off";
 pub(crate) struct Body {
     epoch: Option<u32>,
     encoded: usize,
+    /// The body up to the opening of its list.
+    head: Vec<u8>,
     items: Items,
     used_ids: HashSet<String>,
     /// The calls of the last response as they were sent, for their results to refer to.
@@ -39,10 +43,19 @@ impl Body {
     ) -> Vec<u8> {
         let Some(setup) = transcript.setup() else { return Vec::new() };
         let (dialect, profile) = (api::dialect(remote.api), &remote.profile);
-        let target = Target { setup, profile, raw_tools: remote.raw_tools, files };
+        let cache_key = transcript.lineage().unwrap_or(files.id());
+        let target = Target {
+            setup,
+            profile,
+            raw_tools: remote.raw_tools,
+            files,
+            cache_key,
+            output_cap: None,
+        };
         if self.epoch != Some(transcript.epoch()) {
             *self = Self { epoch: Some(transcript.epoch()), ..Self::default() };
-            self.items = Items::begin(dialect, &target);
+            self.head = head(dialect, &target);
+            dialect.opening(&target, &mut self.items);
         }
         for message in &transcript.messages()[self.encoded..] {
             match message {
@@ -62,7 +75,17 @@ impl Body {
             }
         }
         self.encoded = transcript.messages().len();
-        self.items.finish()
+        let Some(aside) = transcript.aside() else { return self.items.finish(&self.head) };
+
+        let mut items = if aside.stands_alone { Items::default() } else { self.items.clone() };
+        if aside.stands_alone {
+            dialect.opening(&target, &mut items);
+        }
+        // Nothing will follow this turn, so it is not worth caching.
+        let marks = items.marks;
+        dialect.user(&target, &[], &aside.turn, &mut items);
+        items.marks = marks;
+        items.finish(&head(dialect, &Target { output_cap: Some(aside.max_tokens), ..target }))
     }
 
     /// The blocks of `reply` in a form that every API accepts.
@@ -134,9 +157,16 @@ pub(crate) struct Target<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) raw_tools: bool,
     pub(crate) files: &'a SessionFiles,
+    pub(crate) cache_key: &'a SessionId,
+    /// An output limit for this request alone.
+    pub(crate) output_cap: Option<u64>,
 }
 
 impl Target<'_> {
+    pub(crate) fn output_tokens(&self) -> Option<u64> {
+        self.profile.output_tokens.into_iter().chain(self.output_cap).min()
+    }
+
     /// The image as base64, or the words to send instead.
     pub(crate) fn base64(&self, image: &Image) -> Result<String, &'static str> {
         if !self.profile.vision {
@@ -159,8 +189,18 @@ pub(crate) struct Answer<'a> {
     pub(crate) output: &'a Output,
 }
 
-/// A body up to the last item of its list.
-#[derive(Default)]
+fn head(dialect: &dyn Dialect, target: &Target<'_>) -> Vec<u8> {
+    let mut fields = dialect.fields(target);
+    fields.extend(target.profile.body.clone());
+    fields.retain(|key, value| !value.is_null() && key != dialect.list_field());
+    fields.insert(dialect.list_field().into(), Value::Array(Vec::new()));
+    let mut bytes = Value::Object(fields).to_string().into_bytes();
+    bytes.truncate(bytes.len() - "]}".len());
+    bytes
+}
+
+/// The items of a body's list.
+#[derive(Clone, Default)]
 pub(crate) struct Items {
     bytes: Vec<u8>,
     /// Where the last request's cache marker went, and where this one's goes. Marking both finds
@@ -169,20 +209,8 @@ pub(crate) struct Items {
 }
 
 impl Items {
-    fn begin(dialect: &dyn Dialect, target: &Target<'_>) -> Self {
-        let mut fields = dialect.fields(target);
-        fields.extend(target.profile.body.clone());
-        fields.retain(|key, value| !value.is_null() && key != dialect.list_field());
-        fields.insert(dialect.list_field().into(), Value::Array(Vec::new()));
-        let mut bytes = Value::Object(fields).to_string().into_bytes();
-        bytes.truncate(bytes.len() - "]}".len());
-        let mut items = Self { bytes, marks: [None; 2] };
-        dialect.opening(target, &mut items);
-        items
-    }
-
     pub(crate) fn push(&mut self, item: &Value) {
-        if !self.bytes.ends_with(b"[") {
+        if !self.bytes.is_empty() {
             self.bytes.push(b',');
         }
         self.bytes.extend(item.to_string().as_bytes());
@@ -195,8 +223,10 @@ impl Items {
         self.marks = [self.marks[1], Some(self.bytes.len() - "}]}".len())];
     }
 
-    fn finish(&self) -> Vec<u8> {
-        let mut body = Vec::with_capacity(self.bytes.len() + 2 * CACHE_MARKER.len() + 2);
+    fn finish(&self, head: &[u8]) -> Vec<u8> {
+        let mut body =
+            Vec::with_capacity(head.len() + self.bytes.len() + 2 * CACHE_MARKER.len() + 2);
+        body.extend_from_slice(head);
         let mut copied = 0;
         for &mark in self.marks.iter().flatten() {
             body.extend_from_slice(&self.bytes[copied..mark]);

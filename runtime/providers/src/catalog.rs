@@ -116,6 +116,14 @@ impl Catalog {
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
     }
 
+    /// `name`, made to mean the same from any folder.
+    pub fn anchored(name: ModelName) -> ModelName {
+        let path = (name.provider() == SCRIPTED).then(|| std::path::absolute(name.model()).ok());
+        path.flatten()
+            .and_then(|path| format!("{SCRIPTED}/{}", path.display()).parse().ok())
+            .unwrap_or(name)
+    }
+
     /// The model called `name`. Nothing is sent yet.
     pub fn model(&self, name: &ModelName) -> Result<Arc<dyn Model>, ProviderError> {
         let provider = name.provider();

@@ -19,6 +19,9 @@ use crate::{Attempt, Conversation, Delta, Live, Model, ProviderError};
 pub(crate) struct Scripted {
     #[serde(rename = "turn")]
     turns: Vec<Turn>,
+    /// The answer to every request for a summary.
+    #[serde(default)]
+    summary: String,
 }
 
 /// One response.
@@ -69,13 +72,14 @@ impl Scripted {
             let (name, arguments) = (name.into(), input.to_string());
             Block::Call(ToolCall { name, arguments, ..ToolCall::default() })
         });
-        let text = Block::Text { text: turn.text.clone(), native: Map::new() };
-        let blocks = [text].into_iter().chain(calls).collect();
-        Ok((
-            turn,
-            Reply { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: Some(0.0) },
-        ))
+        Ok((turn, reply(&turn.text, calls)))
     }
+}
+
+fn reply(text: &str, calls: impl IntoIterator<Item = Block>) -> Reply {
+    let text = Block::Text { text: text.into(), native: Map::new() };
+    let blocks = [text].into_iter().chain(calls).collect();
+    Reply { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: Some(0.0) }
 }
 
 /// All that was said since the last response.
@@ -101,6 +105,9 @@ struct Recital {
 
 impl Conversation for Recital {
     fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt {
+        if transcript.aside().is_some() {
+            return std::future::ready(Ok(reply(&self.script.summary, []))).boxed();
+        }
         let (turn, reply) = match self.script.answer(transcript) {
             Ok(answer) => answer,
             Err(failure) => return std::future::ready(Err(failure)).boxed(),

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use troupe_core::text::Clip;
@@ -13,13 +14,20 @@ const MAX_LOG_BYTES: usize = 128 << 20;
 
 /// A bounded channel of output. Clones are ends of the same one.
 #[derive(Clone)]
-pub struct Capture(Arc<Mutex<Inner>>);
+pub struct Capture {
+    inner: Arc<Mutex<Inner>>,
+    /// Bytes pushed here and to its siblings.
+    traffic: Arc<AtomicU64>,
+}
 
 struct Inner {
     clip: Clip,
     chars: usize,
     path: PathBuf,
     log: Log,
+    /// How many bytes have been pushed, and how many of the first the model has had before.
+    pushed: u64,
+    known: u64,
 }
 
 enum Log {
@@ -33,41 +41,76 @@ enum Log {
 impl Capture {
     /// Gives `chars` characters at a time, and spills to `log` once there are more.
     pub fn new(chars: usize, log: PathBuf) -> Self {
-        let inner = Inner { clip: Clip::new(chars), chars, path: log, log: Log::Unopened };
-        Self(Arc::new(Mutex::new(inner)))
+        let inner = Inner {
+            clip: Clip::new(chars),
+            chars,
+            path: log,
+            log: Log::Unopened,
+            pushed: 0,
+            known: 0,
+        };
+        Self { inner: Arc::new(Mutex::new(inner)), traffic: Arc::default() }
+    }
+
+    /// Another channel for the same call, which counts towards the same traffic.
+    pub(crate) fn sibling(&self, chars: usize, log: PathBuf) -> Self {
+        Self { traffic: self.traffic.clone(), ..Self::new(chars, log) }
     }
 
     /// Adds output.
     pub fn push(&self, bytes: &[u8]) {
-        let mut inner = lock(&self.0);
+        self.traffic.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        let mut inner = lock(&self.inner);
         if !matches!(inner.log, Log::Unopened)
             || inner.clip.held().len() + bytes.len() > inner.chars
         {
             inner.write(bytes);
         }
-        inner.clip.push(bytes);
+        let known = inner.known.saturating_sub(inner.pushed).min(bytes.len() as u64);
+        inner.pushed += bytes.len() as u64;
+        inner.clip.push(&bytes[known as usize..]);
+    }
+
+    /// Keeps the first `bytes` for the log alone, since a replay prints them again.
+    pub fn skip(&self, bytes: u64) {
+        lock(&self.inner).known = bytes;
+    }
+
+    /// How many bytes of output there have been.
+    pub fn traffic(&self) -> u64 {
+        self.traffic.load(Ordering::Relaxed)
+    }
+
+    /// The end of the output that has not been taken.
+    pub fn peek(&self, chars: usize) -> String {
+        lock(&self.inner).clip.peek(chars)
     }
 
     /// Adds to the log alone, creating it if need be.
     pub fn log(&self, text: &str) {
-        lock(&self.0).write(text.as_bytes());
+        lock(&self.inner).write(text.as_bytes());
     }
 
     /// The log's path.
     pub fn path(&self) -> PathBuf {
-        lock(&self.0).path.clone()
+        lock(&self.inner).path.clone()
     }
 
     /// The output since the last taking, saying where the rest is if some had to be cut.
     pub fn take(&self) -> String {
-        let mut inner = lock(&self.0);
+        self.take_up_to().0
+    }
+
+    /// The same, with how many bytes have then been taken in all.
+    pub fn take_up_to(&self) -> (String, u64) {
+        let mut inner = lock(&self.inner);
         let path = inner.path.display();
         let hint = match inner.log {
             Log::Open(..) => format!("; all of it is in {path}"),
             Log::Full => format!("; the first {} MiB are in {path}", MAX_LOG_BYTES >> 20),
             Log::Unopened | Log::Failed => String::new(),
         };
-        inner.clip.take(&hint)
+        (inner.clip.take(&hint), inner.pushed.max(inner.known))
     }
 }
 

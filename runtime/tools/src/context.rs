@@ -69,11 +69,11 @@ impl Context {
         if self.cancel.is_cancelled() { Err(ToolError::Cancelled) } else { Ok(()) }
     }
 
-    /// Ends once `event` is in the journal.
-    pub(crate) async fn record(&self, event: Event) -> Result<(), ToolError> {
+    /// Journals `event`. What is returned ends once that is done, and fails if it cannot be.
+    pub(crate) fn record(&self, event: Event) -> oneshot::Receiver<()> {
         let (done, recorded) = oneshot::channel();
         (self.signal)(Signal::Record(event.into(), done));
-        recorded.await.or(Err(ToolError::Cancelled))
+        recorded
     }
 
     /// Runs `work` off the async threads. A panic in it is the caller's.

@@ -38,6 +38,9 @@ pub enum ToolError {
     /// It failed or was stopped partway, and may have changed something.
     #[error("{0}")]
     Partial(String),
+    /// A crash left it unknown what it did.
+    #[error("Interrupted, outcome unknown: {0}")]
+    Unknown(String),
     /// It was stopped before it changed anything.
     #[error("Interrupted before it changed anything.")]
     Cancelled,

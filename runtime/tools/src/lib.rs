@@ -16,6 +16,7 @@ mod permission;
 mod picture;
 mod process;
 mod prompt;
+mod reaper;
 mod schema;
 mod tool;
 mod toolbox;
@@ -24,6 +25,7 @@ mod workspace;
 
 pub use capture::Capture;
 pub use context::{Context, Signal};
+pub use editing::Restoration;
 pub use error::ToolError;
 pub use permission::Access;
 pub use tool::{Done, Tool};

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
@@ -14,6 +14,7 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::reaper::{Enroller, Reaper};
 use crate::{Capture, Machine, lock};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
@@ -77,9 +78,10 @@ impl Process {
         command.arg("-c").arg(script).current_dir(folder);
         command.env_clear().envs(&machine.env).envs(UNATTENDED);
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        leave_terminal(&mut command);
+        let reaper = machine.reaper.clone();
+        leave_terminal(&mut command, reaper.enroller()?);
         let child = command.spawn()?;
-        let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let group = Group { id: child.id().and_then(|id| Pid::from_raw(id as i32)), reaper };
         Ok(Self { child, group, pipes })
     }
 
@@ -111,9 +113,13 @@ impl Process {
 /// Puts the child in a new session, which is also a new process group. With no controlling
 /// terminal, a password prompt fails instead of taking over the user's screen.
 #[allow(unsafe_code, reason = "the standard library has no stable call for setsid")]
-fn leave_terminal(command: &mut Command) {
-    // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+fn leave_terminal(command: &mut Command, enroller: Enroller) {
+    let prepare = move || {
+        enroller.enroll(rustix::process::setsid()?);
+        Ok(())
+    };
+    // SAFETY: setsid and write are async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(prepare) };
 }
 
 struct Pipe {
@@ -135,23 +141,29 @@ async fn read_to_end(pipes: &mut [Pipe]) {
 }
 
 /// A process group, killed when dropped.
-struct Group(Option<Pid>);
+struct Group {
+    id: Option<Pid>,
+    reaper: Arc<Reaper>,
+}
 
 impl Group {
     fn signal(&self, signal: Signal) {
-        let _ = self.0.map(|group| kill_process_group(group, signal));
+        let _ = self.id.map(|group| kill_process_group(group, signal));
     }
 
     /// Forgets a group that has emptied, since its number may then be given to another.
     fn is_alive(&mut self) -> bool {
-        self.0 = self.0.filter(|&group| test_kill_process_group(group).is_ok());
-        self.0.is_some()
+        if let Some(empty) = self.id.take_if(|group| test_kill_process_group(*group).is_err()) {
+            self.reaper.release(empty);
+        }
+        self.id.is_some()
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
+        self.id.into_iter().for_each(|group| self.reaper.release(group));
     }
 }
 

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Autonomy, Digest, FileVersion};
+use troupe_core::{Autonomy, Digest};
 
 use crate::editing::PathLocks;
 use crate::process::Leftovers;
+use crate::reaper::Reaper;
 use crate::{ToolError, lock};
 
 /// What the sessions of one runtime share.
@@ -23,13 +24,21 @@ pub struct Machine {
     pub(crate) shell: PathBuf,
     pub(crate) command_slots: Semaphore,
     pub(crate) locks: PathLocks,
+    pub(crate) reaper: Arc<Reaper>,
 }
 
 impl Machine {
     /// Commands get `env` and no more, and at most `command_slots` run in the foreground at once.
     pub fn new(home: PathBuf, env: HashMap<OsString, OsString>, command_slots: usize) -> Self {
         let (command_slots, locks) = (Semaphore::new(command_slots), PathLocks::default());
-        let mut machine = Self { home, env, shell: "/bin/sh".into(), command_slots, locks };
+        let mut machine = Self {
+            home,
+            env,
+            shell: "/bin/sh".into(),
+            command_slots,
+            locks,
+            reaper: Arc::default(),
+        };
         machine.shell = machine.find_program("bash").unwrap_or(machine.shell);
         machine
     }
@@ -73,8 +82,8 @@ impl Workspace {
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.
-    pub fn remember(&self, versions: &[FileVersion]) {
-        lock(&self.seen).extend(versions.iter().map(|it| (it.path.clone(), it.digest)));
+    pub fn remember(&self, versions: impl IntoIterator<Item = (PathBuf, Digest)>) {
+        lock(&self.seen).extend(versions);
     }
 
     /// Ends the processes that finished commands left running.

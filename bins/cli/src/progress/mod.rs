@@ -7,10 +7,11 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 pub(crate) use narrator::{Detail, Narrator};
-use troupe_actors::{Event, Outcome, RunResult, SessionHandle, Update};
+use troupe_actors::{Autonomy, Event, Outcome, RunResult, SessionHandle, Update, text};
 
-use self::style::{FAINT, paint};
+use self::style::{FAINT, PLAIN, WARN, paint};
 
+const LISTED_FILES: usize = 10;
 const CLEAR_LINE: &str = "\r\x1b[2K";
 
 /// Narrates a run. On a terminal, a last line shows what is being waited for.
@@ -22,6 +23,7 @@ pub(crate) struct Progress {
     status_shown: bool,
     /// The flags that going on with the session needs.
     flags: String,
+    refused_for_want_of: Option<Autonomy>,
 }
 
 impl Progress {
@@ -44,6 +46,7 @@ impl Progress {
             activity: ("starting", Instant::now()),
             status_shown: false,
             flags: String::new(),
+            refused_for_want_of: None,
         }
     }
 
@@ -60,8 +63,11 @@ impl Progress {
             Update::Record(record) => {
                 let told = self.narrator.tell(&record.event);
                 self.write(&told);
+                if let Event::ToolResult { output, .. } = &record.event {
+                    self.refused_for_want_of = self.refused_for_want_of.max(output.needs);
+                }
                 match record.event {
-                    Event::Request => "waiting for the model",
+                    Event::Request { .. } => "waiting for the model",
                     Event::RequestFailed { .. } => "waiting to retry",
                     Event::ToolCall { .. } => "running",
                     Event::Asleep => "asleep",
@@ -95,7 +101,20 @@ impl Progress {
 
     pub(crate) fn close(&mut self, result: &RunResult) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
+        if let Some(level) = self.refused_for_want_of {
+            lines +=
+                &(paint(WARN, format_args!("Some calls were refused; they need --auto {level}."))
+                    + "\n");
+        }
         if result.outcome != Outcome::Done && result.tally.turns > 0 {
+            let files = result.files_changed.iter().take(LISTED_FILES);
+            lines.extend(
+                files.map(|path| paint(PLAIN, format_args!("  changed {}", path.display())) + "\n"),
+            );
+            if let more @ 1.. = result.files_changed.len().saturating_sub(LISTED_FILES) {
+                lines += &format!("  and {}\n", text::count(more, "more file"));
+            }
+            lines += &Narrator::todos(&result.todos);
             lines += &(paint(FAINT, format_args!("To go on: troupe exec {}", self.flags)) + "\n");
         }
         self.write(&lines);

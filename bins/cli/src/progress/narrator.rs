@@ -6,7 +6,7 @@ use std::time::Duration;
 use anstyle::Style;
 use serde_json::Value;
 use troupe_actors::tools::call_label;
-use troupe_actors::{CallId, Event, Note, Outcome, Output, Tally, TodoStatus, Topic, text};
+use troupe_actors::{CallId, Event, Note, Outcome, Output, Tally, Todo, TodoStatus, Topic, text};
 
 use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
 
@@ -53,6 +53,25 @@ impl Narrator {
                 self.held.clear();
                 return if self.detail == Detail::Brief { "\n".into() } else { String::new() };
             }
+            Event::RunStarted { recovered: true, .. } => {
+                line(WARN, "↻ Taking up the run where a crash left it")
+            }
+            Event::Restarted { cause, .. } => {
+                line(WARN, format!("↻ Restarting the turn loop: {cause}"))
+            }
+            Event::Request { attempt: 1, summary: Some(_) } => {
+                line(FAINT, "… summarizing the history to free the window")
+            }
+            Event::Compacted { tokens_before, summary, .. } => line(
+                WARN,
+                format!(
+                    "≡ Compacted about {tokens_before} tokens of history to a summary of {}",
+                    text::tokens(summary)
+                ),
+            ),
+            Event::RequestFailed { failure, retry_in_ms: Some(0) } => {
+                line(WARN, format!("↻ {failure}"))
+            }
             Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
                 line(WARN, format!("↻ {failure}; retrying in {:.1}s", *wait as f64 / 1e3))
             }
@@ -64,13 +83,7 @@ impl Narrator {
                 format!("● Job {job} ended: {}", output.summary),
             ),
             Event::Asleep => line(FAINT, "… asleep until a job ends"),
-            Event::Todos { todos } => {
-                String::from_iter(todos.iter().map(|todo| match todo.status {
-                    TodoStatus::Completed => line(FAINT, format!("  [x] {}", todo.content)),
-                    TodoStatus::InProgress => line(STRONG, format!("  [>] {}", todo.content)),
-                    TodoStatus::Pending => line(PLAIN, format!("  [ ] {}", todo.content)),
-                }))
-            }
+            Event::Todos { todos } => Self::todos(todos),
             _ => String::new(),
         };
         if told.is_empty() { told } else { std::mem::take(&mut self.held) + &told }
@@ -95,12 +108,24 @@ impl Narrator {
         }
     }
 
+    pub(super) fn todos(todos: &[Todo]) -> String {
+        let style = |todo: &Todo| match todo.status {
+            TodoStatus::Completed => FAINT,
+            TodoStatus::InProgress => STRONG,
+            TodoStatus::Pending => PLAIN,
+        };
+        todos.iter().map(|todo| line(style(todo), format!("  {todo}"))).collect()
+    }
+
     fn note(note: &Note) -> String {
         match note.topic {
-            Topic::Nudge => line(WARN, format!("! Nudged: {}", note.text)),
+            Topic::Nudge => line(WARN, format!("! Nudged: {}", first_sentence(&note.text))),
+            Topic::Jobs if note.cause.is_some() => {
+                line(WARN, format!("! Woken: {}", first_sentence(&note.text)))
+            }
             Topic::Jobs => {
                 let jobs = Vec::from_iter(note.delivers.iter().map(ToString::to_string));
-                line(FAINT, format!("… given the result of {}", jobs.join(", ")))
+                line(FAINT, format!("… the model is given the result of {}", jobs.join(", ")))
             }
             _ => String::new(),
         }
@@ -125,7 +150,9 @@ impl Narrator {
     }
 
     fn result(&mut self, call: CallId, tool: &str, output: &Output) -> String {
-        let label = self.labels.remove(&call).unwrap_or_else(|| tool.into());
+        let label = self.labels.remove(&call);
+        let (has_heading, label) =
+            (label.is_some() && tool == "Execute", label.unwrap_or_else(|| tool.into()));
         let (summary, style) = (&output.summary, if output.is_error { BAD } else { PLAIN });
         if let Some(script) = call.parent() {
             // Changes and failures matter more than reads.
@@ -136,8 +163,7 @@ impl Narrator {
             self.shown.entry(script).and_modify(|shown| *shown += 1);
             return line(style, format!("  ├ {label} → {summary}"));
         }
-        let is_script = self.shown.remove(&call).is_some();
-        if !is_script && tool != "Execute" {
+        if self.shown.remove(&call).is_none() && !has_heading {
             return line(style, format!("● {label} → {summary}"));
         }
         // The last line is the status, which the summary stands for.
@@ -173,4 +199,9 @@ fn line(style: Style, words: impl AsRef<str>) -> String {
     let kept =
         text::head(&words, if style == WARN || style == BAD { 3 * LINE_CHARS } else { LINE_CHARS });
     paint(style, format_args!("{kept}{}", if kept.len() < words.len() { "…" } else { "" })) + "\n"
+}
+
+/// A note's first sentence gives its cause; the rest is advice to the model.
+fn first_sentence(text: &str) -> &str {
+    text.split_once(". ").map_or(text, |(first, _)| first)
 }

@@ -23,6 +23,20 @@ pub struct Limits {
     pub retries: u32,
     /// Empty or cut responses in a row that stop the run.
     pub silent_turns: NonZeroU32,
+    /// Identical calls with identical results that get a nudge.
+    pub repeat_nudge: NonZeroU32,
+    /// And that stop the run.
+    pub repeat_stop: NonZeroU32,
+    /// The history is compacted on nearing this. Unset, it is the model's window.
+    pub context_tokens: Option<NonZeroU32>,
+    /// The longest that a summary may be.
+    pub summary_tokens: NonZeroU32,
+    /// A session asleep this long is woken with the state of its jobs.
+    #[serde(with = "humantime_serde")]
+    pub sleep: Duration,
+    /// A turn loop that takes this long over one event is restarted.
+    #[serde(with = "humantime_serde")]
+    pub wedged: Duration,
     /// How long the model waits for a Script before that becomes a job.
     #[serde(with = "humantime_serde")]
     pub script_wait: Duration,
@@ -50,6 +64,12 @@ impl Default for Limits {
             response_attempts: count(2),
             retries: 8,
             silent_turns: count(3),
+            repeat_nudge: count(3),
+            repeat_stop: count(6),
+            context_tokens: None,
+            summary_tokens: count(16_000),
+            sleep: Duration::from_mins(30),
+            wedged: Duration::from_secs(60),
             script_wait: Duration::from_mins(5),
             script_cpu: Duration::from_secs(60),
             script_memory: ByteSize::mib(256),

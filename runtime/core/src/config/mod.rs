@@ -1,5 +1,6 @@
 //! Settings: built-in, then the user's file, then flags.
 
+mod budget;
 mod layers;
 mod limits;
 mod profile;
@@ -7,6 +8,7 @@ mod provider;
 
 use std::collections::BTreeMap;
 
+pub use budget::{Budget, Dollars};
 pub use layers::{ConfigError, LineError, parse_toml};
 pub use limits::Limits;
 pub use profile::{EditTool, Family, Prices, Profile, Thinking};
@@ -28,6 +30,8 @@ pub struct Config {
     pub tool_mode: Option<ToolMode>,
     /// What agents may do.
     pub auto: Autonomy,
+    /// What a run may spend.
+    pub budget: Budget,
     /// Deadlines and caps.
     pub limits: Limits,
     /// Providers of the user's own, and changes to the presets.

@@ -35,9 +35,23 @@ impl SessionFiles {
         self.folder.join(format!("{call}.{extension}"))
     }
 
+    pub(super) fn checkpoint(&self) -> PathBuf {
+        self.folder.join("checkpoint.json")
+    }
+
+    pub(super) fn blobs(&self) -> PathBuf {
+        self.folder.join("blobs")
+    }
+
     /// The place of a blob.
     pub fn blob(&self, digest: Digest) -> PathBuf {
-        self.folder.join("blobs").join(digest.to_string())
+        self.blobs().join(digest.to_string())
+    }
+
+    /// The blobs that there are.
+    pub fn digests(&self) -> impl Iterator<Item = Digest> + use<> {
+        let entries = fs::read_dir(self.blobs()).into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
     }
 
     /// Keeps `content`, once however often it is given.
@@ -45,7 +59,7 @@ impl SessionFiles {
         let digest = Digest::of(content);
         let path = self.blob(digest);
         if !path.exists() {
-            fs::create_dir_all(self.folder.join("blobs"))?;
+            fs::create_dir_all(self.blobs())?;
             replace(&path, content)?;
         }
         Ok(digest)

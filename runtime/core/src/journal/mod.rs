@@ -1,6 +1,8 @@
 //! Sessions on disk: an append-only file of JSON Lines each, with large values beside it.
 
+mod checkpoint;
 mod files;
+mod history;
 mod reader;
 mod store;
 mod summary;
@@ -10,11 +12,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use files::SessionFiles;
+pub use history::{History, Past};
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 pub use summary::Summary;
-pub use writer::{Journal, Opened};
+pub use writer::Journal;
 
 use crate::SessionId;
 

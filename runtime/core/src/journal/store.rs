@@ -36,6 +36,24 @@ impl Store {
         }
     }
 
+    /// Copies a session, which may be running. Its blobs are shared, not stored again.
+    pub fn copy(&self, original: &SessionFiles) -> Result<SessionFiles, JournalError> {
+        let copy = self.create()?;
+        // In this order, whatever the copied journal refers to is there to be linked.
+        let _ = fs::copy(original.checkpoint(), copy.checkpoint());
+        let copied = fs::copy(original.journal(), copy.journal()).and_then(|_| {
+            fs::create_dir(copy.blobs())?;
+            original.digests().try_for_each(|digest| {
+                let (blob, link) = (original.blob(digest), copy.blob(digest));
+                fs::hard_link(&blob, &link).or_else(|_| fs::copy(&blob, &link).map(drop))
+            })
+        });
+        copied.map(|()| copy.clone()).map_err(|error| {
+            let _ = fs::remove_dir_all(&copy.folder);
+            at(&copy.folder)(error)
+        })
+    }
+
     /// The session whose id is `prefix`, or starts with it.
     pub fn find(&self, prefix: &str) -> Result<SessionFiles, JournalError> {
         let id = prefix.trim().to_ascii_lowercase();

@@ -9,7 +9,7 @@ use super::{JournalError, Reader, SessionFiles, at};
 use crate::{Event, ModelName, Outcome, SessionId, Tally, Timestamp, text};
 
 /// The first prompt comes after the setup and a few notes.
-const HEAD_RECORDS: usize = 8;
+const HEAD_RECORDS: usize = 16;
 /// More than any record that ends a run.
 const TAIL_BYTES: u64 = 16 * 1024;
 
@@ -60,7 +60,15 @@ impl Summary {
         }
         // Starting inside a line costs only that line, which the reader skips as damaged.
         let tail = Reader::open_at(files, metadata.len().saturating_sub(TAIL_BYTES))?;
-        let last = tail.map_while(Result::ok).last().map(|record| record.event);
+        let is_of_a_run = |event: &Event| {
+            !matches!(
+                event,
+                Event::Forked { .. }
+                    | Event::Rewound { .. }
+                    | Event::FilesPlanned { call: None, .. }
+            )
+        };
+        let last = tail.map_while(Result::ok).map(|record| record.event).filter(is_of_a_run).last();
         if let Some(Event::RunEnded { outcome, total }) = last {
             (summary.outcome, summary.total) = (Some(outcome), Some(total));
         }

@@ -6,8 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use serde::Serialize;
 
-use super::{Header, JournalError, Reader, SessionFiles, at};
-use crate::{Event, Record, Timestamp};
+use super::{Header, History, JournalError, SessionFiles, at, checkpoint};
+use crate::{Event, Record, State, Timestamp};
 
 /// Appends to a session's journal, and keeps every other writer out until it is dropped.
 #[derive(Debug)]
@@ -18,20 +18,9 @@ pub struct Journal {
     seq: u64,
 }
 
-/// A journal that is ready for appending, and what it held.
-#[derive(Debug)]
-pub struct Opened {
-    /// The writer.
-    pub journal: Journal,
-    /// Every good record.
-    pub records: Vec<Record>,
-    /// How many lines were damaged.
-    pub damaged: usize,
-}
-
 impl Journal {
     /// Locks the journal, reads it, and cuts off a torn last line. A missing one is created.
-    pub fn open(files: SessionFiles) -> Result<Opened, JournalError> {
+    pub fn open(files: SessionFiles) -> Result<(Self, History), JournalError> {
         let path = files.journal();
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
         let file = file.map_err(at(&path))?;
@@ -39,18 +28,27 @@ impl Journal {
             TryLockError::WouldBlock => JournalError::InUse(files.id().clone()),
             TryLockError::Error(source) => at(&path)(source),
         })?;
-        let mut reader = Reader::open(&files)?;
-        let records = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
-        let (length, damaged) = (reader.offset(), reader.damaged());
-        if damaged > 0 {
-            file.set_len(length).map_err(at(&path))?;
+        let history = History::load(&files, u64::MAX)?;
+        if history.damaged > 0 {
+            file.set_len(history.length).map_err(at(&path))?;
         }
-        let seq = records.last().map_or(0, |record| record.seq);
-        let mut journal = Self { files, file, length, seq };
-        if length == 0 {
+        let mut journal = Self { files, file, length: history.length, seq: history.fold.seq };
+        if journal.length == 0 {
             journal.write_line(&Header::current()).map_err(at(&path))?;
         }
-        Ok(Opened { journal, records, damaged })
+        Ok((journal, history))
+    }
+
+    /// Removes the session, with its blobs and logs.
+    pub fn delete(self) -> Result<(), JournalError> {
+        std::fs::remove_dir_all(&self.files.folder).map_err(at(&self.files.folder))
+    }
+
+    /// Lets later openings skip all before the next record, which must be a compaction. `state` is
+    /// the fold up to here.
+    pub fn checkpoint(&self, state: &State) {
+        // Without one, an opening reads the whole journal, and comes to the same.
+        let _ = checkpoint::save(&self.files, state, self.length, self.seq);
     }
 
     /// Writes `event` through to the operating system, where it outlives this process.

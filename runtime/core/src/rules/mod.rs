@@ -1,17 +1,23 @@
 //! The supervisor's decisions. Each is a pure function from a session's state to the events that
 //! should be recorded, so it holds for every model and can be tested without waiting.
 
+mod budget;
+mod compaction;
 mod jobs;
 mod recovery;
+mod repeats;
 mod retry;
 mod silence;
+mod todos;
 
-pub use jobs::wake;
-pub use recovery::{NOT_RUN, close_open_work};
-pub use retry::after_failure;
+pub use budget::{out_of_time, time_left};
+pub use compaction::after_summary;
+pub use jobs::{after_long_sleep, wake};
+pub use recovery::{NOT_RUN, UNKNOWN, close_open_work};
+pub use retry::{after_crash, after_failure};
 
-use crate::config::Limits;
-use crate::{Event, Note, Outcome, State, Stop, StopReason, Timestamp, Topic};
+use crate::config::{Budget, Limits};
+use crate::{Cause, Event, FailureKind, Note, Outcome, State, Stop, StopReason, Timestamp, Topic};
 
 /// What a decision is made from.
 #[derive(Clone, Copy)]
@@ -20,6 +26,10 @@ pub struct Situation<'a> {
     pub state: &'a State,
     /// Its limits.
     pub limits: &'a Limits,
+    /// What its run may spend.
+    pub budget: &'a Budget,
+    /// The most input tokens that its model takes.
+    pub window: u64,
     /// The time.
     pub now: Timestamp,
 }
@@ -46,8 +56,8 @@ impl From<Outcome> for Ruling {
 }
 
 impl Ruling {
-    fn nudge(text: impl Into<String>) -> Self {
-        Event::Note(Note::new(Topic::Nudge, text)).into()
+    fn nudge(cause: Cause, text: impl Into<String>) -> Self {
+        Event::Note(Note { cause: Some(cause), ..Note::new(Topic::Nudge, text) }).into()
     }
 
     fn stop(reason: StopReason, message: String) -> Self {
@@ -58,24 +68,43 @@ impl Ruling {
 /// A rule looks at a step that is about to be taken, and speaks up or lets it pass.
 type Rule = fn(Situation<'_>) -> Option<Ruling>;
 
-/// Each of these may add to a request, or end the run instead.
-const BEFORE_ASKING: &[Rule] = &[silence::stop_if_always_cut, jobs::deliver];
+/// The first of these to speak takes the place of a request.
+const INSTEAD_OF_ASKING: &[Rule] = &[
+    budget::stop_if_spent,
+    silence::stop_if_always_cut,
+    repeats::stop,
+    jobs::stop_if_waiting_in_vain,
+    compaction::summarize_if_due,
+];
+
+/// Each of these may add a note to a request.
+const BEFORE_ASKING: &[Rule] = &[jobs::deliver, repeats::nudge, budget::warn];
 
 /// The first of these to speak keeps the run from ending as a success.
 const BEFORE_FINISHING: &[Rule] =
-    &[fail_if_refused, silence::nudge_or_stop, jobs::wake, jobs::sleep];
+    &[fail_if_refused, silence::nudge_or_stop, jobs::wake, jobs::sleep, todos::remind];
 
 /// Decides what comes of [`Step::Ask`](crate::turn::Step::Ask).
 pub fn before_asking(situation: Situation<'_>) -> Ruling {
-    let mut events = Vec::new();
-    for ruling in BEFORE_ASKING.iter().filter_map(|rule| rule(situation)) {
-        if ruling.end.is_some() {
-            return ruling;
+    INSTEAD_OF_ASKING.iter().find_map(|rule| rule(situation)).unwrap_or_else(|| {
+        let notes =
+            BEFORE_ASKING.iter().filter_map(|rule| rule(situation)).flat_map(|it| it.events);
+        Ruling {
+            events: notes.chain([Event::Request { attempt: 1, summary: None }]).collect(),
+            end: None,
         }
-        events.extend(ruling.events);
+    })
+}
+
+/// Decides what is sent once the wait after a failed request is over.
+pub fn before_retrying(situation: Situation<'_>) -> Ruling {
+    let run = &situation.state.run;
+    match run.failures.last() {
+        Some(FailureKind::Overflow | FailureKind::UnusableSummary) => before_asking(situation),
+        _ => budget::stop_if_spent(situation).unwrap_or_else(|| {
+            Event::Request { attempt: run.attempt + 1, summary: run.summary }.into()
+        }),
     }
-    events.push(Event::Request);
-    Ruling { events, end: None }
 }
 
 /// Decides what comes of [`Step::Finish`](crate::turn::Step::Finish).

@@ -4,23 +4,24 @@ use crate::{CallId, Event, Output, State};
 
 /// The result of a call that never began.
 pub const NOT_RUN: &str = "Not run: the session was interrupted before this call began.";
-const UNKNOWN: &str = "Interrupted, outcome unknown: the runtime died while this was running. \
-                       Check what it did before you repeat it.";
+/// The result of one that a crash cut short.
+pub const UNKNOWN: &str = "Interrupted, outcome unknown: the runtime died while this was running. \
+                           Check what it did before you repeat it.";
 
-/// Results for every call and job that is open although nothing is running it.
-pub fn close_open_work(state: &State) -> Vec<Event> {
-    let unknown = || Output { changed: true, ..Output::error(UNKNOWN) };
-    let result = |call: CallId, tool: &str, output| Event::ToolResult {
-        call,
-        tool: tool.to_owned(),
-        output,
-        delivers: None,
-    };
-    let nested = state.nested.iter().map(|(&call, tool)| result(call, tool, unknown()));
-    let calls = state.calls.iter().map(|open| {
-        let output = if open.started { unknown() } else { Output::error(NOT_RUN) };
-        result(open.id, &open.call.name, output)
-    });
-    let jobs = state.jobs.running().map(|job| Event::JobEnded { job: job.id, output: unknown() });
-    nested.chain(calls).chain(jobs).collect()
+/// Results for every call and job that is open although nothing runs it, but for the calls that
+/// `goes_on` says will be taken up again.
+pub fn close_open_work(state: &State, goes_on: impl Fn(CallId) -> bool) -> Vec<Event> {
+    let nested = state.nested.iter().map(|(&call, tool)| (call, tool, true));
+    let own = state.calls.iter().map(|open| (open.id, &open.call.name, open.started));
+    let calls =
+        nested.chain(own).filter(|&(call, ..)| !goes_on(call)).map(|(call, tool, started)| {
+            let output = if started { Output::unknown(UNKNOWN) } else { Output::error(NOT_RUN) };
+            Event::ToolResult { call, tool: tool.clone(), output, delivers: None }
+        });
+    let jobs = state
+        .jobs
+        .running()
+        .filter(|job| !state.scripts.contains_key(&job.call) || !goes_on(job.call));
+    let jobs = jobs.map(|job| Event::JobEnded { job: job.id, output: Output::unknown(UNKNOWN) });
+    calls.chain(jobs).collect()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Ruling, Situation};
-use crate::{Event, Failure, FailureKind, Outcome};
+use crate::{Event, Failure, FailureKind, Outcome, StopReason};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -11,6 +11,18 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
 /// A server that has never answered is more likely mistyped than restarting.
 const FIRST_CONTACT_RETRIES: usize = 2;
+/// Restarts of the turn loop with no response in between.
+const RESTARTS: u32 = 5;
+
+/// Decides what comes of the turn loop's crashing or wedging.
+pub fn after_crash(situation: Situation<'_>, cause: String) -> Ruling {
+    let restarts = situation.state.run.restarts;
+    if restarts >= RESTARTS {
+        let message = format!("the turn loop failed after {RESTARTS} restarts in a row: {cause}");
+        return Ruling::stop(StopReason::Restarts, message);
+    }
+    Event::Restarted { cause, restart_in_ms: 100 << restarts }.into()
+}
 
 /// Decides what comes of `failure`. `jitter` is a random number from 0 to 1.
 pub fn after_failure(situation: Situation<'_>, failure: Failure, jitter: f64) -> Ruling {
@@ -30,7 +42,9 @@ fn wait(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Result<Dura
     let retries = limits.retries as usize;
     let never_reached = state.run.tally.turns == 0 && of_kind(FailureKind::Passing) == 0;
     let (used, allowed) = match failure.kind {
-        FailureKind::Permanent | FailureKind::Overflow => return Err(String::new()),
+        FailureKind::Permanent => return Err(String::new()),
+        // The next attempt is another request, which `compaction` chooses or gives up on.
+        FailureKind::Overflow | FailureKind::UnusableSummary => return Ok(Duration::ZERO),
         FailureKind::StaleReasoning if of_kind(failure.kind) == 0 => return Ok(Duration::ZERO),
         FailureKind::StaleReasoning => return Err(String::new()),
         FailureKind::Deadline => {

@@ -1,9 +1,11 @@
 //! The table of background work, which is also the inbox of its results.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{CallId, Event, JobId, Output, Record, Timestamp};
 
 /// A call that went on in the background.
-#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, Clone, Debug)]
 pub struct Job {
     /// Its name.
     pub id: JobId,
@@ -20,12 +22,12 @@ pub struct Job {
 }
 
 /// How far along a [`Job`] is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub enum JobStatus {
     /// Not over.
     Running,
     /// Over, with a result that the model has not been given.
-    Ended(Output),
+    Ended(Box<Output>),
     /// Over and delivered. Only the summary is kept.
     Delivered(String),
 }
@@ -48,23 +50,27 @@ impl Job {
 }
 
 /// The jobs of a session.
-#[derive(Clone, Debug, Default)]
-pub struct Jobs(Vec<Job>);
+#[derive(Serialize, Deserialize, Clone, Debug, Default)]
+pub struct Jobs {
+    list: Vec<Job>,
+    /// The highest number so far, in rewound turns too.
+    pub(super) last: u32,
+}
 
 impl Jobs {
     /// All of them, oldest first.
     pub fn all(&self) -> &[Job] {
-        &self.0
+        &self.list
     }
 
     /// The one called `id`.
     pub fn get(&self, id: JobId) -> Option<&Job> {
-        self.0.iter().rfind(|job| job.id == id)
+        self.list.iter().rfind(|job| job.id == id)
     }
 
     /// Those that are not over.
     pub fn running(&self) -> impl Iterator<Item = &Job> {
-        self.0.iter().filter(|job| job.status == JobStatus::Running)
+        self.list.iter().filter(|job| job.status == JobStatus::Running)
     }
 
     /// The running job that `call` became.
@@ -74,26 +80,27 @@ impl Jobs {
 
     /// Those whose results wait for the model.
     pub fn undelivered(&self) -> impl Iterator<Item = (&Job, &Output)> {
-        self.0.iter().filter_map(|job| match &job.status {
-            JobStatus::Ended(output) => Some((job, output)),
+        self.list.iter().filter_map(|job| match &job.status {
+            JobStatus::Ended(output) => Some((job, &**output)),
             JobStatus::Running | JobStatus::Delivered(_) => None,
         })
     }
 
     /// The id for the next job.
     pub fn next_id(&self) -> JobId {
-        JobId(self.0.last().map_or(1, |job| job.id.0 + 1))
+        JobId(self.last + 1)
     }
 
     pub(super) fn apply(&mut self, record: &Record) {
         match &record.event {
             &Event::JobStarted { job: id, call, ref label, wake } => {
                 let (label, started, status) = (label.clone(), record.at, JobStatus::Running);
-                self.0.push(Job { id, call, label, wake, started, status });
+                self.last = id.0;
+                self.list.push(Job { id, call, label, wake, started, status });
             }
             Event::JobEnded { job, output } => {
-                if let Some(job) = self.0.iter_mut().rfind(|known| known.id == *job) {
-                    job.status = JobStatus::Ended(output.clone());
+                if let Some(job) = self.list.iter_mut().rfind(|known| known.id == *job) {
+                    job.status = JobStatus::Ended(output.clone().into());
                 }
             }
             Event::ToolResult { delivers: Some(job), .. } => self.deliver(&[*job]),
@@ -103,7 +110,7 @@ impl Jobs {
     }
 
     fn deliver(&mut self, ids: &[JobId]) {
-        for job in self.0.iter_mut().filter(|job| ids.contains(&job.id)) {
+        for job in self.list.iter_mut().filter(|job| ids.contains(&job.id)) {
             if let JobStatus::Ended(output) = &job.status {
                 job.status = JobStatus::Delivered(output.summary.clone());
             }

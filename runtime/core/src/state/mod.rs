@@ -1,23 +1,33 @@
 //! All that decisions depend on, folded from the journal. It holds no history.
 
+mod context;
 mod jobs;
+mod repeats;
+mod run;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use context::Context;
 pub use jobs::{Job, JobStatus, Jobs};
+pub use repeats::Repeats;
+pub use run::Run;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Autonomy, CallId, Event, FailureKind, Record, Reply, Setup, Stop, Tally, Todo, ToolCall, Topic,
+    Autonomy, CallId, Cause, Digest, Event, FilePlan, Outcome, Output, Record, Reply, SessionId,
+    Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic,
 };
 
 /// A session after some prefix of its journal.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     /// How requests begin.
     pub setup: Option<Arc<Setup>>,
+    /// The session that this one was first forked from.
+    pub lineage: Option<SessionId>,
     /// The project folder of the latest run.
     pub cwd: PathBuf,
     /// The autonomy of the latest run.
@@ -26,20 +36,34 @@ pub struct State {
     pub phase: Phase,
     /// Whether the model has something to answer.
     pub owed: bool,
+    /// The user's prompts since a task was last finished, word for word.
+    pub prompts: Vec<String>,
+    /// Whether the next prompt begins a new task.
+    task_over: bool,
     /// The calls of the last response that have no result yet, in order.
     pub calls: Vec<OpenCall>,
     /// The calls of Scripts that have no result yet, with their tools.
     pub nested: BTreeMap<CallId, String>,
+    /// The Scripts that have not ended.
+    pub scripts: BTreeMap<CallId, RunningScript>,
+    /// The file changes that may be under way.
+    pub plans: BTreeMap<CallId, Arc<FilePlan>>,
     /// Background work.
     pub jobs: Jobs,
     /// The model's to-do list.
     pub todos: Vec<Todo>,
+    /// Whether it has been reminded of this very list.
+    pub todos_recalled: bool,
     /// The values that Scripts keep.
-    pub store: BTreeMap<String, Value>,
+    pub store: Arc<BTreeMap<String, Value>>,
+    /// What the agent last knew each file to hold.
+    pub seen: BTreeMap<PathBuf, Digest>,
     /// The latest note on each background topic.
     pub background: BTreeMap<Topic, String>,
     /// The last response, until the model is told something that needs an answer.
     pub unanswered: Option<Arc<Reply>>,
+    /// How full the window is.
+    pub context: Context,
     /// What starts afresh with each run.
     pub run: Run,
     /// What the whole session has spent.
@@ -47,7 +71,7 @@ pub struct State {
 }
 
 /// What a session is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// No run is under way.
     #[default]
@@ -58,12 +82,12 @@ pub enum Phase {
     Streaming(u64),
     /// Waiting to send a failed request again.
     BackingOff,
-    /// Waiting for jobs.
-    Asleep,
+    /// Waiting for jobs, since the record with this sequence number.
+    Asleep(u64),
 }
 
 /// A call that the model made, and that has no result yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenCall {
     /// Its id.
     pub id: CallId,
@@ -73,107 +97,165 @@ pub struct OpenCall {
     pub started: bool,
 }
 
-/// The counters of one run.
-#[derive(Clone, Debug, Default)]
-pub struct Run {
-    /// What it has spent.
-    pub tally: Tally,
-    /// The model's latest words since the last prompt.
-    pub answer: String,
-    /// How each attempt at the current request has failed.
-    pub failures: Vec<FailureKind>,
-    /// Responses in a row with neither text nor a call.
-    pub silent: u32,
-    /// Responses in a row that the output limit cut.
-    pub cut: u32,
-    /// Whether the last response was text that the next one is to finish.
-    answer_continues: bool,
+/// What a Script began with, which a replay must begin with too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunningScript {
+    /// Its clock.
+    pub started: Timestamp,
+    /// The seed of its random numbers.
+    pub seed: u32,
+    /// How many calls it may have in flight.
+    pub concurrency: u32,
+    /// The stored values.
+    pub store: Arc<BTreeMap<String, Value>>,
+    /// How many bytes of its output the model has had.
+    pub read: u64,
 }
 
 impl State {
     /// Folds in the next record.
     pub fn apply(&mut self, record: &Record) {
+        // These look at the work that the record is about to close.
+        self.run = std::mem::take(&mut self.run).after(record, self);
+        self.context = self.context.after(&record.event, self);
+        self.spend(&record.event);
+        self.apply_to_work(record);
         self.jobs.apply(record);
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
-            Event::RunStarted { cwd, auto } => {
-                (self.cwd, self.auto) = (cwd.clone(), *auto);
-                self.phase = Phase::Working;
-                self.run = Run { answer: std::mem::take(&mut self.run.answer), ..Run::default() };
+            Event::RunStarted { cwd, auto, .. } => {
+                (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
             }
-            Event::Prompt { .. } => {
-                self.run.answer.clear();
+            Event::Prompt { text } => {
+                if std::mem::take(&mut self.task_over) {
+                    self.prompts.clear();
+                }
+                self.prompts.push(text.clone());
                 self.owe();
             }
             Event::Note(note) if note.topic.is_background() => {
                 self.background.insert(note.topic, note.text.clone());
             }
-            Event::Note(_) => self.owe(),
-            Event::Request => self.phase = Phase::Streaming(record.seq),
+            Event::Note(note) => {
+                self.todos_recalled |= note.cause == Some(Cause::OpenTodos);
+                self.owe();
+            }
+            Event::Request { .. } => self.phase = Phase::Streaming(record.seq),
             Event::Response(reply) => self.take_reply(reply),
-            Event::RequestFailed { failure, .. } => {
-                self.phase = Phase::BackingOff;
-                self.run.failures.push(failure.kind);
-                for tally in [&mut self.run.tally, &mut self.total] {
-                    tally.spend(failure.usage, failure.cost_usd);
-                }
+            Event::RequestFailed { .. } => self.phase = Phase::BackingOff,
+            Event::Compacted { .. } => self.phase = Phase::Working,
+            Event::Asleep => self.phase = Phase::Asleep(record.seq),
+            Event::Todos { todos } => (self.todos, self.todos_recalled) = (todos.clone(), false),
+            Event::RunEnded { outcome, .. } => {
+                self.phase = Phase::Idle;
+                // A prompt that did not fit must not follow every later one around.
+                let too_long =
+                    matches!(outcome, Outcome::Stopped { reason: StopReason::Context, .. });
+                self.task_over = too_long || *outcome == Outcome::Done;
             }
-            Event::ToolCall { call, tool, .. } if call.parent().is_some() => {
-                self.nested.insert(*call, tool.clone());
+            // Work that is open here belongs to another history, and must not be taken up.
+            Event::Rewound { .. } => self.phase = Phase::Idle,
+            Event::Forked { from } => {
+                self.lineage.get_or_insert_with(|| from.clone());
+                self.phase = Phase::Idle;
             }
-            Event::ToolCall { call, .. } => {
-                if let Some(open) = self.calls.iter_mut().find(|open| open.id == *call) {
-                    open.started = true;
-                }
-            }
-            Event::ToolResult { call, .. } => {
-                self.nested.remove(call);
-                self.calls.retain(|open| open.id != *call);
-            }
-            Event::Asleep => self.phase = Phase::Asleep,
-            Event::Todos { todos } => self.todos.clone_from(todos),
-            Event::Stored { key, value: Value::Null } => drop(self.store.remove(key)),
-            Event::Stored { key, value } => drop(self.store.insert(key.clone(), value.clone())),
-            Event::RunEnded { .. } => self.phase = Phase::Idle,
-            Event::JobStarted { .. } | Event::JobEnded { .. } | Event::Unknown => {}
+            _ => {}
+        }
+    }
+
+    /// Passes over a record that was rewound. What it spent stays spent, and its ids stay taken.
+    pub(crate) fn pass_over(&mut self, event: &Event) {
+        self.spend(event);
+        match event {
+            Event::JobStarted { job, .. } => self.jobs.last = job.0,
+            Event::Forked { from } => drop(self.lineage.get_or_insert_with(|| from.clone())),
+            _ => {}
         }
     }
 
     /// Whether `call` has yet to get its result.
     pub fn is_open(&self, call: CallId) -> bool {
-        self.nested.contains_key(&call) || self.calls.iter().any(|open| open.id == call)
+        self.nested.contains_key(&call) || self.open_call(call).is_some()
+    }
+
+    /// One of the model's own calls, if it has yet to get its result.
+    pub fn open_call(&self, call: CallId) -> Option<&OpenCall> {
+        self.calls.iter().find(|open| open.id == call)
+    }
+
+    fn spend(&mut self, event: &Event) {
+        let (usage, cost_usd, turns) = match event {
+            Event::Response(reply) => (reply.usage, reply.cost_usd, 1),
+            Event::RequestFailed { failure, .. } => (failure.usage, failure.cost_usd, 0),
+            Event::Compacted { usage, cost_usd, .. } => (*usage, *cost_usd, 0),
+            _ => return,
+        };
+        for tally in [&mut self.run.tally, &mut self.total] {
+            tally.turns += turns;
+            tally.spend(usage, cost_usd);
+        }
+    }
+
+    fn apply_to_work(&mut self, record: &Record) {
+        match &record.event {
+            Event::ToolCall { call, tool, .. } if call.parent().is_some() => {
+                self.nested.insert(*call, tool.clone());
+            }
+            Event::ToolCall { call, .. } => {
+                self.calls
+                    .iter_mut()
+                    .filter(|open| open.id == *call)
+                    .for_each(|it| it.started = true);
+            }
+            &Event::ScriptStarted { call, seed, concurrency } => {
+                let (started, store) = (record.at, self.store.clone());
+                self.scripts
+                    .insert(call, RunningScript { started, seed, concurrency, store, read: 0 });
+            }
+            Event::FilesPlanned { call: Some(call), plan } => {
+                drop(self.plans.insert(*call, plan.clone()))
+            }
+            Event::Stored { key, value, .. } => drop(match value {
+                Value::Null => Arc::make_mut(&mut self.store).remove(key),
+                value => Arc::make_mut(&mut self.store).insert(key.clone(), value.clone()),
+            }),
+            Event::ToolResult { call, output, .. } => self.take_result(*call, output),
+            Event::JobEnded { job, .. } => {
+                if let Some(job) = self.jobs.get(*job) {
+                    self.scripts.remove(&job.call);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn take_result(&mut self, call: CallId, output: &Output) {
+        self.nested.remove(&call);
+        self.calls.retain(|open| open.id != call);
+        self.plans.remove(&call);
+        if self.scripts.contains_key(&call) && self.jobs.of_call(call).is_none() {
+            self.scripts.remove(&call);
+        }
+        if let Some((script, read)) = output.read_up_to {
+            self.scripts.entry(script).and_modify(|script| script.read = read);
+        }
+        self.seen.extend(output.seen.iter().map(|it| (it.path.clone(), it.digest)));
     }
 
     fn owe(&mut self) {
         self.owed = true;
         self.unanswered = None;
-        if self.phase == Phase::Asleep {
+        if matches!(self.phase, Phase::Asleep(_)) {
             self.phase = Phase::Working;
         }
     }
 
     fn take_reply(&mut self, reply: &Arc<Reply>) {
-        for tally in [&mut self.run.tally, &mut self.total] {
-            tally.turns += 1;
-            tally.spend(reply.usage, reply.cost_usd);
-        }
         let ids = (1..).map(|index| CallId::new(self.total.turns, index));
         let open = |(id, call): (_, &ToolCall)| OpenCall { id, call: call.clone(), started: false };
         self.calls = ids.zip(reply.calls()).map(open).collect();
         self.owed = !self.calls.is_empty();
         self.unanswered = Some(reply.clone());
         self.phase = Phase::Working;
-
-        let (run, text) = (&mut self.run, reply.text());
-        let (blank, cut) = (text.trim().is_empty(), reply.stop == Stop::Cut);
-        if run.answer_continues {
-            run.answer += &text;
-        } else if !blank {
-            run.answer = text;
-        }
-        run.answer_continues = cut && !blank && self.calls.is_empty();
-        run.silent = if blank && self.calls.is_empty() { run.silent + 1 } else { 0 };
-        run.cut = if cut { run.cut + 1 } else { 0 };
-        run.failures.clear();
     }
 }

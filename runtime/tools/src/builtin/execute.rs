@@ -54,8 +54,9 @@ impl Tool for Execute {
             slot = workspace.machine.command_slots.acquire(), if !background => slot.ok(),
             () = std::future::ready(()), if background => None,
         };
-        let capture =
-            |stream| Capture::new(SCRIPT_CHARS, workspace.files.log(context.call, stream));
+        let capture = |stream| {
+            context.capture.sibling(SCRIPT_CHARS, workspace.files.log(context.call, stream))
+        };
         let apart =
             (context.feeds_script() && !background).then(|| ["stdout", "stderr"].map(capture));
         let mut process = input.spawn(&context, apart.clone())?;

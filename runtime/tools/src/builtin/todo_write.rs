@@ -43,7 +43,10 @@ impl Tool for TodoWrite {
         let done = todos.iter().filter(|item| item.status == TodoStatus::Completed).count();
         let summary = format!("{done} of {} done", text::count(todos.len(), "to-do"));
         let todos = todos.into_iter().map(|Item { content, status }| Todo { content, status });
-        context.record(Event::Todos { todos: todos.collect() }).await?;
+        context
+            .record(Event::Todos { todos: todos.collect() })
+            .await
+            .or(Err(ToolError::Cancelled))?;
         Ok(Done::new(summary.clone(), summary))
     }
 }

@@ -7,21 +7,26 @@ mod indent;
 mod locks;
 mod mismatch;
 mod replace;
+mod restore;
 mod splice;
 mod transaction;
 mod write;
 
 use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub(crate) use fold::{Strictness, fold};
 pub(crate) use locks::PathLocks;
 pub(crate) use mismatch::{Mismatch, check_encoding};
 pub(crate) use replace::replace;
+pub use restore::Restoration;
+pub(crate) use restore::finish_plan;
 pub(crate) use splice::{ending_near, rewrite, strip_ending};
 pub(crate) use transaction::Transaction;
 
-use crate::ToolError;
+use crate::{Done, ToolError};
 
 pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// The most that is read or edited in one piece.
@@ -41,6 +46,21 @@ pub(crate) fn read_whole(path: &Path, name: &str) -> Result<Vec<u8>, ToolError> 
         return Err(too_large(name));
     }
     fs::read(path).map_err(ToolError::at(name))
+}
+
+/// A file's content and mode, if it exists.
+fn read_if_there(path: &Path, name: &str) -> Result<Option<(Vec<u8>, u32)>, ToolError> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => {
+            Ok(Some((read_whole(path, name)?, found.map_err(ToolError::at(name))?.mode() & 0o7777)))
+        }
+    }
+}
+
+fn reported(report: String) -> Done<String> {
+    let summary = troupe_core::text::first_line(&report.replace('\n', "; "), 200);
+    Done::new(report, summary)
 }
 
 fn too_large(name: &str) -> ToolError {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Digest, FileVersion};
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Digest, Event, FileChange, FilePlan, FileVersion, Snapshot};
 
 use super::locks::Held;
-use super::{MAX_FILE_BYTES, Mismatch, read_whole, too_large, write};
+use super::{MAX_FILE_BYTES, Mismatch, read_if_there, too_large, write};
 use crate::{Context, Done, ToolError, permission};
 
 pub(crate) struct Transaction<'a> {
@@ -50,11 +49,7 @@ impl<'a> Transaction<'a> {
         };
         let workspace = &self.context.workspace;
         let name = workspace.relative(path);
-        let content = match read_whole(path, &name) {
-            Err(ToolError::File { source, .. }) if source.kind() == ErrorKind::NotFound => None,
-            content => Some(content?),
-        };
-        let mode = path.metadata().ok().map(|metadata| metadata.permissions().mode() & 0o7777);
+        let (content, mode) = read_if_there(path, &name)?.unzip();
         let changed_outside =
             content.as_ref().is_some_and(|it| workspace.changed_since_seen(path, it));
         let before = (content.clone(), mode);
@@ -63,28 +58,49 @@ impl<'a> Transaction<'a> {
 
     /// Writes the changes, and answers with `report`.
     pub(crate) fn commit(self, report: String) -> Result<Done<String>, ToolError> {
-        let mut changes = Vec::new();
+        let (mut changes, mut planned) = (Vec::new(), Vec::new());
         for (path, file) in &self.files {
             let (name, content, mode) = (file.name.as_str(), file.content.as_deref(), file.mode);
             if content.is_some_and(|content| content.len() > MAX_FILE_BYTES) {
                 return Err(too_large(name));
             } else if (content, mode) != (file.before.0.as_deref(), file.before.1) {
                 changes.push(write::Change { path, name, content, mode });
+                planned.push(file.plan(path, &self.context.workspace.files)?);
             }
         }
         self.context.check_cancelled()?;
+        // With this in the journal, a crash partway can be finished, and a rewind can undo it.
+        let plan = FilePlan { changes: planned, report: report.clone() }.into();
+        let recorded =
+            self.context.record(Event::FilesPlanned { call: Some(self.context.call), plan });
+        recorded.blocking_recv().or(Err(ToolError::Cancelled))?;
         write::all(&changes)?;
         // After an outside change the agent still does not know all that the file holds.
         let known = self.files.into_iter().filter(|(_, file)| !file.changed_outside);
         let version = |(path, file): (PathBuf, Staged)| {
             Some(FileVersion { path, digest: Digest::of(file.content?) })
         };
-        let summary = troupe_core::text::first_line(&report.replace('\n', "; "), 200);
-        Ok(Done { seen: known.filter_map(version).collect(), ..Done::new(report, summary) })
+        Ok(Done { seen: known.filter_map(version).collect(), ..super::reported(report) })
     }
 }
 
 impl Staged {
+    fn plan(&self, path: &Path, files: &SessionFiles) -> Result<FileChange, ToolError> {
+        if path.to_str().is_none() {
+            return Err(ToolError::Failed(format!("{}: its real path is not UTF-8.", self.name)));
+        }
+        let keep = |content: &Option<Vec<u8>>, mode| {
+            let kept = content.as_ref().map(|content| files.put_blob(content)).transpose();
+            let lost =
+                |error| format!("Nothing was changed: the journal cannot keep a copy: {error}");
+            kept.map(|blob| blob.map(|blob| Snapshot { blob, mode }))
+                .map_err(|it| ToolError::Failed(lost(it)))
+        };
+        let (before, after) =
+            (keep(&self.before.0, self.before.1)?, keep(&self.content, self.mode)?);
+        Ok(FileChange { path: path.to_owned(), before, after })
+    }
+
     pub(crate) fn existing(&self) -> Result<&[u8], ToolError> {
         let missing = || ToolError::Failed(format!("{} does not exist.", self.name));
         self.content.as_deref().ok_or_else(missing)

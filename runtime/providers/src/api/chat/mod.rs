@@ -19,7 +19,8 @@ impl Dialect for Chat {
         format!("{base}/chat/completions")
     }
 
-    fn fields(&self, Target { setup, profile, files, .. }: &Target<'_>) -> Map<String, Value> {
+    fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
+        let Target { setup, profile, cache_key, .. } = target;
         let tool = |ToolSpec { name, description, schema, .. }: &ToolSpec| {
             let function = json!({"name": name, "description": description, "parameters": schema});
             json!({"type": "function", "function": function})
@@ -34,9 +35,9 @@ impl Dialect for Chat {
             "model": setup.model.model(),
             "stream": true,
             "stream_options": {"include_usage": true},
-            limit: profile.output_tokens,
+            limit: target.output_tokens(),
             effort_field: effort,
-            "prompt_cache_key": gpt.then(|| files.id()),
+            "prompt_cache_key": gpt.then_some(cache_key),
             "tools": setup.tools.iter().map(tool).collect::<Value>(),
         }))
     }

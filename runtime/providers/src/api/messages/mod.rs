@@ -27,7 +27,7 @@ impl Dialect for Messages {
         key.into_iter().chain([("anthropic-version", VERSION.into())]).collect()
     }
 
-    fn fields(&self, Target { setup, profile, .. }: &Target<'_>) -> Map<String, Value> {
+    fn fields(&self, Target { setup, profile, output_cap, .. }: &Target<'_>) -> Map<String, Value> {
         let max_tokens = profile.output_tokens.unwrap_or(CAUTIOUS_OUTPUT_TOKENS);
         let effort = setup.effort.filter(|&effort| effort != Effort::None);
         let thinking = effort.map(|effort| match profile.thinking {
@@ -37,8 +37,11 @@ impl Dialect for Messages {
                 json!({"type": "enabled", "budget_tokens": thinking_budget(effort, max_tokens)})
             }
         });
+        // The thinking settings are part of what is cached, so a cap makes room for their budget.
+        let budget = thinking.as_ref().and_then(|it| it["budget_tokens"].as_u64()).unwrap_or(0);
+        let max_tokens = output_cap.map_or(max_tokens, |cap| max_tokens.min(cap + budget));
         let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
-        let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
+        let tool = |ToolSpec { name, description, schema, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": schema});
         object(json!({
             "model": setup.model.model(),
             "max_tokens": max_tokens,

@@ -36,9 +36,9 @@ impl Dialect for Responses {
             "stream": true,
             "store": false,
             "include": ["reasoning.encrypted_content"],
-            "max_output_tokens": target.profile.output_tokens,
+            "max_output_tokens": target.output_tokens(),
             "reasoning": setup.effort.map(|effort| json!({"effort": effort})),
-            "prompt_cache_key": target.files.id(),
+            "prompt_cache_key": target.cache_key,
             "tools": setup.tools.iter().map(tool).collect::<Value>(),
             "instructions": setup.system,
         }))

@@ -1,9 +1,16 @@
 //! The conversation as the model is to see it, folded from the journal.
 
+mod summary;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{CallId, Event, FailureKind, Image, ModelName, Output, Reply, Setup};
+pub use summary::Aside;
+
+use crate::{
+    CallId, Event, FailureKind, Image, ModelName, Output, Reply, SessionId, Setup, State,
+    SummaryPlan,
+};
 
 /// One side's turn.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +44,9 @@ pub struct Transcript {
     messages: Vec<Message>,
     epoch: u32,
     turns: u32,
+    lineage: Option<SessionId>,
+    /// What the latest request asks for, if that is a summary.
+    plan: Option<SummaryPlan>,
     /// The last response's calls, until a request takes their results.
     results: BTreeMap<CallId, Option<Output>>,
     /// News waits here for a request, so that what arrives during one lands after its response.
@@ -64,8 +74,20 @@ impl Transcript {
         self.turns
     }
 
-    /// Folds in the next event.
-    pub fn apply(&mut self, event: &Event) {
+    /// The session that this one was first forked from, whose cache it shares.
+    pub fn lineage(&self) -> Option<&SessionId> {
+        self.lineage.as_ref()
+    }
+
+    /// What the latest request asks beside the conversation, if it is for a summary.
+    pub fn aside(&self) -> Option<Aside> {
+        self.plan.map(|plan| summary::ask(plan, &self.messages))
+    }
+
+    /// Folds in the next event. `state` has already had it.
+    pub(crate) fn apply(&mut self, event: &Event, state: &State) {
+        self.turns = state.total.turns;
+        self.lineage.clone_from(&state.lineage);
         match event {
             Event::Configured(setup) => {
                 // A signature covers the system prompt and the tools that came before it.
@@ -84,7 +106,7 @@ impl Transcript {
                 self.unsent.texts.push(text.clone());
             }
             Event::Note(note) => {
-                self.unsent.texts.push(format!("<runtime>\n{}\n</runtime>", note.text));
+                self.unsent.texts.push(from_runtime(&note.text));
                 self.unsent.images.extend_from_slice(&note.images);
             }
             Event::ToolResult { call, output, .. } => {
@@ -92,7 +114,19 @@ impl Transcript {
                     slot.get_or_insert_with(|| output.clone());
                 }
             }
-            Event::Request => self.seal(),
+            Event::Request { attempt, summary } => {
+                // A retry is the same bytes, so news that came since waits for the next request.
+                if *attempt == 1 {
+                    self.seal();
+                }
+                self.plan = *summary;
+            }
+            Event::Compacted { summary, standing, .. } => {
+                let texts = summary::restore(summary, standing, state);
+                self.unsent = UserTurn { texts, ..UserTurn::default() };
+                (self.setup, self.messages) = (state.setup.clone(), Vec::new());
+                self.epoch += 1;
+            }
             Event::Response(reply) => self.push_reply(reply),
             _ => {}
         }
@@ -102,7 +136,6 @@ impl Transcript {
         if !self.results.is_empty() {
             self.seal(); // Only a damaged journal lacks the request that does this.
         }
-        self.turns += 1;
         let ids = (1..).map(|index| (CallId::new(self.turns, index), None));
         self.results = ids.take(reply.calls().count()).collect();
         let origin = self.setup.as_ref().map(|setup| setup.model.clone());
@@ -133,4 +166,8 @@ impl Transcript {
             }
         }
     }
+}
+
+fn from_runtime(text: &str) -> String {
+    format!("<runtime>\n{text}\n</runtime>")
 }

@@ -1,0 +1,76 @@
+//! Keeping a Session running. It holds nothing of its own, so a failed one is simply replaced, and
+//! the work that hangs from the supervisor never notices.
+
+use std::sync::Arc;
+
+use ractor::{ActorCell, ActorRef};
+use troupe_core::{Fold, Record, rules};
+
+use super::{Handled, Supervision};
+use crate::session::{Session, SessionMsg, TurnLoop};
+use crate::tree::{spawn_child, tell};
+use crate::watchdog::Alarm;
+
+pub(super) struct Incarnation {
+    actor: ActorRef<SessionMsg>,
+    /// The first record that it answers for.
+    since: u64,
+}
+
+impl Supervision {
+    /// Starts a Session if there is none, from `fold` or else from the journal.
+    pub(super) fn start_session(&mut self, fold: Option<Fold>) {
+        if self.session.is_some() {
+            return;
+        }
+        let (files, since) = (self.ledger.files().clone(), self.forwarded);
+        if fold.is_none() {
+            // An earlier Session may have left this alarm half run.
+            self.clear_alarm(Alarm::Wedged(since));
+            self.set_alarm(Alarm::Wedged(since), self.shared.config.limits.wedged);
+        }
+        let turn_loop = TurnLoop {
+            supervisor: self.myself.clone(),
+            watchdog: self.watchdog.clone(),
+            conversation: self.terms.model.clone().converse(files.clone()),
+            span: tracing::info_span!(parent: &self.span, "session"),
+            reload: fold.is_none().then_some((files, since)),
+            fold: fold.unwrap_or_default(),
+            stream: None,
+        };
+        let actor = spawn_child(Session, turn_loop, self.myself.get_cell());
+        self.session = Some(Incarnation { actor, since });
+    }
+
+    /// Passes a record to the Session, which must deal with it in time.
+    pub(super) fn forward(&mut self, record: &Arc<Record>) {
+        self.forwarded = record.seq;
+        if let Some(session) = &self.session {
+            self.set_alarm(Alarm::Wedged(record.seq), self.shared.config.limits.wedged);
+            tell(&session.actor, SessionMsg::Recorded(record.clone()));
+        }
+    }
+
+    pub(super) fn is_session(&self, child: &ActorCell) -> bool {
+        self.session.as_ref().is_some_and(|session| session.actor.get_id() == child.get_id())
+    }
+
+    pub(super) fn session_wedged(&mut self, record: u64) -> Handled {
+        if self.session.as_ref().is_none_or(|session| record < session.since) {
+            return Ok(());
+        }
+        let limit = humantime::format_duration(self.shared.config.limits.wedged);
+        self.session_failed(format!("it did not respond for {limit} (limits.wedged)"))
+    }
+
+    /// With no run under way, the next run starts another.
+    pub(super) fn session_failed(&mut self, cause: String) -> Handled {
+        tracing::warn!(cause, "the session failed");
+        if let Some(Incarnation { actor, .. }) = self.session.take() {
+            // A wedged actor cannot take its stream down with it.
+            actor.get_children().iter().for_each(ActorCell::kill);
+            actor.kill();
+        }
+        if self.is_working() { self.decide(|it| rules::after_crash(it, cause)) } else { Ok(()) }
+    }
+}

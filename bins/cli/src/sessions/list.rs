@@ -1,0 +1,66 @@
+//! `sessions list`.
+
+use std::io::{self, Write};
+
+use troupe_actors::journal::{Store, Summary};
+use troupe_actors::{Outcome, StopReason, text};
+
+use super::local_time;
+use crate::args::Format;
+use crate::error::CliError;
+use crate::output::{ignore_closed_pipe, print_json, warn};
+use crate::progress::style::{FAINT, PLAIN, cost, paint};
+
+pub(super) fn list(store: &Store, limit: usize, format: Format) -> Result<(), CliError> {
+    let all = store.all()?;
+    let shown = &all[..if limit == 0 { all.len() } else { limit.min(all.len()) }];
+    let summaries: Vec<_> =
+        shown.iter().filter_map(|it| Summary::read(it).map_err(warn).ok()).collect();
+    ignore_closed_pipe(match format {
+        Format::Json => print_json(&summaries),
+        Format::StreamJson => summaries.iter().try_for_each(print_json),
+        Format::Text => print_table(&summaries),
+    })?;
+    if shown.len() < all.len() {
+        warn(format_args!("{} of {} sessions are shown; `-n 0` shows all", shown.len(), all.len()));
+    }
+    Ok(())
+}
+
+fn print_table(summaries: &[Summary]) -> io::Result<()> {
+    let mut out = anstream::stdout();
+    if summaries.is_empty() {
+        return writeln!(out, "No sessions yet. Start one with `troupe exec PROMPT`.");
+    }
+    let row = |[id, updated, status, turns, cost, folder, title]: [&str; 7]| {
+        format!(
+            "{id:<10}  {updated:<16}  {status:<11}  {turns:>5}  {cost:>8}  {folder:<20}  {title}"
+        )
+    };
+    let heading = ["ID", "UPDATED", "STATUS", "TURNS", "COST", "FOLDER", "PROMPT"];
+    writeln!(out, "{}", paint(FAINT, row(heading)))?;
+    summaries.iter().try_for_each(|summary| {
+        let folder = summary.cwd.as_ref().and_then(|cwd| cwd.file_name()).unwrap_or_default();
+        let priced = summary.total.filter(|total| total.cost_usd.is_some());
+        let cells = [
+            summary.session_id.as_str(),
+            &local_time(summary.updated),
+            status(summary.outcome.as_ref()),
+            &summary.total.map_or("-".into(), |total| total.turns.to_string()),
+            &priced.as_ref().map_or("-".into(), cost),
+            &text::first_line(&folder.to_string_lossy(), 19),
+            &text::first_line(&summary.title, 60),
+        ];
+        writeln!(out, "{}", paint(PLAIN, row(cells)))
+    })
+}
+
+fn status(outcome: Option<&Outcome>) -> &'static str {
+    match outcome {
+        None => "unfinished",
+        Some(Outcome::Done) => "done",
+        Some(Outcome::Stopped { reason: StopReason::Interrupted, .. }) => "interrupted",
+        Some(Outcome::Stopped { .. }) => "stopped",
+        Some(_) => "failed",
+    }
+}

@@ -1,0 +1,75 @@
+//! `troupe sessions`. Reading takes no lock, so it works on running sessions too.
+
+mod export;
+mod list;
+mod show;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use troupe_actors::journal::{self, Restore, SessionFiles, Store};
+use troupe_actors::{RuntimeOptions, Timestamp, text};
+
+use crate::args::Sessions;
+use crate::error::CliError;
+use crate::output::ignore_closed_pipe;
+use crate::progress::style::printable;
+
+pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, CliError> {
+    let store = Store::new(RuntimeOptions::from_env(settings)?.home());
+    let find = |id: Option<String>| match id {
+        Some(id) => Ok::<_, CliError>(store.find(&id)?),
+        None => Ok(store.latest_in(&std::env::current_dir().map_err(CliError::io("no folder"))?)?),
+    };
+    match command {
+        Sessions::List { limit, output_format } => list::list(&store, limit, output_format),
+        Sessions::Show { id, output_format } => show::show(&find(id)?, output_format),
+        Sessions::Export { id, format } => export::export(&find(id)?, format),
+        Sessions::Rewind { id, to, files: false, .. } => rewind(&find(id)?, to, Restore::Nothing),
+        Sessions::Rewind { id, to, force: false, .. } => rewind(&find(id)?, to, Restore::Files),
+        Sessions::Rewind { id, to, .. } => rewind(&find(id)?, to, Restore::FilesByForce),
+        Sessions::Rm { ids } => remove(&store, &ids),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn rewind(files: &SessionFiles, to: Option<usize>, restore: Restore) -> Result<(), CliError> {
+    let rewound = journal::rewind(files, to, restore)?;
+    let (number, prompt) = (rewound.number, text::first_line(&rewound.prompt, 100));
+    let mut lines = vec![format!("Rewound to before prompt {number}: {prompt}")];
+    lines.extend(rewound.restored.iter().map(|path| format!("Restored {}", path.display())));
+    lines.push(match restore {
+        Restore::Nothing => "Files are as they were left; --files would have restored them.".into(),
+        _ => "What commands changed is as it was left.".into(),
+    });
+    lines.push(format!("To go on: troupe exec -s {} PROMPT", files.id()));
+    say(&lines.join("\n"))
+}
+
+fn remove(store: &Store, ids: &[String]) -> Result<(), CliError> {
+    let mut found = ids
+        .iter()
+        .map(|id| match store.find(id)? {
+            files if files.id().as_str() == id => Ok(files),
+            files => Err(CliError::Usage(format!(
+                "give the whole id to remove a session: {}",
+                files.id()
+            ))),
+        })
+        .collect::<Result<Vec<_>, CliError>>()?;
+    found.sort_by(|a, b| a.id().cmp(b.id()));
+    found.dedup_by(|a, b| a.id() == b.id());
+    found.iter().try_for_each(|files| {
+        journal::remove(files)?;
+        say(&format!("Removed {}", files.id()))
+    })
+}
+
+fn say(text: &str) -> Result<(), CliError> {
+    ignore_closed_pipe(writeln!(std::io::stdout(), "{}", printable(text)))
+}
+
+fn local_time(time: Timestamp) -> String {
+    let time = jiff::Timestamp::from_millisecond(time.0 as i64).unwrap_or_default();
+    jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}

@@ -1,0 +1,60 @@
+//! What a run may spend.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::ParseError;
+
+/// The `[budget]` table. What is unset is unlimited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Budget {
+    /// Money.
+    pub cost: Option<Dollars>,
+    /// Input and output tokens, cached ones included.
+    pub tokens: Option<NonZeroU64>,
+    /// Responses.
+    pub turns: Option<NonZeroU32>,
+    /// Time on the clock.
+    #[serde(with = "humantime_serde")]
+    pub time: Option<Duration>,
+}
+
+impl Budget {
+    /// This budget, with what it leaves unset taken from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            cost: self.cost.or(other.cost),
+            tokens: self.tokens.or(other.tokens),
+            turns: self.turns.or(other.turns),
+            time: self.time.or(other.time),
+        }
+    }
+}
+
+/// A positive amount of US dollars.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub(crate) f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = ParseError;
+
+    fn try_from(amount: f64) -> Result<Self, ParseError> {
+        amount.to_string().parse()
+    }
+}
+
+impl FromStr for Dollars {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let amount = text.trim().trim_start_matches('$').parse().ok();
+        let amount = amount.filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+        amount.map(Self).ok_or_else(|| ParseError::new(text, "an amount of dollars, such as 2.50"))
+    }
+}

@@ -1,0 +1,42 @@
+//! The state at the last compaction, so that an opening need not read what came before it.
+//!
+//! It is only a cache of the fold, and no format: one that does not fit is ignored.
+
+use std::borrow::Cow;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, SessionFiles, files};
+use crate::{Event, Fold, State};
+
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<'a> {
+    release: Cow<'a, str>,
+    /// Where the compaction's record starts, and the record before it.
+    offset: u64,
+    seq: u64,
+    state: Cow<'a, State>,
+}
+
+pub(super) fn save(files: &SessionFiles, state: &State, offset: u64, seq: u64) -> io::Result<()> {
+    let checkpoint =
+        Checkpoint { release: RELEASE.into(), offset, seq, state: Cow::Borrowed(state) };
+    files::replace(&files.checkpoint(), &serde_json::to_vec(&checkpoint)?)
+}
+
+/// The fold through the last compaction, and a reader of what follows.
+pub(super) fn load(files: &SessionFiles, until: u64) -> Option<(Fold, Reader)> {
+    let bytes = std::fs::read(files.checkpoint()).ok()?;
+    let Checkpoint { release, offset, seq, state } = serde_json::from_slice(&bytes).ok()?;
+    let mut reader = Reader::open_at(files, offset).ok()?;
+    let record =
+        reader.next()?.ok().filter(|record| matches!(record.event, Event::Compacted { .. }))?;
+    (release == RELEASE && record.seq == seq + 1 && record.seq <= until).then(|| {
+        let mut fold = Fold { state: state.into_owned(), ..Fold::default() };
+        fold.apply(&record);
+        (fold, reader)
+    })
+}

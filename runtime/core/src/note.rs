@@ -1,0 +1,76 @@
+//! What the runtime tells the model.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Image, JobId};
+
+/// Something that the runtime tells the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// What it is about.
+    pub topic: Topic,
+    /// Why the supervisor spoke up, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// What it says.
+    pub text: String,
+    /// What it shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    /// The jobs whose final results it carries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivers: Vec<JobId>,
+}
+
+impl Note {
+    /// A note of text alone.
+    pub fn new(topic: Topic, text: impl Into<String>) -> Self {
+        Self { topic, cause: None, text: text.into(), images: Vec::new(), delivers: Vec::new() }
+    }
+}
+
+/// What a [`Note`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Topic {
+    /// The project's AGENTS.md files.
+    Instructions,
+    /// The date, the folder and the autonomy level.
+    Environment,
+    /// The branch and the changed files.
+    Git,
+    /// The supervisor wants the model to change course.
+    Nudge,
+    /// News of background jobs.
+    Jobs,
+}
+
+impl Topic {
+    /// Whether such a note is background, which is worth no request of its own and replaces the
+    /// last on its topic.
+    pub fn is_background(self) -> bool {
+        matches!(self, Self::Environment | Self::Instructions | Self::Git)
+    }
+}
+
+/// Why the supervisor nudged or woke the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// Its response held nothing.
+    Empty,
+    /// The output limit cut its response off.
+    Cut,
+    /// It keeps making the same calls with the same results.
+    Repeating,
+    /// It ended its turn with open to-dos.
+    OpenTodos,
+    /// A budget is nearly spent.
+    Budget,
+    /// It has slept long, though its jobs are making progress.
+    Overslept,
+    /// It has slept long, and its jobs have made none.
+    Stalled,
+}

@@ -1,0 +1,53 @@
+//! How runs end.
+
+use serde::{Deserialize, Serialize};
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The model gave its answer.
+    Done,
+    /// The user or the supervisor stopped it.
+    Stopped {
+        /// The rule that did.
+        reason: StopReason,
+        /// The same for people.
+        message: String,
+    },
+    /// It could not go on.
+    Failed {
+        /// The cause and, where there is one, the fix.
+        message: String,
+    },
+}
+
+/// Why a run was stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The user asked.
+    Interrupted,
+    /// Too many responses in a row held nothing.
+    Silent,
+    /// Too many responses in a row were cut off.
+    OutputLimit,
+    /// The model kept repeating itself after a nudge.
+    Repeating,
+    /// Its jobs made no progress for too long.
+    Stalled,
+    /// The history does not fit the window, and compaction could not make it.
+    Context,
+    /// The turn loop kept crashing.
+    Restarts,
+    /// The cost budget is spent.
+    MaxCost,
+    /// The token budget is spent.
+    MaxTokens,
+    /// The turn budget is spent.
+    MaxTurns,
+    /// The time budget is spent.
+    MaxTime,
+}

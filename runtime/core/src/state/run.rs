@@ -1,0 +1,126 @@
+//! The counters that the rules watch, which start afresh with each run.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Repeats, State};
+use crate::{
+    CallId, Cause, Event, FailureKind, Output, Record, Reply, Stop, SummaryPlan, Tally, Timestamp,
+};
+
+/// One run so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    /// What it has spent.
+    pub tally: Tally,
+    /// The model's latest words since the last prompt.
+    pub answer: String,
+    /// The files that the file tools have changed.
+    pub files: BTreeSet<PathBuf>,
+    /// The latest request's attempt.
+    pub attempt: u32,
+    /// What it asks for, if that is a summary.
+    pub summary: Option<SummaryPlan>,
+    /// How each attempt since the last response has failed.
+    pub failures: Vec<FailureKind>,
+    /// Restarts of the turn loop since the last response.
+    pub restarts: u32,
+    /// Responses in a row with neither text nor a call.
+    pub silent: u32,
+    /// Responses in a row that the output limit cut.
+    pub cut: u32,
+    /// How much the model has been repeating itself.
+    pub repeats: Repeats,
+    /// Long sleeps in a row in which no job made progress.
+    pub stalls: u32,
+    /// Since when the model has done nothing but wait in vain.
+    pub waiting_since: Option<Timestamp>,
+    /// Whether it has been reminded of its to-dos.
+    pub reminded: bool,
+    /// Whether it has been warned of its budget.
+    pub warned: bool,
+    /// Whether the last response was text that the next one is to finish.
+    answer_continues: bool,
+    /// The time up to its latest record, less any for which its process was dead.
+    active: Duration,
+    latest: Timestamp,
+}
+
+impl Run {
+    /// How long it has been going.
+    pub fn elapsed(&self, now: Timestamp) -> Duration {
+        self.active + now.since(self.latest)
+    }
+
+    /// The run after `record`. `state` has not had that yet.
+    pub(super) fn after(mut self, record: &Record, state: &State) -> Self {
+        match &record.event {
+            Event::RunStarted { recovered: true, .. } => return Self { latest: record.at, ..self },
+            Event::RunStarted { .. } => {
+                return Self { answer: self.answer, latest: record.at, ..Self::default() };
+            }
+            Event::Prompt { .. } => self.answer.clear(),
+            Event::Note(note) => self.take_note(note.cause),
+            Event::Request { attempt, summary } => {
+                (self.attempt, self.summary) = (*attempt, *summary)
+            }
+            Event::Response(reply) => self.take_reply(reply),
+            Event::RequestFailed { failure, .. } => self.failures.push(failure.kind),
+            Event::Compacted { .. } => self.failures.clear(),
+            Event::Restarted { .. } => self.restarts += 1,
+            Event::ToolResult { call, output, .. } => {
+                self.take_result(*call, output, record.at, state)
+            }
+            Event::JobEnded { job, output } => {
+                (self.stalls, self.waiting_since) = (0, None);
+                if let Some(job) = state.jobs.get(*job) {
+                    self.repeats.observe_job(&job.label, output.gist(job.call));
+                }
+            }
+            _ => {}
+        }
+        (self.active, self.latest) = (self.elapsed(record.at), record.at);
+        self
+    }
+
+    fn take_note(&mut self, cause: Option<Cause>) {
+        match cause {
+            Some(Cause::Repeating) => self.repeats.nudged = true,
+            Some(Cause::OpenTodos) => self.reminded = true,
+            Some(Cause::Budget) => self.warned = true,
+            Some(Cause::Overslept) => self.stalls = 0,
+            Some(Cause::Stalled) => self.stalls += 1,
+            Some(Cause::Empty | Cause::Cut) | None => {}
+        }
+    }
+
+    fn take_reply(&mut self, reply: &Reply) {
+        let (text, idle) = (reply.text(), reply.calls().next().is_none());
+        let (blank, cut) = (text.trim().is_empty(), reply.stop == Stop::Cut);
+        if self.answer_continues {
+            self.answer += &text;
+        } else if !blank {
+            self.answer = text;
+        }
+        self.answer_continues = cut && !blank && idle;
+        self.silent = if blank && idle { self.silent + 1 } else { 0 };
+        self.cut = if cut { self.cut + 1 } else { 0 };
+        self.restarts = 0;
+        self.failures.clear();
+    }
+
+    fn take_result(&mut self, call: CallId, output: &Output, at: Timestamp, state: &State) {
+        if let Some(plan) = state.plans.get(&call).filter(|_| output.changed) {
+            self.files.extend(plan.changes.iter().map(|change| change.path.clone()));
+        }
+        let Some(open) = state.open_call(call) else { return };
+        if output.waited {
+            self.waiting_since.get_or_insert(self.latest.min(at));
+        } else if self.repeats.observe_call(&open.call, output.gist(call)) {
+            self.waiting_since = None;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Putting files into a state that the journal recorded: forwards after a crash, or back on a rewind.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
+
+use super::{read_if_there, reported, write};
+use crate::{Context, Done, ToolError, permission};
+
+/// Writes the files of `plan` that still hold what they did before it, and skips those that hold
+/// what it gives them. If any holds neither, none is touched.
+pub(crate) fn finish_plan(plan: &FilePlan, context: &Context) -> Result<Done<String>, ToolError> {
+    let workspace = &context.workspace;
+    let paths = plan.changes.iter().map(|change| change.path.clone());
+    let _held = workspace.machine.locks.hold(paths.collect());
+    let mut unwritten = Vec::new();
+    for change in &plan.changes {
+        let name = workspace.relative(&change.path);
+        permission::check_write(workspace, &workspace.resolve(&name)?)?;
+        let now = read_if_there(&change.path, &name)?.map(|(content, _)| Digest::of(content));
+        // A change of mode alone holds both, and is harmless to make again.
+        if now == blob(change.before) {
+            unwritten.push(change);
+        } else if now != blob(change.after) {
+            return Err(ToolError::Unknown(format!(
+                "the runtime died during this change, and {name} has since become neither what \
+                 it was nor what it was to be. Read it before you go on."
+            )));
+        }
+    }
+    write_all(unwritten, &workspace.files)?;
+    let version =
+        |it: &FileChange| Some(FileVersion { path: it.path.clone(), digest: blob(it.after)? });
+    Ok(Done {
+        seen: plan.changes.iter().filter_map(version).collect(),
+        ..reported(plan.report.clone())
+    })
+}
+
+/// The way back to before some changes.
+#[derive(Debug)]
+pub struct Restoration {
+    /// What is to be written. What the files hold now is kept as blobs too.
+    pub plan: FilePlan,
+    /// The files that something other than the file tools has changed since.
+    pub conflicts: Vec<PathBuf>,
+}
+
+impl Restoration {
+    /// Works out how to undo `changes`, which are in the order that they were made.
+    pub fn plan(changes: &[FileChange], files: &SessionFiles) -> Result<Self, ToolError> {
+        let mut histories = BTreeMap::<&Path, Vec<&FileChange>>::new();
+        changes.iter().for_each(|change| histories.entry(&change.path).or_default().push(change));
+        let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+        for (path, history) in histories {
+            let name = path.to_string_lossy();
+            let keep = |(content, mode): (Vec<u8>, u32)| {
+                files.put_blob(&content).map(|blob| Snapshot { blob, mode: Some(mode) })
+            };
+            let now =
+                read_if_there(path, &name)?.map(keep).transpose().map_err(ToolError::at(&name))?;
+            if now == history[0].before {
+                continue;
+            }
+            // Each change either happened or failed; any other content came from elsewhere.
+            let found = history.iter().skip(1).map(|next| next.before).chain([now]);
+            let follows = |(change, found): (&&FileChange, _)| {
+                [blob(change.before), blob(change.after)].contains(&blob(found))
+            };
+            if !history.iter().zip(found).all(follows) {
+                conflicts.push(path.to_owned());
+            }
+            changes.push(FileChange {
+                path: path.to_owned(),
+                before: now,
+                after: history[0].before,
+            });
+        }
+        Ok(Self { plan: FilePlan { changes, report: "Restored by a rewind".into() }, conflicts })
+    }
+
+    /// Writes the files.
+    pub fn carry_out(&self, files: &SessionFiles) -> Result<(), ToolError> {
+        write_all(&self.plan.changes, files)
+    }
+}
+
+fn write_all<'a>(
+    changes: impl IntoIterator<Item = &'a FileChange>,
+    files: &SessionFiles,
+) -> Result<(), ToolError> {
+    let mut loaded = Vec::new();
+    for FileChange { path, after, .. } in changes {
+        let name = path.to_string_lossy();
+        // A power cut can leave a blob empty, which must not find its way into the project.
+        let load =
+            |digest| std::fs::read(files.blob(digest)).ok().filter(|it| Digest::of(it) == digest);
+        let lost = || ToolError::Failed(format!("the journal's copy of {name} is lost"));
+        let content = blob(*after).map(|digest| load(digest).ok_or_else(lost)).transpose()?;
+        loaded.push((path, name, content, after.and_then(|after| after.mode)));
+    }
+    let changes = loaded.iter().map(|(path, name, content, mode)| write::Change {
+        path,
+        name,
+        content: content.as_deref(),
+        mode: *mode,
+    });
+    write::all(&Vec::from_iter(changes))
+}
+
+fn blob(snapshot: Option<Snapshot>) -> Option<Digest> {
+    snapshot.map(|snapshot| snapshot.blob)
+}
