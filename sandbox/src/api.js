@@ -32,6 +32,8 @@
   const MAX_STORED = 1e6;
   const MAX_IMAGES = 20;
   const MAX_WARNINGS = 5;
+  /** A later timer is likely the loser of a race, and is not waited for. */
+  const LAST_TIMER_MS = 1000;
   const NOT_AWAITED = "a promise was used as a value; add `await`";
 
   // Time and chance come from the host, so that a program can be replayed.
@@ -187,7 +189,7 @@
           return Reflect.get(members, name);
         }
         const known = Object.keys(members).join(", ") || "none";
-        throw new ReferenceError(`there is no ${kind} named ${name}; there are: ${known}`);
+        throw new ReferenceError(`this Script has no ${kind} named ${name}; it has: ${known}`);
       },
     });
 
@@ -198,7 +200,7 @@
   Object.assign(globalThis, {
     tools: strict(Object.fromEntries(tools), "tool"),
     inputs: strict(options.inputs, "raw block"),
-    console: { log: text, info: text, warn: text, error: text, debug: text },
+    console: { log: text, info: text, warn: text, error: text, debug: text, table: text, dir: text },
     text,
     image,
     store,
@@ -211,6 +213,7 @@
   // The program's life.
 
   let returned = false;
+  let lastCallForTimers = Infinity;
   /** @type {Problem | undefined} */
   let failure;
   /** @type {Map<unknown, unknown>} Rejected promises that nothing handles, and their reasons. */
@@ -236,6 +239,7 @@
       const finish = (/** @type {unknown} */ value) => {
         if (value !== undefined) text(value);
         returned = true;
+        lastCallForTimers = now + LAST_TIMER_MS;
       };
       body().then(finish).catch(fail);
     },
@@ -279,7 +283,7 @@
     status() {
       let wakeAt;
       for (const { due } of timers.values()) wakeAt = Math.min(wakeAt ?? due, due);
-      if (!failure && (calls.size > 0 || (!returned && timers.size > 0))) {
+      if (!failure && (calls.size > 0 || (wakeAt !== undefined && wakeAt <= lastCallForTimers))) {
         return { over: false, returned, wakeAt };
       }
       for (const reason of unhandled.values()) {
@@ -296,7 +300,7 @@
         warnings.push([`${unawaited.size - MAX_WARNINGS} more calls were not awaited.`, ""]);
       }
       if (!failure && timers.size > 0) {
-        warnings.push([`The Script ended before ${timers.size} of its timers fired.`, ""]);
+        warnings.push([`${timers.size} of its timers had not fired; await any that matter.`, ""]);
       }
       return { over: true, failure, warnings };
     },

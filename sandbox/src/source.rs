@@ -75,14 +75,29 @@ impl<'a> Source<'a> {
     fn hint(&self, message: &str, line: &str) -> Option<String> {
         let hides_text = ["const text ", "let text ", "var text "];
         let outside = ["require", "process", "fetch", "Buffer", "Deno", "Bun"];
+        let undefined =
+            message.strip_suffix(" is not defined").and_then(|it| it.rsplit(' ').next());
         if let Some(name) = opener(line) {
             Some(format!(
-                "A raw block ends with the whole line `{name}>>>`, and only blocks may follow it."
+                "A raw block ends with the line `{name}>>>`, with no space around it, and only blocks may follow it."
             ))
+        } else if self.code.trim_start().starts_with("```")
+            || self.code.trim_start().starts_with("{\"")
+        {
+            Some("Send the JavaScript alone, with no Markdown fence or JSON around it.".into())
+        } else if message.starts_with("SyntaxError") && !line.trim_start().starts_with("import ") {
+            Some(
+                "Check the brackets and quotes. It is plain JavaScript, with no type annotations."
+                    .into(),
+            )
+        } else if let Some(name) = undefined.filter(|name| {
+            name.starts_with(char::is_uppercase) && line.contains(&format!("{name}({{"))
+        }) {
+            Some(format!("If that is a tool, call it as `tools.{name}`."))
         } else if line.contains("text(") && hides_text.iter().any(|it| self.code.contains(it)) {
             Some("Your variable `text` hides the function text(); rename it.".into())
         } else if line.trim_start().starts_with("import ")
-            || outside.iter().any(|name| message.ends_with(&format!(" {name} is not defined")))
+            || undefined.is_some_and(|name| outside.contains(&name))
         {
             Some("A Script has no modules, files or network of its own; use `tools`.".into())
         } else {

@@ -95,8 +95,11 @@ fn errors_name_the_line_that_the_model_wrote() {
     fails("if (1) {\n  text(1)\n", &["SyntaxError", "at line 2"]);
     fails("function f() {\n  throw new Error('no')\n}\nawait sleep(1)\nf()", &["no\n  at line 2"]);
     fails("await sleep(1)\nawait tools.Fail()", &["Fail: no luck\n  at line 2"]);
-    fails("\ntools.Ecco()", &["no tool named Ecco; there are: Echo, Fail", "line 2"]);
-    fails("text(inputs.b)\n<<<a\na>>>", &["no raw block named b; there are: a"]);
+    fails("\ntools.Ecco()", &["no tool named Ecco; it has: Echo, Fail", "line 2"]);
+    fails("text(inputs.b)\n<<<a\na>>>", &["no raw block named b; it has: a"]);
+    fails("```js\ntext(1)\n```", &["no Markdown fence"]);
+    fails("const a: string = ''", &["no type annotations"]);
+    fails("await Echo({})", &["`tools.Echo`"]);
     fails("f()\n<<<a\ntext", &["line 2", "`a>>>`"]);
     fails("const text = 'x'\ntext(text)", &["line 2", "hides the function"]);
     fails("setTimeout(() => { throw 5 }); await sleep(9)", &["Thrown: 5"]);
@@ -121,7 +124,8 @@ fn a_forgotten_await_is_reported() {
     for source in ["text(tools.Echo())", "`${tools.Echo()}`", "tools.Echo({a: tools.Echo()})"] {
         fails(source, &["add `await`"]);
     }
-    assert_eq!(run("setTimeout(text, 5)").ending.warnings.len(), 1);
+    assert_eq!(run("setTimeout(text, 5000)").ending.warnings.len(), 1);
+    prints("(async () => { await sleep(10); text(await tools.Echo(1)) })()", "1");
     prints("const p = tools.Fail(); await sleep(5); try { await p } catch { text('ok') }", "ok");
 }
 

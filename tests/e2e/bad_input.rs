@@ -8,7 +8,7 @@ use crate::{done, on_every_api, world};
 #[test]
 fn mistakes_on_the_command_line_cost_nothing() {
     let world = world();
-    let cases: [(&[&str], &str); 17] = [
+    let cases: [(&[&str], &str); _] = [
         (&["hi"], "no API key found; set one of ANTHROPIC_API_KEY, OPENAI_API_KEY"),
         (&["-m", "openai/gpt-5.5", "hi"], "no API key for openai; set OPENAI_API_KEY"),
         (&["-m", "antropic/x", "hi"], "did you mean `anthropic`?"),
@@ -24,7 +24,12 @@ fn mistakes_on_the_command_line_cost_nothing() {
         (&[], "the prompt is empty"),
         (&["--set", "limits.retrys=1", "hi"], "did you mean `retries`?"),
         (&["--set", "limits.script_wait=5", "hi"], "such as \"90s\""),
-        (&["--set", "limits.script_concurrency=0", "hi"], "nonzero"),
+        (&["--set", "limits.script_concurrency=0", "hi"], "a whole number above 0"),
+        (&["--set", "limits.script_memory=256", "hi"], "such as \"256MiB\""),
+        (&["--set", "limits.stream_silence=0s", "hi"], "must be more than zero"),
+        (&["--max-cost", "2,50", "hi"], "such as 2.50"),
+        (&["-m", "ollama/x", "--max-cost", "1", "hi"], "the price of ollama/x is not known"),
+        (&["fix", "it"], "put the prompt in quotes"),
         (
             &["-m", "ollama/x", "--set", "providers.ollama.base_url=localhost:1", "hi"],
             "not an http://",
@@ -83,6 +88,11 @@ fn a_wrong_key_an_unknown_model_and_a_wrong_server_are_not_retried() {
             Turn::error(404, json!({"message": "model: x"})),
             "does not know the model `claude-opus-5-5`",
             "-m",
+        ),
+        (
+            Turn::default().failing(Fault::Status(200, vec![], "<p>Hi".into())),
+            "no stream but <p>Hi",
+            "Check ANTHROPIC_BASE_URL",
         ),
         (Turn::default().failing(page), "as a model server", "Check ANTHROPIC_BASE_URL"),
     ] {

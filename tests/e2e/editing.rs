@@ -107,6 +107,16 @@ fn parallel_edits_to_one_file_all_land_in_the_order_made() {
 }
 
 #[test]
+fn a_call_made_after_an_edit_sees_it() {
+    let world = world();
+    let result = world.script(
+        "const pairs = Array.from({length: 40}, (_, n) => [tools.Create({file_path: `${n}`, content: `${n}`}), tools.Read({file_path: `${n}`})])
+         return (await Promise.all(pairs.flat())).length",
+    );
+    assert!(result.starts_with("80\n"), "{result}");
+}
+
+#[test]
 fn an_outside_change_is_told_by_content_and_never_overwritten() {
     let world = world();
     world.write("a", "one\ntwo\n");
@@ -149,6 +159,7 @@ fn a_patch_is_all_or_nothing_and_overwrites_nothing() {
             patch("*** Update File: a\n*** Move to: b"),
             patch("*** Delete File: a\n*** Add File: ../outside\n+c"),
             patch("*** Delete File: a\n*** Add File: b/under-a-file\n+c"),
+            patch("*** Delete File: a\n*** Add File: c\n+c\n*** Add File: c/d\n+d"),
         ],
     );
     assert_has!(results[0], "No file was changed", "b: hunk 1");
@@ -158,15 +169,6 @@ fn a_patch_is_all_or_nothing_and_overwrites_nothing() {
         (names(&world), world.read("a"), world.read("b")),
         (vec!["a".into(), "b".into()], "a\n".into(), "b\n".into())
     );
-}
-
-#[test]
-fn a_write_that_still_fails_lists_what_changed() {
-    let world = world();
-    // Each file is fine alone, but the second needs the first's name for a folder.
-    let results = world
-        .results("low", [patch("*** Add File: a\n+1\n*** Add File: b\n+2\n*** Add File: b/c\n+3")]);
-    assert_has!(results[0], "Writing b failed", "Files already changed: a.");
 }
 
 #[test]

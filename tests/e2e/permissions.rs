@@ -61,7 +61,7 @@ fn commands_need_medium_and_high_writes_anywhere() {
     let world = world();
     assert_has!(
         world.results("low", [execute("touch x")])[0],
-        "Execute needs `--auto medium`, and this run is low"
+        "Execute needs `--auto medium`, and this run has `low`"
     );
     assert!(!world.path("x").exists());
     world.results("high", [create("../anywhere")]);

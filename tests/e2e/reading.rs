@@ -101,6 +101,17 @@ fn search_honours_ignore_files_and_gives_the_first_matches_in_path_order() {
 }
 
 #[test]
+fn globs_work_as_models_write_them() {
+    let world = world();
+    ["app/[id]/page.tsx", "a.py", "b.js", "c.txt"].iter().for_each(|name| world.write(name, "x"));
+    assert_eq!(world.call("Glob", json!({"patterns": ["app/[id]/*"]})), "app/[id]/page.tsx");
+    assert_eq!(
+        world.call("Grep", json!({"pattern": "x", "glob": "*.py, *.{js,ts}"})),
+        "a.py\n1:x\nb.js\n1:x\n"
+    );
+}
+
+#[test]
 fn images_reach_the_model_and_are_stored_once() {
     on_every_api(|world, _| {
         world.configure("models.'*'.vision = true");

@@ -25,8 +25,8 @@ fn a_command_returns_when_its_shell_exits_and_what_it_left_ends_with_the_run() {
         [
             execute("sleep 600 & echo $! > quiet; echo ok"),
             execute("(while echo chatter; do sleep 0.01; done) & echo $! > loud; echo ok"),
-            // This one leaves the group as setsid would, and holds the pipe until its file is gone.
-            execute("set -m; touch on; (while [ -e on ]; do sleep 0.05; done) & echo ok"),
+            // Where there is a setsid, this one escapes, and holds the pipe until its file is gone.
+            execute("touch on; $(command -v setsid) sh -c 'while [ -e on ]; do sleep 0.05; done' & echo ok"),
             execute("sleep 0.1; kill -0 $(cat quiet) $(cat loud) && echo both alive"),
         ],
     );
@@ -69,7 +69,19 @@ fn a_timeout_kills_a_grandchild_that_ignores_sigterm() {
 }
 
 #[test]
-fn so_does_ctrl_c() {
+#[cfg(target_os = "linux")]
+fn a_process_in_a_group_of_its_own_is_ended_too() {
+    let world = world();
+    let own_group = |name| format!("set -m; sleep 600 > /dev/null 2>&1 & echo $! > {name}");
+    let timed =
+        Turn::call("Execute", json!({"command": own_group("timed") + "; wait", "timeout": 0.5}));
+    let gone = execute("while grep -qs ') S' /proc/$(cat timed)/stat; do sleep 0.01; done");
+    world.results("medium", [timed, gone, execute(&own_group("left"))]);
+    assert_ends(&world.await_line("left"));
+}
+
+#[test]
+fn ctrl_c_kills_a_grandchild_that_ignores_sigterm() {
     let world = world();
     let running =
         world.start(&["--auto", "medium", "--tool-mode", "direct", "go"], [execute(STUBBORN)]);

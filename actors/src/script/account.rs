@@ -90,10 +90,19 @@ impl Account {
             let _ = writeln!(notes, "A crash left the outcome unknown of these calls; check them:");
             let _ = writeln!(notes, "{}", self.unknown.join("\n"));
         }
+        let printed = self.capture.take();
+        if printed.contains("[object Object]") {
+            notes += "Note: an object was made into a string; pass it to text() itself.\n";
+        } else if self.capture.traffic() == 0
+            && notes.is_empty()
+            && self.changes.1 == 0
+            && self.images.is_empty()
+        {
+            notes += "(Nothing was printed; you see only what is passed to text() or returned.)\n";
+        }
         self.capture.log(&notes);
         let outcome = if error.is_some() { "failed" } else { "succeeded" };
         let status = status_line(outcome, self.calls, &self.capture);
-        let printed = self.capture.take();
         // After little output the error is in plain sight, and need not be said twice.
         let cause = error.as_ref().filter(|_| printed.lines().nth(3).is_some());
         let cause = cause.map(|error| format!(": {}", text::first_line(error, 150)));

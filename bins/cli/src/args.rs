@@ -4,6 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use troupe_actors::{Autonomy, Dollars, Effort, ModelName, ToolMode};
 
@@ -159,6 +160,26 @@ pub(crate) enum Format {
     Json,
     /// One JSON object a line
     StreamJson,
+}
+
+/// What is wrong with a command line, unless it only asks for help.
+pub(crate) fn explain(error: &clap::Error) -> Option<String> {
+    let word = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand].map(|it| error.get(it));
+    let word = word.iter().flatten().next().map(ToString::to_string).unwrap_or_default();
+    let is_exec = std::env::args_os().any(|word| word == "exec");
+    Some(match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => return None,
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => return None,
+        ErrorKind::InvalidSubcommand if word.contains(' ') => {
+            "to run a prompt, use `troupe exec PROMPT`".into()
+        }
+        ErrorKind::UnknownArgument if is_exec && (!word.starts_with('-') || word == "- ") => {
+            format!(
+                "unexpected `{word}`; put the prompt in quotes, and after `--` if it starts with a dash"
+            )
+        }
+        _ => error.to_string(),
+    })
 }
 
 /// The output format on a command line that did not parse, so that its error can be given in it.

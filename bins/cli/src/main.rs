@@ -25,8 +25,8 @@ const SHUTDOWN: Duration = Duration::from_millis(500);
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() && args::format_asked_for() != Format::Text => {
-            return output::fail(&CliError::Usage(error.to_string()), args::format_asked_for());
+        Err(error) if let Some(message) = args::explain(&error) => {
+            return output::fail(&CliError::Usage(message), args::format_asked_for());
         }
         Err(error) => error.exit(),
     };

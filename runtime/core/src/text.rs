@@ -54,13 +54,27 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }
 
-/// Adds "did you mean" to serde's message for an unknown field or variant.
+/// Puts one of serde's messages in plain words, with "did you mean" for an unknown name.
 pub fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = quoted.next().filter(|_| message.starts_with("unknown "));
     match unknown.zip(unknown.and_then(|word| nearest(word, quoted))) {
         Some((word, meant)) => format!("`{word}` is not known; did you mean `{meant}`?"),
-        None => message.to_owned(),
+        None => match message.rsplit_once(", expected ") {
+            Some((found, rust)) => format!("{found}, expected {}", in_plain_words(rust)),
+            None => message.to_owned(),
+        },
+    }
+}
+
+fn in_plain_words(expected: &str) -> &str {
+    match expected {
+        "u32" | "u64" | "usize" => "a whole number",
+        "f64" => "a number",
+        "a duration" => "a duration such as \"90s\"",
+        _ if expected.starts_with("a nonzero ") => "a whole number above 0",
+        _ if expected.starts_with("struct ") => "named fields",
+        _ => expected,
     }
 }
 

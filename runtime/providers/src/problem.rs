@@ -85,7 +85,14 @@ impl Problem {
         let json =
             serde_json::from_str(body).unwrap_or_else(|_| text::first_line(body, 200).into());
         let problem = Self::classify(Some(status), &json);
-        Self::new(problem.cause, format!("{} (HTTP {status})", problem.message).trim_start())
+        let said =
+            Some(text::head(&problem.message, MESSAGE_CHARS / 2)).filter(|it| !it.is_empty());
+        let said = if status == 200 {
+            format!("it sent no stream but {}", said.unwrap_or("nothing"))
+        } else {
+            said.unwrap_or("no details").into()
+        };
+        Self::new(problem.cause, format!("{said} (HTTP {status})"))
     }
 
     fn classify(status: Option<u16>, body: &Value) -> Self {
@@ -108,6 +115,7 @@ impl Problem {
             Some(401) => Cause::BadKey,
             _ if says(BAD_KEY) => Cause::BadKey,
             Some(400 | 404) | None if says(STALE_REASONING) => Cause::StaleReasoning,
+            Some(404) if !body.is_object() => Cause::WrongServer,
             Some(404) => Cause::NotFound,
             _ if says(NO_SUCH_MODEL) => Cause::NotFound,
             Some(200..=399 | 405) => Cause::WrongServer,
@@ -158,6 +166,7 @@ mod tests {
             (500, r#"{"error":{"message":"tools param requires --jinja flag"}}"#, Rejected),
             (422, r#"{"message":"extra fields"}"#, Rejected),
             (301, "", WrongServer),
+            (404, "<h1>Not Found</h1>", WrongServer),
         ] {
             assert_eq!(Problem::from_status(status, body).cause, cause, "{body}");
         }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use sse_stream::SseByteStream;
 use troupe_core::config::Api;
-use troupe_core::{Block, Failure, Reply, Stop, Usage};
+use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
 
 use crate::api::{self, Flow};
 use crate::problem::Problem;
@@ -33,9 +33,12 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     chunks: &mut (impl Stream<Item = Result<Bytes, E>> + Unpin),
     live: &Live,
 ) -> Result<Reply, (Problem, Usage)> {
-    let mut received = 0;
+    let (mut received, mut opening) = (0, Bytes::new());
     let counted = chunks.take_while(|chunk| {
         live(Delta::Bytes);
+        if received == 0 {
+            opening = chunk.as_ref().cloned().unwrap_or_default();
+        }
         received += chunk.as_ref().map_or(0, Bytes::len);
         std::future::ready(received <= MAX_STREAM_BYTES)
     });
@@ -63,8 +66,13 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
             Err(problem) => break Err(problem),
         }
     };
+    drop(events);
     let mut reply = decoder.finish();
     match flow {
+        // No stream of events begins as a page or a JSON document does.
+        Err(_) if opening.trim_ascii_start().first().is_some_and(|it| b"<{".contains(it)) => {
+            Err((Problem::from_status(200, &text::decode(&opening)), reply.usage))
+        }
         Ok(()) => {
             if reply.stop == Stop::Refused {
                 reply.blocks.retain(|block| !matches!(block, Block::Call(_)));

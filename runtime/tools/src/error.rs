@@ -13,7 +13,7 @@ pub enum ToolError {
     Input(String),
     /// The run's autonomy does not allow it.
     #[error(
-        "Refused: {action} needs `--auto {needs}`, and this run is {has}. Do not work around it: \
+        "Refused: {action} needs `--auto {needs}`, and this run has `{has}`. Do not work around it: \
          do what you can without it, and tell the user."
     )]
     Refused {

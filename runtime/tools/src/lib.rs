@@ -11,6 +11,7 @@ mod context;
 pub mod control;
 mod editing;
 mod error;
+mod family;
 mod patch;
 mod permission;
 mod picture;

@@ -7,19 +7,20 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::reaper::{Enroller, Reaper};
+use crate::family::Family;
+use crate::reaper::Enroller;
 use crate::{Capture, Machine, lock};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
 const DRAIN: Duration = Duration::from_millis(50);
-/// From asking a group to end to killing it.
+/// From asking processes to end to killing it.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Nobody is there to answer an editor, a pager or a prompt.
@@ -48,10 +49,10 @@ pub(crate) enum Sinks {
     },
 }
 
-/// A running command. Dropping it kills its process group.
+/// A running command. Dropping it kills all that it started.
 pub(crate) struct Process {
     child: Child,
-    group: Group,
+    family: Family,
     pipes: Vec<Pipe>,
 }
 
@@ -65,7 +66,8 @@ impl Process {
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = io::pipe()?;
-            pipes.push(Pipe { reader: pipe::Receiver::from_owned_fd(reader.into())?, capture });
+            let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+            pipes.push(Pipe { reader, capture, open: true });
             io::Result::Ok(writer)
         };
         let (stdout, stderr) = match sinks {
@@ -81,8 +83,8 @@ impl Process {
         let reaper = machine.reaper.clone();
         leave_terminal(&mut command, reaper.enroller()?);
         let child = command.spawn()?;
-        let group = Group { id: child.id().and_then(|id| Pid::from_raw(id as i32)), reaper };
-        Ok(Self { child, group, pipes })
+        let family = Family::new(child.id(), reaper);
+        Ok(Self { child, family, pipes })
     }
 
     /// Reads output until the shell exits, and gives its exit code as a shell would.
@@ -100,12 +102,12 @@ impl Process {
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }
 
-    /// Asks the whole group to end, kills what is left, and reaps the shell.
+    /// Asks the whole family to end, kills what is left, and reaps the shell.
     pub(crate) async fn stop(mut self) {
-        self.group.signal(Signal::TERM);
+        self.family.signal(Signal::TERM);
         let ended = async { tokio::join!(read_to_end(&mut self.pipes), self.child.wait()) };
         let _ = timeout(GRACE, ended).await;
-        self.group.signal(Signal::KILL);
+        self.family.signal(Signal::KILL);
         let _ = timeout(GRACE, self.child.wait()).await;
     }
 }
@@ -125,10 +127,11 @@ fn leave_terminal(command: &mut Command, enroller: Enroller) {
 struct Pipe {
     reader: pipe::Receiver,
     capture: Capture,
+    open: bool,
 }
 
 async fn read_to_end(pipes: &mut [Pipe]) {
-    let read = pipes.iter_mut().map(|Pipe { reader, capture }| async {
+    let read = pipes.iter_mut().map(|Pipe { reader, capture, open }| async {
         let mut buffer = Vec::with_capacity(64 * 1024);
         while let Ok(1..) = reader.read_buf(&mut buffer).await {
             capture.push(&buffer);
@@ -136,62 +139,41 @@ async fn read_to_end(pipes: &mut [Pipe]) {
             // A pipe that is never empty must not hold off a timeout or an interrupt.
             tokio::task::yield_now().await;
         }
+        *open = false;
     });
     futures_util::future::join_all(read).await;
-}
-
-/// A process group, killed when dropped.
-struct Group {
-    id: Option<Pid>,
-    reaper: Arc<Reaper>,
-}
-
-impl Group {
-    fn signal(&self, signal: Signal) {
-        let _ = self.id.map(|group| kill_process_group(group, signal));
-    }
-
-    /// Forgets a group that has emptied, since its number may then be given to another.
-    fn is_alive(&mut self) -> bool {
-        if let Some(empty) = self.id.take_if(|group| test_kill_process_group(*group).is_err()) {
-            self.reaper.release(empty);
-        }
-        self.id.is_some()
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        self.id.into_iter().for_each(|group| self.reaper.release(group));
-    }
 }
 
 /// What finished commands left running, such as a server started with `&`. Later commands may
 /// need it, so it lives until the run ends.
 #[derive(Default)]
-pub(crate) struct Leftovers(Mutex<(Vec<Group>, JoinSet<()>)>);
+pub(crate) struct Leftovers {
+    families: Arc<Mutex<Vec<Family>>>,
+    drains: Mutex<JoinSet<()>>,
+}
 
 impl Leftovers {
-    /// Takes over a process whose shell has exited, and tells whether any of its group is alive.
-    pub(crate) fn adopt(&self, Process { mut group, pipes, .. }: Process) -> bool {
-        let (groups, drains) = &mut *lock(&self.0);
-        groups.retain_mut(Group::is_alive);
+    /// Takes over a process whose shell has exited, and tells whether it plainly left something.
+    pub(crate) fn adopt(&self, Process { family, mut pipes, .. }: Process) -> bool {
+        pipes.retain(|pipe| pipe.open);
+        let left_something = !pipes.is_empty() || family.has_group();
+        let mut drains = lock(&self.drains);
         while drains.try_join_next().is_some() {}
-        if !group.is_alive() {
-            return false;
-        }
-        groups.push(group);
         // Closing a pipe would kill its writer, and leaving it unread would block it.
         for Pipe { mut reader, .. } in pipes {
             drains.spawn(async move {
                 let _ = tokio::io::copy(&mut reader, &mut tokio::io::sink()).await;
             });
         }
-        true
+        // Looking through all processes takes too long to do before answering.
+        lock(&self.families).push(family);
+        let families = self.families.clone();
+        drains.spawn_blocking(move || Family::forget_the_dead(&mut lock(&families)));
+        left_something
     }
 
     pub(crate) fn end(&self) {
-        *lock(&self.0) = Default::default();
+        lock(&self.families).clear();
+        *lock(&self.drains) = JoinSet::new();
     }
 }

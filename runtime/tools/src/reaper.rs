@@ -1,7 +1,7 @@
 //! Ending commands when the runtime dies without the chance to, as it does on `kill -9`.
 //!
-//! One small shell per runtime is told of each process group over a pipe. However the runtime
-//! ends, the pipe closes, and the shell ends the groups that it still knows of.
+//! One small shell per runtime is told of each command's family over a pipe. However the runtime
+//! ends, the pipe closes, and the shell ends the families that it still knows of.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::Stdio;
@@ -22,7 +22,7 @@ struct Shell {
     _reader: PipeReader,
 }
 
-/// Lets a command name its own group before it runs, so that no moment is left uncovered.
+/// Lets a command name itself before it runs, so that no moment is left uncovered.
 #[derive(Clone)]
 pub(crate) struct Enroller(Arc<PipeWriter>);
 
@@ -37,9 +37,9 @@ impl Reaper {
         }
     }
 
-    /// Says that `group` is gone.
-    pub(crate) fn release(&self, group: Pid) {
-        lock(&self.0).iter().for_each(|shell| shell.enroller.send('-', group));
+    /// Says that `family` is gone.
+    pub(crate) fn release(&self, family: Pid) {
+        lock(&self.0).iter().for_each(|shell| shell.enroller.send('-', family));
     }
 }
 
@@ -61,13 +61,13 @@ impl Shell {
 
 impl Enroller {
     /// Safe to call between fork and exec: it neither allocates nor locks.
-    pub(crate) fn enroll(&self, group: Pid) {
-        self.send('+', group);
+    pub(crate) fn enroll(&self, family: Pid) {
+        self.send('+', family);
     }
 
-    fn send(&self, sign: char, group: Pid) {
+    fn send(&self, sign: char, family: Pid) {
         let mut line = io::Cursor::new([0; 16]);
-        let _ = writeln!(line, "{sign} {}", group.as_raw_nonzero());
+        let _ = writeln!(line, "{sign} {}", family.as_raw_nonzero());
         let _ = rustix::io::write(&*self.0, &line.get_ref()[..line.position() as usize]);
     }
 }

@@ -48,8 +48,17 @@ impl Filter {
                 Some(rest) => (&mut exclude, rest),
                 None => (&mut include, pattern.as_str()),
             };
-            let mut glob = GlobBuilder::new(pattern.trim_start_matches("./"));
-            set.add(glob.literal_separator(true).build().map_err(invalid)?);
+            // Brackets may be a class, or part of a name such as `app/[id]/page.tsx`.
+            let literal: String = pattern
+                .chars()
+                .flat_map(|it| "[]".contains(it).then_some('\\').into_iter().chain([it]))
+                .collect();
+            for spelling in
+                [pattern, &literal].into_iter().take(if literal == pattern { 1 } else { 2 })
+            {
+                let mut glob = GlobBuilder::new(spelling.trim_start_matches("./"));
+                set.add(glob.literal_separator(true).build().map_err(invalid)?);
+            }
         }
         let (include, exclude) = (include.build(), exclude.build());
         Ok(Self { include: include.map_err(invalid)?, exclude: exclude.map_err(invalid)? })

@@ -100,7 +100,7 @@ fn apply_setting(table: &Table, setting: &str) -> Result<(Table, Config), Config
 }
 
 fn explain(error: &toml::de::Error) -> String {
-    text::with_suggestion(error.message()).replace("a duration", "a duration such as \"90s\"")
+    text::with_suggestion(error.message())
 }
 
 fn merge(base: &mut Table, layer: Table) {

@@ -4,7 +4,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 /// The `[limits]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -12,10 +13,10 @@ use serde::Deserialize;
 #[non_exhaustive]
 pub struct Limits {
     /// A stream with no bytes for this long is broken.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub stream_silence: Duration,
     /// The longest that one response may take.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub response_deadline: Duration,
     /// Attempts in all at a response that keeps hitting its deadline.
     pub response_attempts: NonZeroU32,
@@ -32,18 +33,19 @@ pub struct Limits {
     /// The longest that a summary may be.
     pub summary_tokens: NonZeroU32,
     /// A session asleep this long is woken with the state of its jobs.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub sleep: Duration,
     /// A turn loop that takes this long over one event is restarted.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub wedged: Duration,
     /// How long the model waits for a Script before that becomes a job.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub script_wait: Duration,
     /// Processor time for one Script's JavaScript.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub script_cpu: Duration,
     /// Memory for one Script's JavaScript.
+    #[serde(deserialize_with = "heap_size")]
     pub script_memory: ByteSize,
     /// Calls in flight for one Script.
     pub script_concurrency: NonZeroU32,
@@ -86,4 +88,16 @@ impl Limits {
         let by_cores = || std::thread::available_parallelism().map_or(0, |cores| 2 * cores.get());
         self.commands.map_or_else(|| by_cores().max(32), |slots| slots.get() as usize)
     }
+}
+
+fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let duration: Duration = humantime_serde::deserialize(input)?;
+    Some(duration)
+        .filter(|it| !it.is_zero())
+        .ok_or_else(|| Error::custom("it must be more than zero"))
+}
+
+fn heap_size<'de, D: Deserializer<'de>>(input: D) -> Result<ByteSize, D::Error> {
+    let size = Some(ByteSize::deserialize(input)?).filter(|size| *size >= ByteSize::mb(1));
+    size.ok_or_else(|| Error::custom("it must be 1MB or more, with its unit, such as \"256MiB\""))
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
 
-use crate::editing::{BOM, Transaction};
+use crate::editing::{BOM, Transaction, is_utf16};
 use crate::{Access, Context, Done, Tool, ToolError};
 
 pub(super) struct Create;
@@ -39,9 +39,7 @@ fn create(input: Input, context: &Context) -> Result<Done<String>, ToolError> {
     if file.changed_outside {
         return refuse("it has changed since you last read it. Read it again first.");
     } else if old.is_some_and(|old| is_lossy_copy(old, &content)) {
-        return refuse(
-            "it is not UTF-8, and writing back what Read gave would damage it. Use Edit.",
-        );
+        return refuse("it is not UTF-8, and writing back what Read gave would damage it.");
     }
     let verb = if old.is_some() { "Overwrote" } else { "Created" };
     let summary = format!("{verb} {name} ({})", text::count(content.lines().count(), "line"));
@@ -52,5 +50,5 @@ fn create(input: Input, context: &Context) -> Result<Done<String>, ToolError> {
 }
 
 fn is_lossy_copy(old: &[u8], new: &str) -> bool {
-    new.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(old).is_err()
+    is_utf16(old) || (new.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(old).is_err())
 }

@@ -43,7 +43,10 @@ fn edit(input: &Input, context: &Context) -> Result<Done<String>, ToolError> {
     let file = transaction.file(&path)?;
     let replaced = replace(file.existing()?, old_str, new_str, *change_all)
         .map_err(|mismatch| file.explain(&mismatch))?;
-    file.content = Some(replaced.content);
+    if file.content.replace(replaced.content) == file.content {
+        let why = "the two differ only in line endings, indentation or quotes, where Edit keeps the file's own";
+        return Err(ToolError::Failed(format!("{name} would not change: {why}.")));
+    }
     let place = match replaced.count {
         1 => format!("at line {}", replaced.first_line),
         count => format!("in {}", text::count(count, "place")),

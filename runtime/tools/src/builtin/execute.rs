@@ -72,7 +72,7 @@ impl Tool for Execute {
         let (exit_code, note) = match ended {
             Some(Ok(code)) => {
                 let code = code.map_err(|error| ToolError::Partial(error.to_string()))?;
-                let note = "it left processes running, which end with this run";
+                let note = "it left processes running";
                 (Some(code), workspace.leftovers.adopt(process).then(|| note.into()))
             }
             Some(Err(_)) | None => {
@@ -131,7 +131,7 @@ impl Input {
         let name = self.cwd.as_deref().unwrap_or(".");
         let folder = context.workspace.absolute(name);
         if !folder.is_dir() {
-            return Err(ToolError::Input(format!("`cwd`: {name} is not a folder")));
+            return Err(ToolError::Input(format!("`cwd` names no folder: {name}")));
         }
         let sinks = match apart {
             Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },

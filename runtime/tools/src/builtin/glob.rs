@@ -42,7 +42,11 @@ impl Tool for Glob {
     }
 
     fn render(paths: Vec<String>) -> String {
-        if paths.is_empty() { "No files match.".into() } else { paths.join("\n") }
+        if paths.is_empty() {
+            "No files match. Ignored ones are skipped; LS shows them.".into()
+        } else {
+            paths.join("\n")
+        }
     }
 }
 

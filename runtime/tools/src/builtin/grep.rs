@@ -91,7 +91,7 @@ impl Tool for Grep {
         if found.truncated {
             out += "[There are more matches; narrow the search or raise `limit`.]\n";
         } else if out.is_empty() {
-            out += "No matches.\n";
+            out += "No matches. An ignored file is searched only if `path` names it.\n";
         }
         out.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {skipped}]\n")));
         out
@@ -109,7 +109,8 @@ fn search(input: Input, context: &Context) -> Result<Found, ToolError> {
             "`pattern` is a regular expression, matched line by line: {error}"
         ))
     })?;
-    let filter = Filter::new(input.glob.filter(|glob| !glob.is_empty()).map(at_any_depth))?;
+    let filter =
+        Filter::new(input.glob.iter().flat_map(|globs| split_globs(globs)).map(at_any_depth))?;
     let default_limit = if context.feeds_script() { MAX_LIMIT } else { DIRECT_LIMIT };
     let limit = input.limit.unwrap_or(default_limit).min(MAX_LIMIT);
     let mut searcher = SearcherBuilder::new();
@@ -142,12 +143,22 @@ fn search(input: Input, context: &Context) -> Result<Found, ToolError> {
 }
 
 /// As in ripgrep, a glob with no slash matches a name in any folder.
-fn at_any_depth(glob: String) -> String {
+fn at_any_depth(glob: &str) -> String {
     match (glob.contains('/'), glob.strip_prefix('!')) {
-        (true, _) => glob,
+        (true, _) => glob.into(),
         (false, Some(rest)) => format!("!**/{rest}"),
         (false, None) => format!("**/{glob}"),
     }
+}
+
+/// Splits `*.py, *.{js,ts}` at the commas outside braces.
+fn split_globs(globs: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let parts = globs.split(move |character| {
+        depth += i32::from(character == '{') - i32::from(character == '}');
+        character == ',' && depth == 0
+    });
+    parts.map(str::trim).filter(|glob| !glob.is_empty())
 }
 
 #[derive(Default)]

@@ -15,6 +15,14 @@ pub(crate) enum Mismatch {
     Ambiguous { count: usize, lines: String, advice: &'static str },
     #[error("its encoding is not UTF-8, and {0}. Convert it first, with iconv for instance.")]
     Encoding(&'static str),
+    #[error(
+        "the text to replace starts inside the indentation of line {0}; give whole lines, indented as they are in the file."
+    )]
+    Indented(usize),
+    #[error("the line after @@ is not in the file: {0}")]
+    Anchor(String),
+    #[error("it changes the same lines as another hunk.")]
+    Overlap,
     #[error("the result would be too large.")]
     TooLarge,
     #[error("hunk {0}: {1}")]
@@ -53,19 +61,24 @@ impl Mismatch {
         advice: &'static str,
     ) -> Self {
         let count = lines.len();
-        let first: Vec<_> = lines.take(8).map(|line| line.to_string()).collect();
-        let lines = first.join(", ") + if count > first.len() { ", …" } else { "" };
+        let mut first: Vec<_> = lines.take(8).map(|line| line.to_string()).collect();
+        first.dedup();
+        let lines = first.join(", ") + if count > 8 { ", …" } else { "" };
         Self::Ambiguous { count, lines, advice }
     }
 }
 
 /// ASCII is the same in every encoding that can be edited; anything else would be mixed in wrongly.
 pub(crate) fn check_encoding(content: &[u8], added: &str) -> Result<(), Mismatch> {
-    if content.starts_with(b"\xFF\xFE") || content.starts_with(b"\xFE\xFF") {
+    if is_utf16(content) {
         Err(Mismatch::Encoding("UTF-16 cannot be edited"))
     } else if !added.is_ascii() && !content.is_utf8() {
         Err(Mismatch::Encoding("only ASCII can be added to it"))
     } else {
         Ok(())
     }
+}
+
+pub(crate) fn is_utf16(content: &[u8]) -> bool {
+    content.starts_with(b"\xFF\xFE") || content.starts_with(b"\xFE\xFF")
 }

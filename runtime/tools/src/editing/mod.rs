@@ -19,7 +19,7 @@ use std::path::Path;
 
 pub(crate) use fold::{Strictness, fold};
 pub(crate) use locks::PathLocks;
-pub(crate) use mismatch::{Mismatch, check_encoding};
+pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
 pub(crate) use replace::replace;
 pub use restore::Restoration;
 pub(crate) use restore::finish_plan;

@@ -50,6 +50,8 @@ pub(crate) fn replace(
     let (mut out, mut copied) = (bom.to_vec(), 0);
     let adds_lines = new.contains('\n');
     for place in &places {
+        let place = take_indent(&text, place.clone(), old, new)
+            .ok_or_else(|| Mismatch::Indented(line_of(place)))?;
         let starts_line = place.start == 0 || text[place.start - 1] == b'\n';
         let ending = if adds_lines { ending_near(&text, place.start) } else { b"" };
         let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line);
@@ -76,6 +78,10 @@ fn find(text: &[u8], old: &str, strictness: Strictness, all: bool) -> Vec<Range<
         starts.extend(haystack.bytes[only + 1..].find(&needle).map(|next| only + 1 + next));
     }
     let places = starts.into_iter().map(|at| haystack.original(text, at..at + needle.len()));
+    // A whole line `x = 1` was not meant to match the end of `max = 1`.
+    let is_word = |at: usize| text[at].is_ascii_alphanumeric() || text[at] == b'_';
+    let splits_word = |at: usize| old.ends_with('\n') && at > 0 && is_word(at - 1) && is_word(at);
+    let places = places.filter(|place| !splits_word(place.start));
     match strictness {
         Strictness::Exact => places.collect(),
         Strictness::Loose => {
@@ -83,6 +89,27 @@ fn find(text: &[u8], old: &str, strictness: Strictness, all: bool) -> Vec<Range<
             places.dedup_by(|next, before| all && next.start < before.end);
             places
         }
+    }
+}
+
+/// A line written with too little indentation still matches, from inside the file's indent. If lines
+/// are then added or removed, the match must take in that indent, or they would land at the wrong
+/// depth. Gives nothing where the new lines could be meant either way.
+fn take_indent(text: &[u8], place: Range<usize>, old: &str, new: &str) -> Option<Range<usize>> {
+    let before = text[..place.start].trim_end_with(is_blank);
+    let inside_indent =
+        before.len() < place.start && (before.is_empty() || before.ends_with(b"\n"));
+    let (is_one_line, keeps_lines) =
+        (old.lines().count() == 1, old.matches('\n').count() == new.matches('\n').count());
+    if !inside_indent || !is_one_line || keeps_lines || old.trim().is_empty() {
+        return Some(place);
+    }
+    let whole = before.len()..place.end;
+    match (old.starts_with(is_blank), old.ends_with('\n')) {
+        (true, _) => Some(whole),
+        (false, true) => (!new.lines().any(|line| line.starts_with(is_blank))).then_some(whole),
+        // Part of a line, whose later lines bring their own indentation.
+        (false, false) => Some(place),
     }
 }
 
@@ -165,6 +192,21 @@ mod tests {
     }
 
     #[test]
+    fn a_line_with_too_little_indentation_does_not_move_its_neighbours() {
+        check("f:\n    a()\n    b()\n", "a()\n", "z()\na()\n", "f:\n    z()\n    a()\n    b()\n");
+        check("f:\n    a()\n    b()\n", "a()\n", "", "f:\n    b()\n");
+        check(
+            "f:\n        a()\n",
+            "    a()\n",
+            "    a()\n    b()\n",
+            "f:\n        a()\n        b()\n",
+        );
+        check("f:\n    a()\n", "a()", "a()\n    b()", "f:\n    a()\n    b()\n");
+        refused("f:\n    a()\n", "a()\n", "if x:\n    a()\n", "indentation of line 2");
+        refused("max = 1\n", "x = 1\n", "", "not found");
+    }
+
+    #[test]
     fn when_unsure_it_fails_and_shows_the_file() {
         refused("a\nb\na\n", "a", "c", "2 places (lines 1, 3)");
         refused("aaa", "aa", "b", "2 places");
@@ -178,7 +220,7 @@ mod tests {
 
         #[test]
         fn an_exact_match_is_a_plain_replacement(
-            file in "[ab \t\n“]{0,16}\n", old in "[ab \t\n]{1,3}", new in "[abc \t\n]{0,6}",
+            file in "(([.;“][.; \t]{0,4})?\n){1,5}", old in "[.; \t\n]{1,3}", new in "[abc \t\n]{0,6}",
         ) {
             if file.contains(&old) {
                 let replaced = replace(file.as_bytes(), &old, &new, true).unwrap().content;

@@ -64,6 +64,13 @@ impl<'a> Transaction<'a> {
             if content.is_some_and(|content| content.len() > MAX_FILE_BYTES) {
                 return Err(too_large(name));
             } else if (content, mode) != (file.before.0.as_deref(), file.before.1) {
+                let is_file =
+                    |folder| self.files.get(folder).is_some_and(|it| it.content.is_some());
+                if path.ancestors().skip(1).any(is_file) {
+                    return Err(ToolError::Failed(format!(
+                        "No file was changed. {name} would be inside a file."
+                    )));
+                }
                 changes.push(write::Change { path, name, content, mode });
                 planned.push(file.plan(path, &self.context.workspace.files)?);
             }

@@ -102,3 +102,21 @@ impl Change<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_fails_partway_lists_what_changed_and_leaves_no_drafts() {
+        let folder = tempfile::tempdir().unwrap();
+        let [new, gone] = ["new", "gone"].map(|name| folder.path().join(name));
+        let error = all(&[
+            Change { path: &gone, name: "gone", content: None, mode: None },
+            Change { path: &new, name: "new", content: Some(b"1"), mode: None },
+        ]);
+        let message = error.unwrap_err().to_string();
+        assert!(message.starts_with("Writing gone failed") && message.ends_with("changed: new."));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}

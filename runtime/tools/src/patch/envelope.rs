@@ -2,23 +2,33 @@
 
 use super::{FilePatch, Hunk, Operation, SyntaxError};
 
-pub(super) const BEGIN: &str = "*** Begin Patch";
-const END: &str = "*** End Patch";
+/// Whether `line` is `*** Begin Patch` or `*** End Patch`, as `word` says, give or take stars.
+pub(super) fn is_marker(line: &str, word: &str) -> bool {
+    let words = line.trim().strip_prefix("*** ").map(|rest| rest.trim_end_matches(['*', ' ']));
+    words.and_then(|words| words.strip_suffix(" Patch")) == Some(word)
+}
 
 /// `lines[begin]` opens the patch. Several patches in a row count as one.
 pub(super) fn parse<'a>(
     lines: &[&'a str],
     begin: usize,
 ) -> Result<Vec<FilePatch<'a>>, SyntaxError> {
-    let end = lines.iter().rposition(|line| line.trim_end() == END);
+    let end = lines.iter().rposition(|line| is_marker(line, "End"));
+    // A patch inside a template literal may be indented as a whole.
+    let margin = lines[end.unwrap_or(begin)].split('*').next().unwrap_or_default();
+    let margin =
+        if lines.get(begin + 1).is_some_and(|it| it.starts_with(margin)) { margin } else { "" };
     let mut patches: Vec<FilePatch<'a>> = Vec::new();
     for (index, &line) in
         lines.iter().enumerate().take(end.ok_or(SyntaxError::Unfinished)?).skip(begin)
     {
+        let line = line.strip_prefix(margin).unwrap_or(line);
         let wrong = |problem| SyntaxError::Line(index + 1, problem);
         if let Some(patch) = header(line) {
             patches.push(patch);
-        } else if ![BEGIN, END].contains(&line.trim_end()) {
+        } else if index > begin
+            && !(line.starts_with('*') && ["Begin", "End"].iter().any(|word| is_marker(line, word)))
+        {
             match patches.last_mut() {
                 Some(patch) => extend(patch, line).map_err(wrong)?,
                 None if line.trim().is_empty() => {}
@@ -30,11 +40,7 @@ pub(super) fn parse<'a>(
             }
         }
     }
-    let idle = |patch: &FilePatch<'_>| {
-        patch.operation == Operation::Update { move_to: None }
-            && patch.hunks.iter().flat_map(|hunk| &hunk.lines).all(|&(mark, _)| mark == ' ')
-    };
-    if patches.iter().all(idle) { Err(SyntaxError::Empty) } else { Ok(patches) }
+    Ok(patches)
 }
 
 fn header(line: &str) -> Option<FilePatch<'_>> {
@@ -65,8 +71,8 @@ fn extend<'a>(patch: &mut FilePatch<'a>, line: &'a str) -> Result<(), &'static s
                 *move_to = Some(to.trim());
             } else if line.trim_end() == "*** End of File" {
                 hunk.at_end = true;
-            } else if let Some(number) = super::unified::hunk_start(line) {
-                hunk.line = Some(number);
+            } else if line.starts_with("@@ -") {
+                *hunk = super::unified::open_hunk(line);
             } else if let Some(anchor) = line.strip_prefix("@@") {
                 let anchor = anchor.trim().trim_end_matches("@@").trim_end();
                 hunk.anchors.extend(Some(anchor).filter(|anchor| !anchor.is_empty()));

@@ -2,6 +2,7 @@
 
 mod apply;
 mod envelope;
+mod locate;
 mod unified;
 
 /// What a patch does to one file.
@@ -20,16 +21,14 @@ pub(crate) enum Operation<'a> {
     Update { move_to: Option<&'a str> },
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Hunk<'a> {
     /// Lines to find first, each after the one before, such as a function's header.
     anchors: Vec<&'a str>,
     /// How many lines of the old file a unified diff says come before it.
     line: Option<usize>,
-    /// Each line's mark (space, `-` or `+`) and text.
-    lines: Vec<(char, &'a str)>,
-    /// How many of the last lines were empty, with no mark: blank context, or mere spacing.
-    unmarked: usize,
+    /// Each line as it was written, with its mark (space, `-` or `+`) unless it is empty.
+    lines: Vec<&'a str>,
     at_end: bool,
     /// Whether the file is to end in a newline, if the patch says.
     final_newline: Option<bool>,
@@ -45,19 +44,31 @@ pub(crate) enum SyntaxError {
         "the patch changes no file; it needs `*** Update File: PATH`, or `---` and `+++` lines"
     )]
     Empty,
+    #[error("the patch has only context lines; mark the changes with `-` and `+`")]
+    Idle,
 }
 
 pub(crate) fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, SyntaxError> {
     let lines: Vec<_> = input.lines().collect();
-    let mut patches = match lines.iter().position(|line| line.trim_end() == envelope::BEGIN) {
+    let mut patches = match lines.iter().position(|line| envelope::is_marker(line, "Begin")) {
         Some(begin) => envelope::parse(&lines, begin)?,
         None => unified::parse(&lines)?,
     };
     for patch in &mut patches {
         for hunk in &mut patch.hunks {
-            hunk.lines.truncate(hunk.lines.len() - hunk.unmarked);
+            // Empty lines at the end are mere spacing.
+            while hunk.lines.pop_if(|line| line.is_empty()).is_some() {}
         }
         patch.hunks.retain(|hunk| !hunk.lines.is_empty());
+    }
+    let is_idle = |patch: &FilePatch<'_>| {
+        let lines = || patch.hunks.iter().flat_map(|hunk| &hunk.lines);
+        patch.operation == Operation::Update { move_to: None }
+            && patch.executable.is_none()
+            && !lines().any(|line| line.starts_with(['-', '+']))
+    };
+    if !patches.is_empty() && patches.iter().all(is_idle) {
+        return Err(SyntaxError::Idle);
     }
     if patches.is_empty() { Err(SyntaxError::Empty) } else { Ok(patches) }
 }
@@ -70,27 +81,38 @@ impl<'a> FilePatch<'a> {
     /// Lines added and removed, as `+3 -1`.
     pub(crate) fn size(&self) -> String {
         let lines = || self.hunks.iter().flat_map(|hunk| &hunk.lines);
-        let count = |wanted| lines().filter(|&&(mark, _)| mark == wanted).count();
+        let count = |wanted: char| lines().filter(|line| line.starts_with(wanted)).count();
         format!("+{} -{}", count('+'), count('-'))
     }
 }
 
 impl<'a> Hunk<'a> {
-    /// Adds `line` if it is one of a hunk. Models often drop the mark of a blank context line.
+    /// Adds `line` if it is one of a hunk. Models often drop the mark of a blank line.
     fn push(&mut self, line: &'a str) -> bool {
-        let mark = line.chars().next().unwrap_or(' ');
-        let belongs = matches!(mark, ' ' | '-' | '+');
-        if belongs {
-            self.unmarked = if line.is_empty() { self.unmarked + 1 } else { 0 };
-            self.lines.push((mark, line.get(1..).unwrap_or_default()));
-        }
+        let belongs = line.is_empty() || line.starts_with([' ', '-', '+']);
+        self.lines.extend(belongs.then_some(line));
         belongs
     }
 
-    /// The lines without those marked `other`, each with its newline.
-    fn side(&self, other: char) -> String {
-        let lines = self.lines.iter().filter(|&&(mark, _)| mark != other);
-        lines.flat_map(|&(_, text)| [text, "\n"]).collect()
+    /// The old and the new text: as the format has it, then as each of two common slips would mean.
+    fn readings(&self) -> [(String, String); 3] {
+        let read = |spaces_are_marks: bool, blanks_are_added: bool| {
+            let (mut old, mut new, mut last) = (String::new(), String::new(), '+');
+            for line in &self.lines {
+                let (mark, text) = match line.chars().next() {
+                    None if blanks_are_added && last == '+' => ('+', ""),
+                    None => (' ', ""),
+                    Some(' ') if !spaces_are_marks => (' ', *line),
+                    Some(mark) => (mark, &line[1..]),
+                };
+                for (side, other) in [(&mut old, '+'), (&mut new, '-')] {
+                    side.extend(if mark == other { [""; 2] } else { [text, "\n"] });
+                }
+                last = mark;
+            }
+            (old, new)
+        };
+        [read(true, false), read(false, false), read(true, true)]
     }
 }
 

@@ -57,6 +57,42 @@ fn a_hunk_is_placed_by_its_anchor_its_order_its_number_or_the_end() {
 }
 
 #[test]
+fn the_named_place_wins_or_the_hunk_is_refused() {
+    check(
+        "def a:\n\tr\ndef b:\n    r\n",
+        update("@@ def a:\n-    r\n+    s"),
+        "def a:\n\ts\ndef b:\n    r\n",
+    );
+    check("get_all()\n x\nget()\n x\n", update("@@ get\n- x\n+ y"), "get_all()\n x\nget()\n y\n");
+    check("a\n x\n1\n2\nb\n x\n", diff("@@ -3 +3 @@ b\n- x\n+ y"), "a\n x\n1\n2\nb\n y\n");
+    let classes = "A\nrun\n x\nB\nrun\n x\n";
+    check(classes, update("@@ B\n@@ run\n- x\n+ y"), "A\nrun\n x\nB\nrun\n y\n");
+    refused(classes, update("@@ run\n- x\n+ y"), "2 places (lines 3, 6)");
+    refused(classes, update("@@ C\n- x\n+ y"), "after @@ is not in the file: C");
+    check(classes, update("@@ C\n-B\n+b"), "A\nrun\n x\nb\nrun\n x\n");
+}
+
+#[test]
+fn the_slips_that_models_make_do_no_harm() {
+    check(
+        "",
+        "*** Begin Patch ***\n*** Add File: f\n+x\n\n+y\n\n*** End Patch ***".into(),
+        "x\n\ny\n",
+    );
+    check(
+        "a\n",
+        "*** Begin Patch\n  *** Update File: f\n  -a\n  +b\n  *** End Patch".into(),
+        "b\n",
+    );
+    check("a\nb\n", update(" a\n+x\n\n+y\n b"), "a\nx\n\ny\nb\n");
+    check("    x\n    y\n", update("    x\n+    z\n    y"), "    x\n    z\n    y\n");
+    check("a\nb\nc\n", update("@@\n-c\n+C\n@@\n-a\n+A"), "A\nb\nC\n");
+    check("a\nb\nc\n", update("@@\n-a\n+A\n b\n@@\n b\n-c\n+C"), "A\nb\nC\n");
+    refused("a\nb\n", update("@@\n-a\n+1\n@@\n-a\n+2"), "same lines as another hunk");
+    refused("a\n", update("@@\n a"), "only context lines");
+}
+
+#[test]
 fn a_diff_can_add_or_remove_the_final_newline() {
     check("a", diff("@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+a"), "a\n");
     check("a\n", diff("@@ -1 +1 @@\n-a\n+a\n\\ No newline at end of file"), "a");

@@ -34,7 +34,7 @@ pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxE
             if in_git_header {
                 git_header(patch, line);
             } else if line.starts_with("@@") {
-                patch.hunks.push(Hunk { line: hunk_start(line), ..Hunk::default() });
+                patch.hunks.push(open_hunk(line));
             } else if !patch.hunks.last_mut().is_some_and(|hunk| extend(hunk, line))
                 && !is_between_files(line)
             {
@@ -45,8 +45,14 @@ pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxE
     Ok(patches)
 }
 
-/// How many old lines come before the hunk that `header` opens.
-pub(super) fn hunk_start(header: &str) -> Option<usize> {
+/// The hunk that `@@ -1,2 +3,4 @@ heading` opens.
+pub(super) fn open_hunk(header: &str) -> Hunk<'_> {
+    let heading = header.splitn(3, "@@").nth(2).map(str::trim).filter(|it| !it.is_empty());
+    Hunk { line: hunk_start(header), anchors: Vec::from_iter(heading), ..Hunk::default() }
+}
+
+/// How many old lines come before the hunk.
+fn hunk_start(header: &str) -> Option<usize> {
     let range = header.strip_prefix("@@ -")?.split(' ').next()?;
     let (start, length) = range.split_once(',').unwrap_or((range, "1"));
     // An empty range is named by the line before it.
@@ -91,7 +97,7 @@ fn extend<'a>(hunk: &mut Hunk<'a>, line: &'a str) -> bool {
     }
     // "\ No newline at end of file" speaks of the line before it.
     hunk.at_end = true;
-    hunk.final_newline = Some(hunk.lines.last().is_some_and(|&(mark, _)| mark == '-'));
+    hunk.final_newline = Some(hunk.lines.last().is_some_and(|line| line.starts_with('-')));
     true
 }
 
