@@ -17,8 +17,15 @@ fn the_demo_fixes_its_project_and_says_that_its_model_is_scripted() {
         "The model is scripted",
         "● Script",
         "FAIL ten items",
-        "4 passed, 0 failed",
         "troupe exec --auto medium"
+    );
+    assert_has!(
+        run.stdout,
+        "sent nothing for 1s",
+        "Nudged",
+        "asleep",
+        "result of j1",
+        "passes all 4 cases"
     );
     assert_eq!(world.project.read_dir().unwrap().chain(world.home.read_dir().unwrap()).count(), 0);
 }

@@ -4,8 +4,11 @@
 
 mod bad_input;
 mod command_line;
+mod compaction;
 mod context;
+mod crashes;
 mod editing;
+mod history;
 mod jobs;
 mod permissions;
 mod properties;
@@ -16,6 +19,7 @@ mod resume;
 mod retries;
 mod script;
 mod shell;
+mod stops;
 
 use troupe_testkit::{Api, Turn, World};
 

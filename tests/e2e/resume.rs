@@ -25,8 +25,8 @@ fn every_call_has_one_result_after_ctrl_c_or_kill() {
                 drop(running);
             } else {
                 running.interrupt().expect(130);
-                assert_ends(&pid);
             }
+            assert_ends(&pid);
             world.exec(&["-c", "and now?"], [done()]).expect(0);
             let results = world.server.last().results();
             assert_eq!((results.len(), results[0].as_str()), (3, "[exit 0]"));

@@ -1,6 +1,10 @@
 //! The real actors, with models and tools that live in memory and can be made to fail.
 
 mod failures;
+mod invariants;
+mod restarts;
+mod rules;
+mod simulation;
 mod stage;
 
 /// Sees each event before it is written, and may fail or panic in the journal's place.

@@ -1,15 +1,17 @@
 //! A runtime in a temporary folder, with a model that is a function.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
+use tokio::time::Instant;
 use troupe_core::journal::{Reader, SessionFiles, Store};
-use troupe_core::{Block, Failure, Message, Stop, ToolCall, Transcript};
-use troupe_providers::{Attempt, Conversation, Live, Model};
+use troupe_core::{Aside, Block, Failure, Message, Stop, ToolCall, Transcript};
+use troupe_providers::{Attempt, Conversation, Delta, Live, Model};
+use troupe_sandbox::{Engine, EventSink, Input, Isolate, Program, QuickJs};
 
 use crate::tools::{Access, Context, Done, Tool, ToolError};
 use crate::*;
@@ -19,7 +21,16 @@ use crate::*;
 pub(super) enum Act {
     Reply(Reply),
     Fail(Failure),
+    /// The stream panics.
     Panic,
+    /// Nothing ever arrives.
+    Silence,
+    /// Signs of life arrive for ever.
+    Drip,
+    /// The Session panics while it builds the request.
+    CrashSession,
+    /// It blocks its thread there, until the channel closes.
+    Block(Arc<Mutex<mpsc::Receiver<()>>>),
 }
 
 pub(super) fn say(text: &str) -> Act {
@@ -35,6 +46,19 @@ pub(super) fn script(source: &str) -> Act {
     call("Script", json!({"script": source}))
 }
 
+/// One response with all the blocks of `acts`.
+pub(super) fn together(acts: impl IntoIterator<Item = Act>) -> Act {
+    let Act::Reply(first) = say("") else { unreachable!() };
+    let blocks = acts
+        .into_iter()
+        .flat_map(|act| if let Act::Reply(it) = act { it.blocks } else { Vec::new() });
+    Act::Reply(Reply { blocks: blocks.collect(), ..first })
+}
+
+pub(super) fn stop_reason(result: &RunResult) -> Option<StopReason> {
+    if let Outcome::Stopped { reason, .. } = result.outcome { Some(reason) } else { None }
+}
+
 fn reply(block: Block) -> Act {
     let usage = Usage { input_tokens: 90, output_tokens: 10, ..Usage::default() };
     Act::Reply(Reply { blocks: vec![block], stop: Stop::Finished, usage, cost_usd: Some(0.1) })
@@ -45,7 +69,14 @@ type Policy = dyn FnMut(&Transcript) -> Act + Send;
 /// A model that asks a function what to do, and keeps what it was sent.
 pub(super) struct Puppet {
     policy: Mutex<Box<Policy>>,
-    pub(super) requests: Mutex<Vec<Vec<Message>>>,
+    pub(super) requests: Mutex<Vec<Sent>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Sent {
+    pub(super) messages: Vec<Message>,
+    pub(super) aside: Option<Aside>,
+    pub(super) at: Instant,
 }
 
 impl Model for Puppet {
@@ -57,30 +88,47 @@ impl Model for Puppet {
 struct Strings(Arc<Puppet>);
 
 impl Conversation for Strings {
-    fn request(&mut self, transcript: &Transcript, _: Live) -> Attempt {
-        self.0.requests.lock().unwrap().push(transcript.messages().to_vec());
+    fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt {
+        let (messages, aside) = (transcript.messages().to_vec(), transcript.aside());
+        self.0.requests.lock().unwrap().push(Sent { messages, aside, at: Instant::now() });
         let act = self.0.policy.lock().unwrap()(transcript);
+        match &act {
+            Act::CrashSession => crash("the session's own bug"),
+            Act::Block(held) => held.lock().unwrap().recv().unwrap_or_default(),
+            _ => {}
+        }
         async move {
             match act {
                 Act::Reply(reply) => Ok(reply),
                 Act::Fail(failure) => Err(failure),
-                Act::Panic => panic!("the stream's own bug"),
+                Act::Panic | Act::CrashSession => crash("the stream's own bug"),
+                Act::Silence | Act::Block(_) => std::future::pending().await,
+                Act::Drip => loop {
+                    tokio::time::sleep(Duration::from_secs(60)).await;
+                    live(Delta::Bytes);
+                },
             }
         }
         .boxed()
     }
 }
 
-/// A tool that does as its input says.
-pub(super) struct Stunt;
+/// Panics without the noise.
+pub(super) fn crash(why: &'static str) -> ! {
+    std::panic::resume_unwind(Box::new(why))
+}
+
+/// A tool that does as its input says, and lists the effects that it has had.
+#[derive(Clone, Default)]
+pub(super) struct Stunt(pub(super) Arc<Mutex<Vec<String>>>);
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct StuntInput {
+    effect: String,
     panic: bool,
     /// It sleeps so long, and does not listen for an interrupt.
-    seconds: u64,
-    answer: String,
+    seconds: f64,
 }
 
 impl Tool for Stunt {
@@ -91,15 +139,51 @@ impl Tool for Stunt {
     const ACCESS: Access = Access::RunsCommands;
 
     async fn run(&self, input: StuntInput, _: Context) -> Result<Done<String>, ToolError> {
-        assert!(!input.panic, "the tool's own bug");
-        tokio::time::sleep(Duration::from_secs(input.seconds)).await;
-        Ok(Done::new(input.answer, "done"))
+        self.0.lock().unwrap().push(input.effect.clone());
+        if input.panic {
+            crash("the tool's own bug");
+        }
+        tokio::time::sleep(Duration::from_secs_f64(input.seconds)).await;
+        Ok(Done::new(input.effect, "done"))
+    }
+}
+
+/// QuickJS, but each input is dealt with before `send` returns. Otherwise a paused clock would leap
+/// ahead while the engine's thread was busy.
+struct Lockstep;
+
+struct InStep(Box<dyn Isolate>, mpsc::Receiver<()>);
+
+impl Engine for Lockstep {
+    fn start(&self, program: Program, mut events: EventSink) -> std::io::Result<Box<dyn Isolate>> {
+        let (done, dealt_with) = mpsc::channel();
+        let watched = move |event| {
+            let is_idle = event == troupe_sandbox::Event::Idle;
+            events(event);
+            let _ = is_idle.then(|| done.send(()));
+        };
+        let isolate = QuickJs.start(program, Box::new(watched))?;
+        let _ = dealt_with.recv();
+        Ok(Box::new(InStep(isolate, dealt_with)))
+    }
+}
+
+impl Isolate for InStep {
+    fn send(&self, input: Input) {
+        self.0.send(input);
+        let _ = self.1.recv();
+    }
+
+    fn halt(&self) {
+        self.0.halt();
+        let _ = self.1.recv();
     }
 }
 
 pub(super) struct Stage {
     pub(super) folder: TempDir,
     pub(super) puppet: Arc<Puppet>,
+    pub(super) stunt: Stunt,
     pub(super) settings: Vec<String>,
 }
 
@@ -116,14 +200,35 @@ impl Stage {
         Self {
             folder: tempfile::tempdir().unwrap(),
             puppet: puppet.into(),
+            stunt: Stunt::default(),
             settings: settings.into(),
         }
+    }
+
+    pub(super) fn set(mut self, setting: &str) -> Self {
+        self.settings.push(setting.into());
+        self
+    }
+
+    pub(super) fn requests(&self) -> Vec<Sent> {
+        self.puppet.requests.lock().unwrap().clone()
+    }
+
+    /// The supervisor's nudges and wakes, with how many responses came before each.
+    pub(super) fn causes(&self) -> Vec<(usize, Cause)> {
+        let mut turns = 0;
+        let cause = |record: Record| {
+            turns += usize::from(matches!(record.event, Event::Response(_)));
+            if let Event::Note(note) = record.event { Some((turns, note.cause?)) } else { None }
+        };
+        self.records().into_iter().filter_map(cause).collect()
     }
 
     pub(super) fn options(&self) -> RuntimeOptions {
         let home = self.folder.path().join(".home");
         let config = Config::load(&home, &self.settings).unwrap();
-        let mut options = RuntimeOptions::new(home, config, []).tool(Stunt);
+        let mut options = RuntimeOptions::new(home, config, []).tool(self.stunt.clone());
+        options.engine = Arc::new(Lockstep);
         options.stand_in = Some(self.puppet.clone());
         options
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::Api;
 
 const MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+const OUTPUT_LIMITS: [&str; 2] = ["max_tokens", "max_output_tokens"];
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -42,8 +43,17 @@ impl Request {
 
     /// Whether this is `earlier`, byte for byte, with more at the end of its list.
     pub fn extends(&self, earlier: &Self) -> bool {
-        let open = earlier.body.replace(MARKER, "");
-        self.body.replace(MARKER, "").starts_with(open.strip_suffix("]}").unwrap())
+        self.cached_part().starts_with(earlier.cached_part().strip_suffix("]}").unwrap())
+    }
+
+    /// The output limit, which may change without cost.
+    pub fn max_tokens(&self) -> Option<u64> {
+        OUTPUT_LIMITS.iter().find_map(|&field| self.json[field].as_u64())
+    }
+
+    fn cached_part(&self) -> String {
+        let limits = OUTPUT_LIMITS.map(|field| format!("\"{field}\":{},", self.json[field]));
+        limits.iter().fold(self.body.replace(MARKER, ""), |body, limit| body.replacen(limit, "", 1))
     }
 
     pub fn tool_names(&self) -> Vec<&str> {

@@ -52,6 +52,11 @@ impl Server {
         self.log.lock().unwrap().rewrites_allowed += 1;
     }
 
+    /// Forgets all requests after the first `count`, so that the next must extend that one.
+    pub fn rewind_to(&self, count: usize) {
+        self.log.lock().unwrap().requests.truncate(count);
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.log.lock().unwrap().requests.clone()
     }

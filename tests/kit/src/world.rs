@@ -74,6 +74,11 @@ impl World {
         Running::start(&mut self.exec_command(args))
     }
 
+    /// Runs `troupe sessions`.
+    pub fn sessions(&self, args: &[&str]) -> Finished {
+        Running::start(self.keyless(&["sessions"]).args(args)).wait()
+    }
+
     /// Has a new session take `turns` at level `auto`, and gives the results that the model saw.
     pub fn results(&self, auto: &str, turns: impl IntoIterator<Item = Turn>) -> Vec<String> {
         self.server.allow_rewrite();

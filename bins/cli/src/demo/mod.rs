@@ -21,6 +21,10 @@ const FILES: [(&str, &str); 7] = [
     ("shop/src/shipping.sh", include_str!("project/shipping.sh")),
     ("shop/PRICING.md", include_str!("project/PRICING.md")),
 ];
+const INTRODUCTION: &str = "\
+The model is scripted: its replies come from a file, so this shows the runtime
+and not a model's skill. The actors, sandbox, tools and journal are real, and
+work in a temporary folder. On the way, the model stalls, loops and sleeps.";
 const PROMPT: &str = "The check fails. Find out why and fix it.";
 
 pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
@@ -28,15 +32,11 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     let folder = folder.and_then(|folder| unpack(folder.path()).map(|()| folder));
     let folder = folder.map_err(CliError::io("cannot make the sample project"))?;
     let (home, model) = (folder.path().join("home"), folder.path().join("model.toml"));
-    let settings = [&[format!("model=scripted/{}", model.display())], settings].concat();
+    let own = [format!("model=scripted/{}", model.display()), "limits.stream_silence=1s".into()];
+    let settings = [&own, settings].concat();
     let config = Config::load(&home, &settings).map_err(Error::from)?;
 
-    say(&format!(
-        "{}\nThe model is scripted: its replies come from a file, so this shows the runtime and \
-         not a model's skill.\nThe actors, the sandbox, the tools and the journal are real, and \
-         work in a temporary folder.\n",
-        paint(STRONG, "Troupe demo")
-    ))?;
+    say(&format!("{}\n{INTRODUCTION}\n", paint(STRONG, "Troupe demo")))?;
     let runtime = Runtime::start(RuntimeOptions::new(home, config, std::env::vars_os())).await?;
     let options = SessionOptions::default().cwd(folder.path().join("shop")).auto(Autonomy::Medium);
     let mut progress = Progress::on_stdout();

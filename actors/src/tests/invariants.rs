@@ -1,0 +1,160 @@
+//! What must be true of any finished session, whatever befell it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use troupe_core::journal::{History, Store};
+use troupe_core::{Fold, Message};
+
+use super::stage::Stage;
+use crate::*;
+
+macro_rules! require {
+    ($holds:expr, $($problem:tt)+) => {
+        if !$holds {
+            return Err(format!($($problem)+));
+        }
+    };
+}
+
+pub(super) fn check(stage: &Stage) -> Result<(), String> {
+    let records = stage.records();
+    effects_happen_once(stage, &records)?;
+    every_call_has_one_result(&records)?;
+    the_model_hears_everything_once(&records)?;
+    requests_follow_the_journal(stage, &records)
+}
+
+/// The calls that began, each with its tool, input and result.
+fn calls(records: &[Record]) -> BTreeMap<CallId, (&str, &Value, Option<&Output>)> {
+    let mut calls = BTreeMap::new();
+    for record in records {
+        match &record.event {
+            Event::ToolCall { call, tool, input } => {
+                drop(calls.insert(*call, (tool.as_str(), input, None)))
+            }
+            Event::ToolResult { call, output, .. } => {
+                drop(calls.entry(*call).and_modify(|it| it.2 = Some(output)))
+            }
+            _ => {}
+        }
+    }
+    calls
+}
+
+fn effects_happen_once(stage: &Stage, records: &[Record]) -> Result<(), String> {
+    let ledger = std::fs::read_to_string(stage.folder.path().join("ledger")).unwrap();
+    let stunts = stage.stunt.0.lock().unwrap();
+    let stunts = stunts.iter().map(|effect| ("Stunt", effect.as_str()));
+    let mut effects = BTreeSet::new();
+    for effect in
+        ledger.lines().filter(|line| *line != "END").map(|line| ("Edit", line)).chain(stunts)
+    {
+        require!(effects.insert(effect), "{effect:?} happened twice");
+    }
+    for (call, (tool, input, output)) in calls(records) {
+        let Some(name) = input["effect"].as_str().or(input["new_str"].as_str()) else { continue };
+        let happened = effects.remove(&(tool, name.trim_end_matches("\nEND")));
+        if let Some(output) = output.filter(|output| !output.unknown) {
+            require!(happened != output.is_error, "{call} misreports its effect: {output:?}");
+        }
+    }
+    require!(effects.is_empty(), "{effects:?} happened with no record");
+    Ok(())
+}
+
+fn every_call_has_one_result(records: &[Record]) -> Result<(), String> {
+    let (mut open, mut closed, mut turn) = (BTreeSet::new(), BTreeSet::new(), 0);
+    for (record, seq) in records.iter().zip(1..) {
+        require!(record.seq == seq, "record {seq} is missing");
+        match &record.event {
+            Event::Response(reply) => {
+                turn += 1;
+                open.extend(
+                    (1..=reply.calls().count() as u32).map(|index| CallId::new(turn, index)),
+                );
+            }
+            Event::ToolCall { call, .. } => {
+                require!(!closed.contains(call), "{call} began after its result");
+                open.insert(*call);
+            }
+            Event::ToolResult { call, output, .. } => {
+                require!(closed.insert(*call), "{call} has two results");
+                require!(!output.text.contains("diverged"), "{call} diverged: {}", output.text);
+                open.remove(call);
+            }
+            Event::JobEnded { job, output } => {
+                require!(!output.text.contains("diverged"), "{job} diverged: {}", output.text);
+            }
+            Event::Request { .. } => {
+                require!(
+                    open.iter().all(|it| it.parent().is_some()),
+                    "request {seq} leaves {open:?} open"
+                );
+            }
+            _ => {}
+        }
+    }
+    require!(open.is_empty(), "{open:?} have no result");
+    Ok(())
+}
+
+fn the_model_hears_everything_once(records: &[Record]) -> Result<(), String> {
+    let (mut started, mut delivered, mut heard) = (Vec::new(), Vec::new(), String::new());
+    for record in records {
+        match &record.event {
+            Event::JobStarted { job, .. } => started.push(*job),
+            Event::Note(note) if note.cause.is_none() => {
+                delivered.extend_from_slice(&note.delivers);
+                heard.extend([&note.text, "\n"]);
+            }
+            Event::ToolResult { call, output, delivers, .. } if call.parent().is_none() => {
+                delivered.extend(*delivers);
+                heard.extend([&output.text, "\n"]);
+            }
+            _ => {}
+        }
+    }
+    delivered.sort();
+    require!(started == delivered, "of {started:?}, {delivered:?} were delivered");
+    let printed = Vec::from_iter(heard.lines().filter(|line| line.starts_with("printed-")));
+    require!(
+        BTreeSet::from_iter(&printed).len() == printed.len(),
+        "output was repeated: {printed:?}"
+    );
+    let complete = 3 * heard.matches("-- Script succeeded").count();
+    require!(printed.len() >= complete, "output was lost: {printed:?}");
+    Ok(())
+}
+
+/// Each request that was sent is the fold of the journal at one of its `request` records, and
+/// extends the one before unless a compaction came between.
+fn requests_follow_the_journal(stage: &Stage, records: &[Record]) -> Result<(), String> {
+    let (mut fold, mut last) = (Fold::default(), Vec::<Message>::new());
+    let sent = stage.requests();
+    let mut sent = sent.iter().peekable();
+    for record in records {
+        fold.apply(record);
+        match record.event {
+            Event::Compacted { .. } => last.clear(),
+            Event::Request { attempt, .. } => {
+                let (now, aside) = (fold.transcript.messages(), fold.transcript.aside());
+                require!(now.starts_with(&last), "request {} rewrites history", record.seq);
+                require!(attempt == 1 || now == last, "retry {} differs", record.seq);
+                while sent.next_if(|sent| sent.messages == now && sent.aside == aside).is_some() {}
+                last = now.to_vec();
+            }
+            _ => {}
+        }
+    }
+    require!(sent.peek().is_none(), "a request was sent that the journal does not give");
+
+    let files = Store::new(&stage.folder.path().join(".home")).all().unwrap().remove(0);
+    let loaded = History::load(&files, u64::MAX).unwrap().fold;
+    let same_state = serde_json::json!(loaded.state) == serde_json::json!(fold.state);
+    require!(
+        same_state && loaded.transcript.messages() == fold.transcript.messages(),
+        "the checkpoint is wrong"
+    );
+    Ok(())
+}

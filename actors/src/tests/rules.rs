@@ -1,0 +1,193 @@
+//! The supervisor's rules at their default limits, in simulated time.
+
+use std::time::Duration;
+
+use serde_json::json;
+use troupe_core::Message;
+
+use super::stage::{Act, Stage, call, say, script, stop_reason, together};
+use crate::*;
+
+fn stunt(effect: impl ToString) -> Act {
+    call("Stunt", json!({"effect": effect.to_string()}))
+}
+
+fn job(source: &str) -> Act {
+    script(&format!("// background\n{source}"))
+}
+
+fn minutes(duration: Duration) -> u64 {
+    (duration.as_secs() + 30) / 60
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_is_retried_after_four_minutes_and_a_drip_gets_two_half_hours() {
+    let stage = Stage::new([Act::Silence]);
+    assert_eq!(stage.run().await.answer, "done");
+    let sent = stage.requests();
+    assert_eq!((minutes(sent[1].at - sent[0].at), &sent[1].messages), (4, &sent[0].messages));
+
+    let stage = Stage::new(vec![Act::Drip; 9]);
+    let result = stage.run().await;
+    assert!(matches!(result.outcome, Outcome::Failed { .. }));
+    assert_eq!((stage.requests().len(), minutes(result.duration), result.tally.turns), (2, 60, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_third_repeat_is_nudged_and_the_sixth_stops_a_run_that_can_go_on() {
+    // Log paths differ for each Script, and prose in between changes nothing.
+    let repeat = |n| together([say(&format!("Try {n}")), script("text('same'.repeat(20000))")]);
+    let stage = Stage::new((1..=8).map(repeat));
+    let (_runtime, session) = stage.open(stage.options()).await;
+    let result = session.run("go").await.unwrap();
+    assert_eq!((stop_reason(&result), &*result.answer), (Some(StopReason::Repeating), "Try 6"));
+    assert_eq!(stage.causes(), [(3, Cause::Repeating)]);
+    assert_eq!(session.finish().await.unwrap().outcome, Outcome::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_cycle_counts_too() {
+    for length in [2, 3] {
+        let stage = Stage::new((0..99).map(|n| stunt(n % length)));
+        let result = stage.run().await;
+        assert_eq!(
+            (stop_reason(&result), result.tally.turns),
+            (Some(StopReason::Repeating), 6 * length)
+        );
+        assert_eq!(stage.causes(), [(3 * length as usize, Cause::Repeating)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn there_is_no_stop_without_a_nudge_first() {
+    let stage = Stage::new([together(vec![stunt("a"); 9])]);
+    assert_eq!(stage.run().await.outcome, Outcome::Done);
+    assert_eq!(stage.causes(), [(1, Cause::Repeating)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_is_not_a_loop() {
+    let file = |n: u32| {
+        let name = format!("{n}.txt");
+        let edit = json!({"file_path": name, "old_str": "a", "new_str": "b"});
+        // The same failing check follows each new edit.
+        [
+            call("Create", json!({"file_path": name, "content": "a"})),
+            call("Edit", edit),
+            stunt("check"),
+        ]
+    };
+    let polls = vec![script("store('n', (load('n') ?? 0) + 1); return load('n')"); 9];
+    let inner = script("for (let n = 0; n < 9; n++) await tools.Stunt({})");
+    let stage = Stage::new((0..30).flat_map(file).chain(polls).chain([inner]));
+    assert_eq!((stage.run().await.outcome, stage.causes()), (Outcome::Done, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn polling_a_job_counts_whatever_the_time_and_a_blocking_wait_does_not() {
+    let asking = |input| {
+        let slowly = together([call("Stunt", json!({"seconds": 5})), call("Jobs", input)]);
+        Stage::new([job("await sleep(600e3)")].into_iter().chain(vec![slowly; 8]))
+    };
+    for input in [json!({"action": "list"}), json!({"action": "output", "id": "j1"})] {
+        assert_eq!(stop_reason(&asking(input).run().await), Some(StopReason::Repeating));
+    }
+    let waits = vec![call("Jobs", json!({"action": "wait", "id": "j1", "seconds": 60})); 10];
+    let stage = Stage::new([job("await sleep(590e3)")].into_iter().chain(waits));
+    assert_eq!((stage.run().await.outcome, stage.causes()), (Outcome::Done, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_empty_responses_in_a_row_stop_the_run() {
+    let stage = Stage::new([say(""), say(" "), stunt(1), say(""), say(""), say("")]);
+    assert_eq!(stop_reason(&stage.run().await), Some(StopReason::Silent));
+    assert_eq!(stage.causes(), [1, 2, 4, 5].map(|turn| (turn, Cause::Empty)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn open_todos_get_one_reminder() {
+    let list = |status| call("TodoWrite", json!({"todos": [{"content": "a", "status": status}]}));
+    let stage = Stage::new([list("pending"), say("early"), list("in_progress")]);
+    assert_eq!(
+        (stage.run().await.outcome, stage.causes()),
+        (Outcome::Done, vec![(2, Cause::OpenTodos)])
+    );
+    let stage = Stage::new([list("completed")]);
+    assert_eq!((stage.run().await.outcome, stage.causes()), (Outcome::Done, vec![]));
+}
+
+/// The jobs that each request delivered.
+fn deliveries(stage: &Stage) -> Vec<usize> {
+    let count = |sent: super::stage::Sent| match sent.messages.last() {
+        Some(Message::User(turn)) => turn.texts.concat().matches(") ended:").count(),
+        _ => 0,
+    };
+    stage.requests().into_iter().map(count).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn jobs_that_end_together_share_a_wake_whether_the_model_sleeps_or_works() {
+    let jobs = || (0..5).map(|n| job(&format!("await sleep(60e3 + {n} * 50)")));
+    let stage = Stage::new([together(jobs().chain([job("await sleep(600e3)")]))]);
+    assert_eq!(minutes(stage.run().await.duration), 10);
+    assert_eq!(deliveries(&stage), [0, 0, 5, 1]);
+
+    let stage = Stage::new([together(jobs()), call("Stunt", json!({"seconds": 90}))]);
+    stage.run().await;
+    assert_eq!(deliveries(&stage), [0, 0, 5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_never_returns_becomes_a_job_then_wakes_then_stops_the_run() {
+    let stage = Stage::new([script("text('begun'); await tools.Stunt({seconds: 1e7})")]);
+    let result = stage.run().await;
+    assert!(
+        stage.results()[0].text.starts_with("begun\n-- Script still running as job j1, 1 call")
+    );
+    assert_eq!((stop_reason(&result), minutes(result.duration)), (Some(StopReason::Stalled), 95));
+    assert_eq!(stage.causes(), [(2, Cause::Stalled), (3, Cause::Stalled)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_makes_progress_may_take_all_day_and_one_that_only_polls_may_not() {
+    let stage = Stage::new([job("for (let n = 0; n < 72; n++) { await sleep(1190e3); text(n) }")]);
+    assert_eq!(stage.run().await.outcome, Outcome::Done);
+    assert!(stage.causes().len() == 47 && stage.causes().iter().all(|it| it.1 == Cause::Overslept));
+
+    let stage = Stage::new([job("for (;;) { await tools.Stunt({}); await sleep(60e3) }")]);
+    assert_eq!(stop_reason(&stage.run().await), Some(StopReason::Stalled));
+
+    let waits = vec![call("Jobs", json!({"action": "wait", "seconds": 420})); 99];
+    let result = Stage::new([job("await sleep(1e9)")].into_iter().chain(waits)).run().await;
+    assert_eq!((stop_reason(&result), minutes(result.duration)), (Some(StopReason::Stalled), 91));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_budget_warns_near_its_end_and_allows_no_request_past_it() {
+    for (setting, reason) in [
+        ("budget.cost=1", StopReason::MaxCost),
+        ("budget.tokens=1000", StopReason::MaxTokens),
+        ("budget.turns=10", StopReason::MaxTurns),
+        ("budget.time=590s", StopReason::MaxTime),
+    ] {
+        let work = (0..99).map(|n| call("Stunt", json!({"effect": n.to_string(), "seconds": 60})));
+        let stage = Stage::new(work).set("models.puppet.prices={input=1,output=1}").set(setting);
+        assert_eq!(stop_reason(&stage.run().await), Some(reason));
+        assert_eq!(
+            (stage.requests().len(), stage.causes()),
+            (10, vec![(8, Cause::Budget)]),
+            "{setting}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_budget_ends_a_stream_or_a_sleep() {
+    for act in [Act::Drip, job("await sleep(1e9)")] {
+        let result = Stage::new([act]).set("budget.time=10m").run().await;
+        assert_eq!(
+            (stop_reason(&result), minutes(result.duration)),
+            (Some(StopReason::MaxTime), 10)
+        );
+    }
+}
