@@ -73,7 +73,7 @@ pub enum Error {
     #[error("cannot restore the files: {0}")]
     Restore(#[from] troupe_tools::ToolError),
     /// There is no prompt, and no unfinished work.
-    #[error("the prompt is empty")]
+    #[error("there is no prompt, and the session has nothing to finish")]
     EmptyPrompt,
     /// The session is running already.
     #[error("the session is already running; wait for its result, or interrupt it")]

@@ -79,7 +79,8 @@ impl<'a> Source<'a> {
             message.strip_suffix(" is not defined").and_then(|it| it.rsplit(' ').next());
         if let Some(name) = opener(line) {
             Some(format!(
-                "A raw block ends with the line `{name}>>>`, with no space around it, and only blocks may follow it."
+                "A raw block ends with the line `{name}>>>`, with no space around it, and \
+                 only blocks may follow it."
             ))
         } else if self.code.trim_start().starts_with("```")
             || self.code.trim_start().starts_with("{\"")

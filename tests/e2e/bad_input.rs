@@ -152,3 +152,20 @@ fn a_direct_call_in_script_mode_is_pointed_to_script() {
     world.exec(&["go"], [Turn::call("Read", json!({"file_path": "a"})), done()]).expect(0);
     assert_has!(world.server.last().results()[0], "await tools.Read(");
 }
+
+#[test]
+fn a_model_that_fills_in_every_field_is_understood() {
+    let world = world();
+    world.write("a", "hit");
+    let calls = Turn::call(
+        "Read",
+        json!({"file_path": "a", "offset": 0, "limit": 0, "line_numbers": null}),
+    )
+    .and("Grep", json!({"pattern": "hit", "path": "", "glob": "", "context": 0, "limit": 0}))
+    .and("Execute", json!({"command": "true", "cwd": "", "background": false, "wake": false}))
+    .and("Jobs", json!({"action": "list", "id": "none", "seconds": 0}));
+    assert_eq!(
+        world.results("medium", [calls]),
+        ["hit", "a\n1:hit\n", "[exit 0]", "There are no jobs."]
+    );
+}

@@ -35,11 +35,10 @@ impl Supervision {
         reply: oneshot::Sender<Result<RunResult, Error>>,
     ) -> Handled {
         let state = self.ledger.state();
-        let is_new = state.total.turns == 0 && !state.owed;
         let refusal = match &prompt {
             _ if self.run.is_some() => Some(Error::Busy),
             Some(prompt) => prompt.trim().is_empty().then_some(Error::EmptyPrompt),
-            None if is_new => Some(Error::EmptyPrompt),
+            None if state.prompts.is_empty() => Some(Error::EmptyPrompt),
             None => self.lacks_rights_to_recover().then_some(Error::NeedsAutonomy(state.auto)),
         };
         if let Some(error) = refusal {

@@ -92,3 +92,17 @@ async fn a_follower_that_reads_nothing_until_the_end_misses_nothing() {
     assert!(seen.len() > 600);
     assert_eq!(seen, stage.records());
 }
+
+#[tokio::test]
+async fn two_sessions_that_edit_one_file_lose_none_of_each_others_changes() {
+    let edits = "for (let n = 0; n < 100; n++) await tools.Edit({file_path: 'a', old_str: 'END', new_str: '. END'})";
+    let stage = Stage::new([script(edits), script(edits)]);
+    std::fs::write(stage.folder.path().join("a"), "END").unwrap();
+    let (runtime, one) = stage.open(stage.options()).await;
+    let two = runtime.open(SessionOptions::default().cwd(stage.folder.path())).await.unwrap();
+    tokio::try_join!(one.run("go"), two.run("go")).unwrap();
+    assert_eq!(
+        std::fs::read_to_string(stage.folder.path().join("a")).unwrap(),
+        ". ".repeat(100 * 2) + "END"
+    );
+}

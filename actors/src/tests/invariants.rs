@@ -31,10 +31,10 @@ fn calls(records: &[Record]) -> BTreeMap<CallId, (&str, &Value, Option<&Output>)
     for record in records {
         match &record.event {
             Event::ToolCall { call, tool, input } => {
-                drop(calls.insert(*call, (tool.as_str(), input, None)))
+                calls.insert(*call, (tool.as_str(), input, None));
             }
             Event::ToolResult { call, output, .. } => {
-                drop(calls.entry(*call).and_modify(|it| it.2 = Some(output)))
+                calls.entry(*call).and_modify(|it| it.2 = Some(output));
             }
             _ => {}
         }

@@ -85,7 +85,7 @@ pub async fn git_status(workspace: &Workspace) -> Option<Note> {
         0 => String::new(),
         more => format!("\n… and {more} more"),
     };
-    Some(Note::new(Topic::Git, format!("Git status at the start: {branch}{shown}{rest}")))
+    Some(Note::new(Topic::Git, format!("Git status at the start: branch {branch}{shown}{rest}")))
 }
 
 fn repository(workspace: &Workspace) -> Option<&Path> {

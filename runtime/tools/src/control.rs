@@ -71,7 +71,8 @@ impl JobsRequest {
     /// Reads the input.
     pub fn parse(input: Value) -> Result<Self, ToolError> {
         let JobsInput { action, id, seconds } = schema::parse(input)?;
-        let id = id.filter(|id| !id.is_empty()).map(|id| id.trim().parse::<JobId>()).transpose();
+        let id = id.filter(|id| !id.is_empty() && !matches!(action, Action::List));
+        let id = id.map(|id| id.trim().parse::<JobId>()).transpose();
         let id = id.map_err(|error| ToolError::Input(error.to_string()))?;
         let needed = || id.ok_or_else(|| ToolError::Input("this action needs an `id`".into()));
         let seconds = seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0.0, MAX_WAIT_SECONDS);

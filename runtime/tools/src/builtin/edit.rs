@@ -44,7 +44,7 @@ fn edit(input: &Input, context: &Context) -> Result<Done<String>, ToolError> {
     let replaced = replace(file.existing()?, old_str, new_str, *change_all)
         .map_err(|mismatch| file.explain(&mismatch))?;
     if file.content.replace(replaced.content) == file.content {
-        let why = "the two differ only in line endings, indentation or quotes, where Edit keeps the file's own";
+        let why = "Edit keeps the file's own line endings, indentation and quotes";
         return Err(ToolError::Failed(format!("{name} would not change: {why}.")));
     }
     let place = match replaced.count {

@@ -23,8 +23,7 @@ pub(super) struct Input {
     /// The project by default
     cwd: Option<String>,
     timeout: Option<f64>,
-    #[serde(default)]
-    background: bool,
+    background: Option<bool>,
     wake: Option<bool>,
 }
 
@@ -110,9 +109,9 @@ impl Exit {
 }
 
 impl Input {
-    /// Nothing waits for a command with `wake: false`, so it can only run in the background.
+    /// Nothing waits for a command with `wake: false`, so that implies the background.
     fn is_background(&self) -> bool {
-        self.background || self.wake == Some(false)
+        self.background.unwrap_or(self.wake == Some(false))
     }
 
     fn time_limit(&self) -> Result<Duration, ToolError> {

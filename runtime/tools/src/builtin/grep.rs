@@ -112,7 +112,7 @@ fn search(input: Input, context: &Context) -> Result<Found, ToolError> {
     let filter =
         Filter::new(input.glob.iter().flat_map(|globs| split_globs(globs)).map(at_any_depth))?;
     let default_limit = if context.feeds_script() { MAX_LIMIT } else { DIRECT_LIMIT };
-    let limit = input.limit.unwrap_or(default_limit).min(MAX_LIMIT);
+    let limit = input.limit.filter(|&limit| limit > 0).unwrap_or(default_limit).min(MAX_LIMIT);
     let mut searcher = SearcherBuilder::new();
     searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE_BYTES));
     searcher.before_context(input.context.min(MAX_CONTEXT));

@@ -108,7 +108,7 @@ fn read_text(
     let longest = LINE_CHARS.min(context.workspace.output_chars);
     let line_bytes = if whole { MAX_FILE_BYTES + 1 } else { 4 * (longest + 1) };
     let (mut page, mut chars, mut lines, mut bytes) = (String::new(), 0, 0, Vec::new());
-    for number in (first..).take(input.limit.unwrap_or(usize::MAX)) {
+    for number in (first..).take(input.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX)) {
         bytes.clear();
         reader.by_ref().take(line_bytes as u64).read_until(b'\n', &mut bytes).map_err(&failed)?;
         if bytes.is_empty() {

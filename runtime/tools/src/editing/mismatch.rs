@@ -16,7 +16,8 @@ pub(crate) enum Mismatch {
     #[error("its encoding is not UTF-8, and {0}. Convert it first, with iconv for instance.")]
     Encoding(&'static str),
     #[error(
-        "the text to replace starts inside the indentation of line {0}; give whole lines, indented as they are in the file."
+        "the text to replace starts inside the indentation of line {0}; give whole lines, \
+         indented as they are in the file."
     )]
     Indented(usize),
     #[error("the line after @@ is not in the file: {0}")]

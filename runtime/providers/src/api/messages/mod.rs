@@ -41,7 +41,10 @@ impl Dialect for Messages {
         let budget = thinking.as_ref().and_then(|it| it["budget_tokens"].as_u64()).unwrap_or(0);
         let max_tokens = output_cap.map_or(max_tokens, |cap| max_tokens.min(cap + budget));
         let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
-        let tool = |ToolSpec { name, description, schema, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": schema});
+        let tool = |tool: &ToolSpec| {
+            let ToolSpec { name, description, schema, .. } = tool;
+            json!({"name": name, "description": description, "input_schema": schema})
+        };
         object(json!({
             "model": setup.model.model(),
             "max_tokens": max_tokens,
