@@ -173,5 +173,5 @@ fn choose_setup(
         Some(stored) => (stored.system.clone(), stored.tools.clone()),
         None => shared.toolbox.prefix(tool_mode, profile.edit_tool),
     };
-    Ok(Setup { model, effort, tool_mode, system, tools })
+    Ok(Setup { model, effort, tool_mode, system, tools, allowed: None })
 }

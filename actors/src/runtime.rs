@@ -108,7 +108,7 @@ impl Runtime {
             Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
         env.retain(|name, _| !catalog.is_secret(&text(name)));
         let store = Store::new(&home);
-        let machine = Arc::new(Machine::new(home, env, config.limits.command_slots()));
+        let machine = Arc::new(Machine::new(home, env, config.limits.command_slots(), None));
         let span = tracing::info_span!("root");
         let shared = Shared {
             config,

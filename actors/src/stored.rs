@@ -38,7 +38,7 @@ pub fn prompts(files: &SessionFiles) -> Result<Vec<(u64, String)>, Error> {
     let mut prompts = Vec::new();
     for entry in Past::open(files)? {
         if let (record, true) = entry?
-            && let Event::Prompt { text } = record.event
+            && let Event::Prompt { text, .. } = record.event
         {
             prompts.push((record.seq, text));
         }

@@ -241,6 +241,8 @@ impl Supervision {
             state,
             limits,
             budget: &self.terms.budget,
+            shared: &[],
+            custom: &[],
             window: self.terms.window,
             now: self.shared.now(),
         }

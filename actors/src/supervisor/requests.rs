@@ -24,7 +24,7 @@ impl Supervision {
             _ if !self.awaits(request) || self.ledger.state().run.summary.is_some() => {}
             Delta::Text(text) if !text.is_empty() => self.ledger.publish(Update::Text(text.into())),
             Delta::Reasoning(text) => self.ledger.publish(Update::Reasoning(text.into())),
-            Delta::Text(_) | Delta::Bytes => {}
+            Delta::Text(_) | Delta::Bytes | Delta::Began => {}
         }
         Ok(())
     }

@@ -73,7 +73,12 @@ impl Supervision {
             (self.can_recover(), state.setup.as_ref() == Some(&terms.setup));
         let recovered = state.phase != Phase::Idle && prompt.is_none();
         // This comes first, since it tells the Session that no old request is under way.
-        self.record(Event::RunStarted { cwd: terms.cwd.clone(), auto: terms.auto, recovered })?;
+        self.record(Event::RunStarted {
+            cwd: terms.cwd.clone(),
+            auto: terms.auto,
+            recovered,
+            schema: None,
+        })?;
         if !is_configured {
             self.record(Event::Configured(self.terms.setup.clone()))?;
         }
@@ -88,7 +93,7 @@ impl Supervision {
         self.record_news(briefing::instructions(&self.workspace))?;
         self.record_news(Some(briefing::environment(&self.workspace, self.shared.now())))?;
         self.record_news(git)?;
-        prompt.map_or(Ok(()), |text| self.record(Event::Prompt { text }))
+        prompt.map_or(Ok(()), |text| self.record(Event::Prompt { text, key: None }))
     }
 
     /// Records a background note, unless the model knows as much already.

@@ -128,10 +128,11 @@ fn simulate(seed: u64, sabotage: impl Fn(&mut String)) -> Result<(), String> {
     fastrand::seed(seed);
     let stage = Stage::with_policy(policy(rng.fork()));
     std::fs::write(stage.folder.path().join("ledger"), "END").unwrap();
+    let mut endings = Vec::new();
     for life in 0..TROUBLED_LIVES + 10 {
         match live(&stage, &mut rng, life < TROUBLED_LIVES) {
             Some(Outcome::Done) => return invariants::check(&stage),
-            Some(_) => {}
+            Some(outcome) => endings.push(outcome),
             None => {
                 let path =
                     Store::new(&stage.folder.path().join(".home")).all().unwrap()[0].journal();
@@ -142,7 +143,7 @@ fn simulate(seed: u64, sabotage: impl Fn(&mut String)) -> Result<(), String> {
             }
         }
     }
-    Err("it never finished".into())
+    Err(format!("it never finished: {endings:?}"))
 }
 
 #[test]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Autonomy, CallId, Failure, FilePlan, JobId, Note, Outcome, Output, Reply, SessionId, Setup,
-    Tally, Todo, Usage,
+    Approval, Autonomy, Baseline, CallId, Failure, FilePlan, JobId, Note, Origin, Outcome, Output,
+    Reply, Schema, SessionId, Setup, Tally, Todo, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -58,11 +58,17 @@ pub enum Event {
         /// Whether this is the last run going on after a crash, with what that had spent.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         recovered: bool,
+        /// What its answer must fit.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        schema: Option<Schema>,
     },
     /// The user said something.
     Prompt {
         /// Their words.
         text: String,
+        /// The sender's name for it, so that it is taken once however often it is sent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
     },
     /// The runtime has something to tell the model in the next request.
     Note(Note),
@@ -82,6 +88,11 @@ pub enum Event {
         failure: Failure,
         /// The wait before it is sent again; `None` if it will not be.
         retry_in_ms: Option<u64>,
+    },
+    /// The user wants the history summarized before the next request.
+    CompactionAsked {
+        /// Whether that is all that this run is for.
+        alone: bool,
     },
     /// A summary takes the place of the history. The live request and the background notes follow
     /// it in the next request, from where they were first recorded.
@@ -183,6 +194,39 @@ pub enum Event {
         /// The value; null removes it.
         value: Value,
     },
+    /// A call of `Task` gives work to a sub-agent, which may have had some before.
+    AgentStarted {
+        /// The call.
+        call: CallId,
+        /// The sub-agent's session.
+        agent: SessionId,
+        /// The name of its type.
+        kind: String,
+    },
+    /// A sub-agent, or one of its own, has spent something.
+    AgentSpent {
+        /// Its session.
+        agent: SessionId,
+        /// All that it has ever spent, so that saying it twice does no harm.
+        total: Tally,
+        /// What it is doing, in a line.
+        doing: String,
+    },
+    /// A call here or in a sub-agent waits for the user's leave. This record's `seq` names it.
+    ApprovalAsked(Arc<Approval>),
+    /// That is settled.
+    ApprovalAnswered {
+        /// The `seq` of the question.
+        approval: u64,
+        /// Whether the call may run.
+        allowed: bool,
+    },
+    /// This session is a sub-agent, or a fleet's task.
+    Assigned(Arc<Origin>),
+    /// A worktree is about to be made for the session.
+    WorktreePlanned(Arc<Worktree>),
+    /// It is made and set up. What differs from this is the agent's work.
+    WorktreeReady(Arc<Baseline>),
     /// The agent is at rest.
     RunEnded {
         /// How it came to that.
@@ -203,6 +247,20 @@ pub enum Event {
     /// An event that a later release added. It changes nothing.
     #[serde(other)]
     Unknown,
+}
+
+impl Event {
+    /// What the session's own model spent on this, if it is the end of a request.
+    pub fn spending(&self) -> Option<Tally> {
+        match self {
+            Self::Response(reply) => Some(Tally::new(1, reply.usage, reply.cost_usd)),
+            Self::RequestFailed { failure, .. } => {
+                Some(Tally::new(0, failure.usage, failure.cost_usd))
+            }
+            Self::Compacted { usage, cost_usd, .. } => Some(Tally::new(0, *usage, *cost_usd)),
+            _ => None,
+        }
+    }
 }
 
 /// What a request for a summary asks.

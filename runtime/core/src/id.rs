@@ -30,7 +30,8 @@ pub(crate) use serde_as_text;
 pub struct SessionId(pub(crate) String);
 
 impl SessionId {
-    pub(crate) fn random() -> Self {
+    /// A new id.
+    pub fn random() -> Self {
         const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
         Self((0..10).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())])).collect())
     }

@@ -21,6 +21,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A finished response of `blocks`, with no tokens counted and no cost known.
+    pub fn new(blocks: impl IntoIterator<Item = Block>) -> Self {
+        let blocks = blocks.into_iter().collect();
+        Self { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: None }
+    }
+
     /// The visible text.
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
@@ -61,6 +67,22 @@ pub enum Block {
     },
     /// A tool call.
     Call(ToolCall),
+}
+
+impl Block {
+    /// Text for the user.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), native: Map::new() }
+    }
+
+    /// A call of `tool`.
+    pub fn call(tool: impl Into<String>, input: &Value) -> Self {
+        Self::Call(ToolCall {
+            name: tool.into(),
+            arguments: input.to_string(),
+            ..ToolCall::default()
+        })
+    }
 }
 
 /// A tool call as the model wrote it.
@@ -150,8 +172,10 @@ impl Failure {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureKind {
-    /// Likely to pass: overload, a rate limit, a broken or silent stream.
+    /// Likely to pass: overload, a broken or silent stream.
     Passing,
+    /// The account is over its rate limit.
+    Throttled,
     /// No connection could be made.
     Unreachable,
     /// The response ran past its deadline.

@@ -34,12 +34,18 @@ impl Note {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Topic {
+    /// What it means to be a sub-agent.
+    Role,
     /// The project's AGENTS.md files.
     Instructions,
     /// The date, the folder and the autonomy level.
     Environment,
     /// The branch and the changed files.
     Git,
+    /// The types of sub-agent that the user has defined.
+    AgentTypes,
+    /// The form that the answer must have.
+    Answer,
     /// The supervisor wants the model to change course.
     Nudge,
     /// News of background jobs.
@@ -50,7 +56,7 @@ impl Topic {
     /// Whether such a note is background, which is worth no request of its own and replaces the
     /// last on its topic.
     pub fn is_background(self) -> bool {
-        matches!(self, Self::Environment | Self::Instructions | Self::Git)
+        !matches!(self, Self::Nudge | Self::Jobs)
     }
 }
 
@@ -69,6 +75,12 @@ pub enum Cause {
     OpenTodos,
     /// A budget is nearly spent.
     Budget,
+    /// Its answer does not fit the schema.
+    Misfit,
+    /// A rule of the embedding program spoke up before a request.
+    Advice,
+    /// Such a rule objected to its answer.
+    Objection,
     /// It has slept long, though its jobs are making progress.
     Overslept,
     /// It has slept long, and its jobs have made none.

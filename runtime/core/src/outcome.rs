@@ -42,6 +42,8 @@ pub enum StopReason {
     Context,
     /// The turn loop kept crashing.
     Restarts,
+    /// A rule of the embedding program stopped it.
+    Rule,
     /// The cost budget is spent.
     MaxCost,
     /// The token budget is spent.

@@ -30,6 +30,9 @@ pub struct Output {
     /// The files whose content the agent now knows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<FileVersion>,
+    /// The files that a sub-agent's file tools changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<PathBuf>,
     /// The autonomy that would have allowed it, if it was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<Autonomy>,

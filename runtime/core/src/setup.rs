@@ -26,7 +26,7 @@ impl ParseError {
 macro_rules! keywords {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum $name { $($(#[$doc])* $variant,)+ }
 
         impl Display for $name {
@@ -99,7 +99,7 @@ keywords! {
 }
 
 /// `PROVIDER/MODEL`. The model's part may hold slashes of its own.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ModelName {
     provider: String,
     model: String,
@@ -151,6 +151,9 @@ pub struct Setup {
     pub system: String,
     /// The declared tools.
     pub tools: Vec<ToolSpec>,
+    /// The only tools that it may call, if its type of agent limits them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<Vec<String>>,
 }
 
 impl Setup {

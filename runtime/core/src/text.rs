@@ -8,6 +8,18 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// The same, but bad bytes are an error, which gives their line.
+pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => Err(1 + text
+            .chars()
+            .take_while(|&it| it != '\u{fffd}')
+            .filter(|&it| it == '\n')
+            .count()),
+    }
+}
+
 /// The first `chars` characters.
 pub fn head(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])

@@ -22,7 +22,7 @@ pub fn next(state: &State) -> Option<Step> {
         None
     } else if !state.calls.is_empty() {
         next_call(state).map(Step::Call)
-    } else if state.owed {
+    } else if state.owed || state.run.compaction_asked {
         Some(Step::Ask)
     } else {
         Some(Step::Finish)
@@ -46,6 +46,8 @@ pub fn concerns(event: &Event) -> bool {
         Event::ScriptStarted { .. } | Event::Tick { .. } | Event::Stored { .. } => false,
         Event::Todos { .. } | Event::FilesPlanned { .. } | Event::Restarted { .. } => false,
         Event::JobStarted { .. } | Event::JobEnded { .. } => false,
+        Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
+        Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
         _ => true,
     }
 }

@@ -44,11 +44,15 @@ impl AddAssign for Usage {
     }
 }
 
-/// What a run or a session has spent.
+/// What a run or a session has spent, with all its sub-agents.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Tally {
-    /// Whole responses.
+    /// Its own whole responses.
     pub turns: u32,
+    /// Those of its sub-agents.
+    #[serde(default)]
+    pub agent_turns: u32,
     /// Tokens, those of failed attempts included.
     pub usage: Usage,
     /// `None` once anything had no known price.
@@ -57,13 +61,49 @@ pub struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { turns: 0, usage: Usage::default(), cost_usd: Some(0.0) }
+        Self::new(0, Usage::default(), Some(0.0))
     }
 }
 
 impl Tally {
-    pub(crate) fn spend(&mut self, usage: Usage, cost_usd: Option<f64>) {
-        self.usage += usage;
-        self.cost_usd = self.cost_usd.zip(cost_usd).map(|(sum, cost)| sum + cost);
+    /// So many responses of its own.
+    pub fn new(turns: u32, usage: Usage, cost_usd: Option<f64>) -> Self {
+        Self { turns, agent_turns: 0, usage, cost_usd }
+    }
+
+    /// Its own responses and its sub-agents'.
+    pub fn all_turns(&self) -> u32 {
+        self.turns.saturating_add(self.agent_turns)
+    }
+
+    /// What was added to `earlier` to make this.
+    pub fn since(self, earlier: Self) -> Self {
+        let (now, then) = (self.usage, earlier.usage);
+        let less = |count: fn(Usage) -> u64| count(now).saturating_sub(count(then));
+        Self {
+            turns: self.turns.saturating_sub(earlier.turns),
+            agent_turns: self.agent_turns.saturating_sub(earlier.agent_turns),
+            usage: Usage {
+                input_tokens: less(|it| it.input_tokens),
+                output_tokens: less(|it| it.output_tokens),
+                cache_read_input_tokens: less(|it| it.cache_read_input_tokens),
+                cache_creation_input_tokens: less(|it| it.cache_creation_input_tokens),
+            },
+            cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
+    /// The same, as the parent of whoever spent it counts it.
+    pub(crate) fn delegated(self) -> Self {
+        Self { turns: 0, agent_turns: self.all_turns(), ..self }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.turns = self.turns.saturating_add(other.turns);
+        self.agent_turns = self.agent_turns.saturating_add(other.agent_turns);
+        self.usage += other.usage;
+        self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(sum, cost)| sum + cost);
     }
 }

@@ -9,9 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use troupe_core::config::Profile;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{
-    Block, CallForm, Image, Message, Output, Reply, SessionId, Setup, ToolCall, Transcript,
-};
+use troupe_core::{Block, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript};
 
 use crate::api::{self, Dialect};
 use crate::remote::Remote;
@@ -43,7 +41,7 @@ impl Body {
     ) -> Vec<u8> {
         let Some(setup) = transcript.setup() else { return Vec::new() };
         let (dialect, profile) = (api::dialect(remote.api), &remote.profile);
-        let cache_key = transcript.lineage().unwrap_or(files.id());
+        let cache_key = transcript.cache_key().unwrap_or(files.id().as_str());
         let target = Target {
             setup,
             profile,
@@ -157,7 +155,7 @@ pub(crate) struct Target<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) raw_tools: bool,
     pub(crate) files: &'a SessionFiles,
-    pub(crate) cache_key: &'a SessionId,
+    pub(crate) cache_key: &'a str,
     /// An output limit for this request alone.
     pub(crate) output_cap: Option<u64>,
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use troupe_core::config::{Api, Config, ProviderConfig};
 use troupe_core::{ModelName, text};
 
+use crate::custom::{self, Custom, Provider, Respond};
 use crate::http::Http;
 use crate::remote::{Key, Remote};
 use crate::scripted::Scripted;
@@ -88,12 +89,18 @@ pub struct Catalog {
     config: Arc<Config>,
     env: BTreeMap<String, String>,
     http: Arc<Http>,
+    custom: BTreeMap<String, Arc<Respond>>,
 }
 
 impl Catalog {
     /// Takes keys and base URLs from `env`.
     pub fn new(config: Arc<Config>, env: BTreeMap<String, String>) -> Self {
-        Self { config, env, http: Arc::default() }
+        Self { config, env, http: Arc::default(), custom: BTreeMap::new() }
+    }
+
+    /// Has `provider` answer for every model called `name/…`.
+    pub fn add(&mut self, name: String, provider: impl Provider) {
+        self.custom.insert(name, custom::erase(provider));
     }
 
     /// The configured model, or that of the first provider whose key is present.
@@ -127,7 +134,9 @@ impl Catalog {
     /// The model called `name`. Nothing is sent yet.
     pub fn model(&self, name: &ModelName) -> Result<Arc<dyn Model>, ProviderError> {
         let provider = name.provider();
-        if provider == SCRIPTED {
+        if let Some(respond) = self.custom.get(provider).cloned() {
+            return Ok(Arc::new(Custom { respond, prices: self.config.profile(name).prices }));
+        } else if provider == SCRIPTED {
             return Ok(Arc::new(Scripted::load(name.model().as_ref())?));
         }
         let preset = PRESETS.iter().find(|preset| preset.name == provider);
@@ -210,7 +219,8 @@ impl Catalog {
 
     fn unknown(&self, provider: &str) -> ProviderError {
         let presets = PRESETS.iter().map(|preset| preset.name.as_str()).chain([SCRIPTED]);
-        let names = presets.chain(self.config.providers.keys().map(String::as_str));
+        let names = presets
+            .chain(self.config.providers.keys().chain(self.custom.keys()).map(String::as_str));
         let names: Vec<_> = names.filter(|name| *name != provider).collect();
         let hint = match text::nearest(provider, names.iter().copied()) {
             Some(meant) => format!("did you mean `{meant}`? Use that"),

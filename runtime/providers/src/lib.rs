@@ -7,6 +7,7 @@
 mod api;
 mod body;
 mod catalog;
+mod custom;
 mod http;
 mod problem;
 mod remote;
@@ -16,6 +17,7 @@ mod stream;
 use std::sync::Arc;
 
 pub use catalog::{Catalog, ProviderError};
+pub use custom::{Provider, Request};
 use futures_util::future::BoxFuture;
 pub use stream::decode_stream;
 use troupe_core::journal::SessionFiles;
@@ -45,6 +47,8 @@ pub type Live = Arc<dyn Fn(Delta) + Send + Sync>;
 pub enum Delta {
     /// Some bytes arrived.
     Bytes,
+    /// The provider has read the request, and its response has begun.
+    Began,
     /// More text.
     Text(String),
     /// More reasoning.

@@ -39,6 +39,7 @@ const STALE_REASONING: &[&str] = &[
     "'reasoning' item",
     "item with id 'rs_",
 ];
+const THROTTLED: &[&str] = &["rate_limit", "slow_down"];
 const BAD_KEY: &[&str] = &["authentication_error", "invalid_api_key", "api key not valid"];
 const NO_SUCH_MODEL: &[&str] =
     &["model_not_found", "not a valid model", "model not exist", "unknown model", "invalid model"];
@@ -54,6 +55,7 @@ pub(crate) struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     Passing,
+    Throttled,
     Unreachable,
     BadKey,
     Quota,
@@ -109,7 +111,9 @@ impl Problem {
         let cause = match status.map(u64::from).or(code) {
             Some(402) => Cause::Quota,
             _ if says(QUOTA) => Cause::Quota,
-            Some(408 | 409 | 429) => Cause::Passing,
+            Some(429) => Cause::Throttled,
+            None if says(THROTTLED) => Cause::Throttled,
+            Some(408 | 409) => Cause::Passing,
             Some(413) => Cause::Overflow,
             _ if says(OVERFLOW) => Cause::Overflow,
             Some(401) => Cause::BadKey,
@@ -131,6 +135,7 @@ impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
         let kind = match problem.cause {
             Cause::Passing => FailureKind::Passing,
+            Cause::Throttled => FailureKind::Throttled,
             Cause::Unreachable => FailureKind::Unreachable,
             Cause::Overflow => FailureKind::Overflow,
             Cause::StaleReasoning => FailureKind::StaleReasoning,
@@ -150,7 +155,7 @@ mod tests {
         use Cause::*;
         for (status, body, cause) in [
             (529, r#"{"error":{"type":"overloaded_error","message":"x"}}"#, Passing),
-            (429, r#"{"error":{"code":"rate_limit_exceeded","message":"x"}}"#, Passing),
+            (429, r#"{"error":{"code":"rate_limit_exceeded","message":"x"}}"#, Throttled),
             (502, "<html>Bad gateway</html>", Passing),
             (429, r#"{"error":{"type":"insufficient_quota","message":"x"}}"#, Quota),
             (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, Quota),

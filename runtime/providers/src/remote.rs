@@ -103,7 +103,7 @@ impl Remote {
         let advice = response.headers().get("x-should-retry").map(|value| value.as_bytes());
         match (advice, problem.cause) {
             (Some(b"true"), Cause::Rejected) => problem.cause = Cause::Passing,
-            (Some(b"false"), Cause::Passing) => problem.cause = Cause::Rejected,
+            (Some(b"false"), Cause::Passing | Cause::Throttled) => problem.cause = Cause::Rejected,
             _ => {}
         }
         Failure { retry_after: retry_after(response.headers()), ..self.explain(problem) }
@@ -140,7 +140,7 @@ impl Remote {
                 )
             }
             (Cause::Overflow, _) => format!("the request does not fit the model's window: {said}"),
-            (Cause::Passing | Cause::StaleReasoning | Cause::Rejected, _) => {
+            (Cause::Passing | Cause::Throttled | Cause::StaleReasoning | Cause::Rejected, _) => {
                 format!("{provider}: {said}")
             }
         };

@@ -8,20 +8,29 @@ use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use troupe_core::journal::SessionFiles;
-use troupe_core::{
-    Block, Failure, FailureKind, Message, Reply, Stop, ToolCall, Transcript, Usage, text,
-};
+use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, text};
 
 use crate::{Attempt, Conversation, Delta, Live, Model, ProviderError};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Scripted {
-    #[serde(rename = "turn")]
+    #[serde(default, rename = "turn")]
     turns: Vec<Turn>,
+    #[serde(default, rename = "session")]
+    sessions: Vec<Session>,
     /// The answer to every request for a summary.
     #[serde(default)]
     summary: String,
+}
+
+/// Other turns, for the sessions whose first prompt holds some text.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Session {
+    prompt: String,
+    #[serde(rename = "turn")]
+    turns: Vec<Turn>,
 }
 
 /// One response.
@@ -58,9 +67,14 @@ impl Scripted {
     fn answer(&self, transcript: &Transcript) -> Result<(&Turn, Reply), Failure> {
         let number = transcript.turns() as usize + 1;
         let fail = |problem| Failure::new(FailureKind::Permanent, problem);
-        let turn = self.turns.get(number - 1).ok_or_else(|| {
-            fail(format!("the scripted model has no turn {number}; add a [[turn]] to its file"))
-        })?;
+        let prompt = first_prompt(transcript).unwrap_or_default();
+        let session = self.sessions.iter().find(|session| prompt.contains(&session.prompt));
+        let turn = session
+            .map_or(&self.turns, |session| &session.turns)
+            .get(number - 1)
+            .ok_or_else(|| {
+                fail(format!("the scripted model has no turn {number}; add a [[turn]] to its file"))
+            })?;
         let heard = heard(transcript);
         if !heard.contains(&turn.expect) {
             let (expected, heard) = (&turn.expect, text::clip(&heard, 1000));
@@ -68,18 +82,23 @@ impl Scripted {
         }
         let script = turn.script.iter().map(|script| ("Script", json!({"script": script})));
         let calls = turn.calls.iter().map(|call| (call.tool.as_str(), call.input.clone().into()));
-        let calls = script.chain(calls).map(|(name, input): (_, Value)| {
-            let (name, arguments) = (name.into(), input.to_string());
-            Block::Call(ToolCall { name, arguments, ..ToolCall::default() })
-        });
+        let calls = script.chain(calls).map(|(name, input)| Block::call(name, &input));
         Ok((turn, reply(&turn.text, calls)))
     }
 }
 
 fn reply(text: &str, calls: impl IntoIterator<Item = Block>) -> Reply {
-    let text = Block::Text { text: text.into(), native: Map::new() };
-    let blocks = [text].into_iter().chain(calls).collect();
-    Reply { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: Some(0.0) }
+    Reply { cost_usd: Some(0.0), ..Reply::new([Block::text(text)].into_iter().chain(calls)) }
+}
+
+/// A prompt comes after the notes of its request.
+fn first_prompt(transcript: &Transcript) -> Option<&str> {
+    match transcript.messages().first()? {
+        Message::User(turn) => {
+            turn.texts.iter().find(|it| !it.starts_with("<runtime>")).map(AsRef::as_ref)
+        }
+        Message::Assistant { .. } => None,
+    }
 }
 
 /// All that was said since the last response.
@@ -112,6 +131,7 @@ impl Conversation for Recital {
             Ok(answer) => answer,
             Err(failure) => return std::future::ready(Err(failure)).boxed(),
         };
+        live(Delta::Began);
         if self.stalled < turn.stalls {
             self.stalled += 1;
             return std::future::pending().boxed();

@@ -46,6 +46,7 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     let last_break = futures_util::stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
     let mut events = SseByteStream::new(counted.chain(last_break));
     let mut decoder = api::dialect(api).decoder();
+    let mut began = false;
     let flow = loop {
         let data = match events.next().await {
             Some(Ok(event)) => event.data.unwrap_or_default(),
@@ -61,6 +62,7 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
             },
         };
         match flow {
+            Ok(Flow::More) if !std::mem::replace(&mut began, true) => live(Delta::Began),
             Ok(Flow::More) => {}
             Ok(Flow::Done) => break Ok(()),
             Err(problem) => break Err(problem),

@@ -28,8 +28,9 @@ pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
         Autonomy::Medium => "you may change files in the project and run commands",
         Autonomy::High => "you may change any file and run commands",
     };
+    let asks = if workspace.asks { ". For more, make the call, and the user is asked" } else { "" };
     let text = format!(
-        "Date: {}\nProject: {} ({})\nAutonomy: {}; {rights}",
+        "Date: {}\nProject: {} ({})\nAutonomy: {}; {rights}{asks}",
         jiff::tz::TimeZone::system().to_datetime(time).date(),
         workspace.root.display(),
         std::env::consts::OS,
@@ -40,9 +41,7 @@ pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
 
 /// The user's AGENTS.md, then those from the repository's root down to the project.
 pub fn instructions(workspace: &Workspace) -> Option<Note> {
-    let top = repository(workspace).unwrap_or(&workspace.root);
-    let mut folders: Vec<_> = workspace.root.ancestors().filter(|it| it.starts_with(top)).collect();
-    folders.push(&workspace.machine.home);
+    let folders = [&*workspace.machine.home].into_iter().chain(folders_down_to(&workspace.root));
     let read = |folder: &Path| {
         let mut paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
         let path = paths.find(|path| path.is_file())?;
@@ -53,20 +52,21 @@ pub fn instructions(workspace: &Workspace) -> Option<Note> {
         let name = workspace.relative(&path);
         (!content.is_empty()).then(|| format!("Instructions from {name}:\n\n{content}"))
     };
-    let texts: Vec<_> = folders.into_iter().rev().filter_map(read).collect();
+    let texts: Vec<_> = folders.filter_map(read).collect();
     (!texts.is_empty()).then(|| Note::new(Topic::Instructions, texts.join("\n\n")))
 }
 
 /// How long a first request should wait for [`git_status`].
 pub fn git_patience(workspace: &Workspace) -> Duration {
-    let Some(top) = repository(workspace) else { return Duration::ZERO };
+    let Some(top) = repository(&workspace.root) else { return Duration::ZERO };
     let index = top.join(".git/index").metadata().map_or(0, |index| index.len());
     if index <= SMALL_INDEX_BYTES { GIT_PATIENCE } else { Duration::ZERO }
 }
 
 /// The branch and the changed files, if the project is in a repository and git answers.
 pub async fn git_status(workspace: &Workspace) -> Option<Note> {
-    repository(workspace)?;
+    repository(&workspace.root)?;
+    let _slot = workspace.machine.git_slots.acquire().await;
     let mut git = Command::new(workspace.machine.find_program("git")?);
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
     git.args(["-c", "color.status=false", "status", "--short", "--branch"]);
@@ -88,6 +88,19 @@ pub async fn git_status(workspace: &Workspace) -> Option<Note> {
     Some(Note::new(Topic::Git, format!("Git status at the start: branch {branch}{shown}{rest}")))
 }
 
-fn repository(workspace: &Workspace) -> Option<&Path> {
-    workspace.root.ancestors().find(|folder| folder.join(".git").exists())
+/// What a sub-agent is told of being one.
+pub fn role() -> Note {
+    Note::new(Topic::Role, include_str!("prompt/sub_agent.md").trim())
+}
+
+/// The folders from the repository's root, if there is one, down to `project`.
+pub(crate) fn folders_down_to(project: &Path) -> Vec<&Path> {
+    let top = repository(project).unwrap_or(project);
+    let mut folders = Vec::from_iter(project.ancestors().filter(|it| it.starts_with(top)));
+    folders.reverse();
+    folders
+}
+
+fn repository(project: &Path) -> Option<&Path> {
+    project.ancestors().find(|folder| folder.join(".git").exists())
 }

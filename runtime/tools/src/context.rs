@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{CallId, Event};
+use troupe_core::{Autonomy, CallId, Event};
 
+use crate::delegate::Delegate;
 use crate::{Capture, ToolError, Workspace};
 
 /// What a running call asks of the supervisor that runs it.
@@ -25,6 +26,9 @@ pub enum Signal {
 pub struct Context {
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) call: CallId,
+    /// The run's autonomy, unless the user has allowed this call more.
+    pub(crate) auto: Autonomy,
+    pub(crate) delegate: Option<Arc<dyn Delegate>>,
     pub(crate) cancel: CancellationToken,
     /// Output that the model can read while the call still runs.
     pub(crate) capture: Capture,
@@ -43,7 +47,28 @@ impl Context {
         signal: impl Fn(Signal) + Send + Sync + 'static,
     ) -> Self {
         let (signal, detached) = (Arc::new(signal), Arc::default());
-        Self { workspace, call, cancel, capture, signal, detached }
+        Self {
+            auto: workspace.auto,
+            delegate: None,
+            workspace,
+            call,
+            cancel,
+            capture,
+            signal,
+            detached,
+        }
+    }
+
+    /// For the host of a call that may start sub-agents.
+    #[doc(hidden)]
+    pub fn delegating(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
+        Self { delegate, ..self }
+    }
+
+    /// For the host of a call that the user has approved.
+    #[doc(hidden)]
+    pub fn allowed(self, auto: Autonomy) -> Self {
+        Self { auto, ..self }
     }
 
     /// The project's folder.

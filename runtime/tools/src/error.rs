@@ -47,6 +47,11 @@ pub enum ToolError {
 }
 
 impl ToolError {
+    /// A failure that changed nothing, for this reason. It suits `map_err`.
+    pub fn failed(reason: impl std::fmt::Display) -> Self {
+        Self::Failed(reason.to_string())
+    }
+
     /// Names `path` in an I/O error.
     pub(crate) fn at(path: &str) -> impl Fn(io::Error) -> Self + '_ {
         move |source| Self::File { path: path.into(), source }

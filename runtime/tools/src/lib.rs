@@ -4,14 +4,20 @@
 //! declaration. Every call, from the model or from a Script, goes through [`Toolbox::call`].
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
+pub mod agent_type;
 pub mod briefing;
 mod builtin;
 mod capture;
+mod check;
 mod context;
 pub mod control;
+pub mod delegate;
 mod editing;
 mod error;
 mod family;
+mod front_matter;
+pub mod git;
+mod machine;
 mod patch;
 mod permission;
 mod picture;
@@ -25,13 +31,15 @@ mod walk;
 mod workspace;
 
 pub use capture::Capture;
+pub use check::{Check, CheckFailed};
 pub use context::{Context, Signal};
 pub use editing::Restoration;
 pub use error::ToolError;
+pub use machine::{FileLimit, Machine};
 pub use permission::Access;
 pub use tool::{Done, Tool};
-pub use toolbox::{Toolbox, call_label};
-pub use workspace::{Machine, Workspace};
+pub use toolbox::{Toolbox, UnfitTool, call_label};
+pub use workspace::Workspace;
 
 /// Locks `mutex`. What our mutexes guard stays sound if a holder panics, and a panic in one tool
 /// must not spread to the next.

@@ -5,7 +5,7 @@ use std::path::Path;
 use troupe_core::Autonomy;
 
 use crate::workspace::real_path;
-use crate::{ToolError, Workspace};
+use crate::{Context, ToolError};
 
 /// Folders whose files make programs run, or decide what agents may do.
 const GUARDED: [&str; 2] = [".git", ".troupe"];
@@ -20,13 +20,16 @@ pub enum Access {
     KeepsNotes,
     /// It changes files. A session runs such calls one at a time, in order.
     WritesFiles,
+    /// It starts sub-agents, which have no more rights than its caller.
+    #[doc(hidden)]
+    Delegates,
     /// It may do anything.
     RunsCommands,
 }
 
 pub(crate) fn check_tool(name: &str, access: Access, has: Autonomy) -> Result<(), ToolError> {
     let needs = match access {
-        Access::Reads | Access::KeepsNotes => Autonomy::ReadOnly,
+        Access::Reads | Access::KeepsNotes | Access::Delegates => Autonomy::ReadOnly,
         Access::WritesFiles => Autonomy::Low,
         Access::RunsCommands => Autonomy::Medium,
     };
@@ -34,7 +37,8 @@ pub(crate) fn check_tool(name: &str, access: Access, has: Autonomy) -> Result<()
 }
 
 /// `path` must have its links resolved.
-pub(crate) fn check_write(workspace: &Workspace, path: &Path) -> Result<(), ToolError> {
+pub(crate) fn check_write(context: &Context, path: &Path) -> Result<(), ToolError> {
+    let workspace = &context.workspace;
     let is_guarded = |inside: &Path| {
         // Some file systems ignore case.
         inside.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
@@ -50,9 +54,13 @@ pub(crate) fn check_write(workspace: &Workspace, path: &Path) -> Result<(), Tool
         }
         Ok(_) => ("in the project", Autonomy::Low),
     };
-    check(|| format!("writing {} ({place})", workspace.relative(path)), needs, workspace.auto)
+    check(|| format!("writing {} ({place})", workspace.relative(path)), needs, context.auto)
 }
 
-fn check(action: impl Fn() -> String, needs: Autonomy, has: Autonomy) -> Result<(), ToolError> {
+pub(crate) fn check(
+    action: impl Fn() -> String,
+    needs: Autonomy,
+    has: Autonomy,
+) -> Result<(), ToolError> {
     if has < needs { Err(ToolError::Refused { action: action(), needs, has }) } else { Ok(()) }
 }

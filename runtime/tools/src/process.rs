@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Signal};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use crate::family::Family;
 use crate::reaper::Enroller;
-use crate::{Capture, Machine, lock};
+use crate::{Capture, FileLimit, Machine, lock};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -61,6 +61,7 @@ impl Process {
         machine: &Machine,
         script: &str,
         folder: &Path,
+        variables: &[(String, String)],
         sinks: Sinks,
     ) -> io::Result<Self> {
         let mut pipes = Vec::new();
@@ -78,10 +79,10 @@ impl Process {
         };
         let mut command = Command::new(&machine.shell);
         command.arg("-c").arg(script).current_dir(folder);
-        command.env_clear().envs(&machine.env).envs(UNATTENDED);
+        command.env_clear().envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         let reaper = machine.reaper.clone();
-        leave_terminal(&mut command, reaper.enroller()?);
+        leave_terminal(&mut command, reaper.enroller()?, machine.file_limit);
         let child = command.spawn()?;
         let family = Family::new(child.id(), reaper);
         Ok(Self { child, family, pipes })
@@ -115,12 +116,14 @@ impl Process {
 /// Puts the child in a new session, which is also a new process group. With no controlling
 /// terminal, a password prompt fails instead of taking over the user's screen.
 #[allow(unsafe_code, reason = "the standard library has no stable call for setsid")]
-fn leave_terminal(command: &mut Command, enroller: Enroller) {
+fn leave_terminal(command: &mut Command, enroller: Enroller, file_limit: Option<FileLimit>) {
     let prepare = move || {
         enroller.enroll(rustix::process::setsid()?);
+        // Programs that use select(2), or close every descriptor, suffer under a high limit.
+        file_limit.iter().try_for_each(|it| rustix::process::setrlimit(Resource::Nofile, it.0))?;
         Ok(())
     };
-    // SAFETY: setsid and write are async-signal-safe, and the closure allocates nothing.
+    // SAFETY: setsid, setrlimit and write are bare system calls, and the closure allocates nothing.
     unsafe { command.pre_exec(prepare) };
 }
 

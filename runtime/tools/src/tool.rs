@@ -1,9 +1,11 @@
 //! What a tool is.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use troupe_core::{FileVersion, Image};
+use troupe_core::{Digest, FileVersion, Image};
 
 use crate::{Access, Context, ToolError};
 
@@ -30,10 +32,15 @@ pub trait Tool: Send + Sync + 'static {
 
     /// What the model reads when it made the call itself.
     fn render(value: Self::Value) -> String {
-        match serde_json::json!(value) {
-            serde_json::Value::String(text) => text,
-            other => other.to_string(),
-        }
+        plain_text(&value)
+    }
+}
+
+/// A string as it is, and any other value as JSON.
+pub(crate) fn plain_text(value: &impl Serialize) -> String {
+    match serde_json::json!(value) {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
     }
 }
 
@@ -44,11 +51,14 @@ pub struct Done<V> {
     pub(crate) summary: String,
     pub(crate) images: Vec<Image>,
     pub(crate) seen: Vec<FileVersion>,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) gist: Option<Digest>,
 }
 
 impl<V> Done<V> {
     /// `summary` is one line for people.
     pub fn new(value: V, summary: impl Into<String>) -> Self {
-        Self { value, summary: summary.into(), images: Vec::new(), seen: Vec::new() }
+        let (images, seen, files, gist) = Default::default();
+        Self { value, summary: summary.into(), images, seen, files, gist }
     }
 }

@@ -2,27 +2,48 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use schemars::JsonSchema;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use troupe_core::{FilePlan, Output, ToolSpec, text};
 
-use crate::{Access, Context, Done, Tool, ToolError, builtin, editing, permission, schema};
+use crate::tool::plain_text;
+use crate::{
+    Access, Context, Done, Tool, ToolError, builtin, control, editing, permission, schema,
+};
 
 /// Room for the notes that a tool adds to output which it has capped itself.
 const NOTE_CHARS: usize = 1000;
 
 /// A set of tools.
+#[derive(Clone)]
 pub struct Toolbox {
     tools: Vec<Entry>,
 }
 
+/// A tool with its types erased.
+#[derive(Clone)]
 struct Entry {
-    name: &'static str,
+    name: Arc<str>,
+    description: Arc<str>,
     access: Access,
     resumable: bool,
-    tool: Box<dyn AnyTool>,
+    /// Make the schemas of its input and of its value.
+    schemas: [fn() -> Value; 2],
+    call: Arc<Call>,
+}
+
+type Call = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+
+/// A tool that no provider would accept.
+#[derive(Debug, thiserror::Error)]
+#[error("the tool `{name}` cannot be offered: {problem}")]
+pub struct UnfitTool {
+    name: String,
+    problem: &'static str,
 }
 
 impl Default for Toolbox {
@@ -37,21 +58,99 @@ impl Default for Toolbox {
 
 impl Toolbox {
     /// Adds `tool`, in place of any with its name.
-    pub fn with<T: Tool>(mut self, tool: T) -> Self {
-        self.tools.retain(|entry| entry.name != T::NAME);
-        let resumable = T::ACCESS == Access::Reads;
+    pub fn with<T: Tool>(self, tool: T) -> Self {
+        let tool = Arc::new(tool);
+        self.add(T::NAME, T::DESCRIPTION, T::ACCESS, T::render, move |input, context| {
+            let tool = tool.clone();
+            async move { tool.run(input, context).await }
+        })
+    }
+
+    /// Adds `function` as a tool, in place of any with its name.
+    pub fn with_function<I, V, F>(
+        self,
+        name: &str,
+        description: &str,
+        access: Access,
+        function: impl Fn(I, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + 'static,
+        V: Serialize + JsonSchema + Send + 'static,
+        F: Future<Output = Result<V, ToolError>> + Send + 'static,
+    {
+        self.add(
+            name,
+            description,
+            access,
+            |value| plain_text(&value),
+            move |input, context| {
+                function(input, context).map_ok(|value| {
+                    let summary = text::first_line(&plain_text(&value), 100);
+                    Done::new(value, summary)
+                })
+            },
+        )
+    }
+
+    fn add<I, V, F>(
+        mut self,
+        name: &str,
+        description: &str,
+        access: Access,
+        render: fn(V) -> String,
+        run: impl Fn(I, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + 'static,
+        V: Serialize + JsonSchema + Send + 'static,
+        F: Future<Output = Result<Done<V>, ToolError>> + Send + 'static,
+    {
+        let call = move |input, context: Context| {
+            let running = schema::parse(input).map(|input| run(input, context.clone()));
+            async move { shape(running?.await?, access >= Access::WritesFiles, render, context).await }.boxed()
+        };
+        self.tools.retain(|entry| *entry.name != *name);
         self.tools.push(Entry {
-            name: T::NAME,
-            access: T::ACCESS,
-            resumable,
-            tool: Box::new(tool),
+            name: name.into(),
+            description: description.trim().into(),
+            access,
+            resumable: access == Access::Reads,
+            schemas: [schema::of_input::<I>, schema::of_output::<V>],
+            call: Arc::new(call),
         });
         self
     }
 
+    /// Checks that the tool called `name` can be declared to a model.
+    pub fn check(&self, name: &str) -> Result<(), UnfitTool> {
+        let is_word = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let problem = match self.find(name) {
+            _ if [control::SCRIPT, control::JOBS].contains(&name) => "that name is the runtime's",
+            _ if !name.starts_with(|it: char| it.is_ascii_alphabetic())
+                || !is_word(name)
+                || name.len() > 64 =>
+            {
+                "a name is a letter, then up to 63 letters, digits and underscores"
+            }
+            Some(entry) if entry.schemas[0]()["type"] != "object" => {
+                "its input must be a struct with named fields"
+            }
+            _ => return Ok(()),
+        };
+        Err(UnfitTool { name: name.into(), problem })
+    }
+
+    /// Those of the tools that `allowed` names.
+    pub fn only(&self, allowed: &[String]) -> Self {
+        let kept =
+            self.tools.iter().filter(|entry| allowed.iter().any(|name| **name == *entry.name));
+        Self { tools: kept.cloned().collect() }
+    }
+
     /// The tools' names.
-    pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.tools.iter().map(|entry| entry.name)
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.tools.iter().map(|entry| &*entry.name)
     }
 
     /// What the tool called `name` does to the world.
@@ -70,8 +169,8 @@ impl Toolbox {
             let entry = self.find(name);
             let entry =
                 entry.ok_or_else(|| ToolError::Failed(format!("There is no tool {name}.")))?;
-            permission::check_tool(name, entry.access, context.workspace.auto)?;
-            entry.tool.call(input, context).await
+            permission::check_tool(name, entry.access, context.auto)?;
+            (entry.call)(input, context).await
         };
         result.await.unwrap_or_else(failed)
     }
@@ -87,71 +186,54 @@ impl Toolbox {
     }
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = ToolSpec> {
-        self.tools.iter().map(|entry| entry.tool.spec())
+        self.tools.iter().map(|entry| ToolSpec {
+            name: entry.name.to_string(),
+            description: entry.description.to_string(),
+            schema: entry.schemas[0](),
+            text_field: None,
+            read_only: matches!(entry.access, Access::Reads | Access::Delegates),
+        })
     }
 
     pub(crate) fn declarations(&self) -> impl Iterator<Item = String> {
-        self.tools.iter().map(|entry| entry.tool.declaration())
+        self.tools.iter().map(|Entry { name, description, schemas, .. }| {
+            let [input, value] = schemas.map(|make| schema::typescript(&make()));
+            format!("// {}\n{name}(a:{input}):Promise<{value}>", description.replace('\n', "\n// "))
+        })
     }
 
     fn find(&self, name: &str) -> Option<&Entry> {
-        self.tools.iter().find(|entry| entry.name == name)
+        self.tools.iter().find(|entry| *entry.name == *name)
     }
 }
 
 /// A call in a few words: the tool, and the part of its input that says the most.
 pub fn call_label(tool: &str, input: &Value) -> String {
-    let telling =
-        ["command", "pattern", "patterns", "file_path", "directory_path", "action", "script"];
+    let telling = [
+        "command",
+        "pattern",
+        "patterns",
+        "file_path",
+        "directory_path",
+        "action",
+        "script",
+        "prompt",
+    ];
     let Some(value) = telling.iter().find_map(|key| input.get(key)) else { return tool.into() };
     let words = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     format!("{tool} {}", text::first_line(words.trim_start_matches("// background"), 100))
 }
 
-/// A [`Tool`] with its types erased.
-trait AnyTool: Send + Sync {
-    fn spec(&self) -> ToolSpec;
-    fn declaration(&self) -> String;
-    fn call(&self, input: Value, context: Context) -> BoxFuture<'_, Result<Output, ToolError>>;
-}
-
-impl<T: Tool> AnyTool for T {
-    fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: T::NAME.into(),
-            description: T::DESCRIPTION.trim().into(),
-            schema: schema::of_input::<T::Input>(),
-            text_field: None,
-            read_only: T::ACCESS == Access::Reads,
-        }
-    }
-
-    fn declaration(&self) -> String {
-        let input = schema::typescript(&schema::of_input::<T::Input>());
-        let value = schema::typescript(&schema::of_output::<T::Value>());
-        let comment = T::DESCRIPTION.trim().replace('\n', "\n// ");
-        format!("// {comment}\n{}(a:{input}):Promise<{value}>", T::NAME)
-    }
-
-    fn call(&self, input: Value, context: Context) -> BoxFuture<'_, Result<Output, ToolError>> {
-        async move {
-            let done = self.run(schema::parse(input)?, context.clone()).await?;
-            shape(done, T::ACCESS >= Access::WritesFiles, T::render, context).await
-        }
-        .boxed()
-    }
-}
-
 /// Makes a result into text for the model, or into a value for a Script.
 async fn shape<V: Serialize + Send + 'static>(
-    Done { value, summary, images, mut seen }: Done<V>,
+    Done { value, summary, images, mut seen, files, gist }: Done<V>,
     changed: bool,
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
     // The journal is JSON, which has no way to spell other paths.
     seen.retain(|version| version.path.to_str().is_some());
-    let output = Output { summary, changed, seen, ..Output::default() };
+    let output = Output { summary, changed, seen, files, gist, ..Output::default() };
     if !context.feeds_script() {
         let cap = context.workspace.output_chars + NOTE_CHARS;
         return Ok(Output { text: text::clip(&render(value), cap), images, ..output });

@@ -1,59 +1,17 @@
-//! Where tools work: the machine that all sessions share, and one run's project.
+//! Where tools work: one run's project.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::Semaphore;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, Digest};
 
-use crate::editing::PathLocks;
 use crate::process::Leftovers;
-use crate::reaper::Reaper;
-use crate::{ToolError, lock};
 
-/// What the sessions of one runtime share.
-pub struct Machine {
-    /// Troupe's own folder.
-    pub(crate) home: PathBuf,
-    /// The environment of commands.
-    pub(crate) env: HashMap<OsString, OsString>,
-    pub(crate) shell: PathBuf,
-    pub(crate) command_slots: Semaphore,
-    pub(crate) locks: PathLocks,
-    pub(crate) reaper: Arc<Reaper>,
-}
-
-impl Machine {
-    /// Commands get `env` and no more, and at most `command_slots` run in the foreground at once.
-    pub fn new(home: PathBuf, env: HashMap<OsString, OsString>, command_slots: usize) -> Self {
-        let (command_slots, locks) = (Semaphore::new(command_slots), PathLocks::default());
-        let mut machine = Self {
-            home,
-            env,
-            shell: "/bin/sh".into(),
-            command_slots,
-            locks,
-            reaper: Arc::default(),
-        };
-        machine.shell = machine.find_program("bash").unwrap_or(machine.shell);
-        machine
-    }
-
-    pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let path = self.var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
-        // A relative entry would let a repository supply the program.
-        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
-        folders.map(|folder| folder.join(name)).find(|program| program.is_file())
-    }
-
-    fn var(&self, name: &str) -> Option<&Path> {
-        self.env.get(std::ffi::OsStr::new(name)).map(Path::new)
-    }
-}
+use crate::{Machine, ToolError, lock};
 
 /// One run's project and rights.
 pub struct Workspace {
@@ -63,6 +21,10 @@ pub struct Workspace {
     pub(crate) auto: Autonomy,
     pub(crate) files: SessionFiles,
     pub(crate) output_chars: usize,
+    /// Variables that its commands get beside the machine's.
+    pub variables: Vec<(String, String)>,
+    /// Whether a call that needs more autonomy is put to the user.
+    pub asks: bool,
     pub(crate) leftovers: Leftovers,
     /// What the agent last knew each file to hold.
     seen: Mutex<HashMap<PathBuf, Digest>>,
@@ -77,8 +39,8 @@ impl Workspace {
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
-        let (leftovers, seen) = Default::default();
-        Self { machine, root, auto, files, output_chars, leftovers, seen }
+        let (variables, asks, leftovers, seen) = Default::default();
+        Self { machine, root, auto, files, output_chars, variables, asks, leftovers, seen }
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.

@@ -39,7 +39,7 @@ impl Narrator {
     /// The lines for `event`, if any.
     pub(crate) fn tell(&mut self, event: &Event) -> String {
         let told = match event {
-            Event::Prompt { text } if self.detail == Detail::Full => {
+            Event::Prompt { text, .. } if self.detail == Detail::Full => {
                 format!("\n{}", self.quote(STRONG, "> ", text, 10))
             }
             Event::Response(reply) => {

@@ -35,7 +35,7 @@ fn markdown(files: &SessionFiles) -> Result<(), CliError> {
         let (record, true) = entry? else { continue };
         let (heading, body) = match &record.event {
             Event::Configured(setup) => ("### Model".into(), setup.model.to_string()),
-            Event::Prompt { text } => ("## User".into(), text.clone()),
+            Event::Prompt { text, .. } => ("## User".into(), text.clone()),
             Event::Note(note) => ("### Runtime".into(), note.text.clone()),
             Event::Response(reply) => ("## Agent".into(), reply.text()),
             Event::ToolCall { call, tool, input } if call.parent().is_none() => {

@@ -4,12 +4,12 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ParseError;
+use crate::{ParseError, Tally};
 
 /// The `[budget]` table. What is unset is unlimited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {
@@ -25,6 +25,14 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Whether `spent` has reached its cost, tokens or turns. A cost that is not known has.
+    pub fn is_reached(&self, spent: &Tally) -> bool {
+        // A sum of floats may fall just short of a limit that it has reached.
+        self.cost.is_some_and(|limit| spent.cost_usd.is_none_or(|cost| cost + 1e-9 >= limit.0))
+            || self.tokens.is_some_and(|limit| spent.usage.total_tokens() >= limit.get())
+            || self.turns.is_some_and(|limit| spent.all_turns() >= limit.get())
+    }
+
     /// This budget, with what it leaves unset taken from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -37,9 +45,15 @@ impl Budget {
 }
 
 /// A positive amount of US dollars.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Dollars(pub(crate) f64);
+
+impl From<Dollars> for f64 {
+    fn from(amount: Dollars) -> Self {
+        amount.0
+    }
+}
 
 impl TryFrom<f64> for Dollars {
     type Error = ParseError;

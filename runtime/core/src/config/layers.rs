@@ -68,6 +68,13 @@ pub struct LineError {
     problem: String,
 }
 
+impl LineError {
+    /// Its line, and all else that it says.
+    pub fn into_parts(self) -> (usize, String) {
+        (self.line, format!("`{}`: {}", self.key, self.problem))
+    }
+}
+
 /// Parses TOML that a person wrote.
 pub fn parse_toml<T: DeserializeOwned>(source: &str) -> Result<T, LineError> {
     toml::from_str(source).map_err(|error| {

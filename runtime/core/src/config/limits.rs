@@ -53,6 +53,13 @@ pub struct Limits {
     pub output_chars: NonZeroUsize,
     /// Foreground commands at once in the whole runtime.
     pub commands: Option<NonZeroU32>,
+    /// How deep sub-agents may nest. 0 allows none.
+    pub agent_depth: u8,
+    /// Sub-agents at work at once under one top session.
+    pub agents: NonZeroU32,
+    /// The longest that a `setup` or `verify` command may take.
+    #[serde(deserialize_with = "duration")]
+    pub check_time: Duration,
 }
 
 impl Default for Limits {
@@ -78,6 +85,9 @@ impl Default for Limits {
             script_concurrency: count(64),
             output_chars: NonZeroUsize::new(40_000).expect("defaults are positive"),
             commands: None,
+            agent_depth: 3,
+            agents: count(256),
+            check_time: Duration::from_mins(30),
         }
     }
 }

@@ -34,10 +34,21 @@ pub struct Config {
     pub budget: Budget,
     /// Deadlines and caps.
     pub limits: Limits,
+    /// How worktrees are made.
+    pub worktree: WorktreeConfig,
     /// Providers of the user's own, and changes to the presets.
     pub providers: BTreeMap<String, ProviderConfig>,
     /// Changes to model profiles, by name or pattern.
     models: BTreeMap<String, profile::Patch>,
+}
+
+/// The `[worktree]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WorktreeConfig {
+    /// A command that is run in each new one.
+    pub setup: Option<String>,
 }
 
 impl Config {

@@ -1,6 +1,7 @@
 //! How to reach a provider.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -22,6 +23,8 @@ pub struct ProviderConfig {
     pub body: Map<String, Value>,
     /// Whether its Responses API takes raw-text tools. They are used unless this is false.
     pub raw_tools: Option<bool>,
+    /// The most requests that may be under way at once.
+    pub concurrency: Option<NonZeroU32>,
 }
 
 /// A model API.

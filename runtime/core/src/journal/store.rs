@@ -36,6 +36,17 @@ impl Store {
         }
     }
 
+    /// The session called `id`, whose folder is made if it is missing. For an id that was chosen,
+    /// and journalled elsewhere, before the session began.
+    pub fn claim(&self, id: &SessionId) -> Result<SessionFiles, JournalError> {
+        if id.0.is_empty() || !id.0.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(JournalError::NotFound(id.to_string()));
+        }
+        let files = self.files(id.clone());
+        create_private(&files.folder).map_err(at(&files.folder))?;
+        Ok(files)
+    }
+
     /// Copies a session, which may be running. Its blobs are shared, not stored again.
     pub fn copy(&self, original: &SessionFiles) -> Result<SessionFiles, JournalError> {
         let copy = self.create()?;

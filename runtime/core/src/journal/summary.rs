@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{JournalError, Reader, SessionFiles, at};
-use crate::{Event, ModelName, Outcome, SessionId, Tally, Timestamp, text};
+use crate::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
 
 /// The first prompt comes after the setup and a few notes.
 const HEAD_RECORDS: usize = 16;
@@ -25,6 +26,8 @@ pub struct Summary {
     pub cwd: Option<PathBuf>,
     /// The model it began with.
     pub model: Option<ModelName>,
+    /// Who started it, if the user did not.
+    pub origin: Option<Arc<Origin>>,
     /// The start of its first prompt.
     pub title: String,
     /// How its last run ended; `None` if that is under way or crashed.
@@ -43,6 +46,7 @@ impl Summary {
             updated: metadata.modified().map_err(at(&path))?.into(),
             cwd: None,
             model: None,
+            origin: None,
             title: String::new(),
             outcome: None,
             total: None,
@@ -51,7 +55,9 @@ impl Summary {
             match record?.event {
                 Event::Configured(setup) => summary.model = Some(setup.model.clone()),
                 Event::RunStarted { cwd, .. } => summary.cwd = Some(cwd),
-                Event::Prompt { text } => {
+                Event::Assigned(origin) => summary.origin = Some(origin),
+
+                Event::Prompt { text, .. } => {
                     summary.title = text::first_line(&text, 100);
                     break;
                 }
@@ -65,6 +71,8 @@ impl Summary {
                 event,
                 Event::Forked { .. }
                     | Event::Rewound { .. }
+                    | Event::WorktreePlanned(_)
+                    | Event::WorktreeReady(_)
                     | Event::FilesPlanned { call: None, .. }
             )
         };

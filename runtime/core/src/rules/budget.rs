@@ -3,11 +3,23 @@
 use std::time::Duration;
 
 use super::{Ruling, Situation};
-use crate::{Cause, StopReason};
+use crate::config::Budget;
+use crate::{Cause, StopReason, Tally};
 
 const WARN_AT: f64 = 0.8;
 
-/// One budget, and how much of it is gone.
+/// A budget that several sessions draw on, and what they have spent of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// Whose it is, such as "the fleet's".
+    pub owner: &'static str,
+    /// What may be spent. Its time is for its owner to keep.
+    pub budget: Budget,
+    /// What has been.
+    pub spent: Tally,
+}
+
+/// One limit, and how much of it is gone.
 struct Gauge {
     reason: StopReason,
     used: f64,
@@ -16,63 +28,75 @@ struct Gauge {
     reading: String,
 }
 
-fn gauges(Situation { state, budget, now, .. }: Situation<'_>) -> impl Iterator<Item = Gauge> {
-    let (tally, elapsed) = (state.run.tally, state.run.elapsed(now));
-    let gauge = |reason, used, limit, reading| Gauge { reason, used, limit, reading };
-    let cost = budget.cost.map(|limit| match tally.cost_usd {
-        // A sum of floats may fall just short of a limit that it has reached.
-        Some(used) => {
-            gauge(StopReason::MaxCost, used + 1e-9, limit.0, format!("${used:.4} of ${}", limit.0))
-        }
-        None => gauge(
-            StopReason::MaxCost,
-            limit.0,
-            limit.0,
-            "the provider did not report its usage".into(),
-        ),
-    });
-    let tokens = budget.tokens.map(|limit| {
-        let used = tally.usage.total_tokens();
-        gauge(
-            StopReason::MaxTokens,
-            used as f64,
-            limit.get() as f64,
-            format!("{used} of {limit} tokens"),
-        )
-    });
-    let turns = budget.turns.map(|limit| {
-        let reading = format!("{} of {limit} turns", tally.turns);
-        gauge(StopReason::MaxTurns, tally.turns.into(), limit.get().into(), reading)
-    });
-    let time = budget.time.map(|limit| {
-        let used = Duration::from_secs(elapsed.as_secs());
-        let [used, all] = [used, limit].map(humantime::format_duration);
-        gauge(
-            StopReason::MaxTime,
-            elapsed.as_secs_f64(),
-            limit.as_secs_f64(),
-            format!("{used} of {all}"),
-        )
-    });
-    [cost, tokens, turns, time].into_iter().flatten()
+impl Allowance {
+    /// Why nothing more may be spent, if that is so.
+    pub fn refusal(&self) -> Option<(StopReason, String)> {
+        let spent = self.gauges().find(|gauge| gauge.used >= gauge.limit)?;
+        Some((spent.reason, format!("{} budget is spent ({})", self.owner, spent.reading)))
+    }
+
+    fn gauges(&self) -> impl Iterator<Item = Gauge> + use<> {
+        let Self { budget, spent, .. } = self;
+        let gauge = |reason, used, limit, reading| Gauge { reason, used, limit, reading };
+        let cost = budget.cost.map(f64::from).map(|limit| {
+            let (used, reading) = match spent.cost_usd {
+                // A sum of floats may fall just short of a limit that it has reached.
+                Some(used) => (used + 1e-9, format!("${used:.4} of ${limit}")),
+                None => (limit, "the provider did not report its usage".into()),
+            };
+            gauge(StopReason::MaxCost, used, limit, reading)
+        });
+        let tokens = budget.tokens.map(|limit| {
+            let used = spent.usage.total_tokens();
+            let reading = format!("{used} of {limit} tokens");
+            gauge(StopReason::MaxTokens, used as f64, limit.get() as f64, reading)
+        });
+        let turns = budget.turns.map(|limit| {
+            let reading = format!("{} of {limit} turns", spent.all_turns());
+            gauge(StopReason::MaxTurns, spent.all_turns().into(), limit.get().into(), reading)
+        });
+        [cost, tokens, turns].into_iter().flatten()
+    }
+
+    /// Whether one more average turn would use up the rest of `gauge`.
+    fn is_on_last_turn(&self, gauge: &Gauge) -> bool {
+        gauge.used + gauge.used / f64::from(self.spent.all_turns().max(1)) >= gauge.limit
+    }
+}
+
+fn own(Situation { state, budget, .. }: Situation<'_>) -> Allowance {
+    Allowance { owner: "the", budget: *budget, spent: state.run.tally }
+}
+
+fn clock(Situation { state, budget, now, .. }: Situation<'_>) -> Option<Gauge> {
+    let (elapsed, limit) = (state.run.elapsed(now), budget.time?);
+    let [used, all] =
+        [Duration::from_secs(elapsed.as_secs()), limit].map(humantime::format_duration);
+    let (reason, reading) = (StopReason::MaxTime, format!("{used} of {all}"));
+    Some(Gauge { reason, used: elapsed.as_secs_f64(), limit: limit.as_secs_f64(), reading })
 }
 
 pub(super) fn stop_if_spent(situation: Situation<'_>) -> Option<Ruling> {
-    let spent = gauges(situation).find(|gauge| gauge.used >= gauge.limit)?;
-    Some(Ruling::stop(spent.reason, format!("the budget is spent ({})", spent.reading)))
+    let own = own(situation);
+    match [&own].into_iter().chain(situation.shared).find_map(Allowance::refusal) {
+        Some((reason, message)) => Some(Ruling::stop(reason, message)),
+        None => (time_left(situation)?.is_zero()).then(|| out_of_time(situation)),
+    }
 }
 
-/// Warns at four fifths, or sooner if one more average turn would use up the rest.
+/// Warns at four fifths of the run's own budget, or on the last turn of any. A fifth of a shared one
+/// may be plenty.
 pub(super) fn warn(situation: Situation<'_>) -> Option<Ruling> {
-    let run = &situation.state.run;
-    let next = |used: f64| used + used / f64::from(run.tally.turns.max(1));
-    let is_near =
-        |gauge: &Gauge| gauge.used >= gauge.limit * WARN_AT || next(gauge.used) >= gauge.limit;
-    let near = gauges(situation).find(is_near).filter(|_| !run.warned)?;
+    let own = own(situation);
+    let is_near = |it: &Gauge| it.used >= it.limit * WARN_AT || own.is_on_last_turn(it);
+    let mut shared = situation.shared.iter();
+    let near = own.gauges().chain(clock(situation)).find(is_near).or_else(|| {
+        shared.find_map(|shared| shared.gauges().find(|gauge| shared.is_on_last_turn(gauge)))
+    });
     let text = format!(
         "This run's budget is nearly spent ({}), and it will then be stopped. Leave the work in a \
          sound state, and give your answer now, with what is left to do.",
-        near.reading
+        near.filter(|_| !situation.state.run.warned)?.reading
     );
     Some(Ruling::nudge(Cause::Budget, text))
 }
@@ -82,7 +106,7 @@ pub fn time_left(situation: Situation<'_>) -> Option<Duration> {
     Some(situation.budget.time?.saturating_sub(situation.state.run.elapsed(situation.now)))
 }
 
-/// Ends a run whose time has passed in the middle of something.
+/// Ends a run whose time has passed.
 pub fn out_of_time(situation: Situation<'_>) -> Ruling {
     let limit = humantime::format_duration(situation.budget.time.unwrap_or_default());
     Ruling::stop(StopReason::MaxTime, format!("the budget is spent (all of {limit})"))

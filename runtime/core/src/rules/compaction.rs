@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use super::{Ruling, Situation};
 use crate::text::tokens;
-use crate::{Event, Failure, FailureKind, Reply, State, Stop, StopReason, SummaryPlan, Topic};
+use crate::{
+    Event, Failure, FailureKind, Outcome, Reply, State, Stop, StopReason, SummaryPlan, Topic,
+};
 
 /// Attempts at a usable summary.
 const ATTEMPTS: usize = 3;
@@ -35,12 +37,15 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
         (failed(FailureKind::Overflow), failed(FailureKind::UnusableSummary));
     // With nothing to summarize and only an estimate to go by, the provider may as well judge.
     let untried = !context.compactable && context.floor.is_none();
-    if overflows == 0 && (context.tokens <= room.threshold || untried) {
+    let is_needed = overflows > 0 || (context.tokens > room.threshold && !untried);
+    if !is_needed
+        && (!state.run.compaction_asked || (unusable >= ATTEMPTS && !state.run.only_compacts))
+    {
         return None;
     } else if unusable >= ATTEMPTS {
         let message = format!(
-            "the window is full, and the model gave no usable summary in {ATTEMPTS} attempts. The \
-             history is untouched; go on with another model"
+            "the history needs a summary, and the model gave no usable summary in {ATTEMPTS} attempts. \
+             The history is untouched; go on with another model"
         );
         return Some(Ruling::stop(StopReason::Context, message));
     }
@@ -68,6 +73,12 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
         }
         .into(),
     )
+}
+
+/// A run that was only for a summary leaves the session as the run before it did.
+pub(super) fn end_if_that_was_all(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
+    let is_over = state.run.only_compacts && !state.run.compaction_asked;
+    is_over.then(|| state.outcome.clone().unwrap_or(Outcome::Done).into())
 }
 
 fn what_fills(state: &State, room: &Room, overflowed: bool) -> String {

@@ -1,8 +1,10 @@
 //! The supervisor's decisions. Each is a pure function from a session's state to the events that
 //! should be recorded, so it holds for every model and can be tested without waiting.
 
+mod answer;
 mod budget;
 mod compaction;
+mod custom;
 mod jobs;
 mod recovery;
 mod repeats;
@@ -10,11 +12,13 @@ mod retry;
 mod silence;
 mod todos;
 
-pub use budget::{out_of_time, time_left};
+pub use answer::answer_form;
+pub use budget::{Allowance, out_of_time, time_left};
 pub use compaction::after_summary;
+pub use custom::{Moment, Rule, Verdict};
 pub use jobs::{after_long_sleep, wake};
 pub use recovery::{NOT_RUN, UNKNOWN, close_open_work};
-pub use retry::{after_crash, after_failure};
+pub use retry::{LONGEST_ASKED_WAIT, after_crash, after_failure};
 
 use crate::config::{Budget, Limits};
 use crate::{Cause, Event, FailureKind, Note, Outcome, State, Stop, StopReason, Timestamp, Topic};
@@ -28,6 +32,10 @@ pub struct Situation<'a> {
     pub limits: &'a Limits,
     /// What its run may spend.
     pub budget: &'a Budget,
+    /// What it draws on together with other sessions.
+    pub shared: &'a [Allowance],
+    /// The embedding program's own rules.
+    pub custom: &'a [Box<Rule>],
     /// The most input tokens that its model takes.
     pub window: u64,
     /// The time.
@@ -66,10 +74,11 @@ impl Ruling {
 }
 
 /// A rule looks at a step that is about to be taken, and speaks up or lets it pass.
-type Rule = fn(Situation<'_>) -> Option<Ruling>;
+type BuiltIn = fn(Situation<'_>) -> Option<Ruling>;
 
 /// The first of these to speak takes the place of a request.
-const INSTEAD_OF_ASKING: &[Rule] = &[
+const INSTEAD_OF_ASKING: &[BuiltIn] = &[
+    compaction::end_if_that_was_all,
     budget::stop_if_spent,
     silence::stop_if_always_cut,
     repeats::stop,
@@ -77,22 +86,34 @@ const INSTEAD_OF_ASKING: &[Rule] = &[
     compaction::summarize_if_due,
 ];
 
-/// Each of these may add a note to a request.
-const BEFORE_ASKING: &[Rule] = &[jobs::deliver, repeats::nudge, budget::warn];
+/// Each of these may add a note to a request, or keep it from being sent.
+const BEFORE_ASKING: &[BuiltIn] =
+    &[jobs::deliver, repeats::nudge, budget::warn, custom::before_asking];
 
 /// The first of these to speak keeps the run from ending as a success.
-const BEFORE_FINISHING: &[Rule] =
-    &[fail_if_refused, silence::nudge_or_stop, jobs::wake, jobs::sleep, todos::remind];
+const BEFORE_FINISHING: &[BuiltIn] = &[
+    compaction::end_if_that_was_all,
+    fail_if_refused,
+    silence::nudge_or_stop,
+    jobs::wake,
+    jobs::sleep,
+    todos::remind,
+    answer::correct_or_fail,
+    custom::before_finishing,
+];
 
 /// Decides what comes of [`Step::Ask`](crate::turn::Step::Ask).
 pub fn before_asking(situation: Situation<'_>) -> Ruling {
     INSTEAD_OF_ASKING.iter().find_map(|rule| rule(situation)).unwrap_or_else(|| {
-        let notes =
-            BEFORE_ASKING.iter().filter_map(|rule| rule(situation)).flat_map(|it| it.events);
-        Ruling {
-            events: notes.chain([Event::Request { attempt: 1, summary: None }]).collect(),
-            end: None,
+        let mut events = Vec::new();
+        for ruling in BEFORE_ASKING.iter().filter_map(|rule| rule(situation)) {
+            if ruling.end.is_some() {
+                return ruling;
+            }
+            events.extend(ruling.events);
         }
+        events.push(Event::Request { attempt: 1, summary: None });
+        Ruling { events, end: None }
     })
 }
 

@@ -18,10 +18,7 @@ pub fn close_open_work(state: &State, goes_on: impl Fn(CallId) -> bool) -> Vec<E
             let output = if started { Output::unknown(UNKNOWN) } else { Output::error(NOT_RUN) };
             Event::ToolResult { call, tool: tool.clone(), output, delivers: None }
         });
-    let jobs = state
-        .jobs
-        .running()
-        .filter(|job| !state.scripts.contains_key(&job.call) || !goes_on(job.call));
+    let jobs = state.jobs.running().filter(|job| !goes_on(job.call));
     let jobs = jobs.map(|job| Event::JobEnded { job: job.id, output: Output::unknown(UNKNOWN) });
     calls.chain(jobs).collect()
 }

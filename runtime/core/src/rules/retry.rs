@@ -8,7 +8,7 @@ use crate::{Event, Failure, FailureKind, Outcome, StopReason};
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A server that asks for more than this has run out of something, and the user should know now.
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
+pub const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
 /// A server that has never answered is more likely mistyped than restarting.
 const FIRST_CONTACT_RETRIES: usize = 2;
 /// Restarts of the turn loop with no response in between.
@@ -38,9 +38,10 @@ fn wait(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Result<Dura
     let Situation { state, limits, .. } = situation;
     let earlier = &state.run.failures;
     let of_kind = |kind| earlier.iter().filter(|&&it| it == kind).count();
-    let passing = of_kind(FailureKind::Passing) + of_kind(FailureKind::Unreachable);
+    let answered = of_kind(FailureKind::Passing) + of_kind(FailureKind::Throttled);
+    let passing = answered + of_kind(FailureKind::Unreachable);
     let retries = limits.retries as usize;
-    let never_reached = state.run.tally.turns == 0 && of_kind(FailureKind::Passing) == 0;
+    let never_reached = state.run.tally.turns == 0 && answered == 0;
     let (used, allowed) = match failure.kind {
         FailureKind::Permanent => return Err(String::new()),
         // The next attempt is another request, which `compaction` chooses or gives up on.
@@ -51,7 +52,9 @@ fn wait(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Result<Dura
             (of_kind(failure.kind), limits.response_attempts.get() as usize - 1)
         }
         FailureKind::Unreachable if never_reached => (passing, retries.min(FIRST_CONTACT_RETRIES)),
-        FailureKind::Unreachable | FailureKind::Passing => (passing, retries),
+        FailureKind::Unreachable | FailureKind::Passing | FailureKind::Throttled => {
+            (passing, retries)
+        }
     };
     match failure.retry_after {
         _ if used >= allowed => {

@@ -31,7 +31,7 @@ impl Context {
                 self.tokens = self.tokens.saturating_sub(self.prefix) + prefix;
                 (self.prefix, self.floor) = (prefix, None);
             }
-            Event::Prompt { text } => {
+            Event::Prompt { text, .. } => {
                 self.tokens += tokens(text);
                 if state.task_over {
                     (self.compactable, self.floor) = (true, None);
@@ -52,8 +52,8 @@ impl Context {
                 self.compactable = true;
             }
             Event::Compacted { summary, standing, .. } => {
-                let kept =
-                    state.background.values().chain(&state.prompts).chain([summary, standing]);
+                let prompts = state.prompts.iter().filter(|_| !state.has_answered());
+                let kept = state.background.values().chain(prompts).chain([summary, standing]);
                 self.tokens = self.prefix + kept.map(|text| tokens(text)).sum::<u64>();
                 (self.compactable, self.floor) = (false, Some(self.tokens));
             }

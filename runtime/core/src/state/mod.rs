@@ -1,14 +1,16 @@
 //! All that decisions depend on, folded from the journal. It holds no history.
 
+mod agents;
 mod context;
 mod jobs;
 mod repeats;
 mod run;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use agents::Agents;
 pub use context::Context;
 pub use jobs::{Job, JobStatus, Jobs};
 pub use repeats::Repeats;
@@ -17,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Autonomy, CallId, Cause, Digest, Event, FilePlan, Outcome, Output, Record, Reply, SessionId,
-    Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic,
+    Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, Origin, Outcome, Output, Record,
+    Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic, Worktree,
 };
 
 /// A session after some prefix of its journal.
@@ -28,14 +30,28 @@ pub struct State {
     pub setup: Option<Arc<Setup>>,
     /// The session that this one was first forked from.
     pub lineage: Option<SessionId>,
+    /// Who started it, if the user did not.
+    pub origin: Option<Arc<Origin>>,
+    /// Its worktree, if it works in one.
+    pub worktree: Option<Arc<Worktree>>,
+    /// That as it was when it was last made, and whether that making is the latest begun.
+    pub baseline: Option<(Arc<Baseline>, bool)>,
     /// The project folder of the latest run.
     pub cwd: PathBuf,
     /// The autonomy of the latest run.
     pub auto: Autonomy,
+    /// What that run's answer must fit.
+    pub schema: Option<Schema>,
+    /// How the last run that ended did.
+    pub outcome: Option<Outcome>,
     /// What the session is doing.
     pub phase: Phase,
     /// Whether the model has something to answer.
     pub owed: bool,
+    /// Whether a prompt has come that no request has carried.
+    steered: bool,
+    /// The keys of the prompts that it has had.
+    pub keys: BTreeSet<String>,
     /// The user's prompts since a task was last finished, word for word.
     pub prompts: Vec<String>,
     /// Whether the next prompt begins a new task.
@@ -50,6 +66,8 @@ pub struct State {
     pub plans: BTreeMap<CallId, Arc<FilePlan>>,
     /// Background work.
     pub jobs: Jobs,
+    /// Its sub-agents.
+    pub agents: Agents,
     /// The model's to-do list.
     pub todos: Vec<Todo>,
     /// Whether it has been reminded of this very list.
@@ -118,15 +136,18 @@ impl State {
         // These look at the work that the record is about to close.
         self.run = std::mem::take(&mut self.run).after(record, self);
         self.context = self.context.after(&record.event, self);
-        self.spend(&record.event);
+        self.apply_lasting(&record.event);
         self.apply_to_work(record);
         self.jobs.apply(record);
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
-            Event::RunStarted { cwd, auto, .. } => {
+            Event::RunStarted { cwd, auto, schema, .. } => {
                 (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
+                self.schema.clone_from(schema);
             }
-            Event::Prompt { text } => {
+            Event::Prompt { text, key } => {
+                self.keys.extend(key.clone());
+                self.steered = true;
                 if std::mem::take(&mut self.task_over) {
                     self.prompts.clear();
                 }
@@ -140,36 +161,39 @@ impl State {
                 self.todos_recalled |= note.cause == Some(Cause::OpenTodos);
                 self.owe();
             }
-            Event::Request { .. } => self.phase = Phase::Streaming(record.seq),
+            Event::Request { attempt, .. } => {
+                self.phase = Phase::Streaming(record.seq);
+                self.steered &= *attempt > 1;
+            }
             Event::Response(reply) => self.take_reply(reply),
             Event::RequestFailed { .. } => self.phase = Phase::BackingOff,
-            Event::Compacted { .. } => self.phase = Phase::Working,
+            Event::Compacted { .. } => {
+                self.phase = Phase::Working;
+                if self.has_answered() {
+                    self.prompts.clear();
+                }
+            }
             Event::Asleep => self.phase = Phase::Asleep(record.seq),
             Event::Todos { todos } => (self.todos, self.todos_recalled) = (todos.clone(), false),
+            Event::RunEnded { .. } if self.run.only_compacts => self.phase = Phase::Idle,
             Event::RunEnded { outcome, .. } => {
-                self.phase = Phase::Idle;
+                (self.phase, self.outcome) = (Phase::Idle, Some(outcome.clone()));
                 // A prompt that did not fit must not follow every later one around.
                 let too_long =
                     matches!(outcome, Outcome::Stopped { reason: StopReason::Context, .. });
                 self.task_over = too_long || *outcome == Outcome::Done;
             }
             // Work that is open here belongs to another history, and must not be taken up.
-            Event::Rewound { .. } => self.phase = Phase::Idle,
-            Event::Forked { from } => {
-                self.lineage.get_or_insert_with(|| from.clone());
-                self.phase = Phase::Idle;
-            }
+            Event::Rewound { .. } | Event::Forked { .. } => self.phase = Phase::Idle,
             _ => {}
         }
     }
 
-    /// Passes over a record that was rewound. What it spent stays spent, and its ids stay taken.
+    /// Passes over a record that was rewound. Its ids stay taken.
     pub(crate) fn pass_over(&mut self, event: &Event) {
-        self.spend(event);
-        match event {
-            Event::JobStarted { job, .. } => self.jobs.last = job.0,
-            Event::Forked { from } => drop(self.lineage.get_or_insert_with(|| from.clone())),
-            _ => {}
+        self.apply_lasting(event);
+        if let Event::JobStarted { job, .. } = event {
+            self.jobs.last = job.0;
         }
     }
 
@@ -183,16 +207,35 @@ impl State {
         self.calls.iter().find(|open| open.id == call)
     }
 
-    fn spend(&mut self, event: &Event) {
-        let (usage, cost_usd, turns) = match event {
-            Event::Response(reply) => (reply.usage, reply.cost_usd, 1),
-            Event::RequestFailed { failure, .. } => (failure.usage, failure.cost_usd, 0),
-            Event::Compacted { usage, cost_usd, .. } => (*usage, *cost_usd, 0),
-            _ => return,
-        };
-        for tally in [&mut self.run.tally, &mut self.total] {
-            tally.turns += turns;
-            tally.spend(usage, cost_usd);
+    /// Whether its prompts are dealt with, so that a summary need not be followed by them.
+    fn has_answered(&self) -> bool {
+        self.task_over && !self.owed
+    }
+
+    /// What no rewind takes back: money, and things outside the journal.
+    fn apply_lasting(&mut self, event: &Event) {
+        let mut spent = event.spending();
+        match event {
+            Event::AgentStarted { call, agent, kind } => self.agents.start(*call, agent, kind),
+            Event::AgentSpent { agent, total, .. } => {
+                spent = Some(self.agents.spend(agent, *total))
+            }
+            Event::Assigned(origin) => self.origin = Some(origin.clone()),
+            Event::WorktreePlanned(worktree) => {
+                let is_same = self.worktree.replace(worktree.clone()).as_ref() == Some(worktree);
+                self.baseline = self.baseline.take().filter(|_| is_same).map(|(it, _)| (it, false));
+            }
+            Event::WorktreeReady(baseline) => self.baseline = Some((baseline.clone(), true)),
+            // Sub-agents and a worktree stay the original's.
+            Event::Forked { from } => {
+                self.lineage.get_or_insert_with(|| from.clone());
+                (self.agents, self.worktree, self.baseline) = Default::default();
+            }
+            _ => {}
+        }
+        if let Some(spent) = spent {
+            self.run.tally += spent;
+            self.total += spent;
         }
     }
 
@@ -254,7 +297,7 @@ impl State {
         let ids = (1..).map(|index| CallId::new(self.total.turns, index));
         let open = |(id, call): (_, &ToolCall)| OpenCall { id, call: call.clone(), started: false };
         self.calls = ids.zip(reply.calls()).map(open).collect();
-        self.owed = !self.calls.is_empty();
+        self.owed = !self.calls.is_empty() || self.steered;
         self.unanswered = Some(reply.clone());
         self.phase = Phase::Working;
     }

@@ -42,6 +42,14 @@ pub struct Run {
     pub reminded: bool,
     /// Whether it has been warned of its budget.
     pub warned: bool,
+    /// Whether it has been told that its answer does not fit the schema.
+    pub corrected: bool,
+    /// Answers that the embedding program's rules have objected to, with no call in between.
+    pub objections: u32,
+    /// Whether the user is waiting for a summary.
+    pub compaction_asked: bool,
+    /// Whether the run is for nothing else.
+    pub only_compacts: bool,
     /// Whether the last response was text that the next one is to finish.
     answer_continues: bool,
     /// The time up to its latest record, less any for which its process was dead.
@@ -62,20 +70,25 @@ impl Run {
             Event::RunStarted { .. } => {
                 return Self { answer: self.answer, latest: record.at, ..Self::default() };
             }
-            Event::Prompt { .. } => self.answer.clear(),
+            Event::Prompt { .. } => (self.answer, self.corrected) = Default::default(),
+            Event::CompactionAsked { alone } => {
+                self.compaction_asked = true;
+                self.only_compacts |= alone;
+            }
             Event::Note(note) => self.take_note(note.cause),
             Event::Request { attempt, summary } => {
                 (self.attempt, self.summary) = (*attempt, *summary)
             }
             Event::Response(reply) => self.take_reply(reply),
             Event::RequestFailed { failure, .. } => self.failures.push(failure.kind),
-            Event::Compacted { .. } => self.failures.clear(),
+            Event::Compacted { .. } => (self.failures, self.compaction_asked) = Default::default(),
             Event::Restarted { .. } => self.restarts += 1,
             Event::ToolResult { call, output, .. } => {
                 self.take_result(*call, output, record.at, state)
             }
             Event::JobEnded { job, output } => {
                 (self.stalls, self.waiting_since) = (0, None);
+                self.files.extend(output.files.iter().cloned());
                 if let Some(job) = state.jobs.get(*job) {
                     self.repeats.observe_job(&job.label, output.gist(job.call));
                 }
@@ -93,7 +106,9 @@ impl Run {
             Some(Cause::Budget) => self.warned = true,
             Some(Cause::Overslept) => self.stalls = 0,
             Some(Cause::Stalled) => self.stalls += 1,
-            Some(Cause::Empty | Cause::Cut) | None => {}
+            Some(Cause::Misfit) => self.corrected = true,
+            Some(Cause::Objection) => self.objections += 1,
+            Some(Cause::Empty | Cause::Cut | Cause::Advice) | None => {}
         }
     }
 
@@ -108,14 +123,19 @@ impl Run {
         self.answer_continues = cut && !blank && idle;
         self.silent = if blank && idle { self.silent + 1 } else { 0 };
         self.cut = if cut { self.cut + 1 } else { 0 };
+        self.objections = if idle { self.objections } else { 0 };
+        let gave_up = self.failures.contains(&FailureKind::UnusableSummary);
         self.restarts = 0;
         self.failures.clear();
+        // A summary that was asked for before this response's request could not be had.
+        self.compaction_asked &= !gave_up;
     }
 
     fn take_result(&mut self, call: CallId, output: &Output, at: Timestamp, state: &State) {
         if let Some(plan) = state.plans.get(&call).filter(|_| output.changed) {
             self.files.extend(plan.changes.iter().map(|change| change.path.clone()));
         }
+        self.files.extend(output.files.iter().cloned());
         let Some(open) = state.open_call(call) else { return };
         if output.waited {
             self.waiting_since.get_or_insert(self.latest.min(at));

@@ -8,8 +8,7 @@ use std::sync::Arc;
 pub use summary::Aside;
 
 use crate::{
-    CallId, Event, FailureKind, Image, ModelName, Output, Reply, SessionId, Setup, State,
-    SummaryPlan,
+    CallId, Event, FailureKind, Image, ModelName, Output, Reply, Setup, State, SummaryPlan,
 };
 
 /// One side's turn.
@@ -44,7 +43,7 @@ pub struct Transcript {
     messages: Vec<Message>,
     epoch: u32,
     turns: u32,
-    lineage: Option<SessionId>,
+    cache_key: Option<String>,
     /// What the latest request asks for, if that is a summary.
     plan: Option<SummaryPlan>,
     /// The last response's calls, until a request takes their results.
@@ -74,9 +73,10 @@ impl Transcript {
         self.turns
     }
 
-    /// The session that this one was first forked from, whose cache it shares.
-    pub fn lineage(&self) -> Option<&SessionId> {
-        self.lineage.as_ref()
+    /// What a provider's cache knows it by, if not by its id: it shares one with siblings, or with
+    /// the session that it was forked from.
+    pub fn cache_key(&self) -> Option<&str> {
+        self.cache_key.as_deref()
     }
 
     /// What the latest request asks beside the conversation, if it is for a summary.
@@ -87,7 +87,10 @@ impl Transcript {
     /// Folds in the next event. `state` has already had it.
     pub(crate) fn apply(&mut self, event: &Event, state: &State) {
         self.turns = state.total.turns;
-        self.lineage.clone_from(&state.lineage);
+        if self.cache_key.is_none() {
+            let shared = state.origin.as_ref().map(|origin| origin.cache_key.clone());
+            self.cache_key = shared.or_else(|| Some(state.lineage.as_ref()?.to_string()));
+        }
         match event {
             Event::Configured(setup) => {
                 // A signature covers the system prompt and the tools that came before it.
@@ -102,7 +105,7 @@ impl Transcript {
                 self.forget_reasoning();
                 self.epoch += 1;
             }
-            Event::Prompt { text } if !text.trim().is_empty() => {
+            Event::Prompt { text, .. } if !text.trim().is_empty() => {
                 self.unsent.texts.push(text.clone());
             }
             Event::Note(note) => {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Process, Sinks};
-use crate::{Access, Capture, Context, Done, Tool, ToolError};
+use crate::{Access, Capture, Context, Done, Tool, ToolError, Workspace};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a Script gets of each stream.
@@ -136,7 +136,8 @@ impl Input {
             Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },
             None => Sinks::Merged(context.capture.clone()),
         };
-        Process::spawn(&context.workspace.machine, &self.command, &folder, sinks).map_err(|error| {
+        let Workspace { machine, variables, .. } = &*context.workspace;
+        Process::spawn(machine, &self.command, &folder, variables, sinks).map_err(|error| {
             ToolError::Failed(format!("The command could not be started: {error}"))
         })
     }

@@ -8,6 +8,7 @@ mod glob;
 mod grep;
 mod ls;
 mod read;
+mod task;
 mod todo_write;
 
 use crate::Toolbox;
@@ -23,4 +24,5 @@ pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
         .with(apply_patch::ApplyPatch)
         .with(execute::Execute)
         .with(todo_write::TodoWrite)
+        .with(task::Task)
 }

@@ -18,7 +18,7 @@ pub(crate) fn finish_plan(plan: &FilePlan, context: &Context) -> Result<Done<Str
     let mut unwritten = Vec::new();
     for change in &plan.changes {
         let name = workspace.relative(&change.path);
-        permission::check_write(workspace, &workspace.resolve(&name)?)?;
+        permission::check_write(context, &workspace.resolve(&name)?)?;
         let now = read_if_there(&change.path, &name)?.map(|(content, _)| Digest::of(content));
         // A change of mode alone holds both, and is harmless to make again.
         if now == blob(change.before) {

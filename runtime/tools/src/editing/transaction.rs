@@ -36,7 +36,7 @@ impl<'a> Transaction<'a> {
         paths: impl IntoIterator<Item = PathBuf>,
     ) -> Result<Self, ToolError> {
         let paths = Vec::from_iter(paths);
-        paths.iter().try_for_each(|path| permission::check_write(&context.workspace, path))?;
+        paths.iter().try_for_each(|path| permission::check_write(context, path))?;
         let _held = context.workspace.machine.locks.hold(paths);
         Ok(Self { context, files: BTreeMap::new(), _held })
     }

@@ -1,0 +1,31 @@
+//! An answer that must fit a schema gets one chance to be put right.
+
+use super::{Ruling, Situation};
+use crate::{Cause, Note, Outcome, State, Topic};
+
+/// What the model needs to be told of the form of its answer, if anything.
+pub fn answer_form(state: &State) -> Option<Note> {
+    let text = match &state.schema {
+        Some(schema) => format!(
+            "A program reads your final answer. It must be one JSON value and nothing else, which \
+             fits this schema:\n{schema}"
+        ),
+        None if state.background.contains_key(&Topic::Answer) => {
+            "Your final answer need no longer be JSON.".into()
+        }
+        None => return None,
+    };
+    Some(Note::new(Topic::Answer, text))
+}
+
+pub(super) fn correct_or_fail(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
+    let misfit = state.schema.as_ref()?.read(&state.run.answer).err()?;
+    if state.run.corrected {
+        let message = format!("the answer does not fit the schema, despite a correction: {misfit}");
+        return Some(Outcome::Failed { message }.into());
+    }
+    let text = format!(
+        "Your answer does not fit the schema: {misfit}. Give all of it again, as JSON and nothing else."
+    );
+    Some(Ruling::nudge(Cause::Misfit, text))
+}

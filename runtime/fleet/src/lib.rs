@@ -1,0 +1,26 @@
+//! What a fleet is made of, with no actors in it: its file, its journal, and the order of its tasks.
+//!
+//! A [`FleetPlan`] is checked whole, and frozen in the fleet's journal. A [`Schedule`] is the fold of
+//! that journal, and says which tasks may start. Programs embed `troupe-actors`; this crate is one of
+//! its internals.
+
+mod briefing;
+mod error;
+mod file;
+mod graph;
+mod journal;
+mod plan;
+mod report;
+mod rows;
+mod schedule;
+mod template;
+
+pub use briefing::{branch_name, retry_prompt, with_results};
+pub use error::{FleetError, Problem};
+pub use journal::{FleetEvent, FleetFiles, FleetJournal};
+pub use plan::{FleetPlan, FleetTask, Need};
+pub use report::{FleetProgress, TaskReport, TaskStatus};
+pub use schedule::{Attempts, Schedule};
+
+#[cfg(test)]
+mod tests;

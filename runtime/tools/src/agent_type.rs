@@ -1,0 +1,236 @@
+//! The types of sub-agent: two built in, and one for each Markdown file in an `agents` folder.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use troupe_core::{ModelName, Note, Topic, text};
+
+use crate::{Access, Toolbox, briefing, control, front_matter};
+
+/// The type that has its parent's prompt and tools.
+pub const WORKER: &str = "worker";
+/// The type that only reads.
+pub const EXPLORER: &str = "explorer";
+const KEYS: [&str; 4] = ["name", "description", "model", "tools"];
+const MAX_FILE_BYTES: u64 = 256 * 1024;
+const DESCRIPTION_CHARS: usize = 500;
+
+/// What sets a sub-agent apart from its parent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AgentType {
+    description: String,
+    /// Its model, if not its parent's.
+    pub model: Option<ModelName>,
+    /// The only tools that it may call.
+    pub tools: Option<Vec<String>>,
+    /// What is added to its system prompt.
+    pub instructions: String,
+}
+
+/// A file that defines no usable type.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}, line {line}: {problem}", path.display())]
+pub struct BrokenType {
+    path: PathBuf,
+    line: usize,
+    problem: String,
+}
+
+/// Why there is no type to use.
+#[derive(Debug, thiserror::Error)]
+pub enum NoType {
+    /// Its file is wrong.
+    #[error("that type of agent cannot be used; tell the user. {0}")]
+    Broken(BrokenType),
+    /// There is none of that name.
+    #[error("there is no type of agent called `{0}`; use one of {1}")]
+    Unknown(String, String),
+}
+
+/// The types that a user has defined, by name.
+#[derive(Debug, Default)]
+pub struct AgentTypes(BTreeMap<String, Result<AgentType, BrokenType>>);
+
+impl AgentTypes {
+    /// Reads those of `home`, then those from the repository's root down to `project`; the later wins.
+    pub fn load(home: &Path, project: &Path, toolbox: &Toolbox) -> Self {
+        let of_project =
+            briefing::folders_down_to(project).into_iter().map(|it| it.join(".troupe"));
+        let mut types = BTreeMap::new();
+        for folder in [home.to_owned()].into_iter().chain(of_project) {
+            let entries = std::fs::read_dir(folder.join("agents")).into_iter().flatten();
+            let mut paths = Vec::from_iter(entries.filter_map(|entry| Some(entry.ok()?.path())));
+            paths.retain(|path| {
+                let is_hidden =
+                    path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+                !is_hidden
+                    && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
+                    && path.is_file()
+            });
+            paths.sort();
+            let mut here = BTreeMap::new();
+            for path in paths {
+                let mut name =
+                    path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+                let read = read(&path, &mut name, toolbox).and_then(|read| match &*name {
+                    WORKER | EXPLORER => {
+                        Err((1, format!("`{name}` is built in; choose another name")))
+                    }
+                    _ if here.contains_key(&name) => {
+                        Err((1, format!("another file here is `{name}` too")))
+                    }
+                    _ => Ok(read),
+                });
+                here.insert(
+                    name,
+                    read.map_err(|(line, problem)| BrokenType { path, line, problem }),
+                );
+            }
+            types.append(&mut here);
+        }
+        Self(types)
+    }
+
+    /// The files that are wrong.
+    pub fn broken(&self) -> impl Iterator<Item = &BrokenType> {
+        self.0.values().filter_map(|read| read.as_ref().err())
+    }
+
+    /// The type called `name`, which is in lower case.
+    pub fn get(&self, name: &str, toolbox: &Toolbox) -> Result<AgentType, NoType> {
+        match (name, self.0.get(name)) {
+            (WORKER, _) => Ok(AgentType::default()),
+            (EXPLORER, _) => {
+                let reads =
+                    toolbox.names().filter(|name| toolbox.access(name) == Some(Access::Reads));
+                let instructions = include_str!("prompt/explorer.md").trim().into();
+                let tools = Some(reads.map(str::to_owned).collect());
+                Ok(AgentType { tools, instructions, ..AgentType::default() })
+            }
+            (_, Some(read)) => read.clone().map_err(NoType::Broken),
+            (_, None) => {
+                let names =
+                    [WORKER, EXPLORER].into_iter().chain(self.usable().map(|(name, _)| name));
+                Err(NoType::Unknown(text::head(name, 100).into(), Vec::from_iter(names).join(", ")))
+            }
+        }
+    }
+
+    /// What the model is told of them. It is a note, so that all projects share a prefix.
+    pub fn note(&self) -> Option<Note> {
+        let mut list = String::new();
+        for (name, kind) in self.usable() {
+            let _ =
+                write!(list, "\n- {name}: {}", text::head(&kind.description, DESCRIPTION_CHARS));
+        }
+        let text = format!("More values for Task's subagent_type:{list}");
+        (!list.is_empty()).then(|| Note::new(Topic::AgentTypes, text))
+    }
+
+    fn usable(&self) -> impl Iterator<Item = (&str, &AgentType)> {
+        self.0.iter().filter_map(|(name, read)| Some((name.as_str(), read.as_ref().ok()?)))
+    }
+}
+
+/// Sets `name` if the file gives one. A limit that cannot be read makes the whole type unusable, since
+/// it must not be lost.
+fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, (usize, String)> {
+    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+        return Err((1, format!("it is over {} KiB", MAX_FILE_BYTES >> 10)));
+    }
+    let bytes = std::fs::read(path).map_err(|error| (1, error.to_string()))?;
+    let (fields, instructions) = front_matter::split(&text::decode(&bytes))?;
+    if let Some(given) =
+        fields.iter().find(|field| field.key == "name" && !field.words().is_empty())
+    {
+        *name = given.words().join(" ").to_lowercase();
+    }
+    let mut kind = AgentType { instructions, ..AgentType::default() };
+    for field in &fields {
+        let wrong = |problem: String| (field.line, problem);
+        match (field.key.as_str(), field.words().as_slice()) {
+            ("name", _) | ("model", [] | ["inherit"]) | ("tools", ["*"]) => {}
+            ("description", _) => kind.description = field.text(),
+            ("model", words) => {
+                kind.model = Some(words.join(" ").parse().map_err(|it| wrong(format!("{it}")))?)
+            }
+            ("tools", words) => {
+                let is_given = |word: &&&str| ![control::SCRIPT, control::JOBS].contains(word);
+                let tools =
+                    words.iter().filter(is_given).map(|word| tool(word, toolbox).map_err(wrong));
+                kind.tools = Some(tools.collect::<Result<_, _>>()?);
+            }
+            (key, _)
+                if key.contains("tool")
+                    || KEYS.iter().any(|it| strsim::osa_distance(it, key) == 1) =>
+            {
+                return Err(wrong(format!(
+                    "`{key}` is not known; the keys are {}",
+                    KEYS.join(", ")
+                )));
+            }
+            // Other programs keep keys of their own in such files.
+            _ => {}
+        }
+    }
+    Ok(kind)
+}
+
+fn tool(word: &str, toolbox: &Toolbox) -> Result<String, String> {
+    let found = toolbox.names().find(|name| name.eq_ignore_ascii_case(word));
+    let all = || Vec::from_iter(toolbox.names()).join(", ");
+    found
+        .map(str::to_owned)
+        .ok_or_else(|| format!("there is no tool `{word}`; there are {}", all()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(source: impl AsRef<[u8]>) -> Result<AgentType, String> {
+        let (home, toolbox) = (tempfile::tempdir().unwrap(), Toolbox::default());
+        std::fs::create_dir(home.path().join("agents")).unwrap();
+        std::fs::write(home.path().join("agents/Critic.md"), source).unwrap();
+        AgentTypes::load(home.path(), home.path(), &toolbox)
+            .get("critic", &toolbox)
+            .map_err(|it| it.to_string())
+    }
+
+    #[test]
+    fn front_matter_is_read_as_people_write_it() {
+        let expected = AgentType {
+            description: "Use when: a diff is ready".into(),
+            model: Some("ollama/qwen3:8b".parse().unwrap()),
+            tools: Some(vec!["Read".into(), "Grep".into()]),
+            instructions: "Be harsh.\n---\nVery.".into(),
+        };
+        for head in [
+            "---\ndescription: Use when: a diff is ready\nmodel: ollama/qwen3:8b\ntools: Read, Grep\n---",
+            "\u{feff}\n--- \nName: 'critic'\ndescription: \"Use when: a diff is ready\"\ncolor: red\nmodel: ollama/qwen3:8b # cheap\ntools: [\"read\", Grep,]\n---\n",
+            "---\n# mine\ndescription: >-\n  Use when:\n  a diff is ready\n\nmodel: 'ollama/qwen3:8b'\ntools:\n- Read\n\t- Grep\n---",
+        ] {
+            let source = format!("{head}\nBe harsh.\n---\nVery.\n");
+            assert_eq!(load(&source).as_ref(), Ok(&expected), "{source}");
+            assert_eq!(load(source.replace('\n', "\r\n")).as_ref(), Ok(&expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_limit_that_cannot_be_read_is_never_dropped() {
+        for (source, problem) in [
+            ("tools: Read\nBe harsh.", "line 1: it must begin with front matter"),
+            ("---\ntools: Read\n", "line 1: the front matter has no closing"),
+            ("---\nname: critic\ntools Read\n---", "line 3: expected `key: value`"),
+            ("---\ntool: Read\n---", "line 2: `tool` is not known"),
+            ("---\ndisallowedTools: Edit\n---", "line 2: `disallowedtools` is not known"),
+            ("---\nname: critic\n tools: Read\n---", "line 3: `tools` is indented"),
+            ("---\ntools: Read, Bash\n---", "line 2: there is no tool `Bash`"),
+            ("---\nmodel: sonnet\n---", "line 2: `sonnet` is not PROVIDER/MODEL"),
+        ] {
+            let error = load(source).unwrap_err();
+            assert!(error.contains(&format!("Critic.md, {problem}")), "{error}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The head of a Markdown file: flat keys between two `---` lines.
+//!
+//! People write it as YAML but not to YAML's rules, most often with a bare colon in a description. So
+//! a value is the rest of its line, with any indented lines that follow.
+
+/// A key, its value, and its line.
+pub(crate) struct Field {
+    pub(crate) line: usize,
+    pub(crate) key: String,
+    parts: Vec<String>,
+}
+
+impl Field {
+    /// The value as one line of text.
+    pub(crate) fn text(&self) -> String {
+        let is_marker =
+            |part: &&str| part.is_empty() || ["|", ">", "|-", ">-", "|+", ">+"].contains(part);
+        let parts = self.parts.iter().map(String::as_str).skip_while(is_marker);
+        unquoted(&Vec::from_iter(parts).join(" ")).into()
+    }
+
+    /// The value as words, whether they are in brackets, behind dashes or between commas.
+    pub(crate) fn words(&self) -> Vec<&str> {
+        let parts = self.parts.iter().filter_map(|part| part.split('#').next());
+        let words = parts.flat_map(|part| part.split([',', '[', ']', '"', '\'', ' ', '\t']));
+        words.filter(|word| !matches!(*word, "" | "-")).collect()
+    }
+}
+
+/// The fields and the body, or else a line and what is wrong with it.
+pub(crate) fn split(source: &str) -> Result<(Vec<Field>, String), (usize, String)> {
+    let mut lines = (1..).zip(source.lines()).skip_while(|(_, line)| line.trim().is_empty());
+    let first = lines.next().unwrap_or((1, ""));
+    if first.1.trim() != "---" {
+        return Err((
+            first.0,
+            "it must begin with front matter, between two lines of `---`".into(),
+        ));
+    }
+    let mut fields = Vec::<Field>::new();
+    while let Some((number, line)) = lines.next() {
+        match (line.trim(), line.split_once(':'), fields.last_mut()) {
+            _ if line.trim_end() == "---" => {
+                let body = Vec::from_iter(lines.map(|(_, line)| line)).join("\n");
+                return Ok((fields, body.trim().into()));
+            }
+            (text, ..) if text.is_empty() || text.starts_with('#') => {}
+            (text, ..) if text.starts_with("tools:") && text != line.trim_end() => {
+                return Err((number, "`tools` is indented, and so would limit nothing".into()));
+            }
+            (text, _, Some(field)) if line.starts_with([' ', '\t', '-']) => {
+                field.parts.push(text.into())
+            }
+            (_, Some((key, value)), _) => {
+                let key = unquoted(key.trim()).to_lowercase();
+                if fields.iter().any(|field| field.key == key) {
+                    return Err((number, format!("`{key}` is given twice")));
+                }
+                fields.push(Field { line: number, key, parts: vec![value.trim().into()] });
+            }
+            _ => return Err((number, "expected `key: value`, or the closing `---`".into())),
+        }
+    }
+    Err((first.0, "the front matter has no closing `---`".into()))
+}
+
+fn unquoted(text: &str) -> &str {
+    let inside =
+        |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
+}

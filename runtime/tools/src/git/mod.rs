@@ -1,0 +1,168 @@
+//! Worktrees and merges, through the `git` command.
+
+mod merge;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+pub use merge::{Conflict, Merged, merge};
+use tokio::process::Command;
+use troupe_core::text;
+pub use worktree::{Checkout, make, plan, settle};
+
+use crate::{CheckFailed, Machine};
+
+const DEADLINE: Duration = Duration::from_mins(10);
+/// Nobody is there for a hook or a passphrase, and housekeeping must not start in a hundred worktrees.
+const UNATTENDED: [&str; 7] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=true",
+    "commit.gpgSign=false",
+    "merge.verifySignatures=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+];
+/// These would point git at the repository of whatever started us, such as a hook.
+const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+
+/// Why a worktree could not be made, or branches could not be joined.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum GitError {
+    /// The folder is not in a repository with a commit.
+    #[error("a worktree needs a git repository with a commit, and {} is not in one ({said})", folder.display())]
+    NoRepository {
+        /// The folder.
+        folder: PathBuf,
+        /// What git said.
+        said: String,
+    },
+    /// Git failed.
+    #[error("`git {command}` failed: {said}")]
+    Failed {
+        /// Its sub-command.
+        command: String,
+        /// What it said.
+        said: String,
+    },
+    /// Git could not be run, or a file could not be written.
+    #[error("cannot {doing}: {source}")]
+    Io {
+        /// What was being done.
+        doing: &'static str,
+        /// Why not.
+        source: io::Error,
+    },
+    /// The branches that it was to start from do not merge.
+    #[error("it cannot start from the branches that it needs: {0}")]
+    Conflict(Conflict),
+    /// The command that prepares a worktree failed.
+    #[error("the worktree's setup command {0}")]
+    Setup(CheckFailed),
+}
+
+fn cannot(doing: &'static str) -> impl Fn(io::Error) -> GitError {
+    move |source| GitError::Io { doing, source }
+}
+
+/// Git, in one folder.
+#[derive(Clone, Copy)]
+struct Git<'a> {
+    machine: &'a Machine,
+    folder: &'a Path,
+}
+
+impl Git<'_> {
+    /// What it prints, less the last newline.
+    async fn run(self, args: &[&str]) -> Result<String, GitError> {
+        self.run_with(args, |command| command).await
+    }
+
+    async fn succeeds(self, args: &[&str]) -> bool {
+        self.run(args).await.is_ok()
+    }
+
+    async fn has_branch(self, branch: &str) -> bool {
+        self.succeeds(&["show-ref", "--verify", "--quiet", &format!("refs/heads/{branch}")]).await
+    }
+
+    /// Runs a command that makes a commit, as the user if git knows who that is.
+    async fn committing(self, args: &[&str]) -> Result<String, GitError> {
+        let is_known =
+            self.succeeds(&["-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"]).await;
+        let ours = ["AUTHOR", "COMMITTER"].into_iter().filter(|_| !is_known).flat_map(|role| {
+            [
+                (format!("GIT_{role}_NAME"), "Troupe"),
+                (format!("GIT_{role}_EMAIL"), "troupe@localhost"),
+            ]
+        });
+        let ours = Vec::from_iter(ours);
+        self.run_with(args, |command| command.envs(ours)).await
+    }
+
+    /// Runs a command that enters a worktree or a branch in the repository, or takes one out. Two of
+    /// those at once can read each other's half-written files, in one process or in two.
+    async fn administering(
+        self,
+        args: &[&str],
+        folder: impl AsRef<OsStr>,
+        last: &[&str],
+    ) -> Result<String, GitError> {
+        let _ours = self.machine.worktrees.lock().await;
+        let place =
+            self.machine.worktrees_folder().map_err(cannot("make the worktrees' folder"))?;
+        let locking = tokio::task::spawn_blocking(move || {
+            std::fs::File::create(place.join(".lock")).and_then(|file| file.lock().map(|()| file))
+        });
+        let lock = locking
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(cannot("lock the worktrees"))?;
+        let result = self.run_with(args, |command| command.arg(folder).args(last)).await;
+        let _ = lock.unlock();
+        result
+    }
+
+    async fn run_with(
+        self,
+        args: &[&str],
+        more: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<String, GitError> {
+        let _slot = self.machine.git_slots.acquire().await;
+        let mut git =
+            Command::new(self.machine.find_program("git").unwrap_or("/usr/bin/git".into()));
+        git.args(UNATTENDED.iter().flat_map(|setting| ["-c", setting]))
+            .args(args)
+            .current_dir(self.folder);
+        git.env_clear().envs(
+            self.machine.env.iter().filter(|(name, _)| !REDIRECTIONS.iter().any(|it| name == it)),
+        );
+        // In a group of its own, Ctrl-C does not cut it off in the middle of keeping someone's work.
+        git.env("GIT_TERMINAL_PROMPT", "0")
+            .stdin(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true);
+        let output = tokio::time::timeout(DEADLINE, more(&mut git).output()).await;
+        let output = output.unwrap_or_else(|late| Err(late.into())).map_err(cannot("run git"))?;
+        if output.status.success() {
+            return Ok(text::decode(&output.stdout).trim_end_matches('\n').into());
+        }
+        let said = text::clip(text::decode(&[output.stderr, output.stdout].concat()).trim(), 1000);
+        Err(GitError::Failed { command: args.first().copied().unwrap_or_default().into(), said })
+    }
+}
+
+impl Machine {
+    fn worktrees_folder(&self) -> io::Result<PathBuf> {
+        use std::os::unix::fs::DirBuilderExt;
+
+        let folder = self.home.join("worktrees");
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        folder.canonicalize()
+    }
+}
