@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use troupe_core::config::ConfigError;
 use troupe_core::journal::JournalError;
 use troupe_core::{Autonomy, Effort, ModelName};
+use troupe_fleet::FleetError;
 use troupe_providers::ProviderError;
+use troupe_tools::UnfitTool;
+use troupe_tools::git::GitError;
 
 /// Why something could not begin.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +78,27 @@ pub enum Error {
     /// There is no prompt, and no unfinished work.
     #[error("there is no prompt, and the session has nothing to finish")]
     EmptyPrompt,
+    /// A worktree could not be made, or branches merged.
+    #[error(transparent)]
+    Git(#[from] GitError),
+    /// A session that has a worktree was asked to work elsewhere.
+    #[error("the session works in its worktree, {}; fork it to go on in another folder", .0.display())]
+    InWorktree(PathBuf),
+    /// A tool of the embedding program cannot be declared to a model.
+    #[error(transparent)]
+    Tool(#[from] UnfitTool),
+    /// A fleet's file is wrong, or its journal cannot be used.
+    #[error(transparent)]
+    Fleet(#[from] FleetError),
+    /// There is no run to steer.
+    #[error("the session is not running; give it a prompt instead")]
+    NotRunning,
+    /// Nothing waits for this approval.
+    #[error("no call waits for approval {0}; it was answered, or its call has ended")]
+    NoSuchApproval(u64),
+    /// There is no history to summarize, or a crashed run to finish first.
+    #[error("the session has no history to compact, or has a crashed run to finish first")]
+    NothingToCompact,
     /// The session is running already.
     #[error("the session is already running; wait for its result, or interrupt it")]
     Busy,

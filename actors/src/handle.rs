@@ -1,15 +1,15 @@
 //! Driving a session from outside the tree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::ActorRef;
-use troupe_core::{Autonomy, Outcome, SessionId, Setup, Tally, Todo};
+use serde_json::Value;
+use troupe_core::{Autonomy, KeptWork, Outcome, SessionId, Setup, Tally, Todo};
 
-use crate::supervisor::{Command, SupervisorMsg};
 use crate::tree::{ask, tell};
-use crate::{Error, Updates};
+use crate::{Cursor, Error, Node, Prompt, SessionMsg, Updates};
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -21,70 +21,142 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// The model's last words, which are its answer if the run is done.
     pub answer: String,
-    /// The files that the file tools changed in this run.
+    /// The answer as a value, if the prompt had a schema and the run is done.
+    pub structured: Option<Value>,
+    /// The files that the file tools changed in this run, its sub-agents' too.
     pub files_changed: Vec<PathBuf>,
     /// The model's to-do list.
     pub todos: Vec<Todo>,
-    /// What this run spent.
+    /// What this run spent, with its sub-agents.
     pub tally: Tally,
     /// How long it took.
     pub duration: Duration,
 }
 
-/// An open session. Each method is one message to its supervisor.
-#[derive(Clone)]
+/// What a session left behind when it stopped.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Closed {
+    /// Where its work is, if it had a worktree and changed anything there.
+    pub kept: Option<KeptWork>,
+}
+
+/// An open session. Each method that acts sends one [`SessionMsg`], at once, whenever it is awaited.
+#[derive(Clone, Debug)]
 pub struct SessionHandle {
-    pub(crate) supervisor: ActorRef<SupervisorMsg>,
+    pub(crate) actor: ActorRef<SessionMsg>,
+    pub(crate) particulars: Arc<Particulars>,
+}
+
+/// What was settled when a session was opened.
+#[derive(Debug)]
+pub(crate) struct Particulars {
     pub(crate) id: SessionId,
     pub(crate) setup: Arc<Setup>,
+    pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
-    pub(crate) damaged: usize,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl SessionHandle {
+    /// The session's actor, to message or to link.
+    pub fn actor(&self) -> &ActorRef<SessionMsg> {
+        &self.actor
+    }
+
     /// The id to resume it by.
     pub fn id(&self) -> &SessionId {
-        &self.id
+        &self.particulars.id
     }
 
     /// The model, effort and tools that it runs with.
     pub fn setup(&self) -> &Setup {
-        &self.setup
+        &self.particulars.setup
+    }
+
+    /// The folder that it works in, which is inside its worktree if it has one.
+    pub fn cwd(&self) -> &Path {
+        &self.particulars.cwd
     }
 
     /// What it may do.
     pub fn auto(&self) -> Autonomy {
-        self.auto
+        self.particulars.auto
     }
 
-    /// How many lines of its journal were damaged, and skipped, when it was opened.
-    pub fn damaged_lines(&self) -> usize {
-        self.damaged
+    /// What the user should know of its opening, such as damaged lines in its journal.
+    pub fn warnings(&self) -> &[String] {
+        &self.particulars.warnings
     }
 
     /// Gives the agent a prompt, and waits until it is at rest again.
-    pub async fn run(&self, prompt: impl Into<String>) -> Result<RunResult, Error> {
-        let prompt = Some(prompt.into());
-        ask(&self.supervisor, |reply| Command::Run { prompt, reply }.into()).await?
+    pub fn run<P: Into<Prompt>>(
+        &self,
+        prompt: P,
+    ) -> impl Future<Output = Result<RunResult, Error>> + use<P> {
+        let prompt = prompt.into();
+        flat(ask(&self.actor, |reply| SessionMsg::Prompt(prompt, reply)))
     }
 
     /// Finishes a run that was interrupted, stopped or cut short by a crash.
-    pub async fn finish(&self) -> Result<RunResult, Error> {
-        ask(&self.supervisor, |reply| Command::Run { prompt: None, reply }.into()).await?
+    pub fn finish(&self) -> impl Future<Output = Result<RunResult, Error>> + use<> {
+        flat(ask(&self.actor, SessionMsg::Finish))
+    }
+
+    /// Tells the agent something while it runs.
+    pub fn steer<P: Into<Prompt>>(
+        &self,
+        prompt: P,
+    ) -> impl Future<Output = Result<(), Error>> + use<P> {
+        let prompt = prompt.into();
+        flat(ask(&self.actor, |reply| SessionMsg::Steer(prompt, reply)))
     }
 
     /// Stops the run and all its work. Nothing is lost, and the session can go on later.
     pub fn interrupt(&self) {
-        tell(&self.supervisor, Command::Interrupt.into());
+        tell(&self.actor, SessionMsg::Interrupt);
     }
 
-    /// Follows what happens from now on.
-    pub async fn subscribe(&self) -> Result<Updates, Error> {
-        ask(&self.supervisor, |reply| Command::Subscribe(reply).into()).await
+    /// Allows or denies the call that the record numbered `approval` asks about.
+    pub fn approve(
+        &self,
+        approval: u64,
+        allowed: bool,
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
+        flat(ask(&self.actor, move |reply| SessionMsg::Approve { approval, allowed, reply }))
     }
 
-    /// Interrupts any run, then frees the session for another process.
-    pub async fn close(self) {
-        let _ = ask(&self.supervisor, |closed| Command::Close(closed).into()).await;
+    /// Replaces the history by a summary.
+    pub fn compact(&self) -> impl Future<Output = Result<RunResult, Error>> + use<> {
+        flat(ask(&self.actor, SessionMsg::Compact))
     }
+
+    /// Opens a copy of the session.
+    pub fn fork(&self) -> impl Future<Output = Result<Self, Error>> + use<> {
+        flat(ask(&self.actor, SessionMsg::Fork))
+    }
+
+    /// Follows what happens, from `cursor` on.
+    pub fn subscribe(
+        &self,
+        cursor: Cursor,
+    ) -> impl Future<Output = Result<Updates, Error>> + use<> {
+        flat(ask(&self.actor, move |reply| SessionMsg::Subscribe(cursor, reply)))
+    }
+
+    /// Describes the session and its live sub-agents.
+    pub fn inspect(&self) -> impl Future<Output = Result<Node, Error>> + use<> {
+        ask(&self.actor, SessionMsg::Inspect)
+    }
+
+    /// Interrupts any run, settles any worktree, and frees the session for another process.
+    pub fn stop(&self) -> impl Future<Output = Result<Closed, Error>> + use<> {
+        ask(&self.actor, SessionMsg::Stop)
+    }
+}
+
+async fn flat<T>(
+    answer: impl Future<Output = Result<Result<T, Error>, Error>>,
+) -> Result<T, Error> {
+    answer.await?
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use tokio::sync::broadcast;
-use troupe_core::journal::{Journal, JournalError, SessionFiles};
+use troupe_core::journal::{Journal, JournalError, Reader, SessionFiles};
 use troupe_core::{Event, Record, State, Timestamp};
 
 use crate::updates::Placed;
-use crate::{Update, Updates};
+use crate::{Cursor, Update, Updates};
 
 /// How far a follower may fall behind before it reads from the journal instead.
 const LIVE_UPDATES: usize = 256;
@@ -53,9 +53,14 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn subscribe(&mut self) -> Updates {
+    pub(crate) fn subscribe(&mut self, cursor: Cursor) -> Result<Updates, JournalError> {
         let followers = self.followers.get_or_insert_with(|| broadcast::Sender::new(LIVE_UPDATES));
-        let (files, offset) = (self.journal.files().clone(), self.journal.offset());
-        Updates { live: followers.subscribe(), files, offset, backlog: None }
+        let files = self.journal.files().clone();
+        let (offset, backlog, after) = match cursor {
+            Cursor::Now => (self.journal.offset(), None, 0),
+            Cursor::Start => (0, Some(Reader::open(&files)?), 0),
+            Cursor::After(seq) => (0, Some(Reader::open(&files)?), seq),
+        };
+        Ok(Updates { live: followers.subscribe(), files, offset, backlog, after })
     }
 }

@@ -23,9 +23,15 @@
 //!     └── ScriptIsolate   one program
 //! ```
 
+mod admission;
+mod commissioned;
+mod delegation;
 mod error;
+pub mod fleet;
 mod handle;
+mod inspection;
 mod ledger;
+mod message;
 mod model_stream;
 mod opening;
 mod root;
@@ -40,16 +46,29 @@ mod updates;
 mod watchdog;
 
 pub use error::Error;
-pub use handle::{RunResult, SessionHandle};
+pub use handle::{Closed, RunResult, SessionHandle};
+pub use inspection::{Activity, Node};
+pub use message::{Answer, Prompt, SessionMsg};
 pub use opening::{Resume, SessionOptions};
+pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
 pub use troupe_core::config::{Budget, Config, Dollars};
+pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::{
-    Autonomy, CallId, Cause, Effort, Event, Failure, JobId, ModelName, Note, Outcome, Output,
-    Record, Reply, SessionId, Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode,
-    Topic, Usage, text,
+    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, JobId, KeptWork, ModelName, Note,
+    Origin, Outcome, Output, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason,
+    Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, text,
 };
-pub use updates::{Update, Updates};
+pub use troupe_tools::git::GitError;
+pub use updates::{Cursor, Update, Updates};
+
+/// What it takes to write a provider.
+pub mod provider {
+    pub use troupe_core::{
+        Block, Failure, FailureKind, Image, Message, Reply, Stop, ToolCall, ToolSpec, UserTurn,
+    };
+    pub use troupe_providers::{Provider, Request};
+}
 
 /// Stored sessions, which can be read, rewound and removed without a runtime.
 pub mod journal {
@@ -60,6 +79,7 @@ pub mod journal {
 
 /// What it takes to write a tool.
 pub mod tools {
+    pub use schemars;
     pub use troupe_tools::{Access, Context, Done, Tool, ToolError, call_label};
 }
 

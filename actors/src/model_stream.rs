@@ -4,13 +4,14 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::{Instrument, Span};
 use troupe_providers::Attempt;
 
-use crate::supervisor::{Report, SupervisorMsg};
+use crate::SessionMsg;
+use crate::supervisor::Report;
 use crate::tree::{retire, tell};
 
 pub(crate) struct ModelStream;
 
 pub(crate) struct Stream {
-    pub(crate) supervisor: ActorRef<SupervisorMsg>,
+    pub(crate) supervisor: ActorRef<SessionMsg>,
     pub(crate) request: u64,
     pub(crate) attempt: Attempt,
     pub(crate) span: Span,

@@ -6,19 +6,30 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures_util::future::join_all;
 use ractor::{Actor, ActorRef};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use troupe_core::Timestamp;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
-use troupe_providers::{Catalog, Model};
+use troupe_core::rules::{Moment, Rule, Verdict};
+use troupe_providers::{Catalog, Model, Provider};
 use troupe_sandbox::{Engine, QuickJs};
-use troupe_tools::{Machine, Tool, Toolbox};
+use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox};
 
-use crate::opening::Opening;
-use crate::root::{Root, RootMsg};
+use crate::admission::Gates;
+use crate::fleet::FleetMsg;
+use crate::opening::{self, Castings};
+use crate::root::Root;
 use crate::tree::ask;
-use crate::{Error, SessionHandle, SessionOptions};
+use crate::{Error, Node, SessionHandle, SessionMsg, SessionOptions, inspection};
+
+type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
 
 /// What a runtime is made from. It takes nothing else from the process, so several can share one.
 pub struct RuntimeOptions {
@@ -26,6 +37,11 @@ pub struct RuntimeOptions {
     config: Config,
     env: HashMap<OsString, OsString>,
     toolbox: Toolbox,
+    /// The names of the tools that were added.
+    own_tools: Vec<String>,
+    providers: Vec<AddProvider>,
+    rules: Vec<Box<Rule>>,
+    raises_file_limit: bool,
     pub(crate) engine: Arc<dyn Engine>,
     /// Answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
@@ -41,7 +57,19 @@ impl RuntimeOptions {
         let (home, env) = (home.into(), env.into_iter().collect());
         let home = std::path::absolute(&home).unwrap_or(home);
         let (toolbox, engine) = (Toolbox::default(), Arc::new(QuickJs));
-        Self { home, config, env, toolbox, engine, stand_in: None }
+        let (own_tools, providers, rules, raises_file_limit, stand_in) = Default::default();
+        Self {
+            home,
+            config,
+            env,
+            toolbox,
+            own_tools,
+            providers,
+            rules,
+            raises_file_limit,
+            engine,
+            stand_in,
+        }
     }
 
     /// As the `troupe` command has it: this process's environment, `$TROUPE_HOME` or `~/.troupe`,
@@ -55,8 +83,50 @@ impl RuntimeOptions {
     }
 
     /// Offers `tool` beside the built-in ones.
-    pub fn tool(self, tool: impl Tool) -> Self {
+    pub fn tool<T: Tool>(mut self, tool: T) -> Self {
+        self.own_tools.push(T::NAME.into());
         Self { toolbox: self.toolbox.with(tool), ..self }
+    }
+
+    /// Offers an async function as a tool. The model is told its input's and its value's types, with
+    /// their doc comments, and an input that does not fit never reaches it.
+    pub fn function<I, V, F>(
+        mut self,
+        name: &str,
+        description: &str,
+        access: Access,
+        function: impl Fn(I, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + 'static,
+        V: Serialize + JsonSchema + Send + 'static,
+        F: Future<Output = Result<V, ToolError>> + Send + 'static,
+    {
+        self.own_tools.push(name.into());
+        Self { toolbox: self.toolbox.with_function(name, description, access, function), ..self }
+    }
+
+    /// Has `provider` answer for every model called `name/…`.
+    pub fn provider(mut self, name: impl Into<String>, provider: impl Provider) -> Self {
+        let name = name.into();
+        self.providers.push(Box::new(|catalog| catalog.add(name, provider)));
+        self
+    }
+
+    /// Adds a rule to every supervisor. It is asked before each request and before a run ends with an
+    /// answer, and must not block.
+    pub fn rule(
+        mut self,
+        rule: impl Fn(&Moment<'_>) -> Option<Verdict> + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.push(Box::new(rule));
+        self
+    }
+
+    /// Raises the whole process's limit on open files as far as it may go, since each open session
+    /// and each request holds one. Commands still get the limit that it had.
+    pub fn raise_file_limit(self) -> Self {
+        Self { raises_file_limit: true, ..self }
     }
 
     /// Where sessions are kept.
@@ -72,10 +142,14 @@ impl RuntimeOptions {
 
 /// What all actors of a runtime may use.
 pub(crate) struct Shared {
+    pub(crate) root: ActorRef<()>,
     pub(crate) config: Arc<Config>,
     pub(crate) store: Store,
     pub(crate) catalog: Catalog,
     pub(crate) toolbox: Toolbox,
+    pub(crate) castings: Castings,
+    pub(crate) gates: Gates,
+    pub(crate) rules: Vec<Box<Rule>>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) engine: Arc<dyn Engine>,
     pub(crate) stand_in: Option<Arc<dyn Model>>,
@@ -94,23 +168,41 @@ impl Shared {
 
 /// A tree of sessions. Dropping it kills them; their journals stay whole.
 pub struct Runtime {
-    root: ActorRef<RootMsg>,
     pub(crate) shared: Arc<Shared>,
+    openings: TaskTracker,
 }
 
 impl Runtime {
     /// Starts the root actor on the current Tokio runtime.
     pub async fn start(options: RuntimeOptions) -> Result<Self, Error> {
-        let RuntimeOptions { home, config, mut env, toolbox, engine, stand_in } = options;
+        let RuntimeOptions {
+            home,
+            config,
+            mut env,
+            toolbox,
+            providers,
+            rules,
+            engine,
+            stand_in,
+            ..
+        } = options;
+        options.own_tools.iter().try_for_each(|name| toolbox.check(name))?;
         let text = |value: &OsStr| value.to_string_lossy().into_owned();
         let config = Arc::new(config);
-        let catalog =
+        let mut catalog =
             Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
+        providers.into_iter().for_each(|add| add(&mut catalog));
         env.retain(|name, _| !catalog.is_secret(&text(name)));
         let store = Store::new(&home);
-        let machine = Arc::new(Machine::new(home, env, config.limits.command_slots(), None));
+        let file_limit = options.raises_file_limit.then(FileLimit::raise);
+        let machine = Arc::new(Machine::new(home, env, config.limits.command_slots(), file_limit));
+        let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;
         let span = tracing::info_span!("root");
         let shared = Shared {
+            root,
+            castings: Castings::default(),
+            gates: Gates::default(),
+            rules,
             config,
             store,
             catalog,
@@ -123,24 +215,48 @@ impl Runtime {
             #[cfg(test)]
             tripwire: Default::default(),
         };
-        let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;
-        Ok(Self { root, shared: Arc::new(shared) })
+        Ok(Self { shared: Arc::new(shared), openings: TaskTracker::new() })
     }
 
     /// Creates a session, or takes up a stored one. Nothing runs until it is asked to.
     pub async fn open(&self, options: SessionOptions) -> Result<SessionHandle, Error> {
-        let shared = self.shared.clone();
-        let opening = tokio::task::spawn_blocking(|| Opening::prepare(shared, options));
-        let opening = opening.await.or(Err(Error::Gone))??;
-        let (id, damaged) = (opening.journal.files().id().clone(), opening.history.damaged);
-        let (setup, auto) = (opening.terms.setup.clone(), opening.terms.auto);
-        let supervisor = ask(&self.root, |reply| RootMsg::Supervise(opening.into(), reply)).await?;
-        Ok(SessionHandle { supervisor, id, setup, auto, damaged })
+        // In a task of its own, so that dropping this future does not leave half a worktree.
+        let cancel = CancellationToken::new();
+        let _cancels = cancel.clone().drop_guard();
+        let (shared, (reply, answer)) = (self.shared.clone(), tokio::sync::oneshot::channel());
+        self.openings.spawn(async move {
+            if let Err(Ok(unwanted)) =
+                reply.send(opening::open(shared, options, None, cancel).await)
+            {
+                let _ = unwanted.stop().await;
+            }
+        });
+        answer.await.or(Err(Error::Gone))?
+    }
+
+    /// Describes the sessions under the root, fleets' tasks too, each with its live sub-agents.
+    pub async fn inspect(&self) -> Vec<Node> {
+        inspection::sessions_below(&self.shared.root).await
+    }
+
+    /// Stops every session and cancels every fleet under the root, and waits until their runs have
+    /// ended and their worktrees are settled.
+    pub async fn shut_down(self) {
+        self.openings.close();
+        self.openings.wait().await;
+        let ends = self.shared.root.get_children().into_iter().map(|child| async move {
+            if child.is_message_type_of::<SessionMsg>() == Some(true) {
+                let _ = ask(&child.into(), SessionMsg::Stop).await;
+            } else if child.send_message(FleetMsg::Cancel).is_ok() {
+                let _ = child.wait(None).await;
+            }
+        });
+        join_all(ends).await;
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.root.kill();
+        self.shared.root.kill();
     }
 }

@@ -11,20 +11,21 @@ use troupe_core::state::Phase;
 use troupe_core::{Failure, FailureKind, Fold, Record, turn};
 use troupe_providers::{Conversation, Delta, Live};
 
+use crate::SessionMsg;
 use crate::model_stream::{ModelStream, Stream};
-use crate::supervisor::{Report, SupervisorMsg};
+use crate::supervisor::Report;
 use crate::tree::{casualty, spawn_child, tell};
 use crate::watchdog::{Alarm, WatchdogMsg};
 
 pub(crate) struct Session;
 
-pub(crate) enum SessionMsg {
+pub(crate) enum TurnMsg {
     /// The journal has a new record that concerns the turn loop.
     Recorded(Arc<Record>),
 }
 
 pub(crate) struct TurnLoop {
-    pub(crate) supervisor: ActorRef<SupervisorMsg>,
+    pub(crate) supervisor: ActorRef<SessionMsg>,
     pub(crate) watchdog: ActorRef<WatchdogMsg>,
     pub(crate) conversation: Box<dyn Conversation>,
     pub(crate) span: Span,
@@ -36,13 +37,13 @@ pub(crate) struct TurnLoop {
 }
 
 impl Actor for Session {
-    type Msg = SessionMsg;
+    type Msg = TurnMsg;
     type State = TurnLoop;
     type Arguments = TurnLoop;
 
     async fn pre_start(
         &self,
-        _: ActorRef<SessionMsg>,
+        _: ActorRef<TurnMsg>,
         turn_loop: TurnLoop,
     ) -> Result<TurnLoop, ActorProcessingErr> {
         Ok(turn_loop)
@@ -50,7 +51,7 @@ impl Actor for Session {
 
     async fn post_start(
         &self,
-        myself: ActorRef<SessionMsg>,
+        myself: ActorRef<TurnMsg>,
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
         if let Some((files, until)) = this.reload.take() {
@@ -63,8 +64,8 @@ impl Actor for Session {
 
     async fn handle(
         &self,
-        myself: ActorRef<SessionMsg>,
-        SessionMsg::Recorded(record): SessionMsg,
+        myself: ActorRef<TurnMsg>,
+        TurnMsg::Recorded(record): TurnMsg,
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
         this.fold.apply(&record);
@@ -74,7 +75,7 @@ impl Actor for Session {
 
     async fn handle_supervisor_evt(
         &self,
-        _: ActorRef<SessionMsg>,
+        _: ActorRef<TurnMsg>,
         event: SupervisionEvent,
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
@@ -91,7 +92,7 @@ impl Actor for Session {
 
 impl TurnLoop {
     /// Does what the state calls for, then shows the Watchdog a sign of life.
-    fn act(&mut self, myself: &ActorRef<SessionMsg>) {
+    fn act(&mut self, myself: &ActorRef<TurnMsg>) {
         let (phase, seen) = (self.fold.state.phase, self.fold.seq);
         if let Some((_, stream)) = self.stream.take_if(|(it, _)| phase != Phase::Streaming(*it)) {
             stream.kill();
@@ -104,7 +105,7 @@ impl TurnLoop {
         tell(&self.watchdog, WatchdogMsg::Clear(Alarm::Wedged(seen)));
     }
 
-    fn send_request(&mut self, request: u64, myself: &ActorRef<SessionMsg>) {
+    fn send_request(&mut self, request: u64, myself: &ActorRef<TurnMsg>) {
         let (supervisor, watchdog) = (self.supervisor.clone(), self.watchdog.clone());
         let live: Live = Arc::new(move |delta| match delta {
             Delta::Bytes => tell(&watchdog, WatchdogMsg::Postpone(Alarm::Silence(request))),

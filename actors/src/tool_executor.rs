@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
-use troupe_core::{CallId, FilePlan, Output};
+use troupe_core::{Approval, CallId, FilePlan, Output, SessionId};
 use troupe_tools::{Capture, Context, Toolbox, Workspace};
 
+use crate::SessionMsg;
+use crate::delegation::Delegation;
+use crate::opening::Cast;
 use crate::runtime::Shared;
-use crate::supervisor::{Report, SupervisorMsg};
-use crate::tree::{retire, tell};
+use crate::supervisor::Report;
+use crate::tree::{ask, retire, tell};
 
 pub(crate) struct ToolExecutor;
 
@@ -26,11 +29,25 @@ pub(crate) enum ExecutorMsg {
 
 /// What a call is run with, whether it is a tool's or a Script's.
 pub(crate) struct Assignment {
-    pub(crate) supervisor: ActorRef<SupervisorMsg>,
+    pub(crate) supervisor: ActorRef<SessionMsg>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) call: CallId,
     pub(crate) capture: Capture,
     pub(crate) span: Span,
+}
+
+/// What a tool's call may use.
+pub(crate) struct Means {
+    pub(crate) cast: Arc<Cast>,
+    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) delegation: Option<Delegation>,
+    pub(crate) approver: Option<Approver>,
+}
+
+/// Where a call that is refused can appeal.
+pub(crate) struct Approver {
+    pub(crate) top: ActorRef<SessionMsg>,
+    pub(crate) agent: SessionId,
 }
 
 /// What an executor is to do.
@@ -45,7 +62,7 @@ pub(crate) enum Task {
 
 pub(crate) struct Execution {
     assignment: Assignment,
-    unstarted: Option<(Arc<Workspace>, Task)>,
+    unstarted: Option<(Means, Task)>,
     cancel: CancellationToken,
     task: Option<AbortOnDropHandle<()>>,
 }
@@ -60,14 +77,14 @@ impl Drop for Execution {
 impl Actor for ToolExecutor {
     type Msg = ExecutorMsg;
     type State = Execution;
-    type Arguments = (Assignment, Arc<Workspace>, Task);
+    type Arguments = (Assignment, Means, Task);
 
     async fn pre_start(
         &self,
         _: ActorRef<ExecutorMsg>,
-        (assignment, workspace, task): Self::Arguments,
+        (assignment, means, task): Self::Arguments,
     ) -> Result<Execution, ActorProcessingErr> {
-        let unstarted = Some((workspace, task));
+        let unstarted = Some((means, task));
         Ok(Execution { assignment, unstarted, cancel: CancellationToken::new(), task: None })
     }
 
@@ -76,15 +93,22 @@ impl Actor for ToolExecutor {
         myself: ActorRef<ExecutorMsg>,
         this: &mut Execution,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((workspace, task)) = this.unstarted.take() else { return Ok(()) };
-        let Assignment { supervisor, shared, call, capture, span } = &this.assignment;
-        let (supervisor, shared, call) = (supervisor.clone(), shared.clone(), *call);
+        let Some((means, task)) = this.unstarted.take() else { return Ok(()) };
+        let Means { cast, workspace, delegation, approver } = means;
+        let Assignment { supervisor, call, capture, span, .. } = &this.assignment;
+        let (supervisor, call) = (supervisor.clone(), *call);
         let signal = move |signal| tell(&supervisor, Report::Signalled { call, signal }.into());
         let context = Context::new(workspace, call, this.cancel.clone(), capture.clone(), signal);
+        let context = context.delegating(delegation.map(|it| Arc::new(it) as _));
         let work = async move {
             let running = std::panic::AssertUnwindSafe(async {
                 match task {
-                    Task::Call { tool, input } => shared.toolbox.call(&tool, input, context).await,
+                    Task::Call { tool, input } => match approver {
+                        Some(approver) => {
+                            approver.call(&cast.toolbox, call, tool, input, context).await
+                        }
+                        None => cast.toolbox.call(&tool, input, context).await,
+                    },
                     Task::Finish(plan) => Toolbox::finish(plan, context).await,
                 }
             });
@@ -110,6 +134,54 @@ impl Actor for ToolExecutor {
             ExecutorMsg::Ended(Err(panic)) => std::panic::resume_unwind(panic),
         }
         Ok(())
+    }
+
+    /// A sub-agent hangs from here, and the call that drives it sees to its death.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<ExecutorMsg>,
+        _: SupervisionEvent,
+        _: &mut Execution,
+    ) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+}
+
+impl Approver {
+    /// Makes a call, and again with more rights if it is refused and the user allows it. A refused
+    /// call has done nothing.
+    async fn call(
+        self,
+        toolbox: &Toolbox,
+        call: CallId,
+        tool: String,
+        input: Value,
+        mut context: Context,
+    ) -> Output {
+        let mut granted = None;
+        loop {
+            let output = toolbox.call(&tool, input.clone(), context.clone()).await;
+            let Some(needs) = output.needs.filter(|&needs| Some(needs) > granted) else {
+                return output;
+            };
+            let approval = Box::new(Approval {
+                agent: self.agent.clone(),
+                call,
+                tool: tool.clone(),
+                input: input.clone(),
+                needs,
+            });
+            let allowed = tokio::select! {
+                answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into()) => answer.unwrap_or(false),
+                () = context.cancelled() => false,
+            };
+            if !allowed {
+                return Output::error(
+                    "Not run: the user was asked, and did not allow it. Do not try to get around that.",
+                );
+            }
+            (granted, context) = (Some(needs), context.allowed(needs));
+        }
     }
 }
 

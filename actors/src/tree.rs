@@ -1,6 +1,8 @@
 //! What every actor in the tree does the same way.
 
-use ractor::{Actor, ActorCell, ActorRef, ActorRuntime, Message, SupervisionEvent};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ractor::{Actor, ActorCell, ActorRef, ActorRuntime, Message, RpcReplyPort, SupervisionEvent};
 use tokio::sync::oneshot;
 
 use crate::Error;
@@ -42,11 +44,16 @@ pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
 }
 
 /// Sends a message at once, and gives its answer later.
-pub(crate) fn ask<M: Message, T, F: FnOnce(oneshot::Sender<T>) -> M>(
+pub(crate) fn ask<M: Message, T, F: FnOnce(RpcReplyPort<T>) -> M>(
     actor: &ActorRef<M>,
     message: F,
 ) -> impl Future<Output = Result<T, Error>> + use<M, T, F> {
     let (reply, answer) = oneshot::channel();
-    tell(actor, message(reply));
+    tell(actor, message(reply.into()));
     async { answer.await.or(Err(Error::Gone)) }
+}
+
+/// Locks `mutex`. What ours guard stays sound if a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

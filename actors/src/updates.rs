@@ -22,6 +22,18 @@ pub enum Update {
     Reasoning(Arc<str>),
 }
 
+/// Where in a session's journal to start following it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cursor {
+    /// With what happens next.
+    Now,
+    /// With the first record.
+    Start,
+    /// With the record after the one that has this `seq`.
+    After(u64),
+}
+
 /// An update, and the journal's length just after it.
 pub(crate) type Placed = (Update, u64);
 
@@ -32,6 +44,8 @@ pub struct Updates {
     /// How much of the journal has been given out.
     pub(crate) offset: u64,
     pub(crate) backlog: Option<Reader>,
+    /// Records up to this one are passed over.
+    pub(crate) after: u64,
 }
 
 impl Updates {
@@ -41,13 +55,18 @@ impl Updates {
             if let Some(reader) = &mut self.backlog {
                 if let Some(record) = reader.next().transpose()? {
                     self.offset = reader.offset();
-                    return Ok(Some(Update::Record(record.into())));
+                    if record.seq > self.after {
+                        return Ok(Some(Update::Record(record.into())));
+                    }
+                    tokio::task::consume_budget().await;
+                    continue;
                 }
                 self.backlog = None;
             }
             match self.live.recv().await {
                 Ok((Update::Record(_), end)) if end <= self.offset => {}
                 Ok((_, end)) if end < self.offset => {}
+                Ok((Update::Record(record), end)) if record.seq <= self.after => self.offset = end,
                 Ok((update, end)) => {
                     self.offset = end;
                     return Ok(Some(update));

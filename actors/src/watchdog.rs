@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::CallId;
 
-use crate::supervisor::SupervisorMsg;
+use crate::SessionMsg;
 use crate::tree::tell;
 
 /// A deadline. One may ring just as it is cleared, so each says what it is about.
@@ -32,6 +32,8 @@ pub(crate) enum Alarm {
     Sleep(u64),
     /// The run that began then has had all its time.
     OutOfTime(Instant),
+    /// The user has not answered the question in this record.
+    Unanswered(u64),
     /// The Session has not dealt with this record.
     Wedged(u64),
     /// The Session is due to be started again.
@@ -52,7 +54,7 @@ pub(crate) enum WatchdogMsg {
 }
 
 pub(crate) struct Deadlines {
-    supervisor: ActorRef<SupervisorMsg>,
+    supervisor: ActorRef<SessionMsg>,
     alarms: HashMap<Alarm, (Instant, Duration)>,
     timer: Option<(Instant, AbortOnDropHandle<()>)>,
 }
@@ -60,12 +62,12 @@ pub(crate) struct Deadlines {
 impl Actor for Watchdog {
     type Msg = WatchdogMsg;
     type State = Deadlines;
-    type Arguments = ActorRef<SupervisorMsg>;
+    type Arguments = ActorRef<SessionMsg>;
 
     async fn pre_start(
         &self,
         _: ActorRef<WatchdogMsg>,
-        supervisor: ActorRef<SupervisorMsg>,
+        supervisor: ActorRef<SessionMsg>,
     ) -> Result<Deadlines, ActorProcessingErr> {
         Ok(Deadlines { supervisor, alarms: HashMap::new(), timer: None })
     }
@@ -95,7 +97,7 @@ impl Actor for Watchdog {
             WatchdogMsg::Check => {
                 *timer = None;
                 for (alarm, _) in alarms.extract_if(|_, (due, _)| *due <= now) {
-                    tell(supervisor, SupervisorMsg::Alarm(alarm));
+                    tell(supervisor, alarm.into());
                 }
             }
         }

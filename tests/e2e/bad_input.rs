@@ -19,7 +19,7 @@ fn mistakes_on_the_command_line_cost_nothing() {
         (&["--cwd", "nowhere", "hi"], "cannot work in nowhere"),
         (&["-s", "../../x", "hi"], "there is no session"),
         (&["-c", "hi"], "no session to continue in"),
-        (&["-f", "none.md"], "cannot read the prompt from none.md"),
+        (&["-f", "none.md"], "cannot read none.md"),
         (&[" "], "the prompt is empty"),
         (&[], "the prompt is empty"),
         (&["--set", "limits.retrys=1", "hi"], "did you mean `retries`?"),

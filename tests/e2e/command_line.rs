@@ -68,6 +68,8 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
         "type": "result", "subtype": "success", "is_error": false, "result": "ok",
         "session_id": world.session_id(), "num_turns": 2, "duration_ms": null, "stop_reason": null,
         "message": null, "files_changed": [], "todos": [], "cost_usd": 0.0025, "usage": null,
+        "structured_output": null, "agent_turns": 0, "branch": null, "worktree": null,
+        "uncommitted": null,
     });
     assert_eq!(result, expected);
 }

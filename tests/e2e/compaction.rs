@@ -179,7 +179,8 @@ fn a_hundred_compactions_store_nothing_twice_and_a_resume_reads_only_the_last() 
 
     // Damage in the middle would be reported if it were read.
     let middle = journal.floor_char_boundary(journal.len() / 2);
-    journal.replace_range(middle..middle + 1, "\0");
+    journal.insert(middle, '\0');
+    journal.remove(middle + journal[middle..].find('"').unwrap());
     std::fs::write(&original, journal).unwrap();
     let id = world.session_id();
     assert_has!(world.sessions(&["list"]).expect(0).stdout, "the one task", "  201  ");

@@ -2,12 +2,17 @@
 //! ignored here, and run by `.ci/run`.
 #![allow(clippy::unwrap_used, reason = "this is test code")]
 
+mod agent_limits;
+mod agents;
 mod bad_input;
 mod command_line;
 mod compaction;
 mod context;
 mod crashes;
 mod editing;
+mod fleet_files;
+mod fleets;
+mod gate;
 mod history;
 mod jobs;
 mod permissions;
@@ -20,8 +25,9 @@ mod retries;
 mod script;
 mod shell;
 mod stops;
+mod worktrees;
 
-use troupe_testkit::{Api, Turn, World};
+use troupe_testkit::{Api, Finished, Request, Turn, World};
 
 fn world_on(api: Api) -> World {
     World::new(env!("CARGO_BIN_EXE_troupe"), api)
@@ -44,6 +50,36 @@ fn done() -> Turn {
 
 fn execute(command: &str) -> Turn {
     Turn::call("Execute", serde_json::json!({"command": command}))
+}
+
+fn create(path: &str, content: &str) -> Turn {
+    Turn::call("Create", serde_json::json!({"file_path": path, "content": content}))
+}
+
+/// The requests of the sessions whose first prompt starts with `prompt`.
+fn requests_of(world: &World, prompt: &str) -> Vec<Request> {
+    world.server.requests().into_iter().filter(|it| it.prompt().starts_with(prompt)).collect()
+}
+
+/// Runs the top session, whose prompt is "top", while a policy answers.
+fn run_top(world: &World, args: &[&str]) -> Finished {
+    world.exec(&[args, &["--tool-mode", "both", "-o", "json", "top"]].concat(), [])
+}
+
+/// Has the top session run `script`, and answer with what that printed. `child` answers the rest.
+fn orchestrate(
+    world: &World,
+    script: &str,
+    child: impl Fn(&Request) -> Turn + Send + Sync + 'static,
+) {
+    let script = script.to_owned();
+    world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+        ("top", 1) => Turn::script(&script),
+        ("top", _) => {
+            Turn::text(request.results()[0].rsplit_once('\n').map_or("nothing", |it| it.0))
+        }
+        _ => child(request),
+    });
 }
 
 /// Asserts that the process ends, soon.

@@ -33,14 +33,20 @@ impl Recordings {
     pub(crate) fn read(files: &SessionFiles, state: &State) -> Result<Self, JournalError> {
         let scripts = state.scripts.keys().map(|&call| (call, Recording::default())).collect();
         let mut this = Self { scripts, calls: BTreeMap::new() };
-        if this.scripts.is_empty() && !state.calls.iter().any(|open| open.started) {
+        let is_agent_job =
+            |call| state.agents.of_call(call).and(state.jobs.of_call(call)).is_some();
+        let has_agents = state.jobs.running().any(|job| is_agent_job(job.call));
+        if this.scripts.is_empty() && !has_agents && !state.calls.iter().any(|open| open.started) {
             return Ok(this);
         }
         for record in Reader::open(files)? {
             let record = record?;
             let script = match &record.event {
                 Event::ToolCall { call, tool, input } => {
-                    if state.is_open(*call) || state.scripts.contains_key(call) {
+                    if state.is_open(*call)
+                        || state.scripts.contains_key(call)
+                        || is_agent_job(*call)
+                    {
                         this.calls.insert(*call, (tool.clone(), input.clone()));
                     }
                     call.parent()

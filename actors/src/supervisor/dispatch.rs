@@ -13,13 +13,16 @@ use troupe_tools::{Access, Capture, Signal, call_label};
 
 use super::work::{Queued, Worker, WorkerRef};
 use super::{Handled, Supervision};
+use crate::delegation::Delegation;
 use crate::script::{Recording, ScriptIsolate};
-use crate::tool_executor::{Assignment, Task, ToolExecutor};
+use crate::tool_executor::{Approver, Assignment, Means, Task, ToolExecutor};
 use crate::tree::spawn_child;
 use crate::watchdog::Alarm;
 
 /// From telling a call to stop to killing its actor. A command's own grace fits inside.
 const ABANDON_AFTER: Duration = Duration::from_secs(3);
+/// A sub-agent has calls of its own to stop, and perhaps a worktree to commit.
+const ABANDON_AGENT_AFTER: Duration = Duration::from_secs(60);
 
 impl Supervision {
     pub(super) fn call_from_model(&mut self, call: CallId) -> Handled {
@@ -29,8 +32,8 @@ impl Supervision {
         let tool = written.name.clone();
         match turn::read_call(
             written,
-            &self.terms.setup,
-            self.shared.toolbox.access(&tool).is_some(),
+            &self.terms.cast.setup,
+            self.terms.cast.toolbox.access(&tool).is_some(),
         ) {
             Ok(input) => self.dispatch(call, tool, input),
             Err(mistake) => self.give_result(call, tool, Output::error(mistake.to_string())),
@@ -70,8 +73,8 @@ impl Supervision {
         while self.work.writing.is_none()
             && let Some(Queued { call, tool, input }) = self.work.queue.pop_front()
         {
-            let writes = self.shared.toolbox.access(&tool) == Some(Access::WritesFiles);
-            self.work.writing = writes.then_some(call);
+            let access = self.terms.cast.toolbox.access(&tool);
+            self.work.writing = (access == Some(Access::WritesFiles)).then_some(call);
             let parent = call.parent().map(|script| self.script_span(script));
             let parent = parent.as_ref().unwrap_or(&self.span);
             let span = tracing::info_span!(parent: parent, "tool_executor", %call, tool);
@@ -80,9 +83,18 @@ impl Supervision {
                 Some(plan) => Task::Finish(plan.clone()),
                 None => Task::Call { tool: tool.clone(), input },
             };
-            self.start_worker(call, tool, label, span, |assignment, parent| {
-                WorkerRef::Tool(spawn_child(ToolExecutor, (assignment, workspace, task), parent))
+            let delegates = access == Some(Access::Delegates);
+            let (delegation, presence) =
+                delegates.then(|| Delegation::new(self.myself.clone(), call)).unzip();
+            let approver = self.terms.approvals.then(|| Approver {
+                top: self.rank.top_actor.clone(),
+                agent: self.ledger.files().id().clone(),
             });
+            let means = Means { cast: self.terms.cast.clone(), workspace, delegation, approver };
+            let worker = self.start_worker(call, tool, label, span, |assignment, parent| {
+                WorkerRef::Tool(spawn_child(ToolExecutor, (assignment, means, task), parent))
+            });
+            worker.presence = presence;
         }
     }
 
@@ -108,7 +120,7 @@ impl Supervision {
         let start = &self.ledger.state().scripts[&call];
         let program = Program {
             source: script,
-            tools: self.shared.toolbox.names().map(str::to_owned).collect(),
+            tools: self.terms.cast.toolbox.names().map(str::to_owned).collect(),
             store: start
                 .store
                 .iter()
@@ -194,9 +206,7 @@ impl Supervision {
     }
 
     pub(super) fn cancel_all(&mut self) -> Handled {
-        for call in Vec::from_iter(self.work.waits.keys().copied()) {
-            self.stop_waiting(call)?;
-        }
+        self.stop_all_waiting()?;
         self.cancel_where(|_, _| true)
     }
 
@@ -212,7 +222,11 @@ impl Supervision {
             Vec::from_iter(running.filter(|&it| chosen(it, self.ledger.state().is_open(it))))
         {
             self.work.running.entry(call).and_modify(Worker::cancel);
-            self.set_alarm(Alarm::Abandon(call), ABANDON_AFTER);
+            let has_agent = self.work.running[&call].presence.is_some();
+            self.set_alarm(
+                Alarm::Abandon(call),
+                if has_agent { ABANDON_AGENT_AFTER } else { ABANDON_AFTER },
+            );
         }
         let queue = std::mem::take(&mut self.work.queue);
         let (dropped, kept) = queue.into_iter().partition(|queued| chosen(queued.call, true));
@@ -240,7 +254,7 @@ impl Supervision {
         worker.actor.cell().kill();
         let (tool, so_far) = (&worker.tool, worker.capture.take());
         let text = format!("{tool} {fate}; outcome unknown.\n{so_far}");
-        let changed = self.shared.toolbox.access(tool) != Some(Access::Reads);
+        let changed = self.terms.cast.toolbox.access(tool) != Some(Access::Reads);
         self.cancel(call)?;
         self.finished(call, Output { changed, unknown: changed, ..Output::error(text.trim_end()) })
     }

@@ -32,8 +32,14 @@ impl Supervision {
         let (job, tool, label) =
             (known.unwrap_or(state.jobs.next_id()), worker.tool.clone(), worker.label.clone());
         let summary = format!("running as job {job}");
+        let agent = state.agents.of_call(call);
         let output = if call.parent().is_some() {
-            Output { value: Some(Payload::Inline(json!({"job": job}))), ..Output::default() }
+            let value =
+                agent.map_or(json!({"job": job}), |id| json!({"job": job, "session_id": id}));
+            Output { value: Some(Payload::Inline(value)), ..Output::default() }
+        } else if let Some(agent) = agent {
+            let text = format!("Started as job {job}; session_id: {agent}");
+            Output { gist: Some(Digest::of("")), ..Output::text(text) }
         } else if tool == SCRIPT {
             let status = status_line(&format!("still {summary}"), worker.calls, &worker.capture);
             so_far(call, worker, |printed| format!("{printed}{}{status}", worker.remark))
@@ -53,6 +59,15 @@ impl Supervision {
             self.set_alarm(Alarm::Patience(call), LINGER);
         }
         Ok(())
+    }
+
+    /// Ends every call of `Jobs` that waits.
+    pub(super) fn stop_all_waiting(&mut self) -> Handled {
+        let waiting = Vec::from_iter(self.work.waits.keys().copied());
+        waiting.into_iter().try_for_each(|call| {
+            self.clear_alarm(Alarm::Patience(call));
+            self.stop_waiting(call)
+        })
     }
 
     /// Gives the model what there is so far of a Script or a job that it is waiting for.

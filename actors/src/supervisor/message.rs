@@ -1,39 +1,32 @@
-//! What a supervisor is told: by the user, by its children, and by the clock.
+//! What a supervisor is told by its children, and by the clock.
 
+use ractor::RpcReplyPort;
 use serde_json::Value;
-use tokio::sync::oneshot;
 use troupe_core::turn::Step;
-use troupe_core::{CallId, Failure, Note, Output, Reply, Timestamp};
+use troupe_core::{
+    Approval, CallId, Failure, KeptWork, Note, Output, Reply, SessionId, Tally, Timestamp,
+};
 use troupe_providers::Delta;
-use troupe_tools::Signal;
+use troupe_tools::delegate::Errand;
+use troupe_tools::{Signal, ToolError};
 
+use crate::SessionMsg;
+use crate::admission::Admission;
+use crate::delegation::Placement;
 use crate::watchdog::Alarm;
-use crate::{Error, RunResult, Updates};
 
-pub(crate) enum SupervisorMsg {
-    Command(Command),
-    Report(Report),
-    Alarm(Alarm),
-}
+/// A message from inside the tree, which no other program can make.
+pub struct Internal(pub(super) Report);
 
-/// From a [`SessionHandle`](crate::SessionHandle), which says what each means.
-pub(crate) enum Command {
-    Run {
-        prompt: Option<String>,
-        reply: oneshot::Sender<Result<RunResult, Error>>,
-    },
-    Interrupt,
-    Subscribe(oneshot::Sender<Updates>),
-    /// The sender is dropped once the session is closed.
-    Close(oneshot::Sender<()>),
-}
-
-/// From a child.
 pub(crate) enum Report {
+    /// A deadline has come.
+    Alarm(Alarm),
     /// Git has answered, or will not.
     Briefed(Option<Note>),
     /// Having seen the journal up to `seen`, the Session would take `step`.
     Proposed { seen: u64, step: Step },
+    /// The request that applied with this number may be sent.
+    Admitted { application: u64, admission: Box<Admission> },
     /// A part of the response to a request has arrived.
     Streamed { request: u64, delta: Delta },
     /// An attempt at a request is over.
@@ -50,16 +43,28 @@ pub(crate) enum Report {
     Lingering { call: CallId, remark: String },
     /// A tool or a Script has its result.
     Finished { call: CallId, output: Box<Output> },
+    /// A call of `Task` needs to know whom its work is for.
+    Delegating {
+        call: CallId,
+        errand: Box<Errand>,
+        reply: RpcReplyPort<Result<Placement, ToolError>>,
+    },
+    /// The sub-agent of `call` has a new total.
+    Spent { call: CallId, agent: SessionId, total: Tally, doing: String },
+    /// A call somewhere in this tree needs the user's leave.
+    Asking { approval: Box<Approval>, reply: RpcReplyPort<bool> },
+    /// The worktree has been committed or removed.
+    Settled(Option<KeptWork>),
 }
 
-impl From<Command> for SupervisorMsg {
-    fn from(command: Command) -> Self {
-        Self::Command(command)
+impl From<Report> for SessionMsg {
+    fn from(report: Report) -> Self {
+        Self::Internal(Internal(report))
     }
 }
 
-impl From<Report> for SupervisorMsg {
-    fn from(report: Report) -> Self {
-        Self::Report(report)
+impl From<Alarm> for SessionMsg {
+    fn from(alarm: Alarm) -> Self {
+        Report::Alarm(alarm).into()
     }
 }

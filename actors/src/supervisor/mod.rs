@@ -3,6 +3,10 @@
 //! It is a thin shell. The Session proposes a step, the pure rules say what to record, and each
 //! action follows from a record that is already written. No handler awaits anything.
 
+mod agents;
+mod approvals;
+mod closing;
+mod commands;
 mod dispatch;
 mod jobs;
 mod message;
@@ -12,23 +16,26 @@ mod restart;
 mod run;
 mod work;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use message::{Command, Report, SupervisorMsg};
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::sync::oneshot;
+pub(crate) use message::{Internal, Report};
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use tokio::sync::Semaphore;
 use tracing::Span;
 use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
 use troupe_core::{Event, Record, turn};
 use troupe_tools::Workspace;
 
+use self::closing::Closing;
 use self::restart::Incarnation;
 use self::run::Run;
 use self::work::Work;
+use crate::SessionMsg;
 use crate::ledger::Ledger;
-use crate::opening::{Opening, Terms};
+use crate::opening::{Opening, Patron, Rank, Terms};
 use crate::runtime::Shared;
 use crate::script::Recordings;
 use crate::tree::{casualty, spawn_child, tell};
@@ -40,7 +47,7 @@ pub(crate) struct Supervisor;
 type Handled = Result<(), JournalError>;
 
 pub(crate) struct Supervision {
-    myself: ActorRef<SupervisorMsg>,
+    myself: ActorRef<SessionMsg>,
     shared: Arc<Shared>,
     span: Span,
     ledger: Ledger,
@@ -55,65 +62,59 @@ pub(crate) struct Supervision {
     /// What the Scripts that a crash cut short had done, until a run takes them up.
     recordings: Recordings,
     run: Option<Run>,
-    /// Those who wait for the session to close. Last, so that the journal is free when they wake.
-    closers: Vec<oneshot::Sender<()>>,
+    rank: Rank,
+    patron: Option<Patron>,
+    /// Its latest call or words, in a line.
+    doing: String,
+    /// The calls in this tree that wait for the user's leave, by the record that asks for it.
+    approvals: BTreeMap<u64, RpcReplyPort<bool>>,
+    /// How many requests have applied for admission.
+    applications: u64,
+    /// Last, so that the journal is free when those who wait for the end are woken.
+    closing: Closing,
 }
 
 impl Actor for Supervisor {
-    type Msg = SupervisorMsg;
-    type State = Supervision;
-    type Arguments = Opening;
+    type Msg = SessionMsg;
+    /// Taken when it stops, since ractor hands the last state to a parent that may be busy.
+    type State = Option<Box<Supervision>>;
+    type Arguments = Box<Opening>;
 
     async fn pre_start(
         &self,
-        myself: ActorRef<SupervisorMsg>,
-        opening: Opening,
-    ) -> Result<Supervision, ActorProcessingErr> {
-        let Opening { shared, journal, history, recordings, terms } = opening;
-        let (files, fold) = (journal.files().clone(), history.fold);
-        let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
-        let (machine, chars) = (shared.machine.clone(), shared.config.limits.output_chars.get());
-        let workspace = Workspace::new(machine, terms.cwd.clone(), terms.auto, files, chars);
-        workspace.remember(fold.state.seen.clone());
-        let mut this = Supervision {
-            watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),
-            ledger: Ledger::new(journal, fold.state.clone()),
-            workspace: workspace.into(),
-            session: None,
-            forwarded: fold.seq,
-            work: Work::default(),
-            run: None,
-            closers: Vec::new(),
-            myself,
-            shared,
-            span,
-            terms,
-            recordings,
-        };
-        this.start_session(Some(fold));
-        Ok(this)
+        myself: ActorRef<SessionMsg>,
+        opening: Box<Opening>,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(Supervision::new(myself, *opening).into()))
+    }
+
+    async fn post_stop(
+        &self,
+        _: ActorRef<SessionMsg>,
+        this: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        *this = None;
+        Ok(())
     }
 
     async fn handle(
         &self,
-        _: ActorRef<SupervisorMsg>,
-        message: SupervisorMsg,
-        this: &mut Supervision,
+        _: ActorRef<SessionMsg>,
+        message: SessionMsg,
+        this: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        this.attend(|this| match message {
-            SupervisorMsg::Command(command) => this.obey(command),
-            SupervisorMsg::Report(report) => this.hear(report),
-            SupervisorMsg::Alarm(alarm) => this.answer_alarm(alarm),
-        })
+        this.as_mut().map_or(Ok(()), |this| this.attend(|this| this.obey(message)))
     }
 
     async fn handle_supervisor_evt(
         &self,
-        _: ActorRef<SupervisorMsg>,
+        _: ActorRef<SessionMsg>,
         event: SupervisionEvent,
-        this: &mut Supervision,
+        this: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((child, reason)) = casualty(event) else { return Ok(()) };
+        let Some((this, (child, reason))) = this.as_mut().zip(casualty(event)) else {
+            return Ok(());
+        };
         if child.get_id() == this.watchdog.get_id() {
             return Err(reason.into());
         }
@@ -125,6 +126,54 @@ impl Actor for Supervisor {
 }
 
 impl Supervision {
+    fn new(myself: ActorRef<SessionMsg>, opening: Opening) -> Self {
+        let Opening { shared, journal, fold, recordings, terms, types, commission, .. } = opening;
+        let (files, limits) = (journal.files().clone(), &shared.config.limits);
+        let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
+        let (patron, rank, variables) = match commission {
+            Some(it) => (Some(it.patron), it.rank, it.site.variables),
+            None => Default::default(),
+        };
+        let rank = rank.unwrap_or_else(|| {
+            let slots = Semaphore::new(limits.agents.get() as usize).into();
+            Rank {
+                top: files.id().clone(),
+                top_actor: myself.clone(),
+                depth: 0,
+                slots,
+                seat: None,
+                types,
+            }
+        });
+        let (machine, chars) = (shared.machine.clone(), limits.output_chars.get());
+        let mut workspace = Workspace::new(machine, terms.cwd.clone(), terms.auto, files, chars);
+        (workspace.variables, workspace.asks) = (variables, terms.approvals);
+        workspace.remember(fold.state.seen.clone());
+        let mut this = Self {
+            watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),
+            ledger: Ledger::new(journal, fold.state.clone()),
+            workspace: workspace.into(),
+            session: None,
+            forwarded: fold.seq,
+            work: Work::default(),
+            run: None,
+            doing: String::new(),
+            approvals: BTreeMap::new(),
+            applications: 0,
+            closing: Closing::default(),
+            myself,
+            shared,
+            span,
+            terms,
+            recordings,
+            rank,
+            patron,
+        };
+        this.report_arrears();
+        this.start_session(Some(fold));
+        this
+    }
+
     /// Handles one message, then ends the run if that was the last thing it waited for.
     fn attend(
         &mut self,
@@ -132,29 +181,18 @@ impl Supervision {
     ) -> Result<(), ActorProcessingErr> {
         let _entered = self.span.clone().entered();
         let handled = handle(self).and_then(|()| self.conclude_if_quiet());
-        handled.map_err(|error| self.give_up(error).into())
-    }
-
-    fn obey(&mut self, command: Command) -> Handled {
-        match command {
-            Command::Run { prompt, reply } => self.prepare_run(prompt, reply),
-            Command::Interrupt => self.interrupt(),
-            Command::Subscribe(reply) => {
-                let _ = reply.send(self.ledger.subscribe());
-                Ok(())
-            }
-            Command::Close(closer) => {
-                self.closers.push(closer);
-                self.interrupt()
-            }
-        }
+        handled.map_err(|error| self.give_up(error))?;
+        self.close_if_asked();
+        Ok(())
     }
 
     fn hear(&mut self, report: Report) -> Handled {
         match report {
+            Report::Alarm(alarm) => self.answer_alarm(alarm),
             Report::Briefed(note) => self.briefed(note),
             Report::Proposed { seen, step } if seen == self.forwarded => self.review(step),
             Report::Proposed { .. } => Ok(()),
+            Report::Admitted { application, admission } => self.admitted(application, *admission),
             Report::Streamed { request, delta } => self.streamed(request, delta),
             Report::Answered { request, result } => self.answered(request, result),
             Report::Called { call, tool, input } => self.call_from_script(call, tool, input),
@@ -166,6 +204,15 @@ impl Supervision {
             Report::Ticked { .. } => Ok(()),
             Report::Lingering { call, remark } => self.lingering(call, remark),
             Report::Finished { call, output } => self.finished(call, *output),
+            Report::Delegating { call, errand, reply } => self.delegate(call, *errand, reply),
+            Report::Spent { call, agent, total, doing } => {
+                self.agent_spent(call, agent, total, doing)
+            }
+            Report::Asking { approval, reply } => self.ask_user(*approval, reply),
+            Report::Settled(kept) => {
+                self.settled(kept);
+                Ok(())
+            }
         }
     }
 
@@ -180,6 +227,7 @@ impl Supervision {
             Alarm::Wake => self.wake(),
             Alarm::Sleep(since) => self.overslept(since),
             Alarm::OutOfTime(started) => self.out_of_time(started),
+            Alarm::Unanswered(approval) => self.settle_approval(approval, false).map(drop),
             Alarm::Wedged(record) => self.session_wedged(record),
             Alarm::Restart => {
                 self.start_session(None);
@@ -190,14 +238,21 @@ impl Supervision {
 
     /// Writes `event`, then tells the actors that act on it.
     fn record(&mut self, event: Event) -> Handled {
+        self.record_numbered(event).map(drop)
+    }
+
+    /// The same, giving the record's `seq`.
+    fn record_numbered(&mut self, event: Event) -> Result<u64, JournalError> {
         #[cfg(test)]
         self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;
         let record = self.ledger.record(event, self.shared.now())?;
         if turn::concerns(&record.event) {
             self.forward(&record);
         }
+        self.account_for(&record.event);
+        self.release_admission();
         self.follow_up(&record);
-        Ok(())
+        Ok(record.seq)
     }
 
     fn follow_up(&mut self, record: &Arc<Record>) {
@@ -230,22 +285,21 @@ impl Supervision {
 
     /// Asks one of the rules, and carries out its ruling.
     fn decide(&mut self, rule: impl FnOnce(Situation<'_>) -> Ruling) -> Handled {
-        let Ruling { events, end } = rule(self.situation());
+        let Ruling { events, end } = self.consult(rule);
         events.into_iter().try_for_each(|event| self.record(event))?;
         end.map_or(Ok(()), |outcome| self.wind_down(outcome))
     }
 
-    fn situation(&self) -> Situation<'_> {
-        let (state, limits) = (self.ledger.state(), &self.shared.config.limits);
-        Situation {
-            state,
-            limits,
+    fn consult<T>(&self, rule: impl FnOnce(Situation<'_>) -> T) -> T {
+        rule(Situation {
+            state: self.ledger.state(),
+            limits: &self.shared.config.limits,
             budget: &self.terms.budget,
-            shared: &[],
-            custom: &[],
-            window: self.terms.window,
+            shared: &self.purse().map(|purse| purse.allowances()).unwrap_or_default(),
+            custom: &self.shared.rules,
+            window: self.terms.cast.profile.window,
             now: self.shared.now(),
-        }
+        })
     }
 
     fn set_alarm(&self, alarm: Alarm, wait: Duration) {

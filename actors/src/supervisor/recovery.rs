@@ -30,7 +30,7 @@ impl Supervision {
         let Recordings { mut calls, scripts } = std::mem::take(&mut self.recordings);
         calls.retain(|call, (tool, _)| match call.parent() {
             None if [SCRIPT, JOBS].contains(&tool.as_str()) => true,
-            _ => self.shared.toolbox.is_resumable(tool),
+            _ => self.terms.cast.toolbox.is_resumable(tool),
         });
         let unstarted = self.ledger.state().calls.iter().filter(|open| !open.started && unprompted);
         let going_on: BTreeSet<_> =

@@ -1,25 +1,122 @@
 //! The Session's steps, and what becomes of its requests.
 
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::gate::Lesson;
 use troupe_core::state::Phase;
-use troupe_core::turn::Step;
-use troupe_core::{Event, Failure, FailureKind, Reply, rules};
+use troupe_core::turn::{self, Step};
+use troupe_core::{Event, Failure, FailureKind, Reply, Tally, Usage, rules};
 use troupe_providers::Delta;
 
-use super::{Handled, Supervision};
+use super::{Handled, Report, Supervision};
 use crate::Update;
+use crate::admission::{Admission, Application};
+use crate::tree::tell;
 use crate::watchdog::Alarm;
+
+/// What a response is taken to have, until it has come.
+const LIKELY_OUTPUT_TOKENS: u64 = 1_000;
+
+/// Where a run's next or current request stands.
+pub(super) enum Standing {
+    None,
+    Waiting { _task: AbortOnDropHandle<()> },
+    Admitted(Admission),
+}
 
 impl Supervision {
     pub(super) fn review(&mut self, step: Step) -> Handled {
         match step {
             _ if !self.is_working() => Ok(()),
-            Step::Ask => self.decide(rules::before_asking),
+            Step::Ask => {
+                self.apply();
+                Ok(())
+            }
             Step::Call(call) => self.call_from_model(call),
             Step::Finish => self.decide(rules::before_finishing),
         }
     }
 
+    /// Asks for admission, unless that has been done.
+    fn apply(&mut self) {
+        let (Some(purse), false) = (self.purse().cloned(), self.is_queued()) else { return };
+        let (cast, input_tokens) = (&self.terms.cast, self.ledger.state().context.tokens);
+        let usage = Usage { input_tokens, output_tokens: LIKELY_OUTPUT_TOKENS, ..Usage::default() };
+        let request = Application {
+            seat: self.rank.seat.clone(),
+            purse,
+            estimate: Tally::new(
+                1,
+                usage,
+                cast.profile.prices.as_ref().map(|prices| prices.cost(usage)),
+            ),
+            model: cast.setup.model.clone(),
+            top: self.rank.top.clone(),
+            prefix: cast.prefix,
+        };
+        self.applications += 1;
+        let (shared, myself, application) =
+            (self.shared.clone(), self.myself.clone(), self.applications);
+        let _task = AbortOnDropHandle::new(tokio::spawn(async move {
+            let admission = request.wait(&shared).await.into();
+            tell(&myself, Report::Admitted { application, admission }.into());
+        }));
+        self.set_standing(Standing::Waiting { _task });
+    }
+
+    /// The rules are asked only now, since much may have been spent or said during the wait.
+    pub(super) fn admitted(&mut self, application: u64, admission: Admission) -> Handled {
+        if application != self.applications || !self.is_queued() {
+            return Ok(());
+        }
+        self.set_standing(Standing::None);
+        let state = self.ledger.state();
+        if state.phase == Phase::BackingOff {
+            self.decide(rules::before_retrying)?;
+        } else if turn::next(state) == Some(Step::Ask) {
+            self.decide(rules::before_asking)?;
+        }
+        if self.is_working() && matches!(self.ledger.state().phase, Phase::Streaming(_)) {
+            self.set_standing(Standing::Admitted(admission));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| matches!(run.standing, Standing::Waiting { .. }))
+    }
+
+    /// Makes room for another request, if this session's is over.
+    pub(super) fn release_admission(&mut self) {
+        if !matches!(self.ledger.state().phase, Phase::Streaming(_)) {
+            self.give_up_admission();
+        }
+    }
+
+    pub(super) fn give_up_admission(&mut self) {
+        if self.admission().is_some() {
+            self.set_standing(Standing::None);
+        }
+    }
+
+    fn admission(&mut self) -> Option<&mut Admission> {
+        match &mut self.run.as_mut()?.standing {
+            Standing::Admitted(admission) => Some(admission),
+            _ => None,
+        }
+    }
+
+    fn set_standing(&mut self, standing: Standing) {
+        if let Some(run) = &mut self.run {
+            run.standing = standing;
+        }
+    }
+
     pub(super) fn streamed(&mut self, request: u64, delta: Delta) -> Handled {
+        if self.awaits(request)
+            && let Some(admission) = self.admission()
+        {
+            admission.began();
+        }
         match delta {
             _ if !self.awaits(request) || self.ledger.state().run.summary.is_some() => {}
             Delta::Text(text) if !text.is_empty() => self.ledger.publish(Update::Text(text.into())),
@@ -35,6 +132,9 @@ impl Supervision {
         }
         self.clear_alarm(Alarm::Silence(request));
         self.clear_alarm(Alarm::Deadline(request));
+        if let Some(admission) = self.admission() {
+            admission.learn(Lesson::of(&result));
+        }
         match result {
             Ok(reply) if self.ledger.state().run.summary.is_some() => {
                 self.decide(|it| rules::after_summary(it, &reply))
@@ -57,10 +157,10 @@ impl Supervision {
     }
 
     pub(super) fn retry(&mut self) -> Handled {
-        match self.ledger.state().phase {
-            Phase::BackingOff if self.is_working() => self.decide(rules::before_retrying),
-            _ => Ok(()),
+        if self.ledger.state().phase == Phase::BackingOff && self.is_working() {
+            self.apply();
         }
+        Ok(())
     }
 
     fn awaits(&self, request: u64) -> bool {

@@ -7,12 +7,12 @@ use ractor::{ActorCell, ActorRef};
 use troupe_core::{Fold, Record, rules};
 
 use super::{Handled, Supervision};
-use crate::session::{Session, SessionMsg, TurnLoop};
+use crate::session::{Session, TurnLoop, TurnMsg};
 use crate::tree::{spawn_child, tell};
 use crate::watchdog::Alarm;
 
 pub(super) struct Incarnation {
-    actor: ActorRef<SessionMsg>,
+    actor: ActorRef<TurnMsg>,
     /// The first record that it answers for.
     since: u64,
 }
@@ -32,7 +32,7 @@ impl Supervision {
         let turn_loop = TurnLoop {
             supervisor: self.myself.clone(),
             watchdog: self.watchdog.clone(),
-            conversation: self.terms.model.clone().converse(files.clone()),
+            conversation: self.terms.cast.model.clone().converse(files.clone()),
             span: tracing::info_span!(parent: &self.span, "session"),
             reload: fold.is_none().then_some((files, since)),
             fold: fold.unwrap_or_default(),
@@ -47,7 +47,7 @@ impl Supervision {
         self.forwarded = record.seq;
         if let Some(session) = &self.session {
             self.set_alarm(Alarm::Wedged(record.seq), self.shared.config.limits.wedged);
-            tell(&session.actor, SessionMsg::Recorded(record.clone()));
+            tell(&session.actor, TurnMsg::Recorded(record.clone()));
         }
     }
 
@@ -66,6 +66,8 @@ impl Supervision {
     /// With no run under way, the next run starts another.
     pub(super) fn session_failed(&mut self, cause: String) -> Handled {
         tracing::warn!(cause, "the session failed");
+        // Nobody should queue behind a request that died with it.
+        self.give_up_admission();
         if let Some(Incarnation { actor, .. }) = self.session.take() {
             // A wedged actor cannot take its stream down with it.
             actor.get_children().iter().for_each(ActorCell::kill);

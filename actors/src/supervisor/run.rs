@@ -1,56 +1,57 @@
 //! The beginning and the end of a run.
 
-use tokio::sync::oneshot;
+use std::sync::Arc;
+use std::time::Duration;
+
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::JournalError;
 use troupe_core::state::Phase;
 use troupe_core::{Event, Note, Outcome, StopReason, rules};
 use troupe_tools::briefing;
+use troupe_tools::delegate::TASK;
 
+use super::requests::Standing;
 use super::{Handled, Report, Supervision};
-use crate::tree::{retire, tell};
+use crate::admission::Purse;
+use crate::tree::tell;
 use crate::watchdog::{Alarm, WatchdogMsg};
-use crate::{Error, RunResult};
+use crate::{Answer, Prompt, RunResult};
 
 pub(super) struct Run {
-    reply: oneshot::Sender<Result<RunResult, Error>>,
+    pub(super) replies: Vec<Answer<RunResult>>,
+    /// What it and its sub-agents draw on, once it has begun.
+    purse: Option<Arc<Purse>>,
+    pub(super) standing: Standing,
     started: Instant,
     stage: Stage,
     _git: AbortOnDropHandle<()>,
 }
 
+/// What a run is for.
+pub(super) enum Purpose {
+    Prompt(Prompt),
+    Finish,
+    Compact,
+}
+
 enum Stage {
-    /// Giving git a moment, with the prompt if there is one.
-    Briefing(Option<String>),
+    /// Giving git a moment.
+    Briefing(Purpose),
     Working,
     /// Waiting for work that has been told to stop.
     WindingDown(Outcome),
 }
 
 impl Supervision {
-    pub(super) fn prepare_run(
-        &mut self,
-        prompt: Option<String>,
-        reply: oneshot::Sender<Result<RunResult, Error>>,
-    ) -> Handled {
-        let state = self.ledger.state();
-        let refusal = match &prompt {
-            _ if self.run.is_some() => Some(Error::Busy),
-            Some(prompt) => prompt.trim().is_empty().then_some(Error::EmptyPrompt),
-            None if state.prompts.is_empty() => Some(Error::EmptyPrompt),
-            None => self.lacks_rights_to_recover().then_some(Error::NeedsAutonomy(state.auto)),
-        };
-        if let Some(error) = refusal {
-            let _ = reply.send(Err(error));
-            return Ok(());
-        }
+    pub(super) fn prepare_run(&mut self, purpose: Purpose, reply: Answer<RunResult>) -> Handled {
         let (myself, workspace) = (self.myself.clone(), self.workspace.clone());
         let _git = AbortOnDropHandle::new(tokio::spawn(async move {
             tell(&myself, Report::Briefed(briefing::git_status(&workspace).await).into());
         }));
+        let (replies, started, stage) = (vec![reply], Instant::now(), Stage::Briefing(purpose));
         self.run =
-            Some(Run { reply, started: Instant::now(), stage: Stage::Briefing(prompt), _git });
+            Some(Run { replies, purse: None, standing: Standing::None, started, stage, _git });
         let patience = briefing::git_patience(&self.workspace);
         if patience.is_zero() {
             return self.briefed(None);
@@ -62,38 +63,70 @@ impl Supervision {
     /// Begins the run, if it has not begun. A late git status joins the next request.
     pub(super) fn briefed(&mut self, git: Option<Note>) -> Handled {
         let Some(Run { stage, started, .. }) = &mut self.run else { return Ok(()) };
-        let Stage::Briefing(prompt) = stage else { return self.record_news(git) };
-        let (prompt, started) = (prompt.take(), *started);
+        let Stage::Briefing(purpose) = stage else { return self.record_news(git) };
+        let (purpose, started) = (std::mem::replace(purpose, Purpose::Finish), *started);
         *stage = Stage::Working;
         self.clear_alarm(Alarm::Briefing);
         self.start_session(None);
 
         let (state, terms) = (self.ledger.state(), &self.terms);
         let (takes_up, is_configured) =
-            (self.can_recover(), state.setup.as_ref() == Some(&terms.setup));
-        let recovered = state.phase != Phase::Idle && prompt.is_none();
+            (self.can_recover(), state.setup.as_ref() == Some(&terms.cast.setup));
+        let (schema, is_prompted) = match &purpose {
+            Purpose::Prompt(prompt) => (prompt.schema.clone(), true),
+            Purpose::Finish | Purpose::Compact => (state.schema.clone(), false),
+        };
+        let recovered = state.phase != Phase::Idle && !is_prompted;
         // This comes first, since it tells the Session that no old request is under way.
         self.record(Event::RunStarted {
             cwd: terms.cwd.clone(),
             auto: terms.auto,
             recovered,
-            schema: None,
+            schema,
         })?;
+        self.open_purse();
         if !is_configured {
-            self.record(Event::Configured(self.terms.setup.clone()))?;
+            self.record(Event::Configured(self.terms.cast.setup.clone()))?;
         }
         if takes_up {
-            self.recover(prompt.is_none())?
+            self.recover(!is_prompted)?
         } else {
             self.close_open_work(|_| false)?
         }
-        if let Some(left) = rules::time_left(self.situation()) {
+        if let Some(left) = self.consult(rules::time_left) {
             self.set_alarm(Alarm::OutOfTime(started), left);
         }
-        self.record_news(briefing::instructions(&self.workspace))?;
-        self.record_news(Some(briefing::environment(&self.workspace, self.shared.now())))?;
-        self.record_news(git)?;
-        prompt.map_or(Ok(()), |text| self.record(Event::Prompt { text, key: None }))
+        self.brief(git)?;
+        match purpose {
+            Purpose::Prompt(Prompt { text, key, .. }) => self.record(Event::Prompt { text, key }),
+            Purpose::Compact => self.record(Event::CompactionAsked { alone: true }),
+            Purpose::Finish => Ok(()),
+        }
+    }
+
+    fn open_purse(&mut self) {
+        let outer = self.patron.as_ref().map(|patron| patron.purse.clone());
+        let purse =
+            Purse::new("its parent's", self.terms.budget, self.ledger.state().run.tally, outer);
+        self.run.iter_mut().for_each(|run| run.purse = Some(purse.clone()));
+    }
+
+    pub(super) fn purse(&self) -> Option<&Arc<Purse>> {
+        self.run.as_ref()?.purse.as_ref()
+    }
+
+    /// What siblings have in common comes first, so that they can share it in the cache.
+    fn brief(&mut self, git: Option<Note>) -> Handled {
+        let can_delegate = self.terms.cast.toolbox.access(TASK).is_some();
+        let notes = [
+            (self.rank.depth > 0).then(briefing::role),
+            briefing::instructions(&self.workspace),
+            self.rank.types.note().filter(|_| can_delegate),
+            Some(briefing::environment(&self.workspace, self.shared.now())),
+            git,
+            rules::answer_form(self.ledger.state()),
+        ];
+        notes.into_iter().try_for_each(|note| self.record_news(note))
     }
 
     /// Records a background note, unless the model knows as much already.
@@ -125,8 +158,12 @@ impl Supervision {
 
     /// Tells all work to stop. The run ends with `outcome` once that has reported.
     pub(super) fn wind_down(&mut self, outcome: Outcome) -> Handled {
-        let Some(Run { stage: stage @ Stage::Working, .. }) = &mut self.run else { return Ok(()) };
+        let Some(Run { stage: stage @ Stage::Working, standing, .. }) = &mut self.run else {
+            return Ok(());
+        };
         *stage = Stage::WindingDown(outcome);
+        *standing = Standing::None;
+        self.deny_all()?;
         self.cancel_all()
     }
 
@@ -142,9 +179,7 @@ impl Supervision {
             self.record(Event::RunEnded { outcome: outcome.clone(), total })?;
             self.answer(outcome);
         }
-        if self.run.is_none() && !self.closers.is_empty() {
-            retire(&self.myself);
-        }
+
         Ok(())
     }
 
@@ -156,14 +191,28 @@ impl Supervision {
     }
 
     fn answer(&mut self, outcome: Outcome) {
-        let Some(Run { reply, started, .. }) = self.run.take() else { return };
-        let (run, session_id) = (&self.ledger.state().run, self.ledger.files().id().clone());
-        let (answer, tally, duration) = (run.answer.clone(), run.tally, started.elapsed());
-        tracing::info!(?outcome, tally.turns, "run over");
-        let (files_changed, todos) =
-            (Vec::from_iter(run.files.clone()), self.ledger.state().todos.clone());
-        let result =
-            RunResult { session_id, outcome, answer, files_changed, todos, tally, duration };
-        let _ = reply.send(Ok(result));
+        let Some(Run { replies, started, .. }) = self.run.take() else { return };
+        let result = self.result(outcome, started.elapsed());
+        tracing::info!(?result.outcome, result.tally.turns, "run over");
+        if self.ledger.state().worktree.is_some() {
+            self.closing.written.extend(result.files_changed.iter().cloned());
+        }
+        replies.into_iter().for_each(|reply| drop(reply.send(Ok(result.clone()))));
+    }
+
+    /// The result of the latest run.
+    pub(super) fn result(&self, outcome: Outcome, duration: Duration) -> RunResult {
+        let (state, run) = (self.ledger.state(), &self.ledger.state().run);
+        let schema = state.schema.as_ref().filter(|_| outcome == Outcome::Done);
+        RunResult {
+            session_id: self.ledger.files().id().clone(),
+            outcome,
+            answer: run.answer.clone(),
+            structured: schema.and_then(|schema| schema.read(&run.answer).ok()),
+            files_changed: Vec::from_iter(run.files.clone()),
+            todos: state.todos.clone(),
+            tally: run.tally,
+            duration,
+        }
     }
 }

@@ -82,9 +82,9 @@ async fn a_tool_that_ignores_an_interrupt_is_killed() {
 async fn a_follower_that_reads_nothing_until_the_end_misses_nothing() {
     let stage = Stage::new([script("for (let i = 0; i < 300; i++) await tools.LS({})")]);
     let (_runtime, session) = stage.open(stage.options()).await;
-    let mut updates = session.subscribe().await.unwrap();
+    let mut updates = session.subscribe(Cursor::Now).await.unwrap();
     session.run("go").await.unwrap();
-    session.close().await;
+    session.stop().await.unwrap();
     let mut seen = Vec::new();
     while let Some(Update::Record(record)) = updates.next().await.unwrap() {
         seen.push(Record::clone(&record));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use troupe_actors::{Autonomy, Dollars, Effort, ModelName, ToolMode};
+use troupe_actors::{Autonomy, Budget, Dollars, Effort, ModelName, ToolMode};
 
 /// Coding agents that can be left alone.
 #[derive(Parser)]
@@ -26,6 +26,9 @@ pub(crate) enum Command {
     #[command(after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 stopped, \
                             130 interrupted.")]
     Exec(Box<Exec>),
+    /// Run many tasks from a file, and resume, watch, cancel or merge them
+    #[command(subcommand)]
+    Fleet(Box<crate::fleet::Fleet>),
     /// Watch the real runtime fix a sample project, with a scripted model and no key
     Demo,
     /// List, show, export, rewind or remove stored sessions
@@ -78,21 +81,45 @@ pub(crate) struct Exec {
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<PathBuf>,
 
-    /// Stop once the run has cost this much
-    #[arg(long, value_name = "USD")]
-    pub(crate) max_cost: Option<Dollars>,
+    /// Work in a git worktree, on a branch of its own that the result names
+    #[arg(short, long)]
+    pub(crate) worktree: bool,
 
-    /// Stop once it has used so many tokens, in and out
+    /// A JSON Schema, or a file with one, that the answer must fit
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output_schema: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+}
+
+/// A budget.
+#[derive(Args)]
+pub(crate) struct Limits {
+    /// Stop once this much is spent, sub-agents included
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<Dollars>,
+
+    /// Stop once so many tokens are used, in and out
     #[arg(long, value_name = "N")]
-    pub(crate) max_tokens: Option<NonZeroU64>,
+    max_tokens: Option<NonZeroU64>,
 
     /// Stop after so many responses
     #[arg(long, value_name = "N")]
-    pub(crate) max_turns: Option<NonZeroU32>,
+    max_turns: Option<NonZeroU32>,
 
     /// Stop after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub(crate) max_time: Option<Duration>,
+    max_time: Option<Duration>,
+}
+
+impl Limits {
+    pub(crate) fn budget(&self) -> Budget {
+        let mut budget = Budget::default();
+        (budget.cost, budget.tokens) = (self.max_cost, self.max_tokens);
+        (budget.turns, budget.time) = (self.max_turns, self.max_time);
+        budget
+    }
 }
 
 #[derive(Subcommand)]
@@ -102,6 +129,9 @@ pub(crate) enum Sessions {
         /// How many; 0 for all
         #[arg(short = 'n', long, default_value = "20")]
         limit: usize,
+        /// Also list sub-agents and fleets' tasks
+        #[arg(short, long)]
+        all: bool,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: Format,

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use troupe_actors::Error;
+use troupe_actors::fleet::FleetError;
 use troupe_actors::journal::JournalError;
+use troupe_actors::{Error, GitError};
 
 pub(crate) const FAILED: u8 = 1;
 pub(crate) const BAD_USAGE: u8 = 2;
@@ -18,6 +19,8 @@ pub(crate) enum CliError {
     Runtime(#[from] Error),
     #[error("{0}: {1}")]
     Io(&'static str, io::Error),
+    #[error("interrupted")]
+    Interrupted,
 }
 
 impl From<JournalError> for CliError {
@@ -39,6 +42,11 @@ impl CliError {
             Self::Runtime(Error::Journal(JournalError::Io { .. } | JournalError::InUse(_))) => {
                 FAILED
             }
+            Self::Runtime(Error::Fleet(FleetError::Io { .. } | FleetError::InUse(_))) => FAILED,
+            Self::Runtime(Error::Git(error)) if !matches!(error, GitError::NoRepository { .. }) => {
+                FAILED
+            }
+            Self::Interrupted => INTERRUPTED,
             Self::Usage(_) | Self::Runtime(_) => BAD_USAGE,
         }
     }

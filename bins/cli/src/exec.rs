@@ -1,33 +1,43 @@
 //! `troupe exec`: one run, from a prompt to an exit code.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use tokio::signal::unix::{SignalKind, signal};
 use troupe_actors::{
-    Resume, RunResult, Runtime, RuntimeOptions, SessionHandle, SessionOptions, text,
+    Closed, Cursor, Prompt, Resume, RunResult, Runtime, RuntimeOptions, SessionHandle,
+    SessionOptions,
 };
 
 use crate::args::{Exec, Format};
 use crate::error::CliError;
 use crate::progress::Progress;
+use crate::signals::Interruption;
 use crate::{input, output};
 
 pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = RuntimeOptions::from_env(settings)?;
-    let prompt = input::prompt(&exec)?;
+    let options = RuntimeOptions::from_env(settings)?.raise_file_limit();
+    let schema = exec.output_schema.as_deref().map(input::schema).transpose()?;
+    let prompt = match (input::prompt(&exec)?.map(Prompt::new), schema) {
+        (Some(prompt), Some(schema)) => Some(prompt.schema(schema)),
+        (None, Some(_)) => return Err(CliError::Usage(
+            "--output-schema needs a prompt; a run that is finished keeps the schema that it had"
+                .into(),
+        )),
+        (prompt, None) => prompt,
+    };
     let session_options = session_options(&exec, &options, settings);
     let runtime = Runtime::start(options).await?;
-    let session = runtime.open(session_options).await?;
-    if session.damaged_lines() > 0 {
-        let lines = text::count(session.damaged_lines(), "damaged line");
-        output::warn(format_args!("skipped {lines} in the journal; every whole record was loaded"));
-    }
+    let interruption = Interruption::listen()?;
+    let session = runtime.open(session_options);
+    let Some(session) = interruption.unless(session).await.transpose()? else {
+        runtime.shut_down().await;
+        return Err(CliError::Interrupted);
+    };
+    session.warnings().iter().for_each(output::warn);
     let format = exec.output_format;
     let mut progress = (format == Format::Text).then(Progress::on_stderr);
-    let result = drive(session, prompt, format, progress.as_mut()).await?;
-    let code = output::finish(&result, format);
-    progress.iter_mut().for_each(|progress| progress.close(&result));
+    let (result, closed) = drive(session, prompt, format, progress.as_mut(), &interruption).await?;
+    let code = output::finish(&result, closed.kept.as_ref(), format);
+    progress.iter_mut().for_each(|progress| progress.close(&result, closed.kept.as_ref()));
     code
 }
 
@@ -38,10 +48,8 @@ fn session_options(exec: &Exec, runtime: &RuntimeOptions, settings: &[String]) -
     let latest = exec.continue_latest.then_some(Resume::Latest);
     options.resume =
         exec.session_id.clone().map(Resume::Id).or(latest).or(exec.fork.clone().map(Resume::Fork));
-    options.budget.cost = exec.max_cost;
-    options.budget.tokens = exec.max_tokens;
-    options.budget.turns = exec.max_turns;
-    options.budget.time = exec.max_time;
+    options.budget = exec.limits.budget();
+    options.worktree = exec.worktree;
     options.cwd = exec.cwd.clone();
     options.auto = exec.auto;
     options.model = exec.model.clone().or(config.model.clone().filter(|_| is_set("model")));
@@ -54,21 +62,30 @@ fn session_options(exec: &Exec, runtime: &RuntimeOptions, settings: &[String]) -
 /// Runs `session` to its end and closes it, showing what happens on the way.
 pub(crate) async fn drive(
     session: SessionHandle,
-    prompt: Option<String>,
+    prompt: Option<Prompt>,
     format: Format,
     mut progress: Option<&mut Progress>,
-) -> Result<RunResult, CliError> {
-    interrupt_on_signals(session.clone()).map_err(CliError::io("cannot listen for signals"))?;
+    interruption: &Interruption,
+) -> Result<(RunResult, Closed), CliError> {
     progress.iter_mut().for_each(|progress| progress.open(&session));
-    let mut updates = session.subscribe().await?;
-    let running = session.clone();
+    let mut updates = session.subscribe(Cursor::Now).await?;
+    let (running, interruption) = (session.clone(), interruption.clone());
     let result = tokio::spawn(async move {
-        let result = match prompt {
-            Some(prompt) => running.run(prompt).await,
-            None => running.finish().await,
+        let mut result = std::pin::pin!(async {
+            match prompt {
+                Some(prompt) => running.run(prompt).await,
+                None => running.finish().await,
+            }
+        });
+        let result = match interruption.unless(&mut result).await {
+            Some(result) => result,
+            None => {
+                running.interrupt();
+                result.await
+            }
         };
-        running.close().await;
-        result
+        let closed = running.stop().await.unwrap_or_default();
+        result.map(|result| (result, closed))
     });
     loop {
         let update = match progress.as_deref_mut() {
@@ -85,22 +102,4 @@ pub(crate) async fn drive(
         }
     }
     Ok(result.await.unwrap_or(Err(troupe_actors::Error::Gone))?)
-}
-
-/// A supervisor kills what ignores an interrupt within seconds, so a second signal adds nothing.
-fn interrupt_on_signals(session: SessionHandle) -> std::io::Result<()> {
-    // `nohup` leaves no terminal on stderr, and listening for a hang-up would undo it.
-    let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
-        .into_iter()
-        .chain(hangup)
-    {
-        let (mut signals, session) = (signal(kind)?, session.clone());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                session.interrupt();
-            }
-        });
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use troupe_actors::text;
+use troupe_actors::{Schema, text};
 
 use crate::args::Exec;
 use crate::error::CliError;
@@ -37,6 +37,16 @@ pub(crate) fn prompt(exec: &Exec) -> Result<Option<String>, CliError> {
     }
 }
 
+/// The schema in the file called `given`, or `given` itself if that is JSON.
+pub(crate) fn schema(given: &str) -> Result<Schema, CliError> {
+    let is_inline = given.trim_start().starts_with('{');
+    let (name, text) =
+        if is_inline { ("", given.into()) } else { (given, read_file(given.as_ref())?) };
+    text.parse().map_err(|error| {
+        CliError::Usage(format!("{}: {error}", format!("--output-schema {name}").trim_end()))
+    })
+}
+
 fn with_attachment(prompt: String, is_terminal: bool) -> Result<String, CliError> {
     let piped =
         if is_terminal { String::new() } else { read(Impatient(FIRST_BYTE_WAIT), "stdin")? };
@@ -61,7 +71,7 @@ fn read(source: impl Read, name: &str) -> Result<String, CliError> {
 }
 
 fn unreadable(name: &str, error: &io::Error) -> CliError {
-    CliError::Usage(format!("cannot read the prompt from {name}: {error}"))
+    CliError::Usage(format!("cannot read {name}: {error}"))
 }
 
 /// Stdin, which is taken to have ended when it is idle for this long.

@@ -4,10 +4,12 @@ mod args;
 mod demo;
 mod error;
 mod exec;
+mod fleet;
 mod input;
 mod output;
 mod progress;
 mod sessions;
+mod signals;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -22,6 +24,9 @@ use crate::error::CliError;
 /// Time for tasks to drop what they hold, which kills any commands that are still running.
 const SHUTDOWN: Duration = Duration::from_millis(500);
 
+/// For file work. Each costs a stack and an arena, and a fleet would start all that it may.
+const BLOCKING_THREADS: usize = 64;
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -33,24 +38,36 @@ fn main() -> ExitCode {
     start_logging();
     let format = match &cli.command {
         Command::Exec(exec) => exec.output_format,
+        Command::Fleet(fleet) => fleet.error_format(),
         Command::Demo | Command::Sessions(_) => Format::Text,
     };
     let result = match cli.command {
-        Command::Exec(exec) => block_on(exec::run(*exec, &cli.set)),
-        Command::Demo => block_on(demo::run(&cli.set)),
+        Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
+        Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
+        Command::Demo => block_on(2, demo::run(&cli.set)),
         Command::Sessions(command) => sessions::run(command, &cli.set),
     };
     result.unwrap_or_else(|error| output::fail(&error, format))
 }
 
 /// The front end has this thread and the actors have others, so a blocked terminal stalls no agent.
-fn block_on(work: impl Future<Output = Result<ExitCode, CliError>>) -> Result<ExitCode, CliError> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+fn block_on(
+    threads: usize,
+    work: impl Future<Output = Result<ExitCode, CliError>>,
+) -> Result<ExitCode, CliError> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(CliError::io("cannot start"))?;
     let result = runtime.block_on(work);
     runtime.shutdown_timeout(SHUTDOWN);
     result
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 16))
 }
 
 fn start_logging() {

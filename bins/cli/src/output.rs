@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_actors::{Outcome, RunResult, SessionId, StopReason, Tally, Update};
+use troupe_actors::{KeptWork, Outcome, RunResult, SessionId, StopReason, Tally, Update};
 
 use crate::args::Format;
 use crate::error::{CliError, FAILED, INTERRUPTED, STOPPED};
-use crate::progress::style::{BAD, WARN, paint, printable};
+use crate::progress::style::{BAD, PLAIN, WARN, paint, printable};
 
 /// Writes one line of JSON, at once.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
@@ -32,17 +32,15 @@ pub(crate) fn event_json(update: &Update, session_id: &SessionId) -> Option<Valu
 }
 
 /// Prints the answer or the result object, and gives the exit code.
-pub(crate) fn finish(result: &RunResult, format: Format) -> Result<ExitCode, CliError> {
-    let RunResult { outcome, answer, .. } = result;
-    let (subtype, reason, message, code) = match outcome {
-        Outcome::Done => ("success", None, None, 0),
-        Outcome::Stopped { reason, message } => {
-            let code = if *reason == StopReason::Interrupted { INTERRUPTED } else { STOPPED };
-            ("stopped", Some(reason), Some(message), code)
-        }
-        Outcome::Failed { message } => ("error", None, Some(message), FAILED),
-        _ => ("error", None, None, FAILED),
-    };
+pub(crate) fn finish(
+    result: &RunResult,
+    kept: Option<&KeptWork>,
+    format: Format,
+) -> Result<ExitCode, CliError> {
+    let code = exit_code(&result.outcome);
+    // A program reads this, so it gets JSON with no fence or words around it.
+    let answer =
+        &result.structured.as_ref().map_or_else(|| result.answer.clone(), Value::to_string);
     let printed = match format {
         Format::Text if answer.is_empty() || code == FAILED => Ok(()),
         Format::Text if io::stdout().is_terminal() => {
@@ -50,11 +48,10 @@ pub(crate) fn finish(result: &RunResult, format: Format) -> Result<ExitCode, Cli
         }
         Format::Text => writeln!(io::stdout(), "{answer}"),
         Format::Json | Format::StreamJson => {
-            let text = message.filter(|_| code == FAILED || answer.is_empty()).unwrap_or(answer);
-            let mut object = result_json(subtype, text, message.map(String::as_str), result.tally);
+            let mut object = result_json(&result.outcome, answer, result.tally, kept);
             object["session_id"] = json!(result.session_id);
             object["duration_ms"] = json!(result.duration.as_millis() as u64);
-            object["stop_reason"] = json!(reason);
+            object["structured_output"] = json!(result.structured);
             object["files_changed"] = json!(result.files_changed);
             object["todos"] = json!(result.todos);
             print_json(&object)
@@ -63,18 +60,27 @@ pub(crate) fn finish(result: &RunResult, format: Format) -> Result<ExitCode, Cli
     ignore_closed_pipe(printed).map(|()| code.into())
 }
 
+pub(crate) fn exit_code(outcome: &Outcome) -> u8 {
+    match outcome {
+        Outcome::Done => 0,
+        Outcome::Stopped { reason: StopReason::Interrupted, .. } => INTERRUPTED,
+        Outcome::Stopped { .. } => STOPPED,
+        _ => FAILED,
+    }
+}
+
 /// Reports an error that kept a run from beginning, or from giving a result.
 pub(crate) fn fail(error: &CliError, format: Format) -> ExitCode {
     let message = error.to_string();
     let _ = writeln!(anstream::stderr(), "{} {}", paint(BAD, "error:"), printable(&message));
     if format != Format::Text {
-        let _ = print_json(&result_json("error", &message, Some(&message), Tally::default()));
+        let _ = print_json(&result_json(&Outcome::Failed { message }, "", Tally::default(), None));
     }
     error.exit_code().into()
 }
 
 pub(crate) fn warn(message: impl Display) {
-    let _ = writeln!(anstream::stderr(), "{} {message}", paint(WARN, "warning:"));
+    let _ = writeln!(anstream::stderr(), "{} {}", paint(WARN, "warning:"), paint(PLAIN, message));
 }
 
 /// A reader that has had enough, such as `head`, is no failure.
@@ -85,21 +91,42 @@ pub(crate) fn ignore_closed_pipe(written: io::Result<()>) -> Result<(), CliError
     }
 }
 
-fn result_json(subtype: &str, text: &str, message: Option<&str>, tally: Tally) -> Value {
+/// A result object, with every field that it ever has.
+pub(crate) fn result_json(
+    outcome: &Outcome,
+    answer: &str,
+    tally: Tally,
+    kept: Option<&KeptWork>,
+) -> Value {
+    let (subtype, reason, message) = match outcome {
+        Outcome::Done => ("success", None, None),
+        Outcome::Stopped { reason, message } => ("stopped", Some(reason), Some(message.as_str())),
+        Outcome::Failed { message } => ("error", None, Some(message.as_str())),
+        _ => ("error", None, None),
+    };
     json!({
         "type": "result",
         "subtype": subtype,
         "is_error": subtype != "success",
-        "result": text,
+        "result": message.filter(|_| subtype == "error" || answer.is_empty()).unwrap_or(answer),
+        "structured_output": null,
         "session_id": null,
         "num_turns": tally.turns,
+        "agent_turns": tally.agent_turns,
         "duration_ms": 0,
-        "stop_reason": null,
+        "stop_reason": reason,
         "message": message,
-    "files_changed": [],
-    "todos": [],
-        // A sum of floats has noise in its last digits.
-        "cost_usd": tally.cost_usd.map(|cost| (cost * 1e10).round() / 1e10),
+        "files_changed": [],
+        "todos": [],
+        "branch": kept.map(|kept| &kept.branch),
+        "worktree": kept.map(|kept| kept.folder.to_string_lossy()),
+        "uncommitted": kept.and_then(|kept| kept.uncommitted.as_ref()),
+        "cost_usd": dollars(&tally),
         "usage": tally.usage,
     })
+}
+
+/// A sum of floats has noise in its last digits.
+pub(crate) fn dollars(tally: &Tally) -> Option<f64> {
+    tally.cost_usd.map(|cost| (cost * 1e10).round() / 1e10)
 }

@@ -14,6 +14,10 @@ use crate::{FleetError, FleetPlan, Schedule, TaskReport};
 
 const FORMAT: &str = "troupe-fleet";
 const VERSION: u32 = 1;
+/// Locked while the fleet runs. The journal's own lock cannot be tried without keeping a resume out.
+const BEACON: &str = "running";
+/// Made to ask a running fleet to stop.
+const STOP: &str = "stop";
 
 /// Something that happened to a fleet. A task is known by its place in the plan, from 0. These change
 /// only by addition.
@@ -120,6 +124,31 @@ impl FleetFiles {
         self.fold().map(|(schedule, _)| schedule)
     }
 
+    /// Whether some process runs it now.
+    pub fn is_running(&self) -> bool {
+        File::open(self.file(BEACON)).is_ok_and(|beacon| {
+            let is_held = matches!(beacon.try_lock_shared(), Err(TryLockError::WouldBlock));
+            let _ = beacon.unlock();
+            is_held
+        })
+    }
+
+    /// Asks whichever process runs it to stop. A later resume takes no notice.
+    pub fn ask_to_stop(&self) -> Result<(), FleetError> {
+        fs::write(self.file(STOP), "").map_err(FleetError::at(&self.file(STOP)))
+    }
+
+    /// Whether that has been asked since it was last started.
+    pub fn is_asked_to_stop(&self) -> bool {
+        self.file(STOP).exists()
+    }
+
+    fn light_beacon(&self) -> Result<File, FleetError> {
+        let _ = fs::remove_file(self.file(STOP));
+        let beacon = File::create(self.file(BEACON)).and_then(|file| file.lock().map(|()| file));
+        beacon.map_err(FleetError::at(&self.file(BEACON)))
+    }
+
     fn open(&self, options: &OpenOptions) -> Result<File, FleetError> {
         options.open(self.journal()).map_err(|error| match error.kind() {
             ErrorKind::NotFound => FleetError::NotFound(self.id.clone()),
@@ -161,6 +190,7 @@ impl FleetFiles {
 pub struct FleetJournal {
     files: FleetFiles,
     file: File,
+    beacon: File,
 }
 
 impl FleetJournal {
@@ -202,7 +232,7 @@ impl FleetJournal {
     fn lock(files: FleetFiles, create: bool) -> Result<Self, FleetError> {
         let file = files.open(OpenOptions::new().append(true).create(create))?;
         match file.try_lock() {
-            Ok(()) => Ok(Self { files, file }),
+            Ok(()) => Ok(Self { beacon: files.light_beacon()?, files, file }),
             Err(TryLockError::WouldBlock) => Err(FleetError::InUse(files.id)),
             Err(TryLockError::Error(error)) => Err(FleetError::at(&files.journal())(error)),
         }
@@ -224,6 +254,6 @@ impl FleetJournal {
 impl Drop for FleetJournal {
     fn drop(&mut self) {
         // Closing is not enough: a child between fork and exec holds the file open too.
-        let _ = self.file.unlock();
+        let _ = (self.file.unlock(), self.beacon.unlock());
     }
 }

@@ -24,6 +24,7 @@ pub trait Delegate: Send + Sync {
 }
 
 /// A checked call of `Task`.
+#[derive(Clone)]
 pub struct Errand {
     /// What to tell the sub-agent.
     pub prompt: String,

@@ -2,6 +2,7 @@
 //! ones, and a throwaway home and project for the real binary.
 #![allow(clippy::unwrap_used, missing_docs, reason = "this is test code")]
 
+mod crowd;
 mod request;
 mod server;
 mod turn;
@@ -9,6 +10,7 @@ mod validate;
 mod wire;
 mod world;
 
+pub use crowd::{Crowd, Latch};
 pub use request::Request;
 pub use server::Server;
 pub use turn::{Fault, Turn};

@@ -61,6 +61,21 @@ impl Request {
         tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
     }
 
+    /// The session's first prompt.
+    pub fn prompt(&self) -> String {
+        let first = self.items().iter().find(|item| item["role"] == "user").unwrap();
+        text_of(first).rsplit("</runtime>").next().unwrap().trim_start().into()
+    }
+
+    /// Which of its session's responses this asks for, from 1.
+    pub fn turn(&self) -> usize {
+        let is_response = |item: &&Value| match self.api {
+            Api::Responses => item["type"] == "reasoning",
+            _ => item["role"] == "assistant",
+        };
+        self.items().iter().filter(is_response).count() + 1
+    }
+
     /// The text of every tool result, oldest first.
     pub fn results(&self) -> Vec<String> {
         let blocks =

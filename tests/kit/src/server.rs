@@ -19,8 +19,12 @@ pub struct Server {
     log: Arc<Mutex<Log>>,
 }
 
+type Policy = dyn Fn(&Request) -> Turn + Send + Sync;
+
 #[derive(Default)]
 struct Log {
+    policy: Option<Arc<Policy>>,
+    is_forgetful: bool,
     turns: VecDeque<Turn>,
     requests: Vec<Request>,
     rewrites_allowed: usize,
@@ -37,7 +41,7 @@ impl Server {
         thread::spawn(move || {
             while let (Ok((socket, _)), Some(log)) = (listener.accept(), shared.upgrade()) {
                 log.lock().unwrap().connections += 1;
-                thread::spawn(move || serve(socket, &log));
+                thread::spawn(move || serve(&socket, &log));
             }
         });
         Self { url, log }
@@ -45,6 +49,17 @@ impl Server {
 
     pub fn will(&self, turns: impl IntoIterator<Item = Turn>) {
         self.log.lock().unwrap().turns.extend(turns);
+    }
+
+    /// Has `policy` answer from now on, for sessions that run side by side. Signed reasoning still
+    /// keeps each from editing its history.
+    pub fn follow(&self, policy: impl Fn(&Request) -> Turn + Send + Sync + 'static) {
+        self.log.lock().unwrap().policy = Some(Arc::new(policy));
+    }
+
+    /// Keeps no requests that a policy answers, for there will be too many.
+    pub fn forget(&self) {
+        self.log.lock().unwrap().is_forgetful = true;
     }
 
     /// Lets one more request begin differently from the one before it.
@@ -94,19 +109,32 @@ impl Log {
             }
             self.turns.pop_front().ok_or("no request was expected".into())
         });
-        turn.unwrap_or_else(|problem| {
-            self.rejections.push(problem.clone());
-            Turn::error(400, json!({"type": "invalid_request_error", "message": problem}))
-        })
+        turn.unwrap_or_else(|problem| self.reject(problem))
+    }
+
+    fn reject(&mut self, problem: String) -> Turn {
+        self.rejections.push(problem.clone());
+        Turn::error(400, json!({"type": "invalid_request_error", "message": problem}))
     }
 }
 
-fn serve(mut socket: TcpStream, log: &Mutex<Log>) -> io::Result<()> {
+fn answer(log: &Mutex<Log>, request: &Request) -> Turn {
+    let mut locked = log.lock().unwrap();
+    let Some(policy) = locked.policy.clone() else { return locked.answer(request) };
+    if !locked.is_forgetful {
+        locked.requests.push(request.clone());
+    }
+    drop(locked);
+    validate(request)
+        .map_or_else(|problem| log.lock().unwrap().reject(problem), |()| policy(request))
+}
+
+fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let mut reader = BufReader::new(socket.try_clone()?);
+    let (mut reader, mut socket) = (BufReader::new(socket), socket);
     loop {
         let request = read_request(&mut reader)?;
-        let turn = log.lock().unwrap().answer(&request);
+        let turn = answer(log, &request);
         turn.first.iter().for_each(|action| action());
         if let Some(Fault::Status(status, headers, body)) = &turn.fault {
             let headers: String =
@@ -145,7 +173,7 @@ fn serve(mut socket: TcpStream, log: &Mutex<Log>) -> io::Result<()> {
     }
 }
 
-fn read_request(reader: &mut BufReader<TcpStream>) -> io::Result<Request> {
+fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
     let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
     let header = |line: String| {

@@ -79,6 +79,21 @@ impl World {
         Running::start(self.keyless(&["sessions"]).args(args)).wait()
     }
 
+    /// Starts `troupe fleet`, with this world's model as the default.
+    pub fn start_fleet(&self, args: &[&str]) -> Running {
+        let model = format!("model={}", self.api.model());
+        Running::start(self.troupe(&["fleet", "--set", &model]).args(args))
+    }
+
+    pub fn fleet(&self, args: &[&str]) -> Finished {
+        self.start_fleet(args).wait()
+    }
+
+    /// Commits all that is in the project, as a new repository.
+    pub fn make_repository(&self) {
+        self.sh("git init -qb main; git add .; git -c user.name=T -c user.email=t@example.com commit -qm start --allow-empty");
+    }
+
     /// Has a new session take `turns` at level `auto`, and gives the results that the model saw.
     pub fn results(&self, auto: &str, turns: impl IntoIterator<Item = Turn>) -> Vec<String> {
         self.server.allow_rewrite();
@@ -114,11 +129,11 @@ impl World {
         self.write("../home/.troupe/config.toml", toml);
     }
 
-    /// Runs a shell command in the project, to set a scene.
-    pub fn sh(&self, script: &str) {
+    /// Runs a shell command in the project, to set a scene or look at one.
+    pub fn sh(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.project).stdin(Stdio::null());
-        Running::start(shell.env("HOME", &self.home)).wait().expect(0);
+        Running::start(shell.env("HOME", &self.home)).wait().expect(0).stdout.trim_end().into()
     }
 
     /// The first line of a file that a command is to write, once it is there.

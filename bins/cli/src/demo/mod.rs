@@ -4,15 +4,19 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use troupe_actors::fleet::{FleetOptions, FleetPlan};
 use troupe_actors::{Autonomy, Config, Error, Outcome, Runtime, RuntimeOptions, SessionOptions};
 
 use crate::args::Format;
 use crate::error::CliError;
 use crate::progress::Progress;
 use crate::progress::style::{STRONG, paint};
-use crate::{exec, output};
+use crate::signals::Interruption;
+use crate::{exec, fleet, output};
 
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 9] = [
+    ("fleet.toml", include_str!("fleet.toml")),
+    ("rules.csv", include_str!("rules.csv")),
     ("model.toml", include_str!("model.toml")),
     ("shop/AGENTS.md", include_str!("project/AGENTS.md.txt")),
     ("shop/check.sh", include_str!("project/check.sh")),
@@ -25,6 +29,9 @@ const INTRODUCTION: &str = "\
 The model is scripted: its replies come from a file, so this shows the runtime
 and not a model's skill. The actors, sandbox, tools and journal are real, and
 work in a temporary folder. On the way, the model stalls, loops and sleeps.";
+const FLEET_INTRODUCTION: &str = "\
+Three agents now each write a test, side by side. A command checks each one's work,
+and sends one back for a second attempt. A fourth is given their results.";
 const PROMPT: &str = "The check fails. Find out why and fix it.";
 
 pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
@@ -41,20 +48,30 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     let options = SessionOptions::default().cwd(folder.path().join("shop")).auto(Autonomy::Medium);
     let mut progress = Progress::on_stdout();
     let session = runtime.open(options).await?;
-    let mut result =
-        exec::drive(session, Some(PROMPT.into()), Format::Text, Some(&mut progress)).await?;
-    progress.close(&result);
-    if result.outcome == Outcome::Done {
-        say(&format!(
-            "\nTo use a real model, set its provider's key and run this in your own project:\n\n  {}",
-            paint(
-                STRONG,
-                r#"ANTHROPIC_API_KEY=... troupe exec --auto medium "fix the failing test""#
-            )
-        ))?;
+    let (prompt, interruption) = (Some(PROMPT.into()), Interruption::listen()?);
+    let (result, _) =
+        exec::drive(session, prompt, Format::Text, Some(&mut progress), &interruption).await?;
+    progress.close(&result, None);
+    if result.outcome != Outcome::Done {
+        return Ok(output::exit_code(&result.outcome).into());
     }
-    result.answer.clear(); // It has been shown already.
-    output::finish(&result, Format::Text)
+
+    say(&format!("\n{}\n{FLEET_INTRODUCTION}\n", paint(STRONG, "A fleet")))?;
+    let mut plan = FleetPlan::load(folder.path().join("fleet.toml")).map_err(Error::from)?;
+    plan.cwd = Some(folder.path().join("shop"));
+    let mut options = FleetOptions::default();
+    options.id = Some("demo".into());
+    let code = fleet::follow(
+        &runtime.start_fleet(plan, options).await?,
+        fleet::Format::Text,
+        &interruption,
+    )
+    .await?;
+    say(&format!(
+        "\nTo use a real model, set its provider's key and run this in your own project:\n\n  {}",
+        paint(STRONG, r#"ANTHROPIC_API_KEY=... troupe exec --auto medium "fix the failing test""#)
+    ))?;
+    Ok(code)
 }
 
 fn unpack(folder: &Path) -> io::Result<()> {

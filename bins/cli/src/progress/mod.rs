@@ -7,7 +7,7 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 pub(crate) use narrator::{Detail, Narrator};
-use troupe_actors::{Autonomy, Event, Outcome, RunResult, SessionHandle, Update, text};
+use troupe_actors::{Autonomy, Event, KeptWork, Outcome, RunResult, SessionHandle, Update, text};
 
 use self::style::{FAINT, PLAIN, WARN, paint};
 
@@ -71,6 +71,7 @@ impl Progress {
                     Event::RequestFailed { .. } => "waiting to retry",
                     Event::ToolCall { .. } => "running",
                     Event::Asleep => "asleep",
+                    Event::AgentSpent { .. } => "waiting for sub-agents",
                     _ => return,
                 }
             }
@@ -99,12 +100,22 @@ impl Progress {
         next.await
     }
 
-    pub(crate) fn close(&mut self, result: &RunResult) {
+    pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
         if let Some(level) = self.refused_for_want_of {
             lines +=
                 &(paint(WARN, format_args!("Some calls were refused; they need --auto {level}."))
                     + "\n");
+        }
+        if let Some(KeptWork { branch, folder, uncommitted, .. }) = kept {
+            let folder = folder.display();
+            lines +=
+                &(paint(PLAIN, format_args!("The work is on branch {branch}, in {folder}")) + "\n");
+            lines.extend(
+                uncommitted
+                    .iter()
+                    .map(|why| paint(WARN, format_args!("It is not committed: {why}")) + "\n"),
+            );
         }
         if result.outcome != Outcome::Done && result.tally.turns > 0 {
             let files = result.files_changed.iter().take(LISTED_FILES);

@@ -1,12 +1,14 @@
 //! Events in plain words.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anstyle::Style;
 use serde_json::Value;
 use troupe_actors::tools::call_label;
-use troupe_actors::{CallId, Event, Note, Outcome, Output, Tally, Todo, TodoStatus, Topic, text};
+use troupe_actors::{
+    CallId, Event, Note, Outcome, Output, SessionId, Tally, Todo, TodoStatus, Topic, text,
+};
 
 use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
 
@@ -27,13 +29,21 @@ pub(crate) struct Narrator {
     labels: HashMap<CallId, String>,
     /// How many calls of each running Script have been shown.
     shown: HashMap<CallId, usize>,
+    /// The sub-agents whose turns are shown.
+    followed: HashSet<SessionId>,
     /// Words that are the run's answer unless more follows.
     held: String,
 }
 
 impl Narrator {
     pub(crate) fn new(detail: Detail) -> Self {
-        Self { detail, labels: HashMap::new(), shown: HashMap::new(), held: String::new() }
+        Self {
+            detail,
+            labels: HashMap::new(),
+            shown: HashMap::new(),
+            followed: HashSet::new(),
+            held: String::new(),
+        }
     }
 
     /// The lines for `event`, if any.
@@ -83,6 +93,10 @@ impl Narrator {
                 format!("● Job {job} ended: {}", output.summary),
             ),
             Event::Asleep => line(FAINT, "… asleep until a job ends"),
+            Event::AgentStarted { call, agent, kind } => self.agent(*call, agent, kind),
+            Event::AgentSpent { agent, total, doing } if self.followed.contains(agent) => {
+                line(FAINT, format!("  ┆ {agent}, turn {}: {doing}", total.all_turns()))
+            }
             Event::Todos { todos } => Self::todos(todos),
             _ => String::new(),
         };
@@ -146,6 +160,21 @@ impl Narrator {
             _ => String::new(),
         };
         self.labels.insert(call, label);
+        told
+    }
+
+    /// Of a Script's many sub-agents, only the first few are followed.
+    fn agent(&mut self, call: CallId, agent: &SessionId, kind: &str) -> String {
+        let label = self.labels.get(&call).map_or("Task", String::as_str);
+        let told = match call.parent() {
+            None => line(STRONG, format!("● {label} … {kind} {agent}")),
+            Some(script) if self.may_show(script, 1) => {
+                self.shown.entry(script).and_modify(|shown| *shown += 1);
+                line(PLAIN, format!("  ├ {label} … {kind} {agent}"))
+            }
+            Some(_) => return String::new(),
+        };
+        self.followed.insert(agent.clone());
         told
     }
 

@@ -36,6 +36,11 @@ pub(crate) fn cost(tally: &Tally) -> String {
     }
 }
 
+/// How much of the input was read from the cache, in percent.
+pub(crate) fn cache_share(Tally { usage, .. }: &Tally) -> Option<u64> {
+    usage.cache_read_input_tokens.saturating_mul(100).checked_div(usage.prompt_tokens())
+}
+
 /// Turns, tokens and cost.
 pub(crate) fn spending(tally: &Tally) -> String {
     let short = |tokens: u64| match tokens {
@@ -43,10 +48,12 @@ pub(crate) fn spending(tally: &Tally) -> String {
         10_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
         _ => format!("{:.2}M", tokens as f64 / 1e6),
     };
-    let (usage, turns) = (tally.usage, troupe_actors::text::count(tally.turns as usize, "turn"));
-    let share =
-        usage.cache_read_input_tokens.saturating_mul(100).checked_div(usage.prompt_tokens());
-    let tokens = share.map(|share| {
+    let (usage, mut turns) =
+        (tally.usage, troupe_actors::text::count(tally.turns as usize, "turn"));
+    if tally.agent_turns > 0 {
+        turns += &format!(", and {} of sub-agents", tally.agent_turns);
+    }
+    let tokens = cache_share(tally).map(|share| {
         let (input, output) = (short(usage.prompt_tokens()), short(usage.output_tokens));
         format!(" · {input} tokens in ({share}% cached), {output} out")
     });

@@ -11,18 +11,19 @@ use crate::error::CliError;
 use crate::output::{ignore_closed_pipe, print_json, warn};
 use crate::progress::style::{FAINT, PLAIN, cost, paint};
 
-pub(super) fn list(store: &Store, limit: usize, format: Format) -> Result<(), CliError> {
-    let all = store.all()?;
-    let shown = &all[..if limit == 0 { all.len() } else { limit.min(all.len()) }];
-    let summaries: Vec<_> =
-        shown.iter().filter_map(|it| Summary::read(it).map_err(warn).ok()).collect();
+pub(super) fn list(store: &Store, limit: usize, all: bool, format: Format) -> Result<(), CliError> {
+    let stored = store.all()?;
+    let readable = stored.iter().filter_map(|it| Summary::read(it).map_err(warn).ok());
+    let mut wanted = readable.filter(|summary| all || summary.origin.is_none());
+    let summaries =
+        Vec::from_iter(wanted.by_ref().take(if limit == 0 { usize::MAX } else { limit }));
     ignore_closed_pipe(match format {
         Format::Json => print_json(&summaries),
         Format::StreamJson => summaries.iter().try_for_each(print_json),
         Format::Text => print_table(&summaries),
     })?;
-    if shown.len() < all.len() {
-        warn(format_args!("{} of {} sessions are shown; `-n 0` shows all", shown.len(), all.len()));
+    if wanted.next().is_some() {
+        warn(format_args!("only the latest {limit} are shown; `-n 0` shows all"));
     }
     Ok(())
 }

@@ -22,7 +22,9 @@ pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, Cl
         None => Ok(store.latest_in(&std::env::current_dir().map_err(CliError::io("no folder"))?)?),
     };
     match command {
-        Sessions::List { limit, output_format } => list::list(&store, limit, output_format),
+        Sessions::List { limit, all, output_format } => {
+            list::list(&store, limit, all, output_format)
+        }
         Sessions::Show { id, output_format } => show::show(&find(id)?, output_format),
         Sessions::Export { id, format } => export::export(&find(id)?, format),
         Sessions::Rewind { id, to, files: false, .. } => rewind(&find(id)?, to, Restore::Nothing),
@@ -69,7 +71,7 @@ fn say(text: &str) -> Result<(), CliError> {
     ignore_closed_pipe(writeln!(std::io::stdout(), "{}", printable(text)))
 }
 
-fn local_time(time: Timestamp) -> String {
+pub(crate) fn local_time(time: Timestamp) -> String {
     let time = jiff::Timestamp::from_millisecond(time.0 as i64).unwrap_or_default();
     jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
 }

@@ -52,6 +52,17 @@ fn narrate(files: &SessionFiles) -> Result<(), CliError> {
                 aside(format!("Prompt {prompts}"))
                     + narrator.tell(&record.event).trim_start_matches('\n')
             }
+            Event::Assigned(origin) => aside(match (&origin.parent, &origin.fleet) {
+                (Some(parent), _) => format!("A sub-agent ({}) of session {parent}", origin.name),
+                (_, fleet) => format!(
+                    "Task {} of fleet {}",
+                    origin.name,
+                    fleet.as_deref().unwrap_or_default()
+                ),
+            }),
+            Event::WorktreePlanned(worktree) => {
+                aside(format!("Worktree on branch {}", worktree.branch))
+            }
             Event::Forked { from } => aside(format!("Forked from {from}\n")),
             Event::Rewound { .. } => aside("Rewound to here\n".into()),
             Event::RunEnded { outcome, total } => Narrator::ending(outcome, total, None) + "\n",

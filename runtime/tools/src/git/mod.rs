@@ -64,6 +64,9 @@ pub enum GitError {
     /// The command that prepares a worktree failed.
     #[error("the worktree's setup command {0}")]
     Setup(CheckFailed),
+    /// The worktree was no longer wanted.
+    #[error("interrupted while the worktree was being set up")]
+    Interrupted,
 }
 
 fn cannot(doing: &'static str) -> impl Fn(io::Error) -> GitError {

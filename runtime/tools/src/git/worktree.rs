@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use tokio_util::sync::CancellationToken;
 use troupe_core::{Baseline, KeptWork, SessionId, Worktree, text};
 
 use super::{Git, GitError, cannot, merge};
@@ -77,6 +78,7 @@ pub async fn make(
     worktree: &Worktree,
     earlier: Option<&Baseline>,
     check: Check<'_>,
+    cancel: &CancellationToken,
 ) -> Result<Baseline, GitError> {
     let (machine, Worktree { repository, branch, .. }) = (check.machine, worktree);
     let (outside, git) =
@@ -94,7 +96,8 @@ pub async fn make(
         let project = worktree.folder.join(&worktree.project);
         std::fs::create_dir_all(&project).map_err(cannot("make the project's folder"))?;
         if let Some(setup) = &worktree.setup {
-            check.run(setup, &project).await.map_err(GitError::Setup)?;
+            let ran = cancel.run_until_cancelled(check.run(setup, &project)).await;
+            ran.ok_or(GitError::Interrupted)?.map_err(GitError::Setup)?;
         }
         let commit = match &earlier {
             Some(commit) => commit.clone(),

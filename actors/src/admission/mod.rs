@@ -1,0 +1,69 @@
+//! What a request waits for before it is sent: its turn among the sub-agents, room in every budget
+//! that it draws on, and the provider's gate. They are taken in that order, so none can deadlock.
+//!
+//! All this comes before the request is journalled, so no deadline runs while it waits.
+
+mod gate;
+mod purse;
+mod seat;
+
+use std::sync::Arc;
+
+pub(crate) use gate::Gates;
+pub(crate) use purse::Purse;
+pub(crate) use seat::Seat;
+use tokio::sync::OwnedMutexGuard;
+use troupe_core::gate::Lesson;
+use troupe_core::{Digest, ModelName, SessionId, Tally};
+
+use crate::runtime::Shared;
+
+/// A request that would like to be sent.
+pub(crate) struct Application {
+    pub(crate) seat: Option<Arc<Seat>>,
+    pub(crate) purse: Arc<Purse>,
+    /// What it is likely to spend.
+    pub(crate) estimate: Tally,
+    pub(crate) model: ModelName,
+    pub(crate) top: SessionId,
+    pub(crate) prefix: Digest,
+}
+
+/// Leave to send one request. Dropping it makes room for the next.
+pub(crate) struct Admission {
+    pass: Option<gate::Pass>,
+    _reservations: Vec<purse::Reservation>,
+    _turn: Option<OwnedMutexGuard<()>>,
+}
+
+impl Application {
+    pub(crate) async fn wait(self, shared: &Shared) -> Admission {
+        let _turn = match &self.seat {
+            Some(seat) => Some(seat.turn().await),
+            None => None,
+        };
+        let reservations = self.purse.reserve(self.estimate).await;
+        // With a budget spent, the rules will end the run instead of sending anything.
+        let pass = match reservations {
+            Some(_) => {
+                shared.gates.enter(shared, self.model.provider(), self.top, self.prefix).await
+            }
+            None => None,
+        };
+        Admission { pass, _reservations: reservations.unwrap_or_default(), _turn }
+    }
+}
+
+impl Admission {
+    /// The response has begun, so the provider has cached the prefix.
+    pub(crate) fn began(&mut self) {
+        self.pass.iter_mut().for_each(gate::Pass::began);
+    }
+
+    /// Keeps what the gate is to be told when this is dropped.
+    pub(crate) fn learn(&mut self, lesson: Lesson) {
+        if let Some(pass) = &mut self.pass {
+            pass.lesson = lesson;
+        }
+    }
+}

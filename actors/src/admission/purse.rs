@@ -1,0 +1,126 @@
+//! Budgets that several sessions draw on at once.
+//!
+//! A request reserves what it is likely to spend. Without that, a thousand agents would each find
+//! the budget whole, and all spend it.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Notify;
+use troupe_core::config::Budget;
+use troupe_core::rules::Allowance;
+use troupe_core::{StopReason, Tally};
+
+use crate::tree::lock;
+
+/// One budget, inside those of its owner's ancestors.
+pub(crate) struct Purse {
+    /// What those below call it.
+    owner: &'static str,
+    budget: Budget,
+    outer: Option<Arc<Purse>>,
+    account: Mutex<Account>,
+    /// Only the first in line watches the account.
+    line: tokio::sync::Mutex<()>,
+    freed: Notify,
+}
+
+struct Account {
+    spent: Tally,
+    reserved: Tally,
+}
+
+pub(super) struct Reservation(Arc<Purse>, Tally);
+
+impl Purse {
+    /// `spent` has been counted by the outer ones already.
+    pub(crate) fn new(
+        owner: &'static str,
+        budget: Budget,
+        spent: Tally,
+        outer: Option<Arc<Self>>,
+    ) -> Arc<Self> {
+        let account = Mutex::new(Account { spent, reserved: Tally::default() });
+        Arc::new(Self {
+            owner,
+            budget,
+            outer,
+            account,
+            line: Default::default(),
+            freed: Notify::new(),
+        })
+    }
+
+    /// Counts `spent` here and in all the outer ones.
+    pub(crate) fn charge(self: &Arc<Self>, spent: Tally) {
+        self.chain().for_each(|purse| lock(&purse.account).spent += spent);
+    }
+
+    /// How this and the outer ones stand, as its owner would put it.
+    pub(crate) fn allowances(self: &Arc<Self>) -> Vec<Allowance> {
+        let allowance = |purse: &Arc<Self>| Allowance {
+            owner: if Arc::ptr_eq(purse, self) { "the" } else { purse.owner },
+            budget: purse.budget,
+            spent: lock(&purse.account).spent,
+        };
+        self.bounded().map(allowance).collect()
+    }
+
+    /// Why nothing more may be spent from this one itself, if that is so.
+    pub(crate) fn refusal(&self) -> Option<(StopReason, String)> {
+        Allowance { owner: self.owner, budget: self.budget, spent: lock(&self.account).spent }
+            .refusal()
+    }
+
+    /// Whether a request needs a price to be counted.
+    pub(crate) fn counts_dollars(self: &Arc<Self>) -> bool {
+        self.chain().any(|purse| purse.budget.cost.is_some())
+    }
+
+    /// Waits while the requests under way might spend the rest of any budget. `None` if one is spent.
+    pub(super) async fn reserve(self: &Arc<Self>, estimate: Tally) -> Option<Vec<Reservation>> {
+        let mut reservations = Vec::new();
+        for purse in Vec::from_iter(self.bounded()) {
+            let _first_in_line = purse.line.lock().await;
+            while !purse.try_reserve(estimate)? {
+                purse.freed.notified().await;
+            }
+            reservations.push(Reservation(purse.clone(), estimate));
+        }
+        Some(reservations)
+    }
+
+    fn try_reserve(&self, estimate: Tally) -> Option<bool> {
+        let mut account = lock(&self.account);
+        let mut likely = account.spent;
+        if self.budget.is_reached(&likely) {
+            return None;
+        }
+        likely += account.reserved;
+        let has_room = !self.budget.is_reached(&likely);
+        if has_room {
+            account.reserved += estimate;
+        }
+        Some(has_room)
+    }
+
+    fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |purse| purse.outer.as_ref())
+    }
+
+    fn bounded(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        self.chain().filter(|it| {
+            it.budget.cost.is_some() || it.budget.tokens.is_some() || it.budget.turns.is_some()
+        })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let Self(purse, estimate) = self;
+        let mut account = lock(&purse.account);
+        // Each is for one turn. Sums of floats do not come back to zero by themselves.
+        let rest = Some(account.reserved.since(*estimate)).filter(|rest| rest.turns > 0);
+        account.reserved = rest.unwrap_or_default();
+        purse.freed.notify_one();
+    }
+}

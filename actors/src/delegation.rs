@@ -1,0 +1,142 @@
+//! Running the sub-agent of one call of `Task`.
+//!
+//! Its supervisor is linked under the call's executor, so whatever ends the call ends the whole
+//! subtree. The call can be replayed: the sub-agent's id is in the parent's journal before its
+//! session exists, and its prompt has a key.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use ractor::ActorRef;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use troupe_core::rules::NOT_RUN;
+use troupe_core::{CallId, SessionId};
+use troupe_tools::ToolError;
+use troupe_tools::delegate::{self, Assigned, Delegate, Errand};
+
+use crate::admission::Seat;
+use crate::opening::{Commission, Rank};
+use crate::runtime::Shared;
+use crate::supervisor::Report;
+use crate::tree::{ask, lock};
+use crate::{Prompt, SessionMsg, SessionOptions, commissioned};
+
+/// A call's sub-agent, once it has been prompted. The channel closes when the call is done with it.
+pub(crate) type Presence = watch::Receiver<Option<ActorRef<SessionMsg>>>;
+type Announcer = watch::Sender<Option<ActorRef<SessionMsg>>>;
+
+/// The supervisor's answer to an errand.
+pub(crate) enum Placement {
+    /// Its sub-agent is at work for another call.
+    Busy {
+        agent: SessionId,
+        prompt: Prompt,
+        presence: Presence,
+    },
+    Free(Box<Hire>),
+}
+
+/// All that a sub-agent is started with.
+pub(crate) struct Hire {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) parent: Rank,
+    pub(crate) options: SessionOptions,
+    pub(crate) commission: Commission,
+    pub(crate) prompt: Prompt,
+}
+
+pub(crate) struct Delegation {
+    supervisor: ActorRef<SessionMsg>,
+    call: CallId,
+    announcer: Mutex<Option<Announcer>>,
+}
+
+impl Delegation {
+    pub(crate) fn new(supervisor: ActorRef<SessionMsg>, call: CallId) -> (Self, Presence) {
+        let (announcer, presence) = watch::channel(None);
+        (Self { supervisor, call, announcer: Some(announcer).into() }, presence)
+    }
+
+    async fn place(
+        &self,
+        errand: Errand,
+        cancel: CancellationToken,
+    ) -> Result<Assigned, ToolError> {
+        loop {
+            let (call, errand) = (self.call, Box::new(errand.clone()));
+            let placement =
+                ask(&self.supervisor, |reply| Report::Delegating { call, errand, reply }.into());
+            match placement.await.map_err(ToolError::failed)?? {
+                Placement::Free(hire) => {
+                    let announcer = lock(&self.announcer).take().unwrap_or_default();
+                    return Ok(Assigned::Working(hire.work(announcer, cancel).boxed()));
+                }
+                Placement::Busy { agent, prompt, presence } => {
+                    match cancel.run_until_cancelled(steer(presence, prompt)).await {
+                        Some(true) => return Ok(Assigned::Steered(agent)),
+                        // It has just finished, so this is a follow-up after all.
+                        Some(false) => {}
+                        None => return Err(ToolError::failed(NOT_RUN)),
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Delegate for Delegation {
+    fn assign(
+        &self,
+        errand: Errand,
+        cancel: CancellationToken,
+    ) -> BoxFuture<'_, Result<Assigned, ToolError>> {
+        self.place(errand, cancel).boxed()
+    }
+}
+
+/// Gives whether the sub-agent took `prompt` into its run. If not, it is free by then.
+async fn steer(mut presence: Presence, prompt: Prompt) -> bool {
+    let actor = presence.wait_for(Option::is_some).await.ok().and_then(|actor| actor.clone());
+    if let Some(actor) = actor
+        && let Ok(Ok(())) = ask(&actor, |reply| SessionMsg::Steer(prompt, reply)).await
+    {
+        return true;
+    }
+    while presence.changed().await.is_ok() {}
+    false
+}
+
+impl Hire {
+    async fn work(
+        self: Box<Self>,
+        announcer: Announcer,
+        cancel: CancellationToken,
+    ) -> Result<delegate::Report, ToolError> {
+        let Self { shared, parent, options, mut commission, prompt } = *self;
+        let seat = cancel
+            .run_until_cancelled(Seat::take(parent.slots.clone(), parent.seat.as_deref()))
+            .await;
+        let seat = Some(seat.ok_or(ToolError::failed(NOT_RUN))?.into());
+        commission.rank = Some(Rank { depth: parent.depth + 1, seat, ..parent });
+
+        let agent = commission.id.clone();
+        let failed = |error| ToolError::failed(format!("Sub-agent {agent} could not run: {error}"));
+        let session = commissioned::Session::open(shared, options, commission, cancel);
+        let mut session = Box::pin(session).await.map_err(failed)?;
+        let result =
+            session.run(prompt, |actor| drop(announcer.send_replace(Some(actor.clone())))).await;
+        let kept = session.stop().await;
+        let result = result.map_err(failed)?;
+        Ok(delegate::Report {
+            agent,
+            outcome: result.outcome,
+            answer: result.answer,
+            structured: result.structured,
+            files_changed: result.files_changed,
+            kept,
+            tally: result.tally,
+        })
+    }
+}

@@ -1,0 +1,322 @@
+//! The fleet's actor: the only writer of its journal, and the parent of its tasks' sessions. What may
+//! start is the [`Schedule`]'s to say.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use ractor::{
+    Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent,
+};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::{Outcome, SessionId, StopReason, text};
+use troupe_fleet::{FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule, TaskStatus};
+
+use super::handle::Board;
+use super::task::{self, TaskRun};
+use super::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, check};
+use crate::admission::Purse;
+use crate::runtime::Shared;
+use crate::tree::{retire, tell};
+use crate::{Error, Node, inspection};
+
+/// How often it looks for another process's request to stop.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// The messages of a fleet's actor. [`FleetHandle`] has a method for each.
+#[non_exhaustive]
+pub enum FleetMsg {
+    /// Follows the fleet from its start, and to its result.
+    Subscribe(RpcReplyPort<FleetUpdates>),
+    /// Interrupts its tasks and starts no more.
+    Cancel,
+    /// Describes the sessions of its running tasks.
+    Inspect(RpcReplyPort<Vec<Node>>),
+    #[doc(hidden)]
+    Internal(Internal),
+}
+
+/// A message from inside the fleet, which no other program can make.
+pub struct Internal(News);
+
+pub(super) enum News {
+    /// Journal this, then say so.
+    Record(FleetEvent, Option<RpcReplyPort<()>>),
+    OutOfTime,
+}
+
+impl From<News> for FleetMsg {
+    fn from(news: News) -> Self {
+        Self::Internal(Internal(news))
+    }
+}
+
+struct Fleet;
+
+struct Running {
+    shared: Arc<Shared>,
+    journal: FleetJournal,
+    schedule: Schedule,
+    purse: Arc<Purse>,
+    slots: usize,
+    tasks: HashMap<usize, (CancellationToken, AbortOnDropHandle<()>)>,
+    /// Why no more tasks start, once that is so.
+    stopped: Option<Outcome>,
+    started: Instant,
+    watch: Option<AbortOnDropHandle<()>>,
+    /// Last, so that the journal is free when those who wait for the result are woken.
+    board: watch::Sender<Board>,
+}
+
+pub(super) async fn start(
+    shared: Arc<Shared>,
+    journal: FleetJournal,
+    schedule: Schedule,
+    supervisor: Option<ActorCell>,
+    warnings: Vec<String>,
+) -> Result<FleetHandle, Error> {
+    let (progress, id) = (schedule.progress(), journal.files().id().to_owned());
+    let ended = schedule.reports().filter(|report| report.status != TaskStatus::Waiting);
+    let (board, follower) = watch::channel(Board {
+        ended: ended.map(FleetUpdate::Earlier).collect(),
+        progress,
+        result: None,
+    });
+    let parent = supervisor.unwrap_or(shared.root.get_cell());
+    let running = Running {
+        purse: Purse::new("the fleet's", schedule.plan().budget, progress.tally, None),
+        slots: schedule.plan().slots().min(check::most_sessions()),
+        tasks: HashMap::new(),
+        stopped: None,
+        started: Instant::now(),
+        watch: None,
+        shared,
+        journal,
+        schedule,
+        board,
+    };
+    let spawned = ActorRuntime::spawn_linked(None, Fleet, Box::new(running), parent).await;
+    Ok(FleetHandle {
+        id,
+        actor: spawned.or(Err(Error::Gone))?.0,
+        updates: FleetUpdates::new(follower),
+        warnings,
+    })
+}
+
+impl Actor for Fleet {
+    type Msg = FleetMsg;
+    /// Taken when it stops, since ractor hands the last state to a parent that may be busy.
+    type State = Option<Box<Running>>;
+    type Arguments = Box<Running>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<FleetMsg>,
+        running: Box<Running>,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(running))
+    }
+
+    async fn post_start(
+        &self,
+        myself: ActorRef<FleetMsg>,
+        this: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let Some(this) = this else { return Ok(()) };
+        let (files, time) = (this.journal.files().clone(), this.schedule.plan().budget.time);
+        this.watch =
+            Some(AbortOnDropHandle::new(tokio::spawn(keep_watch(myself.clone(), files, time))));
+        this.advance(&myself).map_err(|error| this.give_up(error))
+    }
+
+    async fn post_stop(
+        &self,
+        _: ActorRef<FleetMsg>,
+        this: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        *this = None;
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<FleetMsg>,
+        message: FleetMsg,
+        this: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let Some(this) = this else { return Ok(()) };
+        let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
+        handled.map_err(|error| this.give_up(error))
+    }
+
+    /// Each task sees to its own session.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<FleetMsg>,
+        _: SupervisionEvent,
+        _: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+}
+
+async fn keep_watch(fleet: ActorRef<FleetMsg>, files: FleetFiles, time: Option<Duration>) {
+    let asked = async {
+        while !files.is_asked_to_stop() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    };
+    let in_time = tokio::time::timeout(time.unwrap_or(Duration::MAX), asked).await;
+    tell(&fleet, if in_time.is_ok() { FleetMsg::Cancel } else { News::OutOfTime.into() });
+}
+
+impl Running {
+    fn obey(&mut self, myself: &ActorRef<FleetMsg>, message: FleetMsg) -> Result<(), FleetError> {
+        match message {
+            FleetMsg::Subscribe(reply) => {
+                drop(reply.send(FleetUpdates::new(self.board.subscribe())))
+            }
+            FleetMsg::Cancel => {
+                self.cancel(StopReason::Interrupted, "the fleet was cancelled".into())
+            }
+            FleetMsg::Inspect(reply) => {
+                let myself = myself.get_cell();
+                tokio::spawn(async move { reply.send(inspection::sessions_below(&myself).await) });
+            }
+            FleetMsg::Internal(Internal(News::OutOfTime)) => {
+                let limit = humantime::format_duration(
+                    self.schedule.plan().budget.time.unwrap_or_default(),
+                );
+                self.cancel(
+                    StopReason::MaxTime,
+                    format!("the fleet's budget is spent (all of {limit})"),
+                );
+            }
+            FleetMsg::Internal(Internal(News::Record(event, written))) => {
+                self.record(&event)?;
+                let _ = written.map(|written| written.send(()));
+            }
+        }
+        Ok(())
+    }
+
+    fn cancel(&mut self, reason: StopReason, message: String) {
+        self.stopped = Some(Outcome::Stopped { reason, message });
+        self.tasks.values().for_each(|(cancel, _)| cancel.cancel());
+    }
+
+    /// Nothing learns of an event until it is written.
+    fn record(&mut self, event: &FleetEvent) -> Result<(), FleetError> {
+        self.journal.append(event)?;
+        if let FleetEvent::Ended { task, .. } = event {
+            self.tasks.remove(task);
+        }
+        let ended = self.schedule.apply(event);
+        self.publish(ended);
+        Ok(())
+    }
+
+    fn publish(&self, ended: Vec<usize>) {
+        self.board.send_modify(|board| {
+            board.ended.extend(
+                ended.into_iter().map(|task| FleetUpdate::Ended(self.schedule.report(task))),
+            );
+            board.progress = self.schedule.progress();
+        });
+    }
+
+    /// Starts what may start, and ends the fleet if nothing runs.
+    fn advance(&mut self, myself: &ActorRef<FleetMsg>) -> Result<(), FleetError> {
+        while self.stopped.is_none()
+            && self.tasks.len() < self.slots
+            && let Some(task) = self.schedule.next()
+        {
+            match self.refusal() {
+                Some(outcome) => self.stopped = Some(outcome),
+                None => self.start_task(myself, task)?,
+            }
+        }
+        if self.tasks.is_empty() {
+            self.conclude(None);
+            retire(myself);
+        }
+        Ok(())
+    }
+
+    fn refusal(&self) -> Option<Outcome> {
+        self.purse.refusal().map(|(reason, message)| Outcome::Stopped { reason, message })
+    }
+
+    fn start_task(&mut self, myself: &ActorRef<FleetMsg>, task: usize) -> Result<(), FleetError> {
+        let session =
+            self.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
+        self.record(&FleetEvent::Started { task, session: session.clone() })?;
+        let cancel = CancellationToken::new();
+        let run = TaskRun {
+            shared: self.shared.clone(),
+            fleet: myself.clone(),
+            files: self.journal.files().clone(),
+            fleet_purse: self.purse.clone(),
+            index: task,
+            task: self.schedule.plan().tasks[task].clone(),
+            cwd: check::folder_of(self.schedule.plan(), &self.schedule.plan().tasks[task]),
+            session,
+            attempts: self.schedule.attempts(task).clone(),
+            needs: self.schedule.needed_by(task),
+            sources: self.sources(task),
+            cancel: cancel.clone(),
+        };
+        let myself = myself.clone();
+        let work = tokio::spawn(async move {
+            let report = AssertUnwindSafe(run.run()).catch_unwind().await;
+            let report =
+                report.unwrap_or_else(|_| task::failure("the task's driver crashed")).into();
+            tell(&myself, News::Record(FleetEvent::Ended { task, report }, None).into());
+        });
+        self.tasks.insert(task, (cancel, AbortOnDropHandle::new(work)));
+        Ok(())
+    }
+
+    fn sources(&self, task: usize) -> Vec<String> {
+        let sources =
+            self.schedule.plan().tasks[task].worktree.then(|| self.schedule.sources(task));
+        let branch = |source| Some(self.schedule.report(source).kept.as_ref()?.branch.clone());
+        sources.into_iter().flatten().filter_map(branch).collect()
+    }
+
+    fn conclude(&mut self, failure: Option<Outcome>) {
+        let interrupted = || Outcome::Stopped {
+            reason: StopReason::Interrupted,
+            message: "a task was interrupted".into(),
+        };
+        let stopped =
+            failure.or(self.stopped.clone()).or(self.refusal()).unwrap_or_else(interrupted);
+        let cut = self.schedule.leave_unfinished(Some(&stopped));
+        self.publish(cut);
+        let progress = self.schedule.progress();
+        let outcome = match progress.failed {
+            _ if progress.unfinished > 0 => stopped,
+            0 => Outcome::Done,
+            failed => {
+                Outcome::Failed { message: format!("{} failed", text::count(failed, "task")) }
+            }
+        };
+        let (tasks, duration) = (self.schedule.reports().collect(), self.started.elapsed());
+        self.board.send_modify(|board| {
+            board.result = Some(FleetResult { outcome, tasks, progress, duration })
+        });
+    }
+
+    /// Work that cannot be recorded must not go on, so the actor fails and takes it along.
+    fn give_up(&mut self, error: FleetError) -> ActorProcessingErr {
+        let message = format!("{error}. All before that is kept; resume once it is put right");
+        self.conclude(Some(Outcome::Failed { message }));
+        error.into()
+    }
+}

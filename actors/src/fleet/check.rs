@@ -1,0 +1,102 @@
+//! What is asked of the machine and the config before a fleet spends anything.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
+use troupe_providers::ProviderError;
+use troupe_tools::FileLimit;
+use troupe_tools::git::Checkout;
+
+use crate::opening::{Cast, Role, folder};
+use crate::runtime::Shared;
+use crate::{Error, SessionOptions};
+
+/// Checks every task, and writes into the plan what it takes from the config, so that a resume
+/// elsewhere means the same. Gives warnings.
+pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Vec<String>, Error> {
+    plan.cwd = Some(folder(plan.cwd.as_deref())?);
+    let (mut problems, mut warnings, mut no_key) = (Vec::new(), Vec::new(), None);
+    let (mut places, mut faults) = (HashSet::new(), HashSet::new());
+    for index in 0..plan.tasks.len() {
+        let (cwd, counts_dollars) =
+            (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
+        let task = &mut plan.tasks[index];
+        let mut errors = Vec::from_iter(pin(shared, task, counts_dollars).err());
+        if places.insert((cwd.clone(), task.worktree)) {
+            match survey(shared, cwd, task.worktree).await {
+                Ok(warning) => warnings.extend(warning.filter(|it| !warnings.contains(it))),
+                Err(error) => errors.push(error),
+            }
+        }
+        for error in errors {
+            match error {
+                // This is no fault of any one task's.
+                Error::Provider(ProviderError::NoKey { .. } | ProviderError::NoModel { .. }) => {
+                    no_key = Some(error)
+                }
+                error if faults.insert(error.to_string()) => {
+                    problems.push(Problem::new(task.place(), error))
+                }
+                _ => {}
+            }
+        }
+    }
+    if !problems.is_empty() {
+        return Err(FleetError::Plan(problems).into());
+    }
+    if plan.slots().min(plan.tasks.len()) > most_sessions() {
+        warnings.push(format!(
+            "only {} tasks will run at once, since this process may open {} files; raise `ulimit -n` for more",
+            most_sessions(),
+            FileLimit::current()
+        ));
+    }
+    no_key.map_or(Ok(warnings), Err)
+}
+
+/// Each session holds its journal open. A quarter of the files are for requests, and the rest for
+/// commands, sub-agents and the process itself.
+pub(super) fn most_sessions() -> usize {
+    (FileLimit::current() / 5 * 3).saturating_sub(150).max(4)
+}
+
+pub(super) fn folder_of(plan: &FleetPlan, task: &FleetTask) -> PathBuf {
+    [&plan.cwd, &task.cwd].into_iter().flatten().collect()
+}
+
+pub(super) fn session_options(task: &FleetTask) -> SessionOptions {
+    let FleetTask { effort, tool_mode, auto, budget, worktree, .. } = *task;
+    SessionOptions {
+        model: task.model.clone(),
+        effort,
+        tool_mode,
+        auto,
+        budget,
+        worktree,
+        ..Default::default()
+    }
+}
+
+fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<(), Error> {
+    let cast = Cast::choose(shared, &session_options(task), &Role::default(), None)?;
+    let setup = &cast.setup;
+    (task.model, task.effort, task.tool_mode) =
+        (Some(setup.model.clone()), setup.effort, Some(setup.tool_mode));
+    task.auto.get_or_insert(shared.config.auto);
+    task.budget = task.budget.or(shared.config.budget);
+    if task.worktree {
+        task.setup = task.setup.take().or(shared.config.worktree.setup.clone());
+    }
+    match (counts_dollars || task.budget.cost.is_some()) && cast.profile.prices.is_none() {
+        true => Err(Error::NoPrice(setup.model.clone())),
+        false => Ok(()),
+    }
+}
+
+async fn survey(shared: &Shared, cwd: PathBuf, worktree: bool) -> Result<Option<String>, Error> {
+    let cwd = folder(Some(&cwd))?;
+    let is_dirty =
+        worktree && Checkout::of(&shared.machine, &cwd).await?.is_dirty(&shared.machine).await;
+    Ok(is_dirty.then(|| "worktrees start from HEAD, without your uncommitted changes".into()))
+}

@@ -1,0 +1,126 @@
+//! Following a fleet from outside the tree.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::ActorRef;
+use tokio::sync::watch;
+use troupe_core::Outcome;
+use troupe_fleet::{FleetProgress, TaskReport};
+
+use super::FleetMsg;
+use crate::tree::{ask, tell};
+use crate::{Error, Node};
+
+/// How a run of a fleet ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FleetResult {
+    /// Done if every task is. Otherwise stopped if a resume has more to do, or else failed.
+    pub outcome: Outcome,
+    /// Every task, in the plan's order.
+    pub tasks: Vec<Arc<TaskReport>>,
+    /// The same in numbers.
+    pub progress: FleetProgress,
+    /// How long this run or resume took.
+    pub duration: Duration,
+}
+
+/// News from a fleet.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum FleetUpdate {
+    /// A task had ended before this resume.
+    Earlier(Arc<TaskReport>),
+    /// A task has ended, or been cut short.
+    Ended(Arc<TaskReport>),
+    /// The numbers have changed. A slow follower gets only the latest.
+    Progress(FleetProgress),
+}
+
+/// All that a fleet has to tell. Followers read it at their own pace, so none is ever behind.
+#[derive(Default)]
+pub(super) struct Board {
+    pub(super) ended: Vec<FleetUpdate>,
+    pub(super) progress: FleetProgress,
+    pub(super) result: Option<FleetResult>,
+}
+
+/// The updates of one fleet, from its start. Every task ends in them once.
+#[derive(Clone)]
+pub struct FleetUpdates {
+    board: watch::Receiver<Board>,
+    read: usize,
+    progress: Option<FleetProgress>,
+}
+
+impl FleetUpdates {
+    pub(super) fn new(board: watch::Receiver<Board>) -> Self {
+        Self { board, read: 0, progress: None }
+    }
+
+    /// The next update, or `None` once the fleet has stopped. Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Option<FleetUpdate> {
+        let has_news =
+            |board: &Board| board.ended.len() > self.read || self.progress != Some(board.progress);
+        let board = self.board.wait_for(has_news).await.ok()?;
+        if let Some(ended) = board.ended.get(self.read) {
+            self.read += 1;
+            return Some(ended.clone());
+        }
+        self.progress = Some(board.progress);
+        Some(FleetUpdate::Progress(board.progress))
+    }
+
+    /// Waits until the fleet has stopped, and another process could resume it.
+    pub async fn result(mut self) -> Result<FleetResult, Error> {
+        while self.board.changed().await.is_ok() {}
+        self.board.borrow().result.clone().ok_or(Error::Gone)
+    }
+}
+
+/// A fleet that has been started. It runs whether or not this is kept.
+#[derive(Clone)]
+pub struct FleetHandle {
+    pub(super) id: String,
+    pub(super) actor: ActorRef<FleetMsg>,
+    pub(super) updates: FleetUpdates,
+    pub(super) warnings: Vec<String>,
+}
+
+impl FleetHandle {
+    /// The name to resume it by.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The fleet's actor, to message or to link. It stops when the fleet has ended.
+    pub fn actor(&self) -> &ActorRef<FleetMsg> {
+        &self.actor
+    }
+
+    /// What the user should know of its start.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Follows it from its start, even if it has ended.
+    pub fn subscribe(&self) -> FleetUpdates {
+        self.updates.clone()
+    }
+
+    /// Waits for its end.
+    pub async fn wait(&self) -> Result<FleetResult, Error> {
+        self.subscribe().result().await
+    }
+
+    /// Interrupts its tasks and starts no more. A resume goes on with them.
+    pub fn cancel(&self) {
+        tell(&self.actor, FleetMsg::Cancel);
+    }
+
+    /// Describes the sessions of its running tasks.
+    pub async fn inspect(&self) -> Vec<Node> {
+        ask(&self.actor, FleetMsg::Inspect).await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,132 @@
+//! Fleets: many tasks, each a supervised session, under one budget and one journal.
+//!
+//! ```no_run
+//! use troupe_actors::fleet::{FleetOptions, FleetPlan, FleetTask};
+//!
+//! # async fn example(runtime: troupe_actors::Runtime) -> Result<(), troupe_actors::Error> {
+//! let read = |name| FleetTask::new(format!("read-{name}"), format!("What does {name} do?"));
+//! let summary = FleetTask::new("summary", "Describe the project.").needs("read-*");
+//! let plan = FleetPlan::new([read("core"), read("cli"), summary]);
+//! let result = runtime.start_fleet(plan, FleetOptions::default()).await?.wait().await?;
+//! println!("{}", result.tasks[2].answer);
+//! # Ok(()) }
+//! ```
+
+mod actor;
+mod check;
+mod handle;
+mod stored;
+mod task;
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroUsize;
+
+pub use actor::FleetMsg;
+pub use handle::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates};
+use ractor::ActorCell;
+pub use stored::StoredFleet;
+use troupe_core::SessionId;
+use troupe_core::config::Budget;
+pub use troupe_fleet::{
+    FleetError, FleetPlan, FleetProgress, FleetTask, Need, Problem, TaskReport, TaskStatus,
+};
+use troupe_fleet::{FleetEvent, FleetFiles, FleetJournal, Schedule};
+use troupe_tools::git;
+pub use troupe_tools::git::{Conflict, Merged};
+
+use crate::{Error, Runtime};
+
+/// How to start or resume a fleet.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct FleetOptions {
+    /// What to call a new fleet. The default is a random name.
+    pub id: Option<String>,
+    /// How many tasks run at once, in place of the plan's.
+    pub concurrency: Option<NonZeroUsize>,
+    /// Limits in place of the plan's. What the fleet has spent before counts.
+    pub budget: Budget,
+    /// Whether a resume starts the tasks that failed afresh.
+    pub failed: bool,
+    /// An actor of your own to link it under, instead of the runtime's root.
+    pub supervisor: Option<ActorCell>,
+}
+
+impl FleetOptions {
+    fn apply(&self, plan: &mut FleetPlan) {
+        plan.concurrency = self.concurrency.or(plan.concurrency);
+        plan.budget = self.budget.or(plan.budget);
+    }
+}
+
+impl Runtime {
+    /// Finds all that would keep `plan` from running, and spends nothing: its ids and needs, and each
+    /// task's model, price, folder and repository. Gives what the user should be warned of.
+    pub async fn check_fleet(&self, plan: &FleetPlan) -> Result<Vec<String>, Error> {
+        Schedule::new(plan.clone())?;
+        check::settle(&self.shared, &mut plan.clone()).await
+    }
+
+    /// Checks `plan`, freezes it in a new journal, and starts its tasks.
+    pub async fn start_fleet(
+        &self,
+        mut plan: FleetPlan,
+        options: FleetOptions,
+    ) -> Result<FleetHandle, Error> {
+        let id = options.id.clone().unwrap_or_else(|| SessionId::random().to_string());
+        let files = FleetFiles::new(self.shared.machine.home(), &id)?;
+        options.apply(&mut plan);
+        let warnings = check::settle(&self.shared, &mut plan).await?;
+        let schedule = Schedule::new(plan)?;
+        let journal = FleetJournal::create(files, schedule.plan())?;
+        actor::start(self.shared.clone(), journal, schedule, options.supervisor, warnings).await
+    }
+
+    /// Goes on with the fleet called `id`. Tasks that are over are not run again, and those that were
+    /// under way go on from their own journals.
+    pub async fn resume_fleet(
+        &self,
+        id: &str,
+        options: FleetOptions,
+    ) -> Result<FleetHandle, Error> {
+        let (mut journal, mut schedule) =
+            FleetJournal::open(FleetFiles::new(self.shared.machine.home(), id)?)?;
+        let mut plan = schedule.plan().clone();
+        options.apply(&mut plan);
+        let warnings = check::settle(&self.shared, &mut plan).await?;
+        let resumed = FleetEvent::Resumed {
+            concurrency: plan.concurrency,
+            budget: plan.budget,
+            failed: options.failed,
+        };
+        journal.append(&resumed)?;
+        schedule.apply(&resumed);
+        actor::start(self.shared.clone(), journal, schedule, options.supervisor, warnings).await
+    }
+
+    /// Joins the branches of a fleet's tasks that are done on a new branch from HEAD, in the plan's
+    /// order, and leaves out any that conflicts. The user's checkout is not touched. Gives one result
+    /// for each repository that has such branches.
+    pub async fn merge_fleet(&self, id: &str) -> Result<Vec<Merged>, Error> {
+        let machine = &self.shared.machine;
+        let schedule = FleetFiles::new(machine.home(), id)?.read()?;
+        let mut repositories = BTreeMap::<_, Vec<_>>::new();
+        let mut tops = HashMap::new();
+        for (task, report) in schedule.plan().tasks.iter().zip(schedule.reports()) {
+            let Some(kept) = report.kept.as_ref().filter(|_| report.status == TaskStatus::Done)
+            else {
+                continue;
+            };
+            let folder = check::folder_of(schedule.plan(), task);
+            if !tops.contains_key(&folder) {
+                tops.insert(folder.clone(), git::Checkout::of(machine, &folder).await?.top);
+            }
+            repositories.entry(tops[&folder].clone()).or_default().push(kept.branch.clone());
+        }
+        let mut merges = Vec::new();
+        for (top, branches) in repositories {
+            merges.push(git::merge(machine, &top, &format!("troupe/{id}-merged"), branches).await?);
+        }
+        Ok(merges)
+    }
+}

@@ -1,0 +1,180 @@
+//! One task of a fleet: its session, its attempts, and its `verify` command.
+//!
+//! Any step may be done again after a crash. Each attempt's prompt has a key, so the session takes it
+//! once, and each verdict is in the fleet's journal before it is acted on.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ractor::ActorRef;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use troupe_core::{Origin, Outcome, SessionId, StopReason};
+use troupe_fleet::{
+    Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name,
+    retry_prompt, with_results,
+};
+use troupe_tools::Check;
+use troupe_tools::git::GitError;
+
+use super::actor::News;
+use super::{FleetMsg, check};
+use crate::admission::Purse;
+use crate::commissioned::Session;
+use crate::opening::{Commission, Patron, Role, Site};
+use crate::runtime::Shared;
+use crate::tree::{ask, tell};
+use crate::{Error, Prompt};
+
+pub(super) struct TaskRun {
+    pub(super) shared: Arc<Shared>,
+    pub(super) fleet: ActorRef<FleetMsg>,
+    pub(super) files: FleetFiles,
+    pub(super) fleet_purse: Arc<Purse>,
+    /// Its place in the plan.
+    pub(super) index: usize,
+    pub(super) task: FleetTask,
+    pub(super) cwd: PathBuf,
+    pub(super) session: SessionId,
+    pub(super) attempts: Attempts,
+    pub(super) needs: Vec<Arc<TaskReport>>,
+    /// The branches that its worktree starts from.
+    pub(super) sources: Vec<String>,
+    pub(super) cancel: CancellationToken,
+}
+
+/// The report of a task that came to nothing.
+pub(super) fn failure(message: impl ToString) -> TaskReport {
+    let mut report = TaskReport::default();
+    (report.status, report.outcome) =
+        (TaskStatus::Failed, Some(Outcome::Failed { message: message.to_string() }));
+    report
+}
+
+fn interrupted() -> Outcome {
+    Outcome::Stopped { reason: StopReason::Interrupted, message: "interrupted".into() }
+}
+
+impl TaskRun {
+    pub(super) async fn run(mut self) -> TaskReport {
+        let (started, mut report) = (Instant::now(), TaskReport::default());
+        let purse = Purse::new(
+            "the task's",
+            self.task.budget,
+            self.attempts.spent,
+            Some(self.fleet_purse.clone()),
+        );
+        let outcome = match Box::pin(self.open(purse.clone())).await {
+            Ok(mut session) => {
+                let outcome = self.make_attempts(&mut session, &mut report).await;
+                report.kept = session.stop().await;
+                outcome
+            }
+            Err(Error::Git(GitError::Interrupted)) => Ok(interrupted()),
+            Err(error) => Err(error),
+        };
+        let outcome =
+            outcome.unwrap_or_else(|error| Outcome::Failed { message: error.to_string() });
+        let is_held_back = purse.refusal().is_none() && self.fleet_purse.refusal().is_some();
+        report.status = match outcome {
+            Outcome::Done => TaskStatus::Done,
+            Outcome::Stopped { reason: StopReason::Interrupted, .. } => TaskStatus::Unfinished,
+            Outcome::Stopped {
+                reason: StopReason::MaxCost | StopReason::MaxTokens | StopReason::MaxTurns,
+                ..
+            } if is_held_back => TaskStatus::Unfinished,
+            _ => TaskStatus::Failed,
+        };
+        (report.outcome, report.duration) = (Some(outcome), started.elapsed());
+        report
+    }
+
+    async fn open(&mut self, purse: Arc<Purse>) -> Result<Session, Error> {
+        let (fleet, task, name) = (self.fleet.clone(), self.index, self.files.id());
+        let report = Arc::new(move |total, _| {
+            tell(&fleet, News::Record(FleetEvent::Spent { task, total }, None).into())
+        });
+        let commission = Commission {
+            id: self.session.clone(),
+            origin: Origin::task(name.into(), self.task.id.clone(), task).into(),
+            patron: Patron { purse, known: self.attempts.spent, report },
+            role: Role::default(),
+            rank: None,
+            site: Site {
+                variables: self.task.variables(),
+                branch: self.task.worktree.then(|| branch_name(name, &self.task.id)),
+                sources: std::mem::take(&mut self.sources),
+                setup: self.task.setup.clone(),
+            },
+        };
+        let options =
+            check::session_options(&self.task).cwd(&self.cwd).supervisor(self.fleet.get_cell());
+        Session::open(self.shared.clone(), options, commission, self.cancel.clone()).await
+    }
+
+    async fn make_attempts(
+        &mut self,
+        session: &mut Session,
+        report: &mut TaskReport,
+    ) -> Result<Outcome, Error> {
+        let most = self.task.attempts.map_or(1, u32::from);
+        loop {
+            let Attempts { verified, problem, .. } = &self.attempts;
+            let is_judged = *verified > 0 && (problem.is_none() || *verified >= most);
+            report.attempts = if is_judged { *verified } else { verified + 1 };
+            // After a crash, the session gives a judged attempt's answer again.
+            if !is_judged || report.session_id.is_none() {
+                let result = session.run(self.prompt(report.attempts)?, |_| {}).await?;
+                (report.answer, report.structured) = (result.answer, result.structured);
+                report.session_id = Some(result.session_id);
+                report.files_changed.extend(result.files_changed);
+                report.files_changed.sort();
+                report.files_changed.dedup();
+                if result.outcome != Outcome::Done {
+                    return Ok(result.outcome);
+                }
+            }
+            let Some(command) = &self.task.verify else { return Ok(Outcome::Done) };
+            if is_judged {
+                let failed =
+                    |problem| Outcome::Failed { message: format!("verify `{command}` {problem}") };
+                return Ok(problem.as_ref().map_or(Outcome::Done, failed));
+            }
+            let verdict = self.verify(command, session.handle.cwd(), report.attempts);
+            let Some(problem) = self.cancel.run_until_cancelled(Box::pin(verdict)).await else {
+                return Ok(interrupted());
+            };
+            (self.attempts.verified, self.attempts.problem) = (report.attempts, problem.clone());
+            let event =
+                FleetEvent::Verified { task: self.index, attempt: report.attempts, problem };
+            ask(&self.fleet, |written| News::Record(event, Some(written)).into()).await?;
+        }
+    }
+
+    fn prompt(&self, attempt: u32) -> Result<Prompt, FleetError> {
+        let text = match self.task.verify.as_ref().zip(self.attempts.problem.as_ref()) {
+            Some((command, problem)) => retry_prompt(command, problem),
+            None => {
+                let overflow = self.files.file(&format!("needs-{}.jsonl", self.index));
+                with_results(&self.task.prompt, &self.needs, &overflow)
+                    .map_err(FleetError::at(&overflow))?
+            }
+        };
+        Ok(Prompt {
+            text,
+            schema: self.task.schema.clone(),
+            key: Some(format!("attempt {attempt}")),
+        })
+    }
+
+    /// How `command` failed, if it did.
+    async fn verify(&self, command: &str, folder: &Path, attempt: u32) -> Option<String> {
+        let check = Check {
+            machine: &self.shared.machine,
+            variables: &self.task.variables(),
+            time: self.shared.config.limits.check_time,
+            log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
+        };
+        check.run(command, folder).await.err().map(|failed| failed.to_string())
+    }
+}

@@ -1,0 +1,83 @@
+//! What a session can be told.
+
+use ractor::RpcReplyPort;
+use troupe_core::Schema;
+
+use crate::supervisor::Internal;
+use crate::{Closed, Cursor, Error, Node, RunResult, SessionHandle, Updates};
+
+/// Where the answer to a message that can be refused goes.
+pub type Answer<T> = RpcReplyPort<Result<T, Error>>;
+
+/// The messages of a session's actor. [`SessionHandle`] has a method for each.
+#[non_exhaustive]
+pub enum SessionMsg {
+    /// Begins a run, and answers when it ends. Refused with [`Error::Busy`] during another.
+    Prompt(Prompt, Answer<RunResult>),
+    /// Goes on with a run that was interrupted, stopped or cut short by a crash.
+    Finish(Answer<RunResult>),
+    /// Adds to the run under way; the model reads it with its next request. Answers once it is in
+    /// the journal, or with [`Error::NotRunning`]. A schema is ignored.
+    Steer(Prompt, Answer<()>),
+    /// Stops the run and all its work, sub-agents too. The session can go on later.
+    Interrupt,
+    /// Answers an [`Event::ApprovalAsked`](crate::Event::ApprovalAsked).
+    Approve {
+        /// The `seq` of its record.
+        approval: u64,
+        /// Whether the call may run, this once.
+        allowed: bool,
+        /// Refuses with [`Error::NoSuchApproval`] if nothing waits for this any more.
+        reply: Answer<()>,
+    },
+    /// Replaces the history by a summary: before the next request of the run under way, or else in
+    /// a run of its own. Answers when that run ends.
+    Compact(Answer<RunResult>),
+    /// Opens a copy of the session as it is now, on the same terms, under the runtime's root.
+    Fork(Answer<SessionHandle>),
+    /// Follows the session from a place in its journal.
+    Subscribe(Cursor, Answer<Updates>),
+    /// Describes the session and its live sub-agents.
+    Inspect(RpcReplyPort<Node>),
+    /// Interrupts any run, settles any worktree, and stops the actor. Answers once another process
+    /// can open the session.
+    Stop(RpcReplyPort<Closed>),
+    #[doc(hidden)]
+    Internal(Internal),
+}
+
+/// What to tell an agent. Any string will do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The words.
+    pub text: String,
+    /// What the answer must fit. One that does not gets one round of correction, then fails the run.
+    pub schema: Option<Schema>,
+    /// Makes it safe to send again, as after a crash: a session takes one prompt for each key. For
+    /// a repeat it finishes what is unfinished, or else gives its last result.
+    pub key: Option<String>,
+}
+
+impl Prompt {
+    /// A prompt with neither schema nor key.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), schema: None, key: None }
+    }
+
+    /// Sets the schema.
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { schema: Some(schema), ..self }
+    }
+
+    /// Sets the key.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}

@@ -1,0 +1,115 @@
+//! Which model answers, and how its requests begin. Each choice is worked out once for a runtime and
+//! shared, so that a new session costs next to nothing.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
+
+use troupe_core::config::Profile;
+use troupe_core::{Digest, Effort, ModelName, Setup, ToolMode};
+use troupe_providers::{Catalog, Model};
+use troupe_tools::Toolbox;
+
+use super::Role;
+use crate::runtime::Shared;
+use crate::tree::lock;
+use crate::{Error, SessionOptions};
+
+/// A model, and all that it is set up with.
+pub(crate) struct Cast {
+    pub(crate) setup: Arc<Setup>,
+    /// What the gate knows its prefix by.
+    pub(crate) prefix: Digest,
+    pub(crate) toolbox: Toolbox,
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) profile: Arc<Profile>,
+}
+
+/// The choices so far.
+#[derive(Default)]
+pub(crate) struct Castings {
+    profiles: Mutex<HashMap<ModelName, Arc<Profile>>>,
+    casts: Mutex<HashMap<Recipe, Arc<Cast>>>,
+}
+
+type Recipe = (ModelName, Option<Effort>, ToolMode, Role);
+
+impl Cast {
+    /// A stored setup is kept to the byte unless the user asks for another, since the cache and the
+    /// model's signatures depend on it.
+    pub(crate) fn choose(
+        shared: &Shared,
+        options: &SessionOptions,
+        role: &Role,
+        stored: Option<&Setup>,
+    ) -> Result<Arc<Self>, Error> {
+        let (config, castings) = (&shared.config, &shared.castings);
+        let named = options.model.as_ref().or(stored.map(|stored| &stored.model));
+        let model = named.cloned().map_or_else(|| shared.catalog.default_model(), Ok)?;
+        let model = Catalog::anchored(model);
+        let profile = remembered(&castings.profiles, model.clone(), |it| Ok(config.profile(it)))?;
+        // A session never gains a tool that its type was denied.
+        let allowed = stored.and_then(|it| it.allowed.clone()).or(role.allowed.clone());
+        let role = Role { allowed, ..role.clone() };
+        let stored = stored.filter(|stored| stored.model == model);
+
+        let usual =
+            stored.map_or(config.reasoning_effort.or(profile.effort), |stored| stored.effort);
+        let effort = options.effort.or(usual);
+        let is_known = !profile.efforts.is_empty();
+        if let Some(effort) = effort.filter(|effort| is_known && !profile.efforts.contains(effort))
+        {
+            let accepted = Vec::from_iter(profile.efforts.iter().map(Effort::to_string)).join(", ");
+            return Err(Error::Effort { model, effort, accepted });
+        }
+        let usual = stored.map(|stored| stored.tool_mode).or(config.tool_mode);
+        let tool_mode = options.tool_mode.or(usual).unwrap_or(profile.tool_mode);
+        let recipe = (model, effort, tool_mode, role);
+        let fresh = remembered(&castings.casts, recipe, |it| Self::new(shared, it, profile))?;
+        let stored = stored.filter(|stored| stored.tool_mode == tool_mode);
+        Ok(match stored.map(|stored| Setup { effort, ..stored.clone() }) {
+            Some(setup) if setup != *fresh.setup => Arc::new(fresh.with(setup)),
+            _ => fresh,
+        })
+    }
+
+    fn new(
+        shared: &Shared,
+        (name, effort, tool_mode, role): &Recipe,
+        profile: Arc<Profile>,
+    ) -> Result<Self, Error> {
+        let model = shared.stand_in.clone().map_or_else(|| shared.catalog.model(name), Ok)?;
+        let all = &shared.toolbox;
+        let toolbox = role.allowed.as_ref().map_or_else(|| all.clone(), |names| all.only(names));
+        let (mut system, tools) = toolbox.prefix(*tool_mode, profile.edit_tool);
+        if !role.instructions.is_empty() {
+            system = format!("{}\n\n{}", system.trim_end(), role.instructions);
+        }
+        let (effort, tool_mode, allowed) = (*effort, *tool_mode, role.allowed.clone());
+        let setup = Setup { model: name.clone(), effort, tool_mode, system, tools, allowed };
+        Ok(Self { prefix: digest(&setup), setup: setup.into(), toolbox, model, profile })
+    }
+
+    fn with(&self, setup: Setup) -> Self {
+        let (toolbox, model, profile) =
+            (self.toolbox.clone(), self.model.clone(), self.profile.clone());
+        Self { prefix: digest(&setup), setup: setup.into(), toolbox, model, profile }
+    }
+}
+
+fn digest(setup: &Setup) -> Digest {
+    Digest::of(serde_json::json!(setup).to_string())
+}
+
+fn remembered<K: Eq + Hash, V>(
+    memory: &Mutex<HashMap<K, Arc<V>>>,
+    key: K,
+    make: impl FnOnce(&K) -> Result<V, Error>,
+) -> Result<Arc<V>, Error> {
+    let mut memory = lock(memory);
+    if let Some(known) = memory.get(&key) {
+        return Ok(known.clone());
+    }
+    let made = Arc::new(make(&key)?);
+    Ok(memory.entry(key).or_insert(made).clone())
+}

@@ -1,0 +1,191 @@
+//! Working out which session, folder and model are meant, before anything is spent or created.
+
+mod casting;
+mod options;
+mod worktree;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use casting::{Cast, Castings};
+pub(crate) use options::{Commission, Patron, Rank, Role, Site};
+pub use options::{Resume, SessionOptions};
+use ractor::{ActorRuntime, ActorStatus};
+use tokio_util::sync::CancellationToken;
+use troupe_core::config::Budget;
+use troupe_core::journal::{History, Journal};
+use troupe_core::{Autonomy, Event, Fold, State, text};
+use troupe_tools::agent_type::AgentTypes;
+use troupe_tools::git::Checkout;
+
+use crate::handle::Particulars;
+use crate::runtime::Shared;
+use crate::script::Recordings;
+use crate::supervisor::Supervisor;
+use crate::{Error, SessionHandle};
+
+/// All that a supervisor starts from.
+pub(crate) struct Opening {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) journal: Journal,
+    pub(crate) fold: Fold,
+    pub(crate) recordings: Recordings,
+    pub(crate) terms: Terms,
+    pub(crate) types: Arc<AgentTypes>,
+    pub(crate) commission: Option<Commission>,
+    warnings: Vec<String>,
+}
+
+/// What a session's runs are held to while it is open.
+pub(crate) struct Terms {
+    pub(crate) cast: Arc<Cast>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) auto: Autonomy,
+    pub(crate) budget: Budget,
+    pub(crate) approvals: bool,
+}
+
+/// Opens a session and starts its supervisor. `cancel` gives up on a worktree that is being made.
+pub(crate) async fn open(
+    shared: Arc<Shared>,
+    options: SessionOptions,
+    commission: Option<Commission>,
+    cancel: CancellationToken,
+) -> Result<SessionHandle, Error> {
+    let parent = options.supervisor.clone().unwrap_or(shared.root.get_cell());
+    let wants_worktree = options.worktree;
+    if wants_worktree && options.resume.is_none() && commission.is_none() {
+        // Or an empty session would be left behind.
+        Checkout::of(&shared.machine, &folder(options.cwd.as_deref())?).await?;
+    }
+    let opening =
+        tokio::task::spawn_blocking(move || Opening::prepare(shared, &options, commission));
+    let mut opening = opening.await.or(Err(Error::Gone))??;
+    if wants_worktree || opening.fold.state.worktree.is_some() {
+        Box::pin(opening.enter_worktree(&cancel)).await?;
+    }
+    let Terms { cast, cwd, auto, .. } = &opening.terms;
+    let particulars = Arc::new(Particulars {
+        id: opening.journal.files().id().clone(),
+        setup: cast.setup.clone(),
+        cwd: cwd.clone(),
+        auto: *auto,
+        warnings: std::mem::take(&mut opening.warnings),
+    });
+    // Nothing would ever stop a session that is linked to an actor that has stopped.
+    if parent.get_status() >= ActorStatus::Stopping {
+        return Err(Error::Gone);
+    }
+    let spawned = ActorRuntime::spawn_linked(None, Supervisor, Box::new(opening), parent).await;
+    Ok(SessionHandle { actor: spawned.or(Err(Error::Gone))?.0, particulars })
+}
+
+impl Opening {
+    fn prepare(
+        shared: Arc<Shared>,
+        options: &SessionOptions,
+        commission: Option<Commission>,
+    ) -> Result<Self, Error> {
+        let store = &shared.store;
+        let choose = |state: &State| Terms::choose(&shared, options, commission.as_ref(), state);
+        let resume = |files| {
+            let (journal, history) = Journal::open(files)?;
+            Ok::<_, Error>((choose(&history.fold.state)?, (journal, history)))
+        };
+        // Nothing is created until it is known to be of use.
+        let (terms, (journal, history)) = match &options.resume {
+            _ if let Some(Commission { id, .. }) = &commission => resume(store.claim(id)?)?,
+            None => (choose(&State::default())?, Journal::open(store.create()?)?),
+            Some(Resume::Id(id)) => resume(store.find(id)?)?,
+            Some(Resume::Latest) => resume(store.latest_in(&folder(options.cwd.as_deref())?)?)?,
+            Some(Resume::Fork(id)) => {
+                let original = store.find(id)?;
+                let mut state = History::load(&original, u64::MAX)?.fold.state;
+                state.worktree = None;
+                let terms = choose(&state)?;
+                let (mut journal, mut history) = Journal::open(store.copy(&original)?)?;
+                let forked = Event::Forked { from: original.id().clone() };
+                history.fold.apply(&journal.append(forked, shared.now())?);
+                (terms, (journal, history))
+            }
+        };
+        if commission.is_none() {
+            store.mark_latest(&terms.cwd, journal.files().id())?;
+        }
+        let recordings = Recordings::read(journal.files(), &history.fold.state)?;
+        let types = match commission.as_ref().and_then(|it| it.rank.as_ref()) {
+            Some(rank) => rank.types.clone(),
+            None => AgentTypes::load(shared.machine.home(), &terms.cwd, &shared.toolbox).into(),
+        };
+        let mut warnings = Vec::from_iter(types.broken().map(ToString::to_string));
+        if history.damaged > 0 {
+            let lines = text::count(history.damaged, "damaged line");
+            warnings.push(format!("skipped {lines} in the journal; every whole record was loaded"));
+        }
+        let mut this = Self {
+            shared,
+            journal,
+            fold: history.fold,
+            recordings,
+            terms,
+            types,
+            commission,
+            warnings,
+        };
+        if let Some(Commission { origin, .. }) =
+            this.commission.as_ref().filter(|_| this.fold.state.origin.is_none())
+        {
+            this.record(Event::Assigned(origin.clone()))?;
+        }
+        Ok(this)
+    }
+
+    fn record(&mut self, event: Event) -> Result<(), Error> {
+        self.fold.apply(&self.journal.append(event, self.shared.now())?);
+        Ok(())
+    }
+}
+
+impl Terms {
+    /// For a session with a worktree, `cwd` is as yet the project that it is a worktree of.
+    fn choose(
+        shared: &Shared,
+        options: &SessionOptions,
+        commission: Option<&Commission>,
+        state: &State,
+    ) -> Result<Self, Error> {
+        let is_named = matches!(options.resume, Some(Resume::Id(_) | Resume::Fork(_)));
+        let cwd = match (&state.worktree, &options.cwd) {
+            (Some(worktree), _) => {
+                worktree::project_of(worktree, options.cwd.as_deref().filter(|_| is_named))?
+            }
+            (None, None) if is_named && state.cwd.is_absolute() => folder(Some(&state.cwd))?,
+            (None, cwd) => folder(cwd.as_deref())?,
+        };
+        let role = commission.map(|it| it.role.clone()).unwrap_or_default();
+        let cast = Cast::choose(shared, options, &role, state.setup.as_deref())?;
+        // The config's budget is for each tree, and a sub-agent draws on that of its own.
+        let is_sub_agent = commission.is_some_and(|it| it.rank.is_some());
+        let budget =
+            if is_sub_agent { options.budget } else { options.budget.or(shared.config.budget) };
+        let counts_dollars =
+            budget.cost.is_some() || commission.is_some_and(|it| it.patron.purse.counts_dollars());
+        if counts_dollars && cast.profile.prices.is_none() {
+            return Err(Error::NoPrice(cast.setup.model.clone()));
+        }
+        let auto = options.auto.unwrap_or(shared.config.auto);
+        Ok(Self { cast, cwd, auto, budget, approvals: options.approvals })
+    }
+}
+
+/// The real path of a project folder, which by default is the process's.
+pub(crate) fn folder(path: Option<&Path>) -> Result<PathBuf, Error> {
+    let path = path.unwrap_or(".".as_ref());
+    let checked = path.canonicalize().and_then(|real| match real {
+        _ if !real.is_dir() => Err(ErrorKind::NotADirectory.into()),
+        _ if real.to_str().is_none() => Err(io::Error::other("its name is not UTF-8")),
+        _ => Ok(real),
+    });
+    checked.map_err(|source| Error::Folder { path: path.to_owned(), source })
+}

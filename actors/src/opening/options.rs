@@ -1,0 +1,151 @@
+//! What a session is opened with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ractor::{ActorCell, ActorRef};
+use tokio::sync::Semaphore;
+use troupe_core::config::Budget;
+use troupe_core::{Autonomy, Effort, ModelName, Origin, SessionId, Tally, ToolMode};
+use troupe_tools::agent_type::AgentTypes;
+
+use crate::SessionMsg;
+use crate::admission::{Purse, Seat};
+
+/// Which stored session to take up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resume {
+    /// The one whose id is this, or starts with it.
+    Id(String),
+    /// The one that last ran in the folder.
+    Latest,
+    /// A copy of the one with this id, which is left as it is.
+    Fork(String),
+}
+
+/// How to open a session. What is left unset stays as the session had it, or comes from the config;
+/// autonomy and budgets are never inherited.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// A stored session to take up, instead of a new one.
+    pub resume: Option<Resume>,
+    /// The project folder. For a new session, the default is the process's.
+    pub cwd: Option<PathBuf>,
+    /// Who answers.
+    pub model: Option<ModelName>,
+    /// How long it reasons.
+    pub effort: Option<Effort>,
+    /// How it calls tools.
+    pub tool_mode: Option<ToolMode>,
+    /// What it may do.
+    pub auto: Option<Autonomy>,
+    /// What each run may spend, with its sub-agents.
+    pub budget: Budget,
+    /// Whether it works in a git worktree of the project, on a branch of its own. A session that has
+    /// had one always goes back to it.
+    pub worktree: bool,
+    /// Whether a call past its autonomy, or a sub-agent's, waits for [`SessionMsg::Approve`] instead
+    /// of being refused. It is denied after `limits.sleep`.
+    pub approvals: bool,
+    /// An actor of your own to link it under, instead of the runtime's root. That hears when the
+    /// session stops or fails, and takes the session along when it stops itself.
+    pub supervisor: Option<ActorCell>,
+}
+
+impl SessionOptions {
+    /// Sets the project folder.
+    pub fn cwd(self, cwd: impl Into<PathBuf>) -> Self {
+        Self { cwd: Some(cwd.into()), ..self }
+    }
+
+    /// Sets the model.
+    pub fn model(self, model: ModelName) -> Self {
+        Self { model: Some(model), ..self }
+    }
+
+    /// Sets what the agent may do.
+    pub fn auto(self, auto: Autonomy) -> Self {
+        Self { auto: Some(auto), ..self }
+    }
+
+    /// Sets what each run may spend.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Takes up a stored session.
+    pub fn resume(self, resume: Resume) -> Self {
+        Self { resume: Some(resume), ..self }
+    }
+
+    /// Gives it a worktree.
+    pub fn worktree(self) -> Self {
+        Self { worktree: true, ..self }
+    }
+
+    /// Has it ask before calls that its autonomy does not allow.
+    pub fn approvals(self) -> Self {
+        Self { approvals: true, ..self }
+    }
+
+    /// Links it under an actor of your own.
+    pub fn supervisor(self, supervisor: ActorCell) -> Self {
+        Self { supervisor: Some(supervisor), ..self }
+    }
+}
+
+/// What more a sub-agent or a fleet's task is opened with.
+#[derive(Clone)]
+pub(crate) struct Commission {
+    /// Chosen and journalled by whoever commissions it, so that a crash cannot orphan it.
+    pub(crate) id: SessionId,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) patron: Patron,
+    pub(crate) role: Role,
+    /// For a sub-agent. A fleet's task is the top of a tree of its own.
+    pub(crate) rank: Option<Rank>,
+    pub(crate) site: Site,
+}
+
+/// Who pays for a session.
+#[derive(Clone)]
+pub(crate) struct Patron {
+    pub(crate) purse: Arc<Purse>,
+    /// What it knows the session to have spent. A crash may have kept it from hearing the rest.
+    pub(crate) known: Tally,
+    /// Takes the session's total, and what it is doing.
+    pub(crate) report: Arc<dyn Fn(Tally, String) + Send + Sync>,
+}
+
+/// What a type of agent changes in a prefix.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Role {
+    pub(crate) allowed: Option<Vec<String>>,
+    pub(crate) instructions: String,
+}
+
+/// A session's place in a tree of sub-agents.
+#[derive(Clone)]
+pub(crate) struct Rank {
+    pub(crate) top: SessionId,
+    /// Where approvals are asked for.
+    pub(crate) top_actor: ActorRef<SessionMsg>,
+    pub(crate) depth: u8,
+    pub(crate) slots: Arc<Semaphore>,
+    /// The top needs none.
+    pub(crate) seat: Option<Arc<Seat>>,
+    pub(crate) types: Arc<AgentTypes>,
+}
+
+/// Where a session works, beyond its folder.
+#[derive(Clone, Default)]
+pub(crate) struct Site {
+    /// What its commands get beside the environment.
+    pub(crate) variables: Vec<(String, String)>,
+    /// If it has a worktree: its branch, the branches to start from, and the command that sets it up.
+    pub(crate) branch: Option<String>,
+    pub(crate) sources: Vec<String>,
+    pub(crate) setup: Option<String>,
+}

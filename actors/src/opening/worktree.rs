@@ -1,0 +1,62 @@
+//! Giving a session its worktree. The plan is journalled before git is touched, and its being ready
+//! after, so a crash in between leaves a half-made one that is known to hold no work.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use troupe_core::{Event, Worktree};
+use troupe_tools::{Check, git};
+
+use super::{Opening, Site, folder};
+use crate::Error;
+
+impl Opening {
+    pub(super) async fn enter_worktree(&mut self, cancel: &CancellationToken) -> Result<(), Error> {
+        let site = self.commission.as_ref().map(|it| it.site.clone()).unwrap_or_default();
+        let worktree = match self.fold.state.worktree.clone() {
+            Some(worktree) => worktree,
+            None => self.plan_worktree(&site).await?,
+        };
+        let earlier = self.fold.state.baseline.clone();
+        if !(earlier.as_ref().is_some_and(|(_, is_ready)| *is_ready) && worktree.folder.exists()) {
+            self.record(Event::WorktreePlanned(worktree.clone()))?;
+            let (machine, time) = (&*self.shared.machine, self.shared.config.limits.check_time);
+            let log = self.journal.files().journal().with_file_name("setup.log");
+            let check = Check { machine, variables: &site.variables, time, log };
+            let earlier = earlier.as_ref().map(|(baseline, _)| &**baseline);
+            let baseline = git::make(&worktree, earlier, check, cancel).await?;
+            self.record(Event::WorktreeReady(baseline.into()))?;
+        }
+        self.terms.cwd = folder(Some(&worktree.folder.join(&worktree.project)))?;
+        Ok(())
+    }
+
+    async fn plan_worktree(&mut self, site: &Site) -> Result<Arc<Worktree>, Error> {
+        let (machine, project) = (&self.shared.machine, &self.terms.cwd);
+        let id = self.journal.files().id();
+        let branch = site.branch.clone().unwrap_or_else(|| format!("troupe/{id}"));
+        let mut worktree = git::plan(machine, project, id, &branch).await?;
+        worktree.sources.clone_from(&site.sources);
+        worktree.setup = site.setup.clone().or(self.shared.config.worktree.setup.clone());
+        if self.commission.is_none()
+            && git::Checkout::of(machine, project).await?.is_dirty(machine).await
+        {
+            self.warnings
+                .push("the worktree starts from HEAD, without your uncommitted changes".into());
+        }
+        Ok(worktree.into())
+    }
+}
+
+/// The project that `worktree` was made of. `asked` is where the user wants the session to work.
+pub(super) fn project_of(worktree: &Worktree, asked: Option<&Path>) -> Result<PathBuf, Error> {
+    let [project, own] =
+        [&worktree.repository, &worktree.folder].map(|top| top.join(&worktree.project));
+    let is =
+        |asked: &PathBuf, known: &Path| known.canonicalize().is_ok_and(|known| known == *asked);
+    match asked.map(|asked| folder(Some(asked))).transpose()? {
+        Some(asked) if !is(&asked, &project) && !is(&asked, &own) => Err(Error::InWorktree(own)),
+        _ => Ok(project.canonicalize().unwrap_or(own)),
+    }
+}

@@ -1,0 +1,207 @@
+//! A session as a parent: who gets each errand, on what terms, and what they spend.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use ractor::RpcReplyPort;
+use troupe_core::{Autonomy, CallId, Event, JobId, Origin, SessionId, Tally, text};
+use troupe_tools::agent_type::{EXPLORER, WORKER};
+use troupe_tools::delegate::Errand;
+use troupe_tools::{ToolError, call_label};
+
+use super::commands::send;
+use super::{Handled, Report, Supervision};
+use crate::delegation::{Hire, Placement, Presence};
+use crate::opening::{Commission, Patron, Rank, Role, Site};
+use crate::tree::{ask, tell};
+use crate::{Activity, Node, Prompt, SessionMsg, SessionOptions};
+
+const DOING_CHARS: usize = 120;
+
+impl Supervision {
+    pub(super) fn delegate(
+        &mut self,
+        call: CallId,
+        errand: Errand,
+        reply: RpcReplyPort<Result<Placement, ToolError>>,
+    ) -> Handled {
+        let (agent, kind) = match self.choose_agent(call, &errand) {
+            Ok(chosen) => chosen,
+            Err(error) => return send(reply, Err(error)),
+        };
+        // The key makes a replayed call find its own run, and not begin another.
+        let key = Some(format!("{}:{call}", self.ledger.files().id()));
+        let prompt = Prompt { text: errand.prompt.clone(), schema: errand.schema.clone(), key };
+        let busy = self.live_agents().find(|(other, id, _)| *other != call && **id == agent);
+        if let Some((_, _, presence)) = busy {
+            return send(reply, Ok(Placement::Busy { agent, prompt, presence: presence.clone() }));
+        }
+        let hire = self.hire(call, &agent, &kind, errand, prompt);
+        if hire.is_ok() && self.ledger.state().agents.of_call(call).is_none() {
+            self.record(Event::AgentStarted { call, agent, kind })?;
+        }
+        send(reply, hire.map(|hire| Placement::Free(hire.into())))
+    }
+
+    /// The session that `errand` is for, and its type.
+    fn choose_agent(
+        &self,
+        call: CallId,
+        errand: &Errand,
+    ) -> Result<(SessionId, String), ToolError> {
+        let (state, depth) = (self.ledger.state(), self.shared.config.limits.agent_depth);
+        let of_job =
+            |name: &str| state.agents.of_call(state.jobs.get(name.parse::<JobId>().ok()?)?.call);
+        let name = match (state.agents.of_call(call), errand.resume.as_deref()) {
+            (Some(agent), _) => agent.as_str(),
+            (None, Some(name)) => of_job(name).map_or(name, SessionId::as_str),
+            (None, None) if self.rank.depth >= depth => {
+                return Err(ToolError::failed(format!(
+                    "Sub-agents may nest only {depth} deep (limits.agent_depth), so you can start none. Do this work yourself."
+                )));
+            }
+            (None, None) => {
+                let kind = errand.kind.as_deref().unwrap_or(WORKER);
+                return Ok((SessionId::random(), kind.to_lowercase()));
+            }
+        };
+        let unknown = || {
+            ToolError::failed(format!(
+                "You have started no sub-agent `{name}`. Leave out `resume` to start one."
+            ))
+        };
+        state.agents.find(name).map(|(id, kind)| (id.clone(), kind.into())).ok_or_else(unknown)
+    }
+
+    /// A sub-agent gets no right and no tool that its parent lacks.
+    fn hire(
+        &self,
+        call: CallId,
+        agent: &SessionId,
+        kind: &str,
+        errand: Errand,
+        prompt: Prompt,
+    ) -> Result<Hire, ToolError> {
+        let running = self.work.running.get(&call).zip(self.purse());
+        let (worker, purse) = running.ok_or(ToolError::failed("The run has ended."))?;
+        let (state, terms, setup) = (self.ledger.state(), &self.terms, &self.terms.cast.setup);
+        let kind_of = self.rank.types.get(kind, &self.shared.toolbox).map_err(ToolError::failed)?;
+        let allowed = match (kind_of.tools, &setup.allowed) {
+            (Some(wanted), Some(own)) => {
+                Some(wanted.into_iter().filter(|it| own.contains(it)).collect())
+            }
+            (wanted, own) => wanted.or(own.clone()),
+        };
+        // A follow-up keeps the model that the sub-agent had, unless it names another.
+        let is_follow_up = errand.resume.is_some() && state.agents.spent(agent).turns > 0;
+        let usual = (!is_follow_up).then(|| kind_of.model.unwrap_or(setup.model.clone()));
+        let model = errand.model.or(usual);
+        let alike = Some(setup).filter(|own| model.as_ref() == Some(&own.model));
+        let options = SessionOptions {
+            cwd: Some(terms.cwd.clone()),
+            model,
+            effort: alike.and_then(|own| own.effort),
+            tool_mode: alike.map(|own| own.tool_mode),
+            auto: Some(if kind == EXPLORER { Autonomy::ReadOnly } else { terms.auto }),
+            budget: errand.budget,
+            worktree: errand.worktree,
+            approvals: terms.approvals && kind != EXPLORER,
+            supervisor: Some(worker.actor.cell().clone()),
+            resume: None,
+        };
+        let (myself, reporter) = (self.myself.clone(), agent.clone());
+        let report = Arc::new(move |total, doing| {
+            tell(&myself, Report::Spent { call, agent: reporter.clone(), total, doing }.into());
+        });
+        let commission = Commission {
+            id: agent.clone(),
+            origin: Origin::agent(
+                self.ledger.files().id().clone(),
+                kind.into(),
+                state.agents.count(),
+            )
+            .into(),
+            patron: Patron { purse: purse.clone(), known: state.agents.spent(agent), report },
+            role: Role { allowed, instructions: kind_of.instructions },
+            rank: None,
+            site: Site { variables: self.workspace.variables.clone(), ..Site::default() },
+        };
+        let parent = Rank::clone(&self.rank);
+        Ok(Hire { shared: self.shared.clone(), parent, options, commission, prompt })
+    }
+
+    /// The sub-agents that calls have in hand.
+    fn live_agents(&self) -> impl Iterator<Item = (CallId, &SessionId, &Presence)> {
+        self.work.running.iter().filter_map(|(&call, worker)| {
+            let presence = worker.presence.as_ref().filter(|it| it.has_changed().is_ok())?;
+            Some((call, self.ledger.state().agents.of_call(call)?, presence))
+        })
+    }
+
+    pub(super) fn inspect_agents(&self) -> impl Future<Output = Vec<Node>> + use<> {
+        let agents = &self.ledger.state().agents;
+        join_all(Vec::from_iter(self.live_agents().map(|(_, id, presence)| {
+            let queued = Node {
+                session_id: id.clone(),
+                name: agents.find(id.as_str()).map(|(_, kind)| kind.into()),
+                actor: None,
+                activity: Activity::Queued,
+                doing: String::new(),
+                tally: agents.spent(id),
+                children: Vec::new(),
+            };
+            let answer = presence.borrow().as_ref().map(|actor| ask(actor, SessionMsg::Inspect));
+            async {
+                match answer {
+                    Some(answer) => answer.await.unwrap_or(queued),
+                    None => queued,
+                }
+            }
+        })))
+    }
+
+    pub(super) fn agent_spent(
+        &mut self,
+        call: CallId,
+        agent: SessionId,
+        total: Tally,
+        doing: String,
+    ) -> Handled {
+        if let Some(worker) = self.work.running.get(&call) {
+            // This is the job's output, and so its progress.
+            worker.capture.push(format!("turn {}: {doing}\n", total.all_turns()).as_bytes());
+        }
+        self.record(Event::AgentSpent { agent, total, doing })
+    }
+
+    /// Charges what `event` cost to every budget above, and tells whoever pays.
+    pub(super) fn account_for(&mut self, event: &Event) {
+        let doing = match event {
+            Event::AgentSpent { doing, .. } => Some(doing),
+            _ if let Some((spent, purse)) = event.spending().zip(self.purse()) => {
+                purse.charge(spent);
+                None
+            }
+            _ => return,
+        };
+        if let Event::Response(reply) = event {
+            let label = |it: &troupe_core::ToolCall| {
+                call_label(&it.name, &serde_json::from_str(&it.arguments).unwrap_or_default())
+            };
+            let words = reply.calls().next().map_or_else(|| reply.text(), label);
+            self.doing = text::first_line(words.trim(), DOING_CHARS);
+        }
+        if let Some(patron) = &self.patron {
+            (patron.report)(self.ledger.state().total, doing.unwrap_or(&self.doing).clone());
+        }
+    }
+
+    /// Tells whoever pays of spending that a crash kept from them.
+    pub(super) fn report_arrears(&self) {
+        let total = self.ledger.state().total;
+        if let Some(patron) = self.patron.as_ref().filter(|patron| patron.known != total) {
+            patron.purse.charge(total.since(patron.known));
+            (patron.report)(total, "taken up again".into());
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Stopping a session: its run ends, its worktree is settled, and its journal is freed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use ractor::RpcReplyPort;
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::{KeptWork, text};
+use troupe_tools::git;
+
+use super::{Report, Supervision};
+use crate::Closed;
+use crate::tree::{retire, tell};
+
+/// The most that a commit's subject line should have.
+const SUBJECT_CHARS: usize = 72;
+
+#[derive(Default)]
+pub(super) struct Closing {
+    waiting: Vec<RpcReplyPort<Closed>>,
+    /// What the file tools changed in earlier runs, which git may be set to ignore.
+    pub(super) written: BTreeSet<PathBuf>,
+    settling: Option<AbortOnDropHandle<()>>,
+    /// Unset if the session dies on the way.
+    closed: Option<Closed>,
+}
+
+impl Closing {
+    pub(super) fn ask(&mut self, reply: RpcReplyPort<Closed>) {
+        self.waiting.push(reply);
+    }
+
+    pub(super) fn is_asked(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let Some(closed) = &self.closed else { return };
+        self.waiting.drain(..).for_each(|reply| drop(reply.send(closed.clone())));
+    }
+}
+
+impl Supervision {
+    pub(super) fn close_if_asked(&mut self) {
+        if !self.closing.is_asked() || self.run.is_some() || self.closing.settling.is_some() {
+            return;
+        }
+        let state = self.ledger.state();
+        let Some((worktree, (baseline, _))) = state.worktree.clone().zip(state.baseline.clone())
+        else {
+            return self.settled(None);
+        };
+        let written = Vec::from_iter(self.closing.written.union(&state.run.files).cloned());
+        let subject = state.prompts.first().map_or("Work of an agent", |prompt| prompt.trim());
+        let (subject, id) = (text::first_line(subject, SUBJECT_CHARS), self.ledger.files().id());
+        let message = format!("{subject}\n\nTroupe-Session: {id}");
+        let (machine, myself) = (self.shared.machine.clone(), self.myself.clone());
+        self.closing.settling = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let kept = git::settle(&machine, &worktree, &baseline, &written, &message).await;
+            tell(&myself, Report::Settled(kept).into());
+        })));
+    }
+
+    pub(super) fn settled(&mut self, kept: Option<KeptWork>) {
+        self.closing.closed = Some(Closed { kept });
+        retire(&self.myself);
+    }
+}

@@ -1,0 +1,174 @@
+//! The public messages.
+
+use std::sync::Arc;
+
+use ractor::RpcReplyPort;
+use troupe_core::state::Phase;
+use troupe_core::{Event, Outcome, StopReason};
+
+use super::run::Purpose;
+use super::{Handled, Internal, Supervision};
+use crate::{
+    Activity, Answer, Error, Node, Prompt, Resume, RunResult, SessionHandle, SessionMsg,
+    SessionOptions, opening,
+};
+
+/// Sends an answer, whether or not anyone still waits for it.
+pub(super) fn send<T>(reply: RpcReplyPort<T>, answer: T) -> Handled {
+    let _ = reply.send(answer);
+    Ok(())
+}
+
+impl Supervision {
+    pub(super) fn obey(&mut self, message: SessionMsg) -> Handled {
+        match message {
+            SessionMsg::Internal(Internal(report)) => self.hear(report),
+            SessionMsg::Prompt(_, reply)
+            | SessionMsg::Finish(reply)
+            | SessionMsg::Compact(reply)
+                if self.closing.is_asked() =>
+            {
+                send(reply, Err(Error::Gone))
+            }
+            SessionMsg::Prompt(_, reply) | SessionMsg::Finish(reply) if self.run.is_some() => {
+                send(reply, Err(Error::Busy))
+            }
+            SessionMsg::Prompt(prompt, reply) => self.prompt(prompt, reply),
+            SessionMsg::Finish(reply) => self.finish(reply),
+            SessionMsg::Steer(prompt, reply) => {
+                let steered = self.steer(prompt)?;
+                send(reply, steered)
+            }
+            SessionMsg::Interrupt => self.interrupt(),
+            SessionMsg::Approve { approval, allowed, reply } => {
+                let was_open = self.settle_approval(approval, allowed)?;
+                send(reply, was_open.then_some(()).ok_or(Error::NoSuchApproval(approval)))
+            }
+            SessionMsg::Compact(reply) => self.compact(reply),
+            SessionMsg::Fork(reply) => {
+                self.fork(reply);
+                Ok(())
+            }
+            SessionMsg::Subscribe(cursor, reply) => {
+                send(reply, self.ledger.subscribe(cursor).map_err(Error::from))
+            }
+            SessionMsg::Inspect(reply) => {
+                self.inspect(reply);
+                Ok(())
+            }
+            SessionMsg::Stop(reply) => {
+                self.closing.ask(reply);
+                self.interrupt()
+            }
+        }
+    }
+
+    fn prompt(&mut self, prompt: Prompt, reply: Answer<RunResult>) -> Handled {
+        let state = self.ledger.state();
+        match &state.outcome {
+            _ if prompt.text.trim().is_empty() => send(reply, Err(Error::EmptyPrompt)),
+            _ if !self.has_had(&prompt) => self.prepare_run(Purpose::Prompt(prompt), reply),
+            Some(outcome) if state.phase == Phase::Idle && !self.was_held_back(outcome) => {
+                send(reply, Ok(self.result(outcome.clone(), state.run.elapsed(Default::default()))))
+            }
+            _ => self.finish(reply),
+        }
+    }
+
+    fn has_had(&self, prompt: &Prompt) -> bool {
+        prompt.key.as_ref().is_some_and(|key| self.ledger.state().keys.contains(key))
+    }
+
+    /// Whether the last run was ended from outside: by an interrupt, or by a budget that it shared.
+    fn was_held_back(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Stopped { reason: StopReason::Interrupted, .. } => true,
+            Outcome::Stopped {
+                reason: StopReason::MaxCost | StopReason::MaxTokens | StopReason::MaxTurns,
+                ..
+            } => !self.terms.budget.is_reached(&self.ledger.state().run.tally),
+            _ => false,
+        }
+    }
+
+    fn finish(&mut self, reply: Answer<RunResult>) -> Handled {
+        let state = self.ledger.state();
+        if state.prompts.is_empty() {
+            send(reply, Err(Error::EmptyPrompt))
+        } else if self.lacks_rights_to_recover() {
+            send(reply, Err(Error::NeedsAutonomy(state.auto)))
+        } else {
+            self.prepare_run(Purpose::Finish, reply)
+        }
+    }
+
+    fn steer(
+        &mut self,
+        prompt: Prompt,
+    ) -> Result<Result<(), Error>, troupe_core::journal::JournalError> {
+        self.briefed(None)?;
+        if prompt.text.trim().is_empty() {
+            return Ok(Err(Error::EmptyPrompt));
+        } else if self.has_had(&prompt) {
+            return Ok(Ok(()));
+        } else if !self.is_working() || self.ledger.state().run.only_compacts {
+            return Ok(Err(Error::NotRunning));
+        }
+        self.record(Event::Prompt { text: prompt.text, key: prompt.key })?;
+        // The model should not sit out a long wait before it reads this.
+        self.stop_all_waiting().map(Ok)
+    }
+
+    fn compact(&mut self, reply: Answer<RunResult>) -> Handled {
+        self.briefed(None)?;
+        let (state, is_working) = (self.ledger.state(), self.is_working());
+        match &mut self.run {
+            Some(run) if is_working => {
+                run.replies.push(reply);
+                self.record(Event::CompactionAsked { alone: false })
+            }
+            Some(_) => send(reply, Err(Error::Busy)),
+            None if state.phase != Phase::Idle
+                || !state.context.compactable
+                || state.total.turns == 0 =>
+            {
+                send(reply, Err(Error::NothingToCompact))
+            }
+            None => self.prepare_run(Purpose::Compact, reply),
+        }
+    }
+
+    fn fork(&self, reply: Answer<SessionHandle>) {
+        let (shared, terms) = (Arc::clone(&self.shared), &self.terms);
+        let original = Resume::Fork(self.ledger.files().id().to_string());
+        let options = SessionOptions::default().resume(original).cwd(&terms.cwd).auto(terms.auto);
+        let options = options.model(terms.cast.setup.model.clone()).budget(terms.budget);
+        let options = SessionOptions { approvals: terms.approvals, ..options };
+        tokio::spawn(async {
+            send(reply, opening::open(shared, options, None, Default::default()).await)
+        });
+    }
+
+    fn inspect(&self, reply: RpcReplyPort<Node>) {
+        let state = self.ledger.state();
+        let activity = match state.phase {
+            _ if self.run.is_none() => Activity::Idle,
+            _ if self.is_queued() => Activity::Queued,
+            Phase::Streaming(_) => Activity::Thinking,
+            Phase::BackingOff => Activity::BackingOff,
+            Phase::Asleep(_) => Activity::Asleep,
+            Phase::Working | Phase::Idle => Activity::Working,
+        };
+        let node = Node {
+            session_id: self.ledger.files().id().clone(),
+            name: state.origin.as_ref().map(|origin| origin.name.clone()),
+            actor: Some(self.myself.clone()),
+            activity,
+            doing: self.doing.clone(),
+            tally: state.total,
+            children: Vec::new(),
+        };
+        let children = self.inspect_agents();
+        tokio::spawn(async move { send(reply, Node { children: children.await, ..node }) });
+    }
+}

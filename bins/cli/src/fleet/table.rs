@@ -1,0 +1,216 @@
+//! Fleets and their tasks, for people to read.
+
+use std::sync::Arc;
+
+use anstyle::Style;
+use troupe_actors::fleet::{
+    FleetPlan, FleetProgress, FleetResult, StoredFleet, TaskReport, TaskStatus,
+};
+use troupe_actors::{Outcome, StopReason, text};
+use unicode_width::UnicodeWidthStr;
+
+use crate::progress::style::{BAD, FAINT, GOOD, PLAIN, WARN, cost, paint, printable, spending};
+use crate::sessions::local_time;
+
+/// A longer table shows only so many tasks, those that need attention first.
+const ROWS: usize = 50;
+const ID_CHARS: usize = 40;
+
+pub(super) fn look(status: TaskStatus) -> (Style, &'static str) {
+    match status {
+        TaskStatus::Done => (GOOD, "done"),
+        TaskStatus::Failed => (BAD, "failed"),
+        TaskStatus::Skipped => (WARN, "skipped"),
+        TaskStatus::Unfinished => (WARN, "unfinished"),
+        TaskStatus::Running => (PLAIN, "running"),
+        _ => (FAINT, "waiting"),
+    }
+}
+
+/// Its answer, or why it has none, on one line.
+pub(super) fn gist(report: &TaskReport, chars: usize) -> String {
+    let structured = report.structured.as_ref().map(ToString::to_string);
+    let words = report.message().or(structured.as_deref()).unwrap_or(&report.answer);
+    text::first_line(&Vec::from_iter(words.split_whitespace().take(chars)).join(" "), chars)
+}
+
+pub(super) fn counts(progress: &FleetProgress) -> String {
+    let FleetProgress { running, waiting, done, failed, skipped, unfinished, .. } = *progress;
+    let all = [
+        (running, "running"),
+        (waiting, "waiting"),
+        (done, "done"),
+        (failed, "failed"),
+        (skipped, "skipped"),
+        (unfinished, "unfinished"),
+    ];
+    let shown = all.iter().filter(|(count, word)| *count > 0 || *word == "done");
+    Vec::from_iter(shown.map(|(count, word)| format!("{count} {word}"))).join(", ")
+}
+
+pub(super) fn tasks(id: &str, reports: &[Arc<TaskReport>]) -> String {
+    let mut shown = Vec::from_iter(reports);
+    if shown.len() > ROWS {
+        let first =
+            [TaskStatus::Failed, TaskStatus::Running, TaskStatus::Skipped, TaskStatus::Unfinished];
+        shown.sort_by_key(|report| {
+            first.iter().position(|it| *it == report.status).unwrap_or(first.len())
+        });
+    }
+    let rows = shown.iter().take(ROWS).map(|report| {
+        let (style, word) = look(report.status);
+        let began = |cell: String| report.session_id.as_ref().map_or_else(String::new, |_| cell);
+        let cells = [
+            text::first_line(&report.task, ID_CHARS),
+            word.into(),
+            report.session_id.as_ref().map(ToString::to_string).unwrap_or_default(),
+            began(report.tally.all_turns().to_string()),
+            began(report.tally.cost_usd.map_or_else(String::new, |_| cost(&report.tally))),
+            report.kept.as_ref().map(|kept| kept.branch.clone()).unwrap_or_default(),
+            gist(report, 70),
+        ];
+        (if style == GOOD { PLAIN } else { style }, cells)
+    });
+    let table = lay_out(["TASK", "STATUS", "SESSION", "TURNS", "COST", "BRANCH", "RESULT"], rows);
+    table + &more(reports.len(), &format!("troupe fleet status {id} -o csv"))
+}
+
+pub(super) fn plan(plan: &FleetPlan) -> String {
+    let rows = plan.tasks.iter().take(ROWS).map(|task| {
+        let cells = [
+            text::first_line(&task.id, ID_CHARS),
+            text::first_line(
+                &Vec::from_iter(task.needs.iter().map(ToString::to_string)).join(" "),
+                30,
+            ),
+            task.model.as_ref().map(|it| text::first_line(&it.to_string(), 40)).unwrap_or_default(),
+            task.auto.map(|it| it.to_string()).unwrap_or_default(),
+            if task.worktree { "yes".into() } else { String::new() },
+            text::first_line(task.verify.as_deref().unwrap_or_default().trim(), 40),
+            text::first_line(task.prompt.trim(), 70),
+        ];
+        (PLAIN, cells)
+    });
+    let table = lay_out(["TASK", "NEEDS", "MODEL", "AUTO", "WORKTREE", "VERIFY", "PROMPT"], rows);
+    let limit = plan
+        .budget
+        .cost
+        .map(|cost| format!(", for at most ${}", f64::from(cost)))
+        .unwrap_or_default();
+    let (tasks, slots) = (text::count(plan.tasks.len(), "task"), plan.slots());
+    format!(
+        "{table}{}\n{tasks}, {slots} at a time{limit}. Nothing was run.\n",
+        more(plan.tasks.len(), "-o json")
+    )
+}
+
+pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>) -> String {
+    let rows = Vec::from_iter(fleets.map(|fleet| {
+        let StoredFleet { progress, updated, .. } = fleet;
+        let (state, spent) = (state(&fleet).into(), cost(&progress.tally));
+        (PLAIN, [fleet.id, local_time(updated.into()), state, spent, counts(&progress)])
+    }));
+    match rows.is_empty() {
+        true => "No fleets yet. Start one with `troupe fleet run FILE`.\n".into(),
+        false => lay_out(["FLEET", "UPDATED", "STATUS", "COST", "TASKS"], rows.into_iter()),
+    }
+}
+
+/// How a run ended, and what can be done next.
+pub(super) fn closing(id: &str, result: &FleetResult) -> String {
+    let FleetResult { outcome, progress, duration, tasks, .. } = result;
+    let numbers = format!(
+        "{} · {} · {:.1}s",
+        counts(progress),
+        spending(&progress.tally),
+        duration.as_secs_f64()
+    );
+    let (heading, flag) = match outcome {
+        Outcome::Stopped { reason, message } => {
+            let flag = match reason {
+                StopReason::MaxCost => " --max-cost MORE",
+                StopReason::MaxTokens => " --max-tokens MORE",
+                StopReason::MaxTurns => " --max-turns MORE",
+                _ => "",
+            };
+            (format!("{} {}\n", paint(WARN, "Stopped:"), printable(message)), flag)
+        }
+        Outcome::Failed { message } => {
+            (format!("{} {}\n", paint(BAD, "error:"), printable(message)), "")
+        }
+        _ => (paint(GOOD, "Done · "), ""),
+    };
+    format!("{heading}{}\n{}", paint(FAINT, numbers), next_steps(id, progress, tasks, flag))
+}
+
+pub(super) fn standing(fleet: &StoredFleet) -> String {
+    let StoredFleet { id, progress, tasks, is_running, .. } = fleet;
+    let steps = if *is_running { String::new() } else { next_steps(id, progress, tasks, "") };
+    format!(
+        "Fleet {id}: {} · {} · {}\n{steps}",
+        state(fleet),
+        counts(progress),
+        spending(&progress.tally)
+    )
+}
+
+fn state(fleet: &StoredFleet) -> &'static str {
+    match fleet.progress {
+        _ if fleet.is_running => "running",
+        FleetProgress { waiting: 1.., .. } | FleetProgress { unfinished: 1.., .. } => "stopped",
+        FleetProgress { failed: 1.., .. } => "failed",
+        _ => "done",
+    }
+}
+
+fn next_steps(id: &str, progress: &FleetProgress, tasks: &[Arc<TaskReport>], flag: &str) -> String {
+    let has_branches = tasks.iter().any(|it| it.status == TaskStatus::Done && it.kept.is_some());
+    let steps = [
+        (
+            progress.waiting + progress.unfinished > 0,
+            format!("To go on: troupe fleet resume {id}{flag}"),
+        ),
+        (
+            progress.failed > 0,
+            format!("To try the failed again: troupe fleet resume {id} --failed"),
+        ),
+        (has_branches, format!("To join the branches: troupe fleet merge {id}")),
+    ];
+    steps
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, step)| paint(FAINT, step) + "\n")
+        .collect()
+}
+
+fn more(all: usize, how: &str) -> String {
+    match all.saturating_sub(ROWS) {
+        0 => String::new(),
+        more => paint(FAINT, format_args!("… and {more} more; `{how}` lists all")) + "\n",
+    }
+}
+
+/// Lines up the columns, and leaves out those that are empty.
+fn lay_out<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = (Style, [String; N])>,
+) -> String {
+    let clean = |(style, cells): (_, [String; N])| {
+        (style, cells.map(|cell| printable(&cell).replace('\t', " ")))
+    };
+    let mut rows = Vec::from_iter(rows.map(clean));
+    let used = Vec::from_iter(
+        (0..N).filter(|&column| rows.iter().any(|(_, row)| !row[column].is_empty())),
+    );
+    rows.insert(0, (FAINT, heading.map(String::from)));
+    let widths: [_; N] = std::array::from_fn(|column| {
+        rows.iter().map(|(_, row)| row[column].width()).max().unwrap_or(0)
+    });
+    let line = |(style, row): &(Style, [String; N])| {
+        let cell = |&column: &usize| {
+            row[column].clone() + &" ".repeat(widths[column] + 2 - row[column].width())
+        };
+        paint(*style, used.iter().map(cell).collect::<String>().trim_end()) + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,40 @@
+//! Ctrl-C and its kin.
+
+use std::io::IsTerminal;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::error::CliError;
+
+/// Whether the user has asked the process to end. A supervisor kills what ignores an interrupt within
+/// seconds, so a second signal adds nothing.
+#[derive(Clone)]
+pub(crate) struct Interruption(watch::Receiver<bool>);
+
+impl Interruption {
+    pub(crate) fn listen() -> Result<Self, CliError> {
+        let (sender, receiver) = watch::channel(false);
+        // `nohup` leaves no terminal on stderr, and listening for a hang-up would undo it.
+        let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
+            .into_iter()
+            .chain(hangup)
+        {
+            let mut signals = signal(kind).map_err(CliError::io("cannot listen for signals"))?;
+            let sender = sender.clone();
+            tokio::spawn(async move { sender.send_replace(signals.recv().await.is_some()) });
+        }
+        Ok(Self(receiver))
+    }
+
+    /// The end of `work`, unless this comes first. `work` is begun even so.
+    pub(crate) async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut receiver = self.0.clone();
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            Ok(_) = receiver.wait_for(|has_come| *has_come) => None,
+        }
+    }
+}
