@@ -18,7 +18,10 @@ fn every_mistake_is_named_with_its_file_and_line_before_anything_is_spent() {
         ),
         (task("a", "") + &task("a", ""), &["fleet.toml, line 6", "`a`", "line 2"]),
         (task("a", "") + &task("b", "needs = ['c*']"), &["fleet.toml, line", "`c*`"]),
-        (EACH.replace("note", "size"), &["fleet.toml, line 4", "size", "rows.csv", "crate, note"]),
+        (
+            EACH.replace("note", "size"),
+            &["fleet.toml, line 4", "size", "rows.csv", "`crate`, `note`"],
+        ),
         (EACH.replace("rows", "none"), &["none.csv", "No such file"]),
         (task("a", "verfy = 'true'"), &["fleet.toml, line 4", "verfy"]),
         (

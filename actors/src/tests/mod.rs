@@ -1,11 +1,14 @@
 //! The real actors, with models and tools that live in memory and can be made to fail.
 
+mod extending;
 mod failures;
 mod invariants;
+mod messages;
 mod restarts;
 mod rules;
 mod simulation;
 mod stage;
+mod trees;
 
 /// Sees each event before it is written, and may fail or panic in the journal's place.
 pub(crate) type Tripwire =

@@ -55,6 +55,12 @@ pub(super) fn together(acts: impl IntoIterator<Item = Act>) -> Act {
     Act::Reply(Reply { blocks: blocks.collect(), ..first })
 }
 
+/// A session's first prompt, and how many responses it has had.
+pub(super) fn cue(transcript: &Transcript) -> (&str, u32) {
+    let Message::User(first) = &transcript.messages()[0] else { unreachable!() };
+    (first.texts.last().unwrap(), transcript.turns())
+}
+
 pub(super) fn stop_reason(result: &RunResult) -> Option<StopReason> {
     if let Outcome::Stopped { reason, .. } = result.outcome { Some(reason) } else { None }
 }

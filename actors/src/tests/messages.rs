@@ -1,0 +1,182 @@
+//! The public messages.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::stage::{Act, Stage, call, cue, say, script, stop_reason};
+use crate::*;
+
+const MOMENT: Duration = Duration::from_secs(1);
+
+fn last_request(stage: &Stage) -> String {
+    format!("{:?}", stage.requests().last().unwrap().messages)
+}
+
+async fn next_question(updates: &mut Updates) -> (u64, Approval) {
+    loop {
+        if let Some(Update::Record(record)) = updates.next().await.unwrap()
+            && let Event::ApprovalAsked(approval) = &record.event
+        {
+            return (record.seq, Approval::clone(approval));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn steering_reaches_the_next_request_and_ends_a_wait() {
+    let job = script("// background\nawait tools.Stunt({seconds: 500})");
+    let stage = Stage::new([job, call("Jobs", json!({"action": "wait"})), say("turned")]);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    assert!(matches!(session.steer("early").await, Err(Error::NotRunning)));
+    let running = session.run("go");
+    sleep(MOMENT).await;
+    assert!(matches!(session.run("again").await, Err(Error::Busy)));
+    session.steer("turn left").await.unwrap();
+    sleep(MOMENT).await;
+    assert!(last_request(&stage).contains("turn left"));
+    assert_eq!(session.inspect().await.unwrap().activity, Activity::Asleep);
+    assert_eq!(running.await.unwrap().outcome, Outcome::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_with_a_key_is_taken_once() {
+    let stage = Stage::new([say("first"), Act::Silence, say("second")]);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    for _ in 0..2 {
+        assert_eq!(session.run(Prompt::new("one").key("a")).await.unwrap().answer, "first");
+    }
+    let interrupted = session.run(Prompt::new("two").key("b"));
+    sleep(MOMENT).await;
+    session.interrupt();
+    assert_eq!(stop_reason(&interrupted.await.unwrap()), Some(StopReason::Interrupted));
+    assert_eq!(session.run(Prompt::new("two").key("b")).await.unwrap().answer, "second");
+    assert_eq!((stage.requests().len(), last_request(&stage).matches("two").count()), (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn compacting_works_at_rest_and_in_a_run() {
+    let stage = Stage::with_policy(|transcript| match transcript.turns() {
+        _ if transcript.aside().is_some() => say("the gist"),
+        0 => say("a long story"),
+        1 | 2 => call("Stunt", json!({"seconds": 10 + transcript.turns()})),
+        _ => say("over"),
+    });
+    let (_runtime, session) = stage.open(stage.options()).await;
+    assert!(matches!(session.compact().await, Err(Error::NothingToCompact)));
+    session.run("the old task").await.unwrap();
+    assert_eq!(session.compact().await.unwrap().outcome, Outcome::Done);
+    assert_eq!(stage.requests().len(), 2);
+
+    let running = session.run("the new task");
+    sleep(MOMENT).await;
+    let sent = last_request(&stage);
+    assert!(
+        sent.contains("the gist") && !sent.contains("old task") && !sent.contains("long story")
+    );
+    assert_eq!(session.compact().await.unwrap().answer, running.await.unwrap().answer);
+    assert_eq!(stage.requests().iter().filter(|it| it.aside.is_some()).count(), 2);
+    assert!(last_request(&stage).contains("the new task"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_goes_its_own_way() {
+    let stage = Stage::new([say("shared")]);
+    let (runtime, session) = stage.open(stage.options()).await;
+    session.run("begin").await.unwrap();
+    let fork = session.fork().await.unwrap();
+    fork.run("left").await.unwrap();
+    assert!(last_request(&stage).contains("shared") && fork.id() != session.id());
+    session.run("right").await.unwrap();
+    assert!(!last_request(&stage).contains("left"));
+    assert_eq!(runtime.inspect().await.len(), 2);
+    runtime.shut_down().await;
+    assert!(matches!(fork.run("late").await, Err(Error::Gone)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscriber_gets_every_record_after_its_cursor_once() {
+    let stage =
+        Stage::new([say("one"), script("for (let n = 0; n < 300; n++) await tools.Stunt({})")]);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    session.run("first").await.unwrap();
+    let now = stage.records().len() as u64;
+    let mut followers = Vec::new();
+    for (cursor, first) in [
+        (Cursor::Start, 1),
+        (Cursor::After(3), 4),
+        (Cursor::Now, now + 1),
+        (Cursor::After(now + 5), now + 6),
+    ] {
+        followers.push((session.subscribe(cursor).await.unwrap(), first));
+    }
+    session.run("second").await.unwrap();
+    session.stop().await.unwrap();
+    for (mut updates, first) in followers {
+        let mut seen = Vec::new();
+        while let Some(update) = updates.next().await.unwrap() {
+            seen.extend(if let Update::Record(record) = update { Some(record.seq) } else { None });
+        }
+        assert_eq!(seen, Vec::from_iter(first..=stage.records().len() as u64));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn approvals_go_to_the_top_and_each_allows_one_call() {
+    let stage = Stage::with_policy(|transcript| match cue(transcript) {
+        ("go", 0) => call("Task", json!({"prompt": "child"})),
+        ("child", turn @ 0..3) => call("Stunt", json!({"effect": turn.to_string()})),
+        _ => say("over"),
+    });
+    let runtime = Runtime::start(stage.options()).await.unwrap();
+    let options =
+        SessionOptions::default().cwd(stage.folder.path()).auto(Autonomy::Low).approvals();
+    let session = runtime.open(options).await.unwrap();
+    let mut updates = session.subscribe(Cursor::Now).await.unwrap();
+    let running = session.run("go");
+    for allowed in [false, true] {
+        let (number, asked) = next_question(&mut updates).await;
+        assert!(
+            asked.agent != *session.id()
+                && asked.needs == Autonomy::Medium
+                && asked.tool == "Stunt"
+        );
+        session.approve(number, allowed).await.unwrap();
+        assert!(matches!(session.approve(number, true).await, Err(Error::NoSuchApproval(_))));
+    }
+    // Nobody answers the third.
+    assert_eq!(running.await.unwrap().outcome, Outcome::Done);
+    assert_eq!(*stage.stunt.0.lock().unwrap(), ["1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tree_shows_who_does_what_and_any_of_it_can_be_stopped() {
+    let stage = Stage::with_policy(|transcript| match cue(transcript) {
+        ("go", 0) => {
+            script("await Promise.allSettled(['a', 'b'].map(prompt => tools.Task({prompt})))")
+        }
+        ("a", 0) => call("Task", json!({"prompt": "deep", "subagent_type": "explorer"})),
+        ("deep", _) => Act::Drip,
+        _ => say("over"),
+    });
+    let stage = stage.set("limits.agents=1");
+    let (_runtime, session) = stage.open(stage.options()).await;
+    let running = session.run("go");
+    sleep(MOMENT).await;
+    let top = session.inspect().await.unwrap();
+    let [a, b] = &top.children[..] else { panic!("{top:?}") };
+    let deep = &a.children[0];
+    assert_eq!(
+        [top.activity, a.activity, deep.activity, b.activity],
+        [Activity::Working, Activity::Working, Activity::Thinking, Activity::Queued]
+    );
+    assert_eq!(
+        (deep.name.as_deref(), &*a.doing, top.tally.all_turns()),
+        (Some("explorer"), "Task deep", 2)
+    );
+
+    deep.actor.as_ref().unwrap().cast(SessionMsg::Interrupt).unwrap();
+    assert_eq!(running.await.unwrap().tally.agent_turns, 3);
+    assert!(session.inspect().await.unwrap().children.is_empty());
+}

@@ -1,0 +1,185 @@
+//! Many sessions in one process, against a loopback server in another. Linux only.
+//!
+//! `cargo bench -p troupe-cli --bench scale [-- N]` measures N sessions, 10,000 by default, and fleets
+//! of N/10 and N tasks. It fails if any task ends wrongly; the figures are for people to judge.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use serde_json::{Value, json};
+use troupe_actors::{Activity, Config, Runtime, RuntimeOptions, SessionOptions};
+use troupe_testkit::{Api, Fault, Server, Turn};
+
+const FAULT_PERCENT: u32 = 5;
+const CONCURRENCY: usize = 200;
+
+fn main() {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    if arguments.first().is_some_and(|it| it == "serve") {
+        return serve();
+    }
+    let count = arguments.iter().find_map(|it| it.parse().ok()).unwrap_or(10_000);
+    let (mut server, url) = start_server();
+    let folder = || tempfile::tempdir().unwrap();
+    // The fleets come first, since a child starts as a copy of this process.
+    for tasks in [count / 10, count] {
+        fleet(folder().path(), &url, tasks);
+    }
+    let tokio =
+        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(64).enable_all().build();
+    tokio.unwrap().block_on(sessions(folder().path(), &url, count));
+    drop(server.stdin.take());
+    server.wait().unwrap();
+}
+
+/// Serves until its stdin closes. A task reads a file, runs a Script, and answers with what both gave.
+fn serve() {
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).unwrap();
+    let (server, random) = (Server::start(), Mutex::new(fastrand::Rng::with_seed(1)));
+    server.forget();
+    server.follow(move |request| {
+        let (prompt, roll) = (request.prompt(), random.lock().unwrap().u32(..100));
+        let turn = match (&*prompt, request.turn()) {
+            ("hello", 1) => return Turn::text("hello"),
+            ("hello", _) => return Turn::text("wait").failing(Fault::Silent),
+            (_, 1) => Turn::script("text(await tools.Read({file_path: 'word'}))"),
+            (number, 2) => Turn::script(&format!("text({number} * 2)")),
+            _ => Turn::text(
+                &Vec::from_iter(request.results().iter().filter_map(|it| it.lines().next()))
+                    .join(" "),
+            ),
+        };
+        match roll {
+            FAULT_PERCENT.. => turn,
+            0 => turn.failing(Fault::Drops),
+            1 => turn.failing(Fault::EndsEarly),
+            2 => turn.failing(Fault::ErrorEvent),
+            3 => Turn::error(500, json!({"type": "api_error", "message": "fault"})),
+            _ => Turn::error(429, json!({"type": "rate_limit_error", "message": "fault"})),
+        }
+    });
+    println!("{}", server.url);
+    let _ = std::io::stdin().read(&mut [0]);
+}
+
+fn start_server() -> (Child, String) {
+    let mut server = Command::new(std::env::current_exe().unwrap());
+    let mut server =
+        server.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (server, url)
+}
+
+fn environment(home: &Path, url: &str) -> [(&'static str, String); 3] {
+    [
+        ("HOME", home.display().to_string()),
+        ("ANTHROPIC_BASE_URL", url.into()),
+        ("ANTHROPIC_API_KEY", "dummy".into()),
+    ]
+}
+
+/// A figure of `/proc/PID/status`, in KB.
+fn memory(process: &str, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+/// The processor time of the children that have been waited for, in milliseconds.
+fn children_time() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    ticks.map(|it| it.parse::<f64>().unwrap() * 10.0).sum()
+}
+
+fn fleet(folder: &Path, url: &str, tasks: usize) {
+    let write = |name, text: String| std::fs::write(folder.join(name), text).unwrap();
+    write("word", "read".into());
+    write("rows.csv", (0..tasks).fold("n\n".into(), |rows: String, n| rows + &format!("{n}\n")));
+    write(
+        "fleet.toml",
+        format!(
+            "concurrency = {CONCURRENCY}\n[[task]]\nid = 't{{{{n}}}}'\neach = 'rows.csv'\nprompt = '{{{{n}}}}'"
+        ),
+    );
+
+    let mut command = Command::new(env!("CARGO_BIN_EXE_troupe"));
+    command.args(["fleet", "run", "fleet.toml", "-o", "json", "-m", Api::Messages.model()]);
+    command.current_dir(folder).env_clear().envs(environment(folder, url));
+    let (time, started) = (children_time(), Instant::now());
+    let mut troupe = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut right, mut peak) = (0, 0.0);
+    for line in BufReader::new(troupe.stdout.take().unwrap()).lines() {
+        let result: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let number: usize = result["row"]["n"].as_str().unwrap().parse().unwrap();
+        assert!(
+            result["result"] == format!("read {}", number * 2) && result["num_turns"] == 3,
+            "{result}"
+        );
+        right += 1;
+        peak = memory(&troupe.id().to_string(), "VmHWM:").unwrap_or(peak);
+    }
+    assert!(troupe.wait().unwrap().success() && right == tasks);
+    println!(
+        "fleet of {tasks}: all right in {:.1} s; {:.2} ms of processor a task; peak {:.0} MB",
+        started.elapsed().as_secs_f64(),
+        (children_time() - time) / tasks as f64,
+        peak / 1e3
+    );
+}
+
+async fn sessions(folder: &Path, url: &str, count: usize) {
+    let config = Config::load(folder, &[format!("model={}", Api::Messages.model())]).unwrap();
+    let env = environment(folder, url).map(|(name, value)| (name.into(), value.into()));
+    let runtime =
+        Runtime::start(RuntimeOptions::new(folder, config, env).raise_file_limit()).await.unwrap();
+    let before = memory("self", "VmRSS:").unwrap();
+    let report = |state: &str| {
+        let each = (memory("self", "VmRSS:").unwrap() - before) / count as f64;
+        let files = std::fs::read_dir("/proc/self/fd").unwrap().count();
+        println!("{count} sessions {state}: {each:.0} KB each; {files} open files");
+    };
+
+    let (mut sessions, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let started = Instant::now();
+        sessions.push(runtime.open(SessionOptions::default().cwd(folder)).await.unwrap());
+        times.push(started.elapsed());
+    }
+    times.sort();
+    println!(
+        "a new session: median {:.0?}, 99th percentile {:.0?}",
+        times[count / 2],
+        times[count * 99 / 100]
+    );
+    report("open");
+
+    let results = join_all(Vec::from_iter(sessions.iter().map(|it| it.run("hello")))).await;
+    assert!(results.into_iter().all(|result| result.unwrap().answer == "hello"));
+    report("after a turn");
+
+    // The server never ends these responses.
+    let _running = Vec::from_iter(sessions.iter().map(|it| it.run("again")));
+    let mut streaming = 0;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let now =
+            runtime.inspect().await.iter().filter(|it| it.activity == Activity::Thinking).count();
+        if std::mem::replace(&mut streaming, now) == now {
+            break report(&format!("in a run, {now} streaming and the rest at the gate"));
+        }
+    }
+}
