@@ -74,8 +74,6 @@ impl Session {
     }
 
     async fn reopen(&mut self) -> Result<(), Error> {
-        // Its journal is locked until then.
-        let _ = self.handle.actor().wait(None).await;
         self.commission.patron.known = *lock(&self.reported);
         let (options, commission) = (self.options.clone(), Some(self.commission.clone()));
         self.handle =

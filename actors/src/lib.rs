@@ -11,16 +11,23 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A [`SessionHandle`] is a thin wrapper over [`SessionMsg`], the messages of a session's actor.
+//! [`RuntimeOptions`] takes tools, providers and rules of your own, and [`fleet`] runs many tasks.
+//!
 //! The tree of actors, each linked to the one above it:
 //!
 //! ```text
 //! Root
-//! └── Supervisor          owns a session's journal, and decides what comes of each step
-//!     ├── Watchdog        its deadlines
-//!     ├── Session         the turn loop
-//!     │   └── ModelStream one attempt at one request
-//!     ├── ToolExecutor    one call
-//!     └── ScriptIsolate   one program
+//! ├── Gatekeeper            one provider's queue
+//! ├── Fleet                 owns a fleet's journal
+//! │   └── Supervisor        one of its tasks
+//! └── Supervisor            owns a session's journal, and decides what comes of each step
+//!     ├── Watchdog          its deadlines
+//!     ├── Session           the turn loop
+//!     │   └── ModelStream   one attempt at one request
+//!     ├── ToolExecutor      one call
+//!     │   └── Supervisor    the sub-agent of a call of Task
+//!     └── ScriptIsolate     one program
 //! ```
 
 mod admission;

@@ -57,3 +57,10 @@ pub(crate) fn ask<M: Message, T, F: FnOnce(RpcReplyPort<T>) -> M>(
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Does file work where it holds up no actor.
+pub(crate) async fn blocking<T: Send + 'static, E: Into<Error> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.or(Err(Error::Gone))?.map_err(Into::into)
+}

@@ -34,6 +34,7 @@ use troupe_fleet::{FleetEvent, FleetFiles, FleetJournal, Schedule};
 use troupe_tools::git;
 pub use troupe_tools::git::{Conflict, Merged};
 
+use crate::tree::blocking;
 use crate::{Error, Runtime};
 
 /// How to start or resume a fleet.
@@ -78,7 +79,9 @@ impl Runtime {
         options.apply(&mut plan);
         let warnings = check::settle(&self.shared, &mut plan).await?;
         let schedule = Schedule::new(plan)?;
-        let journal = FleetJournal::create(files, schedule.plan())?;
+        let create =
+            || FleetJournal::create(files, schedule.plan()).map(|journal| (journal, schedule));
+        let (journal, schedule) = blocking(create).await?;
         actor::start(self.shared.clone(), journal, schedule, options.supervisor, warnings).await
     }
 
@@ -89,8 +92,8 @@ impl Runtime {
         id: &str,
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
-        let (mut journal, mut schedule) =
-            FleetJournal::open(FleetFiles::new(self.shared.machine.home(), id)?)?;
+        let files = FleetFiles::new(self.shared.machine.home(), id)?;
+        let (mut journal, mut schedule) = blocking(|| FleetJournal::open(files)).await?;
         let mut plan = schedule.plan().clone();
         options.apply(&mut plan);
         let warnings = check::settle(&self.shared, &mut plan).await?;
@@ -109,7 +112,8 @@ impl Runtime {
     /// for each repository that has such branches.
     pub async fn merge_fleet(&self, id: &str) -> Result<Vec<Merged>, Error> {
         let machine = &self.shared.machine;
-        let schedule = FleetFiles::new(machine.home(), id)?.read()?;
+        let files = FleetFiles::new(machine.home(), id)?;
+        let schedule = blocking(move || files.read()).await?;
         let mut repositories = BTreeMap::<_, Vec<_>>::new();
         let mut tops = HashMap::new();
         for (task, report) in schedule.plan().tasks.iter().zip(schedule.reports()) {

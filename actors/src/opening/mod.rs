@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use casting::{Cast, Castings};
 pub(crate) use options::{Commission, Patron, Rank, Role, Site};
 pub use options::{Resume, SessionOptions};
-use ractor::{ActorRuntime, ActorStatus};
+use ractor::ActorRuntime;
 use tokio_util::sync::CancellationToken;
 use troupe_core::config::Budget;
 use troupe_core::journal::{History, Journal};
@@ -23,6 +23,7 @@ use crate::handle::Particulars;
 use crate::runtime::Shared;
 use crate::script::Recordings;
 use crate::supervisor::Supervisor;
+use crate::tree::blocking;
 use crate::{Error, SessionHandle};
 
 /// All that a supervisor starts from.
@@ -59,9 +60,7 @@ pub(crate) async fn open(
         // Or an empty session would be left behind.
         Checkout::of(&shared.machine, &folder(options.cwd.as_deref())?).await?;
     }
-    let opening =
-        tokio::task::spawn_blocking(move || Opening::prepare(shared, &options, commission));
-    let mut opening = opening.await.or(Err(Error::Gone))??;
+    let mut opening = blocking(move || Opening::prepare(shared, &options, commission)).await?;
     if wants_worktree || opening.fold.state.worktree.is_some() {
         Box::pin(opening.enter_worktree(&cancel)).await?;
     }
@@ -73,10 +72,6 @@ pub(crate) async fn open(
         auto: *auto,
         warnings: std::mem::take(&mut opening.warnings),
     });
-    // Nothing would ever stop a session that is linked to an actor that has stopped.
-    if parent.get_status() >= ActorStatus::Stopping {
-        return Err(Error::Gone);
-    }
     let spawned = ActorRuntime::spawn_linked(None, Supervisor, Box::new(opening), parent).await;
     Ok(SessionHandle { actor: spawned.or(Err(Error::Gone))?.0, particulars })
 }

@@ -137,7 +137,7 @@ async fn a_supervisor_of_ones_own_hears_of_a_session_and_takes_it_along() {
     moment().await;
     session.actor().kill();
     assert_eq!(ends.recv().await.unwrap().as_deref(), Some("killed"));
-    // The journal is free by the time that the supervisor hears.
+
     let session = runtime.open(options.resume(Resume::Id(session.id().to_string()))).await.unwrap();
     assert!(matches!(running.await, Err(Error::Gone)));
     assert_eq!(session.finish().await.unwrap().answer, "back");

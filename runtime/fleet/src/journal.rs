@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use troupe_core::config::Budget;
+use troupe_core::journal::lock_patiently;
 use troupe_core::{SessionId, Tally};
 
 use crate::{FleetError, FleetPlan, Schedule, TaskReport};
@@ -231,7 +232,7 @@ impl FleetJournal {
 
     fn lock(files: FleetFiles, create: bool) -> Result<Self, FleetError> {
         let file = files.open(OpenOptions::new().append(true).create(create))?;
-        match file.try_lock() {
+        match lock_patiently(&file) {
             Ok(()) => Ok(Self { beacon: files.light_beacon()?, files, file }),
             Err(TryLockError::WouldBlock) => Err(FleetError::InUse(files.id)),
             Err(TryLockError::Error(error)) => Err(FleetError::at(&files.journal())(error)),

@@ -17,7 +17,7 @@ pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 pub use summary::Summary;
-pub use writer::Journal;
+pub use writer::{Journal, lock_patiently};
 
 use crate::SessionId;
 

@@ -3,11 +3,28 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::{Header, History, JournalError, SessionFiles, at, checkpoint};
 use crate::{Event, Record, State, Timestamp};
+
+/// A writer that was just killed, as a process or as an actor, lets go a moment after it is known to
+/// be dead.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Takes the lock of a journal, and blocks for a little if another writer has it.
+pub fn lock_patiently(file: &File) -> Result<(), TryLockError> {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if pause < LOCK_PATIENCE => std::thread::sleep(pause),
+            taken => return taken,
+        }
+        pause *= 2;
+    }
+}
 
 /// Appends to a session's journal, and keeps every other writer out until it is dropped.
 #[derive(Debug)]
@@ -24,7 +41,7 @@ impl Journal {
         let path = files.journal();
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
         let file = file.map_err(at(&path))?;
-        file.try_lock().map_err(|error| match error {
+        lock_patiently(&file).map_err(|error| match error {
             TryLockError::WouldBlock => JournalError::InUse(files.id().clone()),
             TryLockError::Error(source) => at(&path)(source),
         })?;
