@@ -2,7 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ractor::{Actor, ActorCell, ActorRef, ActorRuntime, Message, RpcReplyPort, SupervisionEvent};
+use ractor::{
+    Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime, Message, RpcReplyPort,
+    SupervisionEvent,
+};
 use tokio::sync::oneshot;
 
 use crate::Error;
@@ -63,4 +66,25 @@ pub(crate) async fn blocking<T: Send + 'static, E: Into<Error> + Send + 'static>
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.or(Err(Error::Gone))?.map_err(Into::into)
+}
+
+/// The state of an actor that holds a journal, kept in the actor itself. ractor hands its own kind of
+/// state to the parent of a killed actor, and the journal would stay locked while the parent looked.
+pub(crate) struct Private<T>(Mutex<Option<Box<T>>>);
+
+impl<T> Private<T> {
+    pub(crate) fn empty() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    pub(crate) fn fill(&self, state: Box<T>) {
+        *lock(&self.0) = Some(state);
+    }
+
+    pub(crate) fn with(
+        &self,
+        handle: impl FnOnce(&mut T) -> Result<(), ActorProcessingErr>,
+    ) -> Result<(), ActorProcessingErr> {
+        lock(&self.0).as_deref_mut().map_or(Ok(()), handle)
+    }
 }

@@ -22,7 +22,7 @@ use super::task::{self, TaskRun};
 use super::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, check};
 use crate::admission::Purse;
 use crate::runtime::Shared;
-use crate::tree::{retire, tell};
+use crate::tree::{Private, retire, tell};
 use crate::{Error, Node, inspection};
 
 /// How often it looks for another process's request to stop.
@@ -56,7 +56,7 @@ impl From<News> for FleetMsg {
     }
 }
 
-struct Fleet;
+struct Fleet(Private<Running>);
 
 struct Running {
     shared: Arc<Shared>,
@@ -100,7 +100,8 @@ pub(super) async fn start(
         schedule,
         board,
     };
-    let spawned = ActorRuntime::spawn_linked(None, Fleet, Box::new(running), parent).await;
+    let spawned =
+        ActorRuntime::spawn_linked(None, Fleet(Private::empty()), Box::new(running), parent).await;
     Ok(FleetHandle {
         id,
         actor: spawned.or(Err(Error::Gone))?.0,
@@ -111,48 +112,41 @@ pub(super) async fn start(
 
 impl Actor for Fleet {
     type Msg = FleetMsg;
-    /// Taken when it stops, since ractor hands the last state to a parent that may be busy.
-    type State = Option<Box<Running>>;
+    type State = ();
     type Arguments = Box<Running>;
 
     async fn pre_start(
         &self,
         _: ActorRef<FleetMsg>,
         running: Box<Running>,
-    ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Some(running))
+    ) -> Result<(), ActorProcessingErr> {
+        self.0.fill(running);
+        Ok(())
     }
 
     async fn post_start(
         &self,
         myself: ActorRef<FleetMsg>,
-        this: &mut Self::State,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        let Some(this) = this else { return Ok(()) };
-        let (files, time) = (this.journal.files().clone(), this.schedule.plan().budget.time);
-        this.watch =
-            Some(AbortOnDropHandle::new(tokio::spawn(keep_watch(myself.clone(), files, time))));
-        this.advance(&myself).map_err(|error| this.give_up(error))
-    }
-
-    async fn post_stop(
-        &self,
-        _: ActorRef<FleetMsg>,
-        this: &mut Self::State,
-    ) -> Result<(), ActorProcessingErr> {
-        *this = None;
-        Ok(())
+        self.0.with(|this| {
+            let (files, time) = (this.journal.files().clone(), this.schedule.plan().budget.time);
+            this.watch =
+                Some(AbortOnDropHandle::new(tokio::spawn(keep_watch(myself.clone(), files, time))));
+            this.advance(&myself).map_err(|error| this.give_up(error))
+        })
     }
 
     async fn handle(
         &self,
         myself: ActorRef<FleetMsg>,
         message: FleetMsg,
-        this: &mut Self::State,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        let Some(this) = this else { return Ok(()) };
-        let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
-        handled.map_err(|error| this.give_up(error))
+        self.0.with(|this| {
+            let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
+            handled.map_err(|error| this.give_up(error))
+        })
     }
 
     /// Each task sees to its own session.
@@ -160,7 +154,7 @@ impl Actor for Fleet {
         &self,
         _: ActorRef<FleetMsg>,
         _: SupervisionEvent,
-        _: &mut Self::State,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         Ok(())
     }

@@ -23,7 +23,7 @@ use crate::handle::Particulars;
 use crate::runtime::Shared;
 use crate::script::Recordings;
 use crate::supervisor::Supervisor;
-use crate::tree::blocking;
+use crate::tree::{Private, blocking};
 use crate::{Error, SessionHandle};
 
 /// All that a supervisor starts from.
@@ -72,7 +72,9 @@ pub(crate) async fn open(
         auto: *auto,
         warnings: std::mem::take(&mut opening.warnings),
     });
-    let spawned = ActorRuntime::spawn_linked(None, Supervisor, Box::new(opening), parent).await;
+    let spawned =
+        ActorRuntime::spawn_linked(None, Supervisor(Private::empty()), Box::new(opening), parent)
+            .await;
     Ok(SessionHandle { actor: spawned.or(Err(Error::Gone))?.0, particulars })
 }
 

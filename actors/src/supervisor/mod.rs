@@ -38,10 +38,10 @@ use crate::ledger::Ledger;
 use crate::opening::{Opening, Patron, Rank, Terms};
 use crate::runtime::Shared;
 use crate::script::Recordings;
-use crate::tree::{casualty, spawn_child, tell};
+use crate::tree::{Private, casualty, spawn_child, tell};
 use crate::watchdog::{Alarm, Watchdog, WatchdogMsg};
 
-pub(crate) struct Supervisor;
+pub(crate) struct Supervisor(pub(crate) Private<Supervision>);
 
 /// Only a journal that cannot be written keeps a supervisor from going on.
 type Handled = Result<(), JournalError>;
@@ -76,24 +76,15 @@ pub(crate) struct Supervision {
 
 impl Actor for Supervisor {
     type Msg = SessionMsg;
-    /// Taken when it stops, since ractor hands the last state to a parent that may be busy.
-    type State = Option<Box<Supervision>>;
+    type State = ();
     type Arguments = Box<Opening>;
 
     async fn pre_start(
         &self,
         myself: ActorRef<SessionMsg>,
         opening: Box<Opening>,
-    ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Some(Supervision::new(myself, *opening).into()))
-    }
-
-    async fn post_stop(
-        &self,
-        _: ActorRef<SessionMsg>,
-        this: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        *this = None;
+        self.0.fill(Supervision::new(myself, *opening).into());
         Ok(())
     }
 
@@ -101,26 +92,26 @@ impl Actor for Supervisor {
         &self,
         _: ActorRef<SessionMsg>,
         message: SessionMsg,
-        this: &mut Self::State,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        this.as_mut().map_or(Ok(()), |this| this.attend(|this| this.obey(message)))
+        self.0.with(|this| this.attend(|this| this.obey(message)))
     }
 
     async fn handle_supervisor_evt(
         &self,
         _: ActorRef<SessionMsg>,
         event: SupervisionEvent,
-        this: &mut Self::State,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        let Some((this, (child, reason))) = this.as_mut().zip(casualty(event)) else {
-            return Ok(());
-        };
-        if child.get_id() == this.watchdog.get_id() {
-            return Err(reason.into());
-        }
-        this.attend(|this| match this.is_session(&child) {
-            true => this.session_failed(format!("it crashed ({reason})")),
-            false => this.worker_crashed(&child, &reason),
+        let Some((child, reason)) = casualty(event) else { return Ok(()) };
+        self.0.with(|this| {
+            if child.get_id() == this.watchdog.get_id() {
+                return Err(reason.into());
+            }
+            this.attend(|this| match this.is_session(&child) {
+                true => this.session_failed(format!("it crashed ({reason})")),
+                false => this.worker_crashed(&child, &reason),
+            })
         })
     }
 }
