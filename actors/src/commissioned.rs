@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use ractor::ActorRef;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{KeptWork, Tally};
+use troupe_core::Tally;
 
 use crate::opening::{self, Commission};
 use crate::runtime::Shared;
 use crate::tree::lock;
-use crate::{Error, Prompt, RunResult, SessionHandle, SessionMsg, SessionOptions};
+use crate::{Closed, Error, Prompt, RunResult, SessionHandle, SessionMsg, SessionOptions};
 
 /// How often one run's supervisor is started again.
 const RESTARTS: u32 = 3;
@@ -81,8 +81,7 @@ impl Session {
         Ok(())
     }
 
-    /// Frees the session, and gives what it left in a worktree.
-    pub(crate) async fn stop(self) -> Option<KeptWork> {
-        self.handle.stop().await.ok()?.kept
+    pub(crate) async fn stop(self) -> Closed {
+        self.handle.stop().await.unwrap_or_default()
     }
 }

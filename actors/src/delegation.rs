@@ -4,7 +4,7 @@
 //! subtree. The call can be replayed: the sub-agent's id is in the parent's journal before its
 //! session exists, and its prompt has a key.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -20,12 +20,13 @@ use crate::admission::Seat;
 use crate::opening::{Commission, Rank};
 use crate::runtime::Shared;
 use crate::supervisor::Report;
-use crate::tree::{ask, lock};
+use crate::tree::ask;
 use crate::{Prompt, SessionMsg, SessionOptions, commissioned};
 
-/// A call's sub-agent, once it has been prompted. The channel closes when the call is done with it.
-pub(crate) type Presence = watch::Receiver<Option<ActorRef<SessionMsg>>>;
-type Announcer = watch::Sender<Option<ActorRef<SessionMsg>>>;
+/// A call's sub-agent, once it has been prompted. The supervisor keeps one until the call's result is
+/// in the journal, so no other call takes the sub-agent before that.
+pub(crate) type Announcer = watch::Sender<Option<ActorRef<SessionMsg>>>;
+type Presence = watch::Receiver<Option<ActorRef<SessionMsg>>>;
 
 /// The supervisor's answer to an errand.
 pub(crate) enum Placement {
@@ -50,13 +51,13 @@ pub(crate) struct Hire {
 pub(crate) struct Delegation {
     supervisor: ActorRef<SessionMsg>,
     call: CallId,
-    announcer: Mutex<Option<Announcer>>,
+    announcer: Announcer,
 }
 
 impl Delegation {
-    pub(crate) fn new(supervisor: ActorRef<SessionMsg>, call: CallId) -> (Self, Presence) {
-        let (announcer, presence) = watch::channel(None);
-        (Self { supervisor, call, announcer: Some(announcer).into() }, presence)
+    pub(crate) fn new(supervisor: ActorRef<SessionMsg>, call: CallId) -> (Self, Announcer) {
+        let announcer = Announcer::default();
+        (Self { supervisor, call, announcer: announcer.clone() }, announcer)
     }
 
     async fn place(
@@ -70,7 +71,7 @@ impl Delegation {
                 ask(&self.supervisor, |reply| Report::Delegating { call, errand, reply }.into());
             match placement.await.map_err(ToolError::failed)?? {
                 Placement::Free(hire) => {
-                    let announcer = lock(&self.announcer).take().unwrap_or_default();
+                    let announcer = self.announcer.clone();
                     return Ok(Assigned::Working(hire.work(announcer, cancel).boxed()));
                 }
                 Placement::Busy { agent, prompt, presence } => {
@@ -127,7 +128,7 @@ impl Hire {
         let mut session = Box::pin(session).await.map_err(failed)?;
         let result =
             session.run(prompt, |actor| drop(announcer.send_replace(Some(actor.clone())))).await;
-        let kept = session.stop().await;
+        let kept = session.stop().await.kept;
         let result = result.map_err(failed)?;
         Ok(delegate::Report {
             agent,

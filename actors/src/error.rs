@@ -82,7 +82,7 @@ pub enum Error {
     #[error(transparent)]
     Git(#[from] GitError),
     /// A session that has a worktree was asked to work elsewhere.
-    #[error("the session works in its worktree, {}; fork it to go on in another folder", .0.display())]
+    #[error("the session works in its worktree, {}; to go on in another folder, fork it with that folder", .0.display())]
     InWorktree(PathBuf),
     /// A tool of the embedding program cannot be declared to a model.
     #[error(transparent)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use troupe_core::{Autonomy, KeptWork, Outcome, SessionId, Setup, Tally, Todo};
 
 use crate::tree::{ask, tell};
-use crate::{Cursor, Error, Node, Prompt, SessionMsg, Updates};
+use crate::{Cursor, Decision, Error, Node, Prompt, SessionMsg, Updates};
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -31,6 +31,8 @@ pub struct RunResult {
     pub tally: Tally,
     /// How long it took.
     pub duration: Duration,
+    /// Whether it failed because its journal could not be written.
+    pub(crate) is_unrecorded: bool,
 }
 
 /// What a session left behind when it stopped.
@@ -39,6 +41,8 @@ pub struct RunResult {
 pub struct Closed {
     /// Where its work is, if it had a worktree and changed anything there.
     pub kept: Option<KeptWork>,
+    /// The files that the file tools changed, in all its runs.
+    pub files_changed: Vec<PathBuf>,
 }
 
 /// An open session. Each method that acts sends one [`SessionMsg`], at once, whenever it is awaited.
@@ -121,9 +125,9 @@ impl SessionHandle {
     pub fn approve(
         &self,
         approval: u64,
-        allowed: bool,
+        decision: Decision,
     ) -> impl Future<Output = Result<(), Error>> + use<> {
-        flat(ask(&self.actor, move |reply| SessionMsg::Approve { approval, allowed, reply }))
+        flat(ask(&self.actor, move |reply| SessionMsg::Approve { approval, decision, reply }))
     }
 
     /// Replaces the history by a summary.

@@ -55,11 +55,11 @@ mod watchdog;
 pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
 pub use inspection::{Activity, Node};
-pub use message::{Answer, Prompt, SessionMsg};
+pub use message::{Answer, Decision, Prompt, SessionMsg};
 pub use opening::{Resume, SessionOptions};
 pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
-pub use troupe_core::config::{Budget, Config, Dollars};
+pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::{
     Approval, Autonomy, CallId, Cause, Effort, Event, Failure, JobId, KeptWork, ModelName, Note,
@@ -74,7 +74,7 @@ pub mod provider {
     pub use troupe_core::{
         Block, Failure, FailureKind, Image, Message, Reply, Stop, ToolCall, ToolSpec, UserTurn,
     };
-    pub use troupe_providers::{Provider, Request};
+    pub use troupe_providers::{Provider, ProviderError, Request};
 }
 
 /// Stored sessions, which can be read, rewound and removed without a runtime.
@@ -87,7 +87,7 @@ pub mod journal {
 /// What it takes to write a tool.
 pub mod tools {
     pub use schemars;
-    pub use troupe_tools::{Access, Context, Done, Tool, ToolError, call_label};
+    pub use troupe_tools::{Access, Context, Done, Tool, ToolError, UnfitTool, call_label};
 }
 
 #[cfg(test)]

@@ -25,8 +25,8 @@ pub enum SessionMsg {
     Approve {
         /// The `seq` of its record.
         approval: u64,
-        /// Whether the call may run, this once.
-        allowed: bool,
+        /// What is to become of the call.
+        decision: Decision,
         /// Refuses with [`Error::NoSuchApproval`] if nothing waits for this any more.
         reply: Answer<()>,
     },
@@ -44,6 +44,16 @@ pub enum SessionMsg {
     Stop(RpcReplyPort<Closed>),
     #[doc(hidden)]
     Internal(Internal),
+}
+
+/// The answer to a call that asks for leave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// It may run, this once.
+    Allow,
+    /// It may not, and the model is told so.
+    Deny,
 }
 
 /// What to tell an agent. Any string will do.

@@ -164,13 +164,13 @@ impl Approver {
             let Some(needs) = output.needs.filter(|&needs| Some(needs) > granted) else {
                 return output;
             };
-            let approval = Box::new(Approval {
-                agent: self.agent.clone(),
+            let approval = Box::new(Approval::new(
+                self.agent.clone(),
                 call,
-                tool: tool.clone(),
-                input: input.clone(),
+                tool.clone(),
+                input.clone(),
                 needs,
-            });
+            ));
             let allowed = tokio::select! {
                 answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into()) => answer.unwrap_or(false),
                 () = context.cancelled() => false,

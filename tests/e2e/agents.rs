@@ -101,7 +101,7 @@ fn output_schema_makes_stdout_json() {
 #[test]
 fn resume_follows_up_a_finished_child_and_steers_a_running_one() {
     let (world, steered) = (world(), Latch::default());
-    let script = "const first = await tools.Task({prompt: 'remember'})
+    let script = "const first = await tools.Task({description: 'a label', prompt: 'remember'})
                   text((await tools.Task({prompt: 'recall', resume: first.session_id})).result)
                   const {job} = await tools.Task({prompt: 'slow', background: true})
                   await sleep(50)

@@ -172,18 +172,18 @@ fn a_cancel_a_signal_or_the_clock_stops_it_and_a_resume_goes_on() {
 fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
     const TASKS: usize = 24;
     let world = world();
-    world.write("ledger", "END");
-    let more = "verify = 'grep -qx \"$ROW_n again\" ledger'\nattempts = 2\n[[task]]\nid = 'sum'\nneeds = ['t*']\nprompt = 'sum'";
+    (0..TASKS).for_each(|n| world.write(&format!("t{n}.log"), "END\n"));
+    let more = "verify = 'grep -qx \"$ROW_n again\" $ROW_n.log'\nattempts = 2\n[[task]]\nid = 'sum'\nneeds = ['t*']\nprompt = 'sum'";
     write_fleet(&world, TASKS, "concurrency = 3", more);
-    // A file must be read before it is changed, and again whenever another task has changed it.
-    let script = |line: String| {
+    let append = |name: &str, more: &str| {
         Turn::script(&format!(
-            "for (;;) try {{ await tools.Read({{file_path: 'ledger'}}); await tools.Edit({{file_path: 'ledger', old_str: 'END', new_str: '{line}\\nEND'}}); break }} catch {{}}"
-        ))
+        "await tools.Read({{file_path: '{name}.log'}})
+         await tools.Edit({{file_path: '{name}.log', old_str: 'END', new_str: '{name}{more}\\nEND'}})"
+    ))
     };
     world.server.follow(move |request| match (request.prompt(), request.turn()) {
-        (name, 1) if name.starts_with('t') => script(name),
-        (name, 3) => script(name + " again"),
+        (name, 1) if name.starts_with('t') => append(&name, ""),
+        (name, 3) => append(&name, " again"),
         _ => done(),
     });
     let (mut random, mut kills, mut finished) = (fastrand::Rng::with_seed(7), 0, BTreeMap::new());
@@ -211,10 +211,9 @@ fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
     }
     assert_has!(running.wait().expect(0).stdout, "25 done", &format!("{} turns", 4 * TASKS + 1));
     assert!(kills >= 5);
-    assert_eq!(
-        world.sh("sort -u ledger | wc -l; sort ledger | uniq -d").trim(),
-        (2 * TASKS + 1).to_string()
-    );
+    for n in 0..TASKS {
+        assert_eq!(world.read(&format!("t{n}.log")), format!("t{n}\nt{n} again\nEND\n"));
+    }
 }
 
 #[test]
@@ -237,4 +236,60 @@ fn faults_and_few_descriptors_do_not_change_the_results() {
     let run = Running::start(shell.current_dir(&world.project)).wait().expect(0);
     assert_has!(run.stderr, "raise `ulimit -n`");
     assert_eq!(by_task(&run).iter().filter(|(task, it)| it["result"] == **task).count(), 300);
+}
+
+#[test]
+fn a_fault_of_the_machine_leaves_tasks_for_a_plain_resume() {
+    let world = world();
+    write_fleet(&world, 3, "concurrency = 1", "cwd = '{{n}}'");
+    world.sh("mkdir t0 t1 t2");
+    let sessions = world.home.join(".troupe/sessions");
+    let broken = sessions.clone();
+    world.server.follow(move |request| {
+        if request.prompt() == "t0" {
+            std::fs::rename(&broken, broken.with_extension("aside")).unwrap();
+            std::fs::write(&broken, "in the way").unwrap();
+        }
+        done()
+    });
+    let run = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1);
+    assert_eq!(statuses(&run), "done unfinished unfinished");
+    std::fs::remove_file(sessions).unwrap();
+    // Nor does a resume need what only finished tasks did.
+    world.sh("rmdir t0");
+    assert_has!(world.fleet(&["resume"]).expect(0).stdout, "3 done");
+}
+
+#[test]
+fn results_too_long_for_a_prompt_are_written_once() {
+    let world = world();
+    let readers = "[[task]]\nid = 'r{{n}}'\neach = 'rows.csv'\nneeds = ['t*']\nprompt = 'read'";
+    write_fleet(&world, 3, "", readers);
+    world.server.follow(|_| Turn::text(&"long ".repeat(10_000)));
+    world.fleet(&["run", "fleet.toml", "--id", "f"]).expect(0);
+    let file = world.sh("ls ~/.troupe/fleets/f/needs-*");
+    assert!(std::fs::read_to_string(&file).unwrap().len() > 150_000);
+    assert!(
+        requests_of(&world, "read")
+            .iter()
+            .all(|it| it.prompt().contains(&file) && it.prompt().len() < 110_000)
+    );
+}
+
+#[test]
+fn a_wrong_key_does_not_fail_every_task() {
+    let world = world();
+    write_fleet(&world, 100, "concurrency = 1", "");
+    world.server.follow(|_| {
+        Turn::error(401, json!({"type": "authentication_error", "message": "invalid key"}))
+    });
+    let run = world.fleet(&["run", "fleet.toml"]).expect(1);
+    assert_has!(run.stdout, "no more were started", "invalid key", "20 failed, 80 unfinished");
+    assert_has!(
+        Running::start(world.keyless(&["fleet", "cancel"]).current_dir(&world.home))
+            .wait()
+            .expect(2)
+            .stderr,
+        "this folder"
+    );
 }

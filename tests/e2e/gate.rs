@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use troupe_testkit::{Crowd, Fault, Latch, Turn, World};
+use troupe_testkit::{Crowd, Fault, Latch, Turn, World, assert_has};
 
 use crate::{done, world};
 
@@ -48,7 +48,7 @@ fn one_retry_after_pauses_everyone() {
         arrivals.lock().unwrap().push(Instant::now());
         if refused.open() { throttled(vec![("retry-after", "1")]) } else { done() }
     });
-    world.fleet(&["run", "fleet.toml"]).expect(0);
+    assert_has!(world.fleet(&["run", "fleet.toml"]).expect(0).stderr, "slow down", "retrying in 1");
     let times = times.lock().unwrap();
     assert!(times.len() == 5 && times[1] - times[0] >= Duration::from_secs(1), "{times:?}");
 }

@@ -176,3 +176,127 @@ fn a_task_starts_from_the_branches_it_needs_and_merge_joins_those_that_pass() {
         "3 of 4"
     );
 }
+
+#[test]
+fn work_that_git_ignores_outlives_later_runs() {
+    let world = repository();
+    world.write(".git/info/exclude", "dist/\n");
+    let args = [
+        "-w",
+        "--auto",
+        "medium",
+        "--set",
+        "worktree.setup=mkdir dist; touch dist/old",
+        "-o",
+        "json",
+        "go",
+    ];
+    let folder =
+        world.exec(&args, [execute("echo work > dist/new"), done()]).expect(0).json()["worktree"]
+            .clone();
+    world.exec(&["-c", "thanks"], [done()]).expect(0);
+    assert_eq!(world.sh(&format!("cat {folder}/dist/new")), "work");
+}
+
+#[test]
+fn a_fork_branches_off() {
+    let world = repository();
+    world.exec(&["-w", "--auto", "low", "go"], [create("first", "1"), done()]).expect(0);
+    let original = world.session_id();
+    let run = world.exec(
+        &["--fork", &original, "--auto", "low", "-o", "json", "more"],
+        [create("second", "2"), done()],
+    );
+    let files =
+        |branch: String| world.sh(&format!("git ls-tree --name-only {branch} | tr '\\n' ' '"));
+    assert_eq!(files(run.expect(0).json()["branch"].to_string()), "first second shared.txt");
+    assert_eq!(files(format!("troupe/{original}")), "first shared.txt");
+}
+
+#[test]
+fn a_task_may_need_one_in_another_repository_and_fails_if_its_work_cannot_be_committed() {
+    let world = repository();
+    world.sh("git clone -q . ../other");
+    let task = |id: &str, rest: &str| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\n{rest}\n");
+    let tasks =
+        [task("here", ""), task("there", "cwd = '../other'\nneeds = ['here']"), task("locked", "")];
+    world.write(
+        "fleet.toml",
+        format!("[defaults]\nauto = 'medium'\nworktree = true\n{}", tasks.concat()),
+    );
+    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+        ("locked", 1) => execute("touch new $(git rev-parse --git-dir)/index.lock"),
+        (_, 1) => execute("touch new"),
+        _ => done(),
+    });
+    let run = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1);
+    assert_has!(run.stdout, "could not be committed", "index.lock");
+    assert_has!(run.stderr, "2 done, 1 failed");
+    assert_eq!(world.fleet(&["merge", "-o", "json"]).expect(0).json_lines().len(), 2);
+}
+
+#[test]
+fn changes_in_a_submodule_are_kept_and_said_to_be_uncommitted() {
+    let world = repository();
+    let git = "git -c protocol.file.allow=always -c user.name=T -c user.email=t@example.com";
+    world.sh(&format!(
+        "git clone -q . ../lib; {git} submodule -q add ../lib lib; {git} commit -qm lib"
+    ));
+    for (setup, command, is_kept) in [
+        (format!("{git} submodule update --init"), "cat lib/shared.txt", false),
+        (format!("{git} submodule update --init"), "echo fixed > lib/shared.txt", true),
+        ("true".into(), "echo new > lib/new.txt", true),
+    ] {
+        world.server.allow_rewrite();
+        let args = [
+            "-w",
+            "--auto",
+            "medium",
+            "--set",
+            &format!("worktree.setup='{setup}'"),
+            "-o",
+            "json",
+            "go",
+        ];
+        let result = world.exec(&args, [execute(command), done()]).expect(0).json();
+        assert_eq!(result["worktree"].is_string(), is_kept, "{command}");
+        assert_eq!(
+            result["uncommitted"].to_string().contains("submodule lib"),
+            is_kept,
+            "{result}"
+        );
+    }
+}
+
+#[test]
+fn going_on_after_a_merge_starts_from_the_merged_code() {
+    let world = repository();
+    let result = world
+        .exec(&["-w", "--auto", "low", "-o", "json", "go"], [create("new", "merged"), done()])
+        .expect(0)
+        .json();
+    let (branch, folder) = (&result["branch"], &result["worktree"]);
+    world.sh(&format!(
+        "git merge -q {branch}; git worktree remove {folder}; git branch -qd {branch}"
+    ));
+    world.exec(&["-c", "--auto", "medium", "more"], [execute("cat new"), done()]).expect(0);
+    assert!(world.server.last().results()[1].starts_with("merged"));
+}
+
+#[test]
+fn a_fleet_takes_no_notice_of_where_the_user_goes_meanwhile() {
+    let world = repository();
+    let leave = format!(
+        "cd {}; git checkout -qb wip; touch wip; git add wip; git -c user.name=T -c user.email=t@example.com commit -qm wip",
+        world.project.display()
+    );
+    let tasks = format!(
+        "[[task]]\nid = 'a'\nverify = '{leave}'\n[[task]]\nid = 'b'\nverify = 'test ! -e wip'"
+    );
+    world.write(
+        "fleet.toml",
+        format!("concurrency = 1\n[defaults]\nworktree = true\nprompt = 'go'\n{tasks}"),
+    );
+    world.server.follow(|_| done());
+    world.fleet(&["run", "fleet.toml"]).expect(0);
+}

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, ActorStatus, RpcReplyPort};
+use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, ActorStatus, RpcReplyPort};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::gate::{Gate, Lesson, Ticket};
@@ -13,7 +13,7 @@ use troupe_core::{Digest, SessionId};
 use troupe_tools::FileLimit;
 
 use crate::runtime::Shared;
-use crate::tree::{ask, lock, spawn_child, tell};
+use crate::tree::{ask, lock, retire, spawn_child, tell};
 
 /// A runtime's gates, by provider. Each is started when it is first needed, and again if it fails.
 #[derive(Default)]
@@ -56,25 +56,35 @@ impl Gates {
         prefix: Digest,
     ) -> Option<Pass> {
         let (keeper, ticket) =
-            (self.keeper(shared, provider), self.tickets.fetch_add(1, Ordering::Relaxed));
+            (self.keeper(shared, provider)?, self.tickets.fetch_add(1, Ordering::Relaxed));
         let pass = Pass { keeper, ticket, has_begun: false, lesson: Lesson::default() };
         let admitted = ask(&pass.keeper, |admit| GateMsg::Enter { ticket, top, prefix, admit });
         admitted.await.ok().map(|()| pass)
     }
 
-    fn keeper(&self, shared: &Shared, provider: &str) -> ActorRef<GateMsg> {
+    fn keeper(&self, shared: &Shared, provider: &str) -> Option<ActorRef<GateMsg>> {
         let mut keepers = lock(&self.keepers);
         if let Some(alive) =
             keepers.get(provider).filter(|it| it.get_status() < ActorStatus::Stopping)
         {
-            return alive.clone();
+            return Some(alive.clone());
         }
         let configured = shared.config.providers.get(provider).and_then(|it| it.concurrency);
         // Each request holds a socket, and journals and commands need descriptors too.
         let ceiling = configured.map_or(FileLimit::current() / 4, |most| most.get() as usize);
-        let keeper = spawn_child(Gatekeeper, Gate::new(ceiling), shared.root.get_cell());
+        let keeper = match shared.root.get_status() < ActorStatus::Stopping {
+            true => spawn_child(Gatekeeper, Gate::new(ceiling), shared.root.get_cell()),
+            // A session under the user's own supervisor may outlive the root.
+            false => ActorRuntime::spawn_instant(None, Gatekeeper, Gate::new(ceiling)).ok()?.0,
+        };
         keepers.insert(provider.into(), keeper.clone());
-        keeper
+        Some(keeper)
+    }
+}
+
+impl Drop for Gates {
+    fn drop(&mut self) {
+        lock(&self.keepers).values().for_each(|keeper| retire(keeper));
     }
 }
 

@@ -8,9 +8,13 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 use troupe_core::config::Budget;
 use troupe_core::rules::Allowance;
-use troupe_core::{StopReason, Tally};
+use troupe_core::{StopReason, Tally, Usage};
 
 use crate::tree::lock;
+
+/// Until so many responses have shown what one costs, each reserves a multiple of its estimate.
+const SAMPLE: u32 = 8;
+const CAUTION: u32 = 4;
 
 /// One budget, inside those of its owner's ancestors.
 pub(crate) struct Purse {
@@ -39,7 +43,7 @@ impl Purse {
         spent: Tally,
         outer: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        let account = Mutex::new(Account { spent, reserved: Tally::default() });
+        let account = Mutex::new(Account { spent: priced(spent), reserved: Tally::default() });
         Arc::new(Self {
             owner,
             budget,
@@ -52,7 +56,7 @@ impl Purse {
 
     /// Counts `spent` here and in all the outer ones.
     pub(crate) fn charge(self: &Arc<Self>, spent: Tally) {
-        self.chain().for_each(|purse| lock(&purse.account).spent += spent);
+        self.chain().for_each(|purse| lock(&purse.account).spent += priced(spent));
     }
 
     /// How this and the outer ones stand, as its owner would put it.
@@ -81,26 +85,27 @@ impl Purse {
         let mut reservations = Vec::new();
         for purse in Vec::from_iter(self.bounded()) {
             let _first_in_line = purse.line.lock().await;
-            while !purse.try_reserve(estimate)? {
-                purse.freed.notified().await;
-            }
-            reservations.push(Reservation(purse.clone(), estimate));
+            reservations.push(loop {
+                match purse.try_reserve(estimate)? {
+                    Some(share) => break Reservation(purse.clone(), share),
+                    None => purse.freed.notified().await,
+                }
+            });
         }
         Some(reservations)
     }
 
-    fn try_reserve(&self, estimate: Tally) -> Option<bool> {
+    /// `None` if it is spent, and `Some(None)` if there is no room yet.
+    fn try_reserve(&self, estimate: Tally) -> Option<Option<Tally>> {
         let mut account = lock(&self.account);
         let mut likely = account.spent;
         if self.budget.is_reached(&likely) {
             return None;
         }
         likely += account.reserved;
-        let has_room = !self.budget.is_reached(&likely);
-        if has_room {
-            account.reserved += estimate;
-        }
-        Some(has_room)
+        let share = (!self.budget.is_reached(&likely)).then(|| account.share(estimate));
+        share.into_iter().for_each(|share| account.reserved += share);
+        Some(share)
     }
 
     fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
@@ -112,6 +117,26 @@ impl Purse {
             it.budget.cost.is_some() || it.budget.tokens.is_some() || it.budget.turns.is_some()
         })
     }
+}
+
+impl Account {
+    /// What to reserve for one request: its estimate, or the mean so far if that is more.
+    fn share(&self, estimate: Tally) -> Tally {
+        let turns = self.spent.all_turns();
+        let caution = if turns < SAMPLE { CAUTION } else { 1 };
+        let larger = |of: fn(&Tally) -> f64| {
+            (of(&estimate) * f64::from(caution)).max(of(&self.spent) / f64::from(turns.max(1)))
+        };
+        let input_tokens = larger(|it| it.usage.total_tokens() as f64) as u64;
+        let cost = larger(|it| it.cost_usd.unwrap_or_default());
+        Tally::new(1, Usage { input_tokens, ..Usage::default() }, Some(cost))
+    }
+}
+
+/// One cost that is not known must not make a whole fleet's unknown for good.
+fn priced(mut spent: Tally) -> Tally {
+    spent.cost_usd.get_or_insert_default();
+    spent
 }
 
 impl Drop for Reservation {

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +16,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Outcome, SessionId, StopReason, text};
-use troupe_fleet::{FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule, TaskStatus};
+use troupe_fleet::{
+    FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule, TaskReport, TaskStatus,
+};
 
-use super::handle::Board;
-use super::task::{self, TaskRun};
+use super::check::Findings;
+use super::handle::{Board, Retry};
+use super::task::{self, Needs, TaskRun};
 use super::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, check};
 use crate::admission::Purse;
 use crate::runtime::Shared;
@@ -27,6 +31,9 @@ use crate::{Error, Node, inspection};
 
 /// How often it looks for another process's request to stop.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// So many tasks in a row that fail with no answer and one message stop the fleet.
+const FALSE_STARTS: usize = 20;
 
 /// The messages of a fleet's actor. [`FleetHandle`] has a method for each.
 #[non_exhaustive]
@@ -47,6 +54,8 @@ pub struct Internal(News);
 pub(super) enum News {
     /// Journal this, then say so.
     Record(FleetEvent, Option<RpcReplyPort<()>>),
+    /// A request of this task is to be sent again.
+    Retrying(usize, String),
     OutOfTime,
 }
 
@@ -64,7 +73,12 @@ struct Running {
     schedule: Schedule,
     purse: Arc<Purse>,
     slots: usize,
+    heads: HashMap<PathBuf, String>,
+    /// The message that the latest tasks all failed with, having no answer, and how many did.
+    false_starts: (String, usize),
     tasks: HashMap<usize, (CancellationToken, AbortOnDropHandle<()>)>,
+    /// Tasks with the same needs start one after another.
+    latest_needs: Option<Arc<Needs>>,
     /// Why no more tasks start, once that is so.
     stopped: Option<Outcome>,
     started: Instant,
@@ -78,20 +92,26 @@ pub(super) async fn start(
     journal: FleetJournal,
     schedule: Schedule,
     supervisor: Option<ActorCell>,
-    warnings: Vec<String>,
+    Findings { warnings, heads }: Findings,
 ) -> Result<FleetHandle, Error> {
     let (progress, id) = (schedule.progress(), journal.files().id().to_owned());
     let ended = schedule.reports().filter(|report| report.status != TaskStatus::Waiting);
     let (board, follower) = watch::channel(Board {
         ended: ended.map(FleetUpdate::Earlier).collect(),
         progress,
+        retry: None,
         result: None,
     });
+    let mut spent = progress.tally;
+    spent.cost_usd = Some(schedule.reports().filter_map(|it| it.tally.cost_usd).sum());
     let parent = supervisor.unwrap_or(shared.root.get_cell());
     let running = Running {
-        purse: Purse::new("the fleet's", schedule.plan().budget, progress.tally, None),
+        purse: Purse::new("the fleet's", schedule.plan().budget, spent, None),
         slots: schedule.plan().slots().min(check::most_sessions()),
         tasks: HashMap::new(),
+        latest_needs: None,
+        false_starts: Default::default(),
+        heads,
         stopped: None,
         started: Instant::now(),
         watch: None,
@@ -183,6 +203,16 @@ impl Running {
                 let myself = myself.get_cell();
                 tokio::spawn(async move { reply.send(inspection::sessions_below(&myself).await) });
             }
+            FleetMsg::Internal(Internal(News::Retrying(task, cause))) => {
+                self.board.send_modify(|board| {
+                    let count = board.retry.as_ref().map_or(0, |latest| latest.count) + 1;
+                    board.retry = Some(Retry {
+                        count,
+                        task: self.schedule.plan().tasks[task].id.clone(),
+                        cause,
+                    });
+                })
+            }
             FleetMsg::Internal(Internal(News::OutOfTime)) => {
                 let limit = humantime::format_duration(
                     self.schedule.plan().budget.time.unwrap_or_default(),
@@ -208,12 +238,31 @@ impl Running {
     /// Nothing learns of an event until it is written.
     fn record(&mut self, event: &FleetEvent) -> Result<(), FleetError> {
         self.journal.append(event)?;
-        if let FleetEvent::Ended { task, .. } = event {
+        if let FleetEvent::Ended { task, report } = event {
             self.tasks.remove(task);
+            self.stop_if_hopeless(report);
         }
         let ended = self.schedule.apply(event);
         self.publish(ended);
         Ok(())
+    }
+
+    /// A full disk or a wrong key would fail every task in turn.
+    fn stop_if_hopeless(&mut self, report: &TaskReport) {
+        let Some(Outcome::Failed { message }) = &report.outcome else {
+            return self.false_starts = Default::default();
+        };
+        let is_false_start = report.attempts <= 1 && report.answer.is_empty();
+        let earlier = if self.false_starts.0 == *message { self.false_starts.1 } else { 0 };
+        self.false_starts = (message.clone(), if is_false_start { earlier + 1 } else { 0 });
+        let message = match report.status {
+            TaskStatus::Unfinished => message.clone(),
+            _ if self.false_starts.1 >= FALSE_STARTS => format!(
+                "{FALSE_STARTS} tasks in a row failed alike, so no more were started: {message}"
+            ),
+            _ => return,
+        };
+        self.stopped.get_or_insert(Outcome::Failed { message });
     }
 
     fn publish(&self, ended: Vec<usize>) {
@@ -252,6 +301,7 @@ impl Running {
             self.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
         self.record(&FleetEvent::Started { task, session: session.clone() })?;
         let cancel = CancellationToken::new();
+        let cwd = check::folder_of(self.schedule.plan(), &self.schedule.plan().tasks[task]);
         let run = TaskRun {
             shared: self.shared.clone(),
             fleet: myself.clone(),
@@ -259,12 +309,14 @@ impl Running {
             fleet_purse: self.purse.clone(),
             index: task,
             task: self.schedule.plan().tasks[task].clone(),
-            cwd: check::folder_of(self.schedule.plan(), &self.schedule.plan().tasks[task]),
+            base: self.heads.get(&cwd).cloned(),
+            cwd,
             session,
             attempts: self.schedule.attempts(task).clone(),
-            needs: self.schedule.needed_by(task),
+            needs: self.needs(task),
             sources: self.sources(task),
             cancel: cancel.clone(),
+            is_machine_at_fault: false,
         };
         let myself = myself.clone();
         let work = tokio::spawn(async move {
@@ -275,6 +327,20 @@ impl Running {
         });
         self.tasks.insert(task, (cancel, AbortOnDropHandle::new(work)));
         Ok(())
+    }
+
+    fn needs(&mut self, task: usize) -> Arc<Needs> {
+        let patterns = &self.schedule.plan().tasks[task].needs;
+        self.latest_needs.take_if(|latest| latest.patterns != *patterns);
+        let needs = self.latest_needs.get_or_insert_with(|| {
+            Arc::new(Needs {
+                patterns: patterns.clone(),
+                reports: self.schedule.needed_by(task),
+                overflow: self.journal.files().file(&format!("needs-{task}.jsonl")),
+                text: Default::default(),
+            })
+        });
+        needs.clone()
     }
 
     fn sources(&self, task: usize) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! What is asked of the machine and the config before a fleet spends anything.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
@@ -12,11 +12,19 @@ use crate::opening::{Cast, Role, folder};
 use crate::runtime::Shared;
 use crate::{Error, SessionOptions};
 
+/// What a check found that is no fault.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) warnings: Vec<String>,
+    /// The HEAD of each folder that worktrees are made of, which the user may move meanwhile.
+    pub(super) heads: HashMap<PathBuf, String>,
+}
+
 /// Checks every task, and writes into the plan what it takes from the config, so that a resume
-/// elsewhere means the same. Gives warnings.
-pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Vec<String>, Error> {
+/// elsewhere means the same.
+pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Findings, Error> {
     plan.cwd = Some(folder(plan.cwd.as_deref())?);
-    let (mut problems, mut warnings, mut no_key) = (Vec::new(), Vec::new(), None);
+    let (mut problems, mut found, mut no_key) = (Vec::new(), Findings::default(), None);
     let (mut places, mut faults) = (HashSet::new(), HashSet::new());
     for index in 0..plan.tasks.len() {
         let (cwd, counts_dollars) =
@@ -24,10 +32,7 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Vec<
         let task = &mut plan.tasks[index];
         let mut errors = Vec::from_iter(pin(shared, task, counts_dollars).err());
         if places.insert((cwd.clone(), task.worktree)) {
-            match survey(shared, cwd, task.worktree).await {
-                Ok(warning) => warnings.extend(warning.filter(|it| !warnings.contains(it))),
-                Err(error) => errors.push(error),
-            }
+            errors.extend(found.survey(shared, cwd, task.worktree).await.err());
         }
         for error in errors {
             match error {
@@ -46,13 +51,13 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Vec<
         return Err(FleetError::Plan(problems).into());
     }
     if plan.slots().min(plan.tasks.len()) > most_sessions() {
-        warnings.push(format!(
+        found.warnings.push(format!(
             "only {} tasks will run at once, since this process may open {} files; raise `ulimit -n` for more",
             most_sessions(),
             FileLimit::current()
         ));
     }
-    no_key.map_or(Ok(warnings), Err)
+    no_key.map_or(Ok(found), Err)
 }
 
 /// Each session holds its journal open. A quarter of the files are for requests, and the rest for
@@ -94,9 +99,17 @@ fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<()
     }
 }
 
-async fn survey(shared: &Shared, cwd: PathBuf, worktree: bool) -> Result<Option<String>, Error> {
-    let cwd = folder(Some(&cwd))?;
-    let is_dirty =
-        worktree && Checkout::of(&shared.machine, &cwd).await?.is_dirty(&shared.machine).await;
-    Ok(is_dirty.then(|| "worktrees start from HEAD, without your uncommitted changes".into()))
+impl Findings {
+    async fn survey(&mut self, shared: &Shared, cwd: PathBuf, worktree: bool) -> Result<(), Error> {
+        let real = folder(Some(&cwd))?;
+        if worktree {
+            let checkout = Checkout::of(&shared.machine, &real).await?;
+            if self.warnings.is_empty() && checkout.is_dirty(&shared.machine).await {
+                self.warnings
+                    .push("worktrees start from HEAD, without your uncommitted changes".into());
+            }
+            self.heads.insert(cwd, checkout.head);
+        }
+        Ok(())
+    }
 }

@@ -36,6 +36,20 @@ pub enum FleetUpdate {
     Ended(Arc<TaskReport>),
     /// The numbers have changed. A slow follower gets only the latest.
     Progress(FleetProgress),
+    /// A request has failed, and is to be sent again. A slow follower gets only the latest.
+    Retrying(Retry),
+}
+
+/// A request that is to be sent again.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Retry {
+    /// How many there have been in this run of the fleet.
+    pub count: usize,
+    /// Its task's id.
+    pub task: String,
+    /// Why, and after how long.
+    pub cause: String,
 }
 
 /// All that a fleet has to tell. Followers read it at their own pace, so none is ever behind.
@@ -43,6 +57,7 @@ pub enum FleetUpdate {
 pub(super) struct Board {
     pub(super) ended: Vec<FleetUpdate>,
     pub(super) progress: FleetProgress,
+    pub(super) retry: Option<Retry>,
     pub(super) result: Option<FleetResult>,
 }
 
@@ -51,22 +66,31 @@ pub(super) struct Board {
 pub struct FleetUpdates {
     board: watch::Receiver<Board>,
     read: usize,
+    retries: usize,
     progress: Option<FleetProgress>,
 }
 
 impl FleetUpdates {
     pub(super) fn new(board: watch::Receiver<Board>) -> Self {
-        Self { board, read: 0, progress: None }
+        Self { board, read: 0, retries: 0, progress: None }
     }
 
     /// The next update, or `None` once the fleet has stopped. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Option<FleetUpdate> {
-        let has_news =
-            |board: &Board| board.ended.len() > self.read || self.progress != Some(board.progress);
+        let has_news = |board: &Board| {
+            board.ended.len() > self.read
+                || self.progress != Some(board.progress)
+                || board.retry.as_ref().is_some_and(|retry| retry.count > self.retries)
+        };
         let board = self.board.wait_for(has_news).await.ok()?;
         if let Some(ended) = board.ended.get(self.read) {
             self.read += 1;
             return Some(ended.clone());
+        }
+        let is_new = |retry: &&Retry| retry.count > self.retries && self.progress.is_some();
+        if let Some(retry) = board.retry.as_ref().filter(is_new) {
+            self.retries = retry.count;
+            return Some(FleetUpdate::Retrying(retry.clone()));
         }
         self.progress = Some(board.progress);
         Some(FleetUpdate::Progress(board.progress))

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
 
 pub use actor::FleetMsg;
-pub use handle::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates};
+pub use handle::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, Retry};
 use ractor::ActorCell;
 pub use stored::StoredFleet;
 use troupe_core::SessionId;
@@ -65,7 +65,7 @@ impl Runtime {
     /// task's model, price, folder and repository. Gives what the user should be warned of.
     pub async fn check_fleet(&self, plan: &FleetPlan) -> Result<Vec<String>, Error> {
         Schedule::new(plan.clone())?;
-        check::settle(&self.shared, &mut plan.clone()).await
+        Ok(check::settle(&self.shared, &mut plan.clone()).await?.warnings)
     }
 
     /// Checks `plan`, freezes it in a new journal, and starts its tasks.
@@ -77,12 +77,12 @@ impl Runtime {
         let id = options.id.clone().unwrap_or_else(|| SessionId::random().to_string());
         let files = FleetFiles::new(self.shared.machine.home(), &id)?;
         options.apply(&mut plan);
-        let warnings = check::settle(&self.shared, &mut plan).await?;
+        let found = check::settle(&self.shared, &mut plan).await?;
         let schedule = Schedule::new(plan)?;
         let create =
             || FleetJournal::create(files, schedule.plan()).map(|journal| (journal, schedule));
         let (journal, schedule) = blocking(create).await?;
-        actor::start(self.shared.clone(), journal, schedule, options.supervisor, warnings).await
+        actor::start(self.shared.clone(), journal, schedule, options.supervisor, found).await
     }
 
     /// Goes on with the fleet called `id`. Tasks that are over are not run again, and those that were
@@ -95,8 +95,15 @@ impl Runtime {
         let files = FleetFiles::new(self.shared.machine.home(), id)?;
         let (mut journal, mut schedule) = blocking(|| FleetJournal::open(files)).await?;
         let mut plan = schedule.plan().clone();
+        // What only finished tasks needed may well be gone.
+        let mut statuses = schedule.reports().map(|report| report.status);
+        plan.tasks.retain(|_| match statuses.next() {
+            Some(TaskStatus::Failed) => options.failed,
+            status => status != Some(TaskStatus::Done),
+        });
+        drop(statuses);
         options.apply(&mut plan);
-        let warnings = check::settle(&self.shared, &mut plan).await?;
+        let found = check::settle(&self.shared, &mut plan).await?;
         let resumed = FleetEvent::Resumed {
             concurrency: plan.concurrency,
             budget: plan.budget,
@@ -104,7 +111,7 @@ impl Runtime {
         };
         journal.append(&resumed)?;
         schedule.apply(&resumed);
-        actor::start(self.shared.clone(), journal, schedule, options.supervisor, warnings).await
+        actor::start(self.shared.clone(), journal, schedule, options.supervisor, found).await
     }
 
     /// Joins the branches of a fleet's tasks that are done on a new branch from HEAD, in the plan's

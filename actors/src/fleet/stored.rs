@@ -1,6 +1,6 @@
 //! Fleets on disk, which can be read and cancelled without a runtime.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -16,6 +16,8 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct StoredFleet {
     /// Its name.
     pub id: String,
+    /// Its project folder.
+    pub cwd: PathBuf,
     /// Whether some process runs it.
     pub is_running: bool,
     /// When its journal was last written.
@@ -43,6 +45,7 @@ impl StoredFleet {
         let (progress, tasks) = (schedule.progress(), schedule.reports().collect());
         Ok(Self {
             id: id.into(),
+            cwd: schedule.plan().cwd.clone().unwrap_or_default(),
             is_running,
             updated: updated.unwrap_or(SystemTime::UNIX_EPOCH),
             progress,

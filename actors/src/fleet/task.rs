@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ractor::ActorRef;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Origin, Outcome, SessionId, StopReason};
+use troupe_core::journal::JournalError;
+use troupe_core::{KeptWork, Origin, Outcome, SessionId, StopReason};
 use troupe_fleet::{
-    Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name,
-    retry_prompt, with_results,
+    Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, Need, TaskReport, TaskStatus,
+    branch_name, results_of, retry_prompt,
 };
 use troupe_tools::Check;
 use troupe_tools::git::GitError;
@@ -21,9 +23,9 @@ use super::actor::News;
 use super::{FleetMsg, check};
 use crate::admission::Purse;
 use crate::commissioned::Session;
-use crate::opening::{Commission, Patron, Role, Site};
+use crate::opening::{Commission, Doing, Patron, Role, Site};
 use crate::runtime::Shared;
-use crate::tree::{ask, tell};
+use crate::tree::{ask, blocking, tell};
 use crate::{Error, Prompt};
 
 pub(super) struct TaskRun {
@@ -37,10 +39,35 @@ pub(super) struct TaskRun {
     pub(super) cwd: PathBuf,
     pub(super) session: SessionId,
     pub(super) attempts: Attempts,
-    pub(super) needs: Vec<Arc<TaskReport>>,
-    /// The branches that its worktree starts from.
+    pub(super) needs: Arc<Needs>,
+    /// The commit and the branches that its worktree starts from.
+    pub(super) base: Option<String>,
     pub(super) sources: Vec<String>,
     pub(super) cancel: CancellationToken,
+    /// A full disk says nothing of the task, which is left for a resume.
+    pub(super) is_machine_at_fault: bool,
+}
+
+/// The results that a task is given. Tasks with the same needs share them, since there may be
+/// thousands of each.
+pub(super) struct Needs {
+    pub(super) patterns: Vec<Need>,
+    pub(super) reports: Vec<Arc<TaskReport>>,
+    pub(super) overflow: PathBuf,
+    pub(super) text: OnceCell<String>,
+}
+
+impl Needs {
+    async fn text(self: &Arc<Self>) -> Result<&str, Error> {
+        if self.reports.is_empty() {
+            return Ok("");
+        }
+        let this = self.clone();
+        let write = move || {
+            results_of(&this.reports, &this.overflow).map_err(FleetError::at(&this.overflow))
+        };
+        Ok(self.text.get_or_try_init(|| blocking(write)).await?)
+    }
 }
 
 /// The report of a task that came to nothing.
@@ -67,17 +94,34 @@ impl TaskRun {
         let outcome = match Box::pin(self.open(purse.clone())).await {
             Ok(mut session) => {
                 let outcome = self.make_attempts(&mut session, &mut report).await;
-                report.kept = session.stop().await;
+                let closed = session.stop().await;
+                (report.kept, report.files_changed) = (closed.kept, closed.files_changed);
                 outcome
             }
             Err(Error::Git(GitError::Interrupted)) => Ok(interrupted()),
             Err(error) => Err(error),
         };
-        let outcome =
-            outcome.unwrap_or_else(|error| Outcome::Failed { message: error.to_string() });
+        self.is_machine_at_fault |= matches!(
+            outcome,
+            Err(Error::Journal(JournalError::Io { .. } | JournalError::InUse(_)) | Error::Fleet(_))
+        );
+        let outcome = match (outcome, &report.kept) {
+            // Those that need it would start from a branch without its work.
+            (Ok(Outcome::Done), Some(KeptWork { uncommitted: Some(why), folder, .. })) => {
+                Outcome::Failed {
+                    message: format!(
+                        "its work is in {}, but could not be committed: {why}",
+                        folder.display()
+                    ),
+                }
+            }
+            (Ok(outcome), _) => outcome,
+            (Err(error), _) => Outcome::Failed { message: error.to_string() },
+        };
         let is_held_back = purse.refusal().is_none() && self.fleet_purse.refusal().is_some();
         report.status = match outcome {
             Outcome::Done => TaskStatus::Done,
+            _ if self.is_machine_at_fault => TaskStatus::Unfinished,
             Outcome::Stopped { reason: StopReason::Interrupted, .. } => TaskStatus::Unfinished,
             Outcome::Stopped {
                 reason: StopReason::MaxCost | StopReason::MaxTokens | StopReason::MaxTurns,
@@ -91,8 +135,11 @@ impl TaskRun {
 
     async fn open(&mut self, purse: Arc<Purse>) -> Result<Session, Error> {
         let (fleet, task, name) = (self.fleet.clone(), self.index, self.files.id());
-        let report = Arc::new(move |total, _| {
-            tell(&fleet, News::Record(FleetEvent::Spent { task, total }, None).into())
+        let report = Arc::new(move |total, doing| {
+            tell(&fleet, News::Record(FleetEvent::Spent { task, total }, None).into());
+            if let Doing::Retrying(cause) = doing {
+                tell(&fleet, News::Retrying(task, cause).into());
+            }
         });
         let commission = Commission {
             id: self.session.clone(),
@@ -103,6 +150,7 @@ impl TaskRun {
             site: Site {
                 variables: self.task.variables(),
                 branch: self.task.worktree.then(|| branch_name(name, &self.task.id)),
+                base: self.base.take(),
                 sources: std::mem::take(&mut self.sources),
                 setup: self.task.setup.clone(),
             },
@@ -124,12 +172,10 @@ impl TaskRun {
             report.attempts = if is_judged { *verified } else { verified + 1 };
             // After a crash, the session gives a judged attempt's answer again.
             if !is_judged || report.session_id.is_none() {
-                let result = session.run(self.prompt(report.attempts)?, |_| {}).await?;
+                let result = session.run(self.prompt(report.attempts).await?, |_| {}).await?;
                 (report.answer, report.structured) = (result.answer, result.structured);
                 report.session_id = Some(result.session_id);
-                report.files_changed.extend(result.files_changed);
-                report.files_changed.sort();
-                report.files_changed.dedup();
+                self.is_machine_at_fault = result.is_unrecorded;
                 if result.outcome != Outcome::Done {
                     return Ok(result.outcome);
                 }
@@ -151,14 +197,10 @@ impl TaskRun {
         }
     }
 
-    fn prompt(&self, attempt: u32) -> Result<Prompt, FleetError> {
+    async fn prompt(&self, attempt: u32) -> Result<Prompt, Error> {
         let text = match self.task.verify.as_ref().zip(self.attempts.problem.as_ref()) {
             Some((command, problem)) => retry_prompt(command, problem),
-            None => {
-                let overflow = self.files.file(&format!("needs-{}.jsonl", self.index));
-                with_results(&self.task.prompt, &self.needs, &overflow)
-                    .map_err(FleetError::at(&overflow))?
-            }
+            None => self.task.prompt.clone() + self.needs.text().await?,
         };
         Ok(Prompt {
             text,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use casting::{Cast, Castings};
-pub(crate) use options::{Commission, Patron, Rank, Role, Site};
+pub(crate) use options::{Commission, Doing, Patron, Rank, Role, Site};
 pub use options::{Resume, SessionOptions};
 use ractor::ActorRuntime;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +35,8 @@ pub(crate) struct Opening {
     pub(crate) terms: Terms,
     pub(crate) types: Arc<AgentTypes>,
     pub(crate) commission: Option<Commission>,
+    /// For the fork of a session with a worktree: that one's branch.
+    branches_off: Option<String>,
     warnings: Vec<String>,
 }
 
@@ -61,7 +63,7 @@ pub(crate) async fn open(
         Checkout::of(&shared.machine, &folder(options.cwd.as_deref())?).await?;
     }
     let mut opening = blocking(move || Opening::prepare(shared, &options, commission)).await?;
-    if wants_worktree || opening.fold.state.worktree.is_some() {
+    if wants_worktree || opening.branches_off.is_some() || opening.fold.state.worktree.is_some() {
         Box::pin(opening.enter_worktree(&cancel)).await?;
     }
     let Terms { cast, cwd, auto, .. } = &opening.terms;
@@ -90,6 +92,7 @@ impl Opening {
             let (journal, history) = Journal::open(files)?;
             Ok::<_, Error>((choose(&history.fold.state)?, (journal, history)))
         };
+        let mut branches_off = None;
         // Nothing is created until it is known to be of use.
         let (terms, (journal, history)) = match &options.resume {
             _ if let Some(Commission { id, .. }) = &commission => resume(store.claim(id)?)?,
@@ -99,7 +102,8 @@ impl Opening {
             Some(Resume::Fork(id)) => {
                 let original = store.find(id)?;
                 let mut state = History::load(&original, u64::MAX)?.fold.state;
-                state.worktree = None;
+                state.worktree.take_if(|_| options.cwd.is_some());
+                branches_off = state.worktree.as_ref().map(|worktree| worktree.branch.clone());
                 let terms = choose(&state)?;
                 let (mut journal, mut history) = Journal::open(store.copy(&original)?)?;
                 let forked = Event::Forked { from: original.id().clone() };
@@ -128,6 +132,7 @@ impl Opening {
             terms,
             types,
             commission,
+            branches_off,
             warnings,
         };
         if let Some(Commission { origin, .. }) =

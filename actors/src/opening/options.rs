@@ -116,7 +116,13 @@ pub(crate) struct Patron {
     /// What it knows the session to have spent. A crash may have kept it from hearing the rest.
     pub(crate) known: Tally,
     /// Takes the session's total, and what it is doing.
-    pub(crate) report: Arc<dyn Fn(Tally, String) + Send + Sync>,
+    pub(crate) report: Arc<dyn Fn(Tally, Doing) + Send + Sync>,
+}
+
+/// What a session is doing, in a line.
+pub(crate) enum Doing {
+    Working(String),
+    Retrying(String),
 }
 
 /// What a type of agent changes in a prefix.
@@ -144,8 +150,10 @@ pub(crate) struct Rank {
 pub(crate) struct Site {
     /// What its commands get beside the environment.
     pub(crate) variables: Vec<(String, String)>,
-    /// If it has a worktree: its branch, the branches to start from, and the command that sets it up.
+    /// If it has a worktree: its branch, the commit and the branches to start from, and the command
+    /// that sets it up.
     pub(crate) branch: Option<String>,
+    pub(crate) base: Option<String>,
     pub(crate) sources: Vec<String>,
     pub(crate) setup: Option<String>,
 }

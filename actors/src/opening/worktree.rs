@@ -13,10 +13,17 @@ use crate::Error;
 
 impl Opening {
     pub(super) async fn enter_worktree(&mut self, cancel: &CancellationToken) -> Result<(), Error> {
-        let site = self.commission.as_ref().map(|it| it.site.clone()).unwrap_or_default();
+        let mut site = self.commission.as_ref().map(|it| it.site.clone()).unwrap_or_default();
+        site.sources.extend(self.branches_off.take());
         let worktree = match self.fold.state.worktree.clone() {
-            Some(worktree) => worktree,
-            None => self.plan_worktree(&site).await?,
+            Some(worktree)
+                if worktree.folder.exists()
+                    || git::has_branch(&self.shared.machine, &worktree).await =>
+            {
+                worktree
+            }
+            // One that was merged and cleared away starts again from what the project has become.
+            _ => self.plan_worktree(&site).await?,
         };
         let earlier = self.fold.state.baseline.clone();
         if !(earlier.as_ref().is_some_and(|(_, is_ready)| *is_ready) && worktree.folder.exists()) {
@@ -36,8 +43,8 @@ impl Opening {
         let (machine, project) = (&self.shared.machine, &self.terms.cwd);
         let id = self.journal.files().id();
         let branch = site.branch.clone().unwrap_or_else(|| format!("troupe/{id}"));
-        let mut worktree = git::plan(machine, project, id, &branch).await?;
-        worktree.sources.clone_from(&site.sources);
+        let mut worktree = git::plan(machine, project, id, &branch, &site.sources).await?;
+        worktree.base = site.base.clone().unwrap_or(worktree.base);
         worktree.setup = site.setup.clone().or(self.shared.config.worktree.setup.clone());
         if self.commission.is_none()
             && git::Checkout::of(machine, project).await?.is_dirty(machine).await

@@ -11,8 +11,8 @@ use troupe_tools::{ToolError, call_label};
 
 use super::commands::send;
 use super::{Handled, Report, Supervision};
-use crate::delegation::{Hire, Placement, Presence};
-use crate::opening::{Commission, Patron, Rank, Role, Site};
+use crate::delegation::{Announcer, Hire, Placement};
+use crate::opening::{Commission, Doing, Patron, Rank, Role, Site};
 use crate::tree::{ask, tell};
 use crate::{Activity, Node, Prompt, SessionMsg, SessionOptions};
 
@@ -34,7 +34,18 @@ impl Supervision {
         let prompt = Prompt { text: errand.prompt.clone(), schema: errand.schema.clone(), key };
         let busy = self.live_agents().find(|(other, id, _)| *other != call && **id == agent);
         if let Some((_, _, presence)) = busy {
-            return send(reply, Ok(Placement::Busy { agent, prompt, presence: presence.clone() }));
+            return send(
+                reply,
+                Ok(Placement::Busy { agent, prompt, presence: presence.subscribe() }),
+            );
+        }
+        let is_follow_up =
+            errand.resume.is_some() && self.ledger.state().agents.of_call(call).is_none();
+        if is_follow_up && self.shared.store.find(agent.as_str()).is_err() {
+            let gone = format!(
+                "Sub-agent {agent} never began, or has been removed. Start a new one, with the whole task."
+            );
+            return send(reply, Err(ToolError::failed(gone)));
         }
         let hire = self.hire(call, &agent, &kind, errand, prompt);
         if hire.is_ok() && self.ledger.state().agents.of_call(call).is_none() {
@@ -110,7 +121,7 @@ impl Supervision {
             resume: None,
         };
         let (myself, reporter) = (self.myself.clone(), agent.clone());
-        let report = Arc::new(move |total, doing| {
+        let report = Arc::new(move |total, (Doing::Working(doing) | Doing::Retrying(doing))| {
             tell(&myself, Report::Spent { call, agent: reporter.clone(), total, doing }.into());
         });
         let commission = Commission {
@@ -131,9 +142,9 @@ impl Supervision {
     }
 
     /// The sub-agents that calls have in hand.
-    fn live_agents(&self) -> impl Iterator<Item = (CallId, &SessionId, &Presence)> {
+    fn live_agents(&self) -> impl Iterator<Item = (CallId, &SessionId, &Announcer)> {
         self.work.running.iter().filter_map(|(&call, worker)| {
-            let presence = worker.presence.as_ref().filter(|it| it.has_changed().is_ok())?;
+            let presence = worker.agent.as_ref()?;
             Some((call, self.ledger.state().agents.of_call(call)?, presence))
         })
     }
@@ -178,7 +189,8 @@ impl Supervision {
     pub(super) fn account_for(&mut self, event: &Event) {
         let doing = match event {
             Event::AgentSpent { doing, .. } => Some(doing),
-            _ if let Some((spent, purse)) = event.spending().zip(self.purse()) => {
+            _ if let Some((mut spent, purse)) = event.spending().zip(self.purse()) => {
+                spent.cost_usd = spent.cost_usd.or_else(|| self.estimate().cost_usd);
                 purse.charge(spent);
                 None
             }
@@ -192,7 +204,14 @@ impl Supervision {
             self.doing = text::first_line(words.trim(), DOING_CHARS);
         }
         if let Some(patron) = &self.patron {
-            (patron.report)(self.ledger.state().total, doing.unwrap_or(&self.doing).clone());
+            let doing = match event {
+                Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
+                    Doing::Retrying(format!("{failure}; retrying in {:.1}s", *wait as f64 / 1e3))
+                }
+                Event::RequestFailed { failure, .. } => Doing::Working(failure.to_string()),
+                _ => Doing::Working(doing.unwrap_or(&self.doing).clone()),
+            };
+            (patron.report)(self.ledger.state().total, doing);
         }
     }
 
@@ -201,7 +220,7 @@ impl Supervision {
         let total = self.ledger.state().total;
         if let Some(patron) = self.patron.as_ref().filter(|patron| patron.known != total) {
             patron.purse.charge(total.since(patron.known));
-            (patron.report)(total, "taken up again".into());
+            (patron.report)(total, Doing::Working("taken up again".into()));
         }
     }
 }

@@ -1,10 +1,7 @@
 //! Stopping a session: its run ends, its worktree is settled, and its journal is freed.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use ractor::RpcReplyPort;
-use tokio_util::task::AbortOnDropHandle;
+
 use troupe_core::{KeptWork, text};
 use troupe_tools::git;
 
@@ -18,9 +15,7 @@ const SUBJECT_CHARS: usize = 72;
 #[derive(Default)]
 pub(super) struct Closing {
     waiting: Vec<RpcReplyPort<Closed>>,
-    /// What the file tools changed in earlier runs, which git may be set to ignore.
-    pub(super) written: BTreeSet<PathBuf>,
-    settling: Option<AbortOnDropHandle<()>>,
+    is_settling: bool,
     /// Unset if the session dies on the way.
     closed: Option<Closed>,
 }
@@ -44,7 +39,7 @@ impl Drop for Closing {
 
 impl Supervision {
     pub(super) fn close_if_asked(&mut self) {
-        if !self.closing.is_asked() || self.run.is_some() || self.closing.settling.is_some() {
+        if !self.closing.is_asked() || self.run.is_some() || self.closing.is_settling {
             return;
         }
         let state = self.ledger.state();
@@ -52,19 +47,22 @@ impl Supervision {
         else {
             return self.settled(None);
         };
-        let written = Vec::from_iter(self.closing.written.union(&state.run.files).cloned());
+
         let subject = state.prompts.first().map_or("Work of an agent", |prompt| prompt.trim());
         let (subject, id) = (text::first_line(subject, SUBJECT_CHARS), self.ledger.files().id());
         let message = format!("{subject}\n\nTroupe-Session: {id}");
         let (machine, myself) = (self.shared.machine.clone(), self.myself.clone());
-        self.closing.settling = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let kept = git::settle(&machine, &worktree, &baseline, &written, &message).await;
+        self.closing.is_settling = true;
+        // This goes on if the supervisor is killed, so that git is not left half way.
+        tokio::spawn(async move {
+            let kept = git::settle(&machine, &worktree, &baseline, &message).await;
             tell(&myself, Report::Settled(kept).into());
-        })));
+        });
     }
 
     pub(super) fn settled(&mut self, kept: Option<KeptWork>) {
-        self.closing.closed = Some(Closed { kept });
+        self.closing.closed =
+            Some(Closed { kept, files_changed: self.ledger.state().all_written() });
         retire(&self.myself);
     }
 }

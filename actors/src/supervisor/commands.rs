@@ -9,7 +9,7 @@ use troupe_core::{Event, Outcome, StopReason};
 use super::run::Purpose;
 use super::{Handled, Internal, Supervision};
 use crate::{
-    Activity, Answer, Error, Node, Prompt, Resume, RunResult, SessionHandle, SessionMsg,
+    Activity, Answer, Decision, Error, Node, Prompt, Resume, RunResult, SessionHandle, SessionMsg,
     SessionOptions, opening,
 };
 
@@ -40,8 +40,8 @@ impl Supervision {
                 send(reply, steered)
             }
             SessionMsg::Interrupt => self.interrupt(),
-            SessionMsg::Approve { approval, allowed, reply } => {
-                let was_open = self.settle_approval(approval, allowed)?;
+            SessionMsg::Approve { approval, decision, reply } => {
+                let was_open = self.settle_approval(approval, decision == Decision::Allow)?;
                 send(reply, was_open.then_some(()).ok_or(Error::NoSuchApproval(approval)))
             }
             SessionMsg::Compact(reply) => self.compact(reply),
@@ -141,9 +141,10 @@ impl Supervision {
     fn fork(&self, reply: Answer<SessionHandle>) {
         let (shared, terms) = (Arc::clone(&self.shared), &self.terms);
         let original = Resume::Fork(self.ledger.files().id().to_string());
-        let options = SessionOptions::default().resume(original).cwd(&terms.cwd).auto(terms.auto);
+        let options = SessionOptions::default().resume(original).auto(terms.auto);
         let options = options.model(terms.cast.setup.model.clone()).budget(terms.budget);
-        let options = SessionOptions { approvals: terms.approvals, ..options };
+        let cwd = self.ledger.state().worktree.is_none().then(|| terms.cwd.clone());
+        let options = SessionOptions { cwd, approvals: terms.approvals, ..options };
         tokio::spawn(async {
             send(reply, opening::open(shared, options, None, Default::default()).await)
         });

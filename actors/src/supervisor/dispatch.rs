@@ -1,6 +1,7 @@
 //! The one path of every tool call, from the model or from a Script: journal it, run it in an actor
 //! of its own, and journal exactly one result.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ractor::ActorCell;
@@ -21,7 +22,7 @@ use crate::watchdog::Alarm;
 
 /// From telling a call to stop to killing its actor. A command's own grace fits inside.
 const ABANDON_AFTER: Duration = Duration::from_secs(3);
-/// A sub-agent has calls of its own to stop, and perhaps a worktree to commit.
+/// A sub-agent has calls of its own to stop, and perhaps a worktree to commit. A Script waits for it.
 const ABANDON_AGENT_AFTER: Duration = Duration::from_secs(60);
 
 impl Supervision {
@@ -84,7 +85,7 @@ impl Supervision {
                 None => Task::Call { tool: tool.clone(), input },
             };
             let delegates = access == Some(Access::Delegates);
-            let (delegation, presence) =
+            let (delegation, agent) =
                 delegates.then(|| Delegation::new(self.myself.clone(), call)).unzip();
             let approver = self.terms.approvals.then(|| Approver {
                 top: self.rank.top_actor.clone(),
@@ -94,7 +95,7 @@ impl Supervision {
             let worker = self.start_worker(call, tool, label, span, |assignment, parent| {
                 WorkerRef::Tool(spawn_child(ToolExecutor, (assignment, means, task), parent))
             });
-            worker.presence = presence;
+            worker.agent = agent;
         }
     }
 
@@ -217,12 +218,16 @@ impl Supervision {
 
     /// `chosen` is given each call, and whether its caller still waits for it.
     fn cancel_where(&mut self, chosen: impl Fn(CallId, bool) -> bool) -> Handled {
+        let tasks = self.work.running.iter().filter(|(_, worker)| worker.agent.is_some());
+        let patient = BTreeSet::from_iter(
+            tasks.flat_map(|(&call, _)| call.parent().into_iter().chain([call])),
+        );
         let running = self.work.running.keys().copied();
         for call in
             Vec::from_iter(running.filter(|&it| chosen(it, self.ledger.state().is_open(it))))
         {
             self.work.running.entry(call).and_modify(Worker::cancel);
-            let has_agent = self.work.running[&call].presence.is_some();
+            let has_agent = patient.contains(&call);
             self.set_alarm(
                 Alarm::Abandon(call),
                 if has_agent { ABANDON_AGENT_AFTER } else { ABANDON_AFTER },

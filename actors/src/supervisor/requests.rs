@@ -39,16 +39,11 @@ impl Supervision {
     /// Asks for admission, unless that has been done.
     fn apply(&mut self) {
         let (Some(purse), false) = (self.purse().cloned(), self.is_queued()) else { return };
-        let (cast, input_tokens) = (&self.terms.cast, self.ledger.state().context.tokens);
-        let usage = Usage { input_tokens, output_tokens: LIKELY_OUTPUT_TOKENS, ..Usage::default() };
+        let cast = &self.terms.cast;
         let request = Application {
             seat: self.rank.seat.clone(),
             purse,
-            estimate: Tally::new(
-                1,
-                usage,
-                cast.profile.prices.as_ref().map(|prices| prices.cost(usage)),
-            ),
+            estimate: self.estimate(),
             model: cast.setup.model.clone(),
             top: self.rank.top.clone(),
             prefix: cast.prefix,
@@ -61,6 +56,17 @@ impl Supervision {
             tell(&myself, Report::Admitted { application, admission }.into());
         }));
         self.set_standing(Standing::Waiting { _task });
+    }
+
+    /// What one request is likely to spend, with none of its input cached.
+    pub(super) fn estimate(&self) -> Tally {
+        let input_tokens = self.ledger.state().context.tokens;
+        let usage = Usage { input_tokens, output_tokens: LIKELY_OUTPUT_TOKENS, ..Usage::default() };
+        Tally::new(
+            1,
+            usage,
+            self.terms.cast.profile.prices.as_ref().map(|prices| prices.cost(usage)),
+        )
     }
 
     /// The rules are asked only now, since much may have been spent or said during the wait.
@@ -87,18 +93,12 @@ impl Supervision {
 
     /// Makes room for another request, if this session's is over.
     pub(super) fn release_admission(&mut self) {
-        if !matches!(self.ledger.state().phase, Phase::Streaming(_)) {
-            self.give_up_admission();
-        }
-    }
-
-    pub(super) fn give_up_admission(&mut self) {
-        if self.admission().is_some() {
+        if !matches!(self.ledger.state().phase, Phase::Streaming(_)) && self.admission().is_some() {
             self.set_standing(Standing::None);
         }
     }
 
-    fn admission(&mut self) -> Option<&mut Admission> {
+    pub(super) fn admission(&mut self) -> Option<&mut Admission> {
         match &mut self.run.as_mut()?.standing {
             Standing::Admitted(admission) => Some(admission),
             _ => None,

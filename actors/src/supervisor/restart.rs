@@ -7,6 +7,7 @@ use ractor::{ActorCell, ActorRef};
 use troupe_core::{Fold, Record, rules};
 
 use super::{Handled, Supervision};
+use crate::admission::Admission;
 use crate::session::{Session, TurnLoop, TurnMsg};
 use crate::tree::{spawn_child, tell};
 use crate::watchdog::Alarm;
@@ -66,8 +67,8 @@ impl Supervision {
     /// With no run under way, the next run starts another.
     pub(super) fn session_failed(&mut self, cause: String) -> Handled {
         tracing::warn!(cause, "the session failed");
-        // Nobody should queue behind a request that died with it.
-        self.give_up_admission();
+        // Those who wait to read the cache should not wait on a request that died with it.
+        self.admission().into_iter().for_each(Admission::began);
         if let Some(Incarnation { actor, .. }) = self.session.take() {
             // A wedged actor cannot take its stream down with it.
             actor.get_children().iter().for_each(ActorCell::kill);

@@ -177,7 +177,7 @@ impl Supervision {
             self.close_open_work(|_| false)?;
             let total = self.ledger.state().total;
             self.record(Event::RunEnded { outcome: outcome.clone(), total })?;
-            self.answer(outcome);
+            self.answer(outcome, false);
         }
 
         Ok(())
@@ -186,17 +186,14 @@ impl Supervision {
     /// Work that cannot be recorded must not go on, so the supervisor fails and takes it along.
     pub(super) fn give_up(&mut self, error: JournalError) -> JournalError {
         let message = format!("{error}. All before that is kept; resume once it is put right");
-        self.answer(Outcome::Failed { message });
+        self.answer(Outcome::Failed { message }, true);
         error
     }
 
-    fn answer(&mut self, outcome: Outcome) {
+    fn answer(&mut self, outcome: Outcome, is_unrecorded: bool) {
         let Some(Run { replies, started, .. }) = self.run.take() else { return };
-        let result = self.result(outcome, started.elapsed());
+        let result = RunResult { is_unrecorded, ..self.result(outcome, started.elapsed()) };
         tracing::info!(?result.outcome, result.tally.turns, "run over");
-        if self.ledger.state().worktree.is_some() {
-            self.closing.written.extend(result.files_changed.iter().cloned());
-        }
         replies.into_iter().for_each(|reply| drop(reply.send(Ok(result.clone()))));
     }
 
@@ -213,6 +210,7 @@ impl Supervision {
             todos: state.todos.clone(),
             tally: run.tally,
             duration,
+            is_unrecorded: false,
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use troupe_core::{CallId, Digest, JobId, Output, Record};
 use troupe_tools::Capture;
 
-use crate::delegation::Presence;
+use crate::delegation::Announcer;
 use crate::script::IsolateMsg;
 use crate::tool_executor::ExecutorMsg;
 use crate::tree::tell;
@@ -55,7 +55,7 @@ pub(super) struct Worker {
     /// What it has said of the calls that it left running.
     pub(super) remark: String,
     /// For a call of `Task`: its sub-agent.
-    pub(super) presence: Option<Presence>,
+    pub(super) agent: Option<Announcer>,
     /// How many of its results were new, and the latest of those.
     news: (u64, VecDeque<Digest>),
 }
@@ -96,8 +96,8 @@ impl Work {
 
 impl Worker {
     pub(super) fn new(actor: WorkerRef, tool: String, label: String, capture: Capture) -> Self {
-        let (cancelled, calls, remark, presence, news) = Default::default();
-        Self { actor, tool, label, capture, cancelled, calls, remark, presence, news }
+        let (cancelled, calls, remark, agent, news) = Default::default();
+        Self { actor, tool, label, capture, cancelled, calls, remark, agent, news }
     }
 
     pub(super) fn cancel(&mut self) {

@@ -135,15 +135,18 @@ async fn approvals_go_to_the_top_and_each_allows_one_call() {
     let session = runtime.open(options).await.unwrap();
     let mut updates = session.subscribe(Cursor::Now).await.unwrap();
     let running = session.run("go");
-    for allowed in [false, true] {
+    for decision in [Decision::Deny, Decision::Allow] {
         let (number, asked) = next_question(&mut updates).await;
         assert!(
             asked.agent != *session.id()
                 && asked.needs == Autonomy::Medium
                 && asked.tool == "Stunt"
         );
-        session.approve(number, allowed).await.unwrap();
-        assert!(matches!(session.approve(number, true).await, Err(Error::NoSuchApproval(_))));
+        session.approve(number, decision).await.unwrap();
+        assert!(matches!(
+            session.approve(number, Decision::Allow).await,
+            Err(Error::NoSuchApproval(_))
+        ));
     }
     // Nobody answers the third.
     assert_eq!(running.await.unwrap().outcome, Outcome::Done);

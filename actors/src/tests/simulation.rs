@@ -26,10 +26,7 @@ fn policy(mut rng: Rng) -> impl FnMut(&Transcript) -> Act {
     let mut last_token = 0;
     move |transcript| {
         let fail = |kind, wait: Option<u64>| {
-            Act::Fail(Failure {
-                retry_after: wait.map(Duration::from_secs),
-                ..Failure::new(kind, "fault")
-            })
+            Act::Fail(Failure::new(kind, "fault").retrying_after(wait.map(Duration::from_secs)))
         };
         match rng.u32(..40) {
             0 | 1 => fail(FailureKind::Passing, None),

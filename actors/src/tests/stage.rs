@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::time::Instant;
 use troupe_core::journal::{Reader, SessionFiles, Store};
-use troupe_core::{Aside, Block, Failure, Message, Stop, ToolCall, Transcript};
+use troupe_core::{Aside, Block, Failure, Message, ToolCall, Transcript};
 use troupe_providers::{Attempt, Conversation, Delta, Live, Model};
 use troupe_sandbox::{Engine, EventSink, Input, Isolate, Program, QuickJs};
 
@@ -20,6 +20,8 @@ use crate::*;
 #[derive(Clone)]
 pub(super) enum Act {
     Reply(Reply),
+    /// It begins at once, and ends a second later.
+    Slowly(Reply),
     Fail(Failure),
     /// The stream panics.
     Panic,
@@ -52,7 +54,7 @@ pub(super) fn together(acts: impl IntoIterator<Item = Act>) -> Act {
     let blocks = acts
         .into_iter()
         .flat_map(|act| if let Act::Reply(it) = act { it.blocks } else { Vec::new() });
-    Act::Reply(Reply { blocks: blocks.collect(), ..first })
+    Act::Reply(Reply::new(blocks).used(first.usage).priced(first.cost_usd))
 }
 
 /// A session's first prompt, and how many responses it has had.
@@ -67,7 +69,7 @@ pub(super) fn stop_reason(result: &RunResult) -> Option<StopReason> {
 
 fn reply(block: Block) -> Act {
     let usage = Usage { input_tokens: 90, output_tokens: 10, ..Usage::default() };
-    Act::Reply(Reply { blocks: vec![block], stop: Stop::Finished, usage, cost_usd: Some(0.1) })
+    Act::Reply(Reply::new([block]).used(usage).priced(Some(0.1)))
 }
 
 type Policy = dyn FnMut(&Transcript) -> Act + Send;
@@ -106,6 +108,11 @@ impl Conversation for Strings {
         async move {
             match act {
                 Act::Reply(reply) => Ok(reply),
+                Act::Slowly(reply) => {
+                    live(Delta::Began);
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    Ok(reply)
+                }
                 Act::Fail(failure) => Err(failure),
                 Act::Panic | Act::CrashSession => crash("the stream's own bug"),
                 Act::Silence | Act::Block(_) => std::future::pending().await,

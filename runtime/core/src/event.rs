@@ -32,6 +32,7 @@ impl From<SystemTime> for Timestamp {
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Record {
     /// What happened.
     #[serde(flatten)]

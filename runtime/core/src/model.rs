@@ -9,6 +9,7 @@ use crate::Usage;
 
 /// One whole response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Reply {
     /// Its content, in order.
     pub blocks: Vec<Block>,
@@ -25,6 +26,21 @@ impl Reply {
     pub fn new(blocks: impl IntoIterator<Item = Block>) -> Self {
         let blocks = blocks.into_iter().collect();
         Self { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: None }
+    }
+
+    /// Sets why it ended.
+    pub fn ended(self, stop: Stop) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Sets the tokens that it used.
+    pub fn used(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Sets its cost in US dollars, unless it has one.
+    pub fn priced(self, cost_usd: Option<f64>) -> Self {
+        Self { cost_usd: self.cost_usd.or(cost_usd), ..self }
     }
 
     /// The visible text.
@@ -145,6 +161,7 @@ pub enum Stop {
 /// An attempt at a request that gave no whole response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Failure {
     /// What may be done about it.
     pub kind: FailureKind,
@@ -160,6 +177,16 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Sets the tokens that it used, and their cost in US dollars.
+    pub fn spent(self, usage: Usage, cost_usd: Option<f64>) -> Self {
+        Self { usage, cost_usd, ..self }
+    }
+
+    /// Sets how long the provider asked everyone to wait.
+    pub fn retrying_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
+    }
+
     /// A failure that used no tokens.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         let (usage, cost_usd) = (Usage::default(), Some(0.0));

@@ -6,6 +6,7 @@ use crate::{Image, JobId};
 
 /// Something that the runtime tells the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Note {
     /// What it is about.
     pub topic: Topic,

@@ -42,6 +42,7 @@ impl Origin {
 
 /// A call that its run's autonomy does not allow, put to the user.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Approval {
     /// The session that makes it.
     pub agent: SessionId,
@@ -53,4 +54,18 @@ pub struct Approval {
     pub input: Value,
     /// The level that would allow it.
     pub needs: Autonomy,
+}
+
+impl Approval {
+    /// The question about one call.
+    #[doc(hidden)]
+    pub fn new(
+        agent: SessionId,
+        call: CallId,
+        tool: String,
+        input: Value,
+        needs: Autonomy,
+    ) -> Self {
+        Self { agent, call, tool, input, needs }
+    }
 }

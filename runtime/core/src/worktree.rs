@@ -1,9 +1,10 @@
 //! What the journal holds of a session's git worktree.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Digest;
 
 /// A checkout and a branch of a session's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,12 +32,15 @@ pub struct Baseline {
     pub commit: String,
     /// The tree of all its files that are not ignored, with what its setup wrote.
     pub tree: String,
-    /// Its ignored files and folders.
-    pub ignored: BTreeSet<String>,
+    /// A fingerprint of its ignored files.
+    pub ignored: Digest,
+    /// A fingerprint of the files in its submodules.
+    pub submodules: Digest,
 }
 
 /// Work that was done in a worktree, and so is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct KeptWork {
     /// The branch that has it.
     pub branch: String,
@@ -45,4 +49,12 @@ pub struct KeptWork {
     /// Why it could not be committed, if so. It is then in the folder alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncommitted: Option<String>,
+}
+
+impl KeptWork {
+    /// What is left in `folder`.
+    #[doc(hidden)]
+    pub fn new(branch: String, folder: PathBuf, uncommitted: Option<String>) -> Self {
+        Self { branch, folder, uncommitted }
+    }
 }

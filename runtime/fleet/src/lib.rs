@@ -15,7 +15,7 @@ mod rows;
 mod schedule;
 mod template;
 
-pub use briefing::{branch_name, retry_prompt, with_results};
+pub use briefing::{branch_name, results_of, retry_prompt};
 pub use error::{FleetError, Problem};
 pub use journal::{FleetEvent, FleetFiles, FleetJournal};
 pub use plan::{FleetPlan, FleetTask, Need};

@@ -105,10 +105,8 @@ impl Conversation for Copying {
         async move {
             let reply = attempt.await?;
             let prices = prices.filter(|_| reply.usage != Usage::default());
-            Ok(Reply {
-                cost_usd: reply.cost_usd.or(prices.map(|it| it.cost(reply.usage))),
-                ..reply
-            })
+            let cost = prices.map(|it| it.cost(reply.usage));
+            Ok(reply.priced(cost))
         }
         .boxed()
     }

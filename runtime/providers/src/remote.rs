@@ -77,12 +77,11 @@ impl Remote {
             Ok(reply) => {
                 // The connection returns to the pool only once its body has been read to the end.
                 tokio::spawn(tokio::time::timeout(LINGER, chunks.take(16).count()));
-                Ok(Reply { cost_usd: reply.cost_usd.or(self.cost(reply.usage)), ..reply })
+                let cost = self.cost(reply.usage);
+                Ok(reply.priced(cost))
             }
             Err((problem, usage)) if usage == Usage::default() => Err(self.explain(problem)),
-            Err((problem, usage)) => {
-                Err(Failure { usage, cost_usd: self.cost(usage), ..self.explain(problem) })
-            }
+            Err((problem, usage)) => Err(self.explain(problem).spent(usage, self.cost(usage))),
         }
     }
 
@@ -106,7 +105,7 @@ impl Remote {
             (Some(b"false"), Cause::Passing | Cause::Throttled) => problem.cause = Cause::Rejected,
             _ => {}
         }
-        Failure { retry_after: retry_after(response.headers()), ..self.explain(problem) }
+        self.explain(problem).retrying_after(retry_after(response.headers()))
     }
 
     /// Adds who failed, and what the user can do about it.

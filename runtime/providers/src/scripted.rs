@@ -88,7 +88,7 @@ impl Scripted {
 }
 
 fn reply(text: &str, calls: impl IntoIterator<Item = Block>) -> Reply {
-    Reply { cost_usd: Some(0.0), ..Reply::new([Block::text(text)].into_iter().chain(calls)) }
+    Reply::new([Block::text(text)].into_iter().chain(calls)).priced(Some(0.0))
 }
 
 /// A prompt comes after the notes of its request.

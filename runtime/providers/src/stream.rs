@@ -24,7 +24,7 @@ pub async fn decode_stream(
     let mut chunks = futures_util::stream::iter(chunks).map(Ok::<_, std::io::Error>);
     let live: Live = Arc::new(|_| {});
     let result = read(api, &mut chunks, &live).await;
-    result.map_err(|(problem, usage)| Failure { usage, ..problem.into() })
+    result.map_err(|(problem, usage)| Failure::from(problem).spent(usage, Some(0.0)))
 }
 
 /// Reads up to the event that ends the response. A failure comes with the tokens that it used.

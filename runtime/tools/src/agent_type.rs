@@ -13,6 +13,9 @@ pub const WORKER: &str = "worker";
 /// The type that only reads.
 pub const EXPLORER: &str = "explorer";
 const KEYS: [&str; 4] = ["name", "description", "model", "tools"];
+/// What files written for other programs call our tools.
+const ELSEWHERE: [(&str, &str); 3] =
+    [("Bash", "Execute"), ("Write", "Create"), ("MultiEdit", "Edit")];
 const MAX_FILE_BYTES: u64 = 256 * 1024;
 const DESCRIPTION_CHARS: usize = 500;
 
@@ -65,6 +68,7 @@ impl AgentTypes {
                 let is_hidden =
                     path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
                 !is_hidden
+                    && !path.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme"))
                     && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
                     && path.is_file()
             });
@@ -178,6 +182,10 @@ fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, 
 }
 
 fn tool(word: &str, toolbox: &Toolbox) -> Result<String, String> {
+    let word = ELSEWHERE
+        .iter()
+        .find(|(theirs, _)| theirs.eq_ignore_ascii_case(word))
+        .map_or(word, |(_, ours)| ours);
     let found = toolbox.names().find(|name| name.eq_ignore_ascii_case(word));
     let all = || Vec::from_iter(toolbox.names()).join(", ");
     found
@@ -226,7 +234,7 @@ mod tests {
             ("---\ntool: Read\n---", "line 2: `tool` is not known"),
             ("---\ndisallowedTools: Edit\n---", "line 2: `disallowedtools` is not known"),
             ("---\nname: critic\n tools: Read\n---", "line 3: `tools` is indented"),
-            ("---\ntools: Read, Bash\n---", "line 2: there is no tool `Bash`"),
+            ("---\ntools: Bash, Browse\n---", "line 2: there is no tool `Browse`"),
             ("---\nmodel: sonnet\n---", "line 2: `sonnet` is not PROVIDER/MODEL"),
         ] {
             let error = load(source).unwrap_err();

@@ -20,7 +20,7 @@ pub(crate) enum Fleet {
     /// Go on with a fleet that was stopped or killed; no finished task runs again
     #[command(after_help = EXIT_CODES)]
     Resume {
-        /// Its name [default: the latest]
+        /// Its name [default: this folder's latest]
         id: Option<String>,
         /// Also start the tasks that failed afresh
         #[arg(long)]
@@ -30,7 +30,7 @@ pub(crate) enum Fleet {
     },
     /// Show how a fleet and its tasks stand, or print their results
     Status {
-        /// Its name [default: the latest]
+        /// Its name [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -38,12 +38,12 @@ pub(crate) enum Fleet {
     },
     /// Stop a running fleet, which can then be resumed
     Cancel {
-        /// Its name [default: the latest]
+        /// Its name [default: this folder's latest]
         id: Option<String>,
     },
     /// Join the branches of the tasks that are done on a new branch, and list any that conflict
     Merge {
-        /// Its name [default: the latest]
+        /// Its name [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]

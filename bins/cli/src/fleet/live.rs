@@ -4,14 +4,17 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use troupe_actors::fleet::{FleetProgress, FleetUpdate, TaskReport, TaskStatus};
+use troupe_actors::fleet::{FleetProgress, FleetUpdate, Retry, TaskReport, TaskStatus};
 use troupe_actors::text;
 
 use super::table::{counts, gist, look};
-use crate::progress::style::{FAINT, PLAIN, cache_share, cost, paint};
+use crate::progress::style::{FAINT, PLAIN, WARN, cache_share, cost, paint};
 
 /// Without a terminal, how long the numbers may go untold.
 const QUIET: Duration = Duration::from_secs(30);
+
+/// Of a burst of retries only the first is told, and the rest are counted.
+const BETWEEN_RETRIES: Duration = Duration::from_secs(5);
 
 pub(super) struct Live {
     id: String,
@@ -21,6 +24,8 @@ pub(super) struct Live {
     earlier: usize,
     started: Instant,
     told: Option<Instant>,
+    retries: usize,
+    retry_told: Option<Instant>,
 }
 
 impl Live {
@@ -31,7 +36,15 @@ impl Live {
         if !line.is_hidden() {
             line.enable_steady_tick(Duration::from_millis(200));
         }
-        Self { id: id.into(), line, earlier: 0, started: Instant::now(), told: None }
+        Self {
+            id: id.into(),
+            line,
+            earlier: 0,
+            started: Instant::now(),
+            told: None,
+            retries: 0,
+            retry_told: None,
+        }
     }
 
     pub(super) fn show(&mut self, update: &FleetUpdate) {
@@ -39,6 +52,7 @@ impl Live {
             FleetUpdate::Earlier(_) => self.earlier += 1,
             FleetUpdate::Ended(report) => self.ended(report),
             FleetUpdate::Progress(progress) => self.progress(progress),
+            FleetUpdate::Retrying(retry) => self.retrying(retry),
             _ => {}
         }
     }
@@ -61,6 +75,18 @@ impl Live {
             paint(PLAIN, task),
             paint(FAINT, gist)
         ));
+    }
+
+    fn retrying(&mut self, Retry { count, task, cause, .. }: &Retry) {
+        self.retries = *count;
+        if self.retry_told.is_none_or(|told| told.elapsed() >= BETWEEN_RETRIES) {
+            let (task, cause) = (text::first_line(task, 60), cause.replace('\n', " "));
+            self.write(paint(
+                WARN,
+                format_args!("{:<10} {task}  {}", "↻ retry", text::first_line(&cause, 300)),
+            ));
+            self.retry_told = Some(Instant::now());
+        }
     }
 
     fn progress(&mut self, progress: &FleetProgress) {
@@ -91,6 +117,7 @@ impl Live {
             Some(cost(&progress.tally)),
             cache_share(&progress.tally).map(|share| format!("{share}% cached")),
             time.map(|time| format!("{:#} left", HumanDuration(time))),
+            (self.retries > 0).then(|| format!("{} retried", self.retries)),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join(" · ")
     }

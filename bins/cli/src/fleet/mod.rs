@@ -55,11 +55,14 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
     Ok(ExitCode::SUCCESS)
 }
 
+/// The fleet that is meant: by default the latest whose project this is.
 fn named(home: &Path, id: Option<String>) -> Result<String, CliError> {
-    let none = || {
-        CliError::Usage("there are no fleets yet; start one with `troupe fleet run FILE`".into())
-    };
-    id.or_else(|| StoredFleet::ids(home).into_iter().next()).ok_or_else(none)
+    let here = std::env::current_dir().ok();
+    let is_here =
+        |id: &String| StoredFleet::read(home, id).is_ok_and(|fleet| Some(fleet.cwd) == here);
+    let none = "no fleet has run in this folder; name one from `troupe fleet list`, or start one with `troupe fleet run FILE`";
+    id.or_else(|| StoredFleet::ids(home).into_iter().find(is_here))
+        .ok_or(CliError::Usage(none.into()))
 }
 
 async fn start(run: Run, options: RuntimeOptions) -> Result<ExitCode, CliError> {

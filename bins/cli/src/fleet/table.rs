@@ -108,11 +108,14 @@ pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>) -> String {
     let rows = Vec::from_iter(fleets.map(|fleet| {
         let StoredFleet { progress, updated, .. } = fleet;
         let (state, spent) = (state(&fleet).into(), cost(&progress.tally));
-        (PLAIN, [fleet.id, local_time(updated.into()), state, spent, counts(&progress)])
+        let folder = fleet.cwd.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        (PLAIN, [fleet.id, local_time(updated.into()), state, spent, folder, counts(&progress)])
     }));
     match rows.is_empty() {
         true => "No fleets yet. Start one with `troupe fleet run FILE`.\n".into(),
-        false => lay_out(["FLEET", "UPDATED", "STATUS", "COST", "TASKS"], rows.into_iter()),
+        false => {
+            lay_out(["FLEET", "UPDATED", "STATUS", "COST", "FOLDER", "TASKS"], rows.into_iter())
+        }
     }
 }
 

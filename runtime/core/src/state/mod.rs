@@ -76,6 +76,8 @@ pub struct State {
     pub store: Arc<BTreeMap<String, Value>>,
     /// What the agent last knew each file to hold.
     pub seen: BTreeMap<PathBuf, Digest>,
+    /// What the file tools changed in the runs before the latest.
+    written: BTreeSet<PathBuf>,
     /// The latest note on each background topic.
     pub background: BTreeMap<Topic, String>,
     /// The last response, until the model is told something that needs an answer.
@@ -133,6 +135,9 @@ pub struct RunningScript {
 impl State {
     /// Folds in the next record.
     pub fn apply(&mut self, record: &Record) {
+        if matches!(record.event, Event::RunStarted { .. }) {
+            self.written.extend(self.run.files.iter().cloned());
+        }
         // These look at the work that the record is about to close.
         self.run = std::mem::take(&mut self.run).after(record, self);
         self.context = self.context.after(&record.event, self);
@@ -195,6 +200,11 @@ impl State {
         if let Event::JobStarted { job, .. } = event {
             self.jobs.last = job.0;
         }
+    }
+
+    /// What the file tools have changed, in all its runs.
+    pub fn all_written(&self) -> Vec<PathBuf> {
+        self.written.union(&self.run.files).cloned().collect()
     }
 
     /// Whether `call` has yet to get its result.

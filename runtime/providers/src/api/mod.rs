@@ -110,7 +110,7 @@ fn reply(mut blocks: Vec<Block>, stop: Stop, usage: Usage) -> Reply {
     if let (Stop::Cut, Some(Block::Call(call))) = (stop, blocks.last_mut()) {
         call.cut = true;
     }
-    Reply { blocks, stop, usage, cost_usd: None }
+    Reply::new(blocks).ended(stop).used(usage)
 }
 
 fn is_plain_id(id: &str, longest: usize) -> bool {

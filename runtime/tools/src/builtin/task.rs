@@ -29,6 +29,10 @@ pub(super) struct Input {
     worktree: Option<bool>,
     background: Option<bool>,
     resume: Option<String>,
+    // Models that know other harnesses send this.
+    #[serde(rename = "description")]
+    #[schemars(skip)]
+    _label: Option<String>,
 }
 
 // Zero stands for no limit, since some models fill in every field.
@@ -52,6 +56,9 @@ pub(super) struct Answer {
     session_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    steered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +90,7 @@ impl Tool for Task {
                 let answer = Answer {
                     result: result.into(),
                     session_id: agent.to_string(),
+                    steered: true,
                     ..Answer::default()
                 };
                 Ok(Done::new(answer, format!("steered {agent}")))

@@ -42,7 +42,7 @@ pub async fn merge(
     name: &str,
     branches: Vec<String>,
 ) -> Result<Merged, GitError> {
-    let scratch = worktree::plan(machine, project, &SessionId::random(), name).await?;
+    let scratch = worktree::plan(machine, project, &SessionId::random(), name, &[]).await?;
     let (repository, branch) = (scratch.repository.clone(), scratch.branch.clone());
     let (merged, conflicts, missing) = Default::default();
     let mut result = Merged { repository, branch, merged, conflicts, missing };

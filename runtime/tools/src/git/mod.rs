@@ -1,5 +1,6 @@
 //! Worktrees and merges, through the `git` command.
 
+mod contents;
 mod merge;
 mod worktree;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 pub use merge::{Conflict, Merged, merge};
 use tokio::process::Command;
 use troupe_core::text;
-pub use worktree::{Checkout, make, plan, settle};
+pub use worktree::{Checkout, has_branch, make, plan, settle};
 
 use crate::{CheckFailed, Machine};
 

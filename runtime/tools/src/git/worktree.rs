@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Baseline, KeptWork, SessionId, Worktree, text};
 
-use super::{Git, GitError, cannot, merge};
+use super::{Git, GitError, cannot, contents, merge};
 use crate::{Check, Machine};
 
 /// Where a folder stands in its repository.
@@ -15,7 +15,8 @@ pub struct Checkout {
     pub top: PathBuf,
     /// Its own place there.
     place: PathBuf,
-    head: String,
+    /// The commit that it is at.
+    pub head: String,
 }
 
 impl Checkout {
@@ -45,11 +46,13 @@ impl Checkout {
 }
 
 /// Plans a worktree of `project` for `session`, on `branch` or, if that is taken, on one like it.
+/// It is to start from those of the `wanted` branches that this repository has.
 pub async fn plan(
     machine: &Machine,
     project: &Path,
     session: &SessionId,
     branch: &str,
+    wanted: &[String],
 ) -> Result<Worktree, GitError> {
     let Checkout { top, place, head } = Checkout::of(machine, project).await?;
     let git = Git { machine, folder: &top };
@@ -61,7 +64,10 @@ pub async fn plan(
         free = format!("{branch}.{number}");
     }
     let folder = machine.worktrees_folder().map_err(cannot("make the worktrees' folder"))?;
-    let (folder, sources, setup) = (folder.join(session.as_str()), Vec::new(), None);
+    let (folder, mut sources, setup) = (folder.join(session.as_str()), Vec::new(), None);
+    for source in wanted {
+        sources.extend(git.has_branch(source).await.then(|| source.clone()));
+    }
     Ok(Worktree {
         repository: top,
         folder,
@@ -71,6 +77,11 @@ pub async fn plan(
         sources,
         setup,
     })
+}
+
+/// Whether the branch of `worktree` is still there.
+pub async fn has_branch(machine: &Machine, worktree: &Worktree) -> bool {
+    Git { machine, folder: &worktree.repository }.has_branch(&worktree.branch).await
 }
 
 /// Makes and sets up a worktree whose folder holds no work. `earlier` is what an earlier making gave.
@@ -103,7 +114,7 @@ pub async fn make(
             Some(commit) => commit.clone(),
             None => git.run(&["rev-parse", "HEAD"]).await?,
         };
-        Ok(Baseline { commit, tree: snapshot(git).await?, ignored: ignored(git).await? })
+        contents::survey(git, commit).await
     };
     let made = made.await;
     if made.is_err() {
@@ -112,13 +123,12 @@ pub async fn make(
     made
 }
 
-/// Commits the agent's work to its branch, or removes a worktree that has none. `written` is what its
-/// file tools changed, which may lie in a folder that git ignores.
+/// Commits the agent's work to its branch, or removes a worktree that has none.
 pub async fn settle(
     machine: &Machine,
     worktree: &Worktree,
     baseline: &Baseline,
-    written: &[PathBuf],
+
     message: &str,
 ) -> Option<KeptWork> {
     let git = Git { machine, folder: &worktree.folder };
@@ -129,29 +139,32 @@ pub async fn settle(
                 std::io::ErrorKind::NotFound.into(),
             ));
         }
-        let tree = snapshot(git).await?;
+        let now = contents::survey(git, baseline.commit.clone()).await?;
         let head = git.run(&["rev-parse", "HEAD"]).await?;
         let own = git
             .run(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{}", worktree.branch)])
             .await;
         let has_commits = [Ok(head), own].iter().flatten().any(|tip| *tip != baseline.commit);
-        let is_hidden = |path: &PathBuf| {
-            baseline.ignored.iter().any(|ignored| path.starts_with(worktree.folder.join(ignored)))
-        };
-        let has_ignored =
-            written.iter().any(is_hidden) || !ignored(git).await?.is_subset(&baseline.ignored);
-        if tree == baseline.tree && !has_commits && !has_ignored {
+        if now == *baseline && !has_commits {
             // What could not be removed is clutter, and no reason to say that there is work.
             let _ = remove(machine, worktree, true).await;
             return Ok(None);
         }
-        commit(git, worktree, baseline, &tree, message).await.map(Some)
+        let branch = commit(git, worktree, baseline, &now.tree, message).await?;
+        let left_out = match now.submodules == baseline.submodules {
+            true => Vec::new(),
+            false => contents::changed_submodules(git).await,
+        };
+        let why = || {
+            format!("the changes in the submodule {} are only in the folder", left_out.join(", "))
+        };
+        Ok(Some((branch, (!left_out.is_empty()).then(why))))
     };
     let (branch, uncommitted) = match settled.await {
-        Ok(branch) => (branch?, None),
+        Ok(kept) => kept?,
         Err(error) => (worktree.branch.clone(), Some(error.to_string())),
     };
-    Some(KeptWork { branch, folder: worktree.folder.clone(), uncommitted })
+    Some(KeptWork::new(branch, worktree.folder.clone(), uncommitted))
 }
 
 /// Commits what differs between the baseline and `tree`, which leaves out what only the setup wrote.
@@ -231,34 +244,4 @@ pub(super) async fn remove(
         outside.administering(&["branch", "--delete", "--force"], &worktree.branch, &[]).await?;
     }
     Ok(())
-}
-
-/// The tree of all files that are not ignored, made without touching the worktree's own index.
-async fn snapshot(git: Git<'_>) -> Result<String, GitError> {
-    let index = git.folder.join(git.run(&["rev-parse", "--git-path", "index"]).await?);
-    let copy = index.with_extension(SessionId::random().as_str());
-    // A link keeps the index's time, by which git tells which files it must read again.
-    let linked =
-        std::fs::hard_link(&index, &copy).or_else(|_| std::fs::copy(&index, &copy).map(drop));
-    linked.map_err(cannot("copy the worktree's index"))?;
-    let tree = async {
-        git.run_with(&["add", "--all"], |command| command.env("GIT_INDEX_FILE", &copy)).await?;
-        git.run_with(&["write-tree"], |command| command.env("GIT_INDEX_FILE", &copy)).await
-    };
-    let tree = tree.await;
-    let _ = std::fs::remove_file(copy);
-    tree
-}
-
-async fn ignored(git: Git<'_>) -> Result<BTreeSet<String>, GitError> {
-    let args = [
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-        "--no-empty-directory",
-    ];
-    Ok(git.run(&args).await?.split_terminator('\0').map(str::to_owned).collect())
 }

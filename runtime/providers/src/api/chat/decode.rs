@@ -72,7 +72,7 @@ impl Decoder for ChatDecoder {
         }
         blocks.extend(self.calls.into_iter().map(|(_, call)| Block::Call(call)));
         let reply = reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage);
-        Reply { cost_usd: self.cost_usd, ..reply }
+        reply.priced(self.cost_usd)
     }
 }
 

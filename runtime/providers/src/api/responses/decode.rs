@@ -41,8 +41,8 @@ impl Decoder for ResponsesDecoder {
         let stop = refused.or(self.stop).unwrap_or(Stop::Finished);
         // Reasoning that is only an id cannot be replayed, nor can the ids that depend on it.
         let keep_ids = !self.items.iter().any(is_bare_reasoning);
-        let blocks = self.items.iter().filter_map(|item| block(item, stop, keep_ids)).collect();
-        Reply { blocks, stop, usage: self.usage, cost_usd: None }
+        let blocks = self.items.iter().filter_map(|item| block(item, stop, keep_ids));
+        Reply::new(blocks).ended(stop).used(self.usage)
     }
 }
 
