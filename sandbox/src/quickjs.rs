@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rquickjs::context::{EvalOptions, intrinsic};
-use rquickjs::{Context, Ctx, Function, Object, Runtime, Value};
+use rquickjs::{Context, Ctx, Function, Object, Runtime, Value, qjs};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::outbox::Outbox;
@@ -135,8 +135,6 @@ fn run(
 fn new_context(limits: Limits, guard: &Guard) -> rquickjs::Result<Context> {
     let runtime = Runtime::new()?;
     runtime.set_max_stack_size(SCRIPT_STACK);
-    let guard = guard.clone();
-    runtime.set_interrupt_handler(Some(Box::new(move || guard.objection().is_some())));
     runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, handled| {
         let hook = ctx.globals().get::<_, Function>(REJECTION_HOOK);
         if hook.and_then(|hook| hook.call::<_, ()>((promise, reason, handled))).is_err() {
@@ -144,8 +142,25 @@ fn new_context(limits: Limits, guard: &Guard) -> rquickjs::Result<Context> {
         }
     })));
     let context = Context::custom::<BuiltIns>(&runtime)?;
+    runtime.set_interrupt_handler(Some(Box::new(interrupter(&context, guard.clone()))));
     runtime.set_memory_limit(limits.memory.max(1));
     Ok(context)
+}
+
+/// Some built-ins, such as `new Promise`, make a rejection of the interrupt, and a loop around one
+/// would go on for ever. So an interrupt also takes away the stack: no function can be entered again,
+/// and each further interrupt unwinds at least one.
+#[allow(unsafe_code, reason = "rquickjs holds the runtime's lock while the handler runs")]
+fn interrupter(context: &Context, guard: Guard) -> impl FnMut() -> bool + use<> {
+    let runtime = context.get_runtime_ptr();
+    move || {
+        let must_end = guard.objection().is_some();
+        if must_end {
+            // SAFETY: only that runtime calls its handler, and this sets two of its numbers.
+            unsafe { qjs::JS_SetMaxStackSize(runtime, 1) };
+        }
+        must_end
+    }
 }
 
 /// Feeds inputs to the API in `api.js` until the program is over.

@@ -6,6 +6,8 @@ use std::time::Duration;
 use crate::{Ending, Engine, Event, Input, Limits, Program, QuickJs};
 
 const START: u64 = 1_800_000_000_000;
+/// Far longer than any program here should take.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, PartialEq)]
 struct Ran {
@@ -35,8 +37,8 @@ fn start(program: Program) -> (Box<dyn crate::Isolate>, mpsc::Receiver<Event>) {
 fn run_program(program: Program) -> Ran {
     let (isolate, events) = start(program);
     let mut ran = Ran::default();
-    for event in events {
-        match event {
+    loop {
+        match events.recv_timeout(PATIENCE).expect("the engine crashed or hung") {
             Event::Call { call, tool, input } => {
                 ran.calls.push(input.clone());
                 let result = if tool == "Echo" { Ok(input) } else { Err("no luck".into()) };
@@ -49,7 +51,6 @@ fn run_program(program: Program) -> Ran {
             Event::Ended(ending) => return Ran { ending, ..ran },
         }
     }
-    panic!("the engine crashed");
 }
 
 fn run(source: &str) -> Ran {
@@ -175,11 +176,18 @@ fn a_busy_program_runs_out_of_processor_time() {
         "const f = async () => { await 0; for (;;) {} }; for (;;) await f().catch(() => {})",
         "const f = () => Promise.resolve().then(f, f); await f()",
         "for (;;) new Promise(() => { for (;;) {} }).catch(() => {})",
+        "for (;;) try { Promise.try(() => { for (;;) {} }) } catch {}",
+        "const f = n => { for (;;) try { n && new Promise(() => f(n - 1)) } catch {} }; f(5)",
+        "for (;;) Promise.all({ [Symbol.iterator]() { for (;;) {} } }).catch(() => {})",
+        "for (;;) (async function* () { for (;;) {} })().next().catch(() => {})",
+        "for (;;) await Promise.resolve({ then() { for (;;) {} } }).catch(() => {})",
+        "new Promise(() => { for (;;) {} }).catch(() => {}); text('after')",
         "for (;;) await tools.Echo()",
         "/(a+)+b/.test('a'.repeat(60))",
     ] {
         let mut program = program(&format!("text('before'); {source}"));
-        program.limits.cpu = Duration::from_millis(60);
+        // With so much, it cannot be a lack of memory that ends the program.
+        (program.limits.cpu, program.limits.memory) = (Duration::from_millis(60), 4 << 30);
         let ran = run_program(program);
         assert_eq!(ran.printed, "before\n", "{source}");
         assert!(
