@@ -24,6 +24,9 @@ pub enum Error {
     /// The session cannot be found, read or written.
     #[error(transparent)]
     Journal(#[from] JournalError),
+    /// Scripts cannot be run as the config asks.
+    #[error(transparent)]
+    Engine(#[from] crate::EngineError),
     /// There is nowhere to keep sessions.
     #[error("cannot find your home folder; set TROUPE_HOME or HOME")]
     NoHome,

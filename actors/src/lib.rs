@@ -33,6 +33,7 @@
 mod admission;
 mod commissioned;
 mod delegation;
+mod engine;
 mod error;
 pub mod fleet;
 mod handle;
@@ -52,6 +53,7 @@ mod tree;
 mod updates;
 mod watchdog;
 
+pub use engine::*;
 pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
 pub use inspection::{Activity, Node};

@@ -19,10 +19,11 @@ use troupe_core::config::Config;
 use troupe_core::journal::Store;
 use troupe_core::rules::{Moment, Rule, Verdict};
 use troupe_providers::{Catalog, Model, Provider};
-use troupe_sandbox::{Engine, QuickJs};
+use troupe_sandbox::Engine;
 use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox};
 
 use crate::admission::Gates;
+use crate::engine::EngineOptions;
 use crate::fleet::FleetMsg;
 use crate::opening::{self, Castings};
 use crate::root::Root;
@@ -42,7 +43,7 @@ pub struct RuntimeOptions {
     providers: Vec<AddProvider>,
     rules: Vec<Box<Rule>>,
     raises_file_limit: bool,
-    pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) engine: EngineOptions,
     /// Answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
 }
@@ -56,7 +57,7 @@ impl RuntimeOptions {
     ) -> Self {
         let (home, env) = (home.into(), env.into_iter().collect());
         let home = std::path::absolute(&home).unwrap_or(home);
-        let (toolbox, engine) = (Toolbox::default(), Arc::new(QuickJs));
+        let (toolbox, engine) = Default::default();
         let (own_tools, providers, rules, raises_file_limit, stand_in) = Default::default();
         Self {
             home,
@@ -187,6 +188,7 @@ impl Runtime {
             ..
         } = options;
         options.own_tools.iter().try_for_each(|name| toolbox.check(name))?;
+        let engine = engine.start(&config)?;
         let text = |value: &OsStr| value.to_string_lossy().into_owned();
         let config = Arc::new(config);
         let mut catalog =

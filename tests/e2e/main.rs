@@ -25,6 +25,7 @@ mod retries;
 mod script;
 mod shell;
 mod stops;
+mod workers;
 mod worktrees;
 
 use troupe_testkit::{Api, Finished, Request, Turn, World};

@@ -39,7 +39,7 @@ impl Engine for Faulty {
 async fn a_panic_in_an_isolate_or_its_engine_becomes_the_scripts_result() {
     let stage = Stage::new(["actor", "text('thread')", "return 1"].map(script));
     let mut options = stage.options();
-    options.engine = Arc::new(Faulty);
+    options.engine.stand_in = Some(Arc::new(Faulty));
     let (_runtime, session) = stage.open(options).await;
     assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
     let results = stage.results();

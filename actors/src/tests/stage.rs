@@ -241,7 +241,7 @@ impl Stage {
         let home = self.folder.path().join(".home");
         let config = Config::load(&home, &self.settings).unwrap();
         let mut options = RuntimeOptions::new(home, config, []).tool(self.stunt.clone());
-        options.engine = Arc::new(Lockstep);
+        options.engine.stand_in = Some(Arc::new(Lockstep));
         options.stand_in = Some(self.puppet.clone());
         options
     }

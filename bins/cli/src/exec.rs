@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use troupe_actors::{
-    Closed, Cursor, Prompt, Resume, RunResult, Runtime, RuntimeOptions, SessionHandle,
-    SessionOptions,
+    Closed, Cursor, Prompt, Resume, RunResult, RuntimeOptions, SessionHandle, SessionOptions,
 };
 
 use crate::args::{Exec, Format};
@@ -14,7 +13,7 @@ use crate::signals::Interruption;
 use crate::{input, output};
 
 pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = RuntimeOptions::from_env(settings)?.raise_file_limit();
+    let options = RuntimeOptions::from_env(settings)?;
     let schema = exec.output_schema.as_deref().map(input::schema).transpose()?;
     let prompt = match (input::prompt(&exec)?.map(Prompt::new), schema) {
         (Some(prompt), Some(schema)) => Some(prompt.schema(schema)),
@@ -25,7 +24,7 @@ pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, Cli
         (prompt, None) => prompt,
     };
     let session_options = session_options(&exec, &options, settings);
-    let runtime = Runtime::start(options).await?;
+    let runtime = crate::runtime::start(options).await?;
     let interruption = Interruption::listen()?;
     let session = runtime.open(session_options);
     let Some(session) = interruption.unless(session).await.transpose()? else {

@@ -8,6 +8,7 @@ mod fleet;
 mod input;
 mod output;
 mod progress;
+mod runtime;
 mod sessions;
 mod signals;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use troupe_actors::fleet::{FleetOptions, FleetPlan};
-use troupe_actors::{Autonomy, Config, Error, Outcome, Runtime, RuntimeOptions, SessionOptions};
+use troupe_actors::{Autonomy, Config, Error, Outcome, RuntimeOptions, SessionOptions};
 
 use crate::args::Format;
 use crate::error::CliError;
@@ -44,7 +44,8 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     let config = Config::load(&home, &settings).map_err(Error::from)?;
 
     say(&format!("{}\n{INTRODUCTION}\n", paint(STRONG, "Troupe demo")))?;
-    let runtime = Runtime::start(RuntimeOptions::new(home, config, std::env::vars_os())).await?;
+    let runtime =
+        crate::runtime::start(RuntimeOptions::new(home, config, std::env::vars_os())).await?;
     let options = SessionOptions::default().cwd(folder.path().join("shop")).auto(Autonomy::Medium);
     let mut progress = Progress::on_stdout();
     let session = runtime.open(options).await?;

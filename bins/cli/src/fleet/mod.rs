@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 pub(crate) use args::{Fleet, Format};
 use troupe_actors::fleet::{FleetHandle, FleetPlan, FleetUpdate, StoredFleet};
-use troupe_actors::{Error, Runtime, RuntimeOptions};
+use troupe_actors::{Error, RuntimeOptions};
 
 use self::args::Run;
 use self::live::Live;
@@ -21,14 +21,15 @@ use crate::output::{self, ignore_closed_pipe, print_json};
 use crate::signals::Interruption;
 
 pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = RuntimeOptions::from_env(settings)?.raise_file_limit();
+    let options = RuntimeOptions::from_env(settings)?;
     let home = options.home().to_owned();
     match command {
         Fleet::Run(run) => return start(run, options).await,
         Fleet::Resume { id, failed, terms } => {
             let (id, mut fleet_options) = (named(&home, id)?, terms.options());
             fleet_options.failed = failed;
-            let (runtime, interruption) = (Runtime::start(options).await?, Interruption::listen()?);
+            let (runtime, interruption) =
+                (crate::runtime::start(options).await?, Interruption::listen()?);
             let fleet = runtime.resume_fleet(&id, fleet_options).await?;
             return follow(&fleet, terms.output_format, &interruption).await;
         }
@@ -44,7 +45,7 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
         }
         Fleet::Merge { id, output_format } => {
             let id = named(&home, id)?;
-            let merges = Runtime::start(options).await?.merge_fleet(&id).await?;
+            let merges = crate::runtime::start(options).await?.merge_fleet(&id).await?;
             return merge::report(&id, &merges, output_format);
         }
         Fleet::List => {
@@ -72,7 +73,7 @@ async fn start(run: Run, options: RuntimeOptions) -> Result<ExitCode, CliError> 
     for task in &mut plan.tasks {
         (task.model, task.auto) = (task.model.take().or(run.model.clone()), task.auto.or(run.auto));
     }
-    let (runtime, mut options) = (Runtime::start(options).await?, run.terms.options());
+    let (runtime, mut options) = (crate::runtime::start(options).await?, run.terms.options());
     if run.dry_run {
         (plan.concurrency, plan.budget) =
             (options.concurrency.or(plan.concurrency), options.budget.or(plan.budget));

@@ -5,6 +5,7 @@ mod layers;
 mod limits;
 mod profile;
 mod provider;
+mod script;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub use layers::{ConfigError, LineError, parse_toml};
 pub use limits::Limits;
 pub use profile::{EditTool, Family, Prices, Profile, Thinking};
 pub use provider::{Api, ProviderConfig};
+pub use script::{ScriptConfig, ScriptEngine};
 use serde::Deserialize;
 
 use crate::{Autonomy, Effort, ModelName, ToolMode};
@@ -34,6 +36,8 @@ pub struct Config {
     pub budget: Budget,
     /// Deadlines and caps.
     pub limits: Limits,
+    /// How Scripts are run.
+    pub script: ScriptConfig,
     /// How worktrees are made.
     pub worktree: WorktreeConfig,
     /// Providers of the user's own, and changes to the presets.

@@ -1,0 +1,1 @@
+//! Scripts in worker processes, on whichever engines are compiled in.
