@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tracing::Span;
 use troupe_core::journal::{History, SessionFiles};
 use troupe_core::state::Phase;
@@ -114,9 +115,18 @@ impl TurnLoop {
         let stream = Stream {
             supervisor: self.supervisor.clone(),
             request,
-            attempt: self.conversation.request(&self.fold.transcript, live),
+            attempt: aside(|| self.conversation.request(&self.fold.transcript, live)),
             span: tracing::info_span!(parent: &self.span, "model_stream", request),
         };
         self.stream = Some((request, spawn_child(ModelStream, stream, myself.get_cell())));
+    }
+}
+
+/// Runs `work`, which reads files and may call a user's provider, with this thread's other tasks moved
+/// to another. If it blocked here, it could take the Watchdog and Tokio's timers along.
+fn aside<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::CurrentThread => work(),
+        _ => tokio::task::block_in_place(work),
     }
 }
