@@ -39,7 +39,7 @@ fn rows_become_tasks_and_their_results_go_to_those_that_need_them() {
     );
     let inside = crowd.clone();
     world.server.follow(move |request| {
-        inside.linger(40);
+        inside.gather(3, 40);
         Turn::text(&json!({"of": request.prompt().lines().next()}).to_string())
     });
     let run = world.fleet(&["run", "fleet.toml", "--id", "first", "-o", "json"]).expect(0);

@@ -30,7 +30,7 @@ fn one_request_writes_a_new_prefix_and_the_rest_follow_together() {
             return done();
         }
         let is_hit = written.is_open();
-        followers.linger(500);
+        followers.gather(6, 0);
         Turn::text(if is_hit { "done" } else { "missed the cache" })
     });
     let results = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(0).json_lines();
@@ -68,7 +68,7 @@ fn a_configured_ceiling_is_kept() {
     let (world, crowd) = (world(), Crowd::default());
     write_fleet(&world, 12);
     let inside = crowd.clone();
-    world.server.follow(move |_| Turn::text(&inside.linger(30).to_string()));
+    world.server.follow(move |_| Turn::text(&inside.gather(2, 30).to_string()));
     world.fleet(&["run", "fleet.toml", "--set", "providers.anthropic.concurrency=2"]).expect(0);
     assert_eq!(crowd.peak(), 2);
 }

@@ -13,9 +13,17 @@ pub struct Crowd(Arc<[AtomicUsize; 2]>);
 impl Crowd {
     /// Stays for a while, and gives how many were there on arrival, itself included.
     pub fn linger(&self, milliseconds: u64) -> usize {
+        self.gather(0, milliseconds)
+    }
+
+    /// The same, and at least until there have been `count` at once, however slow the machine is. The
+    /// first of all does not wait, since the gate holds the rest back until it is answered.
+    pub fn gather(&self, count: usize, milliseconds: u64) -> usize {
         let [now, peak] = &*self.0;
         let present = now.fetch_add(1, Ordering::SeqCst) + 1;
-        peak.fetch_max(present, Ordering::SeqCst);
+        if peak.fetch_max(present, Ordering::SeqCst) > 0 {
+            eventually("a crowd", || (self.peak() >= count).then_some(()));
+        }
         std::thread::sleep(Duration::from_millis(milliseconds));
         now.fetch_sub(1, Ordering::SeqCst);
         present
