@@ -28,10 +28,10 @@ impl<'a> Indents<'a> {
         let wanted = width(indent);
         let nearest = self.0.iter().min_by_key(|(known, _)| known.abs_diff(wanted));
         let Some((&model, &(_, file))) = nearest else { return indent.to_vec() };
-        if model == wanted {
-            return file.to_vec();
-        } else if self.0.values().all(|(model, file)| model == file) {
+        if self.0.values().all(|(model, file)| model == file) {
             return indent.to_vec();
+        } else if model == wanted {
+            return file.to_vec();
         }
         let (grow, per) = self.scale();
         let columns = (width(file) + (wanted - model) * grow / per).max(0);
