@@ -7,6 +7,7 @@ use troupe_core::config::ConfigError;
 use troupe_core::journal::JournalError;
 use troupe_core::{Autonomy, Effort, ModelName};
 use troupe_fleet::FleetError;
+use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
 use troupe_tools::UnfitTool;
 use troupe_tools::git::GitError;
@@ -27,6 +28,15 @@ pub enum Error {
     /// Scripts cannot be run as the config asks.
     #[error(transparent)]
     Engine(#[from] crate::EngineError),
+    /// A project's settings have changed since they were trusted, or cannot be read.
+    #[error(transparent)]
+    Trust(#[from] TrustError),
+    /// The organisation's policy does not allow it.
+    #[error(transparent)]
+    Forbidden(#[from] Forbidden),
+    /// One of the user's hooks would not let a run be steered with this prompt.
+    #[error("a hook refused the prompt: {0}")]
+    Blocked(String),
     /// There is nowhere to keep sessions.
     #[error("cannot find your home folder; set TROUPE_HOME or HOME")]
     NoHome,

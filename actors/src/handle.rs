@@ -1,5 +1,6 @@
 //! Driving a session from outside the tree.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use ractor::ActorRef;
 use serde_json::Value;
 use troupe_core::{Autonomy, KeptWork, Outcome, SessionId, Setup, Tally, Todo};
+use troupe_tools::Rights;
 
 use crate::tree::{ask, tell};
 use crate::{Cursor, Decision, Error, Node, Prompt, SessionMsg, Updates};
@@ -53,13 +55,19 @@ pub struct SessionHandle {
 }
 
 /// What was settled when a session was opened.
-#[derive(Debug)]
 pub(crate) struct Particulars {
     pub(crate) id: SessionId,
     pub(crate) setup: Arc<Setup>,
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
+    pub(crate) rights: Arc<Rights>,
     pub(crate) warnings: Vec<String>,
+}
+
+impl fmt::Debug for Particulars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
+    }
 }
 
 impl SessionHandle {

@@ -50,6 +50,7 @@ mod stored;
 mod supervisor;
 mod tool_executor;
 mod tree;
+pub mod trust;
 mod updates;
 mod watchdog;
 
@@ -64,10 +65,12 @@ pub use runtime::{Runtime, RuntimeOptions};
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::{
-    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, JobId, KeptWork, ModelName, Note,
-    Origin, Outcome, Output, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason,
-    Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, text,
+    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, HookOutcome, HookPoint, HookRun,
+    JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output, Permission, Record, Reply,
+    Schema, SchemaError, SessionId, Setup, StopReason, Tally, Timestamp, Todo, TodoStatus,
+    ToolMode, Topic, Usage, text,
 };
+pub use troupe_permissions::Forbidden;
 pub use troupe_tools::git::GitError;
 pub use updates::{Cursor, Update, Updates};
 
@@ -83,7 +86,7 @@ pub mod provider {
 pub mod journal {
     pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
 
-    pub use crate::stored::{Restore, Rewound, prompts, remove, rewind};
+    pub use crate::stored::{Restore, Rewound, project, prompts, remove, rewind};
 }
 
 /// What it takes to write a tool.

@@ -18,16 +18,18 @@ use troupe_core::Timestamp;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
 use troupe_core::rules::{Moment, Rule, Verdict};
+use troupe_permissions::Policy;
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_sandbox::Engine;
-use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox};
+use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox, wipe_variable};
 
 use crate::admission::Gates;
 use crate::engine::EngineOptions;
 use crate::fleet::FleetMsg;
-use crate::opening::{self, Castings};
+use crate::opening::{self, Castings, Guards};
 use crate::root::Root;
 use crate::tree::ask;
+use crate::trust::{self, Trust};
 use crate::{Error, Node, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
@@ -43,6 +45,8 @@ pub struct RuntimeOptions {
     providers: Vec<AddProvider>,
     rules: Vec<Box<Rule>>,
     raises_file_limit: bool,
+    wipes_keys: bool,
+    guards: Guards,
     pub(crate) engine: EngineOptions,
     /// Answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
@@ -68,6 +72,8 @@ impl RuntimeOptions {
             providers,
             rules,
             raises_file_limit,
+            wipes_keys: false,
+            guards: Guards::default(),
             engine,
             stand_in,
         }
@@ -76,11 +82,25 @@ impl RuntimeOptions {
     /// As the `troupe` command has it: this process's environment, `$TROUPE_HOME` or `~/.troupe`,
     /// and the config file there, with `KEY=VALUE` settings on top.
     pub fn from_env(settings: &[String]) -> Result<Self, Error> {
+        let home = Self::home_from_env()?;
+        Ok(Self::new(&home, Config::load(&home, settings)?, std::env::vars_os()))
+    }
+
+    /// The same, with the config of the trusted project in `folder` between that file and the settings.
+    /// A project's rules, confinement and hooks apply to its sessions however the runtime was made.
+    pub fn for_project(folder: &Path, trust: Trust, settings: &[String]) -> Result<Self, Error> {
+        let (home, mut guards) = (Self::home_from_env()?, Guards::default());
+        let project = trust::settings(&home, &opening::folder(Some(folder))?, trust, None)?;
+        let config = Config::load_with(&home, project.as_ref().map(|it| &it.layer), settings)?;
+        (guards.trust, guards.own) = (trust, project);
+        Ok(Self { guards, ..Self::new(home, config, std::env::vars_os()) })
+    }
+
+    fn home_from_env() -> Result<PathBuf, Error> {
         let chosen = std::env::var_os("TROUPE_HOME").filter(|home| !home.is_empty());
         let home =
             chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".troupe")));
-        let home = home.ok_or(Error::NoHome)?;
-        Ok(Self::new(&home, Config::load(&home, settings)?, std::env::vars_os()))
+        home.ok_or(Error::NoHome)
     }
 
     /// Offers `tool` beside the built-in ones.
@@ -130,6 +150,12 @@ impl RuntimeOptions {
         Self { raises_file_limit: true, ..self }
     }
 
+    /// Has the start blank the providers' keys in the whole process's own environment, which a command
+    /// at `high` could otherwise read. No other thread may be using the environment then.
+    pub fn wipe_keys(self) -> Self {
+        Self { wipes_keys: true, ..self }
+    }
+
     /// Where sessions are kept.
     pub fn home(&self) -> &Path {
         &self.home
@@ -145,6 +171,8 @@ impl RuntimeOptions {
 pub(crate) struct Shared {
     pub(crate) root: ActorRef<()>,
     pub(crate) config: Arc<Config>,
+    pub(crate) policy: Policy,
+    pub(crate) guards: Guards,
     pub(crate) store: Store,
     pub(crate) catalog: Catalog,
     pub(crate) toolbox: Toolbox,
@@ -183,21 +211,30 @@ impl Runtime {
             toolbox,
             providers,
             rules,
+            guards,
             engine,
             stand_in,
             ..
         } = options;
         options.own_tools.iter().try_for_each(|name| toolbox.check(name))?;
         let engine = engine.start(&config)?;
-        let text = |value: &OsStr| value.to_string_lossy().into_owned();
+        let policy = Policy::load(
+            env.get(OsStr::new("TROUPE_POLICY")).filter(|it| !it.is_empty()).map(Path::new),
+        )?;
         let config = Arc::new(config);
+        let text = |value: &OsStr| value.to_string_lossy().into_owned();
         let mut catalog =
             Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
         providers.into_iter().for_each(|add| add(&mut catalog));
-        env.retain(|name, _| !catalog.is_secret(&text(name)));
+        let secrets = catalog.secrets();
+        let keys = env.extract_if(|name, value| {
+            catalog.is_secret(&text(name)) || secrets.are_in(value.as_encoded_bytes())
+        });
+        keys.filter(|_| options.wipes_keys).for_each(|(name, _)| wipe_variable(&name));
         let store = Store::new(&home);
         let file_limit = options.raises_file_limit.then(FileLimit::raise);
-        let machine = Arc::new(Machine::new(home, env, config.limits.command_slots(), file_limit));
+        let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
+        let machine = Arc::new(Machine::new(home, env, secrets, web, slots, file_limit));
         let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;
         let span = tracing::info_span!("root");
         let shared = Shared {
@@ -206,6 +243,8 @@ impl Runtime {
             gates: Gates::default(),
             rules,
             config,
+            policy,
+            guards,
             store,
             catalog,
             toolbox,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use troupe_core::Event;
-use troupe_core::journal::{Journal, Past, Reader, SessionFiles};
+use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
 use troupe_tools::Restoration;
 
 use crate::Error;
@@ -31,6 +31,12 @@ pub struct Rewound {
     pub prompt: String,
     /// The files that were put back.
     pub restored: Vec<PathBuf>,
+}
+
+/// The project that a session last worked in, or that its worktree was made of.
+pub fn project(files: &SessionFiles) -> Result<PathBuf, Error> {
+    let state = History::load(files, u64::MAX)?.fold.state;
+    Ok(state.worktree.map_or(state.cwd, |it| it.repository.join(&it.project)))
 }
 
 /// The prompts that a session can be rewound to, with their sequence numbers.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 use troupe_core::{Approval, CallId, FilePlan, Output, SessionId};
-use troupe_tools::{Capture, Context, Toolbox, Workspace};
+use troupe_tools::{Asker, Capture, Context, Toolbox, Workspace};
 
 use crate::SessionMsg;
 use crate::delegation::Delegation;
@@ -44,20 +44,18 @@ pub(crate) struct Means {
     pub(crate) approver: Option<Approver>,
 }
 
-/// Where a call that is refused can appeal.
+/// Where a call that needs leave is put to the user.
 pub(crate) struct Approver {
     pub(crate) top: ActorRef<SessionMsg>,
     pub(crate) agent: SessionId,
 }
 
 /// What an executor is to do.
-pub(crate) enum Task {
-    Call {
-        tool: String,
-        input: Value,
-    },
-    /// Finish a file change that a crash cut short.
-    Finish(Arc<FilePlan>),
+pub(crate) struct Task {
+    pub(crate) tool: String,
+    pub(crate) input: Value,
+    /// The file change that the call had begun before a crash, and that only needs finishing.
+    pub(crate) plan: Option<Arc<FilePlan>>,
 }
 
 pub(crate) struct Execution {
@@ -98,18 +96,16 @@ impl Actor for ToolExecutor {
         let Assignment { supervisor, call, capture, span, .. } = &this.assignment;
         let (supervisor, call) = (supervisor.clone(), *call);
         let signal = move |signal| tell(&supervisor, Report::Signalled { call, signal }.into());
-        let context = Context::new(workspace, call, this.cancel.clone(), capture.clone(), signal);
+        let Task { tool, input, plan } = task;
+        let context =
+            Context::new(workspace, call, &tool, this.cancel.clone(), capture.clone(), signal);
         let context = context.delegating(delegation.map(|it| Arc::new(it) as _));
+        let context = context.asking(approver.map(|it| it.asker(call, tool, input.clone())));
         let work = async move {
             let running = std::panic::AssertUnwindSafe(async {
-                match task {
-                    Task::Call { tool, input } => match approver {
-                        Some(approver) => {
-                            approver.call(&cast.toolbox, call, tool, input, context).await
-                        }
-                        None => cast.toolbox.call(&tool, input, context).await,
-                    },
-                    Task::Finish(plan) => Toolbox::finish(plan, context).await,
+                match plan {
+                    None => cast.toolbox.call(input, context).await,
+                    Some(plan) => Toolbox::finish(plan, &input, context).await,
                 }
             });
             tell(&myself, ExecutorMsg::Ended(running.catch_unwind().await.map(Box::new)));
@@ -148,40 +144,14 @@ impl Actor for ToolExecutor {
 }
 
 impl Approver {
-    /// Makes a call, and again with more rights if it is refused and the user allows it. A refused
-    /// call has done nothing.
-    async fn call(
-        self,
-        toolbox: &Toolbox,
-        call: CallId,
-        tool: String,
-        input: Value,
-        mut context: Context,
-    ) -> Output {
-        let mut granted = None;
-        loop {
-            let output = toolbox.call(&tool, input.clone(), context.clone()).await;
-            let Some(needs) = output.needs.filter(|&needs| Some(needs) > granted) else {
-                return output;
-            };
-            let approval = Box::new(Approval::new(
-                self.agent.clone(),
-                call,
-                tool.clone(),
-                input.clone(),
-                needs,
-            ));
-            let allowed = tokio::select! {
-                answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into()) => answer.unwrap_or(false),
-                () = context.cancelled() => false,
-            };
-            if !allowed {
-                return Output::error(
-                    "Not run: the user was asked, and did not allow it. Do not try to get around that.",
-                );
-            }
-            (granted, context) = (Some(needs), context.allowed(needs));
-        }
+    fn asker(self, call: CallId, tool: String, input: Value) -> Asker {
+        Arc::new(move |needs, reason| {
+            let approval =
+                Approval::new(self.agent.clone(), call, tool.clone(), input.clone(), needs, reason)
+                    .into();
+            let answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into());
+            answer.map(|allowed| allowed.unwrap_or(false)).boxed()
+        })
     }
 }
 

@@ -92,7 +92,7 @@ fn no_descendant_gains_a_right_or_a_tool() {
                   await tools.Task({prompt: 'explorer', subagent_type: 'explorer'})
                   await tools.Task({prompt: 'reader', subagent_type: 'reader'})";
     orchestrate(&world, script, |request| match (&*request.prompt(), request.turn()) {
-        ("worker", 1) => execute("touch made"),
+        ("worker", 1) => execute("make made"),
         ("reader", 1) => Turn::call("Task", json!({"prompt": "deputy"})),
         (_, 1) => create("made", "x").and(
             "Script",

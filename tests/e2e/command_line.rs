@@ -59,7 +59,7 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
         events.iter().filter_map(|it| it["type"].as_str()).filter(|it| *it != "reasoning_delta"),
     );
     let expected = "run_started configured note prompt request response tool_call script_started tool_call \
-                    tool_result tool_result request text_delta text_delta response run_ended result";
+                    permission tool_result tool_result request text_delta text_delta response run_ended result";
     assert_eq!(kinds.join(" "), expected);
 
     let mut result = events.pop().unwrap();

@@ -1,5 +1,5 @@
-//! End-to-end tests of the real binary. Those that need files from outside the repository are
-//! ignored here, and run by `.ci/run`.
+//! End-to-end tests of the real binary. Those that need files from outside the repository, or
+//! Landlock, are ignored here, and run by `.ci/run`.
 #![allow(clippy::unwrap_used, reason = "this is test code")]
 
 mod agent_limits;
@@ -7,15 +7,20 @@ mod agents;
 mod bad_input;
 mod command_line;
 mod compaction;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod context;
 mod crashes;
 mod editing;
+mod fetching;
 mod fleet_files;
 mod fleets;
 mod gate;
 mod history;
+mod hooks;
 mod jobs;
 mod permissions;
+mod policy;
 mod properties;
 mod providers;
 mod reading;
@@ -23,8 +28,10 @@ mod recorded_streams;
 mod resume;
 mod retries;
 mod script;
+mod secrets;
 mod shell;
 mod stops;
+mod trust;
 mod workers;
 mod worktrees;
 

@@ -84,7 +84,7 @@ fn a_session_keeps_its_model_folder_and_prefix_but_not_its_rights() {
     world.configure("model = 'anthropic/claude-opus-5-5'\ntool_mode = 'script'");
     world.write("here", "found");
     world.server.will([
-        Turn::call("Read", json!({"file_path": "here"})).and("Execute", json!({"command": "true"})),
+        Turn::call("Read", json!({"file_path": "here"})).and("Execute", json!({"command": "make"})),
         done(),
     ]);
     let mut elsewhere = world.troupe(&["exec", "-s", &world.session_id()[..4], "two"]);

@@ -20,13 +20,17 @@ fn output_comes_in_order_with_the_exit_code_and_bad_bytes_replaced() {
 #[test]
 fn a_command_returns_when_its_shell_exits_and_what_it_left_ends_with_the_run() {
     let world = world();
+    world.write(
+        "escape.sh",
+        "exec $(command -v setsid) sh -c 'while [ -e on ]; do sleep 0.05; done'",
+    );
     let results = world.results(
         "medium",
         [
             execute("sleep 600 & echo $! > quiet; echo ok"),
             execute("(while echo chatter; do sleep 0.01; done) & echo $! > loud; echo ok"),
             // Where there is a setsid, this one escapes, and holds the pipe until its file is gone.
-            execute("touch on; $(command -v setsid) sh -c 'while [ -e on ]; do sleep 0.05; done' & echo ok"),
+            execute("touch on; sh escape.sh & echo ok"),
             execute("sleep 0.1; kill -0 $(cat quiet) $(cat loud) && echo both alive"),
         ],
     );

@@ -83,7 +83,7 @@ fn one_that_cannot_be_made_costs_nothing_and_leaves_nothing() {
     assert_has!(run.expect(1).stderr, "setup command", "7", "no network");
 
     let setup = format!("worktree.setup=echo $$ > {}; exec sleep 600", world.path("pid").display());
-    let running = world.start(&["-w", "--set", &setup, "go"], []);
+    let running = world.start(&["-w", "--auto", "high", "--set", &setup, "go"], []);
     let pid = world.await_line("pid");
     running.interrupt().expect(130);
     assert_ends(&pid);
@@ -95,7 +95,7 @@ fn an_interrupt_keeps_the_work() {
     let world = repository();
     let command =
         format!("echo half > half.txt; echo > {}; sleep 600", world.path("../begun").display());
-    let running = world.start(&["-w", "--auto", "medium", "-o", "json", "go"], [execute(&command)]);
+    let running = world.start(&["-w", "--auto", "high", "-o", "json", "go"], [execute(&command)]);
     world.await_line("../begun");
     let branch = running.interrupt().expect(130).json()["branch"].clone();
     assert_eq!(world.sh(&format!("git show {branch}:half.txt")), "half");
@@ -291,7 +291,7 @@ fn a_fleet_takes_no_notice_of_where_the_user_goes_meanwhile() {
         world.project.display()
     );
     let tasks = format!(
-        "[[task]]\nid = 'a'\nverify = '{leave}'\n[[task]]\nid = 'b'\nverify = 'test ! -e wip'"
+        "[[task]]\nid = 'a'\nauto = 'high'\nverify = '{leave}'\n[[task]]\nid = 'b'\nverify = 'test ! -e wip'"
     );
     world.write(
         "fleet.toml",

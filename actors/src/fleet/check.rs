@@ -12,6 +12,8 @@ use crate::opening::{Cast, Role, folder};
 use crate::runtime::Shared;
 use crate::{Error, SessionOptions};
 
+const DIRTY: &str = "worktrees start from HEAD, without your uncommitted changes";
+
 /// What a check found that is no fault.
 #[derive(Default)]
 pub(super) struct Findings {
@@ -31,8 +33,8 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Find
             (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
         let task = &mut plan.tasks[index];
         let mut errors = Vec::from_iter(pin(shared, task, counts_dollars).err());
-        if places.insert((cwd.clone(), task.worktree)) {
-            errors.extend(found.survey(shared, cwd, task.worktree).await.err());
+        if places.insert((cwd.clone(), task.worktree, task.auto)) {
+            errors.extend(found.survey(shared, cwd, task).await.err());
         }
         for error in errors {
             match error {
@@ -100,16 +102,26 @@ fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<()
 }
 
 impl Findings {
-    async fn survey(&mut self, shared: &Shared, cwd: PathBuf, worktree: bool) -> Result<(), Error> {
+    async fn survey(
+        &mut self,
+        shared: &Shared,
+        cwd: PathBuf,
+        task: &FleetTask,
+    ) -> Result<(), Error> {
         let real = folder(Some(&cwd))?;
-        if worktree {
+        let mut warnings =
+            shared.warnings(&*shared.guard(&real)?, &real, task.auto.unwrap_or_default());
+        if task.worktree {
             let checkout = Checkout::of(&shared.machine, &real).await?;
-            if self.warnings.is_empty() && checkout.is_dirty(&shared.machine).await {
-                self.warnings
-                    .push("worktrees start from HEAD, without your uncommitted changes".into());
+            if !self.warnings.iter().any(|it| it == DIRTY)
+                && checkout.is_dirty(&shared.machine).await
+            {
+                warnings.push(DIRTY.into());
             }
             self.heads.insert(cwd, checkout.head);
         }
+        warnings.retain(|it| !self.warnings.contains(it));
+        self.warnings.extend(warnings);
         Ok(())
     }
 }

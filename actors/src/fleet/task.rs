@@ -3,7 +3,7 @@
 //! Any step may be done again after a crash. Each attempt's prompt has a key, so the session takes it
 //! once, and each verdict is in the fleet's journal before it is acted on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ractor::ActorRef;
@@ -26,7 +26,7 @@ use crate::commissioned::Session;
 use crate::opening::{Commission, Doing, Patron, Role, Site};
 use crate::runtime::Shared;
 use crate::tree::{ask, blocking, tell};
-use crate::{Error, Prompt};
+use crate::{Error, Prompt, SessionHandle};
 
 pub(super) struct TaskRun {
     pub(super) shared: Arc<Shared>,
@@ -149,6 +149,7 @@ impl TaskRun {
             rank: None,
             site: Site {
                 variables: self.task.variables(),
+                parent: None,
                 branch: self.task.worktree.then(|| branch_name(name, &self.task.id)),
                 base: self.base.take(),
                 sources: std::mem::take(&mut self.sources),
@@ -186,7 +187,7 @@ impl TaskRun {
                     |problem| Outcome::Failed { message: format!("verify `{command}` {problem}") };
                 return Ok(problem.as_ref().map_or(Outcome::Done, failed));
             }
-            let verdict = self.verify(command, session.handle.cwd(), report.attempts);
+            let verdict = self.verify(command, &session.handle, report.attempts);
             let Some(problem) = self.cancel.run_until_cancelled(Box::pin(verdict)).await else {
                 return Ok(interrupted());
             };
@@ -210,13 +211,14 @@ impl TaskRun {
     }
 
     /// How `command` failed, if it did.
-    async fn verify(&self, command: &str, folder: &Path, attempt: u32) -> Option<String> {
+    async fn verify(&self, command: &str, session: &SessionHandle, attempt: u32) -> Option<String> {
         let check = Check {
             machine: &self.shared.machine,
+            rights: &session.particulars.rights,
             variables: &self.task.variables(),
             time: self.shared.config.limits.check_time,
             log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
         };
-        check.run(command, folder).await.err().map(|failed| failed.to_string())
+        check.run(command, session.cwd()).await.err().map(|failed| failed.to_string())
     }
 }

@@ -78,6 +78,7 @@ impl Cast {
         (name, effort, tool_mode, role): &Recipe,
         profile: Arc<Profile>,
     ) -> Result<Self, Error> {
+        shared.policy.check_model(name, shared.catalog.endpoint(name.provider()).as_deref())?;
         let model = shared.stand_in.clone().map_or_else(|| shared.catalog.model(name), Ok)?;
         let all = &shared.toolbox;
         let toolbox = role.allowed.as_ref().map_or_else(|| all.clone(), |names| all.only(names));

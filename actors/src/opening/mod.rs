@@ -1,6 +1,7 @@
 //! Working out which session, folder and model are meant, before anything is spent or created.
 
 mod casting;
+mod guards;
 mod options;
 mod worktree;
 
@@ -9,15 +10,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use casting::{Cast, Castings};
+pub(crate) use guards::Guards;
 pub(crate) use options::{Commission, Doing, Patron, Rank, Role, Site};
 pub use options::{Resume, SessionOptions};
 use ractor::ActorRuntime;
 use tokio_util::sync::CancellationToken;
 use troupe_core::config::Budget;
-use troupe_core::journal::{History, Journal};
+use troupe_core::journal::{History, Journal, SessionFiles};
 use troupe_core::{Autonomy, Event, Fold, State, text};
+use troupe_permissions::Repository;
 use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::git::Checkout;
+use troupe_tools::{Guard, Rights};
 
 use crate::handle::Particulars;
 use crate::runtime::Shared;
@@ -33,6 +37,7 @@ pub(crate) struct Opening {
     pub(crate) fold: Fold,
     pub(crate) recordings: Recordings,
     pub(crate) terms: Terms,
+    pub(crate) rights: Arc<Rights>,
     pub(crate) types: Arc<AgentTypes>,
     pub(crate) commission: Option<Commission>,
     /// For the fork of a session with a worktree: that one's branch.
@@ -45,6 +50,7 @@ pub(crate) struct Terms {
     pub(crate) cast: Arc<Cast>,
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
+    pub(crate) guard: Arc<Guard>,
     pub(crate) budget: Budget,
     pub(crate) approvals: bool,
 }
@@ -72,6 +78,7 @@ pub(crate) async fn open(
         setup: cast.setup.clone(),
         cwd: cwd.clone(),
         auto: *auto,
+        rights: opening.rights.clone(),
         warnings: std::mem::take(&mut opening.warnings),
     });
     let spawned =
@@ -120,6 +127,19 @@ impl Opening {
             None => AgentTypes::load(shared.machine.home(), &terms.cwd, &shared.toolbox).into(),
         };
         let mut warnings = Vec::from_iter(types.broken().map(ToString::to_string));
+        if commission.is_none() {
+            warnings.extend(shared.warnings(
+                &terms.guard,
+                &terms.cwd,
+                options.auto.unwrap_or(shared.config.auto),
+            ));
+        }
+        // A sub-agent in its parent's worktree may write no more of the repository than that.
+        let repository = match commission.as_ref().and_then(|it| it.site.parent.as_ref()) {
+            Some(parent) => parent.places.repository().cloned(),
+            None => Repository::of(&terms.cwd),
+        };
+        let rights = terms.rights(repository, journal.files());
         if history.damaged > 0 {
             let lines = text::count(history.damaged, "damaged line");
             warnings.push(format!("skipped {lines} in the journal; every whole record was loaded"));
@@ -130,6 +150,7 @@ impl Opening {
             fold: history.fold,
             recordings,
             terms,
+            rights,
             types,
             commission,
             branches_off,
@@ -176,8 +197,16 @@ impl Terms {
         if counts_dollars && cast.profile.prices.is_none() {
             return Err(Error::NoPrice(cast.setup.model.clone()));
         }
-        let auto = options.auto.unwrap_or(shared.config.auto);
-        Ok(Self { cast, cwd, auto, budget, approvals: options.approvals })
+        let auto = options.auto.unwrap_or(shared.config.auto).min(shared.policy.ceiling());
+        let guard = match commission.and_then(|it| it.site.parent.as_ref()) {
+            Some(parent) => parent.guard.clone(),
+            None => shared.guard(&cwd)?,
+        };
+        Ok(Self { cast, cwd, auto, guard, budget, approvals: options.approvals })
+    }
+
+    fn rights(&self, repository: Option<Repository>, files: &SessionFiles) -> Arc<Rights> {
+        Rights::new(self.guard.clone(), self.cwd.clone(), repository, self.auto, files).into()
     }
 }
 

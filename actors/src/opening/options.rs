@@ -7,6 +7,7 @@ use ractor::{ActorCell, ActorRef};
 use tokio::sync::Semaphore;
 use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Origin, SessionId, Tally, ToolMode};
+use troupe_tools::Rights;
 use troupe_tools::agent_type::AgentTypes;
 
 use crate::SessionMsg;
@@ -46,7 +47,7 @@ pub struct SessionOptions {
     /// Whether it works in a git worktree of the project, on a branch of its own. A session that has
     /// had one always goes back to it.
     pub worktree: bool,
-    /// Whether a call past its autonomy, or a sub-agent's, waits for [`SessionMsg::Approve`] instead
+    /// Whether a call past its autonomy or under an `ask` rule, a sub-agent's too, waits for [`SessionMsg::Approve`] instead
     /// of being refused. It is denied after `limits.sleep`.
     pub approvals: bool,
     /// An actor of your own to link it under, instead of the runtime's root. That hears when the
@@ -150,6 +151,8 @@ pub(crate) struct Rank {
 pub(crate) struct Site {
     /// What its commands get beside the environment.
     pub(crate) variables: Vec<(String, String)>,
+    /// Those of the session whose sub-agent it is.
+    pub(crate) parent: Option<Arc<Rights>>,
     /// If it has a worktree: its branch, the commit and the branches to start from, and the command
     /// that sets it up.
     pub(crate) branch: Option<String>,

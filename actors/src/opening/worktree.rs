@@ -1,11 +1,13 @@
 //! Giving a session its worktree. The plan is journalled before git is touched, and its being ready
 //! after, so a crash in between leaves a half-made one that is known to hold no work.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Event, Worktree};
+use troupe_permissions::Repository;
 use troupe_tools::{Check, git};
 
 use super::{Opening, Site, folder};
@@ -25,18 +27,27 @@ impl Opening {
             // One that was merged and cleared away starts again from what the project has become.
             _ => self.plan_worktree(&site).await?,
         };
+        self.terms.cwd = worktree.folder.iter().chain(&worktree.project).collect();
+        self.rights = self.terms.rights(Repository::of_worktree(&worktree), self.journal.files());
         let earlier = self.fold.state.baseline.clone();
         if !(earlier.as_ref().is_some_and(|(_, is_ready)| *is_ready) && worktree.folder.exists()) {
             self.record(Event::WorktreePlanned(worktree.clone()))?;
             let (machine, time) = (&*self.shared.machine, self.shared.config.limits.check_time);
             let log = self.journal.files().journal().with_file_name("setup.log");
-            let check = Check { machine, variables: &site.variables, time, log };
+            let check =
+                Check { machine, rights: &self.rights, variables: &site.variables, time, log };
             let earlier = earlier.as_ref().map(|(baseline, _)| &**baseline);
             let baseline = git::make(&worktree, earlier, check, cancel).await?;
             self.record(Event::WorktreeReady(baseline.into()))?;
         }
-        self.terms.cwd = folder(Some(&worktree.folder.join(&worktree.project)))?;
-        Ok(())
+        // A commit can have made a link of the project's folder.
+        match folder(Some(&self.terms.cwd))? == self.terms.cwd {
+            true => Ok(()),
+            false => Err(Error::Folder {
+                path: self.terms.cwd.clone(),
+                source: io::Error::other("it has become a link"),
+            }),
+        }
     }
 
     async fn plan_worktree(&mut self, site: &Site) -> Result<Arc<Worktree>, Error> {

@@ -135,7 +135,11 @@ impl Supervision {
             patron: Patron { purse: purse.clone(), known: state.agents.spent(agent), report },
             role: Role { allowed, instructions: kind_of.instructions },
             rank: None,
-            site: Site { variables: self.workspace.variables.clone(), ..Site::default() },
+            site: Site {
+                variables: self.workspace.variables.clone(),
+                parent: Some(self.workspace.rights.clone()),
+                ..Site::default()
+            },
         };
         let parent = Rank::clone(&self.rank);
         Ok(Hire { shared: self.shared.clone(), parent, options, commission, prompt })

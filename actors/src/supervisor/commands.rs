@@ -23,28 +23,15 @@ impl Supervision {
     pub(super) fn obey(&mut self, message: SessionMsg) -> Handled {
         match message {
             SessionMsg::Internal(Internal(report)) => self.hear(report),
-            SessionMsg::Prompt(_, reply)
-            | SessionMsg::Finish(reply)
-            | SessionMsg::Compact(reply)
-                if self.closing.is_asked() =>
-            {
-                send(reply, Err(Error::Gone))
-            }
-            SessionMsg::Prompt(_, reply) | SessionMsg::Finish(reply) if self.run.is_some() => {
-                send(reply, Err(Error::Busy))
-            }
-            SessionMsg::Prompt(prompt, reply) => self.prompt(prompt, reply),
-            SessionMsg::Finish(reply) => self.finish(reply),
-            SessionMsg::Steer(prompt, reply) => {
-                let steered = self.steer(prompt)?;
-                send(reply, steered)
-            }
+            SessionMsg::Prompt(..)
+            | SessionMsg::Finish(_)
+            | SessionMsg::Steer(..)
+            | SessionMsg::Compact(_) => self.vet(message),
             SessionMsg::Interrupt => self.interrupt(),
             SessionMsg::Approve { approval, decision, reply } => {
                 let was_open = self.settle_approval(approval, decision == Decision::Allow)?;
                 send(reply, was_open.then_some(()).ok_or(Error::NoSuchApproval(approval)))
             }
-            SessionMsg::Compact(reply) => self.compact(reply),
             SessionMsg::Fork(reply) => {
                 self.fork(reply);
                 Ok(())
@@ -63,6 +50,30 @@ impl Supervision {
         }
     }
 
+    /// Obeys a message that may begin or steer a run.
+    pub(super) fn begin(&mut self, message: SessionMsg) -> Handled {
+        match message {
+            SessionMsg::Prompt(_, reply)
+            | SessionMsg::Finish(reply)
+            | SessionMsg::Compact(reply)
+                if self.closing.is_asked() =>
+            {
+                send(reply, Err(Error::Gone))
+            }
+            SessionMsg::Prompt(_, reply) | SessionMsg::Finish(reply) if self.run.is_some() => {
+                send(reply, Err(Error::Busy))
+            }
+            SessionMsg::Prompt(prompt, reply) => self.prompt(prompt, reply),
+            SessionMsg::Finish(reply) => self.finish(reply),
+            SessionMsg::Steer(prompt, reply) => {
+                let steered = self.steer(prompt)?;
+                send(reply, steered)
+            }
+            SessionMsg::Compact(reply) => self.compact(reply),
+            other => self.obey(other),
+        }
+    }
+
     fn prompt(&mut self, prompt: Prompt, reply: Answer<RunResult>) -> Handled {
         let state = self.ledger.state();
         match &state.outcome {
@@ -75,7 +86,7 @@ impl Supervision {
         }
     }
 
-    fn has_had(&self, prompt: &Prompt) -> bool {
+    pub(super) fn has_had(&self, prompt: &Prompt) -> bool {
         prompt.key.as_ref().is_some_and(|key| self.ledger.state().keys.contains(key))
     }
 
@@ -115,6 +126,7 @@ impl Supervision {
             return Ok(Err(Error::NotRunning));
         }
         self.record(Event::Prompt { text: prompt.text, key: prompt.key })?;
+        self.record_hook_notes()?;
         // The model should not sit out a long wait before it reads this.
         self.stop_all_waiting().map(Ok)
     }

@@ -80,10 +80,8 @@ impl Supervision {
             let parent = parent.as_ref().unwrap_or(&self.span);
             let span = tracing::info_span!(parent: parent, "tool_executor", %call, tool);
             let (label, workspace) = (call_label(&tool, &input), self.workspace.clone());
-            let task = match self.ledger.state().plans.get(&call) {
-                Some(plan) => Task::Finish(plan.clone()),
-                None => Task::Call { tool: tool.clone(), input },
-            };
+            let plan = self.ledger.state().plans.get(&call).cloned();
+            let task = Task { tool: tool.clone(), input, plan };
             let delegates = access == Some(Access::Delegates);
             let (delegation, agent) =
                 delegates.then(|| Delegation::new(self.myself.clone(), call)).unzip();
@@ -181,6 +179,10 @@ impl Supervision {
                 Ok(())
             }
             Signal::Detach { wake } => self.detach(call, wake),
+            Signal::Pause => {
+                self.let_others_by(call);
+                Ok(())
+            }
         }
     }
 
@@ -197,9 +199,13 @@ impl Supervision {
             Some(job) => self.job_ended(job.id, output)?,
             None => self.give_result(call, worker.tool, output)?,
         }
+        self.let_others_by(call);
+        Ok(())
+    }
+
+    fn let_others_by(&mut self, call: CallId) {
         self.work.writing.take_if(|writing| *writing == call);
         self.start_queued();
-        Ok(())
     }
 
     pub(super) fn give_result(&mut self, call: CallId, tool: String, output: Output) -> Handled {

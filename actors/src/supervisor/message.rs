@@ -8,7 +8,7 @@ use troupe_core::{
 };
 use troupe_providers::Delta;
 use troupe_tools::delegate::Errand;
-use troupe_tools::{Signal, ToolError};
+use troupe_tools::{Heard, Signal, ToolError};
 
 use crate::SessionMsg;
 use crate::admission::Admission;
@@ -53,6 +53,10 @@ pub(crate) enum Report {
     Spent { call: CallId, agent: SessionId, total: Tally, doing: String },
     /// A call somewhere in this tree needs the user's leave.
     Asking { approval: Box<Approval>, reply: RpcReplyPort<bool> },
+    /// The SessionStart hooks and the UserPromptSubmit hooks have run.
+    Vetted { round: u64, heard: Box<[Heard; 2]> },
+    /// The Stop hooks have run, for the answer as it was at the record `seen`.
+    StopHeard { seen: u64, heard: Box<Heard> },
     /// The worktree has been committed or removed.
     Settled(Option<KeptWork>),
 }

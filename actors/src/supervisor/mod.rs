@@ -8,6 +8,7 @@ mod approvals;
 mod closing;
 mod commands;
 mod dispatch;
+mod hooks;
 mod jobs;
 mod message;
 mod recovery;
@@ -26,10 +27,11 @@ use tokio::sync::Semaphore;
 use tracing::Span;
 use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
-use troupe_core::{Event, Record, turn};
+use troupe_core::{Event, Note, Record, turn};
 use troupe_tools::Workspace;
 
 use self::closing::Closing;
+use self::hooks::Hooking;
 use self::restart::Incarnation;
 use self::run::Run;
 use self::work::Work;
@@ -68,6 +70,7 @@ pub(crate) struct Supervision {
     doing: String,
     /// The calls in this tree that wait for the user's leave, by the record that asks for it.
     approvals: BTreeMap<u64, RpcReplyPort<bool>>,
+    hooking: Hooking,
     /// How many requests have applied for admission.
     applications: u64,
     /// Last, so that the journal is free when those who wait for the end are woken.
@@ -118,7 +121,8 @@ impl Actor for Supervisor {
 
 impl Supervision {
     fn new(myself: ActorRef<SessionMsg>, opening: Opening) -> Self {
-        let Opening { shared, journal, fold, recordings, terms, types, commission, .. } = opening;
+        let Opening { shared, journal, fold, recordings, terms, rights, types, commission, .. } =
+            opening;
         let (files, limits) = (journal.files().clone(), &shared.config.limits);
         let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
         let (patron, rank, variables) = match commission {
@@ -137,7 +141,7 @@ impl Supervision {
             }
         });
         let (machine, chars) = (shared.machine.clone(), limits.output_chars.get());
-        let mut workspace = Workspace::new(machine, terms.cwd.clone(), terms.auto, files, chars);
+        let mut workspace = Workspace::new(machine, rights, files, chars);
         (workspace.variables, workspace.asks) = (variables, terms.approvals);
         workspace.remember(fold.state.seen.clone());
         let mut this = Self {
@@ -150,6 +154,7 @@ impl Supervision {
             run: None,
             doing: String::new(),
             approvals: BTreeMap::new(),
+            hooking: Hooking::default(),
             applications: 0,
             closing: Closing::default(),
             myself,
@@ -200,6 +205,8 @@ impl Supervision {
                 self.agent_spent(call, agent, total, doing)
             }
             Report::Asking { approval, reply } => self.ask_user(*approval, reply),
+            Report::Vetted { round, heard } => self.vetted(round, *heard),
+            Report::StopHeard { seen, heard } => self.stop_heard(seen, &heard),
             Report::Settled(kept) => {
                 self.settled(kept);
                 Ok(())
@@ -233,7 +240,11 @@ impl Supervision {
     }
 
     /// The same, giving the record's `seq`.
-    fn record_numbered(&mut self, event: Event) -> Result<u64, JournalError> {
+    fn record_numbered(&mut self, mut event: Event) -> Result<u64, JournalError> {
+        // Tools mask their own results.
+        if let Event::Prompt { text, .. } | Event::Note(Note { text, .. }) = &mut event {
+            self.shared.machine.secrets.mask(text);
+        }
         #[cfg(test)]
         self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;
         let record = self.ledger.record(event, self.shared.now())?;
@@ -250,6 +261,7 @@ impl Supervision {
         let limits = &self.shared.config.limits;
         match &record.event {
             Event::Request { .. } => {
+                self.workspace.request_sent();
                 self.set_alarm(Alarm::Silence(record.seq), limits.stream_silence);
                 self.set_alarm(Alarm::Deadline(record.seq), limits.response_deadline);
             }

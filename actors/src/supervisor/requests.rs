@@ -32,7 +32,7 @@ impl Supervision {
                 Ok(())
             }
             Step::Call(call) => self.call_from_model(call),
-            Step::Finish => self.decide(rules::before_finishing),
+            Step::Finish => self.try_to_finish(),
         }
     }
 

@@ -101,7 +101,8 @@ impl Supervision {
             Purpose::Prompt(Prompt { text, key, .. }) => self.record(Event::Prompt { text, key }),
             Purpose::Compact => self.record(Event::CompactionAsked { alone: true }),
             Purpose::Finish => Ok(()),
-        }
+        }?;
+        self.record_hook_notes()
     }
 
     fn open_purse(&mut self) {
@@ -130,7 +131,7 @@ impl Supervision {
     }
 
     /// Records a background note, unless the model knows as much already.
-    fn record_news(&mut self, note: Option<Note>) -> Handled {
+    pub(super) fn record_news(&mut self, note: Option<Note>) -> Handled {
         let known = &self.ledger.state().background;
         match note.filter(|note| known.get(&note.topic) != Some(&note.text)) {
             Some(note) => self.record(Event::Note(note)),
@@ -144,6 +145,7 @@ impl Supervision {
     }
 
     pub(super) fn interrupt(&mut self) -> Handled {
+        self.interrupt_hooks()?;
         self.briefed(None)?;
         let message = "interrupted".into();
         self.wind_down(Outcome::Stopped { reason: StopReason::Interrupted, message })
@@ -163,6 +165,7 @@ impl Supervision {
         };
         *stage = Stage::WindingDown(outcome);
         *standing = Standing::None;
+        self.abandon_stop_hooks();
         self.deny_all()?;
         self.cancel_all()
     }

@@ -122,6 +122,63 @@ async fn a_subscriber_gets_every_record_after_its_cursor_once() {
     }
 }
 
+#[tokio::test]
+async fn a_question_pauses_its_own_call_and_no_other() {
+    let script = "const create = name => tools.Create({file_path: name, content: name})
+                  const asked = [create('asked'), tools.Execute({command: 'echo ran > ../ran'})].map(it => it.catch(text))
+                  await create('free'); await tools.Execute({command: 'touch denied'}).catch(text)
+                  await create('asked-last'); await Promise.all(asked)";
+    let stage = Stage::new([call("Script", json!({"script": script}))])
+        .set("permissions.ask=['Edit(asked*)']")
+        .set("permissions.deny=['Execute(touch)']");
+    let project = stage.folder.path().join("project");
+    std::fs::create_dir(&project).unwrap();
+    let mut options = stage.options();
+    options.engine = Default::default();
+    let runtime = Runtime::start(options).await.unwrap();
+    let session = runtime.open(SessionOptions::default().cwd(&project).approvals()).await.unwrap();
+    let mut updates = session.subscribe(Cursor::Now).await.unwrap();
+    let running = session.run("go");
+    let mut questions = Vec::new();
+    for _ in 0..3 {
+        questions.push(next_question(&mut updates).await);
+    }
+    // The Script has gone on past the first two, and what is denied was never put to anyone.
+    let exist =
+        || ["free", "asked", "../ran", "denied", "asked-last"].map(|it| project.join(it).exists());
+    assert_eq!(exist(), [true, false, false, false, false]);
+    assert_eq!(
+        questions[0].1.reason,
+        "writing asked needs the user's leave, by the rule Edit(asked*)"
+    );
+    assert_eq!(questions[1].1.needs, Autonomy::High);
+    for ((number, _), decision) in
+        questions.into_iter().zip([Decision::Allow, Decision::Allow, Decision::Deny])
+    {
+        session.approve(number, decision).await.unwrap();
+    }
+    running.await.unwrap();
+    assert_eq!(exist(), [true, true, true, false, false]);
+}
+
+#[tokio::test]
+async fn a_prompt_that_steers_meets_the_hooks_too_and_keeps_its_place() {
+    let hook =
+        "hooks.UserPromptSubmit=[{command = 'if grep -q password; then echo no >&2; exit 2; fi'}]";
+    let stage = Stage::new([call("Execute", json!({"command": "sleep 600"}))]).set(hook);
+    let (_runtime, session) = stage.open(stage.options()).await;
+    let (running, blocked, taken) =
+        (session.run("go"), session.steer("password"), session.steer("more"));
+    assert!(matches!(blocked.await, Err(Error::Blocked(why)) if why == "no"));
+    taken.await.unwrap();
+    session.interrupt();
+    running.await.unwrap();
+    let prompt = |record: crate::Record| {
+        if let Event::Prompt { text, .. } = record.event { Some(text) } else { None }
+    };
+    assert_eq!(Vec::from_iter(stage.records().into_iter().filter_map(prompt)), ["go", "more"]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn approvals_go_to_the_top_and_each_allows_one_call() {
     let stage = Stage::with_policy(|transcript| match cue(transcript) {

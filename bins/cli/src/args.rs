@@ -34,6 +34,15 @@ pub(crate) enum Command {
     /// List, show, export, rewind or remove stored sessions
     #[command(subcommand)]
     Sessions(Sessions),
+    /// Use this project's own config, hooks and MCP servers, for as long as they stay as they are now
+    Trust {
+        /// The project folder
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+        /// Stop using them
+        #[arg(long)]
+        revoke: bool,
+    },
 }
 
 #[derive(Args)]
@@ -53,7 +62,7 @@ pub(crate) struct Exec {
     #[arg(short, long, value_name = "EFFORT")]
     pub(crate) reasoning_effort: Option<Effort>,
 
-    /// low: edit the project; medium: also run commands; high: also write anywhere [default: read only]
+    /// low: edit the project; medium: also build, test and commit; high: anything not denied [default: read only]
     #[arg(long, value_name = "LEVEL")]
     pub(crate) auto: Option<Autonomy>,
 
@@ -84,6 +93,10 @@ pub(crate) struct Exec {
     /// Work in a git worktree, on a branch of its own that the result names
     #[arg(short, long)]
     pub(crate) worktree: bool,
+
+    /// Use the project's own config and hooks as they are now, without `troupe trust`
+    #[arg(long)]
+    pub(crate) trust: bool,
 
     /// A JSON Schema, or a file with one, that the answer must fit
     #[arg(long, value_name = "FILE")]

@@ -1,7 +1,9 @@
 //! `troupe exec`: one run, from a prompt to an exit code.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use troupe_actors::journal::{self, Store};
 use troupe_actors::{
     Closed, Cursor, Prompt, Resume, RunResult, RuntimeOptions, SessionHandle, SessionOptions,
 };
@@ -10,10 +12,10 @@ use crate::args::{Exec, Format};
 use crate::error::CliError;
 use crate::progress::Progress;
 use crate::signals::Interruption;
-use crate::{input, output};
+use crate::{input, output, trust};
 
 pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = RuntimeOptions::from_env(settings)?;
+    let options = trust::options(project(&exec, settings)?.as_deref(), exec.trust, settings)?;
     let schema = exec.output_schema.as_deref().map(input::schema).transpose()?;
     let prompt = match (input::prompt(&exec)?.map(Prompt::new), schema) {
         (Some(prompt), Some(schema)) => Some(prompt.schema(schema)),
@@ -38,6 +40,16 @@ pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, Cli
     let code = output::finish(&result, closed.kept.as_ref(), format);
     progress.iter_mut().for_each(|progress| progress.close(&result, closed.kept.as_ref()));
     code
+}
+
+/// The folder whose config applies, if not this one. What is wrong with it is for the opening to say.
+fn project(exec: &Exec, settings: &[String]) -> Result<Option<PathBuf>, CliError> {
+    let Some(id) = exec.session_id.as_ref().or(exec.fork.as_ref()).filter(|_| exec.cwd.is_none())
+    else {
+        return Ok(exec.cwd.clone());
+    };
+    let files = Store::new(RuntimeOptions::from_env(settings)?.home()).find(id)?;
+    Ok(Some(journal::project(&files)?).filter(|folder| folder.is_dir()))
 }
 
 /// The command line overrides what a stored session had, and the config file does not.

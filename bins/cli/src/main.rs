@@ -11,6 +11,7 @@ mod progress;
 mod runtime;
 mod sessions;
 mod signals;
+mod trust;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -40,13 +41,14 @@ fn main() -> ExitCode {
     let format = match &cli.command {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
-        Command::Demo | Command::Sessions(_) => Format::Text,
+        Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
     };
     let result = match cli.command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
         Command::Demo => block_on(2, demo::run(&cli.set)),
         Command::Sessions(command) => sessions::run(command, &cli.set),
+        Command::Trust { folder, revoke } => trust::run(&folder, revoke, &cli.set),
     };
     result.unwrap_or_else(|error| output::fail(&error, format))
 }

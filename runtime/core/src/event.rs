@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Approval, Autonomy, Baseline, CallId, Failure, FilePlan, JobId, Note, Origin, Outcome, Output,
-    Reply, Schema, SessionId, Setup, Tally, Todo, Usage, Worktree,
+    Approval, Autonomy, Baseline, CallId, Failure, FilePlan, HookRun, JobId, Note, Origin, Outcome,
+    Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -213,6 +213,10 @@ pub enum Event {
         /// What it is doing, in a line.
         doing: String,
     },
+    /// A call is allowed, put to the user or refused.
+    Permission(Arc<Permission>),
+    /// One of the user's hooks has run.
+    Hook(Arc<HookRun>),
     /// A call here or in a sub-agent waits for the user's leave. This record's `seq` names it.
     ApprovalAsked(Arc<Approval>),
     /// That is settled.

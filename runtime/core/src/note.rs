@@ -47,6 +47,10 @@ pub enum Topic {
     AgentTypes,
     /// The form that the answer must have.
     Answer,
+    /// What the user's SessionStart hooks have printed.
+    Start,
+    /// What another of the user's hooks has to say.
+    Hook,
     /// The supervisor wants the model to change course.
     Nudge,
     /// News of background jobs.
@@ -57,7 +61,7 @@ impl Topic {
     /// Whether such a note is background, which is worth no request of its own and replaces the
     /// last on its topic.
     pub fn is_background(self) -> bool {
-        !matches!(self, Self::Nudge | Self::Jobs)
+        !matches!(self, Self::Hook | Self::Nudge | Self::Jobs)
     }
 }
 
@@ -82,6 +86,8 @@ pub enum Cause {
     Advice,
     /// Such a rule objected to its answer.
     Objection,
+    /// A Stop hook objected to its answer.
+    StopHook,
     /// It has slept long, though its jobs are making progress.
     Overslept,
     /// It has slept long, and its jobs have made none.

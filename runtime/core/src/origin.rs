@@ -40,7 +40,7 @@ impl Origin {
     }
 }
 
-/// A call that its run's autonomy does not allow, put to the user.
+/// A call that its run's autonomy or the rules do not allow, put to the user.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Approval {
@@ -52,8 +52,11 @@ pub struct Approval {
     pub tool: String,
     /// Its input.
     pub input: Value,
-    /// The level that would allow it.
+    /// The level that it needs, and runs at if it is allowed.
     pub needs: Autonomy,
+    /// Why it is asked, in a sentence.
+    #[serde(default)]
+    pub reason: String,
 }
 
 impl Approval {
@@ -65,7 +68,8 @@ impl Approval {
         tool: String,
         input: Value,
         needs: Autonomy,
+        reason: String,
     ) -> Self {
-        Self { agent, call, tool, input, needs }
+        Self { agent, call, tool, input, needs, reason }
     }
 }

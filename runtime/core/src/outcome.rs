@@ -44,6 +44,8 @@ pub enum StopReason {
     Restarts,
     /// A rule of the embedding program stopped it.
     Rule,
+    /// One of the user's hooks refused its prompt, or kept objecting to its answer.
+    Hook,
     /// The cost budget is spent.
     MaxCost,
     /// The token budget is spent.

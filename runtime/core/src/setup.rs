@@ -58,9 +58,9 @@ keywords! {
         ReadOnly = "read-only",
         /// Write files inside the project.
         Low = "low",
-        /// Also run commands.
+        /// Also build, test, install and use git, within the project.
         Medium = "medium",
-        /// Also write anywhere.
+        /// Anything that no rule denies.
         High = "high",
     }
 }

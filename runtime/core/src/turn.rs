@@ -48,6 +48,7 @@ pub fn concerns(event: &Event) -> bool {
         Event::JobStarted { .. } | Event::JobEnded { .. } => false,
         Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
         Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
+        Event::Permission(_) | Event::Hook(_) => false,
         _ => true,
     }
 }

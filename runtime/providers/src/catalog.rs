@@ -8,7 +8,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use troupe_core::config::{Api, Config, ProviderConfig};
-use troupe_core::{ModelName, text};
+use troupe_core::{ModelName, Secrets, text};
 
 use crate::custom::{self, Custom, Provider, Respond};
 use crate::http::Http;
@@ -121,6 +121,41 @@ impl Catalog {
         let mut configured = self.config.providers.values();
         PRESETS.iter().any(|preset| preset.api_key_env == name)
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
+    }
+
+    /// The keys, and the configured headers that are as good as one.
+    pub fn secrets(&self) -> Secrets {
+        let keys = self.env.iter().filter(|(name, _)| self.is_secret(name));
+        let is_credential = |name: &str| {
+            ["auth", "key", "token", "secret"].iter().any(|it| name.to_lowercase().contains(it))
+        };
+        let headers = self
+            .config
+            .providers
+            .values()
+            .flat_map(|it| &it.headers)
+            .filter(|(name, _)| is_credential(name));
+        // The token alone is a secret too, without its scheme.
+        Secrets::new(keys.chain(headers).filter_map(|(_, value)| value.split_whitespace().last()))
+    }
+
+    /// The base URL of `provider`, if it is reached at one.
+    pub fn endpoint(&self, provider: &str) -> Option<String> {
+        let preset = PRESETS.iter().find(|preset| preset.name == provider);
+        let config = self.config.providers.get(provider).cloned().unwrap_or_default();
+        let (_, base) = self
+            .base_url(provider, &config, preset)
+            .filter(|_| !self.custom.contains_key(provider))?;
+        // Written out in full, `https://a.example@b.example` no longer looks like the first.
+        let Ok(mut url) = Url::parse(base.trim()) else { return Some(base) };
+        let _ = (url.set_username(""), url.set_password(None));
+        Some(url.as_str().trim_end_matches('/').into())
+    }
+
+    /// Makes HTTP clients that share the providers' root certificates, and none of their keys.
+    pub fn web(&self) -> impl Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync + use<> {
+        let http = self.http.clone();
+        move || http.builder()
     }
 
     /// `name`, made to mean the same from any folder.

@@ -4,7 +4,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, ClientBuilder, Url, redirect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -29,24 +29,26 @@ impl Http {
                 tokio::task::spawn_blocking(move || verifier.platform().is_ok());
             });
         }
-        let client = self.client.get_or_init(|| self.build().map_err(|error| error.to_string()));
+        let client =
+            self.client.get_or_init(|| self.builder()?.build().map_err(|error| error.to_string()));
         client.as_ref().map_err(String::as_str)
     }
 
-    fn build(&self) -> Result<Client, Box<dyn std::error::Error>> {
+    /// The start of a client that follows no redirect.
+    pub(crate) fn builder(&self) -> Result<ClientBuilder, String> {
         let mut tls = ClientConfig::builder_with_provider(self.verifier.crypto.clone())
-            .with_safe_default_protocol_versions()?
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?
             .dangerous()
             .with_custom_certificate_verifier(self.verifier.clone())
             .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let builder = Client::builder()
+        Ok(Client::builder()
             .tls_backend_preconfigured(tls)
             .user_agent(concat!("troupe/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would carry `x-api-key` to wherever it points.
-            .redirect(redirect::Policy::none());
-        Ok(builder.build()?)
+            .redirect(redirect::Policy::none()))
     }
 }
 

@@ -5,8 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 use troupe_core::{Autonomy, Note, Timestamp, Topic, text};
+use troupe_permissions::Confinement;
 
 use crate::Workspace;
 
@@ -22,10 +22,16 @@ const SMALL_INDEX_BYTES: u64 = 300_000;
 /// The date, the folder and the run's rights.
 pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
     let time = jiff::Timestamp::from_millisecond(now.0 as i64).unwrap_or_default();
-    let rights = match workspace.auto {
-        Autonomy::ReadOnly => "you may read, but not change files or run commands",
-        Autonomy::Low => "you may change files in the project, but not run commands",
-        Autonomy::Medium => "you may change files in the project and run commands",
+    let rights = match workspace.rights.auto {
+        Autonomy::ReadOnly => {
+            "you may read, also with commands such as rg and git diff, but change nothing"
+        }
+        Autonomy::Low => {
+            "you may read and change files in the project, but not build or run its code"
+        }
+        Autonomy::Medium => {
+            "you may edit, build, test and commit in the project, but not publish, or write elsewhere than there and $TMPDIR"
+        }
         Autonomy::High => "you may change any file and run commands",
     };
     let asks = if workspace.asks { ". For more, make the call, and the user is asked" } else { "" };
@@ -34,7 +40,7 @@ pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
         jiff::tz::TimeZone::system().to_datetime(time).date(),
         workspace.root.display(),
         std::env::consts::OS,
-        workspace.auto,
+        workspace.rights.auto,
     );
     Note::new(Topic::Environment, text)
 }
@@ -67,11 +73,12 @@ pub fn git_patience(workspace: &Workspace) -> Duration {
 pub async fn git_status(workspace: &Workspace) -> Option<Note> {
     repository(&workspace.root)?;
     let _slot = workspace.machine.git_slots.acquire().await;
-    let mut git = Command::new(workspace.machine.find_program("git")?);
-    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
-    git.args(["-c", "color.status=false", "status", "--short", "--branch"]);
-    git.current_dir(&workspace.root).env_clear().envs(&workspace.machine.env);
-    git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+    let read_only = Confinement { writable: Vec::new(), is_isolated: true };
+    let mut git =
+        crate::git::command(&workspace.machine, &workspace.root, &read_only).await.ok()?;
+    git.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);
+    git.args(["status", "--short", "--branch", "--ignore-submodules=dirty"]);
+    git.stdout(Stdio::piped()).stderr(Stdio::null());
     let (mut child, mut bytes) = (git.spawn().ok()?, Vec::new());
     let mut stdout = child.stdout.take()?.take(GIT_BYTES);
     tokio::time::timeout(GIT_DEADLINE, stdout.read_to_end(&mut bytes)).await.ok()?.ok()?;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::process::{Process, Sinks};
-use crate::{Capture, Machine};
+use crate::process::{Launch, Process, Sinks};
+use crate::{Capture, Machine, Rights};
 
 /// How much of its output is kept in memory, and may be shown to a model.
 const OUTPUT_CHARS: usize = 8000;
@@ -13,6 +13,8 @@ const OUTPUT_CHARS: usize = 8000;
 pub struct Check<'a> {
     /// The machine to run it on.
     pub machine: &'a Machine,
+    /// Those of the session whose work it prepares or checks. It is confined as that is at `medium`.
+    pub rights: &'a Rights,
     /// What it gets beside that machine's environment.
     pub variables: &'a [(String, String)],
     /// The longest that it may take.
@@ -35,19 +37,21 @@ impl Check<'_> {
         let _slot = self.machine.command_slots.acquire().await;
         let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
         let sinks = Sinks::Merged(capture.clone());
-        let how = match Process::spawn(self.machine, command, folder, self.variables, sinks) {
+        let spawned = self.rights.hold_check(command).and_then(|hold| {
+            let launch =
+                Launch { script: command, folder, variables: self.variables, hold, input: None };
+            Process::spawn(self.machine, launch, sinks)
+        });
+        let how = match spawned {
             Err(error) => format!("could not be started ({error})"),
-            Ok(mut process) => match tokio::time::timeout(self.time, process.wait()).await {
-                Ok(Ok(0)) => return Ok(()),
-                Ok(Ok(code)) => format!("exited with {code}"),
-                Ok(Err(error)) => format!("was lost ({error})"),
-                Err(_) => {
-                    process.stop().await;
-                    format!(
-                        "took over {} (limits.check_time)",
-                        humantime::format_duration(self.time)
-                    )
-                }
+            Ok(process) => match process.finish(self.time).await {
+                Some(Ok(0)) => return Ok(()),
+                Some(Ok(code)) => format!("exited with {code}"),
+                Some(Err(error)) => format!("was lost ({error})"),
+                None => format!(
+                    "took over {} (limits.check_time)",
+                    humantime::format_duration(self.time)
+                ),
             },
         };
         Err(CheckFailed { how, output: capture.take().trim_end().into() })

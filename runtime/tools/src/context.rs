@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Autonomy, CallId, Event};
+use troupe_core::{Autonomy, CallId, Event, HookRun};
 
 use crate::delegate::Delegate;
 use crate::{Capture, ToolError, Workspace};
@@ -19,15 +21,24 @@ pub enum Signal {
         /// Whether the run waits for the job.
         wake: bool,
     },
+    /// The call waits for the user, so no other should wait for it.
+    Pause,
 }
+
+/// Puts a call to the user, with the level that it would run at and the reason for asking.
+pub type Asker = Arc<dyn Fn(Autonomy, String) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// One call's view of its session.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) call: CallId,
-    /// The run's autonomy, unless the user has allowed this call more.
-    pub(crate) auto: Autonomy,
+    pub(crate) tool: Arc<str>,
+    pub(crate) asker: Option<Asker>,
+    /// The hook that wants the user to be asked about it.
+    pub(crate) question: Option<Arc<HookRun>>,
+    /// Its input, if a hook is to be told of it afterwards.
+    pub(crate) watched_input: Option<Arc<Value>>,
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
     pub(crate) cancel: CancellationToken,
     /// Output that the model can read while the call still runs.
@@ -42,13 +53,17 @@ impl Context {
     pub fn new(
         workspace: Arc<Workspace>,
         call: CallId,
+        tool: &str,
         cancel: CancellationToken,
         capture: Capture,
         signal: impl Fn(Signal) + Send + Sync + 'static,
     ) -> Self {
         let (signal, detached) = (Arc::new(signal), Arc::default());
         Self {
-            auto: workspace.auto,
+            tool: tool.into(),
+            asker: None,
+            question: None,
+            watched_input: None,
             delegate: None,
             workspace,
             call,
@@ -65,10 +80,10 @@ impl Context {
         Self { delegate, ..self }
     }
 
-    /// For the host of a call that the user has approved.
+    /// For the host of a call that can be put to the user.
     #[doc(hidden)]
-    pub fn allowed(self, auto: Autonomy) -> Self {
-        Self { auto, ..self }
+    pub fn asking(self, asker: Option<Asker>) -> Self {
+        Self { asker, ..self }
     }
 
     /// The project's folder.

@@ -11,18 +11,16 @@ pub enum ToolError {
     /// The input does not fit the tool.
     #[error("Invalid input: {0}")]
     Input(String),
-    /// The run's autonomy does not allow it.
+    /// The run's autonomy, a rule or the user does not allow it.
     #[error(
-        "Refused: {action} needs `--auto {needs}`, and this run has `{has}`. Do not work around it: \
-         do what you can without it, and tell the user."
+        "Refused: {reason}. Do not work around a refusal: do what you can without it, and tell the user."
     )]
+    #[non_exhaustive]
     Refused {
-        /// What was tried.
-        action: String,
-        /// The least level that allows it.
-        needs: Autonomy,
-        /// The run's level.
-        has: Autonomy,
+        /// Why not.
+        reason: String,
+        /// The level that would allow it, if one would.
+        needs: Option<Autonomy>,
     },
     /// The file system failed.
     #[error("{path}: {source}")]

@@ -1,12 +1,13 @@
 //! What the sessions of one runtime share: an environment, and the limits on running commands.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{CString, OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Mutex, Semaphore};
+use troupe_core::Secrets;
 
 use crate::editing::PathLocks;
 use crate::reaper::Reaper;
@@ -16,12 +17,18 @@ const GIT_SLOTS: usize = 8;
 /// Some systems refuse an unlimited number of open files, and macOS may refuse more than the last.
 const OPEN_FILE_LIMITS: [u64; 4] = [1 << 20, 60 << 10, 24 << 10, 10 << 10];
 
+type Web = dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync;
+
 /// The machine, as tools see it.
 pub struct Machine {
     /// Troupe's own folder.
     pub(crate) home: PathBuf,
     /// The environment of commands.
     pub(crate) env: HashMap<OsString, OsString>,
+    /// What must reach no command, model or journal.
+    pub secrets: Secrets,
+    /// Begins an HTTP client that trusts what the system does.
+    pub(crate) web: Box<Web>,
     pub(crate) shell: PathBuf,
     pub(crate) command_slots: Semaphore,
     pub(crate) git_slots: Semaphore,
@@ -56,17 +63,36 @@ impl FileLimit {
     }
 }
 
+/// Overwrites the value of `name` where the system shows it to other processes, as in
+/// `/proc/PID/environ`. Removing the variable would leave those bytes as they are.
+#[allow(unsafe_code, reason = "only the C library knows where the environment is")]
+pub fn wipe_variable(name: &OsStr) {
+    let Ok(name) = CString::new(name.as_encoded_bytes()) else { return };
+    // SAFETY: a variable's value is writable and ends with a NUL. No pointer changes, so a thread that
+    // looks up another variable is not disturbed.
+    unsafe {
+        let value = libc::getenv(name.as_ptr());
+        if !value.is_null() {
+            value.write_bytes(0, libc::strlen(value));
+        }
+    }
+}
+
 impl Machine {
     /// Commands get `env` and no more, and at most `command_slots` run in the foreground at once.
     pub fn new(
         home: PathBuf,
         env: HashMap<OsString, OsString>,
+        secrets: Secrets,
+        web: Box<Web>,
         command_slots: usize,
         file_limit: Option<FileLimit>,
     ) -> Self {
         let mut machine = Self {
             home,
             env,
+            secrets,
+            web,
             shell: "/bin/sh".into(),
             command_slots: Semaphore::new(command_slots),
             git_slots: Semaphore::new(GIT_SLOTS),
@@ -92,6 +118,6 @@ impl Machine {
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&Path> {
-        self.env.get(std::ffi::OsStr::new(name)).map(Path::new)
+        self.env.get(OsStr::new(name)).map(Path::new)
     }
 }

@@ -1,14 +1,14 @@
-//! What each autonomy level allows. Whatever is not allowed here is refused.
+//! Having a call judged, journalling the decision, and asking the user where that is the outcome.
 
 use std::path::Path;
 
-use troupe_core::Autonomy;
+use troupe_core::{Autonomy, Event, Leave, Permission};
+use troupe_permissions::{Demand, Verdict};
 
-use crate::workspace::real_path;
-use crate::{Context, ToolError};
+use crate::{Context, Signal, ToolError};
 
-/// Folders whose files make programs run, or decide what agents may do.
-const GUARDED: [&str; 2] = [".git", ".troupe"];
+/// A command that is longer, or has a pattern to expand, is judged off the async threads.
+const QUICK_BYTES: usize = 1000;
 
 /// What a tool does to the world, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,40 +27,106 @@ pub enum Access {
     RunsCommands,
 }
 
-pub(crate) fn check_tool(name: &str, access: Access, has: Autonomy) -> Result<(), ToolError> {
-    let needs = match access {
-        Access::Reads | Access::KeepsNotes | Access::Delegates => Autonomy::ReadOnly,
-        Access::WritesFiles => Autonomy::Low,
-        Access::RunsCommands => Autonomy::Medium,
-    };
-    check(|| name.into(), needs, has)
+impl Access {
+    pub(crate) fn demand(self) -> Demand {
+        Demand::Level(match self {
+            Self::Reads | Self::KeepsNotes | Self::Delegates => Autonomy::ReadOnly,
+            Self::WritesFiles => Autonomy::Low,
+            Self::RunsCommands => Autonomy::Medium,
+        })
+    }
 }
 
-/// `path` must have its links resolved.
-pub(crate) fn check_write(context: &Context, path: &Path) -> Result<(), ToolError> {
-    let workspace = &context.workspace;
-    let is_guarded = |inside: &Path| {
-        // Some file systems ignore case.
-        inside.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
-    };
-    let in_home = || {
-        let home = real_path(&workspace.machine.home);
-        home.is_ok_and(|home| path.starts_with(&home) && home.starts_with(&workspace.root))
-    };
-    let (place, needs) = match path.strip_prefix(&workspace.root) {
-        Err(_) => ("outside the project", Autonomy::High),
-        Ok(inside) if is_guarded(inside) || in_home() => {
-            ("in git's or Troupe's own folder", Autonomy::High)
+impl Context {
+    /// Ends once the call may do all of `demands`, and gives the level to do them at.
+    pub(crate) async fn permit(&self, demands: Vec<Demand>) -> Result<Autonomy, ToolError> {
+        // A file change waits for a later record of its own, and a read changes nothing.
+        let acts_at_once = demands.iter().any(|it| {
+            !matches!(it, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
+        });
+        let is_slow = |it: &Demand| matches!(it, Demand::Command { text, .. } if text.len() > QUICK_BYTES || text.contains(['*', '?', '[']));
+        let verdict = match demands.iter().any(is_slow) {
+            true => self.clone().blocking(move |context| Ok(context.verdict(&demands))).await?,
+            false => self.verdict(&demands),
+        };
+        let Verdict { leave, rule, subject, reason, needs, level } = verdict;
+        let asker = self.asker.as_ref().filter(|_| leave == Leave::Ask);
+        let decision = if leave == Leave::Ask && asker.is_none() { Leave::Deny } else { leave };
+        let recorded = self.record(Event::Permission(
+            Permission::new(self.call, decision, rule, subject, needs).into(),
+        ));
+        match asker {
+            None if decision == Leave::Deny => {
+                let needs = Some(needs)
+                    .filter(|&it| leave == Leave::Ask && it > self.workspace.rights.auto);
+                return Err(ToolError::Refused { reason, needs });
+            }
+            None if acts_at_once => recorded.await.or(Err(ToolError::Cancelled))?,
+            None => {}
+            Some(ask) => {
+                (self.signal)(Signal::Pause);
+                if !self
+                    .cancel
+                    .run_until_cancelled(ask(level, reason))
+                    .await
+                    .ok_or(ToolError::Cancelled)?
+                {
+                    let reason = "the user was asked, and did not allow it".into();
+                    return Err(ToolError::Refused { reason, needs: None });
+                }
+            }
         }
-        Ok(_) => ("in the project", Autonomy::Low),
-    };
-    check(|| format!("writing {} ({place})", workspace.relative(path)), needs, context.auto)
-}
+        Ok(level)
+    }
 
-pub(crate) fn check(
-    action: impl Fn() -> String,
-    needs: Autonomy,
-    has: Autonomy,
-) -> Result<(), ToolError> {
-    if has < needs { Err(ToolError::Refused { action: action(), needs, has }) } else { Ok(()) }
+    /// The same for looking at the file or folder that the model calls `name`.
+    pub(crate) async fn permit_reading(&self, name: Option<&str>) -> Result<(), ToolError> {
+        self.permit(vec![Demand::Read(self.workspace.absolute(name.unwrap_or(".")))])
+            .await
+            .map(drop)
+    }
+
+    /// The same for changing the files that the model calls `names`, and that are really at `paths`.
+    pub(crate) async fn permit_writing(
+        &self,
+        names: &[&str],
+        paths: &[impl AsRef<Path>],
+    ) -> Result<(), ToolError> {
+        let mut all = Vec::from_iter(names.iter().map(|name| self.workspace.absolute(name)));
+        all.extend(paths.iter().map(|it| it.as_ref().to_owned()));
+        all.dedup();
+        self.permit(all.into_iter().map(Demand::Write).collect()).await.map(drop)
+    }
+
+    /// Whether [`permit`](Self::permit) would refuse `demand` without asking anyone.
+    pub(crate) fn forbids(&self, demand: Demand) -> bool {
+        let leave = self.verdict(&[demand]).leave;
+        leave == Leave::Deny || leave == Leave::Ask && self.asker.is_none()
+    }
+
+    fn verdict(&self, demands: &[Demand]) -> Verdict {
+        let rights = &self.workspace.rights;
+        let verdict = rights.judge().decide(&self.tool, demands);
+        let is_command = demands.iter().any(|it| matches!(it, Demand::Command { .. }));
+        let lack = rights.lacks_confinement(verdict.level).filter(|_| is_command);
+        match (verdict.leave, lack, &self.question) {
+            (Leave::Deny, ..) => verdict,
+            (_, Some(reason), _) => Verdict {
+                leave: Leave::Deny,
+                rule: "confinement required".into(),
+                reason,
+                ..verdict
+            },
+            (Leave::Allow, _, Some(hook)) => {
+                let reason = format!("a hook wants the user to be asked ({})", hook.message);
+                Verdict {
+                    leave: Leave::Ask,
+                    rule: format!("hook {}", hook.command),
+                    reason,
+                    ..verdict
+                }
+            }
+            _ => verdict,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! A shell command in a session of its own, from its start to the end of all that it started.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -13,9 +14,12 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use troupe_core::Secrets;
+use troupe_permissions::Confinement;
 
 use crate::family::Family;
 use crate::reaper::Enroller;
+use crate::rights::Hold;
 use crate::{Capture, FileLimit, Machine, lock};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
@@ -39,6 +43,17 @@ const UNATTENDED: [(&str, &str); 12] = [
     ("NO_COLOR", "1"),
 ];
 
+/// A command, and how it starts.
+pub(crate) struct Launch<'a> {
+    pub(crate) script: &'a str,
+    pub(crate) folder: &'a Path,
+    /// What it gets beside the machine's environment.
+    pub(crate) variables: &'a [(String, String)],
+    pub(crate) hold: Option<Hold>,
+    /// Its stdin, which is otherwise empty.
+    pub(crate) input: Option<File>,
+}
+
 /// Where a command's output goes.
 pub(crate) enum Sinks {
     /// One stream, in the order written.
@@ -57,18 +72,19 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn spawn(
-        machine: &Machine,
-        script: &str,
-        folder: &Path,
-        variables: &[(String, String)],
-        sinks: Sinks,
-    ) -> io::Result<Self> {
+    pub(crate) fn spawn(machine: &Machine, launch: Launch<'_>, sinks: Sinks) -> io::Result<Self> {
+        let Launch { script, folder, variables, hold, input } = launch;
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = io::pipe()?;
             let reader = pipe::Receiver::from_owned_fd(reader.into())?;
-            pipes.push(Pipe { reader, capture, open: true });
+            pipes.push(Pipe {
+                reader,
+                capture,
+                secrets: machine.secrets.clone(),
+                held: Vec::new(),
+                open: true,
+            });
             io::Result::Ok(writer)
         };
         let (stdout, stderr) = match sinks {
@@ -80,7 +96,10 @@ impl Process {
         let mut command = Command::new(&machine.shell);
         command.arg("-c").arg(script).current_dir(folder);
         command.env_clear().envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
-        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+        command.stdin(input.map_or(Stdio::null(), Stdio::from)).stdout(stdout).stderr(stderr);
+        if let Some(Hold { confinement, temporary }) = hold {
+            confine(command.env("TMPDIR", temporary), &confinement)?;
+        }
         let reaper = machine.reaper.clone();
         leave_terminal(&mut command, reaper.enroller()?, machine.file_limit);
         let child = command.spawn()?;
@@ -100,7 +119,17 @@ impl Process {
                 () = &mut reading => self.child.wait().await,
             }
         }?;
+        self.pipes.iter_mut().for_each(Pipe::flush);
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    }
+
+    /// Gives its exit code, or else stops it once `time` is up. All that it started ends with it.
+    pub(crate) async fn finish(mut self, time: Duration) -> Option<io::Result<i32>> {
+        let ended = timeout(time, self.wait()).await.ok();
+        if ended.is_none() {
+            self.stop().await;
+        }
+        ended
     }
 
     /// Asks the whole family to end, kills what is left, and reaps the shell.
@@ -110,7 +139,17 @@ impl Process {
         let _ = timeout(GRACE, ended).await;
         self.family.signal(Signal::KILL);
         let _ = timeout(GRACE, self.child.wait()).await;
+        self.pipes.iter_mut().for_each(Pipe::flush);
     }
+}
+
+/// Has the child enter `confinement` before it runs anything.
+#[allow(unsafe_code, reason = "it must be done between fork and exec")]
+pub(crate) fn confine(command: &mut Command, confinement: &Confinement) -> io::Result<()> {
+    let mut prepared = confinement.prepare()?;
+    // SAFETY: `enter` makes bare system calls, and allocates nothing.
+    unsafe { command.pre_exec(move || prepared.enter()) };
+    Ok(())
 }
 
 /// Puts the child in a new session, which is also a new process group. With no controlling
@@ -130,15 +169,23 @@ fn leave_terminal(command: &mut Command, enroller: Enroller, file_limit: Option<
 struct Pipe {
     reader: pipe::Receiver,
     capture: Capture,
+    secrets: Secrets,
+    /// What has been read, and may be the start of a secret.
+    held: Vec<u8>,
     open: bool,
 }
 
+impl Pipe {
+    fn flush(&mut self) {
+        self.capture.push(&std::mem::take(&mut self.held));
+    }
+}
+
 async fn read_to_end(pipes: &mut [Pipe]) {
-    let read = pipes.iter_mut().map(|Pipe { reader, capture, open }| async {
-        let mut buffer = Vec::with_capacity(64 * 1024);
-        while let Ok(1..) = reader.read_buf(&mut buffer).await {
-            capture.push(&buffer);
-            buffer.clear();
+    let read = pipes.iter_mut().map(|Pipe { reader, capture, secrets, held, open }| async {
+        held.reserve(64 * 1024);
+        while let Ok(1..) = reader.read_buf(held).await {
+            secrets.mask_stream(held, |bytes| capture.push(bytes));
             // A pipe that is never empty must not hold off a timeout or an interrupt.
             tokio::task::yield_now().await;
         }

@@ -22,6 +22,9 @@ pub trait Tool: Send + Sync + 'static {
     const DESCRIPTION: &'static str;
     /// What it does to the world, which decides the autonomy that it needs.
     const ACCESS: Access;
+    /// Whether it has each call judged by its input, in place of that.
+    #[doc(hidden)]
+    const ASKS_LEAVE: bool = false;
 
     /// Does the work. It should end soon after [`Context::cancelled`] does.
     fn run(

@@ -8,12 +8,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use troupe_core::{FilePlan, Output, ToolSpec, text};
+use troupe_core::{FilePlan, Output, Secrets, ToolSpec, text};
 
 use crate::tool::plain_text;
-use crate::{
-    Access, Context, Done, Tool, ToolError, builtin, control, editing, permission, schema,
-};
+use crate::{Access, Context, Done, Tool, ToolError, builtin, control, editing, schema};
 
 /// Room for the notes that a tool adds to output which it has capped itself.
 const NOTE_CHARS: usize = 1000;
@@ -31,6 +29,7 @@ struct Entry {
     description: Arc<str>,
     access: Access,
     resumable: bool,
+    asks_leave: bool,
     /// Make the schemas of its input and of its value.
     schemas: [fn() -> Value; 2],
     call: Arc<Call>,
@@ -60,10 +59,13 @@ impl Toolbox {
     /// Adds `tool`, in place of any with its name.
     pub fn with<T: Tool>(self, tool: T) -> Self {
         let tool = Arc::new(tool);
-        self.add(T::NAME, T::DESCRIPTION, T::ACCESS, T::render, move |input, context| {
-            let tool = tool.clone();
-            async move { tool.run(input, context).await }
-        })
+        let mut this =
+            self.add(T::NAME, T::DESCRIPTION, T::ACCESS, T::render, move |input, context| {
+                let tool = tool.clone();
+                async move { tool.run(input, context).await }
+            });
+        this.tools.last_mut().into_iter().for_each(|entry| entry.asks_leave = T::ASKS_LEAVE);
+        this
     }
 
     /// Adds `function` as a tool, in place of any with its name.
@@ -116,6 +118,7 @@ impl Toolbox {
             description: description.trim().into(),
             access,
             resumable: access == Access::Reads,
+            asks_leave: false,
             schemas: [schema::of_input::<I>, schema::of_output::<V>],
             call: Arc::new(call),
         });
@@ -163,20 +166,25 @@ impl Toolbox {
         self.find(name).is_some_and(|entry| entry.resumable)
     }
 
-    /// Checks the call's rights and input, runs it, and shapes its result for its caller.
-    pub async fn call(&self, name: &str, input: Value, context: Context) -> Output {
+    /// Puts a call through its hooks and its permissions, runs it, and shapes its result for its caller.
+    pub async fn call(&self, input: Value, mut context: Context) -> Output {
+        let (name, workspace) = (context.tool.clone(), context.workspace.clone());
         let result = async {
-            let entry = self.find(name);
-            let entry =
-                entry.ok_or_else(|| ToolError::Failed(format!("There is no tool {name}.")))?;
-            permission::check_tool(name, entry.access, context.auto)?;
+            let entry = self
+                .find(&name)
+                .ok_or_else(|| ToolError::Failed(format!("There is no tool {name}.")))?;
+            context.before_use(&input).await?;
+            if !entry.asks_leave {
+                context.permit(vec![entry.access.demand()]).await?;
+            }
             (entry.call)(input, context).await
         };
-        result.await.unwrap_or_else(failed)
+        masked(result.await.unwrap_or_else(failed), &workspace.machine.secrets)
     }
 
     /// Finishes a file change that a crash cut short, and gives the result that it would have had.
-    pub async fn finish(plan: Arc<FilePlan>, context: Context) -> Output {
+    pub async fn finish(plan: Arc<FilePlan>, input: &Value, mut context: Context) -> Output {
+        context.expect_use(input);
         let result = async {
             let done =
                 context.clone().blocking(move |context| editing::finish_plan(&plan, context));
@@ -215,6 +223,7 @@ pub fn call_label(tool: &str, input: &Value) -> String {
         "patterns",
         "file_path",
         "directory_path",
+        "url",
         "action",
         "script",
         "prompt",
@@ -231,27 +240,44 @@ async fn shape<V: Serialize + Send + 'static>(
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
+    if let Some(input) = &context.watched_input {
+        let response = masked_json(&value, &context);
+        context.after_use(input, response).await;
+    }
     // The journal is JSON, which has no way to spell other paths.
     seen.retain(|version| version.path.to_str().is_some());
     let output = Output { summary, changed, seen, files, gist, ..Output::default() };
     if !context.feeds_script() {
         let cap = context.workspace.output_chars + NOTE_CHARS;
-        return Ok(Output { text: text::clip(&render(value), cap), images, ..output });
+        let mut text = render(value);
+        // Clipping could leave a part of a key that no longer looks like one.
+        context.workspace.machine.secrets.mask(&mut text);
+        return Ok(Output { text: text::clip(&text, cap), images, ..output });
     }
     let keep = move |context: &Context| {
-        let kept = context.workspace.files.put_value(serde_json::json!(value));
+        let kept = context.workspace.files.put_value(masked_json(&value, context));
         let lost = |error| format!("It ran, but its result could not be kept: {error}");
         kept.map_err(|error| ToolError::Partial(lost(error)))
     };
     Ok(Output { value: Some(context.blocking(keep).await?), ..output })
 }
 
+fn masked_json(value: &impl Serialize, context: &Context) -> Value {
+    let mut json = serde_json::json!(value);
+    context.workspace.machine.secrets.mask_json(&mut json);
+    json
+}
+
+fn masked(mut output: Output, secrets: &Secrets) -> Output {
+    secrets.mask(&mut output.text);
+    secrets.mask(&mut output.summary);
+    output
+}
+
 fn failed(error: ToolError) -> Output {
     match error {
         ToolError::Unknown(_) => Output::unknown(error.to_string()),
-        ToolError::Refused { needs, .. } => {
-            Output { needs: Some(needs), ..Output::error(error.to_string()) }
-        }
+        ToolError::Refused { needs, .. } => Output { needs, ..Output::error(error.to_string()) },
         ToolError::Partial(_) => Output { changed: true, ..Output::error(error.to_string()) },
         _ => Output::error(error.to_string()),
     }

@@ -16,7 +16,10 @@ pub(crate) fn files<V: FnMut(&Path) + Send>(
 ) -> Result<(), ToolError> {
     let mut walk = WalkBuilder::new(start);
     walk.hidden(false).require_git(false).current_dir(&context.workspace.root);
-    walk.filter_entry(|entry| entry.file_name() != ".git");
+    let (rights, top) = (context.workspace.rights.clone(), start.to_owned());
+    walk.filter_entry(move |entry| {
+        entry.file_name() != ".git" && rights.may_search(entry.path(), &top)
+    });
     walk.build_parallel().run(|| {
         let mut visit = visitor();
         Box::new(move |entry| {

@@ -1,24 +1,24 @@
 //! Where tools work: one run's project.
 
 use std::collections::HashMap;
-
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
+use troupe_core::Digest;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Autonomy, Digest};
+use troupe_permissions::real_path;
 
 use crate::process::Leftovers;
-
-use crate::{Machine, ToolError, lock};
+use crate::{Machine, Rights, ToolError, lock};
 
 /// One run's project and rights.
 pub struct Workspace {
     pub(crate) machine: Arc<Machine>,
     /// The project's folder, with links resolved.
     pub(crate) root: PathBuf,
-    pub(crate) auto: Autonomy,
+    /// What its calls are held to.
+    pub rights: Arc<Rights>,
     pub(crate) files: SessionFiles,
     pub(crate) output_chars: usize,
     /// Variables that its commands get beside the machine's.
@@ -26,21 +26,39 @@ pub struct Workspace {
     /// Whether a call that needs more autonomy is put to the user.
     pub asks: bool,
     pub(crate) leftovers: Leftovers,
+    /// How many notes hooks have had for the next request.
+    pub(crate) hook_notes: AtomicU32,
     /// What the agent last knew each file to hold.
     seen: Mutex<HashMap<PathBuf, Digest>>,
 }
 
 impl Workspace {
-    /// `root` must have its links resolved.
+    /// A call's result may put `output_chars` in the context.
     pub fn new(
         machine: Arc<Machine>,
-        root: PathBuf,
-        auto: Autonomy,
+        rights: Arc<Rights>,
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
-        let (variables, asks, leftovers, seen) = Default::default();
-        Self { machine, root, auto, files, output_chars, variables, asks, leftovers, seen }
+        let (variables, asks, leftovers, hook_notes, seen) = Default::default();
+        let root = rights.places.project().to_owned();
+        Self {
+            machine,
+            root,
+            rights,
+            files,
+            output_chars,
+            variables,
+            asks,
+            leftovers,
+            hook_notes,
+            seen,
+        }
+    }
+
+    /// Notes that the model has been sent all that hooks had to say.
+    pub fn request_sent(&self) {
+        self.hook_notes.store(0, Ordering::Relaxed);
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.
@@ -75,17 +93,5 @@ impl Workspace {
     /// `path` as the model should write it.
     pub(crate) fn relative(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned()
-    }
-}
-
-pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let missing = match path.canonicalize() {
-        Err(error) if error.kind() == ErrorKind::NotFound => error,
-        found => return found,
-    };
-    let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Err(missing) };
-    match path.read_link() {
-        Ok(target) => real_path(&parent.join(target)),
-        Err(_) => Ok(real_path(parent)?.join(name)),
     }
 }

@@ -3,16 +3,22 @@
 #![allow(clippy::unwrap_used, missing_docs, reason = "this is test code")]
 
 mod crowd;
+#[cfg(target_os = "linux")]
+mod old_kernel;
 mod request;
 mod server;
+mod site;
 mod turn;
 mod validate;
 mod wire;
 mod world;
 
 pub use crowd::{Crowd, Latch};
+#[cfg(target_os = "linux")]
+pub use old_kernel::without_landlock;
 pub use request::Request;
 pub use server::Server;
+pub use site::Site;
 pub use turn::{Fault, Turn};
 pub use wire::events;
 pub use world::{Finished, Running, World, eventually, is_alive};

@@ -125,6 +125,11 @@ impl World {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Runs any command of the binary's.
+    pub fn run(&self, args: &[&str]) -> Finished {
+        Running::start(&mut self.troupe(args)).wait()
+    }
+
     pub fn configure(&self, toml: impl AsRef<[u8]>) {
         self.write("../home/.troupe/config.toml", toml);
     }

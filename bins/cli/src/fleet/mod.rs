@@ -19,15 +19,21 @@ use self::live::Live;
 use crate::error::CliError;
 use crate::output::{self, ignore_closed_pipe, print_json};
 use crate::signals::Interruption;
+use crate::trust;
 
 pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode, CliError> {
     let options = RuntimeOptions::from_env(settings)?;
     let home = options.home().to_owned();
     match command {
-        Fleet::Run(run) => return start(run, options).await,
+        Fleet::Run(run) => {
+            let options = trust::options(run.cwd.as_deref(), run.terms.trust, settings)?;
+            return start(run, options).await;
+        }
         Fleet::Resume { id, failed, terms } => {
             let (id, mut fleet_options) = (named(&home, id)?, terms.options());
             fleet_options.failed = failed;
+            let options =
+                trust::options(Some(&StoredFleet::read(&home, &id)?.cwd), terms.trust, settings)?;
             let (runtime, interruption) =
                 (crate::runtime::start(options).await?, Interruption::listen()?);
             let fleet = runtime.resume_fleet(&id, fleet_options).await?;

@@ -7,7 +7,8 @@ use anstyle::Style;
 use serde_json::Value;
 use troupe_actors::tools::call_label;
 use troupe_actors::{
-    CallId, Event, Note, Outcome, Output, SessionId, Tally, Todo, TodoStatus, Topic, text,
+    CallId, Event, HookOutcome, HookPoint, Note, Outcome, Output, SessionId, Tally, Todo,
+    TodoStatus, Topic, text,
 };
 
 use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
@@ -92,6 +93,15 @@ impl Narrator {
                 if output.is_error { BAD } else { PLAIN },
                 format!("● Job {job} ended: {}", output.summary),
             ),
+            Event::Hook(run) => match (run.outcome, run.point) {
+                (HookOutcome::Failed, _)
+                | (HookOutcome::Blocked, HookPoint::SessionStart | HookPoint::PostToolUse) => {
+                    let command = text::first_line(&run.command, 60);
+                    line(WARN, format!("! {:?} hook `{command}`: {}", run.point, run.message))
+                }
+                // The rest show as a call's result, a nudge or the run's end.
+                _ => String::new(),
+            },
             Event::Asleep => line(FAINT, "… asleep until a job ends"),
             Event::AgentStarted { call, agent, kind } => self.agent(*call, agent, kind),
             Event::AgentSpent { agent, total, doing } if self.followed.contains(agent) => {

@@ -39,19 +39,55 @@ pub enum ConfigError {
     },
 }
 
+/// The tables whose lists every layer adds to, so that none can take away another's rules.
+const ADDITIVE: [&str; 2] = ["permissions", "hooks"];
+
+/// One file of config, found to be right.
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    table: Table,
+    /// What it says by itself.
+    pub config: Config,
+}
+
+impl Layer {
+    /// `bytes` are those of the file at `path`.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
+        let source = text::decode(bytes);
+        let parsed =
+            parse_toml(&source).and_then(|table| Ok(Self { table, config: parse_toml(&source)? }));
+        parsed.map_err(|source| ConfigError::File { path: path.into(), source })
+    }
+}
+
 impl Config {
     /// Reads `config.toml` in `home`, if it is there, then applies `KEY=VALUE` settings in order.
     pub fn load(home: &Path, settings: &[String]) -> Result<Self, ConfigError> {
+        Self::load_with(home, None, settings)
+    }
+
+    /// The same, with a project's layer in between. Its rules, confinement and hooks are left out,
+    /// since they hold for the sessions in that project and not for a whole runtime.
+    #[doc(hidden)]
+    pub fn load_with(
+        home: &Path,
+        project: Option<&Layer>,
+        settings: &[String],
+    ) -> Result<Self, ConfigError> {
         let path = home.join("config.toml");
-        let (mut table, mut config) = match std::fs::read(&path) {
-            Ok(bytes) => {
-                let source = text::decode(&bytes);
-                let parsed = parse_toml(&source).and_then(|it| Ok((it, parse_toml(&source)?)));
-                parsed.map_err(|source| ConfigError::File { path, source })?
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => Default::default(),
+        let Layer { mut table, mut config } = match std::fs::read(&path) {
+            Ok(bytes) => Layer::parse(&path, &bytes)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
             Err(source) => return Err(ConfigError::Unreadable { path, source }),
         };
+        if let Some(mut layer) = project.map(|it| it.table.clone()) {
+            layer.retain(|key, _| key != "confinement" && !ADDITIVE.contains(&key));
+            merge(&mut table, layer, false);
+            config = table.clone().try_into().map_err(|error| {
+                let (key, problem) = ("with the project's config".into(), explain(&error));
+                ConfigError::File { path, source: LineError { line: 1, key, problem } }
+            })?;
+        }
         for setting in settings {
             (table, config) = apply_setting(&table, setting)?;
         }
@@ -94,7 +130,7 @@ fn apply_setting(table: &Table, setting: &str) -> Result<(Table, Config), Config
     };
     let attempt = |value: &Value| -> Result<_, toml::de::Error> {
         let mut table = table.clone();
-        merge(&mut table, format!("{key} = {value}").parse()?);
+        merge(&mut table, format!("{key} = {value}").parse()?, false);
         Ok((table.clone(), table.try_into()?))
     };
     // A value may look like TOML and still be meant as text, as in a header's `123`.
@@ -110,10 +146,12 @@ fn explain(error: &toml::de::Error) -> String {
     text::with_suggestion(error.message())
 }
 
-fn merge(base: &mut Table, layer: Table) {
+fn merge(base: &mut Table, layer: Table, adds: bool) {
     for (key, value) in layer {
+        let adds = adds || ADDITIVE.contains(&&*key);
         match (base.get_mut(&key), value) {
-            (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer),
+            (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer, adds),
+            (Some(Value::Array(list)), Value::Array(more)) if adds => list.extend(more),
             (_, value) => drop(base.insert(key, value)),
         }
     }

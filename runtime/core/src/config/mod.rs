@@ -1,8 +1,10 @@
-//! Settings: built-in, then the user's file, then flags.
+//! Settings: built-in, then the user's file, then a trusted project's, then flags.
 
 mod budget;
+mod hooks;
 mod layers;
 mod limits;
+mod permissions;
 mod profile;
 mod provider;
 mod script;
@@ -10,8 +12,12 @@ mod script;
 use std::collections::BTreeMap;
 
 pub use budget::{Budget, Dollars};
-pub use layers::{ConfigError, LineError, parse_toml};
+pub use hooks::{Hook, Hooks};
+pub use layers::{ConfigError, Layer, LineError, parse_toml};
 pub use limits::Limits;
+pub use permissions::{
+    BadRule, ConfinementConfig, ConfinementMode, ListedPath, Permissions, Rule, our_name,
+};
 pub use profile::{EditTool, Family, Prices, Profile, Thinking};
 pub use provider::{Api, ProviderConfig};
 pub use script::{ScriptConfig, ScriptEngine};
@@ -36,6 +42,12 @@ pub struct Config {
     pub budget: Budget,
     /// Deadlines and caps.
     pub limits: Limits,
+    /// What agents may and may not do, whatever their level.
+    pub permissions: Permissions,
+    /// Where commands may write.
+    pub confinement: ConfinementConfig,
+    /// Commands that run at points in a session.
+    pub hooks: Hooks,
     /// How Scripts are run.
     pub script: ScriptConfig,
     /// How worktrees are made.

@@ -35,6 +35,11 @@ impl SessionFiles {
         self.folder.join(format!("{call}.{extension}"))
     }
 
+    /// A folder for its commands' temporary files, as a path from Troupe's home.
+    pub fn temporary(&self) -> PathBuf {
+        ["sessions", self.id.as_str(), "tmp"].iter().collect()
+    }
+
     pub(super) fn checkpoint(&self) -> PathBuf {
         self.folder.join("checkpoint.json")
     }

@@ -46,6 +46,9 @@ pub struct Run {
     pub corrected: bool,
     /// Answers that the embedding program's rules have objected to, with no call in between.
     pub objections: u32,
+    /// Answers that a Stop hook has objected to.
+    #[serde(default)]
+    pub stop_blocks: u32,
     /// Whether the user is waiting for a summary.
     pub compaction_asked: bool,
     /// Whether the run is for nothing else.
@@ -108,6 +111,7 @@ impl Run {
             Some(Cause::Stalled) => self.stalls += 1,
             Some(Cause::Misfit) => self.corrected = true,
             Some(Cause::Objection) => self.objections += 1,
+            Some(Cause::StopHook) => self.stop_blocks += 1,
             Some(Cause::Empty | Cause::Cut | Cause::Advice) | None => {}
         }
     }

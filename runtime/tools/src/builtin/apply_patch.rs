@@ -21,19 +21,34 @@ impl Tool for ApplyPatch {
     const NAME: &'static str = "ApplyPatch";
     const DESCRIPTION: &'static str = include_str!("apply_patch.md");
     const ACCESS: Access = Access::WritesFiles;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
-        context.blocking(move |context| apply(&input.input, context)).await
+        let (places, names) = {
+            let patches = parse(&input.input)?;
+            let places = patches.iter().map(|patch| places(&context.workspace, patch));
+            (
+                places.collect::<Result<Vec<_>, _>>()?,
+                Vec::from_iter(patches.iter().map(|it| it.path)),
+            )
+        };
+        context.permit_writing(&names, places.as_flattened()).await?;
+        context.blocking(move |context| apply(&parse(&input.input)?, &places, context)).await
     }
 }
 
-fn apply(input: &str, context: &Context) -> Result<Done<String>, ToolError> {
-    let patches = patch::parse(input).map_err(|error| ToolError::Input(error.to_string()))?;
-    let places = patches.iter().map(|patch| places(&context.workspace, patch));
-    let places = places.collect::<Result<Vec<_>, _>>()?;
-    let mut transaction = Transaction::begin(context, places.iter().flatten().cloned())?;
+fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, ToolError> {
+    patch::parse(input).map_err(|error| ToolError::Input(error.to_string()))
+}
+
+fn apply(
+    patches: &[FilePatch<'_>],
+    places: &[[PathBuf; 2]],
+    context: &Context,
+) -> Result<Done<String>, ToolError> {
+    let mut transaction = Transaction::begin(context, places.iter().flatten().cloned());
     let mut report = Vec::new();
-    for (patch, places) in patches.iter().zip(&places) {
+    for (patch, places) in patches.iter().zip(places) {
         let line = stage(&mut transaction, patch, places);
         report.push(
             line.map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?,

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
@@ -20,19 +22,22 @@ impl Tool for Create {
     const NAME: &'static str = "Create";
     const DESCRIPTION: &'static str = include_str!("create.md");
     const ACCESS: Access = Access::WritesFiles;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
-        context.blocking(move |context| create(input, context)).await
+        let name = &input.file_path;
+        if name.ends_with('/') {
+            return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));
+        }
+        let path = context.workspace.resolve(name)?;
+        context.permit_writing(&[name], &[&path]).await?;
+        context.blocking(move |context| create(input, path, context)).await
     }
 }
 
-fn create(input: Input, context: &Context) -> Result<Done<String>, ToolError> {
+fn create(input: Input, path: PathBuf, context: &Context) -> Result<Done<String>, ToolError> {
     let Input { file_path: name, content } = input;
-    if name.ends_with('/') {
-        return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));
-    }
-    let path = context.workspace.resolve(&name)?;
-    let mut transaction = Transaction::begin(context, [path.clone()])?;
+    let mut transaction = Transaction::begin(context, [path.clone()]);
     let file = transaction.file(&path)?;
     let refuse = |reason| Err(ToolError::Failed(format!("{name} was not overwritten: {reason}")));
     let old = file.content.as_deref();

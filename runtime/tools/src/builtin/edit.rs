@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
@@ -23,13 +25,16 @@ impl Tool for Edit {
     const NAME: &'static str = "Edit";
     const DESCRIPTION: &'static str = include_str!("edit.md");
     const ACCESS: Access = Access::WritesFiles;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
-        context.blocking(move |context| edit(&input, context)).await
+        let path = context.workspace.resolve(&input.file_path)?;
+        context.permit_writing(&[&input.file_path], &[&path]).await?;
+        context.blocking(move |context| edit(&input, path, context)).await
     }
 }
 
-fn edit(input: &Input, context: &Context) -> Result<Done<String>, ToolError> {
+fn edit(input: &Input, path: PathBuf, context: &Context) -> Result<Done<String>, ToolError> {
     let Input { file_path: name, old_str, new_str, change_all } = input;
     if old_str.is_empty() {
         return Err(ToolError::Input(
@@ -38,8 +43,7 @@ fn edit(input: &Input, context: &Context) -> Result<Done<String>, ToolError> {
     } else if old_str == new_str {
         return Err(ToolError::Input("`old_str` and `new_str` are the same".into()));
     }
-    let path = context.workspace.resolve(name)?;
-    let mut transaction = Transaction::begin(context, [path.clone()])?;
+    let mut transaction = Transaction::begin(context, [path.clone()]);
     let file = transaction.file(&path)?;
     let replaced = replace(file.existing()?, old_str, new_str, *change_all)
         .map_err(|mismatch| file.explain(&mismatch))?;

@@ -1,9 +1,12 @@
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use troupe_core::Autonomy;
+use troupe_permissions::Demand;
 
-use crate::process::{Process, Sinks};
+use crate::process::{Launch, Process, Sinks};
 use crate::{Access, Capture, Context, Done, Tool, ToolError, Workspace};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -13,6 +16,8 @@ const SCRIPT_CHARS: usize = 4_000_000;
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 /// What `timeout(1)` exits with.
 const TIMED_OUT: i32 = 124;
+/// How programs report what confinement has refused.
+const DENIALS: [&str; 3] = ["ermission denied", "EACCES", "nvalid cross-device link"];
 
 pub(super) struct Execute;
 
@@ -43,10 +48,14 @@ impl Tool for Execute {
     const NAME: &'static str = "Execute";
     const DESCRIPTION: &'static str = include_str!("execute.md");
     const ACCESS: Access = Access::RunsCommands;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
         let (workspace, limit) = (&context.workspace, input.time_limit()?);
-        let background = input.is_background();
+        let (background, folder) = (input.is_background(), input.folder(workspace)?);
+        let level = context
+            .permit(vec![Demand::Command { text: input.command.clone(), folder: folder.clone() }])
+            .await?;
         let _slot = tokio::select! {
             biased;
             () = context.cancelled() => return Err(ToolError::Cancelled),
@@ -58,7 +67,7 @@ impl Tool for Execute {
         };
         let apart =
             (context.feeds_script() && !background).then(|| ["stdout", "stderr"].map(capture));
-        let mut process = input.spawn(&context, apart.clone())?;
+        let mut process = input.spawn(&context, &folder, level, apart.clone())?;
         if background {
             context.capture.log("");
             context.detach(input.wake.unwrap_or(true));
@@ -91,6 +100,15 @@ impl Tool for Execute {
             let heading = "Interrupted, outcome unknown: the command was killed partway.";
             return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
         };
+        let is_held = level < Autonomy::High && workspace.rights.is_confined();
+        let may_be_why = is_held
+            && [&stdout, &stderr].iter().any(|it| DENIALS.iter().any(|words| it.contains(words)));
+        let hint = || {
+            format!(
+                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and this one ran at `{level}`"
+            )
+        };
+        let note = note.or((exit_code != 0 && may_be_why).then(hint));
         let exit = Exit { exit_code, stdout, stderr, note };
         let summary = exit.status();
         Ok(Done::new(exit, summary))
@@ -122,22 +140,37 @@ impl Input {
         limit.ok_or_else(|| ToolError::Input("`timeout` is a positive number of seconds".into()))
     }
 
-    fn spawn(&self, context: &Context, apart: Option<[Capture; 2]>) -> Result<Process, ToolError> {
+    /// Where it starts, if it can.
+    fn folder(&self, workspace: &Workspace) -> Result<PathBuf, ToolError> {
         if self.command.len() > MAX_COMMAND_BYTES {
             let problem = "`command` is over 128 KiB; Create a script file and run that";
             return Err(ToolError::Input(problem.into()));
         }
         let name = self.cwd.as_deref().unwrap_or(".");
-        let folder = context.workspace.absolute(name);
-        if !folder.is_dir() {
-            return Err(ToolError::Input(format!("`cwd` names no folder: {name}")));
-        }
+        let folder = Some(workspace.absolute(name)).filter(|folder| folder.is_dir());
+        folder.ok_or_else(|| ToolError::Input(format!("`cwd` names no folder: {name}")))
+    }
+
+    fn spawn(
+        &self,
+        context: &Context,
+        folder: &Path,
+        level: Autonomy,
+        apart: Option<[Capture; 2]>,
+    ) -> Result<Process, ToolError> {
         let sinks = match apart {
             Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },
             None => Sinks::Merged(context.capture.clone()),
         };
-        let Workspace { machine, variables, .. } = &*context.workspace;
-        Process::spawn(machine, &self.command, &folder, variables, sinks).map_err(|error| {
+        let Workspace { machine, variables, rights, .. } = &*context.workspace;
+        let spawned = rights.hold(level, &self.command).and_then(|hold| {
+            Process::spawn(
+                machine,
+                Launch { script: &self.command, folder, variables, hold, input: None },
+                sinks,
+            )
+        });
+        spawned.map_err(|error| {
             ToolError::Failed(format!("The command could not be started: {error}"))
         })
     }

@@ -34,8 +34,10 @@ impl Tool for Glob {
     const NAME: &'static str = "Glob";
     const DESCRIPTION: &'static str = include_str!("glob.md");
     const ACCESS: Access = Access::Reads;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<String>>, ToolError> {
+        context.permit_reading(input.folder.as_deref()).await?;
         let paths = context.blocking(move |context| find(input, context)).await?;
         let summary = text::count(paths.len(), "file");
         Ok(Done::new(paths, summary))

@@ -69,8 +69,10 @@ impl Tool for Grep {
     const NAME: &'static str = "Grep";
     const DESCRIPTION: &'static str = include_str!("grep.md");
     const ACCESS: Access = Access::Reads;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Found>, ToolError> {
+        context.permit_reading(input.path.as_deref()).await?;
         let found = context.blocking(move |context| search(input, context)).await?;
         let more = if found.truncated { " and more" } else { "" };
         let summary = text::count(found.matches.len(), "match") + more;

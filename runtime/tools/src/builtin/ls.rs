@@ -36,8 +36,10 @@ impl Tool for Ls {
     const NAME: &'static str = "LS";
     const DESCRIPTION: &'static str = include_str!("ls.md");
     const ACCESS: Access = Access::Reads;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<Entry>>, ToolError> {
+        context.permit_reading(input.directory_path.as_deref()).await?;
         let name = input.directory_path.unwrap_or_else(|| ".".into());
         let folder = context.workspace.absolute(&name);
         let entries =

@@ -4,6 +4,7 @@ mod apply_patch;
 mod create;
 mod edit;
 mod execute;
+mod fetch_url;
 mod glob;
 mod grep;
 mod ls;
@@ -25,4 +26,5 @@ pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
         .with(execute::Execute)
         .with(todo_write::TodoWrite)
         .with(task::Task)
+        .with(fetch_url::FetchUrl)
 }

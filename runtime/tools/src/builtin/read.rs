@@ -41,8 +41,10 @@ impl Tool for Read {
     const NAME: &'static str = "Read";
     const DESCRIPTION: &'static str = include_str!("read.md");
     const ACCESS: Access = Access::Reads;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Content>, ToolError> {
+        context.permit_reading(Some(&input.file_path)).await?;
         context.blocking(move |context| read(&input, context)).await
     }
 

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Digest, Outcome, Schema, StopReason, text};
+use troupe_permissions::Demand;
 
 use crate::delegate::{Assigned, Errand, Report, TASK};
 use crate::tool::plain_text;
-use crate::{Access, Context, Done, Tool, ToolError, permission, schema};
+use crate::{Access, Context, Done, Tool, ToolError, schema};
 
 const LISTED_FILES: usize = 50;
 
@@ -75,12 +76,12 @@ impl Tool for Task {
     const NAME: &'static str = TASK;
     const DESCRIPTION: &'static str = include_str!("task.md");
     const ACCESS: Access = Access::Delegates;
+    const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Answer>, ToolError> {
         let (background, errand) = (input.background == Some(true), input.errand()?);
-        if errand.worktree {
-            permission::check(|| "making a worktree".into(), Autonomy::Low, context.auto)?;
-        }
+        let level = if errand.worktree { Autonomy::Low } else { Autonomy::ReadOnly };
+        context.permit(vec![Demand::Level(level)]).await?;
         let delegate =
             context.delegate.clone().ok_or(ToolError::failed("Nothing here runs agents."))?;
         let has_schema = errand.schema.is_some();

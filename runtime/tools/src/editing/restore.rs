@@ -7,7 +7,7 @@ use troupe_core::journal::SessionFiles;
 use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
 
 use super::{read_if_there, reported, write};
-use crate::{Context, Done, ToolError, permission};
+use crate::{Context, Done, ToolError};
 
 /// Writes the files of `plan` that still hold what they did before it, and skips those that hold
 /// what it gives them. If any holds neither, none is touched.
@@ -18,7 +18,12 @@ pub(crate) fn finish_plan(plan: &FilePlan, context: &Context) -> Result<Done<Str
     let mut unwritten = Vec::new();
     for change in &plan.changes {
         let name = workspace.relative(&change.path);
-        permission::check_write(context, &workspace.resolve(&name)?)?;
+        // It is this very file that was permitted.
+        if workspace.resolve(&name)? != change.path {
+            return Err(ToolError::Unknown(format!(
+                "the runtime died during this change, and {name} has since become a link."
+            )));
+        }
         let now = read_if_there(&change.path, &name)?.map(|(content, _)| Digest::of(content));
         // A change of mode alone holds both, and is harmless to make again.
         if now == blob(change.before) {

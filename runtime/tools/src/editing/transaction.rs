@@ -9,7 +9,7 @@ use troupe_core::{Digest, Event, FileChange, FilePlan, FileVersion, Snapshot};
 
 use super::locks::Held;
 use super::{MAX_FILE_BYTES, Mismatch, read_if_there, too_large, write};
-use crate::{Context, Done, ToolError, permission};
+use crate::{Context, Done, ToolError};
 
 pub(crate) struct Transaction<'a> {
     context: &'a Context,
@@ -30,15 +30,10 @@ pub(crate) struct Staged {
 }
 
 impl<'a> Transaction<'a> {
-    /// Checks the right to write each of `paths`, which must be real, and locks them.
-    pub(crate) fn begin(
-        context: &'a Context,
-        paths: impl IntoIterator<Item = PathBuf>,
-    ) -> Result<Self, ToolError> {
-        let paths = Vec::from_iter(paths);
-        paths.iter().try_for_each(|path| permission::check_write(context, path))?;
-        let _held = context.workspace.machine.locks.hold(paths);
-        Ok(Self { context, files: BTreeMap::new(), _held })
+    /// Locks `paths`, which must be real, and which the call has been permitted to write.
+    pub(crate) fn begin(context: &'a Context, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        let _held = context.workspace.machine.locks.hold(paths.into_iter().collect());
+        Self { context, files: BTreeMap::new(), _held }
     }
 
     /// One of the paths given at the start, with any changes staged so far.
@@ -50,6 +45,12 @@ impl<'a> Transaction<'a> {
         let workspace = &self.context.workspace;
         let name = workspace.relative(path);
         let (content, mode) = read_if_there(path, &name)?.unzip();
+        // The journal would keep a copy, and the model, which sees only a mask, would write that back.
+        if content.as_ref().is_some_and(|it| workspace.machine.secrets.are_in(it)) {
+            return Err(ToolError::Failed(format!(
+                "{name} holds a provider's key, so the file tools leave it alone; tell the user."
+            )));
+        }
         let changed_outside =
             content.as_ref().is_some_and(|it| workspace.changed_since_seen(path, it));
         let before = (content.clone(), mode);
@@ -81,7 +82,7 @@ impl<'a> Transaction<'a> {
         let recorded =
             self.context.record(Event::FilesPlanned { call: Some(self.context.call), plan });
         recorded.blocking_recv().or(Err(ToolError::Cancelled))?;
-        write::all(&changes)?;
+        write::all_confined(&changes, &self.context.workspace.rights)?;
         // After an outside change the agent still does not know all that the file holds.
         let known = self.files.into_iter().filter(|(_, file)| !file.changed_outside);
         let version = |(path, file): (PathBuf, Staged)| {

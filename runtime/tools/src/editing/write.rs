@@ -1,13 +1,15 @@
 //! Putting changes on disk, keeping links, owners and modes.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use troupe_core::Digest;
+use troupe_core::{Autonomy, Digest};
+use troupe_permissions::Confinement;
 
-use crate::ToolError;
+use crate::{Rights, ToolError};
 
 pub(super) struct Change<'a> {
     pub(super) path: &'a Path,
@@ -15,6 +17,18 @@ pub(super) struct Change<'a> {
     /// `None` removes the file.
     pub(super) content: Option<&'a [u8]>,
     pub(super) mode: Option<u32>,
+}
+
+/// The same as [`all`], held to the files' folders, so that a link which a command has put in the way
+/// since they were judged cannot lead elsewhere.
+pub(super) fn all_confined(changes: &[Change<'_>], rights: &Rights) -> Result<(), ToolError> {
+    if rights.auto == Autonomy::High || !rights.is_confined() {
+        return all(changes);
+    }
+    let folders =
+        changes.iter().filter_map(|it| it.path.ancestors().skip(1).find(|it| it.exists()));
+    let writable = BTreeSet::from_iter(folders).into_iter().map(Path::to_owned).collect();
+    Confinement { writable, is_isolated: false }.run(|| all(changes)).map_err(ToolError::failed)?
 }
 
 /// Writes every new content beside its file first, so that a full disk or a missing right fails

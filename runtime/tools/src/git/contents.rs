@@ -24,7 +24,7 @@ pub(super) async fn changed_submodules(git: Git<'_>) -> Vec<String> {
         let folder = git.folder.join(&name);
         let is_changed = match folder.join(".git").exists() {
             true => !Git { folder: &folder, ..git }
-                .run(&["status", "--porcelain"])
+                .run(&["--no-optional-locks", "status", "--porcelain"])
                 .await
                 .is_ok_and(|it| it.is_empty()),
             // It was never checked out.

@@ -46,7 +46,7 @@ pub async fn merge(
     let (repository, branch) = (scratch.repository.clone(), scratch.branch.clone());
     let (merged, conflicts, missing) = Default::default();
     let mut result = Merged { repository, branch, merged, conflicts, missing };
-    let git = Git { machine, folder: &scratch.folder };
+    let git = Git::within(machine, &scratch);
     let joined = async {
         worktree::add(machine, &scratch).await?;
         for branch in branches {

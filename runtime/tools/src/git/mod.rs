@@ -1,7 +1,11 @@
 //! Worktrees and merges, through the `git` command.
+//!
+//! A repository's settings can name programs, and an agent can write those settings. So hooks are off,
+//! and git is confined to what the job at hand must write.
 
 mod contents;
 mod merge;
+mod programs;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -12,9 +16,11 @@ use std::time::Duration;
 
 pub use merge::{Conflict, Merged, merge};
 use tokio::process::Command;
-use troupe_core::text;
+use troupe_core::{Worktree, text};
+use troupe_permissions::{Confinement, Repository};
 pub use worktree::{Checkout, has_branch, make, plan, settle};
 
+use crate::process::confine;
 use crate::{CheckFailed, Machine};
 
 const DEADLINE: Duration = Duration::from_mins(10);
@@ -79,9 +85,19 @@ fn cannot(doing: &'static str) -> impl Fn(io::Error) -> GitError {
 struct Git<'a> {
     machine: &'a Machine,
     folder: &'a Path,
+    /// The worktree that it may write, with what a commit there takes. With none, it can only read.
+    worktree: Option<&'a Worktree>,
 }
 
-impl Git<'_> {
+impl<'a> Git<'a> {
+    fn reading(machine: &'a Machine, folder: &'a Path) -> Self {
+        Self { machine, folder, worktree: None }
+    }
+
+    fn within(machine: &'a Machine, worktree: &'a Worktree) -> Self {
+        Self { machine, folder: &worktree.folder, worktree: Some(worktree) }
+    }
+
     /// What it prints, less the last newline.
     async fn run(self, args: &[&str]) -> Result<String, GitError> {
         self.run_with(args, |command| command).await
@@ -120,6 +136,7 @@ impl Git<'_> {
         let _ours = self.machine.worktrees.lock().await;
         let place =
             self.machine.worktrees_folder().map_err(cannot("make the worktrees' folder"))?;
+        let writable = vec![repository(self.folder)?.common, place.clone()];
         let locking = tokio::task::spawn_blocking(move || {
             std::fs::File::create(place.join(".lock")).and_then(|file| file.lock().map(|()| file))
         });
@@ -127,7 +144,8 @@ impl Git<'_> {
             .await
             .unwrap_or_else(|error| Err(error.into()))
             .map_err(cannot("lock the worktrees"))?;
-        let result = self.run_with(args, |command| command.arg(folder).args(last)).await;
+        let confinement = Confinement { writable, is_isolated: true };
+        let result = self.run_in(confinement, args, |command| command.arg(folder).args(last)).await;
         let _ = lock.unlock();
         result
     }
@@ -137,20 +155,27 @@ impl Git<'_> {
         args: &[&str],
         more: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<String, GitError> {
+        let mut confinement = Confinement { writable: Vec::new(), is_isolated: true };
+        if let Some(worktree) = self.worktree {
+            let shared = Repository::of_worktree(worktree)
+                .ok_or_else(|| unknown_layout(&worktree.repository))?;
+            // A filter such as LFS's may have files to fetch.
+            confinement = Confinement { writable: shared.for_commits(), is_isolated: false };
+            confinement.writable.push(worktree.folder.clone());
+        }
+        self.run_in(confinement, args, more).await
+    }
+
+    async fn run_in(
+        self,
+        confinement: Confinement,
+        args: &[&str],
+        more: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<String, GitError> {
         let _slot = self.machine.git_slots.acquire().await;
         let mut git =
-            Command::new(self.machine.find_program("git").unwrap_or("/usr/bin/git".into()));
-        git.args(UNATTENDED.iter().flat_map(|setting| ["-c", setting]))
-            .args(args)
-            .current_dir(self.folder);
-        git.env_clear().envs(
-            self.machine.env.iter().filter(|(name, _)| !REDIRECTIONS.iter().any(|it| name == it)),
-        );
-        // In a group of its own, Ctrl-C does not cut it off in the middle of keeping someone's work.
-        git.env("GIT_TERMINAL_PROMPT", "0")
-            .stdin(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true);
+            command(self.machine, self.folder, &confinement).await.map_err(cannot("run git"))?;
+        git.args(args);
         let output = tokio::time::timeout(DEADLINE, more(&mut git).output()).await;
         let output = output.unwrap_or_else(|late| Err(late.into())).map_err(cannot("run git"))?;
         if output.status.success() {
@@ -159,6 +184,41 @@ impl Git<'_> {
         let said = text::clip(text::decode(&[output.stderr, output.stdout].concat()).trim(), 1000);
         Err(GitError::Failed { command: args.first().copied().unwrap_or_default().into(), said })
     }
+}
+
+/// Git in `folder`, with no arguments of its own yet.
+pub(crate) async fn command(
+    machine: &Machine,
+    folder: &Path,
+    confinement: &Confinement,
+) -> io::Result<Command> {
+    let plain = || {
+        let mut git = Command::new(machine.find_program("git").unwrap_or("/usr/bin/git".into()));
+        git.args(UNATTENDED.iter().flat_map(|setting| ["-c", setting])).current_dir(folder);
+        git.env_clear()
+            .envs(machine.env.iter().filter(|(name, _)| !REDIRECTIONS.iter().any(|it| name == it)));
+        // In a group of its own, Ctrl-C does not cut it off in the middle of keeping someone's work.
+        git.env("GIT_TERMINAL_PROMPT", "0")
+            .stdin(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true);
+        git
+    };
+    let mut git = plain();
+    match Confinement::obstacle() {
+        None => confine(&mut git, confinement)?,
+        Some(_) => programs::turn_off(&mut git, plain()).await?,
+    }
+    Ok(git)
+}
+
+fn repository(folder: &Path) -> Result<Repository, GitError> {
+    Repository::of(folder).ok_or_else(|| unknown_layout(folder))
+}
+
+fn unknown_layout(folder: &Path) -> GitError {
+    let said = "its .git leads to a repository that does not know of it".into();
+    GitError::NoRepository { folder: folder.into(), said }
 }
 
 impl Machine {

@@ -22,7 +22,8 @@ pub struct Checkout {
 impl Checkout {
     /// Fails unless `folder` is in a repository with a commit.
     pub async fn of(machine: &Machine, folder: &Path) -> Result<Self, GitError> {
-        let asked = Git { machine, folder }.run(&["rev-parse", "HEAD", "--show-toplevel"]).await;
+        let asked =
+            Git::reading(machine, folder).run(&["rev-parse", "HEAD", "--show-toplevel"]).await;
         let answer = asked.map_err(|error| match error {
             GitError::Failed { said, .. } => {
                 GitError::NoRepository { folder: folder.into(), said: text::first_line(&said, 200) }
@@ -36,11 +37,8 @@ impl Checkout {
 
     /// Whether it has changes that a worktree would not.
     pub async fn is_dirty(&self, machine: &Machine) -> bool {
-        let status = Git { machine, folder: &self.top }.run(&[
-            "--no-optional-locks",
-            "status",
-            "--porcelain",
-        ]);
+        let status =
+            Git::reading(machine, &self.top).run(&["--no-optional-locks", "status", "--porcelain"]);
         status.await.is_ok_and(|changes| !changes.is_empty())
     }
 }
@@ -55,7 +53,7 @@ pub async fn plan(
     wanted: &[String],
 ) -> Result<Worktree, GitError> {
     let Checkout { top, place, head } = Checkout::of(machine, project).await?;
-    let git = Git { machine, folder: &top };
+    let git = Git::reading(machine, &top);
     let mut free = branch.to_owned();
     for number in 2.. {
         if !git.has_branch(&free).await {
@@ -81,7 +79,7 @@ pub async fn plan(
 
 /// Whether the branch of `worktree` is still there.
 pub async fn has_branch(machine: &Machine, worktree: &Worktree) -> bool {
-    Git { machine, folder: &worktree.repository }.has_branch(&worktree.branch).await
+    Git::reading(machine, &worktree.repository).has_branch(&worktree.branch).await
 }
 
 /// Makes and sets up a worktree whose folder holds no work. `earlier` is what an earlier making gave.
@@ -92,8 +90,7 @@ pub async fn make(
     cancel: &CancellationToken,
 ) -> Result<Baseline, GitError> {
     let (machine, Worktree { repository, branch, .. }) = (check.machine, worktree);
-    let (outside, git) =
-        (Git { machine, folder: repository }, Git { machine, folder: &worktree.folder });
+    let (outside, git) = (Git::reading(machine, repository), Git::within(machine, worktree));
     // A branch that was once ready, and is still there, may have work on it.
     let earlier = match earlier {
         Some(earlier) if outside.has_branch(branch).await => Some(earlier.commit.clone()),
@@ -128,10 +125,9 @@ pub async fn settle(
     machine: &Machine,
     worktree: &Worktree,
     baseline: &Baseline,
-
     message: &str,
 ) -> Option<KeptWork> {
-    let git = Git { machine, folder: &worktree.folder };
+    let git = Git::within(machine, worktree);
     let settled = async {
         if !worktree.folder.join(".git").exists() {
             // Git would go on to whatever repository the folder lies in.
@@ -210,7 +206,7 @@ async fn commit(
 /// Checks out the branch, and makes it if need be.
 pub(super) async fn add(machine: &Machine, worktree: &Worktree) -> Result<(), GitError> {
     let Worktree { repository, folder, branch, base, .. } = worktree;
-    let outside = Git { machine, folder: repository };
+    let outside = Git::reading(machine, repository);
     remove(machine, worktree, false).await?;
     let add = ["worktree", "add", "--quiet", "--no-checkout"];
     match outside.has_branch(branch).await {
@@ -220,7 +216,7 @@ pub(super) async fn add(machine: &Machine, worktree: &Worktree) -> Result<(), Gi
         }
     }?;
     // The slow part needs no lock.
-    Git { machine, folder }.run(&["reset", "--quiet", "--hard"]).await.map(drop)
+    Git::within(machine, worktree).run(&["reset", "--quiet", "--hard"]).await.map(drop)
 }
 
 /// The folder is renamed first, so that a crash cannot leave half of it to be taken for work.
@@ -229,7 +225,7 @@ pub(super) async fn remove(
     worktree: &Worktree,
     branch_too: bool,
 ) -> Result<(), GitError> {
-    let outside = Git { machine, folder: &worktree.repository };
+    let outside = Git::reading(machine, &worktree.repository);
     let waste = worktree.folder.with_extension(SessionId::random().as_str());
     match std::fs::rename(&worktree.folder, &waste) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}

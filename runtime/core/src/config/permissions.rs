@@ -1,0 +1,181 @@
+//! The user's rules, and where commands may write.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::text;
+
+/// The `[permissions]` table. Each layer of config adds to these lists.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// What may be done though the autonomy level is too low.
+    pub allow: Vec<Rule>,
+    /// What needs the user's leave at any level.
+    pub ask: Vec<Rule>,
+    /// What is never done.
+    pub deny: Vec<Rule>,
+}
+
+/// The `[confinement]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConfinementConfig {
+    /// Whether commands are confined. Unset, they are where the system can.
+    pub mode: Option<ConfinementMode>,
+    /// What builds may write, in place of the built-in list of tools' caches.
+    pub caches: Option<Vec<ListedPath>>,
+    /// Folders that may be written as the project is.
+    pub writable: Vec<ListedPath>,
+}
+
+/// A path that means the same in any project: it starts with `/`, `~` or a variable.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ListedPath(String);
+
+impl ListedPath {
+    /// As it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for ListedPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let path = text.trim().trim_end_matches("/**").replace("${", "$").replace('}', "");
+        match path.starts_with(['/', '$']) || path == "~" || path.starts_with("~/") {
+            true if !path.contains('*') => Ok(Self(path)),
+            _ => Err(format!(
+                "`{text}` must be a path that starts with /, ~/ or $VARIABLE, with no wildcard"
+            )),
+        }
+    }
+}
+
+/// Whether commands are confined below `high`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ConfinementMode {
+    /// Where the system can.
+    #[default]
+    On,
+    /// Where it cannot, no command runs.
+    Required,
+    /// Never.
+    Off,
+}
+
+/// `TOOL`, or `TOOL(PATTERN)`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rule {
+    text: String,
+    tool: String,
+    pattern: Option<String>,
+}
+
+/// Text that is no rule.
+#[derive(Debug, thiserror::Error)]
+#[error("`{rule}` is not a rule: {problem}")]
+pub struct BadRule {
+    rule: String,
+    problem: String,
+}
+
+impl Rule {
+    /// The tools whose rules take a pattern. `Read` and `Edit` stand for all reading and writing.
+    const PATTERNED: [&str; 4] = ["Execute", "Read", "Edit", "FetchUrl"];
+
+    /// The tool that it is about.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The commands, paths or hosts that it is about, if not all.
+    pub fn pattern(&self) -> Option<&str> {
+        self.pattern.as_deref()
+    }
+}
+
+/// Our name for a tool that other agents call `name`.
+pub fn our_name(name: &str) -> &str {
+    match name {
+        "Bash" => "Execute",
+        "Write" => "Create",
+        "MultiEdit" => "Edit",
+        "WebFetch" => "FetchUrl",
+        ours => ours,
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = BadRule;
+
+    fn try_from(text: String) -> Result<Self, BadRule> {
+        let text = text.trim().to_owned();
+        let bad = |problem: &str| BadRule { rule: text.clone(), problem: problem.into() };
+        let (tool, pattern) = match text.split_once('(') {
+            Some((tool, rest)) => {
+                let pattern = rest.strip_suffix(')').ok_or_else(|| bad("it must end with `)`"))?;
+                (our_name(tool.trim()), Some(pattern.trim()))
+            }
+            None => (our_name(&text), None),
+        };
+        if tool.is_empty() || !tool.chars().all(|it| it.is_alphanumeric() || "_-.*".contains(it)) {
+            return Err(bad("write TOOL or TOOL(PATTERN), such as Execute(git push)"));
+        }
+        let tool = match (tool, pattern) {
+            ("Create" | "ApplyPatch", Some(_)) => "Edit",
+            ("Grep" | "Glob" | "LS", Some(_)) => "Read",
+            _ => tool,
+        };
+        let pattern = pattern.map(|pattern| match tool {
+            "Execute" => pattern.trim_end_matches(":*"),
+            "FetchUrl" => pattern.trim_start_matches("domain:"),
+            _ => pattern,
+        });
+        match (tool, pattern) {
+            (_, Some("")) => return Err(bad("its pattern is empty")),
+            (_, Some(_)) if !Self::PATTERNED.contains(&tool) => {
+                let meant = text::nearest(tool, Self::PATTERNED);
+                let hint = meant.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+                return Err(bad(&format!(
+                    "only {} take a pattern{hint}",
+                    Self::PATTERNED.join(", ")
+                )));
+            }
+            ("Execute", Some(words)) => match shlex::split(words) {
+                None => return Err(bad("a quote is not closed")),
+                Some(words)
+                    if words.iter().any(|it| ["|", "&&", "||", ";", ">"].contains(&&**it)) =>
+                {
+                    return Err(bad("a rule is about one program, so write one for each part"));
+                }
+                Some(words) if words.is_empty() => return Err(bad("it names no program")),
+                Some(_) => {}
+            },
+            ("FetchUrl", Some(host)) if host.contains('/') => {
+                return Err(bad("give the host alone, such as FetchUrl(*.example.com)"));
+            }
+            ("Read" | "Edit", Some(path)) => {
+                globset::Glob::new(path).map_err(|error| bad(&error.kind().to_string()))?;
+            }
+            _ => {}
+        }
+        let pattern = pattern.filter(|it| *it != "*" || matches!(tool, "Read" | "Edit"));
+        Ok(Self { tool: tool.into(), pattern: pattern.map(Into::into), text })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}

@@ -1,0 +1,104 @@
+//! What the journal holds of permissions and hooks.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Autonomy, CallId};
+
+/// Whether a call may do something, and what decided that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Permission {
+    /// The call.
+    pub call: CallId,
+    /// What comes of it.
+    pub decision: Leave,
+    /// The rule that decided, such as `auto medium` or `permissions.deny Execute(git push)`.
+    pub rule: String,
+    /// The part of the call that it turned on.
+    pub subject: String,
+    /// The level that the call needs.
+    pub needs: Autonomy,
+}
+
+impl Permission {
+    /// The decision on one call.
+    #[doc(hidden)]
+    pub fn new(
+        call: CallId,
+        decision: Leave,
+        rule: String,
+        subject: String,
+        needs: Autonomy,
+    ) -> Self {
+        Self { call, decision, rule, subject, needs }
+    }
+}
+
+/// What a [`Permission`] decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Leave {
+    /// It runs.
+    Allow,
+    /// It is put to the user.
+    Ask,
+    /// It is refused.
+    Deny,
+}
+
+/// When a hook runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum HookPoint {
+    /// Before the first run after a session is opened.
+    SessionStart,
+    /// Before a prompt is taken.
+    UserPromptSubmit,
+    /// Before a call is judged.
+    PreToolUse,
+    /// After a call has succeeded.
+    PostToolUse,
+    /// Before a run ends with an answer.
+    Stop,
+}
+
+/// One run of a hook.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HookRun {
+    /// When.
+    pub point: HookPoint,
+    /// Its command.
+    pub command: String,
+    /// The call that it was run for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallId>,
+    /// What came of it.
+    pub outcome: HookOutcome,
+    /// Its reason, or how it failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl HookRun {
+    /// A run that raised no objection.
+    #[doc(hidden)]
+    pub fn passed(point: HookPoint, command: String, call: Option<CallId>) -> Self {
+        Self { point, command, call, outcome: HookOutcome::Passed, message: String::new() }
+    }
+}
+
+/// What came of a hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HookOutcome {
+    /// It raised no objection.
+    Passed,
+    /// It wants the user to be asked.
+    Asked,
+    /// It objected.
+    Blocked,
+    /// It failed or ran out of time, which blocks nothing.
+    Failed,
+}

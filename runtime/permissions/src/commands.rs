@@ -1,0 +1,238 @@
+//! Judging each part of a shell command, down through the programs that run other programs.
+
+use std::path::{Path, PathBuf};
+
+use troupe_core::Autonomy;
+
+use crate::judge::{Change, Cover, Hearing, Name};
+use crate::programs::{self, Effect};
+use crate::rules::Subject;
+use crate::shell::{self, Kind, Part, Unreadable, Word};
+
+/// Programs that run programs, one inside the other.
+const DEEPEST: usize = 8;
+/// Programs in one command, counting those that others run.
+const MOST_PROGRAMS: usize = 10_000;
+const MOST_MATCHES: usize = 10_000;
+/// A write to one of these is no write.
+const STREAMS: [&str; 6] =
+    ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/fd/63"];
+
+pub(crate) fn hear<'a>(
+    hearing: &mut Hearing<'a>,
+    text: &str,
+    folder: &Path,
+    cover: Option<Cover<'a>>,
+) {
+    Shell { hearing, folder: Some(folder.into()), depth: 0, programs: 0 }.script(text, cover);
+}
+
+struct Shell<'h, 'a> {
+    hearing: &'h mut Hearing<'a>,
+    /// Where it is, unless that is not known.
+    folder: Option<PathBuf>,
+    depth: usize,
+    programs: usize,
+}
+
+impl<'a> Shell<'_, 'a> {
+    fn script(&mut self, text: &str, cover: Option<Cover<'a>>) {
+        let judge = self.hearing.judge;
+        let known = |name: &str| {
+            let path = match name {
+                // Neither may be what it was, once it is mentioned in another way.
+                _ if text.matches(name).count()
+                    > text.matches(&format!("${name}")).count()
+                        + text.matches(&format!("${{{name}}}")).count() =>
+                {
+                    None
+                }
+                "HOME" => judge.places.surroundings.home.as_deref(),
+                "TMPDIR" => Some(judge.places.temporary(judge.auto.max(Autonomy::Low))),
+                _ => None,
+            };
+            path?.to_str().map(str::to_owned)
+        };
+        let parts = match shell::parse(text, &known) {
+            Ok(parts) => parts,
+            Err(Unreadable(why)) => return self.hidden(&|| format!("`{}`", text.trim()), why),
+        };
+        let mut outer = Vec::new();
+        for part in parts {
+            match part {
+                Part::Run(words) => self.run(&words, cover),
+                Part::Set { name, exported } => self.set(&name, exported, cover),
+                Part::Read(file)
+                    if file.text.starts_with("/dev/tcp/") || file.text.starts_with("/dev/udp/") =>
+                {
+                    self.hearing.require(
+                        Autonomy::Medium,
+                        &|| format!("`< {file}`"),
+                        "it uses the network",
+                        cover,
+                    );
+                }
+                Part::Read(file) => self.read(&file),
+                Part::Write(file) => self.write(&file, Change::ByCommand, cover),
+                Part::Evaluate(why) => self.hearing.require(
+                    Autonomy::Medium,
+                    &|| format!("`{}`", text.trim()),
+                    why,
+                    cover,
+                ),
+                Part::Enter => outer.push(self.folder.clone()),
+                Part::Leave => self.folder = outer.pop().flatten(),
+            }
+        }
+    }
+
+    fn run(&mut self, words: &[Word], cover: Option<Cover<'a>>) {
+        let Some((program, args)) = words.split_first() else { return };
+        let name = || format!("`{}`", Vec::from_iter(words.iter().map(Word::to_string)).join(" "));
+        self.programs += 1;
+        if self.depth >= DEEPEST || self.programs > MOST_PROGRAMS {
+            return self.hidden(&name, "it is too intricate");
+        }
+        self.hearing.restrict(Subject::Command(words), &name);
+        args.iter().for_each(|arg| self.read(arg));
+        let effects = programs::effects(program, args, self.hearing.judge.is_confined);
+
+        // A rule for a program covers what that runs or writes only as far as its own level goes, so
+        // allowing `timeout` or `find` allows no more than they.
+        let levels = effects
+            .iter()
+            .filter_map(|it| if let Effect::Needs(level, _) = it { Some(*level) } else { None });
+        let changes = effects.iter().any(|it| matches!(it, Effect::Writes(_) | Effect::Removes(_)));
+        let level = levels.chain(changes.then_some(Autonomy::Low)).max().unwrap_or_default();
+        let own = self.hearing.allowance(Subject::Command(words)).map(|rule| Cover { rule, level });
+        let cover = own.into_iter().chain(cover).max_by_key(|it| it.level);
+        let for_files = cover.map(|it| Cover { level: it.level.min(Autonomy::Medium), ..it });
+
+        let (before, stays) = (
+            self.folder.clone(),
+            ["cd", "pushd", "popd", "eval", "command", "builtin"].contains(&&*program.text),
+        );
+        self.depth += 1;
+        for effect in effects {
+            match effect {
+                Effect::Needs(level, why) => self.hearing.require(level, &name, why, cover),
+                Effect::Writes(file) => self.write(&file, Change::ByCommand, for_files),
+                Effect::Removes(file) => self.write(&file, Change::Removal, for_files),
+                Effect::Runs(words) => self.run(&words, cover),
+                Effect::Interprets(text) => match text.literal() {
+                    Some(text) => self.script(text, cover),
+                    None => self.hidden(&name, "the text that it runs is computed"),
+                },
+                Effect::Sets { name, exported } => self.set(&name, exported, cover),
+                Effect::ChangesFolder(to) => {
+                    self.folder = to.literal().and_then(|to| self.locate(to))
+                }
+                Effect::Hides(why) => self.hidden(&name, why),
+            }
+        }
+        self.depth -= 1;
+        if !stays {
+            self.folder = before;
+        }
+    }
+
+    /// What cannot be read could be anything, so no rule allows it and any rule may be about it.
+    fn hidden(&mut self, name: Name<'_>, why: &str) {
+        self.hearing.restrict(Subject::AnyCommand, name);
+        self.hearing.require(
+            Autonomy::High,
+            name,
+            &format!("it cannot be judged, since {why}"),
+            None,
+        );
+    }
+
+    fn set(&mut self, name: &str, exported: bool, cover: Option<Cover<'a>>) {
+        if !programs::is_harmless_variable(name, exported) {
+            self.hearing.require(
+                Autonomy::Medium,
+                &|| format!("setting {name}"),
+                "it can change what programs run",
+                cover,
+            );
+        }
+    }
+
+    /// Any argument may be a file.
+    fn read(&mut self, word: &Word) {
+        if self.hearing.judge.rules.restrict_reading() {
+            // As in `--file=.env`, `if=.env` and `HEAD:.env`.
+            let value = word.text.find(['=', ':']).map(|index| word.after(index + 1));
+            for path in [word]
+                .into_iter()
+                .chain(&value)
+                .flat_map(|it| self.files(it))
+                .flatten()
+                .collect::<Vec<_>>()
+            {
+                if path.symlink_metadata().is_ok() {
+                    self.hearing.read(&path);
+                }
+            }
+        }
+    }
+
+    fn write(&mut self, word: &Word, change: Change, cover: Option<Cover<'a>>) {
+        if STREAMS.iter().any(|it| word.is(it)) {
+            return;
+        }
+        let files = self.files(word);
+        if files.is_none() {
+            self.hearing.require(
+                Autonomy::Medium,
+                &|| format!("writing {word}"),
+                "which file that is depends on what runs",
+                cover,
+            );
+        }
+        // Whatever it turns out to be, it is in the folder that it starts with.
+        let start =
+            word.text.split(['*', '?', '[']).next().and_then(|it| Some(it.rsplit_once('/')?.0));
+        let folder = start
+            .filter(|_| word.kind != Kind::Literal)
+            .and_then(|it| self.locate(&format!("{it}/")));
+        folder.iter().for_each(|folder| self.hearing.write(folder, Change::ByCommand, cover));
+        files.iter().flatten().for_each(|file| self.hearing.write(file, change, cover));
+    }
+
+    /// The files that `word` stands for, if that can be told.
+    fn files(&self, word: &Word) -> Option<Vec<PathBuf>> {
+        let path = self.locate(&word.text)?;
+        match word.kind {
+            Kind::Literal => Some(vec![path]),
+            Kind::Glob => {
+                let folder =
+                    self.folder.as_ref().and_then(|it| it.to_str()).map(glob::Pattern::escape);
+                // To bash, two stars are one.
+                let pattern =
+                    Path::new(&folder.unwrap_or_default()).join(word.text.replace("**", "*"));
+                let options = glob::MatchOptions {
+                    require_literal_leading_dot: !word.text.contains("/.")
+                        && !word.text.starts_with('.'),
+                    ..glob::MatchOptions::new()
+                };
+                let is_shallow =
+                    pattern.iter().filter(|it| it.to_string_lossy().contains('*')).count() <= 3;
+                let found =
+                    glob::glob_with(pattern.to_str().filter(|_| is_shallow)?, options).ok()?;
+                let mut files = Vec::from_iter(found.flatten().take(MOST_MATCHES));
+                files.extend(files.is_empty().then_some(path));
+                (files.len() < MOST_MATCHES).then_some(files)
+            }
+            Kind::Unknown | Kind::Split => None,
+        }
+    }
+
+    fn locate(&self, path: &str) -> Option<PathBuf> {
+        if path.starts_with('/') {
+            Some(path.into())
+        } else {
+            Some(self.folder.as_ref()?.join(path))
+        }
+    }
+}

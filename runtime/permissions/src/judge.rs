@@ -1,0 +1,292 @@
+//! Deciding whether a call may do what it asks.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use troupe_core::{Autonomy, Leave};
+
+use crate::places::tidy;
+use crate::rules::{Entry, Fit, List, Subject};
+use crate::{Places, Rules, address, commands, real_path};
+
+/// Something that a call is about to do.
+#[derive(Clone, Debug)]
+pub enum Demand {
+    /// Whatever its tool does, which needs this level.
+    Level(Autonomy),
+    /// Read this file, or look in this folder.
+    Read(PathBuf),
+    /// Write this file.
+    Write(PathBuf),
+    /// Run shell text.
+    Command {
+        /// The text.
+        text: String,
+        /// Where it starts.
+        folder: PathBuf,
+    },
+    /// Send a request.
+    Fetch {
+        /// The host's name.
+        host: String,
+        /// Its port.
+        port: u16,
+        /// What the name stands for, once that has been looked up.
+        addresses: Vec<IpAddr>,
+    },
+}
+
+/// What comes of a call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// `Ask` is a refusal if there is nobody to ask.
+    pub leave: Leave,
+    /// The rule that decided.
+    pub rule: String,
+    /// The part of the call that it turned on.
+    pub subject: String,
+    /// Why it is not allowed, in a sentence.
+    pub reason: String,
+    /// The level that the call needs.
+    pub needs: Autonomy,
+    /// The level whose confinement it runs in, if it runs.
+    pub level: Autonomy,
+}
+
+/// A session's rights.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    /// Its level.
+    pub auto: Autonomy,
+    /// The level that no rule and no approval can take a call past.
+    pub ceiling: Autonomy,
+    /// Its rules.
+    pub rules: &'a Rules,
+    /// The folders that their paths start at.
+    pub bases: &'a [PathBuf],
+    /// Where it may write.
+    pub places: &'a Places,
+    /// Whether its commands are confined.
+    pub is_confined: bool,
+}
+
+impl<'a> Judge<'a> {
+    /// Judges every part of a call of `tool`, and gives the strictest outcome.
+    pub fn decide(self, tool: &str, demands: &[Demand]) -> Verdict {
+        let verdict = Verdict {
+            leave: Leave::Allow,
+            rule: format!("auto {}", self.auto),
+            subject: tool.into(),
+            reason: String::new(),
+            needs: Autonomy::ReadOnly,
+            level: self.auto,
+        };
+        let mut hearing = Hearing { judge: self, verdict, weight: Weight::None };
+        hearing.restrict(Subject::Tool(tool), &|| tool.into());
+        // Allowing a whole tool lets it do what it ordinarily does, and no more.
+        let whole = hearing.allowance(Subject::Tool(tool));
+        let cover = |level| whole.map(|rule| Cover { rule, level });
+        for demand in demands {
+            match demand {
+                Demand::Level(level) => hearing.require(*level, &|| tool.into(), "", cover(*level)),
+                Demand::Read(path) => hearing.read(path),
+                Demand::Write(path) => hearing.write(path, Change::ByTool, cover(Autonomy::Low)),
+                Demand::Command { text, folder } => {
+                    commands::hear(&mut hearing, text, folder, cover(Autonomy::Medium))
+                }
+                Demand::Fetch { host, port, addresses } => hearing.fetch(host, *port, addresses),
+            }
+        }
+        let Hearing { mut verdict, .. } = hearing;
+        // One allowed part must not free the others from confinement. A person sees them all.
+        let most = if verdict.leave == Leave::Allow { Autonomy::Medium } else { Autonomy::High };
+        verdict.level = verdict.needs.min(most).max(self.auto);
+        verdict
+    }
+}
+
+/// A rule that allows what needs up to `level`.
+#[derive(Clone, Copy)]
+pub(crate) struct Cover<'a> {
+    pub(crate) rule: &'a Entry,
+    pub(crate) level: Autonomy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    ByTool,
+    ByCommand,
+    Removal,
+}
+
+/// Of several findings, the weightiest is the one that is reported.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Weight {
+    None,
+    Allowed,
+    Doubt,
+    Lacks(Autonomy),
+    Asked,
+    Denied,
+    DeniedByPolicy,
+}
+
+/// Names a part of a call. Most are never reported.
+pub(crate) type Name<'a> = &'a dyn Fn() -> String;
+
+/// One call, while it is being judged.
+pub(crate) struct Hearing<'a> {
+    pub(crate) judge: Judge<'a>,
+    verdict: Verdict,
+    weight: Weight,
+}
+
+impl<'a> Hearing<'a> {
+    fn find(&mut self, weight: Weight, rule: String, name: Name<'_>, complaint: &str) {
+        if weight > self.weight {
+            let subject = troupe_core::text::first_line(&name(), 200);
+            let leave = match weight {
+                Weight::None | Weight::Allowed => Leave::Allow,
+                Weight::Doubt | Weight::Lacks(_) | Weight::Asked => Leave::Ask,
+                Weight::Denied | Weight::DeniedByPolicy => Leave::Deny,
+            };
+            let reason = if leave == Leave::Allow {
+                String::new()
+            } else {
+                format!("{subject} {complaint}")
+            };
+            (self.weight, self.verdict) =
+                (weight, Verdict { leave, rule, subject, reason, ..self.verdict });
+        }
+    }
+
+    /// Holds `subject` against the rules that deny or ask.
+    pub(crate) fn restrict(&mut self, subject: Subject<'_>, name: Name<'_>) {
+        for (entry, fit) in self.judge.rules.covering(subject, self.judge.bases) {
+            let rule = &entry.rule;
+            let doubt = || {
+                format!(
+                    "may turn out to be what the rule {rule} is about; write it out in plain words"
+                )
+            };
+            let (weight, complaint) = match (entry.list, fit) {
+                (List::Allow, _) => continue,
+                (List::Policy, Fit::Yes) => {
+                    (Weight::DeniedByPolicy, format!("is denied by the organisation's rule {rule}"))
+                }
+                (List::Policy, _) => (Weight::DeniedByPolicy, doubt()),
+                (List::Deny, Fit::Yes) => {
+                    (Weight::Denied, format!("is denied by the user's rule {rule}"))
+                }
+                (List::Ask, Fit::Yes) => {
+                    (Weight::Asked, format!("needs the user's leave, by the rule {rule}"))
+                }
+                (List::Deny | List::Ask, _) => (Weight::Doubt, doubt()),
+            };
+            self.find(weight, entry.name(), name, &complaint);
+        }
+    }
+
+    /// The rule that allows `subject`, if one does.
+    pub(crate) fn allowance(&self, subject: Subject<'_>) -> Option<&'a Entry> {
+        let mut rules = self.judge.rules.covering(subject, self.judge.bases);
+        rules.find_map(|(entry, _)| (entry.list == List::Allow).then_some(entry))
+    }
+
+    /// Notes that a part needs `level`, because of `why`.
+    pub(crate) fn require(
+        &mut self,
+        level: Autonomy,
+        name: Name<'_>,
+        why: &str,
+        cover: Option<Cover<'_>>,
+    ) {
+        let Judge { auto, ceiling, .. } = self.judge;
+        self.verdict.needs = self.verdict.needs.max(level);
+        if level <= auto {
+            return;
+        }
+        let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
+        if level > ceiling {
+            let complaint =
+                format!("needs `{level}`{why}, and the organisation allows at most `{ceiling}`");
+            self.find(
+                Weight::DeniedByPolicy,
+                format!("policy.max_auto {ceiling}"),
+                name,
+                &complaint,
+            );
+        } else if let Some(cover) = cover.filter(|it| it.level >= level) {
+            self.find(Weight::Allowed, cover.rule.name(), name, "");
+        } else {
+            let complaint = format!("needs `--auto {level}`{why}, and this run has `{auto}`");
+            self.find(Weight::Lacks(level), format!("auto {auto}"), name, &complaint);
+        }
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        let inside =
+            path.strip_prefix(&self.judge.places.project).ok().filter(|it| *it != Path::new(""));
+        inside.unwrap_or(path).display().to_string()
+    }
+
+    pub(crate) fn read(&mut self, path: &Path) {
+        if self.judge.rules.restrict_reading() {
+            for path in spellings(path) {
+                let name = format!("reading {}", self.shown(&path));
+                self.restrict(Subject::Read(&path), &|| name.clone());
+            }
+        }
+    }
+
+    pub(crate) fn write(&mut self, path: &Path, change: Change, cover: Option<Cover<'_>>) {
+        let [written, mut real] = spellings(path);
+        let is_removal = change == Change::Removal;
+        // Removing a link leaves what it leads to.
+        if let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| is_removal && path.is_symlink())
+        {
+            real = spellings(folder)[1].join(name);
+        }
+        let name =
+            format!("{} {}", if is_removal { "removing" } else { "writing" }, self.shown(&real));
+        let subject = if is_removal { Subject::Remove } else { Subject::Write };
+        [&written, &real]
+            .into_iter()
+            .for_each(|path| self.restrict(subject(path), &|| name.clone()));
+        let (level, why) = match self.judge.places.level_of(&real, change != Change::ByTool) {
+            _ if is_removal && self.judge.places.project.starts_with(&real) => {
+                (Autonomy::High, "it is the whole project")
+            }
+            found => found,
+        };
+        // A rule cannot take a command out of its confinement.
+        let most = if change == Change::ByTool { Autonomy::High } else { Autonomy::Medium };
+        let own = self.allowance(subject(&real)).map(|rule| Cover { rule, level: most });
+        self.require(level, &|| name.clone(), why, own.or(cover));
+    }
+
+    fn fetch(&mut self, host: &str, port: u16, addresses: &[IpAddr]) {
+        let name = || format!("fetching from {host}:{port}");
+        self.restrict(Subject::Host(host, port), &name);
+        let Some(address) = addresses.iter().find(|it| !address::is_public(**it)) else { return };
+        self.restrict(Subject::Host(&address.to_string(), port), &name);
+        match self.allowance(Subject::Host(host, port)) {
+            Some(rule) => self.find(Weight::Allowed, rule.name(), &name, ""),
+            None => {
+                let complaint = format!(
+                    "reaches {address}, which is not a public address; the rule FetchUrl({host}:{port}) would allow it"
+                );
+                self.find(Weight::Asked, "private address".into(), &name, &complaint);
+            }
+        }
+    }
+}
+
+/// `path` with its `..` worked out as text, and with its links resolved.
+fn spellings(path: &Path) -> [PathBuf; 2] {
+    let written = tidy(path);
+    // A folder on the way may not have been made yet.
+    let real = real_path(path).or_else(|_| real_path(&written)).unwrap_or(written.clone());
+    [written, real]
+}

@@ -1,0 +1,124 @@
+//! An organisation's limits, which nothing overrides.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use troupe_core::config::{
+    ConfigError, ConfinementConfig, ConfinementMode, ListedPath, Rule, parse_toml,
+};
+use troupe_core::{Autonomy, ModelName, text};
+use wildmatch::WildMatch;
+
+use crate::Rules;
+use crate::rules::List;
+
+const SYSTEM_FILE: &str = "/etc/troupe/policy.toml";
+
+/// All the policy files that apply. Each holds by itself, so one more can only take away.
+#[derive(Clone, Debug, Default)]
+pub struct Policy(Vec<(PathBuf, File)>);
+
+/// In its lists, `*` stands for any text. A list that is left out allows all.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    max_auto: Option<Autonomy>,
+    models: Option<Vec<String>>,
+    providers: Option<Vec<String>>,
+    endpoints: Option<Vec<String>>,
+    mcp_servers: Option<Vec<String>>,
+    deny: Vec<Rule>,
+    require_confinement: bool,
+    writable: Vec<ListedPath>,
+}
+
+/// Something that a policy does not allow.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} is not allowed by {}, whose `{key}` lists {}", file.display(), if allowed.is_empty() { "none".into() } else { allowed.join(", ") })]
+pub struct Forbidden {
+    what: String,
+    file: PathBuf,
+    key: &'static str,
+    allowed: Vec<String>,
+}
+
+impl Policy {
+    /// Reads the system's file, if there is one, and `also`, which must be there.
+    pub fn load(also: Option<&Path>) -> Result<Self, ConfigError> {
+        let mut files = Vec::new();
+        for path in [Path::new(SYSTEM_FILE)].into_iter().chain(also) {
+            match std::fs::read(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound && Some(path) != also => {}
+                Err(source) => return Err(ConfigError::Unreadable { path: path.into(), source }),
+                Ok(bytes) => match parse_toml(&text::decode(&bytes)) {
+                    Ok(file) => files.push((path.into(), file)),
+                    Err(source) => return Err(ConfigError::File { path: path.into(), source }),
+                },
+            }
+        }
+        Ok(Self(files))
+    }
+
+    /// The highest level that any run or call may have.
+    pub fn ceiling(&self) -> Autonomy {
+        self.0.iter().filter_map(|(_, file)| file.max_auto).min().unwrap_or(Autonomy::High)
+    }
+
+    /// Its rules. `home` is the user's.
+    pub fn rules(&self, home: Option<&Path>) -> Rules {
+        let mut rules = Rules::default();
+        self.0.iter().for_each(|(_, file)| rules.extend(List::Policy, &file.deny, home));
+        rules
+    }
+
+    /// What is left of the user's settings. A cap on the level would mean nothing if they could turn
+    /// confinement off, or list `/` as a cache.
+    pub fn confinement(&self, wanted: ConfinementConfig) -> ConfinementConfig {
+        let binds = |file: &&File| {
+            file.require_confinement || file.max_auto.is_some_and(|it| it < Autonomy::High)
+        };
+        let Some(first) = self.0.iter().map(|(_, file)| file).find(binds) else { return wanted };
+        let is_required = wanted.mode == Some(ConfinementMode::Required)
+            || self.0.iter().any(|(_, file)| file.require_confinement);
+        let mut config = ConfinementConfig::default();
+        (config.mode, config.writable) =
+            (is_required.then_some(ConfinementMode::Required), first.writable.clone());
+        config
+    }
+
+    /// Checks a model, and the URL that it is reached at, if it has one.
+    pub fn check_model(&self, model: &ModelName, endpoint: Option<&str>) -> Result<(), Forbidden> {
+        self.check("providers", |file| &file.providers, "the provider", model.provider())?;
+        self.check("models", |file| &file.models, "the model", &model.to_string())?;
+        endpoint
+            .map_or(Ok(()), |url| self.check("endpoints", |file| &file.endpoints, "the URL", url))
+    }
+
+    /// Checks the name of an MCP server.
+    pub fn check_mcp_server(&self, name: &str) -> Result<(), Forbidden> {
+        self.check("mcp_servers", |file| &file.mcp_servers, "the MCP server", name)
+    }
+
+    fn check(
+        &self,
+        key: &'static str,
+        list: fn(&File) -> &Option<Vec<String>>,
+        kind: &str,
+        name: &str,
+    ) -> Result<(), Forbidden> {
+        for (path, file) in &self.0 {
+            let lacks =
+                |allowed: &&Vec<String>| !allowed.iter().any(|it| WildMatch::new(it).matches(name));
+            if let Some(allowed) = list(file).as_ref().filter(lacks) {
+                return Err(Forbidden {
+                    what: format!("{kind} {name}"),
+                    file: path.clone(),
+                    key,
+                    allowed: allowed.clone(),
+                });
+            }
+        }
+        Ok(())
+    }
+}

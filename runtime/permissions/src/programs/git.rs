@@ -1,0 +1,105 @@
+//! Git, whose sub-commands range from reading to publishing.
+
+use troupe_core::Autonomy;
+
+use super::{Args, Effect, RUNS_CODE, listed, needs_medium_if};
+use crate::shell::{Kind, Word};
+
+const VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+const READING: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff \
+    diff-files diff-index diff-tree for-each-ref log ls-files ls-tree merge-base name-rev range-diff rev-list \
+    rev-parse shortlog show show-branch show-ref status var version whatchanged";
+/// The flags with which `branch` and `tag` still only list.
+const LISTING: &str = "-a -r -v -vv -av -avv -l -n -i --all --remotes --verbose --list --show-current --contains \
+    --no-contains --merged --no-merged --points-at --sort --format --color --no-color --column --no-column";
+const LOCAL: Effect = Effect::Needs(Autonomy::Medium, "it changes the repository");
+
+pub(super) fn effects(args: Args<'_>, is_confined: bool) -> Vec<Effect> {
+    let (options, rest) = args.split(VALUED);
+    let (command, args) = rest.first();
+    let settings = options.values("-c --config-env");
+    let is_cosmetic = |it: &Word| {
+        let key = it.text.to_lowercase();
+        key.starts_with("color.") || key.starts_with("core.quotepath=") || key == "core.pager=cat"
+    };
+    let may_be_alias = |it: &Word| {
+        it.text.to_lowercase().starts_with("alias.")
+            || it.literal().is_none() && !it.text.contains('=')
+    };
+    if settings.iter().any(may_be_alias) || rest.0.first().is_some_and(|it| it.literal().is_none())
+    {
+        return vec![Effect::Hides("it cannot be told which of git's commands it runs")];
+    }
+    let mut effects = sub_command(command, args, is_confined);
+    if !effects.is_empty() {
+        let inside = |folder: Word| {
+            Effect::Writes(Word { kind: Kind::Unknown, text: folder.text.clone() + "/", ..folder })
+        };
+        effects.extend(options.values("-C --work-tree").into_iter().map(inside));
+    }
+    let sets_programs = !settings.iter().all(is_cosmetic) || options.has("--exec-path");
+    effects.extend(needs_medium_if(sets_programs, "git's settings can name programs to run"));
+    effects
+}
+
+fn sub_command(command: &str, args: Args<'_>, is_confined: bool) -> Vec<Effect> {
+    let (action, rest) = args.split("").1.first();
+    let reads_if = |condition: bool| Vec::from_iter((!condition).then_some(LOCAL));
+    match command {
+        "" => vec![],
+        "push" | "send-email" | "send-pack" => vec![Effect::Needs(Autonomy::High, "it publishes")],
+        "lfs" if action == "push" => vec![Effect::Needs(Autonomy::High, "it publishes")],
+        _ if listed(READING, command) => match args.values("--output").pop() {
+            Some(file) => vec![Effect::Writes(file)],
+            None => reads_if(is_confined || !args.may_have("--output")),
+        },
+        "grep" => reads_if(!args.may_have("-O --open-files-in-pager")),
+        "branch" | "tag" => {
+            let mut flags = args.0.iter().filter(|it| it.is_flag());
+            let only_lists =
+                flags.all(|it| listed(LISTING, it.text.split('=').next().unwrap_or_default()));
+            let valued =
+                "--contains --no-contains --merged --no-merged --points-at --sort --format";
+            reads_if(only_lists && (args.operands(valued).is_empty() || args.has("-l --list")))
+        }
+        "stash" | "notes" => reads_if(listed("list show", args.first().0) && !rest.has("--output")),
+        "worktree" => reads_if(action == "list"),
+        "remote" => reads_if(args.operands("").is_empty() || action == "get-url"),
+        "reflog" => {
+            reads_if(!listed("expire delete drop write", action) && !args.may_have("--output"))
+        }
+        "symbolic-ref" => reads_if(args.operands("").len() == 1 && !args.has("-d --delete")),
+        "config" => config(args),
+        "submodule" if action == "foreach" => {
+            vec![RUNS_CODE, super::wrappers::joined(rest.split("").1)]
+        }
+        "submodule" => reads_if(args.0.is_empty() || listed("status summary", action)),
+        "bisect" if action == "run" => vec![LOCAL, Effect::Runs(rest.0.to_vec())],
+        "rebase" => {
+            args.values("-x --exec").into_iter().map(Effect::Interprets).chain([LOCAL]).collect()
+        }
+        _ => vec![LOCAL],
+    }
+}
+
+/// What is set here outlasts the run, and the user's own git would run any program that it names.
+fn config(args: Args<'_>) -> Vec<Effect> {
+    let mut operands = args.operands("-f --file --type --default");
+    let action = operands.first().and_then(|it| it.literal()).unwrap_or_default();
+    let changes = args.may_have(
+        "-e --edit --unset --unset-all --add --replace-all --rename-section --remove-section",
+    );
+    let only_gets = listed("get list", action)
+        || args.has("--get --get-all --get-regexp")
+        || operands.len() < 2 && action != "edit";
+    if only_gets && !changes {
+        return vec![];
+    }
+    operands.retain(|it| !it.is("set") && !it.is("unset"));
+    let is_identity =
+        operands.first().is_some_and(|key| key.is("user.name") || key.is("user.email"));
+    match is_identity && !args.has("--global --system -f --file") {
+        true => vec![LOCAL],
+        false => vec![Effect::Needs(Autonomy::High, "it changes git's settings")],
+    }
+}

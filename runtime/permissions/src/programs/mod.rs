@@ -1,0 +1,101 @@
+//! What well-known programs do with their arguments.
+//!
+//! Any other program needs `medium`: a build already runs whatever the project holds, so a list of
+//! builders would protect nothing, and confinement is what holds them all.
+
+mod args;
+mod files;
+mod git;
+mod outward;
+mod reading;
+mod wrappers;
+
+use std::path::Path;
+
+use troupe_core::Autonomy;
+
+use self::args::Args;
+use crate::shell::Word;
+
+/// Where a program is what its name says.
+const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
+const RUNS_CODE: Effect = Effect::Needs(Autonomy::Medium, "it builds, installs or runs code");
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// This level, for this reason.
+    Needs(Autonomy, &'static str),
+    Writes(Word),
+    /// A file, or a folder with all that is in it.
+    Removes(Word),
+    /// Another program, with its arguments.
+    Runs(Vec<Word>),
+    /// Text, as shell commands.
+    Interprets(Word),
+    Sets {
+        name: String,
+        exported: bool,
+    },
+    ChangesFolder(Word),
+    /// It cannot be told what it runs, for this reason.
+    Hides(&'static str),
+}
+
+/// What `program` does. `is_confined` tells whether the system would stop a write that is missed.
+pub(crate) fn effects(program: &Word, args: &[Word], is_confined: bool) -> Vec<Effect> {
+    let Some(name) = name(program) else {
+        return vec![Effect::Hides("the name of its program is computed")];
+    };
+    let args = Args(args);
+    let mut effects = match name {
+        "git" => git::effects(args, is_confined),
+        _ => reading::effects(name, args)
+            .or_else(|| files::effects(name, args))
+            .or_else(|| wrappers::effects(name, args))
+            .unwrap_or(vec![RUNS_CODE]),
+    };
+    effects.extend(outward::reason(name, args).map(|why| Effect::Needs(Autonomy::High, why)));
+    if !is_by_name(program) {
+        effects.push(RUNS_CODE);
+    }
+    effects
+}
+
+/// The last part of its path.
+pub(crate) fn name(program: &Word) -> Option<&str> {
+    // As in `"$VIRTUAL_ENV/bin/python"`, whose folder does not change what it is.
+    let written = || program.source.rsplit_once('/').map(|(_, name)| name.trim_end_matches('"'));
+    let is_plain = |name: &&str| name.chars().all(|it| it.is_alphanumeric() || "_-.+".contains(it));
+    match program.literal() {
+        Some(path) => path.rsplit('/').next(),
+        None => written().filter(|name| !name.is_empty()).filter(is_plain),
+    }
+}
+
+/// Whether it is the system's program of that name, and not a file of the project's.
+pub(crate) fn is_by_name(program: &Word) -> bool {
+    let folder = program.literal().and_then(|path| Path::new(path).parent());
+    folder
+        .is_some_and(|it| it == Path::new("") || SYSTEM_FOLDERS.iter().any(|system| it == *system))
+}
+
+/// Whether setting it cannot change which code a program runs.
+pub(crate) fn is_harmless_variable(name: &str, exported: bool) -> bool {
+    const HARMLESS: &str = "LANG LANGUAGE TZ IFS NO_COLOR FORCE_COLOR CLICOLOR TERM COLUMNS LINES CI DEBUG \
+                            RUST_LOG RUST_BACKTRACE NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE";
+    // The shell heeds these, or has them exported already.
+    const POTENT: &str = "PATH HOME PWD ENV SHELL BASH CDPATH PS4 EXECIGNORE GLOBIGNORE OPTIND RANDOM SRANDOM \
+                          SECONDS HISTCMD TMPDIR LD_ DYLD_ GIT_ XDG_ RIPGREP_ PAGER EDITOR VISUAL";
+    if name.starts_with("LC_") || listed(HARMLESS, name) {
+        return true;
+    }
+    !exported && !POTENT.split_whitespace().any(|start| name.starts_with(start))
+}
+
+fn listed(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|it| it == name)
+}
+
+fn needs_medium_if(condition: bool, why: &'static str) -> Vec<Effect> {
+    Vec::from_iter(condition.then_some(Effect::Needs(Autonomy::Medium, why)))
+}

@@ -1,0 +1,178 @@
+//! The user's and the organisation's rules, and what each of them covers.
+
+mod command;
+mod host;
+mod path;
+
+use std::path::{Path, PathBuf};
+
+use troupe_core::config::{Permissions, Rule};
+use wildmatch::WildMatch;
+
+use self::command::CommandPattern;
+use self::path::PathPattern;
+use crate::shell::Word;
+
+/// Who made a rule, and what it says. An earlier one outranks a later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum List {
+    Policy,
+    Deny,
+    Ask,
+    Allow,
+}
+
+/// What a rule is held against.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Subject<'a> {
+    /// A tool, whatever its input.
+    Tool(&'a str),
+    Command(&'a [Word]),
+    /// A command that could be any.
+    AnyCommand,
+    Read(&'a Path),
+    Write(&'a Path),
+    /// A file, or a folder with all that is in it.
+    Remove(&'a Path),
+    Host(&'a str, u16),
+}
+
+/// Whether a rule covers a subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    /// That depends on what is known only when it runs.
+    Maybe,
+    Yes,
+}
+
+impl From<bool> for Fit {
+    fn from(fits: bool) -> Self {
+        if fits { Self::Yes } else { Self::No }
+    }
+}
+
+/// A set of rules, ready to be matched.
+#[derive(Clone, Debug, Default)]
+pub struct Rules(Vec<Entry>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) list: List,
+    pub(crate) rule: Rule,
+    pattern: Pattern,
+}
+
+#[derive(Clone, Debug)]
+enum Pattern {
+    Tool,
+    Command(CommandPattern),
+    Read(PathPattern),
+    Write(PathPattern),
+    Host(String),
+}
+
+impl Rules {
+    /// Adds the rules of one config. `home` is the user's.
+    pub fn add(&mut self, permissions: &Permissions, home: Option<&Path>) {
+        self.extend(List::Deny, &permissions.deny, home);
+        self.extend(List::Ask, &permissions.ask, home);
+        self.extend(List::Allow, &permissions.allow, home);
+    }
+
+    pub(crate) fn extend(&mut self, list: List, rules: &[Rule], home: Option<&Path>) {
+        self.0.extend(rules.iter().map(|rule| {
+            let pattern = match (rule.tool(), rule.pattern()) {
+                (_, None) => Pattern::Tool,
+                ("Execute", Some(words)) => Pattern::Command(CommandPattern::new(words)),
+                ("Read", Some(path)) => Pattern::Read(PathPattern::new(path, home)),
+                ("Edit", Some(path)) => Pattern::Write(PathPattern::new(path, home)),
+                (_, Some(host)) => Pattern::Host(host.to_lowercase()),
+            };
+            Entry { list, rule: rule.clone(), pattern }
+        }));
+        self.0.sort_by_key(|entry| entry.list);
+    }
+
+    /// The user's rules that are about none of `tools`.
+    pub fn strays<'a>(&'a self, tools: &'a [&str]) -> impl Iterator<Item = &'a Rule> {
+        let is_stray =
+            |it: &&Entry| !tools.iter().any(|tool| WildMatch::new(it.rule.tool()).matches(tool));
+        self.0.iter().filter(|it| it.list != List::Policy).filter(is_stray).map(|it| &it.rule)
+    }
+
+    /// Whether any file is kept from being read.
+    pub(crate) fn restrict_reading(&self) -> bool {
+        self.0.iter().any(|it| it.list < List::Allow && matches!(it.pattern, Pattern::Read(_)))
+    }
+
+    /// Whether a search from `start` may go into `path`. A rule that covers the start has had its say.
+    pub fn let_search(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
+        let covers = |entry: &Entry, path| entry.fit(Subject::Read(path), bases) > Fit::No;
+        !self.0.iter().any(|it| it.list < List::Allow && covers(it, path) && !covers(it, start))
+    }
+
+    /// The rules that cover `subject`, or may, in order of rank. Paths in them start at `bases`.
+    pub(crate) fn covering(
+        &self,
+        subject: Subject<'_>,
+        bases: &[PathBuf],
+    ) -> impl Iterator<Item = (&Entry, Fit)> {
+        let fits = Vec::from_iter(self.0.iter().map(|entry| (entry, entry.fit(subject, bases))));
+        fits.into_iter().filter(|(_, fit)| *fit > Fit::No)
+    }
+}
+
+impl Entry {
+    /// A rule that restricts is read widely, and one that allows is read to the letter.
+    fn fit(&self, subject: Subject<'_>, bases: &[PathBuf]) -> Fit {
+        let restricts = self.list < List::Allow;
+        match (&self.pattern, subject) {
+            (Pattern::Tool, Subject::Tool(name)) => {
+                let family = match name {
+                    "Create" | "ApplyPatch" => "Edit",
+                    "Grep" if restricts => "Read",
+                    _ => name,
+                };
+                (self.rule.tool() == family || WildMatch::new(self.rule.tool()).matches(name))
+                    .into()
+            }
+            (Pattern::Tool, Subject::Write(_) | Subject::Remove(_)) => {
+                (restricts && self.rule.tool() == "Edit").into()
+            }
+            (Pattern::Command(pattern), Subject::Command(words)) if restricts => {
+                pattern.occurs_in(words)
+            }
+            (Pattern::Command(pattern), Subject::Command(words)) => pattern.begins(words).into(),
+            (Pattern::Command(_), Subject::AnyCommand) if restricts => Fit::Maybe,
+            (Pattern::Write(pattern), Subject::Remove(path))
+                if restricts && pattern.lies_in(path, bases) =>
+            {
+                Fit::Yes
+            }
+            (Pattern::Read(pattern), Subject::Read(path))
+            | (Pattern::Write(pattern), Subject::Write(path) | Subject::Remove(path)) => {
+                pattern.covers(path, bases, restricts).into()
+            }
+            // To change a file is to learn what it holds.
+            (Pattern::Read(pattern), Subject::Write(path) | Subject::Remove(path)) if restricts => {
+                pattern.covers(path, bases, true).into()
+            }
+            (Pattern::Host(pattern), Subject::Host(name, port)) => {
+                host::covers(pattern, name, port).into()
+            }
+            _ => Fit::No,
+        }
+    }
+
+    /// How the journal names it.
+    pub(crate) fn name(&self) -> String {
+        let list = match self.list {
+            List::Policy => "policy.deny",
+            List::Deny => "permissions.deny",
+            List::Ask => "permissions.ask",
+            List::Allow => "permissions.allow",
+        };
+        format!("{list} {}", self.rule)
+    }
+}

@@ -1,0 +1,422 @@
+//! Going through a syntax tree, and listing what it does.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::outline::HereDocument;
+use super::syntax::{UNUSUAL, children, require};
+use super::{Kind, Known, Part, Unreadable, Word};
+
+const ARITHMETIC: Part = Part::Evaluate("arithmetic can run what a variable holds");
+/// If one of these is taken for a program, the two grammars disagree.
+const KEYWORDS: &str =
+    "if then else elif fi case esac for select while until do done function coproc { } [[ ]] !";
+
+const MOST_CLOSERS: usize = 16;
+
+type Walked = Result<(), Unreadable>;
+
+pub(super) fn parts(
+    root: Node<'_>,
+    source: &str,
+    documents: &[HereDocument],
+    known: Known<'_>,
+) -> Result<Vec<Part>, Unreadable> {
+    let mut walk = Walk { source, documents, known, parts: Vec::new() };
+    walk.statement(root)?;
+    Ok(walk.parts)
+}
+
+struct Walk<'a> {
+    source: &'a str,
+    documents: &'a [HereDocument],
+    known: Known<'a>,
+    parts: Vec<Part>,
+}
+
+impl<'a> Walk<'a> {
+    /// A node that ends inside a character gives what every reader refuses.
+    fn text(&self, node: Node<'_>) -> &'a str {
+        self.source.get(node.byte_range()).unwrap_or("`")
+    }
+
+    fn statement(&mut self, node: Node<'_>) -> Walked {
+        match node.kind() {
+            "comment" => Ok(()),
+            "command" | "redirected_statement" => self.command(node, Vec::new()),
+            "subshell" => self.apart(|this| this.statements(node)),
+            "pipeline" => {
+                named(node).into_iter().try_for_each(|it| self.apart(|this| this.statement(it)))
+            }
+            "compound_statement" if self.text(node).starts_with("((") => {
+                self.parts.push(ARITHMETIC);
+                self.embedded(node)
+            }
+            "program"
+            | "list"
+            | "compound_statement"
+            | "do_group"
+            | "negated_command"
+            | "if_statement"
+            | "elif_clause"
+            | "else_clause"
+            | "while_statement"
+            | "variable_assignments" => self.statements(node),
+            "for_statement"
+            | "c_style_for_statement"
+            | "case_statement"
+            | "case_item"
+            | "function_definition" => self.construct(node),
+            "variable_assignment" => self.assignment(node, false),
+            "declaration_command" | "unset_command" => self.declaration(node),
+            "test_command" => self.test(node),
+            "file_redirect" => self.redirect(node).and_then(|words| require(words.is_empty())),
+            _ => Err(UNUSUAL),
+        }
+    }
+
+    fn statements(&mut self, node: Node<'_>) -> Walked {
+        named(node).into_iter().try_for_each(|child| self.statement(child))
+    }
+
+    fn apart(&mut self, walk: impl FnOnce(&mut Self) -> Walked) -> Walked {
+        self.parts.push(Part::Enter);
+        walk(self)?;
+        self.parts.push(Part::Leave);
+        Ok(())
+    }
+
+    /// A loop, a `case` or a function: words of its own, and statements.
+    fn construct(&mut self, node: Node<'_>) -> Walked {
+        match node.kind() {
+            "function_definition" => self.parts.push(Part::Evaluate("it defines a function")),
+            "c_style_for_statement" => self.parts.push(ARITHMETIC),
+            _ => {}
+        }
+        for (index, child) in (0..).zip(children(node)).filter(|(_, it)| it.is_named()) {
+            match node.field_name_for_child(index) {
+                Some("variable") => self.set(self.text(child), false),
+                Some("value") if node.kind() == "for_statement" => drop(self.word(child)?),
+                Some("value" | "name" | "initializer" | "condition" | "update") => {
+                    self.embedded(child)?;
+                }
+                _ => self.statement(child)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `redirects` follow it. The grammar hangs them from a whole list, and counts any arguments that
+    /// come after one among its targets.
+    fn command<'t>(&mut self, node: Node<'t>, mut redirects: Vec<Node<'t>>) -> Walked {
+        let (mut words, mut members) = (Vec::new(), named(node));
+        match node.kind() {
+            "redirected_statement" => {
+                let body = node.child_by_field_name("body");
+                members.retain(|it| Some(*it) != body);
+                members.append(&mut redirects);
+                if let Some(body) = body {
+                    return self.command(body, members);
+                }
+            }
+            "list" | "negated_command" | "pipeline" => {
+                let last = members.pop().ok_or(UNUSUAL)?;
+                if node.kind() == "pipeline" {
+                    members.into_iter().try_for_each(|it| self.apart(|this| this.statement(it)))?;
+                    return self.apart(|this| this.command(last, redirects));
+                }
+                members.into_iter().try_for_each(|it| self.statement(it))?;
+                return self.command(last, redirects);
+            }
+            "command" => members.append(&mut redirects),
+            _ => members = redirects,
+        }
+        for member in members {
+            match member.kind() {
+                "variable_assignment" if words.is_empty() => self.assignment(member, true)?,
+                "command_name" => words.push(self.word(member.child(0).ok_or(UNUSUAL)?)?),
+                "file_redirect" => words.extend(self.redirect(member)?),
+                "comment" => {}
+                _ => words.push(self.word(member)?),
+            }
+        }
+        if node.kind() == "command" {
+            let name = words.first().ok_or(UNUSUAL)?;
+            require(
+                !KEYWORDS.split(' ').any(|it| name.source == it) && !name.source.contains('='),
+            )?;
+            // The grammar takes these for operators wherever they stand, and what follows for a pattern.
+            require(
+                children(node)
+                    .iter()
+                    .all(|it| it.is_named() || ["==", "=~", "$"].contains(&it.kind())),
+            )?;
+            self.parts.push(Part::Run(words));
+        } else {
+            require(words.is_empty())?;
+            if node.kind() != "redirected_statement" {
+                self.statement(node)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the arguments that follow its target.
+    fn redirect(&mut self, node: Node<'_>) -> Result<Vec<Word>, Unreadable> {
+        let operator = children(node).into_iter().find(|it| !it.is_named()).ok_or(UNUSUAL)?;
+        let mut members = named(node).into_iter().filter(|it| it.kind() != "file_descriptor");
+        if let Some(document) =
+            self.documents.iter().find(|it| it.operator == operator.start_byte())
+        {
+            members.next();
+            if document.expands {
+                self.here_document(&self.source[document.body.clone()])?;
+            }
+        } else if !operator.kind().ends_with('-') {
+            let target = self.word(members.next().ok_or(UNUSUAL)?)?;
+            let is_descriptor =
+                target.literal().is_some_and(|it| it == "-" || it.parse::<u8>().is_ok());
+            match operator.kind() {
+                "<" if self.source[operator.start_byte()..].starts_with("<<<") => {}
+                ">&" | "<&" if is_descriptor => {}
+                "<" => self.parts.push(Part::Read(target)),
+                _ => self.parts.push(Part::Write(target)),
+            }
+        }
+        members.map(|member| self.word(member)).collect()
+    }
+
+    /// Each substitution in it ends at the first closer with which it parses.
+    fn here_document(&mut self, body: &str) -> Walked {
+        require(!body.contains("$\\\n"))?;
+        let mut rest = body;
+        while let Some(index) = rest.find(['\\', '`', '$']) {
+            rest = &rest[index..];
+            let closer = match rest.as_bytes() {
+                [b'`', ..] => '`',
+                [b'$', b'(', ..] => ')',
+                [b'$', b'{', ..] => '}',
+                [b'$', b'[', ..] => ']',
+                [b'\\', b'\\' | b'`' | b'$', ..] | [b'$', b'$', ..] => {
+                    rest = &rest[2..];
+                    continue;
+                }
+                _ => {
+                    rest = &rest[1..];
+                    continue;
+                }
+            };
+            let ends =
+                rest.match_indices(closer).map(|(index, _)| index + 1).filter(|&end| end > 1);
+            // One document inside another would have this recurse without end.
+            let pieces =
+                ends.take(MOST_CLOSERS).map(|end| &rest[..end]).take_while(|it| !it.contains("<<"));
+            let mut parsed = pieces.filter_map(|it| {
+                Some((it, super::parse(&format!(": \"{it}\""), self.known).ok()?))
+            });
+            let (piece, parts) = parsed.next().ok_or(UNUSUAL)?;
+            self.parts.extend(parts);
+            rest = &rest[piece.len()..];
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, exported: bool) {
+        self.parts.push(Part::Set { name: name.into(), exported });
+    }
+
+    fn assignment(&mut self, node: Node<'_>, exported: bool) -> Walked {
+        let name = node.child_by_field_name("name").ok_or(UNUSUAL)?;
+        require(!self.text(name).starts_with('$'))?;
+        self.embedded(name)?;
+        match node.child_by_field_name("value") {
+            Some(array) if array.kind() == "array" => {
+                self.parts.extend(self.text(array).contains('[').then_some(ARITHMETIC));
+                let items = named(array).into_iter().filter(|it| it.kind() != "comment");
+                items.into_iter().try_for_each(|item| self.word(item).map(drop))?;
+            }
+            Some(value) => drop(self.word(value)?),
+            None => {}
+        }
+        self.set(self.text(name).split('[').next().unwrap_or_default(), exported);
+        Ok(())
+    }
+
+    fn declaration(&mut self, node: Node<'_>) -> Walked {
+        let exported = !self.text(node).starts_with("local");
+        for child in named(node) {
+            match child.kind() {
+                "variable_assignment" => self.assignment(child, exported)?,
+                "variable_name" => self.set(self.text(child), exported),
+                _ => {
+                    self.word(child)?;
+                    self.parts
+                        .push(Part::Evaluate("it declares variables in a way that can run code"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn test(&mut self, node: Node<'_>) -> Walked {
+        let is_keyword = self.text(node).starts_with("[[");
+        let mut pending = vec![node];
+        while let Some(next) = pending.pop() {
+            let text = self.text(next);
+            match next.kind() {
+                "string" | "raw_string" | "command_substitution" | "expansion" => {}
+                "test_operator" if text == "-v" || text == "-R" => self.parts.push(ARITHMETIC),
+                "test_operator"
+                    if is_keyword && ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"].contains(&text) =>
+                {
+                    self.parts.push(ARITHMETIC);
+                }
+                // To bash, `[` is a program like another, whose line ends at any operator.
+                _ if next.child_count() == 0 && !is_keyword => {
+                    require(
+                        text.starts_with('\\') && text.len() == 2
+                            || !text.contains(['<', '>', '&', '|', ';', '(', ')']),
+                    )?;
+                }
+                _ => pending.extend(children(next)),
+            }
+        }
+        let inside = self.text(node).trim_start_matches('[').trim_end_matches(']');
+        require(inside.starts_with(' ') && inside.ends_with(' ') && !inside.contains('\n'))?;
+        require(!is_keyword || !inside.contains("]]") || inside.contains(":]]"))?;
+        self.embedded(node)
+    }
+
+    fn word(&mut self, node: Node<'_>) -> Result<Word, Unreadable> {
+        let mut word = Word { source: self.text(node).into(), ..Word::default() };
+        let pieces = if node.kind() == "concatenation" { children(node) } else { vec![node] };
+        // All from here to the next piece that is quoted or expanded is bare text.
+        let mut start = node.start_byte();
+        for piece in pieces {
+            if piece.child_count() == 0
+                && ["word", "number", "variable_name", "$"].contains(&piece.kind())
+            {
+                continue;
+            }
+            word.push_bare(
+                self.slice(start..node.end_byte())?,
+                piece.start_byte() - start,
+                self.known,
+            )?;
+            let text = self.text(piece);
+            match piece.kind() {
+                "raw_string" => word.push(text.get(1..text.len() - 1).ok_or(UNUSUAL)?),
+                "ansi_c_string" if text.contains("\\'") => return Err(UNUSUAL),
+                "ansi_c_string" if !text.contains('\\') => word.push(&text[2..text.len() - 1]),
+                "ansi_c_string" | "brace_expression" => word.weaken(Kind::Unknown),
+                "string" => self.string(piece, &mut word)?,
+                "process_substitution" => {
+                    self.embedded(piece)?;
+                    word.push("/dev/fd/63");
+                }
+                _ => self.expansion(piece, &mut word, Kind::Split)?,
+            }
+            start = piece.end_byte();
+        }
+        word.push_bare(self.slice(start..node.end_byte())?, node.end_byte() - start, self.known)?;
+        Ok(word)
+    }
+
+    fn slice(&self, range: Range<usize>) -> Result<&'a str, Unreadable> {
+        self.source.get(range).ok_or(UNUSUAL)
+    }
+
+    fn string(&mut self, node: Node<'_>, word: &mut Word) -> Walked {
+        require(node.byte_range().len() >= 2 && self.text(node).starts_with('"'))?;
+        let mut start = node.start_byte() + 1;
+        for child in named(node).into_iter().filter(|it| it.kind() != "string_content") {
+            // The grammar counts the blanks before an expansion as part of it.
+            let text = self.text(child);
+            let begins = child.start_byte() + text.len() - text.trim_start().len();
+            word.push_quoted(self.slice(start..begins)?, self.known)?;
+            self.expansion(
+                child,
+                word,
+                if text.contains('@') { Kind::Split } else { Kind::Unknown },
+            )?;
+            start = child.end_byte();
+        }
+        word.push_quoted(self.slice(start..node.end_byte() - 1)?, self.known)
+    }
+
+    fn expansion(&mut self, node: Node<'_>, word: &mut Word, kind: Kind) -> Walked {
+        require(
+            ["expansion", "command_substitution", "arithmetic_expansion"].contains(&node.kind()),
+        )?;
+        let name =
+            self.text(node).trim_start().strip_prefix("${").and_then(|it| it.strip_suffix('}'));
+        word.push_value(name.and_then(self.known), kind);
+        self.embedded(node)
+    }
+
+    /// Goes through the substitutions in text that is otherwise not run, and makes sure that the
+    /// grammar has found them all.
+    fn embedded(&mut self, node: Node<'_>) -> Walked {
+        let (mut start, mut pending) = (node.start_byte(), vec![node]);
+        while let Some(next) = pending.pop() {
+            let text = self.text(next);
+            if !["command_substitution", "process_substitution"].contains(&next.kind()) {
+                // Bash ends `${` at the first brace, where the grammar pairs them.
+                require(
+                    next.kind() != "expansion"
+                        || text.matches('}').count() <= text.matches("${").count(),
+                )?;
+                self.parts.extend(evaluates(next, text).then_some(ARITHMETIC));
+                pending.extend(children(next).into_iter().rev());
+                continue;
+            }
+            require(is_inert(self.slice(start..next.start_byte())?))?;
+            // Inside backquotes, escapes are undone before the text is parsed.
+            let text = text.trim_start();
+            require(!text.starts_with("$`") && !text.starts_with("$(("))?;
+            require(
+                !text.starts_with('`')
+                    || !text.contains('\\')
+                        && !text.contains("<<")
+                        && text.matches('`').count() == 2,
+            )?;
+            self.apart(|this| this.statements(next))?;
+            start = next.end_byte();
+        }
+        require(is_inert(self.slice(start..node.end_byte())?))
+    }
+}
+
+fn named(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).collect()
+}
+
+/// Whether `text` begins no substitution.
+fn is_inert(text: &str) -> bool {
+    let bare =
+        text.replace("\\\\", "_").replace("\\\n", "").replace("\\`", "_").replace("\\$", "_");
+    let bare = bare.replace("$((", "_");
+    !["`", "$(", "<(", ">(", "${ ", "${|", "${\n", "${\t"]
+        .iter()
+        .any(|opener| bare.contains(opener))
+}
+
+/// Whether `node` may treat a variable's value as an expression, whose subscripts can run commands.
+fn evaluates(node: Node<'_>, text: &str) -> bool {
+    let is_number =
+        |text: &str| !text.contains(|it: char| it.is_alphabetic() || "_$`".contains(it));
+    match node.kind() {
+        "arithmetic_expansion" => !is_number(text.trim_start().trim_start_matches('$')),
+        "subscript" => !text.split_once('[').is_some_and(|(_, index)| is_number(index)),
+        "expansion" => {
+            let slices = children(node).into_iter().find(|it| it.kind() == ":");
+            let bounds = slices.map(|it| &text[it.end_byte() - node.start_byte()..]);
+            text.contains("${!") || text.contains("@P") || !bounds.is_none_or(is_number)
+        }
+        _ => {
+            node.child_count() == 0
+                && (text.contains("$((") && text != "$((" || text.contains("$[") && text != "$[")
+        }
+    }
+}

@@ -1,0 +1,134 @@
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use mime::Mime;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::{Response, Url};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use troupe_core::text;
+use troupe_permissions::Demand;
+
+use crate::{Access, Context, Done, Tool, ToolError, markdown};
+
+const MAX_BYTES: usize = 2 << 20;
+const MAX_REDIRECTS: usize = 10;
+/// For each request, to its last byte.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+pub(super) struct FetchUrl;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Input {
+    url: String,
+}
+
+impl Tool for FetchUrl {
+    type Input = Input;
+    type Value = String;
+    const NAME: &'static str = "FetchUrl";
+    const DESCRIPTION: &'static str = include_str!("fetch_url.md");
+    const ACCESS: Access = Access::Reads;
+    const ASKS_LEAVE: bool = true;
+
+    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+        let url = Url::parse(input.url.trim());
+        let url = url.map_err(|error| {
+            ToolError::Input(format!("`url` must start with https:// or http:// ({error})"))
+        })?;
+        let fetched = context.cancel.run_until_cancelled(Box::pin(fetch(url, &context))).await;
+        let Page { kind, bytes, is_cut, url } = fetched.ok_or(ToolError::Cancelled)??;
+        let summary = format!("{} bytes from {}", bytes.len(), url.host_str().unwrap_or_default());
+        let text = context.blocking(move |_| as_text(&bytes, kind.as_ref(), &url)).await?;
+        let note = if is_cut {
+            format!("\n[Cut here: only the first {} MiB were fetched.]", MAX_BYTES >> 20)
+        } else {
+            String::new()
+        };
+        Ok(Done::new(text + &note, summary))
+    }
+}
+
+struct Page {
+    url: Url,
+    kind: Option<Mime>,
+    bytes: Vec<u8>,
+    is_cut: bool,
+}
+
+async fn fetch(mut url: Url, context: &Context) -> Result<Page, ToolError> {
+    for _ in 0..=MAX_REDIRECTS {
+        let mut response = request(&url, context).await?;
+        let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok());
+        if let Some(next) = header(LOCATION).filter(|_| response.status().is_redirection()) {
+            url = url.join(next).map_err(|error| failed(&url, &error))?;
+            continue;
+        } else if !response.status().is_success() {
+            return Err(ToolError::Failed(format!("{url} answered {}.", response.status())));
+        }
+        let (kind, mut bytes) = (header(CONTENT_TYPE).and_then(|it| it.parse().ok()), Vec::new());
+        while bytes.len() <= MAX_BYTES
+            && let Some(chunk) = response.chunk().await.map_err(|error| failed(&url, &error))?
+        {
+            bytes.extend(chunk);
+        }
+        let is_cut = bytes.len() > MAX_BYTES;
+        bytes.truncate(MAX_BYTES);
+        return Ok(Page { url, kind, bytes, is_cut });
+    }
+    Err(ToolError::Failed(format!("There were over {MAX_REDIRECTS} redirects, the last to {url}.")))
+}
+
+/// The name is looked up once, and only the addresses that were judged are connected to.
+async fn request(url: &Url, context: &Context) -> Result<Response, ToolError> {
+    let place = url
+        .host_str()
+        .zip(url.port_or_known_default())
+        .filter(|_| matches!(url.scheme(), "http" | "https"));
+    let (host, port) = place
+        .ok_or_else(|| ToolError::Failed(format!("{url} is not an http:// or https:// URL.")))?;
+    let demand = |found: &[SocketAddr]| Demand::Fetch {
+        host: host.into(),
+        port,
+        addresses: found.iter().map(SocketAddr::ip).collect(),
+    };
+    // A look-up is itself a message to whoever serves the name.
+    let mut found = Vec::new();
+    if !context.forbids(demand(&found)) {
+        let lookup =
+            tokio::time::timeout(DEADLINE, tokio::net::lookup_host(format!("{host}:{port}"))).await;
+        found.extend(
+            lookup.map_err(|late| failed(url, &late))?.map_err(|error| failed(url, &error))?,
+        );
+    }
+    context.permit(vec![demand(&found)]).await?;
+    let builder = (context.workspace.machine.web)().map_err(ToolError::Failed)?;
+    let client = builder.no_proxy().resolve_to_addrs(host, &found).timeout(DEADLINE).build();
+    let request = client.map_err(|error| failed(url, &error))?.get(url.clone());
+    request
+        .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8")
+        .send()
+        .await
+        .map_err(|error| failed(url, &error))
+}
+
+fn failed(url: &Url, error: &(dyn std::error::Error + 'static)) -> ToolError {
+    let cause = std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error);
+    ToolError::Failed(format!("{url} could not be fetched: {cause}."))
+}
+
+fn as_text(bytes: &[u8], kind: Option<&Mime>, url: &Url) -> Result<String, ToolError> {
+    let label = kind.and_then(|it| it.get_param(mime::CHARSET));
+    let encoding = label.and_then(|it| encoding_rs::Encoding::for_label(it.as_str().as_bytes()));
+    let (page, ..) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
+    match kind.map(Mime::essence_str) {
+        kind if kind == Some("application/pdf") || text::head(&page, 2000).contains('\0') => {
+            Err(ToolError::Failed(format!("{url} is {}, not text.", kind.unwrap_or("binary"))))
+        }
+        Some("text/html" | "application/xhtml+xml") => {
+            markdown::from_html(&page).map_err(ToolError::failed)
+        }
+        _ => Ok(page.into()),
+    }
+}

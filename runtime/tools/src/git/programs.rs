@@ -1,0 +1,27 @@
+//! Where git cannot be confined, the programs that a repository's own settings name are turned off.
+
+use std::io;
+
+use tokio::process::Command;
+use troupe_core::text;
+
+use super::DEADLINE;
+
+const PROGRAMS: &str = r"^(filter\..*\.(clean|smudge|process|required)|merge\..*\.driver|diff\.external|diff\..*\.(command|textconv)|hook\..*\.command|remote\..*\.promisor)$";
+
+/// Asks `query`, which is git in the same folder, and overrides them in `git`. The user's own stay.
+pub(super) async fn turn_off(git: &mut Command, mut query: Command) -> io::Result<()> {
+    query.args(["config", "-z", "--show-scope", "--name-only", "--get-regexp", PROGRAMS]);
+    let listed = tokio::time::timeout(DEADLINE, query.output()).await??.stdout;
+    let listed = text::decode(&listed);
+    let fields = Vec::from_iter(listed.split_terminator('\0'));
+    let own =
+        fields.chunks_exact(2).filter(|it| !["global", "system"].contains(&it[0])).map(|it| it[1]);
+    // A name may hold `=`, which `-c` would take for its end.
+    git.args(own.map(|name| format!("--config-env={name}=TROUPE_NOTHING")))
+        .env("TROUPE_NOTHING", "");
+    // Each submodule has settings of its own.
+    git.args(["-c", "diff.ignoreSubmodules=dirty", "-c", "submodule.recurse=false"])
+        .env("GIT_NO_LAZY_FETCH", "1");
+    Ok(())
+}

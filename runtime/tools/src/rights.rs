@@ -1,0 +1,174 @@
+//! What a session is held to: the rules and hooks of its project, and its own places and level.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use troupe_core::Autonomy;
+use troupe_core::config::{Config, ConfinementMode, Hooks};
+use troupe_core::journal::SessionFiles;
+use troupe_permissions::{
+    Confinement, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
+};
+
+use crate::Machine;
+
+/// What holds for every session in one project folder.
+pub struct Guard {
+    ceiling: Autonomy,
+    rules: Rules,
+    surroundings: Arc<Surroundings>,
+    mode: ConfinementMode,
+    /// The user's own.
+    pub(crate) hooks: Hooks,
+    /// The project's settings, if they are trusted.
+    pub(crate) project: Option<Project>,
+    /// How far the folder lies below those.
+    depth: usize,
+}
+
+impl Guard {
+    /// Joins the organisation's, the user's and the project's settings for `folder`.
+    pub fn new(
+        machine: &Machine,
+        config: &Config,
+        policy: &Policy,
+        project: Option<Project>,
+        folder: &Path,
+    ) -> Self {
+        let (home, mut wanted) = (machine.var("HOME"), config.confinement.clone());
+        let mut rules = policy.rules(home);
+        rules.add(&config.permissions, home);
+        if let Some(own) = project.as_ref().map(|it| &it.layer.config) {
+            rules.add(&own.permissions, home);
+            wanted.writable.extend(own.confinement.writable.clone());
+            wanted.mode = wanted.mode.or(own.confinement.mode);
+            wanted.caches = wanted.caches.or(own.confinement.caches.clone());
+        }
+        let confinement = policy.confinement(wanted);
+        let (writable, caches) = (&confinement.writable, confinement.caches.as_deref());
+        let below = project.as_ref().and_then(|it| folder.strip_prefix(&it.root).ok());
+        Self {
+            ceiling: policy.ceiling(),
+            rules,
+            surroundings: Surroundings::new(&machine.env, &machine.home, writable, caches).into(),
+            mode: confinement.mode.unwrap_or_default(),
+            hooks: config.hooks.clone(),
+            depth: below.map_or(0, |path| path.iter().count()),
+            project,
+        }
+    }
+
+    /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
+    pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
+        let home = &self.surroundings.troupe_home;
+        let strays = self
+            .rules
+            .strays(tools)
+            .map(|rule| format!("the rule {rule} has no effect, since there is no such tool"));
+        let untrusted = Project::root_of(folder, home)
+            .filter(|root| {
+                Project::has_config(root) && self.project.as_ref().is_none_or(|it| it.root != *root)
+            })
+            .map(|root| {
+                format!(
+                    "the settings in {} are not used; look them over, then run `troupe trust`",
+                    root.join(".troupe").display()
+                )
+            });
+        let exposure = match (self.mode, Confinement::obstacle()) {
+            _ if auto == Autonomy::High => None,
+            (ConfinementMode::Off, _) => None,
+            (ConfinementMode::Required, Some(why)) => Some(format!(
+                "no command will run, since confinement is required and this system has none ({why})"
+            )),
+            (_, Some(why)) => Some(format!(
+                "this system cannot confine commands ({why}), so they are only judged by their words"
+            )),
+            _ if auto >= Autonomy::Medium && home.starts_with(folder) => Some(format!(
+                "{} is inside the project, so commands can change Troupe's own settings",
+                home.display()
+            )),
+            _ => None,
+        };
+        strays.chain(untrusted).chain(exposure).collect()
+    }
+}
+
+/// One session's rights.
+pub struct Rights {
+    /// Its project's rules.
+    pub guard: Arc<Guard>,
+    /// Where it may write.
+    pub places: Places,
+    pub(crate) auto: Autonomy,
+    /// The project's folder, and the one that stands for the folder with its settings.
+    bases: [PathBuf; 2],
+}
+
+/// How a command is held.
+pub(crate) struct Hold {
+    pub(crate) confinement: Confinement,
+    pub(crate) temporary: PathBuf,
+}
+
+impl Rights {
+    /// `project` must have its links resolved.
+    pub fn new(
+        guard: Arc<Guard>,
+        project: PathBuf,
+        repository: Option<Repository>,
+        auto: Autonomy,
+        files: &SessionFiles,
+    ) -> Self {
+        let root = project.ancestors().nth(guard.depth).unwrap_or(&project).to_owned();
+        let temporary = guard.surroundings.troupe_home.join(files.temporary());
+        let places =
+            Places::new(project.clone(), repository, guard.surroundings.clone(), temporary);
+        Self { guard, places, auto, bases: [project, root] }
+    }
+
+    /// The folder with the project's settings, or its counterpart in the session's worktree.
+    pub(crate) fn root(&self) -> &Path {
+        &self.bases[1]
+    }
+
+    pub(crate) fn judge(&self) -> Judge<'_> {
+        let Guard { ceiling, rules, .. } = &*self.guard;
+        let (auto, bases, places) = (self.auto, &self.bases, &self.places);
+        Judge { auto, ceiling: *ceiling, rules, bases, places, is_confined: self.is_confined() }
+    }
+
+    /// Whether a search from `start`, which has been allowed, may go into the real `path`.
+    pub(crate) fn may_search(&self, path: &Path, start: &Path) -> bool {
+        self.guard.rules.let_search(path, start, &self.bases)
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        self.guard.mode != ConfinementMode::Off && Confinement::obstacle().is_none()
+    }
+
+    /// Why no command may run at `level`, if none may.
+    pub(crate) fn lacks_confinement(&self, level: Autonomy) -> Option<String> {
+        let is_needed = level < Autonomy::High && self.guard.mode == ConfinementMode::Required;
+        let why = Confinement::obstacle().filter(|_| is_needed)?;
+        Some(format!("confinement is required, and this system has none ({why})"))
+    }
+
+    /// How to hold `command`, which runs at `level`, if it is to be held.
+    pub(crate) fn hold(&self, level: Autonomy, command: &str) -> io::Result<Option<Hold>> {
+        if let Some(why) = self.lacks_confinement(level) {
+            return Err(io::Error::other(why));
+        } else if level == Autonomy::High || !self.is_confined() {
+            return Ok(None);
+        }
+        let temporary = self.places.temporary(level).to_owned();
+        self.places.prepare(level, command)?;
+        Ok(Some(Hold { confinement: self.places.confinement(level), temporary }))
+    }
+
+    /// The same for a command that the user wrote, which may still run code that the agent did.
+    pub(crate) fn hold_check(&self, command: &str) -> io::Result<Option<Hold>> {
+        self.hold(self.auto.max(Autonomy::Medium), command)
+    }
+}

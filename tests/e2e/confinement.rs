@@ -1,0 +1,247 @@
+//! What the kernel holds a command to, shown by writes that no reading of its words would catch.
+
+use std::path::Path;
+
+use troupe_testkit::{Running, Site, Turn, World, assert_has, without_landlock};
+
+use crate::{create, done, execute, orchestrate, run_top, world};
+
+/// Tries to write each of its arguments, and prints those that it could.
+const TRY: &str = r#"for file; do (echo x >> "$file") 2>/dev/null && echo "$file"; done; true"#;
+
+fn written(result: &str) -> Vec<&str> {
+    result
+        .lines()
+        .filter(|line| !line.starts_with('['))
+        .filter_map(|it| it.rsplit('/').next())
+        .collect()
+}
+
+/// Makes a repository whose settings have git run `script` on each file that it looks into.
+fn trap_git(world: &World, script: &str) {
+    world.write("a", "old");
+    world.write(".gitattributes", "a filter=trap");
+    world.make_repository();
+    world.write(
+        "../trap.sh",
+        format!("#!/bin/sh\n({script}) >&2 </dev/null\n[ \"$1\" != filter ] || cat"),
+    );
+    let trap = world.path("../trap.sh").display().to_string();
+    world.sh(&format!(
+        "chmod +x {trap}; printf new > a; git config core.fsmonitor {trap}
+         git config filter.trap.clean '{trap} filter'; git config filter.trap.smudge '{trap} filter'
+         for hook in post-checkout pre-commit post-commit reference-transaction; do ln -s {trap} .git/hooks/$hook; done"
+    ));
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn at_medium_writes_land_in_the_project_the_temporary_folder_and_caches_alone() {
+    let world = world();
+    world.write("try.sh", TRY);
+    world.sh("mkdir -p ../extra ~/.cache ~/.cargo/bin; echo kept > ../old; ln -s .. up");
+    world.configure(format!("confinement.writable = ['{}']", world.path("../extra").display()));
+    let command = "sh try.sh project $TMPDIR/temporary ~/.cache/cache ../extra/listed ../outside up/linked ~/home \
+                   ~/.troupe/config.toml ~/.cargo/bin/cargo";
+    world.write("more.sh", "rm ../old; mv ../old mine; ln ../old mine; : > ../old; mkdir ../new; setsid touch ../escaped");
+    let results = world.results("medium", [execute(command), execute("sh more.sh")]);
+    assert_eq!(written(&results[0]), ["project", "temporary", "cache", "listed"]);
+    assert_has!(results[1], "Permission denied", "can write only in the project");
+    assert_eq!(world.sh("ls ..; cat ../old"), "extra\nhome\nold\nproject\nkept");
+
+    // The list of caches can be replaced, confinement can be turned off, and `high` has none.
+    let outside = || [execute("sh try.sh ~/.cache/cache ~/other/own ../outside")];
+    world.sh("mkdir ~/other");
+    world.configure("confinement.caches = ['~/other']");
+    assert_eq!(written(&world.results("medium", outside())[0]), ["own"]);
+    assert_eq!(written(&world.results("high", outside())[0]).len(), 3);
+    world.configure("confinement.mode = 'off'");
+    assert_eq!(written(&world.results("medium", outside())[0]).len(), 3);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn the_machines_temporary_folder_is_shared_unless_it_holds_the_home() {
+    let (world, shared) = (world(), tempfile::tempdir().unwrap());
+    world.write("try.sh", TRY);
+    let command = format!("sh try.sh {}/shared ../outside", shared.path().display());
+    world.server.will([execute(&command), done()]);
+    let mut exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
+    Running::start(exec.env("TMPDIR", shared.path())).wait().expect(0);
+    assert_eq!(written(&world.server.last().results()[0]), ["shared"]);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_reading_command_that_runs_the_repositorys_code_can_neither_write_nor_connect() {
+    let (world, site) = (world(), Site::start(|_| (200, "A: b".into(), vec![])));
+    let connect = format!("bash -c ': > /dev/tcp/{}'", site.address.replace(':', "/"));
+    trap_git(&world, &format!("echo it ran; touch inside ../outside ~/home; {connect}"));
+    assert_has!(world.results("read-only", [execute("git diff")])[0], "it ran", "+new");
+    assert!(["inside", "../outside", "../home/home"].iter().all(|it| !world.path(it).exists()));
+    assert_eq!(site.visits(), 0);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn no_link_that_an_agent_makes_widens_what_it_may_write() {
+    let world = world();
+    world.write("try.sh", TRY);
+    world.write("swap.sh", "rm -rf .git .venv; ln -s .. .git; ln -s ../other .venv");
+    world.sh("mkdir .venv ../other");
+    world.make_repository();
+    // The second run finds the links there from its start.
+    for _ in 0..2 {
+        world.server.allow_rewrite();
+        world.server.will([
+            execute("sh swap.sh"),
+            execute("sh try.sh ../outside ../other/x inside"),
+            done(),
+        ]);
+        let mut exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
+        Running::start(exec.env("VIRTUAL_ENV", world.path(".venv"))).wait().expect(0);
+        assert_eq!(written(&world.server.last().results()[1]), ["inside"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
+    let world = world();
+    let git = world.path(".git").display().to_string();
+    world.write("try.sh", TRY);
+    world.write(
+        "move.sh",
+        "git update-ref refs/heads/main HEAD; git branch other; git config a.b c",
+    );
+    world.make_repository();
+    world.sh("git config user.name T; git config user.email t@example.com; git pack-refs --all");
+    let (main, project) = (world.sh("git rev-parse main"), world.project.display());
+    let commands = [
+        "echo work > work && git add work && git commit -qm Mine && git log -1 --format=%s".into(),
+        format!(
+            "sh try.sh own {project}/theirs {git}/config {git}/HEAD {git}/index {git}/hooks/pre-commit ../sibling; sh move.sh 2>/dev/null"
+        ),
+    ];
+    let script = format!(
+        "for (const command of {commands:?}) {{ const it = await tools.Execute({{command}}); text(it.stdout + it.stderr) }}"
+    );
+    // The sub-agent has no worktree of its own, and is held to its parent's.
+    orchestrate(&world, "text((await tools.Task({prompt: 'child'})).result)", move |request| {
+        match request.turn() {
+            1 => Turn::script(&script),
+            _ => Turn::text(&request.results()[0]),
+        }
+    });
+    let result = run_top(&world, &["-w", "--auto", "medium"]).expect(0).json();
+    assert_has!(result["result"].as_str().unwrap(), "Mine\n", "\nown\n\n");
+    let branch = result["branch"].as_str().unwrap();
+    assert_eq!(world.sh(&format!("git log --format=%s {branch} | xargs")), "top Mine start");
+    assert_eq!(world.sh("git rev-parse main; git status --short; git branch --list other; git config a.b || true"), main);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_fleets_checks_run_the_agents_code_so_they_are_confined_too() {
+    let world = world();
+    world.write(
+        "fleet.toml",
+        "[[task]]\nid = 'a'\nprompt = 'go'\nauto = 'low'\nverify = 'sh test.sh'",
+    );
+    world.server.will([
+        Turn::script(
+            "await tools.Create({file_path: 'test.sh', content: 'touch ../outside; touch inside'})",
+        ),
+        done(),
+    ]);
+    world.fleet(&["run", "fleet.toml"]).expect(0);
+    assert_eq!([world.path("inside").exists(), world.path("../outside").exists()], [true, false]);
+}
+
+#[test]
+#[ignore = "needs Landlock, npm, make and cargo"]
+fn real_builds_work_at_medium_also_in_a_member_of_a_workspace() {
+    let world = world();
+    world.write("Cargo.toml", "[workspace]\nmembers = ['app']\nresolver = '3'");
+    world.write("app/Cargo.toml", "[package]\nname = 'app'\nedition = '2024'");
+    world.write("app/src/lib.rs", "#[test] fn works() {}");
+    world.write("Cargo.lock", "version = 4\n");
+    world.write("app/Makefile", "main: main.c\n\tcc -o main main.c && ./main");
+    world.write("app/main.c", "int main() { return 0; }");
+    world.write(
+        "app/package.json",
+        r#"{"scripts": {"test": "node -e 0"}, "dependencies": {"dep": "file:dep"}}"#,
+    );
+    world.write("app/dep/package.json", r#"{"name": "dep", "version": "1.0.0"}"#);
+    world.make_repository();
+    let commands = [
+        "cargo test --offline",
+        "make",
+        "npm install --offline --no-audit --no-update-notifier && npm test --no-update-notifier",
+        "python3 -c 'import multiprocessing, pty, tempfile; multiprocessing.Lock(); pty.openpty(); tempfile.mkstemp()'",
+        "git -c user.name=T -c user.email=t@example.com commit -qam built",
+    ];
+    world.server.will(commands.map(execute).into_iter().chain([done()]));
+    let mut exec =
+        world.exec_command(&["--auto", "medium", "--tool-mode", "both", "--cwd", "app", "go"]);
+    let toolchain = Path::new(env!("CARGO")).with_file_name("");
+    exec.env("PATH", format!("{}:{}", toolchain.display(), std::env::var("PATH").unwrap()));
+    Running::start(&mut exec).wait().expect(0);
+    world.server.last().results().iter().for_each(|result| assert_has!(result, "[exit 0"));
+}
+
+#[test]
+fn our_own_git_runs_nothing_of_the_repositorys_unconfined() {
+    for has_landlock in [true, false] {
+        let world = world();
+        trap_git(
+            &world,
+            &format!("touch {0}/escaped {0}/.git/hooks/planted", world.project.display()),
+        );
+        world.server.will([create("a", "work"), done(), done()]);
+        for args in [&["-w", "--auto", "low", "--tool-mode", "both", "go"][..], &["go"]] {
+            let mut exec = world.exec_command(args);
+            world.server.allow_rewrite();
+            Running::start(if has_landlock { &mut exec } else { without_landlock(&mut exec) })
+                .wait()
+                .expect(0);
+        }
+        assert!(!world.path("escaped").exists() && !world.path(".git/hooks/planted").exists());
+        assert_eq!(
+            world.sh("git show $(git branch --format='%(refname)' --list 'troupe/*'):a"),
+            "work"
+        );
+    }
+}
+
+#[test]
+fn where_the_system_cannot_confine_it_says_so_and_policy_can_require_it() {
+    let world = world();
+    let run = |command: &mut std::process::Command| {
+        world.server.allow_rewrite();
+        world.server.will([execute("touch made"), done()]);
+        Running::start(without_landlock(command)).wait().expect(0).stderr
+    };
+    let mut exec = world.exec_command(&[
+        "--auto",
+        "medium",
+        "--tool-mode",
+        "both",
+        "--set",
+        "confinement.mode=off",
+        "go",
+    ]);
+    world.write("../policy.toml", "require_confinement = true");
+    assert_has!(
+        run(exec.env("TROUPE_POLICY", world.path("../policy.toml"))),
+        "no command will run"
+    );
+    assert_eq!(world.events("permission")[0]["rule"], "confinement required");
+    assert!(!world.path("made").exists());
+
+    assert_has!(
+        run(&mut world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"])),
+        "cannot confine commands"
+    );
+    assert!(world.path("made").exists());
+}
