@@ -6,9 +6,10 @@ use std::borrow::Cow;
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Reader, SessionFiles, files};
-use crate::{Event, Fold, State};
+use crate::{Digest, Event, Fold, State};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -24,13 +25,17 @@ struct Checkpoint<'a> {
 pub(super) fn save(files: &SessionFiles, state: &State, offset: u64, seq: u64) -> io::Result<()> {
     let checkpoint =
         Checkpoint { release: RELEASE.into(), offset, seq, state: Cow::Borrowed(state) };
-    files::replace(&files.checkpoint(), &serde_json::to_vec(&checkpoint)?)
+    let json = to_raw_value(&checkpoint)?;
+    files::replace(&files.checkpoint(), &serde_json::to_vec(&(Digest::of(json.get()), json))?)
 }
 
 /// The fold through the last compaction, and a reader of what follows.
 pub(super) fn load(files: &SessionFiles, until: u64) -> Option<(Fold, Reader)> {
     let bytes = std::fs::read(files.checkpoint()).ok()?;
-    let Checkpoint { release, offset, seq, state } = serde_json::from_slice(&bytes).ok()?;
+    let (digest, json): (Digest, &RawValue) = serde_json::from_slice(&bytes).ok()?;
+    // Damage may leave it readable, and it would then overrule a sound journal.
+    let json = Some(json.get()).filter(|json| Digest::of(json) == digest)?;
+    let Checkpoint { release, offset, seq, state } = serde_json::from_str(json).ok()?;
     let mut reader = Reader::open_at(files, offset).ok()?;
     let record =
         reader.next()?.ok().filter(|record| matches!(record.event, Event::Compacted { .. }))?;

@@ -8,7 +8,8 @@ use crate::{Event, Fold, Record};
 /// A journal, folded.
 #[derive(Debug)]
 pub struct History {
-    /// The session.
+    /// The session. Its `seq` is the highest that was read, which damage can make other than the
+    /// last: so no number is given twice, and a load up to it misses nothing.
     pub fold: Fold,
     /// How many of the lines that were read were damaged.
     pub damaged: usize,
@@ -31,7 +32,9 @@ impl History {
             if matches!(record.event, Event::Rewound { .. }) {
                 return Self::load_rewound(files, until);
             }
+            let highest = fold.seq.max(record.seq);
             fold.apply(&record);
+            fold.seq = highest;
         }
         Ok(Self { fold, damaged: reader.damaged(), length: reader.offset() })
     }
@@ -41,7 +44,13 @@ impl History {
         while let Some((record, counts)) =
             past.next().transpose()?.filter(|(it, _)| it.seq <= until)
         {
-            if counts { fold.apply(&record) } else { fold.state.pass_over(&record.event) }
+            let highest = fold.seq.max(record.seq);
+            if counts {
+                fold.apply(&record)
+            } else {
+                fold.state.pass_over(&record.event)
+            }
+            fold.seq = highest;
         }
         Ok(Self { fold, damaged: past.reader.damaged(), length: past.reader.offset() })
     }

@@ -72,3 +72,6 @@ pub enum JournalError {
 fn at(path: &Path) -> impl FnOnce(io::Error) -> JournalError + '_ {
     move |source| JournalError::Io { path: path.to_owned(), source }
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,8 +4,16 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
 
+use serde::Deserialize;
+
 use super::{Header, JournalError, SessionFiles, at};
 use crate::Record;
+
+/// A record wraps values that may be as deep as serde_json allows, which is 127.
+const MAX_DEPTH: usize = 144;
+/// More records than can have been lost. A sequence number beyond that is damage, and might leave
+/// no room for the next.
+const MAX_LOST: u64 = 1 << 32;
 
 /// Yields every good record of a journal, and counts the rest.
 #[derive(Debug)]
@@ -59,7 +67,7 @@ impl Reader {
             }
             // A file system may leave NULs where a crash lost data, with good records after them.
             let json = line.rsplit(|&byte| byte == 0).next().unwrap_or_default();
-            let record = serde_json::from_slice(json).ok();
+            let record = parse(json).filter(|it| it.seq <= self.offset + MAX_LOST);
             self.damaged += usize::from(record.is_none() || json.len() < line.len());
             if record.is_some() {
                 return Ok(record);
@@ -74,4 +82,30 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
     }
+}
+
+fn parse(json: &[u8]) -> Option<Record> {
+    serde_json::from_slice(json).ok().or_else(|| {
+        (depth(json) <= MAX_DEPTH).then_some(())?;
+        let mut input = serde_json::Deserializer::from_slice(json);
+        input.disable_recursion_limit();
+        Record::deserialize(&mut input).ok().filter(|_| input.end().is_ok())
+    })
+}
+
+/// How deeply the arrays and objects in `json` are nested.
+fn depth(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_string) = (0usize, 0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
