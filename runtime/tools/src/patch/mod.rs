@@ -50,7 +50,12 @@ pub(crate) enum SyntaxError {
 
 pub(crate) fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, SyntaxError> {
     let lines: Vec<_> = input.lines().collect();
-    let mut patches = match lines.iter().position(|line| envelope::is_marker(line, "Begin")) {
+    // In a diff of a file that speaks of patches, a marker may be a line of context.
+    let diff = unified::first_file(&lines).unwrap_or(lines.len());
+    let begins = |&at: &usize| {
+        envelope::is_marker(lines[at], "Begin") && (at < diff || !lines[at].starts_with(' '))
+    };
+    let mut patches = match (0..lines.len()).find(begins) {
         Some(begin) => envelope::parse(&lines, begin)?,
         None => unified::parse(&lines)?,
     };

@@ -116,6 +116,16 @@ fn gits_headers_say_what_happens_to_each_file() {
 }
 
 #[test]
+fn a_diff_may_have_the_other_formats_markers_as_context() {
+    check(
+        "*** Begin Patch\na\n*** End Patch\n",
+        diff("@@\n *** Begin Patch\n-a\n+b\n *** End Patch"),
+        "*** Begin Patch\nb\n*** End Patch\n",
+    );
+    check("a\n", diff("@@\n-a\n+c") + &update("-a\n+b"), "b\n");
+}
+
+#[test]
 fn a_bad_patch_is_refused_with_its_line() {
     refused("a\n", update("@@\na\n+b"), "line 4 of the patch: every line of a hunk");
     refused("a\n", diff("@@\n-a\nb"), "line 5 of the patch");
@@ -127,6 +137,11 @@ fn a_bad_patch_is_refused_with_its_line() {
         "hunk 1: the text to replace was not found. The nearest lines are:\n1\tlet one = 1;",
     );
 }
+
+/// A line, or the start of one, that means something in either format.
+const PIECE: &str = "(\\*\\*\\* (Begin Patch|End Patch|End of File|(Add|Update|Delete) File: f|Move to: g)\
+    |diff --git a/f b/g|(---|\\+\\+\\+) (a/f|b/f|/dev/null)|rename to g|new file mode 100755\
+    |@@( -[0-9]{1,21}(,0)? @@)?( a)?|[-+ \\\\]?[ab語“ \t\r]{0,3})\n?";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
@@ -146,4 +161,57 @@ proptest! {
             prop_assert!(patched(&file, &patch).map_or_else(|error| !error.is_empty(), |out| out.is_utf8()));
         }
     }
+
+    #[test]
+    fn an_envelope_changes_the_lines_that_it_marks_and_no_others(
+        lines in proptest::collection::vec(("[-+ ]", "[ab語 ]{0,3}"), 0..12), ending in "\r?\n",
+    ) {
+        // Numbers give every hunk one place. The first line shows the file's line ending.
+        let numbered = lines.iter().enumerate().map(|(at, (mark, text))| format!("{mark}{text}{at}"));
+        let lines = Vec::from_iter([" top".into(), "+new".into()].into_iter().chain(numbered));
+        let side = |other| {
+            let kept = lines.iter().filter(|line| !line.starts_with(other));
+            String::from_iter(kept.flat_map(|line| [&line[1..], &ending]))
+        };
+        let hunks = Vec::from_iter(lines.chunk_by(|_, next| !next.starts_with(' ')).map(|it| it.join("\n")));
+        let result = patched(side('+'), &update(&hunks.join("\n@@\n"))).unwrap();
+        prop_assert_eq!(result.as_bstr(), &side('-'));
+    }
+
+    #[test]
+    fn a_mangled_patch_is_refused_at_a_line_that_it_has_or_keeps_the_encoding(
+        file in "\u{feff}?(a\nb\n)?[ab語“ \t\r\n]{0,9}",
+        edits in proptest::collection::vec((any::<prop::sample::Index>(), 0..9usize, PIECE), 1..4),
+    ) {
+        for patch in [update, diff].map(|format| format("@@ -1 +1 @@\n a\n-b\n+語")) {
+            let patch = edits.iter().fold(patch, |mut patch, (place, length, piece)| {
+                let at = patch.floor_char_boundary(place.index(patch.len() + 1));
+                // Half of the pieces begin a line, where they have their meaning.
+                let at = if length % 2 == 0 { patch[..at].rfind('\n').map_or(0, |it| it + 1) } else { at };
+                patch.replace_range(at..patch.floor_char_boundary(at + length / 2), piece);
+                patch
+            });
+            refused_or_sound(&file, &patch)?;
+        }
+    }
+
+    #[test]
+    fn a_jumble_of_both_formats_is_refused_or_keeps_the_encoding(file in "[ab \n]{0,9}", pieces in proptest::collection::vec(PIECE, 0..8)) {
+        let jumble = pieces.concat();
+        for patch in [update(&jumble), diff(&format!("@@\n{jumble}")), jumble] {
+            refused_or_sound(&file, &patch)?;
+        }
+    }
+}
+
+fn refused_or_sound(file: &str, patch: &str) -> Result<(), TestCaseError> {
+    let parsed = parse(patch);
+    if let Err(SyntaxError::Line(number, _)) = parsed {
+        prop_assert!((1..=patch.lines().count()).contains(&number));
+    }
+    for out in parsed.iter().flatten().filter_map(|patch| patch.apply(file.as_bytes()).ok()) {
+        prop_assert!(out.is_utf8());
+        prop_assert_eq!(out.starts_with_str("\u{feff}"), file.starts_with('\u{feff}'));
+    }
+    Ok(())
 }

@@ -45,6 +45,11 @@ pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxE
     Ok(patches)
 }
 
+/// The index of the `---` line of the first file.
+pub(super) fn first_file(lines: &[&str]) -> Option<usize> {
+    (0..lines.len()).find(|&at| file_header(&lines[at..]).is_some())
+}
+
 /// The hunk that `@@ -1,2 +3,4 @@ heading` opens.
 pub(super) fn open_hunk(header: &str) -> Hunk<'_> {
     let heading = header.splitn(3, "@@").nth(2).map(str::trim).filter(|it| !it.is_empty());
