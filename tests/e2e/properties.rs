@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use futures_util::FutureExt;
 use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use serde_json::json;
-use troupe_core::{Failure, Reply, config};
+use serde_json::{Value, json};
+use troupe_core::{Failure, FailureKind, Reply, Stop, config};
 use troupe_testkit::{Api, Fault, Turn, events};
 
 use crate::{done, world_on};
@@ -53,6 +54,110 @@ proptest! {
     }
 }
 
+#[test]
+fn a_document_in_place_of_a_stream_is_understood_however_it_is_split() {
+    let quota = r#" {"error": {"type": "insufficient_quota", "message": "Pay up"}}"#;
+    for (body, said) in [(quota, "Pay up"), ("\n<p>Hi\n", "<p>Hi"), ("{}\ndata: x\n\nmore", "{}")] {
+        let failure =
+            decode(Api::Chat, body.as_bytes(), &Vec::from_iter(0..body.len())).unwrap_err();
+        assert_eq!(failure.message, format!("it sent no stream but {said} (HTTP 200)"));
+        assert_eq!(failure.kind, FailureKind::Permanent);
+    }
+}
+
+#[test]
+fn a_negative_cost_is_an_unknown_one() {
+    let stream = "data: {\"usage\": {\"prompt_tokens\": 1, \"cost\": -1}}\n\ndata: [DONE]";
+    assert_eq!(decode(Api::Chat, stream.as_bytes(), &[]).unwrap().cost_usd, None);
+}
+
+/// Any JSON, made of the words that the decoders look for.
+fn any_json() -> impl Strategy<Value = Value> {
+    let words = "type index id delta text content error usage cost prompt_tokens choices name data \
+        tool_calls function arguments reasoning reasoning_details refusal length incomplete item \
+        message message_stop response.completed function_call tool_use finish_reason { } 語";
+    let word = select(Vec::from_iter(words.split(' ')));
+    let leaf = prop_oneof![
+        word.clone().prop_map(Value::from),
+        select(vec![json!(null), json!(true), json!(""), json!(0), json!(-1.5), json!(u64::MAX)]),
+    ];
+    leaf.prop_recursive(3, 12, 3, move |inner| {
+        prop_oneof![
+            proptest::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            proptest::collection::vec((word.clone(), inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// The JSON Pointer of `value`, which is `at`, and of everything in it.
+fn pointers(value: &Value, at: String) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+    let items = value.as_array().into_iter().flatten().enumerate();
+    let parts = fields.chain(items.map(|(index, it)| (index.to_string(), it)));
+    let inner = parts.flat_map(|(key, part)| pointers(part, format!("{at}/{key}")));
+    inner.chain([at.clone()]).collect()
+}
+
+fn decodes_soundly(api: Api, stream: &[u8], cut: Index) -> Result<(), TestCaseError> {
+    let whole = decode(api, stream, &[]);
+    prop_assert_eq!(&decode(api, stream, &[cut.index(stream.len() + 1)]), &whole);
+    if let Ok(reply) = whole {
+        prop_assert!(reply.stop != Stop::Refused || reply.calls().next().is_none());
+        prop_assert!(reply.cost_usd.is_none_or(|cost| cost >= 0.0));
+        // The journal must give it back as it was.
+        prop_assert_eq!(serde_json::from_str::<Reply>(&json!(reply).to_string()).unwrap(), reply);
+    }
+    Ok(())
+}
+
+fn sound_events(api: Api) -> Vec<String> {
+    events(api, &Turn::call("T", json!({"v": 1})).saying("語 hi"), "signed-1", false)
+}
+
+proptest! {
+    #![proptest_config(cases(300))]
+
+    #[test]
+    fn events_that_are_changed_moved_or_made_up_decode_soundly(
+        changes in proptest::collection::vec((any::<Index>(), any_json()), 0..4),
+        copies in proptest::collection::vec(any::<(Index, Index)>(), 0..3),
+        made_up in proptest::collection::vec(any_json(), 0..3),
+        cut: Index,
+    ) {
+        for api in Api::ALL {
+            let data = |event: &String| serde_json::from_str::<Value>(event.split_once("data:")?.1).ok();
+            let mut events = Vec::from_iter(sound_events(api).iter().filter_map(data));
+            for (from, to) in &copies {
+                *to.get_mut(&mut events) = from.get(&events).clone();
+            }
+            for (place, value) in &changes {
+                let all = |(at, event)| pointers(event, String::new()).into_iter().map(move |it| (at, it));
+                let places = Vec::from_iter(events.iter().enumerate().flat_map(all));
+                let (at, pointer) = place.get(&places);
+                *events[*at].pointer_mut(pointer).unwrap() = value.clone();
+            }
+            let at = cut.index(events.len());
+            events.splice(at..at, made_up.clone());
+            let stream = String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")));
+            decodes_soundly(api, (stream + "data: [DONE]").as_bytes(), cut)?;
+        }
+    }
+
+    #[test]
+    fn damaged_and_arbitrary_bytes_decode_soundly(
+        junk in proptest::collection::vec(prop_oneof![any::<u8>(), select(&b"\r\n :{<\""[..])], 0..12),
+        (place, lost, cut) in (any::<Index>(), 0..40usize, any::<Index>()),
+    ) {
+        for api in Api::ALL {
+            let mut stream = sound_events(api).concat().into_bytes();
+            let at = place.index(stream.len());
+            stream.splice(at..stream.len().min(at + lost), junk.clone());
+            decodes_soundly(api, &stream, cut)?;
+            decodes_soundly(api, &junk, cut)?;
+        }
+    }
+}
+
 /// A response after which the run goes on.
 fn working_turn() -> impl Strategy<Value = Turn> {
     let retry = Fault::Status(503, vec![("retry-after", "0")], String::new());
@@ -74,7 +179,7 @@ proptest! {
     /// The server rejects any request that does not extend the last.
     #[test]
     fn every_request_extends_the_last_also_across_a_resume(
-        api in proptest::sample::select(&Api::ALL[..]),
+        api in select(&Api::ALL[..]),
         runs in proptest::collection::vec((proptest::collection::vec(working_turn(), 0..5), any::<bool>()), 2..5),
     ) {
         let world = world_on(api);

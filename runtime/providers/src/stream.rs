@@ -4,7 +4,8 @@ use std::error::Error;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt};
+use futures_util::StreamExt;
+use futures_util::stream::FusedStream;
 use sse_stream::SseByteStream;
 use troupe_core::config::Api;
 use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
@@ -15,13 +16,15 @@ use crate::{Delta, Live};
 
 /// Several times what the longest response takes in the wordiest framing.
 const MAX_STREAM_BYTES: usize = 256 << 20;
+/// How much is kept of a body that is no stream.
+const MAX_DOCUMENT_BYTES: usize = 64 * 1024;
 
 /// Decodes the body of a successful response on `api`, however it is split into chunks.
 pub async fn decode_stream(
     api: Api,
     chunks: impl IntoIterator<Item = Bytes>,
 ) -> Result<Reply, Failure> {
-    let mut chunks = futures_util::stream::iter(chunks).map(Ok::<_, std::io::Error>);
+    let mut chunks = futures_util::stream::iter(chunks).map(Ok::<_, std::io::Error>).fuse();
     let live: Live = Arc::new(|_| {});
     let result = read(api, &mut chunks, &live).await;
     result.map_err(|(problem, usage)| Failure::from(problem).spent(usage, Some(0.0)))
@@ -30,15 +33,13 @@ pub async fn decode_stream(
 /// Reads up to the event that ends the response. A failure comes with the tokens that it used.
 pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     api: Api,
-    chunks: &mut (impl Stream<Item = Result<Bytes, E>> + Unpin),
+    chunks: &mut (impl FusedStream<Item = Result<Bytes, E>> + Unpin),
     live: &Live,
 ) -> Result<Reply, (Problem, Usage)> {
-    let (mut received, mut opening) = (0, Bytes::new());
+    let (mut received, mut opening) = (0, Opening::default());
     let counted = chunks.take_while(|chunk| {
         live(Delta::Bytes);
-        if received == 0 {
-            opening = chunk.as_ref().cloned().unwrap_or_default();
-        }
+        opening.extend(chunk.as_deref().unwrap_or_default());
         received += chunk.as_ref().map_or(0, Bytes::len);
         std::future::ready(received <= MAX_STREAM_BYTES)
     });
@@ -71,9 +72,14 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     drop(events);
     let mut reply = decoder.finish();
     match flow {
-        // No stream of events begins as a page or a JSON document does.
-        Err(_) if opening.trim_ascii_start().first().is_some_and(|it| b"<{".contains(it)) => {
-            Err((Problem::from_status(200, &text::decode(&opening)), reply.usage))
+        Err(_) if opening.is_document() => {
+            // A line of it may have looked like a bad event, which stopped the reading short.
+            while opening.0.len() < MAX_DOCUMENT_BYTES
+                && let Some(Ok(chunk)) = chunks.next().await
+            {
+                opening.extend(&chunk);
+            }
+            Err((Problem::from_status(200, &text::decode(&opening.0)), reply.usage))
         }
         Ok(()) => {
             if reply.stop == Stop::Refused {
@@ -82,6 +88,27 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
             Ok(reply)
         }
         Err(problem) => Err((problem, reply.usage)),
+    }
+}
+
+/// A body from its first byte that is not blank. Of a stream, only that byte is kept.
+#[derive(Default)]
+struct Opening(Vec<u8>);
+
+impl Opening {
+    fn extend(&mut self, chunk: &[u8]) {
+        let mut bytes = if self.0.is_empty() { chunk.trim_ascii_start() } else { chunk }.iter();
+        if self.0.is_empty() {
+            self.0.extend(bytes.next());
+        }
+        if self.is_document() {
+            self.0.extend(bytes.take(MAX_DOCUMENT_BYTES - self.0.len()));
+        }
+    }
+
+    /// No stream of events begins as a page or a JSON document does.
+    fn is_document(&self) -> bool {
+        self.0.first().is_some_and(|byte| b"<{".contains(byte))
     }
 }
 

@@ -157,6 +157,6 @@ impl ChatDecoder {
         let output = first(&[&usage["completion_tokens"]]).max(by_total);
         let written = first(&[&details["cache_write_tokens"]]);
         self.usage = inclusive_usage(input, first(&hits), written, output);
-        self.cost_usd = usage["cost"].as_f64();
+        self.cost_usd = usage["cost"].as_f64().filter(|&cost| cost >= 0.0);
     }
 }
