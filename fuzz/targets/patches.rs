@@ -33,8 +33,8 @@ fn keeps_the_encoding(file: &[u8], patch: &str) {
 }
 
 fn a_true_diff_gives_the_new_text(old: &str, new: &str) {
-    // A patch leaves line endings, the byte order mark and the choice of tabs to the file.
-    let [old, new] = [old, new].map(|text| text.replace(['\r', '\u{feff}', '\t'], ""));
+    // A patch leaves line endings and the byte order mark to the file.
+    let [old, new] = [old, new].map(|text| text.replace(['\r', '\u{feff}'], ""));
     if old == new {
         return;
     }

@@ -147,7 +147,7 @@ fn scripts_and_sub_agents_meet_the_same_rules_and_nobody_waits_for_an_answer() {
 #[test]
 fn a_file_that_may_not_be_read_is_kept_from_every_tool() {
     let world = world();
-    world.sh("mkdir app; echo hidden > app/.env; echo hidden nothing > open; ln -s app/.env alias");
+    world.sh("mkdir app; echo hidden > app/.env; echo hidden nothing > open; ln -s app/.env alias; ln -s alias AGENTS.md");
     world.configure("permissions.deny = ['Read(.env)']");
     let turns = [
         Turn::call("Read", json!({"file_path": "alias"})),
@@ -159,6 +159,7 @@ fn a_file_that_may_not_be_read_is_kept_from_every_tool() {
     let results = world.results("high", turns);
     results[..4].iter().for_each(|result| assert_has!(result, "Refused", "Read(.env)"));
     assert_eq!(results[4].trim(), "open\n1:hidden nothing");
+    assert!(!world.server.requests()[0].news().contains("hidden"));
 }
 
 #[test]

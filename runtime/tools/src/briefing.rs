@@ -1,6 +1,6 @@
 //! What the model is told of its surroundings. It follows the shared prefix, as notes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -50,7 +50,10 @@ pub fn instructions(workspace: &Workspace) -> Option<Note> {
     let folders = [&*workspace.machine.home].into_iter().chain(folders_down_to(&workspace.root));
     let read = |folder: &Path| {
         let mut paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
-        let path = paths.find(|path| path.is_file())?;
+        // A link must not bring in a file that may not be read.
+        let is_open =
+            |real: PathBuf| real.is_file() && workspace.rights.may_search(&real, "/".as_ref());
+        let path = paths.find(|path| path.canonicalize().is_ok_and(is_open))?;
         let content = match crate::editing::read_whole(&path, "it") {
             Ok(bytes) => text::clip(text::decode(&bytes).trim(), MAX_INSTRUCTION_CHARS),
             Err(error) => format!("(They cannot be read; tell the user. {error})"),

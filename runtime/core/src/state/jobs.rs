@@ -88,7 +88,7 @@ impl Jobs {
 
     /// The id for the next job.
     pub fn next_id(&self) -> JobId {
-        JobId(self.last + 1)
+        JobId(self.last.saturating_add(1))
     }
 
     pub(super) fn apply(&mut self, record: &Record) {

@@ -56,6 +56,7 @@ impl Workspace {
         ] {
             fields[key] = value;
         }
+        self.machine.secrets.mask_json(&mut fields);
         let mut heard = Heard::default();
         for (hook, project) in Vec::from_iter(self.hooks(point, name)) {
             let mut run = HookRun::passed(point, hook.command.clone(), call);

@@ -57,6 +57,11 @@ fn a_hunk_is_placed_by_its_anchor_its_order_its_number_or_the_end() {
 }
 
 #[test]
+fn a_patch_that_matches_exactly_can_change_the_indentation() {
+    check("a\n\tb\n", diff("@@ -2 +2 @@\n-\tb\n+    b"), "a\n    b\n");
+}
+
+#[test]
 fn the_named_place_wins_or_the_hunk_is_refused() {
     check(
         "def a:\n\tr\ndef b:\n    r\n",
