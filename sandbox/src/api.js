@@ -1,5 +1,6 @@
 // What a program sees, for every engine. The engine calls this function once, with the host's
-// primitives, and then drives the program through the object that it returns.
+// primitives, and then drives the program through the object that it returns. All that passes
+// between them is primitives and lists, so that an engine has little to convert.
 
 /**
  * @typedef {object} Host
@@ -8,13 +9,10 @@
  * @property {(json: string) => void} image
  * @property {(key: string, json: string) => void} store
  *
- * @typedef {object} Options
- * @property {string[]} tools
- * @property {Record<string, string>} inputs
- * @property {[string, string][]} store
- * @property {number} seed
- * @property {number} now
- * @property {number} concurrency
+ * @typedef {[
+ *   tools: string[], blocks: [string, string][], store: [string, string][],
+ *   seed: number, now: number, concurrency: number,
+ * ]} Options
  *
  * @typedef {object} Call
  * @property {string} tool
@@ -36,9 +34,23 @@
   const LAST_TIMER_MS = 1000;
   const NOT_AWAITED = "a promise was used as a value; add `await`";
 
+  const [toolNames, blocks, storedAtStart, firstSeed, startTime, concurrency] = options;
+
+  // These tell of the real time, of other threads or of the collector, and so would make a replay
+  // differ, or else they hold memory that no limit counts.
+  const withheld =
+    "performance Intl Temporal WeakRef FinalizationRegistry SharedArrayBuffer Atomics WebAssembly";
+  for (const name of withheld.split(" ")) Reflect.deleteProperty(globalThis, name);
+  Reflect.deleteProperty(Date.prototype, "toTemporalInstant");
+  const { construct } = Reflect;
+  // A resizable buffer is such memory too.
+  ArrayBuffer.prototype.constructor = globalThis.ArrayBuffer = new Proxy(ArrayBuffer, {
+    construct: (real, args, target) => construct(real, [args[0]], target),
+  });
+
   // Time and chance come from the host, so that a program can be replayed.
 
-  let now = options.now;
+  let now = startTime;
   let clock = now;
   // The clock creeps with each reading, so that a loop which watches it still ends.
   const readClock = () => Math.floor((clock += 0.001));
@@ -51,11 +63,10 @@
   RealDate.now = readClock;
   RealDate.prototype.constructor = globalThis.Date = new Proxy(RealDate, {
     apply: () => new RealDate(readClock()).toString(),
-    construct: (_, args, target) =>
-      Reflect.construct(RealDate, args.length ? args : [readClock()], target),
+    construct: (_, args, target) => construct(RealDate, args.length ? args : [readClock()], target),
   });
 
-  let seed = options.seed;
+  let seed = firstSeed;
   Math.random = () => {
     seed = (seed + 0x9e3779b9) | 0;
     let mixed = Math.imul(seed ^ (seed >>> 16), 0x85ebca6b);
@@ -117,11 +128,11 @@
     host.image(json);
   }
 
-  const stored = new Map(options.store);
+  const stored = new Map(storedAtStart);
   /** @param {string} key */
   const sizeOf = (key, json = stored.get(key) ?? "null") =>
     json === "null" ? 0 : key.length + json.length;
-  let storedSize = options.store.reduce((sum, [key]) => sum + sizeOf(key), 0);
+  let storedSize = storedAtStart.reduce((sum, [key]) => sum + sizeOf(key), 0);
   /** @param {unknown} name @param {unknown} value */
   function store(name, value) {
     const [key, json] = [show(name), toJson(value)];
@@ -161,7 +172,7 @@
   }
 
   function sendCalls() {
-    while (inFlight < options.concurrency && lastSent < lastCall) {
+    while (inFlight < concurrency && lastSent < lastCall) {
       const call = /** @type {Call} */ (calls.get(++lastSent));
       inFlight++;
       host.call(lastSent, call.tool, call.input);
@@ -193,13 +204,13 @@
       },
     });
 
-  const tools = options.tools.map((tool) => [
+  const tools = toolNames.map((tool) => [
     tool,
     (/** @type {unknown} */ input) => callTool(tool, input),
   ]);
   Object.assign(globalThis, {
     tools: strict(Object.fromEntries(tools), "tool"),
-    inputs: strict(options.inputs, "raw block"),
+    inputs: strict(Object.fromEntries(blocks), "raw block"),
     console: { log: text, info: text, warn: text, error: text, debug: text, table: text, dir: text },
     text,
     image,
@@ -207,6 +218,8 @@
     load,
     setTimeout,
     clearTimeout: (/** @type {number} */ id) => void timers.delete(id),
+    queueMicrotask: (/** @type {() => void} */ job) =>
+      void Promise.resolve().then(() => void job()).catch(fail),
     sleep: (/** @type {number} */ ms) => new Promise((wake) => setTimeout(wake, ms)),
   });
 
@@ -232,8 +245,6 @@
   const fail = (thrown) => void (failure ??= problem(thrown));
 
   return {
-    fail,
-
     /** @param {() => Promise<unknown>} body */
     run(body) {
       const finish = (/** @type {unknown} */ value) => {
@@ -279,12 +290,16 @@
       else unhandled.set(promise, reason);
     },
 
-    /** How the program stands once it has nothing left to run. */
+    /**
+     * How the program stands once it has nothing left to run.
+     * @returns {[over: false, returned: boolean, wakeAt?: number]
+     *   | [over: true, failure: Problem | undefined, warnings: Problem[]]}
+     */
     status() {
       let wakeAt;
       for (const { due } of timers.values()) wakeAt = Math.min(wakeAt ?? due, due);
       if (!failure && (calls.size > 0 || (wakeAt !== undefined && wakeAt <= lastCallForTimers))) {
-        return { over: false, returned, wakeAt };
+        return [false, returned, wakeAt];
       }
       for (const reason of unhandled.values()) {
         failure ??= problem(reason, "A promise that nothing awaited failed. ");
@@ -302,7 +317,7 @@
       if (!failure && timers.size > 0) {
         warnings.push([`${timers.size} of its timers had not fired; await any that matter.`, ""]);
       }
-      return { over: true, failure, warnings };
+      return [true, failure, warnings];
     },
   };
 });

@@ -3,14 +3,46 @@
 use std::io;
 use std::time::Duration;
 
+use bincode::{Decode, Encode};
+
 /// Something that can run programs.
 pub trait Engine: Send + Sync {
     /// Starts `program` off the calling thread. The last of its events is [`Event::Ended`], unless
     /// the engine crashes; either way `events` is then dropped.
     fn start(&self, program: Program, events: EventSink) -> io::Result<Box<dyn Isolate>>;
+
+    /// Says that a program is likely to come. It does not wait, and costs little to repeat.
+    fn prepare(&self) {}
+
+    /// What the system keeps programs from. It may block while a worker starts.
+    fn confinement(&self) -> Confinement {
+        Confinement::default()
+    }
 }
 
-/// Receives a program's events. It must not block.
+/// An implementation of JavaScript.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub enum Kind {
+    /// An interpreter that starts quickly.
+    #[cfg_attr(not(feature = "v8"), default)]
+    QuickJs,
+    /// A compiler that runs quickly.
+    #[cfg(feature = "v8")]
+    #[default]
+    V8,
+}
+
+/// What the operating system would still deny a Script that broke out of its JavaScript engine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[non_exhaustive]
+pub struct Confinement {
+    /// Landlock denies it every file.
+    pub landlock: bool,
+    /// Seccomp denies it files, sockets, other programs and other processes.
+    pub seccomp: bool,
+}
+
+/// Receives a program's events. It must not block, nor call the engine.
 pub type EventSink = Box<dyn FnMut(Event) + Send>;
 
 /// A running program. Dropping it halts the program.
@@ -23,7 +55,7 @@ pub trait Isolate: Send {
 }
 
 /// A program, and all that it can know at its start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Program {
     /// The body of an async function, then any raw blocks.
     pub source: String,
@@ -40,7 +72,7 @@ pub struct Program {
 }
 
 /// What one program may use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Limits {
     /// Processor time. Waiting is free.
     pub cpu: Duration,
@@ -51,7 +83,7 @@ pub struct Limits {
 }
 
 /// From the host to a program. Each input also sets the program's clock.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Input {
     /// A call is over.
     Settled {
@@ -70,7 +102,7 @@ pub enum Input {
 }
 
 /// From a program to the host.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 pub enum Event {
     /// It called a tool.
     Call {
@@ -103,7 +135,7 @@ pub enum Event {
 }
 
 /// How a program ended.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Encode, Decode)]
 pub struct Ending {
     /// What went wrong, with its line.
     pub error: Option<String>,
@@ -112,6 +144,10 @@ pub struct Ending {
 }
 
 impl Ending {
+    pub(crate) fn stopped() -> Self {
+        Self::failed("The Script was stopped.")
+    }
+
     pub(crate) fn failed(error: impl Into<String>) -> Self {
         Self { error: Some(error.into()), warnings: Vec::new() }
     }

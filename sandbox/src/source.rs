@@ -66,7 +66,9 @@ impl<'a> Source<'a> {
     }
 
     fn innermost_line(&self, stack: &str) -> Option<(usize, &'a str)> {
-        let (_, place) = stack.split_once(&format!("{FILE_NAME}:"))?;
+        // V8 puts the message, which may say anything, before the frames.
+        let mut frames = stack.lines().filter(|line| line.starts_with("    at "));
+        let (_, place) = frames.find_map(|frame| frame.split_once(&format!("{FILE_NAME}:")))?;
         let number: usize = place.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
         // An unclosed bracket is noticed only on the wrapper's last line.
         (1..=number).zip(self.code.trim_end().lines()).last()
@@ -151,6 +153,32 @@ mod tests {
             let script = format!("f()\n<<<z\n{text}z>>>\n");
             let expected = Source { code: "f()\n", blocks: vec![("z", text.as_str())] };
             prop_assert_eq!(Source::parse(&script), Ok(expected));
+        }
+
+        #[test]
+        fn blocks_come_back_in_order_whatever_lies_between(
+            code in "([a-z(){} ]{0,8}\n){0,3}",
+            parts in prop::collection::vec(("(\\PC{0,6}\r?\n){0,3}", "( ?\n){0,2}"), 0..5),
+        ) {
+            let names = Vec::from_iter((0..parts.len()).map(|index| format!("block{index}")));
+            let (mut script, mut blocks) = (code.clone(), Vec::new());
+            for (name, (text, gap)) in names.iter().zip(&parts) {
+                script += &format!("<<<{name}\n{text}{name}>>>\n{gap}");
+                blocks.push((name.as_str(), text.as_str()));
+            }
+            prop_assert_eq!(Source::parse(&script), Ok(Source { code: &code, blocks }));
+        }
+
+        #[test]
+        fn any_script_is_split_without_losing_a_line(
+            script in "((<<<[abc]|[abc]>>>|\\PC{0,3})(\n|\r\n|\r|)){0,14}",
+        ) {
+            let Ok(source) = Source::parse(&script) else { return Ok(()) };
+            let blocks = source.blocks.iter().map(|(name, text)| format!("<<<{name}{text}{name}>>>"));
+            let rejoined = source.code.to_owned() + &String::from_iter(blocks);
+            prop_assert!(script.starts_with(source.code));
+            let inked = |text: &str| String::from_iter(text.split_whitespace());
+            prop_assert_eq!(inked(&rejoined), inked(&script));
         }
     }
 }

@@ -28,9 +28,9 @@ use crate::tree::{retire, tell};
 pub(crate) struct ScriptIsolate;
 
 pub(crate) enum IsolateMsg {
-    /// From the engine's thread.
+    /// From the engine.
     Program(sandbox::Event),
-    /// The engine's thread has ended.
+    /// The engine has let go of the program.
     EngineGone,
     /// One of the program's calls has its result, or its timers fire.
     Recorded(Arc<Record>),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use troupe_core::FailureKind;
-use troupe_sandbox::{Engine, EventSink, Isolate, Program, QuickJs};
+use troupe_sandbox::{Engine, EventSink, Isolate, Kind, Program, Threads};
 
 use super::stage::{Act, Stage, call, script};
 use crate::*;
@@ -31,7 +31,7 @@ impl Engine for Faulty {
             events(event);
             assert!(!is_fatal, "the engine's own bug");
         };
-        QuickJs.start(program, Box::new(faulty))
+        Threads::new(Kind::default(), 0).start(program, Box::new(faulty))
     }
 }
 
@@ -46,6 +46,23 @@ async fn a_panic_in_an_isolate_or_its_engine_becomes_the_scripts_result() {
     assert!(results[0].text.starts_with("Script crashed (the isolate's own bug)"));
     assert!(results[1].text.starts_with("thread\nThe JavaScript engine crashed."));
     assert_eq!(Vec::from_iter(results.iter().map(|it| it.is_error)), [true, true, false]);
+}
+
+#[tokio::test]
+async fn a_program_that_cannot_serve_as_a_worker_is_not_started_as_one() {
+    let stage = Stage::new([script("return 1")]);
+    let options = || {
+        let mut options = stage.options();
+        options.engine.stand_in = None;
+        options
+    };
+    let refused = Runtime::start(options().script_workers()).await;
+    assert!(matches!(refused, Err(Error::Engine(EngineError::NoWorkerEntry))));
+
+    let (runtime, session) = stage.open(options()).await;
+    session.run("go").await.unwrap();
+    assert!(stage.results()[0].text.starts_with("1\n"));
+    assert_eq!(runtime.script_confinement().await, Confinement::default());
 }
 
 #[tokio::test(start_paused = true)]

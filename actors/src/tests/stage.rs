@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use troupe_core::journal::{Reader, SessionFiles, Store};
 use troupe_core::{Aside, Block, Failure, Message, ToolCall, Transcript};
 use troupe_providers::{Attempt, Conversation, Delta, Live, Model};
-use troupe_sandbox::{Engine, EventSink, Input, Isolate, Program, QuickJs};
+use troupe_sandbox::{Engine, EventSink, Input, Isolate, Kind, Program, Threads};
 
 use crate::tools::{Access, Context, Done, Tool, ToolError};
 use crate::*;
@@ -161,9 +161,9 @@ impl Tool for Stunt {
     }
 }
 
-/// QuickJS, but each input is dealt with before `send` returns. Otherwise a paused clock would leap
+/// The default engine, but each input is dealt with before `send` returns. Otherwise a paused clock would leap
 /// ahead while the engine's thread was busy.
-struct Lockstep;
+struct Lockstep(Threads);
 
 struct InStep(Box<dyn Isolate>, mpsc::Receiver<()>);
 
@@ -175,7 +175,7 @@ impl Engine for Lockstep {
             events(event);
             let _ = is_idle.then(|| done.send(()));
         };
-        let isolate = QuickJs.start(program, Box::new(watched))?;
+        let isolate = self.0.start(program, Box::new(watched))?;
         let _ = dealt_with.recv();
         Ok(Box::new(InStep(isolate, dealt_with)))
     }
@@ -240,8 +240,9 @@ impl Stage {
     pub(super) fn options(&self) -> RuntimeOptions {
         let home = self.folder.path().join(".home");
         let config = Config::load(&home, &self.settings).unwrap();
+        let threads = Threads::new(Kind::default(), config.limits.script_memory.as_u64() as usize);
         let mut options = RuntimeOptions::new(home, config, []).tool(self.stunt.clone());
-        options.engine.stand_in = Some(Arc::new(Lockstep));
+        options.engine.stand_in = Some(Arc::new(Lockstep(threads)));
         options.stand_in = Some(self.puppet.clone());
         options
     }

@@ -30,6 +30,7 @@ const SHUTDOWN: Duration = Duration::from_millis(500);
 const BLOCKING_THREADS: usize = 64;
 
 fn main() -> ExitCode {
+    troupe_actors::serve_if_script_worker();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if let Some(message) = args::explain(&error) => {

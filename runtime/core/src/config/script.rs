@@ -9,6 +9,9 @@ use serde::Deserialize;
 pub struct ScriptConfig {
     /// Unset, it is V8 where that is compiled in.
     pub engine: Option<ScriptEngine>,
+    /// How many worker processes Scripts share, in a program that has workers. With 0 they run in
+    /// threads. Unset, it is the number of cores, from 2 to 8.
+    pub workers: Option<usize>,
 }
 
 /// A JavaScript engine.

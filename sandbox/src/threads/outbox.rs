@@ -7,14 +7,15 @@ use crate::{Event, EventSink};
 const BATCH_BYTES: usize = 64 * 1024;
 
 pub(crate) struct Outbox {
-    sink: EventSink,
+    /// `None` once the host has heard the last of the program.
+    sink: Option<EventSink>,
     printed: String,
     stored: BTreeMap<String, String>,
 }
 
 impl Outbox {
-    pub(crate) fn new(sink: EventSink) -> Self {
-        Self { sink, printed: String::new(), stored: BTreeMap::new() }
+    pub(super) fn new(sink: EventSink) -> Self {
+        Self { sink: Some(sink), printed: String::new(), stored: BTreeMap::new() }
     }
 
     pub(crate) fn print(&mut self, line: &str) {
@@ -31,15 +32,30 @@ impl Outbox {
     /// Sends `event`, after all that came before it.
     pub(crate) fn send(&mut self, event: Event) {
         self.flush();
-        (self.sink)(event);
+        self.pass(event);
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.sink.is_some()
+    }
+
+    pub(super) fn close(&mut self) {
+        self.sink = None;
     }
 
     fn flush(&mut self) {
-        if !self.printed.is_empty() {
-            (self.sink)(Event::Print(std::mem::take(&mut self.printed)));
+        let printed = std::mem::take(&mut self.printed);
+        if !printed.is_empty() {
+            self.pass(Event::Print(printed));
         }
         for (key, json) in std::mem::take(&mut self.stored) {
-            (self.sink)(Event::Store { key, json });
+            self.pass(Event::Store { key, json });
+        }
+    }
+
+    fn pass(&mut self, event: Event) {
+        if let Some(sink) = &mut self.sink {
+            sink(event);
         }
     }
 }

@@ -1,0 +1,72 @@
+//! The tests' worker. It is the real one, but a call whose input is `"!ACT ARGUMENT"` has it do what
+//! a program could if it broke out of its engine.
+
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::process::Command;
+
+use rustix::process::{Pid, test_kill_process};
+
+use crate::Event;
+use crate::workers::frame;
+use crate::workers::message::Report;
+
+/// What makes the test binary run the test below, and nothing else.
+pub(super) const ARGUMENTS: [&str; 3] =
+    ["--exact", "tests::saboteur::only_a_worker_stays_in_the_entry_point", "--test-threads=1"];
+
+#[test]
+fn only_a_worker_stays_in_the_entry_point() {
+    crate::workers::serve::serve_with(tap);
+    assert_ne!(std::env::args().next().unwrap(), "troupe-script-worker");
+}
+
+#[allow(unsafe_code, reason = "it raises signals")]
+fn tap(event: &mut Event) {
+    assert_ne!(*event, Event::Print("!panic\n".into()), "the engine's own bug");
+    let Event::Call { call, input, .. } = event else { return };
+    let Some(order) = input.strip_prefix("\"!") else { return };
+    let order = order.trim_end_matches('"');
+    let (act, argument) = order.split_once(' ').unwrap_or((order, ""));
+    // SAFETY: it touches no memory.
+    let raise = |signal| unsafe { libc::raise(signal) }.to_string();
+    let outcome = match act {
+        "pid" => std::process::id().to_string(),
+        "abort" => std::process::abort(),
+        "kill" => raise(libc::SIGKILL),
+        "freeze" => raise(libc::SIGSTOP),
+        "garble" => forge(&[3, 0, 0, 0, 0xff, 0xff, 0xff]),
+        "promise" => forge(&u32::MAX.to_le_bytes()),
+        "impersonate" => forge(&frame::encode(&Report::Event(u64::MAX, Event::Idle)).unwrap()),
+        "miscount" => return *call += 1,
+        "swell" => "x".repeat(frame::MAX_FRAME),
+        _ => attempt(act, argument).to_string(),
+    };
+    *input = format!("\"{outcome}\"");
+}
+
+/// Writes to the host behind the worker's back. Copying the socket would be refused.
+fn forge(bytes: &[u8]) -> String {
+    rustix::io::write(std::io::stdin().as_fd(), bytes).unwrap().to_string()
+}
+
+/// Whether this process can do `act`.
+pub(super) fn attempt(act: &str, argument: &str) -> bool {
+    match act {
+        "read" => std::fs::read(argument).is_ok(),
+        "list" => std::fs::read_dir(argument).is_ok(),
+        "write" => std::fs::File::create(argument).and_then(|mut it| it.write(b"x")).is_ok(),
+        "remove" => std::fs::remove_file(argument).is_ok(),
+        "tcp" => std::net::TcpStream::connect(argument).is_ok(),
+        "udp" => std::net::UdpSocket::bind("127.0.0.1:0").is_ok(),
+        "unix" => std::os::unix::net::UnixStream::connect(argument).is_ok(),
+        "run" => Command::new(argument).status().is_ok(),
+        "exec" => {
+            // It returns only if it fails; otherwise the worker is gone, and the test fails.
+            let _ = std::os::unix::process::CommandExt::exec(&mut Command::new(argument));
+            false
+        }
+        "signal" => test_kill_process(Pid::from_raw(argument.parse().unwrap()).unwrap()).is_ok(),
+        _ => panic!("there is no act called {act}"),
+    }
+}

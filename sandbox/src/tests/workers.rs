@@ -1,0 +1,186 @@
+//! Workers die, lie and freeze, and only the program at fault pays.
+
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+
+use super::rig::{KINDS, Ran, Running, hurried, in_workers, program, run, settings};
+use crate::{Engine, Event, Kind, Workers};
+
+/// It prints, stores, calls, sleeps, and depends on time and chance.
+const BYSTANDER: &str = "let sum = 0
+    for (let i = 0; i < 4; i++) {
+      text('turn', i); store('turn', i); await sleep(10)
+      sum += await tools.Echo(Math.random() + Date.now())
+    }
+    text(sum)";
+
+/// Runs `trouble` beside a program that is halfway, and checks that this one notices nothing.
+fn beside_a_bystander(engine: &dyn Engine, trouble: impl FnOnce()) {
+    let undisturbed = run(engine, BYSTANDER);
+    let mut bystander = Running::start(engine, program(BYSTANDER));
+    for _ in 0..4 {
+        bystander.answer();
+        bystander.turn();
+    }
+    trouble();
+    assert_eq!(bystander.finish(), undisturbed);
+}
+
+fn worker_pid(engine: &dyn Engine) -> Pid {
+    let printed = run(engine, "return tools.Echo('!pid')").printed;
+    Pid::from_raw(printed.trim().parse().unwrap()).unwrap()
+}
+
+fn sabotage(engine: &dyn Engine, act: &str) -> Ran {
+    let source = format!("text('before'); await tools.Echo(1); await tools.Echo('!{act}')");
+    let ran = run(engine, &source);
+    assert_eq!((ran.printed.as_str(), &ran.calls[..]), ("before\n", &["1".to_owned()][..]));
+    ran
+}
+
+#[test]
+fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
+    in_workers(|engine| {
+        for (act, why) in [
+            ("abort", "SIGABRT"),
+            ("kill", "SIGKILL"),
+            ("garble", "holds no message"),
+            ("promise", "128 MiB"),
+            ("impersonate", "out of turn"),
+            ("miscount", "out of order"),
+        ] {
+            beside_a_bystander(engine, || sabotage(engine, act).assert_failed(&["crashed", why]));
+        }
+        beside_a_bystander(engine, || run(engine, "text('!panic')").assert_failed(&["crashed"]));
+    });
+}
+
+#[test]
+fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
+    in_workers(|engine| {
+        // A frozen worker answers nothing, so all of these are at work when it dies.
+        let (undisturbed, pid) = (run(engine, BYSTANDER), worker_pid(engine));
+        kill_process(pid, Signal::STOP).unwrap();
+        let start = |source| Running::start(engine, program(source));
+        let [one, culprit, two] = [BYSTANDER, "tools.Echo('!abort')", BYSTANDER].map(start);
+        kill_process(pid, Signal::KILL).unwrap();
+        culprit.finish().assert_failed(&["crashed", "SIGABRT"]);
+        assert_eq!([&one.finish(), &two.finish()], [&undisturbed; 2]);
+    });
+}
+
+#[test]
+fn a_worker_that_is_killed_at_any_turn_costs_nothing() {
+    in_workers(|engine| {
+        let mut running = Running::start(engine, program(BYSTANDER));
+        while running.turn().last() == Some(&Event::Idle) {
+            // The worker may have been replaced since it gave its number.
+            let _ = kill_process(worker_pid(engine), Signal::KILL);
+            running.answer();
+        }
+        assert_eq!(running.ran, run(engine, BYSTANDER));
+    });
+}
+
+#[test]
+fn a_program_that_will_not_end_is_killed_with_its_worker() {
+    let engine = &Workers::with(settings(Kind::QuickJs));
+    beside_a_bystander(engine, || {
+        let pid = worker_pid(engine);
+        let ran = Running::start(engine, hurried(super::conformance::NATIVE_LOOP)).finish();
+        ran.assert_failed(&["processor time"]);
+        assert_ne!(worker_pid(engine), pid);
+        assert!(test_kill_process(pid).is_err());
+    });
+}
+
+#[test]
+fn halting_ends_a_program_whose_worker_is_frozen() {
+    in_workers(|engine| {
+        beside_a_bystander(engine, || {
+            let mut running = Running::start(engine, program("await tools.Echo()"));
+            running.turn();
+            kill_process(worker_pid(engine), Signal::STOP).unwrap();
+            running.isolate.halt();
+            running.await_end().assert_failed(&["stopped"]);
+        });
+    });
+}
+
+#[test]
+fn a_worker_that_stops_responding_is_killed() {
+    let mut settings = settings(Kind::default());
+    settings.silence = Duration::from_millis(100);
+    run(&Workers::with(settings), "tools.Echo('!freeze')").assert_failed(&["stopped responding"]);
+}
+
+#[test]
+fn what_does_not_fit_in_a_frame_fails_only_its_program() {
+    let engine = &Workers::with(settings(Kind::default()));
+    beside_a_bystander(engine, || {
+        sabotage(engine, "swell").assert_failed(&["sent over 128 MiB"]);
+        let mut running = Running::start(engine, program("await tools.Echo()"));
+        running.turn();
+        let result = Ok("0".repeat(crate::workers::frame::MAX_FRAME));
+        running.isolate.send(crate::Input::Settled { call: 1, result, now: 0 });
+        running.await_end().assert_failed(&["Echo: Its result is too large"]);
+    });
+}
+
+#[test]
+fn results_are_kept_for_a_replay_up_to_a_bound() {
+    let source =
+        "let n = 0; for (let i = 0; i < 4; i++) n += (await tools.Echo('x'.repeat(6e5))).length
+                  text(n)";
+    for (history, is_kept) in [(2 << 20, true), (1 << 20, false)] {
+        let mut settings = settings(Kind::default());
+        settings.history = history;
+        let engine = &Workers::with(settings);
+        let mut running = Running::start(engine, program(source));
+        for _ in 0..4 {
+            running.answer();
+            running.turn();
+        }
+        sabotage(engine, "abort");
+        match running.finish() {
+            ran if is_kept => ran.assert_printed("2400000"),
+            ran => ran.assert_failed(&["could not be replayed", "too many to keep"]),
+        }
+    }
+}
+
+#[test]
+fn a_replay_that_differs_is_stopped_before_the_host_hears_of_it() {
+    let engine = &Workers::with(settings(Kind::default()));
+    let mut running = Running::start(engine, program("await tools.Echo('!pid'); tools.Echo(2)"));
+    running.turn();
+    sabotage(engine, "abort");
+    let ran = running.finish();
+    ran.assert_failed(&["did not do the same again"]);
+    assert_eq!(ran.calls.len(), 1);
+}
+
+#[test]
+fn hundreds_of_programs_share_a_few_workers_and_none_waits_for_another() {
+    for &kind in KINDS {
+        let mut settings = settings(kind);
+        settings.workers = 3;
+        let engine = &Workers::with(settings);
+        let start = |_| Running::start(engine, program("return tools.Echo('!pid')"));
+        let mut waiting = Vec::from_iter((0..200).map(start));
+        waiting.iter_mut().for_each(|running| drop(running.turn()));
+        run(engine, "return 1").assert_printed("1");
+        let pids = waiting.into_iter().map(|running| running.finish().printed);
+        assert_eq!(std::collections::HashSet::<_>::from_iter(pids).len(), 3);
+    }
+}
+
+#[test]
+fn a_worker_that_cannot_start_fails_the_program() {
+    let mut settings = settings(Kind::default());
+    settings.launcher.arguments = vec!["--no-such-flag"];
+    let engine = &Workers::with(settings);
+    assert_eq!(engine.confinement(), Default::default());
+    run(engine, "return 1").assert_failed(&["crashed", "exit status"]);
+}

@@ -1,0 +1,129 @@
+//! A worker process, from the inside.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, mpsc};
+
+use bincode::Decode;
+
+use super::frame::{self, Unframer};
+use super::launch::WORKER_NAME;
+use super::message::{Id, Order, Report, Terms};
+use super::{READ_BYTES, confine};
+use crate::{Ending, Engine, Event, Threads, lock};
+
+/// Sees each event on its program's thread. Tests make a worker misbehave with it.
+pub(crate) type Tap = fn(&mut Event);
+
+/// Returns at once, unless this process was started by [`Workers`](crate::Workers). Then it runs
+/// programs until its host is gone, and exits. It must come before anything else in `main`.
+pub fn serve_if_worker() {
+    serve_with(|_| {});
+}
+
+#[allow(unsafe_code, reason = "std's exit runs destructors under the engines' threads")]
+pub(crate) fn serve_with(tap: Tap) {
+    if std::env::args_os().next().is_some_and(|name| name == WORKER_NAME) {
+        let code = i32::from(serve(tap).is_err());
+        // SAFETY: it only ends the process.
+        unsafe { libc::_exit(code) }
+    }
+}
+
+fn serve(tap: Tap) -> io::Result<()> {
+    confine::disinherit();
+    let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let host = Arc::new(Host(Mutex::new(socket.try_clone()?)));
+    let mut orders = Orders { socket, unframer: Unframer::default(), buffer: vec![0; READ_BYTES] };
+    let Some(Terms { kind, memory, time_zone }) = orders.next()? else { return Ok(()) };
+    confine::load_time_zone(&time_zone);
+    let confinement = confine::lock_down();
+    let threads = Threads::new(kind, memory);
+    threads.prepare();
+    host.report(&Report::Ready(confinement));
+
+    let (mut isolates, (over, ended)) = (HashMap::new(), mpsc::channel());
+    while let Some(order) = orders.next()? {
+        ended.try_iter().for_each(|id| drop(isolates.remove(&id)));
+        match order {
+            Order::Start(id, program) => {
+                let mut link =
+                    Link { id, host: host.clone(), over: over.clone(), has_ended: false };
+                let events = Box::new(move |mut event| {
+                    tap(&mut event);
+                    link.pass(event);
+                });
+                let host = host.clone();
+                let on_abandon = Box::new(move || _ = host.report(&Report::Stuck(id)));
+                // If it does not start, its link says so.
+                let isolate = threads.start_with(program, events, on_abandon);
+                isolates.extend(isolate.map(|isolate| (id, isolate)));
+            }
+            Order::Input(id, input) => isolates.get(&id).map_or((), |it| it.send(input)),
+            Order::Halt(id) => isolates.get(&id).map_or((), |it| it.halt()),
+            Order::Ping => _ = host.report(&Report::Pong),
+        }
+    }
+    Ok(())
+}
+
+struct Orders {
+    socket: File,
+    unframer: Unframer,
+    buffer: Vec<u8>,
+}
+
+impl Orders {
+    /// `None` means that the host is gone.
+    fn next<T: Decode<()>>(&mut self) -> io::Result<Option<T>> {
+        loop {
+            if let Some(message) = self.unframer.next().map_err(io::Error::other)? {
+                return Ok(Some(message));
+            }
+            match self.socket.read(&mut self.buffer) {
+                Ok(0) => return Ok(None),
+                Ok(count) => self.unframer.push(&self.buffer[..count]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+struct Host(Mutex<File>);
+
+impl Host {
+    /// Gives whether it fitted in a frame. If the host is gone, reading will tell.
+    fn report(&self, report: &Report) -> bool {
+        frame::encode(report).map(|frame| lock(&self.0).write_all(&frame)).is_ok()
+    }
+}
+
+/// Carries one program's events, and sees to it that they come to an end.
+struct Link {
+    id: Id,
+    host: Arc<Host>,
+    over: mpsc::Sender<Id>,
+    has_ended: bool,
+}
+
+impl Link {
+    fn pass(&mut self, event: Event) {
+        self.has_ended = matches!(event, Event::Ended(_));
+        if !self.host.report(&Report::Event(self.id, event)) {
+            self.host.report(&Report::TooLarge(self.id));
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let error = "The JavaScript engine crashed, or had no thread to run on.";
+            self.pass(Event::Ended(Ending::failed(error)));
+        }
+        let _ = self.over.send(self.id);
+    }
+}
