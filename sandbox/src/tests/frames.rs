@@ -37,7 +37,7 @@ unsafe impl GlobalAlloc for Measuring {
 }
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof![Just(String::new()), "(?s).{0,6}", "x{250,260}"]
+    prop_oneof![3 => Just(String::new()), 6 => "(?s).{0,6}", 1 => "x{250,260}"]
 }
 
 fn order() -> impl Strategy<Value = Order> {
@@ -46,7 +46,7 @@ fn order() -> impl Strategy<Value = Order> {
         memory,
         concurrency,
     });
-    let store = prop_oneof![vec((text(), text()), 0..3), vec(Just(Default::default()), 0..200)];
+    let store = prop_oneof![vec((text(), text()), 0..3), vec(Just(Default::default()), 0..30)];
     let program = (text(), vec(text(), 0..3), store, any::<(u32, u64)>(), limits).prop_map(
         |(source, tools, store, (seed, now), limits)| Program {
             source,

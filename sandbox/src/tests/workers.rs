@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, test_kill_process, waitid,
+};
 
 use super::rig::{KINDS, Ran, Running, hurried, in_workers, program, run, settings};
 use crate::{Engine, Event, Kind, Workers};
@@ -30,6 +32,14 @@ fn beside_a_bystander(engine: &dyn Engine, trouble: impl FnOnce()) {
 fn worker_pid(engine: &dyn Engine) -> Pid {
     let printed = run(engine, "return tools.Echo('!pid')").printed;
     Pid::from_raw(printed.trim().parse().unwrap()).unwrap()
+}
+
+fn freeze_worker(engine: &dyn Engine) -> Pid {
+    let pid = worker_pid(engine);
+    kill_process(pid, Signal::STOP).unwrap();
+    let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    assert!(waitid(WaitId::Pid(pid), stopped).unwrap().unwrap().stopped());
+    pid
 }
 
 fn sabotage(engine: &dyn Engine, act: &str) -> Ran {
@@ -60,8 +70,7 @@ fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
 fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
     in_workers(|engine| {
         // A frozen worker answers nothing, so all of these are at work when it dies.
-        let (undisturbed, pid) = (run(engine, BYSTANDER), worker_pid(engine));
-        kill_process(pid, Signal::STOP).unwrap();
+        let (undisturbed, pid) = (run(engine, BYSTANDER), freeze_worker(engine));
         let start = |source| Running::start(engine, program(source));
         let [one, culprit, two] = [BYSTANDER, "tools.Echo('!abort')", BYSTANDER].map(start);
         kill_process(pid, Signal::KILL).unwrap();
@@ -75,7 +84,7 @@ fn a_worker_that_is_killed_at_any_turn_costs_nothing() {
     in_workers(|engine| {
         let mut running = Running::start(engine, program(BYSTANDER));
         while running.turn().last() == Some(&Event::Idle) {
-            // The worker may have been replaced since it gave its number.
+            // The worker may have been dismissed since it gave its number.
             let _ = kill_process(worker_pid(engine), Signal::KILL);
             running.answer();
         }
@@ -101,7 +110,7 @@ fn halting_ends_a_program_whose_worker_is_frozen() {
         beside_a_bystander(engine, || {
             let mut running = Running::start(engine, program("await tools.Echo()"));
             running.turn();
-            kill_process(worker_pid(engine), Signal::STOP).unwrap();
+            freeze_worker(engine);
             running.isolate.halt();
             running.await_end().assert_failed(&["stopped"]);
         });

@@ -42,6 +42,8 @@ struct Thread {
     /// The reading at which the program's time, or else its grace, is up.
     deadline: Duration,
     is_in_grace: bool,
+    #[cfg(target_os = "linux")]
+    id: rustix::thread::Pid,
 }
 
 impl Run {
@@ -83,7 +85,14 @@ impl Run {
     pub(super) fn attach(&self, interrupt: Interrupter) {
         let clock = ThreadClock::of_this_thread();
         let deadline = clock.read().saturating_add(self.limits.cpu);
-        *lock(&self.thread) = Some(Thread { clock, interrupt, deadline, is_in_grace: false });
+        *lock(&self.thread) = Some(Thread {
+            clock,
+            interrupt,
+            deadline,
+            is_in_grace: false,
+            #[cfg(target_os = "linux")]
+            id: rustix::thread::gettid(),
+        });
     }
 
     /// An objection takes the place of `ending`, since a program can catch its interruption.
@@ -98,6 +107,9 @@ impl Run {
         let now = thread.clock.read();
         let left = thread.deadline.saturating_sub(now);
         if thread.is_in_grace && left.is_zero() {
+            // It may spin for ever, so it is left only the time that nothing else wants.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::setpriority_process(Some(thread.id), 19);
             drop(attached);
             self.abandon(Objection::Time);
             return None;
