@@ -13,12 +13,12 @@ fn args<'a>(more: &[&'a str]) -> Vec<&'a str> {
     [&AUTO, more].concat()
 }
 
-fn finish(world: &World, turns: impl IntoIterator<Item = Turn>) {
+pub(crate) fn finish(world: &World, turns: impl IntoIterator<Item = Turn>) {
     world.exec(&args(&["-s", &world.session_id()]), turns).expect(0);
 }
 
 /// Leaves the journal as a crash just before its `nth` record of type `kind` would have.
-fn crash_before(world: &World, kind: &str, nth: usize) {
+pub(crate) fn crash_before(world: &World, kind: &str, nth: usize) {
     let journal = fs::read_to_string(world.journal()).unwrap();
     let (start, _) = journal.match_indices(&format!("{{\"type\":\"{kind}\"")).nth(nth).unwrap();
     fs::write(world.journal(), &journal[..start]).unwrap();

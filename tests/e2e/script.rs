@@ -135,8 +135,7 @@ fn long_output_is_cut_between_characters_and_the_log_can_be_searched() {
 fn limits_end_the_script_and_not_the_session() {
     let world = world();
     world.configure("[limits]\nscript_cpu = '300ms'\nscript_memory = '16MiB'");
-    let sources =
-        ["for (;;) {}", "let a = 'x'.repeat(1e8)", "await new Promise(() => {})", "return 1"];
+    let sources = ["for (;;) {}", "new Uint8Array(1e8)", "await new Promise(() => {})", "return 1"];
     let results = world.results("low", sources.map(Turn::script));
     assert_has!(results[0], "300ms of processor time");
     assert_has!(results[1], "16 MiB of memory");

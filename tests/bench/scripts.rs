@@ -1,0 +1,139 @@
+//! What a Script costs on each engine, in a worker and in a thread.
+//!
+//! `cargo bench -p troupe-cli --bench scripts [--features v8]` fails if a Script ends wrongly; the
+//! figures are for people to judge.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use troupe_actors::provider::{Block, Failure, Message, Provider, Reply, Request, ToolCall};
+use troupe_actors::tools::{Access, ToolError};
+use troupe_actors::{Config, Outcome, Runtime, RuntimeOptions, SessionOptions};
+use troupe_sandbox::{Ending, Engine, Event, Input, Kind, Limits, Program, Threads, Workers};
+
+const RUNS: usize = 101;
+const MEMORY: usize = 256 << 20;
+/// Stands for the model's turn, in which an engine makes its next context.
+const PAUSE: Duration = Duration::from_millis(10);
+
+const EMPTY: (&str, usize) = ("", 0);
+const CALLS: (&str, usize) = ("for (let i = 0; i < 200; i++) await tools.Nop({})", 200);
+
+const ENGINES: &[(&str, Kind)] = &[
+    ("quickjs", Kind::QuickJs),
+    #[cfg(feature = "v8")]
+    ("v8", Kind::V8),
+];
+
+fn main() {
+    troupe_actors::serve_if_script_worker();
+    let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let tokio = tokio.unwrap();
+    println!("The median of {RUNS} runs, and the 90th percentile");
+    for &(name, kind) in ENGINES {
+        for (place, workers) in [("a worker", 1), ("a thread", 0)] {
+            println!("{name} in {place}");
+            let engine = || -> Box<dyn Engine> {
+                match workers {
+                    0 => Box::new(Threads::new(kind, MEMORY)),
+                    _ => Box::new(Workers::new(kind, MEMORY, workers)),
+                }
+            };
+            let warm = engine();
+            time_script(&*warm, EMPTY);
+            repeat("sandbox, empty", PAUSE, || time_script(&*warm, EMPTY));
+            repeat("sandbox, empty, no pause", Duration::ZERO, || time_script(&*warm, EMPTY));
+            repeat("sandbox, empty, cold", PAUSE, || time_script(&*engine(), EMPTY));
+            repeat("sandbox, 200 calls", PAUSE, || time_script(&*warm, CALLS));
+            let settings = [format!("script.engine={name}"), format!("script.workers={workers}")];
+            report("runtime, empty", tokio.block_on(time_turns(&settings, EMPTY)));
+            report("runtime, 200 calls", tokio.block_on(time_turns(&settings, CALLS)));
+        }
+    }
+}
+
+fn repeat(what: &str, pause: Duration, mut time: impl FnMut() -> Duration) {
+    let run = |_| {
+        std::thread::sleep(pause);
+        time()
+    };
+    report(what, (0..RUNS).map(run).collect());
+}
+
+fn report(what: &str, mut times: Vec<Duration>) {
+    times.sort();
+    let [median, high] = [50, 90].map(|it| times[times.len() * it / 100].as_secs_f64() * 1e3);
+    println!("  {what:26}{median:7.2} ms{high:7.2} ms");
+}
+
+/// From the start of a Script to its end, under a host that answers each call at once.
+fn time_script(engine: &dyn Engine, (source, calls): (&str, usize)) -> Duration {
+    let limits = Limits { cpu: Duration::from_secs(60), memory: MEMORY, concurrency: 64 };
+    let (source, tools) = (source.into(), vec!["Nop".into()]);
+    let program = Program { source, tools, store: Vec::new(), seed: 1, now: 0, limits };
+    let ((sender, events), started) = (mpsc::channel(), Instant::now());
+    let isolate = engine.start(program, Box::new(move |event| drop(sender.send(event)))).unwrap();
+    let mut made = 0;
+    loop {
+        match events.recv().unwrap() {
+            Event::Call { call, .. } => {
+                made += 1;
+                isolate.send(Input::Settled { call, result: Ok("null".into()), now: 0 });
+            }
+            Event::Ended(ending) => {
+                assert_eq!((ending, made), (Ending::default(), calls));
+                return started.elapsed();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// From each response that holds a Script to the next request, with the journal on disk.
+async fn time_turns(settings: &[String], script: (&'static str, usize)) -> Vec<Duration> {
+    let (folder, times) = (tempfile::tempdir().unwrap(), Arc::default());
+    let settings = [settings, &["model=bench/model".into(), "tool_mode=script".into()]].concat();
+    let config = Config::load(folder.path(), &settings).unwrap();
+    let nop = |_: serde_json::Map<String, Value>, _| async { Ok::<_, ToolError>(0) };
+    let model = Stopwatch { script, responded: Mutex::new(None), times: Arc::clone(&times) };
+    let options = RuntimeOptions::new(folder.path(), config, [])
+        .function("Nop", "Does nothing.", Access::Reads, nop)
+        .provider("bench", model);
+    let runtime = Runtime::start(options.script_workers()).await.unwrap();
+    for _ in 0..RUNS {
+        let session = runtime.open(SessionOptions::default().cwd(folder.path())).await.unwrap();
+        assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
+        session.stop().await.unwrap();
+    }
+    std::mem::take(&mut times.lock().unwrap())
+}
+
+/// A model that calls one Script, and times it.
+struct Stopwatch {
+    script: (&'static str, usize),
+    responded: Mutex<Option<Instant>>,
+    times: Arc<Mutex<Vec<Duration>>>,
+}
+
+impl Provider for Stopwatch {
+    async fn respond(&self, request: Request) -> Result<Reply, Failure> {
+        let responded = self.responded.lock().unwrap().take();
+        if let Some(responded) = responded {
+            self.times.lock().unwrap().push(responded.elapsed());
+            let Some(told @ Message::User(_)) = request.messages().last() else { panic!() };
+            let expected = format!("Script succeeded, {} calls", self.script.1);
+            assert!(format!("{told:?}").contains(&expected), "{told:?}");
+            return Ok(Reply::new([Block::Text {
+                text: "done".into(),
+                native: Default::default(),
+            }]));
+        }
+        tokio::time::sleep(PAUSE).await;
+        let arguments = json!({"script": format!("{};", self.script.0)}).to_string();
+        let call = ToolCall { name: "Script".into(), arguments, ..ToolCall::default() };
+        *self.responded.lock().unwrap() = Some(Instant::now());
+        Ok(Reply::new([Block::Call(call)]))
+    }
+}
