@@ -7,9 +7,9 @@ use std::process::Command;
 
 use rustix::process::{Pid, test_kill_process};
 
-use crate::Event;
 use crate::workers::frame;
 use crate::workers::message::Report;
+use crate::{Ending, Event};
 
 /// What makes the test binary run the test below, and nothing else.
 pub(super) const ARGUMENTS: [&str; 3] =
@@ -37,8 +37,28 @@ fn tap(event: &mut Event) {
         "freeze" => raise(libc::SIGSTOP),
         "garble" => forge(&[3, 0, 0, 0, 0xff, 0xff, 0xff]),
         "promise" => forge(&u32::MAX.to_le_bytes()),
-        "impersonate" => forge(&frame::encode(&Report::Event(u64::MAX, Event::Idle)).unwrap()),
+        "impersonate" => forge_event("999", Event::Idle),
         "miscount" => return *call += 1,
+        "ramble" => {
+            let (error, warnings) = (Some("語".repeat(1 << 20)), vec![String::new(); 1000]);
+            forge_event(argument, Event::Ended(Ending { error, warnings }))
+        }
+        "flood" => loop {
+            let (id, kind) = argument.split_once(' ').unwrap();
+            forge_event(
+                id,
+                match kind {
+                    "prints" => Event::Print("x".repeat(1 << 20)),
+                    "stores" => Event::Store { key: "k".into(), json: "0".repeat(1 << 20) },
+                    "images" => Event::Image(String::new()),
+                    _ => Event::Call {
+                        call: std::mem::replace(call, *call + 1),
+                        tool: kind.into(),
+                        input: "0".into(),
+                    },
+                },
+            );
+        },
         "swell" => "x".repeat(frame::MAX_FRAME),
         _ => attempt(act, argument).to_string(),
     };
@@ -48,6 +68,10 @@ fn tap(event: &mut Event) {
 /// Writes to the host behind the worker's back. Copying the socket would be refused.
 fn forge(bytes: &[u8]) -> String {
     rustix::io::write(std::io::stdin().as_fd(), bytes).unwrap().to_string()
+}
+
+fn forge_event(id: &str, event: Event) -> String {
+    forge(&frame::encode(&Report::Event(id.parse().unwrap(), event)).unwrap())
 }
 
 /// Whether this process can do `act`.

@@ -7,7 +7,7 @@ use rustix::process::{
 };
 
 use super::rig::{KINDS, Ran, Running, hurried, in_workers, program, run, settings};
-use crate::{Engine, Event, Kind, Workers};
+use crate::{Ending, Engine, Event, Kind, Workers};
 
 /// It prints, stores, calls, sleeps, and depends on time and chance.
 const BYSTANDER: &str = "let sum = 0
@@ -64,6 +64,21 @@ fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
         }
         beside_a_bystander(engine, || run(engine, "text('!panic')").assert_failed(&["crashed"]));
     });
+}
+
+#[test]
+fn a_worker_cannot_flood_its_host() {
+    // A new pool's first program has the id 1.
+    let first =
+        |act| run(&Workers::with(settings(Kind::default())), &format!("tools.Echo('!{act}')"));
+    for kind in ["prints", "stores", "images"] {
+        first(format!("flood 1 {kind}")).assert_failed(&["it sent too much"]);
+    }
+    let ran = first("flood 1 Echo".into());
+    ran.assert_failed(&["beyond its limit"]);
+    assert_eq!(ran.calls.len(), 4);
+    let Ending { error, warnings } = first("ramble 1".into()).ending;
+    assert!(error.unwrap().len() < 200_000 && warnings.len() < 10);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Frames between a host and its workers: four bytes of length, then so many of bincode.
 
-use bincode::de::read::SliceReader;
+use bincode::de::read::{Reader, SliceReader};
 use bincode::de::{Decoder, DecoderImpl};
 use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
@@ -10,6 +10,8 @@ pub(crate) const HEADER: usize = size_of::<u32>();
 
 /// How much larger than its frame a message can be in memory: two bytes make a pair of strings.
 pub(crate) const MAX_GROWTH: usize = 32;
+/// And by how many bytes.
+const MAX_EXCESS: usize = 64 << 20;
 const MAX_DECODED: usize = isize::MAX as usize;
 /// What a reader keeps of the room that a large frame needed.
 const KEPT_CAPACITY: usize = 256 * 1024;
@@ -72,12 +74,12 @@ impl Unframer {
 }
 
 fn decode<T: Decode<()>>(body: &[u8]) -> Result<T, FrameError> {
-    use bincode::de::read::Reader;
     let config = bincode::config::standard().with_limit::<MAX_DECODED>();
     let mut decoder = DecoderImpl::new(SliceReader::new(body), config, ());
     // bincode allocates whatever a length claims, up to a constant. Spending all of that but this
     // frame's share keeps a few bytes from claiming much.
-    decoder.claim_bytes_read(MAX_DECODED.saturating_sub(body.len().saturating_mul(MAX_GROWTH)))?;
+    let share = body.len().saturating_mul(MAX_GROWTH).min(body.len() + MAX_EXCESS);
+    decoder.claim_bytes_read(MAX_DECODED - share)?;
     let message = T::decode(&mut decoder)?;
     if decoder.reader().peek_read(1).is_some() { Err(FrameError::Surplus) } else { Ok(message) }
 }

@@ -138,7 +138,7 @@ impl Shared {
     }
 
     /// The pool's thread. It alone starts workers, since Linux kills one when its starter ends.
-    fn tend(&self, mut ear: &UnixStream) {
+    fn tend(&self, ear: &UnixStream) {
         let mut buffer = vec![0; READ_BYTES];
         let mut pool = lock(&self.pool);
         loop {
@@ -150,12 +150,12 @@ impl Shared {
                 let writable = if *has_unsent { PollFlags::OUT } else { PollFlags::empty() };
                 PollFd::new(socket, PollFlags::IN | writable)
             }));
-            polled.push(PollFd::from_borrowed_fd(std::os::fd::AsFd::as_fd(ear), PollFlags::IN));
+            polled.push(PollFd::new(ear, PollFlags::IN));
             let wait = due.map(|due| due.saturating_duration_since(Instant::now()));
             let _ = poll(&mut polled, wait.and_then(|it| Timespec::try_from(it).ok()).as_ref());
             let is_ready = |index: usize| !polled[index].revents().is_empty();
 
-            let is_shut = is_ready(sockets.len()) && matches!(ear.read(&mut buffer), Ok(0));
+            let is_shut = is_ready(sockets.len()) && matches!((&*ear).read(&mut buffer), Ok(0));
             pool = lock(&self.pool);
             if is_shut {
                 return pool.close();

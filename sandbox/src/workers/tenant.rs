@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::audit::{Audit, Breach};
+use super::audit::{self, Audit, Breach};
 use super::frame::{self, FrameError};
 use super::history::History;
 use super::message::{Id, Order};
@@ -21,7 +21,7 @@ pub(super) struct Tenant {
     /// `None` once the host has heard the last of it.
     sink: Option<EventSink>,
     history: History,
-    unsent: VecDeque<Vec<u8>>,
+    unsent: VecDeque<Input>,
     audit: Audit,
     /// The events that the host has had.
     passed: Trail,
@@ -94,18 +94,7 @@ impl Tenant {
     }
 
     pub(super) fn queue(&mut self, input: Input) {
-        let encode = |input| frame::encode(&Order::Input(self.id, input));
-        let frame = match input {
-            Input::Tick { .. } => encode(input),
-            Input::Settled { call, now, .. } => {
-                self.audit.note_settled();
-                encode(input).or_else(|error| {
-                    let result = Err(format!("Its result is too large: {error}."));
-                    encode(Input::Settled { call, result, now })
-                })
-            }
-        };
-        self.unsent.extend(frame);
+        self.unsent.push_back(input);
     }
 
     /// Whether it has dealt with all that it was ever sent.
@@ -121,10 +110,25 @@ impl Tenant {
         let frame = match self.history.next()? {
             Some(frame) => Some(frame),
             None if self.repeated.is_some() => return Err(ReplayError::Diverged),
-            None => self.unsent.pop_front().inspect(|frame| self.history.add(frame)),
+            None => self.take_unsent(),
         };
         self.is_busy = frame.is_some();
         Ok(frame)
+    }
+
+    fn take_unsent(&mut self) -> Option<Vec<u8>> {
+        let encode = |input| frame::encode(&Order::Input(self.id, input));
+        let frame = match self.unsent.pop_front()? {
+            tick @ Input::Tick { .. } => encode(tick),
+            settled @ Input::Settled { call, now, .. } => {
+                self.audit.note_settled();
+                encode(settled).or_else(|error| {
+                    let result = Err(format!("Its result is too large: {error}."));
+                    encode(Input::Settled { call, result, now })
+                })
+            }
+        };
+        frame.inspect(|frame| self.history.add(frame)).ok()
     }
 
     /// Takes any event but the last. The outer error is the worker's, and the inner the program's.
@@ -134,7 +138,7 @@ impl Tenant {
             return Err(Breach::OutOfTurn);
         }
         let Some(repeated) = &mut self.repeated else {
-            self.audit.check(&event)?;
+            self.audit = self.audit.after(&event)?;
             self.passed.add(&event);
             self.setbacks = 0;
             sink(event);
@@ -155,7 +159,7 @@ impl Tenant {
         let is_early = self.repeated.is_some() && ending.error.is_none();
         let ending = if is_early { ReplayError::Diverged.into() } else { ending };
         if let Some(mut sink) = self.sink.take() {
-            sink(Event::Ended(ending));
+            sink(Event::Ended(audit::clip(ending)));
         }
     }
 }
