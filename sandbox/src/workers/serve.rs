@@ -2,17 +2,23 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use bincode::Decode;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::frame::{self, Unframer};
 use super::launch::WORKER_NAME;
 use super::message::{Id, Order, Report, Terms};
 use super::{READ_BYTES, confine};
 use crate::{Ending, Engine, Event, Threads, lock};
+
+/// A program nearly always waits just after a call, and the host is best woken once for both. A call
+/// is held back for no longer than this.
+const CALL_DELAY: Duration = Duration::from_millis(2);
 
 /// Sees each event on its program's thread. Tests make a worker misbehave with it.
 pub(crate) type Tap = fn(&mut Event);
@@ -35,11 +41,12 @@ pub(crate) fn serve_with(tap: Tap) {
 fn serve(tap: Tap) -> io::Result<()> {
     confine::disinherit();
     let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let host = Arc::new(Host(Mutex::new(socket.try_clone()?)));
+    let reports = socket.try_clone()?;
     let mut orders = Orders { socket, unframer: Unframer::default(), buffer: vec![0; READ_BYTES] };
     let Some(Terms { kind, memory, time_zone }) = orders.next()? else { return Ok(()) };
     confine::load_time_zone(&time_zone);
     let confinement = confine::lock_down();
+    let host = Host::start(reports)?;
     let threads = Threads::new(kind, memory);
     threads.prepare();
     host.report(&Report::Ready(confinement));
@@ -82,6 +89,8 @@ impl Orders {
             if let Some(message) = self.unframer.next().map_err(io::Error::other)? {
                 return Ok(Some(message));
             }
+            // A thread that waits in `read` is also woken each time the host takes a report.
+            let _ = poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], None);
             match self.socket.read(&mut self.buffer) {
                 Ok(0) => return Ok(None),
                 Ok(count) => self.unframer.push(&self.buffer[..count]),
@@ -92,12 +101,36 @@ impl Orders {
     }
 }
 
-struct Host(Mutex<File>);
+struct Host {
+    socket: Mutex<BufWriter<File>>,
+    /// Has the socket flushed soon.
+    reminder: mpsc::SyncSender<()>,
+}
 
 impl Host {
+    fn start(socket: File) -> io::Result<Arc<Self>> {
+        let (reminder, reminders) = mpsc::sync_channel(1);
+        let host = Arc::new(Self { socket: Mutex::new(BufWriter::new(socket)), reminder });
+        let flushed = host.clone();
+        std::thread::Builder::new().name("script calls".into()).spawn(move || {
+            for () in reminders {
+                std::thread::sleep(CALL_DELAY);
+                let _ = lock(&flushed.socket).flush();
+            }
+        })?;
+        Ok(host)
+    }
+
     /// Gives whether it fitted in a frame. If the host is gone, reading will tell.
     fn report(&self, report: &Report) -> bool {
-        frame::encode(report).map(|frame| lock(&self.0).write_all(&frame)).is_ok()
+        let Ok(frame) = frame::encode(report) else { return false };
+        let mut socket = lock(&self.socket);
+        let _ = socket.write_all(&frame);
+        match report {
+            Report::Event(_, Event::Call { .. }) => _ = self.reminder.try_send(()),
+            _ => _ = socket.flush(),
+        }
+        true
     }
 }
 

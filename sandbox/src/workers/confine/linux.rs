@@ -19,6 +19,7 @@ const ALLOWED: &[libc::c_long] = &[
     libc::SYS_read,
     libc::SYS_write,
     libc::SYS_writev,
+    libc::SYS_ppoll,
     libc::SYS_close,
     libc::SYS_brk,
     libc::SYS_mmap,
