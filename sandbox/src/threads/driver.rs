@@ -1,6 +1,7 @@
 //! Feeds inputs to the API in `api.js` until the program is over, in the same way on every engine.
 
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use super::Run;
 use crate::realm::{Answer, Argument, Realm, Thrown};
@@ -12,6 +13,9 @@ const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
 /// What engines throw when an allocation fails. With no room even for an error, QuickJS throws null.
 const STARVED: [&str; 3] = ["out of memory", "Thrown: null", "Array buffer allocation failed"];
+
+/// Waking a thread on an idle core costs as much as a quick call, so a program stays awake this long.
+const LINGER: Duration = Duration::from_micros(200);
 
 /// `None` wakes a waiting program so that it can be halted.
 pub(super) type Inputs = mpsc::Receiver<Option<Input>>;
@@ -50,7 +54,7 @@ impl Driver<'_> {
         self.heed()?;
         self.realm.launch(&self.source.as_function())?;
 
-        let (mut asked_at, mut told_returned) = (None, false);
+        let (mut asked_at, mut told_returned, mut lingers) = (None, false, true);
         loop {
             self.drain()?;
             let status = self.realm.call("status", &[])?;
@@ -74,7 +78,7 @@ impl Driver<'_> {
             }
             self.run.outbox().send(Event::Idle);
 
-            let input = inputs.recv().ok().flatten();
+            let input = receive(inputs, &mut lingers);
             self.heed()?;
             match input {
                 Some(Input::Settled { call, result, now }) => {
@@ -117,6 +121,19 @@ impl Driver<'_> {
     fn explain(&self, message: &str, stack: &str) -> String {
         self.source.explain(&message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)], stack)
     }
+}
+
+/// `lingers` is cleared if the core turns out to be wanted, since each yield then loses a whole turn.
+fn receive(inputs: &Inputs, lingers: &mut bool) -> Option<Input> {
+    let since = Instant::now();
+    while *lingers && since.elapsed() < LINGER {
+        if let Ok(input) = inputs.try_recv() {
+            return input;
+        }
+        std::thread::yield_now();
+        *lingers = since.elapsed() < 5 * LINGER;
+    }
+    inputs.recv().ok().flatten()
 }
 
 fn options<'a>(program: &'a Program, source: &Source<'a>) -> Argument<'a> {
