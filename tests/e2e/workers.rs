@@ -196,6 +196,14 @@ mod processes {
     }
 
     #[test]
+    fn a_worker_is_started_before_the_first_script() {
+        let world = world();
+        let running = world.start(&AUTO, [done().failing(troupe_testkit::Fault::Silent)]);
+        troupe_testkit::eventually("a worker", || workers_of(&running).pop());
+        assert!(world.events("script_started").is_empty());
+    }
+
+    #[test]
     fn a_script_whose_worker_is_killed_repeats_no_call_print_or_store() {
         for engine in ENGINES {
             let world = world();

@@ -117,6 +117,13 @@ impl Supervision {
         {
             admission.began();
         }
+        // The model takes longer to write a Script than a worker takes to start.
+        let setup = self.ledger.state().setup.as_ref();
+        if matches!(delta, Delta::Began)
+            && setup.is_some_and(|setup| setup.tool_mode != crate::ToolMode::Direct)
+        {
+            self.shared.engine.prepare();
+        }
         match delta {
             _ if !self.awaits(request) || self.ledger.state().run.summary.is_some() => {}
             Delta::Text(text) if !text.is_empty() => self.ledger.publish(Update::Text(text.into())),
