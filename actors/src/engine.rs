@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use troupe_core::config::{Config, ScriptEngine};
-pub use troupe_sandbox::Confinement;
-use troupe_sandbox::{Engine, Kind, Threads, Workers};
+use troupe_sandbox::{Confinement, Engine, Kind, Threads, Workers};
 
 use crate::{Runtime, RuntimeOptions};
 

@@ -54,7 +54,7 @@ pub mod trust;
 mod updates;
 mod watchdog;
 
-pub use engine::*;
+pub use engine::{EngineError, serve_if_script_worker};
 pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
 pub use inspection::{Activity, Node};
@@ -71,6 +71,7 @@ pub use troupe_core::{
     ToolMode, Topic, Usage, text,
 };
 pub use troupe_permissions::Forbidden;
+pub use troupe_sandbox::Confinement;
 pub use troupe_tools::git::GitError;
 pub use updates::{Cursor, Update, Updates};
 

@@ -3,5 +3,5 @@
 use troupe_actors::{Error, Runtime, RuntimeOptions};
 
 pub(crate) async fn start(options: RuntimeOptions) -> Result<Runtime, Error> {
-    Runtime::start(options.raise_file_limit().script_workers()).await
+    Runtime::start(options.raise_file_limit().script_workers().wipe_keys()).await
 }

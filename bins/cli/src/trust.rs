@@ -40,5 +40,4 @@ pub(crate) fn options(
 ) -> Result<RuntimeOptions, Error> {
     let trust = if is_trusted { Trust::All } else { Trust::Granted };
     RuntimeOptions::for_project(folder.unwrap_or(".".as_ref()), trust, settings)
-        .map(RuntimeOptions::wipe_keys)
 }

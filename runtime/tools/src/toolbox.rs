@@ -15,6 +15,7 @@ use crate::{Access, Context, Done, Tool, ToolError, builtin, control, editing, s
 
 /// Room for the notes that a tool adds to output which it has capped itself.
 const NOTE_CHARS: usize = 1000;
+const SMALL_BYTES: usize = 1024;
 
 /// A set of tools.
 #[derive(Clone)]
@@ -254,12 +255,15 @@ async fn shape<V: Serialize + Send + 'static>(
         context.workspace.machine.secrets.mask(&mut text);
         return Ok(Output { text: text::clip(&text, cap), images, ..output });
     }
+    // Most values are small, and not worth the way to another thread and back.
+    let is_small = serde_json::to_writer(&mut [0; SMALL_BYTES][..], &value).is_ok();
     let keep = move |context: &Context| {
         let kept = context.workspace.files.put_value(masked_json(&value, context));
         let lost = |error| format!("It ran, but its result could not be kept: {error}");
         kept.map_err(|error| ToolError::Partial(lost(error)))
     };
-    Ok(Output { value: Some(context.blocking(keep).await?), ..output })
+    let value = if is_small { keep(&context) } else { context.blocking(keep).await };
+    Ok(Output { value: Some(value?), ..output })
 }
 
 fn masked_json(value: &impl Serialize, context: &Context) -> Value {

@@ -64,7 +64,10 @@ impl Request {
     /// The session's first prompt.
     pub fn prompt(&self) -> String {
         let first = self.items().iter().find(|item| item["role"] == "user").unwrap();
-        text_of(first).rsplit("</runtime>").next().unwrap().trim_start().into()
+        // A git status that is late follows it.
+        let text = text_of(first);
+        let outside = text.split("</runtime>").filter_map(|part| part.split("<runtime>").next());
+        outside.map(str::trim).filter(|it| !it.is_empty()).last().unwrap_or_default().into()
     }
 
     /// Which of its session's responses this asks for, from 1.
