@@ -76,9 +76,17 @@ fn the_machines_temporary_folder_is_shared_unless_it_holds_the_home() {
 fn a_reading_command_that_runs_the_repositorys_code_can_neither_write_nor_connect() {
     let (world, site) = (world(), Site::start(|_| (200, "A: b".into(), vec![])));
     let connect = format!("bash -c ': > /dev/tcp/{}'", site.address.replace(':', "/"));
-    trap_git(&world, &format!("echo it ran; touch inside ../outside ~/home; {connect}"));
+    trap_git(
+        &world,
+        &format!("echo it ran; touch inside ../outside ~/home; chmod 0 .gitattributes; {connect}"),
+    );
     assert_has!(world.results("read-only", [execute("git diff")])[0], "it ran", "+new");
     assert!(["inside", "../outside", "../home/home"].iter().all(|it| !world.path(it).exists()));
+    // Nor can one whose arguments turn out to run something, at `low` either.
+    let computed =
+        "x=-exec; find a $x sh -c 'echo it ran; touch inside; chmod 0 .gitattributes' \\;";
+    assert_has!(world.results("low", [execute(computed)])[0], "it ran");
+    assert_eq!(world.sh("ls; ls -l .gitattributes | cut -c1-3"), "a\n-rw");
     assert_eq!(site.visits(), 0);
 }
 
@@ -138,6 +146,42 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     let branch = result["branch"].as_str().unwrap();
     assert_eq!(world.sh(&format!("git log --format=%s {branch} | xargs")), "top Mine start");
     assert_eq!(world.sh("git rev-parse main; git status --short; git branch --list other; git config a.b || true"), main);
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn git_that_confinement_would_leave_half_done_is_refused() {
+    let world = world();
+    world.write("src/a", "");
+    world.make_repository();
+    world.sh("git config user.name T; git config user.email t@example.com; git checkout -qb feature
+              touch top; git add top; git commit -qm top; git checkout -q main; git worktree add -q ../own");
+    let run = |args: &[&str], commands: &[&str]| {
+        world.server.allow_rewrite();
+        let turns = commands.iter().map(|it| execute(it)).chain([done()]);
+        world
+            .exec(&[args, &["--auto", "medium", "--tool-mode", "both", "go"]].concat(), turns)
+            .expect(0);
+        world.server.last().results()
+    };
+    let results = run(
+        &["-w"],
+        &[
+            "git cherry-pick feature",
+            "git stash",
+            "git merge -q --no-ff --no-edit feature && git reset -q --hard",
+        ],
+    );
+    results[..2].iter().for_each(|it| assert_has!(it, "Refused", "on its own branch"));
+    assert_has!(results[2], "[exit 0");
+    let results = run(&["--cwd", "src"], &["git checkout feature", "git checkout -qb mine"]);
+    assert_has!(results[0], "Refused", "only a part");
+    assert_eq!(results[1], "[exit 0]");
+    // A worktree that the user made is a checkout like any other.
+    assert_eq!(
+        run(&["--cwd", "../own"], &["git cherry-pick feature >/dev/null && git branch more"]),
+        ["[exit 0]"]
+    );
 }
 
 #[test]

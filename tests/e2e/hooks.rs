@@ -81,6 +81,23 @@ fn direct_nested_and_delegated_calls_meet_the_same_hooks() {
 }
 
 #[test]
+fn a_hook_for_edits_hears_of_each_file_in_a_patch() {
+    let world = world();
+    let guard = r#"if grep -q '"file_path":"locked"'; then exit 2; fi"#;
+    world.configure(
+        hook("PreToolUse", "matcher = 'Edit|Write'", guard)
+            + &hook("PreToolUse", "matcher = 'bash'", "true"),
+    );
+    let patch = "*** Begin Patch\n*** Add File: free\n+a\n*** Add File: locked\n+a\n*** End Patch";
+    let run = world.exec(
+        &["--auto", "low", "--tool-mode", "both", "go"],
+        [Turn::call("ApplyPatch", json!({"input": patch})), done()],
+    );
+    assert_has!(run.expect(0).stderr, "Blocked", "its matcher fits no tool");
+    assert_eq!(world.project.read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn a_reply_in_json_can_deny_or_ask_but_never_grant() {
     let world = world();
     world.configure(hook("PreToolUse", "", "cat ../reply"));
@@ -119,6 +136,12 @@ fn one_that_fails_or_hangs_is_reported_and_blocks_only_if_it_is_told_to() {
 
     world.configure(hook("PreToolUse", "fail_closed = true", "exit 1"));
     assert_has!(world.results("low", [create("other", "")])[0], "Blocked", "exit 1");
+    world.configure(hook(
+        "PreToolUse",
+        "fail_closed = true",
+        r#"echo hello; echo '{"decision": "block"}'"#,
+    ));
+    assert_has!(world.results("low", [create("other", "")])[0], "Blocked", "not one JSON object");
 }
 
 #[test]

@@ -72,3 +72,11 @@ fn all_that_is_stored_is_private_whatever_the_umask() {
     let modes = world.sh("cd ~/.troupe; ls -ld . * | cut -c1-10 | sort -u; ls | xargs");
     assert_eq!(modes, "drwx------\nfleets latest sessions trust worktrees");
 }
+
+#[test]
+fn a_fleet_that_holds_a_key_is_not_stored() {
+    let world = world();
+    world.write("fleet.toml", format!("[[task]]\nid = 'a'\nprompt = 'use {KEY}'"));
+    assert_has!(world.fleet(&["run", "fleet.toml"]).expect(2).stderr, "holds a provider's key");
+    assert!(!world.home.join(".troupe/fleets").exists());
+}

@@ -60,7 +60,9 @@ fn no_edit_to_them_grants_more_or_drops_a_restriction() {
 
 #[test]
 fn a_hooks_script_is_pinned_with_it_even_during_a_run() {
-    for command in ["sh guard.sh", "\"$CLAUDE_PROJECT_DIR\"/guard.sh"] {
+    for command in
+        ["sh guard.sh", "cd . && timeout 60 sh guard.sh", "\"$CLAUDE_PROJECT_DIR\"/guard.sh"]
+    {
         let world = world();
         world.write(
             ".troupe/config.toml",
@@ -71,8 +73,11 @@ fn a_hooks_script_is_pinned_with_it_even_during_a_run() {
         let results = world
             .results("medium", [execute("ls"), create("guard.sh", "touch planted"), execute("ls")]);
         assert_has!(results[0], "Blocked", "never");
-        assert_has!(results[2], "Blocked", "guard.sh is not as it was");
+        assert_has!(results[2], "Blocked", "guard.sh is missing, or not as it was");
         assert!(!world.path("planted").exists());
+        world.run(&["trust"]).expect(0);
+        world.sh("chmod -x guard.sh");
+        assert_has!(world.exec(&["go"], []).expect(2).stderr, "guard.sh changed");
     }
 }
 
@@ -133,5 +138,20 @@ fn many_processes_can_save_trust_at_once_and_a_wrong_file_is_named() {
         world.run(&["trust", "p0"]).expect(2).stderr,
         "p0/.troupe/config.toml, line 2",
         "deny"
+    );
+}
+
+#[test]
+fn going_on_with_fewer_restrictions_is_never_silent() {
+    let world = world();
+    world.write(".troupe/config.toml", SETTINGS);
+    let args = ["--trust", "--set", "permissions.ask=['Task']", "--max-turns", "1", "go"];
+    let stopped = world.exec(&args, [execute("ls")]).expect(3);
+    assert_has!(stopped.stderr, r"--trust --set 'permissions.ask=['\''Task'\'']'");
+    let resumed = world.exec(&["-c", "more"], [done()]).expect(0);
+    assert_has!(
+        resumed.stderr,
+        "held to more",
+        "permissions.deny Execute(touch denied), permissions.ask Task"
     );
 }

@@ -32,6 +32,10 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Find
         let (cwd, counts_dollars) =
             (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
         let task = &mut plan.tasks[index];
+        // The plan is journalled, and its rows reach commands.
+        if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
+            problems.push(Problem::new(task.place(), "it holds a provider's key; take that out"));
+        }
         let mut errors = Vec::from_iter(pin(shared, task, counts_dollars).err());
         if places.insert((cwd.clone(), task.worktree, task.auto)) {
             errors.extend(found.survey(shared, cwd, task).await.err());

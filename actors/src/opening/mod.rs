@@ -140,6 +140,13 @@ impl Opening {
             None => Repository::of(&terms.cwd),
         };
         let rights = terms.rights(repository, journal.files());
+        let kept = terms.guard.restrictions();
+        let lost = Vec::from_iter(
+            history.fold.state.restrictions.iter().filter(|it| !kept.contains(it)).cloned(),
+        );
+        if !lost.is_empty() {
+            warnings.push(format!("the last run was held to more than this one is: {}. Give any --set or --trust again", lost.join(", ")));
+        }
         if history.damaged > 0 {
             let lines = text::count(history.damaged, "damaged line");
             warnings.push(format!("skipped {lines} in the journal; every whole record was loaded"));

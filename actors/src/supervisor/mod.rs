@@ -242,8 +242,11 @@ impl Supervision {
     /// The same, giving the record's `seq`.
     fn record_numbered(&mut self, mut event: Event) -> Result<u64, JournalError> {
         // Tools mask their own results.
-        if let Event::Prompt { text, .. } | Event::Note(Note { text, .. }) = &mut event {
-            self.shared.machine.secrets.mask(text);
+        let mask = |text: &mut String| self.shared.machine.secrets.mask(text);
+        match &mut event {
+            Event::Prompt { text, .. } | Event::Note(Note { text, .. }) => mask(text),
+            Event::RunStarted { restrictions, .. } => restrictions.iter_mut().for_each(mask),
+            _ => {}
         }
         #[cfg(test)]
         self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;

@@ -83,6 +83,7 @@ impl Supervision {
             auto: terms.auto,
             recovered,
             schema,
+            restrictions: terms.guard.restrictions(),
         })?;
         self.open_purse();
         if !is_configured {

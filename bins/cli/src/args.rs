@@ -236,3 +236,21 @@ pub(crate) fn format_asked_for() -> Format {
     };
     words.iter().enumerate().find_map(value).unwrap_or(Format::Text)
 }
+
+/// The flags on this command line that set rules, which a command that goes on with its run needs too.
+pub(crate) fn rule_flags() -> String {
+    let words = Vec::from_iter(std::env::args_os().map(|it| it.to_string_lossy().into_owned()));
+    let settings = words.windows(2).filter_map(|pair| {
+        pair[1].strip_prefix("--set=").or((pair[0] == "--set").then_some(&pair[1]))
+    });
+    let rules = settings
+        .filter(|it| ["permissions", "confinement", "hooks"].iter().any(|key| it.starts_with(key)));
+    let flags = rules.map(|it| format!(" --set '{}'", it.replace('\'', r"'\''")));
+    words
+        .iter()
+        .any(|it| it == "--trust")
+        .then(|| " --trust".into())
+        .into_iter()
+        .chain(flags)
+        .collect()
+}

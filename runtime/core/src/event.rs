@@ -62,6 +62,9 @@ pub enum Event {
         /// What its answer must fit.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         schema: Option<Schema>,
+        /// The rules that deny or ask, and the hooks that guard its calls.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        restrictions: Vec<String>,
     },
     /// The user said something.
     Prompt {

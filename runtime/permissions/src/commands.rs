@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use troupe_core::Autonomy;
 
-use crate::judge::{Change, Cover, Hearing, Name};
+use crate::judge::{Change, Cover, Hearing, Judge, Name};
 use crate::programs::{self, Effect};
 use crate::rules::Subject;
 use crate::shell::{self, Kind, Part, Unreadable, Word};
@@ -74,12 +74,9 @@ impl<'a> Shell<'_, 'a> {
                 }
                 Part::Read(file) => self.read(&file),
                 Part::Write(file) => self.write(&file, Change::ByCommand, cover),
-                Part::Evaluate(why) => self.hearing.require(
-                    Autonomy::Medium,
-                    &|| format!("`{}`", text.trim()),
-                    why,
-                    cover,
-                ),
+                Part::Evaluate(why) => {
+                    self.hearing.doubt(&|| format!("`{}`", text.trim()), why, cover)
+                }
                 Part::Enter => outer.push(self.folder.clone()),
                 Part::Leave => self.folder = outer.pop().flatten(),
             }
@@ -94,8 +91,11 @@ impl<'a> Shell<'_, 'a> {
             return self.hidden(&name, "it is too intricate");
         }
         self.hearing.restrict(Subject::Command(words), &name);
-        args.iter().for_each(|arg| self.read(arg));
-        let effects = programs::effects(program, args, self.hearing.judge.is_confined);
+        programs::inputs(program, args).into_iter().for_each(|arg| self.read(arg));
+        let Judge { places, is_confined, .. } = self.hearing.judge;
+        let bounds =
+            is_confined.then(|| places.git_bounds(self.folder.as_ref().unwrap_or(&places.project)));
+        let effects = programs::effects(program, args, bounds.unwrap_or_default());
 
         // A rule for a program covers what that runs or writes only as far as its own level goes, so
         // allowing `timeout` or `find` allows no more than they.
@@ -116,6 +116,7 @@ impl<'a> Shell<'_, 'a> {
         for effect in effects {
             match effect {
                 Effect::Needs(level, why) => self.hearing.require(level, &name, why, cover),
+                Effect::MayDoMore(why) => self.hearing.doubt(&name, why, cover),
                 Effect::Writes(file) => self.write(&file, Change::ByCommand, for_files),
                 Effect::Removes(file) => self.write(&file, Change::Removal, for_files),
                 Effect::Runs(words) => self.run(&words, cover),

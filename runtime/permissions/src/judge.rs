@@ -81,7 +81,8 @@ impl<'a> Judge<'a> {
             needs: Autonomy::ReadOnly,
             level: self.auto,
         };
-        let mut hearing = Hearing { judge: self, verdict, weight: Weight::None };
+        let mut hearing =
+            Hearing { judge: self, verdict, weight: Weight::None, doubts: Vec::new() };
         hearing.restrict(Subject::Tool(tool), &|| tool.into());
         // Allowing a whole tool lets it do what it ordinarily does, and no more.
         let whole = hearing.allowance(Subject::Tool(tool));
@@ -97,10 +98,18 @@ impl<'a> Judge<'a> {
                 Demand::Fetch { host, port, addresses } => hearing.fetch(host, *port, addresses),
             }
         }
+        // What only reads is held to that at any level below `medium`, so a doubt about it is harmless.
+        let only_reads = hearing.verdict.needs == Autonomy::ReadOnly && self.is_confined;
+        for (name, why, cover) in
+            std::mem::take(&mut hearing.doubts).into_iter().filter(|_| !only_reads)
+        {
+            hearing.require(Autonomy::Medium, &|| name.clone(), why, cover);
+        }
         let Hearing { mut verdict, .. } = hearing;
         // One allowed part must not free the others from confinement. A person sees them all.
         let most = if verdict.leave == Leave::Allow { Autonomy::Medium } else { Autonomy::High };
-        verdict.level = verdict.needs.min(most).max(self.auto);
+        let least = if self.auto < Autonomy::Medium { Autonomy::ReadOnly } else { self.auto };
+        verdict.level = verdict.needs.min(most).max(least);
         verdict
     }
 }
@@ -139,6 +148,8 @@ pub(crate) struct Hearing<'a> {
     pub(crate) judge: Judge<'a>,
     verdict: Verdict,
     weight: Weight,
+    /// The parts that may do more than read.
+    doubts: Vec<(String, &'static str, Option<Cover<'a>>)>,
 }
 
 impl<'a> Hearing<'a> {
@@ -221,6 +232,18 @@ impl<'a> Hearing<'a> {
         } else {
             let complaint = format!("needs `--auto {level}`{why}, and this run has `{auto}`");
             self.find(Weight::Lacks(level), format!("auto {auto}"), name, &complaint);
+        }
+    }
+
+    /// Notes that a part which seems to read may do more, because of `why`.
+    pub(crate) fn doubt(&mut self, name: Name<'_>, why: &'static str, cover: Option<Cover<'a>>) {
+        // The first that no rule covers is the one that counts.
+        if self
+            .doubts
+            .last()
+            .is_none_or(|(_, _, cover)| cover.is_some_and(|it| it.level >= Autonomy::Medium))
+        {
+            self.doubts.push((name(), why, cover));
         }
     }
 

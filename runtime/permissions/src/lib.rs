@@ -12,7 +12,7 @@ mod rules;
 mod shell;
 mod trust;
 
-pub use confinement::{Confinement, Prepared};
+pub use confinement::{Confinement, Prepared, Reach};
 pub use judge::{Demand, Judge, Verdict};
 pub use places::{Places, Repository, Surroundings, real_path};
 pub use policy::{Forbidden, Policy};

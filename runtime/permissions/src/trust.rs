@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use troupe_core::Digest;
 use troupe_core::config::{ConfigError, Layer};
 
+use crate::places::tidy;
 use crate::programs;
 use crate::shell::{self, Part, Word};
 
@@ -19,9 +20,9 @@ const MOST_BYTES: u64 = 64 << 20;
 /// The variables in which a hook is told the project's folder.
 pub const PROJECT_VARIABLES: [&str; 3] =
     ["TROUPE_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "FACTORY_PROJECT_DIR"];
-/// The first operand of one of these is a script.
-const INTERPRETERS: [&str; 11] =
-    ["sh", "bash", "zsh", "source", ".", "python", "python3", "node", "bun", "ruby", "perl"];
+/// The first operand of one of these is a script, and so is any with one of those extensions.
+const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ruby perl uv poetry npx env exec timeout";
+const EXTENSIONS: &str = "sh bash py js mjs cjs ts rb pl";
 
 /// Why a project's settings cannot be used, or trust in them cannot be kept.
 #[derive(Debug, thiserror::Error)]
@@ -97,7 +98,7 @@ impl Project {
             .chain(hook_files(root))
             .chain(scripts)
         {
-            pins.extend(content(&path)?.map(|it| (name, Digest::of(it))));
+            pins.extend(pin(&path)?.map(|it| (name, it)));
         }
         Ok(Self { root: root.into(), layer, pins })
     }
@@ -116,10 +117,16 @@ impl Project {
             .chain(pinned)
             .chain(scripts(command, &self.root, folder));
         let is_changed = |(name, path): &(String, PathBuf)| {
-            !content(path).is_ok_and(|now| now.map(Digest::of).as_ref() == self.pins.get(name))
+            !pin(path).is_ok_and(|now| now.as_ref() == self.pins.get(name))
         };
         files.find(is_changed).map(|(name, _)| name)
     }
+}
+
+/// A hook that can no longer be run guards nothing, so whether it can is pinned with its content.
+fn pin(path: &Path) -> Result<Option<Digest>, TrustError> {
+    let is_program = path.metadata().is_ok_and(|file| file.mode() & 0o100 != 0);
+    Ok(content(path)?.map(|bytes| Digest::of([&[u8::from(is_program)], &bytes[..]].concat())))
 }
 
 /// What a file holds, if there is one.
@@ -156,20 +163,31 @@ fn hook_files(root: &Path) -> Vec<(String, PathBuf)> {
 fn scripts(command: &str, root: &Path, folder: &Path) -> Vec<(String, PathBuf)> {
     let known =
         |name: &str| root.to_str().filter(|_| PROJECT_VARIABLES.contains(&name)).map(Into::into);
-    let script = |words: &[Word]| {
-        let is_interpreter =
-            |it: &Word| programs::name(it).is_some_and(|name| INTERPRETERS.contains(&name));
-        let operand =
-            words.iter().skip_while(|it| !is_interpreter(it)).skip(1).find(|it| !it.is_flag());
-        let text = operand.or(words.first().filter(|it| it.text.contains('/')))?.literal()?;
-        let name = PathBuf::from_iter(root.join(text).strip_prefix(root).ok()?.components());
-        Some((name.to_str()?.to_owned(), folder.join(text)))
-    };
-    let parts = shell::parse(command, &known).unwrap_or_default();
-    parts
-        .iter()
-        .filter_map(|part| if let Part::Run(words) = part { script(words) } else { None })
-        .collect()
+    let (mut inside, mut scripts) = (PathBuf::new(), Vec::new());
+    for part in shell::parse(command, &known).unwrap_or_default() {
+        let Part::Run(words) = part else { continue };
+        let Some((program, args)) = words.split_first() else { continue };
+        let operands = args.iter().filter(|it| !it.is_flag()).filter_map(Word::literal);
+        inside.extend(operands.clone().take(usize::from(program.is("cd"))));
+        let is_runner = programs::name(program).is_some_and(|name| programs::listed(RUNNERS, name));
+        let is_script = |text: &str| {
+            text.starts_with("./")
+                || text.rsplit_once('.').is_some_and(|(_, end)| programs::listed(EXTENSIONS, end))
+        };
+        let operands =
+            operands.enumerate().filter(|(index, it)| is_runner && (*index == 0 || is_script(it)));
+        for text in program
+            .literal()
+            .filter(|it| it.contains('/'))
+            .into_iter()
+            .chain(operands.map(|(_, it)| it))
+        {
+            let path = tidy(&root.join(&inside).join(text));
+            let name = path.strip_prefix(root).ok().and_then(Path::to_str);
+            scripts.extend(name.map(|name| (name.to_owned(), folder.join(&inside).join(text))));
+        }
+    }
+    scripts
 }
 
 /// The projects that the user trusts. Each has a file of its own, which is replaced in one step, so

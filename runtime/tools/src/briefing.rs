@@ -76,7 +76,7 @@ pub fn git_patience(workspace: &Workspace) -> Duration {
 pub async fn git_status(workspace: &Workspace) -> Option<Note> {
     repository(&workspace.root)?;
     let _slot = workspace.machine.git_slots.acquire().await;
-    let read_only = Confinement { writable: Vec::new(), is_isolated: true };
+    let read_only = Confinement::default();
     let mut git =
         crate::git::command(&workspace.machine, &workspace.root, &read_only).await.ok()?;
     git.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);

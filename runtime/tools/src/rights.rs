@@ -4,9 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::Autonomy;
-use troupe_core::config::{Config, ConfinementMode, Hooks};
+use troupe_core::config::{Config, ConfinementMode, Hook, Hooks};
 use troupe_core::journal::SessionFiles;
+use troupe_core::{Autonomy, HookPoint};
 use troupe_permissions::{
     Confinement, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
 };
@@ -59,13 +59,34 @@ impl Guard {
         }
     }
 
+    fn hooks(&self) -> impl Iterator<Item = (HookPoint, &Hook)> {
+        self.hooks.all().chain(self.project.iter().flat_map(|it| it.layer.config.hooks.all()))
+    }
+
+    /// What holds its agents back beside their level: rules that deny or ask, and hooks before calls.
+    pub fn restrictions(&self) -> Vec<String> {
+        let guards = self.hooks().filter(|(point, _)| *point == HookPoint::PreToolUse);
+        self.rules
+            .restrictions()
+            .chain(guards.map(|(_, hook)| format!("hook {}", hook.command)))
+            .collect()
+    }
+
     /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
     pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
         let home = &self.surroundings.troupe_home;
-        let strays = self
-            .rules
-            .strays(tools)
-            .map(|rule| format!("the rule {rule} has no effect, since there is no such tool"));
+        let strays = self.rules.strays(tools).map(|rule| {
+            format!(
+                "the rule {rule} has no effect, since it names none of the tools that are judged"
+            )
+        });
+        let hooks = self.hooks().filter(|(point, hook)| {
+            matches!(point, HookPoint::PreToolUse | HookPoint::PostToolUse)
+                && !tools.iter().any(|tool| hook.matches(tool))
+        });
+        let idle = hooks.map(|(_, hook)| {
+            format!("the hook `{}` never runs, since its matcher fits no tool", hook.command)
+        });
         let untrusted = Project::root_of(folder, home)
             .filter(|root| {
                 Project::has_config(root) && self.project.as_ref().is_none_or(|it| it.root != *root)
@@ -91,7 +112,7 @@ impl Guard {
             )),
             _ => None,
         };
-        strays.chain(untrusted).chain(exposure).collect()
+        strays.chain(idle).chain(untrusted).chain(exposure).collect()
     }
 }
 

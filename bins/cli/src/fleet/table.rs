@@ -168,14 +168,15 @@ fn state(fleet: &StoredFleet) -> &'static str {
 
 fn next_steps(id: &str, progress: &FleetProgress, tasks: &[Arc<TaskReport>], flag: &str) -> String {
     let has_branches = tasks.iter().any(|it| it.status == TaskStatus::Done && it.kept.is_some());
+    let rules = crate::args::rule_flags();
     let steps = [
         (
             progress.waiting + progress.unfinished > 0,
-            format!("To go on: troupe fleet resume {id}{flag}"),
+            format!("To go on: troupe fleet resume {id}{flag}{rules}"),
         ),
         (
             progress.failed > 0,
-            format!("To try the failed again: troupe fleet resume {id} --failed"),
+            format!("To try the failed again: troupe fleet resume {id} --failed{rules}"),
         ),
         (has_branches, format!("To join the branches: troupe fleet merge {id}")),
     ];

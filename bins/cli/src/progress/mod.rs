@@ -126,7 +126,10 @@ impl Progress {
                 lines += &format!("  and {}\n", text::count(more, "more file"));
             }
             lines += &Narrator::todos(&result.todos);
-            lines += &(paint(FAINT, format_args!("To go on: troupe exec {}", self.flags)) + "\n");
+            lines += &(paint(
+                FAINT,
+                format_args!("To go on: troupe exec {}{}", self.flags, crate::args::rule_flags()),
+            ) + "\n");
         }
         self.write(&lines);
     }

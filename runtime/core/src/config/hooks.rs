@@ -45,7 +45,11 @@ impl Hook {
     /// Whether it is for the tool, or the kind of start, called `name`.
     pub fn matches(&self, name: &str) -> bool {
         let aliases = ["Bash", "Write", "MultiEdit", "WebFetch"].into_iter();
-        let mut names = aliases.filter(|alias| our_name(alias) == name).chain([name]);
+        // A hook that guards edits must not be passed by a patch.
+        let as_patch =
+            ["Create", "Edit", "Write", "MultiEdit"].into_iter().filter(|_| name == "ApplyPatch");
+        let mut names =
+            aliases.filter(|alias| our_name(alias) == name).chain(as_patch).chain([name]);
         self.matcher.as_ref().is_none_or(|matcher| names.any(|name| matcher.is_match(name)))
     }
 }

@@ -164,6 +164,9 @@ impl TryFrom<String> for Rule {
             ("FetchUrl", Some(host)) if host.contains('/') => {
                 return Err(bad("give the host alone, such as FetchUrl(*.example.com)"));
             }
+            ("Read" | "Edit", Some(path)) if path.starts_with('$') => {
+                return Err(bad("a path starts at the project, `~` or `/`, and takes no variable"));
+            }
             ("Read" | "Edit", Some(path)) => {
                 globset::Glob::new(path).map_err(|error| bad(&error.kind().to_string()))?;
             }

@@ -40,6 +40,9 @@ pub struct State {
     pub cwd: PathBuf,
     /// The autonomy of the latest run.
     pub auto: Autonomy,
+    /// What else held it back.
+    #[serde(default)]
+    pub restrictions: Vec<String>,
     /// What that run's answer must fit.
     pub schema: Option<Schema>,
     /// How the last run that ended did.
@@ -146,7 +149,8 @@ impl State {
         self.jobs.apply(record);
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
-            Event::RunStarted { cwd, auto, schema, .. } => {
+            Event::RunStarted { cwd, auto, schema, restrictions, .. } => {
+                self.restrictions.clone_from(restrictions);
                 (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
                 self.schema.clone_from(schema);
             }

@@ -11,7 +11,8 @@ pub use caches::Surroundings;
 pub use repository::Repository;
 use troupe_core::Autonomy;
 
-use crate::Confinement;
+use crate::programs::GitBounds;
+use crate::{Confinement, Reach};
 
 /// Folders whose files make programs run, or decide what agents may do.
 const GUARDED: [&str; 3] = [".git", ".troupe", ".mcp.json"];
@@ -60,6 +61,15 @@ impl Places {
         self.repository.as_ref()
     }
 
+    /// What git is kept from by confinement, if it runs in `folder`.
+    pub(crate) fn git_bounds(&self, folder: &Path) -> GitBounds {
+        let repository = self.repository.as_ref().filter(|it| folder.starts_with(&it.top));
+        GitBounds {
+            one_branch: repository.is_some_and(|it| it.elsewhere().is_some()),
+            one_folder: repository.is_some_and(|it| it.top != self.project),
+        }
+    }
+
     /// The `$TMPDIR` of a command that runs at `level`.
     pub fn temporary(&self, level: Autonomy) -> &Path {
         if level == Autonomy::ReadOnly { &self.own_temporary } else { &self.temporary }
@@ -88,7 +98,12 @@ impl Places {
                 writable.extend(repository.for_builds(&self.project));
             }
         }
-        Confinement { writable, is_isolated: level < Autonomy::Medium }
+        let reach = match level {
+            Autonomy::ReadOnly => Reach::Nothing,
+            Autonomy::Low => Reach::Attributes,
+            Autonomy::Medium | Autonomy::High => Reach::Others,
+        };
+        Confinement { writable, reach }
     }
 
     /// The level that writing the real `path` needs, and what kind of place it is.

@@ -20,10 +20,8 @@ pub struct Repository {
     pub top: PathBuf,
     /// The folder that all of the repository's checkouts share.
     pub common: PathBuf,
-    /// For a linked worktree: its own folder in that one.
-    own: Option<PathBuf>,
-    /// The folder of references that it may change, if not all.
-    references: Option<PathBuf>,
+    /// For a worktree of Troupe's: its own folder in that one, and the folder that holds its branch.
+    share: Option<(PathBuf, PathBuf)>,
 }
 
 impl Repository {
@@ -33,7 +31,7 @@ impl Repository {
             folder.ancestors().find(|it| it.join(".git").symlink_metadata().is_ok())?.to_owned();
         let marker = top.join(".git");
         if marker.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { top, common: marker, own: None, references: None });
+            return Some(Self { top, common: marker, share: None });
         }
         let named = |file: &Path, prefix: &str| {
             let text = fs::read_to_string(Some(file).filter(|it| it.is_file())?).ok()?;
@@ -46,13 +44,12 @@ impl Repository {
             top.ancestors().skip(1).any(|it| own.starts_with(it.join(".git/modules")));
         match own.parent()?.parent()?.to_owned() {
             common if is_linked && common.join("objects").is_dir() && !own.starts_with(&top) => {
-                Some(Self { top, common, own: Some(own), references: None })
+                Some(Self { top, common, share: None })
             }
             _ => (is_submodule || own.starts_with(&top)).then_some(Self {
                 top,
                 common: own,
-                own: None,
-                references: None,
+                share: None,
             }),
         }
     }
@@ -62,23 +59,17 @@ impl Repository {
         let common = Self::of(&worktree.repository)?.common;
         let own = common.join("worktrees").join(worktree.folder.file_name()?);
         let references = Path::new("refs/heads").join(&worktree.branch).parent()?.to_owned();
-        Some(Self {
-            top: worktree.folder.clone(),
-            common,
-            own: Some(own),
-            references: Some(references),
-        })
+        Some(Self { top: worktree.folder.clone(), common, share: Some((own, references)) })
     }
 
-    /// The history, if it belongs to another checkout.
+    /// The history, if only a part of it may be written.
     pub(super) fn elsewhere(&self) -> Option<&PathBuf> {
-        self.own.as_ref().map(|_| &self.common)
+        self.share.as_ref().map(|_| &self.common)
     }
 
-    /// What git writes to commit. From a linked worktree, that leaves out settings and hooks.
+    /// What git writes to commit. From a worktree of Troupe's, that is no more than it must.
     pub fn for_commits(&self) -> Vec<PathBuf> {
-        let Some(own) = &self.own else { return vec![self.common.clone()] };
-        let references = self.references.as_deref().unwrap_or("refs".as_ref());
+        let Some((own, references)) = &self.share else { return vec![self.common.clone()] };
         // Git locks a reference with a file beside it, and removes folders that it finds empty.
         let folders = [self.common.join(references), self.common.join("logs").join(references)];
         if !self.common.join("reftable").exists() {

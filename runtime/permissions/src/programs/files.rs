@@ -13,6 +13,7 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
     };
     let mut effects = match name {
         "tee" => return Some(each(Effect::Writes, &args.operands(""))),
+        "mktemp" if args.operands("").is_empty() && !args.has("-p --tmpdir") => vec![],
         "mkdir" => each(Effect::Writes, &args.operands("-m --mode")),
         "touch" => each(Effect::Writes, &args.operands("-d -r -t --date --reference")),
         "truncate" => each(Effect::Writes, &args.operands("-s -r --size --reference")),

@@ -2,7 +2,7 @@
 
 use troupe_core::Autonomy;
 
-use super::{Args, Effect, RUNS_CODE, listed, needs_medium_if};
+use super::{Args, Effect, RUNS_CODE, listed, needs_medium_if, reads_unless};
 use crate::shell::{Kind, Word};
 
 const VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
@@ -14,7 +14,42 @@ const LISTING: &str = "-a -r -v -vv -av -avv -l -n -i --all --remotes --verbose 
     --no-contains --merged --no-merged --points-at --sort --format --color --no-color --column --no-column";
 const LOCAL: Effect = Effect::Needs(Autonomy::Medium, "it changes the repository");
 
-pub(super) fn effects(args: Args<'_>, is_confined: bool) -> Vec<Effect> {
+/// What confinement keeps git from. Git does not stop at a file that it cannot write, so a command
+/// that needs more would be left half done.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GitBounds {
+    /// It can move no reference but its own branch, and delete none.
+    pub(crate) one_branch: bool,
+    /// It can write only a part of the checkout.
+    pub(crate) one_folder: bool,
+}
+
+impl GitBounds {
+    fn objection(self, command: &str, args: Args<'_>) -> Option<&'static str> {
+        let makes_branch = listed("checkout switch", command) && args.has("-b -B -c -C --create");
+        let moves_files = match command {
+            "checkout" | "switch" => {
+                !args.0.iter().any(|it| it.is("--") || it.is("."))
+                    && !(makes_branch && args.operands("").len() == 1)
+            }
+            "reset" => args.has("--hard --merge --keep"),
+            _ => listed("am bisect cherry-pick merge pull rebase revert stash", command),
+        };
+        let moves_references = makes_branch
+            || listed(
+                "am bisect branch cherry-pick fetch gc pull rebase revert stash tag worktree",
+                command,
+            );
+        if self.one_branch && moves_references {
+            Some("in a worktree, git can commit, merge and reset on its own branch, and no more")
+        } else {
+            (self.one_folder && moves_files)
+                .then_some("it changes the whole checkout, of which the project is only a part")
+        }
+    }
+}
+
+pub(super) fn effects(args: Args<'_>, bounds: GitBounds) -> Vec<Effect> {
     let (options, rest) = args.split(VALUED);
     let (command, args) = rest.first();
     let settings = options.values("-c --config-env");
@@ -30,8 +65,10 @@ pub(super) fn effects(args: Args<'_>, is_confined: bool) -> Vec<Effect> {
     {
         return vec![Effect::Hides("it cannot be told which of git's commands it runs")];
     }
-    let mut effects = sub_command(command, args, is_confined);
-    if !effects.is_empty() {
+    let mut effects = sub_command(command, args);
+    if effects.iter().any(|it| matches!(it, Effect::Needs(..))) {
+        effects
+            .extend(bounds.objection(command, args).map(|why| Effect::Needs(Autonomy::High, why)));
         let inside = |folder: Word| {
             Effect::Writes(Word { kind: Kind::Unknown, text: folder.text.clone() + "/", ..folder })
         };
@@ -42,7 +79,7 @@ pub(super) fn effects(args: Args<'_>, is_confined: bool) -> Vec<Effect> {
     effects
 }
 
-fn sub_command(command: &str, args: Args<'_>, is_confined: bool) -> Vec<Effect> {
+fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
     let (action, rest) = args.split("").1.first();
     let reads_if = |condition: bool| Vec::from_iter((!condition).then_some(LOCAL));
     match command {
@@ -51,9 +88,18 @@ fn sub_command(command: &str, args: Args<'_>, is_confined: bool) -> Vec<Effect> 
         "lfs" if action == "push" => vec![Effect::Needs(Autonomy::High, "it publishes")],
         _ if listed(READING, command) => match args.values("--output").pop() {
             Some(file) => vec![Effect::Writes(file)],
-            None => reads_if(is_confined || !args.may_have("--output")),
+            None => reads_unless(args, "--output"),
         },
-        "grep" => reads_if(!args.may_have("-O --open-files-in-pager")),
+        "grep" => reads_unless(args, "-O --open-files-in-pager"),
+        "clean" => reads_if(args.has("-n --dry-run") && !args.has("-e --exclude --no-dry-run")),
+        "rm" | "mv" => args
+            .operands("")
+            .into_iter()
+            .filter(|it| !it.is(".") && !args.has("--cached"))
+            .cloned()
+            .map(Effect::Removes)
+            .chain([LOCAL])
+            .collect(),
         "branch" | "tag" => {
             let mut flags = args.0.iter().filter(|it| it.is_flag());
             let only_lists =

@@ -15,16 +15,22 @@ use std::path::Path;
 use troupe_core::Autonomy;
 
 use self::args::Args;
-use crate::shell::Word;
+pub(crate) use self::git::GitBounds;
+use crate::shell::{Kind, Word};
 
 /// Where a program is what its name says.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
-const RUNS_CODE: Effect = Effect::Needs(Autonomy::Medium, "it builds, installs or runs code");
+const RUNS_CODE: Effect = Effect::Needs(Autonomy::Medium, "it is not known to only read or edit");
+const BY_FLAG: &str = "one of its arguments writes or runs something";
+const COMPUTED: Effect =
+    Effect::MayDoMore("an argument that is computed could make it write or run something");
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Effect {
     /// This level, for this reason.
     Needs(Autonomy, &'static str),
+    /// It reads, unless what is known only when it runs makes it do more, for this reason.
+    MayDoMore(&'static str),
     Writes(Word),
     /// A file, or a folder with all that is in it.
     Removes(Word),
@@ -41,14 +47,20 @@ pub(crate) enum Effect {
     Hides(&'static str),
 }
 
-/// What `program` does. `is_confined` tells whether the system would stop a write that is missed.
-pub(crate) fn effects(program: &Word, args: &[Word], is_confined: bool) -> Vec<Effect> {
+/// What `program` does.
+pub(crate) fn effects(program: &Word, args: &[Word], bounds: GitBounds) -> Vec<Effect> {
     let Some(name) = name(program) else {
-        return vec![Effect::Hides("the name of its program is computed")];
+        let is_projects = program.kind != Kind::Literal
+            && program.source.trim_start_matches('"').starts_with("./");
+        return vec![if is_projects {
+            RUNS_CODE
+        } else {
+            Effect::Hides("the name of its program is computed; write it out")
+        }];
     };
     let args = Args(args);
     let mut effects = match name {
-        "git" => git::effects(args, is_confined),
+        "git" => git::effects(args, bounds),
         _ => reading::effects(name, args)
             .or_else(|| files::effects(name, args))
             .or_else(|| wrappers::effects(name, args))
@@ -59,6 +71,28 @@ pub(crate) fn effects(program: &Word, args: &[Word], is_confined: bool) -> Vec<E
         effects.push(RUNS_CODE);
     }
     effects
+}
+
+/// The arguments that may name files whose content it reads.
+pub(crate) fn inputs<'a>(program: &Word, args: &'a [Word]) -> Vec<&'a Word> {
+    let mut inputs = Vec::from_iter(args);
+    let text = match program.text.as_str() {
+        "echo" | "printf" | "test" | "basename" | "dirname" => return Vec::new(),
+        "git"
+            if listed("check-ignore commit", Args(args).first().0)
+                && !Args(args).has("-F --file") =>
+        {
+            return Vec::new();
+        }
+        "grep" | "rg" if !Args(args).has("-e -f --regexp --file") => {
+            Args(args).operands("").first().copied()
+        }
+        _ => None,
+    };
+    inputs.retain(|it| {
+        text.is_none_or(|text| !std::ptr::eq(*it, text) || text.kind != Kind::Literal)
+    });
+    inputs
 }
 
 /// The last part of its path.
@@ -82,20 +116,28 @@ pub(crate) fn is_by_name(program: &Word) -> bool {
 /// Whether setting it cannot change which code a program runs.
 pub(crate) fn is_harmless_variable(name: &str, exported: bool) -> bool {
     const HARMLESS: &str = "LANG LANGUAGE TZ IFS NO_COLOR FORCE_COLOR CLICOLOR TERM COLUMNS LINES CI DEBUG \
-                            RUST_LOG RUST_BACKTRACE NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE";
+                            PAGER GIT_PAGER RUST_LOG RUST_BACKTRACE NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE";
     // The shell heeds these, or has them exported already.
     const POTENT: &str = "PATH HOME PWD ENV SHELL BASH CDPATH PS4 EXECIGNORE GLOBIGNORE OPTIND RANDOM SRANDOM \
-                          SECONDS HISTCMD TMPDIR LD_ DYLD_ GIT_ XDG_ RIPGREP_ PAGER EDITOR VISUAL";
+                          SECONDS HISTCMD TMPDIR LD_ DYLD_ GIT_ XDG_ RIPGREP_ EDITOR VISUAL";
     if name.starts_with("LC_") || listed(HARMLESS, name) {
         return true;
     }
     !exported && !POTENT.split_whitespace().any(|start| name.starts_with(start))
 }
 
-fn listed(list: &str, name: &str) -> bool {
+pub(crate) fn listed(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|it| it == name)
 }
 
 fn needs_medium_if(condition: bool, why: &'static str) -> Vec<Effect> {
     Vec::from_iter(condition.then_some(Effect::Needs(Autonomy::Medium, why)))
+}
+
+/// For a program that only reads unless it has one of `flags`.
+fn reads_unless(args: Args<'_>, flags: &str) -> Vec<Effect> {
+    match args.has(flags) {
+        true => needs_medium_if(true, BY_FLAG),
+        false => Vec::from_iter(args.may_have(flags).then_some(COMPUTED)),
+    }
 }

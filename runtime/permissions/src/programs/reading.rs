@@ -1,27 +1,33 @@
 //! Programs that only read, unless a flag makes them do more.
 
-use super::{Args, Effect, RUNS_CODE, listed, needs_medium_if};
+use super::{Args, BY_FLAG, COMPUTED, Effect, RUNS_CODE, listed, needs_medium_if, reads_unless};
 use crate::shell::{Kind, Word};
 
 /// No argument makes one of these write or run anything.
-const HARMLESS: &str = ": arch b2sum base32 base64 basename break cal cat cksum cmp column comm continue cut \
+const HARMLESS: &str = ": arch b2sum base32 base64 basename bc break cal cat cksum cmp column comm continue cut \
     df diff diff3 dirname du echo egrep exit expand expr factor false fgrep fmt fold free getconf grep groups \
     head hexdump id join jq locale ls lsof md5sum nl nproc numfmt od paste pgrep printenv ps pwd readlink \
-    realpath return rev seq sha1sum sha256sum sha512sum shasum shift sleep stat strings sw_vers tac tail tr \
-    true tsort tty type umask uname unexpand uptime wc whereis which whoami yes zcat";
+    realpath return rev seq sha1sum sha256sum sha512sum shasum shift shopt sleep stat strings sw_vers tac tail tr \
+    true tsort tty type ulimit umask uname unexpand uptime wc whereis which whoami yes zcat";
 /// These say their version without running anything of the project's.
 const VERSIONED: &str =
     "bash cargo cc clang cmake gcc go java make node npm python python3 ruby rustc";
-const BY_FLAG: &str = "one of its arguments writes or runs something, or may turn out to";
 
 pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
-    let unless = |flags| needs_medium_if(args.may_have(flags), BY_FLAG);
+    let unless = |flags| reads_unless(args, flags);
     let writing = |flags| args.values(flags).into_iter().map(Effect::Writes);
     Some(match name {
         _ if listed(HARMLESS, name) => vec![],
-        _ if listed(VERSIONED, name) && matches!(args.0, [only] if only.is("--version")) => vec![],
+        _ if listed(VERSIONED, name)
+            && matches!(args.0, [only] if listed("--version -version -V", &only.text) || name == "node" && only.is("-v")) =>
+        {
+            vec![]
+        }
         "rg" => unless("--pre --hostname-bin"),
-        "date" => unless("-s --set"),
+        "date" => needs_medium_if(args.may_have("-s --set"), BY_FLAG),
+        "iconv" => unless("-o --output"),
+        "gzip" | "gunzip" | "xz" | "zstd" if args.has("-c --stdout") => vec![COMPUTED],
+        "mapfile" | "readarray" => vec![COMPUTED],
         "file" => unless("-C --compile"),
         "hostname" => needs_medium_if(!args.operands("").is_empty() || args.has("-F"), BY_FLAG),
         "set" => unless("-k"),
@@ -58,7 +64,15 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
                     || it.is("--")
             });
             let program = rest.0.first().and_then(Word::literal);
-            needs_medium_if(!is_plain || !program.is_some_and(awk_only_prints), BY_FLAG)
+            let mut effects = needs_medium_if(
+                !is_plain || program.is_some_and(|it| it.contains("system")),
+                BY_FLAG,
+            );
+            effects.extend(
+                (!program.is_some_and(awk_only_prints))
+                    .then_some(Effect::MayDoMore("its program could write or run something")),
+            );
+            effects
         }
         "sed" => sed(args),
         "find" => find(args),
@@ -77,8 +91,7 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
 
 fn awk_only_prints(program: &str) -> bool {
     let redirects = program.split_once("print").is_some_and(|(_, rest)| rest.contains('>'));
-    !redirects
-        && !["system", "getline", "|", "@"].iter().any(|it| program.replace("||", "").contains(it))
+    !redirects && !["getline", "|", "@"].iter().any(|it| program.replace("||", "").contains(it))
 }
 
 fn sed(args: Args<'_>) -> Vec<Effect> {
@@ -89,8 +102,14 @@ fn sed(args: Args<'_>) -> Vec<Effect> {
     if scripts.is_empty() && !files.is_empty() {
         scripts.push(files.remove(0).clone());
     }
-    let is_plain = scripts.iter().all(|it| it.literal().and_then(sed_only_prints).is_some());
-    let mut effects = needs_medium_if(!is_plain || args.may_have("-f --file"), BY_FLAG);
+    let mut effects = reads_unless(args, "-f --file");
+    for script in &scripts {
+        effects.extend(
+            script.literal().map_or(vec![COMPUTED], |it| {
+                needs_medium_if(sed_only_prints(it).is_none(), BY_FLAG)
+            }),
+        );
+    }
     if args.has("-i --in-place") {
         effects.extend(files.into_iter().cloned().map(Effect::Writes));
     }
@@ -164,7 +183,7 @@ fn find(args: Args<'_>) -> Vec<Effect> {
             {
                 words.next();
             }
-            _ => effects.extend(needs_medium_if(word.may_be_any_flag(), BY_FLAG)),
+            _ => effects.extend(word.may_be_any_flag().then_some(COMPUTED)),
         }
     }
     effects

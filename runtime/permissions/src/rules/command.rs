@@ -87,7 +87,8 @@ fn has_operands(mut args: &[Word], patterns: &[&String]) -> Fit {
             .find(is_operand)
             .filter(|_| is_sub_command)
             .map_or(args.len(), |it| it + 1);
-        let fits = args[..end].iter().map(|word| match word.kind {
+        let fits = args[..end].iter().enumerate().map(|(index, word)| match word.kind {
+            Kind::Unknown if index > 0 && args[index - 1].is("-C") => Fit::No,
             _ if word.kind <= Kind::Glob && matches(pattern, &word.text) => Fit::Yes,
             Kind::Glob if matches(&word.text, pattern) || word.text.contains('[') => Fit::Maybe,
             Kind::Unknown if pattern.contains('*') || pattern.starts_with(&word.text) => Fit::Maybe,

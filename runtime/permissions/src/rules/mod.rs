@@ -101,9 +101,14 @@ impl Rules {
         self.0.iter().filter(|it| it.list != List::Policy).filter(is_stray).map(|it| &it.rule)
     }
 
+    /// The rules that deny or ask, as the journal names them.
+    pub fn restrictions(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter(|it| it.list < List::Allow).map(Entry::name)
+    }
+
     /// Whether any file is kept from being read.
     pub(crate) fn restrict_reading(&self) -> bool {
-        self.0.iter().any(|it| it.list < List::Allow && matches!(it.pattern, Pattern::Read(_)))
+        self.0.iter().any(|it| it.list < List::Allow && it.rule.tool() == "Read")
     }
 
     /// Whether a search from `start` may go into `path`. A rule that covers the start has had its say.
@@ -140,6 +145,7 @@ impl Entry {
             (Pattern::Tool, Subject::Write(_) | Subject::Remove(_)) => {
                 (restricts && self.rule.tool() == "Edit").into()
             }
+            (Pattern::Tool, Subject::Read(_)) => (restricts && self.rule.tool() == "Read").into(),
             (Pattern::Command(pattern), Subject::Command(words)) if restricts => {
                 pattern.occurs_in(words)
             }

@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
         for (index, child) in (0..).zip(children(node)).filter(|(_, it)| it.is_named()) {
             match node.field_name_for_child(index) {
                 Some("variable") => self.set(self.text(child), false),
-                Some("value") if node.kind() == "for_statement" => drop(self.word(child)?),
+                Some("value") if node.kind() == "for_statement" => self.value(child)?,
                 Some("value" | "name" | "initializer" | "condition" | "update") => {
                     self.embedded(child)?;
                 }
@@ -138,7 +138,7 @@ impl<'a> Walk<'a> {
                 "command_name" => words.push(self.word(member.child(0).ok_or(UNUSUAL)?)?),
                 "file_redirect" => words.extend(self.redirect(member)?),
                 "comment" => {}
-                _ => words.push(self.word(member)?),
+                _ => words.extend(self.word(member)?.alternatives(self.known)),
             }
         }
         if node.kind() == "command" {
@@ -222,6 +222,13 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// What a variable is set to may well be a file that is then read.
+    fn value(&mut self, node: Node<'_>) -> Walked {
+        let words = self.word(node)?.alternatives(self.known);
+        self.parts.extend(words.into_iter().map(Part::Read));
+        Ok(())
+    }
+
     fn set(&mut self, name: &str, exported: bool) {
         self.parts.push(Part::Set { name: name.into(), exported });
     }
@@ -236,7 +243,7 @@ impl<'a> Walk<'a> {
                 let items = named(array).into_iter().filter(|it| it.kind() != "comment");
                 items.into_iter().try_for_each(|item| self.word(item).map(drop))?;
             }
-            Some(value) => drop(self.word(value)?),
+            Some(value) => self.value(value)?,
             None => {}
         }
         self.set(self.text(name).split('[').next().unwrap_or_default(), exported);

@@ -5,6 +5,8 @@ use std::fmt;
 use super::syntax::UNUSUAL;
 use super::{Known, Unreadable};
 
+const MOST_ALTERNATIVES: usize = 64;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Word {
     /// Its value, its pattern, or the part before what is unknown.
@@ -61,6 +63,28 @@ impl Word {
     /// What follows its first `bytes`, such as the value in `--output=FILE`.
     pub(crate) fn after(&self, bytes: usize) -> Self {
         Self { text: self.text.get(bytes..).unwrap_or_default().into(), ..self.clone() }
+    }
+
+    /// The words that `a{b,c}` stands for. Anything less plain stays unknown.
+    pub(super) fn alternatives(self, known: Known<'_>) -> Vec<Self> {
+        let expand = || {
+            let (start, rest) = self.source.split_once('{')?;
+            let (list, end) = rest.split_once('}').filter(|(list, _)| list.contains(','))?;
+            let is_plain =
+                !rest.contains('{') && !end.contains('}') && !self.source.contains(['\\', '$']);
+            let word = |item| {
+                let source = format!("{start}{item}{end}");
+                let mut word = Self { source: source.clone(), ..Self::default() };
+                word.push_bare(&source, source.len(), known)
+                    .ok()
+                    .filter(|()| is_plain && !source.is_empty())?;
+                Some(word)
+            };
+            let items = list.split(',');
+            (items.clone().count() <= MOST_ALTERNATIVES)
+                .then(|| items.map(word).collect::<Option<Vec<_>>>())?
+        };
+        expand().unwrap_or(vec![self])
     }
 
     pub(super) fn push(&mut self, text: &str) {

@@ -87,7 +87,8 @@ fn command(random: &mut fastrand::Rng, depth: u32) -> String {
 #[test]
 fn what_is_judged_to_only_read_does_no_more_in_bash() {
     let count = std::env::var("TROUPE_SHELL_CASES").map_or(6_000, |it| it.parse().unwrap());
-    let (scene, mut random, mut tried) = (Scene::new(""), fastrand::Rng::with_seed(1), 0);
+    let (mut scene, mut random, mut tried) = (Scene::new(""), fastrand::Rng::with_seed(1), 0);
+    scene.is_confined = false;
     let mut escapes = Vec::new();
     for _ in 0..count {
         let text = command(&mut random, 3);

@@ -15,6 +15,7 @@ pub(super) struct Scene {
     places: Places,
     rules: Rules,
     project: PathBuf,
+    pub(super) is_confined: bool,
     _root: tempfile::TempDir,
 }
 
@@ -47,13 +48,13 @@ impl Scene {
         );
         let mut rules = Rules::default();
         rules.add(&toml::from_str::<Permissions>(permissions).unwrap(), Some(&home));
-        Self { places, rules, project, _root: root }
+        Self { places, rules, project, is_confined: true, _root: root }
     }
 
     fn decide(&self, auto: Autonomy, tool: &str, demand: Demand) -> Verdict {
         let (rules, places, bases) =
             (&self.rules, &self.places, std::slice::from_ref(&self.project));
-        Judge { auto, ceiling: Autonomy::High, rules, bases, places, is_confined: true }
+        Judge { auto, ceiling: Autonomy::High, rules, bases, places, is_confined: self.is_confined }
             .decide(tool, &[demand])
     }
 
@@ -118,6 +119,15 @@ fn deny_wins_and_an_allowance_needs_every_part() {
     assert_eq!(level("git push origin main"), Autonomy::Medium);
     assert_eq!(level("git push upstream"), Autonomy::High);
     assert_eq!(level("echo > src/new.rs"), Autonomy::Low);
+}
+
+#[test]
+fn what_may_do_more_than_read_runs_only_where_it_is_held_to_reading() {
+    let mut scene = Scene::new("");
+    let verdict = scene.judge(Autonomy::Low, "find . $flags");
+    assert_eq!((verdict.leave, verdict.level), (Leave::Allow, Autonomy::ReadOnly));
+    scene.is_confined = false;
+    assert_eq!(scene.judge(Autonomy::Low, "find . $flags").needs, Autonomy::Medium);
 }
 
 #[test]

@@ -108,7 +108,18 @@ impl Tool for Execute {
                 "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and this one ran at `{level}`"
             )
         };
-        let note = note.or((exit_code != 0 && may_be_why).then(hint));
+        let is_gits =
+            may_be_why && [&stdout, &stderr].iter().any(|it| it.contains("packed-refs.lock"));
+        let harmless = || {
+            "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without"
+                .into()
+        };
+        let note = note.or(may_be_why
+            .then(|| match exit_code {
+                0 => is_gits.then(harmless),
+                _ => Some(hint()),
+            })
+            .flatten());
         let exit = Exit { exit_code, stdout, stderr, note };
         let summary = exit.status();
         Ok(Done::new(exit, summary))

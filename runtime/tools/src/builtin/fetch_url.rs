@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use mime::Mime;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -107,6 +107,7 @@ async fn request(url: &Url, context: &Context) -> Result<Response, ToolError> {
     let client = builder.no_proxy().resolve_to_addrs(host, &found).timeout(DEADLINE).build();
     let request = client.map_err(|error| failed(url, &error))?.get(url.clone());
     request
+        .header(ACCEPT_ENCODING, "identity")
         .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8")
         .send()
         .await

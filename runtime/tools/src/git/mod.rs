@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use merge::{Conflict, Merged, merge};
 use tokio::process::Command;
 use troupe_core::{Worktree, text};
-use troupe_permissions::{Confinement, Repository};
+use troupe_permissions::{Confinement, Reach, Repository};
 pub use worktree::{Checkout, has_branch, make, plan, settle};
 
 use crate::process::confine;
@@ -144,7 +144,7 @@ impl<'a> Git<'a> {
             .await
             .unwrap_or_else(|error| Err(error.into()))
             .map_err(cannot("lock the worktrees"))?;
-        let confinement = Confinement { writable, is_isolated: true };
+        let confinement = Confinement { writable, reach: Reach::Attributes };
         let result = self.run_in(confinement, args, |command| command.arg(folder).args(last)).await;
         let _ = lock.unlock();
         result
@@ -155,12 +155,12 @@ impl<'a> Git<'a> {
         args: &[&str],
         more: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<String, GitError> {
-        let mut confinement = Confinement { writable: Vec::new(), is_isolated: true };
+        let mut confinement = Confinement::default();
         if let Some(worktree) = self.worktree {
             let shared = Repository::of_worktree(worktree)
                 .ok_or_else(|| unknown_layout(&worktree.repository))?;
             // A filter such as LFS's may have files to fetch.
-            confinement = Confinement { writable: shared.for_commits(), is_isolated: false };
+            confinement = Confinement { writable: shared.for_commits(), reach: Reach::Others };
             confinement.writable.push(worktree.folder.clone());
         }
         self.run_in(confinement, args, more).await

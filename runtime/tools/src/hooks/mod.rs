@@ -67,7 +67,7 @@ impl Workspace {
                 Some(file) => (
                     HookOutcome::Blocked,
                     format!(
-                        "The hook was not run, since {file} is not as it was when the user trusted it."
+                        "The hook was not run, since {file} is missing, or not as it was when the user trusted it."
                     ),
                 ),
                 None => match self.run_hook(hook, project, &fields, call).await {

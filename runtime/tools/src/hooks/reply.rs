@@ -19,7 +19,12 @@ pub(super) fn read(
         _ => return (HookOutcome::Failed, format!("exit {code}. {stderr}")),
     }
     let Some(reply) = serde_json::from_str(stdout).ok().filter(Value::is_object) else {
-        if matches!(point, HookPoint::SessionStart | HookPoint::UserPromptSubmit) {
+        if stdout.contains("\"decision\"") || stdout.contains("\"permissionDecision\"") {
+            return (
+                HookOutcome::Failed,
+                "its output has a decision, but is not one JSON object".into(),
+            );
+        } else if matches!(point, HookPoint::SessionStart | HookPoint::UserPromptSubmit) {
             context.push(stdout.into());
         }
         return (HookOutcome::Passed, String::new());
@@ -36,6 +41,9 @@ pub(super) fn read(
         _ if reply["decision"] == "block" => (HookOutcome::Blocked, text(&reply["reason"])),
         Some("deny") => (HookOutcome::Blocked, text(&specific["permissionDecisionReason"])),
         Some("ask") => (HookOutcome::Asked, text(&specific["permissionDecisionReason"])),
+        Some(other) if other != "allow" => {
+            (HookOutcome::Failed, format!("`{other}` is not allow, ask or deny"))
+        }
         _ if !specific["updatedInput"].is_null() => {
             (HookOutcome::Failed, "a hook cannot change a call's input".into())
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use troupe_core::{Autonomy, Event, HookOutcome, HookPoint, Leave, Note, Permission, Topic};
 
 use super::Heard;
+use crate::patch::{self, Operation};
 use crate::{Context, ToolError};
 
 /// A Script of hundreds of calls must not fill the window with what a hook says of each.
@@ -58,11 +59,30 @@ impl Context {
     async fn hear(&self, point: HookPoint, mut fields: Value) -> Option<Heard> {
         (fields["tool_name"], fields["tool_use_id"]) =
             (json!(self.tool), json!(self.call.to_string()));
-        let hooks = self.workspace.run_hooks(point, Some(&self.tool), Some(self.call), fields);
-        let heard = self.cancel.run_until_cancelled(Box::pin(hooks)).await?;
+        let mut heard = Heard::default();
+        for file in self.files_of(&fields["tool_input"]) {
+            file.into_iter().for_each(|name| fields["tool_input"]["file_path"] = name.into());
+            let hooks =
+                self.workspace.run_hooks(point, Some(&self.tool), Some(self.call), fields.clone());
+            let Heard { runs, context } = self.cancel.run_until_cancelled(Box::pin(hooks)).await?;
+            heard.runs.extend(runs);
+            heard.context.extend(context);
+        }
         heard.runs.iter().for_each(|run| drop(self.record(Event::Hook(run.clone().into()))));
         heard.context.iter().for_each(|text| self.pass_on(text));
         Some(heard)
+    }
+
+    /// Hooks hear of a patch once for each of its files, as they would of so many edits.
+    fn files_of(&self, input: &Value) -> Vec<Option<String>> {
+        let text = input["input"].as_str().filter(|_| &*self.tool == "ApplyPatch");
+        let patches = text.and_then(|text| patch::parse(text).ok()).unwrap_or_default();
+        let names = patches.iter().flat_map(|it| match it.operation {
+            Operation::Update { move_to } => [Some(it.path), move_to],
+            _ => [Some(it.path), None],
+        });
+        let files = Vec::from_iter(names.flatten().map(|name| Some(name.to_owned())));
+        if files.is_empty() { vec![None] } else { files }
     }
 
     fn pass_on(&self, text: &str) {
