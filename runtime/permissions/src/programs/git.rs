@@ -29,8 +29,8 @@ impl GitBounds {
         let makes_branch = listed("checkout switch", command) && args.has("-b -B -c -C --create");
         let moves_files = match command {
             "checkout" | "switch" => {
-                !args.0.iter().any(|it| it.is("--") || it.is("."))
-                    && !(makes_branch && args.operands("").len() == 1)
+                let is_new_here = makes_branch && args.operands("").len() == 1;
+                !is_new_here && !args.0.iter().any(|it| it.is("--") || it.is("."))
             }
             "reset" => args.has("--hard --merge --keep"),
             _ => listed("am bisect cherry-pick merge pull rebase revert stash", command),

@@ -149,7 +149,8 @@ impl<'a> Walk<'a> {
 fn is_inert(text: &str) -> bool {
     let bare =
         text.replace("\\\\", "_").replace("\\\n", "").replace("\\`", "_").replace("\\$", "_");
-    let bare = bare.replace("$((", "_");
+    // Inside `${`, bash may drop a quote and then look again.
+    let bare = bare.replace(['"', '\''], "").replace("$((", "_");
     !["`", "$(", "<(", ">(", "${ ", "${|", "${\n", "${\t"]
         .iter()
         .any(|opener| bare.contains(opener))
