@@ -28,6 +28,7 @@ mod prompt;
 mod reaper;
 mod rights;
 mod schema;
+pub mod server;
 mod tool;
 mod toolbox;
 mod walk;

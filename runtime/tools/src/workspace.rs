@@ -10,6 +10,7 @@ use troupe_core::journal::SessionFiles;
 use troupe_permissions::real_path;
 
 use crate::process::Leftovers;
+use crate::server::Server;
 use crate::{Machine, Rights, ToolError, lock};
 
 /// One run's project and rights.
@@ -25,6 +26,8 @@ pub struct Workspace {
     pub variables: Vec<(String, String)>,
     /// Whether a call that needs more autonomy is put to the user.
     pub asks: bool,
+    /// The MCP servers whose tools it may call.
+    pub servers: Arc<[Arc<dyn Server>]>,
     pub(crate) leftovers: Leftovers,
     /// How many notes hooks have had for the next request.
     pub(crate) hook_notes: AtomicU32,
@@ -40,7 +43,7 @@ impl Workspace {
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
-        let (variables, asks, leftovers, hook_notes, seen) = Default::default();
+        let (variables, asks, servers, leftovers, hook_notes, seen) = Default::default();
         let root = rights.places.project().to_owned();
         Self {
             machine,
@@ -50,6 +53,7 @@ impl Workspace {
             output_chars,
             variables,
             asks,
+            servers,
             leftovers,
             hook_notes,
             seen,
