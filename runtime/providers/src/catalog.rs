@@ -25,8 +25,9 @@ struct Preset {
     api: Api,
     base_url: String,
     api_key_env: String,
-    /// Hosted providers have one, and need a key.
-    model: Option<String>,
+    /// Hosted providers have some, and need a key. The first is the default.
+    #[serde(default)]
+    models: Vec<String>,
 }
 
 static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
@@ -105,15 +106,21 @@ impl Catalog {
 
     /// The configured model, or that of the first provider whose key is present.
     pub fn default_model(&self) -> Result<ModelName, ProviderError> {
-        let hosted = || PRESETS.iter().filter(|preset| preset.model.is_some());
-        let by_key = || {
-            let preset = hosted().find(|preset| self.var(self.key_variable(preset)).is_some())?;
-            format!("{}/{}", preset.name, preset.model.as_ref()?).parse().ok()
-        };
-        self.config.model.clone().or_else(by_key).ok_or_else(|| {
-            let variables: Vec<_> = hosted().map(|preset| self.key_variable(preset)).collect();
-            ProviderError::NoModel { variables: variables.join(", ") }
-        })
+        self.config.model.clone().or_else(|| self.usable_models().into_iter().next()).ok_or_else(
+            || {
+                let hosted = PRESETS.iter().filter(|preset| !preset.models.is_empty());
+                let variables: Vec<_> = hosted.map(|preset| self.key_variable(preset)).collect();
+                ProviderError::NoModel { variables: variables.join(", ") }
+            },
+        )
+    }
+
+    /// The listed models of the hosted presets whose key is present, each preset's default first.
+    pub fn usable_models(&self) -> Vec<ModelName> {
+        let keyed = PRESETS.iter().filter(|preset| self.var(self.key_variable(preset)).is_some());
+        let names =
+            keyed.flat_map(|it| it.models.iter().map(|model| format!("{}/{model}", it.name)));
+        names.filter_map(|name| name.parse().ok()).collect()
     }
 
     /// Whether the environment variable `name` holds some provider's key.
@@ -235,7 +242,7 @@ impl Catalog {
     ) -> Result<Option<Key>, ProviderError> {
         let variable = config.api_key_env.as_ref().or(preset.map(|preset| &preset.api_key_env));
         let Some(variable) = variable.cloned() else { return Ok(None) };
-        let needed = config.api_key_env.is_some() || preset.is_some_and(|it| it.model.is_some());
+        let needed = config.api_key_env.is_some() || preset.is_some_and(|it| !it.models.is_empty());
         match self.var(&variable) {
             Some(value) => Ok(Some(Key { value: value.into(), variable })),
             None if needed => Err(ProviderError::NoKey { provider: provider.into(), variable }),
