@@ -9,8 +9,8 @@ use troupe_core::{Autonomy, Effort, ModelName};
 use troupe_fleet::FleetError;
 use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
-use troupe_tools::UnfitTool;
 use troupe_tools::git::GitError;
+use troupe_tools::{UnfitTool, UnknownTool};
 
 /// Why something could not begin.
 #[derive(Debug, thiserror::Error)]
@@ -100,6 +100,9 @@ pub enum Error {
     /// A tool of the embedding program cannot be declared to a model.
     #[error(transparent)]
     Tool(#[from] UnfitTool),
+    /// A model's profile describes a tool that there is not.
+    #[error(transparent)]
+    Profile(#[from] UnknownTool),
     /// A fleet's file is wrong, or its journal cannot be used.
     #[error(transparent)]
     Fleet(#[from] FleetError),

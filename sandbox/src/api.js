@@ -204,10 +204,19 @@
       },
     });
 
-  const tools = toolNames.map((tool) => [
-    tool,
-    (/** @type {unknown} */ input) => callTool(tool, input),
-  ]);
+  /** @param {string} tool */
+  const caller = (tool) => (/** @type {unknown} */ input) => callTool(tool, input);
+  /** Its functions may not be known yet, so the host is the one to refuse a name. @param {string} prefix */
+  const group = (prefix) =>
+    new Proxy({}, {
+      get: (none, name) =>
+        typeof name === "symbol" || name in none || name === "then" || name === "toJSON"
+          ? Reflect.get(none, name)
+          : caller(prefix + name.toWellFormed()),
+    });
+  const tools = toolNames.map((name) =>
+    name.endsWith(".") ? [name.slice(0, -1), group(name)] : [name, caller(name)],
+  );
   Object.assign(globalThis, {
     tools: strict(Object.fromEntries(tools), "tool"),
     inputs: strict(Object.fromEntries(blocks), "raw block"),

@@ -59,7 +59,8 @@ pub trait Isolate: Send {
 pub struct Program {
     /// The body of an async function, then any raw blocks.
     pub source: String,
-    /// The functions of its `tools` object.
+    /// The functions of its `tools` object. `NAME.` stands for an object of functions by any name,
+    /// which are called as `NAME.FUNCTION`.
     pub tools: Vec<String>,
     /// What `load` gives, as keys and JSON.
     pub store: Vec<(String, String)>,

@@ -95,6 +95,29 @@ fn a_slow_git_status_joins_a_later_request() {
     assert_has!(world.server.last().news(), "slow-branch, clean");
 }
 
+#[test]
+fn a_change_of_git_status_is_a_short_note() {
+    let world = world();
+    world.sh("git init -q -b trunk; touch old");
+    let (home, file) = (world.home.clone(), world.path("theirs"));
+    // Git is asked again only after a rest, so the model keeps going until it is told.
+    world.server.follow(move |request| {
+        if request.turn() == 1 {
+            await_git_note(&home);
+            std::fs::write(&file, "").unwrap();
+        }
+        match request.body.contains("has changed") {
+            true => done(),
+            false => Turn::script(&format!("await sleep(300); return {}", request.turn())),
+        }
+    });
+    world.exec(&["go"], []).expect(0);
+    let requests = world.server.requests();
+    assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
+    assert_has!(world.server.last().news(), "trunk, 2 changed files\n?? theirs\n</runtime>");
+    assert_eq!(world.server.last().body.matches("Git status").count(), 2);
+}
+
 fn await_git_note(home: &std::path::Path) {
     let session = home.join(".troupe/sessions").read_dir().unwrap().next().unwrap().unwrap();
     let journal = || std::fs::read_to_string(session.path().join("journal.jsonl")).unwrap();

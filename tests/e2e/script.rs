@@ -157,7 +157,7 @@ fn direct_mode_offers_the_same_tools() {
     let in_scripts = world.script("return Object.keys(tools).join(' ')");
     world.server.allow_rewrite();
     world.exec(&["--tool-mode", "direct", "hi"], [done()]).expect(0);
-    let expected = "Read Grep Glob LS Create Edit ApplyPatch Execute TodoWrite Task FetchUrl";
-    assert_eq!(in_scripts.lines().next(), Some(expected));
-    assert_eq!(world.server.last().tool_names().join(" "), format!("{expected} Jobs"));
+    let expected = "Read Grep Glob LS Create Edit ApplyPatch Execute TodoWrite Task ToolSearch";
+    assert_eq!(in_scripts.lines().next(), Some(&*format!("{expected} FetchUrl Skill")));
+    assert_eq!(world.server.last().tool_names().join(" "), format!("{expected} Jobs unused"));
 }

@@ -66,7 +66,9 @@ impl Cast {
         let tool_mode = options.tool_mode.or(usual).unwrap_or(profile.tool_mode);
         let recipe = (model, effort, tool_mode, role);
         let fresh = remembered(&castings.casts, recipe, |it| Self::new(shared, it, profile))?;
-        let stored = stored.filter(|stored| stored.tool_mode == tool_mode);
+        // A provider may have been set to take no late tools since.
+        let is_usable = |stored: &Setup| !stored.declares_late() || fresh.model.takes_late_tools();
+        let stored = stored.filter(|stored| stored.tool_mode == tool_mode && is_usable(stored));
         Ok(match stored.map(|stored| Setup { effort, ..stored.clone() }) {
             Some(setup) if setup != *fresh.setup => Arc::new(fresh.with(setup)),
             _ => fresh,
@@ -80,9 +82,11 @@ impl Cast {
     ) -> Result<Self, Error> {
         shared.policy.check_model(name, shared.catalog.endpoint(name.provider()).as_deref())?;
         let model = shared.stand_in.clone().map_or_else(|| shared.catalog.model(name), Ok)?;
-        let all = &shared.toolbox;
-        let toolbox = role.allowed.as_ref().map_or_else(|| all.clone(), |names| all.only(names));
-        let (mut system, tools) = toolbox.prefix(*tool_mode, profile.edit_tool);
+        let all = shared.toolbox.described_by(&profile)?;
+        let mut toolbox =
+            role.allowed.as_ref().map_or_else(|| all.clone(), |names| all.only(names));
+        toolbox.declares_late = model.takes_late_tools();
+        let (mut system, tools) = toolbox.prefix(*tool_mode, &profile);
         if !role.instructions.is_empty() {
             system = format!("{}\n\n{}", system.trim_end(), role.instructions);
         }
@@ -92,8 +96,9 @@ impl Cast {
     }
 
     fn with(&self, setup: Setup) -> Self {
-        let (toolbox, model, profile) =
+        let (mut toolbox, model, profile) =
             (self.toolbox.clone(), self.model.clone(), self.profile.clone());
+        toolbox.declares_late = setup.declares_late();
         Self { prefix: digest(&setup), setup: setup.into(), toolbox, model, profile }
     }
 }

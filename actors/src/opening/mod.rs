@@ -21,6 +21,7 @@ use troupe_core::{Autonomy, Event, Fold, State, text};
 use troupe_permissions::Repository;
 use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::git::Checkout;
+use troupe_tools::skills::Skills;
 use troupe_tools::{Guard, Rights};
 
 use crate::handle::Particulars;
@@ -39,6 +40,7 @@ pub(crate) struct Opening {
     pub(crate) terms: Terms,
     pub(crate) rights: Arc<Rights>,
     pub(crate) types: Arc<AgentTypes>,
+    pub(crate) skills: Arc<Skills>,
     pub(crate) commission: Option<Commission>,
     /// For the fork of a session with a worktree: that one's branch.
     branches_off: Option<String>,
@@ -140,6 +142,11 @@ impl Opening {
             None => Repository::of(&terms.cwd),
         };
         let rights = terms.rights(repository, journal.files());
+        let skills = match commission.as_ref().and_then(|it| it.rank.as_ref()) {
+            Some(rank) => rank.skills.clone(),
+            None => Skills::load(&shared.machine, &rights).into(),
+        };
+        warnings.extend_from_slice(skills.broken());
         let kept = terms.guard.restrictions();
         let lost = Vec::from_iter(
             history.fold.state.restrictions.iter().filter(|it| !kept.contains(it)).cloned(),
@@ -159,6 +166,7 @@ impl Opening {
             terms,
             rights,
             types,
+            skills,
             commission,
             branches_off,
             warnings,

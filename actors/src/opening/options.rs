@@ -9,6 +9,7 @@ use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Origin, SessionId, Tally, ToolMode};
 use troupe_tools::Rights;
 use troupe_tools::agent_type::AgentTypes;
+use troupe_tools::skills::Skills;
 
 use crate::SessionMsg;
 use crate::admission::{Purse, Seat};
@@ -144,6 +145,7 @@ pub(crate) struct Rank {
     /// The top needs none.
     pub(crate) seat: Option<Arc<Seat>>,
     pub(crate) types: Arc<AgentTypes>,
+    pub(crate) skills: Arc<Skills>,
 }
 
 /// Where a session works, beyond its folder.

@@ -148,7 +148,8 @@ impl Script {
     }
 
     fn called(&mut self, number: u32, tool: String, json: String) {
-        let call = self.assignment.call.child(number);
+        let (call, tool) =
+            (self.assignment.call.child(number), troupe_tools::server::dispatched_name(tool));
         // Only a value nested too deeply fails to parse, and every tool then refuses it.
         let input = serde_json::from_str(&json).unwrap_or(Value::Null);
         let label = call_label(&tool, &input);

@@ -30,14 +30,10 @@ impl Supervision {
         let Some(written) = self.ledger.state().open_call(call).map(|open| &open.call) else {
             return Ok(());
         };
-        let tool = written.name.clone();
-        match turn::read_call(
-            written,
-            &self.terms.cast.setup,
-            self.terms.cast.toolbox.access(&tool).is_some(),
-        ) {
-            Ok(input) => self.dispatch(call, tool, input),
-            Err(mistake) => self.give_result(call, tool, Output::error(mistake.to_string())),
+        let (cast, named) = (&self.terms.cast, written.name.clone());
+        match turn::read_call(written, &cast.setup, |tool| cast.toolbox.offered(tool)) {
+            Ok((tool, input)) => self.dispatch(call, tool, input),
+            Err(mistake) => self.give_result(call, named, Output::error(mistake.to_string())),
         }
     }
 
@@ -117,9 +113,12 @@ impl Supervision {
             self.record(Event::ScriptStarted { call, seed, concurrency })?;
         }
         let start = &self.ledger.state().scripts[&call];
+        let toolbox = &self.terms.cast.toolbox;
+        let servers = toolbox.servers(&self.workspace).map(|it| format!("{}.", it.name()));
         let program = Program {
             source: script,
-            tools: self.terms.cast.toolbox.names().map(str::to_owned).collect(),
+            // Of a server and a tool with one name, the later is kept.
+            tools: servers.chain(toolbox.names().map(str::to_owned)).collect(),
             store: start
                 .store
                 .iter()
@@ -174,7 +173,10 @@ impl Supervision {
         match signal {
             _ if !self.work.running.contains_key(&call) => Ok(()),
             Signal::Record(event, written) => {
-                self.record(*event)?;
+                match *event {
+                    Event::Note(note) if note.topic.is_background() => self.record_news(Some(note)),
+                    event => self.record(event),
+                }?;
                 let _ = written.send(());
                 Ok(())
             }

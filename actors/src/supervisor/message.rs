@@ -4,10 +4,11 @@ use ractor::RpcReplyPort;
 use serde_json::Value;
 use troupe_core::turn::Step;
 use troupe_core::{
-    Approval, CallId, Failure, KeptWork, Note, Output, Reply, SessionId, Tally, Timestamp,
+    Approval, CallId, Failure, KeptWork, Output, Reply, SessionId, Tally, Timestamp,
 };
 use troupe_providers::Delta;
 use troupe_tools::delegate::Errand;
+use troupe_tools::git::Status;
 use troupe_tools::{Heard, Signal, ToolError};
 
 use crate::SessionMsg;
@@ -22,7 +23,7 @@ pub(crate) enum Report {
     /// A deadline has come.
     Alarm(Alarm),
     /// Git has answered, or will not.
-    Briefed(Option<Note>),
+    GitAnswered(Option<Status>),
     /// Having seen the journal up to `seen`, the Session would take `step`.
     Proposed { seen: u64, step: Step },
     /// The request that applied with this number may be sent.

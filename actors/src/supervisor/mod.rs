@@ -11,6 +11,7 @@ mod dispatch;
 mod hooks;
 mod jobs;
 mod message;
+mod news;
 mod recovery;
 mod requests;
 mod restart;
@@ -32,6 +33,7 @@ use troupe_tools::Workspace;
 
 use self::closing::Closing;
 use self::hooks::Hooking;
+use self::news::{GitMoment, News};
 use self::restart::Incarnation;
 use self::run::Run;
 use self::work::Work;
@@ -71,6 +73,7 @@ pub(crate) struct Supervision {
     /// The calls in this tree that wait for the user's leave, by the record that asks for it.
     approvals: BTreeMap<u64, RpcReplyPort<bool>>,
     hooking: Hooking,
+    news: News,
     /// How many requests have applied for admission.
     applications: u64,
     /// Last, so that the journal is free when those who wait for the end are woken.
@@ -121,8 +124,18 @@ impl Actor for Supervisor {
 
 impl Supervision {
     fn new(myself: ActorRef<SessionMsg>, opening: Opening) -> Self {
-        let Opening { shared, journal, fold, recordings, terms, rights, types, commission, .. } =
-            opening;
+        let Opening {
+            shared,
+            journal,
+            fold,
+            recordings,
+            terms,
+            rights,
+            types,
+            skills,
+            commission,
+            ..
+        } = opening;
         let (files, limits) = (journal.files().clone(), &shared.config.limits);
         let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
         let (patron, rank, variables) = match commission {
@@ -138,11 +151,13 @@ impl Supervision {
                 slots,
                 seat: None,
                 types,
+                skills: skills.clone(),
             }
         });
         let (machine, chars) = (shared.machine.clone(), limits.output_chars.get());
         let mut workspace = Workspace::new(machine, rights, files, chars);
         (workspace.variables, workspace.asks) = (variables, terms.approvals);
+        workspace.skills = skills;
         workspace.remember(fold.state.seen.clone());
         let mut this = Self {
             watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),
@@ -155,6 +170,7 @@ impl Supervision {
             doing: String::new(),
             approvals: BTreeMap::new(),
             hooking: Hooking::default(),
+            news: News::default(),
             applications: 0,
             closing: Closing::default(),
             myself,
@@ -185,7 +201,7 @@ impl Supervision {
     fn hear(&mut self, report: Report) -> Handled {
         match report {
             Report::Alarm(alarm) => self.answer_alarm(alarm),
-            Report::Briefed(note) => self.briefed(note),
+            Report::GitAnswered(status) => self.git_answered(status),
             Report::Proposed { seen, step } if seen == self.forwarded => self.review(step),
             Report::Proposed { .. } => Ok(()),
             Report::Admitted { application, admission } => self.admitted(application, *admission),
@@ -245,6 +261,7 @@ impl Supervision {
         let mask = |text: &mut String| self.shared.machine.secrets.mask(text);
         match &mut event {
             Event::Prompt { text, .. } | Event::Note(Note { text, .. }) => mask(text),
+            Event::Warning { message } => mask(message),
             Event::RunStarted { restrictions, .. } => restrictions.iter_mut().for_each(mask),
             _ => {}
         }
@@ -267,7 +284,9 @@ impl Supervision {
                 self.workspace.request_sent();
                 self.set_alarm(Alarm::Silence(record.seq), limits.stream_silence);
                 self.set_alarm(Alarm::Deadline(record.seq), limits.response_deadline);
+                self.ask_git(GitMoment::Request);
             }
+            Event::RunStarted { .. } | Event::Compacted { .. } => self.workspace.forget_folders(),
             Event::RequestFailed { retry_in_ms: Some(wait), .. } => {
                 self.set_alarm(Alarm::Retry, Duration::from_millis(*wait));
             }

@@ -79,6 +79,7 @@ impl Supervision {
         if state.phase == Phase::BackingOff {
             self.decide(rules::before_retrying)?;
         } else if turn::next(state) == Some(Step::Ask) {
+            self.tell_of_servers()?;
             self.decide(rules::before_asking)?;
         }
         if self.is_working() && matches!(self.ledger.state().phase, Phase::Streaming(_)) {

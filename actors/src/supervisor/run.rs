@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::JournalError;
 use troupe_core::state::Phase;
 use troupe_core::{Event, Note, Outcome, StopReason, rules};
-use troupe_tools::briefing;
-use troupe_tools::delegate::TASK;
+use troupe_tools::git::Status;
 
+use super::news::GitMoment;
 use super::requests::Standing;
-use super::{Handled, Report, Supervision};
+use super::{Handled, Supervision};
 use crate::admission::Purse;
 use crate::tree::tell;
 use crate::watchdog::{Alarm, WatchdogMsg};
@@ -25,7 +24,6 @@ pub(super) struct Run {
     pub(super) standing: Standing,
     started: Instant,
     stage: Stage,
-    _git: AbortOnDropHandle<()>,
 }
 
 /// What a run is for.
@@ -45,14 +43,10 @@ enum Stage {
 
 impl Supervision {
     pub(super) fn prepare_run(&mut self, purpose: Purpose, reply: Answer<RunResult>) -> Handled {
-        let (myself, workspace) = (self.myself.clone(), self.workspace.clone());
-        let _git = AbortOnDropHandle::new(tokio::spawn(async move {
-            tell(&myself, Report::Briefed(briefing::git_status(&workspace).await).into());
-        }));
         let (replies, started, stage) = (vec![reply], Instant::now(), Stage::Briefing(purpose));
-        self.run =
-            Some(Run { replies, purse: None, standing: Standing::None, started, stage, _git });
-        let patience = briefing::git_patience(&self.workspace);
+        self.run = Some(Run { replies, purse: None, standing: Standing::None, started, stage });
+        self.ask_git(GitMoment::Start);
+        let patience = Status::patience(&self.workspace);
         if patience.is_zero() {
             return self.briefed(None);
         }
@@ -117,29 +111,6 @@ impl Supervision {
         self.run.as_ref()?.purse.as_ref()
     }
 
-    /// What siblings have in common comes first, so that they can share it in the cache.
-    fn brief(&mut self, git: Option<Note>) -> Handled {
-        let can_delegate = self.terms.cast.toolbox.access(TASK).is_some();
-        let notes = [
-            (self.rank.depth > 0).then(briefing::role),
-            briefing::instructions(&self.workspace),
-            self.rank.types.note().filter(|_| can_delegate),
-            Some(briefing::environment(&self.workspace, self.shared.now())),
-            git,
-            rules::answer_form(self.ledger.state()),
-        ];
-        notes.into_iter().try_for_each(|note| self.record_news(note))
-    }
-
-    /// Records a background note, unless the model knows as much already.
-    pub(super) fn record_news(&mut self, note: Option<Note>) -> Handled {
-        let known = &self.ledger.state().background;
-        match note.filter(|note| known.get(&note.topic) != Some(&note.text)) {
-            Some(note) => self.record(Event::Note(note)),
-            None => Ok(()),
-        }
-    }
-
     /// Whether new work may begin.
     pub(super) fn is_working(&self) -> bool {
         matches!(self.run, Some(Run { stage: Stage::Working, .. }))
@@ -177,6 +148,8 @@ impl Supervision {
         {
             let outcome = outcome.clone();
             self.workspace.end_leftovers();
+            self.news.rest();
+            self.warn_of_servers()?;
             tell(&self.watchdog, WatchdogMsg::ClearAll);
             self.close_open_work(|_| false)?;
             let total = self.ledger.state().total;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     Approval, Autonomy, Baseline, CallId, Failure, FilePlan, HookRun, JobId, Note, Origin, Outcome,
-    Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, Usage, Worktree,
+    Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, ToolSpec, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -197,6 +197,17 @@ pub enum Event {
         key: String,
         /// The value; null removes it.
         value: Value,
+    },
+    /// The model has found tools that were not declared up front. Where its API can, the next request
+    /// declares them at its end.
+    ToolsFound {
+        /// The tools.
+        tools: Vec<ToolSpec>,
+    },
+    /// Something that the user should know, and that does not stop the run.
+    Warning {
+        /// What it is.
+        message: String,
     },
     /// A call of `Task` gives work to a sub-agent, which may have had some before.
     AgentStarted {

@@ -39,7 +39,9 @@ pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snap
 pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission};
 pub use schema::{Misfit, Schema, SchemaError};
 pub use secrets::Secrets;
-pub use setup::{Autonomy, Effort, ModelName, ParseError, Setup, ToolMode, ToolSpec};
+pub use setup::{
+    Autonomy, CALL_TOOL, Effort, ModelName, ParseError, Setup, TOOL_SEARCH, ToolMode, ToolSpec,
+};
 pub use state::State;
 pub use todo::{Todo, TodoStatus};
 pub use transcript::{Aside, Message, Transcript, UserTurn};

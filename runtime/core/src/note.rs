@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, JobId};
+use crate::{Digest, Image, JobId};
 
 /// Something that the runtime tells the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,12 +21,22 @@ pub struct Note {
     /// The jobs whose final results it carries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delivers: Vec<JobId>,
+    /// The hash of all that it reports on, if its text gives only a part of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
 }
 
 impl Note {
     /// A note of text alone.
     pub fn new(topic: Topic, text: impl Into<String>) -> Self {
-        Self { topic, cause: None, text: text.into(), images: Vec::new(), delivers: Vec::new() }
+        let (cause, images, delivers, digest) = Default::default();
+        Self { topic, cause, text: text.into(), images, delivers, digest }
+    }
+
+    /// Sets the hash of all that it reports on.
+    #[doc(hidden)]
+    pub fn reporting_on(self, digest: Digest) -> Self {
+        Self { digest: Some(digest), ..self }
     }
 }
 
@@ -55,11 +65,16 @@ pub enum Topic {
     Nudge,
     /// News of background jobs.
     Jobs,
+    /// The skills that it can load.
+    Skills,
+    /// The MCP servers, and the names of their tools.
+    Servers,
+    /// The AGENTS.md of a sub-folder that it has come to.
+    Folder,
 }
 
 impl Topic {
-    /// Whether such a note is background, which is worth no request of its own and replaces the
-    /// last on its topic.
+    /// Whether such a note is background, which is worth no request of its own.
     pub fn is_background(self) -> bool {
         !matches!(self, Self::Hook | Self::Nudge | Self::Jobs)
     }

@@ -156,7 +156,18 @@ pub struct Setup {
     pub allowed: Option<Vec<String>>,
 }
 
+/// The tool that finds those which are not declared up front.
+pub const TOOL_SEARCH: &str = "ToolSearch";
+/// The tool that calls them, where the API has no way to declare them later.
+pub const CALL_TOOL: &str = "CallTool";
+
 impl Setup {
+    /// Whether the tools that the model finds are declared to it through its API.
+    #[doc(hidden)]
+    pub fn declares_late(&self) -> bool {
+        self.tool(TOOL_SEARCH).is_some() && self.tool(CALL_TOOL).is_none()
+    }
+
     /// The declared tool called `name`.
     pub fn tool(&self, name: &str) -> Option<&ToolSpec> {
         self.tools.iter().find(|tool| tool.name == name)

@@ -55,13 +55,19 @@ impl Body {
             self.head = head(dialect, &target);
             dialect.opening(&target, &mut self.items);
         }
-        for message in &transcript.messages()[self.encoded..] {
+        for (index, message) in transcript.messages().iter().enumerate().skip(self.encoded) {
             match message {
                 Message::User(turn) => {
                     let open = std::mem::take(&mut self.open).into_iter().zip(&turn.results);
                     let answer = |((id, form), output)| Answer { id, form, output };
                     let answers: Vec<_> = open.map(answer).collect();
+                    self.items.make_way_for_user(dialect, &target);
                     dialect.user(&target, &answers, turn, &mut self.items);
+                    let late = transcript.tools_after(index);
+                    if !late.is_empty() && setup.declares_late() {
+                        dialect.declare(&target, late, &mut self.items);
+                        self.items.needs_reply = dialect.declaration_needs_reply();
+                    }
                 }
                 Message::Assistant { reply, origin } => {
                     let own = origin.as_ref() == Some(&setup.model);
@@ -81,6 +87,7 @@ impl Body {
         }
         // Nothing will follow this turn, so it is not worth caching.
         let marks = items.marks;
+        items.make_way_for_user(dialect, &target);
         dialect.user(&target, &[], &aside.turn, &mut items);
         items.marks = marks;
         items.finish(&head(dialect, &Target { output_cap: Some(aside.max_tokens), ..target }))
@@ -204,6 +211,8 @@ pub(crate) struct Items {
     /// Where the last request's cache marker went, and where this one's goes. Marking both finds
     /// the last entry however many blocks came since.
     marks: [Option<usize>; 2],
+    /// Whether only a response may follow the last item.
+    needs_reply: bool,
 }
 
 impl Items {
@@ -212,6 +221,14 @@ impl Items {
             self.bytes.push(b',');
         }
         self.bytes.extend(item.to_string().as_bytes());
+        self.needs_reply = false;
+    }
+
+    /// Stands in for a response that the API insists on, and that failed or held nothing.
+    fn make_way_for_user(&mut self, dialect: &dyn Dialect, target: &Target<'_>) {
+        if self.needs_reply {
+            dialect.assistant(target, vec![Block::text("(no reply)")], self);
+        }
     }
 
     /// Marks the last block of the last item for caching. That item's last field must be its list

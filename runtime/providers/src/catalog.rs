@@ -25,6 +25,8 @@ struct Preset {
     api: Api,
     base_url: String,
     api_key_env: String,
+    #[serde(default)]
+    late_tools: bool,
     /// Hosted providers have some, and need a key. The first is the default.
     #[serde(default)]
     models: Vec<String>,
@@ -214,7 +216,19 @@ impl Catalog {
         profile.body.extend(config.body);
         let (name, http, raw_tools) = (name.clone(), self.http.clone(), config.raw_tools);
         let raw_tools = raw_tools.unwrap_or(true);
-        Ok(Arc::new(Remote { name, api, url, url_setting, key, headers, profile, raw_tools, http }))
+        let late_tools = config.late_tools.unwrap_or(preset.is_some_and(|it| it.late_tools));
+        Ok(Arc::new(Remote {
+            name,
+            api,
+            url,
+            url_setting,
+            key,
+            headers,
+            profile,
+            raw_tools,
+            late_tools,
+            http,
+        }))
     }
 
     /// The setting that gives the base URL, or would, and the URL.

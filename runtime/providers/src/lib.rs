@@ -27,6 +27,11 @@ use troupe_core::{Failure, Reply, Transcript};
 pub trait Model: Send + Sync {
     /// Begins to follow the session that is kept in `files`.
     fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation>;
+
+    /// Whether a tool can be declared to it later, at no cost to the cache.
+    fn takes_late_tools(&self) -> bool {
+        false
+    }
 }
 
 /// One session's dealings with a model. It remembers what it has encoded, so that a request costs

@@ -14,7 +14,7 @@ use crate::body::Body;
 use crate::http::Http;
 use crate::problem::{Cause, Problem};
 use crate::stream::{self, root_cause};
-use crate::{Attempt, Conversation, Delta, Live, Model};
+use crate::{Attempt, Conversation, Delta, Live, Model, api};
 
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 /// How long to wait for the end of a body that has nothing more to tell us.
@@ -30,6 +30,7 @@ pub(crate) struct Remote {
     pub(crate) headers: HeaderMap,
     pub(crate) profile: Profile,
     pub(crate) raw_tools: bool,
+    pub(crate) late_tools: bool,
     pub(crate) http: Arc<Http>,
 }
 
@@ -41,6 +42,10 @@ pub(crate) struct Key {
 impl Model for Remote {
     fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
         Box::new(RemoteConversation { remote: self, files, body: Body::default() })
+    }
+
+    fn takes_late_tools(&self) -> bool {
+        self.late_tools && self.profile.late_tools == Some(self.api)
     }
 }
 
@@ -54,16 +59,27 @@ impl Conversation for RemoteConversation {
     fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt {
         let body = self.body.encode(&self.remote, &self.files, transcript);
         let remote = self.remote.clone();
-        async move { remote.send(body, &live).await }.boxed()
+        let declares_late = transcript.setup().is_some_and(|it| it.declares_late());
+        let beta = api::dialect(remote.api).late_tools_beta().filter(|_| declares_late);
+        async move { remote.send(body, beta, &live).await }.boxed()
     }
 }
 
 impl Remote {
-    async fn send(&self, body: Vec<u8>, live: &Live) -> Result<Reply, Failure> {
+    async fn send(
+        &self,
+        body: Vec<u8>,
+        beta: Option<&'static str>,
+        live: &Live,
+    ) -> Result<Reply, Failure> {
         let client = self.http.client(&self.url);
         let client = client.map_err(|error| self.explain(Problem::new(Cause::Rejected, error)))?;
         let request = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        let response = request.headers(self.headers.clone()).body(body).send().await;
+        let mut request = request.headers(self.headers.clone());
+        if let Some(beta) = beta {
+            request = request.header("anthropic-beta", beta);
+        }
+        let response = request.body(body).send().await;
         let response = response.map_err(|error| self.explain(transport_problem(&error)))?;
         live(Delta::Bytes);
 

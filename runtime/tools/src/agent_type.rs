@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use troupe_core::config::our_name;
 use troupe_core::{ModelName, Note, Topic, text};
 
-use crate::{Access, Toolbox, briefing, control, front_matter};
+use crate::{Access, Toolbox, briefing, control, front_matter, server};
 
 /// The type that has its parent's prompt and tools.
 pub const WORKER: &str = "worker";
 /// The type that only reads.
 pub const EXPLORER: &str = "explorer";
 const KEYS: [&str; 4] = ["name", "description", "model", "tools"];
-/// What files written for other programs call our tools.
-const ELSEWHERE: [(&str, &str); 3] =
-    [("Bash", "Execute"), ("Write", "Create"), ("MultiEdit", "Edit")];
 const MAX_FILE_BYTES: u64 = 256 * 1024;
 const DESCRIPTION_CHARS: usize = 500;
 
@@ -109,7 +107,7 @@ impl AgentTypes {
                 let reads =
                     toolbox.names().filter(|name| toolbox.access(name) == Some(Access::Reads));
                 let instructions = include_str!("prompt/explorer.md").trim().into();
-                let tools = Some(reads.map(str::to_owned).collect());
+                let tools = Some(reads.chain([server::ALL_THAT_READ]).map(str::to_owned).collect());
                 Ok(AgentType { tools, instructions, ..AgentType::default() })
             }
             (_, Some(read)) => read.clone().map_err(NoType::Broken),
@@ -145,6 +143,9 @@ fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, 
     }
     let bytes = std::fs::read(path).map_err(|error| (1, error.to_string()))?;
     let (fields, instructions) = front_matter::split(&text::decode(&bytes))?;
+    if let Some(line) = fields.iter().find_map(|field| field.line_of_nested("tools")) {
+        return Err((line, "`tools` is indented, and so would limit nothing".into()));
+    }
     if let Some(given) =
         fields.iter().find(|field| field.key == "name" && !field.words().is_empty())
     {
@@ -182,10 +183,10 @@ fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, 
 }
 
 fn tool(word: &str, toolbox: &Toolbox) -> Result<String, String> {
-    let word = ELSEWHERE
-        .iter()
-        .find(|(theirs, _)| theirs.eq_ignore_ascii_case(word))
-        .map_or(word, |(_, ours)| ours);
+    let word = our_name(word);
+    if word.starts_with(server::PREFIX) {
+        return Ok(word.into());
+    }
     let found = toolbox.names().find(|name| name.eq_ignore_ascii_case(word));
     let all = || Vec::from_iter(toolbox.names()).join(", ");
     found

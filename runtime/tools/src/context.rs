@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::{Autonomy, CallId, Event, HookRun};
 
 use crate::delegate::Delegate;
-use crate::{Capture, ToolError, Workspace};
+use crate::{Capture, ToolError, Toolbox, Workspace};
 
 /// What a running call asks of the supervisor that runs it.
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Context {
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) call: CallId,
     pub(crate) tool: Arc<str>,
+    /// The tools that it is one of.
+    pub(crate) toolbox: Toolbox,
     pub(crate) asker: Option<Asker>,
     /// The hook that wants the user to be asked about it.
     pub(crate) question: Option<Arc<HookRun>>,
@@ -61,6 +63,7 @@ impl Context {
         let (signal, detached) = (Arc::new(signal), Arc::default());
         Self {
             tool: tool.into(),
+            toolbox: Toolbox::empty(),
             asker: None,
             question: None,
             watched_input: None,
@@ -94,6 +97,11 @@ impl Context {
     /// Ends when the call is to stop.
     pub async fn cancelled(&self) {
         self.cancel.cancelled().await;
+    }
+
+    /// The same call, under another of its tool's names.
+    pub(crate) fn as_tool(&self, tool: Arc<str>) -> Self {
+        Self { tool, ..self.clone() }
     }
 
     /// Whether the result goes to a program, which wants all of it, and not into the context.

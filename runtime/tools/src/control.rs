@@ -1,11 +1,11 @@
-//! `Script` and `Jobs`. A supervisor runs these two itself, since they start and end other work.
+//! `Script`, `Jobs` and `CallTool`. A supervisor runs these itself, since they start or end other work.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
-use troupe_core::{JobId, ToolSpec};
+use serde_json::{Value, json};
+use troupe_core::{CALL_TOOL, JobId, ToolSpec};
 
 use crate::{ToolError, Toolbox, schema};
 
@@ -85,9 +85,9 @@ impl JobsRequest {
     }
 }
 
-pub(crate) fn script_spec(toolbox: &Toolbox) -> ToolSpec {
+pub(crate) fn script_spec(toolbox: &Toolbox, guide: Option<&str>) -> ToolSpec {
     let declarations = toolbox.declarations().collect::<Vec<_>>().join("\n");
-    let guide = include_str!("prompt/script_tool.md").trim();
+    let guide = guide.unwrap_or(include_str!("prompt/script_tool.md")).trim();
     ToolSpec {
         name: SCRIPT.into(),
         description: format!("{guide}\n\ndeclare const tools:{{\n{declarations}\n}}"),
@@ -97,11 +97,22 @@ pub(crate) fn script_spec(toolbox: &Toolbox) -> ToolSpec {
     }
 }
 
-pub(crate) fn jobs_spec() -> ToolSpec {
+pub(crate) fn jobs_spec(description: Option<&str>) -> ToolSpec {
     ToolSpec {
         name: JOBS.into(),
-        description: include_str!("prompt/jobs_tool.md").trim().into(),
+        description: description.unwrap_or(include_str!("prompt/jobs_tool.md")).trim().into(),
         schema: schema::of_input::<JobsInput>(),
+        text_field: None,
+        read_only: false,
+    }
+}
+
+pub(crate) fn call_tool_spec(description: Option<&str>) -> ToolSpec {
+    let fields = json!({"name": {"type": "string"}, "input": {"type": "object"}});
+    ToolSpec {
+        name: CALL_TOOL.into(),
+        description: description.unwrap_or(include_str!("prompt/call_tool.md")).trim().into(),
+        schema: json!({"type": "object", "properties": fields, "required": ["name", "input"]}),
         text_field: None,
         read_only: false,
     }

@@ -7,7 +7,8 @@
 pub(crate) struct Field {
     pub(crate) line: usize,
     pub(crate) key: String,
-    parts: Vec<String>,
+    /// The lines of the value, with their numbers.
+    parts: Vec<(usize, String)>,
 }
 
 impl Field {
@@ -15,13 +16,19 @@ impl Field {
     pub(crate) fn text(&self) -> String {
         let is_marker =
             |part: &&str| part.is_empty() || ["|", ">", "|-", ">-", "|+", ">+"].contains(part);
-        let parts = self.parts.iter().map(String::as_str).skip_while(is_marker);
+        let parts = self.parts.iter().map(|(_, part)| part.as_str()).skip_while(is_marker);
         unquoted(&Vec::from_iter(parts).join(" ")).into()
+    }
+
+    /// The line on which `key` is given inside the value, if it is.
+    pub(crate) fn line_of_nested(&self, key: &str) -> Option<usize> {
+        let is_key = |part: &str| part.split_once(':').is_some_and(|(it, _)| it == key);
+        self.parts.iter().skip(1).find(|(_, part)| is_key(part)).map(|(line, _)| *line)
     }
 
     /// The value as words, whether they are in brackets, behind dashes or between commas.
     pub(crate) fn words(&self) -> Vec<&str> {
-        let parts = self.parts.iter().filter_map(|part| part.split('#').next());
+        let parts = self.parts.iter().filter_map(|(_, part)| part.split('#').next());
         let words = parts.flat_map(|part| part.split([',', '[', ']', '"', '\'', ' ', '\t']));
         words.filter(|word| !matches!(*word, "" | "-")).collect()
     }
@@ -45,18 +52,19 @@ pub(crate) fn split(source: &str) -> Result<(Vec<Field>, String), (usize, String
                 return Ok((fields, body.trim().into()));
             }
             (text, ..) if text.is_empty() || text.starts_with('#') => {}
-            (text, ..) if text.starts_with("tools:") && text != line.trim_end() => {
-                return Err((number, "`tools` is indented, and so would limit nothing".into()));
-            }
             (text, _, Some(field)) if line.starts_with([' ', '\t', '-']) => {
-                field.parts.push(text.into())
+                field.parts.push((number, text.into()))
             }
             (_, Some((key, value)), _) => {
                 let key = unquoted(key.trim()).to_lowercase();
                 if fields.iter().any(|field| field.key == key) {
                     return Err((number, format!("`{key}` is given twice")));
                 }
-                fields.push(Field { line: number, key, parts: vec![value.trim().into()] });
+                fields.push(Field {
+                    line: number,
+                    key,
+                    parts: vec![(number, value.trim().into())],
+                });
             }
             _ => return Err((number, "expected `key: value`, or the closing `---`".into())),
         }

@@ -82,6 +82,7 @@ impl Guard {
         });
         let hooks = self.hooks().filter(|(point, hook)| {
             matches!(point, HookPoint::PreToolUse | HookPoint::PostToolUse)
+                && !hook.mentions_servers()
                 && !tools.iter().any(|tool| hook.matches(tool))
         });
         let idle = hooks.map(|(_, hook)| {
@@ -163,6 +164,11 @@ impl Rights {
     /// Whether a search from `start`, which has been allowed, may go into the real `path`.
     pub(crate) fn may_search(&self, path: &Path, start: &Path) -> bool {
         self.guard.rules.let_search(path, start, &self.bases)
+    }
+
+    /// Whether `path` leads to a file that may be shown unasked. A link must not bring in any other.
+    pub(crate) fn may_open(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|real| real.is_file() && self.may_search(&real, "/".as_ref()))
     }
 
     pub(crate) fn is_confined(&self) -> bool {

@@ -1,4 +1,4 @@
-//! From Rust types to what models read: JSON Schema and TypeScript.
+//! From Rust types to JSON Schema, and from a model's JSON back to them.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -7,6 +7,7 @@ use serde_json::Value;
 use troupe_core::text;
 
 use crate::ToolError;
+use crate::typescript::typescript;
 
 /// Keywords that cost tokens and tell a model nothing, or that some providers reject.
 const NOISE: [&str; 6] =
@@ -45,35 +46,6 @@ fn simplify(schema: &mut Value) {
             _ => {}
         }
     }
-}
-
-/// The TypeScript type of `schema`, without spaces or comments.
-pub(crate) fn typescript(schema: &Value) -> String {
-    let union = |choices: &Value, spell: fn(&Value) -> String| {
-        Some(choices.as_array()?.iter().map(spell).collect::<Vec<_>>().join("|"))
-    };
-    let literal = |value: &Value| value.to_string().replace('"', "'");
-    let choice = union(&schema["enum"], literal)
-        .or_else(|| union(&schema["anyOf"], typescript))
-        .or_else(|| union(&schema["oneOf"], typescript))
-        .or_else(|| schema.get("const").map(literal));
-    choice.unwrap_or_else(|| match (schema["type"].as_str(), schema["properties"].as_object()) {
-        (Some("integer"), _) => "number".into(),
-        (Some("array"), _) => match typescript(&schema["items"]) {
-            item if schema["items"]["type"] == "object" || !item.contains('|') => item + "[]",
-            union => format!("({union})[]"),
-        },
-        (Some("object"), Some(fields)) => {
-            let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-            let field = |(name, field): (&String, &Value)| {
-                let mark = if required.iter().any(|it| it == name) { "" } else { "?" };
-                format!("{name}{mark}:{}", typescript(field))
-            };
-            format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(","))
-        }
-        (Some(plain), _) => plain.into(),
-        (None, _) => "unknown".into(),
-    })
 }
 
 /// Reads a tool's input. The error names the field, and gives the shape that was expected.

@@ -4,8 +4,22 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
+use troupe_core::ToolSpec;
 
 use crate::ToolError;
+
+/// How the names of servers' tools begin.
+pub const PREFIX: &str = "mcp__";
+/// In a list of allowed tools, this stands for those of any server that only read.
+pub(crate) const ALL_THAT_READ: &str = "mcp__*:read";
+
+/// The name that a Script's call of `tools.SERVER.TOOL` is dispatched under.
+pub fn dispatched_name(called: String) -> String {
+    called
+        .split_once('.')
+        .map(|(server, tool)| format!("{PREFIX}{server}__{tool}"))
+        .unwrap_or(called)
+}
 
 /// A server of tools, which starts by itself and is kept running.
 pub trait Server: Send + Sync {
@@ -55,6 +69,18 @@ pub struct ServerTool {
     pub output: Option<Value>,
     /// Whether the server says that it changes nothing.
     pub read_only: bool,
+}
+
+impl ServerTool {
+    pub(crate) fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: self.full_name.clone(),
+            description: self.description.clone(),
+            schema: self.input.clone(),
+            text_field: None,
+            read_only: self.read_only,
+        }
+    }
 }
 
 /// What a server answered.

@@ -22,6 +22,9 @@ pub trait Tool: Send + Sync + 'static {
     const DESCRIPTION: &'static str;
     /// What it does to the world, which decides the autonomy that it needs.
     const ACCESS: Access;
+    /// Whether it is only named up front, and described to a model that searches for it. That suits
+    /// a tool which few tasks need.
+    const ON_DEMAND: bool = false;
     /// Whether it has each call judged by its input, in place of that.
     #[doc(hidden)]
     const ASKS_LEAVE: bool = false;

@@ -8,19 +8,27 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use troupe_core::{FilePlan, Output, Secrets, ToolSpec, text};
+use troupe_core::turn::Offered;
+use troupe_core::{FilePlan, Output, TOOL_SEARCH, ToolSpec, text};
+use wildmatch::WildMatch;
 
+use crate::server::{self, Server, ServerTool};
+use crate::shaping::{failed, masked, shape};
 use crate::tool::plain_text;
-use crate::{Access, Context, Done, Tool, ToolError, builtin, control, editing, schema};
-
-/// Room for the notes that a tool adds to output which it has capped itself.
-const NOTE_CHARS: usize = 1000;
-const SMALL_BYTES: usize = 1024;
+use crate::typescript::typescript;
+use crate::{
+    Access, Context, Done, Tool, ToolError, Workspace, builtin, control, editing, schema,
+    server_call,
+};
 
 /// A set of tools.
 #[derive(Clone)]
 pub struct Toolbox {
-    tools: Vec<Entry>,
+    tools: Arc<Vec<Entry>>,
+    /// The patterns that the names of servers' tools must fit, if it does not offer them all.
+    server_tools: Option<Arc<[String]>>,
+    /// Whether the tools that a model finds are declared through its API.
+    pub declares_late: bool,
 }
 
 /// A tool with its types erased.
@@ -31,6 +39,7 @@ struct Entry {
     access: Access,
     resumable: bool,
     asks_leave: bool,
+    on_demand: bool,
     /// Make the schemas of its input and of its value.
     schemas: [fn() -> Value; 2],
     call: Arc<Call>,
@@ -49,14 +58,18 @@ pub struct UnfitTool {
 impl Default for Toolbox {
     /// The built-in tools.
     fn default() -> Self {
-        let mut toolbox = builtin::add_all(Self { tools: Vec::new() });
+        let mut toolbox = builtin::add_all(Self::empty());
         // These journal a change before they make it, which a user's tool cannot be assumed to do.
-        toolbox.tools.iter_mut().for_each(|it| it.resumable = it.access < Access::RunsCommands);
+        toolbox.entries().iter_mut().for_each(|it| it.resumable = it.access < Access::RunsCommands);
         toolbox
     }
 }
 
 impl Toolbox {
+    pub(crate) fn empty() -> Self {
+        Self { tools: Arc::default(), server_tools: None, declares_late: false }
+    }
+
     /// Adds `tool`, in place of any with its name.
     pub fn with<T: Tool>(self, tool: T) -> Self {
         let tool = Arc::new(tool);
@@ -65,7 +78,9 @@ impl Toolbox {
                 let tool = tool.clone();
                 async move { tool.run(input, context).await }
             });
-        this.tools.last_mut().into_iter().for_each(|entry| entry.asks_leave = T::ASKS_LEAVE);
+        if let Some(entry) = this.entries().last_mut() {
+            (entry.asks_leave, entry.on_demand) = (T::ASKS_LEAVE, T::ON_DEMAND);
+        }
         this
     }
 
@@ -113,13 +128,14 @@ impl Toolbox {
             let running = schema::parse(input).map(|input| run(input, context.clone()));
             async move { shape(running?.await?, access >= Access::WritesFiles, render, context).await }.boxed()
         };
-        self.tools.retain(|entry| *entry.name != *name);
-        self.tools.push(Entry {
+        self.entries().retain(|entry| *entry.name != *name);
+        self.entries().push(Entry {
             name: name.into(),
             description: description.trim().into(),
             access,
             resumable: access == Access::Reads,
             asks_leave: false,
+            on_demand: false,
             schemas: [schema::of_input::<I>, schema::of_output::<V>],
             call: Arc::new(call),
         });
@@ -145,11 +161,55 @@ impl Toolbox {
         Err(UnfitTool { name: name.into(), problem })
     }
 
-    /// Those of the tools that `allowed` names.
+    /// Those of the tools that `allowed` names, and the means to find them.
     pub fn only(&self, allowed: &[String]) -> Self {
+        let patterns = Arc::<[_]>::from_iter(
+            allowed.iter().filter(|it| it.starts_with(server::PREFIX)).cloned(),
+        );
+        let is_allowed = |entry: &Entry| allowed.iter().any(|name| **name == *entry.name);
+        let searches =
+            !patterns.is_empty() || self.tools.iter().any(|it| it.on_demand && is_allowed(it));
         let kept =
-            self.tools.iter().filter(|entry| allowed.iter().any(|name| **name == *entry.name));
-        Self { tools: kept.cloned().collect() }
+            self.tools.iter().filter(|it| is_allowed(it) || searches && *it.name == *TOOL_SEARCH);
+        Self { tools: Arc::new(kept.cloned().collect()), server_tools: Some(patterns), ..*self }
+    }
+
+    /// Gives the tool called `name` another description, and tells whether there is one.
+    pub(crate) fn describe(&mut self, name: &str, description: &str) -> bool {
+        let entry = self.entries().iter_mut().find(|entry| *entry.name == *name);
+        entry.map(|entry| entry.description = description.trim().into()).is_some()
+    }
+
+    /// Whether and how it offers the tool called `name`. Only a call can tell if a server has it.
+    pub fn offered(&self, name: &str) -> Offered {
+        match self.find(name) {
+            Some(entry) if !entry.on_demand => Offered::UpFront,
+            None if !name.starts_with(server::PREFIX) => Offered::Not,
+            _ => Offered::OnDemand,
+        }
+    }
+
+    /// The servers of `workspace` that it may offer tools of.
+    pub fn servers<'a>(&self, workspace: &'a Workspace) -> impl Iterator<Item = &'a dyn Server> {
+        workspace.servers.iter().map(|it| &**it).filter(|server| {
+            self.allows_any(|pattern| {
+                let named = pattern[server::PREFIX.len()..].split("__").next().unwrap_or_default();
+                pattern == server::ALL_THAT_READ || WildMatch::new(named).matches(server.name())
+            })
+        })
+    }
+
+    pub(crate) fn offers(&self, tool: &ServerTool) -> bool {
+        self.allows_any(|pattern| match pattern {
+            server::ALL_THAT_READ => tool.read_only,
+            _ => [pattern, &format!("{pattern}__*")]
+                .iter()
+                .any(|it| WildMatch::new(it).matches(&tool.full_name)),
+        })
+    }
+
+    fn allows_any(&self, fits: impl Fn(&str) -> bool) -> bool {
+        self.server_tools.as_ref().is_none_or(|patterns| patterns.iter().any(|it| fits(it)))
     }
 
     /// The tools' names.
@@ -170,10 +230,15 @@ impl Toolbox {
     /// Puts a call through its hooks and its permissions, runs it, and shapes its result for its caller.
     pub async fn call(&self, input: Value, mut context: Context) -> Output {
         let (name, workspace) = (context.tool.clone(), context.workspace.clone());
+        context.toolbox = self.clone();
         let result = async {
-            let entry = self
-                .find(&name)
-                .ok_or_else(|| ToolError::Failed(format!("There is no tool {name}.")))?;
+            let entry = match self.find(&name) {
+                Some(entry) => entry,
+                None if name.starts_with(server::PREFIX) => {
+                    return Box::pin(server_call::call(input, context)).await;
+                }
+                None => return Err(ToolError::Failed(format!("There is no tool {name}."))),
+            };
             context.before_use(&input).await?;
             if !entry.asks_leave {
                 context.permit(vec![entry.access.demand()]).await?;
@@ -194,21 +259,44 @@ impl Toolbox {
         result.await.unwrap_or_else(failed)
     }
 
+    /// The tools that are declared up front.
     pub(crate) fn specs(&self) -> impl Iterator<Item = ToolSpec> {
-        self.tools.iter().map(|entry| ToolSpec {
-            name: entry.name.to_string(),
-            description: entry.description.to_string(),
-            schema: entry.schemas[0](),
-            text_field: None,
-            read_only: matches!(entry.access, Access::Reads | Access::Delegates),
+        self.tools.iter().filter(|it| !it.on_demand).map(|it| self.spec(it))
+    }
+
+    /// The same in TypeScript.
+    pub(crate) fn declarations(&self) -> impl Iterator<Item = String> {
+        self.tools.iter().filter(|it| !it.on_demand).map(|entry| {
+            let ToolSpec { name, description, schema, .. } = self.spec(entry);
+            let [input, value] = [schema, entry.schemas[1]()].map(|it| typescript(&it));
+            format!("// {}\n{name}(a:{input}):Promise<{value}>", description.replace('\n', "\n// "))
         })
     }
 
-    pub(crate) fn declarations(&self) -> impl Iterator<Item = String> {
-        self.tools.iter().map(|Entry { name, description, schemas, .. }| {
-            let [input, value] = schemas.map(|make| schema::typescript(&make()));
-            format!("// {}\n{name}(a:{input}):Promise<{value}>", description.replace('\n', "\n// "))
-        })
+    /// The other tools, each with the type of what a Script gets.
+    pub(crate) fn on_demand(&self) -> impl Iterator<Item = (ToolSpec, String)> {
+        let entries = self.tools.iter().filter(|it| it.on_demand);
+        entries.map(|it| (self.spec(it), typescript(&it.schemas[1]())))
+    }
+
+    fn spec(&self, entry: &Entry) -> ToolSpec {
+        let mut description = entry.description.to_string();
+        if *entry.name == *TOOL_SEARCH {
+            let names =
+                self.tools.iter().filter(|it| it.on_demand).map(|it| format!("{}, ", it.name));
+            description = description.replace("{names}", &String::from_iter(names));
+        }
+        ToolSpec {
+            name: entry.name.to_string(),
+            description,
+            schema: entry.schemas[0](),
+            text_field: None,
+            read_only: matches!(entry.access, Access::Reads | Access::Delegates),
+        }
+    }
+
+    fn entries(&mut self) -> &mut Vec<Entry> {
+        Arc::make_mut(&mut self.tools)
     }
 
     fn find(&self, name: &str) -> Option<&Entry> {
@@ -228,61 +316,10 @@ pub fn call_label(tool: &str, input: &Value) -> String {
         "action",
         "script",
         "prompt",
+        "query",
+        "name",
     ];
     let Some(value) = telling.iter().find_map(|key| input.get(key)) else { return tool.into() };
     let words = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     format!("{tool} {}", text::first_line(words.trim_start_matches("// background"), 100))
-}
-
-/// Makes a result into text for the model, or into a value for a Script.
-async fn shape<V: Serialize + Send + 'static>(
-    Done { value, summary, images, mut seen, files, gist }: Done<V>,
-    changed: bool,
-    render: fn(V) -> String,
-    context: Context,
-) -> Result<Output, ToolError> {
-    if let Some(input) = &context.watched_input {
-        let response = masked_json(&value, &context);
-        context.after_use(input, response).await;
-    }
-    // The journal is JSON, which has no way to spell other paths.
-    seen.retain(|version| version.path.to_str().is_some());
-    let output = Output { summary, changed, seen, files, gist, ..Output::default() };
-    if !context.feeds_script() {
-        let cap = context.workspace.output_chars + NOTE_CHARS;
-        let mut text = render(value);
-        // Clipping could leave a part of a key that no longer looks like one.
-        context.workspace.machine.secrets.mask(&mut text);
-        return Ok(Output { text: text::clip(&text, cap), images, ..output });
-    }
-    // Most values are small, and not worth the way to another thread and back.
-    let is_small = serde_json::to_writer(&mut [0; SMALL_BYTES][..], &value).is_ok();
-    let keep = move |context: &Context| {
-        let kept = context.workspace.files.put_value(masked_json(&value, context));
-        let lost = |error| format!("It ran, but its result could not be kept: {error}");
-        kept.map_err(|error| ToolError::Partial(lost(error)))
-    };
-    let value = if is_small { keep(&context) } else { context.blocking(keep).await };
-    Ok(Output { value: Some(value?), ..output })
-}
-
-fn masked_json(value: &impl Serialize, context: &Context) -> Value {
-    let mut json = serde_json::json!(value);
-    context.workspace.machine.secrets.mask_json(&mut json);
-    json
-}
-
-fn masked(mut output: Output, secrets: &Secrets) -> Output {
-    secrets.mask(&mut output.text);
-    secrets.mask(&mut output.summary);
-    output
-}
-
-fn failed(error: ToolError) -> Output {
-    match error {
-        ToolError::Unknown(_) => Output::unknown(error.to_string()),
-        ToolError::Refused { needs, .. } => Output { needs, ..Output::error(error.to_string()) },
-        ToolError::Partial(_) => Output { changed: true, ..Output::error(error.to_string()) },
-        _ => Output::error(error.to_string()),
-    }
 }

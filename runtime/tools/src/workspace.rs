@@ -9,8 +9,10 @@ use troupe_core::Digest;
 use troupe_core::journal::SessionFiles;
 use troupe_permissions::real_path;
 
+use crate::folder_notes::Visits;
 use crate::process::Leftovers;
 use crate::server::Server;
+use crate::skills::Skills;
 use crate::{Machine, Rights, ToolError, lock};
 
 /// One run's project and rights.
@@ -28,6 +30,9 @@ pub struct Workspace {
     pub asks: bool,
     /// The MCP servers whose tools it may call.
     pub servers: Arc<[Arc<dyn Server>]>,
+    /// The skills that it may load.
+    pub skills: Arc<Skills>,
+    pub(crate) visits: Mutex<Visits>,
     pub(crate) leftovers: Leftovers,
     /// How many notes hooks have had for the next request.
     pub(crate) hook_notes: AtomicU32,
@@ -43,7 +48,8 @@ impl Workspace {
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
-        let (variables, asks, servers, leftovers, hook_notes, seen) = Default::default();
+        let (variables, asks, servers, skills, visits, leftovers, hook_notes, seen) =
+            Default::default();
         let root = rights.places.project().to_owned();
         Self {
             machine,
@@ -54,15 +60,23 @@ impl Workspace {
             variables,
             asks,
             servers,
+            skills,
+            visits,
             leftovers,
             hook_notes,
             seen,
         }
     }
 
-    /// Notes that the model has been sent all that hooks had to say.
+    /// Notes that the model has been sent all that hooks and sub-folders had to say.
     pub fn request_sent(&self) {
         self.hook_notes.store(0, Ordering::Relaxed);
+        lock(&self.visits).notes = 0;
+    }
+
+    /// Has sub-folders' instructions looked at again, since they may have changed or been forgotten.
+    pub fn forget_folders(&self) {
+        lock(&self.visits).folders.clear();
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.

@@ -61,6 +61,15 @@ impl Request {
         tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
     }
 
+    /// The tools that are declared among the messages, in any API's way.
+    pub fn late_tool_names(&self) -> Vec<&str> {
+        let tools = self.items().iter().flat_map(|item| {
+            let added = list(&item["content"]).iter().map(|block| &block["tool"]["definition"]);
+            list(&item["tools"]).iter().chain(added)
+        });
+        tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str()).collect()
+    }
+
     /// The session's first prompt.
     pub fn prompt(&self) -> String {
         let first = self.items().iter().find(|item| item["role"] == "user").unwrap();
@@ -94,7 +103,7 @@ impl Request {
     /// The text of all that follows the model's last response.
     pub fn news(&self) -> String {
         let is_ours = |item: &&Value| {
-            item["role"] == "user" || item["role"] == "tool" || item.get("output").is_some()
+            item["role"].is_string() && item["role"] != "assistant" || item.get("output").is_some()
         };
         let ours = self.items().iter().rev().take_while(is_ours).count();
         Vec::from_iter(self.items()[self.items().len() - ours..].iter().map(text_of)).join("\n")

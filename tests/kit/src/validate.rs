@@ -18,6 +18,8 @@ pub(crate) fn validate(request: &Request) -> Result<(), String> {
         };
         checked.map_err(|problem| format!("item {index}: {problem}"))?;
     }
+    let names = [request.tool_names(), request.late_tool_names()].concat();
+    require(HashSet::<&&str>::from_iter(&names).len() == names.len(), "a tool is declared twice")?;
     require(history.open.is_empty(), "a call has no result")?;
     let last = request.items().last().ok_or("there are no messages")?;
     require(last["role"] != "assistant", "the last message is the assistant's")?;
@@ -48,6 +50,14 @@ impl History<'_> {
     fn message(&mut self, message: &Value) -> Result<(), String> {
         let blocks = list(&message["content"]);
         let last = blocks.last().ok_or("a message is empty")?;
+        if message["role"] == "system" {
+            let [before, after] =
+                [self.index - 1, self.index + 1].map(|it| self.request.items().get(it));
+            let betas = self.request.headers.get("anthropic-beta");
+            require(betas.is_some_and(|it| it.contains("inline-tools-2026-09-15")), "no beta")?;
+            require(before.is_some_and(|it| it["role"] == "user"), "tools follow no user turn")?;
+            require(after.is_none_or(|it| it["role"] == "assistant"), "no reply follows tools")?;
+        }
         require(last["type"] != "thinking", "a message ends in thinking")?;
         if message["role"] == "assistant" {
             self.answered()?;
@@ -84,6 +94,7 @@ impl History<'_> {
                 require(item["type"] == kind.as_str(), "a result is not of its call's kind")?;
                 self.result(&item["call_id"], &item["output"])
             }
+            "additional_tools" => self.answered(),
             _ => filled(&item["content"]).and_then(|()| self.answered()),
         }
     }
@@ -93,6 +104,9 @@ impl History<'_> {
             return self.result(&message["tool_call_id"], &message["content"]);
         }
         self.answered()?;
+        if message.get("tools").is_some() {
+            return require(message.get("content").is_none(), "late tools come with content");
+        }
         if message["reasoning_content"].as_str().is_some_and(|it| !it.is_empty()) {
             self.signed(&message["reasoning_content"])?;
         }

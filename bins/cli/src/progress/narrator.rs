@@ -86,6 +86,7 @@ impl Narrator {
             Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
                 line(WARN, format!("↻ {failure}; retrying in {:.1}s", *wait as f64 / 1e3))
             }
+            Event::Warning { message } => line(WARN, format!("! {message}")),
             Event::Note(note) => Self::note(note),
             Event::ToolCall { call, tool, input } => self.call(*call, tool, input),
             Event::ToolResult { call, tool, output, .. } => self.result(*call, tool, output),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::our_name;
+use super::permissions::OTHER_NAMES;
 use crate::HookPoint;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,14 +42,20 @@ impl Hooks {
 }
 
 impl Hook {
+    /// Whether it may be meant for tools of MCP servers, which are not known in advance.
+    #[doc(hidden)]
+    pub fn mentions_servers(&self) -> bool {
+        self.matcher.as_ref().is_some_and(|matcher| matcher.as_str().contains("mcp_"))
+    }
+
     /// Whether it is for the tool, or the kind of start, called `name`.
     pub fn matches(&self, name: &str) -> bool {
-        let aliases = ["Bash", "Write", "MultiEdit", "WebFetch"].into_iter();
+        let aliases =
+            OTHER_NAMES.iter().filter(|(_, ours)| *ours == name).map(|(theirs, _)| *theirs);
         // A hook that guards edits must not be passed by a patch.
         let as_patch =
             ["Create", "Edit", "Write", "MultiEdit"].into_iter().filter(|_| name == "ApplyPatch");
-        let mut names =
-            aliases.filter(|alias| our_name(alias) == name).chain(as_patch).chain([name]);
+        let mut names = aliases.chain(as_patch).chain([name]);
         self.matcher.as_ref().is_none_or(|matcher| names.any(|name| matcher.is_match(name)))
     }
 }

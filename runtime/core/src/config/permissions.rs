@@ -104,15 +104,14 @@ impl Rule {
     }
 }
 
+/// What other agents call our tools, and what we do.
+pub(super) const OTHER_NAMES: [(&str, &str); 4] =
+    [("Bash", "Execute"), ("Write", "Create"), ("MultiEdit", "Edit"), ("WebFetch", "FetchUrl")];
+
 /// Our name for a tool that other agents call `name`.
 pub fn our_name(name: &str) -> &str {
-    match name {
-        "Bash" => "Execute",
-        "Write" => "Create",
-        "MultiEdit" => "Edit",
-        "WebFetch" => "FetchUrl",
-        ours => ours,
-    }
+    let found = OTHER_NAMES.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name));
+    found.map_or(name, |(_, ours)| ours)
 }
 
 impl TryFrom<String> for Rule {

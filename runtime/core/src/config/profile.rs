@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Api;
 use crate::{Effort, ModelName, ToolMode, Usage};
 
 /// Declares [`Profile`] with its defaults, and the `Patch` that overrides some of its fields.
@@ -45,6 +46,14 @@ profile! {
     tool_mode: ToolMode = ToolMode::Direct,
     /// The editing tool that the prompt recommends.
     edit_tool: EditTool = EditTool::Edit,
+    /// Takes the place of the system prompt.
+    prompt: Option<String> = None,
+    /// Follows the system prompt.
+    extra_prompt: Option<String> = None,
+    /// Take the place of the descriptions of the tools that they name.
+    tool_descriptions: BTreeMap<String, String> = BTreeMap::new(),
+    /// The API on which it takes tools that are declared after the first request, if any.
+    late_tools: Option<Api> = None,
     /// Its effort, unless the user sets one.
     effort: Option<Effort> = None,
     /// The efforts that it accepts; empty if that is not known.
@@ -146,7 +155,13 @@ pub(super) fn resolve(name: &ModelName, user: &BTreeMap<String, Patch>) -> Profi
         let mut matching: Vec<_> =
             table.iter().filter_map(|(key, patch)| Some((fit(key, &names)?, patch))).collect();
         matching.sort_by_key(|(fit, _)| *fit);
-        matching.iter().for_each(|(_, patch)| patch.apply(&mut profile));
+        for (_, patch) in matching {
+            // These add up, so that one model's entry does not undo its family's.
+            let mut descriptions = std::mem::take(&mut profile.tool_descriptions);
+            patch.apply(&mut profile);
+            descriptions.append(&mut profile.tool_descriptions);
+            profile.tool_descriptions = descriptions;
+        }
     }
     profile
 }

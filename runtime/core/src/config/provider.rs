@@ -23,6 +23,9 @@ pub struct ProviderConfig {
     pub body: Map<String, Value>,
     /// Whether its Responses API takes raw-text tools. They are used unless this is false.
     pub raw_tools: Option<bool>,
+    /// Whether it takes tools that are declared late, for the models that do. Unset, only the models'
+    /// own vendors are thought to.
+    pub late_tools: Option<bool>,
     /// The most requests that may be under way at once.
     pub concurrency: Option<NonZeroU32>,
 }

@@ -10,7 +10,7 @@ use super::{JournalError, Reader, SessionFiles, at};
 use crate::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
 
 /// The first prompt comes after the setup and a few notes.
-const HEAD_RECORDS: usize = 16;
+const HEAD_RECORDS: usize = 32;
 /// More than any record that ends a run.
 const TAIL_BYTES: u64 = 16 * 1024;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::text::tokens;
-use crate::{Block, Event, Setup};
+use crate::{Block, Event, Setup, ToolSpec};
 
 const IMAGE_TOKENS: u64 = 2500;
 
@@ -38,6 +38,11 @@ impl Context {
                 }
             }
             Event::Note(note) => self.tokens += tokens(&note.text) + images(note.images.len()),
+            Event::ToolsFound { tools }
+                if state.setup.as_ref().is_some_and(|it| it.declares_late()) =>
+            {
+                self.tokens += tools.iter().map(tool_tokens).sum::<u64>();
+            }
             Event::ToolResult { call, output, .. } if call.parent().is_none() => {
                 self.tokens += tokens(&output.text) + images(output.images.len());
             }
@@ -64,9 +69,11 @@ impl Context {
 }
 
 fn prefix_tokens(setup: &Setup) -> u64 {
-    let tools =
-        setup.tools.iter().map(|it| tokens(&it.description) + tokens(&it.schema.to_string()));
-    tokens(&setup.system) + tools.sum::<u64>()
+    tokens(&setup.system) + setup.tools.iter().map(tool_tokens).sum::<u64>()
+}
+
+fn tool_tokens(tool: &ToolSpec) -> u64 {
+    tokens(&tool.description) + tokens(&tool.schema.to_string())
 }
 
 fn block_tokens(block: &Block) -> u64 {

@@ -19,8 +19,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, Origin, Outcome, Output, Record,
-    Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic, Worktree,
+    Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, Note, Origin, Outcome, Output,
+    Record, Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic,
+    Worktree,
 };
 
 /// A session after some prefix of its journal.
@@ -83,6 +84,15 @@ pub struct State {
     written: BTreeSet<PathBuf>,
     /// The latest note on each background topic.
     pub background: BTreeMap<Topic, String>,
+    /// What the latest note on git reported on.
+    #[serde(default)]
+    pub git: Option<Digest>,
+    /// The sub-folders' instructions that are in the context.
+    #[serde(default)]
+    folder_notes: Vec<Digest>,
+    /// The tools that it has found, and whether each only reads.
+    #[serde(default)]
+    pub found_tools: BTreeMap<String, bool>,
     /// The last response, until the model is told something that needs an answer.
     pub unanswered: Option<Arc<Reply>>,
     /// How full the window is.
@@ -163,7 +173,16 @@ impl State {
                 self.prompts.push(text.clone());
                 self.owe();
             }
+            Event::ToolsFound { tools } => {
+                self.found_tools.extend(tools.iter().map(|it| (it.name.clone(), it.read_only)));
+            }
+            Event::Note(note) if note.topic == Topic::Folder => {
+                self.folder_notes.push(Digest::of(&note.text));
+            }
             Event::Note(note) if note.topic.is_background() => {
+                if note.topic == Topic::Git {
+                    self.git = note.digest;
+                }
                 self.background.insert(note.topic, note.text.clone());
             }
             Event::Note(note) => {
@@ -178,6 +197,7 @@ impl State {
             Event::RequestFailed { .. } => self.phase = Phase::BackingOff,
             Event::Compacted { .. } => {
                 self.phase = Phase::Working;
+                self.folder_notes.clear();
                 if self.has_answered() {
                     self.prompts.clear();
                 }
@@ -209,6 +229,15 @@ impl State {
     /// What the file tools have changed, in all its runs.
     pub fn all_written(&self) -> Vec<PathBuf> {
         self.written.union(&self.run.files).cloned().collect()
+    }
+
+    /// Whether the model has been told all that the background `note` says.
+    pub fn knows(&self, note: &Note) -> bool {
+        match (note.topic, note.digest) {
+            (Topic::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
+            (Topic::Git, Some(digest)) => self.git == Some(digest),
+            (topic, _) => self.background.get(&topic) == Some(&note.text),
+        }
     }
 
     /// Whether `call` has yet to get its result.

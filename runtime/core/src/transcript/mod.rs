@@ -1,14 +1,17 @@
 //! The conversation as the model is to see it, folded from the journal.
 
+mod late_tools;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use late_tools::LateTools;
 pub use summary::Aside;
 
 use crate::{
     CallId, Event, FailureKind, Image, ModelName, Output, Reply, Setup, State, SummaryPlan,
+    ToolSpec,
 };
 
 /// One side's turn.
@@ -50,6 +53,7 @@ pub struct Transcript {
     results: BTreeMap<CallId, Option<Output>>,
     /// News waits here for a request, so that what arrives during one lands after its response.
     unsent: UserTurn,
+    late_tools: LateTools,
 }
 
 impl Transcript {
@@ -61,6 +65,11 @@ impl Transcript {
     /// The messages, up to the latest request or response.
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// The tools that are first declared right after the message at `index`, which is the user's.
+    pub fn tools_after(&self, index: usize) -> &[ToolSpec] {
+        self.late_tools.after(index)
     }
 
     /// Changes whenever the setup or an earlier message does.
@@ -112,6 +121,7 @@ impl Transcript {
                 self.unsent.texts.push(from_runtime(&note.text));
                 self.unsent.images.extend_from_slice(&note.images);
             }
+            Event::ToolsFound { tools } => self.late_tools.add(tools),
             Event::ToolResult { call, output, .. } => {
                 if let Some(slot) = self.results.get_mut(call) {
                     slot.get_or_insert_with(|| output.clone());
@@ -128,6 +138,7 @@ impl Transcript {
                 let texts = summary::restore(summary, standing, state);
                 self.unsent = UserTurn { texts, ..UserTurn::default() };
                 (self.setup, self.messages) = (state.setup.clone(), Vec::new());
+                self.late_tools.start_over();
                 self.epoch += 1;
             }
             Event::Response(reply) => self.push_reply(reply),
@@ -158,6 +169,7 @@ impl Transcript {
             turn.results.push(output);
         }
         if turn != UserTurn::default() {
+            self.late_tools.place(self.messages.len());
             self.messages.push(Message::User(turn));
         }
     }

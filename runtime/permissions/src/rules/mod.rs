@@ -13,6 +13,9 @@ use self::command::CommandPattern;
 use self::path::PathPattern;
 use crate::shell::Word;
 
+/// How the names of MCP servers' tools begin.
+const SERVER_TOOLS: &str = "mcp__";
+
 /// Who made a rule, and what it says. An earlier one outranks a later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum List {
@@ -98,7 +101,9 @@ impl Rules {
     pub fn strays<'a>(&'a self, tools: &'a [&str]) -> impl Iterator<Item = &'a Rule> {
         let is_stray =
             |it: &&Entry| !tools.iter().any(|tool| WildMatch::new(it.rule.tool()).matches(tool));
-        self.0.iter().filter(|it| it.list != List::Policy).filter(is_stray).map(|it| &it.rule)
+        let is_checkable =
+            |it: &&Entry| it.list != List::Policy && !it.rule.tool().starts_with(SERVER_TOOLS);
+        self.0.iter().filter(is_checkable).filter(is_stray).map(|it| &it.rule)
     }
 
     /// The rules that deny or ask, as the journal names them.
@@ -139,8 +144,10 @@ impl Entry {
                     "Grep" if restricts => "Read",
                     _ => name,
                 };
-                (self.rule.tool() == family || WildMatch::new(self.rule.tool()).matches(name))
-                    .into()
+                let named = self.rule.tool();
+                let is_its_server = named.starts_with(SERVER_TOOLS)
+                    && name.strip_prefix(named).is_some_and(|tool| tool.starts_with("__"));
+                (named == family || is_its_server || WildMatch::new(named).matches(name)).into()
             }
             (Pattern::Tool, Subject::Write(_) | Subject::Remove(_)) => {
                 (restricts && self.rule.tool() == "Edit").into()

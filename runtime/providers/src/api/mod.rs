@@ -6,7 +6,7 @@ mod responses;
 
 use serde_json::{Map, Value};
 use troupe_core::config::Api;
-use troupe_core::{Block, Reply, Stop, Usage, UserTurn};
+use troupe_core::{Block, Reply, Stop, ToolSpec, Usage, UserTurn};
 
 use crate::Live;
 use crate::body::{Answer, Items, Target};
@@ -43,6 +43,19 @@ pub(crate) trait Dialect: Sync {
 
     /// `blocks` is not empty, and holds nothing that the API would reject.
     fn assistant(&self, target: &Target<'_>, blocks: Vec<Block>, out: &mut Items);
+
+    /// Declares more tools, right after a turn of the user's.
+    fn declare(&self, target: &Target<'_>, tools: &[ToolSpec], out: &mut Items);
+
+    /// The `anthropic-beta` that such a declaration needs.
+    fn late_tools_beta(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether only a response may follow such a declaration.
+    fn declaration_needs_reply(&self) -> bool {
+        false
+    }
 
     fn allows_id(&self, id: &str) -> bool;
 

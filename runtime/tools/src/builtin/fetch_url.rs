@@ -30,6 +30,7 @@ impl Tool for FetchUrl {
     const NAME: &'static str = "FetchUrl";
     const DESCRIPTION: &'static str = include_str!("fetch_url.md");
     const ACCESS: Access = Access::Reads;
+    const ON_DEMAND: bool = true;
     const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {

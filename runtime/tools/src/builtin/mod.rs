@@ -9,8 +9,10 @@ mod glob;
 mod grep;
 mod ls;
 mod read;
+mod skill;
 mod task;
 mod todo_write;
+mod tool_search;
 
 use crate::Toolbox;
 
@@ -26,5 +28,7 @@ pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
         .with(execute::Execute)
         .with(todo_write::TodoWrite)
         .with(task::Task)
+        .with(tool_search::ToolSearch)
         .with(fetch_url::FetchUrl)
+        .with(skill::Skill)
 }

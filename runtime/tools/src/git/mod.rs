@@ -6,6 +6,7 @@
 mod contents;
 mod merge;
 mod programs;
+mod status;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+pub use self::status::Status;
 pub use merge::{Conflict, Merged, merge};
 use tokio::process::Command;
 use troupe_core::{Worktree, text};

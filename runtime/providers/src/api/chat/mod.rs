@@ -21,10 +21,6 @@ impl Dialect for Chat {
 
     fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
         let Target { setup, profile, cache_key, .. } = target;
-        let tool = |ToolSpec { name, description, schema, .. }: &ToolSpec| {
-            let function = json!({"name": name, "description": description, "parameters": schema});
-            json!({"type": "function", "function": function})
-        };
         let gpt = profile.family == Family::Gpt;
         let limit = if gpt { "max_completion_tokens" } else { "max_tokens" };
         let (effort_field, effort) = match setup.model.provider() {
@@ -106,6 +102,11 @@ impl Dialect for Chat {
         out.push(&message.into());
     }
 
+    /// This is Kimi's form. The API itself has none.
+    fn declare(&self, _: &Target<'_>, tools: &[ToolSpec], out: &mut Items) {
+        out.push(&json!({"role": "system", "tools": tools.iter().map(tool).collect::<Value>()}));
+    }
+
     fn allows_id(&self, id: &str) -> bool {
         id.len() <= 40
     }
@@ -113,6 +114,11 @@ impl Dialect for Chat {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<decode::ChatDecoder>::default()
     }
+}
+
+fn tool(ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
+    let function = json!({"name": name, "description": description, "parameters": schema});
+    json!({"type": "function", "function": function})
 }
 
 /// Claude caches only where it is told to, also behind a gateway.

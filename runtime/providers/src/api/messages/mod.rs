@@ -41,17 +41,21 @@ impl Dialect for Messages {
         let budget = thinking.as_ref().and_then(|it| it["budget_tokens"].as_u64()).unwrap_or(0);
         let max_tokens = output_cap.map_or(max_tokens, |cap| max_tokens.min(cap + budget));
         let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
-        let tool = |tool: &ToolSpec| {
-            let ToolSpec { name, description, schema, .. } = tool;
-            json!({"name": name, "description": description, "input_schema": schema})
-        };
+        let mut tools = Vec::from_iter(setup.tools.iter().map(tool));
+        if setup.declares_late() {
+            // Without one deferred tool from the start, the first late one costs the whole cache.
+            tools.push(json!({
+                "name": "unused", "description": "Never call this.",
+                "input_schema": {"type": "object", "properties": {}}, "defer_loading": true,
+            }));
+        }
         object(json!({
             "model": setup.model.model(),
             "max_tokens": max_tokens,
             "stream": true,
             "thinking": thinking,
             "output_config": effort.map(|effort| json!({"effort": effort})),
-            "tools": setup.tools.iter().map(tool).collect::<Value>(),
+            "tools": tools,
             // This marker's entry is shared by every session with the same setup.
             "system": [
                 {"type": "text", "text": setup.system, "cache_control": {"type": "ephemeral"}},
@@ -93,6 +97,21 @@ impl Dialect for Messages {
         out.push(&json!({"role": "assistant", "content": content.collect::<Value>()}));
     }
 
+    fn declare(&self, _: &Target<'_>, tools: &[ToolSpec], out: &mut Items) {
+        let addition = |spec| json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tool(spec)}});
+        out.push(
+            &json!({"role": "system", "content": tools.iter().map(addition).collect::<Value>()}),
+        );
+    }
+
+    fn late_tools_beta(&self) -> Option<&'static str> {
+        Some("inline-tools-2026-09-15")
+    }
+
+    fn declaration_needs_reply(&self) -> bool {
+        true
+    }
+
     fn allows_id(&self, id: &str) -> bool {
         is_plain_id(id, 64)
     }
@@ -100,6 +119,10 @@ impl Dialect for Messages {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<decode::MessagesDecoder>::default()
     }
+}
+
+fn tool(ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
+    json!({"name": name, "description": description, "input_schema": schema})
 }
 
 fn thinking_budget(effort: Effort, max_tokens: u64) -> u64 {

@@ -17,20 +17,6 @@ impl Dialect for Responses {
 
     fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
         let setup = target.setup;
-        let tool = |ToolSpec { name, description, schema, text_field, .. }: &ToolSpec| {
-            if text_field.is_some() && target.raw_tools {
-                let description =
-                    format!("{description}\nA first line `// background` runs it as a job.");
-                return json!({"type": "custom", "name": name, "description": description});
-            }
-            json!({
-                "type": "function",
-                "name": name,
-                "description": description,
-                "parameters": schema,
-                "strict": false,
-            })
-        };
         object(json!({
             "model": setup.model.model(),
             "stream": true,
@@ -39,7 +25,7 @@ impl Dialect for Responses {
             "max_output_tokens": target.output_tokens(),
             "reasoning": setup.effort.map(|effort| json!({"effort": effort})),
             "prompt_cache_key": target.cache_key,
-            "tools": setup.tools.iter().map(tool).collect::<Value>(),
+            "tools": tools(target, &setup.tools),
             "instructions": setup.system,
         }))
     }
@@ -89,6 +75,10 @@ impl Dialect for Responses {
         }
     }
 
+    fn declare(&self, target: &Target<'_>, specs: &[ToolSpec], out: &mut Items) {
+        out.push(&json!({"type": "additional_tools", "role": "developer", "tools": tools(target, specs)}));
+    }
+
     fn allows_id(&self, id: &str) -> bool {
         is_plain_id(id, 64)
     }
@@ -100,6 +90,24 @@ impl Dialect for Responses {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<decode::ResponsesDecoder>::default()
     }
+}
+
+fn tools(target: &Target<'_>, specs: &[ToolSpec]) -> Value {
+    let tool = |ToolSpec { name, description, schema, text_field, .. }: &ToolSpec| {
+        if text_field.is_some() && target.raw_tools {
+            let description =
+                format!("{description}\nA first line `// background` runs it as a job.");
+            return json!({"type": "custom", "name": name, "description": description});
+        }
+        json!({
+            "type": "function",
+            "name": name,
+            "description": description,
+            "parameters": schema,
+            "strict": false,
+        })
+    };
+    specs.iter().map(tool).collect()
 }
 
 fn parts(target: &Target<'_>, texts: &[String], images: &[Image]) -> Value {
