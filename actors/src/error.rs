@@ -64,6 +64,12 @@ pub enum Error {
          models.\"{0}\".prices = {{ input = …, output = … }} in dollars a million tokens"
     )]
     NoPrice(ModelName),
+    /// The router was asked for, and has no models.
+    #[error(
+        "-m auto has no models to choose among; set a provider's key, or list models in \
+         router.models. `troupe models` shows what there is"
+    )]
+    NothingToRoute,
     /// Work that a crash cut short needs more rights than this run has.
     #[error(
         "the crashed run had --auto {0}, and its unfinished work needs that too; give it, or give \

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ractor::ActorRef;
 use serde_json::Value;
+use troupe_core::state::ContextUse;
 use troupe_core::{Autonomy, KeptWork, Outcome, SessionId, Setup, Tally, Todo};
 use troupe_tools::Rights;
 
@@ -31,6 +32,8 @@ pub struct RunResult {
     pub todos: Vec<Todo>,
     /// What this run spent, with its sub-agents.
     pub tally: Tally,
+    /// What fills its context now.
+    pub context: ContextUse,
     /// How long it took.
     pub duration: Duration,
     /// Whether it failed because its journal could not be written.
@@ -58,6 +61,7 @@ pub struct SessionHandle {
 pub(crate) struct Particulars {
     pub(crate) id: SessionId,
     pub(crate) setup: Arc<Setup>,
+    pub(crate) is_routed: bool,
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
     pub(crate) rights: Arc<Rights>,
@@ -84,6 +88,12 @@ impl SessionHandle {
     /// The model, effort and tools that it runs with.
     pub fn setup(&self) -> &Setup {
         &self.particulars.setup
+    }
+
+    /// Whether the router chooses its model. If so, [`setup`](Self::setup) is only the one to begin
+    /// with, and [`Event::Configured`](crate::Event::Configured) gives each later one.
+    pub fn is_routed(&self) -> bool {
+        self.particulars.is_routed
     }
 
     /// The folder that it works in, which is inside its worktree if it has one.

@@ -64,6 +64,7 @@ pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
 pub use troupe_core::rules::{Moment, Verdict};
+pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
     Approval, Autonomy, CallId, Cause, Effort, Event, Failure, HookOutcome, HookPoint, HookRun,
     JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output, Permission, Record, Reply,
@@ -74,6 +75,16 @@ pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
 pub use troupe_tools::git::GitError;
 pub use updates::{Cursor, Update, Updates};
+
+/// What the cache monitor finds.
+pub mod cache {
+    pub use troupe_core::{CacheCheck, CacheTally, Finding, Part, Rewrite};
+}
+
+/// What the router decides.
+pub mod router {
+    pub use troupe_core::router::{Reason, Route, TaskKind};
+}
 
 /// What it takes to write a provider.
 pub mod provider {
@@ -87,7 +98,9 @@ pub mod provider {
 pub mod journal {
     pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
 
-    pub use crate::stored::{Restore, Rewound, project, prompts, remove, rewind};
+    pub use crate::stored::{
+        Restore, Rewound, Standing, project, prompts, remove, rewind, standing,
+    };
 }
 
 /// What it takes to write a tool.

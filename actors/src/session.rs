@@ -3,9 +3,11 @@
 //! It holds nothing that the journal does not, so it can be killed at any moment.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Span;
 use troupe_core::journal::{History, SessionFiles};
 use troupe_core::state::Phase;
@@ -18,11 +20,17 @@ use crate::supervisor::Report;
 use crate::tree::{casualty, spawn_child, tell};
 use crate::watchdog::{Alarm, WatchdogMsg};
 
+const RENEWAL_DEADLINE: Duration = Duration::from_secs(60);
+
 pub(crate) struct Session;
 
 pub(crate) enum TurnMsg {
     /// The journal has a new record that concerns the turn loop.
     Recorded(Arc<Record>),
+    /// Another model answers from the next record on.
+    Recast(Box<dyn Conversation>),
+    /// Keep the last request's cache entry alive.
+    Renew,
 }
 
 pub(crate) struct TurnLoop {
@@ -35,6 +43,7 @@ pub(crate) struct TurnLoop {
     pub(crate) reload: Option<(SessionFiles, u64)>,
     /// The request under way, by its sequence number.
     pub(crate) stream: Option<(u64, ActorRef<()>)>,
+    pub(crate) renewal: Option<AbortOnDropHandle<()>>,
 }
 
 impl Actor for Session {
@@ -66,11 +75,17 @@ impl Actor for Session {
     async fn handle(
         &self,
         myself: ActorRef<TurnMsg>,
-        TurnMsg::Recorded(record): TurnMsg,
+        message: TurnMsg,
         this: &mut TurnLoop,
     ) -> Result<(), ActorProcessingErr> {
-        this.fold.apply(&record);
-        this.act(&myself);
+        match message {
+            TurnMsg::Recorded(record) => {
+                this.fold.apply(&record);
+                this.act(&myself);
+            }
+            TurnMsg::Recast(conversation) => this.conversation = conversation,
+            TurnMsg::Renew => this.renew(),
+        }
         Ok(())
     }
 
@@ -104,6 +119,18 @@ impl TurnLoop {
             tell(&self.supervisor, Report::Proposed { seen, step }.into());
         }
         tell(&self.watchdog, WatchdogMsg::Clear(Alarm::Wedged(seen)));
+    }
+
+    /// One that fails is not tried again: the worst that follows is the miss that it was to prevent.
+    fn renew(&mut self) {
+        let Some(attempt) = self.conversation.renew(&self.fold.transcript) else { return };
+        let supervisor = self.supervisor.clone();
+        self.renewal = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            match tokio::time::timeout(RENEWAL_DEADLINE, attempt).await {
+                Ok(Ok(reply)) => tell(&supervisor, Report::Renewed(reply.into()).into()),
+                failed => tracing::debug!(?failed, "the cache entry was not renewed"),
+            }
+        })));
     }
 
     fn send_request(&mut self, request: u64, myself: &ActorRef<TurnMsg>) {

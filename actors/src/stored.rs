@@ -7,7 +7,7 @@ use troupe_core::Event;
 use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
 use troupe_tools::Restoration;
 
-use crate::Error;
+use crate::{ContextUse, Error, Tally};
 
 /// What a rewind does about the files that the file tools have changed since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,4 +90,20 @@ pub fn rewind(
 /// Deletes a session that is not running.
 pub fn remove(files: &SessionFiles) -> Result<(), Error> {
     Ok(Journal::open(files.clone())?.0.delete()?)
+}
+
+/// How a stored session stands.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Standing {
+    /// All that it has spent, even in a run that has not ended.
+    pub total: Tally,
+    /// What fills its context.
+    pub context: ContextUse,
+}
+
+/// Folds the session's journal to tell how it stands.
+pub fn standing(files: &SessionFiles) -> Result<Standing, Error> {
+    let state = History::load(files, u64::MAX)?.fold.state;
+    Ok(Standing { total: state.total, context: state.context.breakdown() })
 }

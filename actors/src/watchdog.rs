@@ -22,6 +22,8 @@ pub(crate) enum Alarm {
     Deadline(u64),
     /// A failed request is due to be sent again.
     Retry,
+    /// The cache entry is about to expire.
+    Renew,
     /// The model has waited long enough for this Script, or in this call of `Jobs`.
     Patience(CallId),
     /// This call was told to stop, and has not.

@@ -64,12 +64,13 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
 
     let mut result = events.pop().unwrap();
     assert!(result["duration_ms"].take().is_u64() && result["usage"].take().is_object());
+    assert!(result["cache"].take().is_object() && result["context"].take().is_object());
     let expected = json!({
         "type": "result", "subtype": "success", "is_error": false, "result": "ok",
         "session_id": world.session_id(), "num_turns": 2, "duration_ms": null, "stop_reason": null,
         "message": null, "files_changed": [], "todos": [], "cost_usd": 0.0025, "usage": null,
         "structured_output": null, "agent_turns": 0, "branch": null, "worktree": null,
-        "uncommitted": null,
+        "uncommitted": null, "cache": null, "context": null,
     });
     assert_eq!(result, expected);
 }

@@ -5,6 +5,7 @@
 mod agent_limits;
 mod agents;
 mod bad_input;
+mod cache;
 mod command_line;
 mod compaction;
 #[cfg(target_os = "linux")]
@@ -29,6 +30,7 @@ mod reading;
 mod recorded_streams;
 mod resume;
 mod retries;
+mod router;
 mod script;
 mod secrets;
 mod shell;

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use troupe_core::{ModelName, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
 use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
 use troupe_tools::git::Checkout;
 
-use crate::opening::{Cast, Role, folder};
+use crate::opening::{Lineup, Role, folder};
 use crate::runtime::Shared;
 use crate::{Error, SessionOptions};
 
@@ -36,7 +37,8 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Find
         if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
             problems.push(Problem::new(task.place(), "it holds a provider's key; take that out"));
         }
-        let mut errors = Vec::from_iter(pin(shared, task, counts_dollars).err());
+        let pinned = pin(shared, task, counts_dollars).map(|warnings| found.warn(warnings));
+        let mut errors = Vec::from_iter(pinned.err());
         if places.insert((cwd.clone(), task.worktree, task.auto)) {
             errors.extend(found.survey(shared, cwd, task).await.err());
         }
@@ -89,20 +91,25 @@ pub(super) fn session_options(task: &FleetTask) -> SessionOptions {
     }
 }
 
-fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<(), Error> {
-    let cast = Cast::choose(shared, &session_options(task), &Role::default(), None)?;
-    let setup = &cast.setup;
-    (task.model, task.effort, task.tool_mode) =
-        (Some(setup.model.clone()), setup.effort, Some(setup.tool_mode));
+/// Gives the router's warnings.
+fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<Vec<String>, Error> {
     task.auto.get_or_insert(shared.config.auto);
     task.budget = task.budget.or(shared.config.budget);
     if task.worktree {
         task.setup = task.setup.take().or(shared.config.worktree.setup.clone());
     }
-    match (counts_dollars || task.budget.cost.is_some()) && cast.profile.prices.is_none() {
-        true => Err(Error::NoPrice(setup.model.clone())),
-        false => Ok(()),
+    let (options, counts_dollars) =
+        (session_options(task), counts_dollars || task.budget.cost.is_some());
+    let (cast, lineup) =
+        Lineup::choose(shared, &options, Role::default(), &State::default(), counts_dollars)?;
+    if let Some(lineup) = lineup {
+        task.model = Some(ModelName::auto());
+        return Ok(lineup.warnings);
     }
+    let setup = &cast.setup;
+    (task.model, task.effort, task.tool_mode) =
+        (Some(setup.model.clone()), setup.effort, Some(setup.tool_mode));
+    Ok(Vec::new())
 }
 
 impl Findings {
@@ -124,8 +131,12 @@ impl Findings {
             }
             self.heads.insert(cwd, checkout.head);
         }
+        self.warn(warnings);
+        Ok(())
+    }
+
+    fn warn(&mut self, mut warnings: Vec<String>) {
         warnings.retain(|it| !self.warnings.contains(it));
         self.warnings.extend(warnings);
-        Ok(())
     }
 }

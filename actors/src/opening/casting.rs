@@ -11,6 +11,7 @@ use troupe_providers::{Catalog, Model};
 use troupe_tools::Toolbox;
 
 use super::Role;
+use super::lineup::Outages;
 use crate::runtime::Shared;
 use crate::tree::lock;
 use crate::{Error, SessionOptions};
@@ -30,6 +31,14 @@ pub(crate) struct Cast {
 pub(crate) struct Castings {
     profiles: Mutex<HashMap<ModelName, Arc<Profile>>>,
     casts: Mutex<HashMap<Recipe, Arc<Cast>>>,
+    pub(crate) outages: Outages,
+}
+
+impl Castings {
+    pub(super) fn profile(&self, shared: &Shared, model: &ModelName) -> Arc<Profile> {
+        let mut known = lock(&self.profiles);
+        known.entry(model.clone()).or_insert_with(|| shared.config.profile(model).into()).clone()
+    }
 }
 
 type Recipe = (ModelName, Option<Effort>, ToolMode, Role);
@@ -47,7 +56,7 @@ impl Cast {
         let named = options.model.as_ref().or(stored.map(|stored| &stored.model));
         let model = named.cloned().map_or_else(|| shared.catalog.default_model(), Ok)?;
         let model = Catalog::anchored(model);
-        let profile = remembered(&castings.profiles, model.clone(), |it| Ok(config.profile(it)))?;
+        let profile = castings.profile(shared, &model);
         // A session never gains a tool that its type was denied.
         let allowed = stored.and_then(|it| it.allowed.clone()).or(role.allowed.clone());
         let role = Role { allowed, ..role.clone() };

@@ -2,6 +2,7 @@
 
 mod casting;
 mod guards;
+mod lineup;
 mod options;
 mod worktree;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use casting::{Cast, Castings};
 pub(crate) use guards::Guards;
+pub(crate) use lineup::Lineup;
 pub(crate) use options::{Commission, Doing, Patron, Rank, Role, Site};
 pub use options::{Resume, SessionOptions};
 use ractor::ActorRuntime;
@@ -50,6 +52,8 @@ pub(crate) struct Opening {
 /// What a session's runs are held to while it is open.
 pub(crate) struct Terms {
     pub(crate) cast: Arc<Cast>,
+    /// If the router may change that: to what.
+    pub(crate) lineup: Option<Lineup>,
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
     pub(crate) guard: Arc<Guard>,
@@ -78,6 +82,7 @@ pub(crate) async fn open(
     let particulars = Arc::new(Particulars {
         id: opening.journal.files().id().clone(),
         setup: cast.setup.clone(),
+        is_routed: opening.terms.lineup.is_some(),
         cwd: cwd.clone(),
         auto: *auto,
         rights: opening.rights.clone(),
@@ -130,6 +135,7 @@ impl Opening {
         };
         let mut warnings = Vec::from_iter(types.broken().map(ToString::to_string));
         if commission.is_none() {
+            warnings.extend(terms.lineup.iter().flat_map(|it| it.warnings.clone()));
             warnings.extend(shared.warnings(
                 &terms.guard,
                 &terms.cwd,
@@ -202,22 +208,19 @@ impl Terms {
             (None, cwd) => folder(cwd.as_deref())?,
         };
         let role = commission.map(|it| it.role.clone()).unwrap_or_default();
-        let cast = Cast::choose(shared, options, &role, state.setup.as_deref())?;
         // The config's budget is for each tree, and a sub-agent draws on that of its own.
         let is_sub_agent = commission.is_some_and(|it| it.rank.is_some());
         let budget =
             if is_sub_agent { options.budget } else { options.budget.or(shared.config.budget) };
         let counts_dollars =
             budget.cost.is_some() || commission.is_some_and(|it| it.patron.purse.counts_dollars());
-        if counts_dollars && cast.profile.prices.is_none() {
-            return Err(Error::NoPrice(cast.setup.model.clone()));
-        }
+        let (cast, lineup) = Lineup::choose(shared, options, role, state, counts_dollars)?;
         let auto = options.auto.unwrap_or(shared.config.auto).min(shared.policy.ceiling());
         let guard = match commission.and_then(|it| it.site.parent.as_ref()) {
             Some(parent) => parent.guard.clone(),
             None => shared.guard(&cwd)?,
         };
-        Ok(Self { cast, cwd, auto, guard, budget, approvals: options.approvals })
+        Ok(Self { cast, lineup, cwd, auto, guard, budget, approvals: options.approvals })
     }
 
     fn rights(&self, repository: Option<Repository>, files: &SessionFiles) -> Arc<Rights> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use ractor::RpcReplyPort;
-use troupe_core::{Autonomy, CallId, Event, JobId, Origin, SessionId, Tally, text};
+use troupe_core::{Autonomy, CallId, Event, JobId, ModelName, Origin, SessionId, Tally, text};
 use troupe_tools::agent_type::{EXPLORER, WORKER};
 use troupe_tools::delegate::Errand;
 use troupe_tools::{ToolError, call_label};
@@ -105,14 +105,17 @@ impl Supervision {
         };
         // A follow-up keeps the model that the sub-agent had, unless it names another.
         let is_follow_up = errand.resume.is_some() && state.agents.spent(agent).turns > 0;
-        let usual = (!is_follow_up).then(|| kind_of.model.unwrap_or(setup.model.clone()));
-        let model = errand.model.or(usual);
-        let alike = Some(setup).filter(|own| model.as_ref() == Some(&own.model));
+        let (own, effort, tool_mode) = match &terms.lineup {
+            Some(lineup) => (ModelName::auto(), lineup.effort, lineup.tool_mode),
+            None => (setup.model.clone(), setup.effort, Some(setup.tool_mode)),
+        };
+        let model = errand.model.or((!is_follow_up).then(|| kind_of.model.unwrap_or(own.clone())));
+        let is_alike = model.as_ref() == Some(&own);
         let options = SessionOptions {
             cwd: Some(terms.cwd.clone()),
             model,
-            effort: alike.and_then(|own| own.effort),
-            tool_mode: alike.map(|own| own.tool_mode),
+            effort: effort.filter(|_| is_alike),
+            tool_mode: tool_mode.filter(|_| is_alike),
             auto: Some(if kind == EXPLORER { Autonomy::ReadOnly } else { terms.auto }),
             budget: errand.budget,
             worktree: errand.worktree,

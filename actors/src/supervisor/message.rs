@@ -32,6 +32,8 @@ pub(crate) enum Report {
     Streamed { request: u64, delta: Delta },
     /// An attempt at a request is over.
     Answered { request: u64, result: Result<Reply, Failure> },
+    /// The provider has answered a request that only renewed its cache entry.
+    Renewed(Box<Reply>),
     /// A Script calls a tool.
     Called { call: CallId, tool: String, input: Value },
     /// A tool asks for something.

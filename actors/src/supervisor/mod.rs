@@ -10,11 +10,13 @@ mod commands;
 mod dispatch;
 mod hooks;
 mod jobs;
+mod keep_alive;
 mod message;
 mod news;
 mod recovery;
 mod requests;
 mod restart;
+mod routing;
 mod run;
 mod work;
 
@@ -207,6 +209,7 @@ impl Supervision {
             Report::Admitted { application, admission } => self.admitted(application, *admission),
             Report::Streamed { request, delta } => self.streamed(request, delta),
             Report::Answered { request, result } => self.answered(request, result),
+            Report::Renewed(reply) => self.renewed(&reply),
             Report::Called { call, tool, input } => self.call_from_script(call, tool, input),
             Report::Signalled { call, signal } => self.signalled(call, signal),
             Report::Stored { call, key, value } => self.record(Event::Stored { call, key, value }),
@@ -236,6 +239,7 @@ impl Supervision {
             Alarm::Silence(request) => self.fell_silent(request),
             Alarm::Deadline(request) => self.ran_too_long(request),
             Alarm::Retry => self.retry(),
+            Alarm::Renew => self.renew_if_due(),
             Alarm::Patience(call) => self.stop_waiting(call),
             Alarm::Abandon(call) => self.abandon(call),
             Alarm::Wake => self.wake(),
@@ -296,7 +300,9 @@ impl Supervision {
             Event::Asleep => {
                 self.set_alarm(Alarm::Sleep(record.seq), limits.sleep);
                 self.work.pulse_at_sleep = self.pulse();
+                self.plan_renewal();
             }
+            Event::Response(_) | Event::CacheRenewed { .. } => self.plan_renewal(),
             Event::Tick { call, .. } => self.work.pass_to_script(*call, record),
             Event::ToolResult { call, output, .. } => {
                 self.workspace.remember(output.seen.iter().map(|it| (it.path.clone(), it.digest)));

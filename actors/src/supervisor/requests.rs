@@ -28,6 +28,9 @@ impl Supervision {
         match step {
             _ if !self.is_working() => Ok(()),
             Step::Ask => {
+                if !self.is_queued() {
+                    self.move_up_if_stuck()?;
+                }
                 self.apply();
                 Ok(())
             }
@@ -147,8 +150,12 @@ impl Supervision {
             Ok(reply) if self.ledger.state().run.summary.is_some() => {
                 self.decide(|it| rules::after_summary(it, &reply))
             }
-            Ok(reply) => self.record(Event::Response(reply.into())),
-            Err(failure) => self.decide(|it| rules::after_failure(it, failure, fastrand::f64())),
+            Ok(reply) => {
+                let reply =
+                    rules::check_cache(self.ledger.state(), &self.terms.cast.profile, reply);
+                self.record(Event::Response(reply.into()))
+            }
+            Err(failure) => self.request_failed(failure),
         }
     }
 

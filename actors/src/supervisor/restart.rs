@@ -38,6 +38,7 @@ impl Supervision {
             reload: fold.is_none().then_some((files, since)),
             fold: fold.unwrap_or_default(),
             stream: None,
+            renewal: None,
         };
         let actor = spawn_child(Session, turn_loop, self.myself.get_cell());
         self.session = Some(Incarnation { actor, since });
@@ -49,6 +50,12 @@ impl Supervision {
         if let Some(session) = &self.session {
             self.set_alarm(Alarm::Wedged(record.seq), self.shared.config.limits.wedged);
             tell(&session.actor, TurnMsg::Recorded(record.clone()));
+        }
+    }
+
+    pub(super) fn tell_session(&self, message: TurnMsg) {
+        if let Some(session) = &self.session {
+            tell(&session.actor, message);
         }
     }
 

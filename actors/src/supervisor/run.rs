@@ -64,12 +64,11 @@ impl Supervision {
         self.start_session(None);
 
         let (state, terms) = (self.ledger.state(), &self.terms);
-        let (takes_up, is_configured) =
-            (self.can_recover(), state.setup.as_ref() == Some(&terms.cast.setup));
-        let (schema, is_prompted) = match &purpose {
-            Purpose::Prompt(prompt) => (prompt.schema.clone(), true),
-            Purpose::Finish | Purpose::Compact => (state.schema.clone(), false),
+        let (schema, prompt) = match &purpose {
+            Purpose::Prompt(prompt) => (prompt.schema.clone(), Some(prompt.text.as_str())),
+            Purpose::Finish | Purpose::Compact => (state.schema.clone(), None),
         };
+        let (takes_up, is_prompted) = (self.can_recover(), prompt.is_some());
         let recovered = state.phase != Phase::Idle && !is_prompted;
         // This comes first, since it tells the Session that no old request is under way.
         self.record(Event::RunStarted {
@@ -80,9 +79,7 @@ impl Supervision {
             restrictions: terms.guard.restrictions(),
         })?;
         self.open_purse();
-        if !is_configured {
-            self.record(Event::Configured(self.terms.cast.setup.clone()))?;
-        }
+        self.cast_run(prompt)?;
         if takes_up {
             self.recover(!is_prompted)?
         } else {
@@ -186,6 +183,7 @@ impl Supervision {
             files_changed: Vec::from_iter(run.files.clone()),
             todos: state.todos.clone(),
             tally: run.tally,
+            context: state.context.breakdown(),
             duration,
             is_unrecorded: false,
         }

@@ -54,7 +54,7 @@ pub(crate) struct Exec {
     #[arg(short, long, conflicts_with = "prompt")]
     pub(crate) file: Option<PathBuf>,
 
-    /// Such as anthropic/claude-opus-5-5, or scripted/FILE [default: from the config, or your keys]
+    /// Such as anthropic/claude-opus-5-5; auto lets the router choose [default: from the config, or your keys]
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     pub(crate) model: Option<ModelName>,
 

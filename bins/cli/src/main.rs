@@ -2,6 +2,7 @@
 
 mod args;
 mod demo;
+mod economy;
 mod error;
 mod exec;
 mod fleet;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use troupe_actors::{KeptWork, Outcome, RunResult, SessionId, StopReason, Tally, Update};
 
 use crate::args::Format;
+use crate::economy;
 use crate::error::{CliError, FAILED, INTERRUPTED, STOPPED};
 use crate::progress::style::{BAD, PLAIN, WARN, paint, printable};
 
@@ -54,6 +55,7 @@ pub(crate) fn finish(
             object["structured_output"] = json!(result.structured);
             object["files_changed"] = json!(result.files_changed);
             object["todos"] = json!(result.todos);
+            object["context"] = economy::context_json(&result.context);
             print_json(&object)
         }
     };
@@ -123,10 +125,16 @@ pub(crate) fn result_json(
         "uncommitted": kept.and_then(|kept| kept.uncommitted.as_ref()),
         "cost_usd": dollars(&tally),
         "usage": tally.usage,
+        "cache": economy::cache_json(&tally),
+        "context": null,
     })
 }
 
-/// A sum of floats has noise in its last digits.
 pub(crate) fn dollars(tally: &Tally) -> Option<f64> {
-    tally.cost_usd.map(|cost| (cost * 1e10).round() / 1e10)
+    tally.cost_usd.map(rounded)
+}
+
+/// A sum of floats has noise in its last digits.
+pub(crate) fn rounded(sum: f64) -> f64 {
+    (sum * 1e10).round() / 1e10
 }

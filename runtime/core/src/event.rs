@@ -8,9 +8,11 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::router::Route;
 use crate::{
-    Approval, Autonomy, Baseline, CallId, Failure, FilePlan, HookRun, JobId, Note, Origin, Outcome,
-    Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, ToolSpec, Usage, Worktree,
+    Approval, Autonomy, Baseline, CacheTally, CallId, Failure, FilePlan, HookRun, JobId, Note,
+    Origin, Outcome, Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, ToolSpec,
+    Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -93,6 +95,15 @@ pub enum Event {
         /// The wait before it is sent again; `None` if it will not be.
         retry_in_ms: Option<u64>,
     },
+    /// The last request was sent again during a long wait, only to keep its cache entry alive.
+    CacheRenewed {
+        /// What that took.
+        usage: Usage,
+        /// What it cost, if that is known.
+        cost_usd: Option<f64>,
+    },
+    /// The router has chosen who answers.
+    Routed(Arc<Route>),
     /// The user wants the history summarized before the next request.
     CompactionAsked {
         /// Whether that is all that this run is for.
@@ -272,7 +283,15 @@ impl Event {
     /// What the session's own model spent on this, if it is the end of a request.
     pub fn spending(&self) -> Option<Tally> {
         match self {
-            Self::Response(reply) => Some(Tally::new(1, reply.usage, reply.cost_usd)),
+            Self::Response(reply) => {
+                let cache = CacheTally::of(reply.cache.map(|it| it.finding), reply.saved_usd);
+                Some(Tally { cache, ..Tally::new(1, reply.usage, reply.cost_usd) })
+            }
+            Self::CacheRenewed { usage, cost_usd } => {
+                let cache =
+                    CacheTally { renewals: 1, ..CacheTally::of(None, -cost_usd.unwrap_or(0.0)) };
+                Some(Tally { cache, ..Tally::new(0, *usage, *cost_usd) })
+            }
             Self::RequestFailed { failure, .. } => {
                 Some(Tally::new(0, failure.usage, failure.cost_usd))
             }

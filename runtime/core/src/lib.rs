@@ -4,6 +4,7 @@
 //! The [`turn`] loop proposes the next step from that state, and the [`rules`] decide what comes
 //! of it. Programs embed `troupe-actors`; this crate is one of its internals.
 
+mod cache;
 pub mod config;
 mod event;
 mod fold;
@@ -16,6 +17,7 @@ mod origin;
 mod outcome;
 mod output;
 mod permission;
+pub mod router;
 pub mod rules;
 mod schema;
 mod secrets;
@@ -28,6 +30,7 @@ pub mod turn;
 mod usage;
 mod worktree;
 
+pub use cache::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
 pub use event::{Event, Record, SummaryPlan, Timestamp};
 pub use fold::Fold;
 pub use id::{CallId, Digest, JobId, SessionId};

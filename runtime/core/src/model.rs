@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Usage;
+use crate::{CacheCheck, Usage};
 
 /// One whole response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,13 +19,20 @@ pub struct Reply {
     pub usage: Usage,
     /// What it cost, if that is known.
     pub cost_usd: Option<f64>,
+    /// What it would have cost more with no cache. A first write makes this negative.
+    #[serde(default, skip_serializing_if = "crate::cache::is_zero")]
+    pub saved_usd: f64,
+    /// How its request fared with the cache, if Troupe made the bytes of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<CacheCheck>,
 }
 
 impl Reply {
     /// A finished response of `blocks`, with no tokens counted and no cost known.
     pub fn new(blocks: impl IntoIterator<Item = Block>) -> Self {
         let blocks = blocks.into_iter().collect();
-        Self { blocks, stop: Stop::Finished, usage: Usage::default(), cost_usd: None }
+        let (usage, cost_usd, saved_usd, cache) = Default::default();
+        Self { blocks, stop: Stop::Finished, usage, cost_usd, saved_usd, cache }
     }
 
     /// Sets why it ended.

@@ -98,7 +98,7 @@ keywords! {
     }
 }
 
-/// `PROVIDER/MODEL`. The model's part may hold slashes of its own.
+/// `PROVIDER/MODEL`, where the model's part may hold slashes of its own; or `auto`, for the router.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ModelName {
     provider: String,
@@ -106,6 +106,18 @@ pub struct ModelName {
 }
 
 impl ModelName {
+    const AUTO: &str = "auto";
+
+    /// The name that leaves the choice to the router.
+    pub fn auto() -> Self {
+        Self { provider: Self::AUTO.into(), model: String::new() }
+    }
+
+    /// Whether it is that name.
+    pub fn is_auto(&self) -> bool {
+        self.model.is_empty()
+    }
+
     /// The part before the first slash.
     pub fn provider(&self) -> &str {
         &self.provider
@@ -119,7 +131,10 @@ impl ModelName {
 
 impl Display for ModelName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.provider, self.model)
+        match self.is_auto() {
+            true => f.write_str(Self::AUTO),
+            false => write!(f, "{}/{}", self.provider, self.model),
+        }
     }
 }
 
@@ -131,6 +146,7 @@ impl FromStr for ModelName {
             Some((provider, model)) if !provider.is_empty() && !model.is_empty() => {
                 Ok(Self { provider: provider.into(), model: model.into() })
             }
+            None if text.trim().eq_ignore_ascii_case(Self::AUTO) => Ok(Self::auto()),
             _ => Err(ParseError::new(text, "PROVIDER/MODEL, such as anthropic/claude-opus-5-5")),
         }
     }

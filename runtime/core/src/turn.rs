@@ -52,6 +52,7 @@ pub fn concerns(event: &Event) -> bool {
         Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
         Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
         Event::Permission(_) | Event::Hook(_) | Event::Warning { .. } => false,
+        Event::CacheRenewed { .. } | Event::Routed(_) => false,
         _ => true,
     }
 }

@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CacheTally;
+
 /// Token counts. The three input counts do not overlap, whatever the provider reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
@@ -57,6 +59,9 @@ pub struct Tally {
     pub usage: Usage,
     /// `None` once anything had no known price.
     pub cost_usd: Option<f64>,
+    /// How its requests fared with the cache.
+    #[serde(default, skip_serializing_if = "crate::cache::is_zero")]
+    pub cache: CacheTally,
 }
 
 impl Default for Tally {
@@ -68,7 +73,7 @@ impl Default for Tally {
 impl Tally {
     /// So many responses of its own.
     pub fn new(turns: u32, usage: Usage, cost_usd: Option<f64>) -> Self {
-        Self { turns, agent_turns: 0, usage, cost_usd }
+        Self { turns, agent_turns: 0, usage, cost_usd, cache: CacheTally::default() }
     }
 
     /// Its own responses and its sub-agents'.
@@ -90,6 +95,7 @@ impl Tally {
                 cache_creation_input_tokens: less(|it| it.cache_creation_input_tokens),
             },
             cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+            cache: self.cache.since(earlier.cache),
         }
     }
 
@@ -104,6 +110,7 @@ impl AddAssign for Tally {
         self.turns = self.turns.saturating_add(other.turns);
         self.agent_turns = self.agent_turns.saturating_add(other.agent_turns);
         self.usage += other.usage;
+        self.cache += other.cache;
         self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(sum, cost)| sum + cost);
     }
 }

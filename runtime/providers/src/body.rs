@@ -7,11 +7,14 @@ use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use troupe_core::config::Profile;
+use troupe_core::config::{Profile, RENEWAL_OUTPUT_TOKENS, Thinking};
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Block, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript};
+use troupe_core::{
+    Block, CacheCheck, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript,
+};
 
 use crate::api::{self, Dialect};
+use crate::monitor::Monitor;
 use crate::remote::Remote;
 
 const CACHE_MARKER: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
@@ -26,34 +29,28 @@ pub(crate) struct Body {
     /// The body up to the opening of its list.
     head: Vec<u8>,
     items: Items,
+    monitor: Monitor,
     used_ids: HashSet<String>,
     /// The calls of the last response as they were sent, for their results to refer to.
     open: Vec<(String, CallForm)>,
 }
 
 impl Body {
-    /// The request for `transcript`.
+    /// The request for `transcript`, and how it compares with the last, unless it is for a summary.
     pub(crate) fn encode(
         &mut self,
         remote: &Remote,
         files: &SessionFiles,
         transcript: &Transcript,
-    ) -> Vec<u8> {
-        let Some(setup) = transcript.setup() else { return Vec::new() };
-        let (dialect, profile) = (api::dialect(remote.api), &remote.profile);
-        let cache_key = transcript.cache_key().unwrap_or(files.id().as_str());
-        let target = Target {
-            setup,
-            profile,
-            raw_tools: remote.raw_tools,
-            files,
-            cache_key,
-            output_cap: None,
-        };
+    ) -> (Vec<u8>, Option<CacheCheck>) {
+        let Some(target) = Target::of(remote, files, transcript) else { return Default::default() };
+        let (dialect, setup) = (api::dialect(remote.api), target.setup);
         if self.epoch != Some(transcript.epoch()) {
             *self = Self { epoch: Some(transcript.epoch()), ..Self::default() };
-            self.head = head(dialect, &target);
+            let fields = fields(dialect, &target);
+            self.head = head(dialect, fields.clone());
             dialect.opening(&target, &mut self.items);
+            self.monitor = Monitor::new(&setup.model, fields, &self.items.bytes);
         }
         for (index, message) in transcript.messages().iter().enumerate().skip(self.encoded) {
             match message {
@@ -79,7 +76,10 @@ impl Body {
             }
         }
         self.encoded = transcript.messages().len();
-        let Some(aside) = transcript.aside() else { return self.items.finish(&self.head) };
+        let Some(aside) = transcript.aside() else {
+            let check = self.monitor.check(&self.items.bytes, transcript.last_answered());
+            return (self.items.finish(&self.head), Some(check));
+        };
 
         let mut items = if aside.stands_alone { Items::default() } else { self.items.clone() };
         if aside.stands_alone {
@@ -90,7 +90,27 @@ impl Body {
         items.make_way_for_user(dialect, &target);
         dialect.user(&target, &[], &aside.turn, &mut items);
         items.marks = marks;
-        items.finish(&head(dialect, &Target { output_cap: Some(aside.max_tokens), ..target }))
+        let target = Target { output_cap: Some(aside.max_tokens), ..target };
+        (items.finish(&head(dialect, fields(dialect, &target))), None)
+    }
+
+    /// The last request, with as little output as may be asked for.
+    pub(crate) fn again(
+        &self,
+        remote: &Remote,
+        files: &SessionFiles,
+        transcript: &Transcript,
+    ) -> Option<Vec<u8>> {
+        let target = Target::of(remote, files, transcript)
+            .filter(|_| self.epoch == Some(transcript.epoch()))?;
+        // A budget for thinking cannot be capped without losing the entry, and might all be spent.
+        let may_think_long =
+            target.profile.thinking == Thinking::Budget && target.setup.effort.is_some();
+        let (dialect, target) = (
+            api::dialect(remote.api),
+            Target { output_cap: Some(RENEWAL_OUTPUT_TOKENS), ..target },
+        );
+        (!may_think_long).then(|| self.items.finish(&head(dialect, fields(dialect, &target))))
     }
 
     /// The blocks of `reply` in a form that every API accepts.
@@ -167,7 +187,18 @@ pub(crate) struct Target<'a> {
     pub(crate) output_cap: Option<u64>,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    fn of(remote: &'a Remote, files: &'a SessionFiles, transcript: &'a Transcript) -> Option<Self> {
+        Some(Self {
+            setup: transcript.setup()?,
+            profile: &remote.profile,
+            raw_tools: remote.raw_tools,
+            files,
+            cache_key: transcript.cache_key().unwrap_or(files.id().as_str()),
+            output_cap: None,
+        })
+    }
+
     pub(crate) fn output_tokens(&self) -> Option<u64> {
         self.profile.output_tokens.into_iter().chain(self.output_cap).min()
     }
@@ -194,10 +225,14 @@ pub(crate) struct Answer<'a> {
     pub(crate) output: &'a Output,
 }
 
-fn head(dialect: &dyn Dialect, target: &Target<'_>) -> Vec<u8> {
+fn fields(dialect: &dyn Dialect, target: &Target<'_>) -> Map<String, Value> {
     let mut fields = dialect.fields(target);
     fields.extend(target.profile.body.clone());
     fields.retain(|key, value| !value.is_null() && key != dialect.list_field());
+    fields
+}
+
+fn head(dialect: &dyn Dialect, mut fields: Map<String, Value>) -> Vec<u8> {
     fields.insert(dialect.list_field().into(), Value::Array(Vec::new()));
     let mut bytes = Value::Object(fields).to_string().into_bytes();
     bytes.truncate(bytes.len() - "]}".len());

@@ -9,6 +9,7 @@ mod body;
 mod catalog;
 mod custom;
 mod http;
+mod monitor;
 mod problem;
 mod remote;
 mod scripted;
@@ -39,6 +40,11 @@ pub trait Model: Send + Sync {
 pub trait Conversation: Send {
     /// Prepares one attempt at answering `transcript`. Dropping the future abandons it.
     fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt;
+
+    /// Prepares the last request again with next to no output, which renews its cache entry.
+    fn renew(&mut self, _: &Transcript) -> Option<Attempt> {
+        None
+    }
 }
 
 /// One attempt at one request.

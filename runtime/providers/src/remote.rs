@@ -8,7 +8,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Response, Url};
 use troupe_core::config::{Api, Profile};
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Failure, ModelName, Reply, Transcript, Usage, text};
+use troupe_core::{CacheCheck, Failure, ModelName, Reply, Transcript, Usage, text};
 
 use crate::body::Body;
 use crate::http::Http;
@@ -57,11 +57,33 @@ struct RemoteConversation {
 
 impl Conversation for RemoteConversation {
     fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt {
-        let body = self.body.encode(&self.remote, &self.files, transcript);
+        let (body, check) = self.body.encode(&self.remote, &self.files, transcript);
+        self.attempt(body, check, transcript, live)
+    }
+
+    fn renew(&mut self, transcript: &Transcript) -> Option<Attempt> {
+        let body = self.body.again(&self.remote, &self.files, transcript)?;
+        Some(self.attempt(body, None, transcript, Arc::new(drop)))
+    }
+}
+
+impl RemoteConversation {
+    fn attempt(
+        &self,
+        body: Vec<u8>,
+        check: Option<CacheCheck>,
+        transcript: &Transcript,
+        live: Live,
+    ) -> Attempt {
         let remote = self.remote.clone();
         let declares_late = transcript.setup().is_some_and(|it| it.declares_late());
         let beta = api::dialect(remote.api).late_tools_beta().filter(|_| declares_late);
-        async move { remote.send(body, beta, &live).await }.boxed()
+        async move {
+            let mut reply = remote.send(body, beta, &live).await?;
+            reply.cache = check;
+            Ok(reply)
+        }
+        .boxed()
     }
 }
 

@@ -7,7 +7,7 @@ use troupe_core::text;
 
 /// A server's schema may refer to itself, or fan out without end.
 const MAX_DEPTH: usize = 12;
-const MAX_NODES: usize = 2000;
+const MAX_NODES: usize = 500;
 const MAX_NOTES: usize = 100;
 const COMMENT_CHARS: usize = 300;
 

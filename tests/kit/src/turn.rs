@@ -14,6 +14,8 @@ pub struct Turn {
     pub(crate) fault: Option<Fault>,
     pub(crate) call_id: Option<String>,
     pub(crate) prompt_tokens: Option<u64>,
+    /// Tokens read from the cache, and written to it.
+    pub(crate) cache: Option<[u64; 2]>,
     pub(crate) first: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -80,6 +82,11 @@ impl Turn {
     /// Reports so many uncached input tokens.
     pub fn with_prompt_tokens(self, tokens: u64) -> Self {
         Self { prompt_tokens: Some(tokens), ..self }
+    }
+
+    /// Reports so many tokens read from the cache, and written to it.
+    pub fn with_cache(self, read: u64, written: u64) -> Self {
+        Self { cache: Some([read, written]), ..self }
     }
 
     /// Runs `action` when the request has arrived, before answering it.

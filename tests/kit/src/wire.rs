@@ -16,6 +16,7 @@ pub fn events(api: Api, turn: &Turn, signature: &str, raw_script: bool) -> Vec<S
         turn.calls.iter().enumerate().map(|(index, (name, input))| (id(index), &**name, &**input));
     let (calls, mut usage) = (Vec::from_iter(calls), USAGE);
     usage[0] = turn.prompt_tokens.unwrap_or(usage[0]);
+    [usage[2], usage[3]] = turn.cache.unwrap_or([usage[2], usage[3]]);
     let events = match api {
         Api::Messages => messages(turn, &calls, signature, usage),
         Api::Responses => responses(turn, &calls, signature, usage, raw_script),

@@ -53,8 +53,11 @@ impl Progress {
     pub(crate) fn open(&mut self, session: &SessionHandle) {
         let (setup, id, auto) = (session.setup(), session.id(), session.auto());
         self.flags = format!("-s {id} --auto {auto}");
-        let heading =
-            format!("{} · tools: {} · auto: {auto} · session {id}", setup.model, setup.tool_mode);
+        let model = match session.is_routed() {
+            true => "the router chooses the model".into(),
+            false => format!("{} · tools: {}", setup.model, setup.tool_mode),
+        };
+        let heading = format!("{model} · auto: {auto} · session {id}");
         self.write(&(paint(FAINT, heading) + "\n"));
     }
 

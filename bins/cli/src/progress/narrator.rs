@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anstyle::Style;
 use serde_json::Value;
+use troupe_actors::cache::{CacheCheck, Finding};
+use troupe_actors::router::Reason;
 use troupe_actors::tools::call_label;
 use troupe_actors::{
     CallId, Event, HookOutcome, HookPoint, Note, Outcome, Output, SessionId, Tally, Todo,
     TodoStatus, Topic, text,
 };
 
-use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
+use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, short, spending};
 
 const LINE_CHARS: usize = 160;
 
@@ -57,8 +59,9 @@ impl Narrator {
                 let words = Some(reply.text()).filter(|words| !words.trim().is_empty());
                 self.held += &words
                     .map_or_else(String::new, |it| format!("\n{}\n", paint(PLAIN, it.trim())));
+                let cache = reply.cache.map_or_else(String::new, |check| self.cache(&check));
                 let is_due = reply.calls().next().is_some() || self.detail == Detail::Full;
-                return if is_due { std::mem::take(&mut self.held) } else { String::new() };
+                return if is_due { cache + &std::mem::take(&mut self.held) } else { cache };
             }
             Event::RunEnded { .. } => {
                 self.held.clear();
@@ -86,6 +89,11 @@ impl Narrator {
             Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
                 line(WARN, format!("↻ {failure}; retrying in {:.1}s", *wait as f64 / 1e3))
             }
+            Event::Routed(route) => {
+                let style = if route.reason == Reason::Task { FAINT } else { WARN };
+                line(style, format!("→ {}: {}", route.to, route.message))
+            }
+            Event::CacheRenewed { .. } => line(FAINT, "… the cache is kept alive"),
             Event::Warning { message } => line(WARN, format!("! {message}")),
             Event::Note(note) => Self::note(note),
             Event::ToolCall { call, tool, input } => self.call(*call, tool, input),
@@ -140,6 +148,18 @@ impl Narrator {
             TodoStatus::Pending => PLAIN,
         };
         todos.iter().map(|todo| line(style(todo), format!("  {todo}"))).collect()
+    }
+
+    fn cache(&self, CacheCheck { finding, lost_tokens, .. }: &CacheCheck) -> String {
+        let style = match finding {
+            Finding::First | Finding::Appended => return String::new(),
+            Finding::Broke { cause: Some(_), .. } if self.detail == Detail::Brief => {
+                return String::new();
+            }
+            Finding::Broke { cause: None, .. } => WARN,
+            _ => FAINT,
+        };
+        line(style, format!("! The cache lost {} tokens: {finding}", short(*lost_tokens)))
     }
 
     fn note(note: &Note) -> String {

@@ -29,10 +29,18 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 pub(crate) fn cost(tally: &Tally) -> String {
-    match tally.cost_usd {
-        Some(cost) if cost < 1.0 => format!("${cost:.4}"),
-        Some(cost) => format!("${cost:.2}"),
-        None => "cost unknown".into(),
+    tally.cost_usd.map_or("cost unknown".into(), dollars)
+}
+
+pub(crate) fn dollars(amount: f64) -> String {
+    if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+pub(crate) fn short(tokens: u64) -> String {
+    match tokens {
+        ..10_000 => tokens.to_string(),
+        10_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
+        _ => format!("{:.2}M", tokens as f64 / 1e6),
     }
 }
 
@@ -43,11 +51,6 @@ pub(crate) fn cache_share(Tally { usage, .. }: &Tally) -> Option<u64> {
 
 /// Turns, tokens and cost.
 pub(crate) fn spending(tally: &Tally) -> String {
-    let short = |tokens: u64| match tokens {
-        ..10_000 => tokens.to_string(),
-        10_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
-        _ => format!("{:.2}M", tokens as f64 / 1e6),
-    };
     let (usage, mut turns) =
         (tally.usage, troupe_actors::text::count(tally.turns as usize, "turn"));
     if tally.agent_turns > 0 {
@@ -57,5 +60,7 @@ pub(crate) fn spending(tally: &Tally) -> String {
         let (input, output) = (short(usage.prompt_tokens()), short(usage.output_tokens));
         format!(" · {input} tokens in ({share}% cached), {output} out")
     });
-    format!("{turns}{} · {}", tokens.unwrap_or_default(), cost(tally))
+    let saved = tally.cost_usd.map(|_| tally.cache.saved_usd).filter(|&it| it >= 0.0001);
+    let saved = saved.map(|it| format!(" (the cache saved {})", dollars(it))).unwrap_or_default();
+    format!("{turns}{} · {}{saved}", tokens.unwrap_or_default(), cost(tally))
 }

@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use serde_json::json;
-use troupe_actors::journal::{Past, Reader, SessionFiles, Summary};
+use troupe_actors::journal::{self, Past, Reader, SessionFiles, Standing, Summary};
 use troupe_actors::{Event, Update};
 
 use super::{local_time, say};
 use crate::args::Format;
+use crate::economy;
 use crate::error::CliError;
 use crate::output::{event_json, ignore_closed_pipe, print_json};
 use crate::progress::style::{FAINT, paint};
@@ -26,6 +27,9 @@ pub(super) fn show(files: &SessionFiles, format: Format) -> Result<(), CliError>
 /// The session's summary, with all its events.
 pub(super) fn whole(files: &SessionFiles) -> Result<serde_json::Value, CliError> {
     let mut object = json!(Summary::read(files)?);
+    let Standing { total, context, .. } = journal::standing(files)?;
+    (object["cache"], object["context"]) =
+        (economy::cache_json(&total), economy::context_json(&context));
     object["events"] = json!(Reader::open(files)?.collect::<Result<Vec<_>, _>>()?);
     Ok(object)
 }
@@ -70,6 +74,9 @@ fn narrate(files: &SessionFiles) -> Result<(), CliError> {
         };
         ignore_closed_pipe(anstream::stdout().write_all(told.as_bytes()))?;
     }
+    let Standing { total, context, .. } = journal::standing(files)?;
+    let context = (context.total() > 0).then(|| economy::context_table(&context));
+    economy::cache_line(&total).into_iter().chain(context).try_for_each(|text| say(&text))?;
     if is_open {
         say(&format!(
             "\nThis run is under way, or crashed: `troupe exec -s {}` finishes it.",

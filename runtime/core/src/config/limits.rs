@@ -100,7 +100,7 @@ impl Limits {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let duration: Duration = humantime_serde::deserialize(input)?;
     Some(duration)
         .filter(|it| !it.is_zero())

@@ -5,6 +5,7 @@ mod hooks;
 mod layers;
 mod limits;
 mod permissions;
+mod prices;
 mod profile;
 mod provider;
 mod script;
@@ -18,7 +19,8 @@ pub use limits::Limits;
 pub use permissions::{
     BadRule, ConfinementConfig, ConfinementMode, ListedPath, Permissions, Rule, our_name,
 };
-pub use profile::{EditTool, Family, Prices, Profile, Thinking};
+pub use prices::{Prices, RENEWAL_OUTPUT_TOKENS};
+pub use profile::{EditTool, Family, Lifetime, Profile, Thinking};
 pub use provider::{Api, ProviderConfig};
 pub use script::{ScriptConfig, ScriptEngine};
 use serde::Deserialize;
@@ -52,6 +54,8 @@ pub struct Config {
     pub script: ScriptConfig,
     /// How worktrees are made.
     pub worktree: WorktreeConfig,
+    /// What `-m auto` chooses among.
+    pub router: RouterConfig,
     /// Providers of the user's own, and changes to the presets.
     pub providers: BTreeMap<String, ProviderConfig>,
     /// Changes to model profiles, by name or pattern.
@@ -65,6 +69,16 @@ pub struct Config {
 pub struct WorktreeConfig {
     /// A command that is run in each new one.
     pub setup: Option<String>,
+}
+
+/// The `[router]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RouterConfig {
+    /// Its models. Of two that are as good, the earlier is chosen. Unset, they are the listed models
+    /// of the providers whose keys are present.
+    pub models: Vec<ModelName>,
 }
 
 impl Config {

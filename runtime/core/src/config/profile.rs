@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Api;
-use crate::{Effort, ModelName, ToolMode, Usage};
+use super::{Api, Prices};
+use crate::router::{Share, TaskKind, Tier};
+use crate::{Effort, ModelName, ToolMode};
 
 /// Declares [`Profile`] with its defaults, and the `Patch` that overrides some of its fields.
 macro_rules! profile {
@@ -66,6 +68,14 @@ profile! {
     body: Map<String, Value> = Map::new(),
     /// What it costs.
     prices: Option<Prices> = None,
+    /// How long its provider keeps a cache entry that is not used.
+    cache_lifetime: Lifetime = Lifetime(Duration::from_mins(5)),
+    /// Whether reading an entry renews it, so that a small request can keep one alive.
+    keep_alive: bool = false,
+    /// Where it stands in its vendor's range, which the router goes by for want of measurements.
+    tier: Tier = Tier::Medium,
+    /// The share of each kind of task that it has been measured to solve.
+    success: BTreeMap<TaskKind, Share> = BTreeMap::new(),
 }
 
 /// A line of models with common conventions.
@@ -108,37 +118,13 @@ pub enum Thinking {
     Budget,
 }
 
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Prices {
-    input: f64,
-    output: f64,
-    cache_read: Option<f64>,
-    cache_write: Option<f64>,
-    long: Option<LongPrompt>,
-}
+/// A time that is more than zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Lifetime(#[serde(deserialize_with = "super::limits::duration")] Duration);
 
-/// Factors on the prices of a request whose prompt is longer than `above` tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LongPrompt {
-    above: u64,
-    input: f64,
-    output: f64,
-}
-
-impl Prices {
-    /// The cost of one request in US dollars.
-    pub fn cost(&self, usage: Usage) -> f64 {
-        let input = usage.input_tokens as f64 * self.input
-            + usage.cache_read_input_tokens as f64 * self.cache_read.unwrap_or(self.input)
-            + usage.cache_creation_input_tokens as f64 * self.cache_write.unwrap_or(self.input);
-        let output = usage.output_tokens as f64 * self.output;
-        match self.long.filter(|long| usage.prompt_tokens() > long.above) {
-            Some(long) => (input * long.input + output * long.output) / 1e6,
-            None => (input + output) / 1e6,
-        }
+impl From<Lifetime> for Duration {
+    fn from(lifetime: Lifetime) -> Self {
+        lifetime.0
     }
 }
 
@@ -189,6 +175,7 @@ fn without_date(name: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Usage;
 
     fn profile(name: &str) -> Profile {
         resolve(&name.parse().unwrap(), &BTreeMap::new())

@@ -3,6 +3,7 @@
 
 mod answer;
 mod budget;
+mod cache;
 mod compaction;
 mod custom;
 mod hooks;
@@ -15,6 +16,7 @@ mod todos;
 
 pub use answer::answer_form;
 pub use budget::{Allowance, out_of_time, time_left};
+pub use cache::{check_cache, renewal_due};
 pub use compaction::after_summary;
 pub use custom::{Moment, Rule, Verdict};
 pub use hooks::after_stop_hook;

@@ -19,57 +19,135 @@ pub struct Context {
     pub compactable: bool,
     /// The size that the last compaction left, as the provider counted it once it could.
     pub floor: Option<u64>,
+    /// Estimates, from the size of the text.
+    #[serde(default)]
+    parts: ContextUse,
+}
+
+/// What fills a session's context, in tokens. The total is the provider's last count and an estimate
+/// of what came since, and is shared out by the size of each part's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextUse {
+    /// The system prompt.
+    pub system: u64,
+    /// The declared tools.
+    pub tools: u64,
+    /// Instructions, skills, news and nudges.
+    pub notes: u64,
+    /// The summary of what was compacted.
+    pub summary: u64,
+    /// The user's words.
+    pub prompts: u64,
+    /// The model's words, reasoning and calls.
+    pub replies: u64,
+    /// The results of its calls and jobs.
+    pub results: u64,
+}
+
+impl ContextUse {
+    /// Each part, by name.
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let mut copy = *self;
+        copy.parts_mut().map(|(name, tokens)| (name, *tokens)).into_iter()
+    }
+
+    /// All of it.
+    pub fn total(&self) -> u64 {
+        self.parts().map(|(_, tokens)| tokens).sum()
+    }
+
+    fn parts_mut(&mut self) -> [(&'static str, &mut u64); 7] {
+        [
+            ("system", &mut self.system),
+            ("tools", &mut self.tools),
+            ("notes", &mut self.notes),
+            ("summary", &mut self.summary),
+            ("prompts", &mut self.prompts),
+            ("replies", &mut self.replies),
+            ("results", &mut self.results),
+        ]
+    }
+
+    fn beginning_with(self, setup: &Setup) -> Self {
+        Self {
+            system: tokens(&setup.system),
+            tools: setup.tools.iter().map(tool_tokens).sum(),
+            ..self
+        }
+    }
 }
 
 impl Context {
+    /// What it is made of.
+    pub fn breakdown(&self) -> ContextUse {
+        let (mut parts, estimated) = (self.parts, self.parts.total().max(1));
+        for (_, part) in parts.parts_mut() {
+            *part = (*part as f64 * self.tokens as f64 / estimated as f64).round() as u64;
+        }
+        parts
+    }
+
     /// The context after `event`. `state` has not had that yet.
     pub(super) fn after(mut self, event: &Event, state: &State) -> Self {
         let images = |count: usize| count as u64 * IMAGE_TOKENS;
+        let mut add = |part: &mut u64, tokens: u64| {
+            *part += tokens;
+            self.tokens += tokens;
+        };
         match event {
             Event::Configured(setup) => {
-                let prefix = prefix_tokens(setup);
+                self.parts = self.parts.beginning_with(setup);
+                let prefix = self.parts.system + self.parts.tools;
                 self.tokens = self.tokens.saturating_sub(self.prefix) + prefix;
                 (self.prefix, self.floor) = (prefix, None);
             }
             Event::Prompt { text, .. } => {
-                self.tokens += tokens(text);
+                add(&mut self.parts.prompts, tokens(text));
                 if state.task_over {
                     (self.compactable, self.floor) = (true, None);
                 }
             }
-            Event::Note(note) => self.tokens += tokens(&note.text) + images(note.images.len()),
+            Event::Note(note) => {
+                let parts = &mut self.parts;
+                let part =
+                    if note.delivers.is_empty() { &mut parts.notes } else { &mut parts.results };
+                add(part, tokens(&note.text) + images(note.images.len()));
+            }
             Event::ToolsFound { tools }
                 if state.setup.as_ref().is_some_and(|it| it.declares_late()) =>
             {
-                self.tokens += tools.iter().map(tool_tokens).sum::<u64>();
+                let fresh = tools.iter().filter(|it| !state.found_tools.contains_key(&it.name));
+                add(&mut self.parts.tools, fresh.map(tool_tokens).sum());
             }
             Event::ToolResult { call, output, .. } if call.parent().is_none() => {
-                self.tokens += tokens(&output.text) + images(output.images.len());
-            }
-            Event::Response(reply) if reply.usage.prompt_tokens() > 0 => {
-                let counted = reply.usage.prompt_tokens();
-                self.floor = self.floor.map(|floor| if self.compactable { floor } else { counted });
-                (self.tokens, self.compactable) =
-                    (reply.usage.total_tokens().min(u32::MAX.into()), true);
+                add(&mut self.parts.results, tokens(&output.text) + images(output.images.len()));
             }
             Event::Response(reply) => {
-                self.tokens += reply.blocks.iter().map(block_tokens).sum::<u64>();
+                add(&mut self.parts.replies, reply.blocks.iter().map(block_tokens).sum());
+                if let counted @ 1.. = reply.usage.prompt_tokens() {
+                    self.floor =
+                        self.floor.map(|floor| if self.compactable { floor } else { counted });
+                    self.tokens = reply.usage.total_tokens().min(u32::MAX.into());
+                }
                 self.compactable = true;
             }
             Event::Compacted { summary, standing, .. } => {
                 let prompts = state.prompts.iter().filter(|_| !state.has_answered());
-                let kept = state.background.values().chain(prompts).chain([summary, standing]);
-                self.tokens = self.prefix + kept.map(|text| tokens(text)).sum::<u64>();
+                let kept = ContextUse {
+                    notes: state.background.values().map(|text| tokens(text)).sum(),
+                    summary: tokens(summary) + tokens(standing),
+                    prompts: prompts.map(|text| tokens(text)).sum(),
+                    ..ContextUse::default()
+                };
+                self.parts = state.setup.as_ref().map_or(kept, |setup| kept.beginning_with(setup));
+                self.tokens = self.parts.total();
                 (self.compactable, self.floor) = (false, Some(self.tokens));
             }
             _ => {}
         }
         self
     }
-}
-
-fn prefix_tokens(setup: &Setup) -> u64 {
-    tokens(&setup.system) + setup.tools.iter().map(tool_tokens).sum::<u64>()
 }
 
 fn tool_tokens(tool: &ToolSpec) -> u64 {

@@ -1,6 +1,7 @@
 //! All that decisions depend on, folded from the journal. It holds no history.
 
 mod agents;
+mod cache;
 mod context;
 mod jobs;
 mod repeats;
@@ -11,13 +12,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use agents::Agents;
-pub use context::Context;
+pub use cache::Cache;
+pub use context::{Context, ContextUse};
 pub use jobs::{Job, JobStatus, Jobs};
 pub use repeats::Repeats;
 pub use run::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::router::{Reason, TaskKind};
 use crate::{
     Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, Note, Origin, Outcome, Output,
     Record, Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic,
@@ -97,6 +100,12 @@ pub struct State {
     pub unanswered: Option<Arc<Reply>>,
     /// How full the window is.
     pub context: Context,
+    /// What the provider should have cached.
+    #[serde(default)]
+    pub cache: Cache,
+    /// The kind of task that the router last chose for, if it chooses this session's model.
+    #[serde(default)]
+    pub routed: Option<TaskKind>,
     /// What starts afresh with each run.
     pub run: Run,
     /// What the whole session has spent.
@@ -157,6 +166,7 @@ impl State {
         self.apply_lasting(&record.event);
         self.apply_to_work(record);
         self.jobs.apply(record);
+        self.cache.apply(record);
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
             Event::RunStarted { cwd, auto, schema, restrictions, .. } => {
@@ -172,6 +182,9 @@ impl State {
                 }
                 self.prompts.push(text.clone());
                 self.owe();
+            }
+            Event::Routed(route) => {
+                self.routed = route.task.filter(|_| route.reason != Reason::Pinned)
             }
             Event::ToolsFound { tools } => {
                 self.found_tools.extend(tools.iter().map(|it| (it.name.clone(), it.read_only)));
@@ -248,6 +261,11 @@ impl State {
     /// One of the model's own calls, if it has yet to get its result.
     pub fn open_call(&self, call: CallId) -> Option<&OpenCall> {
         self.calls.iter().find(|open| open.id == call)
+    }
+
+    /// Whether the next prompt begins a new task.
+    pub(crate) fn is_between_tasks(&self) -> bool {
+        self.task_over
     }
 
     /// Whether its prompts are dealt with, so that a summary need not be followed by them.

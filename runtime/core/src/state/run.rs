@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Repeats, State};
+use crate::router::Reason;
 use crate::{
     CallId, Cause, Event, FailureKind, Output, Record, Reply, Stop, SummaryPlan, Tally, Timestamp,
 };
@@ -49,6 +50,9 @@ pub struct Run {
     /// Answers that a Stop hook has objected to.
     #[serde(default)]
     pub stop_blocks: u32,
+    /// The providers that the router has given up on.
+    #[serde(default)]
+    pub abandoned: Vec<String>,
     /// Whether the user is waiting for a summary.
     pub compaction_asked: bool,
     /// Whether the run is for nothing else.
@@ -85,6 +89,14 @@ impl Run {
             Event::Response(reply) => self.take_reply(reply),
             Event::RequestFailed { failure, .. } => self.failures.push(failure.kind),
             Event::Compacted { .. } => (self.failures, self.compaction_asked) = Default::default(),
+            // Another model starts with a clean record.
+            Event::Routed(route)
+                if let Some(from) = route.from.as_ref().filter(|it| **it != route.to) =>
+            {
+                (self.failures, self.repeats, self.silent, self.cut) = Default::default();
+                self.abandoned
+                    .extend((route.reason == Reason::Outage).then(|| from.provider().into()));
+            }
             Event::Restarted { .. } => self.restarts += 1,
             Event::ToolResult { call, output, .. } => {
                 self.take_result(*call, output, record.at, state)

@@ -10,8 +10,8 @@ use late_tools::LateTools;
 pub use summary::Aside;
 
 use crate::{
-    CallId, Event, FailureKind, Image, ModelName, Output, Reply, Setup, State, SummaryPlan,
-    ToolSpec,
+    CallId, Event, FailureKind, Fingerprint, Image, ModelName, Output, Reply, Setup, State,
+    SummaryPlan, ToolSpec,
 };
 
 /// One side's turn.
@@ -54,6 +54,7 @@ pub struct Transcript {
     /// News waits here for a request, so that what arrives during one lands after its response.
     unsent: UserTurn,
     late_tools: LateTools,
+    answered: Option<Fingerprint>,
 }
 
 impl Transcript {
@@ -88,6 +89,11 @@ impl Transcript {
         self.cache_key.as_deref()
     }
 
+    /// The last request that was answered, as it was sent.
+    pub fn last_answered(&self) -> Option<Fingerprint> {
+        self.answered
+    }
+
     /// What the latest request asks beside the conversation, if it is for a summary.
     pub fn aside(&self) -> Option<Aside> {
         self.plan.map(|plan| summary::ask(plan, &self.messages))
@@ -95,7 +101,7 @@ impl Transcript {
 
     /// Folds in the next event. `state` has already had it.
     pub(crate) fn apply(&mut self, event: &Event, state: &State) {
-        self.turns = state.total.turns;
+        (self.turns, self.answered) = (state.total.turns, state.cache.sent);
         if self.cache_key.is_none() {
             let shared = state.origin.as_ref().map(|origin| origin.cache_key.clone());
             self.cache_key = shared.or_else(|| Some(state.lineage.as_ref()?.to_string()));

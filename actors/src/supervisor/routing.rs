@@ -1,0 +1,78 @@
+//! Carrying out what the router decides.
+
+use troupe_core::router::{Route, Router};
+use troupe_core::{Event, Failure, FailureKind, rules};
+use troupe_tools::agent_type::EXPLORER;
+
+use super::{Handled, Supervision};
+use crate::session::TurnMsg;
+
+impl Supervision {
+    /// Settles who answers the run that has just begun.
+    pub(super) fn cast_run(&mut self, prompt: Option<&str>) -> Handled {
+        let state = self.ledger.state();
+        let explores =
+            state.origin.as_ref().is_some_and(|it| it.parent.is_some() && it.name == EXPLORER);
+        let route = match &self.terms.lineup {
+            Some(_) => self.ask_router(|router| router.for_run(prompt, explores)),
+            None => state.routed.map(|_| {
+                let from = state.setup.as_ref().map(|setup| setup.model.clone());
+                Route::pinned(from, self.terms.cast.setup.model.clone())
+            }),
+        };
+        self.take_route(route)
+    }
+
+    pub(super) fn move_up_if_stuck(&mut self) -> Handled {
+        match self.ask_router(|router| router.if_stuck(&self.shared.config.limits)) {
+            Some(route) => self.take_route(Some(route)),
+            None => Ok(()),
+        }
+    }
+
+    /// Retries, gives up, or has another provider take the same request.
+    pub(super) fn request_failed(&mut self, failure: Failure) -> Handled {
+        let ruling = self.consult(|it| rules::after_failure(it, failure.clone(), fastrand::f64()));
+        let Some(route) = self.ask_router(|router| router.if_down(&failure, ruling.end.is_some()))
+        else {
+            return self.decide(|_| ruling);
+        };
+        // A refusal may be about this session alone.
+        if failure.kind != FailureKind::Permanent {
+            self.shared.castings.outages.note(self.terms.cast.setup.model.provider());
+        }
+        self.record(Event::RequestFailed { failure, retry_in_ms: Some(0) })?;
+        self.take_route(Some(route))
+    }
+
+    fn ask_router(&self, ask: impl FnOnce(Router<'_>) -> Option<Route>) -> Option<Route> {
+        let candidates = &self.terms.lineup.as_ref()?.candidates;
+        let down = &self.shared.castings.outages.current();
+        ask(Router { state: self.ledger.state(), candidates, down, now: self.shared.now() })
+    }
+
+    /// Journals `route`, and the setup if that is not the last one.
+    fn take_route(&mut self, route: Option<Route>) -> Handled {
+        if let Some(route) = route {
+            let lineup =
+                self.terms.lineup.as_ref().filter(|_| route.to != self.terms.cast.setup.model);
+            match lineup
+                .map(|it| it.cast(&self.shared, &route.to, self.ledger.state().setup.as_deref()))
+            {
+                Some(Err(error)) => self.record(Event::Warning { message: error.to_string() })?,
+                Some(Ok(cast)) => {
+                    self.tell_session(TurnMsg::Recast(
+                        cast.model.clone().converse(self.ledger.files().clone()),
+                    ));
+                    self.terms.cast = cast;
+                    self.record(Event::Routed(route.into()))?;
+                }
+                None => self.record(Event::Routed(route.into()))?,
+            }
+        }
+        match self.ledger.state().setup.as_ref() == Some(&self.terms.cast.setup) {
+            true => Ok(()),
+            false => self.record(Event::Configured(self.terms.cast.setup.clone())),
+        }
+    }
+}
