@@ -70,6 +70,11 @@ pub(crate) struct EngineOptions {
 }
 
 impl EngineOptions {
+    /// With workers if this executable can be one.
+    pub(crate) fn usual() -> Self {
+        Self { has_workers: HAS_WORKER_ENTRY.load(Ordering::Relaxed), stand_in: None }
+    }
+
     pub(crate) fn start(self, config: &Config) -> Result<Arc<dyn Engine>, EngineError> {
         let kind = match config.script.engine {
             None => Kind::default(),

@@ -33,6 +33,7 @@
 mod admission;
 mod commissioned;
 mod delegation;
+pub mod doctor;
 mod engine;
 mod error;
 pub mod fleet;
@@ -41,6 +42,7 @@ mod inspection;
 mod ledger;
 mod message;
 mod model_stream;
+mod models;
 mod opening;
 mod root;
 mod runtime;
@@ -59,6 +61,7 @@ pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
 pub use inspection::{Activity, Node};
 pub use message::{Answer, Decision, Prompt, SessionMsg};
+pub use models::{KnownModel, Rates};
 pub use opening::{Resume, SessionOptions};
 pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
@@ -91,7 +94,7 @@ pub mod provider {
     pub use troupe_core::{
         Block, Failure, FailureKind, Image, Message, Reply, Stop, ToolCall, ToolSpec, UserTurn,
     };
-    pub use troupe_providers::{Provider, ProviderError, Request};
+    pub use troupe_providers::{KeyState, Provider, ProviderError, Request};
 }
 
 /// Stored sessions, which can be read, rewound and removed without a runtime.

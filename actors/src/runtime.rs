@@ -96,7 +96,7 @@ impl RuntimeOptions {
         Ok(Self { guards, ..Self::new(home, config, std::env::vars_os()) })
     }
 
-    fn home_from_env() -> Result<PathBuf, Error> {
+    pub(crate) fn home_from_env() -> Result<PathBuf, Error> {
         let chosen = std::env::var_os("TROUPE_HOME").filter(|home| !home.is_empty());
         let home =
             chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".troupe")));

@@ -4,7 +4,9 @@
 
 mod agent_limits;
 mod agents;
+mod azure;
 mod bad_input;
+mod bedrock;
 mod cache;
 mod command_line;
 mod compaction;
@@ -12,6 +14,7 @@ mod compaction;
 mod confinement;
 mod context;
 mod crashes;
+mod doctor;
 mod editing;
 mod fetching;
 mod fleet_files;
@@ -20,6 +23,7 @@ mod gate;
 mod history;
 mod hooks;
 mod jobs;
+mod network;
 mod on_demand;
 mod permissions;
 mod policy;

@@ -89,7 +89,7 @@ impl Cast {
         (name, effort, tool_mode, role): &Recipe,
         profile: Arc<Profile>,
     ) -> Result<Self, Error> {
-        shared.policy.check_model(name, shared.catalog.endpoint(name.provider()).as_deref())?;
+        shared.policy.check_model(name, shared.catalog.model_endpoint(name).as_deref())?;
         let model = shared.stand_in.clone().map_or_else(|| shared.catalog.model(name), Ok)?;
         let all = shared.toolbox.described_by(&profile)?;
         let mut toolbox =

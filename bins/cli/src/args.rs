@@ -34,6 +34,11 @@ pub(crate) enum Command {
     /// List, show, export, rewind or remove stored sessions
     #[command(subcommand)]
     Sessions(Sessions),
+    /// List the known models, with their prices and whether their keys are set
+    Models(Report),
+    /// Check the config, keys, providers, network and sandbox, without spending tokens
+    #[command(after_help = "Exit codes: 0 nothing failed, 1 something did.")]
+    Doctor(Report),
     /// Use this project's own config, hooks and MCP servers, for as long as they stay as they are now
     Trust {
         /// The project folder
@@ -104,6 +109,22 @@ pub(crate) struct Exec {
 
     #[command(flatten)]
     pub(crate) limits: Limits,
+}
+
+/// For a command that describes the set-up.
+#[derive(Args)]
+pub(crate) struct Report {
+    /// The project folder
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub(crate) cwd: PathBuf,
+
+    /// Use the project's own config as it is now, without `troupe trust`
+    #[arg(long)]
+    pub(crate) trust: bool,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output_format: Format,
 }
 
 /// A budget.

@@ -2,11 +2,13 @@
 
 mod args;
 mod demo;
+mod doctor;
 mod economy;
 mod error;
 mod exec;
 mod fleet;
 mod input;
+mod models;
 mod output;
 mod progress;
 mod runtime;
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
     let format = match &cli.command {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
+        Command::Models(_) | Command::Doctor(_) => Format::Text,
         Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
     };
     let result = match cli.command {
@@ -50,6 +53,8 @@ fn main() -> ExitCode {
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
         Command::Demo => block_on(2, demo::run(&cli.set)),
         Command::Sessions(command) => sessions::run(command, &cli.set),
+        Command::Models(report) => block_on(1, models::run(report, &cli.set)),
+        Command::Doctor(report) => block_on(2, doctor::run(report, &cli.set)),
         Command::Trust { folder, revoke } => trust::run(&folder, revoke, &cli.set),
     };
     result.unwrap_or_else(|error| output::fail(&error, format))

@@ -12,6 +12,7 @@ pub mod gate;
 mod id;
 pub mod journal;
 mod model;
+pub mod network;
 mod note;
 mod origin;
 mod outcome;

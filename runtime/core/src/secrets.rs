@@ -1,7 +1,7 @@
 //! Keeping providers' keys out of what is stored and shown.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use bstr::ByteSlice;
 use serde_json::Value;
@@ -9,9 +9,32 @@ use serde_json::Value;
 /// Anything shorter is a placeholder, such as `not-needed`, and may well be part of honest text.
 const SHORTEST: usize = 12;
 
-/// Text that must not be passed on.
+/// Temporary credentials are replaced every so often, and the oldest are then of no use to anyone.
+const MOST_LEARNED: usize = 16;
+
+/// Text that must not be passed on. What one clone learns, all know.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<[String]>);
+pub struct Secrets(Arc<RwLock<Known>>);
+
+#[derive(Default)]
+struct Known {
+    /// The longest first, since one may be the start of another.
+    all: Arc<[String]>,
+    given: Vec<String>,
+    learned: Vec<String>,
+}
+
+impl Known {
+    fn join(&mut self) {
+        let mut all = [&self.given[..], &self.learned].concat();
+        all.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        self.all = all.into();
+    }
+}
+
+fn long_enough<'a>(values: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    values.into_iter().map(str::trim).filter(|it| it.len() >= SHORTEST).map(str::to_owned)
+}
 
 impl Secrets {
     /// What takes the place of one.
@@ -19,21 +42,34 @@ impl Secrets {
 
     /// Those of `values` that are long enough to be secrets.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let long = values.into_iter().map(str::trim).filter(|it| it.len() >= SHORTEST);
-        let mut values = Vec::from_iter(long.map(str::to_owned));
-        // One may be the start of another.
-        values.sort_by_key(|it| std::cmp::Reverse(it.len()));
-        Self(values.into())
+        let mut known = Known { given: long_enough(values).collect(), ..Known::default() };
+        known.join();
+        Self(Arc::new(known.into()))
+    }
+
+    /// Adds credentials that were fetched after the start.
+    pub fn learn<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        for value in long_enough(values) {
+            known.learned.retain(|it| *it != value);
+            known.learned.insert(0, value);
+        }
+        known.learned.truncate(MOST_LEARNED);
+        known.join();
+    }
+
+    fn all(&self) -> Arc<[String]> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).all.clone()
     }
 
     /// Whether `bytes` hold one.
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|secret| bytes.contains_str(secret))
+        self.all().iter().any(|secret| bytes.contains_str(secret))
     }
 
     /// Masks each one in `text`.
     pub fn mask(&self, text: &mut String) {
-        for secret in &*self.0 {
+        for secret in &*self.all() {
             if text.contains(secret) {
                 *text = text.replace(secret, Self::MASK);
             }
@@ -53,13 +89,13 @@ impl Secrets {
     /// Masks a stream. Gives `pending` to `pass`, but for any end that may be the start of a secret,
     /// which stays for more to be added to it.
     pub fn mask_stream(&self, pending: &mut Vec<u8>, pass: impl FnOnce(&[u8])) {
-        let mut masked = Cow::from(&pending[..]);
-        for secret in &*self.0 {
+        let (mut masked, all) = (Cow::from(&pending[..]), self.all());
+        for secret in &*all {
             if masked.contains_str(secret) {
                 masked = masked.replace(secret, Self::MASK).into();
             }
         }
-        let starts = self.0.iter().flat_map(|it| (1..it.len()).map(|end| &it.as_bytes()[..end]));
+        let starts = all.iter().flat_map(|it| (1..it.len()).map(|end| &it.as_bytes()[..end]));
         let held = starts.filter(|start| masked.ends_with(start)).map(<[u8]>::len).max();
         let (whole, rest) = masked.split_at(masked.len() - held.unwrap_or(0));
         pass(whole);

@@ -34,6 +34,13 @@ pub enum Demand {
         /// What the name stands for, once that has been looked up.
         addresses: Vec<IpAddr>,
     },
+    /// Send a request to whatever address a proxy finds for a name.
+    FetchUnseen {
+        /// The host's name.
+        host: String,
+        /// Its port.
+        port: u16,
+    },
 }
 
 /// What comes of a call.
@@ -96,6 +103,11 @@ impl<'a> Judge<'a> {
                     commands::hear(&mut hearing, text, folder, cover(Autonomy::Medium))
                 }
                 Demand::Fetch { host, port, addresses } => hearing.fetch(host, *port, addresses),
+                Demand::FetchUnseen { host, port } => hearing.need_host_rule(
+                    host,
+                    *port,
+                    "goes through a proxy, to an address that cannot be checked",
+                ),
             }
         }
         // What only reads is held to that at any level below `medium`, so a doubt about it is harmless.
@@ -294,12 +306,19 @@ impl<'a> Hearing<'a> {
         self.restrict(Subject::Host(host, port), &name);
         let Some(address) = addresses.iter().find(|it| !address::is_public(**it)) else { return };
         self.restrict(Subject::Host(&address.to_string(), port), &name);
+        self.need_host_rule(
+            host,
+            port,
+            &format!("reaches {address}, which is not a public address"),
+        );
+    }
+
+    fn need_host_rule(&mut self, host: &str, port: u16, why: &str) {
+        let name = || format!("fetching from {host}:{port}");
         match self.allowance(Subject::Host(host, port)) {
             Some(rule) => self.find(Weight::Allowed, rule.name(), &name, ""),
             None => {
-                let complaint = format!(
-                    "reaches {address}, which is not a public address; the rule FetchUrl({host}:{port}) would allow it"
-                );
+                let complaint = format!("{why}; the rule FetchUrl({host}:{port}) would allow it");
                 self.find(Weight::Asked, "private address".into(), &name, &complaint);
             }
         }

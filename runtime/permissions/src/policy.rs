@@ -60,6 +60,11 @@ impl Policy {
         Ok(Self(files))
     }
 
+    /// The files that it was read from.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(path, _)| path.as_path())
+    }
+
     /// The highest level that any run or call may have.
     pub fn ceiling(&self) -> Autonomy {
         self.0.iter().filter_map(|(_, file)| file.max_auto).min().unwrap_or(Autonomy::High)
@@ -89,8 +94,14 @@ impl Policy {
 
     /// Checks a model, and the URL that it is reached at, if it has one.
     pub fn check_model(&self, model: &ModelName, endpoint: Option<&str>) -> Result<(), Forbidden> {
-        self.check("providers", |file| &file.providers, "the provider", model.provider())?;
+        self.check_provider(model.provider(), None)?;
         self.check("models", |file| &file.models, "the model", &model.to_string())?;
+        self.check_provider(model.provider(), endpoint)
+    }
+
+    /// The same for a provider, whatever the model.
+    pub fn check_provider(&self, provider: &str, endpoint: Option<&str>) -> Result<(), Forbidden> {
+        self.check("providers", |file| &file.providers, "the provider", provider)?;
         endpoint
             .map_or(Ok(()), |url| self.check("endpoints", |file| &file.endpoints, "the URL", url))
     }

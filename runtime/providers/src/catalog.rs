@@ -2,40 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
-use troupe_core::config::{Api, Config, ProviderConfig};
+use troupe_core::config::Config;
 use troupe_core::{ModelName, Secrets, text};
 
+use crate::aws::{Chain, Signer};
 use crate::custom::{self, Custom, Provider, Respond};
+use crate::env::Env;
+use crate::hosts::Host;
 use crate::http::Http;
-use crate::remote::{Key, Remote};
+use crate::preset::PRESETS;
+use crate::remote::Remote;
 use crate::scripted::Scripted;
-use crate::{Model, api};
+use crate::{KeyState, Model};
 
 const SCRIPTED: &str = "scripted";
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Preset {
-    name: String,
-    api: Api,
-    base_url: String,
-    api_key_env: String,
-    #[serde(default)]
-    late_tools: bool,
-    /// Hosted providers have some, and need a key. The first is the default.
-    #[serde(default)]
-    models: Vec<String>,
-}
-
-static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
-    let tables = toml::from_str::<BTreeMap<String, Vec<Preset>>>(include_str!("presets.toml"));
-    tables.expect("the tests parse the presets").into_values().flatten().collect()
-});
 
 /// Why a model cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +53,16 @@ pub enum ProviderError {
         /// What may have been meant.
         hint: String,
     },
+    /// A cloud has not been told where the user's models are.
+    #[error("{provider} needs a {what}; set {settings}")]
+    Unset {
+        /// The provider.
+        provider: String,
+        /// What it needs.
+        what: &'static str,
+        /// Where that may be given.
+        settings: &'static str,
+    },
     /// A URL, header or key is malformed.
     #[error("{setting} {problem}")]
     Malformed {
@@ -89,16 +83,19 @@ pub enum ProviderError {
 
 /// The providers that one runtime can reach. They share one pool of connections.
 pub struct Catalog {
-    config: Arc<Config>,
-    env: BTreeMap<String, String>,
-    http: Arc<Http>,
-    custom: BTreeMap<String, Arc<Respond>>,
+    pub(crate) config: Arc<Config>,
+    env: Env,
+    pub(crate) http: Arc<Http>,
+    pub(crate) custom: BTreeMap<String, Arc<Respond>>,
+    secrets: OnceLock<Secrets>,
+    aws: OnceLock<Arc<Chain>>,
 }
 
 impl Catalog {
-    /// Takes keys and base URLs from `env`.
+    /// Takes keys, base URLs, proxies and roots from `env`.
     pub fn new(config: Arc<Config>, env: BTreeMap<String, String>) -> Self {
-        Self { config, env, http: Arc::default(), custom: BTreeMap::new() }
+        let (env, (custom, secrets, aws)) = (Env(env), Default::default());
+        Self { config, http: Http::new(&env).into(), env, custom, secrets, aws }
     }
 
     /// Has `provider` answer for every model called `name/…`.
@@ -111,30 +108,29 @@ impl Catalog {
         self.config.model.clone().or_else(|| self.usable_models().into_iter().next()).ok_or_else(
             || {
                 let hosted = PRESETS.iter().filter(|preset| !preset.models.is_empty());
-                let variables: Vec<_> = hosted.map(|preset| self.key_variable(preset)).collect();
-                ProviderError::NoModel { variables: variables.join(", ") }
+                let variables = hosted.map(|preset| {
+                    self.host(&preset.name).config.api_key_env.unwrap_or(preset.api_key_env.clone())
+                });
+                ProviderError::NoModel { variables: Vec::from_iter(variables).join(", ") }
             },
         )
-    }
-
-    /// The listed models of the hosted presets whose key is present, each preset's default first.
-    pub fn usable_models(&self) -> Vec<ModelName> {
-        let keyed = PRESETS.iter().filter(|preset| self.var(self.key_variable(preset)).is_some());
-        let names =
-            keyed.flat_map(|it| it.models.iter().map(|model| format!("{}/{model}", it.name)));
-        names.filter_map(|name| name.parse().ok()).collect()
     }
 
     /// Whether the environment variable `name` holds some provider's key.
     pub fn is_secret(&self, name: &str) -> bool {
         let mut configured = self.config.providers.values();
-        PRESETS.iter().any(|preset| preset.api_key_env == name)
+        PRESETS.iter().any(|preset| preset.key_variables().any(|it| it == name))
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
     }
 
-    /// The keys, and the configured headers that are as good as one.
+    /// The keys, and the configured headers that are as good as one. AWS credentials join them once
+    /// a model that signs with them is chosen.
     pub fn secrets(&self) -> Secrets {
-        let keys = self.env.iter().filter(|(name, _)| self.is_secret(name));
+        self.secrets.get_or_init(|| self.given_secrets()).clone()
+    }
+
+    fn given_secrets(&self) -> Secrets {
+        let keys = self.env.0.iter().filter(|(name, _)| self.is_secret(name));
         let is_credential = |name: &str| {
             ["auth", "key", "token", "secret"].iter().any(|it| name.to_lowercase().contains(it))
         };
@@ -148,23 +144,26 @@ impl Catalog {
         Secrets::new(keys.chain(headers).filter_map(|(_, value)| value.split_whitespace().last()))
     }
 
-    /// The base URL of `provider`, if it is reached at one.
+    /// The base URL of `provider`, if it is reached at one. A cloud may have others.
     pub fn endpoint(&self, provider: &str) -> Option<String> {
-        let preset = PRESETS.iter().find(|preset| preset.name == provider);
-        let config = self.config.providers.get(provider).cloned().unwrap_or_default();
-        let (_, base) = self
-            .base_url(provider, &config, preset)
-            .filter(|_| !self.custom.contains_key(provider))?;
+        let model = self.host(provider).preset.and_then(|preset| preset.models.first());
+        self.model_endpoint(&format!("{provider}/{}", model.map_or("*", |it| it)).parse().ok()?)
+    }
+
+    /// The base URL of the model called `name`, if it is reached at one.
+    pub fn model_endpoint(&self, name: &ModelName) -> Option<String> {
+        let host = self.is_remote(name.provider()).then(|| self.host(name.provider()))?;
+        let base = host.address(name.model(), &self.config.profile(name))?.ok()?.base;
         // Written out in full, `https://a.example@b.example` no longer looks like the first.
         let Ok(mut url) = Url::parse(base.trim()) else { return Some(base) };
         let _ = (url.set_username(""), url.set_password(None));
         Some(url.as_str().trim_end_matches('/').into())
     }
 
-    /// Makes HTTP clients that share the providers' root certificates, and none of their keys.
+    /// Makes HTTP clients that share the providers' proxies and roots, and none of their keys.
     pub fn web(&self) -> impl Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync + use<> {
         let http = self.http.clone();
-        move || http.builder()
+        move || http.proxies.all().map_err(|bad| bad.to_string()).and_then(|_| http.builder())
     }
 
     /// `name`, made to mean the same from any folder.
@@ -183,27 +182,36 @@ impl Catalog {
         } else if provider == SCRIPTED {
             return Ok(Arc::new(Scripted::load(name.model().as_ref())?));
         }
-        let preset = PRESETS.iter().find(|preset| preset.name == provider);
-        let config = self.config.providers.get(provider).cloned().unwrap_or_default();
-        let api = config.api.or(preset.map(|preset| preset.api));
-        let Some((api, (url_setting, base))) = api.zip(self.base_url(provider, &config, preset))
-        else {
-            return Err(self.unknown(provider));
-        };
-        let dialect = api::dialect(api);
-        let url = Url::parse(&dialect.url(base.trim().trim_end_matches('/'))).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            malformed(&url_setting, format!("is not an http:// or https:// URL: `{base}`"))
-        })?;
-        let key = self.key(provider, &config, preset)?;
+        Ok(Arc::new(self.remote(name)?))
+    }
+
+    pub(crate) fn host<'a>(&'a self, provider: &'a str) -> Host<'a> {
+        Host::new(provider, self.config.providers.get(provider), &self.env)
+    }
+
+    pub(crate) fn is_remote(&self, provider: &str) -> bool {
+        provider != SCRIPTED && !self.custom.contains_key(provider)
+    }
+
+    pub(crate) fn remote(&self, name: &ModelName) -> Result<Remote, ProviderError> {
+        let (provider, mut profile) = (name.provider(), self.config.profile(name));
+        let host = self.host(provider);
+        let address =
+            host.address(name.model(), &profile).ok_or_else(|| self.unknown(provider))??;
+        let url = address.parse(&address.url)?;
+        let key_check = address.key_check.as_ref().map(|url| address.parse(url)).transpose()?;
+        if let KeyState::Missing(variable) = host.key_state(&profile) {
+            return Err(ProviderError::NoKey { provider: provider.into(), variable });
+        }
+        let key = host.key(&profile);
 
         let mut headers = HeaderMap::new();
-        for (header, value) in dialect.headers(key.as_ref().map(|key| key.value.as_str())) {
+        for (header, value) in host.headers(&address, key.as_ref()) {
             let variable = key.as_ref().map_or("", |key| &key.variable);
             add_header(&mut headers, header, &value)
                 .ok_or_else(|| malformed(variable, "holds characters that no key has"))?;
         }
-        for (header, value) in &config.headers {
+        for (header, value) in &host.config.headers {
             add_header(&mut headers, header, value).ok_or_else(|| {
                 malformed(
                     &format!("providers.{provider}.headers.{header}"),
@@ -212,65 +220,32 @@ impl Catalog {
             })?;
         }
 
-        let mut profile = self.config.profile(name);
-        profile.body.extend(config.body);
-        let (name, http, raw_tools) = (name.clone(), self.http.clone(), config.raw_tools);
-        let raw_tools = raw_tools.unwrap_or(true);
-        let late_tools = config.late_tools.unwrap_or(preset.is_some_and(|it| it.late_tools));
-        Ok(Arc::new(Remote {
-            name,
-            api,
+        let signer = address.scope.filter(|_| key.is_none()).map(|scope| {
+            let (region, profile) = (scope.region.clone(), host.config.aws_profile.as_deref());
+            let start =
+                || Chain::start(&self.env, profile, region, self.http.clone(), self.secrets());
+            Signer { scope, chain: self.aws.get_or_init(start).clone() }
+        });
+        profile.body.extend(address.body.into_iter().chain(host.config.body));
+        Ok(Remote {
+            name: name.clone(),
+            api: address.api,
             url,
-            url_setting,
+            url_setting: address.setting,
+            key_check,
             key,
+            signer,
             headers,
+            is_framed: address.is_framed,
             profile,
-            raw_tools,
-            late_tools,
-            http,
-        }))
-    }
-
-    /// The setting that gives the base URL, or would, and the URL.
-    fn base_url(
-        &self,
-        provider: &str,
-        config: &ProviderConfig,
-        preset: Option<&Preset>,
-    ) -> Option<(String, String)> {
-        if let Some(url) = &config.base_url {
-            return Some((format!("providers.{provider}.base_url"), url.clone()));
-        }
-        let variable = format!("{}_BASE_URL", provider.to_uppercase());
-        match (self.var(&variable), self.var("OLLAMA_HOST").filter(|_| provider == "ollama")) {
-            (None, Some(host)) => Some(("OLLAMA_HOST".into(), ollama_url(host))),
-            (url, _) => Some((variable, url.unwrap_or(&preset?.base_url).into())),
-        }
-    }
-
-    fn key(
-        &self,
-        provider: &str,
-        config: &ProviderConfig,
-        preset: Option<&Preset>,
-    ) -> Result<Option<Key>, ProviderError> {
-        let variable = config.api_key_env.as_ref().or(preset.map(|preset| &preset.api_key_env));
-        let Some(variable) = variable.cloned() else { return Ok(None) };
-        let needed = config.api_key_env.is_some() || preset.is_some_and(|it| !it.models.is_empty());
-        match self.var(&variable) {
-            Some(value) => Ok(Some(Key { value: value.into(), variable })),
-            None if needed => Err(ProviderError::NoKey { provider: provider.into(), variable }),
-            None => Ok(None),
-        }
-    }
-
-    fn key_variable<'a>(&'a self, preset: &'a Preset) -> &'a str {
-        let configured = self.config.providers.get(&preset.name);
-        configured.and_then(|config| config.api_key_env.as_deref()).unwrap_or(&preset.api_key_env)
-    }
-
-    fn var(&self, name: &str) -> Option<&str> {
-        self.env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+            raw_tools: host.config.raw_tools.unwrap_or(true),
+            late_tools: host
+                .config
+                .late_tools
+                .unwrap_or(host.preset.is_some_and(|it| it.late_tools)),
+            http: self.http.clone(),
+            secrets: self.secrets(),
+        })
     }
 
     fn unknown(&self, provider: &str) -> ProviderError {
@@ -286,17 +261,6 @@ impl Catalog {
     }
 }
 
-/// Ollama's own variable may leave out the scheme, and then the port.
-fn ollama_url(host: &str) -> String {
-    let host = host.trim_end_matches('/');
-    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    match (host.contains("://"), has_port) {
-        (true, _) => format!("{host}/v1"),
-        (false, true) => format!("http://{host}/v1"),
-        (false, false) => format!("http://{host}:11434/v1"),
-    }
-}
-
 fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
     let mut value = HeaderValue::from_str(value).ok()?;
     value.set_sensitive(true);
@@ -304,6 +268,6 @@ fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
     Some(())
 }
 
-fn malformed(setting: &str, problem: impl Into<String>) -> ProviderError {
+pub(crate) fn malformed(setting: &str, problem: impl Into<String>) -> ProviderError {
     ProviderError::Malformed { setting: setting.into(), problem: problem.into() }
 }

@@ -4,25 +4,39 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Url, redirect};
+use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 use rustls_platform_verifier::Verifier;
+use troupe_core::network::{Obstacle, Proxies, ROOT_VARIABLES};
+
+use crate::env::Env;
+use crate::roots::RootSource;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(Default)]
 pub(crate) struct Http {
+    pub(crate) proxies: Proxies,
     client: OnceLock<Result<Client, String>>,
     verifier: Arc<LazyVerifier>,
     loading: OnceLock<()>,
 }
 
 impl Http {
+    /// Takes its proxies and any further roots from `env`.
+    pub(crate) fn new(env: &Env) -> Self {
+        let source = |variable| Some(RootSource { variable, value: env.var(variable)?.into() });
+        let verifier = LazyVerifier::new(ROOT_VARIABLES.into_iter().filter_map(source).collect());
+        let (client, loading) = Default::default();
+        let proxies = Proxies::from_env(|name| env.var(name));
+        Self { proxies, client, verifier: verifier.into(), loading }
+    }
+
     /// The shared client, made ready for `url`.
-    pub(crate) fn client(&self, url: &Url) -> Result<&Client, &str> {
+    pub(crate) fn client(&self, url: &Url) -> Result<&Client, String> {
+        self.proxies.route(url).map_err(|bad| bad.to_string())?;
         if url.scheme() == "https" {
             self.loading.get_or_init(|| {
                 let verifier = self.verifier.clone();
@@ -31,7 +45,20 @@ impl Http {
         }
         let client =
             self.client.get_or_init(|| self.builder()?.build().map_err(|error| error.to_string()));
-        client.as_ref().map_err(String::as_str)
+        client.as_ref().map_err(String::clone)
+    }
+
+    /// Why `url` could not be reached, if a proxy or a certificate had a part in it.
+    pub(crate) fn obstacle(&self, url: &Url, error: &reqwest::Error) -> Option<Obstacle> {
+        self.proxies.obstacle(url, error).filter(|_| error.is_connect())
+    }
+
+    pub(crate) fn root_sources(&self) -> &[RootSource] {
+        &self.verifier.sources
+    }
+
+    pub(crate) fn load_roots(&self) -> Result<(), Error> {
+        self.verifier.platform().map(drop)
     }
 
     /// The start of a client that follows no redirect.
@@ -43,7 +70,11 @@ impl Http {
             .with_custom_certificate_verifier(self.verifier.clone())
             .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let proxies = self.proxies.clone();
+        let proxy = Proxy::custom(move |url| Some(proxies.route(url).ok()??.url().clone()));
         Ok(Client::builder()
+            // Giving one also keeps reqwest from reading the process's own variables.
+            .proxy(proxy)
             .tls_backend_preconfigured(tls)
             .user_agent(concat!("troupe/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
@@ -52,25 +83,43 @@ impl Http {
     }
 }
 
-/// The platform's own verifier, made when it is first needed.
+/// The platform's own verifier with the user's roots added, made when it is first needed.
 #[derive(Debug)]
 struct LazyVerifier {
     crypto: Arc<CryptoProvider>,
-    platform: OnceLock<Result<Verifier, Error>>,
-}
-
-impl Default for LazyVerifier {
-    fn default() -> Self {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        Self { crypto, platform: OnceLock::new() }
-    }
+    sources: Vec<RootSource>,
+    /// With what was wrong with any source, which matters only once a server is not trusted.
+    platform: OnceLock<(Result<Verifier, Error>, Vec<String>)>,
 }
 
 impl LazyVerifier {
+    fn new(sources: Vec<RootSource>) -> Self {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        Self { crypto, sources, platform: OnceLock::new() }
+    }
+
     fn platform(&self) -> Result<&Verifier, Error> {
-        let platform = self.platform.get_or_init(|| Verifier::new(self.crypto.clone()));
+        let (platform, _) = self.platform.get_or_init(|| {
+            let (mut roots, mut problems) = (Vec::new(), Vec::new());
+            for source in &self.sources {
+                source.load().map_or_else(|it| problems.push(it), |found| roots.extend(found));
+            }
+            (Verifier::new_with_extra_roots(roots, self.crypto.clone()), problems)
+        });
         platform.as_ref().map_err(Error::clone)
+    }
+
+    fn with_problems(&self, error: Error) -> Error {
+        match self.platform.get().map(|(_, problems)| problems.join("; ")) {
+            Some(problems) if !problems.is_empty() => {
+                let said = Box::<dyn std::error::Error + Send + Sync>::from(format!(
+                    "{error}; {problems}"
+                ));
+                Error::Other(OtherError(said.into()))
+            }
+            _ => error,
+        }
     }
 }
 
@@ -83,7 +132,8 @@ impl ServerCertVerifier for LazyVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.platform()?.verify_server_cert(leaf, chain, name, ocsp, now)
+        let verify = |it: &Verifier| it.verify_server_cert(leaf, chain, name, ocsp, now);
+        self.platform().and_then(verify).map_err(|error| self.with_problems(error))
     }
 
     fn verify_tls12_signature(

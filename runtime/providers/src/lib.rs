@@ -5,13 +5,20 @@
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
 mod api;
+mod aws;
 mod body;
 mod catalog;
 mod custom;
+mod env;
+mod hosts;
 mod http;
+mod listing;
 mod monitor;
+mod preset;
+mod probe;
 mod problem;
 mod remote;
+mod roots;
 mod scripted;
 mod stream;
 
@@ -20,6 +27,8 @@ use std::sync::Arc;
 pub use catalog::{Catalog, ProviderError};
 pub use custom::{Provider, Request};
 use futures_util::future::BoxFuture;
+pub use listing::KeyState;
+pub use probe::Probed;
 pub use stream::decode_stream;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Failure, Reply, Transcript};

@@ -40,9 +40,24 @@ const STALE_REASONING: &[&str] = &[
     "item with id 'rs_",
 ];
 const THROTTLED: &[&str] = &["rate_limit", "slow_down"];
-const BAD_KEY: &[&str] = &["authentication_error", "invalid_api_key", "api key not valid"];
-const NO_SUCH_MODEL: &[&str] =
-    &["model_not_found", "not a valid model", "model not exist", "unknown model", "invalid model"];
+const BAD_KEY: &[&str] = &[
+    "authentication_error",
+    "invalid_api_key",
+    "api key not valid",
+    "make sure your api key is valid",
+    "invalid api key format",
+    "bearer token has expired",
+    "security token included in the request",
+    "signature we calculated",
+];
+const NO_SUCH_MODEL: &[&str] = &[
+    "model_not_found",
+    "not a valid model",
+    "model not exist",
+    "unknown model",
+    "invalid model",
+    "model identifier is invalid",
+];
 const HOPELESS: &[&str] = &["invalid_request", "invalid_prompt", "permission_error", "--jinja"];
 
 /// What went wrong with an attempt, in the provider's words.
@@ -100,7 +115,8 @@ impl Problem {
     fn classify(status: Option<u16>, body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body); // Gemini wraps its errors in a list.
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let said = [error, &error["message"], &error["Message"], &error["detail"]];
+        let said = said.into_iter().find_map(Value::as_str);
         let mut message = said.map_or_else(|| error.to_string(), str::to_owned);
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {upstream}");

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use aws_credential_types::Credentials;
 use futures_util::{FutureExt, StreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
-use reqwest::{Response, Url};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Method, Request, Response, Url};
 use troupe_core::config::{Api, Profile};
 use troupe_core::journal::SessionFiles;
-use troupe_core::{CacheCheck, Failure, ModelName, Reply, Transcript, Usage, text};
+use troupe_core::{CacheCheck, Failure, ModelName, Reply, Secrets, Transcript, Usage, text};
 
+use crate::aws::Signer;
+use crate::aws::event_stream::Unframer;
 use crate::body::Body;
 use crate::http::Http;
 use crate::problem::{Cause, Problem};
@@ -26,12 +29,19 @@ pub(crate) struct Remote {
     pub(crate) url: Url,
     /// The config key or variable that sets the URL.
     pub(crate) url_setting: String,
+    /// Where the key can be tried for free.
+    pub(crate) key_check: Option<Url>,
     pub(crate) key: Option<Key>,
+    /// Takes the place of a key on AWS.
+    pub(crate) signer: Option<Signer>,
     pub(crate) headers: HeaderMap,
+    /// Whether its responses are AWS event streams.
+    pub(crate) is_framed: bool,
     pub(crate) profile: Profile,
     pub(crate) raw_tools: bool,
     pub(crate) late_tools: bool,
     pub(crate) http: Arc<Http>,
+    pub(crate) secrets: Secrets,
 }
 
 pub(crate) struct Key {
@@ -94,23 +104,27 @@ impl Remote {
         beta: Option<&'static str>,
         live: &Live,
     ) -> Result<Reply, Failure> {
-        let client = self.http.client(&self.url);
-        let client = client.map_err(|error| self.explain(Problem::new(Cause::Rejected, error)))?;
-        let request = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        let mut request = request.headers(self.headers.clone());
-        if let Some(beta) = beta {
-            request = request.header("anthropic-beta", beta);
-        }
-        let response = request.body(body).send().await;
-        let response = response.map_err(|error| self.explain(transport_problem(&error)))?;
+        let (response, signed) = self.exchange(Method::POST, &self.url, body, beta).await?;
         live(Delta::Bytes);
 
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is_document = kind.is_some_and(|kind| kind.contains("/json") || kind.contains("/html"));
         if !response.status().is_success() || is_document {
-            return Err(self.refusal(response).await);
+            let (mut problem, wait) = self.refusal(response).await;
+            if let (Cause::BadKey, Some((signer, refused))) =
+                (problem.cause, self.signer.as_ref().zip(signed))
+                && signer.chain.replace(&refused).await
+            {
+                problem.cause = Cause::Passing;
+            }
+            return Err(self.explain(problem).retrying_after(wait));
         }
-        let mut chunks = response.bytes_stream().fuse();
+        let mut unframer = self.is_framed.then(Unframer::new);
+        let chunks = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(std::io::Error::other)?;
+            unframer.as_mut().map_or(Ok(chunk.clone()), |unframer| unframer.push(&chunk))
+        });
+        let mut chunks = chunks.fuse();
         match stream::read(self.api, &mut chunks, live).await {
             Ok(reply) => {
                 // The connection returns to the pool only once its body has been read to the end.
@@ -123,12 +137,68 @@ impl Remote {
         }
     }
 
+    /// Sends one request. With its response come the AWS credentials that signed it, if any did.
+    pub(crate) async fn exchange(
+        &self,
+        method: Method,
+        url: &Url,
+        mut body: Vec<u8>,
+        beta: Option<&'static str>,
+    ) -> Result<(Response, Option<Credentials>), Failure> {
+        let client = self.http.client(url);
+        let client = client.map_err(|error| self.explain(Problem::new(Cause::Rejected, error)))?;
+        let mut request = Request::new(method, url.clone());
+        *request.headers_mut() = self.headers.clone();
+        match beta {
+            // Bedrock takes betas in the body, where the user may have listed them already.
+            Some(beta) if self.is_framed && !self.profile.body.contains_key("anthropic_beta") => {
+                body.splice(1..1, format!(r#""anthropic_beta":["{beta}"],"#).into_bytes());
+            }
+            Some(beta) if !self.is_framed => {
+                request.headers_mut().append("anthropic-beta", HeaderValue::from_static(beta));
+            }
+            _ => {}
+        }
+        if !body.is_empty() {
+            let json = HeaderValue::from_static("application/json");
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(json);
+            *request.body_mut() = Some(body.into());
+        }
+        let signed = match &self.signer {
+            Some(signer) => Some(signer.sign(&mut request).await.map_err(|it| self.explain(it))?),
+            None => None,
+        };
+        let response = client.execute(request).await.map_err(|error| self.unsent(&error))?;
+        Ok((response, signed))
+    }
+
+    fn unsent(&self, error: &reqwest::Error) -> Failure {
+        let Some(obstacle) = self.http.obstacle(&self.url, error) else {
+            let cause = if error.is_connect() { Cause::Unreachable } else { Cause::Passing };
+            return self.explain(Problem::new(cause, root_cause(error).to_string()));
+        };
+        let cause = if obstacle.is_lasting { Cause::Rejected } else { Cause::Unreachable };
+        let (provider, place) = (self.name.provider(), self.origin());
+        let message = format!("cannot reach {provider} at {place}: {}", obstacle.message);
+        Problem { cause, message }.into()
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
     fn cost(&self, usage: Usage) -> Option<f64> {
         // No request is free of input, so none reported means that the server does not say.
         self.profile.prices.filter(|_| usage != Usage::default()).map(|prices| prices.cost(usage))
     }
 
-    async fn refusal(&self, mut response: Response) -> Failure {
+    /// What is wrong, and how long the server asks us to wait.
+    pub(crate) async fn refusal(&self, mut response: Response) -> (Problem, Option<Duration>) {
+        if let (407, Ok(Some(proxy))) =
+            (response.status().as_u16(), self.http.proxies.route(&self.url))
+        {
+            return (Problem::new(Cause::Rejected, proxy.wants_login()), None);
+        }
         let mut body = Vec::new();
         let _ = tokio::time::timeout(LINGER, async {
             while let (Ok(Some(chunk)), ..MAX_ERROR_BYTES) = (response.chunk().await, body.len()) {
@@ -136,20 +206,23 @@ impl Remote {
             }
         })
         .await;
-        let mut problem = Problem::from_status(response.status().as_u16(), &text::decode(&body));
+        // Before it is cut short, which could leave half a secret.
+        let mut body = text::decode(&body).into_owned();
+        self.secrets.mask(&mut body);
+        let mut problem = Problem::from_status(response.status().as_u16(), &body);
         let advice = response.headers().get("x-should-retry").map(|value| value.as_bytes());
         match (advice, problem.cause) {
             (Some(b"true"), Cause::Rejected) => problem.cause = Cause::Passing,
             (Some(b"false"), Cause::Passing | Cause::Throttled) => problem.cause = Cause::Rejected,
             _ => {}
         }
-        self.explain(problem).retrying_after(retry_after(response.headers()))
+        (problem, retry_after(response.headers()))
     }
 
     /// Adds who failed, and what the user can do about it.
-    fn explain(&self, Problem { cause, message }: Problem) -> Failure {
+    pub(crate) fn explain(&self, Problem { cause, message }: Problem) -> Failure {
         let (provider, setting) = (self.name.provider(), &self.url_setting);
-        let place = format!("{}{}", self.url.origin().ascii_serialization(), self.url.path());
+        let place = format!("{}{}", self.origin(), self.url.path());
         let said = message.trim_end_matches('.');
         let mut message = match (cause, &self.key) {
             (Cause::Unreachable, _) => format!(
@@ -162,6 +235,10 @@ impl Remote {
             (Cause::BadKey, Some(key)) => {
                 format!("{provider} rejected the API key: {said}. Check {}", key.variable)
             }
+            (Cause::BadKey, None) if self.signer.is_some() => format!(
+                "{provider} rejected your AWS credentials: {said}. Renew them, and see whose they \
+                 are with `aws sts get-caller-identity`"
+            ),
             (Cause::BadKey, None) => format!(
                 "{provider} wants an API key: {said}. Name its variable in \
                  providers.{provider}.api_key_env"
@@ -187,16 +264,6 @@ impl Remote {
         }
         Problem { cause, message }.into()
     }
-}
-
-fn transport_problem(error: &reqwest::Error) -> Problem {
-    let root = root_cause(error).to_string();
-    let cause = match error.is_connect() {
-        true if root.contains("certificate") => Cause::WrongServer,
-        true => Cause::Unreachable,
-        false => Cause::Passing,
-    };
-    Problem::new(cause, root)
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

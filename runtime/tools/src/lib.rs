@@ -18,6 +18,7 @@ mod family;
 mod folder_notes;
 mod front_matter;
 pub mod git;
+mod health;
 mod hooks;
 mod machine;
 mod markdown;

@@ -72,9 +72,13 @@ impl Guard {
             .collect()
     }
 
-    /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
-    pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
-        let home = &self.surroundings.troupe_home;
+    /// Whether commands are to be confined.
+    pub fn confinement_mode(&self) -> ConfinementMode {
+        self.mode
+    }
+
+    /// The rules and hooks that do nothing for an agent with these `tools`.
+    pub fn idle_settings(&self, tools: &[&str]) -> Vec<String> {
         let strays = self.rules.strays(tools).map(|rule| {
             format!(
                 "the rule {rule} has no effect, since it names none of the tools that are judged"
@@ -88,6 +92,12 @@ impl Guard {
         let idle = hooks.map(|(_, hook)| {
             format!("the hook `{}` never runs, since its matcher fits no tool", hook.command)
         });
+        strays.chain(idle).collect()
+    }
+
+    /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
+    pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
+        let home = &self.surroundings.troupe_home;
         let untrusted = Project::root_of(folder, home)
             .filter(|root| {
                 Project::has_config(root) && self.project.as_ref().is_none_or(|it| it.root != *root)
@@ -113,7 +123,7 @@ impl Guard {
             )),
             _ => None,
         };
-        strays.chain(idle).chain(untrusted).chain(exposure).collect()
+        self.idle_settings(tools).into_iter().chain(untrusted).chain(exposure).collect()
     }
 }
 

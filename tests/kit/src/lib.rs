@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, missing_docs, reason = "this is test code")]
 
 mod crowd;
+mod frames;
+mod network;
 #[cfg(target_os = "linux")]
 mod old_kernel;
 mod request;
@@ -14,11 +16,12 @@ mod wire;
 mod world;
 
 pub use crowd::{Crowd, Latch};
+pub use network::{Proxy, Tls};
 #[cfg(target_os = "linux")]
 pub use old_kernel::without_landlock;
 pub use request::Request;
 pub use server::Server;
-pub use site::Site;
+pub use site::{Site, Visit};
 pub use turn::{Fault, Turn};
 pub use wire::events;
 pub use world::{Finished, Running, World, eventually, is_alive};

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::Api;
 
 const MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+const FRAMED: &str = "invoke-with-response-stream";
 const OUTPUT_LIMITS: [&str; 2] = ["max_tokens", "max_output_tokens"];
 
 #[derive(Clone, Debug)]
@@ -22,8 +23,8 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
-        let api = match path.rsplit('/').next() {
-            Some("messages") => Api::Messages,
+        let api = match path.split('?').next().unwrap().rsplit('/').next() {
+            Some("messages" | FRAMED) => Api::Messages,
             Some("responses") => Api::Responses,
             _ => Api::Chat,
         };
@@ -35,6 +36,11 @@ impl Request {
             json: serde_json::from_str(&body.replace(MARKER, "")).unwrap(),
             body,
         }
+    }
+
+    /// Whether it is for Bedrock's runtime endpoint.
+    pub(crate) fn is_framed(&self) -> bool {
+        self.path.ends_with(FRAMED)
     }
 
     pub fn items(&self) -> &[Value] {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::validate::validate;
-use crate::{Fault, Request, Turn, wire};
+use crate::{Fault, Request, Turn, frames, wire};
 
 /// Answers each request with the next of its turns, after checking it as a real server would. It
 /// is stricter in one way: each request must extend the last, unless told otherwise.
@@ -30,6 +30,7 @@ struct Log {
     rewrites_allowed: usize,
     rejections: Vec<String>,
     connections: usize,
+    free_paths: Vec<String>,
 }
 
 impl Server {
@@ -84,6 +85,13 @@ impl Server {
         self.log.lock().unwrap().connections
     }
 
+    /// The sorted paths of the requests that asked nothing of a model.
+    pub fn free_paths(&self) -> Vec<String> {
+        let mut paths = self.log.lock().unwrap().free_paths.clone();
+        paths.sort();
+        paths
+    }
+
     /// Why requests were rejected since this was last asked.
     pub fn take_rejections(&self) -> Vec<String> {
         std::mem::take(&mut self.log.lock().unwrap().rejections)
@@ -120,6 +128,10 @@ impl Log {
 
 fn answer(log: &Mutex<Log>, request: &Request) -> Turn {
     let mut locked = log.lock().unwrap();
+    if request.json == json!({}) {
+        locked.free_paths.push(request.path.clone());
+        return answer_free(request);
+    }
     let Some(policy) = locked.policy.clone() else { return locked.answer(request) };
     if !locked.is_forgetful {
         locked.requests.push(request.clone());
@@ -127,6 +139,17 @@ fn answer(log: &Mutex<Log>, request: &Request) -> Turn {
     drop(locked);
     validate(request)
         .map_or_else(|problem| log.lock().unwrap().reject(problem), |()| policy(request))
+}
+
+/// Answers a GET or an empty POST. Any key will do but one with `wrong` in it.
+fn answer_free(request: &Request) -> Turn {
+    if request.headers.values().any(|value| value.contains("wrong")) {
+        Turn::error(401, json!({"message": "Incorrect API key"}))
+    } else if request.headers.contains_key("content-length") {
+        Turn::error(400, json!({"message": "messages: Field required"}))
+    } else {
+        Turn::default().failing(Fault::Status(200, vec![], r#"{"data":[]}"#.into()))
+    }
 }
 
 fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
@@ -153,20 +176,25 @@ fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
             request.json["tools"][0]["type"] == "custom",
         );
         events.truncate(events.len() - if turn.fault.is_some() { 2 } else { 0 });
-        let chunk = |text: &str| format!("{:x}\r\n{text}\r\n", text.len());
-        let head =
-            "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+        let chunk = |text: &str| {
+            let bytes = if request.is_framed() { frames::of(text) } else { text.into() };
+            [format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat()
+        };
+        let kind = if request.is_framed() { frames::CONTENT_TYPE } else { "text/event-stream" };
+        let head = format!(
+            "HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ntransfer-encoding: chunked\r\n\r\n"
+        );
         let tail = match turn.fault {
             None | Some(Fault::EndsEarly) => chunk(""),
             Some(Fault::ErrorEvent) => chunk(&wire::overload_event(request.api)),
-            _ => String::new(),
+            _ => Vec::new(),
         };
-        socket.write_all(format!("{head}\r\n\r\n{}{tail}", chunk(&events.concat())).as_bytes())?;
+        socket.write_all(&[head.into_bytes(), chunk(&events.concat()), tail].concat())?;
         match turn.fault {
             Some(Fault::Drops) => return Ok(()),
             Some(Fault::Endless) => loop {
                 thread::sleep(Duration::from_millis(10));
-                socket.write_all(chunk(": still here\n\n").as_bytes())?;
+                socket.write_all(&chunk(": still here\n\n"))?;
             },
             _ => {}
         }
@@ -180,8 +208,11 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
         line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into()))
     };
     let headers: HashMap<String, String> = lines.filter_map(header).collect();
-    let length = headers.get("content-length").ok_or(io::ErrorKind::UnexpectedEof)?;
-    let mut body = vec![0; length.parse().unwrap()];
-    reader.read_exact(&mut body)?;
+    let mut body = b"{}".to_vec();
+    if !first.starts_with("GET ") {
+        let length = headers.get("content-length").ok_or(io::ErrorKind::UnexpectedEof)?;
+        body = vec![0; length.parse().unwrap()];
+        reader.read_exact(&mut body)?;
+    }
     Ok(Request::new(first.split(' ').nth(1).unwrap().into(), headers, body))
 }

@@ -20,6 +20,9 @@ pub(crate) fn validate(request: &Request) -> Result<(), String> {
     }
     let names = [request.tool_names(), request.late_tool_names()].concat();
     require(HashSet::<&&str>::from_iter(&names).len() == names.len(), "a tool is declared twice")?;
+    let has = |field| request.json.get(field).is_some();
+    let fits_bedrock = has("anthropic_version") && !has("model") && !has("stream");
+    require(!request.is_framed() || fits_bedrock, "its fields are not those of Bedrock")?;
     require(history.open.is_empty(), "a call has no result")?;
     let last = request.items().last().ok_or("there are no messages")?;
     require(last["role"] != "assistant", "the last message is the assistant's")?;

@@ -39,7 +39,10 @@ impl World {
         let mut command = Command::new(&self.binary);
         command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
-        command.env("ANTHROPIC_BASE_URL", &self.server.url);
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        for name in ["ANTHROPIC", "BEDROCK", "AZURE"] {
+            command.env(format!("{name}_BASE_URL"), &self.server.url);
+        }
         for name in "OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI OLLAMA LLAMACPP".split(' ') {
             command.env(format!("{name}_BASE_URL"), format!("{}/v1", self.server.url));
         }

@@ -1,5 +1,6 @@
 //! Settings: built-in, then the user's file, then a trusted project's, then flags.
 
+mod bedrock;
 mod budget;
 mod hooks;
 mod layers;
@@ -84,6 +85,19 @@ pub struct RouterConfig {
 impl Config {
     /// What is known of `model`: the built-in entries that match it, then the user's.
     pub fn profile(&self, model: &ModelName) -> Profile {
-        profile::resolve(model, &self.models)
+        let provider = self.providers.get(model.provider());
+        let deployed = provider.and_then(|it| it.deployments.get(model.model()));
+        profile::resolve(model, deployed.map_or(model.model(), String::as_str), &self.models)
+    }
+
+    /// The models that it names in full: the default, the router's, those with a profile, and deployments.
+    pub fn named_models(&self) -> impl Iterator<Item = ModelName> {
+        let profiled = self.models.keys().flat_map(|key| key.split('|')).map(str::to_owned);
+        let deployed = self.providers.iter().flat_map(|(provider, config)| {
+            config.deployments.keys().map(move |name| format!("{provider}/{name}"))
+        });
+        let names = profiled.filter(|name| !name.contains(['*', '?', '['])).chain(deployed);
+        let chosen = self.model.iter().chain(&self.router.models).filter(|name| !name.is_auto());
+        chosen.cloned().chain(names.filter_map(|name| name.parse().ok()))
     }
 }

@@ -40,6 +40,18 @@ impl Prices {
         }
     }
 
+    pub(super) fn times(self, factor: f64) -> Self {
+        let scale = |price: f64| price * factor;
+        let (cache_read, cache_write) = (self.cache_read.map(scale), self.cache_write.map(scale));
+        Self {
+            input: scale(self.input),
+            output: scale(self.output),
+            cache_read,
+            cache_write,
+            ..self
+        }
+    }
+
     pub(crate) fn has_cache(&self) -> bool {
         self.cache_read.is_some()
     }

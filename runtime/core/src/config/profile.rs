@@ -132,12 +132,15 @@ static BUILT_IN: LazyLock<BTreeMap<String, Patch>> = LazyLock::new(|| {
     toml::from_str(include_str!("profiles.toml")).expect("the tests parse the built-in profiles")
 });
 
-pub(super) fn resolve(name: &ModelName, user: &BTreeMap<String, Patch>) -> Profile {
-    let full = name.to_string().to_lowercase();
-    let bare = without_date(full.rsplit('/').next().unwrap_or_default());
-    let names = [full.as_str(), &name.model().to_lowercase(), bare];
+/// `id` is the model that `name` stands for, which differs from its own for a deployment.
+pub(super) fn resolve(name: &ModelName, id: &str, user: &BTreeMap<String, Patch>) -> Profile {
+    let (full, id) = (name.to_string().to_lowercase(), id.to_lowercase());
+    let id = id.rsplit('/').next().unwrap_or_default();
+    let on_bedrock = super::bedrock::decode(id).filter(|_| name.provider() == "bedrock");
+    let (bare, markup) = on_bedrock.unwrap_or((id, 1.0));
+    let names = [full.as_str(), &name.model().to_lowercase(), without_date(bare)];
     let mut profile = Profile::default();
-    for table in [&*BUILT_IN, user] {
+    for (table, factor) in [(&*BUILT_IN, markup), (user, 1.0)] {
         let mut matching: Vec<_> =
             table.iter().filter_map(|(key, patch)| Some((fit(key, &names)?, patch))).collect();
         matching.sort_by_key(|(fit, _)| *fit);
@@ -148,6 +151,7 @@ pub(super) fn resolve(name: &ModelName, user: &BTreeMap<String, Patch>) -> Profi
             descriptions.append(&mut profile.tool_descriptions);
             profile.tool_descriptions = descriptions;
         }
+        profile.prices = profile.prices.map(|prices| prices.times(factor));
     }
     profile
 }
@@ -178,7 +182,7 @@ mod tests {
     use crate::Usage;
 
     fn profile(name: &str) -> Profile {
-        resolve(&name.parse().unwrap(), &BTreeMap::new())
+        crate::config::Config::default().profile(&name.parse().unwrap())
     }
 
     #[test]
@@ -197,7 +201,7 @@ mod tests {
 
     #[test]
     fn cost_counts_each_kind_of_token_and_the_long_prompt_surcharge() {
-        let cost = |name, input_tokens| {
+        let cost = |name: &str, input_tokens| {
             let usage = Usage {
                 input_tokens,
                 output_tokens: 1_000,
@@ -211,6 +215,11 @@ mod tests {
         assert_eq!(cost("openai/gpt-5.5-2026-04-23", 100), Some(45_500.0));
         assert_eq!(cost("openai/gpt-6.2-sol", 260_000), Some(536_000.0));
         assert_eq!(cost("openai/gpt-6.2-sol", 260_001), Some(1_067_004.0));
+        for (scope, expected) in [("global", 8_600.0), ("us", 9_460.0), ("us-gov", 10_320.0)] {
+            let id = format!("bedrock/{scope}.anthropic.claude-haiku-4-5-20251001-v1:0");
+            assert_eq!(cost(&id, 100), Some(expected));
+        }
+        assert_eq!(cost("bedrock/openai.gpt-5.5", 100), Some(50_050.0));
         assert_eq!(cost("openai/gpt-7", 100), None, "a new model's price is not guessed");
     }
 
@@ -218,7 +227,8 @@ mod tests {
     fn a_users_entry_changes_only_what_it_names() {
         let user =
             toml::from_str("'*'.window = 1\n'anthropic/claude-opus-5-5'.window = 2").unwrap();
-        let profile = resolve(&"anthropic/claude-opus-5-5".parse().unwrap(), &user);
+        let profile =
+            resolve(&"anthropic/claude-opus-5-5".parse().unwrap(), "claude-opus-5-5", &user);
         assert_eq!((profile.window, profile.tool_mode), (2, ToolMode::Script));
     }
 }

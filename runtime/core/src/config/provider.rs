@@ -28,6 +28,16 @@ pub struct ProviderConfig {
     pub late_tools: Option<bool>,
     /// The most requests that may be under way at once.
     pub concurrency: Option<NonZeroU32>,
+    /// The model that each of its own names stands for, whose profile that name then gets.
+    pub deployments: BTreeMap<String, String>,
+    /// For Bedrock: the AWS region.
+    pub region: Option<String>,
+    /// For Bedrock: the AWS profile to sign with, whatever the environment says.
+    pub aws_profile: Option<String>,
+    /// For Azure: the resource's name.
+    pub resource: Option<String>,
+    /// For Azure: a dated version of its API, which chooses the older form of URL.
+    pub api_version: Option<String>,
 }
 
 /// A model API.

@@ -166,6 +166,11 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
             .leave
     };
     assert_eq!(leave("example.test", 443, "11.0.0.1"), Leave::Allow);
+    let unseen = |host: &str| {
+        let demand = Demand::FetchUnseen { host: host.into(), port: 80 };
+        scene.decide(Autonomy::High, "FetchUrl", demand).leave
+    };
+    assert_eq!((unseen("example.test"), unseen("wiki.corp.test")), (Leave::Ask, Leave::Allow));
     assert_eq!(leave("example.test", 443, "11.0.0.1 10.0.0.1"), Leave::Ask);
     assert_eq!(leave("localhost", 3000, "127.0.0.1"), Leave::Allow);
     assert_eq!(leave("localhost", 3001, "127.0.0.1"), Leave::Ask);

@@ -6,6 +6,7 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use troupe_core::network::Proxies;
 use troupe_core::text;
 use troupe_permissions::Demand;
 
@@ -81,7 +82,7 @@ async fn fetch(mut url: Url, context: &Context) -> Result<Page, ToolError> {
     Err(ToolError::Failed(format!("There were over {MAX_REDIRECTS} redirects, the last to {url}.")))
 }
 
-/// The name is looked up once, and only the addresses that were judged are connected to.
+/// The name is looked up once, and without a proxy only the addresses that were judged are connected to.
 async fn request(url: &Url, context: &Context) -> Result<Response, ToolError> {
     let place = url
         .host_str()
@@ -94,25 +95,45 @@ async fn request(url: &Url, context: &Context) -> Result<Response, ToolError> {
         port,
         addresses: found.iter().map(SocketAddr::ip).collect(),
     };
+    let machine = &context.workspace.machine;
+    let proxies = Proxies::from_env(|name| machine.var(name)?.to_str());
+    let is_proxied = proxies.route(url).map_err(|bad| failed(url, &bad))?.is_some();
     // A look-up is itself a message to whoever serves the name.
     let mut found = Vec::new();
     if !context.forbids(demand(&found)) {
         let lookup =
             tokio::time::timeout(DEADLINE, tokio::net::lookup_host(format!("{host}:{port}"))).await;
-        found.extend(
-            lookup.map_err(|late| failed(url, &late))?.map_err(|error| failed(url, &error))?,
-        );
+        match lookup.unwrap_or_else(|late| Err(late.into())) {
+            Ok(addresses) => found.extend(addresses),
+            // On some networks only the proxy can look up names.
+            Err(_) if is_proxied => {}
+            Err(error) => return Err(failed(url, &error)),
+        }
     }
-    context.permit(vec![demand(&found)]).await?;
-    let builder = (context.workspace.machine.web)().map_err(ToolError::Failed)?;
-    let client = builder.no_proxy().resolve_to_addrs(host, &found).timeout(DEADLINE).build();
+    let unseen = (is_proxied && !holds_through_proxy(url, &found))
+        .then(|| Demand::FetchUnseen { host: host.into(), port });
+    context.permit([demand(&found)].into_iter().chain(unseen).collect()).await?;
+    let mut builder = (machine.web)().map_err(ToolError::Failed)?.timeout(DEADLINE);
+    if !is_proxied {
+        builder = builder.no_proxy().resolve_to_addrs(host, &found);
+    }
+    let client = builder.build();
     let request = client.map_err(|error| failed(url, &error))?.get(url.clone());
     request
         .header(ACCEPT_ENCODING, "identity")
         .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8")
         .send()
         .await
-        .map_err(|error| failed(url, &error))
+        .map_err(|error| match proxies.obstacle(url, &error).filter(|_| error.is_connect()) {
+            Some(it) => ToolError::Failed(format!("{url} could not be fetched: {}.", it.message)),
+            None => failed(url, &error),
+        })
+}
+
+/// Whether a verdict on `found` still stands once a proxy has looked the name up for itself. It may be
+/// told another address, but whatever is there cannot show the name's certificate.
+fn holds_through_proxy(url: &Url, found: &[SocketAddr]) -> bool {
+    url.domain().is_none() || url.scheme() == "https" && !found.is_empty()
 }
 
 fn failed(url: &Url, error: &(dyn std::error::Error + 'static)) -> ToolError {
@@ -132,5 +153,18 @@ fn as_text(bytes: &[u8], kind: Option<&Mime>, url: &Url) -> Result<String, ToolE
             markdown::from_html(&page).map_err(ToolError::failed)
         }
         _ => Ok(page.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn through_a_proxy_only_an_address_or_a_certified_name_is_what_was_judged() {
+        let found = ["11.0.0.1:1".parse().unwrap()];
+        let holds = |url: &str, found| holds_through_proxy(&url.parse().unwrap(), found);
+        assert!(holds("https://a.test", &found) && holds("http://11.0.0.1", &found));
+        assert!(!holds("http://a.test", &found) && !holds("https://a.test", &[]));
     }
 }

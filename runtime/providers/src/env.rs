@@ -1,0 +1,17 @@
+//! The environment that a runtime was given.
+
+use std::collections::BTreeMap;
+
+pub(crate) struct Env(pub(crate) BTreeMap<String, String>);
+
+impl Env {
+    /// A blank variable counts as unset.
+    pub(crate) fn var(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The first of `names` that is set, and its value.
+    pub(crate) fn first(&self, names: &[&str]) -> Option<(String, String)> {
+        names.iter().find_map(|&name| Some((name.into(), self.var(name)?.into())))
+    }
+}

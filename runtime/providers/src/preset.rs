@@ -1,0 +1,46 @@
+//! The providers that need no config. The facts themselves are in `presets.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use troupe_core::config::Api;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Preset {
+    pub(crate) name: String,
+    pub(crate) api: Option<Api>,
+    pub(crate) base_url: Option<String>,
+    /// Takes the place of those two where they depend on the model and the account.
+    pub(crate) cloud: Option<Cloud>,
+    pub(crate) api_key_env: String,
+    /// Other variables that may hold its key.
+    #[serde(default)]
+    pub(crate) other_key_envs: Vec<String>,
+    #[serde(default)]
+    pub(crate) late_tools: bool,
+    /// Hosted providers have some, and need a key. The first is the default.
+    #[serde(default)]
+    pub(crate) models: Vec<String>,
+    /// The path to try a key on, if the list of models is open to all.
+    pub(crate) key_check: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cloud {
+    Bedrock,
+    Azure,
+}
+
+pub(crate) static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
+    let tables = toml::from_str::<BTreeMap<String, Vec<Preset>>>(include_str!("presets.toml"));
+    tables.expect("the tests parse the presets").into_values().flatten().collect()
+});
+
+impl Preset {
+    pub(crate) fn key_variables(&self) -> impl Iterator<Item = &str> {
+        [&self.api_key_env].into_iter().chain(&self.other_key_envs).map(String::as_str)
+    }
+}

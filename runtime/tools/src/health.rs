@@ -1,0 +1,52 @@
+//! Trying out what tools need of the machine. Each gives what it found, or what is wrong.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+use troupe_core::text;
+use troupe_permissions::Confinement;
+
+use crate::Machine;
+
+const DEADLINE: Duration = Duration::from_secs(20);
+
+impl Machine {
+    /// The shell that runs commands, with its version if it is bash.
+    pub async fn try_shell(&self) -> io::Result<(&Path, Option<String>)> {
+        let version = self.first_line_of(&self.shell, &["-c", "echo $BASH_VERSION"]).await?;
+        Ok((&self.shell, Some(version).filter(|it| !it.is_empty())))
+    }
+
+    /// What git says its version is.
+    pub async fn try_git(&self) -> io::Result<String> {
+        let git = self.find_program("git").unwrap_or("/usr/bin/git".into());
+        self.first_line_of(&git, &["--version"]).await
+    }
+
+    /// Makes and removes a file in Troupe's folder, or where that would be made.
+    pub fn try_home(&self) -> io::Result<()> {
+        let nearest = self.home.ancestors().find(|folder| folder.exists());
+        tempfile::tempfile_in(nearest.unwrap_or(&self.home)).map(drop)
+    }
+
+    /// Whether the kernel does refuse a write that confinement forbids.
+    pub fn try_confinement(&self) -> io::Result<bool> {
+        let file = tempfile::NamedTempFile::new()?;
+        let written = Confinement::default().run(|| std::fs::write(file.path(), "x"))?;
+        Ok(written.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied))
+    }
+
+    async fn first_line_of(&self, program: &Path, args: &[&str]) -> io::Result<String> {
+        let mut command = Command::new(program);
+        command.args(args).env_clear().envs(&self.env).stdin(Stdio::null()).kill_on_drop(true);
+        let output = tokio::time::timeout(DEADLINE, command.output()).await??;
+        let line = |bytes| text::first_line(&text::decode(bytes), 200);
+        match output.status.success() {
+            true => Ok(line(&output.stdout)),
+            false => Err(io::Error::other(format!("{}: {}", output.status, line(&output.stderr)))),
+        }
+    }
+}
