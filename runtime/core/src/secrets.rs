@@ -58,6 +58,17 @@ impl Secrets {
         known.join();
     }
 
+    /// Adds secrets for good, however many others are learned.
+    pub fn add<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        for value in long_enough(values) {
+            if !known.given.contains(&value) {
+                known.given.push(value);
+                known.join();
+            }
+        }
+    }
+
     fn all(&self) -> Arc<[String]> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).all.clone()
     }

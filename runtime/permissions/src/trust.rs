@@ -64,6 +64,8 @@ pub struct Project {
     pub root: PathBuf,
     /// Its config.
     pub layer: Layer,
+    /// Its `.mcp.json`.
+    pub servers: Option<Vec<u8>>,
     /// Its config, MCP servers and hooks' scripts, by their paths from the root.
     pins: Pins,
 }
@@ -93,14 +95,12 @@ impl Project {
         let mut pins = Pins::from_iter(config.map(|it| (CONFIG.into(), Digest::of(it))));
         let scripts =
             layer.config.hooks.all().flat_map(|(_, hook)| scripts(&hook.command, root, root));
-        for (name, path) in [(SERVERS.into(), root.join(SERVERS))]
-            .into_iter()
-            .chain(hook_files(root))
-            .chain(scripts)
-        {
+        for (name, path) in hook_files(root).into_iter().chain(scripts) {
             pins.extend(pin(&path)?.map(|it| (name, it)));
         }
-        Ok(Self { root: root.into(), layer, pins })
+        let servers = content(&root.join(SERVERS))?;
+        pins.extend(servers.iter().map(|it| (SERVERS.into(), digest(&root.join(SERVERS), it))));
+        Ok(Self { root: root.into(), layer, servers, pins })
     }
 
     /// The files that trust in it covers.
@@ -123,10 +123,14 @@ impl Project {
     }
 }
 
-/// A hook that can no longer be run guards nothing, so whether it can is pinned with its content.
 fn pin(path: &Path) -> Result<Option<Digest>, TrustError> {
+    Ok(content(path)?.map(|bytes| digest(path, &bytes)))
+}
+
+/// A hook that can no longer be run guards nothing, so whether it can is pinned with its content.
+fn digest(path: &Path, content: &[u8]) -> Digest {
     let is_program = path.metadata().is_ok_and(|file| file.mode() & 0o100 != 0);
-    Ok(content(path)?.map(|bytes| Digest::of([&[u8::from(is_program)], &bytes[..]].concat())))
+    Digest::of([&[u8::from(is_program)], content].concat())
 }
 
 /// What a file holds, if there is one.

@@ -31,6 +31,11 @@ impl Family {
         }
     }
 
+    /// Leaves them running, for the reaper to end with the runtime.
+    pub(crate) fn disown(mut self) {
+        self.id = None;
+    }
+
     /// Whether anything is left in the first group, which is quick to tell.
     pub(crate) fn has_group(&self) -> bool {
         self.id.is_some_and(|id| test_kill_process_group(id).is_ok())

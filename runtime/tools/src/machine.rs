@@ -24,11 +24,11 @@ pub struct Machine {
     /// Troupe's own folder.
     pub(crate) home: PathBuf,
     /// The environment of commands.
-    pub(crate) env: HashMap<OsString, OsString>,
+    pub env: HashMap<OsString, OsString>,
     /// What must reach no command, model or journal.
     pub secrets: Secrets,
     /// Begins an HTTP client that trusts what the system does.
-    pub(crate) web: Box<Web>,
+    pub web: Box<Web>,
     pub(crate) shell: PathBuf,
     pub(crate) command_slots: Semaphore,
     pub(crate) git_slots: Semaphore,

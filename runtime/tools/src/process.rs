@@ -25,10 +25,10 @@ use crate::{Capture, FileLimit, Machine, lock};
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
 const DRAIN: Duration = Duration::from_millis(50);
 /// From asking processes to end to killing it.
-const GRACE: Duration = Duration::from_secs(1);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// Nobody is there to answer an editor, a pager or a prompt.
-const UNATTENDED: [(&str, &str); 12] = [
+pub(crate) const UNATTENDED: [(&str, &str); 12] = [
     ("EDITOR", "true"),
     ("VISUAL", "true"),
     ("GIT_EDITOR", "true"),
@@ -155,7 +155,11 @@ pub(crate) fn confine(command: &mut Command, confinement: &Confinement) -> io::R
 /// Puts the child in a new session, which is also a new process group. With no controlling
 /// terminal, a password prompt fails instead of taking over the user's screen.
 #[allow(unsafe_code, reason = "the standard library has no stable call for setsid")]
-fn leave_terminal(command: &mut Command, enroller: Enroller, file_limit: Option<FileLimit>) {
+pub(crate) fn leave_terminal(
+    command: &mut Command,
+    enroller: Enroller,
+    file_limit: Option<FileLimit>,
+) {
     let prepare = move || {
         enroller.enroll(rustix::process::setsid()?);
         // Programs that use select(2), or close every descriptor, suffer under a high limit.

@@ -22,7 +22,9 @@ pub struct Guard {
     /// The user's own.
     pub(crate) hooks: Hooks,
     /// The project's settings, if they are trusted.
-    pub(crate) project: Option<Project>,
+    pub project: Option<Project>,
+    /// The folder, which for a session in a worktree is the one that the worktree was made of.
+    pub folder: PathBuf,
     /// How far the folder lies below those.
     depth: usize,
 }
@@ -56,6 +58,7 @@ impl Guard {
             hooks: config.hooks.clone(),
             depth: below.map_or(0, |path| path.iter().count()),
             project,
+            folder: folder.into(),
         }
     }
 
@@ -99,13 +102,12 @@ impl Guard {
     pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
         let home = &self.surroundings.troupe_home;
         let untrusted = Project::root_of(folder, home)
-            .filter(|root| {
-                Project::has_config(root) && self.project.as_ref().is_none_or(|it| it.root != *root)
-            })
+            .filter(|root| self.project.as_ref().is_none_or(|it| it.root != *root))
             .map(|root| {
                 format!(
                     "the settings in {} are not used; look them over, then run `troupe trust`",
-                    root.join(".troupe").display()
+                    root.join(if Project::has_config(root) { ".troupe" } else { ".mcp.json" })
+                        .display()
                 )
             });
         let exposure = match (self.mode, Confinement::obstacle()) {

@@ -60,6 +60,14 @@ pub struct Limits {
     /// The longest that a `setup` or `verify` command may take.
     #[serde(deserialize_with = "duration")]
     pub check_time: Duration,
+    /// The longest that an MCP server may take to start and list its tools.
+    #[serde(deserialize_with = "duration")]
+    pub mcp_start: Duration,
+    /// The longest that one call of an MCP tool may take.
+    #[serde(deserialize_with = "duration")]
+    pub mcp_call: Duration,
+    /// Restarts in a row of an MCP server that keeps failing.
+    pub mcp_restarts: u32,
 }
 
 impl Default for Limits {
@@ -88,6 +96,9 @@ impl Default for Limits {
             agent_depth: 3,
             agents: count(256),
             check_time: Duration::from_mins(30),
+            mcp_start: Duration::from_secs(30),
+            mcp_call: Duration::from_mins(10),
+            mcp_restarts: 5,
         }
     }
 }

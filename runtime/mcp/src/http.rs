@@ -1,0 +1,57 @@
+//! A server that is reached by streamable HTTP.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::AUTHORIZATION;
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, StatusCode};
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use troupe_tools::Machine;
+
+use crate::Failure;
+use crate::config::Remote;
+use crate::failure::cause;
+
+const MOST_REDIRECTS: usize = 5;
+/// A server that answers in plain JSON holds one for each call, and sessions share them.
+const REQUESTS_AT_ONCE: usize = 256;
+/// Attempts to take up a stream that was cut. Its call fails after the last.
+const RESUMPTIONS: usize = 4;
+
+impl Remote {
+    /// Whether the user has seen to its authorization.
+    pub(crate) fn has_own_token(&self) -> bool {
+        self.headers.iter().any(|(name, _)| name == AUTHORIZATION)
+    }
+
+    pub(crate) fn settings(&self) -> StreamableHttpClientTransportConfig {
+        let mut settings = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
+            .custom_headers(self.headers.iter().cloned().collect())
+            .max_concurrent_requests(REQUESTS_AT_ONCE);
+        let mut retries = ExponentialBackoff::default();
+        (retries.max_times, retries.base_duration) =
+            (Some(RESUMPTIONS), Duration::from_millis(125));
+        settings.retry_config = Arc::new(retries);
+        settings
+    }
+}
+
+pub(crate) fn client(machine: &Machine) -> Result<Client, Failure> {
+    let builder = (machine.web)().map_err(Failure::Unreachable)?;
+    let client = builder.redirect(Policy::custom(within_origin)).build();
+    client.map_err(|error| Failure::Unreachable(cause(&error)))
+}
+
+/// Servers often redirect `/mcp` to `/mcp/`. Another origin must not be sent the headers.
+fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
+    let keeps_body =
+        matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let earlier = attempt.previous();
+    let stays = earlier.iter().all(|it| it.origin() == attempt.url().origin());
+    match keeps_body && stays && earlier.len() <= MOST_REDIRECTS {
+        true => attempt.follow(),
+        false => attempt.stop(),
+    }
+}
