@@ -112,6 +112,25 @@ pub enum Error {
     /// A fleet's file is wrong, or its journal cannot be used.
     #[error(transparent)]
     Fleet(#[from] FleetError),
+    /// A file of MCP servers is wrong, or cannot be changed.
+    #[error(transparent)]
+    McpFile(#[from] crate::mcp::FileError),
+    /// The MCP server that was named cannot be used as asked.
+    #[error("cannot use the MCP server {name}: {problem}")]
+    McpServer {
+        /// Its name in config.
+        name: String,
+        /// Why not.
+        problem: String,
+    },
+    /// Logging in to an MCP server, or out, failed.
+    #[error("the login of the MCP server {name} failed: {problem}")]
+    McpLogin {
+        /// Its name in config.
+        name: String,
+        /// How.
+        problem: String,
+    },
     /// There is no run to steer.
     #[error("the session is not running; give it a prompt instead")]
     NotRunning,

@@ -19,6 +19,7 @@
 //! ```text
 //! Root
 //! ├── Gatekeeper            one provider's queue
+//! ├── McpServer             keeps one MCP server running for all sessions
 //! ├── Fleet                 owns a fleet's journal
 //! │   └── Supervisor        one of its tasks
 //! └── Supervisor            owns a session's journal, and decides what comes of each step
@@ -40,6 +41,7 @@ pub mod fleet;
 mod handle;
 mod inspection;
 mod ledger;
+pub mod mcp;
 mod message;
 mod model_stream;
 mod models;

@@ -26,6 +26,7 @@ use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox
 use crate::admission::Gates;
 use crate::engine::EngineOptions;
 use crate::fleet::FleetMsg;
+use crate::mcp::{Roster, Sources};
 use crate::opening::{self, Castings, Guards};
 use crate::root::Root;
 use crate::tree::ask;
@@ -47,6 +48,7 @@ pub struct RuntimeOptions {
     raises_file_limit: bool,
     wipes_keys: bool,
     guards: Guards,
+    mcp: Sources,
     pub(crate) engine: EngineOptions,
     /// Answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
@@ -74,6 +76,7 @@ impl RuntimeOptions {
             raises_file_limit,
             wipes_keys: false,
             guards: Guards::default(),
+            mcp: Sources::default(),
             engine,
             stand_in,
         }
@@ -90,10 +93,12 @@ impl RuntimeOptions {
     /// A project's rules, confinement and hooks apply to its sessions however the runtime was made.
     pub fn for_project(folder: &Path, trust: Trust, settings: &[String]) -> Result<Self, Error> {
         let (home, mut guards) = (Self::home_from_env()?, Guards::default());
-        let project = trust::settings(&home, &opening::folder(Some(folder))?, trust, None)?;
+        let folder = opening::folder(Some(folder))?;
+        let project = trust::settings(&home, &folder, trust, None)?;
         let config = Config::load_with(&home, project.as_ref().map(|it| &it.layer), settings)?;
         (guards.trust, guards.own) = (trust, project);
-        Ok(Self { guards, ..Self::new(home, config, std::env::vars_os()) })
+        let mcp = Sources { folder: Some(folder), ..Sources::default() };
+        Ok(Self { guards, mcp, ..Self::new(home, config, std::env::vars_os()) })
     }
 
     pub(crate) fn home_from_env() -> Result<PathBuf, Error> {
@@ -125,6 +130,12 @@ impl RuntimeOptions {
     {
         self.own_tools.push(name.into());
         Self { toolbox: self.toolbox.with_function(name, description, access, function), ..self }
+    }
+
+    /// Gives every session the MCP servers in `file`, which has the usual `{"mcpServers": {...}}`.
+    pub fn mcp_config(mut self, file: impl Into<PathBuf>) -> Self {
+        self.mcp.files.push(file.into());
+        self
     }
 
     /// Has `provider` answer for every model called `name/…`.
@@ -178,6 +189,7 @@ pub(crate) struct Shared {
     pub(crate) toolbox: Toolbox,
     pub(crate) castings: Castings,
     pub(crate) gates: Gates,
+    pub(crate) mcp: Roster,
     pub(crate) rules: Vec<Box<Rule>>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) engine: Arc<dyn Engine>,
@@ -230,17 +242,20 @@ impl Runtime {
         let keys = env.extract_if(|name, value| {
             catalog.is_secret(&text(name)) || secrets.are_in(value.as_encoded_bytes())
         });
-        keys.filter(|_| options.wipes_keys).for_each(|(name, _)| wipe_variable(&name));
+        let keys = HashMap::from_iter(keys);
+        keys.keys().filter(|_| options.wipes_keys).for_each(|name| wipe_variable(name));
         let store = Store::new(&home);
         let file_limit = options.raises_file_limit.then(FileLimit::raise);
         let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
         let machine = Arc::new(Machine::new(home, env, secrets, web, slots, file_limit));
+        let mcp = Roster::load(options.mcp, &machine, keys)?;
         let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;
         let span = tracing::info_span!("root");
         let shared = Shared {
             root,
             castings: Castings::default(),
             gates: Gates::default(),
+            mcp,
             rules,
             config,
             policy,

@@ -120,8 +120,9 @@ impl Findings {
         task: &FleetTask,
     ) -> Result<(), Error> {
         let real = folder(Some(&cwd))?;
-        let mut warnings =
-            shared.warnings(&*shared.guard(&real)?, &real, task.auto.unwrap_or_default());
+        let guard = shared.guard(&real)?;
+        shared.mcp.listed(shared, &guard)?;
+        let mut warnings = shared.warnings(&guard, &real, task.auto.unwrap_or_default());
         if task.worktree {
             let checkout = Checkout::of(&shared.machine, &real).await?;
             if !self.warnings.iter().any(|it| it == DIRTY)

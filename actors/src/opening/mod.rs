@@ -27,6 +27,7 @@ use troupe_tools::skills::Skills;
 use troupe_tools::{Guard, Rights};
 
 use crate::handle::Particulars;
+use crate::mcp::Listed;
 use crate::runtime::Shared;
 use crate::script::Recordings;
 use crate::supervisor::Supervisor;
@@ -57,6 +58,7 @@ pub(crate) struct Terms {
     pub(crate) cwd: PathBuf,
     pub(crate) auto: Autonomy,
     pub(crate) guard: Arc<Guard>,
+    pub(crate) servers: Vec<Listed>,
     pub(crate) budget: Budget,
     pub(crate) approvals: bool,
 }
@@ -220,7 +222,8 @@ impl Terms {
             Some(parent) => parent.guard.clone(),
             None => shared.guard(&cwd)?,
         };
-        Ok(Self { cast, lineup, cwd, auto, guard, budget, approvals: options.approvals })
+        let servers = shared.mcp.listed(shared, &guard)?;
+        Ok(Self { cast, lineup, cwd, auto, guard, servers, budget, approvals: options.approvals })
     }
 
     fn rights(&self, repository: Option<Repository>, files: &SessionFiles) -> Arc<Rights> {

@@ -160,6 +160,7 @@ impl Supervision {
         let mut workspace = Workspace::new(machine, rights, files, chars);
         (workspace.variables, workspace.asks) = (variables, terms.approvals);
         workspace.skills = skills;
+        workspace.servers = shared.mcp.start(&shared, &terms.servers);
         workspace.remember(fold.state.seen.clone());
         let mut this = Self {
             watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),

@@ -39,6 +39,9 @@ pub(crate) enum Command {
     /// Check the config, keys, providers, network and sandbox, without spending tokens
     #[command(after_help = "Exit codes: 0 nothing failed, 1 something did.")]
     Doctor(Report),
+    /// Add, list or remove MCP servers, and log in to them
+    #[command(subcommand)]
+    Mcp(Box<crate::mcp::Mcp>),
     /// Use this project's own config, hooks and MCP servers, for as long as they stay as they are now
     Trust {
         /// The project folder
@@ -99,9 +102,12 @@ pub(crate) struct Exec {
     #[arg(short, long)]
     pub(crate) worktree: bool,
 
-    /// Use the project's own config and hooks as they are now, without `troupe trust`
+    /// Use the project's own config, hooks and MCP servers as they are now, without `troupe trust`
     #[arg(long)]
     pub(crate) trust: bool,
+
+    #[command(flatten)]
+    pub(crate) servers: crate::mcp::Files,
 
     /// A JSON Schema, or a file with one, that the answer must fit
     #[arg(long, value_name = "FILE")]
@@ -258,7 +264,7 @@ pub(crate) fn format_asked_for() -> Format {
     words.iter().enumerate().find_map(value).unwrap_or(Format::Text)
 }
 
-/// The flags on this command line that set rules, which a command that goes on with its run needs too.
+/// The flags on this command line that set rules or servers, which a command that goes on with its run needs too.
 pub(crate) fn rule_flags() -> String {
     let words = Vec::from_iter(std::env::args_os().map(|it| it.to_string_lossy().into_owned()));
     let settings = words.windows(2).filter_map(|pair| {
@@ -267,6 +273,11 @@ pub(crate) fn rule_flags() -> String {
     let rules = settings
         .filter(|it| ["permissions", "confinement", "hooks"].iter().any(|key| it.starts_with(key)));
     let flags = rules.map(|it| format!(" --set '{}'", it.replace('\'', r"'\''")));
+    let servers = words.windows(2).filter_map(|pair| {
+        pair[1].strip_prefix("--mcp-config=").or((pair[0] == "--mcp-config").then_some(&pair[1]))
+    });
+    let flags =
+        flags.chain(servers.map(|it| format!(" --mcp-config '{}'", it.replace('\'', r"'\''"))));
     words
         .iter()
         .any(|it| it == "--trust")

@@ -46,6 +46,7 @@ impl CliError {
             Self::Runtime(Error::Git(error)) if !matches!(error, GitError::NoRepository { .. }) => {
                 FAILED
             }
+            Self::Runtime(Error::McpLogin { .. }) => FAILED,
             Self::Interrupted => INTERRUPTED,
             Self::Usage(_) | Self::Runtime(_) => BAD_USAGE,
         }

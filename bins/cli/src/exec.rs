@@ -26,7 +26,7 @@ pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, Cli
         (prompt, None) => prompt,
     };
     let session_options = session_options(&exec, &options, settings);
-    let runtime = crate::runtime::start(options).await?;
+    let runtime = crate::runtime::start(exec.servers.add_to(options)).await?;
     let interruption = Interruption::listen()?;
     let session = runtime.open(session_options);
     let Some(session) = interruption.unless(session).await.transpose()? else {

@@ -8,6 +8,7 @@ mod error;
 mod exec;
 mod fleet;
 mod input;
+mod mcp;
 mod models;
 mod output;
 mod progress;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::args::{Cli, Command, Format};
@@ -46,11 +47,13 @@ fn main() -> ExitCode {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
         Command::Models(_) | Command::Doctor(_) => Format::Text,
+        Command::Mcp(mcp) => mcp.error_format(),
         Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
     };
     let result = match cli.command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
+        Command::Mcp(mcp) => block_on(2, mcp::run(*mcp, &cli.set)),
         Command::Demo => block_on(2, demo::run(&cli.set)),
         Command::Sessions(command) => sessions::run(command, &cli.set),
         Command::Models(report) => block_on(1, models::run(report, &cli.set)),
@@ -83,6 +86,8 @@ fn cores() -> usize {
 fn start_logging() {
     if let Some(filter) = std::env::var("TROUPE_LOG").ok().and_then(|it| it.parse::<Targets>().ok())
     {
+        // rmcp logs whole messages, in which nothing is masked.
+        let filter = filter.with_target("rmcp", LevelFilter::OFF);
         let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         tracing_subscriber::registry().with(log).with(filter).init();
     }

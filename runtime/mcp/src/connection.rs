@@ -99,10 +99,18 @@ impl Connection {
                 why = self.lost.wait() => return News::Ended(Failure::Ended(why.clone())),
             }
             // If the new list cannot be had, the old one is the best that is known.
-            if let Ok(Ok(offer)) = timeout(self.list_time, self.list()).await {
-                return News::Changed(offer);
+            tokio::select! {
+                listed = timeout(self.list_time, self.list()) => if let Ok(Ok(offer)) = listed {
+                    return News::Changed(offer);
+                },
+                _ = self.lost.wait() => {}
             }
         }
+    }
+
+    /// Whether [`news`](Self::news) has its end to tell.
+    pub fn is_over(&self) -> bool {
+        self.lost.initialized() || self.vitals.as_ref().is_some_and(|it| it.has_ended())
     }
 
     /// Calls a tool. Dropping the future tells the server to stop.

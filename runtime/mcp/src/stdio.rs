@@ -98,6 +98,10 @@ impl Vitals {
         self.ended().await
     }
 
+    pub(crate) fn has_ended(&self) -> bool {
+        self.end.initialized()
+    }
+
     /// Waits for the process to end, and says how it did.
     pub(crate) async fn ended(&self) -> Failure {
         let how = match self.end.wait().await {

@@ -4,6 +4,7 @@
 
 mod crowd;
 mod frames;
+mod mcp;
 mod network;
 #[cfg(target_os = "linux")]
 mod old_kernel;
@@ -16,6 +17,7 @@ mod wire;
 mod world;
 
 pub use crowd::{Crowd, Latch};
+pub use mcp::{Answer, Mcp, browse};
 pub use network::{Proxy, Tls};
 #[cfg(target_os = "linux")]
 pub use old_kernel::without_landlock;

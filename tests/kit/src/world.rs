@@ -137,6 +137,11 @@ impl World {
         self.write("../home/.troupe/config.toml", toml);
     }
 
+    /// Gives the user these MCP servers, by name.
+    pub fn add_servers(&self, servers: Value) {
+        self.write("../home/.troupe/mcp.json", format!(r#"{{"mcpServers": {servers}}}"#));
+    }
+
     /// Runs a shell command in the project, to set a scene or look at one.
     pub fn sh(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
@@ -202,6 +207,14 @@ impl Running {
 
     pub fn await_stdout(&self, part: &str) {
         eventually(part, || self.output(0).contains(part).then_some(()));
+    }
+
+    /// The first whole line of stderr that starts so, once it is there.
+    pub fn stderr_line(&self, start: &str) -> String {
+        eventually(start, || {
+            let stderr = self.output(1);
+            stderr.rsplit_once('\n')?.0.lines().find(|it| it.starts_with(start)).map(Into::into)
+        })
     }
 
     pub fn await_stderr(&self, part: &str) {

@@ -89,9 +89,12 @@ pub(crate) struct Terms {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub(super) output_format: Format,
 
-    /// Use the projects' own config and hooks as they are now, without `troupe trust`
+    /// Use the projects' own config, hooks and MCP servers as they are now, without `troupe trust`
     #[arg(long)]
     pub(super) trust: bool,
+
+    #[command(flatten)]
+    pub(super) servers: crate::mcp::Files,
 
     /// How many tasks run at once [default: from the file, or 16]
     #[arg(short = 'j', long, value_name = "N")]

@@ -27,6 +27,7 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
     match command {
         Fleet::Run(run) => {
             let options = trust::options(run.cwd.as_deref(), run.terms.trust, settings)?;
+            let options = run.terms.servers.add_to(options);
             return start(run, options).await;
         }
         Fleet::Resume { id, failed, terms } => {
@@ -34,8 +35,10 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
             fleet_options.failed = failed;
             let options =
                 trust::options(Some(&StoredFleet::read(&home, &id)?.cwd), terms.trust, settings)?;
-            let (runtime, interruption) =
-                (crate::runtime::start(options).await?, Interruption::listen()?);
+            let (runtime, interruption) = (
+                crate::runtime::start(terms.servers.add_to(options)).await?,
+                Interruption::listen()?,
+            );
             let fleet = runtime.resume_fleet(&id, fleet_options).await?;
             return follow(&fleet, terms.output_format, &interruption).await;
         }

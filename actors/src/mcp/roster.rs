@@ -1,0 +1,116 @@
+//! Which servers a project has, and the one actor that each distinct server gets in a runtime.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use troupe_mcp::config::{self, Entry, Spec, Variables};
+use troupe_mcp::{names, oauth};
+use troupe_permissions::Project;
+use troupe_tools::server::Server;
+use troupe_tools::{Guard, Machine};
+
+use super::files::{PROJECTS_FILE, USERS_FILE};
+use super::handle::Handle;
+use crate::Error;
+use crate::runtime::Shared;
+use crate::tree::lock;
+
+/// What a runtime is told of servers, beside its home.
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub(crate) files: Vec<PathBuf>,
+    /// The folder that the runtime is for. Sessions below it share the servers that work there.
+    pub(crate) folder: Option<PathBuf>,
+}
+
+/// The user's files are read once for a runtime, so nothing that its agents do to them counts.
+pub(crate) struct Roster {
+    users: Vec<Entry>,
+    given: Vec<Entry>,
+    folder: Option<PathBuf>,
+    /// The variables that were taken out of the environment of commands.
+    keys: HashMap<OsString, OsString>,
+    running: Mutex<HashMap<Arc<Spec>, Arc<Handle>>>,
+}
+
+/// A server of one project.
+pub(crate) struct Listed {
+    pub(super) entry: Entry,
+    /// Or why it cannot be started.
+    pub(super) spec: Result<Arc<Spec>, String>,
+}
+
+impl Roster {
+    pub(crate) fn load(
+        Sources { files, folder }: Sources,
+        machine: &Machine,
+        keys: HashMap<OsString, OsString>,
+    ) -> Result<Self, Error> {
+        oauth::mask_stored_tokens(machine);
+        let users = config::read_if_present(&machine.home().join(USERS_FILE))?;
+        let given = files.iter().map(|file| config::read(file)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { users, given: given.concat(), folder, keys, running: Mutex::default() })
+    }
+
+    /// The servers of the project that `guard` is for. Nothing is started.
+    pub(crate) fn listed(&self, shared: &Shared, guard: &Guard) -> Result<Vec<Listed>, Error> {
+        let (machine, project) = (&*shared.machine, guard.project.as_ref());
+        let here = self.folder.as_deref().filter(|it| guard.folder.starts_with(it));
+        let here = here.unwrap_or(&guard.folder);
+        let projects = project.map(entries).transpose()?.unwrap_or_default();
+        let layers = [
+            (&self.users, here, true),
+            (&projects, project.map_or(here, |it| &it.root), false),
+            (&self.given, here, true),
+        ];
+        let mut listed = Vec::<Listed>::new();
+        for (entries, project, is_users) in layers {
+            let variables = Variables { env: &machine.env, keys: &self.keys, is_users, project };
+            for entry in entries {
+                machine.secrets.add(entry.secrets(&variables).iter().map(String::as_str));
+                let spec = shared.policy.check_mcp_server(&entry.name).map_err(|it| it.to_string());
+                let spec = spec.and_then(|()| {
+                    let located = |why| format!("{why} (in {})", entry.file.display());
+                    entry.resolve(&variables).map(Arc::new).map_err(located)
+                });
+                let name = names::server(&entry.name);
+                listed.retain(|earlier| names::server(&earlier.entry.name) != name);
+                listed.push(Listed { entry: entry.clone(), spec });
+            }
+        }
+        Ok(listed)
+    }
+
+    /// Starts those of `listed` that are not running, without waiting for any.
+    pub(crate) fn start(&self, shared: &Shared, listed: &[Listed]) -> Arc<[Arc<dyn Server>]> {
+        let enabled = listed.iter().filter(|it| !it.entry.is_disabled());
+        enabled.map(|it| self.handle(shared, it) as Arc<dyn Server>).collect()
+    }
+
+    pub(super) fn handle(&self, shared: &Shared, Listed { entry, spec }: &Listed) -> Arc<Handle> {
+        match spec {
+            Err(why) => Handle::unusable(&entry.name, why).into(),
+            Ok(spec) => lock(&self.running)
+                .entry(spec.clone())
+                .and_modify(|handle| handle.wake())
+                .or_insert_with(|| Handle::start(shared, spec.clone()).into())
+                .clone(),
+        }
+    }
+}
+
+/// The servers that trusting the project would add.
+pub(super) fn untrusted(shared: &Shared, guard: &Guard) -> Result<Vec<Entry>, Error> {
+    let is_untrusted = |root: &&Path| guard.project.as_ref().is_none_or(|it| it.root != *root);
+    match Project::root_of(&guard.folder, shared.machine.home()).filter(is_untrusted) {
+        Some(root) => Project::read(root).ok().as_ref().map_or(Ok(Vec::new()), entries),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn entries(project: &Project) -> Result<Vec<Entry>, Error> {
+    let bytes = project.servers.as_deref().unwrap_or_default();
+    Ok(config::parse(&project.root.join(PROJECTS_FILE), bytes)?)
+}
