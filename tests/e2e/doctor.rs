@@ -1,7 +1,7 @@
 //! `troupe doctor` and `troupe models`.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Running, Site, Tls, World, assert_has};
+use troupe_testkit::{Answer, Mcp, Running, Site, Tls, World, assert_has};
 
 use crate::world;
 
@@ -207,4 +207,14 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
     let table = Vec::from_iter(list("text").stdout.split_whitespace().map(str::to_owned)).join(" ");
     assert_has!(table, "anthropic/claude-opus-5-6 1000k script 4.00 0.20 20.00 present (default)");
     assert_eq!(world.server.connections(), 0);
+}
+
+#[test]
+fn each_mcp_server_is_started_and_a_broken_list_is_named() {
+    let (world, mock) = (world(), Mcp::default());
+    mock.tool("a", |_| Answer::Never);
+    world.add_servers(json!({"good": mock.stdio(), "bad": {"command": "no-such-program"}}));
+    assert_has!(doctor(&world, &[KEY], 1), "mcp good ok: 1 tool", "mcp bad failed: cannot run");
+    world.add_servers(json!([]));
+    assert_has!(doctor(&world, &[KEY], 1), "mcp failed", "mcp.json", "git ok");
 }

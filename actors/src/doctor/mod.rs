@@ -2,6 +2,7 @@
 
 mod machine;
 mod providers;
+mod servers;
 mod settings;
 
 use std::fmt::Display;
@@ -66,7 +67,11 @@ pub async fn examine(folder: &Path, trust: Trust, settings: &[String]) -> Vec<Fi
     match Runtime::start(options).await {
         Ok(runtime) => findings.extend(runtime.examine(&folder).await),
         Err(error) => {
-            let name = if matches!(error, Error::Config(_)) { "policy" } else { "runtime" };
+            let name = match error {
+                Error::Config(_) => "policy",
+                Error::McpFile(_) => "mcp",
+                _ => "runtime",
+            };
             findings.extend(without_settings(Status::Failed.of(name, error)).await);
         }
     }
@@ -78,11 +83,13 @@ impl Runtime {
         let shared = &self.shared;
         let guard = shared.guard(folder);
         let mode = guard.as_ref().map(|it| it.confinement_mode()).unwrap_or_default();
-        let (providers, machine) = tokio::join!(
+        let (providers, servers, machine) = tokio::join!(
             providers::examine(shared),
+            servers::examine(self, folder),
             machine::examine(&shared.machine, shared.engine.clone(), &shared.config, mode),
         );
-        let mut findings = [settings::examine(shared, folder, guard), providers, machine].concat();
+        let mut findings =
+            [settings::examine(shared, folder, guard), providers, servers, machine].concat();
         findings.iter_mut().for_each(|it| shared.machine.secrets.mask(&mut it.message));
         findings
     }
