@@ -250,6 +250,16 @@ fn missing_or_failing_credentials_end_the_run_with_the_fix() {
     world.write("../home/.aws/config", "[default]\ncredential_process = echo locked >&2; false");
     assert_has!(said(&[]), "cannot get AWS credentials", "locked");
     assert_has!(said(&[("AWS_PROFILE", "mistyped")]), "mistyped");
+    for (config, cause) in [
+        (
+            "\u{feff}[default]",
+            ".aws/config on line 1: Expected a profile definition. It must be UTF-8",
+        ),
+        ("[default]\nlogin_session = arn", "aws configure export-credentials"),
+    ] {
+        world.write("../home/.aws/config", config);
+        assert_has!(said(&[]), cause);
+    }
     assert!(world.server.requests().is_empty());
 }
 

@@ -117,6 +117,11 @@ impl Chain {
                  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
                     .into(),
             ),
+            Err(error) if causes(&error).contains("credentials-login") => Some(
+                "a profile made by `aws login` cannot be read; first run `eval \"$(aws configure \
+                 export-credentials --format env)\"`"
+                    .into(),
+            ),
             Err(error) => Some(format!(
                 "cannot get AWS credentials. Check your AWS profile, and with SSO run `aws sso \
                  login`: {}",
@@ -128,7 +133,8 @@ impl Chain {
 
     async fn fetch(&self) -> Result<Credentials, CredentialsError> {
         // For a mistyped profile the SDK would go on to the machine's role, which is someone else.
-        if self.env.get("AWS_PROFILE").is_ok() {
+        // Nor would it say where a file is wrong.
+        if self.env.get("AWS_PROFILE").is_ok() || self.env.get("AWS_ACCESS_KEY_ID").is_err() {
             profiles(&self.env).map_err(CredentialsError::invalid_configuration)?;
         }
         let config = aws_config::defaults(BehaviorVersion::latest())
@@ -154,7 +160,13 @@ fn profiles(env: &shim::Env) -> Result<ProfileSet, String> {
     let (fs, files) = (Fs::real(), Default::default());
     // It is async in name only, and reads its files on the spot.
     let loading = profile::load(&fs, env, &files, None).with_subscriber(NoSubscriber::new());
-    let all = loading.now_or_never().ok_or("it cannot be read")?.map_err(|it| causes(&it))?;
+    let all = loading.now_or_never().ok_or("it cannot be read")?.map_err(|error| {
+        let said = causes(&error).replace(":\n ", ":");
+        match said.contains("on line 1:") {
+            true => format!("{said}. It must be UTF-8, with no byte order mark"),
+            false => said,
+        }
+    })?;
     let name = all.selected_profile();
     match name == "default" || all.get_profile(name).is_some() {
         true => Ok(all),
