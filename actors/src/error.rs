@@ -117,6 +117,7 @@ pub enum Error {
     McpFile(#[from] crate::mcp::FileError),
     /// The MCP server that was named cannot be used as asked.
     #[error("cannot use the MCP server {name}: {problem}")]
+    #[non_exhaustive]
     McpServer {
         /// Its name in config.
         name: String,
@@ -125,6 +126,7 @@ pub enum Error {
     },
     /// Logging in to an MCP server, or out, failed.
     #[error("the login of the MCP server {name} failed: {problem}")]
+    #[non_exhaustive]
     McpLogin {
         /// Its name in config.
         name: String,

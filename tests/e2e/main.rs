@@ -23,6 +23,7 @@ mod gate;
 mod history;
 mod hooks;
 mod jobs;
+mod mcp;
 mod network;
 mod on_demand;
 mod permissions;

@@ -169,6 +169,7 @@ impl Connection {
                 break;
             }
         }
+        tools.iter_mut().for_each(|tool| self.machine.secrets.mask_json(tool));
         let (spec, instructions) = (self.spec.clone(), info.and_then(|it| it.instructions.clone()));
         let offer = tokio::task::spawn_blocking(move || offer::of(&spec, &tools, instructions));
         offer.await.map_err(|error| Failure::Other(error.to_string()))
@@ -217,7 +218,7 @@ async fn greet(
     vitals: &mut Option<Arc<Vitals>>,
 ) -> Result<Service, Failure> {
     match handshake(spec, machine, ClientLifecycleMode::Initialize, vitals).await {
-        Err(refusal @ Failure::Answered { .. }) => {
+        Err(refusal @ (Failure::Answered { .. } | Failure::Rejected(_))) => {
             let preferred_versions = vec![ProtocolVersion::LATEST];
             let newer = ClientLifecycleMode::Discover { preferred_versions };
             handshake(spec, machine, newer, vitals).await.or(Err(refusal))
@@ -242,7 +243,7 @@ async fn handshake(
         Transport::Http(remote) => {
             let client = http::client(machine)?;
             let tokens = oauth::tokens(remote, machine, &client).await?;
-            let client = AuthClient::new(client, tokens);
+            let client = AuthClient::new(http::Correlating(client), tokens);
             let transport = StreamableHttpClientTransport::with_client(client, remote.settings());
             serve_client_with_lifecycle(handler, transport, mode).await.map_err(failed)
         }

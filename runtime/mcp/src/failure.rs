@@ -86,6 +86,10 @@ impl Failure {
         }
     }
 
+    pub(crate) fn unreachable(error: &(dyn Error + 'static)) -> Self {
+        Self::Unreachable(format!("it cannot be reached: {}", cause(error)))
+    }
+
     fn closed() -> Self {
         Self::Ended("it closed the connection".into())
     }
@@ -106,9 +110,7 @@ impl Failure {
             Http::UnexpectedServerResponse(it) if it.starts_with("HTTP 401") => login(None),
             Http::InsufficientScope(it) => login(it.required_scope.clone()),
             Http::Auth(it) => Self::Unreachable(brief(&it.to_string())),
-            Http::Client(it) if it.is_connect() => {
-                Self::Unreachable(format!("it cannot be reached: {}", cause(it)))
-            }
+            Http::Client(it) if it.is_connect() => Self::unreachable(it),
             Http::Client(it) => Self::Other(format!("its connection failed: {}", cause(it))),
             Http::HttpStatus(it) if it.status == 429 => {
                 Self::Unreachable("it has had too many requests (HTTP 429)".into())

@@ -134,7 +134,7 @@ impl Entry {
         self.fields["disabled"] == true || self.fields["enabled"] == false
     }
 
-    /// Its command line, or its URL without the parts that may hold a key. No variable is filled in.
+    /// Its command line, or its URL without the query, which may hold a key. No variable is filled in.
     pub fn target(&self) -> String {
         match self.fields() {
             Ok(Fields { command: Some(command), args, .. }) => {
@@ -173,7 +173,8 @@ impl Entry {
             |name: &str| CREDENTIALS.iter().any(|it| name.to_lowercase().ends_with(it));
         let values = tables.into_iter().flatten().flatten().filter(|(name, _)| is_credential(name));
         let values = values.filter_map(|(_, value)| variables.expand(value.as_str()?).ok());
-        // The token alone is a secret too, without its scheme. The path of a key is none.
+        // The token alone is a secret too, without its scheme. A key's path is none, nor
+        // is the line that ends a PEM file.
         let words = values.filter_map(|it| Some(it.split_whitespace().last()?.to_owned()));
         words.filter(|it| !it.starts_with(['/', '~', '.', '-']) && !it.ends_with("--")).collect()
     }

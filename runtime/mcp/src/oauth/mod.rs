@@ -8,21 +8,22 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::header::{ACCEPT, HeaderMap, WWW_AUTHENTICATE};
 use reqwest::{Client, Url};
 use rmcp::transport::auth::OAuthClientConfig;
 use rmcp::transport::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
     OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 pub use store::mask_stored_tokens;
 use tokio::time::timeout;
+use troupe_core::text;
 use troupe_tools::Machine;
 
 use self::callback::Callback;
-use self::store::Store;
+use self::store::{Login, Store, Terms};
 use crate::config::Remote;
-use crate::failure::cause;
 use crate::{Failure, http};
 
 /// For a person to log in.
@@ -36,7 +37,7 @@ const MOST_BYTES: usize = 1 << 20;
 pub enum LoginError {
     #[error("it has an Authorization header, which is used instead")]
     OwnToken,
-    #[error("{0}; if it takes only clients that it knows, set `oauth.clientId` for it")]
+    #[error("{}; if it takes only clients that it knows, set `oauth.clientId` for it", explain(.0))]
     Registration(AuthError),
     #[error("its login page is not a web page")]
     Page,
@@ -62,8 +63,10 @@ pub async fn login(
         return Err(LoginError::OwnToken);
     }
     let (mut store, wanted) = (Store::new(machine, &remote.url), &remote.oauth);
-    let mut manager = manager(remote, &http::client(machine)?).await?;
-    manager.set_metadata(manager.resolve_metadata().await?.metadata);
+    let client = http::client(machine)?;
+    store.terms.challenge = challenge(remote, &client).await?;
+    let mut manager = manager(remote, &client).await?;
+    discover(&mut manager, &store.terms).await?;
     let callback = Callback::listen(wanted).await?;
     let mut scopes = match &wanted.scopes {
         Value::String(words) => words.split_whitespace().map(Into::into).collect(),
@@ -82,7 +85,7 @@ pub async fn login(
             let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
             let client = manager.register_client("Troupe", callback.url(), &scopes).await;
             let client = client.map_err(LoginError::Registration)?;
-            store.issued_secret = client.client_secret;
+            store.terms.client_secret = client.client_secret;
             client.client_id
         }
     };
@@ -90,7 +93,7 @@ pub async fn login(
         .with_preregistered_client(id)
         .with_initial_scope_selection()
         .with_scopes(scopes);
-    request.client_secret = store.issued_secret.clone().or(wanted.client_secret.clone());
+    request.client_secret = store.terms.client_secret.clone().or(wanted.client_secret.clone());
     manager.set_credential_store(store);
     let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
     // It is about to be handed to whatever opens URLs.
@@ -117,19 +120,18 @@ pub(crate) async fn tokens(
     let login = store.read().ok().filter(|_| !remote.has_own_token());
     let tokens = async {
         let mut tokens = manager(remote, client).await?;
-        let Some((secret, credentials)) =
-            login.and_then(|it| Some((it.client_secret, it.credentials?)))
-        else {
+        let Some(Login { credentials: Some(credentials), terms, .. }) = login else {
             return Ok(tokens);
         };
-        store.issued_secret = secret.clone();
+        discover(&mut tokens, &terms).await?;
+        store.terms = terms.clone();
         tokens.set_credential_store(store);
         if !tokens.initialize_from_store().await? {
             // They were issued by someone whom the server no longer names.
             return manager(remote, client).await;
         }
         let mut client = OAuthClientConfig::new(credentials.client_id, remote.url.as_str());
-        client.client_secret = secret.or(remote.oauth.client_secret.clone());
+        client.client_secret = terms.client_secret.or(remote.oauth.client_secret.clone());
         tokens.configure_client(client).map(|()| tokens)
     };
     tokens.await.map_err(|error| Failure::Unreachable(explain(&error)))
@@ -147,12 +149,29 @@ async fn manager(remote: &Remote, client: &Client) -> Result<AuthorizationManage
     AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), web).await
 }
 
+/// What the server says to a client with no token. Many say it only to a POST.
+async fn challenge(remote: &Remote, client: &Client) -> Result<Option<String>, Failure> {
+    let request = client
+        .post(remote.url.clone())
+        .headers(HeaderMap::from_iter(remote.headers.clone()))
+        .header(ACCEPT, "application/json, text/event-stream")
+        .json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"}));
+    let response =
+        request.timeout(REQUEST_TIME).send().await.map_err(|it| Failure::unreachable(&it))?;
+    Ok(response.headers().get(WWW_AUTHENTICATE).and_then(|it| it.to_str().ok()).map(Into::into))
+}
+
+async fn discover(manager: &mut AuthorizationManager, terms: &Terms) -> Result<(), AuthError> {
+    let found = manager.resolve_metadata_from_challenge(terms.challenge.as_deref()).await?;
+    manager.set_metadata(found.metadata);
+    Ok(())
+}
+
 fn explain(error: &AuthError) -> String {
     match error {
-        AuthError::DiscoveryRequestFailed { .. } => {
-            format!("it cannot be reached: {}", cause(error))
-        }
-        _ => error.to_string(),
+        AuthError::DiscoveryRequestFailed { .. } => Failure::unreachable(error).to_string(),
+        // It may quote a whole page.
+        _ => text::first_line(&error.to_string(), 500),
     }
 }
 

@@ -19,17 +19,26 @@ const FOLDER: &str = "mcp-logins";
 #[serde(default)]
 pub(super) struct Login {
     pub(super) credentials: Option<StoredCredentials>,
-    /// What the server gave the client when it registered.
-    pub(super) client_secret: Option<String>,
+    #[serde(flatten)]
+    pub(super) terms: Terms,
     /// What the server has since found missing.
     pub(super) wanted_scopes: Vec<String>,
+}
+
+/// What a refresh needs to know of the login.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Terms {
+    /// What the server gave the client when it registered.
+    pub(super) client_secret: Option<String>,
+    /// The server's `WWW-Authenticate`, which may be all that says who issues its tokens.
+    pub(super) challenge: Option<String>,
 }
 
 pub(super) struct Store {
     file: PathBuf,
     secrets: Secrets,
     /// To be saved with the tokens.
-    pub(super) issued_secret: Option<String>,
+    pub(super) terms: Terms,
 }
 
 /// Masks the tokens of every server, since an agent can read the files of those that it does not use.
@@ -42,7 +51,7 @@ pub fn mask_stored_tokens(machine: &Machine) {
 impl Store {
     pub(super) fn new(machine: &Machine, url: &Url) -> Self {
         let file = machine.home().join(FOLDER).join(format!("{}.json", Digest::of(url.as_str())));
-        Self { file, secrets: machine.secrets.clone(), issued_secret: None }
+        Self { file, secrets: machine.secrets.clone(), terms: Terms::default() }
     }
 
     pub(super) fn read(&self) -> io::Result<Login> {
@@ -100,7 +109,7 @@ impl Login {
         let tokens = self.credentials.as_ref().map(|it| &it.token_response);
         let tokens = serde_json::to_value(tokens).unwrap_or_default();
         let tokens = ["access_token", "refresh_token", "id_token"].map(|it| tokens[it].as_str());
-        secrets.add(tokens.into_iter().flatten().chain(self.client_secret.as_deref()));
+        secrets.add(tokens.into_iter().flatten().chain(self.terms.client_secret.as_deref()));
     }
 }
 
@@ -111,8 +120,8 @@ impl CredentialStore for Store {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let (credentials, client_secret) = (Some(credentials), self.issued_secret.clone());
-        let login = Login { credentials, client_secret, ..self.read().unwrap_or_default() };
+        let (credentials, terms) = (Some(credentials), self.terms.clone());
+        let login = Login { credentials, terms, ..self.read().unwrap_or_default() };
         self.write(&login).map_err(self.failed())
     }
 

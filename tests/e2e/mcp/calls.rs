@@ -1,0 +1,198 @@
+//! Finding and calling the tools of servers that work.
+
+use std::io::Cursor;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use troupe_testkit::{Answer, Latch, Mcp, Turn, World, assert_has, eventually};
+
+use super::{call, echoing, list, on_both_transports, script, search, world_with};
+use crate::{assert_ends, done, on_every_api, world};
+
+#[test]
+fn a_script_gets_structured_content_or_text_and_a_failure_throws() {
+    on_both_transports(|world, mock| {
+        mock.reader("greet", |input| Answer::Text(format!("hello {}", input["name"])));
+        mock.reader("fail", |_| Answer::Failure("no such ticket".into()));
+        mock.reader("refuse", |_| Answer::Error(-32602, "id must be a number".into()));
+        let source = "const all = await Promise.all(Array.from({length: 300}, (_, n) => tools.s.echo({n})))
+                      text(all.every((it, n) => it.n === n), await tools.s.greet({name: 7}))
+                      for (const tool of ['fail', 'refuse']) await tools.s[tool]({}).catch(error => text(error.message))";
+        let (printed, _) = script(&world, &[], source);
+        assert_has!(printed, "true hello 7", "no such ticket", "-32602: id must be a number");
+        assert_eq!(mock.received("tools/call").len(), 303);
+    });
+}
+
+#[test]
+fn an_image_reaches_the_model_and_other_content_is_named() {
+    let (mock, mut png) = (Mcp::default(), Cursor::new(Vec::new()));
+    image::RgbImage::new(8, 8).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    let content = json!([
+        {"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(png.into_inner())},
+        {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
+        {"type": "resource_link", "name": "log", "uri": "file:///log"},
+        {"type": "resource", "resource": {"uri": "file:///a", "text": "embedded"}},
+    ]);
+    mock.reader("mixed", move |_| Answer::Raw(json!({"content": content})));
+    let world = world_with(mock.http());
+    let results = world.results("low", [search("mixed"), call("mixed")]);
+    assert_has!(results[1], "3 bytes of audio/wav", "[log](file:///log)", "embedded");
+    assert_has!(world.server.last().body, r#""media_type":"image/png""#);
+}
+
+#[test]
+fn a_tool_that_only_reads_runs_at_any_level_and_the_rest_need_high_or_a_rule() {
+    let mock = echoing();
+    mock.tool("write", |_| Answer::Text("written".into()));
+    let world = world_with(mock.http());
+    let source = "for (const tool of ['echo', 'write']) text(await tools.s[tool]({a: 1}).then(() => 'ran', () => 'refused'))";
+    for (args, expected) in [
+        (&[][..], "ran\nrefused"),
+        (&["--auto", "medium"], "ran\nrefused"),
+        (&["--auto", "high"], "ran\nran"),
+        (&["--set", "permissions.allow=['mcp__s__write']"], "ran\nran"),
+        (&["--auto", "high", "--set", "permissions.deny=['mcp__s__echo']"], "refused\nran"),
+    ] {
+        let before = mock.received("tools/call").len();
+        assert_has!(script(&world, args, source).0, expected);
+        assert_eq!(mock.received("tools/call").len() - before, expected.matches("ran").count());
+    }
+}
+
+#[test]
+fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
+    let (mock, long) = (Mcp::default(), "long".repeat(23));
+    let choice = json!({"oneOf": [{"properties": {"id": {}}}, {"properties": {"title": {}}}]});
+    let schemas = [json!({"type": "object"}), json!({}), choice, json!(null)];
+    for (name, schema) in ["a.b", "a_b", &long, "bare"].map(str::to_owned).into_iter().zip(schemas)
+    {
+        let declaration = json!({"name": name, "inputSchema": schema});
+        mock.declare(declaration, move |_| Answer::Text(format!("I am {name}")));
+    }
+    mock.declare(json!({"name": "odd", "inputSchema": {"type": "string"}}), |_| Answer::Never);
+    mock.tool("a_b", |_| Answer::Never);
+    on_every_api(|world, _| {
+        world.add_servers(json!({"s": mock.http()}));
+        let names: Vec<String> =
+            serde_json::from_value(list(&world, 0)[0]["tools"].take()).unwrap();
+        assert_eq!((names.len(), &*names[1], names[2].len()), (4, "mcp__s__a_b", 64));
+        let calls = names.iter().fold(Turn::default(), |turn, name| turn.and(name, json!({})));
+        let args = ["--auto", "high", "--tool-mode", "direct", "go"];
+        let run = world.exec(&args, [search(&names.join(",")), calls, done()]).expect(0);
+        let last = world.server.last();
+        assert_eq!(last.late_tool_names(), names);
+        assert_eq!(
+            last.results()[1..],
+            ["a.b", "a_b", &long, "bare"].map(|it| format!("I am {it}"))
+        );
+        assert_has!(run.stderr, "`odd`: its input is not an object", "`a_b`: an earlier tool");
+    });
+}
+
+#[test]
+fn every_page_of_tools_is_read_but_not_for_ever() {
+    on_both_transports(|world, mock| {
+        (0..6).for_each(|index| _ = mock.paged(2).tool(&format!("t{index}"), |_| Answer::Never));
+        assert_eq!(list(&world, 0)[0]["tools"].as_array().unwrap().len(), 7);
+        assert_eq!(mock.received("tools/list").len(), 4);
+        mock.paged(0);
+        assert_has!(list(&world, 1)[0]["problem"], "does not end");
+    });
+}
+
+fn assert_learns_of_a_new_tool(world: &World, mock: &Mcp) {
+    let changing = mock.clone();
+    mock.reader("grow", move |_| {
+        changing.reader("late", |_| Answer::Text("here now".into())).announce_change();
+        Answer::Text("grown".into())
+    });
+    let source = "await tools.s.grow({})
+                  for (;;) try { return await tools.s.late({}) } catch { await sleep(10) }";
+    assert_has!(script(world, &[], source).0, "here now");
+    assert_has!(world.server.last().news(), "- s: echo, grow, late");
+}
+
+#[test]
+fn a_changed_list_is_read_again_and_the_model_is_told() {
+    on_both_transports(|world, mock| assert_learns_of_a_new_tool(&world, &mock));
+}
+
+#[test]
+fn a_server_with_only_the_newest_protocol_works_too() {
+    let mock = echoing();
+    assert_learns_of_a_new_tool(&world_with(mock.modern().stdio()), &mock);
+}
+
+#[test]
+fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_deadline() {
+    on_both_transports(|world, mock| {
+        mock.reader("hang", |_| Answer::Never);
+        let [started, stopped] = [(); 2].map(|()| mock.clone());
+        let stop = Turn::call("Jobs", json!({"action": "stop", "id": "j1"}));
+        let turns = [
+            Turn::call("Script", json!({"script": "await tools.s.hang({})", "background": true})),
+            stop.after(move || drop(started.await_received("tools/call", 1))),
+            done().after(move || drop(stopped.await_received("notifications/cancelled", 1))),
+        ];
+        world.exec(&["go"], turns).expect(0);
+        let id = &mock.received("tools/call")[0]["id"];
+        assert_eq!(&mock.received("notifications/cancelled")[0]["params"]["requestId"], id);
+
+        let turns = [Turn::script("await tools.s.hang({})"), done()];
+        world.exec(&["-c", "--set", "limits.mcp_call=1s", "again"], turns).expect(0);
+        assert_has!(world.server.last().news(), "outcome unknown", "within 1s (limits.mcp_call)");
+    });
+}
+
+#[test]
+fn the_first_request_waits_for_no_server_and_a_call_only_for_its_own() {
+    let (world, slow, mute, asked) = (world(), echoing(), echoing(), Latch::default());
+    let waiting = asked.clone();
+    slow.before("initialize", move || waiting.wait());
+    mute.before("initialize", || {
+        loop {
+            std::thread::park()
+        }
+    });
+    world.add_servers(json!({"mute": mute.stdio(), "slow": slow.stdio()}));
+    let started = mute.clone();
+    let first = Turn::script("return await tools.slow.echo({said: 'at last'})").after(move || {
+        started.await_received("initialize", 1);
+        asked.open();
+    });
+    world.exec(&["--set", "limits.mcp_start=1h", "go"], [first, done()]).expect(0);
+    assert_has!(world.server.last().results()[0], "at last");
+    [slow, mute].iter().for_each(|mock| assert_ends(&mock.pids()[0]));
+}
+
+#[test]
+fn sub_agents_and_a_fleets_worktrees_share_one_process() {
+    let mock = echoing();
+    let world = world_with(mock.stdio());
+    world.write("sub/rows.csv", "n\n1\n2\n3\n");
+    world.write(
+        "fleet.toml",
+        "[[task]]\nid = 't{{n}}'\neach = 'sub/rows.csv'\nprompt = 'top'\nworktree = true
+         [[task]]\nid = 'below'\nprompt = 'top'\ncwd = 'sub'",
+    );
+    world.make_repository();
+    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+        ("top", 1) => Turn::script("await tools.s.echo({}); await tools.Task({prompt: 'child'})"),
+        (_, 1) => Turn::script("await tools.s.echo({})"),
+        _ => done(),
+    });
+    world.fleet(&["run", "fleet.toml"]).expect(0);
+    assert_eq!((mock.pids().len(), mock.received("tools/call").len()), (1, 8));
+    assert_has!(mock.environment(), &format!("PWD={}\n", world.project.display()));
+}
+
+#[test]
+fn a_server_ends_with_troupe_even_on_kill_9() {
+    let mock = Mcp::default();
+    let world = world_with(mock.reader("hang", |_| Answer::Never).stdio());
+    let mut run = world.start(&["go"], [Turn::script("await tools.s.hang({})")]);
+    mock.await_received("tools/call", 1);
+    run.child.kill().unwrap();
+    assert_ends(&eventually("its pid", || mock.pids().pop()));
+}

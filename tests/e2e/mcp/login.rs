@@ -1,0 +1,96 @@
+//! OAuth, against the mock's own authorization server.
+
+use serde_json::json;
+use troupe_testkit::{Answer, Mcp, Running, World, assert_has, browse};
+
+use super::{echoing, list, script, world_with};
+
+const ECHO: &str = "return tools.s.echo({n: 1})";
+
+fn protected() -> (World, Mcp) {
+    let mock = echoing();
+    (world_with(mock.protected().http()), mock)
+}
+
+/// Starts a login, and gives the page that it shows.
+fn start_login(world: &World) -> (Running, String) {
+    let login = Running::start(&mut world.troupe(&["mcp", "login", "s"]));
+    let page = login.stderr_line("http://");
+    (login, page)
+}
+
+fn log_in(world: &World) -> String {
+    let (login, page) = start_login(world);
+    assert_eq!(browse(&page), 200);
+    login.wait().expect(0);
+    page
+}
+
+#[test]
+fn a_run_goes_on_without_a_server_until_the_user_has_logged_in() {
+    let (world, mock) = protected();
+    assert_has!(script(&world, &[], ECHO).1, "s is left out", "run `troupe mcp login s`");
+    log_in(&world);
+    assert_has!(script(&world, &[], ECHO).0, r#"{"n":1}"#);
+    assert_eq!(mock.header("authorization").unwrap(), "Bearer mock-access-token-1");
+    let modes = world.sh("cd ~/.troupe/mcp-logins; ls -ld . *.json | cut -c1-10 | xargs");
+    assert_eq!(modes, "drwx------ -rw-------");
+    assert_has!(world.run(&["mcp", "logout", "s"]).expect(0).stdout, "Logged out");
+    assert_has!(list(&world, 1)[0]["problem"], "needs a login");
+}
+
+#[test]
+fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
+    let (world, mock) = protected();
+    log_in(&world);
+    let revoking = mock.clone();
+    mock.reader("revoke", move |_| {
+        revoking.revoke_tokens();
+        Answer::Text("revoked".into())
+    });
+    let read = "return tools.Execute({command: 'cat ~/.troupe/mcp-logins/*.json'})";
+    let source = format!("await tools.s.revoke({{}}); await tools.s.echo({{}}); {read}");
+    let during = script(&world, &[], &source).0;
+    assert!(mock.header("authorization").unwrap() != "Bearer mock-access-token-1");
+
+    // One that has run out is not even tried.
+    let before = mock.header("authorization");
+    world.sh("cd ~/.troupe/mcp-logins; for f in *.json; do sed 's/_at\": [0-9]*/_at\": 1/' $f > t; mv t $f; done");
+    list(&world, 0);
+    assert!(mock.header("authorization") != before);
+
+    world.add_servers(json!({}));
+    for printed in [during, script(&world, &[], read).0] {
+        assert!(printed.matches("[key]").count() == 3 && !printed.contains("mock-"), "{printed}");
+    }
+}
+
+#[test]
+fn the_next_login_asks_for_a_scope_that_a_call_lacked() {
+    let (world, mock) = protected();
+    mock.require_scope("write");
+    assert_has!(log_in(&world), "scope=read&");
+    assert_has!(script(&world, &[], ECHO).0, "troupe mcp login s");
+    assert_has!(log_in(&world), "scope=read+write");
+    assert_has!(script(&world, &[], ECHO).0, r#"{"n":1}"#);
+}
+
+#[test]
+fn a_stray_visit_is_ignored_and_a_refusal_is_reported() {
+    let (world, _mock) = protected();
+    let (login, page) = start_login(&world);
+    let field = |name| page.split(['?', '&']).find_map(|it| it.strip_prefix(name)).unwrap();
+    let back = field("redirect_uri=").replace("%3A", ":").replace("%2F", "/");
+    assert_eq!(browse(&format!("{back}?code=agreed&state=other")), 404);
+    browse(&format!("{back}?error=access_denied&state={}", field("state=")));
+    assert_has!(login.wait().expect(1).stderr, "refused: access_denied");
+    assert_has!(list(&world, 1)[0]["problem"], "needs a login");
+}
+
+#[test]
+fn a_header_that_is_refused_is_not_taken_for_a_missing_login() {
+    let mock = echoing();
+    let mut entry = mock.protected().http();
+    entry["headers"] = json!({"Authorization": "Bearer wrong"});
+    assert_has!(list(&world_with(entry), 1)[0]["problem"], "does not accept the Authorization");
+}
