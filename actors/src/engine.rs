@@ -23,8 +23,9 @@ pub enum EngineError {
     NoWorkerEntry,
 }
 
-/// Returns at once, unless this process was started as a Script worker. Then it serves until its
-/// parent is gone, and exits. Call it first in `main`, before any thread or Tokio runtime is started.
+/// Returns at once, unless this process was started as a Script worker or to export telemetry. Then
+/// it serves until its parent is gone, and exits. Call it first in `main`, before any thread or Tokio
+/// runtime is started.
 ///
 /// ```no_run
 /// use troupe_actors::{Runtime, RuntimeOptions};
@@ -40,7 +41,12 @@ pub enum EngineError {
 /// ```
 pub fn serve_if_script_worker() {
     troupe_sandbox::serve_if_worker();
+    troupe_telemetry::serve_if_exporter();
     HAS_WORKER_ENTRY.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn has_worker_entry() -> bool {
+    HAS_WORKER_ENTRY.load(Ordering::Relaxed)
 }
 
 impl RuntimeOptions {
@@ -88,7 +94,7 @@ impl EngineOptions {
             Ok(stand_in)
         } else if !self.has_workers || config.script.workers == Some(0) {
             Ok(Arc::new(Threads::new(kind, memory)))
-        } else if HAS_WORKER_ENTRY.load(Ordering::Relaxed) {
+        } else if has_worker_entry() {
             Ok(Arc::new(Workers::new(kind, memory, config.script.workers.unwrap_or_else(cores))))
         } else {
             Err(EngineError::NoWorkerEntry)

@@ -21,10 +21,11 @@ use troupe_core::rules::{Moment, Rule, Verdict};
 use troupe_permissions::Policy;
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_sandbox::Engine;
+use troupe_telemetry::{Host, Telemetry, Variables};
 use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox, wipe_variable};
 
 use crate::admission::Gates;
-use crate::engine::EngineOptions;
+use crate::engine::{self, EngineOptions};
 use crate::fleet::FleetMsg;
 use crate::mcp::{Roster, Sources};
 use crate::opening::{self, Castings, Guards};
@@ -194,6 +195,7 @@ pub(crate) struct Shared {
     pub(crate) machine: Arc<Machine>,
     pub(crate) engine: Arc<dyn Engine>,
     pub(crate) stand_in: Option<Arc<dyn Model>>,
+    pub(crate) telemetry: Telemetry,
     pub(crate) span: tracing::Span,
     started: (SystemTime, Instant),
     #[cfg(test)]
@@ -238,12 +240,20 @@ impl Runtime {
         let mut catalog =
             Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
         providers.into_iter().for_each(|add| add(&mut catalog));
-        let secrets = catalog.secrets();
+        let (secrets, otel) = (catalog.secrets(), Variables::of(&env));
+        secrets.add(otel.secrets().iter().map(String::as_str));
         let keys = env.extract_if(|name, value| {
-            catalog.is_secret(&text(name)) || secrets.are_in(value.as_encoded_bytes())
+            catalog.is_secret(&text(name))
+                || Variables::is_secret(name)
+                || secrets.are_in(value.as_encoded_bytes())
         });
         let keys = HashMap::from_iter(keys);
         keys.keys().filter(|_| options.wipes_keys).for_each(|name| wipe_variable(name));
+        let host = match engine::has_worker_entry() {
+            true => Host::Process,
+            false => Host::Thread(Arc::new(catalog.web())),
+        };
+        let telemetry = Telemetry::new(otel, &home, &env, host);
         let store = Store::new(&home);
         let file_limit = options.raises_file_limit.then(FileLimit::raise);
         let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
@@ -266,6 +276,7 @@ impl Runtime {
             machine,
             engine,
             stand_in,
+            telemetry,
             span,
             started: (SystemTime::now(), Instant::now()),
             #[cfg(test)]
@@ -308,6 +319,7 @@ impl Runtime {
             }
         });
         join_all(ends).await;
+        self.shared.telemetry.close().await;
     }
 }
 

@@ -41,6 +41,7 @@ mod secrets;
 mod shell;
 mod skills;
 mod stops;
+mod telemetry;
 mod trust;
 mod workers;
 mod worktrees;

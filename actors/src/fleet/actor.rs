@@ -19,6 +19,7 @@ use troupe_core::{Outcome, SessionId, StopReason, text};
 use troupe_fleet::{
     FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule, TaskReport, TaskStatus,
 };
+use troupe_telemetry::FleetSpan;
 
 use super::check::Findings;
 use super::handle::{Board, Retry};
@@ -82,6 +83,7 @@ struct Running {
     /// Why no more tasks start, once that is so.
     stopped: Option<Outcome>,
     started: Instant,
+    span: FleetSpan,
     watch: Option<AbortOnDropHandle<()>>,
     /// Last, so that the journal is free when those who wait for the result are woken.
     board: watch::Sender<Board>,
@@ -114,6 +116,7 @@ pub(super) async fn start(
         heads,
         stopped: None,
         started: Instant::now(),
+        span: shared.telemetry.fleet(&id, shared.now()),
         watch: None,
         shared,
         journal,
@@ -367,6 +370,7 @@ impl Running {
                 Outcome::Failed { message: format!("{} failed", text::count(failed, "task")) }
             }
         };
+        self.span.end(&outcome, progress.tally, self.shared.now());
         let (tasks, duration) = (self.schedule.reports().collect(), self.started.elapsed());
         self.board.send_modify(|board| {
             board.result = Some(FleetResult { outcome, tasks, progress, duration })

@@ -47,6 +47,7 @@ impl Shared {
             format!("your organisation's policy allows at most --auto {ceiling}, so that is used")
         });
         let tools = Vec::from_iter(self.toolbox.names());
-        capped.into_iter().chain(guard.warnings(folder, auto.min(ceiling), &tools)).collect()
+        let guard = guard.warnings(folder, auto.min(ceiling), &tools);
+        capped.into_iter().chain(guard).chain(self.telemetry.warnings()).collect()
     }
 }

@@ -31,6 +31,7 @@ use tracing::Span;
 use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
 use troupe_core::{Event, Note, Record, turn};
+use troupe_telemetry::Tracer;
 use troupe_tools::Workspace;
 
 use self::closing::Closing;
@@ -57,6 +58,7 @@ pub(crate) struct Supervision {
     shared: Arc<Shared>,
     span: Span,
     ledger: Ledger,
+    tracer: Tracer,
     terms: Terms,
     workspace: Arc<Workspace>,
     watchdog: ActorRef<WatchdogMsg>,
@@ -164,6 +166,7 @@ impl Supervision {
         workspace.remember(fold.state.seen.clone());
         let mut this = Self {
             watchdog: spawn_child(Watchdog, myself.clone(), myself.get_cell()),
+            tracer: shared.telemetry.tracer(journal.files().id()),
             ledger: Ledger::new(journal, fold.state.clone()),
             workspace: workspace.into(),
             session: None,
@@ -273,6 +276,7 @@ impl Supervision {
         #[cfg(test)]
         self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;
         let record = self.ledger.record(event, self.shared.now())?;
+        self.tracer.observe(&record, self.ledger.state());
         if turn::concerns(&record.event) {
             self.forward(&record);
         }

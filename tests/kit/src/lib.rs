@@ -2,6 +2,7 @@
 //! ones, and a throwaway home and project for the real binary.
 #![allow(clippy::unwrap_used, missing_docs, reason = "this is test code")]
 
+mod collector;
 mod crowd;
 mod frames;
 mod mcp;
@@ -16,6 +17,7 @@ mod validate;
 mod wire;
 mod world;
 
+pub use collector::{Collector, Export, Span};
 pub use crowd::{Crowd, Latch};
 pub use mcp::{Answer, Mcp, browse};
 pub use network::{Proxy, Tls};
