@@ -57,7 +57,8 @@ impl Request {
         OUTPUT_LIMITS.iter().find_map(|&field| self.json[field].as_u64())
     }
 
-    fn cached_part(&self) -> String {
+    /// The body, less what may change at no cost to a cache.
+    pub fn cached_part(&self) -> String {
         let limits = OUTPUT_LIMITS.map(|field| format!("\"{field}\":{},", self.json[field]));
         limits.iter().fold(self.body.replace(MARKER, ""), |body, limit| body.replacen(limit, "", 1))
     }

@@ -1,0 +1,85 @@
+//! What the same work costs in requests and bytes, in script and in direct mode, and how much of a
+//! request the provider has seen before. The models are scripted, so this measures the runtime alone.
+//!
+//! `cargo bench -p troupe-cli --bench economy` prints the tables, and fails if a task ends wrongly or a
+//! count is past its target. With `LLAMA_SERVER=127.0.0.1:PORT`, llama.cpp is sent the same requests.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+mod ci_runs;
+mod failing_test;
+mod reuse;
+mod tickets;
+
+use serde_json::{Value, json};
+use troupe_testkit::{Api, Mcp, Request, Turn, World};
+
+fn main() {
+    println!(
+        "| Task | Mode | Calls | Requests | Input bytes | Results in the context |\n|---|---|---|---|---|---|"
+    );
+    tickets::measure();
+    ci_runs::measure();
+    failing_test::measure();
+    reuse::measure();
+}
+
+fn world(api: Api) -> World {
+    World::new(env!("CARGO_BIN_EXE_troupe"), api)
+}
+
+fn world_with(name: &str, server: &Mcp) -> World {
+    let world = world(Api::Messages);
+    world.write(
+        "../home/.troupe/mcp.json",
+        json!({"mcpServers": {name: server.stdio()}}).to_string(),
+    );
+    world
+}
+
+/// One response with a call of `tool` for each of `inputs`.
+fn calls(tool: &str, inputs: impl IntoIterator<Item = Value>) -> Turn {
+    inputs.into_iter().fold(Turn::default(), |turn, input| turn.and(tool, input))
+}
+
+/// What one run took.
+struct Bill {
+    answer: String,
+    /// Of tools that do the work.
+    calls: usize,
+    requests: usize,
+    input_bytes: usize,
+    /// What results and jobs put in the last request.
+    result_bytes: usize,
+}
+
+impl Bill {
+    fn of(
+        world: &World,
+        mode: &str,
+        model: impl Fn(&Request) -> Turn + Send + Sync + 'static,
+    ) -> Self {
+        world.server.follow(model);
+        let run = world.exec(&["--auto", "high", "--tool-mode", mode, "go"], []).expect(0);
+        let requests = world.server.requests();
+        assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
+        let is_work =
+            |call: &&Value| !["Script", "ToolSearch"].contains(&call["tool"].as_str().unwrap());
+        let jobs = world.events("note").into_iter().filter(|note| note["topic"] == "jobs");
+        let results = requests.last().unwrap().results().into_iter();
+        Self {
+            answer: run.stdout.trim().into(),
+            calls: world.events("tool_call").iter().filter(is_work).count(),
+            requests: requests.len(),
+            input_bytes: requests.iter().map(|request| request.body.len()).sum(),
+            result_bytes: results
+                .chain(jobs.map(|it| it["text"].to_string()))
+                .map(|it| it.len())
+                .sum(),
+        }
+    }
+
+    fn print(&self, task: &str, mode: &str) {
+        let Self { calls, requests, input_bytes, result_bytes, .. } = self;
+        println!("| {task} | {mode} | {calls} | {requests} | {input_bytes} | {result_bytes} |");
+    }
+}
