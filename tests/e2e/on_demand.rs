@@ -92,6 +92,7 @@ fn found_tools_outlive_a_compaction() {
             .exec(&[&["--set", "limits.context_tokens=50000"], &DIRECT[..]].concat(), turns)
             .expect(0);
         assert_eq!(world.events("compacted").len(), 1);
+        world.exec(&["-c", "from the checkpoint"], [done()]).expect(0);
         assert_eq!(world.server.last().late_tool_names(), ["FetchUrl"]);
     });
 }

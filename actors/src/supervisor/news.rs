@@ -46,10 +46,10 @@ impl Supervision {
         let cast = self.terms.cast.clone();
         let (skills, loader) =
             self.workspace.skills.note(&cast.toolbox).filter(|_| self.can_search()).unzip();
-        let found = &self.ledger.state().found_tools;
-        if let Some(tool) = loader
-            .filter(|it| cast.setup.tool_mode != ToolMode::Script && !found.contains_key(&it.name))
-        {
+        let state = self.ledger.state();
+        if let Some(tool) = loader.filter(|it| {
+            cast.setup.tool_mode != ToolMode::Script && state.found_tool(&it.name).is_none()
+        }) {
             self.record(Event::ToolsFound { tools: vec![tool] })?;
         }
         let notes = [

@@ -36,7 +36,7 @@ fn next_call(state: &State) -> Option<CallId> {
         let inner = inner.flatten().map(|(name, _)| name);
         let name = inner.as_ref().unwrap_or(&open.call.name);
         let declared = state.setup.as_ref().and_then(|setup| setup.tool(name));
-        declared.map_or(state.found_tools.get(name) == Some(&true), |tool| tool.read_only)
+        declared.or_else(|| state.found_tool(name)).is_some_and(|tool| tool.read_only)
     };
     let next = state.calls.iter().position(|open| !open.started)?;
     (next == 0 || state.calls[..=next].iter().all(only_reads)).then(|| state.calls[next].id)

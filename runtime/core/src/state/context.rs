@@ -117,7 +117,7 @@ impl Context {
             Event::ToolsFound { tools }
                 if state.setup.as_ref().is_some_and(|it| it.declares_late()) =>
             {
-                let fresh = tools.iter().filter(|it| !state.found_tools.contains_key(&it.name));
+                let fresh = tools.iter().filter(|it| state.found_tool(&it.name).is_none());
                 add(&mut self.parts.tools, fresh.map(tool_tokens).sum());
             }
             Event::ToolResult { call, output, .. } if call.parent().is_none() => {
@@ -141,6 +141,9 @@ impl Context {
                     ..ContextUse::default()
                 };
                 self.parts = state.setup.as_ref().map_or(kept, |setup| kept.beginning_with(setup));
+                if state.setup.as_ref().is_some_and(|it| it.declares_late()) {
+                    self.parts.tools += state.found_tools.iter().map(tool_tokens).sum::<u64>();
+                }
                 self.tokens = self.parts.total();
                 (self.compactable, self.floor) = (false, Some(self.tokens));
             }

@@ -23,8 +23,8 @@ use serde_json::Value;
 use crate::router::{Reason, TaskKind};
 use crate::{
     Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, Note, Origin, Outcome, Output,
-    Record, Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall, Topic,
-    Worktree,
+    Record, Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp, Todo, ToolCall,
+    ToolSpec, Topic, Worktree,
 };
 
 /// A session after some prefix of its journal.
@@ -93,9 +93,10 @@ pub struct State {
     /// The sub-folders' instructions that are in the context.
     #[serde(default)]
     folder_notes: Vec<Digest>,
-    /// The tools that it has found, and whether each only reads.
+    /// The tools that it has found, each as it first was. The APIs refuse a name twice, so if one
+    /// changes, only a search's answer shows how.
     #[serde(default)]
-    pub found_tools: BTreeMap<String, bool>,
+    pub found_tools: Vec<ToolSpec>,
     /// The last response, until the model is told something that needs an answer.
     pub unanswered: Option<Arc<Reply>>,
     /// How full the window is.
@@ -187,7 +188,11 @@ impl State {
                 self.routed = route.task.filter(|_| route.reason != Reason::Pinned)
             }
             Event::ToolsFound { tools } => {
-                self.found_tools.extend(tools.iter().map(|it| (it.name.clone(), it.read_only)));
+                for tool in tools {
+                    if self.found_tool(&tool.name).is_none() {
+                        self.found_tools.push(tool.clone());
+                    }
+                }
             }
             Event::Note(note) if note.topic == Topic::Folder => {
                 self.folder_notes.push(Digest::of(&note.text));
@@ -251,6 +256,11 @@ impl State {
             (Topic::Git, Some(digest)) => self.git == Some(digest),
             (topic, _) => self.background.get(&topic) == Some(&note.text),
         }
+    }
+
+    /// The tool called `name`, if the model has found it.
+    pub fn found_tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.found_tools.iter().find(|tool| tool.name == name)
     }
 
     /// Whether `call` has yet to get its result.

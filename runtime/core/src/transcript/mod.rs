@@ -1,12 +1,10 @@
 //! The conversation as the model is to see it, folded from the journal.
 
-mod late_tools;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use late_tools::LateTools;
 pub use summary::Aside;
 
 use crate::{
@@ -53,7 +51,8 @@ pub struct Transcript {
     results: BTreeMap<CallId, Option<Output>>,
     /// News waits here for a request, so that what arrives during one lands after its response.
     unsent: UserTurn,
-    late_tools: LateTools,
+    /// The tools that the model has found, by the index of the message that they follow.
+    late_tools: BTreeMap<usize, Vec<ToolSpec>>,
     answered: Option<Fingerprint>,
 }
 
@@ -70,7 +69,7 @@ impl Transcript {
 
     /// The tools that are first declared right after the message at `index`, which is the user's.
     pub fn tools_after(&self, index: usize) -> &[ToolSpec] {
-        self.late_tools.after(index)
+        self.late_tools.get(&index).map_or(&[], Vec::as_slice)
     }
 
     /// Changes whenever the setup or an earlier message does.
@@ -127,7 +126,6 @@ impl Transcript {
                 self.unsent.texts.push(from_runtime(&note.text));
                 self.unsent.images.extend_from_slice(&note.images);
             }
-            Event::ToolsFound { tools } => self.late_tools.add(tools),
             Event::ToolResult { call, output, .. } => {
                 if let Some(slot) = self.results.get_mut(call) {
                     slot.get_or_insert_with(|| output.clone());
@@ -136,7 +134,7 @@ impl Transcript {
             Event::Request { attempt, summary } => {
                 // A retry is the same bytes, so news that came since waits for the next request.
                 if *attempt == 1 {
-                    self.seal();
+                    self.seal(state);
                 }
                 self.plan = *summary;
             }
@@ -144,17 +142,17 @@ impl Transcript {
                 let texts = summary::restore(summary, standing, state);
                 self.unsent = UserTurn { texts, ..UserTurn::default() };
                 (self.setup, self.messages) = (state.setup.clone(), Vec::new());
-                self.late_tools.start_over();
+                self.late_tools.clear();
                 self.epoch += 1;
             }
-            Event::Response(reply) => self.push_reply(reply),
+            Event::Response(reply) => self.push_reply(reply, state),
             _ => {}
         }
     }
 
-    fn push_reply(&mut self, reply: &Arc<Reply>) {
+    fn push_reply(&mut self, reply: &Arc<Reply>, state: &State) {
         if !self.results.is_empty() {
-            self.seal(); // Only a damaged journal lacks the request that does this.
+            self.seal(state); // Only a damaged journal lacks the request that does this.
         }
         let ids = (1..).map(|index| (CallId::new(self.turns, index), None));
         self.results = ids.take(reply.calls().count()).collect();
@@ -163,7 +161,7 @@ impl Transcript {
     }
 
     /// Closes the user's turn. Every request passes here, so every call is paired.
-    fn seal(&mut self) {
+    fn seal(&mut self, state: &State) {
         let mut turn = std::mem::take(&mut self.unsent);
         for result in std::mem::take(&mut self.results).into_values() {
             let mut output = result.unwrap_or_else(|| {
@@ -175,7 +173,10 @@ impl Transcript {
             turn.results.push(output);
         }
         if turn != UserTurn::default() {
-            self.late_tools.place(self.messages.len());
+            let declared = self.late_tools.values().map(Vec::len).sum();
+            if let Some(fresh @ [_, ..]) = state.found_tools.get(declared..) {
+                self.late_tools.insert(self.messages.len(), fresh.to_vec());
+            }
             self.messages.push(Message::User(turn));
         }
     }
