@@ -22,7 +22,9 @@ const SCENES: [(&str, Scene); 6] = [
 
 pub(crate) fn measure() {
     let llama = std::env::var("LLAMA_SERVER").ok();
-    println!("\n| After | New bytes | Seen before | Read by llama.cpp |\n|---|---|---|---|");
+    println!(
+        "\n| After | Kept | Seen before | New bytes | Read by llama.cpp |\n|---|---|---|---|---|"
+    );
     for (name, scene) in SCENES {
         let play = |api, model: &str| {
             let world = world(api);
@@ -32,14 +34,15 @@ pub(crate) fn measure() {
             scene(&world, &["-m", model, "--auto", "low"])
         };
         let runs = Api::ALL.map(|api| reuse(&play(api, api.model())));
-        let (new, share) = runs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+        let Reuse { kept, seen, new_bytes } =
+            runs.into_iter().min_by(|a, b| a.seen.total_cmp(&b.seen)).unwrap();
         let read = llama.as_ref().map_or("not run".into(), |address| {
             let requests = play(Api::Chat, "llamacpp/any");
             let [_, (read, all)] = requests.each_ref().map(|request| ask_llama(address, request));
-            let (share, by_bytes) = (read as f64 * 100.0 / all as f64, reuse(&requests).1);
+            let (share, by_bytes) = (read as f64 * 100.0 / all as f64, reuse(&requests).seen);
             format!("{read} of {all} tokens, {share:.1}% ({by_bytes:.1}% by its bytes)")
         });
-        println!("| {name} | {new} | {share:.1}% | {read} |");
+        println!("| {name} | {kept:.1}% | {seen:.1}% | {new_bytes} | {read} |");
     }
 }
 
@@ -47,11 +50,18 @@ fn prose(lead: &str, lines: usize) -> String {
     (0..lines).map(|line| format!("{lead} number {line} in mind.\n")).collect()
 }
 
-/// The bytes of the later request from where it parts with the earlier, and the share before that.
-fn reuse([earlier, later]: &[Request; 2]) -> (usize, f64) {
+/// What two requests begin with alike, in percent of the earlier and of the later.
+struct Reuse {
+    kept: f64,
+    seen: f64,
+    new_bytes: usize,
+}
+
+fn reuse([earlier, later]: &[Request; 2]) -> Reuse {
     let (earlier, later) = (earlier.cached_part(), later.cached_part());
     let same = earlier.bytes().zip(later.bytes()).take_while(|(a, b)| a == b).count();
-    (later.len() - same, same as f64 * 100.0 / later.len() as f64)
+    let share = |whole: &str| same as f64 * 100.0 / whole.len() as f64;
+    Reuse { kept: share(&earlier), seen: share(&later), new_bytes: later.len() - same }
 }
 
 /// The tokens that the server read from its cache, and all of them.
