@@ -1,7 +1,7 @@
 //! The fleet's actor: the only writer of its journal, and the parent of its tasks' sessions. What may
 //! start is the [`Schedule`]'s to say.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,6 +57,7 @@ pub(super) enum News {
     Record(FleetEvent, Option<RpcReplyPort<()>>),
     /// A request of this task is to be sent again.
     Retrying(usize, String),
+    Warning(String),
     OutOfTime,
 }
 
@@ -77,6 +78,7 @@ struct Running {
     heads: HashMap<PathBuf, String>,
     /// The message that the latest tasks all failed with, having no answer, and how many did.
     false_starts: (String, usize),
+    warned: HashSet<String>,
     tasks: HashMap<usize, (CancellationToken, AbortOnDropHandle<()>)>,
     /// Tasks with the same needs start one after another.
     latest_needs: Option<Arc<Needs>>,
@@ -113,6 +115,7 @@ pub(super) async fn start(
         tasks: HashMap::new(),
         latest_needs: None,
         false_starts: Default::default(),
+        warned: HashSet::new(),
         heads,
         stopped: None,
         started: Instant::now(),
@@ -205,6 +208,11 @@ impl Running {
             FleetMsg::Inspect(reply) => {
                 let myself = myself.get_cell();
                 tokio::spawn(async move { reply.send(inspection::sessions_below(&myself).await) });
+            }
+            FleetMsg::Internal(Internal(News::Warning(message))) => {
+                if self.warned.insert(message.clone()) {
+                    self.board.send_modify(|board| board.ended.push(FleetUpdate::Warning(message)));
+                }
             }
             FleetMsg::Internal(Internal(News::Retrying(task, cause))) => {
                 self.board.send_modify(|board| {

@@ -38,6 +38,8 @@ pub enum FleetUpdate {
     Progress(FleetProgress),
     /// A request has failed, and is to be sent again. A slow follower gets only the latest.
     Retrying(Retry),
+    /// Something for the user, such as a server that is left out. It comes once, however many tasks say it.
+    Warning(String),
 }
 
 /// A request that is to be sent again.
@@ -55,6 +57,7 @@ pub struct Retry {
 /// All that a fleet has to tell. Followers read it at their own pace, so none is ever behind.
 #[derive(Default)]
 pub(super) struct Board {
+    /// With the warnings in between.
     pub(super) ended: Vec<FleetUpdate>,
     pub(super) progress: FleetProgress,
     pub(super) retry: Option<Retry>,

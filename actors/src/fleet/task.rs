@@ -136,6 +136,9 @@ impl TaskRun {
     async fn open(&mut self, purse: Arc<Purse>) -> Result<Session, Error> {
         let (fleet, task, name) = (self.fleet.clone(), self.index, self.files.id());
         let report = Arc::new(move |total, doing| {
+            if let Doing::Warning(message) = doing {
+                return tell(&fleet, News::Warning(message).into());
+            }
             tell(&fleet, News::Record(FleetEvent::Spent { task, total }, None).into());
             if let Doing::Retrying(cause) = doing {
                 tell(&fleet, News::Retrying(task, cause).into());

@@ -125,6 +125,8 @@ pub(crate) struct Patron {
 pub(crate) enum Doing {
     Working(String),
     Retrying(String),
+    /// Telling the user something.
+    Warning(String),
 }
 
 /// What a type of agent changes in a prefix.

@@ -124,7 +124,8 @@ impl Supervision {
             resume: None,
         };
         let (myself, reporter) = (self.myself.clone(), agent.clone());
-        let report = Arc::new(move |total, (Doing::Working(doing) | Doing::Retrying(doing))| {
+        let report = Arc::new(move |total, doing| {
+            let (Doing::Working(doing) | Doing::Retrying(doing)) = doing else { return };
             tell(&myself, Report::Spent { call, agent: reporter.clone(), total, doing }.into());
         });
         let commission = Commission {
@@ -196,6 +197,7 @@ impl Supervision {
     pub(super) fn account_for(&mut self, event: &Event) {
         let doing = match event {
             Event::AgentSpent { doing, .. } => Some(doing),
+            Event::Warning { .. } => None,
             _ if let Some((mut spent, purse)) = event.spending().zip(self.purse()) => {
                 spent.cost_usd = spent.cost_usd.or_else(|| self.estimate().cost_usd);
                 purse.charge(spent);
@@ -215,6 +217,7 @@ impl Supervision {
                 Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
                     Doing::Retrying(format!("{failure}; retrying in {:.1}s", *wait as f64 / 1e3))
                 }
+                Event::Warning { message } => Doing::Warning(message.clone()),
                 Event::RequestFailed { failure, .. } => Doing::Working(failure.to_string()),
                 _ => Doing::Working(doing.unwrap_or(&self.doing).clone()),
             };

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use troupe_actors::journal::{self, Store};
 use troupe_actors::{
-    Closed, Cursor, Prompt, Resume, RunResult, RuntimeOptions, SessionHandle, SessionOptions,
+    Closed, Cursor, Event, Prompt, Resume, RunResult, RuntimeOptions, SessionHandle,
+    SessionOptions, Update,
 };
 
 use crate::args::{Exec, Format};
@@ -105,6 +106,11 @@ pub(crate) async fn drive(
         };
         let Some(update) = update else { break };
         progress.iter_mut().for_each(|progress| progress.show(&update));
+        if let (Format::Json, Update::Record(record)) = (format, &update)
+            && let Event::Warning { message } = &record.event
+        {
+            output::warn(message);
+        }
         let event =
             (format == Format::StreamJson).then(|| output::event_json(&update, session.id()));
         // With nobody left to read the events, nobody wants the run.

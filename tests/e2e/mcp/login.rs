@@ -1,9 +1,10 @@
 //! OAuth, against the mock's own authorization server.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Mcp, Running, World, assert_has, browse};
+use troupe_testkit::{Answer, Mcp, Running, Turn, World, assert_has, browse};
 
 use super::{echoing, list, script, world_with};
+use crate::done;
 
 const ECHO: &str = "return tools.s.echo({n: 1})";
 
@@ -93,4 +94,17 @@ fn a_header_that_is_refused_is_not_taken_for_a_missing_login() {
     let mut entry = mock.protected().http();
     entry["headers"] = json!({"Authorization": "Bearer wrong"});
     assert_has!(list(&world_with(entry), 1)[0]["problem"], "does not accept the Authorization");
+}
+
+#[test]
+fn a_run_that_prints_json_says_so_too_and_a_fleet_says_so_once() {
+    let (world, _mock) = protected();
+    world.write(
+        "fleet.toml",
+        "[[task]]\nid = 'a'\nprompt = 'go'\n[[task]]\nid = 'b'\nprompt = 'go'",
+    );
+    world.server.follow(|it| if it.turn() == 1 { Turn::script(ECHO) } else { done() });
+    for run in [world.exec(&["-o", "json", "go"], []), world.fleet(&["run", "fleet.toml"])] {
+        assert_eq!(run.expect(0).stderr.matches("troupe mcp login s").count(), 1);
+    }
 }

@@ -53,6 +53,7 @@ impl Live {
             FleetUpdate::Ended(report) => self.ended(report),
             FleetUpdate::Progress(progress) => self.progress(progress),
             FleetUpdate::Retrying(retry) => self.retrying(retry),
+            FleetUpdate::Warning(message) => self.aside(|| crate::output::warn(message)),
             _ => {}
         }
     }
