@@ -1,11 +1,11 @@
 //! What the journal holds of work that a crash cut short.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde_json::Value;
 use troupe_core::journal::{JournalError, Reader, SessionFiles};
-use troupe_core::{CallId, Digest, Event, Record, State};
+use troupe_core::{Autonomy, CallId, Digest, Event, Record, State};
 use troupe_tools::call_label;
 
 /// The unfinished work of a session.
@@ -13,6 +13,8 @@ use troupe_tools::call_label;
 pub(crate) struct Recordings {
     /// The tool and input of each call that began and did not end.
     pub(crate) calls: BTreeMap<CallId, (String, Value)>,
+    /// Those of them that were judged to do more than read. That is journalled before they do it.
+    pub(crate) acting: BTreeSet<CallId>,
     /// What each such Script had done.
     pub(crate) scripts: BTreeMap<CallId, Recording>,
 }
@@ -32,7 +34,7 @@ impl Recordings {
     /// Reads nothing unless there is such work.
     pub(crate) fn read(files: &SessionFiles, state: &State) -> Result<Self, JournalError> {
         let scripts = state.scripts.keys().map(|&call| (call, Recording::default())).collect();
-        let mut this = Self { scripts, calls: BTreeMap::new() };
+        let mut this = Self { scripts, ..Self::default() };
         let is_agent_job =
             |call| state.agents.of_call(call).and(state.jobs.of_call(call)).is_some();
         let has_agents = state.jobs.running().any(|job| is_agent_job(job.call));
@@ -50,6 +52,12 @@ impl Recordings {
                         this.calls.insert(*call, (tool.clone(), input.clone()));
                     }
                     call.parent()
+                }
+                Event::Permission(it)
+                    if it.needs > Autonomy::ReadOnly && state.is_open(it.call) =>
+                {
+                    this.acting.insert(it.call);
+                    None
                 }
                 Event::ToolResult { call, .. } => call.parent(),
                 Event::Tick { call, .. } | Event::Stored { call, .. } => Some(*call),

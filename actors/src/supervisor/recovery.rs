@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, rules};
 use troupe_tools::control::{JOBS, SCRIPT};
+use troupe_tools::server;
 
 use super::{Handled, Supervision};
 use crate::script::Recordings;
@@ -27,9 +28,10 @@ impl Supervision {
     /// an unknown outcome. Those that had not are run only if `unprompted`, since a new prompt may
     /// well be there to change course.
     pub(super) fn recover(&mut self, unprompted: bool) -> Handled {
-        let Recordings { mut calls, scripts } = std::mem::take(&mut self.recordings);
+        let Recordings { mut calls, acting, scripts } = std::mem::take(&mut self.recordings);
         calls.retain(|call, (tool, _)| match call.parent() {
             None if [SCRIPT, JOBS].contains(&tool.as_str()) => true,
+            _ if tool.starts_with(server::PREFIX) => !acting.contains(call),
             _ => self.terms.cast.toolbox.is_resumable(tool),
         });
         let unstarted = self.ledger.state().calls.iter().filter(|open| !open.started && unprompted);

@@ -44,8 +44,14 @@ pub(crate) async fn call(input: Value, mut context: Context) -> Result<Output, T
     };
     let failure = if tool.read_only { ToolError::Failed } else { ToolError::Partial };
     let answer = context.cancel.run_until_cancelled(server.call(&tool.name, input)).await;
-    let answer = answer
-        .ok_or_else(|| failure("Interrupted. The server was told to stop the call.".into()))??;
+    let answer = match answer {
+        None => Err(failure("Interrupted. The server was told to stop the call.".into())),
+        // A read that broke off leaves nothing to check.
+        Some(Err(ToolError::Unknown(why) | ToolError::Partial(why))) if tool.read_only => {
+            Err(failure(why))
+        }
+        Some(answer) => answer,
+    }?;
     if answer.is_error {
         let mut said = Some(answer.text).filter(|it| !it.trim().is_empty()).unwrap_or_else(|| {
             answer

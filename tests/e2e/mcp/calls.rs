@@ -127,7 +127,7 @@ fn a_server_with_only_the_newest_protocol_works_too() {
 #[test]
 fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_deadline() {
     on_both_transports(|world, mock| {
-        mock.reader("hang", |_| Answer::Never);
+        mock.reader("hang", |_| Answer::Never).tool("jam", |_| Answer::Never);
         let [started, stopped] = [(); 2].map(|()| mock.clone());
         let stop = Turn::call("Jobs", json!({"action": "stop", "id": "j1"}));
         let turns = [
@@ -139,8 +139,10 @@ fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_de
         let id = &mock.received("tools/call")[0]["id"];
         assert_eq!(&mock.received("notifications/cancelled")[0]["params"]["requestId"], id);
 
-        let turns = [Turn::script("await tools.s.hang({})"), done()];
-        world.exec(&["-c", "--set", "limits.mcp_call=1s", "again"], turns).expect(0);
+        let turns = [Turn::script("await tools.s.jam({})"), done()];
+        world
+            .exec(&["-c", "--auto", "high", "--set", "limits.mcp_call=1s", "again"], turns)
+            .expect(0);
         assert_has!(world.server.last().news(), "outcome unknown", "within 1s (limits.mcp_call)");
     });
 }

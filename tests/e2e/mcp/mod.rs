@@ -6,6 +6,7 @@ mod config;
 mod failures;
 mod login;
 mod real;
+mod sessions;
 
 use serde_json::{Value, json};
 use troupe_testkit::{Answer, Mcp, Turn, World};
