@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use troupe_core::config::ConfigError;
 use troupe_core::journal::JournalError;
-use troupe_core::{Autonomy, Effort, ModelName};
+use troupe_core::{Autonomy, Effort, JobId, ModelName};
 use troupe_fleet::FleetError;
 use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
@@ -139,6 +139,15 @@ pub enum Error {
     /// Nothing waits for this approval.
     #[error("no call waits for approval {0}; it was answered, or its call has ended")]
     NoSuchApproval(u64),
+    /// Nothing waits for the answer to this question.
+    #[error("no call waits for question {0}; it was answered, or its call has ended")]
+    NoSuchQuestion(u64),
+    /// The session has no such job running.
+    #[error("no job {0} is running")]
+    NoSuchJob(JobId),
+    /// An image or a skill cannot be read.
+    #[error("{0}")]
+    Attachment(String),
     /// There is no history to summarize, or a crashed run to finish first.
     #[error("the session has no history to compact, or has a crashed run to finish first")]
     NothingToCompact,

@@ -8,11 +8,12 @@ use std::time::Duration;
 use ractor::ActorRef;
 use serde_json::Value;
 use troupe_core::state::ContextUse;
-use troupe_core::{Autonomy, KeptWork, Outcome, SessionId, Setup, Tally, Todo};
+use troupe_core::{Autonomy, JobId, KeptWork, ModelName, Outcome, SessionId, Setup, Tally, Todo};
 use troupe_tools::Rights;
+use troupe_tools::skills::{Skill, Skills};
 
 use crate::tree::{ask, tell};
-use crate::{Cursor, Decision, Error, Node, Prompt, SessionMsg, Updates};
+use crate::{Cursor, Decision, Error, Node, Prompt, SessionMsg, Status, Updates};
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -26,6 +27,9 @@ pub struct RunResult {
     pub answer: String,
     /// The answer as a value, if the prompt had a schema and the run is done.
     pub structured: Option<Value>,
+    /// Whether the answer is a plan for the user to approve, as an
+    /// [interactive](crate::SessionOptions::interactive) session makes while it may only read.
+    pub is_plan: bool,
     /// The files that the file tools changed in this run, its sub-agents' too.
     pub files_changed: Vec<PathBuf>,
     /// The model's to-do list.
@@ -63,8 +67,8 @@ pub(crate) struct Particulars {
     pub(crate) setup: Arc<Setup>,
     pub(crate) is_routed: bool,
     pub(crate) cwd: PathBuf,
-    pub(crate) auto: Autonomy,
     pub(crate) rights: Arc<Rights>,
+    pub(crate) skills: Arc<Skills>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -85,7 +89,7 @@ impl SessionHandle {
         &self.particulars.id
     }
 
-    /// The model, effort and tools that it runs with.
+    /// The model, effort and tools that it was opened with.
     pub fn setup(&self) -> &Setup {
         &self.particulars.setup
     }
@@ -103,7 +107,12 @@ impl SessionHandle {
 
     /// What it may do.
     pub fn auto(&self) -> Autonomy {
-        self.particulars.auto
+        self.particulars.rights.auto()
+    }
+
+    /// The skills that the user can call on, as [`Attachment`](crate::Attachment)s.
+    pub fn skills(&self) -> impl Iterator<Item = &Skill> {
+        self.particulars.skills.all()
     }
 
     /// What the user should know of its opening, such as damaged lines in its journal.
@@ -146,6 +155,38 @@ impl SessionHandle {
         decision: Decision,
     ) -> impl Future<Output = Result<(), Error>> + use<> {
         flat(ask(&self.actor, move |reply| SessionMsg::Approve { approval, decision, reply }))
+    }
+
+    /// Answers the question in the record numbered `question`, or declines to.
+    pub fn respond(
+        &self,
+        question: u64,
+        answer: Option<String>,
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
+        flat(ask(&self.actor, move |reply| SessionMsg::Respond { question, answer, reply }))
+    }
+
+    /// Changes what it may do, even during a run, and gives the level that the policy allows.
+    pub fn set_auto(
+        &self,
+        auto: Autonomy,
+    ) -> impl Future<Output = Result<Autonomy, Error>> + use<> {
+        flat(ask(&self.actor, move |reply| SessionMsg::SetAuto(auto, reply)))
+    }
+
+    /// Changes who answers, between runs.
+    pub fn set_model(&self, model: ModelName) -> impl Future<Output = Result<(), Error>> + use<> {
+        flat(ask(&self.actor, |reply| SessionMsg::SetModel(model, reply)))
+    }
+
+    /// Stops one background job.
+    pub fn stop_job(&self, job: JobId) -> impl Future<Output = Result<(), Error>> + use<> {
+        flat(ask(&self.actor, move |reply| SessionMsg::StopJob(job, reply)))
+    }
+
+    /// Tells how it stands.
+    pub fn status(&self) -> impl Future<Output = Result<Status, Error>> + use<> {
+        ask(&self.actor, SessionMsg::Status)
     }
 
     /// Replaces the history by a summary.

@@ -1,8 +1,11 @@
-//! A picture of the live tree.
+//! Pictures of the live tree, and of one session.
+
+use std::path::PathBuf;
 
 use futures_util::future::join_all;
 use ractor::{ActorCell, ActorRef};
-use troupe_core::{SessionId, Tally};
+use troupe_core::state::ContextUse;
+use troupe_core::{Autonomy, Effort, JobId, ModelName, SessionId, Tally, Timestamp, Todo};
 
 use crate::SessionMsg;
 use crate::tree::ask;
@@ -21,10 +24,55 @@ pub struct Node {
     pub activity: Activity,
     /// Its latest calls or words, in a line.
     pub doing: String,
+    /// When it last wrote a record, if it has since it was opened.
+    pub last_active: Option<Timestamp>,
     /// All that it and its sub-agents have spent.
     pub tally: Tally,
     /// Its live sub-agents.
     pub children: Vec<Node>,
+}
+
+/// How a session stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The folder that it works in.
+    pub cwd: PathBuf,
+    /// Who answers next.
+    pub model: ModelName,
+    /// How long that reasons.
+    pub effort: Option<Effort>,
+    /// Whether the router chose it.
+    pub is_routed: bool,
+    /// What it may do.
+    pub auto: Autonomy,
+    /// Whether its last run was interrupted, stopped, failed or crashed, so that
+    /// [`SessionMsg::Finish`] has something to go on with.
+    pub is_unfinished: bool,
+    /// What fills its context.
+    pub context: ContextUse,
+    /// How many tokens that may hold.
+    pub window: u64,
+    /// All that it and its sub-agents have spent.
+    pub total: Tally,
+    /// The model's to-do list.
+    pub todos: Vec<Todo>,
+    /// Its background work.
+    pub jobs: Vec<RunningJob>,
+}
+
+/// A call that goes on in the background.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunningJob {
+    /// Its name.
+    pub id: JobId,
+    /// What it is, in a line.
+    pub label: String,
+    /// When it went to the background.
+    pub started: Timestamp,
+    /// The end of its output so far.
+    pub output: String,
 }
 
 /// What a session is waiting for.

@@ -15,13 +15,15 @@ const LIVE_UPDATES: usize = 256;
 pub(crate) struct Ledger {
     journal: Journal,
     state: State,
+    /// Since the opening.
+    pub(crate) last_written: Option<Timestamp>,
     /// Made for the first follower, since most sessions of a fleet have none.
     followers: Option<broadcast::Sender<Placed>>,
 }
 
 impl Ledger {
     pub(crate) fn new(journal: Journal, state: State) -> Self {
-        Self { journal, state, followers: None }
+        Self { journal, state, last_written: None, followers: None }
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -43,6 +45,7 @@ impl Ledger {
         }
         let record = Arc::new(self.journal.append(event, now)?);
         self.state.apply(&record);
+        self.last_written = Some(record.at);
         self.publish(Update::Record(record.clone()));
         Ok(record)
     }
@@ -60,6 +63,10 @@ impl Ledger {
             Cursor::Now => (self.journal.offset(), None, 0),
             Cursor::Start => (0, Some(Reader::open(&files)?), 0),
             Cursor::After(seq) => (0, Some(Reader::open(&files)?), seq),
+            Cursor::Last(count) => {
+                let reader = Reader::open_before(&files, self.journal.offset(), count)?;
+                (reader.offset(), Some(reader), 0)
+            }
         };
         Ok(Updates { live: followers.subscribe(), files, offset, backlog, after })
     }

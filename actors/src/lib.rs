@@ -32,6 +32,7 @@
 //! ```
 
 mod admission;
+mod attachment;
 mod commissioned;
 mod delegation;
 pub mod doctor;
@@ -58,10 +59,11 @@ pub mod trust;
 mod updates;
 mod watchdog;
 
+pub use attachment::Attachment;
 pub use engine::{EngineError, serve_if_script_worker};
 pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
-pub use inspection::{Activity, Node};
+pub use inspection::{Activity, Node, RunningJob, Status};
 pub use message::{Answer, Decision, Prompt, SessionMsg};
 pub use models::{KnownModel, Rates};
 pub use opening::{Resume, SessionOptions};
@@ -71,14 +73,15 @@ pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
-    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, HookOutcome, HookPoint, HookRun,
-    JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output, Permission, Record, Reply,
-    Schema, SchemaError, SessionId, Setup, StopReason, Tally, Timestamp, Todo, TodoStatus,
-    ToolMode, Topic, Usage, text,
+    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, FilePlan, HookOutcome, HookPoint,
+    HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output, Permission,
+    Question, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason, Tally, Timestamp,
+    Todo, TodoStatus, ToolMode, Topic, Usage, text,
 };
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
 pub use troupe_tools::git::GitError;
+pub use troupe_tools::skills::Skill;
 pub use updates::{Cursor, Update, Updates};
 
 /// What the cache monitor finds.
@@ -102,6 +105,7 @@ pub mod provider {
 /// Stored sessions, which can be read, rewound and removed without a runtime.
 pub mod journal {
     pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
+    pub use troupe_tools::diff_of_plan;
 
     pub use crate::stored::{
         Restore, Rewound, Standing, project, prompts, remove, rewind, standing,

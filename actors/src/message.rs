@@ -1,10 +1,10 @@
 //! What a session can be told.
 
 use ractor::RpcReplyPort;
-use troupe_core::Schema;
+use troupe_core::{Autonomy, JobId, ModelName, Schema};
 
 use crate::supervisor::Internal;
-use crate::{Closed, Cursor, Error, Node, RunResult, SessionHandle, Updates};
+use crate::{Attachment, Closed, Cursor, Error, Node, RunResult, SessionHandle, Status, Updates};
 
 /// Where the answer to a message that can be refused goes.
 pub type Answer<T> = RpcReplyPort<Result<T, Error>>;
@@ -30,6 +30,22 @@ pub enum SessionMsg {
         /// Refuses with [`Error::NoSuchApproval`] if nothing waits for this any more.
         reply: Answer<()>,
     },
+    /// Answers an [`Event::QuestionAsked`](crate::Event::QuestionAsked).
+    Respond {
+        /// The `seq` of its record.
+        question: u64,
+        /// The user's words, or `None` if they would rather not say.
+        answer: Option<String>,
+        /// Refuses with [`Error::NoSuchQuestion`] if nothing waits for this any more.
+        reply: Answer<()>,
+    },
+    /// Changes what it and its sub-agents may do, from their next calls on. Answers with the new
+    /// level, which the organisation's policy may have capped.
+    SetAuto(Autonomy, Answer<Autonomy>),
+    /// Changes who answers, from the next run on. Refused with [`Error::Busy`] during one.
+    SetModel(ModelName, Answer<()>),
+    /// Stops one background job. The model is told, as of any job's end.
+    StopJob(JobId, Answer<()>),
     /// Replaces the history by a summary: before the next request of the run under way, or else in
     /// a run of its own. Answers when that run ends.
     Compact(Answer<RunResult>),
@@ -39,6 +55,8 @@ pub enum SessionMsg {
     Subscribe(Cursor, Answer<Updates>),
     /// Describes the session and its live sub-agents.
     Inspect(RpcReplyPort<Node>),
+    /// Tells how the session itself stands.
+    Status(RpcReplyPort<Status>),
     /// Interrupts any run, settles any worktree, and stops the actor. Answers once another process
     /// can open the session.
     Stop(RpcReplyPort<Closed>),
@@ -54,6 +72,9 @@ pub enum Decision {
     Allow,
     /// It may not, and the model is told so.
     Deny,
+    /// It may, and so may every call in this tree with the same
+    /// [`always`](crate::Approval::always) and level, for as long as the session stays open.
+    AllowAlways,
 }
 
 /// What to tell an agent. Any string will do.
@@ -67,17 +88,25 @@ pub struct Prompt {
     /// Makes it safe to send again, as after a crash: a session takes one prompt for each key. For
     /// a repeat it finishes what is unfinished, or else gives its last result.
     pub key: Option<String>,
+    /// What goes with the words.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Prompt {
     /// A prompt with neither schema nor key.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), schema: None, key: None }
+        Self { text: text.into(), schema: None, key: None, attachments: Vec::new() }
     }
 
     /// Sets the schema.
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema: Some(schema), ..self }
+    }
+
+    /// Adds an image or a skill.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
     }
 
     /// Sets the key.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 use troupe_core::{Approval, CallId, FilePlan, Output, SessionId};
-use troupe_tools::{Asker, Capture, Context, Toolbox, Workspace};
+use troupe_tools::{Asker, Capture, Context, Plea, Toolbox, Workspace};
 
 use crate::SessionMsg;
 use crate::delegation::Delegation;
@@ -145,10 +145,16 @@ impl Actor for ToolExecutor {
 
 impl Approver {
     fn asker(self, call: CallId, tool: String, input: Value) -> Asker {
-        Arc::new(move |needs, reason| {
-            let approval =
-                Approval::new(self.agent.clone(), call, tool.clone(), input.clone(), needs, reason)
-                    .into();
+        Arc::new(move |Plea { needs, reason, diff, always }| {
+            let mut approval = Box::new(Approval::new(
+                self.agent.clone(),
+                call,
+                tool.clone(),
+                input.clone(),
+                needs,
+                reason,
+            ));
+            (approval.diff, approval.always) = (diff, always);
             let answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into());
             answer.map(|allowed| allowed.unwrap_or(false)).boxed()
         })

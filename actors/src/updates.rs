@@ -32,6 +32,8 @@ pub enum Cursor {
     Start,
     /// With the record after the one that has this `seq`.
     After(u64),
+    /// With the last so many records, which takes no longer in a long session than in a short one.
+    Last(usize),
 }
 
 /// An update, and the journal's length just after it.

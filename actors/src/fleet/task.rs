@@ -207,6 +207,7 @@ impl TaskRun {
             None => self.task.prompt.clone() + self.needs.text().await?,
         };
         Ok(Prompt {
+            attachments: Vec::new(),
             text,
             schema: self.task.schema.clone(),
             key: Some(format!("attempt {attempt}")),

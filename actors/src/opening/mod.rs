@@ -56,11 +56,13 @@ pub(crate) struct Terms {
     /// If the router may change that: to what.
     pub(crate) lineup: Option<Lineup>,
     pub(crate) cwd: PathBuf,
-    pub(crate) auto: Autonomy,
+    /// The level to begin with, and the rights that it may never pass.
+    auto: (Autonomy, Option<Arc<Rights>>),
     pub(crate) guard: Arc<Guard>,
     pub(crate) servers: Vec<Listed>,
     pub(crate) budget: Budget,
     pub(crate) approvals: bool,
+    pub(crate) interactive: bool,
 }
 
 /// Opens a session and starts its supervisor. `cancel` gives up on a worktree that is being made.
@@ -80,14 +82,14 @@ pub(crate) async fn open(
     if wants_worktree || opening.branches_off.is_some() || opening.fold.state.worktree.is_some() {
         Box::pin(opening.enter_worktree(&cancel)).await?;
     }
-    let Terms { cast, cwd, auto, .. } = &opening.terms;
+    let Terms { cast, cwd, .. } = &opening.terms;
     let particulars = Arc::new(Particulars {
         id: opening.journal.files().id().clone(),
         setup: cast.setup.clone(),
         is_routed: opening.terms.lineup.is_some(),
         cwd: cwd.clone(),
-        auto: *auto,
         rights: opening.rights.clone(),
+        skills: opening.skills.clone(),
         warnings: std::mem::take(&mut opening.warnings),
     });
     let spawned =
@@ -127,7 +129,8 @@ impl Opening {
                 (terms, (journal, history))
             }
         };
-        if commission.is_none() {
+        // A person may open a session only to look, so theirs is marked when it runs.
+        if commission.is_none() && !options.interactive {
             store.mark_latest(&terms.cwd, journal.files().id())?;
         }
         let recordings = Recordings::read(journal.files(), &history.fold.state)?;
@@ -218,16 +221,19 @@ impl Terms {
             budget.cost.is_some() || commission.is_some_and(|it| it.patron.purse.counts_dollars());
         let (cast, lineup) = Lineup::choose(shared, options, role, state, counts_dollars)?;
         let auto = options.auto.unwrap_or(shared.config.auto).min(shared.policy.ceiling());
-        let guard = match commission.and_then(|it| it.site.parent.as_ref()) {
+        let parent = commission.and_then(|it| it.site.parent.clone());
+        let guard = match &parent {
             Some(parent) => parent.guard.clone(),
             None => shared.guard(&cwd)?,
         };
         let servers = shared.mcp.listed(shared, &guard)?;
-        Ok(Self { cast, lineup, cwd, auto, guard, servers, budget, approvals: options.approvals })
+        let (auto, &SessionOptions { approvals, interactive, .. }) = ((auto, parent), options);
+        Ok(Self { cast, lineup, cwd, auto, guard, servers, budget, approvals, interactive })
     }
 
     fn rights(&self, repository: Option<Repository>, files: &SessionFiles) -> Arc<Rights> {
-        Rights::new(self.guard.clone(), self.cwd.clone(), repository, self.auto, files).into()
+        let (auto, parent) = self.auto.clone();
+        Rights::new(self.guard.clone(), self.cwd.clone(), repository, auto, parent, files).into()
     }
 }
 

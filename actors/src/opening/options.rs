@@ -51,6 +51,9 @@ pub struct SessionOptions {
     /// Whether a call past its autonomy or under an `ask` rule, a sub-agent's too, waits for [`SessionMsg::Approve`] instead
     /// of being refused. It is denied after `limits.sleep`.
     pub approvals: bool,
+    /// Whether a person follows it. Then `AskUser` waits for [`SessionMsg::Respond`], and while it may
+    /// only read it answers a task with a plan.
+    pub interactive: bool,
     /// An actor of your own to link it under, instead of the runtime's root. That hears when the
     /// session stops or fails, and takes the session along when it stops itself.
     pub supervisor: Option<ActorCell>,
@@ -90,6 +93,11 @@ impl SessionOptions {
     /// Has it ask before calls that its autonomy does not allow.
     pub fn approvals(self) -> Self {
         Self { approvals: true, ..self }
+    }
+
+    /// Tells it that a person follows it, who answers both approvals and questions.
+    pub fn interactive(self) -> Self {
+        Self { approvals: true, interactive: true, ..self }
     }
 
     /// Links it under an actor of your own.

@@ -31,7 +31,7 @@ impl Supervision {
         };
         // The key makes a replayed call find its own run, and not begin another.
         let key = Some(format!("{}:{call}", self.ledger.files().id()));
-        let prompt = Prompt { text: errand.prompt.clone(), schema: errand.schema.clone(), key };
+        let prompt = Prompt { schema: errand.schema.clone(), key, ..Prompt::new(&errand.prompt) };
         let busy = self.live_agents().find(|(other, id, _)| *other != call && **id == agent);
         if let Some((_, _, presence)) = busy {
             return send(
@@ -116,10 +116,12 @@ impl Supervision {
             model,
             effort: effort.filter(|_| is_alike),
             tool_mode: tool_mode.filter(|_| is_alike),
-            auto: Some(if kind == EXPLORER { Autonomy::ReadOnly } else { terms.auto }),
+            // Its rights hold it to its parent's level, as that rises and falls.
+            auto: Some(if kind == EXPLORER { Autonomy::ReadOnly } else { Autonomy::High }),
             budget: errand.budget,
             worktree: errand.worktree,
             approvals: terms.approvals && kind != EXPLORER,
+            interactive: terms.interactive,
             supervisor: Some(worker.actor.cell().clone()),
             resume: None,
         };
@@ -166,6 +168,7 @@ impl Supervision {
                 actor: None,
                 activity: Activity::Queued,
                 doing: String::new(),
+                last_active: None,
                 tally: agents.spent(id),
                 children: Vec::new(),
             };
@@ -190,7 +193,8 @@ impl Supervision {
             // This is the job's output, and so its progress.
             worker.capture.push(format!("turn {}: {doing}\n", total.all_turns()).as_bytes());
         }
-        self.record(Event::AgentSpent { agent, total, doing })
+        self.record(Event::AgentSpent { agent, total, doing })?;
+        self.withdraw_abandoned()
     }
 
     /// Charges what `event` cost to every budget above, and tells whoever pays.

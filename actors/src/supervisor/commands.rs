@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use ractor::RpcReplyPort;
 use troupe_core::state::Phase;
-use troupe_core::{Event, Outcome, StopReason};
+use troupe_core::{Autonomy, Event, Outcome, StopReason};
 
 use super::run::Purpose;
 use super::{Handled, Internal, Supervision};
 use crate::{
-    Activity, Answer, Decision, Error, Node, Prompt, Resume, RunResult, SessionHandle, SessionMsg,
-    SessionOptions, opening,
+    Answer, Error, Prompt, Resume, RunResult, SessionHandle, SessionMsg, SessionOptions, opening,
 };
 
 /// Sends an answer, whether or not anyone still waits for it.
@@ -29,9 +28,25 @@ impl Supervision {
             | SessionMsg::Compact(_) => self.vet(message),
             SessionMsg::Interrupt => self.interrupt(),
             SessionMsg::Approve { approval, decision, reply } => {
-                let was_open = self.settle_approval(approval, decision == Decision::Allow)?;
+                let was_open = self.decide_approval(approval, decision)?;
                 send(reply, was_open.then_some(()).ok_or(Error::NoSuchApproval(approval)))
             }
+            SessionMsg::Respond { question, answer, reply } => {
+                let was_open = self.settle_question(question, answer)?;
+                send(reply, was_open.then_some(()).ok_or(Error::NoSuchQuestion(question)))
+            }
+            SessionMsg::SetAuto(auto, reply) => {
+                self.set_auto(auto)?;
+                send(reply, Ok(self.auto()))
+            }
+            SessionMsg::SetModel(model, reply) => send(reply, self.set_model(model)),
+            SessionMsg::StopJob(id, reply) => {
+                let call =
+                    self.ledger.state().jobs.running().find(|it| it.id == id).map(|it| it.call);
+                call.map_or(Ok(()), |call| self.cancel(call))?;
+                send(reply, call.map(drop).ok_or(Error::NoSuchJob(id)))
+            }
+            SessionMsg::Status(reply) => send(reply, self.status()),
             SessionMsg::Fork(reply) => {
                 self.fork(reply);
                 Ok(())
@@ -125,7 +140,7 @@ impl Supervision {
         } else if !self.is_working() || self.ledger.state().run.only_compacts {
             return Ok(Err(Error::NotRunning));
         }
-        self.record(Event::Prompt { text: prompt.text, key: prompt.key })?;
+        self.record_prompt(prompt)?;
         self.record_hook_notes()?;
         // The model should not sit out a long wait before it reads this.
         self.stop_all_waiting().map(Ok)
@@ -153,35 +168,23 @@ impl Supervision {
     fn fork(&self, reply: Answer<SessionHandle>) {
         let (shared, terms) = (Arc::clone(&self.shared), &self.terms);
         let original = Resume::Fork(self.ledger.files().id().to_string());
-        let options = SessionOptions::default().resume(original).auto(terms.auto);
+        let options = SessionOptions::default().resume(original).auto(self.auto());
         let options = options.model(terms.cast.setup.model.clone()).budget(terms.budget);
         let cwd = self.ledger.state().worktree.is_none().then(|| terms.cwd.clone());
-        let options = SessionOptions { cwd, approvals: terms.approvals, ..options };
+        let (approvals, interactive) = (terms.approvals, terms.interactive);
+        let options = SessionOptions { cwd, approvals, interactive, ..options };
         tokio::spawn(async {
             send(reply, opening::open(shared, options, None, Default::default()).await)
         });
     }
 
-    fn inspect(&self, reply: RpcReplyPort<Node>) {
-        let state = self.ledger.state();
-        let activity = match state.phase {
-            _ if self.run.is_none() => Activity::Idle,
-            _ if self.is_queued() => Activity::Queued,
-            Phase::Streaming(_) => Activity::Thinking,
-            Phase::BackingOff => Activity::BackingOff,
-            Phase::Asleep(_) => Activity::Asleep,
-            Phase::Working | Phase::Idle => Activity::Working,
-        };
-        let node = Node {
-            session_id: self.ledger.files().id().clone(),
-            name: state.origin.as_ref().map(|origin| origin.name.clone()),
-            actor: Some(self.myself.clone()),
-            activity,
-            doing: self.doing.clone(),
-            tally: state.total,
-            children: Vec::new(),
-        };
-        let children = self.inspect_agents();
-        tokio::spawn(async move { send(reply, Node { children: children.await, ..node }) });
+    /// Between runs there is nothing to record: the next says what it began with.
+    fn set_auto(&mut self, auto: Autonomy) -> Handled {
+        self.workspace.rights.set_auto(auto);
+        if self.is_working() && self.auto() != self.ledger.state().auto {
+            self.record(Event::AutonomySet { auto: self.auto() })?;
+            self.record_news(Some(self.environment()))?;
+        }
+        Ok(())
     }
 }

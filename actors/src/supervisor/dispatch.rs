@@ -13,11 +13,11 @@ use troupe_tools::control::{JOBS, SCRIPT, ScriptInput};
 use troupe_tools::{Access, Capture, Signal, call_label};
 
 use super::work::{Queued, Worker, WorkerRef};
-use super::{Handled, Supervision};
+use super::{Handled, Report, Supervision};
 use crate::delegation::Delegation;
 use crate::script::{Recording, ScriptIsolate};
 use crate::tool_executor::{Approver, Assignment, Means, Task, ToolExecutor};
-use crate::tree::spawn_child;
+use crate::tree::{spawn_child, tell};
 use crate::watchdog::Alarm;
 
 /// From telling a call to stop to killing its actor. A command's own grace fits inside.
@@ -185,6 +185,10 @@ impl Supervision {
                 self.let_others_by(call);
                 Ok(())
             }
+            Signal::Ask(question, reply) => {
+                tell(&self.rank.top_actor, Report::Questioning { question, reply }.into());
+                Ok(())
+            }
         }
     }
 
@@ -202,7 +206,7 @@ impl Supervision {
             None => self.give_result(call, worker.tool, output)?,
         }
         self.let_others_by(call);
-        Ok(())
+        self.withdraw_abandoned()
     }
 
     fn let_others_by(&mut self, call: CallId) {

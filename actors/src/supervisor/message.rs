@@ -2,9 +2,10 @@
 
 use ractor::RpcReplyPort;
 use serde_json::Value;
+use tokio::sync::oneshot;
 use troupe_core::turn::Step;
 use troupe_core::{
-    Approval, CallId, Failure, KeptWork, Output, Reply, SessionId, Tally, Timestamp,
+    Approval, CallId, Failure, KeptWork, Output, Question, Reply, SessionId, Tally, Timestamp,
 };
 use troupe_providers::Delta;
 use troupe_tools::delegate::Errand;
@@ -56,6 +57,8 @@ pub(crate) enum Report {
     Spent { call: CallId, agent: SessionId, total: Tally, doing: String },
     /// A call somewhere in this tree needs the user's leave.
     Asking { approval: Box<Approval>, reply: RpcReplyPort<bool> },
+    /// A model somewhere in this tree has a question for the user.
+    Questioning { question: Box<Question>, reply: oneshot::Sender<Option<String>> },
     /// The SessionStart hooks and the UserPromptSubmit hooks have run.
     Vetted { round: u64, heard: Box<[Heard; 2]> },
     /// The Stop hooks have run, for the answer as it was at the record `seen`.

@@ -4,7 +4,7 @@
 //! action follows from a record that is already written. No handler awaits anything.
 
 mod agents;
-mod approvals;
+mod asking;
 mod closing;
 mod commands;
 mod dispatch;
@@ -13,6 +13,7 @@ mod jobs;
 mod keep_alive;
 mod message;
 mod news;
+mod pictures;
 mod recovery;
 mod requests;
 mod restart;
@@ -20,20 +21,20 @@ mod routing;
 mod run;
 mod work;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use message::{Internal, Report};
-use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::Semaphore;
 use tracing::Span;
 use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
-use troupe_core::{Event, Note, Record, turn};
+use troupe_core::{Autonomy, Event, Note, Record, turn};
 use troupe_telemetry::Tracer;
 use troupe_tools::Workspace;
 
+use self::asking::Asking;
 use self::closing::Closing;
 use self::hooks::Hooking;
 use self::news::{GitMoment, News};
@@ -74,8 +75,7 @@ pub(crate) struct Supervision {
     patron: Option<Patron>,
     /// Its latest call or words, in a line.
     doing: String,
-    /// The calls in this tree that wait for the user's leave, by the record that asks for it.
-    approvals: BTreeMap<u64, RpcReplyPort<bool>>,
+    asking: Asking,
     hooking: Hooking,
     news: News,
     /// How many requests have applied for admission.
@@ -161,7 +161,7 @@ impl Supervision {
         let (machine, chars) = (shared.machine.clone(), limits.output_chars.get());
         let mut workspace = Workspace::new(machine, rights, files, chars);
         (workspace.variables, workspace.asks) = (variables, terms.approvals);
-        workspace.skills = skills;
+        (workspace.skills, workspace.has_user) = (skills, terms.interactive);
         workspace.servers = shared.mcp.start(&shared, &terms.servers);
         workspace.remember(fold.state.seen.clone());
         let mut this = Self {
@@ -174,7 +174,7 @@ impl Supervision {
             work: Work::default(),
             run: None,
             doing: String::new(),
-            approvals: BTreeMap::new(),
+            asking: Asking::default(),
             hooking: Hooking::default(),
             news: News::default(),
             applications: 0,
@@ -227,7 +227,8 @@ impl Supervision {
             Report::Spent { call, agent, total, doing } => {
                 self.agent_spent(call, agent, total, doing)
             }
-            Report::Asking { approval, reply } => self.ask_user(*approval, reply),
+            Report::Asking { approval, reply } => self.ask_leave(*approval, reply),
+            Report::Questioning { question, reply } => self.ask_question(*question, reply),
             Report::Vetted { round, heard } => self.vetted(round, *heard),
             Report::StopHeard { seen, heard } => self.stop_heard(seen, &heard),
             Report::Settled(kept) => {
@@ -249,7 +250,7 @@ impl Supervision {
             Alarm::Wake => self.wake(),
             Alarm::Sleep(since) => self.overslept(since),
             Alarm::OutOfTime(started) => self.out_of_time(started),
-            Alarm::Unanswered(approval) => self.settle_approval(approval, false).map(drop),
+            Alarm::Unanswered(number) => self.withdraw(number),
             Alarm::Wedged(record) => self.session_wedged(record),
             Alarm::Restart => {
                 self.start_session(None);
@@ -336,6 +337,15 @@ impl Supervision {
             window: self.terms.cast.profile.window,
             now: self.shared.now(),
         })
+    }
+
+    fn auto(&self) -> Autonomy {
+        self.workspace.rights.auto()
+    }
+
+    /// Whether it is the session that a person talks to.
+    fn is_watched(&self) -> bool {
+        self.terms.interactive && self.rank.depth == 0
     }
 
     fn set_alarm(&self, alarm: Alarm, wait: Duration) {

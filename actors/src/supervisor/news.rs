@@ -58,11 +58,15 @@ impl Supervision {
             self.rank.types.note().filter(|_| cast.toolbox.access(TASK).is_some()),
             skills,
             self.servers_note(),
-            Some(briefing::environment(&self.workspace, self.shared.now())),
+            Some(self.environment()),
             git,
             rules::answer_form(self.ledger.state()),
         ];
         notes.into_iter().try_for_each(|note| self.record_news(note))
+    }
+
+    pub(super) fn environment(&self) -> Note {
+        briefing::environment(&self.workspace, self.shared.now(), self.is_watched())
     }
 
     /// Records a background note, unless the model knows as much already.

@@ -14,14 +14,14 @@ impl Supervision {
     /// Whether the last run crashed, and this one has its folder and its rights.
     pub(super) fn can_recover(&self) -> bool {
         let state = self.ledger.state();
-        state.phase != Phase::Idle && self.terms.auto >= state.auto && self.terms.cwd == state.cwd
+        state.phase != Phase::Idle && self.auto() >= state.auto && self.terms.cwd == state.cwd
     }
 
     /// Whether going on would throw away work that a higher `--auto` could finish.
     pub(super) fn lacks_rights_to_recover(&self) -> bool {
         let state = self.ledger.state();
         let has_work = !state.scripts.is_empty() || !state.plans.is_empty();
-        state.phase != Phase::Idle && has_work && self.terms.auto < state.auto
+        state.phase != Phase::Idle && has_work && self.auto() < state.auto
     }
 
     /// Replays Scripts, runs reads again and settles file changes. Any other call that had begun has

@@ -1,11 +1,15 @@
 //! Carrying out what the router decides.
 
+use std::sync::Arc;
+
 use troupe_core::router::{Route, Router};
-use troupe_core::{Event, Failure, FailureKind, rules};
+use troupe_core::{Event, Failure, FailureKind, ModelName, rules};
 use troupe_tools::agent_type::EXPLORER;
 
 use super::{Handled, Supervision};
+use crate::opening::{Cast, Lineup, Role};
 use crate::session::TurnMsg;
+use crate::{Error, SessionOptions};
 
 impl Supervision {
     /// Settles who answers the run that has just begun.
@@ -21,6 +25,32 @@ impl Supervision {
             }),
         };
         self.take_route(route)
+    }
+
+    /// The next run journals the change.
+    pub(super) fn set_model(&mut self, model: ModelName) -> Result<(), Error> {
+        if self.run.is_some() || self.patron.is_some() {
+            return Err(Error::Busy);
+        }
+        let (options, is_priced) =
+            (SessionOptions::default().model(model), self.terms.budget.cost.is_some());
+        let (cast, lineup) = Lineup::choose(
+            &self.shared,
+            &options,
+            Role::default(),
+            self.ledger.state(),
+            is_priced,
+        )?;
+        self.terms.lineup = lineup;
+        self.recast(cast);
+        Ok(())
+    }
+
+    fn recast(&mut self, cast: Arc<Cast>) {
+        self.tell_session(TurnMsg::Recast(
+            cast.model.clone().converse(self.ledger.files().clone()),
+        ));
+        self.terms.cast = cast;
     }
 
     pub(super) fn move_up_if_stuck(&mut self) -> Handled {
@@ -61,10 +91,7 @@ impl Supervision {
             {
                 Some(Err(error)) => self.record(Event::Warning { message: error.to_string() })?,
                 Some(Ok(cast)) => {
-                    self.tell_session(TurnMsg::Recast(
-                        cast.model.clone().converse(self.ledger.files().clone()),
-                    ));
-                    self.terms.cast = cast;
+                    self.recast(cast);
                     self.record(Event::Routed(route.into()))?;
                 }
                 None => self.record(Event::Routed(route.into()))?,

@@ -1,12 +1,14 @@
 //! The beginning and the end of a run.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use troupe_core::journal::JournalError;
 use troupe_core::state::Phase;
-use troupe_core::{Event, Note, Outcome, StopReason, rules};
+use troupe_core::{Autonomy, Event, Note, Outcome, StopReason, rules};
+use troupe_tools::briefing;
 use troupe_tools::git::Status;
 
 use super::news::GitMoment;
@@ -73,11 +75,14 @@ impl Supervision {
         // This comes first, since it tells the Session that no old request is under way.
         self.record(Event::RunStarted {
             cwd: terms.cwd.clone(),
-            auto: terms.auto,
+            auto: self.auto(),
             recovered,
             schema,
             restrictions: terms.guard.restrictions(),
         })?;
+        if self.is_watched() {
+            self.shared.store.mark_latest(&self.project(), self.ledger.files().id())?;
+        }
         self.open_purse();
         self.cast_run(prompt)?;
         if takes_up {
@@ -90,11 +95,30 @@ impl Supervision {
         }
         self.brief(git)?;
         match purpose {
-            Purpose::Prompt(Prompt { text, key, .. }) => self.record(Event::Prompt { text, key }),
+            Purpose::Prompt(prompt) => self.record_prompt(prompt),
             Purpose::Compact => self.record(Event::CompactionAsked { alone: true }),
             Purpose::Finish => Ok(()),
         }?;
         self.record_hook_notes()
+    }
+
+    /// The folder that it works in, or that its worktree was made of.
+    fn project(&self) -> PathBuf {
+        let worktree = self.ledger.state().worktree.as_ref();
+        worktree.map_or(self.terms.cwd.clone(), |it| {
+            it.repository.join(&it.project).components().collect()
+        })
+    }
+
+    pub(super) fn record_prompt(&mut self, prompt: Prompt) -> Handled {
+        let Prompt { text, key, attachments, .. } = prompt;
+        self.record(Event::Prompt { text, key })?;
+        attachments.into_iter().try_for_each(|it| {
+            self.record(match it.into_note(self.ledger.files()) {
+                Ok(note) => Event::Note(note),
+                Err(error) => Event::Warning { message: format!("an image is left out: {error}") },
+            })
+        })
     }
 
     fn open_purse(&mut self) {
@@ -135,7 +159,7 @@ impl Supervision {
         *stage = Stage::WindingDown(outcome);
         *standing = Standing::None;
         self.abandon_stop_hooks();
-        self.deny_all()?;
+        self.withdraw_all()?;
         self.cancel_all()
     }
 
@@ -177,6 +201,11 @@ impl Supervision {
         let schema = state.schema.as_ref().filter(|_| outcome == Outcome::Done);
         RunResult {
             session_id: self.ledger.files().id().clone(),
+            is_plan: outcome == Outcome::Done
+                && self.is_watched()
+                && self.auto() == Autonomy::ReadOnly
+                && !run.only_compacts
+                && briefing::is_plan(&run.answer),
             outcome,
             answer: run.answer.clone(),
             structured: schema.and_then(|schema| schema.read(&run.answer).ok()),

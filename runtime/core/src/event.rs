@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::router::Route;
 use crate::{
     Approval, Autonomy, Baseline, CacheTally, CallId, Failure, FilePlan, HookRun, JobId, Note,
-    Origin, Outcome, Output, Permission, Reply, Schema, SessionId, Setup, Tally, Todo, ToolSpec,
-    Usage, Worktree,
+    Origin, Outcome, Output, Permission, Question, Reply, Schema, SessionId, Setup, Tally, Todo,
+    ToolSpec, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -250,6 +250,29 @@ pub enum Event {
         approval: u64,
         /// Whether the call may run.
         allowed: bool,
+    },
+    /// A call here or in a sub-agent runs unasked, since the user has allowed its like always.
+    AllowedAsBefore {
+        /// The session that makes it.
+        agent: SessionId,
+        /// The call, within that session.
+        call: CallId,
+        /// What the user allowed.
+        always: String,
+    },
+    /// A model here or in a sub-agent waits for the user's answer. This record's `seq` names it.
+    QuestionAsked(Arc<Question>),
+    /// That is settled.
+    QuestionAnswered {
+        /// The `seq` of the question.
+        question: u64,
+        /// The user's words, if there were any.
+        answer: Option<String>,
+    },
+    /// The user has changed what the run under way may do.
+    AutonomySet {
+        /// To this.
+        auto: Autonomy,
     },
     /// This session is a sub-agent, or a fleet's task.
     Assigned(Arc<Origin>),

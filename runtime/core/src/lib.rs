@@ -4,6 +4,7 @@
 //! The [`turn`] loop proposes the next step from that state, and the [`rules`] decide what comes
 //! of it. Programs embed `troupe-actors`; this crate is one of its internals.
 
+mod ask;
 mod cache;
 pub mod config;
 mod event;
@@ -31,13 +32,14 @@ pub mod turn;
 mod usage;
 mod worktree;
 
+pub use ask::{Approval, Question};
 pub use cache::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
 pub use event::{Event, Record, SummaryPlan, Timestamp};
 pub use fold::Fold;
 pub use id::{CallId, Digest, JobId, SessionId};
 pub use model::{Block, CallForm, Failure, FailureKind, Reply, Stop, ToolCall};
 pub use note::{Cause, Note, Topic};
-pub use origin::{Approval, Origin};
+pub use origin::Origin;
 pub use outcome::{Outcome, StopReason};
 pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
 pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission};

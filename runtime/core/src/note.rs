@@ -71,12 +71,14 @@ pub enum Topic {
     Servers,
     /// The AGENTS.md of a sub-folder that it has come to.
     Folder,
+    /// An image or a skill that the user gave with a prompt.
+    Attachment,
 }
 
 impl Topic {
     /// Whether such a note is background, which is worth no request of its own.
     pub fn is_background(self) -> bool {
-        !matches!(self, Self::Hook | Self::Nudge | Self::Jobs)
+        !matches!(self, Self::Hook | Self::Nudge | Self::Jobs | Self::Attachment)
     }
 }
 

@@ -1,9 +1,8 @@
-//! Whom a session works for, and what it asks of them.
+//! Whom a session works for.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Autonomy, CallId, SessionId};
+use crate::SessionId;
 
 /// How many sessions share a cache key. A provider that routes by key shares a cache only within
 /// one, and spreads a key over several caches past some 15 requests a minute.
@@ -37,39 +36,5 @@ impl Origin {
         // A key may have 64 characters, and so may a fleet's name.
         let cache_key = format!("{}-{}", crate::text::head(&fleet, 50), elders / SESSIONS_PER_KEY);
         Self { parent: None, fleet: Some(fleet), name: task, cache_key }
-    }
-}
-
-/// A call that its run's autonomy or the rules do not allow, put to the user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Approval {
-    /// The session that makes it.
-    pub agent: SessionId,
-    /// The call, within that session.
-    pub call: CallId,
-    /// The tool's name.
-    pub tool: String,
-    /// Its input.
-    pub input: Value,
-    /// The level that it needs, and runs at if it is allowed.
-    pub needs: Autonomy,
-    /// Why it is asked, in a sentence.
-    #[serde(default)]
-    pub reason: String,
-}
-
-impl Approval {
-    /// The question about one call.
-    #[doc(hidden)]
-    pub fn new(
-        agent: SessionId,
-        call: CallId,
-        tool: String,
-        input: Value,
-        needs: Autonomy,
-        reason: String,
-    ) -> Self {
-        Self { agent, call, tool, input, needs, reason }
     }
 }

@@ -51,6 +51,8 @@ pub fn concerns(event: &Event) -> bool {
         Event::JobStarted { .. } | Event::JobEnded { .. } => false,
         Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
         Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
+        Event::QuestionAsked(_) | Event::QuestionAnswered { .. } => false,
+        Event::AllowedAsBefore { .. } | Event::AutonomySet { .. } => false,
         Event::Permission(_) | Event::Hook(_) | Event::Warning { .. } => false,
         Event::CacheRenewed { .. } | Event::Routed(_) => false,
         _ => true,

@@ -11,10 +11,11 @@ const MAX_INSTRUCTION_CHARS: usize = 64_000;
 /// Of one server.
 const NAMED_TOOLS: usize = 50;
 
-/// The date, the folder and the run's rights.
-pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
+/// The date, the folder and the run's rights. `is_watched` says that a person reads its answers.
+pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> Note {
     let time = jiff::Timestamp::from_millisecond(now.0 as i64).unwrap_or_default();
-    let rights = match workspace.rights.auto {
+    let auto = workspace.rights.auto();
+    let rights = match auto {
         Autonomy::ReadOnly => {
             "you may read, also with commands such as rg and git diff, but change nothing"
         }
@@ -27,14 +28,27 @@ pub fn environment(workspace: &Workspace, now: Timestamp) -> Note {
         Autonomy::High => "you may change any file and run commands",
     };
     let asks = if workspace.asks { ". For more, make the call, and the user is asked" } else { "" };
+    let plans = match (is_watched, auto) {
+        (false, _) => String::new(),
+        (true, Autonomy::ReadOnly) => format!("\n{}", include_str!("prompt/planning.md").trim()),
+        (true, _) => "\nThe user is here; ask only what you cannot find out.".into(),
+    };
     let text = format!(
-        "Date: {}\nProject: {} ({})\nAutonomy: {}; {rights}{asks}",
+        "Date: {}\nProject: {} ({})\nAutonomy: {auto}; {rights}{asks}{plans}",
         jiff::tz::TimeZone::system().to_datetime(time).date(),
         workspace.root.display(),
         std::env::consts::OS,
-        workspace.rights.auto,
     );
     Note::new(Topic::Environment, text)
+}
+
+/// Whether `answer` is a plan in the form that a read-only agent is asked for.
+pub fn is_plan(answer: &str) -> bool {
+    answer.lines().any(|line| {
+        let title = line.trim_start_matches('#');
+        let first = title.split(|it: char| !it.is_alphanumeric()).find(|it| !it.is_empty());
+        title.len() < line.len() && first.is_some_and(|word| word.eq_ignore_ascii_case("plan"))
+    })
 }
 
 /// The user's AGENTS.md, then those from the repository's root down to the project.

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Autonomy, CallId, Event, HookRun};
+use troupe_core::{Autonomy, CallId, Event, HookRun, Question};
 
 use crate::delegate::Delegate;
 use crate::{Capture, ToolError, Toolbox, Workspace};
@@ -23,10 +23,21 @@ pub enum Signal {
     },
     /// The call waits for the user, so no other should wait for it.
     Pause,
+    /// Put this to the user, and give the answer if one comes.
+    Ask(Box<Question>, oneshot::Sender<Option<String>>),
 }
 
-/// Puts a call to the user, with the level that it would run at and the reason for asking.
-pub type Asker = Arc<dyn Fn(Autonomy, String) -> BoxFuture<'static, bool> + Send + Sync>;
+/// What the user is told of a call that needs leave, as in an `Approval`.
+#[allow(missing_docs, reason = "they are documented there")]
+pub struct Plea {
+    pub needs: Autonomy,
+    pub reason: String,
+    pub diff: Option<String>,
+    pub always: Option<String>,
+}
+
+/// Puts a call to the user.
+pub type Asker = Arc<dyn Fn(Plea) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// One call's view of its session.
 #[derive(Clone)]

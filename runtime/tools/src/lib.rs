@@ -44,12 +44,13 @@ mod workspace;
 
 pub use capture::Capture;
 pub use check::{Check, CheckFailed};
-pub use context::{Asker, Context, Signal};
-pub use editing::Restoration;
+pub use context::{Asker, Context, Plea, Signal};
+pub use editing::{Restoration, diff_of_plan};
 pub use error::ToolError;
 pub use hooks::Heard;
 pub use machine::{FileLimit, Machine, wipe_variable};
 pub use permission::Access;
+pub use picture::Picture;
 pub use prompt::UnknownTool;
 pub use rights::{Guard, Rights};
 pub use server_process::{ServerPipes, ServerProcess};

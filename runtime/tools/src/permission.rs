@@ -1,11 +1,14 @@
 //! Having a call judged, journalling the decision, and asking the user where that is the outcome.
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use serde_json::json;
 use troupe_core::{Autonomy, Event, Leave, Permission};
 use troupe_permissions::{Demand, Verdict};
 
-use crate::{Context, Signal, ToolError};
+use crate::editing::Transaction;
+use crate::{Context, Done, Plea, Signal, ToolError};
 
 /// A command that is longer, or has a pattern to expand, is judged off the async threads.
 const QUICK_BYTES: usize = 1000;
@@ -40,15 +43,28 @@ impl Access {
 impl Context {
     /// Ends once the call may do all of `demands`, and gives the level to do them at.
     pub(crate) async fn permit(&self, demands: Vec<Demand>) -> Result<Autonomy, ToolError> {
+        self.permit_showing(demands, async { Ok(None) }).await
+    }
+
+    /// The same. `diff` is awaited only if the user is to be asked.
+    async fn permit_showing(
+        &self,
+        demands: Vec<Demand>,
+        diff: impl Future<Output = Result<Option<String>, ToolError>>,
+    ) -> Result<Autonomy, ToolError> {
         // A file change waits for a later record of its own, and a read changes nothing.
         let acts_at_once = demands.iter().any(|it| {
             !matches!(it, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
         });
         let is_slow = |it: &Demand| matches!(it, Demand::Command { text, .. } if text.len() > QUICK_BYTES || text.contains(['*', '?', '[']));
         let verdict = match demands.iter().any(is_slow) {
-            true => self.clone().blocking(move |context| Ok(context.verdict(&demands))).await?,
+            true => {
+                let demands = demands.clone();
+                self.clone().blocking(move |context| Ok(context.verdict(&demands))).await?
+            }
             false => self.verdict(&demands),
         };
+        let always = self.asker.as_ref().and_then(|_| self.scope(&demands, &verdict));
         let Verdict { leave, rule, subject, reason, needs, level } = verdict;
         let asker = self.asker.as_ref().filter(|_| leave == Leave::Ask);
         let decision = if leave == Leave::Ask && asker.is_none() { Leave::Deny } else { leave };
@@ -58,19 +74,15 @@ impl Context {
         match asker {
             None if decision == Leave::Deny => {
                 let needs = Some(needs)
-                    .filter(|&it| leave == Leave::Ask && it > self.workspace.rights.auto);
+                    .filter(|&it| leave == Leave::Ask && it > self.workspace.rights.auto());
                 return Err(ToolError::Refused { reason, needs });
             }
             None if acts_at_once => recorded.await.or(Err(ToolError::Cancelled))?,
             None => {}
             Some(ask) => {
+                let plea = Plea { needs: level, reason, diff: diff.await?, always };
                 (self.signal)(Signal::Pause);
-                if !self
-                    .cancel
-                    .run_until_cancelled(ask(level, reason))
-                    .await
-                    .ok_or(ToolError::Cancelled)?
-                {
+                if !self.cancel.run_until_cancelled(ask(plea)).await.ok_or(ToolError::Cancelled)? {
                     let reason = "the user was asked, and did not allow it".into();
                     return Err(ToolError::Refused { reason, needs: None });
                 }
@@ -86,16 +98,69 @@ impl Context {
             .map(drop)
     }
 
-    /// The same for changing the files that the model calls `names`, and that are really at `paths`.
-    pub(crate) async fn permit_writing(
-        &self,
-        names: &[&str],
-        paths: &[impl AsRef<Path>],
-    ) -> Result<(), ToolError> {
+    /// Changes the files that the model calls `names`, and that are really at `paths`, if it may.
+    /// `stage` gives the report. It is run once more beforehand if the user is to see its diff.
+    pub(crate) async fn change_files(
+        self,
+        names: &[String],
+        paths: Vec<PathBuf>,
+        stage: impl Fn(&mut Transaction<'_>) -> Result<String, ToolError> + Send + Sync + 'static,
+    ) -> Result<Done<String>, ToolError> {
         let mut all = Vec::from_iter(names.iter().map(|name| self.workspace.absolute(name)));
-        all.extend(paths.iter().map(|it| it.as_ref().to_owned()));
+        all.extend(paths.iter().cloned());
         all.dedup();
-        self.permit(all.into_iter().map(Demand::Write).collect()).await.map(drop)
+        let work = Arc::new((paths, stage));
+        let (trial, places) = (work.clone(), all.clone());
+        let diff = self.clone().blocking(move |context| {
+            let mut transaction = Transaction::begin(context, trial.0.iter().cloned());
+            match trial.1(&mut transaction) {
+                Ok(_) => Ok(Some(transaction.diff())),
+                Err(error) => {
+                    // A mismatch quotes the file, which may itself take leave to read.
+                    let reads = Vec::from_iter(places.into_iter().map(Demand::Read));
+                    if context.verdict(&reads).leave == Leave::Allow {
+                        Err(error)
+                    } else {
+                        Ok(None)
+                    }
+                }
+            }
+        });
+        self.permit_showing(all.into_iter().map(Demand::Write).collect(), diff).await?;
+        self.blocking(move |context| {
+            let mut transaction = Transaction::begin(context, work.0.iter().cloned());
+            let report = work.1(&mut transaction)?;
+            transaction.commit(report)
+        })
+        .await
+    }
+
+    /// What it would be to allow `demands` always. Later calls are matched by these very words, so
+    /// they leave out nothing that the verdict turns on. A hook's wish to ask cannot be waived.
+    fn scope(&self, demands: &[Demand], verdict: &Verdict) -> Option<String> {
+        if verdict.leave != Leave::Ask || self.question.is_some() {
+            return None;
+        }
+        let is_edit = demands.iter().all(|it| matches!(it, Demand::Write(_)));
+        if is_edit && verdict.needs == Autonomy::Low && verdict.rule.starts_with("auto ") {
+            return Some("edit files in the project".into());
+        }
+        let name = |path| json!(self.workspace.relative(path));
+        let parts = demands.iter().map(|demand| match demand {
+            Demand::Level(_) => format!("call {}", self.tool),
+            Demand::Read(path) => format!("read {}", name(path)),
+            Demand::Write(path) => format!("change {}", name(path)),
+            Demand::Command { text, folder } if *folder == self.workspace.root => {
+                format!("run {}", json!(text))
+            }
+            Demand::Command { text, folder } => format!("run {} in {}", json!(text), name(folder)),
+            Demand::Fetch { host, port, .. } | Demand::FetchUnseen { host, port } => {
+                format!("fetch from {host}:{port}")
+            }
+        });
+        let mut parts = Vec::from_iter(parts);
+        parts.dedup();
+        Some(parts.join(", "))
     }
 
     /// Whether [`permit`](Self::permit) would refuse `demand` without asking anyone.

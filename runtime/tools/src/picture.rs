@@ -1,19 +1,51 @@
 //! Making an image fit to send. One that a provider rejects would stay in the history and fail
 //! every later request, so each is decoded in full first.
 
-use std::io::Cursor;
+use std::io::{self, Cursor};
+use std::path::Path;
 
 use image::{GenericImageView, ImageFormat, ImageResult};
+use troupe_core::Image;
+use troupe_core::journal::SessionFiles;
+
+use crate::ToolError;
 
 /// The limit once a request holds more than 20 images.
 const MAX_SIDE: u32 = 2000;
 /// 5 MB as base64, the smallest of the providers' limits.
 const MAX_BYTES: usize = 3_750_000;
 
-pub(crate) struct Picture {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) media_type: &'static str,
+/// An image that any provider takes.
+pub struct Picture {
+    bytes: Vec<u8>,
+    media_type: &'static str,
     pub(crate) size: (u32, u32),
+}
+
+impl Picture {
+    /// Reads the file at `path`.
+    pub fn load(path: &Path) -> Result<Self, ToolError> {
+        let name = &path.to_string_lossy();
+        let bytes = crate::editing::read_whole(path, name)?;
+        let format = format_of(&bytes).ok_or_else(|| {
+            ToolError::Failed(format!("{name} is not a PNG, JPEG, GIF or WebP image."))
+        })?;
+        Self::decode(bytes, format, name)
+    }
+
+    pub(crate) fn decode(
+        bytes: Vec<u8>,
+        format: ImageFormat,
+        name: &str,
+    ) -> Result<Self, ToolError> {
+        prepare(bytes, format)
+            .map_err(|error| ToolError::Failed(format!("{name} is not a usable image: {error}")))
+    }
+
+    /// Stores it beside a session's journal.
+    pub fn keep(&self, files: &SessionFiles) -> io::Result<Image> {
+        Ok(Image { media_type: self.media_type.into(), blob: files.put_blob(&self.bytes)? })
+    }
 }
 
 /// The format of `bytes`, if they start as an image that models take.
@@ -21,7 +53,7 @@ pub(crate) fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled)
 }
 
-pub(crate) fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Picture> {
+fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Picture> {
     let mut image = image::load_from_memory_with_format(&bytes, format)?;
     let mut picture =
         Picture { bytes, media_type: format.to_mime_type(), size: image.dimensions() };

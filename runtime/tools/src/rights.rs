@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use troupe_core::config::{Config, ConfinementMode, Hook, Hooks};
 use troupe_core::journal::SessionFiles;
@@ -11,7 +11,7 @@ use troupe_permissions::{
     Confinement, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
 };
 
-use crate::Machine;
+use crate::{Machine, lock};
 
 /// What holds for every session in one project folder.
 pub struct Guard {
@@ -135,7 +135,9 @@ pub struct Rights {
     pub guard: Arc<Guard>,
     /// Where it may write.
     pub places: Places,
-    pub(crate) auto: Autonomy,
+    auto: Mutex<Autonomy>,
+    /// Those of the session whose sub-agent it is, which it never passes.
+    parent: Option<Arc<Self>>,
     /// The project's folder, and the one that stands for the folder with its settings.
     bases: [PathBuf; 2],
 }
@@ -153,13 +155,25 @@ impl Rights {
         project: PathBuf,
         repository: Option<Repository>,
         auto: Autonomy,
+        parent: Option<Arc<Self>>,
         files: &SessionFiles,
     ) -> Self {
         let root = project.ancestors().nth(guard.depth).unwrap_or(&project).to_owned();
         let temporary = guard.surroundings.troupe_home.join(files.temporary());
         let places =
             Places::new(project.clone(), repository, guard.surroundings.clone(), temporary);
-        Self { guard, places, auto, bases: [project, root] }
+        Self { guard, places, auto: auto.into(), parent, bases: [project, root] }
+    }
+
+    /// Its level at this moment.
+    pub fn auto(&self) -> Autonomy {
+        let own = *lock(&self.auto);
+        self.parent.as_ref().map_or(own, |parent| own.min(parent.auto()))
+    }
+
+    /// Changes the level for all calls that are yet to be judged, its sub-agents' too.
+    pub fn set_auto(&self, auto: Autonomy) {
+        *lock(&self.auto) = auto.min(self.guard.ceiling);
     }
 
     /// The folder with the project's settings, or its counterpart in the session's worktree.
@@ -169,7 +183,7 @@ impl Rights {
 
     pub(crate) fn judge(&self) -> Judge<'_> {
         let Guard { ceiling, rules, .. } = &*self.guard;
-        let (auto, bases, places) = (self.auto, &self.bases, &self.places);
+        let (auto, bases, places) = (self.auto(), &self.bases, &self.places);
         Judge { auto, ceiling: *ceiling, rules, bases, places, is_confined: self.is_confined() }
     }
 
@@ -208,6 +222,6 @@ impl Rights {
 
     /// The same for a command that the user wrote, which may still run code that the agent did.
     pub(crate) fn hold_check(&self, command: &str) -> io::Result<Option<Hold>> {
-        self.hold(self.auto.max(Autonomy::Medium), command)
+        self.hold(self.auto().max(Autonomy::Medium), command)
     }
 }

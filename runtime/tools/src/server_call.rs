@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_core::{Autonomy, Image, Leave, Output, text};
+use troupe_core::{Autonomy, Leave, Output, text};
 use troupe_permissions::Demand;
 
 use crate::server::{Offer, PREFIX, Server, ServerAnswer, ServerTool};
@@ -117,9 +117,7 @@ fn keep(
     let (count, usable) = (images.len(), images.into_iter().take(MAX_IMAGES));
     let images = Vec::from_iter(usable.filter_map(|bytes| {
         let format = picture::format_of(&bytes)?;
-        let picture = picture::prepare(bytes, format).ok()?;
-        let blob = context.workspace.files.put_blob(&picture.bytes).ok()?;
-        Some(Image { media_type: picture.media_type.into(), blob })
+        picture::Picture::decode(bytes, format, "").ok()?.keep(&context.workspace.files).ok()
     }));
     if images.len() < count {
         text += &format!("\n({} could not be shown.)", text::count(count - images.len(), "image"));

@@ -18,26 +18,35 @@ const NAME_CHARS: usize = 64;
 const DESCRIPTION_CHARS: usize = 1024;
 /// What all descriptions together may take of the context.
 const LIST_CHARS: usize = 16_000;
+const LISTED_FILES: usize = 30;
 
 /// The skills of one project, by name.
 #[derive(Debug, Default)]
 pub struct Skills {
-    usable: BTreeMap<String, Skill>,
+    known: BTreeMap<String, Skill>,
     broken: Vec<String>,
 }
 
-#[derive(Debug)]
-struct Skill {
-    path: PathBuf,
-    description: String,
+/// Instructions for one kind of task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Skill {
+    /// What it is called.
+    pub name: String,
+    /// When to use it.
+    pub description: String,
+    /// Its `SKILL.md`.
+    pub path: PathBuf,
+    /// If not, only the user can call on it.
+    is_for_models: bool,
 }
 
 /// What a `SKILL.md` holds.
-pub(crate) struct SkillFile {
+struct SkillFile {
     name: String,
     description: String,
     is_for_models: bool,
-    pub(crate) body: String,
+    body: String,
 }
 
 impl Skills {
@@ -59,11 +68,9 @@ impl Skills {
             paths.sort();
             for path in paths {
                 match SkillFile::read(&path) {
-                    Ok(SkillFile { name, is_for_models: false, .. }) => {
-                        drop(skills.usable.remove(&name))
-                    }
-                    Ok(SkillFile { name, description, .. }) => {
-                        drop(skills.usable.insert(name, Skill { path, description }))
+                    Ok(SkillFile { name, description, is_for_models, .. }) => {
+                        let skill = Skill { name: name.clone(), description, path, is_for_models };
+                        skills.known.insert(name, skill);
                     }
                     Err(problem) => skills.broken.push(format!("a skill is left out: {problem}")),
                 }
@@ -73,6 +80,15 @@ impl Skills {
         skills
     }
 
+    /// Those that the user can call on.
+    pub fn all(&self) -> impl Iterator<Item = &Skill> {
+        self.known.values()
+    }
+
+    fn usable(&self) -> impl Iterator<Item = &Skill> {
+        self.all().filter(|skill| skill.is_for_models)
+    }
+
     /// What is wrong with the files that could not be used.
     pub fn broken(&self) -> &[String] {
         &self.broken
@@ -80,22 +96,22 @@ impl Skills {
 
     /// What the model is told of them, and the tool that loads them, if `toolbox` has that.
     pub fn note(&self, toolbox: &Toolbox) -> Option<(Note, ToolSpec)> {
-        let share = LIST_CHARS.checked_div(self.usable.len())?.min(DESCRIPTION_CHARS);
+        let share = LIST_CHARS.checked_div(self.usable().count())?.min(DESCRIPTION_CHARS);
         let (tool, _) = toolbox.on_demand().find(|(it, _)| it.name == SKILL)?;
         let mut text = String::from(
             "Skills. When one fits the task, read it first with the tool Skill(a:{name:string}):",
         );
-        for (name, skill) in &self.usable {
-            let _ = write!(text, "\n- {name}: {}", text::first_line(&skill.description, share));
+        for Skill { name, description, .. } in self.usable() {
+            let _ = write!(text, "\n- {name}: {}", text::first_line(description, share));
         }
         Some((Note::new(Topic::Skills, text), tool))
     }
 
-    /// The file of the skill called `name`.
-    pub(crate) fn find(&self, name: &str) -> Result<&Path, String> {
-        let found = self.usable.get(&name.trim().to_lowercase());
-        found.map(|it| it.path.as_path()).ok_or_else(|| {
-            let names = Vec::from_iter(self.usable.keys().map(String::as_str)).join(", ");
+    /// The skill that a model calls `name`.
+    pub(crate) fn find(&self, name: &str) -> Result<&Skill, String> {
+        let found = self.known.get(&name.trim().to_lowercase());
+        found.filter(|it| it.is_for_models).ok_or_else(|| {
+            let names = Vec::from_iter(self.usable().map(|it| it.name.as_str())).join(", ");
             let names = if names.is_empty() { "none" } else { &names };
             format!(
                 "There is no skill `{}`. The skills are: {names}.",
@@ -105,8 +121,25 @@ impl Skills {
     }
 }
 
+impl Skill {
+    /// Its instructions, and the names of the files that go with them.
+    #[doc(hidden)]
+    pub fn read(&self) -> Result<String, String> {
+        let SkillFile { body, .. } = SkillFile::read(&self.path)?;
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let mut walk = ignore::WalkBuilder::new(folder);
+        let walk = walk.max_depth(Some(3)).parents(false).sort_by_file_name(Ord::cmp).build();
+        let paths = walk.flatten().map(ignore::DirEntry::into_path);
+        let files = paths.filter(|it| it.is_file() && *it != self.path).take(LISTED_FILES);
+        let names =
+            files.filter_map(|it| Some(format!("\n{}", it.strip_prefix(folder).ok()?.display())));
+        let (folder, names) = (folder.display(), String::from_iter(names));
+        Ok(format!("{body}\n\nThe skill's own files are in {folder}{names}"))
+    }
+}
+
 impl SkillFile {
-    pub(crate) fn read(path: &Path) -> Result<Self, String> {
+    fn read(path: &Path) -> Result<Self, String> {
         let wrong = |(line, problem): (usize, String)| {
             format!("{}, line {line}: {problem}", path.display())
         };

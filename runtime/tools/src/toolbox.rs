@@ -317,6 +317,7 @@ pub fn call_label(tool: &str, input: &Value) -> String {
         "script",
         "prompt",
         "query",
+        "question",
         "name",
     ];
     let Some(value) = telling.iter().find_map(|key| input.get(key)) else { return tool.into() };

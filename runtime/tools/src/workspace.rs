@@ -28,6 +28,8 @@ pub struct Workspace {
     pub variables: Vec<(String, String)>,
     /// Whether a call that needs more autonomy is put to the user.
     pub asks: bool,
+    /// Whether someone answers its questions.
+    pub has_user: bool,
     /// The MCP servers whose tools it may call.
     pub servers: Arc<[Arc<dyn Server>]>,
     /// The skills that it may load.
@@ -59,6 +61,7 @@ impl Workspace {
             output_chars,
             variables,
             asks,
+            has_user: false,
             servers,
             skills,
             visits,

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -36,6 +37,25 @@ impl Reader {
         let mut file = File::open(&path).map_err(at(&path))?;
         file.seek(SeekFrom::Start(offset)).map_err(at(&path))?;
         Ok(Self { path, input: BufReader::new(file), offset, damaged: 0 })
+    }
+
+    /// Reads the last `lines` lines before the offset `end`, and on from there.
+    pub fn open_before(files: &SessionFiles, end: u64, lines: usize) -> Result<Self, JournalError> {
+        let path = files.journal();
+        let file = File::open(&path).map_err(at(&path))?;
+        let (mut block, mut start, mut wanted) = (vec![0; 1 << 16], end, lines.saturating_add(1));
+        while start > 0 {
+            let length = start.min(block.len() as u64) as usize;
+            start -= length as u64;
+            file.read_exact_at(&mut block[..length], start).map_err(at(&path))?;
+            for index in (0..length).rev().filter(|&index| block[index] == b'\n') {
+                wanted -= 1;
+                if wanted == 0 {
+                    return Self::open_at(files, start + index as u64 + 1);
+                }
+            }
+        }
+        Self::open(files)
     }
 
     /// The end of the last whole line that was read.

@@ -175,6 +175,7 @@ impl State {
                 (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
                 self.schema.clone_from(schema);
             }
+            Event::AutonomySet { auto } => self.auto = *auto,
             Event::Prompt { text, key } => {
                 self.keys.extend(key.clone());
                 self.steered = true;

@@ -29,11 +29,13 @@ impl Tool for ApplyPatch {
             let places = patches.iter().map(|patch| places(&context.workspace, patch));
             (
                 places.collect::<Result<Vec<_>, _>>()?,
-                Vec::from_iter(patches.iter().map(|it| it.path)),
+                Vec::from_iter(patches.iter().map(|it| it.path.to_owned())),
             )
         };
-        context.permit_writing(&names, places.as_flattened()).await?;
-        context.blocking(move |context| apply(&parse(&input.input)?, &places, context)).await
+        let paths = places.as_flattened().to_vec();
+        context
+            .change_files(&names, paths, move |it| apply(&parse(&input.input)?, &places, it))
+            .await
     }
 }
 
@@ -44,17 +46,16 @@ fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, ToolError> {
 fn apply(
     patches: &[FilePatch<'_>],
     places: &[[PathBuf; 2]],
-    context: &Context,
-) -> Result<Done<String>, ToolError> {
-    let mut transaction = Transaction::begin(context, places.iter().flatten().cloned());
+    transaction: &mut Transaction<'_>,
+) -> Result<String, ToolError> {
     let mut report = Vec::new();
     for (patch, places) in patches.iter().zip(places) {
-        let line = stage(&mut transaction, patch, places);
+        let line = stage(transaction, patch, places);
         report.push(
             line.map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?,
         );
     }
-    transaction.commit(report.join("\n"))
+    Ok(report.join("\n"))
 }
 
 /// The real paths that `patch` reads from and writes to.

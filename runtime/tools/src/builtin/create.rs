@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,20 +30,25 @@ impl Tool for Create {
             return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));
         }
         let path = context.workspace.resolve(name)?;
-        context.permit_writing(&[name], &[&path]).await?;
-        context.blocking(move |context| create(input, path, context)).await
+        let (names, paths) = ([name.clone()], vec![path.clone()]);
+        context
+            .change_files(&names, paths, move |transaction| create(&input, &path, transaction))
+            .await
     }
 }
 
-fn create(input: Input, path: PathBuf, context: &Context) -> Result<Done<String>, ToolError> {
+fn create(
+    input: &Input,
+    path: &Path,
+    transaction: &mut Transaction<'_>,
+) -> Result<String, ToolError> {
     let Input { file_path: name, content } = input;
-    let mut transaction = Transaction::begin(context, [path.clone()]);
-    let file = transaction.file(&path)?;
+    let file = transaction.file(path)?;
     let refuse = |reason| Err(ToolError::Failed(format!("{name} was not overwritten: {reason}")));
     let old = file.content.as_deref();
     if file.changed_outside {
         return refuse("it has changed since you last read it. Read it again first.");
-    } else if old.is_some_and(|old| is_lossy_copy(old, &content)) {
+    } else if old.is_some_and(|old| is_lossy_copy(old, content)) {
         return refuse("it is not UTF-8, and writing back what Read gave would damage it.");
     }
     let verb = if old.is_some() { "Overwrote" } else { "Created" };
@@ -51,7 +56,7 @@ fn create(input: Input, path: PathBuf, context: &Context) -> Result<Done<String>
     // Read hides a byte order mark, so the model cannot know to keep it.
     let lost_mark = old.is_some_and(|old| old.starts_with(BOM)) && !content.starts_with('\u{feff}');
     file.content = Some([if lost_mark { BOM } else { b"" }, content.as_bytes()].concat());
-    transaction.commit(summary)
+    Ok(summary)
 }
 
 fn is_lossy_copy(old: &[u8], new: &str) -> bool {

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,12 +29,18 @@ impl Tool for Edit {
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
         let path = context.workspace.resolve(&input.file_path)?;
-        context.permit_writing(&[&input.file_path], &[&path]).await?;
-        context.blocking(move |context| edit(&input, path, context)).await
+        let (names, paths) = ([input.file_path.clone()], vec![path.clone()]);
+        context
+            .change_files(&names, paths, move |transaction| edit(&input, &path, transaction))
+            .await
     }
 }
 
-fn edit(input: &Input, path: PathBuf, context: &Context) -> Result<Done<String>, ToolError> {
+fn edit(
+    input: &Input,
+    path: &Path,
+    transaction: &mut Transaction<'_>,
+) -> Result<String, ToolError> {
     let Input { file_path: name, old_str, new_str, change_all } = input;
     if old_str.is_empty() {
         return Err(ToolError::Input(
@@ -43,8 +49,7 @@ fn edit(input: &Input, path: PathBuf, context: &Context) -> Result<Done<String>,
     } else if old_str == new_str {
         return Err(ToolError::Input("`old_str` and `new_str` are the same".into()));
     }
-    let mut transaction = Transaction::begin(context, [path.clone()]);
-    let file = transaction.file(&path)?;
+    let file = transaction.file(path)?;
     let replaced = replace(file.existing()?, old_str, new_str, *change_all)
         .map_err(|mismatch| file.explain(&mismatch))?;
     if file.content.replace(replaced.content) == file.content {
@@ -55,6 +60,5 @@ fn edit(input: &Input, path: PathBuf, context: &Context) -> Result<Done<String>,
         1 => format!("at line {}", replaced.first_line),
         count => format!("in {}", text::count(count, "place")),
     };
-    let summary = format!("Edited {name} {place}{}", file.caveat());
-    transaction.commit(summary)
+    Ok(format!("Edited {name} {place}{}", file.caveat()))
 }

@@ -1,6 +1,7 @@
 //! The built-in tools. To add one, write its file and its description, and list it here.
 
 mod apply_patch;
+mod ask_user;
 mod create;
 mod edit;
 mod execute;
@@ -31,4 +32,5 @@ pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
         .with(tool_search::ToolSearch)
         .with(fetch_url::FetchUrl)
         .with(skill::Skill)
+        .with(ask_user::AskUser)
 }

@@ -77,10 +77,8 @@ fn read_image(
     name: &str,
     context: &Context,
 ) -> Result<Done<Content>, ToolError> {
-    let damaged = |error| ToolError::Failed(format!("{name} is not a usable image: {error}"));
-    let picture = picture::prepare(bytes, format).map_err(damaged)?;
-    let blob = context.workspace.files.put_blob(&picture.bytes).map_err(ToolError::at(name))?;
-    let image = Image { media_type: picture.media_type.into(), blob };
+    let picture = picture::Picture::decode(bytes, format, name)?;
+    let image = picture.keep(&context.workspace.files).map_err(ToolError::at(name))?;
     let summary = format!("image, {}×{}", picture.size.0, picture.size.1);
     Ok(Done { images: vec![image.clone()], ..Done::new(Content::Image(image), summary) })
 }

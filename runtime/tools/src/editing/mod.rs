@@ -2,6 +2,7 @@
 //!
 //! All of it works on bytes. Loose matching only finds a place; nothing is normalised.
 
+mod diff;
 mod fold;
 mod indent;
 mod locks;
@@ -17,6 +18,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+pub use diff::diff_of_plan;
 pub(crate) use fold::{Strictness, fold};
 pub(crate) use locks::PathLocks;
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};

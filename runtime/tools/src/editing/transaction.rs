@@ -57,6 +57,16 @@ impl<'a> Transaction<'a> {
         Ok(vacant.insert(Staged { content, mode, changed_outside, name, before }))
     }
 
+    /// The changes so far, for the user to see.
+    pub(crate) fn diff(&self) -> String {
+        let diff = |file: &Staged| {
+            let before = file.before.0.as_deref().map(|content| (content, file.before.1));
+            let after = file.content.as_deref().map(|content| (content, file.mode));
+            super::diff::of_file(&file.name, before, after)
+        };
+        self.files.values().map(diff).collect()
+    }
+
     /// Writes the changes, and answers with `report`.
     pub(crate) fn commit(self, report: String) -> Result<Done<String>, ToolError> {
         let (mut changes, mut planned) = (Vec::new(), Vec::new());

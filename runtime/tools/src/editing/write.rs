@@ -22,7 +22,7 @@ pub(super) struct Change<'a> {
 /// The same as [`all`], held to the files' folders, so that a link which a command has put in the way
 /// since they were judged cannot lead elsewhere.
 pub(super) fn all_confined(changes: &[Change<'_>], rights: &Rights) -> Result<(), ToolError> {
-    if rights.auto == Autonomy::High || !rights.is_confined() {
+    if rights.auto() == Autonomy::High || !rights.is_confined() {
         return all(changes);
     }
     let folders =

@@ -52,7 +52,7 @@ impl Workspace {
             ("session_id", json!(self.files.id())),
             ("transcript_path", json!(self.files.journal().to_string_lossy())),
             ("cwd", json!(self.root.to_string_lossy())),
-            ("permission_mode", json!(self.rights.auto)),
+            ("permission_mode", json!(self.rights.auto())),
         ] {
             fields[key] = value;
         }

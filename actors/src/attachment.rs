@@ -1,0 +1,46 @@
+//! What a user gives with a prompt, beside words.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Note, Topic};
+use troupe_tools::Picture;
+
+use crate::{Error, Skill};
+
+/// An image or a skill, for [`Prompt::attach`](crate::Prompt::attach). Making one reads its file,
+/// and so blocks.
+#[derive(Clone)]
+pub struct Attachment {
+    text: String,
+    picture: Option<Arc<Picture>>,
+}
+
+impl Attachment {
+    /// A PNG, JPEG, GIF or WebP file. One that is too large for a provider is scaled down.
+    pub fn image(path: &Path) -> Result<Self, Error> {
+        let picture = Picture::load(path).map_err(|why| Error::Attachment(why.to_string()))?;
+        let text = format!("The user attached the image {}", path.display());
+        Ok(Self { text, picture: Some(picture.into()) })
+    }
+
+    /// The instructions of one of [`SessionHandle::skills`](crate::SessionHandle::skills).
+    pub fn skill(skill: &Skill) -> Result<Self, Error> {
+        let (name, body) = (&skill.name, skill.read().map_err(Error::Attachment)?);
+        Ok(Self { text: format!("The user called on the skill {name}\n\n{body}"), picture: None })
+    }
+
+    pub(crate) fn into_note(self, files: &SessionFiles) -> io::Result<Note> {
+        let mut note = Note::new(Topic::Attachment, self.text);
+        note.images.extend(self.picture.map(|it| it.keep(files)).transpose()?);
+        Ok(note)
+    }
+}
+
+impl fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.lines().next().fmt(f)
+    }
+}
