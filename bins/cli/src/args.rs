@@ -5,19 +5,56 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use troupe_actors::{Autonomy, Budget, Dollars, Effort, ModelName, ToolMode};
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use troupe_actors::{Autonomy, Budget, Dollars, Effort, ModelName, ToolMode, text};
 
-/// Coding agents that can be left alone.
+/// Coding agents that can be left alone. Without a command, this opens the terminal UI.
 #[derive(Parser)]
 #[command(name = "troupe", version, after_help = "New here? `troupe demo` needs no key.")]
+#[command(override_usage = "troupe [OPTIONS] [PROMPT]\n       troupe <COMMAND>")]
 pub(crate) struct Cli {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
+
+    #[command(flatten)]
+    pub(crate) ui: Exec,
 
     /// Set any config key, such as limits.retries=2
     #[arg(long, global = true, value_name = "KEY=VALUE", display_order = 100)]
     pub(crate) set: Vec<String>,
+}
+
+impl Cli {
+    /// Unlike `try_parse`, this takes no mistyped command for a prompt, and drops no flag.
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        let mut parser = Self::command();
+        parser = parser
+            .mut_arg("prompt", |it| it.help("The first prompt; input piped beside it is attached"));
+        parser = parser.mut_arg("output_format", |it| it.hide(true));
+        let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
+        let is_given = |arg: &&clap::Arg| {
+            let id = arg.get_id().as_str();
+            id != "set"
+                && matches.ids().any(|it| it == id)
+                && matches.value_source(id) == Some(ValueSource::CommandLine)
+        };
+        let names =
+            || parser.get_subcommands().map(clap::Command::get_name).filter(|it| *it != "help");
+        let word =
+            matches.get_one::<String>("prompt").filter(|it| it.len() > 2 && !it.contains(' '));
+        let word = word.filter(|_| !std::env::args_os().any(|it| it == "--"));
+        let message = match (matches.subcommand_name(), parser.get_arguments().find(is_given)) {
+            (Some(name), Some(arg)) => format!("put `{arg}` after `{name}`"),
+            _ if let Some(name) = word.and_then(|word| text::nearest(word, names())) => {
+                format!(
+                    "there is no such command; did you mean `troupe {name}`? If it is a prompt, put `--` before it"
+                )
+            }
+            _ => return Self::from_arg_matches(&matches),
+        };
+        Err(clap::Error::raw(ErrorKind::ArgumentConflict, message))
+    }
 }
 
 #[derive(Subcommand)]
@@ -237,11 +274,17 @@ pub(crate) fn explain(error: &clap::Error) -> Option<String> {
     let word = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand].map(|it| error.get(it));
     let word = word.iter().flatten().next().map(ToString::to_string).unwrap_or_default();
     let is_exec = std::env::args_os().any(|word| word == "exec");
+    let is_ui =
+        !std::env::args_os().skip(1).any(|word| Cli::command().find_subcommand(word).is_some());
     Some(match error.kind() {
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => return None,
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => return None,
-        ErrorKind::InvalidSubcommand if word.contains(' ') => {
-            "to run a prompt, use `troupe exec PROMPT`".into()
+        ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument
+            if is_ui && !word.starts_with('-') =>
+        {
+            format!(
+                "unexpected `{word}`; put the prompt in quotes, or see `troupe --help` for the commands"
+            )
         }
         ErrorKind::UnknownArgument if is_exec && (!word.starts_with('-') || word == "- ") => {
             format!(

@@ -16,7 +16,7 @@ use crate::signals::Interruption;
 use crate::{input, output, trust};
 
 pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = trust::options(project(&exec, settings)?.as_deref(), exec.trust, settings)?;
+    let options = runtime_options(&exec, settings)?;
     let schema = exec.output_schema.as_deref().map(input::schema).transpose()?;
     let prompt = match (input::prompt(&exec)?.map(Prompt::new), schema) {
         (Some(prompt), Some(schema)) => Some(prompt.schema(schema)),
@@ -27,7 +27,7 @@ pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, Cli
         (prompt, None) => prompt,
     };
     let session_options = session_options(&exec, &options, settings);
-    let runtime = crate::runtime::start(exec.servers.add_to(options)).await?;
+    let runtime = crate::runtime::start(options).await?;
     let interruption = Interruption::listen()?;
     let session = runtime.open(session_options);
     let Some(session) = interruption.unless(session).await.transpose()? else {
@@ -43,6 +43,14 @@ pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, Cli
     code
 }
 
+pub(crate) fn runtime_options(
+    exec: &Exec,
+    settings: &[String],
+) -> Result<RuntimeOptions, CliError> {
+    let options = trust::options(project(exec, settings)?.as_deref(), exec.trust, settings)?;
+    Ok(exec.servers.add_to(options))
+}
+
 /// The folder whose config applies, if not this one. What is wrong with it is for the opening to say.
 fn project(exec: &Exec, settings: &[String]) -> Result<Option<PathBuf>, CliError> {
     let Some(id) = exec.session_id.as_ref().or(exec.fork.as_ref()).filter(|_| exec.cwd.is_none())
@@ -54,7 +62,11 @@ fn project(exec: &Exec, settings: &[String]) -> Result<Option<PathBuf>, CliError
 }
 
 /// The command line overrides what a stored session had, and the config file does not.
-fn session_options(exec: &Exec, runtime: &RuntimeOptions, settings: &[String]) -> SessionOptions {
+pub(crate) fn session_options(
+    exec: &Exec,
+    runtime: &RuntimeOptions,
+    settings: &[String],
+) -> SessionOptions {
     let is_set = |key| settings.iter().any(|it| it.split('=').next().map(str::trim) == Some(key));
     let (config, mut options) = (runtime.config(), SessionOptions::default());
     let latest = exec.continue_latest.then_some(Resume::Latest);

@@ -13,27 +13,32 @@ use crate::error::CliError;
 use crate::output::warn;
 
 /// About the largest window's worth of tokens.
-const MAX_BYTES: usize = 4 << 20;
+pub(crate) const MAX_BYTES: usize = 4 << 20;
 /// A parent process may leave a pipe open and never write to it.
 const FIRST_BYTE_WAIT: Duration = Duration::from_secs(2);
 const NEXT_BYTE_WAIT: Duration = Duration::from_secs(5);
 
 /// Gives nothing where the session's interrupted run is to be finished instead.
 pub(crate) fn prompt(exec: &Exec) -> Result<Option<String>, CliError> {
-    let is_terminal = io::stdin().is_terminal();
-    let prompt = match (exec.prompt.as_deref(), &exec.file) {
-        (None, None) if exec.session_id.is_some() => return Ok(None),
-        (None, None) if is_terminal => String::new(),
-        (None | Some("-"), None) => read(io::stdin(), "stdin")?,
-        (_, Some(path)) => with_attachment(read_file(path)?, is_terminal)?,
-        (Some(prompt), None) => with_attachment(prompt.into(), is_terminal)?,
-    };
+    let prompt = given(exec)?;
+    let takes_up = exec.session_id.is_some() || exec.continue_latest;
     match prompt.trim().is_empty() {
-        true if exec.continue_latest && exec.prompt.is_none() && exec.file.is_none() => Ok(None),
+        true if takes_up && exec.prompt.is_none() && exec.file.is_none() => Ok(None),
         true => Err(CliError::Usage(
             "the prompt is empty; give it as an argument, with -f FILE, or on stdin".into(),
         )),
         false => Ok(Some(prompt)),
+    }
+}
+
+/// The prompt as it is given, which may be not at all.
+pub(crate) fn given(exec: &Exec) -> Result<String, CliError> {
+    let is_terminal = io::stdin().is_terminal();
+    match (exec.prompt.as_deref(), &exec.file) {
+        (None, None) if exec.session_id.is_some() || is_terminal => Ok(String::new()),
+        (None | Some("-"), None) => read(io::stdin(), "stdin"),
+        (_, Some(path)) => with_attachment(read_file(path)?, is_terminal),
+        (Some(prompt), None) => with_attachment(prompt.into(), is_terminal),
     }
 }
 

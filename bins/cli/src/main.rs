@@ -16,11 +16,11 @@ mod runtime;
 mod sessions;
 mod signals;
 mod trust;
+mod tui;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -35,7 +35,7 @@ const BLOCKING_THREADS: usize = 64;
 
 fn main() -> ExitCode {
     troupe_actors::serve_if_script_worker();
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(error) if let Some(message) = args::explain(&error) => {
             return output::fail(&CliError::Usage(message), args::format_asked_for());
@@ -43,14 +43,18 @@ fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     start_logging();
-    let format = match &cli.command {
+    let Some(command) = cli.command else {
+        let (format, ui) = (cli.ui.output_format, tui::run(cli.ui, &cli.set));
+        return block_on(cores(), ui).unwrap_or_else(|error| output::fail(&error, format));
+    };
+    let format = match &command {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
         Command::Models(_) | Command::Doctor(_) => Format::Text,
         Command::Mcp(mcp) => mcp.error_format(),
         Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
     };
-    let result = match cli.command {
+    let result = match command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
         Command::Mcp(mcp) => block_on(2, mcp::run(*mcp, &cli.set)),

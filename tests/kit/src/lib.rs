@@ -9,6 +9,7 @@ mod mcp;
 mod network;
 #[cfg(target_os = "linux")]
 mod old_kernel;
+mod pty;
 mod request;
 mod server;
 mod site;
@@ -23,6 +24,7 @@ pub use mcp::{Answer, Mcp, browse};
 pub use network::{Proxy, Tls};
 #[cfg(target_os = "linux")]
 pub use old_kernel::without_landlock;
+pub use pty::Pty;
 pub use request::Request;
 pub use server::Server;
 pub use site::{Site, Visit};

@@ -96,6 +96,10 @@ pub(crate) struct Terms {
     #[command(flatten)]
     pub(super) servers: crate::mcp::Files,
 
+    /// Show the tree of agents, where any can be opened, steered or stopped
+    #[arg(long)]
+    pub(super) watch: bool,
+
     /// How many tasks run at once [default: from the file, or 16]
     #[arg(short = 'j', long, value_name = "N")]
     concurrency: Option<NonZeroUsize>,

@@ -5,6 +5,7 @@ mod live;
 mod merge;
 mod results;
 mod table;
+mod watch;
 
 use std::io::Write;
 use std::path::Path;
@@ -26,11 +27,13 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
     let home = options.home().to_owned();
     match command {
         Fleet::Run(run) => {
+            watch::check(run.terms.watch)?;
             let options = trust::options(run.cwd.as_deref(), run.terms.trust, settings)?;
             let options = run.terms.servers.add_to(options);
             return start(run, options).await;
         }
         Fleet::Resume { id, failed, terms } => {
+            watch::check(terms.watch)?;
             let (id, mut fleet_options) = (named(&home, id)?, terms.options());
             fleet_options.failed = failed;
             let options =
@@ -40,6 +43,9 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
                 Interruption::listen()?,
             );
             let fleet = runtime.resume_fleet(&id, fleet_options).await?;
+            if terms.watch {
+                watch::watch(&fleet, &home).await?;
+            }
             return follow(&fleet, terms.output_format, &interruption).await;
         }
         Fleet::Status { id, output_format } => {
@@ -78,6 +84,7 @@ fn named(home: &Path, id: Option<String>) -> Result<String, CliError> {
 async fn start(run: Run, options: RuntimeOptions) -> Result<ExitCode, CliError> {
     let (mut plan, format) =
         (FleetPlan::load(&run.file).map_err(Error::from)?, run.terms.output_format);
+    let home = options.home().to_owned();
     plan.cwd = run.cwd;
     for task in &mut plan.tasks {
         (task.model, task.auto) = (task.model.take().or(run.model.clone()), task.auto.or(run.auto));
@@ -103,7 +110,11 @@ async fn start(run: Run, options: RuntimeOptions) -> Result<ExitCode, CliError> 
     }
     options.id = run.id;
     let interruption = Interruption::listen()?;
-    follow(&runtime.start_fleet(plan, options).await?, format, &interruption).await
+    let fleet = runtime.start_fleet(plan, options).await?;
+    if run.terms.watch {
+        watch::watch(&fleet, &home).await?;
+    }
+    follow(&fleet, format, &interruption).await
 }
 
 /// Shows a fleet until it ends, prints its results, and gives the exit code.

@@ -92,7 +92,7 @@ fn list(reports: &[ServerReport], format: Format) -> Result<ExitCode, CliError> 
     Ok(if has_failed { FAILED.into() } else { ExitCode::SUCCESS })
 }
 
-fn table(reports: &[ServerReport]) -> String {
+pub(crate) fn table(reports: &[ServerReport]) -> String {
     let name = |report: &ServerReport| text::first_line(&report.name, 60);
     let Some(width) = reports.iter().map(|it| name(it).chars().count()).max() else {
         return "No MCP servers. Add one with `troupe mcp add`.\n".into();

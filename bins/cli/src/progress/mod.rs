@@ -1,12 +1,14 @@
 //! A run's progress, for a person to watch.
 
 mod narrator;
+mod notice;
 pub(crate) mod style;
 
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 pub(crate) use narrator::{Detail, Narrator};
+pub(crate) use notice::Notice;
 use troupe_actors::{Autonomy, Event, KeptWork, Outcome, RunResult, SessionHandle, Update, text};
 
 use self::style::{FAINT, PLAIN, WARN, paint};

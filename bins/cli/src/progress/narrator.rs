@@ -1,19 +1,15 @@
-//! Events in plain words.
+//! A run's events, as lines.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anstyle::Style;
 use serde_json::Value;
-use troupe_actors::cache::{CacheCheck, Finding};
-use troupe_actors::router::Reason;
 use troupe_actors::tools::call_label;
-use troupe_actors::{
-    CallId, Event, HookOutcome, HookPoint, Note, Outcome, Output, SessionId, Tally, Todo,
-    TodoStatus, Topic, text,
-};
+use troupe_actors::{CallId, Event, Outcome, Output, SessionId, Tally, Todo, TodoStatus, text};
 
-use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, short, spending};
+use super::Notice;
+use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
 
 const LINE_CHARS: usize = 160;
 
@@ -59,65 +55,27 @@ impl Narrator {
                 let words = Some(reply.text()).filter(|words| !words.trim().is_empty());
                 self.held += &words
                     .map_or_else(String::new, |it| format!("\n{}\n", paint(PLAIN, it.trim())));
-                let cache = reply.cache.map_or_else(String::new, |check| self.cache(&check));
-                let is_due = reply.calls().next().is_some() || self.detail == Detail::Full;
+                let tells_all = self.detail == Detail::Full;
+                let cache = notice(reply.cache.and_then(|it| Notice::of_cache(&it, tells_all)));
+                let is_due = reply.calls().next().is_some() || tells_all;
                 return if is_due { cache + &std::mem::take(&mut self.held) } else { cache };
             }
             Event::RunEnded { .. } => {
                 self.held.clear();
                 return if self.detail == Detail::Brief { "\n".into() } else { String::new() };
             }
-            Event::RunStarted { recovered: true, .. } => {
-                line(WARN, "↻ Taking up the run where a crash left it")
-            }
-            Event::Restarted { cause, .. } => {
-                line(WARN, format!("↻ Restarting the turn loop: {cause}"))
-            }
-            Event::Request { attempt: 1, summary: Some(_) } => {
-                line(FAINT, "… summarizing the history to free the window")
-            }
-            Event::Compacted { tokens_before, summary, .. } => line(
-                WARN,
-                format!(
-                    "≡ Compacted about {tokens_before} tokens of history to a summary of {}",
-                    text::tokens(summary)
-                ),
-            ),
-            Event::RequestFailed { failure, retry_in_ms: Some(0) } => {
-                line(WARN, format!("↻ {failure}"))
-            }
-            Event::RequestFailed { failure, retry_in_ms: Some(wait) } => {
-                line(WARN, format!("↻ {failure}; retrying in {:.1}s", *wait as f64 / 1e3))
-            }
-            Event::Routed(route) => {
-                let style = if route.reason == Reason::Task { FAINT } else { WARN };
-                line(style, format!("→ {}: {}", route.to, route.message))
-            }
-            Event::CacheRenewed { .. } => line(FAINT, "… the cache is kept alive"),
-            Event::Warning { message } => line(WARN, format!("! {message}")),
-            Event::Note(note) => Self::note(note),
             Event::ToolCall { call, tool, input } => self.call(*call, tool, input),
             Event::ToolResult { call, tool, output, .. } => self.result(*call, tool, output),
             Event::JobEnded { job, output } => line(
                 if output.is_error { BAD } else { PLAIN },
                 format!("● Job {job} ended: {}", output.summary),
             ),
-            Event::Hook(run) => match (run.outcome, run.point) {
-                (HookOutcome::Failed, _)
-                | (HookOutcome::Blocked, HookPoint::SessionStart | HookPoint::PostToolUse) => {
-                    let command = text::first_line(&run.command, 60);
-                    line(WARN, format!("! {:?} hook `{command}`: {}", run.point, run.message))
-                }
-                // The rest show as a call's result, a nudge or the run's end.
-                _ => String::new(),
-            },
-            Event::Asleep => line(FAINT, "… asleep until a job ends"),
             Event::AgentStarted { call, agent, kind } => self.agent(*call, agent, kind),
             Event::AgentSpent { agent, total, doing } if self.followed.contains(agent) => {
                 line(FAINT, format!("  ┆ {agent}, turn {}: {doing}", total.all_turns()))
             }
             Event::Todos { todos } => Self::todos(todos),
-            _ => String::new(),
+            event => notice(Notice::of(event)),
         };
         if told.is_empty() { told } else { std::mem::take(&mut self.held) + &told }
     }
@@ -148,32 +106,6 @@ impl Narrator {
             TodoStatus::Pending => PLAIN,
         };
         todos.iter().map(|todo| line(style(todo), format!("  {todo}"))).collect()
-    }
-
-    fn cache(&self, CacheCheck { finding, lost_tokens, .. }: &CacheCheck) -> String {
-        let style = match finding {
-            Finding::First | Finding::Appended => return String::new(),
-            Finding::Broke { cause: Some(_), .. } if self.detail == Detail::Brief => {
-                return String::new();
-            }
-            Finding::Broke { cause: None, .. } => WARN,
-            _ => FAINT,
-        };
-        line(style, format!("! The cache lost {} tokens: {finding}", short(*lost_tokens)))
-    }
-
-    fn note(note: &Note) -> String {
-        match note.topic {
-            Topic::Nudge => line(WARN, format!("! Nudged: {}", first_sentence(&note.text))),
-            Topic::Jobs if note.cause.is_some() => {
-                line(WARN, format!("! Woken: {}", first_sentence(&note.text)))
-            }
-            Topic::Jobs => {
-                let jobs = Vec::from_iter(note.delivers.iter().map(ToString::to_string));
-                line(FAINT, format!("… the model is given the result of {}", jobs.join(", ")))
-            }
-            _ => String::new(),
-        }
     }
 
     fn call(&mut self, call: CallId, tool: &str, input: &Value) -> String {
@@ -261,7 +193,6 @@ fn line(style: Style, words: impl AsRef<str>) -> String {
     paint(style, format_args!("{kept}{}", if kept.len() < words.len() { "…" } else { "" })) + "\n"
 }
 
-/// A note's first sentence gives its cause; the rest is advice to the model.
-fn first_sentence(text: &str) -> &str {
-    text.split_once(". ").map_or(text, |(first, _)| first)
+fn notice(notice: Option<Notice>) -> String {
+    notice.map_or_else(String::new, |it| line(if it.is_warning { WARN } else { FAINT }, it.words))
 }
