@@ -14,16 +14,6 @@ fn last_request(stage: &Stage) -> String {
     format!("{:?}", stage.requests().last().unwrap().messages)
 }
 
-async fn next_question(updates: &mut Updates) -> (u64, Approval) {
-    loop {
-        if let Some(Update::Record(record)) = updates.next().await.unwrap()
-            && let Event::ApprovalAsked(approval) = &record.event
-        {
-            return (record.seq, Approval::clone(approval));
-        }
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn steering_reaches_the_next_request_and_ends_a_wait() {
     let job = script("// background\nawait tools.Stunt({seconds: 500})");
@@ -108,6 +98,9 @@ async fn a_subscriber_gets_every_record_after_its_cursor_once() {
         (Cursor::After(3), 4),
         (Cursor::Now, now + 1),
         (Cursor::After(now + 5), now + 6),
+        (Cursor::Last(0), now + 1),
+        (Cursor::Last(2), now - 1),
+        (Cursor::Last(usize::MAX), 1),
     ] {
         followers.push((session.subscribe(cursor).await.unwrap(), first));
     }
@@ -120,45 +113,6 @@ async fn a_subscriber_gets_every_record_after_its_cursor_once() {
         }
         assert_eq!(seen, Vec::from_iter(first..=stage.records().len() as u64));
     }
-}
-
-#[tokio::test]
-async fn a_question_pauses_its_own_call_and_no_other() {
-    let script = "const create = name => tools.Create({file_path: name, content: name})
-                  const asked = [create('asked'), tools.Execute({command: 'echo ran > ../ran'})].map(it => it.catch(text))
-                  await create('free'); await tools.Execute({command: 'touch denied'}).catch(text)
-                  await create('asked-last'); await Promise.all(asked)";
-    let stage = Stage::new([call("Script", json!({"script": script}))])
-        .set("permissions.ask=['Edit(asked*)']")
-        .set("permissions.deny=['Execute(touch)']");
-    let project = stage.folder.path().join("project");
-    std::fs::create_dir(&project).unwrap();
-    let mut options = stage.options();
-    options.engine = Default::default();
-    let runtime = Runtime::start(options).await.unwrap();
-    let session = runtime.open(SessionOptions::default().cwd(&project).approvals()).await.unwrap();
-    let mut updates = session.subscribe(Cursor::Now).await.unwrap();
-    let running = session.run("go");
-    let mut questions = Vec::new();
-    for _ in 0..3 {
-        questions.push(next_question(&mut updates).await);
-    }
-    // The Script has gone on past the first two, and what is denied was never put to anyone.
-    let exist =
-        || ["free", "asked", "../ran", "denied", "asked-last"].map(|it| project.join(it).exists());
-    assert_eq!(exist(), [true, false, false, false, false]);
-    assert_eq!(
-        questions[0].1.reason,
-        "writing asked needs the user's leave, by the rule Edit(asked*)"
-    );
-    assert_eq!(questions[1].1.needs, Autonomy::High);
-    for ((number, _), decision) in
-        questions.into_iter().zip([Decision::Allow, Decision::Allow, Decision::Deny])
-    {
-        session.approve(number, decision).await.unwrap();
-    }
-    running.await.unwrap();
-    assert_eq!(exist(), [true, true, true, false, false]);
 }
 
 #[tokio::test]
@@ -177,37 +131,6 @@ async fn a_prompt_that_steers_meets_the_hooks_too_and_keeps_its_place() {
         if let Event::Prompt { text, .. } = record.event { Some(text) } else { None }
     };
     assert_eq!(Vec::from_iter(stage.records().into_iter().filter_map(prompt)), ["go", "more"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn approvals_go_to_the_top_and_each_allows_one_call() {
-    let stage = Stage::with_policy(|transcript| match cue(transcript) {
-        ("go", 0) => call("Task", json!({"prompt": "child"})),
-        ("child", turn @ 0..3) => call("Stunt", json!({"effect": turn.to_string()})),
-        _ => say("over"),
-    });
-    let runtime = Runtime::start(stage.options()).await.unwrap();
-    let options =
-        SessionOptions::default().cwd(stage.folder.path()).auto(Autonomy::Low).approvals();
-    let session = runtime.open(options).await.unwrap();
-    let mut updates = session.subscribe(Cursor::Now).await.unwrap();
-    let running = session.run("go");
-    for decision in [Decision::Deny, Decision::Allow] {
-        let (number, asked) = next_question(&mut updates).await;
-        assert!(
-            asked.agent != *session.id()
-                && asked.needs == Autonomy::Medium
-                && asked.tool == "Stunt"
-        );
-        session.approve(number, decision).await.unwrap();
-        assert!(matches!(
-            session.approve(number, Decision::Allow).await,
-            Err(Error::NoSuchApproval(_))
-        ));
-    }
-    // Nobody answers the third.
-    assert_eq!(running.await.unwrap().outcome, Outcome::Done);
-    assert_eq!(*stage.stunt.0.lock().unwrap(), ["1"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! The real actors, with models and tools that live in memory and can be made to fail.
 
+mod asking;
 mod extending;
 mod failures;
 mod invariants;
