@@ -43,6 +43,7 @@ mod skills;
 mod stops;
 mod telemetry;
 mod trust;
+mod tui;
 mod workers;
 mod worktrees;
 

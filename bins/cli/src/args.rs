@@ -31,6 +31,7 @@ impl Cli {
         let mut parser = Self::command();
         parser = parser
             .mut_arg("prompt", |it| it.help("The first prompt; input piped beside it is attached"));
+        parser = parser.mut_arg("session_id", |it| it.help("Go on with a session"));
         parser = parser.mut_arg("output_format", |it| it.hide(true));
         let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
         let is_given = |arg: &&clap::Arg| {

@@ -32,7 +32,7 @@ enum Step {
 pub(super) async fn choose(terminal: &mut Terminal, cause: &ProviderError) -> io::Result<Choice> {
     let mut settled = markdown::rows(&explanation(cause), terminal.width());
     let items = vec![
-        Item::new("Watch the demo", "a scripted model fixes a sample project", Step::Demo),
+        Item::new("Watch the demo", "(a scripted model fixes a bug)", Step::Demo),
         Item::new("Use a local model", "", Step::AskForModel),
         Item::new("Quit", "", Step::Quit),
     ];

@@ -67,10 +67,10 @@ impl Dialog {
 
     pub(super) fn plan() -> Self {
         let items = vec![
-            Item::new("Yes, and let it edit files", "low", Action::GoOn(Autonomy::Low)),
+            Item::new("Yes, and let it edit files", "(low)", Action::GoOn(Autonomy::Low)),
             Item::new(
                 "Yes, and also build, test and commit",
-                "medium",
+                "(medium)",
                 Action::GoOn(Autonomy::Medium),
             ),
             Item::new("No, keep planning", "", Action::Nothing),

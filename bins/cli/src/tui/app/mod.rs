@@ -32,7 +32,7 @@ use super::text::Row;
 
 /// Keys are shown at once, and updates no more often than this.
 const FRAME: Duration = Duration::from_millis(25);
-/// For the spinner and the clocks. An idle UI has no timer.
+/// For the spinner, the clocks, and a dialog that waits for typing to pause.
 const TICK: Duration = Duration::from_millis(125);
 
 /// What to do once something that was waited for has come.
@@ -122,7 +122,8 @@ impl<'a> App<'a> {
             if due.is_some_and(|due| due <= Instant::now()) && !terminal.has_input() {
                 self.draw(terminal)?;
                 drawn = Instant::now();
-                due = self.tabs[self.current].is_busy().then_some(drawn + TICK);
+                let tab = &self.tabs[self.current];
+                due = (tab.is_busy() || tab.dialog.is_some()).then_some(drawn + TICK);
             }
             tokio::select! {
                 biased;

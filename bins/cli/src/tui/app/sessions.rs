@@ -158,7 +158,7 @@ impl<'a> App<'a> {
         let items = vec![
             Item::new(
                 "Undo the agent's edits too",
-                "but not what commands did",
+                "(but not what commands did)",
                 rewind(Restore::Files),
             ),
             Item::new("Leave the files as they are", "", rewind(Restore::Nothing)),

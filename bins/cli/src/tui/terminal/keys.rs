@@ -1,5 +1,6 @@
 //! Reading keys on a thread, and telling a paste from typing where the terminal does not.
 
+use std::fs::File;
 use std::io;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -22,9 +23,9 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(super) fn listen(device: &File) -> io::Result<Self> {
         let ((wanted, wants), (sender, bursts)) = (mpsc::channel(), unbounded_channel());
-        let mut is_typed_ahead = event::poll(Duration::from_micros(500))?;
+        let mut is_typed_ahead = rustix::io::ioctl_fionread(device)? > 0;
         std::thread::Builder::new().name("keys".into()).spawn(move || {
             while wants.recv().is_ok()
                 && let Ok(mut burst) = read_burst()

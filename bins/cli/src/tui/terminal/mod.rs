@@ -55,7 +55,8 @@ impl Terminal {
             signal(SignalKind::quit())?,
         ];
         let device = modes::device()?;
-        let keys = modes::set().and_then(|()| Keys::listen()).inspect_err(|_| modes::reset())?;
+        let keys =
+            modes::set().and_then(|()| Keys::listen(&device)).inspect_err(|_| modes::reset())?;
         Ok(Self {
             device,
             inline: Inline::new(has_colour, !keeps_rows),

@@ -1,0 +1,144 @@
+//! The terminal UI in a pseudo-terminal, timed up to what an emulator then shows.
+//!
+//! `cargo bench -p troupe-cli --bench terminal` measures all of it. With `-- keystroke`, or as a
+//! test, it measures only the start and the exit. It fails if the first keystroke is too slow.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use troupe_testkit::{Api, Fault, Pty, Turn, World};
+
+const RUNS: usize = 40;
+/// For the 95th percentile of the first keystroke.
+const SLOWEST: Duration = Duration::from_millis(250);
+const TURNS: usize = 5000;
+const AGENTS: usize = 1000;
+const FOOTER: &str = "context ";
+
+fn main() {
+    let has = |word| std::env::args().any(|it| it == word);
+    let keystroke = start_and_exit();
+    assert!(keystroke <= SLOWEST, "the first keystroke took {keystroke:?}, over {SLOWEST:?}");
+    if has("--bench") && !has("keystroke") {
+        long_session();
+        many_agents();
+    }
+}
+
+fn world() -> World {
+    World::new(env!("CARGO_BIN_EXE_troupe"), Api::Messages)
+}
+
+/// Gives the 95th percentile.
+fn report(name: &str, mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    let [median, p95] = [50, 95].map(|percent| times[(times.len() * percent).div_ceil(100) - 1]);
+    println!("{name}: median {median:.1?}, 95th percentile {p95:.1?}");
+    p95
+}
+
+fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
+    let started = Instant::now();
+    let done = work();
+    (started.elapsed(), done)
+}
+
+fn start(world: &World, args: &[&str], keys: &str) -> Pty {
+    let command = world.troupe(&[&["-m", Api::Messages.model()], args].concat());
+    Pty::typed_ahead(command, 100, 40, keys)
+}
+
+/// Each start is in a fresh home folder and repository.
+fn start_and_exit() -> Duration {
+    let [mut paint, mut keystroke, mut prompt, mut exit] = [(); 4].map(|()| Vec::new());
+    for _ in 0..RUNS {
+        let [first, second] = [(); 2].map(|()| world());
+        [&first, &second].into_iter().for_each(World::make_repository);
+
+        let started = Instant::now();
+        let mut pty = start(&first, &[], "");
+        pty.shows(FOOTER);
+        paint.push(started.elapsed());
+        pty.send("x").shows("› x");
+        keystroke.push(started.elapsed());
+        drop(pty);
+
+        let (sender, arrival) = std::sync::mpsc::channel();
+        second
+            .server
+            .will([Turn::text("Hello.").after(move || sender.send(Instant::now()).unwrap())]);
+        let started = Instant::now();
+        let mut pty = start(&second, &[], "hi\r");
+        prompt.push(arrival.recv_timeout(Duration::from_secs(30)).unwrap() - started);
+        pty.until("the answer", |it| it.contains("Hello.") && !it.contains("esc interrupts"));
+        let (took, status) = timed(|| pty.send("\x04").child.wait().unwrap());
+        assert!(status.success());
+        exit.push(took);
+    }
+    report("first paint", paint);
+    report("a prompt typed ahead reaches the model", prompt);
+    report("exit", exit);
+    report("first keystroke shown", keystroke)
+}
+
+/// The model reads a file at each turn, and the history is compacted whenever the window fills.
+fn long_session() {
+    let (world, turn) = (world(), std::sync::atomic::AtomicUsize::new(0));
+    world.write(
+        "lines",
+        String::from_iter((0..TURNS + 20).map(|n| format!("let value_{n} = compute({n});\n"))),
+    );
+    world.server.forget();
+    world.server.follow(move |request| {
+        if request.news().contains("replaced by your summary") {
+            return Turn::text("The summary.");
+        }
+        match turn.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1 {
+            TURNS.. => Turn::text("The last answer."),
+            n => Turn::call("Read", json!({"file_path": "lines", "offset": n, "limit": 20}))
+                .saying(&format!("Step {n}: I'll read the **next** part of `lines`."))
+                .with_prompt_tokens(request.body.len() as u64 / 4),
+        }
+    });
+    let args = ["--tool-mode", "direct", "--set", "models.'*'.window=200000", "go"];
+    let made = world.exec_command(&args).output().unwrap();
+    assert!(made.status.success() && world.events("response").len() >= TURNS);
+    let megabytes = world.journal().metadata().unwrap().len() as f64 / 1e6;
+    let open = || {
+        let mut pty = start(&world, &["-c"], "");
+        pty.until("the end", |it| it.contains("The last answer.") && it.contains(FOOTER));
+        pty
+    };
+    let name = format!(
+        "opening {TURNS} turns ({megabytes:.0} MB, {} compactions)",
+        world.events("compacted").len()
+    );
+    report(&name, (0..RUNS).map(|_| timed(open).0).collect());
+    std::fs::remove_file(world.journal().with_file_name("checkpoint.json")).unwrap();
+    report("the same without its checkpoint", vec![timed(open).0]);
+}
+
+/// A key that moves the choice from one end of the tree to the other, which draws every row anew.
+fn many_agents() {
+    let world = world();
+    world.configure(format!("[limits]\nscript_concurrency = {AGENTS}"));
+    let script = format!(
+        "await Promise.all(Array.from({{length: {AGENTS}}}, (_, n) => tools.Task({{prompt: `part ${{n}}`}})))"
+    );
+    world.server.forget();
+    world.server.follow(move |request| match &*request.prompt() {
+        "top" => Turn::script(&script),
+        _ => Turn::text("Busy").failing(Fault::Silent),
+    });
+    let mut pty = start(&world, &["top"], "");
+    pty.shows(&format!("{AGENTS} calls"))
+        .send("/agents\r")
+        .shows(&format!("{} agents", AGENTS + 1));
+    let keys = [("G", "❯ └ worker"), ("g", "❯ session")].into_iter().cycle().take(5 * RUNS);
+    let press = |(key, shown)| {
+        std::thread::sleep(Duration::from_millis(20));
+        timed(|| _ = pty.send(key).shows(shown)).0
+    };
+    report(&format!("a key on the page of {AGENTS} agents"), keys.map(press).collect());
+}

@@ -1,0 +1,107 @@
+//! Approvals, questions, plans and the level.
+
+use serde_json::json;
+use troupe_testkit::{Turn, assert_has};
+
+use super::*;
+use crate::{create, execute, orchestrate, world};
+
+#[test]
+fn once_always_and_no_each_do_what_they_say() {
+    let world = world();
+    let count = || execute("sh count.sh");
+    world.write("count.sh", "printf x >> count");
+    world.server.will([count(), count(), count(), count(), execute("sh other.sh")]);
+    world.server.will([Turn::text("All over.")]);
+    let mut pty = start(&world, &["--auto", "low"]);
+    pty.send("go\r");
+    for (asked, key) in ["3", "1", "2", "3"].into_iter().enumerate() {
+        pty.until("a question", |it| it.contains("Yes, once"));
+        troupe_testkit::eventually("it", || world.events("approval_asked").into_iter().nth(asked));
+        pty.send(key);
+        troupe_testkit::eventually("it", || {
+            (pty.text().matches("llowed").count() > asked).then_some(())
+        });
+    }
+    await_answer(&mut pty, "All over.");
+    assert_eq!(world.read("count"), "xxx");
+    let results = world.server.last().results();
+    [0, 4].into_iter().for_each(|index| assert_has!(results[index], "did not allow it"));
+    assert_eq!(world.events("allowed_as_before").len(), 1);
+}
+
+#[test]
+fn an_approval_names_the_sub_agent_and_shows_its_diff() {
+    let world = world();
+    world.write("a.txt", "old\n");
+    orchestrate(&world, "text((await tools.Task({prompt: 'child'})).result)", |request| {
+        let edit = "await tools.Edit({file_path: 'a.txt', old_str: 'old', new_str: 'new'})";
+        if request.turn() == 1 { Turn::script(edit) } else { Turn::text("Edited.") }
+    });
+    let mut pty = start(&world, &[]);
+    pty.send("top\r").shows("Yes, once");
+    assert_has!(pty.screen(), "A Script of the worker sub-agent", "- old", "+ new");
+    assert_eq!(world.read("a.txt"), "old\n");
+    converse(&mut pty, "", "Edited.");
+    assert_eq!(world.read("a.txt"), "new\n");
+}
+
+#[test]
+fn a_question_takes_no_key_from_a_draft() {
+    let (world, (turn, latch)) = (world(), held(create("a", "")));
+    world.server.will([turn]);
+    let mut pty = start(&world, &[]);
+    pty.send("go\r").shows(BUSY).send("step ").shows("› step");
+    latch.open();
+    pty.shows("It waits for your answer").send("1").shows("› step 1");
+    pty.send(&ctrl(b'c')).shows("Yes, once").send(ESC).shows("■ Interrupted");
+    assert!(!world.path("a").exists() && !pty.screen().contains("Yes, once"));
+}
+
+#[test]
+fn the_model_asks_and_gets_an_option_or_the_users_own_words() {
+    let world = world();
+    let script =
+        "text(await tools.AskUser({question: 'Which store?', options: ['SQLite', 'Files']}))
+                  text(await tools.AskUser({question: 'Its name?'}))";
+    world.server.will([Turn::script(script), Turn::text("Noted.")]);
+    let mut pty = start(&world, &[]);
+    pty.send("go\r").shows("asks: Which store?").send(DOWN).shows("❯ 2. Files").send("\r");
+    pty.shows("asks: Its name?");
+    converse(&mut pty, "1 ledger", "Noted.");
+    assert_has!(world.server.last().results()[0], "Files\n1 ledger");
+}
+
+#[test]
+fn without_a_user_the_model_is_told_to_decide() {
+    let told = world().script("await tools.AskUser({question: 'Which?'})");
+    assert_has!(told, "Nobody is there to ask");
+}
+
+#[test]
+fn read_only_plans_and_an_approved_plan_is_carried_out() {
+    let world = world();
+    world.server.will([Turn::text("# Plan\n\n1. Add it"), create("a", "x"), Turn::text("Added.")]);
+    let mut pty = start(&world, &[]);
+    pty.shows("read-only").send("add a file\r").shows("Go ahead with this plan?");
+    assert_has!(world.server.last().news(), "wants a plan");
+    converse(&mut pty, "", "Added.");
+    assert_eq!(world.read("a"), "x");
+    pty.shows("auto: low");
+}
+
+#[test]
+fn the_level_is_cycled_during_a_run_and_only_up_to_the_policy() {
+    let (world, (turn, latch)) = (world(), held(Turn::call("LS", json!({}))));
+    world.server.will([turn, create("a", "x"), Turn::text("Made.")]);
+    world.write("../policy.toml", "max_auto = 'low'");
+    let mut command = command(&world, &[]);
+    command.env("TROUPE_POLICY", world.path("../policy.toml"));
+    let mut pty = Pty::start(command, 80, 30);
+    pty.shows(NEW).send("go\r").shows(BUSY).send(SHIFT_TAB).send(SHIFT_TAB);
+    pty.shows("allows no more than low").shows("auto: low");
+    latch.open();
+    await_answer(&mut pty, "Made.");
+    assert_eq!(world.read("a"), "x");
+    pty.send(SHIFT_TAB).shows("read-only");
+}

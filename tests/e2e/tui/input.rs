@@ -1,0 +1,161 @@
+//! Typing, pasting, completing, steering and interrupting.
+
+use troupe_testkit::{Fault, Pty, Turn, assert_has, eventually};
+
+use super::*;
+use crate::{execute, world};
+
+#[test]
+fn a_long_paste_is_one_insert_and_waits_for_enter() {
+    let lines = String::from_iter((1..=500).map(|n| format!("line\t{n} é\n")));
+    for (open, close) in [("\x1b[200~", "\x1b[201~"), ("", "")] {
+        let world = world();
+        world.server.will([Turn::text("Got it.")]);
+        let mut pty = start(&world, &[]);
+        pty.send(&format!("{open}{}{close}", lines.replace('\n', "\r")));
+        pty.shows("[paste 1: 500 lines]").send("the end").shows("lines]the end");
+        assert!(world.server.requests().is_empty());
+        converse(&mut pty, "", "Got it.");
+        assert_eq!(prompts(&world), [format!("{lines}the end")]);
+    }
+}
+
+#[test]
+fn the_real_cursor_follows_the_caret_through_wide_characters() {
+    let world = world();
+    let mut pty = start(&world, &[]);
+    for (keys, row, column) in [
+        ("你好，", "› 你好，", 8),
+        (LEFT, "› 你好，", 6),
+        (BACKSPACE, "› 你，", 4),
+        ("e\u{301}", "› 你e\u{301}，", 5),
+        (BACKSPACE, "› 你，", 4),
+    ] {
+        pty.send(keys);
+        eventually(row, || (pty.caret() == Some((row.into(), column))).then_some(()));
+    }
+}
+
+#[test]
+fn keys_typed_before_the_first_frame_are_kept() {
+    let world = world();
+    Pty::typed_ahead(command(&world, &[]), 80, 24, "early 字").shows("› early 字");
+    world.server.will([Turn::text("Heard.")]);
+    Pty::typed_ahead(command(&world, &[]), 80, 24, "sent early\r").shows("Heard.");
+    assert_eq!(prompts(&world), ["sent early"]);
+}
+
+#[test]
+fn enter_steers_the_run_and_tab_waits_for_its_end() {
+    let (world, (first, latch)) = (world(), held(execute("echo one")));
+    world.server.will([first, Turn::text("Turned."), Turn::text("Next is done.")]);
+    let mut pty = start(&world, &[]);
+    pty.send("go\r").shows(BUSY);
+    eventually("the request", || world.events("request").pop());
+    pty.send("afterwards\t").shows("after this run: afterwards");
+    pty.send("turn left\r").shows("at the next step: turn left");
+    latch.open();
+    await_answer(&mut pty, "Next is done.");
+    let [_, steered, queued] = &world.server.requests()[..] else { panic!() };
+    assert!(steered.news().contains("turn left") && !steered.body.contains("afterwards"));
+    assert_has!(queued.news(), "afterwards");
+}
+
+#[test]
+fn esc_interrupts_and_loses_neither_output_nor_queue() {
+    let world = world();
+    let slow = execute("echo so far; echo $$ > pid; exec sleep 600");
+    world.server.will([slow, Turn::text("Went on.")]);
+    let mut pty = start(&world, &["--auto", "high"]);
+    pty.send("go\r");
+    let pid = world.await_line("pid");
+    pty.send("queued\t").shows("after this run").send("draft").shows("› draft").send(ESC);
+    pty.shows("■ Interrupted").shows("› queued\n\n  draft");
+    crate::assert_ends(&pid);
+    pty.send(&ctrl(b'c')).shows("enter goes on");
+    converse(&mut pty, "", "Went on.");
+    assert_has!(world.server.last().results()[0], "so far");
+    pty.send(UP).shows("› queued\n\n  draft");
+}
+
+#[test]
+fn words_that_were_streaming_stay_in_sight_after_esc() {
+    let world = world();
+    world.server.will([Turn::text("Half a thought").failing(Fault::Silent)]);
+    let mut pty = start(&world, &[]);
+    pty.send("go\r").shows("Half a").send(ESC).shows("■ Interrupted");
+    assert_eq!(pty.text().matches("Half a").count(), 1);
+}
+
+#[test]
+fn history_outlives_the_process_and_holds_no_key() {
+    let world = world();
+    world.server.will([Turn::text("Yes.")]);
+    let mut pty = start(&world, &[]);
+    pty.send("first\\\r").shows("› first\n");
+    converse(&mut pty, "use dummy-ANTHROPIC-key", "Yes.");
+    quit(pty);
+    assert!(!world.read("../home/.troupe/history.jsonl").contains("dummy-ANTHROPIC"));
+    let mut pty = start(&world, &[]);
+    pty.send("draft")
+        .shows("› draft")
+        .send(UP)
+        .shows("› first\n  use ")
+        .send(DOWN)
+        .shows("› draft");
+}
+
+#[test]
+fn at_completes_a_file_and_attaches_an_image() {
+    let world = world();
+    world.write(".gitignore", "target");
+    world.write("target/shot-ignored.png", "");
+    world.write("docs/readme.md", "");
+    world.make_repository();
+    image::RgbImage::new(4, 3).save(world.path("docs/my shot.png")).unwrap();
+    world.server.will([Turn::text("A black square.")]);
+    let mut pty = start(&world, &[]);
+    pty.send("what is @sho").shows("❯ @\"docs/my shot.png\"");
+    assert!(!pty.screen().contains("ignored"));
+    pty.send("\t").shows("› what is @\"docs/my shot.png\"");
+    converse(&mut pty, "", "A black square.");
+    assert_has!(pty.screen(), "You attached the image");
+    assert_has!(world.server.last().body, "iVBORw0KGgo");
+}
+
+#[test]
+fn the_outside_editor_has_the_draft_and_the_terminal() {
+    let world = world();
+    world.write(
+        "edit me",
+        "echo \"editing $(cat \"$1\")\"; read more; echo \" $more\" >> \"$1\"; [ $more != fail ]",
+    );
+    let mut command = command(&world, &[]);
+    command.env("EDITOR", "sh 'edit me'");
+    let mut pty = Pty::start(command, 80, 24);
+    pty.shows(NEW).send("draft").send(&ctrl(b'g')).shows("editing draft");
+    pty.send("more\r").shows("› draft more").send(&ctrl(b'g')).shows("editing draft more");
+    pty.send("fail\r").shows("The draft is unchanged").shows("› draft more\n");
+}
+
+#[test]
+fn a_skill_is_called_by_name_and_a_wrong_command_is_given_back() {
+    let world = world();
+    let skill = "---\nname: release\ndescription: Cuts a release\n---\nTag it first.\n";
+    world.write(".agents/skills/release/SKILL.md", skill);
+    world.server.will([Turn::text("Tagged.")]);
+    let mut pty = start(&world, &[]);
+    pty.send("/compcat\r").shows("Did you mean /compact?").shows("› /compcat");
+    pty.send(&ctrl(b'c')).shows(NEW).send("/rel").shows("Cuts a release").send("\t");
+    converse(&mut pty, "1.2", "Tagged.");
+    assert_has!(world.server.last().news(), "/release 1.2", "Tag it first.");
+}
+
+#[test]
+fn a_prompt_that_a_hook_blocks_goes_back_to_the_editor() {
+    let world = world();
+    world.configure("hooks.UserPromptSubmit = [{command = 'echo not now >&2; exit 2'}]");
+    let mut pty = start(&world, &[]);
+    converse(&mut pty, "keep me", "not now");
+    assert_eq!(pty.caret(), Some(("› keep me".into(), 9)));
+}

@@ -1,0 +1,125 @@
+//! Snapshots of whole screens. `INSTA_UPDATE=always cargo test screens::` rewrites them.
+
+use regex::Regex;
+use serde_json::json;
+use troupe_testkit::{Fault, Turn};
+
+use super::*;
+use crate::{execute, world};
+
+const CODE: &str = "pub fn discount(items: u32) -> u32 {\n    if items > 10 { 10 } else { 0 }\n}\n";
+const REPLY: &str = "## Fixed\n\nThe discount began at **eleven** items, though `PRICING.md` says \
+    ten or more. See [the rules](https://example.com/rules).\n\n1. One change\n   - in 折扣 code\n\
+    2. No new test\n\n```rust\nif items >= 10 { 10 } else { 0 }\n```\n\n\
+    | Items | Off |\n|---|--:|\n| 9 | 0% |\n| 10 | 10% |\n\n> That is all.";
+
+/// Without what differs from run to run.
+fn steady(screen: &str) -> String {
+    let varying = [
+        (r"(?s)Troupe \S+ · .*?\n\n", "Troupe VERSION · FOLDER\n\n"),
+        (r"(?s)log:.*?\n{3,}", "log: PATH\n\n"),
+        (r"(session|worker|-s) [a-z0-9]{10}\b", "$1 ID________"),
+        (r"[⠀-⣿]", "*"),
+        (r"(?m)^(○.*) · \d+s$", "$1"),
+        (r"\b\d+(\.\d+)?s\b", "Ns"),
+    ];
+    let replace =
+        |text: String, (from, to)| Regex::new(from).unwrap().replace_all(&text, to).into();
+    varying.into_iter().fold(screen.into(), replace)
+}
+
+fn fix() -> Turn {
+    let script = "const code = await tools.Read({file_path: 'lib.rs'})
+await Promise.all(['items', 'ten'].map(pattern => tools.Grep({pattern})))
+await tools.Edit({file_path: 'lib.rs', old_str: '> 10', new_str: '>= 10'})
+text((await tools.Execute({command: 'echo 4 passed'})).stdout)";
+    Turn::script(script).saying("I'll look, fix it and check.")
+}
+
+fn narrow(world: &World, args: &[&str]) -> Pty {
+    world.write("lib.rs", CODE);
+    Pty::start(command(world, args), 60, 60)
+}
+
+#[test]
+fn first_run() {
+    let world = world();
+    let mut pty = Pty::start(world.keyless(&[]), 60, 40);
+    insta::assert_snapshot!(pty.shows("esc quits").screen());
+}
+
+#[test]
+fn commands() {
+    let world = world();
+    let mut pty = narrow(&world, &[]);
+    insta::assert_snapshot!("new_session", steady(&pty.shows(NEW).screen()));
+    insta::assert_snapshot!("completion", steady(&pty.send("/co").shows("❯ /compact").screen()));
+    pty.send(&ctrl(b'c')).shows(NEW).send("/help\r").shows("Commands");
+    insta::assert_snapshot!("help", steady(&pty.screen()));
+}
+
+#[test]
+fn a_whole_task() {
+    let world = world();
+    world.server.will([fix(), Turn::text(REPLY).with_cache(3000, 200)]);
+    let mut pty = narrow(&world, &["--auto", "low", "fix the discount"]);
+    await_answer(&mut pty, "That is all.");
+    insta::assert_snapshot!("task", steady(&pty.shows("cached 8").screen()));
+    insta::assert_snapshot!(
+        "opened_call",
+        steady(&pty.send(&ctrl(b'o')).shows("esc goes back").screen())
+    );
+    pty.send(ESC).shows("cached").send("/cost\r").shows("Spent").send("/context\r");
+    let screen = pty.shows("The window holds").screen();
+    troupe_testkit::assert_has!(screen, "2 turns", "saved", "system");
+}
+
+#[test]
+fn approvals() {
+    let world = world();
+    world.server.will([fix(), execute("git push --force origin main")]);
+    let mut pty = narrow(&world, &["fix the discount"]);
+    insta::assert_snapshot!("approving_an_edit", steady(&pty.shows("Yes, once").screen()));
+    pty.send("1").shows("Allow Execute");
+    insta::assert_snapshot!("approving_a_command", steady(&pty.screen()));
+}
+
+#[test]
+fn supervision() {
+    let world = world();
+    let todos = [("Find it", "completed"), ("Fix it", "in_progress"), ("Test it", "pending")];
+    let todos = todos.map(|(content, status)| json!({"content": content, "status": status}));
+    let grep = || Turn::call("Grep", json!({"pattern": "bulk"}));
+    let job = json!({"command": "until [ -e go ]; do sleep 0.05; done", "background": true});
+    let limit =
+        json!({"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down"}});
+    world.server.will([
+        Turn::call("TodoWrite", json!({"todos": todos})),
+        grep(),
+        grep(),
+        grep(),
+        Turn::call("Execute", job),
+        Turn::text("I'll wait."),
+        Turn::text("").failing(Fault::Status(429, vec![("retry-after", "50")], limit.to_string())),
+    ]);
+    let mut pty = narrow(&world, &["--auto", "high", "go"]);
+    pty.shows("Asleep until");
+    world.write("go", "");
+    pty.until("the retry", |it| it.contains("Retrying in") && !it.contains("1 job"));
+    insta::assert_snapshot!(steady(&pty.screen()));
+}
+
+#[test]
+fn agents() {
+    let world = world();
+    let script = "await Promise.all([1, 2].map(n => tools.Task({prompt: `part ${n}`})))";
+    crate::orchestrate(&world, script, |request| match request.turn() {
+        1 => Turn::call("Read", json!({"file_path": "lib.rs"})),
+        _ => Turn::text("Busy").failing(Fault::Silent),
+    });
+    world.write("lib.rs", CODE);
+    let mut pty = Pty::start(command(&world, &["top"]), 80, 9);
+    troupe_testkit::eventually("five requests", || world.server.requests().into_iter().nth(4));
+    pty.send("/agents\r").shows("3 agents");
+    insta::assert_snapshot!(steady(&pty.screen()));
+}
