@@ -83,8 +83,10 @@ impl App<'_> {
             let remark = format!("{}k{}", window / 1000, prices.unwrap_or_default());
             Item::new(name.to_string(), remark, Action::Model(name.to_string()))
         };
+        let is_listed = models.first().is_some_and(|it| it.name == current);
+        let same = (!is_listed).then(|| Item::new(current.to_string(), "", Action::Nothing));
         let router = Item::new("auto", "the router chooses", Action::Model("auto".into()));
-        let items = models.into_iter().map(item).chain([router]).collect();
+        let items = same.into_iter().chain(models.into_iter().map(item)).chain([router]).collect();
         let title = "Which model? Any provider/model will do.";
         self.menu =
             Some(Menu::new(title, items, Typing::Narrows(|name| Some(Action::Model(name)))));

@@ -45,6 +45,14 @@ impl Entry {
         rows.insert(0, Row::default());
         rows
     }
+
+    /// Whether it needs no blank row between it and another such.
+    pub(super) fn is_brief(&self, width: usize) -> bool {
+        match self {
+            Self::Call(call) => call.rows(width).len() == 1,
+            other => matches!(other, Self::Notice(..)),
+        }
+    }
 }
 
 pub(crate) fn prompt_rows(style: Style, text: &str, width: usize) -> Vec<Row> {

@@ -105,7 +105,10 @@ impl Transcript {
                     return [settled, open];
                 }
             } else {
-                settled.extend(entry.rows(width));
+                let before = self.entries[..self.printed].last();
+                let is_run =
+                    entry.is_brief(width) && before.is_some_and(|(_, it)| it.is_brief(width));
+                settled.extend(entry.rows(width).into_iter().skip(is_run.into()));
             }
             self.printed += 1;
         }
