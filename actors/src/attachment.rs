@@ -32,6 +32,10 @@ impl Attachment {
         Ok(Self { text: format!("The user called on the skill {name}\n\n{body}"), picture: None })
     }
 
+    pub(crate) fn is_image(&self) -> bool {
+        self.picture.is_some()
+    }
+
     pub(crate) fn into_note(self, files: &SessionFiles) -> io::Result<Note> {
         let mut note = Note::new(Topic::Attachment, self.text);
         note.images.extend(self.picture.map(|it| it.keep(files)).transpose()?);

@@ -22,6 +22,10 @@ pub struct Node {
     pub actor: Option<ActorRef<SessionMsg>>,
     /// What it is waiting for.
     pub activity: Activity,
+    /// The start of the prompt that it works on.
+    pub title: String,
+    /// How many approvals and questions wait in it for the user.
+    pub asking: usize,
     /// Its latest calls or words, in a line.
     pub doing: String,
     /// When it last wrote a record, if it has since it was opened.

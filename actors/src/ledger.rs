@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast;
 use troupe_core::journal::{Journal, JournalError, Reader, SessionFiles};
+use troupe_core::state::Phase;
 use troupe_core::{Event, Record, State, Timestamp};
 
 use crate::updates::Placed;
@@ -19,11 +20,13 @@ pub(crate) struct Ledger {
     pub(crate) last_written: Option<Timestamp>,
     /// Made for the first follower, since most sessions of a fleet have none.
     followers: Option<broadcast::Sender<Placed>>,
+    /// The text of the response under way, for those who come late.
+    streamed: String,
 }
 
 impl Ledger {
     pub(crate) fn new(journal: Journal, state: State) -> Self {
-        Self { journal, state, last_written: None, followers: None }
+        Self { journal, state, last_written: None, followers: None, streamed: String::new() }
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -50,7 +53,12 @@ impl Ledger {
         Ok(record)
     }
 
-    pub(crate) fn publish(&self, update: Update) {
+    pub(crate) fn publish(&mut self, update: Update) {
+        match &update {
+            Update::Text(text) => self.streamed += text,
+            _ if !matches!(self.state.phase, Phase::Streaming(_)) => self.streamed = String::new(),
+            _ => {}
+        }
         if let Some(followers) = &self.followers {
             let _ = followers.send((update, self.journal.offset()));
         }
@@ -68,6 +76,8 @@ impl Ledger {
                 (reader.offset(), Some(reader), 0)
             }
         };
-        Ok(Updates { live: followers.subscribe(), files, offset, backlog, after })
+        let streamed = (backlog.is_some() && !self.streamed.is_empty())
+            .then(|| (Update::Text(self.streamed.as_str().into()), self.journal.offset()));
+        Ok(Updates { live: followers.subscribe(), files, offset, backlog, streamed, after })
     }
 }

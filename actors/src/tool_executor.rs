@@ -156,7 +156,7 @@ impl Approver {
             ));
             (approval.diff, approval.always) = (diff, always);
             let answer = ask(&self.top, |reply| Report::Asking { approval, reply }.into());
-            answer.map(|allowed| allowed.unwrap_or(false)).boxed()
+            answer.map(Result::ok).boxed()
         })
     }
 }

@@ -22,7 +22,8 @@ pub enum Update {
     Reasoning(Arc<str>),
 }
 
-/// Where in a session's journal to start following it.
+/// Where in a session's journal to start following it. But for `Now`, a response that is under way
+/// is given from its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cursor {
@@ -46,6 +47,8 @@ pub struct Updates {
     /// How much of the journal has been given out.
     pub(crate) offset: u64,
     pub(crate) backlog: Option<Reader>,
+    /// What had been said of a response before the subscription.
+    pub(crate) streamed: Option<Placed>,
     /// Records up to this one are passed over.
     pub(crate) after: u64,
 }
@@ -54,6 +57,9 @@ impl Updates {
     /// The next update, or `None` once the session is closed. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
         loop {
+            if let Some((text, _)) = self.streamed.take_if(|(_, end)| *end == self.offset) {
+                return Ok(Some(text));
+            }
             if let Some(reader) = &mut self.backlog {
                 if let Some(record) = reader.next().transpose()? {
                     self.offset = reader.offset();

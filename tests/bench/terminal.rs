@@ -6,7 +6,6 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::json;
 use troupe_testkit::{Api, Fault, Pty, Turn, World};
 
 const RUNS: usize = 40;
@@ -84,24 +83,19 @@ fn start_and_exit() -> Duration {
 
 /// The model reads a file at each turn, and the history is compacted whenever the window fills.
 fn long_session() {
-    let (world, turn) = (world(), std::sync::atomic::AtomicUsize::new(0));
-    world.write(
-        "lines",
-        String::from_iter((0..TURNS + 20).map(|n| format!("let value_{n} = compute({n});\n"))),
-    );
-    world.server.forget();
-    world.server.follow(move |request| {
-        if request.news().contains("replaced by your summary") {
-            return Turn::text("The summary.");
-        }
-        match turn.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1 {
-            TURNS.. => Turn::text("The last answer."),
-            n => Turn::call("Read", json!({"file_path": "lines", "offset": n, "limit": 20}))
-                .saying(&format!("Step {n}: I'll read the **next** part of `lines`."))
-                .with_prompt_tokens(request.body.len() as u64 / 4),
-        }
-    });
-    let args = ["--tool-mode", "direct", "--set", "models.'*'.window=200000", "go"];
+    let world = world();
+    let line = |n| format!("let value_{n} = compute({n});\n");
+    world.write("lines", String::from_iter((0..TURNS + 20).map(line)));
+    let turn = |n| {
+        format!(
+            "[[turn]]\ntext = 'Step {n}: the **next** part of `lines`.'\ncalls = [{{tool = 'Read', \
+             input = {{file_path = 'lines', offset = {n}, limit = 20}}}}]\n"
+        )
+    };
+    let turns = String::from_iter((1..TURNS).map(turn));
+    world
+        .write("model", format!("summary = 'So far.'\n{turns}[[turn]]\ntext = 'The last answer.'"));
+    let args = ["-m", "scripted/model", "--tool-mode", "direct", "go"];
     let made = world.exec_command(&args).output().unwrap();
     assert!(made.status.success() && world.events("response").len() >= TURNS);
     let megabytes = world.journal().metadata().unwrap().len() as f64 / 1e6;

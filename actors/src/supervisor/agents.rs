@@ -167,6 +167,8 @@ impl Supervision {
                 name: agents.find(id.as_str()).map(|(_, kind)| kind.into()),
                 actor: None,
                 activity: Activity::Queued,
+                title: String::new(),
+                asking: 0,
                 doing: String::new(),
                 last_active: None,
                 tally: agents.spent(id),

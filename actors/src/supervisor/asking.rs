@@ -22,6 +22,12 @@ pub(super) struct Asking {
     granted: HashSet<Grant>,
 }
 
+impl Asking {
+    pub(super) fn count(&self) -> usize {
+        self.approvals.len() + self.questions.len()
+    }
+}
+
 impl Supervision {
     pub(super) fn ask_leave(&mut self, approval: Approval, reply: RpcReplyPort<bool>) -> Handled {
         match approval.always.clone().map(|always| (always, approval.needs)) {
@@ -103,7 +109,11 @@ impl Supervision {
         self.settle_question(number, None).map(drop)
     }
 
+    /// The run is ending, so the calls are cancelled rather than refused.
     pub(super) fn withdraw_all(&mut self) -> Handled {
+        for approval in std::mem::take(&mut self.asking.approvals).into_keys() {
+            self.record(Event::ApprovalAnswered { approval, allowed: false })?;
+        }
         self.withdraw_where(|_| true)
     }
 

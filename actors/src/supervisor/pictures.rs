@@ -1,8 +1,8 @@
 //! How the session stands, for those who ask.
 
 use ractor::RpcReplyPort;
-use troupe_core::Outcome;
 use troupe_core::state::{Job, Phase};
+use troupe_core::{Outcome, text};
 
 use super::Supervision;
 use super::commands::send;
@@ -51,6 +51,8 @@ impl Supervision {
             name: state.origin.as_ref().map(|origin| origin.name.clone()),
             actor: Some(self.myself.clone()),
             activity,
+            title: state.prompts.first().map(|it| text::first_line(it, 100)).unwrap_or_default(),
+            asking: self.asking.count(),
             doing: self.doing.clone(),
             last_active: self.ledger.last_written,
             tally: state.total,

@@ -113,6 +113,10 @@ impl Supervision {
     pub(super) fn record_prompt(&mut self, prompt: Prompt) -> Handled {
         let Prompt { text, key, attachments, .. } = prompt;
         self.record(Event::Prompt { text, key })?;
+        if !self.terms.cast.profile.vision && attachments.iter().any(|it| it.is_image()) {
+            let message = "the model is not shown the image, since its profile has no `vision`";
+            self.record(Event::Warning { message: message.into() })?;
+        }
         attachments.into_iter().try_for_each(|it| {
             self.record(match it.into_note(self.ledger.files()) {
                 Ok(note) => Event::Note(note),

@@ -37,7 +37,7 @@ pub struct Plea {
 }
 
 /// Puts a call to the user.
-pub type Asker = Arc<dyn Fn(Plea) -> BoxFuture<'static, bool> + Send + Sync>;
+pub type Asker = Arc<dyn Fn(Plea) -> BoxFuture<'static, Option<bool>> + Send + Sync>;
 
 /// One call's view of its session.
 #[derive(Clone)]

@@ -82,7 +82,8 @@ impl Context {
             Some(ask) => {
                 let plea = Plea { needs: level, reason, diff: diff.await?, always };
                 (self.signal)(Signal::Pause);
-                if !self.cancel.run_until_cancelled(ask(plea)).await.ok_or(ToolError::Cancelled)? {
+                let answer = self.cancel.run_until_cancelled(ask(plea)).await.flatten();
+                if !answer.ok_or(ToolError::Cancelled)? {
                     let reason = "the user was asked, and did not allow it".into();
                     return Err(ToolError::Refused { reason, needs: None });
                 }

@@ -15,7 +15,7 @@ fn once_always_and_no_each_do_what_they_say() {
     world.server.will([Turn::text("All over.")]);
     let mut pty = start(&world, &["--auto", "low"]);
     pty.send("go\r");
-    for (asked, key) in ["3", "1", "2", "3"].into_iter().enumerate() {
+    for (asked, key) in ["3\r", "y\r", "2\r", "No\r"].into_iter().enumerate() {
         pty.until("a question", |it| it.contains("Yes, once"));
         troupe_testkit::eventually("it", || world.events("approval_asked").into_iter().nth(asked));
         pty.send(key);
@@ -56,6 +56,21 @@ fn a_question_takes_no_key_from_a_draft() {
     pty.shows("It waits for your answer").send("1").shows("› step 1");
     pty.send(&ctrl(b'c')).shows("Yes, once").send(ESC).shows("■ Interrupted");
     assert!(!world.path("a").exists() && !pty.screen().contains("Yes, once"));
+    assert!(!pty.text().contains("did not allow"));
+}
+
+#[test]
+fn words_refuse_and_reach_the_model_even_if_they_start_with_a_number() {
+    let world = world();
+    let plans = ["# Plan\n\nOne way", "# Plan\n\nAnother way"].map(Turn::text);
+    world.server.will([execute("touch a\nrm b\u{200b}\u{e0041}")].into_iter().chain(plans));
+    let mut pty = start(&world, &["go"]);
+    assert_has!(pty.shows("Allow all 2 lines above?").screen(), r"rm b\u{200b}\u{e0041}");
+    pty.send("1 more thing: do not\r").shows("Go ahead with this plan?");
+    assert_has!(world.server.last().news(), "did not allow it", "1 more thing: do not");
+    converse(&mut pty, "2 things to change", "Another way");
+    assert_has!(pty.screen(), "read-only");
+    assert!(!world.path("a").exists());
 }
 
 #[test]

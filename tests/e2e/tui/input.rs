@@ -83,7 +83,12 @@ fn words_that_were_streaming_stay_in_sight_after_esc() {
     let world = world();
     world.server.will([Turn::text("Half a thought").failing(Fault::Silent)]);
     let mut pty = start(&world, &[]);
-    pty.send("go\r").shows("Half a").send(ESC).shows("■ Interrupted");
+    pty.send("go\r")
+        .shows("Half a")
+        .send("/fork\r")
+        .shows("Not during a run")
+        .send(ESC)
+        .shows("■ Interrupted");
     assert_eq!(pty.text().matches("Half a").count(), 1);
 }
 
@@ -91,6 +96,7 @@ fn words_that_were_streaming_stay_in_sight_after_esc() {
 fn history_outlives_the_process_and_holds_no_key() {
     let world = world();
     world.server.will([Turn::text("Yes.")]);
+    world.write("../home/.troupe/history.jsonl", "{\"cut o");
     let mut pty = start(&world, &[]);
     pty.send("first\\\r").shows("› first\n");
     converse(&mut pty, "use dummy-ANTHROPIC-key", "Yes.");
@@ -121,6 +127,11 @@ fn at_completes_a_file_and_attaches_an_image() {
     converse(&mut pty, "", "A black square.");
     assert_has!(pty.screen(), "You attached the image");
     assert_has!(world.server.last().body, "iVBORw0KGgo");
+
+    world.server.allow_rewrite();
+    world.server.will([Turn::text("I see none.")]);
+    let blind = ["--set", "models.'claude-*'.vision=false", "see docs/my shot.png"];
+    start(&world, &blind).shows("not shown the image").shows("I see none.");
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn approvals() {
     world.server.will([fix(), execute("git push --force origin main")]);
     let mut pty = narrow(&world, &["fix the discount"]);
     insta::assert_snapshot!("approving_an_edit", steady(&pty.shows("Yes, once").screen()));
-    pty.send("1").shows("Allow Execute");
+    pty.send("1\r").shows("Allow Execute");
     insta::assert_snapshot!("approving_a_command", steady(&pty.screen()));
 }
 
@@ -118,8 +118,10 @@ fn agents() {
         _ => Turn::text("Busy").failing(Fault::Silent),
     });
     world.write("lib.rs", CODE);
-    let mut pty = Pty::start(command(&world, &["top"]), 80, 9);
+    let mut pty = Pty::start(command(&world, &["top"]), 80, 12);
     troupe_testkit::eventually("five requests", || world.server.requests().into_iter().nth(4));
     pty.send("/agents\r").shows("3 agents");
     insta::assert_snapshot!(steady(&pty.screen()));
+    // One who comes late is given the reply from its start.
+    pty.send(DOWN).send("\r").shows("Busy");
 }

@@ -57,7 +57,7 @@ fn no_text_from_outside_is_a_control_sequence() {
     ]);
     let mut pty = start(&world, &[]);
     pty.send(&format!("\x1b[200~{evil}\x1b[201~")).send(" @name").shows("❯ @").send("\t");
-    pty.send("\r").shows("Yes, once").send("1").shows("own answer");
+    pty.send("\r").shows("Yes, once").send("1\r").shows("own answer");
     converse(&mut pty, "", "400");
     pty.send(&ctrl(b'o')).shows("Call 4 of 4");
     (1..4).rev().for_each(|n| _ = pty.send(LEFT).shows(&format!("Call {n} of 4")));

@@ -36,7 +36,7 @@ const BATCH: usize = 2000;
 
 pub(crate) async fn run(flags: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
     if !is_terminal(&io::stdout()) || flags.output_format != Format::Text {
-        let advice = "the terminal UI needs a terminal, and prints no JSON; to run a prompt \
+        let advice = "the terminal UI needs a terminal, and takes no -o; to run a prompt \
                       without it, use `troupe exec PROMPT`. `troupe --help` lists the commands";
         return Err(CliError::Usage(advice.into()));
     }

@@ -55,7 +55,7 @@ pub(super) async fn choose(terminal: &mut Terminal, cause: &ProviderError) -> io
             Some(Step::Demo) => break Choice::Demo,
             Some(Step::Quit) => break Choice::Quit,
             Some(Step::AskForModel) => {
-                let typing = Typing::Answers(Box::new(Step::Named));
+                let typing = Typing::Answers("provider/model", Box::new(Step::Named));
                 menu = Menu::new(LOCAL, Vec::new(), typing).hint("enter starts · esc quits");
             }
             Some(Step::Named(name)) => match name.parse() {

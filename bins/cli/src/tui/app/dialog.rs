@@ -9,17 +9,22 @@ use troupe_actors::{Approval, Autonomy, Decision, JobId, Question, SessionId};
 use super::App;
 use crate::tui::conversation::Ask;
 use crate::tui::input::{Item, Menu, Typing};
+use crate::tui::text::spelled_out;
 use crate::tui::text::theme::{FAINT, GOOD, WARN};
 
 /// Keys that were meant for the prompt must not answer a dialog that has just come up.
 const AFTER_TYPING: Duration = Duration::from_millis(400);
-const HINT: &str = "enter chooses · esc interrupts · or type to steer";
+const HINT: &str = "enter chooses · esc interrupts";
+/// A longer command is named by where it is shown.
+const LONGEST_NAMED: usize = 70;
 const GO_ON: &str = "I approve the plan. Go ahead.";
 
 #[derive(Clone)]
 pub(super) enum Action {
     Approve(u64, Decision),
     Respond(u64, String),
+    /// Words in place of a choice. They refuse the approval, if one is asked, and go to the model.
+    Instead(Option<u64>, String),
     GoOn(Autonomy),
     Nothing,
     Open(SessionId),
@@ -38,18 +43,27 @@ pub(super) struct Dialog {
 }
 
 impl Dialog {
-    fn approval(asked: u64, approval: &Approval) -> Self {
+    /// `place` is empty, or says how many more wait.
+    fn approval(asked: u64, approval: &Approval, place: &str) -> Self {
         let [yes, always, no] = [Decision::Allow, Decision::AllowAlways, Decision::Deny]
             .map(|it| Action::Approve(asked, it));
-        let scope = approval.always.as_ref().map(|scope| format!("{scope}, in this session"));
+        let is_short = |words: &str| words.len() <= LONGEST_NAMED && spelled_out(words) == words;
+        let scope =
+            approval.always.as_deref().map(|it| if is_short(it) { it } else { "just this" });
         let items = [
             Some(Item::new("Yes, once", "", yes.clone())),
-            scope.map(|scope| Item::new("Always", scope, always)),
+            scope.map(|scope| Item::new("Always", format!("{scope}, in this session"), always)),
             Some(Item::new("No", "", no.clone())),
         ];
-        let title = format!("Allow {}?", call_label(&approval.tool, &approval.input));
-        let menu =
-            Menu::new(title, items.into_iter().flatten().collect(), Typing::Chooses).hint(HINT);
+        let lines = approval.input["command"].as_str().map_or(1, |it| it.trim().lines().count());
+        let title = match call_label(&approval.tool, &approval.input) {
+            _ if lines > 1 => format!("Allow all {lines} lines above?{place}"),
+            label if is_short(&label) => format!("Allow {label}?{place}"),
+            _ => format!("Allow the {} above?{place}", approval.tool),
+        };
+        let instead = Box::new(move |text| Action::Instead(Some(asked), text));
+        let typing = Typing::Answers("or refuse, and say what to do instead", instead);
+        let menu = Menu::new(title, items.into_iter().flatten().collect(), typing).hint(HINT);
         Self { asked: Some(asked), menu, yes_or_no: Some([yes, no]) }
     }
 
@@ -57,7 +71,8 @@ impl Dialog {
         let answer = move |text: String| Action::Respond(asked, text);
         let items = question.options.iter().map(|it| Item::new(it, "", answer(it.clone())));
         let title = format!("{who} asks: {}", question.text);
-        let menu = Menu::new(title, items.collect(), Typing::Answers(Box::new(answer)));
+        let hint = if question.options.is_empty() { "your answer" } else { "or your own answer" };
+        let menu = Menu::new(title, items.collect(), Typing::Answers(hint, Box::new(answer)));
         Self {
             asked: Some(asked),
             menu: menu.hint("enter answers · esc interrupts"),
@@ -75,9 +90,11 @@ impl Dialog {
             ),
             Item::new("No, keep planning", "", Action::Nothing),
         ];
-        let menu = Menu::new("Go ahead with this plan?", items, Typing::Chooses);
+        let instead = Box::new(|text| Action::Instead(None, text));
+        let typing = Typing::Answers("or say what to change", instead);
+        let menu = Menu::new("Go ahead with this plan?", items, typing);
         let yes_or_no = Some([Action::GoOn(Autonomy::Low), Action::Nothing]);
-        Self { asked: None, menu: menu.hint("enter chooses · or type what to change"), yes_or_no }
+        Self { asked: None, menu, yes_or_no }
     }
 
     /// The choice that `text` spells, for one who answers in words.
@@ -105,7 +122,9 @@ impl App<'_> {
             None => return,
             Some((asked, Ask::Approval(approval))) => {
                 conversation.show_approval(&approval);
-                Some(Dialog::approval(asked, &approval))
+                let count = conversation.asks.len();
+                let place = (count > 1).then(|| format!(" (1 of {count})"));
+                Some(Dialog::approval(asked, &approval, &place.unwrap_or_default()))
             }
             Some((asked, Ask::Question(it))) => {
                 Some(Dialog::question(asked, &it, &conversation.who(&it.agent, it.call)))
@@ -118,6 +137,18 @@ impl App<'_> {
         let tab = &self.tabs[self.current];
         let has_paused = self.typed_at.is_none_or(|at| at.elapsed() >= AFTER_TYPING);
         tab.dialog.is_some() && tab.editor.is_empty() && has_paused
+    }
+
+    fn instead(&mut self, asked: Option<u64>, text: String) {
+        let Some(dialog) = &mut self.tab().dialog else { return };
+        dialog.menu.typed.set("");
+        if let Some(choice) = dialog.spelled(&text) {
+            self.act(choice);
+        } else if !self.obey(&text) {
+            self.history.note(&text);
+            self.send(self.current, text);
+            asked.into_iter().for_each(|asked| self.act(Action::Approve(asked, Decision::Deny)));
+        }
     }
 
     pub(super) fn act(&mut self, action: Action) {
@@ -141,6 +172,7 @@ impl App<'_> {
             Action::Respond(asked, answer) => {
                 self.request(session.respond(asked, Some(answer)), |_, ()| {})
             }
+            Action::Instead(asked, text) => self.instead(asked, text),
             Action::GoOn(auto) => {
                 tab.chosen_auto = Some(auto);
                 self.send(index, GO_ON.into());

@@ -39,7 +39,9 @@ impl App<'_> {
     fn key(&mut self, key: Key) {
         let was_quitting = std::mem::take(&mut self.is_quitting);
         let is_back = matches!(key, Plain(Esc) | Ctrl(Char('c')));
-        if self.opened.is_some() {
+        if key == Ctrl(Char('z')) {
+            return self.errand = Some(Errand::Suspend);
+        } else if self.opened.is_some() {
             return self.read(key);
         } else if let Some(menu) = &mut self.menu {
             let action = menu.key(key);
@@ -67,12 +69,10 @@ impl App<'_> {
                 self.opened = last.map(|index| (index, Reader::at_start()));
             }
             Ctrl(Char('g')) => self.errand = Some(Errand::Edit),
-            Ctrl(Char('z')) => self.errand = Some(Errand::Suspend),
             Ctrl(Char('t')) => self.switch_to((self.current + 1) % self.tabs.len()),
             key => {
                 let menu = tab.dialog.as_mut().filter(|_| is_armed).map(|dialog| &mut dialog.menu);
-                let chooses = matches!(key, Plain(Up | Down | Enter | Char('1'..='3')));
-                match menu.filter(|menu| chooses || menu.takes_text()) {
+                match menu {
                     Some(menu) => menu.key(key).into_iter().for_each(|action| self.act(action)),
                     None => self.edit(key),
                 }

@@ -78,7 +78,19 @@ impl<'a> App<'a> {
         self.add(self.runtime.open(terms), prompt.into());
     }
 
+    /// Says so if it is not.
+    fn is_between_runs(&mut self) -> bool {
+        let tab = self.tab();
+        if tab.is_busy() {
+            tab.conversation.fail("Not during a run. Wait for its end, or interrupt it with esc.");
+        }
+        !tab.is_busy()
+    }
+
     pub(super) fn fork(&mut self) {
+        if !self.is_between_runs() {
+            return;
+        }
         let copy = self.tab().session.fork();
         self.add(copy, String::new());
     }
@@ -133,6 +145,9 @@ impl<'a> App<'a> {
     }
 
     pub(super) fn choose_prompt(&mut self) {
+        if !self.is_between_runs() {
+            return;
+        }
         let files = self.tab().files.clone();
         self.then(spawn_blocking(move || journal::prompts(&files)), |app, prompts| {
             let prompts = match prompts.unwrap_or(Err(Error::Gone)) {
@@ -168,8 +183,8 @@ impl<'a> App<'a> {
 
     /// A rewind takes the session's lock, so the session is closed for it and opened again.
     pub(super) fn rewind(&mut self, number: usize, restore: Restore) {
-        if self.tab().is_busy() {
-            return self.tab().conversation.fail(Error::Busy);
+        if !self.is_between_runs() {
+            return;
         }
         let (mut terms, runtime, store) = (self.terms_now(), self.runtime, self.store.clone());
         let tab = self.tab();

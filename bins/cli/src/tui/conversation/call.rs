@@ -108,8 +108,11 @@ impl Call {
         let unseen = self.diffs.iter().filter(|(_, is_seen)| !is_seen);
         rows.extend(diff::rows(&String::from_iter(unseen.map(|it| &*it.0)), width, DIFF_ROWS));
         let mut rows = Vec::from_iter(rows.iter().map(|row| clip(row, width)));
-        let Some(output) = &self.output else { return rows };
-        if is_script || self.tool == "Execute" {
+        let Some(output) = &self.output else {
+            rows.push(row(FAINT, "  └ cut short"));
+            return rows;
+        };
+        if matches!(&*self.tool, "Script" | "Execute") {
             // The last line is the status, which the summary stands for.
             let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
             let lines = Vec::from_iter(printed.trim_matches('\n').lines());

@@ -7,7 +7,7 @@ use troupe_actors::{Approval, Todo, TodoStatus};
 
 use super::call::{Call, input_rows};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN, STRONG, WARN};
-use crate::tui::text::{Row, diff, hang, markdown, piece, row, wrap};
+use crate::tui::text::{Row, diff, hang, markdown, piece, row, spelled_out, wrap};
 
 /// Of a longer prompt, only the two ends are shown.
 const PROMPT_ROWS: usize = 20;
@@ -75,10 +75,16 @@ pub(super) fn todo_rows(todo: &Todo, width: usize) -> Vec<Row> {
 
 /// Nothing is left out, since the user answers for all of it.
 fn approval_rows(approval: &Approval, who: &str, width: usize) -> Vec<Row> {
+    let mut input = approval.input.clone();
+    for value in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        *value = spelled_out(&value.as_str().map_or_else(|| value.to_string(), Into::into)).into();
+    }
     let (deed, body) = match (&approval.diff, approval.tool.as_str()) {
-        (Some(diff), _) => ("make this change".into(), diff::rows(diff, width, usize::MAX)),
-        (None, "Execute") => ("run".into(), input_rows("Execute", &approval.input, width)),
-        (None, tool) => (format!("call {tool}"), input_rows(tool, &approval.input, width)),
+        (Some(diff), _) => {
+            ("make this change".into(), diff::rows(&spelled_out(diff), width, usize::MAX))
+        }
+        (None, "Execute") => ("run".into(), input_rows("Execute", &input, width)),
+        (None, tool) => (format!("call {tool}"), input_rows(tool, &input, width)),
     };
     let mut rows = hang(piece(WARN, "? "), &row(STRONG, format!("{who} wants to {deed}:")), width);
     rows.extend(body);

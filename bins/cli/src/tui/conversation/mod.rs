@@ -133,6 +133,12 @@ impl Conversation {
             Event::ApprovalAnswered { approval: asked, .. }
             | Event::QuestionAnswered { question: asked, .. } => drop(self.asks.remove(asked)),
             Event::RunEnded { outcome, .. } => self.end_run(outcome, *at),
+            Event::Forked { from } => {
+                self.notice(FAINT, format!("→ From here on, a copy of {from}"))
+            }
+            Event::CompactionAsked { alone: false } => {
+                self.notice(FAINT, "… the history will be summarized before the next step")
+            }
             Event::Rewound { to } => {
                 self.rest();
                 self.transcript.rewind(*to);

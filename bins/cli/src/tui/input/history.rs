@@ -49,8 +49,9 @@ impl History {
     pub(crate) fn store(&self, text: &str) {
         let line = serde_json::to_string(&Line { cwd: self.cwd.clone(), text: text.into() });
         if let Some(line) = line.ok().filter(|line| line.len() <= LONGEST) {
+            // The newline comes first, so that a line that was cut off spoils no other.
             let file = File::options().append(true).create(true).mode(0o600).open(&self.file);
-            let _ = file.and_then(|mut file| file.write_all((line + "\n").as_bytes()));
+            let _ = file.and_then(|mut file| file.write_all(format!("\n{line}").as_bytes()));
         }
     }
 

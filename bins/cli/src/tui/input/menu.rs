@@ -29,8 +29,8 @@ pub(crate) enum Typing<A> {
     Chooses,
     /// It narrows the list. If nothing is left, this may make a choice of the text.
     Narrows(fn(String) -> Option<A>),
-    /// It is an answer in place of those listed, unless it is the number of one.
-    Answers(Box<dyn Fn(String) -> A>),
+    /// It is an answer in place of those listed, unless it is the number of one. With a hint.
+    Answers(&'static str, Box<dyn Fn(String) -> A>),
 }
 
 pub(crate) struct Menu<A> {
@@ -81,7 +81,7 @@ impl<A: Clone> Menu<A> {
         match (&self.typing, typed.trim()) {
             (Typing::Chooses, _) | (_, "") => action(chosen),
             (Typing::Narrows(make), typed) => action(chosen).or_else(|| make(typed.into())),
-            (Typing::Answers(make), typed) => {
+            (Typing::Answers(_, make), typed) => {
                 Some(action(self.numbered(typed)).unwrap_or_else(|| make(typed.into())))
             }
         }
@@ -107,11 +107,16 @@ impl<A: Clone> Menu<A> {
             live.append(self.typed.view(piece(ACCENT, "/ "), "type to narrow", width, 1));
             let items = self.shown().map(|item| (item.label.clone(), item.remark.as_str()));
             let room = ROWS.min(height.saturating_sub(7)).max(1);
-            live.rows.extend(listing(&Vec::from_iter(items), self.chosen, width, room));
+            let rows = listing(&Vec::from_iter(items), self.chosen, width, room);
+            live.rows.extend(rows.is_empty().then(|| row(FAINT, "  nothing listed fits")));
+            live.rows.extend(rows);
         } else {
-            let is_typed = !self.typed.is_empty() && !matches!(self.typing, Typing::Chooses);
+            let typed = self.typed.text();
             for (index, item) in self.items.iter().enumerate() {
-                let is_chosen = index == self.chosen && !is_typed;
+                let is_chosen = match typed.trim() {
+                    "" => index == self.chosen,
+                    typed => typed == (index + 1).to_string(),
+                };
                 let (mark, style) = if is_chosen { ('❯', ACCENT) } else { (' ', PLAIN) };
                 let remark = piece(FAINT, format!(" {}", item.remark));
                 let words = Row::from_iter([piece(style, &item.label), remark]);
@@ -122,8 +127,7 @@ impl<A: Clone> Menu<A> {
                 ));
             }
         }
-        if matches!(self.typing, Typing::Answers(_)) {
-            let hint = if self.items.is_empty() { "your answer" } else { "or your own answer" };
+        if let Typing::Answers(hint, _) = self.typing {
             live.append(self.typed.view(piece(ACCENT, "› "), hint, width, 4));
         }
         live.rows.push(row(FAINT, format!("  {}", self.hint)));

@@ -63,6 +63,7 @@ impl Tree {
             let name = [piece(ACCENT, mark), piece(FAINT, branch), piece(style, name(node))];
             let mut line = clip(&Row::from_iter(name), column);
             let (style, state) = match node.activity {
+                _ if node.asking > 0 => (WARN, "asking"),
                 Activity::Idle => (FAINT, "idle"),
                 Activity::Queued => (FAINT, "queued"),
                 Activity::Thinking => (GOOD, "thinking"),
@@ -70,12 +71,16 @@ impl Tree {
                 Activity::Asleep => (FAINT, "asleep"),
                 _ => (GOOD, "working"),
             };
-            let cost = node.tally.cost_usd.map_or("-".into(), dollars);
+            let cost = node.tally.cost_usd.filter(|_| node.tally.all_turns() > 0);
+            let cost = cost.map_or("-".into(), dollars);
             let ago = node.last_active.map_or("-".into(), |it| span_of(now.since(it)));
             line.extend([
                 piece(style, format!("{}{state:<8}", " ".repeat(column + 1 - line.width()))),
                 piece(PLAIN, format!(" {cost:>8}")),
-                piece(FAINT, format!(" {ago:>7}  {}", node.doing)),
+                piece(FAINT, format!(" {ago:>7}  ")),
+                piece(PLAIN, text::first_line(&node.title, width / 4)),
+                piece(FAINT, if node.doing.is_empty() { "" } else { " · " }),
+                piece(FAINT, &node.doing),
             ]);
             line
         };

@@ -37,6 +37,20 @@ pub(crate) fn one_line(text: &str) -> String {
     printable(text).replace('\t', TAB).replace('\n', " ")
 }
 
+/// `text` with an escape for each character that cannot be seen, for when the user answers for it.
+pub(crate) fn spelled_out(text: &str) -> String {
+    let mut chars = text.chars().peekable();
+    let mut spelled = String::new();
+    while let Some(it) = chars.next() {
+        let is_plain = it.is_ascii_graphic()
+            || matches!((it, chars.peek()), (' ' | '\t' | '\n', _) | ('\r', Some('\n')))
+            // After a letter, an accent is not escaped.
+            || format!("a{it}").escape_debug().count() == 2;
+        if is_plain { spelled.push(it) } else { spelled.extend(it.escape_debug()) }
+    }
+    spelled
+}
+
 /// Where to break `units`, each of which is kept whole. A row ends at a newline, or else after its
 /// last space or wide character, and one space may hang over its end.
 pub(crate) fn breaks<'a>(units: impl Iterator<Item = &'a str>, width: usize) -> Vec<Range<usize>> {
