@@ -8,6 +8,7 @@ use crossterm::event::KeyCode::{
     Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
 };
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, unfold};
 use troupe_actors::journal::Store;
 use troupe_actors::ractor::RpcReplyPort;
@@ -80,7 +81,7 @@ pub(crate) async fn show_agents(
                 page.foot = foot;
                 None
             }
-            Some(()) = async { Some(page.watched.as_mut()?.follow().await) } => None,
+            Some(()) = OptionFuture::from(page.watched.as_mut().map(Watched::follow)) => None,
         };
         match deed {
             Some(Deed::Leave) => return Ok(()),
@@ -116,7 +117,9 @@ impl Page {
                 self.foot = Foot::Steering(node, editor);
             }
             (Foot::Stopping(node), Plain(Char('y') | Enter)) => {
-                let _ = node.actor.as_ref().map(|actor| actor.cast(SessionMsg::Interrupt));
+                if let Some(actor) = &node.actor {
+                    let _ = actor.cast(SessionMsg::Interrupt);
+                }
                 self.foot = Foot::Message(format!("Stopping {}.", name(&node)));
             }
             (Foot::Stopping(_), _) => {}
