@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
 
 use super::code::Code;
@@ -72,6 +72,7 @@ struct Sheet {
     line: Row,
     links: Vec<String>,
     cells: Vec<Vec<Row>>,
+    alignments: Vec<Alignment>,
     /// The language and text of the code block that it is in.
     code: Option<(String, String)>,
 }
@@ -147,6 +148,7 @@ impl Sheet {
                 self.code = Some((language.into(), String::new()));
             }
             Tag::CodeBlock(_) => self.code = Some(Default::default()),
+            Tag::Table(alignments) => self.alignments = alignments,
             Tag::TableHead | Tag::TableRow => self.cells.push(Vec::new()),
             _ => {}
         }
@@ -168,7 +170,7 @@ impl Sheet {
             }
             TagEnd::Table => {
                 let (start, cells) = (self.rows.len(), std::mem::take(&mut self.cells));
-                self.add(table::rows(&cells, self.room()));
+                self.add(table::rows(&cells, &self.alignments, self.room()));
                 self.table = start..self.rows.len();
             }
             TagEnd::CodeBlock => {
