@@ -107,6 +107,9 @@ pub(crate) async fn sessions_below(actor: &ActorCell) -> Vec<Node> {
         }
     }
     let mut nodes = Vec::from_iter(join_all(answers).await.into_iter().flatten());
-    nodes.sort_by(|a, b| (&a.name, &a.session_id).cmp(&(&b.name, &b.session_id)));
+    nodes.sort_by(|a, b| {
+        let [first, second] = [a, b].map(|it| it.name.as_deref().unwrap_or_default());
+        alphanumeric_sort::compare_str(first, second).then_with(|| a.session_id.cmp(&b.session_id))
+    });
     nodes
 }

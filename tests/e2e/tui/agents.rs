@@ -49,14 +49,14 @@ fn a_fleet_is_watched_on_the_same_page() {
     world.server.follow(move |_| answer.clone());
     world.write(
         "fleet.toml",
-        "[[task]]\nid = 'alpha'\nprompt = 'a'\n[[task]]\nid = 'beta'\nprompt = 'b'",
+        "[[task]]\nid = 'task10'\nprompt = 'a'\n[[task]]\nid = 'task2'\nprompt = 'b'",
     );
     let args = ["fleet", "run", "fleet.toml", "--watch", "-m", Api::Messages.model()];
     let mut pty = Pty::start(world.troupe(&args), 100, 24);
-    assert_has!(pty.shows("2 agents").screen(), "alpha", "beta");
+    assert_has!(pty.shows("2 agents").screen(), "❯ task2", "  task10");
     latch.open();
     assert_eq!(pty.exit_code(), Some(0));
     pty.assert_restored();
-    assert_has!(pty.text(), "alpha", "beta");
+    assert_has!(pty.text(), "task10", "task2");
     assert_has!(world.run(&args).expect(2).stderr, "--watch needs a terminal");
 }
