@@ -306,6 +306,13 @@ impl Runtime {
         inspection::sessions_below(&self.shared.root).await
     }
 
+    /// `text` as a journal would have it, with every key that the runtime knows masked.
+    pub fn masked(&self, text: impl Into<String>) -> String {
+        let mut text = text.into();
+        self.shared.machine.secrets.mask(&mut text);
+        text
+    }
+
     /// Stops every session and cancels every fleet under the root, and waits until their runs have
     /// ended and their worktrees are settled.
     pub async fn shut_down(self) {

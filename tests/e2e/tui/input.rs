@@ -1,5 +1,6 @@
 //! Typing, pasting, completing, steering and interrupting.
 
+use rustix::process::Signal;
 use troupe_testkit::{Fault, Pty, Turn, assert_has, eventually};
 
 use super::*;
@@ -169,4 +170,19 @@ fn a_prompt_that_a_hook_blocks_goes_back_to_the_editor() {
     let mut pty = start(&world, &[]);
     converse(&mut pty, "keep me", "not now");
     assert_eq!(pty.caret(), Some(("› keep me".into(), 9)));
+}
+
+#[test]
+fn a_queued_prompt_outlives_a_crash_and_a_draft_a_closed_window() {
+    let world = world();
+    world.server.will([Turn::text("Thinking it over").failing(Fault::Silent)]);
+    let mut pty = start(&world, &["go"]);
+    pty.shows("Thinking it").send("then use dummy-ANTHROPIC-key").shows("-key");
+    pty.send("\t").shows("after this run").signal(Signal::KILL).exit_code();
+
+    let mut pty = start(&world, &[]);
+    pty.send("half of dummy-ANTHROPIC-key").shows("-key").signal(Signal::HUP).exit_code();
+
+    start(&world, &[]).send(UP).shows("› half of ").send(UP).shows("› then use ");
+    assert!(!world.read("../home/.troupe/history.jsonl").contains("dummy-ANTHROPIC"));
 }

@@ -17,6 +17,10 @@ impl App<'_> {
     /// The terminal may be gone, and that must not keep a session from stopping.
     pub(crate) async fn close(mut self, terminal: &mut Terminal) {
         self.awaited.clear();
+        // First of all, since a window that was closed shows no farewell.
+        for draft in self.tabs.iter().map(|tab| tab.editor.text()).filter(|it| !it.is_empty()) {
+            self.history.store(&self.runtime.masked(draft));
+        }
         let mut stopping = join_all(self.tabs.iter().map(|tab| tab.session.stop()));
         let closed = match tokio::time::timeout(AT_ONCE, &mut stopping).await {
             Ok(closed) => closed,

@@ -135,7 +135,7 @@ impl App<'_> {
                 self.await_run(index, run, None);
             }
         } else if !self.obey(&text) {
-            if waits { self.tab().queue.push_back(text) } else { self.send(index, text) }
+            if waits { self.enqueue(index, text) } else { self.send(index, text) }
         }
     }
 

@@ -41,6 +41,12 @@ impl<'a> App<'a> {
         }
     }
 
+    /// No journal has a queued prompt, so the history keeps it through a crash.
+    pub(super) fn enqueue(&mut self, index: usize, text: String) {
+        self.history.store(&self.runtime.masked(&text));
+        self.tabs[index].queue.push_back(text);
+    }
+
     fn compose(&mut self, index: usize, text: &str) -> Option<Prompt> {
         let (tab, mut prompt) = (&mut self.tabs[index], Prompt::new(text));
         let name = text.strip_prefix('/').and_then(|it| it.split_whitespace().next());
@@ -63,7 +69,7 @@ impl<'a> App<'a> {
         let (tab, Err(error)) = (&mut self.tabs[index], steered) else { return };
         tab.sent.iter().position(|it| *it == text).and_then(|at| tab.sent.remove(at));
         match error {
-            Error::NotRunning if tab.is_busy() => tab.queue.push_back(text),
+            Error::NotRunning if tab.is_busy() => self.enqueue(index, text),
             Error::NotRunning => self.send(index, text),
             error => {
                 tab.conversation.fail(error);

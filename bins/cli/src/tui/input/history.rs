@@ -1,5 +1,6 @@
 //! Earlier prompts, for Up and Down. Each folder sees its own, from one file of JSON Lines.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -45,7 +46,7 @@ impl History {
         }
     }
 
-    /// Keeps `text` for later processes. The journal has it too, so a failure loses nothing.
+    /// Keeps `text`, which must hold no key, for later processes. A failure stops no prompt.
     pub(crate) fn store(&self, text: &str) {
         let line = serde_json::to_string(&Line { cwd: self.cwd.clone(), text: text.into() });
         if let Some(line) = line.ok().filter(|line| line.len() <= LONGEST) {
@@ -82,8 +83,11 @@ impl History {
         let start = file.seek(SeekFrom::Start(end.saturating_sub(READ_BYTES)))?;
         file.take(end - start).read_to_end(&mut bytes)?;
         let lines = bytes.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Line>);
-        let mut texts = Vec::from_iter(lines.filter(|it| it.cwd == self.cwd).map(|it| it.text));
-        texts.dedup();
+        // Only the latest of each, since a queued prompt is stored again when it is sent.
+        let mut seen = HashSet::new();
+        let latest = lines.rev().filter(|it| it.cwd == self.cwd && seen.insert(it.text.clone()));
+        let mut texts = Vec::from_iter(latest.map(|it| it.text));
+        texts.reverse();
         Ok(texts)
     }
 }
