@@ -26,6 +26,13 @@ impl Attachment {
         Ok(Self { text, picture: Some(picture.into()) })
     }
 
+    /// The same for such a file's bytes.
+    pub fn image_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        let picture = Picture::of(bytes, "The attachment");
+        let picture = picture.map_err(|why| Error::Attachment(why.to_string()))?;
+        Ok(Self { text: "The user attached an image".into(), picture: Some(picture.into()) })
+    }
+
     /// The instructions of one of [`SessionHandle::skills`](crate::SessionHandle::skills).
     pub fn skill(skill: &Skill) -> Result<Self, Error> {
         let (name, body) = (&skill.name, skill.read().map_err(Error::Attachment)?);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use troupe_core::config::{Config, ScriptEngine};
 use troupe_sandbox::{Confinement, Engine, Kind, Threads, Workers};
 
-use crate::{Runtime, RuntimeOptions};
+use crate::{Commons, Runtime, RuntimeOptions};
 
 /// A fact about the executable, and so the same for every runtime in it.
 static HAS_WORKER_ENTRY: AtomicBool = AtomicBool::new(false);
@@ -81,7 +81,11 @@ impl EngineOptions {
         Self { has_workers: HAS_WORKER_ENTRY.load(Ordering::Relaxed), stand_in: None }
     }
 
-    pub(crate) fn start(self, config: &Config) -> Result<Arc<dyn Engine>, EngineError> {
+    pub(crate) fn start(
+        self,
+        config: &Config,
+        commons: &Commons,
+    ) -> Result<Arc<dyn Engine>, EngineError> {
         let kind = match config.script.engine {
             None => Kind::default(),
             Some(ScriptEngine::QuickJs) => Kind::QuickJs,
@@ -95,7 +99,9 @@ impl EngineOptions {
         } else if !self.has_workers || config.script.workers == Some(0) {
             Ok(Arc::new(Threads::new(kind, memory)))
         } else if has_worker_entry() {
-            Ok(Arc::new(Workers::new(kind, memory, config.script.workers.unwrap_or_else(cores))))
+            let count = config.script.workers.unwrap_or_else(cores);
+            Ok(commons
+                .engine((kind, memory, count), || Arc::new(Workers::new(kind, memory, count))))
         } else {
             Err(EngineError::NoWorkerEntry)
         }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::ActorRef;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use troupe_core::state::ContextUse;
 use troupe_core::{Autonomy, JobId, KeptWork, ModelName, Outcome, SessionId, Setup, Tally, Todo};
@@ -16,7 +18,7 @@ use crate::tree::{ask, tell};
 use crate::{Cursor, Decision, Error, Node, Prompt, SessionMsg, Status, Updates};
 
 /// How a run ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunResult {
     /// The session that it ran in.
@@ -39,13 +41,16 @@ pub struct RunResult {
     /// What fills its context now.
     pub context: ContextUse,
     /// How long it took.
+    #[serde(rename = "duration_ms", with = "crate::millis")]
+    #[schemars(with = "u64")]
     pub duration: Duration,
     /// Whether it failed because its journal could not be written.
+    #[serde(skip)]
     pub(crate) is_unrecorded: bool,
 }
 
 /// What a session left behind when it stopped.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Closed {
     /// Where its work is, if it had a worktree and changed anything there.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use futures_util::future::join_all;
 use ractor::{ActorCell, ActorRef};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use troupe_core::state::ContextUse;
 use troupe_core::{Autonomy, Effort, JobId, ModelName, SessionId, Tally, Timestamp, Todo};
 
@@ -11,7 +13,8 @@ use crate::SessionMsg;
 use crate::tree::ask;
 
 /// A session, and the sub-agents that work for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Agent")]
 #[non_exhaustive]
 pub struct Node {
     /// The session.
@@ -19,6 +22,7 @@ pub struct Node {
     /// Its type if it is a sub-agent, or its task's id if it is a fleet's.
     pub name: Option<String>,
     /// Its actor, to steer or interrupt. A sub-agent that waits for its turn has none yet.
+    #[serde(skip)]
     pub actor: Option<ActorRef<SessionMsg>>,
     /// What it is waiting for.
     pub activity: Activity,
@@ -37,7 +41,7 @@ pub struct Node {
 }
 
 /// How a session stands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Status {
     /// The folder that it works in.
@@ -66,7 +70,7 @@ pub struct Status {
 }
 
 /// A call that goes on in the background.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunningJob {
     /// Its name.
@@ -80,7 +84,8 @@ pub struct RunningJob {
 }
 
 /// What a session is waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Activity {
     /// A prompt.

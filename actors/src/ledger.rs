@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::broadcast;
-use troupe_core::journal::{Journal, JournalError, Reader, SessionFiles};
+use troupe_core::journal::{Journal, JournalError, SessionFiles};
 use troupe_core::state::Phase;
 use troupe_core::{Event, Record, State, Timestamp};
 
@@ -66,18 +66,10 @@ impl Ledger {
 
     pub(crate) fn subscribe(&mut self, cursor: Cursor) -> Result<Updates, JournalError> {
         let followers = self.followers.get_or_insert_with(|| broadcast::Sender::new(LIVE_UPDATES));
-        let files = self.journal.files().clone();
-        let (offset, backlog, after) = match cursor {
-            Cursor::Now => (self.journal.offset(), None, 0),
-            Cursor::Start => (0, Some(Reader::open(&files)?), 0),
-            Cursor::After(seq) => (0, Some(Reader::open(&files)?), seq),
-            Cursor::Last(count) => {
-                let reader = Reader::open_before(&files, self.journal.offset(), count)?;
-                (reader.offset(), Some(reader), 0)
-            }
-        };
-        let streamed = (backlog.is_some() && !self.streamed.is_empty())
-            .then(|| (Update::Text(self.streamed.as_str().into()), self.journal.offset()));
-        Ok(Updates { live: followers.subscribe(), files, offset, backlog, streamed, after })
+        let end = self.journal.offset();
+        let mut updates = Updates::new(followers.subscribe(), self.journal.files(), end, cursor)?;
+        updates.streamed = (cursor != Cursor::Now && !self.streamed.is_empty())
+            .then(|| (Update::Text(self.streamed.as_str().into()), end));
+        Ok(updates)
     }
 }

@@ -34,6 +34,7 @@
 mod admission;
 mod attachment;
 mod commissioned;
+mod commons;
 mod delegation;
 pub mod doctor;
 mod engine;
@@ -44,6 +45,7 @@ mod inspection;
 mod ledger;
 pub mod mcp;
 mod message;
+mod millis;
 mod model_stream;
 mod models;
 mod opening;
@@ -60,6 +62,7 @@ mod updates;
 mod watchdog;
 
 pub use attachment::Attachment;
+pub use commons::Commons;
 pub use engine::{EngineError, serve_if_script_worker};
 pub use error::Error;
 pub use handle::{Closed, RunResult, SessionHandle};
@@ -73,10 +76,10 @@ pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
-    Approval, Autonomy, CallId, Cause, Effort, Event, Failure, FilePlan, HookOutcome, HookPoint,
-    HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output, Permission,
-    Question, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason, Tally, Timestamp,
-    Todo, TodoStatus, ToolMode, Topic, Usage, text,
+    Approval, Autonomy, CallId, Cause, Digest, Effort, Event, Failure, FilePlan, HookOutcome,
+    HookPoint, HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output,
+    Permission, Question, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason, Tally,
+    Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, text,
 };
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
@@ -108,7 +111,7 @@ pub mod journal {
     pub use troupe_tools::diff_of_plan;
 
     pub use crate::stored::{
-        Restore, Rewound, Standing, project, prompts, remove, rewind, standing,
+        Restore, Rewound, Standing, follow, last_seq, project, prompts, remove, rewind, standing,
     };
 }
 

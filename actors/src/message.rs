@@ -1,6 +1,8 @@
 //! What a session can be told.
 
 use ractor::RpcReplyPort;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use troupe_core::{Autonomy, JobId, ModelName, Schema};
 
 use crate::supervisor::Internal;
@@ -65,7 +67,8 @@ pub enum SessionMsg {
 }
 
 /// The answer to a call that asks for leave.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
     /// It may run, this once.

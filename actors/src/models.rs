@@ -1,6 +1,7 @@
 //! The models that a runtime knows of.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use troupe_core::config::Prices;
 use troupe_core::{ModelName, ToolMode, Usage};
 use troupe_providers::KeyState;
@@ -8,7 +9,7 @@ use troupe_providers::KeyState;
 use crate::Runtime;
 
 /// A model, as its profile and the environment have it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KnownModel {
     /// Its name; `PROVIDER/*` stands for any model of a provider that lists none.
@@ -28,7 +29,7 @@ pub struct KnownModel {
 }
 
 /// US dollars for a million tokens, before any surcharge on long prompts.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rates {
     /// Uncached input.

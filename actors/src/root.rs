@@ -22,7 +22,7 @@ impl Actor for Root {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         if let Some((_, reason)) = casualty(event) {
-            tracing::error!(reason, "a session, a fleet, a gate or a server failed");
+            tracing::error!(reason, "a session, a fleet or a server failed");
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use ractor::{Actor, ActorRef};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::DuplexStream;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -18,6 +19,7 @@ use troupe_core::Timestamp;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
 use troupe_core::rules::{Moment, Rule, Verdict};
+use troupe_mcp::config::{Dial, Entry};
 use troupe_permissions::Policy;
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_sandbox::Engine;
@@ -32,7 +34,7 @@ use crate::opening::{self, Castings, Guards};
 use crate::root::Root;
 use crate::tree::ask;
 use crate::trust::{self, Trust};
-use crate::{Error, Node, SessionHandle, SessionMsg, SessionOptions, inspection};
+use crate::{Commons, Error, Node, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
 
@@ -50,6 +52,8 @@ pub struct RuntimeOptions {
     wipes_keys: bool,
     guards: Guards,
     mcp: Sources,
+    base: PathBuf,
+    commons: Commons,
     pub(crate) engine: EngineOptions,
     /// Answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
@@ -78,6 +82,8 @@ impl RuntimeOptions {
             wipes_keys: false,
             guards: Guards::default(),
             mcp: Sources::default(),
+            base: PathBuf::new(),
+            commons: Commons::default(),
             engine,
             stand_in,
         }
@@ -93,16 +99,31 @@ impl RuntimeOptions {
     /// The same, with the config of the trusted project in `folder` between that file and the settings.
     /// A project's rules, confinement and hooks apply to its sessions however the runtime was made.
     pub fn for_project(folder: &Path, trust: Trust, settings: &[String]) -> Result<Self, Error> {
-        let (home, mut guards) = (Self::home_from_env()?, Guards::default());
-        let folder = opening::folder(Some(folder))?;
-        let project = trust::settings(&home, &folder, trust, None)?;
-        let config = Config::load_with(&home, project.as_ref().map(|it| &it.layer), settings)?;
-        (guards.trust, guards.own) = (trust, project);
-        let mcp = Sources { folder: Some(folder), ..Sources::default() };
-        Ok(Self { guards, mcp, ..Self::new(home, config, std::env::vars_os()) })
+        let home = Self::home_from_env()?;
+        let options = Self::for_client(&home, std::env::vars_os(), folder, trust, settings)?;
+        Ok(Self { base: PathBuf::new(), ..options })
     }
 
-    pub(crate) fn home_from_env() -> Result<PathBuf, Error> {
+    /// The same for a process that serves others: it takes nothing from this process, and a scripted
+    /// model's file is looked for from `folder`.
+    pub fn for_client(
+        home: &Path,
+        env: impl IntoIterator<Item = (OsString, OsString)>,
+        folder: &Path,
+        trust: Trust,
+        settings: &[String],
+    ) -> Result<Self, Error> {
+        let mut guards = Guards::default();
+        let folder = opening::folder(Some(folder))?;
+        let project = trust::settings(home, &folder, trust, None)?;
+        let config = Config::load_with(home, project.as_ref().map(|it| &it.layer), settings)?;
+        (guards.trust, guards.own) = (trust, project);
+        let mcp = Sources { folder: Some(folder.clone()), ..Sources::default() };
+        Ok(Self { guards, mcp, base: folder, ..Self::new(home, config, env) })
+    }
+
+    /// `$TROUPE_HOME`, or `~/.troupe`.
+    pub fn home_from_env() -> Result<PathBuf, Error> {
         let chosen = std::env::var_os("TROUPE_HOME").filter(|home| !home.is_empty());
         let home =
             chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".troupe")));
@@ -137,6 +158,28 @@ impl RuntimeOptions {
     pub fn mcp_config(mut self, file: impl Into<PathBuf>) -> Self {
         self.mcp.files.push(file.into());
         self
+    }
+
+    /// Gives every session the MCP server `name`. `entry` is what such a file would have for it.
+    pub fn mcp_server(mut self, name: impl Into<String>, entry: serde_json::Value) -> Self {
+        self.mcp.entries.push(Entry::new(name.into(), "the client's list".as_ref(), entry));
+        self
+    }
+
+    /// The same for a server that this program reaches itself. Each call of `connect` gives a new
+    /// stream, which carries one message a line.
+    pub fn mcp_stream(
+        mut self,
+        name: impl Into<String>,
+        connect: impl Fn() -> DuplexStream + Send + Sync + 'static,
+    ) -> Self {
+        self.mcp.entries.push(Entry::on_stream(name.into(), Dial(Arc::new(connect))));
+        self
+    }
+
+    /// Shares providers' gates and Script workers with the other runtimes that are given `commons`.
+    pub fn commons(self, commons: Commons) -> Self {
+        Self { commons, ..self }
     }
 
     /// Has `provider` answer for every model called `name/…`.
@@ -190,6 +233,9 @@ pub(crate) struct Shared {
     pub(crate) toolbox: Toolbox,
     pub(crate) castings: Castings,
     pub(crate) gates: Gates,
+    pub(crate) commons: Commons,
+    /// Where a scripted model's file is looked for from; empty for the process's folder.
+    pub(crate) base: PathBuf,
     pub(crate) mcp: Roster,
     pub(crate) rules: Vec<Box<Rule>>,
     pub(crate) machine: Arc<Machine>,
@@ -231,7 +277,7 @@ impl Runtime {
             ..
         } = options;
         options.own_tools.iter().try_for_each(|name| toolbox.check(name))?;
-        let engine = engine.start(&config)?;
+        let engine = engine.start(&config, &options.commons)?;
         let policy = Policy::load(
             env.get(OsStr::new("TROUPE_POLICY")).filter(|it| !it.is_empty()).map(Path::new),
         )?;
@@ -265,6 +311,8 @@ impl Runtime {
             root,
             castings: Castings::default(),
             gates: Gates::default(),
+            commons: options.commons,
+            base: options.base,
             mcp,
             rules,
             config,
@@ -299,6 +347,11 @@ impl Runtime {
             }
         });
         answer.await.or(Err(Error::Gone))?
+    }
+
+    /// Whether `text` holds a key that this runtime masks, and so should not be stored.
+    pub fn holds_secret(&self, text: &str) -> bool {
+        self.shared.machine.secrets.are_in(text.as_bytes())
     }
 
     /// Describes the sessions under the root, fleets' tasks too, each with its live sub-agents.

@@ -1,16 +1,19 @@
-//! Rewinding and removing stored sessions. Each takes the session's lock.
+//! Reading, rewinding and removing stored sessions. The last two take the session's lock.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use troupe_core::Event;
-use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
+use troupe_core::journal::{History, Journal, JournalError, Past, Reader, SessionFiles};
 use troupe_tools::Restoration;
 
-use crate::{ContextUse, Error, Tally};
+use crate::{ContextUse, Cursor, Error, Tally, Updates};
 
 /// What a rewind does about the files that the file tools have changed since.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Restore {
     /// Leaves them.
@@ -22,7 +25,7 @@ pub enum Restore {
 }
 
 /// What a rewind did.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rewound {
     /// The number of the first prompt that was taken back.
@@ -85,6 +88,22 @@ pub fn rewind(
     }
     journal.append(Event::Rewound { to }, SystemTime::now().into())?;
     Ok(Rewound { number, prompt, restored })
+}
+
+/// The `seq` of a session's last record, or 0.
+pub fn last_seq(files: &SessionFiles) -> Result<u64, Error> {
+    Ok(Reader::last_seq(files, length(files)?)?)
+}
+
+/// The records that a session has now, from `cursor` on, whether or not it is open.
+pub fn follow(files: &SessionFiles, cursor: Cursor) -> Result<Updates, Error> {
+    let (_, ended) = tokio::sync::broadcast::channel(1);
+    Ok(Updates::new(ended, files, length(files)?, cursor)?)
+}
+
+fn length(files: &SessionFiles) -> Result<u64, JournalError> {
+    let path = files.journal();
+    path.metadata().map(|it| it.len()).map_err(|source| JournalError::Io { path, source })
 }
 
 /// Deletes a session that is not running.

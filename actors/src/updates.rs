@@ -3,9 +3,11 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{self, error::RecvError};
 use troupe_core::Record;
-use troupe_core::journal::{Reader, SessionFiles};
+use troupe_core::journal::{JournalError, Reader, SessionFiles};
 
 use crate::Error;
 
@@ -24,7 +26,8 @@ pub enum Update {
 
 /// Where in a session's journal to start following it. But for `Now`, a response that is under way
 /// is given from its start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cursor {
     /// With what happens next.
@@ -42,18 +45,35 @@ pub(crate) type Placed = (Update, u64);
 
 /// The updates of one session, in order.
 pub struct Updates {
-    pub(crate) live: broadcast::Receiver<Placed>,
-    pub(crate) files: SessionFiles,
+    live: broadcast::Receiver<Placed>,
+    files: SessionFiles,
     /// How much of the journal has been given out.
-    pub(crate) offset: u64,
-    pub(crate) backlog: Option<Reader>,
+    offset: u64,
+    backlog: Option<Reader>,
     /// What had been said of a response before the subscription.
     pub(crate) streamed: Option<Placed>,
     /// Records up to this one are passed over.
-    pub(crate) after: u64,
+    after: u64,
 }
 
 impl Updates {
+    /// `end` is the journal's length now.
+    pub(crate) fn new(
+        live: broadcast::Receiver<Placed>,
+        files: &SessionFiles,
+        end: u64,
+        cursor: Cursor,
+    ) -> Result<Self, JournalError> {
+        let (backlog, after) = match cursor {
+            Cursor::Now => (None, 0),
+            Cursor::Start => (Some(Reader::open(files)?), 0),
+            Cursor::After(seq) => (Some(Reader::open_near(files, end, seq)?), seq),
+            Cursor::Last(count) => (Some(Reader::open_before(files, end, count)?), 0),
+        };
+        let offset = backlog.as_ref().map_or(end, Reader::offset);
+        Ok(Self { live, files: files.clone(), offset, backlog, streamed: None, after })
+    }
+
     /// The next update, or `None` once the session is closed. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
         loop {

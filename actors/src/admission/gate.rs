@@ -9,18 +9,23 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, ActorStatus, Rpc
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::gate::{Gate, Lesson, Ticket};
-use troupe_core::{Digest, SessionId};
+use troupe_core::{Digest, ModelName, SessionId};
 use troupe_tools::FileLimit;
 
 use crate::runtime::Shared;
-use crate::tree::{ask, lock, retire, spawn_child, tell};
+use crate::tree::{ask, lock, retire, tell};
 
-/// A runtime's gates, by provider. Each is started when it is first needed, and again if it fails.
+/// Gates by account and ceiling. Each is started when it is first needed, and again if it fails. They
+/// hang from no root, since they outlive any one runtime.
 #[derive(Default)]
-pub(crate) struct Gates {
-    keepers: Mutex<HashMap<String, ActorRef<GateMsg>>>,
+pub(crate) struct Keepers {
+    all: Mutex<HashMap<(Digest, usize), ActorRef<GateMsg>>>,
     tickets: AtomicU64,
 }
+
+/// The gates that a runtime has used, by provider.
+#[derive(Default)]
+pub(crate) struct Gates(Mutex<HashMap<String, ActorRef<GateMsg>>>);
 
 /// A place in line, and then leave to send. Dropping it gives up either.
 pub(super) struct Pass {
@@ -51,40 +56,40 @@ impl Gates {
     pub(super) async fn enter(
         &self,
         shared: &Shared,
-        provider: &str,
+        model: &ModelName,
         top: SessionId,
         prefix: Digest,
     ) -> Option<Pass> {
-        let (keeper, ticket) =
-            (self.keeper(shared, provider)?, self.tickets.fetch_add(1, Ordering::Relaxed));
+        let keeper = self.keeper(shared, model)?;
+        let ticket = shared.commons.keepers.tickets.fetch_add(1, Ordering::Relaxed);
         let pass = Pass { keeper, ticket, has_begun: false, lesson: Lesson::default() };
         let admitted = ask(&pass.keeper, |admit| GateMsg::Enter { ticket, top, prefix, admit });
         admitted.await.ok().map(|()| pass)
     }
 
-    fn keeper(&self, shared: &Shared, provider: &str) -> Option<ActorRef<GateMsg>> {
-        let mut keepers = lock(&self.keepers);
-        if let Some(alive) =
-            keepers.get(provider).filter(|it| it.get_status() < ActorStatus::Stopping)
-        {
+    fn keeper(&self, shared: &Shared, model: &ModelName) -> Option<ActorRef<GateMsg>> {
+        let (mut used, provider) = (lock(&self.0), model.provider());
+        let is_alive = |keeper: &&ActorRef<GateMsg>| keeper.get_status() < ActorStatus::Stopping;
+        if let Some(alive) = used.get(provider).filter(is_alive) {
             return Some(alive.clone());
         }
         let configured = shared.config.providers.get(provider).and_then(|it| it.concurrency);
         // Each request holds a socket, and journals and commands need descriptors too.
         let ceiling = configured.map_or(FileLimit::current() / 4, |most| most.get() as usize);
-        let keeper = match shared.root.get_status() < ActorStatus::Stopping {
-            true => spawn_child(Gatekeeper, Gate::new(ceiling), shared.root.get_cell()),
-            // A session under the user's own supervisor may outlive the root.
-            false => ActorRuntime::spawn_instant(None, Gatekeeper, Gate::new(ceiling)).ok()?.0,
+        let (mut all, account) = (lock(&shared.commons.keepers.all), shared.catalog.account(model));
+        let keeper = match all.get(&(account, ceiling)).filter(is_alive) {
+            Some(alive) => alive.clone(),
+            None => ActorRuntime::spawn_instant(None, Gatekeeper, Gate::new(ceiling)).ok()?.0,
         };
-        keepers.insert(provider.into(), keeper.clone());
+        all.insert((account, ceiling), keeper.clone());
+        used.insert(provider.into(), keeper.clone());
         Some(keeper)
     }
 }
 
-impl Drop for Gates {
+impl Drop for Keepers {
     fn drop(&mut self) {
-        lock(&self.keepers).values().for_each(|keeper| retire(keeper));
+        lock(&self.all).values().for_each(|keeper| retire(keeper));
     }
 }
 

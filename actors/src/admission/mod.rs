@@ -9,7 +9,7 @@ mod seat;
 
 use std::sync::Arc;
 
-pub(crate) use gate::Gates;
+pub(crate) use gate::{Gates, Keepers};
 pub(crate) use purse::Purse;
 pub(crate) use seat::Seat;
 use tokio::sync::OwnedMutexGuard;
@@ -45,9 +45,7 @@ impl Application {
         let reservations = self.purse.reserve(self.estimate).await;
         // With a budget spent, the rules will end the run instead of sending anything.
         let pass = match reservations {
-            Some(_) => {
-                shared.gates.enter(shared, self.model.provider(), self.top, self.prefix).await
-            }
+            Some(_) => shared.gates.enter(shared, &self.model, self.top, self.prefix).await,
             None => None,
         };
         Admission { pass, _reservations: reservations.unwrap_or_default(), _turn }

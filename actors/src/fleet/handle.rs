@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::ActorRef;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use troupe_core::Outcome;
 use troupe_fleet::{FleetProgress, TaskReport};
@@ -13,7 +15,7 @@ use crate::tree::{ask, tell};
 use crate::{Error, Node};
 
 /// How a run of a fleet ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FleetResult {
     /// Done if every task is. Otherwise stopped if a resume has more to do, or else failed.
@@ -23,11 +25,14 @@ pub struct FleetResult {
     /// The same in numbers.
     pub progress: FleetProgress,
     /// How long this run or resume took.
+    #[serde(rename = "duration_ms", with = "crate::millis")]
+    #[schemars(with = "u64")]
     pub duration: Duration,
 }
 
 /// News from a fleet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", content = "value", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FleetUpdate {
     /// A task had ended before this resume.
@@ -43,7 +48,7 @@ pub enum FleetUpdate {
 }
 
 /// A request that is to be sent again.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Retry {
     /// How many there have been in this run of the fleet.

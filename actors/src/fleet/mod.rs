@@ -24,6 +24,8 @@ use std::num::NonZeroUsize;
 pub use actor::FleetMsg;
 pub use handle::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, Retry};
 use ractor::ActorCell;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 pub use stored::StoredFleet;
 use troupe_core::SessionId;
 use troupe_core::config::Budget;
@@ -38,7 +40,8 @@ use crate::tree::blocking;
 use crate::{Error, Runtime};
 
 /// How to start or resume a fleet.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FleetOptions {
     /// What to call a new fleet. The default is a random name.
@@ -50,6 +53,7 @@ pub struct FleetOptions {
     /// Whether a resume starts the tasks that failed afresh.
     pub failed: bool,
     /// An actor of your own to link it under, instead of the runtime's root.
+    #[serde(skip)]
     pub supervisor: Option<ActorCell>,
 }
 

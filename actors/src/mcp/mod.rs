@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 pub use files::{Saved, Scope, add, remove};
 use futures_util::future::join_all;
 pub(crate) use roster::{Listed, Roster, Sources};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 pub use troupe_mcp::config::FileError;
 use troupe_mcp::config::{Remote, Transport};
 use troupe_mcp::oauth;
@@ -23,7 +24,7 @@ use crate::opening::folder;
 use crate::{Error, Runtime};
 
 /// How a server stands.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ServerReport {
     /// Its name in config.
@@ -43,7 +44,8 @@ pub struct ServerReport {
 }
 
 /// Whether a server can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ServerStatus")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -109,7 +111,7 @@ impl Runtime {
         let problem = match listed.iter().find(|it| it.entry.name == name) {
             Some(Listed { spec: Ok(spec), .. }) => match &spec.transport {
                 Transport::Http(remote) => return Ok(remote.clone()),
-                Transport::Stdio(_) => "it is a program, and only a server with a URL has a login",
+                _ => "it is a program, and only a server with a URL has a login",
             },
             Some(Listed { spec: Err(why), .. }) => why,
             None => "there is none of that name in your mcp.json, or in a trusted .mcp.json",

@@ -21,6 +21,7 @@ use crate::tree::lock;
 #[derive(Default)]
 pub(crate) struct Sources {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) entries: Vec<Entry>,
     /// The folder that the runtime is for. Sessions below it share the servers that work there.
     pub(crate) folder: Option<PathBuf>,
 }
@@ -44,14 +45,15 @@ pub(crate) struct Listed {
 
 impl Roster {
     pub(crate) fn load(
-        Sources { files, folder }: Sources,
+        Sources { files, entries, folder }: Sources,
         machine: &Machine,
         keys: HashMap<OsString, OsString>,
     ) -> Result<Self, Error> {
         oauth::mask_stored_tokens(machine);
         let users = config::read_if_present(&machine.home().join(USERS_FILE))?;
         let given = files.iter().map(|file| config::read(file)).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { users, given: given.concat(), folder, keys, running: Mutex::default() })
+        let given = [given.concat(), entries].concat();
+        Ok(Self { users, given, folder, keys, running: Mutex::default() })
     }
 
     /// The servers of the project that `guard` is for. Nothing is started.

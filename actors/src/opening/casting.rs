@@ -55,7 +55,7 @@ impl Cast {
         let (config, castings) = (&shared.config, &shared.castings);
         let named = options.model.as_ref().or(stored.map(|stored| &stored.model));
         let model = named.cloned().map_or_else(|| shared.catalog.default_model(), Ok)?;
-        let model = Catalog::anchored(model);
+        let model = Catalog::anchored(model, &shared.base);
         let profile = castings.profile(shared, &model);
         // A session never gains a tool that its type was denied.
         let allowed = stored.and_then(|it| it.allowed.clone()).or(role.allowed.clone());

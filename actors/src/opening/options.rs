@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ractor::{ActorCell, ActorRef};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Origin, SessionId, Tally, ToolMode};
@@ -15,7 +17,8 @@ use crate::SessionMsg;
 use crate::admission::{Purse, Seat};
 
 /// Which stored session to take up.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resume {
     /// The one whose id is this, or starts with it.
@@ -28,7 +31,8 @@ pub enum Resume {
 
 /// How to open a session. What is left unset stays as the session had it, or comes from the config;
 /// autonomy and budgets are never inherited.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SessionOptions {
     /// A stored session to take up, instead of a new one.
@@ -56,6 +60,7 @@ pub struct SessionOptions {
     pub interactive: bool,
     /// An actor of your own to link it under, instead of the runtime's root. That hears when the
     /// session stops or fails, and takes the session along when it stops itself.
+    #[serde(skip)]
     pub supervisor: Option<ActorCell>,
 }
 

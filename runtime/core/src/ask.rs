@@ -1,12 +1,13 @@
 //! What a session asks of the user.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Autonomy, CallId, SessionId};
 
 /// A call that its run's autonomy or the rules do not allow, put to the user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
     /// The session that makes it.
@@ -47,7 +48,7 @@ impl Approval {
 }
 
 /// What a model asks with `AskUser`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Question {
     /// The session that asks.

@@ -1,5 +1,6 @@
 //! Whom a session works for.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SessionId;
@@ -9,7 +10,7 @@ use crate::SessionId;
 const SESSIONS_PER_KEY: usize = 4;
 
 /// Who started a session, if the user did not.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Origin {
     /// The session whose sub-agent it is.

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Autonomy, CallId, Digest};
 
 /// The result of one tool call or job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Output {
     /// Whether the call failed. In a Script it then throws `text`.
@@ -78,7 +79,7 @@ impl Output {
 }
 
 /// A JSON value, kept beside the journal if it is large.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     /// The value itself.
@@ -88,7 +89,7 @@ pub enum Payload {
 }
 
 /// An image, kept as a blob.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     /// Such as `image/png`.
     pub media_type: String,
@@ -97,7 +98,7 @@ pub struct Image {
 }
 
 /// A file's content at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileVersion {
     /// The real path, with links resolved.
     pub path: PathBuf,
@@ -106,7 +107,7 @@ pub struct FileVersion {
 }
 
 /// A change to files, journalled before it is made, so that it can be finished or undone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FilePlan {
     /// The files that change.
     pub changes: Vec<FileChange>,
@@ -115,7 +116,7 @@ pub struct FilePlan {
 }
 
 /// One file of a [`FilePlan`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileChange {
     /// The real path.
     pub path: PathBuf,
@@ -126,7 +127,7 @@ pub struct FileChange {
 }
 
 /// A file's content and mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Snapshot {
     /// The blob that holds its bytes.
     pub blob: Digest,

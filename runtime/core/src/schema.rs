@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ const MAX_BYTES: usize = 64 * 1024;
 const LISTED_PROBLEMS: usize = 10;
 
 /// A JSON Schema. It can refer only to its own parts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Schema(Arc<Value>);
 
 /// Why a value cannot serve as a schema.

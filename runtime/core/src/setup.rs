@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -45,7 +46,7 @@ macro_rules! keywords {
                 }
             }
         }
-        serde_as_text!($name);
+        serde_as_text!($name, [$($word),+]);
     };
 }
 
@@ -155,7 +156,7 @@ serde_as_text!(ModelName);
 
 /// The start of every request. It is journalled, so that neither a resume nor an upgrade changes
 /// the cached prefix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Setup {
     /// Who answers.
     pub model: ModelName,
@@ -191,7 +192,7 @@ impl Setup {
 }
 
 /// A tool as it is declared to the model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolSpec {
     /// What the model calls it.
     pub name: String,

@@ -1,9 +1,10 @@
 //! The model's to-do list.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// An item of the model's to-do list.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Todo {
     /// What is to be done.
     pub content: String,
@@ -12,7 +13,7 @@ pub struct Todo {
 }
 
 /// How far along a [`Todo`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TodoStatus {
     /// Not begun.

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
 /// A checkout and a branch of a session's own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Worktree {
     /// The top of the checkout that it was made from.
     pub repository: PathBuf,
@@ -26,7 +27,7 @@ pub struct Worktree {
 }
 
 /// A worktree as it was before the agent began.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     /// The commit that holds none of the agent's work.
     pub commit: String,
@@ -39,7 +40,7 @@ pub struct Baseline {
 }
 
 /// Work that was done in a worktree, and so is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KeptWork {
     /// The branch that has it.

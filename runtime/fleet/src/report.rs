@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use troupe_core::{KeptWork, Outcome, SessionId, Tally};
 
 /// How far along a task is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TaskStatus {
@@ -28,7 +29,7 @@ pub enum TaskStatus {
 }
 
 /// How a task ended, or how it stands.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct TaskReport {
@@ -55,7 +56,7 @@ pub struct TaskReport {
     /// What it left in a worktree.
     pub kept: Option<KeptWork>,
     /// The row that it was made from.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub row: Vec<(String, String)>,
 }
 
@@ -70,7 +71,7 @@ impl TaskReport {
 }
 
 /// A fleet in numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FleetProgress {
     /// Tasks that have not begun.

@@ -240,6 +240,9 @@ async fn handshake(
             let serving = serve_client_with_lifecycle(handler, pipes, mode);
             while_alive(Some(vitals.insert(started)), async { serving.await.map_err(failed) }).await
         }
+        Transport::Stream(dial) => {
+            serve_client_with_lifecycle(handler, dial.0(), mode).await.map_err(failed)
+        }
         Transport::Http(remote) => {
             let client = http::client(machine)?;
             let tokens = oauth::tokens(remote, machine, &client).await?;

@@ -84,7 +84,7 @@ pub enum ProviderError {
 /// The providers that one runtime can reach. They share one pool of connections.
 pub struct Catalog {
     pub(crate) config: Arc<Config>,
-    env: Env,
+    pub(crate) env: Env,
     pub(crate) http: Arc<Http>,
     pub(crate) custom: BTreeMap<String, Arc<Respond>>,
     secrets: OnceLock<Secrets>,
@@ -166,9 +166,10 @@ impl Catalog {
         move || http.proxies.all().map_err(|bad| bad.to_string()).and_then(|_| http.builder())
     }
 
-    /// `name`, made to mean the same from any folder.
-    pub fn anchored(name: ModelName) -> ModelName {
-        let path = (name.provider() == SCRIPTED).then(|| std::path::absolute(name.model()).ok());
+    /// `name`, made to mean the same from any folder as from `folder`.
+    pub fn anchored(name: ModelName, folder: &std::path::Path) -> ModelName {
+        let file = || std::path::absolute(folder.join(name.model())).ok();
+        let path = (name.provider() == SCRIPTED).then(file);
         path.flatten()
             .and_then(|path| format!("{SCRIPTED}/{}", path.display()).parse().ok())
             .unwrap_or(name)

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use troupe_core::ModelName;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use troupe_core::{Digest, ModelName};
 
 use crate::Catalog;
 use crate::hosts::Host;
@@ -12,7 +14,8 @@ use crate::preset::PRESETS;
 const ANY: &str = "*";
 
 /// Whether a model has the key that it needs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "state", content = "variable", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum KeyState {
     /// This variable holds it.
@@ -74,6 +77,15 @@ impl Catalog {
             true => KeyState::NotNeeded,
             false => self.host(name.provider()).key_state(&self.config.profile(name)),
         }
+    }
+
+    /// What is the same for two models, in any catalogs, if they meet one rate limit.
+    pub fn account(&self, name: &ModelName) -> Digest {
+        let key = match self.key_state(name) {
+            KeyState::Present(variable) => self.env.var(&variable),
+            _ => None,
+        };
+        Digest::of(format!("{:?}", (name.provider(), self.model_endpoint(name), key)))
     }
 
     /// One model of each provider that the user has given a key, a table or a local URL.

@@ -45,9 +45,10 @@ pub struct Machine {
 pub struct FileLimit(pub(crate) Rlimit);
 
 impl FileLimit {
-    /// Raises this process's limit as far as it may go, and gives the one that it had.
+    /// Raises this process's limit as far as it may go, and gives the one that it began with.
     pub fn raise() -> Self {
-        let before = getrlimit(Resource::Nofile);
+        static FIRST: std::sync::OnceLock<Rlimit> = std::sync::OnceLock::new();
+        let before = *FIRST.get_or_init(|| getrlimit(Resource::Nofile));
         let wanted = OPEN_FILE_LIMITS.map(|limit| limit.min(before.maximum.unwrap_or(u64::MAX)));
         let mut higher =
             wanted.into_iter().filter(|&limit| before.current.is_some_and(|it| it < limit));

@@ -26,7 +26,11 @@ impl Picture {
     /// Reads the file at `path`.
     pub fn load(path: &Path) -> Result<Self, ToolError> {
         let name = &path.to_string_lossy();
-        let bytes = crate::editing::read_whole(path, name)?;
+        Self::of(crate::editing::read_whole(path, name)?, name)
+    }
+
+    /// The same for a file's bytes. `name` is for an error.
+    pub fn of(bytes: Vec<u8>, name: &str) -> Result<Self, ToolError> {
         let format = format_of(&bytes).ok_or_else(|| {
             ToolError::Failed(format!("{name} is not a PNG, JPEG, GIF or WebP image."))
         })?;

@@ -4,12 +4,13 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{ParseError, Tally};
 
 /// The `[budget]` table. What is unset is unlimited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {
@@ -19,8 +20,9 @@ pub struct Budget {
     pub tokens: Option<NonZeroU64>,
     /// Responses.
     pub turns: Option<NonZeroU32>,
-    /// Time on the clock.
+    /// Time on the clock; as text, such as `10m`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
 }
 
@@ -45,7 +47,7 @@ impl Budget {
 }
 
 /// A positive amount of US dollars.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Dollars(pub(crate) f64);
 

@@ -58,6 +58,24 @@ impl Reader {
         Self::open(files)
     }
 
+    /// Reads from somewhere no later than the record after `seq`, without going through all before.
+    pub fn open_near(files: &SessionFiles, end: u64, seq: u64) -> Result<Self, JournalError> {
+        let lines = Self::last_seq(files, end)?.saturating_sub(seq) as usize;
+        let start = Self::open_before(files, end, lines.saturating_add(1))?.offset;
+        // Damaged lines throw the count out.
+        let first = Self::open_at(files, start)?.next().transpose()?;
+        Self::open_at(files, if first.is_some_and(|it| it.seq <= seq) { start } else { 0 })
+    }
+
+    /// The number of the last record before the offset `end`, or of one that was written since.
+    pub fn last_seq(files: &SessionFiles, end: u64) -> Result<u64, JournalError> {
+        let last = match Self::open_before(files, end, 1)?.next() {
+            None => Self::open(files)?.last(),
+            last => last,
+        };
+        Ok(last.transpose()?.map_or(0, |record| record.seq))
+    }
+
     /// The end of the last whole line that was read.
     pub fn offset(&self) -> u64 {
         self.offset

@@ -1,10 +1,11 @@
 //! What a listing says of a session, from the two ends of its journal.
 
+use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Serialize;
+use schemars::JsonSchema;
 
 use super::{JournalError, Reader, SessionFiles, at};
 use crate::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
@@ -15,7 +16,7 @@ const HEAD_RECORDS: usize = 32;
 const TAIL_BYTES: u64 = 16 * 1024;
 
 /// A session at a glance.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Summary {
     /// The session.

@@ -1,5 +1,6 @@
 //! Telling the kind of a task from its prompt, at no cost and with no request.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Words, or starts of words, of work that takes judgement.
@@ -18,7 +19,9 @@ const LONG_WORDS: usize = 400;
 const SHORT_WORDS: usize = 4;
 
 /// How much a task asks of a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TaskKind {

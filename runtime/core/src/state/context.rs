@@ -1,5 +1,6 @@
 //! How full the model's window is: its own last count, and an estimate of what came since.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
@@ -26,7 +27,7 @@ pub struct Context {
 
 /// What fills a session's context, in tokens. The total is the provider's last count and an estimate
 /// of what came since, and is shared out by the size of each part's text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ContextUse {
     /// The system prompt.

@@ -1,12 +1,15 @@
 //! One server, as it is written and as it is run.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::io::DuplexStream;
 use troupe_core::text;
 
 use super::Variables;
@@ -22,6 +25,23 @@ pub struct Entry {
     /// The file.
     pub file: PathBuf,
     fields: Value,
+    dial: Option<Dial>,
+}
+
+/// Opens a new stream to a server in this process. Two are equal only if they are one.
+#[derive(Clone)]
+pub struct Dial(pub Arc<dyn Fn() -> DuplexStream + Send + Sync>);
+
+impl PartialEq for Dial {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Dial {}
+
+impl Hash for Dial {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// Why a server cannot be started as it is written.
@@ -93,6 +113,8 @@ pub enum Transport {
     Stdio(Local),
     /// By streamable HTTP.
     Http(Remote),
+    /// On a stream, with messages as for a program.
+    Stream(Dial),
 }
 
 /// A program to start.
@@ -126,7 +148,12 @@ pub struct OAuthClient {
 impl Entry {
     /// The server `name`, which `fields` describe in `file`.
     pub fn new(name: String, file: &Path, fields: Value) -> Self {
-        Self { name, file: file.into(), fields }
+        Self { name, file: file.into(), fields, dial: None }
+    }
+
+    /// The server `name`, which the embedding program serves itself.
+    pub fn on_stream(name: String, dial: Dial) -> Self {
+        Self { name, file: PathBuf::new(), fields: serde_json::json!({}), dial: Some(dial) }
     }
 
     /// Whether it is turned off.
@@ -149,6 +176,7 @@ impl Entry {
     pub fn resolve(&self, variables: &Variables<'_>) -> Result<Spec, EntryError> {
         let fields = self.fields()?;
         let transport = match (fields.kind.as_deref(), &fields.command, &fields.url) {
+            _ if let Some(dial) = &self.dial => Transport::Stream(dial.clone()),
             (Some("sse"), ..) => return Err(EntryError::Sse),
             (Some("stdio"), Some(command), _) | (None, Some(command), None) => {
                 Transport::Stdio(fields.local(command, variables)?)

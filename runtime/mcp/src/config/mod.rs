@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use edit::Editor;
 pub(crate) use edit::replace;
-pub use entry::{Entry, EntryError, Local, OAuthClient, Remote, Spec, Transport};
+pub use entry::{Dial, Entry, EntryError, Local, OAuthClient, Remote, Spec, Transport};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 use troupe_core::text;

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use troupe_core::SessionId;
 
 use super::{Git, GitError, worktree};
 use crate::Machine;
 
 /// A branch that does not merge with those before it.
-#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, thiserror::Error, Deserialize, JsonSchema)]
 #[error("{branch} conflicts in {}", files.join(", "))]
 #[non_exhaustive]
 pub struct Conflict {
@@ -20,7 +21,7 @@ pub struct Conflict {
 }
 
 /// What came of joining the branches of one repository.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Merged {
     /// The top of the repository's checkout.

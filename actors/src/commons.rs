@@ -1,0 +1,33 @@
+//! What the runtimes of one process can share, whatever their environments.
+
+use std::sync::{Arc, Mutex};
+
+use troupe_sandbox::{Engine, Kind};
+
+use crate::admission::Keepers;
+use crate::tree::lock;
+
+/// An engine, its memory limit, and how many workers it has.
+type Make = (Kind, usize, usize);
+
+/// One gate for each account at a provider, and one pool of Script workers for each setting of them.
+/// Its clones are the same; see [`RuntimeOptions::commons`](crate::RuntimeOptions::commons).
+#[derive(Clone, Default)]
+pub struct Commons {
+    pub(crate) keepers: Arc<Keepers>,
+    engines: Arc<Mutex<Vec<Pool>>>,
+}
+
+struct Pool(Make, Arc<dyn Engine>);
+
+impl Commons {
+    pub(crate) fn engine(
+        &self,
+        make: Make,
+        start: impl FnOnce() -> Arc<dyn Engine>,
+    ) -> Arc<dyn Engine> {
+        let mut engines = lock(&self.engines);
+        let known = engines.iter().find(|it| it.0 == make).map(|it| it.1.clone());
+        known.unwrap_or_else(|| engines.push_mut(Pool(make, start())).1.clone())
+    }
+}
