@@ -1,8 +1,9 @@
 //! What the runtimes of one process can share, whatever their environments.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use troupe_sandbox::{Engine, Kind};
+use troupe_tools::FileLimit;
 
 use crate::admission::Keepers;
 use crate::tree::lock;
@@ -16,11 +17,17 @@ type Make = (Kind, usize, usize);
 pub struct Commons {
     pub(crate) keepers: Arc<Keepers>,
     engines: Arc<Mutex<Vec<Pool>>>,
+    file_limit: Arc<OnceLock<FileLimit>>,
 }
 
 struct Pool(Make, Arc<dyn Engine>);
 
 impl Commons {
+    /// Gives the limit as it was before the first of them raised it.
+    pub(crate) fn raise_file_limit(&self) -> FileLimit {
+        *self.file_limit.get_or_init(FileLimit::raise)
+    }
+
     pub(crate) fn engine(
         &self,
         make: Make,

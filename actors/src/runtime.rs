@@ -24,7 +24,7 @@ use troupe_permissions::Policy;
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_sandbox::Engine;
 use troupe_telemetry::{Host, Telemetry, Variables};
-use troupe_tools::{Access, Context, FileLimit, Machine, Tool, ToolError, Toolbox, wipe_variable};
+use troupe_tools::{Access, Context, Machine, Tool, ToolError, Toolbox, wipe_variable};
 
 use crate::admission::Gates;
 use crate::engine::{self, EngineOptions};
@@ -100,12 +100,10 @@ impl RuntimeOptions {
     /// A project's rules, confinement and hooks apply to its sessions however the runtime was made.
     pub fn for_project(folder: &Path, trust: Trust, settings: &[String]) -> Result<Self, Error> {
         let home = Self::home_from_env()?;
-        let options = Self::for_client(&home, std::env::vars_os(), folder, trust, settings)?;
-        Ok(Self { base: PathBuf::new(), ..options })
+        Self::for_client(&home, std::env::vars_os(), folder, trust, settings)
     }
 
-    /// The same for a process that serves others: it takes nothing from this process, and a scripted
-    /// model's file is looked for from `folder`.
+    /// The same for a process that serves others: it takes nothing from this process.
     pub fn for_client(
         home: &Path,
         env: impl IntoIterator<Item = (OsString, OsString)>,
@@ -118,8 +116,13 @@ impl RuntimeOptions {
         let project = trust::settings(home, &folder, trust, None)?;
         let config = Config::load_with(home, project.as_ref().map(|it| &it.layer), settings)?;
         (guards.trust, guards.own) = (trust, project);
-        let mcp = Sources { folder: Some(folder.clone()), ..Sources::default() };
-        Ok(Self { guards, mcp, base: folder, ..Self::new(home, config, env) })
+        let mcp = Sources { folder: Some(folder), ..Sources::default() };
+        Ok(Self { guards, mcp, ..Self::new(home, config, env) })
+    }
+
+    /// Looks for scripted models' files from `folder`, and not from the process's.
+    pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
+        Self { base: folder.into(), ..self }
     }
 
     /// `$TROUPE_HOME`, or `~/.troupe`.
@@ -301,7 +304,7 @@ impl Runtime {
         };
         let telemetry = Telemetry::new(otel, &home, &env, host);
         let store = Store::new(&home);
-        let file_limit = options.raises_file_limit.then(FileLimit::raise);
+        let file_limit = options.raises_file_limit.then(|| options.commons.raise_file_limit());
         let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
         let machine = Arc::new(Machine::new(home, env, secrets, web, slots, file_limit));
         let mcp = Roster::load(options.mcp, &machine, keys)?;
@@ -349,11 +352,6 @@ impl Runtime {
         answer.await.or(Err(Error::Gone))?
     }
 
-    /// Whether `text` holds a key that this runtime masks, and so should not be stored.
-    pub fn holds_secret(&self, text: &str) -> bool {
-        self.shared.machine.secrets.are_in(text.as_bytes())
-    }
-
     /// Describes the sessions under the root, fleets' tasks too, each with its live sub-agents.
     pub async fn inspect(&self) -> Vec<Node> {
         inspection::sessions_below(&self.shared.root).await
@@ -369,6 +367,11 @@ impl Runtime {
     /// Stops every session and cancels every fleet under the root, and waits until their runs have
     /// ended and their worktrees are settled.
     pub async fn shut_down(self) {
+        self.wind_down().await;
+    }
+
+    /// The same for a runtime that others hold too. They should open nothing more in it.
+    pub async fn wind_down(&self) {
         self.openings.close();
         self.openings.wait().await;
         let ends = self.shared.root.get_children().into_iter().map(|child| async move {

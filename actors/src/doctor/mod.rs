@@ -100,7 +100,7 @@ async fn without_settings(cause: Finding) -> Vec<Finding> {
     let skipped = Status::Skipped.of("providers", format!("until the {} check passes", cause.name));
     let (mut findings, config) = (vec![cause, skipped], Config::default());
     if let (Ok(home), Ok(engine)) =
-        (RuntimeOptions::home_from_env(), EngineOptions::usual().start(&config))
+        (RuntimeOptions::home_from_env(), EngineOptions::usual().start(&config, &Default::default()))
     {
         let (env, web) = (std::env::vars_os().collect(), Box::new(|| Err(String::new())));
         let machine = Machine::new(home, env, Default::default(), web, 1, None);

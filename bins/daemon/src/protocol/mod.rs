@@ -1,0 +1,116 @@
+//! The daemon's JSON-RPC methods. These types are the wire format, so they change only by addition.
+
+mod daemon;
+mod fault;
+mod fleet;
+#[cfg(test)]
+mod schema;
+mod session;
+
+pub use daemon::*;
+pub use fault::{Cause, Fault};
+pub use fleet::*;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use session::*;
+
+/// Raised only for a change that would break a client.
+pub const VERSION: u32 = 1;
+/// The most that a client may send in one message.
+pub const FRAME_BYTES: usize = 16 << 20;
+/// The JSON Schema of every method.
+pub const SCHEMA: &str = include_str!("../../protocol.schema.json");
+
+/// The params of a method.
+pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    /// What it is called on the wire.
+    const NAME: &str;
+    /// Its result.
+    type Reply: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+}
+
+/// Gives the one list of methods to the macro `$then`.
+macro_rules! with_methods {
+    ($then:ident) => {
+        $then! {
+            "hello": Hello => About,
+            "daemon.status": DaemonStatus => Standing,
+            "daemon.inspect": DaemonInspect => Tree,
+            "daemon.token": DaemonToken => Pass,
+            "daemon.stop": DaemonStop => Stopped,
+            "models.list": ModelsList => Vec<troupe_actors::KnownModel>,
+            "mcp.check": McpCheck => Vec<troupe_actors::mcp::ServerReport>,
+            "mcp.send": McpSend => (),
+            "text.mask": TextMask => String,
+            "subscription.close": SubscriptionClose => (),
+
+            "session.open": SessionOpen => Opened,
+            "session.fork": SessionFork => Opened,
+            "session.prompt": SessionPrompt => Ran,
+            "session.finish": SessionFinish => Ran,
+            "session.compact": SessionCompact => Ran,
+            "session.wait": SessionWait => Option<Ran>,
+            "session.steer": SessionSteer => (),
+            "session.interrupt": SessionInterrupt => (),
+            "session.approve": SessionApprove => (),
+            "session.respond": SessionRespond => (),
+            "session.set_auto": SessionSetAuto => troupe_actors::Autonomy,
+            "session.set_model": SessionSetModel => (),
+            "session.stop_job": SessionStopJob => (),
+            "session.status": SessionStatus => troupe_actors::Status,
+            "session.inspect": SessionInspect => troupe_actors::Node,
+            "session.subscribe": SessionSubscribe => Subscribed,
+            "session.next": SessionNext => Batch<Update>,
+            "session.release": SessionRelease => Option<troupe_actors::Closed>,
+            "session.stop": SessionStop => troupe_actors::Closed,
+            "session.list": SessionList => Vec<troupe_actors::journal::Summary>,
+            "session.summary": SessionSummary => troupe_actors::journal::Summary,
+            "session.prompts": SessionPrompts => Vec<PastPrompt>,
+            "session.blob": SessionBlob => String,
+            "session.rewind": SessionRewind => troupe_actors::journal::Rewound,
+            "session.remove": SessionRemove => (),
+
+            "fleet.start": FleetStart => Launched,
+            "fleet.resume": FleetResume => Launched,
+            "fleet.subscribe": FleetSubscribe => Subscribed,
+            "fleet.next": FleetNext => Batch<troupe_actors::fleet::FleetUpdate>,
+            "fleet.wait": FleetWait => troupe_actors::fleet::FleetResult,
+            "fleet.cancel": FleetCancel => (),
+            "fleet.inspect": FleetInspect => Vec<troupe_actors::Node>,
+            "fleet.status": FleetStatus => FleetStanding,
+            "fleet.list": FleetList => Vec<FleetStanding>,
+            "fleet.merge": FleetMerge => Vec<troupe_actors::fleet::Merged>,
+        }
+    };
+}
+pub(crate) use with_methods;
+
+macro_rules! declare {
+    ($($name:literal: $params:ty => $reply:ty,)*) => {
+        $(impl Method for $params {
+            const NAME: &str = $name;
+            type Reply = $reply;
+        })*
+    };
+}
+with_methods!(declare);
+
+/// Params, in which a field that is not known is an error.
+macro_rules! params {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $item)*
+    };
+}
+use params;
+
+/// Results, in which it is passed over.
+macro_rules! results {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $item)*
+    };
+}
+use results;
