@@ -1,7 +1,25 @@
 import js from "@eslint/js";
+import globals from "globals";
 
 export default [
-  { ignores: ["target/"] },
+  // The SDK has its own checks.
+  { ignores: ["target/", "bins/sdk/"] },
   js.configs.recommended,
   { files: ["sandbox/src/*.js"], languageOptions: { sourceType: "script" } },
+  {
+    files: ["bins/daemon/page/**"],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      eqeqeq: "error",
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+          property,
+          message: "Model and tool text must stay text: build elements with ui/dom.js.",
+        })),
+      ],
+    },
+  },
+  // Some of a test's functions run in the browser.
+  { files: ["tests/page/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];
