@@ -1,6 +1,6 @@
-import type { Abortable } from "./abort.js";
+import { type Abortable, unlessAborted } from "./abort.js";
 import type { Connection } from "./connection.js";
-import { tolerate } from "./error.js";
+import { ignore, tolerate } from "./error.js";
 import type * as wire from "./protocol.js";
 import { Subscription } from "./subscription.js";
 
@@ -11,12 +11,17 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   readonly warnings: readonly string[];
 
   readonly #connection: Connection;
+  readonly #result: Promise<wire.FleetResult>;
+  #hasEnded = false;
 
   /** @internal */
   constructor(connection: Connection, { fleet_id, warnings }: wire.Launched) {
     this.id = fleet_id;
     this.warnings = warnings;
     this.#connection = connection;
+    // Asked for now, since a daemon keeps an ended fleet in memory only for a while.
+    this.#result = connection.request("fleet.wait", { fleet_id });
+    this.#result.finally(() => (this.#hasEnded = true)).catch(ignore);
   }
 
   /** Follows it from the start of its run to the end. Leaving the loop does not stop it. */
@@ -30,12 +35,14 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   }
 
   /** Waits for its end. The signal only ends the wait. */
-  wait(options?: Abortable): Promise<wire.FleetResult> {
-    return this.#connection.request("fleet.wait", { fleet_id: this.id }, options);
+  wait({ signal }: Abortable = {}): Promise<wire.FleetResult> {
+    return unlessAborted(signal, this.#result);
   }
 
   /** Interrupts its tasks and starts no more. A resume goes on with them. */
   async cancel(): Promise<void> {
+    // Its name may belong to a resume by now.
+    if (this.#hasEnded) return;
     await this.#connection.request("fleet.cancel", { fleet_id: this.id });
   }
 
@@ -52,6 +59,6 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   /** Cancels it if it still runs, and waits for its end. */
   async [Symbol.asyncDispose](): Promise<void> {
     const ending = Promise.all([this.wait(), this.cancel()]);
-    await ending.catch(tolerate("disconnected", "gone", "not_open", "not_running"));
+    await ending.catch(tolerate("disconnected", "gone"));
   }
 }

@@ -122,8 +122,8 @@ export class Session implements AsyncDisposable {
   }
 
   /**
-   * Interrupts any run that this handle began, and ends its streams. Unless another client uses the
-   * session, that takes it out of memory and gives what it left. It can be resumed.
+   * Interrupts any run that this handle began, and ends its streams. Unless the session is still
+   * running or followed, that takes it out of memory and gives what it left. It can be resumed.
    */
   close(): Promise<wire.Closed | null> {
     return (this.#closed ??= this.#release());
@@ -154,6 +154,9 @@ export class Session implements AsyncDisposable {
       approve: (approval, decision) => this.approve(approval, decision),
       respond: (question, answer) => this.respond(question, answer),
       fail: (error) => this.#abortRuns(error),
+    }).then(() => {
+      // A run may have begun before the news of that end arrived.
+      if ([...this.#runs.keys()].some((run) => !run.signal.aborted)) this.#attend("start");
     });
   }
 

@@ -1,3 +1,4 @@
+import { onAbort } from "./abort.js";
 import type { Connection, Result } from "./connection.js";
 import { ignore } from "./error.js";
 import type { Subscribed } from "./protocol.js";
@@ -26,8 +27,7 @@ export class Subscription<M extends Next> {
 
   /** Ends quietly if it is closed, and throws the signal's reason if that is aborted. */
   async *read(signal?: AbortSignal): AsyncGenerator<Result<M>["updates"][number], void> {
-    const close = () => void this.close();
-    signal?.addEventListener("abort", close);
+    const withdraw = onAbort(signal, () => void this.close());
     try {
       signal?.throwIfAborted();
       const { subscription } = await this.begun;
@@ -47,7 +47,7 @@ export class Subscription<M extends Next> {
       signal?.throwIfAborted();
       if (!this.closing.aborted) throw error;
     } finally {
-      signal?.removeEventListener("abort", close);
+      withdraw();
       await this.close();
     }
   }
