@@ -1,15 +1,15 @@
 // Every session and fleet that the daemon knows of, kept fresh by asking.
 
-/** @import { Agent, FleetProgress, FleetStanding, Summary, TaskReport, Tree } from "#protocol" */
+/** @import { Agent, FleetProgress, TaskReport, Tree } from "#protocol" */
 /** @import { Connection } from "./connection.js" */
 import { messageOf } from "../text/format.js";
 import { isFault } from "./connection.js";
+import { Store } from "./store.js";
 
 const VISIBLE_MS = 600;
 /** A hidden page only counts what waits for the user, for its title. */
 const HIDDEN_MS = 5000;
-const STORED_MS = 5000;
-const PAGE = 200;
+const STORE_WAIT_MS = 300;
 
 /**
  * @typedef {object} Fleet
@@ -27,25 +27,21 @@ const PAGE = 200;
 export class Roster extends EventTarget {
   /** @type {Agent[]} Those in memory, the newest first. */
   sessions = [];
-  /** @type {Summary[]} */
-  stored = [];
   /** @type {Fleet[]} */
   fleets = [];
   /** @type {Map<string, {agent: Agent, top: Agent}>} Every agent in memory. */
   agents = new Map();
   /** @type {(fleet: Fleet) => boolean} Whether all of a fleet's tasks are on show. */
   wantsTasks = () => false;
-  isLoaded = false;
-  problem = "";
+  /** When the tree was asked for. */
+  askedAt = 0;
+  #problem = "";
+  #store;
   #connection;
   /** @type {Tree} */
   #tree = { sessions: [], fleets: [] };
-  /** @type {FleetStanding[]} */
-  #storedFleets = [];
   /** @type {Map<string, {counts: string, tasks: TaskReport[]}>} */
   #reports = new Map();
-  #limit = PAGE;
-  #listed = { at: 0, outline: "" };
   #timer = 0;
   #isLooking = false;
   #isWanted = false;
@@ -54,22 +50,35 @@ export class Roster extends EventTarget {
   constructor(connection) {
     super();
     this.#connection = connection;
+    this.#store = new Store(connection);
     connection.addEventListener("change", () => this.refresh());
     document.addEventListener("visibilitychange", () => this.refresh());
   }
 
+  get stored() {
+    return this.#store.sessions;
+  }
+
   get hasMore() {
-    return this.stored.length >= this.#limit;
+    return this.#store.hasMore;
+  }
+
+  get isLoaded() {
+    return this.askedAt > 0 && this.#store.isLoaded;
+  }
+
+  get problem() {
+    return this.#problem || this.#store.problem;
   }
 
   listMore() {
-    this.#limit += PAGE;
+    this.#store.widen();
     this.refresh();
   }
 
   /** Looks now, at what is stored too. */
   refresh() {
-    this.#listed.at = 0;
+    this.#store.expire();
     this.#poll();
   }
 
@@ -78,37 +87,36 @@ export class Roster extends EventTarget {
     this.#isWanted = this.#isLooking;
     if (this.#isLooking || this.#connection.state !== "open") return;
     this.#isLooking = true;
+    const began = Date.now();
     try {
       await this.#look();
-      this.problem = "";
+      this.#problem = "";
     } catch (error) {
-      if (!isFault(error, "disconnected")) this.problem = messageOf(error);
+      if (!isFault(error, "disconnected")) this.#problem = messageOf(error);
     }
     this.#isLooking = false;
     this.dispatchEvent(new Event("change"));
-    const pause = document.hidden ? HIDDEN_MS : VISIBLE_MS;
+    // A daemon that is slow to answer is asked less often.
+    const pause = Math.max(document.hidden ? HIDDEN_MS : VISIBLE_MS, Date.now() - began);
     this.#timer = setTimeout(() => this.#poll(), this.#isWanted ? 0 : pause);
   }
 
   async #look() {
-    const connection = this.#connection;
-    const tree = await connection.request("daemon.inspect", {});
-    // What has ended or left memory must be listed in the same look, or its row would blink.
+    const askedAt = Date.now();
+    const tree = await this.#connection.request("daemon.inspect", {});
     const sessions = tree.sessions.map((it) => [it.session_id, it.activity === "idle" && it.last_active]);
     const outline = [...sessions, ...tree.fleets.map((it) => it.fleet_id)].join();
-    const isOld = !document.hidden && Date.now() - this.#listed.at > STORED_MS;
-    if (isOld || outline !== this.#listed.outline) {
-      this.#listed = { at: Date.now(), outline };
-      [this.stored, this.#storedFleets] = await Promise.all([
-        connection.request("session.list", { limit: this.#limit }),
-        connection.request("fleet.list", { limit: this.#limit / 10 }),
-      ]);
-    }
+    // What has left memory should be listed in the same look, or its row would blink. But a large
+    // store must not hold up the tree.
+    await Promise.race([
+      this.#store.freshen(outline),
+      new Promise((done) => setTimeout(done, STORE_WAIT_MS)),
+    ]);
     this.#tree = tree;
+    this.askedAt = askedAt;
     this.#gather();
     const read = await Promise.all(this.fleets.filter(this.wantsTasks).map((it) => this.#readTasks(it)));
     if (read.includes(true)) this.#gather();
-    this.isLoaded = true;
   }
 
   /**
@@ -135,10 +143,10 @@ export class Roster extends EventTarget {
     for (const top of [...sessions, ...fleets.flatMap((it) => it.agents)]) index(top, top);
 
     const here = fleets.map(({ fleet_id: id, progress, agents }) => {
-      const cwd = this.#storedFleets.find((it) => it.fleet_id === id)?.cwd ?? "";
+      const cwd = this.#store.fleets.find((it) => it.fleet_id === id)?.cwd ?? "";
       return { id, cwd, progress, isRunning: true, isHere: true, tasks: this.#tasksOf(id, agents) };
     });
-    const others = this.#storedFleets
+    const others = this.#store.fleets
       .filter(({ fleet_id }) => !here.some((it) => it.id === fleet_id))
       .map(({ fleet_id: id, cwd, progress, is_running: isRunning }) => {
         return { id, cwd, progress, isRunning, isHere: false, tasks: this.#tasksOf(id, []) };

@@ -48,8 +48,11 @@ export class Session {
   }
 
   get isRunning() {
-    // While the connection is down, the run is taken to go on.
-    return this.journal.run !== null && (this.follower.isLive || this.#roster.agents.has(this.id));
+    const { run, at } = this.journal;
+    const agent = this.#roster.agents.get(this.id)?.agent;
+    if (!run || !agent) return run !== null && this.follower.isLive;
+    // A run that a crash left without an end may be in memory, and not be taken up.
+    return agent.activity !== "idle" || this.#roster.askedAt <= at || (agent.last_active ?? 0) > at;
   }
 
   /** Whether a parent or a fleet gives it its work. */

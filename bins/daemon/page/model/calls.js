@@ -46,7 +46,10 @@ export class Call {
   get state() {
     if (this.end === null) return this.wait?.end === null ? "asking" : "working";
     if (!this.output) return "stopped";
-    return this.output.is_error ? "failed" : "done";
+    // To a Script a command that fails is a value, but not to whoever watches.
+    const hasFailed =
+      this.output.is_error || (this.tool === "Execute" && /^exit [1-9]/.test(this.output.summary));
+    return hasFailed ? "failed" : "done";
   }
 
   /** Such as `5 calls: Read ×4, Edit`, for a Script. */

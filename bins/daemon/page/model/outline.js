@@ -40,7 +40,7 @@ export class Outline {
     const summaries = new Map(roster.stored.map((it) => [it.session_id, it]));
     const earlier = roster.stored.filter((it) => !roster.agents.has(it.session_id));
     /** @type {Branch[]} */
-    const more = roster.hasMore ? [{ key: "more", kind: "more", title: "List older sessions" }] : [];
+    const more = roster.hasMore ? [{ key: "more", kind: "more", title: "List older ones" }] : [];
     return [
       ...this.#section(
         "Sessions",

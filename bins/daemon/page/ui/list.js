@@ -114,11 +114,12 @@ export class List {
 
   /** @param {boolean} isChanged Whether rows that have elements must be drawn again. */
   #draw(isChanged) {
-    const { scrollTop, clientHeight } = this.node;
-    const last = Math.min(this.#indexAt(scrollTop + clientHeight + MARGIN), this.items.length - 1);
+    // Rows come and go in batches, so most frames of a scroll have nothing to lay out.
+    const top = MARGIN * Math.floor(this.node.scrollTop / MARGIN);
+    const last = Math.min(this.#indexAt(top + this.node.clientHeight + 2 * MARGIN), this.items.length - 1);
     const known = this.#rows;
     this.#rows = new Map();
-    for (let index = this.#indexAt(scrollTop - MARGIN); index <= last; index++) {
+    for (let index = this.#indexAt(top - MARGIN); index <= last; index++) {
       const item = this.items[index];
       const key = this.#terms.key(item);
       const row = known.get(key) ?? el("div", { id: `row-${++lastId}` });

@@ -100,7 +100,7 @@ export class AskView {
     const session = this.#session;
     return [
       el("header", "", title, this.#place, el("span", "badge asking", `needs ${needs}`)),
-      el("p", "reason", visible(reason)),
+      el("p", "reason", withCode(reason, input)),
       el("div", "ask-body", body),
       el(
         "footer",
@@ -190,4 +190,14 @@ export class AskView {
       el("a", { href: sessionLink(agent) }, visible(`${type} sub-agent ${agent}`.trim())),
     ];
   }
+}
+
+/**
+ * Shows what a reason quotes as code, unless the backticks may be the call's own.
+ * @param {string} reason
+ * @param {unknown} input
+ */
+function withCode(reason, input) {
+  if (JSON.stringify(input).includes("`")) return visible(reason);
+  return reason.split(/`([^`]+)`/).map((part, at) => el(at % 2 ? "code" : "span", "", visible(part)));
 }

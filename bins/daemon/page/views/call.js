@@ -187,6 +187,9 @@ export function inputBlocks(tool, input, lines) {
 
 /** @param {unknown} value */
 function valueBlock(value) {
+  const { stdout, stderr } = fieldsOf(value);
+  if (typeof stdout === "string" && typeof stderr === "string")
+    return codeBlock(stdout + stderr || "(nothing)");
   return typeof value === "string"
     ? codeBlock(value)
     : codeBlock(JSON.stringify(value, null, 2), { language: "json" });

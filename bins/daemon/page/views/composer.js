@@ -21,6 +21,7 @@ export class Composer {
   #draft;
   #send;
   #isSending = false;
+  #isClosed = false;
 
   /**
    * @param {Draft} draft
@@ -47,7 +48,8 @@ export class Composer {
     this.#isSending = true;
     this.node.ariaBusy = "true";
     const prompt = this.#draft.toPrompt();
-    if (await this.problem.attempt(() => this.#send(prompt))) this.settle(new Set([prompt.key]));
+    const isTaken = await this.problem.attempt(() => this.#send(prompt));
+    if (isTaken && !this.#isClosed) this.settle(new Set([prompt.key]));
     this.#isSending = false;
     this.node.ariaBusy = null;
   }
@@ -67,6 +69,11 @@ export class Composer {
   add(text) {
     this.field.value = [this.field.value, text].filter(Boolean).join("\n");
     this.#draft.set(this.field.value);
+  }
+
+  /** From now on the draft is that of whichever box shows it next. */
+  close() {
+    this.#isClosed = true;
   }
 
   focus() {

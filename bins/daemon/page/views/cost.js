@@ -56,10 +56,8 @@ export class CostView {
     const { requests, agents, total } = this.#session.journal.ledger;
     const losses = requests.filter((it) => cacheNotice(it.cache));
     const lost = losses.reduce((sum, it) => sum + (it.cache?.lost_tokens ?? 0), 0);
-    const counts = dotted(
-      count(requests.length, "request"),
-      agents.size > 0 && count(agents.size, "sub-agent"),
-    );
+    const counts =
+      count(requests.length, "request") + (agents.size ? `, ${count(agents.size, "agent")}` : "");
     show(
       this.#figures,
       figure("Cost", dollars(total.cost), total.cost === null ? "A model has no known price" : counts),

@@ -97,7 +97,7 @@ export class FleetView {
     const { usage, cost_usd } = progress.tally;
     show(
       this.#figures,
-      figure("Done", `${progress.done} / ${taskCount(progress)}`),
+      figure("Done", [progress.done, taskCount(progress)].map((it) => it.toLocaleString("en")).join(" / ")),
       figure("Cached", cacheShare(usage)),
       figure("Cost", dollars(cost_usd)),
     );

@@ -7,7 +7,7 @@ import { iconButton } from "../ui/parts.js";
 
 const OTHERS = {
   "In a list": [
-    ["↑ ↓", "Move; also j and k, Home and End"],
+    ["↑ ↓", "Move; also k and j"],
     ["← →", "Fold, unfold"],
     ["Enter", "Open"],
   ],
@@ -44,7 +44,7 @@ export function bindKeys(shortcuts, leaveField) {
     ]);
     return el("section", "", el("h3", "", title), el("dl", "", lines));
   });
-  const sheet = el("dialog", { class: "keys", closedby: "any", "aria-label": "Keys" });
+  const sheet = el("dialog", { class: "key-sheet", closedby: "any", "aria-label": "Keys" });
   const close = iconButton("failed", "Close", () => sheet.close());
   sheet.append(el("header", "", el("h2", "", "Keys"), close), el("div", "", sections));
 

@@ -93,6 +93,7 @@ export class SessionView {
   close() {
     this.#isClosed = true;
     clearInterval(this.#timer);
+    this.composer.close();
     this.session.follower.close();
   }
 

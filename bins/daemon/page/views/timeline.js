@@ -15,7 +15,7 @@ import { List } from "../ui/list.js";
 import { icon, iconButton, legend } from "../ui/parts.js";
 
 const ROW = 24;
-const TICK_PIXELS = 76;
+const TICK_PIXELS = 64;
 const NARROWEST_MS = 10;
 /** A Script with more calls starts folded. */
 const FEW_CALLS = 40;
