@@ -1,0 +1,196 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { Editor } from "./support/editor.js";
+import { World } from "./support/world.js";
+
+const create = (name) => ({
+  script: `await tools.Create({ file_path: "${name}", content: "hi\\n" })`,
+});
+const edit = { script: 'await tools.Edit({ file_path: "a.txt", old_str: "two", new_str: "2" })' };
+const over = { text: "Over." };
+const low = { flags: ["--auto", "low"] };
+
+async function begin(t, turns, options) {
+  const world = new World(t, turns);
+  const editor = await Editor.start(world, options);
+  return { world, editor, ...(await editor.newSession()) };
+}
+
+const diffsOf = (...calls) =>
+  calls.flatMap(({ content }) => content ?? []).filter(({ type }) => type === "diff");
+
+test("initialize names the version and the capabilities", async (t) => {
+  const { about } = await Editor.start(new World(t));
+  const { loadSession, promptCapabilities, mcpCapabilities } = about.agentCapabilities;
+  assert.equal(about.protocolVersion, 1);
+  assert.deepEqual([loadSession, mcpCapabilities.http], [true, true]);
+  assert.deepEqual([promptCapabilities.image, promptCapabilities.embeddedContext], [true, true]);
+});
+
+test("prompts stream their answers once, and take embedded context", async (t) => {
+  const turns = [{ text: "Hello to you." }, { expect: "unsaved words", text: "I read them." }];
+  const { editor, sessionId } = await begin(t, turns);
+  assert.equal(await editor.prompt(sessionId, "Hello"), "end_turn");
+  assert.deepEqual(editor.transcript(), ["agent: Hello to you."]);
+  const resource = { uri: "file:///draft.md", text: "unsaved words" };
+  assert.equal(await editor.prompt(sessionId, "Read", { type: "resource", resource }), "end_turn");
+  assert.match(editor.transcript().at(-1), /I read them\.$/);
+});
+
+test("an image reaches the session, and what is no image is refused", async (t) => {
+  const pixel =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+  const { world, editor, sessionId } = await begin(t, [over]);
+  const show = (data) =>
+    editor.prompt(sessionId, "Look", { type: "image", mimeType: "image/png", data });
+  await assert.rejects(show(btoa("not a picture")), /image/i);
+  assert.equal(await show(pixel), "end_turn");
+  const journal = readFileSync(join(world.home, "sessions", sessionId, "journal.jsonl"), "utf8");
+  assert.match(journal, /"media_type":"image\/png"/);
+});
+
+test("file changes are tool calls with diffs, and a failure is marked", async (t) => {
+  const missing = { script: 'await tools.Read({ file_path: "absent" }).catch(() => {})' };
+  const { world, editor, sessionId } = await begin(t, [edit, create("b.txt"), missing, over], low);
+  world.write("a.txt", "one\ntwo\n");
+  assert.equal(await editor.prompt(sessionId, "Change them"), "end_turn");
+
+  const edits = editor.calls().filter(({ kind }) => kind === "edit");
+  assert.deepEqual(
+    edits.map(({ status }) => status),
+    ["completed", "completed"],
+  );
+  assert.deepEqual(
+    diffsOf(...edits).map(({ path, oldText, newText }) => [path, oldText ?? null, newText]),
+    [
+      [join(world.cwd, "a.txt"), "one\ntwo\n", "one\n2\n"],
+      [join(world.cwd, "b.txt"), null, "hi\n"],
+    ],
+  );
+  const others = editor.calls().filter(({ status }) => status !== "completed");
+  assert.deepEqual(
+    others.map(({ kind, status }) => [kind, status]),
+    [["read", "failed"]],
+  );
+});
+
+test("to-dos are a plan", async (t) => {
+  const todos = (...statuses) => statuses.map((status, at) => ({ content: `Step ${at}`, status }));
+  const plans = [todos("in_progress", "pending"), todos("completed", "completed")];
+  const turns = plans.map((todos) => ({
+    script: `await tools.TodoWrite(${JSON.stringify({ todos })})`,
+  }));
+  const { editor, sessionId } = await begin(t, [...turns, over], low);
+  await editor.prompt(sessionId, "Plan it");
+  const steps = ({ entries }) => entries.map(({ content, status }) => ({ content, status }));
+  assert.deepEqual(editor.ofKind("plan").map(steps), plans);
+});
+
+for (const [kind, asks, content] of [
+  ["allow_once", 2, "hi\n"],
+  ["allow_always", 1, "hi\n"],
+  ["reject_once", 2, null],
+]) {
+  test(`a permission is answered with ${kind}`, async (t) => {
+    const turns = [create("a.txt"), create("b.txt"), over];
+    const { world, editor, sessionId } = await begin(t, turns, { decide: () => kind });
+    assert.equal(await editor.prompt(sessionId, "Make them"), "end_turn");
+    assert.deepEqual([world.read("a.txt"), world.read("b.txt")], [content, content]);
+
+    assert.equal(editor.permissions.length, asks);
+    const [{ options, toolCall }] = editor.permissions;
+    assert.deepEqual(options.map((it) => it.kind).sort(), [
+      "allow_always",
+      "allow_once",
+      "reject_once",
+    ]);
+    const call = editor.calls().find(({ toolCallId }) => toolCallId === toolCall.toolCallId);
+    assert.deepEqual([call.kind, call.status], ["edit", content ? "completed" : "failed"]);
+  });
+}
+
+test("a mode is a level of autonomy", async (t) => {
+  const { world, editor, sessionId, modes } = await begin(t, [create("a.txt"), over]);
+  assert.equal(modes.currentModeId, "read-only");
+  assert.deepEqual(
+    modes.availableModes.map(({ id }) => id),
+    ["read-only", "low", "medium", "high"],
+  );
+  const setMode = (modeId) => editor.agent.request("session/set_mode", { sessionId, modeId });
+  await assert.rejects(setMode("total"), { code: -32602 });
+  await setMode("low");
+  await editor.prompt(sessionId, "Make it");
+  assert.deepEqual([editor.permissions, world.read("a.txt")], [[], "hi\n"]);
+});
+
+test("cancel ends a turn, and the session goes on", async (t) => {
+  const { editor, sessionId } = await begin(t, [{ script: "await sleep(3_600_000)" }, over]);
+  const turn = editor.prompt(sessionId, "Sleep");
+  await editor.until("tool_call");
+  await editor.agent.notify("session/cancel", { sessionId });
+  assert.equal(await turn, "cancelled");
+  assert.deepEqual(
+    editor.calls().map(({ status }) => status),
+    ["failed"],
+  );
+  assert.equal(await editor.prompt(sessionId, "Go on"), "end_turn");
+});
+
+test("cancel while a permission is open runs nothing", async (t) => {
+  const decide = ({ sessionId }) => editor.agent.notify("session/cancel", { sessionId });
+  const { world, editor, sessionId } = await begin(t, [create("a.txt"), over], { decide });
+  assert.equal(await editor.prompt(sessionId, "Make it"), "cancelled");
+  assert.equal(world.read("a.txt"), null);
+});
+
+test("another process lists a session, replays it and goes on with it", async (t) => {
+  const turns = [edit, { text: "Changed." }, { expect: "And now?", text: "Still here." }];
+  const { world, editor: earlier, sessionId } = await begin(t, turns, low);
+  world.write("a.txt", "two\n");
+  await earlier.prompt(sessionId, "Change it");
+  await earlier.quit();
+
+  const { cwd } = world;
+  const editor = await Editor.start(world);
+  const { sessions } = await editor.agent.request("session/list", { cwd });
+  assert.deepEqual(
+    sessions.map((it) => [it.sessionId, it.cwd, it.title]),
+    [[sessionId, cwd, "Change it"]],
+  );
+  await editor.agent.request("session/load", { sessionId, cwd, mcpServers: [] });
+  assert.deepEqual(editor.transcript(), ["user: Change it", "agent: Changed."]);
+  assert.deepEqual(
+    diffsOf(...editor.calls()).map(({ newText }) => newText),
+    ["2\n"],
+  );
+  assert.equal(await editor.prompt(sessionId, "And now?"), "end_turn");
+  assert.match(editor.transcript().at(-1), /Still here\.$/);
+});
+
+test("the editor's MCP servers reach the agent", async (t) => {
+  const turns = [
+    { script: "text(await tools.house.motto({}))" },
+    { expect: "Break a leg", ...over },
+  ];
+  const editor = await Editor.start(new World(t, turns));
+  const { sessionId } = await editor.newSession([
+    {
+      name: "house",
+      command: process.execPath,
+      args: [join(import.meta.dirname, "support/mcp-server.js")],
+      env: [{ name: "MOTTO", value: "Break a leg" }],
+    },
+  ]);
+  assert.equal(await editor.prompt(sessionId, "Motto?"), "end_turn");
+  assert.deepEqual(editor.transcript(), ["agent: Over."]);
+});
+
+test("a failed run and an unknown session are errors that name the cause", async (t) => {
+  const { world, editor, sessionId } = await begin(t, [{ expect: "unsaid", text: "No." }]);
+  await assert.rejects(editor.prompt(sessionId, "Hello"), /unsaid/);
+  const absent = { sessionId: "nosuch", cwd: world.cwd, mcpServers: [] };
+  await assert.rejects(editor.agent.request("session/load", absent), /nosuch/);
+});
