@@ -2494,8 +2494,8 @@ export interface SessionNext {
 }
 
 /**
- * Creates a session, or takes up a stored one. One that is running or followed is joined as it
- * is, and keeps its own terms and context.
+ * Creates a session, or takes up a stored one. One that is running, or that is followed while
+ * the client that opened it is still there, is joined as it is, with its own terms and context.
  */
 export interface SessionOpen {
   /**
@@ -2586,7 +2586,7 @@ export interface SessionPrompts {
 
 /**
  * Takes a session out of memory now, as being idle would, and settles its worktree. Gives null,
- * and does nothing, if it is running or followed.
+ * and does nothing, if it is running or followed. Only a daemon brings it back on demand.
  */
 export interface SessionRelease {
   /**

@@ -182,9 +182,9 @@ test("after a lost connection, attach misses nothing and repeats nothing", async
   assert.deepEqual([world.read("a.txt"), world.read("b.txt")], ["hi\n", "hi\n"]);
 });
 
-test("attach to a session that has not run ends at once", async (t) => {
-  const { session } = await openSession(t, []);
-  const run = session.attach();
+test("a session that has not run can be joined, and attach to it ends at once", async (t) => {
+  const { troupe, session } = await openSession(t, []);
+  const run = (await troupe.open({ resume: session.id })).attach();
   assert.deepEqual(await collect(run), []);
   assert.equal(await run, null);
 });

@@ -83,8 +83,9 @@ test("a Troupe that was started ends when its program is killed", async (t) => {
   await Promise.all([killed, readFile(join(cwd, "alive"))]);
 });
 
-test("a missing binary is named", async (t) => {
+test("a missing binary or folder is named", async (t) => {
   const world = new World(t);
+  await assert.rejects(world.start({ cwd: join(world.cwd, "nowhere") }), /nowhere/);
   const bin = join(world.cwd, "absent");
   await assert.rejects(world.start({ bin }), { kind: "unreachable", message: /absent` was not/ });
 });

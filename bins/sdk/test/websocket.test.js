@@ -35,14 +35,16 @@ test("a message may be split inside a character, with a ping between its parts",
   const frames = [frame(0x01, begun), frame(0x89, [7]), frame(0x80, rest)];
   const pong = deferred();
   const troupe = await connectTo(t, frames, (socket) => {
-    // The pong follows `hello`: two bytes of head, four of mask and one of payload.
-    socket.on(
-      "data",
-      (bytes) => bytes.at(-7) === 0x8a && pong.resolve(bytes.at(-5) ^ bytes.at(-1)),
-    );
+    // It follows `hello`. Each has two bytes of head and four of mask.
+    const sent = [];
+    socket.on("data", (bytes) => {
+      sent.push(...bytes);
+      const next = sent.slice(6 + (sent[1] & 0x7f));
+      if (next.length >= 7) pong.resolve([next[0], next[2] ^ next[6]]);
+    });
   });
   assert.equal(troupe.about.version, "🎭");
-  assert.equal(await pong.promise, 7);
+  assert.deepEqual(await pong.promise, [0x8a, 7]);
 });
 
 test("a close, or talk that is not JSON-RPC, is a lost connection", async (t) => {
