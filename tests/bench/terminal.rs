@@ -125,7 +125,7 @@ fn many_agents() {
         "top" => Turn::script(&script),
         _ => Turn::text("Busy").failing(Fault::Silent),
     });
-    let mut pty = start(&world, &["top"], "");
+    let mut pty = start(&world, &["--", "top"], "");
     pty.shows(&format!("{AGENTS} calls"))
         .send("/agents\r")
         .shows(&format!("{} agents", AGENTS + 1));

@@ -14,6 +14,7 @@ mod compaction;
 mod confinement;
 mod context;
 mod crashes;
+mod daemon;
 mod doctor;
 mod editing;
 mod fetching;

@@ -33,6 +33,7 @@ impl Cli {
             .mut_arg("prompt", |it| it.help("The first prompt; input piped beside it is attached"));
         parser = parser.mut_arg("session_id", |it| it.help("Go on with a session"));
         parser = parser.mut_arg("output_format", |it| it.hide(true));
+        parser = parser.mut_arg("detach", |it| it.hide(true));
         let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
         let is_given = |arg: &&clap::Arg| {
             let id = arg.get_id().as_str();
@@ -67,6 +68,13 @@ pub(crate) enum Command {
     /// Run many tasks from a file, and resume, watch, cancel or merge them
     #[command(subcommand)]
     Fleet(Box<crate::fleet::Fleet>),
+    /// Start, stop or describe the one process that hosts sessions and fleets, or open its page
+    #[command(subcommand)]
+    Daemon(crate::daemon::Daemon),
+    /// Watch, steer or stop any agent in the daemon
+    Top,
+    /// Serve an editor through the Agent Client Protocol, on stdin and stdout
+    Acp(crate::acp::Acp),
     /// Watch the real runtime fix a sample project, with a scripted model and no key
     Demo,
     /// List, show, export, rewind or remove stored sessions
@@ -150,6 +158,9 @@ pub(crate) struct Exec {
     /// A JSON Schema, or a file with one, that the answer must fit
     #[arg(long, value_name = "FILE")]
     pub(crate) output_schema: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) place: crate::backend::Place,
 
     #[command(flatten)]
     pub(crate) limits: Limits,

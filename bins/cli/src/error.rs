@@ -2,9 +2,9 @@
 
 use std::io;
 
-use troupe_actors::fleet::FleetError;
+use troupe_actors::Error;
 use troupe_actors::journal::JournalError;
-use troupe_actors::{Error, GitError};
+use troupe_daemon::protocol::{Cause, Fault};
 
 pub(crate) const FAILED: u8 = 1;
 pub(crate) const BAD_USAGE: u8 = 2;
@@ -16,11 +16,17 @@ pub(crate) enum CliError {
     #[error("{}", .0.trim().trim_start_matches("error: "))]
     Usage(String),
     #[error(transparent)]
-    Runtime(#[from] Error),
+    Runtime(#[from] Fault),
     #[error("{0}: {1}")]
     Io(&'static str, io::Error),
     #[error("interrupted")]
     Interrupted,
+}
+
+impl From<Error> for CliError {
+    fn from(error: Error) -> Self {
+        Self::Runtime(error.into())
+    }
 }
 
 impl From<JournalError> for CliError {
@@ -35,20 +41,15 @@ impl CliError {
     }
 
     pub(crate) fn exit_code(&self) -> u8 {
+        use Cause::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
         match self {
-            Self::Io(..) | Self::Runtime(Error::Gone | Error::Conflicts(_) | Error::Restore(_)) => {
-                FAILED
-            }
-            Self::Runtime(Error::Journal(JournalError::Io { .. } | JournalError::InUse(_))) => {
-                FAILED
-            }
-            Self::Runtime(Error::Fleet(FleetError::Io { .. } | FleetError::InUse(_))) => FAILED,
-            Self::Runtime(Error::Git(error)) if !matches!(error, GitError::NoRepository { .. }) => {
-                FAILED
-            }
-            Self::Runtime(Error::McpLogin { .. }) => FAILED,
+            Self::Io(..) => FAILED,
+            Self::Runtime(fault) => match fault.data {
+                Failed | Gone | Conflicts { .. } | InUse | Forbidden | Version => FAILED,
+                _ => BAD_USAGE,
+            },
             Self::Interrupted => INTERRUPTED,
-            Self::Usage(_) | Self::Runtime(_) => BAD_USAGE,
+            Self::Usage(_) => BAD_USAGE,
         }
     }
 }

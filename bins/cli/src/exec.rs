@@ -1,134 +1,190 @@
 //! `troupe exec`: one run, from a prompt to an exit code.
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::pin::pin;
 use std::process::ExitCode;
 
-use troupe_actors::journal::{self, Store};
-use troupe_actors::{
-    Closed, Cursor, Event, Prompt, Resume, RunResult, RuntimeOptions, SessionHandle,
-    SessionOptions, Update,
-};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use troupe_actors::{Cursor, Event, Resume, RunResult, SessionOptions};
+use troupe_daemon::client::Session;
+use troupe_daemon::protocol::{Cause, Context, Fault, Prompt, Ran, Update};
 
 use crate::args::{Exec, Format};
+use crate::backend::{self, Backend};
 use crate::error::CliError;
 use crate::progress::Progress;
 use crate::signals::Interruption;
-use crate::{input, output, trust};
+use crate::{input, output};
 
 pub(crate) async fn run(exec: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = runtime_options(&exec, settings)?;
     let schema = exec.output_schema.as_deref().map(input::schema).transpose()?;
-    let prompt = match (input::prompt(&exec)?.map(Prompt::new), schema) {
-        (Some(prompt), Some(schema)) => Some(prompt.schema(schema)),
+    let prompt = match (input::prompt(&exec)?.map(Prompt::from), schema) {
+        (Some(prompt), schema) => Some(Prompt { schema: schema.map(|it| json!(it)), ..prompt }),
         (None, Some(_)) => return Err(CliError::Usage(
             "--output-schema needs a prompt; a run that is finished keeps the schema that it had"
                 .into(),
         )),
-        (prompt, None) => prompt,
+        (None, None) => None,
     };
-    let session_options = session_options(&exec, &options, settings);
-    let runtime = crate::runtime::start(options).await?;
-    let interruption = Interruption::listen()?;
-    let session = runtime.open(session_options);
-    let Some(session) = interruption.unless(session).await.transpose()? else {
-        runtime.shut_down().await;
-        return Err(CliError::Interrupted);
+    let backend = Backend::reach(exec.place, context(&exec, settings)).await?;
+    let interruption = backend.interruption()?;
+    let session = match interruption.unless(backend.client.open(session_options(&exec))).await {
+        Some(Ok(session)) => session,
+        Some(Err(fault)) => return Err(backend.explain(fault).await),
+        None => {
+            backend.leave().await;
+            return Err(CliError::Interrupted);
+        }
     };
-    session.warnings().iter().for_each(output::warn);
+    session.opened.warnings.iter().for_each(output::warn);
     let format = exec.output_format;
+    if exec.place.detach {
+        return detach(&session, prompt, format).await;
+    }
     let mut progress = (format == Format::Text).then(Progress::on_stderr);
-    let (result, closed) = drive(session, prompt, format, progress.as_mut(), &interruption).await?;
-    let code = output::finish(&result, closed.kept.as_ref(), format);
-    progress.iter_mut().for_each(|progress| progress.close(&result, closed.kept.as_ref()));
+    let result = drive(&backend, &session, prompt, format, progress.as_mut(), &interruption).await;
+    // A worktree must be settled for the result to name its branch, whoever else is watching.
+    let closed =
+        if exec.worktree { session.stop().await.map(Some) } else { session.release().await };
+    let (result, kept) = (result?, closed.ok().flatten().and_then(|closed| closed.kept));
+    let code = output::finish(&result, kept.as_ref(), format);
+    progress.iter_mut().for_each(|progress| progress.close(&result, kept.as_ref()));
     code
 }
 
-pub(crate) fn runtime_options(
-    exec: &Exec,
-    settings: &[String],
-) -> Result<RuntimeOptions, CliError> {
-    let options = trust::options(project(exec, settings)?.as_deref(), exec.trust, settings)?;
-    Ok(exec.servers.add_to(options))
+pub(crate) fn context(exec: &Exec, settings: &[String]) -> Context {
+    backend::context(settings, exec.trust, &exec.servers.mcp_config)
 }
 
-/// The folder whose config applies, if not this one. What is wrong with it is for the opening to say.
-fn project(exec: &Exec, settings: &[String]) -> Result<Option<PathBuf>, CliError> {
-    let Some(id) = exec.session_id.as_ref().or(exec.fork.as_ref()).filter(|_| exec.cwd.is_none())
-    else {
-        return Ok(exec.cwd.clone());
-    };
-    let files = Store::new(RuntimeOptions::from_env(settings)?.home()).find(id)?;
-    Ok(Some(journal::project(&files)?).filter(|folder| folder.is_dir()))
-}
-
-/// The command line overrides what a stored session had, and the config file does not.
-pub(crate) fn session_options(
-    exec: &Exec,
-    runtime: &RuntimeOptions,
-    settings: &[String],
-) -> SessionOptions {
-    let is_set = |key| settings.iter().any(|it| it.split('=').next().map(str::trim) == Some(key));
-    let (config, mut options) = (runtime.config(), SessionOptions::default());
+pub(crate) fn session_options(exec: &Exec) -> SessionOptions {
+    let mut options = SessionOptions::default().budget(exec.limits.budget());
     let latest = exec.continue_latest.then_some(Resume::Latest);
     options.resume =
         exec.session_id.clone().map(Resume::Id).or(latest).or(exec.fork.clone().map(Resume::Fork));
-    options.budget = exec.limits.budget();
-    options.worktree = exec.worktree;
-    options.cwd = exec.cwd.clone();
-    options.auto = exec.auto;
-    options.model = exec.model.clone().or(config.model.clone().filter(|_| is_set("model")));
-    options.tool_mode = exec.tool_mode.or(config.tool_mode.filter(|_| is_set("tool_mode")));
-    options.effort =
-        exec.reasoning_effort.or(config.reasoning_effort.filter(|_| is_set("reasoning_effort")));
+    (options.cwd, options.worktree, options.auto) = (exec.cwd.clone(), exec.worktree, exec.auto);
+    (options.model, options.effort) = (exec.model.clone(), exec.reasoning_effort);
+    options.tool_mode = exec.tool_mode;
     options
 }
 
-/// Runs `session` to its end and closes it, showing what happens on the way.
+/// Without a prompt: attaches to the run under way, or else finishes the one that was cut short.
+fn begin(session: &Session, prompt: Option<Prompt>) -> BoxFuture<'static, Result<Ran, Fault>> {
+    let ended = || Cause::Gone.because("the run ended before this could attach to it");
+    match prompt {
+        Some(prompt) => session.run(prompt).boxed(),
+        None if session.opened.is_running => {
+            session.wait().map(move |it| it?.ok_or_else(ended)).boxed()
+        }
+        None => session.finish().boxed(),
+    }
+}
+
+/// Sees a run to its end, showing what happens on the way.
 pub(crate) async fn drive(
-    session: SessionHandle,
+    backend: &Backend,
+    session: &Session,
     prompt: Option<Prompt>,
     format: Format,
     mut progress: Option<&mut Progress>,
     interruption: &Interruption,
-) -> Result<(RunResult, Closed), CliError> {
-    progress.iter_mut().for_each(|progress| progress.open(&session));
-    let mut updates = session.subscribe(Cursor::Now).await?;
+) -> Result<RunResult, CliError> {
+    progress.iter_mut().for_each(|progress| progress.open(&session.opened, backend.is_daemon()));
+    let (updates, mut run) = (session.subscribe(Cursor::Now, false), begin(session, prompt));
     let (running, interruption) = (session.clone(), interruption.clone());
-    let result = tokio::spawn(async move {
-        let mut result = std::pin::pin!(async {
-            match prompt {
-                Some(prompt) => running.run(prompt).await,
-                None => running.finish().await,
-            }
-        });
-        let result = match interruption.unless(&mut result).await {
-            Some(result) => result,
+    // In a task of its own, so that a blocked terminal cannot hold up an interrupt.
+    let run = tokio::spawn(async move {
+        match interruption.unless(&mut run).await {
+            Some(ran) => ran,
             None => {
                 running.interrupt();
-                result.await
+                run.await
+            }
+        }
+    });
+    let mut run = pin!(run.map(|ran| ran.unwrap_or(Err(troupe_actors::Error::Gone.into()))));
+    let (mut updates, mut ran) = (updates.await?, None::<Ran>);
+    let mut seq = updates.began_at();
+    while ran.as_ref().is_none_or(|ran| seq < ran.seq) {
+        let next = async {
+            match progress.as_deref_mut() {
+                Some(progress) => progress.while_waiting(updates.next()).await,
+                None => updates.next().await,
             }
         };
-        let closed = running.stop().await.unwrap_or_default();
-        result.map(|result| (result, closed))
-    });
-    loop {
-        let update = match progress.as_deref_mut() {
-            Some(progress) => progress.while_waiting(updates.next()).await?,
-            None => updates.next().await?,
+        let update = tokio::select! {
+            biased;
+            update = next => update,
+            ended = &mut run, if ran.is_none() => {
+                ran = Some(ended?);
+                continue;
+            }
         };
-        let Some(update) = update else { break };
+        let update = match update {
+            Ok(Some(update)) => update,
+            // The run's own answer says why.
+            Ok(None) | Err(Fault { data: Cause::Gone, .. }) => break,
+            Err(fault) => return Err(fault.into()),
+        };
+        seq = update.seq().unwrap_or(seq);
         progress.iter_mut().for_each(|progress| progress.show(&update));
-        if let (Format::Json, Update::Record(record)) = (format, &update)
-            && let Event::Warning { message } = &record.event
-        {
-            output::warn(message);
-        }
-        let event =
-            (format == Format::StreamJson).then(|| output::event_json(&update, session.id()));
-        // With nobody left to read the events, nobody wants the run.
-        if event.flatten().is_some_and(|event| output::print_json(&event).is_err()) {
-            session.interrupt();
+        match (format, &update) {
+            (Format::Json, Update::Record(it)) if let Event::Warning { message } = &it.event => {
+                output::warn(message)
+            }
+            (Format::StreamJson, _) => match output::print_event(&update, session.id()) {
+                Err(error) if backend.is_daemon() => {
+                    return Err(CliError::Io("cannot write the output; the run goes on", error));
+                }
+                // With nobody left to read the events, nobody wants the run.
+                Err(_) => session.interrupt(),
+                Ok(()) => {}
+            },
+            _ => {}
         }
     }
-    Ok(result.await.unwrap_or(Err(troupe_actors::Error::Gone))?)
+    Ok(if let Some(ran) = ran { ran } else { run.await? }.result)
+}
+
+/// Returns once the journal has the prompt, so that a crash from then on cannot lose it.
+async fn detach(
+    session: &Session,
+    prompt: Option<Prompt>,
+    format: Format,
+) -> Result<ExitCode, CliError> {
+    let (id, has_prompt) = (session.id(), prompt.is_some());
+    let (updates, run) = (session.subscribe(Cursor::Now, false), begin(session, prompt));
+    let begun = async {
+        let mut updates = updates.await?;
+        while (has_prompt || !session.opened.is_running)
+            && let Some(update) = updates.next().await?
+        {
+            let Update::Record(record) = update else { continue };
+            match record.event {
+                // One that is running will refuse the prompt, and this is somebody else's.
+                Event::Prompt { .. } if !session.opened.is_running => break,
+                Event::RunStarted { .. } if !has_prompt => break,
+                _ => {}
+            }
+        }
+        Ok::<_, Fault>(())
+    };
+    tokio::select! {
+        biased;
+        begun = begun => begun?,
+        ran = run => {
+            let result = ran?.result;
+            if result.tally.turns == 0 {
+                return output::finish(&result, None, format);
+            }
+        }
+    }
+    let _ =
+        writeln!(anstream::stderr(), "It runs in the daemon. To attach: troupe --daemon -s {id}");
+    output::ignore_closed_pipe(match format {
+        Format::Text => writeln!(std::io::stdout(), "{id}"),
+        _ => output::print_json(&json!({"type": "detached", "session_id": id})),
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,10 @@
-//! The `troupe` command. Its front ends use only the public API of `troupe-actors`.
+//! The `troupe` command. Its front ends are clients of a host, in this process or in the daemon.
 
+mod acp;
 mod args;
+mod backend;
+mod browser;
+mod daemon;
 mod demo;
 mod doctor;
 mod economy;
@@ -15,6 +19,7 @@ mod progress;
 mod runtime;
 mod sessions;
 mod signals;
+mod top;
 mod trust;
 mod tui;
 
@@ -42,7 +47,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    start_logging();
+    start_logging(matches!(cli.command, Some(Command::Daemon(_))));
     let Some(command) = cli.command else {
         let (format, ui) = (cli.ui.output_format, tui::run(cli.ui, &cli.set));
         return block_on(cores(), ui).unwrap_or_else(|error| output::fail(&error, format));
@@ -52,12 +57,16 @@ fn main() -> ExitCode {
         Command::Fleet(fleet) => fleet.error_format(),
         Command::Models(_) | Command::Doctor(_) => Format::Text,
         Command::Mcp(mcp) => mcp.error_format(),
+        Command::Daemon(_) | Command::Top | Command::Acp(_) => Format::Text,
         Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
     };
     let result = match command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
         Command::Mcp(mcp) => block_on(2, mcp::run(*mcp, &cli.set)),
+        Command::Daemon(daemon) => block_on(daemon.threads(cores()), daemon::run(daemon, &cli.set)),
+        Command::Top => block_on(1, top::run()),
+        Command::Acp(acp) => block_on(2, acp::run(acp, &cli.set)),
         Command::Demo => block_on(2, demo::run(&cli.set)),
         Command::Sessions(command) => sessions::run(command, &cli.set),
         Command::Models(report) => block_on(1, models::run(report, &cli.set)),
@@ -87,9 +96,11 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 16))
 }
 
-fn start_logging() {
-    if let Some(filter) = std::env::var("TROUPE_LOG").ok().and_then(|it| it.parse::<Targets>().ok())
-    {
+/// A daemon has nobody else to tell what goes wrong.
+fn start_logging(is_daemon: bool) {
+    let asked = std::env::var("TROUPE_LOG").ok().and_then(|it| it.parse::<Targets>().ok());
+    let warnings = || Targets::new().with_target("troupe_daemon", LevelFilter::WARN);
+    if let Some(filter) = asked.or(is_daemon.then(warnings)) {
         // rmcp logs whole messages, in which nothing is masked.
         let filter = filter.with_target("rmcp", LevelFilter::OFF);
         let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);

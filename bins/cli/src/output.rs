@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_actors::{KeptWork, Outcome, RunResult, SessionId, StopReason, Tally, Update};
+use troupe_actors::{KeptWork, Outcome, RunResult, SessionId, StopReason, Tally};
+use troupe_daemon::protocol::Update;
 
 use crate::args::Format;
 use crate::economy;
@@ -20,16 +21,11 @@ pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     io::stdout().write_all(&line)
 }
 
-/// An update as `stream-json` prints it.
-pub(crate) fn event_json(update: &Update, session_id: &SessionId) -> Option<Value> {
-    let mut event = match update {
-        Update::Record(record) => json!(record),
-        Update::Text(text) => json!({"type": "text_delta", "text": text}),
-        Update::Reasoning(text) => json!({"type": "reasoning_delta", "text": text}),
-        _ => return None,
-    };
+/// Writes an update as a line of `stream-json`.
+pub(crate) fn print_event(update: &Update, session_id: &SessionId) -> io::Result<()> {
+    let mut event = json!(update);
     event["session_id"] = json!(session_id);
-    Some(event)
+    print_json(&event)
 }
 
 /// Prints the answer or the result object, and gives the exit code.

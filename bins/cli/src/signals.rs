@@ -7,6 +7,8 @@ use tokio::sync::watch;
 
 use crate::error::CliError;
 
+const KEYS: [SignalKind; 2] = [SignalKind::interrupt(), SignalKind::quit()];
+
 /// Whether the user has asked the process to end. A supervisor kills what ignores an interrupt within
 /// seconds, so a second signal adds nothing.
 #[derive(Clone)]
@@ -14,13 +16,19 @@ pub(crate) struct Interruption(watch::Receiver<bool>);
 
 impl Interruption {
     pub(crate) fn listen() -> Result<Self, CliError> {
-        let (sender, receiver) = watch::channel(false);
         // `nohup` leaves no terminal on stderr, and listening for a hang-up would undo it.
         let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
-            .into_iter()
-            .chain(hangup)
-        {
+        Self::by(KEYS.into_iter().chain([SignalKind::terminate()]).chain(hangup))
+    }
+
+    /// Only what is typed at the terminal.
+    pub(crate) fn by_keys() -> Result<Self, CliError> {
+        Self::by(KEYS.into_iter())
+    }
+
+    fn by(kinds: impl Iterator<Item = SignalKind>) -> Result<Self, CliError> {
+        let (sender, receiver) = watch::channel(false);
+        for kind in kinds {
             let mut signals = signal(kind).map_err(CliError::io("cannot listen for signals"))?;
             let sender = sender.clone();
             tokio::spawn(async move { sender.send_replace(signals.recv().await.is_some()) });

@@ -15,7 +15,7 @@ fn any_agent_is_opened_steered_and_stopped() {
         1 => look.clone(),
         _ => Turn::text("Busy with it").failing(Fault::Silent),
     });
-    let mut pty = start(&world, &["top"]);
+    let mut pty = start(&world, &["--", "top"]);
     eventually("the child", || pty.screen().contains("Task").then_some(()));
     pty.send("/agents\r").shows("2 agents").shows("thinking").send(DOWN).shows("❯ └ worker");
     pty.send("\r").shows("› child").send("s").shows("Tell worker").send("turn left\r");
@@ -35,7 +35,7 @@ fn a_thousand_agents_are_shown_a_screen_at_a_time() {
     world.configure("limits.agents = 20\nlimits.script_concurrency = 1000");
     let script = "await Promise.all(Array.from({length: 1000}, (_, n) => tools.Task({prompt: `part ${n}`})))";
     orchestrate(&world, script, |_| Turn::text("Busy").failing(Fault::Silent));
-    let mut pty = start(&world, &["top"]);
+    let mut pty = start(&world, &["--", "top"]);
     pty.shows("1000 calls").send("/agents\r").shows("1001 agents");
     let before = pty.written().len();
     pty.send("G").shows("❯ └ worker").send("g").shows("❯ session");

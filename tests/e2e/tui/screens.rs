@@ -118,7 +118,7 @@ fn agents() {
         _ => Turn::text("Busy").failing(Fault::Silent),
     });
     world.write("lib.rs", CODE);
-    let mut pty = Pty::start(command(&world, &["top"]), 80, 12);
+    let mut pty = Pty::start(command(&world, &["--", "top"]), 80, 12);
     troupe_testkit::eventually("five requests", || world.server.requests().into_iter().nth(4));
     pty.send("/agents\r").shows("3 agents");
     insta::assert_snapshot!(steady(&pty.screen()));

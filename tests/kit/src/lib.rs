@@ -4,6 +4,7 @@
 
 mod collector;
 mod crowd;
+mod daemon;
 mod frames;
 mod mcp;
 mod network;
@@ -20,6 +21,7 @@ mod world;
 
 pub use collector::{Collector, Export, Span};
 pub use crowd::{Crowd, Latch};
+pub use daemon::{Daemon, Peer};
 pub use mcp::{Answer, Mcp, browse};
 pub use network::{Proxy, Tls};
 #[cfg(target_os = "linux")]

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use troupe_actors::fleet::{FleetOptions, FleetPlan};
-use troupe_actors::{Autonomy, Config, Error, Outcome, RuntimeOptions, SessionOptions};
+use troupe_actors::{Autonomy, Outcome, SessionOptions};
+use troupe_daemon::protocol::FleetStart;
 
 use crate::args::Format;
+use crate::backend::{self, Backend};
 use crate::error::CliError;
 use crate::progress::Progress;
 use crate::progress::style::{STRONG, paint};
-use crate::signals::Interruption;
 use crate::{exec, fleet, output};
 
 const FILES: [(&str, &str); 9] = [
@@ -40,34 +40,29 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     let folder = folder.map_err(CliError::io("cannot make the sample project"))?;
     let (home, model) = (folder.path().join("home"), folder.path().join("model.toml"));
     let own = [format!("model=scripted/{}", model.display()), "limits.stream_silence=1s".into()];
-    let settings = [&own, settings].concat();
-    let config = Config::load(&home, &settings).map_err(Error::from)?;
+    let context = backend::context(&[&own, settings].concat(), false, &[]);
+    let (backend, shop) = (Backend::own(&home, context).await?, folder.path().join("shop"));
+    let options = SessionOptions::default().cwd(&shop).auto(Autonomy::Medium);
+    let session = backend.client.open(options).await?;
 
     say(&format!("{}\n{INTRODUCTION}\n", paint(STRONG, "Troupe demo")))?;
-    let runtime =
-        crate::runtime::start(RuntimeOptions::new(home, config, std::env::vars_os())).await?;
-    let options = SessionOptions::default().cwd(folder.path().join("shop")).auto(Autonomy::Medium);
+    let (prompt, interruption) = (Some(PROMPT.into()), backend.interruption()?);
     let mut progress = Progress::on_stdout();
-    let session = runtime.open(options).await?;
-    let (prompt, interruption) = (Some(PROMPT.into()), Interruption::listen()?);
-    let (result, _) =
-        exec::drive(session, prompt, Format::Text, Some(&mut progress), &interruption).await?;
+    let result =
+        exec::drive(&backend, &session, prompt, Format::Text, Some(&mut progress), &interruption)
+            .await?;
+    session.stop().await?;
     progress.close(&result, None);
     if result.outcome != Outcome::Done {
         return Ok(output::exit_code(&result.outcome).into());
     }
 
     say(&format!("\n{}\n{FLEET_INTRODUCTION}\n", paint(STRONG, "A fleet")))?;
-    let mut plan = FleetPlan::load(folder.path().join("fleet.toml")).map_err(Error::from)?;
-    plan.cwd = Some(folder.path().join("shop"));
-    let mut options = FleetOptions::default();
-    options.id = Some("demo".into());
-    let code = fleet::follow(
-        &runtime.start_fleet(plan, options).await?,
-        fleet::Format::Text,
-        &interruption,
-    )
-    .await?;
+    let file = Some(folder.path().join("fleet.toml"));
+    let mut start = FleetStart { file, cwd: Some(shop), ..FleetStart::default() };
+    start.options.id = Some("demo".into());
+    let fleet = backend.client.fleet(start).await?;
+    let code = fleet::follow(&backend, &fleet, fleet::Format::Text, &interruption).await?;
     say(&format!(
         "\nTo use a real model, set its provider's key and run this in your own project:\n\n  {}",
         paint(STRONG, r#"ANTHROPIC_API_KEY=... troupe exec --auto medium "fix the failing test""#)

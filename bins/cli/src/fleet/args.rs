@@ -97,8 +97,11 @@ pub(crate) struct Terms {
     pub(super) servers: crate::mcp::Files,
 
     /// Show the tree of agents, where any can be opened, steered or stopped
-    #[arg(long)]
+    #[arg(long, conflicts_with = "detach")]
     pub(super) watch: bool,
+
+    #[command(flatten)]
+    pub(super) place: crate::backend::Place,
 
     /// How many tasks run at once [default: from the file, or 16]
     #[arg(short = 'j', long, value_name = "N")]

@@ -4,6 +4,7 @@ mod args;
 mod live;
 mod merge;
 mod results;
+mod running;
 mod table;
 mod watch;
 
@@ -12,41 +13,36 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub(crate) use args::{Fleet, Format};
-use troupe_actors::fleet::{FleetHandle, FleetPlan, FleetUpdate, StoredFleet};
+pub(crate) use running::follow;
+pub(crate) use table::counts;
+use troupe_actors::fleet::StoredFleet;
 use troupe_actors::{Error, RuntimeOptions};
+use troupe_daemon::protocol::{FleetResume, FleetStart, Servers};
 
-use self::args::Run;
-use self::live::Live;
+use self::args::{Run, Terms};
+use self::running::launch;
 use crate::error::CliError;
 use crate::output::{self, ignore_closed_pipe, print_json};
-use crate::signals::Interruption;
 use crate::trust;
 
 pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode, CliError> {
     let options = RuntimeOptions::from_env(settings)?;
     let home = options.home().to_owned();
     match command {
-        Fleet::Run(run) => {
-            watch::check(run.terms.watch)?;
-            let options = trust::options(run.cwd.as_deref(), run.terms.trust, settings)?;
-            let options = run.terms.servers.add_to(options);
-            return start(run, options).await;
+        Fleet::Run(Run { file, id, dry_run, model, auto, cwd, terms }) => {
+            let (file, options) = (Some(file), terms.options());
+            let mut start = FleetStart { file, cwd, model, auto, options, ..FleetStart::default() };
+            start.options.id = id;
+            if !dry_run {
+                return launch(start, &terms, settings).await;
+            }
+            rehearse(&start, &terms, settings).await?;
         }
         Fleet::Resume { id, failed, terms } => {
-            watch::check(terms.watch)?;
-            let (id, mut fleet_options) = (named(&home, id)?, terms.options());
-            fleet_options.failed = failed;
-            let options =
-                trust::options(Some(&StoredFleet::read(&home, &id)?.cwd), terms.trust, settings)?;
-            let (runtime, interruption) = (
-                crate::runtime::start(terms.servers.add_to(options)).await?,
-                Interruption::listen()?,
-            );
-            let fleet = runtime.resume_fleet(&id, fleet_options).await?;
-            if terms.watch {
-                watch::watch(&fleet, &home).await?;
-            }
-            return follow(&fleet, terms.output_format, &interruption).await;
+            let (fleet_id, mut options) = (named(&home, id)?, terms.options());
+            options.failed = failed;
+            let resume = FleetResume { fleet_id, options, servers: Servers::new() };
+            return launch(resume, &terms, settings).await;
         }
         Fleet::Status { id, output_format } => {
             status(&StoredFleet::read(&home, &named(&home, id)?)?, output_format)?
@@ -81,82 +77,25 @@ fn named(home: &Path, id: Option<String>) -> Result<String, CliError> {
         .ok_or(CliError::Usage(none.into()))
 }
 
-async fn start(run: Run, options: RuntimeOptions) -> Result<ExitCode, CliError> {
-    let (mut plan, format) =
-        (FleetPlan::load(&run.file).map_err(Error::from)?, run.terms.output_format);
-    let home = options.home().to_owned();
-    plan.cwd = run.cwd;
-    for task in &mut plan.tasks {
-        (task.model, task.auto) = (task.model.take().or(run.model.clone()), task.auto.or(run.auto));
+/// `--dry-run`.
+async fn rehearse(start: &FleetStart, terms: &Terms, settings: &[String]) -> Result<(), CliError> {
+    let options = trust::options(start.cwd.as_deref(), terms.trust, settings)?;
+    let mut plan = start.plan()?;
+    plan.concurrency = start.options.concurrency.or(plan.concurrency);
+    plan.budget = start.options.budget.or(plan.budget);
+    match crate::runtime::start(terms.servers.add_to(options)).await?.check_fleet(&plan).await {
+        Ok(warnings) => warnings.iter().for_each(output::warn),
+        // A file can be right on a machine that has no key.
+        Err(error @ Error::Provider(_)) => output::warn(error),
+        Err(error) => return Err(error.into()),
     }
-    let (runtime, mut options) = (crate::runtime::start(options).await?, run.terms.options());
-    if run.dry_run {
-        (plan.concurrency, plan.budget) =
-            (options.concurrency.or(plan.concurrency), options.budget.or(plan.budget));
-        match runtime.check_fleet(&plan).await {
-            Ok(warnings) => warnings.iter().for_each(output::warn),
-            // A file can be right on a machine that has no key.
-            Err(error @ Error::Provider(_)) => output::warn(error),
-            Err(error) => return Err(error.into()),
-        }
-        match format {
-            Format::Text => say(&table::plan(&plan))?,
-            Format::Json => ignore_closed_pipe(
-                plan.tasks.iter().try_for_each(|task| print_json(&results::planned(task))),
-            )?,
-            Format::Csv => ignore_closed_pipe(results::print_plan_csv(&plan))?,
-        }
-        return Ok(ExitCode::SUCCESS);
+    match terms.output_format {
+        Format::Text => say(&table::plan(&plan)),
+        Format::Json => ignore_closed_pipe(
+            plan.tasks.iter().try_for_each(|task| print_json(&results::planned(task))),
+        ),
+        Format::Csv => ignore_closed_pipe(results::print_plan_csv(&plan)),
     }
-    options.id = run.id;
-    let interruption = Interruption::listen()?;
-    let fleet = runtime.start_fleet(plan, options).await?;
-    if run.terms.watch {
-        watch::watch(&fleet, &home).await?;
-    }
-    follow(&fleet, format, &interruption).await
-}
-
-/// Shows a fleet until it ends, prints its results, and gives the exit code.
-pub(crate) async fn follow(
-    fleet: &FleetHandle,
-    format: Format,
-    interruption: &Interruption,
-) -> Result<ExitCode, CliError> {
-    fleet.warnings().iter().for_each(output::warn);
-    let (watched, interruption) = (fleet.clone(), interruption.clone());
-    let result = tokio::spawn(async move {
-        if interruption.unless(watched.wait()).await.is_none() {
-            watched.cancel();
-        }
-        watched.wait().await
-    });
-    let (mut updates, mut live) = (fleet.subscribe(), Live::new(fleet.id()));
-    while let Some(update) = updates.next().await {
-        live.show(&update);
-        if let (Format::Json, FleetUpdate::Ended(report) | FleetUpdate::Earlier(report)) =
-            (format, &update)
-        {
-            let is_earlier = matches!(update, FleetUpdate::Earlier(_));
-            // With nobody left to read the results, nobody wants the run.
-            if live.aside(|| print_json(&results::object(fleet.id(), report, is_earlier))).is_err()
-            {
-                fleet.cancel();
-            }
-        }
-    }
-    drop(live);
-    let result = result.await.unwrap_or(Err(Error::Gone))?;
-    let closing = table::closing(fleet.id(), &result);
-    match format {
-        Format::Text => say(&format!("\n{}\n{closing}", table::tasks(fleet.id(), &result.tasks)))?,
-        Format::Json => {}
-        Format::Csv => ignore_closed_pipe(results::print_csv(&result.tasks))?,
-    }
-    if format != Format::Text {
-        let _ = write!(anstream::stderr(), "{closing}");
-    }
-    Ok(output::exit_code(&result.outcome).into())
 }
 
 fn status(fleet: &StoredFleet, format: Format) -> Result<(), CliError> {

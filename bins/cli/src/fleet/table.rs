@@ -34,7 +34,7 @@ pub(super) fn gist(report: &TaskReport, chars: usize) -> String {
     text::first_line(&Vec::from_iter(words.split_whitespace().take(chars)).join(" "), chars)
 }
 
-pub(super) fn counts(progress: &FleetProgress) -> String {
+pub(crate) fn counts(progress: &FleetProgress) -> String {
     let FleetProgress { running, waiting, done, failed, skipped, unfinished, .. } = *progress;
     let all = [
         (running, "running"),

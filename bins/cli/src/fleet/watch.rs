@@ -1,22 +1,21 @@
 //! `--watch`: a running fleet on the terminal UI's page of agents.
 
 use std::cell::RefCell;
-use std::path::Path;
 
-use troupe_actors::Node;
-use troupe_actors::fleet::{FleetHandle, FleetUpdate};
-use troupe_actors::journal::Store;
+use troupe_actors::fleet::FleetUpdate;
+use troupe_daemon::client::Fleet;
+use troupe_daemon::protocol::{Fault, Tree};
 
 use super::table::counts;
 use crate::error::CliError;
 use crate::tui::{Agents, Terminal, lost, show_agents};
 
 /// With how its tasks stand.
-struct Watched<'a>(&'a FleetHandle, RefCell<String>);
+struct Watched<'a>(&'a Fleet, RefCell<String>);
 
 impl Agents for Watched<'_> {
-    async fn inspect(&self) -> Vec<Node> {
-        self.0.inspect().await
+    async fn inspect(&self) -> Result<Tree, Fault> {
+        Ok(Tree { sessions: self.0.inspect().await?, fleets: Vec::new() })
     }
 
     fn remark(&self) -> String {
@@ -33,18 +32,18 @@ pub(super) fn check(is_wanted: bool) -> Result<(), CliError> {
 }
 
 /// Until the fleet ends or the user leaves the page, which does not stop the fleet.
-pub(super) async fn watch(fleet: &FleetHandle, home: &Path) -> Result<(), CliError> {
-    let (mut terminal, store) = (Terminal::take().map_err(lost)?, Store::new(home));
-    let (watched, mut updates) = (Watched(fleet, RefCell::default()), fleet.subscribe());
+pub(super) async fn watch(fleet: &Fleet) -> Result<(), CliError> {
+    let mut terminal = Terminal::take().map_err(lost)?;
+    let (watched, mut updates) = (Watched(fleet, RefCell::default()), fleet.subscribe().await?);
     let follow = async {
-        while let Some(update) = updates.next().await {
+        while let Ok(Some(update)) = updates.next().await {
             if let FleetUpdate::Progress(progress) = update {
                 watched.1.replace(format!("tasks: {}", counts(&progress)));
             }
         }
     };
     tokio::select! {
-        left = show_agents(&mut terminal, &watched, &store) => left.map_err(lost),
+        left = show_agents(&mut terminal, &watched, fleet.client()) => left.map_err(lost),
         () = follow => Ok(()),
     }
 }

@@ -62,7 +62,7 @@ pub(crate) struct Sources {
 pub(crate) struct Files {
     /// Also use the MCP servers in this file
     #[arg(long, value_name = "FILE")]
-    pub(super) mcp_config: Vec<PathBuf>,
+    pub(crate) mcp_config: Vec<PathBuf>,
 }
 
 #[derive(Args)]

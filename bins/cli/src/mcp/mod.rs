@@ -3,8 +3,8 @@
 mod args;
 
 use std::fmt::Write as _;
-use std::io::{self, IsTerminal, Write};
-use std::process::{Command, ExitCode, Stdio};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
 pub(crate) use args::{Files, Mcp};
 use troupe_actors::mcp::{self, Saved, ServerReport, Status};
@@ -16,8 +16,6 @@ use crate::error::{CliError, FAILED};
 use crate::output::{ignore_closed_pipe, print_json};
 use crate::progress::style::{BAD, FAINT, GOOD, PLAIN, WARN, paint};
 use crate::trust;
-
-const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 pub(crate) async fn run(command: Mcp, settings: &[String]) -> Result<ExitCode, CliError> {
     let home = RuntimeOptions::from_env(settings)?.home().to_owned();
@@ -121,10 +119,5 @@ pub(crate) fn table(reports: &[ServerReport]) -> String {
 
 fn open_page(url: &str) {
     let _ = writeln!(io::stderr(), "To log in, open this page:\n{url}");
-    let opener = std::env::var_os("BROWSER").or(io::stderr().is_terminal().then(|| OPENER.into()));
-    // If none opens, the user still has the URL.
-    let _ = opener.map(|program| {
-        let mut browser = Command::new(program);
-        browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-    });
+    crate::browser::open(url.as_ref());
 }

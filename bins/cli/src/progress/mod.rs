@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 pub(crate) use narrator::{Detail, Narrator};
 pub(crate) use notice::Notice;
-use troupe_actors::{Autonomy, Event, KeptWork, Outcome, RunResult, SessionHandle, Update, text};
+use troupe_actors::{Autonomy, Event, KeptWork, Outcome, RunResult, text};
+use troupe_daemon::protocol::{Opened, Update};
 
 use self::style::{FAINT, PLAIN, WARN, paint};
 
@@ -52,12 +53,12 @@ impl Progress {
         }
     }
 
-    pub(crate) fn open(&mut self, session: &SessionHandle) {
-        let (setup, id, auto) = (session.setup(), session.id(), session.auto());
-        self.flags = format!("-s {id} --auto {auto}");
-        let model = match session.is_routed() {
+    pub(crate) fn open(&mut self, session: &Opened, is_daemon: bool) {
+        let Opened { session_id: id, auto, model, tool_mode, .. } = session;
+        self.flags = format!("{}-s {id} --auto {auto}", if is_daemon { "--daemon " } else { "" });
+        let model = match session.is_routed {
             true => "the router chooses the model".into(),
-            false => format!("{} · tools: {}", setup.model, setup.tool_mode),
+            false => format!("{model} · tools: {tool_mode}"),
         };
         let heading = format!("{model} · auto: {auto} · session {id}");
         self.write(&(paint(FAINT, heading) + "\n"));
@@ -80,7 +81,7 @@ impl Progress {
                     _ => return,
                 }
             }
-            Update::Reasoning(_) => "thinking",
+            Update::Reasoning { .. } => "thinking",
             _ => "writing",
         };
         if activity != self.activity.0 {

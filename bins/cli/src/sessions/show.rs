@@ -3,14 +3,15 @@
 use std::io::Write;
 
 use serde_json::json;
+use troupe_actors::Event;
 use troupe_actors::journal::{self, Past, Reader, SessionFiles, Standing, Summary};
-use troupe_actors::{Event, Update};
+use troupe_daemon::protocol::Update;
 
 use super::{local_time, say};
 use crate::args::Format;
 use crate::economy;
 use crate::error::CliError;
-use crate::output::{event_json, ignore_closed_pipe, print_json};
+use crate::output::{ignore_closed_pipe, print_event, print_json};
 use crate::progress::style::{FAINT, paint};
 use crate::progress::{Detail, Narrator};
 
@@ -19,7 +20,7 @@ pub(super) fn show(files: &SessionFiles, format: Format) -> Result<(), CliError>
         Format::Text => narrate(files),
         Format::Json => ignore_closed_pipe(print_json(&whole(files)?)),
         Format::StreamJson => Reader::open(files)?.try_for_each(|record| {
-            ignore_closed_pipe(print_json(&event_json(&Update::Record(record?.into()), files.id())))
+            ignore_closed_pipe(print_event(&Update::Record(record?.into()), files.id()))
         }),
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use crossterm::event::Event;
 use crossterm::event::KeyCode::{Char, Esc};
 use troupe_actors::ModelName;
-use troupe_actors::provider::ProviderError;
+use troupe_daemon::protocol::Cause;
 
 use super::input::Key::{self, Ctrl, Plain};
 use super::input::{Item, Menu, Typing};
@@ -29,8 +29,8 @@ enum Step {
     Quit,
 }
 
-pub(super) async fn choose(terminal: &mut Terminal, cause: &ProviderError) -> io::Result<Choice> {
-    let mut settled = markdown::rows(&explanation(cause), terminal.width());
+pub(super) async fn choose(terminal: &mut Terminal, explanation: &str) -> io::Result<Choice> {
+    let mut settled = markdown::rows(explanation, terminal.width());
     let items = vec![
         Item::new("Watch the demo", "(a scripted model fixes a bug)", Step::Demo),
         Item::new("Use a local model", "", Step::AskForModel),
@@ -67,19 +67,18 @@ pub(super) async fn choose(terminal: &mut Terminal, cause: &ProviderError) -> io
     terminal.draw(&[Row::default()], &Live::default()).map(|()| choice)
 }
 
-fn explanation(cause: &ProviderError) -> String {
+/// If that is what is wrong.
+pub(super) fn explanation(cause: &Cause) -> Option<String> {
     let (lack, keys) = match cause {
-        ProviderError::NoKey { provider, variable } => {
-            (format!("{provider} needs a key"), variable)
-        }
-        ProviderError::NoModel { variables } => ("No API key is set".into(), variables),
-        other => return other.to_string(),
+        Cause::NoKey { provider, variable } => (format!("{provider} needs a key"), variable),
+        Cause::NoModel { variables } => ("No API key is set".into(), variables),
+        _ => return None,
     };
-    format!(
+    Some(format!(
         "# Welcome to Troupe\n\n{lack}. There are three ways to a model:\n\n\
          - **A provider.** Export its key and start again: {keys}.\n\
          - **A local server.** Ollama and llama.cpp need no key.\n\
          - **Any other endpoint**, named in `~/.troupe/config.toml`.\n\n\
          `troupe doctor` checks your set-up, and `troupe models` lists the models."
-    )
+    ))
 }

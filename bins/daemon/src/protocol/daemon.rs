@@ -14,7 +14,7 @@ pub type Servers = BTreeMap<String, Value>;
 super::params! {
     /// Where a client stands. The sessions and fleets that it opens get this, and nothing of the
     /// daemon's. What is unset is taken from whoever asked for the token, or else from the daemon.
-    #[derive(Default)]
+    #[derive(Default, PartialEq)]
     #[serde(default)]
     pub struct Context {
         /// The folder that sessions work in, and that relative paths start from.

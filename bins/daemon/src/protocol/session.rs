@@ -105,7 +105,7 @@ of_a_session! {
     }
 
     /// Takes a session out of memory now, as being idle would, and settles its worktree. Gives null,
-    /// and does nothing, if it is running or followed.
+    /// and does nothing, if it is running or followed. Only a daemon brings it back on demand.
     SessionRelease {}
 
     /// Interrupts any run, settles any worktree, and closes the session for every client.
@@ -136,8 +136,8 @@ of_a_session! {
 }
 
 super::params! {
-    /// Creates a session, or takes up a stored one. One that is running or followed is joined as it
-    /// is, and keeps its own terms and context.
+    /// Creates a session, or takes up a stored one. One that is running, or that is followed while
+    /// the client that opened it is still there, is joined as it is, with its own terms and context.
     #[derive(Default)]
     #[serde(default)]
     pub struct SessionOpen {
@@ -273,5 +273,15 @@ super::results! {
         /// A line of the journal.
         #[serde(untagged)]
         Record(Arc<Record>),
+    }
+}
+
+impl Update {
+    /// Its place in the journal, if it is a record.
+    pub fn seq(&self) -> Option<u64> {
+        match self {
+            Self::Record(record) => Some(record.seq),
+            _ => None,
+        }
     }
 }

@@ -1,12 +1,13 @@
-//! Leaving: every session is stopped, and the user is told how to come back to it.
+//! Leaving: every session is stopped, unless it runs in the daemon, and the user is told how to come
+//! back to it.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use troupe_actors::journal::{self, Summary};
 use troupe_actors::{Closed, KeptWork};
 
 use super::{App, Tab};
+use crate::tui::input::History;
 use crate::tui::terminal::{Live, Terminal};
 use crate::tui::text::theme::{FAINT, PLAIN, WARN};
 use crate::tui::text::{Row, piece, row};
@@ -19,43 +20,64 @@ impl App<'_> {
         self.awaited.clear();
         // First of all, since a window that was closed shows no farewell.
         for draft in self.tabs.iter().map(|tab| tab.editor.text()).filter(|it| !it.is_empty()) {
-            self.history.store(&self.runtime.masked(draft));
+            self.masked(&draft).await.iter().for_each(|draft| self.history.store(draft));
         }
-        let mut stopping = join_all(self.tabs.iter().map(|tab| tab.session.stop()));
+        let (is_daemon, history) = (self.backend.is_daemon(), &self.history);
+        let mut stopping = join_all(self.tabs.iter_mut().map(|tab| tab.leave(is_daemon, history)));
         let closed = match tokio::time::timeout(AT_ONCE, &mut stopping).await {
             Ok(closed) => closed,
             Err(_) => {
                 let _ =
                     terminal.draw(&[], &Live { rows: vec![row(FAINT, "Stopping…")], caret: None });
-                stopping.await
+                (&mut stopping).await
             }
         };
-        self.tabs.iter_mut().for_each(|tab| tab.catch_up(None, &self.history));
+        drop(stopping);
         self.tab().conversation.rest();
         let [mut rows, _] = self.print(terminal.width());
         for (tab, closed) in self.tabs.into_iter().zip(closed) {
-            let lines = farewell(tab, closed.unwrap_or_default());
+            let lines = farewell(tab, closed, is_daemon).await;
             rows.extend((!lines.is_empty()).then(Row::default).into_iter().chain(lines));
         }
         let _ = terminal.draw(&rows, &Live::default());
     }
 }
 
+impl Tab {
+    /// Gives nothing if the session stays open.
+    async fn leave(&mut self, is_daemon: bool, history: &History) -> Option<Closed> {
+        if is_daemon {
+            self.catch_up(None, history);
+            self.updates = None;
+            return self.session.release().await.ok()?;
+        }
+        let closed = self.session.stop().await;
+        while let Some(updates) = &mut self.updates
+            && let Ok(Some(update)) = updates.next().await
+        {
+            self.catch_up(Some(update), history);
+        }
+        Some(closed.unwrap_or_default())
+    }
+}
+
 /// These are not wrapped, so that they can be copied.
-fn farewell(tab: Tab, Closed { kept, .. }: Closed) -> Vec<Row> {
+async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row> {
     let mut lines = Vec::new();
-    for draft in
-        tab.sent.iter().chain(&tab.queue).chain([&tab.editor.text()]).filter(|it| !it.is_empty())
-    {
+    // What was sent to a session that stays open is on its way still.
+    let sent = tab.sent.iter().filter(|_| closed.is_some());
+    for draft in sent.chain(&tab.queue).chain([&tab.editor.text()]).filter(|it| !it.is_empty()) {
         lines.push(row(WARN, "Not sent:"));
         lines.extend(draft.lines().map(|line| row(PLAIN, line)));
     }
+    let (is_open, kept) = (closed.is_none(), closed.and_then(|closed| closed.kept));
     // One that was never given a prompt would only clutter the list.
     if tab.title.is_empty()
+        && !is_open
         && kept.is_none()
-        && Summary::read(&tab.files).is_ok_and(|it| it.cwd.is_none())
+        && tab.session.summary().await.is_ok_and(|it| it.cwd.is_none())
     {
-        let _ = journal::remove(&tab.files);
+        let _ = tab.session.remove().await;
         return lines;
     }
     if let Some(KeptWork { branch, folder, uncommitted, .. }) = kept {
@@ -63,9 +85,11 @@ fn farewell(tab: Tab, Closed { kept, .. }: Closed) -> Vec<Row> {
         lines.extend(uncommitted.map(|why| row(WARN, format!("It is not committed: {why}"))));
     }
     let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::args::rule_flags());
+    let place = if is_daemon { " --daemon" } else { "" };
+    let words = if is_open && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
     lines.push(Row::from_iter([
-        piece(FAINT, "To go on: "),
-        piece(PLAIN, format!("troupe -s {id} --auto {auto}{rules}")),
+        piece(FAINT, words),
+        piece(PLAIN, format!("troupe{place} -s {id} --auto {auto}{rules}")),
     ]));
     lines
 }

@@ -23,7 +23,7 @@ const COMMANDS: [Command; 13] = [
     ("/context", "Show what fills the context", |app, _| app.report_context()),
     ("/mcp", "Show how the MCP servers stand", |app, _| app.report_servers()),
     ("/help", "List the keys and commands", |app, _| app.help()),
-    ("/quit", "Stop every session, and leave", |app, _| app.errand = Some(Errand::Quit)),
+    ("/quit", "Leave; only the daemon's sessions go on", |app, _| app.errand = Some(Errand::Quit)),
 ];
 
 /// What users of other agents will type.
@@ -33,7 +33,7 @@ const ALIASES: [(&str, &str); 3] =
 impl App<'_> {
     /// The commands, then the skills, each with what it does.
     pub(super) fn commands(&self) -> Vec<(String, String)> {
-        let skills = self.tabs[self.current].session.skills();
+        let skills = self.tabs[self.current].session.opened.skills.iter();
         let skills =
             skills.map(|it| (format!("/{}", it.name), text::first_line(&it.description, 80)));
         COMMANDS.iter().map(|it| (it.0.into(), it.1.into())).chain(skills).collect()

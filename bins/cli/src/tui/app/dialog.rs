@@ -178,7 +178,7 @@ impl App<'_> {
                 self.send(index, GO_ON.into());
             }
             Action::Nothing => drop(tab.dialog.take_if(|dialog| dialog.asked.is_none())),
-            Action::Open(id) => self.open_stored(id),
+            Action::Open(id) => self.open_stored(id.as_str()),
             Action::Model(name) => match name.parse() {
                 Ok(model) => self.request(session.set_model(model), move |tab, ()| {
                     tab.conversation.notice(FAINT, format!("→ The model is now {name}"));

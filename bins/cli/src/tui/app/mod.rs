@@ -13,7 +13,7 @@ mod view;
 
 use std::cell::Cell;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, select_all};
@@ -21,14 +21,16 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 pub(super) use tab::Tab;
 use tokio::time::{Instant, sleep_until};
-use troupe_actors::journal::Store;
-use troupe_actors::{Autonomy, Error, Node, Runtime, Schema, SessionId, SessionOptions};
+use troupe_actors::{Autonomy, Error, Schema, SessionId, SessionOptions};
+use troupe_daemon::Client;
+use troupe_daemon::protocol::{Fault, Tree};
 
 use self::dialog::Action;
 use super::input::{Completion, History, Menu};
 use super::pages::{Agents, Reader, show_agents};
 use super::terminal::Terminal;
 use super::text::Row;
+use crate::backend::Backend;
 
 /// Keys are shown at once, and updates no more often than this.
 const FRAME: Duration = Duration::from_millis(25);
@@ -39,8 +41,7 @@ const TICK: Duration = Duration::from_millis(125);
 type Step<'a> = Box<dyn FnOnce(&mut App<'a>) + 'a>;
 
 pub(super) struct App<'a> {
-    runtime: &'a Runtime,
-    store: Store,
+    backend: &'a Backend,
     /// What the command line asks of every session.
     terms: SessionOptions,
     project: PathBuf,
@@ -79,22 +80,16 @@ enum Errand {
 }
 
 impl<'a> App<'a> {
-    pub(super) fn new(
-        runtime: &'a Runtime,
-        home: &Path,
-        mut terms: SessionOptions,
-        tab: Tab,
-    ) -> Self {
+    pub(super) fn new(backend: &'a Backend, mut terms: SessionOptions, tab: Tab) -> Self {
         // A session's own folder may be a worktree, which is gone when the session is.
-        let is_elsewhere = tab.status.cwd.starts_with(home);
+        let is_elsewhere = tab.status.cwd.starts_with(&backend.home);
         let asked = terms.cwd.as_deref().unwrap_or(".".as_ref()).canonicalize();
         let project = asked.ok().filter(|_| is_elsewhere).unwrap_or(tab.status.cwd.clone());
         (terms.resume, terms.cwd) = (None, Some(project.clone()));
         let mut app = Self {
-            runtime,
-            store: Store::new(home),
+            backend,
             terms,
-            history: History::new(home, project.clone()),
+            history: History::new(&backend.home, project.clone()),
             project,
             tabs: vec![tab],
             current: 0,
@@ -112,6 +107,7 @@ impl<'a> App<'a> {
             errand: None,
         };
         app.greet();
+        app.follow_runs();
         app
     }
 
@@ -133,7 +129,9 @@ impl<'a> App<'a> {
                     due = Some(drawn);
                 }
                 () = sleep_until(due.unwrap_or(drawn)), if due.is_some() => {}
-                () = self.advance() => due = Some(drawn + FRAME),
+                () = self.advance() => {
+                    due = Some(if self.tab().is_settling() { Instant::now() } else { drawn } + FRAME);
+                }
             }
             match self.errand.take() {
                 None => {}
@@ -158,13 +156,14 @@ impl<'a> App<'a> {
                     ended => {
                         tab.updates = None;
                         tab.conversation.rest();
-                        tab.conversation.fail(ended.err().unwrap_or(Error::Gone));
+                        tab.conversation.fail(ended.err().unwrap_or(Error::Gone.into()));
                     }
                 }
                 app.wants_bell |= tab.needs_user() && !needed_user;
             }),
         };
         step(self);
+        self.follow_runs();
         self.refresh_statuses();
     }
 
@@ -181,7 +180,7 @@ impl<'a> App<'a> {
     /// The same for something that the current session is asked, and that may be refused.
     fn request<T: 'a>(
         &mut self,
-        work: impl Future<Output = Result<T, Error>> + 'a,
+        work: impl Future<Output = Result<T, Fault>> + 'a,
         step: impl FnOnce(&mut Tab, T) + 'a,
     ) {
         let id = self.tab().session.id().clone();
@@ -223,8 +222,9 @@ impl<'a> App<'a> {
 
     /// The sessions are looked after meanwhile, so that their queues move on.
     async fn visit_agents(&mut self, terminal: &mut Terminal) -> io::Result<()> {
-        let (agents, store) = (Everyone(self.runtime, Cell::new(false)), self.store.clone());
-        let mut page = std::pin::pin!(show_agents(terminal, &agents, &store));
+        let client = &self.backend.client;
+        let agents = Everyone(client, Cell::new(false));
+        let mut page = std::pin::pin!(show_agents(terminal, &agents, client));
         loop {
             agents.1.set(self.tabs.iter().any(Tab::needs_user));
             tokio::select! {
@@ -236,11 +236,11 @@ impl<'a> App<'a> {
     }
 }
 
-/// The runtime's agents, and whether any of them waits for the user.
-struct Everyone<'a>(&'a Runtime, Cell<bool>);
+/// The host's agents, and whether any of them waits for the user.
+struct Everyone<'a>(&'a Client, Cell<bool>);
 
 impl Agents for Everyone<'_> {
-    async fn inspect(&self) -> Vec<Node> {
+    async fn inspect(&self) -> Result<Tree, Fault> {
         self.0.inspect().await
     }
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use troupe_actors::{
-    Attachment, Autonomy, Error, Outcome, Prompt, RunResult, Schema, SessionId, StopReason,
-};
+use futures_util::FutureExt;
+use troupe_actors::{Autonomy, Outcome, Schema, SessionId, StopReason};
+use troupe_daemon::protocol::{Attachment, Cause, Fault, Prompt, Ran, TextMask};
 
 use super::App;
 use super::dialog::Dialog;
+use super::tab::Ending;
 use crate::tui::input::image_paths;
 use crate::tui::text::theme::WARN;
 
@@ -26,9 +27,7 @@ impl<'a> App<'a> {
     /// Starts a run, or steers the one under way.
     pub(super) fn send(&mut self, index: usize, text: String) {
         self.apply_auto(index);
-        let Some(mut prompt) = self.compose(index, &text) else {
-            return self.tabs[index].give_back([text]);
-        };
+        let mut prompt = self.compose(index, &text);
         let tab = &mut self.tabs[index];
         tab.dialog.take_if(|dialog| dialog.asked.is_none());
         tab.sent.push_back(text.clone());
@@ -36,42 +35,52 @@ impl<'a> App<'a> {
         if tab.is_busy() {
             self.then(session.steer(prompt), move |app, steered| app.steered(&id, text, steered));
         } else {
-            prompt.schema = self.schema.take();
+            prompt.schema = self.schema.take().map(|schema| serde_json::json!(schema));
             self.await_run(index, session.run(prompt), Some(text));
         }
     }
 
     /// No journal has a queued prompt, so the history keeps it through a crash.
     pub(super) fn enqueue(&mut self, index: usize, text: String) {
-        self.history.store(&self.runtime.masked(&text));
-        self.tabs[index].queue.push_back(text);
+        let (masked, tab) = (self.masked(&text), &mut self.tabs[index]);
+        tab.queue.push_back(text);
+        tab.unstored += 1;
+        let id = tab.session.id().clone();
+        self.then(masked, move |app, masked| {
+            masked.iter().for_each(|text| app.history.store(text));
+            app.tab_of(&id)
+                .into_iter()
+                .for_each(|tab| tab.unstored = tab.unstored.saturating_sub(1));
+        });
     }
 
-    fn compose(&mut self, index: usize, text: &str) -> Option<Prompt> {
-        let (tab, mut prompt) = (&mut self.tabs[index], Prompt::new(text));
+    pub(super) fn masked(&self, text: &str) -> impl Future<Output = Result<String, Fault>> + use<> {
+        self.backend.client.call(TextMask { text: text.into(), cwd: Some(self.project.clone()) })
+    }
+
+    fn compose(&mut self, index: usize, text: &str) -> Prompt {
+        let (tab, mut prompt) = (&mut self.tabs[index], Prompt::from(text));
         let name = text.strip_prefix('/').and_then(|it| it.split_whitespace().next());
-        if let Some(skill) = tab.session.skills().find(|skill| Some(&*skill.name) == name) {
-            prompt = prompt
-                .attach(Attachment::skill(skill).map_err(|it| tab.conversation.fail(it)).ok()?);
-        }
+        let skill = tab.session.opened.skills.iter().find(|skill| Some(&*skill.name) == name);
+        prompt.attachments.extend(skill.map(|skill| Attachment::Skill(skill.name.clone())));
         for path in image_paths(text, &tab.status.cwd) {
-            match Attachment::image(&path) {
-                Ok(image) => prompt = prompt.attach(image),
+            match troupe_actors::Attachment::image(&path) {
+                Ok(_) => prompt.attachments.push(Attachment::ImageFile(path)),
                 // The prompt may be about just that.
                 Err(error) => tab.conversation.notice(WARN, format!("! Not attached: {error}")),
             }
         }
-        Some(prompt)
+        prompt
     }
 
-    fn steered(&mut self, id: &SessionId, text: String, steered: Result<(), Error>) {
+    fn steered(&mut self, id: &SessionId, text: String, steered: Result<(), Fault>) {
         let Some(index) = self.place_of(id) else { return };
         let (tab, Err(error)) = (&mut self.tabs[index], steered) else { return };
         tab.sent.iter().position(|it| *it == text).and_then(|at| tab.sent.remove(at));
-        match error {
-            Error::NotRunning if tab.is_busy() => self.enqueue(index, text),
-            Error::NotRunning => self.send(index, text),
-            error => {
+        match error.data {
+            Cause::NotRunning if tab.is_busy() => self.enqueue(index, text),
+            Cause::NotRunning => self.send(index, text),
+            _ => {
                 tab.conversation.fail(error);
                 tab.give_back([text]);
             }
@@ -82,32 +91,52 @@ impl<'a> App<'a> {
     pub(super) fn await_run(
         &mut self,
         index: usize,
-        run: impl Future<Output = Result<RunResult, Error>> + 'a,
+        run: impl Future<Output = Result<Ran, Fault>> + 'a,
         prompt: Option<String>,
     ) {
+        self.await_ending(index, run.map(|ran| Ending { result: ran.map(Some), prompt }));
+    }
+
+    fn await_ending(&mut self, index: usize, ending: impl Future<Output = Ending> + 'a) {
         self.tabs[index].runs += 1;
         let id = self.tabs[index].session.id().clone();
-        self.then(run, move |app, result| {
-            if let Some(index) = app.place_of(&id) {
-                app.ran(index, result, prompt);
-            }
+        self.then(ending, move |app, ending| {
+            app.tab_of(&id)
+                .into_iter()
+                .zip([ending])
+                .for_each(|(tab, it)| tab.endings.push_back(it))
         });
     }
 
-    fn ran(&mut self, index: usize, result: Result<RunResult, Error>, prompt: Option<String>) {
+    /// Deals with the runs that have ended, and awaits any that another client has begun.
+    pub(super) fn follow_runs(&mut self) {
+        for index in 0..self.tabs.len() {
+            while let Some(ending) = self.tabs[index].ending() {
+                self.ran(index, ending);
+            }
+            let tab = &mut self.tabs[index];
+            let seq = tab.conversation.seq();
+            if !tab.is_busy() && tab.conversation.is_running() && tab.joined_at < seq {
+                tab.joined_at = seq;
+                let ran = tab.session.wait().map(|it| it.ok().flatten());
+                self.await_ending(index, ran.map(|ran| Ending { result: Ok(ran), prompt: None }));
+            }
+        }
+    }
+
+    fn ran(&mut self, index: usize, Ending { result, prompt }: Ending) {
         let tab = &mut self.tabs[index];
-        tab.catch_up(None, &self.history);
         (tab.runs, tab.is_status_stale) = (tab.runs.saturating_sub(1), true);
         let refused = tab.sent.pop_front_if(|sent| Some(&*sent) == prompt.as_ref());
         let (is_done, is_plan) = match &result {
-            Ok(result) => (result.outcome == Outcome::Done, result.is_plan),
-            Err(_) => (false, false),
+            Ok(Some(Ran { result, .. })) => (result.outcome == Outcome::Done, result.is_plan),
+            _ => (false, false),
         };
-        match result.map(|result| result.outcome) {
+        match result.map(|ran| ran.map(|ran| ran.result.outcome)) {
             Err(error) => tab.conversation.fail(error),
-            Ok(Outcome::Stopped { reason: StopReason::Interrupted, .. }) => {}
+            Ok(Some(Outcome::Stopped { reason: StopReason::Interrupted, .. })) => {}
             // A run that never began has no record to say so.
-            Ok(Outcome::Stopped { message, .. } | Outcome::Failed { message })
+            Ok(Some(Outcome::Stopped { message, .. } | Outcome::Failed { message }))
                 if refused.is_some() =>
             {
                 tab.conversation.fail(message)

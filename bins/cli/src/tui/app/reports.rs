@@ -2,6 +2,7 @@
 
 use troupe_actors::provider::KeyState;
 use troupe_actors::{KnownModel, RunningJob, Status, text};
+use troupe_daemon::protocol::{McpCheck, ModelsList};
 
 use super::App;
 use super::dialog::Action;
@@ -61,8 +62,8 @@ impl App<'_> {
     }
 
     pub(super) fn report_servers(&mut self) {
-        let (runtime, project) = (self.runtime, self.project.clone());
-        self.request(async move { runtime.check_mcp_servers(&project).await }, |tab, reports| {
+        let check = McpCheck { cwd: Some(self.project.clone()) };
+        self.request(self.backend.client.call(check), |tab, reports| {
             let table = anstream::adapter::strip_str(&crate::mcp::table(&reports)).to_string();
             tab.conversation.show(vec![row(PLAIN, table.trim_end())]);
         });
@@ -72,11 +73,19 @@ impl App<'_> {
         if !name.is_empty() {
             return self.act(Action::Model(name.into()));
         }
+        let list = ModelsList { cwd: Some(self.project.clone()) };
+        self.then(self.backend.client.call(list), |app, models| match models {
+            Ok(models) => app.offer_models(models),
+            Err(error) => app.tab().conversation.fail(error),
+        });
+    }
+
+    fn offer_models(&mut self, mut models: Vec<KnownModel>) {
         let current = self.tab().status.model.clone();
         let is_usable = |it: &KnownModel| {
             it.is_allowed && it.name.model() != "*" && !matches!(it.key, KeyState::Missing(_))
         };
-        let mut models = Vec::from_iter(self.runtime.models().into_iter().filter(is_usable));
+        models.retain(is_usable);
         models.sort_by_key(|it| (it.name != current, !matches!(it.key, KeyState::Present(_))));
         let item = |KnownModel { name, window, prices, .. }: KnownModel| {
             let prices = prices.map(|it| format!(" · ${} in, ${} out", it.input, it.output));

@@ -1,10 +1,12 @@
 //! Opening sessions, switching among them, and taking one back.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
-use troupe_actors::journal::{self, Restore, Rewound, Store, Summary};
-use troupe_actors::{Error, ModelName, Resume, SessionHandle, SessionId, SessionOptions, text};
+use troupe_actors::journal::{Restore, Rewound};
+use troupe_actors::{ModelName, Resume, SessionId, SessionOptions, text};
+use troupe_daemon::client::Session;
+use troupe_daemon::protocol::{Cause, Fault, PastPrompt, SessionList};
 
 use super::dialog::Action;
 use super::{App, Tab};
@@ -15,7 +17,6 @@ use crate::tui::text::{Row, now, piece, span_of};
 /// How much of a conversation is printed when it is opened, and when it is switched back to.
 const ROWS_AT_OPENING: usize = 400;
 const ROWS_AT_SWITCHING: usize = 40;
-/// How many of the latest stored sessions are looked at.
 const MOST_LISTED: usize = 2000;
 
 impl<'a> App<'a> {
@@ -52,13 +53,8 @@ impl<'a> App<'a> {
         terms.auto(tab.auto()).model(model)
     }
 
-    fn add(
-        &mut self,
-        opening: impl Future<Output = Result<SessionHandle, Error>> + 'a,
-        prompt: String,
-    ) {
-        let store = self.store.clone();
-        self.then(async move { Tab::open(opening, &store).await }, |app, tab| match tab {
+    fn add(&mut self, opening: impl Future<Output = Result<Session, Fault>> + 'a, prompt: String) {
+        self.then(Tab::open(opening), |app, tab| match tab {
             Ok(mut tab) => {
                 // What was typed meanwhile was meant for the new one.
                 std::mem::swap(&mut tab.editor, &mut app.tab().editor);
@@ -75,7 +71,7 @@ impl<'a> App<'a> {
 
     pub(super) fn open_new(&mut self, prompt: &str) {
         let terms = self.terms_now();
-        self.add(self.runtime.open(terms), prompt.into());
+        self.add(self.backend.client.open(terms), prompt.into());
     }
 
     /// Says so if it is not.
@@ -95,68 +91,71 @@ impl<'a> App<'a> {
         self.add(copy, String::new());
     }
 
-    pub(super) fn open_stored(&mut self, id: SessionId) {
-        if let Some(index) = self.place_of(&id) {
+    /// `id` may be only its start.
+    pub(super) fn open_stored(&mut self, id: &str) {
+        let is_meant = |tab: &Tab| tab.session.id().as_str().starts_with(&id.to_ascii_lowercase());
+        if let Some(index) = self.tabs.iter().position(is_meant) {
             return self.switch_to(index);
         }
         let mut terms =
             self.terms.clone().auto(self.tab().auto()).resume(Resume::Id(id.to_string()));
         (terms.cwd, terms.worktree) = (None, false);
-        self.add(self.runtime.open(terms), String::new());
+        self.add(self.backend.client.open(terms), String::new());
     }
 
     pub(super) fn choose_session(&mut self, id: &str) {
         if !id.is_empty() {
-            return match self.store.find(id) {
-                Ok(files) => self.open_stored(files.id().clone()),
-                Err(error) => self.tab().conversation.fail(error),
-            };
+            return self.open_stored(id);
         }
-        let (store, project) = (self.store.clone(), self.project.clone());
-        self.then(spawn_blocking(move || stored_in(&store, &project)), |app, stored| {
-            let item = |id: &SessionId, title: &str, state: &str| {
-                let title = if title.is_empty() { "(no prompt yet)" } else { title };
-                Item::new(title, format!("{id} · {state}"), Action::Open(id.clone()))
-            };
-            // The others come first, since this one needs no switching to.
-            let places = (1..=app.tabs.len()).map(|step| (app.current + step) % app.tabs.len());
-            let open = places.map(|index| {
-                let tab = &app.tabs[index];
-                let state = match () {
-                    () if index == app.current => "this one",
-                    () if tab.needs_user() => "needs you",
-                    () if tab.is_busy() => "running",
-                    () => "open",
+        let (cwd, limit) = (Some(self.project.clone()), Some(MOST_LISTED));
+        self.then(
+            self.backend.client.call(SessionList { cwd, limit, all: false }),
+            |app, stored| {
+                let item = |id: &SessionId, title: &str, state: &str| {
+                    let title = if title.is_empty() { "(no prompt yet)" } else { title };
+                    Item::new(title, format!("{id} · {state}"), Action::Open(id.clone()))
                 };
-                item(tab.session.id(), &tab.title, state)
-            });
-            let closed =
-                stored.iter().flatten().filter(|it| app.place_of(&it.session_id).is_none());
-            let closed = closed.map(|it| {
-                item(
-                    &it.session_id,
-                    &it.title,
-                    &format!("{} ago", span_of(now().since(it.updated))),
-                )
-            });
-            let items = open.chain(closed).collect();
-            app.menu = Some(Menu::new("This folder's sessions", items, Typing::Narrows(|_| None)));
-        });
+                // The others come first, since this one needs no switching to.
+                let places = (1..=app.tabs.len()).map(|step| (app.current + step) % app.tabs.len());
+                let open = places.map(|index| {
+                    let tab = &app.tabs[index];
+                    let state = match () {
+                        () if index == app.current => "this one",
+                        () if tab.needs_user() => "needs you",
+                        () if tab.is_busy() => "running",
+                        () => "open",
+                    };
+                    item(tab.session.id(), &tab.title, state)
+                });
+                let closed =
+                    stored.iter().flatten().filter(|it| app.place_of(&it.session_id).is_none());
+                let closed = closed.map(|it| {
+                    item(
+                        &it.session_id,
+                        &it.title,
+                        &format!("{} ago", span_of(now().since(it.updated))),
+                    )
+                });
+                let items = open.chain(closed).collect();
+                app.menu =
+                    Some(Menu::new("This folder's sessions", items, Typing::Narrows(|_| None)));
+            },
+        );
     }
 
     pub(super) fn choose_prompt(&mut self) {
         if !self.is_between_runs() {
             return;
         }
-        let files = self.tab().files.clone();
-        self.then(spawn_blocking(move || journal::prompts(&files)), |app, prompts| {
-            let prompts = match prompts.unwrap_or(Err(Error::Gone)) {
+        let prompts = self.tab().session.prompts();
+        self.then(prompts, |app, prompts| {
+            let prompts = match prompts {
                 Ok(prompts) if !prompts.is_empty() => prompts,
                 Ok(_) => return app.tab().conversation.fail("There is no prompt to go back to."),
                 Err(error) => return app.tab().conversation.fail(error),
             };
-            let item = |(index, (_, prompt)): (usize, &(u64, String))| {
-                let label = format!("{}. {}", index + 1, text::first_line(prompt, 100));
+            let item = |(index, prompt): (usize, &PastPrompt)| {
+                let label = format!("{}. {}", index + 1, text::first_line(&prompt.text, 100));
                 Item::new(label, "", Action::Rewind(index + 1, None))
             };
             let items = prompts.iter().enumerate().rev().map(item).collect();
@@ -181,23 +180,18 @@ impl<'a> App<'a> {
         self.menu = Some(Menu::new("And the files?", items, Typing::Chooses));
     }
 
-    /// A rewind takes the session's lock, so the session is closed for it and opened again.
+    /// The conversation is read and printed anew.
     pub(super) fn rewind(&mut self, number: usize, restore: Restore) {
         if !self.is_between_runs() {
             return;
         }
-        let (mut terms, runtime, store) = (self.terms_now(), self.runtime, self.store.clone());
         let tab = self.tab();
-        let (id, files, stopping) =
-            (tab.session.id().clone(), tab.files.clone(), tab.session.stop());
-        (terms.resume, terms.cwd, terms.worktree) = (Some(Resume::Id(id.to_string())), None, false);
+        let (mut session, id) = (tab.session.clone(), tab.session.id().clone());
+        let opened = Arc::make_mut(&mut session.opened);
+        (opened.is_running, opened.warnings) = (false, Vec::new());
         tab.updates = None;
-        let work = async move {
-            let _ = stopping.await;
-            let rewound =
-                spawn_blocking(move || journal::rewind(&files, Some(number), restore)).await;
-            (rewound.unwrap_or(Err(Error::Gone)), Tab::open(runtime.open(terms), &store).await)
-        };
+        let rewound = session.rewind(Some(number), restore);
+        let work = async move { (rewound.await, Tab::open(async { Ok(session) }).await) };
         self.then(work, move |app, (rewound, reopened)| {
             let Some(index) = app.place_of(&id) else { return };
             let tab = &mut app.tabs[index];
@@ -210,7 +204,7 @@ impl<'a> App<'a> {
         });
     }
 
-    fn rewound(&mut self, number: usize, rewound: Result<Rewound, Error>) {
+    fn rewound(&mut self, number: usize, rewound: Result<Rewound, Fault>) {
         let tab = self.tab();
         match rewound {
             Ok(Rewound { prompt, restored, .. }) => {
@@ -219,7 +213,7 @@ impl<'a> App<'a> {
                     .notice(FAINT, format!("↶ Back to before prompt {number}; {files} restored"));
                 tab.give_back([prompt]);
             }
-            Err(Error::Conflicts(paths)) => {
+            Err(Fault { data: Cause::Conflicts { paths }, .. }) => {
                 let names = paths.iter().map(|it| it.strip_prefix(&tab.status.cwd).unwrap_or(it));
                 let names = Vec::from_iter(names.map(Path::to_string_lossy)).join(", ");
                 let force = Action::Rewind(number, Some(Restore::FilesByForce));
@@ -234,11 +228,4 @@ impl<'a> App<'a> {
             Err(error) => tab.conversation.fail(error),
         }
     }
-}
-
-/// The sessions that a user has begun in `project`, the latest first.
-fn stored_in(store: &Store, project: &Path) -> Vec<Summary> {
-    let all = store.all().unwrap_or_default();
-    let summaries = all.iter().take(MOST_LISTED).flat_map(Summary::read);
-    summaries.filter(|it| it.origin.is_none() && it.cwd.as_deref() == Some(project)).collect()
 }

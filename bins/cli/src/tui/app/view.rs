@@ -25,7 +25,12 @@ impl App<'_> {
             live.rows.push(Row::default());
             live.rows.extend(prompt_rows(FAINT, text, width));
         }
-        live.rows.extend(tab.queue.iter().map(|text| pending("after this run", text, width)));
+        live.rows.extend(
+            tab.queue
+                .iter()
+                .take(tab.queue.len().saturating_sub(tab.unstored))
+                .map(|text| pending("after this run", text, width)),
+        );
         live.rows.extend([Row::default(), rule(width)]);
         live.append(self.controls(width, height));
         live.rows.push(rule(width));
@@ -71,6 +76,7 @@ impl App<'_> {
 
     fn warning(&self) -> &'static str {
         match self.tabs.iter().any(|tab| tab.is_busy()) {
+            true if self.backend.is_daemon() => "The same key again quits; the daemon goes on.",
             true => "A run is under way. The same key again stops it and quits.",
             false => "The same key again quits.",
         }

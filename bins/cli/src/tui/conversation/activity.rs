@@ -1,6 +1,7 @@
 //! The line that says what a run is waiting for.
 
-use troupe_actors::{Event, Timestamp, Update, text};
+use troupe_actors::{Event, Timestamp, text};
+use troupe_daemon::protocol::Update;
 
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
 use crate::tui::text::{Row, piece, span_of};
@@ -36,7 +37,8 @@ impl Activity {
                 _ => return,
             },
             _ if self.is_summarizing() => return,
-            Update::Reasoning(more) => self.thinking_on(more),
+            Update::Reasoning { text } => self.thinking_on(text),
+            Update::Diff { .. } => return,
             _ => Self::Writing,
         };
     }

@@ -6,18 +6,17 @@ mod entry;
 mod transcript;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use entry::prompt_rows;
 use ratatui::style::Style;
 use serde_json::Value;
-use troupe_actors::journal::{SessionFiles, diff_of_plan};
 use troupe_actors::{
-    Approval, CallId, Event, FilePlan, JobId, Outcome, Output, Question, Record, SessionId,
-    StopReason, Timestamp, Todo, TodoStatus, Topic, Update, text,
+    Approval, CallId, Event, JobId, Outcome, Output, Question, Record, SessionId, StopReason,
+    Timestamp, Todo, TodoStatus, Topic, text,
 };
+use troupe_daemon::protocol::Update;
 
 use self::activity::Activity;
 use self::call::Call;
@@ -42,8 +41,7 @@ pub(crate) enum Ask {
 }
 
 pub(crate) struct Conversation {
-    files: SessionFiles,
-    cwd: PathBuf,
+    id: SessionId,
     transcript: Transcript,
     seq: u64,
     /// When the run under way began, and what it is doing.
@@ -53,7 +51,8 @@ pub(crate) struct Conversation {
     /// Prompts that the model has not read yet.
     steers: Vec<(u64, String)>,
     running: BTreeMap<CallId, Call>,
-    plans: HashMap<CallId, Arc<FilePlan>>,
+    /// What calls that are running would change.
+    diffs: HashMap<CallId, String>,
     /// Calls whose diffs have been shown for approval.
     previewed: HashSet<CallId>,
     jobs: HashMap<JobId, (CallId, String)>,
@@ -66,19 +65,18 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
-    pub(crate) fn new(files: SessionFiles, cwd: PathBuf) -> Self {
+    pub(crate) fn new(id: SessionId) -> Self {
         let (transcript, seq, run, has_requested, steers, running) = Default::default();
-        let (plans, previewed, jobs, agents, todos, asks) = Default::default();
+        let (diffs, previewed, jobs, agents, todos, asks) = Default::default();
         Self {
-            files,
-            cwd,
+            id,
             transcript,
             seq,
             run,
             has_requested,
             steers,
             running,
-            plans,
+            diffs,
             previewed,
             jobs,
             agents,
@@ -92,7 +90,8 @@ impl Conversation {
         let is_summary = self.run.as_ref().is_some_and(|(_, activity)| activity.is_summarizing());
         match update {
             Update::Record(record) => self.record(record),
-            Update::Text(text) if !is_summary => self.transcript.grow(self.seq, text),
+            Update::Diff { call, diff } => drop(self.diffs.insert(*call, diff.clone())),
+            Update::Text { text } if !is_summary => self.transcript.grow(self.seq, text),
             _ => {}
         }
     }
@@ -100,12 +99,11 @@ impl Conversation {
     fn record(&mut self, Record { event, seq, at, .. }: &Record) {
         self.seq = *seq;
         match event {
-            Event::RunStarted { recovered, cwd, .. } => {
+            Event::RunStarted { recovered, .. } => {
                 if !recovered {
                     self.rest();
                 }
                 (self.run, self.has_requested) = (Some((*at, Activity::default())), false);
-                self.cwd.clone_from(cwd);
             }
             Event::Prompt { text, .. } if self.has_requested => {
                 self.steers.push((*seq, text.clone()))
@@ -158,9 +156,6 @@ impl Conversation {
                     owner.begin_step(*call, tool, input);
                 }
             }
-            Event::FilesPlanned { call: Some(call), plan } => {
-                drop(self.plans.insert(*call, plan.clone()))
-            }
             Event::ToolResult { call, tool, output, .. } => self.result(*call, tool, output, at),
             Event::JobStarted { job, call, label, .. } => {
                 self.jobs.insert(*job, (*call, label.clone()));
@@ -195,8 +190,7 @@ impl Conversation {
     }
 
     fn result(&mut self, call: CallId, tool: &str, output: &Output, at: Timestamp) {
-        let plan = self.plans.remove(&call).filter(|_| !output.is_error);
-        let diff = plan.map(|plan| diff_of_plan(&plan, &self.files, &self.cwd));
+        let diff = self.diffs.remove(&call).filter(|_| !output.is_error);
         let is_seen = self.previewed.remove(&call);
         if call.parent().is_none() {
             // One that was never run has only its result.
@@ -245,7 +239,7 @@ impl Conversation {
             self.push(Entry::Todos(todos.into()));
         }
         (self.run, self.has_requested) = (None, false);
-        (self.asks, self.plans, self.previewed) = Default::default();
+        (self.asks, self.diffs, self.previewed) = Default::default();
     }
 
     fn settle_steers(&mut self) {
@@ -278,7 +272,7 @@ impl Conversation {
     }
 
     pub(crate) fn show_approval(&mut self, approval: &Arc<Approval>) {
-        if approval.agent == *self.files.id() && approval.diff.is_some() {
+        if approval.agent == self.id && approval.diff.is_some() {
             self.previewed.insert(approval.call);
         }
         self.push(Entry::Approval(approval.clone(), self.who(&approval.agent, approval.call)));
@@ -287,7 +281,7 @@ impl Conversation {
     /// Who makes `call`, as the subject of a sentence.
     pub(crate) fn who(&self, agent: &SessionId, call: CallId) -> String {
         let kind = self.agents.get(agent).map(|(_, kind)| format!("{kind} ")).unwrap_or_default();
-        match (agent == self.files.id(), call.parent()) {
+        match (*agent == self.id, call.parent()) {
             (true, None) => "The agent".into(),
             (true, Some(_)) => "A Script".into(),
             (false, None) => format!("The {kind}sub-agent {agent}"),
@@ -298,6 +292,15 @@ impl Conversation {
     /// Those that are over, then those that are not.
     pub(crate) fn calls(&self) -> Vec<&Call> {
         self.transcript.calls().chain(self.running.values()).collect()
+    }
+
+    /// The last record that it has had.
+    pub(crate) fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.run.is_some()
     }
 
     pub(crate) fn is_at_rest(&self) -> bool {

@@ -10,9 +10,9 @@ use crossterm::event::KeyCode::{
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, unfold};
-use troupe_actors::journal::Store;
-use troupe_actors::ractor::RpcReplyPort;
-use troupe_actors::{Activity, Error, Node, SessionMsg};
+use troupe_actors::{Activity, Node};
+use troupe_daemon::Client;
+use troupe_daemon::protocol::{self, Cause, Fault, FleetCancel};
 
 use super::tree::{Tree, name};
 use super::watched::Watched;
@@ -27,7 +27,7 @@ const REFRESH: Duration = Duration::from_millis(250);
 
 /// Where the page gets its agents.
 pub(crate) trait Agents {
-    async fn inspect(&self) -> Vec<Node>;
+    async fn inspect(&self) -> Result<protocol::Tree, Fault>;
 
     /// Something more for the title.
     fn remark(&self) -> String;
@@ -47,6 +47,8 @@ enum Foot {
     Message(String),
     Steering(Node, Editor),
     Stopping(Node),
+    /// A fleet.
+    Cancelling(String),
 }
 
 /// What a key leads to, beyond the page itself.
@@ -54,13 +56,15 @@ enum Deed {
     Leave,
     Open(Node),
     Steer(Node, String),
+    Stop(Node),
+    Cancel(String),
 }
 
 /// Shows the page until the user leaves it.
 pub(crate) async fn show_agents(
     terminal: &mut Terminal,
     agents: &impl Agents,
-    store: &Store,
+    client: &Client,
 ) -> io::Result<()> {
     let pictures = unfold(Duration::ZERO, async |pause| {
         tokio::time::sleep(pause).await;
@@ -73,8 +77,11 @@ pub(crate) async fn show_agents(
         let deed = tokio::select! {
             biased;
             event = terminal.input() => event.map_or(Some(Deed::Leave), |it| page.input(it, height)),
-            Some(nodes) = pictures.next() => {
-                page.tree.replace(nodes);
+            Some(picture) = pictures.next() => {
+                match picture {
+                    Ok(picture) => page.tree.replace(picture),
+                    Err(fault) => page.foot = Foot::Message(fault.message),
+                }
                 None
             }
             Some(foot) = steers.next() => {
@@ -85,11 +92,13 @@ pub(crate) async fn show_agents(
         };
         match deed {
             Some(Deed::Leave) => return Ok(()),
-            Some(Deed::Open(node)) => match Watched::open(node, store).await {
+            Some(Deed::Open(node)) => match Watched::open(node, client).await {
                 Ok(watched) => page.watched = Some(watched),
                 Err(_) => page.foot = Foot::Message("It has ended, or has not begun.".into()),
             },
-            Some(Deed::Steer(node, text)) => steers.push(steer(node, text)),
+            Some(Deed::Steer(node, text)) => steers.push(steer(client, node, text)),
+            Some(Deed::Stop(node)) => client.agent(node.session_id).interrupt(),
+            Some(Deed::Cancel(fleet_id)) => drop(client.call(FleetCancel { fleet_id })),
             None => {}
         }
         if !terminal.has_input() {
@@ -117,12 +126,14 @@ impl Page {
                 self.foot = Foot::Steering(node, editor);
             }
             (Foot::Stopping(node), Plain(Char('y') | Enter)) => {
-                if let Some(actor) = &node.actor {
-                    let _ = actor.cast(SessionMsg::Interrupt);
-                }
                 self.foot = Foot::Message(format!("Stopping {}.", name(&node)));
+                return Some(Deed::Stop(node));
             }
-            (Foot::Stopping(_), _) => {}
+            (Foot::Cancelling(id), Plain(Char('y') | Enter)) => {
+                self.foot = Foot::Message(format!("Stopping. To go on: troupe fleet resume {id}"));
+                return Some(Deed::Cancel(id));
+            }
+            (Foot::Stopping(_) | Foot::Cancelling(_), _) => {}
             (_, key) => return self.key(key, height as isize),
         }
         None
@@ -130,12 +141,14 @@ impl Page {
 
     fn key(&mut self, key: Key, height: isize) -> Option<Deed> {
         let node = self.watched.as_ref().map(|it| &it.node).or(self.tree.chosen()).cloned();
-        let is_running =
-            node.as_ref().is_some_and(|it| it.actor.is_some() && it.activity != Activity::Idle);
+        let is_running = node.as_ref().is_some_and(|it| it.activity != Activity::Idle);
         match (key, &mut self.watched) {
             (Ctrl(Char('c')), _) | (Plain(Esc | Char('q')), None) => return Some(Deed::Leave),
             (Plain(Esc | Left | Char('q')), Some(_)) => self.watched = None,
-            (Plain(Char('s' | 'x')), _) if !is_running => {
+            (Plain(Char('x')), None) if let Some(id) = self.tree.chosen_fleet() => {
+                self.foot = Foot::Cancelling(id.into())
+            }
+            (Plain(Char('s' | 'x')), _) if node.is_some() && !is_running => {
                 self.foot = Foot::Message("It is not running.".into())
             }
             (Plain(Char('s')), _) => self.foot = Foot::Steering(node?, Editor::default()),
@@ -169,6 +182,7 @@ impl Page {
             Foot::Keys => hint(&format!("{keys} · s steers · x stops · esc goes back")),
             Foot::Message(words) => warning(words.clone()),
             Foot::Stopping(node) => warning(format!("Stop {}? y/n", name(node))),
+            Foot::Cancelling(id) => warning(format!("Stop all of fleet {id}? y/n")),
             Foot::Steering(node, editor) => {
                 editor.view(piece(ACCENT, "› "), &format!("Tell {}", name(node)), width, 1)
             }
@@ -177,18 +191,12 @@ impl Page {
     }
 }
 
-async fn steer(node: Node, text: String) -> Foot {
-    Foot::Message(match ask(&node, |reply| SessionMsg::Steer(text.into(), reply)).await.flatten() {
+async fn steer(client: &Client, node: Node, text: String) -> Foot {
+    Foot::Message(match client.agent(node.session_id.clone()).steer(text.into()).await {
         Ok(()) => format!("Told {}; it reads that at its next step.", name(&node)),
-        Err(Error::Gone | Error::NotRunning) => "It has ended, and was not told.".into(),
+        Err(Fault { data: Cause::Gone | Cause::NotRunning | Cause::NotOpen, .. }) => {
+            "It has ended, and was not told.".into()
+        }
         Err(error) => format!("It was not told: {error}"),
     })
-}
-
-pub(super) async fn ask<T: Send + 'static>(
-    node: &Node,
-    message: impl FnOnce(RpcReplyPort<T>) -> SessionMsg,
-) -> Result<T, Error> {
-    let answer = node.actor.as_ref().ok_or(Error::NotRunning)?.call(message, None).await;
-    answer.or(Err(Error::Gone))?.success_or(Error::Gone)
 }

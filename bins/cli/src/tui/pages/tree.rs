@@ -1,35 +1,67 @@
 //! The live sessions as a tree, of which only the rows in sight are made.
 
-use troupe_actors::{Activity, Node, SessionId, text};
+use troupe_actors::fleet::FleetProgress;
+use troupe_actors::{Activity, Node, text};
+use troupe_daemon::protocol::{self, FleetBranch};
 
+use crate::fleet::counts;
 use crate::progress::style::dollars;
 use crate::tui::text::theme::{ACCENT, CHOSEN, FAINT, GOOD, PLAIN, STRONG, WARN};
 use crate::tui::text::{Row, clip, now, piece, span_of};
 
 #[derive(Default)]
 pub(super) struct Tree {
-    /// Each node without its children, behind the lines that join it to its parent.
-    lines: Vec<(String, Node)>,
+    /// Each behind the strokes that join it to its parent.
+    lines: Vec<(String, Line)>,
     chosen: usize,
     top: usize,
     spent: f64,
 }
 
+enum Line {
+    /// Without its children.
+    Agent(Box<Node>),
+    Fleet(String, Box<FleetProgress>),
+}
+
+impl Line {
+    fn agent(&self) -> Option<&Node> {
+        if let Self::Agent(node) = self { Some(node) } else { None }
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::Agent(node) => name(node),
+            Self::Fleet(id, _) => format!("fleet {id}"),
+        }
+    }
+}
+
 impl Tree {
     /// The choice stays on the same agent, wherever that has moved.
-    pub(super) fn replace(&mut self, nodes: Vec<Node>) {
-        let chosen = self.chosen().map(|node| node.session_id.clone());
-        self.spent = nodes.iter().filter_map(|node| node.tally.cost_usd).fold(0.0, |a, b| a + b);
+    pub(super) fn replace(&mut self, protocol::Tree { sessions, fleets }: protocol::Tree) {
+        let chosen = self.lines.get(self.chosen).map(|(_, line)| line.name());
+        let tallies =
+            sessions.iter().map(|it| it.tally).chain(fleets.iter().map(|it| it.progress.tally));
+        self.spent = tallies.filter_map(|tally| tally.cost_usd).fold(0.0, |a, b| a + b);
         self.lines.clear();
-        nodes.into_iter().for_each(|node| self.add(node, String::new(), ""));
-        let place = |id: SessionId| self.lines.iter().position(|(_, node)| node.session_id == id);
+        sessions.into_iter().for_each(|node| self.add(node, String::new(), ""));
+        for FleetBranch { fleet_id, progress, agents } in fleets {
+            self.lines.push((String::new(), Line::Fleet(fleet_id, progress.into())));
+            self.add_children(agents, "");
+        }
+        let place = |name| self.lines.iter().position(|(_, line)| line.name() == name);
         self.chosen = chosen.and_then(place).unwrap_or(self.chosen);
         self.step(0);
     }
 
     fn add(&mut self, mut node: Node, branch: String, below: &str) {
         let children = std::mem::take(&mut node.children);
-        self.lines.push((branch, node));
+        self.lines.push((branch, Line::Agent(node.into())));
+        self.add_children(children, below);
+    }
+
+    fn add_children(&mut self, children: Vec<Node>, below: &str) {
         let count = children.len();
         for (index, child) in children.into_iter().enumerate() {
             let (branch, line) = if index + 1 == count { ("└ ", "  ") } else { ("├ ", "│ ") };
@@ -38,7 +70,11 @@ impl Tree {
     }
 
     pub(super) fn chosen(&self) -> Option<&Node> {
-        self.lines.get(self.chosen).map(|(_, node)| node)
+        self.lines.get(self.chosen)?.1.agent()
+    }
+
+    pub(super) fn chosen_fleet(&self) -> Option<&str> {
+        if let Line::Fleet(id, _) = &self.lines.get(self.chosen)?.1 { Some(id) } else { None }
     }
 
     pub(super) fn step(&mut self, by: isize) {
@@ -46,8 +82,9 @@ impl Tree {
     }
 
     pub(super) fn title(&self) -> Row {
-        let count = |activity| self.lines.iter().filter(|it| it.1.activity == activity).count();
-        let (all, queued) = (self.lines.len(), count(Activity::Queued));
+        let agents = || self.lines.iter().filter_map(|(_, line)| line.agent());
+        let count = |activity| agents().filter(|it| it.activity == activity).count();
+        let (all, queued) = (agents().count(), count(Activity::Queued));
         let busy = all - queued - count(Activity::Idle);
         let rest = format!(" · {busy} at work · {queued} queued · {}", dollars(self.spent));
         Row::from_iter([piece(STRONG, text::count(all, "agent")), piece(FAINT, rest)])
@@ -58,10 +95,18 @@ impl Tree {
         self.top =
             self.top.min(highest).clamp((self.chosen + 1).saturating_sub(height), self.chosen);
         let (column, now) = ((width * 3 / 10).clamp(18, 36), now());
-        let paint = |(index, (branch, node)): (usize, &(String, Node))| {
+        let paint = |(index, (branch, entry)): (usize, &(String, Line))| {
             let (mark, style) = if index == self.chosen { ("❯ ", CHOSEN) } else { ("  ", PLAIN) };
-            let name = [piece(ACCENT, mark), piece(FAINT, branch), piece(style, name(node))];
+            let name = [piece(ACCENT, mark), piece(FAINT, branch), piece(style, entry.name())];
             let mut line = clip(&Row::from_iter(name), column);
+            let gap = " ".repeat(column + 1 - line.width());
+            let node = match entry {
+                Line::Agent(node) => node,
+                Line::Fleet(_, progress) => {
+                    line.extend([piece(FAINT, format!("{gap}tasks: {}", counts(progress)))]);
+                    return line;
+                }
+            };
             let (style, state) = match node.activity {
                 _ if node.asking > 0 => (WARN, "asking"),
                 Activity::Idle => (FAINT, "idle"),
@@ -75,7 +120,7 @@ impl Tree {
             let cost = cost.map_or("-".into(), dollars);
             let ago = node.last_active.map_or("-".into(), |it| span_of(now.since(it)));
             line.extend([
-                piece(style, format!("{}{state:<8}", " ".repeat(column + 1 - line.width()))),
+                piece(style, format!("{gap}{state:<8}")),
                 piece(PLAIN, format!(" {cost:>8}")),
                 piece(FAINT, format!(" {ago:>7}  ")),
                 piece(PLAIN, text::first_line(&node.title, width / 4)),

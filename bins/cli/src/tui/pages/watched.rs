@@ -1,30 +1,28 @@
 //! One agent of the tree, followed as it works.
 
-use troupe_actors::journal::Store;
-use troupe_actors::{Cursor, Error, Node, SessionMsg, Updates};
+use troupe_actors::{Cursor, Node};
+use troupe_daemon::client::{Client, Feed};
+use troupe_daemon::protocol::{Fault, Update};
 
 use super::Reader;
-use super::agents::ask;
 use crate::tui::conversation::{Conversation, RECORDS_READ};
-use crate::tui::ready_updates;
 use crate::tui::text::{Row, wrap};
 
 pub(super) struct Watched {
     pub(super) node: Node,
     pub(super) reader: Reader,
     /// `None` once it has ended.
-    updates: Option<Updates>,
+    updates: Option<Feed<Update>>,
     conversation: Conversation,
     settled: Vec<Row>,
     width: usize,
 }
 
 impl Watched {
-    pub(super) async fn open(node: Node, store: &Store) -> Result<Self, Error> {
-        let subscribe = |reply| SessionMsg::Subscribe(Cursor::Last(RECORDS_READ), reply);
-        let updates = Some(ask(&node, subscribe).await??);
-        let cwd = ask(&node, SessionMsg::Status).await?.cwd;
-        let conversation = Conversation::new(store.find(node.session_id.as_str())?, cwd);
+    pub(super) async fn open(node: Node, client: &Client) -> Result<Self, Fault> {
+        let agent = client.agent(node.session_id.clone());
+        let updates = Some(agent.subscribe(Cursor::Last(RECORDS_READ), true).await?);
+        let conversation = Conversation::new(agent.id().clone());
         let (reader, settled, width) = Default::default();
         Ok(Self { node, reader, updates, conversation, settled, width })
     }
@@ -39,7 +37,7 @@ impl Watched {
         match updates.next().await {
             Ok(Some(first)) => [first]
                 .into_iter()
-                .chain(ready_updates(updates))
+                .chain(updates.ready())
                 .for_each(|it| self.conversation.apply(&it)),
             Ok(None) | Err(_) => {
                 self.updates = None;

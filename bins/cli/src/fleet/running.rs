@@ -1,0 +1,102 @@
+//! A fleet from its start or its resume to its results.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use serde_json::json;
+use troupe_actors::Error;
+use troupe_actors::fleet::FleetUpdate;
+use troupe_daemon::client::Fleet;
+use troupe_daemon::protocol::{Launched, Method};
+
+use super::args::Terms;
+use super::live::Live;
+use super::{Format, results, say, table, watch};
+use crate::backend::{self, Backend};
+use crate::error::CliError;
+use crate::output::{self, ignore_closed_pipe, print_json};
+use crate::signals::Interruption;
+
+pub(super) async fn launch(
+    request: impl Method<Reply = Launched>,
+    terms: &Terms,
+    settings: &[String],
+) -> Result<ExitCode, CliError> {
+    watch::check(terms.watch)?;
+    let context = backend::context(settings, terms.trust, &terms.servers.mcp_config);
+    let backend = Backend::reach(terms.place, context).await?;
+    let interruption = backend.interruption()?;
+    let fleet = match backend.client.fleet(request).await {
+        Ok(fleet) => fleet,
+        Err(fault) => return Err(backend.explain(fault).await),
+    };
+    if terms.place.detach {
+        return detach(&fleet, terms.output_format).map(|()| ExitCode::SUCCESS);
+    } else if terms.watch {
+        watch::watch(&fleet).await?;
+    }
+    follow(&backend, &fleet, terms.output_format, &interruption).await
+}
+
+fn detach(fleet: &Fleet, format: Format) -> Result<(), CliError> {
+    fleet.launched.warnings.iter().for_each(output::warn);
+    let (id, mut stderr) = (fleet.id(), anstream::stderr());
+    let _ = writeln!(stderr, "It runs in the daemon. To attach: troupe fleet resume --daemon {id}");
+    match format {
+        Format::Json => {
+            ignore_closed_pipe(print_json(&json!({"type": "detached", "fleet_id": id})))
+        }
+        Format::Text | Format::Csv => say(&format!("{id}\n")),
+    }
+}
+
+/// Shows a fleet until it ends, prints its results, and gives the exit code.
+pub(crate) async fn follow(
+    backend: &Backend,
+    fleet: &Fleet,
+    format: Format,
+    interruption: &Interruption,
+) -> Result<ExitCode, CliError> {
+    fleet.launched.warnings.iter().for_each(output::warn);
+    let (watched, interruption, mut result) =
+        (fleet.clone(), interruption.clone(), Box::pin(fleet.wait()));
+    let result = tokio::spawn(async move {
+        match interruption.unless(&mut result).await {
+            Some(result) => result,
+            None => {
+                watched.cancel();
+                result.await
+            }
+        }
+    });
+    let (mut updates, mut live) = (fleet.subscribe().await?, Live::new(fleet.id()));
+    // If they are cut short, the result says why.
+    while let Ok(Some(update)) = updates.next().await {
+        live.show(&update);
+        if let (Format::Json, FleetUpdate::Ended(report) | FleetUpdate::Earlier(report)) =
+            (format, &update)
+        {
+            let is_earlier = matches!(update, FleetUpdate::Earlier(_));
+            match live.aside(|| print_json(&results::object(fleet.id(), report, is_earlier))) {
+                Err(error) if backend.is_daemon() => {
+                    return Err(CliError::Io("cannot write the output; the fleet goes on", error));
+                }
+                // With nobody left to read the results, nobody wants the run.
+                Err(_) => fleet.cancel(),
+                Ok(()) => {}
+            }
+        }
+    }
+    drop(live);
+    let result = result.await.or(Err(Error::Gone))??;
+    let closing = table::closing(fleet.id(), &result);
+    match format {
+        Format::Text => say(&format!("\n{}\n{closing}", table::tasks(fleet.id(), &result.tasks)))?,
+        Format::Json => {}
+        Format::Csv => ignore_closed_pipe(results::print_csv(&result.tasks))?,
+    }
+    if format != Format::Text {
+        let _ = write!(anstream::stderr(), "{closing}");
+    }
+    Ok(output::exit_code(&result.outcome).into())
+}

@@ -1,0 +1,49 @@
+//! The daemon's files.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+/// Where the daemon of one home keeps its files.
+#[derive(Clone, Debug)]
+pub struct Paths(PathBuf);
+
+impl Paths {
+    /// Those under `home`.
+    pub fn of(home: &Path) -> Self {
+        Self(home.join("daemon"))
+    }
+
+    /// The folder of them all.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// Makes that, so that nobody else may enter it.
+    pub fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        fs::set_permissions(&self.0, Permissions::from_mode(0o700))
+    }
+
+    /// The Unix socket, unless its path is longer than the system allows.
+    pub fn socket(&self) -> io::Result<PathBuf> {
+        let path = self.0.join("socket");
+        let advice = "its path is too long for a Unix socket; set TROUPE_HOME to a shorter one";
+        SocketAddr::from_pathname(&path).map(|_| path.clone()).or(Err(io::Error::other(advice)))
+    }
+
+    /// What a daemon in the background has to say.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    pub(super) fn lock(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    pub(super) fn port(&self) -> PathBuf {
+        self.0.join("port")
+    }
+}

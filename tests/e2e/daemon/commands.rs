@@ -1,0 +1,111 @@
+//! `exec`, `fleet`, `top` and the terminal UI, on the daemon.
+
+use rustix::process::{Pid, Signal, kill_process};
+use troupe_testkit::{Pty, Turn, assert_has};
+
+use super::*;
+use crate::{assert_ends, create, done, execute, world};
+
+const FLAGS: [&str; 2] = ["--auto=medium", "--tool-mode=both"];
+
+#[test]
+fn exec_outlives_its_terminal_and_is_attached_to_again() {
+    let world = world();
+    let daemon = world.daemon();
+    let turns = [execute(HOLDS), Turn::text("The answer.")];
+    let first = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), turns);
+    world.await_line("began");
+    kill_process(Pid::from_child(&first.child), Signal::HUP).unwrap();
+    assert_eq!(first.wait().code, None);
+    let id = world.session_id();
+    assert_has!(world.exec(&["-s", &id], []).expect(1).stderr, "add --daemon");
+    assert_has!(world.exec(&["--detach", "-s", &id, "more"], []).expect(2).stderr, "run");
+    let second = world.start(&["--daemon", "-s", &id], []);
+    second.await_stderr(&format!("session {id}"));
+    world.write("go", "");
+    assert_eq!(second.wait().expect(0).stdout, "The answer.\n");
+    // It has let go of the session, so any process can have it.
+    daemon.await_status("sessions", 0);
+    world.exec(&[&FLAGS[..], &["-c", "more"]].concat(), [done()]).expect(0);
+}
+
+#[test]
+fn ctrl_c_interrupts_the_run_in_the_daemon() {
+    let world = world();
+    let daemon = world.daemon();
+    let exec = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), [execute(HOLDS)]);
+    let command = world.await_line("began");
+    assert_has!(exec.interrupt().expect(130).stderr, "--daemon -s ");
+    assert_ends(&command);
+    assert_eq!(daemon.status()["running"], 0);
+}
+
+#[test]
+fn a_result_from_the_daemon_is_the_same_and_names_its_branch() {
+    let world = world();
+    let _daemon = world.daemon();
+    world.make_repository();
+    let [here, there] = [&["go"][..], &["--daemon", "go"]].map(|rest| {
+        world.server.allow_rewrite();
+        let args = [&FLAGS[..], &["-w", "-o", "stream-json"], rest].concat();
+        world.exec(&args, [create("a.txt", "a"), done()]).expect(0).json_lines()
+    });
+    // Where git's status comes in depends on how long it takes.
+    let kinds = |lines: &[Value]| {
+        Vec::from_iter(lines.iter().map(|it| it["type"].clone()).filter(|it| it != "note"))
+    };
+    assert_eq!(kinds(&here), kinds(&there));
+    let branch = there.last().unwrap()["branch"].as_str().unwrap();
+    assert_eq!(world.sh(&format!("git show {branch}:a.txt")), "a");
+}
+
+#[test]
+fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
+    let world = world();
+    let daemon = world.daemon();
+    world.server.will([
+        execute("touch made"),
+        Turn::text("Made it."),
+        Turn::text("For the other."),
+    ]);
+    let ui = |args: &[&str]| {
+        let flags = ["--daemon", "-m", Api::Messages.model(), "--tool-mode=both"];
+        Pty::start(world.troupe(&[&flags, args].concat()), 100, 30)
+    };
+    let mut first = ui(&["go"]);
+    first.shows("touch made").signal(Signal::HUP).exit_code();
+    assert_eq!(daemon.status()["running"], 1);
+
+    let mut second = ui(&["-c"]);
+    second.shows("› go").shows("touch made").shows("Yes").send("\r");
+    second.until("the end", |it| it.contains("Made it.") && !it.contains("esc interrupts"));
+    assert!(world.path("made").exists());
+    ask(&mut daemon.peer(), &json!(world.session_id()), "from elsewhere");
+    second.shows("› from elsewhere");
+    second.until("its end", |it| it.contains("For the other.") && !it.contains("esc interrupts"));
+    assert_eq!(second.send("\x04").exit_code(), Some(0));
+    assert_has!(second.text(), "troupe --daemon -s ");
+    assert_eq!(daemon.status()["sessions"], 0);
+}
+
+#[test]
+fn top_shows_every_session_and_fleet_and_stops_either() {
+    let world = world();
+    let daemon = world.daemon();
+    world.server.follow(|_| execute(HOLDS));
+    world.exec(&[&FLAGS[..], &["--detach", "a lone task"]].concat(), []).expect(0);
+    world.write(
+        "fleet.toml",
+        "[[task]]\nid = 'part'\nprompt = 'p'\ntool_mode = 'both'\nauto = 'medium'",
+    );
+    world.fleet(&["run", "fleet.toml", "--id", "nightly", "--detach"]).expect(0);
+    let mut top = Pty::start(world.troupe(&["top"]), 110, 24);
+    top.shows("2 agents").shows("a lone task").shows("fleet nightly").shows("└ part");
+    top.send("\r").shows("› a lone task").send("x").shows("y/n").send("y").shows("Interrupted");
+    top.send("q").shows("2 agents").send("jx").shows("all of fleet nightly").send("y");
+    daemon.await_status("fleets", 0);
+    assert_eq!(daemon.status()["running"], 0);
+    daemon.signal(Signal::KILL);
+    assert_eq!(top.shows("the daemon has gone").send("q").exit_code(), Some(0));
+    top.assert_restored();
+}

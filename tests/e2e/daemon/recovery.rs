@@ -1,0 +1,142 @@
+//! A daemon that is killed or stopped while work is under way.
+
+use rustix::process::Signal;
+use troupe_testkit::{Fault, Running, Turn, assert_has, eventually};
+
+use super::*;
+use crate::{create, done, execute, requests_of, world};
+
+const FLAGS: [&str; 2] = ["--auto=medium", "--tool-mode=both"];
+
+fn stalls() -> Turn {
+    Turn::text("Half a").failing(Fault::Silent)
+}
+
+fn await_requests(world: &World, count: usize) {
+    eventually("the requests", || (world.server.requests().len() >= count).then_some(()));
+}
+
+fn detach(world: &World, turns: impl IntoIterator<Item = Turn>) -> Value {
+    let run = world.exec(&[&FLAGS[..], &["--detach", "-o", "json", "go"]].concat(), turns);
+    run.expect(0).json()["session_id"].take()
+}
+
+#[test]
+fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
+    let world = world();
+    let daemon = world.daemon();
+    let last = execute("echo $COLOUR $DEPLOY_TOKEN $DATABASE_URL > seen");
+    world.server.will([execute("echo once >> log"), stalls(), last, done()]);
+    let secrets = [("DEPLOY_TOKEN", "hunter2"), ("DATABASE_URL", "postgres://me:swordfish@db/x")];
+    let mut exec = world.exec_command(&[&FLAGS[..], &["--daemon", "go"]].concat());
+    let exec = Running::start(exec.env("COLOUR", "green").envs(secrets));
+    await_requests(&world, 2);
+    daemon.signal(Signal::KILL);
+    assert_has!(exec.wait().expect(1).stderr, "the daemon has gone", "troupe daemon start");
+    let kept = world.sh("cat ~/.troupe/daemon/running/*");
+    assert_has!(kept, "green");
+    assert!(!["dummy-", "hunter2", "swordfish"].iter().any(|it| kept.contains(it)), "{kept}");
+
+    let mut start = world.troupe(&["daemon", "start"]);
+    Running::start(start.env("COLOUR", "red").envs(secrets)).wait().expect(0);
+    let ran = daemon.peer().call("session.wait", of(&json!(world.session_id())));
+    assert_eq!([&ran["answer"], &json!(world.read("log"))], ["done", "once\n"]);
+    assert_eq!(world.read("seen"), "green hunter2 postgres://me:swordfish@db/x\n");
+    assert_eq!(world.sh("ls ~/.troupe/daemon/running"), "");
+}
+
+#[test]
+fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
+    let world = world();
+    let daemon = world.daemon();
+    let session = detach(&world, [stalls(), done()]);
+    await_requests(&world, 1);
+    daemon.signal(Signal::KILL);
+    let mut start = world.troupe(&["daemon", "start"]);
+    let start = Running::start(start.env("ANTHROPIC_API_KEY", "another-projects-key")).wait();
+    assert_has!(start.expect(0).stdout, "Not taken up: session", "ANTHROPIC_API_KEY");
+    assert_eq!(daemon.peer().call("session.wait", of(&session))["answer"], "done");
+    assert_eq!(world.server.last().headers["x-api-key"], "dummy-ANTHROPIC-key");
+    assert_eq!(daemon.status()["waiting"], json!([]));
+}
+
+#[test]
+fn a_stop_only_pauses_unless_it_cancels() {
+    let world = world();
+    let daemon = world.daemon();
+    let exec = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), [(); 3].map(|()| stalls()));
+    await_requests(&world, 1);
+    assert_has!(world.run(&["daemon", "stop"]).expect(0).stdout, "next start: 1 run");
+    assert_has!(exec.wait().expect(1).stderr, "`troupe daemon start` goes on with this work");
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 running");
+    await_requests(&world, 2);
+    daemon.signal(Signal::TERM);
+    let foreground = Running::start(&mut world.troupe(&["daemon", "start", "--foreground"]));
+    await_requests(&world, 3);
+    assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "Interrupted: 1 run");
+    foreground.wait().expect(0);
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 sessions in memory");
+}
+
+#[test]
+fn what_was_interrupted_lowered_or_given_up_stays_so() {
+    let world = world();
+    let daemon = world.daemon();
+    world.server.follow(|_| stalls());
+    let [interrupted, lowered] = [(); 2].map(|()| detach(&world, []));
+    await_requests(&world, 2);
+    let mut peer = daemon.peer();
+    peer.call("session.interrupt", of(&interrupted));
+    peer.call("session.wait", of(&interrupted));
+    peer.call("session.set_auto", json!({"session_id": lowered, "auto": "read-only"}));
+    daemon.signal(Signal::KILL);
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 session in memory, 1 running");
+    assert_eq!(daemon.peer().call("session.status", of(&lowered))["auto"], "read-only");
+    daemon.signal(Signal::KILL);
+    assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "take nothing up");
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 running");
+}
+
+#[test]
+fn a_fleet_goes_on_after_a_kill_and_after_a_stop_and_no_finished_task_runs_again() {
+    let world = world();
+    let daemon = world.daemon();
+    let task =
+        |id| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\ntool_mode = 'both'\nauto = 'low'\n");
+    world.write("fleet.toml", format!("concurrency = 1\n{}{}", task("a"), task("b")));
+    world.server.follow(|request| if request.prompt() == "a" { done() } else { stalls() });
+    assert_eq!(
+        world.fleet(&["run", "fleet.toml", "--id", "f", "--detach"]).expect(0).stdout,
+        "f\n"
+    );
+    await_requests(&world, 2);
+    daemon.signal(Signal::KILL);
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 fleet running");
+    await_requests(&world, 3);
+    world.run(&["daemon", "stop"]).expect(0);
+    world.server.follow(|request| if request.turn() == 1 { create("b.txt", "b") } else { done() });
+    assert_has!(world.fleet(&["resume", "f", "--daemon"]).expect(0).stdout, "2 done");
+    assert_eq!((requests_of(&world, "a").len(), &*world.read("b.txt")), (1, "b"));
+}
+
+#[test]
+fn a_note_in_the_first_format_is_taken_up() {
+    let world = world();
+    let daemon = world.daemon();
+    world.write("model.toml", "[[turn]]\ntext = 'first'");
+    let run = world.start(&["go"], [stalls()]);
+    await_requests(&world, 1);
+    run.interrupt().expect(130);
+    let (id, project) = (world.session_id(), &world.project);
+    let note = json!({
+        "format": 1, "work": {"session": id}, "paused": true, "patron": 0,
+        "terms": {"resume": {"id": id}, "cwd": project, "model": "scripted/model.toml", "auto": "low"},
+        "folder": project, "cwd": project, "trust": false, "mcp_config": [], "settings": [],
+        "env": {"A": "b", "GONE_TOKEN": {"blake3": "00"}}, "servers": {},
+    });
+    world.write(&format!("../home/.troupe/daemon/running/session-{id}.json"), note.to_string());
+    world.write("../home/.troupe/daemon/running/damaged.json", "{");
+    world.run(&["daemon", "start"]).expect(0);
+    assert_eq!(daemon.peer().call("session.wait", of(&json!(id)))["answer"], "first");
+    assert_has!(world.read("../home/.troupe/daemon/log"), "without GONE_TOKEN", "damaged.json");
+}
