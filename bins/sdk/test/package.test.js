@@ -6,9 +6,9 @@ import { test } from "node:test";
 import { compile, lendToConsumer } from "./support/compile.js";
 import { bin, consumer, execute, World } from "./support/world.js";
 
-test("installing the package installs nothing else", () => {
+test("installing the package brings only its one dependency", () => {
   const { packages } = JSON.parse(readFileSync(join(consumer, "package-lock.json")));
-  assert.deepEqual(Object.keys(packages), ["", "node_modules/troupe-sdk"]);
+  assert.deepEqual(Object.keys(packages), ["", "node_modules/troupe-sdk", "node_modules/ws"]);
 });
 
 test("a bundler for browsers gets the entry without Node", async () => {

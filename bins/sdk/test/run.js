@@ -20,7 +20,7 @@ try {
   const npm = (cwd, ...args) => execFileSync("npm", [...args, "--loglevel=error"], { cwd });
   npm(join(tests, ".."), "pack", "--pack-destination", scratch);
   const tarball = fs.readdirSync(scratch).find((name) => name.endsWith(".tgz"));
-  npm(consumer, "install", "--offline", "--no-audit", "--no-fund", join(scratch, tarball));
+  npm(consumer, "install", "--prefer-offline", "--no-audit", "--no-fund", join(scratch, tarball));
 
   const all = fs.readdirSync(tests).filter((name) => name.endsWith(".test.js"));
   const files = process.argv.length > 2 ? process.argv.slice(2) : all;
