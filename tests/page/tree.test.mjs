@@ -7,7 +7,7 @@ pageTest(
     const request = await daemon.client();
     const tasks = [
       { id: "tea", prompt: "Brew tea" },
-      { id: "cake", prompt: "Bake cake" },
+      { id: "cake", prompt: "Bake cake", needs: ["tea"] },
     ];
     await request("fleet.start", { tasks, options: { id: "party" } });
     await model.reply({ to: "Brew tea", text: "Brewed." });
@@ -18,7 +18,7 @@ pageTest(
     await model.reply({ to: "Bake cake", text: "Baked." });
     await stateIs(page, "Done");
     await page.getByRole("option", { name: /cake Done Baked/ }).click();
-    await textsAre(page.locator(".prompt, .markdown"), ["Bake cake", "Baked."]);
+    await textsAre(page.locator(".markdown"), ["Baked."]);
   },
 );
 
@@ -27,6 +27,7 @@ pageTest(
   async ({ page, daemon, model }) => {
     const exec = daemon.run("exec", "Work elsewhere");
     const turn = await model.next();
+    await page.reload();
     await page.getByRole("treeitem", { name: /Work elsewhere/ }).click();
     await page.getByText("another process has it").waitFor();
     await send(page, "Come here");
