@@ -246,6 +246,8 @@ pub(crate) struct Shared {
     pub(crate) stand_in: Option<Arc<dyn Model>>,
     pub(crate) telemetry: Telemetry,
     pub(crate) span: tracing::Span,
+    /// Once it is set, no journal is written to.
+    pub(crate) halted: CancellationToken,
     started: (SystemTime, Instant),
     #[cfg(test)]
     pub(crate) tripwire: std::sync::OnceLock<crate::tests::Tripwire>,
@@ -329,6 +331,7 @@ impl Runtime {
             stand_in,
             telemetry,
             span,
+            halted: CancellationToken::new(),
             started: (SystemTime::now(), Instant::now()),
             #[cfg(test)]
             tripwire: Default::default(),
@@ -384,10 +387,17 @@ impl Runtime {
         join_all(ends).await;
         self.shared.telemetry.close().await;
     }
+
+    /// Ends all its work at once, as a crash would: nothing more is recorded, so finishing a session
+    /// or resuming a fleet takes up its Scripts, sub-agents and budget where they were.
+    pub fn halt(&self) {
+        self.shared.halted.cancel();
+        self.shared.root.kill();
+    }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.shared.root.kill();
+        self.halt();
     }
 }

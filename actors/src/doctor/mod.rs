@@ -99,9 +99,10 @@ impl Runtime {
 async fn without_settings(cause: Finding) -> Vec<Finding> {
     let skipped = Status::Skipped.of("providers", format!("until the {} check passes", cause.name));
     let (mut findings, config) = (vec![cause, skipped], Config::default());
-    if let (Ok(home), Ok(engine)) =
-        (RuntimeOptions::home_from_env(), EngineOptions::usual().start(&config, &Default::default()))
-    {
+    if let (Ok(home), Ok(engine)) = (
+        RuntimeOptions::home_from_env(),
+        EngineOptions::usual().start(&config, &Default::default()),
+    ) {
         let (env, web) = (std::env::vars_os().collect(), Box::new(|| Err(String::new())));
         let machine = Machine::new(home, env, Default::default(), web, 1, None);
         findings.extend(machine::examine(&machine, engine, &config, Default::default()).await);

@@ -170,6 +170,9 @@ impl Actor for Fleet {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         self.0.with(|this| {
+            if this.shared.halted.is_cancelled() {
+                return Ok(());
+            }
             let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
             handled.map_err(|error| this.give_up(error))
         })

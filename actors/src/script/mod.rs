@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use account::status_line;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-pub(crate) use recording::{Recording, Recordings};
+pub(crate) use recording::{Recording, Recordings, Unanswered};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;

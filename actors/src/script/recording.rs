@@ -15,8 +15,16 @@ pub(crate) struct Recordings {
     pub(crate) calls: BTreeMap<CallId, (String, Value)>,
     /// Those of them that were judged to do more than read. That is journalled before they do it.
     pub(crate) acting: BTreeSet<CallId>,
+    /// The records that asked the user and had no answer.
+    pub(crate) unanswered: BTreeMap<u64, Unanswered>,
     /// What each such Script had done.
     pub(crate) scripts: BTreeMap<CallId, Recording>,
+}
+
+pub(crate) enum Unanswered {
+    /// With its call, unless that is a sub-agent's.
+    Approval(Option<CallId>),
+    Question,
 }
 
 /// What one Script did, and was told.
@@ -43,6 +51,7 @@ impl Recordings {
         }
         for record in Reader::open(files)? {
             let record = record?;
+            this.follow_asking(&record, files);
             let script = match &record.event {
                 Event::ToolCall { call, tool, input } => {
                     if state.is_open(*call)
@@ -68,6 +77,22 @@ impl Recordings {
             }
         }
         Ok(this)
+    }
+
+    fn follow_asking(&mut self, Record { event, seq, .. }: &Record, files: &SessionFiles) {
+        match event {
+            Event::ApprovalAsked(it) => {
+                let call = (it.agent == *files.id()).then_some(it.call);
+                self.unanswered.insert(*seq, Unanswered::Approval(call));
+            }
+            Event::QuestionAsked(_) => drop(self.unanswered.insert(*seq, Unanswered::Question)),
+            Event::ApprovalAnswered { approval: asked, .. }
+            | Event::QuestionAnswered { question: asked, .. } => {
+                self.unanswered.remove(asked);
+            }
+            Event::RunEnded { .. } | Event::Rewound { .. } => self.unanswered.clear(),
+            _ => {}
+        }
     }
 }
 

@@ -197,6 +197,9 @@ impl Supervision {
         &mut self,
         handle: impl FnOnce(&mut Self) -> Handled,
     ) -> Result<(), ActorProcessingErr> {
+        if self.shared.halted.is_cancelled() {
+            return Ok(());
+        }
         let _entered = self.span.clone().entered();
         let handled = handle(self).and_then(|()| self.conclude_if_quiet());
         handled.map_err(|error| self.give_up(error))?;

@@ -8,7 +8,7 @@ use troupe_tools::control::{JOBS, SCRIPT};
 use troupe_tools::server;
 
 use super::{Handled, Supervision};
-use crate::script::Recordings;
+use crate::script::{Recordings, Unanswered};
 
 impl Supervision {
     /// Whether the last run crashed, and this one has its folder and its rights.
@@ -24,12 +24,25 @@ impl Supervision {
         state.phase != Phase::Idle && has_work && self.auto() < state.auto
     }
 
-    /// Replays Scripts, runs reads again and settles file changes. Any other call that had begun has
-    /// an unknown outcome. Those that had not are run only if `unprompted`, since a new prompt may
-    /// well be there to change course.
+    /// Replays Scripts, runs reads again, settles file changes and asks again for leave. Any other call
+    /// that had begun has an unknown outcome. Those that had not are run only if `unprompted`, since a
+    /// new prompt may well be there to change course.
     pub(super) fn recover(&mut self, unprompted: bool) -> Handled {
-        let Recordings { mut calls, acting, scripts } = std::mem::take(&mut self.recordings);
+        let Recordings { mut calls, acting, unanswered, scripts } =
+            std::mem::take(&mut self.recordings);
+        // First, or after another crash a call that had run since would seem to be waiting still.
+        let mut unpermitted = BTreeSet::new();
+        for (number, asked) in unanswered {
+            self.record(match asked {
+                Unanswered::Approval(call) => {
+                    unpermitted.extend(call.filter(|_| unprompted));
+                    Event::ApprovalAnswered { approval: number, allowed: false }
+                }
+                Unanswered::Question => Event::QuestionAnswered { question: number, answer: None },
+            })?;
+        }
         calls.retain(|call, (tool, _)| match call.parent() {
+            _ if unpermitted.contains(call) => true,
             None if [SCRIPT, JOBS].contains(&tool.as_str()) => true,
             _ if tool.starts_with(server::PREFIX) => !acting.contains(call),
             _ => self.terms.cast.toolbox.is_resumable(tool),

@@ -45,7 +45,10 @@ pub(crate) async fn run(acp: Acp, settings: &[String]) -> Result<ExitCode, CliEr
     let mut terms = SessionOptions::default().budget(acp.limits.budget()).approvals();
     (terms.model, terms.effort, terms.auto) = (acp.model, acp.reasoning_effort, acp.auto);
     let (client, stdin, stdout) = (backend.client.clone(), tokio::io::stdin(), tokio::io::stdout());
-    Interruption::listen()?.unless(troupe_daemon::acp::serve(client, terms, stdin, stdout)).await;
+    let serving =
+        backend.client.unless_lost(troupe_daemon::acp::serve(client, terms, stdin, stdout));
+    let served = Interruption::listen()?.unless(serving).await;
     backend.leave().await;
+    served.transpose()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,9 +5,9 @@ use std::pin::pin;
 use std::process::ExitCode;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, ready};
 use serde_json::json;
-use troupe_actors::{Cursor, Event, Resume, RunResult, SessionOptions};
+use troupe_actors::{Cursor, Event, Outcome, Resume, RunResult, SessionOptions};
 use troupe_daemon::client::Session;
 use troupe_daemon::protocol::{Cause, Context, Fault, Prompt, Ran, Update};
 
@@ -69,15 +69,22 @@ pub(crate) fn session_options(exec: &Exec) -> SessionOptions {
     options
 }
 
-/// Without a prompt: attaches to the run under way, or else finishes the one that was cut short.
-fn begin(session: &Session, prompt: Option<Prompt>) -> BoxFuture<'static, Result<Ran, Fault>> {
+/// Without a prompt: attaches to the run under way, gives the result of one that is done, or else
+/// finishes the one that was cut short.
+async fn begin(
+    session: &Session,
+    prompt: Option<Prompt>,
+) -> BoxFuture<'static, Result<Ran, Fault>> {
     let ended = || Cause::Gone.because("the run ended before this could attach to it");
     match prompt {
         Some(prompt) => session.run(prompt).boxed(),
         None if session.opened.is_running => {
             session.wait().map(move |it| it?.ok_or_else(ended)).boxed()
         }
-        None => session.finish().boxed(),
+        None => match session.wait().await {
+            Ok(Some(ran)) if ran.result.outcome == Outcome::Done => ready(Ok(ran)).boxed(),
+            _ => session.finish().boxed(),
+        },
     }
 }
 
@@ -91,7 +98,7 @@ pub(crate) async fn drive(
     interruption: &Interruption,
 ) -> Result<RunResult, CliError> {
     progress.iter_mut().for_each(|progress| progress.open(&session.opened, backend.is_daemon()));
-    let (updates, mut run) = (session.subscribe(Cursor::Now, false), begin(session, prompt));
+    let (updates, mut run) = (session.subscribe(Cursor::Now, false), begin(session, prompt).await);
     let (running, interruption) = (session.clone(), interruption.clone());
     // In a task of its own, so that a blocked terminal cannot hold up an interrupt.
     let run = tokio::spawn(async move {
@@ -154,7 +161,7 @@ async fn detach(
     format: Format,
 ) -> Result<ExitCode, CliError> {
     let (id, has_prompt) = (session.id(), prompt.is_some());
-    let (updates, run) = (session.subscribe(Cursor::Now, false), begin(session, prompt));
+    let (updates, run) = (session.subscribe(Cursor::Now, false), begin(session, prompt).await);
     let begun = async {
         let mut updates = updates.await?;
         while (has_prompt || !session.opened.is_running)
@@ -175,7 +182,7 @@ async fn detach(
         begun = begun => begun?,
         ran = run => {
             let result = ran?.result;
-            if result.tally.turns == 0 {
+            if result.tally.turns == 0 || !has_prompt {
                 return output::finish(&result, None, format);
             }
         }

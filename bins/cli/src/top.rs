@@ -25,6 +25,7 @@ pub(crate) async fn run() -> Result<ExitCode, CliError> {
         return Err(CliError::Usage("top needs a terminal; try `troupe daemon status`".into()));
     }
     let client = daemon::join(&RuntimeOptions::home_from_env()?, Context::default()).await?;
-    show_agents(&mut Terminal::take().map_err(lost)?, &client, &client).await.map_err(lost)?;
+    let mut terminal = Terminal::take().map_err(lost)?;
+    client.unless_lost(show_agents(&mut terminal, &client, &client)).await?.map_err(lost)?;
     Ok(ExitCode::SUCCESS)
 }

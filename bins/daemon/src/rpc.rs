@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
+use tokio_util::sync::CancellationToken;
 
 use crate::lock;
 use crate::protocol::{Cause, FRAME_BYTES, Fault};
@@ -128,7 +129,7 @@ pub(crate) struct Caller {
 
 /// The last id, and who waits; or why nothing more will come.
 #[derive(Clone)]
-pub(crate) struct Answers(Arc<Mutex<Result<(u64, Awaited), Fault>>>);
+pub(crate) struct Answers(Arc<Mutex<Result<(u64, Awaited), Fault>>>, CancellationToken);
 
 impl Caller {
     /// The future writes, until the last clone is dropped.
@@ -139,7 +140,8 @@ impl Caller {
         let (outbox, mut unsent) = mpsc::unbounded_channel();
         let unsent = futures_util::stream::poll_fn(move |context| unsent.poll_recv(context));
         let writing = async { drop(unsent.map(Ok).forward(lines_to(writer)).await) };
-        let answers = Answers(Arc::new(Mutex::new(Ok(Default::default()))));
+        let answers =
+            Answers(Arc::new(Mutex::new(Ok(Default::default()))), CancellationToken::new());
         (Self { outbox, answers, most_bytes }, writing)
     }
 
@@ -194,6 +196,16 @@ impl Answers {
         if let Ok((_, awaited)) = &mut *answers {
             awaited.drain().for_each(|(_, reply)| drop(reply.send(Err(fault.clone()))));
             *answers = Err(fault);
+            self.1.cancel();
         }
+    }
+
+    /// Why nothing more will come, if that is so.
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        lock(&self.0).as_ref().err().cloned()
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.1.cancelled().await;
     }
 }

@@ -2494,8 +2494,8 @@ export interface SessionNext {
 }
 
 /**
- * Creates a session, or takes up a stored one. One that is running, or that is followed while
- * the client that opened it is still there, is joined as it is, with its own terms and context.
+ * Creates a session, or takes up a stored one. A run under way keeps its terms, and each of this
+ * client's prompts gets these terms and its context, whoever else opens the session.
  */
 export interface SessionOpen {
   /**
@@ -2747,8 +2747,8 @@ export interface SessionSummary {
 }
 
 /**
- * Waits until no run is under way, whoever began it. Gives the last result since the session
- * came into memory, or null.
+ * Waits until no run is under way, whoever began it. Gives the last result that this
+ * daemon has had of the session, or null.
  */
 export interface SessionWait {
   /**
@@ -2896,9 +2896,13 @@ export type StopReason =
  */
 export interface Stopped {
   /**
-   * How many sessions and fleets were running.
+   * How many sessions were running.
    */
-  interrupted: number;
+  sessions: number;
+  /**
+   * How many fleets were.
+   */
+  fleets: number;
 }
 
 /**

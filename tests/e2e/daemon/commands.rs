@@ -106,6 +106,42 @@ fn top_shows_every_session_and_fleet_and_stops_either() {
     daemon.await_status("fleets", 0);
     assert_eq!(daemon.status()["running"], 0);
     daemon.signal(Signal::KILL);
-    assert_eq!(top.shows("the daemon has gone").send("q").exit_code(), Some(0));
+    assert_eq!(top.shows("the daemon has gone").exit_code(), Some(1));
     top.assert_restored();
+}
+
+#[test]
+fn a_detached_run_commits_its_worktree_at_its_end_and_its_result_can_be_collected() {
+    let world = world();
+    let daemon = world.daemon();
+    world.make_repository();
+    let turns = [create("a.txt", "a"), Turn::text("Made.")];
+    let id = world.exec(&[&FLAGS[..], &["--detach", "-w", "go"]].concat(), turns).expect(0).stdout;
+    daemon.await_status("sessions", 0);
+    troupe_testkit::eventually("the commit", || {
+        world.sh("git log --all --name-only").find("a.txt")
+    });
+    let result = world.exec(&["--daemon", "-s", id.trim(), "-o", "json"], []).expect(0).json();
+    assert_eq!([&result["result"], &result["num_turns"]], [&json!("Made."), &json!(2)]);
+    assert_eq!(world.sh(&format!("git show {}:a.txt", result["branch"])), "a");
+}
+
+#[test]
+fn the_terminal_ui_ends_with_its_daemon_and_loses_no_draft() {
+    let world = world();
+    let daemon = world.daemon();
+    world.server.will([execute(HOLDS)]);
+    let flags = [&FLAGS[..], &["--daemon", "-m", Api::Messages.model(), "go"]].concat();
+    let mut ui = Pty::start(world.troupe(&flags), 100, 30);
+    world.await_line("began");
+    ui.send("half a thought").shows("a thought");
+    daemon.signal(Signal::KILL);
+    assert_eq!(ui.exit_code(), Some(1));
+    ui.assert_restored();
+    assert_has!(
+        ui.text(),
+        "Not sent:\nhalf a thought",
+        "troupe --daemon -s ",
+        "the daemon has gone"
+    );
 }

@@ -49,7 +49,7 @@ fn a_client_that_reads_nothing_holds_up_nobody_and_misses_nothing() {
     assert_eq!(ask(&mut peer, &session, "go"), "done");
     let records = slow.records_until(&behind, "run_ended");
     assert!(records.len() > 3000 && records == journal(&world));
-    peer.call("daemon.stop", json!({}));
+    world.run(&["daemon", "stop"]).expect(0);
 }
 
 #[test]

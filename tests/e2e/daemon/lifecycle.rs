@@ -1,7 +1,7 @@
 //! Starting, stopping, and whose environment counts.
 
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use rustix::process::Signal;
 use troupe_testkit::{Running, Turn, assert_has};
@@ -44,7 +44,7 @@ fn a_session_has_its_own_clients_folder_and_environment_and_nothing_of_the_start
     let world = world();
     let daemon = world.daemon();
     world.write("../other/.troupe/config.toml", "auto = 'high'");
-    let mut start = world.troupe(&["daemon", "start", "--set", "limits.retries=0"]);
+    let mut start = world.troupe(&["daemon", "start"]);
     start.current_dir(world.path("../other")).env("MINE", "starter").env("ONLY_STARTER", "1");
     Running::start(start.env("ANTHROPIC_API_KEY", "the-starters-key")).wait().expect(0);
     for name in ["first", "second"] {
@@ -84,8 +84,9 @@ fn a_client_of_another_protocol_is_told_what_to_do_and_can_still_stop_it() {
     let hello = json!({"protocol": 2, "context": "of another shape"});
     assert_has!(peer.fault("hello", hello), "version:", "protocol 1, not 2", "troupe daemon stop");
     assert_has!(peer.fault("session.list", json!({})), "send `hello` first");
-    assert_eq!(peer.call("daemon.stop", json!({})), json!({"interrupted": 0}));
+    assert_eq!(peer.call("daemon.stop", json!({})), json!({"sessions": 0, "fleets": 0}));
     assert_eq!(peer.read(), None);
+    troupe_testkit::eventually("its end", || UnixStream::connect(&daemon.socket).err());
 }
 
 #[test]
@@ -127,4 +128,32 @@ fn an_agents_confined_command_cannot_use_the_daemon() {
     world.write("ask.sh", concat!(env!("CARGO_BIN_EXE_troupe"), " daemon token"));
     assert_has!(world.results("medium", [execute("sh ask.sh")])[0], "may not use the daemon");
     assert_has!(world.results("high", [execute("sh ask.sh")])[0], r#""token":"#);
+}
+
+#[test]
+fn it_keeps_neither_its_starters_descriptors_nor_a_lax_umask() {
+    let world = world();
+    let _daemon = world.daemon();
+    let start =
+        concat!("umask 0; env -i HOME=$HOME ", env!("CARGO_BIN_EXE_troupe"), " daemon start");
+    // `cat` ends only once nobody has the pipe.
+    world.sh(&format!("({start} 3>&1 > /dev/null) | cat"));
+    world
+        .exec(
+            &["--daemon", "--auto=low", "--tool-mode=both", "go"],
+            [crate::create("a", ""), done()],
+        )
+        .expect(0);
+    assert_eq!(world.path("a").metadata().unwrap().permissions().mode() & 0o777, 0o644);
+}
+
+#[test]
+fn a_removed_socket_is_made_again_and_a_removed_home_ends_it() {
+    let world = world();
+    let daemon = world.start_daemon(&[]);
+    let pid = daemon.status()["pid"].to_string();
+    std::fs::remove_file(&daemon.socket).unwrap();
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, &format!("process {pid} "));
+    world.sh("rm -r ~/.troupe");
+    crate::assert_ends(&pid);
 }

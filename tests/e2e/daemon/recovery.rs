@@ -37,6 +37,9 @@ fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     assert_has!(kept, "green");
     assert!(!["dummy-", "hunter2", "swordfish"].iter().any(|it| kept.contains(it)), "{kept}");
 
+    assert_has!(world.run(&["daemon", "status"]).expect(3).stdout, "left 1 unfinished run");
+    let without = world.run(&["daemon", "start"]).expect(0).stdout;
+    assert_has!(without, "the same $DATABASE_URL, $DEPLOY_TOKEN", "exec --daemon -s ");
     let mut start = world.troupe(&["daemon", "start"]);
     Running::start(start.env("COLOUR", "red").envs(secrets)).wait().expect(0);
     let ran = daemon.peer().call("session.wait", of(&json!(world.session_id())));
@@ -66,14 +69,17 @@ fn a_stop_only_pauses_unless_it_cancels() {
     let daemon = world.daemon();
     let exec = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), [(); 3].map(|()| stalls()));
     await_requests(&world, 1);
-    assert_has!(world.run(&["daemon", "stop"]).expect(0).stdout, "next start: 1 run");
+    assert_has!(world.run(&["daemon", "stop"]).expect(0).stdout, "next start: 1 session");
     assert_has!(exec.wait().expect(1).stderr, "`troupe daemon start` goes on with this work");
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 running");
     await_requests(&world, 2);
     daemon.signal(Signal::TERM);
     let foreground = Running::start(&mut world.troupe(&["daemon", "start", "--foreground"]));
     await_requests(&world, 3);
-    assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "Interrupted: 1 run");
+    assert_has!(
+        world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout,
+        "Interrupted: 1 session"
+    );
     foreground.wait().expect(0);
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 sessions in memory");
 }
@@ -126,17 +132,85 @@ fn a_note_in_the_first_format_is_taken_up() {
     world.write("model.toml", "[[turn]]\ntext = 'first'");
     let run = world.start(&["go"], [stalls()]);
     await_requests(&world, 1);
-    run.interrupt().expect(130);
+    drop(run);
     let (id, project) = (world.session_id(), &world.project);
     let note = json!({
-        "format": 1, "work": {"session": id}, "paused": true, "patron": 0,
+        "format": 1, "work": {"session": id}, "salt": "1", "patron": 0,
         "terms": {"resume": {"id": id}, "cwd": project, "model": "scripted/model.toml", "auto": "low"},
         "folder": project, "cwd": project, "trust": false, "mcp_config": [], "settings": [],
-        "env": {"A": "b", "GONE_TOKEN": {"blake3": "00"}}, "servers": {},
+        "env": {"A": "b", "GONE": {"blake3": "00", "needed": false}}, "servers": {},
     });
     world.write(&format!("../home/.troupe/daemon/running/session-{id}.json"), note.to_string());
     world.write("../home/.troupe/daemon/running/damaged.json", "{");
     world.run(&["daemon", "start"]).expect(0);
     assert_eq!(daemon.peer().call("session.wait", of(&json!(id)))["answer"], "first");
-    assert_has!(world.read("../home/.troupe/daemon/log"), "without GONE_TOKEN", "damaged.json");
+    assert_has!(world.read("../home/.troupe/daemon/log"), "without GONE", "damaged.json");
+}
+
+#[test]
+fn a_stop_keeps_scripts_sub_agents_and_what_is_left_of_a_budget() {
+    let world = world();
+    let daemon = world.daemon();
+    let script = "text(await tools.Task({prompt: 'child'}))";
+    crate::orchestrate(&world, script, |_| stalls());
+    world.exec(&[&FLAGS[..], &["--detach", "top"]].concat(), []).expect(0);
+    await_requests(&world, 2);
+    world.run(&["daemon", "stop"]).expect(0);
+    crate::orchestrate(&world, script, |_| Turn::text("the child's answer"));
+    world.run(&["daemon", "start"]).expect(0);
+    let mut peer = daemon.peer();
+    let top = peer.call("session.list", json!({}))[0]["session_id"].take();
+    let ran = peer.call("session.wait", of(&top));
+    assert_has!(ran["answer"], "the child's answer");
+    assert_eq!([&ran["tally"]["turns"], &ran["tally"]["agent_turns"]], [2, 1]);
+}
+
+#[test]
+fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
+    let world = world();
+    let daemon = world.start_daemon(&[]);
+    let mut peer = daemon.peer();
+    let session = peer.open(json!({"model": Api::Messages.model(), "approvals": true}));
+    world
+        .server
+        .will([Turn::script(&format!("await tools.Execute({{command: {HOLDS:?}}})")), done()]);
+    let watched = peer.subscribe(&session, json!("now"));
+    peer.prompt(&session, "go");
+    let first = peer.records_until(&watched, "approval_asked").pop().unwrap();
+    daemon.signal(Signal::KILL);
+
+    world.run(&["daemon", "start"]).expect(0);
+    let mut peer = daemon.peer();
+    let watched = peer.subscribe(&session, json!({"after": first["seq"]}));
+    let mut records = peer.records_until(&watched, "approval_asked");
+    assert!(records.iter().any(|it| it["approval"] == first["seq"] && it["allowed"] == false));
+    let again = records.pop().unwrap()["seq"].take();
+    peer.call(
+        "session.approve",
+        json!({"session_id": session, "approval": again, "decision": "allow"}),
+    );
+    world.await_line("began");
+    daemon.signal(Signal::KILL);
+
+    world.run(&["daemon", "start"]).expect(0);
+    daemon.peer().call("session.wait", of(&session));
+    assert_has!(world.server.last().results()[0], "outcome unknown");
+    assert_eq!(world.read("began").lines().count(), 1);
+}
+
+#[test]
+fn work_that_the_user_has_taken_elsewhere_is_not_taken_up() {
+    let world = world();
+    let _daemon = world.daemon();
+    world.server.follow(|_| stalls());
+    let session = detach(&world, []);
+    world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'");
+    world.fleet(&["run", "fleet.toml", "--id", "f", "--detach"]).expect(0);
+    await_requests(&world, 2);
+    assert_has!(world.run(&["daemon", "stop"]).expect(0).stdout, "1 session and 1 fleet");
+    world.fleet(&["cancel", "f"]).expect(0);
+    let elsewhere = world.start(&["-s", session.as_str().unwrap(), "only read"], []);
+    await_requests(&world, 3);
+    drop(elsewhere);
+    assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 running · 0 fleets");
 }

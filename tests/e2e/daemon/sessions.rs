@@ -31,21 +31,17 @@ fn an_idle_session_leaves_memory_and_comes_back_as_it_was_for_any_client() {
 }
 
 #[test]
-fn a_running_session_is_joined_and_an_idle_one_takes_the_new_terms() {
+fn a_running_session_is_joined_as_it_is() {
     let world = world();
     let (daemon, mut peer, session) = scene(&world);
-    let again = json!({"options": {"resume": {"id": session}, "auto": "low"}});
-    let mut other = daemon.peer();
-    let opened = other.call("session.open", again.clone());
-    assert_eq!([&opened["auto"], &opened["model"]], ["low", Api::Messages.model()]);
-
-    peer.call("session.set_auto", json!({"session_id": session, "auto": "medium"}));
     world.server.will([execute(HOLDS), done()]);
-    let run = peer.prompt(&session, "go");
+    let (mut other, run) = (daemon.peer(), peer.prompt(&session, "go"));
     world.await_line("began");
-    let opened = peer.call("session.open", again);
+    let again = |auto: Value| json!({"options": {"resume": {"id": session}, "auto": auto}});
+    assert_eq!(other.call("session.open", again(json!(null)))["warnings"], json!([]));
+    let opened = other.call("session.open", again(json!("low")));
     assert_eq!([&opened["auto"], &opened["is_running"]], [&json!("medium"), &json!(true)]);
-    assert_has!(opened["warnings"], "keeps its environment and terms");
+    assert_has!(opened["warnings"], "keeps its own terms");
     let second = json!({"session_id": session, "prompt": {"text": "too"}});
     assert_has!(other.fault("session.prompt", second), "busy");
     assert_has!(other.fault("session.remove", of(&session)), "busy");
@@ -53,6 +49,38 @@ fn a_running_session_is_joined_and_an_idle_one_takes_the_new_terms() {
     let wait = other.send("session.wait", of(&session));
     world.write("go", "");
     assert_eq!(other.result(wait), peer.result(run));
+
+    world.server.will([done()]);
+    ask(&mut other, &session, "now mine");
+    assert_eq!(world.events("run_started")[1]["auto"], "low");
+}
+
+#[test]
+fn each_run_has_the_terms_and_the_environment_of_whoever_began_it() {
+    let world = world();
+    let (_daemon, mut peer, session) = scene(&world);
+    let watched = peer.subscribe(&session, json!("now"));
+    world.server.follow(|request| match request.turn() % 2 {
+        1 => execute("echo who=${WHO:-peer}"),
+        _ => Turn::text(request.results().last().unwrap().lines().next().unwrap()),
+    });
+    let exec = |flags: &[&str]| {
+        let mut exec = world.troupe(&["exec", "--daemon", "-s", session.as_str().unwrap(), "go"]);
+        troupe_testkit::Running::start(exec.args(flags).env("WHO", "exec")).wait().expect(0).stdout
+    };
+    assert_has!(exec(&["--auto=high"]), "who=exec");
+    assert_has!(ask(&mut peer, &session, "go"), "who=peer");
+    assert_eq!(peer.call("session.status", of(&session))["auto"], "medium");
+    assert_has!(exec(&["--set", "permissions.deny=['Execute']"]), "Refused");
+    // Its status has shown it the lower level, so that stays.
+    assert_has!(ask(&mut peer, &session, "go"), "who=peer");
+    let mut levels = Vec::new();
+    while levels.len() < 4 {
+        let records = peer.records_until(&watched, "run_started").into_iter();
+        levels
+            .extend(records.filter(|it| it["type"] == "run_started").map(|it| it["auto"].clone()));
+    }
+    assert_eq!(levels, ["high", "medium", "read-only", "read-only"]);
 }
 
 #[test]

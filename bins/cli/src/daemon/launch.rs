@@ -81,6 +81,8 @@ fn spawn(home: &Path, flags: &[String]) -> io::Result<String> {
     let paths = Paths::of(home);
     paths.create()?;
     let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    // Or it would hold this process's locks and pipes for good, such as those of `flock`.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut child = Command::new(std::env::current_exe()?)
         .args(["daemon", "start", "--spawned"])
         .args(flags)

@@ -15,7 +15,7 @@ pub(crate) use launch::join;
 use serde_json::json;
 use troupe_actors::{RuntimeOptions, Timestamp, text};
 use troupe_daemon::protocol::{
-    Cause, Context, DaemonStatus, DaemonStop, DaemonToken, Pass, SCHEMA, Standing, Waiting,
+    Cause, Context, DaemonStatus, DaemonStop, DaemonToken, Pass, SCHEMA, Standing, Stopped, Waiting,
 };
 use troupe_daemon::{Client, Host, Paths, Server, ServerError};
 
@@ -35,6 +35,10 @@ pub(crate) async fn run(command: Daemon, settings: &[String]) -> Result<ExitCode
     let (home, context) =
         (RuntimeOptions::home_from_env()?, backend::context(settings, false, &[]));
     match command {
+        Daemon::Start(_) if !settings.is_empty() && Paths::of(&home).left_running() == 0 => {
+            let advice = "the daemon has no settings of its own; give --set to the command that opens a session";
+            return Err(CliError::Usage(advice.into()));
+        }
         Daemon::Start(start) if start.foreground || start.spawned => {
             serve(&home, start, context).await?
         }
@@ -58,6 +62,9 @@ pub(crate) async fn run(command: Daemon, settings: &[String]) -> Result<ExitCode
 
 async fn serve(home: &Path, start: Start, context: Context) -> Result<(), CliError> {
     if start.spawned {
+        // Every client's files get it, so a lax one of the starter's must not pass on.
+        let usual = rustix::fs::Mode::from_raw_mode(0o022);
+        rustix::process::umask(rustix::process::umask(usual) | usual);
         rustix::process::setsid()
             .map_err(|it| CliError::Io("cannot leave the terminal", it.into()))?;
     }
@@ -110,23 +117,37 @@ async fn stop(home: &Path, cancel: bool) -> Result<(), CliError> {
         Some(client) => (client, true),
         // The last one may have left work, and a start without a `hello` takes none of it up.
         None if cancel => (launch::start(home, &[]).await?, false),
-        None => return say(NONE),
+        None => return say(&absence(home)),
     };
-    let (pid, stopped) =
-        (client.call(DaemonStatus {}).await?.pid, client.call(DaemonStop { cancel }));
-    let count = stopped.await?.interrupted;
-    // It answers just before it lets go of its socket.
-    while let Ok(Some(client)) = connect(home).await
-        && client.call(DaemonStatus {}).await.is_ok_and(|it| it.pid == pid)
-    {
+    let pid = client.call(DaemonStatus {}).await?.pid;
+    let Stopped { sessions, fleets } = client.call(DaemonStop { cancel }).await?;
+    // Its journals are free only once its process has ended.
+    while Paths::of(home).is_held() && !is_replaced(home, pid).await {
         tokio::time::sleep(PAUSE).await;
     }
+    let counts = [(sessions, "session"), (fleets, "fleet")].into_iter().filter(|it| it.0 > 0);
+    let work = Vec::from_iter(counts.map(|(count, noun)| text::count(count, noun))).join(" and ");
     let fate = if cancel { "Interrupted" } else { "To go on at its next start" };
-    say(&match count {
-        _ if !was_running => format!("{NONE} The next will take nothing up."),
-        0 => "The daemon has stopped.".into(),
-        _ => format!("The daemon has stopped. {fate}: {}.", text::count(count, "run")),
+    say(&match () {
+        () if !was_running => format!("{NONE} The next will take nothing up."),
+        () if work.is_empty() => "The daemon has stopped.".into(),
+        () => format!("The daemon has stopped. {fate}: {work}."),
     })
+}
+
+async fn is_replaced(home: &Path, pid: u32) -> bool {
+    let Ok(Some(client)) = connect(home).await else { return false };
+    client.call(DaemonStatus {}).await.is_ok_and(|it| it.pid != pid)
+}
+
+fn absence(home: &Path) -> String {
+    match Paths::of(home).left_running() {
+        0 => NONE.into(),
+        count => format!(
+            "{NONE} The last left {}: `troupe daemon start` goes on, and `troupe daemon stop --cancel` gives up.",
+            text::count(count, "unfinished run")
+        ),
+    }
 }
 
 async fn status(home: &Path, format: Format) -> Result<ExitCode, CliError> {
@@ -135,7 +156,7 @@ async fn status(home: &Path, format: Format) -> Result<ExitCode, CliError> {
         None => None,
     };
     match format {
-        Format::Text => say(&standing.as_ref().map_or(NONE.into(), describe))?,
+        Format::Text => say(&standing.as_ref().map_or_else(|| absence(home), describe))?,
         _ => ignore_closed_pipe(print_json(&json!(standing)))?,
     }
     Ok(if standing.is_some() { ExitCode::SUCCESS } else { STOPPED.into() })
@@ -146,7 +167,13 @@ fn describe(standing: &Standing) -> String {
     let up = span_of(Timestamp::from(SystemTime::now()).since(*started));
     let address = String::from_iter(address.iter().map(|it| format!(" · listening on {it}")));
     let (sessions, fleets) = (text::count(*sessions, "session"), text::count(*fleets, "fleet"));
-    let waiting = |Waiting { work, reason }: &Waiting| format!("\nNot taken up: {work}: {reason}");
+    let waiting = |Waiting { work, reason }: &Waiting| {
+        let by_hand = match work.split_once(' ') {
+            Some(("fleet", id)) => format!("fleet resume --daemon {id}"),
+            _ => format!("exec --daemon -s {} --auto LEVEL", work.trim_start_matches("session ")),
+        };
+        format!("\nNot taken up: {work}: {reason}\n  To go on from here instead: troupe {by_hand}")
+    };
     format!(
         "Troupe daemon {version} · process {pid} · up {up}{address}\n\
          {sessions} in memory, {running} running · {fleets} running{}",

@@ -17,10 +17,11 @@ pub(crate) use running::follow;
 pub(crate) use table::counts;
 use troupe_actors::fleet::StoredFleet;
 use troupe_actors::{Error, RuntimeOptions};
-use troupe_daemon::protocol::{FleetResume, FleetStart, Servers};
+use troupe_daemon::protocol::{Context, FleetCancel, FleetResume, FleetStart, Servers};
 
 use self::args::{Run, Terms};
 use self::running::launch;
+use crate::backend::Backend;
 use crate::error::CliError;
 use crate::output::{self, ignore_closed_pipe, print_json};
 use crate::trust;
@@ -49,7 +50,11 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
         }
         Fleet::Cancel { id } => {
             let id = named(&home, id)?;
-            say(&match StoredFleet::cancel(&home, &id).await? {
+            let was_running = StoredFleet::read(&home, &id)?.is_running;
+            // This also keeps the daemon's next start from going on with it.
+            let backend = Backend::own(&home, Context::default()).await?;
+            backend.client.call(FleetCancel { fleet_id: id.clone() }).await?;
+            say(&match was_running {
                 true => format!("Fleet {id} has stopped. To go on: troupe fleet resume {id}\n"),
                 false => format!("Fleet {id} is not running.\n"),
             })?;

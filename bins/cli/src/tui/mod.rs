@@ -32,8 +32,12 @@ use crate::{demo, exec};
 const AT_ONCE: Duration = Duration::from_millis(20);
 
 pub(crate) async fn run(flags: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    if !is_terminal(&io::stdout()) || flags.output_format != Format::Text || flags.place.detach {
-        let advice = "the terminal UI needs a terminal, and takes no -o or --detach; to run a prompt \
+    if flags.place.detach {
+        return Err(CliError::Usage(
+            "to begin a run and not wait, use `troupe exec --detach`".into(),
+        ));
+    } else if !is_terminal(&io::stdout()) || flags.output_format != Format::Text {
+        let advice = "the terminal UI needs a terminal, and takes no -o; to run a prompt \
                       without it, use `troupe exec PROMPT`. `troupe --help` lists the commands";
         return Err(CliError::Usage(advice.into()));
     }
@@ -67,12 +71,12 @@ pub(crate) async fn run(flags: Exec, settings: &[String]) -> Result<ExitCode, Cl
     };
     let mut app = App::new(&backend, terms, tab);
     app.begin(prompt, schema);
-    let shown = app.run(&mut terminal).await;
+    let shown = backend.client.unless_lost(app.run(&mut terminal)).await;
     app.close(&mut terminal).await;
     let code = if terminal.is_ended() { INTERRUPTED.into() } else { ExitCode::SUCCESS };
     drop(terminal);
     backend.leave().await;
-    shown.map(|()| code).map_err(lost)
+    shown?.map(|()| code).map_err(lost)
 }
 
 pub(crate) fn is_terminal(stream: &impl IsTerminal) -> bool {

@@ -61,6 +61,12 @@ impl Narrator {
         Self { voice, calls, own_prompts, said, asked: BTreeMap::new(), is_replaying: false }
     }
 
+    pub(super) fn is_of_asking(update: &Update) -> bool {
+        use Event::{ApprovalAnswered, ApprovalAsked, RunEnded};
+        let Update::Record(record) = update else { return false };
+        matches!(record.event, ApprovalAsked(_) | ApprovalAnswered { .. } | RunEnded { .. })
+    }
+
     pub(super) async fn replay(&mut self, past: Vec<Update>, is_running: bool) {
         let mut counting = Vec::<Arc<Record>>::new();
         for update in past {
@@ -76,11 +82,14 @@ impl Narrator {
         for record in counting {
             self.record(&record).await;
         }
-        self.is_replaying = false;
         if !is_running {
             self.rest();
         }
-        self.asked.iter().for_each(|(seq, it)| permission::ask(&self.voice, *seq, it));
+        self.is_replaying = false;
+        for (seq, approval) in &self.asked {
+            self.calls.await_leave(approval);
+            permission::ask(&self.voice, *seq, approval);
+        }
     }
 
     pub(super) async fn tell(&mut self, update: &Update) {
@@ -122,14 +131,15 @@ impl Narrator {
             Event::Todos { todos } => voice
                 .say(acp::SessionUpdate::Plan(acp::Plan::new(todos.iter().map(entry).collect()))),
             Event::ApprovalAsked(approval) => {
-                self.calls.await_leave(approval);
                 self.asked.insert(*seq, approval.clone());
                 if !self.is_replaying {
+                    self.calls.await_leave(approval);
                     permission::ask(voice, *seq, approval);
                 }
             }
             Event::ApprovalAnswered { approval, allowed } => {
-                self.asked.remove(approval).inspect(|it| self.calls.answered(it, *allowed));
+                let asked = self.asked.remove(approval).filter(|_| !self.is_replaying);
+                asked.inspect(|it| self.calls.answered(it, *allowed));
             }
             Event::RunEnded { .. } => self.rest(),
             event => self.calls.follow(event).await,
@@ -137,7 +147,9 @@ impl Narrator {
     }
 
     fn rest(&mut self) {
-        std::mem::take(&mut self.asked).values().for_each(|it| self.calls.answered(it, false));
+        for approval in std::mem::take(&mut self.asked).values().filter(|_| !self.is_replaying) {
+            self.calls.answered(approval, false);
+        }
         self.calls.abandon();
     }
 }

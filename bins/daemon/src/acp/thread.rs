@@ -35,12 +35,16 @@ impl Thread {
         editor: Caller,
         replays: bool,
     ) -> Result<Arc<Self>, Fault> {
-        let cursor = if replays { Cursor::Start } else { Cursor::Now };
+        let is_running = session.opened.is_running;
+        // One that is running may be waiting for leave.
+        let cursor = if replays || is_running { Cursor::Start } else { Cursor::Now };
         let mut updates = session.subscribe(cursor, false).await?;
         let (voice, prompts) = (Voice::new(editor, session.clone()), Arc::<AtomicUsize>::default());
         let mut narrator = Narrator::new(voice.clone(), prompts.clone());
-        if replays {
-            narrator.replay(updates.past().await?, session.opened.is_running).await;
+        if replays || is_running {
+            let mut past = updates.past().await?;
+            past.retain(|it| replays || Narrator::is_of_asking(it));
+            narrator.replay(past, is_running).await;
         }
         let ((telling, told), left) =
             (watch::channel(updates.began_at()), CancellationToken::new());

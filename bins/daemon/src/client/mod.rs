@@ -63,9 +63,7 @@ impl Client {
             while let Some(Ok(frame)) = lines.next().await.map(|line| Frame::read(&line?)) {
                 answers.take(frame);
             }
-            answers.end(Cause::Gone.because(
-                "the daemon has gone; `troupe daemon start` goes on with what it was running",
-            ));
+            answers.end(gone());
         });
         Self(caller)
     }
@@ -78,8 +76,22 @@ impl Client {
         self.0.call(M::NAME, rpc::json(&params))
     }
 
+    /// The end of `work`, unless the connection is lost first.
+    pub async fn unless_lost<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        tokio::select! {
+            biased;
+            () = self.0.answers.ended() => Err(self.0.answers.fault().unwrap_or_else(gone)),
+            done = work => Ok(done),
+        }
+    }
+
     /// Says where this client stands, as every connection must first.
     pub fn hello(&self, context: Context) -> impl Future<Output = Result<About, Fault>> + use<> {
         self.call(Hello { protocol: protocol::VERSION, context })
     }
+}
+
+fn gone() -> Fault {
+    Cause::Gone
+        .because("the daemon has gone; `troupe daemon start` goes on with what it was running")
 }

@@ -13,9 +13,9 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::Host;
 use super::limits::Allowance;
 use super::patron::Patron;
-use super::{Host, daemon_methods};
 use crate::protocol::{self, *};
 use crate::rpc::{self, Frame, Json};
 
@@ -124,8 +124,8 @@ impl Connection {
             (Hello::NAME, None) => Ok(ready(rpc::json(&self.greet(params).await?)).boxed()),
             (DaemonStatus::NAME, None) => Ok(ready(rpc::json(&host.standing())).boxed()),
             (DaemonStop::NAME, None) => {
-                let stop = rpc::params(method, params)?;
-                Ok(async move { rpc::json(&daemon_methods::stop(&host, stop).await) }.boxed())
+                let DaemonStop { cancel } = rpc::params(method, params)?;
+                Ok(async move { rpc::json(&host.stop(!cancel).await) }.boxed())
             }
             (_, None) => Err(Cause::InvalidRequest.because("send `hello` first")),
         }

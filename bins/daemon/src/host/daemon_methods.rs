@@ -30,10 +30,6 @@ impl Host {
     }
 }
 
-pub(super) async fn stop(host: &Host, DaemonStop { cancel }: DaemonStop) -> Stopped {
-    Stopped { interrupted: host.stop(!cancel).await }
-}
-
 impl Handle for Hello {
     async fn handle(self, _: &Arc<Patron>) -> Result<About, Fault> {
         Err(Cause::InvalidRequest.because("a connection has one `hello`"))
@@ -48,7 +44,7 @@ impl Handle for DaemonStatus {
 
 impl Handle for DaemonStop {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Stopped, Fault> {
-        Ok(stop(&patron.host, self).await)
+        Ok(patron.host.stop(!self.cancel).await)
     }
 }
 

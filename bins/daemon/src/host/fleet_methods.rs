@@ -6,9 +6,8 @@ use troupe_actors::Node;
 use troupe_actors::fleet::{FleetPlan, FleetResult, FleetTask, Merged, StoredFleet};
 
 use super::connection::Handle;
-use super::notes::Work;
+use super::notes::{Shelf, Work};
 use super::patron::Patron;
-use super::resident::is_interrupted;
 use super::session_methods::schema;
 use super::{blocking, paused};
 use crate::lock;
@@ -63,7 +62,11 @@ impl Handle for FleetResume {
         let (host, Self { fleet_id, options, servers }) = (&patron.host, self);
         let _turn = host.fleet_turns.take(&fleet_id).await;
         if lock(&host.fleets).get(&fleet_id).is_some_and(|fleet| fleet.is_running()) {
-            let warnings = vec!["the fleet is running already, and keeps its terms".into()];
+            let asks = options.failed
+                || options.concurrency.is_some()
+                || options.budget != Default::default();
+            let warning = "the fleet is running already, and keeps its terms";
+            let warnings = Vec::from_iter(asks.then(|| warning.into()));
             return Ok(Launched { fleet_id, warnings });
         }
         let stage = patron.stage(host.stored_fleet(&fleet_id).await?.cwd, servers).await?;
@@ -73,10 +76,8 @@ impl Handle for FleetResume {
 
 impl Handle for FleetWait {
     async fn handle(self, patron: &Arc<Patron>) -> Result<FleetResult, Fault> {
-        match patron.host.fleet(&self.fleet_id).await?.handle.wait().await? {
-            result if patron.host.is_pausing() && is_interrupted(&result.outcome) => Err(paused()),
-            result => Ok(result),
-        }
+        let result = patron.host.fleet(&self.fleet_id).await?.handle.wait().await;
+        result.map_err(|error| if patron.host.is_pausing() { paused() } else { error.into() })
     }
 }
 
@@ -86,7 +87,7 @@ impl Handle for FleetCancel {
             Ok(fleet) if fleet.is_running() => fleet.handle.cancel(),
             _ => drop(StoredFleet::cancel(&patron.host.home, &self.fleet_id).await?),
         }
-        patron.host.abandon(&Work::Fleet(self.fleet_id));
+        patron.host.forget(Shelf::Running, &Work::Fleet(self.fleet_id));
         Ok(())
     }
 }

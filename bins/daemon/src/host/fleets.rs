@@ -9,7 +9,6 @@ use troupe_actors::ractor::ActorStatus;
 
 use super::notes::{Shelf, Work};
 use super::patron::Stage;
-use super::resident::is_interrupted;
 use super::{Host, blocking};
 use crate::lock;
 use crate::protocol::{Cause, Fault, Launched};
@@ -64,7 +63,7 @@ impl Host {
         let (number, (progress, ended)) = (self.next_number(), Default::default());
         let fleet = Arc::new(HostedFleet { handle, progress, number, ended });
         lock(&self.fleets).insert(launched.fleet_id.clone(), fleet.clone());
-        self.backlog.strike(&work);
+        self.take_over(&work);
         if let Some(notes) = &self.notes {
             notes.put(Shelf::Running, &notes.about(work.clone(), &stage, 0));
         }
@@ -75,8 +74,7 @@ impl Host {
                     *lock(&fleet.progress) = progress;
                 }
             }
-            let is_cut_short =
-                updates.result().await.map_or(true, |it| is_interrupted(&it.outcome));
+            let is_cut_short = updates.result().await.is_err();
             drop(stage);
             fleet.ended.get_or_init(Instant::now);
             // A resume may have taken its place, and its note, already.

@@ -2,6 +2,7 @@
 
 mod connection;
 mod daemon_methods;
+mod finding;
 mod fleet_methods;
 mod fleets;
 mod limits;
@@ -11,6 +12,7 @@ mod opening;
 mod patron;
 mod recovery;
 mod resident;
+mod secrets;
 mod session_methods;
 mod stored_methods;
 mod subscriptions;
@@ -41,7 +43,7 @@ use self::recovery::Backlog;
 use self::resident::Resident;
 use self::tokens::Tokens;
 use self::turns::Turns;
-use crate::protocol::{Cause, FRAME_BYTES, Fault};
+use crate::protocol::{Cause, FRAME_BYTES, Fault, Stopped};
 use crate::{lock, rpc};
 
 /// The sessions and fleets of any number of clients, each with its own client's folder, config and
@@ -59,7 +61,7 @@ pub struct Shared {
     commons: Commons,
     started: Timestamp,
     /// Only a daemon's work outlives its process.
-    notes: Option<Notes>,
+    pub(crate) notes: Option<Notes>,
     backlog: Backlog,
     pub(crate) tokens: Tokens,
     pub(crate) address: OnceLock<SocketAddr>,
@@ -143,29 +145,32 @@ impl Host {
         self.stop(false).await;
     }
 
-    /// Gives how many sessions and fleets were running.
-    pub(crate) async fn stop(&self, pauses: bool) -> usize {
+    pub(crate) async fn stop(&self, pauses: bool) -> Stopped {
         if !self.stopping.is_cancelled() {
             self.is_pausing.store(pauses && self.notes.is_some(), Ordering::SeqCst);
             self.stopping.cancel();
         }
-        let running = Vec::from_iter(self.residents().into_iter().filter(|it| it.is_running()));
-        let count = running.len() + self.running_fleets().len();
-        match self.is_pausing() {
-            true => running.iter().for_each(|resident| self.renew_note(resident)),
-            false => self.abandon_backlog(),
-        }
+        let (running, idle) =
+            self.residents().into_iter().partition::<Vec<_>, _>(|it| it.is_running());
+        let stopped = Stopped { sessions: running.len(), fleets: self.running_fleets().len() };
         let (host, stages) = (self.clone(), self.stages());
         // In a task of its own, since whoever asked may leave.
         let _ = tokio::spawn(async move {
-            join_all(stages.iter().map(|stage| stage.runtime.wind_down())).await;
+            if host.is_pausing() {
+                join_all(idle.iter().map(|resident| host.close(resident))).await;
+                // An interrupt would end Scripts and sub-agents, and start each budget afresh.
+                stages.iter().for_each(|stage| stage.runtime.halt());
+            } else {
+                host.abandon_backlog();
+                join_all(stages.iter().map(|stage| stage.runtime.wind_down())).await;
+            }
             host.trackers.close();
             host.trackers.wait().await;
             lock(&host.residents).clear();
             host.stopped.cancel();
         })
         .await;
-        count
+        stopped
     }
 
     /// Takes out of memory what has been idle for `idle`, until the host stops.

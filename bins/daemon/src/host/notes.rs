@@ -1,6 +1,6 @@
-//! What it takes to bring a session or a fleet back, kept on disk without any secret.
+//! What it takes to bring a session or a fleet back, kept on disk without its secrets.
 //!
-//! A secret is stored as its digest. It is found again in this daemon's memory or, after a restart,
+//! A secret is stored as its salted digest. It is found again in this daemon's memory or, after a restart,
 //! in the context of a client that has the very same one.
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,14 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use troupe_actors::{SessionId, SessionOptions};
 
-use super::patron::{Recipe, Stage, is_clients};
+use super::patron::{Recipe, Stage};
+use super::secrets::{self, Secrecy};
 use crate::lock;
-use crate::protocol::{Cause, Context, Fault};
+use crate::protocol::{Cause, Context, Fault, Ran};
 
 const FORMAT: u32 = 1;
-/// A variable with one of these in its name is taken for a secret, whatever it holds.
-const SECRET_WORDS: [&str; 9] =
-    ["KEY", "TOKEN", "SECRET", "PASS", "_PWD", "CREDENTIAL", "COOKIE", "_AUTH", "_DSN"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +44,19 @@ pub(super) enum Shelf {
     Resting,
 }
 
+impl Shelf {
+    fn folder(self, daemons: &Path) -> PathBuf {
+        daemons.join(match self {
+            Self::Running => "running",
+            Self::Resting => "resting",
+        })
+    }
+
+    pub(super) fn path(self, daemons: &Path, work: &Work) -> PathBuf {
+        self.folder(daemons).join(format!("{work}.json").replace([' ', '/'], "-"))
+    }
+}
+
 /// The next release's daemon reads these, so they change only by addition.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Note {
@@ -53,10 +64,11 @@ pub(super) struct Note {
     pub(super) work: Work,
     /// For a session.
     pub(super) terms: SessionOptions,
-    /// Whether it was interrupted by the daemon's stop, and not by a user.
-    pub(super) paused: bool,
+    /// For one that rests: how its last run ended.
+    pub(super) last: Option<Ran>,
     /// The number of the client that opened it.
     pub(super) patron: u64,
+    salt: String,
     folder: PathBuf,
     cwd: Option<PathBuf>,
     trust: bool,
@@ -70,11 +82,12 @@ pub(super) struct Note {
 #[serde(untagged)]
 enum Kept {
     Plain(String),
-    Secret { blake3: String },
+    Secret { blake3: String, needed: bool },
 }
 
 pub(crate) struct Notes {
     folder: PathBuf,
+    salt: String,
     /// By their digests.
     secrets: Mutex<HashMap<String, String>>,
 }
@@ -82,58 +95,57 @@ pub(crate) struct Notes {
 impl Notes {
     /// `folder` is private, and this process holds its lock.
     pub(crate) fn in_folder(folder: &Path) -> io::Result<Self> {
-        let notes = Self { folder: folder.into(), secrets: Mutex::default() };
-        // There may be many, so they are only moved aside before the daemon is ready.
-        let litter = folder.join("litter");
-        fs::create_dir_all(&litter)?;
-        let _ = fs::rename(notes.shelf(Shelf::Resting), tempfile::tempdir_in(&litter)?.keep());
-        std::thread::spawn(|| fs::remove_dir_all(litter));
-        fs::create_dir_all(notes.shelf(Shelf::Resting))?;
-        fs::create_dir_all(notes.shelf(Shelf::Running)).map(|()| notes)
+        let salt =
+            getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?.to_string();
+        let notes = Self { folder: folder.into(), salt, secrets: Mutex::default() };
+        notes.clear_resting();
+        fs::create_dir_all(Shelf::Resting.folder(folder))?;
+        fs::create_dir_all(Shelf::Running.folder(folder)).map(|()| notes)
     }
 
-    fn shelf(&self, shelf: Shelf) -> PathBuf {
-        self.folder.join(match shelf {
-            Shelf::Running => "running",
-            Shelf::Resting => "resting",
-        })
-    }
-
-    /// `work` is one that exists, so its name is safe in a path.
-    fn path(&self, shelf: Shelf, work: &Work) -> PathBuf {
-        self.shelf(shelf).join(format!("{work}.json").replace([' ', '/'], "-"))
+    /// There may be many, so they are moved aside, and removed for as long as the process lasts.
+    pub(crate) fn clear_resting(&self) -> std::thread::JoinHandle<()> {
+        let litter = self.folder.join("litter");
+        let bin = fs::create_dir_all(&litter).and_then(|()| tempfile::tempdir_in(&litter));
+        let _ = bin.and_then(|bin| fs::rename(Shelf::Resting.folder(&self.folder), bin.keep()));
+        std::thread::spawn(|| drop(fs::remove_dir_all(litter)))
     }
 
     pub(super) fn about(&self, work: Work, stage: &Stage, patron: u64) -> Note {
         let Recipe { context, folder, servers } = &stage.recipe;
-        let keep = |text: &str, is_secret: bool| {
-            if !is_secret && !has_password(text) && stage.runtime.masked(text) == text {
+        let keep = |text: &str, mut secrecy| {
+            if stage.runtime.masked(text) != text {
+                secrecy = Secrecy::Credential;
+            } else if secrecy == Secrecy::Plain {
                 return Kept::Plain(text.into());
             }
-            let blake3 = digest(text);
+            let blake3 = digest(&self.salt, text);
             lock(&self.secrets).entry(blake3.clone()).or_insert_with(|| text.into());
-            Kept::Secret { blake3 }
+            Kept::Secret { blake3, needed: secrecy == Secrecy::Credential }
         };
         let variable = |(name, value): (&String, &String)| {
-            // A path, such as that of an agent's socket, gives nothing away.
-            let is_path = value.starts_with('/') && Path::new(value).exists();
-            (name.clone(), keep(value, !is_path && sounds_secret(name)))
+            (name.clone(), keep(value, secrets::of_variable(name, value)))
         };
-        let server = |(name, entry): (&String, &Value)| {
-            (name.clone(), keep(&entry.to_string(), !is_clients(entry)))
+        let server = |(name, entry): (&String, &Value)| match keep(
+            &entry.to_string(),
+            secrets::of_server(entry),
+        ) {
+            Kept::Secret { blake3, .. } => (name.clone(), Kept::Secret { blake3, needed: false }),
+            plain => (name.clone(), plain),
         };
         Note {
             format: FORMAT,
             work,
             terms: SessionOptions::default(),
-            paused: false,
+            last: None,
+            salt: self.salt.clone(),
             patron,
             folder: folder.clone(),
             cwd: context.cwd.clone(),
             trust: context.trust,
             mcp_config: context.mcp_config.clone(),
             env: context.env.as_ref().map(|env| env.iter().map(variable).collect()),
-            settings: context.settings.iter().map(|it| keep(it, false)).collect(),
+            settings: context.settings.iter().map(|it| keep(it, secrets::of_setting(it))).collect(),
             servers: servers.iter().map(server).collect(),
         }
     }
@@ -147,27 +159,30 @@ impl Notes {
         let offers = || offered.env.iter().flat_map(BTreeMap::values).chain(&offered.settings);
         let find = |kept: &Kept| match kept {
             Kept::Plain(text) => Some(text.clone()),
-            Kept::Secret { blake3 } => (lock(&self.secrets).get(blake3).cloned())
-                .or_else(|| offers().find(|it| digest(it) == *blake3).cloned()),
+            Kept::Secret { blake3, .. } => (lock(&self.secrets).get(blake3).cloned())
+                .or_else(|| offers().find(|it| digest(&note.salt, it) == *blake3).cloned()),
         };
-        let mut missing = Vec::new();
+        let (mut missing, mut needed) = (Vec::new(), Vec::new());
         let mut found = |all: &BTreeMap<String, Kept>| {
             let mut found = BTreeMap::new();
             for (name, kept) in all {
-                match find(kept) {
-                    Some(text) => drop(found.insert(name.clone(), text)),
-                    None => missing.push(name.clone()),
+                match (find(kept), kept) {
+                    (Some(text), _) => drop(found.insert(name.clone(), text)),
+                    (None, Kept::Secret { needed: true, .. }) => needed.push(format!("${name}")),
+                    (None, _) => missing.push(name.clone()),
                 }
             }
             found
         };
         let (env, servers) = (note.env.as_ref().map(&mut found), found(&note.servers));
+        let settings = Vec::from_iter(note.settings.iter().filter_map(find));
+        needed.extend((settings.len() < note.settings.len()).then(|| "--set".into()));
+        if !needed.is_empty() {
+            let needed = needed.join(", ");
+            return Err(Cause::Refused
+                .because(format_args!("it waits for a client with the same {needed}")));
+        }
         let parse = |(name, entry): (_, String)| Some((name, entry.parse().ok()?));
-        // A setting may be a restriction, so none is left out.
-        let settings = note.settings.iter().map(find).collect::<Option<_>>().ok_or_else(|| {
-            Cause::Refused
-                .because("it had a --set with a secret, which is not stored; give it again")
-        })?;
         let (cwd, trust, mcp_config) = (note.cwd.clone(), note.trust, note.mcp_config.clone());
         let context = Arc::new(Context { cwd, env, settings, trust, mcp_config });
         let servers = servers.into_iter().filter_map(parse).collect();
@@ -177,9 +192,9 @@ impl Notes {
     /// Without a note the work still runs, and can be taken up by hand, so a failure is only logged.
     pub(super) fn put(&self, shelf: Shelf, note: &Note) {
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(self.shelf(shelf))?;
+            let mut file = tempfile::NamedTempFile::new_in(shelf.folder(&self.folder))?;
             file.write_all(&serde_json::to_vec(note)?)?;
-            file.persist(self.path(shelf, &note.work)).map_err(io::Error::from)
+            file.persist(shelf.path(&self.folder, &note.work)).map_err(io::Error::from)
         };
         if let Err(error) = write() {
             tracing::warn!("{} will not come back by itself: {error}", note.work);
@@ -187,16 +202,13 @@ impl Notes {
     }
 
     pub(super) fn get(&self, shelf: Shelf, work: &Work) -> Option<Note> {
-        read(&self.path(shelf, work)).ok()
-    }
-
-    pub(super) fn forget(&self, shelf: Shelf, work: &Work) {
-        let _ = fs::remove_file(self.path(shelf, work));
+        read(&shelf.path(&self.folder, work)).ok()
     }
 
     /// One that cannot be read is left where it is, for a later release or a person.
     pub(super) fn running(&self) -> Vec<Work> {
-        let paths = fs::read_dir(self.shelf(Shelf::Running)).into_iter().flatten().flatten();
+        let paths =
+            fs::read_dir(Shelf::Running.folder(&self.folder)).into_iter().flatten().flatten();
         let paths = paths.map(|it| it.path()).filter(|it| it.extension() == Some("json".as_ref()));
         let work = |path: PathBuf| {
             let note = read(&path).map_err(|why| tracing::warn!("{}: {why}", path.display()));
@@ -213,15 +225,6 @@ fn read(path: &Path) -> io::Result<Note> {
     }
 }
 
-fn digest(text: &str) -> String {
-    blake3::hash(text.as_bytes()).to_string()
-}
-
-fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word))
-}
-
-fn has_password(text: &str) -> bool {
-    text.contains('@') && url::Url::parse(text).is_ok_and(|url| url.password().is_some())
+fn digest(salt: &str, text: &str) -> String {
+    blake3::Hasher::new().update(salt.as_bytes()).update(text.as_bytes()).finalize().to_string()
 }

@@ -1,20 +1,44 @@
-//! Bringing a session into memory: a new one, a stored one, or one that was idle.
+//! Opening a session, and whose terms it has.
+//!
+//! A run has the environment and the terms of the client that began it. A session can be open with
+//! only one client's, so any other that has opened it keeps a claim, which is made good at its next
+//! prompt.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use troupe_actors::journal::{self, JournalError, SessionFiles, Summary};
-use troupe_actors::ractor::ActorRef;
-use troupe_actors::{Error, Node, Resume, SessionHandle, SessionId, SessionMsg, SessionOptions};
+use troupe_actors::journal::{self, SessionFiles};
+use troupe_actors::{Error, Resume, SessionHandle, SessionId, SessionOptions};
 
 use super::connection::Handle;
-use super::notes::{Note, Notes, Shelf, Work};
-use super::patron::{Patron, Stage, is_clients};
-use super::resident::{Pin, Resident};
+use super::notes::{Shelf, Work};
+use super::patron::{Patron, Recipe, Stage};
+use super::resident::{Pin, Resident, Runs};
 use super::turns::Turn;
 use super::{Host, blocking};
 use crate::lock;
-use crate::protocol::{Cause, Fault, Opened, SessionFork, SessionOpen};
+use crate::protocol::{Fault, Opened, Ran, SessionFork, SessionOpen};
+
+/// How a client wants a session.
+#[derive(Clone)]
+pub(super) struct Claim {
+    recipe: Recipe,
+    pub(super) options: SessionOptions,
+}
+
+/// What a session keeps when it is closed and opened again.
+#[derive(Default)]
+pub(super) struct Heritage {
+    pub(super) pin: Pin,
+    pub(super) last: Option<Ran>,
+}
+
+/// How a session is open, or was until it left memory.
+struct Tenure {
+    patron: u64,
+    claim: Claim,
+    last: Option<Ran>,
+}
 
 impl Handle for SessionOpen {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Opened, Fault> {
@@ -22,67 +46,68 @@ impl Handle for SessionOpen {
         let here = patron.path(options.cwd.as_deref());
         let stored = match &options.resume {
             Some(Resume::Id(id) | Resume::Fork(id)) => Some(host.store.find(id)?),
-            Some(_) => {
-                let real = here.canonicalize();
-                real.ok().map(|folder| host.store.latest_in(&folder)).transpose()?
-            }
+            Some(_) => here.canonicalize().ok().map(|it| host.store.latest_in(&it)).transpose()?,
             None => None,
         };
-        let taken_up = stored.as_ref().filter(|_| !matches!(options.resume, Some(Resume::Fork(_))));
-        let (_turn, earlier) = match taken_up.map(SessionFiles::id) {
-            Some(id) => (Some(host.turns.take(id).await), host.resident(id)),
+        let is_copy = matches!(options.resume, Some(Resume::Fork(_)));
+        let id = stored.as_ref().filter(|_| !is_copy).map(SessionFiles::id).cloned();
+        let (_turn, tenure) = match &id {
+            Some(id) => (Some(host.turns.take(id).await), patron.tenure(id)),
             None => (None, None),
         };
-        if let Some(resident) = earlier.as_ref().filter(|it| is_joined(host, it)) {
-            return Ok(resident.opened(Vec::from_iter(joining(patron, resident, &options))));
-        }
-
-        // A journal has these only from its next run on.
-        let had = taken_up.and_then(|files| host.terms_of(files.id())).unwrap_or_default();
-        let is_named = matches!(options.resume, Some(Resume::Id(_) | Resume::Fork(_)));
-        let project = match stored.filter(|_| is_named && options.cwd.is_none()) {
-            Some(files) => Some(blocking(move || journal::project(&files)).await?),
-            None => None,
-        };
-        // One that has never run has no folder. What is wrong with one is for the opening to say.
-        let project = project.filter(|folder| folder.is_absolute());
-        let here = had.cwd.clone().filter(|_| is_named && options.cwd.is_none()).unwrap_or(here);
-        options.cwd = project.is_none().then(|| here.clone());
-        let stage = patron.stage(project.filter(|it| it.is_dir()).unwrap_or(here), servers).await?;
-        for terms in [&stage.insists, &had] {
-            options.model = options.model.or(terms.model.clone());
-            options.tool_mode = options.tool_mode.or(terms.tool_mode);
-            options.effort = options.effort.or(terms.effort);
-        }
-        let resident = match earlier {
-            Some(earlier) => {
-                host.close(&earlier).await?;
-                let opened = host.open(stage, options, patron.number, earlier.pin.clone()).await;
-                if opened.is_err() {
-                    let _ = host.reopen(&earlier).await;
-                }
-                opened?
+        let stays = options.cwd.is_none() && !matches!(options.resume, None | Some(Resume::Latest));
+        let (folder, cwd) = match (&tenure, stored) {
+            (Some(Tenure { claim, .. }), _) if stays => {
+                (claim.recipe.folder.clone(), claim.options.cwd.clone())
             }
-            None => host.open(stage, options, patron.number, Pin::default()).await?,
+            (_, Some(files)) if stays => match blocking(move || journal::project(&files)).await? {
+                // It has never run.
+                project if project.is_relative() => (here.clone(), Some(here)),
+                // What is wrong with it is for the opening to say.
+                project => (if project.is_dir() { project } else { here }, None),
+            },
+            _ => (here.clone(), Some(here)),
         };
-        host.abandon(&Work::Session(resident.session.id().clone()));
+        (options.cwd, options.resume) =
+            (cwd, id.as_ref().map(|id| Resume::Id(id.to_string())).or(options.resume));
+        let folder = folder.canonicalize().unwrap_or(folder);
+        let claim =
+            Claim { recipe: Recipe { context: patron.context.clone(), folder, servers }, options };
+
+        let Some(resident) = id.and_then(|id| host.resident(&id)) else {
+            return patron
+                .take(claim, tenure, None)
+                .await
+                .map(|it| it.opened(it.session.warnings().into()));
+        };
+        let has_terms = grants(&lock(&resident.terms), &claim.options);
+        let is_own = resident.patron == patron.number
+            && resident.stage.recipe == claim.recipe
+            && has_terms
+            && is_attended_alike(&lock(&resident.terms), &claim.options);
+        if is_own && (resident.is_followed() || resident.is_running()) {
+            return Ok(resident.opened(Vec::new()));
+        } else if resident.is_running() {
+            lock(&patron.claims).insert(resident.session.id().clone(), claim);
+            let warning = "the run under way keeps its own terms; yours hold from your next prompt";
+            return Ok(resident.opened(Vec::from_iter((!has_terms).then(|| warning.into()))));
+        }
+        let resident = patron.take(claim, tenure, Some(resident)).await?;
         Ok(resident.opened(resident.session.warnings().into()))
     }
 }
 
-fn is_joined(host: &Host, resident: &Resident) -> bool {
-    resident.is_running() || (resident.is_followed() && host.patron(resident.patron).is_some())
+/// Whether `terms` have all that is `asked` outright.
+fn grants(terms: &SessionOptions, asked: &SessionOptions) -> bool {
+    (asked.auto.is_none() || asked.auto == terms.auto)
+        && (asked.model.is_none() || asked.model == terms.model)
+        && (asked.effort.is_none() || asked.effort == terms.effort)
+        && (asked.tool_mode.is_none() || asked.tool_mode == terms.tool_mode)
+        && asked.budget.or(terms.budget) == terms.budget
 }
 
-/// A warning for a client that has asked for terms and does not get them.
-fn joining(patron: &Patron, resident: &Resident, asked: &SessionOptions) -> Option<String> {
-    let auto = resident.session.auto();
-    let is_other = resident.patron != patron.number || asked.auto.is_some_and(|it| it != auto);
-    is_other.then(|| {
-        format!(
-            "the session was open already, and keeps its environment and terms, with --auto {auto}"
-        )
-    })
+fn is_attended_alike(terms: &SessionOptions, asked: &SessionOptions) -> bool {
+    (terms.approvals, terms.interactive) == (asked.approvals, asked.interactive)
 }
 
 impl Handle for SessionFork {
@@ -90,28 +115,99 @@ impl Handle for SessionFork {
         let (_turn, original) = patron.session(&self.session_id).await?;
         let (terms, stage) = (lock(&original.terms).clone(), original.stage.clone());
         let copy = original.session.fork().await?;
-        let copy = patron.host.admit(copy, stage, terms, original.patron, Pin::default())?;
+        let copy = patron.host.admit(copy, stage, terms, original.patron, Heritage::default())?;
+        let mut claims = lock(&patron.claims);
+        if let Some(mut claim) = claims.get(&self.session_id).cloned() {
+            claim.options.resume = lock(&copy.terms).resume.clone();
+            claims.insert(copy.session.id().clone(), claim);
+        }
         Ok(copy.opened(copy.session.warnings().into()))
     }
 }
 
+impl Patron {
+    /// Takes the turn of a session that this client is about to run.
+    pub(super) async fn session_to_run(
+        self: &Arc<Self>,
+        id: &SessionId,
+    ) -> Result<(Turn<'_, SessionId>, Arc<Resident>), Fault> {
+        let (turn, resident) = self.session(id).await?;
+        let Some(mut claim) = lock(&self.claims).get(id).cloned() else {
+            return Ok((turn, resident));
+        };
+        if resident.is_running() {
+            return Err(Error::Busy.into());
+        }
+        // Never more than its status has been showing this client.
+        let shown = resident.session.auto();
+        claim.options.auto = Some(claim.options.auto.map_or(shown, |asked| asked.min(shown)));
+        Ok((turn, self.take(claim, self.tenure(id), Some(resident)).await?))
+    }
+
+    /// Opens a session as this client wants it, in its turn. `earlier` is not running.
+    async fn take(
+        &self,
+        Claim { recipe, mut options }: Claim,
+        tenure: Option<Tenure>,
+        earlier: Option<Arc<Resident>>,
+    ) -> Result<Arc<Resident>, Fault> {
+        let (host, stage) = (&self.host, self.stage_of(recipe).await?);
+        // A journal has a session's own only from its next run on.
+        for terms in [&stage.insists].into_iter().chain(tenure.iter().map(|it| &it.claim.options)) {
+            options.model = options.model.or(terms.model.clone());
+            options.tool_mode = options.tool_mode.or(terms.tool_mode);
+            options.effort = options.effort.or(terms.effort);
+        }
+        let last = tenure.as_ref().and_then(|it| it.last.clone());
+        let pin = earlier.as_ref().map(|it| it.pin.clone()).unwrap_or_default();
+        if let Some(earlier) = &earlier {
+            host.close(earlier).await?;
+        }
+        let opened = host.open(stage, options, self.number, Heritage { pin, last }).await;
+        if let (Err(_), Some(earlier)) = (&opened, &earlier) {
+            let _ = host.reopen(earlier).await;
+        }
+        let id = opened.as_ref().map_err(Clone::clone)?.session.id();
+        if let Some(Tenure { patron, claim, .. }) = tenure
+            && let Some(displaced) = host.patron(patron)
+        {
+            lock(&displaced.claims).entry(id.clone()).or_insert(claim);
+        }
+        lock(&self.claims).remove(id);
+        opened
+    }
+
+    fn tenure(&self, id: &SessionId) -> Option<Tenure> {
+        if let Some(resident) = self.host.resident(id) {
+            let (recipe, options) = (resident.stage.recipe.clone(), lock(&resident.terms).clone());
+            let (claim, last) = (Claim { recipe, options }, resident.last());
+            return Some(Tenure { patron: resident.patron, claim, last });
+        }
+        let notes = self.host.notes.as_ref()?;
+        let note = notes.get(Shelf::Resting, &Work::Session(id.clone()))?;
+        let claim =
+            Claim { recipe: notes.recipe(&note, &self.context).ok()?.0, options: note.terms };
+        Some(Tenure { patron: note.patron, claim, last: note.last })
+    }
+}
+
 impl Host {
-    async fn open(
+    pub(super) async fn open(
         &self,
         stage: Arc<Stage>,
         options: SessionOptions,
         patron: u64,
-        pin: Pin,
+        heritage: Heritage,
     ) -> Result<Arc<Resident>, Fault> {
         self.check_open()?;
         let session = self.stopping.run_until_cancelled(stage.runtime.open(options.clone())).await;
-        self.admit(session.ok_or(Error::Gone)??, stage, options, patron, pin)
+        self.admit(session.ok_or(Error::Gone)??, stage, options, patron, heritage)
     }
 
     /// Opens a session that has been closed for a moment, with its followers.
     pub(super) async fn reopen(&self, earlier: &Resident) -> Result<Arc<Resident>, Fault> {
-        let terms = lock(&earlier.terms).clone();
-        self.open(earlier.stage.clone(), terms, earlier.patron, earlier.pin.clone()).await
+        let (terms, pin) = (lock(&earlier.terms).clone(), earlier.pin.clone());
+        self.open(earlier.stage.clone(), terms, earlier.patron, Heritage { pin, last: None }).await
     }
 
     fn admit(
@@ -120,118 +216,20 @@ impl Host {
         stage: Arc<Stage>,
         mut terms: SessionOptions,
         patron: u64,
-        pin: Pin,
+        Heritage { pin, last }: Heritage,
     ) -> Result<Arc<Resident>, Fault> {
         let id = session.id().clone();
         let files = self.store.find(id.as_str())?;
-        if terms.resume.is_some() {
+        if terms.resume.is_some() && self.notes.is_some() {
             self.forget(Shelf::Resting, &Work::Session(id.clone()));
         }
         (terms.resume, terms.worktree) = (Some(Resume::Id(id.to_string())), false);
         terms.auto = Some(session.auto());
         // It finds its own way back to a worktree.
         terms.cwd = Some(session.cwd().to_owned()).filter(|cwd| *cwd == stage.recipe.folder);
-        let (number, terms, runs) = (self.next_number(), terms.into(), Default::default());
-        let used = Instant::now().into();
+        let (number, terms, used) = (self.next_number(), terms.into(), Instant::now().into());
+        let runs = tokio::sync::watch::Sender::new(Runs::after(last));
         let resident = Resident { session, files, stage, number, patron, terms, pin, runs, used };
         Ok(lock(&self.residents).entry(id).insert_entry(resident.into()).get().clone())
     }
-
-    fn terms_of(&self, id: &SessionId) -> Option<SessionOptions> {
-        let resting = || self.notes.as_ref()?.get(Shelf::Resting, &Work::Session(id.clone()));
-        self.resident(id).map(|it| lock(&it.terms).clone()).or_else(|| Some(resting()?.terms))
-    }
-
-    /// The files of the session whose whole id this is.
-    pub(super) fn files(&self, id: &SessionId) -> Result<SessionFiles, Fault> {
-        let found = self.store.find(id.as_str()).ok().filter(|files| files.id() == id);
-        Ok(found.ok_or_else(|| JournalError::NotFound(id.to_string()))?)
-    }
-
-    /// A live sub-agent, or a task of a fleet.
-    pub(super) async fn delegate(&self, files: &SessionFiles) -> Option<ActorRef<SessionMsg>> {
-        Summary::read(files).ok()?.origin?;
-        let mut unseen = Vec::<Node>::new();
-        for stage in self.stages() {
-            unseen.extend(stage.runtime.inspect().await);
-        }
-        while let Some(node) = unseen.pop() {
-            if node.session_id == *files.id() {
-                return node.actor;
-            }
-            unseen.extend(node.children);
-        }
-        None
-    }
-}
-
-impl Patron {
-    /// Takes the turn of an open session, and brings it back if it has left memory.
-    pub(super) async fn session(
-        self: &Arc<Self>,
-        id: &SessionId,
-    ) -> Result<(Turn<'_, SessionId>, Arc<Resident>), Fault> {
-        let turn = self.host.turns.take(id).await;
-        Ok((turn, self.wake(id, |_| true).await?.ok_or_else(|| not_open(id))?))
-    }
-
-    /// The same for any agent of the tree.
-    pub(super) async fn agent(
-        self: &Arc<Self>,
-        id: &SessionId,
-    ) -> Result<(Turn<'_, SessionId>, ActorRef<SessionMsg>), Fault> {
-        let (host, turn) = (&self.host, self.host.turns.take(id).await);
-        let actor = match self.wake(id, |_| true).await? {
-            Some(resident) => Some(resident.session.actor().clone()),
-            None => host.delegate(&host.files(id)?).await,
-        };
-        Ok((turn, actor.ok_or_else(|| not_open(id))?))
-    }
-
-    /// In the session's turn. Gives nothing for one that is only stored.
-    pub(super) async fn wake(
-        self: &Arc<Self>,
-        id: &SessionId,
-        is_wanted: impl Fn(&Note) -> bool,
-    ) -> Result<Option<Arc<Resident>>, Fault> {
-        if let Some(resident) = self.host.resident(id) {
-            resident.touch();
-            return Ok(Some(resident));
-        }
-        let work = Work::Session(self.host.files(id)?.id().clone());
-        let Some(notes) = &self.host.notes else { return Ok(None) };
-        let Some(note) = notes.get(Shelf::Resting, &work).filter(is_wanted) else {
-            return Ok(None);
-        };
-        let opener = self.host.patron(note.patron);
-        let stage = opener.as_ref().unwrap_or(self).restage(notes, &note, opener.is_some()).await?;
-        self.host.open(stage, note.terms, note.patron, Pin::default()).await.map(Some)
-    }
-
-    /// In the session's turn.
-    pub(super) async fn take_up(&self, notes: &Notes, note: Note) -> Result<Arc<Resident>, Fault> {
-        let stage = self.restage(notes, &note, false).await?;
-        // Whoever opened it was a client of another daemon.
-        self.host.open(stage, note.terms, self.host.next_number(), Pin::default()).await
-    }
-
-    /// Only the client that a note is of can serve that one's own servers.
-    pub(super) async fn restage(
-        &self,
-        notes: &Notes,
-        note: &Note,
-        is_opener: bool,
-    ) -> Result<Arc<Stage>, Fault> {
-        let (mut recipe, mut missing) = notes.recipe(note, &self.context)?;
-        let unserved = recipe.servers.extract_if(.., |_, entry| !is_opener && is_clients(entry));
-        missing.extend(unserved.map(|(name, _)| name));
-        if !missing.is_empty() {
-            tracing::warn!("{} is taken up without {}", note.work, missing.join(", "));
-        }
-        self.stage_of(recipe).await
-    }
-}
-
-fn not_open(id: &SessionId) -> Fault {
-    Cause::NotOpen.because(format_args!("session {id} is not open; `session.open` takes it up"))
 }

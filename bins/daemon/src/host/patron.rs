@@ -1,5 +1,6 @@
 //! A client, and the runtimes that are made from where it stands.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -7,9 +8,10 @@ use std::time::SystemTime;
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 use troupe_actors::trust::Trust;
-use troupe_actors::{Runtime, RuntimeOptions, SessionOptions};
+use troupe_actors::{Runtime, RuntimeOptions, SessionId, SessionOptions};
 
 use super::links::Links;
+use super::opening::Claim;
 use super::subscriptions::Subscriptions;
 use super::{Door, Host};
 use crate::lock;
@@ -27,6 +29,8 @@ pub(super) struct Patron {
     pub(super) came_by_token: bool,
     pub(super) links: Arc<Links>,
     pub(super) subscriptions: Subscriptions,
+    /// On sessions that it has opened, and that have another client's terms for now.
+    pub(super) claims: std::sync::Mutex<HashMap<SessionId, Claim>>,
     stages: Mutex<Vec<Arc<Stage>>>,
 }
 
@@ -76,6 +80,7 @@ impl Patron {
             came_by_token: matches!(door, Door::Web(_)),
             links: Links::to(outbox),
             subscriptions: Subscriptions::default(),
+            claims: Default::default(),
             stages: Mutex::default(),
         });
         lock(&host.patrons).insert(patron.number, Arc::downgrade(&patron));
@@ -84,10 +89,13 @@ impl Patron {
 
     /// Its sessions and fleets go on. After the host's stop, its subscriptions run out by themselves.
     pub(super) fn leave(&self, keeps_subscriptions: bool) {
-        lock(&self.host.patrons).remove(&self.number);
+        let was_there = lock(&self.host.patrons).remove(&self.number).is_some();
         self.links.close();
         if !keeps_subscriptions {
             self.subscriptions.close_all();
+        }
+        if was_there {
+            self.host.residents().iter().for_each(|it| self.host.evict_if_deserted(it));
         }
     }
 

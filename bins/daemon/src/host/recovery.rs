@@ -7,11 +7,10 @@ use troupe_actors::SessionId;
 use troupe_actors::journal::Summary;
 
 use super::Host;
-use super::notes::{Note, Notes, Shelf, Work};
+use super::notes::{Notes, Shelf, Work};
 use super::patron::Patron;
-use super::resident::is_interrupted;
-use crate::lock;
 use crate::protocol::{Cause, Fault, Waiting};
+use crate::{Paths, lock};
 
 pub(super) struct Backlog {
     /// Each with why it has not been taken up.
@@ -34,8 +33,7 @@ impl Backlog {
         lock(&self.work).iter().map(describe).collect()
     }
 
-    /// A client has taken `work` into its own hands.
-    pub(super) fn strike(&self, work: &Work) -> bool {
+    fn strike(&self, work: &Work) -> bool {
         lock(&self.work).extract_if(.., |(it, _)| it == work).count() > 0
     }
 }
@@ -69,9 +67,11 @@ impl Host {
     ) -> Result<(), Fault> {
         let (_turn, work) = (self.turns.take(id).await, Work::Session(id.clone()));
         let Some(note) = notes.get(Shelf::Running, &work) else { return Ok(()) };
+        // The daemon may have died just before the run began, or just after it ended.
+        let Summary { outcome, title, .. } = Summary::read(&self.files(id)?)?;
         if self.resident(id).is_some() {
-            return Ok(());
-        } else if !was_under_way(&note, &Summary::read(&self.files(id)?)?) {
+            return Err(Cause::Busy.because("a client has it open, and may go on with it"));
+        } else if outcome.is_some() || title.is_empty() {
             self.abandon(&work);
             return Ok(());
         }
@@ -95,8 +95,21 @@ impl Host {
         Ok(())
     }
 
+    /// `work` is being run here, so no earlier note of it holds any more.
+    pub(super) fn take_over(&self, work: &Work) {
+        self.backlog.strike(work);
+        if self.notes.is_none() {
+            [Shelf::Running, Shelf::Resting].into_iter().for_each(|shelf| self.forget(shelf, work));
+        }
+    }
+
+    /// Any process may, not only the daemon.
+    pub(super) fn forget(&self, shelf: Shelf, work: &Work) {
+        let _ = std::fs::remove_file(shelf.path(Paths::of(&self.home).folder(), work));
+    }
+
     /// Does nothing unless `work` was waiting.
-    pub(super) fn abandon(&self, work: &Work) {
+    fn abandon(&self, work: &Work) {
         if self.backlog.strike(work) {
             self.forget(Shelf::Running, work);
         }
@@ -106,10 +119,4 @@ impl Host {
         let backlog = lock(&self.backlog.work).clone();
         backlog.iter().for_each(|(work, _)| self.abandon(work));
     }
-}
-
-/// The daemon may have died just before the run began, or just after it ended.
-fn was_under_way(note: &Note, summary: &Summary) -> bool {
-    let is_cut_short = summary.outcome.as_ref().is_none_or(|it| note.paused && is_interrupted(it));
-    is_cut_short && !summary.title.is_empty()
 }

@@ -7,9 +7,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use troupe_actors::journal::{self, SessionFiles};
 use troupe_actors::ractor::ActorStatus;
-use troupe_actors::{
-    Closed, Error, Outcome, RunResult, SessionHandle, SessionId, SessionOptions, StopReason,
-};
+use troupe_actors::{Closed, Error, RunResult, SessionHandle, SessionId, SessionOptions};
 
 use super::notes::{Note, Notes, Shelf, Work};
 use super::patron::Stage;
@@ -42,6 +40,12 @@ pub(super) struct Runs {
     last: Option<Result<Ran, Fault>>,
 }
 
+impl Runs {
+    pub(super) fn after(last: Option<Ran>) -> Self {
+        Self { count: 0, last: last.map(Ok) }
+    }
+}
+
 impl Resident {
     fn is_alive(&self) -> bool {
         self.session.actor().get_status() < ActorStatus::Draining
@@ -65,6 +69,10 @@ impl Resident {
             self.touch();
         }
         !is_used && lock(&self.used).elapsed() >= idle
+    }
+
+    pub(super) fn last(&self) -> Option<Ran> {
+        self.runs.borrow().last.clone()?.ok()
     }
 
     pub(super) async fn at_rest(&self) -> Result<Option<Ran>, Fault> {
@@ -131,11 +139,11 @@ impl Host {
             runs.count += 1;
             self.note_running(&resident);
         });
+        self.take_over(&resident.work());
         let (host, run) = (self.clone(), begin(&resident.session));
         let tracker = self.trackers.spawn(async move {
             let result = run.await;
-            let is_cut_short = result.as_ref().map_or(true, |it| is_interrupted(&it.outcome));
-            let is_paused = host.is_pausing() && is_cut_short;
+            let is_paused = host.is_pausing() && result.is_err();
             let seq = journal::last_seq(&resident.files).unwrap_or_default();
             let ran = match result {
                 _ if is_paused => Err(paused()),
@@ -151,16 +159,14 @@ impl Host {
                     host.forget(Shelf::Running, &resident.work());
                 }
             });
+            host.evict_if_deserted(&resident);
             ran
         });
         async { tracker.await.or(Err(Error::Gone))? }
     }
 
     fn note_running(&self, resident: &Resident) {
-        let Some(notes) = &self.notes else { return };
-        let mut note = resident.note(notes);
-        note.paused = self.is_pausing();
-        notes.put(Shelf::Running, &note);
+        self.notes.iter().for_each(|notes| notes.put(Shelf::Running, &resident.note(notes)));
     }
 
     /// Writes the note again, if the session is running.
@@ -171,10 +177,6 @@ impl Host {
         }
     }
 
-    pub(super) fn forget(&self, shelf: Shelf, work: &Work) {
-        self.notes.iter().for_each(|notes| notes.forget(shelf, work));
-    }
-
     /// Stops a session, in its turn.
     pub(super) async fn close(&self, resident: &Resident) -> Result<Closed, Fault> {
         lock(&self.residents).remove(resident.session.id());
@@ -182,6 +184,18 @@ impl Host {
         let (stopping, stage) = (resident.session.stop(), resident.stage.clone());
         let closed = self.trackers.spawn(async move { (stopping.await, stage).0 });
         Ok(closed.await.or(Err(Error::Gone))??)
+    }
+
+    /// Frees the journal, and settles the worktree, of a session whose client has left.
+    pub(super) fn evict_if_deserted(&self, resident: &Resident) {
+        if self.notes.is_some()
+            && !self.stopping.is_cancelled()
+            && self.patron(resident.patron).is_none()
+            && resident.is_unused_for(Duration::ZERO)
+        {
+            let (host, id) = (self.clone(), resident.session.id().clone());
+            self.trackers.spawn(async move { host.evict(id, Duration::ZERO).await });
+        }
     }
 
     /// Closes a session that has not been used for `idle`, so that a daemon can bring it back.
@@ -194,11 +208,11 @@ impl Host {
         let Some(resident) = self.resident(&id).filter(|it| it.is_unused_for(idle)) else {
             return Ok(None);
         };
-        self.notes.iter().for_each(|notes| notes.put(Shelf::Resting, &resident.note(notes)));
+        if let Some(notes) = &self.notes {
+            let mut note = resident.note(notes);
+            note.last = resident.last();
+            notes.put(Shelf::Resting, &note);
+        }
         self.close(&resident).await.map(Some)
     }
-}
-
-pub(super) fn is_interrupted(outcome: &Outcome) -> bool {
-    matches!(outcome, Outcome::Stopped { reason: StopReason::Interrupted, .. })
 }

@@ -76,7 +76,7 @@ impl Patron {
 
 impl Handle for SessionPrompt {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Ran, Fault> {
-        let (turn, resident) = patron.session(&self.session_id).await?;
+        let (turn, resident) = patron.session_to_run(&self.session_id).await?;
         let prompt = patron.compose(&self.session_id, self.prompt).await?;
         let run = patron.host.track(resident, |session| session.run(prompt));
         drop(turn);
@@ -86,7 +86,9 @@ impl Handle for SessionPrompt {
 
 impl Handle for SessionFinish {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Ran, Fault> {
-        let run = patron.host.track(patron.session(&self.session_id).await?.1, |it| it.finish());
+        let (turn, resident) = patron.session_to_run(&self.session_id).await?;
+        let run = patron.host.track(resident, |session| session.finish());
+        drop(turn);
         run.await
     }
 }
@@ -143,6 +145,7 @@ impl Handle for SessionSetAuto {
         let (_turn, resident) = patron.session(&self.session_id).await?;
         let auto = resident.session.set_auto(self.auto).await?;
         lock(&resident.terms).auto = Some(auto);
+        lock(&patron.claims).entry(self.session_id).and_modify(|it| it.options.auto = Some(auto));
         patron.host.renew_note(&resident);
         Ok(auto)
     }
@@ -152,7 +155,10 @@ impl Handle for SessionSetModel {
     async fn handle(self, patron: &Arc<Patron>) -> Result<(), Fault> {
         let (_turn, resident) = patron.session(&self.session_id).await?;
         resident.session.set_model(self.model.clone()).await?;
-        lock(&resident.terms).model = Some(self.model);
+        lock(&resident.terms).model = Some(self.model.clone());
+        lock(&patron.claims)
+            .entry(self.session_id)
+            .and_modify(|it| it.options.model = Some(self.model));
         Ok(())
     }
 }
@@ -185,6 +191,7 @@ impl Handle for SessionStop {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Closed, Fault> {
         let (host, id) = (&patron.host, &self.session_id);
         let _turn = host.turns.take(id).await;
+        lock(&patron.claims).remove(id);
         if let Some(resident) = host.resident(id) {
             return host.close(&resident).await;
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use base64::prelude::*;
-use troupe_actors::journal::{self, Rewound, Summary};
-use troupe_actors::{Error, SessionId};
+use troupe_actors::journal::{self, Reader, Rewound, SessionFiles, Summary};
+use troupe_actors::{Error, Event, Record, SessionId};
 
 use super::connection::Handle;
 use super::notes::{Shelf, Work};
@@ -26,11 +26,18 @@ impl Handle for SessionList {
             let is_wanted = |it: &Summary| {
                 (self.all || it.origin.is_none()) && (cwd.is_none() || it.cwd == cwd)
             };
-            let summaries = all.iter().take(most).flat_map(Summary::read).filter(is_wanted);
+            let summaries = all.iter().filter(|it| self.all || !is_delegate(it));
+            let summaries = summaries.take(most).flat_map(Summary::read).filter(is_wanted);
             Ok::<_, Fault>(summaries.take(self.limit.unwrap_or(LISTED)).collect())
         })
         .await
     }
+}
+
+/// Far quicker than a summary, and a fleet leaves thousands.
+fn is_delegate(files: &SessionFiles) -> bool {
+    let first = Reader::open(files).ok().and_then(|mut records| records.next());
+    matches!(first, Some(Ok(Record { event: Event::Assigned(_), .. })))
 }
 
 impl Handle for SessionSummary {

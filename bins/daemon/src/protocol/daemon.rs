@@ -167,8 +167,10 @@ super::results! {
 
     /// What a stop cut short.
     pub struct Stopped {
-        /// How many sessions and fleets were running.
-        pub interrupted: usize,
+        /// How many sessions were running.
+        pub sessions: usize,
+        /// How many fleets were.
+        pub fleets: usize,
     }
 
     /// A subscription that has begun.

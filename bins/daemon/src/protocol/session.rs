@@ -41,8 +41,8 @@ of_a_session! {
     /// Replaces the history by a summary.
     SessionCompact {}
 
-    /// Waits until no run is under way, whoever began it. Gives the last result since the session
-    /// came into memory, or null.
+    /// Waits until no run is under way, whoever began it. Gives the last result that this
+    /// daemon has had of the session, or null.
     SessionWait {}
 
     /// Adds to the run under way, in any agent of the tree. Answers once that is in the journal.
@@ -136,8 +136,8 @@ of_a_session! {
 }
 
 super::params! {
-    /// Creates a session, or takes up a stored one. One that is running, or that is followed while
-    /// the client that opened it is still there, is joined as it is, with its own terms and context.
+    /// Creates a session, or takes up a stored one. A run under way keeps its terms, and each of this
+    /// client's prompts gets these terms and its context, whoever else opens the session.
     #[derive(Default)]
     #[serde(default)]
     pub struct SessionOpen {

@@ -10,9 +10,10 @@ mod websocket;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use paths::Paths;
@@ -28,6 +29,8 @@ use crate::rpc::Frame;
 
 /// After `accept` has failed, as it does while no descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// Whether its files are still there, since cleaners of temporary folders remove sockets.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
 /// For clients to take their last answers.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -71,7 +74,7 @@ pub struct Server {
     port: TcpListener,
     web: Arc<Web>,
     idle: Duration,
-    lock: File,
+    lock: (File, PathBuf),
 }
 
 impl Server {
@@ -88,26 +91,41 @@ impl Server {
         })?;
         let (port, address) = listen(options.listen, &paths).await?;
         let notes = Notes::in_folder(paths.folder()).map_err(failed)?;
-        // With the lock held, any socket there is a dead one.
-        let _ = fs::remove_file(&path);
-        let socket = UnixListener::bind(&path).map_err(failed)?;
-        fs::set_permissions(&path, Permissions::from_mode(0o600)).map_err(failed)?;
+        let socket = bind(&path).map_err(failed)?;
         let host = Host::with(home.into(), Some(notes));
         host.address.get_or_init(|| address);
         let web = Web::new(host.clone(), Admission::new(options.origins));
-        Ok(Self { host, socket: (socket, path), port, web, idle: options.idle, lock })
+        Ok(Self {
+            host,
+            socket: (socket, path),
+            port,
+            web,
+            idle: options.idle,
+            lock: (lock, paths.lock()),
+        })
     }
 
     /// Serves until a client stops it or `stop` is ready. What was running is left to the next daemon.
+    /// The process should then exit: that frees the last journals, and the next daemon waits for it.
     pub async fn run(self, stop: impl Future) {
-        let Self { host, socket: (socket, path), port, web, idle, lock } = self;
+        let Self { host, socket: (mut socket, path), port, web, idle, lock } = self;
         let clients = TaskTracker::new();
         tokio::spawn(host.clone().keep_house(idle));
         let accepting = async {
+            let mut checks = tokio::time::interval(CHECK_EVERY);
             loop {
                 let accepted = tokio::select! {
                     it = socket.accept() => it.map(|it| clients.spawn(serve(host.clone(), it.0))),
                     it = port.accept() => it.map(|it| tokio::spawn(web.clone().serve(it.0, clients.clone()))),
+                    _ = checks.tick() => match (is_at(&lock.0, &lock.1), path.exists()) {
+                        (true, true) => continue,
+                        (true, false) => {
+                            bind(&path).into_iter().for_each(|new| socket = new);
+                            continue;
+                        }
+                        // Nobody can reach it, and another may start.
+                        (false, _) => break,
+                    },
                 };
                 if let Err(error) = accepted {
                     tracing::warn!("cannot take a connection: {error}");
@@ -117,14 +135,33 @@ impl Server {
         };
         tokio::select! {
             () = accepting => {}
-            _ = async { stop.await; host.stop(true).await } => {}
+            _ = stop => {}
             () = host.stopped.cancelled() => {}
         }
-        let _ = fs::remove_file(path);
-        drop((socket, port, lock));
+        host.stop(true).await;
+        let is_in_place = is_at(&lock.0, &lock.1);
+        let clearing = host.notes.as_ref().filter(|_| is_in_place).map(Notes::clear_resting);
+        let _ = is_in_place.then(|| fs::remove_file(path));
+        drop((socket, port));
+        std::mem::forget(lock);
         clients.close();
-        let _ = tokio::time::timeout(FAREWELL, clients.wait()).await;
+        let cleared = tokio::task::spawn_blocking(|| clearing.map(JoinHandle::join));
+        let _ =
+            tokio::time::timeout(FAREWELL, async { tokio::join!(clients.wait(), cleared) }).await;
     }
+}
+
+/// With the lock held, any socket there is a dead one.
+fn bind(path: &Path) -> io::Result<UnixListener> {
+    let _ = fs::remove_file(path);
+    let socket = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| socket)
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let [open, named] =
+        [file.metadata(), path.metadata()].map(|it| it.ok().map(|it| (it.dev(), it.ino())));
+    open == named
 }
 
 /// An installed page belongs to its port, so the last one is used again if it is free.

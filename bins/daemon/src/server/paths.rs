@@ -39,6 +39,16 @@ impl Paths {
         self.0.join("log")
     }
 
+    /// Whether a daemon's process is there, even one that is starting or stopping.
+    pub fn is_held(&self) -> bool {
+        fs::File::open(self.lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
+    /// How many sessions and fleets the next daemon would go on with.
+    pub fn left_running(&self) -> usize {
+        fs::read_dir(self.0.join("running")).map_or(0, Iterator::count)
+    }
+
     pub(super) fn lock(&self) -> PathBuf {
         self.0.join("lock")
     }

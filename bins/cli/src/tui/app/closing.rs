@@ -33,7 +33,9 @@ impl App<'_> {
             }
         };
         drop(stopping);
-        self.tab().conversation.rest();
+        if closed[self.current].is_some() {
+            self.tab().conversation.rest();
+        }
         let [mut rows, _] = self.print(terminal.width());
         for (tab, closed) in self.tabs.into_iter().zip(closed) {
             let lines = farewell(tab, closed, is_daemon).await;
@@ -65,7 +67,8 @@ impl Tab {
 async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row> {
     let mut lines = Vec::new();
     // What was sent to a session that stays open is on its way still.
-    let sent = tab.sent.iter().filter(|_| closed.is_some());
+    let is_reached = closed.is_none() && tab.session.summary().await.is_ok();
+    let sent = tab.sent.iter().filter(|_| !is_reached);
     for draft in sent.chain(&tab.queue).chain([&tab.editor.text()]).filter(|it| !it.is_empty()) {
         lines.push(row(WARN, "Not sent:"));
         lines.extend(draft.lines().map(|line| row(PLAIN, line)));
@@ -86,7 +89,7 @@ async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row>
     }
     let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::args::rule_flags());
     let place = if is_daemon { " --daemon" } else { "" };
-    let words = if is_open && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
+    let words = if is_reached && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
     lines.push(Row::from_iter([
         piece(FAINT, words),
         piece(PLAIN, format!("troupe{place} -s {id} --auto {auto}{rules}")),

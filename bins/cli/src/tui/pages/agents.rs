@@ -179,6 +179,9 @@ impl Page {
         title.extend((!remark.is_empty()).then(|| piece(WARN, format!(" · {remark}"))));
         let warning = |words: String| Live { rows: vec![row(WARN, words)], caret: None };
         let foot = match &mut self.foot {
+            Foot::Keys if let Some(id) = self.tree.asker().filter(|_| remark.is_empty()) => {
+                warning(format!("To answer it: troupe --daemon -s {id}"))
+            }
             Foot::Keys => hint(&format!("{keys} · s steers · x stops · esc goes back")),
             Foot::Message(words) => warning(words.clone()),
             Foot::Stopping(node) => warning(format!("Stop {}? y/n", name(node))),

@@ -1,7 +1,7 @@
 //! The live sessions as a tree, of which only the rows in sight are made.
 
 use troupe_actors::fleet::FleetProgress;
-use troupe_actors::{Activity, Node, text};
+use troupe_actors::{Activity, Node, SessionId, text};
 use troupe_daemon::protocol::{self, FleetBranch};
 
 use crate::fleet::counts;
@@ -71,6 +71,11 @@ impl Tree {
 
     pub(super) fn chosen(&self) -> Option<&Node> {
         self.lines.get(self.chosen)?.1.agent()
+    }
+
+    /// The chosen session, if it waits for the user.
+    pub(super) fn asker(&self) -> Option<&SessionId> {
+        self.chosen().filter(|node| node.asking > 0).map(|node| &node.session_id)
     }
 
     pub(super) fn chosen_fleet(&self) -> Option<&str> {
