@@ -78,6 +78,11 @@ pageTest(
       "Allowed: Edit price.txt",
       "Allowed: Create a",
     ]);
+
+    // "Always" outlasts the run.
+    await send(page, "One more");
+    await model.reply({ script: 'await tools.Create({ file_path: "c", content: "c" })' });
+    await page.locator(".diff .path", { hasText: /^c$/ }).waitFor();
   },
   { files },
 );
