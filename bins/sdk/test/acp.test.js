@@ -194,3 +194,23 @@ test("a failed run and an unknown session are errors that name the cause", async
   const absent = { sessionId: "nosuch", cwd: world.cwd, mcpServers: [] };
   await assert.rejects(editor.agent.request("session/load", absent), /nosuch/);
 });
+
+for (const method of ["session/load", "session/resume"]) {
+  test(`in the daemon a run outlives its editor, and ${method} asks again for leave`, async (t) => {
+    const world = new World(t, [create("a.txt"), over]);
+    await world.startDaemon();
+    let leave;
+    const left = new Promise((resolve) => (leave = resolve));
+    const decide = () => new Promise(() => leave(first.quit()));
+    const first = await Editor.start(world, { flags: ["--daemon"], decide });
+    const { sessionId } = await first.newSession();
+    await Promise.allSettled([first.prompt(sessionId, "Make it"), left]);
+
+    const second = await Editor.start(world, { flags: ["--daemon"], decide: () => "allow_once" });
+    await second.agent.request(method, { sessionId, cwd: world.cwd, mcpServers: [] });
+    await second.until("agent_message_chunk");
+    assert.equal(world.read("a.txt"), "hi\n");
+    assert.equal(second.permissions.length, 1);
+    assert.equal(second.calls().at(-1).status, "completed");
+  });
+}

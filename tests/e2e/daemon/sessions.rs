@@ -151,3 +151,18 @@ fn a_client_that_stays_gets_the_users_new_config_and_trust() {
     world.run(&["trust", "--revoke"]).expect(0);
     assert_eq!(auto(), "low");
 }
+
+#[test]
+fn all_clients_share_a_providers_gate() {
+    let (world, crowd) = (world(), troupe_testkit::Crowd::default());
+    world.configure("providers.anthropic.concurrency = 2");
+    let (daemon, inside) = (world.start_daemon(&[]), crowd.clone());
+    world.server.follow(move |_| Turn::text(&inside.linger(100).to_string()));
+    let runs = [(); 8].map(|()| {
+        let mut peer = daemon.peer();
+        let session = peer.open(terms());
+        (peer.prompt(&session, "go"), peer)
+    });
+    runs.into_iter().for_each(|(run, mut peer)| drop(peer.result(run)));
+    assert!(crowd.peak() <= 2, "{}", crowd.peak());
+}

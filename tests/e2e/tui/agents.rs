@@ -53,7 +53,8 @@ fn a_fleet_is_watched_on_the_same_page() {
     );
     let args = ["fleet", "run", "fleet.toml", "--watch", "-m", Api::Messages.model()];
     let mut pty = Pty::start(world.troupe(&args), 100, 24);
-    assert_has!(pty.shows("2 agents").screen(), "❯ task2", "  task10");
+    // The choice stays on whichever began first, until it is moved to the top.
+    pty.shows("2 agents").send("g").shows("❯ task2").shows("  task10");
     latch.open();
     assert_eq!(pty.exit_code(), Some(0));
     pty.assert_restored();

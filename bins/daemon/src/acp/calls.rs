@@ -65,7 +65,10 @@ impl Calls {
     pub(super) fn await_leave(&mut self, approval: &Approval) {
         let (id, is_own) =
             (id_of(&self.voice, approval), approval.agent == *self.voice.session.id());
-        if is_own && self.running.contains_key(&approval.call) {
+        if is_own {
+            // An editor that has resumed has not been told of it.
+            let unshown = Some(describe(&self.voice, id.clone(), &approval.tool, &approval.input));
+            self.running.entry(approval.call).or_insert(Call { unshown, nested: 0, plan: None });
             self.show(approval.call);
             self.update(id, fields(Status::Pending));
         } else {
