@@ -37,6 +37,8 @@ const FRAME: Duration = Duration::from_millis(25);
 /// For the spinner, the clocks, and a dialog that waits for typing to pause.
 const TICK: Duration = Duration::from_millis(125);
 
+const CLOSED: &str = "The daemon has closed this session. Its journal is whole.";
+
 /// What to do once something that was waited for has come.
 type Step<'a> = Box<dyn FnOnce(&mut App<'a>) + 'a>;
 
@@ -156,7 +158,11 @@ impl<'a> App<'a> {
                     ended => {
                         tab.updates = None;
                         tab.conversation.rest();
-                        tab.conversation.fail(ended.err().unwrap_or(Error::Gone.into()));
+                        match ended {
+                            Err(fault) => tab.conversation.fail(fault),
+                            _ if app.backend.is_daemon() => tab.conversation.fail(CLOSED),
+                            _ => tab.conversation.fail(Error::Gone),
+                        }
                     }
                 }
                 app.wants_bell |= tab.needs_user() && !needed_user;
