@@ -39,6 +39,11 @@ pageTest(
     await textsAre(page.locator(".chip:visible"), ["All1,001", "Running1,000", "Done1"]);
     await assertBounded(page, 1500);
 
+    // The last task starts only when the first has ended, so its row may be a refresh behind.
+    await eventually(async () => {
+      await page.keyboard.press("End");
+      return (await tree.locator(".title").allTextContents()).includes("task1000");
+    }, true);
     await page.keyboard.press("End");
     await page.keyboard.press("Enter");
     await textsAre(page.locator(".prompt"), ["slow 1000"]);
