@@ -64,7 +64,7 @@ fn a_whole_task() {
     world.server.will([fix(), Turn::text(REPLY).with_cache(3000, 200)]);
     let mut pty = narrow(&world, &["--auto", "low", "fix the discount"]);
     await_answer(&mut pty, "That is all.");
-    insta::assert_snapshot!("task", steady(&pty.shows("cached 8").screen()));
+    insta::assert_snapshot!("task", steady(&pty.shows("$0.0036").screen()));
     insta::assert_snapshot!(
         "opened_call",
         steady(&pty.send(&ctrl(b'o')).shows("esc goes back").screen())
@@ -79,8 +79,10 @@ fn approvals() {
     let world = world();
     world.server.will([fix(), execute("git push --force origin main")]);
     let mut pty = narrow(&world, &["fix the discount"]);
-    insta::assert_snapshot!("approving_an_edit", steady(&pty.shows("Yes, once").screen()));
-    pty.send("1\r").shows("Allow Execute");
+    // The footer is asked for after each record, so it may be a frame behind.
+    pty.shows("Yes, once").shows("$0.0013");
+    insta::assert_snapshot!("approving_an_edit", steady(&pty.screen()));
+    pty.send("1\r").shows("Allow Execute").shows("$0.0025");
     insta::assert_snapshot!("approving_a_command", steady(&pty.screen()));
 }
 
@@ -106,7 +108,7 @@ fn supervision() {
     pty.shows("Asleep until");
     world.write("go", "");
     pty.until("the retry", |it| it.contains("Retrying in") && !it.contains("1 job"));
-    insta::assert_snapshot!(steady(&pty.screen()));
+    insta::assert_snapshot!(steady(&pty.shows("$0.0075").screen()));
 }
 
 #[test]
