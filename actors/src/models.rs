@@ -55,6 +55,13 @@ impl Rates {
     }
 }
 
+impl KnownModel {
+    /// Whether it can be chosen as it stands: it names one model, is allowed, and lacks no key.
+    pub fn is_usable(&self) -> bool {
+        self.is_allowed && self.name.model() != "*" && !matches!(self.key, KeyState::Missing(_))
+    }
+}
+
 impl Runtime {
     /// The presets' models and those that the config names, by provider. Nothing is sent.
     pub fn models(&self) -> Vec<KnownModel> {

@@ -12,7 +12,7 @@ use crate::error::CliError;
 use crate::signals::Interruption;
 
 /// The flags that choose.
-#[derive(Args, Clone, Copy, Default)]
+#[derive(Args, Clone, Copy)]
 pub(crate) struct Place {
     /// Run in the daemon, which is started if need be, so that the work outlives this terminal
     #[arg(long)]

@@ -1,7 +1,6 @@
 //! `troupe exec`: one run, from a prompt to an exit code.
 
 use std::io::Write;
-use std::pin::pin;
 use std::process::ExitCode;
 
 use futures_util::FutureExt;
@@ -98,19 +97,9 @@ pub(crate) async fn drive(
     interruption: &Interruption,
 ) -> Result<RunResult, CliError> {
     progress.iter_mut().for_each(|progress| progress.open(&session.opened, backend.is_daemon()));
-    let (updates, mut run) = (session.subscribe(Cursor::Now, false), begin(session, prompt).await);
-    let (running, interruption) = (session.clone(), interruption.clone());
-    // In a task of its own, so that a blocked terminal cannot hold up an interrupt.
-    let run = tokio::spawn(async move {
-        match interruption.unless(&mut run).await {
-            Some(ran) => ran,
-            None => {
-                running.interrupt();
-                run.await
-            }
-        }
-    });
-    let mut run = pin!(run.map(|ran| ran.unwrap_or(Err(troupe_actors::Error::Gone.into()))));
+    let (updates, running) = (session.subscribe(Cursor::Now, false), session.clone());
+    let mut run =
+        interruption.see_through(begin(session, prompt).await, move || running.interrupt());
     let (mut updates, mut ran) = (updates.await?, None::<Ran>);
     let mut seq = updates.began_at();
     while ran.as_ref().is_none_or(|ran| seq < ran.seq) {

@@ -2,8 +2,11 @@
 
 use std::io::IsTerminal;
 
+use futures_util::future::BoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
+use troupe_actors::Error;
+use troupe_daemon::protocol::Fault;
 
 use crate::error::CliError;
 
@@ -34,6 +37,26 @@ impl Interruption {
             tokio::spawn(async move { sender.send_replace(signals.recv().await.is_some()) });
         }
         Ok(Self(receiver))
+    }
+
+    /// The end of `work`, which `stop` hastens if this comes first. It waits in a task of its own, so
+    /// that a blocked terminal cannot hold that up.
+    pub(crate) fn see_through<T: Send + 'static>(
+        &self,
+        mut work: BoxFuture<'static, Result<T, Fault>>,
+        stop: impl FnOnce() + Send + 'static,
+    ) -> BoxFuture<'static, Result<T, Fault>> {
+        let this = self.clone();
+        let task = tokio::spawn(async move {
+            match this.unless(&mut work).await {
+                Some(done) => done,
+                None => {
+                    stop();
+                    work.await
+                }
+            }
+        });
+        Box::pin(async { task.await.or(Err(Error::Gone))? })
     }
 
     /// The end of `work`, unless this comes first. `work` is begun even so.

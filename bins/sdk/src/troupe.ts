@@ -61,7 +61,7 @@ export class Troupe implements AsyncDisposable {
     }
   }
 
-  /** Creates a session, or takes up a stored one. One that is in use keeps its own terms. */
+  /** Creates a session, or takes up a stored one. A run under way keeps its own terms. */
   async open(given: OpenOptions = {}): Promise<Session> {
     const { tools, servers, onApproval, onQuestion, resume, ...terms } = given;
     const options = {

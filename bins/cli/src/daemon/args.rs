@@ -40,7 +40,7 @@ pub(crate) enum Daemon {
     Stdio,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub(crate) struct Start {
     /// Stay in this terminal, as under a service manager
     #[arg(long)]

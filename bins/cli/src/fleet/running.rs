@@ -4,7 +4,6 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use serde_json::json;
-use troupe_actors::Error;
 use troupe_actors::fleet::FleetUpdate;
 use troupe_daemon::client::Fleet;
 use troupe_daemon::protocol::{Launched, Method};
@@ -58,17 +57,8 @@ pub(crate) async fn follow(
     interruption: &Interruption,
 ) -> Result<ExitCode, CliError> {
     fleet.launched.warnings.iter().for_each(output::warn);
-    let (watched, interruption, mut result) =
-        (fleet.clone(), interruption.clone(), Box::pin(fleet.wait()));
-    let result = tokio::spawn(async move {
-        match interruption.unless(&mut result).await {
-            Some(result) => result,
-            None => {
-                watched.cancel();
-                result.await
-            }
-        }
-    });
+    let watched = fleet.clone();
+    let result = interruption.see_through(Box::pin(fleet.wait()), move || watched.cancel());
     let (mut updates, mut live) = (fleet.subscribe().await?, Live::new(fleet.id()));
     // If they are cut short, the result says why.
     while let Ok(Some(update)) = updates.next().await {
@@ -88,7 +78,7 @@ pub(crate) async fn follow(
         }
     }
     drop(live);
-    let result = result.await.or(Err(Error::Gone))??;
+    let result = result.await?;
     let closing = table::closing(fleet.id(), &result);
     match format {
         Format::Text => say(&format!("\n{}\n{closing}", table::tasks(fleet.id(), &result.tasks)))?,

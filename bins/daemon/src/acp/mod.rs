@@ -69,7 +69,9 @@ pub async fn serve(
                 Ok((result, thread)) => (Ok(result), thread),
                 Err(fault) => (Err(in_its_codes(fault)), None),
             };
-            id.into_iter().zip([answer]).for_each(|(id, it)| editor.send(Frame::response(id, it)));
+            if let Some(id) = id {
+                editor.send(Frame::response(id, answer));
+            }
             thread.iter().for_each(|thread| thread.introduce());
         });
         if is_last {

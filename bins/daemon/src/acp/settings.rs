@@ -1,7 +1,6 @@
 //! What an editor's user can choose: the autonomy, as a mode, and the model.
 
 use agent_client_protocol_schema::v1 as acp;
-use troupe_actors::provider::KeyState;
 use troupe_actors::{Autonomy, KnownModel, ModelName};
 
 use crate::client::Session;
@@ -23,9 +22,7 @@ pub(super) async fn of(
 ) -> Result<(acp::SessionModeState, Vec<acp::SessionConfigOption>), Fault> {
     let status = session.status().await?;
     let mut known = session.client().call(ModelsList { cwd: Some(status.cwd) }).await?;
-    known.retain(|KnownModel { is_allowed, name, key, .. }| {
-        *is_allowed && name.model() != "*" && !matches!(key, KeyState::Missing(_))
-    });
+    known.retain(KnownModel::is_usable);
     let model = if status.is_routed { ModelName::auto() } else { status.model };
     let others = known.into_iter().map(|it| it.name).chain([ModelName::auto()]);
     let models = [model.clone()].into_iter().chain(others.filter(|it| *it != model));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use troupe_actors::journal::{JournalError, SessionFiles, Summary};
+use troupe_actors::journal::{JournalError, SessionFiles};
 use troupe_actors::ractor::ActorRef;
 use troupe_actors::{Node, SessionId, SessionMsg};
 
@@ -11,6 +11,7 @@ use super::notes::{Note, Notes, Shelf, Work};
 use super::opening::Heritage;
 use super::patron::{Patron, Stage, is_clients};
 use super::resident::Resident;
+use super::stored_methods::is_delegate;
 use super::turns::Turn;
 use crate::protocol::{Cause, Fault};
 
@@ -23,7 +24,9 @@ impl Host {
 
     /// A live sub-agent, or a task of a fleet.
     pub(super) async fn delegate(&self, files: &SessionFiles) -> Option<ActorRef<SessionMsg>> {
-        Summary::read(files).ok()?.origin?;
+        if !is_delegate(files) {
+            return None;
+        }
         let mut unseen = Vec::<Node>::new();
         for stage in self.stages() {
             unseen.extend(stage.runtime.inspect().await);

@@ -33,7 +33,6 @@ pub(super) struct Resident {
     pub(super) used: Mutex<Instant>,
 }
 
-#[derive(Default)]
 pub(super) struct Runs {
     /// How many are awaited. A compaction may join another.
     count: usize,

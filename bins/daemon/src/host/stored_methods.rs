@@ -35,7 +35,7 @@ impl Handle for SessionList {
 }
 
 /// Far quicker than a summary, and a fleet leaves thousands.
-fn is_delegate(files: &SessionFiles) -> bool {
+pub(super) fn is_delegate(files: &SessionFiles) -> bool {
     let first = Reader::open(files).ok().and_then(|mut records| records.next());
     matches!(first, Some(Ok(Record { event: Event::Assigned(_), .. })))
 }

@@ -101,10 +101,9 @@ impl<'a> App<'a> {
         self.tabs[index].runs += 1;
         let id = self.tabs[index].session.id().clone();
         self.then(ending, move |app, ending| {
-            app.tab_of(&id)
-                .into_iter()
-                .zip([ending])
-                .for_each(|(tab, it)| tab.endings.push_back(it))
+            if let Some(tab) = app.tab_of(&id) {
+                tab.endings.push_back(ending);
+            }
         });
     }
 

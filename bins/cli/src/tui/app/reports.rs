@@ -82,10 +82,7 @@ impl App<'_> {
 
     fn offer_models(&mut self, mut models: Vec<KnownModel>) {
         let current = self.tab().status.model.clone();
-        let is_usable = |it: &KnownModel| {
-            it.is_allowed && it.name.model() != "*" && !matches!(it.key, KeyState::Missing(_))
-        };
-        models.retain(is_usable);
+        models.retain(KnownModel::is_usable);
         models.sort_by_key(|it| (it.name != current, !matches!(it.key, KeyState::Present(_))));
         let item = |KnownModel { name, window, prices, .. }: KnownModel| {
             let prices = prices.map(|it| format!(" · ${} in, ${} out", it.input, it.output));
