@@ -1,0 +1,2 @@
+echo "== $*"
+sleep "${BUILD_PACE:-3}"
