@@ -1,0 +1,15 @@
+#!/bin/bash
+# expected.txt is what `generate.py --answer` prints. Spacing and the order of lines do not count.
+mkdir -p /logs/verifier
+echo 0 > /logs/verifier/reward.txt
+lines() { tr -d ' \t\r' < "$1" | grep . | LC_ALL=C sort; }
+if [ ! -f /app/answer.txt ]; then
+    echo "FAIL: there is no answer.txt"
+    exit 1
+fi
+if [ "$(lines /app/answer.txt)" != "$(lines /tests/expected.txt)" ]; then
+    printf 'FAIL: wrong answer\n-- expected\n%s\n-- found\n' "$(cat /tests/expected.txt)"
+    head -n 50 /app/answer.txt
+    exit 1
+fi
+echo 1 > /logs/verifier/reward.txt

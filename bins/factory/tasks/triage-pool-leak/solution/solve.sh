@@ -1,0 +1,3 @@
+#!/bin/bash
+set -eu
+PYTHONPATH="$PWD" python3 -B /solution/solve.py
