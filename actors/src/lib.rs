@@ -60,6 +60,7 @@ mod tree;
 pub mod trust;
 mod updates;
 mod watchdog;
+mod wording;
 
 pub use attachment::Attachment;
 pub use commons::Commons;
@@ -72,7 +73,7 @@ pub use models::{KnownModel, Rates};
 pub use opening::{Resume, SessionOptions};
 pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
-pub use troupe_core::config::{Budget, Config, ConfigError, Dollars};
+pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
@@ -86,6 +87,7 @@ pub use troupe_sandbox::Confinement;
 pub use troupe_tools::git::GitError;
 pub use troupe_tools::skills::Skill;
 pub use updates::{Cursor, Update, Updates};
+pub use wording::{Passage, Wording};
 
 /// What the cache monitor finds.
 pub mod cache {
@@ -94,7 +96,7 @@ pub mod cache {
 
 /// What the router decides.
 pub mod router {
-    pub use troupe_core::router::{Reason, Route, TaskKind};
+    pub use troupe_core::router::{Measured, Reason, Route, TaskKind};
 }
 
 /// What it takes to write a provider.

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use troupe_core::Timestamp;
-use troupe_core::config::Config;
+use troupe_core::config::{Config, ListedPath};
 use troupe_core::journal::Store;
 use troupe_core::rules::{Moment, Rule, Verdict};
 use troupe_mcp::config::{Dial, Entry};
@@ -177,6 +177,12 @@ impl RuntimeOptions {
         connect: impl Fn() -> DuplexStream + Send + Sync + 'static,
     ) -> Self {
         self.mcp.entries.push(Entry::on_stream(name.into(), Dial(Arc::new(connect))));
+        self
+    }
+
+    /// Adds the absolute `path` to `confinement.hidden`.
+    pub fn hide(mut self, path: &Path) -> Self {
+        self.config.confinement.hidden.push(ListedPath::exactly(path));
         self
     }
 

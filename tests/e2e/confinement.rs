@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde_json::json;
 use troupe_testkit::{Running, Site, Turn, World, assert_has, without_landlock};
 
 use crate::{create, done, execute, orchestrate, run_top, world};
@@ -288,4 +289,31 @@ fn where_the_system_cannot_confine_it_says_so_and_policy_can_require_it() {
         "cannot confine commands"
     );
     assert!(world.path("made").exists());
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn what_is_hidden_reaches_no_tool_and_no_command_but_a_project_inside_it_does() {
+    let world = world();
+    world.sh(
+        "mkdir -p ../vault/inner ../open; echo secret > ../vault/key; echo plain > ../open/note
+              echo mine > ../vault/inner/own; ln -s ../vault/key link",
+    );
+    world.configure(format!("confinement.hidden = ['{}']", world.path("../vault").display()));
+    let peek = "cat ../vault/key link ../open/note; ln ../vault/key $TMPDIR/a; cat $TMPDIR/a
+                echo fresh > new; echo spare > $TMPDIR/b; cat new $TMPDIR/b";
+    world.write("peek.sh", peek);
+    let read = |path| Turn::call("Read", json!({"file_path": path}));
+    let grep = Turn::call("Grep", json!({"pattern": "^(secret|plain)$", "path": ".."}));
+    let results = world.results("medium", [read("link"), grep, execute("sh peek.sh")]);
+    assert_has!(results[0], "vault/key is hidden from agents");
+    assert_has!(results[1], "plain");
+    assert_has!(results[2], "Permission denied", "plain\n", "fresh\nspare");
+    assert!(results.iter().all(|it| !it.contains("secret\n")), "{results:?}");
+
+    world.server.allow_rewrite();
+    let turns = [read("own"), execute("for f in $(echo own ../key); do cat $f; done"), done()];
+    world.exec(&["--cwd", "../vault/inner", "--tool-mode", "both", "go"], turns).expect(0);
+    let results = world.server.last().results();
+    assert!(results.iter().all(|it| it.contains("mine") && !it.contains("secret")), "{results:?}");
 }

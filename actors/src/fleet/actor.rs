@@ -8,9 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use ractor::{
-    Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent,
-};
+use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +22,9 @@ use troupe_telemetry::FleetSpan;
 use super::check::Findings;
 use super::handle::{Board, Retry};
 use super::task::{self, Needs, TaskRun};
-use super::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, check};
+use super::{
+    FleetHandle, FleetOptions, FleetResult, FleetUpdate, FleetUpdates, Steward, check, steward,
+};
 use crate::admission::Purse;
 use crate::runtime::Shared;
 use crate::tree::{Private, retire, tell};
@@ -71,6 +71,7 @@ struct Fleet(Private<Running>);
 
 struct Running {
     shared: Arc<Shared>,
+    steward: Option<Arc<dyn Steward>>,
     journal: FleetJournal,
     schedule: Schedule,
     purse: Arc<Purse>,
@@ -95,7 +96,7 @@ pub(super) async fn start(
     shared: Arc<Shared>,
     journal: FleetJournal,
     schedule: Schedule,
-    supervisor: Option<ActorCell>,
+    FleetOptions { supervisor, steward, .. }: FleetOptions,
     Findings { warnings, heads }: Findings,
 ) -> Result<FleetHandle, Error> {
     let (progress, id) = (schedule.progress(), journal.files().id().to_owned());
@@ -122,6 +123,7 @@ pub(super) async fn start(
         span: shared.telemetry.fleet(&id, shared.now()),
         watch: None,
         shared,
+        steward,
         journal,
         schedule,
         board,
@@ -315,14 +317,16 @@ impl Running {
             self.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
         self.record(&FleetEvent::Started { task, session: session.clone() })?;
         let cancel = CancellationToken::new();
-        let cwd = check::folder_of(self.schedule.plan(), &self.schedule.plan().tasks[task]);
+        let planned = &self.schedule.plan().tasks[task];
+        let cwd = check::folder_of(self.schedule.plan(), planned);
         let run = TaskRun {
-            shared: self.shared.clone(),
+            shared: steward::runtime_of(planned, self.steward.as_deref(), &self.shared).clone(),
+            steward: self.steward.clone(),
             fleet: myself.clone(),
             files: self.journal.files().clone(),
             fleet_purse: self.purse.clone(),
             index: task,
-            task: self.schedule.plan().tasks[task].clone(),
+            task: planned.clone(),
             base: self.heads.get(&cwd).cloned(),
             cwd,
             session,

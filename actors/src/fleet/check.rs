@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use troupe_core::{ModelName, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
@@ -9,6 +10,7 @@ use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
 use troupe_tools::git::Checkout;
 
+use super::{Steward, steward};
 use crate::opening::{Lineup, Role, folder};
 use crate::runtime::Shared;
 use crate::{Error, SessionOptions};
@@ -25,7 +27,11 @@ pub(super) struct Findings {
 
 /// Checks every task, and writes into the plan what it takes from the config, so that a resume
 /// elsewhere means the same.
-pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Findings, Error> {
+pub(super) async fn settle(
+    shared: &Arc<Shared>,
+    steward: Option<&dyn Steward>,
+    plan: &mut FleetPlan,
+) -> Result<Findings, Error> {
     plan.cwd = Some(folder(plan.cwd.as_deref())?);
     let (mut problems, mut found, mut no_key) = (Vec::new(), Findings::default(), None);
     let (mut places, mut faults) = (HashSet::new(), HashSet::new());
@@ -33,6 +39,7 @@ pub(super) async fn settle(shared: &Shared, plan: &mut FleetPlan) -> Result<Find
         let (cwd, counts_dollars) =
             (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
         let task = &mut plan.tasks[index];
+        let shared = steward::runtime_of(task, steward, shared);
         // The plan is journalled, and its rows reach commands.
         if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
             problems.push(Problem::new(task.place(), "it holds a provider's key; take that out"));
@@ -91,6 +98,10 @@ pub(super) fn session_options(task: &FleetTask) -> SessionOptions {
     }
 }
 
+pub(super) fn role(task: &FleetTask) -> Role {
+    Role { allowed: task.tools.clone(), ..Role::default() }
+}
+
 /// Gives the router's warnings.
 fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<Vec<String>, Error> {
     task.auto.get_or_insert(shared.config.auto);
@@ -101,7 +112,7 @@ fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<Ve
     let (options, counts_dollars) =
         (session_options(task), counts_dollars || task.budget.cost.is_some());
     let (cast, lineup) =
-        Lineup::choose(shared, &options, Role::default(), &State::default(), counts_dollars)?;
+        Lineup::choose(shared, &options, role(task), &State::default(), counts_dollars)?;
     if let Some(lineup) = lineup {
         task.model = Some(ModelName::auto());
         return Ok(lineup.warnings);

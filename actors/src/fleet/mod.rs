@@ -15,17 +15,20 @@
 mod actor;
 mod check;
 mod handle;
+mod steward;
 mod stored;
 mod task;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 pub use actor::FleetMsg;
 pub use handle::{FleetHandle, FleetResult, FleetUpdate, FleetUpdates, Retry};
 use ractor::ActorCell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use steward::{Chore, Steward};
 pub use stored::StoredFleet;
 use troupe_core::SessionId;
 use troupe_core::config::Budget;
@@ -33,6 +36,7 @@ pub use troupe_fleet::{
     FleetError, FleetPlan, FleetProgress, FleetTask, Need, Problem, TaskReport, TaskStatus,
 };
 use troupe_fleet::{FleetEvent, FleetFiles, FleetJournal, Schedule};
+pub use troupe_tools::CheckFailed;
 use troupe_tools::git;
 pub use troupe_tools::git::{Conflict, Merged};
 
@@ -55,12 +59,16 @@ pub struct FleetOptions {
     /// An actor of your own to link it under, instead of the runtime's root.
     #[serde(skip)]
     pub supervisor: Option<ActorCell>,
+    /// Prepares and judges its tasks. A fleet that began with one is resumed only with one.
+    #[serde(skip)]
+    pub steward: Option<Arc<dyn Steward>>,
 }
 
 impl FleetOptions {
     fn apply(&self, plan: &mut FleetPlan) {
         plan.concurrency = self.concurrency.or(plan.concurrency);
         plan.budget = self.budget.or(plan.budget);
+        plan.resumed_by = self.steward.as_ref().map(|steward| steward.resume_command());
     }
 }
 
@@ -69,7 +77,7 @@ impl Runtime {
     /// task's model, price, folder and repository. Gives what the user should be warned of.
     pub async fn check_fleet(&self, plan: &FleetPlan) -> Result<Vec<String>, Error> {
         Schedule::new(plan.clone())?;
-        Ok(check::settle(&self.shared, &mut plan.clone()).await?.warnings)
+        Ok(check::settle(&self.shared, None, &mut plan.clone()).await?.warnings)
     }
 
     /// Checks `plan`, freezes it in a new journal, and starts its tasks.
@@ -81,12 +89,12 @@ impl Runtime {
         let id = options.id.clone().unwrap_or_else(|| SessionId::random().to_string());
         let files = FleetFiles::new(self.shared.machine.home(), &id)?;
         options.apply(&mut plan);
-        let found = check::settle(&self.shared, &mut plan).await?;
+        let found = check::settle(&self.shared, options.steward.as_deref(), &mut plan).await?;
         let schedule = Schedule::new(plan)?;
         let create =
             || FleetJournal::create(files, schedule.plan()).map(|journal| (journal, schedule));
         let (journal, schedule) = blocking(create).await?;
-        actor::start(self.shared.clone(), journal, schedule, options.supervisor, found).await
+        actor::start(self.shared.clone(), journal, schedule, options, found).await
     }
 
     /// Goes on with the fleet called `id`. Tasks that are over are not run again, and those that were
@@ -99,6 +107,9 @@ impl Runtime {
         let files = FleetFiles::new(self.shared.machine.home(), id)?;
         let (mut journal, mut schedule) = blocking(|| FleetJournal::open(files)).await?;
         let mut plan = schedule.plan().clone();
+        if let Some(command) = plan.resumed_by.take().filter(|_| options.steward.is_none()) {
+            return Err(FleetError::NeedsSteward(command).into());
+        }
         // What only finished tasks needed may well be gone.
         let mut statuses = schedule.reports().map(|report| report.status);
         plan.tasks.retain(|_| match statuses.next() {
@@ -107,7 +118,7 @@ impl Runtime {
         });
         drop(statuses);
         options.apply(&mut plan);
-        let found = check::settle(&self.shared, &mut plan).await?;
+        let found = check::settle(&self.shared, options.steward.as_deref(), &mut plan).await?;
         let resumed = FleetEvent::Resumed {
             concurrency: plan.concurrency,
             budget: plan.budget,
@@ -115,7 +126,7 @@ impl Runtime {
         };
         journal.append(&resumed)?;
         schedule.apply(&resumed);
-        actor::start(self.shared.clone(), journal, schedule, options.supervisor, found).await
+        actor::start(self.shared.clone(), journal, schedule, options, found).await
     }
 
     /// Joins the branches of a fleet's tasks that are done on a new branch from HEAD, in the plan's

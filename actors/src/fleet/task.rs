@@ -20,16 +20,17 @@ use troupe_tools::Check;
 use troupe_tools::git::GitError;
 
 use super::actor::News;
-use super::{FleetMsg, check};
+use super::{FleetMsg, Steward, check};
 use crate::admission::Purse;
 use crate::commissioned::Session;
-use crate::opening::{Commission, Doing, Patron, Role, Site};
+use crate::opening::{Commission, Doing, Patron, Site};
 use crate::runtime::Shared;
 use crate::tree::{ask, blocking, tell};
 use crate::{Error, Prompt, SessionHandle};
 
 pub(super) struct TaskRun {
     pub(super) shared: Arc<Shared>,
+    pub(super) steward: Option<Arc<dyn Steward>>,
     pub(super) fleet: ActorRef<FleetMsg>,
     pub(super) files: FleetFiles,
     pub(super) fleet_purse: Arc<Purse>,
@@ -84,6 +85,31 @@ fn interrupted() -> Outcome {
 
 impl TaskRun {
     pub(super) async fn run(mut self) -> TaskReport {
+        let Some(steward) = self.steward.take() else { return self.run_session().await };
+        let (started, cancel) = (Instant::now(), self.cancel.clone());
+        let (task, session) = (self.task.clone(), self.session.clone());
+        let mut report = TaskReport::default();
+        let outcome = match cancel.run_until_cancelled(steward.prepare(&task, &session)).await {
+            Some(None) => {
+                report = Box::pin(self.run_session()).await;
+                if report.status == TaskStatus::Unfinished {
+                    return report;
+                }
+                cancel.run_until_cancelled(steward.judge(&task, &session, &report)).await
+            }
+            decided => decided.flatten(),
+        };
+        report.status = match outcome {
+            Some(Outcome::Done) => TaskStatus::Done,
+            Some(_) => TaskStatus::Failed,
+            None => TaskStatus::Unfinished,
+        };
+        (report.outcome, report.duration) =
+            (Some(outcome.unwrap_or_else(interrupted)), started.elapsed());
+        report
+    }
+
+    async fn run_session(mut self) -> TaskReport {
         let (started, mut report) = (Instant::now(), TaskReport::default());
         let purse = Purse::new(
             "the task's",
@@ -148,7 +174,7 @@ impl TaskRun {
             id: self.session.clone(),
             origin: Origin::task(name.into(), self.task.id.clone(), task).into(),
             patron: Patron { purse, known: self.attempts.spent, report },
-            role: Role::default(),
+            role: check::role(&self.task),
             rank: None,
             site: Site {
                 variables: self.task.variables(),
@@ -221,6 +247,7 @@ impl TaskRun {
             rights: &session.particulars.rights,
             variables: &self.task.variables(),
             time: self.shared.config.limits.check_time,
+            limit: "limits.check_time",
             log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
         };
         check.run(command, session.cwd()).await.err().map(|failed| failed.to_string())

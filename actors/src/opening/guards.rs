@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use troupe_core::Autonomy;
 use troupe_permissions::Project;
-use troupe_tools::Guard;
+use troupe_tools::{Guard, Rights};
 
 use crate::Error;
 use crate::runtime::Shared;
@@ -38,6 +38,12 @@ impl Shared {
         let guard =
             Arc::new(Guard::new(&self.machine, &self.config, &self.policy, project, folder));
         Ok(known.entry(folder.into()).or_insert(guard).clone())
+    }
+
+    /// The rights of work at `auto` in the real `folder` that is no session's.
+    pub(crate) fn rights(&self, folder: &Path, auto: Autonomy) -> Result<Rights, Error> {
+        let (guard, auto) = (self.guard(folder)?, auto.min(self.policy.ceiling()));
+        Ok(Rights::new(guard, folder.into(), None, auto, None, &folder.join("tmp")))
     }
 
     /// What the user should know before an agent that was given `auto` works in `folder`.

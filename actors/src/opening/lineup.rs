@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use troupe_core::router::Candidate;
+use troupe_core::router::{Candidate, Measured};
 use troupe_core::{Effort, ModelName, Setup, State, ToolMode};
 
 use super::{Cast, Role};
@@ -56,10 +56,15 @@ impl Lineup {
             Self { candidates, effort: *effort, tool_mode: *tool_mode, role, warnings };
         let (mut first, mut failure) = (None::<Arc<Cast>>, None);
         let names = if listed.is_empty() { shared.catalog.usable_models() } else { listed.clone() };
+        let measured = Measured::read(shared.machine.home()).unwrap_or_else(|error| {
+            lineup.warnings.push(format!("the router leaves out the factory's results: {error}"));
+            Measured::default()
+        });
         for name in names.iter().filter(|it| !it.is_auto()) {
             match lineup.cast(shared, name, stored).and_then(priced) {
                 Ok(cast) => {
-                    let (model, profile) = (cast.setup.model.clone(), cast.profile.clone());
+                    let model = cast.setup.model.clone();
+                    let profile = measured.fill(&model, cast.profile.clone());
                     if first.is_none() || stored.is_some_and(|it| it.model == model) {
                         first = Some(cast);
                     }

@@ -233,7 +233,15 @@ impl Terms {
 
     fn rights(&self, repository: Option<Repository>, files: &SessionFiles) -> Arc<Rights> {
         let (auto, parent) = self.auto.clone();
-        Rights::new(self.guard.clone(), self.cwd.clone(), repository, auto, parent, files).into()
+        Rights::new(
+            self.guard.clone(),
+            self.cwd.clone(),
+            repository,
+            auto,
+            parent,
+            &files.temporary(),
+        )
+        .into()
     }
 }
 

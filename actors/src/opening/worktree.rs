@@ -34,8 +34,14 @@ impl Opening {
             self.record(Event::WorktreePlanned(worktree.clone()))?;
             let (machine, time) = (&*self.shared.machine, self.shared.config.limits.check_time);
             let log = self.journal.files().journal().with_file_name("setup.log");
-            let check =
-                Check { machine, rights: &self.rights, variables: &site.variables, time, log };
+            let check = Check {
+                machine,
+                rights: &self.rights,
+                variables: &site.variables,
+                time,
+                limit: "limits.check_time",
+                log,
+            };
             let earlier = earlier.as_ref().map(|(baseline, _)| &**baseline);
             let baseline = git::make(&worktree, earlier, check, cancel).await?;
             self.record(Event::WorktreeReady(baseline.into()))?;

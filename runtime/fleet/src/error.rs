@@ -47,6 +47,9 @@ pub enum FleetError {
     /// Some process is running it.
     #[error("fleet `{0}` is running; wait for it, or stop it with `troupe fleet cancel {0}`")]
     InUse(String),
+    /// Its tasks need the program that started it.
+    #[error("this fleet is part of other work; go on with `{0}`")]
+    NeedsSteward(String),
     /// The journal's format is later than this release.
     #[error("{} has format version {version}, which needs a newer Troupe", path.display())]
     TooNew {

@@ -77,7 +77,8 @@ impl FleetPlan {
             Vec::from_iter(file.task.iter().filter_map(|entry| reading.add(entry).err()));
         problems.dedup();
         let budget = budget(file.max_cost, file.max_tokens, file.max_turns, file.max_time);
-        let plan = Self { concurrency: file.concurrency, budget, cwd: None, tasks: reading.tasks };
+        let plan =
+            Self { concurrency: file.concurrency, budget, tasks: reading.tasks, ..Self::default() };
         if file.task.is_empty() {
             problems.push(Problem::new(
                 path.display(),

@@ -24,6 +24,10 @@ pub struct FleetPlan {
     pub cwd: Option<PathBuf>,
     /// The tasks. Of those that are ready, the earliest starts first.
     pub tasks: Vec<FleetTask>,
+    /// The command that resumes it, if it has a steward that it cannot run without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub resumed_by: Option<String>,
 }
 
 impl FleetPlan {
@@ -57,6 +61,9 @@ pub struct FleetTask {
     pub tool_mode: Option<ToolMode>,
     /// What it may do.
     pub auto: Option<Autonomy>,
+    /// The only tools that it has, if not all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
     /// Its folder, from the fleet's.
     pub cwd: Option<PathBuf>,
     /// What it may spend over all attempts. Its time is for each attempt.
@@ -71,6 +78,9 @@ pub struct FleetTask {
     pub worktree: bool,
     /// A command that prepares that worktree.
     pub setup: Option<String>,
+    /// What its commands get beside the environment.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<(String, String)>,
     /// The row that it was made from. Its commands get each value as `ROW_column`.
     pub row: Vec<(String, String)>,
     /// The file and line that it comes from.
@@ -105,7 +115,7 @@ impl FleetTask {
         self.source.clone().unwrap_or_else(|| format!("task `{}`", self.id))
     }
 
-    /// Its row as variables: each column in lower case, and as its own commands spell it.
+    /// Its `env`, and its row as variables: each column in lower case, and as its own commands spell it.
     pub fn variables(&self) -> Vec<(String, String)> {
         let by_key =
             BTreeMap::from_iter(self.row.iter().map(|(name, value)| (rows::key(name), value)));
@@ -116,6 +126,7 @@ impl FleetTask {
         let variable =
             |name: String| Some((format!("ROW_{name}"), (*by_key.get(&rows::key(&name))?).clone()));
         let mut variables = BTreeMap::from_iter(names.filter_map(variable));
+        variables.extend(self.env.clone());
         // One that the system refuses would keep every command from starting.
         variables.retain(|_, value| fits_a_variable(value));
         variables.into_iter().collect()

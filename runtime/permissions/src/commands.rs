@@ -161,7 +161,7 @@ impl<'a> Shell<'_, 'a> {
 
     /// Any argument may be a file.
     fn read(&mut self, word: &Word) {
-        if self.hearing.judge.rules.restrict_reading() {
+        if self.hearing.minds_reading() {
             // As in `--file=.env`, `if=.env` and `HEAD:.env`.
             let value = word.text.find(['=', ':']).map(|index| word.after(index + 1));
             for path in [word]

@@ -266,11 +266,25 @@ impl<'a> Hearing<'a> {
     }
 
     pub(crate) fn read(&mut self, path: &Path) {
-        if self.judge.rules.restrict_reading() {
-            for path in spellings(path) {
-                let name = format!("reading {}", self.shown(&path));
-                self.restrict(Subject::Read(&path), &|| name.clone());
+        if self.minds_reading() {
+            let [written, real] = spellings(path);
+            for path in [&written, &real] {
+                let name = format!("reading {}", self.shown(path));
+                self.restrict(Subject::Read(path), &|| name.clone());
             }
+            self.refuse_if_hidden(&real);
+        }
+    }
+
+    pub(crate) fn minds_reading(&self) -> bool {
+        self.judge.rules.restrict_reading() || self.judge.places.has_hidden()
+    }
+
+    fn refuse_if_hidden(&mut self, real: &Path) {
+        if self.judge.places.hides(real) {
+            let name = self.shown(real);
+            let rule = "confinement.hidden".into();
+            self.find(Weight::Denied, rule, &|| name.clone(), "is hidden from agents");
         }
     }
 
@@ -285,6 +299,7 @@ impl<'a> Hearing<'a> {
         }
         let name =
             format!("{} {}", if is_removal { "removing" } else { "writing" }, self.shown(&real));
+        self.refuse_if_hidden(&real);
         let subject = if is_removal { Subject::Remove } else { Subject::Write };
         [&written, &real]
             .into_iter()

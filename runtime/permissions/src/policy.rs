@@ -89,6 +89,7 @@ impl Policy {
         let mut config = ConfinementConfig::default();
         (config.mode, config.writable) =
             (is_required.then_some(ConfinementMode::Required), first.writable.clone());
+        config.hidden = wanted.hidden;
         config
     }
 

@@ -1,11 +1,11 @@
 //! What the model is told of its surroundings. It follows the shared prefix, as notes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use troupe_core::{Autonomy, Note, Timestamp, Topic, text};
 
 use crate::server::Server;
-use crate::{Toolbox, Workspace};
+use crate::{Rights, Toolbox, Workspace};
 
 const MAX_INSTRUCTION_CHARS: usize = 64_000;
 /// Of one server.
@@ -60,8 +60,7 @@ pub fn instructions(workspace: &Workspace) -> Option<Note> {
 
 /// What the AGENTS.md in `folder` says, or else its CLAUDE.md.
 pub(crate) fn instructions_in(folder: &Path, workspace: &Workspace) -> Option<String> {
-    let paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
-    paths.filter(|path| workspace.rights.may_open(path)).find_map(|path| {
+    files_in(folder, &workspace.rights).find_map(|path| {
         let content = match crate::editing::read_whole(&path, "it") {
             Ok(bytes) => text::clip(text::decode(&bytes).trim(), MAX_INSTRUCTION_CHARS),
             Err(error) => format!("(They cannot be read; tell the user. {error})"),
@@ -69,6 +68,18 @@ pub(crate) fn instructions_in(folder: &Path, workspace: &Workspace) -> Option<St
         let name = workspace.relative(&path);
         (!content.is_empty()).then(|| format!("Instructions from {name}:\n\n{content}"))
     })
+}
+
+/// The files that a session with `rights` begins with the instructions of. `home` is Troupe's.
+pub fn instruction_files(home: &Path, rights: &Rights) -> Vec<PathBuf> {
+    let folders = [home].into_iter().chain(folders_down_to(rights.places.project()));
+    let has_text = |path: &PathBuf| path.metadata().is_ok_and(|it| it.len() > 0);
+    folders.filter_map(|folder| files_in(folder, rights).find(has_text)).collect()
+}
+
+fn files_in(folder: &Path, rights: &Rights) -> impl Iterator<Item = PathBuf> {
+    let paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
+    paths.filter(|path| rights.may_open(path))
 }
 
 /// The MCP servers, with the names of their tools as far as those are known. `told` is the last such

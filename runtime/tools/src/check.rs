@@ -19,6 +19,8 @@ pub struct Check<'a> {
     pub variables: &'a [(String, String)],
     /// The longest that it may take.
     pub time: Duration,
+    /// The setting that says so.
+    pub limit: &'a str,
     /// The place for all its output.
     pub log: PathBuf,
 }
@@ -29,6 +31,14 @@ pub struct Check<'a> {
 pub struct CheckFailed {
     how: String,
     output: String,
+    began: bool,
+}
+
+impl CheckFailed {
+    /// Whether the command ran at all.
+    pub fn began(&self) -> bool {
+        self.began
+    }
 }
 
 impl Check<'_> {
@@ -42,18 +52,18 @@ impl Check<'_> {
                 Launch { script: command, folder, variables: self.variables, hold, input: None };
             Process::spawn(self.machine, launch, sinks)
         });
+        let began = spawned.is_ok();
         let how = match spawned {
             Err(error) => format!("could not be started ({error})"),
             Ok(process) => match process.finish(self.time).await {
                 Some(Ok(0)) => return Ok(()),
                 Some(Ok(code)) => format!("exited with {code}"),
                 Some(Err(error)) => format!("was lost ({error})"),
-                None => format!(
-                    "took over {} (limits.check_time)",
-                    humantime::format_duration(self.time)
-                ),
+                None => {
+                    format!("took over {} ({})", humantime::format_duration(self.time), self.limit)
+                }
             },
         };
-        Err(CheckFailed { how, output: capture.take().trim_end().into() })
+        Err(CheckFailed { how, began, output: capture.take().trim_end().into() })
     }
 }

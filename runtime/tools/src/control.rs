@@ -14,6 +14,9 @@ pub const SCRIPT: &str = "Script";
 /// The name of the tool that looks after background work.
 pub const JOBS: &str = "Jobs";
 
+pub(crate) const SCRIPT_GUIDE: &str = include_str!("prompt/script_tool.md");
+pub(crate) const JOBS_GUIDE: &str = include_str!("prompt/jobs_tool.md");
+
 const DEFAULT_WAIT_SECONDS: f64 = 300.0;
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 
@@ -87,7 +90,7 @@ impl JobsRequest {
 
 pub(crate) fn script_spec(toolbox: &Toolbox, guide: Option<&str>) -> ToolSpec {
     let declarations = toolbox.declarations().collect::<Vec<_>>().join("\n");
-    let guide = guide.unwrap_or(include_str!("prompt/script_tool.md")).trim();
+    let guide = guide.unwrap_or(SCRIPT_GUIDE).trim();
     ToolSpec {
         name: SCRIPT.into(),
         description: format!("{guide}\n\ndeclare const tools:{{\n{declarations}\n}}"),
@@ -100,7 +103,7 @@ pub(crate) fn script_spec(toolbox: &Toolbox, guide: Option<&str>) -> ToolSpec {
 pub(crate) fn jobs_spec(description: Option<&str>) -> ToolSpec {
     ToolSpec {
         name: JOBS.into(),
-        description: description.unwrap_or(include_str!("prompt/jobs_tool.md")).trim().into(),
+        description: description.unwrap_or(JOBS_GUIDE).trim().into(),
         schema: schema::of_input::<JobsInput>(),
         text_field: None,
         read_only: false,

@@ -51,7 +51,7 @@ pub use hooks::Heard;
 pub use machine::{FileLimit, Machine, wipe_variable};
 pub use permission::Access;
 pub use picture::Picture;
-pub use prompt::UnknownTool;
+pub use prompt::{Passage, UnknownTool};
 pub use rights::{Guard, Rights};
 pub use server_process::{ServerPipes, ServerProcess};
 pub use tool::{Done, Tool};

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use troupe_core::config::{Config, ConfinementMode, Hook, Hooks};
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, HookPoint};
 use troupe_permissions::{
     Confinement, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
@@ -44,16 +43,16 @@ impl Guard {
         if let Some(own) = project.as_ref().map(|it| &it.layer.config) {
             rules.add(&own.permissions, home);
             wanted.writable.extend(own.confinement.writable.clone());
+            wanted.hidden.extend(own.confinement.hidden.clone());
             wanted.mode = wanted.mode.or(own.confinement.mode);
             wanted.caches = wanted.caches.or(own.confinement.caches.clone());
         }
         let confinement = policy.confinement(wanted);
-        let (writable, caches) = (&confinement.writable, confinement.caches.as_deref());
         let below = project.as_ref().and_then(|it| folder.strip_prefix(&it.root).ok());
         Self {
             ceiling: policy.ceiling(),
             rules,
-            surroundings: Surroundings::new(&machine.env, &machine.home, writable, caches).into(),
+            surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
             mode: confinement.mode.unwrap_or_default(),
             hooks: config.hooks.clone(),
             depth: below.map_or(0, |path| path.iter().count()),
@@ -149,17 +148,17 @@ pub(crate) struct Hold {
 }
 
 impl Rights {
-    /// `project` must have its links resolved.
+    /// `project` must have its links resolved. `temporary` is a folder for it alone.
     pub fn new(
         guard: Arc<Guard>,
         project: PathBuf,
         repository: Option<Repository>,
         auto: Autonomy,
         parent: Option<Arc<Self>>,
-        files: &SessionFiles,
+        temporary: &Path,
     ) -> Self {
         let root = project.ancestors().nth(guard.depth).unwrap_or(&project).to_owned();
-        let temporary = guard.surroundings.troupe_home.join(files.temporary());
+        let temporary = guard.surroundings.troupe_home.join(temporary);
         let places =
             Places::new(project.clone(), repository, guard.surroundings.clone(), temporary);
         Self { guard, places, auto: auto.into(), parent, bases: [project, root] }
@@ -189,7 +188,7 @@ impl Rights {
 
     /// Whether a search from `start`, which has been allowed, may go into the real `path`.
     pub(crate) fn may_search(&self, path: &Path, start: &Path) -> bool {
-        self.guard.rules.let_search(path, start, &self.bases)
+        self.guard.rules.let_search(path, start, &self.bases) && !self.places.hides(path)
     }
 
     /// Whether `path` leads to a file that may be shown unasked. A link must not bring in any other.

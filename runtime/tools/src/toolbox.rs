@@ -180,6 +180,11 @@ impl Toolbox {
         entry.map(|entry| entry.description = description.trim().into()).is_some()
     }
 
+    /// The names and descriptions of the tools that are declared up front.
+    pub(crate) fn descriptions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tools.iter().filter(|it| !it.on_demand).map(|it| (&*it.name, &*it.description))
+    }
+
     /// Whether and how it offers the tool called `name`. Only a call can tell if a server has it.
     pub fn offered(&self, name: &str) -> Offered {
         match self.find(name) {

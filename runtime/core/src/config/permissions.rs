@@ -30,6 +30,8 @@ pub struct ConfinementConfig {
     pub caches: Option<Vec<ListedPath>>,
     /// Folders that may be written as the project is.
     pub writable: Vec<ListedPath>,
+    /// Files and folders that no tool and no confined command may read.
+    pub hidden: Vec<ListedPath>,
 }
 
 /// A path that means the same in any project: it starts with `/`, `~` or a variable.
@@ -38,6 +40,12 @@ pub struct ConfinementConfig {
 pub struct ListedPath(String);
 
 impl ListedPath {
+    /// An absolute `path`, in which nothing is special.
+    #[doc(hidden)]
+    pub fn exactly(path: &std::path::Path) -> Self {
+        Self(path.to_string_lossy().into())
+    }
+
     /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.0

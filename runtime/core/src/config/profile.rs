@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Api, Prices};
@@ -50,6 +50,8 @@ profile! {
     edit_tool: EditTool = EditTool::Edit,
     /// Takes the place of the system prompt.
     prompt: Option<String> = None,
+    /// Takes the place of its advice on batching calls.
+    calling: Option<String> = None,
     /// Follows the system prompt.
     extra_prompt: Option<String> = None,
     /// Take the place of the descriptions of the tools that they name.
@@ -79,7 +81,7 @@ profile! {
 }
 
 /// A line of models with common conventions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Family {

@@ -1,12 +1,14 @@
 //! The router: which of the user's models answers. Like the rules, it is a pure function of a session's
 //! state, and what it decides is journalled with the reason.
 
+mod measured;
 mod task;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use measured::Measured;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use task::TaskKind;
@@ -37,7 +39,7 @@ pub enum Tier {
 }
 
 /// A number from 0 to 1.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Share(f64);
 

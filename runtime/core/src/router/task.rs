@@ -34,6 +34,11 @@ pub enum TaskKind {
 }
 
 impl TaskKind {
+    /// What the router takes a new session's `prompt` for.
+    pub fn of_prompt(prompt: &str) -> Self {
+        Self::of(prompt, false).unwrap_or(Self::Change)
+    }
+
     /// The kind of `prompt`, if it shows one. `explores` is for a type of agent that only searches.
     pub(super) fn of(prompt: &str, explores: bool) -> Option<Self> {
         let words =

@@ -1,8 +1,9 @@
 //! Landlock for writes and signals, and seccomp for what that does not control.
 
-use std::fs::File;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
@@ -11,7 +12,7 @@ use landlock::{
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use super::{Confinement, Reach};
+use super::{Blind, Confinement, Reach};
 
 /// What any program may write. `/dev/stdout` and its like lead to pipes, which are not restricted.
 const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
@@ -80,10 +81,16 @@ impl Confinement {
         if self.reach < Reach::Others {
             ruleset = ruleset.scope(Scope::from_all(ABI::V6))?;
         }
+        if self.blind.is_some() {
+            ruleset = ruleset.handle_access(AccessFs::ReadFile)?;
+        }
         // Whoever may make a device can reach a disk through it.
         let granted = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         let paths = DEVICES.iter().map(Path::new).chain(self.writable.iter().map(AsRef::as_ref));
-        ruleset.create()?.add_rules(paths.filter_map(|path| {
+        let in_view = self.blind.as_ref().map(|it| it.in_view(&self.writable)).unwrap_or_default();
+        let reads = in_view.iter().map(|path| (path.as_path(), AccessFs::ReadFile.into()));
+        let grants = paths.map(|path| (path, granted)).chain(reads);
+        ruleset.create()?.add_rules(grants.filter_map(|(path, granted)| {
             let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
             let file = File::from(openat2(CWD, path, flags, Mode::empty(), resolve).ok()?);
             let is_folder = file.metadata().ok()?.is_dir();
@@ -99,6 +106,20 @@ impl Confinement {
         let (refusal, processor) =
             (SeccompAction::Errno(libc::EACCES as u32), std::env::consts::ARCH.try_into()?);
         SeccompFilter::new(calls, SeccompAction::Allow, refusal, processor)?.try_into()
+    }
+}
+
+impl Blind {
+    /// Landlock only grants. So this is all that lies beside the way down to each hidden path, and the
+    /// process's own places that hold none.
+    fn in_view(&self, writable: &[PathBuf]) -> Vec<PathBuf> {
+        let is_hidden = |path: &Path| self.hidden.iter().any(|it| path.starts_with(it));
+        let ways = self.hidden.iter().flat_map(|path| path.ancestors().skip(1));
+        let ways = BTreeSet::from_iter(ways.filter(|it| !is_hidden(it)));
+        let entries = ways.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
+        let own = writable.iter().chain([&self.project]).cloned();
+        let all = entries.filter(|it| !is_hidden(it)).chain(own);
+        all.filter(|it| !ways.contains(it.as_path())).collect()
     }
 }
 

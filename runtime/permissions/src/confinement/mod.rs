@@ -13,7 +13,7 @@ pub use linux::Prepared;
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::Prepared;
 
-/// What a process may do to the world. It may read whatever its user can.
+/// What a process may do to the world.
 #[derive(Clone, Debug, Default)]
 pub struct Confinement {
     /// The files and folders that it may write. One that is missing is left out, and so is one whose
@@ -21,6 +21,16 @@ pub struct Confinement {
     pub writable: Vec<PathBuf>,
     /// What else it may do.
     pub reach: Reach,
+    /// What it may not read, of all that its user can.
+    pub blind: Option<Blind>,
+}
+
+/// The files that a process may not read. It may still see their names.
+#[derive(Clone, Debug)]
+pub struct Blind {
+    pub(crate) hidden: Vec<PathBuf>,
+    /// In view even inside one of those.
+    pub(crate) project: PathBuf,
 }
 
 /// What a process may do beside reading and writing, from least to most.
@@ -36,6 +46,11 @@ pub enum Reach {
 }
 
 impl Confinement {
+    /// One that may read all that its user can.
+    pub fn new(writable: Vec<PathBuf>, reach: Reach) -> Self {
+        Self { writable, reach, blind: None }
+    }
+
     /// Runs `work` on a thread that is confined, so that no link or race can lead it elsewhere.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
         let mut prepared = self.prepare()?;

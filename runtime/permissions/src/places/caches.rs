@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use troupe_core::config::ListedPath;
+use troupe_core::config::ConfinementConfig;
 
 use super::{real_path, tidy};
 
@@ -47,6 +47,7 @@ pub struct Surroundings {
     pub troupe_home: PathBuf,
     pub(super) temporary: PathBuf,
     writable: Vec<Place>,
+    pub(super) hidden: Vec<PathBuf>,
     /// Each with the programs that it is made for.
     listed_caches: Vec<(&'static str, PathBuf)>,
     caches: OnceLock<Vec<Place>>,
@@ -61,8 +62,7 @@ impl Surroundings {
     pub fn new(
         env: &HashMap<OsString, OsString>,
         troupe_home: &Path,
-        writable: &[ListedPath],
-        caches: Option<&[ListedPath]>,
+        ConfinementConfig { writable, caches, hidden, .. }: &ConfinementConfig,
     ) -> Self {
         let var =
             |name: &str| env.get(OsStr::new(name)).filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -81,7 +81,7 @@ impl Surroundings {
         };
         let built_in =
             CACHES.iter().flat_map(|(program, paths)| paths.split(' ').map(|it| (*program, it)));
-        let listed = caches.map_or(built_in.collect(), |own| {
+        let listed = caches.as_ref().map_or(built_in.collect(), |own| {
             Vec::from_iter(own.iter().map(|it| ("", it.as_str())))
         });
         let real = |path: PathBuf| real_path(&path).unwrap_or(path);
@@ -90,6 +90,7 @@ impl Surroundings {
             troupe_home: real(troupe_home.into()),
             temporary: real(var("TMPDIR").unwrap_or("/tmp".into())),
             writable: writable.iter().filter_map(|it| Place::of(expand(it.as_str())?)).collect(),
+            hidden: hidden.iter().filter_map(|it| expand(it.as_str())).map(real).collect(),
             listed_caches: listed
                 .into_iter()
                 .filter_map(|(program, it)| Some((program, expand(it)?)))

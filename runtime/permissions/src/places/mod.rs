@@ -11,6 +11,7 @@ pub use caches::Surroundings;
 pub use repository::Repository;
 use troupe_core::Autonomy;
 
+use crate::confinement::Blind;
 use crate::programs::GitBounds;
 use crate::{Confinement, Reach};
 
@@ -45,8 +46,8 @@ impl Places {
             surroundings.home.as_ref(),
             repository.as_ref().and_then(Repository::elsewhere),
         ];
-        let is_shared =
-            !kept.into_iter().flatten().any(|it| it.starts_with(&surroundings.temporary));
+        let is_shared = !(kept.into_iter().flatten().chain(&surroundings.hidden))
+            .any(|it| it.starts_with(&surroundings.temporary));
         let temporary = if is_shared { &surroundings.temporary } else { &own_temporary }.clone();
         Self { project, surroundings, repository, temporary, own_temporary }
     }
@@ -103,7 +104,20 @@ impl Places {
             Autonomy::Low => Reach::Attributes,
             Autonomy::Medium | Autonomy::High => Reach::Others,
         };
-        Confinement { writable, reach }
+        let blind =
+            Blind { hidden: self.surroundings.hidden.clone(), project: self.project.clone() };
+        Confinement { writable, reach, blind: self.has_hidden().then_some(blind) }
+    }
+
+    /// Whether any path is kept from it.
+    pub(crate) fn has_hidden(&self) -> bool {
+        !self.surroundings.hidden.is_empty()
+    }
+
+    /// Whether the real `path` is. A project inside a hidden folder is still in view.
+    pub fn hides(&self, path: &Path) -> bool {
+        let is_own = |top: &Path| path.starts_with(&self.project) && self.project.starts_with(top);
+        self.surroundings.hidden.iter().any(|top| path.starts_with(top) && !is_own(top))
     }
 
     /// The level that writing the real `path` needs, and what kind of place it is.

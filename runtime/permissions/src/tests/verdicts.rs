@@ -39,7 +39,7 @@ impl Scene {
             ("HOME".into(), home.clone().into()),
             ("TMPDIR".into(), "/var/scratch".into()),
         ]);
-        let surroundings = Surroundings::new(&env, &home.join(".troupe"), &[], None);
+        let surroundings = Surroundings::new(&env, &home.join(".troupe"), &Default::default());
         let places = Places::new(
             project.clone(),
             Repository::of(&project),

@@ -28,9 +28,7 @@ pub(super) fn all_confined(changes: &[Change<'_>], rights: &Rights) -> Result<()
     let folders =
         changes.iter().filter_map(|it| it.path.ancestors().skip(1).find(|it| it.exists()));
     let writable = BTreeSet::from_iter(folders).into_iter().map(Path::to_owned).collect();
-    Confinement { writable, reach: Reach::Others }
-        .run(|| all(changes))
-        .map_err(ToolError::failed)?
+    Confinement::new(writable, Reach::Others).run(|| all(changes)).map_err(ToolError::failed)?
 }
 
 /// Writes every new content beside its file first, so that a full disk or a missing right fails

@@ -146,7 +146,7 @@ impl<'a> Git<'a> {
             .await
             .unwrap_or_else(|error| Err(error.into()))
             .map_err(cannot("lock the worktrees"))?;
-        let confinement = Confinement { writable, reach: Reach::Attributes };
+        let confinement = Confinement::new(writable, Reach::Attributes);
         let result = self.run_in(confinement, args, |command| command.arg(folder).args(last)).await;
         let _ = lock.unlock();
         result
@@ -162,7 +162,7 @@ impl<'a> Git<'a> {
             let shared = Repository::of_worktree(worktree)
                 .ok_or_else(|| unknown_layout(&worktree.repository))?;
             // A filter such as LFS's may have files to fetch.
-            confinement = Confinement { writable: shared.for_commits(), reach: Reach::Others };
+            confinement = Confinement::new(shared.for_commits(), Reach::Others);
             confinement.writable.push(worktree.folder.clone());
         }
         self.run_in(confinement, args, more).await

@@ -1,11 +1,27 @@
 //! The shared start of every request. Nothing in it is particular to a session, so that all
 //! sessions with one model and mode share one cached prefix.
 
+mod passages;
+
+pub use passages::Passage;
 use troupe_core::config::{EditTool, Profile};
 use troupe_core::{CALL_TOOL, TOOL_SEARCH, ToolMode, ToolSpec, text};
 
 use crate::Toolbox;
 use crate::control::{self, JOBS, SCRIPT};
+
+const SYSTEM: &str = include_str!("system.md");
+
+fn advice_on_calling(mode: ToolMode) -> &'static str {
+    match mode {
+        ToolMode::Script | ToolMode::Both => include_str!("script_mode.md"),
+        ToolMode::Direct => include_str!("direct_mode.md"),
+    }
+}
+
+fn own_prompt(profile: &Profile) -> Option<&str> {
+    profile.prompt.as_deref().filter(|it| !it.trim().is_empty())
+}
 
 /// A profile describes a tool that there is not.
 #[derive(Debug, thiserror::Error)]
@@ -31,17 +47,13 @@ impl Toolbox {
 
     /// The system prompt and the declared tools for `mode`.
     pub fn prefix(&self, mode: ToolMode, profile: &Profile) -> (String, Vec<ToolSpec>) {
-        let calling = match mode {
-            ToolMode::Script | ToolMode::Both => include_str!("script_mode.md"),
-            ToolMode::Direct => include_str!("direct_mode.md"),
-        };
+        let calling = profile.calling.as_deref().unwrap_or(advice_on_calling(mode));
         let edit_tool = match profile.edit_tool {
             EditTool::Edit => "Edit",
             EditTool::ApplyPatch => "ApplyPatch",
         };
-        let prompt = profile.prompt.as_deref().filter(|it| !it.trim().is_empty());
         let system = [
-            prompt.unwrap_or(include_str!("system.md")),
+            own_prompt(profile).unwrap_or(SYSTEM),
             profile.extra_prompt.as_deref().unwrap_or_default(),
         ]
         .map(str::trim)
