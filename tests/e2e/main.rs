@@ -4,6 +4,7 @@
 
 mod agent_limits;
 mod agents;
+mod atif;
 mod azure;
 mod bad_input;
 mod bedrock;

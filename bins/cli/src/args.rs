@@ -269,6 +269,8 @@ pub(crate) enum ExportFormat {
     Markdown,
     /// Every event and blob, in one object
     Json,
+    /// A trajectory with its sub-agents, as Harbor reads it
+    Atif,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -2,18 +2,23 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use troupe_actors::journal::{Past, SessionFiles};
+use troupe_actors::journal::{Past, SessionFiles, Store};
 use troupe_actors::{Event, Outcome};
 
-use super::{say, show};
+use super::{atif, say, show};
 use crate::args::ExportFormat;
 use crate::error::CliError;
 use crate::output::{ignore_closed_pipe, print_json};
 use crate::progress::style::spending;
 
-pub(super) fn export(files: &SessionFiles, format: ExportFormat) -> Result<(), CliError> {
+pub(super) fn export(
+    store: &Store,
+    files: &SessionFiles,
+    format: ExportFormat,
+) -> Result<(), CliError> {
     match format {
         ExportFormat::Markdown => markdown(files),
+        ExportFormat::Atif => ignore_closed_pipe(print_json(&atif::trajectory(store, files)?)),
         ExportFormat::Json => {
             let mut object = show::whole(files)?;
             object["blobs"] = blobs(files).map_err(CliError::io("cannot read a blob"))?.into();

@@ -1,5 +1,6 @@
 //! `troupe sessions`. Reading takes no lock, so it works on running sessions too.
 
+mod atif;
 mod export;
 mod list;
 mod show;
@@ -26,7 +27,7 @@ pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, Cl
             list::list(&store, limit, all, output_format)
         }
         Sessions::Show { id, output_format } => show::show(&find(id)?, output_format),
-        Sessions::Export { id, format } => export::export(&find(id)?, format),
+        Sessions::Export { id, format } => export::export(&store, &find(id)?, format),
         Sessions::Rewind { id, to, files: false, .. } => rewind(&find(id)?, to, Restore::Nothing),
         Sessions::Rewind { id, to, force: false, .. } => rewind(&find(id)?, to, Restore::Files),
         Sessions::Rewind { id, to, .. } => rewind(&find(id)?, to, Restore::FilesByForce),

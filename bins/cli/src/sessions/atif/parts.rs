@@ -1,0 +1,92 @@
+//! The small objects of a trajectory.
+
+use serde_json::{Value, json};
+use troupe_actors::journal::SessionFiles;
+use troupe_actors::provider::{Block, Image, ToolSpec};
+use troupe_actors::{Reply, SessionId, Tally};
+
+/// The object less its fields that hold nothing.
+pub(super) fn object(mut value: Value) -> Value {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, it| !it.is_null() && !it.as_array().is_some_and(Vec::is_empty));
+    }
+    value
+}
+
+/// ATIF's prompt tokens are all the input, and its cached tokens the part read from the cache.
+pub(super) fn metrics(spent: Tally) -> Value {
+    object(json!({
+        "prompt_tokens": spent.usage.prompt_tokens(),
+        "completion_tokens": spent.usage.output_tokens,
+        "cached_tokens": spent.usage.cache_read_input_tokens,
+        "cost_usd": spent.cost_usd,
+        "extra": {"cache_creation_input_tokens": spent.usage.cache_creation_input_tokens},
+    }))
+}
+
+/// The format has no inline images, so each is named by the path of its blob.
+pub(super) fn content(text: &str, images: &[Image], files: &SessionFiles) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let image = |image: &Image| {
+        let path = files.blob(image.blob);
+        let path = std::path::absolute(&path).unwrap_or(path);
+        let source = json!({"media_type": image.media_type, "path": path.to_string_lossy()});
+        json!({"type": "image", "source": source})
+    };
+    [json!({"type": "text", "text": text})].into_iter().chain(images.iter().map(image)).collect()
+}
+
+pub(super) fn reference(agent: &SessionId) -> Value {
+    json!({"trajectory_id": agent, "session_id": agent})
+}
+
+pub(super) fn tool_definition(tool: &ToolSpec) -> Value {
+    let function =
+        json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    json!({"type": "function", "function": function})
+}
+
+/// The readable part of the reasoning, which the journal keeps as each API gave it.
+pub(super) fn reasoning(reply: &Reply) -> Option<String> {
+    let mut texts = Vec::new();
+    for block in &reply.blocks {
+        let Block::Reasoning { native } = block else { continue };
+        let whole = ["thinking", "reasoning_content", "reasoning"].map(|key| native.get(key));
+        let lists = ["summary", "content", "reasoning_details"].map(|key| native.get(key));
+        let parts = lists.into_iter().filter_map(|list| list?.as_array()).flatten();
+        let parts = parts.flat_map(|part| [part.get("text"), part.get("summary")]);
+        texts.extend(whole.into_iter().chain(parts).filter_map(|text| text?.as_str()));
+    }
+    texts.retain(|text| !text.trim().is_empty());
+    (!texts.is_empty()).then(|| texts.join("\n\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(native: Value) -> Option<String> {
+        let native = native.as_object().unwrap().clone();
+        reasoning(&Reply::new([Block::Reasoning { native }, Block::text("said")]))
+    }
+
+    #[test]
+    fn reasoning_is_read_in_the_form_of_each_api_and_never_its_signature() {
+        let summary = json!([{"type": "summary_text", "text": "a"}, {"text": "b"}]);
+        let details = json!([{"summary": "a"}, {"data": "x"}, {"text": "b", "signature": "x"}]);
+        for native in [
+            json!({"type": "thinking", "thinking": "a\n\nb", "signature": "x"}),
+            json!({"type": "reasoning", "summary": summary, "encrypted_content": "x"}),
+            json!({"type": "reasoning", "summary": [], "content": summary}),
+            json!({"reasoning_content": "a\n\nb"}),
+            json!({"reasoning": "a\n\nb"}),
+            json!({"reasoning_details": details}),
+        ] {
+            assert_eq!(read(native).as_deref(), Some("a\n\nb"));
+        }
+        assert_eq!(read(json!({"type": "redacted_thinking", "data": "x"})), None);
+        assert_eq!(read(json!({"type": "thinking", "thinking": "", "signature": "x"})), None);
+    }
+}
