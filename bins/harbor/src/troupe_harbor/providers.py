@@ -1,0 +1,91 @@
+"""From Harbor's name for a model to Troupe's, and to the variables that its provider needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harbor.agents.agent_auth_resolution import (
+    ModelConnectionSpec,
+    ProviderAccess,
+    ResolvedModelConnection,
+)
+
+
+@dataclass(frozen=True)
+class Preset:
+    key: str
+    # Harbor lets a task with a restricted network reach this. None where there is no one host.
+    url: str | None = None
+    settings: tuple[str, ...] = ()
+    # Passed on only if there is no key.
+    other_credentials: tuple[str, ...] = ()
+
+
+# The tests hold this to runtime/providers/src/presets.toml.
+PRESETS = {
+    "anthropic": Preset("ANTHROPIC_API_KEY", "https://api.anthropic.com"),
+    "openai": Preset("OPENAI_API_KEY", "https://api.openai.com/v1"),
+    "openrouter": Preset("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+    "deepseek": Preset("DEEPSEEK_API_KEY", "https://api.deepseek.com"),
+    "moonshot": Preset("MOONSHOT_API_KEY", "https://api.moonshot.ai/v1"),
+    "zai": Preset("ZAI_API_KEY", "https://api.z.ai/api/paas/v4"),
+    "gemini": Preset("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    "bedrock": Preset(
+        "AWS_BEARER_TOKEN_BEDROCK",
+        settings=("AWS_REGION", "AWS_DEFAULT_REGION"),
+        other_credentials=("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    ),
+    "azure": Preset(
+        "AZURE_OPENAI_API_KEY",
+        settings=(
+            "AZURE_RESOURCE_NAME",
+            "ANTHROPIC_FOUNDRY_BASE_URL",
+            "ANTHROPIC_FOUNDRY_RESOURCE",
+        ),
+        other_credentials=("AZURE_OPENAI_AD_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY"),
+    ),
+    "ollama": Preset("OLLAMA_API_KEY"),
+    "llamacpp": Preset("LLAMA_API_KEY"),
+}
+
+_ALIASES = {
+    "amazon-bedrock": "bedrock",
+    "azure_ai": "azure",
+    "google": "gemini",
+    "ollama_chat": "ollama",
+    "openai-responses": "openai",
+    "openai_responses": "openai",
+}
+
+
+def split(model_name: str | None) -> tuple[str, str]:
+    """Troupe's provider and model. An unknown provider is taken to be the config's own."""
+    provider, _, model = (model_name or "").partition("/")
+    if not provider or not model:
+        raise ValueError(f"Troupe needs --model PROVIDER/MODEL, and was given {model_name!r}")
+    return _ALIASES.get(provider, provider), model
+
+
+def connection_spec(provider: str) -> ModelConnectionSpec:
+    """Has Harbor find the key and the URL under its names or Troupe's, and give them Troupe's."""
+    preset = PRESETS.get(provider)
+    if preset is None:
+        return ModelConnectionSpec()
+    url_variable = f"{provider.upper()}_BASE_URL"
+    return ModelConnectionSpec(
+        agent_provider_access=ProviderAccess([preset.key], [url_variable]),
+        api_key_destination_names={"default": preset.key},
+        base_url_destination_names={"default": url_variable},
+        base_url_overrides={(provider, None): preset.url},
+    )
+
+
+def variables(
+    provider: str, connection: ResolvedModelConnection, lookup: Callable[[str], str | None]
+) -> dict[str, str]:
+    """All that the container is told of the model. Harbor's own list has more than Troupe reads."""
+    chosen = [connection.api_key_destination_name, *connection.base_url_destination_names]
+    found = {name: value for name, value in connection.env.items() if name in chosen}
+    if preset := PRESETS.get(provider):
+        names = preset.settings + (() if connection.api_key else preset.other_credentials)
+        found |= {name: value for name in names if (value := lookup(name))}
+    return found
