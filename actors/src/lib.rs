@@ -73,6 +73,8 @@ pub use models::{KnownModel, Rates};
 pub use opening::{Resume, SessionOptions};
 pub use ractor;
 pub use runtime::{Runtime, RuntimeOptions};
+#[doc(hidden)]
+pub use troupe_core::config::parse_toml;
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family};
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;

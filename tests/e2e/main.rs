@@ -18,6 +18,7 @@ mod crashes;
 mod daemon;
 mod doctor;
 mod editing;
+mod factory;
 mod fetching;
 mod fleet_files;
 mod fleets;

@@ -130,7 +130,7 @@ impl Opening {
             }
         };
         // A person may open a session only to look, so theirs is marked when it runs.
-        if commission.is_none() && !options.interactive {
+        if commission.is_none() && !options.interactive && !options.scratch {
             store.mark_latest(&terms.cwd, journal.files().id())?;
         }
         let recordings = Recordings::read(journal.files(), &history.fold.state)?;

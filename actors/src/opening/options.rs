@@ -62,6 +62,9 @@ pub struct SessionOptions {
     /// session stops or fails, and takes the session along when it stops itself.
     #[serde(skip)]
     pub supervisor: Option<ActorCell>,
+    /// Whether its folder's latest session stays the one that it was.
+    #[serde(skip)]
+    pub scratch: bool,
 }
 
 impl SessionOptions {
@@ -103,6 +106,11 @@ impl SessionOptions {
     /// Tells it that a person follows it, who answers both approvals and questions.
     pub fn interactive(self) -> Self {
         Self { approvals: true, interactive: true, ..self }
+    }
+
+    /// Keeps it from becoming its folder's latest session.
+    pub fn scratch(self) -> Self {
+        Self { scratch: true, ..self }
     }
 
     /// Links it under an actor of your own.

@@ -112,6 +112,7 @@ impl Supervision {
         let model = errand.model.or((!is_follow_up).then(|| kind_of.model.unwrap_or(own.clone())));
         let is_alike = model.as_ref() == Some(&own);
         let options = SessionOptions {
+            scratch: false,
             cwd: Some(terms.cwd.clone()),
             model,
             effort: effort.filter(|_| is_alike),

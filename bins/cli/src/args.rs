@@ -68,6 +68,12 @@ pub(crate) enum Command {
     /// Run many tasks from a file, and resume, watch, cancel or merge them
     #[command(subcommand)]
     Fleet(Box<crate::fleet::Fleet>),
+    /// Check a model, compare models and settings on tasks, and test changes to the prompt
+    #[command(
+        after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 out of budget, \
+                            130 interrupted."
+    )]
+    Factory(Box<crate::factory::Factory>),
     /// Start, stop or describe the one process that hosts sessions and fleets, or open its page
     #[command(subcommand)]
     Daemon(crate::daemon::Daemon),
@@ -342,4 +348,14 @@ pub(crate) fn rule_flags() -> String {
         .into_iter()
         .chain(flags)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_command_has_flags_that_clash() {
+        Cli::command().debug_assert();
+    }
 }

@@ -19,6 +19,8 @@ pub(crate) enum CliError {
     Runtime(#[from] Fault),
     #[error("{0}: {1}")]
     Io(&'static str, io::Error),
+    #[error(transparent)]
+    Factory(troupe_factory::Error),
     #[error("interrupted")]
     Interrupted,
 }
@@ -35,6 +37,16 @@ impl From<JournalError> for CliError {
     }
 }
 
+impl From<troupe_factory::Error> for CliError {
+    fn from(error: troupe_factory::Error) -> Self {
+        match error {
+            troupe_factory::Error::Runtime(error) => error.into(),
+            troupe_factory::Error::Refused(message) => Self::Usage(message),
+            error => Self::Factory(error),
+        }
+    }
+}
+
 impl CliError {
     pub(crate) fn io(doing: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| Self::Io(doing, error)
@@ -43,7 +55,10 @@ impl CliError {
     pub(crate) fn exit_code(&self) -> u8 {
         use Cause::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
         match self {
-            Self::Io(..) => FAILED,
+            Self::Factory(troupe_factory::Error::Stopped { outcome, .. }) => {
+                crate::output::exit_code(outcome)
+            }
+            Self::Io(..) | Self::Factory(_) => FAILED,
             Self::Runtime(fault) => match fault.data {
                 Failed | Gone | Conflicts { .. } | InUse | Forbidden | Version => FAILED,
                 _ => BAD_USAGE,

@@ -4,12 +4,14 @@ mod acp;
 mod args;
 mod backend;
 mod browser;
+mod columns;
 mod daemon;
 mod demo;
 mod doctor;
 mod economy;
 mod error;
 mod exec;
+mod factory;
 mod fleet;
 mod input;
 mod mcp;
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
     let format = match &command {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
+        Command::Factory(factory) => factory.common.format,
         Command::Models(_) | Command::Doctor(_) => Format::Text,
         Command::Mcp(mcp) => mcp.error_format(),
         Command::Daemon(_) | Command::Top | Command::Acp(_) => Format::Text,
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
         Command::Fleet(fleet) => block_on(cores(), fleet::run(*fleet, &cli.set)),
+        Command::Factory(factory) => block_on(cores(), factory::run(*factory, &cli.set)),
         Command::Mcp(mcp) => block_on(2, mcp::run(*mcp, &cli.set)),
         Command::Daemon(daemon) => block_on(daemon.threads(cores()), daemon::run(daemon, &cli.set)),
         Command::Top => block_on(1, top::run()),

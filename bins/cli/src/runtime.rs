@@ -3,5 +3,9 @@
 use troupe_actors::{Error, Runtime, RuntimeOptions};
 
 pub(crate) async fn start(options: RuntimeOptions) -> Result<Runtime, Error> {
-    Runtime::start(options.raise_file_limit().script_workers().wipe_keys()).await
+    Runtime::start(as_the_command(options)).await
+}
+
+pub(crate) fn as_the_command(options: RuntimeOptions) -> RuntimeOptions {
+    options.raise_file_limit().script_workers().wipe_keys()
 }

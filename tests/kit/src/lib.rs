@@ -5,6 +5,7 @@
 mod collector;
 mod crowd;
 mod daemon;
+mod factory;
 mod frames;
 mod mcp;
 mod network;

@@ -34,6 +34,10 @@ impl World {
         Self { server: Server::start(), project, home, binary: binary.into(), api, _root: root }
     }
 
+    pub(crate) fn model(&self) -> &'static str {
+        self.api.model()
+    }
+
     /// The binary with no keys. Every provider that a test may name points at the server.
     pub fn keyless(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);

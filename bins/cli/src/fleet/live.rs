@@ -16,7 +16,7 @@ const QUIET: Duration = Duration::from_secs(30);
 /// Of a burst of retries only the first is told, and the rest are counted.
 const BETWEEN_RETRIES: Duration = Duration::from_secs(5);
 
-pub(super) struct Live {
+pub(crate) struct Live {
     id: String,
     /// Hidden unless stderr is a terminal.
     line: ProgressBar,
@@ -29,7 +29,7 @@ pub(super) struct Live {
 }
 
 impl Live {
-    pub(super) fn new(id: &str) -> Self {
+    pub(crate) fn new(id: &str) -> Self {
         let style = ProgressStyle::with_template("{spinner} {wide_msg}");
         let line = ProgressBar::new_spinner()
             .with_style(style.unwrap_or(ProgressStyle::default_spinner()));
@@ -47,7 +47,7 @@ impl Live {
         }
     }
 
-    pub(super) fn show(&mut self, update: &FleetUpdate) {
+    pub(crate) fn show(&mut self, update: &FleetUpdate) {
         match update {
             FleetUpdate::Earlier(_) => self.earlier += 1,
             FleetUpdate::Ended(report) => self.ended(report),
@@ -59,7 +59,7 @@ impl Live {
     }
 
     /// Does `write` with the live line out of the way.
-    pub(super) fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
+    pub(crate) fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
         self.line.suspend(write)
     }
 
@@ -124,7 +124,7 @@ impl Live {
     }
 
     /// Progress is a courtesy, so failing to show it is no error.
-    fn write(&self, line: String) {
+    pub(crate) fn write(&self, line: String) {
         let _ = self.aside(|| anstream::stderr().write_all((line + "\n").as_bytes()));
     }
 }

@@ -1,7 +1,7 @@
 //! `troupe fleet`.
 
 mod args;
-mod live;
+pub(crate) mod live;
 mod merge;
 mod results;
 mod running;

@@ -7,8 +7,8 @@ use troupe_actors::fleet::{
     FleetPlan, FleetProgress, FleetResult, StoredFleet, TaskReport, TaskStatus,
 };
 use troupe_actors::{Outcome, StopReason, text};
-use unicode_width::UnicodeWidthStr;
 
+use crate::columns::lay_out;
 use crate::progress::style::{BAD, FAINT, GOOD, PLAIN, WARN, cost, paint, printable, spending};
 use crate::sessions::local_time;
 
@@ -192,29 +192,4 @@ fn more(all: usize, how: &str) -> String {
         0 => String::new(),
         more => paint(FAINT, format_args!("… and {more} more; `{how}` lists all")) + "\n",
     }
-}
-
-/// Lines up the columns, and leaves out those that are empty.
-fn lay_out<const N: usize>(
-    heading: [&str; N],
-    rows: impl Iterator<Item = (Style, [String; N])>,
-) -> String {
-    let clean = |(style, cells): (_, [String; N])| {
-        (style, cells.map(|cell| printable(&cell).replace('\t', " ")))
-    };
-    let mut rows = Vec::from_iter(rows.map(clean));
-    let used = Vec::from_iter(
-        (0..N).filter(|&column| rows.iter().any(|(_, row)| !row[column].is_empty())),
-    );
-    rows.insert(0, (FAINT, heading.map(String::from)));
-    let widths: [_; N] = std::array::from_fn(|column| {
-        rows.iter().map(|(_, row)| row[column].width()).max().unwrap_or(0)
-    });
-    let line = |(style, row): &(Style, [String; N])| {
-        let cell = |&column: &usize| {
-            row[column].clone() + &" ".repeat(widths[column] + 2 - row[column].width())
-        };
-        paint(*style, used.iter().map(cell).collect::<String>().trim_end()) + "\n"
-    };
-    rows.iter().map(line).collect()
 }

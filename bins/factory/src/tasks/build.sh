@@ -1,0 +1,20 @@
+set -e
+context=$PWD/environment
+
+enter() {
+  mkdir -p "$1"
+  cd "$1"
+}
+
+# As Docker's COPY: a pattern may match several files, and a folder gives what is in it.
+copy() {
+  local IFS= source
+  for source in "$context"/$1; do
+    if [[ -d $source ]]; then
+      mkdir -p "$2" && cp -R "$source/." "$2"
+    else
+      mkdir -p "${2%/*}" && cp "$source" "$2"
+    fi
+  done
+}
+
