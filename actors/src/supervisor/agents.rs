@@ -112,7 +112,6 @@ impl Supervision {
         let model = errand.model.or((!is_follow_up).then(|| kind_of.model.unwrap_or(own.clone())));
         let is_alike = model.as_ref() == Some(&own);
         let options = SessionOptions {
-            scratch: false,
             cwd: Some(terms.cwd.clone()),
             model,
             effort: effort.filter(|_| is_alike),
@@ -125,6 +124,7 @@ impl Supervision {
             interactive: terms.interactive,
             supervisor: Some(worker.actor.cell().clone()),
             resume: None,
+            scratch: false,
         };
         let (myself, reporter) = (self.myself.clone(), agent.clone());
         let report = Arc::new(move |total, doing| {

@@ -97,7 +97,8 @@ mod tests {
     fn the_interval_holds_the_true_rate_about_95_times_in_100() {
         let mut random = fastrand::Rng::with_seed(1);
         // Tasks alike, tasks of every difficulty, and tasks that are all or nothing.
-        let kinds: [(f64, fn(f64) -> f64); 3] =
+        type Difficulty = fn(f64) -> f64;
+        let kinds: [(f64, Difficulty); 3] =
             [(0.7, |_| 0.7), (0.5, |it| it), (0.8, |it| f64::from(it < 0.8))];
         for (truth, difficulty) in kinds {
             for count in [4, 16, 80] {

@@ -96,7 +96,7 @@ impl Evaluation {
             true => ("cost", "Cost of a trial", dollars),
             false => ("tokens", "Tokens of a trial, for want of a price", amount),
         };
-        let plot = |title, show_y, top, y: fn(&Score, Spending) -> (f64, Option<[f64; 2]>)| {
+        let plot = |title, show_y, top, y: fn(&Score, Spending) -> (f64, _)| {
             let points = spent.clone().map(|(score, spending)| {
                 let (x, (y, range)) = (spending.cost_usd.filter(|_| is_priced), y(score, spending));
                 Point { name: score.name(), at: [x.unwrap_or(spending.tokens), y], range }
