@@ -145,7 +145,7 @@ impl Audit {
                 continue;
             }
             let quotes = String::from_iter(quotes.iter().map(|it| format!("\n“{}”", it.trim())));
-            let hypothesis = format!("{explanation} These are {}:{quotes}", name_of(kind));
+            let hypothesis = format!("{explanation}\nThese are {}:{quotes}", name_of(kind));
             let draft = Draft { hypothesis, metric, change: Change { edits, ..Change::default() } };
             proposals.push(Proposal::new(draft, panel.run.id.clone()));
         }

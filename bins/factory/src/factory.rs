@@ -75,30 +75,34 @@ impl Factory {
         let _lock = run.lock()?;
         let result = self.perform(&run, order).await;
         // A mistake that cost nothing must not use up the name.
-        let is_mistake = matches!(&result, Err(error) if !matches!(error, Error::Stopped { .. }));
-        if is_mistake && !Work::has_begun(&run) {
-            let steps = self.runs().all().into_iter();
-            let mut own = steps.filter(|it| it.label().is_ok_and(|label| label.top == id));
-            own.try_for_each(|it| remove_folder(&it.folder))?;
+        if result.is_err() && !Work::has_begun(&run) {
+            self.runs().steps_of(&id).chain([run]).try_for_each(|it| remove_folder(&it.folder))?;
         }
         result
     }
 
-    /// Goes on with the run called `id`, or the latest that is not finished, under any new limits.
+    /// Goes on with the run called `id`, or the latest that is not finished, under any new limits
+    /// and with any more settings.
     pub async fn resume(
         &self,
         id: Option<&str>,
+        settings: &[String],
         budget: Budget,
         concurrency: Option<NonZeroUsize>,
     ) -> Result<Report> {
         let runs = self.runs();
+        let is_open = |it: &Run| !it.is_finished() && it.label().is_ok_and(|own| own.top == it.id);
         let run = match id {
             Some(id) => runs.named(id)?,
-            None => (runs.all().into_iter().find(|it| !it.is_finished()))
+            None => (runs.all().into_iter().find(is_open))
                 .ok_or(Error::Refused("every run is finished".into()))?,
         };
-        let run = runs.named(&run.label()?.top)?;
+        let top = run.label()?.top;
+        let is_orphan =
+            |_| Error::Refused(format!("`{}` is a step of `{top}`, which is gone", run.id));
+        let run = runs.named(&top).map_err(is_orphan)?;
         let (_lock, mut order) = (run.lock()?, run.label()?.order);
+        order.settings.extend_from_slice(settings);
         order.budget = budget.or(order.budget);
         order.concurrency = concurrency.unwrap_or(order.concurrency);
         self.perform(&run, order).await
@@ -111,7 +115,7 @@ impl Factory {
             let kind = run.label()?.kind;
             runs.push((run.is_finished(), run.id, kind));
         }
-        let proposals = Shelf::of(self).all()?;
+        let (proposals, unreadable) = Shelf::of(self).all();
         let mut document = Document::default();
         let rows = runs.iter().map(|(is_finished, id, kind)| match is_finished {
             true => (Tone::Plain, [id.clone(), kind.clone(), "finished".into()]),
@@ -119,6 +123,7 @@ impl Factory {
         });
         document.table(["Run", "Of", "State"], rows);
         propose::tabulate(&mut document, &proposals);
+        unreadable.iter().for_each(|it| _ = document.note(Tone::Unsure, it.to_string()));
         if runs.is_empty() {
             document
                 .text("There are no runs yet. `troupe factory check -m MODEL` is the first step.");
@@ -135,7 +140,12 @@ impl Factory {
 
     async fn perform(&self, run: &Run, order: Order) -> Result<Report> {
         let work = Work::begin(self, run, order).await?;
-        let report = Box::pin(do_job(&work, run)).await;
+        let report = match Box::pin(do_job(&work, run)).await {
+            Err(Error::Stopped { outcome, .. }) => work
+                .spent()
+                .map(|spent| Report::cut_short(run, work.order.job.kind(), outcome, spent)),
+            other => other,
+        };
         work.end().await;
         report
     }

@@ -7,7 +7,7 @@ use crate::conduct::name_of;
 use crate::error::{Error, Result};
 use crate::proposal::{Proposal, Shelf};
 use crate::report::{Block, Document, Findings, Report, Tone, figures};
-use crate::runs::{RESULT, Run};
+use crate::runs::{RESULT, Run, remove_folder};
 use crate::verdict::Verdict;
 use crate::work::Work;
 use crate::{Sources, Trials, audit, eval, experiment, propose, traces};
@@ -119,6 +119,15 @@ impl Night {
         for id in &chosen {
             let step = work.step("test", &format!("test-{id}"))?;
             let tested = experiment::run(work, &step, id, trials, chosen.len()).await;
+            // No resume could mend a proposal that does not fit these tasks and models.
+            if let Err(Error::Refused(why)) = &tested
+                && !step.path(experiment::DESIGN).exists()
+            {
+                remove_folder(&step.folder)?;
+                let summary = format!("skipped, since {why}");
+                self.steps.push(Step { id: step.id, has_page: false, summary, failed: false });
+                continue;
+            }
             self.note(&step, tested, |it| match it.verdict {
                 Verdict::Better => name_of(it.verdict),
                 verdict if it.option_for.is_empty() => name_of(verdict),

@@ -16,6 +16,9 @@ pub struct Order {
     pub job: Job,
     /// The folder whose config and AGENTS.md count.
     pub project: PathBuf,
+    /// `KEY=VALUE`, on top of the config. One that holds a provider's key is not stored.
+    #[serde(default)]
+    pub settings: Vec<String>,
     /// What it may spend, over all resumes. Its time is for each.
     pub budget: Budget,
     /// How many sessions run at once.

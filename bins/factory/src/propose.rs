@@ -79,7 +79,7 @@ async fn propose(panel: &Panel<'_>, source: &Run, chosen: &[usize]) -> Result<Pr
     }
     let (shelf, stories) = (Shelf::of(work.factory), Traces::stories(source)?);
     let tested =
-        shelf.all()?.into_iter().filter_map(|it| Some((it.tests.last()?.verdict, it.hypothesis)));
+        shelf.all().0.into_iter().filter_map(|it| Some((it.tests.last()?.verdict, it.hypothesis)));
     let tested = String::from_iter(
         tested.take(EARLIER).map(|(verdict, it)| quoted("already_tested", &name_of(verdict), &it)),
     );

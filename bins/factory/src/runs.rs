@@ -1,9 +1,9 @@
 //! Runs on disk: a folder for each, with its order and what its steps have found.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -51,13 +51,20 @@ impl Runs<'_> {
                 "`{id}` cannot name a run; use up to {MAX_NAME} letters, digits, `-` and `_`"
             )));
         }
-        match self.at(id) {
-            run if !run.path(LABEL).exists() => Ok(run),
-            _ => Err(Error::Refused(format!(
+        let run = self.at(id);
+        if run.path(LABEL).exists() {
+            return Err(Error::Refused(format!(
                 "there is already a run `{id}`; `troupe factory resume {id}` goes on with it, or \
                  choose another --id"
-            ))),
+            )));
         }
+        // Those of an earlier run of this name would be taken for its own.
+        self.steps_of(id).next().map_or(Ok(run), |step| Err(step.is_in_the_way_of(id)))
+    }
+
+    pub(crate) fn steps_of(&self, id: &str) -> impl Iterator<Item = Run> {
+        let is_step = move |it: &Run| it.id != id && it.label().is_ok_and(|label| label.top == id);
+        self.all().into_iter().filter(is_step)
     }
 
     /// The latest first.
@@ -115,9 +122,11 @@ impl Run {
         Self { folder: self.folder.with_file_name(&id), id }
     }
 
-    pub(crate) fn set_label(&self, kind: &str, top: &Self, order: &Order) -> Result<()> {
-        let (kind, top, order) = (kind.into(), top.id.clone(), order.clone());
-        self.write(LABEL, &Label { version: VERSION, kind, top, order })
+    pub(crate) fn set_label(&self, kind: &str, top: &Self, order: Order) -> Result<()> {
+        self.write(
+            LABEL,
+            &Label { version: VERSION, kind: kind.into(), top: top.id.clone(), order },
+        )
     }
 
     pub(crate) fn label(&self) -> Result<Label> {
@@ -129,6 +138,13 @@ impl Run {
             )),
             _ => self.require(LABEL),
         }
+    }
+
+    pub(crate) fn is_in_the_way_of(&self, id: &str) -> Error {
+        let folder = self.folder.display();
+        Error::Refused(format!(
+            "`{id}` needs the name of {folder}; delete that, or choose another --id"
+        ))
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -189,8 +205,20 @@ pub(crate) fn make_folder(path: &Path) -> Result<()> {
 pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        // Builds leave folders that cannot be written to, as Go does with its modules.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            unlock(path).and_then(|()| fs::remove_dir_all(path)).map_err(Error::at(path))
+        }
         removed => removed.map_err(Error::at(path)),
     }
+}
+
+fn unlock(path: &Path) -> io::Result<()> {
+    if !path.symlink_metadata()?.is_dir() {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    fs::read_dir(path)?.try_for_each(|entry| unlock(&entry?.path()))
 }
 
 /// Writes a file whole or not at all.

@@ -35,7 +35,9 @@ impl Variant {
             }
         };
         let sets = |key| {
-            variant.settings.iter().any(|it| it.split('=').next().map(str::trim) == Some(key))
+            variant.settings.iter().any(|it| {
+                it.split('=').next().map(|it| it.trim_matches([' ', '"', '\''])) == Some(key)
+            })
         };
         match FIXED.iter().find(|(key, _)| sets(key)) {
             Some((key, why)) => Err(Error::Refused(format!("a variant cannot set `{key}`; {why}"))),

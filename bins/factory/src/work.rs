@@ -38,13 +38,20 @@ pub(crate) struct Work<'a> {
 
 impl<'a> Work<'a> {
     pub(crate) async fn begin(factory: &'a Factory, top: &Run, order: Order) -> Result<Self> {
-        top.set_label(order.job.kind(), top, &order)?;
-        let (commons, options) = (Commons::default(), (factory.options)(&order.project, &[])?);
+        let (commons, options) =
+            (Commons::default(), (factory.options)(&order.project, &order.settings)?);
         let routed = options.config().router.models.clone();
         let runtime = Runtime::start(options.commons(commons.clone()).hide(&factory.root)).await?;
         let (store, others) = (Store::new(&factory.home), Mutex::default());
         let (top, runtime, started) = (top.clone(), runtime.into(), Instant::now());
-        Ok(Self { factory, order, runtime, store, routed, top, commons, others, started })
+        let work = Self { factory, order, runtime, store, routed, top, commons, others, started };
+        work.label(&work.top, work.order.job.kind()).map(|()| work)
+    }
+
+    fn label(&self, run: &Run, kind: &str) -> Result<()> {
+        let mut order = self.order.clone();
+        order.settings.retain(|it| self.runtime.masked(it) == *it);
+        run.set_label(kind, &self.top, order)
     }
 
     pub(crate) async fn end(self) {
@@ -61,7 +68,10 @@ impl<'a> Work<'a> {
     /// The run for a step of the order.
     pub(crate) fn step(&self, kind: &str, name: &str) -> Result<Run> {
         let run = self.top.step(name);
-        run.set_label(kind, &self.top, &self.order).map(|()| run)
+        match run.label() {
+            Ok(label) if label.top != self.top.id => Err(run.is_in_the_way_of(&self.top.id)),
+            _ => self.label(&run, kind).map(|()| run),
+        }
     }
 
     pub(crate) async fn tell(&self, news: News) {
@@ -73,7 +83,8 @@ impl<'a> Work<'a> {
         if variant.settings.iter().any(|it| self.runtime.masked(it) != *it) {
             return Err(Error::Refused("a variant holds a provider's key; take that out".into()));
         }
-        (self.factory.options)(&self.order.project, &variant.settings).map_err(|error| {
+        let settings = [&self.order.settings[..], &variant.settings].concat();
+        (self.factory.options)(&self.order.project, &settings).map_err(|error| {
             refused(format!("is wrong: {}", error.to_string().replace("--set ", "")))
         })
     }

@@ -1,20 +1,12 @@
 //! `factory eval`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use serde_json::{Value, json};
-use troupe_testkit::{Api, Latch, Turn, World, assert_has};
+use serde_json::json;
+use troupe_testkit::{Api, Turn, assert_has};
 
-use super::{CLAUDE, GPT, HINT, page, world_with_tasks};
-
-fn counts(score: &Value) -> [u64; 3] {
-    ["passed", "graded", "lost"].map(|it| score[it].as_u64().unwrap())
-}
-
-fn first_turns(world: &World) -> usize {
-    world.server.requests().iter().filter(|it| it.turn() == 1).count()
-}
+use super::{CLAUDE, GPT, HINT, counts, first_turns, page, world_with_tasks};
 
 #[test]
 fn models_are_scored_by_the_tasks_own_tests_and_charged_for_their_failures() {
@@ -146,55 +138,6 @@ fn trials_lost_to_the_provider_are_run_again_and_counted_apart() {
     assert_eq!(counts(&down.json()["scores"][0]), [0, 0, 6]);
     outages.store(0, SeqCst);
     assert_eq!(counts(&world.factory("resume -o json").expect(0).json()["scores"][0]), [2, 2, 6]);
-}
-
-#[test]
-fn a_spent_budget_stops_it_with_the_scores_so_far_and_a_resume_finishes_it() {
-    let world = world_with_tasks(3);
-    world.server.follow(|it| it.attempt(true));
-    let stopped =
-        world.factory("eval --tasks tasks -j 1 --max-turns 7 --id night -o json").expect(3);
-    assert_has!(stopped.stderr, "troupe factory resume night --max-turns");
-    assert_eq!(
-        (counts(&stopped.json()["scores"][0]), world.server.requests().len()),
-        ([3, 3, 0], 7)
-    );
-    assert_has!(world.factory("list").expect(0).stdout, "night", "unfinished");
-
-    let report = world.factory("resume --max-turns 100 -o json").expect(0).json();
-    assert_eq!((counts(&report["scores"][0]), world.server.requests().len()), ([9, 9, 0], 18));
-}
-
-#[test]
-fn a_kill_or_an_interrupt_loses_no_trial_and_repeats_none() {
-    for is_killed in [true, false] {
-        let world = world_with_tasks(3);
-        let (latch, seen) = (Latch::default(), AtomicUsize::new(0));
-        let (held, is_held) = (latch.clone(), Arc::new(AtomicBool::new(false)));
-        let holding = is_held.clone();
-        world.server.follow(move |it| {
-            if it.turn() == 2 && seen.fetch_add(1, SeqCst) == 3 {
-                holding.store(true, SeqCst);
-                held.wait();
-            }
-            it.attempt(true)
-        });
-        let running = world.start_factory("eval --tasks tasks -j 1 --id cut");
-        troupe_testkit::eventually("the fourth trial", || is_held.load(SeqCst).then_some(()));
-        assert_has!(world.factory("resume cut").expect(1).stderr, "running in another process");
-        match is_killed {
-            true => drop(running),
-            false => assert_has!(running.interrupt().expect(130).stderr, "factory resume cut"),
-        }
-        latch.open();
-
-        // Its fleet cannot be graded without the factory, and its tasks are kept with it.
-        let fleet = world.sh("ls ../home/.troupe/fleets");
-        assert_has!(world.fleet(&["resume", &fleet]).expect(2).stderr, "troupe factory resume cut");
-        world.sh("rm -r tasks");
-        let report = world.factory("resume -o json").expect(0).json();
-        assert_eq!((counts(&report["scores"][0]), first_turns(&world)), ([9, 9, 0], 9));
-    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod eval;
 mod experiments;
+mod resuming;
 mod tasks;
 mod whole_loop;
 
@@ -50,6 +51,14 @@ fn no_breaches() -> Turn {
 fn write_proposal(world: &World, metric: &str) {
     let edit = format!("[[change.edits]]\npassage = 'prompt'\nnew = '{HINT}'");
     world.write("hint.toml", format!("hypothesis = 'It guesses.'\nmetric = '{metric}'\n{edit}"));
+}
+
+fn counts(score: &Value) -> [u64; 3] {
+    ["passed", "graded", "lost"].map(|it| score[it].as_u64().unwrap())
+}
+
+fn first_turns(world: &World) -> usize {
+    world.server.requests().iter().filter(|it| it.turn() == 1).count()
 }
 
 fn page(report: &Value) -> String {

@@ -75,3 +75,48 @@ fn a_task_saved_on_windows_works_the_same() {
     }
     assert_eq!(problems(&world, 0), [""]);
 }
+
+#[test]
+fn what_dockerfiles_commonly_do_works() {
+    let world = world_with_tasks(1);
+    let dockerfile = "FROM debian\nRUN set -eu; apt-get update && exit 9\nCOPY --chmod=755 . /work/\n\
+                      WORKDIR /work\nRUN <<EOF\nmkdir ro; touch ro/x; chmod 555 ro\nEOF\n\
+                      RUN [\"./run.sh\", \"it's\"]";
+    let write = |name, text| world.write(&format!("tasks/task-1/{name}"), text);
+    write("environment/Dockerfile", dockerfile);
+    write("environment/.dockerignore", "# not for agents\n**/*.key\n./notes/\n!notes/open\n");
+    for name in ["deep/a.key", "notes/shut", "notes/open", "deep/notes"] {
+        world.write(&format!("tasks/task-1/environment/{name}"), "");
+    }
+    write("environment/run.sh", "D=/work/deep; mkdir \"$D\"/app; echo $1 > /work/deep/app/said");
+    write("environment/access.log.1", "GET /app/login\n");
+    world.sh("ln -s /work/clue.txt tasks/task-1/environment/link");
+    write("task.toml", "[solution.env]\nFROM = 'link'");
+    write("solution/solve.sh", "cp $FROM answer.txt; exit 1");
+    let conditions = "cmp answer.txt clue.txt && grep -qx 'GET .app.login' access.log.1 && \
+                      grep -q it.s deep/app/said && ls notes/open deep/notes /logs/agent && \
+                      [ ! -e deep/a.key -a ! -e notes/shut ]";
+    write("tests/test.sh", &format!("{conditions}; echo $((!$?)) > /logs/verifier/reward.txt"));
+    assert_eq!(problems(&world, 0), [""]);
+    assert_eq!(world.sh("find ../home/.troupe/factory -name ro"), "");
+}
+
+#[test]
+fn a_task_that_would_mislead_outside_a_container_is_left_out() {
+    let world = world_with_tasks(5);
+    let dockerfile = |task, steps| {
+        world
+            .write(&format!("tasks/task-{task}/environment/Dockerfile"), format!("FROM a\n{steps}"))
+    };
+    dockerfile(1, "WORKDIR /app/src\nCOPY clue.txt /app/");
+    dockerfile(2, "RUN cat <<EOF > f\nok\nEOF");
+    dockerfile(3, "RUN <<EOF\n#!/usr/bin/env python3\nEOF");
+    dockerfile(4, "WORKDIR /app\nRUN apt-get install x && touch made\nRUN test -e made");
+    world.sh("mv tasks/task-5/environment shared; ln -s ../../shared tasks/task-5/environment");
+    let problems = problems(&world, 1);
+    assert_has!(problems[0], "outside its last WORKDIR", "run it with Harbor");
+    assert_has!(problems[1], "here-document", "run it with Harbor");
+    assert_has!(problems[2], "here-document", "run it with Harbor");
+    assert_has!(problems[3], "test -e made", "Skipped: RUN apt-get install x");
+    assert_has!(problems[4], "task-5/environment", "a link out of the task");
+}

@@ -158,3 +158,18 @@ fn a_reviewers_objection_keeps_a_proposal_from_being_tested() {
         world.factory(&format!("test {}", proposed["proposals"][0]["id"].as_str().unwrap()));
     assert_has!(refused.expect(2).stderr, "always have a next step: It may hang.");
 }
+
+#[test]
+fn a_night_ends_well_though_a_proposal_cannot_be_tested() {
+    let world = world_with_tasks(1);
+    world.server.follow(|request| match role(request) {
+        Some("auditor") => answer(json!({"faults": [{
+            "kind": "unclear", "quotes": ["Be brief"], "explanation": "How?", "metric": "tokens",
+            "edits": [{"passage": "prompt", "old": "", "new": HINT}],
+        }]})),
+        _ => simulate(request),
+    });
+    let night = world.factory(&format!("run --tasks tasks -m {CLAUDE} --max-turns 50")).expect(0);
+    assert_has!(night.stdout, "skipped, since", "it takes 2 tasks");
+    assert!(!world.factory("list").expect(0).stdout.contains("unfinished"));
+}

@@ -27,21 +27,15 @@ pub(crate) async fn run(
     let home = RuntimeOptions::home_from_env()?;
     let trust = if common.is_trusted { Trust::All } else { Trust::Granted };
     // The first runtime wipes the keys from the process.
-    let (env, own, stored) = (Vec::from_iter(std::env::vars_os()), settings.to_vec(), home.clone());
-    let options = move |project: &Path, more: &[String]| {
-        let options = RuntimeOptions::for_client(
-            &stored,
-            env.clone(),
-            project,
-            trust,
-            &[&own, more].concat(),
-        )?;
+    let (env, stored) = (Vec::from_iter(std::env::vars_os()), home.clone());
+    let options = move |project: &Path, settings: &[String]| {
+        let options = RuntimeOptions::for_client(&stored, env.clone(), project, trust, settings)?;
         Ok(runtime::as_the_command(options.relative_to(project)))
     };
     let (factory, news) = troupe_factory::Factory::new(&home, options)?;
     let (interruption, showing) = (Interruption::listen()?, tokio::spawn(show::progress(news)));
     let report = {
-        let mut working = Box::pin(obey(&factory, command));
+        let mut working = Box::pin(obey(&factory, command, settings));
         match interruption.unless(&mut working).await {
             Some(report) => report,
             None => {
@@ -58,18 +52,26 @@ pub(crate) async fn run(
 async fn obey(
     factory: &troupe_factory::Factory,
     command: Command,
+    settings: &[String],
 ) -> Result<troupe_factory::report::Report, CliError> {
     Ok(match command {
         Command::List => factory.list()?,
         Command::Resume { run, terms } => {
-            factory.resume(run.as_deref(), terms.limits.budget(), terms.concurrency).await?
+            factory
+                .resume(run.as_deref(), settings, terms.limits.budget(), terms.concurrency)
+                .await?
         }
         Command::Start(step) => {
             let project = std::env::current_dir().map_err(CliError::io("no folder"))?;
             let (job, run) = step.into_job(&project)?;
             let (budget, concurrency) =
                 (run.terms.limits.budget(), run.terms.concurrency.unwrap_or(CONCURRENCY));
-            factory.start(run.id, Order { job, project, budget, concurrency }).await?
+            factory
+                .start(
+                    run.id,
+                    Order { job, project, settings: settings.into(), budget, concurrency },
+                )
+                .await?
         }
     })
 }

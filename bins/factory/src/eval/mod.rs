@@ -99,6 +99,10 @@ pub(crate) async fn run(
     if let Some(finished) = run.read(RESULT)? {
         return Ok(finished);
     }
+    // A fault in that file is better found before the trials than after.
+    if feeds_router {
+        measured(work)?;
+    }
     let variants = [&[Variant::named(BASELINE)], others].concat();
     let design = run.once("design.json", Design::new(work, run, trials, &variants)).await?;
     let stopped = match design.suite.conduct(work, run, &design.slots, &variants).await {
@@ -212,11 +216,14 @@ impl Evaluation {
             return Ok(());
         }
         let path = Measured::path(&work.factory.home);
-        let mut measured =
-            Measured::read(&work.factory.home).map_err(|it| Error::Refused(it.to_string()))?;
+        let mut measured = measured(work)?;
         self.routed.iter().for_each(|it| measured.set(&it.model, it.kind, it.success));
         replace(&path, serde_json::to_vec_pretty(&measured).map_err(Error::at(&path))?)
     }
+}
+
+fn measured(work: &Work<'_>) -> Result<Measured> {
+    Measured::read(&work.factory.home).map_err(|it| Error::Refused(it.to_string()))
 }
 
 /// The passes and the graded trials of each task.

@@ -26,6 +26,13 @@ impl Findings for Evaluation {
             "Time",
             "Lost",
         ];
+        if self.ungraded() > 0 {
+            let (left, all) = (self.ungraded(), self.planned);
+            document.note(
+                Tone::Unsure,
+                format!("Unfinished: {left} of {all} trials have no grade yet."),
+            );
+        }
         document.table(headings, self.scores.iter().map(|it| (Tone::Plain, it.row())));
         document.text("Cost, tokens, requests and time are per passed trial, and include what failures spent.");
         document.detail(|page| _ = page.add(Block::Plots(self.plots())));

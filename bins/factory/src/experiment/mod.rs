@@ -17,8 +17,9 @@ use crate::trials::{self, Grade, Slot, Trial};
 use crate::variant::BASELINE;
 use crate::verdict::{ALPHA, Contrast, Effect, Pairs, Verdict, judge};
 use crate::work::Work;
-use crate::{Trials, Variant};
+use crate::{News, Trials, Variant};
 
+pub(crate) const DESIGN: &str = "design.json";
 const TRIALS: u32 = 5;
 const CANDIDATE: &str = "proposal";
 /// A gain must outlast leaving out any one task.
@@ -66,7 +67,7 @@ pub(crate) async fn run(
     among: usize,
 ) -> Result<Experiment> {
     let experiment = run.once(RESULT, async {
-        let design = run.once("design.json", Design::new(work, run, proposal, trials)).await?;
+        let design = run.once(DESIGN, Design::new(work, run, proposal, trials)).await?;
         design.suite.conduct(work, run, &design.slots, &design.variants).await?;
         let trials = Trial::all(run)?;
         // A verdict is given once: looking early and going on would find more than there is.
@@ -104,6 +105,10 @@ impl Design {
         if let Some(objections) = objections.iter().find(|it| !it.is_empty()) {
             return Err(refused(objections.join("; ")));
         }
+        if let Some(Tested { run, verdict }) = proposal.tests.last() {
+            let again = "each further test adds to the chance of a false verdict";
+            work.tell(News::Warning(format!("{run} found it {}; {again}", name_of(verdict)))).await;
+        }
         let changed = work
             .runtime_for(&Variant::of(CANDIDATE, &Revision::config(&revisions)), &[], |it| it)
             .await?;
@@ -130,7 +135,8 @@ impl Design {
         let tasks = if suite.proofs.is_empty() { Vec::new() } else { suite.fit(work).await? };
         if tasks.len() < LEAST_TASKS {
             return Err(refused(format!(
-                "it takes {LEAST_TASKS} tasks that did not go into it; give more with --tasks"
+                "it takes {LEAST_TASKS} tasks that did not go into it, and has {}",
+                tasks.len()
             )));
         }
         let (models, count) =

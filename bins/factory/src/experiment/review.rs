@@ -96,7 +96,7 @@ impl Experiment {
 
     fn describe_patches(&self, document: &mut Document) {
         document.heading("Nothing has been applied").text(match self.verdict {
-            Verdict::Better => "To take it for the models that it was tested on:".into(),
+            Verdict::Better => "To take it:".into(),
             _ if !self.option_for.is_empty() => {
                 format!("It is offered as an option for {} alone:", list(&self.option_for))
             }

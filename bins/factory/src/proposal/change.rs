@@ -116,14 +116,16 @@ impl Change {
                 |pattern: &String| names.iter().any(|it| WildMatch::new(pattern).matches(it));
             self.models.is_empty() || self.models.iter().any(fits)
         };
+        let at_hand = Vec::from_iter(wordings.iter().map(|it| it.setup.model.to_string()));
         let wordings = wordings.iter().filter(|it| is_for(&it.setup.model));
         let revisions = Vec::from_iter(wordings.map(|it| self.revise(it, instructions)));
         match revisions.iter().any(Result::is_ok) {
             true => Ok(revisions.into_iter().flatten().collect()),
             false => Err(revisions.into_iter().find_map(Result::err).unwrap_or_else(|| {
                 format!(
-                    "it is for {}, which is none of the models at hand",
-                    self.models.join(" and ")
+                    "it is for {}, and not for {}; name a model with -m",
+                    self.models.join(" and "),
+                    at_hand.join(" or ")
                 )
             })),
         }
@@ -141,7 +143,9 @@ impl Change {
         }));
         for edit in &self.edits {
             let Some(index) = rewrites.iter().position(|it| it.passage == edit.passage) else {
-                let meant = text::nearest(&edit.passage, rewrites.iter().map(|it| &*it.passage));
+                let names = rewrites.iter().map(|it| &*it.passage);
+                let meant = names.clone().rfind(|it| it.ends_with(&edit.passage));
+                let meant = meant.or_else(|| text::nearest(&edit.passage, names));
                 let hint = meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
                 return Err(format!(
                     "{} is told no passage `{}`{hint}",

@@ -94,14 +94,16 @@ impl Shelf {
         self.0.join(format!("{id}.toml"))
     }
 
-    /// The last written first.
-    pub(crate) fn all(&self) -> Result<Vec<Proposal>> {
+    /// The last written first, and what is wrong with any file that is none.
+    pub(crate) fn all(&self) -> (Vec<Proposal>, Vec<Error>) {
         let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|it| it.path());
         let mut paths = Vec::from_iter(paths.filter(|it| it.extension() == Some("toml".as_ref())));
         paths.sort_by_cached_key(|it| {
             std::cmp::Reverse(it.metadata().and_then(|it| it.modified()).ok())
         });
-        paths.iter().map(|it| read_toml(it)).collect()
+        let mut errors = Vec::new();
+        let read = |path: &PathBuf| read_toml(path).map_err(|it| errors.push(it)).ok();
+        (paths.iter().filter_map(read).collect(), errors)
     }
 
     /// The proposal with this id, or in this file.

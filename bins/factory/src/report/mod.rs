@@ -10,7 +10,7 @@ pub use plot::Plot;
 pub(crate) use plot::Point;
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_actors::Outcome;
+use troupe_actors::{Outcome, Tally};
 
 use crate::error::Result;
 use crate::runs::{Run, replace};
@@ -52,6 +52,14 @@ impl Report {
         }
         run.write("report.json", &json)?;
         Ok(Self { page: Some(page), outcome: findings.outcome(), ..Self::bare(json, document) })
+    }
+
+    /// For a run that has nothing to show until it is finished.
+    pub(crate) fn cut_short(run: &Run, kind: &str, outcome: Outcome, spent: Tally) -> Self {
+        let mut document = Document::default();
+        document.text(figures::spent(&spent));
+        let json = json!({"type": kind, "id": run.id, "stopped": outcome, "spent": spent});
+        Self { outcome, ..Self::bare(json, document) }
     }
 
     pub(crate) fn bare(json: Value, document: Document) -> Self {

@@ -1,4 +1,5 @@
 set -e
+trap 'echo "in: $BASH_COMMAND" >&2' ERR
 context=$PWD/environment
 
 enter() {
@@ -10,6 +11,7 @@ enter() {
 copy() {
   local IFS= source
   for source in "$context"/$1; do
+    [[ -z $3 ]] || find "$source" -type f -exec chmod "$3" {} +
     if [[ -d $source ]]; then
       mkdir -p "$2" && cp -R "$source/." "$2"
     else

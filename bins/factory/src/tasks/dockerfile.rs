@@ -1,17 +1,22 @@
 //! A task's Dockerfile as a shell script, in which this machine stands in for the image.
 
+use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use ignore::gitignore::GitignoreBuilder;
 use parse_dockerfile::{Command, CopyInstruction, Instruction, RunInstruction, Source};
 use regex::{Captures, Regex};
+use troupe_actors::text;
+use walkdir::WalkDir;
 
 use super::needs_harbor;
 use crate::error::{Error, Result};
 use crate::runs::read_text;
 
 const USUAL_WORKDIR: &str = "/app";
-/// A step that begins so installs the system's packages, which the machine must have already.
+/// A step that runs one of these installs the system's packages, which the machine must have already.
+/// None of it is run, since the rest tidies the system's folders.
 const INSTALLERS: [&str; 6] = ["apt-get", "apt", "apk", "dnf", "yum", "microdnf"];
 
 static VARIABLE: LazyLock<Regex> =
@@ -24,6 +29,9 @@ pub(super) struct Build {
     pub(super) variables: Vec<(String, String)>,
     /// The folders that it works in, of which the last is the agent's.
     pub(super) workdirs: Vec<String>,
+    pub(super) skipped: Vec<String>,
+    /// Where it copies to.
+    targets: Vec<String>,
 }
 
 impl Build {
@@ -32,8 +40,12 @@ impl Build {
         let path = environment.join("Dockerfile");
         let plain = format!("FROM host\nWORKDIR {}\nCOPY . .", workdir.unwrap_or(USUAL_WORKDIR));
         let text = if path.exists() { read_text(&path)? } else { plain };
-        let parsed =
-            parse_dockerfile::parse(&text).map_err(|error| Error::in_file(&path, error))?;
+        let parsed = parse_dockerfile::parse(&text).map_err(|error| match text.contains("<<") {
+            true => needs_harbor(format!(
+                "its Dockerfile has a here-document that is not read here ({error})"
+            )),
+            false => Error::in_file(&path, error),
+        })?;
         if parsed.stages().len() > 1 {
             return Err(needs_harbor("its Dockerfile has several stages"));
         }
@@ -42,7 +54,13 @@ impl Build {
         if workdir.is_some() || build.workdirs.is_empty() {
             build.enter(workdir.unwrap_or(USUAL_WORKDIR))?;
         }
-        Ok(build)
+        let moved = || build.workdirs.iter().map(String::as_str).chain([USUAL_WORKDIR]);
+        match build.targets.iter().find(|to| !moved().any(|it| Path::new(to).starts_with(it))) {
+            Some(target) => {
+                Err(needs_harbor(format!("it copies to {target}, outside its WORKDIR")))
+            }
+            None => Ok(build),
+        }
     }
 
     pub(super) fn workdir(&self) -> &str {
@@ -74,7 +92,7 @@ impl Build {
             Instruction::Env(it) => self.assign(&it.arguments.value, true)?,
             Instruction::Arg(it) => self.assign(&it.arguments.value, false)?,
             Instruction::Copy(it) => self.copy(it)?,
-            Instruction::Run(it) => self.run(it),
+            Instruction::Run(it) => self.run(it)?,
             Instruction::Add(_) => return Err(needs_harbor("its Dockerfile has an ADD")),
             Instruction::Entrypoint(_) => {
                 return Err(needs_harbor("its Dockerfile has an ENTRYPOINT"));
@@ -85,9 +103,7 @@ impl Build {
     }
 
     fn say<'a>(&mut self, words: impl IntoIterator<Item = &'a str>) {
-        // Always in quotes, so that a path stays one word when it is moved.
-        let quoted = words.into_iter().map(|it| format!("'{}'", it.replace('\'', r"'\''")));
-        self.script += &(Vec::from_iter(quoted).join(" ") + "\n");
+        self.script += &(Vec::from_iter(words.into_iter().map(quoted)).join(" ") + "\n");
     }
 
     fn absolute(&self, path: &str) -> String {
@@ -125,43 +141,88 @@ impl Build {
         CopyInstruction { options, src, dest, .. }: &CopyInstruction<'_>,
     ) -> Result<()> {
         let target = self.absolute(&self.expand(&dest.value));
-        let is_inside = (self.workdirs.iter().map(String::as_str).chain([USUAL_WORKDIR]))
-            .any(|it| Path::new(&target).starts_with(it));
-        if options.iter().any(|it| it.name.value == "from") {
-            return Err(needs_harbor("it copies from another image"));
-        } else if !is_inside {
-            return Err(needs_harbor(format!("it copies to {target}, outside its WORKDIR")));
+        let mut mode = "";
+        for option in options {
+            match &*option.name.value {
+                "chmod" => mode = option.value.as_ref().map_or("", |it| &it.value),
+                "chown" | "link" => {}
+                other => return Err(needs_harbor(format!("it copies with --{other}"))),
+            }
         }
         for source in src {
             let Source::Path(path) = source else {
                 return Err(needs_harbor("it copies a here-document"));
             };
-            self.say(["copy", self.expand(&path.value).trim_start_matches('/'), &target]);
+            self.say(["copy", self.expand(&path.value).trim_start_matches('/'), &target, mode]);
         }
+        self.targets.push(target);
         Ok(())
     }
 
-    fn run(&mut self, RunInstruction { arguments, here_docs, .. }: &RunInstruction<'_>) {
+    fn run(
+        &mut self,
+        RunInstruction { arguments, here_docs, .. }: &RunInstruction<'_>,
+    ) -> Result<()> {
         let line = match arguments {
-            Command::Exec(words) => return self.say(words.value.iter().map(|it| &*it.value)),
+            Command::Exec(words) => {
+                &Vec::from_iter(words.value.iter().map(|it| quoted(&it.value))).join(" ")
+            }
             Command::Shell(line) => line.value,
-            _ => return,
+            _ => return Ok(()),
         };
         // Docker drops comments and blank lines in the middle of a command.
         let lines =
             line.lines().filter(|it| !it.trim().is_empty() && !it.trim_start().starts_with('#'));
         let command = match here_docs.as_slice() {
-            [only]
-                if line.trim().is_empty()
-                    || line.starts_with("<<") && !line.trim().contains(' ') =>
-            {
+            [] => Vec::from_iter(lines).join("\n"),
+            [only] if line.trim().is_empty() && !only.value.starts_with("#!") => {
                 only.value.to_string()
             }
-            _ => Vec::from_iter(lines).join("\n"),
+            _ => {
+                return Err(needs_harbor(
+                    "its Dockerfile gives a here-document to another program than the shell",
+                ));
+            }
         };
-        let program = command.split_whitespace().find(|it| !it.contains('='));
-        if !program.is_some_and(|it| INSTALLERS.contains(&it)) {
-            self.say(["bash", "-c", &command]);
+        let program = |part: &'_ str| {
+            let mut words = part.split_whitespace();
+            words
+                .find(|it| !it.contains('=') && !["sudo", "\\"].contains(it))
+                .is_some_and(|it| INSTALLERS.contains(&it.trim_matches('\'')))
+        };
+        match command.split([';', '&', '|', '(', '\n']).any(program) {
+            true => self.skipped.push(text::first_line(&command, 100)),
+            false => self.say(["bash", "-c", &command]),
+        }
+        Ok(())
+    }
+}
+
+/// Always in quotes, so that a path stays one word when it is moved.
+pub(super) fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Removes what the `.dockerignore` in `context` names. Unlike git's, its patterns start at the top.
+pub(super) fn drop_ignored(context: &Path) -> Result<()> {
+    let file = context.join(".dockerignore");
+    if !file.exists() {
+        return Ok(());
+    }
+    let mut patterns = GitignoreBuilder::new(context);
+    for line in
+        read_text(&file)?.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'))
+    {
+        let (not, pattern) = line.strip_prefix('!').map_or(("", line), |it| ("!", it));
+        let line = format!("{not}/{}", pattern.trim_start_matches("./").trim_matches('/'));
+        patterns.add_line(None, &line).map_err(|error| Error::in_file(&file, error))?;
+    }
+    let patterns = patterns.build().map_err(|error| Error::in_file(&file, error))?;
+    for entry in WalkDir::new(context).min_depth(1).contents_first(true).into_iter().flatten() {
+        if patterns.matched_path_or_any_parents(entry.path(), false).is_ignore() {
+            // A folder stays if something in it is excepted.
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir(entry.path()));
         }
     }
+    Ok(())
 }

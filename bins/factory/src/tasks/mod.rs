@@ -30,6 +30,7 @@ pub(crate) struct Task {
     build: Build,
     /// What its tests get beside the build's variables.
     test_variables: Vec<(String, String)>,
+    solution_variables: Vec<(String, String)>,
     build_time: Duration,
     agent_time: Duration,
     test_time: Duration,
@@ -42,6 +43,7 @@ struct Config {
     agent: Phase,
     verifier: Phase,
     environment: Phase,
+    solution: Phase,
     steps: Vec<toml::Value>,
 }
 
@@ -57,7 +59,7 @@ struct Phase {
 impl Task {
     fn load(folder: &Path) -> Result<Self> {
         let file = folder.join(CONFIG);
-        let Config { agent, verifier, environment, steps } = read_toml(&file)?;
+        let Config { agent, verifier, environment, solution, steps } = read_toml(&file)?;
         let time = |phase: &Phase, usual| {
             let time = Duration::try_from_secs_f64(phase.timeout_sec.unwrap_or(usual)).ok();
             let fits = |it: &Duration| !it.is_zero() && it.as_secs() <= 30 * 86_400;
@@ -84,6 +86,7 @@ impl Task {
             instruction,
             folder: folder.into(),
             test_variables: verifier.env.iter().map(expand).collect(),
+            solution_variables: solution.env.iter().map(expand).collect(),
             build,
             build_time: time(&environment, COMMAND_SECONDS)?,
             agent_time: time(&agent, AGENT_SECONDS)?,

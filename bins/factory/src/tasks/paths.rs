@@ -10,7 +10,10 @@ use walkdir::WalkDir;
 use crate::error::{Error, Result};
 
 /// Where Harbor puts things.
-const FIXED: [&str; 4] = ["/app", "/tests", "/logs", "/solution"];
+const FIXED: [&str; 3] = ["/app", "/tests", "/solution"];
+pub(super) const LOGS: [&str; 3] = ["/logs/verifier", "/logs/agent", "/logs/artifacts"];
+/// A path in a file of these kinds is more likely a fact, such as a URL's, than a place.
+const DATA: [&str; 6] = ["log", "csv", "tsv", "jsonl", "ndjson", "txt"];
 
 pub(super) struct Relocation<'a> {
     pub(super) root: &'a Path,
@@ -24,10 +27,14 @@ impl Relocation<'_> {
         let is_word = |it: char| it.is_alphanumeric() || it == '_';
         for (at, _) in text.match_indices('/') {
             let (before, rest) = text.split_at(at);
-            // As in `src/app`, `../app`, `$(pwd)/app` and `*/tests`; but `cc -I/app` names it.
+            // As in `src/app`, `../app`, `$(pwd)/app`, `"$D"/app` and `*/tests`; but `cc -I/app` names it.
             let continues = before.ends_with(|it| is_word(it) || "./~*)}".contains(it))
-                && ![" -I", " -L"].iter().any(|flag| before.ends_with(flag));
-            let mut known = FIXED.into_iter().chain(self.workdirs.iter().map(String::as_str));
+                && ![" -I", " -L"].iter().any(|flag| before.ends_with(flag))
+                || before.strip_suffix('"').is_some_and(|it| {
+                    it.ends_with([')', '}']) || it.trim_end_matches(is_word).ends_with('$')
+                });
+            let mut known =
+                FIXED.into_iter().chain(LOGS).chain(self.workdirs.iter().map(String::as_str));
             let is_whole = |after: &str| {
                 !after.starts_with('-') && !after.trim_start_matches('.').starts_with(is_word)
             };
@@ -39,17 +46,18 @@ impl Relocation<'_> {
         moved + &text[copied..]
     }
 
-    /// Copies a folder, with its text files so changed.
-    pub(super) fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        copy_folder(from, to, |path, bytes| match String::from_utf8(bytes) {
+    fn file(&self, path: &Path, bytes: Vec<u8>) -> Vec<u8> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_data = name.split('.').skip(1).any(|it| DATA.contains(&it));
+        match String::from_utf8(bytes) {
             // A script that was saved on Windows runs nowhere.
             Ok(script) if path.extension() == Some("sh".as_ref()) => {
                 self.text(&text::decode(script.as_bytes()).replace("\r\n", "\n")).into()
             }
-            Ok(text) if !text.contains('\0') => self.text(&text).into(),
-            Ok(binary) => binary.into(),
+            Ok(text) if !is_data && !text.contains('\0') => self.text(&text).into(),
+            Ok(other) => other.into(),
             Err(binary) => binary.into_bytes(),
-        })
+        }
     }
 }
 
@@ -57,7 +65,7 @@ impl Relocation<'_> {
 pub(super) fn copy_folder(
     from: &Path,
     to: &Path,
-    change: impl Fn(&Path, Vec<u8>) -> Vec<u8>,
+    relocation: Option<&Relocation<'_>>,
 ) -> Result<()> {
     fs::create_dir_all(to).map_err(Error::at(to))?;
     for entry in WalkDir::new(from).min_depth(1).into_iter().take_while(|_| from.exists()) {
@@ -66,9 +74,17 @@ pub(super) fn copy_folder(
         let target = to.join(path.strip_prefix(from).unwrap_or(path));
         let copy = || match kind {
             _ if kind.is_dir() => fs::create_dir(&target),
-            _ if kind.is_symlink() => symlink(path.read_link()?, &target),
+            _ if kind.is_symlink() => {
+                let link = path.read_link()?;
+                let moved = relocation.zip(link.to_str()).map(|(it, link)| it.text(link).into());
+                symlink(moved.unwrap_or(link), &target)
+            }
             _ if kind.is_file() => {
-                fs::write(&target, change(path, fs::read(path)?))?;
+                let bytes = fs::read(path)?;
+                fs::write(
+                    &target,
+                    relocation.into_iter().fold(bytes, |all, it| it.file(path, all)),
+                )?;
                 fs::set_permissions(&target, entry.metadata()?.permissions())
             }
             _ => Ok(()),
@@ -86,11 +102,11 @@ mod tests {
     fn only_whole_absolute_paths_are_moved() {
         let workdirs = ["/srv/site".into()];
         let relocation = Relocation { root: "/R".as_ref(), workdirs: &workdirs };
-        let moved = "/R/app, in /R/app. Path('/R/tests/a') ${X:-/R/logs} A=/R/app:/R/srv/site/b \
+        let moved = "/R/app, in /R/app. Path('/R/tests/a') ${X:-/R/logs/agent} f\"/R/app\" A=/R/app:/R/srv/site/b \
                      cc -I/R/app >/R/logs/verifier/reward.txt /R/app/app/tests";
         assert_eq!(relocation.text(&moved.replace("/R", "")), moved);
         let kept = "src/app ./app ../tests $(pwd)/app {x}/logs */tests http://x/app //app /apple \
-                    /app.py /app-x /app_x /srv /srv/sites é/app";
+                    \"$D\"/app \"$(pwd)\"/app /logs /app.py /app-x /app_x /srv /srv/sites é/app";
         assert_eq!(relocation.text(kept), kept);
     }
 }

@@ -10,7 +10,7 @@ use troupe_actors::router::TaskKind;
 use troupe_actors::{Outcome, text};
 
 use super::site::{Reward, Site};
-use super::{Suite, Task};
+use super::{Suite, Task, needs_harbor};
 use crate::conduct::name_of;
 use crate::error::{Error, Result};
 use crate::report::{Document, Findings, Tone};
@@ -34,13 +34,17 @@ pub(super) async fn proofs(
 ) -> Vec<Proof> {
     let proofs = tasks.into_iter().enumerate().map(|(index, (name, task))| async move {
         let kind = task.as_ref().ok().map(|it| TaskKind::of_prompt(&it.instruction));
+        let skipped = task.iter().flat_map(|it| &it.build.skipped);
+        let skipped = String::from_iter(skipped.map(|it| format!("\nSkipped: RUN {it}")));
         let root = run.path(format!("proof-{index}"));
         let shown =
             async { try_out(&Site { runtime: &work.runtime, task: &task?, root: &root }).await };
         let shown = shown.await;
         let _ = remove_folder(&root);
-        let problem =
-            shown.as_ref().err().map(|it| it.to_string().replace(&*root.to_string_lossy(), ""));
+        let problem = shown
+            .as_ref()
+            .err()
+            .map(|it| it.to_string().replace(&*root.to_string_lossy(), "TRIAL") + &skipped);
         Proof { task: name, kind, has_solution: shown.unwrap_or(false), problem }
     });
     stream::iter(proofs).buffered(work.order.concurrency.get()).collect().await
@@ -58,13 +62,18 @@ async fn try_out(site: &Site<'_>) -> Result<bool> {
         Reward::None(why) => return Err(Error::Failed(why)),
         Reward::Short(_) => afresh().await?,
     }
-    if !site.solve().await? {
+    let has_solution = site.task.folder.join("solution/solve.sh").exists();
+    let trouble = if has_solution { site.solve().await? } else { None };
+    if let Some(file) = site.out_of_reach() {
+        return Err(needs_harbor(format!("it has {} outside its last WORKDIR", file.display())));
+    } else if !has_solution {
         return Ok(false);
     }
     match site.test().await? {
         Reward::Full => Ok(true),
         Reward::Short(why) | Reward::None(why) => {
-            Err(Error::Failed(format!("it fails with its solution:\n{why}")))
+            let trouble = trouble.map(|it| format!("\nThe solution {it}")).unwrap_or_default();
+            Err(Error::Failed(format!("it fails with its solution:\n{why}{trouble}")))
         }
     }
 }

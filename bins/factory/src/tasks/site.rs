@@ -9,10 +9,12 @@ use std::time::Duration;
 use serde_json::Value;
 use troupe_actors::fleet::{CheckFailed, Chore, FleetTask};
 use troupe_actors::journal::SessionFiles;
-use troupe_actors::{Runtime, text};
+use troupe_actors::{Outcome, Runtime, text};
+use walkdir::{DirEntry, WalkDir};
 
 use super::Task;
-use super::paths::Relocation;
+use super::dockerfile::{drop_ignored, quoted};
+use super::paths::{LOGS, Relocation, copy_folder};
 use crate::conduct::Conduct;
 use crate::error::{Error, Result};
 use crate::runs::{make_folder, read_text, remove_folder, replace};
@@ -21,6 +23,7 @@ use crate::work::blocking;
 
 /// How much of a command's output is kept with a trial.
 const OUTPUT_CHARS: usize = 1500;
+const OUTPUT: &str = "output.log";
 
 pub(super) struct Site<'a> {
     pub(super) runtime: &'a Runtime,
@@ -57,7 +60,7 @@ impl Site<'_> {
         blocking(move || {
             remove_folder(&root.join(part))?;
             let relocation = Relocation { root: &root, workdirs: &task.build.workdirs };
-            relocation.copy(&task.folder.join(part), &root.join(part))
+            copy_folder(&task.folder.join(part), &root.join(part), Some(&relocation))
         })
         .await
     }
@@ -69,7 +72,7 @@ impl Site<'_> {
         time: (Duration, &'static str),
         variables: Vec<(String, String)>,
     ) -> Result<Result<(), CheckFailed>> {
-        let (command, log) = (self.relocation().text(script), self.root.join("output.log"));
+        let (command, log) = (self.relocation().text(script), self.root.join(OUTPUT));
         let mut chore = Chore::new(command, self.root.into(), log);
         (chore.time, chore.variables) = (Some(time), variables);
         match self.runtime.run_chore(chore).await? {
@@ -79,11 +82,13 @@ impl Site<'_> {
     }
 
     fn in_workdir(&self, command: &str) -> String {
-        format!("cd '{}' && {command}", self.task.build.workdir().replace('\'', r"'\''"))
+        format!("cd {} && {command}", quoted(self.task.build.workdir()))
     }
 
     pub(super) async fn set_up(&self) -> Result<()> {
         self.bring("environment").await?;
+        drop_ignored(&self.root.join("environment"))?;
+        LOGS.iter().try_for_each(|it| make_folder(&self.root.join(&it[1..])))?;
         let mut script = self.task.build.script.clone();
         // Or the agent would take a repository above, such as one of dotfiles, for the task's.
         if self.root.ancestors().any(|it| it.join(".git").exists()) {
@@ -95,15 +100,22 @@ impl Site<'_> {
         remove_folder(&self.root.join("environment"))
     }
 
-    /// Gives whether the task has a solution.
-    pub(super) async fn solve(&self) -> Result<bool> {
-        if !self.task.folder.join("solution/solve.sh").exists() {
-            return Ok(false);
-        }
+    /// Gives how it went wrong, if it says that it did. As in Harbor, only the tests decide.
+    pub(super) async fn solve(&self) -> Result<Option<String>> {
         self.bring("solution").await?;
         let (script, time) = (self.in_workdir("bash /solution/solve.sh"), self.task.agent_time);
-        let solved = self.run(&script, (time, "agent.timeout_sec"), self.variables(&[])).await?;
-        solved.map(|()| true).map_err(|it| Error::Failed(format!("its solution {}", shortened(it))))
+        let variables = self.variables(&self.task.solution_variables);
+        let solved = self.run(&script, (time, "agent.timeout_sec"), variables).await?;
+        Ok(solved.err().map(shortened))
+    }
+
+    /// A file of the set-up's or the solution's that an agent could neither read nor make.
+    pub(super) fn out_of_reach(&self) -> Option<PathBuf> {
+        let fine = [self.workdir(), self.root.join("solution"), self.root.join(OUTPUT)];
+        let others = WalkDir::new(self.root).into_iter();
+        let mut others =
+            others.filter_entry(|it| !fine.iter().any(|fine| fine == it.path())).flatten();
+        others.find(|it| !it.file_type().is_dir()).map(DirEntry::into_path)
     }
 
     pub(super) async fn test(&self) -> Result<Reward> {
@@ -180,12 +192,17 @@ impl Exam for Tasks {
         &self,
         slot: &Slot,
         root: &Path,
-        _: (&SessionFiles, &Conduct),
+        (_, conduct): (&SessionFiles, &Conduct),
     ) -> Result<Option<String>> {
         Ok(match self.site(slot, root).test().await? {
             Reward::Full => None,
             // They gave a reward before the agent came, so it is the agent that broke them.
-            Reward::Short(why) | Reward::None(why) => Some(why),
+            Reward::Short(why) | Reward::None(why) => Some(match &conduct.outcome {
+                Some(Outcome::Stopped { message, .. } | Outcome::Failed { message }) => {
+                    format!("{message}; {why}")
+                }
+                _ => why,
+            }),
         })
     }
 }

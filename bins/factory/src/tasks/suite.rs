@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::text;
+use troupe_actors::{Digest, Runtime, text};
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
@@ -112,6 +112,7 @@ impl Suite {
             let runtime = work.runtime_for(variant, &self.sources, |it| it).await?;
             runtimes.insert(variant.name.clone(), runtime);
         }
+        warn_of_drift(work, run, slots, &runtimes).await?;
         for Proof { task, .. } in self.proofs.iter().filter(|it| it.problem.is_none()) {
             tasks.insert(task.clone(), Arc::new(Self::load(run, task)?));
         }
@@ -127,6 +128,29 @@ impl Suite {
     pub(crate) fn discard(run: &Run) -> Result<()> {
         remove_folder(&run.path("tasks"))
     }
+}
+
+/// The config, or Troupe, may have changed since the first trials.
+async fn warn_of_drift(
+    work: &Work<'_>,
+    run: &Run,
+    slots: &[Slot],
+    runtimes: &HashMap<String, Arc<Runtime>>,
+) -> Result<()> {
+    let mut setups = BTreeMap::new();
+    for Slot { model, variant, .. } in slots {
+        setups.entry(format!("{model}, {variant}")).or_insert_with(|| {
+            let setup = runtimes[variant].wording(Some(model.clone())).ok().map(|it| it.setup);
+            Digest::of(serde_json::json!(setup.as_deref()).to_string()).to_string()
+        });
+    }
+    let first: BTreeMap<_, _> = run.once("setups.json", async { Ok(setups.clone()) }).await?;
+    for (name, _) in setups.iter().filter(|(name, now)| first.get(*name) != Some(now)) {
+        let warning =
+            format!("{name} is not set up as when the run began, so its figures mix the two");
+        work.tell(News::Warning(warning)).await;
+    }
+    Ok(())
 }
 
 /// Each task's folder by its name; the built-in ones have none.
@@ -172,8 +196,16 @@ fn freeze(name: &str, source: Option<&Path>, copy: &Path) -> Result<Task> {
     };
     // So that a mistake is named in the user's own file.
     Task::load(source)?;
-    let (mut files, mut bytes) = (0, 0);
-    for entry in WalkDir::new(source).into_iter().flatten() {
+    let (real, mut files, mut bytes) = (source.canonicalize().map_err(Error::at(source))?, 0, 0);
+    for entry in WalkDir::new(source).min_depth(1).into_iter().flatten() {
+        // It would lead nowhere in the copy, and what it leads to would not be hidden.
+        let is_relative = entry.path().read_link().is_ok_and(|it| it.is_relative());
+        if is_relative && entry.path().canonicalize().is_ok_and(|it| !it.starts_with(&real)) {
+            return Err(Error::in_file(
+                entry.path(),
+                "it is a link out of the task; make it a copy",
+            ));
+        }
         (files, bytes) = (files + 1, bytes + entry.metadata().map_or(0, |it| it.len()));
         if files > MAX_TASK_FILES || bytes > MAX_TASK_BYTES {
             let limit =
@@ -181,6 +213,6 @@ fn freeze(name: &str, source: Option<&Path>, copy: &Path) -> Result<Task> {
             return Err(Error::in_file(source, limit));
         }
     }
-    copy_folder(source, copy, |_, bytes| bytes)?;
+    copy_folder(source, copy, None)?;
     Task::load(copy)
 }

@@ -199,6 +199,7 @@ impl Findings for Traces {
             _ = document.note(Tone::Unsure, format!("Some sessions went unread: {it}"))
         });
         document.text(match self.findings.is_empty() {
+            true if self.seen.len() == 1 => "No cause recurs. Those trials are all of one task, and a cause must show in two; evaluate more tasks.".into(),
             true => "No cause recurs.".into(),
             false => format!("To turn these into proposals: troupe factory propose {}", run.id),
         });

@@ -9,7 +9,7 @@ pub(crate) use proctor::{Exam, conduct};
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, SessionId, text};
 
-use crate::conduct::Friction;
+use crate::conduct::{Conduct, Friction};
 use crate::error::{Error, Result};
 use crate::report::{Document, Tone};
 use crate::runs::Run;
@@ -95,6 +95,13 @@ impl Trial {
         let (tokens, requests, seconds, friction, folder) = Default::default();
         let cost_usd = Some(0.0);
         Self { slot, session, grade, detail, cost_usd, tokens, requests, seconds, friction, folder }
+    }
+
+    /// With what its session spent and met.
+    fn charged(self, Conduct { tally, time, friction, .. }: Conduct) -> Self {
+        let (cost_usd, tokens) = (tally.cost_usd, tally.usage.total_tokens());
+        let (requests, seconds) = (tally.all_turns(), time.as_secs_f64());
+        Self { cost_usd, tokens, requests, seconds, friction, ..self }
     }
 
     /// Those of `run`, with every one that was lost.

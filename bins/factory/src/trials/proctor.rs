@@ -172,7 +172,11 @@ impl<E: Exam> Sitting<'_, E> {
         match run.read(&self.stage)? {
             Some(Stage::Working(session)) if session == *self.session => Ok(None),
             Some(Stage::Grading(session)) if session == *self.session => {
-                self.grade(None).await.map(Some)
+                // Tests may change the folder, so a second grading could come out otherwise.
+                let (_, conduct) = self.read().await?.unzip();
+                Ok(Some(
+                    self.lost("its grading was cut short").charged(conduct.unwrap_or_default()),
+                ))
             }
             _ => {
                 self.clear().await?;
@@ -184,12 +188,10 @@ impl<E: Exam> Sitting<'_, E> {
 
     /// `trouble` is what the fleet has to say of a session that did not end well.
     async fn grade(&self, trouble: Option<&str>) -> Result<Trial> {
-        let Proctor { run, exam, store, .. } = self.proctor;
+        let Proctor { run, exam, .. } = self.proctor;
         let never_ran = || self.lost(trouble.unwrap_or("its session did not end"));
-        let Ok(files) = store.find(self.session.as_str()) else { return Ok(never_ran()) };
-        let (store, read) = (store.clone(), files.clone());
-        let conduct = blocking(move || Conduct::read(&store, &read)).await?;
-        let mut trial = match conduct.loss() {
+        let Some((files, conduct)) = self.read().await? else { return Ok(never_ran()) };
+        let trial = match conduct.loss() {
             Some(why) => self.lost(why),
             None if conduct.outcome.is_none() => never_ran(),
             None => {
@@ -205,11 +207,13 @@ impl<E: Exam> Sitting<'_, E> {
                 }
             }
         };
-        let Conduct { tally, time, friction, .. } = conduct;
-        (trial.cost_usd, trial.tokens) = (tally.cost_usd, tally.usage.total_tokens());
-        (trial.requests, trial.seconds, trial.friction) =
-            (tally.all_turns(), time.as_secs_f64(), friction);
-        Ok(trial)
+        Ok(trial.charged(conduct))
+    }
+
+    async fn read(&self) -> Result<Option<(SessionFiles, Conduct)>> {
+        let store = self.proctor.store.clone();
+        let Ok(files) = store.find(self.session.as_str()) else { return Ok(None) };
+        blocking(move || Conduct::read(&store, &files).map(|it| Some((files, it)))).await
     }
 
     async fn conclude(&self, trial: Trial) -> Outcome {
