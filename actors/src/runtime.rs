@@ -26,7 +26,7 @@ use troupe_sandbox::Engine;
 use troupe_telemetry::{Host, Telemetry, Variables};
 use troupe_tools::{Access, Context, Machine, Tool, ToolError, Toolbox, wipe_variable};
 
-use crate::admission::Gates;
+use crate::admission::{Gates, Pauses};
 use crate::engine::{self, EngineOptions};
 use crate::fleet::FleetMsg;
 use crate::mcp::{Roster, Sources};
@@ -50,6 +50,8 @@ pub struct RuntimeOptions {
     rules: Vec<Box<Rule>>,
     raises_file_limit: bool,
     wipes_keys: bool,
+    /// What is kept from agents as a key is.
+    secret: Option<String>,
     guards: Guards,
     mcp: Sources,
     base: PathBuf,
@@ -80,6 +82,7 @@ impl RuntimeOptions {
             rules,
             raises_file_limit,
             wipes_keys: false,
+            secret: None,
             guards: Guards::default(),
             mcp: Sources::default(),
             base: PathBuf::new(),
@@ -186,6 +189,23 @@ impl RuntimeOptions {
         self
     }
 
+    /// For a worker: tasks' own commands are judged at `cap`, and nothing that reaches its server is
+    /// passed on to any command.
+    #[cfg(feature = "nats")]
+    pub(crate) fn for_strangers(
+        mut self,
+        cap: troupe_core::Autonomy,
+        secret: Option<String>,
+    ) -> Self {
+        for (name, _) in
+            self.env.extract_if(|name, _| name.as_encoded_bytes().starts_with(b"NATS_"))
+        {
+            self.wipes_keys.then(|| wipe_variable(&name));
+        }
+        self.guards.strangers_cap = Some(cap);
+        Self { secret, ..self }
+    }
+
     /// Shares providers' gates and Script workers with the other runtimes that are given `commons`.
     pub fn commons(self, commons: Commons) -> Self {
         Self { commons, ..self }
@@ -242,6 +262,7 @@ pub(crate) struct Shared {
     pub(crate) toolbox: Toolbox,
     pub(crate) castings: Castings,
     pub(crate) gates: Gates,
+    pub(crate) pauses: Pauses,
     pub(crate) commons: Commons,
     /// Where a scripted model's file is looked for from; empty for the process's folder.
     pub(crate) base: PathBuf,
@@ -298,7 +319,7 @@ impl Runtime {
             Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
         providers.into_iter().for_each(|add| add(&mut catalog));
         let (secrets, otel) = (catalog.secrets(), Variables::of(&env));
-        secrets.add(otel.secrets().iter().map(String::as_str));
+        secrets.add(otel.secrets().iter().chain(&options.secret).map(String::as_str));
         let keys = env.extract_if(|name, value| {
             catalog.is_secret(&text(name))
                 || Variables::is_secret(name)
@@ -322,6 +343,7 @@ impl Runtime {
             root,
             castings: Castings::default(),
             gates: Gates::default(),
+            pauses: Pauses::default(),
             commons: options.commons,
             base: options.base,
             mcp,

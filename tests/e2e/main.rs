@@ -1,5 +1,5 @@
-//! End-to-end tests of the real binary. Those that need files from outside the repository, or
-//! Landlock, are ignored here, and run by `.ci/run`.
+//! End-to-end tests of the real binary. Those that need files from outside the repository,
+//! Landlock or NATS, are ignored here, and run by `.ci/run`.
 #![allow(clippy::unwrap_used, reason = "this is test code")]
 
 mod agent_limits;
@@ -9,6 +9,7 @@ mod azure;
 mod bad_input;
 mod bedrock;
 mod cache;
+mod cluster;
 mod command_line;
 mod compaction;
 #[cfg(target_os = "linux")]

@@ -4,15 +4,20 @@
 //! All this comes before the request is journalled, so no deadline runs while it waits.
 
 mod gate;
+mod pauses;
 mod purse;
 mod seat;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use gate::{Gates, Keepers};
-pub(crate) use purse::Purse;
+pub(crate) use pauses::Pauses;
+#[cfg(feature = "nats")]
+pub(crate) use purse::Bank;
+pub(crate) use purse::{Purse, Receipt};
 pub(crate) use seat::Seat;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, broadcast};
 use troupe_core::gate::Lesson;
 use troupe_core::{Digest, ModelName, SessionId, Tally};
 
@@ -32,7 +37,9 @@ pub(crate) struct Application {
 /// Leave to send one request. Dropping it makes room for the next.
 pub(crate) struct Admission {
     pass: Option<gate::Pass>,
-    _reservations: Vec<purse::Reservation>,
+    /// Its provider, and who is told if that asks for a pause.
+    relay: (ModelName, broadcast::Sender<(String, Duration)>),
+    _reservations: Option<Receipt>,
     _turn: Option<OwnedMutexGuard<()>>,
 }
 
@@ -48,7 +55,11 @@ impl Application {
             Some(_) => shared.gates.enter(shared, &self.model, self.top, self.prefix).await,
             None => None,
         };
-        Admission { pass, _reservations: reservations.unwrap_or_default(), _turn }
+        if pass.is_some() {
+            shared.pauses.sit_out(self.model.provider()).await;
+        }
+        let relay = (self.model, shared.pauses.asked.clone());
+        Admission { pass, relay, _reservations: reservations, _turn }
     }
 }
 
@@ -60,6 +71,9 @@ impl Admission {
 
     /// Keeps what the gate is to be told when this is dropped.
     pub(crate) fn learn(&mut self, lesson: Lesson) {
+        if let Some(pause) = lesson.pause() {
+            let _ = self.relay.1.send((self.relay.0.provider().into(), pause));
+        }
         if let Some(pass) = &mut self.pass {
             pass.lesson = lesson;
         }

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 use troupe_core::config::Budget;
 use troupe_core::rules::Allowance;
@@ -22,6 +23,8 @@ pub(crate) struct Purse {
     owner: &'static str,
     budget: Budget,
     outer: Option<Arc<Purse>>,
+    /// Set if it is kept on another machine. The account here is then what was last heard of that.
+    bank: Option<Box<dyn Bank>>,
     account: Mutex<Account>,
     /// Only the first in line watches the account.
     line: tokio::sync::Mutex<()>,
@@ -33,7 +36,18 @@ struct Account {
     reserved: Tally,
 }
 
-pub(super) struct Reservation(Arc<Purse>, Tally);
+struct Reservation(Arc<Purse>, Tally);
+
+/// Room in a budget, until it is dropped.
+pub(crate) type Receipt = Box<dyn Send + Sync>;
+
+/// The way to a purse on another machine.
+pub(crate) trait Bank: Send + Sync {
+    /// Room, unless the budget is spent; and what has been spent.
+    fn reserve(&self, estimate: Tally) -> BoxFuture<'_, (Option<Receipt>, Tally)>;
+
+    fn charge(&self, spent: Tally);
+}
 
 impl Purse {
     /// `spent` has been counted by the outer ones already.
@@ -43,20 +57,37 @@ impl Purse {
         spent: Tally,
         outer: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        let account = Mutex::new(Account { spent: priced(spent), reserved: Tally::default() });
+        Arc::new(Self { outer, ..Self::alone(owner, budget, spent) })
+    }
+
+    #[cfg(feature = "nats")]
+    pub(crate) fn kept_by(
+        owner: &'static str,
+        budget: Budget,
+        bank: impl Bank + 'static,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            owner,
-            budget,
-            outer,
-            account,
-            line: Default::default(),
-            freed: Notify::new(),
+            bank: Some(Box::new(bank)),
+            ..Self::alone(owner, budget, Tally::default())
         })
+    }
+
+    fn alone(owner: &'static str, budget: Budget, spent: Tally) -> Self {
+        let account = Mutex::new(Account { spent: priced(spent), reserved: Tally::default() });
+        let (outer, bank, line, freed) = Default::default();
+        Self { owner, budget, outer, bank, account, line, freed }
+    }
+
+    pub(crate) fn spent(&self) -> Tally {
+        lock(&self.account).spent
     }
 
     /// Counts `spent` here and in all the outer ones.
     pub(crate) fn charge(self: &Arc<Self>, spent: Tally) {
-        self.chain().for_each(|purse| lock(&purse.account).spent += priced(spent));
+        for purse in self.chain() {
+            lock(&purse.account).spent += priced(spent);
+            purse.bank.iter().for_each(|bank| bank.charge(priced(spent)));
+        }
     }
 
     /// How this and the outer ones stand, as its owner would put it.
@@ -64,15 +95,14 @@ impl Purse {
         let allowance = |purse: &Arc<Self>| Allowance {
             owner: if Arc::ptr_eq(purse, self) { "the" } else { purse.owner },
             budget: purse.budget,
-            spent: lock(&purse.account).spent,
+            spent: purse.spent(),
         };
         self.bounded().map(allowance).collect()
     }
 
     /// Why nothing more may be spent from this one itself, if that is so.
     pub(crate) fn refusal(&self) -> Option<(StopReason, String)> {
-        Allowance { owner: self.owner, budget: self.budget, spent: lock(&self.account).spent }
-            .refusal()
+        Allowance { owner: self.owner, budget: self.budget, spent: self.spent() }.refusal()
     }
 
     /// Whether a request needs a price to be counted.
@@ -81,18 +111,24 @@ impl Purse {
     }
 
     /// Waits while the requests under way might spend the rest of any budget. `None` if one is spent.
-    pub(super) async fn reserve(self: &Arc<Self>, estimate: Tally) -> Option<Vec<Reservation>> {
-        let mut reservations = Vec::new();
+    pub(crate) async fn reserve(self: &Arc<Self>, estimate: Tally) -> Option<Receipt> {
+        let mut reservations = Vec::<Receipt>::new();
         for purse in Vec::from_iter(self.bounded()) {
+            if let Some(bank) = &purse.bank {
+                let (receipt, spent) = bank.reserve(estimate).await;
+                lock(&purse.account).spent = spent;
+                reservations.push(receipt?);
+                continue;
+            }
             let _first_in_line = purse.line.lock().await;
             reservations.push(loop {
                 match purse.try_reserve(estimate)? {
-                    Some(share) => break Reservation(purse.clone(), share),
+                    Some(share) => break Box::new(Reservation(purse.clone(), share)),
                     None => purse.freed.notified().await,
                 }
             });
         }
-        Some(reservations)
+        Some(Box::new(reservations))
     }
 
     /// `None` if it is spent, and `Some(None)` if there is no room yet.

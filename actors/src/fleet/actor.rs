@@ -1,7 +1,7 @@
 //! The fleet's actor: the only writer of its journal, and the parent of its tasks' sessions. What may
-//! start is the [`Schedule`]'s to say.
+//! start is its [`Course`]'s to say.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,32 +9,23 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent};
-use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::{Outcome, SessionId, StopReason, text};
-use troupe_fleet::{
-    FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule, TaskReport, TaskStatus,
-};
+use troupe_core::{Outcome, SessionId};
+use troupe_fleet::{FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule};
 use troupe_telemetry::FleetSpan;
 
 use super::check::Findings;
-use super::handle::{Board, Retry};
-use super::task::{self, Needs, TaskRun};
-use super::{
-    FleetHandle, FleetOptions, FleetResult, FleetUpdate, FleetUpdates, Steward, check, steward,
-};
-use crate::admission::Purse;
+use super::course::{self, Course};
+use super::task::{self, Needs, News, TaskRun};
+use super::{FleetHandle, FleetOptions, FleetUpdates, Steward, check, steward};
 use crate::runtime::Shared;
 use crate::tree::{Private, retire, tell};
 use crate::{Error, Node, inspection};
 
 /// How often it looks for another process's request to stop.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-
-/// So many tasks in a row that fail with no answer and one message stop the fleet.
-const FALSE_STARTS: usize = 20;
 
 /// The messages of a fleet's actor. [`FleetHandle`] has a method for each.
 #[non_exhaustive]
@@ -50,20 +41,16 @@ pub enum FleetMsg {
 }
 
 /// A message from inside the fleet, which no other program can make.
-pub struct Internal(News);
+pub struct Internal(Inner);
 
-pub(super) enum News {
-    /// Journal this, then say so.
-    Record(FleetEvent, Option<RpcReplyPort<()>>),
-    /// A request of this task is to be sent again.
-    Retrying(usize, String),
-    Warning(String),
+enum Inner {
+    Task(News),
     OutOfTime,
 }
 
 impl From<News> for FleetMsg {
     fn from(news: News) -> Self {
-        Self::Internal(Internal(news))
+        Self::Internal(Internal(Inner::Task(news)))
     }
 }
 
@@ -73,23 +60,16 @@ struct Running {
     shared: Arc<Shared>,
     steward: Option<Arc<dyn Steward>>,
     journal: FleetJournal,
-    schedule: Schedule,
-    purse: Arc<Purse>,
     slots: usize,
     heads: HashMap<PathBuf, String>,
-    /// The message that the latest tasks all failed with, having no answer, and how many did.
-    false_starts: (String, usize),
-    warned: HashSet<String>,
     tasks: HashMap<usize, (CancellationToken, AbortOnDropHandle<()>)>,
     /// Tasks with the same needs start one after another.
     latest_needs: Option<Arc<Needs>>,
-    /// Why no more tasks start, once that is so.
-    stopped: Option<Outcome>,
     started: Instant,
     span: FleetSpan,
     watch: Option<AbortOnDropHandle<()>>,
     /// Last, so that the journal is free when those who wait for the result are woken.
-    board: watch::Sender<Board>,
+    course: Course,
 }
 
 pub(super) async fn start(
@@ -99,43 +79,25 @@ pub(super) async fn start(
     FleetOptions { supervisor, steward, .. }: FleetOptions,
     Findings { warnings, heads }: Findings,
 ) -> Result<FleetHandle, Error> {
-    let (progress, id) = (schedule.progress(), journal.files().id().to_owned());
-    let ended = schedule.reports().filter(|report| report.status != TaskStatus::Waiting);
-    let (board, follower) = watch::channel(Board {
-        ended: ended.map(FleetUpdate::Earlier).collect(),
-        progress,
-        retry: None,
-        result: None,
-    });
-    let mut spent = progress.tally;
-    spent.cost_usd = Some(schedule.reports().filter_map(|it| it.tally.cost_usd).sum());
+    let id = journal.files().id().to_owned();
     let parent = supervisor.unwrap_or(shared.root.get_cell());
     let running = Running {
-        purse: Purse::new("the fleet's", schedule.plan().budget, spent, None),
         slots: schedule.plan().slots().min(check::most_sessions()),
         tasks: HashMap::new(),
         latest_needs: None,
-        false_starts: Default::default(),
-        warned: HashSet::new(),
         heads,
-        stopped: None,
         started: Instant::now(),
         span: shared.telemetry.fleet(&id, shared.now()),
         watch: None,
         shared,
         steward,
         journal,
-        schedule,
-        board,
+        course: Course::new(schedule),
     };
+    let updates = running.course.updates();
     let spawned =
         ActorRuntime::spawn_linked(None, Fleet(Private::empty()), Box::new(running), parent).await;
-    Ok(FleetHandle {
-        id,
-        actor: spawned.or(Err(Error::Gone))?.0,
-        updates: FleetUpdates::new(follower),
-        warnings,
-    })
+    Ok(FleetHandle { id, actor: spawned.or(Err(Error::Gone))?.0, updates, warnings })
 }
 
 impl Actor for Fleet {
@@ -158,7 +120,8 @@ impl Actor for Fleet {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         self.0.with(|this| {
-            let (files, time) = (this.journal.files().clone(), this.schedule.plan().budget.time);
+            let (files, time) =
+                (this.journal.files().clone(), this.course.schedule.plan().budget.time);
             this.watch =
                 Some(AbortOnDropHandle::new(tokio::spawn(keep_watch(myself.clone(), files, time))));
             this.advance(&myself).map_err(|error| this.give_up(error))
@@ -198,47 +161,35 @@ async fn keep_watch(fleet: ActorRef<FleetMsg>, files: FleetFiles, time: Option<D
         }
     };
     let in_time = tokio::time::timeout(time.unwrap_or(Duration::MAX), asked).await;
-    tell(&fleet, if in_time.is_ok() { FleetMsg::Cancel } else { News::OutOfTime.into() });
+    tell(
+        &fleet,
+        if in_time.is_ok() {
+            FleetMsg::Cancel
+        } else {
+            FleetMsg::Internal(Internal(Inner::OutOfTime))
+        },
+    );
 }
 
 impl Running {
     fn obey(&mut self, myself: &ActorRef<FleetMsg>, message: FleetMsg) -> Result<(), FleetError> {
         match message {
-            FleetMsg::Subscribe(reply) => {
-                drop(reply.send(FleetUpdates::new(self.board.subscribe())))
-            }
-            FleetMsg::Cancel => {
-                self.cancel(StopReason::Interrupted, "the fleet was cancelled".into())
-            }
+            FleetMsg::Subscribe(reply) => drop(reply.send(self.course.updates())),
+            FleetMsg::Cancel => self.cancel(course::cancelled()),
             FleetMsg::Inspect(reply) => {
                 let myself = myself.get_cell();
                 tokio::spawn(async move { reply.send(inspection::sessions_below(&myself).await) });
             }
-            FleetMsg::Internal(Internal(News::Warning(message))) => {
-                if self.warned.insert(message.clone()) {
-                    self.board.send_modify(|board| board.ended.push(FleetUpdate::Warning(message)));
-                }
+            FleetMsg::Internal(Internal(Inner::OutOfTime)) => {
+                self.cancel(self.course.out_of_time())
             }
-            FleetMsg::Internal(Internal(News::Retrying(task, cause))) => {
-                self.board.send_modify(|board| {
-                    let count = board.retry.as_ref().map_or(0, |latest| latest.count) + 1;
-                    board.retry = Some(Retry {
-                        count,
-                        task: self.schedule.plan().tasks[task].id.clone(),
-                        cause,
-                    });
-                })
+            FleetMsg::Internal(Internal(Inner::Task(News::Warning(message)))) => {
+                self.course.warn(message)
             }
-            FleetMsg::Internal(Internal(News::OutOfTime)) => {
-                let limit = humantime::format_duration(
-                    self.schedule.plan().budget.time.unwrap_or_default(),
-                );
-                self.cancel(
-                    StopReason::MaxTime,
-                    format!("the fleet's budget is spent (all of {limit})"),
-                );
+            FleetMsg::Internal(Internal(Inner::Task(News::Retrying(task, cause)))) => {
+                self.course.retrying(task, cause)
             }
-            FleetMsg::Internal(Internal(News::Record(event, written))) => {
+            FleetMsg::Internal(Internal(Inner::Task(News::Record(event, written)))) => {
                 self.record(&event)?;
                 let _ = written.map(|written| written.send(()));
             }
@@ -246,60 +197,28 @@ impl Running {
         Ok(())
     }
 
-    fn cancel(&mut self, reason: StopReason, message: String) {
-        self.stopped = Some(Outcome::Stopped { reason, message });
+    fn cancel(&mut self, why: Outcome) {
+        self.course.stopped = Some(why);
         self.tasks.values().for_each(|(cancel, _)| cancel.cancel());
     }
 
     /// Nothing learns of an event until it is written.
     fn record(&mut self, event: &FleetEvent) -> Result<(), FleetError> {
         self.journal.append(event)?;
-        if let FleetEvent::Ended { task, report } = event {
+        if let FleetEvent::Ended { task, .. } = event {
             self.tasks.remove(task);
-            self.stop_if_hopeless(report);
         }
-        let ended = self.schedule.apply(event);
-        self.publish(ended);
+        self.course.apply(event);
         Ok(())
-    }
-
-    /// A full disk or a wrong key would fail every task in turn.
-    fn stop_if_hopeless(&mut self, report: &TaskReport) {
-        let Some(Outcome::Failed { message }) = &report.outcome else {
-            return self.false_starts = Default::default();
-        };
-        let is_false_start = report.attempts <= 1 && report.answer.is_empty();
-        let earlier = if self.false_starts.0 == *message { self.false_starts.1 } else { 0 };
-        self.false_starts = (message.clone(), if is_false_start { earlier + 1 } else { 0 });
-        let message = match report.status {
-            TaskStatus::Unfinished => message.clone(),
-            _ if self.false_starts.1 >= FALSE_STARTS => format!(
-                "{FALSE_STARTS} tasks in a row failed alike, so no more were started: {message}"
-            ),
-            _ => return,
-        };
-        self.stopped.get_or_insert(Outcome::Failed { message });
-    }
-
-    fn publish(&self, ended: Vec<usize>) {
-        self.board.send_modify(|board| {
-            board.ended.extend(
-                ended.into_iter().map(|task| FleetUpdate::Ended(self.schedule.report(task))),
-            );
-            board.progress = self.schedule.progress();
-        });
     }
 
     /// Starts what may start, and ends the fleet if nothing runs.
     fn advance(&mut self, myself: &ActorRef<FleetMsg>) -> Result<(), FleetError> {
-        while self.stopped.is_none()
-            && self.tasks.len() < self.slots
-            && let Some(task) = self.schedule.next()
+        while self.tasks.len() < self.slots
+            && let Some(task) = self.course.schedule.next()
+            && self.course.may_start()
         {
-            match self.refusal() {
-                Some(outcome) => self.stopped = Some(outcome),
-                None => self.start_task(myself, task)?,
-            }
+            self.start_task(myself, task)?;
         }
         if self.tasks.is_empty() {
             self.conclude(None);
@@ -308,29 +227,26 @@ impl Running {
         Ok(())
     }
 
-    fn refusal(&self) -> Option<Outcome> {
-        self.purse.refusal().map(|(reason, message)| Outcome::Stopped { reason, message })
-    }
-
     fn start_task(&mut self, myself: &ActorRef<FleetMsg>, task: usize) -> Result<(), FleetError> {
         let session =
-            self.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
+            self.course.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
         self.record(&FleetEvent::Started { task, session: session.clone() })?;
-        let cancel = CancellationToken::new();
-        let planned = &self.schedule.plan().tasks[task];
-        let cwd = check::folder_of(self.schedule.plan(), planned);
+        let (cancel, fleet) = (CancellationToken::new(), myself.clone());
+        let planned = &self.course.schedule.plan().tasks[task];
+        let cwd = check::folder_of(self.course.schedule.plan(), planned);
         let run = TaskRun {
             shared: steward::runtime_of(planned, self.steward.as_deref(), &self.shared).clone(),
             steward: self.steward.clone(),
-            fleet: myself.clone(),
+            tell: Arc::new(move |news| tell(&fleet, news.into())),
+            parent: myself.get_cell(),
             files: self.journal.files().clone(),
-            fleet_purse: self.purse.clone(),
+            fleet_purse: self.course.purse.clone(),
             index: task,
             task: planned.clone(),
             base: self.heads.get(&cwd).cloned(),
             cwd,
             session,
-            attempts: self.schedule.attempts(task).clone(),
+            attempts: self.course.schedule.attempts(task).clone(),
             needs: self.needs(task),
             sources: self.sources(task),
             cancel: cancel.clone(),
@@ -348,12 +264,12 @@ impl Running {
     }
 
     fn needs(&mut self, task: usize) -> Arc<Needs> {
-        let patterns = &self.schedule.plan().tasks[task].needs;
+        let patterns = &self.course.schedule.plan().tasks[task].needs;
         self.latest_needs.take_if(|latest| latest.patterns != *patterns);
         let needs = self.latest_needs.get_or_insert_with(|| {
             Arc::new(Needs {
                 patterns: patterns.clone(),
-                reports: self.schedule.needed_by(task),
+                reports: self.course.schedule.needed_by(task),
                 overflow: self.journal.files().file(&format!("needs-{task}.jsonl")),
                 text: Default::default(),
             })
@@ -362,34 +278,17 @@ impl Running {
     }
 
     fn sources(&self, task: usize) -> Vec<String> {
-        let sources =
-            self.schedule.plan().tasks[task].worktree.then(|| self.schedule.sources(task));
-        let branch = |source| Some(self.schedule.report(source).kept.as_ref()?.branch.clone());
+        let sources = self.course.schedule.plan().tasks[task]
+            .worktree
+            .then(|| self.course.schedule.sources(task));
+        let branch =
+            |source| Some(self.course.schedule.report(source).kept.as_ref()?.branch.clone());
         sources.into_iter().flatten().filter_map(branch).collect()
     }
 
     fn conclude(&mut self, failure: Option<Outcome>) {
-        let interrupted = || Outcome::Stopped {
-            reason: StopReason::Interrupted,
-            message: "a task was interrupted".into(),
-        };
-        let stopped =
-            failure.or(self.stopped.clone()).or(self.refusal()).unwrap_or_else(interrupted);
-        let cut = self.schedule.leave_unfinished(Some(&stopped));
-        self.publish(cut);
-        let progress = self.schedule.progress();
-        let outcome = match progress.failed {
-            _ if progress.unfinished > 0 => stopped,
-            0 => Outcome::Done,
-            failed => {
-                Outcome::Failed { message: format!("{} failed", text::count(failed, "task")) }
-            }
-        };
-        self.span.end(&outcome, progress.tally, self.shared.now());
-        let (tasks, duration) = (self.schedule.reports().collect(), self.started.elapsed());
-        self.board.send_modify(|board| {
-            board.result = Some(FleetResult { outcome, tasks, progress, duration })
-        });
+        let outcome = self.course.conclude(failure, self.started.elapsed());
+        self.span.end(&outcome, self.course.schedule.progress().tally, self.shared.now());
     }
 
     /// Work that cannot be recorded must not go on, so the actor fails and takes it along.

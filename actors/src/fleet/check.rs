@@ -8,7 +8,7 @@ use troupe_core::{ModelName, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
 use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
-use troupe_tools::git::Checkout;
+use troupe_tools::git::{self, Checkout};
 
 use super::{Steward, steward};
 use crate::opening::{Lineup, Role, folder};
@@ -34,16 +34,21 @@ pub(super) async fn settle(
 ) -> Result<Findings, Error> {
     plan.cwd = Some(folder(plan.cwd.as_deref())?);
     let (mut problems, mut found, mut no_key) = (Vec::new(), Findings::default(), None);
-    let (mut places, mut faults) = (HashSet::new(), HashSet::new());
+    let (mut places, mut faults, mut origins) = (HashSet::new(), HashSet::new(), HashMap::new());
     for index in 0..plan.tasks.len() {
+        let task = &mut plan.tasks[index];
+        let shared = steward::runtime_of(task, steward, shared);
+        if let Err(problem) = check_alone(shared, task) {
+            problems.push(Problem::new(task.place(), problem));
+        } else if let Err(problem) = fetch_origin(shared, task, &mut origins).await {
+            problems.extend(
+                faults.insert(problem.clone()).then(|| Problem::new(task.place(), problem)),
+            );
+            continue;
+        }
         let (cwd, counts_dollars) =
             (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
         let task = &mut plan.tasks[index];
-        let shared = steward::runtime_of(task, steward, shared);
-        // The plan is journalled, and its rows reach commands.
-        if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
-            problems.push(Problem::new(task.place(), "it holds a provider's key; take that out"));
-        }
         let pinned = pin(shared, task, counts_dollars).map(|warnings| found.warn(warnings));
         let mut errors = Vec::from_iter(pinned.err());
         if places.insert((cwd.clone(), task.worktree, task.auto)) {
@@ -73,6 +78,36 @@ pub(super) async fn settle(
         ));
     }
     no_key.map_or(Ok(found), Err)
+}
+
+/// What can be wrong with `task` on any machine.
+pub(super) fn check_alone(shared: &Shared, task: &FleetTask) -> Result<(), String> {
+    // The plan is journalled, and its rows reach commands.
+    if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
+        return Err("it holds a provider's key; take that out".into());
+    }
+    Ok(task.check_origin()?)
+}
+
+/// Makes a task that names a repository one with a worktree of this machine's copy of that.
+async fn fetch_origin(
+    shared: &Shared,
+    task: &mut FleetTask,
+    known: &mut HashMap<(String, String), Result<PathBuf, String>>,
+) -> Result<(), String> {
+    let Some(origin) = task.git.clone().zip(task.commit.clone()) else { return Ok(()) };
+    if !known.contains_key(&origin) {
+        let fetched = git::fetched(&shared.machine, &origin.0, &origin.1).await;
+        known.insert(origin.clone(), fetched.map_err(|it| it.to_string()));
+    }
+    // On a resume it is there already, and joining an absolute path gives that path.
+    let top = known[&origin].clone()?;
+    let cwd = top.join(task.cwd.clone().unwrap_or_default());
+    match cwd.canonicalize() {
+        Ok(real) if real.starts_with(top) => (task.cwd, task.worktree) = (Some(real), true),
+        _ => return Err("its `cwd` is no folder of that commit".into()),
+    }
+    Ok(())
 }
 
 /// Each session holds its journal open. A quarter of the files are for requests, and the rest for

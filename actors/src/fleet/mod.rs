@@ -14,6 +14,9 @@
 
 mod actor;
 mod check;
+#[cfg(feature = "nats")]
+pub mod cluster;
+mod course;
 mod handle;
 mod steward;
 mod stored;

@@ -6,8 +6,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ractor::ActorRef;
-use tokio::sync::OnceCell;
+use ractor::ActorCell;
+use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use troupe_core::journal::JournalError;
@@ -19,19 +19,29 @@ use troupe_fleet::{
 use troupe_tools::Check;
 use troupe_tools::git::GitError;
 
-use super::actor::News;
-use super::{FleetMsg, Steward, check};
+use super::{Steward, check};
 use crate::admission::Purse;
 use crate::commissioned::Session;
 use crate::opening::{Commission, Doing, Patron, Site};
 use crate::runtime::Shared;
-use crate::tree::{ask, blocking, tell};
+use crate::tree::blocking;
 use crate::{Error, Prompt, SessionHandle};
+
+/// What a task tells its fleet.
+pub(super) enum News {
+    /// Journal this, then say so.
+    Record(FleetEvent, Option<oneshot::Sender<()>>),
+    /// A request of this task is to be sent again.
+    Retrying(usize, String),
+    Warning(String),
+}
 
 pub(super) struct TaskRun {
     pub(super) shared: Arc<Shared>,
     pub(super) steward: Option<Arc<dyn Steward>>,
-    pub(super) fleet: ActorRef<FleetMsg>,
+    pub(super) tell: Arc<dyn Fn(News) + Send + Sync>,
+    /// What its session is linked under.
+    pub(super) parent: ActorCell,
     pub(super) files: FleetFiles,
     pub(super) fleet_purse: Arc<Purse>,
     /// Its place in the plan.
@@ -76,6 +86,14 @@ pub(super) fn failure(message: impl ToString) -> TaskReport {
     let mut report = TaskReport::default();
     (report.status, report.outcome) =
         (TaskStatus::Failed, Some(Outcome::Failed { message: message.to_string() }));
+    report
+}
+
+/// That of one that was interrupted before it began.
+#[cfg(feature = "nats")]
+pub(super) fn cut_short() -> TaskReport {
+    let mut report = TaskReport::default();
+    (report.status, report.outcome) = (TaskStatus::Unfinished, Some(interrupted()));
     report
 }
 
@@ -160,14 +178,14 @@ impl TaskRun {
     }
 
     async fn open(&mut self, purse: Arc<Purse>) -> Result<Session, Error> {
-        let (fleet, task, name) = (self.fleet.clone(), self.index, self.files.id());
+        let (tell, task, name) = (self.tell.clone(), self.index, self.files.id());
         let report = Arc::new(move |total, doing| {
             if let Doing::Warning(message) = doing {
-                return tell(&fleet, News::Warning(message).into());
+                return tell(News::Warning(message));
             }
-            tell(&fleet, News::Record(FleetEvent::Spent { task, total }, None).into());
+            tell(News::Record(FleetEvent::Spent { task, total }, None));
             if let Doing::Retrying(cause) = doing {
-                tell(&fleet, News::Retrying(task, cause).into());
+                tell(News::Retrying(task, cause));
             }
         });
         let commission = Commission {
@@ -186,7 +204,7 @@ impl TaskRun {
             },
         };
         let options =
-            check::session_options(&self.task).cwd(&self.cwd).supervisor(self.fleet.get_cell());
+            check::session_options(&self.task).cwd(&self.cwd).supervisor(self.parent.clone());
         Session::open(self.shared.clone(), options, commission, self.cancel.clone()).await
     }
 
@@ -223,7 +241,9 @@ impl TaskRun {
             (self.attempts.verified, self.attempts.problem) = (report.attempts, problem.clone());
             let event =
                 FleetEvent::Verified { task: self.index, attempt: report.attempts, problem };
-            ask(&self.fleet, |written| News::Record(event, Some(written)).into()).await?;
+            let (written, is_written) = oneshot::channel();
+            (self.tell)(News::Record(event, Some(written)));
+            is_written.await.or(Err(Error::Gone))?;
         }
     }
 

@@ -19,6 +19,7 @@ pub(crate) struct Guards {
     pub(crate) trust: Trust,
     /// The project that the runtime's own config was taken from, as it was then.
     pub(crate) own: Option<Project>,
+    pub(crate) strangers_cap: Option<Autonomy>,
     known: Mutex<HashMap<PathBuf, Arc<Guard>>>,
 }
 
@@ -35,9 +36,9 @@ impl Shared {
             self.guards.trust,
             self.guards.own.as_ref(),
         )?;
-        let guard =
-            Arc::new(Guard::new(&self.machine, &self.config, &self.policy, project, folder));
-        Ok(known.entry(folder.into()).or_insert(guard).clone())
+        let mut guard = Guard::new(&self.machine, &self.config, &self.policy, project, folder);
+        guard.strangers_cap = self.guards.strangers_cap;
+        Ok(known.entry(folder.into()).or_insert(guard.into()).clone())
     }
 
     /// The rights of work at `auto` in the real `folder` that is no session's.

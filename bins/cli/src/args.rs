@@ -238,6 +238,8 @@ pub(crate) enum Sessions {
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: Format,
+        #[command(flatten)]
+        nats: crate::nats::Nats,
     },
     /// Print a whole session, for keeping or sharing
     Export {
@@ -246,6 +248,8 @@ pub(crate) enum Sessions {
         /// What to print
         #[arg(long, default_value = "markdown")]
         format: ExportFormat,
+        #[command(flatten)]
+        nats: crate::nats::Nats,
     },
     /// Take a session back to just before one of its prompts
     Rewind {

@@ -16,7 +16,7 @@ use crate::signals::Interruption;
 pub(crate) struct Place {
     /// Run in the daemon, which is started if need be, so that the work outlives this terminal
     #[arg(long)]
-    daemon: bool,
+    pub(crate) daemon: bool,
 
     /// The same, and return as soon as the work has begun
     #[arg(long)]

@@ -3,6 +3,7 @@
 use std::io;
 
 use troupe_actors::Error;
+use troupe_actors::fleet::cluster::{ClusterError, NatsError};
 use troupe_actors::journal::JournalError;
 use troupe_daemon::protocol::{Cause, Fault};
 
@@ -21,6 +22,8 @@ pub(crate) enum CliError {
     Io(&'static str, io::Error),
     #[error(transparent)]
     Factory(troupe_factory::Error),
+    #[error(transparent)]
+    Cluster(ClusterError),
     #[error("interrupted")]
     Interrupted,
 }
@@ -47,6 +50,18 @@ impl From<troupe_factory::Error> for CliError {
     }
 }
 
+impl From<ClusterError> for CliError {
+    fn from(error: ClusterError) -> Self {
+        match error {
+            ClusterError::Runtime(error) => error.into(),
+            ClusterError::Nats(ref cause) if !matches!(**cause, NatsError::Setting(_)) => {
+                Self::Cluster(error)
+            }
+            error => Self::Usage(error.to_string()),
+        }
+    }
+}
+
 impl CliError {
     pub(crate) fn io(doing: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| Self::Io(doing, error)
@@ -55,10 +70,7 @@ impl CliError {
     pub(crate) fn exit_code(&self) -> u8 {
         use Cause::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
         match self {
-            Self::Factory(troupe_factory::Error::Stopped { outcome, .. }) => {
-                crate::output::exit_code(outcome)
-            }
-            Self::Io(..) | Self::Factory(_) => FAILED,
+            Self::Io(..) | Self::Factory(_) | Self::Cluster(_) => FAILED,
             Self::Runtime(fault) => match fault.data {
                 Failed | Gone | Conflicts { .. } | InUse | Forbidden | Version => FAILED,
                 _ => BAD_USAGE,

@@ -16,6 +16,7 @@ mod fleet;
 mod input;
 mod mcp;
 mod models;
+mod nats;
 mod output;
 mod progress;
 mod runtime;
@@ -72,6 +73,9 @@ fn main() -> ExitCode {
         Command::Top => block_on(1, top::run()),
         Command::Acp(acp) => block_on(2, acp::run(acp, &cli.set)),
         Command::Demo => block_on(2, demo::run(&cli.set)),
+        Command::Sessions(command) if command.is_remote() => {
+            block_on(1, sessions::run_remote(command))
+        }
         Command::Sessions(command) => sessions::run(command, &cli.set),
         Command::Models(report) => block_on(1, models::run(report, &cli.set)),
         Command::Doctor(report) => block_on(2, doctor::run(report, &cli.set)),

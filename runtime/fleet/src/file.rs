@@ -47,6 +47,8 @@ struct Entry {
     reasoning_effort: Option<Effort>,
     tool_mode: Option<ToolMode>,
     auto: Option<Autonomy>,
+    git: Text,
+    commit: Text,
     cwd: Text,
     schema: Option<Spanned<serde_json::Value>>,
     verify: Text,
@@ -156,6 +158,8 @@ impl Reading<'_> {
             .map(|it| parse(it).map(|model| (model, self.place(it))))
             .transpose()?;
         let cwd = text(|it| &it.cwd).map(parse).transpose()?;
+        let git = text(|it| &it.git).map(parse).transpose()?;
+        let commit = text(|it| &it.commit).map(parse).transpose()?;
         let commands = [text(|it| &it.verify), text(|it| &it.setup)];
         let mut variables = Vec::new();
         for command in commands.iter().flatten() {
@@ -164,7 +168,9 @@ impl Reading<'_> {
         let mut common = self.common(entry)?;
         [common.verify, common.setup] =
             commands.map(|command| command.map(|it| it.get_ref().clone()));
-        if let (Some(setup), false) = (entry.setup.as_ref().and(commands[1]), common.worktree) {
+        if let (Some(setup), false) =
+            (entry.setup.as_ref().and(commands[1]), common.worktree || git.is_some())
+        {
             return Err(Problem::new(
                 self.place(setup),
                 "`setup` prepares a worktree; add `worktree = true`",
@@ -181,7 +187,7 @@ impl Reading<'_> {
         let templates = [&id, &prompt]
             .into_iter()
             .chain(&needs)
-            .chain(&cwd)
+            .chain([&cwd, &git, &commit].into_iter().flatten())
             .chain(model.iter().map(|it| &it.0));
         let used = Vec::from_iter(templates.flat_map(Template::columns));
         let single = [Row::default()];
@@ -192,6 +198,8 @@ impl Reading<'_> {
             // A row may leave its need blank.
             task.needs.retain(|need| !need.is_exact() || !need.stem().is_empty());
             task.cwd = cwd.as_ref().map(|cwd| cwd.fill(row).into());
+            [task.git, task.commit] =
+                [&git, &commit].map(|it| it.as_ref().map(|it| it.fill(row).trim().into()));
             task.source = Some(place.clone());
             if let Some(rows) = &rows {
                 check_row(rows, row, &id, &used, &variables)?;
@@ -206,6 +214,7 @@ impl Reading<'_> {
                 task.model =
                     Some(model.fill(row).parse().map_err(|error| Problem::new(place, error))?);
             }
+            task.check_origin().map_err(|problem| Problem::new(task.place(), problem))?;
             self.keep(task)?;
         }
         Ok(())

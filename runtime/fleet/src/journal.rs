@@ -76,6 +76,13 @@ struct Header {
     version: u32,
 }
 
+/// Fails unless `id` is fit to name a fleet's folder, branches and subjects.
+pub fn check_id(id: &str) -> Result<(), FleetError> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let fits = is_plain && id.len() <= 64 && id.starts_with(|it: char| it.is_ascii_alphanumeric());
+    fits.then_some(()).ok_or_else(|| FleetError::BadId(id.into()))
+}
+
 /// Where a fleet is kept.
 #[derive(Clone, Debug)]
 pub struct FleetFiles {
@@ -86,11 +93,16 @@ pub struct FleetFiles {
 impl FleetFiles {
     /// The place under `home` of the fleet called `id`, whether or not there is one.
     pub fn new(home: &Path, id: &str) -> Result<Self, FleetError> {
-        let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        match is_plain && id.len() <= 64 && id.starts_with(|it: char| it.is_ascii_alphanumeric()) {
-            true => Ok(Self { id: id.into(), folder: home.join("fleets").join(id) }),
-            false => Err(FleetError::BadId(id.into())),
-        }
+        check_id(id).map(|()| Self { id: id.into(), folder: home.join("fleets").join(id) })
+    }
+
+    /// Makes its folder, which only the user can read.
+    pub fn make_folder(&self) -> Result<(), FleetError> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
+            .map_err(FleetError::at(&self.folder))
     }
 
     /// Every fleet under `home`, the last written first.
@@ -195,13 +207,9 @@ pub struct FleetJournal {
 }
 
 impl FleetJournal {
-    /// Begins the journal of a new fleet, in a folder that only the user can read.
+    /// Begins the journal of a new fleet.
     pub fn create(files: FleetFiles, plan: &FleetPlan) -> Result<Self, FleetError> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&files.folder)
-            .map_err(FleetError::at(&files.folder))?;
+        files.make_folder()?;
         let mut journal = Self::lock(files, true)?;
         // A fleet that died before its plan was written never began.
         match journal.files.fold() {

@@ -64,7 +64,13 @@ pub struct FleetTask {
     /// The only tools that it has, if not all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
-    /// Its folder, from the fleet's.
+    /// The URL of a repository to work in, in place of the fleet's folder. It then has a worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<String>,
+    /// The full hash of the commit there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Its folder, from the fleet's or from the top of that repository.
     pub cwd: Option<PathBuf>,
     /// What it may spend over all attempts. Its time is for each attempt.
     pub budget: Budget,
@@ -108,6 +114,32 @@ impl FleetTask {
     /// Sets what its answer must fit.
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema: Some(schema), ..self }
+    }
+
+    /// Whether it works on a branch of its own.
+    pub fn has_worktree(&self) -> bool {
+        self.worktree || self.git.is_some()
+    }
+
+    /// What is wrong with its `git` and `commit`, if anything.
+    pub fn check_origin(&self) -> Result<(), &'static str> {
+        let is_hash =
+            |it: &str| [40, 64].contains(&it.len()) && it.bytes().all(|it| it.is_ascii_hexdigit());
+        match (self.git.as_deref(), self.commit.as_deref()) {
+            (None, None) => Ok(()),
+            (None, Some(_)) => Err("`commit` needs `git`, the URL of its repository"),
+            // A relative path would be another on each machine.
+            (Some(url), _)
+                if url.starts_with(['-', '.', '~'])
+                    || !url.contains(':') && !url.starts_with('/') =>
+            {
+                Err("`git` must be a URL, or an absolute path")
+            }
+            (Some(_), Some(commit)) if is_hash(commit) => Ok(()),
+            (Some(_), _) => {
+                Err("`git` needs `commit`, a full hash such as `git rev-parse HEAD` prints")
+            }
+        }
     }
 
     /// Where to look for what is wrong with it.

@@ -55,6 +55,10 @@ pub struct TaskReport {
     pub files_changed: Vec<PathBuf>,
     /// What it left in a worktree.
     pub kept: Option<KeptWork>,
+    /// The worker that ran it, in a fleet on many machines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub worker: Option<String>,
     /// The row that it was made from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub row: Vec<(String, String)>,

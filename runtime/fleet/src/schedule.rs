@@ -67,6 +67,11 @@ impl Schedule {
         self.ready.first().copied()
     }
 
+    /// All that are ready, in that order.
+    pub fn ready(&self) -> impl Iterator<Item = usize> {
+        self.ready.iter().copied()
+    }
+
     /// What the latest session of `task` has been through.
     pub fn attempts(&self, task: usize) -> &Attempts {
         &self.tasks[task].attempts
@@ -111,7 +116,12 @@ impl Schedule {
                 self.reopen(failed);
             }
             FleetEvent::Started { task, ref session } if task < self.tasks.len() => {
-                self.tasks[task].attempts.session = Some(session.clone());
+                let Task { attempts, earlier, .. } = &mut self.tasks[task];
+                // Another machine cannot go on with a session, so it starts its own.
+                if attempts.session.as_ref() != Some(session) {
+                    *earlier += std::mem::take(attempts).spent;
+                }
+                attempts.session = Some(session.clone());
                 self.set(task, TaskStatus::Running);
             }
             FleetEvent::Spent { task, total } if let Some(task) = self.tasks.get_mut(task) => {

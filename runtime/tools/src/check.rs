@@ -47,7 +47,7 @@ impl Check<'_> {
         let _slot = self.machine.command_slots.acquire().await;
         let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
         let sinks = Sinks::Merged(capture.clone());
-        let spawned = self.rights.hold_check(command).and_then(|hold| {
+        let spawned = self.rights.hold_check(command, folder).and_then(|hold| {
             let launch =
                 Launch { script: command, folder, variables: self.variables, hold, input: None };
             Process::spawn(self.machine, launch, sinks)

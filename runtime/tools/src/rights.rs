@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use troupe_core::config::{Config, ConfinementMode, Hook, Hooks};
-use troupe_core::{Autonomy, HookPoint};
+use troupe_core::{Autonomy, HookPoint, Leave};
 use troupe_permissions::{
-    Confinement, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
+    Confinement, Demand, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
 };
 
 use crate::{Machine, lock};
@@ -15,6 +15,8 @@ use crate::{Machine, lock};
 /// What holds for every session in one project folder.
 pub struct Guard {
     ceiling: Autonomy,
+    /// Set where the commands that check and prepare work are not the user's own.
+    pub strangers_cap: Option<Autonomy>,
     rules: Rules,
     surroundings: Arc<Surroundings>,
     mode: ConfinementMode,
@@ -51,6 +53,7 @@ impl Guard {
         let below = project.as_ref().and_then(|it| folder.strip_prefix(&it.root).ok());
         Self {
             ceiling: policy.ceiling(),
+            strangers_cap: None,
             rules,
             surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
             mode: confinement.mode.unwrap_or_default(),
@@ -220,7 +223,25 @@ impl Rights {
     }
 
     /// The same for a command that the user wrote, which may still run code that the agent did.
-    pub(crate) fn hold_check(&self, command: &str) -> io::Result<Option<Hold>> {
+    pub(crate) fn hold_hook(&self, command: &str) -> io::Result<Option<Hold>> {
         self.hold(self.auto().max(Autonomy::Medium), command)
+    }
+
+    /// The same for one that a task names.
+    pub(crate) fn hold_check(&self, command: &str, folder: &Path) -> io::Result<Option<Hold>> {
+        self.hold(self.vet_check(command, folder).map_err(io::Error::other)?, command)
+    }
+
+    /// The level that such a command runs at, or why it may not. A stranger's is judged as an agent's
+    /// would be at the cap.
+    pub fn vet_check(&self, command: &str, folder: &Path) -> Result<Autonomy, String> {
+        let usual = self.auto().max(Autonomy::Medium);
+        let Some(cap) = self.guard.strangers_cap else { return Ok(usual) };
+        let judge = Judge { auto: cap.min(self.guard.ceiling), ..self.judge() };
+        let demand = Demand::Command { text: command.into(), folder: folder.into() };
+        match judge.decide("Execute", &[demand]) {
+            verdict if verdict.leave == Leave::Allow => Ok(usual.min(verdict.level)),
+            verdict => Err(verdict.reason),
+        }
     }
 }

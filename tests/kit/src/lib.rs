@@ -8,6 +8,7 @@ mod daemon;
 mod factory;
 mod frames;
 mod mcp;
+mod nats;
 mod network;
 #[cfg(target_os = "linux")]
 mod old_kernel;
@@ -24,11 +25,13 @@ pub use collector::{Collector, Export, Span};
 pub use crowd::{Crowd, Latch};
 pub use daemon::{Daemon, Peer};
 pub use mcp::{Answer, Mcp, browse};
-pub use network::{Proxy, Tls};
+pub use nats::Nats;
+pub use network::{Proxy, Tls, certificates};
 #[cfg(target_os = "linux")]
 pub use old_kernel::without_landlock;
 pub use pty::Pty;
 pub use request::Request;
+pub use rustix::process::Signal;
 pub use server::Server;
 pub use site::{Site, Visit};
 pub use turn::{Fault, Turn};

@@ -95,20 +95,13 @@ pub struct Tls {
 impl Tls {
     /// `server` ends in the port of the one behind it.
     pub fn before(server: &str) -> Self {
-        let mut root = CertificateParams::default();
-        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name.push(DnType::CommonName, format!("Root before {server}"));
-        let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-        let key = KeyPair::generate().unwrap();
-        let leaf = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &root);
+        let (root, leaf, key) = issue(server, "localhost");
         #[allow(deprecated, reason = "it is the provider that Troupe is built with")]
         let crypto = Arc::new(rustls::crypto::ring::default_provider());
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let config = ServerConfig::builder_with_provider(crypto)
             .with_safe_default_protocol_versions()
-            .and_then(|it| {
-                it.with_no_client_auth().with_single_cert(vec![leaf.unwrap().into()], key)
-            });
+            .and_then(|it| it.with_no_client_auth().with_single_cert(vec![leaf.into()], key));
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let behind: u16 = server.rsplit(':').next().unwrap().parse().unwrap();
         let port = listen(move |socket| {
@@ -139,4 +132,23 @@ fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
         });
     });
     port
+}
+
+fn issue(
+    authority: &str,
+    host: &str,
+) -> (CertifiedIssuer<'static, KeyPair>, rcgen::Certificate, KeyPair) {
+    let mut root = CertificateParams::default();
+    root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    root.distinguished_name.push(DnType::CommonName, format!("Root before {authority}"));
+    let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let leaf = CertificateParams::new([host.into()]).unwrap().signed_by(&key, &root).unwrap();
+    (root, leaf, key)
+}
+
+/// A new authority, a certificate from it for `host`, and that one's key, all as PEM.
+pub fn certificates(host: &str) -> [String; 3] {
+    let (root, leaf, key) = issue(host, host);
+    [root.pem(), leaf.pem(), key.serialize_pem()]
 }

@@ -225,8 +225,16 @@ impl Running {
         eventually(part, || self.output(1).contains(part).then_some(()));
     }
 
+    pub(crate) fn stderr(&self) -> String {
+        self.output(1)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn interrupt(self) -> Finished {
-        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.signal(Signal::INT);
         self.wait()
     }
 

@@ -2,12 +2,14 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use troupe_actors::fleet::FleetOptions;
 use troupe_actors::{Autonomy, ModelName};
 
 use crate::args::{self, Limits};
+use crate::nats::Nats;
 
 const EXIT_CODES: &str = "Exit codes: 0 every task is done, 1 some failed, 2 bad usage or a bad fleet file, 3 stopped by \
                           the fleet's budget, 130 cancelled.";
@@ -17,6 +19,11 @@ pub(crate) enum Fleet {
     /// Check a fleet file, then run its tasks
     #[command(after_help = EXIT_CODES)]
     Run(Run),
+    /// Hand a fleet file to the workers on a NATS server, and follow it
+    #[command(after_help = EXIT_CODES)]
+    Submit(Submit),
+    /// Take tasks from a NATS server and run them, with this machine's keys and policy
+    Worker(Work),
     /// Go on with a fleet that was stopped or killed; no finished task runs again
     #[command(after_help = EXIT_CODES)]
     Resume {
@@ -27,6 +34,8 @@ pub(crate) enum Fleet {
         failed: bool,
         #[command(flatten)]
         terms: Terms,
+        #[command(flatten)]
+        nats: Nats,
     },
     /// Show how a fleet and its tasks stand, or print their results
     Status {
@@ -35,11 +44,15 @@ pub(crate) enum Fleet {
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: Format,
+        #[command(flatten)]
+        nats: Nats,
     },
     /// Stop a running fleet, which can then be resumed
     Cancel {
         /// Its name [default: this folder's latest]
         id: Option<String>,
+        #[command(flatten)]
+        nats: Nats,
     },
     /// Join the branches of the tasks that are done on a new branch, and list any that conflict
     Merge {
@@ -48,9 +61,24 @@ pub(crate) enum Fleet {
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: args::Format,
+        #[command(flatten)]
+        nats: Nats,
+    },
+    /// Save the work of each task of a fleet on a NATS server as a git bundle
+    Fetch {
+        /// Its name
+        id: String,
+        /// Where to put them [default: a folder of that name]
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+        #[command(flatten)]
+        nats: Nats,
     },
     /// List fleets, the latest first
-    List,
+    List {
+        #[command(flatten)]
+        nats: Nats,
+    },
 }
 
 #[derive(Args)]
@@ -82,6 +110,67 @@ pub(crate) struct Run {
     pub(super) terms: Terms,
 }
 
+#[derive(Args)]
+pub(crate) struct Submit {
+    /// The fleet file
+    pub(super) file: PathBuf,
+
+    /// A name for resume, status, cancel and merge [default: a random one]
+    #[arg(long, value_name = "NAME")]
+    pub(super) id: Option<String>,
+
+    /// The model of tasks that name none [default: from your config, or else each worker's]
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    pub(super) model: Option<ModelName>,
+
+    /// The autonomy of tasks that name none, up to each worker's cap [default: read only]
+    #[arg(long, value_name = "LEVEL")]
+    pub(super) auto: Option<Autonomy>,
+
+    /// Print its name and return at once
+    #[arg(long)]
+    pub(super) detach: bool,
+
+    /// What to print on stdout
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(super) output_format: Format,
+
+    #[command(flatten)]
+    pub(super) shape: Shape,
+
+    #[command(flatten)]
+    pub(super) nats: Nats,
+}
+
+#[derive(Args)]
+pub(crate) struct Work {
+    /// How many tasks it runs at once [default: 16]
+    #[arg(long, value_name = "N")]
+    pub(super) slots: Option<NonZeroUsize>,
+
+    /// The most that any task, or its `verify` or `setup`, may do here [default: read only]
+    #[arg(long, value_name = "LEVEL")]
+    pub(super) auto: Option<Autonomy>,
+
+    /// How long a silent worker keeps its tasks; it is set for all on the server [default: as it is, at first 30s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub(super) lease: Option<Duration>,
+
+    /// The folder of tasks that name no git URL [default: this one]
+    #[arg(long, value_name = "DIR")]
+    pub(super) cwd: Option<PathBuf>,
+
+    /// Its name in results and messages [default: HOST:PID]
+    #[arg(long, value_name = "NAME")]
+    pub(super) name: Option<String>,
+
+    #[command(flatten)]
+    pub(super) servers: crate::mcp::Files,
+
+    #[command(flatten)]
+    pub(super) nats: Nats,
+}
+
 /// What a run and a resume have in common.
 #[derive(Args)]
 pub(crate) struct Terms {
@@ -103,7 +192,13 @@ pub(crate) struct Terms {
     #[command(flatten)]
     pub(super) place: crate::backend::Place,
 
-    /// How many tasks run at once [default: from the file, or 16]
+    #[command(flatten)]
+    pub(super) shape: Shape,
+}
+
+#[derive(Args)]
+pub(crate) struct Shape {
+    /// How many tasks run at once [default: from the file, or 16, or with --nats all that have a slot]
     #[arg(short = 'j', long, value_name = "N")]
     concurrency: Option<NonZeroUsize>,
 
@@ -128,6 +223,7 @@ impl Fleet {
         match self {
             Self::Run(Run { terms: Terms { output_format: Format::Json, .. }, .. })
             | Self::Resume { terms: Terms { output_format: Format::Json, .. }, .. }
+            | Self::Submit(Submit { output_format: Format::Json, .. })
             | Self::Status { output_format: Format::Json, .. } => args::Format::Json,
             Self::Merge { output_format, .. } => *output_format,
             _ => args::Format::Text,
@@ -135,7 +231,7 @@ impl Fleet {
     }
 }
 
-impl Terms {
+impl Shape {
     pub(super) fn options(&self) -> FleetOptions {
         let mut options = FleetOptions::default();
         (options.concurrency, options.budget) = (self.concurrency, self.limits.budget());

@@ -3,10 +3,12 @@
 mod args;
 pub(crate) mod live;
 mod merge;
+mod remote;
 mod results;
 mod running;
 mod table;
 mod watch;
+mod worker;
 
 use std::io::Write;
 use std::path::Path;
@@ -21,6 +23,7 @@ use troupe_daemon::protocol::{Context, FleetCancel, FleetResume, FleetStart, Ser
 
 use self::args::{Run, Terms};
 use self::running::launch;
+use self::table::Target;
 use crate::backend::Backend;
 use crate::error::CliError;
 use crate::output::{self, ignore_closed_pipe, print_json};
@@ -31,7 +34,7 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
     let home = options.home().to_owned();
     match command {
         Fleet::Run(Run { file, id, dry_run, model, auto, cwd, terms }) => {
-            let (file, options) = (Some(file), terms.options());
+            let (file, options) = (Some(file), terms.shape.options());
             let mut start = FleetStart { file, cwd, model, auto, options, ..FleetStart::default() };
             start.options.id = id;
             if !dry_run {
@@ -39,34 +42,54 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
             }
             rehearse(&start, &terms, settings).await?;
         }
-        Fleet::Resume { id, failed, terms } => {
-            let (fleet_id, mut options) = (named(&home, id)?, terms.options());
+        Fleet::Submit(submit) => return remote::submit(submit, settings).await,
+        Fleet::Worker(work) => return worker::run(work, settings).await,
+        Fleet::Resume { id, failed, terms, nats } => {
+            let mut options = terms.shape.options();
             options.failed = failed;
-            let resume = FleetResume { fleet_id, options, servers: Servers::new() };
+            if nats.is_named() {
+                return remote::resume(&remote::named(id)?, options, &terms, &nats).await;
+            }
+            let resume =
+                FleetResume { fleet_id: named(&home, id)?, options, servers: Servers::new() };
             return launch(resume, &terms, settings).await;
         }
-        Fleet::Status { id, output_format } => {
-            status(&StoredFleet::read(&home, &named(&home, id)?)?, output_format)?
+        Fleet::Status { id, output_format, nats } if nats.is_named() => {
+            let target = Target::remote(&remote::named(id)?, &nats);
+            status(&target, &nats.connect().await?.status(&target.id).await?, output_format)?
         }
-        Fleet::Cancel { id } => {
+        Fleet::Status { id, output_format, .. } => {
+            let id = named(&home, id)?;
+            status(&Target::local(&id), &StoredFleet::read(&home, &id)?, output_format)?
+        }
+        Fleet::Cancel { id, nats } if nats.is_named() => {
+            let target = Target::remote(&remote::named(id)?, &nats);
+            say_cancelled(&target, nats.connect().await?.cancel(&target.id).await?)?
+        }
+        Fleet::Cancel { id, .. } => {
             let id = named(&home, id)?;
             let was_running = StoredFleet::read(&home, &id)?.is_running;
             // This also keeps the daemon's next start from going on with it.
             let backend = Backend::own(&home, Context::default()).await?;
             backend.client.call(FleetCancel { fleet_id: id.clone() }).await?;
-            say(&match was_running {
-                true => format!("Fleet {id} has stopped. To go on: troupe fleet resume {id}\n"),
-                false => format!("Fleet {id} is not running.\n"),
-            })?;
+            say_cancelled(&Target::local(&id), was_running)?
         }
-        Fleet::Merge { id, output_format } => {
+        Fleet::Merge { id, output_format, nats } if nats.is_named() => {
+            let id = remote::named(id)?;
+            return remote::join(&nats.connect().await?, &id, options, output_format).await;
+        }
+        Fleet::Merge { id, output_format, .. } => {
             let id = named(&home, id)?;
             let merges = crate::runtime::start(options).await?.merge_fleet(&id).await?;
             return merge::report(&id, &merges, output_format);
         }
-        Fleet::List => {
+        Fleet::Fetch { id, into, nats } => {
+            remote::fetch(&nats.connect().await?, &id, &into.unwrap_or(id.clone().into())).await?
+        }
+        Fleet::List { nats } if nats.is_named() => remote::list(&nats.connect().await?).await?,
+        Fleet::List { .. } => {
             let read = |id: &String| StoredFleet::read(&home, id).map_err(output::warn).ok();
-            say(&table::fleets(StoredFleet::ids(&home).iter().filter_map(read)))?;
+            say(&table::fleets(StoredFleet::ids(&home).iter().filter_map(read), "run"))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -103,12 +126,23 @@ async fn rehearse(start: &FleetStart, terms: &Terms, settings: &[String]) -> Res
     }
 }
 
-fn status(fleet: &StoredFleet, format: Format) -> Result<(), CliError> {
+fn say_cancelled(target: &Target, was_running: bool) -> Result<(), CliError> {
+    say(&match was_running {
+        true => {
+            format!("Fleet {} has stopped. To go on: {}\n", target.id, target.command("resume"))
+        }
+        false => format!("Fleet {} is not running.\n", target.id),
+    })
+}
+
+fn status(target: &Target, fleet: &StoredFleet, format: Format) -> Result<(), CliError> {
     let print = |report| print_json(&results::object(&fleet.id, report, false));
     match format {
-        Format::Text => {
-            say(&format!("{}\n{}", table::tasks(&fleet.id, &fleet.tasks), table::standing(fleet)))
-        }
+        Format::Text => say(&format!(
+            "{}\n{}",
+            table::tasks(target, &fleet.tasks),
+            table::standing(target, fleet)
+        )),
         Format::Json => {
             ignore_closed_pipe(fleet.tasks.iter().map(AsRef::as_ref).try_for_each(print))
         }

@@ -34,6 +34,9 @@ pub(super) fn object(fleet: &str, report: &TaskReport, is_earlier: bool) -> Valu
     object["status"] = json!(report.status);
     object["attempts"] = json!(report.attempts);
     object["row"] = row(&report.row);
+    if let Some(worker) = &report.worker {
+        object["worker"] = json!(worker);
+    }
     object["earlier"] = json!(is_earlier);
     object
 }
@@ -49,7 +52,9 @@ pub(super) fn planned(task: &FleetTask) -> Value {
         "auto": task.auto,
         "verify": task.verify,
         "attempts": task.attempts.map_or(1, u32::from),
-        "worktree": task.worktree,
+        "worktree": task.has_worktree(),
+        "git": task.git,
+        "commit": task.commit,
         "setup": task.setup,
         "row": row(&task.row),
     })

@@ -1,15 +1,16 @@
 //! A fleet from its start or its resume to its results.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
-use troupe_actors::fleet::FleetUpdate;
+use troupe_actors::fleet::{FleetResult, FleetUpdate};
 use troupe_daemon::client::Fleet;
 use troupe_daemon::protocol::{Launched, Method};
 
 use super::args::Terms;
 use super::live::Live;
+use super::table::Target;
 use super::{Format, results, say, table, watch};
 use crate::backend::{self, Backend};
 use crate::error::CliError;
@@ -41,6 +42,10 @@ fn detach(fleet: &Fleet, format: Format) -> Result<(), CliError> {
     fleet.launched.warnings.iter().for_each(output::warn);
     let (id, mut stderr) = (fleet.id(), anstream::stderr());
     let _ = writeln!(stderr, "It runs in the daemon. To attach: troupe fleet resume --daemon {id}");
+    say_detached(id, format)
+}
+
+pub(super) fn say_detached(id: &str, format: Format) -> Result<(), CliError> {
     match format {
         Format::Json => {
             ignore_closed_pipe(print_json(&json!({"type": "detached", "fleet_id": id})))
@@ -59,34 +64,57 @@ pub(crate) async fn follow(
     fleet.launched.warnings.iter().for_each(output::warn);
     let watched = fleet.clone();
     let result = interruption.see_through(Box::pin(fleet.wait()), move || watched.cancel());
-    let (mut updates, mut live) = (fleet.subscribe().await?, Live::new(fleet.id()));
+    let target = Target::local(fleet.id());
+    let (mut updates, mut display) = (fleet.subscribe().await?, Display::new(&target, format));
     // If they are cut short, the result says why.
     while let Ok(Some(update)) = updates.next().await {
-        live.show(&update);
-        if let (Format::Json, FleetUpdate::Ended(report) | FleetUpdate::Earlier(report)) =
-            (format, &update)
-        {
-            let is_earlier = matches!(update, FleetUpdate::Earlier(_));
-            match live.aside(|| print_json(&results::object(fleet.id(), report, is_earlier))) {
-                Err(error) if backend.is_daemon() => {
-                    return Err(CliError::Io("cannot write the output; the fleet goes on", error));
-                }
-                // With nobody left to read the results, nobody wants the run.
-                Err(_) => fleet.cancel(),
-                Ok(()) => {}
+        match display.show(&update) {
+            Err(error) if backend.is_daemon() => {
+                return Err(CliError::Io("cannot write the output; the fleet goes on", error));
             }
+            // With nobody left to read the results, nobody wants the run.
+            Err(_) => fleet.cancel(),
+            Ok(()) => {}
         }
     }
-    drop(live);
-    let result = result.await?;
-    let closing = table::closing(fleet.id(), &result);
-    match format {
-        Format::Text => say(&format!("\n{}\n{closing}", table::tasks(fleet.id(), &result.tasks)))?,
-        Format::Json => {}
-        Format::Csv => ignore_closed_pipe(results::print_csv(&result.tasks))?,
+    display.close(&result.await?)
+}
+
+/// What is printed of a fleet, wherever it runs.
+pub(super) struct Display<'a> {
+    target: &'a Target,
+    format: Format,
+    live: Live,
+}
+
+impl<'a> Display<'a> {
+    pub(super) fn new(target: &'a Target, format: Format) -> Self {
+        Self { target, format, live: Live::new(&target.id) }
     }
-    if format != Format::Text {
-        let _ = write!(anstream::stderr(), "{closing}");
+
+    pub(super) fn show(&mut self, update: &FleetUpdate) -> io::Result<()> {
+        self.live.show(update);
+        let (Format::Json, FleetUpdate::Ended(report) | FleetUpdate::Earlier(report)) =
+            (self.format, update)
+        else {
+            return Ok(());
+        };
+        let is_earlier = matches!(update, FleetUpdate::Earlier(_));
+        self.live.aside(|| print_json(&results::object(&self.target.id, report, is_earlier)))
     }
-    Ok(output::exit_code(&result.outcome).into())
+
+    pub(super) fn close(self, result: &FleetResult) -> Result<ExitCode, CliError> {
+        let Self { target, format, live } = self;
+        drop(live);
+        let closing = table::closing(target, result);
+        match format {
+            Format::Text => say(&format!("\n{}\n{closing}", table::tasks(target, &result.tasks)))?,
+            Format::Json => {}
+            Format::Csv => ignore_closed_pipe(results::print_csv(&result.tasks))?,
+        }
+        if format != Format::Text {
+            let _ = write!(anstream::stderr(), "{closing}");
+        }
+        Ok(output::exit_code(&result.outcome).into())
+    }
 }

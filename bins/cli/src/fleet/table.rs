@@ -9,12 +9,34 @@ use troupe_actors::fleet::{
 use troupe_actors::{Outcome, StopReason, text};
 
 use crate::columns::lay_out;
+use crate::nats::Nats;
 use crate::progress::style::{BAD, FAINT, GOOD, PLAIN, WARN, cost, paint, printable, spending};
 use crate::sessions::local_time;
 
 /// A longer table shows only so many tasks, those that need attention first.
 const ROWS: usize = 50;
 const ID_CHARS: usize = 40;
+
+/// A fleet, as the commands that are suggested for it name it.
+pub(super) struct Target {
+    pub(super) id: String,
+    /// The flags for its server, if it is on one.
+    pub(super) place: String,
+}
+
+impl Target {
+    pub(super) fn local(id: &str) -> Self {
+        Self { id: id.into(), place: String::new() }
+    }
+
+    pub(super) fn remote(id: &str, nats: &Nats) -> Self {
+        Self { id: id.into(), place: nats.flags() }
+    }
+
+    pub(super) fn command(&self, verb: &str) -> String {
+        format!("troupe fleet {verb} {}{}", self.id, self.place)
+    }
+}
 
 pub(super) fn look(status: TaskStatus) -> (Style, &'static str) {
     match status {
@@ -48,7 +70,7 @@ pub(crate) fn counts(progress: &FleetProgress) -> String {
     Vec::from_iter(shown.map(|(count, word)| format!("{count} {word}"))).join(", ")
 }
 
-pub(super) fn tasks(id: &str, reports: &[Arc<TaskReport>]) -> String {
+pub(super) fn tasks(target: &Target, reports: &[Arc<TaskReport>]) -> String {
     let mut shown = Vec::from_iter(reports);
     if shown.len() > ROWS {
         let first =
@@ -72,7 +94,7 @@ pub(super) fn tasks(id: &str, reports: &[Arc<TaskReport>]) -> String {
         (if style == GOOD { PLAIN } else { style }, cells)
     });
     let table = lay_out(["TASK", "STATUS", "SESSION", "TURNS", "COST", "BRANCH", "RESULT"], rows);
-    table + &more(reports.len(), &format!("troupe fleet status {id} -o csv"))
+    table + &more(reports.len(), &(target.command("status") + " -o csv"))
 }
 
 pub(super) fn plan(plan: &FleetPlan) -> String {
@@ -85,7 +107,7 @@ pub(super) fn plan(plan: &FleetPlan) -> String {
             ),
             task.model.as_ref().map(|it| text::first_line(&it.to_string(), 40)).unwrap_or_default(),
             task.auto.map(|it| it.to_string()).unwrap_or_default(),
-            if task.worktree { "yes".into() } else { String::new() },
+            if task.has_worktree() { "yes".into() } else { String::new() },
             text::first_line(task.verify.as_deref().unwrap_or_default().trim(), 40),
             text::first_line(task.prompt.trim(), 70),
         ];
@@ -104,7 +126,7 @@ pub(super) fn plan(plan: &FleetPlan) -> String {
     )
 }
 
-pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>) -> String {
+pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>, starter: &str) -> String {
     let rows = Vec::from_iter(fleets.map(|fleet| {
         let StoredFleet { progress, updated, .. } = fleet;
         let (state, spent) = (state(&fleet).into(), cost(&progress.tally));
@@ -112,7 +134,7 @@ pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>) -> String {
         (PLAIN, [fleet.id, local_time(updated.into()), state, spent, folder, counts(&progress)])
     }));
     match rows.is_empty() {
-        true => "No fleets yet. Start one with `troupe fleet run FILE`.\n".into(),
+        true => format!("No fleets yet. Start one with `troupe fleet {starter} FILE`.\n"),
         false => {
             lay_out(["FLEET", "UPDATED", "STATUS", "COST", "FOLDER", "TASKS"], rows.into_iter())
         }
@@ -120,7 +142,7 @@ pub(super) fn fleets(fleets: impl Iterator<Item = StoredFleet>) -> String {
 }
 
 /// How a run ended, and what can be done next.
-pub(super) fn closing(id: &str, result: &FleetResult) -> String {
+pub(super) fn closing(target: &Target, result: &FleetResult) -> String {
     let FleetResult { outcome, progress, duration, tasks, .. } = result;
     let numbers = format!(
         "{} · {} · {:.1}s",
@@ -143,12 +165,12 @@ pub(super) fn closing(id: &str, result: &FleetResult) -> String {
         }
         _ => (paint(GOOD, "Done · "), ""),
     };
-    format!("{heading}{}\n{}", paint(FAINT, numbers), next_steps(id, progress, tasks, flag))
+    format!("{heading}{}\n{}", paint(FAINT, numbers), next_steps(target, progress, tasks, flag))
 }
 
-pub(super) fn standing(fleet: &StoredFleet) -> String {
+pub(super) fn standing(target: &Target, fleet: &StoredFleet) -> String {
     let StoredFleet { id, progress, tasks, is_running, .. } = fleet;
-    let steps = if *is_running { String::new() } else { next_steps(id, progress, tasks, "") };
+    let steps = if *is_running { String::new() } else { next_steps(target, progress, tasks, "") };
     format!(
         "Fleet {id}: {} · {} · {}\n{steps}",
         state(fleet),
@@ -166,19 +188,19 @@ fn state(fleet: &StoredFleet) -> &'static str {
     }
 }
 
-fn next_steps(id: &str, progress: &FleetProgress, tasks: &[Arc<TaskReport>], flag: &str) -> String {
+fn next_steps(
+    target: &Target,
+    progress: &FleetProgress,
+    tasks: &[Arc<TaskReport>],
+    flag: &str,
+) -> String {
     let has_branches = tasks.iter().any(|it| it.status == TaskStatus::Done && it.kept.is_some());
-    let rules = crate::args::rule_flags();
+    let rules = if target.place.is_empty() { crate::args::rule_flags() } else { String::new() };
+    let resume = target.command("resume");
     let steps = [
-        (
-            progress.waiting + progress.unfinished > 0,
-            format!("To go on: troupe fleet resume {id}{flag}{rules}"),
-        ),
-        (
-            progress.failed > 0,
-            format!("To try the failed again: troupe fleet resume {id} --failed{rules}"),
-        ),
-        (has_branches, format!("To join the branches: troupe fleet merge {id}")),
+        (progress.waiting + progress.unfinished > 0, format!("To go on: {resume}{flag}{rules}")),
+        (progress.failed > 0, format!("To try the failed again: {resume} --failed{rules}")),
+        (has_branches, format!("To join the branches: {}", target.command("merge"))),
     ];
     steps
         .iter()

@@ -13,6 +13,7 @@ use troupe_actors::{RuntimeOptions, Timestamp, text};
 
 use crate::args::Sessions;
 use crate::error::CliError;
+use crate::nats::Nats;
 use crate::output::ignore_closed_pipe;
 use crate::progress::style::printable;
 
@@ -26,13 +27,40 @@ pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, Cl
         Sessions::List { limit, all, output_format } => {
             list::list(&store, limit, all, output_format)
         }
-        Sessions::Show { id, output_format } => show::show(&find(id)?, output_format),
-        Sessions::Export { id, format } => export::export(&store, &find(id)?, format),
+        Sessions::Show { id, output_format, .. } => show::show(&find(id)?, output_format),
+        Sessions::Export { id, format, .. } => export::export(&store, &find(id)?, format),
         Sessions::Rewind { id, to, files: false, .. } => rewind(&find(id)?, to, Restore::Nothing),
         Sessions::Rewind { id, to, force: false, .. } => rewind(&find(id)?, to, Restore::Files),
         Sessions::Rewind { id, to, .. } => rewind(&find(id)?, to, Restore::FilesByForce),
         Sessions::Rm { ids } => remove(&store, &ids),
     }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Sessions {
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Show { nats, .. } | Self::Export { nats, .. } if nats.is_named())
+    }
+}
+
+/// Its copies are kept apart, since a worker may be writing the same session in this home.
+pub(crate) async fn run_remote(command: Sessions) -> Result<ExitCode, CliError> {
+    let store = Store::new(&RuntimeOptions::home_from_env()?.join("fetched"));
+    let fetch = async |nats: Nats, id: Option<String>| {
+        let id = id.ok_or(CliError::Usage(
+            "give the session's id, as `troupe fleet status` shows it".into(),
+        ))?;
+        Ok::<_, CliError>(nats.connect().await?.session(&store, &id).await?)
+    };
+    match command {
+        Sessions::Show { id, output_format, nats } => {
+            show::show(&fetch(nats, id).await?, output_format)?
+        }
+        Sessions::Export { id, format, nats } => {
+            export::export(&store, &fetch(nats, id).await?, format)?
+        }
+        _ => {}
+    }
     Ok(ExitCode::SUCCESS)
 }
 

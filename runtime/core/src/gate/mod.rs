@@ -38,6 +38,11 @@ impl Lesson {
             pause: failure.retry_after.filter(|&wait| passes && wait <= LONGEST_ASKED_WAIT),
         }
     }
+
+    /// How long the provider has asked for no requests.
+    pub fn pause(&self) -> Option<Duration> {
+        self.pause
+    }
 }
 
 /// The requests of one account, waiting and under way.

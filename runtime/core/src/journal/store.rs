@@ -65,6 +65,11 @@ impl Store {
         })
     }
 
+    /// The session called `id`, if it has begun.
+    pub fn exactly(&self, id: &SessionId) -> Option<SessionFiles> {
+        Some(self.files(id.clone())).filter(|it| it.journal().exists())
+    }
+
     /// The session whose id is `prefix`, or starts with it.
     pub fn find(&self, prefix: &str) -> Result<SessionFiles, JournalError> {
         let id = prefix.trim().to_ascii_lowercase();

@@ -7,6 +7,7 @@ mod contents;
 mod merge;
 mod programs;
 mod status;
+mod transfer;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ use std::time::Duration;
 pub use self::status::Status;
 pub use merge::{Conflict, Merged, merge};
 use tokio::process::Command;
+pub use transfer::{bundle, drop_branch, drop_work, fetched, unbundle};
 use troupe_core::{Worktree, text};
 use troupe_permissions::{Confinement, Reach, Repository};
 pub use worktree::{Checkout, has_branch, make, plan, settle};
@@ -139,17 +141,9 @@ impl<'a> Git<'a> {
         let place =
             self.machine.worktrees_folder().map_err(cannot("make the worktrees' folder"))?;
         let writable = vec![repository(self.folder)?.common, place.clone()];
-        let locking = tokio::task::spawn_blocking(move || {
-            std::fs::File::create(place.join(".lock")).and_then(|file| file.lock().map(|()| file))
-        });
-        let lock = locking
-            .await
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(cannot("lock the worktrees"))?;
+        let _lock = lock(place.join(".lock")).await?;
         let confinement = Confinement::new(writable, Reach::Attributes);
-        let result = self.run_in(confinement, args, |command| command.arg(folder).args(last)).await;
-        let _ = lock.unlock();
-        result
+        self.run_in(confinement, args, |command| command.arg(folder).args(last)).await
     }
 
     async fn run_with(
@@ -214,6 +208,23 @@ pub(crate) async fn command(
     Ok(git)
 }
 
+/// Keeps other tasks and processes from what a file stands for.
+struct Lock(std::fs::File);
+
+async fn lock(file: PathBuf) -> Result<Lock, GitError> {
+    let locking = tokio::task::spawn_blocking(move || {
+        std::fs::File::create(file).and_then(|file| file.lock().map(|()| Lock(file)))
+    });
+    locking.await.unwrap_or_else(|error| Err(error.into())).map_err(cannot("take a lock"))
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between fork and exec holds the file open too.
+        let _ = self.0.unlock();
+    }
+}
+
 fn repository(folder: &Path) -> Result<Repository, GitError> {
     Repository::of(folder).ok_or_else(|| unknown_layout(folder))
 }
@@ -225,9 +236,13 @@ fn unknown_layout(folder: &Path) -> GitError {
 
 impl Machine {
     fn worktrees_folder(&self) -> io::Result<PathBuf> {
+        self.private_folder("worktrees")
+    }
+
+    fn private_folder(&self, name: &str) -> io::Result<PathBuf> {
         use std::os::unix::fs::DirBuilderExt;
 
-        let folder = self.home.join("worktrees");
+        let folder = self.home.join(name);
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         folder.canonicalize()
     }

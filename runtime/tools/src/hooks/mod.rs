@@ -138,7 +138,7 @@ impl Workspace {
             script: &hook.command,
             folder: if project.is_some() { self.rights.root() } else { &self.root },
             variables: &variables,
-            hold: if project.is_some() { self.rights.hold_check(&hook.command)? } else { None },
+            hold: if project.is_some() { self.rights.hold_hook(&hook.command)? } else { None },
             input: Some(input),
         };
         let process = Process::spawn(&self.machine, launch, Sinks::Apart { stdout, stderr })?;

@@ -1,0 +1,68 @@
+//! Why something could not be done on a cluster.
+
+use std::sync::Arc;
+
+use troupe_core::journal::JournalError;
+use troupe_fleet::FleetError;
+use troupe_nats::NatsError;
+use troupe_tools::git::GitError;
+
+use crate::Error;
+
+/// Why something could not be done on a cluster.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClusterError {
+    /// The server could not be used.
+    #[error(transparent)]
+    Nats(Arc<NatsError>),
+    /// The fault is on this machine, or in the plan.
+    #[error(transparent)]
+    Runtime(#[from] Error),
+    /// What was asked for is not allowed, or not possible.
+    #[error("{0}")]
+    Refused(String),
+    /// The server has a fleet of that name.
+    #[error("the server already has a fleet `{0}`; resume that, or choose another --id")]
+    Exists(String),
+    /// It has none.
+    #[error("the server has no fleet `{0}`; `troupe fleet list --nats URL` shows those there are")]
+    NoFleet(String),
+    /// It has no session with that id.
+    #[error(
+        "the server has no session `{0}`; give the whole id. One that is running is first sent after 15 seconds"
+    )]
+    NoSession(String),
+    /// The beginning of the fleet's log has been removed.
+    #[error("the server no longer has the plan of the fleet `{0}`")]
+    Headless(String),
+    /// The fleet's format is later than this release.
+    #[error("the fleet `{0}` needs a newer Troupe")]
+    TooNew(String),
+}
+
+pub(super) type Result<T, E = ClusterError> = std::result::Result<T, E>;
+
+impl From<NatsError> for ClusterError {
+    fn from(error: NatsError) -> Self {
+        Self::Nats(error.into())
+    }
+}
+
+impl From<FleetError> for ClusterError {
+    fn from(error: FleetError) -> Self {
+        Self::Runtime(error.into())
+    }
+}
+
+impl From<JournalError> for ClusterError {
+    fn from(error: JournalError) -> Self {
+        Self::Runtime(error.into())
+    }
+}
+
+impl From<GitError> for ClusterError {
+    fn from(error: GitError) -> Self {
+        Self::Runtime(error.into())
+    }
+}

@@ -1,0 +1,128 @@
+//! A fleet's budget across workers. Its one purse is with its conductor. Each request has room set
+//! aside there before it is sent, which the log frees when it says what was spent.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc::UnboundedSender;
+use troupe_core::{SessionId, Tally};
+use troupe_nats::{Call, Calls, Logged, Nats};
+
+use super::Result;
+use super::entries::{Entry, Petition, Ruling};
+use super::replica::{Replica, task_of};
+use super::scribe::Word;
+use crate::admission::{Bank, Receipt};
+
+/// How long a petition waits for room before it is told to come again.
+const HEARING: Duration = Duration::from_secs(2);
+/// How long until a worker asks again, if no conductor has answered.
+const RECESS: Duration = Duration::from_millis(200);
+
+/// What a task's requests hold, by session and ticket. One that is settled holds nothing ever again.
+type Grants = HashMap<(SessionId, u64), Option<Receipt>>;
+type Heard = (Petition, Call, Option<Option<Receipt>>);
+
+/// The conductor's side.
+pub(super) struct Treasury {
+    calls: Calls,
+    hearings: FuturesUnordered<BoxFuture<'static, Heard>>,
+    grants: HashMap<usize, Grants>,
+}
+
+impl Treasury {
+    pub(super) async fn open(nats: &Nats, fleet: &str) -> Result<Self> {
+        let (hearings, grants) = Default::default();
+        Ok(Self { calls: nats.calls(fleet).await?, hearings, grants })
+    }
+
+    /// Answers petitions, and never ends. Cancelling it loses nothing.
+    pub(super) async fn serve(&mut self, replica: &Replica) {
+        let purse = &replica.course.purse;
+        loop {
+            tokio::select! {
+                Some((petition, call)) = self.calls.next::<Petition>() => {
+                    let purse = purse.clone();
+                    self.hearings.push(Box::pin(async move {
+                        let room = tokio::time::timeout(HEARING, purse.reserve(petition.estimate)).await;
+                        (petition, call, room.ok())
+                    }));
+                }
+                Some((Petition { task, session, ticket, .. }, call, room)) = self.hearings.next() => {
+                    let ruling = Ruling { is_granted: room.as_ref().map(Option::is_some), spent: purse.spent() };
+                    let is_live = replica.queued.contains(&task) || replica.held.contains(&task);
+                    if let Some(room) = room.flatten().filter(|_| is_live) {
+                        self.grants.entry(task).or_default().entry((session, ticket)).or_insert(Some(room));
+                    }
+                    tokio::spawn(async move { call.answer(&ruling).await });
+                }
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Gives the room that `logged` frees.
+    pub(super) fn settle(&mut self, logged: &Logged<Entry>) -> Vec<Receipt> {
+        let Some(task) = task_of(logged) else { return Vec::new() };
+        match &logged.entry {
+            Entry::Queued { .. } => Vec::new(),
+            Entry::Held(held) if held.news.report.is_none() => {
+                let (grants, session) = (self.grants.entry(task).or_default(), &held.claim.session);
+                let lost = grants.extract_if(|(holder, _), _| holder != session);
+                let mut freed = Vec::from_iter(lost.flat_map(|it| it.1));
+                let settle = |&ticket| grants.insert((session.clone(), ticket), None).flatten();
+                freed.extend(held.news.settled.iter().filter_map(settle));
+                freed
+            }
+            _ => self.grants.remove(&task).into_iter().flatten().flat_map(|it| it.1).collect(),
+        }
+    }
+}
+
+/// A task's side.
+pub(super) struct Branch {
+    pub(super) nats: Nats,
+    pub(super) fleet: String,
+    pub(super) task: usize,
+    pub(super) session: SessionId,
+    pub(super) tickets: AtomicU64,
+    pub(super) scribe: UnboundedSender<Word>,
+}
+
+struct Ticket(u64, UnboundedSender<Word>);
+
+impl Bank for Branch {
+    fn reserve(&self, estimate: Tally) -> BoxFuture<'_, (Option<Receipt>, Tally)> {
+        // Made first, so that a petition which is given up is settled too.
+        let ticket = Ticket(self.tickets.fetch_add(1, Ordering::Relaxed), self.scribe.clone());
+        let petition =
+            Petition { task: self.task, session: self.session.clone(), ticket: ticket.0, estimate };
+        async move {
+            loop {
+                match self.nats.call(&self.fleet, &petition, HEARING * 2).await {
+                    Some(Ruling { is_granted: Some(true), spent }) => {
+                        return (Some(Box::new(ticket) as _), spent);
+                    }
+                    Some(Ruling { is_granted: Some(false), spent }) => return (None, spent),
+                    Some(_) => {}
+                    None => tokio::time::sleep(RECESS).await,
+                }
+            }
+        }
+        .boxed()
+    }
+
+    fn charge(&self, spent: Tally) {
+        let _ = self.scribe.send(Word::Charge(spent));
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let _ = self.1.send(Word::Settled(self.0));
+    }
+}

@@ -1,0 +1,46 @@
+//! The throughput of one worker and of four, with a model that is slow.
+//!
+//! `cargo bench -p troupe-cli --bench cluster` measures it, and needs `nats-server`. `TROUPE_BIN` names
+//! another build.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+use std::time::{Duration, Instant};
+
+use troupe_testkit::{Api, Nats, Turn, World};
+
+const SLOTS: usize = 16;
+const TASKS: usize = 640;
+/// A task is two of these, with a Script between them.
+const RESPONSE: Duration = Duration::from_millis(500);
+
+fn main() {
+    let tasks = if std::env::args().any(|it| it == "--bench") { TASKS } else { SLOTS };
+    let [one, four] = [1, 4].map(|workers| throughput(workers, tasks));
+    println!("four workers give {:.2} times the throughput of one", four / one);
+}
+
+fn throughput(workers: usize, tasks: usize) -> f64 {
+    let binary = std::env::var("TROUPE_BIN").unwrap_or(env!("CARGO_BIN_EXE_troupe").into());
+    let (world, nats) = (World::new(&binary, Api::Messages), Nats::start());
+    world.server.forget();
+    world.server.follow(|request| {
+        std::thread::sleep(RESPONSE);
+        if request.turn() == 1 {
+            Turn::script("text(await tools.LS({}))")
+        } else {
+            Turn::text("done")
+        }
+    });
+    // With a budget, since that asks the most of the server.
+    world.write_fleet(tasks, "max_cost = 1000");
+    let start = |number| world.worker(&nats, &format!("w{number}"), &format!("--slots {SLOTS}"));
+    let (_workers, started) = (Vec::from_iter((1..=workers).map(start)), Instant::now());
+    world.on(&nats, "fleet submit fleet.toml").expect(0);
+    let (seconds, kilobytes) =
+        (started.elapsed().as_secs_f64(), nats.stored().len() / tasks / 1000);
+    let rate = tasks as f64 / seconds;
+    println!(
+        "{workers} × {SLOTS} slots: {tasks} tasks in {seconds:.1} s, {rate:.1} a second; {kilobytes} KB stored for each"
+    );
+    rate
+}

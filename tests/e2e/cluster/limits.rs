@@ -1,0 +1,136 @@
+//! What holds across workers, and what a submitter cannot make a worker do.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use troupe_testkit::{Fault, Latch, Nats, Turn, assert_has};
+
+use super::{echo, echoing, results};
+
+#[test]
+#[ignore = "needs nats-server"]
+fn one_budget_holds_for_all_workers_and_a_resume_raises_it() {
+    let (world, nats) = (crate::world(), Nats::start());
+    world.server.follow(|it| {
+        std::thread::sleep(Duration::from_millis(50));
+        (if it.turn() < 3 { Turn::script(&it.turn().to_string()) } else { crate::done() })
+            .with_prompt_tokens(25_000)
+    });
+    world.write_fleet(40, "max_turns = 25");
+    let _workers = ["a", "b", "c"].map(|name| world.worker(&nats, name, ""));
+    let stopped = world.on(&nats, "fleet submit fleet.toml --id f").expect(3);
+    assert_has!(stopped.stdout, "the fleet's budget is spent (25 of 25 turns)", "--max-turns MORE");
+    assert_eq!(world.server.requests().len(), 25);
+
+    // A request costs a little over $0.10, so the fiftieth reaches $5.
+    world.on(&nats, "fleet resume f --max-turns 1000 --max-cost 5").expect(3);
+    assert!(
+        (49..=51).contains(&world.server.requests().len()),
+        "{}",
+        world.server.requests().len()
+    );
+    let all = results(&world.on(&nats, "fleet resume f --max-cost 100 -o json").expect(0));
+    let turns = all.values().map(|it| it["num_turns"].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(turns as usize, world.server.requests().len());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn the_fleets_time_runs_out_on_every_worker() {
+    let (world, nats) = (crate::world(), Nats::start());
+    world.server.follow(|_| Turn::text("never").failing(Fault::Endless));
+    world.write_fleet(4, "max_time = '2s'");
+    let _workers = ["a", "b"].map(|name| world.worker(&nats, name, "--slots 1"));
+    assert_has!(
+        world.on(&nats, "fleet submit fleet.toml").expect(3).stdout,
+        "all of 2s",
+        "4 unfinished"
+    );
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_retry_after_that_one_worker_is_told_holds_for_the_others() {
+    let (world, nats, first) = (crate::world(), Nats::start(), Latch::default());
+    let times = Arc::new(Mutex::new(Vec::new()));
+    let arrivals = times.clone();
+    world.server.follow(move |it| {
+        arrivals.lock().unwrap().push(Instant::now());
+        let throttled = Fault::Status(429, vec![("retry-after", "4")], "{}".into());
+        if first.open() { Turn::default().failing(throttled) } else { echo(&it.prompt()) }
+    });
+    world.write_fleet(1, "");
+    let _told = world.worker(&nats, "told", "--slots 1");
+    let throttled = world.start_on(&nats, "fleet submit fleet.toml");
+    throttled.await_stderr("retry");
+    // This one never hears from the provider, and has all the free slots.
+    let _other = world.worker(&nats, "other", "");
+    assert_eq!(
+        results(&world.on(&nats, "fleet submit fleet.toml -o json").expect(0))["t1"]["worker"],
+        "other"
+    );
+    throttled.wait().expect(0);
+    let times = times.lock().unwrap();
+    assert!(times.len() == 3 && times[1] - times[0] >= Duration::from_millis(3900), "{times:?}");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_submitter_cannot_raise_a_workers_cap_nor_pass_it_with_verify_or_setup() {
+    let (world, nats) = (crate::world(), Nats::start());
+    world.server.follow(|it| match (&*it.prompt(), it.turn()) {
+        ("write", 1) => Turn::script("await tools.Create({file_path: 'made', content: ''})"),
+        _ => Turn::text(&it.results().concat().lines().next().map_or("ok".into(), String::from)),
+    });
+    let tasks = [
+        ("write", ""),
+        ("reads", "verify = 'test -d .'"),
+        ("writes", "verify = 'touch made'"),
+        ("pushes", "verify = 'git push'"),
+        ("prepares", "worktree = true\nsetup = 'sudo true'"),
+    ];
+    let tasks = tasks.map(|(id, more)| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\n{more}\n"));
+    world.write("fleet.toml", format!("defaults.auto = 'high'\n{}", tasks.concat()));
+    let made = world.folder_of("a").join("made");
+    world.sh("cd ../a/folder; git init -q; git -c user.name=T -c user.email=t@example.com commit -qm a --allow-empty");
+
+    let worker = world.worker(&nats, "a", "");
+    let run = world.on(&nats, "fleet submit fleet.toml -o json").expect(1);
+    let all = results(&run);
+    assert_has!(run.stderr, "a allows at most --auto read-only");
+    assert_has!(all["write"]["result"], "Refused");
+    assert_has!(all["writes"]["message"], "its `verify` is refused", "--auto low");
+    assert!(all["reads"]["status"] == "done" && all["writes"]["num_turns"] == 0 && !made.exists());
+    worker.interrupt().expect(0);
+
+    let _worker = world.worker(&nats, "a", "--auto medium");
+    let all = results(&world.on(&nats, "fleet submit fleet.toml -o json").expect(1));
+    assert!(all["writes"]["status"] == "done" && made.exists());
+    assert_has!(all["pushes"]["message"], "its `verify` is refused", "--auto high");
+    assert_has!(all["prepares"]["message"], "its `setup` is refused", "--auto high");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_task_stays_in_the_workers_folder_and_under_its_policy() {
+    let (world, nats) = echoing();
+    for cwd in ["..", "/"] {
+        world.write_fleet(1, &format!("defaults.cwd = '{cwd}'"));
+        assert_has!(
+            world.on(&nats, "fleet submit fleet.toml").expect(2).stderr,
+            "fleet.toml, line",
+            "below the worker's own"
+        );
+    }
+    std::os::unix::fs::symlink(&world.project, world.folder_of("a").join("link")).unwrap();
+    world.write("policy.toml", "providers = ['anthropic']");
+    world.write_fleet(1, "[[task]]\nid = 'out'\nprompt = 'x'\ncwd = 'link'\n[[task]]\nid = 'gpt'\nprompt = 'x'\nmodel = 'openai/gpt-6.2-sol'");
+    let mut worker = world.worker_command(&nats.url, "a", "");
+    let _worker =
+        troupe_testkit::Running::start(worker.env("TROUPE_POLICY", world.path("policy.toml")));
+    let all = results(&world.on(&nats, "fleet submit fleet.toml -o json").expect(1));
+    assert_has!(all["out"]["message"], "on a: ", "leads out of the worker's folder");
+    assert_has!(all["gpt"]["message"], "on a: ", "is not allowed by");
+    assert_eq!(all["t1"]["status"], json!("done"));
+}
