@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use troupe_testkit::{Fault, Latch, Nats, Turn, assert_has};
 
-use super::{echo, echoing, results};
+use super::{await_requests, echo, echoing, results};
 
 #[test]
 #[ignore = "needs nats-server"]
@@ -33,6 +33,33 @@ fn one_budget_holds_for_all_workers_and_a_resume_raises_it() {
     let all = results(&world.on(&nats, "fleet resume f --max-cost 100 -o json").expect(0));
     let turns = all.values().map(|it| it["num_turns"].as_u64().unwrap()).sum::<u64>();
     assert_eq!(turns as usize, world.server.requests().len());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_dead_workers_room_in_the_budget_is_freed_and_a_slow_requests_is_not() {
+    let (world, nats, latch) = (crate::world(), Nats::start(), Latch::default());
+    let held = latch.clone();
+    world.server.follow(move |it| {
+        match &*it.prompt() {
+            "t3" => std::thread::sleep(Duration::from_secs(6)),
+            _ => held.wait(),
+        }
+        crate::done()
+    });
+    world.write_fleet(5, "max_turns = 2");
+    let _conductor = world.worker(&nats, "a", "--slots 1 --lease 3s");
+    let submitter = world.start_on(&nats, "fleet submit fleet.toml");
+    await_requests(&world, 1);
+    let killed = world.worker(&nats, "b", "--slots 1");
+    await_requests(&world, 2);
+    drop(killed);
+    latch.open();
+    // The one slot that is left waits for the room that the dead worker had.
+    await_requests(&world, 3);
+    let _third = world.worker(&nats, "c", "");
+    assert_has!(submitter.wait().expect(3).stdout, "2 of 2 turns");
+    assert_eq!(world.server.requests().len(), 3);
 }
 
 #[test]

@@ -69,7 +69,7 @@ pub(super) async fn conduct(cluster: &Cluster, fleet: &str, run: u64) -> Result<
                 drop(freed);
             }
             Some(written) = this.writes.next() => written?,
-            () = treasury.serve(&replica) => {}
+            () = treasury.serve(&replica, &cluster.term) => {}
             () = sleep_until(alarm.unwrap_or(now)), if alarm.is_some() => {}
         }
     }

@@ -133,7 +133,8 @@ pub(super) struct Petition {
     pub(super) task: usize,
     pub(super) session: SessionId,
     pub(super) ticket: u64,
-    pub(super) estimate: Tally,
+    /// Unset to say that the request has its room, and is still under way.
+    pub(super) estimate: Option<Tally>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -139,7 +139,10 @@ impl Holding<'_> {
         let report = match self.cancel.run_until_cancelled(self.prepare(&mut borrowed)).await {
             Some(Ok(run)) => {
                 let (project, base) = (run.cwd.clone(), run.base.clone().unwrap_or_default());
-                let report = Box::pin(run.run()).await;
+                let mut report = Box::pin(run.run()).await;
+                if let Some(Outcome::Failed { message }) = &mut report.outcome {
+                    *message = message.replace(&self.borrowed_name(""), "");
+                }
                 self.send_work(report, &project, &base).await
             }
             Some(Err(ClusterError::Runtime(crate::Error::Fleet(
@@ -185,7 +188,7 @@ impl Holding<'_> {
         };
         for (branch, session) in sources {
             let (bundle, branch) =
-                (cluster.bundle_of(&session).await?, format!("{branch}.for-{}", self.session));
+                (cluster.bundle_of(&session).await?, self.borrowed_name(&branch));
             git::unbundle(&shared.machine, &cwd, &bundle, &branch).await?;
             borrowed.push((cwd.clone(), branch));
         }
@@ -197,6 +200,7 @@ impl Holding<'_> {
             fleet,
             task: job.index,
             session,
+            term: cluster.term.subscribe(),
             tickets: 0.into(),
             scribe,
         };
@@ -219,6 +223,11 @@ impl Holding<'_> {
             cancel: self.cancel.clone(),
             is_machine_at_fault: false,
         })
+    }
+
+    /// Another task on this worker may start from the same branch.
+    fn borrowed_name(&self, branch: &str) -> String {
+        format!("{branch}.for-{}", self.session)
     }
 
     /// The task as this worker allows it. Its submitter's own checks are only a courtesy.

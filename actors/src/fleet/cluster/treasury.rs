@@ -9,6 +9,9 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{SessionId, Tally};
 use troupe_nats::{Call, Calls, Logged, Nats};
 
@@ -24,7 +27,9 @@ const HEARING: Duration = Duration::from_secs(2);
 const RECESS: Duration = Duration::from_millis(200);
 
 /// What a task's requests hold, by session and ticket. One that is settled holds nothing ever again.
-type Grants = HashMap<(SessionId, u64), Option<Receipt>>;
+type Grants = HashMap<(SessionId, u64), Option<Grant>>;
+/// Room, and when its request was last heard of.
+type Grant = (Receipt, Instant);
 type Heard = (Petition, Call, Option<Option<Receipt>>);
 
 /// The conductor's side.
@@ -41,22 +46,30 @@ impl Treasury {
     }
 
     /// Answers petitions, and never ends. Cancelling it loses nothing.
-    pub(super) async fn serve(&mut self, replica: &Replica) {
+    pub(super) async fn serve(&mut self, replica: &Replica, term: &watch::Sender<Duration>) {
         let purse = &replica.course.purse;
         loop {
             tokio::select! {
                 Some((petition, call)) = self.calls.next::<Petition>() => {
+                    let Some(estimate) = petition.estimate else {
+                        self.renew(petition);
+                        tokio::spawn(async move { call.answer(&()).await });
+                        continue;
+                    };
                     let purse = purse.clone();
                     self.hearings.push(Box::pin(async move {
-                        let room = tokio::time::timeout(HEARING, purse.reserve(petition.estimate)).await;
+                        let room = tokio::time::timeout(HEARING, purse.reserve(estimate)).await;
                         (petition, call, room.ok())
                     }));
                 }
                 Some((Petition { task, session, ticket, .. }, call, room)) = self.hearings.next() => {
                     let ruling = Ruling { is_granted: room.as_ref().map(Option::is_some), spent: purse.spent() };
+                    if room.is_none() {
+                        self.free_silent(*term.borrow());
+                    }
                     let is_live = replica.queued.contains(&task) || replica.held.contains(&task);
                     if let Some(room) = room.flatten().filter(|_| is_live) {
-                        self.grants.entry(task).or_default().entry((session, ticket)).or_insert(Some(room));
+                        self.grants.entry(task).or_default().entry((session, ticket)).or_insert(Some((room, Instant::now())));
                     }
                     tokio::spawn(async move { call.answer(&ruling).await });
                 }
@@ -65,8 +78,20 @@ impl Treasury {
         }
     }
 
+    fn renew(&mut self, Petition { task, session, ticket, .. }: Petition) {
+        let grant = self.grants.get_mut(&task).and_then(|it| it.get_mut(&(session, ticket)));
+        grant.into_iter().flatten().for_each(|(_, heard)| *heard = Instant::now());
+    }
+
+    /// A dead worker's task may find no slot until those that wait for its room have had it.
+    fn free_silent(&mut self, term: Duration) {
+        for grant in self.grants.values_mut().flat_map(Grants::values_mut) {
+            grant.take_if(|(_, heard)| heard.elapsed() > term);
+        }
+    }
+
     /// Gives the room that `logged` frees.
-    pub(super) fn settle(&mut self, logged: &Logged<Entry>) -> Vec<Receipt> {
+    pub(super) fn settle(&mut self, logged: &Logged<Entry>) -> Vec<Grant> {
         let Some(task) = task_of(logged) else { return Vec::new() };
         match &logged.entry {
             Entry::Queued { .. } => Vec::new(),
@@ -89,23 +114,45 @@ pub(super) struct Branch {
     pub(super) fleet: String,
     pub(super) task: usize,
     pub(super) session: SessionId,
+    pub(super) term: watch::Receiver<Duration>,
     pub(super) tickets: AtomicU64,
     pub(super) scribe: UnboundedSender<Word>,
 }
 
 struct Ticket(u64, UnboundedSender<Word>);
 
+impl Branch {
+    fn keep_renewing(&self, petition: Petition) -> AbortOnDropHandle<()> {
+        let (nats, fleet, term) = (self.nats.clone(), self.fleet.clone(), self.term.clone());
+        let renewal = Petition { estimate: None, ..petition };
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                let pause = *term.borrow() / 3;
+                tokio::time::sleep(pause).await;
+                nats.call::<()>(&fleet, &renewal, pause).await;
+            }
+        }))
+    }
+}
+
 impl Bank for Branch {
     fn reserve(&self, estimate: Tally) -> BoxFuture<'_, (Option<Receipt>, Tally)> {
         // Made first, so that a petition which is given up is settled too.
         let ticket = Ticket(self.tickets.fetch_add(1, Ordering::Relaxed), self.scribe.clone());
-        let petition =
-            Petition { task: self.task, session: self.session.clone(), ticket: ticket.0, estimate };
+        let petition = Petition {
+            task: self.task,
+            session: self.session.clone(),
+            ticket: ticket.0,
+            estimate: Some(estimate),
+        };
         async move {
             loop {
                 match self.nats.call(&self.fleet, &petition, HEARING * 2).await {
                     Some(Ruling { is_granted: Some(true), spent }) => {
-                        return (Some(Box::new(ticket) as _), spent);
+                        return (
+                            Some(Box::new((ticket, self.keep_renewing(petition))) as _),
+                            spent,
+                        );
                     }
                     Some(Ruling { is_granted: Some(false), spent }) => return (None, spent),
                     Some(_) => {}
