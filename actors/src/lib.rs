@@ -76,13 +76,15 @@ pub use runtime::{Runtime, RuntimeOptions};
 #[doc(hidden)]
 pub use troupe_core::config::parse_toml;
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family};
+#[doc(hidden)]
+pub use troupe_core::disk;
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
     Approval, Autonomy, CallId, Cause, Digest, Effort, Event, Failure, FilePlan, HookOutcome,
     HookPoint, HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output,
     Permission, Question, Record, Reply, Schema, SchemaError, SessionId, Setup, StopReason, Tally,
-    Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, text,
+    Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, Worktree, text,
 };
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;

@@ -2,12 +2,10 @@
 //! start is its [`Course`]'s to say.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +16,7 @@ use troupe_telemetry::FleetSpan;
 
 use super::check::Findings;
 use super::course::{self, Course};
-use super::task::{self, Needs, News, TaskRun};
+use super::task::{Needs, News, TaskRun};
 use super::{FleetHandle, FleetOptions, FleetUpdates, Steward, check, steward};
 use crate::runtime::Shared;
 use crate::tree::{Private, retire, tell};
@@ -254,9 +252,7 @@ impl Running {
         };
         let myself = myself.clone();
         let work = tokio::spawn(async move {
-            let report = AssertUnwindSafe(run.run()).catch_unwind().await;
-            let report =
-                report.unwrap_or_else(|_| task::failure("the task's driver crashed")).into();
+            let report = run.run().await.into();
             tell(&myself, News::Record(FleetEvent::Ended { task, report }, None).into());
         });
         self.tasks.insert(task, (cancel, AbortOnDropHandle::new(work)));

@@ -3,9 +3,11 @@
 //! Any step may be done again after a crash. Each attempt's prompt has a key, so the session takes it
 //! once, and each verdict is in the fleet's journal before it is acted on.
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use ractor::ActorCell;
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
@@ -102,7 +104,13 @@ fn interrupted() -> Outcome {
 }
 
 impl TaskRun {
-    pub(super) async fn run(mut self) -> TaskReport {
+    /// A panic, in a steward for one, fails this task alone.
+    pub(super) async fn run(self) -> TaskReport {
+        let report = AssertUnwindSafe(self.run_with_steward()).catch_unwind().await;
+        report.unwrap_or_else(|_| failure("the task's driver crashed"))
+    }
+
+    async fn run_with_steward(mut self) -> TaskReport {
         let Some(steward) = self.steward.take() else { return self.run_session().await };
         let (started, cancel) = (Instant::now(), self.cancel.clone());
         let (task, session) = (self.task.clone(), self.session.clone());

@@ -1,10 +1,9 @@
 //! Adding a server to a file, and taking one out.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use troupe_core::disk;
 use troupe_mcp::config::{Editor, FileError};
 use troupe_permissions::{Project, TrustStore};
 
@@ -50,7 +49,7 @@ fn edit(
     change: impl FnOnce(&Editor) -> Result<(), FileError>,
 ) -> Result<Saved, Error> {
     let Scope::Project(project) = scope else {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(home);
+        let made = disk::make_private_folder(home);
         made.map_err(|source| FileError::Io { path: home.into(), source })?;
         let file = home.join(USERS_FILE);
         let editor = Editor::open(&file)?;

@@ -7,6 +7,7 @@
 mod ask;
 mod cache;
 pub mod config;
+pub mod disk;
 mod event;
 mod fold;
 pub mod gate;

@@ -30,6 +30,11 @@ macro_rules! keywords {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum $name { $($(#[$doc])* $variant,)+ }
 
+        impl $name {
+            /// How each is spelled.
+            pub const WORDS: &[&str] = &[$($word),+];
+        }
+
         impl Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(match self { $(Self::$variant => $word,)+ })
@@ -42,7 +47,7 @@ macro_rules! keywords {
             fn from_str(text: &str) -> Result<Self, ParseError> {
                 match text.trim().to_ascii_lowercase().as_str() {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err(ParseError::new(text, format!("one of {}", [$($word),+].join(", ")))),
+                    _ => Err(ParseError::new(text, format!("one of {}", Self::WORDS.join(", ")))),
                 }
             }
         }

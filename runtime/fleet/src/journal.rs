@@ -1,15 +1,14 @@
 //! Fleets on disk: a folder each, with an append-only file of JSON Lines.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use troupe_core::config::Budget;
 use troupe_core::journal::lock_patiently;
-use troupe_core::{SessionId, Tally};
+use troupe_core::{SessionId, Tally, disk};
 
 use crate::{FleetError, FleetPlan, Schedule, TaskReport};
 
@@ -98,11 +97,7 @@ impl FleetFiles {
 
     /// Makes its folder, which only the user can read.
     pub fn make_folder(&self) -> Result<(), FleetError> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.folder)
-            .map_err(FleetError::at(&self.folder))
+        disk::make_private_folder(&self.folder).map_err(FleetError::at(&self.folder))
     }
 
     /// Every fleet under `home`, the last written first.

@@ -1,15 +1,13 @@
 //! The rows that tasks are made from: CSV as spreadsheets save it, or JSON Lines.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
-use troupe_core::text;
+use troupe_core::{disk, text};
 
 use crate::Problem;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(crate) const MAX_TASKS: usize = 100_000;
 const MAX_COLUMNS: usize = 1000;
 /// A last line of our own. If it does not come back as a row, a quote was left open.
@@ -48,15 +46,9 @@ pub(crate) fn key(name: &str) -> String {
 
 /// The text of a file that the user wrote, with `\n` for its line ends. `cited` is where it is named.
 pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, Problem> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     let name = path.display();
-    if read.map_err(|error| Problem::new(cited, format!("cannot read {name}: {error}")))? as u64
-        > MAX_FILE_BYTES
-    {
-        return Err(Problem::new(name, format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
-    }
+    let bytes = disk::read(path)
+        .map_err(|error| Problem::new(cited, format!("cannot read {name}: {error}")))?;
     let text = text::decode_exactly(&bytes).map_err(|line| {
         Problem::new(
             format!("{name}, line {line}"),

@@ -164,7 +164,10 @@ impl Connection {
             tools.append(more);
             cursor = result["nextCursor"].as_str().filter(|it| !it.is_empty()).map(Into::into);
             if tools.len() > MOST_TOOLS || page > MOST_PAGES {
-                return Err(Failure::Other("its list of tools does not end".into()));
+                let limit = format!("{MOST_TOOLS} tools or {MOST_PAGES} pages");
+                return Err(Failure::Other(format!(
+                    "its list of tools does not end within {limit}"
+                )));
             } else if cursor.is_none() {
                 break;
             }

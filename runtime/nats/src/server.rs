@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
-use troupe_core::text;
+use troupe_core::{disk, text};
 use url::Url;
 
 use crate::error::{NatsError, Result};
@@ -109,7 +109,7 @@ impl Server {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| wrong(path, error))?;
+    let bytes = disk::read(path).map_err(|error| wrong(path, error))?;
     Ok(text::decode(&bytes).replace("\r\n", "\n"))
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use troupe_core::config::{
     ConfigError, ConfinementConfig, ConfinementMode, ListedPath, Rule, parse_toml,
 };
-use troupe_core::{Autonomy, ModelName, text};
+use troupe_core::{Autonomy, ModelName, disk, text};
 use wildmatch::WildMatch;
 
 use crate::Rules;
@@ -48,7 +48,7 @@ impl Policy {
     pub fn load(also: Option<&Path>) -> Result<Self, ConfigError> {
         let mut files = Vec::new();
         for path in [Path::new(SYSTEM_FILE)].into_iter().chain(also) {
-            match std::fs::read(path) {
+            match disk::read(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound && Some(path) != also => {}
                 Err(source) => return Err(ConfigError::Unreadable { path: path.into(), source }),
                 Ok(bytes) => match parse_toml(&text::decode(&bytes)) {

@@ -1,13 +1,13 @@
 //! A project's own settings count only as they were when the user trusted them.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use troupe_core::Digest;
 use troupe_core::config::{ConfigError, Layer};
+use troupe_core::{Digest, disk};
 
 use crate::places::tidy;
 use crate::programs;
@@ -16,7 +16,6 @@ use crate::shell::{self, Part, Word};
 const CONFIG: &str = ".troupe/config.toml";
 const SERVERS: &str = ".mcp.json";
 const HOOKS: &str = ".troupe/hooks";
-const MOST_BYTES: u64 = 64 << 20;
 /// The variables in which a hook is told the project's folder.
 pub const PROJECT_VARIABLES: [&str; 3] =
     ["TROUPE_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "FACTORY_PROJECT_DIR"];
@@ -137,20 +136,12 @@ fn digest(path: &Path, content: &[u8]) -> Digest {
 fn content(path: &Path) -> Result<Option<Vec<u8>>, TrustError> {
     // Opening a pipe would wait for ever.
     match path.metadata() {
-        Ok(file) if file.len() > MOST_BYTES => {
-            return Err(at(path)(ErrorKind::FileTooLarge.into()));
-        }
-        Ok(file) if file.is_file() => {}
+        Ok(file) if file.is_file() => disk::read(path).map(Some).map_err(at(path)),
         Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Err(at(path)(error));
+            Err(at(path)(error))
         }
-        _ => return Ok(None),
+        _ => Ok(None),
     }
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|it| it.take(MOST_BYTES).read_to_end(&mut bytes))
-        .map_err(at(path))?;
-    Ok(Some(bytes))
 }
 
 /// All that is in the folder for hooks, three levels deep. Python writes its own cache there.
@@ -240,7 +231,7 @@ impl TrustStore {
             Grant { root: project.root.to_string_lossy().into(), files: project.pins.clone() };
         let file = self.file(&project.root);
         let save = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            disk::make_private_folder(&self.0)?;
             let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
             draft.write_all(&serde_json::to_vec_pretty(&grant)?)?;
             draft.as_file().sync_all()?;

@@ -27,8 +27,8 @@ const SCRIPTED: &str = "scripted";
 pub enum ProviderError {
     /// No model was named, and there is no key to choose one by.
     #[error(
-        "no API key found; set one of {variables}, or name a local model with \
-         -m ollama/MODEL. `troupe demo` needs no key"
+        "no API key found; set one of {variables}, or name a local model, such as ollama/MODEL, \
+         with -m or the setting `model`. `troupe demo` needs no key"
     )]
     NoModel {
         /// The variables that were looked at.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use troupe_core::text;
+use troupe_core::{disk, text};
 
 /// A variable that names a file of certificates, or folders of such files.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ fn in_folder(folder: PathBuf) -> Vec<CertificateDer<'static>> {
 
 /// The file is PEM, or DER as Windows exports it.
 fn in_file(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    let bytes = std::fs::read(path)?;
+    let bytes = disk::read(path)?;
     // Files that were joined may each have begun with a byte order mark.
     let pem = text::decode(&bytes).replace('\u{feff}', "");
     let candidates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().chain([bytes.into()]);

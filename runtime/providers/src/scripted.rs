@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, text};
+use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, disk, text};
 
 use crate::{Attempt, Conversation, Delta, Live, Model, ProviderError};
 
@@ -59,7 +59,7 @@ struct Call {
 impl Scripted {
     pub(crate) fn load(path: &Path) -> Result<Self, ProviderError> {
         let fail = |problem| ProviderError::Script { path: path.to_owned(), problem };
-        let bytes = std::fs::read(path).map_err(|error| fail(error.to_string()))?;
+        let bytes = disk::read(path).map_err(|error| fail(error.to_string()))?;
         troupe_core::config::parse_toml(&text::decode(&bytes)).map_err(|it| fail(it.to_string()))
     }
 

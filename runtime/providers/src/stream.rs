@@ -11,7 +11,7 @@ use troupe_core::config::Api;
 use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
 
 use crate::api::{self, Flow};
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::{Delta, Live};
 
 /// Several times what the longest response takes in the wordiest framing.
@@ -72,6 +72,11 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     drop(events);
     let mut reply = decoder.finish();
     match flow {
+        Err(_) if received > MAX_STREAM_BYTES => {
+            let message =
+                format!("the response is over the limit of {} MiB", MAX_STREAM_BYTES >> 20);
+            Err((Problem::new(Cause::Rejected, message), reply.usage))
+        }
         Err(_) if opening.is_document() => {
             // A line of it may have looked like a bad event, which stopped the reading short.
             while opening.0.len() < MAX_DOCUMENT_BYTES
@@ -115,4 +120,19 @@ impl Opening {
 /// The innermost error, which is the one that says what happened.
 pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_response_past_the_limit_is_named_and_not_asked_for_again() {
+        let endless = Bytes::from(vec![0; MAX_STREAM_BYTES + 1]);
+        let failure = decode_stream(Api::Messages, [endless]).now_or_never().unwrap().unwrap_err();
+        assert_eq!(failure.message, "the response is over the limit of 256 MiB");
+        assert_eq!(failure.kind, troupe_core::FailureKind::Permanent);
+    }
 }

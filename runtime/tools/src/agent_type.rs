@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use troupe_core::config::our_name;
-use troupe_core::{ModelName, Note, Topic, text};
+use troupe_core::{ModelName, Note, Topic, disk, text};
 
 use crate::{Access, Toolbox, briefing, control, front_matter, server};
 
@@ -138,10 +138,7 @@ impl AgentTypes {
 /// Sets `name` if the file gives one. A limit that cannot be read makes the whole type unusable, since
 /// it must not be lost.
 fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, (usize, String)> {
-    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-        return Err((1, format!("it is over {} KiB", MAX_FILE_BYTES >> 10)));
-    }
-    let bytes = std::fs::read(path).map_err(|error| (1, error.to_string()))?;
+    let bytes = disk::read_at_most(path, MAX_FILE_BYTES).map_err(|error| (1, error.to_string()))?;
     let (fields, instructions) = front_matter::split(&text::decode(&bytes))?;
     if let Some(line) = fields.iter().find_map(|field| field.line_of_nested("tools")) {
         return Err((line, "`tools` is indented, and so would limit nothing".into()));

@@ -19,16 +19,12 @@ pub(crate) struct Family {
 }
 
 impl Family {
-    pub(crate) fn new(leader: Option<u32>, reaper: Arc<Reaper>) -> Self {
-        Self { id: leader.and_then(|id| Pid::from_raw(id as i32)), reaper }
+    pub(crate) fn new(leader: Option<Pid>, reaper: Arc<Reaper>) -> Self {
+        Self { id: leader, reaper }
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        let Some(id) = self.id else { return };
-        let _ = kill_process_group(id, signal);
-        for (process, _) in sessions().filter(|&(_, session)| session == id) {
-            let _ = kill_process(process, signal);
-        }
+        signal_all(&self.id.into_iter().collect(), signal);
     }
 
     /// Leaves them running, for the reaper to end with the runtime.
@@ -44,18 +40,36 @@ impl Family {
     /// Drops the families that have died out, since their ids may then be given to others.
     pub(crate) fn forget_the_dead(families: &mut Vec<Self>) {
         let living: HashSet<_> = sessions().map(|(_, session)| session).collect();
-        families.retain_mut(|family| {
-            let is_alive = family.has_group() || family.id.is_some_and(|id| living.contains(&id));
-            family.id.take_if(|_| !is_alive).into_iter().for_each(|id| family.reaper.release(id));
-            is_alive
-        });
+        let is_dead =
+            |it: &mut Self| !it.has_group() && it.id.is_none_or(|id| !living.contains(&id));
+        families.extract_if(.., is_dead).for_each(|mut family| family.release());
+    }
+
+    /// The same as dropping each, with one look through all processes.
+    pub(crate) fn kill_all(families: Vec<Self>) {
+        signal_all(&families.iter().filter_map(|it| it.id).collect(), Signal::KILL);
+        families.into_iter().for_each(|mut family| family.release());
+    }
+
+    fn release(&mut self) {
+        self.id.take().into_iter().for_each(|id| self.reaper.release(id));
     }
 }
 
 impl Drop for Family {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
-        self.id.into_iter().for_each(|id| self.reaper.release(id));
+        self.release();
+    }
+}
+
+fn signal_all(families: &HashSet<Pid>, signal: Signal) {
+    if families.is_empty() {
+        return;
+    }
+    families.iter().for_each(|&id| _ = kill_process_group(id, signal));
+    for (process, _) in sessions().filter(|(_, session)| families.contains(session)) {
+        let _ = kill_process(process, signal);
     }
 }
 

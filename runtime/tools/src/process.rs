@@ -4,23 +4,18 @@ use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Stdio;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Resource, Signal};
+use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, Command};
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 use troupe_core::Secrets;
-use troupe_permissions::Confinement;
 
 use crate::family::Family;
-use crate::reaper::Enroller;
 use crate::rights::Hold;
-use crate::{Capture, FileLimit, Machine, lock};
+use crate::spawn::{Child, Program, open_pipe};
+use crate::{Capture, Machine};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -66,8 +61,8 @@ pub(crate) enum Sinks {
 
 /// A running command. Dropping it kills all that it started.
 pub(crate) struct Process {
-    child: Child,
     family: Family,
+    child: Child,
     pipes: Vec<Pipe>,
 }
 
@@ -76,8 +71,7 @@ impl Process {
         let Launch { script, folder, variables, hold, input } = launch;
         let mut pipes = Vec::new();
         let mut open = |capture| {
-            let (reader, writer) = io::pipe()?;
-            let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+            let (reader, writer) = open_pipe()?;
             pipes.push(Pipe {
                 reader,
                 capture,
@@ -93,18 +87,22 @@ impl Process {
             }
             Sinks::Apart { stdout, stderr } => (open(stdout)?, open(stderr)?),
         };
-        let mut command = Command::new(&machine.shell);
-        command.arg("-c").arg(script).current_dir(folder);
-        command.env_clear().envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
-        command.stdin(input.map_or(Stdio::null(), Stdio::from)).stdout(stdout).stderr(stderr);
+        let mut shell = Program::new(&machine.shell, folder);
+        shell.arg("-c").arg(script);
+        shell.envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
         if let Some(Hold { confinement, temporary }) = hold {
-            confine(command.env("TMPDIR", temporary), &confinement)?;
+            shell.env("TMPDIR", temporary);
+            shell.prelude.confine(&confinement)?;
         }
-        let reaper = machine.reaper.clone();
-        leave_terminal(&mut command, reaper.enroller()?, machine.file_limit);
-        let child = command.spawn()?;
-        let family = Family::new(child.id(), reaper);
-        Ok(Self { child, family, pipes })
+        shell.prelude.leave_terminal(machine)?;
+        let child = shell.start([input.map(Into::into), Some(stdout), Some(stderr)])?;
+        Ok(Self { family: Family::new(child.id(), machine.reaper.clone()), child, pipes })
+    }
+
+    /// What may outlive its shell: the family, and the pipes that are still open.
+    pub(crate) fn into_remains(self) -> (Family, Vec<pipe::Receiver>) {
+        let open = self.pipes.into_iter().filter(|pipe| pipe.open);
+        (self.family, open.map(|pipe| pipe.reader).collect())
     }
 
     /// Reads output until the shell exits, and gives its exit code as a shell would.
@@ -143,33 +141,6 @@ impl Process {
     }
 }
 
-/// Has the child enter `confinement` before it runs anything.
-#[allow(unsafe_code, reason = "it must be done between fork and exec")]
-pub(crate) fn confine(command: &mut Command, confinement: &Confinement) -> io::Result<()> {
-    let mut prepared = confinement.prepare()?;
-    // SAFETY: `enter` makes bare system calls, and allocates nothing.
-    unsafe { command.pre_exec(move || prepared.enter()) };
-    Ok(())
-}
-
-/// Puts the child in a new session, which is also a new process group. With no controlling
-/// terminal, a password prompt fails instead of taking over the user's screen.
-#[allow(unsafe_code, reason = "the standard library has no stable call for setsid")]
-pub(crate) fn leave_terminal(
-    command: &mut Command,
-    enroller: Enroller,
-    file_limit: Option<FileLimit>,
-) {
-    let prepare = move || {
-        enroller.enroll(rustix::process::setsid()?);
-        // Programs that use select(2), or close every descriptor, suffer under a high limit.
-        file_limit.iter().try_for_each(|it| rustix::process::setrlimit(Resource::Nofile, it.0))?;
-        Ok(())
-    };
-    // SAFETY: setsid, setrlimit and write are bare system calls, and the closure allocates nothing.
-    unsafe { command.pre_exec(prepare) };
-}
-
 struct Pipe {
     reader: pipe::Receiver,
     capture: Capture,
@@ -196,38 +167,4 @@ async fn read_to_end(pipes: &mut [Pipe]) {
         *open = false;
     });
     futures_util::future::join_all(read).await;
-}
-
-/// What finished commands left running, such as a server started with `&`. Later commands may
-/// need it, so it lives until the run ends.
-#[derive(Default)]
-pub(crate) struct Leftovers {
-    families: Arc<Mutex<Vec<Family>>>,
-    drains: Mutex<JoinSet<()>>,
-}
-
-impl Leftovers {
-    /// Takes over a process whose shell has exited, and tells whether it plainly left something.
-    pub(crate) fn adopt(&self, Process { family, mut pipes, .. }: Process) -> bool {
-        pipes.retain(|pipe| pipe.open);
-        let left_something = !pipes.is_empty() || family.has_group();
-        let mut drains = lock(&self.drains);
-        while drains.try_join_next().is_some() {}
-        // Closing a pipe would kill its writer, and leaving it unread would block it.
-        for Pipe { mut reader, .. } in pipes {
-            drains.spawn(async move {
-                let _ = tokio::io::copy(&mut reader, &mut tokio::io::sink()).await;
-            });
-        }
-        // Looking through all processes takes too long to do before answering.
-        lock(&self.families).push(family);
-        let families = self.families.clone();
-        drains.spawn_blocking(move || Family::forget_the_dead(&mut lock(&families)));
-        left_something
-    }
-
-    pub(crate) fn end(&self) {
-        lock(&self.families).clear();
-        *lock(&self.drains) = JoinSet::new();
-    }
 }

@@ -3,13 +3,14 @@
 use std::io;
 use std::process::{ExitStatus, Stdio};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::Machine;
 use crate::family::Family;
-use crate::process::{GRACE, UNATTENDED, leave_terminal};
+use crate::process::{GRACE, UNATTENDED};
+use crate::spawn::Prelude;
 
 /// A running server. One that is dropped without being stopped is left to the reaper, which gives it
 /// time to save its work and so holds up no exit.
@@ -30,9 +31,12 @@ impl ServerProcess {
     ) -> io::Result<(Self, ServerPipes)> {
         command.env_clear().envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        leave_terminal(&mut command, machine.reaper.enroller()?, machine.file_limit);
+        let mut prelude = Prelude::default();
+        prelude.leave_terminal(machine)?;
+        prelude.attach_to(&mut command);
         let mut child = command.spawn()?;
-        let family = Some(Family::new(child.id(), machine.reaper.clone()));
+        let leader = child.id().and_then(|id| Pid::from_raw(id as i32));
+        let family = Some(Family::new(leader, machine.reaper.clone()));
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
                 Ok((Self { child, family }, (stdin, stdout, stderr)))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Note, ToolSpec, Topic, text};
+use troupe_core::{Note, ToolSpec, Topic, disk, text};
 
 use crate::{Machine, Rights, Toolbox, briefing, front_matter};
 
@@ -143,10 +143,8 @@ impl SkillFile {
         let wrong = |(line, problem): (usize, String)| {
             format!("{}, line {line}: {problem}", path.display())
         };
-        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-            return Err(wrong((1, format!("it is over {} KiB", MAX_FILE_BYTES >> 10))));
-        }
-        let bytes = std::fs::read(path).map_err(|error| wrong((1, error.to_string())))?;
+        let bytes = disk::read_at_most(path, MAX_FILE_BYTES)
+            .map_err(|error| wrong((1, error.to_string())))?;
         let (fields, body) = front_matter::split(&text::decode(&bytes)).map_err(wrong)?;
         let field = |key| fields.iter().find(|it| it.key == key).filter(|it| !it.text().is_empty());
         let folder = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();

@@ -10,7 +10,7 @@ use troupe_core::journal::SessionFiles;
 use troupe_permissions::real_path;
 
 use crate::folder_notes::Visits;
-use crate::process::Leftovers;
+use crate::leftovers::Leftovers;
 use crate::server::Server;
 use crate::skills::Skills;
 use crate::{Machine, Rights, ToolError, lock};

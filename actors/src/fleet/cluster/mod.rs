@@ -15,6 +15,7 @@
 mod archive;
 mod conductor;
 mod entries;
+mod errand;
 mod error;
 mod holding;
 mod replica;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use super::Config;
-use crate::text;
+use crate::{disk, text};
 
 /// Why the config cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +75,7 @@ impl Config {
         settings: &[String],
     ) -> Result<Self, ConfigError> {
         let path = home.join("config.toml");
-        let Layer { mut table, mut config } = match std::fs::read(&path) {
+        let Layer { mut table, mut config } = match disk::read(&path) {
             Ok(bytes) => Layer::parse(&path, &bytes)?,
             Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
             Err(source) => return Err(ConfigError::Unreadable { path, source }),

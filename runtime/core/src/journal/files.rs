@@ -30,6 +30,12 @@ impl SessionFiles {
         self.folder.join("journal.jsonl")
     }
 
+    /// Whether some process has the session open. One that is about to open it waits out this look.
+    pub fn is_in_use(&self) -> bool {
+        let held = fs::File::open(self.journal()).map(|journal| journal.try_lock_shared());
+        matches!(held, Ok(Err(fs::TryLockError::WouldBlock)))
+    }
+
     /// The place for the full output of `call`.
     pub fn log(&self, call: CallId, extension: &str) -> PathBuf {
         self.folder.join(format!("{call}.{extension}"))

@@ -53,7 +53,7 @@ pub enum JournalError {
     #[error("several sessions start with `{0}`; give more of the id")]
     Ambiguous(String),
     /// This folder has had no session.
-    #[error("there is no session to continue in {}", .0.display())]
+    #[error("no session has run in {}", .0.display())]
     NoneInFolder(PathBuf),
     /// Another process writes to the session.
     #[error("session {0} is in use by another process; wait for it to end, or interrupt it")]

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::{JournalError, SessionFiles, at, files};
-use crate::{Digest, SessionId};
+use crate::{Digest, SessionId, disk};
 
 /// Finds and creates sessions under a Troupe home folder.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ impl Store {
 
     /// Makes the folder of a new session, readable by the user alone.
     pub fn create(&self) -> Result<SessionFiles, JournalError> {
-        create_private(&self.sessions).map_err(at(&self.sessions))?;
+        disk::make_private_folder(&self.sessions).map_err(at(&self.sessions))?;
         loop {
             let files = self.files(SessionId::random());
             match DirBuilder::new().mode(0o700).create(&files.folder) {
@@ -43,7 +43,7 @@ impl Store {
             return Err(JournalError::NotFound(id.to_string()));
         }
         let files = self.files(id.clone());
-        create_private(&files.folder).map_err(at(&files.folder))?;
+        disk::make_private_folder(&files.folder).map_err(at(&files.folder))?;
         Ok(files)
     }
 
@@ -112,7 +112,7 @@ impl Store {
 
     /// Notes that `id` is the session that last ran in `folder`.
     pub fn mark_latest(&self, folder: &Path, id: &SessionId) -> Result<(), JournalError> {
-        create_private(&self.latest)
+        disk::make_private_folder(&self.latest)
             .and_then(|()| files::replace(&self.pointer(folder), id.0.as_bytes()))
             .map_err(at(&self.latest))
     }
@@ -124,8 +124,4 @@ impl Store {
     fn files(&self, id: SessionId) -> SessionFiles {
         SessionFiles { folder: self.sessions.join(&id.0).into(), id }
     }
-}
-
-fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }

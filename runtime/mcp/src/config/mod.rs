@@ -13,7 +13,7 @@ pub(crate) use edit::replace;
 pub use entry::{Dial, Entry, EntryError, Local, OAuthClient, Remote, Spec, Transport};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
-use troupe_core::text;
+use troupe_core::{disk, text};
 pub use variables::Variables;
 
 /// Where the servers are listed. The second is VS Code's.
@@ -53,7 +53,7 @@ impl FileError {
 
 /// The servers in the file at `path`, which must exist.
 pub fn read(path: &Path) -> Result<Vec<Entry>, FileError> {
-    parse(path, &std::fs::read(path).map_err(FileError::io(path))?)
+    parse(path, &disk::read(path).map_err(FileError::io(path))?)
 }
 
 /// The same, but a missing file has none.
@@ -83,7 +83,7 @@ fn misshapen(path: &Path) -> FileError {
 }
 
 fn content_if_present(path: &Path) -> Result<Vec<u8>, FileError> {
-    match std::fs::read(path) {
+    match disk::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         read => read.map_err(FileError::io(path)),
     }

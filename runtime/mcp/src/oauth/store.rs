@@ -1,14 +1,13 @@
 //! Tokens on disk: a private file for each URL. Whatever is read or written here is masked from then on.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, StoredCredentials};
 use serde::{Deserialize, Serialize};
-use troupe_core::{Digest, Secrets};
+use troupe_core::{Digest, Secrets, disk};
 use troupe_tools::Machine;
 
 use crate::config::replace;
@@ -87,7 +86,7 @@ impl Store {
     }
 
     fn make_folder(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.file.with_file_name(""))
+        disk::make_private_folder(&self.file.with_file_name(""))
     }
 
     fn failed(&self) -> impl Fn(io::Error) -> AuthError {

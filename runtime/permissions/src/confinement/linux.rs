@@ -50,7 +50,7 @@ const OLD_ATTRIBUTES: &[i64] = &[
 const OLD_ATTRIBUTES: &[i64] = &[];
 
 /// A confinement that is ready to be entered.
-pub struct Prepared(Option<RulesetCreated>, Option<BpfProgram>);
+pub struct Prepared(RulesetCreated, Option<BpfProgram>);
 
 /// Before this, no file could be moved between folders, which every build does.
 fn oldest() -> Result<Ruleset, RulesetError> {
@@ -69,10 +69,7 @@ impl Confinement {
     /// Does all that allocates, so that the rest can be done between fork and exec.
     pub fn prepare(&self) -> io::Result<Prepared> {
         let filter = (self.reach < Reach::Others).then(|| self.filter()).transpose();
-        Ok(Prepared(
-            Some(self.ruleset().map_err(io::Error::other)?),
-            filter.map_err(io::Error::other)?,
-        ))
+        Ok(Prepared(self.ruleset().map_err(io::Error::other)?, filter.map_err(io::Error::other)?))
     }
 
     fn ruleset(&self) -> Result<RulesetCreated, RulesetError> {
@@ -124,10 +121,11 @@ impl Blind {
 }
 
 impl Prepared {
-    /// Confines the calling thread for good. It makes bare system calls, and allocates nothing.
-    pub fn enter(&mut self) -> io::Result<()> {
-        let status = self.0.take().map(RulesetCreated::restrict_self);
-        let is_held = matches!(status, Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced)
+    /// Confines the calling thread for good. It makes bare system calls, and neither allocates nor
+    /// changes `self`, which a child may share with its parent.
+    pub fn enter(&self) -> io::Result<()> {
+        let status = self.0.try_clone()?.restrict_self();
+        let is_held = matches!(status, Ok(status) if status.ruleset != RulesetStatus::NotEnforced)
             && self.1.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok());
         if is_held { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
     }

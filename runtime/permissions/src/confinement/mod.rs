@@ -53,7 +53,7 @@ impl Confinement {
 
     /// Runs `work` on a thread that is confined, so that no link or race can lead it elsewhere.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
-        let mut prepared = self.prepare()?;
+        let prepared = self.prepare()?;
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new()
                 .spawn_scoped(scope, || prepared.enter().map(|()| work()))?;

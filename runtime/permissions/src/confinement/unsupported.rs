@@ -21,7 +21,7 @@ impl Confinement {
 
 impl Prepared {
     /// Cannot be called.
-    pub fn enter(&mut self) -> io::Result<()> {
+    pub fn enter(&self) -> io::Result<()> {
         match *self {}
     }
 }

@@ -101,26 +101,10 @@ impl Tool for Execute {
             return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
         };
         let is_held = level < Autonomy::High && workspace.rights.is_confined();
-        let may_be_why = is_held
-            && [&stdout, &stderr].iter().any(|it| DENIALS.iter().any(|words| it.contains(words)));
-        let hint = || {
-            format!(
-                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and this one ran at `{level}`"
-            )
-        };
-        let is_gits =
-            may_be_why && [&stdout, &stderr].iter().any(|it| it.contains("packed-refs.lock"));
-        let harmless = || {
-            "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without"
-                .into()
-        };
-        let note = note.or(may_be_why
-            .then(|| match exit_code {
-                0 => is_gits.then(harmless),
-                _ => Some(hint()),
-            })
-            .flatten());
-        let exit = Exit { exit_code, stdout, stderr, note };
+        let mut exit = Exit { exit_code, stdout, stderr, note };
+        if is_held && exit.note.is_none() {
+            exit.note = exit.explain_denial(level);
+        }
         let summary = exit.status();
         Ok(Done::new(exit, summary))
     }
@@ -131,6 +115,21 @@ impl Tool for Execute {
 }
 
 impl Exit {
+    /// What confinement at `level` has to do with a refusal in the output, if there is one.
+    fn explain_denial(&self, level: Autonomy) -> Option<String> {
+        let says = |words: &str| self.stdout.contains(words) || self.stderr.contains(words);
+        if !DENIALS.into_iter().any(says) {
+            None
+        } else if self.exit_code != 0 {
+            Some(format!(
+                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and this one ran at `{level}`"
+            ))
+        } else {
+            let harmless = "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without";
+            says("packed-refs.lock").then(|| harmless.into())
+        }
+    }
+
     fn status(&self) -> String {
         let note = self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
         format!("exit {}{note}", self.exit_code)

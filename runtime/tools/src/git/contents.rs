@@ -44,8 +44,8 @@ async fn snapshot(git: Git<'_>) -> Result<String, GitError> {
         std::fs::hard_link(&index, &copy).or_else(|_| std::fs::copy(&index, &copy).map(drop));
     linked.map_err(cannot("copy the worktree's index"))?;
     let tree = async {
-        git.run_with(&["add", "--all"], |command| command.env("GIT_INDEX_FILE", &copy)).await?;
-        git.run_with(&["write-tree"], |command| command.env("GIT_INDEX_FILE", &copy)).await
+        git.run_with(&["add", "--all"], |git| git.env("GIT_INDEX_FILE", &copy)).await?;
+        git.run_with(&["write-tree"], |git| git.env("GIT_INDEX_FILE", &copy)).await
     };
     let tree = tree.await;
     let _ = std::fs::remove_file(copy);

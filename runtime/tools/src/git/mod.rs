@@ -13,21 +13,20 @@ mod worktree;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 pub use self::status::Status;
 pub use merge::{Conflict, Merged, merge};
-use tokio::process::Command;
 pub use transfer::{bundle, drop_branch, drop_work, fetched, unbundle};
-use troupe_core::{Worktree, text};
+use troupe_core::{Worktree, disk, text};
 use troupe_permissions::{Confinement, Reach, Repository};
 pub use worktree::{Checkout, has_branch, make, plan, settle};
 
-use crate::process::confine;
+use crate::spawn::Program;
 use crate::{CheckFailed, Machine};
 
 const DEADLINE: Duration = Duration::from_mins(10);
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 /// Nobody is there for a hook or a passphrase, and housekeeping must not start in a hundred worktrees.
 const UNATTENDED: [&str; 7] = [
     "core.hooksPath=/dev/null",
@@ -104,7 +103,7 @@ impl<'a> Git<'a> {
 
     /// What it prints, less the last newline.
     async fn run(self, args: &[&str]) -> Result<String, GitError> {
-        self.run_with(args, |command| command).await
+        self.run_with(args, |git| git).await
     }
 
     async fn succeeds(self, args: &[&str]) -> bool {
@@ -126,7 +125,7 @@ impl<'a> Git<'a> {
             ]
         });
         let ours = Vec::from_iter(ours);
-        self.run_with(args, |command| command.envs(ours)).await
+        self.run_with(args, |git| git.envs(ours)).await
     }
 
     /// Runs a command that enters a worktree or a branch in the repository, or takes one out. Two of
@@ -143,13 +142,13 @@ impl<'a> Git<'a> {
         let writable = vec![repository(self.folder)?.common, place.clone()];
         let _lock = lock(place.join(".lock")).await?;
         let confinement = Confinement::new(writable, Reach::Attributes);
-        self.run_in(confinement, args, |command| command.arg(folder).args(last)).await
+        self.run_in(confinement, args, |git| git.arg(folder).args(last)).await
     }
 
     async fn run_with(
         self,
         args: &[&str],
-        more: impl FnOnce(&mut Command) -> &mut Command,
+        more: impl FnOnce(&mut Program) -> &mut Program,
     ) -> Result<String, GitError> {
         let mut confinement = Confinement::default();
         if let Some(worktree) = self.worktree {
@@ -166,13 +165,13 @@ impl<'a> Git<'a> {
         self,
         confinement: Confinement,
         args: &[&str],
-        more: impl FnOnce(&mut Command) -> &mut Command,
+        more: impl FnOnce(&mut Program) -> &mut Program,
     ) -> Result<String, GitError> {
         let _slot = self.machine.git_slots.acquire().await;
         let mut git =
             command(self.machine, self.folder, &confinement).await.map_err(cannot("run git"))?;
-        git.args(args);
-        let output = tokio::time::timeout(DEADLINE, more(&mut git).output()).await;
+        more(git.args(args));
+        let output = tokio::time::timeout(DEADLINE, git.output(MAX_OUTPUT_BYTES)).await;
         let output = output.unwrap_or_else(|late| Err(late.into())).map_err(cannot("run git"))?;
         if output.status.success() {
             return Ok(text::decode(&output.stdout).trim_end_matches('\n').into());
@@ -187,22 +186,20 @@ pub(crate) async fn command(
     machine: &Machine,
     folder: &Path,
     confinement: &Confinement,
-) -> io::Result<Command> {
+) -> io::Result<Program> {
     let plain = || {
-        let mut git = Command::new(machine.find_program("git").unwrap_or("/usr/bin/git".into()));
-        git.args(UNATTENDED.iter().flat_map(|setting| ["-c", setting])).current_dir(folder);
-        git.env_clear()
-            .envs(machine.env.iter().filter(|(name, _)| !REDIRECTIONS.iter().any(|it| name == it)));
-        // In a group of its own, Ctrl-C does not cut it off in the middle of keeping someone's work.
-        git.env("GIT_TERMINAL_PROMPT", "0")
-            .stdin(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true);
+        let path = machine.find_program("git").unwrap_or("/usr/bin/git".into());
+        let mut git = Program::new(&path, folder);
+        git.args(UNATTENDED.iter().flat_map(|setting| ["-c", setting]));
+        let env = machine.env.iter().filter(|(name, _)| !REDIRECTIONS.iter().any(|it| name == it));
+        git.envs(env).env("GIT_TERMINAL_PROMPT", "0");
+        // So Ctrl-C does not cut it off in the middle of keeping someone's work.
+        git.prelude.leave_group();
         git
     };
     let mut git = plain();
     match Confinement::obstacle() {
-        None => confine(&mut git, confinement)?,
+        None => git.prelude.confine(confinement)?,
         Some(_) => programs::turn_off(&mut git, plain()).await?,
     }
     Ok(git)
@@ -240,10 +237,8 @@ impl Machine {
     }
 
     fn private_folder(&self, name: &str) -> io::Result<PathBuf> {
-        use std::os::unix::fs::DirBuilderExt;
-
         let folder = self.home.join(name);
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        disk::make_private_folder(&folder)?;
         folder.canonicalize()
     }
 }

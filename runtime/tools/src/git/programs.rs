@@ -2,17 +2,17 @@
 
 use std::io;
 
-use tokio::process::Command;
 use troupe_core::text;
 
-use super::DEADLINE;
+use super::{DEADLINE, MAX_OUTPUT_BYTES};
+use crate::spawn::Program;
 
 const PROGRAMS: &str = r"^(filter\..*\.(clean|smudge|process|required)|merge\..*\.driver|diff\.external|diff\..*\.(command|textconv)|hook\..*\.command|remote\..*\.promisor)$";
 
 /// Asks `query`, which is git in the same folder, and overrides them in `git`. The user's own stay.
-pub(super) async fn turn_off(git: &mut Command, mut query: Command) -> io::Result<()> {
+pub(super) async fn turn_off(git: &mut Program, mut query: Program) -> io::Result<()> {
     query.args(["config", "-z", "--show-scope", "--name-only", "--get-regexp", PROGRAMS]);
-    let listed = tokio::time::timeout(DEADLINE, query.output()).await??.stdout;
+    let listed = tokio::time::timeout(DEADLINE, query.output(MAX_OUTPUT_BYTES)).await??.stdout;
     let listed = text::decode(&listed);
     let fields = Vec::from_iter(listed.split_terminator('\0'));
     let own =

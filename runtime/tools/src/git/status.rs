@@ -1,10 +1,8 @@
 //! The branch and the changed files, as the model is told of them.
 
 use std::collections::HashSet;
-use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use troupe_core::{Digest, Note, Topic, text};
 use troupe_permissions::Confinement;
 
@@ -42,10 +40,7 @@ impl Status {
         let mut git = super::command(&workspace.machine, &workspace.root, &read_only).await.ok()?;
         git.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);
         git.args(["status", "--short", "--branch", "--ignore-submodules=dirty"]);
-        git.stdout(Stdio::piped()).stderr(Stdio::null());
-        let (mut child, mut bytes) = (git.spawn().ok()?, Vec::new());
-        let mut stdout = child.stdout.take()?.take(MAX_BYTES);
-        tokio::time::timeout(DEADLINE, stdout.read_to_end(&mut bytes)).await.ok()?.ok()?;
+        let bytes = tokio::time::timeout(DEADLINE, git.output(MAX_BYTES)).await.ok()?.ok()?.stdout;
         (!bytes.is_empty()).then(|| Self(text::decode(&bytes).into()))
     }
 

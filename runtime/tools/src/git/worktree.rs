@@ -195,7 +195,7 @@ async fn commit(
         std::fs::write(&list, Vec::from_iter(untouched).join("\n"))
             .map_err(cannot("write a temporary file"))?;
         let args = ["--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file"];
-        git.run_with(&args, |command| command.arg(list.path())).await?;
+        git.run_with(&args, |git| git.arg(list.path())).await?;
     }
     if !git.succeeds(&["diff", "--cached", "--quiet"]).await {
         git.committing(&["commit", "--quiet", "--message", &message.replace('\0', "")]).await?;

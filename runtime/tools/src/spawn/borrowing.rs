@@ -1,0 +1,133 @@
+//! A child that runs in our memory until its exec, as `posix_spawn`'s does. That function itself has
+//! no way to confine the child, or to name it to the reaper before it runs.
+#![allow(unsafe_code, reason = "no library offers vfork with steps of the caller's own")]
+
+use std::ffi::{CString, OsStr, c_char};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use nix::sched::{CloneFlags, clone};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open, waitpid};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::Program;
+
+/// The steps go a few calls deep, and need a small part of this even unoptimised.
+const STACK_BYTES: usize = 64 << 10;
+
+/// The child is awaited through a pidfd, which old kernels and some sandboxes lack.
+pub(super) fn is_possible() -> bool {
+    static HAS_PIDFD: LazyLock<bool> = LazyLock::new(|| {
+        use rustix::io::Errno;
+        !matches!(pidfd_open(getpid(), PidfdFlags::empty()), Err(Errno::NOSYS | Errno::PERM))
+    });
+    *HAS_PIDFD
+}
+
+pub(super) fn start(program: &Program, streams: &[OwnedFd; 3]) -> io::Result<Child> {
+    let c_string = |text: &OsStr| CString::new(text.as_bytes());
+    let words: Vec<_> = program.words.iter().map(|it| c_string(it)).collect::<Result<_, _>>()?;
+    let variables = program.variables.iter().map(|(name, value)| [&**name, value]);
+    let variables = variables.map(|pair| c_string(&pair.join(OsStr::new("="))));
+    let variables: Vec<_> = variables.collect::<Result<_, _>>()?;
+    let folder = c_string(program.folder.as_os_str())?;
+    let (argv, envp) = (pointers(&words), pointers(&variables));
+
+    // No handler of ours may run in the child, where it would act on our memory.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let exec = || -> io::Result<()> {
+        rustix::stdio::dup2_stdin(&streams[0])?;
+        rustix::stdio::dup2_stdout(&streams[1])?;
+        rustix::stdio::dup2_stderr(&streams[2])?;
+        rustix::process::chdir(&*folder)?;
+        program.prelude.perform()?;
+        drop_signal_handlers();
+        mask.thread_set_mask()?;
+        // SAFETY: both lists end with a null, and their strings outlive the call.
+        unsafe { libc::execve(argv[0], argv.as_ptr(), envp.as_ptr()) };
+        Err(io::Error::last_os_error())
+    };
+    let failure = AtomicI32::new(0);
+    let in_child = Box::new(|| {
+        let number = exec().err().and_then(|error| error.raw_os_error());
+        failure.store(number.unwrap_or(libc::EPERM), Ordering::SeqCst);
+        127
+    });
+    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+    // SAFETY: this thread sleeps until the child has called exec or ended. Until then the child makes
+    // bare system calls, and of our memory it writes only its stack, `failure` and this thread's errno.
+    let cloned = unsafe { clone(in_child, &mut vec![0; STACK_BYTES], flags, Some(libc::SIGCHLD)) };
+    let restored = mask.thread_set_mask();
+    let unreaped = Unreaped(Pid::from_raw(cloned?.as_raw()));
+    restored?;
+    if let number @ 1.. = failure.load(Ordering::SeqCst) {
+        return Err(io::Error::from_raw_os_error(number));
+    }
+    let pidfd = pidfd_open(unreaped.0.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is held.
+    let ended = unsafe { AsyncFd::register_with_interest(pidfd, Interest::READABLE) }?;
+    Ok(Child { ended, unreaped, status: None })
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
+/// What is ignored stays so, as across any exec, but for SIGPIPE, which only Rust had ignored.
+fn drop_signal_handlers() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: the child has a table of handlers of its own, and all zeroes is the default action.
+        unsafe {
+            let (mut old, default) = std::mem::zeroed::<(libc::sigaction, libc::sigaction)>();
+            libc::sigaction(signal, std::ptr::null(), &mut old);
+            if ![libc::SIG_DFL, libc::SIG_IGN].contains(&old.sa_sigaction)
+                || signal == libc::SIGPIPE
+            {
+                libc::sigaction(signal, &default, std::ptr::null_mut());
+            }
+        }
+    }
+}
+
+pub(crate) struct Child {
+    ended: AsyncFd<OwnedFd>,
+    unreaped: Unreaped,
+    status: Option<ExitStatus>,
+}
+
+impl Child {
+    pub(super) fn id(&self) -> Option<Pid> {
+        self.unreaped.0
+    }
+
+    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        while let Some(id) = self.unreaped.0 {
+            self.ended.readable().await?.clear_ready();
+            let reaped = waitpid(Some(id), WaitOptions::NOHANG).transpose();
+            // After an error too, the id is no longer ours to kill.
+            self.unreaped.0.take_if(|_| reaped.is_some());
+            self.status = reaped.transpose()?.map(|(_, it)| ExitStatus::from_raw(it.as_raw()));
+        }
+        self.status.ok_or_else(|| rustix::io::Errno::CHILD.into())
+    }
+}
+
+/// Kills and reaps a child that nobody has waited for.
+struct Unreaped(Option<Pid>);
+
+impl Drop for Unreaped {
+    fn drop(&mut self) {
+        let Some(id) = self.0 else { return };
+        let _ = rustix::process::kill_process(id, Signal::KILL);
+        // A large process takes a while to die, and Tokio may be shutting down.
+        let reap = move || rustix::io::retry_on_intr(|| waitpid(Some(id), WaitOptions::empty()));
+        let _ = std::thread::Builder::new().spawn(reap);
+    }
+}
