@@ -1,27 +1,24 @@
 //! The throughput of one worker and of four, with a model that is slow.
-//!
-//! `cargo bench -p troupe-cli --bench cluster` measures it, and needs `nats-server`. `TROUPE_BIN` names
-//! another build.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
 
 use std::time::{Duration, Instant};
 
-use troupe_testkit::{Api, Nats, Turn, World};
+use troupe_testkit::{Nats, Turn};
+
+use crate::measure::{size, world};
 
 const SLOTS: usize = 16;
 const TASKS: usize = 640;
 /// A task is two of these, with a Script between them.
 const RESPONSE: Duration = Duration::from_millis(500);
 
-fn main() {
-    let tasks = if std::env::args().any(|it| it == "--bench") { TASKS } else { SLOTS };
+pub(crate) fn run() {
+    let tasks = size(TASKS, SLOTS);
     let [one, four] = [1, 4].map(|workers| throughput(workers, tasks));
     println!("four workers give {:.2} times the throughput of one", four / one);
 }
 
 fn throughput(workers: usize, tasks: usize) -> f64 {
-    let binary = std::env::var("TROUPE_BIN").unwrap_or(env!("CARGO_BIN_EXE_troupe").into());
-    let (world, nats) = (World::new(&binary, Api::Messages), Nats::start());
+    let (world, nats) = (world(), Nats::start());
     world.server.forget();
     world.server.follow(|request| {
         std::thread::sleep(RESPONSE);

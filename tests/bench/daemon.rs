@@ -1,12 +1,12 @@
 //! The daemon's start, a new session through its socket, and its memory over many sessions.
-//!
-//! `cargo bench -p troupe-cli --bench daemon` measures them. As a test, it runs only a few of each.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Daemon, Peer, Turn, World};
+use troupe_testkit::{Api, Daemon, Peer, Turn};
+
+use crate::measure::{report, size, timed, world};
+use crate::processes::Process;
 
 const STARTS: usize = 40;
 const OPENINGS: usize = 1000;
@@ -14,27 +14,10 @@ const SESSIONS: usize = 50_000;
 /// A client makes a runtime of its own, so those come and go too.
 const SESSIONS_A_CLIENT: usize = 100;
 
-fn main() {
-    let share = if std::env::args().any(|it| it == "--bench") { 1 } else { 40 };
-    start(STARTS / share);
-    open(OPENINGS / share);
-    memory(SESSIONS / share / share.min(2));
-}
-
-fn world() -> World {
-    World::new(env!("CARGO_BIN_EXE_troupe"), Api::Messages)
-}
-
-fn report(name: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let [median, p95] = [50, 95].map(|percent| times[(times.len() * percent).div_ceil(100) - 1]);
-    println!("{name}: median {median:.2?}, 95th percentile {p95:.2?}");
-}
-
-fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
-    let started = Instant::now();
-    let done = work();
-    (started.elapsed(), done)
+pub(crate) fn run() {
+    start(size(STARTS, 1));
+    open(size(OPENINGS, 25));
+    memory(size(SESSIONS, 500));
 }
 
 fn new_session(peer: &mut Peer) -> Value {
@@ -88,13 +71,7 @@ fn memory(count: usize) {
 }
 
 fn footprint(daemon: &Daemon) -> String {
-    let process = format!("/proc/{}", daemon.status()["pid"]);
-    let status = std::fs::read_to_string(format!("{process}/status")).unwrap_or_default();
-    let field = |name| status.lines().find_map(|it| it.strip_prefix(name)).unwrap_or("?").trim();
-    let descriptors = std::fs::read_dir(format!("{process}/fd")).map_or(0, Iterator::count);
-    format!(
-        "{} resident, {} threads, {descriptors} descriptors",
-        field("VmRSS:"),
-        field("Threads:")
-    )
+    let process = Process(daemon.status()["pid"].as_u64().unwrap() as u32);
+    let (resident, threads) = (process.status("VmRSS") as f64 / 1e3, process.status("Threads"));
+    format!("{resident:.1} MB resident, {threads} threads, {} descriptors", process.descriptors())
 }

@@ -1,20 +1,18 @@
 //! How often `troupe factory test` gives each verdict on a change whose true effect is known.
-//!
-//! `cargo bench -p troupe-cli --bench factory` measures it, with every trial really run and graded.
-//! `TROUPE_BIN` names another build.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use troupe_testkit::{Api, World};
+use troupe_testkit::Api;
+
+use crate::measure::{size, world};
 
 const HINT: &str = "Think twice.";
 /// Each task's chance of being passed.
 const CHANCES: [f64; 8] = [1.0, 1.0, 1.0, 0.9, 0.7, 0.5, 0.5, 0.2];
 
-fn main() {
-    let experiments = |count| if std::env::args().any(|it| it == "--bench") { count } else { 1 };
+pub(crate) fn run() {
+    let experiments = |count| size(count, 1);
     measure("A/A on the pass rate", experiments(100), "pass_rate", (1.0, 1.0));
     measure("A/A on cost", experiments(100), "cost", (1.0, 1.0));
     measure("a tenth of the failures", experiments(20), "pass_rate", (0.1, 1.0));
@@ -23,10 +21,9 @@ fn main() {
 
 /// The change multiplies the chance of failure by `failures`, and the tokens by `tokens`.
 fn measure(name: &str, experiments: u64, metric: &str, (failures, tokens): (f64, f64)) {
-    let binary = std::env::var("TROUPE_BIN").unwrap_or(env!("CARGO_BIN_EXE_troupe").into());
     let (mut verdicts, mut seeds) = (BTreeMap::<String, u32>::new(), fastrand::Rng::new());
     for _ in 0..experiments {
-        let (world, random) = (World::new(&binary, Api::Messages), Mutex::new(seeds.fork()));
+        let (world, random) = (world(), Mutex::new(seeds.fork()));
         world.write_tasks(CHANCES.len());
         let edit = format!("[[change.edits]]\npassage = 'prompt'\nnew = '{HINT}'");
         world.write("change.toml", format!("hypothesis = '-'\nmetric = '{metric}'\n{edit}"));

@@ -1,8 +1,4 @@
-//! Many sessions in one process, against a loopback server in another. Linux only.
-//!
-//! `cargo bench -p troupe-cli --bench scale [-- N]` measures N sessions, 10,000 by default, and fleets
-//! of N/10 and N tasks. It fails if any task ends wrongly; the figures are for people to judge.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
+//! Many sessions in one process, against a loopback server in another.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -16,15 +12,16 @@ use serde_json::{Value, json};
 use troupe_actors::{Activity, Config, Runtime, RuntimeOptions, SessionOptions};
 use troupe_testkit::{Api, Fault, Server, Turn};
 
+use crate::measure::{binary, report, size};
+use crate::processes::Process;
+
+/// The argument that makes this program the server.
+pub(crate) const SERVER: &str = "scale-server";
 const FAULT_PERCENT: u32 = 5;
 const CONCURRENCY: usize = 200;
 
-fn main() {
-    let arguments = Vec::from_iter(std::env::args().skip(1));
-    if arguments.first().is_some_and(|it| it == "serve") {
-        return serve();
-    }
-    let count = arguments.iter().find_map(|it| it.parse().ok()).unwrap_or(10_000);
+pub(crate) fn run() {
+    let count = size(10_000, 20);
     let (mut server, url) = start_server();
     let folder = || tempfile::tempdir().unwrap();
     // The fleets come first, since a child starts as a copy of this process.
@@ -39,7 +36,7 @@ fn main() {
 }
 
 /// Serves until its stdin closes. A task reads a file, runs a Script, and answers with what both gave.
-fn serve() {
+pub(crate) fn serve() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
@@ -73,7 +70,7 @@ fn serve() {
 fn start_server() -> (Child, String) {
     let mut server = Command::new(std::env::current_exe().unwrap());
     let mut server =
-        server.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        server.arg(SERVER).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     (server, url)
 }
@@ -84,25 +81,6 @@ fn environment(home: &Path, url: &str) -> [(&'static str, String); 3] {
         ("ANTHROPIC_BASE_URL", url.into()),
         ("ANTHROPIC_API_KEY", "dummy".into()),
     ]
-}
-
-/// A figure of `/proc/PID/status`, in KB.
-fn memory(process: &str, field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
-}
-
-/// The processor time of the children that have been waited for, in milliseconds.
-fn children_time() -> f64 {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
-    ticks.map(|it| it.parse::<f64>().unwrap() * 10.0).sum()
 }
 
 fn fleet(folder: &Path, url: &str, tasks: usize) {
@@ -116,12 +94,12 @@ fn fleet(folder: &Path, url: &str, tasks: usize) {
         ),
     );
 
-    let mut command = Command::new(env!("CARGO_BIN_EXE_troupe"));
+    let mut command = Command::new(binary());
     command.args(["fleet", "run", "fleet.toml", "-o", "json", "-m", Api::Messages.model()]);
     command.current_dir(folder).env_clear().envs(environment(folder, url));
-    let (time, started) = (children_time(), Instant::now());
+    let (time, started) = (Process::own().children_time(), Instant::now());
     let mut troupe = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let (mut right, mut peak) = (0, 0.0);
+    let (mut right, mut peak) = (0, 0);
     for line in BufReader::new(troupe.stdout.take().unwrap()).lines() {
         let result: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let number: usize = result["row"]["n"].as_str().unwrap().parse().unwrap();
@@ -130,14 +108,14 @@ fn fleet(folder: &Path, url: &str, tasks: usize) {
             "{result}"
         );
         right += 1;
-        peak = memory(&troupe.id().to_string(), "VmHWM:").unwrap_or(peak);
+        peak = peak.max(Process(troupe.id()).status("VmHWM"));
     }
     assert!(troupe.wait().unwrap().success() && right == tasks);
     println!(
         "fleet of {tasks}: all right in {:.1} s; {:.2} ms of processor a task; peak {:.0} MB",
         started.elapsed().as_secs_f64(),
-        (children_time() - time) / tasks as f64,
-        peak / 1e3
+        (Process::own().children_time() - time) / tasks as f64,
+        peak as f64 / 1e3
     );
 }
 
@@ -146,10 +124,10 @@ async fn sessions(folder: &Path, url: &str, count: usize) {
     let env = environment(folder, url).map(|(name, value)| (name.into(), value.into()));
     let runtime =
         Runtime::start(RuntimeOptions::new(folder, config, env).raise_file_limit()).await.unwrap();
-    let before = memory("self", "VmRSS:").unwrap();
-    let report = |state: &str| {
-        let each = (memory("self", "VmRSS:").unwrap() - before) / count as f64;
-        let files = std::fs::read_dir("/proc/self/fd").unwrap().count();
+    let (own, before) = (Process::own(), Process::own().status("VmRSS"));
+    let weigh = |state: &str| {
+        let each = own.status("VmRSS").saturating_sub(before) as f64 / count as f64;
+        let files = own.descriptors();
         println!("{count} sessions {state}: {each:.0} KB each; {files} open files");
     };
 
@@ -159,17 +137,12 @@ async fn sessions(folder: &Path, url: &str, count: usize) {
         sessions.push(runtime.open(SessionOptions::default().cwd(folder)).await.unwrap());
         times.push(started.elapsed());
     }
-    times.sort();
-    println!(
-        "a new session: median {:.0?}, 99th percentile {:.0?}",
-        times[count / 2],
-        times[count * 99 / 100]
-    );
-    report("open");
+    report("a new session", times);
+    weigh("open");
 
     let results = join_all(Vec::from_iter(sessions.iter().map(|it| it.run("hello")))).await;
     assert!(results.into_iter().all(|result| result.unwrap().answer == "hello"));
-    report("after a turn");
+    weigh("after a turn");
 
     // The server never ends these responses.
     let _running = Vec::from_iter(sessions.iter().map(|it| it.run("again")));
@@ -179,7 +152,7 @@ async fn sessions(folder: &Path, url: &str, count: usize) {
         let now =
             runtime.inspect().await.iter().filter(|it| it.activity == Activity::Thinking).count();
         if std::mem::replace(&mut streaming, now) == now {
-            break report(&format!("in a run, {now} streaming and the rest at the gate"));
+            break weigh(&format!("in a run, {now} streaming and the rest at the gate"));
         }
     }
 }

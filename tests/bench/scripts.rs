@@ -1,8 +1,4 @@
-//! What a Script costs on each engine, in a worker and in a thread.
-//!
-//! `cargo bench -p troupe-cli --bench scripts [--features v8]` fails if a Script ends wrongly; the
-//! figures are for people to judge.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
+//! What a Script costs on each engine, in a worker and in a thread. `--features v8` adds V8.
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
@@ -12,6 +8,8 @@ use troupe_actors::provider::{Block, Failure, Message, Provider, Reply, Request,
 use troupe_actors::tools::{Access, ToolError};
 use troupe_actors::{Config, Outcome, Runtime, RuntimeOptions, SessionOptions};
 use troupe_sandbox::{Ending, Engine, Event, Input, Kind, Limits, Program, Threads, Workers};
+
+use crate::measure::{report, size};
 
 const RUNS: usize = 101;
 const MEMORY: usize = 256 << 20;
@@ -27,11 +25,9 @@ const ENGINES: &[(&str, Kind)] = &[
     ("v8", Kind::V8),
 ];
 
-fn main() {
-    troupe_actors::serve_if_script_worker();
+pub(crate) fn run() {
     let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let tokio = tokio.unwrap();
-    println!("The median of {RUNS} runs, and the 90th percentile");
     for &(name, kind) in ENGINES {
         for (place, workers) in [("a worker", 1), ("a thread", 0)] {
             println!("{name} in {place}");
@@ -48,8 +44,8 @@ fn main() {
             repeat("sandbox, empty, cold", PAUSE, || time_script(&*engine(), EMPTY));
             repeat("sandbox, 200 calls", PAUSE, || time_script(&*warm, CALLS));
             let settings = [format!("script.engine={name}"), format!("script.workers={workers}")];
-            report("runtime, empty", tokio.block_on(time_turns(&settings, EMPTY)));
-            report("runtime, 200 calls", tokio.block_on(time_turns(&settings, CALLS)));
+            report("  runtime, empty", tokio.block_on(time_turns(&settings, EMPTY)));
+            report("  runtime, 200 calls", tokio.block_on(time_turns(&settings, CALLS)));
         }
     }
 }
@@ -59,13 +55,7 @@ fn repeat(what: &str, pause: Duration, mut time: impl FnMut() -> Duration) {
         std::thread::sleep(pause);
         time()
     };
-    report(what, (0..RUNS).map(run).collect());
-}
-
-fn report(what: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let [median, high] = [50, 90].map(|it| times[times.len() * it / 100].as_secs_f64() * 1e3);
-    println!("  {what:26}{median:7.2} ms{high:7.2} ms");
+    report(&format!("  {what}"), (0..size(RUNS, 1)).map(run).collect());
 }
 
 /// From the start of a Script to its end, under a host that answers each call at once.
@@ -102,7 +92,7 @@ async fn time_turns(settings: &[String], script: (&'static str, usize)) -> Vec<D
         .function("Nop", "Does nothing.", Access::Reads, nop)
         .provider("bench", model);
     let runtime = Runtime::start(options.script_workers()).await.unwrap();
-    for _ in 0..RUNS {
+    for _ in 0..size(RUNS, 1) {
         let session = runtime.open(SessionOptions::default().cwd(folder.path())).await.unwrap();
         assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
         session.stop().await.unwrap();

@@ -1,12 +1,11 @@
-//! The terminal UI in a pseudo-terminal, timed up to what an emulator then shows.
-//!
-//! `cargo bench -p troupe-cli --bench terminal` measures all of it. With `-- keystroke`, or as a
-//! test, it measures only the start and the exit. It fails if the first keystroke is too slow.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
+//! The terminal UI in a pseudo-terminal, timed up to what an emulator then shows. It fails if the
+//! first keystroke is too slow.
 
 use std::time::{Duration, Instant};
 
 use troupe_testkit::{Api, Fault, Pty, Turn, World};
+
+use crate::measure::{percentile, report, size, timed, world};
 
 const RUNS: usize = 40;
 /// For the 95th percentile of the first keystroke.
@@ -15,32 +14,13 @@ const TURNS: usize = 5000;
 const AGENTS: usize = 1000;
 const FOOTER: &str = "context ";
 
-fn main() {
-    let has = |word| std::env::args().any(|it| it == word);
+pub(crate) fn run() {
     let keystroke = start_and_exit();
     assert!(keystroke <= SLOWEST, "the first keystroke took {keystroke:?}, over {SLOWEST:?}");
-    if has("--bench") && !has("keystroke") {
+    if size(true, false) {
         long_session();
         many_agents();
     }
-}
-
-fn world() -> World {
-    World::new(env!("CARGO_BIN_EXE_troupe"), Api::Messages)
-}
-
-/// Gives the 95th percentile.
-fn report(name: &str, mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    let [median, p95] = [50, 95].map(|percent| times[(times.len() * percent).div_ceil(100) - 1]);
-    println!("{name}: median {median:.1?}, 95th percentile {p95:.1?}");
-    p95
-}
-
-fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
-    let started = Instant::now();
-    let done = work();
-    (started.elapsed(), done)
 }
 
 fn start(world: &World, args: &[&str], keys: &str) -> Pty {
@@ -48,7 +28,7 @@ fn start(world: &World, args: &[&str], keys: &str) -> Pty {
     Pty::typed_ahead(command, 100, 40, keys)
 }
 
-/// Each start is in a fresh home folder and repository.
+/// Each start is in a fresh home folder and repository. Gives the first keystroke's 95th percentile.
 fn start_and_exit() -> Duration {
     let [mut paint, mut keystroke, mut prompt, mut exit] = [(); 4].map(|()| Vec::new());
     for _ in 0..RUNS {
@@ -78,7 +58,8 @@ fn start_and_exit() -> Duration {
     report("first paint", paint);
     report("a prompt typed ahead reaches the model", prompt);
     report("exit", exit);
-    report("first keystroke shown", keystroke)
+    report("first keystroke shown", keystroke.clone());
+    percentile(&keystroke, 95)
 }
 
 /// The model reads a file at each turn, and the history is compacted whenever the window fills.

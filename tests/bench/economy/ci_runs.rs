@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use troupe_testkit::{Answer, Crowd, Mcp, Request, Turn};
 
-use crate::{Bill, calls, world_with};
+use super::{Bill, calls, world_with};
 
 const RUNS: usize = 547;
 const AT_ONCE: usize = 60;
@@ -29,7 +29,7 @@ fn log(run: usize) -> String {
     (0..180).map(|case| format!("test case_{case} ... {}\n", outcome(case))).collect()
 }
 
-pub(crate) fn measure() {
+pub(super) fn measure() {
     let served: usize = (0..RUNS).map(|run| log(run).len()).sum();
     let script =
         run("script", |request| match request.news().lines().find(|line| line.starts_with('{')) {

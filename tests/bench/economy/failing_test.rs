@@ -4,7 +4,8 @@
 use serde_json::json;
 use troupe_testkit::{Api, Request, Turn};
 
-use crate::{Bill, calls, world};
+use super::{Bill, calls};
+use crate::measure::world_on;
 
 const PROJECT: [(&str, &str); 7] = [
     (
@@ -37,7 +38,7 @@ const SCRIPTS: [&str; 4] = [
       text(run.stdout, await tools.Read({file_path: matches[0].path}), (await tools.Execute({command: 'git diff'})).stdout)",
 ];
 
-pub(crate) fn measure() {
+pub(super) fn measure() {
     let script = |request: &Request| {
         SCRIPTS.get(request.turn() - 1).map_or(Turn::text("fixed"), |it| Turn::script(it))
     };
@@ -45,7 +46,7 @@ pub(crate) fn measure() {
 }
 
 fn run(mode: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> usize {
-    let world = world(Api::Messages);
+    let world = world_on(Api::Messages);
     PROJECT.iter().for_each(|(name, content)| world.write(name, content));
     world.make_repository();
     let bill = Bill::of(&world, mode, model);

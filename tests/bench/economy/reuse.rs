@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 use troupe_testkit::{Api, Request, Turn, World, eventually};
 
-use crate::world;
+use crate::measure::world_on;
 
 /// Gives the request whose prefix should be kept, and the one after the event.
 type Scene = fn(&World, &[&str]) -> [Request; 2];
@@ -20,14 +20,14 @@ const SCENES: [(&str, Scene); 6] = [
     ("A retry", retry),
 ];
 
-pub(crate) fn measure() {
+pub(super) fn measure() {
     let llama = std::env::var("LLAMA_SERVER").ok();
     println!(
         "\n| After | Kept | Seen before | New bytes | Read by llama.cpp |\n|---|---|---|---|---|"
     );
     for (name, scene) in SCENES {
         let play = |api, model: &str| {
-            let world = world(api);
+            let world = world_on(api);
             world.write("AGENTS.md", prose("Keep rule", 100));
             world.write("notes.txt", prose("This is line", 300));
             world.make_repository();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use troupe_testkit::{Answer, Mcp, Request, Turn};
 
-use crate::{Bill, calls, world_with};
+use super::{Bill, calls, world_with};
 
 const TICKETS: usize = 151;
 const PAGE: usize = 16;
@@ -21,7 +21,7 @@ const checks = await Promise.all([first, ...rest].flatMap(page => page.tickets).
 }))
 text(checks.filter(Boolean).length, 'verified')";
 
-pub(crate) fn measure() {
+pub(super) fn measure() {
     let script = |request: &Request, turn| match turn {
         0 => Turn::script("text(await tools.ToolSearch({query: 'tracker'}))"),
         1 => Turn::script(SCRIPT),

@@ -119,6 +119,12 @@ impl Peer {
         self.early.remove(&id).unwrap()
     }
 
+    /// A response that has not been taken, whichever request it is to.
+    pub fn any_response(&mut self) -> Value {
+        let early = self.early.keys().next().copied().and_then(|id| self.early.remove(&id));
+        early.or_else(|| self.read()).expect("the connection ended")
+    }
+
     #[track_caller]
     pub fn result(&mut self, id: u64) -> Value {
         let response = self.response(id);

@@ -109,6 +109,7 @@ impl Tls {
             async move {
                 let mut client = accepting.await?;
                 let mut server = TcpStream::connect(("127.0.0.1", behind)).await?;
+                server.set_nodelay(true)?;
                 copy_bidirectional(&mut client, &mut server).await.map(drop)
             }
         });
@@ -127,6 +128,7 @@ fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
     std::thread::spawn(move || {
         runtime.block_on(async {
             while let Ok((socket, _)) = listener.accept().await {
+                let _ = socket.set_nodelay(true);
                 tokio::spawn(serve(socket));
             }
         });

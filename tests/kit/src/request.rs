@@ -22,7 +22,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub(crate) fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
+    pub fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
         let api = match path.split('?').next().unwrap().rsplit('/').next() {
             Some("messages" | FRAMED) => Api::Messages,
             Some("responses") => Api::Responses,

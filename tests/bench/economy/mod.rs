@@ -1,9 +1,8 @@
 //! What the same work costs in requests and bytes, in script and in direct mode, and how much of a
 //! request the provider has seen before. The models are scripted, so this measures the runtime alone.
 //!
-//! `cargo bench -p troupe-cli --bench economy` prints the tables, and fails if a task ends wrongly or a
-//! count is past its target. With `LLAMA_SERVER=127.0.0.1:PORT`, llama.cpp is sent the same requests.
-#![allow(clippy::unwrap_used, reason = "this is test code")]
+//! It fails if a count is past its target. With `LLAMA_SERVER=127.0.0.1:PORT`, llama.cpp is sent the
+//! same requests.
 
 mod ci_runs;
 mod failing_test;
@@ -11,9 +10,11 @@ mod reuse;
 mod tickets;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Mcp, Request, Turn, World};
+use troupe_testkit::{Mcp, Request, Turn, World};
 
-fn main() {
+use crate::measure::world;
+
+pub(crate) fn run() {
     println!(
         "| Task | Mode | Calls | Requests | Input bytes | Results in the context |\n|---|---|---|---|---|---|"
     );
@@ -23,12 +24,8 @@ fn main() {
     reuse::measure();
 }
 
-fn world(api: Api) -> World {
-    World::new(env!("CARGO_BIN_EXE_troupe"), api)
-}
-
 fn world_with(name: &str, server: &Mcp) -> World {
-    let world = world(Api::Messages);
+    let world = world();
     world.write(
         "../home/.troupe/mcp.json",
         json!({"mcpServers": {name: server.stdio()}}).to_string(),

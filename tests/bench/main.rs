@@ -1,0 +1,64 @@
+//! Troupe's benchmarks, for Linux. Each fails if its work ends wrongly; the figures are for people to
+//! judge, and `docs/performance.md` has them.
+//!
+//! `cargo bench -p troupe-cli [-- NAME…]` runs all, or those that are named. They need `rg` and
+//! `nats-server`. `TROUPE_BIN` names another build of the command. As a test, each does a little.
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+mod agent;
+mod cluster;
+mod daemon;
+mod economy;
+mod factory;
+mod growth;
+mod measure;
+mod processes;
+mod scale;
+mod scripts;
+mod search;
+mod soak;
+mod stopwatch;
+mod terminal;
+
+use std::process::{Command, ExitCode};
+
+const BENCHMARKS: [(&str, fn()); 11] = [
+    ("agent", agent::run),
+    ("search", search::run),
+    ("growth", growth::run),
+    ("economy", economy::run),
+    ("terminal", terminal::run),
+    ("daemon", daemon::run),
+    ("scripts", scripts::run),
+    ("scale", scale::run),
+    ("cluster", cluster::run),
+    ("soak", soak::run),
+    ("factory", factory::run),
+];
+
+fn main() -> ExitCode {
+    troupe_actors::serve_if_script_worker();
+    let (flags, names): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+    let all = BENCHMARKS.map(|(name, _)| name);
+    match &names[..] {
+        [name] if name == scale::SERVER => scale::serve(),
+        _ if let Some(stray) = names.iter().find(|it| !all.contains(&it.as_str())) => {
+            eprintln!("there is no benchmark `{stray}`; there are {}", all.join(", "));
+            return ExitCode::from(2);
+        }
+        [name] => BENCHMARKS.iter().filter(|(it, _)| it == name).for_each(|(_, run)| run()),
+        // Each has a process of its own, since some measure that.
+        _ => {
+            let chosen =
+                all.iter().filter(|it| names.is_empty() || names.contains(&it.to_string()));
+            let failed = Vec::from_iter(chosen.filter(|name| {
+                println!("\n== {name}");
+                let mut own = Command::new(std::env::current_exe().unwrap());
+                !own.args(&flags).arg(name).status().unwrap().success()
+            }));
+            assert!(failed.is_empty(), "these failed: {failed:?}");
+        }
+    }
+    ExitCode::SUCCESS
+}
