@@ -18,7 +18,7 @@ fn mistakes_on_the_command_line_cost_nothing() {
         (&["--auto", "yes", "hi"], "one of read-only, low, medium, high"),
         (&["--cwd", "nowhere", "hi"], "cannot work in nowhere"),
         (&["-s", "../../x", "hi"], "there is no session"),
-        (&["-c", "hi"], "no session to continue in"),
+        (&["-c", "hi"], "no session has run in"),
         (&["-f", "none.md"], "cannot read none.md"),
         (&[" "], "the prompt is empty"),
         (&[], "the prompt is empty"),
@@ -168,4 +168,37 @@ fn a_model_that_fills_in_every_field_is_understood() {
         world.results("medium", [calls]),
         ["hit", "a\n1:hit\n", "[exit 0]", "There are no jobs."]
     );
+}
+
+#[test]
+fn a_file_with_no_end_is_refused_wherever_it_is_named() {
+    let world = world();
+    world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'b'\neach = '/dev/zero'");
+    world.write("schema.toml", "[[task]]\nid = 'a'\nprompt = 'b'\nschema = '/dev/zero'");
+    let cases: [&[&str]; _] = [
+        &["exec", "-f", "/dev/zero"],
+        &["exec", "--mcp-config", "/dev/zero", "hi"],
+        &["exec", "--output-schema", "/dev/zero", "hi"],
+        &["exec", "-m", "scripted//dev/zero", "hi"],
+        &["fleet", "run", "/dev/zero"],
+        &["fleet", "run", "fleet.toml"],
+        &["fleet", "run", "schema.toml"],
+    ];
+    for args in cases {
+        assert_has!(world.run(args).expect(2).stderr, "/dev/zero", "iB");
+    }
+    world.sh("mkdir -p ~/.troupe; ln -s /dev/zero ~/.troupe/config.toml");
+    assert_has!(world.run(&["exec", "hi"]).expect(2).stderr, "config.toml", "over 64 MiB");
+    assert!(world.server.requests().is_empty());
+}
+
+#[test]
+fn a_word_that_was_meant_as_a_command_is_not_sent_as_a_prompt() {
+    for (args, message) in [
+        (&["login"][..], "set your provider's key"),
+        (&["sesions"], "did you mean `troupe sessions`?"),
+        (&["--auto", "high", "exec", "hi"], "after `exec`"),
+    ] {
+        assert_has!(world().run(args).expect(2).stderr, message);
+    }
 }

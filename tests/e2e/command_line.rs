@@ -175,3 +175,16 @@ fn log_spans_follow_the_tree() {
         &format!("{supervisor}script_isolate{{call=1.1}}:tool_executor{{call=1.1.1"),
     );
 }
+
+#[test]
+fn a_session_at_work_is_told_from_one_that_was_cut_short() {
+    let world = world();
+    let args = ["--auto", "high", "--tool-mode", "direct", "go"];
+    let running = world.start(&args, [execute("echo > begun; sleep 600")]);
+    world.await_line("begun");
+    assert_has!(world.sessions(&["list"]).expect(0).stdout, "running");
+    assert_has!(world.sessions(&["show"]).expect(0).stdout, "This run is under way");
+    drop(running);
+    assert!(!world.sessions(&["list"]).expect(0).stdout.contains("running"));
+    assert_has!(world.sessions(&["show"]).expect(0).stdout, "This run was cut short");
+}

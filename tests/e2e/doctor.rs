@@ -61,6 +61,9 @@ fn a_sound_set_up_passes_and_nothing_is_spent_or_stored() {
     );
     assert!(world.server.requests().is_empty() && !world.home.join(".troupe").exists());
     assert_has!(world.run(&["doctor"]).stdout, "\nok       provider openai ");
+    for command in ["doctor", "models"] {
+        assert_has!(world.run(&[command, "-m", "openai/my-own"]).stdout, "openai/my-own");
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod cache;
 mod cluster;
 mod command_line;
 mod compaction;
+mod completions;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod context;
@@ -45,6 +46,7 @@ mod secrets;
 mod shell;
 mod skills;
 mod stops;
+mod stored;
 mod telemetry;
 mod trust;
 mod tui;

@@ -34,7 +34,8 @@ fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
 
     let run =
         world.exec(&["-c", "--auto", "low", "Add another"], [create("more.txt", "2"), done()]);
-    assert_has!(run.expect(0).stderr, &format!("on branch troupe/{id}"));
+    let [place, way] = ["on branch", "git merge"].map(|words| format!("{words} troupe/{id}"));
+    assert_has!(run.expect(0).stderr, &place, &way);
     assert_eq!(
         world.sh(&format!("git log --format=%s troupe/{id}")),
         "Add another\nAdd a file\nstart"

@@ -4,10 +4,8 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::{ContextKind, ErrorKind};
-use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use troupe_actors::{Autonomy, Budget, Dollars, Effort, ModelName, ToolMode, text};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use troupe_actors::{Autonomy, Budget, Dollars, Effort, ModelName, ToolMode};
 
 /// Coding agents that can be left alone. Without a command, this opens the terminal UI.
 #[derive(Parser)]
@@ -23,40 +21,6 @@ pub(crate) struct Cli {
     /// Set any config key, such as limits.retries=2
     #[arg(long, global = true, value_name = "KEY=VALUE", display_order = 100)]
     pub(crate) set: Vec<String>,
-}
-
-impl Cli {
-    /// Unlike `try_parse`, this takes no mistyped command for a prompt, and drops no flag.
-    pub(crate) fn read() -> Result<Self, clap::Error> {
-        let mut parser = Self::command();
-        parser = parser
-            .mut_arg("prompt", |it| it.help("The first prompt; input piped beside it is attached"));
-        parser = parser.mut_arg("session_id", |it| it.help("Go on with a session"));
-        parser = parser.mut_arg("output_format", |it| it.hide(true));
-        parser = parser.mut_arg("detach", |it| it.hide(true));
-        let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
-        let is_given = |arg: &&clap::Arg| {
-            let id = arg.get_id().as_str();
-            id != "set"
-                && matches.ids().any(|it| it == id)
-                && matches.value_source(id) == Some(ValueSource::CommandLine)
-        };
-        let names =
-            || parser.get_subcommands().map(clap::Command::get_name).filter(|it| *it != "help");
-        let word =
-            matches.get_one::<String>("prompt").filter(|it| it.len() > 2 && !it.contains(' '));
-        let word = word.filter(|_| !std::env::args_os().any(|it| it == "--"));
-        let message = match (matches.subcommand_name(), parser.get_arguments().find(is_given)) {
-            (Some(name), Some(arg)) => format!("put `{arg}` after `{name}`"),
-            _ if let Some(name) = word.and_then(|word| text::nearest(word, names())) => {
-                format!(
-                    "there is no such command; did you mean `troupe {name}`? If it is a prompt, put `--` before it"
-                )
-            }
-            _ => return Self::from_arg_matches(&matches),
-        };
-        Err(clap::Error::raw(ErrorKind::ArgumentConflict, message))
-    }
 }
 
 #[derive(Subcommand)]
@@ -85,7 +49,7 @@ pub(crate) enum Command {
     Demo,
     /// List, show, export, rewind or remove stored sessions
     #[command(subcommand)]
-    Sessions(Sessions),
+    Sessions(crate::sessions::Sessions),
     /// List the known models, with their prices and whether their keys are set
     Models(Report),
     /// Check the config, keys, providers, network and sandbox, without spending tokens
@@ -103,6 +67,14 @@ pub(crate) enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Print a script that completes these commands and flags in your shell
+    #[command(after_help = "bash:  eval \"$(troupe completions bash)\"    in ~/.bashrc
+zsh:   source <(troupe completions zsh)      in ~/.zshrc, after compinit
+fish:  troupe completions fish | source      in ~/.config/fish/config.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -114,7 +86,7 @@ pub(crate) struct Exec {
     #[arg(short, long, conflicts_with = "prompt")]
     pub(crate) file: Option<PathBuf>,
 
-    /// Such as anthropic/claude-opus-5-5; auto lets the router choose [default: from the config, or your keys]
+    /// Such as anthropic/claude-opus-5-6; auto lets the router choose [default: from the config, or your keys]
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     pub(crate) model: Option<ModelName>,
 
@@ -175,6 +147,10 @@ pub(crate) struct Exec {
 /// For a command that describes the set-up.
 #[derive(Args)]
 pub(crate) struct Report {
+    /// Take this as the default model
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelName>,
+
     /// The project folder
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub(crate) cwd: PathBuf,
@@ -186,6 +162,14 @@ pub(crate) struct Report {
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub(crate) output_format: Format,
+}
+
+impl Report {
+    /// `settings`, with those that its flags stand for.
+    pub(crate) fn settings(&self, settings: &[String]) -> Vec<String> {
+        let model = self.model.iter().map(|it| format!("model={it}"));
+        settings.iter().cloned().chain(model).collect()
+    }
 }
 
 /// A budget.
@@ -217,72 +201,6 @@ impl Limits {
     }
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Sessions {
-    /// List sessions, the latest first
-    List {
-        /// How many; 0 for all
-        #[arg(short = 'n', long, default_value = "20")]
-        limit: usize,
-        /// Also list sub-agents and fleets' tasks
-        #[arg(short, long)]
-        all: bool,
-        /// What to print
-        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-        output_format: Format,
-    },
-    /// Show what happened in a session
-    Show {
-        /// Its id, or the start of it [default: this folder's latest]
-        id: Option<String>,
-        /// What to print
-        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-        output_format: Format,
-        #[command(flatten)]
-        nats: crate::nats::Nats,
-    },
-    /// Print a whole session, for keeping or sharing
-    Export {
-        /// Its id, or the start of it [default: this folder's latest]
-        id: Option<String>,
-        /// What to print
-        #[arg(long, default_value = "markdown")]
-        format: ExportFormat,
-        #[command(flatten)]
-        nats: crate::nats::Nats,
-    },
-    /// Take a session back to just before one of its prompts
-    Rewind {
-        /// Its id, or the start of it [default: this folder's latest]
-        id: Option<String>,
-        /// The prompt's number, as `sessions show` gives it [default: the last]
-        #[arg(long, value_name = "N")]
-        to: Option<usize>,
-        /// Also undo what Create, Edit and ApplyPatch have done since
-        #[arg(long)]
-        files: bool,
-        /// Even in files that something else has changed too
-        #[arg(long, requires = "files")]
-        force: bool,
-    },
-    /// Delete sessions for good
-    Rm {
-        /// Their whole ids
-        #[arg(required = true)]
-        ids: Vec<String>,
-    },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum ExportFormat {
-    /// The conversation, to read
-    Markdown,
-    /// Every event and blob, in one object
-    Json,
-    /// A trajectory with its sub-agents, as Harbor reads it
-    Atif,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     /// For people
@@ -293,69 +211,10 @@ pub(crate) enum Format {
     StreamJson,
 }
 
-/// What is wrong with a command line, unless it only asks for help.
-pub(crate) fn explain(error: &clap::Error) -> Option<String> {
-    let word = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand].map(|it| error.get(it));
-    let word = word.iter().flatten().next().map(ToString::to_string).unwrap_or_default();
-    let is_exec = std::env::args_os().any(|word| word == "exec");
-    let is_ui =
-        !std::env::args_os().skip(1).any(|word| Cli::command().find_subcommand(word).is_some());
-    Some(match error.kind() {
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => return None,
-        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => return None,
-        ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument
-            if is_ui && !word.starts_with('-') =>
-        {
-            format!(
-                "unexpected `{word}`; put the prompt in quotes, or see `troupe --help` for the commands"
-            )
-        }
-        ErrorKind::UnknownArgument if is_exec && (!word.starts_with('-') || word == "- ") => {
-            format!(
-                "unexpected `{word}`; put the prompt in quotes, and after `--` if it starts with a dash"
-            )
-        }
-        _ => error.to_string(),
-    })
-}
-
-/// The output format on a command line that did not parse, so that its error can be given in it.
-pub(crate) fn format_asked_for() -> Format {
-    let words: Vec<_> = std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
-    let value = |(index, word): (usize, &String)| {
-        let rest = word.strip_prefix("--output-format").or(word.strip_prefix("-o"))?;
-        let value =
-            if rest.is_empty() { words.get(index + 1)? } else { rest.trim_start_matches('=') };
-        Format::from_str(value, false).ok()
-    };
-    words.iter().enumerate().find_map(value).unwrap_or(Format::Text)
-}
-
-/// The flags on this command line that set rules or servers, which a command that goes on with its run needs too.
-pub(crate) fn rule_flags() -> String {
-    let words = Vec::from_iter(std::env::args_os().map(|it| it.to_string_lossy().into_owned()));
-    let settings = words.windows(2).filter_map(|pair| {
-        pair[1].strip_prefix("--set=").or((pair[0] == "--set").then_some(&pair[1]))
-    });
-    let rules = settings
-        .filter(|it| ["permissions", "confinement", "hooks"].iter().any(|key| it.starts_with(key)));
-    let flags = rules.map(|it| format!(" --set '{}'", it.replace('\'', r"'\''")));
-    let servers = words.windows(2).filter_map(|pair| {
-        pair[1].strip_prefix("--mcp-config=").or((pair[0] == "--mcp-config").then_some(&pair[1]))
-    });
-    let flags =
-        flags.chain(servers.map(|it| format!(" --mcp-config '{}'", it.replace('\'', r"'\''"))));
-    words
-        .iter()
-        .any(|it| it == "--trust")
-        .then(|| " --trust".into())
-        .into_iter()
-        .chain(flags)
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
 
     #[test]

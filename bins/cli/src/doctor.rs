@@ -14,7 +14,7 @@ use crate::progress::style::{BAD, FAINT, GOOD, PLAIN, WARN, paint};
 
 pub(crate) async fn run(report: Report, settings: &[String]) -> Result<ExitCode, CliError> {
     let trust = if report.trust { Trust::All } else { Trust::Granted };
-    let findings = doctor::examine(&report.cwd, trust, settings).await;
+    let findings = doctor::examine(&report.cwd, trust, &report.settings(settings)).await;
     let is_well = findings.iter().all(|finding| finding.status != Status::Failed);
     ignore_closed_pipe(match report.output_format {
         Format::Json => print_json(&json!({"ok": is_well, "checks": findings})),

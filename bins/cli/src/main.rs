@@ -5,6 +5,7 @@ mod args;
 mod backend;
 mod browser;
 mod columns;
+mod completions;
 mod daemon;
 mod demo;
 mod doctor;
@@ -25,6 +26,7 @@ mod signals;
 mod top;
 mod trust;
 mod tui;
+mod typed;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -45,8 +47,8 @@ fn main() -> ExitCode {
     troupe_actors::serve_if_script_worker();
     let cli = match Cli::read() {
         Ok(cli) => cli,
-        Err(error) if let Some(message) = args::explain(&error) => {
-            return output::fail(&CliError::Usage(message), args::format_asked_for());
+        Err(error) if let Some(message) = typed::explain(&error) => {
+            return output::fail(&CliError::Usage(message), typed::format_asked_for());
         }
         Err(error) => error.exit(),
     };
@@ -59,10 +61,8 @@ fn main() -> ExitCode {
         Command::Exec(exec) => exec.output_format,
         Command::Fleet(fleet) => fleet.error_format(),
         Command::Factory(factory) => factory.common.format,
-        Command::Models(_) | Command::Doctor(_) => Format::Text,
         Command::Mcp(mcp) => mcp.error_format(),
-        Command::Daemon(_) | Command::Top | Command::Acp(_) => Format::Text,
-        Command::Demo | Command::Sessions(_) | Command::Trust { .. } => Format::Text,
+        _ => Format::Text,
     };
     let result = match command {
         Command::Exec(exec) => block_on(2, exec::run(*exec, &cli.set)),
@@ -80,6 +80,7 @@ fn main() -> ExitCode {
         Command::Models(report) => block_on(1, models::run(report, &cli.set)),
         Command::Doctor(report) => block_on(2, doctor::run(report, &cli.set)),
         Command::Trust { folder, revoke } => trust::run(&folder, revoke, &cli.set),
+        Command::Completions { shell } => completions::run(shell),
     };
     result.unwrap_or_else(|error| output::fail(&error, format))
 }

@@ -15,7 +15,7 @@ use crate::progress::style::{FAINT, PLAIN, STRONG, paint};
 use crate::{runtime, trust};
 
 pub(crate) async fn run(report: Report, settings: &[String]) -> Result<ExitCode, CliError> {
-    let options = trust::options(Some(&report.cwd), report.trust, settings)?;
+    let options = trust::options(Some(&report.cwd), report.trust, &report.settings(settings))?;
     let models = runtime::start(options).await?.models();
     ignore_closed_pipe(match report.output_format {
         Format::Json => print_json(&Value::from_iter(models.iter().map(object))),

@@ -1,14 +1,14 @@
 //! Runs on disk: a folder for each, with its order and what its steps have found.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use troupe_actors::text;
+use troupe_actors::{disk, text};
 
 use crate::Order;
 use crate::error::{Error, Result};
@@ -199,7 +199,7 @@ impl Run {
 
 /// One that only the user can read.
 pub(crate) fn make_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::at(path))
+    disk::make_private_folder(path).map_err(Error::at(path))
 }
 
 pub(crate) fn remove_folder(path: &Path) -> Result<()> {

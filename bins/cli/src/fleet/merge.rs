@@ -55,12 +55,13 @@ fn words(Merged { repository, branch, merged, conflicts, missing, .. }: &Merged)
         GOOD,
         format_args!("Branch {branch} joins {joined} of {all}, in {}.", repository.display()),
     ));
+    let take = (joined > 0).then(|| format!(" To take the work: git merge {branch}"));
     lines.push(paint(
         FAINT,
-        format_args!("Your checkout is untouched. To take the work: git merge {branch}"),
+        format_args!("Your checkout is untouched.{}", take.unwrap_or_default()),
     ));
     if !conflicts.is_empty() {
-        lines.push(paint(FAINT, "Then merge each branch that conflicts, by hand."));
+        lines.push(paint(FAINT, "Merge each branch that conflicts by hand."));
     }
     lines.join("\n") + "\n"
 }

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
+use troupe_actors::RuntimeOptions;
+use troupe_actors::fleet::FleetOptions;
 use troupe_actors::fleet::cluster::Cluster;
-use troupe_actors::fleet::{FleetOptions, FleetPlan};
-use troupe_actors::{Error, RuntimeOptions};
+use troupe_daemon::protocol::FleetStart;
 
 use super::args::{Submit, Terms};
 use super::running::{Display, say_detached};
@@ -27,10 +28,7 @@ pub(super) fn named(id: Option<String>) -> Result<String, CliError> {
 
 pub(super) async fn submit(submit: Submit, settings: &[String]) -> Result<ExitCode, CliError> {
     let Submit { file, id, model, auto, detach, output_format, shape, nats } = submit;
-    let mut plan = FleetPlan::load(file).map_err(Error::from)?;
-    for task in &mut plan.tasks {
-        (task.model, task.auto) = (task.model.take().or(model.clone()), task.auto.or(auto));
-    }
+    let plan = FleetStart { file: Some(file), model, auto, ..FleetStart::default() }.plan()?;
     let mut options = shape.options();
     options.id = id;
     let cluster = nats.connect().await?;

@@ -195,11 +195,16 @@ fn next_steps(
     flag: &str,
 ) -> String {
     let has_branches = tasks.iter().any(|it| it.status == TaskStatus::Done && it.kept.is_some());
-    let rules = if target.place.is_empty() { crate::args::rule_flags() } else { String::new() };
+    let rules = if target.place.is_empty() { crate::typed::rule_flags() } else { String::new() };
     let resume = target.command("resume");
     let steps = [
         (progress.waiting + progress.unfinished > 0, format!("To go on: {resume}{flag}{rules}")),
-        (progress.failed > 0, format!("To try the failed again: {resume} --failed{rules}")),
+        (
+            progress.failed > 0,
+            format!(
+                "To try the failed again: {resume} --failed{rules}\nThat does not read the file again; to use an edited one, start a new fleet."
+            ),
+        ),
         (has_branches, format!("To join the branches: {}", target.command("merge"))),
     ];
     steps

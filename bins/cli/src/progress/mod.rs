@@ -117,6 +117,9 @@ impl Progress {
             let folder = folder.display();
             lines +=
                 &(paint(PLAIN, format_args!("The work is on branch {branch}, in {folder}")) + "\n");
+            if uncommitted.is_none() {
+                lines += &(paint(FAINT, format_args!("To take it: git merge {branch}")) + "\n");
+            }
             lines.extend(
                 uncommitted
                     .iter()
@@ -134,7 +137,7 @@ impl Progress {
             lines += &Narrator::todos(&result.todos);
             lines += &(paint(
                 FAINT,
-                format_args!("To go on: troupe exec {}{}", self.flags, crate::args::rule_flags()),
+                format_args!("To go on: troupe exec {}{}", self.flags, crate::typed::rule_flags()),
             ) + "\n");
         }
         self.write(&lines);

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 use troupe_actors::journal::{Past, SessionFiles, Store};
 use troupe_actors::{Event, Outcome};
 
+use super::args::ExportFormat;
 use super::{atif, say, show};
-use crate::args::ExportFormat;
 use crate::error::CliError;
 use crate::output::{ignore_closed_pipe, print_json};
 use crate::progress::style::spending;

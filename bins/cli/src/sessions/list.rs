@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use troupe_actors::journal::{Store, Summary};
 use troupe_actors::{Outcome, StopReason, text};
 
-use super::local_time;
+use super::{local_time, worktree};
 use crate::args::Format;
 use crate::error::CliError;
 use crate::output::{ignore_closed_pipe, print_json, warn};
@@ -20,15 +20,16 @@ pub(super) fn list(store: &Store, limit: usize, all: bool, format: Format) -> Re
     ignore_closed_pipe(match format {
         Format::Json => print_json(&summaries),
         Format::StreamJson => summaries.iter().try_for_each(print_json),
-        Format::Text => print_table(&summaries),
+        Format::Text => print_table(store, &summaries),
     })?;
     if wanted.next().is_some() {
-        warn(format_args!("only the latest {limit} are shown; `-n 0` shows all"));
+        let _ =
+            writeln!(anstream::stderr(), "{}", paint(FAINT, "There are more; `-n 0` shows all."));
     }
     Ok(())
 }
 
-fn print_table(summaries: &[Summary]) -> io::Result<()> {
+fn print_table(store: &Store, summaries: &[Summary]) -> io::Result<()> {
     let mut out = anstream::stdout();
     if summaries.is_empty() {
         return writeln!(out, "No sessions yet. Start one with `troupe exec PROMPT`.");
@@ -41,12 +42,16 @@ fn print_table(summaries: &[Summary]) -> io::Result<()> {
     let heading = ["ID", "UPDATED", "STATUS", "TURNS", "COST", "FOLDER", "PROMPT"];
     writeln!(out, "{}", paint(FAINT, row(heading)))?;
     summaries.iter().try_for_each(|summary| {
-        let folder = summary.cwd.as_ref().and_then(|cwd| cwd.file_name()).unwrap_or_default();
+        let files = store.exactly(&summary.session_id);
+        let project = files.as_ref().and_then(worktree).map(|it| it.repository.join(&it.project));
+        let project = project.as_ref().or(summary.cwd.as_ref());
+        let folder = project.and_then(|it| it.file_name()).unwrap_or_default();
+        let is_running = summary.outcome.is_none() && files.is_some_and(|it| it.is_in_use());
         let priced = summary.total.filter(|total| total.cost_usd.is_some());
         let cells = [
             summary.session_id.as_str(),
             &local_time(summary.updated),
-            status(summary.outcome.as_ref()),
+            if is_running { "running" } else { status(summary.outcome.as_ref()) },
             &summary.total.map_or("-".into(), |total| total.turns.to_string()),
             &priced.as_ref().map_or("-".into(), cost),
             &text::first_line(&folder.to_string_lossy(), 19),

@@ -1,5 +1,6 @@
 //! `troupe sessions`. Reading takes no lock, so it works on running sessions too.
 
+mod args;
 mod atif;
 mod export;
 mod list;
@@ -7,11 +8,12 @@ mod show;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use troupe_actors::journal::{self, Restore, SessionFiles, Store};
-use troupe_actors::{RuntimeOptions, Timestamp, text};
+use troupe_actors::journal::{self, Reader, Restore, SessionFiles, Store};
+use troupe_actors::{Event, RuntimeOptions, Timestamp, Worktree, text};
 
-use crate::args::Sessions;
+pub(crate) use self::args::Sessions;
 use crate::error::CliError;
 use crate::nats::Nats;
 use crate::output::ignore_closed_pipe;
@@ -91,8 +93,25 @@ fn remove(store: &Store, ids: &[String]) -> Result<(), CliError> {
     found.sort_by(|a, b| a.id().cmp(b.id()));
     found.dedup_by(|a, b| a.id() == b.id());
     found.iter().try_for_each(|files| {
+        let worktree = worktree(files).filter(|it| it.folder.exists());
         journal::remove(files)?;
-        say(&format!("Removed {}", files.id()))
+        say(&format!("Removed {}", files.id()))?;
+        worktree.iter().try_for_each(|it| {
+            let folder = it.folder.to_string_lossy();
+            let folder = shlex::try_quote(&folder).unwrap_or_default();
+            say(&format!(
+                "Its worktree is kept. To remove it: git worktree remove --force {folder}"
+            ))
+        })
+    })
+}
+
+/// The one that the session began in, if it did.
+fn worktree(files: &SessionFiles) -> Option<Arc<Worktree>> {
+    let events = Reader::open(files).ok()?.map_while(Result::ok).map(|record| record.event);
+    events.take_while(|it| !matches!(it, Event::RunStarted { .. })).find_map(|event| match event {
+        Event::WorktreePlanned(worktree) => Some(worktree),
+        _ => None,
     })
 }
 

@@ -78,11 +78,14 @@ fn narrate(files: &SessionFiles) -> Result<(), CliError> {
     let Standing { total, context, .. } = journal::standing(files)?;
     let context = (context.total() > 0).then(|| economy::context_table(&context));
     economy::cache_line(&total).into_iter().chain(context).try_for_each(|text| say(&text))?;
-    if is_open {
-        say(&format!(
-            "\nThis run is under way, or crashed: `troupe exec -s {}` finishes it.",
-            files.id()
-        ))?;
+    let id = files.id();
+    match is_open.then(|| files.is_in_use()) {
+        Some(true) => say(&format!(
+            "\nThis run is under way. If it is in the daemon, `troupe --daemon -s {id}` attaches to it."
+        )),
+        Some(false) => {
+            say(&format!("\nThis run was cut short: `troupe exec -s {id}` finishes it."))
+        }
+        None => Ok(()),
     }
-    Ok(())
 }

@@ -37,9 +37,12 @@ pub(crate) async fn run(flags: Exec, settings: &[String]) -> Result<ExitCode, Cl
             "to begin a run and not wait, use `troupe exec --detach`".into(),
         ));
     } else if !is_terminal(&io::stdout()) || flags.output_format != Format::Text {
-        let advice = "the terminal UI needs a terminal, and takes no -o; to run a prompt \
-                      without it, use `troupe exec PROMPT`. `troupe --help` lists the commands";
-        return Err(CliError::Usage(advice.into()));
+        let why =
+            if flags.output_format == Format::Text { "needs a terminal" } else { "takes no -o" };
+        return Err(CliError::Usage(format!(
+            "the terminal UI {why}; to run a prompt without it, use `troupe exec PROMPT`. \
+             `troupe --help` lists the commands"
+        )));
     }
     let prompt = crate::input::given(&flags)?;
     let schema = flags.output_schema.as_deref().map(crate::input::schema).transpose()?;

@@ -15,7 +15,7 @@ export class StartView {
   #folder = el("input", { spellcheck: "false", onchange: () => this.#listModels() });
   #model = el("input", { spellcheck: "false", list: "models" });
   #models = el("datalist", { id: "models" });
-  #level = levelPicker("The config's level");
+  #level = levelPicker("The config's level, or read-only");
   #worktree = el("input", { type: "checkbox" });
   #note = el("p", "hint");
   #connection;

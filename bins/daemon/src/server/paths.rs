@@ -1,8 +1,8 @@
 //! The daemon's files.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ impl Paths {
 
     /// Makes that, so that nobody else may enter it.
     pub fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        troupe_actors::disk::make_private_folder(&self.0)?;
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))
     }
 

@@ -87,7 +87,7 @@ async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row>
         lines.push(row(PLAIN, format!("The work is on branch {branch}, in {}", folder.display())));
         lines.extend(uncommitted.map(|why| row(WARN, format!("It is not committed: {why}"))));
     }
-    let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::args::rule_flags());
+    let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::typed::rule_flags());
     let place = if is_daemon { " --daemon" } else { "" };
     let words = if is_reached && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
     lines.push(Row::from_iter([

@@ -1,0 +1,71 @@
+//! The command line of `troupe sessions`.
+
+use clap::{Subcommand, ValueEnum};
+
+use crate::args::Format;
+
+#[derive(Subcommand)]
+pub(crate) enum Sessions {
+    /// List sessions, the latest first
+    List {
+        /// How many; 0 for all
+        #[arg(short = 'n', long, default_value = "20")]
+        limit: usize,
+        /// Also list sub-agents and fleets' tasks
+        #[arg(short, long)]
+        all: bool,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output_format: Format,
+    },
+    /// Show what happened in a session
+    Show {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output_format: Format,
+        #[command(flatten)]
+        nats: crate::nats::Nats,
+    },
+    /// Print a whole session, for keeping or sharing
+    Export {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// What to print
+        #[arg(long, default_value = "markdown")]
+        format: ExportFormat,
+        #[command(flatten)]
+        nats: crate::nats::Nats,
+    },
+    /// Take a session back to just before one of its prompts
+    Rewind {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+        /// The prompt's number, as `sessions show` gives it [default: the last]
+        #[arg(long, value_name = "N")]
+        to: Option<usize>,
+        /// Also undo what Create, Edit and ApplyPatch have done since
+        #[arg(long)]
+        files: bool,
+        /// Even in files that something else has changed too
+        #[arg(long, requires = "files")]
+        force: bool,
+    },
+    /// Delete sessions for good
+    Rm {
+        /// Their whole ids
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ExportFormat {
+    /// The conversation, to read
+    Markdown,
+    /// Every event and blob, in one object
+    Json,
+    /// A trajectory with its sub-agents, as Harbor reads it
+    Atif,
+}
