@@ -1,5 +1,7 @@
 //! Visiting a project's files as ripgrep would.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -69,10 +71,36 @@ impl Filter {
 
     /// Whether `path` passes, taken as relative to `start` or to the project.
     pub(crate) fn allows(&self, path: &Path, start: &Path, project: &Path) -> bool {
-        let mut spellings = [start, project].map(|base| path.strip_prefix(base).ok());
-        spellings[1] = spellings[1].filter(|_| start != project);
-        let matches =
-            |set: &GlobSet| spellings.iter().flatten().any(|spelling| set.is_match(spelling));
-        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
+        let mut spellings = [start, project].map(|base| under(base, path));
+        spellings[1].take_if(|_| start.as_os_str() == project.as_os_str());
+        let matches = |set: &GlobSet| spellings.iter().flatten().any(|it| set.is_match(it));
+        (self.include.is_empty() || matches(&self.include))
+            && (self.exclude.is_empty() || !matches(&self.exclude))
+    }
+}
+
+/// How a visited `file` is named to the model.
+pub(crate) fn name(file: &Path, project: &Path) -> String {
+    under(project, file).unwrap_or(file).to_string_lossy().into_owned()
+}
+
+/// `Path::strip_prefix` for two canonical paths. That parses them, which costs as much as the walk.
+fn under<'a>(base: &Path, path: &'a Path) -> Option<&'a Path> {
+    let base = base.as_os_str().as_bytes();
+    let rest = path.as_os_str().as_bytes().strip_prefix(base.strip_suffix(b"/").unwrap_or(base))?;
+    let rest = if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? };
+    Some(OsStr::from_bytes(rest).as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn canonical_paths_lose_their_base_as_any_would() {
+        let paths = ["/", "/a", "/ab", "/a/b", "/a/b/c", "/b/a"].map(Path::new);
+        for (base, path) in paths.iter().flat_map(|base| paths.map(|path| (base, path))) {
+            assert_eq!(under(base, path), path.strip_prefix(base).ok(), "{path:?} in {base:?}");
+        }
     }
 }

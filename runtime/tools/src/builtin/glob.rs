@@ -68,9 +68,9 @@ fn find(input: Input, context: &Context) -> Result<Vec<String>, ToolError> {
     walk::files(context, &start, || {
         |file: &Path| {
             if filter.allows(file, &start, &workspace.root) {
-                let mut found = lock(&found);
+                let (name, mut found) = (walk::name(file, &workspace.root), lock(&found));
                 if found.len() <= MAX_PATHS {
-                    found.push(workspace.relative(file));
+                    found.push(name);
                 }
             }
         }

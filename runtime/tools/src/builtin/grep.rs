@@ -125,7 +125,7 @@ fn search(input: Input, context: &Context) -> Result<Found, ToolError> {
         let (mut searcher, matcher) = (searcher.build(), matcher.clone());
         let (filter, leaders, start) = (&filter, &leaders, &start);
         move |file: &Path| {
-            let path = workspace.relative(file);
+            let path = walk::name(file, &workspace.root);
             if !filter.allows(file, start, &workspace.root) || !lock(leaders).wants(&path) {
                 return;
             }

@@ -11,6 +11,10 @@ use crate::editing::{Mismatch, check_encoding, ending_near, rewrite, split_bom, 
 impl FilePatch<'_> {
     /// `content` with every hunk applied.
     pub(crate) fn apply(&self, content: &[u8]) -> Result<Vec<u8>, Mismatch> {
+        if !self.hunks.is_empty() {
+            let lines = self.hunks.iter().flat_map(|hunk| &hunk.lines).copied();
+            check_encoding(content, &String::from_iter(lines.filter(|it| it.starts_with('+'))))?;
+        }
         let (bom, body) = split_bom(content);
         // Every line has an ending while we work.
         let unended = !body.is_empty() && !body.ends_with(b"\n");
@@ -20,10 +24,6 @@ impl FilePatch<'_> {
 
         let (mut edits, mut next) = (Vec::new(), 0);
         for (index, hunk) in self.hunks.iter().enumerate() {
-            check_encoding(
-                content,
-                &hunk.lines.iter().filter(|it| it.starts_with('+')).copied().collect::<String>(),
-            )?;
             let (place, new) =
                 edit(&lines, hunk, next, self.hunks.len() == 1).map_err(numbered(index))?;
             next = place.end;

@@ -12,8 +12,36 @@ pub(super) struct Lines<'a> {
     text: &'a [u8],
     /// Where each line starts, and then where the last ends.
     starts: Vec<usize>,
-    exact: Vec<Vec<u8>>,
-    loose: Vec<Vec<u8>>,
+    exact: Index,
+    loose: Index,
+}
+
+/// Folded lines that can be looked up, so that a hunk costs no pass over the file.
+struct Index {
+    lines: Vec<Vec<u8>>,
+    /// Their numbers in the order of their text, and of the file where that is equal.
+    sorted: Vec<usize>,
+}
+
+impl Index {
+    fn of(lines: Vec<Vec<u8>>) -> Self {
+        let mut sorted = Vec::from_iter(0..lines.len());
+        sorted.sort_by_key(|&at| &lines[at]);
+        Self { lines, sorted }
+    }
+
+    fn starting_with(&self, start: &[u8]) -> &[usize] {
+        let from = &self.sorted[self.sorted.partition_point(|&at| *self.lines[at] < *start)..];
+        &from[..from.partition_point(|&at| self.lines[at].starts_with(start))]
+    }
+
+    /// Where each run of `wanted` begins, in order.
+    fn find(&self, wanted: &[Vec<u8>]) -> Vec<usize> {
+        let holders = wanted.iter().map(|line| self.starting_with(line)).enumerate();
+        let (offset, rarest) = holders.min_by_key(|(_, it)| it.len()).unwrap_or_default();
+        let places = rarest.iter().filter_map(|at| at.checked_sub(offset));
+        places.filter(|&at| self.lines[at..].starts_with(wanted)).collect()
+    }
 }
 
 fn folded_lines(text: &[u8], strictness: Strictness) -> Vec<Vec<u8>> {
@@ -25,7 +53,7 @@ impl<'a> Lines<'a> {
         let starts =
             [0].into_iter().chain(text.find_iter("\n").map(|newline| newline + 1)).collect();
         let [exact, loose] =
-            [Strictness::Exact, Strictness::Loose].map(|it| folded_lines(text, it));
+            [Strictness::Exact, Strictness::Loose].map(|it| Index::of(folded_lines(text, it)));
         Self { text, starts, exact, loose }
     }
 
@@ -96,14 +124,12 @@ impl<'a> Lines<'a> {
     }
 
     fn find(&self, old: &str, exactly: bool) -> Vec<usize> {
-        let (lines, strictness) = if exactly {
+        let (index, strictness) = if exactly {
             (&self.exact, Strictness::Exact)
         } else {
             (&self.loose, Strictness::Loose)
         };
-        let wanted = folded_lines(old.as_bytes(), strictness);
-        let windows = lines.windows(wanted.len()).enumerate();
-        windows.filter(|&(_, lines)| lines == wanted).map(|(at, _)| at).collect()
+        index.find(&folded_lines(old.as_bytes(), strictness))
     }
 
     /// The lines that the hunk's last anchor may mean, each the first under the anchor before it.
@@ -112,15 +138,17 @@ impl<'a> Lines<'a> {
         for anchor in &hunk.anchors {
             let wanted = fold(anchor.as_bytes(), Strictness::Loose).bytes;
             // The whole line is best, then its start up to the end of a word, then any start.
-            let rank = |line: &Vec<u8>| match line.strip_prefix(wanted.as_slice())?.first()? {
+            let rank = |at: &usize| match self.loose.lines[*at].get(wanted.len())? {
                 b'\n' => Some(0),
                 next => Some(if next.is_ascii_alphanumeric() || *next == b'_' { 2 } else { 1 }),
             };
-            let best = self.loose.iter().filter_map(rank).min();
+            let candidates = self.loose.starting_with(&wanted);
+            let best = candidates.iter().filter_map(rank).min();
             let best =
                 best.ok_or_else(|| Mismatch::Anchor(troupe_core::text::first_line(anchor, 200)))?;
-            let lines =
-                Vec::from_iter((0..self.count()).filter(|&at| rank(&self.loose[at]) == Some(best)));
+            let mut lines =
+                Vec::from_iter(candidates.iter().copied().filter(|at| rank(at) == Some(best)));
+            lines.sort_unstable();
             let under = |outer: &usize| lines.get(lines.partition_point(|at| at <= outer)).copied();
             found = if found.is_empty() { lines } else { found.iter().filter_map(under).collect() };
             found.dedup();
