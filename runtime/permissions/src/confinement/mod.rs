@@ -27,6 +27,7 @@ pub struct Confinement {
 
 /// The files that a process may not read. It may still see their names.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux confines"))]
 pub struct Blind {
     pub(crate) hidden: Vec<PathBuf>,
     /// In view even inside one of those.
