@@ -80,10 +80,11 @@ fish:  troupe completions fish | source      in ~/.config/fish/config.fish")]
 #[derive(Args)]
 pub(crate) struct Exec {
     /// The task. Without one, or with `-`, it is read from stdin; input piped beside it is attached
+    #[arg(conflicts_with = "file")]
     pub(crate) prompt: Option<String>,
 
     /// Read the prompt from a file
-    #[arg(short, long, conflicts_with = "prompt")]
+    #[arg(short, long)]
     pub(crate) file: Option<PathBuf>,
 
     /// Such as anthropic/claude-opus-5-6; auto lets the router choose [default: from the config, or your keys]
