@@ -7,7 +7,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::process::{
+    Pid, Resource, WaitOptions, getpid, getrlimit, set_child_subreaper, setrlimit, waitpid,
+};
 use serde_json::{Value, json};
 use troupe_actors::{Activity, Config, Runtime, RuntimeOptions, SessionOptions};
 use troupe_testkit::{Api, Fault, Server, Turn};
@@ -97,7 +99,10 @@ fn fleet(folder: &Path, url: &str, tasks: usize) {
     let mut command = Command::new(binary());
     command.args(["fleet", "run", "fleet.toml", "-o", "json", "-m", Api::Messages.model()]);
     command.current_dir(folder).env_clear().envs(environment(folder, url));
-    let (time, started) = (Process::own().children_time(), Instant::now());
+    // Script workers that outlive it are adopted, so that their time always counts.
+    set_child_subreaper(Some(getpid())).unwrap();
+    let (own, started) = (Process::own(), Instant::now());
+    let (time, others) = (own.children_time(), own.children());
     let mut troupe = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let (mut right, mut peak) = (0, 0);
     for line in BufReader::new(troupe.stdout.take().unwrap()).lines() {
@@ -111,10 +116,13 @@ fn fleet(folder: &Path, url: &str, tasks: usize) {
         peak = peak.max(Process(troupe.id()).status("VmHWM"));
     }
     assert!(troupe.wait().unwrap().success() && right == tasks);
+    for orphan in own.children().into_iter().filter(|it| !others.contains(it)) {
+        waitpid(Pid::from_raw(orphan.0 as i32), WaitOptions::empty()).unwrap();
+    }
     println!(
         "fleet of {tasks}: all right in {:.1} s; {:.2} ms of processor a task; peak {:.0} MB",
         started.elapsed().as_secs_f64(),
-        (Process::own().children_time() - time) / tasks as f64,
+        (own.children_time() - time) / tasks as f64,
         peak as f64 / 1e3
     );
 }
