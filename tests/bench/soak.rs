@@ -2,7 +2,7 @@
 //! threads or descriptors go on growing, or if a process is left behind.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -36,7 +36,7 @@ pub(crate) fn run() {
     world.write(".gitignore", "notes");
     world.make_repository();
     world.server.forget();
-    let slowest = size(8000, 200);
+    let slowest = size(2000, 200);
     world.server.follow(move |request| {
         let mut random = random.lock().unwrap().fork();
         std::thread::sleep(Duration::from_millis(random.u64(..slowest)));
@@ -75,8 +75,8 @@ fn respond(request: &Request, random: &mut fastrand::Rng) -> Turn {
     } else if random.u32(..5) == 0 {
         Turn::text("Done.")
     } else {
-        // As if each turn took 2,000 tokens.
-        let tokens = 2000 * request.turn() as u64;
+        // As if each turn took 3,000 tokens, so that windows are full early in the soak.
+        let tokens = 3000 * request.turn() as u64;
         script(random.choice(SCRIPTS).unwrap()).with_prompt_tokens(tokens)
     }
 }
@@ -99,7 +99,7 @@ fn spoil(turn: Turn, random: &mut fastrand::Rng) -> Turn {
 fn drive(mut peer: Peer, sessions: usize, until: Instant) -> BTreeMap<String, u32> {
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(2), BTreeMap::new());
     let open = |peer: &mut Peer| peer.open(json!({"model": Api::Messages.model()}));
-    let mut runs = HashMap::<u64, Value>::new();
+    let (mut runs, wind_up) = (HashMap::<u64, Value>::new(), Once::new());
     for _ in 0..sessions {
         let session = open(&mut peer);
         runs.insert(peer.prompt(&session, "go"), session);
@@ -116,8 +116,11 @@ fn drive(mut peer: Peer, sessions: usize, until: Instant) -> BTreeMap<String, u3
             peer.call("session.stop", json!({"session_id": session}));
         }
         if is_over {
-            runs.values()
-                .for_each(|it| _ = peer.send("session.interrupt", json!({"session_id": it})));
+            wind_up.call_once(|| {
+                for session in runs.values() {
+                    peer.send("session.interrupt", json!({"session_id": session}));
+                }
+            });
             continue;
         } else if roll == 0 {
             session = open(&mut peer);
