@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use troupe_core::config::NetworkMode;
 use troupe_core::{Autonomy, Leave};
 
 use crate::places::tidy;
@@ -33,6 +34,13 @@ pub enum Demand {
         port: u16,
         /// What the name stands for, once that has been looked up.
         addresses: Vec<IpAddr>,
+    },
+    /// Send a request that could carry data out, since nothing vouches for its URL.
+    FetchUnlisted {
+        /// The host's name.
+        host: String,
+        /// Its port.
+        port: u16,
     },
     /// Send a request to whatever address a proxy finds for a name.
     FetchUnseen {
@@ -78,6 +86,12 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
+    /// Whether its commands may connect anywhere.
+    pub(crate) fn has_open_network(&self) -> bool {
+        let is_open = self.places.surroundings.network == NetworkMode::Open;
+        self.auto == Autonomy::High || self.auto == Autonomy::Medium && is_open
+    }
+
     /// Judges every part of a call of `tool`, and gives the strictest outcome.
     pub fn decide(self, tool: &str, demands: &[Demand]) -> Verdict {
         let verdict = Verdict {
@@ -103,9 +117,11 @@ impl<'a> Judge<'a> {
                     commands::hear(&mut hearing, text, folder, cover(Autonomy::Medium))
                 }
                 Demand::Fetch { host, port, addresses } => hearing.fetch(host, *port, addresses),
+                Demand::FetchUnlisted { host, port } => hearing.fetch_unlisted(host, *port, whole),
                 Demand::FetchUnseen { host, port } => hearing.need_host_rule(
                     host,
                     *port,
+                    "private address",
                     "goes through a proxy, to an address that cannot be checked",
                 ),
             }
@@ -324,17 +340,30 @@ impl<'a> Hearing<'a> {
         self.need_host_rule(
             host,
             port,
+            "private address",
             &format!("reaches {address}, which is not a public address"),
         );
     }
 
-    fn need_host_rule(&mut self, host: &str, port: u16, why: &str) {
+    /// `whole` is a rule that allows every call of the tool.
+    fn fetch_unlisted(&mut self, host: &str, port: u16, whole: Option<&Entry>) {
+        let name = || format!("fetching from {host}:{port}");
+        if let Some(rule) = whole {
+            self.find(Weight::Allowed, rule.name(), &name, "");
+        } else if !self.judge.has_open_network() {
+            let why = "could carry data out, since it is no documentation site, the user did not name \
+                       it, and no fetched page linked to that URL";
+            self.need_host_rule(host, port, "unlisted host", why);
+        }
+    }
+
+    fn need_host_rule(&mut self, host: &str, port: u16, rule: &str, why: &str) {
         let name = || format!("fetching from {host}:{port}");
         match self.allowance(Subject::Host(host, port)) {
             Some(rule) => self.find(Weight::Allowed, rule.name(), &name, ""),
             None => {
                 let complaint = format!("{why}; the rule FetchUrl({host}:{port}) would allow it");
-                self.find(Weight::Asked, "private address".into(), &name, &complaint);
+                self.find(Weight::Asked, rule.into(), &name, &complaint);
             }
         }
     }

@@ -166,7 +166,9 @@ impl Context {
                 format!("run {}", json!(text))
             }
             Demand::Command { text, folder } => format!("run {} in {}", json!(text), name(folder)),
-            Demand::Fetch { host, port, .. } | Demand::FetchUnseen { host, port } => {
+            Demand::Fetch { host, port, .. }
+            | Demand::FetchUnlisted { host, port }
+            | Demand::FetchUnseen { host, port } => {
                 format!("fetch from {host}:{port}")
             }
         });

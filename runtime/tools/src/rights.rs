@@ -1,118 +1,20 @@
-//! What a session is held to: the rules and hooks of its project, and its own places and level.
+//! What one session is held to: its project's guard, and its own places and level.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use troupe_core::config::{Config, ConfinementMode, Hook, Hooks};
-use troupe_core::{Autonomy, HookPoint, Leave};
-use troupe_permissions::{
-    Confinement, Demand, Judge, Places, Policy, Project, Repository, Rules, Surroundings,
-};
+use troupe_core::config::ConfinementMode;
+use troupe_core::{Autonomy, Leave};
+use troupe_permissions::{Confinement, Demand, Judge, Places, Repository};
 
-use crate::{Machine, lock};
-
-/// What holds for every session in one project folder.
-pub struct Guard {
-    ceiling: Autonomy,
-    /// Set where the commands that check and prepare work are not the user's own.
-    pub strangers_cap: Option<Autonomy>,
-    rules: Rules,
-    surroundings: Arc<Surroundings>,
-    mode: ConfinementMode,
-    /// The user's own.
-    pub(crate) hooks: Hooks,
-    /// The project's settings, if they are trusted.
-    pub project: Option<Project>,
-    /// The folder, which for a session in a worktree is the one that the worktree was made of.
-    pub folder: PathBuf,
-    /// How far the folder lies below those.
-    depth: usize,
-}
+use crate::{Guard, lock};
 
 impl Guard {
-    /// Joins the organisation's, the user's and the project's settings for `folder`.
-    pub fn new(
-        machine: &Machine,
-        config: &Config,
-        policy: &Policy,
-        project: Option<Project>,
-        folder: &Path,
-    ) -> Self {
-        let (home, mut wanted) = (machine.var("HOME"), config.confinement.clone());
-        let mut rules = policy.rules(home);
-        rules.add(&config.permissions, home);
-        if let Some(own) = project.as_ref().map(|it| &it.layer.config) {
-            rules.add(&own.permissions, home);
-            wanted.writable.extend(own.confinement.writable.clone());
-            wanted.hidden.extend(own.confinement.hidden.clone());
-            wanted.mode = wanted.mode.or(own.confinement.mode);
-            wanted.caches = wanted.caches.or(own.confinement.caches.clone());
-        }
-        let confinement = policy.confinement(wanted);
-        let below = project.as_ref().and_then(|it| folder.strip_prefix(&it.root).ok());
-        Self {
-            ceiling: policy.ceiling(),
-            strangers_cap: None,
-            rules,
-            surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
-            mode: confinement.mode.unwrap_or_default(),
-            hooks: config.hooks.clone(),
-            depth: below.map_or(0, |path| path.iter().count()),
-            project,
-            folder: folder.into(),
-        }
-    }
-
-    fn hooks(&self) -> impl Iterator<Item = (HookPoint, &Hook)> {
-        self.hooks.all().chain(self.project.iter().flat_map(|it| it.layer.config.hooks.all()))
-    }
-
-    /// What holds its agents back beside their level: rules that deny or ask, and hooks before calls.
-    pub fn restrictions(&self) -> Vec<String> {
-        let guards = self.hooks().filter(|(point, _)| *point == HookPoint::PreToolUse);
-        self.rules
-            .restrictions()
-            .chain(guards.map(|(_, hook)| format!("hook {}", hook.command)))
-            .collect()
-    }
-
-    /// Whether commands are to be confined.
-    pub fn confinement_mode(&self) -> ConfinementMode {
-        self.mode
-    }
-
-    /// The rules and hooks that do nothing for an agent with these `tools`.
-    pub fn idle_settings(&self, tools: &[&str]) -> Vec<String> {
-        let strays = self.rules.strays(tools).map(|rule| {
-            format!(
-                "the rule {rule} has no effect, since it names none of the tools that are judged"
-            )
-        });
-        let hooks = self.hooks().filter(|(point, hook)| {
-            matches!(point, HookPoint::PreToolUse | HookPoint::PostToolUse)
-                && !hook.mentions_servers()
-                && !tools.iter().any(|tool| hook.matches(tool))
-        });
-        let idle = hooks.map(|(_, hook)| {
-            format!("the hook `{}` never runs, since its matcher fits no tool", hook.command)
-        });
-        strays.chain(idle).collect()
-    }
-
-    /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
-    pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
+    /// What the user should know of the confinement of commands that run in `folder` at `auto`.
+    pub(crate) fn confinement_warning(&self, folder: &Path, auto: Autonomy) -> Option<String> {
         let home = &self.surroundings.troupe_home;
-        let untrusted = Project::root_of(folder, home)
-            .filter(|root| self.project.as_ref().is_none_or(|it| it.root != *root))
-            .map(|root| {
-                format!(
-                    "the settings in {} are not used; look them over, then run `troupe trust`",
-                    root.join(if Project::has_config(root) { ".troupe" } else { ".mcp.json" })
-                        .display()
-                )
-            });
-        let exposure = match (self.mode, Confinement::obstacle()) {
+        match (self.mode, Confinement::obstacle()) {
             _ if auto == Autonomy::High => None,
             (ConfinementMode::Off, _) => None,
             (ConfinementMode::Required, Some(why)) => Some(format!(
@@ -126,8 +28,7 @@ impl Guard {
                 home.display()
             )),
             _ => None,
-        };
-        self.idle_settings(tools).into_iter().chain(untrusted).chain(exposure).collect()
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bedrock;
 mod budget;
+mod confinement;
 mod hooks;
 mod layers;
 mod limits;
@@ -14,12 +15,11 @@ mod script;
 use std::collections::BTreeMap;
 
 pub use budget::{Budget, Dollars, RunBudget};
+pub use confinement::{ConfinementConfig, ConfinementMode, ListedPath, NetworkMode};
 pub use hooks::{Hook, Hooks};
 pub use layers::{ConfigError, Layer, LineError, parse_toml};
 pub use limits::Limits;
-pub use permissions::{
-    BadRule, ConfinementConfig, ConfinementMode, ListedPath, Permissions, Rule, our_name,
-};
+pub use permissions::{BadRule, Permissions, Rule, our_name};
 pub use prices::{Prices, RENEWAL_OUTPUT_TOKENS};
 pub use profile::{EditTool, Family, Lifetime, Profile, Thinking};
 pub use provider::{Api, ProviderConfig};
@@ -47,7 +47,7 @@ pub struct Config {
     pub limits: Limits,
     /// What agents may and may not do, whatever their level.
     pub permissions: Permissions,
-    /// Where commands may write.
+    /// What the sandbox holds commands to.
     pub confinement: ConfinementConfig,
     /// Commands that run at points in a session.
     pub hooks: Hooks,

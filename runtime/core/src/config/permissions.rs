@@ -1,4 +1,4 @@
-//! The user's rules, and where commands may write.
+//! The user's rules.
 
 use std::fmt;
 
@@ -17,67 +17,6 @@ pub struct Permissions {
     pub ask: Vec<Rule>,
     /// What is never done.
     pub deny: Vec<Rule>,
-}
-
-/// The `[confinement]` table.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ConfinementConfig {
-    /// Whether commands are confined. Unset, they are where the system can.
-    pub mode: Option<ConfinementMode>,
-    /// What builds may write, in place of the built-in list of tools' caches.
-    pub caches: Option<Vec<ListedPath>>,
-    /// Folders that may be written as the project is.
-    pub writable: Vec<ListedPath>,
-    /// Files and folders that no tool and no confined command may read.
-    pub hidden: Vec<ListedPath>,
-}
-
-/// A path that means the same in any project: it starts with `/`, `~` or a variable.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct ListedPath(String);
-
-impl ListedPath {
-    /// An absolute `path`, in which nothing is special.
-    #[doc(hidden)]
-    pub fn exactly(path: &std::path::Path) -> Self {
-        Self(path.to_string_lossy().into())
-    }
-
-    /// As it was written.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl TryFrom<String> for ListedPath {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let path = text.trim().trim_end_matches("/**").replace("${", "$").replace('}', "");
-        match path.starts_with(['/', '$']) || path == "~" || path.starts_with("~/") {
-            true if !path.contains('*') => Ok(Self(path)),
-            _ => Err(format!(
-                "`{text}` must be a path that starts with /, ~/ or $VARIABLE, with no wildcard"
-            )),
-        }
-    }
-}
-
-/// Whether commands are confined below `high`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ConfinementMode {
-    /// Where the system can.
-    #[default]
-    On,
-    /// Where it cannot, no command runs.
-    Required,
-    /// Never.
-    Off,
 }
 
 /// `TOOL`, or `TOOL(PATTERN)`.
@@ -99,7 +38,7 @@ pub struct BadRule {
 
 impl Rule {
     /// The tools whose rules take a pattern. `Read` and `Edit` stand for all reading and writing.
-    const PATTERNED: [&str; 4] = ["Execute", "Read", "Edit", "FetchUrl"];
+    const PATTERNED: [&str; 5] = ["Execute", "Read", "Edit", "FetchUrl", "Network"];
 
     /// The tool that it is about.
     pub fn tool(&self) -> &str {
@@ -145,7 +84,7 @@ impl TryFrom<String> for Rule {
         };
         let pattern = pattern.map(|pattern| match tool {
             "Execute" => pattern.trim_end_matches(":*"),
-            "FetchUrl" => pattern.trim_start_matches("domain:"),
+            "FetchUrl" | "Network" => pattern.trim_start_matches("domain:"),
             _ => pattern,
         });
         match (tool, pattern) {
@@ -171,6 +110,9 @@ impl TryFrom<String> for Rule {
             ("FetchUrl", Some(host)) if host.contains('/') => {
                 return Err(bad("give the host alone, such as FetchUrl(*.example.com)"));
             }
+            ("Network", Some(target)) if !is_network_target(target) => {
+                return Err(bad("write Network(HOST), Network(HOST:PORT) or Network(unix:/PATH)"));
+            }
             ("Read" | "Edit", Some(path)) if path.starts_with('$') => {
                 return Err(bad("a path starts at the project, `~` or `/`, and takes no variable"));
             }
@@ -181,6 +123,13 @@ impl TryFrom<String> for Rule {
         }
         let pattern = pattern.filter(|it| *it != "*" || matches!(tool, "Read" | "Edit"));
         Ok(Self { tool: tool.into(), pattern: pattern.map(Into::into), text })
+    }
+}
+
+fn is_network_target(text: &str) -> bool {
+    match text.strip_prefix("unix:") {
+        Some(path) => path.starts_with(['/', '~', '*', '@']),
+        None => !text.contains(['/', ' ', ',', '@']),
     }
 }
 

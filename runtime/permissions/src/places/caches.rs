@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use troupe_core::config::ConfinementConfig;
+use troupe_core::config::{ConfinementConfig, NetworkMode};
 
 use super::{real_path, tidy};
 
@@ -45,6 +45,7 @@ pub struct Surroundings {
     pub(crate) home: Option<PathBuf>,
     /// Troupe's own folder.
     pub troupe_home: PathBuf,
+    pub(crate) network: NetworkMode,
     pub(super) temporary: PathBuf,
     writable: Vec<Place>,
     pub(super) hidden: Vec<PathBuf>,
@@ -62,7 +63,7 @@ impl Surroundings {
     pub fn new(
         env: &HashMap<OsString, OsString>,
         troupe_home: &Path,
-        ConfinementConfig { writable, caches, hidden, .. }: &ConfinementConfig,
+        ConfinementConfig { writable, caches, hidden, network, .. }: &ConfinementConfig,
     ) -> Self {
         let var =
             |name: &str| env.get(OsStr::new(name)).filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -88,6 +89,7 @@ impl Surroundings {
         Self {
             home: var("HOME").map(real),
             troupe_home: real(troupe_home.into()),
+            network: network.unwrap_or_default(),
             temporary: real(var("TMPDIR").unwrap_or("/tmp".into())),
             writable: writable.iter().filter_map(|it| Place::of(expand(it.as_str())?)).collect(),
             hidden: hidden.iter().filter_map(|it| expand(it.as_str())).map(real).collect(),

@@ -10,6 +10,7 @@ use troupe_core::config::{Permissions, Rule};
 use wildmatch::WildMatch;
 
 use self::command::CommandPattern;
+use self::host::NetworkPattern;
 use self::path::PathPattern;
 use crate::shell::Word;
 
@@ -37,7 +38,12 @@ pub(crate) enum Subject<'a> {
     Write(&'a Path),
     /// A file, or a folder with all that is in it.
     Remove(&'a Path),
+    /// A host and port that `FetchUrl` sends a request to.
     Host(&'a str, u16),
+    /// A host and port that anything connects to.
+    Connection(&'a str, u16),
+    /// A Unix socket, by its path or by `@` and its abstract name.
+    UnixSocket(&'a Path),
 }
 
 /// Whether a rule covers a subject.
@@ -73,6 +79,7 @@ enum Pattern {
     Read(PathPattern),
     Write(PathPattern),
     Host(String),
+    Network(NetworkPattern),
 }
 
 impl Rules {
@@ -86,6 +93,7 @@ impl Rules {
     pub(crate) fn extend(&mut self, list: List, rules: &[Rule], home: Option<&Path>) {
         self.0.extend(rules.iter().map(|rule| {
             let pattern = match (rule.tool(), rule.pattern()) {
+                ("Network", target) => Pattern::Network(NetworkPattern::new(target, home)),
                 (_, None) => Pattern::Tool,
                 ("Execute", Some(words)) => Pattern::Command(CommandPattern::new(words)),
                 ("Read", Some(path)) => Pattern::Read(PathPattern::new(path, home)),
@@ -103,7 +111,8 @@ impl Rules {
             |it: &&Entry| !tools.iter().any(|tool| WildMatch::new(it.rule.tool()).matches(tool));
         let is_checkable =
             |it: &&Entry| it.list != List::Policy && !it.rule.tool().starts_with(SERVER_TOOLS);
-        self.0.iter().filter(is_checkable).filter(is_stray).map(|it| &it.rule)
+        let is_for_tools = |it: &&Entry| !matches!(it.pattern, Pattern::Network(_));
+        self.0.iter().filter(is_checkable).filter(is_for_tools).filter(is_stray).map(|it| &it.rule)
     }
 
     /// The rules that deny or ask, as the journal names them.
@@ -114,6 +123,18 @@ impl Rules {
     /// Whether any file is kept from being read.
     pub(crate) fn restrict_reading(&self) -> bool {
         self.0.iter().any(|it| it.list < List::Allow && it.rule.tool() == "Read")
+    }
+
+    /// Whether any connection is denied or asked about.
+    pub(crate) fn restrict_network(&self) -> bool {
+        self.0.iter().any(|it| it.list < List::Allow && matches!(it.pattern, Pattern::Network(_)))
+    }
+
+    /// The rules that keep some file from being read or changed.
+    pub(crate) fn file_restrictions(&self) -> impl Iterator<Item = &Entry> {
+        self.0
+            .iter()
+            .filter(|it| it.list < List::Allow && ["Read", "Edit"].contains(&it.rule.tool()))
     }
 
     /// Whether a search from `start` may go into `path`. A rule that covers the start has had its say.
@@ -173,6 +194,13 @@ impl Entry {
             }
             (Pattern::Host(pattern), Subject::Host(name, port)) => {
                 host::covers(pattern, name, port).into()
+            }
+            (
+                Pattern::Network(pattern),
+                Subject::Host(name, port) | Subject::Connection(name, port),
+            ) => pattern.covers_host(name, port).into(),
+            (Pattern::Network(pattern), Subject::UnixSocket(path)) => {
+                pattern.covers_socket(path, restricts).into()
             }
             _ => Fit::No,
         }

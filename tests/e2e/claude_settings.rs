@@ -1,0 +1,1 @@
+//! Rules and hooks that were written for Claude Code.

@@ -1,0 +1,1 @@
+//! Instructions, agents and commands that were written for Claude Code.

@@ -1,0 +1,1 @@
+//! A session keeps the restrictions that it was given.
