@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use troupe_core::config::{Config, ConfinementMode};
-use troupe_permissions::Confinement;
 use troupe_sandbox::{Engine, Event, Limits, Program};
-use troupe_tools::Machine;
+use troupe_tools::{Machine, Mechanism, SandboxTrial};
 
 use super::{Finding, Status};
 
@@ -18,8 +17,13 @@ pub(super) async fn examine(
     config: &Config,
     mode: ConfinementMode,
 ) -> Vec<Finding> {
-    let (scripts, shell, git) = tokio::join!(scripts(engine, config), shell(machine), git(machine));
-    vec![home(machine), scripts, confinement(machine, mode), shell, git]
+    let (scripts, confinement, shell, git) = tokio::join!(
+        scripts(engine, config),
+        confinement(machine, mode),
+        shell(machine),
+        git(machine)
+    );
+    vec![home(machine), scripts, confinement, shell, git]
 }
 
 fn home(machine: &Machine) -> Finding {
@@ -77,25 +81,46 @@ async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> 
     }
 }
 
-fn confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
-    let judged = "commands are only judged by their words";
-    let (status, message) = match (mode, Confinement::obstacle()) {
-        (ConfinementMode::Off, _) => {
-            (Status::Warning, format!("off, so {judged}; unset confinement.mode"))
-        }
+async fn confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
+    let (status, message) = match (mode, SandboxTrial::obstacle()) {
+        (ConfinementMode::Off, _) => (
+            Status::Warning,
+            "off, so commands are only judged by their words; unset confinement.mode".into(),
+        ),
         (ConfinementMode::Required, Some(why)) => {
             (Status::Failed, format!("it is required, so no command will run: {why}"))
         }
-        (_, Some(why)) => (Status::Warning, format!("none, so {judged}: {why}")),
-        (_, None) => match machine.try_confinement() {
-            Ok(true) => (Status::Ok, "Landlock refused a forbidden write".into()),
-            Ok(false) => {
-                (Status::Failed, "a forbidden write succeeded; run agents in a container".into())
-            }
+        (_, Some(why)) => (
+            Status::Warning,
+            format!("none, so a command that may do more than read needs an approval: {why}"),
+        ),
+        (_, None) => match SandboxTrial::run(machine).await {
+            Ok(trial) => describe_trial(&trial),
             Err(error) => (Status::Failed, format!("cannot be tried: {error}. Check TMPDIR")),
         },
     };
     status.of("confinement", message)
+}
+
+fn describe_trial(trial: &SandboxTrial) -> (Status, String) {
+    let mechanism = match trial.mechanism {
+        Mechanism::Namespaces => "namespaces, Landlock and seccomp",
+        Mechanism::Landlock => "Landlock and seccomp, without namespaces",
+        Mechanism::Seatbelt => "Seatbelt",
+    };
+    let promises = |held: bool| {
+        let chosen = trial.promises.iter().filter(|(_, outcome)| *outcome == held);
+        Vec::from_iter(chosen.map(|(promise, _)| *promise)).join("; ")
+    };
+    match promises(false) {
+        broken if broken.is_empty() => {
+            (Status::Ok, format!("tried under {mechanism}: {}", promises(true)))
+        }
+        broken => (
+            Status::Failed,
+            format!("under {mechanism} it is not so that {broken}. Run agents in a container"),
+        ),
+    }
 }
 
 async fn shell(machine: &Machine) -> Finding {

@@ -1,6 +1,6 @@
 //! Which addresses are on the public internet.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
@@ -29,6 +29,16 @@ pub(crate) fn is_public(address: IpAddr) -> bool {
         IpAddr::V4(_) => address,
     };
     !SPECIAL.iter().any(|net| net.contains(&address))
+}
+
+/// Whether a package manager may be sent to `address` unasked, if it came from looking up a name or not.
+pub(crate) fn is_for_downloads(address: IpAddr, was_looked_up: bool) -> bool {
+    // Transparent proxies answer look-ups from these blocks, which no real network uses.
+    const STAND_INS: [&str; 3] = ["198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24"];
+    let is_stand_in =
+        STAND_INS.iter().any(|net| net.parse::<IpNet>().is_ok_and(|net| net.contains(&address)));
+    // A public address may still be this machine's, and only then can it be bound.
+    (is_public(address) || was_looked_up && is_stand_in) && UdpSocket::bind((address, 0)).is_err()
 }
 
 #[cfg(test)]

@@ -55,7 +55,9 @@ impl<'a> Shell<'_, 'a> {
         };
         let parts = match shell::parse(text, &known) {
             Ok(parts) => parts,
-            Err(Unreadable(why)) => return self.hidden(&|| format!("`{}`", text.trim()), why),
+            Err(Unreadable(why)) => {
+                return self.unreadable(&|| format!("`{}`", text.trim()), why, cover);
+            }
         };
         let mut outer = Vec::new();
         for part in parts {
@@ -65,12 +67,7 @@ impl<'a> Shell<'_, 'a> {
                 Part::Read(file)
                     if file.text.starts_with("/dev/tcp/") || file.text.starts_with("/dev/udp/") =>
                 {
-                    self.hearing.require(
-                        Autonomy::Medium,
-                        &|| format!("`< {file}`"),
-                        "it uses the network",
-                        cover,
-                    );
+                    self.hearing.doubt(&|| format!("`< {file}`"), "it uses the network", cover);
                 }
                 Part::Read(file) => self.read(&file),
                 Part::Write(file) => self.write(&file, Change::ByCommand, cover),
@@ -88,7 +85,7 @@ impl<'a> Shell<'_, 'a> {
         let name = || format!("`{}`", Vec::from_iter(words.iter().map(Word::to_string)).join(" "));
         self.programs += 1;
         if self.depth >= DEEPEST || self.programs > MOST_PROGRAMS {
-            return self.hidden(&name, "it is too intricate");
+            return self.unreadable(&name, "it is too intricate", cover);
         }
         self.hearing.restrict(Subject::Command(words), &name);
         programs::inputs(program, args).into_iter().for_each(|arg| self.read(arg));
@@ -99,11 +96,7 @@ impl<'a> Shell<'_, 'a> {
 
         // A rule for a program covers what that runs or writes only as far as its own level goes, so
         // allowing `timeout` or `find` allows no more than they.
-        let levels = effects
-            .iter()
-            .filter_map(|it| if let Effect::Needs(level, _) = it { Some(*level) } else { None });
-        let changes = effects.iter().any(|it| matches!(it, Effect::Writes(_) | Effect::Removes(_)));
-        let level = levels.chain(changes.then_some(Autonomy::Low)).max().unwrap_or_default();
+        let level = effects.iter().map(Effect::level).max().unwrap_or_default();
         let own = self.hearing.allowance(Subject::Command(words)).map(|rule| Cover { rule, level });
         let cover = own.into_iter().chain(cover).max_by_key(|it| it.level);
         let for_files = cover.map(|it| Cover { level: it.level.min(Autonomy::Medium), ..it });
@@ -116,19 +109,27 @@ impl<'a> Shell<'_, 'a> {
         for effect in effects {
             match effect {
                 Effect::Needs(level, why) => self.hearing.require(level, &name, why, cover),
+                Effect::RunsCode => {
+                    self.hearing.has_other_code = true;
+                    self.hearing.doubt(&name, "it is not known to only read or edit", cover);
+                }
+                Effect::Builds => {
+                    self.hearing.has_package_tool = true;
+                    self.hearing.require(Autonomy::Medium, &name, "it builds or installs", cover);
+                }
                 Effect::MayDoMore(why) => self.hearing.doubt(&name, why, cover),
                 Effect::Writes(file) => self.write(&file, Change::ByCommand, for_files),
                 Effect::Removes(file) => self.write(&file, Change::Removal, for_files),
                 Effect::Runs(words) => self.run(&words, cover),
                 Effect::Interprets(text) => match text.literal() {
                     Some(text) => self.script(text, cover),
-                    None => self.hidden(&name, "the text that it runs is computed"),
+                    None => self.unreadable(&name, "the text that it runs is computed", cover),
                 },
                 Effect::Sets { name, exported } => self.set(&name, exported, cover),
                 Effect::ChangesFolder(to) => {
                     self.folder = to.literal().and_then(|to| self.locate(to))
                 }
-                Effect::Hides(why) => self.hidden(&name, why),
+                Effect::Hides(why) => self.unreadable(&name, why, cover),
             }
         }
         self.depth -= 1;
@@ -137,21 +138,22 @@ impl<'a> Shell<'_, 'a> {
         }
     }
 
-    /// What cannot be read could be anything, so no rule allows it and any rule may be about it.
-    fn hidden(&mut self, name: Name<'_>, why: &str) {
+    /// What cannot be read could be anything, so any rule may be about it. The sandbox holds the rest.
+    fn unreadable(&mut self, name: Name<'_>, why: &str, cover: Option<Cover<'a>>) {
         self.hearing.restrict(Subject::AnyCommand, name);
-        self.hearing.require(
-            Autonomy::High,
-            name,
-            &format!("it cannot be judged, since {why}"),
-            None,
-        );
+        self.hearing.has_other_code = true;
+        if !self.hearing.judge.is_confined {
+            let why = format!("it cannot be judged, since {why}");
+            return self.hearing.require(Autonomy::High, name, &why, None);
+        } else if self.hearing.judge.auto < Autonomy::High {
+            self.hearing.restrict_unknown_files(name);
+        }
+        self.hearing.doubt(name, "it cannot be told what it runs", cover);
     }
 
     fn set(&mut self, name: &str, exported: bool, cover: Option<Cover<'a>>) {
         if !programs::is_harmless_variable(name, exported) {
-            self.hearing.require(
-                Autonomy::Medium,
+            self.hearing.doubt(
                 &|| format!("setting {name}"),
                 "it can change what programs run",
                 cover,
@@ -161,20 +163,13 @@ impl<'a> Shell<'_, 'a> {
 
     /// Any argument may be a file.
     fn read(&mut self, word: &Word) {
-        if self.hearing.minds_reading() {
-            // As in `--file=.env`, `if=.env` and `HEAD:.env`.
-            let value = word.text.find(['=', ':']).map(|index| word.after(index + 1));
-            for path in [word]
-                .into_iter()
-                .chain(&value)
-                .flat_map(|it| self.files(it))
-                .flatten()
-                .collect::<Vec<_>>()
-            {
-                if path.symlink_metadata().is_ok() {
-                    self.hearing.read(&path);
-                }
-            }
+        // As in `--file=.env`, `if=.env` and `HEAD:.env`.
+        let value = word.text.find(['=', ':']).map(|index| word.after(index + 1));
+        let paths = Vec::from_iter(
+            [word].into_iter().chain(&value).flat_map(|word| self.files(word)).flatten(),
+        );
+        for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
+            self.hearing.read(path);
         }
     }
 

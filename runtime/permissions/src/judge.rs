@@ -1,14 +1,16 @@
 //! Deciding whether a call may do what it asks.
 
+use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use troupe_core::config::NetworkMode;
 use troupe_core::{Autonomy, Leave};
+use troupe_process::{Destination, ProtectedPaths};
 
-use crate::places::tidy;
+use crate::places::{Concealment, tidy};
 use crate::rules::{Entry, Fit, List, Subject};
-use crate::{Places, Rules, address, commands, real_path};
+use crate::{Places, Rules, address, commands, connections, real_path};
 
 /// Something that a call is about to do.
 #[derive(Clone, Debug)]
@@ -25,6 +27,15 @@ pub enum Demand {
         text: String,
         /// Where it starts.
         folder: PathBuf,
+    },
+    /// Connect, from a command, to what lies outside its sandbox.
+    Connect {
+        /// To what.
+        destination: Destination,
+        /// What its name stands for, once that has been looked up.
+        addresses: Vec<IpAddr>,
+        /// Whether a package manager or a build tool is connecting.
+        is_download: bool,
     },
     /// Send a request.
     Fetch {
@@ -66,6 +77,21 @@ pub struct Verdict {
     pub needs: Autonomy,
     /// The level whose confinement it runs in, if it runs.
     pub level: Autonomy,
+    /// Whether it may do more than read, and is allowed because the sandbox holds it to reading.
+    pub is_held_to_reading: bool,
+    /// Which of its processes may download packages.
+    pub downloads: DownloadScope,
+}
+
+/// Which of a command's processes may download packages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DownloadScope {
+    /// It runs no package manager or build tool.
+    None,
+    /// Those that are one, or were started by one. It runs other programs too.
+    PackageTools,
+    /// All, since it runs no other code.
+    All,
 }
 
 /// A session's rights.
@@ -101,9 +127,18 @@ impl<'a> Judge<'a> {
             reason: String::new(),
             needs: Autonomy::ReadOnly,
             level: self.auto,
+            is_held_to_reading: false,
+            downloads: DownloadScope::None,
         };
-        let mut hearing =
-            Hearing { judge: self, verdict, weight: Weight::None, doubts: Vec::new() };
+        let mut hearing = Hearing {
+            judge: self,
+            verdict,
+            weight: Weight::None,
+            doubts: Vec::new(),
+            has_package_tool: false,
+            has_other_code: false,
+            protected: OnceCell::new(),
+        };
         hearing.restrict(Subject::Tool(tool), &|| tool.into());
         // Allowing a whole tool lets it do what it ordinarily does, and no more.
         let whole = hearing.allowance(Subject::Tool(tool));
@@ -116,6 +151,9 @@ impl<'a> Judge<'a> {
                 Demand::Command { text, folder } => {
                     commands::hear(&mut hearing, text, folder, cover(Autonomy::Medium))
                 }
+                Demand::Connect { destination, addresses, is_download } => {
+                    connections::hear(&mut hearing, destination, addresses, *is_download)
+                }
                 Demand::Fetch { host, port, addresses } => hearing.fetch(host, *port, addresses),
                 Demand::FetchUnlisted { host, port } => hearing.fetch_unlisted(host, *port, whole),
                 Demand::FetchUnseen { host, port } => hearing.need_host_rule(
@@ -126,14 +164,13 @@ impl<'a> Judge<'a> {
                 ),
             }
         }
-        // What only reads is held to that at any level below `medium`, so a doubt about it is harmless.
-        let only_reads = hearing.verdict.needs == Autonomy::ReadOnly && self.is_confined;
-        for (name, why, cover) in
-            std::mem::take(&mut hearing.doubts).into_iter().filter(|_| !only_reads)
-        {
-            hearing.require(Autonomy::Medium, &|| name.clone(), why, cover);
-        }
-        let Hearing { mut verdict, .. } = hearing;
+        hearing.settle_doubts();
+        let Hearing { mut verdict, has_package_tool, has_other_code, .. } = hearing;
+        verdict.downloads = match (has_package_tool, has_other_code) {
+            (false, _) => DownloadScope::None,
+            (true, true) => DownloadScope::PackageTools,
+            (true, false) => DownloadScope::All,
+        };
         // One allowed part must not free the others from confinement. A person sees them all.
         let most = if verdict.leave == Leave::Allow { Autonomy::Medium } else { Autonomy::High };
         let least = if self.auto < Autonomy::Medium { Autonomy::ReadOnly } else { self.auto };
@@ -158,7 +195,7 @@ pub(crate) enum Change {
 
 /// Of several findings, the weightiest is the one that is reported.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Weight {
+pub(crate) enum Weight {
     None,
     Allowed,
     Doubt,
@@ -178,10 +215,15 @@ pub(crate) struct Hearing<'a> {
     weight: Weight,
     /// The parts that may do more than read.
     doubts: Vec<(String, &'static str, Option<Cover<'a>>)>,
+    pub(crate) has_package_tool: bool,
+    /// Whether any other program runs that is not known to only read or edit.
+    pub(crate) has_other_code: bool,
+    /// It is worked out at the first write. `None` if git could not be asked.
+    protected: OnceCell<Option<ProtectedPaths>>,
 }
 
 impl<'a> Hearing<'a> {
-    fn find(&mut self, weight: Weight, rule: String, name: Name<'_>, complaint: &str) {
+    pub(crate) fn find(&mut self, weight: Weight, rule: String, name: Name<'_>, complaint: &str) {
         if weight > self.weight {
             let subject = troupe_core::text::first_line(&name(), 200);
             let leave = match weight {
@@ -202,28 +244,30 @@ impl<'a> Hearing<'a> {
     /// Holds `subject` against the rules that deny or ask.
     pub(crate) fn restrict(&mut self, subject: Subject<'_>, name: Name<'_>) {
         for (entry, fit) in self.judge.rules.covering(subject, self.judge.bases) {
-            let rule = &entry.rule;
-            let doubt = || {
-                format!(
-                    "may turn out to be what the rule {rule} is about; write it out in plain words"
-                )
-            };
-            let (weight, complaint) = match (entry.list, fit) {
-                (List::Allow, _) => continue,
-                (List::Policy, Fit::Yes) => {
-                    (Weight::DeniedByPolicy, format!("is denied by the organisation's rule {rule}"))
-                }
-                (List::Policy, _) => (Weight::DeniedByPolicy, doubt()),
-                (List::Deny, Fit::Yes) => {
-                    (Weight::Denied, format!("is denied by the user's rule {rule}"))
-                }
-                (List::Ask, Fit::Yes) => {
-                    (Weight::Asked, format!("needs the user's leave, by the rule {rule}"))
-                }
-                (List::Deny | List::Ask, _) => (Weight::Doubt, doubt()),
-            };
-            self.find(weight, entry.name(), name, &complaint);
+            self.note_restriction(entry, fit, name);
         }
+    }
+
+    fn note_restriction(&mut self, entry: &Entry, fit: Fit, name: Name<'_>) {
+        let rule = &entry.rule;
+        let doubt = || {
+            format!("may turn out to be what the rule {rule} is about; write it out in plain words")
+        };
+        let (weight, complaint) = match (entry.list, fit) {
+            (List::Allow, _) => return,
+            (List::Policy, Fit::Yes) => {
+                (Weight::DeniedByPolicy, format!("is denied by the organisation's rule {rule}"))
+            }
+            (List::Policy, _) => (Weight::DeniedByPolicy, doubt()),
+            (List::Deny, Fit::Yes) => {
+                (Weight::Denied, format!("is denied by the user's rule {rule}"))
+            }
+            (List::Ask, Fit::Yes) => {
+                (Weight::Asked, format!("needs the user's leave, by the rule {rule}"))
+            }
+            (List::Deny | List::Ask, _) => (Weight::Doubt, doubt()),
+        };
+        self.find(weight, entry.name(), name, &complaint);
     }
 
     /// The rule that allows `subject`, if one does.
@@ -263,7 +307,7 @@ impl<'a> Hearing<'a> {
         }
     }
 
-    /// Notes that a part which seems to read may do more, because of `why`.
+    /// Notes that a part may do more than read, because of `why`.
     pub(crate) fn doubt(&mut self, name: Name<'_>, why: &'static str, cover: Option<Cover<'a>>) {
         // The first that no rule covers is the one that counts.
         if self
@@ -275,6 +319,30 @@ impl<'a> Hearing<'a> {
         }
     }
 
+    /// Below `medium`, a command that needs nothing else runs with no writes and no network, so a doubt
+    /// about it is harmless. One that rules allow whole is given what they allow.
+    fn settle_doubts(&mut self) {
+        let doubts = std::mem::take(&mut self.doubts);
+        let is_covered =
+            |cover: &Option<Cover<'_>>| cover.is_some_and(|cover| cover.level >= Autonomy::Medium);
+        self.verdict.is_held_to_reading = self.judge.is_confined
+            && self.judge.auto < Autonomy::Medium
+            && self.verdict.needs == Autonomy::ReadOnly
+            && !doubts.iter().all(|(_, _, cover)| is_covered(cover));
+        if !self.verdict.is_held_to_reading {
+            for (name, why, cover) in doubts {
+                self.require(Autonomy::Medium, &|| name.clone(), why, cover);
+            }
+        }
+    }
+
+    /// Notes that a part could name any file, so that a rule about files may be about it.
+    pub(crate) fn restrict_unknown_files(&mut self, name: Name<'_>) {
+        if let Some(entry) = self.judge.rules.file_restrictions().next() {
+            self.note_restriction(entry, Fit::Maybe, name);
+        }
+    }
+
     fn shown(&self, path: &Path) -> String {
         let inside =
             path.strip_prefix(&self.judge.places.project).ok().filter(|it| *it != Path::new(""));
@@ -282,25 +350,28 @@ impl<'a> Hearing<'a> {
     }
 
     pub(crate) fn read(&mut self, path: &Path) {
-        if self.minds_reading() {
-            let [written, real] = spellings(path);
-            for path in [&written, &real] {
-                let name = format!("reading {}", self.shown(path));
-                self.restrict(Subject::Read(path), &|| name.clone());
-            }
-            self.refuse_if_hidden(&real);
+        let [written, real] = spellings(path);
+        for path in [&written, &real] {
+            let name = format!("reading {}", self.shown(path));
+            self.restrict(Subject::Read(path), &|| name.clone());
         }
-    }
-
-    pub(crate) fn minds_reading(&self) -> bool {
-        self.judge.rules.restrict_reading() || self.judge.places.has_hidden()
+        self.refuse_if_hidden(&real);
     }
 
     fn refuse_if_hidden(&mut self, real: &Path) {
-        if self.judge.places.hides(real) {
-            let name = self.shown(real);
-            let rule = "confinement.hidden".into();
-            self.find(Weight::Denied, rule, &|| name.clone(), "is hidden from agents");
+        let Some(concealment) = self.judge.places.concealment(real) else { return };
+        let name = self.shown(real);
+        match concealment {
+            Concealment::Listed => self.find(
+                Weight::Denied,
+                "confinement.hidden".into(),
+                &|| name.clone(),
+                "is hidden from agents",
+            ),
+            Concealment::Credentials => {
+                let why = "it is hidden as a store of credentials, unless `confinement.readable` lists it";
+                self.require(Autonomy::High, &|| name.clone(), why, None);
+            }
         }
     }
 
@@ -320,7 +391,18 @@ impl<'a> Hearing<'a> {
         [&written, &real]
             .into_iter()
             .for_each(|path| self.restrict(subject(path), &|| name.clone()));
-        let (level, why) = match self.judge.places.level_of(&real, change != Change::ByTool) {
+        let places = self.judge.places;
+        // At `high` nothing turns on this, so git is not asked.
+        let protected = self.protected.get_or_init(|| match self.judge.auto {
+            Autonomy::High => Some(ProtectedPaths::default()),
+            _ => places.protected_from_edits().ok(),
+        });
+        let found = protected
+            .as_ref()
+            .map(|protected| places.level_of(&real, change != Change::ByTool, protected));
+        let (level, why) = match found
+            .unwrap_or((Autonomy::High, "git could not be asked where its hooks are; try again"))
+        {
             _ if is_removal && self.judge.places.project.starts_with(&real) => {
                 (Autonomy::High, "it is the whole project")
             }

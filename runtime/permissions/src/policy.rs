@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use troupe_core::config::{
-    ConfigError, ConfinementConfig, ConfinementMode, ListedPath, Rule, parse_toml,
+    ConfigError, ConfinementConfig, ConfinementMode, ListedPath, NetworkMode, Rule, parse_toml,
 };
 use troupe_core::{Autonomy, ModelName, disk, text};
 use wildmatch::WildMatch;
@@ -90,6 +90,8 @@ impl Policy {
         (config.mode, config.writable) =
             (is_required.then_some(ConfinementMode::Required), first.writable.clone());
         config.hidden = wanted.hidden;
+        config.memory = wanted.memory;
+        config.network = wanted.network.filter(|mode| *mode == NetworkMode::Listed);
         config
     }
 

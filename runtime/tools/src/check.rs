@@ -1,10 +1,12 @@
 //! A command that the user wrote and the runtime runs, such as a task's `verify` or `setup`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::process::{Launch, Process, Sinks};
 use crate::resources::{WorkKind, retry};
+use crate::sandboxing::{AllowedCommand, SandboxReport};
 use crate::{Capture, Machine, Rights};
 
 /// How much of its output is kept in memory, and may be shown to a model.
@@ -48,25 +50,41 @@ impl Check<'_> {
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
         let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
+        let report = Arc::new(SandboxReport::default());
         let spawned = retry(|| {
-            let hold = self.rights.hold_check(command, folder)?;
+            let verdict = self.rights.vet_check(command, folder).map_err(std::io::Error::other)?;
+            let allowed =
+                AllowedCommand { text: command, verdict: &verdict, report: &report, call: None };
+            let limits = self.rights.limits_for(self.machine, &allowed)?;
             let launch =
-                Launch { script: command, folder, variables: self.variables, hold, input: None };
+                Launch { script: command, folder, variables: self.variables, limits, input: None };
             Process::spawn(self.machine, launch, Sinks::Merged(capture.clone()))
         })
         .await;
         let began = spawned.is_ok();
-        let how = match spawned {
-            Err(error) => format!("could not be started ({error})"),
+        let failure = match spawned {
+            Err(error) => Some(format!("could not be started ({error})")),
             Ok(process) => match process.finish(self.time).await {
-                Some(Ok(0)) => return Ok(()),
-                Some(Ok(code)) => format!("exited with {code}"),
-                Some(Err(error)) => format!("was lost ({error})"),
-                None => {
-                    format!("took over {} ({})", humantime::format_duration(self.time), self.limit)
-                }
+                Some(Ok(0)) => None,
+                Some(Ok(code)) => Some(format!("exited with {code}")),
+                Some(Err(error)) => Some(format!("was lost ({error})")),
+                None => Some(format!(
+                    "took over {} ({})",
+                    humantime::format_duration(self.time),
+                    self.limit
+                )),
             },
         };
-        Err(CheckFailed { how, began, output: capture.take().trim_end().into() })
+        let output = capture.take().trim_end().into();
+        // It is no call, so its log takes the journal's place.
+        for connection in report.connections() {
+            capture.push(format!("[{connection}]\n").as_bytes());
+            capture.log("");
+        }
+        let Some(mut how) = failure else { return Ok(()) };
+        if let Some(explanation) = report.explanation() {
+            how = format!("{how} ({explanation})");
+        }
+        Err(CheckFailed { how, began, output })
     }
 }

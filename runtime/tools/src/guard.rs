@@ -106,7 +106,7 @@ impl Guard {
                         .display()
                 )
             });
-        let exposure = self.confinement_warning(folder, auto);
+        let exposure = self.confinement_warning(auto);
         self.idle_settings(tools).into_iter().chain(untrusted).chain(exposure).collect()
     }
 }

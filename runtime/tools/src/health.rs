@@ -1,13 +1,12 @@
 //! Trying out what tools need of the machine. Each gives what it found, or what is wrong.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::Command;
 use troupe_core::text;
-use troupe_permissions::Confinement;
 
 use crate::Machine;
 use crate::deadline::timeout;
@@ -31,13 +30,6 @@ impl Machine {
     pub fn try_home(&self) -> io::Result<()> {
         let nearest = self.home.ancestors().find(|folder| folder.exists());
         tempfile::tempfile_in(nearest.unwrap_or(&self.home)).map(drop)
-    }
-
-    /// Whether the kernel does refuse a write that confinement forbids.
-    pub fn try_confinement(&self) -> io::Result<bool> {
-        let file = tempfile::NamedTempFile::new()?;
-        let written = Confinement::default().run(|| std::fs::write(file.path(), "x"))?;
-        Ok(written.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied))
     }
 
     async fn first_line_of(&self, program: &Path, args: &[&str]) -> io::Result<String> {

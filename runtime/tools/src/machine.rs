@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, Semaphore};
 use troupe_core::Secrets;
+use troupe_process::Reaper;
 
 use crate::editing::PathLocks;
-use crate::reaper::Reaper;
 use crate::resources::{FileLimit, Resources};
 
 /// Runs of git at once.

@@ -44,6 +44,14 @@ impl Access {
 impl Context {
     /// Ends once the call may do all of `demands`, and gives the level to do them at.
     pub(crate) async fn permit(&self, demands: Vec<Demand>) -> Result<Autonomy, ToolError> {
+        Ok(self.permit_with_verdict(demands).await?.level)
+    }
+
+    /// The same, giving all of the verdict.
+    pub(crate) async fn permit_with_verdict(
+        &self,
+        demands: Vec<Demand>,
+    ) -> Result<Verdict, ToolError> {
         self.permit_showing(demands, async { Ok(None) }).await
     }
 
@@ -52,7 +60,7 @@ impl Context {
         &self,
         demands: Vec<Demand>,
         diff: impl Future<Output = Result<Option<String>, ToolError>>,
-    ) -> Result<Autonomy, ToolError> {
+    ) -> Result<Verdict, ToolError> {
         // A file change waits for a later record of its own, and a read changes nothing.
         let acts_at_once = demands.iter().any(|it| {
             !matches!(it, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
@@ -70,7 +78,7 @@ impl Context {
             && verdict.needs > Autonomy::ReadOnly
             && !self.toolbox.is_resumable(&self.tool);
         let always = self.asker.as_ref().and_then(|_| self.scope(&demands, &verdict));
-        let Verdict { leave, rule, subject, reason, needs, level } = verdict;
+        let Verdict { leave, rule, subject, reason, needs, level, .. } = verdict.clone();
         let asker = self.asker.as_ref().filter(|_| leave == Leave::Ask);
         let decision = if leave == Leave::Ask && asker.is_none() { Leave::Deny } else { leave };
         let recorded = self.record(Event::Permission(
@@ -100,7 +108,7 @@ impl Context {
             sync_journal(&self.workspace.files).await.map_err(not_run)?;
             self.check_cancelled()?;
         }
-        Ok(level)
+        Ok(verdict)
     }
 
     /// The same for looking at the file or folder that the model calls `name`.
@@ -166,6 +174,7 @@ impl Context {
                 format!("run {}", json!(text))
             }
             Demand::Command { text, folder } => format!("run {} in {}", json!(text), name(folder)),
+            Demand::Connect { destination, .. } => format!("connect to {destination}"),
             Demand::Fetch { host, port, .. }
             | Demand::FetchUnlisted { host, port }
             | Demand::FetchUnseen { host, port } => {
@@ -185,18 +194,12 @@ impl Context {
 
     fn verdict(&self, demands: &[Demand]) -> Verdict {
         let rights = &self.workspace.rights;
-        let verdict = rights.judge().decide(&self.tool, demands);
-        let is_command = demands.iter().any(|it| matches!(it, Demand::Command { .. }));
-        let lack = rights.lacks_confinement(verdict.level).filter(|_| is_command);
-        match (verdict.leave, lack, &self.question) {
-            (Leave::Deny, ..) => verdict,
-            (_, Some(reason), _) => Verdict {
-                leave: Leave::Deny,
-                rule: "confinement required".into(),
-                reason,
-                ..verdict
-            },
-            (Leave::Allow, _, Some(hook)) => {
+        let mut verdict = rights.judge().decide(&self.tool, demands);
+        if demands.iter().any(|demand| matches!(demand, Demand::Command { .. })) {
+            verdict = rights.fail_closed(verdict);
+        }
+        match (verdict.leave, &self.question) {
+            (Leave::Allow, Some(hook)) => {
                 let reason = format!("a hook wants the user to be asked ({})", hook.message);
                 Verdict {
                     leave: Leave::Ask,

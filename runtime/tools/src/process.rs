@@ -10,11 +10,10 @@ use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use troupe_core::Secrets;
+use troupe_process::{Child, Mechanism, MemoryLimit, ProcessTree, Program, open_pipe};
 
 use crate::deadline::timeout;
-use crate::family::Family;
-use crate::rights::Hold;
-use crate::spawn::{Child, Program, open_pipe};
+use crate::sandboxing::{CommandLimits, CommitSigner};
 use crate::{Capture, Machine};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
@@ -44,7 +43,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) folder: &'a Path,
     /// What it gets beside the machine's environment.
     pub(crate) variables: &'a [(String, String)],
-    pub(crate) hold: Option<Hold>,
+    pub(crate) limits: CommandLimits,
     /// Its stdin, which is otherwise empty.
     pub(crate) input: Option<File>,
 }
@@ -62,14 +61,15 @@ pub(crate) enum Sinks {
 
 /// A running command. Dropping it kills all that it started.
 pub(crate) struct Process {
-    family: Family,
+    tree: ProcessTree,
     child: Child,
     pipes: Vec<Pipe>,
+    _signer: Option<CommitSigner>,
 }
 
 impl Process {
     pub(crate) fn spawn(machine: &Machine, launch: Launch<'_>, sinks: Sinks) -> io::Result<Self> {
-        let Launch { script, folder, variables, hold, input } = launch;
+        let Launch { script, folder, variables, limits, input } = launch;
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = open_pipe()?;
@@ -91,19 +91,42 @@ impl Process {
         let mut shell = Program::new(&machine.shell, folder);
         shell.arg("-c").arg(script);
         shell.envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
-        if let Some(Hold { confinement, temporary }) = hold {
-            shell.env("TMPDIR", temporary);
-            shell.prelude.confine(&confinement)?;
-        }
-        shell.prelude.leave_terminal(machine)?;
-        let child = shell.start([input.map(Into::into), Some(stdout), Some(stderr)])?;
-        Ok(Self { family: Family::new(child.id(), machine.reaper.clone()), child, pipes })
+        let mechanism = limits.confined.as_ref().map(|confined| confined.sandbox.mechanism());
+        // In a PID namespace the kernel does the reaper's work.
+        let reaper = (mechanism != Some(Mechanism::Namespaces)).then_some(&*machine.reaper);
+        shell.pre_exec.leave_terminal(reaper)?;
+        shell.pre_exec.yield_memory_first();
+        machine.file_limit.iter().for_each(|limit| shell.pre_exec.limit_open_files(limit.0));
+        let memory_limit = limits
+            .memory
+            .filter(|_| MemoryLimit::IS_SUPPORTED)
+            .map(MemoryLimit::new)
+            .transpose()?;
+        let streams = [input.map(Into::into), Some(stdout), Some(stderr)];
+        let (child, sandbox, signer) = match limits.confined {
+            Some(confined) => {
+                shell.envs(confined.variables);
+                let child = confined.sandbox.start(shell, confined.policy, streams)?;
+                (child, Some(confined.sandbox), confined.signer)
+            }
+            None => (shell.start(streams)?, None, None),
+        };
+        memory_limit.iter().zip(child.id()).for_each(|(limit, leader)| limit.watch(leader));
+        let mut tree = ProcessTree::new(child.id(), machine.reaper.clone());
+        tree.sandbox = sandbox;
+        tree.memory_limit = memory_limit;
+        Ok(Self { tree, child, pipes, _signer: signer })
     }
 
-    /// What may outlive its shell: the family, and the pipes that are still open.
-    pub(crate) fn into_remains(self) -> (Family, Vec<pipe::Receiver>) {
+    /// Whether it was killed for using more than `confinement.memory`.
+    pub(crate) fn exceeded_memory(&self) -> bool {
+        self.tree.memory_limit.as_ref().is_some_and(MemoryLimit::was_exceeded)
+    }
+
+    /// What may outlive its shell: its processes, and the pipes that are still open.
+    pub(crate) fn into_remains(self) -> (ProcessTree, Vec<pipe::Receiver>) {
         let open = self.pipes.into_iter().filter(|pipe| pipe.open);
-        (self.family, open.map(|pipe| pipe.reader).collect())
+        (self.tree, open.map(|pipe| pipe.reader).collect())
     }
 
     /// Reads output until the shell exits, and gives its exit code as a shell would.
@@ -127,16 +150,20 @@ impl Process {
         let ended = timeout(time, self.wait()).await.ok();
         if ended.is_none() {
             self.stop().await;
+        } else if self.exceeded_memory() {
+            return Some(Err(io::Error::other(
+                "it was killed for using more than confinement.memory",
+            )));
         }
         ended
     }
 
-    /// Asks the whole family to end, kills what is left, and reaps the shell.
+    /// Asks all its processes to end, kills what is left, and reaps the shell.
     pub(crate) async fn stop(mut self) {
-        self.family.signal(Signal::TERM);
+        self.tree.signal(Signal::TERM);
         let ended = async { tokio::join!(read_to_end(&mut self.pipes), self.child.wait()) };
         let _ = timeout(GRACE, ended).await;
-        self.family.signal(Signal::KILL);
+        self.tree.signal(Signal::KILL);
         let _ = timeout(GRACE, self.child.wait()).await;
         self.pipes.iter_mut().for_each(Pipe::flush);
     }

@@ -1,34 +1,32 @@
 //! What one session is held to: its project's guard, and its own places and level.
 
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use troupe_core::config::ConfinementMode;
 use troupe_core::{Autonomy, Leave};
-use troupe_permissions::{Confinement, Demand, Judge, Places, Repository};
+use troupe_permissions::{Demand, Judge, Places, Repository, Verdict};
+use troupe_process::Sandbox;
 
 use crate::{Guard, lock};
 
 impl Guard {
-    /// What the user should know of the confinement of commands that run in `folder` at `auto`.
-    pub(crate) fn confinement_warning(&self, folder: &Path, auto: Autonomy) -> Option<String> {
-        let home = &self.surroundings.troupe_home;
-        match (self.mode, Confinement::obstacle()) {
-            _ if auto == Autonomy::High => None,
-            (ConfinementMode::Off, _) => None,
-            (ConfinementMode::Required, Some(why)) => Some(format!(
-                "no command will run, since confinement is required and this system has none ({why})"
-            )),
-            (_, Some(why)) => Some(format!(
-                "this system cannot confine commands ({why}), so they are only judged by their words"
-            )),
-            _ if auto >= Autonomy::Medium && home.starts_with(folder) => Some(format!(
-                "{} is inside the project, so commands can change Troupe's own settings",
-                home.display()
-            )),
-            _ => None,
+    /// What the user should know of the confinement of commands that run at `auto`.
+    pub(crate) fn confinement_warning(&self, auto: Autonomy) -> Option<String> {
+        if auto == Autonomy::High || self.mode == ConfinementMode::Off {
+            let warning = "commands are not confined, so Network rules bind only FetchUrl";
+            return self.rules.restrict_network().then(|| warning.into());
         }
+        let why = Sandbox::obstacle()?;
+        Some(match self.mode {
+            ConfinementMode::Required => format!(
+                "no command will run, since confinement is required and this system has none ({why})"
+            ),
+            _ => format!(
+                "this system cannot confine commands ({why}), so those that may do more than read need an approval. \
+                 If it is a sandbox itself, set confinement.mode = \"off\""
+            ),
+        })
     }
 }
 
@@ -43,12 +41,8 @@ pub struct Rights {
     parent: Option<Arc<Self>>,
     /// The project's folder, and the one that stands for the folder with its settings.
     bases: [PathBuf; 2],
-}
-
-/// How a command is held.
-pub(crate) struct Hold {
-    pub(crate) confinement: Confinement,
-    pub(crate) temporary: PathBuf,
+    /// The sandbox of its commands, while there is one. Sub-agents in the same folder share it.
+    pub(crate) sandbox: Arc<Mutex<Weak<Sandbox>>>,
 }
 
 impl Rights {
@@ -63,9 +57,17 @@ impl Rights {
     ) -> Self {
         let root = project.ancestors().nth(guard.depth).unwrap_or(&project).to_owned();
         let temporary = guard.surroundings.troupe_home.join(temporary);
-        let places =
-            Places::new(project.clone(), repository, guard.surroundings.clone(), temporary);
-        Self { guard, places, auto: auto.into(), parent, bases: [project, root] }
+        let inherited = parent.as_ref().map(|parent| &parent.places);
+        let places = Places::new(
+            project.clone(),
+            repository,
+            guard.surroundings.clone(),
+            temporary,
+            inherited,
+        );
+        let beside = parent.as_ref().filter(|parent| parent.places.project() == project);
+        let sandbox = beside.map(|parent| parent.sandbox.clone()).unwrap_or_default();
+        Self { guard, places, auto: auto.into(), parent, bases: [project, root], sandbox }
     }
 
     /// Its level at this moment.
@@ -92,7 +94,8 @@ impl Rights {
 
     /// Whether a search from `start`, which has been allowed, may go into the real `path`.
     pub(crate) fn may_search(&self, path: &Path, start: &Path) -> bool {
-        self.guard.rules.let_search(path, start, &self.bases) && !self.places.hides(path)
+        self.guard.rules.let_search(path, start, &self.bases)
+            && !self.places.hides(path, start, self.auto())
     }
 
     /// Whether `path` leads to a file that may be shown unasked. A link must not bring in any other.
@@ -101,47 +104,52 @@ impl Rights {
     }
 
     pub(crate) fn is_confined(&self) -> bool {
-        self.guard.mode != ConfinementMode::Off && Confinement::obstacle().is_none()
+        self.guard.mode != ConfinementMode::Off && Sandbox::obstacle().is_none()
     }
 
-    /// Why no command may run at `level`, if none may.
-    pub(crate) fn lacks_confinement(&self, level: Autonomy) -> Option<String> {
-        let is_needed = level < Autonomy::High && self.guard.mode == ConfinementMode::Required;
-        let why = Confinement::obstacle().filter(|_| is_needed)?;
-        Some(format!("confinement is required, and this system has none ({why})"))
-    }
-
-    /// How to hold `command`, which runs at `level`, if it is to be held.
-    pub(crate) fn hold(&self, level: Autonomy, command: &str) -> io::Result<Option<Hold>> {
-        if let Some(why) = self.lacks_confinement(level) {
-            return Err(io::Error::other(why));
-        } else if level == Autonomy::High || !self.is_confined() {
-            return Ok(None);
+    /// The `verdict` on a command, made stricter if it should be confined and this system cannot do that.
+    pub(crate) fn fail_closed(&self, verdict: Verdict) -> Verdict {
+        let is_wanted = verdict.leave != Leave::Deny
+            && verdict.level < Autonomy::High
+            && self.guard.mode != ConfinementMode::Off;
+        let Some(why) = is_wanted.then(Sandbox::obstacle).flatten() else { return verdict };
+        if self.guard.mode == ConfinementMode::Required {
+            let reason = format!("confinement is required, and this system has none ({why})");
+            Verdict { leave: Leave::Deny, rule: "confinement required".into(), reason, ..verdict }
+        } else if verdict.leave == Leave::Allow && verdict.needs > Autonomy::ReadOnly {
+            let reason = format!(
+                "it may do more than read, and this system cannot confine it ({why}); confinement.mode = \"off\" would allow it"
+            );
+            Verdict { leave: Leave::Ask, rule: "no confinement".into(), reason, ..verdict }
+        } else {
+            verdict
         }
-        let temporary = self.places.temporary(level).to_owned();
-        self.places.prepare(level, command)?;
-        Ok(Some(Hold { confinement: self.places.confinement(level), temporary }))
     }
 
-    /// The same for a command that the user wrote, which may still run code that the agent did.
-    pub(crate) fn hold_hook(&self, command: &str) -> io::Result<Option<Hold>> {
-        self.hold(self.auto().max(Autonomy::Medium), command)
-    }
-
-    /// The same for one that a task names.
-    pub(crate) fn hold_check(&self, command: &str, folder: &Path) -> io::Result<Option<Hold>> {
-        self.hold(self.vet_check(command, folder).map_err(io::Error::other)?, command)
-    }
-
-    /// The level that such a command runs at, or why it may not. A stranger's is judged as an agent's
-    /// would be at the cap.
-    pub fn vet_check(&self, command: &str, folder: &Path) -> Result<Autonomy, String> {
-        let usual = self.auto().max(Autonomy::Medium);
-        let Some(cap) = self.guard.strangers_cap else { return Ok(usual) };
-        let judge = Judge { auto: cap.min(self.guard.ceiling), ..self.judge() };
+    /// What a command that the user wrote is judged to do. It may still run code that the agent wrote,
+    /// so below `high` it is confined as at `medium`.
+    pub(crate) fn judge_users_command(&self, command: &str, folder: &Path) -> Verdict {
         let demand = Demand::Command { text: command.into(), folder: folder.into() };
-        match judge.decide("Execute", &[demand]) {
-            verdict if verdict.leave == Leave::Allow => Ok(usual.min(verdict.level)),
+        let level = self.auto().max(Autonomy::Medium);
+        Verdict { leave: Leave::Allow, level, ..self.judge().decide("Execute", &[demand]) }
+    }
+
+    /// The same for a command that a task names, or why it may not run. A stranger's is judged as an
+    /// agent's would be at the cap.
+    pub fn vet_check(&self, command: &str, folder: &Path) -> Result<Verdict, String> {
+        let mut verdict = self.judge_users_command(command, folder);
+        if let Some(cap) = self.guard.strangers_cap {
+            let judge = Judge { auto: cap.min(self.guard.ceiling), ..self.judge() };
+            let demand = Demand::Command { text: command.into(), folder: folder.into() };
+            let capped = judge.decide("Execute", &[demand]);
+            // It would fail for want of writes, and be taken for the task's fault.
+            if capped.is_held_to_reading {
+                return Err(format!("`{command}` needs `--auto medium`, and this run has `{cap}`"));
+            }
+            verdict = Verdict { level: verdict.level.min(capped.level), ..capped };
+        }
+        match self.fail_closed(verdict) {
+            verdict if verdict.leave == Leave::Allow => Ok(verdict),
             verdict => Err(verdict.reason),
         }
     }

@@ -5,19 +5,18 @@ use std::process::{ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use troupe_process::{PreExec, ProcessTree};
 
 use crate::Machine;
 use crate::deadline::timeout;
-use crate::family::Family;
 use crate::process::{GRACE, UNATTENDED};
 use crate::resources::retry;
-use crate::spawn::Prelude;
 
 /// A running server. One that is dropped without being stopped is left to the reaper, which gives it
 /// time to save its work and so holds up no exit.
 pub struct ServerProcess {
     child: Child,
-    family: Option<Family>,
+    tree: Option<ProcessTree>,
 }
 
 /// A server's stdin, stdout and stderr.
@@ -32,15 +31,16 @@ impl ServerProcess {
     ) -> io::Result<(Self, ServerPipes)> {
         command.env_clear().envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut prelude = Prelude::default();
-        retry(|| prelude.leave_terminal(machine)).await?;
-        prelude.attach_to(&mut command);
+        let mut pre_exec = PreExec::default();
+        retry(|| pre_exec.leave_terminal(Some(&machine.reaper))).await?;
+        machine.file_limit.iter().for_each(|limit| pre_exec.limit_open_files(limit.0));
+        pre_exec.attach_to(&mut command);
         let mut child = retry(|| command.spawn()).await?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32));
-        let family = Some(Family::new(leader, machine.reaper.clone()));
+        let tree = Some(ProcessTree::new(leader, machine.reaper.clone()));
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
-                Ok((Self { child, family }, (stdin, stdout, stderr)))
+                Ok((Self { child, tree }, (stdin, stdout, stderr)))
             }
             _ => Err(io::ErrorKind::BrokenPipe.into()),
         }
@@ -53,15 +53,15 @@ impl ServerProcess {
 
     /// Asks it and all that it started to end, kills what is left, and reaps it.
     pub async fn stop(mut self) {
-        self.family.iter().for_each(|family| family.signal(Signal::TERM));
+        self.tree.iter().for_each(|tree| tree.signal(Signal::TERM));
         let _ = timeout(GRACE, self.child.wait()).await;
-        self.family = None;
+        self.tree = None;
         let _ = timeout(GRACE, self.child.wait()).await;
     }
 }
 
 impl Drop for ServerProcess {
     fn drop(&mut self) {
-        self.family.take().into_iter().for_each(Family::disown);
+        self.tree.take().into_iter().for_each(ProcessTree::disown);
     }
 }

@@ -1,24 +1,40 @@
-//! Where a session may write at each level.
+//! What a session may read and write at each level.
 
 mod caches;
+mod credentials;
+mod git_settings;
 mod repository;
+mod surroundings;
+mod tool_settings;
+mod variables;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use caches::Surroundings;
+pub use git_settings::CommitSigning;
 pub use repository::Repository;
+pub use surroundings::Surroundings;
 use troupe_core::Autonomy;
+use troupe_process::{FilePolicy, HiddenPaths, ProtectedPaths, Protection};
 
-use crate::confinement::Blind;
 use crate::programs::GitBounds;
-use crate::{Confinement, Reach};
 
-/// Folders whose files make programs run, or decide what agents may do.
-const GUARDED: [&str; 3] = [".git", ".troupe", ".mcp.json"];
 /// Builds and test runners keep shared memory and terminals here.
 const FOR_BUILDS: [&str; 3] = ["/dev/shm", "/dev/ptmx", "/dev/pts"];
+/// What runs when the user logs in or opens a shell. It matters where a project holds the home.
+const STARTUP_FILES: &str = "~/.bashrc ~/.bash_profile ~/.bash_login ~/.bash_logout ~/.bash_aliases ~/.profile ~/.zshrc ~/.zshenv \
+    ~/.zprofile ~/.zlogin ~/.xprofile ~/.vimrc $XDG_CONFIG_HOME/fish $XDG_CONFIG_HOME/nvim $XDG_CONFIG_HOME/autostart \
+    $XDG_CONFIG_HOME/systemd $XDG_CONFIG_HOME/environment.d ~/Library/LaunchAgents";
+
+/// Why a file cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Concealment {
+    /// The user lists it in `confinement.hidden`, which binds the file tools at any level.
+    Listed,
+    /// It is among the built-in ones, which bind below `high`.
+    Credentials,
+}
 
 /// One session's part of the file system.
 #[derive(Clone, Debug)]
@@ -30,17 +46,21 @@ pub struct Places {
     /// The machine's temporary folder, or else the session's own.
     temporary: PathBuf,
     own_temporary: PathBuf,
+    /// The session's folder with its logs, and those of the sessions above it.
+    session_folders: Vec<PathBuf>,
 }
 
 impl Places {
-    /// `own_temporary` is a folder for this session alone. It and `project` have their links resolved.
+    /// `own_temporary` is a folder for this session alone, in the one with its logs. It and `project` have
+    /// their links resolved. `parent` is for a sub-agent.
     pub fn new(
         project: PathBuf,
         repository: Option<Repository>,
         surroundings: Arc<Surroundings>,
         own_temporary: PathBuf,
+        parent: Option<&Self>,
     ) -> Self {
-        // Landlock cannot take a folder out of one that it grants.
+        // Sharing it would make all of these writable.
         let kept = [
             Some(&surroundings.troupe_home),
             surroundings.home.as_ref(),
@@ -49,7 +69,11 @@ impl Places {
         let is_shared = !(kept.into_iter().flatten().chain(&surroundings.hidden))
             .any(|it| it.starts_with(&surroundings.temporary));
         let temporary = if is_shared { &surroundings.temporary } else { &own_temporary }.clone();
-        Self { project, surroundings, repository, temporary, own_temporary }
+        let inherited =
+            parent.iter().flat_map(|parent| parent.session_folders.iter().map(PathBuf::as_path));
+        let session_folders =
+            own_temporary.parent().into_iter().chain(inherited).map(Path::to_owned).collect();
+        Self { project, surroundings, repository, temporary, own_temporary, session_folders }
     }
 
     /// The project's folder.
@@ -76,16 +100,47 @@ impl Places {
         if level == Autonomy::ReadOnly { &self.own_temporary } else { &self.temporary }
     }
 
-    /// Makes the folders that `command` may need at `level`, and could not make for itself.
-    pub fn prepare(&self, level: Autonomy, command: &str) -> io::Result<()> {
+    /// Makes what `command` may need at `level` and could not make for itself, and gives the variables
+    /// that lead it there.
+    pub fn prepare(
+        &self,
+        level: Autonomy,
+        command: &str,
+    ) -> io::Result<Vec<(&'static str, PathBuf)>> {
         if level >= Autonomy::Medium {
             self.surroundings.make_caches(command);
         }
-        std::fs::create_dir_all(self.temporary(level))
+        std::fs::create_dir_all(self.temporary(level))?;
+        let mut variables = self.surroundings.redacted_settings()?;
+        variables.push(("TMPDIR", self.temporary(level).into()));
+        Ok(variables)
     }
 
     /// What holds a command that runs at `level`, which is below `high`.
-    pub fn confinement(&self, level: Autonomy) -> Confinement {
+    pub fn file_policy(&self, level: Autonomy) -> io::Result<FilePolicy> {
+        let writable = self.writable(level);
+        let mut hidden = self.hidden_paths();
+        // Each hidden path costs a look through the folders above it.
+        hidden.hidden.retain(|path| {
+            path.symlink_metadata().is_ok() || self.surroundings.hidden.contains(path)
+        });
+        let protected = match level {
+            Autonomy::ReadOnly => ProtectedPaths::default(),
+            _ => self.protected_paths(&writable, &hidden.hidden)?,
+        };
+        Ok(FilePolicy { writable, protected, hidden })
+    }
+
+    /// How the user has git sign in this project, if at all.
+    pub fn commit_signing(&self) -> io::Result<Option<&CommitSigning>> {
+        Ok(self.surroundings.git_settings(self.checkout())?.signing.as_ref())
+    }
+
+    fn checkout(&self) -> &Path {
+        self.repository.as_ref().map_or(&self.project, |repository| &repository.top)
+    }
+
+    fn writable(&self, level: Autonomy) -> Vec<PathBuf> {
         let mut writable = vec![self.temporary(level).to_owned()];
         if level >= Autonomy::Low {
             writable.push(self.project.clone());
@@ -99,42 +154,132 @@ impl Places {
                 writable.extend(repository.for_builds(&self.project));
             }
         }
-        let reach = match level {
-            Autonomy::ReadOnly => Reach::Nothing,
-            Autonomy::Low => Reach::Attributes,
-            Autonomy::Medium | Autonomy::High => Reach::Others,
+        writable
+    }
+
+    /// What may not be changed inside `writable`, where `hidden` may lie too.
+    fn protected_paths(
+        &self,
+        writable: &[PathBuf],
+        hidden: &[PathBuf],
+    ) -> io::Result<ProtectedPaths> {
+        let surroundings = &self.surroundings;
+        let git = surroundings.git_settings(self.checkout())?;
+        let mut protected = ProtectedPaths {
+            git: surroundings.variables.find_program("git"),
+            ..ProtectedPaths::default()
         };
-        let blind =
-            Blind { hidden: self.surroundings.hidden.clone(), project: self.project.clone() };
-        Confinement { writable, reach, blind: self.has_hidden().then_some(blind) }
+        protected.projects.push(self.project.clone());
+        protected.projects.extend(surroundings.writable(&self.project));
+        if let Some(repository) = &self.repository {
+            protected.git_folders.push(repository.common.clone());
+            // A shared temporary folder may hold the rest of the checkout.
+            if repository.top != self.project && repository.top.starts_with(&self.temporary) {
+                protected.projects.push(repository.top.clone());
+            }
+        }
+        protected.add_link_targets();
+        let is_in_git =
+            |file: &&PathBuf| protected.protection_of(file) == Some(Protection::GitConfig);
+        let mut listed = Vec::from_iter(git.files.iter().filter(|file| !is_in_git(file)).cloned());
+        listed.extend(
+            git.hooks.as_ref().and_then(|hooks| real_path(&self.checkout().join(hooks)).ok()),
+        );
+        listed.extend(hidden.iter().chain([&surroundings.troupe_home]).cloned());
+        if writable.iter().any(|top| surroundings.holds_a_home(top)) {
+            let startup = STARTUP_FILES
+                .split_whitespace()
+                .filter_map(|path| surroundings.variables.expand(path));
+            listed.extend(
+                startup
+                    .chain(surroundings.tool_settings())
+                    .filter_map(|path| real_path(&path).ok()),
+            );
+            // This keeps it writable inside Troupe's home.
+            protected.projects.push(self.own_temporary.clone());
+        }
+        protected.listed.extend(listed);
+        protected.listed.retain(|path| writable.iter().any(|top| path.starts_with(top)));
+        Ok(protected)
     }
 
-    /// Whether any path is kept from it.
-    pub(crate) fn has_hidden(&self) -> bool {
-        !self.surroundings.hidden.is_empty()
+    /// The session's own places, which stay in view inside a hidden folder.
+    fn own_places(&self) -> impl Iterator<Item = &Path> {
+        let repository =
+            self.repository.iter().flat_map(|repository| [&repository.top, &repository.common]);
+        let shown =
+            repository.chain(&self.session_folders).filter(|path| !self.is_listed_as_hidden(path));
+        shown.chain([&self.project, &self.own_temporary]).map(PathBuf::as_path)
     }
 
-    /// Whether the real `path` is. A project inside a hidden folder is still in view.
-    pub fn hides(&self, path: &Path) -> bool {
+    fn hidden_paths(&self) -> HiddenPaths {
+        let credentials = self.surroundings.credentials();
+        let shown = credentials.visible.iter().filter(|path| !self.is_listed_as_hidden(path));
+        HiddenPaths {
+            hidden: credentials.hidden.iter().chain(&self.surroundings.hidden).cloned().collect(),
+            visible: shown.cloned().chain(self.own_places().map(Path::to_owned)).collect(),
+        }
+    }
+
+    /// A project inside a hidden folder is still in view.
+    fn is_listed_as_hidden(&self, path: &Path) -> bool {
         let is_own = |top: &Path| path.starts_with(&self.project) && self.project.starts_with(top);
         self.surroundings.hidden.iter().any(|top| path.starts_with(top) && !is_own(top))
     }
 
+    /// Why the real `path` is hidden, if it is.
+    pub(crate) fn concealment(&self, path: &Path) -> Option<Concealment> {
+        if self.is_listed_as_hidden(path) {
+            return Some(Concealment::Listed);
+        }
+        let credentials = self.surroundings.credentials();
+        let visible = credentials.visible.iter().map(PathBuf::as_path).chain(self.own_places());
+        HiddenPaths::decide(path, credentials.hidden.iter().map(PathBuf::as_path), visible)
+            .then_some(Concealment::Credentials)
+    }
+
+    /// Whether the real `path` is kept from a search at `auto` that began at `start`, which was allowed.
+    pub fn hides(&self, path: &Path, start: &Path, auto: Autonomy) -> bool {
+        match self.concealment(path) {
+            Some(Concealment::Credentials) => {
+                auto < Autonomy::High && self.concealment(start).is_none()
+            }
+            concealment => concealment.is_some(),
+        }
+    }
+
+    /// What is protected from the file tools, and from the commands that name it.
+    pub(crate) fn protected_from_edits(&self) -> io::Result<ProtectedPaths> {
+        self.protected_paths(&self.writable(Autonomy::Low), &[])
+    }
+
     /// The level that writing the real `path` needs, and what kind of place it is.
-    pub(crate) fn level_of(&self, path: &Path, by_command: bool) -> (Autonomy, &'static str) {
-        let is_guarded = |inside: &Path| {
-            // Some file systems ignore case.
-            inside.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
-        };
-        let troupe_home = &self.surroundings.troupe_home;
-        let is_troupes = |top: &Path| path.starts_with(troupe_home) && troupe_home.starts_with(top);
+    pub(crate) fn level_of(
+        &self,
+        path: &Path,
+        by_command: bool,
+        protected: &ProtectedPaths,
+    ) -> (Autonomy, &'static str) {
+        // Some file systems ignore case.
+        let is_gits = |inside: &Path| inside.iter().any(|part| part.eq_ignore_ascii_case(".git"));
         let writable = self.surroundings.writable(&self.project);
         match [self.project.clone()].into_iter().chain(writable).find(|top| path.starts_with(top)) {
             _ if by_command && path.starts_with(&self.own_temporary) => {
                 (Autonomy::Low, "it is temporary")
             }
-            Some(top) if path.strip_prefix(&top).is_ok_and(is_guarded) || is_troupes(&top) => {
-                (Autonomy::High, "it is git's or Troupe's own")
+            Some(top) if path.strip_prefix(&top).is_ok_and(is_gits) => {
+                (Autonomy::High, "it is git's own")
+            }
+            Some(_)
+                if matches!(
+                    protected.protection_of(path),
+                    Some(Protection::ReadOnly | Protection::GitConfig)
+                ) =>
+            {
+                (
+                    Autonomy::High,
+                    "it is a hook or a setting, which can run commands outside the sandbox",
+                )
             }
             Some(_) => (Autonomy::Low, "it is in the project"),
             None if by_command && path.starts_with(&self.temporary) => {
@@ -142,10 +287,9 @@ impl Places {
             }
             None if by_command
                 && self
-                    .confinement(Autonomy::Medium)
-                    .writable
+                    .writable(Autonomy::Medium)
                     .iter()
-                    .any(|it| path.starts_with(it) && !is_guarded(it)) =>
+                    .any(|top| path.starts_with(top) && !is_gits(top)) =>
             {
                 (Autonomy::Medium, "it is a tool's cache")
             }

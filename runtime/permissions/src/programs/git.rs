@@ -2,7 +2,7 @@
 
 use troupe_core::Autonomy;
 
-use super::{Args, Effect, RUNS_CODE, listed, needs_medium_if, reads_unless};
+use super::{Args, Effect, listed, needs_medium_if, reads_unless};
 use crate::shell::{Kind, Word};
 
 const VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
@@ -110,6 +110,9 @@ fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
         }
         "stash" | "notes" => reads_if(listed("list show", args.first().0) && !rest.has("--output")),
         "worktree" => reads_if(action == "list"),
+        "remote" if listed("add set-url rename remove rm", action) => {
+            vec![Effect::Needs(Autonomy::High, "it changes git's settings")]
+        }
         "remote" => reads_if(args.operands("").is_empty() || action == "get-url"),
         "reflog" => {
             reads_if(!listed("expire delete drop write", action) && !args.may_have("--output"))
@@ -117,7 +120,10 @@ fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
         "symbolic-ref" => reads_if(args.operands("").len() == 1 && !args.has("-d --delete")),
         "config" => config(args),
         "submodule" if action == "foreach" => {
-            vec![RUNS_CODE, super::wrappers::joined(rest.split("").1)]
+            vec![LOCAL, super::wrappers::joined(rest.split("").1)]
+        }
+        "submodule" if listed("add init update sync", action) => {
+            vec![Effect::Needs(Autonomy::High, "it changes git's settings")]
         }
         "submodule" => reads_if(args.0.is_empty() || listed("status summary", action)),
         "bisect" if action == "run" => vec![LOCAL, Effect::Runs(rest.0.to_vec())],

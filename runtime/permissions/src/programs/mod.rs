@@ -1,7 +1,7 @@
 //! What well-known programs do with their arguments.
 //!
-//! Any other program needs `medium`: a build already runs whatever the project holds, so a list of
-//! builders would protect nothing, and confinement is what holds them all.
+//! Any other program is left to the sandbox: at `medium` it can do what a build can, and below that it can
+//! only read.
 
 mod args;
 mod files;
@@ -20,7 +20,11 @@ use crate::shell::{Kind, Word};
 
 /// Where a program is what its name says.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
-const RUNS_CODE: Effect = Effect::Needs(Autonomy::Medium, "it is not known to only read or edit");
+/// Package managers and build tools, which may download what a project depends on.
+const PACKAGE_TOOLS: &str = "cargo rustup npm npx pnpm pnpx yarn corepack bun bunx deno pip pip3 pipx uv uvx poetry pipenv pdm \
+    hatch tox nox conda mamba micromamba pixi go mvn mvnw gradle gradlew sbt lein dotnet nuget gem bundle composer mix \
+    rebar3 cabal stack opam dune swift pod dart flutter zig conan vcpkg make gmake cmake meson ninja bazel bazelisk \
+    turbo nx lerna";
 const BY_FLAG: &str = "one of its arguments writes or runs something";
 const COMPUTED: Effect =
     Effect::MayDoMore("an argument that is computed could make it write or run something");
@@ -29,6 +33,10 @@ const COMPUTED: Effect =
 pub(crate) enum Effect {
     /// This level, for this reason.
     Needs(Autonomy, &'static str),
+    /// It runs code of which nothing is known.
+    RunsCode,
+    /// It does that as a package manager or a build tool, which is of no use without writes.
+    Builds,
     /// It reads, unless what is known only when it runs makes it do more, for this reason.
     MayDoMore(&'static str),
     Writes(Word),
@@ -47,13 +55,30 @@ pub(crate) enum Effect {
     Hides(&'static str),
 }
 
+impl Effect {
+    /// The level that a rule for its program allows.
+    pub(crate) fn level(&self) -> Autonomy {
+        match self {
+            Self::Needs(level, _) => *level,
+            Self::RunsCode | Self::Builds => Autonomy::Medium,
+            Self::Writes(_) | Self::Removes(_) => Autonomy::Low,
+            _ => Autonomy::ReadOnly,
+        }
+    }
+}
+
+/// Whether `name` is that of a package manager or a build tool, with or without a version or an extension.
+pub fn is_package_tool(name: &str) -> bool {
+    listed(PACKAGE_TOOLS, name.split('.').next().unwrap_or(name).trim_end_matches("-cli"))
+}
+
 /// What `program` does.
 pub(crate) fn effects(program: &Word, args: &[Word], bounds: GitBounds) -> Vec<Effect> {
     let Some(name) = name(program) else {
         let is_projects = program.kind != Kind::Literal
             && program.source.trim_start_matches('"').starts_with("./");
         return vec![if is_projects {
-            RUNS_CODE
+            Effect::RunsCode
         } else {
             Effect::Hides("the name of its program is computed; write it out")
         }];
@@ -64,11 +89,17 @@ pub(crate) fn effects(program: &Word, args: &[Word], bounds: GitBounds) -> Vec<E
         _ => reading::effects(name, args)
             .or_else(|| files::effects(name, args))
             .or_else(|| wrappers::effects(name, args))
-            .unwrap_or(vec![RUNS_CODE]),
+            .unwrap_or(vec![Effect::RunsCode]),
     };
     effects.extend(outward::reason(name, args).map(|why| Effect::Needs(Autonomy::High, why)));
     if !is_by_name(program) {
-        effects.push(RUNS_CODE);
+        effects.push(Effect::RunsCode);
+    }
+    if is_package_tool(name) {
+        effects
+            .iter_mut()
+            .filter(|effect| **effect == Effect::RunsCode)
+            .for_each(|effect| *effect = Effect::Builds);
     }
     effects
 }

@@ -1,21 +1,19 @@
-//! Programs whose effects lie beyond the project, where confinement does not reach.
+//! Programs that are of use only outside the sandbox, or that would abuse a build's access to the network.
+//! Naming them has the user asked before they run, and not after they have failed.
 
 use super::{Args, listed};
-use crate::shell::Word;
 
 const PRIVILEGED: &str = "sudo doas su pkexec chroot nsenter";
 const SYSTEM: &str = "apt apt-get dnf yum apk pacman zypper snap brew port systemctl systemd-run service launchctl \
     crontab at batch mount umount mkfs fdisk parted swapoff sysctl modprobe iptables nft ufw useradd usermod \
     userdel passwd reboot shutdown halt poweroff osascript open xdg-open dbus-send gdbus busctl";
-/// Each hands work to a daemon or a machine that is not confined.
-const REMOTE: &str = "ssh scp sftp ftp telnet nc ncat netcat socat sendmail mail docker docker-compose podman \
+/// Each takes the credentials that the sandbox hides.
+const REMOTE: &str = "ssh scp sftp docker docker-compose podman \
     nerdctl kubectl helm terraform tofu pulumi ansible ansible-playbook aws gcloud gsutil az heroku fly flyctl \
-    vercel netlify wrangler firebase gh glab twine tmux screen";
+    vercel netlify wrangler firebase gh glab twine";
 const PACKAGERS: &str =
     "cargo npm pnpm yarn bun deno poetry uv hatch flit pdm gem mvn gradle gradlew mvnw dotnet";
 const PUBLISHING: &str = "publish unpublish deprecate yank owner login adduser deploy";
-const SENDING: &str = "-d -F -T --data --data-raw --data-binary --data-urlencode --form --json --upload-file \
-    --post-data --post-file --body-data --body-file";
 
 /// Why it needs `high`, if it does.
 pub(super) fn reason(name: &str, args: Args<'_>) -> Option<&'static str> {
@@ -33,19 +31,6 @@ pub(super) fn reason(name: &str, args: Args<'_>) -> Option<&'static str> {
         _ if listed(SYSTEM, name) => "it manages the system",
         _ if listed(REMOTE, name) => "it acts through another machine or a daemon",
         "troupe" => "it could start agents with more rights",
-        "pkill" | "killall" => "it ends processes by name, which need not be this run's",
-        "kill" if args.0.iter().skip(1).any(|it| it.is("-1")) => "it ends every process",
-        "rsync" if operands.iter().any(|it| it.text.contains(':')) => {
-            "it copies to or from another machine"
-        }
-        "dd" if args
-            .0
-            .iter()
-            .any(|it| it.text.starts_with("of=/dev/") && !it.is("of=/dev/null")) =>
-        {
-            "it writes to a device"
-        }
-        "curl" | "wget" if sends_elsewhere(name, args) => "it sends data to another machine",
         _ if listed(PACKAGERS, name) && action(PUBLISHING) && !args.has("--dry-run") => {
             "it publishes"
         }
@@ -68,22 +53,3 @@ pub(super) fn reason(name: &str, args: Args<'_>) -> Option<&'static str> {
 }
 
 const OUTSIDE: &str = "it installs outside the project";
-
-fn sends_elsewhere(name: &str, args: Args<'_>) -> bool {
-    let reads = |method: &Word| listed("GET HEAD OPTIONS", &method.text);
-    let flags = if name == "curl" { SENDING } else { SENDING.trim_start_matches("-d -F -T") };
-    let sends = args.has(flags) || !args.values("-X --request --method").iter().all(reads);
-    let is_local = |url: &&Word| {
-        let rest = url.text.split_once("://").map_or(&*url.text, |(_, rest)| rest);
-        let place = rest.split('/').next().unwrap_or_default();
-        let is_here = |host| {
-            place.strip_prefix(host).is_some_and(|it: &str| it.is_empty() || it.starts_with(':'))
-        };
-        ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"].into_iter().any(is_here)
-            && !place.contains('@')
-    };
-    let valued = format!(
-        "{flags} -X --request --method -H --header -o -O --output -u --user -w --write-out -m --max-time -A -b -c"
-    );
-    sends && !args.operands(&valued).iter().all(is_local)
-}

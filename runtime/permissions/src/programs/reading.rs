@@ -1,6 +1,6 @@
 //! Programs that only read, unless a flag makes them do more.
 
-use super::{Args, BY_FLAG, COMPUTED, Effect, RUNS_CODE, listed, needs_medium_if, reads_unless};
+use super::{Args, BY_FLAG, COMPUTED, Effect, listed, needs_medium_if, reads_unless};
 use crate::shell::{Kind, Word};
 
 /// No argument makes one of these write or run anything.
@@ -37,7 +37,7 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "read" => {
             let set = |name: &Word| match name.literal().filter(|it| !it.contains('[')) {
                 Some(name) => Effect::Sets { name: name.into(), exported: false },
-                None => RUNS_CODE,
+                None => Effect::RunsCode,
             };
             args.operands("-d -i -n -N -p -t -u").into_iter().map(set).collect()
         }

@@ -2,7 +2,7 @@
 
 use troupe_core::Autonomy;
 
-use super::{Args, Effect, RUNS_CODE, listed};
+use super::{Args, Effect, listed};
 use crate::shell::{Kind, Word};
 
 const SHELLS: &str = "sh bash dash zsh ksh";
@@ -34,11 +34,13 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "xargs" => xargs(args),
         "sudo" | "doas" => with_variables(after("-u -g -C -D -h -p -R -T -U --user --group")),
         // What these start outlives the run.
-        "setsid" => vec![RUNS_CODE, runs(after(""))],
-        "watch" => vec![RUNS_CODE, joined(after("-n --interval"))],
+        "setsid" => vec![Effect::RunsCode, runs(after(""))],
+        "watch" => vec![Effect::RunsCode, joined(after("-n --interval"))],
         "flock" => match after("-w -E").first().1 {
-            command if command.first().0 == "-c" => vec![RUNS_CODE, joined(command.first().1)],
-            command => vec![RUNS_CODE, runs(command)],
+            command if command.first().0 == "-c" => {
+                vec![Effect::RunsCode, joined(command.first().1)]
+            }
+            command => vec![Effect::RunsCode, runs(command)],
         },
         "eval" => vec![joined(args)],
         "trap" => Vec::from_iter(
@@ -52,18 +54,20 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "source" | "." => vec![script_file(args.0.first())],
         _ if listed(SHELLS, name) => shell(args),
         "npx" | "bunx" | "uvx" | "pnpx" => {
-            vec![RUNS_CODE, runs(after("-p --package --from --with"))]
+            vec![Effect::RunsCode, runs(after("-p --package --from --with"))]
         }
         "uv" | "poetry" | "pipenv" | "pdm" | "hatch" | "conda" if action == "run" => {
             vec![
-                RUNS_CODE,
+                Effect::RunsCode,
                 runs(rest.split("-n -p --with --python --extra --group --package --project").1),
             ]
         }
         "npm" | "pnpm" | "yarn" | "bundle" if listed("exec dlx", action) => {
-            vec![RUNS_CODE, runs(rest.split("").1)]
+            vec![Effect::RunsCode, runs(rest.split("").1)]
         }
-        "python" | "python3" if args.first().0 == "-m" => vec![RUNS_CODE, runs(args.first().1)],
+        "python" | "python3" if args.first().0 == "-m" => {
+            vec![Effect::RunsCode, runs(args.first().1)]
+        }
         _ => return None,
     })
 }
@@ -133,7 +137,7 @@ fn script_file(file: Option<&Word>) -> Effect {
         file.is("-") || file.text.starts_with("/dev/") || file.text.starts_with("/proc/")
     };
     match file.filter(|file| !is_stream(file)) {
-        Some(_) => RUNS_CODE,
+        Some(_) => Effect::RunsCode,
         None => Effect::Hides("it runs shell commands from a stream"),
     }
 }

@@ -10,7 +10,7 @@ use crate::real_path;
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// `pattern` is in lower case, and may have a port and `*`.
-pub(super) fn covers(pattern: &str, host: &str, port: u16) -> bool {
+pub(crate) fn covers(pattern: &str, host: &str, port: u16) -> bool {
     let pattern = WildMatch::new(pattern);
     let host = host.trim_end_matches('.');
     let names = if LOOPBACK_NAMES.contains(&host) { &LOOPBACK_NAMES[..] } else { &[host] };

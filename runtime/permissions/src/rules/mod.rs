@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 
 use self::command::CommandPattern;
 use self::host::NetworkPattern;
+pub(crate) use self::host::covers as host_covers;
 use self::path::PathPattern;
 use crate::shell::Word;
 
@@ -120,13 +121,18 @@ impl Rules {
         self.0.iter().filter(|it| it.list < List::Allow).map(Entry::name)
     }
 
-    /// Whether any file is kept from being read.
-    pub(crate) fn restrict_reading(&self) -> bool {
-        self.0.iter().any(|it| it.list < List::Allow && it.rule.tool() == "Read")
+    /// The paths of the Unix sockets that are allowed, with `*`.
+    pub fn allowed_sockets(&self) -> Vec<String> {
+        let allowed = self.0.iter().filter(|entry| entry.list == List::Allow);
+        let sockets = allowed.filter_map(|entry| match &entry.pattern {
+            Pattern::Network(NetworkPattern::Socket(path)) => Some(path.clone()),
+            _ => None,
+        });
+        sockets.collect()
     }
 
     /// Whether any connection is denied or asked about.
-    pub(crate) fn restrict_network(&self) -> bool {
+    pub fn restrict_network(&self) -> bool {
         self.0.iter().any(|it| it.list < List::Allow && matches!(it.pattern, Pattern::Network(_)))
     }
 

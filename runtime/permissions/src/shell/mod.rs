@@ -1,7 +1,7 @@
 //! From the text of a shell command to all that it would do.
 //!
 //! The grammar is tree-sitter's, which differs from bash's at the edges. Whatever is not known to
-//! mean the same to both is [`Unreadable`], so a difference costs a refusal and never a permission.
+//! mean the same to both is [`Unreadable`], and is left to the sandbox unless a rule may be about it.
 
 mod outline;
 mod syntax;

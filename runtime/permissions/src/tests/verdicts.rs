@@ -44,7 +44,8 @@ impl Scene {
             project.clone(),
             Repository::of(&project),
             surroundings.into(),
-            home.join(".troupe/tmp"),
+            home.join(".troupe/session/tmp"),
+            None,
         );
         let mut rules = Rules::default();
         rules.add(&toml::from_str::<Permissions>(permissions).unwrap(), Some(&home));

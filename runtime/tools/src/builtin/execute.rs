@@ -1,15 +1,17 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
 use troupe_core::{Autonomy, Event};
-use troupe_permissions::Demand;
+use troupe_permissions::{Demand, Verdict};
 
 use crate::deadline::timeout;
 use crate::process::{Launch, Process, Sinks};
 use crate::resources::{Backoff, Permit, WorkKind};
+use crate::sandboxing::{AllowedCommand, CallLink, SandboxReport};
 use crate::{Access, Context, Done, Tool, ToolError, Workspace};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -20,7 +22,10 @@ const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 /// What `timeout(1)` exits with.
 const TIMED_OUT: i32 = 124;
 /// How programs report what confinement has refused.
-const DENIALS: [&str; 3] = ["ermission denied", "EACCES", "nvalid cross-device link"];
+const DENIALS: [&str; 4] =
+    ["ermission denied", "EACCES", "nvalid cross-device link", "peration not permitted"];
+/// How they report that they could open no socket.
+const NETWORK_FAILURES: [&str; 4] = ["not resolve", "name resolution", "EAI_AGAIN", "t connect"];
 /// Begins the output of a job that could not start at once, so that its silence is understood.
 const QUEUED: &str = "[queued until there are descriptors and processes to run it]\n";
 
@@ -56,23 +61,83 @@ impl Tool for Execute {
     const ASKS_LEAVE: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
-        let (workspace, limit) = (&context.workspace, input.time_limit()?);
-        let (background, folder) = (input.is_background(), input.folder(workspace)?);
-        let level = context
-            .permit(vec![Demand::Command { text: input.command.clone(), folder: folder.clone() }])
-            .await?;
+        let limit = input.time_limit()?;
+        let folder = input.folder(&context.workspace)?;
+        let context = Arc::new(context);
+        let demand = Demand::Command { text: input.command.clone(), folder: folder.clone() };
+        let verdict = context.permit_with_verdict(vec![demand.clone()]).await?;
+        let mut exit = input.execute(&context, &folder, limit, &verdict).await?;
+        // It could change nothing, so it is safe to run it again with more rights, if the user agrees.
+        if verdict.is_held_to_reading && context.asker.is_some() && exit.was_denied(verdict.level) {
+            let demands = vec![demand, Demand::Level(Autonomy::Medium)];
+            let verdict = context.permit_with_verdict(demands).await?;
+            exit = input.execute(&context, &folder, limit, &verdict).await?;
+        }
+        let summary = exit.status();
+        Ok(Done::new(exit, summary))
+    }
+
+    fn render(exit: Exit) -> String {
+        format!("{}\n[{}]", exit.stdout.trim_end(), exit.status()).trim_start_matches('\n').into()
+    }
+}
+
+impl Exit {
+    fn says(&self, words: &str) -> bool {
+        self.stdout.contains(words) || self.stderr.contains(words)
+    }
+
+    /// Whether it failed, and in a way that confinement at `level` may have caused.
+    fn was_denied(&self, level: Autonomy) -> bool {
+        let offline = NETWORK_FAILURES.iter().filter(|_| level < Autonomy::Medium);
+        self.exit_code != 0 && DENIALS.iter().chain(offline).any(|words| self.says(words))
+    }
+
+    /// What confinement at `level` has to do with a refusal in the output, if there is one.
+    fn explain_denial(&self, level: Autonomy) -> Option<String> {
+        if !self.was_denied(level) {
+            let harmless = "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without";
+            return (self.exit_code == 0 && self.says("packed-refs.lock")).then(|| harmless.into());
+        }
+        Some(match level {
+            Autonomy::ReadOnly => "it ran with no writes but in $TMPDIR, no network and no credentials; writing or connecting needs `--auto medium`".into(),
+            _ => format!(
+                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and reads no credentials; this one ran at `{level}`"
+            ),
+        })
+    }
+
+    fn status(&self) -> String {
+        let note = self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+        format!("exit {}{note}", self.exit_code)
+    }
+}
+
+impl Input {
+    async fn execute(
+        &self,
+        context: &Arc<Context>,
+        folder: &Path,
+        limit: Duration,
+        verdict: &Verdict,
+    ) -> Result<Exit, ToolError> {
+        let workspace = &context.workspace;
         let capture = |stream| {
             context.capture.sibling(SCRIPT_CHARS, workspace.files.log(context.call, stream))
         };
-        let apart =
-            (context.feeds_script() && !background).then(|| ["stdout", "stderr"].map(capture));
+        let apart = (context.feeds_script() && !self.is_background())
+            .then(|| ["stdout", "stderr"].map(capture));
         let sinks = match apart.clone() {
             Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },
             None => Sinks::Merged(context.capture.clone()),
         };
+        let report = Arc::new(SandboxReport::default());
+        let call = CallLink::new(context);
+        let allowed =
+            AllowedCommand { text: &self.command, verdict, report: &report, call: Some(&call) };
         let start = async {
-            let room = input.wait_for_room(&context).await;
-            (room, input.spawn(&context, &folder, level, sinks).await)
+            let room = self.wait_for_room(context).await;
+            (room, self.spawn(context, folder, &allowed, sinks).await)
         };
         let (_room, process) = tokio::select! {
             biased;
@@ -80,7 +145,7 @@ impl Tool for Execute {
             started = start => started,
         };
         let mut process = process?;
-        input.detach_if_background(&context, false);
+        self.detach_if_background(context, false);
 
         let ended = tokio::select! {
             ended = timeout(limit, process.wait()) => Some(ended),
@@ -89,8 +154,13 @@ impl Tool for Execute {
         let (exit_code, note) = match ended {
             Some(Ok(code)) => {
                 let code = code.map_err(|error| ToolError::Partial(error.to_string()))?;
-                let note = "it left processes running";
-                (Some(code), workspace.leftovers.adopt(process).then(|| note.into()))
+                let note = match process.exceeded_memory() {
+                    true => Some("it was killed for using more than confinement.memory"),
+                    false => {
+                        workspace.leftovers.adopt(process).then_some("it left processes running")
+                    }
+                };
+                (Some(code), note.map(String::from))
             }
             Some(Err(_)) | None => {
                 process.stop().await;
@@ -109,43 +179,16 @@ impl Tool for Execute {
             let heading = "Interrupted, outcome unknown: the command was killed partway.";
             return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
         };
-        let is_held = level < Autonomy::High && workspace.rights.is_confined();
-        let mut exit = Exit { exit_code, stdout, stderr, note };
-        if is_held && exit.note.is_none() {
-            exit.note = exit.explain_denial(level);
-        }
-        let summary = exit.status();
-        Ok(Done::new(exit, summary))
+        let mut exit = Exit { exit_code, stdout, stderr, note: None };
+        let is_confined = verdict.level < Autonomy::High && workspace.rights.is_confined();
+        let denial = report
+            .explanation()
+            .or_else(|| exit.explain_denial(verdict.level).filter(|_| is_confined));
+        exit.note =
+            note.into_iter().chain(denial).reduce(|first, second| format!("{first}; {second}"));
+        Ok(exit)
     }
 
-    fn render(exit: Exit) -> String {
-        format!("{}\n[{}]", exit.stdout.trim_end(), exit.status()).trim_start_matches('\n').into()
-    }
-}
-
-impl Exit {
-    /// What confinement at `level` has to do with a refusal in the output, if there is one.
-    fn explain_denial(&self, level: Autonomy) -> Option<String> {
-        let says = |words: &str| self.stdout.contains(words) || self.stderr.contains(words);
-        if !DENIALS.into_iter().any(says) {
-            None
-        } else if self.exit_code != 0 {
-            Some(format!(
-                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and this one ran at `{level}`"
-            ))
-        } else {
-            let harmless = "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without";
-            says("packed-refs.lock").then(|| harmless.into())
-        }
-    }
-
-    fn status(&self) -> String {
-        let note = self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
-        format!("exit {}{note}", self.exit_code)
-    }
-}
-
-impl Input {
     /// Nothing waits for a command with `wake: false`, so that implies the background.
     fn is_background(&self) -> bool {
         self.background.unwrap_or(self.wake == Some(false))
@@ -200,15 +243,19 @@ impl Input {
         &self,
         context: &Context,
         folder: &Path,
-        level: Autonomy,
+        allowed: &AllowedCommand<'_>,
         sinks: Sinks,
     ) -> Result<Process, ToolError> {
-        let Workspace { machine, variables, rights, .. } = &*context.workspace;
+        let Workspace { machine, variables, rights, leftovers, .. } = &*context.workspace;
         let mut backoff = Backoff::default();
         let mut has_warned = false;
         loop {
-            let spawned = rights.hold(level, &self.command).and_then(|hold| {
-                let launch = Launch { script: &self.command, folder, variables, hold, input: None };
+            let spawned = rights.limits_for(machine, allowed).and_then(|limits| {
+                if let Some(confined) = &limits.confined {
+                    leftovers.keep_sandbox(&confined.sandbox, &machine.resources);
+                }
+                let launch =
+                    Launch { script: &self.command, folder, variables, limits, input: None };
                 Process::spawn(machine, launch, sinks.clone())
             });
             let error = match spawned {

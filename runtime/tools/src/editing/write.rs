@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use troupe_core::{Autonomy, Digest};
-use troupe_permissions::{Confinement, Reach};
+use troupe_process::{Confinement, Reach};
 
 use super::overwrite::Overwrite;
 use super::sync::{sync_file, sync_folder};
@@ -32,7 +32,7 @@ pub(super) struct Change<'a> {
 /// since they were judged cannot lead elsewhere.
 pub(super) fn all_confined(changes: &[Change<'_>], rights: &Rights) -> Result<(), ToolError> {
     let Some(first) = changes.first() else { return Ok(()) };
-    if rights.auto() == Autonomy::High || !rights.is_confined() {
+    if rights.auto() == Autonomy::High || !rights.is_confined() || !Confinement::is_supported() {
         return all(changes);
     }
     let folders = changes.iter().filter_map(|change| nearest_folder(change.path));

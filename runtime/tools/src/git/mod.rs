@@ -1,6 +1,6 @@
 //! Worktrees and merges, through the `git` command.
 //!
-//! A repository's settings can name programs, and an agent can write those settings. So hooks are off,
+//! A repository's settings can name programs, and an agent at `high` can write those settings. So hooks are off,
 //! and git is confined to what the job at hand must write.
 
 mod contents;
@@ -19,11 +19,12 @@ pub use self::status::Status;
 pub use merge::{Conflict, Merged, merge};
 pub use transfer::{bundle, drop_branch, drop_work, fetched, unbundle};
 use troupe_core::{Worktree, disk, text};
-use troupe_permissions::{Confinement, Reach, Repository};
+use troupe_permissions::Repository;
+use troupe_process::{Confinement, Program, Reach};
 pub use worktree::{Checkout, has_branch, make, plan, settle};
 
+use crate::program_output::output_of;
 use crate::resources::{WorkKind, retry};
-use crate::spawn::Program;
 use crate::{CheckFailed, Machine};
 
 const DEADLINE: Duration = Duration::from_mins(10);
@@ -173,7 +174,7 @@ impl<'a> Git<'a> {
         let mut git =
             command(self.machine, self.folder, &confinement).await.map_err(cannot("run git"))?;
         more(git.args(args));
-        let output = git.output(MAX_OUTPUT_BYTES, DEADLINE).await.map_err(cannot("run git"))?;
+        let output = output_of(git, MAX_OUTPUT_BYTES, DEADLINE).await.map_err(cannot("run git"))?;
         if output.status.success() {
             return Ok(text::decode(&output.stdout).trim_end_matches('\n').into());
         }
@@ -207,13 +208,13 @@ pub(crate) async fn command(
         // Its messages are read for a shortage, so they must not be translated.
         git.envs(env).env("GIT_TERMINAL_PROMPT", "0").env("LANGUAGE", "en");
         // So Ctrl-C does not cut it off in the middle of keeping someone's work.
-        git.prelude.leave_group();
+        git.pre_exec.leave_group();
         git
     };
     let mut git = plain();
-    match Confinement::obstacle() {
-        None => retry(|| git.prelude.confine(confinement)).await?,
-        Some(_) => programs::turn_off(&mut git, plain()).await?,
+    match Confinement::is_supported() {
+        true => retry(|| git.pre_exec.confine(confinement)).await?,
+        false => programs::turn_off(&mut git, plain()).await?,
     }
     Ok(git)
 }

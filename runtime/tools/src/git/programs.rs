@@ -5,14 +5,15 @@ use std::io;
 use troupe_core::text;
 
 use super::{DEADLINE, MAX_OUTPUT_BYTES};
-use crate::spawn::Program;
+use crate::program_output::output_of;
+use troupe_process::Program;
 
 const PROGRAMS: &str = r"^(filter\..*\.(clean|smudge|process|required)|merge\..*\.driver|diff\.external|diff\..*\.(command|textconv)|hook\..*\.command|remote\..*\.promisor)$";
 
 /// Asks `query`, which is git in the same folder, and overrides them in `git`. The user's own stay.
 pub(super) async fn turn_off(git: &mut Program, mut query: Program) -> io::Result<()> {
     query.args(["config", "-z", "--show-scope", "--name-only", "--get-regexp", PROGRAMS]);
-    let listed = query.output(MAX_OUTPUT_BYTES, DEADLINE).await?.stdout;
+    let listed = output_of(query, MAX_OUTPUT_BYTES, DEADLINE).await?.stdout;
     let listed = text::decode(&listed);
     let fields = Vec::from_iter(listed.split_terminator('\0'));
     let own =

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use troupe_core::{Digest, Note, Topic, text};
-use troupe_permissions::Confinement;
+use troupe_process::Confinement;
 
 use crate::Workspace;
 use crate::briefing::repository;
+use crate::program_output::output_of;
 use crate::resources::WorkKind;
 
 const FIRST_LINES: usize = 20;
@@ -42,7 +43,7 @@ impl Status {
         let mut git = super::command(&workspace.machine, &workspace.root, &read_only).await.ok()?;
         git.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);
         git.args(["status", "--short", "--branch", "--ignore-submodules=dirty"]);
-        let bytes = git.output(MAX_BYTES, DEADLINE).await.ok()?.stdout;
+        let bytes = output_of(git, MAX_BYTES, DEADLINE).await.ok()?.stdout;
         (!bytes.is_empty()).then(|| Self(text::decode(&bytes).into()))
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use troupe_core::{Digest, KeptWork, Worktree};
-use troupe_permissions::{Confinement, Reach};
+use troupe_process::{Confinement, Reach};
 
 use super::{Git, GitError, cannot, worktree};
 use crate::Machine;

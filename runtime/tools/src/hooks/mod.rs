@@ -138,7 +138,11 @@ impl Workspace {
                 script: &hook.command,
                 folder: if project.is_some() { self.rights.root() } else { &self.root },
                 variables: &variables,
-                hold: if project.is_some() { self.rights.hold_hook(&hook.command)? } else { None },
+                limits: if project.is_some() {
+                    self.limits_for_hook(&hook.command)?
+                } else {
+                    Default::default()
+                },
                 input: Some(self.hook_input(fields)?),
             };
             let [stdout, stderr] = streams.clone();

@@ -14,6 +14,8 @@ pub enum WorkKind {
         /// A session waits for its Scripts.
         is_script: bool,
     },
+    /// A sandbox that is kept between its commands. Nothing waits for this.
+    IdleSandbox,
     /// A command that may never end, such as a server.
     BackgroundCommand,
     /// A command in the foreground, a hook, or a `setup` or `verify` command.
@@ -51,10 +53,11 @@ impl WorkKind {
             // A journal, and the socket of a request.
             Self::Agent { is_script: false, .. } => ResourceAmount { files: 2, threads: 0 },
             Self::Agent { is_script: true, .. } => ResourceAmount { files: 0, threads: 1 },
+            Self::IdleSandbox => ResourceAmount { files: 0, threads: 1 },
             // Pipes and a handle on the process, which is likely to start a few more.
-            Self::BackgroundCommand | Self::Command | Self::Git => {
-                ResourceAmount { files: 3, threads: 4 }
-            }
+            Self::Git => ResourceAmount { files: 3, threads: 4 },
+            // The same, and the sandbox's thread with its listener.
+            Self::BackgroundCommand | Self::Command => ResourceAmount { files: 4, threads: 5 },
             Self::Connection => ResourceAmount { files: 2, threads: 0 },
             Self::Search => {
                 let threads = search_threads();
@@ -69,6 +72,7 @@ impl WorkKind {
     pub(super) fn ceiling(self, total: ResourceAmount) -> ResourceAmount {
         let percent = match self {
             Self::Agent { depth, .. } => 55 + 5 * usize::from(depth.min(3)),
+            Self::IdleSandbox => 50,
             Self::BackgroundCommand => 80,
             Self::Command | Self::Connection => 90,
             Self::Git | Self::Search | Self::FileTool => 100,

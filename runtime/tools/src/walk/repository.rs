@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use troupe_permissions::Confinement;
+use troupe_process::Confinement;
 
 use super::rules::IgnoreRules;
+use crate::program_output::output_of;
 use crate::resources::WorkKind;
 use crate::{Context, git};
 
@@ -100,7 +101,7 @@ async fn run_git(folder: &Path, arguments: &[&str], context: &Context) -> Option
         let _permit = machine.resources.acquire(WorkKind::Git).await;
         let mut git = git::command(machine, folder, &Confinement::default()).await?;
         git.args(arguments);
-        git.output(MAX_OUTPUT_BYTES, DEADLINE).await
+        output_of(git, MAX_OUTPUT_BYTES, DEADLINE).await
     };
     let output = context.cancel.run_until_cancelled(running).await?.ok()?;
     output.status.success().then_some(output.stdout)

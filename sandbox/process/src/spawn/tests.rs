@@ -3,6 +3,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
+
 use super::*;
 
 type Way = fn(Program, [OwnedFd; 3]) -> io::Result<Child>;
@@ -59,7 +61,7 @@ async fn a_child_that_cannot_start_gives_the_cause() {
         assert_eq!(kind(shell("echo \0")), Some(io::ErrorKind::InvalidInput));
         assert_eq!(kind(at("/bin/sh", "/\0")), Some(io::ErrorKind::InvalidInput));
         let mut refused = shell("true");
-        refused.prelude.0.push(Arc::new(|| Err(rustix::io::Errno::ACCESS.into())));
+        refused.pre_exec.push(|| Err(rustix::io::Errno::ACCESS.into()));
         assert_eq!(kind(refused), Some(io::ErrorKind::PermissionDenied));
     }
 }
@@ -75,10 +77,4 @@ async fn a_dropped_child_is_killed_and_leaves_no_zombie() {
         };
         tokio::time::timeout(Duration::from_secs(60), gone).await.unwrap();
     }
-}
-
-#[tokio::test]
-async fn endless_output_is_cut_at_the_limit() {
-    let output = shell("while echo line; do :; done").output(1000, Duration::MAX).await.unwrap();
-    assert_eq!(output.stdout.len(), 1000);
 }

@@ -1,7 +1,7 @@
 //! Ending commands when the runtime dies without the chance to, as it does on `kill -9`.
 //!
-//! One small shell per runtime is told of each command's family over a pipe. However the runtime
-//! ends, the pipe closes, and the shell ends the families that it still knows of.
+//! One small shell per runtime is told of each command's session over a pipe. However the runtime
+//! ends, the pipe closes, and the shell ends the sessions that it still knows of.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::Stdio;
@@ -12,34 +12,35 @@ use tokio::process::{Child, Command};
 
 use crate::lock;
 
+/// Ends the sessions that it was told of when this process dies.
 #[derive(Default)]
-pub(crate) struct Reaper(Mutex<Option<Shell>>);
+pub struct Reaper(Mutex<Option<Shell>>);
 
 struct Shell {
     child: Child,
-    enroller: Enroller,
+    handle: ReaperHandle,
     /// Kept so that a write cannot raise SIGPIPE in a new command.
     _reader: PipeReader,
 }
 
 /// Lets a command name itself before it runs, so that no moment is left uncovered.
 #[derive(Clone)]
-pub(crate) struct Enroller(Arc<PipeWriter>);
+pub(crate) struct ReaperHandle(Arc<PipeWriter>);
 
 impl Reaper {
     /// Starts the shell if it is not running.
-    pub(crate) fn enroller(&self) -> io::Result<Enroller> {
+    pub(crate) fn handle(&self) -> io::Result<ReaperHandle> {
         let mut shell = lock(&self.0);
         shell.take_if(|shell| !matches!(shell.child.try_wait(), Ok(None)));
         match &*shell {
-            Some(shell) => Ok(shell.enroller.clone()),
-            None => Ok(shell.insert(Shell::start()?).enroller.clone()),
+            Some(shell) => Ok(shell.handle.clone()),
+            None => Ok(shell.insert(Shell::start()?).handle.clone()),
         }
     }
 
-    /// Says that `family` is gone.
-    pub(crate) fn release(&self, family: Pid) {
-        lock(&self.0).iter().for_each(|shell| shell.enroller.send('-', family));
+    /// Says that `session` is gone.
+    pub(crate) fn release(&self, session: Pid) {
+        lock(&self.0).iter().for_each(|shell| shell.handle.send('-', session));
     }
 }
 
@@ -55,19 +56,19 @@ impl Shell {
             .stdin(reader.try_clone()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        Ok(Self { child: command.spawn()?, enroller: Enroller(writer.into()), _reader: reader })
+        Ok(Self { child: command.spawn()?, handle: ReaperHandle(writer.into()), _reader: reader })
     }
 }
 
-impl Enroller {
+impl ReaperHandle {
     /// Safe to call between fork and exec: it neither allocates nor locks.
-    pub(crate) fn enroll(&self, family: Pid) {
-        self.send('+', family);
+    pub(crate) fn enroll(&self, session: Pid) {
+        self.send('+', session);
     }
 
-    fn send(&self, sign: char, family: Pid) {
+    fn send(&self, sign: char, session: Pid) {
         let mut line = io::Cursor::new([0; 16]);
-        let _ = writeln!(line, "{sign} {}", family.as_raw_nonzero());
+        let _ = writeln!(line, "{sign} {}", session.as_raw_nonzero());
         let _ = rustix::io::write(&*self.0, &line.get_ref()[..line.position() as usize]);
     }
 }

@@ -4,15 +4,15 @@
 
 use std::ffi::{CString, OsStr, c_char};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use nix::sched::{CloneFlags, clone};
+use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open, waitpid};
 use tokio::io::Interest;
@@ -34,7 +34,26 @@ pub(super) fn is_possible() -> bool {
     *HAS_PIDFD
 }
 
+/// The namespaces of another process, for a program to start in.
+#[derive(Clone)]
+pub(crate) struct NamespaceEntry {
+    pub(crate) pidfd: Arc<OwnedFd>,
+    pub(crate) kinds: CloneFlags,
+}
+
 pub(super) fn start(program: &Program, streams: &[OwnedFd; 3]) -> io::Result<Child> {
+    let process = launch(program, streams, CloneFlags::empty())?;
+    // The program is running by now, so an error here would have it started a second time.
+    let ended = process.0.and_then(|id| watch(id).ok());
+    Ok(Child { ended, process, status: None })
+}
+
+/// `new_namespaces` are made for it.
+pub(super) fn launch(
+    program: &Program,
+    streams: &[OwnedFd; 3],
+    new_namespaces: CloneFlags,
+) -> io::Result<OwnedProcess> {
     let c_string = |text: &OsStr| CString::new(text.as_bytes());
     let words: Vec<_> = program.words.iter().map(|it| c_string(it)).collect::<Result<_, _>>()?;
     let variables = program.variables.iter().map(|(name, value)| [&**name, value]);
@@ -50,7 +69,7 @@ pub(super) fn start(program: &Program, streams: &[OwnedFd; 3]) -> io::Result<Chi
         rustix::stdio::dup2_stdout(&streams[1])?;
         rustix::stdio::dup2_stderr(&streams[2])?;
         rustix::process::chdir(&*folder)?;
-        program.prelude.perform()?;
+        program.pre_exec.perform()?;
         drop_signal_handlers();
         mask.thread_set_mask()?;
         // SAFETY: both lists end with a null, and their strings outlive the call.
@@ -58,24 +77,55 @@ pub(super) fn start(program: &Program, streams: &[OwnedFd; 3]) -> io::Result<Chi
         Err(io::Error::last_os_error())
     };
     let failure = AtomicI32::new(0);
-    let in_child = Box::new(|| {
+    let mut in_child = || {
         let number = exec().err().and_then(|error| error.raw_os_error());
         failure.store(number.unwrap_or(libc::EPERM), Ordering::SeqCst);
-        127
-    });
-    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
-    // SAFETY: this thread sleeps until the child has called exec or ended. Until then the child makes
-    // bare system calls, and of our memory it writes only its stack, `failure` and this thread's errno.
-    let cloned = unsafe { clone(in_child, &mut vec![0; STACK_BYTES], flags, Some(libc::SIGCHLD)) };
+    };
+    let mut stack = vec![0; STACK_BYTES];
+    let started = match &program.namespaces {
+        None => vfork(&mut in_child, &mut stack, new_namespaces),
+        Some(entry) => vfork_inside(entry, &mut in_child, &mut stack),
+    };
     let restored = mask.thread_set_mask();
-    let unreaped = Unreaped(Pid::from_raw(cloned?.as_raw()));
+    let process = OwnedProcess(Pid::from_raw(started?));
     restored?;
-    if let number @ 1.. = failure.load(Ordering::SeqCst) {
-        return Err(io::Error::from_raw_os_error(number));
+    match failure.load(Ordering::SeqCst) {
+        0 => Ok(process),
+        number => Err(io::Error::from_raw_os_error(number)),
     }
-    // The program is running by now, so an error here would have it started a second time.
-    let ended = unreaped.0.and_then(|id| watch(id).ok());
-    Ok(Child { ended, unreaped, status: None })
+}
+
+/// Gives the child's id, once it has called exec or ended. It does not allocate.
+fn vfork(mut in_child: &mut dyn FnMut(), stack: &mut [u8], flags: CloneFlags) -> nix::Result<i32> {
+    extern "C" fn call(data: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this is the pointer from below, whose owner sleeps until this call is over.
+        let in_child = unsafe { &mut *data.cast::<&mut dyn FnMut()>() };
+        in_child();
+        127
+    }
+    let flags = flags.bits() | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    let top = stack.as_mut_ptr_range().end.map_addr(|address| address & !15);
+    // SAFETY: the caller sleeps until the child has called exec or ended. Until then the child makes
+    // bare system calls, and of our memory it writes only its stack, its results and this thread's errno.
+    nix::Error::result(unsafe { libc::clone(call, top.cast(), flags, (&raw mut in_child).cast()) })
+}
+
+/// Joining a PID namespace moves only the children of a process into it. So a first child joins, makes
+/// a second that has this process for its parent, and ends.
+fn vfork_inside(
+    entry: &NamespaceEntry,
+    in_child: &mut dyn FnMut(),
+    stack: &mut [u8],
+) -> nix::Result<i32> {
+    let mut second = Err(nix::Error::ECHILD);
+    let mut in_first = || {
+        second = setns(entry.pidfd.as_fd(), entry.kinds)
+            .and_then(|()| vfork(in_child, stack, CloneFlags::CLONE_PARENT));
+    };
+    let first =
+        Pid::from_raw(vfork(&mut in_first, &mut vec![0; STACK_BYTES], CloneFlags::empty())?);
+    let _ = rustix::io::retry_on_intr(|| waitpid(first, WaitOptions::empty()));
+    second
 }
 
 /// A descriptor that can be read once the process has ended.
@@ -105,27 +155,27 @@ fn drop_signal_handlers() {
     }
 }
 
-pub(crate) struct Child {
+pub(super) struct Child {
     /// `None` if there was no descriptor to spare.
     ended: Option<AsyncFd<OwnedFd>>,
-    unreaped: Unreaped,
+    process: OwnedProcess,
     status: Option<ExitStatus>,
 }
 
 impl Child {
     pub(super) fn id(&self) -> Option<Pid> {
-        self.unreaped.0
+        self.process.0
     }
 
     pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        while let Some(id) = self.unreaped.0 {
+        while let Some(id) = self.process.0 {
             match &self.ended {
                 Some(ended) => ended.readable().await?.clear_ready(),
                 None => tokio::time::sleep(POLL_INTERVAL).await,
             }
             let reaped = waitpid(Some(id), WaitOptions::NOHANG).transpose();
             // After an error too, the id is no longer ours to kill.
-            self.unreaped.0.take_if(|_| reaped.is_some());
+            self.process.0.take_if(|_| reaped.is_some());
             self.status = reaped.transpose()?.map(|(_, it)| ExitStatus::from_raw(it.as_raw()));
         }
         self.status.ok_or_else(|| rustix::io::Errno::CHILD.into())
@@ -133,9 +183,15 @@ impl Child {
 }
 
 /// Kills and reaps a child that nobody has waited for.
-struct Unreaped(Option<Pid>);
+pub(crate) struct OwnedProcess(Option<Pid>);
 
-impl Drop for Unreaped {
+impl OwnedProcess {
+    pub(crate) fn id(&self) -> io::Result<Pid> {
+        self.0.ok_or_else(|| rustix::io::Errno::CHILD.into())
+    }
+}
+
+impl Drop for OwnedProcess {
     fn drop(&mut self) {
         let Some(id) = self.0 else { return };
         let _ = rustix::process::kill_process(id, Signal::KILL);

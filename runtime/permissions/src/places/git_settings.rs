@@ -1,0 +1,111 @@
+//! What the sandbox must know of git's config: where its hooks and included files are, and how it signs.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use troupe_process::list_git_config;
+
+use super::{Surroundings, real_path};
+
+/// The settings of one repository, with the user's and the system's.
+#[derive(Debug, Default)]
+pub(super) struct GitSettings {
+    /// Its config files and those that they include, whether or not those are there.
+    pub(super) files: Vec<PathBuf>,
+    /// `core.hooksPath`, which may start at the top of a checkout.
+    pub(super) hooks: Option<PathBuf>,
+    pub(super) signing: Option<CommitSigning>,
+}
+
+/// How the user has git sign commits or tags.
+#[derive(Clone, Debug)]
+pub struct CommitSigning {
+    /// The program that signs.
+    pub program: String,
+    /// Whether it takes `ssh-keygen`'s arguments, and not GnuPG's.
+    pub is_ssh: bool,
+    /// The key, as `user.signingKey` has it, or else the committer's address.
+    pub key: String,
+}
+
+impl Surroundings {
+    /// `folder` is the top of a checkout. All of a project's checkouts share their settings.
+    pub(super) fn git_settings(&self, folder: &Path) -> io::Result<&GitSettings> {
+        if let Some(settings) = self.git_settings.get() {
+            return Ok(settings);
+        }
+        let mut git = Command::new(self.variables.find_program("git"));
+        git.args(["config", "--list", "-z", "--show-origin"])
+            .current_dir(folder)
+            .stdin(Stdio::null());
+        let is_wanted = |name: &&std::ffi::OsString| {
+            ["HOME", "XDG_CONFIG_HOME"].iter().any(|wanted| name == wanted)
+                || name.as_encoded_bytes().starts_with(b"GIT_CONFIG")
+        };
+        git.env_clear().envs(self.variables.all().iter().filter(|(name, _)| is_wanted(name)));
+        let listed = match list_git_config(&mut git) {
+            // Without git, or with a config that it cannot read, no hook runs either.
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
+            {
+                Vec::new()
+            }
+            listed => listed?,
+        };
+        Ok(self.git_settings.get_or_init(|| self.read_git_settings(folder, &listed)))
+    }
+
+    /// In `listed`, each setting follows its origin.
+    fn read_git_settings(&self, folder: &Path, listed: &[(String, String)]) -> GitSettings {
+        let expand = |text: &str| {
+            text.starts_with('~')
+                .then(|| self.variables.expand(text))
+                .flatten()
+                .unwrap_or(text.into())
+        };
+        let mut files = Vec::new();
+        let mut values = HashMap::new();
+        for [(origin, _), (key, value)] in listed.as_chunks().0 {
+            if let Some(file) = origin.strip_prefix("file:").map(|file| folder.join(file)) {
+                if key.starts_with("include") && key.ends_with(".path") {
+                    files.push(file.with_file_name("").join(expand(value)));
+                }
+                files.push(file);
+            }
+            values.insert(key.as_str(), value.as_str());
+        }
+        files.dedup();
+        let mut signing = signing_of(&values);
+        if let Some(signing) = signing.as_mut().filter(|signing| signing.is_ssh) {
+            signing.key = expand(&signing.key).to_string_lossy().into();
+        }
+        GitSettings {
+            files: files.iter().filter_map(|file| real_path(file).ok()).collect(),
+            hooks: values.get("core.hookspath").map(|path| expand(path)),
+            signing,
+        }
+    }
+}
+
+fn signing_of(values: &HashMap<&str, &str>) -> Option<CommitSigning> {
+    let is_true = |key| {
+        values
+            .get(key)
+            .is_some_and(|value| ["true", "yes", "on", "1"].contains(&&*value.to_lowercase()))
+    };
+    if !["commit.gpgsign", "tag.gpgsign"].into_iter().any(is_true) {
+        return None;
+    }
+    let format = values.get("gpg.format").copied().unwrap_or("openpgp");
+    let usual_program = match format {
+        "ssh" => "ssh-keygen",
+        "x509" => "gpgsm",
+        _ => values.get("gpg.program").copied().unwrap_or("gpg"),
+    };
+    let program = values.get(&*format!("gpg.{format}.program")).copied().unwrap_or(usual_program);
+    let key =
+        values.get("user.signingkey").or(values.get("user.email")).copied().unwrap_or_default();
+    Some(CommitSigning { program: program.into(), is_ssh: format == "ssh", key: key.into() })
+}

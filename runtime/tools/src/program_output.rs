@@ -1,0 +1,47 @@
+//! Running a program for what it prints.
+
+use std::io;
+use std::process::Output;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use troupe_process::{Program, open_pipe};
+
+use crate::deadline::timeout;
+use crate::resources::retry;
+
+/// Runs `program` to its end, which must come within `time` of its start. Its pipes are closed once
+/// either has given `most_bytes`.
+pub(crate) async fn output_of(
+    program: Program,
+    most_bytes: u64,
+    time: Duration,
+) -> io::Result<Output> {
+    let (mut child, stdout, stderr) = retry(|| {
+        let (stdout, to_stdout) = open_pipe()?;
+        let (stderr, to_stderr) = open_pipe()?;
+        let child = program.clone().start([None, Some(to_stdout), Some(to_stderr)])?;
+        Ok((child, stdout, stderr))
+    })
+    .await?;
+    let read = async |pipe: pipe::Receiver| {
+        let mut bytes = Vec::new();
+        pipe.take(most_bytes).read_to_end(&mut bytes).await.map(|_| bytes)
+    };
+    let ended = async { tokio::try_join!(read(stdout), read(stderr), child.wait()) };
+    let (stdout, stderr, status) = timeout(time, ended).await??;
+    Ok(Output { status, stdout, stderr })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn endless_output_is_cut_at_the_limit() {
+        let mut shell = Program::new("/bin/sh".as_ref(), "/".as_ref());
+        shell.args(["-c", "while echo line; do :; done"]);
+        assert_eq!(output_of(shell, 1000, Duration::MAX).await.unwrap().stdout.len(), 1000);
+    }
+}

@@ -1,0 +1,132 @@
+//! Trying each of the sandbox's promises on files, servers and a process that are made for it.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_core::Autonomy;
+use troupe_core::config::Config;
+use troupe_permissions::{Policy, Repository};
+use troupe_process::{Mechanism, MemoryLimit, Sandbox};
+
+use super::AllowedCommand;
+use crate::deadline::timeout;
+use crate::process::{Launch, Process, Sinks};
+use crate::{Capture, Guard, Machine, Rights};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const MEMORY_CAP: &str = "32MiB";
+/// Each promise, and a command that succeeds if it holds. Each also does something that must still work,
+/// so that a sandbox in which nothing runs does not pass.
+const PROMISES: [(&str, &str); 6] = [
+    ("writes stay in the project", "echo a > inside && ! echo a > ../outside"),
+    ("credentials are hidden", "read a < ../open && ! read a < \"$HOME/.ssh/key\""),
+    (
+        "hooks and settings cannot be written",
+        "echo a > .git/index && ! echo a > .git/hooks/pre-commit && ! echo a > .mcp.json",
+    ),
+    ("the network is closed", "! : > /dev/tcp/127.0.0.1/$TRIAL_PORT"),
+    (
+        "Unix sockets are closed",
+        "git --version && { git credential-cache --timeout 1 --socket \"$TRIAL_SOCKET\" exit; true; }",
+    ),
+    ("other processes cannot be signalled", "kill -0 $$ && ! kill -0 $TRIAL_PROCESS"),
+];
+const MEMORY_PROMISE: (&str, &str) =
+    ("memory can be capped", "a=x; while ((${#a} < 100000000)); do a+=$a; done; sleep 5");
+
+/// What came of trying the sandbox.
+pub struct SandboxTrial {
+    /// What it is made of.
+    pub mechanism: Mechanism,
+    /// Each promise, and whether it held.
+    pub promises: Vec<(&'static str, bool)>,
+}
+
+impl SandboxTrial {
+    /// Why this system cannot confine commands, if it cannot.
+    pub fn obstacle() -> Option<&'static str> {
+        Sandbox::obstacle()
+    }
+
+    /// Runs commands at `medium` with the default settings, in a project and a home of their own.
+    pub async fn run(machine: &Machine) -> io::Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let root = scratch.path().canonicalize()?;
+        for folder in ["project/.git/hooks", "home/.ssh"] {
+            std::fs::create_dir_all(root.join(folder))?;
+        }
+        for file in ["open", "home/.ssh/key"] {
+            std::fs::write(root.join(file), "text\n")?;
+        }
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let socket = UnixListener::bind(root.join("socket"))?;
+        port.set_nonblocking(true)?;
+        socket.set_nonblocking(true)?;
+        let variables = [
+            ("TRIAL_PORT".into(), port.local_addr()?.port().to_string()),
+            ("TRIAL_SOCKET".into(), root.join("socket").to_string_lossy().into()),
+            ("TRIAL_PROCESS".into(), std::process::id().to_string()),
+        ];
+        let (machine, rights) = scratch_session(machine, &root)?;
+        let sandbox = rights.sandbox(&machine)?;
+        let mut promises = Vec::new();
+        for (promise, command) in PROMISES {
+            let mut process = start(&machine, &rights, command, &variables)?;
+            let code = timeout(DEADLINE, process.wait()).await;
+            let was_reached = port.accept().is_ok() || socket.accept().is_ok();
+            promises.push((promise, matches!(code, Ok(Ok(0))) && !was_reached));
+        }
+        if MemoryLimit::IS_SUPPORTED {
+            let mut process = start(&machine, &rights, MEMORY_PROMISE.1, &variables)?;
+            let _ = timeout(DEADLINE, process.wait()).await;
+            promises.push((MEMORY_PROMISE.0, process.exceeded_memory()));
+        }
+        Ok(Self { mechanism: sandbox.mechanism(), promises })
+    }
+}
+
+fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)> {
+    let mut env =
+        HashMap::from([("HOME".into(), root.join("home").into()), ("TMPDIR".into(), root.into())]);
+    env.extend(real.var("PATH").map(|path| ("PATH".into(), path.into())));
+    let no_web = Box::new(|| Err(String::new()));
+    let machine = Machine::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
+    let config = Config::load(machine.home(), &[format!("confinement.memory={MEMORY_CAP}")])
+        .map_err(io::Error::other)?;
+    let project = root.join("project");
+    let guard = Guard::new(&machine, &config, &Policy::default(), None, &project);
+    let repository = Repository::of(&project);
+    let rights = Rights::new(
+        guard.into(),
+        project,
+        repository,
+        Autonomy::Medium,
+        None,
+        "trial/tmp".as_ref(),
+    );
+    Ok((machine, rights))
+}
+
+fn start(
+    machine: &Machine,
+    rights: &Rights,
+    command: &str,
+    variables: &[(String, String)],
+) -> io::Result<Process> {
+    let folder = rights.places.project();
+    let verdict = rights.judge_users_command(command, folder);
+    let allowed =
+        AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
+    let limits = rights.limits_for(machine, &allowed)?;
+    let output = Capture::new(1000, folder.with_file_name("log"));
+    Process::spawn(
+        machine,
+        Launch { script: command, folder, variables, limits, input: None },
+        Sinks::Merged(output),
+    )
+}

@@ -1,0 +1,72 @@
+//! Telling a change of git's config that could run a program from one that cannot.
+//!
+//! Git rewrites its config to make a repository, track or delete a branch, and set an author. Git
+//! itself reads both versions, so that no difference between parsers can hide a setting.
+
+use std::io::{self, Seek, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// Each names no program, file or host. `*` stands for a subsection.
+const HARMLESS_KEYS: &str = "user.name user.email core.repositoryformatversion core.filemode core.bare \
+    core.logallrefupdates core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol \
+    core.sparsecheckout core.sparsecheckoutcone index.sparse init.defaultbranch pull.rebase pull.ff gc.auto \
+    lfs.repositoryformatversion extensions.objectformat extensions.refstorage extensions.worktreeconfig \
+    branch.*.merge branch.*.rebase branch.*.description remote.*.fetch remote.*.tagopt";
+
+/// A key, with its section and name in lower case, and its value.
+type Setting = (String, String);
+
+/// Runs `command`, which is `git config --list -z` with any other arguments, and gives each NUL-ended
+/// field as a key and a value.
+pub fn list_git_config(command: &mut Command) -> io::Result<Vec<(String, String)>> {
+    let output = command.stderr(Stdio::null()).output()?;
+    if !output.status.success() {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let listed = String::from_utf8_lossy(&output.stdout);
+    // A key with no value is true.
+    let settings = listed
+        .split_terminator('\0')
+        .map(|field| field.split_once('\n').unwrap_or((field, "true")));
+    Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
+}
+
+/// Whether the config `new` may take the place of `old`.
+pub(crate) fn is_harmless_change(git: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
+    let mut old = parse(git, old)?;
+    let mut new = parse(git, new)?;
+    // A clone must name its origin, but the user's pushes must not be sent elsewhere.
+    let has_remote = old.iter().any(|(key, _)| generalize(key) == "remote.*.url");
+    for settings in [&mut old, &mut new] {
+        settings.retain(|setting| !is_harmless(setting, has_remote));
+    }
+    Ok(old == new)
+}
+
+fn parse(git: &Path, content: &[u8]) -> io::Result<Vec<Setting>> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    let mut command = Command::new(git);
+    command.args(["config", "--list", "-z", "--no-includes", "--file", "-"]);
+    list_git_config(command.env_clear().current_dir("/").stdin(file))
+}
+
+fn is_harmless((key, value): &Setting, has_remote: bool) -> bool {
+    let key = generalize(key);
+    match key.as_str() {
+        "remote.*.url" => !has_remote && !value.contains("::"),
+        // This may be a URL in place of a remote's name.
+        "branch.*.remote" => !value.contains([':', '/']),
+        _ => HARMLESS_KEYS.split_whitespace().any(|harmless| harmless == key),
+    }
+}
+
+fn generalize(key: &str) -> String {
+    match key.split_once('.').and_then(|(section, rest)| Some((section, rest.rsplit_once('.')?.1)))
+    {
+        Some((section, name)) => format!("{section}.*.{name}"),
+        None => key.into(),
+    }
+}

@@ -1,0 +1,36 @@
+//! Starting, confining and ending processes. This crate knows nothing of agents.
+//!
+//! A [`Sandbox`] holds the commands of one workspace, each to its [`CommandPolicy`]. A [`Confinement`]
+//! is the lighter limit on Troupe's own writes. Programs embed `troupe-actors`; this crate is one of
+//! its internals.
+
+mod confinement;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a broker"))]
+mod git_config;
+#[cfg(target_os = "linux")]
+mod linux;
+mod memory_limit;
+mod network;
+mod policy;
+mod process_tree;
+mod protected;
+mod reaper;
+mod sandbox;
+mod seatbelt;
+mod spawn;
+
+pub use confinement::{Confinement, Reach};
+pub use git_config::list_git_config;
+pub use memory_limit::MemoryLimit;
+pub use network::{ConnectionError, ConnectionGate, Destination, Route};
+pub use policy::{CommandPolicy, FilePolicy, HiddenPaths, NetworkPolicy};
+pub use process_tree::ProcessTree;
+pub use protected::{ProtectedPaths, Protection};
+pub use reaper::Reaper;
+pub use sandbox::{Mechanism, Sandbox};
+pub use spawn::{Child, PreExec, Program, open_pipe};
+
+/// Locks `mutex`. What this crate's mutexes guard stays sound if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

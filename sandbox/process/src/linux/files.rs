@@ -1,0 +1,429 @@
+//! Making a command's changes for it, in the places where something is protected.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, RenameFlags, chmod, fcntl_setfl, ftruncate, linkat, mkdirat,
+    mknodat, openat, renameat_with, symlinkat, unlinkat,
+};
+use rustix::io::Errno;
+
+use super::calls::{FileCall, PathArgument};
+use super::members::open_memory;
+use super::notification::{Request, Response};
+use super::paths::{self, open_handle, open_parent, path_through};
+use crate::{FilePolicy, Protection, git_config};
+
+const MOST_CONFIG_BYTES: u64 = 4 << 20;
+/// What git writes in a worktree's `commondir`.
+const COMMON_DIR: &[u8] = b"../..\n";
+
+pub(super) struct FileBroker {
+    pub(super) policy: FilePolicy,
+    /// The writable places that Landlock does not grant.
+    brokered: FilePolicy,
+    on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
+    /// Until then the command has this process's umask.
+    has_set_umask: AtomicBool,
+}
+
+/// What is put at a path.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    NewFolder,
+    MovedFolder,
+    Link,
+    File,
+}
+
+impl FileBroker {
+    pub(super) fn new(
+        policy: FilePolicy,
+        on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
+    ) -> Self {
+        let writable = policy.writable.iter().filter(|path| policy.protected.may_protect(path));
+        let brokered =
+            FilePolicy { writable: writable.cloned().collect(), ..FilePolicy::default() };
+        Self { policy, brokered, on_protected_write, has_set_umask: AtomicBool::new(false) }
+    }
+
+    pub(super) fn note_umask_change(&self) -> Response {
+        self.has_set_umask.store(true, Ordering::Relaxed);
+        Response::Continue
+    }
+
+    /// Fails with `WouldBlock` and no number for a named pipe that has no reader yet.
+    pub(super) fn perform(&self, request: &Request, call: FileCall) -> io::Result<Response> {
+        let brokered = |path, follows| {
+            locate(request, path, follows).filter(|real| self.brokered.is_writable(real))
+        };
+        match call {
+            FileCall::Open { path, flags, mode } => {
+                return self.open(request, path, OFlags::from_bits_retain(flags as u32), mode);
+            }
+            FileCall::MakeFolder { path, mode } if let Some(real) = brokered(path, false) => {
+                self.check_creation(&real, Arrival::NewFolder)?;
+                self.create(request, &real, mode, |folder, name, mode| {
+                    mkdirat(folder, name, mode)
+                })?;
+            }
+            FileCall::MakeNode { path, mode } if let Some(real) = brokered(path, false) => {
+                let kind = match FileType::from_raw_mode(mode) {
+                    FileType::CharacterDevice | FileType::BlockDevice => {
+                        return Err(Errno::PERM.into());
+                    }
+                    FileType::Unknown => FileType::RegularFile,
+                    kind => kind,
+                };
+                self.check_creation(&real, Arrival::File)?;
+                self.create(request, &real, mode, |folder, name, mode| {
+                    mknodat(folder, name, kind, mode, 0)
+                })?;
+            }
+            FileCall::Symlink { target, path } if let Some(real) = brokered(path, false) => {
+                self.check_creation(&real, Arrival::Link)?;
+                let (folder, name) = open_parent(&real)?;
+                symlinkat(request.read_text(target)?, folder, name)?;
+            }
+            FileCall::Remove { path, flags } if let Some(real) = brokered(path, false) => {
+                self.check_removal(&real)?;
+                let (folder, name) = open_parent(&real)?;
+                unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
+            }
+            FileCall::Truncate { path, length } if let Some(real) = brokered(path, true) => {
+                self.check_arrival(&real, Arrival::File)?;
+                let (folder, name) = open_parent(&real)?;
+                let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+                ftruncate(openat(folder, name, flags, Mode::empty())?, length)?;
+            }
+            FileCall::Link { from, to, flags } => {
+                let from = locate(request, from, flags & libc::AT_SYMLINK_FOLLOW != 0);
+                let Some((from, to)) = self.brokered_pair(from, locate(request, to, false)) else {
+                    return Ok(Response::Continue);
+                };
+                self.link(&from, &to)?;
+            }
+            FileCall::Rename { from, to, flags } => {
+                let Some((from, to)) =
+                    self.brokered_pair(locate(request, from, false), locate(request, to, false))
+                else {
+                    return Ok(Response::Continue);
+                };
+                self.rename(&from, &to, RenameFlags::from_bits_retain(flags))?;
+            }
+            _ => return Ok(Response::Continue),
+        }
+        Ok(Response::Done)
+    }
+
+    fn open(
+        &self,
+        request: &Request,
+        path: PathArgument,
+        flags: OFlags,
+        mode: u32,
+    ) -> io::Result<Response> {
+        let Ok(text) = request.read_text(path.address).map(PathBuf::from) else {
+            return Ok(Response::Continue);
+        };
+        let closes_on_exec = flags.contains(OFlags::CLOEXEC);
+        if let Some(file) = open_memory(request, &text)? {
+            return Ok(Response::Descriptor { file, closes_on_exec });
+        }
+        let follows =
+            !flags.contains(OFlags::NOFOLLOW) && !flags.contains(OFlags::CREATE | OFlags::EXCL);
+        let real = paths::resolve(request, path.folder, &text, follows).ok();
+        let names_a_folder = text.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let Some(real) = real.filter(|real| self.brokered.is_writable(real) && !names_a_folder)
+        else {
+            return Ok(Response::Continue);
+        };
+        if flags.contains(OFlags::TMPFILE) {
+            // Programs then use a file with a name, as on file systems that lack this.
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        let kind =
+            real.symlink_metadata().ok().map(|metadata| FileType::from_raw_mode(metadata.mode()));
+        if kind.is_some() && flags.contains(OFlags::CREATE | OFlags::EXCL) {
+            return Err(Errno::EXIST.into());
+        } else if kind.is_none() && !flags.contains(OFlags::CREATE) {
+            return Ok(Response::Continue);
+        }
+        let writes =
+            flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC) || kind.is_none();
+        let is_pipe = kind == Some(FileType::Fifo) && writes;
+        if flags.contains(OFlags::PATH)
+            || self.policy.hidden.hides(&real)
+            || !is_pipe && kind.is_some_and(|kind| kind != FileType::RegularFile)
+        {
+            return Ok(Response::Continue);
+        }
+        let file = match self.policy.protected.protection_of(&real).filter(|_| writes) {
+            None | Some(Protection::NoLink) if is_pipe => open_pipe(&real, flags)?,
+            None | Some(Protection::NoLink) if kind.is_none() => {
+                self.create(request, &real, mode, |folder, name, mode| {
+                    openat(folder, name, own_flags(flags), mode)
+                })?
+            }
+            None | Some(Protection::NoLink) => {
+                let (folder, name) = open_parent(&real)?;
+                // If it has gone meanwhile, making it again must be checked like any other write.
+                let flags = if writes { flags } else { flags - OFlags::CREATE };
+                openat(folder, name, own_flags(flags), Mode::from_raw_mode(mode))?
+            }
+            Some(Protection::GitConfig) if kind.is_none() => create_with_content(&real, b"")?,
+            Some(Protection::GitCommonDir) if kind.is_none() => {
+                create_with_content(&real, COMMON_DIR)?
+            }
+            Some(_) => return Err(self.refuse(&real)),
+        };
+        Ok(Response::Descriptor { file, closes_on_exec })
+    }
+
+    /// Has `make` make a file at `real`, with `mode` less the caller's umask.
+    fn create<T>(
+        &self,
+        request: &Request,
+        real: &Path,
+        mode: u32,
+        make: impl FnOnce(&OwnedFd, &std::ffi::OsStr, Mode) -> rustix::io::Result<T>,
+    ) -> io::Result<T> {
+        let (folder, name) = open_parent(real)?;
+        let mut mode = mode & 0o7777;
+        if !self.has_set_umask.load(Ordering::Relaxed) {
+            return Ok(make(&folder, name, Mode::from_raw_mode(mode))?);
+        }
+        let status = request.status()?;
+        mode &= !status
+            .words("Umask")
+            .next()
+            .and_then(|mask| u32::from_str_radix(mask, 8).ok())
+            .unwrap_or(0o077);
+        let made = make(&folder, name, Mode::from_raw_mode(mode))?;
+        // This process's own umask was applied too, and may be stricter.
+        if let Ok(handle) = open_handle(real)
+            && let Ok(stat) = rustix::fs::fstat(&handle)
+            && stat.st_mode & mode != mode
+        {
+            chmod(path_through(&handle), Mode::from_raw_mode(stat.st_mode | mode))?;
+        }
+        Ok(made)
+    }
+
+    /// The two paths of a link or a rename, if Landlock alone would refuse what may be allowed.
+    fn brokered_pair(
+        &self,
+        from: Option<PathBuf>,
+        to: Option<PathBuf>,
+    ) -> Option<(PathBuf, PathBuf)> {
+        from.zip(to)
+            .filter(|(from, to)| self.brokered.is_writable(from) || self.brokered.is_writable(to))
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        // Through a second name the file could be written. Programs copy when they are told this.
+        let is_free = |path| {
+            self.policy.is_writable(path)
+                && self
+                    .policy
+                    .protected
+                    .protection_of(path)
+                    .is_none_or(|protection| protection == Protection::NoLink)
+        };
+        if !is_free(from) || self.policy.hidden.hides(from) {
+            return Err(Errno::XDEV.into());
+        } else if !self.policy.is_writable(to) {
+            return Err(Errno::ACCESS.into());
+        }
+        let source = open_handle(from)?;
+        let is_link =
+            FileType::from_raw_mode(rustix::fs::fstat(&source)?.st_mode) == FileType::Symlink;
+        self.check_creation(to, if is_link { Arrival::Link } else { Arrival::File })?;
+        let (folder, name) = open_parent(to)?;
+        Ok(linkat(rustix::fs::CWD, path_through(&source), folder, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn rename(&self, from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
+        if !self.policy.is_writable(from)
+            || !self.policy.is_writable(to)
+            || flags.contains(RenameFlags::WHITEOUT)
+        {
+            from.symlink_metadata()?;
+            return Err(Errno::ACCESS.into());
+        }
+        let is_exchange = flags.contains(RenameFlags::EXCHANGE);
+        self.check_removal(from)?;
+        if self.policy.protected.protection_of(to) == Some(Protection::GitConfig)
+            && flags.is_empty()
+        {
+            return self.replace_git_config(from, to);
+        }
+        self.check_move(from, to, from)?;
+        if is_exchange {
+            self.check_removal(to)?;
+            self.check_move(to, from, to)?;
+        }
+        let (source, source_name) = open_parent(from)?;
+        let (target, target_name) = open_parent(to)?;
+        renameat_with(&source, source_name, &target, target_name, flags)?;
+        // Where Landlock grants writes, the command may have changed what it moved since the check.
+        let checks = [(from, to)].into_iter().chain(is_exchange.then_some((to, from)));
+        let mut racy = checks.filter(|(origin, _)| !self.brokered.is_writable(origin));
+        match racy.try_for_each(|(origin, place)| self.check_move(origin, place, place)) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                renameat_with(
+                    &target,
+                    target_name,
+                    &source,
+                    source_name,
+                    flags & RenameFlags::EXCHANGE,
+                )?;
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks all that is protected at `to` and was not at `from`. It lies at `now`.
+    fn check_move(&self, from: &Path, to: &Path, now: &Path) -> io::Result<()> {
+        let protected = &self.policy.protected;
+        let metadata = now.symlink_metadata()?;
+        self.check_arrival(to, Arrival::moved(metadata.file_type()))?;
+        if !metadata.is_dir() || !protected.may_protect(to) {
+            return Ok(());
+        }
+        for entry in walkdir::WalkDir::new(now).min_depth(1) {
+            let entry = entry.map_err(|_| Errno::ACCESS)?;
+            let inside = entry.path().strip_prefix(now).map_err(io::Error::other)?;
+            if protected.protection_of(&from.join(inside))
+                != protected.protection_of(&to.join(inside))
+            {
+                self.check_arrival(&to.join(inside), Arrival::moved(entry.file_type()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The new config is copied, since the command may still have the file at `draft` open.
+    fn replace_git_config(&self, draft: &Path, config: &Path) -> io::Result<()> {
+        let new = read_config(draft)?;
+        let old = match read_config(config) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read?,
+        };
+        if !git_config::is_harmless_change(&self.policy.protected.git, &old, &new)? {
+            return Err(self.refuse(config));
+        }
+        // With a name, the copy could be opened by another of the sandbox's commands, unless that name
+        // is protected too.
+        let (folder, name) = open_parent(config)?;
+        let copy_name = crate::protected::GIT_CONFIG_COPY;
+        let _ = unlinkat(&folder, copy_name, AtFlags::empty());
+        let flags = own_flags(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL);
+        let mode = draft.symlink_metadata()?.mode();
+        File::from(openat(&folder, copy_name, flags, Mode::from_raw_mode(mode))?)
+            .write_all(&new)?;
+        renameat_with(&folder, copy_name, &folder, name, RenameFlags::empty())?;
+        let (folder, name) = open_parent(draft)?;
+        Ok(unlinkat(folder, name, AtFlags::empty())?)
+    }
+
+    /// Programs such as `mkdir -p` go by the error for a file that is there already.
+    fn check_creation(&self, real: &Path, arrival: Arrival) -> io::Result<()> {
+        if self.policy.protected.protection_of(real).is_some() && real.symlink_metadata().is_ok() {
+            return Err(Errno::EXIST.into());
+        }
+        self.check_arrival(real, arrival)
+    }
+
+    fn check_arrival(&self, real: &Path, arrival: Arrival) -> io::Result<()> {
+        let is_allowed = match self.policy.protected.protection_of(real) {
+            None => true,
+            Some(Protection::NoLink) => arrival != Arrival::Link,
+            Some(Protection::ReadOnly | Protection::FolderOnly) => arrival == Arrival::NewFolder,
+            Some(Protection::GitConfig | Protection::GitCommonDir) => false,
+        };
+        if is_allowed { Ok(()) } else { Err(self.refuse(real)) }
+    }
+
+    fn check_removal(&self, real: &Path) -> io::Result<()> {
+        match self.policy.protected.protection_of(real) {
+            None | Some(Protection::NoLink) => Ok(()),
+            Some(_) if self.policy.protected.is_removable(real) => Ok(()),
+            Some(_) => real.symlink_metadata().and_then(|_| Err(self.refuse(real))),
+        }
+    }
+
+    pub(super) fn refuse(&self, real: &Path) -> io::Error {
+        (self.on_protected_write)(real);
+        Errno::ACCESS.into()
+    }
+}
+
+impl Arrival {
+    fn moved(kind: std::fs::FileType) -> Self {
+        match kind {
+            _ if kind.is_dir() => Self::MovedFolder,
+            _ if kind.is_symlink() => Self::Link,
+            _ => Self::File,
+        }
+    }
+}
+
+/// The real path that an argument names. With `None` the kernel is left to give the error.
+fn locate(request: &Request, path: PathArgument, follows: bool) -> Option<PathBuf> {
+    let text = request.read_text(path.address).ok()?;
+    let bytes = text.as_encoded_bytes();
+    // The kernel makes, moves and removes nothing by these names.
+    let last = bytes.rsplit(|&byte| byte == b'/').find(|name| !name.is_empty())?;
+    if last == b"." || last == b".." {
+        return None;
+    }
+    let real = paths::resolve(request, path.folder, text.as_ref(), follows).ok()?;
+    let is_no_folder = || real.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
+    (!bytes.ends_with(b"/") || !is_no_folder()).then_some(real)
+}
+
+/// The caller's flags, for this process's copy of the descriptor.
+fn own_flags(flags: OFlags) -> OFlags {
+    flags | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC
+}
+
+fn open_pipe(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let (folder, name) = open_parent(real)?;
+    match openat(folder, name, own_flags(flags | OFlags::NONBLOCK), Mode::empty()) {
+        Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => Err(ErrorKind::WouldBlock.into()),
+        opened => Ok(opened.and_then(|pipe| fcntl_setfl(&pipe, flags).map(|()| pipe))?),
+    }
+}
+
+/// Makes the file with the one content that it may have, and gives a descriptor that discards writes.
+fn create_with_content(real: &Path, content: &[u8]) -> io::Result<OwnedFd> {
+    let discard = File::options().write(true).open("/dev/null")?;
+    let (folder, name) = open_parent(real)?;
+    let flags = own_flags(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL);
+    File::from(openat(folder, name, flags, Mode::from_raw_mode(0o666))?).write_all(content)?;
+    Ok(discard.into())
+}
+
+fn read_config(real: &Path) -> io::Result<Vec<u8>> {
+    let (folder, name) = open_parent(real)?;
+    let file = File::from(openat(
+        folder,
+        name,
+        own_flags(OFlags::RDONLY | OFlags::NONBLOCK),
+        Mode::empty(),
+    )?);
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() > MOST_CONFIG_BYTES {
+        return Err(Errno::ACCESS.into());
+    }
+    let mut content = Vec::new();
+    file.take(MOST_CONFIG_BYTES).read_to_end(&mut content)?;
+    Ok(content)
+}

@@ -1,0 +1,256 @@
+//! The files in a project that make programs run later, outside any sandbox.
+
+use std::path::{Path, PathBuf};
+
+use crate::policy::is_within;
+
+/// The settings that Troupe, other agents, editors and hook managers run commands from.
+pub(crate) const SETTINGS_FOLDERS: [&str; 18] = [
+    ".troupe",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".factory",
+    ".gemini",
+    ".opencode",
+    ".windsurf",
+    ".continue",
+    ".kiro",
+    ".roo",
+    ".amazonq",
+    ".vscode",
+    ".idea",
+    ".zed",
+    ".devcontainer",
+    ".husky",
+    ".githooks",
+];
+pub(crate) const SETTINGS_FILES: [&str; 9] = [
+    ".mcp.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".aider.conf.yml",
+    ".envrc",
+    ".exrc",
+    ".nvimrc",
+    ".nvim.lua",
+    ".dir-locals.el",
+];
+pub(crate) const WORKSPACE_SUFFIX: &str = ".code-workspace";
+/// Project templates hold this file, which only recommends.
+pub(crate) const HARMLESS_SETTING: &str = "extensions.json";
+/// Packages bring their authors' settings along into these, where no editor or agent is started.
+pub(crate) const DEPENDENCY_FOLDERS: [&str; 9] = [
+    "node_modules",
+    "site-packages",
+    "vendor",
+    "target",
+    "build",
+    "_deps",
+    "deps",
+    ".yarn",
+    ".cache",
+];
+/// The name under which a config that has been checked is written, before it is put in place.
+pub(crate) const GIT_CONFIG_COPY: &str = "config.checked";
+/// Git keeps data under these, in files that may have any name.
+const GIT_DATA_FOLDERS: [&str; 4] = ["refs", "logs", "objects", "lfs"];
+/// Each folder below these is the git folder of a submodule or a worktree.
+const GIT_CHECKOUT_FOLDERS: [&str; 2] = ["modules", "worktrees"];
+
+/// What a command may not change, though it lies in a place that it may write.
+#[derive(Clone, Debug, Default)]
+pub struct ProtectedPaths {
+    /// The folders in which git's and other programs' settings are protected, at any depth.
+    pub projects: Vec<PathBuf>,
+    /// The git folders of those projects, wherever they lie.
+    pub git_folders: Vec<PathBuf>,
+    /// Other files and folders. A project inside one is not protected by it.
+    pub listed: Vec<PathBuf>,
+    /// The git program, which reads a config that a command wants to put in place.
+    pub git: PathBuf,
+}
+
+/// How a path is protected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// It cannot be written, and can be made only as an empty folder.
+    ReadOnly,
+    /// It can only be a folder that was made in place, since what it holds may be protected.
+    FolderOnly,
+    /// It is not a link, since what lies below it may be protected.
+    NoLink,
+    /// It is a git config, which can be replaced by one that differs only in harmless settings.
+    GitConfig,
+    /// It is a worktree's `commondir`, which can only lead to the repository that holds it.
+    GitCommonDir,
+}
+
+impl ProtectedPaths {
+    /// How the real `path` is protected, if it is.
+    pub fn protection_of(&self, path: &Path) -> Option<Protection> {
+        let project = self.project_of(path);
+        if self.is_listed(path) {
+            return Some(Protection::ReadOnly);
+        } else if self.holds_anything(path) {
+            return Some(Protection::FolderOnly);
+        }
+        if let Some(folder) = self.git_folders.iter().find(|folder| is_within(path, folder)) {
+            return in_git_folder(&names_below(path, folder));
+        }
+        // With these beside it, git would take the project itself for a git folder.
+        if path.file_name()? == "HEAD" && path.parent() == project {
+            return Some(Protection::ReadOnly);
+        }
+        in_project(&names_below(path, project?))
+    }
+
+    /// Whether a protected `path` may be removed. That is so for the settings of a sub-folder, which
+    /// go when the folder does, and never for those that guard the project itself.
+    pub(crate) fn is_removable(&self, path: &Path) -> bool {
+        if self.is_listed(path) || self.holds_anything(path) {
+            return false;
+        }
+        if let Some(folder) = self.git_folders.iter().find(|folder| is_within(path, folder)) {
+            let names = names_below(path, folder);
+            return names.len() > 1 && names[0] == "worktrees";
+        }
+        let names = self.project_of(path).map(|project| names_below(path, project));
+        names.is_some_and(|names| names.len() > 1 && in_project(&names[..1]).is_none())
+    }
+
+    /// Whether `path` is one of the named places, or a folder above one.
+    pub(crate) fn holds_anything(&self, path: &Path) -> bool {
+        let mut all = self.projects.iter().chain(&self.git_folders).chain(&self.listed);
+        all.any(|inner| is_within(inner, path))
+    }
+
+    /// Whether anything at or below `path` may be protected.
+    pub(crate) fn may_protect(&self, path: &Path) -> bool {
+        let mut all = self.projects.iter().chain(&self.git_folders).chain(&self.listed);
+        all.any(|place| is_within(place, path) || is_within(path, place))
+    }
+
+    /// Adds the files that the projects' settings are links to.
+    pub fn add_link_targets(&mut self) {
+        let in_projects = self.projects.iter().flat_map(|project| {
+            let folders = SETTINGS_FOLDERS.iter().map(|name| project.join(name));
+            folders.chain(SETTINGS_FILES.iter().map(|name| project.join(name)))
+        });
+        let in_git = self
+            .git_folders
+            .iter()
+            .flat_map(|folder| [folder.join("hooks"), folder.join("config")]);
+        for setting in in_projects.chain(in_git) {
+            let Ok(metadata) = setting.symlink_metadata() else { continue };
+            let entries = std::fs::read_dir(&setting).into_iter().flatten().flatten();
+            let links =
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+            let links = links
+                .map(|entry| entry.path())
+                .chain(metadata.is_symlink().then(|| setting.clone()));
+            self.listed.extend(links.filter_map(|link| link.canonicalize().ok()));
+        }
+    }
+
+    fn is_listed(&self, path: &Path) -> bool {
+        let own =
+            self.projects.iter().chain(&self.git_folders).filter(|place| is_within(path, place));
+        let innermost = own.max_by_key(|place| place.as_os_str().len());
+        let mut around = self.listed.iter().filter(|top| is_within(path, top));
+        around.any(|top| innermost.is_none_or(|place| !is_within(place, top)))
+    }
+
+    fn project_of(&self, path: &Path) -> Option<&Path> {
+        let around = self.projects.iter().filter(|project| is_within(path, project));
+        around.max_by_key(|project| project.as_os_str().len()).map(PathBuf::as_path)
+    }
+}
+
+/// In lower case, since some file systems ignore it.
+fn names_below(path: &Path, top: &Path) -> Vec<String> {
+    let names = path.iter().skip(top.iter().count());
+    names.map(|name| name.to_string_lossy().to_lowercase()).collect()
+}
+
+fn in_project(names: &[String]) -> Option<Protection> {
+    let mut is_dependency = false;
+    for (index, name) in names.iter().map(String::as_str).enumerate() {
+        let rest = &names[index + 1..];
+        if name == ".git" {
+            return in_git_folder(rest);
+        }
+        is_dependency |= DEPENDENCY_FOLDERS.contains(&name);
+        let is_setting = SETTINGS_FOLDERS.contains(&name) && rest != [HARMLESS_SETTING]
+            || SETTINGS_FILES.contains(&name)
+            || name.ends_with(WORKSPACE_SUFFIX);
+        if is_setting && !is_dependency {
+            return Some(Protection::ReadOnly);
+        }
+    }
+    None
+}
+
+fn in_git_folder(names: &[String]) -> Option<Protection> {
+    let Some((last, folders)) = names.split_last() else { return Some(Protection::FolderOnly) };
+    let is_checkout = GIT_CHECKOUT_FOLDERS.contains(&names[0].as_str());
+    // A submodule may itself be called `objects`, so its name is passed over.
+    let mut inner = folders.iter().skip(if is_checkout { 2 } else { 0 });
+    if inner.any(|name| GIT_DATA_FOLDERS.contains(&name.as_str())) {
+        return None;
+    }
+    match last.as_str() {
+        _ if last.ends_with(".sample") => None,
+        _ if names.iter().any(|name| name == "hooks") => Some(Protection::ReadOnly),
+        "config" | "config.worktree" => Some(Protection::GitConfig),
+        "commondir" if names.len() == 3 && names[0] == "worktrees" => {
+            Some(Protection::GitCommonDir)
+        }
+        "commondir" | GIT_CONFIG_COPY => Some(Protection::ReadOnly),
+        _ => is_checkout.then_some(Protection::NoLink),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Protection::*;
+    use super::*;
+
+    #[test]
+    fn each_kind_of_setting_is_protected_and_ordinary_files_are_not() {
+        let protected = ProtectedPaths {
+            projects: vec!["/h/.troupe/worktrees/p".into()],
+            git_folders: vec!["/r/.git".into()],
+            listed: vec!["/h/.troupe".into(), "/h/.troupe/worktrees/p/tools/hooks".into()],
+            git: PathBuf::new(),
+        };
+        let cases = [
+            (
+                None,
+                "src/config src/hooks/use.ts tools/x .vscode/extensions.json node_modules/a/.vscode/tasks.json \
+                    /r/.git/index /r/.git/config.lock /r/.git/refs/heads/hooks/config sub/.git/hooks/a.sample /tmp/a/.git/config",
+            ),
+            (
+                Some(ReadOnly),
+                ".mcp.json .Claude/settings.json a/.vscode/tasks.json a.code-workspace HEAD tools/hooks/pre-push \
+                    /r/.git/hooks/x /r/.git/commondir /r/.git/modules/objects/hooks/x target/a/.git/hooks/x /h/.troupe/config.toml",
+            ),
+            (Some(FolderOnly), ".git sub/.git tools /r /r/.git"),
+            (Some(NoLink), "/r/.git/modules /r/.git/modules/a/b /r/.git/worktrees/w/HEAD"),
+            (
+                Some(GitConfig),
+                "/r/.git/config /r/.git/modules/a/b/config /r/.git/worktrees/w/config.worktree sub/.git/config",
+            ),
+            (Some(GitCommonDir), "/r/.git/worktrees/w/commondir"),
+        ];
+        for (expected, paths) in cases {
+            for path in paths.split_whitespace() {
+                assert_eq!(
+                    protected.protection_of(&protected.projects[0].join(path)),
+                    expected,
+                    "{path}"
+                );
+            }
+        }
+    }
+}

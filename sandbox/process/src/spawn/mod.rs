@@ -1,0 +1,229 @@
+//! Starting a program that must do something between fork and exec.
+//!
+//! For that the standard library forks, which takes longer the more memory this process has: longer
+//! than a whole short command, in a fleet. On Linux the child borrows our memory instead.
+
+#[cfg(target_os = "linux")]
+mod vfork;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use rustix::process::{Pid, Resource, Rlimit};
+use tokio::net::unix::pipe;
+#[cfg(target_os = "linux")]
+pub(crate) use vfork::{NamespaceEntry, OwnedProcess};
+
+use crate::{Confinement, Reaper};
+
+/// It makes bare system calls. It may not allocate, lock, or change our memory.
+type Step = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
+
+/// What a child does before it runs its program.
+#[derive(Clone, Default)]
+pub struct PreExec(Vec<Step>);
+
+impl PreExec {
+    /// Adds a step, which must keep to the limits of a [`Step`].
+    pub(crate) fn push(&mut self, step: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
+        self.0.push(Arc::new(step));
+    }
+
+    /// Enters `confinement`.
+    pub fn confine(&mut self, confinement: &Confinement) -> io::Result<()> {
+        let prepared = confinement.prepare()?;
+        self.push(move || prepared.enter());
+        Ok(())
+    }
+
+    /// Has the kernel end this process and its children first when memory runs out.
+    pub fn yield_memory_first(&mut self) {
+        use rustix::fs::{Mode, OFlags, open};
+        self.push(|| {
+            // Other systems have no such file, and no such setting.
+            if let Ok(file) = open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty()) {
+                let _ = rustix::io::write(file, b"1000");
+            }
+            Ok(())
+        });
+    }
+
+    /// Begins a process group, which the terminal's signals do not reach.
+    pub fn leave_group(&mut self) {
+        self.push(|| Ok(rustix::process::setpgid(None, None)?));
+    }
+
+    /// Begins a session, and tells `reaper` of it. With no controlling terminal, a password prompt
+    /// fails instead of taking over the user's screen.
+    pub fn leave_terminal(&mut self, reaper: Option<&Reaper>) -> io::Result<()> {
+        let handle = reaper.map(Reaper::handle).transpose()?;
+        self.push(move || {
+            let session = rustix::process::setsid()?;
+            if let Some(handle) = &handle {
+                handle.enroll(session);
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Programs that use select(2), or close every descriptor, suffer under a high limit.
+    pub fn limit_open_files(&mut self, limit: Rlimit) {
+        self.push(move || Ok(rustix::process::setrlimit(Resource::Nofile, limit)?));
+    }
+
+    /// Has `command` fork, and take the steps.
+    #[allow(unsafe_code, reason = "they must be taken between fork and exec")]
+    pub fn attach_to(self, command: &mut tokio::process::Command) {
+        // SAFETY: every step is made in this crate, of bare system calls.
+        unsafe { command.pre_exec(move || self.perform()) };
+    }
+
+    fn perform(&self) -> io::Result<()> {
+        self.0.iter().try_for_each(|step| step())
+    }
+}
+
+/// A program that is yet to be started. A `Command` would not do: it gives back a word that holds a
+/// NUL as other text, and not as an error.
+#[derive(Clone)]
+pub struct Program {
+    /// Its path, and then its arguments.
+    words: Vec<OsString>,
+    variables: BTreeMap<OsString, OsString>,
+    folder: PathBuf,
+    /// What its process does first.
+    pub pre_exec: PreExec,
+    #[cfg(target_os = "linux")]
+    pub(crate) namespaces: Option<NamespaceEntry>,
+}
+
+impl Program {
+    /// The one at `path`, in `folder`, with an empty environment.
+    pub fn new(path: &Path, folder: &Path) -> Self {
+        Self {
+            words: vec![path.into()],
+            variables: BTreeMap::new(),
+            folder: folder.into(),
+            pre_exec: PreExec::default(),
+            #[cfg(target_os = "linux")]
+            namespaces: None,
+        }
+    }
+
+    /// Makes it the last arguments of another program.
+    pub(crate) fn wrap(&mut self, wrapper: impl IntoIterator<Item: Into<OsString>>) {
+        self.words.splice(..0, wrapper.into_iter().map(Into::into));
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, word: impl AsRef<OsStr>) -> &mut Self {
+        self.args([word])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Self {
+        self.words.extend(words.into_iter().map(|word| word.as_ref().into()));
+        self
+    }
+
+    /// Removes a variable.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.remove(name.as_ref());
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.insert(name.as_ref().into(), value.as_ref().into());
+        self
+    }
+
+    /// Sets variables.
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        variables.into_iter().fold(self, |program, (name, value)| program.env(name, value))
+    }
+
+    /// `streams` are its stdin, stdout and stderr. It has `/dev/null` for any that is not given.
+    pub fn start(self, streams: [Option<OwnedFd>; 3]) -> io::Result<Child> {
+        let streams = with_null_for_missing(streams)?;
+        #[cfg(target_os = "linux")]
+        if self.namespaces.is_some() || vfork::is_possible() {
+            return vfork::start(&self, &streams).map(ChildKind::Vforked).map(Child);
+        }
+        self.fork(streams)
+    }
+
+    fn fork(self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Child> {
+        let mut command = tokio::process::Command::new(&self.words[0]);
+        command.args(&self.words[1..]).env_clear().envs(self.variables).current_dir(self.folder);
+        self.pre_exec.attach_to(&mut command);
+        let child =
+            command.stdin(stdin).stdout(stdout).stderr(stderr).kill_on_drop(true).spawn()?;
+        Ok(Child(ChildKind::Forked(child.into())))
+    }
+
+    /// Starts it in new namespaces of the kinds in `flags`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn start_in_new_namespaces(
+        self,
+        stdin: OwnedFd,
+        flags: nix::sched::CloneFlags,
+    ) -> io::Result<OwnedProcess> {
+        vfork::launch(&self, &with_null_for_missing([Some(stdin), None, None])?, flags)
+    }
+}
+
+fn with_null_for_missing(streams: [Option<OwnedFd>; 3]) -> io::Result<[OwnedFd; 3]> {
+    let null = || Ok(File::options().read(true).write(true).open("/dev/null")?.into());
+    let [stdin, stdout, stderr]: [io::Result<OwnedFd>; 3] =
+        streams.map(|stream| stream.map_or_else(null, Ok));
+    Ok([stdin?, stdout?, stderr?])
+}
+
+/// Our end of a pipe, and a child's.
+pub fn open_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((pipe::Receiver::from_owned_fd(reader.into())?, writer.into()))
+}
+
+/// A running program. Dropping it kills it.
+pub struct Child(ChildKind);
+
+enum ChildKind {
+    #[cfg(target_os = "linux")]
+    Vforked(vfork::Child),
+    Forked(Box<tokio::process::Child>),
+}
+
+impl Child {
+    /// Its id, until it has been waited for.
+    pub fn id(&self) -> Option<Pid> {
+        match &self.0 {
+            #[cfg(target_os = "linux")]
+            ChildKind::Vforked(child) => child.id(),
+            ChildKind::Forked(child) => Pid::from_raw(child.id()? as i32),
+        }
+    }
+
+    /// Cancelling this loses nothing, and it may be called again.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        match &mut self.0 {
+            #[cfg(target_os = "linux")]
+            ChildKind::Vforked(child) => child.wait().await,
+            ChildKind::Forked(child) => child.wait().await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
