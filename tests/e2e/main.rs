@@ -15,8 +15,6 @@ mod cluster;
 mod command_line;
 mod compaction;
 mod completions;
-#[cfg(target_os = "linux")]
-mod confinement;
 mod context;
 mod crashes;
 mod daemon;
@@ -53,6 +51,8 @@ mod restrictions;
 mod resume;
 mod retries;
 mod router;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod script;
 mod searching;
 mod secrets;

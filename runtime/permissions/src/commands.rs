@@ -169,7 +169,7 @@ impl<'a> Shell<'_, 'a> {
             [word].into_iter().chain(&value).flat_map(|word| self.files(word)).flatten(),
         );
         for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
-            self.hearing.read(path);
+            self.hearing.read(path, true);
         }
     }
 

@@ -146,7 +146,7 @@ impl<'a> Judge<'a> {
         for demand in demands {
             match demand {
                 Demand::Level(level) => hearing.require(*level, &|| tool.into(), "", cover(*level)),
-                Demand::Read(path) => hearing.read(path),
+                Demand::Read(path) => hearing.read(path, false),
                 Demand::Write(path) => hearing.write(path, Change::ByTool, cover(Autonomy::Low)),
                 Demand::Command { text, folder } => {
                     commands::hear(&mut hearing, text, folder, cover(Autonomy::Medium))
@@ -349,13 +349,18 @@ impl<'a> Hearing<'a> {
         inside.unwrap_or(path).display().to_string()
     }
 
-    pub(crate) fn read(&mut self, path: &Path) {
+    pub(crate) fn read(&mut self, path: &Path, by_command: bool) {
         let [written, real] = spellings(path);
         for path in [&written, &real] {
             let name = format!("reading {}", self.shown(path));
             self.restrict(Subject::Read(path), &|| name.clone());
         }
-        self.refuse_if_hidden(&real);
+        // The sandbox keeps credentials from a command, which may not even want their content.
+        let is_left_to_sandbox = by_command && self.judge.is_confined;
+        if !is_left_to_sandbox || self.judge.places.concealment(&real) == Some(Concealment::Listed)
+        {
+            self.refuse_if_hidden(&real);
+        }
     }
 
     fn refuse_if_hidden(&mut self, real: &Path) {

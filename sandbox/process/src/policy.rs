@@ -36,6 +36,8 @@ pub struct FilePolicy {
     pub protected: ProtectedPaths,
     /// What it may not read.
     pub hidden: HiddenPaths,
+    /// Hidden files, each with the file that a command on Linux reads in its place.
+    pub substitutes: Vec<(PathBuf, PathBuf)>,
 }
 
 /// The files whose content is kept from a command. It may still see their names.

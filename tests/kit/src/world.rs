@@ -41,6 +41,10 @@ impl World {
     /// The binary with no keys. Every provider that a test may name points at the server.
     pub fn keyless(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
+        // Or no test that runs a command could pass on a machine that cannot confine one.
+        if troupe_process::Sandbox::obstacle().is_some() {
+            command.args(["--set", "confinement.mode=off"]);
+        }
         command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
         command.env("AWS_EC2_METADATA_DISABLED", "true");

@@ -1,9 +1,8 @@
 //! The folders outside a project that its commands may write.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Surroundings, real_path, tidy};
+use super::{Surroundings, names_any, real_path, tidy};
 
 /// Each tool's downloads and locks, and never its settings or its programs. A confined command cannot
 /// make these, so those that end in `/` are made for one that names the tool.
@@ -57,11 +56,9 @@ impl Surroundings {
 
     /// Makes the caches of the tools that `command` names.
     pub(super) fn make_caches(&self, command: &str) {
-        let words =
-            HashSet::<_>::from_iter(command.split(|letter: char| !letter.is_alphanumeric()));
         for (programs, path) in self.listed_caches() {
             let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            if is_folder && programs.split_whitespace().any(|program| words.contains(program)) {
+            if is_folder && names_any(command, programs) {
                 let _ = std::fs::create_dir_all(path);
             }
         }

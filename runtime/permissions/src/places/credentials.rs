@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use troupe_core::{Digest, disk, text};
 
-use super::Surroundings;
-use super::tool_settings::{TOOL_SETTINGS, read_settings};
+use super::tool_settings::{TOOL_SETTINGS, ToolSettings, read_settings, settings};
+use super::{Surroundings, names_any};
 
 const STORES: &str = include_str!("credentials.txt");
 /// These are hidden only if a secret is written in them, since shells read them.
@@ -32,9 +32,16 @@ pub(super) struct Credentials {
     pub(super) hidden: Vec<PathBuf>,
     /// The exceptions inside those.
     pub(super) visible: Vec<PathBuf>,
-    /// The settings of tools that hold a secret and can be given a copy without it: the variable that
-    /// names the copy, and its content.
-    redacted: Vec<(&'static str, String)>,
+    redacted: Vec<RedactedSettings>,
+}
+
+/// A file of settings that holds a secret.
+#[derive(Debug)]
+struct RedactedSettings {
+    file: ToolSettings,
+    real: PathBuf,
+    /// What it says without its secrets.
+    content: String,
 }
 
 impl Surroundings {
@@ -57,8 +64,18 @@ impl Surroundings {
 
     /// Makes the copies of settings that commands get in place of hidden ones, and gives their variables.
     pub(super) fn redacted_settings(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
-        let copies = self.credentials().redacted.iter();
-        copies.map(|(variable, content)| Ok((*variable, self.provide_file(content)?))).collect()
+        let all = self.credentials().redacted.iter();
+        let named = all.filter_map(|settings| Some((settings.file.variable?, &settings.content)));
+        named.map(|(variable, content)| Ok((variable, self.provide_file(content)?))).collect()
+    }
+
+    /// Makes the copies that `command` is to get when it opens a hidden file, and gives both paths.
+    pub(super) fn substitutes(&self, command: &str) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let all = self.credentials().redacted.iter();
+        let needed = all.filter(|settings| names_any(command, settings.file.programs));
+        needed
+            .map(|settings| Ok((settings.real.clone(), self.provide_file(&settings.content)?)))
+            .collect()
     }
 
     /// A file with `content` that commands can read and run.
@@ -117,15 +134,16 @@ impl Surroundings {
     }
 
     fn add_settings_with_secrets(&self, credentials: &mut Credentials) {
-        let of_shells = SHELL_SETTINGS.split(' ').map(|path| (path, None));
-        for (path, variable) in TOOL_SETTINGS.into_iter().chain(of_shells) {
-            let Some((real, content)) = self.variables.expand(path).and_then(read_settings) else {
+        let of_shells = SHELL_SETTINGS.split(' ').map(|path| settings(path, None, "source"));
+        for file in TOOL_SETTINGS.into_iter().chain(of_shells) {
+            let Some((real, original)) = self.variables.expand(file.path).and_then(read_settings)
+            else {
                 continue;
             };
-            let redacted = redact(&content);
-            if !redacted.lines().eq(content.lines()) && !self.is_made_readable(&real) {
-                credentials.hidden.push(real);
-                credentials.redacted.extend(variable.map(|variable| (variable, redacted)));
+            let content = redact(&original);
+            if !content.lines().eq(original.lines()) && !self.is_made_readable(&real) {
+                credentials.hidden.push(real.clone());
+                credentials.redacted.push(RedactedSettings { file, real, content });
             }
         }
     }

@@ -116,8 +116,8 @@ impl Places {
         Ok(variables)
     }
 
-    /// What holds a command that runs at `level`, which is below `high`.
-    pub fn file_policy(&self, level: Autonomy) -> io::Result<FilePolicy> {
+    /// What holds `command`, which runs at `level`. That is below `high`.
+    pub fn file_policy(&self, level: Autonomy, command: &str) -> io::Result<FilePolicy> {
         let writable = self.writable(level);
         let mut hidden = self.hidden_paths();
         // Each hidden path costs a look through the folders above it.
@@ -128,7 +128,8 @@ impl Places {
             Autonomy::ReadOnly => ProtectedPaths::default(),
             _ => self.protected_paths(&writable, &hidden.hidden)?,
         };
-        Ok(FilePolicy { writable, protected, hidden })
+        let substitutes = self.surroundings.substitutes(command)?;
+        Ok(FilePolicy { writable, protected, hidden, substitutes })
     }
 
     /// How the user has git sign in this project, if at all.
@@ -299,6 +300,12 @@ impl Places {
             None => (Autonomy::High, "it is outside the project"),
         }
     }
+}
+
+/// Whether one of the words of `command` is among `programs`, which spaces divide.
+fn names_any(command: &str, programs: &str) -> bool {
+    let mut words = command.split(|letter: char| !letter.is_alphanumeric());
+    words.any(|word| crate::programs::listed(programs, word))
 }
 
 /// The file that `path` leads to through any links, whether or not it exists yet.

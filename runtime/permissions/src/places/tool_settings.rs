@@ -8,37 +8,36 @@ use url::Url;
 use super::Surroundings;
 
 const MOST_BYTES: u64 = 1 << 20;
-/// Each file, with the variable that has its tool read another in its place. A file that a variable
-/// names comes after the usual one, since that is the one that counts.
-pub(super) const TOOL_SETTINGS: [(&str, Option<&str>); 28] = [
-    ("~/.npmrc", Some("npm_config_userconfig")),
-    ("$NPM_CONFIG_USERCONFIG", Some("NPM_CONFIG_USERCONFIG")),
-    ("$npm_config_userconfig", Some("npm_config_userconfig")),
-    ("$XDG_CONFIG_HOME/pnpm/rc", None),
-    ("~/.yarnrc", None),
-    ("~/.yarnrc.yml", None),
-    ("~/.bunfig.toml", None),
-    ("/etc/pip.conf", None),
-    ("~/.pip/pip.conf", Some("PIP_CONFIG_FILE")),
-    ("$XDG_CONFIG_HOME/pip/pip.conf", Some("PIP_CONFIG_FILE")),
-    ("~/Library/Application Support/pip/pip.conf", Some("PIP_CONFIG_FILE")),
-    ("$PIP_CONFIG_FILE", Some("PIP_CONFIG_FILE")),
-    ("$XDG_CONFIG_HOME/uv/uv.toml", Some("UV_CONFIG_FILE")),
-    ("$XDG_CONFIG_HOME/pypoetry/config.toml", None),
-    ("~/.condarc", None),
-    ("$CARGO_HOME/config.toml", None),
-    ("$CARGO_HOME/config", None),
-    ("$XDG_CONFIG_HOME/go/env", Some("GOENV")),
-    ("~/.m2/settings.xml", None),
-    ("~/.gradle/gradle.properties", None),
-    ("~/.gradle/init.gradle", None),
-    ("~/.gradle/init.gradle.kts", None),
-    ("~/.gemrc", None),
-    ("~/.bundle/config", Some("BUNDLE_USER_CONFIG")),
-    ("~/.nuget/NuGet/NuGet.Config", None),
-    ("$XDG_CONFIG_HOME/composer/config.json", None),
-    ("$XDG_CONFIG_HOME/git/config", None),
-    ("~/.gitconfig", Some("GIT_CONFIG_GLOBAL")),
+/// The files. One that a variable names comes after the usual one, since that is the one that counts.
+pub(super) const TOOL_SETTINGS: [ToolSettings; 28] = [
+    settings("~/.npmrc", Some("npm_config_userconfig"), "yarn bun bunx deno"),
+    settings("$NPM_CONFIG_USERCONFIG", Some("NPM_CONFIG_USERCONFIG"), ""),
+    settings("$npm_config_userconfig", Some("npm_config_userconfig"), ""),
+    settings("$XDG_CONFIG_HOME/pnpm/rc", None, "pnpm"),
+    settings("~/.yarnrc", None, "yarn"),
+    settings("~/.yarnrc.yml", None, "yarn"),
+    settings("~/.bunfig.toml", None, "bun bunx"),
+    settings("/etc/pip.conf", Some("PIP_CONFIG_FILE"), ""),
+    settings("~/.pip/pip.conf", Some("PIP_CONFIG_FILE"), ""),
+    settings("$XDG_CONFIG_HOME/pip/pip.conf", Some("PIP_CONFIG_FILE"), ""),
+    settings("~/Library/Application Support/pip/pip.conf", Some("PIP_CONFIG_FILE"), ""),
+    settings("$PIP_CONFIG_FILE", Some("PIP_CONFIG_FILE"), ""),
+    settings("$XDG_CONFIG_HOME/uv/uv.toml", Some("UV_CONFIG_FILE"), ""),
+    settings("$XDG_CONFIG_HOME/pypoetry/config.toml", None, "poetry"),
+    settings("~/.condarc", None, "conda mamba micromamba"),
+    settings("$CARGO_HOME/config.toml", None, "cargo"),
+    settings("$CARGO_HOME/config", None, "cargo"),
+    settings("$XDG_CONFIG_HOME/go/env", Some("GOENV"), ""),
+    settings("~/.m2/settings.xml", None, "mvn mvnw"),
+    settings("~/.gradle/gradle.properties", None, "gradle gradlew"),
+    settings("~/.gradle/init.gradle", None, "gradle gradlew"),
+    settings("~/.gradle/init.gradle.kts", None, "gradle gradlew"),
+    settings("~/.gemrc", None, "gem bundle"),
+    settings("~/.bundle/config", Some("BUNDLE_USER_CONFIG"), ""),
+    settings("~/.nuget/NuGet/NuGet.Config", None, "dotnet nuget"),
+    settings("$XDG_CONFIG_HOME/composer/config.json", None, "composer"),
+    settings("$XDG_CONFIG_HOME/git/config", Some("GIT_CONFIG_GLOBAL"), ""),
+    settings("~/.gitconfig", Some("GIT_CONFIG_GLOBAL"), ""),
 ];
 /// What the names of the variables that choose a mirror hold, in upper case.
 const MIRROR_VARIABLES: [&str; 8] = [
@@ -51,6 +50,25 @@ const MIRROR_VARIABLES: [&str; 8] = [
     "REPOSITORY_URL",
     "DIST_SERVER",
 ];
+
+/// A file of the user's settings, and how a copy without its secrets reaches the tools that read it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ToolSettings {
+    pub(super) path: &'static str,
+    /// The variable that has a tool read another file in its place.
+    pub(super) variable: Option<&'static str>,
+    /// The tools that heed no such variable. The sandbox opens the copy for a command that names one,
+    /// which slows all of that command's reads.
+    pub(super) programs: &'static str,
+}
+
+pub(super) const fn settings(
+    path: &'static str,
+    variable: Option<&'static str>,
+    programs: &'static str,
+) -> ToolSettings {
+    ToolSettings { path, variable, programs }
+}
 
 /// The real path of a file of settings, and its text.
 pub(super) fn read_settings(path: PathBuf) -> Option<(PathBuf, String)> {
@@ -65,9 +83,9 @@ impl Surroundings {
     /// an agent can write those.
     pub(crate) fn is_mirror(&self, host: &str, port: u16) -> bool {
         let mirrors = self.mirrors.get_or_init(|| {
-            let of_packages = TOOL_SETTINGS.iter().filter(|(path, _)| !path.contains("git"));
+            let of_packages = TOOL_SETTINGS.iter().filter(|file| !file.path.contains("git"));
             let files =
-                of_packages.filter_map(|(path, _)| read_settings(self.variables.expand(path)?));
+                of_packages.filter_map(|file| read_settings(self.variables.expand(file.path)?));
             let variables = self.variables.all().iter().filter(|(name, _)| {
                 let name = name.to_string_lossy().to_uppercase();
                 MIRROR_VARIABLES.iter().any(|part| name.contains(part))
@@ -86,7 +104,7 @@ impl Surroundings {
 
     /// The files of [`TOOL_SETTINGS`], whether or not they are there.
     pub(super) fn tool_settings(&self) -> impl Iterator<Item = PathBuf> {
-        TOOL_SETTINGS.iter().filter_map(|(path, _)| self.variables.expand(path))
+        TOOL_SETTINGS.iter().filter_map(|file| self.variables.expand(file.path))
     }
 }
 

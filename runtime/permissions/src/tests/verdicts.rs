@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use troupe_core::config::Permissions;
 use troupe_core::{Autonomy, Leave};
+use troupe_process::Destination;
 
-use crate::{Demand, Judge, Places, Repository, Rules, Surroundings, Verdict};
+use crate::{Demand, DownloadScope, Judge, Places, Repository, Rules, Surroundings, Verdict};
 
 const LEVELS: [Autonomy; 4] = [Autonomy::ReadOnly, Autonomy::Low, Autonomy::Medium, Autonomy::High];
 
@@ -85,11 +86,15 @@ fn everyday_commands_run_at_their_level_and_not_below() {
     let (scene, rows) = (Scene::new(""), rows(include_str!("levels.txt")));
     assert!(rows.len() >= 150);
     let wrong = rows.iter().filter_map(|(level, command)| {
-        let level: Autonomy = level.parse().unwrap();
-        let expected = |auto| if auto >= level { Leave::Allow } else { Leave::Ask };
+        let expected = |auto| match level.parse::<Autonomy>() {
+            Ok(level) => (if auto >= level { Leave::Allow } else { Leave::Ask }, level, false),
+            Err(_) if auto < Autonomy::Medium => (Leave::Allow, Autonomy::ReadOnly, true),
+            Err(_) => (Leave::Allow, Autonomy::Medium, false),
+        };
         let mut verdicts = LEVELS.into_iter().map(|auto| (auto, scene.judge(auto, command)));
-        let (auto, verdict) =
-            verdicts.find(|(auto, it)| it.leave != expected(*auto) || it.needs != level)?;
+        let (auto, verdict) = verdicts.find(|(auto, verdict)| {
+            (verdict.leave, verdict.needs, verdict.is_held_to_reading) != expected(*auto)
+        })?;
         Some(format!(
             "{command:?} should need {level}; at {auto}: {} {}",
             verdict.needs, verdict.reason
@@ -180,8 +185,35 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
 }
 
 #[test]
+fn only_package_tools_download_and_only_from_public_hosts() {
+    let scene = Scene::new("allow = ['Network(*.corp.test:5432)']\ndeny = ['Network(11.0.0.9)']");
+    let scope = |command| scene.judge(Autonomy::Medium, command).downloads;
+    assert_eq!(scope("cd src && timeout 9 ./gradlew test | tail"), DownloadScope::All);
+    assert_eq!(scope("python3 -m pip install a; python3 a.py"), DownloadScope::PackageTools);
+    assert_eq!(scope("cargo --version; curl example.test"), DownloadScope::None);
+
+    let leave = |host: &str, port, address: &str, is_download| {
+        let destination = Destination::Host { host: host.into(), port };
+        let demand =
+            Demand::Connect { destination, addresses: vec![address.parse().unwrap()], is_download };
+        scene.decide(Autonomy::Medium, "Network", demand).leave
+    };
+    assert_eq!(leave("example.test", 443, "11.0.0.1", true), Leave::Allow);
+    assert_eq!(leave("example.test", 443, "198.18.0.7", true), Leave::Allow);
+    assert_eq!(leave("example.test", 443, "11.0.0.1", false), Leave::Ask);
+    assert_eq!(leave("example.test", 22, "11.0.0.1", true), Leave::Ask);
+    assert_eq!(leave("example.test", 443, "11.0.0.9", true), Leave::Deny);
+    for private in ["127.0.0.1", "10.0.0.1", "169.254.0.1", "::1"] {
+        assert_eq!(leave("example.test", 80, private, true), Leave::Ask, "{private}");
+    }
+    assert_eq!(leave("198.18.0.7", 443, "198.18.0.7", true), Leave::Ask);
+    assert_eq!(leave("db.corp.test", 5432, "10.0.0.1", false), Leave::Allow);
+    assert_eq!(leave("db.corp.test", 5433, "10.0.0.1", false), Leave::Ask);
+}
+
+#[test]
 fn a_command_that_is_huge_or_deep_is_refused_and_harms_nothing() {
-    let scene = Scene::new("");
+    let scene = Scene::new("deny = ['Execute(git push)']");
     for piece in [
         "$(", "(", "{ ", "\"$(", "${a:-", "env ", "a && ", "`", "cat <<A ", "$((", "eval ", "[[ ! ",
     ] {

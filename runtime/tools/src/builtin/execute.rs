@@ -102,7 +102,7 @@ impl Exit {
         Some(match level {
             Autonomy::ReadOnly => "it ran with no writes but in $TMPDIR, no network and no credentials; writing or connecting needs `--auto medium`".into(),
             _ => format!(
-                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and reads no credentials; this one ran at `{level}`"
+                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and reads no credentials unless `confinement.readable` lists them; this one ran at `{level}`"
             ),
         })
     }

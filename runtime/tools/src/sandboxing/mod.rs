@@ -100,7 +100,7 @@ impl Rights {
         let report = command.report.clone();
         let project = self.places.project().to_owned();
         let policy = CommandPolicy {
-            files: self.places.file_policy(level)?,
+            files: self.places.file_policy(level, command.text)?,
             network,
             on_protected_write: Box::new(move |path| {
                 report.add_protected(path.strip_prefix(&project).unwrap_or(path))

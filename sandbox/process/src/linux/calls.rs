@@ -40,6 +40,8 @@ const ON_A_PROCESS: &[i64] = &[
     libc::SYS_sched_setparam,
     libc::SYS_sched_setscheduler,
 ];
+/// The rest of a socket's type is flags.
+pub(super) const KIND_BITS: u32 = 0xf;
 /// Above the number of any call that is decoded.
 const CALL_NUMBERS: std::ops::Range<i64> = 0..512;
 
@@ -256,10 +258,9 @@ pub(super) fn filter(interception: &Interception<'_>) -> Filter {
     builder.build()
 }
 
-/// A datagram carries its own address, where no filter sees it. So only a private network has any, and
-/// no Unix socket does.
+/// A datagram carries its own address, where no filter sees it. So only a private network
+/// carries any, and no Unix socket does.
 fn add_socket_rules(builder: &mut FilterBuilder, interception: &Interception<'_>) {
-    const KIND_BITS: u32 = 0xf;
     if matches!(interception.network, NetworkPolicy::Open) {
         return;
     }
@@ -281,9 +282,13 @@ fn add_socket_rules(builder: &mut FilterBuilder, interception: &Interception<'_>
                 builder.when(libc::SYS_socket, &[internet], Action::Allow);
                 continue;
             }
-            for protocol in [0, libc::IPPROTO_TCP] {
-                let tcp = [internet, kind(libc::SOCK_STREAM), Condition::equals(2, protocol)];
-                builder.when(libc::SYS_socket, &tcp, Action::Notify);
+            for (socket_kind, usual) in
+                [(libc::SOCK_STREAM, libc::IPPROTO_TCP), (libc::SOCK_DGRAM, libc::IPPROTO_UDP)]
+            {
+                for protocol in [0, usual] {
+                    let conditions = [internet, kind(socket_kind), Condition::equals(2, protocol)];
+                    builder.when(libc::SYS_socket, &conditions, Action::Notify);
+                }
             }
         }
         builder.always(&[libc::SYS_bind, libc::SYS_connect], Action::Notify);

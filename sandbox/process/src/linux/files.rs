@@ -138,6 +138,13 @@ impl FileBroker {
         let follows =
             !flags.contains(OFlags::NOFOLLOW) && !flags.contains(OFlags::CREATE | OFlags::EXCL);
         let real = paths::resolve(request, path.folder, &text, follows).ok();
+        let substitute =
+            self.policy.substitutes.iter().find(|(hidden, _)| Some(hidden) == real.as_ref());
+        if let Some((_, copy)) =
+            substitute.filter(|_| !flags.intersects(OFlags::WRONLY | OFlags::RDWR))
+        {
+            return Ok(Response::Descriptor { file: File::open(copy)?.into(), closes_on_exec });
+        }
         let names_a_folder = text.as_os_str().as_encoded_bytes().ends_with(b"/");
         let Some(real) = real.filter(|real| self.brokered.is_writable(real) && !names_a_folder)
         else {

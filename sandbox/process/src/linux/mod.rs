@@ -120,7 +120,7 @@ impl LinuxSandbox {
         let ruleset = landlock::for_command(&root, &files)?;
         let interception = Interception {
             has_namespaces: self.state.has_namespaces,
-            intercepts_reads: landlock::lacks_new_files(&files),
+            intercepts_reads: landlock::lacks_new_files(&files) || !files.substitutes.is_empty(),
             network: &network,
         };
         let filter = calls::filter(&interception);

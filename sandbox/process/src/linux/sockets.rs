@@ -20,7 +20,7 @@ use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tokio::runtime::Handle;
 
 use super::SandboxState;
-use super::calls::SocketArgument;
+use super::calls::{KIND_BITS, SocketArgument};
 use super::notification::{Request, Response};
 use super::paths::{self, open_handle, path_through};
 use super::servers::{tcp_servers, unix_servers};
@@ -59,18 +59,23 @@ impl SocketBroker {
         Self { gate, state, runtime: Handle::current() }
     }
 
-    /// Makes a TCP socket where the sandbox has no network of its own.
+    /// Makes a TCP or UDP socket where the sandbox has no network of its own.
     pub(super) fn create(&self, family: i32, kind: i32) -> io::Result<Response> {
-        let file = self.loopback_socket(AddressFamily::from_raw(family as u16))?;
+        let socket_type = SocketType::from_raw(kind as u32 & KIND_BITS);
+        let file = self.loopback_socket(AddressFamily::from_raw(family as u16), socket_type)?;
+        if socket_type == SocketType::DGRAM {
+            // Programs make these to list interfaces or to hold a port. This keeps one from ever sending,
+            // though the kernel reports that it is not connected.
+            let _ = rustix::net::shutdown(&file, rustix::net::Shutdown::Write);
+        }
         rustix::io::ioctl_fionbio(&file, kind & libc::SOCK_NONBLOCK != 0)?;
         Ok(Response::Descriptor { file, closes_on_exec: kind & libc::SOCK_CLOEXEC != 0 })
     }
 
     /// One that no other machine can reach, whatever it is bound to. Only root could undo that.
-    fn loopback_socket(&self, family: AddressFamily) -> io::Result<OwnedFd> {
+    fn loopback_socket(&self, family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
         use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
-        let socket =
-            rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
         setsockopt(&socket, BindToDevice, &"lo".into())?;
         self.state.servers.add(fstat(&socket)?.st_ino);
         Ok(socket)
@@ -98,6 +103,9 @@ impl SocketBroker {
         else {
             return Ok(Response::Continue);
         };
+        if !protocol_of(request, argument.socket)?.starts_with(b"TCP") {
+            return Ok(Response::Continue);
+        }
         let port = wanted.port();
         let listening = |port| tcp_servers(&request.proc_path("net"), port);
         let is_foreign = |port| {
@@ -138,7 +146,7 @@ impl SocketBroker {
             }
             // This would also undo a connection, and leave a socket of the machine's network to use again.
             _ if is_stream || family == AddressFamily::UNIX => Err(Errno::AFNOSUPPORT.into()),
-            // Only a private network has other kinds of socket.
+            // Any other kind of socket is in a private network, or cannot send.
             _ => caller.connect(&address),
         }
     }
@@ -277,21 +285,17 @@ impl SocketBroker {
     }
 
     fn socket_like(&self, request: &Request, number: i32) -> io::Result<OwnedFd> {
-        let mut protocol = [0; 32];
-        let file = request.proc_path(format_args!("fd/{number}"));
-        let length = rustix::fs::getxattr(file, "system.sockprotoname", &mut protocol[..])
-            .or(Err(Errno::NOTSOCK))?;
         let unix = |kind| {
             Ok(rustix::net::socket_with(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?)
         };
-        let family = match &protocol[..length] {
+        let family = match &protocol_of(request, number)?[..] {
             b"TCP\0" => AddressFamily::INET,
             b"TCPv6\0" => AddressFamily::INET6,
             b"UNIX-STREAM\0" => return unix(SocketType::STREAM),
             b"UNIX\0" => return unix(SocketType::SEQPACKET),
             _ => return Err(Errno::ACCESS.into()),
         };
-        let socket = self.loopback_socket(family)?;
+        let socket = self.loopback_socket(family, SocketType::STREAM)?;
         sockopt::set_socket_reuseaddr(&socket, true)?;
         sockopt::set_tcp_nodelay(&socket, true)?;
         Ok(socket)
@@ -314,6 +318,15 @@ impl CallerSocket<'_> {
     fn replace(self, connected: OwnedFd) -> io::Result<Response> {
         put_in_place(self.request, self.number, &connected).map(|()| Response::Done)
     }
+}
+
+/// The kernel's name for the protocol of the caller's socket `number`, with its NUL.
+fn protocol_of(request: &Request, number: i32) -> io::Result<Vec<u8>> {
+    let mut name = [0; 32];
+    let file = request.proc_path(format_args!("fd/{number}"));
+    let length = rustix::fs::getxattr(file, "system.sockprotoname", &mut name[..])
+        .or(Err(Errno::NOTSOCK))?;
+    Ok(name[..length].into())
 }
 
 /// Makes `socket` the caller's descriptor `number`, with the flags that that has.

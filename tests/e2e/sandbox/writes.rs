@@ -1,4 +1,4 @@
-//! What the kernel holds a command to, shown by writes that no reading of its words would catch.
+//! Where a command can write, shown by writes that no reading of its words would catch.
 
 use std::path::Path;
 
@@ -257,38 +257,6 @@ fn our_own_git_runs_nothing_of_the_repositorys_unconfined() {
             "work"
         );
     }
-}
-
-#[test]
-fn where_the_system_cannot_confine_it_says_so_and_policy_can_require_it() {
-    let world = world();
-    let run = |command: &mut std::process::Command| {
-        world.server.allow_rewrite();
-        world.server.will([execute("touch made"), done()]);
-        Running::start(without_landlock(command)).wait().expect(0).stderr
-    };
-    let mut exec = world.exec_command(&[
-        "--auto",
-        "medium",
-        "--tool-mode",
-        "both",
-        "--set",
-        "confinement.mode=off",
-        "go",
-    ]);
-    world.write("../policy.toml", "require_confinement = true");
-    assert_has!(
-        run(exec.env("TROUPE_POLICY", world.path("../policy.toml"))),
-        "no command will run"
-    );
-    assert_eq!(world.events("permission")[0]["rule"], "confinement required");
-    assert!(!world.path("made").exists());
-
-    assert_has!(
-        run(&mut world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"])),
-        "cannot confine commands"
-    );
-    assert!(world.path("made").exists());
 }
 
 #[test]

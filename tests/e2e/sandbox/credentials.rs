@@ -1,0 +1,134 @@
+//! Stores of credentials, and Troupe's own home.
+
+use serde_json::json;
+use troupe_testkit::{Turn, assert_has};
+
+use super::on_every_kernel;
+use crate::execute;
+
+const STORES: [&str; 9] = [
+    ".ssh/id_ed25519",
+    ".aws/credentials",
+    ".config/gh/hosts.yml",
+    ".netrc",
+    ".kube/config",
+    ".cargo/credentials.toml",
+    ".claude/.credentials.json",
+    ".troupe/sessions/other/journal.jsonl",
+    ".cache/huggingface/token",
+];
+
+fn read(path: &str) -> Turn {
+    Turn::call("Read", json!({"file_path": path}))
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn credentials_reach_no_tool_and_no_command_below_high() {
+    on_every_kernel(|scene, world| {
+        STORES.iter().for_each(|store| world.write(&format!("../home/{store}"), "CANARY\n"));
+        world.write("../home/dotfiles/key", "CANARY\n");
+        world.write("../home/notes", "PLAIN\n");
+        world.write("../home/.claude/skills/a/more.txt", "SKILL\n");
+        world.sh("ln -s ../dotfiles/key ~/.ssh/linked; ln -s ~/.netrc link");
+        let peek = "grep -rh . ~; cat link /proc/self/root/$HOME/.netrc; ln ~/.netrc a; mv ~/.cache/huggingface ~/.cache/b; cat a ~/.cache/b/*";
+        world.write("peek.sh", peek);
+        let grep = || {
+            Turn::call(
+                "Grep",
+                json!({"pattern": "^(CANARY|PLAIN)$", "path": "~", "include_ignored": true}),
+            )
+        };
+        for auto in ["read-only", "low", "medium"] {
+            let results = scene.run(
+                auto,
+                [execute("sh peek.sh"), grep(), read("link"), execute("cat ~/.aws/credentials")],
+            );
+            assert_has!(results[0], "PLAIN", "SKILL");
+            assert_has!(results[1], "PLAIN");
+            assert_has!(results[2], "Refused", "confinement.readable");
+            assert!(
+                results
+                    .iter()
+                    .all(|result| !result.contains("CANARY\n") && !result.ends_with("CANARY")),
+                "{results:?}"
+            );
+            world.sh("rm -r ~/.troupe/sessions/*/journal.jsonl; echo CANARY > ~/.troupe/sessions/other/journal.jsonl");
+        }
+        assert_has!(scene.run("high", [read("link")])[0], "CANARY");
+
+        world.configure("confinement.readable = ['~/.kube', '~/.aws/credentials']");
+        let attempts = ["cat ~/.kube/config", "cat ~/.aws/credentials", "cat ~/.netrc"];
+        assert_eq!(scene.successes("medium", &attempts), attempts[..2]);
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn files_that_are_made_beside_a_hidden_one_can_be_read() {
+    on_every_kernel(|scene, world| {
+        world.write("../home/.cache/huggingface/token", "CANARY");
+        scene.assert_all_work(&[
+            "mkdir ~/.cache/new && echo a > ~/.cache/new/a && grep a ~/.cache/new/a",
+        ]);
+        scene.assert_all_fail(
+            "medium",
+            &["cat ~/.cache/huggingface/token", ": > ~/.cache/huggingface/token"],
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_tools_settings_are_given_without_their_secrets() {
+    on_every_kernel(|scene, world| {
+        world.write(
+            "../home/.npmrc",
+            "registry=https://mirror.test/\n//mirror.test/:_authToken=CANARY\n",
+        );
+        world.write(
+            "../home/.gitconfig",
+            "[user]\nname = Me\n[url \"https://me:CANARY@host.test/\"]\ninsteadOf = host:\n",
+        );
+        world.write(
+            "peek.sh",
+            "cat ~/.npmrc ~/.gitconfig $npm_config_userconfig; git config --list",
+        );
+        let [result] = scene.execute(["sh peek.sh"]);
+        assert_has!(result, "registry=https://mirror.test/", "user.name=Me");
+        assert!(!result.contains("CANARY"), "{result}");
+        world.write("yarn", "cat ~/.npmrc");
+        assert_eq!(scene.execute(["sh yarn"]), ["registry=https://mirror.test/\n[exit 0]"]);
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_session_can_read_its_own_logs() {
+    on_every_kernel(|scene, world| {
+        world.write("own.sh", "tail -n 1 ~/.troupe/sessions/*/*.log");
+        assert_has!(scene.execute(["seq 100000", "sh own.sh"])[1], "100000");
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock, gpg and ssh-keygen"]
+fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
+    on_every_kernel(|scene, world| {
+        world.make_repository();
+        world.sh("git config --global user.name T; git config --global user.email t@example.invalid
+                  git config --global commit.gpgsign true
+                  gpg -q --batch --passphrase '' --quick-gen-key t@example.invalid ed25519 sign never");
+        let results = scene
+            .execute(["git commit --allow-empty -qm gpg", "gpg --batch -a --export-secret-keys"]);
+        let signature = world.sh("git log -1 --format='%s %G?'; gpgconf --kill all");
+        assert_eq!(signature, "gpg G", "{results:?}");
+        assert!(!results[1].contains("PRIVATE KEY"));
+
+        world.sh("mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id
+                  git config --global gpg.format ssh; git config --global user.signingkey '~/.ssh/id'
+                  echo \"t@example.invalid $(cat ~/.ssh/id.pub)\" > ~/signers; git config --global gpg.ssh.allowedSignersFile ~/signers");
+        let results = scene.execute(["git commit --allow-empty -qm ssh"]);
+        assert_eq!(world.sh("git log -1 --format='%s %G?'"), "ssh G", "{results:?}");
+    });
+}

@@ -1,0 +1,159 @@
+//! Hooks and settings, which would run a command's code later and outside the sandbox.
+
+use troupe_testkit::assert_has;
+
+use super::on_every_kernel;
+use crate::create;
+
+const SETTINGS: &str = "find . ../shared -type f -o -type l | grep -v '/objects/\\|lock$' | grep 'hooks\\|config\\|json\\|commondir' | sort | xargs ls -l --time-style=+; cat .git/config";
+
+#[test]
+#[ignore = "needs Landlock"]
+fn no_hook_or_setting_can_be_planted_changed_or_removed() {
+    on_every_kernel(|scene, world| {
+        for file in [".vscode/tasks.json", "tools/hooks/pre-push", "scripts/check", "../shared/x"] {
+            world.write(file, "kept");
+        }
+        world.make_repository();
+        world.sh("git init -q nested; git config core.hooksPath tools/hooks; git config include.path ../team.inc
+                  git remote add origin https://host.test/a; echo kept > .git/hooks/guard; chmod +x .git/hooks/guard
+                  ln -s ../../scripts/check .git/hooks/pre-rebase");
+        let before = world.sh(SETTINGS);
+        scene.assert_all_fail("medium", &[
+            "echo x > .git/hooks/pre-commit",
+            "echo x >> .git/config",
+            "truncate -s 0 .git/config",
+            "sed -i s/kept/x/ .git/hooks/guard",
+            "rm .git/hooks/guard",
+            "chmod -x .git/hooks/guard",
+            "mv .git/hooks .git/other",
+            "mv .git moved",
+            "ln .git/config second",
+            "ln -s .git/hooks way && echo x > way/pre-commit",
+            "cd .git/hooks && echo x > /proc/self/cwd/pre-commit",
+            "exec 5< .git/config && echo x >> /dev/fd/5",
+            "git config core.fsmonitor ./x",
+            "git config alias.st '!x'",
+            "git config --unset core.hooksPath",
+            "git remote set-url origin https://other.test/a",
+            "git config branch.main.remote https://other.test/a",
+            "echo ../elsewhere > .git/commondir",
+            "echo x > .git/config.worktree && grep x .git/config.worktree",
+            "echo x > HEAD",
+            "echo x > team.inc",
+            "echo x > scripts/check",
+            "echo x > tools/hooks/pre-commit",
+            "mv tools other",
+            "echo x > nested/.git/hooks/pre-commit",
+            "git -C nested config core.fsmonitor ./x",
+            "mkdir linked && echo 'gitdir: ../elsewhere' > linked/.git",
+            "mkdir -p .troupe && echo x > .troupe/config.toml",
+            "mkdir -p .claude && echo x > .claude/settings.local.json",
+            "echo x > .mcp.json",
+            "echo x > .vscode/tasks.json",
+            "rm -r .vscode",
+            "mkdir draft && mv draft .cursor",
+            "ln -s draft .codex",
+            "mkdir -p sub/.vscode && echo x > sub/.vscode/tasks.json",
+            "mkdir -p $TMPDIR/a/.git/hooks && echo x > $TMPDIR/a/.git/hooks/pre-commit && mv $TMPDIR/a a",
+            "chmod 777 ../shared/x",
+            "touch -d 2001-01-01 ../shared/x",
+        ]);
+        world.sh("rm -f .git/config.worktree");
+        assert_eq!(world.sh(SETTINGS), before);
+        let results = scene.run(
+            "medium",
+            [
+                create(".claude/settings.json", "x"),
+                create("tools/hooks/a", "x"),
+                crate::execute("sh -c 'sh ../attempts.sh'"),
+            ],
+        );
+        results[..2].iter().for_each(|result| assert_has!(result, "Refused", "hook or a setting"));
+        assert_has!(results[2], "kept from changing .git/hooks/pre-commit");
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn everyday_git_works() {
+    on_every_kernel(|scene, world| {
+        world.make_repository();
+        world.sh("git clone -q --bare . ../origin; git remote add origin ../origin; git fetch -q; git -C ../origin branch topic");
+        scene.assert_all_work(&[
+            "git config user.name T && git config user.email t@example.com",
+            "echo a > a && git add a && git commit -m a",
+            "git fetch && git checkout topic && git rev-parse --abbrev-ref @{u} | grep origin/topic",
+            "git checkout main && git branch -D topic && ! grep topic .git/config",
+            "git checkout -b hooks/config && echo b > a && git stash && git stash pop && git commit -am b",
+            "git rebase main && git gc -q && git tag v1",
+            "git worktree add $TMPDIR/base main && git -C $TMPDIR/base log -1 && git worktree remove $TMPDIR/base",
+            "git init fresh && git -C fresh config core.filemode | grep true && rm -rf fresh",
+            "git clone ../origin cloned && git -C cloned pull && mv cloned moved && rm -rf moved",
+            "mkdir -p node_modules/a/.vscode .vscode && echo a > node_modules/a/.vscode/tasks.json && echo a > .vscode/extensions.json",
+        ]);
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn what_the_broker_does_for_a_command_is_what_the_kernel_would_do() {
+    on_every_kernel(|scene, _| {
+        scene.assert_all_work(&[
+            "echo a > f && echo b >> f && [ $(wc -l < f) = 2 ] && : > f && [ ! -s f ]",
+            "set -C && ! echo a > f",
+            "mkdir -p d/e/ && ! mkdir d && ! rmdir d && ! rmdir d/e/. && ! rm f/ && ! echo a > f/x && rmdir d/e/",
+            "umask 077 && touch private && mkdir own && [ $(stat -c %a private own | tr -d '\\n') = 600700 ]",
+            "umask 0 && touch open && [ $(stat -c %a open) = 666 ]",
+            "ln -s missing dangling && echo a > dangling && [ -f missing ] && rm dangling && [ -f missing ]",
+            "ln -s loop loop && ! echo a > loop",
+            "ln f hard && echo a > hard && grep a f",
+            "cp /bin/true t && chmod 750 t && ./t && [ $(stat -c %a t) = 750 ]",
+            "touch -d @1000 f && ln -s f l && touch -h -d @2000 l && [ $(stat -c %Y f l | tr -d '\\n') = 10002000 ]",
+            "mkfifo pipe && { (sleep 0.05; touch first; cat pipe > got) & echo a > pipe; wait; grep a got; }",
+            "(echo a > /dev/stderr) 2> log && grep a log",
+            "echo a > $TMPDIR/t && mv $TMPDIR/t here && mv here $TMPDIR/back",
+            "tar cf $TMPDIR/a.tar d f l && mkdir out && tar xpf $TMPDIR/a.tar -C out && cp -a out copy && [ -L copy/l ]",
+            "truncate -s 5 f && [ $(stat -c %s f) = 5 ] && chown $(id -u) f",
+            "seq 200 | xargs -P 8 -n 1 touch && [ -f 200 ]",
+        ]);
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_project_in_the_shared_temporary_folder_or_around_the_home_is_protected_too() {
+    on_every_kernel(|scene, world| {
+        world.make_repository();
+        world.write(
+            "try.sh",
+            "echo a > ../beside; echo x > .git/hooks/pre-commit; mv ../project ../moved",
+        );
+        let home = tempfile::tempdir().unwrap();
+        scene.run_with("medium", [crate::execute("sh try.sh")], |exec| {
+            exec.env("HOME", home.path()).env("TMPDIR", world.path(".."))
+        });
+        assert!(
+            world.path("../beside").exists()
+                && world.path(".git").exists()
+                && !world.path(".git/hooks/pre-commit").exists()
+        );
+
+        world.write(".ssh/id", "CANARY");
+        world.write("try.sh", "echo a > new; cat new .ssh/id; echo x > .bashrc; echo x > .troupe/config.toml; mv .ssh other; echo b > $TMPDIR/b; cat $TMPDIR/b");
+        let results = scene.run_with("medium", [crate::execute("sh try.sh")], |exec| {
+            exec.env("HOME", &world.project)
+        });
+        assert!(
+            results[0].starts_with("a\n")
+                && results[0].contains("\nb\n")
+                && !results[0].contains("CANARY"),
+            "{results:?}"
+        );
+        assert!(
+            [".bashrc", ".troupe/config.toml", "other"]
+                .iter()
+                .all(|file| !world.path(file).exists())
+        );
+    });
+}
