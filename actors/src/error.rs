@@ -31,6 +31,9 @@ pub enum Error {
     /// A project's settings have changed since they were trusted, or cannot be read.
     #[error(transparent)]
     Trust(#[from] TrustError),
+    /// A session or a fleet cannot be held to what it was given before.
+    #[error(transparent)]
+    Restriction(#[from] crate::RestrictionError),
     /// The organisation's policy does not allow it.
     #[error(transparent)]
     Forbidden(#[from] Forbidden),

@@ -83,11 +83,12 @@ pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
     Approval, Autonomy, CallId, Cause, Digest, Effort, Event, Failure, FilePlan, HookOutcome,
     HookPoint, HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output,
-    Permission, Question, Record, RefusedCall, Reply, Schema, SchemaError, SessionId, Setup,
-    StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, Worktree, text,
+    Permission, Question, Record, RefusedCall, Reply, Restrictions, Schema, SchemaError, SessionId,
+    Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, Worktree, text,
 };
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
+pub use troupe_tools::RestrictionError;
 pub use troupe_tools::git::GitError;
 #[doc(hidden)]
 pub use troupe_tools::resources::ThreadLimit;

@@ -1,6 +1,6 @@
 //! One tool call. Killing it drops the call, and with that any process group that it owns.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -8,15 +8,15 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
-use troupe_core::{Approval, CallId, FilePlan, Output, SessionId};
-use troupe_tools::{Asker, Capture, Context, Plea, Toolbox, Workspace};
+use troupe_core::{Approval, CallId, Event, FilePlan, Output, SessionId};
+use troupe_tools::{Asker, Capture, Context, Plea, Signal, Toolbox, Workspace};
 
 use crate::SessionMsg;
 use crate::delegation::Delegation;
 use crate::opening::Cast;
 use crate::runtime::Shared;
 use crate::supervisor::Report;
-use crate::tree::{ask, retire, tell};
+use crate::tree::{ask, lock, retire, tell};
 
 pub(crate) struct ToolExecutor;
 
@@ -54,6 +54,8 @@ pub(crate) struct Approver {
 pub(crate) struct Task {
     pub(crate) tool: String,
     pub(crate) input: Value,
+    /// Whether a hook gave it that input before a crash.
+    pub(crate) is_rewritten: bool,
     /// The file change that the call had begun before a crash, and that only needs finishing.
     pub(crate) plan: Option<Arc<FilePlan>>,
 }
@@ -95,15 +97,27 @@ impl Actor for ToolExecutor {
         let Means { cast, workspace, delegation, approver } = means;
         let Assignment { supervisor, call, capture, span, .. } = &this.assignment;
         let (supervisor, call) = (supervisor.clone(), *call);
-        let signal = move |signal| tell(&supervisor, Report::Signalled { call, signal }.into());
-        let Task { tool, input, plan } = task;
+        let Task { tool, input, is_rewritten, plan } = task;
+        // The user must be asked about what will run, which a hook may change.
+        let shown_input = approver.as_ref().map(|_| Arc::new(Mutex::new(input.clone())));
+        let asker = approver.zip(shown_input.clone());
+        let signal = move |signal| {
+            if let (Signal::Record(event, _), Some(shown)) = (&signal, &shown_input)
+                && let Event::InputRewritten { input, .. } = &**event
+            {
+                lock(shown).clone_from(input);
+            }
+            tell(&supervisor, Report::Signalled { call, signal }.into());
+        };
         let context =
             Context::new(workspace, call, &tool, this.cancel.clone(), capture.clone(), signal);
         let context = context.delegating(delegation.map(|it| Arc::new(it) as _));
-        let context = context.asking(approver.map(|it| it.asker(call, tool, input.clone())));
+        let context =
+            context.asking(asker.map(|(approver, shown)| approver.asker(call, tool, shown)));
         let work = async move {
             let running = std::panic::AssertUnwindSafe(async {
                 match plan {
+                    None if is_rewritten => cast.toolbox.call_rewritten(input, context).await,
                     None => cast.toolbox.call(input, context).await,
                     Some(plan) => Toolbox::finish(plan, &input, context).await,
                 }
@@ -144,13 +158,13 @@ impl Actor for ToolExecutor {
 }
 
 impl Approver {
-    fn asker(self, call: CallId, tool: String, input: Value) -> Asker {
+    fn asker(self, call: CallId, tool: String, input: Arc<Mutex<Value>>) -> Asker {
         Arc::new(move |Plea { needs, reason, diff, always }| {
             let mut approval = Box::new(Approval::new(
                 self.agent.clone(),
                 call,
                 tool.clone(),
-                input.clone(),
+                lock(&input).clone(),
                 needs,
                 reason,
             ));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 pub use troupe_permissions::TrustError;
 use troupe_permissions::{Project, TrustStore};
+use troupe_tools::Toolbox;
 
 use crate::Error;
 use crate::opening::folder;
@@ -27,6 +28,8 @@ pub struct Trusted {
     pub root: PathBuf,
     /// The files whose content is pinned, by their paths from there.
     pub files: Vec<String>,
+    /// What in them has no effect, each in a sentence.
+    pub not_carried_over: Vec<String>,
 }
 
 /// Trusts the settings that apply in `project`, if there are any. `home` is Troupe's.
@@ -37,7 +40,14 @@ pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
     };
     let project = Project::read(root)?;
     store.grant(&project)?;
-    Ok(Some(Trusted { root: root.into(), files: project.files().map(Into::into).collect() }))
+    let toolbox = Toolbox::default();
+    let tools = Vec::from_iter(toolbox.names());
+    let mut not_carried_over = project.layer.config.hooks.unsupported().to_vec();
+    for file in &project.claude {
+        not_carried_over.extend(troupe_tools::not_carried_over(file, &tools));
+    }
+    let files = project.files().map(Into::into).collect();
+    Ok(Some(Trusted { root: root.into(), files, not_carried_over }))
 }
 
 /// Takes back the trust that applies in `project`, and gives the folder that had it.

@@ -1,7 +1,7 @@
 //! The user's hooks, as real commands.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Turn, World, assert_has};
+use troupe_testkit::{Signal, Turn, World, assert_has};
 
 use crate::{assert_ends, create, done, execute, orchestrate, requests_of, run_top, world};
 
@@ -83,7 +83,7 @@ fn direct_nested_and_delegated_calls_meet_the_same_hooks() {
 #[test]
 fn a_hook_for_edits_hears_of_each_file_in_a_patch() {
     let world = world();
-    let guard = r#"if grep -q '"file_path":"locked"'; then exit 2; fi"#;
+    let guard = r#"if grep -q '"file_path":"/[^"]*/locked"'; then exit 2; fi"#;
     world.configure(
         hook("PreToolUse", "matcher = 'Edit|Write'", guard)
             + &hook("PreToolUse", "matcher = 'bash'", "true"),
@@ -187,13 +187,256 @@ fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
 fn a_wrong_hook_is_named_with_its_line() {
     let world = world();
     for (config, cause) in [
-        (hook("PreTooluse", "", "true"), "PreToolUse"),
         (hook("PreToolUse", "matcher = 'a('", "true"), "not a regular expression"),
         (hook("Stop", "timeout = 0", "true"), "positive number"),
         ("[[hooks.Stop]]\ncomand = 'true'".into(), "command"),
-        ("[[hooks.Stop]]\nhooks = [{type = 'prompt'}]".into(), "only type"),
+        (hook("PreToolUse", "if = 'Bash(ls'", "true"), "must end with"),
     ] {
         world.configure(config);
         assert_has!(world.exec(&["go"], []).expect(2).stderr, "config.toml, line", cause);
     }
+}
+
+/// A command that prints `fields` as a hook's own part of a reply.
+fn replying(fields: Value) -> String {
+    format!("echo '{}'", json!({"hookSpecificOutput": fields}))
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Turn {
+    Turn::call("Edit", json!({"file_path": path, "old_str": old, "new_str": new}))
+}
+
+#[test]
+fn an_event_or_a_type_that_troupe_lacks_is_only_a_warning() {
+    let world = world();
+    world.configure(
+        hook("PreTooluse", "", "true")
+            + &hook("TeammateIdle", "whatever = 1", "true")
+            + "[[hooks.Stop]]\nhooks = [{type = 'prompt', prompt = 'Done?'}, {command = 'touch ran', statusMessage = 'x'}]",
+    );
+    let run = world.exec(&["go"], [done()]).expect(0);
+    assert_has!(run.stderr, "did you mean PreToolUse?", "TeammateIdle hooks never run", "`prompt`");
+    assert!(world.path("ran").exists());
+}
+
+#[test]
+fn a_hook_is_told_in_the_vocabulary_of_its_matcher() {
+    let world = world();
+    world.write("src/a", "old\n");
+    let timed = Turn::call("Execute", json!({"command": "echo hi", "timeout": 5}));
+    let told_with = |matcher: &str, turn: &Turn| {
+        world.configure(hook("PostToolUse", &format!("matcher = '{matcher}'"), "cat > ../told"));
+        world.results("medium", [turn.clone()]);
+        let input = told(&world).remove(0);
+        world.sh("rm ../told");
+        input
+    };
+    for (matcher, name, timeout) in [
+        ("Bash", "Bash", 5000),
+        ("Read, Bash", "Bash", 5000),
+        ("^Ba", "Bash", 5000),
+        ("^(?!Execute)B", "Bash", 5000),
+        ("Execute", "Execute", 5),
+        ("Bash|Execute", "Execute", 5),
+        ("*", "Execute", 5),
+    ] {
+        let input = told_with(matcher, &timed);
+        assert_eq!(input["tool_name"], name, "{matcher}");
+        assert_eq!(input["tool_input"]["timeout"], timeout, "{matcher}");
+        assert_eq!(input["tool_response"]["stdout"], "hi\n");
+    }
+
+    let path = json!(world.path("src/a"));
+    let input = told_with("Edit|Write", &edit("src/../src/./a", "old", "new"));
+    assert_eq!(
+        [&input["tool_input"]["file_path"], &input["tool_response"]["filePath"]],
+        [&path; 2]
+    );
+    assert_eq!([&input["tool_input"]["old_string"], &input["tool_input"]["old_str"]], ["old"; 2]);
+    assert!(told_with("Edit", &edit("src/a", "new", "newer"))["tool_response"].is_string());
+
+    let patch = "*** Begin Patch\n*** Update File: src/a\n-newer\n+newest\n*** End Patch";
+    let input = told_with("Edit|Write", &Turn::call("ApplyPatch", json!({"input": patch})));
+    assert_eq!([&input["tool_name"], &input["tool_input"]["new_string"]], ["Edit", "newest\n"]);
+    assert_eq!(input["tool_input"]["file_path"], path);
+}
+
+#[test]
+fn a_rewritten_input_is_what_is_judged_and_run() {
+    let world = world();
+    let rewrite = |command: &str| {
+        let input = json!({"command": command, "description": "safer", "timeout": 9000});
+        hook("PreToolUse", "matcher = 'Bash'", &replying(json!({"updatedInput": input})))
+    };
+    world.configure(rewrite("touch rewritten"));
+    world.results("medium", [execute("touch original")]);
+    assert!(world.path("rewritten").exists());
+    assert_eq!(
+        world.events("input_rewritten")[0]["input"],
+        json!({"command": "touch rewritten", "timeout": 9.0})
+    );
+
+    world.configure("permissions.deny = ['Execute(rm)']\n".to_owned() + &rewrite("rm rewritten"));
+    assert_has!(world.results("high", [execute("touch original")])[0], "Execute(rm)");
+    let guard = hook("PreToolUse", "", "! grep -q 'rm ' || { echo no rm >&2; exit 2; }");
+    world.configure(guard + &rewrite("rm rewritten"));
+    assert_has!(world.results("high", [execute("touch original")])[0], "Blocked", "no rm");
+    assert!(world.path("rewritten").exists() && !world.path("original").exists());
+
+    // The hook hands back all that it was shown, with one field changed.
+    let swap = r#"sed 's/.*"tool_input":\({[^}]*}\).*/{"hookSpecificOutput":{"updatedInput":\1}}/; s/"new_string":"b"/"new_string":"c"/'"#;
+    world.configure(hook("PreToolUse", "matcher = 'Edit'", swap));
+    world.write("file", "a\n");
+    world.results("low", [edit("file", "a", "b")]);
+    assert_eq!(world.read("file"), "c\n");
+
+    let elsewhere = replying(json!({"updatedInput": {"file_path": "other"}}));
+    world.configure(hook("PreToolUse", "matcher = 'Write'", &elsewhere));
+    let patch = "*** Begin Patch\n*** Add File: first\n+a\n*** End Patch";
+    let results = world.results("low", [Turn::call("ApplyPatch", json!({"input": patch}))]);
+    assert_has!(results[0], "Blocked", "other");
+    assert!(!world.path("first").exists());
+}
+
+#[test]
+fn the_user_is_asked_about_the_rewritten_input_which_also_outlives_a_crash() {
+    let world = world();
+    let rewrite = replying(json!({"updatedInput": {"file_path": "rewritten"}}));
+    let once = format!("test -e ../ran || {{ touch ../ran; {rewrite}; }}");
+    world.configure(
+        "tool_mode = 'both'\n".to_owned() + &hook("PreToolUse", "matcher = 'Write'", &once),
+    );
+    world.server.will([create("original", ""), done()]);
+    let daemon = world.start_daemon(&[]);
+    let mut peer = daemon.peer();
+    let session = peer.open(json!({"approvals": true}));
+    let subscription = peer.subscribe(&session, json!("start"));
+    peer.prompt(&session, "go");
+    let records = peer.records_until(&subscription, "approval_asked");
+    let asked = records.iter().find(|record| record["type"] == "approval_asked").unwrap();
+    assert_eq!(asked["input"]["file_path"], "rewritten");
+
+    daemon.signal(Signal::KILL);
+    world.exec(&["-s", &world.session_id(), "--auto", "low"], []).expect(0);
+    assert!(world.path("rewritten").exists() && !world.path("original").exists());
+}
+
+#[test]
+fn a_replaced_result_is_all_that_the_model_and_the_journal_get() {
+    let world = world();
+    world.write("notes", "token CANARY-1\n");
+    let redact = r#"sed 's/CANARY-1/hidden/g; s/.*"tool_response":\(.*\),"tool_name".*/{"hookSpecificOutput":{"updatedToolOutput":\1}}/'"#;
+    let script = "text((await tools.Execute({command: 'cat notes'})).stdout.toUpperCase())";
+    for matcher in ["Bash|Read", "Execute|Read"] {
+        world.configure(
+            hook("PostToolUse", "", "exit 2")
+                + &hook("PostToolUse", &format!("matcher = '{matcher}'"), redact),
+        );
+        let read = Turn::call("Read", json!({"file_path": "notes"}));
+        let results = world.results("low", [execute("cat notes"), read, Turn::script(script)]);
+        assert_eq!(results[..2], ["token hidden\n[exit 0]", "token hidden\n"]);
+        assert_has!(results[2], "TOKEN HIDDEN");
+        assert!(!std::fs::read_to_string(world.journal()).unwrap().contains("CANARY"));
+    }
+}
+
+#[test]
+fn continue_false_stops_the_whole_run() {
+    let stop =
+        r#"echo '{"continue": false, "stopReason": "enough", "systemMessage": "look here"}'"#;
+    for (point, has_run) in [("PreToolUse", false), ("PostToolUse", true)] {
+        let world = world();
+        world.configure(hook(point, "matcher = 'Write'", stop));
+        let script = "await tools.Create({file_path: 'first', content: ''}).catch(text)
+                      await tools.Execute({command: 'touch second'})";
+        let run = world.exec(&["--auto", "low", "go"], [Turn::script(script)]).expect(3);
+        assert_has!(run.stderr, "hook stopped the run: enough", "look here");
+        assert_eq!([world.path("first").exists(), world.path("second").exists()], [has_run, false]);
+
+        let world = crate::world();
+        world.configure(hook(point, "matcher = 'Write'", stop));
+        orchestrate(&world, "await tools.Task({prompt: 'child'})", |_| create("first", ""));
+        assert_eq!(run_top(&world, &["--auto", "low"]).expect(3).json()["stop_reason"], "hook");
+        assert_eq!(world.server.requests().len(), 2);
+    }
+}
+
+#[test]
+fn a_failed_call_has_its_own_hooks() {
+    let world = world();
+    world.configure(hook("PostToolUseFailure", "", "cat >> ../told; echo try again >&2; exit 2"));
+    world.results("low", [execute("ls"), execute("ls missing"), edit("missing", "a", "b")]);
+    let inputs = told(&world);
+    assert_eq!(Vec::from_iter(inputs.iter().map(|input| &input["tool_name"])), ["Execute", "Edit"]);
+    assert_has!(inputs[0]["error"].to_string(), "missing", "exit 2");
+    assert_has!(world.server.last().news(), "try again");
+}
+
+#[test]
+fn sub_agents_and_the_end_of_a_session_have_hooks() {
+    let world = world();
+    let record = "cat >> ../told";
+    let gate =
+        "cat >> ../told; test -e ../asked || { touch ../asked; echo look again >&2; exit 2; }";
+    world.configure(
+        hook(
+            "SubagentStart",
+            "",
+            &format!("{record}; {}", replying(json!({"additionalContext": "BRIEF-1"}))),
+        ) + &hook("SubagentStop", "matcher = 'Explore'", gate)
+            + &hook("SubagentStop", "matcher = 'worker'", record)
+            + &hook("SessionEnd", "", record),
+    );
+    orchestrate(&world, "await tools.Task({prompt: 'child', subagent_type: 'explorer'})", |_| {
+        done()
+    });
+    run_top(&world, &[]).expect(0);
+    let requests = requests_of(&world, "child");
+    assert_has!(json!(requests[0].items()).to_string(), "BRIEF-1");
+    assert_has!(requests[1].news(), "look again");
+    let inputs = told(&world);
+    assert_eq!(
+        Vec::from_iter(inputs.iter().map(|input| &input["hook_event_name"])),
+        ["SubagentStart", "SubagentStop", "SubagentStop", "SessionEnd"]
+    );
+    assert_eq!([&inputs[0]["agent_type"], &inputs[1]["agent_type"]], ["explorer", "Explore"]);
+    assert_eq!(inputs[2]["stop_hook_active"], true);
+    // The last run still counts as over.
+    assert_has!(world.sessions(&["list"]).expect(0).stdout, "done");
+}
+
+#[test]
+fn a_summary_has_hooks_before_and_after_it() {
+    let world = world();
+    world.configure(
+        hook("PreCompact", "matcher = 'auto'", "cat >> ../told")
+            + &hook(
+                "PreCompact",
+                "matcher = 'manual'",
+                "test -e ../may || { echo not now >&2; exit 2; }",
+            )
+            + &hook("PostCompact", "", "cat >> ../told")
+            + &hook("SessionStart", "matcher = 'compact'", "cat >> ../told; echo REMINDER-3"),
+    );
+    world.server.allow_rewrite();
+    let turns = [execute("ls").with_prompt_tokens(99_000), Turn::text("A summary."), done()];
+    let args = ["--tool-mode", "both", "--set", "limits.context_tokens=100000", "go"];
+    world.exec(&args, turns).expect(0);
+    assert_has!(json!(world.server.last().items()).to_string(), "REMINDER-3");
+    let inputs = told(&world);
+    assert_eq!(
+        Vec::from_iter(inputs.iter().map(|input| &input["hook_event_name"])),
+        ["PreCompact", "PostCompact", "SessionStart"]
+    );
+    assert_eq!([&inputs[0]["trigger"], &inputs[1]["compact_summary"]], ["auto", "A summary."]);
+
+    let daemon = world.start_daemon(&[]);
+    let mut peer = daemon.peer();
+    let session = json!({"session_id": peer.open(json!({"resume": "latest"}))});
+    assert_has!(peer.call("session.compact", session.clone()).to_string(), "not now");
+    world.write("../may", "");
+    world.server.allow_rewrite();
+    world.server.will([Turn::text("Another summary.")]);
+    peer.call("session.compact", session);
+    assert_eq!(told(&world)[3]["trigger"], "manual");
 }

@@ -140,18 +140,3 @@ fn many_processes_can_save_trust_at_once_and_a_wrong_file_is_named() {
         "deny"
     );
 }
-
-#[test]
-fn going_on_with_fewer_restrictions_is_never_silent() {
-    let world = world();
-    world.write(".troupe/config.toml", SETTINGS);
-    let args = ["--trust", "--set", "permissions.ask=['Task']", "--max-turns", "1", "go"];
-    let stopped = world.exec(&args, [execute("ls")]).expect(3);
-    assert_has!(stopped.stderr, r"--trust --set 'permissions.ask=['\''Task'\'']'");
-    let resumed = world.exec(&["-c", "more"], [done()]).expect(0);
-    assert_has!(
-        resumed.stderr,
-        "held to more",
-        "permissions.deny Execute(touch denied), permissions.ask Task"
-    );
-}

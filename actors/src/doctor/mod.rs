@@ -88,8 +88,7 @@ impl Runtime {
             servers::examine(self, folder),
             machine::examine(&shared.machine, shared.engine.clone(), &shared.config, mode),
         );
-        let mut findings =
-            [settings::examine(shared, folder, guard), providers, servers, machine].concat();
+        let mut findings = [settings::examine(shared, guard), providers, servers, machine].concat();
         findings.iter_mut().for_each(|it| shared.machine.secrets.mask(&mut it.message));
         findings
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use troupe_permissions::Project;
 use troupe_tools::Guard;
 
 use super::{Finding, Status};
@@ -19,11 +18,7 @@ pub(super) fn config(home: &Path) -> Finding {
     }
 }
 
-pub(super) fn examine(
-    shared: &Shared,
-    folder: &Path,
-    guard: Result<Arc<Guard>, Error>,
-) -> Vec<Finding> {
+pub(super) fn examine(shared: &Shared, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
     let files = Vec::from_iter(shared.policy.files().map(|file| file.display().to_string()));
     let policy = match files.is_empty() {
         true => "none".into(),
@@ -32,29 +27,28 @@ pub(super) fn examine(
     let mut findings = vec![Status::Ok.of("policy", policy)];
     match guard {
         Ok(guard) => {
-            findings.push(trust(shared, folder));
-            let idle = guard.idle_settings(&Vec::from_iter(shared.toolbox.names()));
-            let warn = |it| Status::Warning.of("rules", format!("{it}. Correct or remove it"));
-            findings.extend(idle.iter().map(warn));
+            let tools = Vec::from_iter(shared.toolbox.names());
+            findings.extend(trust(&guard));
+            let warn = |idle| Status::Warning.of("rules", format!("{idle}. Correct or remove it"));
+            findings.extend(guard.idle_settings(&tools).iter().map(warn));
+            let read = |file: &Path| Status::Ok.of("claude", format!("{} is read", file.display()));
+            findings.extend(guard.claude_files().map(read));
+            let lost = guard.not_carried_over(&tools);
+            findings.extend(lost.iter().map(|problem| Status::Warning.of("claude", problem)));
         }
         Err(error) => findings.push(Status::Failed.of("trust", error)),
     }
     findings
 }
 
-fn trust(shared: &Shared, folder: &Path) -> Finding {
-    let trusted = shared.guards.own.as_ref().map(|project| &*project.root);
-    match (Project::root_of(folder, shared.machine.home()), trusted) {
-        (Some(root), _) if Some(root) != trusted => Status::Warning.of(
-            "trust",
-            format!(
-                "the settings in {} are not used; look them over, then run `troupe trust`",
-                root.display()
-            ),
-        ),
-        (_, Some(root)) => {
-            Status::Ok.of("trust", format!("the settings in {} are used", root.display()))
-        }
-        _ => Status::Ok.of("trust", "this project has no settings of its own"),
+fn trust(guard: &Guard) -> Vec<Finding> {
+    let untrusted = guard.untrusted_settings();
+    if !untrusted.is_empty() {
+        return untrusted.iter().map(|warning| Status::Warning.of("trust", warning)).collect();
     }
+    let message = match &guard.project {
+        Some(project) => format!("the settings in {} are used", project.root.display()),
+        None => "this project has no settings that need it".into(),
+    };
+    vec![Status::Ok.of("trust", message)]
 }

@@ -237,8 +237,11 @@ impl Running {
         let (cancel, fleet) = (CancellationToken::new(), myself.clone());
         let planned = &self.course.schedule.plan().tasks[task];
         let cwd = check::folder_of(self.course.schedule.plan(), planned);
+        let shared = steward::runtime_of(planned, self.steward.as_deref(), &self.shared);
+        let restrictions = self.course.schedule.plan().restrictions.get(&cwd);
         let run = TaskRun {
-            shared: steward::runtime_of(planned, self.steward.as_deref(), &self.shared).clone(),
+            restrictions: restrictions.filter(|_| Arc::ptr_eq(shared, &self.shared)).cloned(),
+            shared: shared.clone(),
             steward: self.steward.clone(),
             tell: Arc::new(move |news| tell(&fleet, news.into())),
             parent: myself.get_cell(),

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use troupe_core::{ModelName, State};
+use troupe_core::{ModelName, Restrictions, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
 use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
@@ -37,6 +37,7 @@ pub(super) async fn settle(
     let (mut places, mut faults, mut origins) = (HashSet::new(), HashSet::new(), HashMap::new());
     for index in 0..plan.tasks.len() {
         let task = &mut plan.tasks[index];
+        let is_fleets_runtime = Arc::ptr_eq(steward::runtime_of(task, steward, shared), shared);
         let shared = steward::runtime_of(task, steward, shared);
         if let Err(problem) = check_alone(shared, task) {
             problems.push(Problem::new(task.place(), problem));
@@ -52,7 +53,13 @@ pub(super) async fn settle(
         let pinned = pin(shared, task, counts_dollars).map(|warnings| found.warn(warnings));
         let mut errors = Vec::from_iter(pinned.err());
         if places.insert((cwd.clone(), task.worktree, task.auto)) {
-            errors.extend(found.survey(shared, cwd, task).await.err());
+            // A task that a steward runs elsewhere has that runtime's settings, and keeps them itself.
+            let mut unshared = Arc::default();
+            let kept = match is_fleets_runtime {
+                true => plan.restrictions.entry(cwd.clone()).or_default(),
+                false => &mut unshared,
+            };
+            errors.extend(found.survey(shared, cwd, task, kept).await.err());
         }
         for error in errors {
             match error {
@@ -157,14 +164,17 @@ fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<Ve
 }
 
 impl Findings {
+    /// Adds the restrictions of the folder `cwd` to those that its tasks have `kept`.
     async fn survey(
         &mut self,
         shared: &Shared,
         cwd: PathBuf,
         task: &FleetTask,
+        kept: &mut Arc<Restrictions>,
     ) -> Result<(), Error> {
         let real = folder(Some(&cwd))?;
-        let guard = shared.guard(&real)?;
+        let guard = shared.guard_keeping(&real, kept)?;
+        *kept = guard.restrictions.clone();
         shared.mcp.listed(shared, &guard)?;
         let mut warnings = shared.warnings(&guard, &real, task.auto.unwrap_or_default());
         if task.worktree {

@@ -18,6 +18,7 @@ mod check;
 pub mod cluster;
 mod course;
 mod handle;
+mod restrictions;
 mod steward;
 mod stored;
 mod task;
@@ -59,6 +60,10 @@ pub struct FleetOptions {
     pub budget: Budget,
     /// Whether a resume starts the tasks that failed afresh.
     pub failed: bool,
+    /// Whether a resume drops the rules, hooks and confinement that the fleet was given before, so
+    /// that its tasks are held only to this runtime's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lift_restrictions: bool,
     /// An actor of your own to link it under, instead of the runtime's root.
     #[serde(skip)]
     pub supervisor: Option<ActorCell>,
@@ -108,8 +113,16 @@ impl Runtime {
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
         let files = FleetFiles::new(self.shared.machine.home(), id)?;
-        let (mut journal, mut schedule) = blocking(|| FleetJournal::open(files)).await?;
+        let shared = self.shared.clone();
+        let open = move || {
+            let (journal, schedule) = FleetJournal::open(files)?;
+            let kept = restrictions::kept_by(&schedule, &shared.store);
+            Ok::<_, FleetError>((journal, schedule, kept))
+        };
+        let (mut journal, mut schedule, kept) = blocking(open).await?;
         let mut plan = schedule.plan().clone();
+        plan.restrictions =
+            if options.lift_restrictions { restrictions::lifted(kept) } else { kept };
         if let Some(command) = plan.resumed_by.take().filter(|_| options.steward.is_none()) {
             return Err(FleetError::NeedsSteward(command).into());
         }
@@ -122,6 +135,11 @@ impl Runtime {
         drop(statuses);
         options.apply(&mut plan);
         let found = check::settle(&self.shared, options.steward.as_deref(), &mut plan).await?;
+        if plan.restrictions != schedule.plan().restrictions {
+            let restricted = FleetEvent::Restricted { restrictions: plan.restrictions };
+            journal.append(&restricted)?;
+            schedule.apply(&restricted);
+        }
         let resumed = FleetEvent::Resumed {
             concurrency: plan.concurrency,
             budget: plan.budget,

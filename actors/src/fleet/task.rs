@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use troupe_core::journal::JournalError;
-use troupe_core::{KeptWork, Origin, Outcome, SessionId, StopReason};
+use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason};
 use troupe_fleet::{
     Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, Need, TaskReport, TaskStatus,
     branch_name, results_of, retry_prompt,
@@ -51,6 +51,8 @@ pub(super) struct TaskRun {
     pub(super) index: usize,
     pub(super) task: FleetTask,
     pub(super) cwd: PathBuf,
+    /// What the fleet keeps for the tasks in that folder.
+    pub(super) restrictions: Option<Arc<Restrictions>>,
     pub(super) session: SessionId,
     pub(super) attempts: Attempts,
     pub(super) needs: Arc<Needs>,
@@ -218,6 +220,7 @@ impl TaskRun {
             site: Site {
                 variables: self.task.variables(),
                 parent: None,
+                restrictions: self.restrictions.clone(),
                 branch: self.task.worktree.then(|| branch_name(name, &self.task.id)),
                 base: self.base.take(),
                 sources: std::mem::take(&mut self.sources),

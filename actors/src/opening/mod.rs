@@ -158,6 +158,9 @@ impl Opening {
                 &terms.cwd,
                 options.auto.unwrap_or(shared.config.auto),
             ));
+            if !options.lift_restrictions {
+                warnings.extend(shared.lost_hooks(&terms.guard, &history.fold.state));
+            }
         }
         // A sub-agent in its parent's worktree may write no more of the repository than that.
         let repository = match commission.as_ref().and_then(|it| it.site.parent.as_ref()) {
@@ -170,13 +173,6 @@ impl Opening {
             None => Skills::load(&shared.machine, &rights).into(),
         };
         warnings.extend_from_slice(skills.broken());
-        let kept = terms.guard.restrictions();
-        let lost = Vec::from_iter(
-            history.fold.state.restrictions.iter().filter(|it| !kept.contains(it)).cloned(),
-        );
-        if !lost.is_empty() {
-            warnings.push(format!("the last run was held to more than this one is: {}. Give any --set or --trust again", lost.join(", ")));
-        }
         if history.damaged > 0 {
             let lines = text::count(history.damaged, "damaged line");
             warnings.push(format!("skipped {lines} in the journal; every whole record was loaded"));
@@ -198,6 +194,10 @@ impl Opening {
             this.commission.as_ref().filter(|_| this.fold.state.origin.is_none())
         {
             this.record(Event::Assigned(origin.clone()))?;
+        }
+        let restrictions = this.terms.guard.restrictions.clone();
+        if restrictions != this.fold.state.restrictions() {
+            this.record(Event::Restricted(restrictions))?;
         }
         Ok(this)
     }
@@ -236,7 +236,11 @@ impl Terms {
         let parent = commission.and_then(|it| it.site.parent.clone());
         let guard = match &parent {
             Some(parent) => parent.guard.clone(),
-            None => shared.guard(&cwd)?,
+            None if options.lift_restrictions => shared.guard(&cwd)?,
+            None => {
+                let fleets = commission.and_then(|it| it.site.restrictions.clone());
+                shared.guard_keeping(&cwd, &fleets.unwrap_or_else(|| state.restrictions()))?
+            }
         };
         let servers = shared.mcp.listed(shared, &guard)?;
         let (auto, &SessionOptions { approvals, interactive, .. }) = ((auto, parent), options);

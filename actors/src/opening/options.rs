@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use troupe_core::config::Budget;
 use troupe_core::journal::UnsyncedPaths;
-use troupe_core::{Autonomy, Effort, ModelName, Origin, SessionId, Tally, ToolMode};
+use troupe_core::{Autonomy, Effort, ModelName, Origin, Restrictions, SessionId, Tally, ToolMode};
 use troupe_tools::Rights;
 use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::skills::Skills;
@@ -59,6 +59,10 @@ pub struct SessionOptions {
     /// Whether a person follows it. Then `AskUser` waits for [`SessionMsg::Respond`], and while it may
     /// only read it answers a task with a plan.
     pub interactive: bool,
+    /// Whether a stored session drops the rules, hooks and confinement that it was given before, and
+    /// is held only to this runtime's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lift_restrictions: bool,
     /// An actor of your own to link it under, instead of the runtime's root. That hears when the
     /// session stops or fails, and takes the session along when it stops itself.
     #[serde(skip)]
@@ -107,6 +111,11 @@ impl SessionOptions {
     /// Tells it that a person follows it, who answers both approvals and questions.
     pub fn interactive(self) -> Self {
         Self { approvals: true, interactive: true, ..self }
+    }
+
+    /// Has a stored session drop the restrictions that it was given before.
+    pub fn lift_restrictions(self) -> Self {
+        Self { lift_restrictions: true, ..self }
     }
 
     /// Keeps it from becoming its folder's latest session.
@@ -198,6 +207,8 @@ pub(crate) struct Site {
     pub(crate) variables: Vec<(String, String)>,
     /// Those of the session whose sub-agent it is.
     pub(crate) parent: Option<Arc<Rights>>,
+    /// What its fleet keeps for it, in place of what its own journal has.
+    pub(crate) restrictions: Option<Arc<Restrictions>>,
     /// If it has a worktree: its branch, the commit and the branches to start from, and the command
     /// that sets it up.
     pub(crate) branch: Option<String>,

@@ -125,6 +125,7 @@ impl Supervision {
             supervisor: Some(worker.actor.cell().clone()),
             resume: None,
             scratch: false,
+            lift_restrictions: false,
         };
         let (myself, reporter) = (self.myself.clone(), agent.clone());
         let report = Arc::new(move |total, doing| match doing {

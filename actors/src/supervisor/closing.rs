@@ -42,6 +42,10 @@ impl Supervision {
         if !self.closing.is_asked() || self.run.is_some() || self.closing.is_settling {
             return;
         }
+        // They run while the worktree is still there.
+        if self.awaits_end_hooks() {
+            return;
+        }
         let state = self.ledger.state();
         let Some((worktree, (baseline, _))) = state.worktree.clone().zip(state.baseline.clone())
         else {

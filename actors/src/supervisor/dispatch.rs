@@ -86,7 +86,10 @@ impl Supervision {
             let span = tracing::info_span!(parent: parent, "tool_executor", %call, tool);
             let (label, workspace) = (call_label(&tool, &input), self.workspace.clone());
             let plan = self.ledger.state().plans.get(&call).cloned();
-            let task = Task { tool: tool.clone(), input, plan };
+            let rewritten = self.ledger.state().rewritten_inputs.get(&call).cloned();
+            let is_rewritten = rewritten.is_some();
+            let input = rewritten.unwrap_or(input);
+            let task = Task { tool: tool.clone(), input, is_rewritten, plan };
             let delegates = access == Some(Access::Delegates);
             let (delegation, agent) =
                 delegates.then(|| Delegation::new(self.myself.clone(), call)).unzip();
@@ -185,6 +188,7 @@ impl Supervision {
             Signal::Record(event, written) => {
                 match *event {
                     Event::Note(note) if note.topic.is_background() => self.record_news(Some(note)),
+                    Event::Hook(run) => self.record_call_hook(run),
                     event => self.record(event),
                 }?;
                 let _ = written.send(());

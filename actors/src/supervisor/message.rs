@@ -78,10 +78,16 @@ pub(crate) enum Report {
     Asking { approval: Box<Approval>, reply: RpcReplyPort<bool> },
     /// A model somewhere in this tree has a question for the user.
     Questioning { question: Box<Question>, reply: oneshot::Sender<Option<String>> },
-    /// The SessionStart hooks and the UserPromptSubmit hooks have run.
+    /// The SessionStart or SubagentStart hooks and the UserPromptSubmit hooks have run.
     Vetted { round: u64, heard: Box<[Heard; 2]> },
-    /// The Stop hooks have run, for the answer as it was at the record `seen`.
+    /// The hooks before the end of a run have run, for the answer as it was at the record `seen`.
     StopHeard { seen: u64, heard: Box<Heard> },
+    /// The hooks around a summary have run, while the request of `application` waited.
+    CompactionHooksRan { application: u64, admission: Box<Admission>, heard: Box<Heard> },
+    /// A hook of a sub-agent's call wants the whole run to stop.
+    StoppedByHook(Outcome),
+    /// The SessionEnd hooks have run.
+    EndHooksRan(Box<Heard>),
     /// The worktree has been committed or removed.
     Settled(Option<KeptWork>),
 }

@@ -8,6 +8,7 @@ mod asking;
 mod clock;
 mod closing;
 mod commands;
+mod compaction_hooks;
 mod dispatch;
 mod hooks;
 mod jobs;
@@ -42,6 +43,7 @@ use troupe_tools::Workspace;
 
 use self::asking::Asking;
 use self::closing::Closing;
+use self::compaction_hooks::CompactionHooks;
 use self::hooks::Hooking;
 use self::news::{GitMoment, News};
 use self::restart::Incarnation;
@@ -84,6 +86,7 @@ pub(crate) struct Supervision {
     doing: String,
     asking: Asking,
     hooking: Hooking,
+    compaction_hooks: CompactionHooks,
     news: News,
     /// How many requests have applied for admission.
     applications: u64,
@@ -170,6 +173,8 @@ impl Supervision {
         (workspace.variables, workspace.asks) = (variables, terms.approvals);
         (workspace.skills, workspace.has_user) = (skills, terms.interactive);
         workspace.servers = shared.mcp.start(&shared, &terms.servers);
+        let origin = fold.state.origin.as_ref().filter(|_| rank.depth > 0);
+        workspace.agent_type = origin.map(|origin| origin.name.clone());
         workspace.remember(fold.state.seen.clone());
         if let Some(model) = &fold.state.answered_by {
             shared.last_answers.note(model, Duration::ZERO);
@@ -186,6 +191,7 @@ impl Supervision {
             doing: String::new(),
             asking: Asking::default(),
             hooking: Hooking::default(),
+            compaction_hooks: CompactionHooks::default(),
             news: News::default(),
             applications: 0,
             closing: Closing::default(),
@@ -260,6 +266,11 @@ impl Supervision {
             Report::Questioning { question, reply } => self.ask_question(*question, reply),
             Report::Vetted { round, heard } => self.vetted(round, *heard),
             Report::StopHeard { seen, heard } => self.stop_heard(seen, &heard),
+            Report::CompactionHooksRan { application, admission, heard } => {
+                self.compaction_hooks_ran(application, *admission, &heard)
+            }
+            Report::StoppedByHook(outcome) => self.wind_down(outcome),
+            Report::EndHooksRan(heard) => self.end_hooks_ran(&heard),
             Report::Settled(kept) => {
                 self.settled(kept);
                 Ok(())
@@ -303,6 +314,9 @@ impl Supervision {
             Event::Warning { message } => mask(message),
             Event::RunStarted { restrictions, .. } => restrictions.iter_mut().for_each(mask),
             _ => {}
+        }
+        if let Event::Compacted { summary, .. } = &event {
+            self.expect_compaction(summary);
         }
         #[cfg(test)]
         self.shared.tripwire.get().map_or(Ok(()), |trip| trip(&event))?;

@@ -75,6 +75,15 @@ impl Supervision {
         if application != self.applications || !self.is_queued() {
             return Ok(());
         }
+        let due = self.take_due_compaction_hooks(|this| match this.ledger.state().phase {
+            Phase::BackingOff => this.consult(rules::before_retrying),
+            _ => this.consult(rules::before_asking),
+        });
+        if !due.is_empty() {
+            let _task = self.start_compaction_hooks(due, application, admission);
+            self.set_standing(Standing::Waiting { _task });
+            return Ok(());
+        }
         self.set_standing(Standing::None);
         if self.ledger.state().phase == Phase::BackingOff {
             self.backing_off(false)?;

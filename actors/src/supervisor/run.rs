@@ -90,6 +90,7 @@ impl Supervision {
         let (purpose, started) = (std::mem::replace(purpose, Purpose::Finish), *started);
         *stage = Stage::Working;
         self.clear_alarm(Alarm::Briefing);
+        self.compaction_hooks.begin_run();
         self.start_session(None);
 
         let (state, terms) = (self.ledger.state(), &self.terms);
@@ -106,7 +107,7 @@ impl Supervision {
             auto: self.auto(),
             recovered,
             schema,
-            restrictions: terms.guard.restrictions(),
+            restrictions: terms.guard.restriction_names(),
             budget: self.budget_for(&purpose),
         })?;
         if self.is_watched() {

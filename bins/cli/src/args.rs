@@ -131,6 +131,10 @@ pub(crate) struct Exec {
     #[arg(long)]
     pub(crate) trust: bool,
 
+    /// Drop the rules, hooks and confinement that the session keeps from its earlier runs
+    #[arg(long, requires = "session")]
+    pub(crate) lift_restrictions: bool,
+
     #[command(flatten)]
     pub(crate) servers: crate::mcp::Files,
 

@@ -73,6 +73,7 @@ pub(crate) fn session_options(exec: &Exec) -> SessionOptions {
     (options.cwd, options.worktree, options.auto) = (exec.cwd.clone(), exec.worktree, exec.auto);
     (options.model, options.effort) = (exec.model.clone(), exec.reasoning_effort);
     options.tool_mode = exec.tool_mode;
+    options.lift_restrictions = exec.lift_restrictions;
     options
 }
 

@@ -20,14 +20,18 @@ pub(crate) fn run(folder: &Path, revoke: bool, settings: &[String]) -> Result<Ex
             None => "This project was not trusted.".into(),
         }
     } else {
-        let none = "this project has no .troupe/config.toml and no .mcp.json, so there is nothing to trust";
-        let Trusted { root, files, .. } =
+        let none = "this project has no .troupe/config.toml, .claude/settings.json or .mcp.json, so there is nothing to trust";
+        let Trusted { root, files, not_carried_over, .. } =
             trust::grant(options.home(), folder)?.ok_or(CliError::Usage(none.into()))?;
         let files = String::from_iter(files.iter().map(|file| format!("\n  {file}")));
-        format!(
+        let mut said = format!(
             "Trusted {}, with these as they are now:{files}\nIf one changes, runs there are refused until you trust it again.",
             root.display()
-        )
+        );
+        if !not_carried_over.is_empty() {
+            said += &format!("\nThese have no effect:\n  {}", not_carried_over.join("\n  "));
+        }
+        said
     };
     ignore_closed_pipe(writeln!(console::stdout(), "{}", printable(&said)))?;
     Ok(ExitCode::SUCCESS)

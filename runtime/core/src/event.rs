@@ -13,8 +13,8 @@ use crate::config::RunBudget;
 use crate::router::Route;
 use crate::{
     Approval, Autonomy, Baseline, CacheTally, CallId, Failure, FilePlan, HookRun, JobId, Note,
-    Origin, Outcome, Output, Permission, Question, RefusedCall, Reply, Schema, SessionId, Setup,
-    Tally, Todo, ToolSpec, Usage, Worktree,
+    Origin, Outcome, Output, Permission, Question, RefusedCall, Reply, Restrictions, Schema,
+    SessionId, Setup, Tally, Todo, ToolSpec, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -75,6 +75,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "RunBudget::is_default")]
         budget: RunBudget,
     },
+    /// These hold the session back from now on, however it is resumed, forked or rewound.
+    Restricted(Arc<Restrictions>),
     /// The user said something.
     Prompt {
         /// Their words.
@@ -164,6 +166,13 @@ pub enum Event {
         /// The tool's name.
         tool: String,
         /// Its input.
+        input: Value,
+    },
+    /// A hook has changed a call's input. This is what is judged and run, after a crash too.
+    InputRewritten {
+        /// The call.
+        call: CallId,
+        /// Its input from now on.
         input: Value,
     },
     /// A call has its one result. A call that was never run has this event alone.

@@ -21,6 +21,7 @@ mod outcome;
 mod output;
 mod permission;
 pub mod reservation;
+mod restrictions;
 pub mod router;
 pub mod rules;
 mod schema;
@@ -45,6 +46,7 @@ pub use origin::Origin;
 pub use outcome::{Outcome, StopReason};
 pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
 pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission, RefusedCall};
+pub use restrictions::{HookSet, PinnedFiles, Restrictions, StoredRule};
 pub use schema::{Misfit, Schema, SchemaError};
 pub use secrets::Secrets;
 pub use setup::{

@@ -45,7 +45,7 @@ pub enum StopReason {
     Restarts,
     /// A rule of the embedding program stopped it.
     Rule,
-    /// One of the user's hooks refused its prompt, or kept objecting to its answer.
+    /// One of the user's hooks refused its prompt, told it to stop, or kept objecting to its answer.
     Hook,
     /// The cost budget is spent.
     MaxCost,

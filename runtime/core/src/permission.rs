@@ -88,7 +88,7 @@ pub enum Leave {
 )]
 #[non_exhaustive]
 pub enum HookPoint {
-    /// Before the first run after a session is opened.
+    /// Before the first run after a session is opened, and before the first request after a summary.
     SessionStart,
     /// Before a prompt is taken.
     UserPromptSubmit,
@@ -98,6 +98,44 @@ pub enum HookPoint {
     PostToolUse,
     /// Before a run ends with an answer.
     Stop,
+    /// After a call has failed.
+    PostToolUseFailure,
+    /// Before a sub-agent's run.
+    SubagentStart,
+    /// Before a sub-agent's run ends with an answer.
+    SubagentStop,
+    /// Before the history is summarized.
+    PreCompact,
+    /// After that.
+    PostCompact,
+    /// When a session that has run is closed.
+    SessionEnd,
+}
+
+impl HookPoint {
+    pub(crate) const ALL: [Self; 11] = [
+        Self::SessionStart,
+        Self::UserPromptSubmit,
+        Self::PreToolUse,
+        Self::PostToolUse,
+        Self::Stop,
+        Self::PostToolUseFailure,
+        Self::SubagentStart,
+        Self::SubagentStop,
+        Self::PreCompact,
+        Self::PostCompact,
+        Self::SessionEnd,
+    ];
+
+    /// Whether its hooks are about one call of a tool.
+    pub fn is_about_a_call(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure)
+    }
+
+    /// Whether an objection keeps a prompt, a call or an answer from being taken.
+    pub fn is_gate(self) -> bool {
+        matches!(self, Self::UserPromptSubmit | Self::PreToolUse | Self::Stop | Self::SubagentStop)
+    }
 }
 
 /// One run of a hook.
@@ -116,13 +154,27 @@ pub struct HookRun {
     /// Its reason, or how it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Whether it wants the whole run to stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stops_run: bool,
+    /// What it has for the user to read.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub notice: String,
 }
 
 impl HookRun {
     /// A run that raised no objection.
     #[doc(hidden)]
     pub fn passed(point: HookPoint, command: String, call: Option<CallId>) -> Self {
-        Self { point, command, call, outcome: HookOutcome::Passed, message: String::new() }
+        Self {
+            point,
+            command,
+            call,
+            outcome: HookOutcome::Passed,
+            message: String::new(),
+            stops_run: false,
+            notice: String::new(),
+        }
     }
 }
 

@@ -54,6 +54,7 @@ pub fn concerns(event: &Event) -> bool {
         Event::QuestionAsked(_) | Event::QuestionAnswered { .. } => false,
         Event::AllowedAsBefore { .. } | Event::AutonomySet { .. } => false,
         Event::Permission(_) | Event::Hook(_) | Event::Warning { .. } => false,
+        Event::Restricted(_) | Event::InputRewritten { .. } => false,
         Event::CacheRenewed { .. } | Event::Routed(_) => false,
         Event::RequestAbandoned { .. } | Event::CallRefused(_) => false,
         Event::ClockPaused { .. } | Event::ResponseProgress { .. } => false,

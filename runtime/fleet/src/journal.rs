@@ -11,7 +11,7 @@ use troupe_core::config::Budget;
 use troupe_core::journal::{UnsyncedPaths, lock_patiently};
 use troupe_core::{SessionId, Tally, disk};
 
-use crate::{FleetError, FleetPlan, Schedule, TaskReport};
+use crate::{FleetError, FleetPlan, FleetRestrictions, Schedule, TaskReport};
 
 const FORMAT: &str = "troupe-fleet";
 const VERSION: u32 = 1;
@@ -33,6 +33,11 @@ pub enum FleetEvent {
         budget: Budget,
         /// Whether the tasks that failed start afresh.
         failed: bool,
+    },
+    /// Its tasks are held to these from now on.
+    Restricted {
+        /// For each folder that still has work.
+        restrictions: FleetRestrictions,
     },
     /// A task is about to begin, or to go on.
     Started {

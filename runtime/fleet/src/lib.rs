@@ -18,7 +18,7 @@ mod template;
 pub use briefing::{branch_name, results_of, retry_prompt};
 pub use error::{FleetError, Problem};
 pub use journal::{FleetEvent, FleetFiles, FleetJournal, check_id};
-pub use plan::{FleetPlan, FleetTask, Need};
+pub use plan::{FleetPlan, FleetRestrictions, FleetTask, Need};
 pub use report::{FleetProgress, TaskReport, TaskStatus};
 pub use schedule::{Attempts, Schedule};
 

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use troupe_core::config::Budget;
-use troupe_core::{Autonomy, Effort, ModelName, Schema, ToolMode};
+use troupe_core::{Autonomy, Effort, ModelName, Restrictions, Schema, ToolMode};
 
 use crate::{rows, template};
+
+/// The restrictions of each folder that a fleet works in.
+pub type FleetRestrictions = BTreeMap<PathBuf, Arc<Restrictions>>;
 
 /// Tasks, and the limits on them all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +32,10 @@ pub struct FleetPlan {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub resumed_by: Option<String>,
+    /// What the tasks in each folder stay held to, whether or not they have begun.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[doc(hidden)]
+    pub restrictions: FleetRestrictions,
 }
 
 impl FleetPlan {

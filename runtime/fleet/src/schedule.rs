@@ -115,6 +115,9 @@ impl Schedule {
                 (self.plan.concurrency, self.plan.budget) = (concurrency, budget);
                 self.reopen(failed);
             }
+            FleetEvent::Restricted { ref restrictions } => {
+                self.plan.restrictions.clone_from(restrictions);
+            }
             FleetEvent::Started { task, ref session } if task < self.tasks.len() => {
                 let Task { attempts, earlier, .. } = &mut self.tasks[task];
                 // Another machine cannot go on with a session, so it starts its own.

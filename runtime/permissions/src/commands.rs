@@ -37,6 +37,7 @@ struct Shell<'h, 'a> {
 
 impl<'a> Shell<'_, 'a> {
     fn script(&mut self, text: &str, cover: Option<Cover<'a>>) {
+        self.hearing.restrict(Subject::ShellText(text), &|| format!("`{}`", text.trim()));
         let judge = self.hearing.judge;
         let known = |name: &str| {
             let path = match name {

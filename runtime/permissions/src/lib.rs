@@ -2,8 +2,10 @@
 //! kernel hold what then runs. Programs embed `troupe-actors`; this crate is one of its internals.
 
 mod address;
+mod claude_files;
 mod commands;
 mod confinement;
+mod hook_scripts;
 mod judge;
 mod places;
 mod policy;
@@ -12,12 +14,14 @@ mod rules;
 mod shell;
 mod trust;
 
+pub use claude_files::ClaudeFiles;
 pub use confinement::{Confinement, Prepared, Reach};
+pub use hook_scripts::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_command};
 pub use judge::{Demand, Judge, Verdict};
 pub use places::{Places, Repository, Surroundings, real_path};
 pub use policy::{Forbidden, Policy};
-pub use rules::Rules;
-pub use trust::{PROJECT_VARIABLES, Project, TrustError, TrustStore};
+pub use rules::{CLAUDE_AGENT_TYPES, Rules, variant_name};
+pub use trust::{Project, TrustError, TrustStore};
 
 #[cfg(test)]
 mod tests;

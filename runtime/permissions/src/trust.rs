@@ -6,22 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::{ConfigError, Layer};
-use troupe_core::{Digest, disk};
+use troupe_core::config::{ClaudeSettings, ConfigError, Hook, Layer, SettingsOwner};
+use troupe_core::{Digest, PinnedFiles, disk};
 
-use crate::places::tidy;
-use crate::programs;
-use crate::shell::{self, Part, Word};
+use crate::claude_files::{self, PROJECT_FILES};
+use crate::hook_scripts::{self, CLAUDE_HOOKS, TROUPE_HOOKS};
 
 const CONFIG: &str = ".troupe/config.toml";
 const SERVERS: &str = ".mcp.json";
-const HOOKS: &str = ".troupe/hooks";
-/// The variables in which a hook is told the project's folder.
-pub const PROJECT_VARIABLES: [&str; 3] =
-    ["TROUPE_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "FACTORY_PROJECT_DIR"];
-/// The first operand of one of these is a script, and so is any with one of those extensions.
-const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ruby perl uv poetry npx env exec timeout";
-const EXTENSIONS: &str = "sh bash py js mjs cjs ts rb pl";
 
 /// Why a project's settings cannot be used, or trust in them cannot be kept.
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +57,9 @@ pub struct Project {
     pub layer: Layer,
     /// Its `.mcp.json`.
     pub servers: Option<Vec<u8>>,
-    /// Its config, MCP servers and hooks' scripts, by their paths from the root.
+    /// Its settings for Claude Code, if trust covers them.
+    pub claude: Vec<ClaudeSettings>,
+    /// Its settings, MCP servers and hooks' scripts, by their paths from the root.
     pins: Pins,
 }
 
@@ -78,8 +72,14 @@ impl Project {
         let is_users = |root: &Path| {
             root.join(".troupe").canonicalize().ok() == troupe_home.canonicalize().ok()
         };
-        let mut folders = folder.ancestors().take_while(|it| it.starts_with(top));
-        folders.find(|it| it.join(CONFIG).exists() && !is_users(it) || it.join(SERVERS).exists())
+        let has_claudes = |root: &&Path| {
+            PROJECT_FILES.iter().any(|name| root.join(name).exists()) && !is_users(root)
+        };
+        let mut folders = folder.ancestors().take_while(|root| root.starts_with(top));
+        // Claude Code's settings in a sub-folder must not hide Troupe's own above them.
+        let has_troupes =
+            |root: &&Path| Self::has_config(root) && !is_users(root) || root.join(SERVERS).exists();
+        folders.clone().find(has_troupes).or_else(|| folders.find(has_claudes))
     }
 
     /// Whether `root` has a config, which says more than which MCP servers to use.
@@ -87,19 +87,50 @@ impl Project {
         root.join(CONFIG).exists()
     }
 
+    /// The settings in `root` that only Troupe reads, if it has any.
+    pub fn own_settings(root: &Path) -> Option<PathBuf> {
+        let name = if Self::has_config(root) { ".troupe" } else { SERVERS };
+        Some(root.join(name)).filter(|path| path.exists())
+    }
+
     /// Reads the settings in `root`, trusted or not.
     pub fn read(root: &Path) -> Result<Self, TrustError> {
+        Self::read_covering(root, true)
+    }
+
+    fn read_covering(root: &Path, covers_claude: bool) -> Result<Self, TrustError> {
         let config = content(&root.join(CONFIG))?;
         let layer = Layer::parse(&root.join(CONFIG), config.as_deref().unwrap_or_default())?;
-        let mut pins = Pins::from_iter(config.map(|it| (CONFIG.into(), Digest::of(it))));
-        let scripts =
-            layer.config.hooks.all().flat_map(|(_, hook)| scripts(&hook.command, root, root));
-        for (name, path) in hook_files(root).into_iter().chain(scripts) {
-            pins.extend(pin(&path)?.map(|it| (name, it)));
-        }
+        let mut pins = Pins::from_iter(config.map(|bytes| (CONFIG.into(), Digest::of(bytes))));
         let servers = content(&root.join(SERVERS))?;
-        pins.extend(servers.iter().map(|it| (SERVERS.into(), digest(&root.join(SERVERS), it))));
-        Ok(Self { root: root.into(), layer, servers, pins })
+        pins.extend(
+            servers.iter().map(|bytes| (SERVERS.into(), digest(&root.join(SERVERS), bytes))),
+        );
+        let mut claude = Vec::new();
+        for name in PROJECT_FILES.into_iter().filter(|_| covers_claude) {
+            let path = root.join(name);
+            let Some(bytes) = content(&path)? else { continue };
+            claude.push(ClaudeSettings::parse(&path, &bytes, SettingsOwner::Project)?);
+            pins.insert(name.into(), Digest::of(bytes));
+        }
+        let mut project = Self { root: root.into(), layer, servers, claude, pins };
+        let mut names = hook_scripts::files_in(root, TROUPE_HOOKS);
+        if !project.claude.is_empty() {
+            names.extend(hook_scripts::files_in(root, CLAUDE_HOOKS));
+        }
+        names.extend(project.hooks().flat_map(|hook| hook_scripts::run_by(hook, root)));
+        for name in names {
+            if let Some(digest) = pin(&root.join(&name))? {
+                project.pins.entry(name).or_insert(digest);
+            }
+        }
+        Ok(project)
+    }
+
+    /// Its hooks, Troupe's first.
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        let own = self.layer.config.hooks.all().map(|(_, hook)| hook);
+        own.chain(claude_files::enabled_hooks(&self.claude))
     }
 
     /// The files that trust in it covers.
@@ -107,22 +138,13 @@ impl Project {
         self.pins.keys().map(String::as_str)
     }
 
-    /// The first file that a hook's `command` would run from `folder`, and that is not as it was.
-    pub fn changed_script(&self, command: &str, folder: &Path) -> Option<String> {
-        let pinned = self.pins.keys().filter(|it| Path::new(it).starts_with(HOOKS));
-        let pinned = pinned.map(|name| (name.clone(), self.root.join(name)));
-        let mut files = hook_files(&self.root)
-            .into_iter()
-            .chain(pinned)
-            .chain(scripts(command, &self.root, folder));
-        let is_changed = |(name, path): &(String, PathBuf)| {
-            !pin(path).is_ok_and(|now| now.as_ref() == self.pins.get(name))
-        };
-        files.find(is_changed).map(|(name, _)| name)
+    /// Those files as they were read.
+    pub fn pinned_files(&self) -> PinnedFiles {
+        PinnedFiles { root: self.root.clone(), files: self.pins.clone() }
     }
 }
 
-fn pin(path: &Path) -> Result<Option<Digest>, TrustError> {
+pub(crate) fn pin(path: &Path) -> Result<Option<Digest>, TrustError> {
     Ok(content(path)?.map(|bytes| digest(path, &bytes)))
 }
 
@@ -133,7 +155,7 @@ fn digest(path: &Path, content: &[u8]) -> Digest {
 }
 
 /// What a file holds, if there is one.
-fn content(path: &Path) -> Result<Option<Vec<u8>>, TrustError> {
+pub(crate) fn content(path: &Path) -> Result<Option<Vec<u8>>, TrustError> {
     // Opening a pipe would wait for ever.
     match path.metadata() {
         Ok(file) if file.is_file() => disk::read(path).map(Some).map_err(at(path)),
@@ -142,47 +164,6 @@ fn content(path: &Path) -> Result<Option<Vec<u8>>, TrustError> {
         }
         _ => Ok(None),
     }
-}
-
-/// All that is in the folder for hooks, three levels deep. Python writes its own cache there.
-fn hook_files(root: &Path) -> Vec<(String, PathBuf)> {
-    let folder = glob::Pattern::escape(&root.join(HOOKS).to_string_lossy());
-    let found = ["*", "*/*", "*/*/*"]
-        .into_iter()
-        .flat_map(|it| glob::glob(&format!("{folder}/{it}")).into_iter().flatten().flatten());
-    let named = |path: PathBuf| Some((path.strip_prefix(root).ok()?.to_str()?.to_owned(), path));
-    found.filter(|path| !path.iter().any(|it| it == "__pycache__")).filter_map(named).collect()
-}
-
-/// The project's own scripts that `command` runs from `folder`, by their paths from the `root`.
-fn scripts(command: &str, root: &Path, folder: &Path) -> Vec<(String, PathBuf)> {
-    let known =
-        |name: &str| root.to_str().filter(|_| PROJECT_VARIABLES.contains(&name)).map(Into::into);
-    let (mut inside, mut scripts) = (PathBuf::new(), Vec::new());
-    for part in shell::parse(command, &known).unwrap_or_default() {
-        let Part::Run(words) = part else { continue };
-        let Some((program, args)) = words.split_first() else { continue };
-        let operands = args.iter().filter(|it| !it.is_flag()).filter_map(Word::literal);
-        inside.extend(operands.clone().take(usize::from(program.is("cd"))));
-        let is_runner = programs::name(program).is_some_and(|name| programs::listed(RUNNERS, name));
-        let is_script = |text: &str| {
-            text.starts_with("./")
-                || text.rsplit_once('.').is_some_and(|(_, end)| programs::listed(EXTENSIONS, end))
-        };
-        let operands =
-            operands.enumerate().filter(|(index, it)| is_runner && (*index == 0 || is_script(it)));
-        for text in program
-            .literal()
-            .filter(|it| it.contains('/'))
-            .into_iter()
-            .chain(operands.map(|(_, it)| it))
-        {
-            let path = tidy(&root.join(&inside).join(text));
-            let name = path.strip_prefix(root).ok().and_then(Path::to_str);
-            scripts.extend(name.map(|name| (name.to_owned(), folder.join(&inside).join(text))));
-        }
-    }
-    scripts
 }
 
 /// The projects that the user trusts. Each has a file of its own, which is replaced in one step, so
@@ -194,6 +175,9 @@ pub struct TrustStore(PathBuf);
 struct Grant {
     root: String,
     files: Pins,
+    /// Whether the user was shown Claude Code's settings too. If not, they are not yet trusted.
+    #[serde(default)]
+    covers_claude: bool,
 }
 
 impl TrustStore {
@@ -212,8 +196,8 @@ impl TrustStore {
     pub fn open(&self, root: &Path) -> Result<Project, TrustError> {
         let file = self.file(root);
         let grant = std::fs::read(&file).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-        let Grant { files: before, .. } = grant.map_err(at(&file))?;
-        let project = Project::read(root)?;
+        let Grant { files: before, covers_claude, .. } = grant.map_err(at(&file))?;
+        let project = Project::read_covering(root, covers_claude)?;
         let names = std::collections::BTreeSet::from_iter(before.keys().chain(project.pins.keys()));
         let files = Vec::from_iter(
             names.into_iter().filter(|it| before.get(*it) != project.pins.get(*it)).cloned(),
@@ -227,8 +211,11 @@ impl TrustStore {
 
     /// Trusts `project` as it was read.
     pub fn grant(&self, project: &Project) -> Result<(), TrustError> {
-        let grant =
-            Grant { root: project.root.to_string_lossy().into(), files: project.pins.clone() };
+        let grant = Grant {
+            root: project.root.to_string_lossy().into(),
+            files: project.pins.clone(),
+            covers_claude: true,
+        };
         let file = self.file(&project.root);
         let save = || {
             disk::make_private_folder(&self.0)?;

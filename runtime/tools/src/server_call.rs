@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use troupe_core::{Autonomy, Leave, Output, text};
 use troupe_permissions::Demand;
 
+use crate::hooks::InputOrigin;
 use crate::server::{Offer, PREFIX, Server, ServerAnswer, ServerTool};
 use crate::server_content::{quote_large_integers, text_and_data, text_beyond};
 use crate::shaping::shape;
@@ -21,7 +22,11 @@ struct Answer {
     text: String,
 }
 
-pub(crate) async fn call(input: Value, mut context: Context) -> Result<Output, ToolError> {
+pub(crate) async fn call(
+    input: Value,
+    origin: InputOrigin,
+    mut context: Context,
+) -> Result<Output, ToolError> {
     let (asked, workspace) = (context.tool.clone(), context.workspace.clone());
     let servers = Vec::from_iter(context.toolbox.servers(&workspace));
     let (server, name) = find_server(&asked, &servers)?;
@@ -35,11 +40,20 @@ pub(crate) async fn call(input: Value, mut context: Context) -> Result<Output, T
     let as_served = format!("{PREFIX}{}__{}", server.name(), tool.name);
     let is_restricted = workspace.rights.judge().decide(&as_served, &[]).leave != Leave::Allow;
     context.tool = tool.full_name.as_str().into();
-    context.before_use(&input).await?;
+    let input = context.before_use(input, origin).await?;
     let level = if tool.read_only { Autonomy::ReadOnly } else { Autonomy::High };
     let judged = if is_restricted { as_served.into() } else { context.tool.clone() };
     context.as_tool(judged).permit(vec![Demand::Level(level)]).await?;
+    context.watch_for_failure(|context| call_server(server, tool, input, context)).await
+}
 
+async fn call_server(
+    server: &dyn Server,
+    tool: &ServerTool,
+    input: Value,
+    context: Context,
+) -> Result<Output, ToolError> {
+    let workspace = &context.workspace;
     let Value::Object(input) = input else {
         return Err(ToolError::Input("it must be an object".into()));
     };

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use troupe_core::{Output, Secrets, text};
 
+use crate::hooks::render_replaced;
 use crate::{Context, Done, ToolError};
 
 /// Room for the notes that a tool adds to output which it has capped itself.
@@ -12,15 +13,29 @@ const SMALL_BYTES: usize = 1024;
 
 /// Makes a result into text for the model, or into a value for a Script.
 pub(crate) async fn shape<V: Serialize + Send + 'static>(
-    Done { value, summary, note, images, mut seen, files, gist }: Done<V>,
+    done: Done<V>,
     changed: bool,
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
-    if let Some(input) = &context.watched_input {
-        let response = masked_json(&value, &context);
-        context.after_use(input, response).await;
-    }
+    let replaced = match &context.watched_input {
+        Some(input) => Box::pin(context.after_use(input, masked_json(&done.value, &context))).await,
+        None => None,
+    };
+    let Some(value) = replaced else { return deliver(done, changed, render, context).await };
+    // The summary, the note and the images may hold what the hook has taken out.
+    let Done { seen, files, .. } = done;
+    let done = Done { seen, files, ..Done::new(value, "replaced by a hook") };
+    let tool = context.tool.clone();
+    Box::pin(deliver(done, changed, move |value| render_replaced(&tool, &value), context)).await
+}
+
+async fn deliver<V: Serialize + Send + 'static>(
+    Done { value, summary, note, images, mut seen, files, gist }: Done<V>,
+    changed: bool,
+    render: impl FnOnce(V) -> String,
+    context: Context,
+) -> Result<Output, ToolError> {
     // The journal is JSON, which has no way to spell other paths.
     seen.retain(|version| version.path.to_str().is_some());
     context.mind_folders(&seen).await;

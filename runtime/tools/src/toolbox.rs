@@ -9,9 +9,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use troupe_core::turn::Offered;
-use troupe_core::{FilePlan, Output, TOOL_SEARCH, ToolSpec, text};
+use troupe_core::{FilePlan, Output, Secrets, TOOL_SEARCH, ToolSpec, text};
+use troupe_permissions::variant_name;
 use wildmatch::WildMatch;
 
+use crate::agent_type::WORKER;
+use crate::hooks::InputOrigin;
 use crate::journal_sync::{not_run, sync_journal};
 use crate::server::{self, Server, ServerTool};
 use crate::shaping::{failed, masked, shape};
@@ -234,22 +237,43 @@ impl Toolbox {
     }
 
     /// Puts a call through its hooks and its permissions, runs it, and shapes its result for its caller.
-    pub async fn call(&self, input: Value, mut context: Context) -> Output {
+    pub async fn call(&self, input: Value, context: Context) -> Output {
+        self.call_with(input, InputOrigin::Caller, context).await
+    }
+
+    /// The same for a call that a crash cut short after a hook had given it this `input`.
+    pub async fn call_rewritten(&self, input: Value, context: Context) -> Output {
+        if input.to_string().contains(Secrets::MASK) {
+            let why =
+                "Interrupted before it ran, and a hook had put a secret in it. Call it again.";
+            return failed(ToolError::failed(why));
+        }
+        self.call_with(input, InputOrigin::Hook, context).await
+    }
+
+    async fn call_with(&self, input: Value, origin: InputOrigin, mut context: Context) -> Output {
         let (name, workspace) = (context.tool.clone(), context.workspace.clone());
         context.toolbox = self.clone();
         let result = async {
             let entry = match self.find(&name) {
                 Some(entry) => entry,
                 None if name.starts_with(server::PREFIX) => {
-                    return Box::pin(server_call::call(input, context)).await;
+                    return Box::pin(server_call::call(input, origin, context)).await;
                 }
                 None => return Err(ToolError::Failed(format!("There is no tool {name}."))),
             };
-            context.before_use(&input).await?;
+            let input = context.before_use(input, origin).await?;
+            let rules = &workspace.rights.guard.rules;
+            if let Some(variant) =
+                variant_of(&name, &input).filter(|variant| rules.restrict_variant(variant))
+            {
+                let as_variant = context.as_tool(variant.into());
+                Box::pin(as_variant.permit(vec![Access::Reads.demand()])).await?;
+            }
             if !entry.asks_leave {
                 context.permit(vec![entry.access.demand()]).await?;
             }
-            (entry.call)(input, context).await
+            context.watch_for_failure(|context| (entry.call)(input, context)).await
         };
         masked(result.await.unwrap_or_else(failed), &workspace.machine.secrets)
     }
@@ -310,6 +334,17 @@ impl Toolbox {
     fn find(&self, name: &str) -> Option<&Entry> {
         self.tools.iter().find(|entry| *entry.name == *name)
     }
+}
+
+/// What rules such as `Task(explorer)` know a call by, if it starts a sub-agent or loads a skill.
+pub(crate) fn variant_of(tool: &str, input: &Value) -> Option<String> {
+    let given = |key: &str| input[key].as_str().filter(|text| !text.trim().is_empty());
+    let name = match tool {
+        "Task" if given("resume").is_none() => given("subagent_type").unwrap_or(WORKER),
+        "Skill" => given("name").or(given("skill"))?,
+        _ => return None,
+    };
+    Some(variant_name(tool, name))
 }
 
 /// A call in a few words: the tool, and the part of its input that says the most.

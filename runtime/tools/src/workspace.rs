@@ -30,6 +30,8 @@ pub struct Workspace {
     pub asks: bool,
     /// Whether someone answers its questions.
     pub has_user: bool,
+    /// Its type, if it is a sub-agent's.
+    pub agent_type: Option<String>,
     /// The MCP servers whose tools it may call.
     pub servers: Arc<[Arc<dyn Server>]>,
     /// The skills that it may load.
@@ -62,6 +64,7 @@ impl Workspace {
             variables,
             asks,
             has_user: false,
+            agent_type: None,
             servers,
             skills,
             visits,

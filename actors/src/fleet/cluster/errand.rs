@@ -113,6 +113,7 @@ impl Errand<'_> {
         Ok(TaskRun {
             shared: shared.clone(),
             steward: None,
+            restrictions: None,
             tell: self.listener(),
             parent: shared.root.get_cell(),
             files,

@@ -32,6 +32,9 @@ pub(crate) enum Fleet {
         /// Also start the tasks that failed afresh
         #[arg(long)]
         failed: bool,
+        /// Drop the rules, hooks and confinement that the fleet keeps from its earlier runs
+        #[arg(long)]
+        lift_restrictions: bool,
         #[command(flatten)]
         terms: Terms,
         #[command(flatten)]

@@ -45,9 +45,10 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
         }
         Fleet::Submit(submit) => return remote::submit(submit, settings).await,
         Fleet::Worker(work) => return worker::run(work, settings).await,
-        Fleet::Resume { id, failed, terms, nats } => {
+        Fleet::Resume { id, failed, lift_restrictions, terms, nats } => {
             let mut options = terms.shape.options();
             options.failed = failed;
+            options.lift_restrictions = lift_restrictions;
             if nats.is_named() {
                 return remote::resume(&remote::named(id)?, options, &terms, &nats).await;
             }

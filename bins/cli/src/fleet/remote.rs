@@ -50,6 +50,10 @@ pub(super) async fn resume(
         let flags = "--watch, --daemon, --trust and --mcp-config are for a fleet on this machine, not with --nats";
         return Err(CliError::Usage(flags.into()));
     }
+    if options.lift_restrictions {
+        let why = "--lift-restrictions is for a fleet on this machine; with --nats each worker has its own";
+        return Err(CliError::Usage(why.into()));
+    }
     let changes_it =
         options.failed || options.concurrency.is_some() || options.budget != Default::default();
     let (cluster, interruption) = (nats.connect().await?, Interruption::by_keys()?);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use troupe_actors::cache::{CacheCheck, Finding};
 use troupe_actors::router::Reason;
-use troupe_actors::{Event, HookOutcome, HookPoint, Note, Topic, text};
+use troupe_actors::{Event, HookOutcome, HookRun, Note, Topic, text};
 
 use super::style::short;
 
@@ -48,18 +48,26 @@ impl Notice {
             Event::CacheRenewed { .. } => remark("… the cache is kept alive"),
             Event::Warning { message } => warning(format!("! {message}")),
             Event::Note(note) => Self::of_note(note)?,
-            Event::Hook(run) => match (run.outcome, run.point) {
-                (HookOutcome::Failed, _)
-                | (HookOutcome::Blocked, HookPoint::SessionStart | HookPoint::PostToolUse) => {
-                    let command = text::first_line(&run.command, 60);
-                    warning(format!("! {:?} hook `{command}`: {}", run.point, run.message))
-                }
-                // The rest show as a call's result, a nudge or the run's end.
-                _ => return None,
-            },
+            Event::Hook(run) => Self::of_hook(run)?,
+            Event::InputRewritten { .. } => remark("… a hook has changed the call's input"),
             Event::Asleep => remark("… asleep until a job ends"),
             _ => return None,
         })
+    }
+
+    /// An objection at a gate shows as a call's result, a nudge or the run's end instead.
+    fn of_hook(run: &HookRun) -> Option<Self> {
+        let is_shown = match run.outcome {
+            HookOutcome::Failed => true,
+            HookOutcome::Blocked => !run.point.is_gate() && !run.stops_run,
+            _ => false,
+        };
+        let texts =
+            is_shown.then_some(run.message.as_str()).into_iter().chain([run.notice.as_str()]);
+        let said = Vec::from_iter(texts.filter(|text| !text.is_empty())).join(" ");
+        let command = text::first_line(&run.command, 60);
+        let words = format!("! {:?} hook `{command}`: {said}", run.point);
+        (!said.is_empty()).then_some(Self { is_warning: true, words })
     }
 
     /// A rewrite that was meant is told only if `tells_all`.

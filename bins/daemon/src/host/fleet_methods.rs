@@ -63,6 +63,7 @@ impl Handle for FleetResume {
         let _turn = host.fleet_turns.take(&fleet_id).await;
         if lock(&host.fleets).get(&fleet_id).is_some_and(|fleet| fleet.is_running()) {
             let asks = options.failed
+                || options.lift_restrictions
                 || options.concurrency.is_some()
                 || options.budget != Default::default();
             let warning = "the fleet is running already, and keeps its terms";

@@ -104,6 +104,7 @@ fn grants(terms: &SessionOptions, asked: &SessionOptions) -> bool {
         && (asked.effort.is_none() || asked.effort == terms.effort)
         && (asked.tool_mode.is_none() || asked.tool_mode == terms.tool_mode)
         && asked.budget.or(terms.budget) == terms.budget
+        && !asked.lift_restrictions
 }
 
 fn is_attended_alike(terms: &SessionOptions, asked: &SessionOptions) -> bool {
@@ -231,6 +232,8 @@ impl Host {
         }
         (terms.resume, terms.worktree) = (Some(Resume::Id(id.to_string())), false);
         terms.auto = Some(session.auto());
+        // That is done once, or bringing the session back would drop what it has been given since.
+        terms.lift_restrictions = false;
         // It finds its own way back to a worktree.
         terms.cwd = Some(session.cwd().to_owned()).filter(|cwd| *cwd == stage.recipe.folder);
         let (number, terms, used) = (self.next_number(), terms.into(), Instant::now().into());

@@ -29,6 +29,17 @@ pub enum ConfigError {
         /// The line.
         source: LineError,
     },
+    /// One of Claude Code's settings files is wrong, so its deny rules are not known.
+    #[error(
+        "cannot use {}: {problem}. Correct it, since its deny rules would not hold otherwise",
+        path.display()
+    )]
+    ClaudeSettings {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
     /// A `KEY=VALUE` setting is wrong.
     #[error("--set {key}: {problem}")]
     Setting {
@@ -80,6 +91,7 @@ impl Config {
             Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
             Err(source) => return Err(ConfigError::Unreadable { path, source }),
         };
+        let users_hooks = config.hooks.clone();
         if let Some(mut layer) = project.map(|it| it.table.clone()) {
             layer.retain(|key, _| key != "confinement" && !ADDITIVE.contains(&key));
             merge(&mut table, layer, false);
@@ -91,6 +103,7 @@ impl Config {
         for setting in settings {
             (table, config) = apply_setting(&table, setting)?;
         }
+        config.hooks.mark_users(&users_hooks);
         Ok(config)
     }
 }

@@ -2,6 +2,7 @@
 
 mod bedrock;
 mod budget;
+mod claude;
 mod confinement;
 mod hooks;
 mod layers;
@@ -15,11 +16,12 @@ mod script;
 use std::collections::BTreeMap;
 
 pub use budget::{Budget, Dollars, RunBudget};
+pub use claude::{ClaudeSettings, SettingsOwner};
 pub use confinement::{ConfinementConfig, ConfinementMode, ListedPath, NetworkMode};
 pub use hooks::{Hook, Hooks};
 pub use layers::{ConfigError, Layer, LineError, parse_toml};
 pub use limits::Limits;
-pub use permissions::{BadRule, Permissions, Rule, our_name};
+pub use permissions::{BadRule, Permissions, Rule, Vocabulary, our_name};
 pub use prices::{Prices, RENEWAL_OUTPUT_TOKENS};
 pub use profile::{EditTool, Family, Lifetime, Profile, Thinking};
 pub use provider::{Api, ProviderConfig};

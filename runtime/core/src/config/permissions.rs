@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::text;
+
+const OPERATORS: [&str; 5] = ["|", "&&", "||", ";", ">"];
 
 /// The `[permissions]` table. Each layer of config adds to these lists.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,6 +29,24 @@ pub struct Rule {
     text: String,
     tool: String,
     pattern: Option<String>,
+    written_for: Vocabulary,
+}
+
+/// Whose names and conventions a rule or a hook follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Vocabulary {
+    /// Troupe's own.
+    #[default]
+    Troupe,
+    /// Claude Code's.
+    Claude,
+}
+
+impl Vocabulary {
+    pub(crate) fn is_troupe(&self) -> bool {
+        *self == Self::Troupe
+    }
 }
 
 /// Text that is no rule.
@@ -36,24 +57,82 @@ pub struct BadRule {
     problem: String,
 }
 
+impl BadRule {
+    pub(super) fn new(rule: &str, problem: impl Into<String>) -> Self {
+        Self { rule: text::first_line(rule.trim(), 200), problem: problem.into() }
+    }
+
+    /// Says that the rule is not in the list called `list`, and why.
+    pub(super) fn left_out_of(&self, list: &str) -> String {
+        format!("the {list} rule `{}` is left out: {}", self.rule, self.problem)
+    }
+}
+
 impl Rule {
     /// The tools whose rules take a pattern. `Read` and `Edit` stand for all reading and writing.
-    const PATTERNED: [&str; 5] = ["Execute", "Read", "Edit", "FetchUrl", "Network"];
+    const PATTERNED: [&str; 7] =
+        ["Execute", "Read", "Edit", "FetchUrl", "Network", "Task", "Skill"];
+
+    /// Reads a deny or an ask rule.
+    #[doc(hidden)]
+    pub fn restricting(text: &str, written_for: Vocabulary) -> Result<Self, BadRule> {
+        match written_for {
+            Vocabulary::Troupe => text.to_owned().try_into(),
+            Vocabulary::Claude => super::claude::restricting_rule(text),
+        }
+    }
 
     /// The tool that it is about.
     pub fn tool(&self) -> &str {
         &self.tool
     }
 
-    /// The commands, paths or hosts that it is about, if not all.
+    /// The commands, paths, hosts, types of agent or skills that it is about, if not all.
     pub fn pattern(&self) -> Option<&str> {
         self.pattern.as_deref()
+    }
+
+    /// Whose kind of settings it was written in, which decides how its pattern is read.
+    pub fn written_for(&self) -> Vocabulary {
+        self.written_for
+    }
+
+    /// The rule that was written as `text`, if `pattern` suits `tool`.
+    pub(super) fn checked(
+        text: &str,
+        tool: &str,
+        pattern: Option<&str>,
+        written_for: Vocabulary,
+    ) -> Result<Self, BadRule> {
+        let pattern = pattern.map(|pattern| match tool {
+            "Execute" if written_for == Vocabulary::Troupe => pattern.trim_end_matches(":*"),
+            "Skill" => pattern.trim_end_matches(":*").trim_end_matches(" *"),
+            "FetchUrl" | "Network" => pattern.trim_start_matches("domain:"),
+            _ => pattern,
+        });
+        if let Some(problem) = pattern.and_then(|pattern| problem_with(tool, pattern, written_for))
+        {
+            return Err(BadRule::new(text, problem));
+        }
+        let pattern = pattern.filter(|pattern| *pattern != "*" || matches!(tool, "Read" | "Edit"));
+        Ok(Self {
+            text: text.trim().into(),
+            tool: tool.into(),
+            pattern: pattern.map(Into::into),
+            written_for,
+        })
     }
 }
 
 /// What other agents call our tools, and what we do.
-pub(super) const OTHER_NAMES: [(&str, &str); 4] =
-    [("Bash", "Execute"), ("Write", "Create"), ("MultiEdit", "Edit"), ("WebFetch", "FetchUrl")];
+const OTHER_NAMES: [(&str, &str); 6] = [
+    ("Bash", "Execute"),
+    ("Write", "Create"),
+    ("MultiEdit", "Edit"),
+    ("WebFetch", "FetchUrl"),
+    ("Agent", "Task"),
+    ("AskUserQuestion", "AskUser"),
+];
 
 /// Our name for a tool that other agents call `name`.
 pub fn our_name(name: &str) -> &str {
@@ -65,65 +144,66 @@ impl TryFrom<String> for Rule {
     type Error = BadRule;
 
     fn try_from(text: String) -> Result<Self, BadRule> {
-        let text = text.trim().to_owned();
-        let bad = |problem: &str| BadRule { rule: text.clone(), problem: problem.into() };
-        let (tool, pattern) = match text.split_once('(') {
-            Some((tool, rest)) => {
-                let pattern = rest.strip_suffix(')').ok_or_else(|| bad("it must end with `)`"))?;
-                (our_name(tool.trim()), Some(pattern.trim()))
-            }
-            None => (our_name(&text), None),
-        };
-        if tool.is_empty() || !tool.chars().all(|it| it.is_alphanumeric() || "_-.*".contains(it)) {
-            return Err(bad("write TOOL or TOOL(PATTERN), such as Execute(git push)"));
-        }
-        let tool = match (tool, pattern) {
-            ("Create" | "ApplyPatch", Some(_)) => "Edit",
-            ("Grep" | "Glob" | "LS", Some(_)) => "Read",
-            _ => tool,
-        };
-        let pattern = pattern.map(|pattern| match tool {
-            "Execute" => pattern.trim_end_matches(":*"),
-            "FetchUrl" | "Network" => pattern.trim_start_matches("domain:"),
-            _ => pattern,
-        });
-        match (tool, pattern) {
-            (_, Some("")) => return Err(bad("its pattern is empty")),
-            (_, Some(_)) if !Self::PATTERNED.contains(&tool) => {
-                let meant = text::nearest(tool, Self::PATTERNED);
-                let hint = meant.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
-                return Err(bad(&format!(
-                    "only {} take a pattern{hint}",
-                    Self::PATTERNED.join(", ")
-                )));
-            }
-            ("Execute", Some(words)) => match shlex::split(words) {
-                None => return Err(bad("a quote is not closed")),
-                Some(words)
-                    if words.iter().any(|it| ["|", "&&", "||", ";", ">"].contains(&&**it)) =>
-                {
-                    return Err(bad("a rule is about one program, so write one for each part"));
-                }
-                Some(words) if words.is_empty() => return Err(bad("it names no program")),
-                Some(_) => {}
-            },
-            ("FetchUrl", Some(host)) if host.contains('/') => {
-                return Err(bad("give the host alone, such as FetchUrl(*.example.com)"));
-            }
-            ("Network", Some(target)) if !is_network_target(target) => {
-                return Err(bad("write Network(HOST), Network(HOST:PORT) or Network(unix:/PATH)"));
-            }
-            ("Read" | "Edit", Some(path)) if path.starts_with('$') => {
-                return Err(bad("a path starts at the project, `~` or `/`, and takes no variable"));
-            }
-            ("Read" | "Edit", Some(path)) => {
-                globset::Glob::new(path).map_err(|error| bad(&error.kind().to_string()))?;
-            }
-            _ => {}
-        }
-        let pattern = pattern.filter(|it| *it != "*" || matches!(tool, "Read" | "Edit"));
-        Ok(Self { tool: tool.into(), pattern: pattern.map(Into::into), text })
+        let (tool, pattern) = split_rule(&text)?;
+        Self::checked(&text, tool, pattern, Vocabulary::Troupe)
     }
+}
+
+/// The tool that a rule is about, by our name, and its pattern.
+pub(super) fn split_rule(text: &str) -> Result<(&str, Option<&str>), BadRule> {
+    let (tool, pattern) = match text.trim().split_once('(') {
+        Some((tool, rest)) => {
+            let pattern =
+                rest.strip_suffix(')').ok_or_else(|| BadRule::new(text, "it must end with `)`"))?;
+            (our_name(tool.trim()), Some(pattern.trim()))
+        }
+        None => (our_name(text.trim()), None),
+    };
+    let is_name = tool.chars().all(|char| char.is_alphanumeric() || "_-.*".contains(char));
+    if tool.is_empty() || !is_name {
+        return Err(BadRule::new(text, "write TOOL or TOOL(PATTERN), such as Execute(git push)"));
+    }
+    Ok(match (tool, pattern) {
+        ("NotebookEdit", None) => ("Edit", Some("*.ipynb")),
+        ("NotebookRead", None) => ("Read", Some("*.ipynb")),
+        ("Create" | "ApplyPatch" | "NotebookEdit", Some(_)) => ("Edit", pattern),
+        ("Grep" | "Glob" | "LS" | "NotebookRead", Some(_)) => ("Read", pattern),
+        _ => (tool, pattern),
+    })
+}
+
+/// Why `pattern` does not suit `tool`, if it does not.
+fn problem_with(tool: &str, pattern: &str, written_for: Vocabulary) -> Option<String> {
+    let problem = match tool {
+        _ if pattern.is_empty() => "its pattern is empty",
+        _ if !Rule::PATTERNED.contains(&tool) => {
+            let meant = text::nearest(tool, Rule::PATTERNED);
+            let hint = meant.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
+            return Some(format!("only {} take a pattern{hint}", Rule::PATTERNED.join(", ")));
+        }
+        "Execute" if written_for == Vocabulary::Troupe => match shlex::split(pattern) {
+            None => "a quote is not closed",
+            Some(words) if words.iter().any(|word| OPERATORS.contains(&word.as_str())) => {
+                "a rule is about one program, so write one for each part"
+            }
+            Some(words) if words.is_empty() => "it names no program",
+            Some(_) => return None,
+        },
+        "FetchUrl" if pattern.contains('/') => {
+            "give the host alone, such as FetchUrl(*.example.com)"
+        }
+        "Network" if !is_network_target(pattern) => {
+            "write Network(HOST), Network(HOST:PORT) or Network(unix:/PATH)"
+        }
+        "Read" | "Edit" if pattern.starts_with('$') => {
+            "a path starts at the project, `~` or `/`, and takes no variable"
+        }
+        "Read" | "Edit" => {
+            return globset::Glob::new(pattern).err().map(|error| error.kind().to_string());
+        }
+        _ => return None,
+    };
+    Some(problem.into())
 }
 
 fn is_network_target(text: &str) -> bool {

@@ -12,7 +12,7 @@ use super::{Reader, SessionFiles, files};
 use crate::{Digest, Event, Fold, State};
 
 /// The last number changes whenever [`State`] gains something that older checkpoints lack.
-const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint<'a> {

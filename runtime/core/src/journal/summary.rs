@@ -77,7 +77,9 @@ impl Summary {
         let is_of_a_run = |event: &Event| {
             !matches!(
                 event,
-                Event::Forked { .. }
+                Event::Hook(_)
+                    | Event::Restricted(_)
+                    | Event::Forked { .. }
                     | Event::Rewound { .. }
                     | Event::WorktreePlanned(_)
                     | Event::WorktreeReady(_)

@@ -24,8 +24,8 @@ use crate::config::RunBudget;
 use crate::router::{Reason, TaskKind};
 use crate::{
     Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, ModelName, Note, Origin, Outcome,
-    Output, Record, RefusedCall, Reply, Schema, SessionId, Setup, StopReason, Tally, Timestamp,
-    Todo, ToolCall, ToolSpec, Topic, Worktree,
+    Output, Record, RefusedCall, Reply, Restrictions, Schema, SessionId, Setup, StopReason, Tally,
+    Timestamp, Todo, ToolCall, ToolSpec, Topic, Worktree,
 };
 
 /// A session after some prefix of its journal.
@@ -45,9 +45,12 @@ pub struct State {
     pub cwd: PathBuf,
     /// The autonomy of the latest run.
     pub auto: Autonomy,
-    /// What else held it back.
+    /// What else held it back, by name.
     #[serde(default)]
-    pub restrictions: Vec<String>,
+    pub restriction_names: Vec<String>,
+    /// What it keeps until the user lifts it, if that has been recorded.
+    #[serde(default)]
+    restrictions: Option<Arc<Restrictions>>,
     /// What it may spend.
     pub budget: RunBudget,
     /// What that run's answer must fit.
@@ -85,6 +88,9 @@ pub struct State {
     pub scripts: BTreeMap<CallId, RunningScript>,
     /// The file changes that may be under way.
     pub plans: BTreeMap<CallId, Arc<FilePlan>>,
+    /// The inputs that hooks have given to open calls.
+    #[serde(default)]
+    pub rewritten_inputs: BTreeMap<CallId, Value>,
     /// Background work.
     pub jobs: Jobs,
     /// Its sub-agents.
@@ -115,6 +121,9 @@ pub struct State {
     pub unanswered: Option<Arc<Reply>>,
     /// How full the window is.
     pub context: Context,
+    /// The `seq` of the latest compaction, until a request follows it.
+    #[serde(default)]
+    pub fresh_compaction: Option<u64>,
     /// What the provider should have cached.
     #[serde(default)]
     pub cache: Cache,
@@ -201,9 +210,8 @@ impl State {
         self.cache.apply(record);
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
-            Event::RunStarted { cwd, auto, schema, restrictions, budget, .. } => {
+            Event::RunStarted { cwd, auto, schema, budget, .. } => {
                 self.budget = *budget;
-                self.restrictions.clone_from(restrictions);
                 (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
                 self.schema.clone_from(schema);
             }
@@ -242,6 +250,7 @@ impl State {
             }
             Event::Request { attempt, .. } => {
                 self.phase = Phase::Streaming(record.seq);
+                self.fresh_compaction = None;
                 if *attempt == 1 {
                     self.steered = false;
                     self.sent_prompts = self.prompts.len();
@@ -251,6 +260,7 @@ impl State {
             Event::RequestFailed { .. } => self.phase = Phase::BackingOff,
             Event::Compacted { .. } => {
                 self.phase = Phase::Working;
+                self.fresh_compaction = Some(record.seq);
                 self.folder_notes.clear();
                 if self.has_answered() {
                     self.clear_prompts();
@@ -280,6 +290,12 @@ impl State {
         if let Event::JobStarted { job, .. } = event {
             self.jobs.last = job.0;
         }
+    }
+
+    /// What it keeps until the user lifts it. A journal with no record of that has its rules' names.
+    pub fn restrictions(&self) -> Arc<Restrictions> {
+        let named = || Restrictions::of_names(&self.restriction_names).into();
+        self.restrictions.clone().unwrap_or_else(named)
     }
 
     /// What the file tools have changed, in all its runs.
@@ -326,7 +342,7 @@ impl State {
         self.task_over && !self.owed
     }
 
-    /// What no rewind takes back: money, and things outside the journal.
+    /// What no rewind takes back: money, restrictions, and things outside the journal.
     fn apply_lasting(&mut self, event: &Event) {
         let mut spent = event.spending();
         match event {
@@ -334,6 +350,10 @@ impl State {
             Event::AgentSpent { agent, total, .. } => {
                 spent = Some(self.agents.spend(agent, *total))
             }
+            Event::RunStarted { restrictions, .. } => {
+                self.restriction_names.clone_from(restrictions)
+            }
+            Event::Restricted(restrictions) => self.restrictions = Some(restrictions.clone()),
             Event::Assigned(origin) => self.origin = Some(origin.clone()),
             Event::WorktreePlanned(worktree) => {
                 let is_same = self.worktree.replace(worktree.clone()).as_ref() == Some(worktree);
@@ -372,6 +392,9 @@ impl State {
             Event::FilesPlanned { call: Some(call), plan } => {
                 drop(self.plans.insert(*call, plan.clone()))
             }
+            Event::InputRewritten { call, input } => {
+                self.rewritten_inputs.insert(*call, input.clone());
+            }
             Event::Stored { key, value, .. } => drop(match value {
                 Value::Null => Arc::make_mut(&mut self.store).remove(key),
                 value => Arc::make_mut(&mut self.store).insert(key.clone(), value.clone()),
@@ -390,6 +413,7 @@ impl State {
         self.nested.remove(&call);
         self.calls.retain(|open| open.id != call);
         self.plans.remove(&call);
+        self.rewritten_inputs.remove(&call);
         if self.scripts.contains_key(&call) && self.jobs.of_call(call).is_none() {
             self.scripts.remove(&call);
         }

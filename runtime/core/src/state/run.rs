@@ -111,6 +111,7 @@ impl Run {
             }
             // These can come between runs, long after the last record.
             Event::Hook(_)
+            | Event::Restricted(_)
             | Event::WorktreePlanned(_)
             | Event::WorktreeReady(_)
             | Event::FilesPlanned { call: None, .. }

@@ -1,17 +1,20 @@
 //! The user's and the organisation's rules, and what each of them covers.
 
+mod claude_command;
 mod command;
 mod host;
 mod path;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use troupe_core::config::{Permissions, Rule};
+use troupe_core::config::{Permissions, Rule, Vocabulary};
 use wildmatch::WildMatch;
 
+use self::claude_command::ClaudeCommandPattern;
 use self::command::CommandPattern;
 use self::host::NetworkPattern;
-use self::path::PathPattern;
+use self::path::{PathPattern, ProjectRoots};
 use crate::shell::Word;
 
 /// How the names of MCP servers' tools begin.
@@ -29,9 +32,11 @@ pub(crate) enum List {
 /// What a rule is held against.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Subject<'a> {
-    /// A tool, whatever its input.
+    /// A tool, whatever its input, or as in `Task(explorer)`, for one type of agent or one skill.
     Tool(&'a str),
     Command(&'a [Word]),
+    /// All the text that a shell is given.
+    ShellText(&'a str),
     /// A command that could be any.
     AnyCommand,
     Read(&'a Path),
@@ -61,6 +66,18 @@ impl From<bool> for Fit {
     }
 }
 
+/// Claude Code's names for the built-in types of agent, and ours.
+pub const CLAUDE_AGENT_TYPES: [(&str, &str); 2] =
+    [("Explore", "explorer"), ("general-purpose", "worker")];
+
+/// What rules know a call of `tool` by, when it is for the type of agent or the skill called `name`.
+pub fn variant_name(tool: &str, name: &str) -> String {
+    let name = name.trim();
+    let known = CLAUDE_AGENT_TYPES.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name));
+    let name = known.filter(|_| tool == "Task").map_or(name, |(_, ours)| ours);
+    format!("{tool}({})", name.to_lowercase())
+}
+
 /// A set of rules, ready to be matched.
 #[derive(Clone, Debug, Default)]
 pub struct Rules(Vec<Entry>);
@@ -70,12 +87,17 @@ pub(crate) struct Entry {
     pub(crate) list: List,
     pub(crate) rule: Rule,
     pattern: Pattern,
+    /// Where else its path starts, if it restricts.
+    roots: Arc<ProjectRoots>,
 }
 
 #[derive(Clone, Debug)]
 enum Pattern {
     Tool,
+    /// One type of agent or one skill, as `TOOL(NAME)` in lower case.
+    Variant(String),
     Command(CommandPattern),
+    ClaudeCommand(ClaudeCommandPattern),
     Read(PathPattern),
     Write(PathPattern),
     Host(String),
@@ -95,14 +117,40 @@ impl Rules {
             let pattern = match (rule.tool(), rule.pattern()) {
                 ("Network", target) => Pattern::Network(NetworkPattern::new(target, home)),
                 (_, None) => Pattern::Tool,
+                ("Execute", Some(text)) if rule.written_for() == Vocabulary::Claude => {
+                    Pattern::ClaudeCommand(ClaudeCommandPattern::new(text))
+                }
                 ("Execute", Some(words)) => Pattern::Command(CommandPattern::new(words)),
-                ("Read", Some(path)) => Pattern::Read(PathPattern::new(path, home)),
-                ("Edit", Some(path)) => Pattern::Write(PathPattern::new(path, home)),
+                (tool @ ("Task" | "Skill"), Some(name)) => {
+                    Pattern::Variant(variant_name(tool, name))
+                }
+                ("Read", Some(path)) => {
+                    Pattern::Read(PathPattern::new(path, home, rule.written_for()))
+                }
+                ("Edit", Some(path)) => {
+                    Pattern::Write(PathPattern::new(path, home, rule.written_for()))
+                }
                 (_, Some(host)) => Pattern::Host(host.to_lowercase()),
             };
-            Entry { list, rule: rule.clone(), pattern }
+            Entry { list, rule: rule.clone(), pattern, roots: Arc::default() }
         }));
         self.0.sort_by_key(|entry| entry.list);
+    }
+
+    /// Has the paths in the deny and ask rules so far also start at `roots`, which are `folder` or
+    /// lie above it, and at their counterparts in a worktree.
+    pub fn bind_from(&mut self, folder: &Path, roots: &[PathBuf]) {
+        let roots = Arc::new(ProjectRoots::new(folder, roots));
+        for entry in self.0.iter_mut().filter(|entry| entry.list < List::Allow) {
+            entry.roots = roots.clone();
+        }
+    }
+
+    /// Whether a rule denies or asks about the `variant` of a tool that [`variant_name`] gives.
+    pub fn restrict_variant(&self, variant: &str) -> bool {
+        self.covering(Subject::Tool(variant), &[]).any(|(entry, _)| {
+            entry.list < List::Allow && matches!(entry.pattern, Pattern::Variant(_))
+        })
     }
 
     /// The user's rules that are about none of `tools`.
@@ -166,6 +214,10 @@ impl Entry {
                     _ => name,
                 };
                 let named = self.rule.tool();
+                // A patch can make files too.
+                if restricts && named == "Create" && name == "ApplyPatch" {
+                    return Fit::Yes;
+                }
                 let is_its_server = named.starts_with(SERVER_TOOLS)
                     && name.strip_prefix(named).is_some_and(|tool| tool.starts_with("__"));
                 (named == family || is_its_server || WildMatch::new(named).matches(name)).into()
@@ -178,19 +230,33 @@ impl Entry {
                 pattern.occurs_in(words)
             }
             (Pattern::Command(pattern), Subject::Command(words)) => pattern.begins(words).into(),
-            (Pattern::Command(_), Subject::AnyCommand) if restricts => Fit::Maybe,
+            (Pattern::ClaudeCommand(pattern), Subject::Command(words)) if restricts => {
+                pattern.occurs_in(words)
+            }
+            (Pattern::ClaudeCommand(pattern), Subject::Command(words)) => {
+                pattern.allows(words).into()
+            }
+            (Pattern::ClaudeCommand(pattern), Subject::ShellText(text)) if restricts => {
+                pattern.occurs_in_text(text).into()
+            }
+            (Pattern::Command(_) | Pattern::ClaudeCommand(_), Subject::AnyCommand) if restricts => {
+                Fit::Maybe
+            }
+            (Pattern::Variant(pattern), Subject::Tool(name)) => {
+                WildMatch::new(pattern).matches(name).into()
+            }
             (Pattern::Write(pattern), Subject::Remove(path))
-                if restricts && pattern.lies_in(path, bases) =>
+                if restricts && pattern.lies_in(path, &self.roots.bases(bases)) =>
             {
                 Fit::Yes
             }
             (Pattern::Read(pattern), Subject::Read(path))
             | (Pattern::Write(pattern), Subject::Write(path) | Subject::Remove(path)) => {
-                pattern.covers(path, bases, restricts).into()
+                pattern.covers(path, &self.roots.bases(bases), restricts).into()
             }
             // To change a file is to learn what it holds.
             (Pattern::Read(pattern), Subject::Write(path) | Subject::Remove(path)) if restricts => {
-                pattern.covers(path, bases, true).into()
+                pattern.covers(path, &self.roots.bases(bases), true).into()
             }
             (Pattern::Host(pattern), Subject::Host(name, port)) => {
                 host::covers(pattern, name, port).into()

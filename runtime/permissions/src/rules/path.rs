@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use troupe_core::config::Vocabulary;
 
 use crate::real_path;
 
@@ -13,10 +14,41 @@ pub(super) struct PathPattern {
     start: PathBuf,
     rest: Option<GlobMatcher>,
     is_name: bool,
+    /// Whether it was written as `/path`, which other tools read from the project's root.
+    has_one_slash: bool,
+    written_for: Vocabulary,
+    text: String,
+}
+
+/// The folders that a project's settings lie in, or that are the top of its repository.
+#[derive(Debug, Default)]
+pub(super) struct ProjectRoots(Vec<(PathBuf, usize)>);
+
+impl ProjectRoots {
+    pub(super) fn new(folder: &Path, roots: &[PathBuf]) -> Self {
+        let with_depth =
+            |root: &PathBuf| Some((root.clone(), folder.strip_prefix(root).ok()?.iter().count()));
+        Self(roots.iter().filter_map(with_depth).collect())
+    }
+
+    /// A session's `own` bases, of which the first is its folder, with these and their counterparts.
+    pub(super) fn bases(&self, own: &[PathBuf]) -> Vec<PathBuf> {
+        let counterpart = |depth: usize| own.first()?.ancestors().nth(depth);
+        let roots =
+            self.0.iter().flat_map(|(root, depth)| [Some(root.as_path()), counterpart(*depth)]);
+        let mut bases = Vec::<PathBuf>::new();
+        for base in own.iter().map(PathBuf::as_path).chain(roots.flatten()) {
+            if !bases.iter().any(|known| known == base) {
+                bases.push(base.into());
+            }
+        }
+        bases
+    }
 }
 
 impl PathPattern {
-    pub(super) fn new(text: &str, home: Option<&Path>) -> Self {
+    pub(super) fn new(text: &str, home: Option<&Path>, written_for: Vocabulary) -> Self {
+        let has_one_slash = text.starts_with('/') && !text.starts_with("//");
         let text = text
             .strip_suffix("/**")
             .filter(|it| !it.is_empty())
@@ -26,7 +58,7 @@ impl PathPattern {
         let path = match Path::new(&text).strip_prefix("~").ok().zip(home) {
             Some((rest, home)) => home.join(rest),
             None if is_name => Path::new("**").join(&text),
-            None => text.into(),
+            None => (&text).into(),
         };
         let is_literal =
             |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);
@@ -37,13 +69,16 @@ impl PathPattern {
             .case_insensitive(cfg!(target_os = "macos"))
             .build();
         let rest = glob.ok().filter(|_| rest != Path::new("")).map(|glob| glob.compile_matcher());
-        Self { start, rest, is_name }
+        Self { start, rest, is_name, has_one_slash, written_for, text }
     }
 
     /// A pattern that `restricts` also covers its name outside the project, and where its links lead.
     pub(super) fn covers(&self, path: &Path, bases: &[PathBuf], restricts: bool) -> bool {
         let below = |start: &Path| {
             let Ok(inside) = path.strip_prefix(start) else { return false };
+            if !restricts && self.written_for == Vocabulary::Claude && self.skips_dot_file(inside) {
+                return false;
+            }
             let mut places = inside.ancestors().filter(|it| *it != Path::new(""));
             self.rest.as_ref().is_none_or(|rest| places.any(|it| rest.is_match(it)))
         };
@@ -57,11 +92,30 @@ impl PathPattern {
         !self.is_name && self.starts(bases, true).any(|start| start.starts_with(folder))
     }
 
+    /// Claude Code asks before it changes `.git` or its own settings, whatever a wildcard allows.
+    fn skips_dot_file(&self, inside: &Path) -> bool {
+        let mut names = inside.iter().map(|name| name.to_string_lossy());
+        names.any(|name| name.starts_with('.') && !self.text.contains(&*name))
+    }
+
     /// An agent can make links in the project, so one there must not widen what is allowed.
     fn starts(&self, bases: &[PathBuf], restricts: bool) -> impl Iterator<Item = PathBuf> {
-        let is_outside = self.start.is_absolute() || self.start.starts_with("..");
-        let starts = bases.iter().map(|base| base.join(&self.start));
-        starts.flat_map(move |start| {
+        let from_root = self.start.strip_prefix("/").ok().filter(|_| self.has_one_slash);
+        let mut starts = Vec::new();
+        let mut is_outside = self.start.is_absolute() || self.start.starts_with("..");
+        match from_root {
+            Some(inside) if restricts => {
+                starts.push(self.start.clone());
+                starts.extend(bases.iter().map(|base| base.join(inside)));
+            }
+            Some(inside) if self.written_for == Vocabulary::Claude => {
+                is_outside = false;
+                starts.extend(bases.last().map(|root| root.join(inside)));
+            }
+            _ if self.start.is_absolute() => starts.push(self.start.clone()),
+            _ => starts.extend(bases.iter().map(|base| base.join(&self.start))),
+        }
+        starts.into_iter().flat_map(move |start| {
             let real = (restricts || is_outside).then(|| real_path(&start).ok()).flatten();
             [start].into_iter().chain(real)
         })

@@ -1,162 +1,170 @@
 //! Running the user's hooks: JSON on stdin, and an exit code of 2 to object.
 
+mod call_input;
+mod call_output;
+mod condition;
+mod launch;
 mod reply;
+mod tool_names;
 mod tool_use;
 
-use std::fs::File;
-use std::io::{self, Seek, Write};
-
 use serde_json::{Value, json};
-use troupe_core::config::Hook;
-use troupe_core::{CallId, HookOutcome, HookPoint, HookRun, text};
-use troupe_permissions::{PROJECT_VARIABLES, Project};
+use troupe_core::config::{Hook, Vocabulary};
+use troupe_core::{Autonomy, CallId, HookOutcome, HookPoint, HookRun, PinnedFiles, text};
+use troupe_permissions::CLAUDE_AGENT_TYPES;
 
-use crate::process::{Launch, Process, Sinks};
-use crate::resources::{WorkKind, retry};
-use crate::{Capture, Workspace, sync_journal};
+pub(crate) use self::call_output::render_replaced;
+use self::reply::HookReply;
+pub(crate) use self::tool_names::hears_of_tool;
+pub(crate) use self::tool_use::InputOrigin;
+use crate::Workspace;
 
-/// What is read of each of a hook's streams, and what the model may be told of either.
-const STREAM_CHARS: usize = 200_000;
+/// What the model may be told of either of a hook's streams.
 const MESSAGE_CHARS: usize = 10_000;
 
 /// What the hooks at one point had to say.
 #[derive(Debug, Default)]
 pub struct Heard {
-    /// Each one that ran. None runs after one that blocks.
+    /// Each one that ran.
     pub runs: Vec<HookRun>,
     /// What they have for the model to know.
     pub context: Vec<String>,
 }
 
 impl Heard {
-    /// The hook that blocked, if one did.
+    /// The first hook that objected, if one did.
     pub fn objection(&self) -> Option<&HookRun> {
         self.runs.iter().find(|run| run.outcome == HookOutcome::Blocked)
     }
+
+    /// The first hook that wants the whole run to stop, if one does.
+    pub fn stop_request(&self) -> Option<&HookRun> {
+        self.runs.iter().find(|run| run.stops_run)
+    }
+
+    /// Adds what other hooks had to say.
+    pub fn extend(&mut self, other: Self) {
+        self.runs.extend(other.runs);
+        self.context.extend(other.context);
+    }
+
+    fn add(&mut self, reply: HookReply) {
+        self.runs.push(reply.run);
+        self.context.extend(reply.context);
+    }
+
+    /// Whether there is nothing left for further hooks to judge.
+    fn is_settled(&self) -> bool {
+        self.objection().is_some_and(|run| run.point.is_gate())
+    }
+}
+
+/// A hook, with its project's pinned files if it is a project's.
+#[derive(Clone, Copy)]
+struct OwnedHook<'a> {
+    hook: &'a Hook,
+    project: Option<&'a PinnedFiles>,
 }
 
 impl Workspace {
-    /// Whether any hook runs at `point`, for the tool or the kind of start called `name`.
+    /// Whether any hook runs at `point`, for the occasion or the type of agent called `name`.
     pub fn has_hooks(&self, point: HookPoint, name: Option<&str>) -> bool {
-        self.hooks(point, name).next().is_some()
+        self.hooks_at(point).any(|owned| fits(owned.hook, name))
     }
 
     /// Runs those hooks in order, the user's first. They are told `fields` beside the usual ones.
-    pub async fn run_hooks(
-        &self,
-        point: HookPoint,
-        name: Option<&str>,
-        call: Option<CallId>,
-        mut fields: Value,
-    ) -> Heard {
-        for (key, value) in [
-            ("hook_event_name", json!(point)),
-            ("session_id", json!(self.files.id())),
-            ("transcript_path", json!(self.files.journal().to_string_lossy())),
-            ("cwd", json!(self.root.to_string_lossy())),
-            ("permission_mode", json!(self.rights.auto())),
-        ] {
-            fields[key] = value;
-        }
-        self.machine.secrets.mask_json(&mut fields);
+    pub async fn run_hooks(&self, point: HookPoint, name: Option<&str>, fields: Value) -> Heard {
         let mut heard = Heard::default();
-        for (hook, project) in Vec::from_iter(self.hooks(point, name)) {
-            let mut run = HookRun::passed(point, hook.command.clone(), call);
-            let changed =
-                project.and_then(|it| it.changed_script(&hook.command, self.rights.root()));
-            let (outcome, message) = match changed {
-                // Or an agent could be rid of a guard by editing it.
-                Some(file) => (
-                    HookOutcome::Blocked,
-                    format!(
-                        "The hook was not run, since {file} is missing, or not as it was when the user trusted it."
-                    ),
-                ),
-                None => match self.run_hook(hook, project, &fields, call).await {
-                    Ok((code, [stdout, stderr])) => {
-                        reply::read(point, code, &stdout, &stderr, &mut heard.context)
-                    }
-                    Err(error) => (HookOutcome::Failed, error.to_string()),
-                },
-            };
-            (run.outcome, run.message) = match outcome {
-                HookOutcome::Failed if hook.fail_closed => {
-                    (HookOutcome::Blocked, format!("The hook failed: {message}"))
-                }
-                _ => (outcome, message),
-            };
-            run.message = text::clip(run.message.trim(), MESSAGE_CHARS);
-            self.machine.secrets.mask(&mut run.command);
-            heard.runs.push(run);
-            if heard.objection().is_some() {
-                break;
+        for owned in Vec::from_iter(self.hooks_at(point)) {
+            if fits(owned.hook, name) && !heard.is_settled() {
+                heard.add(self.consult_hook(owned, None, fields.clone()).await);
             }
         }
-        heard.context.iter_mut().for_each(|it| *it = text::clip(it.trim(), MESSAGE_CHARS));
-        heard.context.retain(|it| !it.is_empty());
         heard
     }
 
-    /// Each with its project, if it is a project's.
-    fn hooks<'a>(
-        &'a self,
-        point: HookPoint,
-        name: Option<&'a str>,
-    ) -> impl Iterator<Item = (&'a Hook, Option<&'a Project>)> {
-        let guard = &self.rights.guard;
-        let projects = guard
-            .project
-            .iter()
-            .flat_map(move |it| it.layer.config.hooks.at(point).map(move |hook| (hook, Some(it))));
-        let all = guard.hooks.at(point).map(|hook| (hook, None)).chain(projects);
-        all.filter(move |(hook, _)| name.is_none_or(|name| hook.matches(name)))
-    }
-
-    async fn run_hook(
-        &self,
-        hook: &Hook,
-        project: Option<&Project>,
-        fields: &Value,
-        call: Option<CallId>,
-    ) -> io::Result<(i32, [String; 2])> {
-        sync_journal(&self.files).await.map_err(io::Error::other)?;
-        let _slot = self.machine.command_slots.acquire().await;
-        let _permit = self.machine.resources.acquire(WorkKind::Command).await;
-        let root =
-            self.rights.guard.project.as_ref().map_or(&self.root, |it| &it.root).to_string_lossy();
-        let mut variables = self.variables.clone();
-        variables.extend(PROJECT_VARIABLES.map(|name| (name.into(), root.to_string())));
-        let streams = ["hook.stdout", "hook.stderr"].map(|name| {
-            let log = call.map_or_else(
-                || self.files.journal().with_file_name(name),
-                |call| self.files.log(call, name),
-            );
-            Capture::new(STREAM_CHARS, log)
-        });
-        let process = retry(|| {
-            let launch = Launch {
-                script: &hook.command,
-                folder: if project.is_some() { self.rights.root() } else { &self.root },
-                variables: &variables,
-                hold: if project.is_some() { self.rights.hold_hook(&hook.command)? } else { None },
-                input: Some(self.hook_input(fields)?),
-            };
-            let [stdout, stderr] = streams.clone();
-            Process::spawn(&self.machine, launch, Sinks::Apart { stdout, stderr })
+    fn hooks_at(&self, point: HookPoint) -> impl Iterator<Item = OwnedHook<'_>> {
+        self.rights.guard.hooks.iter().flat_map(move |set| {
+            let hooks = set.hooks.iter().filter(move |hook| hook.point == point);
+            hooks.map(|hook| OwnedHook { hook, project: set.project.as_ref() })
         })
-        .await?;
-        let late = || {
-            io::Error::other(format!("it took over {}", humantime::format_duration(hook.timeout)))
-        };
-        let code = process.finish(hook.timeout).await.ok_or_else(late)??;
-        Ok((code, streams.map(|stream| stream.take())))
     }
 
-    /// A file, unlike a pipe, does not mind a hook that never reads it.
-    fn hook_input(&self, fields: &Value) -> io::Result<File> {
-        let mut input = tempfile::tempfile_in(self.files.journal().with_file_name(""))?;
-        input.write_all(format!("{fields}\n").as_bytes())?;
-        input.rewind()?;
-        Ok(input)
+    /// Runs one hook, and reads its reply.
+    async fn consult_hook(
+        &self,
+        owned: OwnedHook<'_>,
+        call: Option<CallId>,
+        mut fields: Value,
+    ) -> HookReply {
+        let hook = owned.hook;
+        self.add_usual_fields(hook, &mut fields);
+        self.machine.secrets.mask_json(&mut fields);
+        let mut reply = HookReply::passed(hook, call);
+        match self.prepare_hook(owned) {
+            Ok(launch) => match self.run_hook(&launch, &fields, call).await {
+                Ok(exit) => reply.read(&exit),
+                Err(error) => reply.set(HookOutcome::Failed, error.to_string()),
+            },
+            // Or an agent could be rid of a guard by editing it.
+            Err(file) => reply.set(
+                HookOutcome::Blocked,
+                format!(
+                    "The hook was not run, since {file} is missing, or not as it was when the user trusted it."
+                ),
+            ),
+        }
+        if hook.only_observes {
+            reply.withhold_decisions();
+        } else if hook.fail_closed && reply.run.outcome == HookOutcome::Failed {
+            reply.set(HookOutcome::Blocked, format!("The hook failed: {}", reply.run.message));
+        }
+        let texts = [&mut reply.run.command, &mut reply.run.message, &mut reply.run.notice];
+        for text in texts.into_iter().chain(&mut reply.context) {
+            self.machine.secrets.mask(text);
+        }
+        for text in
+            [&mut reply.run.message, &mut reply.run.notice].into_iter().chain(&mut reply.context)
+        {
+            *text = text::clip(text.trim(), MESSAGE_CHARS);
+        }
+        reply.context.take_if(|text| text.is_empty());
+        reply
     }
+
+    fn add_usual_fields(&self, hook: &Hook, fields: &mut Value) {
+        let is_claudes = hook.written_for == Vocabulary::Claude;
+        fields["hook_event_name"] = json!(hook.point);
+        fields["session_id"] = json!(self.files.id());
+        fields["transcript_path"] = json!(self.files.journal().to_string_lossy());
+        fields["cwd"] = json!(self.root.to_string_lossy());
+        fields["permission_mode"] = match self.rights.auto() {
+            auto if !is_claudes => json!(auto),
+            Autonomy::ReadOnly => json!("default"),
+            Autonomy::High => json!("bypassPermissions"),
+            _ => json!("acceptEdits"),
+        };
+        if let Some(kind) = &self.agent_type {
+            let uses_theirs = |theirs: &&str| {
+                is_claudes
+                    || !hook.point.is_about_a_call() && !hook.matches(kind) && hook.matches(theirs)
+            };
+            fields["agent_type"] =
+                json!(claude_agent_type(kind).filter(uses_theirs).unwrap_or(kind));
+            fields["agent_id"] = json!(self.files.id());
+            fields["agent_transcript_path"] = fields["transcript_path"].clone();
+        }
+    }
+}
+
+fn fits(hook: &Hook, name: Option<&str>) -> bool {
+    name.is_none_or(|name| {
+        hook.matches(name) || claude_agent_type(name).is_some_and(|theirs| hook.matches(theirs))
+    })
+}
+
+/// Claude Code's name for a built-in type of agent.
+fn claude_agent_type(kind: &str) -> Option<&'static str> {
+    let found = CLAUDE_AGENT_TYPES.iter().find(|(_, ours)| ours.eq_ignore_ascii_case(kind));
+    found.map(|(theirs, _)| *theirs)
 }

@@ -14,6 +14,18 @@ pub(crate) struct FilePatch<'a> {
     hunks: Vec<Hunk<'a>>,
 }
 
+impl FilePatch<'_> {
+    /// The text that its hunks look for, and the text that they leave in its place.
+    pub(crate) fn old_and_new_text(&self) -> (String, String) {
+        let side = |other: char| {
+            let lines = self.hunks.iter().flat_map(|hunk| &hunk.lines);
+            let kept = lines.filter(|line| !line.starts_with(other));
+            kept.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
+        };
+        (side('+'), side('-'))
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Operation<'a> {
     Add,

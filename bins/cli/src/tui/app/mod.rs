@@ -88,6 +88,7 @@ impl<'a> App<'a> {
         let asked = terms.cwd.as_deref().unwrap_or(".".as_ref()).canonicalize();
         let project = asked.ok().filter(|_| is_elsewhere).unwrap_or(tab.status.cwd.clone());
         (terms.resume, terms.cwd) = (None, Some(project.clone()));
+        terms.lift_restrictions = false;
         let mut app = Self {
             backend,
             terms,

@@ -1,0 +1,192 @@
+//! The scripts that a project's hooks run, which must be as they were when the user trusted them.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use troupe_core::PinnedFiles;
+use troupe_core::config::{Hook, Vocabulary};
+
+use crate::claude_files::PROJECT_FILES;
+use crate::places::tidy;
+use crate::programs;
+use crate::shell::{self, Part, Word};
+use crate::trust::{content, pin};
+
+pub(crate) const TROUPE_HOOKS: &str = ".troupe/hooks";
+pub(crate) const CLAUDE_HOOKS: &str = ".claude/hooks";
+/// The variables in which a hook is told the project's folder, or a worktree's copy of that.
+pub const PROJECT_VARIABLES: [&str; 3] =
+    ["TROUPE_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "FACTORY_PROJECT_DIR"];
+/// The one in which a project's hook is told the folder that was trusted, also in a worktree.
+pub const TRUSTED_ROOT_VARIABLE: &str = "TROUPE_TRUSTED_DIR";
+/// Other ways in which Claude Code's hooks name the project's folder.
+const PROJECT_IDIOMS: [&str; 7] = [
+    "${CLAUDE_PROJECT_DIR:-.}",
+    "${CLAUDE_PROJECT_DIR:-$PWD}",
+    "${CLAUDE_PROJECT_DIR:-$(pwd)}",
+    "$(git rev-parse --show-toplevel)",
+    "$(pwd)",
+    "${PWD}",
+    "$PWD",
+];
+/// The first operand of one of these is a script, and so is any with one of those extensions.
+const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ruby perl uv poetry npx env exec timeout";
+const EXTENSIONS: &str = "sh bash py js mjs cjs ts rb pl";
+
+/// The command to run for `hook` in `folder`, which is the project's root or a worktree's copy of
+/// that. A worktree may lack a script or have another version, and then the trusted one is named in
+/// its place. The error is a file that is not as it was.
+pub fn trusted_command(hook: &Hook, pinned: &PinnedFiles, folder: &Path) -> Result<String, String> {
+    let check = ScriptCheck { pinned, folder, written_for: hook.written_for };
+    if let Some(name) = check.changed_hook_file(&pinned.root) {
+        return Err(name);
+    }
+    let Some(changed) = check.changed_file(&hook.command) else { return Ok(hook.command.clone()) };
+    let mut command = format!(" {}", hook.command);
+    for name in run_by(hook, &pinned.root) {
+        command = from_trusted_root(&command, &name);
+    }
+    match check.changed_file(&command) {
+        None => Ok(command),
+        Some(_) => Err(changed),
+    }
+}
+
+/// The project's own scripts that `hook` runs, by their paths from the `root`.
+pub(crate) fn run_by(hook: &Hook, root: &Path) -> Vec<String> {
+    let scripts = scripts(&hook.command, hook.written_for, root, root);
+    scripts.into_iter().map(|script| script.name).collect()
+}
+
+/// All that is in a `folder` for hooks, three levels deep, by their paths from the `root`.
+pub(crate) fn files_in(root: &Path, folder: &str) -> Vec<String> {
+    let start = glob::Pattern::escape(&root.join(folder).to_string_lossy());
+    let found = ["*", "*/*", "*/*/*"]
+        .into_iter()
+        .flat_map(|depth| glob::glob(&format!("{start}/{depth}")).into_iter().flatten().flatten());
+    let names = found.filter_map(|path| Some(path.strip_prefix(root).ok()?.to_str()?.to_owned()));
+    // Python writes its own cache there, and hooks for Claude Code often keep their logs there.
+    let is_log = |name: &str| {
+        name.ends_with(".log")
+            || name.ends_with(".jsonl")
+            || name.contains("/logs/") && name.ends_with(".json")
+    };
+    let is_output = |name: &str| {
+        name.split('/').any(|part| part == "__pycache__") || folder == CLAUDE_HOOKS && is_log(name)
+    };
+    names.filter(|name| !is_output(name)).collect()
+}
+
+struct ScriptCheck<'a> {
+    pinned: &'a PinnedFiles,
+    folder: &'a Path,
+    written_for: Vocabulary,
+}
+
+impl ScriptCheck<'_> {
+    /// The first file that `command` would run, and that is not as it was.
+    fn changed_file(&self, command: &str) -> Option<String> {
+        let root = &self.pinned.root;
+        let scripts = scripts(command, self.written_for, root, self.folder);
+        if let Some(script) =
+            scripts.iter().find(|script| self.is_changed(&script.name, &script.path))
+        {
+            return Some(script.name.clone());
+        }
+        // A script may load its neighbours, or others by way of the project's folder.
+        let may_load_from_copy = |script: &Script| {
+            let text = content(&script.path).ok().flatten();
+            text.is_some_and(|text| {
+                !script.is_trusted_copy
+                    || [TROUPE_HOOKS, CLAUDE_HOOKS].iter().any(|folder| {
+                        text.contains_str(format!("_DIR/{folder}"))
+                            || text.contains_str(format!("_DIR\"/{folder}"))
+                            || text.contains_str(format!("_DIR}}/{folder}"))
+                    })
+            })
+        };
+        let uses_copy = self.folder != root && scripts.iter().any(may_load_from_copy);
+        uses_copy.then(|| self.changed_hook_file(self.folder)).flatten()
+    }
+
+    /// The first file in the folders for hooks below `root` that was changed, added or removed.
+    fn changed_hook_file(&self, root: &Path) -> Option<String> {
+        let covers_claude = PROJECT_FILES.iter().any(|name| self.pinned.files.contains_key(*name));
+        let folders = [TROUPE_HOOKS].into_iter().chain(covers_claude.then_some(CLAUDE_HOOKS));
+        let mut names = folders.flat_map(|folder| {
+            let pinned =
+                self.pinned.files.keys().filter(move |name| Path::new(name).starts_with(folder));
+            files_in(root, folder).into_iter().chain(pinned.cloned())
+        });
+        names.find(|name| self.is_changed(name, &root.join(name)))
+    }
+
+    fn is_changed(&self, name: &str, path: &Path) -> bool {
+        !pin(path).is_ok_and(|now| now.as_ref() == self.pinned.files.get(name))
+    }
+}
+
+/// `command`, which begins with a space, with the script called `name` taken from the trusted folder.
+fn from_trusted_root(command: &str, name: &str) -> String {
+    let variables =
+        PROJECT_VARIABLES.iter().flat_map(|name| [format!("${name}"), format!("${{{name}}}")]);
+    let mut command = command.to_owned();
+    for start in PROJECT_IDIOMS.map(String::from).into_iter().chain(variables) {
+        for quote in ["", "\""] {
+            let trusted = format!("${TRUSTED_ROOT_VARIABLE}{quote}/{name}");
+            command = command.replace(&format!("{start}{quote}/{name}"), &trusted);
+        }
+    }
+    let trusted = format!(" \"${TRUSTED_ROOT_VARIABLE}\"/{name}");
+    command.replace(&format!(" ./{name}"), &trusted).replace(&format!(" {name}"), &trusted)
+}
+
+struct Script {
+    /// Its path from the project's root.
+    name: String,
+    /// The file that would be run.
+    path: PathBuf,
+    /// Whether that is in the trusted folder, and not in a worktree.
+    is_trusted_copy: bool,
+}
+
+/// The scripts of the project at `root` that `command` runs from `folder`.
+fn scripts(command: &str, written_for: Vocabulary, root: &Path, folder: &Path) -> Vec<Script> {
+    let mut command = command.to_owned();
+    if written_for == Vocabulary::Claude {
+        for idiom in PROJECT_IDIOMS {
+            command = command.replace(idiom, "${CLAUDE_PROJECT_DIR}");
+        }
+    }
+    let known = |name: &str| match name {
+        TRUSTED_ROOT_VARIABLE => root.to_str().map(Into::into),
+        _ => folder.to_str().filter(|_| PROJECT_VARIABLES.contains(&name)).map(Into::into),
+    };
+    let mut current = folder.to_owned();
+    let mut scripts = Vec::new();
+    for part in shell::parse(&command, &known).unwrap_or_default() {
+        let Part::Run(words) = part else { continue };
+        let Some((program, args)) = words.split_first() else { continue };
+        let operands = args.iter().filter(|arg| !arg.is_flag()).filter_map(Word::literal);
+        current.extend(operands.clone().take(usize::from(program.is("cd"))));
+        let is_runner = programs::name(program).is_some_and(|name| programs::listed(RUNNERS, name));
+        let is_script = |text: &str| {
+            text.starts_with("./")
+                || text.rsplit_once('.').is_some_and(|(_, end)| programs::listed(EXTENSIONS, end))
+        };
+        let operands = operands
+            .enumerate()
+            .filter(|(index, text)| is_runner && (*index == 0 || is_script(text)))
+            .map(|(_, text)| text);
+        let by_path = program.literal().filter(|text| text.contains('/'));
+        for text in by_path.into_iter().chain(operands) {
+            let path = current.join(text);
+            let tidied = tidy(&path);
+            let in_copy = tidied.strip_prefix(folder).ok().filter(|_| folder != root);
+            let name = in_copy.or(tidied.strip_prefix(root).ok()).and_then(Path::to_str);
+            let is_trusted_copy = in_copy.is_none();
+            scripts.extend(name.map(|name| Script { name: name.into(), path, is_trusted_copy }));
+        }
+    }
+    scripts
+}
