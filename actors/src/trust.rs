@@ -68,10 +68,13 @@ pub(crate) fn settings(
     let store = TrustStore::new(home);
     let root = match trust {
         Trust::Granted => store.root_of(folder),
-        Trust::All => nearest(
-            Project::root_of(folder, home),
-            known.map(|it| &*it.root).filter(|it| folder.starts_with(it)),
-        ),
+        Trust::All => {
+            let known = known.map(|project| &*project.root).filter(|root| folder.starts_with(root));
+            // Claude Code's settings alone must not hide Troupe's own above them.
+            let has_troupes = known.is_some_and(|root| Project::own_settings(root).is_some());
+            let counts = |root: &&Path| !has_troupes || Project::own_settings(root).is_some();
+            nearest(Project::root_of(folder, home).filter(counts), known)
+        }
     };
     let read = |root| match trust {
         _ if let Some(known) = known.filter(|it| it.root == root) => Ok(known.clone()),

@@ -111,21 +111,13 @@ fn an_allow_rule_errs_narrow() {
         ("Bash(mkdir a)", execute("mkdir a"), execute("mkdir a b")),
         ("Bash(mkdir -p:*)", execute("mkdir -p c d"), execute("mkdir -pv e")),
         ("Bash(mkdir * main)", execute("mkdir f g main"), execute("mkdir 'h main'")),
-        ("Bash(mk*)", execute("mkdir i"), execute("mkdir j && touch k")),
+        ("Bash(mk*)", execute("mkdir i"), execute("mkdir j && cp a k")),
         ("Edit(/src/**)", create("src/a", ""), create("lib/src/a", "")),
         ("Edit(**)", create("b", ""), create(".git/hooks/pre-commit", "")),
     ] {
         world.write(SETTINGS, json!({"permissions": {"allow": [rule]}}).to_string());
         world.run(&["trust"]).expect(0);
-        world.results("read-only", [allowed, refused]);
-        let made = world.server.last().results();
-        assert!(!made[0].starts_with("Refused"), "{rule}: {made:?}");
-        assert!(
-            made[1].starts_with("Refused")
-                || made[1].contains("denied")
-                || made[1].contains("Read-only"),
-            "{rule}: {made:?}"
-        );
+        assert_eq!(refusals(&world, "read-only", [allowed, refused]), [false, true], "{rule}");
     }
 }
 

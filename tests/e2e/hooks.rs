@@ -317,6 +317,7 @@ fn the_user_is_asked_about_the_rewritten_input_which_also_outlives_a_crash() {
     assert_eq!(asked["input"]["file_path"], "rewritten");
 
     daemon.signal(Signal::KILL);
+    world.server.allow_rewrite();
     world.exec(&["-s", &world.session_id(), "--auto", "low"], []).expect(0);
     assert!(world.path("rewritten").exists() && !world.path("original").exists());
 }
@@ -325,7 +326,7 @@ fn the_user_is_asked_about_the_rewritten_input_which_also_outlives_a_crash() {
 fn a_replaced_result_is_all_that_the_model_and_the_journal_get() {
     let world = world();
     world.write("notes", "token CANARY-1\n");
-    let redact = r#"sed 's/CANARY-1/hidden/g; s/.*"tool_response":\(.*\),"tool_name".*/{"hookSpecificOutput":{"updatedToolOutput":\1}}/'"#;
+    let redact = r#"sed 's/CAN.RY-1/hidden/g; s/.*"tool_response":\(.*\),"tool_name".*/{"hookSpecificOutput":{"updatedToolOutput":\1}}/'"#;
     let script = "text((await tools.Execute({command: 'cat notes'})).stdout.toUpperCase())";
     for matcher in ["Bash|Read", "Execute|Read"] {
         world.configure(

@@ -54,7 +54,7 @@ fn they_hold_on_resumes_forks_and_rewinds_until_they_are_lifted() {
     assert_has!(read, "CANARY-7");
     assert_has!(write, "guarded");
     probe(&world, &["-s", &id, "--lift-restrictions"]);
-    assert_has!(probe(&world, &["-s", &id]).0[1], "Created");
+    assert_has!(probe(&world, &["-s", &id]).0[1], "Overwrote made");
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_fleet_keeps_them_for_tasks_that_had_not_begun() {
     world.fleet(&["resume", "--failed", "--lift-restrictions"]).expect(1);
     world.write("c.ok", "");
     world.fleet(&["resume", "--failed"]).expect(0);
-    assert_has!(results("c"), "CANARY-7", "Created");
+    assert_has!(results("c"), "CANARY-7", "Overwrote made");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use troupe_core::{Digest, PinnedFiles, disk};
 
 use crate::claude_files::{self, PROJECT_FILES};
 use crate::hook_scripts::{self, CLAUDE_HOOKS, TROUPE_HOOKS};
+use crate::real_path;
 
 const CONFIG: &str = ".troupe/config.toml";
 const SERVERS: &str = ".mcp.json";
@@ -69,17 +70,14 @@ impl Project {
     /// The nearest folder with settings, from `folder` up to the top of its repository.
     pub fn root_of<'a>(folder: &'a Path, troupe_home: &Path) -> Option<&'a Path> {
         let top = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(folder);
-        let is_users = |root: &Path| {
-            root.join(".troupe").canonicalize().ok() == troupe_home.canonicalize().ok()
-        };
-        let has_claudes = |root: &&Path| {
-            PROJECT_FILES.iter().any(|name| root.join(name).exists()) && !is_users(root)
-        };
-        let mut folders = folder.ancestors().take_while(|root| root.starts_with(top));
-        // Claude Code's settings in a sub-folder must not hide Troupe's own above them.
+        let real = |path: &Path| real_path(path).unwrap_or(path.into());
+        let is_users = |root: &Path| real(&root.join(".troupe")) == real(troupe_home);
+        let folders = || folder.ancestors().take_while(|root| root.starts_with(top));
         let has_troupes =
             |root: &&Path| Self::has_config(root) && !is_users(root) || root.join(SERVERS).exists();
-        folders.clone().find(has_troupes).or_else(|| folders.find(has_claudes))
+        let with_file = |name| folders().find(|root| root.join(name).exists() && !is_users(root));
+        // Claude Code leaves a local file in any folder, which must not hide the project's settings.
+        folders().find(has_troupes).or_else(|| PROJECT_FILES.into_iter().find_map(with_file))
     }
 
     /// Whether `root` has a config, which says more than which MCP servers to use.
