@@ -987,6 +987,11 @@ export interface FleetOptions {
    * Whether a resume starts the tasks that failed afresh.
    */
   failed?: boolean;
+  /**
+   * Whether a resume drops the rules, hooks and confinement that the fleet was given before, so
+   * that its tasks are held only to this runtime's.
+   */
+  lift_restrictions?: boolean;
 }
 
 /**
@@ -1215,6 +1220,44 @@ export interface Hello {
 }
 
 /**
+ * One command.
+ */
+export interface Hook {
+  /**
+   * When it runs.
+   */
+  point: HookPoint;
+  /**
+   * What the shell runs.
+   */
+  command: string;
+  /**
+   * The longest that it may take.
+   */
+  timeout: string;
+  /**
+   * Whether its failing blocks, as an exit code of 2 does.
+   */
+  fail_closed?: boolean;
+  /**
+   * Whether it was marked `async`, so that it can neither object nor change anything.
+   */
+  only_observes?: boolean;
+  /**
+   * A rule that a call must fit for it to run.
+   */
+  condition?: string | null;
+  /**
+   * Whose kind of settings it was written in.
+   */
+  written_for?: Vocabulary;
+  /**
+   * A regular expression for the names that it runs for, if not all.
+   */
+  matcher?: string | null;
+}
+
+/**
  * What came of a hook.
  */
 export type HookOutcome = "passed" | "asked" | "blocked" | "failed";
@@ -1222,7 +1265,18 @@ export type HookOutcome = "passed" | "asked" | "blocked" | "failed";
 /**
  * When a hook runs.
  */
-export type HookPoint = "SessionStart" | "UserPromptSubmit" | "PreToolUse" | "PostToolUse" | "Stop";
+export type HookPoint =
+  | "SessionStart"
+  | "UserPromptSubmit"
+  | "PreToolUse"
+  | "PostToolUse"
+  | "Stop"
+  | "PostToolUseFailure"
+  | "SubagentStart"
+  | "SubagentStop"
+  | "PreCompact"
+  | "PostCompact"
+  | "SessionEnd";
 
 /**
  * One run of a hook.
@@ -1248,6 +1302,28 @@ export interface HookRun {
    * Its reason, or how it failed.
    */
   message?: string;
+  /**
+   * Whether it wants the whole run to stop.
+   */
+  stops_run?: boolean;
+  /**
+   * What it has for the user to read.
+   */
+  notice?: string;
+}
+
+/**
+ * The hooks of one owner.
+ */
+export interface HookSet {
+  /**
+   * The project whose hooks they are, if they are not the user's.
+   */
+  project?: PinnedFiles | null;
+  /**
+   * The hooks, in order.
+   */
+  hooks: Hook[];
 }
 
 /**
@@ -1688,6 +1764,22 @@ export interface Permission {
 }
 
 /**
+ * A project's files as they were when it was trusted.
+ */
+export interface PinnedFiles {
+  /**
+   * The folder that holds its settings.
+   */
+  root: string;
+  /**
+   * The hash of each file, by its path from there.
+   */
+  files: {
+    [k: string]: Digest;
+  };
+}
+
+/**
  * What to tell an agent.
  */
 export interface Prompt {
@@ -1860,6 +1952,9 @@ export type JournalRecord = (
        */
       budget?: RunBudget;
     }
+  | (Restrictions & {
+      type: "restricted";
+    })
   | {
       type: "prompt";
       /**
@@ -1995,6 +2090,17 @@ export type JournalRecord = (
       tool: string;
       /**
        * Its input.
+       */
+      input: unknown;
+    }
+  | {
+      type: "input_rewritten";
+      /**
+       * The call.
+       */
+      call: CallId;
+      /**
+       * Its input from now on.
        */
       input: unknown;
     }
@@ -2330,6 +2436,40 @@ export interface Reply {
  * What a rewind does about the files that the file tools have changed since.
  */
 export type Restore = "nothing" | "files" | "files_by_force";
+
+/**
+ * All that a session keeps from one opening to the next. Nothing in it loosens.
+ */
+export interface Restrictions {
+  /**
+   * The rules that deny.
+   */
+  deny?: StoredRule[];
+  /**
+   * The rules that ask.
+   */
+  ask?: StoredRule[];
+  /**
+   * The hooks that a resume would not find by itself.
+   */
+  hooks?: HookSet[];
+  /**
+   * `confinement.hidden`.
+   */
+  hidden?: string[];
+  /**
+   * Whether `confinement.network` is `listed`.
+   */
+  network_listed?: boolean;
+  /**
+   * Whether `confinement.mode` is `required`.
+   */
+  confinement_required?: boolean;
+  /**
+   * `confinement.memory`, in bytes.
+   */
+  memory?: number | null;
+}
 
 /**
  * Which stored session to take up.
@@ -2679,6 +2819,11 @@ export interface SessionOptions {
    * only read it answers a task with a plan.
    */
   interactive?: boolean;
+  /**
+   * Whether a stored session drops the rules, hooks and confinement that it was given before, and
+   * is held only to this runtime's.
+   */
+  lift_restrictions?: boolean;
 }
 
 /**
@@ -3029,6 +3174,20 @@ export interface Stopped {
    * How many fleets were.
    */
   fleets: number;
+}
+
+/**
+ * A deny or an ask rule, as it was written.
+ */
+export interface StoredRule {
+  /**
+   * Its text.
+   */
+  rule: string;
+  /**
+   * Whose kind of settings it was written in.
+   */
+  written_for?: Vocabulary;
 }
 
 /**
@@ -3468,6 +3627,11 @@ export interface Usage {
    */
   cache_creation_input_tokens: number;
 }
+
+/**
+ * Whose names and conventions a rule or a hook follows.
+ */
+export type Vocabulary = "troupe" | "claude";
 
 /**
  * Work that could not go on.

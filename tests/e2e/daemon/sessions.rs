@@ -72,8 +72,8 @@ fn each_run_has_the_terms_and_the_environment_of_whoever_began_it() {
     assert_has!(ask(&mut peer, &session, "go"), "who=peer");
     assert_eq!(peer.call("session.status", of(&session))["auto"], "medium");
     assert_has!(exec(&["--set", "permissions.deny=['Execute']"]), "Refused");
-    // Its status has shown it the lower level, so that stays.
-    assert_has!(ask(&mut peer, &session, "go"), "who=peer");
+    // Its status has shown it the lower level, so that stays, and the rule is now the session's.
+    assert_has!(ask(&mut peer, &session, "go"), "Refused");
     let mut levels = Vec::new();
     while levels.len() < 4 {
         let records = peer.records_until(&watched, "run_started").into_iter();
