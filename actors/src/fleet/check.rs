@@ -176,7 +176,7 @@ impl Findings {
         let guard = shared.guard_keeping(&real, kept)?;
         *kept = guard.restrictions.clone();
         shared.mcp.listed(shared, &guard)?;
-        let mut warnings = shared.warnings(&guard, &real, task.auto.unwrap_or_default());
+        let mut warnings = shared.warnings(&guard, task.auto.unwrap_or_default());
         if task.worktree {
             let checkout = Checkout::of(&shared.machine, &real).await?;
             if !self.warnings.iter().any(|it| it == DIRTY)

@@ -78,15 +78,15 @@ impl Shared {
         Ok(Rights::new(guard, folder.into(), None, auto, None, &folder.join("tmp")))
     }
 
-    /// What the user should know before an agent that was given `auto` works in `folder`.
-    pub(crate) fn warnings(&self, guard: &Guard, folder: &Path, auto: Autonomy) -> Vec<String> {
+    /// What the user should know before an agent that was given `auto` works under `guard`.
+    pub(crate) fn warnings(&self, guard: &Guard, auto: Autonomy) -> Vec<String> {
         let ceiling = self.policy.ceiling();
         let capped = (auto > ceiling).then(|| {
             format!("your organisation's policy allows at most --auto {ceiling}, so that is used")
         });
         let tools = Vec::from_iter(self.toolbox.names());
         let mut warnings = Vec::from_iter(capped);
-        warnings.extend(guard.warnings(folder, auto.min(ceiling), &tools));
+        warnings.extend(guard.warnings(auto.min(ceiling), &tools));
         warnings.extend(self.kept_restrictions(guard));
         warnings.extend(self.telemetry.warnings());
         warnings

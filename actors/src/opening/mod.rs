@@ -153,11 +153,8 @@ impl Opening {
         let mut warnings = Vec::from_iter(types.broken().map(ToString::to_string));
         if commission.is_none() {
             warnings.extend(terms.lineup.iter().flat_map(|it| it.warnings.clone()));
-            warnings.extend(shared.warnings(
-                &terms.guard,
-                &terms.cwd,
-                options.auto.unwrap_or(shared.config.auto),
-            ));
+            warnings
+                .extend(shared.warnings(&terms.guard, options.auto.unwrap_or(shared.config.auto)));
             if !options.lift_restrictions {
                 warnings.extend(shared.lost_hooks(&terms.guard, &history.fold.state));
             }

@@ -10,8 +10,8 @@ use crate::Guard;
 use crate::hooks::hears_of_tool;
 
 impl Guard {
-    /// What the user should know before an agent with these `tools` works in `folder` at `auto`.
-    pub fn warnings(&self, folder: &Path, auto: Autonomy, tools: &[&str]) -> Vec<String> {
+    /// What the user should know before an agent with these `tools` works here at `auto`.
+    pub fn warnings(&self, auto: Autonomy, tools: &[&str]) -> Vec<String> {
         let mut warnings = self.idle_settings(tools);
         warnings.extend(self.untrusted_settings());
         for file in self.claude.all() {
@@ -21,7 +21,7 @@ impl Guard {
         warnings.extend(lost_hooks.map(|file| {
             format!("some hooks in {} never run; `troupe doctor` lists them", file.path.display())
         }));
-        warnings.extend(self.confinement_warning(folder, auto));
+        warnings.extend(self.confinement_warning(auto));
         warnings
     }
 

@@ -92,7 +92,11 @@ impl Workspace {
             script: &hook.command,
             folder: hook.folder,
             variables: &hook.variables,
-            hold: if hook.is_confined { self.rights.hold_hook(&hook.command)? } else { None },
+            limits: if hook.is_confined {
+                self.limits_for_hook(&hook.command)?
+            } else {
+                Default::default()
+            },
             input: Some(self.hook_input(fields)?),
         };
         Process::spawn(&self.machine, launch, sinks)
