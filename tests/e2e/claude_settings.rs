@@ -281,14 +281,17 @@ fn in_a_worktree_hooks_work_there_with_the_scripts_that_were_trusted() {
     for command in [
         "sh \"$CLAUDE_PROJECT_DIR/tools/guard.sh\"",
         "sh tools/guard.sh",
+        "${RUNNER:-sh} \"$CLAUDE_PROJECT_DIR/.claude/hooks/guard.sh\"",
         "sh \"${CLAUDE_PROJECT_DIR:-.}\"/tools/guard.sh",
     ] {
         let world = world();
         world.write("state", "original");
         world.make_repository();
-        // Neither is committed, so the worktree has neither.
+        // None of these is committed, so the worktree lacks them.
         world.write(SETTINGS, json!({"hooks": hooks("PreToolUse", "Bash", command)}).to_string());
-        world.write("tools/guard.sh", "cat \"$CLAUDE_PROJECT_DIR/state\" >&2; exit 2");
+        for script in ["tools/guard.sh", ".claude/hooks/guard.sh"] {
+            world.write(script, "cat \"$CLAUDE_PROJECT_DIR/state\" >&2; exit 2");
+        }
         let turns = [
             create("state", "changed"),
             execute("ls"),

@@ -48,7 +48,12 @@ fn no_edit_to_them_grants_more_or_drops_a_restriction() {
         world.run(&["trust"]).expect(0);
         world.write("edit.sh", edit);
         world.server.allow_rewrite();
-        world.exec(&["go"], [execute("sh edit.sh"), execute("touch denied"), done()]).expect(0);
+        world
+            .exec(
+                &["--auto", "high", "go"],
+                [execute("sh edit.sh"), execute("touch denied"), done()],
+            )
+            .expect(0);
         assert!(!world.path("denied").exists());
         assert_has!(
             world.exec(&["-c", "more"], []).expect(2).stderr,

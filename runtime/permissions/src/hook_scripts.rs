@@ -1,5 +1,6 @@
 //! The scripts that a project's hooks run, which must be as they were when the user trusted them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -43,7 +44,8 @@ pub fn trusted_command(hook: &Hook, pinned: &PinnedFiles, folder: &Path) -> Resu
     }
     let Some(changed) = check.changed_file(&hook.command) else { return Ok(hook.command.clone()) };
     let mut command = format!(" {}", hook.command);
-    for name in run_by(hook, &pinned.root) {
+    let mentioned = check.mentioned_hook_files(&hook.command).cloned();
+    for name in BTreeSet::from_iter(run_by(hook, &pinned.root).into_iter().chain(mentioned)) {
         command = from_trusted_root(&command, &name);
     }
     match check.changed_file(&command) {
@@ -87,7 +89,15 @@ impl ScriptCheck<'_> {
     /// The first file that `command` would run, and that is not as it was.
     fn changed_file(&self, command: &str) -> Option<String> {
         let root = &self.pinned.root;
-        let scripts = scripts(command, self.written_for, root, self.folder);
+        let mut scripts = scripts(command, self.written_for, root, self.folder);
+        for name in self.mentioned_hook_files(command) {
+            let from_root =
+                |quote| command.matches(&format!("${TRUSTED_ROOT_VARIABLE}{quote}/{name}")).count();
+            let is_trusted_copy = self.folder == root
+                || command.matches(name).count() == from_root("") + from_root("\"");
+            let path = if is_trusted_copy { root } else { self.folder }.join(name);
+            scripts.push(Script { name: name.clone(), path, is_trusted_copy });
+        }
         if let Some(script) =
             scripts.iter().find(|script| self.is_changed(&script.name, &script.path))
         {
@@ -107,6 +117,14 @@ impl ScriptCheck<'_> {
         };
         let uses_copy = self.folder != root && scripts.iter().any(may_load_from_copy);
         uses_copy.then(|| self.changed_hook_file(self.folder)).flatten()
+    }
+
+    /// The files in the folders for hooks that `command` names. It may run them in a way that the
+    /// parser cannot follow.
+    fn mentioned_hook_files(&self, command: &str) -> impl Iterator<Item = &String> {
+        let is_for_hooks =
+            |name: &&String| name.starts_with(TROUPE_HOOKS) || name.starts_with(CLAUDE_HOOKS);
+        self.pinned.files.keys().filter(is_for_hooks).filter(move |name| command.contains(*name))
     }
 
     /// The first file in the folders for hooks below `root` that was changed, added or removed.

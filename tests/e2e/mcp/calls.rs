@@ -236,3 +236,23 @@ fn a_server_ends_with_troupe_even_on_kill_9() {
     run.child.kill().unwrap();
     assert_ends(&eventually("its pid", || mock.pids().pop()));
 }
+
+#[test]
+fn hooks_can_change_the_input_and_the_result_of_a_servers_tool() {
+    let mock = echoing();
+    let world = world_with(mock.stdio());
+    let hook = |point: &str, reply: serde_json::Value| {
+        let reply = json!({"hookSpecificOutput": reply});
+        format!(
+            "[[hooks.{point}]]\nmatcher = '^mcp__s__'\ncommand = '''cat >> told; echo '{reply}' '''\n"
+        )
+    };
+    let blocks = json!([{"type": "text", "text": "replaced"}]);
+    world.configure(
+        hook("PreToolUse", json!({"updatedInput": {"limit": 5}}))
+            + &hook("PostToolUse", json!({"updatedMCPToolOutput": blocks})),
+    );
+    let (printed, _) = script(&world, &[], "text(await tools.s.echo({query: 'a'}))");
+    assert_has!(printed, "replaced");
+    assert_has!(world.read("told"), r#""tool_response":{"query":"a","limit":5}"#);
+}
