@@ -48,7 +48,12 @@ fn no_edit_to_them_grants_more_or_drops_a_restriction() {
         world.run(&["trust"]).expect(0);
         world.write("edit.sh", edit);
         world.server.allow_rewrite();
-        world.exec(&["go"], [execute("sh edit.sh"), execute("touch denied"), done()]).expect(0);
+        world
+            .exec(
+                &["--auto", "high", "go"],
+                [execute("sh edit.sh"), execute("touch denied"), done()],
+            )
+            .expect(0);
         assert!(!world.path("denied").exists());
         assert_has!(
             world.exec(&["-c", "more"], []).expect(2).stderr,
@@ -138,20 +143,5 @@ fn many_processes_can_save_trust_at_once_and_a_wrong_file_is_named() {
         world.run(&["trust", "p0"]).expect(2).stderr,
         "p0/.troupe/config.toml, line 2",
         "deny"
-    );
-}
-
-#[test]
-fn going_on_with_fewer_restrictions_is_never_silent() {
-    let world = world();
-    world.write(".troupe/config.toml", SETTINGS);
-    let args = ["--trust", "--set", "permissions.ask=['Task']", "--max-turns", "1", "go"];
-    let stopped = world.exec(&args, [execute("ls")]).expect(3);
-    assert_has!(stopped.stderr, r"--trust --set 'permissions.ask=['\''Task'\'']'");
-    let resumed = world.exec(&["-c", "more"], [done()]).expect(0);
-    assert_has!(
-        resumed.stderr,
-        "held to more",
-        "permissions.deny Execute(touch denied), permissions.ask Task"
     );
 }

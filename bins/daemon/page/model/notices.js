@@ -52,10 +52,15 @@ export function noticeOf(record) {
       return noteNotice(record);
     case "hook": {
       // The rest show as a call's result, a nudge or the run's end.
-      const isUnseen = record.outcome === "blocked" && ["SessionStart", "PostToolUse"].includes(record.point);
-      if (record.outcome !== "failed" && !isUnseen) return null;
-      return warning(`${record.point} hook \`${firstLine(record.command, 60)}\`: ${record.message ?? ""}`);
+      const isGate = ["UserPromptSubmit", "PreToolUse", "Stop", "SubagentStop"].includes(record.point);
+      const isUnseen = record.outcome === "blocked" && !isGate && !record.stops_run;
+      const message = record.outcome === "failed" || isUnseen ? record.message : undefined;
+      const said = [message, record.notice].filter(Boolean).join(" ");
+      if (!said) return null;
+      return warning(`${record.point} hook \`${firstLine(record.command, 60)}\`: ${said}`);
     }
+    case "input_rewritten":
+      return remark("A hook has changed the call's input");
     case "job_started":
       return remark(`Job ${record.job} goes on in the background: ${record.label}`);
     case "job_ended":

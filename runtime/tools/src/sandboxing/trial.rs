@@ -16,7 +16,7 @@ use troupe_process::{Mechanism, MemoryLimit, Sandbox};
 use super::AllowedCommand;
 use crate::deadline::timeout;
 use crate::process::{Launch, Process, Sinks};
-use crate::{Capture, Guard, Machine, Rights};
+use crate::{Capture, Guard, GuardSources, Machine, Rights};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MEMORY_CAP: &str = "32MiB";
@@ -99,7 +99,9 @@ fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)>
     let config = Config::load(machine.home(), &[format!("confinement.memory={MEMORY_CAP}")])
         .map_err(io::Error::other)?;
     let project = root.join("project");
-    let guard = Guard::new(&machine, &config, &Policy::default(), None, &project);
+    let sources = GuardSources::read(&machine, &project, None, true).map_err(io::Error::other)?;
+    let guard = Guard::new(&machine, &config, &Policy::default(), sources, &Default::default())
+        .map_err(io::Error::other)?;
     let repository = Repository::of(&project);
     let rights = Rights::new(
         guard.into(),
