@@ -35,7 +35,13 @@ impl Attachment {
 
     /// The instructions of one of [`SessionHandle::skills`](crate::SessionHandle::skills).
     pub fn skill(skill: &Skill) -> Result<Self, Error> {
-        let (name, body) = (&skill.name, skill.read().map_err(Error::Attachment)?);
+        Self::skill_with_arguments(skill, "")
+    }
+
+    /// The same, with `arguments` in place of `$ARGUMENTS` and its like.
+    pub fn skill_with_arguments(skill: &Skill, arguments: &str) -> Result<Self, Error> {
+        let name = &skill.name;
+        let body = skill.read(Some(arguments)).map_err(Error::Attachment)?;
         Ok(Self { text: format!("The user called on the skill {name}\n\n{body}"), picture: None })
     }
 

@@ -79,6 +79,8 @@ pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family, RunB
 #[doc(hidden)]
 pub use troupe_core::disk;
 pub use troupe_core::rules::{Moment, Verdict};
+#[doc(hidden)]
+pub use troupe_core::secret_variables;
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
     Approval, Autonomy, CallId, Cause, Digest, Effort, Event, Failure, FilePlan, HookOutcome,

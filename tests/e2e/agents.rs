@@ -177,3 +177,51 @@ fn a_killed_parent_takes_up_its_children_and_nothing_is_done_twice() {
         5
     );
 }
+
+#[test]
+fn definitions_written_for_claude_code_are_used_and_never_widened() {
+    let world = world();
+    let definitions = [
+        (
+            "../home/.claude/agents/quick.md",
+            "model: haiku\ntools: Read, WebSearch, Bash(git diff:*)",
+        ),
+        (".claude/agents/team/careful.md", "model: inherit\ndisallowedTools: [Write, Edit, Agent]"),
+        (".claude/agents/planner.md", "model: sonnet[1m]\npermissionMode: plan\ntools: Grep Bash"),
+        (".claude/agents/none.md", "tools: WebSearch"),
+    ];
+    for (path, fields) in definitions {
+        world.write(path, format!("---\n{fields}\ncolor: red\n---\nBody"));
+    }
+    world.write(".claude/agents/notes.md", "Not a definition");
+    let script = "for (const name of ['quick', 'careful', 'planner', 'none'])
+                    await tools.Task({subagent_type: name, prompt: name})";
+    orchestrate(&world, script, |_| Turn::text("ok"));
+    assert!(!run_top(&world, &["--set", "tool_mode=both"]).expect(0).stderr.contains(".md"));
+    let [top, quick, careful, planner, none] = ["top", "quick", "careful", "planner", "none"]
+        .map(|name| requests_of(&world, name).remove(0));
+    let tools = |request: &troupe_testkit::Request| {
+        let names = request.tool_names().into_iter();
+        Vec::from_iter(names.filter(|name| !["Script", "Jobs"].contains(name))).join(" ")
+    };
+    assert_eq!([&quick, &planner, &none].map(tools), ["Read", "Grep", ""]);
+    assert_has!(tools(&careful), "Read", "Execute");
+    assert!(
+        !["Create", "Edit", "ApplyPatch", "Task"].iter().any(|name| tools(&careful).contains(name))
+    );
+    assert_has!(quick.json["model"], "haiku");
+    assert_has!(planner.json["model"], "sonnet");
+    assert_eq!(careful.json["model"], top.json["model"]);
+}
+
+#[test]
+fn a_short_model_name_stays_with_another_providers_model() {
+    let world = crate::world_on(troupe_testkit::Api::Responses);
+    world.write(".claude/agents/quick.md", "---\nmodel: haiku\n---\nBody");
+    orchestrate(&world, "await tools.Task({subagent_type: 'quick', prompt: 'child'})", |_| {
+        Turn::text("ok")
+    });
+    run_top(&world, &[]).expect(0);
+    let model = |prompt| requests_of(&world, prompt)[0].json["model"].clone();
+    assert_eq!(model("child"), model("top"));
+}

@@ -148,7 +148,7 @@ impl Opening {
         let recordings = Recordings::read(journal.files(), &history.fold.state)?;
         let types = match commission.as_ref().and_then(|it| it.rank.as_ref()) {
             Some(rank) => rank.types.clone(),
-            None => AgentTypes::load(shared.machine.home(), &terms.cwd, &shared.toolbox).into(),
+            None => AgentTypes::load(&shared.machine, &terms.cwd, &shared.toolbox).into(),
         };
         let mut warnings = Vec::from_iter(types.broken().map(ToString::to_string));
         if commission.is_none() {

@@ -14,10 +14,10 @@ use ractor::{Actor, ActorCell, ActorRef, ActorStatus};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use troupe_core::Timestamp;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
 use troupe_core::rules::Rule;
+use troupe_core::{ModelName, Timestamp};
 use troupe_permissions::Policy;
 use troupe_providers::{Catalog, Model};
 use troupe_sandbox::Engine;
@@ -73,6 +73,15 @@ impl Shared {
     /// The time from the runtime's start to `moment`.
     pub(crate) fn since_start(&self, moment: Instant) -> Duration {
         moment.saturating_duration_since(self.started.1)
+    }
+
+    /// The well-known models that have a key, and that the organisation's policy allows.
+    pub(crate) fn permitted_models(&self) -> Vec<ModelName> {
+        let mut models = self.catalog.usable_models();
+        models.retain(|model| {
+            self.policy.check_model(model, self.catalog.model_endpoint(model).as_deref()).is_ok()
+        });
+        models
     }
 
     /// Has `actor` end with the runtime, though it is not linked under the root.
@@ -134,7 +143,8 @@ impl Runtime {
         let telemetry = Telemetry::new(otel, &home, &env, host);
         let file_limit = options.raises_file_limit.then(|| options.commons.raise_file_limit());
         let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
-        let machine = Machine::new(home, env, secrets, web, slots, file_limit);
+        let machine =
+            Machine::new(home, env, secrets, web, slots, file_limit).with_keys(keys.clone());
         let machine = Arc::new(machine.sharing(options.commons.resources.clone()));
         let mcp = Roster::load(options.mcp, &machine, keys)?;
         let (root, _) = Actor::spawn(None, Root, ()).await.or(Err(Error::Gone))?;

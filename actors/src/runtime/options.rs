@@ -50,7 +50,8 @@ pub struct RuntimeOptions {
 }
 
 impl RuntimeOptions {
-    /// Sessions are kept in `home`. Keys come from `env`, and commands get the rest of it.
+    /// Sessions are kept in `home`. Keys come from `env`, and commands get the rest of it, less
+    /// its secrets below `high`.
     pub fn new(
         home: impl Into<PathBuf>,
         config: Config,

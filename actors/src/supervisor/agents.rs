@@ -97,19 +97,15 @@ impl Supervision {
         let (worker, purse) = running.ok_or(ToolError::failed("The run has ended."))?;
         let (state, terms, setup) = (self.ledger.state(), &self.terms, &self.terms.cast.setup);
         let kind_of = self.rank.types.get(kind, &self.shared.toolbox).map_err(ToolError::failed)?;
-        let allowed = match (kind_of.tools, &setup.allowed) {
-            (Some(wanted), Some(own)) => {
-                Some(wanted.into_iter().filter(|it| own.contains(it)).collect())
-            }
-            (wanted, own) => wanted.or(own.clone()),
-        };
+        let allowed = kind_of.tools(setup.allowed.as_deref());
         // A follow-up keeps the model that the sub-agent had, unless it names another.
         let is_follow_up = errand.resume.is_some() && state.agents.spent(agent).turns > 0;
         let (own, effort, tool_mode) = match &terms.lineup {
             Some(lineup) => (ModelName::auto(), lineup.effort, lineup.tool_mode),
             None => (setup.model.clone(), setup.effort, Some(setup.tool_mode)),
         };
-        let model = errand.model.or((!is_follow_up).then(|| kind_of.model.unwrap_or(own.clone())));
+        let usable = || self.shared.permitted_models();
+        let model = errand.model.or((!is_follow_up).then(|| kind_of.model(&own, usable)));
         let is_alike = model.as_ref() == Some(&own);
         let options = SessionOptions {
             cwd: Some(terms.cwd.clone()),

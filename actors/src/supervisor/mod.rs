@@ -327,6 +327,7 @@ impl Supervision {
                 self.ask_git(GitMoment::Request);
             }
             Event::RunStarted { .. } | Event::Compacted { .. } => self.workspace.forget_folders(),
+            Event::RunEnded { .. } => self.workspace.run_ended(),
             Event::RequestFailed { retry_in_ms: Some(wait), .. } => {
                 self.set_alarm(Alarm::Retry, Duration::from_millis(*wait));
             }

@@ -84,7 +84,10 @@ async fn begin(
 ) -> BoxFuture<'static, Result<Ran, Fault>> {
     let ended = || Cause::Gone.because("the run ended before this could attach to it");
     match prompt {
-        Some(prompt) => session.run(prompt).boxed(),
+        Some(mut prompt) => {
+            prompt.attach_named_skill(&session.opened.skills);
+            session.run(prompt).boxed()
+        }
         None if session.opened.is_running => {
             session.wait().map(move |it| it?.ok_or_else(ended)).boxed()
         }

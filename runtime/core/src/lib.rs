@@ -14,6 +14,7 @@ pub mod gate;
 mod id;
 pub mod journal;
 mod model;
+pub mod named_hosts;
 pub mod network;
 mod note;
 mod origin;
@@ -24,6 +25,7 @@ pub mod reservation;
 pub mod router;
 pub mod rules;
 mod schema;
+pub mod secret_variables;
 mod secrets;
 mod setup;
 pub mod state;
@@ -46,7 +48,7 @@ pub use outcome::{Outcome, StopReason};
 pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
 pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission, RefusedCall};
 pub use schema::{Misfit, Schema, SchemaError};
-pub use secrets::Secrets;
+pub use secrets::{MaskedValue, Secrets};
 pub use setup::{
     Autonomy, CALL_TOOL, Effort, ModelName, ParseError, Setup, TOOL_SEARCH, ToolMode, ToolSpec,
 };

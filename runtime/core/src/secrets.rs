@@ -1,4 +1,4 @@
-//! Keeping providers' keys out of what is stored and shown.
+//! Keeping providers' keys and the user's other secrets out of what is stored and shown.
 
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -16,18 +16,43 @@ const MOST_LEARNED: usize = 16;
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Known>>);
 
+/// A secret of the user's that is no provider's key.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct MaskedValue {
+    /// It is masked only where this text comes right before it.
+    pub before: String,
+    /// The secret, on one line.
+    pub secret: String,
+}
+
 #[derive(Default)]
 struct Known {
     /// The longest first, since one may be the start of another.
-    all: Arc<[String]>,
+    all: Arc<[Replacement]>,
     given: Vec<String>,
     learned: Vec<String>,
+    values: Vec<MaskedValue>,
+}
+
+struct Replacement {
+    text: String,
+    mask: String,
 }
 
 impl Known {
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        self.given.iter().chain(&self.learned)
+    }
+
     fn join(&mut self) {
-        let mut all = [&self.given[..], &self.learned].concat();
-        all.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        let keys =
+            self.keys().map(|key| Replacement { text: key.clone(), mask: Secrets::MASK.into() });
+        let values = self.values.iter().map(|MaskedValue { before, secret }| Replacement {
+            text: format!("{before}{secret}"),
+            mask: format!("{before}{}", Secrets::VALUE_MASK),
+        });
+        let mut all = Vec::from_iter(keys.chain(values));
+        all.sort_by_key(|replacement| std::cmp::Reverse(replacement.text.len()));
         self.all = all.into();
     }
 }
@@ -37,8 +62,11 @@ fn long_enough<'a>(values: impl IntoIterator<Item = &'a str>) -> impl Iterator<I
 }
 
 impl Secrets {
-    /// What takes the place of one.
+    /// What takes the place of a key.
     pub const MASK: &str = "[key]";
+    /// What takes the place of another secret. Unlike `[key]` it is no part of ordinary code, so a
+    /// call that would write it can be refused.
+    pub const VALUE_MASK: &str = "[masked secret]";
 
     /// Those of `values` that are long enough to be secrets.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
@@ -69,22 +97,53 @@ impl Secrets {
         }
     }
 
-    fn all(&self) -> Arc<[String]> {
+    /// Adds secrets that are masked, but do not make a file that holds them untouchable.
+    pub fn add_values<'a>(&self, values: impl IntoIterator<Item = &'a MaskedValue>) {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let count = known.values.len();
+        for value in values {
+            if !known.values.contains(value) {
+                known.values.push(value.clone());
+            }
+        }
+        if known.values.len() > count {
+            known.join();
+        }
+    }
+
+    /// Whether anything is masked with [`VALUE_MASK`](Self::VALUE_MASK).
+    pub fn has_masked_values(&self) -> bool {
+        !self.0.read().unwrap_or_else(PoisonError::into_inner).values.is_empty()
+    }
+
+    fn all(&self) -> Arc<[Replacement]> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).all.clone()
     }
 
-    /// Whether `bytes` hold one.
+    /// Whether `bytes` hold a key.
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.all().iter().any(|secret| bytes.contains_str(secret))
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        known.keys().any(|key| bytes.contains_str(key))
     }
 
     /// Masks each one in `text`.
     pub fn mask(&self, text: &mut String) {
-        for secret in &*self.all() {
+        for Replacement { text: secret, mask } in &*self.all() {
             if text.contains(secret) {
-                *text = text.replace(secret, Self::MASK);
+                *text = text.replace(secret, mask);
             }
         }
+    }
+
+    /// The same for text in any encoding.
+    pub fn masked_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut masked = Cow::from(bytes);
+        for Replacement { text: secret, mask } in &*self.all() {
+            if masked.contains_str(secret) {
+                masked = masked.replace(secret, mask).into();
+            }
+        }
+        masked
     }
 
     /// Masks each one in the strings of `value`.
@@ -100,13 +159,10 @@ impl Secrets {
     /// Masks a stream. Gives `pending` to `pass`, but for any end that may be the start of a secret,
     /// which stays for more to be added to it.
     pub fn mask_stream(&self, pending: &mut Vec<u8>, pass: impl FnOnce(&[u8])) {
-        let (mut masked, all) = (Cow::from(&pending[..]), self.all());
-        for secret in &*all {
-            if masked.contains_str(secret) {
-                masked = masked.replace(secret, Self::MASK).into();
-            }
-        }
-        let starts = all.iter().flat_map(|it| (1..it.len()).map(|end| &it.as_bytes()[..end]));
+        let masked = self.masked_bytes(pending);
+        let all = self.all();
+        let texts = all.iter().map(|replacement| replacement.text.as_bytes());
+        let starts = texts.flat_map(|text| (1..text.len()).map(|end| &text[..end]));
         let held = starts.filter(|start| masked.ends_with(start)).map(<[u8]>::len).max();
         let (whole, rest) = masked.split_at(masked.len() - held.unwrap_or(0));
         pass(whole);

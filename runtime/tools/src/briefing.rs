@@ -1,13 +1,14 @@
 //! What the model is told of its surroundings. It follows the shared prefix, as notes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use troupe_core::{Autonomy, Note, Timestamp, Topic, text};
 
+use crate::instructions::InstructionLoader;
+pub use crate::instructions::instruction_files;
 use crate::server::Server;
-use crate::{Rights, Toolbox, Workspace};
+use crate::{Toolbox, Workspace, lock};
 
-const MAX_INSTRUCTION_CHARS: usize = 64_000;
 /// Of one server.
 const NAMED_TOOLS: usize = 50;
 
@@ -33,8 +34,10 @@ pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> N
         (true, Autonomy::ReadOnly) => format!("\n{}", include_str!("prompt/planning.md").trim()),
         (true, _) => "\nThe user is here; ask only what you cannot find out.".into(),
     };
+    let withheld = workspace.rights.describe_withheld_variables(&workspace.machine);
+    let withheld = withheld.map(|line| format!("\n{line}")).unwrap_or_default();
     let text = format!(
-        "Date: {}\nProject: {} ({})\nAutonomy: {auto}; {rights}{asks}{plans}",
+        "Date: {}\nProject: {} ({})\nAutonomy: {auto}; {rights}{asks}{withheld}{plans}",
         jiff::tz::TimeZone::system().to_datetime(time).date(),
         workspace.root.display(),
         std::env::consts::OS,
@@ -51,35 +54,17 @@ pub fn is_plan(answer: &str) -> bool {
     })
 }
 
-/// The user's AGENTS.md, then those from the repository's root down to the project.
+/// The user's instructions, then those from the repository's root down to the project. The rules
+/// among them that are for certain files are kept until one of those is touched.
 pub fn instructions(workspace: &Workspace) -> Option<Note> {
-    let folders = [&*workspace.machine.home].into_iter().chain(folders_down_to(&workspace.root));
-    let texts: Vec<_> = folders.filter_map(|folder| instructions_in(folder, workspace)).collect();
-    (!texts.is_empty()).then(|| Note::new(Topic::Instructions, texts.join("\n\n")))
-}
-
-/// What the AGENTS.md in `folder` says, or else its CLAUDE.md.
-pub(crate) fn instructions_in(folder: &Path, workspace: &Workspace) -> Option<String> {
-    files_in(folder, &workspace.rights).find_map(|path| {
-        let content = match crate::editing::read_whole(&path, "it") {
-            Ok(bytes) => text::clip(text::decode(&bytes).trim(), MAX_INSTRUCTION_CHARS),
-            Err(error) => format!("(They cannot be read; tell the user. {error})"),
-        };
-        let name = workspace.relative(&path);
-        (!content.is_empty()).then(|| format!("Instructions from {name}:\n\n{content}"))
-    })
-}
-
-/// The files that a session with `rights` begins with the instructions of. `home` is Troupe's.
-pub fn instruction_files(home: &Path, rights: &Rights) -> Vec<PathBuf> {
-    let folders = [home].into_iter().chain(folders_down_to(rights.places.project()));
-    let has_text = |path: &PathBuf| path.metadata().is_ok_and(|it| it.len() > 0);
-    folders.filter_map(|folder| files_in(folder, rights).find(has_text)).collect()
-}
-
-fn files_in(folder: &Path, rights: &Rights) -> impl Iterator<Item = PathBuf> {
-    let paths = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
-    paths.filter(|path| rights.may_open(path))
+    let mut loader = InstructionLoader::new(workspace);
+    loader.add_users();
+    for folder in folders_down_to(&workspace.root) {
+        loader.add_folder(folder);
+    }
+    let text = loader.text();
+    lock(&workspace.visits).add_rules(loader.scoped_rules);
+    Some(Note::new(Topic::Instructions, text?))
 }
 
 /// The MCP servers, with the names of their tools as far as those are known. `told` is the last such

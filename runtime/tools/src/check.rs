@@ -45,13 +45,22 @@ impl CheckFailed {
 impl Check<'_> {
     /// Runs `command` in `folder`. Whatever it started ends with it, or when this is dropped.
     pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
+        self.rights.update_masks(self.machine).await;
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
         let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
         let spawned = retry(|| {
             let hold = self.rights.hold_check(command, folder)?;
-            let launch =
-                Launch { script: command, folder, variables: self.variables, hold, input: None };
+            let level = self.rights.vet_check(command, folder).map_err(std::io::Error::other)?;
+            let environment = self.rights.environment(self.machine, level);
+            let launch = Launch {
+                script: command,
+                folder,
+                environment,
+                variables: self.variables,
+                hold,
+                input: None,
+            };
             Process::spawn(self.machine, launch, Sinks::Merged(capture.clone()))
         })
         .await;

@@ -26,6 +26,27 @@ impl Field {
         self.parts.iter().skip(1).find(|(_, part)| is_key(part)).map(|(line, _)| *line)
     }
 
+    /// The value as a list whose items may hold commas and spaces in quotes, braces or parentheses.
+    pub(crate) fn items(&self) -> Vec<String> {
+        let mut items = Vec::new();
+        let is_bracketed = self.text().starts_with('[');
+        for (_, part) in &self.parts {
+            let part = part.split(" #").next().unwrap_or_default().trim_end();
+            let part = match part.strip_prefix("- ") {
+                Some(item) => item,
+                None if is_bracketed => {
+                    let part = part.strip_prefix('[').unwrap_or(part);
+                    part.strip_suffix(']').unwrap_or(part)
+                }
+                None => part,
+            };
+            let pieces = split_outside_brackets(part, |character| character == ',');
+            items.extend(pieces.map(|item| item.trim().trim_matches(['"', '\'']).to_owned()));
+        }
+        items.retain(|item| !item.is_empty() && !item.starts_with('#'));
+        items
+    }
+
     /// The value as words, whether they are in brackets, behind dashes or between commas.
     pub(crate) fn words(&self) -> Vec<&str> {
         let parts = self.parts.iter().filter_map(|(_, part)| part.split('#').next());
@@ -70,6 +91,23 @@ pub(crate) fn split(source: &str) -> Result<(Vec<Field>, String), (usize, String
         }
     }
     Err((first.0, "the front matter has no closing `---`".into()))
+}
+
+/// The same for a file that needs no front matter. If that cannot be read, all of it is the body.
+pub(crate) fn split_optional(source: &str) -> (Vec<Field>, String) {
+    split(source).unwrap_or_else(|_| (Vec::new(), source.trim().replace("\r\n", "\n")))
+}
+
+/// Splits `text` at the separators that are not in braces or parentheses.
+pub(crate) fn split_outside_brackets(
+    text: &str,
+    is_separator: impl Fn(char) -> bool,
+) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    text.split(move |character| {
+        depth += i32::from("{(".contains(character)) - i32::from("})".contains(character));
+        depth <= 0 && is_separator(character)
+    })
 }
 
 fn unquoted(text: &str) -> &str {

@@ -17,6 +17,8 @@ pub struct Guard {
     pub(crate) rules: Rules,
     pub(crate) surroundings: Arc<Surroundings>,
     pub(crate) mode: ConfinementMode,
+    /// The secret variables that commands get after all.
+    pub(crate) passed_variables: Vec<String>,
     /// The user's own.
     pub(crate) hooks: Hooks,
     /// The project's settings, if they are trusted.
@@ -51,6 +53,7 @@ impl Guard {
             rules,
             surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
             mode: confinement.mode.unwrap_or_default(),
+            passed_variables: confinement.env.clone(),
             hooks: config.hooks.clone(),
             depth: below.map_or(0, |path| path.iter().count()),
             project,

@@ -11,6 +11,7 @@ use troupe_core::Secrets;
 use crate::editing::PathLocks;
 use crate::reaper::Reaper;
 use crate::resources::{FileLimit, Resources};
+use crate::secrets::{SecretFinder, SecretVariables};
 
 /// Runs of git at once.
 const GIT_SLOTS: usize = 8;
@@ -21,7 +22,7 @@ type Web = dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync;
 pub struct Machine {
     /// Troupe's own folder.
     pub(crate) home: PathBuf,
-    /// The environment of commands.
+    /// The environment without the providers' keys. A command gets what its rights allow of it.
     pub env: HashMap<OsString, OsString>,
     /// What must reach no command, model or journal.
     pub secrets: Secrets,
@@ -29,6 +30,8 @@ pub struct Machine {
     pub web: Box<Web>,
     /// The queue for descriptors and threads.
     pub resources: Resources,
+    pub(crate) secret_variables: SecretVariables,
+    pub(crate) secret_finder: SecretFinder,
     pub(crate) shell: PathBuf,
     pub(crate) command_slots: Semaphore,
     pub(crate) git_slots: Semaphore,
@@ -71,6 +74,8 @@ impl Machine {
             secrets,
             web,
             resources: Resources::default(),
+            secret_variables: SecretVariables::default(),
+            secret_finder: SecretFinder::default(),
             shell: "/bin/sh".into(),
             command_slots: Semaphore::new(command_slots),
             git_slots: Semaphore::new(GIT_SLOTS),
@@ -86,6 +91,12 @@ impl Machine {
     /// Has its work queue with that of other machines in this process.
     pub fn sharing(self, resources: Resources) -> Self {
         Self { resources, ..self }
+    }
+
+    /// Keeps the variables with the providers' `keys` for the commands that the user lets have one.
+    pub fn with_keys(mut self, keys: HashMap<OsString, OsString>) -> Self {
+        self.secret_variables.keys = keys;
+        self
     }
 
     /// Troupe's own folder.

@@ -177,13 +177,7 @@ impl Context {
         Some(parts.join(", "))
     }
 
-    /// Whether [`permit`](Self::permit) would refuse `demand` without asking anyone.
-    pub(crate) fn forbids(&self, demand: Demand) -> bool {
-        let leave = self.verdict(&[demand]).leave;
-        leave == Leave::Deny || leave == Leave::Ask && self.asker.is_none()
-    }
-
-    fn verdict(&self, demands: &[Demand]) -> Verdict {
+    pub(crate) fn verdict(&self, demands: &[Demand]) -> Verdict {
         let rights = &self.workspace.rights;
         let verdict = rights.judge().decide(&self.tool, demands);
         let is_command = demands.iter().any(|it| matches!(it, Demand::Command { .. }));

@@ -14,6 +14,7 @@ use troupe_core::Secrets;
 use crate::deadline::timeout;
 use crate::family::Family;
 use crate::rights::Hold;
+use crate::secrets::CommandEnvironment;
 use crate::spawn::{Child, Program, open_pipe};
 use crate::{Capture, Machine};
 
@@ -42,7 +43,8 @@ pub(crate) const UNATTENDED: [(&str, &str); 12] = [
 pub(crate) struct Launch<'a> {
     pub(crate) script: &'a str,
     pub(crate) folder: &'a Path,
-    /// What it gets beside the machine's environment.
+    pub(crate) environment: CommandEnvironment<'a>,
+    /// What it gets beside that.
     pub(crate) variables: &'a [(String, String)],
     pub(crate) hold: Option<Hold>,
     /// Its stdin, which is otherwise empty.
@@ -69,7 +71,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn spawn(machine: &Machine, launch: Launch<'_>, sinks: Sinks) -> io::Result<Self> {
-        let Launch { script, folder, variables, hold, input } = launch;
+        let Launch { script, folder, environment, variables, hold, input } = launch;
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = open_pipe()?;
@@ -90,7 +92,7 @@ impl Process {
         };
         let mut shell = Program::new(&machine.shell, folder);
         shell.arg("-c").arg(script);
-        shell.envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
+        shell.envs(environment).envs(UNATTENDED).envs(variables.iter().cloned());
         if let Some(Hold { confinement, temporary }) = hold {
             shell.env("TMPDIR", temporary);
             shell.prelude.confine(&confinement)?;

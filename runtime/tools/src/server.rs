@@ -12,6 +12,8 @@ use crate::ToolError;
 pub const PREFIX: &str = "mcp__";
 /// In a list of allowed tools, this stands for those of any server that only read.
 pub(crate) const ALL_THAT_READ: &str = "mcp__*:read";
+/// In a list of tools, this begins a pattern that takes tools out.
+pub(crate) const EXCLUDING: &str = "mcp__!";
 
 /// The name that a Script's call of `tools.SERVER.TOOL` is dispatched under.
 pub fn dispatched_name(called: String) -> String {

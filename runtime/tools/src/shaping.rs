@@ -17,6 +17,9 @@ pub(crate) async fn shape<V: Serialize + Send + 'static>(
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
+    if changed {
+        context.workspace.update_masks(Vec::new(), true).await;
+    }
     if let Some(input) = &context.watched_input {
         let response = masked_json(&value, &context);
         context.after_use(input, response).await;

@@ -206,12 +206,15 @@ impl Toolbox {
     }
 
     pub(crate) fn offers(&self, tool: &ServerTool) -> bool {
-        self.allows_any(|pattern| match pattern {
+        let fits = |pattern: &str| match pattern {
             server::ALL_THAT_READ => tool.read_only,
             _ => [pattern, &format!("{pattern}__*")]
                 .iter()
                 .any(|it| WildMatch::new(it).matches(&tool.full_name)),
-        })
+        };
+        let patterns = self.server_tools.as_deref().unwrap_or_default().iter();
+        let mut excluded = patterns.filter_map(|pattern| pattern.strip_prefix(server::EXCLUDING));
+        self.allows_any(fits) && !excluded.any(fits)
     }
 
     fn allows_any(&self, fits: impl Fn(&str) -> bool) -> bool {
@@ -238,6 +241,7 @@ impl Toolbox {
         let (name, workspace) = (context.tool.clone(), context.workspace.clone());
         context.toolbox = self.clone();
         let result = async {
+            context.protect_secrets(&input).await?;
             let entry = match self.find(&name) {
                 Some(entry) => entry,
                 None if name.starts_with(server::PREFIX) => {

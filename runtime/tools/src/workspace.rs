@@ -11,6 +11,7 @@ use troupe_permissions::real_path;
 
 use crate::folder_notes::Visits;
 use crate::leftovers::Leftovers;
+use crate::secrets::ProjectScan;
 use crate::server::Server;
 use crate::skills::Skills;
 use crate::{Machine, Rights, ToolError, lock};
@@ -35,6 +36,8 @@ pub struct Workspace {
     /// The skills that it may load.
     pub skills: Arc<Skills>,
     pub(crate) visits: Mutex<Visits>,
+    /// Held while a run is under way.
+    pub(crate) secret_scan: Mutex<Option<Arc<ProjectScan>>>,
     pub(crate) leftovers: Leftovers,
     /// How many notes hooks have had for the next request.
     pub(crate) hook_notes: AtomicU32,
@@ -65,6 +68,7 @@ impl Workspace {
             servers,
             skills,
             visits,
+            secret_scan: Mutex::default(),
             leftovers,
             hook_notes,
             seen,
@@ -79,7 +83,13 @@ impl Workspace {
 
     /// Has sub-folders' instructions looked at again, since they may have changed or been forgotten.
     pub fn forget_folders(&self) {
-        lock(&self.visits).folders.clear();
+        lock(&self.visits).told.clear();
+    }
+
+    /// Frees what only a run under way needs.
+    pub fn run_ended(&self) {
+        *lock(&self.visits) = Visits::default();
+        *lock(&self.secret_scan) = None;
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.

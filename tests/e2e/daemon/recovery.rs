@@ -25,26 +25,33 @@ fn detach(world: &World, turns: impl IntoIterator<Item = Turn>) -> Value {
 fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     let world = world();
     let daemon = world.daemon();
-    let last = execute("echo $COLOUR $DEPLOY_TOKEN $DATABASE_URL > seen");
+    world.configure("confinement.env = ['DEPLOY_TOKEN', 'DATABASE_URL']");
+    let last = execute("echo $NODE_ENV $COLOUR $SHAPE $DEPLOY_TOKEN $DATABASE_URL > seen");
     world.server.will([execute("echo once >> log"), stalls(), last, done()]);
     let secrets = [("DEPLOY_TOKEN", "hunter2"), ("DATABASE_URL", "postgres://me:swordfish@db/x")];
     let mut exec = world.exec_command(&[&FLAGS[..], &["--daemon", "go"]].concat());
-    let exec = Running::start(exec.env("COLOUR", "green").envs(secrets));
+    exec.envs([("NODE_ENV", "staging"), ("COLOUR", "green"), ("SHAPE", "round")]);
+    let exec = Running::start(exec.envs(secrets));
     await_requests(&world, 2);
     daemon.signal(Signal::KILL);
     assert_has!(exec.wait().expect(1).stderr, "the daemon has gone", "troupe daemon start");
     let kept = world.sh("cat ~/.troupe/daemon/running/*");
-    assert_has!(kept, "green");
-    assert!(!["dummy-", "hunter2", "swordfish"].iter().any(|it| kept.contains(it)), "{kept}");
+    assert_has!(kept, "staging");
+    assert!(
+        !["green", "round", "dummy-", "hunter2", "swordfish"].iter().any(|it| kept.contains(it)),
+        "{kept}"
+    );
 
     assert_has!(world.run(&["daemon", "status"]).expect(3).stdout, "left 1 unfinished run");
     let without = world.run(&["daemon", "start"]).expect(0).stdout;
     assert_has!(without, "the same $DATABASE_URL, $DEPLOY_TOKEN", "exec --daemon -s ");
     let mut start = world.troupe(&["daemon", "start"]);
-    Running::start(start.env("COLOUR", "red").envs(secrets)).wait().expect(0);
+    Running::start(start.envs([("COLOUR", "red"), ("SHAPE", "round")]).envs(secrets))
+        .wait()
+        .expect(0);
     let ran = daemon.peer().call("session.wait", of(&json!(world.session_id())));
     assert_eq!([&ran["answer"], &json!(world.read("log"))], ["done", "once\n"]);
-    assert_eq!(world.read("seen"), "green hunter2 postgres://me:swordfish@db/x\n");
+    assert_eq!(world.read("seen"), "staging round hunter2 postgres://me:swordfish@db/x\n");
     assert_eq!(world.sh("ls ~/.troupe/daemon/running"), "");
 }
 
@@ -61,6 +68,24 @@ fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
     assert_eq!(daemon.peer().call("session.wait", of(&session))["answer"], "done");
     assert_eq!(world.server.last().headers["x-api-key"], "dummy-ANTHROPIC-key");
     assert_eq!(daemon.status()["waiting"], json!([]));
+}
+
+#[test]
+fn work_waits_for_the_variable_that_names_its_server() {
+    let world = world();
+    let daemon = world.daemon();
+    world.server.will([stalls(), execute("echo $PGHOST > seen"), done()]);
+    let mut exec = world.exec_command(&[&FLAGS[..], &["--detach", "go"]].concat());
+    Running::start(exec.env("PGHOST", "staging").env("TMUX_PANE", "%1")).wait().expect(0);
+    await_requests(&world, 1);
+    daemon.signal(Signal::KILL);
+    let start_with = |host| {
+        let mut start = world.troupe(&["daemon", "start"]);
+        Running::start(start.env("PGHOST", host).env("TMUX_PANE", "%2")).wait().expect(0).stdout
+    };
+    assert_has!(start_with("production"), "the same $PGHOST");
+    start_with("staging");
+    assert_eq!(world.await_line("seen"), "staging");
 }
 
 #[test]

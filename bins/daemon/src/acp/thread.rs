@@ -13,7 +13,7 @@ use troupe_actors::{Cursor, Outcome, StopReason};
 use super::narrator::{Narrator, Voice};
 use super::{content, settings};
 use crate::client::Session;
-use crate::protocol::{Attachment, Cause, Fault, Ran};
+use crate::protocol::{Cause, Fault, Ran, slash_command};
 use crate::rpc::Caller;
 
 const COMPACT: &str = "compact";
@@ -78,14 +78,10 @@ impl Thread {
         blocks: Vec<acp::ContentBlock>,
     ) -> Result<impl Future<Output = Result<acp::PromptResponse, Fault>>, Fault> {
         let mut prompt = content::prompt(blocks)?;
-        let command = prompt.text.strip_prefix('/').and_then(|it| it.split_whitespace().next());
-        let skill = self.session.opened.skills.iter().find(|it| Some(&*it.name) == command);
-        let run = match (skill, command) {
-            (None, Some(COMPACT)) => self.session.compact().boxed(),
-            _ => {
-                prompt.attachments.extend(skill.map(|it| Attachment::Skill(it.name.clone())));
-                self.session.run(prompt).boxed()
-            }
+        let is_skill = prompt.attach_named_skill(&self.session.opened.skills);
+        let run = match slash_command(&prompt.text) {
+            Some((COMPACT, _)) if !is_skill => self.session.compact().boxed(),
+            _ => self.session.run(prompt).boxed(),
         };
         self.prompts.fetch_add(1, Ordering::SeqCst);
         Ok(async move {

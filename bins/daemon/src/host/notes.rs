@@ -1,8 +1,9 @@
 //! What it takes to bring a session or a fleet back, kept on disk without its secrets.
 //!
-//! A secret is stored as its salted digest. It is found again in this daemon's memory or, after a restart,
-//! in the context of a client that has the very same one.
+//! Whatever is not known to be harmless is stored as its salted digest. It is found again in this
+//! daemon's memory or, after a restart, in the context of a client that has the very same one.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -115,13 +116,13 @@ impl Notes {
         let Recipe { context, folder, servers } = &stage.recipe;
         let keep = |text: &str, mut secrecy| {
             if stage.runtime.masked(text) != text {
-                secrecy = Secrecy::Credential;
+                secrecy = Secrecy::Required;
             } else if secrecy == Secrecy::Plain {
                 return Kept::Plain(text.into());
             }
             let blake3 = digest(&self.salt, text);
             lock(&self.secrets).entry(blake3.clone()).or_insert_with(|| text.into());
-            Kept::Secret { blake3, needed: secrecy == Secrecy::Credential }
+            Kept::Secret { blake3, needed: secrecy == Secrecy::Required }
         };
         let variable = |(name, value): (&String, &String)| {
             (name.clone(), keep(value, secrets::of_variable(name, value)))
@@ -156,11 +157,14 @@ impl Notes {
         note: &Note,
         offered: &Context,
     ) -> Result<(Recipe, Vec<String>), Fault> {
-        let offers = || offered.env.iter().flat_map(BTreeMap::values).chain(&offered.settings);
+        let offers = LazyCell::new(|| {
+            let texts = offered.env.iter().flat_map(BTreeMap::values).chain(&offered.settings);
+            HashMap::<_, _>::from_iter(texts.map(|text| (digest(&note.salt, text), text)))
+        });
         let find = |kept: &Kept| match kept {
             Kept::Plain(text) => Some(text.clone()),
             Kept::Secret { blake3, .. } => (lock(&self.secrets).get(blake3).cloned())
-                .or_else(|| offers().find(|it| digest(&note.salt, it) == *blake3).cloned()),
+                .or_else(|| offers.get(blake3).map(|text| text.to_string())),
         };
         let (mut missing, mut needed) = (Vec::new(), Vec::new());
         let mut found = |all: &BTreeMap<String, Kept>| {

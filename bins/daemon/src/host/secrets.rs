@@ -1,77 +1,110 @@
-//! Which of a client's variables and settings must stay off the disk.
+//! Which of a client's variables and settings may be stored, and which of the others work must wait for.
 
-use std::sync::LazyLock;
+use troupe_actors::secret_variables::{is_secret, words_of};
 
-use regex::Regex;
-
-/// How much a text is to be guarded.
+/// How a text is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Secrecy {
+    /// As it is.
     Plain,
-    /// It may be a secret, or as well the id of one shell, which no later client will have.
-    Doubtful,
-    /// Without it, work might act as somebody else or reach the wrong server.
-    Credential,
+    /// As a digest. Work goes on without it, since it may belong to one shell, and no later client
+    /// would then have it.
+    Optional,
+    /// As a digest. Without it, work might act as somebody else or reach the wrong server.
+    Required,
 }
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("these patterns are constants")
-}
-
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i-u)KEY(_|$)|TOKEN(_|$)|SECRET|PASS(WORD|WD|PHRASE|_|$)|CREDENTIAL|COOKIE|CUSTOM_HEADERS|WEBHOOK|AUTHORIZATION|(^|_)(AUTH|DSN|JWT|PAT|PW)(_|$)|_PWD$",
-    )
-});
-static NAME_OF_ONE_SHELL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i-u)SESSION|PUBLIC|^VSCODE_"));
-/// A URL with a user, or a connection string with a password.
-static SECRET_INSIDE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i-u)https?://[!-.0-~]+@|://[!-.0-~]*:[!-.0-~]+@|(password|pwd|token|secret|key|sig)=",
-    )
-});
-static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9]{20,}"));
+/// The variables that are known to hold no secret.
+const HARMLESS: &str = "HOME PATH PWD OLDPWD SHELL SHLVL USER LOGNAME HOSTNAME TMPDIR TZ TERM \
+    COLORTERM LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_NUMERIC LC_TIME CI EDITOR \
+    VISUAL PAGER NO_COLOR DISPLAY SSH_AUTH_SOCK XDG_CACHE_HOME XDG_CONFIG_DIRS XDG_CONFIG_HOME \
+    XDG_DATA_DIRS XDG_DATA_HOME XDG_RUNTIME_DIR XDG_STATE_HOME TROUPE_HOME TROUPE_LOG TROUPE_POLICY \
+    GIT_AUTHOR_EMAIL GIT_AUTHOR_NAME GIT_COMMITTER_EMAIL GIT_COMMITTER_NAME GIT_CONFIG_GLOBAL \
+    CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH SDKROOT \
+    CARGO_HOME CARGO_TARGET_DIR RUSTFLAGS RUSTUP_HOME RUSTUP_TOOLCHAIN RUST_BACKTRACE RUST_LOG \
+    GOBIN GOCACHE GOFLAGS GOMODCACHE GOPATH GOROOT JAVA_HOME GRADLE_USER_HOME ANDROID_HOME \
+    GEM_HOME GEM_PATH RAILS_ENV NODE_ENV NODE_PATH NVM_BIN NVM_DIR PNPM_HOME \
+    CONDA_DEFAULT_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION PYTHONPATH VIRTUAL_ENV \
+    CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE SSL_CERT_DIR SSL_CERT_FILE NO_PROXY \
+    AWS_CA_BUNDLE AWS_CONFIG_FILE AWS_DEFAULT_REGION AWS_EC2_METADATA_DISABLED AWS_PROFILE \
+    AWS_REGION AWS_SHARED_CREDENTIALS_FILE AZURE_RESOURCE_NAME DOCKER_CONTEXT KUBECONFIG";
+/// The addresses of proxies and providers, which are harmless if they say no more than where to go.
+const ADDRESSES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY ANTHROPIC_BASE_URL AZURE_BASE_URL \
+    AZURE_OPENAI_ENDPOINT BEDROCK_BASE_URL DEEPSEEK_BASE_URL GEMINI_BASE_URL LLAMACPP_BASE_URL \
+    MOONSHOT_BASE_URL OLLAMA_BASE_URL OPENAI_BASE_URL OPENROUTER_BASE_URL ZAI_BASE_URL";
+/// A word that ends with one of these chooses a server or an account, as in `PGHOST`.
+const TARGET_ENDINGS: &str = "ACCOUNT ADDR ADDRESS BROKERS BUCKET CLUSTER CONTEXT DATABASE DB DSN \
+    ENDPOINT ENV ENVIRONMENT HOST HOSTNAME HOSTS NAMESPACE PROFILE PROJECT PROXY REGION REGISTRY \
+    SERVER SERVERS STAGE SUBSCRIPTION TENANT URI URL WORKSPACE";
+/// How the names begin that terminals, editors, desktops and CI runners set for one shell.
+const SHELL_PREFIXES: &str = "_ ALACRITTY_ ATUIN_ BASH_ CLAUDE_CODE_ CURSOR_ DBUS_ DIRENV_ GHOSTTY_ \
+    GNOME_ GPG_TTY ITERM_ KITTY_ KONSOLE_ LS_COLORS MCFLY_ NPM_PACKAGE_ NVIM POSH_ SESSION_MANAGER \
+    SSH_ STARSHIP_ TERM_ TMUX VSCODE_ WARP_ WEZTERM_ WSL WT_ XDG_ XPC_ ZELLIJ";
+/// A longer word in a path may be a token.
+const LONGEST_PLAIN_WORD: usize = 19;
 
 pub(super) fn of_variable(name: &str, value: &str) -> Secrecy {
-    // A path, such as that of an agent's socket, gives nothing away. Base64 may start as one does.
-    let first =
-        value.split(':').next().map(std::path::Path::new).and_then(|it| it.ancestors().nth(1));
-    if value.is_empty()
-        || first.is_some_and(|it| it.is_absolute() && it.parent().is_some() && it.exists())
-    {
+    let upper_case = name.to_uppercase();
+    let is_in = |list: &str| list.split(' ').any(|listed| listed == upper_case);
+    let is_of_one_shell = SHELL_PREFIXES.split(' ').any(|prefix| upper_case.starts_with(prefix))
+        && !upper_case.ends_with("_KEY")
+        || upper_case.ends_with("_SESSION_KEY");
+    let is_secret = is_secret(name, value);
+    if !is_secret && (is_in(HARMLESS) || is_in(ADDRESSES) && is_plain_address(value)) {
         Secrecy::Plain
-    } else if !SECRET_NAME.is_match(name) {
-        of_text(value)
-    } else if NAME_OF_ONE_SHELL.is_match(name) && !name.starts_with("AWS_") {
-        Secrecy::Doubtful
+    } else if !is_of_one_shell && !value.is_empty() && (is_secret || chooses_target(name, value)) {
+        Secrecy::Required
     } else {
-        Secrecy::Credential
+        Secrecy::Optional
     }
 }
 
 /// A setting may be a restriction, so none may be left out.
 pub(super) fn of_setting(setting: &str) -> Secrecy {
-    let value = setting.split_once('=').map_or("", |it| it.1);
-    match setting.contains("headers") || SECRET_INSIDE.is_match(value) {
-        true => Secrecy::Credential,
+    let value = setting.split_once('=').map_or("", |(_, value)| value);
+    match setting.contains("headers") || may_hold_secret(value) {
+        true => Secrecy::Required,
         false => Secrecy::Plain,
     }
 }
 
 /// A server's entry is left out rather than waited for, since no `hello` offers one.
 pub(super) fn of_server(entry: &serde_json::Value) -> Secrecy {
-    let has = |field| entry[field].as_object().is_some_and(|it| !it.is_empty());
-    let is_plain = !has("env") && !has("headers") && of_text(&entry.to_string()) == Secrecy::Plain;
-    if is_plain { Secrecy::Plain } else { Secrecy::Doubtful }
+    let has = |field| entry[field].as_object().is_some_and(|fields| !fields.is_empty());
+    let text = entry.to_string();
+    match has("env") || has("headers") || may_hold_secret(&text) || has_long_word(&text) {
+        true => Secrecy::Optional,
+        false => Secrecy::Plain,
+    }
 }
 
-fn of_text(text: &str) -> Secrecy {
-    match (SECRET_INSIDE.is_match(text), LONG_WORD.is_match(text)) {
-        (true, _) => Secrecy::Credential,
-        (_, true) => Secrecy::Doubtful,
-        _ => Secrecy::Plain,
-    }
+/// Nothing is lost by doubting a text here, so any user in a URL and any key in a query count too.
+fn may_hold_secret(text: &str) -> bool {
+    let has_user = |rest: &str| rest.split('/').next().is_some_and(|host| host.contains('@'));
+    is_secret("", text)
+        || text.split("://").skip(1).any(has_user)
+        || ["key=", "sig="].iter().any(|field| text.to_lowercase().contains(field))
+}
+
+fn has_long_word(text: &str) -> bool {
+    let mut words = text.split(|character: char| !character.is_ascii_alphanumeric());
+    words.any(|word| word.len() > LONGEST_PLAIN_WORD)
+}
+
+/// A gateway's token may be anywhere in a path, so only short parts such as `/api/v1` pass.
+fn is_plain_address(value: &str) -> bool {
+    let address = value.split_once("://").map_or(value, |(_, rest)| rest);
+    !value.contains(['@', '?', '#']) && address.split('/').skip(1).all(|part| part.len() <= 10)
+}
+
+fn chooses_target(name: &str, value: &str) -> bool {
+    let is_target = |word: &String| {
+        TARGET_ENDINGS.split(' ').any(|ending| word.ends_with(ending))
+            || ["PORT", "PGPORT", "PGUSER"].contains(&word.as_str())
+    };
+    // A path or a switch under such a name, as in `GITHUB_ENV` or `USE_PROXY`, names no server.
+    let is_local = value.starts_with('/') || ["0", "1", "true", "false"].contains(&value);
+    value.contains("://") || !is_local && words_of(name).iter().any(is_target)
 }
 
 #[cfg(test)]
@@ -81,18 +114,17 @@ mod tests {
 
     #[test]
     fn variables_are_told_apart() {
-        let plain = "KEYSPACE=users PWD=/gone OLDPWD=/gone/too NODE_ENV=test LANG=C.UTF-8 GH_TOKEN= \
-                     SSH_AUTH_SOCK=/tmp/agent.1 GIT_AUTHOR_EMAIL=a@b.example MAX_TOKENS=9 \
+        let plain = "PWD=/gone NODE_ENV=test LANG=C.UTF-8 SSH_AUTH_SOCK=/tmp/agent.1 \
                      PATH=/usr/bin:/nix/store/9krlzvny65gdc8s7kpb6lkx8cd02c25b-git/bin \
-                     REMOTE=ssh://git@host/x REDIS_URL=redis://localhost:6379/0";
-        let doubtful = "STARSHIP_SESSION_KEY=12 INVOCATION_ID=0123456789abcdef0123456789abcdef \
-                        VSCODE_GIT_IPC_AUTH_TOKEN=a DEPLOY=ghp_0123456789abcdefghijABCDEFGHIJ";
-        let credentials = "ANTHROPIC_CUSTOM_HEADERS=X-Key:a GH_PAT=a AUTHORIZATION=a AUTH_HEADER=a DB_PW=a JWT=a PGPASSWORD=a MYSQL_PWD=a \
-                           SLACK_WEBHOOK_URL=a AWS_SESSION_TOKEN=a AWS_ACCESS_KEY_ID=a npm_token=a \
-                           AWS_SECRET_ACCESS_KEY=/abc A=https://token@host B=jdbc:x://h/d?password=a \
-                           C=Server=x;Password=a HTTPS_PROXY=http://u:p@host D=redis://:p@host";
-        for (all, expected) in [(plain, Plain), (doubtful, Doubtful), (credentials, Credential)] {
-            for (name, value) in all.split_whitespace().flat_map(|it| it.split_once('=')) {
+                     https_proxy=http://proxy:3128 OPENAI_BASE_URL=http://localhost:1/api/v1";
+        let optional = "STARSHIP_SESSION_KEY=12 INVOCATION_ID=0123456789abcdef0123456789abcdef \
+                        VSCODE_GIT_IPC_AUTH_TOKEN=a COLOUR=green GH_TOKEN= ITERM_PROFILE=Default \
+                        DBUS_SESSION_BUS_ADDRESS=unix:path=/run/bus GITHUB_ENV=/tmp/step-1";
+        let required = "ANTHROPIC_CUSTOM_HEADERS=X-Key:a GH_PAT=a HTTPS_PROXY=http://u:p@host \
+                        REDIS_URL=redis://localhost:6379/0 PGHOST=staging SSH_PRIVATE_KEY=a \
+                        OPENAI_BASE_URL=https://gateway.test/0123456789abcdef/v1 APP_ENV=test";
+        for (all, expected) in [(plain, Plain), (optional, Optional), (required, Required)] {
+            for (name, value) in all.split_whitespace().flat_map(|pair| pair.split_once('=')) {
                 assert_eq!(of_variable(name, value), expected, "{name}");
             }
         }
@@ -104,7 +136,7 @@ mod tests {
             assert_eq!(of_setting(plain), Plain, "{plain}");
         }
         for secret in [r#"providers.x.base_url="http://u:p@h""#, "providers.x.headers.x-key=a"] {
-            assert_eq!(of_setting(secret), Credential, "{secret}");
+            assert_eq!(of_setting(secret), Required, "{secret}");
         }
     }
 }

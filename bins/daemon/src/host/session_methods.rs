@@ -12,6 +12,7 @@ use super::connection::Handle;
 use super::notes::{Shelf, Work};
 use super::patron::Patron;
 use crate::lock;
+use crate::protocol::slash_command;
 use crate::protocol::*;
 
 /// Sends a message at once, and gives its answer later.
@@ -66,7 +67,10 @@ impl Patron {
                     let resident = self.host.resident(id);
                     let mut skills = resident.iter().flat_map(|it| it.session.skills());
                     let none = || Cause::NotFound.because(format_args!("there is no skill {name}"));
-                    Made::skill(skills.find(|it| it.name == name).ok_or_else(none)?)?
+                    let skill = skills.find(|it| it.name == name).ok_or_else(none)?;
+                    let arguments =
+                        slash_command(&prompt.text).map_or(&*prompt.text, |(_, rest)| rest);
+                    Made::skill_with_arguments(skill, arguments)?
                 }
             });
         }

@@ -285,3 +285,20 @@ impl Update {
         }
     }
 }
+
+impl Prompt {
+    /// Attaches the skill or command that its text calls on as `/name`, and tells whether there is one.
+    pub fn attach_named_skill(&mut self, skills: &[Skill]) -> bool {
+        let Some((name, _)) = slash_command(&self.text) else { return false };
+        let skill = skills.iter().find(|skill| skill.name == name.to_lowercase());
+        self.attachments.extend(skill.map(|skill| Attachment::Skill(skill.name.clone())));
+        skill.is_some()
+    }
+}
+
+/// The name and the arguments, if `text` has the form `/name arguments`.
+pub(crate) fn slash_command(text: &str) -> Option<(&str, &str)> {
+    let command = text.strip_prefix('/')?;
+    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    Some((name, arguments.trim()))
+}

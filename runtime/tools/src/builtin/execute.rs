@@ -208,7 +208,15 @@ impl Input {
         let mut has_warned = false;
         loop {
             let spawned = rights.hold(level, &self.command).and_then(|hold| {
-                let launch = Launch { script: &self.command, folder, variables, hold, input: None };
+                let environment = rights.environment(machine, level);
+                let launch = Launch {
+                    script: &self.command,
+                    folder,
+                    environment,
+                    variables,
+                    hold,
+                    input: None,
+                };
                 Process::spawn(machine, launch, sinks.clone())
             });
             let error = match spawned {

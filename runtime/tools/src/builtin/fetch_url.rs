@@ -1,4 +1,5 @@
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mime::Mime;
@@ -7,10 +8,11 @@ use reqwest::{RequestBuilder, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::network::Proxies;
-use troupe_core::text;
+use troupe_core::{Leave, text};
 use troupe_permissions::Demand;
 
 use crate::deadline::timeout;
+use crate::expected_urls::{ExpectedUrls, links_in};
 use crate::resources::{WorkKind, retry_blocking};
 use crate::{Access, Context, Done, Tool, ToolError, markdown};
 
@@ -41,11 +43,19 @@ impl Tool for FetchUrl {
         let url = url.map_err(|error| {
             ToolError::Input(format!("`url` must start with https:// or http:// ({error})"))
         })?;
-        let fetched = context.cancel.run_until_cancelled(Box::pin(fetch(url, &context))).await;
+        let read_lineage = |context: &Context| Ok(Arc::new(ExpectedUrls::of(&context.workspace)));
+        let expected = context.clone().blocking(read_lineage).await?;
+        let fetching = Box::pin(fetch(url, &expected, &context));
+        let fetched = context.cancel.run_until_cancelled(fetching).await;
         let Page { kind, bytes, is_cut, url } = fetched.ok_or(ToolError::Cancelled)??;
         let summary = format!("{} bytes from {}", bytes.len(), url.host_str().unwrap_or_default());
-        let text =
-            context.blocking(move |context| as_text(&bytes, kind.as_ref(), &url, context)).await?;
+        let convert = move |context: &Context| {
+            let text = as_text(&bytes, kind.as_ref(), &url, context)?;
+            // If the links cannot be kept, following one only takes an approval.
+            let _ = expected.add_links(&url, &links_in(&text, &url));
+            Ok(text)
+        };
+        let text = context.blocking(convert).await?;
         let note = if is_cut {
             format!("\n[Cut here: only the first {} MiB were fetched.]", MAX_BYTES >> 20)
         } else {
@@ -67,16 +77,27 @@ enum Fetched {
     Redirect(Url),
 }
 
-async fn fetch(mut url: Url, context: &Context) -> Result<Page, ToolError> {
+async fn fetch(
+    mut url: Url,
+    expected: &Arc<ExpectedUrls>,
+    context: &Context,
+) -> Result<Page, ToolError> {
     let machine = &context.workspace.machine;
     let proxies = Proxies::from_env(|name| machine.var(name)?.to_str());
     for _ in 0..=MAX_REDIRECTS {
-        let request = permitted_request(&url, &proxies, context).await?;
+        let request = permitted_request(&url, &proxies, expected, context).await?;
         let _permit = machine.resources.acquire(WorkKind::Connection).await;
         let fetched = timeout(DEADLINE, send(request, &url, &proxies)).await;
         match fetched.map_err(|late| failed(&url, &late))?? {
             Fetched::Page(page) => return Ok(page),
-            Fetched::Redirect(next) => url = next,
+            Fetched::Redirect(next) => {
+                let expected = expected.clone();
+                let follow = move |_: &Context| {
+                    let _ = expected.add_links(&url, std::slice::from_ref(&next));
+                    Ok(next)
+                };
+                url = context.clone().blocking(follow).await?;
+            }
         }
     }
     Err(ToolError::Failed(format!("There were over {MAX_REDIRECTS} redirects, the last to {url}.")))
@@ -113,6 +134,7 @@ async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<F
 async fn permitted_request(
     url: &Url,
     proxies: &Proxies,
+    expected: &Arc<ExpectedUrls>,
     context: &Context,
 ) -> Result<RequestBuilder, ToolError> {
     let place = url
@@ -128,21 +150,34 @@ async fn permitted_request(
     };
     let machine = &context.workspace.machine;
     let is_proxied = proxies.route(url).map_err(|bad| failed(url, &bad))?.is_some();
-    // A look-up is itself a message to whoever serves the name.
-    let mut found = Vec::new();
-    if !context.forbids(demand(&found)) {
-        let _permit = machine.resources.acquire(WorkKind::Connection).await;
-        let lookup = timeout(DEADLINE, tokio::net::lookup_host(format!("{host}:{port}"))).await;
-        match lookup.unwrap_or_else(|late| Err(late.into())) {
-            Ok(addresses) => found.extend(addresses),
-            // On some networks only the proxy can look up names.
-            Err(_) if is_proxied => {}
-            Err(error) => return Err(failed(url, &error)),
-        }
+    let unlisted = Demand::FetchUnlisted { host: host.into(), port };
+    let unlisted = unless_expected(unlisted, url, expected, context).await?;
+    // A look-up is itself a message to whoever serves the name, so it waits for any approval.
+    let by_name = Vec::from_iter(unlisted.clone().into_iter().chain([demand(&[])]));
+    let is_looked_up_here = url.domain().is_none_or(|name| name == "localhost");
+    let asks_first = match context.verdict(&by_name).leave {
+        Leave::Allow => false,
+        Leave::Ask => !is_looked_up_here,
+        _ => true,
+    };
+    if asks_first {
+        context.permit(by_name).await?;
     }
+    let found = match look_up(host, port, context).await {
+        Ok(found) => found,
+        // On some networks only the proxy can look up names.
+        Err(_) if is_proxied => Vec::new(),
+        Err(error) => return Err(failed(url, &error)),
+    };
     let unseen = (is_proxied && !holds_through_proxy(url, &found))
         .then(|| Demand::FetchUnseen { host: host.into(), port });
-    context.permit([demand(&found)].into_iter().chain(unseen).collect()).await?;
+    let by_address = Vec::from_iter([demand(&found)].into_iter().chain(unseen));
+    if !asks_first {
+        context.permit(by_address.into_iter().chain(unlisted).collect()).await?;
+    } else if context.verdict(&by_address).reason != context.verdict(&[demand(&[])]).reason {
+        // The user approved the name without knowing this of its addresses.
+        context.permit(by_address).await?;
+    }
     let mut builder = (machine.web)().map_err(ToolError::Failed)?;
     if !is_proxied {
         builder = builder.no_proxy().resolve_to_addrs(host, &found);
@@ -152,6 +187,30 @@ async fn permitted_request(
     Ok(request
         .header(ACCEPT_ENCODING, "identity")
         .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8"))
+}
+
+/// Gives the demand `unlisted` back, unless `url` is one that is fetched unasked.
+async fn unless_expected(
+    unlisted: Demand,
+    url: &Url,
+    expected: &Arc<ExpectedUrls>,
+    context: &Context,
+) -> Result<Option<Demand>, ToolError> {
+    // The journals need not be read where any URL is allowed.
+    if context.verdict(std::slice::from_ref(&unlisted)).leave == Leave::Allow {
+        return Ok(Some(unlisted));
+    }
+    let url = url.clone();
+    let expected = expected.clone();
+    let check = move |_: &Context| Ok(expected.is_linked(&url) || expected.is_on_known_host(&url));
+    let is_expected = context.clone().blocking(check).await?;
+    Ok((!is_expected).then_some(unlisted))
+}
+
+async fn look_up(host: &str, port: u16, context: &Context) -> std::io::Result<Vec<SocketAddr>> {
+    let _permit = context.workspace.machine.resources.acquire(WorkKind::Connection).await;
+    let addresses = timeout(DEADLINE, tokio::net::lookup_host(format!("{host}:{port}"))).await??;
+    Ok(addresses.collect())
 }
 
 /// Whether a verdict on `found` still stands once a proxy has looked the name up for itself. It may be

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::io;
@@ -11,9 +12,10 @@ use grep_searcher::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::text;
+use troupe_core::{Secrets, text};
 
 use crate::resources::retry_blocking;
+use crate::secrets::is_dotenv_file;
 use crate::walk::skipped::{self, SkipReason};
 use crate::walk::{self, Filter, FoundFile, Query, Visitor};
 use crate::{Access, Context, Done, Tool, ToolError, lock};
@@ -79,7 +81,13 @@ impl Tool for Grep {
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Found>, ToolError> {
         context.permit_reading(input.path.as_deref()).await?;
+        let workspace = context.workspace.clone();
         let found = search(input, context).await?;
+        let paths = found.matches.iter().map(|found| &found.path);
+        let dotenv_files = paths.filter(|path| is_dotenv_file(path.as_ref()));
+        workspace
+            .update_masks(dotenv_files.map(|path| workspace.absolute(path)).collect(), false)
+            .await;
         let more = if found.truncated { " and more" } else { "" };
         let summary = text::count(found.matches.len(), "match") + more;
         Ok(Done { note: skipped::note(&found.skipped), ..Done::new(found, summary) })
@@ -190,6 +198,7 @@ impl Search {
         searcher.set_binary_detection(detection);
         let mut sink = FileSink {
             matcher,
+            secrets: &self.context.workspace.machine.secrets,
             file: &opened,
             path: file.name,
             limit: self.limit,
@@ -286,6 +295,7 @@ fn is_over(count: usize, bytes: usize, limit: usize) -> bool {
 
 struct FileSink<'a> {
     matcher: &'a RegexMatcher,
+    secrets: &'a Secrets,
     file: &'a std::fs::File,
     path: String,
     limit: usize,
@@ -312,7 +322,8 @@ impl Sink for FileSink<'_> {
             self.skipped = Some(SkipReason::BinaryThatMatches);
             return Ok(false);
         }
-        let (bytes, hits) = (found.bytes(), &mut self.hits);
+        let line = masked_if_long(found.bytes(), self.secrets);
+        let (bytes, hits) = (&*line, &mut self.hits);
         let place = || self.matcher.find(bytes).ok().flatten().map_or(0, |place| place.start());
         let text = excerpt(bytes, if bytes.len() > LINE_CHARS { place() } else { 0 });
         hits.bytes += text.len();
@@ -322,7 +333,8 @@ impl Sink for FileSink<'_> {
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        let (text, hits) = (excerpt(line.bytes(), 0), &mut self.hits);
+        let text = excerpt(&masked_if_long(line.bytes(), self.secrets), 0);
+        let hits = &mut self.hits;
         hits.bytes += text.len();
         match (line.kind(), hits.matches.last_mut()) {
             (SinkContextKind::After, Some(last)) => last.after.push(text),
@@ -330,6 +342,11 @@ impl Sink for FileSink<'_> {
         }
         Ok(true)
     }
+}
+
+/// An excerpt could hold a part of a secret that no longer looks like one.
+fn masked_if_long<'a>(line: &'a [u8], secrets: &Secrets) -> Cow<'a, [u8]> {
+    if line.len() > LINE_CHARS { secrets.masked_bytes(line) } else { line.into() }
 }
 
 /// The line, or if it is long, the part around byte `at`.

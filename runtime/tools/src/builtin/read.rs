@@ -127,6 +127,9 @@ fn read_text(
             let (length, kept) =
                 (bytes.len() + unread.map_err(&failed)?, text::head(&line, longest));
             if kept.len() < line.trim_end().len() || length > bytes.len() {
+                // The cut could leave a part of a secret that no longer looks like one.
+                context.workspace.machine.secrets.mask(line.to_mut());
+                let kept = text::head(&line, longest);
                 line = format!("{kept}… [line {number} has {length} bytes; Grep shows any part]\n")
                     .into();
             }

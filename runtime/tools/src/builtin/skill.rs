@@ -32,7 +32,7 @@ impl Tool for Skill {
     ) -> Result<Done<String>, ToolError> {
         let skill = context.workspace.skills.find(&name).map_err(ToolError::Failed)?.clone();
         context.permit(vec![Demand::Read(skill.path.clone())]).await?;
-        let whole = context.blocking(move |_| skill.read().map_err(ToolError::Failed)).await?;
+        let whole = context.blocking(move |_| skill.read(None).map_err(ToolError::Failed)).await?;
         let summary = text::count(whole.lines().count(), "line");
         Ok(Done::new(whole, summary))
     }

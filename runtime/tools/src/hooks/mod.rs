@@ -120,6 +120,7 @@ impl Workspace {
         call: Option<CallId>,
     ) -> io::Result<(i32, [String; 2])> {
         sync_journal(&self.files).await.map_err(io::Error::other)?;
+        self.update_masks(Vec::new(), false).await;
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
         let root =
@@ -137,6 +138,10 @@ impl Workspace {
             let launch = Launch {
                 script: &hook.command,
                 folder: if project.is_some() { self.rights.root() } else { &self.root },
+                environment: match project {
+                    Some(_) => self.rights.environment(&self.machine, self.rights.auto()),
+                    None => self.machine.full_environment(),
+                },
                 variables: &variables,
                 hold: if project.is_some() { self.rights.hold_hook(&hook.command)? } else { None },
                 input: Some(self.hook_input(fields)?),

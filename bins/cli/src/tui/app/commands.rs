@@ -43,7 +43,7 @@ impl App<'_> {
     pub(super) fn obey(&mut self, line: &str) -> bool {
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let known = self.commands();
-        let is_skill = known[COMMANDS.len()..].iter().any(|it| it.0 == name);
+        let is_skill = known[COMMANDS.len()..].iter().any(|it| it.0 == name.to_lowercase());
         let alias = ALIASES.iter().find(|it| it.0 == name && !is_skill);
         if let Some((.., run)) = COMMANDS.iter().find(|it| it.0 == alias.map_or(name, |it| it.1)) {
             run(self, rest.trim());

@@ -60,9 +60,7 @@ impl<'a> App<'a> {
 
     fn compose(&mut self, index: usize, text: &str) -> Prompt {
         let (tab, mut prompt) = (&mut self.tabs[index], Prompt::from(text));
-        let name = text.strip_prefix('/').and_then(|it| it.split_whitespace().next());
-        let skill = tab.session.opened.skills.iter().find(|skill| Some(&*skill.name) == name);
-        prompt.attachments.extend(skill.map(|skill| Attachment::Skill(skill.name.clone())));
+        prompt.attach_named_skill(&tab.session.opened.skills);
         for path in image_paths(text, &tab.status.cwd) {
             match troupe_actors::Attachment::image(&path) {
                 Ok(_) => prompt.attachments.push(Attachment::ImageFile(path)),

@@ -1,19 +1,24 @@
 //! The types of sub-agent: two built in, and one for each Markdown file in an `agents` folder.
 
+mod model;
+mod tools;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::config::our_name;
 use troupe_core::{ModelName, Note, Topic, disk, text};
 
-use crate::{Access, Toolbox, briefing, control, front_matter, server};
+use self::model::ModelChoice;
+use crate::{Access, Machine, Toolbox, briefing, front_matter, markdown_files, server};
 
 /// The type that has its parent's prompt and tools.
 pub const WORKER: &str = "worker";
 /// The type that only reads.
 pub const EXPLORER: &str = "explorer";
-const KEYS: [&str; 4] = ["name", "description", "model", "tools"];
+const KEYS: [&str; 5] = ["name", "description", "model", "tools", "disallowedTools"];
+/// The folder that Claude Code keeps its definitions in.
+const CLAUDE_FOLDER: &str = ".claude";
 const MAX_FILE_BYTES: u64 = 256 * 1024;
 const DESCRIPTION_CHARS: usize = 500;
 
@@ -21,12 +26,23 @@ const DESCRIPTION_CHARS: usize = 500;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AgentType {
     description: String,
-    /// Its model, if not its parent's.
-    pub model: Option<ModelName>,
+    model: ModelChoice,
     /// The only tools that it may call.
-    pub tools: Option<Vec<String>>,
+    tools: Option<Vec<String>>,
     /// What is added to its system prompt.
     pub instructions: String,
+}
+
+impl AgentType {
+    /// Its model under a parent that runs on `parents`. `usable` lists those that may be chosen.
+    pub fn model(&self, parents: &ModelName, usable: impl FnOnce() -> Vec<ModelName>) -> ModelName {
+        self.model.resolve(parents, usable)
+    }
+
+    /// Its tools under a parent that has only `parents`. `None` stands for all.
+    pub fn tools(&self, parents: Option<&[String]>) -> Option<Vec<String>> {
+        tools::within(self.tools.as_deref(), parents)
+    }
 }
 
 /// A file that defines no usable type.
@@ -54,36 +70,41 @@ pub enum NoType {
 pub struct AgentTypes(BTreeMap<String, Result<AgentType, BrokenType>>);
 
 impl AgentTypes {
-    /// Reads those of `home`, then those from the repository's root down to `project`; the later wins.
-    pub fn load(home: &Path, project: &Path, toolbox: &Toolbox) -> Self {
-        let of_project =
-            briefing::folders_down_to(project).into_iter().map(|it| it.join(".troupe"));
+    /// Reads the user's, then those from the repository's root down to `project`; the later wins.
+    pub fn load(machine: &Machine, project: &Path, toolbox: &Toolbox) -> Self {
+        let mut folders = Vec::from_iter(machine.var("HOME").map(|home| home.join(CLAUDE_FOLDER)));
+        folders.push(machine.home.clone());
+        for folder in briefing::folders_down_to(project) {
+            folders.extend([CLAUDE_FOLDER, ".troupe"].map(|name| folder.join(name)));
+        }
+        Self::load_from(&folders, toolbox)
+    }
+
+    fn load_from(folders: &[PathBuf], toolbox: &Toolbox) -> Self {
         let mut types = BTreeMap::new();
-        for folder in [home.to_owned()].into_iter().chain(of_project) {
-            let entries = std::fs::read_dir(folder.join("agents")).into_iter().flatten();
-            let mut paths = Vec::from_iter(entries.filter_map(|entry| Some(entry.ok()?.path())));
-            paths.retain(|path| {
-                let is_hidden =
-                    path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-                !is_hidden
-                    && !path.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme"))
-                    && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
-                    && path.is_file()
+        for folder in folders {
+            let is_borrowed = folder.ends_with(CLAUDE_FOLDER);
+            let folder = folder.join("agents");
+            let mut paths = markdown_files::below(&folder);
+            paths.retain(|path| match is_borrowed {
+                // Claude Code looks in sub-folders too, and passes over notes that lie among them.
+                true => has_front_matter(path),
+                false => path.parent() == Some(&folder) && !markdown_files::is_readme(path),
             });
-            paths.sort();
             let mut here = BTreeMap::new();
             for path in paths {
                 let mut name =
                     path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-                let read = read(&path, &mut name, toolbox).and_then(|read| match &*name {
-                    WORKER | EXPLORER => {
-                        Err((1, format!("`{name}` is built in; choose another name")))
-                    }
-                    _ if here.contains_key(&name) => {
-                        Err((1, format!("another file here is `{name}` too")))
-                    }
-                    _ => Ok(read),
-                });
+                let read =
+                    read(&path, &mut name, is_borrowed, toolbox).and_then(|read| match &*name {
+                        WORKER | EXPLORER => {
+                            Err((1, format!("`{name}` is built in; choose another name")))
+                        }
+                        _ if here.contains_key(&name) => {
+                            Err((1, format!("another file here is `{name}` too")))
+                        }
+                        _ => Ok(read),
+                    });
                 here.insert(
                     name,
                     read.map_err(|(line, problem)| BrokenType { path, line, problem }),
@@ -104,10 +125,8 @@ impl AgentTypes {
         match (name, self.0.get(name)) {
             (WORKER, _) => Ok(AgentType::default()),
             (EXPLORER, _) => {
-                let reads =
-                    toolbox.names().filter(|name| toolbox.access(name) == Some(Access::Reads));
-                let instructions = include_str!("prompt/explorer.md").trim().into();
-                let tools = Some(reads.chain([server::ALL_THAT_READ]).map(str::to_owned).collect());
+                let instructions = include_str!("../prompt/explorer.md").trim().into();
+                let tools = Some(reading_tools(toolbox));
                 Ok(AgentType { tools, instructions, ..AgentType::default() })
             }
             (_, Some(read)) => read.clone().map_err(NoType::Broken),
@@ -135,13 +154,30 @@ impl AgentTypes {
     }
 }
 
+fn reading_tools(toolbox: &Toolbox) -> Vec<String> {
+    let reads = toolbox.names().filter(|name| toolbox.access(name) == Some(Access::Reads));
+    reads.chain([server::ALL_THAT_READ]).map(str::to_owned).collect()
+}
+
+fn has_front_matter(path: &Path) -> bool {
+    let bytes = disk::read_at_most(path, MAX_FILE_BYTES);
+    bytes.map_or(true, |bytes| text::decode(&bytes).trim_start().starts_with("---"))
+}
+
 /// Sets `name` if the file gives one. A limit that cannot be read makes the whole type unusable, since
 /// it must not be lost.
-fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, (usize, String)> {
+fn read(
+    path: &Path,
+    name: &mut String,
+    is_borrowed: bool,
+    toolbox: &Toolbox,
+) -> Result<AgentType, (usize, String)> {
     let bytes = disk::read_at_most(path, MAX_FILE_BYTES).map_err(|error| (1, error.to_string()))?;
     let (fields, instructions) = front_matter::split(&text::decode(&bytes))?;
-    if let Some(line) = fields.iter().find_map(|field| field.line_of_nested("tools")) {
-        return Err((line, "`tools` is indented, and so would limit nothing".into()));
+    for key in ["tools", "disallowedTools"] {
+        if let Some(line) = fields.iter().find_map(|field| field.line_of_nested(key)) {
+            return Err((line, format!("`{key}` is indented, and so would limit nothing")));
+        }
     }
     if let Some(given) =
         fields.iter().find(|field| field.key == "name" && !field.words().is_empty())
@@ -149,19 +185,30 @@ fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, 
         *name = given.words().join(" ").to_lowercase();
     }
     let mut kind = AgentType { instructions, ..AgentType::default() };
+    let mut disallowed = Vec::new();
     for field in &fields {
         let wrong = |problem: String| (field.line, problem);
+        let mut limit_to = |listed: Option<Vec<String>>| {
+            kind.tools = tools::within(listed.as_deref(), kind.tools.as_deref());
+        };
         match (field.key.as_str(), field.words().as_slice()) {
-            ("name", _) | ("model", [] | ["inherit"]) | ("tools", ["*"]) => {}
+            ("name", _) => {}
             ("description", _) => kind.description = field.text(),
-            ("model", words) => {
-                kind.model = Some(words.join(" ").parse().map_err(|it| wrong(format!("{it}")))?)
+            ("model", words) => match ModelChoice::parse(words.first().unwrap_or(&"")) {
+                Ok(model) => kind.model = model,
+                // It names a model of some gateway that Claude Code was pointed at.
+                Err(_) if is_borrowed => {}
+                Err(error) => return Err(wrong(error.to_string())),
+            },
+            ("tools" | "allowed-tools" | "allowedtools", _) => {
+                limit_to(tools::allowed(field, toolbox).map_err(wrong)?);
             }
-            ("tools", words) => {
-                let is_given = |word: &&&str| ![control::SCRIPT, control::JOBS].contains(word);
-                let tools =
-                    words.iter().filter(is_given).map(|word| tool(word, toolbox).map_err(wrong));
-                kind.tools = Some(tools.collect::<Result<_, _>>()?);
+            ("disallowedtools" | "disallowed-tools", _) => disallowed.push(field),
+            ("permissionmode", ["plan"]) => limit_to(Some(reading_tools(toolbox))),
+            ("hooks", _) if field.text().contains("PreToolUse") => {
+                return Err(wrong(
+                    "its PreToolUse hooks would not run; move them to the settings".into(),
+                ));
             }
             (key, _)
                 if key.contains("tool")
@@ -176,19 +223,11 @@ fn read(path: &Path, name: &mut String, toolbox: &Toolbox) -> Result<AgentType, 
             _ => {}
         }
     }
-    Ok(kind)
-}
-
-fn tool(word: &str, toolbox: &Toolbox) -> Result<String, String> {
-    let word = our_name(word);
-    if word.starts_with(server::PREFIX) {
-        return Ok(word.into());
+    for field in disallowed {
+        let remaining = tools::without_disallowed(kind.tools.take(), field, toolbox);
+        kind.tools = remaining.map_err(|problem| (field.line, problem))?;
     }
-    let found = toolbox.names().find(|name| name.eq_ignore_ascii_case(word));
-    let all = || Vec::from_iter(toolbox.names()).join(", ");
-    found
-        .map(str::to_owned)
-        .ok_or_else(|| format!("there is no tool `{word}`; there are {}", all()))
+    Ok(kind)
 }
 
 #[cfg(test)]
@@ -199,7 +238,7 @@ mod tests {
         let (home, toolbox) = (tempfile::tempdir().unwrap(), Toolbox::default());
         std::fs::create_dir(home.path().join("agents")).unwrap();
         std::fs::write(home.path().join("agents/Critic.md"), source).unwrap();
-        AgentTypes::load(home.path(), home.path(), &toolbox)
+        AgentTypes::load_from(&[home.path().into()], &toolbox)
             .get("critic", &toolbox)
             .map_err(|it| it.to_string())
     }
@@ -208,7 +247,7 @@ mod tests {
     fn front_matter_is_read_as_people_write_it() {
         let expected = AgentType {
             description: "Use when: a diff is ready".into(),
-            model: Some("ollama/qwen3:8b".parse().unwrap()),
+            model: ModelChoice::Named("ollama/qwen3:8b".parse().unwrap()),
             tools: Some(vec!["Read".into(), "Grep".into()]),
             instructions: "Be harsh.\n---\nVery.".into(),
         };
@@ -230,10 +269,10 @@ mod tests {
             ("---\ntools: Read\n", "line 1: the front matter has no closing"),
             ("---\nname: critic\ntools Read\n---", "line 3: expected `key: value`"),
             ("---\ntool: Read\n---", "line 2: `tool` is not known"),
-            ("---\ndisallowedTools: Edit\n---", "line 2: `disallowedtools` is not known"),
+            ("---\ndisallowedTools: Wrtie\n---", "line 2: there is no tool `Wrtie`"),
             ("---\nname: critic\n tools: Read\n---", "line 3: `tools` is indented"),
-            ("---\ntools: Bash, Browse\n---", "line 2: there is no tool `Browse`"),
-            ("---\nmodel: sonnet\n---", "line 2: `sonnet` is not PROVIDER/MODEL"),
+            ("---\nhooks:\n  PreToolUse:\n---", "line 2: its PreToolUse hooks would not run"),
+            ("---\nmodel: gpt\n---", "line 2: `gpt` is not PROVIDER/MODEL"),
         ] {
             let error = load(source).unwrap_err();
             assert!(error.contains(&format!("Critic.md, {problem}")), "{error}");
