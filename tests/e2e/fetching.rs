@@ -169,20 +169,3 @@ fn only_the_exact_links_that_a_page_chose_are_expected() {
         assert_eq!(is_expected(result), *expected, "{url}: {result}");
     }
 }
-
-#[test]
-fn a_documentation_site_is_expected_and_its_look_alikes_are_not() {
-    let world = world();
-    // With this rule and nobody to ask, no name is looked up.
-    world.configure("permissions.ask = ['FetchUrl(*)']");
-    let urls = [
-        "https://docs.python.org/3/",
-        "https://docs.python.org.invalid",
-        "https://docs.python.org@a.invalid",
-    ];
-    let results = world.results("read-only", urls.map(|url| fetch(url.into())));
-    assert_eq!(
-        Vec::from_iter(results.iter().map(|result| is_expected(result))),
-        [true, false, false]
-    );
-}

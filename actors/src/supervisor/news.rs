@@ -24,6 +24,7 @@ pub(super) struct News {
     asking: Option<(Instant, GitMoment, AbortOnDropHandle<()>)>,
     /// What git said last, and when it may be asked again.
     git: Option<(Status, Instant)>,
+    secret_scan: Option<AbortOnDropHandle<()>>,
     warned: HashSet<String>,
 }
 
@@ -37,12 +38,15 @@ pub(super) enum GitMoment {
 impl News {
     pub(super) fn rest(&mut self) {
         self.asking = None;
+        self.secret_scan = None;
     }
 }
 
 impl Supervision {
     /// What siblings have in common comes first, so that they can share it in the cache.
     pub(super) fn brief(&mut self, git: Option<Note>) -> Handled {
+        let scan = self.workspace.early_secret_scan();
+        self.news.secret_scan = scan.map(|scan| AbortOnDropHandle::new(tokio::spawn(scan)));
         let cast = self.terms.cast.clone();
         let (skills, loader) =
             self.workspace.skills.note(&cast.toolbox).filter(|_| self.can_search()).unzip();

@@ -24,18 +24,16 @@ const SECRET_ENDINGS: [&str; 17] = [
     "TOKEN",
 ];
 /// These name a secret at the end of a name, and elsewhere only if the value looks generated.
-const AMBIGUOUS_WORDS: [&str; 14] = [
-    "AUTH", "BEARER", "COOKIE", "CREDS", "JWT", "KEY", "KEYS", "PASS", "PAT", "PW", "PWD", "SALT",
-    "SIG", "TOKENS",
-];
+const AMBIGUOUS_WORDS: &str = "AUTH BEARER COOKIE CREDS JWT KEY PASS PAT PW PWD SALT SIG";
+/// These name a secret only if the value looks generated, and more often a number of things.
+const PLURAL_WORDS: &str = "COOKIES KEYS TOKENS";
 /// A name that ends with one of these describes a secret and does not hold it.
 const DESCRIBING_WORDS: &str = "ALGORITHM ARN AUDIENCE BACKEND CMD COMMAND DIR DOMAIN ENDPOINT ENV \
     EXPIRATION EXPIRES EXPIRY FILE FORMAT HELPER HOST ID ISSUER LENGTH LIFETIME LIMIT METHOD MODE \
     NAME PATH POLICY PREFIX PROVIDER REGION SCOPE SOCK SOCKET SOURCE STORE TIMEOUT TTL TYPE URI URL \
     USER USERNAME VERSION";
-/// These make a key something other than a credential.
-const ORDINARY_KEY_KINDS: &str =
-    "CACHE CONFIG FOREIGN IDEMPOTENCY PARTITION PUB PUBLIC PUBLISHABLE ROUTING SORT";
+/// Right before `KEY`, these make it something other than a credential.
+const ORDINARY_KEY_KINDS: &str = "CACHE CONFIG FOREIGN IDEMPOTENCY PARTITION PUB ROUTING SORT";
 const SWITCH_VALUES: &str = "0 1 auto disabled enabled false no none null off on required true yes";
 const KEY_FILE_EXTENSIONS: &str = "asc crt ini jks json key p12 pem pfx toml txt yaml yml";
 
@@ -122,7 +120,11 @@ fn is_named_as_secret(name: &str, value: &str) -> bool {
     match words[..] {
         // With half of a pair, the AWS tools fail instead of trying their other sources.
         [.., "ACCESS", "KEY", "ID"] | [.., "SECRET", "ID"] | [.., "CUSTOM", "HEADERS"] => true,
-        [.., "AUTH", "HEADER" | "CONFIG"] => true,
+        [.., "AUTH", "HEADER" | "CONFIG"] | [.., "WEBHOOK"] | [.., "WEBHOOK", "URL"] => true,
+        // These unlock password managers.
+        ["BW" | "OP", "SESSION", ..] => true,
+        // Its usual forms are judged by their parts.
+        [.., "DSN"] => !value.contains([':', '=']),
         // Container images name the fingerprint of their release key so.
         ["GPG", "KEY" | "KEYS"] => false,
         _ if is_listed(last, DESCRIBING_WORDS) => false,
@@ -130,11 +132,16 @@ fn is_named_as_secret(name: &str, value: &str) -> bool {
             last.contains("PASSW") || last.ends_with("SECRET")
         }
         _ if words.iter().any(|word| is_secret_word(word)) => true,
-        _ if words.iter().any(|word| is_listed(word, ORDINARY_KEY_KINDS)) => false,
-        _ if !words.iter().any(|word| AMBIGUOUS_WORDS.contains(word)) => false,
+        [.., kind, "KEY"] if is_listed(kind, ORDINARY_KEY_KINDS) => false,
+        _ if words.contains(&"PUBLIC") || words.contains(&"PUBLISHABLE") => false,
         // A shell's prompt tells its sessions apart by such a number.
         [.., "SESSION", "KEY"] if value.parse::<u64>().is_ok() => false,
-        _ => AMBIGUOUS_WORDS.contains(&last) || value.len() >= 12 && looks_generated(value),
+        _ if is_listed(last, AMBIGUOUS_WORDS) => true,
+        _ => {
+            let may_name_secret =
+                |word: &&str| is_listed(word, AMBIGUOUS_WORDS) || is_listed(word, PLURAL_WORDS);
+            value.len() >= 12 && looks_generated(value) && words.iter().any(may_name_secret)
+        }
     }
 }
 
@@ -230,7 +237,7 @@ mod tests {
 
     #[test]
     fn ordinary_variables_are_not_caught() {
-        let ordinary = "KEYSPACE=users | PWD=/w | OLDPWD=/gone/too | GH_TOKEN= | MAX_TOKENS=4096
+        let ordinary = "KEYSPACE=users | PWD=/w | OLDPWD=/gone/too | GH_TOKEN= | MAX_TOKENS=128k
             | SSH_AUTH_SOCK=/tmp/ssh-Ab3/agent.1 | GIT_AUTHOR_NAME=Pat Key | XAUTHORITY=/run/x
             | GIT_CONFIG_KEY_0=user.name | TOKENIZERS_PARALLELISM=false | HTTPS_PROXY=http://p:3128
             | PATH=/usr/bin:/nix/store/9krlzvny65gdc8s7kpb6lkx8cd02c25b-git/bin | KEYTIMEOUT=1
@@ -250,7 +257,8 @@ mod tests {
     fn secrets_are_known_by_name() {
         let names = "GH_PAT AUTHORIZATION AUTH_HEADER DB_PW JWT PGPASSWORD MYSQL_PWD npm_token \
             AWS_SESSION_TOKEN AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE apiKey \
-            TF_TOKEN_app_terraform_io npm_config__authToken STRIPE_KEY_2 SMTP_PASS SSHPASS";
+            TF_TOKEN_app_terraform_io npm_config__authToken STRIPE_KEY_2 SMTP_PASS SSHPASS \
+            NPM_CONFIG__AUTH SLACK_WEBHOOK_URL BW_SESSION SENTRY_DSN";
         for name in names.split(' ') {
             assert!(is_secret(name, "abc") && is_secret(name, "/Ab3/dEf+9"), "{name}");
         }

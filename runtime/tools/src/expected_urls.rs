@@ -76,8 +76,6 @@ impl ExpectedUrls {
     /// Whether `url` is on a documentation site, or on a host that the user named.
     pub(crate) fn is_on_known_host(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default();
-        let is_documentation = url.port().is_none()
-            && DOCUMENTATION_HOSTS.contains(&host.strip_prefix("www.").unwrap_or(host));
         let is_named = |(files, is_sub_agent): &(SessionFiles, bool)| {
             let mut records = Past::open(files).into_iter().flatten().map_while(Result::ok);
             records.any(|(record, counts)| match record.event {
@@ -87,7 +85,7 @@ impl ExpectedUrls {
                 _ => false,
             })
         };
-        is_documentation || self.lineage.iter().any(is_named)
+        is_documentation(url) || self.lineage.iter().any(is_named)
     }
 
     /// Whether a page that was fetched held `url`.
@@ -109,6 +107,11 @@ impl ExpectedUrls {
         }
         File::options().create(true).append(true).open(&self.links_file)?.write_all(&lines)
     }
+}
+
+fn is_documentation(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    url.port().is_none() && DOCUMENTATION_HOSTS.contains(&host.strip_prefix("www.").unwrap_or(host))
 }
 
 /// The links in `text`, which is the Markdown or the plain text of the page at `page`.
@@ -173,4 +176,23 @@ fn parent_of(files: &SessionFiles) -> Option<SessionId> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_documentation_site_is_known_and_its_look_alikes_are_not() {
+        let is_known = |url: &str| is_documentation(&url.parse().unwrap());
+        assert!(is_known("https://Docs.Python.org/3/") && is_known("https://www.sqlite.org"));
+        for url in [
+            "https://docs.python.org.invalid",
+            "https://docs.python.org@a.invalid",
+            "https://data.docs.python.org",
+            "https://docs.python.org:8443",
+        ] {
+            assert!(!is_known(url), "{url}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use troupe_core::{Output, Secrets, text};
 
-use crate::{Context, Done, ToolError};
+use crate::{Access, Context, Done, ToolError};
 
 /// Room for the notes that a tool adds to output which it has capped itself.
 const NOTE_CHARS: usize = 1000;
@@ -17,7 +17,7 @@ pub(crate) async fn shape<V: Serialize + Send + 'static>(
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
-    if changed {
+    if context.toolbox.access(&context.tool) == Some(Access::RunsCommands) {
         context.workspace.update_masks(Vec::new(), true).await;
     }
     if let Some(input) = &context.watched_input {

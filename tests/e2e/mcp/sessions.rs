@@ -51,7 +51,9 @@ fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
     for (kind, tools) in [("writer", "mcp__s__wr*"), ("whole", "mcp__s"), ("local", "Read")] {
         world.write(&format!(".troupe/agents/{kind}.md"), format!("---\ntools: {tools}\n---"));
     }
-    let top = "for (const subagent_type of ['worker', 'explorer', 'writer', 'whole', 'local'])
+    world.write(".claude/agents/barred.md", "---\ndisallowedTools: mcp__s__write\n---");
+    let top =
+        "for (const subagent_type of ['worker', 'explorer', 'writer', 'whole', 'local', 'barred'])
                  text((await tools.Task({prompt: subagent_type, subagent_type})).result)";
     orchestrate(&world, top, |request| {
         match request.results().first() {
@@ -65,7 +67,7 @@ fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
     });
     assert_eq!(
         run_top(&world, &[]).expect(0).json()["result"],
-        "echo,write\necho\nwrite\necho,write\nnone"
+        "echo,write\necho\nwrite\necho,write\nnone\necho"
     );
     assert!(!requests_of(&world, "local")[0].news().contains("MCP servers"));
 }

@@ -153,14 +153,14 @@ fn the_outside_editor_has_the_draft_and_the_terminal() {
 #[test]
 fn a_skill_is_called_by_name_and_a_wrong_command_is_given_back() {
     let world = world();
-    let skill = "---\nname: release\ndescription: Cuts a release\n---\nTag it first.\n";
+    let skill = "---\nname: release\ndescription: Cuts a release\n---\nTag $ARGUMENTS first.\n";
     world.write(".agents/skills/release/SKILL.md", skill);
     world.server.will([Turn::text("Tagged.")]);
     let mut pty = start(&world, &[]);
     pty.send("/compcat\r").shows("Did you mean /compact?").shows("› /compcat");
     pty.send(&ctrl(b'c')).shows(NEW).send("/rel").shows("Cuts a release").send("\t");
     converse(&mut pty, "1.2", "Tagged.");
-    assert_has!(world.server.last().news(), "/release 1.2", "Tag it first.");
+    assert_has!(world.server.last().news(), "/release 1.2", "Tag 1.2 first.");
 }
 
 #[test]

@@ -32,7 +32,7 @@ const HARMLESS: &str = "HOME PATH PWD OLDPWD SHELL SHLVL USER LOGNAME HOSTNAME T
 const ADDRESSES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY ANTHROPIC_BASE_URL AZURE_BASE_URL \
     AZURE_OPENAI_ENDPOINT BEDROCK_BASE_URL DEEPSEEK_BASE_URL GEMINI_BASE_URL LLAMACPP_BASE_URL \
     MOONSHOT_BASE_URL OLLAMA_BASE_URL OPENAI_BASE_URL OPENROUTER_BASE_URL ZAI_BASE_URL";
-/// A word that ends with one of these chooses a server or an account, as in `PGHOST`.
+/// A name that ends with one of these chooses a server or an account, as in `PGHOST`.
 const TARGET_ENDINGS: &str = "ACCOUNT ADDR ADDRESS BROKERS BUCKET CLUSTER CONTEXT DATABASE DB DSN \
     ENDPOINT ENV ENVIRONMENT HOST HOSTNAME HOSTS NAMESPACE PROFILE PROJECT PROXY REGION REGISTRY \
     SERVER SERVERS STAGE SUBSCRIPTION TENANT URI URL WORKSPACE";
@@ -48,7 +48,7 @@ pub(super) fn of_variable(name: &str, value: &str) -> Secrecy {
     let is_in = |list: &str| list.split(' ').any(|listed| listed == upper_case);
     let is_of_one_shell = SHELL_PREFIXES.split(' ').any(|prefix| upper_case.starts_with(prefix))
         && !upper_case.ends_with("_KEY")
-        || upper_case.ends_with("_SESSION_KEY");
+        || upper_case.contains("_SESSION") && !upper_case.starts_with("AWS_");
     let is_secret = is_secret(name, value);
     if !is_secret && (is_in(HARMLESS) || is_in(ADDRESSES) && is_plain_address(value)) {
         Secrecy::Plain
@@ -104,7 +104,9 @@ fn chooses_target(name: &str, value: &str) -> bool {
     };
     // A path or a switch under such a name, as in `GITHUB_ENV` or `USE_PROXY`, names no server.
     let is_local = value.starts_with('/') || ["0", "1", "true", "false"].contains(&value);
-    value.contains("://") || !is_local && words_of(name).iter().any(is_target)
+    let words = words_of(name);
+    let subject = words.iter().rfind(|word| !["ID", "NAME"].contains(&word.as_str()));
+    value.contains("://") || !is_local && subject.is_some_and(is_target)
 }
 
 #[cfg(test)]
@@ -119,10 +121,12 @@ mod tests {
                      https_proxy=http://proxy:3128 OPENAI_BASE_URL=http://localhost:1/api/v1";
         let optional = "STARSHIP_SESSION_KEY=12 INVOCATION_ID=0123456789abcdef0123456789abcdef \
                         VSCODE_GIT_IPC_AUTH_TOKEN=a COLOUR=green GH_TOKEN= ITERM_PROFILE=Default \
-                        DBUS_SESSION_BUS_ADDRESS=unix:path=/run/bus GITHUB_ENV=/tmp/step-1";
+                        DBUS_SESSION_BUS_ADDRESS=unix:path=/run/bus GITHUB_ENV=/tmp/step-1 \
+                        VIRTUAL_ENV_PROMPT=venv PYENV_SHELL=bash";
         let required = "ANTHROPIC_CUSTOM_HEADERS=X-Key:a GH_PAT=a HTTPS_PROXY=http://u:p@host \
                         REDIS_URL=redis://localhost:6379/0 PGHOST=staging SSH_PRIVATE_KEY=a \
-                        OPENAI_BASE_URL=https://gateway.test/0123456789abcdef/v1 APP_ENV=test";
+                        OPENAI_BASE_URL=https://gateway.test/0123456789abcdef/v1 APP_ENV=test \
+                        DB_NAME=staging AWS_SESSION_TOKEN=a";
         for (all, expected) in [(plain, Plain), (optional, Optional), (required, Required)] {
             for (name, value) in all.split_whitespace().flat_map(|pair| pair.split_once('=')) {
                 assert_eq!(of_variable(name, value), expected, "{name}");

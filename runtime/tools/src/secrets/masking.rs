@@ -115,6 +115,14 @@ impl Rights {
 }
 
 impl Workspace {
+    /// Work that readies the masks for the first call, if secrets are likely. Asking git about them
+    /// takes long in a large repository, so this is best done while the model is answering.
+    pub fn early_secret_scan(self: &Arc<Self>) -> Option<impl Future<Output = ()> + use<>> {
+        let is_likely = !self.machine.secret_names().is_empty() || self.root.join(".env").exists();
+        let workspace = self.clone();
+        is_likely.then_some(async move { workspace.update_masks(Vec::new(), false).await })
+    }
+
     /// Brings the masks up to date. `named` are paths that the model is about to see the content of.
     /// `must_scan` says that files may just have changed.
     pub(crate) async fn update_masks(&self, mut named: Vec<PathBuf>, must_scan: bool) {
