@@ -258,7 +258,7 @@ fn commands_keep_aws_credentials_and_those_that_troupe_signs_with_are_masked() {
     assert!(!world.sh("find ~/.troupe -type f -exec cat {} +").contains("dummy-aws"));
 
     run(&world, &mut exec(&world, "anthropic/claude-opus-5-6", &FROM_ENV), show()).expect(0);
-    assert_has!(world.server.last().results()[0], &format!("{SECRET} 20\n"));
+    assert_has!(world.server.last().results()[0], "[masked secret] 20\n");
 }
 
 #[test]
