@@ -214,6 +214,15 @@ fn the_secrets_of_ignored_dotenv_files_are_masked_and_committed_values_are_not()
 }
 
 #[test]
+fn outside_a_repository_a_templates_default_is_not_masked() {
+    let world = world();
+    world.write(".env.example", "SECRET_KEY=local-development-1\nAPI_TOKEN=\n");
+    world.write(".env", "SECRET_KEY=local-development-1\nAPI_TOKEN=canary-a-7731\n");
+    let results = world.results("low", [read(".env")]);
+    assert_eq!(results[0], "SECRET_KEY=local-development-1\nAPI_TOKEN=[masked secret]\n");
+}
+
+#[test]
 fn a_dotenv_file_can_be_edited_and_no_mask_is_ever_written() {
     let world = world();
     world.write(".env", "API_TOKEN=canary-a-7731\nPORT=1\n");

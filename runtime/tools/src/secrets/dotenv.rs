@@ -6,7 +6,8 @@
 use std::path::Path;
 
 /// Files with one of these in their names show which variables there are, and hold no real values.
-const TEMPLATE_WORDS: [&str; 6] = ["defaults", "dist", "example", "sample", "schema", "template"];
+pub(super) const TEMPLATE_WORDS: [&str; 6] =
+    ["defaults", "dist", "example", "sample", "schema", "template"];
 
 /// One variable of such a file.
 #[derive(Debug, PartialEq)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use troupe_core::{MaskedValue, Secrets, secret_variables};
 
 use super::committed::committed_values;
-use super::scan::DotenvScan;
+use super::scan::{DotenvFile, DotenvScan};
 use super::{dotenv, is_dotenv_file};
 use crate::resources::WorkKind;
 use crate::{Access, Context, Machine, Rights, ToolError, Workspace, briefing, lock};
@@ -96,8 +96,11 @@ impl ProjectScan {
             (FinishedScan { files, began, next_due }, changed)
         });
         let Ok((finished, changed)) = scanning.await else { return };
-        for (path, source) in changed {
-            add_candidates(&path, dotenv_values(&source));
+        for DotenvFile { path, source, templates } in changed {
+            let mut values = dotenv_values(&source);
+            // Where git tracks nothing, a template still shows what is only a default.
+            values.retain(|value| !templates.contains(&value.secret));
+            add_candidates(&path, values);
         }
         for (repository, values) in candidates {
             mask_uncommitted(machine, repository.as_deref(), values).await;

@@ -1,13 +1,14 @@
 //! Watching a project for `.env` files, at the cost of one `stat` for each of its folders.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use troupe_core::{disk, text};
 
-use super::is_dotenv_file;
+use super::dotenv::{TEMPLATE_WORDS, is_dotenv_file};
 
 /// The folders nearest to the top are watched. A file in any other is found once a call names it.
 const MOST_FOLDERS: usize = 1000;
@@ -25,25 +26,52 @@ type ChangeTime = Option<SystemTime>;
 /// The folders and files that are watched in one project.
 pub(super) struct DotenvScan {
     root: PathBuf,
-    folders: BTreeMap<PathBuf, ChangeTime>,
+    /// In the order in which they were found, which is from the top down.
+    folders: Vec<(PathBuf, ChangeTime)>,
+    folder_names: HashSet<OsString>,
     files: BTreeMap<PathBuf, ChangeTime>,
+}
+
+/// A file that is new or has changed.
+pub(super) struct DotenvFile {
+    pub(super) path: PathBuf,
+    pub(super) source: String,
+    /// What the templates beside it hold.
+    pub(super) templates: String,
 }
 
 impl DotenvScan {
     /// Watches all below `root`, and the files that lie directly in `other_folders`.
     pub(super) fn new(root: &Path, other_folders: &[&Path]) -> Self {
-        let folders = other_folders.iter().chain([&root]).map(|folder| (folder.into(), None));
-        Self { root: root.into(), folders: folders.collect(), files: BTreeMap::new() }
+        let mut scan = Self {
+            root: root.into(),
+            folders: Vec::new(),
+            folder_names: HashSet::new(),
+            files: BTreeMap::new(),
+        };
+        for folder in other_folders.iter().chain([&root]) {
+            scan.watch(folder.into());
+        }
+        scan
     }
 
-    /// The files that are new or have changed, each with its text. `named` are watched from now on.
-    pub(super) fn changed_files(&mut self, named: Vec<PathBuf>) -> Vec<(PathBuf, String)> {
+    /// The files that are new or have changed. `named` are watched from now on.
+    pub(super) fn changed_files(&mut self, named: Vec<PathBuf>) -> Vec<DotenvFile> {
         for path in named {
             self.files.entry(path).or_default();
         }
-        let mut unvisited = VecDeque::from_iter(self.folders.keys().cloned());
-        while let Some(folder) = unvisited.pop_front() {
-            self.visit(folder, &mut unvisited);
+        // The list grows while it is gone through.
+        let mut index = 0;
+        while let Some((folder, known)) = self.folders.get(index) {
+            let Ok(metadata) = folder.metadata() else {
+                self.folder_names.remove(self.folders.remove(index).0.as_os_str());
+                continue;
+            };
+            let time = change_time(&metadata);
+            if (time.is_none() || time != *known) && self.list(&folder.clone()).is_ok() {
+                self.folders[index].1 = time;
+            }
+            index += 1;
         }
         let mut changed = Vec::new();
         self.files.retain(|path, known| {
@@ -55,41 +83,45 @@ impl DotenvScan {
                 && let Ok(bytes) = disk::read_at_most(path, MAX_FILE_BYTES)
             {
                 *known = time;
-                changed.push((path.clone(), text::decode(&bytes).into_owned()));
+                let source = text::decode(&bytes).into_owned();
+                changed.push(DotenvFile {
+                    path: path.clone(),
+                    source,
+                    templates: templates_beside(path),
+                });
             }
             true
         });
         changed
     }
 
-    fn visit(&mut self, folder: PathBuf, unvisited: &mut VecDeque<PathBuf>) {
-        let Ok(metadata) = folder.metadata() else {
-            self.folders.remove(&folder);
-            return;
-        };
-        let time = change_time(&metadata);
-        if time.is_some() && self.folders.get(&folder) == Some(&time) {
-            return;
+    fn watch(&mut self, folder: PathBuf) {
+        if self.folders.len() < MOST_FOLDERS && self.folder_names.insert(folder.clone().into()) {
+            self.folders.push((folder, None));
         }
-        let Ok(entries) = fs::read_dir(&folder) else { return };
+    }
+
+    fn list(&mut self, folder: &Path) -> std::io::Result<()> {
         let descends = folder.starts_with(&self.root);
-        for entry in entries.flatten().take(MOST_ENTRIES_PER_FOLDER) {
+        for entry in fs::read_dir(folder)?.flatten().take(MOST_ENTRIES_PER_FOLDER) {
             let name = entry.file_name();
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if is_dotenv_file(name.as_ref()) {
                     self.files.entry(entry.path()).or_default();
                 }
-            } else if descends
-                && self.folders.len() < MOST_FOLDERS
-                && !SKIPPED_FOLDERS.split(' ').any(|skipped| name == skipped)
-                && !self.folders.contains_key(&entry.path())
-            {
-                self.folders.insert(entry.path(), None);
-                unvisited.push_back(entry.path());
+            } else if descends && !SKIPPED_FOLDERS.split(' ').any(|skipped| name == skipped) {
+                self.watch(entry.path());
             }
         }
-        self.folders.insert(folder, time);
+        Ok(())
     }
+}
+
+fn templates_beside(file: &Path) -> String {
+    let paths = TEMPLATE_WORDS.map(|word| file.with_file_name(format!(".env.{word}")));
+    let files = paths.iter().filter(|path| path.is_file());
+    let contents = files.filter_map(|path| disk::read_at_most(path, MAX_FILE_BYTES).ok());
+    contents.map(|bytes| text::decode(&bytes).into_owned()).collect()
 }
 
 fn change_time(metadata: &fs::Metadata) -> ChangeTime {
