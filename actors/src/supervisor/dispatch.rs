@@ -182,9 +182,17 @@ impl Supervision {
         self.work.running.entry(call).or_insert(Worker::new(actor, tool, label, capture))
     }
 
+    /// What a command has left running may connect after its call has ended, and that is journalled too.
+    fn is_late_connection(&self, signal: &Signal) -> bool {
+        let Signal::Record(event, _) = signal else { return false };
+        self.run.is_some() && matches!(**event, Event::Permission(_) | Event::CallRefused(_))
+    }
+
     pub(super) fn signalled(&mut self, call: CallId, signal: Signal) -> Handled {
         match signal {
-            _ if !self.work.running.contains_key(&call) => Ok(()),
+            _ if !self.work.running.contains_key(&call) && !self.is_late_connection(&signal) => {
+                Ok(())
+            }
             Signal::Record(event, written) => {
                 match *event {
                     Event::Note(note) if note.topic.is_background() => self.record_news(Some(note)),

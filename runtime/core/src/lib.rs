@@ -14,6 +14,7 @@ pub mod gate;
 mod id;
 pub mod journal;
 mod model;
+pub mod named_hosts;
 pub mod network;
 mod note;
 mod origin;
@@ -25,6 +26,7 @@ mod restrictions;
 pub mod router;
 pub mod rules;
 mod schema;
+pub mod secret_variables;
 mod secrets;
 mod setup;
 pub mod state;
@@ -48,7 +50,7 @@ pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snap
 pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission, RefusedCall};
 pub use restrictions::{HookSet, PinnedFiles, Restrictions, StoredRule};
 pub use schema::{Misfit, Schema, SchemaError};
-pub use secrets::Secrets;
+pub use secrets::{MaskedValue, Secrets};
 pub use setup::{
     Autonomy, CALL_TOOL, Effort, ModelName, ParseError, Setup, TOOL_SEARCH, ToolMode, ToolSpec,
 };

@@ -47,6 +47,7 @@ impl CheckFailed {
 impl Check<'_> {
     /// Runs `command` in `folder`. Whatever it started ends with it, or when this is dropped.
     pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
+        self.rights.update_masks(self.machine).await;
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
         let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
@@ -56,8 +57,15 @@ impl Check<'_> {
             let allowed =
                 AllowedCommand { text: command, verdict: &verdict, report: &report, call: None };
             let limits = self.rights.limits_for(self.machine, &allowed)?;
-            let launch =
-                Launch { script: command, folder, variables: self.variables, limits, input: None };
+            let environment = self.rights.environment(self.machine, verdict.level);
+            let launch = Launch {
+                script: command,
+                folder,
+                environment,
+                variables: self.variables,
+                limits,
+                input: None,
+            };
             Process::spawn(self.machine, launch, Sinks::Merged(capture.clone()))
         })
         .await;

@@ -18,6 +18,8 @@ pub struct Guard {
     pub(crate) rules: Rules,
     pub(crate) surroundings: Arc<Surroundings>,
     pub(crate) mode: ConfinementMode,
+    /// The secret variables that commands get after all.
+    pub(crate) passed_variables: Vec<String>,
     /// In the order in which they run.
     pub(crate) hooks: Vec<HookSet>,
     /// What Troupe's own config lists as hooks and cannot run, each in a sentence.
@@ -141,6 +143,7 @@ impl Guard {
             rules,
             surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
             mode: confinement.mode.unwrap_or_default(),
+            passed_variables: confinement.env.clone(),
             hooks: hooks.running,
             unsupported_hooks,
             depth: below.map_or(0, |path| path.iter().count()),

@@ -14,6 +14,7 @@ use troupe_process::{Child, Mechanism, MemoryLimit, ProcessTree, Program, open_p
 
 use crate::deadline::timeout;
 use crate::sandboxing::{CommandLimits, CommitSigner};
+use crate::secrets::CommandEnvironment;
 use crate::{Capture, Machine};
 
 /// How long to read on once the shell has exited, if something it started holds the pipe open.
@@ -41,7 +42,8 @@ pub(crate) const UNATTENDED: [(&str, &str); 12] = [
 pub(crate) struct Launch<'a> {
     pub(crate) script: &'a str,
     pub(crate) folder: &'a Path,
-    /// What it gets beside the machine's environment.
+    pub(crate) environment: CommandEnvironment<'a>,
+    /// What it gets beside that.
     pub(crate) variables: &'a [(String, String)],
     pub(crate) limits: CommandLimits,
     /// Its stdin, which is otherwise empty.
@@ -69,7 +71,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn spawn(machine: &Machine, launch: Launch<'_>, sinks: Sinks) -> io::Result<Self> {
-        let Launch { script, folder, variables, limits, input } = launch;
+        let Launch { script, folder, environment, variables, limits, input } = launch;
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = open_pipe()?;
@@ -90,7 +92,7 @@ impl Process {
         };
         let mut shell = Program::new(&machine.shell, folder);
         shell.arg("-c").arg(script);
-        shell.envs(&machine.env).envs(UNATTENDED).envs(variables.iter().cloned());
+        shell.envs(environment).envs(UNATTENDED).envs(variables.iter().cloned());
         let mechanism = limits.confined.as_ref().map(|confined| confined.sandbox.mechanism());
         // In a PID namespace the kernel does the reaper's work.
         let reaper = (mechanism != Some(Mechanism::Namespaces)).then_some(&*machine.reaper);

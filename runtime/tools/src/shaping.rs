@@ -5,7 +5,7 @@ use serde_json::Value;
 use troupe_core::{Output, Secrets, text};
 
 use crate::hooks::render_replaced;
-use crate::{Context, Done, ToolError};
+use crate::{Access, Context, Done, ToolError};
 
 /// Room for the notes that a tool adds to output which it has capped itself.
 const NOTE_CHARS: usize = 1000;
@@ -18,6 +18,9 @@ pub(crate) async fn shape<V: Serialize + Send + 'static>(
     render: fn(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
+    if context.toolbox.access(&context.tool) == Some(Access::RunsCommands) {
+        context.workspace.update_masks(Vec::new(), true).await;
+    }
     let replaced = match &context.watched_input {
         Some(input) => Box::pin(context.after_use(input, masked_json(&done.value, &context))).await,
         None => None,

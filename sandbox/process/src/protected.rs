@@ -37,8 +37,11 @@ pub(crate) const SETTINGS_FILES: [&str; 9] = [
     ".dir-locals.el",
 ];
 pub(crate) const WORKSPACE_SUFFIX: &str = ".code-workspace";
-/// Project templates hold this file, which only recommends.
-pub(crate) const HARMLESS_SETTING: &str = "extensions.json";
+/// What runs nothing, directly inside such a folder. Project templates hold the first, and hooks keep their
+/// records in the others.
+pub(crate) const HARMLESS_NAMES: [&str; 6] =
+    ["extensions.json", "logs", "data", "state", "cache", "plans"];
+pub(crate) const HARMLESS_SUFFIXES: [&str; 3] = [".log", ".jsonl", ".txt"];
 /// Packages bring their authors' settings along into these, where no editor or agent is started.
 pub(crate) const DEPENDENCY_FOLDERS: [&str; 9] = [
     "node_modules",
@@ -181,7 +184,8 @@ fn in_project(names: &[String]) -> Option<Protection> {
             return in_git_folder(rest);
         }
         is_dependency |= DEPENDENCY_FOLDERS.contains(&name);
-        let is_setting = SETTINGS_FOLDERS.contains(&name) && rest != [HARMLESS_SETTING]
+        let is_setting = SETTINGS_FOLDERS.contains(&name)
+            && !rest.first().is_some_and(|inner| is_harmless(inner))
             || SETTINGS_FILES.contains(&name)
             || name.ends_with(WORKSPACE_SUFFIX);
         if is_setting && !is_dependency {
@@ -189,6 +193,10 @@ fn in_project(names: &[String]) -> Option<Protection> {
         }
     }
     None
+}
+
+fn is_harmless(name: &str) -> bool {
+    HARMLESS_NAMES.contains(&name) || HARMLESS_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
 fn in_git_folder(names: &[String]) -> Option<Protection> {
@@ -227,7 +235,7 @@ mod tests {
         let cases = [
             (
                 None,
-                "src/config src/hooks/use.ts tools/x .vscode/extensions.json node_modules/a/.vscode/tasks.json \
+                "src/config src/hooks/use.ts tools/x .claude/logs/a.json .vscode/extensions.json node_modules/a/.vscode/tasks.json \
                     /r/.git/index /r/.git/config.lock /r/.git/refs/heads/hooks/config sub/.git/hooks/a.sample /tmp/a/.git/config",
             ),
             (

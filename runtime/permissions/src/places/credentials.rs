@@ -120,7 +120,7 @@ impl Surroundings {
                 } else {
                     credentials
                         .hidden
-                        .extend(is_there.then(|| linked_files(&real)).unwrap_or_default());
+                        .extend(is_there.then(|| linked_files(&real)).into_iter().flatten());
                     credentials.hidden.push(real);
                 }
             }

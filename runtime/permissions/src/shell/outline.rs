@@ -33,6 +33,10 @@ impl Outline {
                 [b'$', next, ..] if next.is_ascii_alphanumeric() || b"_$@*#?!-".contains(&next) => {
                     this.replace(index, b"xx")
                 }
+                // It takes the dash of `cat - 2>file` for a part of the redirect.
+                [b' ', b'-', b' ', digit, b'<' | b'>', ..] if digit.is_ascii_digit() => {
+                    this.replace(index, b" x")
+                }
                 [b'<', b'<', b'<', ..] => this.replace(index, b"<  "),
                 [b'<', b'<', ..] => this.lift(source, index, &mut free).unwrap_or(2),
                 _ => 1,

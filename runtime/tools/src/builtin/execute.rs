@@ -254,8 +254,15 @@ impl Input {
                 if let Some(confined) = &limits.confined {
                     leftovers.keep_sandbox(&confined.sandbox, &machine.resources);
                 }
-                let launch =
-                    Launch { script: &self.command, folder, variables, limits, input: None };
+                let environment = rights.environment(machine, allowed.verdict.level);
+                let launch = Launch {
+                    script: &self.command,
+                    folder,
+                    environment,
+                    variables,
+                    limits,
+                    input: None,
+                };
                 Process::spawn(machine, launch, sinks.clone())
             });
             let error = match spawned {

@@ -12,6 +12,7 @@ use troupe_permissions::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_comma
 use super::OwnedHook;
 use crate::process::{Launch, Process, Sinks};
 use crate::resources::{WorkKind, retry};
+use crate::sandboxing::CommandLimits;
 use crate::{Capture, Workspace, sync_journal};
 
 /// What is read of each of a hook's streams. A reply may hold a whole input or result.
@@ -64,6 +65,7 @@ impl Workspace {
         call: Option<CallId>,
     ) -> io::Result<HookExit> {
         sync_journal(&self.files).await.map_err(io::Error::other)?;
+        self.update_masks(Vec::new(), false).await;
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
         let [stdout, stderr] = ["hook.stdout", "hook.stderr"].map(|name| {
@@ -88,15 +90,19 @@ impl Workspace {
         fields: &Value,
         sinks: Sinks,
     ) -> io::Result<Process> {
+        let (environment, limits) = match hook.is_confined {
+            true => (
+                self.rights.environment(&self.machine, self.rights.auto()),
+                self.limits_for_hook(&hook.command)?,
+            ),
+            false => (self.machine.full_environment(), CommandLimits::default()),
+        };
         let launch = Launch {
             script: &hook.command,
             folder: hook.folder,
             variables: &hook.variables,
-            limits: if hook.is_confined {
-                self.limits_for_hook(&hook.command)?
-            } else {
-                Default::default()
-            },
+            environment,
+            limits,
             input: Some(self.hook_input(fields)?),
         };
         Process::spawn(&self.machine, launch, sinks)

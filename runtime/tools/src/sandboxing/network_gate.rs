@@ -22,6 +22,8 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
 const MOST_DESTINATIONS: usize = 500;
 
 type Decision = Result<Route, ConnectionError>;
+/// A destination, and whether the connection to it is a download.
+type DecisionKey = (Destination, bool);
 
 /// The call that started a command, which its processes may outlive.
 #[derive(Clone)]
@@ -59,8 +61,8 @@ pub(super) struct NetworkGate {
     signer_port: Option<u16>,
     call: Option<CallLink>,
     report: Arc<SandboxReport>,
-    /// By destination, and by whether it is a download. Each is judged and journalled once.
-    decisions: Mutex<HashMap<(Destination, bool), Arc<OnceCell<Decision>>>>,
+    /// Each is judged and journalled once.
+    decisions: Mutex<HashMap<DecisionKey, Arc<OnceCell<Decision>>>>,
 }
 
 impl NetworkGate {

@@ -126,9 +126,10 @@ fn start(
         AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
     let limits = rights.limits_for(machine, &allowed)?;
     let output = Capture::new(1000, folder.with_file_name("log"));
+    let environment = machine.full_environment();
     Process::spawn(
         machine,
-        Launch { script: command, folder, variables, limits, input: None },
+        Launch { script: command, folder, environment, variables, limits, input: None },
         Sinks::Merged(output),
     )
 }

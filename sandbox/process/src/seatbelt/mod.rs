@@ -16,7 +16,8 @@ use tokio::task::JoinSet;
 
 use crate::network::proxy;
 use crate::protected::{
-    DEPENDENCY_FOLDERS, HARMLESS_SETTING, SETTINGS_FILES, SETTINGS_FOLDERS, WORKSPACE_SUFFIX,
+    DEPENDENCY_FOLDERS, HARMLESS_NAMES, HARMLESS_SUFFIXES, SETTINGS_FILES, SETTINGS_FOLDERS,
+    WORKSPACE_SUFFIX,
 };
 use crate::{
     Child, CommandPolicy, ConnectionGate, FilePolicy, NetworkPolicy, Program, ProtectedPaths, lock,
@@ -143,11 +144,13 @@ fn add_write_rules(rules: &mut Vec<String>, files: &FilePolicy) {
             "(deny file-write* (regex {}))",
             regex(project, &format!("(.+/)?({settings})(/|$)"))
         ));
-        let harmless = format!(
-            r"(.+/)?(({})/|\.vscode/{}$)",
-            names(&DEPENDENCY_FOLDERS),
-            escape_regex(HARMLESS_SETTING)
+        let records = format!(
+            "({})/({}|[^/]*({}))(/|$)",
+            names(&SETTINGS_FOLDERS),
+            names(&HARMLESS_NAMES),
+            names(&HARMLESS_SUFFIXES)
         );
+        let harmless = format!("(.+/)?(({})/|{records})", names(&DEPENDENCY_FOLDERS));
         rules.push(format!("(allow file-write* (regex {}))", regex(project, &harmless)));
         let git = any_case(".git");
         rules.push(format!(
