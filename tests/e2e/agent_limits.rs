@@ -49,7 +49,7 @@ fn the_whole_tree_spends_one_budget_however_wide_it_is() {
 fn an_interrupt_reaches_every_descendant() {
     let world = world();
     world.server.follow(|request| match request.prompt().matches('.').count() {
-        2 => execute("echo $$ >> pids; exec sleep 600"),
+        2 => execute("echo $$ $(readlink /proc/self/ns/pid) >> pids; exec sleep 600"),
         _ => five_more(request),
     });
     let running = world.start(
@@ -74,7 +74,7 @@ fn a_finished_child_is_freed_at_once() {
     orchestrate(&world, script, |request| match request.turn() {
         1 => Turn::call(
             "Execute",
-            json!({"command": "echo $$ > pid; exec sleep 600", "background": true, "wake": false}),
+            json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600", "background": true, "wake": false}),
         ),
         2 => execute("until [ -s pid ]; do sleep 0.01; done"),
         _ => Turn::text("serving"),

@@ -80,7 +80,7 @@ fn a_replay_has_the_same_time_and_chance_and_a_command_in_flight_is_unknown() {
     let script = "const mark = `${Math.random()} ${Date.now()}`
         await sleep(5); store('runs', (load('runs') ?? 0) + 1)
         await tools.Execute({command: `echo ${mark} ${Date.now()} >> marks`})
-        const hang = 'echo x >> tries; (trap \"\" TERM; sleep 600) & echo $! > pid; wait'
+        const hang = 'echo x >> tries; (trap \"\" TERM; sleep 600) & echo $! $(readlink /proc/self/ns/pid) > pid; wait'
         await tools.Execute({command: hang}).catch(error => text('caught', error.message))
         text((await tools.Read({file_path: 'marks'})).startsWith(mark), load('runs'))";
     let running = world.start(&args(&["go"]), [Turn::script(script), done()]);
@@ -163,7 +163,7 @@ fn jobs_outlive_a_crash_and_each_result_is_delivered_once() {
     let script = "// background\ntext('be' + 'fore'); await tools.Create({file_path: 'up', content: '\\n'})
                   while (!(await tools.Glob({patterns: ['go']})).length) await sleep(20)\ntext('af' + 'ter')";
     let start = Turn::script(script)
-        .and("Execute", json!({"command": "echo $$ > pid; sleep 600", "background": true}));
+        .and("Execute", json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600", "background": true}));
     let up = world.path("up");
     let read = Turn::call("Jobs", json!({"action": "output", "id": "j1"}))
         .after(move || eventually("it", || up.exists().then_some(())));

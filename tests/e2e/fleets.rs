@@ -134,7 +134,7 @@ fn a_cancel_a_signal_or_the_clock_stops_it_and_a_resume_goes_on() {
         let world = world();
         write_fleet(&world, 3, "concurrency = 1", "");
         world.server.follow(|request| match (&*request.prompt(), request.turn()) {
-            ("t1", 1) => execute("echo $$ > pid; exec sleep 600"),
+            ("t1", 1) => execute("echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600"),
             _ => done(),
         });
         let time = if how == "clock" { "3s" } else { "1h" };

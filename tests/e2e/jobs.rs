@@ -90,8 +90,7 @@ fn a_long_script_hands_back_its_output_and_goes_on_as_a_job() {
 #[test]
 fn a_command_that_a_script_left_running_gets_a_handle() {
     let world = world();
-    let script =
-        "await Promise.race([tools.Execute({command: 'echo $$ > pid; sleep 600'}), sleep(10)])";
+    let script = "await Promise.race([tools.Execute({command: 'echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600'}), sleep(10)])";
     let results = world
         .results("medium", [Turn::script(script), jobs(json!({"action": "stop", "id": "j1"}))]);
     assert_has!(results[0], "Still running, and not awaited: Execute echo", "job j1");
@@ -102,7 +101,7 @@ fn a_command_that_a_script_left_running_gets_a_handle() {
 #[test]
 fn nothing_waits_for_a_server_and_it_ends_with_the_run() {
     let world = world();
-    let server = json!({"command": "echo $$ > pid; sleep 600", "background": true, "wake": false});
+    let server = json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600", "background": true, "wake": false});
     world.results(
         "medium",
         [Turn::call("Execute", server).and("Execute", json!({"command": until("pid")}))],

@@ -62,8 +62,12 @@ fn each_level_runs_what_it_promises_and_no_more() {
     world.write("a", "text\n");
     world.make_repository();
     world.write("a", "more\n");
-    let commands =
-        ["cat a | wc -l; git diff --stat", "echo x > f", "sh f || true", "echo x > ../anywhere"];
+    let commands = [
+        "cat a | wc -l; git diff --stat",
+        "echo x > f",
+        "git tag --force mark",
+        "echo x > ../anywhere",
+    ];
     for (level, auto) in ["read-only", "low", "medium", "high"].into_iter().enumerate() {
         let results = world.results(auto, commands.map(execute));
         assert_has!(results[0], "1\n", "1 file changed");

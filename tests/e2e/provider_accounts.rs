@@ -15,6 +15,7 @@ fn exec_with(
     env: &[(&str, &str)],
     turns: impl IntoIterator<Item = Turn>,
 ) -> Finished {
+    world.server.allow_rewrite();
     world.server.will(turns);
     let mut exec = world.keyless(&["exec", "--auto", "high", "--tool-mode", "both", "go"]);
     Running::start(exec.envs(env.iter().copied())).wait()

@@ -10,7 +10,7 @@ use crate::{assert_ends, done, execute, on_every_api, world};
 
 fn three_calls() -> Turn {
     execute("echo 1 >> log")
-        .and("Execute", json!({"command": "echo partway; echo $$ > pid; while [ -e pid ]; do sleep 0.02; done"}))
+        .and("Execute", json!({"command": "echo partway; echo $$ $(readlink /proc/self/ns/pid) > pid; while [ -e pid ]; do sleep 0.02; done"}))
         .and("Execute", json!({"command": "echo 3 >> log"}))
 }
 
@@ -46,7 +46,7 @@ fn every_call_has_one_result_after_ctrl_c_or_kill() {
 fn an_interrupted_script_reports_what_it_had_done() {
     let world = world();
     let script = "await tools.Create({file_path: 'a', content: ''}); text('so far')
-                  await tools.Execute({command: 'echo $$ > pid; sleep 600'})";
+                  await tools.Execute({command: 'echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600'})";
     let running = world.start(&["--auto", "medium", "go"], [Turn::script(script)]);
     let pid = world.await_line("pid");
     assert_has!(running.interrupt().expect(130).stderr, "To go on: troupe exec -s");

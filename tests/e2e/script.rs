@@ -128,7 +128,7 @@ fn long_output_is_cut_between_characters_and_the_log_can_be_searched() {
     );
     assert!(!result.contains("needle") && result.chars().count() < 1400);
     let grep = Turn::call("Grep", json!({"pattern": "needle", "path": log_of(&result)}));
-    assert_has!(world.results("read-only", [grep])[0], "🦀needle語");
+    assert_has!(world.results("high", [grep])[0], "🦀needle語");
 }
 
 #[test]

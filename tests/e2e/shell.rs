@@ -27,8 +27,8 @@ fn a_command_returns_when_its_shell_exits_and_what_it_left_ends_with_the_run() {
     let results = world.results(
         "medium",
         [
-            execute("sleep 600 & echo $! > quiet; echo ok"),
-            execute("(while echo chatter; do sleep 0.01; done) & echo $! > loud; echo ok"),
+            execute("sleep 600 & echo $! $(readlink /proc/self/ns/pid) > quiet; echo ok"),
+            execute("(while echo chatter; do sleep 0.01; done) & echo $! $(readlink /proc/self/ns/pid) > loud; echo ok"),
             // Where there is a setsid, this one escapes, and holds the pipe until its file is gone.
             execute("touch on; sh escape.sh & echo ok"),
             execute("sleep 0.1; kill -0 $(cat quiet) $(cat loud) && echo both alive"),
@@ -61,8 +61,7 @@ fn a_command_leads_a_session_of_its_own() {
     assert_eq!(result, "[exit 0]");
 }
 
-const STUBBORN: &str =
-    "echo so far; sh -c 'trap \"\" TERM; echo $$ > pid; while :; do sleep 1; done' & wait";
+const STUBBORN: &str = "echo so far; sh -c 'trap \"\" TERM; echo $$ $(readlink /proc/self/ns/pid) > pid; while :; do sleep 1; done' & wait";
 
 #[test]
 fn a_timeout_kills_a_grandchild_that_ignores_sigterm() {
@@ -76,7 +75,11 @@ fn a_timeout_kills_a_grandchild_that_ignores_sigterm() {
 #[cfg(target_os = "linux")]
 fn a_process_in_a_group_of_its_own_is_ended_too() {
     let world = world();
-    let own_group = |name| format!("set -m; sleep 600 > /dev/null 2>&1 & echo $! > {name}");
+    let own_group = |name| {
+        format!(
+            "set -m; sleep 600 > /dev/null 2>&1 & echo $! $(readlink /proc/self/ns/pid) > {name}"
+        )
+    };
     let timed =
         Turn::call("Execute", json!({"command": own_group("timed") + "; wait", "timeout": 0.5}));
     let gone = execute("while grep -qs ') S' /proc/$(cat timed)/stat; do sleep 0.01; done");

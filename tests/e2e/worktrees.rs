@@ -83,7 +83,10 @@ fn one_that_cannot_be_made_costs_nothing_and_leaves_nothing() {
     let run = world.exec(&["-w", "--set", "worktree.setup=echo no network; exit 7", "go"], []);
     assert_has!(run.expect(1).stderr, "setup command", "7", "no network");
 
-    let setup = format!("worktree.setup=echo $$ > {}; exec sleep 600", world.path("pid").display());
+    let setup = format!(
+        "worktree.setup=echo $$ $(readlink /proc/self/ns/pid) > {}; exec sleep 600",
+        world.path("pid").display()
+    );
     let running = world.start(&["-w", "--auto", "high", "--set", &setup, "go"], []);
     let pid = world.await_line("pid");
     running.interrupt().expect(130);

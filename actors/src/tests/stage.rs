@@ -224,7 +224,14 @@ impl Stage {
 
     pub(super) fn with_policy(policy: impl FnMut(&Transcript) -> Act + Send + 'static) -> Self {
         let puppet = Puppet { policy: Mutex::new(Box::new(policy)), requests: Mutex::default() };
-        let settings = ["model=test/puppet", "tool_mode=both", "auto=medium"].map(String::from);
+        // On a machine that cannot confine, commands would be refused.
+        let mode = if troupe_tools::SandboxTrial::obstacle().is_some() {
+            "confinement.mode=off"
+        } else {
+            "confinement.mode=on"
+        };
+        let settings =
+            ["model=test/puppet", "tool_mode=both", "auto=medium", mode].map(String::from);
         Self {
             folder: tempfile::tempdir().unwrap(),
             puppet: puppet.into(),

@@ -397,9 +397,12 @@ impl<'a> Hearing<'a> {
             .into_iter()
             .for_each(|path| self.restrict(subject(path), &|| name.clone()));
         let places = self.judge.places;
-        // At `high` nothing turns on this, so git is not asked.
+        // At `high` this decides nothing, so git is not asked.
         let protected = self.protected.get_or_init(|| match self.judge.auto {
-            Autonomy::High => Some(ProtectedPaths::default()),
+            Autonomy::High => Some(ProtectedPaths {
+                projects: vec![places.project.clone()],
+                ..ProtectedPaths::default()
+            }),
             _ => places.protected_from_edits().ok(),
         });
         let found = protected

@@ -7,12 +7,15 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crate::ProtectedPaths;
+
 /// Each names no program, file or host. `*` stands for a subsection.
 const HARMLESS_KEYS: &str = "user.name user.email core.repositoryformatversion core.filemode core.bare \
     core.logallrefupdates core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol \
     core.sparsecheckout core.sparsecheckoutcone index.sparse init.defaultbranch pull.rebase pull.ff gc.auto \
     lfs.repositoryformatversion extensions.objectformat extensions.refstorage extensions.worktreeconfig \
-    branch.*.merge branch.*.rebase branch.*.description remote.*.fetch remote.*.tagopt";
+    branch.*.merge branch.*.rebase branch.*.description remote.*.fetch remote.*.tagopt \
+    submodule.active submodule.*.active";
 
 /// A key, with its section and name in lower case, and its value.
 type Setting = (String, String);
@@ -32,14 +35,34 @@ pub fn list_git_config(command: &mut Command) -> io::Result<Vec<(String, String)
     Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
 }
 
-/// Whether the config `new` may take the place of `old`.
-pub(crate) fn is_harmless_change(git: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
-    let mut old = parse(git, old)?;
-    let mut new = parse(git, new)?;
+/// Whether `new` may take the place of `old` in the config `file`.
+pub(crate) fn is_harmless_change(
+    protected: &ProtectedPaths,
+    file: &Path,
+    old: &[u8],
+    new: &[u8],
+) -> io::Result<bool> {
+    let mut old = parse(&protected.git, old)?;
+    let mut new = parse(&protected.git, new)?;
+    // A submodule's config names its checkout, which git then writes to.
+    let is_own_checkout = |(key, value): &Setting| {
+        let checkout = file.with_file_name("").join(value).canonicalize();
+        let is_inside = |checkout: &Path| {
+            protected
+                .projects
+                .iter()
+                .any(|project| checkout.starts_with(project) && checkout != project)
+        };
+        key == "core.worktree"
+            && file.iter().any(|name| name == "modules")
+            && checkout.is_ok_and(|checkout| {
+                is_inside(&checkout) && protected.protection_of(&checkout).is_none()
+            })
+    };
     // A clone must name its origin, but the user's pushes must not be sent elsewhere.
     let has_remote = old.iter().any(|(key, _)| generalize(key) == "remote.*.url");
     for settings in [&mut old, &mut new] {
-        settings.retain(|setting| !is_harmless(setting, has_remote));
+        settings.retain(|setting| !is_harmless(setting, has_remote) && !is_own_checkout(setting));
     }
     Ok(old == new)
 }
@@ -57,6 +80,7 @@ fn is_harmless((key, value): &Setting, has_remote: bool) -> bool {
     let key = generalize(key);
     match key.as_str() {
         "remote.*.url" => !has_remote && !value.contains("::"),
+        "submodule.*.url" => !value.contains("::"),
         // This may be a URL in place of a remote's name.
         "branch.*.remote" => !value.contains([':', '/']),
         _ => HARMLESS_KEYS.split_whitespace().any(|harmless| harmless == key),

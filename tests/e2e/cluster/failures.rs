@@ -70,7 +70,11 @@ fn stuck_once() -> (World, Nats) {
         true => Turn::script("await tools.Execute({command: 'sh stuck.sh'})"),
         false => echo(&it.prompt()),
     });
-    std::fs::write(world.folder_of("a").join("stuck.sh"), "echo $$ > pid; exec sleep 600").unwrap();
+    std::fs::write(
+        world.folder_of("a").join("stuck.sh"),
+        "echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600",
+    )
+    .unwrap();
     world.write_fleet(1, "defaults.auto = 'medium'");
     (world, Nats::start())
 }

@@ -37,4 +37,5 @@ fn ask(peer: &mut Peer, session: &Value, text: &str) -> Value {
 }
 
 /// A command that says so in the file `began`, and ends once there is one called `go`.
-const HOLDS: &str = "echo $$ >> began; until [ -e go ]; do sleep 0.01; done";
+const HOLDS: &str =
+    "echo $$ $(readlink /proc/self/ns/pid) >> began; until [ -e go ]; do sleep 0.01; done";

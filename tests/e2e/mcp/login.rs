@@ -51,7 +51,7 @@ fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
     });
     let read = "return tools.Execute({command: 'cat ~/.troupe/mcp-logins/*.json'})";
     let source = format!("await tools.s.revoke({{}}); await tools.s.echo({{}}); {read}");
-    let during = script(&world, &[], &source).0;
+    let during = script(&world, &["--auto", "high"], &source).0;
     assert!(mock.header("authorization").unwrap() != "Bearer mock-access-token-1");
 
     // One that has run out is not even tried.
@@ -61,7 +61,7 @@ fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
     assert!(mock.header("authorization") != before);
 
     world.add_servers(json!({}));
-    for printed in [during, script(&world, &[], read).0] {
+    for printed in [during, script(&world, &["--auto", "high"], read).0] {
         assert!(printed.matches("[key]").count() == 3 && !printed.contains("mock-"), "{printed}");
     }
 }

@@ -112,6 +112,22 @@ fn a_session_can_read_its_own_logs() {
 }
 
 #[test]
+#[ignore = "needs Landlock"]
+fn a_parent_can_read_the_worktree_of_its_sub_agent() {
+    let world = crate::world();
+    world.make_repository();
+    let script = "const {worktree} = await tools.Task({prompt: 'child', worktree: true})
+                  text(await tools.Read({file_path: worktree + '/a'}), (await tools.Execute({command: 'cat a', cwd: worktree})).stdout)";
+    crate::orchestrate(&world, script, |request| {
+        if request.turn() == 1 { crate::create("a", "WORK") } else { crate::done() }
+    });
+    assert_eq!(
+        crate::run_top(&world, &["--auto", "medium"]).expect(0).json()["result"],
+        "WORK WORK"
+    );
+}
+
+#[test]
 #[ignore = "needs Landlock, gpg and ssh-keygen"]
 fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
     on_every_kernel(|scene, world| {

@@ -122,6 +122,21 @@ fn its_own_servers_work_across_commands() {
 }
 
 #[test]
+#[ignore = "needs Landlock and curl"]
+fn what_a_command_left_running_is_held_and_journalled_too() {
+    on_every_kernel(|scene, world| {
+        let site = site();
+        let late = format!(
+            "(until [ -f go ]; do sleep 0.01; done; curl {}; touch tried) >/dev/null 2>&1 &",
+            site.address
+        );
+        scene.execute([&late, "touch go; until [ -f tried ]; do sleep 0.01; done"]);
+        assert_eq!(site.visits(), 0);
+        assert_has!(world.events("call_refused")[0], &site.address);
+    });
+}
+
+#[test]
 #[ignore = "needs Landlock, curl and Python"]
 fn tasks_in_worktrees_use_the_same_port_at_once() {
     on_every_kernel(|scene, world| {

@@ -9,9 +9,8 @@ use crate::{create, execute, orchestrate, world};
 #[test]
 fn once_always_and_no_each_do_what_they_say() {
     let world = world();
-    let count = || execute("sh count.sh");
-    world.write("count.sh", "printf x >> count");
-    world.server.will([count(), count(), count(), count(), execute("sh other.sh")]);
+    let count = || execute("printf x >> ../count");
+    world.server.will([count(), count(), count(), count(), execute("touch ../other")]);
     world.server.will([Turn::text("All over.")]);
     let mut pty = start(&world, &["--auto", "low"]);
     pty.send("go\r");
@@ -24,7 +23,7 @@ fn once_always_and_no_each_do_what_they_say() {
         });
     }
     await_answer(&mut pty, "All over.");
-    assert_eq!(world.read("count"), "xxx");
+    assert_eq!(world.read("../count"), "xxx");
     let results = world.server.last().results();
     [0, 4].into_iter().for_each(|index| assert_has!(results[index], "did not allow it"));
     assert_eq!(world.events("allowed_as_before").len(), 1);

@@ -65,7 +65,7 @@ fn enter_steers_the_run_and_tab_waits_for_its_end() {
 #[test]
 fn esc_interrupts_and_loses_neither_output_nor_queue() {
     let world = world();
-    let slow = execute("echo so far; echo $$ > pid; exec sleep 600");
+    let slow = execute("echo so far; echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600");
     world.server.will([slow, Turn::text("Went on.")]);
     let mut pty = start(&world, &["--auto", "high"]);
     pty.send("go\r");

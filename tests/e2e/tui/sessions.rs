@@ -104,7 +104,7 @@ fn the_model_is_changed_between_runs() {
 #[test]
 fn a_job_is_listed_and_stopped_and_the_model_is_told() {
     let world = world();
-    let command = "echo listening; echo $$ > pid; exec sleep 600";
+    let command = "echo listening; echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600";
     let job = Turn::call("Execute", json!({"command": command, "background": true}));
     world.server.will([job, Turn::text("Waiting."), Turn::text("It is gone.")]);
     let mut pty = start(&world, &["--auto", "high", "go"]);

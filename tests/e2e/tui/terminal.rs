@@ -72,7 +72,7 @@ fn no_text_from_outside_is_a_control_sequence() {
 fn a_signal_stops_the_work_and_restores_the_terminal() {
     for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT] {
         let world = world();
-        world.server.will([execute("echo $$ > pid; exec sleep 600")]);
+        world.server.will([execute("echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600")]);
         let mut pty = start(&world, &["--auto", "high", "go"]);
         let pid = world.await_line("pid");
         pty.send("unsent").shows("› unsent").send(&ctrl(b'o')).shows("Call 1 of 1");

@@ -304,8 +304,22 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Whether the process exists and is no zombie.
+/// Whether the process exists and is no zombie. A confined command's id means something only in its own
+/// PID namespace, so `pid` may be followed by that, as `readlink /proc/self/ns/pid` gives it.
 pub fn is_alive(pid: &str) -> bool {
+    if let Some((inner, namespace)) = pid.split_once(' ') {
+        return fs::read_dir("/proc").unwrap().flatten().any(|process| {
+            let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
+            let ids = status.lines().find(|line| line.starts_with("NSpid:")).unwrap_or_default();
+            ids.rsplit('\t').next() == Some(inner)
+                && process
+                    .path()
+                    .join("ns/pid")
+                    .read_link()
+                    .is_ok_and(|link| link == Path::new(namespace))
+                && !status.contains("State:\tZ")
+        });
+    }
     match fs::read_to_string(format!("/proc/{pid}/stat")) {
         Ok(stat) => !stat.contains(") Z "),
         Err(_) => {

@@ -8,9 +8,10 @@ mod surroundings;
 mod tool_settings;
 mod variables;
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use git_settings::CommitSigning;
 pub use repository::Repository;
@@ -48,6 +49,8 @@ pub struct Places {
     own_temporary: PathBuf,
     /// The session's folder with its logs, and those of the sessions above it.
     session_folders: Vec<PathBuf>,
+    /// The logs and worktrees of its sub-agents, which their results name.
+    children: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Places {
@@ -73,7 +76,26 @@ impl Places {
             parent.iter().flat_map(|parent| parent.session_folders.iter().map(PathBuf::as_path));
         let session_folders =
             own_temporary.parent().into_iter().chain(inherited).map(Path::to_owned).collect();
-        Self { project, surroundings, repository, temporary, own_temporary, session_folders }
+        if let Some(parent) = parent {
+            let worktree = repository
+                .iter()
+                .filter(|repository| repository.elsewhere().is_some())
+                .map(|repository| &*repository.top);
+            parent.children().extend(worktree.chain(own_temporary.parent()).map(Path::to_owned));
+        }
+        Self {
+            project,
+            surroundings,
+            repository,
+            temporary,
+            own_temporary,
+            session_folders,
+            children: Arc::default(),
+        }
+    }
+
+    fn children(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The project's folder.
@@ -215,7 +237,12 @@ impl Places {
 
     fn hidden_paths(&self) -> HiddenPaths {
         let credentials = self.surroundings.credentials();
-        let shown = credentials.visible.iter().filter(|path| !self.is_listed_as_hidden(path));
+        let children = self.children();
+        let shown = credentials
+            .visible
+            .iter()
+            .chain(&*children)
+            .filter(|path| !self.is_listed_as_hidden(path));
         HiddenPaths {
             hidden: credentials.hidden.iter().chain(&self.surroundings.hidden).cloned().collect(),
             visible: shown.cloned().chain(self.own_places().map(Path::to_owned)).collect(),
@@ -235,8 +262,10 @@ impl Places {
         }
         let credentials = self.surroundings.credentials();
         let visible = credentials.visible.iter().map(PathBuf::as_path).chain(self.own_places());
-        HiddenPaths::decide(path, credentials.hidden.iter().map(PathBuf::as_path), visible)
-            .then_some(Concealment::Credentials)
+        let is_hidden =
+            HiddenPaths::decide(path, credentials.hidden.iter().map(PathBuf::as_path), visible)
+                && !path.ancestors().any(|folder| self.children().contains(folder));
+        is_hidden.then_some(Concealment::Credentials)
     }
 
     /// Whether the real `path` is kept from a search at `auto` that began at `start`, which was allowed.

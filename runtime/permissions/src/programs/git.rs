@@ -122,9 +122,6 @@ fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
         "submodule" if action == "foreach" => {
             vec![LOCAL, super::wrappers::joined(rest.split("").1)]
         }
-        "submodule" if listed("add init update sync", action) => {
-            vec![Effect::Needs(Autonomy::High, "it changes git's settings")]
-        }
         "submodule" => reads_if(args.0.is_empty() || listed("status summary", action)),
         "bisect" if action == "run" => vec![LOCAL, Effect::Runs(rest.0.to_vec())],
         "rebase" => {

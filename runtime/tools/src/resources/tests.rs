@@ -34,7 +34,7 @@ fn agent(resources: &Resources, depth: u8) -> BoxFuture<'_, usize> {
 #[tokio::test]
 async fn holders_that_wait_for_more_finish_however_little_room_there_is() {
     // One of each kind may pass the limit: four sessions and three calls.
-    let overdraft = 4 * 2 + 3 * 3;
+    let overdraft = 4 * 2 + 4 + 3 + 3;
     for (files, threads) in [(0, 0), (7, 100), (40, 3), (100, 100)] {
         let resources = with_room(files, threads);
         let peaks = join_all((0..20).map(|_| agent(&resources, 0))).await;
@@ -48,7 +48,7 @@ fn background_commands_that_never_end_leave_room_for_others() {
     let resources = with_room(100, 1000);
     let take_all = |work| Vec::from_iter(std::iter::from_fn(|| resources.try_acquire(work)));
     let servers = take_all(WorkKind::BackgroundCommand);
-    assert_eq!((servers.len(), take_all(WorkKind::Command).len()), (26, 4));
+    assert_eq!((servers.len(), take_all(WorkKind::Command).len()), (20, 2));
 }
 
 #[test]

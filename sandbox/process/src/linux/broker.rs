@@ -28,8 +28,10 @@ impl Broker {
             }
             let listener = Arc::new(listener);
             while let Some(request) = listener.next() {
+                self.files.settle_git_links();
                 self.answer(&request);
             }
+            self.files.settle_git_links();
         })?;
         Ok(theirs)
     }

@@ -1,10 +1,11 @@
 //! Making a command's changes for it, in the places where something is protected.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{
@@ -14,14 +15,11 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::calls::{FileCall, PathArgument};
+use super::git_files::{COMMON_DIR, GitLinkDraft, create_with_content};
 use super::members::open_memory;
 use super::notification::{Request, Response};
 use super::paths::{self, open_handle, open_parent, path_through};
-use crate::{FilePolicy, Protection, git_config};
-
-const MOST_CONFIG_BYTES: u64 = 4 << 20;
-/// What git writes in a worktree's `commondir`.
-const COMMON_DIR: &[u8] = b"../..\n";
+use crate::{FilePolicy, Protection};
 
 pub(super) struct FileBroker {
     pub(super) policy: FilePolicy,
@@ -30,6 +28,7 @@ pub(super) struct FileBroker {
     on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
     /// Until then the command has this process's umask.
     has_set_umask: AtomicBool,
+    pub(super) git_links: Mutex<Vec<GitLinkDraft>>,
 }
 
 /// What is put at a path.
@@ -49,7 +48,13 @@ impl FileBroker {
         let writable = policy.writable.iter().filter(|path| policy.protected.may_protect(path));
         let brokered =
             FilePolicy { writable: writable.cloned().collect(), ..FilePolicy::default() };
-        Self { policy, brokered, on_protected_write, has_set_umask: AtomicBool::new(false) }
+        Self {
+            policy,
+            brokered,
+            on_protected_write,
+            has_set_umask: AtomicBool::new(false),
+            git_links: Mutex::default(),
+        }
     }
 
     pub(super) fn note_umask_change(&self) -> Response {
@@ -187,6 +192,11 @@ impl FileBroker {
             Some(Protection::GitCommonDir) if kind.is_none() => {
                 create_with_content(&real, COMMON_DIR)?
             }
+            Some(Protection::FolderOnly)
+                if real.ends_with(".git") && self.policy.protected.is_removable(&real) =>
+            {
+                self.draft_git_link(real)?
+            }
             Some(_) => return Err(self.refuse(&real)),
         };
         Ok(Response::Descriptor { file, closes_on_exec })
@@ -316,30 +326,6 @@ impl FileBroker {
         Ok(())
     }
 
-    /// The new config is copied, since the command may still have the file at `draft` open.
-    fn replace_git_config(&self, draft: &Path, config: &Path) -> io::Result<()> {
-        let new = read_config(draft)?;
-        let old = match read_config(config) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read?,
-        };
-        if !git_config::is_harmless_change(&self.policy.protected.git, &old, &new)? {
-            return Err(self.refuse(config));
-        }
-        // With a name, the copy could be opened by another of the sandbox's commands, unless that name
-        // is protected too.
-        let (folder, name) = open_parent(config)?;
-        let copy_name = crate::protected::GIT_CONFIG_COPY;
-        let _ = unlinkat(&folder, copy_name, AtFlags::empty());
-        let flags = own_flags(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL);
-        let mode = draft.symlink_metadata()?.mode();
-        File::from(openat(&folder, copy_name, flags, Mode::from_raw_mode(mode))?)
-            .write_all(&new)?;
-        renameat_with(&folder, copy_name, &folder, name, RenameFlags::empty())?;
-        let (folder, name) = open_parent(draft)?;
-        Ok(unlinkat(folder, name, AtFlags::empty())?)
-    }
-
     /// Programs such as `mkdir -p` go by the error for a file that is there already.
     fn check_creation(&self, real: &Path, arrival: Arrival) -> io::Result<()> {
         if self.policy.protected.protection_of(real).is_some() && real.symlink_metadata().is_ok() {
@@ -397,7 +383,7 @@ fn locate(request: &Request, path: PathArgument, follows: bool) -> Option<PathBu
 }
 
 /// The caller's flags, for this process's copy of the descriptor.
-fn own_flags(flags: OFlags) -> OFlags {
+pub(super) fn own_flags(flags: OFlags) -> OFlags {
     flags | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC
 }
 
@@ -407,30 +393,4 @@ fn open_pipe(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => Err(ErrorKind::WouldBlock.into()),
         opened => Ok(opened.and_then(|pipe| fcntl_setfl(&pipe, flags).map(|()| pipe))?),
     }
-}
-
-/// Makes the file with the one content that it may have, and gives a descriptor that discards writes.
-fn create_with_content(real: &Path, content: &[u8]) -> io::Result<OwnedFd> {
-    let discard = File::options().write(true).open("/dev/null")?;
-    let (folder, name) = open_parent(real)?;
-    let flags = own_flags(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL);
-    File::from(openat(folder, name, flags, Mode::from_raw_mode(0o666))?).write_all(content)?;
-    Ok(discard.into())
-}
-
-fn read_config(real: &Path) -> io::Result<Vec<u8>> {
-    let (folder, name) = open_parent(real)?;
-    let file = File::from(openat(
-        folder,
-        name,
-        own_flags(OFlags::RDONLY | OFlags::NONBLOCK),
-        Mode::empty(),
-    )?);
-    let metadata = file.metadata()?;
-    if !metadata.is_file() || metadata.len() > MOST_CONFIG_BYTES {
-        return Err(Errno::ACCESS.into());
-    }
-    let mut content = Vec::new();
-    file.take(MOST_CONFIG_BYTES).read_to_end(&mut content)?;
-    Ok(content)
 }

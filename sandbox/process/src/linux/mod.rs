@@ -14,6 +14,7 @@ mod broker;
 mod calls;
 mod files;
 pub(crate) mod filter;
+mod git_files;
 pub(crate) mod landlock;
 mod members;
 mod namespaces;
