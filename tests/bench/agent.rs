@@ -11,6 +11,7 @@ use crate::stopwatch::{Laps, Stopwatch};
 pub(crate) fn run() {
     starts();
     turns();
+    file_making();
     synced_turns();
     long_session();
 }
@@ -61,6 +62,24 @@ fn turns() {
     for (mode, auto) in [("direct", "high"), ("direct", "medium"), ("script", "high")] {
         let times = (0..size(5, 1)).flat_map(|_| echoes(mode, auto, size(40, 2)).turns);
         report(&format!("a turn in {mode} mode at --auto {auto}"), times.collect());
+    }
+}
+
+/// At `medium` the sandbox's broker makes each of these files.
+fn file_making() {
+    let files = size(2000, 5);
+    for auto in ["high", "medium"] {
+        let world = world();
+        let turn = |number| {
+            let command = format!(
+                "mkdir {number} && cd {number} && for n in $(seq {files}); do echo > $n; done"
+            );
+            Turn::call("Execute", json!({"command": command}))
+        };
+        let stopwatch = Stopwatch::playing((0..size(15, 2)).map(turn));
+        let laps = stopwatch.exec(&world, &["--auto", auto, "--tool-mode", "direct", "go"]);
+        assert!(world.path(&format!("0/{files}")).exists());
+        report(&format!("a turn that makes {files} files at --auto {auto}"), laps.turns);
     }
 }
 

@@ -41,7 +41,7 @@ pub struct FilePolicy {
 }
 
 /// The files whose content is kept from a command. It may still see their names.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct HiddenPaths {
     /// Each hides all that is below it.
     pub hidden: Vec<PathBuf>,

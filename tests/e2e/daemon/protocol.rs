@@ -45,7 +45,9 @@ fn a_bad_message_is_named_and_the_connection_goes_on() {
 #[test]
 fn an_oversized_message_is_refused_before_its_end() {
     let world = world();
-    let (daemon, mut peer, _) = scene(&world);
+    // An idle session would leave memory with the client that opened it.
+    let (daemon, _owner, _) = scene(&world);
+    let mut peer = daemon.peer();
     let text = "x".repeat((16 << 20) - 200);
     assert_eq!(peer.call("text.mask", json!({"text": text})), text);
     peer.write("x".repeat(17 << 20));

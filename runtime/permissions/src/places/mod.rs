@@ -140,18 +140,19 @@ impl Places {
 
     /// What holds `command`, which runs at `level`. That is below `high`.
     pub fn file_policy(&self, level: Autonomy, command: &str) -> io::Result<FilePolicy> {
-        let writable = self.writable(level);
-        let mut hidden = self.hidden_paths();
-        // Each hidden path costs a look through the folders above it.
-        hidden.hidden.retain(|path| {
-            path.symlink_metadata().is_ok() || self.surroundings.hidden.contains(path)
-        });
-        let protected = match level {
-            Autonomy::ReadOnly => ProtectedPaths::default(),
-            _ => self.protected_paths(&writable, &hidden.hidden)?,
-        };
         let substitutes = self.surroundings.substitutes(command)?;
-        Ok(FilePolicy { writable, protected, hidden, substitutes })
+        let mut policy =
+            FilePolicy { writable: self.writable(level), substitutes, ..FilePolicy::default() };
+        let mut hidden = self.hidden_paths();
+        // A hidden path in a writable place slows a command, so it counts only if it is there.
+        hidden.hidden.retain(|path| !policy.is_writable(path) || path.symlink_metadata().is_ok());
+        if level > Autonomy::ReadOnly {
+            let within_reach = Vec::from_iter(
+                hidden.hidden.iter().filter(|path| policy.is_writable(path)).cloned(),
+            );
+            policy.protected = self.protected_paths(&policy.writable, &within_reach)?;
+        }
+        Ok(FilePolicy { hidden, ..policy })
     }
 
     /// How the user has git sign in this project, if at all.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -12,7 +13,7 @@ use troupe_permissions::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_comma
 use super::OwnedHook;
 use crate::process::{Launch, Process, Sinks};
 use crate::resources::{WorkKind, retry};
-use crate::sandboxing::CommandLimits;
+use crate::sandboxing::{CommandLimits, SandboxReport};
 use crate::{Capture, Workspace, sync_journal};
 
 /// What is read of each of a hook's streams. A reply may hold a whole input or result.
@@ -76,24 +77,28 @@ impl Workspace {
             Capture::new(STREAM_CHARS, log)
         });
         let sinks = Sinks::Apart { stdout: stdout.clone(), stderr: stderr.clone() };
-        let process = retry(|| self.spawn_hook(launch, fields, sinks.clone())).await?;
+        let report = Arc::new(SandboxReport::default());
+        let process = retry(|| self.spawn_hook(launch, fields, &report, sinks.clone())).await?;
         let late = || {
             io::Error::other(format!("it took over {}", humantime::format_duration(launch.timeout)))
         };
         let code = process.finish(launch.timeout).await.ok_or_else(late)??;
-        Ok(HookExit { code, stdout: stdout.take(), stderr: stderr.take() })
+        let explanation =
+            report.explanation().map(|text| format!("\n[{text}]")).unwrap_or_default();
+        Ok(HookExit { code, stdout: stdout.take(), stderr: stderr.take() + &explanation })
     }
 
     fn spawn_hook(
         &self,
         hook: &HookLaunch<'_>,
         fields: &Value,
+        report: &Arc<SandboxReport>,
         sinks: Sinks,
     ) -> io::Result<Process> {
         let (environment, limits) = match hook.is_confined {
             true => (
                 self.rights.environment(&self.machine, self.rights.auto()),
-                self.limits_for_hook(&hook.command)?,
+                self.limits_for_hook(&hook.command, report)?,
             ),
             false => (self.machine.full_environment(), CommandLimits::default()),
         };

@@ -53,7 +53,7 @@ impl WorkKind {
             // A journal, and the socket of a request.
             Self::Agent { is_script: false, .. } => ResourceAmount { files: 2, threads: 0 },
             Self::Agent { is_script: true, .. } => ResourceAmount { files: 0, threads: 1 },
-            Self::IdleSandbox => ResourceAmount { files: 0, threads: 1 },
+            Self::IdleSandbox => ResourceAmount { files: 1, threads: 1 },
             // Pipes and a handle on the process, which is likely to start a few more.
             Self::Git => ResourceAmount { files: 3, threads: 4 },
             // The same, and the sandbox's thread with its listener.

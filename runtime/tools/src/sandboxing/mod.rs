@@ -127,14 +127,13 @@ impl Rights {
 
 impl Workspace {
     /// The limits of one of the project's hooks, which the user has trusted.
-    pub(crate) fn limits_for_hook(&self, command: &str) -> io::Result<CommandLimits> {
+    pub(crate) fn limits_for_hook(
+        &self,
+        command: &str,
+        report: &Arc<SandboxReport>,
+    ) -> io::Result<CommandLimits> {
         let verdict = self.rights.judge_users_command(command, &self.root);
-        let allowed = AllowedCommand {
-            text: command,
-            verdict: &verdict,
-            report: &Arc::default(),
-            call: None,
-        };
+        let allowed = AllowedCommand { text: command, verdict: &verdict, report, call: None };
         self.rights.limits_for(&self.machine, &allowed)
     }
 }

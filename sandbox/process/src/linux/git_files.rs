@@ -92,8 +92,13 @@ impl FileBroker {
         if !is_protected {
             return Err(Errno::ACCESS.into());
         }
-        // A relative path would lead elsewhere once the folder is moved.
-        let line = [b"gitdir: ", real.as_os_str().as_bytes(), b"\n"].concat();
+        // Any other relative path could lead to an unprotected folder once the checkout is moved.
+        let mut names =
+            Path::new(OsStr::from_bytes(target)).iter().skip_while(|name| *name == "..");
+        let stays_in_git =
+            names.next().is_some_and(|name| name == ".git") && names.all(|name| name != "..");
+        let target = if stays_in_git { target } else { real.as_os_str().as_bytes() };
+        let line = [b"gitdir: ", target, b"\n"].concat();
         let (folder, name) = open_parent(path)?;
         let flags = own_flags(OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC);
         File::from(openat(folder, name, flags, Mode::from_raw_mode(0o666))?).write_all(&line)

@@ -1,7 +1,6 @@
 //! Landlock's rulesets.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -13,7 +12,7 @@ use landlock::{
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
 use super::is_shortage;
-use crate::{Confinement, FilePolicy, HiddenPaths, Reach};
+use crate::{Confinement, FilePolicy, Reach};
 
 /// What any program may write. `/dev/stdout` and its like lead to pipes, which are not restricted.
 const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
@@ -54,30 +53,28 @@ pub(crate) fn for_own_work(confinement: &Confinement) -> io::Result<PreparedRule
         ruleset = ruleset.scope(Scope::from_all(ABI::V6)).map_err(io::Error::other)?;
     }
     let grants = confinement.writable.iter().map(|path| (path.as_path(), writes()));
-    grant(ruleset, "/".as_ref(), grants)
+    grant(ruleset, "/".as_ref(), devices().chain(grants))
 }
 
 /// `root` leads to the file system as the command will see it.
-pub(super) fn for_command(root: &Path, files: &FilePolicy) -> io::Result<PreparedRuleset> {
-    let ruleset = handling_writes().and_then(|ruleset| ruleset.handle_access(AccessFs::ReadFile));
+pub(super) fn for_writes(root: &Path, files: &FilePolicy) -> io::Result<PreparedRuleset> {
     // The broker makes the other changes where something is protected. A socket there runs nothing.
-    let write_grants = files.writable.iter().map(|path| match files.protected.may_protect(path) {
+    let grants = files.writable.iter().map(|path| match files.protected.may_protect(path) {
         true => (path.as_path(), AccessFs::MakeSock.into()),
         false => (path.as_path(), writes()),
     });
-    let readable = readable_paths(&files.hidden)?;
-    let read_grants = readable.iter().map(|path| (path.as_path(), AccessFs::ReadFile.into()));
-    grant(ruleset.map_err(io::Error::other)?, root, write_grants.chain(read_grants))
+    grant(handling_writes().map_err(io::Error::other)?, root, devices().chain(grants))
 }
 
-/// Whether the command can make files beside a hidden one. No grant covers those, so the broker must
-/// open them for reading too.
-pub(super) fn lacks_new_files(files: &FilePolicy) -> bool {
-    files
-        .hidden
-        .hidden
-        .iter()
-        .any(|path| path.parent().is_some_and(|folder| files.is_writable(folder)))
+/// Every ruleset must grant moving files between folders, or it refuses that.
+pub(super) fn for_reads(root: &Path, readable: &[PathBuf]) -> io::Result<PreparedRuleset> {
+    let access = AccessFs::ReadFile | AccessFs::Refer;
+    let ruleset = Ruleset::default().handle_access(access).map_err(io::Error::other)?;
+    grant(ruleset, root, readable.iter().map(|path| (path.as_path(), access)))
+}
+
+fn devices<'a>() -> impl Iterator<Item = (&'a Path, BitFlags<AccessFs>)> {
+    DEVICES.iter().map(|path| (Path::new(path), writes()))
 }
 
 fn grant<'a>(
@@ -87,22 +84,15 @@ fn grant<'a>(
 ) -> io::Result<PreparedRuleset> {
     let root = open(root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let mut ruleset = ruleset.create().map_err(io::Error::other)?;
-    for (path, access) in DEVICES.iter().map(|path| (Path::new(path), writes())).chain(grants) {
+    for (path, access) in grants {
         let file = match open_below(&root, path) {
             Ok(file) => file,
             Err(error) if is_shortage(&error) => return Err(error),
             Err(_) => continue,
         };
-        let is_for_files = AccessFs::from_file(ABI::V3).contains(access);
-        let access = if is_for_files || file.metadata()?.is_dir() {
-            access
-        } else {
-            access & AccessFs::from_file(ABI::V3)
-        };
-        // The kernel takes no rule for a pipe, a socket or a namespace, and restricts none of them.
-        if !access.is_empty() {
-            let _ = (&mut ruleset).add_rule(PathBeneath::new(file, access));
-        }
+        // The crate leaves out the rights that only a folder can have. A rule that is refused grants
+        // nothing, which is safe.
+        let _ = (&mut ruleset).add_rule(PathBeneath::new(file, access));
     }
     Ok(PreparedRuleset(ruleset))
 }
@@ -111,22 +101,4 @@ fn open_below(root: &OwnedFd, path: &Path) -> io::Result<File> {
     let relative = Path::new(".").join(path.strip_prefix("/").unwrap_or(path));
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     Ok(openat2(root.as_fd(), &relative, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
-}
-
-/// Landlock only grants. So this is all that lies beside the way down to each hidden path, and the
-/// visible paths that hold none.
-fn readable_paths(paths: &HiddenPaths) -> io::Result<Vec<PathBuf>> {
-    let parents: BTreeSet<&Path> =
-        paths.hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-    let mut candidates = paths.visible.clone();
-    candidates.push("/".into());
-    for folder in parents.iter().filter(|folder| !paths.hides(folder)) {
-        match fs::read_dir(folder) {
-            Ok(entries) => candidates.extend(entries.flatten().map(|entry| entry.path())),
-            Err(error) if is_shortage(&error) => return Err(error),
-            Err(_) => {}
-        }
-    }
-    candidates.retain(|path| !parents.contains(path.as_path()) && !paths.hides(path));
-    Ok(candidates)
 }

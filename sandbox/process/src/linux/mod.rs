@@ -21,6 +21,7 @@ mod namespaces;
 mod notification;
 mod orphans;
 mod paths;
+mod reading;
 mod servers;
 mod sockets;
 
@@ -36,6 +37,7 @@ use self::calls::Interception;
 use self::files::FileBroker;
 use self::members::Members;
 use self::namespaces::Namespaces;
+use self::reading::ReadRules;
 use self::servers::OwnServers;
 use self::sockets::SocketBroker;
 use crate::network::dns::{NameTable, RESOLVER_OPTIONS};
@@ -70,6 +72,7 @@ fn is_shortage(error: &io::Error) -> bool {
 
 pub(crate) struct LinuxSandbox {
     namespaces: Option<Namespaces>,
+    read_rules: ReadRules,
     state: Arc<SandboxState>,
 }
 
@@ -97,7 +100,7 @@ impl LinuxSandbox {
             servers: OwnServers::default(),
             names: NameTable::default(),
         };
-        Ok(Self { namespaces, state: state.into() })
+        Ok(Self { namespaces, read_rules: ReadRules::default(), state: state.into() })
     }
 
     pub(crate) fn mechanism(&self) -> Mechanism {
@@ -118,10 +121,11 @@ impl LinuxSandbox {
             }
             None => "/".into(),
         };
-        let ruleset = landlock::for_command(&root, &files)?;
+        let reads = self.read_rules.ruleset(&root, &files.hidden)?;
+        let writes = landlock::for_writes(&root, &files)?;
         let interception = Interception {
             has_namespaces: self.state.has_namespaces,
-            intercepts_reads: landlock::lacks_new_files(&files) || !files.substitutes.is_empty(),
+            intercepts_reads: reading::lacks_new_files(&files) || !files.substitutes.is_empty(),
             network: &network,
         };
         let filter = calls::filter(&interception);
@@ -137,7 +141,8 @@ impl LinuxSandbox {
         let to_broker = Broker { state: self.state.clone(), files, sockets }.start()?;
         program.pre_exec.push(move || {
             drop_capabilities()?;
-            ruleset.enter()?;
+            reads.enter()?;
+            writes.enter()?;
             notification::send_listener(&to_broker, &filter.install_with_listener()?)
         });
         program.start(streams)
