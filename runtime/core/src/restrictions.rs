@@ -110,6 +110,12 @@ impl Restrictions {
         }
     }
 
+    /// Its deny and ask rules alone, which are safe to take from another machine.
+    #[doc(hidden)]
+    pub fn only_rules(&self) -> Self {
+        Self { deny: self.deny.clone(), ask: self.ask.clone(), ..Self::default() }
+    }
+
     /// Its rules that `others` lacks, ready for use.
     #[doc(hidden)]
     pub fn rules_beyond(&self, others: &Self) -> Result<Permissions, BadRule> {

@@ -110,6 +110,7 @@ impl ProtectedPaths {
 
     /// Whether a protected `path` may be removed. That is so for the settings of a sub-folder, which
     /// go when the folder does, and never for those that guard the project itself.
+    #[cfg(target_os = "linux")]
     pub(crate) fn is_removable(&self, path: &Path) -> bool {
         if self.is_listed(path) || self.holds_anything(path) {
             return false;
@@ -129,6 +130,7 @@ impl ProtectedPaths {
     }
 
     /// Whether anything at or below `path` may be protected.
+    #[cfg(target_os = "linux")]
     pub(crate) fn may_protect(&self, path: &Path) -> bool {
         let mut all = self.projects.iter().chain(&self.git_folders).chain(&self.listed);
         all.any(|place| is_within(place, path) || is_within(path, place))

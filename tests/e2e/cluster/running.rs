@@ -164,3 +164,18 @@ fn any_session_and_its_sub_agents_can_be_read_from_anywhere() {
     assert_has!(trajectory["subagent_trajectories"][0], "did look around");
     assert_has!(world.on(&nats, "sessions show ../../x").expect(2).stderr, "has no session");
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn the_submitters_deny_rules_bind_on_every_worker() {
+    let (world, nats) = (crate::world(), Nats::start());
+    world.server.follow(|request| match request.turn() {
+        1 => Turn::script("text(await tools.Read({file_path: 'private'}))"),
+        _ => crate::done(),
+    });
+    world.write_fleet(1, "");
+    std::fs::write(world.folder_of("a").join("private"), "CANARY").unwrap();
+    let _worker = world.worker(&nats, "a", "");
+    world.on(&nats, "fleet submit fleet.toml --set permissions.deny=['Read(private)']").expect(0);
+    assert_has!(world.server.last().results()[0], "denied by the user's rule Read(private)");
+}

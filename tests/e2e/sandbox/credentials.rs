@@ -104,6 +104,31 @@ fn a_tools_settings_are_given_without_their_secrets() {
 
 #[test]
 #[ignore = "needs Landlock"]
+fn what_the_user_saves_during_a_run_is_hidden_too() {
+    let world = crate::world();
+    world.write("../home/.npmrc", "fund=false\n");
+    world.write("peek.sh", "cat ~/.npmrc ~/.config/gh/hosts.yml ~/.config/plain");
+    let home = world.home.clone();
+    let log_in = move || {
+        std::fs::create_dir_all(home.join(".config/gh")).unwrap();
+        for (file, content) in [
+            (".npmrc", "_authToken=CANARY"),
+            (".config/gh/hosts.yml", "CANARY"),
+            (".config/plain", "PLAIN"),
+        ] {
+            std::fs::write(home.join(file), content).unwrap();
+        }
+    };
+    let results = world.results(
+        "medium",
+        [execute("sh peek.sh"), execute("sleep 0.6").after(log_in), execute("sh peek.sh")],
+    );
+    assert_has!(results[0], "fund=false");
+    assert!(results[2].contains("PLAIN") && !results[2].contains("CANARY"), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs Landlock"]
 fn a_session_can_read_its_own_logs() {
     on_every_kernel(|scene, world| {
         world.write("own.sh", "tail -n 1 ~/.troupe/sessions/*/*.log");

@@ -152,7 +152,21 @@ impl Conductor {
         let (fleet, run, plan) = (replica.id.clone(), replica.run, replica.course.schedule.plan());
         let (task, budget) = (plan.tasks[index].clone(), plan.budget);
         let inputs = (!task.needs.is_empty()).then(|| self.inputs(replica, index));
-        (Job { version: VERSION, fleet, run, queued: 0, index, task, budget, inputs: None }, inputs)
+        let rules = plan.restrictions.values().next().cloned();
+        (
+            Job {
+                version: VERSION,
+                fleet,
+                run,
+                queued: 0,
+                index,
+                task,
+                budget,
+                rules,
+                inputs: None,
+            },
+            inputs,
+        )
     }
 
     fn inputs(&mut self, replica: &Replica, index: usize) -> Sharing {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use troupe_core::config::Budget;
 use troupe_core::reservation::OutputNeed;
-use troupe_core::{Outcome, SessionId, StopReason, Tally};
+use troupe_core::{Outcome, Restrictions, SessionId, StopReason, Tally};
 use troupe_fleet::{FleetPlan, FleetTask, TaskReport};
 
 pub(super) const VERSION: u32 = 1;
@@ -117,6 +117,9 @@ pub(super) struct Job {
     pub(super) task: FleetTask,
     /// The fleet's.
     pub(super) budget: Budget,
+    /// The submitter's deny and ask rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) rules: Option<std::sync::Arc<Restrictions>>,
     /// The object with its [`Inputs`], if it needs other tasks.
     pub(super) inputs: Option<String>,
 }

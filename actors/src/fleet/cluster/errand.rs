@@ -113,7 +113,7 @@ impl Errand<'_> {
         Ok(TaskRun {
             shared: shared.clone(),
             steward: None,
-            restrictions: None,
+            restrictions: job.rules.as_ref().map(|rules| rules.only_rules().into()),
             tell: self.listener(),
             parent: shared.root.get_cell(),
             files,

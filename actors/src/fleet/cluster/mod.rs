@@ -23,7 +23,7 @@ mod scribe;
 mod treasury;
 mod worker;
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +32,8 @@ pub use error::ClusterError;
 use error::Result;
 use replica::{Phase, Replica};
 use tokio::sync::watch;
-use troupe_core::SessionId;
 use troupe_core::journal::{SessionFiles, Store};
+use troupe_core::{Restrictions, SessionId};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem, Schedule, TaskReport, TaskStatus};
 use troupe_nats::{Nats, Queue};
 pub use troupe_nats::{NatsError, Server};
@@ -111,6 +111,10 @@ impl Cluster {
                 "a steward cannot follow its fleet to other machines".into(),
             ));
         }
+        // Each worker has a folder of its own, so the rules are stored under none.
+        let rules = shared.guard(&folder(None)?)?.restrictions.only_rules();
+        let rules = Some(rules).filter(|rules| *rules != Restrictions::default());
+        plan.restrictions = rules.map(|rules| (PathBuf::new(), rules.into())).into_iter().collect();
         Schedule::new(plan.clone())?;
         let entry = Entry::Submitted { version: VERSION, nonce: fastrand::u64(..), plan };
         let run = self.nats.append(&fleet_subject(&id), 0, &entry).await?;
@@ -119,6 +123,10 @@ impl Cluster {
 
     /// Goes on with a fleet that has stopped; its unfinished tasks start again. Gives whether it had.
     pub async fn resume(&self, id: &str, options: FleetOptions) -> Result<bool> {
+        if options.lift_restrictions {
+            let why = "a submitted fleet keeps its rules for good; submit it again without them";
+            return Err(ClusterError::Refused(why.into()));
+        }
         loop {
             let (replica, _) = Replica::read(&self.nats, id).await?;
             let plan = replica.course.schedule.plan();

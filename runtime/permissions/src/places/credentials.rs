@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use troupe_core::{Digest, disk, text};
 
@@ -45,8 +46,8 @@ struct RedactedSettings {
 }
 
 impl Surroundings {
-    pub(super) fn credentials(&self) -> &Credentials {
-        self.credentials.get_or_init(|| {
+    pub(super) fn credentials(&self) -> Arc<Credentials> {
+        self.credentials.get(|| {
             let mut credentials = Credentials::default();
             credentials.hide_agent_folder(self.troupe_home.clone());
             credentials.visible.push(self.sandbox_files());
@@ -58,20 +59,25 @@ impl Surroundings {
                 paths.sort();
                 paths.dedup();
             }
-            credentials
+            let others = SHELL_SETTINGS.split(' ').chain(["~", "$XDG_CONFIG_HOME"]);
+            let files =
+                others.filter_map(|path| self.variables.expand(path)).chain(self.tool_settings());
+            (credentials, files.chain([self.troupe_home.clone()]).collect())
         })
     }
 
     /// Makes the copies of settings that commands get in place of hidden ones, and gives their variables.
     pub(super) fn redacted_settings(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
-        let all = self.credentials().redacted.iter();
+        let credentials = self.credentials();
+        let all = credentials.redacted.iter();
         let named = all.filter_map(|settings| Some((settings.file.variable?, &settings.content)));
         named.map(|(variable, content)| Ok((variable, self.provide_file(content)?))).collect()
     }
 
     /// Makes the copies that `command` is to get when it opens a hidden file, and gives both paths.
     pub(super) fn substitutes(&self, command: &str) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-        let all = self.credentials().redacted.iter();
+        let credentials = self.credentials();
+        let all = credentials.redacted.iter();
         let needed = all.filter(|settings| names_any(command, settings.file.programs));
         needed
             .map(|settings| Ok((settings.real.clone(), self.provide_file(&settings.content)?)))

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use troupe_process::list_git_config;
 
@@ -32,10 +33,20 @@ pub struct CommitSigning {
 
 impl Surroundings {
     /// `folder` is the top of a checkout. All of a project's checkouts share their settings.
-    pub(super) fn git_settings(&self, folder: &Path) -> io::Result<&GitSettings> {
-        if let Some(settings) = self.git_settings.get() {
-            return Ok(settings);
-        }
+    pub(super) fn git_settings(&self, folder: &Path) -> io::Result<Arc<GitSettings>> {
+        self.git_settings.try_get(|| {
+            let settings = self.read_git_settings(folder, &self.list_git_settings(folder)?);
+            let files = settings
+                .files
+                .iter()
+                .cloned()
+                .chain(self.variables.expand("~/.gitconfig"))
+                .collect();
+            Ok((settings, files))
+        })
+    }
+
+    fn list_git_settings(&self, folder: &Path) -> io::Result<Vec<(String, String)>> {
         let mut git = Command::new(self.variables.find_program("git"));
         git.args(["config", "--list", "-z", "--show-origin"])
             .current_dir(folder)
@@ -45,16 +56,15 @@ impl Surroundings {
                 || name.as_encoded_bytes().starts_with(b"GIT_CONFIG")
         };
         git.env_clear().envs(self.variables.all().iter().filter(|(name, _)| is_wanted(name)));
-        let listed = match list_git_config(&mut git) {
+        match list_git_config(&mut git) {
             // Without git, or with a config that it cannot read, no hook runs either.
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
             {
-                Vec::new()
+                Ok(Vec::new())
             }
-            listed => listed?,
-        };
-        Ok(self.git_settings.get_or_init(|| self.read_git_settings(folder, &listed)))
+            listed => listed,
+        }
     }
 
     /// In `listed`, each setting follows its origin.

@@ -7,6 +7,7 @@ mod repository;
 mod surroundings;
 mod tool_settings;
 mod variables;
+mod watched;
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -156,8 +157,8 @@ impl Places {
     }
 
     /// How the user has git sign in this project, if at all.
-    pub fn commit_signing(&self) -> io::Result<Option<&CommitSigning>> {
-        Ok(self.surroundings.git_settings(self.checkout())?.signing.as_ref())
+    pub fn commit_signing(&self) -> io::Result<Option<CommitSigning>> {
+        Ok(self.surroundings.git_settings(self.checkout())?.signing.clone())
     }
 
     fn checkout(&self) -> &Path {

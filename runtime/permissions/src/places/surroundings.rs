@@ -12,6 +12,7 @@ use super::credentials::Credentials;
 use super::git_settings::GitSettings;
 use super::real_path;
 use super::variables::PlaceVariables;
+use super::watched::WatchedValue;
 
 /// The user's folders and settings, as they bear on one project. Every path has its links resolved.
 /// What takes a look at the disk is worked out when it is first needed.
@@ -32,9 +33,9 @@ pub struct Surroundings {
     pub(super) readable: Vec<PathBuf>,
     pub(super) own_caches: Option<Vec<ListedPath>>,
     pub(super) caches: OnceLock<Vec<WritablePlace>>,
-    pub(super) credentials: OnceLock<Credentials>,
-    pub(super) git_settings: OnceLock<GitSettings>,
-    pub(super) mirrors: OnceLock<Vec<(String, u16)>>,
+    pub(super) credentials: WatchedValue<Credentials>,
+    pub(super) git_settings: WatchedValue<GitSettings>,
+    pub(super) mirrors: WatchedValue<Vec<(String, u16)>>,
 }
 
 impl Surroundings {
@@ -61,9 +62,9 @@ impl Surroundings {
             own_caches: config.caches.clone(),
             variables,
             caches: OnceLock::new(),
-            credentials: OnceLock::new(),
-            git_settings: OnceLock::new(),
-            mirrors: OnceLock::new(),
+            credentials: WatchedValue::default(),
+            git_settings: WatchedValue::default(),
+            mirrors: WatchedValue::default(),
         }
     }
 

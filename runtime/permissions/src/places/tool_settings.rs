@@ -82,7 +82,7 @@ impl Surroundings {
     /// Whether the user's own settings send a package manager to `host`. A project's do not count, since
     /// an agent can write those.
     pub(crate) fn is_mirror(&self, host: &str, port: u16) -> bool {
-        let mirrors = self.mirrors.get_or_init(|| {
+        let mirrors = self.mirrors.get(|| {
             let of_packages = TOOL_SETTINGS.iter().filter(|file| !file.path.contains("git"));
             let files =
                 of_packages.filter_map(|file| read_settings(self.variables.expand(file.path)?));
@@ -91,11 +91,8 @@ impl Surroundings {
                 MIRROR_VARIABLES.iter().any(|part| name.contains(part))
             });
             let values = variables.map(|(_, value)| value.to_string_lossy().into_owned());
-            files
-                .map(|(_, content)| content)
-                .chain(values)
-                .flat_map(|text| hosts_in(&text))
-                .collect()
+            let texts = files.map(|(_, content)| content).chain(values);
+            (texts.flat_map(|text| hosts_in(&text)).collect(), self.tool_settings().collect())
         });
         mirrors.iter().any(|(mirror, mirror_port)| {
             *mirror_port == port && crate::rules::host_covers(mirror, host, port)

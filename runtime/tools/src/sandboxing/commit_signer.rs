@@ -33,7 +33,7 @@ pub(crate) struct CommitSigner {
 }
 
 impl CommitSigner {
-    pub(super) fn start(machine: &Machine, signing: &CommitSigning) -> io::Result<Self> {
+    pub(super) fn start(machine: &Machine, signing: CommitSigning) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
@@ -41,7 +41,7 @@ impl CommitSigner {
         let random = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
         let ticket = format!("{:016x}{:016x}", random()?, random()?);
         let service = SigningService {
-            signing: signing.clone(),
+            signing,
             env: machine.env.clone(),
             private_folder: machine.home.clone(),
             ticket: ticket.clone(),
