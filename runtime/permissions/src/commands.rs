@@ -130,6 +130,11 @@ impl<'a> Shell<'_, 'a> {
                 Effect::ChangesFolder(to) => {
                     self.folder = to.literal().and_then(|to| self.locate(to))
                 }
+                Effect::ChecksOut(revisions) => {
+                    if let Some(folder) = &self.folder {
+                        self.hearing.check_out(&name, folder, &revisions);
+                    }
+                }
                 Effect::Hides(why) => self.unreadable(&name, why, cover),
             }
         }

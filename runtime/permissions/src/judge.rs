@@ -380,6 +380,38 @@ impl<'a> Hearing<'a> {
         }
     }
 
+    fn protected(&self) -> Option<&ProtectedPaths> {
+        let places = self.judge.places;
+        // At `high` this decides nothing, so git is not asked.
+        let protected = self.protected.get_or_init(|| match self.judge.auto {
+            Autonomy::High => Some(ProtectedPaths {
+                projects: vec![places.project.clone()],
+                ..ProtectedPaths::default()
+            }),
+            _ => places.protected_from_edits().ok(),
+        });
+        protected.as_ref()
+    }
+
+    /// Git does not stop at a file that it cannot write, so a checkout that changes a protected one would
+    /// be left half done.
+    pub(crate) fn check_out(&mut self, name: Name<'_>, folder: &Path, revisions: &[String]) {
+        if !self.judge.is_confined || self.judge.auto == Autonomy::High {
+            return;
+        }
+        let changed = self.judge.places.files_changed_between(folder, revisions);
+        let is_protected = |file: &&PathBuf| {
+            self.protected().is_some_and(|protected| protected.protection_of(file).is_some())
+        };
+        if let Some(file) = changed.iter().find(is_protected) {
+            let why = format!(
+                "it changes {}, which can run commands outside the sandbox",
+                self.shown(file)
+            );
+            self.require(Autonomy::High, name, &why, None);
+        }
+    }
+
     pub(crate) fn write(&mut self, path: &Path, change: Change, cover: Option<Cover<'_>>) {
         let [written, mut real] = spellings(path);
         let is_removal = change == Change::Removal;
@@ -397,16 +429,8 @@ impl<'a> Hearing<'a> {
             .into_iter()
             .for_each(|path| self.restrict(subject(path), &|| name.clone()));
         let places = self.judge.places;
-        // At `high` this decides nothing, so git is not asked.
-        let protected = self.protected.get_or_init(|| match self.judge.auto {
-            Autonomy::High => Some(ProtectedPaths {
-                projects: vec![places.project.clone()],
-                ..ProtectedPaths::default()
-            }),
-            _ => places.protected_from_edits().ok(),
-        });
-        let found = protected
-            .as_ref()
+        let found = self
+            .protected()
             .map(|protected| places.level_of(&real, change != Change::ByTool, protected));
         let (level, why) = match found
             .unwrap_or((Autonomy::High, "git could not be asked where its hooks are; try again"))

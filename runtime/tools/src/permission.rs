@@ -11,7 +11,7 @@ use crate::editing::Transaction;
 use crate::journal_sync::{not_run, sync_journal};
 use crate::{Context, Done, Plea, Signal, ToolError};
 
-/// A command that is longer, or has a pattern to expand, is judged off the async threads.
+/// A command that is longer, has a pattern to expand or may have git asked about it, is judged off the async threads.
 const QUICK_BYTES: usize = 1000;
 
 /// What a tool does to the world, from least to most.
@@ -65,7 +65,7 @@ impl Context {
         let acts_at_once = demands.iter().any(|it| {
             !matches!(it, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
         });
-        let is_slow = |it: &Demand| matches!(it, Demand::Command { text, .. } if text.len() > QUICK_BYTES || text.contains(['*', '?', '[']));
+        let is_slow = |it: &Demand| matches!(it, Demand::Command { text, .. } if text.len() > QUICK_BYTES || text.contains(['*', '?', '[']) || text.contains("git "));
         let verdict = match demands.iter().any(is_slow) {
             true => {
                 let demands = demands.clone();

@@ -40,7 +40,7 @@ pub struct Rights {
     /// Those of the session whose sub-agent it is, which it never passes.
     parent: Option<Arc<Self>>,
     /// The project's folder, and the one that stands for the folder with its settings.
-    bases: [PathBuf; 2],
+    pub(crate) bases: [PathBuf; 2],
     /// The sandbox of its commands, while there is one. Sub-agents in the same folder share it.
     pub(crate) sandbox: Arc<Mutex<Weak<Sandbox>>>,
 }

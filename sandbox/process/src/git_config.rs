@@ -83,8 +83,14 @@ fn is_harmless((key, value): &Setting, has_remote: bool) -> bool {
         "submodule.*.url" => !value.contains("::"),
         // This may be a URL in place of a remote's name.
         "branch.*.remote" => !value.contains([':', '/']),
-        _ => HARMLESS_KEYS.split_whitespace().any(|harmless| harmless == key),
+        _ => is_harmless_git_key(&key),
     }
+}
+
+/// Whether a command may give `key` any value in a repository's config.
+pub fn is_harmless_git_key(key: &str) -> bool {
+    let key = generalize(key);
+    HARMLESS_KEYS.split_whitespace().any(|harmless| harmless.eq_ignore_ascii_case(&key))
 }
 
 fn generalize(key: &str) -> String {

@@ -20,10 +20,10 @@ mod seatbelt;
 mod spawn;
 
 pub use confinement::{Confinement, Reach};
-pub use git_config::list_git_config;
+pub use git_config::{is_harmless_git_key, list_git_config};
 pub use memory_limit::MemoryLimit;
 pub use network::{ConnectionError, ConnectionGate, Destination, Route};
-pub use policy::{CommandPolicy, FilePolicy, HiddenPaths, NetworkPolicy};
+pub use policy::{CommandPolicy, FilePolicy, HiddenPaths, NetworkPolicy, PathCallback};
 pub use process_tree::ProcessTree;
 pub use protected::{ProtectedPaths, Protection};
 pub use reaper::Reaper;

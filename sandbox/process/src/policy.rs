@@ -12,8 +12,14 @@ pub struct CommandPolicy {
     /// What it may connect to.
     pub network: NetworkPolicy,
     /// Is told of each protected path that the command was kept from changing.
-    pub on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
+    pub on_protected_write: PathCallback<()>,
+    /// Says which other files it is not to read, on Linux. Unlike [`HiddenPaths`], this slows every read,
+    /// and stops only a program that does not race to get round it.
+    pub is_unreadable: Option<PathCallback<bool>>,
 }
+
+/// A function of a real path.
+pub type PathCallback<T> = Box<dyn Fn(&Path) -> T + Send + Sync>;
 
 /// What a command may connect to.
 #[derive(Clone)]

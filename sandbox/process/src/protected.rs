@@ -41,7 +41,7 @@ pub(crate) const WORKSPACE_SUFFIX: &str = ".code-workspace";
 /// records in the others.
 pub(crate) const HARMLESS_NAMES: [&str; 6] =
     ["extensions.json", "logs", "data", "state", "cache", "plans"];
-pub(crate) const HARMLESS_SUFFIXES: [&str; 3] = [".log", ".jsonl", ".txt"];
+pub(crate) const HARMLESS_SUFFIXES: [&str; 2] = [".log", ".jsonl"];
 /// Packages bring their authors' settings along into these, where no editor or agent is started.
 pub(crate) const DEPENDENCY_FOLDERS: [&str; 9] = [
     "node_modules",
@@ -186,8 +186,7 @@ fn in_project(names: &[String]) -> Option<Protection> {
             return in_git_folder(rest);
         }
         is_dependency |= DEPENDENCY_FOLDERS.contains(&name);
-        let is_setting = SETTINGS_FOLDERS.contains(&name)
-            && !rest.first().is_some_and(|inner| is_harmless(inner))
+        let is_setting = SETTINGS_FOLDERS.contains(&name) && !is_harmless(name, rest)
             || SETTINGS_FILES.contains(&name)
             || name.ends_with(WORKSPACE_SUFFIX);
         if is_setting && !is_dependency {
@@ -197,8 +196,18 @@ fn in_project(names: &[String]) -> Option<Protection> {
     None
 }
 
-fn is_harmless(name: &str) -> bool {
-    HARMLESS_NAMES.contains(&name) || HARMLESS_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+/// `rest` lies in the settings folder called `folder`. All in Troupe's own folder of hooks is pinned.
+fn is_harmless(folder: &str, rest: &[String]) -> bool {
+    let inside = match rest {
+        [hooks, inside @ ..] if hooks == "hooks" && folder != ".troupe" => inside,
+        _ => rest,
+    };
+    match inside {
+        [name] if HARMLESS_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) => true,
+        [name, ..] if inside.len() < rest.len() => name == "logs",
+        [name, ..] => HARMLESS_NAMES.contains(&name.as_str()),
+        [] => false,
+    }
 }
 
 fn in_git_folder(names: &[String]) -> Option<Protection> {
@@ -237,12 +246,12 @@ mod tests {
         let cases = [
             (
                 None,
-                "src/config src/hooks/use.ts tools/x .claude/logs/a.json .vscode/extensions.json node_modules/a/.vscode/tasks.json \
+                "src/config src/hooks/use.ts tools/x .claude/logs/a.json .claude/hooks/a.log .vscode/extensions.json node_modules/a/.vscode/tasks.json \
                     /r/.git/index /r/.git/config.lock /r/.git/refs/heads/hooks/config sub/.git/hooks/a.sample /tmp/a/.git/config",
             ),
             (
                 Some(ReadOnly),
-                ".mcp.json .Claude/settings.json a/.vscode/tasks.json a.code-workspace HEAD tools/hooks/pre-push \
+                ".mcp.json .claude/hooks/data/a .Claude/settings.json a/.vscode/tasks.json a.code-workspace HEAD tools/hooks/pre-push \
                     /r/.git/hooks/x /r/.git/commondir /r/.git/modules/objects/hooks/x target/a/.git/hooks/x /h/.troupe/config.toml",
             ),
             (Some(FolderOnly), ".git sub/.git tools /r /r/.git"),

@@ -173,3 +173,18 @@ fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
         assert_eq!(world.sh("git log -1 --format='%s %G?'"), "ssh G", "{results:?}");
     });
 }
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_read_rule_binds_a_search_and_leaves_a_build_alone() {
+    on_every_kernel(|scene, world| {
+        world.write("secrets/key", "text CANARY");
+        world.write("open", "text PLAIN");
+        world.write("build.sh", "wc -c < secrets/key");
+        world.configure("permissions.deny = ['Read(secrets/**)']");
+        let [search, build] = scene.execute(["grep -r text .", "sh build.sh"]);
+        assert_has!(search, "PLAIN", "denied by a rule");
+        assert!(!search.contains("CANARY"));
+        assert_eq!(build, "11\n[exit 0]");
+    });
+}

@@ -118,6 +118,7 @@ fn what_the_broker_does_for_a_command_is_what_the_kernel_would_do() {
             "echo a > $TMPDIR/t && mv $TMPDIR/t here && mv here $TMPDIR/back",
             "tar cf $TMPDIR/a.tar d f l && mkdir out && tar xpf $TMPDIR/a.tar -C out && cp -a out copy && [ -L copy/l ]",
             "truncate -s 5 f && [ $(stat -c %s f) = 5 ] && chown $(id -u) f",
+            "for n in $(seq 100); do for k in 1 2 3; do mkdir r$n/x/$k 2>> errors & done; mkdir -p r$n/x; done; wait; ! grep denied errors",
             "seq 200 | xargs -P 8 -n 1 touch && [ -f 200 ]",
         ]);
     });
@@ -159,4 +160,56 @@ fn a_project_in_the_shared_temporary_folder_or_around_the_home_is_protected_too(
                 .all(|file| !world.path(file).exists())
         );
     });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn git_is_never_left_half_done_over_a_tracked_setting() {
+    on_every_kernel(|scene, world| {
+        world.write(".vscode/settings.json", "first");
+        world.write("a", "");
+        world.make_repository();
+        world.sh("git config user.name T; git config user.email t@example.com; git checkout -qb other
+                  echo second > .vscode/settings.json; git commit -qam other; git checkout -q main; git branch same");
+        let results = scene.execute([
+            "git checkout other",
+            "git merge other",
+            "git rebase other",
+            "git checkout -q same && echo b > a && git stash -q && git config pull.rebase true",
+            "git clone -q . copy && git worktree add -q .worktrees/b other && cat {copy,.worktrees/b}/.vscode/settings.json",
+            "sh -c 'eval \"$1\"' - 'echo x > copy/.vscode/settings.json'",
+        ]);
+        results[..3]
+            .iter()
+            .for_each(|result| assert_has!(result, "Refused", "changes .vscode/settings.json"));
+        assert_eq!(results[3..5], ["[exit 0]", "firstsecond\n[exit 0]"]);
+        assert_has!(results[5], "kept from changing");
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_guard_can_keep_a_log_and_one_that_the_sandbox_breaks_lets_nothing_through() {
+    let world = crate::world();
+    world.write("kept", "");
+    world.write("../home/.claude/log", "");
+    let run = |log: &str| {
+        let guard = format!("set -e; cat > /dev/null; echo ran >> {log}; echo NO >&2; exit 2");
+        let hooks = serde_json::json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": guard}]}]}});
+        world.write(".claude/settings.json", hooks.to_string());
+        world.server.allow_rewrite();
+        world
+            .exec(
+                &["--trust", "--auto", "medium", "--tool-mode", "both", "go"],
+                [crate::execute("rm kept"), crate::done()],
+            )
+            .expect(0);
+        assert!(world.path("kept").exists());
+        world.server.last().results().remove(0)
+    };
+    std::fs::create_dir_all(world.path(".claude/hooks")).unwrap();
+    assert_has!(run(".claude/hooks/guard.log"), "NO");
+    assert_has!(run("~/.claude/log"), "Blocked", "confinement.writable");
+    world.configure("confinement.writable = ['~/.claude/log']");
+    assert_has!(run("~/.claude/log"), "NO");
 }

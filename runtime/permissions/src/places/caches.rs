@@ -31,7 +31,7 @@ const CACHES: [(&str, &str); 11] = [
 #[derive(Debug)]
 pub(super) struct WritablePlace {
     listed: PathBuf,
-    real: PathBuf,
+    pub(super) real: PathBuf,
 }
 
 impl Surroundings {

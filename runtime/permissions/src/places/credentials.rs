@@ -55,6 +55,7 @@ impl Surroundings {
             self.add_settings_with_secrets(&mut credentials);
             credentials.hidden.retain(|path| !self.is_made_readable(path));
             credentials.visible.extend(self.readable.iter().cloned());
+            credentials.visible.extend(self.writable.iter().map(|place| place.real.clone()));
             for paths in [&mut credentials.hidden, &mut credentials.visible] {
                 paths.sort();
                 paths.dedup();

@@ -46,16 +46,21 @@ impl Surroundings {
         })
     }
 
-    fn list_git_settings(&self, folder: &Path) -> io::Result<Vec<(String, String)>> {
+    /// Git in `folder`, for a command that runs none of the repository's programs.
+    pub(super) fn git(&self, folder: &Path) -> Command {
         let mut git = Command::new(self.variables.find_program("git"));
-        git.args(["config", "--list", "-z", "--show-origin"])
-            .current_dir(folder)
-            .stdin(Stdio::null());
+        git.current_dir(folder).stdin(Stdio::null());
         let is_wanted = |name: &&std::ffi::OsString| {
             ["HOME", "XDG_CONFIG_HOME"].iter().any(|wanted| name == wanted)
                 || name.as_encoded_bytes().starts_with(b"GIT_CONFIG")
         };
         git.env_clear().envs(self.variables.all().iter().filter(|(name, _)| is_wanted(name)));
+        git
+    }
+
+    fn list_git_settings(&self, folder: &Path) -> io::Result<Vec<(String, String)>> {
+        let mut git = self.git(folder);
+        git.args(["config", "--list", "-z", "--show-origin"]);
         match list_git_config(&mut git) {
             // Without git, or with a config that it cannot read, no hook runs either.
             Err(error)

@@ -135,6 +135,14 @@ impl Places {
         }
         std::fs::create_dir_all(self.temporary(level))?;
         let mut variables = self.surroundings.redacted_settings()?;
+        if names_any(command, "uvx") {
+            // The usual folder holds programs that the user runs.
+            variables.push(("UV_TOOL_DIR", self.temporary(level).join("uv-tools")));
+        }
+        // An install would fail at writing husky's hooks. For git, this would turn those off.
+        if names_any(command, "npm pnpm yarn bun") && !names_any(command, "git") {
+            variables.push(("HUSKY", "0".into()));
+        }
         variables.push(("TMPDIR", self.temporary(level).into()));
         Ok(variables)
     }
@@ -159,6 +167,32 @@ impl Places {
     /// How the user has git sign in this project, if at all.
     pub fn commit_signing(&self) -> io::Result<Option<CommitSigning>> {
         Ok(self.surroundings.git_settings(self.checkout())?.signing.clone())
+    }
+
+    /// The files of the project's checkout that differ between `revisions`, if `folder` is in it and git
+    /// knows them.
+    pub(crate) fn files_changed_between(
+        &self,
+        folder: &Path,
+        revisions: &[String],
+    ) -> Vec<PathBuf> {
+        let top = self.checkout();
+        if Repository::of(&tidy(folder)).is_none_or(|repository| repository.top != top) {
+            return Vec::new();
+        }
+        let mut git = self.surroundings.git(top);
+        git.args([
+            "-c",
+            "core.fsmonitor=false",
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--no-renames",
+        ]);
+        git.args(revisions).arg("--").env("GIT_NO_LAZY_FETCH", "1");
+        let listed = git.output().map(|output| output.stdout).unwrap_or_default();
+        String::from_utf8_lossy(&listed).split_terminator('\0').map(|name| top.join(name)).collect()
     }
 
     fn checkout(&self) -> &Path {

@@ -1,6 +1,7 @@
 //! Git, whose sub-commands range from reading to publishing.
 
 use troupe_core::Autonomy;
+use troupe_process::is_harmless_git_key;
 
 use super::{Args, Effect, listed, needs_medium_if, reads_unless};
 use crate::shell::{Kind, Word};
@@ -69,6 +70,9 @@ pub(super) fn effects(args: Args<'_>, bounds: GitBounds) -> Vec<Effect> {
     if effects.iter().any(|it| matches!(it, Effect::Needs(..))) {
         effects
             .extend(bounds.objection(command, args).map(|why| Effect::Needs(Autonomy::High, why)));
+        if options.values("-C --work-tree --git-dir").is_empty() {
+            effects.extend(compared_revisions(command, args).map(Effect::ChecksOut));
+        }
         let inside = |folder: Word| {
             Effect::Writes(Word { kind: Kind::Unknown, text: folder.text.clone() + "/", ..folder })
         };
@@ -77,6 +81,31 @@ pub(super) fn effects(args: Args<'_>, bounds: GitBounds) -> Vec<Effect> {
     let sets_programs = !settings.iter().all(is_cosmetic) || options.has("--exec-path");
     effects.extend(needs_medium_if(sets_programs, "git's settings can name programs to run"));
     effects
+}
+
+/// The arguments with which `git diff-tree` lists the files that `command` would write, if that can be told.
+fn compared_revisions(command: &str, args: Args<'_>) -> Option<Vec<String>> {
+    if args.0.iter().any(|word| word.is("--")) {
+        return None;
+    }
+    let valued =
+        if command == "reset" { "" } else { "-b -B -c -C -m -s -X -x --message --strategy" };
+    let operands = args.operands(valued);
+    let [operand, ..] = operands[..] else { return None };
+    let revision = match operand.literal()? {
+        "-" => "@{-1}",
+        revision => Some(revision).filter(|revision| !revision.starts_with('-'))?,
+    };
+    let parent = format!("{revision}^");
+    let compared: &[&str] = match command {
+        "checkout" | "switch" if operands.len() == 1 => &["HEAD", revision],
+        "reset" if args.has("--hard --merge --keep") => &["HEAD", revision],
+        "rebase" => &["HEAD", revision],
+        "merge" => &["--merge-base", "HEAD", revision],
+        "cherry-pick" | "revert" => &[&parent, revision],
+        _ => return None,
+    };
+    Some(compared.iter().map(|word| (*word).into()).collect())
 }
 
 fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
@@ -145,9 +174,9 @@ fn config(args: Args<'_>) -> Vec<Effect> {
         return vec![];
     }
     operands.retain(|it| !it.is("set") && !it.is("unset"));
-    let is_identity =
-        operands.first().is_some_and(|key| key.is("user.name") || key.is("user.email"));
-    match is_identity && !args.has("--global --system -f --file") {
+    let is_harmless =
+        operands.first().and_then(|key| key.literal()).is_some_and(is_harmless_git_key);
+    match is_harmless && !args.has("--global --system -f --file") {
         true => vec![LOCAL],
         false => vec![Effect::Needs(Autonomy::High, "it changes git's settings")],
     }

@@ -51,6 +51,8 @@ pub(crate) enum Effect {
         exported: bool,
     },
     ChangesFolder(Word),
+    /// It writes the files that differ between revisions, given as `git diff-tree` takes them.
+    ChecksOut(Vec<String>),
     /// It cannot be told what it runs, for this reason.
     Hides(&'static str),
 }

@@ -191,6 +191,22 @@ impl Rules {
             .filter(|it| it.list < List::Allow && ["Read", "Edit"].contains(&it.rule.tool()))
     }
 
+    /// Whether a rule denies reading any file.
+    pub fn deny_any_reading(&self) -> bool {
+        self.0
+            .iter()
+            .any(|entry| entry.list <= List::Deny && matches!(entry.pattern, Pattern::Read(_)))
+    }
+
+    /// Whether a rule that names files denies reading `path`.
+    pub fn deny_reading(&self, path: &Path, bases: &[PathBuf]) -> bool {
+        let mut denying = self
+            .0
+            .iter()
+            .filter(|entry| entry.list <= List::Deny && matches!(entry.pattern, Pattern::Read(_)));
+        denying.any(|entry| entry.fit(Subject::Read(path), bases) == Fit::Yes)
+    }
+
     /// Whether a search from `start` may go into `path`. A rule that covers the start has had its say.
     pub fn let_search(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
         let covers = |entry: &Entry, path| entry.fit(Subject::Read(path), bases) > Fit::No;

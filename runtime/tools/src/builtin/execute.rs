@@ -93,17 +93,25 @@ impl Exit {
         self.exit_code != 0 && DENIALS.iter().chain(offline).any(|words| self.says(words))
     }
 
-    /// What confinement at `level` has to do with a refusal in the output, if there is one.
-    fn explain_denial(&self, level: Autonomy) -> Option<String> {
-        if !self.was_denied(level) {
-            let harmless = "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without";
-            return (self.exit_code == 0 && self.says("packed-refs.lock")).then(|| harmless.into());
-        }
+    /// What confinement may have to do with how `command` went.
+    fn explain_confinement(&self, command: &str, verdict: &Verdict) -> Option<String> {
+        let level = verdict.level;
+        let is_denied = self.was_denied(level) || self.says("ermission denied");
         Some(match level {
-            Autonomy::ReadOnly => "it ran with no writes but in $TMPDIR, no network and no credentials; writing or connecting needs `--auto medium`".into(),
-            _ => format!(
-                "below `--auto high` a command can write only in the project, $TMPDIR and tools' caches, and reads no credentials unless `confinement.readable` lists them; this one ran at `{level}`"
+            _ if self.exit_code == 0 && self.says("packed-refs.lock") => {
+                "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without".into()
+            }
+            _ if command.split(|letter: char| !letter.is_alphanumeric()).any(|word| ["lsof", "fuser"].contains(&word)) => {
+                "a command cannot see which files and ports another has open; find a server with pgrep, or stop its job".into()
+            }
+            Autonomy::ReadOnly if is_denied || verdict.is_held_to_reading && self.exit_code != 0 => {
+                "it ran with no writes but in $TMPDIR, no network and no credentials; writing or connecting needs `--auto medium`".into()
+            }
+            _ if is_denied => format!(
+                "at `{level}` a command can write only in the project, $TMPDIR, tools' caches and `confinement.writable`, \
+                 and reads no credentials unless `confinement.readable` lists them"
             ),
+            _ => return None,
         })
     }
 
@@ -183,7 +191,7 @@ impl Input {
         let is_confined = verdict.level < Autonomy::High && workspace.rights.is_confined();
         let denial = report
             .explanation()
-            .or_else(|| exit.explain_denial(verdict.level).filter(|_| is_confined));
+            .or_else(|| exit.explain_confinement(&self.command, verdict).filter(|_| is_confined));
         exit.note =
             note.into_iter().chain(denial).reduce(|first, second| format!("{first}; {second}"));
         Ok(exit)

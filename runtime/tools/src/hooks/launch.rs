@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use troupe_core::CallId;
+use troupe_core::{Autonomy, CallId};
 use troupe_permissions::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_command};
 
 use super::OwnedHook;
@@ -32,6 +32,8 @@ pub(super) struct HookExit {
     pub(super) code: i32,
     pub(super) stdout: String,
     pub(super) stderr: String,
+    /// Whether the sandbox seems to have kept it from something.
+    pub(super) was_hindered: bool,
 }
 
 impl Workspace {
@@ -41,6 +43,8 @@ impl Workspace {
         let root = project.map_or(self.rights.root(), |pinned| self.counterpart_of(&pinned.root));
         let mut variables = self.variables.clone();
         variables.extend(PROJECT_VARIABLES.map(|name| (name.into(), root.display().to_string())));
+        // Hooks append to this file, which Troupe does not read.
+        variables.push(("CLAUDE_ENV_FILE".into(), "/dev/null".into()));
         let (command, folder) = match project {
             Some(pinned) => {
                 variables.push((TRUSTED_ROOT_VARIABLE.into(), pinned.root.display().to_string()));
@@ -83,9 +87,18 @@ impl Workspace {
             io::Error::other(format!("it took over {}", humantime::format_duration(launch.timeout)))
         };
         let code = process.finish(launch.timeout).await.ok_or_else(late)??;
-        let explanation =
-            report.explanation().map(|text| format!("\n[{text}]")).unwrap_or_default();
-        Ok(HookExit { code, stdout: stdout.take(), stderr: stderr.take() + &explanation })
+        let mut stderr = stderr.take();
+        let mut explanation = report.explanation();
+        if launch.is_confined
+            && self.rights.is_confined()
+            && self.rights.auto() < Autonomy::High
+            && stderr.contains("ermission denied")
+        {
+            explanation.get_or_insert_with(|| "a project's hook is confined; list what it writes elsewhere in `confinement.writable`".into());
+        }
+        let was_hindered = explanation.is_some();
+        stderr.extend(explanation.map(|text| format!("\n[{text}]")));
+        Ok(HookExit { code, stdout: stdout.take(), stderr, was_hindered })
     }
 
     fn spawn_hook(

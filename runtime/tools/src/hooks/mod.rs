@@ -101,9 +101,14 @@ impl Workspace {
         self.add_usual_fields(hook, &mut fields);
         self.machine.secrets.mask_json(&mut fields);
         let mut reply = HookReply::passed(hook, call);
+        let mut fails_closed = hook.fail_closed;
         match self.prepare_hook(owned) {
             Ok(launch) => match self.run_hook(&launch, &fields, call).await {
-                Ok(exit) => reply.read(&exit),
+                Ok(exit) => {
+                    // A guard that only the sandbox has broken must not let its call through.
+                    fails_closed |= exit.was_hindered && hook.point == HookPoint::PreToolUse;
+                    reply.read(&exit);
+                }
                 Err(error) => reply.set(HookOutcome::Failed, error.to_string()),
             },
             // Or an agent could be rid of a guard by editing it.
@@ -116,7 +121,7 @@ impl Workspace {
         }
         if hook.only_observes {
             reply.withhold_decisions();
-        } else if hook.fail_closed && reply.run.outcome == HookOutcome::Failed {
+        } else if fails_closed && reply.run.outcome == HookOutcome::Failed {
             reply.set(HookOutcome::Blocked, format!("The hook failed: {}", reply.run.message));
         }
         let texts = [&mut reply.run.command, &mut reply.run.message, &mut reply.run.notice];

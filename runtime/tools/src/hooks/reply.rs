@@ -39,7 +39,7 @@ impl HookReply {
 
     /// A reply in JSON counts whatever the exit code, but nothing in it undoes a code of 2.
     pub(super) fn read(&mut self, exit: &HookExit) {
-        let HookExit { code, stdout, stderr } = exit;
+        let HookExit { code, stdout, stderr, .. } = exit;
         match serde_json::from_str(stdout).ok().filter(Value::is_object) {
             Some(reply) => self.read_json(&reply),
             None if *code == 0 => self.read_text(stdout),

@@ -16,7 +16,7 @@ pub use trial::SandboxTrial;
 use troupe_core::Autonomy;
 use troupe_core::config::{ConfinementMode, NetworkMode};
 use troupe_permissions::Verdict;
-use troupe_process::{CommandPolicy, NetworkPolicy, Sandbox};
+use troupe_process::{CommandPolicy, NetworkPolicy, PathCallback, Sandbox};
 
 use self::network_gate::NetworkGate;
 use crate::{Machine, Rights, Workspace, lock};
@@ -102,11 +102,32 @@ impl Rights {
         let policy = CommandPolicy {
             files: self.places.file_policy(level, command.text)?,
             network,
+            is_unreadable: self.denied_files(command),
             on_protected_write: Box::new(move |path| {
                 report.add_protected(path.strip_prefix(&project).unwrap_or(path))
             }),
         };
         Ok(ConfinedCommand { sandbox: self.sandbox(machine)?, policy, variables, signer })
+    }
+
+    /// `Read` rules also bind searches such as `grep -r`. They leave a build alone, which may need its `.env`.
+    fn denied_files(&self, command: &AllowedCommand<'_>) -> Option<PathCallback<bool>> {
+        if command.call.is_none()
+            || command.verdict.needs > Autonomy::Low
+            || !self.guard.rules.deny_any_reading()
+        {
+            return None;
+        }
+        let guard = self.guard.clone();
+        let bases = self.bases.clone();
+        let report = command.report.clone();
+        Some(Box::new(move |path| {
+            let is_denied = guard.rules.deny_reading(path, &bases) && path.is_file();
+            if is_denied {
+                report.add_refusal(&format!("reading {} is denied by a rule", path.display()));
+            }
+            is_denied
+        }))
     }
 
     /// A rule that denies or asks can hold only if each connection passes the gate.

@@ -75,7 +75,7 @@ impl FileBroker {
             AttributeChange::Times { .. } => false,
             _ => true,
         };
-        match self.policy.protected.protection_of(real) {
+        match self.protection_of(real) {
             Some(Protection::ReadOnly) if changes_access => Err(self.refuse(real)),
             _ => Ok(()),
         }

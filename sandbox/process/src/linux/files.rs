@@ -1,49 +1,42 @@
 //! Making a command's changes for it, in the places where something is protected.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, RenameFlags, chmod, fcntl_setfl, ftruncate, linkat, mkdirat,
-    mknodat, openat, renameat_with, symlinkat, unlinkat,
+    AtFlags, FileType, Mode, OFlags, RenameFlags, chmod, ftruncate, linkat, mkdirat, mknodat,
+    openat, renameat_with, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 
 use super::calls::{FileCall, PathArgument};
-use super::git_files::{COMMON_DIR, GitLinkDraft, create_with_content};
-use super::members::open_memory;
+use super::git_files::GitLinkDraft;
 use super::notification::{Request, Response};
 use super::paths::{self, open_handle, open_parent, path_through};
-use crate::{FilePolicy, Protection};
+use super::write_checks::Arrival;
+use crate::{FilePolicy, PathCallback, Protection};
 
 pub(super) struct FileBroker {
     pub(super) policy: FilePolicy,
     /// The writable places that Landlock does not grant.
-    brokered: FilePolicy,
-    on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
+    pub(super) brokered: FilePolicy,
+    pub(super) on_protected_write: PathCallback<()>,
+    pub(super) is_unreadable: Option<PathCallback<bool>>,
+    /// The empty folders in which the command has begun a checkout.
+    pub(super) new_checkouts: Mutex<Vec<PathBuf>>,
     /// Until then the command has this process's umask.
     has_set_umask: AtomicBool,
     pub(super) git_links: Mutex<Vec<GitLinkDraft>>,
 }
 
-/// What is put at a path.
-#[derive(Clone, Copy, PartialEq)]
-enum Arrival {
-    NewFolder,
-    MovedFolder,
-    Link,
-    File,
-}
-
 impl FileBroker {
     pub(super) fn new(
         policy: FilePolicy,
-        on_protected_write: Box<dyn Fn(&Path) + Send + Sync>,
+        on_protected_write: PathCallback<()>,
+        is_unreadable: Option<PathCallback<bool>>,
     ) -> Self {
         let writable = policy.writable.iter().filter(|path| policy.protected.may_protect(path));
         let brokered =
@@ -52,6 +45,8 @@ impl FileBroker {
             policy,
             brokered,
             on_protected_write,
+            is_unreadable,
+            new_checkouts: Mutex::default(),
             has_set_umask: AtomicBool::new(false),
             git_links: Mutex::default(),
         }
@@ -73,6 +68,7 @@ impl FileBroker {
             }
             FileCall::MakeFolder { path, mode } if let Some(real) = brokered(path, false) => {
                 self.check_creation(&real, Arrival::NewFolder)?;
+                self.note_new_checkout(&real);
                 self.create(request, &real, mode, |folder, name, mode| {
                     mkdirat(folder, name, mode)
                 })?;
@@ -96,6 +92,14 @@ impl FileBroker {
                 symlinkat(request.read_text(target)?, folder, name)?;
             }
             FileCall::Remove { path, flags } if let Some(real) = brokered(path, false) => {
+                // Git tries to remove each folder above a file that it has removed.
+                let is_full = || real.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+                if flags & libc::AT_REMOVEDIR != 0
+                    && self.protection_of(&real).is_some()
+                    && is_full()
+                {
+                    return Err(Errno::NOTEMPTY.into());
+                }
                 self.check_removal(&real)?;
                 let (folder, name) = open_parent(&real)?;
                 unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
@@ -126,84 +130,8 @@ impl FileBroker {
         Ok(Response::Done)
     }
 
-    fn open(
-        &self,
-        request: &Request,
-        path: PathArgument,
-        flags: OFlags,
-        mode: u32,
-    ) -> io::Result<Response> {
-        let Ok(text) = request.read_text(path.address).map(PathBuf::from) else {
-            return Ok(Response::Continue);
-        };
-        let closes_on_exec = flags.contains(OFlags::CLOEXEC);
-        if let Some(file) = open_memory(request, &text)? {
-            return Ok(Response::Descriptor { file, closes_on_exec });
-        }
-        let follows =
-            !flags.contains(OFlags::NOFOLLOW) && !flags.contains(OFlags::CREATE | OFlags::EXCL);
-        let real = paths::resolve(request, path.folder, &text, follows).ok();
-        let substitute =
-            self.policy.substitutes.iter().find(|(hidden, _)| Some(hidden) == real.as_ref());
-        if let Some((_, copy)) =
-            substitute.filter(|_| !flags.intersects(OFlags::WRONLY | OFlags::RDWR))
-        {
-            return Ok(Response::Descriptor { file: File::open(copy)?.into(), closes_on_exec });
-        }
-        let names_a_folder = text.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let Some(real) = real.filter(|real| self.brokered.is_writable(real) && !names_a_folder)
-        else {
-            return Ok(Response::Continue);
-        };
-        if flags.contains(OFlags::TMPFILE) {
-            // Programs then use a file with a name, as on file systems that lack this.
-            return Err(Errno::OPNOTSUPP.into());
-        }
-        let kind =
-            real.symlink_metadata().ok().map(|metadata| FileType::from_raw_mode(metadata.mode()));
-        if kind.is_some() && flags.contains(OFlags::CREATE | OFlags::EXCL) {
-            return Err(Errno::EXIST.into());
-        } else if kind.is_none() && !flags.contains(OFlags::CREATE) {
-            return Ok(Response::Continue);
-        }
-        let writes =
-            flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC) || kind.is_none();
-        let is_pipe = kind == Some(FileType::Fifo) && writes;
-        if flags.contains(OFlags::PATH)
-            || self.policy.hidden.hides(&real)
-            || !is_pipe && kind.is_some_and(|kind| kind != FileType::RegularFile)
-        {
-            return Ok(Response::Continue);
-        }
-        let file = match self.policy.protected.protection_of(&real).filter(|_| writes) {
-            None | Some(Protection::NoLink) if is_pipe => open_pipe(&real, flags)?,
-            None | Some(Protection::NoLink) if kind.is_none() => {
-                self.create(request, &real, mode, |folder, name, mode| {
-                    openat(folder, name, own_flags(flags), mode)
-                })?
-            }
-            None | Some(Protection::NoLink) => {
-                let (folder, name) = open_parent(&real)?;
-                // If it has gone meanwhile, making it again must be checked like any other write.
-                let flags = if writes { flags } else { flags - OFlags::CREATE };
-                openat(folder, name, own_flags(flags), Mode::from_raw_mode(mode))?
-            }
-            Some(Protection::GitConfig) if kind.is_none() => create_with_content(&real, b"")?,
-            Some(Protection::GitCommonDir) if kind.is_none() => {
-                create_with_content(&real, COMMON_DIR)?
-            }
-            Some(Protection::FolderOnly)
-                if real.ends_with(".git") && self.policy.protected.is_removable(&real) =>
-            {
-                self.draft_git_link(real)?
-            }
-            Some(_) => return Err(self.refuse(&real)),
-        };
-        Ok(Response::Descriptor { file, closes_on_exec })
-    }
-
     /// Has `make` make a file at `real`, with `mode` less the caller's umask.
-    fn create<T>(
+    pub(super) fn create<T>(
         &self,
         request: &Request,
         real: &Path,
@@ -247,8 +175,6 @@ impl FileBroker {
         let is_free = |path| {
             self.policy.is_writable(path)
                 && self
-                    .policy
-                    .protected
                     .protection_of(path)
                     .is_none_or(|protection| protection == Protection::NoLink)
         };
@@ -275,9 +201,7 @@ impl FileBroker {
         }
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
         self.check_removal(from)?;
-        if self.policy.protected.protection_of(to) == Some(Protection::GitConfig)
-            && flags.is_empty()
-        {
+        if self.protection_of(to) == Some(Protection::GitConfig) && flags.is_empty() {
             return self.replace_git_config(from, to);
         }
         self.check_move(from, to, from)?;
@@ -305,67 +229,6 @@ impl FileBroker {
             _ => Ok(()),
         }
     }
-
-    /// Checks all that is protected at `to` and was not at `from`. It lies at `now`.
-    fn check_move(&self, from: &Path, to: &Path, now: &Path) -> io::Result<()> {
-        let protected = &self.policy.protected;
-        let metadata = now.symlink_metadata()?;
-        self.check_arrival(to, Arrival::moved(metadata.file_type()))?;
-        if !metadata.is_dir() || !protected.may_protect(to) {
-            return Ok(());
-        }
-        for entry in walkdir::WalkDir::new(now).min_depth(1) {
-            let entry = entry.map_err(|_| Errno::ACCESS)?;
-            let inside = entry.path().strip_prefix(now).map_err(io::Error::other)?;
-            if protected.protection_of(&from.join(inside))
-                != protected.protection_of(&to.join(inside))
-            {
-                self.check_arrival(&to.join(inside), Arrival::moved(entry.file_type()))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Programs such as `mkdir -p` go by the error for a file that is there already.
-    fn check_creation(&self, real: &Path, arrival: Arrival) -> io::Result<()> {
-        if self.policy.protected.protection_of(real).is_some() && real.symlink_metadata().is_ok() {
-            return Err(Errno::EXIST.into());
-        }
-        self.check_arrival(real, arrival)
-    }
-
-    fn check_arrival(&self, real: &Path, arrival: Arrival) -> io::Result<()> {
-        let is_allowed = match self.policy.protected.protection_of(real) {
-            None => true,
-            Some(Protection::NoLink) => arrival != Arrival::Link,
-            Some(Protection::ReadOnly | Protection::FolderOnly) => arrival == Arrival::NewFolder,
-            Some(Protection::GitConfig | Protection::GitCommonDir) => false,
-        };
-        if is_allowed { Ok(()) } else { Err(self.refuse(real)) }
-    }
-
-    fn check_removal(&self, real: &Path) -> io::Result<()> {
-        match self.policy.protected.protection_of(real) {
-            None | Some(Protection::NoLink) => Ok(()),
-            Some(_) if self.policy.protected.is_removable(real) => Ok(()),
-            Some(_) => real.symlink_metadata().and_then(|_| Err(self.refuse(real))),
-        }
-    }
-
-    pub(super) fn refuse(&self, real: &Path) -> io::Error {
-        (self.on_protected_write)(real);
-        Errno::ACCESS.into()
-    }
-}
-
-impl Arrival {
-    fn moved(kind: std::fs::FileType) -> Self {
-        match kind {
-            _ if kind.is_dir() => Self::MovedFolder,
-            _ if kind.is_symlink() => Self::Link,
-            _ => Self::File,
-        }
-    }
 }
 
 /// The real path that an argument names. With `None` the kernel is left to give the error.
@@ -385,12 +248,4 @@ fn locate(request: &Request, path: PathArgument, follows: bool) -> Option<PathBu
 /// The caller's flags, for this process's copy of the descriptor.
 pub(super) fn own_flags(flags: OFlags) -> OFlags {
     flags | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC
-}
-
-fn open_pipe(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let (folder, name) = open_parent(real)?;
-    match openat(folder, name, own_flags(flags | OFlags::NONBLOCK), Mode::empty()) {
-        Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => Err(ErrorKind::WouldBlock.into()),
-        opened => Ok(opened.and_then(|pipe| fcntl_setfl(&pipe, flags).map(|()| pipe))?),
-    }
 }

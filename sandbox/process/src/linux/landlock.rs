@@ -90,6 +90,10 @@ fn grant<'a>(
             Err(error) if is_shortage(&error) => return Err(error),
             Err(_) => continue,
         };
+        // A rule that is left with no right would turn the whole ruleset off.
+        if !access.intersects(AccessFs::from_file(ABI::V3)) && !file.metadata()?.is_dir() {
+            continue;
+        }
         // The crate leaves out the rights that only a folder can have. A rule that is refused grants
         // nothing, which is safe.
         let _ = (&mut ruleset).add_rule(PathBeneath::new(file, access));

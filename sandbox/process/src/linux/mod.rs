@@ -19,11 +19,13 @@ pub(crate) mod landlock;
 mod members;
 mod namespaces;
 mod notification;
+mod opening;
 mod orphans;
 mod paths;
 mod reading;
 mod servers;
 mod sockets;
+mod write_checks;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -113,7 +115,7 @@ impl LinuxSandbox {
         policy: CommandPolicy,
         streams: [Option<OwnedFd>; 3],
     ) -> io::Result<Child> {
-        let CommandPolicy { files, network, on_protected_write } = policy;
+        let CommandPolicy { files, network, on_protected_write, is_unreadable } = policy;
         let root = match &self.namespaces {
             Some(namespaces) => {
                 program.namespaces = Some(namespaces.entry()?);
@@ -125,7 +127,9 @@ impl LinuxSandbox {
         let writes = landlock::for_writes(&root, &files)?;
         let interception = Interception {
             has_namespaces: self.state.has_namespaces,
-            intercepts_reads: reading::lacks_new_files(&files) || !files.substitutes.is_empty(),
+            intercepts_reads: reading::lacks_new_files(&files)
+                || !files.substitutes.is_empty()
+                || is_unreadable.is_some(),
             network: &network,
         };
         let filter = calls::filter(&interception);
@@ -137,7 +141,7 @@ impl LinuxSandbox {
             }
             NetworkPolicy::Closed | NetworkPolicy::Open => None,
         };
-        let files = FileBroker::new(files, on_protected_write).into();
+        let files = FileBroker::new(files, on_protected_write, is_unreadable).into();
         let to_broker = Broker { state: self.state.clone(), files, sockets }.start()?;
         program.pre_exec.push(move || {
             drop_capabilities()?;

@@ -16,7 +16,7 @@ use super::notification::Request;
 /// As the kernel has it.
 const MOST_LINKS: usize = 40;
 
-/// The real path that `text` leads to from the caller's descriptor `folder`. Its last name need not exist.
+/// The real path that `text` leads to from the caller's descriptor `folder`. It need not exist.
 pub(super) fn resolve(
     request: &Request,
     folder: i32,
@@ -58,7 +58,12 @@ pub(super) fn resolve(
                 pending.extend(names_in_reverse(&target));
             }
             Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-            Err(error) if error.kind() == ErrorKind::NotFound && pending.is_empty() => {}
+            // The broker must answer for a missing folder too, since it may be there a moment later.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && !pending.contains(&"..".into()) =>
+            {
+                real.extend(pending.drain(..).rev());
+            }
             Err(error) => return Err(error),
         }
     }

@@ -145,7 +145,7 @@ fn add_write_rules(rules: &mut Vec<String>, files: &FilePolicy) {
             regex(project, &format!("(.+/)?({settings})(/|$)"))
         ));
         let records = format!(
-            "({})/({}|[^/]*({}))(/|$)",
+            "({})/(({}|hooks/logs)(/|$)|(hooks/)?[^/]*({})$)",
             names(&SETTINGS_FOLDERS),
             names(&HARMLESS_NAMES),
             names(&HARMLESS_SUFFIXES)

@@ -40,7 +40,8 @@ fn profile_for(project: &str, network: NetworkPolicy) -> String {
         },
         substitutes: Vec::new(),
     };
-    let policy = CommandPolicy { files, network, on_protected_write: Box::new(|_| {}) };
+    let policy =
+        CommandPolicy { files, network, on_protected_write: Box::new(|_| {}), is_unreadable: None };
     profile(&policy, &BTreeSet::from([22, 5432]))
 }
 
