@@ -101,7 +101,10 @@ impl ProcFields {
     }
 
     pub(crate) fn read_path(path: impl AsRef<std::path::Path>) -> std::io::Result<Self> {
-        Ok(Self(String::from_utf8_lossy(&std::fs::read(path)?).into()))
+        // These files report no size, so a buffer that grows from nothing would take many reads.
+        let mut bytes = Vec::with_capacity(4096);
+        std::io::Read::read_to_end(&mut std::fs::File::open(path)?, &mut bytes)?;
+        Ok(Self(String::from_utf8_lossy(&bytes).into()))
     }
 
     pub(crate) fn words(&self, name: &str) -> impl Iterator<Item = &str> {

@@ -8,7 +8,7 @@ use super::SandboxState;
 use super::calls::{Call, FileCall};
 use super::files::FileBroker;
 use super::notification::{Listener, Request, Response, SHORTAGE_PAUSE};
-use super::sockets::SocketBroker;
+use super::sockets::{SocketBroker, is_to_resolver};
 
 pub(super) struct Broker {
     pub(super) state: Arc<SandboxState>,
@@ -60,6 +60,9 @@ impl Broker {
             }
             (Some(Call::Bind(argument)), Some(sockets)) => {
                 respond(request, |request| sockets.bind(request, argument))
+            }
+            (Some(Call::Connect(argument)), _) if is_to_resolver(request, argument) => {
+                request.respond(Err(rustix::io::Errno::CONNREFUSED.into()));
             }
             (Some(Call::Connect(argument)), Some(sockets)) => {
                 let sockets = sockets.clone();

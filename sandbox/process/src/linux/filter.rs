@@ -73,7 +73,7 @@ impl FilterBuilder {
             let rest = 3 * (conditions.len() - index - 1) + 1;
             block.push(load(ARGUMENTS_OFFSET + 8 * condition.argument));
             block.push(instruction(BPF_ALU | BPF_AND | BPF_K, condition.mask));
-            block.push(skip_unless(BPF_JEQ, condition.value, rest));
+            block.push(skip_unless_equal(condition.value, rest));
         }
         block.push(decide(action));
     }
@@ -85,17 +85,42 @@ impl FilterBuilder {
             sock_filter { jt: 1, ..instruction(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE) },
             kill,
             load(NUMBER_OFFSET),
-            skip_unless(BPF_JGE, OTHER_TABLE, 1),
-            decide(Action::Fail(libc::ENOSYS)),
         ];
+        // Each block serves the calls from its number up to the next block's.
+        let mut blocks = BTreeMap::from([(0, vec![decide(Action::Allow)])]);
         for (call, mut block) in self.0 {
-            block.push(decide(Action::Allow));
-            program.push(skip_unless(BPF_JEQ, call as u32, block.len()));
-            program.extend(block);
+            if block.len() > 1 {
+                block.push(decide(Action::Allow));
+            }
+            blocks.insert(call as u32, block);
+            blocks.insert(call as u32 + 1, vec![decide(Action::Allow)]);
         }
-        program.push(decide(Action::Allow));
+        blocks.insert(OTHER_TABLE, vec![decide(Action::Fail(libc::ENOSYS))]);
+        let mut blocks = Vec::from_iter(blocks);
+        blocks.dedup_by(|(_, one), (_, other)| matches!((&one[..], &other[..]), ([one], [other]) if one.k == other.k));
+        program.extend(search(&blocks));
         Filter(program)
     }
+}
+
+/// A binary search for a call's block. The kernel tries a filter on every call when it is installed, so
+/// a plain list would slow the start of each command.
+fn search(blocks: &[(u32, Vec<sock_filter>)]) -> Vec<sock_filter> {
+    if let [(_, block)] = blocks {
+        return block.clone();
+    }
+    let (lower, upper) = blocks.split_at(blocks.len() / 2);
+    let lower = search(lower);
+    let is_upper = instruction(BPF_JMP | BPF_JGE | BPF_K, upper[0].0);
+    let choice = match lower.len().try_into() {
+        Ok(jt) => vec![sock_filter { jt, ..is_upper }],
+        // A conditional jump reaches only 255 instructions.
+        Err(_) => vec![
+            sock_filter { jf: 1, ..is_upper },
+            instruction(BPF_JMP | libc::BPF_JA, lower.len() as u32),
+        ],
+    };
+    [choice, lower, search(upper)].concat()
 }
 
 fn instruction(code: u32, k: u32) -> sock_filter {
@@ -106,9 +131,9 @@ fn load(offset: u32) -> sock_filter {
     instruction(BPF_LD | BPF_W | BPF_ABS, offset)
 }
 
-fn skip_unless(comparison: u32, value: u32, count: usize) -> sock_filter {
+fn skip_unless_equal(value: u32, count: usize) -> sock_filter {
     let jf = count.try_into().expect("no call has so many rules");
-    sock_filter { jf, ..instruction(BPF_JMP | comparison | BPF_K, value) }
+    sock_filter { jf, ..instruction(BPF_JMP | BPF_JEQ | BPF_K, value) }
 }
 
 fn decide(action: Action) -> sock_filter {

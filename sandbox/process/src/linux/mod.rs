@@ -145,8 +145,10 @@ impl LinuxSandbox {
         let to_broker = Broker { state: self.state.clone(), files, sockets }.start()?;
         program.pre_exec.push(move || {
             drop_capabilities()?;
-            reads.enter()?;
+            // The kernel copies the rules that a process has for each ruleset that it adds, so the long one
+            // comes last.
             writes.enter()?;
+            reads.enter()?;
             notification::send_listener(&to_broker, &filter.install_with_listener()?)
         });
         program.start(streams)

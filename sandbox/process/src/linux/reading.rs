@@ -56,11 +56,18 @@ impl CachedRuleset {
 
     fn build(root: &Path, wanted: &HiddenPaths) -> io::Result<Self> {
         let mut paths = wanted.clone();
-        // Root could read any file from its disk.
+        // Root could read any file from its disk, and what is typed at any console.
         if rustix::process::geteuid().is_root() {
-            let disks = entries("/dev".as_ref())?
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_block_device()));
-            paths.hidden.extend(disks.map(|entry| entry.path()));
+            let is_private = |entry: &std::fs::DirEntry| {
+                let name = entry.file_name();
+                let name = name.to_string_lossy();
+                let is_console = name.starts_with("vcs")
+                    || name.strip_prefix("tty").is_some_and(|number| number.parse::<u8>().is_ok());
+                is_console || entry.file_type().is_ok_and(|kind| kind.is_block_device())
+            };
+            paths
+                .hidden
+                .extend(entries("/dev".as_ref())?.filter(is_private).map(|entry| entry.path()));
         }
         let parents: BTreeSet<&Path> =
             paths.hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();

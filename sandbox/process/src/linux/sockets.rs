@@ -238,14 +238,13 @@ impl SocketBroker {
         let real = paths::resolve(caller.request, libc::AT_FDCWD, name, true)?;
         let handle = open_handle(&real)?;
         let file = path_through(&handle).metadata()?;
-        let is_among = |folders: &[&str]| folders.iter().any(|folder| real.starts_with(folder));
-        if !file.file_type().is_socket() || is_among(&RESOLVER_SOCKETS) {
+        if !file.file_type().is_socket() {
             return Err(Errno::CONNREFUSED.into());
         } else if let Some(name) = servers.name_of_socket_file(&real, &file) {
             if !unix_servers(&network, &name)?.into_iter().any(|inode| servers.owns(inode)) {
                 return Err(Errno::CONNREFUSED.into());
             }
-        } else if !is_among(&USER_DATABASE_SOCKETS) {
+        } else if !USER_DATABASE_SOCKETS.iter().any(|folder| real.starts_with(folder)) {
             self.permit_socket(real)?;
         }
         caller.connect(&SocketAddrUnix::new(path_through(&handle))?.into())
@@ -318,6 +317,14 @@ impl CallerSocket<'_> {
     fn replace(self, connected: OwnedFd) -> io::Result<Response> {
         put_in_place(self.request, self.number, &connected).map(|()| Response::Done)
     }
+}
+
+/// Whether a connection is to one of the [`RESOLVER_SOCKETS`]. Most programs try one as they start, so that
+/// is refused without a thread.
+pub(super) fn is_to_resolver(request: &Request, argument: SocketArgument) -> bool {
+    let Ok((address, bytes)) = read_address(request, argument) else { return false };
+    let path = socket_path(&bytes).filter(|_| address.address_family() == AddressFamily::UNIX);
+    path.is_some_and(|path| RESOLVER_SOCKETS.iter().any(|folder| path.starts_with(folder)))
 }
 
 /// The kernel's name for the protocol of the caller's socket `number`, with its NUL.
