@@ -126,7 +126,13 @@ fn an_agents_confined_command_cannot_use_the_daemon() {
     let world = world();
     let _daemon = world.start_daemon(&[]);
     world.write("ask.sh", concat!(env!("CARGO_BIN_EXE_troupe"), " daemon token"));
-    assert_has!(world.results("medium", [execute("sh ask.sh")])[0], "may not use the daemon");
+    for (setting, refusal) in [
+        ("permissions.allow = ['Network(unix:*)']", "could start agents with more rights"),
+        ("confinement.network = 'open'", "may not use the daemon"),
+    ] {
+        world.configure(setting);
+        assert_has!(world.results("medium", [execute("sh ask.sh")])[0], refusal);
+    }
     assert_has!(world.results("high", [execute("sh ask.sh")])[0], r#""token":"#);
 }
 

@@ -114,6 +114,13 @@ fn where_nothing_confines_only_what_reads_runs_unless_the_user_has_turned_confin
 }
 
 #[test]
+fn the_demo_runs_where_nothing_confines() {
+    let world = world();
+    let run = Running::start(without_landlock(&mut world.keyless(&["demo"]))).wait().expect(0);
+    assert!(!run.stdout.contains("Refused"), "{}", run.stdout);
+}
+
+#[test]
 #[ignore = "needs Landlock and user namespaces"]
 fn doctor_tries_each_promise_and_names_the_mechanism() {
     on_every_kernel(|scene, world| {

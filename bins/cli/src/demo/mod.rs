@@ -40,8 +40,11 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     let folder = folder.and_then(|folder| unpack(folder.path()).map(|()| folder));
     let folder = folder.map_err(CliError::io("cannot make the sample project"))?;
     let (home, model) = (folder.path().join("home"), folder.path().join("model.toml"));
-    let own = [format!("model=scripted/{}", model.display()), "limits.stream_silence=1s".into()];
-    let context = backend::context(&[&own, settings].concat(), false, &[]);
+    let mut own =
+        vec![format!("model=scripted/{}", model.display()), "limits.stream_silence=1s".into()];
+    // Every command here is the demo's own, so it can do without a sandbox.
+    own.extend(troupe_process::Sandbox::obstacle().map(|_| "confinement.mode=off".into()));
+    let context = backend::context(&[&own[..], settings].concat(), false, &[]);
     let (backend, shop) = (Backend::own(&home, context).await?, folder.path().join("shop"));
     let options = SessionOptions::default().cwd(&shop).auto(Autonomy::Medium);
     let session = backend.client.open(options).await?;

@@ -229,7 +229,9 @@ impl Places {
             ..ProtectedPaths::default()
         };
         protected.projects.push(self.project.clone());
-        protected.projects.extend(surroundings.writable(&self.project));
+        protected
+            .projects
+            .extend(surroundings.writable(&self.project).filter(|path| path.is_dir()));
         if let Some(repository) = &self.repository {
             protected.git_folders.push(repository.common.clone());
             // A shared temporary folder may hold the rest of the checkout.
