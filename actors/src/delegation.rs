@@ -21,7 +21,7 @@ use crate::opening::{Commission, Rank};
 use crate::runtime::Shared;
 use crate::supervisor::Report;
 use crate::tree::{ask, tell};
-use crate::{Prompt, SessionMsg, SessionOptions, commissioned};
+use crate::{Closed, Prompt, SessionMsg, SessionOptions, commissioned};
 
 /// A call's sub-agent, once it has been prompted. The supervisor keeps one until the call's result is
 /// in the journal, so no other call takes the sub-agent before that.
@@ -137,14 +137,15 @@ impl Hire {
                 cancel.cancelled().await;
             }
         }
-        let kept = session.stop().await.kept;
+        let has_worktree = session.handle.particulars.has_worktree;
+        let Closed { kept, files_changed, .. } = session.stop().await;
         let result = result.map_err(failed)?;
         Ok(delegate::Report {
             agent,
             outcome: result.outcome,
             answer: result.answer,
             structured: result.structured,
-            files_changed: result.files_changed,
+            files_changed: if has_worktree { files_changed } else { result.files_changed },
             kept,
             tally: result.tally,
         })

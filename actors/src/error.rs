@@ -7,9 +7,9 @@ use troupe_core::config::ConfigError;
 use troupe_core::journal::JournalError;
 use troupe_core::{Autonomy, Effort, JobId, ModelName};
 use troupe_fleet::FleetError;
+use troupe_git::GitError;
 use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
-use troupe_tools::git::GitError;
 use troupe_tools::{UnfitTool, UnknownTool};
 
 /// Why something could not begin.
@@ -87,7 +87,10 @@ pub enum Error {
         /// How many there are.
         count: usize,
     },
-    /// A rewind would overwrite changes that the file tools did not make.
+    /// No rewind has restored files.
+    #[error("no rewind of this session has restored files, so there is nothing to undo")]
+    NothingToUndo,
+    /// A rewind would overwrite changes that the session did not make.
     #[error(
         "nothing was rewound, since restoring would lose other changes to: {}. --force restores \
          them anyway",

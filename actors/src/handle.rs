@@ -37,7 +37,7 @@ pub struct RunResult {
     /// Whether the answer is a plan for the user to approve, as an
     /// [interactive](crate::SessionOptions::interactive) session makes while it may only read.
     pub is_plan: bool,
-    /// The files that the file tools changed in this run, its sub-agents' too.
+    /// The files that this run changed, with its commands, hooks and sub-agents.
     pub files_changed: Vec<PathBuf>,
     /// The calls that were not allowed in this run, its sub-agents' too.
     #[serde(default)]
@@ -106,7 +106,7 @@ impl RunResult {
 pub struct Closed {
     /// Where its work is, if it had a worktree and changed anything there.
     pub kept: Option<KeptWork>,
-    /// The files that the file tools changed, in all its runs.
+    /// The files that it changed in all its runs. With a worktree, they are those that git shows changed.
     pub files_changed: Vec<PathBuf>,
     /// The calls that were not allowed, in all its runs.
     #[serde(default)]
@@ -122,6 +122,7 @@ pub struct SessionHandle {
 
 /// What was settled when a session was opened.
 pub(crate) struct Particulars {
+    pub(crate) has_worktree: bool,
     pub(crate) files: SessionFiles,
     pub(crate) setup: Arc<Setup>,
     pub(crate) is_routed: Arc<AtomicBool>,

@@ -33,6 +33,7 @@
 
 mod admission;
 mod attachment;
+pub mod cleanup;
 mod commissioned;
 mod commons;
 mod delegation;
@@ -49,10 +50,12 @@ mod millis;
 mod model_stream;
 mod models;
 mod opening;
+mod rewind;
 mod root;
 mod runtime;
 mod script;
 mod session;
+mod session_changes;
 mod stored;
 mod supervisor;
 mod tool_executor;
@@ -88,10 +91,10 @@ pub use troupe_core::{
     Permission, Question, Record, RefusedCall, Reply, Restrictions, Schema, SchemaError, SessionId,
     Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, Worktree, text,
 };
+pub use troupe_git::GitError;
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
 pub use troupe_tools::RestrictionError;
-pub use troupe_tools::git::GitError;
 #[doc(hidden)]
 pub use troupe_tools::resources::ThreadLimit;
 pub use troupe_tools::skills::Skill;
@@ -116,14 +119,13 @@ pub mod provider {
     pub use troupe_providers::{KeyState, Provider, ProviderError, Request};
 }
 
-/// Stored sessions, which can be read, rewound and removed without a runtime.
+/// Stored sessions, which can be read and removed without a runtime.
 pub mod journal {
     pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
     pub use troupe_tools::diff_of_plan;
 
-    pub use crate::stored::{
-        Restore, Rewound, Standing, follow, last_seq, project, prompts, remove, rewind, standing,
-    };
+    pub use crate::rewind::{Restore, RestoredFiles, Rewound};
+    pub use crate::stored::{Standing, follow, last_seq, project, prompts, remove, standing};
 }
 
 /// What it takes to write a tool.

@@ -75,7 +75,7 @@ pub(super) async fn start(
     journal: FleetJournal,
     schedule: Schedule,
     FleetOptions { supervisor, steward, .. }: FleetOptions,
-    Findings { warnings, heads }: Findings,
+    Findings { warnings, heads, .. }: Findings,
 ) -> Result<FleetHandle, Error> {
     let id = journal.files().id().to_owned();
     let is_under_root = supervisor.is_none();

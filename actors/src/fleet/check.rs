@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use troupe_core::{ModelName, Restrictions, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
+use troupe_git::SourceCheckout;
 use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
-use troupe_tools::git::{self, Checkout};
 
 use super::{Steward, steward};
 use crate::opening::{Lineup, Role, folder};
 use crate::runtime::Shared;
 use crate::{Error, SessionOptions};
-
-const DIRTY: &str = "worktrees start from HEAD, without your uncommitted changes";
 
 /// What a check found that is no fault.
 #[derive(Default)]
@@ -23,6 +21,8 @@ pub(super) struct Findings {
     pub(super) warnings: Vec<String>,
     /// The HEAD of each folder that worktrees are made of, which the user may move meanwhile.
     pub(super) heads: HashMap<PathBuf, String>,
+    /// The tops of their checkouts.
+    repositories: HashSet<PathBuf>,
 }
 
 /// Checks every task, and writes into the plan what it takes from the config, so that a resume
@@ -104,7 +104,7 @@ async fn fetch_origin(
 ) -> Result<(), String> {
     let Some(origin) = task.git.clone().zip(task.commit.clone()) else { return Ok(()) };
     if !known.contains_key(&origin) {
-        let fetched = git::fetched(&shared.machine, &origin.0, &origin.1).await;
+        let fetched = troupe_git::fetched(&shared.machine.git, &origin.0, &origin.1).await;
         known.insert(origin.clone(), fetched.map_err(|it| it.to_string()));
     }
     // On a resume it is there already, and joining an absolute path gives that path.
@@ -178,11 +178,13 @@ impl Findings {
         shared.mcp.listed(shared, &guard)?;
         let mut warnings = shared.warnings(&guard, task.auto.unwrap_or_default());
         if task.worktree {
-            let checkout = Checkout::of(&shared.machine, &real).await?;
-            if !self.warnings.iter().any(|it| it == DIRTY)
-                && checkout.is_dirty(&shared.machine).await
+            let checkout = SourceCheckout::of(&shared.machine.git, &real).await?;
+            if self.repositories.insert(checkout.top.clone())
+                && let Some(files) = checkout.describe_uncommitted().await
             {
-                warnings.push(DIRTY.into());
+                warnings.push(format!(
+                    "worktrees start from HEAD, without your uncommitted changes to {files}"
+                ));
             }
             self.heads.insert(cwd, checkout.head);
         }

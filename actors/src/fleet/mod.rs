@@ -40,9 +40,9 @@ pub use troupe_fleet::{
     FleetError, FleetPlan, FleetProgress, FleetTask, Need, Problem, TaskReport, TaskStatus,
 };
 use troupe_fleet::{FleetEvent, FleetFiles, FleetJournal, Schedule};
+use troupe_git::SourceCheckout;
+pub use troupe_git::{Conflict, Merged};
 pub use troupe_tools::CheckFailed;
-use troupe_tools::git;
-pub use troupe_tools::git::{Conflict, Merged};
 
 use crate::tree::blocking;
 use crate::{Error, Runtime};
@@ -166,13 +166,16 @@ impl Runtime {
             };
             let folder = check::folder_of(schedule.plan(), task);
             if !tops.contains_key(&folder) {
-                tops.insert(folder.clone(), git::Checkout::of(machine, &folder).await?.top);
+                tops.insert(folder.clone(), SourceCheckout::of(&machine.git, &folder).await?.top);
             }
             repositories.entry(tops[&folder].clone()).or_default().push(kept.branch.clone());
         }
         let mut merges = Vec::new();
         for (top, branches) in repositories {
-            merges.push(git::merge(machine, &top, &format!("troupe/{id}-merged"), branches).await?);
+            merges.push(
+                troupe_git::merge(&machine.git, &top, &format!("troupe/{id}-merged"), branches)
+                    .await?,
+            );
         }
         Ok(merges)
     }

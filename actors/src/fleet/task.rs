@@ -18,7 +18,7 @@ use troupe_fleet::{
     Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, Need, TaskReport, TaskStatus,
     branch_name, results_of, retry_prompt,
 };
-use troupe_tools::git::{GitError, tells_of_shortage};
+use troupe_git::{GitError, tells_of_shortage};
 use troupe_tools::resources::WorkKind;
 use troupe_tools::{Check, sync_journal};
 
@@ -225,6 +225,8 @@ impl TaskRun {
                 base: self.base.take(),
                 sources: std::mem::take(&mut self.sources),
                 setup: self.task.setup.clone(),
+                task: self.task.worktree.then(|| self.task.prompt.clone()),
+                servers: None,
             },
         };
         let options =

@@ -7,6 +7,7 @@ mod actor;
 mod files;
 mod handle;
 mod roster;
+mod worktree_server;
 
 use std::path::{Path, PathBuf};
 

@@ -9,10 +9,11 @@ use troupe_mcp::config::{self, Entry, Spec, Variables};
 use troupe_mcp::{names, oauth};
 use troupe_permissions::Project;
 use troupe_tools::server::Server;
-use troupe_tools::{Guard, Machine};
+use troupe_tools::{Guard, Machine, Rights};
 
 use super::files::{PROJECTS_FILE, USERS_FILE};
 use super::handle::Handle;
+use super::worktree_server::WorktreeServer;
 use crate::Error;
 use crate::runtime::Shared;
 use crate::tree::lock;
@@ -86,9 +87,32 @@ impl Roster {
     }
 
     /// Starts those of `listed` that are not running, without waiting for any.
-    pub(crate) fn start(&self, shared: &Shared, listed: &[Listed]) -> Arc<[Arc<dyn Server>]> {
-        let enabled = listed.iter().filter(|it| !it.entry.is_disabled());
-        enabled.map(|it| self.handle(shared, it) as Arc<dyn Server>).collect()
+    pub(crate) fn start(
+        &self,
+        shared: &Arc<Shared>,
+        listed: &[Listed],
+        rights: &Rights,
+    ) -> Arc<[Arc<dyn Server>]> {
+        let mapping = rights.worktree_mapping();
+        let server = |listed: &Listed| -> Arc<dyn Server> {
+            let in_project = self.handle(shared, listed);
+            let relocated =
+                listed.spec.as_ref().ok().zip(mapping.as_ref()).and_then(|(spec, mapping)| {
+                    spec.relocated(&rights.guard.folder, rights.places.project(), |text| {
+                        mapping.text(text)
+                    })
+                });
+            match relocated {
+                Some(spec) => Arc::new(WorktreeServer {
+                    shared: shared.clone(),
+                    in_project,
+                    spec: spec.into(),
+                    in_worktree: Default::default(),
+                }),
+                None => in_project,
+            }
+        };
+        listed.iter().filter(|listed| !listed.entry.is_disabled()).map(server).collect()
     }
 
     pub(super) fn handle(&self, shared: &Shared, Listed { entry, spec }: &Listed) -> Arc<Handle> {

@@ -21,11 +21,13 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::config::{Budget, RunBudget};
 use troupe_core::journal::{History, Journal, SessionFiles};
 use troupe_core::{Autonomy, Event, Fold, State, text};
+use troupe_git::SourceCheckout;
+use troupe_git::worktree::has_changed_hands;
 use troupe_permissions::Repository;
 use troupe_tools::agent_type::AgentTypes;
-use troupe_tools::git::Checkout;
 use troupe_tools::skills::Skills;
 use troupe_tools::{Guard, Rights};
+pub(crate) use worktree::{OpenWorktree, source_of};
 
 use crate::handle::Particulars;
 use crate::mcp::Listed;
@@ -59,6 +61,8 @@ pub(crate) struct Terms {
     /// Whether there is one, for the session's handles.
     pub(crate) is_routed: Arc<AtomicBool>,
     pub(crate) cwd: PathBuf,
+    /// The one that `cwd` is in, if it is the session's own.
+    pub(crate) worktree: Option<Arc<OpenWorktree>>,
     /// The level to begin with, and the rights that it may never pass.
     auto: (Autonomy, Option<Arc<Rights>>),
     pub(crate) guard: Arc<Guard>,
@@ -81,7 +85,7 @@ pub(crate) async fn open(
     let wants_worktree = options.worktree;
     if wants_worktree && options.resume.is_none() && commission.is_none() {
         // Or an empty session would be left behind.
-        Checkout::of(&shared.machine, &folder(options.cwd.as_deref())?).await?;
+        SourceCheckout::of(&shared.machine.git, &folder(options.cwd.as_deref())?).await?;
     }
     let mut opening = blocking(move || Opening::prepare(shared, &options, commission)).await?;
     if wants_worktree || opening.branches_off.is_some() || opening.fold.state.worktree.is_some() {
@@ -89,6 +93,7 @@ pub(crate) async fn open(
     }
     let Terms { cast, cwd, .. } = &opening.terms;
     let particulars = Arc::new(Particulars {
+        has_worktree: opening.terms.worktree.is_some(),
         files: opening.journal.files().clone(),
         setup: cast.setup.clone(),
         is_routed: opening.terms.is_routed.clone(),
@@ -159,7 +164,7 @@ impl Opening {
                 warnings.extend(shared.lost_hooks(&terms.guard, &history.fold.state));
             }
         }
-        // A sub-agent in its parent's worktree may write no more of the repository than that.
+        // A sub-agent in its parent's worktree borrows the same objects.
         let repository = match commission.as_ref().and_then(|it| it.site.parent.as_ref()) {
             Some(parent) => parent.places.repository().cloned(),
             None => Repository::of(&terms.cwd),
@@ -214,16 +219,21 @@ impl Terms {
         state: &State,
     ) -> Result<Self, Error> {
         let is_named = matches!(options.resume, Some(Resume::Id(_) | Resume::Fork(_)));
+        let is_sub_agent = commission.is_some_and(|it| it.rank.is_some());
         let cwd = match (&state.worktree, &options.cwd) {
+            // Its parent may have moved to another checkout.
+            (_, cwd) if is_sub_agent => folder(cwd.as_deref())?,
             (Some(worktree), _) => {
                 worktree::project_of(worktree, options.cwd.as_deref().filter(|_| is_named))?
             }
-            (None, None) if is_named && state.cwd.is_absolute() => folder(Some(&state.cwd))?,
+            (None, None) if is_named && state.cwd.is_absolute() => {
+                check_still_in_use(shared, state)?;
+                folder(Some(&state.cwd))?
+            }
             (None, cwd) => folder(cwd.as_deref())?,
         };
         let role = commission.map(|it| it.role.clone()).unwrap_or_default();
         // The config's budget is for each tree, and a sub-agent draws on that of its own.
-        let is_sub_agent = commission.is_some_and(|it| it.rank.is_some());
         let configured = if is_sub_agent { Budget::default() } else { shared.config.budget };
         let budget = RunBudget::new(options.budget, configured);
         let counts_dollars = budget.limits().cost.is_some()
@@ -247,6 +257,7 @@ impl Terms {
             lineup,
             is_routed,
             cwd,
+            worktree: None,
             auto,
             guard,
             servers,
@@ -267,6 +278,17 @@ impl Terms {
             &files.temporary(),
         )
         .into()
+    }
+}
+
+/// Fails for a sub-agent that worked in its parent's checkout, if that has been freed since.
+pub(crate) fn check_still_in_use(shared: &Shared, state: &State) -> Result<(), Error> {
+    match has_changed_hands(&shared.machine.git, &state.cwd, state.run.last_active().into()) {
+        true => Err(Error::Folder {
+            path: state.cwd.clone(),
+            source: io::Error::other("that worktree has been freed for other work"),
+        }),
+        false => Ok(()),
     }
 }
 

@@ -12,6 +12,7 @@ use troupe_core::journal::UnsyncedPaths;
 use troupe_core::{Autonomy, Effort, ModelName, Origin, Restrictions, SessionId, Tally, ToolMode};
 use troupe_tools::Rights;
 use troupe_tools::agent_type::AgentTypes;
+use troupe_tools::server::Server;
 use troupe_tools::skills::Skills;
 
 use crate::SessionMsg;
@@ -215,4 +216,8 @@ pub(crate) struct Site {
     pub(crate) base: Option<String>,
     pub(crate) sources: Vec<String>,
     pub(crate) setup: Option<String>,
+    /// What its commit describes, if later prompts only say that a check has failed.
+    pub(crate) task: Option<String>,
+    /// Its parent's MCP servers, which serve it too unless it has a worktree of its own.
+    pub(crate) servers: Option<Arc<[Arc<dyn Server>]>>,
 }

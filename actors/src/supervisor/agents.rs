@@ -150,6 +150,7 @@ impl Supervision {
             site: Site {
                 variables: self.workspace.variables.clone(),
                 parent: Some(self.workspace.rights.clone()),
+                servers: Some(self.workspace.servers.clone()),
                 ..Site::default()
             },
         };

@@ -2,15 +2,14 @@
 
 use ractor::RpcReplyPort;
 
-use troupe_core::{KeptWork, RefusedCall, text};
-use troupe_tools::{git, sync_journal};
+use troupe_core::state::Phase;
+use troupe_core::{Outcome, RefusedCall, StopReason};
+use troupe_git::worktree::{SettleRequest, Settlement, settle};
+use troupe_tools::sync_journal;
 
 use super::{Report, Supervision};
 use crate::Closed;
 use crate::tree::{retire, tell};
-
-/// The most that a commit's subject line should have.
-const SUBJECT_CHARS: usize = 72;
 
 #[derive(Default)]
 pub(super) struct Closing {
@@ -46,15 +45,17 @@ impl Supervision {
         if self.awaits_end_hooks() {
             return;
         }
-        let state = self.ledger.state();
-        let Some((worktree, (baseline, _))) = state.worktree.clone().zip(state.baseline.clone())
-        else {
-            return self.settled(None);
+        let Some(open) = self.terms.worktree.clone() else {
+            return self.settled(Settlement::default());
         };
-
-        let subject = state.prompts.first().map_or("Work of an agent", |prompt| prompt.trim());
-        let (subject, id) = (text::first_line(subject, SUBJECT_CHARS), self.ledger.files().id());
-        let message = format!("{subject}\n\nTroupe-Session: {id}");
+        let state = self.ledger.state();
+        let prompt = open.task.clone().or(state.prompts.first().cloned()).unwrap_or_default();
+        let is_unfinished = state.phase != Phase::Idle
+            || matches!(
+                state.outcome,
+                Some(Outcome::Stopped { reason: StopReason::Interrupted, .. })
+            );
+        let written = state.all_written();
         let (machine, myself) = (self.shared.machine.clone(), self.myself.clone());
         self.closing.is_settling = true;
         // This goes on if the supervisor is killed, so that git is not left half way.
@@ -62,15 +63,33 @@ impl Supervision {
         tokio::spawn(async move {
             // The work is committed even if this fails, since the journal may then be all that is lost.
             let _ = sync_journal(&files).await;
-            let kept = git::settle(&machine, &worktree, &baseline, &message).await;
-            tell(&myself, Report::Settled(kept).into());
+            let request = SettleRequest {
+                worktree: &open.worktree,
+                baseline: &open.baseline,
+                session: &files,
+                prompt: &prompt,
+                retention: open.retention,
+                is_unfinished,
+                written: &written,
+            };
+            tell(&myself, Report::Settled(settle(&machine.git, &request).await.into()).into());
         });
     }
 
-    pub(super) fn settled(&mut self, kept: Option<KeptWork>) {
+    pub(super) fn settled(&mut self, settlement: Settlement) {
+        let Settlement { kept, files_changed, keeps_checkout } = settlement;
         let state = self.ledger.state();
+        let files_changed = match files_changed.zip(self.terms.worktree.as_ref()) {
+            Some((paths, open)) => {
+                // A checkout that has been freed may hold another task's files.
+                let top =
+                    if keeps_checkout { &open.worktree.folder } else { &open.worktree.repository };
+                paths.iter().map(|path| top.join(&*path.to_string_lossy())).collect()
+            }
+            None => state.all_written(),
+        };
         let refused = state.refused_calls.iter().map(|call| RefusedCall::clone(call)).collect();
-        self.closing.closed = Some(Closed { kept, files_changed: state.all_written(), refused });
+        self.closing.closed = Some(Closed { kept, files_changed, refused });
         retire(&self.myself);
     }
 }

@@ -7,12 +7,13 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use troupe_core::turn::Step;
 use troupe_core::{
-    Approval, CallId, Failure, KeptWork, Outcome, Output, Question, RefusedCall, Reply, SessionId,
+    Approval, CallId, Event, Failure, Outcome, Output, Question, RefusedCall, Reply, SessionId,
     Tally, Timestamp,
 };
+use troupe_git::worktree::Settlement;
 use troupe_providers::Delta;
+use troupe_tools::GitStatus;
 use troupe_tools::delegate::Errand;
-use troupe_tools::git::Status;
 use troupe_tools::{Heard, Signal, ToolError};
 
 use crate::SessionMsg;
@@ -27,7 +28,7 @@ pub(crate) enum Report {
     /// A deadline has come.
     Alarm(Alarm),
     /// Git has answered, or will not.
-    GitAnswered(Option<Status>),
+    GitAnswered(Option<GitStatus>),
     /// Having seen the journal up to `seen`, the Session would take `step`.
     Proposed { seen: u64, step: Step },
     /// The request that applied with this number may be sent.
@@ -89,7 +90,11 @@ pub(crate) enum Report {
     /// The SessionEnd hooks have run.
     EndHooksRan(Box<Heard>),
     /// The worktree has been committed or removed.
-    Settled(Option<KeptWork>),
+    Settled(Box<Settlement>),
+    /// A snapshot is to be journalled, or a warning that there is none.
+    Snapshot { event: Box<Event>, recorded: oneshot::Sender<()> },
+    /// The last snapshot of a run has been journalled.
+    FinalSnapshotTaken,
 }
 
 impl From<Report> for SessionMsg {

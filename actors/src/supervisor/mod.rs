@@ -24,6 +24,7 @@ mod requests;
 mod restart;
 mod routing;
 mod run;
+mod snapshots;
 mod spending;
 mod suspension;
 mod work;
@@ -39,7 +40,7 @@ use troupe_core::journal::JournalError;
 use troupe_core::rules::{Ruling, Situation};
 use troupe_core::{Autonomy, Event, Note, Record, turn};
 use troupe_telemetry::Tracer;
-use troupe_tools::Workspace;
+use troupe_tools::{Workspace, briefing};
 
 use self::asking::Asking;
 use self::closing::Closing;
@@ -48,6 +49,7 @@ use self::hooks::Hooking;
 use self::news::{GitMoment, News};
 use self::restart::Incarnation;
 use self::run::Run;
+use self::snapshots::SnapshotTasks;
 use self::work::Work;
 use crate::SessionMsg;
 use crate::ledger::Ledger;
@@ -88,6 +90,7 @@ pub(crate) struct Supervision {
     hooking: Hooking,
     compaction_hooks: CompactionHooks,
     news: News,
+    snapshots: SnapshotTasks,
     /// How many requests have applied for admission.
     applications: u64,
     /// Last, so that the journal is free when those who wait for the end are woken.
@@ -152,8 +155,8 @@ impl Supervision {
         } = opening;
         let (files, limits) = (journal.files().clone(), &shared.config.limits);
         let span = tracing::info_span!(parent: &shared.span, "supervisor", session = %files.id());
-        let (patron, rank, variables) = match commission {
-            Some(it) => (Some(it.patron), it.rank, it.site.variables),
+        let (patron, rank, site) = match commission {
+            Some(it) => (Some(it.patron), it.rank, it.site),
             None => Default::default(),
         };
         let rank = rank.unwrap_or_else(|| {
@@ -170,9 +173,18 @@ impl Supervision {
         });
         let (machine, chars) = (shared.machine.clone(), limits.output_chars.get());
         let mut workspace = Workspace::new(machine, rights, files, chars);
-        (workspace.variables, workspace.asks) = (variables, terms.approvals);
+        (workspace.variables, workspace.asks) = (site.variables, terms.approvals);
         (workspace.skills, workspace.has_user) = (skills, terms.interactive);
-        workspace.servers = shared.mcp.start(&shared, &terms.servers);
+        let inherited_servers = site
+            .servers
+            .filter(|_| terms.worktree.is_none() && workspace.rights.worktree_mapping().is_some());
+        workspace.servers = inherited_servers
+            .unwrap_or_else(|| shared.mcp.start(&shared, &terms.servers, &workspace.rights));
+        workspace.worktree_note = terms
+            .worktree
+            .as_ref()
+            .map(|open| briefing::describe_worktree(&open.worktree, &open.baseline));
+        workspace.changes = snapshots::tracker(&myself, limits.snapshot_size.as_u64(), &fold.state);
         let origin = fold.state.origin.as_ref().filter(|_| rank.depth > 0);
         workspace.agent_type = origin.map(|origin| origin.name.clone());
         workspace.remember(fold.state.seen.clone());
@@ -193,6 +205,7 @@ impl Supervision {
             hooking: Hooking::default(),
             compaction_hooks: CompactionHooks::default(),
             news: News::default(),
+            snapshots: SnapshotTasks::default(),
             applications: 0,
             closing: Closing::default(),
             myself,
@@ -271,8 +284,13 @@ impl Supervision {
             }
             Report::StoppedByHook(outcome) => self.wind_down(outcome),
             Report::EndHooksRan(heard) => self.end_hooks_ran(&heard),
-            Report::Settled(kept) => {
-                self.settled(kept);
+            Report::Settled(settlement) => {
+                self.settled(*settlement);
+                Ok(())
+            }
+            Report::Snapshot { event, recorded } => self.record_snapshot(*event, recorded),
+            Report::FinalSnapshotTaken => {
+                self.snapshots.end_run();
                 Ok(())
             }
         }
@@ -339,8 +357,14 @@ impl Supervision {
                 self.set_alarm(Alarm::Silence(record.seq), limits.stream_silence);
                 self.set_alarm(Alarm::Deadline(record.seq), limits.response_deadline);
                 self.ask_git(GitMoment::Request);
+                self.snapshots.use_waiting_time(&self.workspace, self.patron.is_none());
             }
-            Event::RunStarted { .. } | Event::Compacted { .. } => self.workspace.forget_folders(),
+            Event::RunStarted { .. } => {
+                self.workspace.forget_folders();
+                self.workspace.changes.mark_prompt();
+            }
+            Event::Prompt { .. } => self.workspace.changes.mark_prompt(),
+            Event::Compacted { .. } => self.workspace.forget_folders(),
             Event::RunEnded { .. } => self.workspace.run_ended(),
             Event::RequestFailed { retry_in_ms: Some(wait), .. } => {
                 self.set_alarm(Alarm::Retry, Duration::from_millis(*wait));

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Event, Note, TOOL_SEARCH, ToolMode, Topic, rules};
+use troupe_tools::GitStatus;
 use troupe_tools::briefing;
 use troupe_tools::delegate::TASK;
-use troupe_tools::git::Status;
 
 use super::{Handled, Report, Supervision};
 use crate::tree::tell;
@@ -23,7 +23,7 @@ pub(super) struct News {
     /// The look at git that is under way.
     asking: Option<(Instant, GitMoment, AbortOnDropHandle<()>)>,
     /// What git said last, and when it may be asked again.
-    git: Option<(Status, Instant)>,
+    git: Option<(GitStatus, Instant)>,
     secret_scan: Option<AbortOnDropHandle<()>>,
     warned: HashSet<String>,
 }
@@ -87,13 +87,13 @@ impl Supervision {
         if is_due || matches!(moment, GitMoment::Start) {
             let (myself, workspace) = (self.myself.clone(), self.workspace.clone());
             let task = tokio::spawn(async move {
-                tell(&myself, Report::GitAnswered(Status::read(&workspace).await).into());
+                tell(&myself, Report::GitAnswered(GitStatus::read(&workspace).await).into());
             });
             self.news.asking = Some((Instant::now(), moment, AbortOnDropHandle::new(task)));
         }
     }
 
-    pub(super) fn git_answered(&mut self, status: Option<Status>) -> Handled {
+    pub(super) fn git_answered(&mut self, status: Option<GitStatus>) -> Handled {
         let Some((asked, moment, _)) = self.news.asking.take() else { return Ok(()) };
         let Some(status) = status else { return self.briefed(None) };
         let before = self.news.git.take().map(|(status, _)| status);

@@ -9,7 +9,7 @@ use troupe_core::config::RunBudget;
 use troupe_core::journal::JournalError;
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, Note, Outcome, StopReason, rules};
-use troupe_tools::git::Status;
+use troupe_tools::GitStatus;
 
 use super::news::GitMoment;
 use super::outage::OutageState;
@@ -75,7 +75,7 @@ impl Supervision {
             stage: Stage::Briefing(purpose),
         });
         self.ask_git(GitMoment::Start);
-        let patience = Status::patience(&self.workspace);
+        let patience = GitStatus::patience(&self.workspace);
         if patience.is_zero() {
             return self.briefed(None);
         }
@@ -165,7 +165,7 @@ impl Supervision {
     fn project(&self) -> PathBuf {
         let worktree = self.ledger.state().worktree.as_ref();
         worktree.map_or(self.terms.cwd.clone(), |it| {
-            it.repository.join(&it.project).components().collect()
+            it.main_checkout().join(&it.project).components().collect()
         })
     }
 
@@ -268,6 +268,9 @@ impl Supervision {
             && self.work.is_empty()
         {
             let outcome = outcome.clone();
+            if self.awaits_final_snapshot() {
+                return Ok(());
+            }
             self.close_open_work(|_| false)?;
             self.end_run(outcome, false)?;
         }
@@ -278,6 +281,7 @@ impl Supervision {
     pub(super) fn end_run(&mut self, outcome: Outcome, suspended: bool) -> Handled {
         self.workspace.end_leftovers();
         self.news.rest();
+        self.snapshots.end_run();
         self.warn_of_servers()?;
         tell(&self.watchdog, WatchdogMsg::ClearAll);
         self.abandonment().map_or(Ok(()), |event| self.record(event))?;

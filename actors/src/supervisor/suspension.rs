@@ -74,7 +74,7 @@ impl Supervision {
             self.kill_for_suspension()?;
         }
         // Their last messages must not reach the calls of a resume, which have the same ids.
-        if !self.work.is_empty() {
+        if !self.work.is_empty() || self.awaits_final_snapshot() {
             return Ok(());
         }
         self.recordings = None;

@@ -37,7 +37,7 @@ impl SimulatedDisk {
     pub(super) fn cut_power(&self, files: &SessionFiles, rng: &mut Rng) -> u64 {
         let mut synced_bytes = self.synced_bytes.lock().unwrap();
         // They are sorted so that a seed always loses the same number of them.
-        for blob in BTreeSet::from_iter(files.digests().map(|digest| files.blob(digest))) {
+        for blob in BTreeSet::from_iter(files.blob_files().map(|(_, file)| file)) {
             if !synced_bytes.contains_key(&blob) && rng.bool() {
                 fs::write(blob, "").unwrap();
             }

@@ -29,7 +29,7 @@ pub(crate) enum Command {
     #[command(after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 stopped, \
                             130 interrupted.")]
     Exec(Box<Exec>),
-    /// Run many tasks from a file, and resume, watch, cancel or merge them
+    /// Run many tasks from a file, and resume, watch, cancel, merge or remove them
     #[command(subcommand)]
     Fleet(Box<crate::fleet::Fleet>),
     /// Check a model, compare models and settings on tasks, and test changes to the prompt
@@ -47,9 +47,11 @@ pub(crate) enum Command {
     Acp(crate::acp::Acp),
     /// Watch the real runtime fix a sample project, with a scripted model and no key
     Demo,
-    /// List, show, export, rewind or remove stored sessions
+    /// List, show, diff, export, rewind or remove stored sessions
     #[command(subcommand)]
     Sessions(crate::sessions::Sessions),
+    /// Free the disk of old sessions, fleets, snapshots, checkouts and merged branches
+    Gc(crate::cleanup::GcArgs),
     /// List the known models, with their prices and whether their keys are set
     Models(Report),
     /// Check the config, keys, providers, network and sandbox, without spending tokens

@@ -4,6 +4,7 @@ mod acp;
 mod args;
 mod backend;
 mod browser;
+mod cleanup;
 mod columns;
 mod completions;
 mod console;
@@ -73,6 +74,7 @@ fn run() -> ExitCode {
         Command::Fleet(fleet) => fleet.error_format(),
         Command::Factory(factory) => factory.common.format,
         Command::Mcp(mcp) => mcp.error_format(),
+        Command::Gc(args) => args.output_format,
         _ => Format::Text,
     };
     let result = match command {
@@ -87,7 +89,8 @@ fn run() -> ExitCode {
         Command::Sessions(command) if command.is_remote() => {
             block_on(1, sessions::run_remote(command))
         }
-        Command::Sessions(command) => sessions::run(command, &cli.set),
+        Command::Sessions(command) => block_on(2, sessions::run(command, &cli.set)),
+        Command::Gc(args) => block_on(2, cleanup::run(args, &cli.set)),
         Command::Models(report) => block_on(1, models::run(report, &cli.set)),
         Command::Doctor(report) => block_on(2, doctor::run(report, &cli.set)),
         Command::Trust { folder, revoke } => trust::run(&folder, revoke, &cli.set),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -124,13 +125,28 @@ pub(crate) fn result_json(
         "refused": [],
         "todos": [],
         "branch": kept.map(|kept| &kept.branch),
-        "worktree": kept.map(|kept| kept.folder.to_string_lossy()),
+        "worktree": kept.and_then(KeptWork::folder).map(Path::to_string_lossy),
         "uncommitted": kept.and_then(|kept| kept.uncommitted.as_ref()),
+        "worktree_notes": kept.map_or(&[][..], |kept| &kept.notes),
         "cost_usd": dollars(&tally),
         "usage": tally.usage,
         "cache": economy::cache_json(&tally),
         "context": null,
     })
+}
+
+/// Where the work of a worktree is, for people. Each line comes with whether it is a warning.
+pub(crate) fn kept_work_lines(kept: &KeptWork) -> Vec<(bool, String)> {
+    let KeptWork { branch, uncommitted, notes, .. } = kept;
+    let place =
+        kept.folder().map(|folder| format!(", in {}", folder.display())).unwrap_or_default();
+    let mut lines = vec![(false, format!("The work is on branch {branch}{place}"))];
+    lines.push(match uncommitted {
+        Some(why) => (true, format!("Some of it is not committed, and only in that folder: {why}")),
+        None => (false, format!("To take it: git merge {branch}")),
+    });
+    lines.extend(notes.iter().map(|note| (true, format!("Note: {note}"))));
+    lines
 }
 
 pub(crate) fn refused_json(calls: &[RefusedCall]) -> Value {

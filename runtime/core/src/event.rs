@@ -13,8 +13,8 @@ use crate::config::RunBudget;
 use crate::router::Route;
 use crate::{
     Approval, Autonomy, Baseline, CacheTally, CallId, Failure, FilePlan, HookRun, JobId, Note,
-    Origin, Outcome, Output, Permission, Question, RefusedCall, Reply, Restrictions, Schema,
-    SessionId, Setup, Tally, Todo, ToolSpec, Usage, Worktree,
+    Origin, Outcome, Output, Permission, ProjectSnapshot, Question, RefusedCall, Reply,
+    Restrictions, Schema, SessionId, Setup, Tally, Todo, ToolSpec, Usage, Worktree,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -33,6 +33,12 @@ impl Timestamp {
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        Self::UNIX_EPOCH + Duration::from_millis(time.0)
     }
 }
 
@@ -211,6 +217,8 @@ pub enum Event {
         /// What each holds before and after.
         plan: Arc<FilePlan>,
     },
+    /// The project's files have been copied, so that what commands do can be told and undone.
+    SnapshotTaken(Arc<ProjectSnapshot>),
     /// A call goes on in the background.
     JobStarted {
         /// Its name from now on.

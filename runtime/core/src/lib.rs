@@ -29,6 +29,7 @@ mod schema;
 pub mod secret_variables;
 mod secrets;
 mod setup;
+mod snapshot;
 pub mod state;
 pub mod text;
 mod todo;
@@ -54,6 +55,7 @@ pub use secrets::{MaskedValue, Secrets};
 pub use setup::{
     Autonomy, CALL_TOOL, Effort, ModelName, ParseError, Setup, TOOL_SEARCH, ToolMode, ToolSpec,
 };
+pub use snapshot::ProjectSnapshot;
 pub use state::State;
 pub use todo::{Todo, TodoStatus};
 pub use transcript::{Aside, Message, Transcript, UserTurn};

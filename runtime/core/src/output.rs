@@ -31,7 +31,7 @@ pub struct Output {
     /// The files whose content the agent now knows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<FileVersion>,
-    /// The files that a sub-agent's file tools changed.
+    /// The files that a sub-agent changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<PathBuf>,
     /// The autonomy that would have allowed it, if it was refused.
@@ -135,6 +135,6 @@ pub struct FileChange {
 pub struct Snapshot {
     /// The blob that holds its bytes.
     pub blob: Digest,
-    /// `None` leaves a new file's to the umask.
+    /// `None` leaves a new file's to the umask. A rewind gives a link the mode 0o120000.
     pub mode: Option<u32>,
 }

@@ -48,7 +48,7 @@ pub fn concerns(event: &Event) -> bool {
         Event::ToolCall { call, .. } | Event::ToolResult { call, .. } => call.parent().is_none(),
         Event::ScriptStarted { .. } | Event::Tick { .. } | Event::Stored { .. } => false,
         Event::Todos { .. } | Event::FilesPlanned { .. } | Event::Restarted { .. } => false,
-        Event::JobStarted { .. } | Event::JobEnded { .. } => false,
+        Event::JobStarted { .. } | Event::JobEnded { .. } | Event::SnapshotTaken(_) => false,
         Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
         Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
         Event::QuestionAsked(_) | Event::QuestionAnswered { .. } => false,

@@ -51,7 +51,7 @@ pub struct TaskReport {
     pub tally: Tally,
     /// How long it took since it was last started or resumed.
     pub duration: Duration,
-    /// What its file tools changed.
+    /// The files that it changed.
     pub files_changed: Vec<PathBuf>,
     /// The calls that its latest session was not allowed, with those of its sub-agents.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -17,7 +17,9 @@ mod trust;
 pub use claude_files::ClaudeFiles;
 pub use hook_scripts::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_command};
 pub use judge::{Demand, DownloadScope, Judge, Verdict};
-pub use places::{CommitSigning, Places, Repository, Surroundings, real_path};
+pub use places::{
+    CommitSigning, Places, Repository, Surroundings, WorktreeSource, is_git_setting_true, real_path,
+};
 pub use policy::{Forbidden, Policy};
 pub use programs::is_package_tool;
 pub use rules::{CLAUDE_AGENT_TYPES, Rules, variant_name};

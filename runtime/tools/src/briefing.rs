@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use troupe_core::{Autonomy, Note, Timestamp, Topic, text};
+use troupe_core::{Autonomy, Baseline, Note, Timestamp, Topic, Worktree, text};
 
 use crate::instructions::InstructionLoader;
 pub use crate::instructions::instruction_files;
@@ -36,13 +36,32 @@ pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> N
     };
     let withheld = workspace.rights.describe_withheld_variables(&workspace.machine);
     let withheld = withheld.map(|line| format!("\n{line}")).unwrap_or_default();
+    let worktree =
+        workspace.worktree_note.as_ref().map(|line| format!("\n{line}")).unwrap_or_default();
     let text = format!(
-        "Date: {}\nProject: {} ({})\nAutonomy: {auto}; {rights}{asks}{withheld}{plans}",
+        "Date: {}\nProject: {} ({}){worktree}\nAutonomy: {auto}; {rights}{asks}{withheld}{plans}",
         jiff::tz::TimeZone::system().to_datetime(time).date(),
         workspace.root.display(),
         std::env::consts::OS,
     );
     Note::new(Topic::Environment, text)
+}
+
+/// What an agent should know of its worktree.
+pub fn describe_worktree(worktree: &Worktree, baseline: &Baseline) -> String {
+    let mut text = format!(
+        "This is a worktree of {}, on the branch {}. Work only here; what you leave is committed for you.",
+        worktree.main_checkout().display(),
+        worktree.branch
+    );
+    if !baseline.missing_folders.is_empty() {
+        let names = baseline.missing_folders.iter().map(|name| text::first_line(name, 100));
+        text += &format!(
+            " It lacks these folders, which git does not check out: {}",
+            text::list(names, usize::MAX)
+        );
+    }
+    text
 }
 
 /// Whether `answer` is a plan in the form that a read-only agent is asked for.

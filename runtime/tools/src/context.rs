@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Autonomy, CallId, Event, HookRun, Question};
 
+use crate::changes::ChangePeriod;
 use crate::delegate::Delegate;
 use crate::resources::WorkKind;
 use crate::{Capture, ToolError, Toolbox, Workspace};
@@ -61,6 +62,8 @@ pub struct Context {
     pub(crate) capture: Capture,
     pub(crate) signal: Arc<dyn Fn(Signal) + Send + Sync>,
     detached: Arc<std::sync::OnceLock<()>>,
+    /// Set once it may change files in ways of its own, and dropped when it ends.
+    changing: Arc<std::sync::OnceLock<ChangePeriod>>,
 }
 
 impl Context {
@@ -88,6 +91,7 @@ impl Context {
             capture,
             signal,
             detached,
+            changing: Arc::default(),
         }
     }
 
@@ -125,6 +129,15 @@ impl Context {
 
     pub(crate) fn detach(&self, wake: bool, is_queued: bool) {
         self.detached.get_or_init(|| (self.signal)(Signal::Detach { wake, is_queued }));
+    }
+
+    /// Ends once what the call does to the project's files can be told and undone.
+    pub(crate) async fn before_change(&self, discards_work: bool) -> Result<(), ToolError> {
+        let period = self.cancel.run_until_cancelled(self.workspace.before_change(discards_work));
+        if let Some(period) = period.await.ok_or(ToolError::Cancelled)? {
+            let _ = self.changing.set(period);
+        }
+        Ok(())
     }
 
     pub(crate) fn check_cancelled(&self) -> Result<(), ToolError> {

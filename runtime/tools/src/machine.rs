@@ -5,16 +5,15 @@ use std::ffi::{CString, OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use troupe_core::Secrets;
+use troupe_git::Git;
 use troupe_process::Reaper;
 
+use crate::changes::RecentWrites;
 use crate::editing::PathLocks;
 use crate::resources::{FileLimit, Resources};
 use crate::secrets::{SecretFinder, SecretVariables};
-
-/// Runs of git at once.
-const GIT_SLOTS: usize = 8;
 
 type Web = dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync;
 
@@ -30,13 +29,13 @@ pub struct Machine {
     pub web: Box<Web>,
     /// The queue for descriptors and threads.
     pub resources: Resources,
+    /// Runs git for the host's own work.
+    pub git: Git,
     pub(crate) secret_variables: SecretVariables,
     pub(crate) secret_finder: SecretFinder,
     pub(crate) shell: PathBuf,
     pub(crate) command_slots: Semaphore,
-    pub(crate) git_slots: Semaphore,
-    /// Held while a worktree is entered in a repository or taken out.
-    pub(crate) worktrees: Mutex<()>,
+    pub(crate) recent_writes: RecentWrites,
     pub(crate) locks: PathLocks,
     pub(crate) reaper: Arc<Reaper>,
     /// What commands get in place of this process's own limit.
@@ -68,29 +67,29 @@ impl Machine {
         command_slots: usize,
         file_limit: Option<FileLimit>,
     ) -> Self {
-        let mut machine = Self {
+        let git = find_program(&env, "git").unwrap_or("/usr/bin/git".into());
+        let resources = Resources::default();
+        Self {
+            git: Git::new(git, env.clone(), home.clone()).sharing(resources.clone()),
+            shell: find_program(&env, "bash").unwrap_or("/bin/sh".into()),
             home,
             env,
             secrets,
             web,
-            resources: Resources::default(),
+            resources,
             secret_variables: SecretVariables::default(),
             secret_finder: SecretFinder::default(),
-            shell: "/bin/sh".into(),
             command_slots: Semaphore::new(command_slots),
-            git_slots: Semaphore::new(GIT_SLOTS),
-            worktrees: Mutex::default(),
+            recent_writes: RecentWrites::default(),
             locks: PathLocks::default(),
             reaper: Arc::default(),
             file_limit,
-        };
-        machine.shell = machine.find_program("bash").unwrap_or(machine.shell);
-        machine
+        }
     }
 
     /// Has its work queue with that of other machines in this process.
     pub fn sharing(self, resources: Resources) -> Self {
-        Self { resources, ..self }
+        Self { git: self.git.sharing(resources.clone()), resources, ..self }
     }
 
     /// Keeps the variables with the providers' `keys` for the commands that the user lets have one.
@@ -105,13 +104,18 @@ impl Machine {
     }
 
     pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let path = self.var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
-        // A relative entry would let a repository supply the program.
-        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
-        folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+        find_program(&self.env, name)
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&Path> {
         self.env.get(OsStr::new(name)).map(Path::new)
     }
+}
+
+fn find_program(env: &HashMap<OsString, OsString>, name: &str) -> Option<PathBuf> {
+    let path =
+        env.get(OsStr::new("PATH")).map_or("/usr/local/bin:/usr/bin:/bin".as_ref(), |path| &**path);
+    // A relative entry would let a repository supply the program.
+    let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }

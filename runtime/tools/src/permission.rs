@@ -7,6 +7,7 @@ use serde_json::json;
 use troupe_core::{Autonomy, Event, Leave, Permission};
 use troupe_permissions::{Demand, Verdict};
 
+use crate::changes::may_discard_work;
 use crate::editing::Transaction;
 use crate::journal_sync::{not_run, sync_journal};
 use crate::{Context, Done, Plea, Signal, ToolError};
@@ -105,6 +106,8 @@ impl Context {
             recorded.await.or(Err(ToolError::Cancelled))?;
         }
         if needs_sync {
+            let discards = |demand: &Demand| matches!(demand, Demand::Command { text, .. } if may_discard_work(text));
+            Box::pin(self.before_change(demands.iter().any(discards))).await?;
             sync_journal(&self.workspace.files).await.map_err(not_run)?;
             self.check_cancelled()?;
         }

@@ -98,7 +98,7 @@ impl Process {
         let reaper = (mechanism != Some(Mechanism::Namespaces)).then_some(&*machine.reaper);
         shell.pre_exec.leave_terminal(reaper)?;
         shell.pre_exec.yield_memory_first();
-        machine.file_limit.iter().for_each(|limit| shell.pre_exec.limit_open_files(limit.0));
+        machine.file_limit.iter().for_each(|limit| shell.pre_exec.limit_open_files(*limit));
         let memory_limit = limits
             .memory
             .filter(|_| MemoryLimit::IS_SUPPORTED)

@@ -1,10 +1,13 @@
 //! What one session is held to: its project's guard, and its own places and level.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use troupe_core::config::ConfinementMode;
 use troupe_core::{Autonomy, Leave};
+use troupe_git::worktree::PathMapping;
 use troupe_permissions::{Demand, Judge, Places, Repository, Verdict};
 use troupe_process::Sandbox;
 
@@ -43,6 +46,8 @@ pub struct Rights {
     pub(crate) bases: [PathBuf; 2],
     /// The sandbox of its commands, while there is one. Sub-agents in the same folder share it.
     pub(crate) sandbox: Arc<Mutex<Weak<Sandbox>>>,
+    /// The variables that differ in its worktree.
+    pub(crate) worktree_variables: OnceLock<HashMap<OsString, OsString>>,
 }
 
 impl Rights {
@@ -67,7 +72,15 @@ impl Rights {
         );
         let beside = parent.as_ref().filter(|parent| parent.places.project() == project);
         let sandbox = beside.map(|parent| parent.sandbox.clone()).unwrap_or_default();
-        Self { guard, places, auto: auto.into(), parent, bases: [project, root], sandbox }
+        Self {
+            guard,
+            places,
+            auto: auto.into(),
+            parent,
+            bases: [project, root],
+            sandbox,
+            worktree_variables: OnceLock::new(),
+        }
     }
 
     /// Its level at this moment.
@@ -96,6 +109,25 @@ impl Rights {
     pub(crate) fn may_search(&self, path: &Path, start: &Path) -> bool {
         self.guard.rules.let_search(path, start, &self.bases)
             && !self.places.hides(path, start, self.auto())
+    }
+
+    /// Whether the real `path` is hidden from it.
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        self.places.hides(path, self.places.project(), self.auto())
+    }
+
+    /// Whether that is so, or a rule keeps it from reading the file unasked.
+    pub fn is_unreadable(&self, path: &Path) -> bool {
+        !self.may_search(path, self.places.project())
+    }
+
+    /// From the user's checkout to its worktree, if it works in one.
+    pub fn worktree_mapping(&self) -> Option<PathMapping> {
+        Some(PathMapping {
+            from: self.places.main_checkout()?.to_owned(),
+            to: self.places.repository()?.top.clone(),
+            troupe_home: self.guard.surroundings.troupe_home.clone(),
+        })
     }
 
     /// Whether `path` leads to a file that may be shown unasked. A link must not bring in any other.

@@ -33,7 +33,7 @@ impl ServerProcess {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut pre_exec = PreExec::default();
         retry(|| pre_exec.leave_terminal(Some(&machine.reaper))).await?;
-        machine.file_limit.iter().for_each(|limit| pre_exec.limit_open_files(limit.0));
+        machine.file_limit.iter().for_each(|limit| pre_exec.limit_open_files(*limit));
         pre_exec.attach_to(&mut command);
         let mut child = retry(|| command.spawn()).await?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32));

@@ -9,6 +9,7 @@ use troupe_core::Digest;
 use troupe_core::journal::SessionFiles;
 use troupe_permissions::real_path;
 
+use crate::changes::ChangeTracker;
 use crate::folder_notes::Visits;
 use crate::leftovers::Leftovers;
 use crate::secrets::ProjectScan;
@@ -37,6 +38,10 @@ pub struct Workspace {
     pub servers: Arc<[Arc<dyn Server>]>,
     /// The skills that it may load.
     pub skills: Arc<Skills>,
+    /// What the model is told of its worktree.
+    pub worktree_note: Option<String>,
+    /// Its snapshots of the project.
+    pub changes: ChangeTracker,
     pub(crate) visits: Mutex<Visits>,
     /// Held while a run is under way.
     pub(crate) secret_scan: Mutex<Option<Arc<ProjectScan>>>,
@@ -70,6 +75,8 @@ impl Workspace {
             agent_type: None,
             servers,
             skills,
+            worktree_note: None,
+            changes: ChangeTracker::default(),
             visits,
             secret_scan: Mutex::default(),
             leftovers,
@@ -93,6 +100,7 @@ impl Workspace {
     pub fn run_ended(&self) {
         *lock(&self.visits) = Visits::default();
         *lock(&self.secret_scan) = None;
+        self.changes.end_run();
     }
 
     /// Notes what the agent now knows files to hold, so that later changes can be told.
@@ -107,8 +115,11 @@ impl Workspace {
 
     /// Whether `content` is other than what the agent last knew `path` to hold.
     pub(crate) fn changed_since_seen(&self, path: &Path, content: &[u8]) -> bool {
-        let known = lock(&self.seen).get(path).copied();
-        known.is_some_and(|known| known != Digest::of(content))
+        self.last_seen(path).is_some_and(|known| known != Digest::of(content))
+    }
+
+    pub(crate) fn last_seen(&self, path: &Path) -> Option<Digest> {
+        lock(&self.seen).get(path).copied()
     }
 
     /// A path as the model wrote it, made absolute.

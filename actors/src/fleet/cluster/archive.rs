@@ -92,7 +92,7 @@ fn pack(files: &SessionFiles, secrets: &Secrets) -> io::Result<Vec<u8>> {
         it.extension().is_some_and(|it| it == "log" || it == "stdout" || it == "stderr")
     });
     for path in
-        [journal.clone()].into_iter().chain(files.digests().map(|it| files.blob(it))).chain(logs)
+        [journal.clone()].into_iter().chain(files.blob_files().map(|(_, file)| file)).chain(logs)
     {
         let Ok(metadata) = path.symlink_metadata() else { continue };
         if path != journal

@@ -9,7 +9,7 @@ use troupe_core::{Outcome, SessionId};
 use troupe_fleet::{
     FleetEvent, FleetFiles, FleetPlan, FleetTask, TaskReport, TaskStatus, branch_name,
 };
-use troupe_tools::git;
+use troupe_git::SourceCheckout;
 
 use super::entries::{Inputs, Job, bundle_name};
 use super::scribe::Word;
@@ -41,7 +41,7 @@ impl Errand<'_> {
     }
 
     pub(super) async fn run(&self) -> TaskReport {
-        let (machine, mut borrowed) = (&self.post.runtime.shared.machine, Vec::new());
+        let mut borrowed = Vec::new();
         let report = match self.cancel.run_until_cancelled(self.prepare(&mut borrowed)).await {
             Some(Ok(run)) => {
                 let (project, base) = (run.cwd.clone(), run.base.clone().unwrap_or_default());
@@ -61,7 +61,7 @@ impl Errand<'_> {
             None => task::cut_short(),
         };
         for (project, branch) in borrowed {
-            let _ = git::drop_branch(machine, &project, &branch).await;
+            self.delete_branch(&project, &branch).await;
         }
         report
     }
@@ -95,7 +95,8 @@ impl Errand<'_> {
         for (branch, session) in sources {
             let (bundle, branch) =
                 (cluster.bundle_of(&session).await?, self.borrowed_name(&branch));
-            git::unbundle(&shared.machine, &cwd, &bundle, &branch).await?;
+            let source = SourceCheckout::of(&shared.machine.git, &cwd).await?;
+            troupe_git::unbundle(&source, &bundle, &branch).await?;
             borrowed.push((cwd.clone(), branch));
         }
         let overflow = files.file(&format!("needs-{}.jsonl", self.session));
@@ -130,6 +131,17 @@ impl Errand<'_> {
             cancel: self.cancel.clone(),
             is_suspended: false,
         })
+    }
+
+    /// A branch that cannot be deleted is only clutter.
+    async fn delete_branch(&self, project: &Path, branch: &str) {
+        let Ok(source) = SourceCheckout::of(&self.post.runtime.shared.machine.git, project).await
+        else {
+            return;
+        };
+        if let Ok(Some(tip)) = source.branches().tip(branch).await {
+            let _ = source.branches().delete(branch, &tip).await;
+        }
     }
 
     /// Another task on this worker may start from the same branch.
@@ -168,14 +180,17 @@ impl Errand<'_> {
         })
     }
 
-    /// Moves what it left in a worktree to the server. If that fails, the worktree stays.
+    /// Moves what it left in a worktree to the server. If that fails, its branch stays.
     async fn send_work(&self, mut report: TaskReport, project: &Path, base: &str) -> TaskReport {
         let machine = &self.post.runtime.shared.machine;
         let Some(mut kept) = report.kept.take() else { return report };
         let send = async {
             let bundle = match &kept.uncommitted {
                 Some(why) => return Err(ClusterError::Refused(why.clone())),
-                None => git::bundle(machine, &kept, base).await?,
+                None => {
+                    let source = SourceCheckout::of(&machine.git, project).await?;
+                    troupe_git::bundle(&source, &kept.branch, base, &machine.secrets).await?
+                }
             };
             let Some(bundle) = bundle else { return Ok(false) };
             Ok(self
@@ -188,17 +203,20 @@ impl Errand<'_> {
         };
         match send.await {
             Ok(has_commits) => {
-                let _ = git::drop_work(machine, project, &kept).await;
+                self.delete_branch(project, &kept.branch).await;
+                kept.notes
+                    .iter_mut()
+                    .for_each(|note| *note = format!("on {}: {note}", self.post.name));
                 (kept.branch, kept.folder) =
                     (branch_name(&self.job.fleet, &self.job.task.id), PathBuf::new());
                 report.kept = has_commits.then_some(kept);
             }
             Err(error) => {
-                let message = format!(
-                    "its work is only in {} on {}: {error}",
-                    kept.folder.display(),
-                    self.post.name
-                );
+                let place = match kept.folder().filter(|_| kept.uncommitted.is_some()) {
+                    Some(folder) => folder.display().to_string(),
+                    None => format!("the branch {} of {}", kept.branch, project.display()),
+                };
+                let message = format!("its work is only in {place} on {}: {error}", self.post.name);
                 (report.status, report.outcome) =
                     (TaskStatus::Failed, Some(Outcome::Failed { message }));
             }

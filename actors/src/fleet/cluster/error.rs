@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use troupe_core::journal::JournalError;
 use troupe_fleet::FleetError;
+use troupe_git::GitError;
 use troupe_nats::NatsError;
-use troupe_tools::git::GitError;
 
 use crate::Error;
 

@@ -35,9 +35,9 @@ use tokio::sync::watch;
 use troupe_core::journal::{SessionFiles, Store};
 use troupe_core::{Restrictions, SessionId};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem, Schedule, TaskReport, TaskStatus};
+use troupe_git::SourceCheckout;
 use troupe_nats::{Nats, Queue};
 pub use troupe_nats::{NatsError, Server};
-use troupe_tools::git;
 pub use worker::{Worker, WorkerNews, WorkerOptions};
 
 use super::{FleetOptions, FleetUpdates, Merged, StoredFleet, check, course};
@@ -225,13 +225,13 @@ impl Cluster {
         project: &Path,
     ) -> Result<(Option<Merged>, Vec<String>)> {
         let (machine, fleet) = (&runtime.shared.machine, self.status(id).await?);
-        let top = git::Checkout::of(machine, &folder(Some(project))?).await?.top;
+        let source = SourceCheckout::of(&machine.git, &folder(Some(project))?).await?;
         let (mut branches, mut problems) = (Vec::new(), Vec::new());
         for report in fleet.tasks.iter().filter(|it| it.status == TaskStatus::Done) {
             let Some(bundle) = self.bundle(report).await? else { continue };
             // Not the name that the worker gives, which could be any of the user's branches.
             let branch = troupe_fleet::branch_name(id, &report.task);
-            let made = git::unbundle(machine, &top, &bundle, &branch).await;
+            let made = troupe_git::unbundle(&source, &bundle, &branch).await;
             problems.extend(made.err().map(|error| format!("{branch}: {error}")));
             branches.push(branch);
         }
@@ -239,7 +239,15 @@ impl Cluster {
             return Ok((None, problems));
         }
         Ok((
-            Some(git::merge(machine, &top, &format!("troupe/{id}-merged"), branches).await?),
+            Some(
+                troupe_git::merge(
+                    &machine.git,
+                    &source.top,
+                    &format!("troupe/{id}-merged"),
+                    branches,
+                )
+                .await?,
+            ),
             problems,
         ))
     }

@@ -67,6 +67,17 @@ pub(crate) enum Fleet {
         #[command(flatten)]
         nats: Nats,
     },
+    /// Remove a fleet, with its sessions, checkouts and merged branches
+    Rm {
+        /// Its name
+        id: String,
+        /// Also remove its unmerged branches, and its work that is on no branch
+        #[arg(long)]
+        force: bool,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output_format: args::Format,
+    },
     /// Save the work of each task of a fleet on a NATS server as a git bundle
     Fetch {
         /// Its name
@@ -228,7 +239,7 @@ impl Fleet {
             | Self::Resume { terms: Terms { output_format: Format::Json, .. }, .. }
             | Self::Submit(Submit { output_format: Format::Json, .. })
             | Self::Status { output_format: Format::Json, .. } => args::Format::Json,
-            Self::Merge { output_format, .. } => *output_format,
+            Self::Merge { output_format, .. } | Self::Rm { output_format, .. } => *output_format,
             _ => args::Format::Text,
         }
     }

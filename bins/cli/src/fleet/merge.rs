@@ -41,7 +41,9 @@ pub(super) fn report(id: &str, merges: &[Merged], format: Format) -> Result<Exit
     Ok(if is_whole { ExitCode::SUCCESS } else { FAILED.into() })
 }
 
-fn words(Merged { repository, branch, merged, conflicts, missing, .. }: &Merged) -> String {
+fn words(
+    Merged { repository, branch, merged, conflicts, missing, unsigned, .. }: &Merged,
+) -> String {
     let mut lines =
         Vec::from_iter(merged.iter().map(|it| paint(FAINT, format_args!("merged    {it}"))));
     lines.extend(
@@ -55,6 +57,9 @@ fn words(Merged { repository, branch, merged, conflicts, missing, .. }: &Merged)
         GOOD,
         format_args!("Branch {branch} joins {joined} of {all}, in {}.", repository.display()),
     ));
+    lines.extend(
+        unsigned.iter().map(|why| paint(WARN, format_args!("Its merges are not signed: {why}"))),
+    );
     let take = (joined > 0).then(|| format!(" To take the work: git merge {branch}"));
     lines.push(paint(
         FAINT,

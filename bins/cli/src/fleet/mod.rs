@@ -85,6 +85,16 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
             let merges = crate::runtime::start(options).await?.merge_fleet(&id).await?;
             return merge::report(&id, &merges, output_format);
         }
+        Fleet::Rm { id, force, output_format } => {
+            let report = crate::runtime::start(options).await?.remove_fleet(&id, force).await?;
+            let advice = match report.kept.is_empty() {
+                true => "",
+                false => {
+                    "To remove those too: `git branch -D BRANCH`, and `troupe sessions rm ID`."
+                }
+            };
+            return crate::cleanup::print(&report, false, advice, output_format);
+        }
         Fleet::Fetch { id, into, nats } => {
             remote::fetch(&nats.connect().await?, &id, &into.unwrap_or(id.clone().into())).await?
         }

@@ -221,11 +221,24 @@ fn next_steps(
         ),
         (has_branches, format!("To join the branches: {}", target.command("merge"))),
     ];
-    steps
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, step)| paint(FAINT, step) + "\n")
-        .collect()
+    let steps = steps.iter().filter(|(applies, _)| *applies);
+    worktree_notes(target, tasks)
+        + &String::from_iter(steps.map(|(_, step)| paint(FAINT, step) + "\n"))
+}
+
+/// What tasks have left beside their branches.
+fn worktree_notes(target: &Target, tasks: &[Arc<TaskReport>]) -> String {
+    let mut lines = Vec::new();
+    for (task, kept) in
+        tasks.iter().filter_map(|report| Some((&report.task, report.kept.as_ref()?)))
+    {
+        let place =
+            kept.folder().map(|folder| format!(" ({})", folder.display())).unwrap_or_default();
+        let notes = Vec::from_iter(kept.uncommitted.iter().chain(&kept.notes).map(String::as_str));
+        lines.extend((!notes.is_empty()).then(|| format!("{task}: {}{place}", notes.join("; "))));
+    }
+    let shown = lines.iter().take(ROWS).map(|line| paint(WARN, line) + "\n");
+    String::from_iter(shown) + &more(lines.len(), &(target.command("status") + " -o json"))
 }
 
 fn more(all: usize, how: &str) -> String {

@@ -104,18 +104,8 @@ impl Progress {
     pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
         lines += &refusal_lines(&Vec::from_iter(&result.refused), "");
-        if let Some(KeptWork { branch, folder, uncommitted, .. }) = kept {
-            let folder = folder.display();
-            lines +=
-                &(paint(PLAIN, format_args!("The work is on branch {branch}, in {folder}")) + "\n");
-            if uncommitted.is_none() {
-                lines += &(paint(FAINT, format_args!("To take it: git merge {branch}")) + "\n");
-            }
-            lines.extend(
-                uncommitted
-                    .iter()
-                    .map(|why| paint(WARN, format_args!("It is not committed: {why}")) + "\n"),
-            );
+        for (is_warning, line) in kept.into_iter().flat_map(crate::output::kept_work_lines) {
+            lines += &(paint(if is_warning { WARN } else { PLAIN }, line) + "\n");
         }
         if result.outcome != Outcome::Done && (result.tally.turns > 0 || result.is_suspended) {
             let files = result.files_changed.iter().take(LISTED_FILES);

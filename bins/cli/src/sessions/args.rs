@@ -28,6 +28,11 @@ pub(crate) enum Sessions {
         #[command(flatten)]
         nats: crate::nats::Nats,
     },
+    /// Print all that a session has changed, as a patch
+    Diff {
+        /// Its id, or the start of it [default: this folder's latest]
+        id: Option<String>,
+    },
     /// Print a whole session, for keeping or sharing
     Export {
         /// Its id, or the start of it [default: this folder's latest]
@@ -45,11 +50,14 @@ pub(crate) enum Sessions {
         /// The prompt's number, as `sessions show` gives it [default: the last]
         #[arg(long, value_name = "N")]
         to: Option<usize>,
-        /// Also undo what Create, Edit and ApplyPatch have done since
-        #[arg(long)]
+        /// Also undo all that its tools, commands, hooks and sub-agents have done to files since
+        #[arg(long, group = "restoring")]
         files: bool,
+        /// Instead, put the files back as they were before the last rewind
+        #[arg(long, group = "restoring", conflicts_with = "to")]
+        undo: bool,
         /// Even in files that something else has changed too
-        #[arg(long, requires = "files")]
+        #[arg(long, requires = "restoring")]
         force: bool,
     },
     /// Delete sessions for good

@@ -28,9 +28,9 @@ pub(super) fn export(
 }
 
 fn blobs(files: &SessionFiles) -> std::io::Result<Map<String, Value>> {
-    let encode = |digest| Ok(BASE64_STANDARD.encode(std::fs::read(files.blob(digest))?));
+    let encode = |digest| Ok(BASE64_STANDARD.encode(files.read_blob(digest)?));
     let entry = |digest| encode(digest).map(|data| (digest.to_string(), data.into()));
-    files.digests().map(entry).collect()
+    files.blob_files().map(|(digest, _)| entry(digest)).collect()
 }
 
 /// The conversation as the model had it, less what was rewound.

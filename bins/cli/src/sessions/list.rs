@@ -44,7 +44,8 @@ fn print_table(store: &Store, summaries: &[Summary]) -> io::Result<()> {
     writeln!(out, "{}", paint(FAINT, row(heading)))?;
     summaries.iter().try_for_each(|summary| {
         let files = store.exactly(&summary.session_id);
-        let project = files.as_ref().and_then(worktree).map(|it| it.repository.join(&it.project));
+        let project =
+            files.as_ref().and_then(worktree).map(|it| it.main_checkout().join(&it.project));
         let project = project.as_ref().or(summary.cwd.as_ref());
         let folder = project.and_then(|it| it.file_name()).unwrap_or_default();
         let is_running = summary.outcome.is_none() && files.is_some_and(|it| it.is_in_use());

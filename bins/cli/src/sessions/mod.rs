@@ -3,6 +3,7 @@
 mod args;
 mod atif;
 mod export;
+mod files;
 mod list;
 mod show;
 
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use troupe_actors::journal::{self, Reader, Restore, SessionFiles, Store};
-use troupe_actors::{Event, RuntimeOptions, Timestamp, Worktree, text};
+use troupe_actors::{Event, Runtime, RuntimeOptions, Timestamp, Worktree};
 
 pub(crate) use self::args::Sessions;
 use crate::console;
@@ -20,8 +21,10 @@ use crate::nats::Nats;
 use crate::output::ignore_closed_pipe;
 use crate::progress::style::printable;
 
-pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, CliError> {
-    let store = Store::new(RuntimeOptions::from_env(settings)?.home());
+pub(crate) async fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, CliError> {
+    let options = RuntimeOptions::from_env(settings)?;
+    let store = Store::new(options.home());
+    let runtime = crate::runtime::start(options);
     let find = |id: Option<String>| match id {
         Some(id) => Ok::<_, CliError>(store.find(&id)?),
         None => Ok(store.latest_in(&std::env::current_dir().map_err(CliError::io("no folder"))?)?),
@@ -32,10 +35,19 @@ pub(crate) fn run(command: Sessions, settings: &[String]) -> Result<ExitCode, Cl
         }
         Sessions::Show { id, output_format, .. } => show::show(&find(id)?, output_format),
         Sessions::Export { id, format, .. } => export::export(&store, &find(id)?, format),
-        Sessions::Rewind { id, to, files: false, .. } => rewind(&find(id)?, to, Restore::Nothing),
-        Sessions::Rewind { id, to, force: false, .. } => rewind(&find(id)?, to, Restore::Files),
-        Sessions::Rewind { id, to, .. } => rewind(&find(id)?, to, Restore::FilesByForce),
-        Sessions::Rm { ids } => remove(&store, &ids),
+        Sessions::Diff { id } => files::diff(&runtime.await?, &find(id)?).await,
+        Sessions::Rewind { id, undo: true, force, .. } => {
+            files::undo_rewind(&runtime.await?, &find(id)?, force).await
+        }
+        Sessions::Rewind { id, to, files, force, .. } => {
+            let restore = match (files, force) {
+                (false, _) => Restore::Nothing,
+                (true, false) => Restore::Files,
+                (true, true) => Restore::FilesByForce,
+            };
+            files::rewind(&runtime.await?, &find(id)?, to, restore).await
+        }
+        Sessions::Rm { ids } => remove(&runtime.await?, &store, &ids),
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -67,20 +79,7 @@ pub(crate) async fn run_remote(command: Sessions) -> Result<ExitCode, CliError> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn rewind(files: &SessionFiles, to: Option<usize>, restore: Restore) -> Result<(), CliError> {
-    let rewound = journal::rewind(files, to, restore)?;
-    let (number, prompt) = (rewound.number, text::first_line(&rewound.prompt, 100));
-    let mut lines = vec![format!("Rewound to before prompt {number}: {prompt}")];
-    lines.extend(rewound.restored.iter().map(|path| format!("Restored {}", path.display())));
-    lines.push(match restore {
-        Restore::Nothing => "Files are as they were left; --files would have restored them.".into(),
-        _ => "What commands changed is as it was left.".into(),
-    });
-    lines.push(format!("To go on: troupe exec -s {} PROMPT", files.id()));
-    say(&lines.join("\n"))
-}
-
-fn remove(store: &Store, ids: &[String]) -> Result<(), CliError> {
+fn remove(runtime: &Runtime, store: &Store, ids: &[String]) -> Result<(), CliError> {
     let mut found = ids
         .iter()
         .map(|id| match store.find(id)? {
@@ -94,15 +93,13 @@ fn remove(store: &Store, ids: &[String]) -> Result<(), CliError> {
     found.sort_by(|a, b| a.id().cmp(b.id()));
     found.dedup_by(|a, b| a.id() == b.id());
     found.iter().try_for_each(|files| {
-        let worktree = worktree(files).filter(|it| it.folder.exists());
+        let checkout = runtime.checkout_of(files);
         journal::remove(files)?;
         say(&format!("Removed {}", files.id()))?;
-        worktree.iter().try_for_each(|it| {
-            let folder = it.folder.to_string_lossy();
+        checkout.iter().try_for_each(|folder| {
+            let folder = folder.to_string_lossy();
             let folder = shlex::try_quote(&folder).unwrap_or_default();
-            say(&format!(
-                "Its worktree is kept. To remove it: git worktree remove --force {folder}"
-            ))
+            say(&format!("Its worktree is kept. To remove it: rm -rf {folder}"))
         })
     })
 }

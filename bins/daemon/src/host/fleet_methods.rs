@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use troupe_actors::Node;
+use troupe_actors::cleanup::CleanupReport;
 use troupe_actors::fleet::{FleetPlan, FleetResult, FleetTask, Merged, StoredFleet};
 
 use super::connection::Handle;
@@ -122,6 +123,18 @@ impl Handle for FleetMerge {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Vec<Merged>, Fault> {
         let stage = patron.stage(patron.path(None), Servers::new()).await?;
         Ok(stage.runtime.merge_fleet(&self.fleet_id).await?)
+    }
+}
+
+impl Handle for FleetRemove {
+    async fn handle(self, patron: &Arc<Patron>) -> Result<CleanupReport, Fault> {
+        let host = &patron.host;
+        let _turn = host.fleet_turns.take(&self.fleet_id).await;
+        let stage = patron.stage(patron.path(None), Servers::new()).await?;
+        let report = stage.runtime.remove_fleet(&self.fleet_id, self.force).await?;
+        lock(&host.fleets).remove(&self.fleet_id);
+        host.forget(Shelf::Running, &Work::Fleet(self.fleet_id));
+        Ok(report)
     }
 }
 

@@ -1,9 +1,11 @@
 //! What can be done with a session whether or not it is open.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::*;
-use troupe_actors::journal::{self, Reader, Rewound, SessionFiles, Summary};
+use troupe_actors::cleanup::CleanupReport;
+use troupe_actors::journal::{self, Reader, RestoredFiles, Rewound, SessionFiles, Summary};
 use troupe_actors::{Error, Event, Record, SessionId};
 
 use super::connection::Handle;
@@ -56,23 +58,47 @@ impl Handle for SessionPrompts {
 
 impl Handle for SessionBlob {
     async fn handle(self, patron: &Arc<Patron>) -> Result<String, Fault> {
-        let (digest, path) = (self.digest, patron.host.files(&self.session_id)?.blob(self.digest));
+        let (digest, files) = (self.digest, patron.host.files(&self.session_id)?);
         let missing = move |error| Cause::NotFound.because(format_args!("blob {digest}: {error}"));
-        blocking(move || std::fs::read(path).map(|it| BASE64_STANDARD.encode(it)).map_err(missing))
-            .await
+        blocking(move || {
+            files.read_blob(digest).map(|it| BASE64_STANDARD.encode(it)).map_err(missing)
+        })
+        .await
     }
 }
 
 impl Handle for SessionRewind {
     async fn handle(self, patron: &Arc<Patron>) -> Result<Rewound, Fault> {
-        let (host, Self { session_id: id, number, restore }) = (&patron.host, self);
-        let _turn = host.turns.take(&id).await;
-        let (files, earlier) = (host.files(&id)?, host.free_journal(&id).await?);
-        let rewound = blocking(move || journal::rewind(&files, number, restore)).await;
-        if let Some(earlier) = earlier {
-            host.reopen(&earlier).await?;
-        }
-        rewound
+        let stage = patron.stage(patron.path(None), Servers::new()).await?;
+        let files = patron.host.files(&self.session_id)?;
+        let rewinding =
+            async move { stage.runtime.rewind(&files, self.number, self.restore).await };
+        patron.host.while_closed(&self.session_id, rewinding).await
+    }
+}
+
+impl Handle for SessionUndoRewind {
+    async fn handle(self, patron: &Arc<Patron>) -> Result<RestoredFiles, Fault> {
+        let stage = patron.stage(patron.path(None), Servers::new()).await?;
+        let files = patron.host.files(&self.session_id)?;
+        let undoing = async move { stage.runtime.undo_rewind(&files, self.force).await };
+        patron.host.while_closed(&self.session_id, undoing).await
+    }
+}
+
+impl Handle for SessionDiff {
+    async fn handle(self, patron: &Arc<Patron>) -> Result<String, Fault> {
+        let stage = patron.stage(patron.path(None), Servers::new()).await?;
+        let patch = stage.runtime.session_diff(&patron.host.files(&self.session_id)?).await?;
+        Ok(stage.runtime.masked(String::from_utf8_lossy(&patch).into_owned()))
+    }
+}
+
+impl Handle for DaemonGc {
+    async fn handle(self, patron: &Arc<Patron>) -> Result<CleanupReport, Fault> {
+        let stage = patron.stage(patron.path(None), Servers::new()).await?;
+        let age = Duration::from_millis(self.older_than_ms);
+        Ok(stage.runtime.collect_garbage(age, self.dry_run).await?)
     }
 }
 
@@ -88,6 +114,22 @@ impl Handle for SessionRemove {
 }
 
 impl Host {
+    /// Does `work` in the session's turn, while it is closed. The work goes on if the client leaves, so
+    /// that files are not left half restored.
+    async fn while_closed<T: Send + 'static>(
+        &self,
+        id: &SessionId,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let _turn = self.turns.take(id).await;
+        let earlier = self.free_journal(id).await?;
+        let done = tokio::spawn(work).await.unwrap_or(Err(Error::Gone));
+        if let Some(earlier) = earlier {
+            self.reopen(&earlier).await?;
+        }
+        Ok(done?)
+    }
+
     /// Closes the session if it is open, in its turn, and gives what it was.
     async fn free_journal(&self, id: &SessionId) -> Result<Option<Arc<Resident>>, Fault> {
         match self.resident(id) {

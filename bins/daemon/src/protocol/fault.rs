@@ -67,7 +67,7 @@ super::results! {
         Busy,
         /// No run is.
         NotRunning,
-        /// A rewind would lose changes that the agent's file tools did not make.
+        /// A rewind would lose changes that the session did not make.
         Conflicts {
             /// The files.
             paths: Vec<PathBuf>,

@@ -76,6 +76,24 @@ super::params! {
         pub subscription: u64,
     }
 
+    /// Removes a fleet that is not running, with its sessions, checkouts and merged branches.
+    pub struct FleetRemove {
+        /// Its name.
+        pub fleet_id: String,
+        /// Whether its unmerged work goes too.
+        #[serde(default)]
+        pub force: bool,
+    }
+
+    /// Removes old sessions, fleets, snapshots, checkouts and merged branches, and never unmerged work.
+    pub struct DaemonGc {
+        /// For how long they have not been used.
+        pub older_than_ms: u64,
+        /// Whether it only tells what it would remove.
+        #[serde(default)]
+        pub dry_run: bool,
+    }
+
     /// Lists stored fleets without their tasks, the latest first.
     pub struct FleetList {
         /// How many; 20 unless set.

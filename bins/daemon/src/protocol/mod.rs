@@ -39,6 +39,7 @@ macro_rules! with_methods {
             "daemon.inspect": DaemonInspect => Tree,
             "daemon.token": DaemonToken => Pass,
             "daemon.stop": DaemonStop => Stopped,
+            "daemon.gc": DaemonGc => troupe_actors::cleanup::CleanupReport,
             "models.list": ModelsList => Vec<troupe_actors::KnownModel>,
             "mcp.check": McpCheck => Vec<troupe_actors::mcp::ServerReport>,
             "mcp.send": McpSend => (),
@@ -69,6 +70,8 @@ macro_rules! with_methods {
             "session.prompts": SessionPrompts => Vec<PastPrompt>,
             "session.blob": SessionBlob => String,
             "session.rewind": SessionRewind => troupe_actors::journal::Rewound,
+            "session.undo_rewind": SessionUndoRewind => troupe_actors::journal::RestoredFiles,
+            "session.diff": SessionDiff => String,
             "session.remove": SessionRemove => (),
 
             "fleet.start": FleetStart => Launched,
@@ -81,6 +84,7 @@ macro_rules! with_methods {
             "fleet.status": FleetStatus => FleetStanding,
             "fleet.list": FleetList => Vec<FleetStanding>,
             "fleet.merge": FleetMerge => Vec<troupe_actors::fleet::Merged>,
+            "fleet.remove": FleetRemove => troupe_actors::cleanup::CleanupReport,
         }
     };
 }

@@ -131,6 +131,16 @@ of_a_session! {
         pub restore: Restore,
     }
 
+    /// Puts files back as they were before the latest rewind that restored any.
+    SessionUndoRewind {
+        /// Whether to do so even if they have changed since.
+        #[serde(default)]
+        pub force: bool,
+    }
+
+    /// Gives all that a session has changed, as a patch. Bytes that are not UTF-8 become U+FFFD.
+    SessionDiff {}
+
     /// Deletes a session that is not running, for good.
     SessionRemove {}
 }

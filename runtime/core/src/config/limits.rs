@@ -71,6 +71,8 @@ pub struct Limits {
     pub mcp_call: Duration,
     /// Restarts in a row of an MCP server that keeps failing.
     pub mcp_restarts: u32,
+    /// The most that one snapshot of the project copies. 0 turns snapshots off.
+    pub snapshot_size: ByteSize,
 }
 
 impl Default for Limits {
@@ -103,6 +105,7 @@ impl Default for Limits {
             mcp_start: Duration::from_secs(30),
             mcp_call: Duration::from_mins(10),
             mcp_restarts: 5,
+            snapshot_size: ByteSize::gib(1),
         }
     }
 }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{JournalError, SyncQueue, UnsyncedPaths};
+use super::{JournalError, SyncQueue, UnsyncedPaths, delta};
 use crate::{CallId, Digest, Payload, SessionId};
 
 /// A value whose JSON is longer than this is kept as a blob, so that the journal stays quick to read.
 const INLINE_BYTES: usize = 2048;
+const DELTA_SUFFIX: &str = ".delta";
 
 /// Where a session keeps its journal, blobs and logs.
 #[derive(Clone, Debug)]
@@ -26,6 +27,11 @@ impl SessionFiles {
     /// The session.
     pub fn id(&self) -> &SessionId {
         &self.id
+    }
+
+    /// The folder with all of its files.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// The journal.
@@ -57,27 +63,57 @@ impl SessionFiles {
         self.folder.join("blobs")
     }
 
-    /// The place of a blob.
+    /// The place of a blob that is kept whole, as an image always is.
     pub fn blob(&self, digest: Digest) -> PathBuf {
         self.blobs().join(digest.to_string())
     }
 
-    /// The blobs that there are.
-    pub fn digests(&self) -> impl Iterator<Item = Digest> + use<> {
-        let entries = fs::read_dir(self.blobs()).into_iter().flatten();
-        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    fn delta(&self, digest: Digest) -> PathBuf {
+        self.blobs().join(format!("{digest}{DELTA_SUFFIX}"))
     }
 
-    /// Keeps `content`, once however often it is given.
+    /// The blobs that there are, each with its file.
+    pub fn blob_files(&self) -> impl Iterator<Item = (Digest, PathBuf)> + use<> {
+        fs::read_dir(self.blobs()).into_iter().flatten().filter_map(|entry| {
+            let path = entry.ok()?.path();
+            let digest = path.file_name()?.to_str()?.trim_end_matches(DELTA_SUFFIX).parse().ok()?;
+            Some((digest, path))
+        })
+    }
+
+    /// Keeps `content` whole, once however often it is given.
     pub fn put_blob(&self, content: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(content);
         let path = self.blob(digest);
-        if self.read_blob(digest).is_err() {
+        if self.read_whole_blob(digest).is_err() {
             fs::create_dir_all(self.blobs())?;
             replace(&path, content)?;
         }
         self.unsynced.add_new(&path, 1);
         Ok(digest)
+    }
+
+    /// Keeps a version of a file. If it is much like the blob `earlier`, only the differences are kept.
+    pub fn put_version(&self, content: &[u8], earlier: Option<Digest>) -> io::Result<Digest> {
+        let digest = Digest::of(content);
+        let path = self.delta(digest);
+        if self.read_delta(digest).is_err() {
+            let earlier = earlier.filter(|_| !self.blob(digest).exists());
+            match earlier.and_then(|earlier| self.encode_delta(content, earlier)) {
+                Some(delta) => replace(&path, &delta)?,
+                None => return self.put_blob(content),
+            }
+        }
+        self.unsynced.add_new(&path, 1);
+        Ok(digest)
+    }
+
+    fn encode_delta(&self, content: &[u8], earlier: Digest) -> Option<Vec<u8>> {
+        let base = match fs::read(self.delta(earlier)) {
+            Ok(delta) => delta::base_of(&delta)?,
+            Err(_) => earlier,
+        };
+        delta::encode(&self.read_whole_blob(base).ok()?, base, content)
     }
 
     /// Makes `value` fit for the journal.
@@ -126,12 +162,26 @@ impl SessionFiles {
 
     /// The content of a blob. It is checked, since a power cut can leave a name without its content.
     pub fn read_blob(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        let content = fs::read(self.blob(digest))?;
-        if Digest::of(&content) != digest {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "its copy is damaged"));
+        match self.read_whole_blob(digest) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.read_delta(digest),
+            whole => whole,
         }
-        Ok(content)
     }
+
+    fn read_whole_blob(&self, digest: Digest) -> io::Result<Vec<u8>> {
+        checked(Some(fs::read(self.blob(digest))?), digest)
+    }
+
+    fn read_delta(&self, digest: Digest) -> io::Result<Vec<u8>> {
+        let delta = fs::read(self.delta(digest))?;
+        let base = delta::base_of(&delta).map(|base| fs::read(self.blob(base))).transpose()?;
+        checked(base.and_then(|base| delta::decode(&base, &delta)), digest)
+    }
+}
+
+fn checked(content: Option<Vec<u8>>, digest: Digest) -> io::Result<Vec<u8>> {
+    let damaged = || io::Error::new(io::ErrorKind::InvalidData, "its copy is damaged");
+    content.filter(|content| Digest::of(content) == digest).ok_or_else(damaged)
 }
 
 /// Writes `path` so that it is never seen half written.

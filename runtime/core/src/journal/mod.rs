@@ -1,6 +1,7 @@
 //! Sessions on disk: an append-only file of JSON Lines each, with large values beside it.
 
 mod checkpoint;
+mod delta;
 mod disk;
 mod files;
 mod history;

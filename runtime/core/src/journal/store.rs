@@ -66,8 +66,8 @@ impl Store {
         let _ = fs::copy(original.checkpoint(), copy.checkpoint());
         let copied = fs::copy(original.journal(), copy.journal()).and_then(|_| {
             fs::create_dir(copy.blobs())?;
-            original.digests().try_for_each(|digest| {
-                let (blob, link) = (original.blob(digest), copy.blob(digest));
+            original.blob_files().try_for_each(|(_, blob)| {
+                let link = copy.blobs().join(blob.file_name().unwrap_or_default());
                 copy.unsynced.add_new(&link, 0);
                 fs::hard_link(&blob, &link).or_else(|_| fs::copy(&blob, &link).map(drop))
             })

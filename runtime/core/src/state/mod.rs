@@ -24,8 +24,8 @@ use crate::config::RunBudget;
 use crate::router::{Reason, TaskKind};
 use crate::{
     Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, ModelName, Note, Origin, Outcome,
-    Output, Record, RefusedCall, Reply, Restrictions, Schema, SessionId, Setup, StopReason, Tally,
-    Timestamp, Todo, ToolCall, ToolSpec, Topic, Worktree,
+    Output, ProjectSnapshot, Record, RefusedCall, Reply, Restrictions, Schema, SessionId, Setup,
+    StopReason, Tally, Timestamp, Todo, ToolCall, ToolSpec, Topic, Worktree,
 };
 
 /// A session after some prefix of its journal.
@@ -41,6 +41,9 @@ pub struct State {
     pub worktree: Option<Arc<Worktree>>,
     /// That as it was when it was last made, and whether that making is the latest begun.
     pub baseline: Option<(Arc<Baseline>, bool)>,
+    /// The latest snapshot and its time, if a command may have changed files since.
+    #[serde(default)]
+    pub open_snapshot: Option<(Arc<ProjectSnapshot>, Timestamp)>,
     /// The project folder of the latest run.
     pub cwd: PathBuf,
     /// The autonomy of the latest run.
@@ -103,7 +106,7 @@ pub struct State {
     pub store: Arc<BTreeMap<String, Value>>,
     /// What the agent last knew each file to hold.
     pub seen: BTreeMap<PathBuf, Digest>,
-    /// What the file tools changed in the runs before the latest.
+    /// What it changed in the runs before the latest.
     written: BTreeSet<PathBuf>,
     /// The latest note on each background topic.
     pub background: BTreeMap<Topic, String>,
@@ -279,7 +282,13 @@ impl State {
                 self.task_over = too_long || *outcome == Outcome::Done;
             }
             // Work that is open here belongs to another history, and must not be taken up.
-            Event::Rewound { .. } | Event::Forked { .. } => self.phase = Phase::Idle,
+            Event::Rewound { .. } | Event::Forked { .. } => {
+                self.phase = Phase::Idle;
+                self.open_snapshot = None;
+            }
+            Event::SnapshotTaken(snapshot) => {
+                self.open_snapshot = (!snapshot.is_final).then(|| (snapshot.clone(), record.at));
+            }
             _ => {}
         }
     }
@@ -298,7 +307,7 @@ impl State {
         self.restrictions.clone().unwrap_or_else(named)
     }
 
-    /// What the file tools have changed, in all its runs.
+    /// The files that it has changed, in all its runs.
     pub fn all_written(&self) -> Vec<PathBuf> {
         self.written.union(&self.run.files).cloned().collect()
     }
@@ -356,7 +365,8 @@ impl State {
             Event::Restricted(restrictions) => self.restrictions = Some(restrictions.clone()),
             Event::Assigned(origin) => self.origin = Some(origin.clone()),
             Event::WorktreePlanned(worktree) => {
-                let is_same = self.worktree.replace(worktree.clone()).as_ref() == Some(worktree);
+                let earlier = self.worktree.replace(worktree.clone());
+                let is_same = earlier.is_some_and(|earlier| worktree.continues(&earlier));
                 self.baseline = self.baseline.take().filter(|_| is_same).map(|(it, _)| (it, false));
             }
             Event::WorktreeReady(baseline) => self.baseline = Some((baseline.clone(), true)),

@@ -25,7 +25,7 @@ pub struct Run {
     pub(super) earlier_refused_calls: usize,
     /// The model's latest words since the last prompt.
     pub answer: String,
-    /// The files that the file tools have changed.
+    /// The files that it has changed, by any means.
     pub files: BTreeSet<PathBuf>,
     /// The latest request's attempt.
     pub attempt: u32,
@@ -80,6 +80,11 @@ impl Run {
     /// How long it has been going.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         self.active + now.since(self.latest)
+    }
+
+    /// The time of its latest record.
+    pub fn last_active(&self) -> Timestamp {
+        self.latest
     }
 
     /// What counts against its budget.
@@ -154,6 +159,9 @@ impl Run {
                 self.latest = record.at;
             }
             Event::Restarted { .. } => self.restarts += 1,
+            Event::SnapshotTaken(snapshot) => {
+                self.files.extend(snapshot.changed.iter().map(|path| snapshot.root.join(path)));
+            }
             Event::ToolResult { call, output, .. } => {
                 self.take_result(*call, output, record.at, state)
             }

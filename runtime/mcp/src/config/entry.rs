@@ -17,6 +17,8 @@ use super::Variables;
 /// A variable or a header whose name ends with one of these holds a secret.
 const CREDENTIALS: [&str; 6] = ["key", "token", "secret", "password", "auth", "authorization"];
 
+const SCRIPT_EXTENSIONS: [&str; 9] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh", "php", "jar"];
+
 /// A server, as a file has it.
 #[derive(Clone)]
 pub struct Entry {
@@ -248,6 +250,45 @@ impl Fields {
 }
 
 impl Spec {
+    /// The same program for an agent that works in `project`, a copy of the folder `original`, if that
+    /// makes a difference. `map` gives the copy's counterpart of each path in a text.
+    pub fn relocated(
+        &self,
+        original: &Path,
+        project: &Path,
+        map: impl Fn(&str) -> String,
+    ) -> Option<Self> {
+        let Transport::Stdio(local) = &self.transport else { return None };
+        // Its own code stays what the user chose, and may not be in the copy at all.
+        let own_code = |word: &str| {
+            let file = local.cwd.join(word);
+            let is_script = file.extension().is_some_and(|extension| {
+                SCRIPT_EXTENSIONS.iter().any(|listed| extension == *listed)
+            });
+            (is_script && file.is_file()).then(|| file.to_string_lossy().into_owned())
+        };
+        let cwd = match PathBuf::from(map(&local.cwd.to_string_lossy())) {
+            mapped if mapped != local.cwd && mapped.is_dir() => mapped,
+            _ if original.starts_with(&local.cwd) => project.to_owned(),
+            _ => local.cwd.clone(),
+        };
+        let relocated = Local {
+            command: match local.command.contains('/') {
+                true => local.cwd.join(&local.command).to_string_lossy().into(),
+                false => local.command.clone(),
+            },
+            args: local
+                .args
+                .iter()
+                .map(|word| own_code(word).unwrap_or_else(|| map(word)))
+                .collect(),
+            env: local.env.iter().map(|(name, value)| (name.clone(), map(value))).collect(),
+            cwd,
+        };
+        (relocated != *local)
+            .then(|| Self { transport: Transport::Stdio(relocated), ..self.clone() })
+    }
+
     pub(crate) fn allows(&self, tool: &str) -> bool {
         let has_it = |names: &Vec<String>| names.iter().any(|it| it == tool);
         !has_it(&self.disabled_tools) && self.enabled_tools.as_ref().is_none_or(has_it)

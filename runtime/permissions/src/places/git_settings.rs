@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use troupe_process::list_git_config;
 
 use super::{Surroundings, real_path};
@@ -21,7 +22,7 @@ pub(super) struct GitSettings {
 }
 
 /// How the user has git sign commits or tags.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommitSigning {
     /// The program that signs.
     pub program: String,
@@ -92,10 +93,10 @@ impl Surroundings {
             values.insert(key.as_str(), value.as_str());
         }
         files.dedup();
-        let mut signing = signing_of(&values);
-        if let Some(signing) = signing.as_mut().filter(|signing| signing.is_ssh) {
-            signing.key = expand(&signing.key).to_string_lossy().into();
-        }
+        let signs = ["commit.gpgsign", "tag.gpgsign"]
+            .into_iter()
+            .any(|key| is_git_setting_true(&values, key));
+        let signing = signs.then(|| CommitSigning::of(&values, self.variables.path("HOME")));
         GitSettings {
             files: files.iter().filter_map(|file| real_path(file).ok()).collect(),
             hooks: values.get("core.hookspath").map(|path| expand(path)),
@@ -104,23 +105,28 @@ impl Surroundings {
     }
 }
 
-fn signing_of(values: &HashMap<&str, &str>) -> Option<CommitSigning> {
-    let is_true = |key| {
-        values
-            .get(key)
-            .is_some_and(|value| ["true", "yes", "on", "1"].contains(&&*value.to_lowercase()))
-    };
-    if !["commit.gpgsign", "tag.gpgsign"].into_iter().any(is_true) {
-        return None;
+/// Whether git's settings have `key` as true.
+pub fn is_git_setting_true(values: &HashMap<&str, &str>, key: &str) -> bool {
+    values
+        .get(key)
+        .is_some_and(|value| ["true", "yes", "on", "1"].contains(&&*value.to_lowercase()))
+}
+
+impl CommitSigning {
+    /// How git signs with these settings, whose keys are in lower case.
+    pub fn of(values: &HashMap<&str, &str>, home: Option<&Path>) -> Self {
+        let format = values.get("gpg.format").copied().unwrap_or("openpgp");
+        let usual_program = match format {
+            "ssh" => "ssh-keygen",
+            "x509" => "gpgsm",
+            _ => values.get("gpg.program").copied().unwrap_or("gpg"),
+        };
+        let program = values.get(&*format!("gpg.{format}.program")).unwrap_or(&usual_program);
+        let key = values.get("user.signingkey").or(values.get("user.email")).unwrap_or(&"");
+        let key = match key.strip_prefix("~/").zip(home) {
+            Some((rest, home)) => home.join(rest).to_string_lossy().into(),
+            None => (*key).into(),
+        };
+        Self { program: (*program).into(), is_ssh: format == "ssh", key }
     }
-    let format = values.get("gpg.format").copied().unwrap_or("openpgp");
-    let usual_program = match format {
-        "ssh" => "ssh-keygen",
-        "x509" => "gpgsm",
-        _ => values.get("gpg.program").copied().unwrap_or("gpg"),
-    };
-    let program = values.get(&*format!("gpg.{format}.program")).copied().unwrap_or(usual_program);
-    let key =
-        values.get("user.signingkey").or(values.get("user.email")).copied().unwrap_or_default();
-    Some(CommitSigning { program: program.into(), is_ssh: format == "ssh", key: key.into() })
 }

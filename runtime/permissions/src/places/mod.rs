@@ -14,8 +14,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use git_settings::CommitSigning;
-pub use repository::Repository;
+pub use git_settings::{CommitSigning, is_git_setting_true};
+pub use repository::{Repository, WorktreeSource};
 pub use surroundings::Surroundings;
 use troupe_core::Autonomy;
 use troupe_process::{FilePolicy, HiddenPaths, ProtectedPaths, Protection};
@@ -65,13 +65,10 @@ impl Places {
         parent: Option<&Self>,
     ) -> Self {
         // Sharing it would make all of these writable.
-        let kept = [
-            Some(&surroundings.troupe_home),
-            surroundings.home.as_ref(),
-            repository.as_ref().and_then(Repository::elsewhere),
-        ];
-        let is_shared = !(kept.into_iter().flatten().chain(&surroundings.hidden))
-            .any(|it| it.starts_with(&surroundings.temporary));
+        let homes = surroundings.home.iter().chain([&surroundings.troupe_home]);
+        let borrowed = repository.iter().flat_map(Repository::borrowed);
+        let is_shared = !(homes.chain(borrowed).chain(&surroundings.hidden))
+            .any(|path| path.starts_with(&surroundings.temporary));
         let temporary = if is_shared { &surroundings.temporary } else { &own_temporary }.clone();
         let inherited =
             parent.iter().flat_map(|parent| parent.session_folders.iter().map(PathBuf::as_path));
@@ -80,7 +77,7 @@ impl Places {
         if let Some(parent) = parent {
             let worktree = repository
                 .iter()
-                .filter(|repository| repository.elsewhere().is_some())
+                .filter(|repository| repository.source.is_some())
                 .map(|repository| &*repository.top);
             parent.children().extend(worktree.chain(own_temporary.parent()).map(Path::to_owned));
         }
@@ -113,8 +110,7 @@ impl Places {
     pub(crate) fn git_bounds(&self, folder: &Path) -> GitBounds {
         let repository = self.repository.as_ref().filter(|it| folder.starts_with(&it.top));
         GitBounds {
-            one_branch: repository.is_some_and(|it| it.elsewhere().is_some()),
-            one_folder: repository.is_some_and(|it| it.top != self.project),
+            one_folder: repository.is_some_and(|it| it.top != self.project && it.source.is_none()),
         }
     }
 
@@ -195,6 +191,17 @@ impl Places {
         String::from_utf8_lossy(&listed).split_terminator('\0').map(|name| top.join(name)).collect()
     }
 
+    /// For a worktree of Troupe's, the user's own checkout. One that holds the home does not count.
+    pub fn main_checkout(&self) -> Option<&Path> {
+        let top = &self.repository.as_ref()?.source.as_ref()?.main_checkout;
+        self.surroundings.home.as_ref().is_none_or(|home| !home.starts_with(top)).then_some(top)
+    }
+
+    /// The session's folder, and then those of the sessions above it.
+    pub fn session_folders(&self) -> &[PathBuf] {
+        &self.session_folders
+    }
+
     fn checkout(&self) -> &Path {
         self.repository.as_ref().map_or(&self.project, |repository| &repository.top)
     }
@@ -207,9 +214,12 @@ impl Places {
         }
         if level >= Autonomy::Medium {
             writable.extend(FOR_BUILDS.map(PathBuf::from));
-            writable.extend(self.surroundings.caches(&self.project));
+            // From a worktree, a virtual environment in the user's checkout is not a cache to share.
+            let is_users =
+                |path: &Path| self.main_checkout().is_some_and(|top| path.starts_with(top));
+            writable.extend(self.surroundings.caches(&self.project).filter(|path| !is_users(path)));
             if let Some(repository) = &self.repository {
-                writable.extend(repository.for_commits());
+                writable.push(repository.for_git().to_owned());
                 writable.extend(repository.for_builds(&self.project));
             }
         }
@@ -235,7 +245,9 @@ impl Places {
         if let Some(repository) = &self.repository {
             protected.git_folders.push(repository.common.clone());
             // A shared temporary folder may hold the rest of the checkout.
-            if repository.top != self.project && repository.top.starts_with(&self.temporary) {
+            let is_writable =
+                repository.source.is_some() || repository.top.starts_with(&self.temporary);
+            if repository.top != self.project && is_writable {
                 protected.projects.push(repository.top.clone());
             }
         }
@@ -266,8 +278,9 @@ impl Places {
 
     /// The session's own places, which stay in view inside a hidden folder.
     fn own_places(&self) -> impl Iterator<Item = &Path> {
-        let repository =
-            self.repository.iter().flat_map(|repository| [&repository.top, &repository.common]);
+        let repository = self.repository.iter().flat_map(|repository| {
+            [&repository.top, &repository.common].into_iter().chain(repository.borrowed())
+        });
         let shown =
             repository.chain(&self.session_folders).filter(|path| !self.is_listed_as_hidden(path));
         shown.chain([&self.project, &self.own_temporary]).map(PathBuf::as_path)

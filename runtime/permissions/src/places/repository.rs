@@ -5,8 +5,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use troupe_core::Worktree;
-
 /// What a build in a member of a workspace writes at its top, beside a manifest of this name.
 const WORKSPACE_FILES: [(&str, &[&str]); 2] = [
     ("Cargo.toml", &["target", "Cargo.lock"]),
@@ -20,8 +18,17 @@ pub struct Repository {
     pub top: PathBuf,
     /// The folder that all of the repository's checkouts share.
     pub common: PathBuf,
-    /// For a worktree of Troupe's: its own folder in that one, and the folder that holds its branch.
-    share: Option<(PathBuf, PathBuf)>,
+    /// Set for a worktree of Troupe's, which is a repository of its own.
+    pub source: Option<WorktreeSource>,
+}
+
+/// What a worktree of Troupe's was made from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorktreeSource {
+    /// The top of the user's own checkout.
+    pub main_checkout: PathBuf,
+    /// The folders that it borrows git's objects from, which its commands read and never write.
+    pub borrowed: Vec<PathBuf>,
 }
 
 impl Repository {
@@ -31,7 +38,7 @@ impl Repository {
             folder.ancestors().find(|it| it.join(".git").symlink_metadata().is_ok())?.to_owned();
         let marker = top.join(".git");
         if marker.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { top, common: marker, share: None });
+            return Some(Self { top, common: marker, source: None });
         }
         let named = |file: &Path, prefix: &str| {
             let text = fs::read_to_string(Some(file).filter(|it| it.is_file())?).ok()?;
@@ -44,39 +51,24 @@ impl Repository {
             top.ancestors().skip(1).any(|it| own.starts_with(it.join(".git/modules")));
         match own.parent()?.parent()?.to_owned() {
             common if is_linked && common.join("objects").is_dir() && !own.starts_with(&top) => {
-                Some(Self { top, common, share: None })
+                Some(Self { top, common, source: None })
             }
             _ => (is_submodule || own.starts_with(&top)).then_some(Self {
                 top,
                 common: own,
-                share: None,
+                source: None,
             }),
         }
     }
 
-    /// That of a worktree which Troupe has made, or is about to, for one branch.
-    pub fn of_worktree(worktree: &Worktree) -> Option<Self> {
-        let common = Self::of(&worktree.repository)?.common;
-        let own = common.join("worktrees").join(worktree.folder.file_name()?);
-        let references = Path::new("refs/heads").join(&worktree.branch).parent()?.to_owned();
-        Some(Self { top: worktree.folder.clone(), common, share: Some((own, references)) })
+    /// The folders elsewhere that its history is read from.
+    pub fn borrowed(&self) -> &[PathBuf] {
+        self.source.as_ref().map_or(&[], |source| &source.borrowed)
     }
 
-    /// The history, if only a part of it may be written.
-    pub(super) fn elsewhere(&self) -> Option<&PathBuf> {
-        self.share.as_ref().map(|_| &self.common)
-    }
-
-    /// What git writes to commit. From a worktree of Troupe's, that is no more than it must.
-    pub fn for_commits(&self) -> Vec<PathBuf> {
-        let Some((own, references)) = &self.share else { return vec![self.common.clone()] };
-        // Git locks a reference with a file beside it, and removes folders that it finds empty.
-        let folders = [self.common.join(references), self.common.join("logs").join(references)];
-        if !self.common.join("reftable").exists() {
-            folders.iter().for_each(|folder| drop(fs::create_dir_all(folder)));
-        }
-        let shared = ["objects", "lfs", "reftable", "rr-cache"].map(|name| self.common.join(name));
-        [own.clone()].into_iter().chain(folders).chain(shared).collect()
+    /// What git writes. In a worktree of Troupe's, it may change files anywhere in the checkout.
+    pub(super) fn for_git(&self) -> &Path {
+        if self.source.is_some() { &self.top } else { &self.common }
     }
 
     /// For a project in a sub-folder: the outputs of the workspaces that it is a member of.

@@ -19,8 +19,6 @@ const LOCAL: Effect = Effect::Needs(Autonomy::Medium, "it changes the repository
 /// that needs more would be left half done.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct GitBounds {
-    /// It can move no reference but its own branch, and delete none.
-    pub(crate) one_branch: bool,
     /// It can write only a part of the checkout.
     pub(crate) one_folder: bool,
 }
@@ -36,17 +34,8 @@ impl GitBounds {
             "reset" => args.has("--hard --merge --keep"),
             _ => listed("am bisect cherry-pick merge pull rebase revert stash", command),
         };
-        let moves_references = makes_branch
-            || listed(
-                "am bisect branch cherry-pick fetch gc pull rebase revert stash tag worktree",
-                command,
-            );
-        if self.one_branch && moves_references {
-            Some("in a worktree, git can commit, merge and reset on its own branch, and no more")
-        } else {
-            (self.one_folder && moves_files)
-                .then_some("it changes the whole checkout, of which the project is only a part")
-        }
+        (self.one_folder && moves_files)
+            .then_some("it changes the whole checkout, of which the project is only a part")
     }
 }
 

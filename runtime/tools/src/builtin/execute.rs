@@ -98,9 +98,6 @@ impl Exit {
         let level = verdict.level;
         let is_denied = self.was_denied(level) || self.says("ermission denied");
         Some(match level {
-            _ if self.exit_code == 0 && self.says("packed-refs.lock") => {
-                "git cannot lock packed-refs from a worktree, and a commit, merge or reset does without".into()
-            }
             _ if command.split(|letter: char| !letter.is_alphanumeric()).any(|word| ["lsof", "fuser"].contains(&word)) => {
                 "a command cannot see which files and ports another has open; find a server with pgrep, or stop its job".into()
             }
@@ -164,9 +161,11 @@ impl Input {
                 let code = code.map_err(|error| ToolError::Partial(error.to_string()))?;
                 let note = match process.exceeded_memory() {
                     true => Some("it was killed for using more than confinement.memory"),
-                    false => {
-                        workspace.leftovers.adopt(process).then_some("it left processes running")
+                    false if workspace.leftovers.adopt(process) => {
+                        workspace.changes.expect_changes_until_run_ends();
+                        Some("it left processes running")
                     }
+                    false => None,
                 };
                 (Some(code), note.map(String::from))
             }

@@ -9,6 +9,7 @@ use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Digest, Outcome, Schema, StopReason, text};
 use troupe_permissions::Demand;
 
+use crate::agent_type::EXPLORER;
 use crate::delegate::{Assigned, Errand, Report, TASK};
 use crate::tool::plain_text;
 use crate::{Access, Context, Done, Tool, ToolError, schema};
@@ -63,6 +64,14 @@ pub(super) struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    take: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    uncommitted: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     worktree: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -82,6 +91,11 @@ impl Tool for Task {
         let (background, errand) = (input.background == Some(true), input.errand()?);
         let level = if errand.worktree { Autonomy::Low } else { Autonomy::ReadOnly };
         context.permit(vec![Demand::Level(level)]).await?;
+        let may_write =
+            context.workspace.rights.auto() > Autonomy::ReadOnly || context.asker.is_some();
+        if may_write && !errand.worktree && errand.kind.as_deref() != Some(EXPLORER) {
+            context.before_change(false).await?;
+        }
         let delegate =
             context.delegate.clone().ok_or(ToolError::failed("Nothing here runs agents."))?;
         let has_schema = errand.schema.is_some();
@@ -153,9 +167,16 @@ fn conclude(
         report;
     let mut answer = Answer { session_id: agent.to_string(), ..Answer::default() };
     if let Some(kept) = kept {
-        let uncommitted = kept.uncommitted.map(|why| format!(" (not committed: {why})"));
-        answer.worktree =
-            Some(format!("{}{}", kept.folder.display(), uncommitted.unwrap_or_default()));
+        answer.worktree = kept.folder().map(|folder| folder.to_string_lossy().into());
+        answer.take = kept.patch.as_ref().map(|patch| {
+            let patch = patch.to_string_lossy();
+            format!(
+                "git apply --whitespace=nowarn {}",
+                shlex::try_quote(&patch).unwrap_or_default()
+            )
+        });
+        answer.uncommitted = kept.uncommitted;
+        answer.note = (!kept.notes.is_empty()).then(|| kept.notes.join("; "));
         answer.branch = Some(kept.branch);
     }
     let names = files_changed.iter().map(|path| context.workspace.relative(path));
@@ -199,7 +220,10 @@ impl Answer {
         let fields = [
             ("stopped", &self.stopped),
             ("branch", &self.branch),
+            ("to take its changes, run", &self.take),
             ("worktree", &self.worktree),
+            ("not committed", &self.uncommitted),
+            ("note", &self.note),
             ("changed", &files),
         ];
         for (name, value) in fields {

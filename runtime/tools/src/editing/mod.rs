@@ -10,6 +10,7 @@ mod mismatch;
 mod overwrite;
 mod replace;
 mod restore;
+mod rewind;
 mod splice;
 mod sync;
 mod transaction;
@@ -25,8 +26,8 @@ pub(crate) use fold::{Strictness, fold};
 pub(crate) use locks::PathLocks;
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
 pub(crate) use replace::replace;
-pub use restore::Restoration;
 pub(crate) use restore::finish_plan;
+pub use rewind::Restoration;
 pub(crate) use splice::{ending_near, rewrite, strip_ending};
 pub(crate) use transaction::Transaction;
 

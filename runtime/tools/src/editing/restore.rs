@@ -1,7 +1,4 @@
-//! Putting files into a state that the journal recorded: forwards after a crash, or back on a rewind.
-
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+//! Putting files into a state that the journal recorded, as after a crash.
 
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
@@ -50,55 +47,7 @@ pub(crate) fn finish_plan(plan: &FilePlan, context: &Context) -> Result<Done<Str
     })
 }
 
-/// The way back to before some changes.
-#[derive(Debug)]
-pub struct Restoration {
-    /// What is to be written. What the files hold now is kept as blobs too.
-    pub plan: FilePlan,
-    /// The files that something other than the file tools has changed since.
-    pub conflicts: Vec<PathBuf>,
-}
-
-impl Restoration {
-    /// Works out how to undo `changes`, which are in the order that they were made.
-    pub fn plan(changes: &[FileChange], files: &SessionFiles) -> Result<Self, ToolError> {
-        let mut histories = BTreeMap::<&Path, Vec<&FileChange>>::new();
-        changes.iter().for_each(|change| histories.entry(&change.path).or_default().push(change));
-        let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
-        for (path, history) in histories {
-            let name = path.to_string_lossy();
-            let keep = |(content, mode): (Vec<u8>, u32)| {
-                files.put_blob(&content).map(|blob| Snapshot { blob, mode: Some(mode) })
-            };
-            let now =
-                read_if_there(path, &name)?.map(keep).transpose().map_err(ToolError::at(&name))?;
-            if now == history[0].before {
-                continue;
-            }
-            // Each change either happened or failed; any other content came from elsewhere.
-            let found = history.iter().skip(1).map(|next| next.before).chain([now]);
-            let follows = |(change, found): (&&FileChange, _)| {
-                [blob(change.before), blob(change.after)].contains(&blob(found))
-            };
-            if !history.iter().zip(found).all(follows) {
-                conflicts.push(path.to_owned());
-            }
-            changes.push(FileChange {
-                path: path.to_owned(),
-                before: now,
-                after: history[0].before,
-            });
-        }
-        Ok(Self { plan: FilePlan { changes, report: "Restored by a rewind".into() }, conflicts })
-    }
-
-    /// Writes the files.
-    pub fn carry_out(&self, files: &SessionFiles) -> Result<(), ToolError> {
-        write_all(&self.plan.changes, files)
-    }
-}
-
-fn write_all<'a>(
+pub(super) fn write_all<'a>(
     changes: impl IntoIterator<Item = &'a FileChange>,
     files: &SessionFiles,
 ) -> Result<(), ToolError> {
@@ -122,6 +71,6 @@ fn write_all<'a>(
     write::all(&Vec::from_iter(changes))
 }
 
-fn blob(snapshot: Option<Snapshot>) -> Option<Digest> {
+pub(super) fn blob(snapshot: Option<Snapshot>) -> Option<Digest> {
     snapshot.map(|snapshot| snapshot.blob)
 }

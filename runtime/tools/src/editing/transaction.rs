@@ -96,6 +96,8 @@ impl<'a> Transaction<'a> {
         self.context.workspace.files.sync().map_err(crate::journal_sync::not_run)?;
         let rights = &self.context.workspace.rights;
         retry_blocking(&self.context.cancel, || write::all_confined(&changes, rights))?;
+        let paths = changes.iter().map(|change| change.path);
+        self.context.workspace.machine.recent_writes.add(paths, rights);
         // After an outside change the agent still does not know all that the file holds.
         let known = self.files.into_iter().filter(|(_, file)| !file.changed_outside);
         let version = |(path, file): (PathBuf, Staged)| {
@@ -110,18 +112,19 @@ impl Staged {
         if path.to_str().is_none() {
             return Err(ToolError::Failed(format!("{}: its real path is not UTF-8.", self.name)));
         }
-        let put_blob = |content: &[u8]| {
-            retry_blocking(&context.cancel, || context.workspace.files.put_blob(content))
+        let keep = |content: &Option<Vec<u8>>, mode, earlier| {
+            let Some(content) = content else { return Ok(None) };
+            let files = &context.workspace.files;
+            match retry_blocking(&context.cancel, || files.put_version(content, earlier)) {
+                Ok(blob) => Ok(Some(Snapshot { blob, mode })),
+                Err(error) => Err(ToolError::Failed(format!(
+                    "Nothing was changed: the journal cannot keep a copy: {error}"
+                ))),
+            }
         };
-        let keep = |content: &Option<Vec<u8>>, mode| {
-            let kept = content.as_deref().map(put_blob).transpose();
-            let lost =
-                |error| format!("Nothing was changed: the journal cannot keep a copy: {error}");
-            kept.map(|blob| blob.map(|blob| Snapshot { blob, mode }))
-                .map_err(|it| ToolError::Failed(lost(it)))
-        };
-        let (before, after) =
-            (keep(&self.before.0, self.before.1)?, keep(&self.content, self.mode)?);
+        // A formatter may have touched the file since the agent's last edit.
+        let before = keep(&self.before.0, self.before.1, context.workspace.last_seen(path))?;
+        let after = keep(&self.content, self.mode, before.map(|before| before.blob))?;
         Ok(FileChange { path: path.to_owned(), before, after })
     }
 

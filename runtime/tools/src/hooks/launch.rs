@@ -69,6 +69,7 @@ impl Workspace {
         fields: &Value,
         call: Option<CallId>,
     ) -> io::Result<HookExit> {
+        let _changing = self.before_change(false).await;
         sync_journal(&self.files).await.map_err(io::Error::other)?;
         self.update_masks(Vec::new(), false).await;
         let _slot = self.machine.command_slots.acquire().await;
@@ -113,7 +114,7 @@ impl Workspace {
                 self.rights.environment(&self.machine, self.rights.auto()),
                 self.limits_for_hook(&hook.command, report)?,
             ),
-            false => (self.machine.full_environment(), CommandLimits::default()),
+            false => (self.rights.full_environment(&self.machine), CommandLimits::default()),
         };
         let launch = Launch {
             script: &hook.command,

@@ -3,18 +3,15 @@
 //! The keys are hidden, and their agent would export them or log in with them. So git is given a program
 //! that sends the commit here, where the user's own signer gets it if it is a commit or a tag.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
+use troupe_git::Git;
 use troupe_permissions::{CommitSigning, Surroundings};
 
 use crate::Machine;
@@ -40,12 +37,7 @@ impl CommitSigner {
         let listener = TcpListener::from_std(listener)?;
         let random = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
         let ticket = format!("{:016x}{:016x}", random()?, random()?);
-        let service = SigningService {
-            signing,
-            env: machine.env.clone(),
-            private_folder: machine.home.clone(),
-            ticket: ticket.clone(),
-        };
+        let service = SigningService { signing, git: machine.git.clone(), ticket: ticket.clone() };
         let task = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let _ = timeout(DEADLINE, service.serve(stream)).await;
@@ -82,8 +74,7 @@ impl CommitSigner {
 
 struct SigningService {
     signing: CommitSigning,
-    env: HashMap<OsString, OsString>,
-    private_folder: PathBuf,
+    git: Git,
     ticket: String,
 }
 
@@ -97,7 +88,7 @@ impl SigningService {
         let is_gits =
             |object: &&[u8]| object.starts_with(b"tree ") || object.starts_with(b"object ");
         let signed = match object.filter(is_gits) {
-            Some(object) => self.sign(object).await,
+            Some(object) => troupe_git::sign(&self.git, &self.signing, object).await,
             None => Err(io::Error::other("only a commit or a tag is signed")),
         };
         let reply = match signed {
@@ -105,44 +96,5 @@ impl SigningService {
             Err(error) => format!("failed\n{}: {error}\n", self.signing.program).into(),
         };
         stream.write_all(&reply).await
-    }
-
-    /// Runs the signer with the arguments that git would give it.
-    async fn sign(&self, object: &[u8]) -> io::Result<Vec<u8>> {
-        let CommitSigning { program, is_ssh, key } = &self.signing;
-        // A command could put a link or another object in the shared temporary folder.
-        let folder = tempfile::tempdir_in(&self.private_folder)?;
-        let object_file = folder.path().join("object");
-        std::fs::File::create_new(&object_file)?.write_all(object)?;
-        let mut signer = Command::new(program);
-        signer.env_clear().envs(&self.env).current_dir("/").kill_on_drop(true);
-        if !is_ssh {
-            signer
-                .args(["--status-fd=2", "-bsa"])
-                .args((!key.is_empty()).then_some(["-u", key]).into_iter().flatten());
-            signer.stdin(std::fs::File::open(&object_file)?);
-        } else if let Some(literal) =
-            key.strip_prefix("key::").or(key.starts_with("ssh-").then_some(key))
-        {
-            let key_file = folder.path().join("key");
-            std::fs::File::create_new(&key_file)?.write_all(literal.as_bytes())?;
-            signer
-                .args(["-Y", "sign", "-n", "git", "-f"])
-                .arg(key_file)
-                .arg("-U")
-                .arg(&object_file)
-                .stdin(Stdio::null());
-        } else {
-            signer
-                .args(["-Y", "sign", "-n", "git", "-f", key])
-                .arg(&object_file)
-                .stdin(Stdio::null());
-        }
-        let output = signer.output().await?;
-        match (output.status.success(), is_ssh) {
-            (false, _) => Err(io::Error::other(String::from_utf8_lossy(&output.stderr))),
-            (true, false) => Ok(output.stdout),
-            (true, true) => std::fs::read(object_file.with_extension("sig")),
-        }
     }
 }

@@ -42,13 +42,25 @@ impl Machine {
 }
 
 impl Rights {
+    /// The whole environment, in which no path leads from a worktree into the user's checkout.
+    pub(crate) fn full_environment<'a>(&'a self, machine: &'a Machine) -> CommandEnvironment<'a> {
+        let mapped = self.worktree_variables.get_or_init(|| {
+            self.worktree_mapping()
+                .map(|mapping| mapping.variables(&machine.env))
+                .unwrap_or_default()
+        });
+        let mut environment = machine.full_environment();
+        environment.extend(mapped.iter().map(|(name, value)| (&**name, &**value)));
+        environment
+    }
+
     /// The environment of a command that runs at `level`.
     pub(crate) fn environment<'a>(
-        &self,
+        &'a self,
         machine: &'a Machine,
         level: Autonomy,
     ) -> CommandEnvironment<'a> {
-        let mut environment = machine.full_environment();
+        let mut environment = self.full_environment(machine);
         for name in self.withheld_secrets(machine, level) {
             // Git refuses to run if one of its numbered settings is missing.
             if name.as_encoded_bytes().starts_with(b"GIT_CONFIG_KEY_") {

@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use troupe_process::Confinement;
 
 use super::rules::IgnoreRules;
-use crate::program_output::output_of;
-use crate::resources::WorkKind;
-use crate::{Context, git};
+use crate::Context;
 
 const DEADLINE: Duration = Duration::from_mins(2);
 const MAX_OUTPUT_BYTES: u64 = 512 << 20;
@@ -96,13 +93,8 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
 
 /// What git prints, unless it is missing or refuses the repository.
 async fn run_git(folder: &Path, arguments: &[&str], context: &Context) -> Option<Vec<u8>> {
-    let running = async {
-        let machine = &context.workspace.machine;
-        let _permit = machine.resources.acquire(WorkKind::Git).await;
-        let mut git = git::command(machine, folder, &Confinement::default()).await?;
-        git.args(arguments);
-        output_of(git, MAX_OUTPUT_BYTES, DEADLINE).await
-    };
+    let git = &context.workspace.machine.git;
+    let running = git.read(folder, arguments, None, MAX_OUTPUT_BYTES, DEADLINE);
     let output = context.cancel.run_until_cancelled(running).await?.ok()?;
     output.status.success().then_some(output.stdout)
 }

@@ -15,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use rustix::process::{Pid, Resource, Rlimit};
+use rustix::process::{Pid, Resource};
 use tokio::net::unix::pipe;
 #[cfg(target_os = "linux")]
 pub(crate) use vfork::{NamespaceEntry, OwnedProcess};
 
+use crate::resources::FileLimit;
 use crate::{Confinement, Reaper};
 
 /// It makes bare system calls. It may not allocate, lock, or change our memory.
@@ -74,8 +75,13 @@ impl PreExec {
     }
 
     /// Programs that use select(2), or close every descriptor, suffer under a high limit.
-    pub fn limit_open_files(&mut self, limit: Rlimit) {
-        self.push(move || Ok(rustix::process::setrlimit(Resource::Nofile, limit)?));
+    pub fn limit_open_files(&mut self, limit: FileLimit) {
+        self.push(move || Ok(rustix::process::setrlimit(Resource::Nofile, limit.0)?));
+    }
+
+    /// Leaves `file` open in the program, which then holds any lock on it if this process dies.
+    pub fn keep_open(&mut self, file: Arc<File>) {
+        self.push(move || Ok(rustix::io::fcntl_setfd(&*file, rustix::io::FdFlags::empty())?));
     }
 
     /// Has `command` fork, and take the steps.

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use troupe_actors::{Closed, KeptWork};
+use troupe_actors::Closed;
 
 use super::{App, Tab};
 use crate::tui::input::History;
@@ -83,9 +83,8 @@ async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row>
         let _ = tab.session.remove().await;
         return lines;
     }
-    if let Some(KeptWork { branch, folder, uncommitted, .. }) = kept {
-        lines.push(row(PLAIN, format!("The work is on branch {branch}, in {}", folder.display())));
-        lines.extend(uncommitted.map(|why| row(WARN, format!("It is not committed: {why}"))));
+    for (is_warning, line) in kept.iter().flat_map(crate::output::kept_work_lines) {
+        lines.push(row(if is_warning { WARN } else { PLAIN }, line));
     }
     let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::typed::rule_flags());
     let place = if is_daemon { " --daemon" } else { "" };

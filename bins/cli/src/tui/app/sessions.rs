@@ -172,7 +172,7 @@ impl<'a> App<'a> {
         let items = vec![
             Item::new(
                 "Undo the agent's edits too",
-                "(but not what commands did)",
+                "(and what its commands did)",
                 rewind(Restore::Files),
             ),
             Item::new("Leave the files as they are", "", rewind(Restore::Nothing)),
@@ -207,8 +207,12 @@ impl<'a> App<'a> {
     fn rewound(&mut self, number: usize, rewound: Result<Rewound, Fault>) {
         let tab = self.tab();
         match rewound {
-            Ok(Rewound { prompt, restored, .. }) => {
-                let files = text::count(restored.len(), "file");
+            Ok(Rewound { prompt, files, .. }) => {
+                if !files.skipped.is_empty() {
+                    let names = text::list(files.skipped.iter().map(|path| path.display()), 10);
+                    tab.conversation.fail(format!("Too large to restore: {names}"));
+                }
+                let files = text::count(files.restored.len(), "file");
                 tab.conversation
                     .notice(FAINT, format!("↶ Back to before prompt {number}; {files} restored"));
                 tab.give_back([prompt]);

@@ -90,7 +90,7 @@ impl WorkKind {
 }
 
 /// How many threads a search walks a folder with.
-pub(crate) fn search_threads() -> usize {
+pub fn search_threads() -> usize {
     // Counting cores reads files, and a permit must give back just what it took.
     static THREADS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

@@ -32,7 +32,7 @@ pub struct Backoff {
 
 impl Backoff {
     /// Whether it has waited for so long that the user should be told why.
-    pub(crate) fn is_long(&self) -> bool {
+    pub fn is_long(&self) -> bool {
         self.waited >= LONG_WAIT
     }
 
@@ -48,7 +48,7 @@ impl Backoff {
 }
 
 /// Repeats `attempt` for as long as it fails of a shortage. One that fails must have done nothing.
-pub(crate) async fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub async fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let mut backoff = Backoff::default();
     loop {
         let pause = match attempt() {
@@ -60,7 +60,7 @@ pub(crate) async fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::
 }
 
 /// The same on a blocking thread, where only `cancel` can end the wait.
-pub(crate) fn retry_blocking<T, E: Error + 'static>(
+pub fn retry_blocking<T, E: Error + 'static>(
     cancel: &CancellationToken,
     mut attempt: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {

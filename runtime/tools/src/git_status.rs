@@ -4,12 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use troupe_core::{Digest, Note, Topic, text};
-use troupe_process::Confinement;
 
 use crate::Workspace;
 use crate::briefing::repository;
-use crate::program_output::output_of;
-use crate::resources::WorkKind;
 
 const FIRST_LINES: usize = 20;
 /// What the files in a later note may take. Paths run to about 2.5 bytes a token.
@@ -24,10 +21,10 @@ const SMALL_INDEX_BYTES: u64 = 300_000;
 
 /// What `git status` said.
 #[derive(Debug)]
-pub struct Status(String);
+pub struct GitStatus(String);
 
-impl Status {
-    /// How long a first request should wait for [`Status::read`].
+impl GitStatus {
+    /// How long a first request should wait for [`GitStatus::read`].
     pub fn patience(workspace: &Workspace) -> Duration {
         let Some(top) = repository(&workspace.root) else { return Duration::ZERO };
         let index = top.join(".git/index").metadata().map_or(0, |index| index.len());
@@ -37,13 +34,19 @@ impl Status {
     /// The status, if the project is in a repository and git answers.
     pub async fn read(workspace: &Workspace) -> Option<Self> {
         repository(&workspace.root)?;
-        let _slot = workspace.machine.git_slots.acquire().await;
-        let _permit = workspace.machine.resources.acquire(WorkKind::Git).await;
-        let read_only = Confinement::default();
-        let mut git = super::command(&workspace.machine, &workspace.root, &read_only).await.ok()?;
-        git.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);
-        git.args(["status", "--short", "--branch", "--ignore-submodules=dirty"]);
-        let bytes = output_of(git, MAX_BYTES, DEADLINE).await.ok()?.stdout;
+        let args = [
+            "--no-optional-locks",
+            "-c",
+            "core.quotePath=false",
+            "-c",
+            "color.status=false",
+            "status",
+            "--short",
+            "--branch",
+            "--ignore-submodules=dirty",
+        ];
+        let reading = workspace.machine.git.read(&workspace.root, &args, None, MAX_BYTES, DEADLINE);
+        let bytes = reading.await.ok()?.stdout;
         (!bytes.is_empty()).then(|| Self(text::decode(&bytes).into()))
     }
 
@@ -106,8 +109,8 @@ mod tests {
 
     #[test]
     fn a_change_names_only_what_differs() {
-        let before = Status("## main\n M a\n M b\n?? c\n".into());
-        let note = Status("## fix\n M a\nA  c\n".into()).change_note(Some(&before), "Now");
+        let before = GitStatus("## main\n M a\n M b\n?? c\n".into());
+        let note = GitStatus("## fix\n M a\nA  c\n".into()).change_note(Some(&before), "Now");
         assert_eq!(
             note.text,
             "Git status has changed. Now: branch fix, 2 changed files\nA  c\nclean again: b"
@@ -118,7 +121,7 @@ mod tests {
     fn a_change_of_any_size_makes_a_short_note() {
         let files: String =
             (0..5000).map(|it| format!("?? {}/{it}\n", "語".repeat(it % 90))).collect();
-        let status = Status(format!("## {}\n{files}", "é".repeat(300)));
+        let status = GitStatus(format!("## {}\n{files}", "é".repeat(300)));
         let note = status.change_note(None, "Before your latest calls");
         assert!(note.text.len() < 450 && note.text.ends_with(" more"), "{}", note.text);
     }

@@ -1,27 +1,30 @@
 //! Running a program for what it prints.
 
+use std::fs::File;
 use std::io;
 use std::process::Output;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use troupe_process::{Program, open_pipe};
 
 use crate::deadline::timeout;
 use crate::resources::retry;
+use crate::{Program, open_pipe};
 
 /// Runs `program` to its end, which must come within `time` of its start. Its pipes are closed once
 /// either has given `most_bytes`.
-pub(crate) async fn output_of(
+pub async fn output_of(
     program: Program,
+    input: Option<File>,
     most_bytes: u64,
     time: Duration,
 ) -> io::Result<Output> {
     let (mut child, stdout, stderr) = retry(|| {
         let (stdout, to_stdout) = open_pipe()?;
         let (stderr, to_stderr) = open_pipe()?;
-        let child = program.clone().start([None, Some(to_stdout), Some(to_stderr)])?;
+        let stdin = input.as_ref().map(File::try_clone).transpose()?.map(Into::into);
+        let child = program.clone().start([stdin, Some(to_stdout), Some(to_stderr)])?;
         Ok((child, stdout, stderr))
     })
     .await?;
@@ -42,6 +45,6 @@ mod tests {
     async fn endless_output_is_cut_at_the_limit() {
         let mut shell = Program::new("/bin/sh".as_ref(), "/".as_ref());
         shell.args(["-c", "while echo line; do :; done"]);
-        assert_eq!(output_of(shell, 1000, Duration::MAX).await.unwrap().stdout.len(), 1000);
+        assert_eq!(output_of(shell, None, 1000, Duration::MAX).await.unwrap().stdout.len(), 1000);
     }
 }

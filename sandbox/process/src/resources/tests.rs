@@ -4,7 +4,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 
 use super::*;
-use crate::ToolError;
 
 fn with_room(files: usize, threads: usize) -> Resources {
     let capacity =
@@ -73,6 +72,9 @@ async fn only_a_shortage_is_tried_again() {
     let result = retry(|| Err::<(), _>(io::Error::from_raw_os_error(failures.pop().unwrap())));
     assert_eq!(result.await.unwrap_err().kind(), io::ErrorKind::NotFound);
 
+    #[derive(Debug, thiserror::Error)]
+    #[error("it has a cause")]
+    struct OuterError(#[source] io::Error);
     let inner = io::Error::other(io::Error::from_raw_os_error(libc::EMFILE));
-    assert!(is_shortage(&ToolError::at("file")(inner)));
+    assert!(is_shortage(&OuterError(inner)));
 }

@@ -15,13 +15,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use limits::{FileLimit, ThreadLimit};
-pub use retry::{Backoff, is_shortage};
-pub(crate) use retry::{retry, retry_blocking};
+pub use retry::{Backoff, is_shortage, retry, retry_blocking};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use work::ResourceAmount;
-pub use work::WorkKind;
-pub(crate) use work::search_threads;
+pub use work::{WorkKind, search_threads};
 
 use crate::lock;
 

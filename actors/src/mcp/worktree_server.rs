@@ -1,0 +1,45 @@
+//! A server's program, for an agent in a worktree.
+
+use std::sync::{Arc, OnceLock};
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
+use troupe_mcp::config::Spec;
+use troupe_tools::ToolError;
+use troupe_tools::server::{Listing, Server, ServerAnswer};
+
+use super::handle::Handle;
+use crate::runtime::Shared;
+
+/// Its tools are listed by the project's own copy of the program. Another is started in the worktree at
+/// the first call, so a task that calls none costs no process. That one ends with the session.
+pub(super) struct WorktreeServer {
+    pub(super) shared: Arc<Shared>,
+    pub(super) in_project: Arc<Handle>,
+    pub(super) spec: Arc<Spec>,
+    pub(super) in_worktree: OnceLock<Handle>,
+}
+
+impl Server for WorktreeServer {
+    fn name(&self) -> &str {
+        self.in_project.name()
+    }
+
+    fn listing(&self) -> Option<Listing> {
+        self.in_worktree.get().and_then(Server::listing).or_else(|| self.in_project.listing())
+    }
+
+    fn listed(&self) -> BoxFuture<'_, Listing> {
+        self.in_worktree.get().unwrap_or(&self.in_project).listed()
+    }
+
+    fn call(
+        &self,
+        tool: &str,
+        input: Map<String, Value>,
+    ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
+        self.in_worktree
+            .get_or_init(|| Handle::start(&self.shared, self.spec.clone()))
+            .call(tool, input)
+    }
+}

@@ -1,0 +1,181 @@
+//! The repository that holds one project's snapshots.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+
+use super::StoredKind;
+use super::import::cache_header;
+use crate::command::{GitCommand, as_path, fields};
+use crate::error::{Result, cannot};
+use crate::lock::FileLock;
+use crate::{Git, folders, layout};
+
+const STORES_FOLDER: &str = "snapshots";
+
+/// One project's snapshots.
+pub struct SnapshotStore {
+    /// What the journal knows it by.
+    pub name: String,
+    pub(super) folder: PathBuf,
+    pub(super) git: Git,
+}
+
+/// A file as a snapshot has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredFile {
+    /// How it is held.
+    pub kind: StoredKind,
+    /// The id of what is held.
+    pub id: String,
+}
+
+/// A file that differs between two snapshots.
+#[derive(Clone, Debug, Default)]
+pub struct SnapshotChange {
+    /// Unset if it was not there.
+    pub before: Option<StoredFile>,
+    /// Unset if it is gone.
+    pub after: Option<StoredFile>,
+}
+
+impl SnapshotStore {
+    /// The store called `name`, whether or not it is there.
+    pub fn named(git: &Git, name: &str) -> Result<Self> {
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(cannot("find a snapshot")(io::ErrorKind::InvalidInput.into()));
+        }
+        let folder = git.private_folder(STORES_FOLDER)?.join(name);
+        Ok(Self { name: name.into(), folder, git: git.clone() })
+    }
+
+    /// Every store.
+    pub fn all(git: &Git) -> Vec<Self> {
+        let folders = folders::entries(&git.home().join(STORES_FOLDER));
+        folders
+            .iter()
+            .filter_map(|folder| Self::named(git, folder.file_name()?.to_str()?).ok())
+            .collect()
+    }
+
+    /// The room that it takes.
+    pub fn size(&self) -> u64 {
+        folders::size(&self.folder)
+    }
+
+    /// When a snapshot last added to it.
+    pub fn last_used(&self) -> SystemTime {
+        let modified = self.scans_folder().metadata().and_then(|folder| folder.modified());
+        modified.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    pub(super) fn create(&self) -> Result<()> {
+        let made = layout::write_bare(&self.folder)
+            .and_then(|()| std::fs::create_dir_all(self.scans_folder()));
+        made.map_err(cannot("make a store of snapshots"))
+    }
+
+    pub(super) fn scans_folder(&self) -> PathBuf {
+        self.folder.join("scans")
+    }
+
+    pub(super) fn command(&self) -> GitCommand {
+        self.git.at(&self.folder).writing(&self.folder).env("GIT_DIR", &self.folder)
+    }
+
+    /// The files that differ between two snapshots, by their paths from the root.
+    pub async fn changes(
+        &self,
+        before: &str,
+        after: &str,
+    ) -> Result<BTreeMap<PathBuf, SnapshotChange>> {
+        let mut changes = BTreeMap::<_, SnapshotChange>::new();
+        if before == after {
+            return Ok(changes);
+        }
+        let listed = self
+            .command()
+            .bytes(&["diff-tree", "-r", "-z", "--end-of-options", before, after])
+            .await?;
+        for [about, path] in Vec::from_iter(fields(&listed)).as_chunks().0 {
+            let Some((folder, path)) = path.split_once_str("/") else { continue };
+            let Some(kind) = StoredKind::of_folder(folder) else { continue };
+            if let [_, _, old_id, new_id, letter] =
+                Vec::from_iter(about.to_str_lossy().split(' '))[..]
+            {
+                let change = changes.entry(as_path(path)).or_default();
+                if letter != "A" {
+                    change.before = Some(StoredFile { kind, id: old_id.into() });
+                }
+                if letter != "D" {
+                    change.after = Some(StoredFile { kind, id: new_id.into() });
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    /// The contents that `ids` name.
+    pub async fn read(&self, ids: BTreeSet<&str>) -> Result<HashMap<String, Vec<u8>>> {
+        let mut contents = HashMap::new();
+        if ids.is_empty() {
+            return Ok(contents);
+        }
+        let asked = String::from_iter(ids.iter().flat_map(|id| [*id, "\n"]));
+        let output =
+            self.command().feed(&["cat-file", "--batch=%(objectsize)"], asked.as_bytes()).await?;
+        let mut rest = &output[..];
+        for id in ids {
+            let next = rest.split_once_str("\n").and_then(|(size, after)| {
+                let (content, after) = after.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
+                Some((content, after.get(1..)?))
+            });
+            let (content, after) =
+                next.ok_or_else(|| cannot("read a snapshot")(io::ErrorKind::NotFound.into()))?;
+            contents.insert(id.into(), content.to_vec());
+            rest = after;
+        }
+        Ok(contents)
+    }
+
+    /// Removes all but the snapshots in `kept`, and the latest of each folder that is still there. With
+    /// none to keep, the whole store goes. Nothing is removed while a snapshot is being taken.
+    pub async fn keep_only(&self, mut kept: BTreeSet<String>) -> Result<()> {
+        let mut locks = Vec::new();
+        let mut caches = folders::entries(&self.scans_folder());
+        for file in caches
+            .iter()
+            .filter(|file| file.extension().is_some_and(|extension| extension == "lock"))
+        {
+            let Some(lock) = FileLock::try_take(file).await? else { return Ok(()) };
+            locks.push(lock);
+        }
+        let folder = self.folder.clone();
+        if kept.is_empty() {
+            return self.git.blocking("remove snapshots", move || folders::remove(&folder)).await;
+        }
+        caches.retain(|file| file.extension().is_none());
+        for file in caches {
+            match cache_header(&std::fs::read(&file).unwrap_or_default()) {
+                Some((tree, root)) if root.exists() => drop(kept.insert(tree)),
+                _ => folders::remove(&file).map_err(cannot("remove snapshots"))?,
+            }
+        }
+        let asked = String::from_iter(kept.iter().flat_map(|tree| [tree, "\n"]));
+        let found = self
+            .command()
+            .feed(&["cat-file", "--batch-check=%(objectname)"], asked.as_bytes())
+            .await?;
+        // A line about one that is missing has a second word.
+        let trees = found.lines().filter(|line| !line.contains(&b' ')).map(ByteSlice::to_str_lossy);
+        let references = String::from_iter(trees.map(|tree| format!("{tree} refs/kept/{tree}\n")));
+        let written = folders::replace(&folder.join("packed-refs"), references.as_bytes())
+            .and_then(|()| folders::remove(&folder.join("refs/scans")));
+        written.map_err(cannot("remove snapshots"))?;
+        self.command().run(&["repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index"]).await?;
+        self.command().run(&["prune"]).await.map(drop)
+    }
+}

@@ -1,0 +1,141 @@
+//! Handing a sub-agent's own changes to its parent, without the parent's that it started from.
+
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use troupe_core::Worktree;
+use troupe_core::journal::SessionFiles;
+
+use super::Checkout;
+use super::staging::ScratchIndex;
+use crate::command::fields;
+use crate::error::{Result, cannot};
+use crate::signing::CommitSigner;
+use crate::{SourceCheckout, branches, folders};
+
+/// Holds the sub-agent's commits as it had them, on top of its parent's changes, for a follow-up.
+pub(super) const BUNDLE_FILE: &str = "worktree.bundle";
+const PATCH_FILE: &str = "changes.patch";
+/// How many of its latest commits a parent may be found to have taken already.
+const MOST_TAKEN_COMMITS: &str = "--max-count=20";
+
+/// What the parent needs to take a sub-agent's changes.
+pub(super) enum HandBack {
+    Patch(PathBuf),
+    /// It has them.
+    Nothing,
+    /// It has changed the same lines since.
+    Conflict,
+}
+
+impl Checkout {
+    /// Makes the commits from `start` to `tip` again on the worktree's base, and gives the last.
+    pub(super) async fn without_inherited_changes(
+        &self,
+        worktree: &Worktree,
+        start: &str,
+        tip: &str,
+        session: &SessionFiles,
+        signer: &mut CommitSigner,
+    ) -> Result<String> {
+        let repository = self.command();
+        let range = format!("{}..refs/heads/{}", worktree.base, worktree.branch);
+        let bundle = repository.bytes(&["bundle", "create", "--quiet", "-", &range]).await?;
+        folders::replace(&session.folder().join(BUNDLE_FILE), &bundle)
+            .map_err(cannot("keep its commits"))?;
+
+        let listed = repository
+            .run(&["rev-list", "--first-parent", "--reverse", &format!("{start}..{tip}")])
+            .await?;
+        // An agent that rewrote the commit that it started on leaves only the whole difference to go by.
+        let commits = match branches::is_ancestor(&repository, start, tip).await {
+            true => Vec::from_iter(listed.lines()),
+            false => vec![tip],
+        };
+        let scratch = ScratchIndex::new(&repository, &worktree.base).await?;
+        let mut new_tip = worktree.base.clone();
+        let mut before = start;
+        for commit in commits {
+            apply_change(&scratch, before, commit).await?;
+            let tree = scratch.command.run(&["write-tree"]).await?;
+            let object = repository.bytes(&["cat-file", "commit", commit]).await?;
+            new_tip =
+                signer.write(&repository, &with_tree_and_parent(&object, &tree, &new_tip)).await?;
+            before = commit;
+        }
+        Ok(new_tip)
+    }
+
+    /// Writes the patch that gives `parent` the changes from `start` to `tip` that it does not have yet.
+    pub(super) async fn hand_back(
+        &self,
+        parent: &SourceCheckout,
+        start: &str,
+        tip: &str,
+        session: &SessionFiles,
+    ) -> Result<HandBack> {
+        let repository = self.command();
+        let parents_files = self.git.at(&parent.top);
+        let applies = async |patch: &[u8], options: &[&str]| {
+            let args = [&["apply", "--check", "--whitespace=nowarn"], options].concat();
+            parents_files.feed(&args, patch).await.is_ok()
+        };
+        let whole = branches::patch(&repository, start, tip).await?;
+        if whole.is_empty() {
+            return Ok(HandBack::Nothing);
+        }
+        let mut patch = None;
+        let listed = repository
+            .run(&["rev-list", "--first-parent", MOST_TAKEN_COMMITS, &format!("{start}..{tip}")])
+            .await?;
+        // Added lines can be applied twice, so what the parent has taken is looked for first.
+        for commit in listed.lines() {
+            if applies(&branches::patch(&repository, start, commit).await?, &["--reverse"]).await {
+                patch = Some(branches::patch(&repository, commit, tip).await?);
+                break;
+            }
+        }
+        let patch = patch.unwrap_or(whole);
+        if patch.is_empty() {
+            return Ok(HandBack::Nothing);
+        } else if !applies(&patch, &[]).await {
+            return Ok(HandBack::Conflict);
+        }
+        let file = session.folder().join(PATCH_FILE);
+        folders::replace(&file, &patch).map_err(cannot("write its patch"))?;
+        Ok(HandBack::Patch(file))
+    }
+}
+
+/// Makes the change from `before` to `after` in the index. Where its lines depend on the parent's
+/// uncommitted ones, the file is taken whole.
+async fn apply_change(scratch: &ScratchIndex, before: &str, after: &str) -> Result<()> {
+    let index = &scratch.command;
+    let apply = ["apply", "--cached", "--whitespace=nowarn"];
+    if index.feed(&apply, &branches::patch(index, before, after).await?).await.is_ok() {
+        return Ok(());
+    }
+    let changes = index.bytes(&["diff-tree", "-r", "-z", before, after]).await?;
+    for [about, path] in Vec::from_iter(fields(&changes)).as_chunks().0 {
+        let name = path.to_str_lossy();
+        let args =
+            ["--literal-pathspecs", "diff-tree", "--patch", "--binary", before, after, "--", &name];
+        if index.feed(&apply, &index.bytes(&args).await?).await.is_err()
+            && let [_, mode, _, id, _] = Vec::from_iter(about.split_str(" "))[..]
+        {
+            let entry = [mode, b" ", id, b"\t", path, b"\0"].concat();
+            index.feed(&["update-index", "--replace", "-z", "--index-info"], &entry).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The commit `object` with its author and message, and without a signature.
+fn with_tree_and_parent(object: &[u8], tree: &str, parent: &str) -> Vec<u8> {
+    let (headers, message) = object.split_once_str("\n\n").unwrap_or((object, b""));
+    let is_kept = |line: &&[u8]| {
+        ["author ", "committer ", "encoding "].iter().any(|name| line.starts_with_str(name))
+    };
+    let kept = bstr::join("\n", headers.lines().filter(is_kept));
+    [format!("tree {tree}\nparent {parent}\n").as_bytes(), &kept, b"\n\n", message].concat()
+}

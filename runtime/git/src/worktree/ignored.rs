@@ -1,0 +1,143 @@
+//! Telling the ignored files that a build can make again from those that may be an agent's work.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use troupe_core::Digest;
+
+use super::Retention;
+use crate::folders;
+
+const DEPENDENCY_FOLDERS: &str = "node_modules .venv venv .tox .nox .pixi .yarn .pnpm-store vendor \
+    .bundle Pods deps .terraform bower_components";
+const BUILD_FOLDERS: &str = "target build _build obj .build .gradle .next .nuxt .svelte-kit .turbo \
+    .angular .dart_tool .stack-work dist-newstyle .hypothesis .lake CMakeFiles";
+const BUILD_EXTENSIONS: &str = "o a d lo la obj gch pch class tsbuildinfo egg-info";
+
+/// What an ignored file or folder is, as far as its name tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum IgnoredKind {
+    /// Python's bytecode. It is checked against times in whole seconds, so it could outlive a reset.
+    Bytecode,
+    BuildCache,
+    /// Installed packages.
+    Dependencies,
+    /// Anything else, which may be what the agent was asked to make.
+    Other,
+}
+
+impl IgnoredKind {
+    /// The kind of `path`, and the part of it that decided so.
+    pub(super) fn of(path: &Path) -> (Self, PathBuf) {
+        let is_listed =
+            |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
+        let mut part = PathBuf::new();
+        for name in path {
+            part.push(name);
+            let name = name.to_string_lossy();
+            let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+            if name == "__pycache__" || extension == "pyc" {
+                return (Self::Bytecode, part);
+            } else if is_listed(DEPENDENCY_FOLDERS, &name) {
+                return (Self::Dependencies, part);
+            } else if is_listed(BUILD_FOLDERS, &name)
+                || is_cache(&name)
+                || part == path && is_listed(BUILD_EXTENSIONS, extension)
+            {
+                return (Self::BuildCache, part);
+            }
+        }
+        (Self::Other, part)
+    }
+}
+
+fn is_cache(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.trim_end_matches(['_', 's']).ends_with("cache")
+}
+
+/// Which changes to ignored files matter for one use of a checkout. Looking for the rest takes long.
+#[derive(Clone, Copy)]
+pub(super) struct IgnoredWatch {
+    pub(super) retention: Retention,
+    pub(super) has_setup: bool,
+}
+
+impl IgnoredWatch {
+    /// A fingerprint for each of the `ignored` paths in the checkout at `top`.
+    pub(super) fn fingerprints(self, top: &Path, ignored: &[PathBuf]) -> BTreeMap<String, Digest> {
+        let mut fingerprints = BTreeMap::new();
+        for path in ignored {
+            let kind = IgnoredKind::of(path).0;
+            let is_watched = match kind {
+                IgnoredKind::Bytecode => continue,
+                IgnoredKind::BuildCache => self.retention == Retention::KeepWithWork,
+                IgnoredKind::Dependencies => {
+                    self.retention == Retention::KeepWithWork || self.has_setup
+                }
+                IgnoredKind::Other => true,
+            };
+            let is_skipped = |name: &str| kind == IgnoredKind::Dependencies && is_cache(name);
+            let fingerprint = folders::fingerprint(is_watched.then(|| top.join(path)), is_skipped);
+            fingerprints.insert(path.to_string_lossy().into(), fingerprint);
+        }
+        fingerprints
+    }
+}
+
+/// What an agent did to a checkout's ignored files.
+#[derive(Default)]
+pub(super) struct IgnoredChanges {
+    /// What it made or changed that no build would make again.
+    pub(super) work: Vec<PathBuf>,
+    /// Whether it made or changed anything, caches included.
+    pub(super) has_any: bool,
+    /// Whether what the setup made is no longer as it was.
+    pub(super) spoils_setup: bool,
+}
+
+impl IgnoredChanges {
+    /// `ignored` are the paths that there are now.
+    pub(super) fn between(
+        before: &BTreeMap<String, Digest>,
+        now: &BTreeMap<String, Digest>,
+        ignored: &[PathBuf],
+    ) -> Self {
+        let mut changes = Self {
+            spoils_setup: before.keys().any(|name| !now.contains_key(name)),
+            ..Self::default()
+        };
+        for path in ignored {
+            let name = &*path.to_string_lossy();
+            if before.get(name) == now.get(name) {
+                continue;
+            }
+            let kind = IgnoredKind::of(path).0;
+            changes.has_any = true;
+            changes.spoils_setup |= before.contains_key(name) && kind != IgnoredKind::BuildCache;
+            changes.work.extend((kind == IgnoredKind::Other).then(|| path.clone()));
+        }
+        changes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::IgnoredKind::*;
+    use super::*;
+
+    #[test]
+    fn the_outermost_telling_name_decides_the_kind() {
+        let cases = [
+            (Bytecode, "src/__pycache__/ old.pyc"),
+            (Dependencies, "node_modules/ web/.venv/lib/ .venv/lib/__pycache__/"),
+            (BuildCache, "target/ .mypy_cache/3.12/ .cache/ src/main.o a.egg-info/"),
+            (Other, ".env dist/ report.pdf notes/cache-design.md out.log conf.d/local.toml"),
+        ];
+        for (kind, paths) in cases {
+            for path in paths.split(' ') {
+                assert_eq!(IgnoredKind::of(path.as_ref()).0, kind, "{path}");
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The ignored files that a worktree gets from its source, and those that it lacks.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::GitignoreBuilder;
+use troupe_core::{disk, text};
+
+use super::ignored::IgnoredKind;
+use crate::folders;
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+/// How many missing folders an agent is told of.
+const MOST_MISSING: usize = 20;
+
+/// The files in or among the `ignored` paths that `.worktreeinclude` lists, in the patterns of
+/// `.gitignore`. An ignored folder of hooks counts as listed, or commits would go unchecked.
+pub(super) fn included_files(
+    top: &Path,
+    ignored: &[PathBuf],
+    hooks_path: Option<&str>,
+) -> io::Result<Vec<PathBuf>> {
+    let mut patterns = match disk::read(&top.join(INCLUDE_FILE)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        read => text::decode(&read?).into_owned(),
+    };
+    if let Some(path) = hooks_path.filter(|path| Path::new(path).is_relative()) {
+        patterns += &format!("\n/{}", path.trim_start_matches("./"));
+    }
+    if patterns.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut builder = GitignoreBuilder::new(top);
+    for line in patterns.lines() {
+        builder.add_line(None, line).map_err(io::Error::other)?;
+    }
+    let matcher = builder.build().map_err(io::Error::other)?;
+    let mut files = Vec::new();
+    for path in ignored {
+        // `.env` does not mean every package's, and looking would take long.
+        let (kind, folder) = IgnoredKind::of(path);
+        let is_named =
+            folder.file_name().is_some_and(|name| patterns.contains(&*name.to_string_lossy()));
+        let is_folder = top.join(path).is_dir();
+        if kind != IgnoredKind::Other
+            && !is_named
+            && !matcher.matched_path_or_any_parents(path, is_folder).is_ignore()
+        {
+            continue;
+        }
+        for entry in folders::walk(&top.join(path))
+            .into_iter()
+            .flatten()
+            .filter(|entry| !folders::is_folder(entry))
+        {
+            let name = entry.path().strip_prefix(top).unwrap_or(entry.path());
+            if matcher.matched_path_or_any_parents(name, false).is_ignore() {
+                files.push(name.to_owned());
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Copies `files` from one checkout to another.
+pub(super) fn copy_files(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<()> {
+    for name in files {
+        let [original, copy] = [from, to].map(|top| top.join(name));
+        folders::copy(&original, &copy)?;
+        // A relative link that leaves the checkout would lead nowhere from the new place.
+        if copy.is_symlink()
+            && !copy.exists()
+            && original.canonicalize().is_ok_and(|real| !real.starts_with(from))
+        {
+            std::fs::remove_file(&copy)?;
+            symlink(&original, &copy)?;
+        }
+    }
+    Ok(())
+}
+
+/// The folders among the source's `ignored` paths that the checkout at `top` lacks.
+pub(super) fn missing_folders(top: &Path, ignored: &[PathBuf]) -> Vec<String> {
+    let mut missing = BTreeSet::new();
+    for path in ignored.iter().filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/")) {
+        let (kind, folder) = IgnoredKind::of(path);
+        if kind != IgnoredKind::Bytecode && !top.join(path).exists() {
+            let folder = if top.join(&folder).exists() { PathBuf::from_iter(path) } else { folder };
+            missing.insert((folder.iter().count(), format!("{}/", folder.display())));
+        }
+    }
+    missing.into_iter().map(|(_, name)| name).take(MOST_MISSING).collect()
+}

@@ -1,0 +1,312 @@
+//! Making a checkout ready for an agent.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use troupe_core::journal::SessionFiles;
+use troupe_core::{Baseline, Worktree};
+
+use super::hand_back::BUNDLE_FILE;
+use super::ignored::{IgnoredKind, IgnoredWatch};
+use super::record::{CheckoutAssignment, FinishedSetup};
+use super::repository::RepositoryCopy;
+use super::settle::SET_ASIDE_FOLDER;
+use super::setup_reuse::{SetupInputs, git_setup_fingerprint};
+use super::staging::tree_of_files;
+use super::{Checkout, Retention, include, migrate};
+use crate::error::{Result, cannot};
+use crate::merge::merge_in;
+use crate::signing::CommitSigner;
+use crate::status::CheckoutStatus;
+use crate::{GitError, SourceCheckout, folders};
+
+/// Says something of a real path in the source.
+pub type PathFilter = Box<dyn Fn(&Path) -> bool + Send + Sync>;
+/// Runs the worktree's setup command.
+pub type SetupRunner<'a> = dyn Fn() -> BoxFuture<'a, Result<()>> + Sync + 'a;
+
+/// What a checkout is prepared for.
+pub struct PrepareRequest<'a> {
+    /// The checkout that it is made from.
+    pub source: &'a SourceCheckout,
+    /// Its plan.
+    pub worktree: &'a Worktree,
+    /// What an earlier preparation for the same plan gave.
+    pub earlier: Option<&'a Baseline>,
+    /// The session that gets it.
+    pub session: &'a SessionFiles,
+    /// What becomes of it afterwards.
+    pub retention: Retention,
+    /// What the setup gets beside the environment.
+    pub variables: &'a [(String, String)],
+    /// Unset, no setup is run.
+    pub run_setup: Option<&'a SetupRunner<'a>>,
+    /// The files that must not be copied from the source.
+    pub is_hidden: PathFilter,
+    /// Those that must not be committed either, since `git show` would reveal them.
+    pub is_unreadable: PathFilter,
+}
+
+/// What the source has, read once however often the preparation is tried.
+struct SourceState {
+    copy: Arc<RepositoryCopy>,
+    status: CheckoutStatus,
+    /// Where the worktree's branch is.
+    tip: String,
+}
+
+impl Checkout {
+    /// Gives it the worktree's files and runs the setup. If that fails, nothing new is left behind.
+    pub async fn prepare(mut self, request: &PrepareRequest<'_>) -> Result<Baseline> {
+        let PrepareRequest { source, worktree, .. } = request;
+        let preparing = async {
+            migrate::forget_removed_worktree(source, request.session.id());
+            let state = SourceState::read(source, worktree).await?;
+            match self.try_prepare(request, &state).await {
+                // What an earlier task left must not fail this one.
+                Err(GitError::Failed { .. } | GitError::Io { .. } | GitError::Setup(_))
+                    if self.is_reused =>
+                {
+                    self.empty().await?;
+                    self.try_prepare(request, &state).await
+                }
+                prepared => prepared,
+            }
+        };
+        let prepared = preparing.await;
+        if prepared.is_err() {
+            if request.earlier.is_none() {
+                let _ = source.branches().delete(&worktree.branch, &worktree.base).await;
+            }
+            let _ = self.discard().await;
+        }
+        prepared
+    }
+
+    async fn try_prepare(
+        &mut self,
+        request: &PrepareRequest<'_>,
+        state: &SourceState,
+    ) -> Result<Baseline> {
+        let PrepareRequest { source, worktree, session, .. } = request;
+        let settings = &state.copy.settings;
+        self.write_repository(&state.copy, &worktree.branch, &state.tip).await?;
+        let start = self.check_out(request, state).await?;
+        let inherited = worktree.inherits_changes.then_some(&request.is_unreadable);
+        let empty_submodules =
+            self.fill_submodules(source, "".as_ref(), settings.is_sparse, inherited).await?;
+        let project = self.folder.join(&worktree.project);
+        std::fs::create_dir_all(project).map_err(cannot("make the project's folder"))?;
+
+        let mut assignment = CheckoutAssignment::new(session.id(), worktree, state.tip.clone());
+        assignment.signing.clone_from(&settings.signing);
+        let tree = self.set_up(request, state, &mut assignment).await?;
+        // It would look like a sign of the agent's own merging.
+        folders::remove(&self.git_folder().join("ORIG_HEAD"))
+            .map_err(cannot("clear a git file"))?;
+        let mut missing_folders = include::missing_folders(&self.folder, &state.status.ignored);
+        let still_empty =
+            empty_submodules.iter().filter(|path| !self.folder.join(path).join(".git").exists());
+        missing_folders
+            .extend(still_empty.map(|path| format!("{}/ (a submodule)", path.display())));
+        let commit = start.unwrap_or(assignment.published_head.clone());
+        self.record.assignment = Some(assignment);
+        self.save().await?;
+        self.bring_back_ignored_files(session).await?;
+        Ok(Baseline { commit, tree, missing_folders })
+    }
+
+    /// Gives the commit that holds none of the agent's work, unless that is HEAD.
+    async fn check_out(
+        &self,
+        request: &PrepareRequest<'_>,
+        state: &SourceState,
+    ) -> Result<Option<String>> {
+        let PrepareRequest { source, worktree, earlier, session, .. } = request;
+        let repository = self.command();
+        let bundle = session.folder().join(BUNDLE_FILE);
+        let mut start = (state.tip != worktree.base).then(|| worktree.base.clone());
+        if let Some(earlier) = earlier {
+            if worktree.inherits_changes && bundle.exists() {
+                let refspec = format!("+refs/heads/{0}:refs/heads/{0}", worktree.branch);
+                let fetch =
+                    ["fetch", "--no-tags", "--update-head-ok", &bundle.to_string_lossy(), &refspec];
+                repository.run(&fetch).await?;
+            }
+            if repository.succeeds(&["cat-file", "-e", &earlier.commit]).await {
+                start = Some(earlier.commit.clone());
+            }
+        }
+        if start.is_none() && worktree.inherits_changes && !state.status.is_clean() {
+            self.commit_inherited_changes(source, &state.status, &request.is_unreadable).await?;
+        }
+        self.reset_files(&repository).await?;
+        let mut signer = CommitSigner::new(state.copy.settings.signing.clone());
+        for branch in worktree.sources.iter().filter(|_| start.is_none()) {
+            if let Some(conflict) = merge_in(&repository, branch, &mut signer).await? {
+                return Err(GitError::Conflict(conflict));
+            }
+        }
+        Ok(start)
+    }
+
+    /// Runs the setup, unless the last one still serves. Notes how the agent finds the checkout, and
+    /// gives the tree of its files.
+    async fn set_up(
+        &mut self,
+        request: &PrepareRequest<'_>,
+        state: &SourceState,
+        assignment: &mut CheckoutAssignment,
+    ) -> Result<String> {
+        let PrepareRequest { source, worktree, variables, .. } = request;
+        let repository = self.command();
+        self.note_head(assignment).await?;
+        let head_tree = assignment.head_tree.clone();
+        let (included, fingerprint) = self.included_files(request, state).await?;
+        let inputs = SetupInputs { worktree, tree: &head_tree, included: fingerprint, variables };
+        let is_whole =
+            self.record.ignored.keys().all(|name| folders::exists(&self.folder.join(name)));
+        let last_setup = self
+            .record
+            .setup
+            .clone()
+            .filter(|setup| is_whole && setup.inputs == inputs.digest(&setup.variables));
+        let mut is_repeatable = true;
+        match &last_setup {
+            Some(FinishedSetup { tree: Some(tree), .. }) => {
+                repository.run(&["read-tree", "--reset", "-u", tree]).await?;
+                repository.run(&["read-tree", "--reset", "HEAD"]).await?;
+            }
+            Some(_) if request.retention == Retention::Reuse && !worktree.inherits_changes => {
+                return Ok(head_tree);
+            }
+            Some(_) => {}
+            None => {
+                self.clear_last_setup().await?;
+                let (from, to) = (source.top.clone(), self.folder.clone());
+                let copying = move || {
+                    folders::confined(vec![to.clone()], || {
+                        include::copy_files(&from, &to, &included)
+                    })
+                };
+                self.git.blocking("copy what .worktreeinclude lists", copying).await?;
+                if worktree.setup.is_some() {
+                    let git_files = git_setup_fingerprint(&self.git_folder());
+                    if let Some(run_setup) = request.run_setup {
+                        run_setup().await?;
+                    }
+                    is_repeatable = request.run_setup.is_some()
+                        && git_files == git_setup_fingerprint(&self.git_folder());
+                    self.note_head(assignment).await?;
+                }
+            }
+        }
+        let (tree, has_only_files) = self.note_initial_state(request, assignment).await?;
+        if last_setup.is_none() && is_repeatable && has_only_files {
+            let variables = inputs.variables_read(self).await;
+            self.record.setup = Some(FinishedSetup {
+                command: worktree.setup.clone(),
+                inputs: inputs.digest(&variables),
+                variables,
+                tree: (tree != head_tree).then(|| tree.clone()),
+            });
+        }
+        Ok(tree)
+    }
+
+    async fn note_head(&self, assignment: &mut CheckoutAssignment) -> Result<()> {
+        let both = self.command().run(&["rev-parse", "HEAD", "HEAD^{tree}"]).await?;
+        let (head, tree) = both.split_once('\n').unwrap_or_default();
+        assignment.published_head = head.into();
+        assignment.head_tree = tree.into();
+        Ok(())
+    }
+
+    /// Gives the tree of its files, and whether that tree holds all that is not ignored.
+    async fn note_initial_state(
+        &mut self,
+        request: &PrepareRequest<'_>,
+        assignment: &mut CheckoutAssignment,
+    ) -> Result<(String, bool)> {
+        let survey = self.survey().await?;
+        let status = &survey.status;
+        let tree = match status.is_clean() {
+            true => assignment.head_tree.clone(),
+            false => tree_of_files(&self.command(), status).await?,
+        };
+        let has_only_files = status.repositories.is_empty() && survey.changed_submodules.is_empty();
+        assignment.initial_repositories =
+            status.repositories.iter().map(|path| path.to_string_lossy().into()).collect();
+        let top = self.folder.clone();
+        let watch = IgnoredWatch {
+            retention: request.retention,
+            has_setup: request.worktree.setup.is_some(),
+        };
+        let looking = move || {
+            let ignored = watch.fingerprints(&top, &survey.status.ignored);
+            Ok((ignored, survey.changes_fingerprint(&top), survey.submodules_fingerprint(&top)))
+        };
+        (self.record.ignored, assignment.initial_changes, assignment.initial_submodule_changes) =
+            self.git.blocking("look through the worktree", looking).await?;
+        Ok((tree, has_only_files))
+    }
+
+    async fn included_files(
+        &self,
+        request: &PrepareRequest<'_>,
+        state: &SourceState,
+    ) -> Result<(Vec<PathBuf>, troupe_core::Digest)> {
+        let top = request.source.top.clone();
+        let ignored = state.status.ignored.clone();
+        let hooks_path = state.copy.settings.hooks_path.clone();
+        let listing = move || include::included_files(&top, &ignored, hooks_path.as_deref());
+        let mut files = self.git.blocking("read .worktreeinclude", listing).await?;
+        files.retain(|name| !(request.is_hidden)(&request.source.top.join(name)));
+        let originals = Vec::from_iter(files.iter().map(|name| request.source.top.join(name)));
+        let looking = move || Ok(folders::fingerprint(originals, |_| false));
+        Ok((files, self.git.blocking("read .worktreeinclude", looking).await?))
+    }
+
+    /// Removes what an earlier setup made, but for the caches that make the next one quick.
+    async fn clear_last_setup(&mut self) -> Result<()> {
+        if !self.is_reused {
+            return Ok(());
+        }
+        if self.record.setup.take().is_some() {
+            self.save().await?;
+        }
+        let mut stale = self.survey().await?.status.ignored;
+        stale.retain(|path| IgnoredKind::of(path).0 == IgnoredKind::Other);
+        let top = self.folder.clone();
+        let removing = move || stale.iter().try_for_each(|path| folders::remove(&top.join(path)));
+        self.git.blocking("clear an earlier setup", removing).await
+    }
+
+    /// They are copied, since a crash may have the checkout prepared again.
+    async fn bring_back_ignored_files(&self, session: &SessionFiles) -> Result<()> {
+        let set_aside = session.folder().join(SET_ASIDE_FOLDER);
+        if !set_aside.exists() {
+            return Ok(());
+        }
+        let top = self.folder.clone();
+        let copying =
+            move || folders::confined(vec![top.clone()], || folders::copy(&set_aside, &top));
+        self.git.blocking("bring back the ignored files", copying).await
+    }
+}
+
+impl SourceState {
+    /// The branch is made first, since it keeps the base from the user's `git gc`.
+    async fn read(source: &SourceCheckout, worktree: &Worktree) -> Result<Self> {
+        let branches = source.branches();
+        let tip = match branches.create(&worktree.branch, &worktree.base).await {
+            Ok(()) => worktree.base.clone(),
+            Err(error) => branches.tip(&worktree.branch).await?.ok_or(error)?,
+        };
+        let reading = source.git.at(&source.top);
+        let (copy, status) =
+            tokio::try_join!(RepositoryCopy::of(source), CheckoutStatus::read(&reading))?;
+        Ok(Self { copy: copy.into(), status, tip })
+    }
+}

@@ -1,0 +1,95 @@
+//! Going back to a checkout that a session still has.
+
+use std::collections::HashMap;
+
+use troupe_core::{SessionId, Worktree};
+
+use super::Checkout;
+use super::record::CheckoutAssignment;
+use super::repository::{RepositoryCopy, link_objects};
+use crate::error::{Result, cannot};
+use crate::status::CheckoutStatus;
+use crate::{Git, SourceCheckout, folders};
+
+/// Readies the checkout of `worktree` for more work, and gives whether `session` still has it.
+pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionId) -> Result<bool> {
+    let Some(mut checkout) = Checkout::assigned_or_migrated(git, worktree, session).await? else {
+        return Ok(false);
+    };
+    let Some(mut assignment) = checkout.record.assignment.clone() else { return Ok(false) };
+    assignment.worktree = worktree.clone();
+    checkout.clear_stale_locks()?;
+    // The agent's files must be within reach even if the source is not.
+    if let Ok(source) = SourceCheckout::of(git, &worktree.repository).await {
+        let _ = checkout.catch_up(&source, &mut assignment).await;
+    }
+    assignment.is_finished = false;
+    checkout.record.assignment = Some(assignment);
+    checkout.save().await.map(|()| true)
+}
+
+impl Checkout {
+    /// No command of the agent's is running, so a lock was left by a git that was killed.
+    pub(super) fn clear_stale_locks(&self) -> Result<()> {
+        let git_folder = self.git_folder();
+        let references = folders::walk(&git_folder.join("refs")).into_iter().flatten();
+        let mut files = folders::entries(&git_folder)
+            .into_iter()
+            .chain(references.map(|entry| entry.into_path()));
+        files
+            .try_for_each(|file| {
+                match file.extension().is_some_and(|extension| extension == "lock") {
+                    true => folders::remove(&file),
+                    false => Ok(()),
+                }
+            })
+            .map_err(cannot("clear git's locks"))
+    }
+
+    /// Brings the references that the agent has not moved up to date with the source's.
+    async fn catch_up(
+        &self,
+        source: &SourceCheckout,
+        assignment: &mut CheckoutAssignment,
+    ) -> Result<()> {
+        let copy = RepositoryCopy::of(source).await?;
+        assignment.signing = copy.settings.signing;
+        let objects = source.common_folder.join("objects");
+        let borrowed = self.borrowed_for("".as_ref());
+        self.git
+            .blocking("borrow git's objects", move || link_objects(&objects, &borrowed, false))
+            .await?;
+
+        let repository = self.command();
+        let status = CheckoutStatus::read(&repository).await?;
+        let own = format!("refs/heads/{}", assignment.worktree.branch);
+        let checked_out = status.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        let known = self.known_references();
+        let current: HashMap<_, _> =
+            self.references().await?.into_iter().map(|(commit, name)| (name, commit)).collect();
+        let mut updates = String::new();
+        let mut own_tip = None;
+        for (commit, name) in copy.references.lines().filter_map(|line| line.split_once(' ')) {
+            let is_agents = current
+                .get(name)
+                .is_some_and(|now| now == commit || !known.contains(&format!("{now} {name}")));
+            if name == own {
+                own_tip = Some(commit);
+            } else if !is_agents && checked_out.as_deref() != Some(name) {
+                updates += &format!("update {name} {commit}\n");
+            }
+        }
+        self.add_known_references(copy.references.lines().map(Into::into))?;
+        repository.feed(&["update-ref", "--stdin"], updates.as_bytes()).await?;
+
+        // The user may have added to the branch, or rebased it.
+        let is_as_published =
+            checked_out == Some(own) && status.head.as_ref() == Some(&assignment.published);
+        if let Some(tip) = own_tip.filter(|tip| is_as_published && *tip != assignment.published) {
+            repository.run(&["reset", "--quiet", "--keep", tip]).await?;
+            assignment.published = tip.into();
+            assignment.published_head = tip.into();
+        }
+        Ok(())
+    }
+}
