@@ -19,12 +19,14 @@ mod search;
 mod soak;
 mod stopwatch;
 mod terminal;
+mod worktrees;
 
 use std::process::{Command, ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("agent", agent::run),
     ("search", search::run),
+    ("worktrees", worktrees::run),
     ("growth", growth::run),
     ("economy", economy::run),
     ("terminal", terminal::run),

@@ -71,7 +71,7 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
         "message": null, "files_changed": [], "todos": [], "cost_usd": 0.0025, "usage": null,
         "refused": [],
         "structured_output": null, "agent_turns": 0, "branch": null, "worktree": null,
-        "uncommitted": null, "cache": null, "context": null,
+        "uncommitted": null, "worktree_notes": [], "cache": null, "context": null,
     });
     assert_eq!(result, expected);
 }

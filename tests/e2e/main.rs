@@ -11,6 +11,7 @@ mod bedrock;
 mod blocked_output;
 mod cache;
 mod claude_settings;
+mod cleanup;
 mod cluster;
 mod command_line;
 mod compaction;
@@ -67,6 +68,7 @@ mod syncing;
 mod telemetry;
 mod trust;
 mod tui;
+mod undo;
 mod workers;
 mod worktrees;
 

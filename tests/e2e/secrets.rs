@@ -71,7 +71,7 @@ fn all_that_is_stored_is_private_whatever_the_umask() {
         .wait()
         .expect(0);
     let modes = world.sh("cd ~/.troupe; ls -ld . * | cut -c1-10 | sort -u; ls | xargs");
-    assert_eq!(modes, "drwx------\nfleets latest sessions trust worktrees");
+    assert_eq!(modes, "drwx------\ncheckouts fleets latest sessions trust worktrees");
 }
 
 #[test]

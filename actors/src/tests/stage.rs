@@ -230,8 +230,10 @@ impl Stage {
         } else {
             "confinement.mode=on"
         };
-        let settings =
-            ["model=test/puppet", "tool_mode=both", "auto=medium", mode].map(String::from);
+        // While the test's clock is paused, any wait for git would time out at once.
+        let snapshots = "limits.snapshot_size=0";
+        let settings = ["model=test/puppet", "tool_mode=both", "auto=medium", mode, snapshots]
+            .map(String::from);
         Self {
             folder: tempfile::tempdir().unwrap(),
             puppet: puppet.into(),

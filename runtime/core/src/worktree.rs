@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Digest;
+
 /// A checkout and a branch of a session's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Worktree {
@@ -49,6 +51,12 @@ pub struct Baseline {
     pub commit: String,
     /// The tree of all its files that are not ignored, with what its setup wrote.
     pub tree: String,
+    /// A fingerprint of its ignored files. Only release 0.1.0 wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignored: Option<Digest>,
+    /// The same of the files in its submodules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submodules: Option<Digest>,
     /// The ignored folders that the checkout it was made from has, and it lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_folders: Vec<String>,

@@ -287,6 +287,14 @@ impl GitCommand {
     }
 }
 
+/// Whether each of Troupe's own git commands gives `key` a value, which hides the user's.
+pub(crate) fn is_forced_setting(key: &str) -> bool {
+    SETTINGS
+        .iter()
+        .filter_map(|setting| setting.split_once('='))
+        .any(|(forced, _)| forced.eq_ignore_ascii_case(key))
+}
+
 /// The parts of what git prints with `-z`.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_str("\0").filter(|field| !field.is_empty())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use troupe_core::{Worktree, text};
 use troupe_permissions::{CommitSigning, is_git_setting_true};
 
-use crate::command::fields;
+use crate::command::{fields, is_forced_setting};
 use crate::error::Result;
 use crate::status::CheckoutStatus;
 use crate::{Branches, Git, GitError};
@@ -166,6 +166,9 @@ impl SourceCheckout {
         for [origin, setting] in listed.as_chunks().0 {
             // A key with no value is true.
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            if origin.starts_with("command line") && is_forced_setting(key) {
+                continue;
+            }
             values.insert(key, value);
             let Some(file) = origin.strip_prefix("file:") else { continue };
             let file = self.top.join(file);

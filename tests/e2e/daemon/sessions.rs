@@ -166,3 +166,23 @@ fn all_clients_share_a_providers_gate() {
     runs.into_iter().for_each(|(run, mut peer)| drop(peer.result(run)));
     assert!(crowd.peak() <= 2, "{}", crowd.peak());
 }
+
+#[test]
+fn an_open_sessions_changes_are_shown_undone_and_put_back() {
+    let world = world();
+    let daemon = world.start_daemon(&[]);
+    let mut peer = daemon.peer();
+    let session = peer.open(terms());
+    peer.call("session.set_auto", json!({"session_id": session, "auto": "medium"}));
+    world.server.will([execute("echo made > file"), done()]);
+    ask(&mut peer, &session, "go");
+    assert_has!(peer.call("session.diff", json!({"session_id": session})).to_string(), "+made");
+    let rewound = peer.call("session.rewind", json!({"session_id": session, "restore": "files"}));
+    assert_eq!(
+        (&rewound["restored"], world.path("file").exists()),
+        (&json!([world.path("file")]), false)
+    );
+    peer.call("session.undo_rewind", json!({"session_id": session}));
+    assert_eq!(world.read("file"), "made\n");
+    assert_eq!(peer.call("daemon.gc", json!({"older_than_ms": 0}))["removed"], json!([]));
+}

@@ -207,7 +207,7 @@ fn the_first_request_waits_for_no_server_and_a_call_only_for_its_own() {
 }
 
 #[test]
-fn sub_agents_and_a_fleets_worktrees_share_one_process() {
+fn agents_share_one_process_but_for_those_that_call_it_from_a_worktree() {
     let mock = echoing();
     let world = world_with(mock.stdio());
     world.write("sub/rows.csv", "n\n1\n2\n3\n");
@@ -223,8 +223,12 @@ fn sub_agents_and_a_fleets_worktrees_share_one_process() {
         _ => done(),
     });
     world.fleet(&["run", "fleet.toml"]).expect(0);
-    assert_eq!((mock.pids().len(), mock.received("tools/call").len()), (1, 8));
-    assert_has!(mock.environment(), &format!("PWD={}\n", world.project.display()));
+    assert_eq!((mock.pids().len(), mock.received("tools/call").len()), (4, 8));
+    assert_has!(mock.environment(), &format!("PWD={}/.troupe/worktrees/", world.home.display()));
+
+    world.server.follow(|_| done());
+    world.fleet(&["run", "fleet.toml"]).expect(0);
+    assert!(mock.pids().len() <= 5, "a task that makes no call starts no process");
 }
 
 #[test]

@@ -121,7 +121,10 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     world.write("try.sh", TRY);
     world.write(
         "move.sh",
-        "git update-ref refs/heads/main HEAD; git branch other; git config a.b c",
+        format!("git update-ref refs/heads/main HEAD; git branch other; git config a.b c; git push {git} +HEAD:other
+                 for file in $(find $(cat .git/objects/info/alternates) -type f); do
+                   ln $file linked; chmod u+w $file linked; echo x > $file; [ -e linked ] && echo x > linked; rm -f $file linked
+                 done"),
     );
     world.make_repository();
     world.sh("git config user.name T; git config user.email t@example.com; git pack-refs --all");
@@ -129,7 +132,7 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     let commands = [
         "echo work > work && git add work && git commit -qm Mine && git log -1 --format=%s".into(),
         format!(
-            "sh try.sh own {project}/theirs {git}/config {git}/HEAD {git}/index {git}/hooks/pre-commit ../sibling; sh move.sh 2>/dev/null"
+            "sh try.sh own {project}/theirs {git}/config {git}/HEAD {git}/index {git}/hooks/pre-commit {git}/objects/x .git/hooks/pre-commit ../sibling; sh move.sh 2>/dev/null"
         ),
     ];
     let script = format!(
@@ -145,8 +148,8 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     let result = run_top(&world, &["-w", "--auto", "medium"]).expect(0).json();
     assert_has!(result["result"].as_str().unwrap(), "Mine\n", "\nown\n\n");
     let branch = result["branch"].as_str().unwrap();
-    assert_eq!(world.sh(&format!("git log --format=%s {branch} | xargs")), "top Mine start");
-    assert_eq!(world.sh("git rev-parse main; git status --short; git branch --list other; git config a.b || true"), main);
+    assert_eq!(world.sh(&format!("git log --format=%s {branch}")), "Add own\nMine\nstart");
+    assert_eq!(world.sh("git fsck --no-progress --no-dangling; git rev-parse main; git status --short; git branch --list other; git config a.b || true"), main);
 }
 
 #[test]
@@ -165,19 +168,11 @@ fn git_that_confinement_would_leave_half_done_is_refused() {
             .expect(0);
         world.server.last().results()
     };
-    let results = run(
-        &["-w"],
-        &[
-            "git cherry-pick feature",
-            "git stash",
-            "git merge -q --no-ff --no-edit feature && git reset -q --hard",
-        ],
-    );
-    results[..2].iter().for_each(|it| assert_has!(it, "Refused", "on its own branch"));
-    assert_has!(results[2], "[exit 0");
     let results = run(&["--cwd", "src"], &["git checkout feature", "git checkout -qb mine"]);
     assert_has!(results[0], "Refused", "only a part");
     assert_eq!(results[1], "[exit 0]");
+    // All of a worktree of Troupe's is the agent's, wherever in it the project is.
+    assert_eq!(run(&["-w", "--cwd", "src"], &["git cherry-pick feature >/dev/null"]), ["[exit 0]"]);
     // A worktree that the user made is a checkout like any other.
     assert_eq!(
         run(&["--cwd", "../own"], &["git cherry-pick feature >/dev/null && git branch more"]),

@@ -1,6 +1,8 @@
 //! What earlier releases stored. Each folder here is a home that a `kill -9` left behind, made by the
 //! release that it is named for, in the project `/srv/project`. Add one for a new format, and change none.
 
+mod worktrees;
+
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -31,6 +33,8 @@ fn restored_in_place() -> World {
 #[test]
 fn every_stored_event_is_still_understood_whole() {
     let world = restored();
+    let more = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/e2e/stored/0.1.0-worktrees");
+    world.sh(&format!("cp -R '{}/sessions' ~/.troupe", more.display()));
     let mut kinds = std::collections::BTreeSet::new();
     for session in world.sh("ls ~/.troupe/sessions").lines() {
         let export = world.sessions(&["export", session, "--format", "json"]).expect(0);
@@ -45,7 +49,7 @@ fn every_stored_event_is_still_understood_whole() {
         }
         assert_eq!(world.sessions(&["show", session]).expect(0).stderr, "");
     }
-    assert_eq!(kinds.len(), 23);
+    assert_eq!(kinds.len(), 25);
 }
 
 /// Later releases may add fields.

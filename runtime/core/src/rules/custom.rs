@@ -59,7 +59,7 @@ impl Moment<'_> {
         self.situation.state.run.elapsed(self.situation.now)
     }
 
-    /// The files that its file tools have changed.
+    /// The files that its file tools have changed. Those of its commands are all known only at its end.
     pub fn files_changed(&self) -> impl Iterator<Item = &Path> {
         self.situation.state.run.files.iter().map(AsRef::as_ref)
     }

@@ -60,6 +60,7 @@ impl Importer<'_> {
             ScanComparison::Unchanged { tree } => return Ok(tree),
             ScanComparison::Changed { commands, entries } => (commands, entries),
         };
+        self.store.clear_abandoned_packs();
         let repository = self.store.command().holding(self.lock);
         let tree = listed_tree(&repository.feed_file(&FAST_IMPORT, Some(commands)).await?);
         let cache =

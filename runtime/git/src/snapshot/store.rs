@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 
@@ -15,6 +15,7 @@ use crate::lock::FileLock;
 use crate::{Git, folders, layout};
 
 const STORES_FOLDER: &str = "snapshots";
+const ABANDONED_AFTER: Duration = Duration::from_mins(1);
 
 /// One project's snapshots.
 pub struct SnapshotStore {
@@ -76,6 +77,18 @@ impl SnapshotStore {
         let made = layout::write_bare(&self.folder)
             .and_then(|()| std::fs::create_dir_all(self.scans_folder()));
         made.map_err(cannot("make a store of snapshots"))
+    }
+
+    /// A run that ends during a snapshot kills its import. One that is alive writes all the time.
+    pub(super) fn clear_abandoned_packs(&self) {
+        for file in folders::entries(&self.folder.join("objects/pack")) {
+            let is_draft =
+                file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"));
+            let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+            if is_draft && age().is_some_and(|age| age > ABANDONED_AFTER) {
+                let _ = folders::remove(&file);
+            }
+        }
     }
 
     pub(super) fn scans_folder(&self) -> PathBuf {

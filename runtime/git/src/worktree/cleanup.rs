@@ -123,7 +123,7 @@ async fn remove_linked_worktree(git: &Git, folder: &Path, removal: Removal) -> R
 
 impl Checkout {
     /// Whether removing it would lose anything but caches. If git cannot tell, it would.
-    async fn holds_unpublished_work(&self) -> bool {
+    pub(super) async fn holds_unpublished_work(&self) -> bool {
         let Some(assignment) = &self.record.assignment else { return false };
         let looking = async {
             let survey = self.survey().await?;

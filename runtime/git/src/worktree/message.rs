@@ -6,7 +6,7 @@ use troupe_core::{SessionId, text};
 
 /// The most that a subject line should have.
 const SUBJECT_CHARS: usize = 72;
-const BODY_CHARS: usize = 1000;
+const PROMPT_CHARS: usize = 200;
 /// A prompt that begins with one of these describes a change.
 const VERBS: &str = "add allow bump change clean convert correct create delete disable document drop enable \
     extend extract fix handle implement improve introduce make merge migrate move optimise optimize port \
@@ -33,9 +33,10 @@ pub(super) fn commit_message(prompt: &str, files: &CommittedFiles, session: &Ses
         true => text::first_line(sentence, SUBJECT_CHARS - 1),
         false => files.summary(),
     };
-    let body = match prompt.trim_end_matches('.') {
-        whole if whole.is_empty() || whole == subject => String::new(),
-        _ => format!("The agent was asked:\n{}\n\n", text::clip(prompt, BODY_CHARS)),
+    // The rest of a prompt may be piped input, which the user would not want published.
+    let body = match subject == sentence || sentence.is_empty() {
+        true => String::new(),
+        false => format!("The agent was asked: {}\n\n", text::first_line(prompt, PROMPT_CHARS)),
     };
     format!("{subject}\n\n{body}Troupe-Session: {session}\n")
 }

@@ -114,7 +114,7 @@ impl Checkout {
         self.record.assignment = Some(assignment);
         self.save().await?;
         self.bring_back_ignored_files(session).await?;
-        Ok(Baseline { commit, tree, missing_folders })
+        Ok(Baseline { commit, tree, missing_folders, ignored: None, submodules: None })
     }
 
     /// Gives the commit that holds none of the agent's work, unless that is HEAD.
@@ -126,17 +126,27 @@ impl Checkout {
         let PrepareRequest { source, worktree, earlier, session, .. } = request;
         let repository = self.command();
         let bundle = session.folder().join(BUNDLE_FILE);
+        // A branch that is still at its base has no work, whatever was prepared for it before.
         let mut start = (state.tip != worktree.base).then(|| worktree.base.clone());
-        if let Some(earlier) = earlier {
-            if worktree.inherits_changes && bundle.exists() {
+        if let Some(earlier) = earlier.filter(|_| start.is_some()) {
+            if bundle.exists() {
                 let refspec = format!("+refs/heads/{0}:refs/heads/{0}", worktree.branch);
-                let fetch =
-                    ["fetch", "--no-tags", "--update-head-ok", &bundle.to_string_lossy(), &refspec];
+                let fetch = [
+                    "-c",
+                    "protocol.file.allow=always",
+                    "fetch",
+                    "--no-tags",
+                    "--update-head-ok",
+                    &bundle.to_string_lossy(),
+                    &refspec,
+                ];
                 repository.run(&fetch).await?;
             }
             if repository.succeeds(&["cat-file", "-e", &earlier.commit]).await {
                 start = Some(earlier.commit.clone());
             }
+        } else {
+            folders::remove(&bundle).map_err(cannot("clear a sub-agent's earlier commits"))?;
         }
         if start.is_none() && worktree.inherits_changes && !state.status.is_clean() {
             self.commit_inherited_changes(source, &state.status, &request.is_unreadable).await?;

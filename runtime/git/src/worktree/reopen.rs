@@ -21,6 +21,12 @@ pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionId) -> Resu
     checkout.clear_stale_locks()?;
     // The agent's files must be within reach even if the source is not.
     if let Ok(source) = SourceCheckout::of(git, &worktree.repository).await {
+        // The user has merged or dropped its work, so it starts again from what the project has become.
+        if source.branches().tip(&worktree.branch).await?.is_none()
+            && !checkout.holds_unpublished_work().await
+        {
+            return checkout.discard().await.map(|()| false);
+        }
         let _ = checkout.catch_up(&source, &mut assignment).await;
     }
     assignment.is_finished = false;

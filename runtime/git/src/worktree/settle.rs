@@ -253,7 +253,9 @@ impl Settling<'_> {
                 names(&submodules.only_here)
             ));
         }
-        if tip != self.assignment.published_head {
+        if tip != self.assignment.published_head
+            || self.source.branches().tip(&worktree.branch).await?.is_none()
+        {
             let commit = match worktree.inherits_changes && *start != worktree.base {
                 true => {
                     self.checkout

@@ -1,21 +1,10 @@
-//! Worktrees, with the real git.
+//! A worktree, from its making to its end.
 
 use serde_json::json;
-use troupe_testkit::{Turn, World, assert_has};
+use troupe_testkit::{Turn, assert_has};
 
+use super::{branches, repository};
 use crate::{assert_ends, create, done, execute, orchestrate, requests_of, run_top, world};
-
-fn repository() -> World {
-    let world = world();
-    world.configure("tool_mode = 'both'");
-    world.write("shared.txt", "start\n");
-    world.make_repository();
-    world
-}
-
-fn branches(world: &World) -> String {
-    world.sh("git branch --format='%(refname:short)' | tr '\\n' ' '")
-}
 
 #[test]
 fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
@@ -27,7 +16,7 @@ fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
             [create("new.txt", "1"), done()],
         )
         .expect(0);
-    assert_has!(run.stderr, "without your uncommitted changes");
+    assert_has!(run.stderr, "without your uncommitted changes to shared.txt");
     let (result, id) = (run.json(), world.session_id());
     assert_eq!(result["branch"], format!("troupe/{id}"));
     assert_eq!(world.sh("git status --short"), " M shared.txt");
@@ -47,7 +36,7 @@ fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
     );
 
     // The user clears the folder away, and the branch still has the work.
-    world.sh(&format!("git worktree remove {}", result["worktree"]));
+    world.sh(&format!("rm -rf {}", result["worktree"]));
     world
         .exec(&["-s", &id, "look"], [Turn::call("Read", json!({"file_path": "more.txt"})), done()])
         .expect(0);
@@ -71,7 +60,7 @@ fn an_untouched_one_is_removed_whatever_its_setup_made() {
     let result = world.exec(&args, [execute("cat prepared"), done()]).expect(0).json();
     assert_has!(world.server.last().results()[0], "ready");
     assert_eq!((&result["branch"], &*branches(&world)), (&json!(null), "main"));
-    assert_eq!(world.sh("git worktree list | wc -l").trim(), "1");
+    assert_eq!(world.sh("find ~/.troupe/worktrees ~/.troupe/checkouts -mindepth 1 -type d"), "");
 }
 
 #[test]
@@ -223,18 +212,20 @@ fn a_task_may_need_one_in_another_repository_and_fails_if_its_work_cannot_be_com
     world.sh("git clone -q . ../other");
     let task = |id: &str, rest: &str| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\n{rest}\n");
     let tasks =
-        [task("here", ""), task("there", "cwd = '../other'\nneeds = ['here']"), task("locked", "")];
+        [task("here", ""), task("there", "cwd = '../other'\nneeds = ['here']"), task("broken", "")];
     world.write(
         "fleet.toml",
         format!("[defaults]\nauto = 'medium'\nworktree = true\n{}", tasks.concat()),
     );
     world.server.follow(|request| match (&*request.prompt(), request.turn()) {
-        ("locked", 1) => execute("touch new $(git rev-parse --git-dir)/index.lock"),
+        // The lock of a git that was killed is no obstacle.
+        ("here", 1) => execute("touch new $(git rev-parse --git-dir)/index.lock"),
+        ("broken", 1) => execute("touch new; echo damaged > $(git rev-parse --git-dir)/index"),
         (_, 1) => execute("touch new"),
         _ => done(),
     });
     let run = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1);
-    assert_has!(run.stdout, "could not be committed", "index.lock");
+    assert_has!(run.stdout, "could not be committed", "index file");
     assert_has!(run.stderr, "2 done, 1 failed");
     assert_eq!(world.fleet(&["merge", "-o", "json"]).expect(0).json_lines().len(), 2);
 }
@@ -279,12 +270,12 @@ fn going_on_after_a_merge_starts_from_the_merged_code() {
         .exec(&["-w", "--auto", "low", "-o", "json", "go"], [create("new", "merged"), done()])
         .expect(0)
         .json();
-    let (branch, folder) = (&result["branch"], &result["worktree"]);
+    let branch = &result["branch"];
     world.sh(&format!(
-        "git merge -q {branch}; git worktree remove {folder}; git branch -qd {branch}"
+        "git merge -q {branch}; git branch -qd {branch}; echo later > new; git commit -qam later"
     ));
     world.exec(&["-c", "--auto", "medium", "more"], [execute("cat new"), done()]).expect(0);
-    assert!(world.server.last().results()[1].starts_with("merged"));
+    assert!(world.server.last().results()[1].starts_with("later"));
 }
 
 #[test]
