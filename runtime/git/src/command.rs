@@ -177,6 +177,12 @@ impl GitCommand {
         self
     }
 
+    /// Lets it write `folder`, and no more.
+    pub(crate) fn writing_offline(mut self, folder: &Path) -> Self {
+        self.confinement.writable.push(folder.into());
+        self
+    }
+
     /// The same folder, with no right to write and none of the variables that point git elsewhere.
     pub(crate) fn reading_only(mut self) -> Self {
         self.variables.retain(|(name, _)| !REDIRECTIONS.contains(name));

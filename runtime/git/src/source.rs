@@ -7,7 +7,7 @@ use troupe_core::{Worktree, text};
 use troupe_permissions::{CommitSigning, is_git_setting_true};
 
 use crate::command::{fields, is_forced_setting};
-use crate::error::Result;
+use crate::error::{Result, cannot};
 use crate::status::CheckoutStatus;
 use crate::{Branches, Git, GitError};
 
@@ -121,9 +121,26 @@ impl SourceCheckout {
 
     /// The files whose changes a worktree from HEAD would lack, in words, if there are any.
     pub async fn describe_uncommitted(&self) -> Option<String> {
-        let status = CheckoutStatus::read(&self.git.at(&self.top)).await.ok()?;
+        let status = self.status().await.ok()?;
         let names = status.changed().map(|path| path.display());
         (!status.is_clean()).then(|| text::list(names, NAMED_FILES))
+    }
+
+    /// How it differs from its HEAD. Nothing in it is written.
+    pub(crate) async fn status(&self) -> Result<CheckoutStatus> {
+        // To tell whether a file has changed, git may run a filter, and that of LFS stores what it reads.
+        let scratch = tempfile::tempdir_in(self.git.private_folder("")?)
+            .map_err(cannot("make a temporary folder"))?;
+        let storage = scratch.path().to_string_lossy();
+        let command =
+            self.git.at(&self.top).writing_offline(scratch.path()).env("TMPDIR", scratch.path());
+        CheckoutStatus::read_with(&command, &["-c", &format!("lfs.storage={storage}")]).await
+    }
+
+    /// Its ignored files and folders. A folder ends with a slash.
+    pub(crate) async fn ignored(&self) -> Result<Vec<PathBuf>> {
+        let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        self.git.at(&self.top).paths(&args).await
     }
 
     /// Its references, each as a commit and a name, and the symbolic ones, each as a name and a target.

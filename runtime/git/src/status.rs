@@ -28,6 +28,11 @@ pub(crate) struct CheckoutStatus {
 impl CheckoutStatus {
     /// Changes inside a submodule are left out.
     pub(crate) async fn read(checkout: &GitCommand) -> Result<Self> {
+        Self::read_with(checkout, &[]).await
+    }
+
+    /// The same, with more `options` for git itself.
+    pub(crate) async fn read_with(checkout: &GitCommand, options: &[&str]) -> Result<Self> {
         let args = [
             "--no-optional-locks",
             "status",
@@ -41,7 +46,7 @@ impl CheckoutStatus {
             "--ignore-submodules=dirty",
         ];
         let mut status = Self::default();
-        for line in fields(&checkout.bytes(&args).await?) {
+        for line in fields(&checkout.bytes(&[options, &args].concat()).await?) {
             status.add(line, &checkout.folder);
         }
         Ok(status)

@@ -39,9 +39,7 @@ fn each_task_gets_its_own_checkout_and_its_changes_come_back() {
     let run = world.on(&nats, "fleet submit fleet.toml --id f").expect(0);
     assert_has!(run.stdout, "troupe/f/last", "troupe fleet merge f --nats");
     assert_eq!(
-        world.sh(
-            "find ../a ../b -path '*/worktrees/*' -name first -o -path '*/refs/heads/*' -type f"
-        ),
+        world.sh("find ../a ../b -path '*/repositories/*/refs/heads/*' -type f; ! grep -l session ../[ab]/home/.troupe/checkouts/*/*.json"),
         ""
     );
 

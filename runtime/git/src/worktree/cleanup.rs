@@ -96,14 +96,14 @@ async fn remove_linked_worktree(git: &Git, folder: &Path, removal: Removal) -> R
         .ok()
         .filter(|linked| linked.top == folder && linked.git_folder != linked.common_folder);
     if removal != Removal::Forced {
-        let status = CheckoutStatus::read(&git.at(folder)).await;
+        let Some(linked) = &linked else { return Ok(None) };
+        let status = linked.status().await;
         let has_no_work = |status: CheckoutStatus| {
             let has_ignored_work =
                 status.ignored.iter().any(|path| IgnoredKind::of(path).0 == IgnoredKind::Other);
             status.is_clean() && status.branch.is_some() && !has_ignored_work
         };
-        let has_submodules =
-            linked.as_ref().is_none_or(|linked| linked.git_folder.join("modules").exists());
+        let has_submodules = linked.git_folder.join("modules").exists();
         if has_submodules || !status.is_ok_and(has_no_work) {
             return Ok(None);
         }

@@ -14,7 +14,6 @@ use super::{Checkout, PathFilter};
 use crate::command::GitCommand;
 use crate::error::{Result, cannot};
 use crate::signing::CommitSigner;
-use crate::status::CheckoutStatus;
 use crate::{SourceCheckout, folders, layout};
 
 /// Lists the references that are not the agent's own making.
@@ -64,13 +63,16 @@ impl Checkout {
     pub(super) async fn commit_inherited_changes(
         &self,
         source: &SourceCheckout,
-        status: &CheckoutStatus,
         is_unreadable: &PathFilter,
     ) -> Result<()> {
+        let status = source.status().await?;
+        if status.is_clean() {
+            return Ok(());
+        }
         let repository = self.command();
         let scratch = ScratchIndex::new(&repository, "HEAD").await?;
         let is_wanted = |path: &Path| !is_unreadable(&source.top.join(path));
-        stage(&scratch.command.clone().with_files_of(&source.top), status, &is_wanted).await?;
+        stage(&scratch.command.clone().with_files_of(&source.top), &status, &is_wanted).await?;
         let tree = scratch.command.run(&["write-tree"]).await?;
         let message = "Uncommitted changes of the parent agent";
         let commit = repository.run(&["commit-tree", &tree, "-p", "HEAD", "-m", message]).await?;
@@ -131,7 +133,7 @@ impl Checkout {
         path: &Path,
         is_unreadable: &PathFilter,
     ) -> Result<()> {
-        let mut status = CheckoutStatus::read(&self.git.at(&source.top)).await?;
+        let mut status = source.status().await?;
         let from = source.top.clone();
         status.written.retain(|name| {
             let file = from.join(name);

@@ -62,6 +62,7 @@ pub(super) fn included_files(
         }
     }
     files.sort();
+    files.dedup();
     Ok(files)
 }
 

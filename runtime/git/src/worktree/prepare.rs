@@ -18,7 +18,6 @@ use super::{Checkout, Retention, include, migrate};
 use crate::error::{Result, cannot};
 use crate::merge::merge_in;
 use crate::signing::CommitSigner;
-use crate::status::CheckoutStatus;
 use crate::{GitError, SourceCheckout, folders};
 
 /// Says something of a real path in the source.
@@ -51,7 +50,7 @@ pub struct PrepareRequest<'a> {
 /// What the source has, read once however often the preparation is tried.
 struct SourceState {
     copy: Arc<RepositoryCopy>,
-    status: CheckoutStatus,
+    ignored: Vec<PathBuf>,
     /// Where the worktree's branch is.
     tip: String,
 }
@@ -105,7 +104,7 @@ impl Checkout {
         // It would look like a sign of the agent's own merging.
         folders::remove(&self.git_folder().join("ORIG_HEAD"))
             .map_err(cannot("clear a git file"))?;
-        let mut missing_folders = include::missing_folders(&self.folder, &state.status.ignored);
+        let mut missing_folders = include::missing_folders(&self.folder, &state.ignored);
         let still_empty =
             empty_submodules.iter().filter(|path| !self.folder.join(path).join(".git").exists());
         missing_folders
@@ -148,8 +147,8 @@ impl Checkout {
         } else {
             folders::remove(&bundle).map_err(cannot("clear a sub-agent's earlier commits"))?;
         }
-        if start.is_none() && worktree.inherits_changes && !state.status.is_clean() {
-            self.commit_inherited_changes(source, &state.status, &request.is_unreadable).await?;
+        if start.is_none() && worktree.inherits_changes {
+            self.commit_inherited_changes(source, &request.is_unreadable).await?;
         }
         self.reset_files(&repository).await?;
         let mut signer = CommitSigner::new(state.copy.settings.signing.clone());
@@ -268,7 +267,7 @@ impl Checkout {
         state: &SourceState,
     ) -> Result<(Vec<PathBuf>, troupe_core::Digest)> {
         let top = request.source.top.clone();
-        let ignored = state.status.ignored.clone();
+        let ignored = state.ignored.clone();
         let hooks_path = state.copy.settings.hooks_path.clone();
         let listing = move || include::included_files(&top, &ignored, hooks_path.as_deref());
         let mut files = self.git.blocking("read .worktreeinclude", listing).await?;
@@ -314,9 +313,7 @@ impl SourceState {
             Ok(()) => worktree.base.clone(),
             Err(error) => branches.tip(&worktree.branch).await?.ok_or(error)?,
         };
-        let reading = source.git.at(&source.top);
-        let (copy, status) =
-            tokio::try_join!(RepositoryCopy::of(source), CheckoutStatus::read(&reading))?;
-        Ok(Self { copy: copy.into(), status, tip })
+        let (copy, ignored) = tokio::try_join!(RepositoryCopy::of(source), source.ignored())?;
+        Ok(Self { copy: copy.into(), ignored, tip })
     }
 }
