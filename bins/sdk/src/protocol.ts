@@ -23,6 +23,10 @@ export interface Methods {
     params: DaemonStop;
     result: Stopped;
   };
+  "daemon.gc": {
+    params: DaemonGc;
+    result: CleanupReport;
+  };
   "models.list": {
     params: ModelsList;
     result: KnownModel[];
@@ -139,6 +143,14 @@ export interface Methods {
     params: SessionRewind;
     result: Rewound;
   };
+  "session.undo_rewind": {
+    params: SessionUndoRewind;
+    result: RestoredFiles;
+  };
+  "session.diff": {
+    params: SessionDiff;
+    result: string;
+  };
   "session.remove": {
     params: SessionRemove;
     result: null;
@@ -182,6 +194,10 @@ export interface Methods {
   "fleet.merge": {
     params: FleetMerge;
     result: Merged[];
+  };
+  "fleet.remove": {
+    params: FleetRemove;
+    result: CleanupReport;
   };
 }
 
@@ -325,13 +341,17 @@ export interface Baseline {
    */
   tree: string;
   /**
-   * A fingerprint of its ignored files.
+   * A fingerprint of its ignored files. Only release 0.1.0 wrote it.
    */
-  ignored: Digest;
+  ignored?: Digest | null;
   /**
-   * A fingerprint of the files in its submodules.
+   * The same of the files in its submodules.
    */
-  submodules: Digest;
+  submodules?: Digest | null;
+  /**
+   * The ignored folders that the checkout it was made from has, and it lacks.
+   */
+  missing_folders?: string[];
 }
 
 /**
@@ -489,6 +509,20 @@ export type Cause =
   | "stalled";
 
 /**
+ * What a clean-up removed, or would, and what it left.
+ */
+export interface CleanupReport {
+  /**
+   * What is gone.
+   */
+  removed: RemovedItem[];
+  /**
+   * What stays, though it is old enough or was named.
+   */
+  kept: KeptItem[];
+}
+
+/**
  * What a session left behind when it stopped.
  */
 export interface Closed {
@@ -497,7 +531,7 @@ export interface Closed {
    */
   kept: KeptWork | null;
   /**
-   * The files that the file tools changed, in all its runs.
+   * The files that it changed in all its runs. With a worktree, they are those that git shows changed.
    */
   files_changed: string[];
   /**
@@ -597,6 +631,20 @@ export type Cursor =
   | {
       last: number;
     };
+
+/**
+ * Removes old sessions, fleets, snapshots, checkouts and merged branches, and never unmerged work.
+ */
+export interface DaemonGc {
+  /**
+   * For how long they have not been used.
+   */
+  older_than_ms: number;
+  /**
+   * Whether it only tells what it would remove.
+   */
+  dry_run?: boolean;
+}
 
 /**
  * Describes every session in memory and every fleet that runs.
@@ -1029,6 +1077,20 @@ export interface FleetProgress {
 }
 
 /**
+ * Removes a fleet that is not running, with its sessions, checkouts and merged branches.
+ */
+export interface FleetRemove {
+  /**
+   * Its name.
+   */
+  fleet_id: string;
+  /**
+   * Whether its unmerged work goes too.
+   */
+  force?: boolean;
+}
+
+/**
  * How a run of a fleet ended.
  */
 export interface FleetResult {
@@ -1343,6 +1405,20 @@ export interface Image {
 export type JobId = string;
 
 /**
+ * Something that a clean-up left.
+ */
+export interface KeptItem {
+  /**
+   * The session or fleet that it belongs to.
+   */
+  owner: string;
+  /**
+   * Why it stays.
+   */
+  reason: string;
+}
+
+/**
  * Work that was done in a worktree, and so is kept.
  */
 export interface KeptWork {
@@ -1351,13 +1427,22 @@ export interface KeptWork {
    */
   branch: string;
   /**
-   * The worktree, which also has any ignored files.
+   * The worktree, or if that has been freed, a folder with the ignored files that the agent made.
+   * It is empty if the branch has everything.
    */
   folder: string;
   /**
-   * Why it could not be committed, if so. It is then in the folder alone.
+   * Why some of it is not on the branch, if so. That is then in the folder alone.
    */
   uncommitted?: string | null;
+  /**
+   * What else the user should know, such as a stash that the agent left.
+   */
+  notes?: string[];
+  /**
+   * For a sub-agent, a patch of its own changes that applies to its parent's files.
+   */
+  patch?: string | null;
 }
 
 /**
@@ -1498,6 +1583,10 @@ export interface Merged {
    * Those that are no longer there.
    */
   missing: string[];
+  /**
+   * Why its merge commits are not signed, if the user's config asks that they be.
+   */
+  unsigned?: string | null;
 }
 
 export type ModelName = string;
@@ -1665,7 +1754,7 @@ export interface Output {
    */
   seen?: FileVersion[];
   /**
-   * The files that a sub-agent's file tools changed.
+   * The files that a sub-agent changed.
    */
   files?: string[];
   /**
@@ -1780,6 +1869,32 @@ export interface PinnedFiles {
 }
 
 /**
+ * The project's files at one moment, and what the session changed since the snapshot before.
+ */
+export interface ProjectSnapshot {
+  /**
+   * The folder that it covers.
+   */
+  root: string;
+  /**
+   * The name of the store that holds it.
+   */
+  store: string;
+  /**
+   * Its id in that store.
+   */
+  tree: string;
+  /**
+   * The files that the session changed, as paths from `root`.
+   */
+  changed?: string[];
+  /**
+   * Whether the run was over, so that later changes are not the session's.
+   */
+  is_final?: boolean;
+}
+
+/**
  * What to tell an agent.
  */
 export interface Prompt {
@@ -1849,7 +1964,7 @@ export interface Ran {
    */
   is_plan: boolean;
   /**
-   * The files that the file tools changed in this run, its sub-agents' too.
+   * The files that this run changed, with its commands, hooks and sub-agents.
    */
   files_changed: string[];
   /**
@@ -2160,6 +2275,9 @@ export type JournalRecord = (
        */
       plan: FilePlan;
     }
+  | (ProjectSnapshot & {
+      type: "snapshot_taken";
+    })
   | {
       type: "job_started";
       /**
@@ -2399,6 +2517,24 @@ export interface RefusedCall {
 }
 
 /**
+ * One thing that a clean-up removed.
+ */
+export interface RemovedItem {
+  /**
+   * What it was.
+   */
+  kind: StoredKind;
+  /**
+   * Its id, name or path.
+   */
+  name: string;
+  /**
+   * The room that it took. A branch's is freed by the repository's own `git gc`.
+   */
+  bytes: number;
+}
+
+/**
  * One whole response.
  */
 export interface Reply {
@@ -2433,9 +2569,27 @@ export interface Reply {
 }
 
 /**
- * What a rewind does about the files that the file tools have changed since.
+ * What a rewind does about the files that the session has changed since.
  */
 export type Restore = "nothing" | "files" | "files_by_force";
+
+/**
+ * What a rewind, or its undoing, did to files.
+ */
+export interface RestoredFiles {
+  /**
+   * The files that were put back.
+   */
+  restored: string[];
+  /**
+   * Those that were left as they are, since they are past the limits of a snapshot.
+   */
+  skipped?: string[];
+  /**
+   * For a session with a worktree, the branch that has the files as they now are.
+   */
+  branch?: string | null;
+}
 
 /**
  * All that a session keeps from one opening to the next. Nothing in it loosens.
@@ -2517,6 +2671,14 @@ export interface Rewound {
    * The files that were put back.
    */
   restored: string[];
+  /**
+   * Those that were left as they are, since they are past the limits of a snapshot.
+   */
+  skipped?: string[];
+  /**
+   * For a session with a worktree, the branch that has the files as they now are.
+   */
+  branch?: string | null;
 }
 
 /**
@@ -2674,6 +2836,16 @@ export interface SessionBlob {
  * Replaces the history by a summary.
  */
 export interface SessionCompact {
+  /**
+   * The session's whole id.
+   */
+  session_id: SessionId;
+}
+
+/**
+ * Gives all that a session has changed, as a patch. Bytes that are not UTF-8 become U+FFFD.
+ */
+export interface SessionDiff {
   /**
    * The session's whole id.
    */
@@ -3013,6 +3185,20 @@ export interface SessionSummary {
 }
 
 /**
+ * Puts files back as they were before the latest rewind that restored any.
+ */
+export interface SessionUndoRewind {
+  /**
+   * The session's whole id.
+   */
+  session_id: SessionId;
+  /**
+   * Whether to do so even if they have changed since.
+   */
+  force?: boolean;
+}
+
+/**
  * Waits until no run is under way, whoever began it. Gives the last result that this
  * daemon has had of the session, or null.
  */
@@ -3082,7 +3268,7 @@ export interface Snapshot {
    */
   blob: Digest;
   /**
-   * `None` leaves a new file's to the umask.
+   * `None` leaves a new file's to the umask. A rewind gives a link the mode 0o120000.
    */
   mode: number | null;
 }
@@ -3175,6 +3361,11 @@ export interface Stopped {
    */
   fleets: number;
 }
+
+/**
+ * The kinds of thing that Troupe stores.
+ */
+export type StoredKind = "fleet" | "session" | "checkout" | "branch" | "snapshots" | "repository";
 
 /**
  * A deny or an ask rule, as it was written.
@@ -3408,7 +3599,7 @@ export interface TaskReport {
    */
   duration: Duration;
   /**
-   * What its file tools changed.
+   * The files that it changed.
    */
   files_changed: string[];
   /**
@@ -3656,7 +3847,7 @@ export interface Worktree {
    */
   repository: string;
   /**
-   * Its own top.
+   * Its own top. Once its work is on its branch, another worktree may take this folder.
    */
   folder: string;
   /**
@@ -3679,4 +3870,12 @@ export interface Worktree {
    * The command that prepares it.
    */
   setup: string | null;
+  /**
+   * The user's own checkout, if `repository` is the worktree of a parent agent.
+   */
+  main_checkout?: string | null;
+  /**
+   * Whether it also starts with the uncommitted changes of `repository`, as a sub-agent's does.
+   */
+  inherits_changes?: boolean;
 }
