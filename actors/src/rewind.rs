@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use troupe_core::journal::{Journal, SessionFiles};
 use troupe_core::{Baseline, Event, State, Worktree};
 use troupe_git::SourceCheckout;
-use troupe_git::worktree::{Checkout, PrepareRequest, Retention, SettleRequest, reopen, settle};
+use troupe_git::worktree::{
+    Checkout, PrepareRequest, Retention, SettleRequest, forget_set_aside, reopen, settle,
+};
 use troupe_tools::{Restoration, sync_journal};
 
 use crate::opening::{check_still_in_use, source_of};
@@ -48,7 +50,7 @@ pub struct Rewound {
 pub struct RestoredFiles {
     /// The files that were put back.
     pub restored: Vec<PathBuf>,
-    /// Those that were left as they are, since they are past the limits of a snapshot.
+    /// Those that were left as they are, since they were ignored or too large for a snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<PathBuf>,
     /// For a session with a worktree, the branch that has the files as they now are.
@@ -118,7 +120,7 @@ struct RewoundCheckout {
     worktree: Worktree,
     baseline: Baseline,
     /// Whether the session had given it up, and has it only for the rewind.
-    is_borrowed: bool,
+    is_temporary: bool,
 }
 
 impl<'a> Rewinding<'a> {
@@ -141,27 +143,30 @@ impl<'a> Rewinding<'a> {
         force: bool,
         subject: &str,
     ) -> Result<RestoredFiles, Error> {
-        let Some(RewoundCheckout { worktree, baseline, is_borrowed }) = self.checkout().await?
+        let Some(RewoundCheckout { worktree, baseline, is_temporary }) = self.checkout().await?
         else {
             check_still_in_use(self.shared, &self.state)?;
             return self.write_files(changes, last_snapshot, force, None).await;
         };
         let written = self.write_files(changes, last_snapshot, force, Some(&worktree.folder)).await;
-        if written.is_err() && !is_borrowed {
+        if written.is_err() && !is_temporary {
             return written;
         }
+        // Settling sets aside those that the rewind has left.
+        forget_set_aside(self.journal.files())?;
+        let written_files = self.state.all_written();
         let request = SettleRequest {
             worktree: &worktree,
             baseline: &baseline,
             session: self.journal.files(),
             prompt: subject,
-            retention: if is_borrowed || self.state.origin.is_some() {
+            retention: if is_temporary || self.state.origin.is_some() {
                 Retention::Reuse
             } else {
                 Retention::KeepWithWork
             },
-            is_unfinished: !is_borrowed,
-            written: &[],
+            is_unfinished: !is_temporary,
+            written: &written_files,
         };
         let settlement = settle(&self.shared.machine.git, &request).await;
         let mut restored = written?;
@@ -212,11 +217,11 @@ impl<'a> Rewinding<'a> {
             return Ok(None);
         };
         let files = self.journal.files().clone();
-        if reopen(git, &worktree, files.id()).await? && is_ready {
+        if reopen(git, &worktree, &files).await? && is_ready {
             return Ok(Some(RewoundCheckout {
                 worktree,
                 baseline: Baseline::clone(&earlier),
-                is_borrowed: false,
+                is_temporary: false,
             }));
         }
         let source = SourceCheckout::of(git, &worktree.repository).await?;
@@ -237,6 +242,6 @@ impl<'a> Rewinding<'a> {
         };
         let baseline = checkout.prepare(&request).await?;
         drop(request);
-        Ok(Some(RewoundCheckout { worktree, baseline, is_borrowed: true }))
+        Ok(Some(RewoundCheckout { worktree, baseline, is_temporary: true }))
     }
 }

@@ -49,6 +49,7 @@ impl ChangeRecords {
         let most_bytes = shared.config.limits.snapshot_size.as_u64();
         let snapshot = close_after_crash(&shared.machine.git, state, most_bytes).await?;
         let event = snapshot.map(|snapshot| Event::SnapshotTaken(snapshot.into()));
+        // It is not in the journal yet, and takes the place in it of the last record that matters.
         if let Some((event, mut record)) = event.clone().zip(self.records.last().cloned()) {
             record.event = event;
             self.records.push(record);

@@ -119,3 +119,16 @@ fn a_fleet_that_is_named_goes_and_its_unmerged_branches_only_by_force() {
     world.fleet(&["rm", "f", "--force"]).expect(0);
     assert_eq!((branches(&world), sessions(&world)), ("main".into(), String::new()));
 }
+
+#[test]
+fn work_that_is_only_checked_out_or_lies_among_caches_stays() {
+    let world = repository();
+    world.write(".git/info/exclude", "build/\n");
+    world
+        .exec(&["-w", "--auto", "low", "go"], [crate::create("build/report", ""), done()])
+        .expect(0);
+    let looked_at = exec(&world, &["-w"], "touch a");
+    world.sh(&format!("git checkout -q --detach troupe/{looked_at}"));
+    world.run(&ALL).expect(0);
+    world.sh(&format!("git rev-parse troupe/{looked_at}; ls ~/.troupe/worktrees/*/build/report"));
+}

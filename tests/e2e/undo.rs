@@ -179,7 +179,7 @@ fn a_file_past_the_limit_is_named_and_left_alone() {
     let result = run(&world, [execute("echo more | tee -a large >> small")]);
     assert_eq!(changed(&world, &result), "large small");
     let said = world.sessions(&["rewind", "--files"]).expect(0).stdout;
-    assert_has!(said, &format!("limits of a snapshot: {}", world.path("large").display()));
+    assert_has!(said, &format!("too large for a snapshot: {}", world.path("large").display()));
     assert_eq!((world.read("large").len(), world.read("small")), (2005, "small".into()));
 }
 
@@ -201,4 +201,45 @@ fn many_small_edits_to_a_large_file_take_little_room_and_can_be_undone() {
     assert!(stored < 4 * text.len(), "{stored} bytes for a file of {}", text.len());
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.read("large"), text);
+}
+
+#[test]
+fn the_users_edits_and_the_agents_are_told_apart_even_in_one_file() {
+    let world = repository();
+    world.sh("for name in before gone after; do echo old > $name; done");
+    let second = after_user(
+        &world,
+        "echo user >> before; rm gone; sleep 0.5; echo user >> after",
+        execute("echo agent >> before"),
+    );
+    let result = run(&world, [execute("echo agent >> after"), second]);
+    assert_eq!(changed(&world, &result), "after before");
+    assert_has!(world.sessions(&["rewind", "--files"]).expect(1).stderr, "project/after. --force");
+    world.sessions(&["rewind", "--files", "--force"]).expect(0);
+    assert_eq!(world.sh("cat before after; ls | xargs"), "old\nuser\nold\nafter before shared.txt");
+}
+
+#[test]
+fn an_ignored_file_is_not_lost_when_it_stops_being_ignored() {
+    let world = repository();
+    world.sh("echo .env > .gitignore; git add .; git commit -qm ignore; echo PORT=1 > .env
+              echo data/ >> .gitignore; mkdir data; echo rows > data/table; sleep 0.05");
+    run(&world, [execute("git reset -q --hard && git clean -qfd"), execute("mv .env env.old")]);
+    assert_has!(
+        world.sessions(&["rewind", "--files"]).expect(0).stdout,
+        "Left as they are",
+        "env.old"
+    );
+    assert_eq!(world.sh("cat data/table env.old"), "rows\nPORT=1");
+}
+
+#[test]
+fn many_versions_of_a_file_that_commands_edit_take_little_room() {
+    let world = world();
+    world.sh("head -c 400000 /dev/urandom | od -An -tx1 > large");
+    run(&world, (0..16).map(|line| execute(&format!("echo {line} >> large"))));
+    let kilobytes: usize = world.sh("du -sk ~/.troupe/snapshots | cut -f1").parse().unwrap();
+    assert!(kilobytes < 6000, "{kilobytes} KB");
+    world.sessions(&["rewind", "--files"]).expect(0);
+    assert_eq!(world.sh("wc -l < large").trim(), "25000");
 }

@@ -8,12 +8,12 @@ use troupe_core::text;
 use troupe_fleet::FleetJournal;
 use troupe_git::snapshot::SnapshotStore;
 use troupe_git::worktree::{
-    CheckoutSummary, Removal, SET_ASIDE_FOLDER, all_checkouts, remove_checkout,
+    CheckoutSummary, Removal, all_checkouts, remove_checkout, set_aside_folder,
 };
 use troupe_git::{Git, SourceCheckout, fetched_repositories, folders};
 
 use super::inventory::{Inventory, SessionGroup, StoredSession};
-use super::{CleanupReport, KeptItem, RemovedItem, StoredKind};
+use super::{CleanupReport, KeptItem, RemovedItem, RemovedKind};
 use crate::runtime::Shared;
 use crate::tree::blocking;
 use crate::{Error, stored};
@@ -48,7 +48,7 @@ impl<'a> Collector<'a> {
         self.report.kept.push(KeptItem { owner, reason });
     }
 
-    fn note_removed(&mut self, kind: StoredKind, name: impl ToString, bytes: u64) {
+    fn note_removed(&mut self, kind: RemovedKind, name: impl ToString, bytes: u64) {
         self.report.removed.push(RemovedItem { kind, name: name.to_string(), bytes });
     }
 
@@ -85,7 +85,7 @@ impl<'a> Collector<'a> {
             }
         }
         if let Some(fleet) = &group.fleet {
-            self.remove_folder(StoredKind::Fleet, fleet.id(), &fleet.file("")).await?;
+            self.remove_folder(RemovedKind::Fleet, fleet.id(), &fleet.file("")).await?;
         }
         Ok(())
     }
@@ -103,7 +103,7 @@ impl<'a> Collector<'a> {
                 )));
             }
         }
-        let set_aside = session.files.folder().join(SET_ASIDE_FOLDER);
+        let set_aside = set_aside_folder(&session.files);
         let stays = set_aside.exists() && self.removal != Removal::Forced;
         Ok(stays.then(|| format!("{} has ignored files that the agent made", set_aside.display())))
     }
@@ -114,7 +114,7 @@ impl<'a> Collector<'a> {
             return Ok(false);
         };
         let checkout = self.checkouts.remove(index);
-        self.note_removed(StoredKind::Checkout, checkout.folder.display(), bytes);
+        self.note_removed(RemovedKind::Checkout, checkout.folder.display(), bytes);
         Ok(true)
     }
 
@@ -166,7 +166,7 @@ impl<'a> Collector<'a> {
                 if may_go
                     && (self.removal == Removal::DryRun || branches.delete(name, commit).await?)
                 {
-                    self.note_removed(StoredKind::Branch, name, 0);
+                    self.note_removed(RemovedKind::Branch, name, 0);
                 } else {
                     unmerged.push(name);
                 }
@@ -192,7 +192,7 @@ impl<'a> Collector<'a> {
         match blocking(removing).await {
             Ok(bytes) => {
                 self.removed_sessions.insert(session.files.id().as_str());
-                self.note_removed(StoredKind::Session, session.files.id(), bytes);
+                self.note_removed(RemovedKind::Session, session.files.id(), bytes);
             }
             Err(error) => self.keep(format!("session {}", session.files.id()), error.to_string()),
         }
@@ -201,7 +201,7 @@ impl<'a> Collector<'a> {
 
     async fn remove_folder(
         &mut self,
-        kind: StoredKind,
+        kind: RemovedKind,
         name: &str,
         folder: &Path,
     ) -> Result<(), Error> {
@@ -280,7 +280,7 @@ impl<'a> Collector<'a> {
                         .any(|group| group.fleet.is_some() && group.is_in_use());
             let Ok(source) = SourceCheckout::of(self.git, &top).await else { continue };
             if is_old && !is_needed && source.branches().list(&["troupe"]).await?.is_empty() {
-                self.remove_folder(StoredKind::Repository, &top.to_string_lossy(), &top).await?;
+                self.remove_folder(RemovedKind::Repository, &top.to_string_lossy(), &top).await?;
             }
         }
         Ok(())
@@ -317,7 +317,7 @@ impl<'a> Collector<'a> {
                 _ => store.keep_only(kept).await.map(|()| before.saturating_sub(store.size()))?,
             };
             if bytes > 0 {
-                self.note_removed(StoredKind::Snapshots, &store.name, bytes);
+                self.note_removed(RemovedKind::Snapshots, &store.name, bytes);
             }
         }
         Ok(self.report)

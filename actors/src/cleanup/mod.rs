@@ -30,7 +30,7 @@ pub struct CleanupReport {
 #[non_exhaustive]
 pub struct RemovedItem {
     /// What it was.
-    pub kind: StoredKind,
+    pub kind: RemovedKind,
     /// Its id, name or path.
     pub name: String,
     /// The room that it took. A branch's is freed by the repository's own `git gc`.
@@ -43,7 +43,7 @@ pub struct RemovedItem {
 )]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum StoredKind {
+pub enum RemovedKind {
     /// A fleet's journal and logs.
     Fleet,
     /// A session's journal, blobs and logs.

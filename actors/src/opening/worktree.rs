@@ -8,8 +8,8 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Baseline, Event, State, Worktree};
-use troupe_git::worktree::{self, Checkout, PrepareRequest, Retention, SET_ASIDE_FOLDER};
-use troupe_git::{Git, GitError, SourceCheckout, folders};
+use troupe_git::worktree::{self, Checkout, PrepareRequest, Retention};
+use troupe_git::{Git, GitError, SourceCheckout};
 use troupe_permissions::{Repository, WorktreeSource};
 use troupe_tools::{Check, sync_journal};
 
@@ -33,7 +33,7 @@ impl Opening {
         let parents = site.parent.as_ref().and_then(|parent| parent.places.repository());
         let stored = source_of(&git, &self.fold.state, parents.map(|repository| &*repository.top));
         let has_checkout = match &stored {
-            Some(stored) => worktree::reopen(&git, stored, self.journal.files().id()).await?,
+            Some(stored) => worktree::reopen(&git, stored, self.journal.files()).await?,
             None => false,
         };
         let (worktree, baseline) = match (stored, self.fold.state.baseline.clone()) {
@@ -43,6 +43,10 @@ impl Opening {
             }
             (stored, _) => self.make_worktree(stored, &site, cancel).await?,
         };
+        if worktree::set_aside_folder(self.journal.files()).exists() {
+            sync_journal(self.journal.files()).await?;
+            worktree::forget_set_aside(self.journal.files())?;
+        }
         let retention = self.retention();
         self.terms.worktree =
             Some(OpenWorktree { worktree, baseline, retention, task: site.task }.into());
@@ -105,12 +109,6 @@ impl Opening {
         let baseline = Arc::new(checkout.prepare(&request).await?);
         drop(request);
         self.record(Event::WorktreeReady(baseline.clone()))?;
-        let set_aside = files.folder().join(SET_ASIDE_FOLDER);
-        if set_aside.exists() {
-            // The checkout has these files again, and from now on no crash has it prepared anew.
-            sync_journal(&files).await?;
-            let _ = folders::remove(&set_aside);
-        }
         Ok((worktree, baseline))
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
-use troupe_actors::cleanup::{CleanupReport, RemovedItem, StoredKind};
+use troupe_actors::cleanup::{CleanupReport, RemovedItem, RemovedKind};
 use troupe_actors::{RuntimeOptions, text};
 
 use crate::args::Format;
@@ -82,7 +82,9 @@ fn words(report: &CleanupReport, is_dry_run: bool) -> String {
         let bytes = items.iter().map(|item| item.bytes).sum();
         let room = if bytes > 0 { format!(" ({})", size(bytes)) } else { String::new() };
         let names = match kind {
-            StoredKind::Checkout | StoredKind::Snapshots | StoredKind::Repository => String::new(),
+            RemovedKind::Checkout | RemovedKind::Snapshots | RemovedKind::Repository => {
+                String::new()
+            }
             _ => format!(": {}", text::list(items.iter().map(|item| &item.name), NAMED_ITEMS)),
         };
         lines.push(format!("{removed} {}{room}{names}", counted(kind, items.len())));
@@ -96,15 +98,15 @@ fn words(report: &CleanupReport, is_dry_run: bool) -> String {
     lines.join("\n")
 }
 
-fn counted(kind: StoredKind, number: usize) -> String {
+fn counted(kind: RemovedKind, number: usize) -> String {
     match kind {
-        StoredKind::Fleet => text::count(number, "fleet"),
-        StoredKind::Session => text::count(number, "session"),
-        StoredKind::Checkout => text::count(number, "checkout"),
-        StoredKind::Branch => {
+        RemovedKind::Fleet => text::count(number, "fleet"),
+        RemovedKind::Session => text::count(number, "session"),
+        RemovedKind::Checkout => text::count(number, "checkout"),
+        RemovedKind::Branch => {
             format!("{number} {}", if number == 1 { "branch" } else { "branches" })
         }
-        StoredKind::Snapshots => format!("old snapshots of {}", text::count(number, "project")),
+        RemovedKind::Snapshots => format!("old snapshots of {}", text::count(number, "project")),
         _ => text::count(number, "fetched clone"),
     }
 }

@@ -17,6 +17,9 @@ pub struct ProjectSnapshot {
     /// The files that the session changed, as paths from `root`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<PathBuf>,
+    /// Those of them that were there before, ignored or outside, so that no snapshot has their earlier form.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub formerly_ignored: Vec<PathBuf>,
     /// Whether the run was over, so that later changes are not the session's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_final: bool,

@@ -1,6 +1,6 @@
 //! The branches of the repository that worktrees hand their work to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::SourceCheckout;
@@ -74,8 +74,8 @@ impl Branches {
         self.command.run(&args).await.map(drop)
     }
 
-    /// Whether the user has taken `commit`: a reference that is not Troupe's holds it, or HEAD has each
-    /// file as it left that, as after a squash.
+    /// Whether the user has taken `commit`: a reference that is not Troupe's holds it, or the user's own
+    /// branch has each file as it left that, as after a squash.
     pub async fn is_merged(&self, commit: &str) -> Result<bool> {
         let args = [
             "rev-list",
@@ -88,46 +88,22 @@ impl Branches {
             "--remotes",
             "--tags",
         ];
-        Ok(self.command.run(&args).await?.is_empty()
-            || has_same_files(&self.command, commit, "HEAD").await)
+        if self.command.run(&args).await?.is_empty() {
+            return Ok(true);
+        }
+        // To check out an agent's work is not to take it.
+        let current = self.command.run(&["branch", "--show-current"]).await?;
+        let is_users = !current.is_empty() && !current.starts_with("troupe/");
+        Ok(is_users && self.command.has_work_of("HEAD", commit).await)
     }
 
     /// Whether `later` has `commit` in its history.
     pub async fn contains(&self, later: &str, commit: &str) -> bool {
-        is_ancestor(&self.command, commit, later).await
+        self.command.is_ancestor(commit, later).await
     }
 
     /// The changes from one commit to another, as a patch.
     pub async fn diff(&self, before: &str, after: &str) -> Result<Vec<u8>> {
-        patch(&self.command, before, after).await
+        self.command.patch(before, after).await
     }
-}
-
-pub(crate) async fn is_ancestor(repository: &GitCommand, commit: &str, later: &str) -> bool {
-    repository.succeeds(&["merge-base", "--is-ancestor", commit, later]).await
-}
-
-/// Whether `target` has each file that `commit` changed since the two parted, just as `commit` has it.
-pub(crate) async fn has_same_files(repository: &GitCommand, commit: &str, target: &str) -> bool {
-    let compare = async {
-        let parted = repository.run(&["merge-base", commit, target]).await?;
-        let changed = BTreeSet::from_iter(changed_paths(repository, &parted, commit).await?);
-        let different = changed_paths(repository, target, commit).await?;
-        Result::<bool>::Ok(!different.iter().any(|path| changed.contains(path)))
-    };
-    compare.await.unwrap_or(false)
-}
-
-pub(crate) async fn changed_paths(
-    repository: &GitCommand,
-    before: &str,
-    after: &str,
-) -> Result<Vec<PathBuf>> {
-    let args = ["diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", before, after];
-    repository.paths(&args).await
-}
-
-/// What `git apply` takes to make `after` of `before`.
-pub(crate) async fn patch(repository: &GitCommand, before: &str, after: &str) -> Result<Vec<u8>> {
-    repository.bytes(&["diff-tree", "--patch", "--binary", "--find-renames", before, after]).await
 }

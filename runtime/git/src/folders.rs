@@ -47,12 +47,22 @@ pub(crate) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// The content of a regular file of modest size, or nothing. An agent could put a pipe or a device there.
+pub(crate) fn read_small_file(path: &Path) -> Vec<u8> {
+    let is_file = path.metadata().is_ok_and(|found| found.is_file());
+    if is_file { troupe_core::disk::read(path).unwrap_or_default() } else { Vec::new() }
+}
+
 /// Copies the files and links at or below `from`, with their times. One that looks the same is passed over.
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for entry in walk(from).into_iter().flatten() {
         let below = entry.path().strip_prefix(from).unwrap_or(entry.path());
         let target = PathBuf::from_iter(to.iter().chain(below));
         let original = entry.metadata()?;
+        if original.is_dir() {
+            // An empty folder counts too: without `refs`, a git folder is none.
+            fs::create_dir_all(&target)?;
+        }
         let is_same = |copy: Metadata| {
             copy.len() == original.len() && copy.modified().ok() == original.modified().ok()
         };

@@ -6,6 +6,7 @@
 
 mod branches;
 mod command;
+mod diff;
 mod error;
 pub mod folders;
 mod layout;

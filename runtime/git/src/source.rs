@@ -85,6 +85,23 @@ impl SourceCheckout {
         Ok(Self { top, head, place, git_folder, common_folder, git: git.clone() })
     }
 
+    /// Its submodule at `path`, if that is filled.
+    pub(crate) async fn submodule(&self, path: &Path) -> Option<Self> {
+        let top = self.top.join(path);
+        if !top.join(".git").exists() {
+            return None;
+        }
+        Self::of(&self.git, &top).await.ok().filter(|inner| inner.top == top)
+    }
+
+    /// The same, if it has `commit`.
+    pub(crate) async fn submodule_with(&self, path: &Path, commit: &str) -> Option<Self> {
+        let inner = self.submodule(path).await?;
+        let has_commit = inner.head == commit
+            || self.git.at(&inner.top).succeeds(&["cat-file", "-e", commit]).await;
+        has_commit.then_some(inner)
+    }
+
     /// The branches of its repository.
     pub fn branches(&self) -> Branches {
         Branches::of(self)

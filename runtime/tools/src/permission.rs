@@ -150,6 +150,8 @@ impl Context {
             }
         });
         self.permit_showing(all.into_iter().map(Demand::Write).collect(), diff).await?;
+        let workspace = self.workspace.clone();
+        let _no_snapshot = workspace.changes.hold_off_snapshots().await;
         self.blocking(move |context| {
             let mut transaction = Transaction::begin(context, work.0.iter().cloned());
             let report = work.1(&mut transaction)?;

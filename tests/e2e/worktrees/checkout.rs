@@ -69,4 +69,7 @@ fn submodules_are_filled_to_any_depth_and_their_commits_reach_the_users() {
         run.branch()
     );
     assert_eq!(world.sh(&take), "fixed");
+
+    let run = run_command(&world, "medium", "echo idea > lib/file; git -C lib stash -q");
+    assert_has!(run.uncommitted(), "the submodule lib");
 }

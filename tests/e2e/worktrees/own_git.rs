@@ -94,3 +94,16 @@ fn a_branch_that_the_user_has_checked_out_is_not_moved_under_them() {
     assert_eq!(world.sh("git status --short"), "");
     assert_eq!(world.sh(&format!("git diff --name-only HEAD {}", result["branch"])), "second");
 }
+
+#[test]
+fn side_branches_with_like_names_are_all_kept() {
+    let world = repository();
+    let run = run_command(
+        &world,
+        "medium",
+        "own=$(git branch --show-current)
+         for name in fix/a fix-a; do git switch -qc $name main; echo $name > fix; git add .; git commit -qm $name; done; git switch -q $own",
+    );
+    assert_eq!(run.result["worktree_notes"].as_array().unwrap().len(), 2);
+    assert_eq!(world.sh("git log --all --format=%s | sort | xargs"), "fix-a fix/a start");
+}

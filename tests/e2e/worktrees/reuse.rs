@@ -79,14 +79,23 @@ fn the_setup_runs_again_whenever_its_outcome_may_differ() {
 }
 
 #[test]
-fn a_task_cannot_hide_a_change_from_the_next() {
-    let world = repository();
+fn what_git_status_would_miss_is_neither_lost_nor_left_for_the_next_task() {
+    let world = ignoring("*.log");
+    world.sh("mkdir -p src/cache; touch src/cache/mod.rs; git add .; git commit -qm sources");
     write_fleet(&world, 2, 1, "");
     each_task_runs(
         &world,
-        "cat shared.txt; git update-index --skip-worktree shared.txt; echo hidden > shared.txt",
+        "echo $(cat shared.txt src/cache/mod.rs; ls -A src src/cache)
+         git update-index --skip-worktree shared.txt; git update-index --assume-unchanged src/cache/mod.rs
+         echo hidden | tee shared.txt src/cache/mod.rs > src/cache/out.log; git init -q src",
     );
-    assert_eq!(answers(&world), ["start"; 2]);
+    assert_eq!(answers(&world), ["start src: cache src/cache: mod.rs"; 2]);
+    assert_eq!(
+        world.sh("git diff --name-only main troupe/f/t1 | xargs"),
+        "shared.txt src/cache/mod.rs"
+    );
+    let folder = &world.fleet(&["status", "f", "-o", "json"]).json_lines()[0]["worktree"];
+    world.sh(&format!("cd {folder}/src; test -f cache/out.log; git --git-dir .git status"));
 }
 
 #[test]

@@ -21,6 +21,10 @@ fn no_kind_of_unfinished_merge_reaches_the_branch() {
             "a merge is unfinished",
         ),
         ("git merge other; git commit -am merged", "conflict markers are left in shared.txt"),
+        (
+            "git format-patch -1 --stdout other | git apply --3way; git add .",
+            "conflict markers are left",
+        ),
         ("git merge --squash other; git add .", "conflict markers are left in shared.txt"),
     ] {
         let run = run_command(&world, "medium", command);

@@ -72,7 +72,9 @@ fn restored_lines(RestoredFiles { restored, skipped, branch, .. }: &RestoredFile
     }
     if !skipped.is_empty() {
         let names = text::list(skipped.iter().map(|path| path.display()), LISTED_FILES);
-        lines.push(format!("Not restored, since they are past the limits of a snapshot: {names}"));
+        lines.push(format!(
+            "Left as they are, since they were ignored or too large for a snapshot: {names}"
+        ));
     }
     lines.extend(
         branch.iter().map(|branch| format!("The branch {branch} has them as they now are.")),

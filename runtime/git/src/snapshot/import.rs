@@ -68,6 +68,8 @@ impl Importer<'_> {
                 .concat();
         let cache_file = self.cache_file();
         git.blocking("keep a snapshot", move || folders::replace(&cache_file, &cache)).await?;
+        // Another process may be packing the same objects.
+        let _ = self.store.pack_if_due().await;
         Ok(tree)
     }
 }

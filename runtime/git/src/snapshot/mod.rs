@@ -8,6 +8,7 @@ mod import;
 mod patch;
 mod scan;
 mod store;
+mod unprotected;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -51,6 +52,15 @@ impl StoredKind {
             mode => u32::from_str_radix(mode, 8).ok().map(Self::Copied),
         }
     }
+}
+
+/// Which files a snapshot has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Coverage {
+    /// Those that git tracks or does not ignore.
+    Usual,
+    /// Also those that git would no longer ignore if uncommitted work were discarded.
+    BeforeDiscarding,
 }
 
 /// When a folder's latest scan began, and its tree.
@@ -110,10 +120,12 @@ impl SnapshotSource {
 
     /// Takes a snapshot, and gives its tree. Of the files that the last one lacks, it copies `most_bytes`,
     /// the newest first. Sessions that ask at the same time share one.
-    pub async fn take(&self, most_bytes: u64) -> Result<String> {
+    pub async fn take(&self, most_bytes: u64, coverage: Coverage) -> Result<String> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
-        if let Some((_, tree)) = latest.as_ref().filter(|(began, _)| *began > asked) {
+        if let Some((_, tree)) =
+            latest.as_ref().filter(|(began, _)| *began > asked && coverage == Coverage::Usual)
+        {
             return Ok(tree.clone());
         }
         self.store.create()?;
@@ -121,7 +133,7 @@ impl SnapshotSource {
         let lock =
             FileLock::take(&self.store.scans_folder().join(&name).with_extension("lock")).await?;
         let began = Instant::now();
-        let files = scan::scan(&self.store, &self.root).await?;
+        let files = scan::scan(&self.store, &self.root, coverage).await?;
         let importer = import::Importer {
             store: &self.store,
             root: &self.root,

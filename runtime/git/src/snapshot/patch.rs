@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::LINK_MODE;
 use super::import::{FAST_IMPORT, write_commit_header, write_file};
 use crate::error::{Result, cannot};
-use crate::{Git, branches, layout};
+use crate::{Git, layout};
 
 /// A file's bytes, and its permissions or [`LINK_MODE`].
 pub type FileContent = (Vec<u8>, u32);
@@ -46,5 +46,5 @@ pub async fn render_patch(git: &Git, files: &[PatchedFile]) -> Result<Vec<u8>> {
     let (folder, commands) = write().map_err(cannot("write a patch"))?;
     let repository = git.at(folder.path()).writing(folder.path()).env("GIT_DIR", folder.path());
     repository.feed(&FAST_IMPORT, &commands).await?;
-    branches::patch(&repository, "before", "after").await
+    repository.patch("before", "after").await
 }

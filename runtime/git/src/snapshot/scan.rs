@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use troupe_process::resources::{WorkKind, search_threads};
 
-use super::{LINK_MODE, SnapshotStore};
+use super::unprotected::ignored_by_uncommitted_patterns;
+use super::{Coverage, LINK_MODE, SnapshotStore};
 use crate::GitError;
 use crate::error::{Result, cannot};
 
@@ -36,14 +37,18 @@ pub(super) struct ScannedFile {
 }
 
 /// All files below `root` that git tracks or does not ignore.
-pub(super) async fn scan(store: &SnapshotStore, root: &Path) -> Result<Vec<ScannedFile>> {
+pub(super) async fn scan(
+    store: &SnapshotStore,
+    root: &Path,
+    coverage: Coverage,
+) -> Result<Vec<ScannedFile>> {
     let troupe_home = store.git.home();
     let own_folder = troupe_home.strip_prefix(root).ok();
     let mut files = Vec::new();
     let mut repositories = vec![PathBuf::new()];
     while let Some(repository) = repositories.pop() {
         let top = root.join(&repository);
-        let mut paths = list(store, &top).await?;
+        let mut paths = list(store, &top, coverage).await?;
         if files.len() + paths.len() > MOST_FILES {
             return Err(GitError::TooLarge(format!(
                 "the project has over {MOST_FILES} files that are not ignored"
@@ -72,7 +77,7 @@ pub(super) async fn scan(store: &SnapshotStore, root: &Path) -> Result<Vec<Scann
     Ok(files)
 }
 
-async fn list(store: &SnapshotStore, top: &Path) -> Result<Vec<PathBuf>> {
+async fn list(store: &SnapshotStore, top: &Path, coverage: Coverage) -> Result<Vec<PathBuf>> {
     let args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
     let here = store.git.at(top).inside("".as_ref());
     if top.join(".git").exists()
@@ -80,6 +85,9 @@ async fn list(store: &SnapshotStore, top: &Path) -> Result<Vec<PathBuf>> {
     {
         // A file in conflict is listed once for each side.
         paths.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
+        if coverage == Coverage::BeforeDiscarding {
+            paths.extend(ignored_by_uncommitted_patterns(&here).await?);
+        }
         return Ok(paths);
     }
     here.env("GIT_DIR", &store.folder).env("GIT_WORK_TREE", top).paths(&args).await

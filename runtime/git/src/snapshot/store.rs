@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -9,12 +10,14 @@ use bstr::ByteSlice;
 
 use super::StoredKind;
 use super::import::cache_header;
-use crate::command::{GitCommand, as_path, fields};
+use crate::command::GitCommand;
+use crate::diff::{TreeChange, TreeEntry};
 use crate::error::{Result, cannot};
 use crate::lock::FileLock;
 use crate::{Git, folders, layout};
 
 const STORES_FOLDER: &str = "snapshots";
+const MOST_LOOSE_BYTES: u64 = 4 << 20;
 const ABANDONED_AFTER: Duration = Duration::from_mins(1);
 
 /// One project's snapshots.
@@ -91,6 +94,31 @@ impl SnapshotStore {
         }
     }
 
+    /// Each version of a file is stored whole at first. In a pack, like versions take little room.
+    pub(super) async fn pack_if_due(&self) -> Result<()> {
+        let objects = self.folder.join("objects");
+        let listing = move || {
+            let mut ids = String::new();
+            let mut bytes = 0;
+            for entry in folders::walk(&objects).min_depth(2).into_iter().flatten() {
+                let path = entry.path().strip_prefix(&objects).unwrap_or(entry.path());
+                let id = path.to_string_lossy().replace('/', "");
+                if id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                    ids.extend([&id, "\n"]);
+                    bytes += entry.metadata().map_or(0, |file| file.blocks() * 512);
+                }
+            }
+            Ok((bytes > MOST_LOOSE_BYTES).then_some(ids))
+        };
+        if let Some(ids) = self.git.blocking("look through the snapshots", listing).await? {
+            self.command()
+                .feed(&["pack-objects", "--quiet", "objects/pack/pack"], ids.as_bytes())
+                .await?;
+            self.command().run(&["prune-packed"]).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn scans_folder(&self) -> PathBuf {
         self.folder.join("scans")
     }
@@ -109,24 +137,19 @@ impl SnapshotStore {
         if before == after {
             return Ok(changes);
         }
-        let listed = self
-            .command()
-            .bytes(&["diff-tree", "-r", "-z", "--end-of-options", before, after])
-            .await?;
-        for [about, path] in Vec::from_iter(fields(&listed)).as_chunks().0 {
-            let Some((folder, path)) = path.split_once_str("/") else { continue };
-            let Some(kind) = StoredKind::of_folder(folder) else { continue };
-            if let [_, _, old_id, new_id, letter] =
-                Vec::from_iter(about.to_str_lossy().split(' '))[..]
-            {
-                let change = changes.entry(as_path(path)).or_default();
-                if letter != "A" {
-                    change.before = Some(StoredFile { kind, id: old_id.into() });
-                }
-                if letter != "D" {
-                    change.after = Some(StoredFile { kind, id: new_id.into() });
-                }
-            }
+        for TreeChange { path, before, after } in self.command().changes(before, after).await? {
+            let mut names = path.iter();
+            let Some(kind) =
+                names.next().and_then(|folder| StoredKind::of_folder(folder.as_encoded_bytes()))
+            else {
+                continue;
+            };
+            // A file whose kind has changed is removed from one folder, and added to another.
+            let change = changes.entry(names.as_path().to_owned()).or_default();
+            let stored =
+                |entry: Option<TreeEntry>| entry.map(|entry| StoredFile { kind, id: entry.id });
+            change.before = stored(before).or(change.before.take());
+            change.after = stored(after).or(change.after.take());
         }
         Ok(changes)
     }

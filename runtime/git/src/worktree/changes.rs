@@ -8,11 +8,14 @@ use troupe_core::{Baseline, Digest, SessionId, Worktree};
 
 use super::Checkout;
 use super::fill::KNOWN_REFERENCES;
-use super::ignored::{IgnoredChanges, IgnoredWatch};
-use super::staging::{IndexSummary, tree_of_files};
+use super::ignored::{IgnoredChanges, IgnoredWatch, with_whole_folders};
+use super::index::IndexSummary;
+use super::record::CheckoutAssignment;
+use super::staging::tree_of_files;
+use crate::command::GitCommand;
 use crate::error::Result;
 use crate::status::CheckoutStatus;
-use crate::{Git, branches, folders};
+use crate::{Git, folders};
 
 /// What git keeps in its folder while each of these is under way.
 const OPERATIONS: [(&str, &str); 7] = [
@@ -26,14 +29,22 @@ const OPERATIONS: [(&str, &str); 7] = [
 ];
 
 /// How a checkout differs from its HEAD, with its submodules.
+#[derive(Default)]
 pub(super) struct CheckoutSurvey {
     /// Its ignored paths include those in submodules.
     pub(super) status: CheckoutStatus,
-    /// Each submodule that has uncommitted changes, with their paths from the top.
+    /// Each submodule that has uncommitted changes, a stash or unsent branches, with their paths.
     pub(super) changed_submodules: Vec<(PathBuf, Vec<PathBuf>)>,
+    /// The `.git` of each repository that was made in a folder whose files are tracked here.
+    pub(super) nested_git_folders: Vec<PathBuf>,
+    pub(super) has_resolved_conflicts: bool,
 }
 
 impl CheckoutSurvey {
+    fn add_submodule(&mut self, path: &Path, changed: Vec<PathBuf>) {
+        self.changed_submodules.extend((!changed.is_empty()).then(|| (path.to_owned(), changed)));
+    }
+
     pub(super) fn changes_fingerprint(&self, top: &Path) -> Digest {
         folders::fingerprint(self.status.changed().map(|path| top.join(path)), |name| {
             name == ".git"
@@ -44,32 +55,59 @@ impl CheckoutSurvey {
         let paths = self.changed_submodules.iter().flat_map(|(_, paths)| paths);
         folders::fingerprint(paths.map(|path| top.join(path)), |name| name == ".git")
     }
+
+    /// Whether a submodule holds work that the agent of `assignment` did not find there.
+    pub(super) fn has_work_in_submodules(
+        &self,
+        top: &Path,
+        assignment: &CheckoutAssignment,
+    ) -> bool {
+        !self.changed_submodules.is_empty()
+            && self.submodules_fingerprint(top) != assignment.initial_submodule_changes
+    }
 }
 
 impl Checkout {
     pub(super) async fn survey(&self) -> Result<CheckoutSurvey> {
-        let mut status = CheckoutStatus::read(&self.command()).await?;
-        let mut changed_submodules = Vec::new();
+        let mut survey = CheckoutSurvey::default();
         let mut pending = vec![PathBuf::new()];
-        while let Some(outer) = pending.pop() {
-            if !self.folder.join(&outer).join(".gitmodules").exists() {
-                continue;
+        while let Some(path) = pending.pop() {
+            let repository = self.command().inside(&path);
+            let index = IndexSummary::read(&repository).await?;
+            index.stop_overlooking(&repository).await?;
+            let status = CheckoutStatus::read(&repository).await?;
+            let ignored = with_whole_folders(&repository.folder, status.ignored.clone());
+            let git_folders = index.folders.iter().map(|folder| path.join(folder).join(".git"));
+            survey
+                .nested_git_folders
+                .extend(git_folders.filter(|folder| folders::exists(&self.folder.join(folder))));
+            if path == Path::new("") {
+                survey.status = CheckoutStatus { ignored, ..status };
+                survey.has_resolved_conflicts = index.has_resolved_conflicts;
+            } else {
+                survey.status.ignored.extend(ignored.iter().map(|name| path.join(name)));
+                let mut changed = Vec::from_iter(status.changed().cloned());
+                changed.extend(unsent_references(&repository).await);
+                survey.add_submodule(&path, changed.iter().map(|name| path.join(name)).collect());
             }
-            for (name, _) in IndexSummary::read(&self.command().inside(&outer)).await?.submodules {
-                let path = outer.join(name);
-                let changed = if self.folder.join(&path).join(".git").exists() {
-                    let inner = CheckoutStatus::read(&self.command().inside(&path)).await?;
-                    status.ignored.extend(inner.ignored.iter().map(|name| path.join(name)));
-                    pending.push(path.clone());
-                    Vec::from_iter(inner.changed().map(|name| path.join(name)))
+            for (name, _) in index.submodules {
+                let inner = path.join(name);
+                if self.folder.join(&inner).join(".git").exists() {
+                    pending.push(inner);
                 } else {
                     // Git takes no notice of files in a submodule that is not filled.
-                    folders::entries(&self.folder.join(&path))
-                };
-                changed_submodules.extend((!changed.is_empty()).then_some((path, changed)));
+                    let files = folders::entries(&self.folder.join(&inner));
+                    survey.add_submodule(
+                        &inner,
+                        files
+                            .iter()
+                            .map(|file| inner.join(file.file_name().unwrap_or_default()))
+                            .collect(),
+                    );
+                }
             }
         }
-        Ok(CheckoutSurvey { status, changed_submodules })
+        Ok(survey)
     }
 
     pub(super) async fn ignored_changes(
@@ -86,6 +124,30 @@ impl Checkout {
         self.git.blocking("look through the worktree", comparing).await
     }
 
+    /// The uncommitted files that are just as the setup left them, and so are not the agent's work.
+    pub(super) async fn untouched_setup_files(
+        &self,
+        baseline: &Baseline,
+        status: &CheckoutStatus,
+    ) -> Result<HashSet<PathBuf>> {
+        let began_clean = self
+            .record
+            .assignment
+            .as_ref()
+            .is_some_and(|assignment| assignment.head_tree == baseline.tree);
+        if began_clean || status.is_clean() {
+            return Ok(HashSet::new());
+        }
+        let repository = self.command();
+        let by_setup = repository.changed_paths(&baseline.commit, &baseline.tree).await?;
+        let now = tree_of_files(&repository, status).await?;
+        let mut untouched = HashSet::from_iter(by_setup);
+        for path in repository.changed_paths(&baseline.tree, &now).await? {
+            untouched.remove(&path);
+        }
+        Ok(untouched)
+    }
+
     /// The name of what git is in the middle of, if anything.
     pub(super) fn unfinished_operation(&self, status: &CheckoutStatus) -> Option<&'static str> {
         let under_way =
@@ -96,14 +158,15 @@ impl Checkout {
     /// The files in which a merge between `before` and `after` has left its conflict markers.
     pub(super) async fn files_with_conflict_markers(
         &self,
+        survey: &CheckoutSurvey,
         before: &str,
         after: &str,
     ) -> Result<Vec<PathBuf>> {
         // Without a merge, such lines were written on purpose, as in a test or a manual.
-        let log = std::fs::read(self.git_folder().join("logs/HEAD")).unwrap_or_default();
-        let has_merged =
-            ["ORIG_HEAD", "AUTO_MERGE"].iter().any(|name| self.git_folder().join(name).exists())
-                || ["cherry-pick", "Revert"].iter().any(|word| log.contains_str(word));
+        let log = folders::read_small_file(&self.git_folder().join("logs/HEAD"));
+        let has_merged = survey.has_resolved_conflicts
+            || ["ORIG_HEAD", "AUTO_MERGE"].iter().any(|name| self.git_folder().join(name).exists())
+            || ["cherry-pick", "Revert"].iter().any(|word| log.contains_str(word));
         if !has_merged {
             return Ok(Vec::new());
         }
@@ -133,7 +196,8 @@ impl Checkout {
 
     /// The lines of the references that came from the source, or have been sent there.
     pub(super) fn known_references(&self) -> HashSet<String> {
-        let known = std::fs::read_to_string(self.state.join(KNOWN_REFERENCES)).unwrap_or_default();
+        let known =
+            std::fs::read_to_string(self.record_folder.join(KNOWN_REFERENCES)).unwrap_or_default();
         known.lines().map(Into::into).collect()
     }
 
@@ -152,6 +216,28 @@ impl Checkout {
     }
 }
 
+/// The files of the references in a submodule that hold commits which neither its HEAD nor a remote has.
+/// The references that came from the source are packed, so these are the agent's.
+async fn unsent_references(submodule: &GitCommand) -> Vec<PathBuf> {
+    let git_folder = submodule.folder.join(".git");
+    let mut unsent = Vec::new();
+    for entry in folders::walk(&git_folder.join("refs"))
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
+        let name = entry.path().strip_prefix(&git_folder).unwrap_or(entry.path());
+        let args =
+            ["rev-list", "--max-count=1", &name.to_string_lossy(), "--not", "HEAD", "--remotes"];
+        if !name.starts_with("refs/tags")
+            && submodule.run(&args).await.is_ok_and(|commit| !commit.is_empty())
+        {
+            unsent.push(Path::new(".git").join(name));
+        }
+    }
+    unsent
+}
+
 /// All that `session` has changed in its checkout so far, as a patch, if it still has the checkout.
 pub async fn current_patch(
     git: &Git,
@@ -168,32 +254,5 @@ pub async fn current_patch(
     status.written.retain(|path| !setup_files.contains(path));
     status.removed.retain(|path| !setup_files.contains(path));
     let tree = tree_of_files(&repository, &status).await?;
-    branches::patch(&repository, &baseline.commit, &tree).await.map(Some)
-}
-
-impl Checkout {
-    /// The uncommitted files that are just as the setup left them, and so are not the agent's work.
-    pub(super) async fn untouched_setup_files(
-        &self,
-        baseline: &Baseline,
-        status: &CheckoutStatus,
-    ) -> Result<HashSet<PathBuf>> {
-        let began_clean = self
-            .record
-            .assignment
-            .as_ref()
-            .is_some_and(|assignment| assignment.head_tree == baseline.tree);
-        if began_clean || status.is_clean() {
-            return Ok(HashSet::new());
-        }
-        let repository = self.command();
-        let by_setup =
-            branches::changed_paths(&repository, &baseline.commit, &baseline.tree).await?;
-        let now = tree_of_files(&repository, status).await?;
-        let mut untouched = HashSet::from_iter(by_setup);
-        for path in branches::changed_paths(&repository, &baseline.tree, &now).await? {
-            untouched.remove(&path);
-        }
-        Ok(untouched)
-    }
+    repository.patch(&baseline.commit, &tree).await.map(Some)
 }

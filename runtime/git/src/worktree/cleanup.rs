@@ -1,6 +1,7 @@
 //! Removing checkouts: what a crash left, those past a limit, and those that the user names.
 
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -8,7 +9,7 @@ use troupe_core::SessionId;
 
 use super::ignored::{IgnoredKind, IgnoredWatch};
 use super::pool::{
-    CHECKOUTS_FOLDER, LOCK_FILE, STATES_FOLDER, folder_of, lock_pool, records, state_of,
+    CHECKOUTS_FOLDER, LOCK_FILE, RECORDS_FOLDER, folder_of, lock_pool, record_folder_of, records,
 };
 use super::record::{CheckoutRecord, RECORD_FILE};
 use super::{Checkout, Retention};
@@ -50,15 +51,17 @@ pub fn all_checkouts(git: &Git) -> Vec<CheckoutSummary> {
     let checkouts = git.home().join(CHECKOUTS_FOLDER);
     let mut all = Vec::new();
     for folder in folders::entries(&checkouts.canonicalize().unwrap_or(checkouts)) {
-        let Some(state) = state_of(git, &folder).filter(|_| folder.is_dir()) else { continue };
-        let (session, main_checkout) = match CheckoutRecord::read(&state) {
+        let Some(record_folder) = record_folder_of(git, &folder).filter(|_| folder.is_dir()) else {
+            continue;
+        };
+        let (session, main_checkout) = match CheckoutRecord::read(&record_folder) {
             Ok(Some(record)) => {
                 (record.session().map(SessionId::to_string), Some(record.main_checkout))
             }
             // A linked worktree is named after its session.
             _ => (folder.file_name().map(|name| name.to_string_lossy().into()), None),
         };
-        let last_used = modified(&state.join(RECORD_FILE)).max(modified(&folder));
+        let last_used = modified(&record_folder.join(RECORD_FILE)).max(modified(&folder));
         all.push(CheckoutSummary { folder, session, main_checkout, last_used });
     }
     all
@@ -71,18 +74,20 @@ pub async fn remove_checkout(
     summary: &CheckoutSummary,
     removal: Removal,
 ) -> Result<Option<u64>> {
-    let Some(state) = state_of(git, &summary.folder) else { return Ok(None) };
-    if CheckoutRecord::read(&state)?.is_none() {
+    let Some(record_folder) = record_folder_of(git, &summary.folder) else { return Ok(None) };
+    if CheckoutRecord::read(&record_folder)?.is_none() {
         return remove_linked_worktree(git, &summary.folder, removal).await;
     }
-    let Some(checkout) = Checkout::try_lock(git, &state).await? else { return Ok(None) };
+    let Some(checkout) = Checkout::try_lock(git, &record_folder).await? else { return Ok(None) };
     let is_same = checkout.record.session().map(SessionId::as_str) == summary.session.as_deref();
     if !is_same || removal != Removal::Forced && checkout.holds_unpublished_work().await {
         return Ok(None);
     }
     let folder = summary.folder.clone();
     let size = git
-        .blocking("measure a worktree", move || Ok(folders::size(&folder) + folders::size(&state)))
+        .blocking("measure a worktree", move || {
+            Ok(folders::size(&folder) + folders::size(&record_folder))
+        })
         .await?;
     if removal != Removal::DryRun {
         checkout.discard().await?;
@@ -100,7 +105,7 @@ async fn remove_linked_worktree(git: &Git, folder: &Path, removal: Removal) -> R
         let status = linked.status().await;
         let has_no_work = |status: CheckoutStatus| {
             let has_ignored_work =
-                status.ignored.iter().any(|path| IgnoredKind::of(path).0 == IgnoredKind::Other);
+                status.ignored.iter().any(|path| IgnoredKind::of(path) == IgnoredKind::Other);
             status.is_clean() && status.branch.is_some() && !has_ignored_work
         };
         let has_submodules = linked.git_folder.join("modules").exists();
@@ -133,16 +138,18 @@ impl Checkout {
                 || self.unfinished_operation(status).is_some()
                 || !status.is_clean()
                     && survey.changes_fingerprint(&self.folder) != assignment.initial_changes
-                || !survey.changed_submodules.is_empty()
-                    && survey.submodules_fingerprint(&self.folder)
-                        != assignment.initial_submodule_changes
-                || !assignment.nested_git_folders.is_empty()
-                || !self.ignored_changes(&survey, watch).await?.work.is_empty()
+                || survey.has_work_in_submodules(&self.folder, assignment)
+                || !self
+                    .ignored_work(&survey, self.ignored_changes(&survey, watch).await?.work, &[])
+                    .is_empty()
                 || !self.new_references(&assignment.worktree.branch).await?.is_empty();
             // Without its source, this is the only copy of its commits.
             let source = SourceCheckout::of(&self.git, &assignment.worktree.repository).await?;
-            let is_published =
-                self.git.at(&source.top).succeeds(&["cat-file", "-e", &assignment.published]).await;
+            let is_published = self
+                .git
+                .at(&source.top)
+                .succeeds(&["cat-file", "-e", &assignment.branch_tip])
+                .await;
             Result::<bool>::Ok(has_work || !is_published)
         };
         looking.await.unwrap_or(true)
@@ -151,29 +158,36 @@ impl Checkout {
 
 /// Removes what a crash left half removed, and idle checkouts whose repository is gone.
 pub(super) async fn clear_leftovers(git: &Git) {
-    let is_leftover = |state: &PathBuf| match CheckoutRecord::read(state) {
+    let is_leftover = |record_folder: &PathBuf| match CheckoutRecord::read(record_folder) {
         Ok(Some(record)) => {
-            !folders::exists(&folder_of(git, state))
+            !folders::exists(&folder_of(git, record_folder))
                 || record.assignment.is_none() && !record.main_checkout.exists()
         }
-        Ok(None) => state.is_dir(),
+        Ok(None) => record_folder.is_dir(),
         Err(_) => false,
     };
-    // Release 0.1.0 gave a checkout a second part to its name before it removed that.
+    // Release 0.1.0 added a second id to a checkout's name before it removed that.
+    let is_id = |part: Option<&OsStr>| {
+        part.and_then(OsStr::to_str).is_some_and(|id| {
+            id.len() == 10
+                && id.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+        })
+    };
     let mut waste = folders::entries(&git.home().join(CHECKOUTS_FOLDER));
-    waste.retain(|path| path.extension().is_some() && path.is_dir());
+    waste.retain(|path| is_id(path.file_stem()) && is_id(path.extension()) && path.is_dir());
     let mut locks = Vec::new();
-    for state in
-        folders::entries(&git.home().join(STATES_FOLDER)).iter().filter(|state| is_leftover(state))
+    for record_folder in folders::entries(&git.home().join(RECORDS_FOLDER))
+        .iter()
+        .filter(|record_folder| is_leftover(record_folder))
     {
         let Ok(_pool) = lock_pool(git).await else { return };
-        if let Ok(Some(lock)) = FileLock::try_take(&state.join(LOCK_FILE)).await
-            && is_leftover(state)
+        if let Ok(Some(lock)) = FileLock::try_take(&record_folder.join(LOCK_FILE)).await
+            && is_leftover(record_folder)
         {
             locks.push(lock);
-            let has_record = state.join(RECORD_FILE).exists();
-            waste.extend(has_record.then(|| folder_of(git, state)));
-            waste.push(state.clone());
+            let has_record = record_folder.join(RECORD_FILE).exists();
+            waste.extend(has_record.then(|| folder_of(git, record_folder)));
+            waste.push(record_folder.clone());
         }
     }
     if !waste.is_empty() {
@@ -204,14 +218,14 @@ async fn trim(git: &Git, most: usize, counts: impl Fn(&CheckoutRecord) -> bool) 
     }
     // One that is being prepared has no assignment yet, and is not waiting.
     let mut unused = Vec::new();
-    for (state, _) in counted {
-        if let Ok(Some(_)) = FileLock::try_take(&state.join(LOCK_FILE)).await {
-            unused.push(state);
+    for (record_folder, _) in counted {
+        if let Ok(Some(_)) = FileLock::try_take(&record_folder.join(LOCK_FILE)).await {
+            unused.push(record_folder);
         }
     }
-    unused.sort_by_key(|state| Reverse(modified(&state.join(RECORD_FILE))));
-    for state in unused.iter().skip(most) {
-        let Ok(Some(mut checkout)) = Checkout::try_lock(git, state).await else { continue };
+    unused.sort_by_key(|record_folder| Reverse(modified(&record_folder.join(RECORD_FILE))));
+    for record_folder in unused.iter().skip(most) {
+        let Ok(Some(mut checkout)) = Checkout::try_lock(git, record_folder).await else { continue };
         if !counts(&checkout.record) {
             continue;
         } else if !checkout.holds_unpublished_work().await {

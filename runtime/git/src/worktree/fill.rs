@@ -8,8 +8,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use troupe_core::{Digest, Worktree};
 
+use super::index::IndexSummary;
 use super::repository::RepositoryCopy;
-use super::staging::{IndexSummary, ScratchIndex, stage};
+use super::staging::{ScratchIndex, stage};
 use super::{Checkout, PathFilter};
 use crate::command::GitCommand;
 use crate::error::{Result, cannot};
@@ -33,7 +34,7 @@ impl Checkout {
         let copy = copy.clone();
         let git_folder = self.git_folder();
         let borrowed = self.borrowed_for("".as_ref());
-        let known = self.state.join(KNOWN_REFERENCES);
+        let known = self.record_folder.join(KNOWN_REFERENCES);
         let name = format!("refs/heads/{branch}");
         let commit = commit.to_owned();
         let writing = move || {
@@ -47,7 +48,7 @@ impl Checkout {
     /// The folder for the borrowed objects of the repository at `path` in the checkout.
     pub(super) fn borrowed_for(&self, path: &Path) -> PathBuf {
         let name = Digest::of(path.as_os_str().as_encoded_bytes()).to_string();
-        self.state.join("borrowed").join(&name[..16])
+        self.record_folder.join("borrowed").join(&name[..16])
     }
 
     /// Makes the files those of HEAD. Ignored ones stay.
@@ -90,7 +91,7 @@ impl Checkout {
     ) -> BoxFuture<'a, Result<Vec<PathBuf>>> {
         let filling = async move {
             let index = IndexSummary::read(&self.command().inside(path)).await?;
-            if index.overlooks_files && !is_sparse {
+            if !index.overlooked.is_empty() && !is_sparse {
                 let why = io::Error::other("git was told to overlook some of its files");
                 return Err(cannot("reuse a checkout")(why));
             }
@@ -166,24 +167,5 @@ impl Checkout {
                 reset => return reset.map(|()| CommitSigner::new(copy.settings.signing.clone())),
             }
         }
-    }
-}
-
-impl SourceCheckout {
-    /// Its submodule at `path`, if that is filled.
-    pub(super) async fn submodule(&self, path: &Path) -> Option<Self> {
-        let top = self.top.join(path);
-        if !top.join(".git").exists() {
-            return None;
-        }
-        Self::of(&self.git, &top).await.ok().filter(|inner| inner.top == top)
-    }
-
-    /// The same, if it has `commit`.
-    pub(super) async fn submodule_with(&self, path: &Path, commit: &str) -> Option<Self> {
-        let inner = self.submodule(path).await?;
-        let has_commit = inner.head == commit
-            || self.git.at(&inner.top).succeeds(&["cat-file", "-e", commit]).await;
-        has_commit.then_some(inner)
     }
 }

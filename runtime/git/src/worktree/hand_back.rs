@@ -8,10 +8,10 @@ use troupe_core::journal::SessionFiles;
 
 use super::Checkout;
 use super::staging::ScratchIndex;
-use crate::command::fields;
+use crate::diff::{TreeChange, TreeEntry};
 use crate::error::{Result, cannot};
 use crate::signing::CommitSigner;
-use crate::{SourceCheckout, branches, folders};
+use crate::{SourceCheckout, folders};
 
 /// Holds the sub-agent's commits as it had them, on top of its parent's changes, for a follow-up.
 pub(super) const BUNDLE_FILE: &str = "worktree.bundle";
@@ -48,7 +48,7 @@ impl Checkout {
             .run(&["rev-list", "--first-parent", "--reverse", &format!("{start}..{tip}")])
             .await?;
         // An agent that rewrote the commit that it started on leaves only the whole difference to go by.
-        let commits = match branches::is_ancestor(&repository, start, tip).await {
+        let commits = match repository.is_ancestor(start, tip).await {
             true => Vec::from_iter(listed.lines()),
             false => vec![tip],
         };
@@ -80,7 +80,7 @@ impl Checkout {
             let args = [&["apply", "--check", "--whitespace=nowarn"], options].concat();
             parents_files.feed(&args, patch).await.is_ok()
         };
-        let whole = branches::patch(&repository, start, tip).await?;
+        let whole = repository.patch(start, tip).await?;
         if whole.is_empty() {
             return Ok(HandBack::Nothing);
         }
@@ -90,8 +90,8 @@ impl Checkout {
             .await?;
         // Added lines can be applied twice, so what the parent has taken is looked for first.
         for commit in listed.lines() {
-            if applies(&branches::patch(&repository, start, commit).await?, &["--reverse"]).await {
-                patch = Some(branches::patch(&repository, commit, tip).await?);
+            if applies(&repository.patch(start, commit).await?, &["--reverse"]).await {
+                patch = Some(repository.patch(commit, tip).await?);
                 break;
             }
         }
@@ -112,20 +112,24 @@ impl Checkout {
 async fn apply_change(scratch: &ScratchIndex, before: &str, after: &str) -> Result<()> {
     let index = &scratch.command;
     let apply = ["apply", "--cached", "--whitespace=nowarn"];
-    if index.feed(&apply, &branches::patch(index, before, after).await?).await.is_ok() {
+    if index.feed(&apply, &index.patch(before, after).await?).await.is_ok() {
         return Ok(());
     }
-    let changes = index.bytes(&["diff-tree", "-r", "-z", before, after]).await?;
-    for [about, path] in Vec::from_iter(fields(&changes)).as_chunks().0 {
-        let name = path.to_str_lossy();
+    for TreeChange { path, after: entry, .. } in index.changes(before, after).await? {
+        let name = path.to_string_lossy();
         let args =
             ["--literal-pathspecs", "diff-tree", "--patch", "--binary", before, after, "--", &name];
-        if index.feed(&apply, &index.bytes(&args).await?).await.is_err()
-            && let [_, mode, _, id, _] = Vec::from_iter(about.split_str(" "))[..]
-        {
-            let entry = [mode, b" ", id, b"\t", path, b"\0"].concat();
-            index.feed(&["update-index", "--replace", "-z", "--index-info"], &entry).await?;
+        if index.feed(&apply, &index.bytes(&args).await?).await.is_ok() {
+            continue;
         }
+        let Some(TreeEntry { mode, id }) = entry else {
+            index.feed_paths(&["update-index", "--force-remove", "-z", "--stdin"], &[path]).await?;
+            continue;
+        };
+        let line =
+            [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"]
+                .concat();
+        index.feed(&["update-index", "--replace", "-z", "--index-info"], &line).await?;
     }
     Ok(())
 }

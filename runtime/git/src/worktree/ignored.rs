@@ -1,6 +1,6 @@
 //! Telling the ignored files that a build can make again from those that may be an agent's work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use troupe_core::Digest;
@@ -27,28 +27,46 @@ pub(super) enum IgnoredKind {
 }
 
 impl IgnoredKind {
-    /// The kind of `path`, and the part of it that decided so.
-    pub(super) fn of(path: &Path) -> (Self, PathBuf) {
+    /// The kind of an ignored `path`. The folders above it may be tracked, so their names do not count.
+    pub(super) fn of(path: &Path) -> Self {
         let is_listed =
             |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
-        let mut part = PathBuf::new();
-        for name in path {
-            part.push(name);
-            let name = name.to_string_lossy();
-            let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-            if name == "__pycache__" || extension == "pyc" {
-                return (Self::Bytecode, part);
-            } else if is_listed(DEPENDENCY_FOLDERS, &name) {
-                return (Self::Dependencies, part);
-            } else if is_listed(BUILD_FOLDERS, &name)
-                || is_cache(&name)
-                || part == path && is_listed(BUILD_EXTENSIONS, extension)
-            {
-                return (Self::BuildCache, part);
-            }
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        if name == "__pycache__" || extension == "pyc" {
+            Self::Bytecode
+        } else if is_listed(DEPENDENCY_FOLDERS, &name) {
+            Self::Dependencies
+        } else if is_listed(BUILD_FOLDERS, &name)
+            || is_cache(&name)
+            || is_listed(BUILD_EXTENSIONS, extension)
+        {
+            Self::BuildCache
+        } else {
+            Self::Other
         }
-        (Self::Other, part)
     }
+}
+
+/// Puts a folder of caches or packages in the place of its contents, if all of those are `ignored`. Git
+/// lists them one by one for a pattern such as `build/*`, and for a folder that ignores itself.
+pub(super) fn with_whole_folders(top: &Path, ignored: Vec<PathBuf>) -> Vec<PathBuf> {
+    let listed: HashSet<&Path> = ignored.iter().map(PathBuf::as_path).collect();
+    let is_placeholder =
+        |path: &Path| [".gitignore", ".gitkeep", ".keep"].iter().any(|name| path.ends_with(name));
+    let mut whole: BTreeSet<&Path> = ignored.iter().filter_map(|path| path.parent()).collect();
+    whole.retain(|folder| {
+        matches!(IgnoredKind::of(folder), IgnoredKind::BuildCache | IgnoredKind::Dependencies)
+            && (folders::entries(&top.join(folder)).iter()).all(|path| {
+                is_placeholder(path)
+                    || path.strip_prefix(top).is_ok_and(|path| listed.contains(path))
+            })
+    });
+    let others = ignored.iter().filter(|path| {
+        !whole.contains(path.as_path())
+            && path.parent().is_none_or(|folder| !whole.contains(folder))
+    });
+    others.cloned().chain(whole.iter().map(|folder| folder.join(""))).collect()
 }
 
 fn is_cache(name: &str) -> bool {
@@ -68,7 +86,7 @@ impl IgnoredWatch {
     pub(super) fn fingerprints(self, top: &Path, ignored: &[PathBuf]) -> BTreeMap<String, Digest> {
         let mut fingerprints = BTreeMap::new();
         for path in ignored {
-            let kind = IgnoredKind::of(path).0;
+            let kind = IgnoredKind::of(path);
             let is_watched = match kind {
                 IgnoredKind::Bytecode => continue,
                 IgnoredKind::BuildCache => self.retention == Retention::KeepWithWork,
@@ -112,7 +130,7 @@ impl IgnoredChanges {
             if before.get(name) == now.get(name) {
                 continue;
             }
-            let kind = IgnoredKind::of(path).0;
+            let kind = IgnoredKind::of(path);
             changes.has_any = true;
             changes.spoils_setup |= before.contains_key(name) && kind != IgnoredKind::BuildCache;
             changes.work.extend((kind == IgnoredKind::Other).then(|| path.clone()));
@@ -127,16 +145,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_outermost_telling_name_decides_the_kind() {
+    fn its_own_name_decides_the_kind() {
         let cases = [
             (Bytecode, "src/__pycache__/ old.pyc"),
-            (Dependencies, "node_modules/ web/.venv/lib/ .venv/lib/__pycache__/"),
-            (BuildCache, "target/ .mypy_cache/3.12/ .cache/ src/main.o a.egg-info/"),
-            (Other, ".env dist/ report.pdf notes/cache-design.md out.log conf.d/local.toml"),
+            (Dependencies, "node_modules/ web/.venv/"),
+            (BuildCache, "target/ .mypy_cache/ .cache/ src/main.o a.egg-info/"),
+            (
+                Other,
+                ".env dist/ report.pdf notes/cache-design.md src/cache/out.log tools/build/.env",
+            ),
         ];
         for (kind, paths) in cases {
             for path in paths.split(' ') {
-                assert_eq!(IgnoredKind::of(path.as_ref()).0, kind, "{path}");
+                assert_eq!(IgnoredKind::of(path.as_ref()), kind, "{path}");
             }
         }
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::GitignoreBuilder;
-use troupe_core::{disk, text};
+use troupe_core::text;
 
 use super::ignored::IgnoredKind;
 use crate::folders;
@@ -22,10 +22,8 @@ pub(super) fn included_files(
     ignored: &[PathBuf],
     hooks_path: Option<&str>,
 ) -> io::Result<Vec<PathBuf>> {
-    let mut patterns = match disk::read(&top.join(INCLUDE_FILE)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        read => text::decode(&read?).into_owned(),
-    };
+    let mut patterns =
+        text::decode(&folders::read_small_file(&top.join(INCLUDE_FILE))).into_owned();
     if let Some(path) = hooks_path.filter(|path| Path::new(path).is_relative()) {
         patterns += &format!("\n/{}", path.trim_start_matches("./"));
     }
@@ -40,9 +38,9 @@ pub(super) fn included_files(
     let mut files = Vec::new();
     for path in ignored {
         // `.env` does not mean every package's, and looking would take long.
-        let (kind, folder) = IgnoredKind::of(path);
+        let kind = IgnoredKind::of(path);
         let is_named =
-            folder.file_name().is_some_and(|name| patterns.contains(&*name.to_string_lossy()));
+            path.file_name().is_some_and(|name| patterns.contains(&*name.to_string_lossy()));
         let is_folder = top.join(path).is_dir();
         if kind != IgnoredKind::Other
             && !is_named
@@ -87,10 +85,13 @@ pub(super) fn copy_files(from: &Path, to: &Path, files: &[PathBuf]) -> io::Resul
 pub(super) fn missing_folders(top: &Path, ignored: &[PathBuf]) -> Vec<String> {
     let mut missing = BTreeSet::new();
     for path in ignored.iter().filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/")) {
-        let (kind, folder) = IgnoredKind::of(path);
-        if kind != IgnoredKind::Bytecode && !top.join(path).exists() {
-            let folder = if top.join(&folder).exists() { PathBuf::from_iter(path) } else { folder };
-            missing.insert((folder.iter().count(), format!("{}/", folder.display())));
+        let is_in_missing =
+            missing.iter().any(|(_, folder): &(_, String)| path.starts_with(folder));
+        if IgnoredKind::of(path) != IgnoredKind::Bytecode
+            && !is_in_missing
+            && !top.join(path).exists()
+        {
+            missing.insert((path.iter().count(), path.to_string_lossy().into()));
         }
     }
     missing.into_iter().map(|(_, name)| name).take(MOST_MISSING).collect()

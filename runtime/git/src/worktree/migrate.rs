@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use troupe_core::{SessionId, Worktree};
 
 use super::Checkout;
-use super::pool::{lock_pool, state_of};
+use super::pool::{lock_pool, record_folder_of};
 use super::record::{CheckoutAssignment, CheckoutRecord};
 use super::repository::RepositoryCopy;
 use crate::error::{Result, cannot};
@@ -23,8 +23,8 @@ impl Checkout {
         session: &SessionId,
     ) -> Result<Option<Self>> {
         let folder = &worktree.folder;
-        let has_record = match state_of(git, folder) {
-            Some(state) => CheckoutRecord::read(&state)?.is_some(),
+        let has_record = match record_folder_of(git, folder) {
+            Some(record_folder) => CheckoutRecord::read(&record_folder)?.is_some(),
             None => return Ok(None),
         };
         // Such a worktree is named after its session.
@@ -47,12 +47,16 @@ impl Checkout {
             Self::create(git, session.as_str(), record).await?;
         }
         let Some(checkout) = Self::assigned(git, folder, session).await? else { return Ok(None) };
-        if checkout.git_folder().is_file() {
+        if checkout.git_folder().is_symlink() {
+            return Err(cannot("use the worktree")(std::io::Error::other(
+                "its .git has become a link",
+            )));
+        } else if checkout.git_folder().is_file() {
             checkout
                 .copy_linked_repository(&SourceCheckout::of(git, &worktree.repository).await?)
                 .await?;
         }
-        let [draft, git_folder] = [checkout.state.join("git"), checkout.git_folder()];
+        let [draft, git_folder] = [checkout.record_folder.join("git"), checkout.git_folder()];
         if !git_folder.exists() && draft.exists() {
             let source = SourceCheckout::of(git, &worktree.repository).await?;
             let linked = source.common_folder.join("worktrees").join(session.as_str());
@@ -73,7 +77,7 @@ impl Checkout {
         self.move_submodules(&linked.join("modules")).await?;
         let copy = RepositoryCopy::of(source).await?;
         self.add_known_references(copy.references.lines().map(Into::into))?;
-        let draft = self.state.join("git");
+        let draft = self.record_folder.join("git");
         let borrowed = self.borrowed_for("".as_ref());
         let link = self.git_folder();
         let copying = move || {

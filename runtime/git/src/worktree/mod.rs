@@ -7,10 +7,12 @@
 
 mod changes;
 mod cleanup;
+mod commit;
 mod fill;
 mod hand_back;
 mod ignored;
 mod include;
+mod index;
 mod mapping;
 mod message;
 mod migrate;
@@ -20,7 +22,9 @@ mod publish;
 mod record;
 mod reopen;
 mod repository;
+mod set_aside;
 mod settle;
+mod setup;
 mod setup_reuse;
 mod staging;
 
@@ -30,7 +34,8 @@ pub use mapping::PathMapping;
 pub use pool::{Checkout, borrowed_objects, has_changed_hands};
 pub use prepare::{PathFilter, PrepareRequest, SetupRunner};
 pub use reopen::reopen;
-pub use settle::{SET_ASIDE_FOLDER, SettleRequest, Settlement, settle};
+pub use set_aside::{forget_set_aside, set_aside_folder};
+pub use settle::{SettleRequest, Settlement, settle};
 
 /// What becomes of a checkout when its session stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,12 +8,9 @@ use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, Worktree};
 
 use super::hand_back::BUNDLE_FILE;
-use super::ignored::{IgnoredKind, IgnoredWatch};
-use super::record::{CheckoutAssignment, FinishedSetup};
+use super::ignored::with_whole_folders;
+use super::record::CheckoutAssignment;
 use super::repository::RepositoryCopy;
-use super::settle::SET_ASIDE_FOLDER;
-use super::setup_reuse::{SetupInputs, git_setup_fingerprint};
-use super::staging::tree_of_files;
 use super::{Checkout, Retention, include, migrate};
 use crate::error::{Result, cannot};
 use crate::merge::merge_in;
@@ -48,9 +45,9 @@ pub struct PrepareRequest<'a> {
 }
 
 /// What the source has, read once however often the preparation is tried.
-struct SourceState {
-    copy: Arc<RepositoryCopy>,
-    ignored: Vec<PathBuf>,
+pub(super) struct SourceState {
+    pub(super) copy: Arc<RepositoryCopy>,
+    pub(super) ignored: Vec<PathBuf>,
     /// Where the worktree's branch is.
     tip: String,
 }
@@ -159,150 +156,6 @@ impl Checkout {
         }
         Ok(start)
     }
-
-    /// Runs the setup, unless the last one still serves. Notes how the agent finds the checkout, and
-    /// gives the tree of its files.
-    async fn set_up(
-        &mut self,
-        request: &PrepareRequest<'_>,
-        state: &SourceState,
-        assignment: &mut CheckoutAssignment,
-    ) -> Result<String> {
-        let PrepareRequest { source, worktree, variables, .. } = request;
-        let repository = self.command();
-        self.note_head(assignment).await?;
-        let head_tree = assignment.head_tree.clone();
-        let (included, fingerprint) = self.included_files(request, state).await?;
-        let inputs = SetupInputs { worktree, tree: &head_tree, included: fingerprint, variables };
-        let is_whole =
-            self.record.ignored.keys().all(|name| folders::exists(&self.folder.join(name)));
-        let last_setup = self
-            .record
-            .setup
-            .clone()
-            .filter(|setup| is_whole && setup.inputs == inputs.digest(&setup.variables));
-        let mut is_repeatable = true;
-        match &last_setup {
-            Some(FinishedSetup { tree: Some(tree), .. }) => {
-                repository.run(&["read-tree", "--reset", "-u", tree]).await?;
-                repository.run(&["read-tree", "--reset", "HEAD"]).await?;
-            }
-            Some(_) if request.retention == Retention::Reuse && !worktree.inherits_changes => {
-                return Ok(head_tree);
-            }
-            Some(_) => {}
-            None => {
-                self.clear_last_setup().await?;
-                let (from, to) = (source.top.clone(), self.folder.clone());
-                let copying = move || {
-                    folders::confined(vec![to.clone()], || {
-                        include::copy_files(&from, &to, &included)
-                    })
-                };
-                self.git.blocking("copy what .worktreeinclude lists", copying).await?;
-                if worktree.setup.is_some() {
-                    let git_files = git_setup_fingerprint(&self.git_folder());
-                    if let Some(run_setup) = request.run_setup {
-                        run_setup().await?;
-                    }
-                    is_repeatable = request.run_setup.is_some()
-                        && git_files == git_setup_fingerprint(&self.git_folder());
-                    self.note_head(assignment).await?;
-                }
-            }
-        }
-        let (tree, has_only_files) = self.note_initial_state(request, assignment).await?;
-        if last_setup.is_none() && is_repeatable && has_only_files {
-            let variables = inputs.variables_read(self).await;
-            self.record.setup = Some(FinishedSetup {
-                command: worktree.setup.clone(),
-                inputs: inputs.digest(&variables),
-                variables,
-                tree: (tree != head_tree).then(|| tree.clone()),
-            });
-        }
-        Ok(tree)
-    }
-
-    async fn note_head(&self, assignment: &mut CheckoutAssignment) -> Result<()> {
-        let both = self.command().run(&["rev-parse", "HEAD", "HEAD^{tree}"]).await?;
-        let (head, tree) = both.split_once('\n').unwrap_or_default();
-        assignment.published_head = head.into();
-        assignment.head_tree = tree.into();
-        Ok(())
-    }
-
-    /// Gives the tree of its files, and whether that tree holds all that is not ignored.
-    async fn note_initial_state(
-        &mut self,
-        request: &PrepareRequest<'_>,
-        assignment: &mut CheckoutAssignment,
-    ) -> Result<(String, bool)> {
-        let survey = self.survey().await?;
-        let status = &survey.status;
-        let tree = match status.is_clean() {
-            true => assignment.head_tree.clone(),
-            false => tree_of_files(&self.command(), status).await?,
-        };
-        let has_only_files = status.repositories.is_empty() && survey.changed_submodules.is_empty();
-        assignment.initial_repositories =
-            status.repositories.iter().map(|path| path.to_string_lossy().into()).collect();
-        let top = self.folder.clone();
-        let watch = IgnoredWatch {
-            retention: request.retention,
-            has_setup: request.worktree.setup.is_some(),
-        };
-        let looking = move || {
-            let ignored = watch.fingerprints(&top, &survey.status.ignored);
-            Ok((ignored, survey.changes_fingerprint(&top), survey.submodules_fingerprint(&top)))
-        };
-        (self.record.ignored, assignment.initial_changes, assignment.initial_submodule_changes) =
-            self.git.blocking("look through the worktree", looking).await?;
-        Ok((tree, has_only_files))
-    }
-
-    async fn included_files(
-        &self,
-        request: &PrepareRequest<'_>,
-        state: &SourceState,
-    ) -> Result<(Vec<PathBuf>, troupe_core::Digest)> {
-        let top = request.source.top.clone();
-        let ignored = state.ignored.clone();
-        let hooks_path = state.copy.settings.hooks_path.clone();
-        let listing = move || include::included_files(&top, &ignored, hooks_path.as_deref());
-        let mut files = self.git.blocking("read .worktreeinclude", listing).await?;
-        files.retain(|name| !(request.is_hidden)(&request.source.top.join(name)));
-        let originals = Vec::from_iter(files.iter().map(|name| request.source.top.join(name)));
-        let looking = move || Ok(folders::fingerprint(originals, |_| false));
-        Ok((files, self.git.blocking("read .worktreeinclude", looking).await?))
-    }
-
-    /// Removes what an earlier setup made, but for the caches that make the next one quick.
-    async fn clear_last_setup(&mut self) -> Result<()> {
-        if !self.is_reused {
-            return Ok(());
-        }
-        if self.record.setup.take().is_some() {
-            self.save().await?;
-        }
-        let mut stale = self.survey().await?.status.ignored;
-        stale.retain(|path| IgnoredKind::of(path).0 == IgnoredKind::Other);
-        let top = self.folder.clone();
-        let removing = move || stale.iter().try_for_each(|path| folders::remove(&top.join(path)));
-        self.git.blocking("clear an earlier setup", removing).await
-    }
-
-    /// They are copied, since a crash may have the checkout prepared again.
-    async fn bring_back_ignored_files(&self, session: &SessionFiles) -> Result<()> {
-        let set_aside = session.folder().join(SET_ASIDE_FOLDER);
-        if !set_aside.exists() {
-            return Ok(());
-        }
-        let top = self.folder.clone();
-        let copying =
-            move || folders::confined(vec![top.clone()], || folders::copy(&set_aside, &top));
-        self.git.blocking("bring back the ignored files", copying).await
-    }
 }
 
 impl SourceState {
@@ -314,6 +167,6 @@ impl SourceState {
             Err(error) => branches.tip(&worktree.branch).await?.ok_or(error)?,
         };
         let (copy, ignored) = tokio::try_join!(RepositoryCopy::of(source), source.ignored())?;
-        Ok(Self { copy: copy.into(), ignored, tip })
+        Ok(Self { copy: copy.into(), ignored: with_whole_folders(&source.top, ignored), tip })
     }
 }

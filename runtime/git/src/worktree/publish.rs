@@ -7,47 +7,11 @@ use troupe_core::SessionId;
 
 use super::Checkout;
 use super::fill::KNOWN_REFERENCES;
-use crate::branches::{has_same_files, is_ancestor};
-use crate::command::{as_path, fields};
+use crate::diff::TreeChange;
 use crate::error::{Result, cannot};
 use crate::{SourceCheckout, folders, tells_of_shortage};
 
-/// One path that differs between two commits.
-pub(super) struct ChangedPath {
-    pub(super) path: PathBuf,
-    /// Git's letter for the change: `A` for added and `D` for deleted.
-    pub(super) letter: u8,
-    /// Its earlier commit, and its new one if it is a submodule now.
-    old_id: String,
-    submodule_commit: Option<String>,
-}
-
 impl Checkout {
-    /// What differs between two trees of the repository at `path` in the checkout.
-    pub(super) async fn changes_between(
-        &self,
-        path: &Path,
-        before: &str,
-        after: &str,
-    ) -> Result<Vec<ChangedPath>> {
-        let args = ["diff-tree", "-r", "-z", "--ignore-submodules=none", before, after];
-        let listed = self.command().inside(path).bytes(&args).await?;
-        let mut changes = Vec::new();
-        for [about, name] in Vec::from_iter(fields(&listed)).as_chunks().0 {
-            if let [_, mode, old_id, id, letter] =
-                Vec::from_iter(about.to_str_lossy().split(' '))[..]
-            {
-                changes.push(ChangedPath {
-                    path: path.join(as_path(name)),
-                    letter: letter.bytes().next().unwrap_or_default(),
-                    old_id: old_id.into(),
-                    submodule_commit: (mode == "160000").then(|| id.into()),
-                });
-            }
-        }
-        Ok(changes)
-    }
-
     /// Moves `branch` of the source from `published` to `commit`, and gives the branch that has the commit.
     /// If the user has moved that one or checked it out, it is another.
     pub(super) async fn publish(
@@ -87,8 +51,14 @@ impl Checkout {
                 .flatten()
                 .filter(|entry| entry.file_type().is_file())
             {
-                let target = to.join(entry.path().strip_prefix(&from).unwrap_or(entry.path()));
-                if !folders::exists(&target) {
+                let name = entry.path().strip_prefix(&from).unwrap_or(entry.path());
+                let target = to.join(name);
+                // The source's store may be a link to anywhere, where a name of this kind does no harm.
+                let is_hash = name.iter().map(|part| part.len()).eq([2, 2, 64])
+                    && name
+                        .iter()
+                        .all(|part| part.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit));
+                if is_hash && !folders::exists(&target) {
                     let draft = target.with_extension(SessionId::random().as_str());
                     folders::copy(entry.path(), &draft)?;
                     std::fs::File::open(&draft)?.sync_data()?;
@@ -121,9 +91,7 @@ impl Checkout {
                 continue;
             }
             let commit = repository.run(&["rev-parse", &format!("{commit}^{{}}")]).await?;
-            if is_ancestor(&repository, &commit, tip).await
-                || has_same_files(&repository, &commit, tip).await
-            {
+            if repository.has_work_of(tip, &commit).await {
                 continue;
             }
             let short = name.splitn(3, '/').last().unwrap_or(name);
@@ -139,11 +107,8 @@ impl Checkout {
         }
         let mut notes = Vec::new();
         for (commit, what, target) in others {
-            self.send_large_files(source).await?;
-            source
-                .branches()
-                .fetch(&self.folder, &format!("+{commit}:refs/heads/{target}"))
-                .await?;
+            // Two names may come to the same, and neither may overwrite the other.
+            let target = self.publish(source, &target, "", &commit).await?;
             notes.push(format!("the agent also left {what}, which is on the branch {target}"));
         }
         if !references.is_empty() {
@@ -158,7 +123,7 @@ impl Checkout {
         let mut known = self.known_references();
         known.extend(lines);
         let text = String::from_iter(known.iter().flat_map(|line| [line, "\n"]));
-        folders::replace(&self.state.join(KNOWN_REFERENCES), text.as_bytes())
+        folders::replace(&self.record_folder.join(KNOWN_REFERENCES), text.as_bytes())
             .map_err(cannot("write a worktree's record"))
     }
 
@@ -167,16 +132,22 @@ impl Checkout {
         &self,
         source: &SourceCheckout,
         branch: &str,
-        changes: &[ChangedPath],
+        changes: &[TreeChange],
     ) -> Result<SubmoduleOutcome> {
         let mut outcome = SubmoduleOutcome::default();
-        let moved = |change: &ChangedPath| {
-            Some((change.path.clone(), change.old_id.clone(), change.submodule_commit.clone()?))
+        let moved = |change: &TreeChange, outer: &Path| {
+            let commit = change.after.as_ref().filter(|entry| entry.is_submodule())?.id.clone();
+            Some((
+                outer.join(&change.path),
+                change.before.as_ref().map(|entry| entry.id.clone()),
+                commit,
+            ))
         };
-        let mut pending = Vec::from_iter(changes.iter().filter_map(moved));
+        let mut pending =
+            Vec::from_iter(changes.iter().filter_map(|change| moved(change, "".as_ref())));
         while let Some((path, old_commit, commit)) = pending.pop() {
             let inner = self.command().inside(&path);
-            let listed = std::fs::read(self.folder.join(".gitmodules")).unwrap_or_default();
+            let listed = folders::read_small_file(&self.folder.join(".gitmodules"));
             if source.submodule_with(&path, &commit).await.is_some()
                 || !inner.folder.join(".git").exists()
                     && listed.contains_str(path.as_os_str().as_encoded_bytes())
@@ -192,9 +163,11 @@ impl Checkout {
                     "the submodule {} has its own branch {branch}, to push first",
                     path.display()
                 ));
-                let nested =
-                    self.changes_between(&path, &old_commit, &commit).await.unwrap_or_default();
-                pending.extend(nested.iter().filter_map(moved));
+                let nested = inner
+                    .changes(&old_commit.unwrap_or_default(), &commit)
+                    .await
+                    .unwrap_or_default();
+                pending.extend(nested.iter().filter_map(|change| moved(change, &path)));
                 continue;
             }
             let unpushed =

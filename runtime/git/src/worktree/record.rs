@@ -34,18 +34,18 @@ pub(super) struct CheckoutAssignment {
     pub(super) worktree: Worktree,
     pub(super) signing: Option<CommitSigning>,
     /// Where Troupe last saw or put the branch in the source repository.
-    pub(super) published: String,
-    /// The checkout's own commit that this stands for.
+    pub(super) branch_tip: String,
+    /// The checkout's own commit whose work that has. It differs where the source's changes were taken out.
     pub(super) published_head: String,
     /// The tree of the commit that the agent began on.
     pub(super) head_tree: String,
     /// Fingerprints of the uncommitted changes that the agent found, outside and inside submodules.
     pub(super) initial_changes: Digest,
     pub(super) initial_submodule_changes: Digest,
-    /// The untracked repositories that the agent found.
+    /// The untracked repositories and the nested git folders that the agent found.
     pub(super) initial_repositories: Vec<String>,
-    /// The git folders of the repositories that the agent made, whose files have been committed.
-    pub(super) nested_git_folders: Vec<String>,
+    /// The ignored files that its agent made and no build would, as its session last left them.
+    pub(super) ignored_work: Vec<String>,
     /// Whether its session has stopped, and left it for a person to look at.
     pub(super) is_finished: bool,
 }
@@ -62,9 +62,9 @@ pub(super) struct FinishedSetup {
 }
 
 impl CheckoutRecord {
-    /// The record in the folder `state`, if there is one.
-    pub(super) fn read(state: &Path) -> Result<Option<Self>> {
-        let record = std::fs::read(state.join(RECORD_FILE))
+    /// The record in `record_folder`, if there is one.
+    pub(super) fn read(record_folder: &Path) -> Result<Option<Self>> {
+        let record = std::fs::read(record_folder.join(RECORD_FILE))
             .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         match record {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -72,8 +72,8 @@ impl CheckoutRecord {
         }
     }
 
-    pub(super) fn write(&self, state: &Path) -> std::io::Result<()> {
-        folders::replace(&state.join(RECORD_FILE), &serde_json::to_vec(self)?)
+    pub(super) fn write(&self, record_folder: &Path) -> std::io::Result<()> {
+        folders::replace(&record_folder.join(RECORD_FILE), &serde_json::to_vec(self)?)
     }
 
     pub(super) fn session(&self) -> Option<&SessionId> {
@@ -82,21 +82,21 @@ impl CheckoutRecord {
 }
 
 impl CheckoutAssignment {
-    /// That of a checkout which is clean, and at the commit `published`.
-    pub(super) fn new(session: &SessionId, worktree: &Worktree, published: String) -> Self {
+    /// That of a checkout which is clean, and at the commit `branch_tip`.
+    pub(super) fn new(session: &SessionId, worktree: &Worktree, branch_tip: String) -> Self {
         let nothing = folders::fingerprint([], |_| false);
         Self {
             session: session.clone(),
             since: SystemTime::now(),
             worktree: worktree.clone(),
             signing: None,
-            published_head: published.clone(),
-            published,
+            published_head: branch_tip.clone(),
+            branch_tip,
             head_tree: String::new(),
             initial_changes: nothing,
             initial_submodule_changes: nothing,
             initial_repositories: Vec::new(),
-            nested_git_folders: Vec::new(),
+            ignored_work: Vec::new(),
             is_finished: false,
         }
     }

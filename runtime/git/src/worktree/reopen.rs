@@ -2,23 +2,27 @@
 
 use std::collections::HashMap;
 
-use troupe_core::{SessionId, Worktree};
+use troupe_core::Worktree;
+use troupe_core::journal::SessionFiles;
 
 use super::Checkout;
 use super::record::CheckoutAssignment;
 use super::repository::{RepositoryCopy, link_objects};
-use crate::error::{Result, cannot};
+use crate::error::Result;
 use crate::status::CheckoutStatus;
-use crate::{Git, SourceCheckout, folders};
+use crate::{Git, SourceCheckout};
 
 /// Readies the checkout of `worktree` for more work, and gives whether `session` still has it.
-pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionId) -> Result<bool> {
-    let Some(mut checkout) = Checkout::assigned_or_migrated(git, worktree, session).await? else {
+pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionFiles) -> Result<bool> {
+    let Some(mut checkout) = Checkout::assigned_or_migrated(git, worktree, session.id()).await?
+    else {
         return Ok(false);
     };
     let Some(mut assignment) = checkout.record.assignment.clone() else { return Ok(false) };
     assignment.worktree = worktree.clone();
     checkout.clear_stale_locks()?;
+    // A crash may have come while its ignored files were being set aside.
+    checkout.bring_back_ignored_files(session).await?;
     // The agent's files must be within reach even if the source is not.
     if let Ok(source) = SourceCheckout::of(git, &worktree.repository).await {
         // The user has merged or dropped its work, so it starts again from what the project has become.
@@ -35,23 +39,6 @@ pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionId) -> Resu
 }
 
 impl Checkout {
-    /// No command of the agent's is running, so a lock was left by a git that was killed.
-    pub(super) fn clear_stale_locks(&self) -> Result<()> {
-        let git_folder = self.git_folder();
-        let references = folders::walk(&git_folder.join("refs")).into_iter().flatten();
-        let mut files = folders::entries(&git_folder)
-            .into_iter()
-            .chain(references.map(|entry| entry.into_path()));
-        files
-            .try_for_each(|file| {
-                match file.extension().is_some_and(|extension| extension == "lock") {
-                    true => folders::remove(&file),
-                    false => Ok(()),
-                }
-            })
-            .map_err(cannot("clear git's locks"))
-    }
-
     /// Brings the references that the agent has not moved up to date with the source's.
     async fn catch_up(
         &self,
@@ -90,10 +77,10 @@ impl Checkout {
 
         // The user may have added to the branch, or rebased it.
         let is_as_published =
-            checked_out == Some(own) && status.head.as_ref() == Some(&assignment.published);
-        if let Some(tip) = own_tip.filter(|tip| is_as_published && *tip != assignment.published) {
+            checked_out == Some(own) && status.head.as_ref() == Some(&assignment.branch_tip);
+        if let Some(tip) = own_tip.filter(|tip| is_as_published && *tip != assignment.branch_tip) {
             repository.run(&["reset", "--quiet", "--keep", tip]).await?;
-            assignment.published = tip.into();
+            assignment.branch_tip = tip.into();
             assignment.published_head = tip.into();
         }
         Ok(())

@@ -1,27 +1,24 @@
 //! Putting an agent's work on its branch when its session stops, and freeing its checkout.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, KeptWork, Worktree, text};
 
 use super::changes::CheckoutSurvey;
 use super::hand_back::HandBack;
-use super::ignored::{IgnoredChanges, IgnoredKind, IgnoredWatch};
-use super::message::{CommittedFiles, commit_message};
+use super::ignored::{IgnoredChanges, IgnoredWatch};
 use super::record::CheckoutAssignment;
-use super::staging::stage;
-use super::{Checkout, Retention};
-use crate::command::as_line;
+use super::{Checkout, Retention, set_aside_folder};
 use crate::error::{Result, cannot};
 use crate::signing::CommitSigner;
 use crate::{Git, SourceCheckout, folders};
 
-/// The folder of a session that holds the ignored files which it made, while it has no checkout.
-pub const SET_ASIDE_FOLDER: &str = "ignored";
 /// How many files a message names.
 const NAMED_FILES: usize = 5;
+const NO_PATCH: &str =
+    "the same lines have changed in the parent's files since, so the branch must be merged";
 
 /// A session that stops, and its worktree.
 pub struct SettleRequest<'a> {
@@ -72,6 +69,8 @@ pub async fn settle(git: &Git, request: &SettleRequest<'_>) -> Settlement {
             signer,
             kept,
             problems: Vec::new(),
+            other_work: Vec::new(),
+            new_git_folders: Vec::new(),
             files: BTreeSet::new(),
         }
         .run()
@@ -85,16 +84,21 @@ pub async fn settle(git: &Git, request: &SettleRequest<'_>) -> Settlement {
     })
 }
 
-struct Settling<'a> {
-    request: &'a SettleRequest<'a>,
-    checkout: Checkout,
-    source: SourceCheckout,
-    assignment: CheckoutAssignment,
-    signer: CommitSigner,
+/// One checkout while it is settled.
+pub(super) struct Settling<'a> {
+    pub(super) request: &'a SettleRequest<'a>,
+    pub(super) checkout: Checkout,
+    pub(super) source: SourceCheckout,
+    pub(super) assignment: CheckoutAssignment,
+    pub(super) signer: CommitSigner,
     kept: KeptWork,
     /// Why some of the work is only in the checkout.
-    problems: Vec<String>,
-    files: BTreeSet<PathBuf>,
+    pub(super) problems: Vec<String>,
+    /// A line on each branch that the agent's work has gone to beside its own.
+    pub(super) other_work: Vec<String>,
+    /// The git folders of the repositories whose files have just been committed.
+    pub(super) new_git_folders: Vec<PathBuf>,
+    pub(super) files: BTreeSet<PathBuf>,
 }
 
 impl Settling<'_> {
@@ -112,16 +116,17 @@ impl Settling<'_> {
             None => self.commit(&survey).await?,
         };
         self.check_submodules(&survey);
-        let tip = self.publish(tip).await?;
+        let tip = self.publish(tip, &survey).await?;
         let other_work = self
             .checkout
             .publish_other_work(&self.source, &worktree.branch, &tip, references)
             .await?;
-        self.kept.notes.extend(other_work);
+        self.other_work.extend(other_work);
+        let has_commits = tip != baseline.commit || !self.other_work.is_empty();
+        self.kept.notes.append(&mut self.other_work);
         self.kept.notes.extend(
             self.signer.failure.take().map(|why| format!("the commits are not signed: {why}")),
         );
-        let has_commits = tip != baseline.commit || !self.kept.notes.is_empty();
         self.finish(has_commits, &survey, ignored).await
     }
 
@@ -142,83 +147,8 @@ impl Settling<'_> {
         Ok(tip.unwrap_or_else(|_| self.assignment.published_head.clone()))
     }
 
-    /// Commits all that is not ignored, but for what only the setup wrote, and gives HEAD.
-    async fn commit(&mut self, survey: &CheckoutSurvey) -> Result<String> {
-        let SettleRequest { worktree, baseline, session, prompt, .. } = *self.request;
-        let status = &survey.status;
-        let repository = self.checkout.command();
-        let no_commit = || {
-            cannot("commit")(std::io::Error::other("the agent left a branch that has no commit"))
-        };
-        let mut tip = status.head.clone().ok_or_else(no_commit)?;
-        if !status.is_clean() {
-            let setup_files = self.checkout.untouched_setup_files(baseline, status).await?;
-            let initial = &self.assignment.initial_repositories;
-            let is_wanted = |path: &Path| {
-                !setup_files.contains(path)
-                    && !initial.iter().any(|folder| path == Path::new(folder))
-            };
-            let nested = stage(&repository, status, &is_wanted).await?;
-            // The agent may have staged them along with its own.
-            let unstage = [
-                "--literal-pathspecs",
-                "reset",
-                "--quiet",
-                "--pathspec-from-file=-",
-                "--pathspec-file-nul",
-            ];
-            repository.feed_paths(&unstage, &Vec::from_iter(setup_files)).await?;
-            let git_folders =
-                nested.staged.iter().map(|folder| folder.join(".git").to_string_lossy().into());
-            self.assignment.nested_git_folders.extend(git_folders);
-            if !nested.left_out.is_empty() {
-                self.problems
-                    .push(format!("{} is a repository of its own", names(&nested.left_out)));
-                self.files.extend(nested.left_out);
-            }
-            let tree = repository.run(&["write-tree"]).await?;
-            let mut files = CommittedFiles::default();
-            for change in self.checkout.changes_between("".as_ref(), &tip, &tree).await? {
-                match change.letter {
-                    b'A' => files.added.push(change.path),
-                    b'D' => files.removed.push(change.path),
-                    _ => files.changed.push(change.path),
-                }
-            }
-            if !files.is_empty() {
-                let message = commit_message(prompt, &files, session.id());
-                let args = ["-c", "i18n.commitEncoding=UTF-8", "commit-tree", &tree, "-p", &tip];
-                let commit = as_line(&repository.feed(&args, message.as_bytes()).await?);
-                tip = self.signer.sign(&repository, commit).await?;
-                repository.run(&["update-ref", "HEAD", &tip]).await?;
-            }
-        }
-        if status.branch.as_ref() != Some(&worktree.branch) {
-            self.return_to_own_branch(&tip).await?;
-        }
-        Ok(tip)
-    }
-
-    /// The branch gets what the agent ended with. Any commits that it had apart from those get another.
-    async fn return_to_own_branch(&mut self, tip: &str) -> Result<()> {
-        let branch = &self.request.worktree.branch;
-        let repository = self.checkout.command();
-        let own = format!("refs/heads/{branch}");
-        if let Ok(earlier) = repository.run(&["rev-parse", "--verify", &own]).await
-            && earlier != self.request.baseline.commit
-        {
-            let left = vec![(earlier, "refs/heads/earlier".into())];
-            let notes = self.checkout.publish_other_work(&self.source, branch, tip, left).await?;
-            self.kept.notes.extend(notes);
-        }
-        repository.run(&["update-ref", &own, tip]).await.map(drop)
-    }
-
     fn check_submodules(&mut self, survey: &CheckoutSurvey) {
-        if survey.changed_submodules.is_empty()
-            || survey.submodules_fingerprint(&self.checkout.folder)
-                == self.assignment.initial_submodule_changes
-        {
+        if !survey.has_work_in_submodules(&self.checkout.folder, &self.assignment) {
             return;
         }
         let (submodules, paths): (Vec<_>, Vec<_>) =
@@ -227,19 +157,21 @@ impl Settling<'_> {
             "the changes in the submodule {} are only in the folder",
             names(&submodules)
         ));
-        self.files.extend(paths.concat());
+        self.files.extend(
+            paths.concat().into_iter().filter(|path| !path.iter().any(|name| name == ".git")),
+        );
     }
 
     /// Sends the commits up to `tip` to the source, and gives the last of them that is there.
-    async fn publish(&mut self, tip: String) -> Result<String> {
+    async fn publish(&mut self, tip: String, survey: &CheckoutSurvey) -> Result<String> {
         let SettleRequest { worktree, baseline, session, .. } = *self.request;
         let start = &baseline.commit;
         if tip == *start && tip == self.assignment.published_head {
             return Ok(tip);
         }
-        let changes = self.checkout.changes_between("".as_ref(), start, &tip).await?;
+        let changes = self.checkout.command().changes(start, &tip).await?;
         self.files.extend(changes.iter().map(|change| change.path.clone()));
-        let marked = self.checkout.files_with_conflict_markers(start, &tip).await?;
+        let marked = self.checkout.files_with_conflict_markers(survey, start, &tip).await?;
         if !marked.is_empty() {
             self.problems.push(format!("conflict markers are left in {}", names(&marked)));
             return Ok(self.assignment.published_head.clone());
@@ -266,10 +198,10 @@ impl Settling<'_> {
             };
             self.kept.branch = self
                 .checkout
-                .publish(&self.source, &worktree.branch, &self.assignment.published, &commit)
+                .publish(&self.source, &worktree.branch, &self.assignment.branch_tip, &commit)
                 .await?;
             if self.kept.branch == worktree.branch {
-                self.assignment.published = commit;
+                self.assignment.branch_tip = commit;
                 self.assignment.published_head.clone_from(&tip);
             }
         }
@@ -277,7 +209,7 @@ impl Settling<'_> {
             match self.checkout.hand_back(&self.source, start, &tip, session).await? {
                 HandBack::Patch(file) => self.kept.patch = Some(file),
                 HandBack::Nothing => {}
-                HandBack::Conflict => self.kept.notes.push("the same lines have changed in the parent's files since, so the branch must be merged".into()),
+                HandBack::Conflict => self.kept.notes.push(NO_PATCH.into()),
             }
         }
         Ok(tip)
@@ -290,34 +222,51 @@ impl Settling<'_> {
         survey: &CheckoutSurvey,
         ignored: IgnoredChanges,
     ) -> Result<Settlement> {
-        let SettleRequest { worktree, retention, is_unfinished, .. } = *self.request;
-        let ignored_work = self.ignored_work(survey, ignored.work);
+        let SettleRequest { worktree, session, retention, is_unfinished, written, .. } =
+            *self.request;
+        let mut ignored_work = self.checkout.ignored_work(survey, ignored.work, written);
+        ignored_work.append(&mut self.new_git_folders);
+        // A checkout would come back from its own branch, without what went to another.
+        let is_diverted = self.kept.branch != worktree.branch;
         let has_problems = !self.problems.is_empty();
         let has_work = has_commits
             || has_problems
             || !ignored_work.is_empty()
             || retention == Retention::KeepWithWork && ignored.has_any;
-        let keeps_checkout =
-            has_problems || has_work && (is_unfinished || retention == Retention::KeepWithWork);
+        let keeps_checkout = has_problems
+            || is_diverted
+            || has_work && (is_unfinished || retention == Retention::KeepWithWork);
         if ignored.spoils_setup {
             self.checkout.record.setup = None;
         }
         if !has_work {
             // What could not be removed is clutter, and no reason to say that there is work.
             let _ =
-                self.source.branches().delete(&worktree.branch, &self.assignment.published).await;
+                self.source.branches().delete(&worktree.branch, &self.assignment.branch_tip).await;
         }
         let git = self.checkout.git.clone();
         if keeps_checkout {
             self.kept.folder.clone_from(&self.checkout.folder);
             self.kept.uncommitted = has_problems.then(|| self.problems.join("; "));
             self.assignment.is_finished = !has_problems;
+            self.assignment.ignored_work =
+                ignored_work.iter().map(|path| path.to_string_lossy().into()).collect();
             self.checkout.record.assignment = Some(self.assignment);
             self.checkout.save().await?;
             drop(self.checkout);
             super::cleanup::trim_finished(&git, worktree.main_checkout()).await;
         } else if retention == Retention::Reuse {
-            self.clear_ignored_files(survey, ignored_work).await?;
+            self.checkout.set_aside(survey, ignored_work, session).await?;
+            let set_aside = set_aside_folder(session);
+            if set_aside.exists() {
+                let inside = folders::entries(&set_aside);
+                let inside =
+                    Vec::from_iter(inside.iter().filter_map(|path| Some(path.file_name()?.into())));
+                self.kept
+                    .notes
+                    .push(format!("the folder has only what git ignores: {}", names(&inside)));
+                self.kept.folder = set_aside;
+            }
             self.checkout.release().await?;
         } else {
             let _ = self.checkout.discard().await;
@@ -325,67 +274,8 @@ impl Settling<'_> {
         let files_changed = Some(self.files.into_iter().collect());
         Ok(Settlement { kept: has_work.then_some(self.kept), files_changed, keeps_checkout })
     }
-
-    /// Adds to `work` what the agent wrote by hand among the caches, and its own repositories' history.
-    fn ignored_work(&self, survey: &CheckoutSurvey, mut work: Vec<PathBuf>) -> Vec<PathBuf> {
-        let top = &self.checkout.folder;
-        let is_in =
-            |paths: &[PathBuf], path: &Path| paths.iter().any(|outer| path.starts_with(outer));
-        let written = self.request.written.iter().filter_map(|path| path.strip_prefix(top).ok());
-        let in_caches =
-            written.filter(|path| is_in(&survey.status.ignored, path) && !is_in(&work, path));
-        let more = Vec::from_iter(in_caches.map(Path::to_owned));
-        work.extend(more);
-        work.extend(self.assignment.nested_git_folders.iter().map(PathBuf::from));
-        work.retain(|path| folders::exists(&top.join(path)));
-        work
-    }
-
-    /// Moves `work` to the session's folder, so that it is neither lost nor seen by the next task.
-    async fn clear_ignored_files(
-        &mut self,
-        survey: &CheckoutSurvey,
-        work: Vec<PathBuf>,
-    ) -> Result<()> {
-        let session = self.request.session.folder();
-        let set_aside = session.canonicalize().unwrap_or(session.into()).join(SET_ASIDE_FOLDER);
-        let mut bytecode = survey.status.ignored.clone();
-        bytecode.retain(|path| IgnoredKind::of(path).0 == IgnoredKind::Bytecode);
-        if work.iter().any(|path| IgnoredKind::of(path).0 == IgnoredKind::Dependencies) {
-            self.checkout.record.setup = None;
-        }
-        if !work.is_empty() || !bytecode.is_empty() {
-            let top = self.checkout.folder.clone();
-            let target = set_aside.clone();
-            let moving = move || {
-                for path in work.iter().map(PathBuf::from_iter) {
-                    // Through a link that the agent made, this would move a file from anywhere.
-                    let from = top.join(&path);
-                    if from.parent().is_some_and(|folder| {
-                        folder.canonicalize().is_ok_and(|real| real == folder)
-                    }) {
-                        folders::rename(&from, &target.join(&path))?;
-                    }
-                }
-                bytecode.iter().try_for_each(|path| folders::remove(&top.join(path)))
-            };
-            self.checkout.git.blocking("set its ignored files aside", moving).await?;
-        }
-        if set_aside.exists() {
-            let kept = Vec::from_iter(
-                folders::entries(&set_aside)
-                    .iter()
-                    .filter_map(|path| Some(path.file_name()?.into())),
-            );
-            self.kept
-                .notes
-                .push(format!("the folder has only what git ignores, in {}", names(&kept)));
-            self.kept.folder = set_aside;
-        }
-        Ok(())
-    }
 }
 
-fn names(paths: &[PathBuf]) -> String {
+pub(super) fn names(paths: &[PathBuf]) -> String {
     text::list(paths.iter().map(|path| path.display()), NAMED_FILES)
 }

@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
-
-use crate::command::{GitCommand, as_path, fields};
+use crate::command::GitCommand;
 use crate::error::{Result, cannot};
 use crate::folders;
 use crate::status::CheckoutStatus;
@@ -103,29 +101,5 @@ impl ScratchIndex {
 impl Drop for ScratchIndex {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.file);
-    }
-}
-
-/// What an index holds beside plain files.
-#[derive(Default)]
-pub(super) struct IndexSummary {
-    /// The path and the commit of each submodule.
-    pub(super) submodules: Vec<(PathBuf, String)>,
-    /// Whether git has been told to overlook any file.
-    pub(super) overlooks_files: bool,
-}
-
-impl IndexSummary {
-    pub(super) async fn read(repository: &GitCommand) -> Result<Self> {
-        let mut summary = Self::default();
-        for line in fields(&repository.bytes(&["ls-files", "-z", "--stage", "-v"]).await?) {
-            summary.overlooks_files |= line[0] == b'S' || line[0].is_ascii_lowercase();
-            let gitlink = line.get(2..).and_then(|entry| entry.strip_prefix(b"160000 "));
-            if let Some((about, path)) = gitlink.and_then(|entry| entry.split_once_str("\t")) {
-                let commit = about.split_str(" ").next().unwrap_or_default().to_str_lossy();
-                summary.submodules.push((as_path(path), commit.into()));
-            }
-        }
-        Ok(summary)
     }
 }

@@ -42,10 +42,20 @@ impl RecentWrites {
     }
 }
 
+/// The files that a session changed between two snapshots.
+#[derive(Default)]
+pub(super) struct OwnChanges {
+    pub(super) changed: Vec<PathBuf>,
+    /// Those of them that look new, and are older files that git ignored.
+    pub(super) formerly_ignored: Vec<PathBuf>,
+}
+
 /// What a session did between two snapshots.
 pub(super) struct SessionActivity<'a> {
     /// When its commands, hooks and sub-agents ran, in order.
     pub(super) periods: &'a [Range<SystemTime>],
+    /// When the earlier snapshot began.
+    pub(super) since: SystemTime,
     /// The writes of the process that it ran in, and its folder.
     pub(super) writes: Option<(&'a RecentWrites, &'a Path)>,
 }
@@ -57,12 +67,12 @@ impl SessionActivity<'_> {
         source: &SnapshotSource,
         before: &ProjectSnapshot,
         after: &str,
-    ) -> Result<Vec<PathBuf>, GitError> {
+    ) -> Result<OwnChanges, GitError> {
         if self.periods.is_empty()
             || before.root != source.root
             || before.store != source.store.name
         {
-            return Ok(Vec::new());
+            return Ok(OwnChanges::default());
         }
         let changes = source.store.changes(&before.tree, after).await?;
         let (own, others): (Vec<_>, Vec<_>) = changes.iter().partition(|(path, change)| {
@@ -80,11 +90,31 @@ impl SessionActivity<'_> {
                     .as_ref()
                     .is_some_and(|file| removed.contains(&(path.file_name(), &file.id)))
         });
-        Ok(own
-            .iter()
-            .chain(moved)
-            .map(|(path, _)| path.to_string_lossy().into_owned().into())
-            .collect())
+        let as_text = |path: &PathBuf| PathBuf::from(&*path.to_string_lossy());
+        let changed = own.iter().chain(moved).map(|(path, _)| as_text(path)).collect();
+
+        // An old file under a new name was ignored, unless it can be one that has gone from its old name.
+        let contents: HashSet<_> =
+            changes.values().filter_map(|change| Some(&change.after.as_ref()?.id)).collect();
+        let earlier: HashSet<_> =
+            changes.values().filter_map(|change| Some(&change.before.as_ref()?.id)).collect();
+        let may_be_edited_move = removed.iter().any(|(_, id)| !contents.contains(id));
+        let formerly_ignored = own.iter().filter(|(path, change)| {
+            change.before.is_none()
+                && !may_be_edited_move
+                && change.after.as_ref().is_some_and(|file| !earlier.contains(&file.id))
+                && self.is_older(&source.root.join(path))
+        });
+        Ok(OwnChanges {
+            changed,
+            formerly_ignored: formerly_ignored.map(|(path, _)| as_text(path)).collect(),
+        })
+    }
+
+    /// Whether the file at `path` was made before any of this, under whatever name.
+    fn is_older(&self, path: &Path) -> bool {
+        let made = path.symlink_metadata().and_then(|found| found.created());
+        made.is_ok_and(|made| made + lag(made) < self.since)
     }
 
     fn is_own(&self, path: &Path, is_unlisted: bool) -> bool {

@@ -22,6 +22,8 @@ pub struct FileHistory {
     pub(crate) files: BTreeMap<PathBuf, FileVersions>,
     /// The changed files of which a snapshot has no copy.
     pub(crate) uncopied: BTreeSet<PathBuf>,
+    /// Those that look new, and that removing would lose.
+    pub(crate) formerly_ignored: BTreeSet<PathBuf>,
 }
 
 /// The changes to one file.
@@ -123,7 +125,11 @@ impl FileHistory {
         let all = changes.values().flat_map(|change| [&change.before, &change.after]).flatten();
         let contents = store.read(all.map(|file| &*file.id).collect()).await?;
         for (path, change) in &changes {
+            let is_older = after.formerly_ignored.contains(path);
             let path = relocate(&after.root.join(path));
+            if is_older {
+                self.formerly_ignored.insert(path.clone());
+            }
             let versions = self.files.entry(path.clone()).or_default();
             let step = [&change.before, &change.after].map(|file| {
                 let StoredFile { kind, id } = file.as_ref()?;

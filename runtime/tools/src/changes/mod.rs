@@ -1,7 +1,7 @@
 //! What a session has done to the project's files, by any means.
 //!
-//! The file tools journal each change that they make. For all else, snapshots are taken before a run's
-//! first command, hook or sub-agent, around a command that may discard work, and when the run ends.
+//! The file tools journal each change that they make. For all else, snapshots are taken around the
+//! commands, hooks and sub-agents of each response, and before a command that may discard work.
 
 mod attribution;
 mod history;

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use tokio::sync::oneshot;
+use tokio::sync::{RwLock, oneshot};
 use troupe_core::{Autonomy, Event, ProjectSnapshot, State};
-use troupe_git::snapshot::SnapshotSource;
+use troupe_git::snapshot::{Coverage, SnapshotSource};
 use troupe_git::{Git, GitError};
 
-use super::attribution::SessionActivity;
+use super::attribution::{OwnChanges, SessionActivity};
 use crate::{Workspace, lock};
 
 /// A command that has one of these words may overwrite or remove files wholesale.
@@ -19,6 +19,10 @@ const DISCARDING_WORDS: [&str; 14] = [
 ];
 /// A snapshot this fresh serves the next such command of the same response too.
 const FRESH_FOR: Duration = Duration::from_secs(5);
+/// A project whose snapshots take longer gets one before a response's commands only if the model took
+/// so many times as long to answer.
+const QUICK_SNAPSHOT: Duration = Duration::from_millis(100);
+const THINKING_FACTOR: u32 = 10;
 /// A model that takes longer than this to answer leaves time to copy the project beforehand.
 const HEAD_START: Duration = Duration::from_millis(100);
 /// How long a call that a crash cut short may have gone on after the journal's last record.
@@ -33,8 +37,9 @@ pub struct ChangeTracker {
     recorder: Option<EventRecorder>,
     most_bytes: u64,
     run: Arc<Mutex<TrackedRun>>,
-    /// Locked while a snapshot is taken, so that they are journalled in order.
-    source: tokio::sync::Mutex<Option<Box<SnapshotSource>>>,
+    /// Locked for writing while a snapshot is taken, and for reading while a file tool writes, so that
+    /// the journal has these in the order that they happened.
+    source: RwLock<Option<Arc<SnapshotSource>>>,
 }
 
 #[derive(Default)]
@@ -42,17 +47,53 @@ struct TrackedRun {
     is_under_way: bool,
     /// When the prompt came that no snapshot has followed yet.
     due_since: Option<Instant>,
-    /// When the latest snapshot began, unless a request has been sent since.
-    fresh_since: Option<Instant>,
-    has_discarded_work: bool,
+    /// When the request was sent whose response has made no change yet.
+    thinking_since: Option<Instant>,
+    /// When a snapshot was last taken for discarding, unless a request has been sent since.
+    discarding_since: Option<Instant>,
+    /// Whether it may have changed files since the last request.
+    has_changed: bool,
     has_copied_ahead: bool,
     has_failed: bool,
     latest: Option<Arc<ProjectSnapshot>>,
+    latest_began: Option<SystemTime>,
+    latest_took: Duration,
     /// When it may have changed files since then.
     periods: Vec<Range<SystemTime>>,
     /// How many calls may be changing files now, and since when.
     changing: usize,
     changing_since: Option<SystemTime>,
+    has_leftover_processes: bool,
+}
+
+/// Why a snapshot is asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum SnapshotReason {
+    BeforeChange,
+    BeforeDiscarding,
+    AfterChanges,
+    RunEnded,
+}
+
+impl TrackedRun {
+    /// Snapshots on both sides of a response's commands tell their changes from what the user does while
+    /// the model thinks. Only a folder that `is_shared` with others needs those.
+    fn wants_snapshot(&self, reason: SnapshotReason, is_shared: bool) -> bool {
+        let is_worth_it = |since: Instant| {
+            self.latest_took < QUICK_SNAPSHOT
+                || since.elapsed() > self.latest_took * THINKING_FACTOR
+        };
+        let is_called_for = match reason {
+            SnapshotReason::BeforeChange => {
+                is_shared && self.thinking_since.is_some_and(is_worth_it)
+            }
+            SnapshotReason::BeforeDiscarding => {
+                is_shared && self.discarding_since.is_none_or(|since| since.elapsed() > FRESH_FOR)
+            }
+            SnapshotReason::AfterChanges | SnapshotReason::RunEnded => true,
+        };
+        self.is_under_way && !self.has_failed && (is_called_for || self.due_since.is_some())
+    }
 }
 
 /// Until it is dropped, changes to the project's files are taken for the session's.
@@ -63,6 +104,7 @@ impl Drop for ChangePeriod {
         let mut run = lock(&self.0);
         run.changing = run.changing.saturating_sub(1);
         if run.changing == 0
+            && !run.has_leftover_processes
             && let Some(start) = run.changing_since.take()
         {
             run.periods.push(start..SystemTime::now());
@@ -76,6 +118,7 @@ impl ChangeTracker {
         let mut run = TrackedRun::default();
         if let Some((snapshot, period)) = left_open(state) {
             run.latest = Some(snapshot);
+            run.latest_began = Some(period.start);
             run.periods.push(period);
         }
         let recorder = (most_bytes > 0).then_some(recorder);
@@ -91,8 +134,12 @@ impl ChangeTracker {
 
     /// For processes that outlive their command.
     pub(crate) fn expect_changes_until_run_ends(&self) {
-        let mut run = lock(&self.run);
-        run.changing += usize::from(run.changing > 0);
+        lock(&self.run).has_leftover_processes = true;
+    }
+
+    /// Keeps a snapshot from being taken until what it gives is dropped.
+    pub(crate) async fn hold_off_snapshots(&self) -> impl Sized {
+        self.source.read().await
     }
 
     /// Whether the run's changes are yet to be told by a last snapshot.
@@ -103,7 +150,7 @@ impl ChangeTracker {
 
     pub(crate) fn end_run(&self) {
         *lock(&self.run) = TrackedRun::default();
-        if let Ok(mut source) = self.source.try_lock() {
+        if let Ok(mut source) = self.source.try_write() {
             *source = None;
         }
     }
@@ -112,16 +159,18 @@ impl ChangeTracker {
 impl Workspace {
     /// Takes a snapshot if one is due.
     pub(crate) async fn before_change(&self, discards_work: bool) -> Option<ChangePeriod> {
-        let is_due = |run: &TrackedRun| {
-            let is_fresh = run.fresh_since.is_some_and(|began| began.elapsed() < FRESH_FOR);
-            run.due_since.is_some() || discards_work && !is_fresh
-        };
         if !lock(&self.changes.run).is_under_way {
             return None;
         }
-        Box::pin(self.take_snapshot(is_due, false)).await;
+        let reason = if discards_work {
+            SnapshotReason::BeforeDiscarding
+        } else {
+            SnapshotReason::BeforeChange
+        };
+        Box::pin(self.take_snapshot(reason)).await;
         let mut run = lock(&self.changes.run);
-        run.has_discarded_work |= discards_work;
+        run.thinking_since = None;
+        run.has_changed = true;
         run.changing += 1;
         run.changing_since.get_or_insert_with(SystemTime::now);
         Some(ChangePeriod(self.changes.run.clone()))
@@ -134,46 +183,51 @@ impl Workspace {
         may_copy_ahead: bool,
     ) -> Option<impl Future<Output = ()> + use<>> {
         let mut run = lock(&self.changes.run);
-        run.fresh_since = None;
-        let has_discarded_work = std::mem::take(&mut run.has_discarded_work);
+        run.thinking_since = Some(Instant::now());
+        run.discarding_since = None;
+        let has_changed = std::mem::take(&mut run.has_changed) && self.is_folder_shared();
         let may_write = self.asks || self.rights.auto() > Autonomy::ReadOnly;
         let copies_ahead = may_copy_ahead
             && may_write
             && run.is_under_way
             && !std::mem::replace(&mut run.has_copied_ahead, true);
         let workspace = self.clone();
-        (has_discarded_work || copies_ahead).then_some(async move {
-            // Otherwise a later edit by the user would hide that the command had changed that file.
-            if has_discarded_work {
-                return workspace.take_snapshot(|_| true, false).await;
-            }
-            tokio::time::sleep(HEAD_START).await;
-            let mut source = workspace.changes.source.lock().await;
-            if lock(&workspace.changes.run).due_since.is_some()
-                && let Ok(source) = workspace.snapshot_source(&mut source).await
-            {
-                let _ = source.take(workspace.changes.most_bytes).await;
+        (has_changed || copies_ahead).then_some(async move {
+            match has_changed {
+                true => workspace.take_snapshot(SnapshotReason::AfterChanges).await,
+                false => workspace.copy_ahead().await,
             }
         })
     }
 
+    async fn copy_ahead(&self) {
+        tokio::time::sleep(HEAD_START).await;
+        let source = self.snapshot_source(&mut *self.changes.source.write().await).await;
+        if let Some(source) = source.ok().filter(|_| lock(&self.changes.run).due_since.is_some()) {
+            let _ = source.take(self.changes.most_bytes, Coverage::Usual).await;
+        }
+    }
+
     /// Journals what the run has changed.
     pub async fn take_final_snapshot(&self) {
-        self.take_snapshot(|_| true, true).await;
+        self.take_snapshot(SnapshotReason::RunEnded).await;
         lock(&self.changes.run).is_under_way = false;
     }
 
+    fn is_folder_shared(&self) -> bool {
+        self.rights.places.repository().is_none_or(|repository| repository.source.is_none())
+    }
+
     /// Without a snapshot the work goes on, and the user is told once.
-    async fn take_snapshot(&self, is_wanted: impl Fn(&TrackedRun) -> bool, is_final: bool) {
+    async fn take_snapshot(&self, reason: SnapshotReason) {
         let Some(record) = &self.changes.recorder else { return };
-        let mut source = self.changes.source.lock().await;
-        if Some(lock(&self.changes.run))
-            .is_none_or(|run| run.has_failed || !run.is_under_way || !is_wanted(&run))
-        {
+        let mut source = self.changes.source.write().await;
+        if !lock(&self.changes.run).wants_snapshot(reason, self.is_folder_shared()) {
             return;
         }
-        let event = match self.next_snapshot(&mut source, is_final).await {
-            Ok(snapshot) => Event::SnapshotTaken(snapshot),
+        let event = match self.next_snapshot(&mut source, reason).await {
+            Ok(Some(snapshot)) => Event::SnapshotTaken(snapshot),
+            Ok(None) => return,
             Err(error) => {
                 lock(&self.changes.run).has_failed = true;
                 let message = format!(
@@ -185,48 +239,56 @@ impl Workspace {
         let _ = record(event).await;
     }
 
+    /// Gives the snapshot, unless it tells nothing new.
     async fn next_snapshot(
         &self,
-        source: &mut Option<Box<SnapshotSource>>,
-        is_final: bool,
-    ) -> Result<Arc<ProjectSnapshot>, GitError> {
+        source: &mut Option<Arc<SnapshotSource>>,
+        reason: SnapshotReason,
+    ) -> Result<Option<Arc<ProjectSnapshot>>, GitError> {
         let source = self.snapshot_source(source).await?;
         let began = Instant::now();
         let began_by_clock = SystemTime::now();
-        let tree = source.take(self.changes.most_bytes).await?;
-        let (latest, periods) = {
+        let is_discarding = reason == SnapshotReason::BeforeDiscarding;
+        let coverage = if is_discarding { Coverage::BeforeDiscarding } else { Coverage::Usual };
+        let tree = source.take(self.changes.most_bytes, coverage).await?;
+        let (latest, since, periods) = {
             let run = lock(&self.changes.run);
             let open = run.changing_since.map(|start| start..SystemTime::now());
-            (run.latest.clone(), Vec::from_iter(run.periods.iter().cloned().chain(open)))
+            (
+                run.latest.clone(),
+                run.latest_began.unwrap_or(began_by_clock),
+                Vec::from_iter(run.periods.iter().cloned().chain(open)),
+            )
         };
+        let is_same = latest.as_ref().is_some_and(|latest| latest.tree == tree);
         let session = self.rights.places.session_folders().first();
         let writes = session.map(|folder| (&self.machine.recent_writes, folder.as_path()));
-        let activity = SessionActivity { periods: &periods, writes };
+        let activity = SessionActivity { periods: &periods, since, writes };
+        let is_final = reason == SnapshotReason::RunEnded;
         let snapshot =
-            Arc::new(snapshot_after(source, latest.as_deref(), tree, &activity, is_final).await?);
+            Arc::new(snapshot_after(&source, latest.as_deref(), tree, &activity, is_final).await?);
         let mut run = lock(&self.changes.run);
         run.latest = Some(snapshot.clone());
+        run.latest_began = Some(began_by_clock);
+        run.latest_took = began.elapsed();
         run.periods.retain(|period| period.end >= began_by_clock);
-        run.due_since.take_if(|due| *due <= began);
-        run.fresh_since = Some(began);
-        Ok(snapshot)
+        if is_discarding {
+            run.discarding_since = Some(began);
+        }
+        let was_due = run.due_since.take_if(|due| *due <= began).is_some();
+        Ok((was_due || is_final || !is_same).then_some(snapshot))
     }
 
-    async fn snapshot_source<'a>(
+    async fn snapshot_source(
         &self,
-        known: &'a mut Option<Box<SnapshotSource>>,
-    ) -> Result<&'a SnapshotSource, GitError> {
-        let source = match known.take() {
-            Some(source) => source,
-            None => SnapshotSource::of(
-                &self.machine.git,
-                &self.root,
-                self.rights.places.main_checkout(),
-            )
-            .await?
-            .into(),
-        };
-        Ok(known.insert(source))
+        known: &mut Option<Arc<SnapshotSource>>,
+    ) -> Result<Arc<SnapshotSource>, GitError> {
+        if let Some(source) = known {
+            return Ok(source.clone());
+        }
+        let main_checkout = self.rights.places.main_checkout();
+        let source = SnapshotSource::of(&self.machine.git, &self.root, main_checkout).await?;
+        Ok(known.insert(source.into()).clone())
     }
 }
 
@@ -237,15 +299,16 @@ async fn snapshot_after(
     activity: &SessionActivity<'_>,
     is_final: bool,
 ) -> Result<ProjectSnapshot, GitError> {
-    let changed = match latest {
+    let OwnChanges { changed, formerly_ignored } = match latest {
         Some(latest) => activity.own_changes(source, latest, &tree).await?,
-        None => Vec::new(),
+        None => OwnChanges::default(),
     };
     Ok(ProjectSnapshot {
         root: source.root.clone(),
         store: source.store.name.clone(),
         tree,
         changed,
+        formerly_ignored,
         is_final,
     })
 }
@@ -268,8 +331,8 @@ pub async fn close_after_crash(
         return Ok(None);
     };
     let source = SnapshotSource::like(git, &latest)?;
-    let tree = source.take(most_bytes).await?;
-    let activity = SessionActivity { periods: &[period], writes: None };
+    let tree = source.take(most_bytes, Coverage::Usual).await?;
+    let activity = SessionActivity { since: period.start, periods: &[period], writes: None };
     snapshot_after(&source, Some(&latest), tree, &activity, true).await.map(Some)
 }
 

@@ -22,7 +22,7 @@ pub struct Restoration {
     pub changes: Vec<FileChange>,
     /// The files that something else has changed since.
     pub conflicts: Vec<PathBuf>,
-    /// Those that stay as they are, since they are too large to keep a copy of.
+    /// Those that stay as they are, since no snapshot has them as they were.
     pub skipped: Vec<PathBuf>,
 }
 
@@ -33,7 +33,10 @@ impl Restoration {
         for (path, versions) in &history.files {
             let is_too_large =
                 path.symlink_metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES as u64);
-            if is_too_large || history.uncopied.contains(path) {
+            if is_too_large
+                || history.uncopied.contains(path)
+                || history.formerly_ignored.contains(path)
+            {
                 restoration.skipped.push(path.clone());
             } else {
                 restoration

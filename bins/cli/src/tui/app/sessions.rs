@@ -210,7 +210,8 @@ impl<'a> App<'a> {
             Ok(Rewound { prompt, files, .. }) => {
                 if !files.skipped.is_empty() {
                     let names = text::list(files.skipped.iter().map(|path| path.display()), 10);
-                    tab.conversation.fail(format!("Too large to restore: {names}"));
+                    tab.conversation
+                        .fail(format!("Ignored or too large, so not restored: {names}"));
                 }
                 let files = text::count(files.restored.len(), "file");
                 tab.conversation
