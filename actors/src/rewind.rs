@@ -77,7 +77,7 @@ impl Runtime {
 
         let mut changes = ChangeRecords::read(files).await?;
         // After the rewind, nothing would tell what a crashed run's commands had done.
-        let last_snapshot = changes.add_open_run(&self.shared, &rewinding.state).await?;
+        let last_snapshot = changes.add_open_run(&self.shared, files, &rewinding.state).await?;
         let mut restored = RestoredFiles::default();
         if restore != Restore::Nothing {
             changes.records.retain(|record| record.seq > to);

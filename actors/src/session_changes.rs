@@ -41,13 +41,14 @@ impl ChangeRecords {
     pub(crate) async fn add_open_run(
         &mut self,
         shared: &Shared,
+        files: &SessionFiles,
         state: &State,
     ) -> Result<Option<Event>, Error> {
         if state.open_snapshot.is_none() || check_still_in_use(shared, state).is_err() {
             return Ok(None);
         }
         let most_bytes = shared.config.limits.snapshot_size.as_u64();
-        let snapshot = close_after_crash(&shared.machine.git, state, most_bytes).await?;
+        let snapshot = close_after_crash(&shared.machine.git, files, state, most_bytes).await?;
         let event = snapshot.map(|snapshot| Event::SnapshotTaken(snapshot.into()));
         // It is not in the journal yet, and takes the place in it of the last record that matters.
         if let Some((event, mut record)) = event.clone().zip(self.records.last().cloned()) {
@@ -81,7 +82,7 @@ impl Runtime {
             return Ok(patch);
         }
         let mut changes = ChangeRecords::read(files).await?;
-        changes.add_open_run(shared, &state).await?;
+        changes.add_open_run(shared, files, &state).await?;
         let checkout = state.worktree.as_ref().map(|worktree| &*worktree.folder);
         let repository = state.cwd.ancestors().find(|folder| folder.join(".git").exists());
         let top = checkout.or(repository).unwrap_or(&state.cwd);

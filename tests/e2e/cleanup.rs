@@ -132,3 +132,24 @@ fn work_that_is_only_checked_out_or_lies_among_caches_stays() {
     world.run(&ALL).expect(0);
     world.sh(&format!("git rev-parse troupe/{looked_at}; ls ~/.troupe/worktrees/*/build/report"));
 }
+
+#[test]
+fn a_checkout_stays_while_another_session_is_open_in_it() {
+    let world = repository();
+    let owner = exec(&world, &["-w"], "touch work");
+    let folder =
+        world.sh(&format!("git merge -q troupe/{owner}; echo ~/.troupe/worktrees/{owner}"));
+    world.server.allow_rewrite();
+    let turns = [execute("git log --format=%s > log"), done()];
+    world.exec(&["--cwd", &folder, "--auto", "medium", "go"], turns).expect(0);
+    assert_has!(world.sh(&format!("cat {folder}/log; rm {folder}/log")), "Add work");
+    let command = format!("echo > {}; sleep 600", world.path("begun").display());
+    world.server.allow_rewrite();
+    let running = world.start(&["--cwd", &folder, "--auto", "high", "go"], [execute(&command)]);
+    world.await_line("begun");
+    assert_has!(world.run(&ALL).expect(0).stdout, "is in use");
+    assert_eq!(checkouts(&world), 1);
+    drop(running);
+    world.run(&ALL).expect(0);
+    assert_eq!(checkouts(&world), 0);
+}

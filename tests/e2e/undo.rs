@@ -243,3 +243,32 @@ fn many_versions_of_a_file_that_commands_edit_take_little_room() {
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.sh("wc -l < large").trim(), "25000");
 }
+
+#[test]
+fn what_the_user_changes_after_a_crash_stays_theirs() {
+    let world = repository();
+    let command = "sleep 2.5; echo > begun; sleep 600";
+    let running = world.start(&["--auto", "high", "go"], [execute(command)]);
+    world.await_line("begun");
+    drop(running);
+    world.sh("sleep 2.2; echo mine > shared.txt; touch later");
+    world.sessions(&["rewind", "--files"]).expect(0);
+    assert_eq!(world.sh("ls | xargs; cat shared.txt"), "later shared.txt\nmine");
+}
+
+#[test]
+fn a_folder_that_became_a_link_and_a_file_that_became_ignored_come_back() {
+    let world = repository();
+    world.sh("mkdir -p one/deep two/deep; echo 1 | tee one/deep/file > two/deep/file; git add .; git commit -qm folders
+              echo mine | tee one/deep/file > settings; sleep 0.1");
+    let before = contents(&world);
+    for command in [
+        "rm -r one; ln -s two one",
+        "mv one three; ln -s three one",
+        "echo settings > .gitignore; echo agent > settings",
+    ] {
+        run(&world, [execute(command)]);
+        world.sessions(&["rewind", "--files"]).expect(0);
+        assert_eq!(contents(&world), before, "{command}");
+    }
+}

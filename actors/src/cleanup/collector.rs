@@ -52,7 +52,8 @@ impl<'a> Collector<'a> {
         self.report.removed.push(RemovedItem { kind, name: name.to_string(), bytes });
     }
 
-    /// Unless the user has named the group, any unmerged work keeps all its journals.
+    /// Files that no branch has keep all its journals. So does an unmerged branch, unless the user has
+    /// named the group.
     pub(super) async fn remove_group(
         &mut self,
         group: &'a SessionGroup,
@@ -68,21 +69,18 @@ impl<'a> Collector<'a> {
             return Ok(());
         }
         let kept_before = self.report.kept.len();
-        let mut with_files = Vec::new();
         for session in &group.sessions {
             if let Some(reason) = self.remove_files_of(session).await? {
                 self.keep(format!("session {}", session.files.id()), reason);
-                with_files.push(session);
             }
         }
-        self.remove_branches(group, &with_files, is_named).await?;
-        if !is_named && self.report.kept.len() > kept_before {
+        let has_kept_files = self.report.kept.len() > kept_before;
+        self.remove_branches(group, is_named).await?;
+        if has_kept_files || !is_named && self.report.kept.len() > kept_before {
             return Ok(());
         }
         for session in &group.sessions {
-            if !with_files.iter().any(|kept| kept.files.id() == session.files.id()) {
-                self.remove_session(session).await?;
-            }
+            self.remove_session(session).await?;
         }
         if let Some(fleet) = &group.fleet {
             self.remove_folder(RemovedKind::Fleet, fleet.id(), &fleet.file("")).await?;
@@ -98,7 +96,7 @@ impl<'a> Collector<'a> {
         {
             if !self.remove_checkout(index).await? {
                 return Ok(Some(format!(
-                    "{} has work that is on no branch",
+                    "{} has work that is on no branch, or is in use",
                     self.checkouts[index].folder.display()
                 )));
             }
@@ -118,13 +116,12 @@ impl<'a> Collector<'a> {
         Ok(true)
     }
 
-    /// The branches of the sessions in `with_files` stay, since their files build on them.
-    async fn remove_branches(
-        &mut self,
-        group: &SessionGroup,
-        with_files: &[&StoredSession],
-        is_named: bool,
-    ) -> Result<(), Error> {
+    /// The branches of the sessions that still have a checkout stay, since its files build on them.
+    async fn remove_branches(&mut self, group: &SessionGroup, is_named: bool) -> Result<(), Error> {
+        let with_checkouts = Vec::from_iter(group.sessions.iter().filter(|session| {
+            let id = session.files.id().as_str();
+            self.checkouts.iter().any(|checkout| checkout.session.as_deref() == Some(id))
+        }));
         let mut planned = BTreeMap::<&PathBuf, BTreeSet<String>>::new();
         let joined = group.fleet.as_ref().map(|fleet| format!("troupe/{}-merged", fleet.id()));
         for (top, branches) in group.sessions.iter().flat_map(|session| &session.branches) {
@@ -150,7 +147,7 @@ impl<'a> Collector<'a> {
             }));
             let mut unmerged = Vec::new();
             for (name, commit) in &found {
-                if with_files
+                if with_checkouts
                     .iter()
                     .any(|session| session.branches.get(top).is_some_and(|own| own.contains(name)))
                 {
@@ -250,7 +247,7 @@ impl<'a> Collector<'a> {
                 self.keep(
                     format!("session {id}"),
                     format!(
-                        "{} has work that is on no branch",
+                        "{} has work that is on no branch, or is in use",
                         self.checkouts[index].folder.display()
                     ),
                 );

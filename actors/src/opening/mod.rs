@@ -22,7 +22,7 @@ use troupe_core::config::{Budget, RunBudget};
 use troupe_core::journal::{History, Journal, SessionFiles};
 use troupe_core::{Autonomy, Event, Fold, State, text};
 use troupe_git::SourceCheckout;
-use troupe_git::worktree::has_changed_hands;
+use troupe_git::worktree::{CheckoutVisit, has_changed_hands};
 use troupe_permissions::Repository;
 use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::skills::Skills;
@@ -63,6 +63,8 @@ pub(crate) struct Terms {
     pub(crate) cwd: PathBuf,
     /// The one that `cwd` is in, if it is the session's own.
     pub(crate) worktree: Option<Arc<OpenWorktree>>,
+    /// If it is someone else's.
+    _visit: Option<CheckoutVisit>,
     /// The level to begin with, and the rights that it may never pass.
     auto: (Autonomy, Option<Arc<Rights>>),
     pub(crate) guard: Arc<Guard>,
@@ -90,6 +92,9 @@ pub(crate) async fn open(
     let mut opening = blocking(move || Opening::prepare(shared, &options, commission)).await?;
     if wants_worktree || opening.branches_off.is_some() || opening.fold.state.worktree.is_some() {
         Box::pin(opening.enter_worktree(&cancel)).await?;
+    } else if opening.commission.as_ref().is_none_or(|it| it.site.parent.is_none()) {
+        let git = &opening.shared.machine.git;
+        opening.terms._visit = CheckoutVisit::begin(git, &opening.terms.cwd).await;
     }
     let Terms { cast, cwd, .. } = &opening.terms;
     let particulars = Arc::new(Particulars {
@@ -258,6 +263,7 @@ impl Terms {
             is_routed,
             cwd,
             worktree: None,
+            _visit: None,
             auto,
             guard,
             servers,

@@ -184,7 +184,12 @@ impl Supervision {
             .worktree
             .as_ref()
             .map(|open| briefing::describe_worktree(&open.worktree, &open.baseline));
-        workspace.changes = snapshots::tracker(&myself, limits.snapshot_size.as_u64(), &fold.state);
+        workspace.changes = snapshots::tracker(
+            &myself,
+            limits.snapshot_size.as_u64(),
+            journal.files(),
+            &fold.state,
+        );
         let origin = fold.state.origin.as_ref().filter(|_| rank.depth > 0);
         workspace.agent_type = origin.map(|origin| origin.name.clone());
         workspace.remember(fold.state.seen.clone());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
+use troupe_core::journal::SessionFiles;
 use troupe_core::{Event, State};
 use troupe_tools::Workspace;
 use troupe_tools::changes::ChangeTracker;
@@ -36,6 +37,7 @@ impl SnapshotTasks {
 pub(super) fn tracker(
     supervisor: &ActorRef<SessionMsg>,
     most_bytes: u64,
+    files: &SessionFiles,
     state: &State,
 ) -> ChangeTracker {
     let supervisor = supervisor.clone();
@@ -44,7 +46,7 @@ pub(super) fn tracker(
         tell(&supervisor, Report::Snapshot { event: event.into(), recorded }.into());
         is_recorded
     };
-    ChangeTracker::new(Box::new(recorder), most_bytes, state)
+    ChangeTracker::new(Box::new(recorder), most_bytes, files, state)
 }
 
 impl Supervision {

@@ -77,16 +77,16 @@ pub struct KeptWork {
     /// What else the user should know, such as a stash that the agent left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// For a sub-agent, a patch of its own changes that applies to its parent's files.
+    /// For a sub-agent, the command with which its parent takes its changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub patch: Option<PathBuf>,
+    pub take: Option<String>,
 }
 
 impl KeptWork {
     /// Work that is all on `branch`.
     #[doc(hidden)]
     pub fn on_branch(branch: String) -> Self {
-        Self { branch, folder: PathBuf::new(), uncommitted: None, notes: Vec::new(), patch: None }
+        Self { branch, folder: PathBuf::new(), uncommitted: None, notes: Vec::new(), take: None }
     }
 
     /// The folder, if there is one.

@@ -177,9 +177,10 @@ impl GitCommand {
         self
     }
 
-    /// Lets it write `folder`, and no more.
+    /// The same without the network.
     pub(crate) fn writing_offline(mut self, folder: &Path) -> Self {
         self.confinement.writable.push(folder.into());
+        self.confinement.reach = Reach::Attributes;
         self
     }
 
@@ -273,7 +274,13 @@ impl GitCommand {
             program.args(args);
             output_of(program, input, most_bytes, time).await
         };
-        running.await.map_err(cannot("run git"))
+        running.await.map_err(|error| match self.folder.exists() {
+            true => cannot("run git")(error),
+            false => {
+                let why = format!("{} is no longer there", self.folder.display());
+                cannot("run git")(io::Error::new(error.kind(), why))
+            }
+        })
     }
 
     fn program(&self) -> Program {

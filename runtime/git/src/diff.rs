@@ -1,7 +1,7 @@
 //! What differs between two commits or trees.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
@@ -72,6 +72,36 @@ impl GitCommand {
     /// What `git apply` takes to make `after` of `before`.
     pub(crate) async fn patch(&self, before: &str, after: &str) -> Result<Vec<u8>> {
         self.bytes(&["diff-tree", "--patch", "--binary", "--find-renames", before, after]).await
+    }
+
+    /// The same with the files of each submodule in the place of its commit, since `git apply` passes
+    /// over that. The paths start with `prefix`.
+    pub(crate) async fn patch_of_files(
+        &self,
+        before: &str,
+        after: &str,
+        prefix: &Path,
+    ) -> Result<Vec<u8>> {
+        let [source, target] = [("src", "a"), ("dst", "b")].map(|(side, letter)| {
+            format!("--{side}-prefix={}", Path::new(letter).join(prefix).join("").display())
+        });
+        // The lines that name a renamed file take no prefix.
+        let renames = if prefix == Path::new("") { "--find-renames" } else { "--no-renames" };
+        let options = ["diff-tree", "--patch", "--binary", "--ignore-submodules=all"];
+        let args = [&options[..], &[renames, &source, &target, before, after]].concat();
+        let mut patch = self.bytes(&args).await?;
+        for TreeChange { path, before, after } in self.changes(before, after).await? {
+            if let Some((before, after)) = before.zip(after)
+                && before.is_submodule()
+                && after.is_submodule()
+            {
+                let (inner, prefix) = (self.inside(&path), prefix.join(&path));
+                // One that is not filled has no files to change.
+                let inner_patch = Box::pin(inner.patch_of_files(&before.id, &after.id, &prefix));
+                patch.extend(inner_patch.await.unwrap_or_default());
+            }
+        }
+        Ok(patch)
     }
 
     pub(crate) async fn is_ancestor(&self, commit: &str, later: &str) -> bool {

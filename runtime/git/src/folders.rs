@@ -30,6 +30,12 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether no link is on the way to `path`.
+pub fn has_real_folder(path: &Path) -> bool {
+    let nearest = path.ancestors().skip(1).find(|folder| exists(folder));
+    nearest.is_none_or(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
+}
+
 pub(crate) fn walk(path: &Path) -> WalkDir {
     WalkDir::new(path).follow_root_links(false)
 }

@@ -12,15 +12,27 @@ use crate::error::{Result, cannot};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-/// An exclusive lock on a file. Dropping it unlocks the file.
+/// A lock on a file. Dropping it unlocks the file.
 pub(crate) struct FileLock(Arc<File>);
 
 impl FileLock {
     /// Takes the lock, unless someone holds it.
     pub(crate) async fn try_take(path: &Path) -> Result<Option<Self>> {
+        Self::try_with(path, File::try_lock).await
+    }
+
+    /// Takes it along with any others who share it, unless someone has taken it alone.
+    pub(crate) async fn try_share(path: &Path) -> Result<Option<Self>> {
+        Self::try_with(path, File::try_lock_shared).await
+    }
+
+    async fn try_with(
+        path: &Path,
+        try_lock: fn(&File) -> std::result::Result<(), TryLockError>,
+    ) -> Result<Option<Self>> {
         let attempt = || {
-            let file = File::options().append(true).create(true).open(path)?;
-            match file.try_lock() {
+            let file = File::options().read(true).append(true).create(true).open(path)?;
+            match try_lock(&file) {
                 Ok(()) => Ok(Some(Self(file.into()))),
                 Err(TryLockError::WouldBlock) => Ok(None),
                 Err(TryLockError::Error(error)) => io::Result::Err(error),

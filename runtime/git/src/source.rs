@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use troupe_core::{Worktree, text};
 use troupe_permissions::{CommitSigning, is_git_setting_true};
 
-use crate::command::{fields, is_forced_setting};
+use crate::command::{GitCommand, fields, is_forced_setting};
 use crate::error::{Result, cannot};
 use crate::status::CheckoutStatus;
 use crate::{Branches, Git, GitError};
@@ -63,6 +63,14 @@ pub(crate) struct SourceSettings {
     pub(crate) signing: Option<CommitSigning>,
     pub(crate) hooks_path: Option<String>,
     pub(crate) is_sparse: bool,
+}
+
+/// Git that reads a checkout's files. It may run a filter on them, and that of LFS stores what it reads.
+struct FileReader {
+    command: GitCommand,
+    /// Sends that to a temporary folder.
+    setting: String,
+    _scratch: tempfile::TempDir,
 }
 
 impl SourceCheckout {
@@ -145,13 +153,26 @@ impl SourceCheckout {
 
     /// How it differs from its HEAD. Nothing in it is written.
     pub(crate) async fn status(&self) -> Result<CheckoutStatus> {
-        // To tell whether a file has changed, git may run a filter, and that of LFS stores what it reads.
+        let reader = self.file_reader()?;
+        CheckoutStatus::read_with(&reader.command, &["-c", &reader.setting]).await
+    }
+
+    /// Whether `git apply` would take `patch` here, with these `options`.
+    pub(crate) async fn accepts(&self, patch: &[u8], options: &[&str]) -> Result<bool> {
+        let reader = self.file_reader()?;
+        let check = ["-c", &reader.setting, "apply", "--check", "--whitespace=nowarn"];
+        Ok(reader.command.feed(&[&check, options].concat(), patch).await.is_ok())
+    }
+
+    fn file_reader(&self) -> Result<FileReader> {
         let scratch = tempfile::tempdir_in(self.git.private_folder("")?)
             .map_err(cannot("make a temporary folder"))?;
-        let storage = scratch.path().to_string_lossy();
-        let command =
-            self.git.at(&self.top).writing_offline(scratch.path()).env("TMPDIR", scratch.path());
-        CheckoutStatus::read_with(&command, &["-c", &format!("lfs.storage={storage}")]).await
+        let folder = scratch.path();
+        Ok(FileReader {
+            command: self.git.at(&self.top).writing_offline(folder).env("TMPDIR", folder),
+            setting: format!("lfs.storage={}", folder.display()),
+            _scratch: scratch,
+        })
     }
 
     /// Its ignored files and folders. A folder ends with a slash.

@@ -70,6 +70,9 @@ fn submodules_are_filled_to_any_depth_and_their_commits_reach_the_users() {
     );
     assert_eq!(world.sh(&take), "fixed");
 
+    run_command(&world, "medium", "echo draft > lib/file");
+    assert_has!(world.sessions(&["diff"]).expect(0).stdout, "+++ b/lib/file", "+draft");
+
     let run = run_command(&world, "medium", "echo idea > lib/file; git -C lib stash -q");
     assert_has!(run.uncommitted(), "the submodule lib");
 }

@@ -173,3 +173,22 @@ fn a_fleet_that_is_killed_at_any_moment_ends_with_right_branches_and_nothing_els
         "git fsck --no-progress --no-dangling; ! grep -l session ~/.troupe/checkouts/*/record.json",
     );
 }
+
+#[test]
+fn a_package_or_a_report_that_one_task_adds_does_not_reach_the_next() {
+    let world = ignoring("node_modules build");
+    write_fleet(&world, 2, 1, "setup = 'mkdir -p node_modules/declared build'");
+    each_task_runs(
+        &world,
+        "echo $(ls build node_modules); touch node_modules/extra build/main.o build/report.html",
+    );
+    assert_eq!(
+        answers(&world),
+        ["build: node_modules: declared", "build: main.o node_modules: declared"]
+    );
+    let reports = || world.sh("find ~/.troupe -name report.html | wc -l").trim().to_owned();
+    assert_has!(world.fleet(&["rm", "f"]).stdout, "has ignored files that the agent made");
+    assert_eq!(reports(), "2");
+    world.fleet(&["rm", "f", "--force"]).expect(0);
+    assert_eq!(reports(), "0");
+}

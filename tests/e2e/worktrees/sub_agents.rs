@@ -116,3 +116,52 @@ fn a_follow_up_to_one_that_changed_nothing_starts_from_what_the_parent_has_now()
     );
     assert_eq!(printed["result"], "now\n[exit 0]");
 }
+
+#[test]
+fn changes_close_together_and_a_follow_up_to_edited_work_are_taken() {
+    let world = with_uncommitted_work();
+    let (printed, _) = run_script(
+        &world,
+        &[],
+        "const edit = (from, to) => `sed s/^${from}$/${to}/ long > next; mv next long`
+         const [one, two] = await Promise.all([child(edit(10, 'ten')), child(edit(13, 'thirteen'))])
+         await run(one.take); await run(two.take); await run(edit('ten', 'TEN'))
+         const more = await child('echo added > new', {resume: one.session_id})
+         await run(more.take)
+         text(JSON.stringify(more))",
+    );
+    assert_eq!(world.sh("sed -n 10,13p long | xargs; cat new"), "TEN 11 12 thirteen\nadded");
+    assert_has!(printed["note"].as_str().unwrap(), "only the changes of this follow-up");
+}
+
+#[test]
+fn commits_in_a_submodule_are_taken_as_changes_to_its_files() {
+    let world = repository();
+    world.sh("git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib
+              git commit -qm library");
+    let script = "const one = await child('cd lib; git mv shared.txt moved; echo more >> moved; git commit -qam More')
+                  text(JSON.stringify(await run(one.take)))";
+    assert_eq!(run_script(&world, &[], script).0, "");
+    assert_eq!(world.sh("ls lib; cat lib/moved"), "moved\nstart\nmore");
+}
+
+#[test]
+fn changes_outside_the_parents_folder_are_never_dropped_in_silence() {
+    let world = repository();
+    world.sh("mkdir app; echo old > app/main; git add .; git commit -qm app");
+    let script = "text(JSON.stringify(await child('echo new | tee main > ../shared.txt')))";
+    let (printed, _) = run_script(&world, &["--cwd", "app"], script);
+    world.sh(&format!("cd app; {}", printed["take"].as_str().unwrap()));
+    assert_eq!(world.sh("cat app/main shared.txt"), "new\nnew");
+}
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn large_files_go_to_a_child_and_back() {
+    let world = repository();
+    world.sh("git lfs install; git lfs track '*.txt'; git add .; git add --renormalize .; git commit -qm lfs
+              touch -t 202001010000 shared.txt");
+    let script = "text(JSON.stringify(await run((await child('echo more >> shared.txt')).take)))";
+    assert_eq!(run_script(&world, &[], script).0, "");
+    assert_eq!(world.read("shared.txt"), "start\nmore\n");
+}

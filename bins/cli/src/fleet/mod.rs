@@ -17,6 +17,7 @@ use std::process::ExitCode;
 pub(crate) use args::{Fleet, Format};
 pub(crate) use running::follow;
 pub(crate) use table::counts;
+use troupe_actors::cleanup::RemovedKind;
 use troupe_actors::fleet::StoredFleet;
 use troupe_actors::{Error, RuntimeOptions};
 use troupe_daemon::protocol::{Context, FleetCancel, FleetResume, FleetStart, Servers};
@@ -87,11 +88,11 @@ pub(crate) async fn run(command: Fleet, settings: &[String]) -> Result<ExitCode,
         }
         Fleet::Rm { id, force, output_format } => {
             let report = crate::runtime::start(options).await?.remove_fleet(&id, force).await?;
-            let advice = match report.kept.is_empty() {
-                true => "",
-                false => {
-                    "To remove those too: `git branch -D BRANCH`, and `troupe sessions rm ID`."
-                }
+            let is_gone = report.removed.iter().any(|item| item.kind == RemovedKind::Fleet);
+            let advice = match is_gone {
+                _ if report.kept.is_empty() => "",
+                true => "To remove those too: `git branch -D BRANCH`.",
+                false => "The fleet stays. To remove it with those, add `--force`.",
             };
             return crate::cleanup::print(&report, false, advice, output_format);
         }

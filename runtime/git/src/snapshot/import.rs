@@ -10,6 +10,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
@@ -116,6 +117,8 @@ impl ImportWriter {
                 }
             }
         }
+        let newly_ignored = Vec::from_iter(known.values().filter_map(|file| self.if_changed(file)));
+        changed.extend(&newly_ignored);
         let last_tree = cache_header(cache).map(|(tree, _)| tree);
         if let Some(tree) = last_tree.clone().filter(|_| changed.is_empty() && known.is_empty()) {
             return Ok(ScanComparison::Unchanged { tree });
@@ -141,6 +144,16 @@ impl ImportWriter {
         let mut commands = self.commands.into_inner()?;
         commands.rewind()?;
         Ok(ScanComparison::Changed { commands, entries })
+    }
+
+    /// A file that is no longer listed may have been changed and ignored at once. It is then stored once
+    /// more, so that the change can be undone.
+    fn if_changed(&self, cached: &CachedFile) -> Option<ScannedFile> {
+        let path = self.root.join(as_path(cached.path));
+        let metadata = path.symlink_metadata().ok()?;
+        let file = ScannedFile::new(as_path(cached.path), &metadata, SystemTime::now());
+        let is_file = metadata.is_file() && folders::has_real_folder(&path);
+        (is_file && file.stamp != cached.stamp).then_some(file)
     }
 
     fn copy(&mut self, file: &ScannedFile) -> io::Result<StoredKind> {

@@ -131,7 +131,7 @@ fn look_at_all(root: &Path, paths: Vec<PathBuf>) -> (Vec<ScannedFile>, Vec<PathB
 }
 
 impl ScannedFile {
-    fn new(path: PathBuf, metadata: &Metadata, now: SystemTime) -> Self {
+    pub(super) fn new(path: PathBuf, metadata: &Metadata, now: SystemTime) -> Self {
         let mut hasher = DefaultHasher::new();
         [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()]
             .hash(&mut hasher);

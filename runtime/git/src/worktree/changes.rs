@@ -254,5 +254,19 @@ pub async fn current_patch(
     status.written.retain(|path| !setup_files.contains(path));
     status.removed.retain(|path| !setup_files.contains(path));
     let tree = tree_of_files(&repository, &status).await?;
-    repository.patch(&baseline.commit, &tree).await.map(Some)
+    let mut patch = repository.patch(&baseline.commit, &tree).await?;
+    let mut pending = vec![PathBuf::new()];
+    while let Some(outer) = pending.pop() {
+        for (name, _) in IndexSummary::read(&repository.inside(&outer)).await?.submodules {
+            let path = outer.join(name);
+            let submodule = repository.inside(&path);
+            if submodule.folder.join(".git").is_dir() {
+                let status = CheckoutStatus::read(&submodule).await?;
+                let tree = tree_of_files(&submodule, &status).await?;
+                patch.extend(submodule.patch_of_files("HEAD", &tree, &path).await?);
+                pending.push(path);
+            }
+        }
+    }
+    Ok(Some(patch))
 }

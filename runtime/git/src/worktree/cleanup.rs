@@ -80,7 +80,10 @@ pub async fn remove_checkout(
     }
     let Some(checkout) = Checkout::try_lock(git, &record_folder).await? else { return Ok(None) };
     let is_same = checkout.record.session().map(SessionId::as_str) == summary.session.as_deref();
-    if !is_same || removal != Removal::Forced && checkout.holds_unpublished_work().await {
+    if !is_same
+        || checkout.has_visitors().await
+        || removal != Removal::Forced && checkout.holds_unpublished_work().await
+    {
         return Ok(None);
     }
     let folder = summary.folder.clone();
@@ -226,7 +229,7 @@ async fn trim(git: &Git, most: usize, counts: impl Fn(&CheckoutRecord) -> bool) 
     unused.sort_by_key(|record_folder| Reverse(modified(&record_folder.join(RECORD_FILE))));
     for record_folder in unused.iter().skip(most) {
         let Ok(Some(mut checkout)) = Checkout::try_lock(git, record_folder).await else { continue };
-        if !counts(&checkout.record) {
+        if !counts(&checkout.record) || checkout.has_visitors().await {
             continue;
         } else if !checkout.holds_unpublished_work().await {
             let _ = checkout.discard().await;

@@ -72,7 +72,7 @@ impl Checkout {
         }
         let repository = self.command();
         let scratch = ScratchIndex::new(&repository, "HEAD").await?;
-        let is_wanted = |path: &Path| !is_unreadable(&source.top.join(path));
+        let is_wanted = |path: &Path| can_inherit(&source.top.join(path), is_unreadable);
         stage(&scratch.command.clone().with_files_of(&source.top), &status, &is_wanted).await?;
         let tree = scratch.command.run(&["write-tree"]).await?;
         let message = "Uncommitted changes of the parent agent";
@@ -138,7 +138,8 @@ impl Checkout {
         let from = source.top.clone();
         status.written.retain(|name| {
             let file = from.join(name);
-            !is_unreadable(&file) && file.symlink_metadata().is_ok_and(|found| !found.is_dir())
+            can_inherit(&file, is_unreadable)
+                && file.symlink_metadata().is_ok_and(|found| !found.is_dir())
         });
         let to = self.folder.join(path);
         let copying = move || {
@@ -168,4 +169,13 @@ impl Checkout {
             }
         }
     }
+}
+
+/// Whether both the parent's rights and the file's own permissions let it be read.
+fn can_inherit(path: &Path, is_unreadable: &PathFilter) -> bool {
+    let is_file = path.symlink_metadata().is_ok_and(|found| found.is_file());
+    let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    let is_barred =
+        is_unreadable(path) || is_file && std::fs::File::open(path).is_err_and(is_denied);
+    !is_barred
 }

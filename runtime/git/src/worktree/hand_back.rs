@@ -1,6 +1,6 @@
 //! Handing a sub-agent's own changes to its parent, without the parent's that it started from.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use bstr::ByteSlice;
 use troupe_core::Worktree;
@@ -19,13 +19,29 @@ const PATCH_FILE: &str = "changes.patch";
 /// How many of its latest commits a parent may be found to have taken already.
 const MOST_TAKEN_COMMITS: &str = "--max-count=20";
 
+/// As with patch(1), one matching line on each side is enough once a change fits nowhere with three. So
+/// the parent can take the changes that two sub-agents made close together.
+const LEAST_CONTEXT: &str = "-C1";
+const NO_PATCH: &str =
+    "the same lines have changed in the parent's files since, so the branch must be merged";
+const ONLY_LATEST: &str = "`take` has only the changes of this follow-up, since the parent has \
+    changed the lines of the earlier ones";
+
 /// What the parent needs to take a sub-agent's changes.
-pub(super) enum HandBack {
-    Patch(PathBuf),
-    /// It has them.
-    Nothing,
-    /// It has changed the same lines since.
-    Conflict,
+pub(super) struct HandBack {
+    /// Unset if it has them, or cannot take them.
+    pub(super) command: Option<String>,
+    /// Why that does not give it all of them.
+    pub(super) note: Option<&'static str>,
+}
+
+/// A sub-agent's commits.
+pub(super) struct SubAgentCommits<'a> {
+    /// The one that it first started on.
+    pub(super) start: &'a str,
+    /// Where this run began.
+    pub(super) resumed: &'a str,
+    pub(super) tip: &'a str,
 }
 
 impl Checkout {
@@ -66,44 +82,54 @@ impl Checkout {
         Ok(new_tip)
     }
 
-    /// Writes the patch that gives `parent` the changes from `start` to `tip` that it does not have yet.
+    /// Writes the patch that gives `parent` the changes that it does not have yet. The parent runs its
+    /// commands in the folder `project` of its checkout.
     pub(super) async fn hand_back(
         &self,
         parent: &SourceCheckout,
-        start: &str,
-        tip: &str,
+        project: &Path,
+        commits: &SubAgentCommits<'_>,
         session: &SessionFiles,
     ) -> Result<HandBack> {
+        let SubAgentCommits { start, resumed, tip } = *commits;
         let repository = self.command();
-        let parents_files = self.git.at(&parent.top);
-        let applies = async |patch: &[u8], options: &[&str]| {
-            let args = [&["apply", "--check", "--whitespace=nowarn"], options].concat();
-            parents_files.feed(&args, patch).await.is_ok()
-        };
-        let whole = repository.patch(start, tip).await?;
-        if whole.is_empty() {
-            return Ok(HandBack::Nothing);
-        }
-        let mut patch = None;
+        let between =
+            async |from: &str, to: &str| repository.patch_of_files(from, to, "".as_ref()).await;
         let listed = repository
             .run(&["rev-list", "--first-parent", MOST_TAKEN_COMMITS, &format!("{start}..{tip}")])
             .await?;
         // Added lines can be applied twice, so what the parent has taken is looked for first.
+        let mut taken = None;
         for commit in listed.lines() {
-            if applies(&repository.patch(start, commit).await?, &["--reverse"]).await {
-                patch = Some(repository.patch(commit, tip).await?);
+            if parent.accepts(&between(start, commit).await?, &["--reverse"]).await? {
+                taken = Some(commit);
                 break;
             }
         }
-        let patch = patch.unwrap_or(whole);
+        let mut patch = between(taken.unwrap_or(start), tip).await?;
+        let mut note = None;
+        if taken.is_none() && resumed != start && !parent.accepts(&patch, &[]).await? {
+            patch = between(resumed, tip).await?;
+            note = Some(ONLY_LATEST);
+        }
         if patch.is_empty() {
-            return Ok(HandBack::Nothing);
-        } else if !applies(&patch, &[]).await {
-            return Ok(HandBack::Conflict);
+            return Ok(HandBack { command: None, note: note.and(Some(NO_PATCH)) });
+        } else if !parent.accepts(&patch, &[LEAST_CONTEXT]).await? {
+            return Ok(HandBack { command: None, note: Some(NO_PATCH) });
         }
         let file = session.folder().join(PATCH_FILE);
         folders::replace(&file, &patch).map_err(cannot("write its patch"))?;
-        Ok(HandBack::Patch(file))
+
+        // In a folder below the top, git passes over the other folders' files without a word.
+        let changed = repository.changed_paths(start, tip).await?;
+        let to_top = match changed.iter().all(|path| path.starts_with(project)) {
+            true => String::new(),
+            false => format!(" -C {}", "../".repeat(project.iter().count())),
+        };
+        let file = file.to_string_lossy();
+        let file = shlex::try_quote(&file).unwrap_or_default();
+        let command = format!("git{to_top} apply --whitespace=nowarn {LEAST_CONTEXT} {file}");
+        Ok(HandBack { command: Some(command), note })
     }
 }
 

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use troupe_core::Digest;
 
 use super::Retention;
 use crate::folders;
+use crate::snapshot::changed_at;
 
 const DEPENDENCY_FOLDERS: &str = "node_modules .venv venv .tox .nox .pixi .yarn .pnpm-store vendor \
     .bundle Pods deps .terraform bower_components";
 const BUILD_FOLDERS: &str = "target build _build obj .build .gradle .next .nuxt .svelte-kit .turbo \
     .angular .dart_tool .stack-work dist-newstyle .hypothesis .lake CMakeFiles";
 const BUILD_EXTENSIONS: &str = "o a d lo la obj gch pch class tsbuildinfo egg-info";
+/// At the top of a build folder, these are more likely something that was asked for than a step of a build.
+const DOCUMENT_EXTENSIONS: &str = "html pdf md csv tsv xlsx docx pptx png jpg svg";
 
 /// What an ignored file or folder is, as far as its name tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +73,20 @@ pub(super) fn with_whole_folders(top: &Path, ignored: Vec<PathBuf>) -> Vec<PathB
     others.cloned().chain(whole.iter().map(|folder| folder.join(""))).collect()
 }
 
+/// The documents at the top of the build folders among `ignored` that were written after `since`.
+pub(super) fn new_documents(top: &Path, ignored: &[PathBuf], since: SystemTime) -> Vec<PathBuf> {
+    let is_new_document = |file: &PathBuf| {
+        let extension = file.extension().unwrap_or_default();
+        DOCUMENT_EXTENSIONS.split(' ').any(|listed| extension == listed)
+            && file.symlink_metadata().is_ok_and(|found| changed_at(&found) > since)
+    };
+    (ignored.iter().filter(|path| IgnoredKind::of(path) == IgnoredKind::BuildCache))
+        .flat_map(|folder| folders::entries(&top.join(folder)))
+        .filter(is_new_document)
+        .filter_map(|file| Some(file.strip_prefix(top).ok()?.to_owned()))
+        .collect()
+}
+
 fn is_cache(name: &str) -> bool {
     let name = name.to_lowercase();
     name.trim_end_matches(['_', 's']).ends_with("cache")
@@ -112,6 +130,8 @@ pub(super) struct IgnoredChanges {
     pub(super) has_any: bool,
     /// Whether what the setup made is no longer as it was.
     pub(super) spoils_setup: bool,
+    /// The folders of packages that it made or changed.
+    pub(super) packages: Vec<PathBuf>,
 }
 
 impl IgnoredChanges {
@@ -133,6 +153,7 @@ impl IgnoredChanges {
             let kind = IgnoredKind::of(path);
             changes.has_any = true;
             changes.spoils_setup |= before.contains_key(name) && kind != IgnoredKind::BuildCache;
+            changes.packages.extend((kind == IgnoredKind::Dependencies).then(|| path.clone()));
             changes.work.extend((kind == IgnoredKind::Other).then(|| path.clone()));
         }
         changes

@@ -31,7 +31,7 @@ mod staging;
 pub use changes::current_patch;
 pub use cleanup::{CheckoutSummary, Removal, all_checkouts, remove_checkout};
 pub use mapping::PathMapping;
-pub use pool::{Checkout, borrowed_objects, has_changed_hands};
+pub use pool::{Checkout, CheckoutVisit, borrowed_objects, has_changed_hands};
 pub use prepare::{PathFilter, PrepareRequest, SetupRunner};
 pub use reopen::reopen;
 pub use set_aside::{forget_set_aside, set_aside_folder};

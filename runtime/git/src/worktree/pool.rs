@@ -17,6 +17,7 @@ use crate::{Git, folders};
 pub(super) const CHECKOUTS_FOLDER: &str = "worktrees";
 pub(super) const RECORDS_FOLDER: &str = "checkouts";
 pub(super) const LOCK_FILE: &str = "lock";
+const VISITORS_FILE: &str = "visitors";
 /// How long to wait for the git that a crashed process left running.
 const ORPHAN_WAIT: Duration = Duration::from_secs(3);
 
@@ -67,6 +68,7 @@ impl Checkout {
             if let Ok(Some(checkout)) = Self::try_lock(git, &record_folder).await
                 && is_free(&checkout.record)
                 && checkout.folder.is_dir()
+                && !checkout.has_visitors().await
             {
                 return Ok(checkout);
             }
@@ -132,6 +134,12 @@ impl Checkout {
             is_reused: true,
             lock,
         }))
+    }
+
+    /// Whether a session other than its own is open in it.
+    pub(super) async fn has_visitors(&self) -> bool {
+        let file = self.record_folder.join(VISITORS_FILE);
+        file.exists() && matches!(FileLock::try_take(&file).await, Ok(None))
     }
 
     /// Its top.
@@ -212,6 +220,19 @@ impl Checkout {
             folders::remove(&record_folder)
         };
         self.git.blocking("remove a worktree", removing).await
+    }
+}
+
+/// Keeps a checkout from being removed or reused while a session that does not own it is open there.
+pub struct CheckoutVisit {
+    _lock: FileLock,
+}
+
+impl CheckoutVisit {
+    /// A visit to the checkout that `path` is in, if it is in one.
+    pub async fn begin(git: &Git, path: &Path) -> Option<Self> {
+        let file = record_folder_of(git, path)?.join(VISITORS_FILE);
+        Some(Self { _lock: FileLock::try_share(&file).await.ok()?? })
     }
 }
 

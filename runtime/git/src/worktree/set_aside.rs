@@ -7,9 +7,11 @@ use troupe_core::journal::SessionFiles;
 
 use super::Checkout;
 use super::changes::CheckoutSurvey;
-use super::ignored::IgnoredKind;
+use super::ignored::{IgnoredKind, new_documents};
+use super::record::RECORD_FILE;
 use crate::error::{Result, cannot};
 use crate::folders;
+use crate::snapshot::changed_at;
 
 /// The folder for the ignored files of `session`. It is there only while it has any.
 pub fn set_aside_folder(session: &SessionFiles) -> PathBuf {
@@ -23,8 +25,8 @@ pub fn forget_set_aside(session: &SessionFiles) -> Result<()> {
 }
 
 impl Checkout {
-    /// Adds to `work` the history of the agent's own repositories, and what it wrote by hand among the
-    /// caches. That is among the files that it has `written`, here or in an earlier checkout.
+    /// Adds to `work` the history of the agent's own repositories, and what it left among the caches:
+    /// documents, and the files that it has `written` by hand, here or in an earlier checkout.
     pub(super) fn ignored_work(
         &self,
         survey: &CheckoutSurvey,
@@ -38,6 +40,11 @@ impl Checkout {
         let written = written.iter().filter_map(|path| {
             Some(PathBuf::from_iter(path.strip_prefix(checkouts).ok()?.iter().skip(1)))
         });
+        // The record was last written when the agent got the checkout, after the setup.
+        let given = self.record_folder.join(RECORD_FILE).metadata().map(|found| changed_at(&found));
+        let documents =
+            given.map(|given| new_documents(&self.folder, &survey.status.ignored, given));
+        let written = written.chain(documents.unwrap_or_default());
         for path in written.chain(assignment.ignored_work.iter().map(PathBuf::from)) {
             if is_in(&survey.status.ignored, &path) && !is_in(&work, &path) {
                 work.push(path);
@@ -54,11 +61,12 @@ impl Checkout {
         work
     }
 
-    /// Moves `work` to the session's folder, and removes the bytecode.
+    /// Moves `work` to the session's folder, and removes the bytecode and what is `stale`.
     pub(super) async fn set_aside(
         &mut self,
         survey: &CheckoutSurvey,
         work: Vec<PathBuf>,
+        mut stale: Vec<PathBuf>,
         session: &SessionFiles,
     ) -> Result<()> {
         let of_kind = |kind| {
@@ -66,14 +74,14 @@ impl Checkout {
                 survey.status.ignored.iter().filter(|path| IgnoredKind::of(path) == kind).cloned(),
             )
         };
-        let bytecode = of_kind(IgnoredKind::Bytecode);
+        stale.extend(of_kind(IgnoredKind::Bytecode));
         if of_kind(IgnoredKind::Dependencies)
             .iter()
             .any(|folder| work.iter().any(|path| path.starts_with(folder)))
         {
             self.record.setup = None;
         }
-        if work.is_empty() && bytecode.is_empty() {
+        if work.is_empty() && stale.is_empty() {
             return Ok(());
         }
         let top = self.folder.clone();
@@ -89,7 +97,7 @@ impl Checkout {
                     folders::rename(&from, &target.join(&path))?;
                 }
             }
-            bytecode.iter().try_for_each(|path| folders::remove(&top.join(path)))
+            stale.iter().try_for_each(|path| folders::remove(&top.join(path)))
         };
         self.git.blocking("set its ignored files aside", moving).await
     }

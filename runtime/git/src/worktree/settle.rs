@@ -7,7 +7,7 @@ use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, KeptWork, Worktree, text};
 
 use super::changes::CheckoutSurvey;
-use super::hand_back::HandBack;
+use super::hand_back::SubAgentCommits;
 use super::ignored::{IgnoredChanges, IgnoredWatch};
 use super::record::CheckoutAssignment;
 use super::{Checkout, Retention, set_aside_folder};
@@ -17,8 +17,6 @@ use crate::{Git, SourceCheckout, folders};
 
 /// How many files a message names.
 const NAMED_FILES: usize = 5;
-const NO_PATCH: &str =
-    "the same lines have changed in the parent's files since, so the branch must be merged";
 
 /// A session that stops, and its worktree.
 pub struct SettleRequest<'a> {
@@ -169,6 +167,7 @@ impl Settling<'_> {
         if tip == *start && tip == self.assignment.published_head {
             return Ok(tip);
         }
+        let resumed = self.assignment.published_head.clone();
         let changes = self.checkout.command().changes(start, &tip).await?;
         self.files.extend(changes.iter().map(|change| change.path.clone()));
         let marked = self.checkout.files_with_conflict_markers(survey, start, &tip).await?;
@@ -206,11 +205,11 @@ impl Settling<'_> {
             }
         }
         if worktree.inherits_changes && self.request.retention == Retention::Reuse {
-            match self.checkout.hand_back(&self.source, start, &tip, session).await? {
-                HandBack::Patch(file) => self.kept.patch = Some(file),
-                HandBack::Nothing => {}
-                HandBack::Conflict => self.kept.notes.push(NO_PATCH.into()),
-            }
+            let commits = SubAgentCommits { start, resumed: &resumed, tip: &tip };
+            let handed =
+                self.checkout.hand_back(&self.source, &worktree.project, &commits, session).await?;
+            self.kept.take = handed.command;
+            self.kept.notes.extend(handed.note.map(Into::into));
         }
         Ok(tip)
     }
@@ -256,7 +255,9 @@ impl Settling<'_> {
             drop(self.checkout);
             super::cleanup::trim_finished(&git, worktree.main_checkout()).await;
         } else if retention == Retention::Reuse {
-            self.checkout.set_aside(survey, ignored_work, session).await?;
+            // A setup says which packages a task gets, and running it again would not remove others.
+            let stale = if worktree.setup.is_some() { ignored.packages } else { Vec::new() };
+            self.checkout.set_aside(survey, ignored_work, stale, session).await?;
             let set_aside = set_aside_folder(session);
             if set_aside.exists() {
                 let inside = folders::entries(&set_aside);

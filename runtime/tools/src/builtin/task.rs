@@ -168,13 +168,7 @@ fn conclude(
     let mut answer = Answer { session_id: agent.to_string(), ..Answer::default() };
     if let Some(kept) = kept {
         answer.worktree = kept.folder().map(|folder| folder.to_string_lossy().into());
-        answer.take = kept.patch.as_ref().map(|patch| {
-            let patch = patch.to_string_lossy();
-            format!(
-                "git apply --whitespace=nowarn {}",
-                shlex::try_quote(&patch).unwrap_or_default()
-            )
-        });
+        answer.take = kept.take;
         answer.uncommitted = kept.uncommitted;
         answer.note = (!kept.notes.is_empty()).then(|| kept.notes.join("; "));
         answer.branch = Some(kept.branch);

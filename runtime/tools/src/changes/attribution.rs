@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use troupe_core::ProjectSnapshot;
 use troupe_git::GitError;
+use troupe_git::folders::has_real_folder;
 use troupe_git::snapshot::{SnapshotSource, changed_at};
 
 use crate::{Rights, lock};
@@ -119,7 +120,9 @@ impl SessionActivity<'_> {
 
     fn is_own(&self, path: &Path, is_unlisted: bool) -> bool {
         let Some(first) = self.periods.first() else { return false };
-        let found = path.symlink_metadata().ok().filter(|found| !found.is_dir());
+        // What lies behind a link is another file.
+        let look_at = |path: &Path| path.symlink_metadata().ok().filter(|_| has_real_folder(path));
+        let found = look_at(path).filter(|found| !found.is_dir());
         if let Some((writes, session)) = self.writes
             && let Some(write) = lock(&writes.0).get(path)
             && write.at >= first.start
@@ -137,7 +140,7 @@ impl SessionActivity<'_> {
                     .any(|period| period.start <= time + lag(time) && time <= period.end)
             }
             None => {
-                let folder = path.ancestors().find_map(|folder| folder.symlink_metadata().ok());
+                let folder = path.ancestors().find_map(look_at);
                 folder
                     .map(|folder| changed_at(&folder))
                     .is_some_and(|time| first.start <= time + lag(time))

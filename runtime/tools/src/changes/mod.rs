@@ -4,6 +4,7 @@
 //! commands, hooks and sub-agents of each response, and before a command that may discard work.
 
 mod attribution;
+mod heartbeat;
 mod history;
 mod tracker;
 

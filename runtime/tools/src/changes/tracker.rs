@@ -5,11 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::{RwLock, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, Event, ProjectSnapshot, State};
 use troupe_git::snapshot::{Coverage, SnapshotSource};
 use troupe_git::{Git, GitError};
 
 use super::attribution::{OwnChanges, SessionActivity};
+use super::heartbeat::Heartbeat;
 use crate::{Workspace, lock};
 
 /// A command that has one of these words may overwrite or remove files wholesale.
@@ -25,8 +28,6 @@ const QUICK_SNAPSHOT: Duration = Duration::from_millis(100);
 const THINKING_FACTOR: u32 = 10;
 /// A model that takes longer than this to answer leaves time to copy the project beforehand.
 const HEAD_START: Duration = Duration::from_millis(100);
-/// How long a call that a crash cut short may have gone on after the journal's last record.
-const LONGEST_CALL: Duration = Duration::from_mins(10);
 
 /// Journals an event. What it gives ends once that is done.
 pub type EventRecorder = Box<dyn Fn(Event) -> oneshot::Receiver<()> + Send + Sync>;
@@ -36,6 +37,7 @@ pub type EventRecorder = Box<dyn Fn(Event) -> oneshot::Receiver<()> + Send + Syn
 pub struct ChangeTracker {
     recorder: Option<EventRecorder>,
     most_bytes: u64,
+    heartbeat: Option<Heartbeat>,
     run: Arc<Mutex<TrackedRun>>,
     /// Locked for writing while a snapshot is taken, and for reading while a file tool writes, so that
     /// the journal has these in the order that they happened.
@@ -63,6 +65,7 @@ struct TrackedRun {
     /// How many calls may be changing files now, and since when.
     changing: usize,
     changing_since: Option<SystemTime>,
+    heartbeat_task: Option<AbortOnDropHandle<()>>,
     has_leftover_processes: bool,
 }
 
@@ -108,21 +111,34 @@ impl Drop for ChangePeriod {
             && let Some(start) = run.changing_since.take()
         {
             run.periods.push(start..SystemTime::now());
+            run.heartbeat_task = None;
         }
     }
 }
 
 impl ChangeTracker {
     /// One whose snapshots copy at most `most_bytes` each, and which goes on from `state`.
-    pub fn new(recorder: EventRecorder, most_bytes: u64, state: &State) -> Self {
+    pub fn new(
+        recorder: EventRecorder,
+        most_bytes: u64,
+        session: &SessionFiles,
+        state: &State,
+    ) -> Self {
         let mut run = TrackedRun::default();
-        if let Some((snapshot, period)) = left_open(state) {
+        if let Some((snapshot, period)) = left_open(session, state) {
             run.latest = Some(snapshot);
             run.latest_began = Some(period.start);
             run.periods.push(period);
         }
         let recorder = (most_bytes > 0).then_some(recorder);
-        Self { recorder, most_bytes, run: Arc::new(run.into()), source: Default::default() }
+        let heartbeat = Some(Heartbeat::of(session));
+        Self {
+            recorder,
+            most_bytes,
+            heartbeat,
+            run: Arc::new(run.into()),
+            source: Default::default(),
+        }
     }
 
     /// Has a snapshot come before the next change, since a rewind may go back to here.
@@ -172,7 +188,10 @@ impl Workspace {
         run.thinking_since = None;
         run.has_changed = true;
         run.changing += 1;
-        run.changing_since.get_or_insert_with(SystemTime::now);
+        if run.changing_since.is_none() {
+            run.changing_since = Some(SystemTime::now());
+            run.heartbeat_task = self.changes.heartbeat.as_ref().map(Heartbeat::start);
+        }
         Some(ChangePeriod(self.changes.run.clone()))
     }
 
@@ -314,20 +333,31 @@ async fn snapshot_after(
 }
 
 /// The snapshot that no other has followed, and when the session may have changed files after it.
-fn left_open(state: &State) -> Option<(Arc<ProjectSnapshot>, Range<SystemTime>)> {
+fn left_open(
+    session: &SessionFiles,
+    state: &State,
+) -> Option<(Arc<ProjectSnapshot>, Range<SystemTime>)> {
     let (snapshot, taken) = state.open_snapshot.clone()?;
     let has_open_calls = !state.calls.is_empty() || state.jobs.running().next().is_some();
-    let unrecorded = if has_open_calls { LONGEST_CALL } else { Duration::from_millis(1) };
-    Some((snapshot, taken.into()..SystemTime::from(state.run.last_active()) + unrecorded))
+    let last_record = SystemTime::from(state.run.last_active());
+    let end = match has_open_calls {
+        true => Heartbeat::of(session).latest_end(last_record),
+        // The journal's times are in whole milliseconds.
+        false => last_record + Duration::from_millis(1),
+    };
+    Some((snapshot, taken.into()..end))
 }
 
 /// The last snapshot of a run that is under way or has crashed, as of now.
 pub async fn close_after_crash(
     git: &Git,
+    session: &SessionFiles,
     state: &State,
     most_bytes: u64,
 ) -> Result<Option<ProjectSnapshot>, GitError> {
-    let Some((latest, period)) = left_open(state).filter(|(latest, _)| latest.root.exists()) else {
+    let Some((latest, period)) =
+        left_open(session, state).filter(|(latest, _)| latest.root.exists())
+    else {
         return Ok(None);
     };
     let source = SnapshotSource::like(git, &latest)?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use troupe_core::journal::SessionFiles;
 use troupe_core::{FileChange, FilePlan, Snapshot};
+use troupe_git::folders::has_real_folder;
 use troupe_git::snapshot::LINK_MODE;
 
 use super::MAX_FILE_BYTES;
@@ -137,12 +138,6 @@ impl Restoration {
 
 fn is_link(version: Option<Snapshot>) -> bool {
     version.is_some_and(|version| version.mode == Some(LINK_MODE))
-}
-
-/// Whether no link is on the way to `path`.
-fn has_real_folder(path: &Path) -> bool {
-    let nearest = path.ancestors().skip(1).find(|folder| folder.symlink_metadata().is_ok());
-    nearest.is_none_or(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
 }
 
 /// Keeps what is at `path` as a blob. A folder, or a file behind a link, is not that file.
