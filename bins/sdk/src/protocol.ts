@@ -1440,9 +1440,9 @@ export interface KeptWork {
    */
   notes?: string[];
   /**
-   * For a sub-agent, a patch of its own changes that applies to its parent's files.
+   * For a sub-agent, the command with which its parent takes its changes.
    */
-  patch?: string | null;
+  take?: string | null;
 }
 
 /**
@@ -1888,6 +1888,10 @@ export interface ProjectSnapshot {
    * The files that the session changed, as paths from `root`.
    */
   changed?: string[];
+  /**
+   * Those of them that were there before, ignored or outside, so that no snapshot has their earlier form.
+   */
+  formerly_ignored?: string[];
   /**
    * Whether the run was over, so that later changes are not the session's.
    */
@@ -2523,7 +2527,7 @@ export interface RemovedItem {
   /**
    * What it was.
    */
-  kind: StoredKind;
+  kind: RemovedKind;
   /**
    * Its id, name or path.
    */
@@ -2533,6 +2537,11 @@ export interface RemovedItem {
    */
   bytes: number;
 }
+
+/**
+ * The kinds of thing that Troupe stores.
+ */
+export type RemovedKind = "fleet" | "session" | "checkout" | "branch" | "snapshots" | "repository";
 
 /**
  * One whole response.
@@ -2582,7 +2591,7 @@ export interface RestoredFiles {
    */
   restored: string[];
   /**
-   * Those that were left as they are, since they are past the limits of a snapshot.
+   * Those that were left as they are, since they were ignored or too large for a snapshot.
    */
   skipped?: string[];
   /**
@@ -2672,7 +2681,7 @@ export interface Rewound {
    */
   restored: string[];
   /**
-   * Those that were left as they are, since they are past the limits of a snapshot.
+   * Those that were left as they are, since they were ignored or too large for a snapshot.
    */
   skipped?: string[];
   /**
@@ -3361,11 +3370,6 @@ export interface Stopped {
    */
   fleets: number;
 }
-
-/**
- * The kinds of thing that Troupe stores.
- */
-export type StoredKind = "fleet" | "session" | "checkout" | "branch" | "snapshots" | "repository";
 
 /**
  * A deny or an ask rule, as it was written.
