@@ -40,6 +40,11 @@ pub(crate) struct Laps {
 impl Stopwatch {
     /// Plays `turns` on one connection, and then answers.
     pub(crate) fn playing(turns: impl IntoIterator<Item = Turn>) -> Self {
+        Self::thinking(turns, Duration::ZERO)
+    }
+
+    /// The same, with the first response held back for `delay`.
+    pub(crate) fn thinking(turns: impl IntoIterator<Item = Turn>, delay: Duration) -> Self {
         let respond = |(number, turn): (usize, Turn)| {
             let body = events(Api::Messages, &turn, &format!("signed-{number}"), false).concat();
             let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length";
@@ -57,6 +62,9 @@ impl Stopwatch {
             for (number, response) in (1..).zip(&responses) {
                 read_body(&mut reader, &mut log.last);
                 let arrived = Instant::now();
+                if number == 1 {
+                    std::thread::sleep(delay);
+                }
                 if number == responses.len() {
                     log.peak_kilobytes = process.recv().unwrap().status("VmHWM");
                 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use troupe_testkit::{Turn, World};
 
 use crate::measure::{median, size, timed, world, write_sources};
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Laps, Stopwatch};
 
 const CONCURRENCY: usize = 8;
 
@@ -75,33 +75,36 @@ fn fleet() {
     );
 }
 
-/// The model answers at once, so the first command gains nothing from the time of a request.
+/// A model that answers at once leaves no time to take the snapshot beforehand, and `git status` is
+/// then still running for the first note.
 fn snapshots() {
     let files = size(100_000, 400);
     let world = repository(files);
-    let run = |size: &str| {
-        let turns =
-            [Turn::call("Execute", json!({"command": "true > /dev/null; touch .git/written"}))];
+    let run = |size: &str, thinking: Duration| {
+        let command = json!({"command": "true > /dev/null; touch .git/written"});
+        let turns = [Turn::call("Execute", command)];
         let limit = format!("limits.snapshot_size={size}");
-        Stopwatch::playing(turns)
+        Stopwatch::thinking(turns, thinking)
             .exec(&world, &["--auto", "high", "--tool-mode", "direct", "--set", &limit, "go"])
     };
-    let first = run("1GiB").turns[0];
+    let first = run("1GiB", Duration::ZERO).turns[0];
     println!(
         "the first snapshot of {files} files takes {first:.2?}, and {} MB",
         world.sh("du -sm ~/.troupe/snapshots | cut -f1")
     );
-    for (name, limit) in [("with snapshots", "1GiB"), ("without", "0")] {
-        let laps = Vec::from_iter((0..size(11, 1)).map(|_| run(limit)));
-        let of = |part: fn(&crate::stopwatch::Laps) -> Duration| {
-            median(&Vec::from_iter(laps.iter().map(part)))
-        };
-        println!(
-            "unchanged, {name}: start {:.0?}, first write {:.0?}, whole run {:.0?}",
-            of(|lap| lap.start),
-            of(|lap| lap.turns[0]),
-            of(|lap| lap.whole)
-        );
+    for thinking in size(vec![0, 2, 7], vec![0]).into_iter().map(Duration::from_secs) {
+        for (name, limit) in [("with snapshots", "1GiB"), ("without", "0")] {
+            let laps = Vec::from_iter((0..size(3, 1)).map(|_| run(limit, thinking)));
+            let of = |part: fn(&Laps) -> Duration| {
+                median(&Vec::from_iter(laps.iter().map(part))).as_millis()
+            };
+            println!(
+                "unchanged, after {thinking:?}, {name}: start {} ms, first write {} ms, whole run {} ms",
+                of(|lap| lap.start),
+                of(|lap| lap.turns[0]),
+                of(|lap| lap.whole)
+            );
+        }
     }
 }
 

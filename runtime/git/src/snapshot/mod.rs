@@ -63,8 +63,18 @@ pub enum Coverage {
     BeforeDiscarding,
 }
 
-/// When a folder's latest scan began, and its tree.
-type LatestScan = tokio::sync::Mutex<Option<(Instant, String)>>;
+/// A snapshot that has been taken.
+#[derive(Clone)]
+pub struct FinishedScan {
+    /// When it began.
+    pub began: Instant,
+    /// When it ended.
+    pub ended: Instant,
+    /// Its id in its store.
+    pub tree: String,
+}
+
+type LatestScan = tokio::sync::Mutex<Option<FinishedScan>>;
 
 /// The latest scan of each folder that sessions are at work in.
 #[derive(Default)]
@@ -118,15 +128,20 @@ impl SnapshotSource {
         Ok(Self { root: snapshot.root.clone(), store, latest: git.scans().of(&snapshot.root) })
     }
 
-    /// Takes a snapshot, and gives its tree. Of the files that the last one lacks, it copies `most_bytes`,
+    /// The one that is being taken, or else the last.
+    pub async fn latest(&self) -> Option<FinishedScan> {
+        self.latest.lock().await.clone()
+    }
+
+    /// Takes a snapshot. Of the files that the last one lacks, it copies `most_bytes`,
     /// the newest first. Sessions that ask at the same time share one.
-    pub async fn take(&self, most_bytes: u64, coverage: Coverage) -> Result<String> {
+    pub async fn take(&self, most_bytes: u64, coverage: Coverage) -> Result<FinishedScan> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
-        if let Some((_, tree)) =
-            latest.as_ref().filter(|(began, _)| *began > asked && coverage == Coverage::Usual)
+        if let Some(scan) =
+            latest.as_ref().filter(|scan| scan.began > asked && coverage == Coverage::Usual)
         {
-            return Ok(tree.clone());
+            return Ok(scan.clone());
         }
         self.store.create()?;
         let name = short_digest(&self.root);
@@ -151,8 +166,7 @@ impl SnapshotSource {
             }
             imported => imported,
         }?;
-        *latest = Some((began, tree.clone()));
-        Ok(tree)
+        Ok(latest.insert(FinishedScan { began, ended: Instant::now(), tree }).clone())
     }
 }
 

@@ -12,6 +12,7 @@ use troupe_process::resources::{WorkKind, search_threads};
 use super::unprotected::ignored_by_uncommitted_patterns;
 use super::{Coverage, LINK_MODE, SnapshotStore};
 use crate::GitError;
+use crate::command::GitCommand;
 use crate::error::{Result, cannot};
 
 /// A project with more gets no snapshots.
@@ -42,31 +43,38 @@ pub(super) async fn scan(
     root: &Path,
     coverage: Coverage,
 ) -> Result<Vec<ScannedFile>> {
-    let troupe_home = store.git.home();
-    let own_folder = troupe_home.strip_prefix(root).ok();
     let mut files = Vec::new();
     let mut repositories = vec![PathBuf::new()];
     while let Some(repository) = repositories.pop() {
         let top = root.join(&repository);
-        let mut paths = list(store, &top, coverage).await?;
-        if files.len() + paths.len() > MOST_FILES {
-            return Err(GitError::TooLarge(format!(
-                "the project has over {MOST_FILES} files that are not ignored"
-            )));
+        let mut here = store.git.at(&top).inside("".as_ref());
+        let tracked = match top.join(".git").exists() {
+            true => tracked_paths(&here).await.ok(),
+            false => None,
+        };
+        let is_repository = tracked.is_some();
+        if !is_repository {
+            here = here.env("GIT_DIR", &store.folder).env("GIT_WORK_TREE", &top);
         }
-        if repository != Path::new("") {
-            paths.iter_mut().for_each(|path| *path = repository.join(&path));
+        let untracked = async {
+            let mut paths =
+                here.paths(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+            if is_repository && coverage == Coverage::BeforeDiscarding {
+                paths.extend(ignored_by_uncommitted_patterns(&here).await?);
+            }
+            Ok(paths)
+        };
+        // Finding the untracked files takes about as long as looking at the tracked ones.
+        let (tracked, untracked) = tokio::try_join!(
+            look_at(store, root, &repository, tracked.unwrap_or_default(), files.len()),
+            untracked
+        )?;
+        let count = files.len() + tracked.0.len();
+        let untracked = look_at(store, root, &repository, untracked, count).await?;
+        for (found, inner) in [tracked, untracked] {
+            files.extend(found);
+            repositories.extend(inner);
         }
-        if let Some(own_folder) = own_folder {
-            paths.retain(|path| !path.starts_with(own_folder));
-        }
-        let root = root.to_owned();
-        let _permit = store.git.resources.acquire(WorkKind::Search).await;
-        let looked = tokio::task::spawn_blocking(move || look_at_all(&root, paths)).await;
-        let (found, inner) =
-            looked.map_err(|error| cannot("look through the project")(error.into()))?;
-        files.extend(found);
-        repositories.extend(inner);
     }
     // Git still lists the files of a folder that has become a link.
     let links: HashSet<PathBuf> =
@@ -77,57 +85,75 @@ pub(super) async fn scan(
     Ok(files)
 }
 
-async fn list(store: &SnapshotStore, top: &Path, coverage: Coverage) -> Result<Vec<PathBuf>> {
-    let args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-    let here = store.git.at(top).inside("".as_ref());
-    if top.join(".git").exists()
-        && let Ok(mut paths) = here.paths(&args).await
-    {
-        // A file in conflict is listed once for each side.
-        paths.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
-        if coverage == Coverage::BeforeDiscarding {
-            paths.extend(ignored_by_uncommitted_patterns(&here).await?);
-        }
-        return Ok(paths);
+async fn tracked_paths(repository: &GitCommand) -> Result<Vec<PathBuf>> {
+    let mut paths = repository.paths(&["ls-files", "-z", "--cached"]).await?;
+    // A file in conflict is listed once for each side.
+    paths.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
+    Ok(paths)
+}
+
+/// Looks at the `paths` of the `repository` below `root`, when `count` files have been found already.
+async fn look_at(
+    store: &SnapshotStore,
+    root: &Path,
+    repository: &Path,
+    mut paths: Vec<PathBuf>,
+    count: usize,
+) -> Result<(Vec<ScannedFile>, Vec<PathBuf>)> {
+    if paths.is_empty() {
+        return Ok(Default::default());
+    } else if count + paths.len() > MOST_FILES {
+        let why = format!("the project has over {MOST_FILES} files that are not ignored");
+        return Err(GitError::TooLarge(why));
     }
-    here.env("GIT_DIR", &store.folder).env("GIT_WORK_TREE", top).paths(&args).await
+    if repository != Path::new("") {
+        paths.iter_mut().for_each(|path| *path = repository.join(&path));
+    }
+    if let Ok(own_folder) = store.git.home().strip_prefix(root) {
+        paths.retain(|path| !path.starts_with(own_folder));
+    }
+    let root = root.to_owned();
+    let permit = store.git.resources.acquire(WorkKind::Search).await;
+    let looking = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        look_at_all(&root, paths)
+    });
+    looking.await.map_err(|error| cannot("look through the project")(error.into()))
 }
 
 /// Gives the files among `paths`, and the folders that are repositories of their own.
 fn look_at_all(root: &Path, paths: Vec<PathBuf>) -> (Vec<ScannedFile>, Vec<PathBuf>) {
     let began = SystemTime::now();
     let look = |paths: &[PathBuf]| {
-        Vec::from_iter(paths.iter().map(|path| root.join(path).symlink_metadata().ok()))
+        let mut files = Vec::with_capacity(paths.len());
+        let mut repositories = Vec::new();
+        for path in paths {
+            let whole_path = root.join(path);
+            let Ok(metadata) = whole_path.symlink_metadata() else { continue };
+            if metadata.is_file() || metadata.is_symlink() {
+                files.push(ScannedFile::new(path.clone(), &metadata, began));
+            } else if metadata.is_dir() && whole_path.join(".git").exists() {
+                repositories.push(path.clone());
+            }
+        }
+        (files, repositories)
     };
     let mut shares = paths.chunks(paths.len().div_ceil(search_threads()).max(FILES_FOR_A_THREAD));
     let own_share = shares.next().unwrap_or_default();
-    let all = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let threads = Vec::from_iter(shares.map(|share| {
             (share, std::thread::Builder::new().spawn_scoped(scope, move || look(share)))
         }));
-        let mut all = look(own_share);
+        let (mut files, mut repositories) = look(own_share);
         for (share, thread) in threads {
             // The system may have no thread to give.
-            all.extend(
-                thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| look(share)),
-            );
+            let joined = thread.ok().and_then(|thread| thread.join().ok());
+            let (found, inner) = joined.unwrap_or_else(|| look(share));
+            files.extend(found);
+            repositories.extend(inner);
         }
-        all
-    });
-    let mut files = Vec::with_capacity(paths.len());
-    let mut repositories = Vec::new();
-    for (path, metadata) in paths.into_iter().zip(all) {
-        match metadata {
-            Some(metadata) if metadata.is_file() || metadata.is_symlink() => {
-                files.push(ScannedFile::new(path, &metadata, began))
-            }
-            Some(metadata) if metadata.is_dir() && root.join(&path).join(".git").exists() => {
-                repositories.push(path)
-            }
-            _ => {}
-        }
-    }
-    (files, repositories)
+        (files, repositories)
+    })
 }
 
 impl ScannedFile {

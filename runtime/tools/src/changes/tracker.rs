@@ -8,7 +8,7 @@ use tokio::sync::{RwLock, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, Event, ProjectSnapshot, State};
-use troupe_git::snapshot::{Coverage, SnapshotSource};
+use troupe_git::snapshot::{Coverage, FinishedScan, SnapshotSource};
 use troupe_git::{Git, GitError};
 
 use super::attribution::{OwnChanges, SessionActivity};
@@ -20,7 +20,7 @@ const DISCARDING_WORDS: [&str; 14] = [
     "reset", "clean", "checkout", "restore", "switch", "stash", "rm", "mv", "delete", "rsync",
     "truncate", "shred", "unlink", "abort",
 ];
-/// A snapshot this fresh serves the next such command of the same response too.
+/// How long a snapshot may stand in for a new one, where that is allowed.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 /// A project whose snapshots take longer gets one before a response's commands only if the model took
 /// so many times as long to answer.
@@ -96,6 +96,14 @@ impl TrackedRun {
             SnapshotReason::AfterChanges | SnapshotReason::RunEnded => true,
         };
         self.is_under_way && !self.has_failed && (is_called_for || self.due_since.is_some())
+    }
+
+    /// A slow snapshot that was just taken while the model answered serves as the run's first.
+    fn can_reuse(&self, scan: &FinishedScan, reason: SnapshotReason) -> bool {
+        reason == SnapshotReason::BeforeChange
+            && self.due_since.is_some_and(|due| due <= scan.began)
+            && scan.ended - scan.began >= QUICK_SNAPSHOT
+            && scan.ended.elapsed() < FRESH_FOR
     }
 }
 
@@ -196,7 +204,7 @@ impl Workspace {
     }
 
     /// What is worth doing while the model answers a request, if anything. A session that `may_copy_ahead`
-    /// stores the project's files then, so that its first command waits only for a look at them.
+    /// stores the project's files then, so that its first command waits at most for a look at them.
     pub fn snapshot_during_request(
         self: &Arc<Self>,
         may_copy_ahead: bool,
@@ -265,11 +273,16 @@ impl Workspace {
         reason: SnapshotReason,
     ) -> Result<Option<Arc<ProjectSnapshot>>, GitError> {
         let source = self.snapshot_source(source).await?;
-        let began = Instant::now();
-        let began_by_clock = SystemTime::now();
         let is_discarding = reason == SnapshotReason::BeforeDiscarding;
         let coverage = if is_discarding { Coverage::BeforeDiscarding } else { Coverage::Usual };
-        let tree = source.take(self.changes.most_bytes, coverage).await?;
+        let is_first = lock(&self.changes.run).latest.is_none();
+        let last_scan = if is_first { source.latest().await } else { None };
+        let last_scan = last_scan.filter(|scan| lock(&self.changes.run).can_reuse(scan, reason));
+        let FinishedScan { began, ended, tree } = match last_scan {
+            Some(scan) => scan,
+            None => source.take(self.changes.most_bytes, coverage).await?,
+        };
+        let began_by_clock = SystemTime::now() - began.elapsed();
         let (latest, since, periods) = {
             let run = lock(&self.changes.run);
             let open = run.changing_since.map(|start| start..SystemTime::now());
@@ -289,7 +302,7 @@ impl Workspace {
         let mut run = lock(&self.changes.run);
         run.latest = Some(snapshot.clone());
         run.latest_began = Some(began_by_clock);
-        run.latest_took = began.elapsed();
+        run.latest_took = ended - began;
         run.periods.retain(|period| period.end >= began_by_clock);
         if is_discarding {
             run.discarding_since = Some(began);
@@ -361,7 +374,7 @@ pub async fn close_after_crash(
         return Ok(None);
     };
     let source = SnapshotSource::like(git, &latest)?;
-    let tree = source.take(most_bytes, Coverage::Usual).await?;
+    let tree = source.take(most_bytes, Coverage::Usual).await?.tree;
     let activity = SessionActivity { since: period.start, periods: &[period], writes: None };
     snapshot_after(&source, Some(&latest), tree, &activity, true).await.map(Some)
 }
