@@ -141,6 +141,8 @@ fn a_session_can_read_its_own_logs() {
 fn a_parent_can_read_the_worktree_of_its_sub_agent() {
     let world = crate::world();
     world.make_repository();
+    // What git ignores is on no branch, so the folder stays.
+    world.write(".git/info/exclude", "a\n");
     let script = "const {worktree} = await tools.Task({prompt: 'child', worktree: true})
                   text(await tools.Read({file_path: worktree + '/a'}), (await tools.Execute({command: 'cat a', cwd: worktree})).stdout)";
     crate::orchestrate(&world, script, |request| {
