@@ -103,6 +103,7 @@ fn synced_turns() {
         let run = |_| {
             let world = world();
             world.write("file", "text\n");
+            world.configure("limits.snapshot_size = 0");
             let stopwatch = Stopwatch::playing((0..size(40, 2)).map(turn));
             stopwatch.exec(&world, &["--auto", "high", "--tool-mode", "direct", "go"]).turns
         };

@@ -16,6 +16,7 @@ mod processes;
 mod scale;
 mod scripts;
 mod search;
+mod snapshots;
 mod soak;
 mod stopwatch;
 mod terminal;
@@ -23,10 +24,11 @@ mod worktrees;
 
 use std::process::{Command, ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("agent", agent::run),
     ("search", search::run),
     ("worktrees", worktrees::run),
+    ("snapshots", snapshots::run),
     ("growth", growth::run),
     ("economy", economy::run),
     ("terminal", terminal::run),

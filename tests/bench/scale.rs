@@ -109,6 +109,7 @@ fn fleet(folder: &Path, url: &str, tasks: usize, shell_command: Option<&str>) {
 
     let mut command = Command::new(binary());
     command.args(["fleet", "run", "fleet.toml", "-o", "json", "-m", Api::Messages.model()]);
+    command.args(["--set", "limits.snapshot_size=0"]);
     command.args(["--auto", "high"]);
     command.current_dir(folder).env_clear().envs(environment(folder, url));
     // Script workers that outlive it are adopted, so that their time always counts.

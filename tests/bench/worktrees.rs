@@ -1,24 +1,23 @@
-//! What worktrees and snapshots cost, and a fleet that is killed again and again.
+//! What worktrees cost, and a fleet that is killed again and again.
 
 use std::time::Duration;
 
-use serde_json::json;
 use troupe_testkit::{Turn, World};
 
 use crate::measure::{median, size, timed, world, write_sources};
-use crate::stopwatch::{Laps, Stopwatch};
 
 const CONCURRENCY: usize = 8;
 
 pub(crate) fn run() {
     fleet();
-    snapshots();
     kills();
 }
 
-fn repository(files: usize) -> World {
+pub(crate) fn repository(files: usize) -> World {
     let world = world();
     write_sources(&world, files);
+    // One that began by itself would make the `git gc` below fail.
+    world.sh("git config --global gc.auto 0");
     world.make_repository();
     world.sh("git gc -q");
     world.server.follow(|request| match request.turn() {
@@ -73,39 +72,6 @@ fn fleet() {
         megabytes("~/.troupe"),
         megabytes("src")
     );
-}
-
-/// A model that answers at once leaves no time to take the snapshot beforehand, and `git status` is
-/// then still running for the first note.
-fn snapshots() {
-    let files = size(100_000, 400);
-    let world = repository(files);
-    let run = |size: &str, thinking: Duration| {
-        let command = json!({"command": "true > /dev/null; touch .git/written"});
-        let turns = [Turn::call("Execute", command)];
-        let limit = format!("limits.snapshot_size={size}");
-        Stopwatch::thinking(turns, thinking)
-            .exec(&world, &["--auto", "high", "--tool-mode", "direct", "--set", &limit, "go"])
-    };
-    let first = run("1GiB", Duration::ZERO).turns[0];
-    println!(
-        "the first snapshot of {files} files takes {first:.2?}, and {} MB",
-        world.sh("du -sm ~/.troupe/snapshots | cut -f1")
-    );
-    for thinking in size(vec![0, 2, 7], vec![0]).into_iter().map(Duration::from_secs) {
-        for (name, limit) in [("with snapshots", "1GiB"), ("without", "0")] {
-            let laps = Vec::from_iter((0..size(3, 1)).map(|_| run(limit, thinking)));
-            let of = |part: fn(&Laps) -> Duration| {
-                median(&Vec::from_iter(laps.iter().map(part))).as_millis()
-            };
-            println!(
-                "unchanged, after {thinking:?}, {name}: start {} ms, first write {} ms, whole run {} ms",
-                of(|lap| lap.start),
-                of(|lap| lap.turns[0]),
-                of(|lap| lap.whole)
-            );
-        }
-    }
 }
 
 fn kills() {
