@@ -8,7 +8,7 @@ use troupe_core::text;
 use troupe_fleet::FleetJournal;
 use troupe_git::snapshot::SnapshotStore;
 use troupe_git::worktree::{
-    CheckoutSummary, Removal, all_checkouts, remove_checkout, set_aside_folder,
+    CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout, set_aside_folder,
 };
 use troupe_git::{Git, SourceCheckout, fetched_repositories, folders};
 
@@ -21,17 +21,21 @@ use crate::{Error, stored};
 /// How many branches a line names.
 const NAMED_BRANCHES: usize = 10;
 
-pub(super) struct Collector<'a> {
+pub(super) struct GarbageCollector<'a> {
     git: &'a Git,
     inventory: &'a Inventory,
-    removal: Removal,
+    removal: CheckoutRemoval,
     checkouts: Vec<CheckoutSummary>,
     removed_sessions: HashSet<&'a str>,
     report: CleanupReport,
 }
 
-impl<'a> Collector<'a> {
-    pub(super) fn new(shared: &'a Shared, inventory: &'a Inventory, removal: Removal) -> Self {
+impl<'a> GarbageCollector<'a> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        inventory: &'a Inventory,
+        removal: CheckoutRemoval,
+    ) -> Self {
         let git = &shared.machine.git;
         let checkouts = all_checkouts(git);
         Self {
@@ -60,7 +64,8 @@ impl<'a> Collector<'a> {
         is_named: bool,
     ) -> Result<(), Error> {
         // This keeps a resume out meanwhile.
-        let journal = match group.fleet.clone().filter(|_| self.removal != Removal::DryRun) {
+        let journal = match group.fleet.clone().filter(|_| self.removal != CheckoutRemoval::DryRun)
+        {
             Some(fleet) => Some(blocking(move || FleetJournal::open(fleet)).await),
             None => None,
         };
@@ -102,7 +107,7 @@ impl<'a> Collector<'a> {
             }
         }
         let set_aside = set_aside_folder(&session.files);
-        let stays = set_aside.exists() && self.removal != Removal::Forced;
+        let stays = set_aside.exists() && self.removal != CheckoutRemoval::Forced;
         Ok(stays.then(|| format!("{} has ignored files that the agent made", set_aside.display())))
     }
 
@@ -154,14 +159,15 @@ impl<'a> Collector<'a> {
                     continue;
                 }
                 let mut may_go =
-                    self.removal == Removal::Forced || branches.is_merged(commit).await?;
+                    self.removal == CheckoutRemoval::Forced || branches.is_merged(commit).await?;
                 if !joined_tips.iter().any(|(joined, _)| *joined == name) {
                     for (_, tip) in &joined_tips {
                         may_go = may_go || branches.contains(tip, commit).await;
                     }
                 }
                 if may_go
-                    && (self.removal == Removal::DryRun || branches.delete(name, commit).await?)
+                    && (self.removal == CheckoutRemoval::DryRun
+                        || branches.delete(name, commit).await?)
                 {
                     self.note_removed(RemovedKind::Branch, name, 0);
                 } else {
@@ -181,7 +187,7 @@ impl<'a> Collector<'a> {
 
     async fn remove_session(&mut self, session: &'a StoredSession) -> Result<(), Error> {
         let files = session.files.clone();
-        let is_dry_run = self.removal == Removal::DryRun;
+        let is_dry_run = self.removal == CheckoutRemoval::DryRun;
         let removing = move || {
             let bytes = folders::size(files.folder());
             if is_dry_run { Ok(bytes) } else { stored::remove(&files).map(|()| bytes) }
@@ -203,7 +209,7 @@ impl<'a> Collector<'a> {
         folder: &Path,
     ) -> Result<(), Error> {
         let path = folder.to_owned();
-        let is_dry_run = self.removal == Removal::DryRun;
+        let is_dry_run = self.removal == CheckoutRemoval::DryRun;
         let removing = move || {
             let bytes = folders::size(&path);
             let removed = if is_dry_run { Ok(()) } else { folders::remove(&path) };
@@ -309,8 +315,8 @@ impl<'a> Collector<'a> {
                 .collect();
             let before = store.size();
             let bytes = match self.removal {
-                Removal::DryRun if kept.is_empty() => before,
-                Removal::DryRun => 0,
+                CheckoutRemoval::DryRun if kept.is_empty() => before,
+                CheckoutRemoval::DryRun => 0,
                 _ => store.keep_only(kept).await.map(|()| before.saturating_sub(store.size()))?,
             };
             if bytes > 0 {

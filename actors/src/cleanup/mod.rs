@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_fleet::{FleetError, FleetFiles};
-use troupe_git::worktree::Removal;
+use troupe_git::worktree::CheckoutRemoval;
 
-use self::collector::Collector;
+use self::collector::GarbageCollector;
 use self::inventory::Inventory;
 use crate::tree::blocking;
 use crate::{Error, Runtime};
@@ -84,9 +84,10 @@ impl Runtime {
         dry_run: bool,
     ) -> Result<CleanupReport, Error> {
         let cutoff = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
-        let removal = if dry_run { Removal::DryRun } else { Removal::UnlessItHasWork };
+        let removal =
+            if dry_run { CheckoutRemoval::DryRun } else { CheckoutRemoval::UnlessItHasWork };
         let inventory = self.inventory().await?;
-        let mut collector = Collector::new(&self.shared, &inventory, removal);
+        let mut collector = GarbageCollector::new(&self.shared, &inventory, removal);
         for group in &inventory.groups {
             if group.last_used() > cutoff || group.is_in_use() {
                 continue;
@@ -117,8 +118,9 @@ impl Runtime {
         if group.is_in_use() {
             return Err(FleetError::InUse(id.into()).into());
         }
-        let removal = if force { Removal::Forced } else { Removal::UnlessItHasWork };
-        let mut collector = Collector::new(&self.shared, &inventory, removal);
+        let removal =
+            if force { CheckoutRemoval::Forced } else { CheckoutRemoval::UnlessItHasWork };
+        let mut collector = GarbageCollector::new(&self.shared, &inventory, removal);
         collector.remove_group(group, true).await?;
         let is_its_repository = |top: &std::path::PathBuf| {
             group.sessions.iter().any(|session| session.branches.contains_key(top))

@@ -25,7 +25,7 @@ use crate::lock::FileLock;
 const NO_STAMP: u64 = 0;
 
 /// Takes one snapshot of `root`.
-pub(super) struct Importer<'a> {
+pub(super) struct SnapshotImporter<'a> {
     pub(super) store: &'a SnapshotStore,
     pub(super) root: &'a Path,
     /// What the store knows the root by.
@@ -40,7 +40,7 @@ enum ScanComparison {
     Changed { commands: File, entries: Vec<u8> },
 }
 
-impl Importer<'_> {
+impl SnapshotImporter<'_> {
     pub(super) fn cache_file(&self) -> PathBuf {
         self.store.scans_folder().join(self.name)
     }

@@ -56,7 +56,7 @@ impl StoredKind {
 
 /// Which files a snapshot has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Coverage {
+pub enum SnapshotCoverage {
     /// Those that git tracks or does not ignore.
     Usual,
     /// Also those that git would no longer ignore if uncommitted work were discarded.
@@ -135,11 +135,11 @@ impl SnapshotSource {
 
     /// Takes a snapshot. Of the files that the last one lacks, it copies `most_bytes`,
     /// the newest first. Sessions that ask at the same time share one.
-    pub async fn take(&self, most_bytes: u64, coverage: Coverage) -> Result<FinishedScan> {
+    pub async fn take(&self, most_bytes: u64, coverage: SnapshotCoverage) -> Result<FinishedScan> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         if let Some(scan) =
-            latest.as_ref().filter(|scan| scan.began > asked && coverage == Coverage::Usual)
+            latest.as_ref().filter(|scan| scan.began > asked && coverage == SnapshotCoverage::Usual)
         {
             return Ok(scan.clone());
         }
@@ -149,7 +149,7 @@ impl SnapshotSource {
             FileLock::take(&self.store.scans_folder().join(&name).with_extension("lock")).await?;
         let began = Instant::now();
         let files = scan::scan(&self.store, &self.root, coverage).await?;
-        let importer = import::Importer {
+        let importer = import::SnapshotImporter {
             store: &self.store,
             root: &self.root,
             name: &name,

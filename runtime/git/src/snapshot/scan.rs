@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use troupe_process::resources::{WorkKind, search_threads};
 
 use super::unprotected::ignored_by_uncommitted_patterns;
-use super::{Coverage, LINK_MODE, SnapshotStore};
+use super::{LINK_MODE, SnapshotCoverage, SnapshotStore};
 use crate::GitError;
 use crate::command::GitCommand;
 use crate::error::{Result, cannot};
@@ -41,7 +41,7 @@ pub(super) struct ScannedFile {
 pub(super) async fn scan(
     store: &SnapshotStore,
     root: &Path,
-    coverage: Coverage,
+    coverage: SnapshotCoverage,
 ) -> Result<Vec<ScannedFile>> {
     let mut files = Vec::new();
     let mut repositories = vec![PathBuf::new()];
@@ -59,7 +59,7 @@ pub(super) async fn scan(
         let untracked = async {
             let mut paths =
                 here.paths(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-            if is_repository && coverage == Coverage::BeforeDiscarding {
+            if is_repository && coverage == SnapshotCoverage::BeforeDiscarding {
                 paths.extend(ignored_by_uncommitted_patterns(&here).await?);
             }
             Ok(paths)

@@ -37,7 +37,7 @@ pub struct CheckoutSummary {
 
 /// How far [`remove_checkout`] goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Removal {
+pub enum CheckoutRemoval {
     /// It only tells what [`Self::UnlessItHasWork`] would free.
     DryRun,
     /// It leaves one that holds anything which no branch has.
@@ -72,7 +72,7 @@ pub fn all_checkouts(git: &Git) -> Vec<CheckoutSummary> {
 pub async fn remove_checkout(
     git: &Git,
     summary: &CheckoutSummary,
-    removal: Removal,
+    removal: CheckoutRemoval,
 ) -> Result<Option<u64>> {
     let Some(record_folder) = record_folder_of(git, &summary.folder) else { return Ok(None) };
     if CheckoutRecord::read(&record_folder)?.is_none() {
@@ -82,7 +82,7 @@ pub async fn remove_checkout(
     let is_same = checkout.record.session().map(SessionId::as_str) == summary.session.as_deref();
     if !is_same
         || checkout.has_visitors().await
-        || removal != Removal::Forced && checkout.holds_unpublished_work().await
+        || removal != CheckoutRemoval::Forced && checkout.holds_unpublished_work().await
     {
         return Ok(None);
     }
@@ -92,18 +92,22 @@ pub async fn remove_checkout(
             Ok(folders::size(&folder) + folders::size(&record_folder))
         })
         .await?;
-    if removal != Removal::DryRun {
+    if removal != CheckoutRemoval::DryRun {
         checkout.discard().await?;
     }
     Ok(Some(size))
 }
 
-async fn remove_linked_worktree(git: &Git, folder: &Path, removal: Removal) -> Result<Option<u64>> {
+async fn remove_linked_worktree(
+    git: &Git,
+    folder: &Path,
+    removal: CheckoutRemoval,
+) -> Result<Option<u64>> {
     let linked = SourceCheckout::of(git, folder)
         .await
         .ok()
         .filter(|linked| linked.top == folder && linked.git_folder != linked.common_folder);
-    if removal != Removal::Forced {
+    if removal != CheckoutRemoval::Forced {
         let Some(linked) = &linked else { return Ok(None) };
         let status = linked.status().await;
         let has_no_work = |status: CheckoutStatus| {
@@ -121,7 +125,7 @@ async fn remove_linked_worktree(git: &Git, folder: &Path, removal: Removal) -> R
     );
     let removing = move || {
         let size = parts.iter().map(|part| folders::size(part)).sum();
-        if removal != Removal::DryRun {
+        if removal != CheckoutRemoval::DryRun {
             parts.iter().try_for_each(|part| folders::remove(part))?;
         }
         Ok(Some(size))

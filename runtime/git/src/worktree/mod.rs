@@ -29,7 +29,7 @@ mod setup_reuse;
 mod staging;
 
 pub use changes::current_patch;
-pub use cleanup::{CheckoutSummary, Removal, all_checkouts, remove_checkout};
+pub use cleanup::{CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout};
 pub use mapping::PathMapping;
 pub use pool::{Checkout, CheckoutVisit, borrowed_objects, has_changed_hands};
 pub use prepare::{PathFilter, PrepareRequest, SetupRunner};

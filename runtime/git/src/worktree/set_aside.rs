@@ -90,10 +90,7 @@ impl Checkout {
             for path in work.iter().map(PathBuf::from_iter) {
                 // Through a link that the agent made, this would move a file from anywhere.
                 let from = top.join(&path);
-                if from
-                    .parent()
-                    .is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
-                {
+                if folders::exists(&from) && folders::has_real_folder(&from) {
                     folders::rename(&from, &target.join(&path))?;
                 }
             }

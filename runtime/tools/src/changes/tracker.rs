@@ -8,7 +8,7 @@ use tokio::sync::{RwLock, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, Event, ProjectSnapshot, State};
-use troupe_git::snapshot::{Coverage, FinishedScan, SnapshotSource};
+use troupe_git::snapshot::{FinishedScan, SnapshotCoverage, SnapshotSource};
 use troupe_git::{Git, GitError};
 
 use super::attribution::{OwnChanges, SessionActivity};
@@ -231,7 +231,7 @@ impl Workspace {
         tokio::time::sleep(HEAD_START).await;
         let source = self.snapshot_source(&mut *self.changes.source.write().await).await;
         if let Some(source) = source.ok().filter(|_| lock(&self.changes.run).due_since.is_some()) {
-            let _ = source.take(self.changes.most_bytes, Coverage::Usual).await;
+            let _ = source.take(self.changes.most_bytes, SnapshotCoverage::Usual).await;
         }
     }
 
@@ -274,7 +274,11 @@ impl Workspace {
     ) -> Result<Option<Arc<ProjectSnapshot>>, GitError> {
         let source = self.snapshot_source(source).await?;
         let is_discarding = reason == SnapshotReason::BeforeDiscarding;
-        let coverage = if is_discarding { Coverage::BeforeDiscarding } else { Coverage::Usual };
+        let coverage = if is_discarding {
+            SnapshotCoverage::BeforeDiscarding
+        } else {
+            SnapshotCoverage::Usual
+        };
         let is_first = lock(&self.changes.run).latest.is_none();
         let last_scan = if is_first { source.latest().await } else { None };
         let last_scan = last_scan.filter(|scan| lock(&self.changes.run).can_reuse(scan, reason));
@@ -374,7 +378,7 @@ pub async fn close_after_crash(
         return Ok(None);
     };
     let source = SnapshotSource::like(git, &latest)?;
-    let tree = source.take(most_bytes, Coverage::Usual).await?.tree;
+    let tree = source.take(most_bytes, SnapshotCoverage::Usual).await?.tree;
     let activity = SessionActivity { since: period.start, periods: &[period], writes: None };
     snapshot_after(&source, Some(&latest), tree, &activity, true).await.map(Some)
 }
