@@ -98,6 +98,7 @@ pub use troupe_tools::RestrictionError;
 #[doc(hidden)]
 pub use troupe_tools::resources::ThreadLimit;
 pub use troupe_tools::skills::Skill;
+pub use troupe_view as view;
 pub use updates::{Cursor, Update, Updates};
 pub use wording::{Passage, Wording};
 

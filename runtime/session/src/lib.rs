@@ -1,0 +1,1 @@
+//! A session's decisions, with no I/O.

@@ -1,0 +1,1 @@
+//! A session's records folded into calls, jobs and notices.
