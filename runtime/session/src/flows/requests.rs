@@ -1,0 +1,138 @@
+//! The turn loop's steps, and what becomes of each request to the model.
+
+use troupe_core::rules::{self, Ruling};
+use troupe_core::state::Phase;
+use troupe_core::turn::{self, Step};
+use troupe_core::{Event, HookResults, Outcome, Reply};
+
+use super::Parts;
+use super::run_end::{apply_ruling, suspend, wind_down};
+use crate::context::Context;
+use crate::parts::RequestDecision;
+use crate::{BudgetDecision, RequestInput};
+
+/// Takes the step that the turn loop proposes, unless that had not seen the latest record.
+pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context: &mut Context) {
+    if seen != context.last_turn_seq() || !parts.run.is_working() {
+        return;
+    }
+    match step {
+        Step::Ask => parts.requests.queue_request(context),
+        Step::Call(call) => parts.calls.call_from_model(call, context),
+        Step::Finish => try_to_finish(parts, context),
+    }
+}
+
+/// With no run under way, the next run starts another turn loop.
+pub(crate) fn on_turn_loop_failed(parts: &mut Parts, cause: String, context: &mut Context) {
+    if parts.turn_loop.kill(&cause, context) && parts.run.is_working() {
+        let ruling = context.evaluate(|input| rules::after_crash(input, cause));
+        apply_ruling(parts, ruling, context);
+    }
+}
+
+pub(crate) fn on_request_input(parts: &mut Parts, input: RequestInput, context: &mut Context) {
+    if !parts.run.is_active() {
+        return;
+    }
+    match input {
+        RequestInput::Admitted { number, budget } => {
+            if parts.requests.grant(number, budget) {
+                send_request(parts, context);
+            }
+        }
+        RequestInput::Streamed { request, part } => {
+            parts.requests.on_streamed(request, part, context);
+        }
+        RequestInput::Answered { request, result } => {
+            let decision = parts.requests.on_answered(request, *result, context);
+            carry_out(parts, decision, context);
+        }
+        RequestInput::HeldByOutage(outage) if parts.run.is_working() => {
+            parts.requests.on_held(outage, parts.run.started(), context);
+        }
+        RequestInput::CacheRenewed(response) if parts.run.is_working() => {
+            let Reply { usage, cost_usd, .. } = *response;
+            context.record(Event::CacheRenewed { usage, cost_usd });
+        }
+        RequestInput::HeldByOutage(_) | RequestInput::CacheRenewed(_) => {}
+    }
+}
+
+pub(crate) fn carry_out(parts: &mut Parts, decision: RequestDecision, context: &mut Context) {
+    match decision {
+        RequestDecision::Continue => {}
+        RequestDecision::Apply(ruling) => apply_ruling(parts, ruling, context),
+        RequestDecision::Suspend(outcome) => suspend(parts, outcome, context),
+    }
+}
+
+pub(crate) fn on_compaction_hooks(
+    parts: &mut Parts,
+    round: u64,
+    results: Vec<HookResults>,
+    context: &mut Context,
+) {
+    match parts.hooks.finish_for_compaction(round, results, context) {
+        Some(Ok(())) if parts.requests.is_granted() => send_request(parts, context),
+        Some(Err(outcome)) => wind_down(parts, outcome, context),
+        _ => {}
+    }
+}
+
+/// The rules are asked only after admission, since much may have been spent or said during the wait.
+fn send_request(parts: &mut Parts, context: &mut Context) {
+    if parts.hooks.start_for_compaction(context) {
+        return;
+    }
+    let Some(budget) = parts.requests.take_grant(context) else { return };
+
+    if context.state().phase == Phase::BackingOff {
+        let ruling = context.evaluate(rules::before_retrying);
+        apply_ruling(parts, within_budget(ruling, budget), context);
+    } else if turn::next(context.state()) == Some(Step::Ask) {
+        parts.notes.record_server_changes(context);
+        let ruling = context.evaluate(rules::before_asking);
+        apply_ruling(parts, within_budget(ruling, budget), context);
+    }
+    if !parts.run.is_working() || !context.is_streaming() {
+        parts.requests.release(context);
+    }
+}
+
+/// Gives the request in `ruling` the output limit that was reserved for it, or ends the run instead.
+fn within_budget(mut ruling: Ruling, budget: BudgetDecision) -> Ruling {
+    match budget {
+        Ok(limit) => {
+            if let Some(Event::Request { output_limit, .. }) = ruling.events.last_mut() {
+                *output_limit = limit;
+            }
+            ruling
+        }
+        Err(_) if ruling.end.is_some() => ruling,
+        Err((reason, message)) => Outcome::Stopped { reason, message }.into(),
+    }
+}
+
+/// Ends the run if the rules and the Stop hooks let it end.
+fn try_to_finish(parts: &mut Parts, context: &mut Context) {
+    if parts.hooks.is_checking_answer(context) {
+        return;
+    }
+    let ruling = context.evaluate(rules::before_finishing);
+    if ruling.end == Some(Outcome::Done) && parts.hooks.start_for_finish(context) {
+        return;
+    }
+    apply_ruling(parts, ruling, context);
+}
+
+pub(crate) fn on_finish_hooks(
+    parts: &mut Parts,
+    round: u64,
+    results: Vec<HookResults>,
+    context: &mut Context,
+) {
+    if let Some(ruling) = parts.hooks.finish_for_finish(round, results, context) {
+        apply_ruling(parts, ruling, context);
+    }
+}
