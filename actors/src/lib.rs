@@ -31,51 +31,26 @@
 //!     └── ScriptIsolate     one program
 //! ```
 
-mod admission;
-mod attachment;
+mod api;
+mod base;
+mod calls;
 pub mod cleanup;
-mod commissioned;
-mod commons;
-mod delegation;
 pub mod doctor;
-mod engine;
-mod error;
 pub mod fleet;
-mod handle;
-mod inspection;
-mod ledger;
+mod limits;
 pub mod mcp;
-mod message;
-mod millis;
-mod model_stream;
-mod models;
-mod opening;
-mod rewind;
-mod root;
-mod runtime;
-mod script;
 mod session;
-mod session_changes;
-mod stored;
-mod supervisor;
-mod tool_executor;
-mod tree;
 pub mod trust;
-mod updates;
-mod watchdog;
-mod wording;
 
-pub use attachment::Attachment;
-pub use commons::Commons;
-pub use engine::{EngineError, serve_if_script_worker};
-pub use error::Error;
-pub use handle::{Closed, RunResult, SessionHandle};
-pub use inspection::{Activity, Node, RunningJob, Status};
-pub use message::{Answer, Decision, Prompt, SessionMsg};
-pub use models::{KnownModel, Rates};
-pub use opening::{Resume, SessionOptions};
+pub use api::{
+    Commons, KnownModel, Passage, Rates, Runtime, RuntimeOptions, Wording, serve_if_script_worker,
+};
+pub use base::{EngineError, Error};
 pub use ractor;
-pub use runtime::{Runtime, RuntimeOptions};
+pub use session::{
+    Activity, Answer, Attachment, Closed, Cursor, Decision, Node, Prompt, Resume, RunResult,
+    RunningJob, SessionHandle, SessionMsg, SessionOptions, Status, Update, Updates,
+};
 #[doc(hidden)]
 pub use troupe_core::config::parse_toml;
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family, RunBudget};
@@ -99,8 +74,6 @@ pub use troupe_tools::RestrictionError;
 pub use troupe_tools::resources::ThreadLimit;
 pub use troupe_tools::skills::Skill;
 pub use troupe_view as view;
-pub use updates::{Cursor, Update, Updates};
-pub use wording::{Passage, Wording};
 
 /// What the cache monitor finds.
 pub mod cache {
@@ -122,11 +95,14 @@ pub mod provider {
 
 /// Stored sessions, which can be read and removed without a runtime.
 pub mod journal {
-    pub use troupe_core::journal::{JournalError, Past, Reader, SessionFiles, Store, Summary};
+    pub use troupe_core::journal::{
+        FileStore, JournalError, JournalInfo, JournalReader, JournalStore, JournalWriter,
+        MemoryStore, Past, Reader, SessionFiles, Store, Summary, SyncTarget, conformance,
+    };
     pub use troupe_tools::diff_of_plan;
 
-    pub use crate::rewind::{Restore, RestoredFiles, Rewound};
-    pub use crate::stored::{Standing, follow, last_seq, project, prompts, remove, standing};
+    pub use crate::api::stored::{Standing, follow, last_seq, project, prompts, remove, standing};
+    pub use crate::api::{Restore, RestoredFiles, Rewound};
 }
 
 /// What it takes to write a tool.

@@ -7,7 +7,7 @@ use troupe_permissions::{Project, TrustStore};
 use troupe_tools::Toolbox;
 
 use crate::Error;
-use crate::opening::folder;
+use crate::base::real_folder;
 
 /// Which projects' settings a runtime uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Trusted {
 
 /// Trusts the settings that apply in `project`, if there are any. `home` is Troupe's.
 pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
-    let (store, folder) = (TrustStore::new(home), folder(Some(project))?);
+    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
     let Some(root) = nearest(Project::root_of(&folder, home), store.root_of(&folder)) else {
         return Ok(None);
     };
@@ -52,7 +52,7 @@ pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
 
 /// Takes back the trust that applies in `project`, and gives the folder that had it.
 pub fn revoke(home: &Path, project: &Path) -> Result<Option<PathBuf>, Error> {
-    let (store, folder) = (TrustStore::new(home), folder(Some(project))?);
+    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
     let Some(root) = store.root_of(&folder) else { return Ok(None) };
     store.revoke(root)?;
     Ok(Some(root.into()))

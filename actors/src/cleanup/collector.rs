@@ -14,9 +14,10 @@ use troupe_git::{Git, SourceCheckout, fetched_repositories, folders};
 
 use super::inventory::{Inventory, SessionGroup, StoredSession};
 use super::{CleanupReport, KeptItem, RemovedItem, RemovedKind};
-use crate::runtime::Shared;
-use crate::tree::blocking;
-use crate::{Error, stored};
+use crate::Error;
+use crate::api::stored;
+use crate::base::actor::run_blocking;
+use crate::session::Services;
 
 /// How many branches a line names.
 const NAMED_BRANCHES: usize = 10;
@@ -32,11 +33,11 @@ pub(super) struct GarbageCollector<'a> {
 
 impl<'a> GarbageCollector<'a> {
     pub(super) fn new(
-        shared: &'a Shared,
+        services: &'a Services,
         inventory: &'a Inventory,
         removal: CheckoutRemoval,
     ) -> Self {
-        let git = &shared.machine.git;
+        let git = &services.machine.git;
         let checkouts = all_checkouts(git);
         Self {
             git,
@@ -66,7 +67,7 @@ impl<'a> GarbageCollector<'a> {
         // This keeps a resume out meanwhile.
         let journal = match group.fleet.clone().filter(|_| self.removal != CheckoutRemoval::DryRun)
         {
-            Some(fleet) => Some(blocking(move || FleetJournal::open(fleet)).await),
+            Some(fleet) => Some(run_blocking(move || FleetJournal::open(fleet)).await),
             None => None,
         };
         if let Some(Err(error)) = journal.as_ref().filter(|_| !is_named) {
@@ -192,7 +193,7 @@ impl<'a> GarbageCollector<'a> {
             let bytes = folders::size(files.folder());
             if is_dry_run { Ok(bytes) } else { stored::remove(&files).map(|()| bytes) }
         };
-        match blocking(removing).await {
+        match run_blocking(removing).await {
             Ok(bytes) => {
                 self.removed_sessions.insert(session.files.id().as_str());
                 self.note_removed(RemovedKind::Session, session.files.id(), bytes);
@@ -217,7 +218,7 @@ impl<'a> GarbageCollector<'a> {
                 .map(|()| bytes)
                 .map_err(|source| troupe_core::journal::JournalError::Io { path, source })
         };
-        let bytes = blocking(removing).await?;
+        let bytes = run_blocking(removing).await?;
         self.note_removed(kind, name, bytes);
         Ok(())
     }

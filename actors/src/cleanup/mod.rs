@@ -12,7 +12,7 @@ use troupe_git::worktree::CheckoutRemoval;
 
 use self::collector::GarbageCollector;
 use self::inventory::Inventory;
-use crate::tree::blocking;
+use crate::base::actor::run_blocking;
 use crate::{Error, Runtime};
 
 /// What a clean-up removed, or would, and what it left.
@@ -87,7 +87,7 @@ impl Runtime {
         let removal =
             if dry_run { CheckoutRemoval::DryRun } else { CheckoutRemoval::UnlessItHasWork };
         let inventory = self.inventory().await?;
-        let mut collector = GarbageCollector::new(&self.shared, &inventory, removal);
+        let mut collector = GarbageCollector::new(&self.services, &inventory, removal);
         for group in &inventory.groups {
             if group.last_used() > cutoff || group.is_in_use() {
                 continue;
@@ -108,7 +108,7 @@ impl Runtime {
     /// Removes the fleet called `id`, with its sessions, checkouts and merged branches. Its unmerged work
     /// goes too only with `force`.
     pub async fn remove_fleet(&self, id: &str, force: bool) -> Result<CleanupReport, Error> {
-        FleetFiles::new(self.shared.machine.home(), id)?;
+        FleetFiles::new(self.services.machine.home(), id)?;
         let inventory = self.inventory().await?;
         let named = inventory
             .groups
@@ -120,7 +120,7 @@ impl Runtime {
         }
         let removal =
             if force { CheckoutRemoval::Forced } else { CheckoutRemoval::UnlessItHasWork };
-        let mut collector = GarbageCollector::new(&self.shared, &inventory, removal);
+        let mut collector = GarbageCollector::new(&self.services, &inventory, removal);
         collector.remove_group(group, true).await?;
         let is_its_repository = |top: &std::path::PathBuf| {
             group.sessions.iter().any(|session| session.branches.contains_key(top))
@@ -135,7 +135,7 @@ impl Runtime {
     }
 
     async fn inventory(&self) -> Result<Inventory, Error> {
-        let shared = self.shared.clone();
-        blocking(move || Inventory::read(&shared.store, shared.machine.home())).await
+        let services = self.services.clone();
+        run_blocking(move || Inventory::read(&services.store, services.machine.home())).await
     }
 }

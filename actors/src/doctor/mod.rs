@@ -12,9 +12,10 @@ use serde::Serialize;
 use troupe_core::config::Config;
 use troupe_tools::Machine;
 
-use crate::engine::EngineOptions;
+use crate::api::engine::EngineOptions;
+use crate::base::real_folder;
 use crate::trust::Trust;
-use crate::{Error, Runtime, RuntimeOptions, opening};
+use crate::{Error, Runtime, RuntimeOptions};
 
 /// What one check found.
 #[derive(Clone, Debug, Serialize)]
@@ -54,14 +55,13 @@ impl Status {
 /// settings are broken it says so, and still checks the machine.
 pub async fn examine(folder: &Path, trust: Trust, settings: &[String]) -> Vec<Finding> {
     let options = RuntimeOptions::for_project(folder, trust, settings);
-    let (mut options, folder) =
-        match options.and_then(|it| Ok((it, opening::folder(Some(folder))?))) {
-            Ok(found) => found,
-            Err(error @ Error::Trust(_)) => {
-                return without_settings(Status::Failed.of("trust", error)).await;
-            }
-            Err(error) => return without_settings(Status::Failed.of("config", error)).await,
-        };
+    let (mut options, folder) = match options.and_then(|it| Ok((it, real_folder(Some(folder))?))) {
+        Ok(found) => found,
+        Err(error @ Error::Trust(_)) => {
+            return without_settings(Status::Failed.of("trust", error)).await;
+        }
+        Err(error) => return without_settings(Status::Failed.of("config", error)).await,
+    };
     options.engine = EngineOptions::usual();
     let mut findings = vec![settings::config(options.home())];
     match Runtime::start(options).await {
@@ -80,16 +80,17 @@ pub async fn examine(folder: &Path, trust: Trust, settings: &[String]) -> Vec<Fi
 
 impl Runtime {
     async fn examine(&self, folder: &Path) -> Vec<Finding> {
-        let shared = &self.shared;
-        let guard = shared.guard(folder);
+        let services = &self.services;
+        let guard = services.guard(folder);
         let mode = guard.as_ref().map(|it| it.confinement_mode()).unwrap_or_default();
         let (providers, servers, machine) = tokio::join!(
-            providers::examine(shared),
+            providers::examine(services),
             servers::examine(self, folder),
-            machine::examine(&shared.machine, shared.engine.clone(), &shared.config, mode),
+            machine::examine(&services.machine, services.engine.clone(), &services.config, mode),
         );
-        let mut findings = [settings::examine(shared, guard), providers, servers, machine].concat();
-        findings.iter_mut().for_each(|it| shared.machine.secrets.mask(&mut it.message));
+        let mut findings =
+            [settings::examine(services, guard), providers, servers, machine].concat();
+        findings.iter_mut().for_each(|it| services.machine.secrets.mask(&mut it.message));
         findings
     }
 }

@@ -8,28 +8,34 @@ use troupe_providers::Probed;
 
 use super::{Finding, Status};
 use crate::SessionOptions;
-use crate::opening::{Lineup, Role};
-use crate::runtime::Shared;
+use crate::session::Services;
+use crate::session::opening::{AgentTypeOverrides, RouterCandidates};
 
-pub(super) async fn examine(shared: &Arc<Shared>) -> Vec<Finding> {
-    let for_roots = shared.clone();
+pub(super) async fn examine(services: &Arc<Services>) -> Vec<Finding> {
+    let for_roots = services.clone();
     let roots = tokio::task::spawn_blocking(move || for_roots.catalog.probe_roots());
-    let mut findings = vec![finding("proxy", shared.catalog.probe_proxies())];
+    let mut findings = vec![finding("proxy", services.catalog.probe_proxies())];
     findings.extend(roots.await.map(|probed| finding("roots", probed)));
-    findings.extend(default_model(shared));
-    let in_use = shared.catalog.providers_in_use();
-    findings.extend(join_all(in_use.iter().map(|model| provider(shared, model))).await);
+    findings.extend(default_model(services));
+    let in_use = services.catalog.providers_in_use();
+    findings.extend(join_all(in_use.iter().map(|model| provider(services, model))).await);
     findings
 }
 
-fn default_model(shared: &Shared) -> Vec<Finding> {
+fn default_model(services: &Services) -> Vec<Finding> {
     let (options, counts_dollars) =
-        (SessionOptions::default(), shared.config.budget.cost.is_some());
-    match Lineup::choose(shared, &options, Role::default(), &State::default(), counts_dollars) {
-        Ok((cast, None)) => vec![Status::Ok.of("model", &cast.setup.model)],
-        Ok((_, Some(lineup))) => {
-            let among = text::count(lineup.candidates.len(), "model");
-            let left_out = lineup.warnings.iter().map(|it| Status::Warning.of("model", it));
+        (SessionOptions::default(), services.config.budget.cost.is_some());
+    match RouterCandidates::choose(
+        services,
+        &options,
+        AgentTypeOverrides::default(),
+        &State::default(),
+        counts_dollars,
+    ) {
+        Ok((resolved_model, None)) => vec![Status::Ok.of("model", &resolved_model.setup.model)],
+        Ok((_, Some(candidates))) => {
+            let among = text::count(candidates.candidates.len(), "model");
+            let left_out = candidates.warnings.iter().map(|it| Status::Warning.of("model", it));
             [Status::Ok.of("model", format!("auto, among {among}"))]
                 .into_iter()
                 .chain(left_out)
@@ -39,11 +45,11 @@ fn default_model(shared: &Shared) -> Vec<Finding> {
     }
 }
 
-async fn provider(shared: &Shared, model: &ModelName) -> Finding {
+async fn provider(services: &Services, model: &ModelName) -> Finding {
     let name = format!("provider {}", model.provider());
-    let endpoint = shared.catalog.model_endpoint(model);
-    match shared.policy.check_provider(model.provider(), endpoint.as_deref()) {
-        Ok(()) => finding(&name, shared.catalog.probe(model).await),
+    let endpoint = services.catalog.model_endpoint(model);
+    match services.policy.check_provider(model.provider(), endpoint.as_deref()) {
+        Ok(()) => finding(&name, services.catalog.probe(model).await),
         Err(forbidden) => Status::Skipped.of(name, forbidden),
     }
 }

@@ -7,7 +7,7 @@ use troupe_tools::Guard;
 
 use super::{Finding, Status};
 use crate::Error;
-use crate::runtime::Shared;
+use crate::session::Services;
 
 /// For a config that has been read.
 pub(super) fn config(home: &Path) -> Finding {
@@ -18,16 +18,16 @@ pub(super) fn config(home: &Path) -> Finding {
     }
 }
 
-pub(super) fn examine(shared: &Shared, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
-    let files = Vec::from_iter(shared.policy.files().map(|file| file.display().to_string()));
+pub(super) fn examine(services: &Services, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
+    let files = Vec::from_iter(services.policy.files().map(|file| file.display().to_string()));
     let policy = match files.is_empty() {
         true => "none".into(),
-        false => format!("{}; at most --auto {}", files.join(", "), shared.policy.ceiling()),
+        false => format!("{}; at most --auto {}", files.join(", "), services.policy.ceiling()),
     };
     let mut findings = vec![Status::Ok.of("policy", policy)];
     match guard {
         Ok(guard) => {
-            let tools = Vec::from_iter(shared.toolbox.names());
+            let tools = Vec::from_iter(services.toolbox.names());
             findings.extend(trust(&guard));
             let warn = |idle| Status::Warning.of("rules", format!("{idle}. Correct or remove it"));
             findings.extend(guard.idle_settings(&tools).iter().map(warn));

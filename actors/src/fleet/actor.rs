@@ -18,9 +18,10 @@ use super::check::Findings;
 use super::course::{self, Course};
 use super::task::{Needs, News, TaskRun};
 use super::{FleetHandle, FleetOptions, FleetUpdates, Steward, check, steward};
-use crate::runtime::Shared;
-use crate::tree::{Private, retire, tell};
-use crate::{Error, Node, inspection};
+use crate::base::actor::{ActorStateCell, send_to, stop_normally};
+use crate::session::Services;
+use crate::session::inspection;
+use crate::{Error, Node};
 
 /// How often it looks for another process's request to stop.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -52,10 +53,10 @@ impl From<News> for FleetMsg {
     }
 }
 
-struct Fleet(Private<Running>);
+struct Fleet(ActorStateCell<Running>);
 
 struct Running {
-    shared: Arc<Shared>,
+    services: Arc<Services>,
     steward: Option<Arc<dyn Steward>>,
     journal: FleetJournal,
     slots: usize,
@@ -71,7 +72,7 @@ struct Running {
 }
 
 pub(super) async fn start(
-    shared: Arc<Shared>,
+    services: Arc<Services>,
     journal: FleetJournal,
     schedule: Schedule,
     FleetOptions { supervisor, steward, .. }: FleetOptions,
@@ -79,26 +80,30 @@ pub(super) async fn start(
 ) -> Result<FleetHandle, Error> {
     let id = journal.files().id().to_owned();
     let is_under_root = supervisor.is_none();
-    let parent = supervisor.unwrap_or(shared.root.get_cell());
+    let parent = supervisor.unwrap_or(services.tree.root());
     let running = Running {
         slots: schedule.plan().slots().min(check::most_sessions()),
         tasks: HashMap::new(),
         latest_needs: None,
         heads,
         started: Instant::now(),
-        span: shared.telemetry.fleet(&id, shared.now()),
+        span: services.telemetry.fleet(&id, services.clock.now()),
         watch: None,
-        shared: shared.clone(),
+        services: services.clone(),
         steward,
         journal,
         course: Course::new(schedule),
     };
     let updates = running.course.updates();
     let spawned =
-        ActorRuntime::spawn_linked(None, Fleet(Private::empty()), Box::new(running), parent).await;
+        ActorRuntime::spawn_linked(None, Fleet(ActorStateCell::empty()), Box::new(running), parent)
+            .await;
     let (actor, _) = spawned.or(Err(Error::Gone))?;
-    if !is_under_root {
-        shared.kill_on_halt(actor.get_cell());
+    if is_under_root {
+        let cancel = |fleet: &ractor::ActorCell| drop(fleet.send_message(FleetMsg::Cancel));
+        services.tree.cancel_at_shutdown(actor.get_cell(), cancel);
+    } else {
+        services.tree.kill_on_halt(actor.get_cell());
     }
     Ok(FleetHandle { id, actor, updates, warnings })
 }
@@ -138,7 +143,7 @@ impl Actor for Fleet {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         self.0.with(|this| {
-            if this.shared.halted.is_cancelled() {
+            if this.services.tree.is_halted() {
                 return Ok(());
             }
             let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
@@ -164,7 +169,7 @@ async fn keep_watch(fleet: ActorRef<FleetMsg>, files: FleetFiles, time: Option<D
         }
     };
     let in_time = tokio::time::timeout(time.unwrap_or(Duration::MAX), asked).await;
-    tell(
+    send_to(
         &fleet,
         if in_time.is_ok() {
             FleetMsg::Cancel
@@ -225,7 +230,7 @@ impl Running {
         }
         if self.tasks.is_empty() {
             self.conclude(None);
-            retire(myself);
+            stop_normally(myself);
         }
         Ok(())
     }
@@ -237,16 +242,16 @@ impl Running {
         let (cancel, fleet) = (CancellationToken::new(), myself.clone());
         let planned = &self.course.schedule.plan().tasks[task];
         let cwd = check::folder_of(self.course.schedule.plan(), planned);
-        let shared = steward::runtime_of(planned, self.steward.as_deref(), &self.shared);
+        let services = steward::runtime_of(planned, self.steward.as_deref(), &self.services);
         let restrictions = self.course.schedule.plan().restrictions.get(&cwd);
         let run = TaskRun {
-            restrictions: restrictions.filter(|_| Arc::ptr_eq(shared, &self.shared)).cloned(),
-            shared: shared.clone(),
+            restrictions: restrictions.filter(|_| Arc::ptr_eq(services, &self.services)).cloned(),
+            services: services.clone(),
             steward: self.steward.clone(),
-            tell: Arc::new(move |news| tell(&fleet, news.into())),
+            tell: Arc::new(move |news| send_to(&fleet, news.into())),
             parent: myself.get_cell(),
             files: self.journal.files().clone(),
-            fleet_purse: self.course.purse.clone(),
+            fleet_budget: self.course.shared_budget.clone(),
             index: task,
             task: planned.clone(),
             base: self.heads.get(&cwd).cloned(),
@@ -261,7 +266,7 @@ impl Running {
         let myself = myself.clone();
         let work = tokio::spawn(async move {
             let report = run.run().await.into();
-            tell(&myself, News::Record(FleetEvent::Ended { task, report }, None).into());
+            send_to(&myself, News::Record(FleetEvent::Ended { task, report }, None).into());
         });
         self.tasks.insert(task, (cancel, AbortOnDropHandle::new(work)));
         Ok(())
@@ -292,7 +297,7 @@ impl Running {
 
     fn conclude(&mut self, failure: Option<Outcome>) {
         let outcome = self.course.conclude(failure, self.started.elapsed());
-        self.span.end(&outcome, self.course.schedule.progress().tally, self.shared.now());
+        self.span.end(&outcome, self.course.schedule.progress().tally, self.services.clock.now());
     }
 
     /// Work that cannot be recorded must not go on, so the actor fails and takes it along.

@@ -11,8 +11,9 @@ use troupe_providers::ProviderError;
 use troupe_tools::FileLimit;
 
 use super::{Steward, steward};
-use crate::opening::{Lineup, Role, folder};
-use crate::runtime::Shared;
+use crate::base::real_folder;
+use crate::session::Services;
+use crate::session::opening::{AgentTypeOverrides, RouterCandidates};
 use crate::{Error, SessionOptions};
 
 /// What a check found that is no fault.
@@ -28,20 +29,20 @@ pub(super) struct Findings {
 /// Checks every task, and writes into the plan what it takes from the config, so that a resume
 /// elsewhere means the same.
 pub(super) async fn settle(
-    shared: &Arc<Shared>,
+    services: &Arc<Services>,
     steward: Option<&dyn Steward>,
     plan: &mut FleetPlan,
 ) -> Result<Findings, Error> {
-    plan.cwd = Some(folder(plan.cwd.as_deref())?);
+    plan.cwd = Some(real_folder(plan.cwd.as_deref())?);
     let (mut problems, mut found, mut no_key) = (Vec::new(), Findings::default(), None);
     let (mut places, mut faults, mut origins) = (HashSet::new(), HashSet::new(), HashMap::new());
     for index in 0..plan.tasks.len() {
         let task = &mut plan.tasks[index];
-        let is_fleets_runtime = Arc::ptr_eq(steward::runtime_of(task, steward, shared), shared);
-        let shared = steward::runtime_of(task, steward, shared);
-        if let Err(problem) = check_alone(shared, task) {
+        let is_fleets_runtime = Arc::ptr_eq(steward::runtime_of(task, steward, services), services);
+        let services = steward::runtime_of(task, steward, services);
+        if let Err(problem) = check_alone(services, task) {
             problems.push(Problem::new(task.place(), problem));
-        } else if let Err(problem) = fetch_origin(shared, task, &mut origins).await {
+        } else if let Err(problem) = fetch_origin(services, task, &mut origins).await {
             problems.extend(
                 faults.insert(problem.clone()).then(|| Problem::new(task.place(), problem)),
             );
@@ -50,7 +51,7 @@ pub(super) async fn settle(
         let (cwd, counts_dollars) =
             (folder_of(plan, &plan.tasks[index]), plan.budget.cost.is_some());
         let task = &mut plan.tasks[index];
-        let pinned = pin(shared, task, counts_dollars).map(|warnings| found.warn(warnings));
+        let pinned = pin(services, task, counts_dollars).map(|warnings| found.warn(warnings));
         let mut errors = Vec::from_iter(pinned.err());
         if places.insert((cwd.clone(), task.worktree, task.auto)) {
             // A task that a steward runs elsewhere has that runtime's settings, and keeps them itself.
@@ -59,7 +60,7 @@ pub(super) async fn settle(
                 true => plan.restrictions.entry(cwd.clone()).or_default(),
                 false => &mut unshared,
             };
-            errors.extend(found.survey(shared, cwd, task, kept).await.err());
+            errors.extend(found.survey(services, cwd, task, kept).await.err());
         }
         for error in errors {
             match error {
@@ -88,9 +89,9 @@ pub(super) async fn settle(
 }
 
 /// What can be wrong with `task` on any machine.
-pub(super) fn check_alone(shared: &Shared, task: &FleetTask) -> Result<(), String> {
+pub(super) fn check_alone(services: &Services, task: &FleetTask) -> Result<(), String> {
     // The plan is journalled, and its rows reach commands.
-    if shared.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
+    if services.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
         return Err("it holds a provider's key; take that out".into());
     }
     Ok(task.check_origin()?)
@@ -98,13 +99,13 @@ pub(super) fn check_alone(shared: &Shared, task: &FleetTask) -> Result<(), Strin
 
 /// Makes a task that names a repository one with a worktree of this machine's copy of that.
 async fn fetch_origin(
-    shared: &Shared,
+    services: &Services,
     task: &mut FleetTask,
     known: &mut HashMap<(String, String), Result<PathBuf, String>>,
 ) -> Result<(), String> {
     let Some(origin) = task.git.clone().zip(task.commit.clone()) else { return Ok(()) };
     if !known.contains_key(&origin) {
-        let fetched = troupe_git::fetched(&shared.machine.git, &origin.0, &origin.1).await;
+        let fetched = troupe_git::fetched(&services.machine.git, &origin.0, &origin.1).await;
         known.insert(origin.clone(), fetched.map_err(|it| it.to_string()));
     }
     // On a resume it is there already, and joining an absolute path gives that path.
@@ -138,26 +139,35 @@ pub(super) fn session_options(task: &FleetTask) -> SessionOptions {
     }
 }
 
-pub(super) fn role(task: &FleetTask) -> Role {
-    Role { allowed: task.tools.clone(), ..Role::default() }
+pub(super) fn overrides(task: &FleetTask) -> AgentTypeOverrides {
+    AgentTypeOverrides { allowed: task.tools.clone(), ..AgentTypeOverrides::default() }
 }
 
 /// Gives the router's warnings.
-fn pin(shared: &Shared, task: &mut FleetTask, counts_dollars: bool) -> Result<Vec<String>, Error> {
-    task.auto.get_or_insert(shared.config.auto);
-    task.budget = task.budget.or(shared.config.budget);
+fn pin(
+    services: &Services,
+    task: &mut FleetTask,
+    counts_dollars: bool,
+) -> Result<Vec<String>, Error> {
+    task.auto.get_or_insert(services.config.auto);
+    task.budget = task.budget.or(services.config.budget);
     if task.worktree {
-        task.setup = task.setup.take().or(shared.config.worktree.setup.clone());
+        task.setup = task.setup.take().or(services.config.worktree.setup.clone());
     }
     let (options, counts_dollars) =
         (session_options(task), counts_dollars || task.budget.cost.is_some());
-    let (cast, lineup) =
-        Lineup::choose(shared, &options, role(task), &State::default(), counts_dollars)?;
-    if let Some(lineup) = lineup {
+    let (resolved_model, candidates) = RouterCandidates::choose(
+        services,
+        &options,
+        overrides(task),
+        &State::default(),
+        counts_dollars,
+    )?;
+    if let Some(candidates) = candidates {
         task.model = Some(ModelName::auto());
-        return Ok(lineup.warnings);
+        return Ok(candidates.warnings);
     }
-    let setup = &cast.setup;
+    let setup = &resolved_model.setup;
     (task.model, task.effort, task.tool_mode) =
         (Some(setup.model.clone()), setup.effort, Some(setup.tool_mode));
     Ok(Vec::new())
@@ -167,18 +177,18 @@ impl Findings {
     /// Adds the restrictions of the folder `cwd` to those that its tasks have `kept`.
     async fn survey(
         &mut self,
-        shared: &Shared,
+        services: &Services,
         cwd: PathBuf,
         task: &FleetTask,
         kept: &mut Arc<Restrictions>,
     ) -> Result<(), Error> {
-        let real = folder(Some(&cwd))?;
-        let guard = shared.guard_keeping(&real, kept)?;
+        let real = real_folder(Some(&cwd))?;
+        let guard = services.guard_with_kept_restrictions(&real, kept)?;
         *kept = guard.restrictions.clone();
-        shared.mcp.listed(shared, &guard)?;
-        let mut warnings = shared.warnings(&guard, task.auto.unwrap_or_default());
+        services.mcp.listed(&guard)?;
+        let mut warnings = services.warnings(&guard, task.auto.unwrap_or_default());
         if task.worktree {
-            let checkout = SourceCheckout::of(&shared.machine.git, &real).await?;
+            let checkout = SourceCheckout::of(&services.machine.git, &real).await?;
             if self.repositories.insert(checkout.top.clone())
                 && let Some(files) = checkout.describe_uncommitted().await
             {

@@ -11,7 +11,7 @@ use troupe_fleet::{FleetEvent, Schedule, TaskReport, TaskStatus};
 
 use super::handle::{Board, Retry};
 use super::{FleetResult, FleetUpdate, FleetUpdates};
-use crate::admission::Purse;
+use crate::limits::SharedBudget;
 
 /// So many tasks in a row that fail with no answer and one message stop the fleet.
 const FALSE_STARTS: usize = 20;
@@ -20,7 +20,7 @@ const UNAFFORDABLE_TASKS: usize = 20;
 
 pub(super) struct Course {
     pub(super) schedule: Schedule,
-    pub(super) purse: Arc<Purse>,
+    pub(super) shared_budget: Arc<SharedBudget>,
     /// Why no more tasks start, once that is so.
     pub(super) stopped: Option<Outcome>,
     /// The message that the latest tasks all failed with, having no answer, and how many did.
@@ -59,13 +59,13 @@ impl Course {
         };
         let mut spent = progress.tally;
         spent.cost_usd = Some(schedule.reports().filter_map(|it| it.tally.cost_usd).sum());
-        let purse = Purse::new("the fleet's", schedule.plan().budget, spent, None);
+        let shared_budget = SharedBudget::new("the fleet's", schedule.plan().budget, spent, None);
         let tasks = 0..schedule.plan().tasks.len();
         let begun_earlier =
             tasks.filter(|&task| schedule.attempts(task).session.is_some()).collect();
         Self {
             schedule,
-            purse,
+            shared_budget,
             stopped: None,
             false_starts: Default::default(),
             unaffordable: 0,
@@ -123,7 +123,7 @@ impl Course {
 
     /// To be asked only for a task that is ready, since a budget that is spent then stops the fleet.
     pub(super) fn may_start(&mut self) -> bool {
-        if self.stopped.is_none() && self.purse.is_spent() {
+        if self.stopped.is_none() && self.shared_budget.is_spent() {
             self.stopped = self.refusal();
         }
         self.stopped.is_none()
@@ -161,7 +161,7 @@ impl Course {
     }
 
     fn refusal(&self) -> Option<Outcome> {
-        self.purse.refusal().map(|(reason, message)| Outcome::Stopped { reason, message })
+        self.shared_budget.refusal().map(|(reason, message)| Outcome::Stopped { reason, message })
     }
 
     /// A wrong model name would fail every task in turn.

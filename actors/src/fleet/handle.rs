@@ -11,7 +11,7 @@ use troupe_core::Outcome;
 use troupe_fleet::{FleetProgress, TaskReport};
 
 use super::FleetMsg;
-use crate::tree::{ask, tell};
+use crate::base::actor::{call_actor, send_to};
 use crate::{Error, Node};
 
 /// How a run of a fleet ended.
@@ -25,7 +25,7 @@ pub struct FleetResult {
     /// The same in numbers.
     pub progress: FleetProgress,
     /// How long this run or resume took.
-    #[serde(rename = "duration_ms", with = "crate::millis")]
+    #[serde(rename = "duration_ms", with = "crate::base::millis")]
     #[schemars(with = "u64")]
     pub duration: Duration,
 }
@@ -148,11 +148,11 @@ impl FleetHandle {
 
     /// Interrupts its tasks and starts no more. A resume goes on with them.
     pub fn cancel(&self) {
-        tell(&self.actor, FleetMsg::Cancel);
+        send_to(&self.actor, FleetMsg::Cancel);
     }
 
     /// Describes the sessions of its running tasks.
     pub async fn inspect(&self) -> Vec<Node> {
-        ask(&self.actor, FleetMsg::Inspect).await.unwrap_or_default()
+        call_actor(&self.actor, FleetMsg::Inspect).await.unwrap_or_default()
     }
 }

@@ -15,6 +15,7 @@
 mod actor;
 mod check;
 #[cfg(feature = "nats")]
+#[path = "../cluster/mod.rs"]
 pub mod cluster;
 mod course;
 mod handle;
@@ -44,7 +45,7 @@ use troupe_git::SourceCheckout;
 pub use troupe_git::{Conflict, Merged};
 pub use troupe_tools::CheckFailed;
 
-use crate::tree::blocking;
+use crate::base::actor::run_blocking;
 use crate::{Error, Runtime};
 
 /// How to start or resume a fleet.
@@ -85,7 +86,7 @@ impl Runtime {
     /// task's model, price, folder and repository. Gives what the user should be warned of.
     pub async fn check_fleet(&self, plan: &FleetPlan) -> Result<Vec<String>, Error> {
         Schedule::new(plan.clone())?;
-        Ok(check::settle(&self.shared, None, &mut plan.clone()).await?.warnings)
+        Ok(check::settle(&self.services, None, &mut plan.clone()).await?.warnings)
     }
 
     /// Checks `plan`, freezes it in a new journal, and starts its tasks.
@@ -95,14 +96,14 @@ impl Runtime {
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
         let id = options.id.clone().unwrap_or_else(|| SessionId::random().to_string());
-        let files = FleetFiles::new(self.shared.machine.home(), &id)?;
+        let files = FleetFiles::new(self.services.machine.home(), &id)?;
         options.apply(&mut plan);
-        let found = check::settle(&self.shared, options.steward.as_deref(), &mut plan).await?;
+        let found = check::settle(&self.services, options.steward.as_deref(), &mut plan).await?;
         let schedule = Schedule::new(plan)?;
         let create =
             || FleetJournal::create(files, schedule.plan()).map(|journal| (journal, schedule));
-        let (journal, schedule) = blocking(create).await?;
-        actor::start(self.shared.clone(), journal, schedule, options, found).await
+        let (journal, schedule) = run_blocking(create).await?;
+        actor::start(self.services.clone(), journal, schedule, options, found).await
     }
 
     /// Goes on with the fleet called `id`. Tasks that are over are not run again, and those that were
@@ -112,14 +113,14 @@ impl Runtime {
         id: &str,
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
-        let files = FleetFiles::new(self.shared.machine.home(), id)?;
-        let shared = self.shared.clone();
+        let files = FleetFiles::new(self.services.machine.home(), id)?;
+        let services = self.services.clone();
         let open = move || {
             let (journal, schedule) = FleetJournal::open(files)?;
-            let kept = restrictions::kept_by(&schedule, &shared.store);
+            let kept = restrictions::kept_by(&schedule, &services.store);
             Ok::<_, FleetError>((journal, schedule, kept))
         };
-        let (mut journal, mut schedule, kept) = blocking(open).await?;
+        let (mut journal, mut schedule, kept) = run_blocking(open).await?;
         let mut plan = schedule.plan().clone();
         plan.restrictions =
             if options.lift_restrictions { restrictions::lifted(kept) } else { kept };
@@ -134,7 +135,7 @@ impl Runtime {
         });
         drop(statuses);
         options.apply(&mut plan);
-        let found = check::settle(&self.shared, options.steward.as_deref(), &mut plan).await?;
+        let found = check::settle(&self.services, options.steward.as_deref(), &mut plan).await?;
         if plan.restrictions != schedule.plan().restrictions {
             let restricted = FleetEvent::Restricted { restrictions: plan.restrictions };
             journal.append(&restricted)?;
@@ -147,16 +148,16 @@ impl Runtime {
         };
         journal.append(&resumed)?;
         schedule.apply(&resumed);
-        actor::start(self.shared.clone(), journal, schedule, options, found).await
+        actor::start(self.services.clone(), journal, schedule, options, found).await
     }
 
     /// Joins the branches of a fleet's tasks that are done on a new branch from HEAD, in the plan's
     /// order, and leaves out any that conflicts. The user's checkout is not touched. Gives one result
     /// for each repository that has such branches.
     pub async fn merge_fleet(&self, id: &str) -> Result<Vec<Merged>, Error> {
-        let machine = &self.shared.machine;
+        let machine = &self.services.machine;
         let files = FleetFiles::new(machine.home(), id)?;
-        let schedule = blocking(move || files.read()).await?;
+        let schedule = run_blocking(move || files.read()).await?;
         let mut repositories = BTreeMap::<_, Vec<_>>::new();
         let mut tops = HashMap::new();
         for (task, report) in schedule.plan().tasks.iter().zip(schedule.reports()) {

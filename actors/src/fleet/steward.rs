@@ -10,8 +10,8 @@ use troupe_core::{Autonomy, Outcome, SessionId};
 use troupe_fleet::{FleetTask, TaskReport};
 use troupe_tools::{Check, CheckFailed};
 
-use crate::opening::folder;
-use crate::runtime::Shared;
+use crate::base::real_folder;
+use crate::session::Services;
 use crate::{Error, Runtime};
 
 /// Prepares a fleet's tasks, and says how each came out. A step that is cancelled, or cut short by a
@@ -49,9 +49,9 @@ impl fmt::Debug for dyn Steward {
 pub(super) fn runtime_of<'a>(
     task: &FleetTask,
     steward: Option<&'a dyn Steward>,
-    fleets: &'a Arc<Shared>,
-) -> &'a Arc<Shared> {
-    steward.and_then(|it| it.runtime(task)).map_or(fleets, |runtime| &runtime.shared)
+    fleets: &'a Arc<Services>,
+) -> &'a Arc<Services> {
+    steward.and_then(|it| it.runtime(task)).map_or(fleets, |runtime| &runtime.services)
 }
 
 /// A command of the program's own that may run an agent's code, as a task's `verify` does.
@@ -81,12 +81,12 @@ impl Runtime {
     /// Runs `chore` without the providers' keys, confined as at `medium`. Whatever it started ends with
     /// it. The inner result is the command's.
     pub async fn run_chore(&self, chore: Chore) -> Result<Result<(), CheckFailed>, Error> {
-        let (shared, folder) = (&self.shared, folder(Some(&chore.folder))?);
-        let usual = (shared.config.limits.check_time, "limits.check_time");
+        let (services, folder) = (&self.services, real_folder(Some(&chore.folder))?);
+        let usual = (services.config.limits.check_time, "limits.check_time");
         let (time, limit) = chore.time.unwrap_or(usual);
         let check = Check {
-            machine: &shared.machine,
-            rights: &shared.rights(&folder, Autonomy::Medium)?,
+            machine: &services.machine,
+            rights: &services.rights(&folder, Autonomy::Medium)?,
             variables: &chore.variables,
             time,
             limit,

@@ -23,11 +23,11 @@ use troupe_tools::resources::WorkKind;
 use troupe_tools::{Check, sync_journal};
 
 use super::{Steward, check};
-use crate::admission::Purse;
-use crate::commissioned::Session;
-use crate::opening::{Commission, Doing, Patron, Site};
-use crate::runtime::Shared;
-use crate::tree::blocking;
+use crate::base::actor::run_blocking;
+use crate::limits::SharedBudget;
+use crate::session::ChildSession;
+use crate::session::Services;
+use crate::session::opening::{ChildSpec, ChildStatus, ChildWorkspace, ParentBudget};
 use crate::{Error, Prompt, SessionHandle};
 
 /// What a task tells its fleet.
@@ -40,13 +40,13 @@ pub(super) enum News {
 }
 
 pub(super) struct TaskRun {
-    pub(super) shared: Arc<Shared>,
+    pub(super) services: Arc<Services>,
     pub(super) steward: Option<Arc<dyn Steward>>,
     pub(super) tell: Arc<dyn Fn(News) + Send + Sync>,
     /// What its session is linked under.
     pub(super) parent: ActorCell,
     pub(super) files: FleetFiles,
-    pub(super) fleet_purse: Arc<Purse>,
+    pub(super) fleet_budget: Arc<SharedBudget>,
     /// Its place in the plan.
     pub(super) index: usize,
     pub(super) task: FleetTask,
@@ -82,7 +82,7 @@ impl Needs {
         let write = move || {
             results_of(&this.reports, &this.overflow).map_err(FleetError::at(&this.overflow))
         };
-        Ok(self.text.get_or_try_init(|| blocking(write)).await?)
+        Ok(self.text.get_or_try_init(|| run_blocking(write)).await?)
     }
 }
 
@@ -138,17 +138,17 @@ impl TaskRun {
     }
 
     async fn run_session(mut self) -> TaskReport {
-        let resources = &self.shared.machine.resources;
+        let resources = &self.services.machine.resources;
         let permit = resources.acquire_unless_cancelled(WorkKind::session(0), &self.cancel).await;
         let Some(_permit) = permit else { return cut_short() };
         let (started, mut report) = (Instant::now(), TaskReport::default());
-        let purse = Purse::new(
+        let shared_budget = SharedBudget::new(
             "the task's",
             self.task.budget,
             self.attempts.spent,
-            Some(self.fleet_purse.clone()),
+            Some(self.fleet_budget.clone()),
         );
-        let outcome = match Box::pin(self.open(purse.clone())).await {
+        let outcome = match Box::pin(self.open(shared_budget.clone())).await {
             Ok(mut session) => {
                 let outcome = self.make_attempts(&mut session, &mut report).await;
                 let closed = session.stop().await;
@@ -161,7 +161,9 @@ impl TaskRun {
         };
         self.is_suspended |= matches!(
             outcome,
-            Err(Error::Journal(JournalError::Io { .. } | JournalError::InUse(_)) | Error::Fleet(_))
+            Err(Error::Journal(
+                JournalError::Io { .. } | JournalError::Store(_) | JournalError::InUse(_)
+            ) | Error::Fleet(_))
         );
         let git_failure = match &outcome {
             Err(Error::Git(error)) => Some(error.to_string()),
@@ -182,7 +184,8 @@ impl TaskRun {
             (Ok(outcome), _) => outcome,
             (Err(error), _) => Outcome::Failed { message: error.to_string() },
         };
-        let is_held_back = purse.refusal().is_none() && self.fleet_purse.refusal().is_some();
+        let is_held_back =
+            shared_budget.refusal().is_none() && self.fleet_budget.refusal().is_some();
         report.status = match outcome {
             Outcome::Done => TaskStatus::Done,
             _ if self.is_suspended => TaskStatus::Unfinished,
@@ -197,27 +200,29 @@ impl TaskRun {
         report
     }
 
-    async fn open(&mut self, purse: Arc<Purse>) -> Result<Session, Error> {
+    async fn open(&mut self, shared_budget: Arc<SharedBudget>) -> Result<ChildSession, Error> {
         let (tell, task, name) = (self.tell.clone(), self.index, self.files.id());
         let report = Arc::new(move |total, doing| {
             match doing {
-                Doing::Warning(message) => return tell(News::Warning(message)),
-                Doing::BackingOff(_) | Doing::Outage(_) | Doing::OutageOver => return,
-                Doing::Working(_) | Doing::Retrying(_) => {}
+                ChildStatus::Warning(message) => return tell(News::Warning(message)),
+                ChildStatus::BackingOff(_) | ChildStatus::Outage(_) | ChildStatus::OutageOver => {
+                    return;
+                }
+                ChildStatus::Working(_) | ChildStatus::Retrying(_) => {}
             }
             tell(News::Record(FleetEvent::Spent { task, total }, None));
-            if let Doing::Retrying(cause) = doing {
+            if let ChildStatus::Retrying(cause) = doing {
                 tell(News::Retrying(task, cause));
             }
         });
-        let commission = Commission {
+        let child_spec = ChildSpec {
             id: self.session.clone(),
             parent_journal: self.files.unsynced().clone(),
             origin: Origin::task(name.into(), self.task.id.clone(), task).into(),
-            patron: Patron::new(purse, self.attempts.spent, report),
-            role: check::role(&self.task),
-            rank: None,
-            site: Site {
+            parent_budget: ParentBudget::new(shared_budget, self.attempts.spent, report),
+            overrides: check::overrides(&self.task),
+            position: None,
+            child_workspace: ChildWorkspace {
                 variables: self.task.variables(),
                 parent: None,
                 restrictions: self.restrictions.clone(),
@@ -231,12 +236,12 @@ impl TaskRun {
         };
         let options =
             check::session_options(&self.task).cwd(&self.cwd).supervisor(self.parent.clone());
-        Session::open(self.shared.clone(), options, commission, self.cancel.clone()).await
+        ChildSession::open(self.services.clone(), options, child_spec, self.cancel.clone()).await
     }
 
     async fn make_attempts(
         &mut self,
-        session: &mut Session,
+        session: &mut ChildSession,
         report: &mut TaskReport,
     ) -> Result<Outcome, Error> {
         let most = self.task.attempts.map_or(1, u32::from);
@@ -261,7 +266,7 @@ impl TaskRun {
                 return Ok(problem.as_ref().map_or(Outcome::Done, failed));
             }
             // A verdict must not outlive, in a power cut, the answer that it was given for.
-            sync_journal(&session.handle.particulars.files).await?;
+            sync_journal(&session.handle.info.files).await?;
             let verdict = self.verify(command, &session.handle, report.attempts);
             let Some(problem) = self.cancel.run_until_cancelled(Box::pin(verdict)).await else {
                 return Ok(interrupted());
@@ -291,10 +296,10 @@ impl TaskRun {
     /// How `command` failed, if it did.
     async fn verify(&self, command: &str, session: &SessionHandle, attempt: u32) -> Option<String> {
         let check = Check {
-            machine: &self.shared.machine,
-            rights: &session.particulars.rights,
+            machine: &self.services.machine,
+            rights: &session.info.rights,
             variables: &self.task.variables(),
-            time: self.shared.config.limits.check_time,
+            time: self.services.config.limits.check_time,
             limit: "limits.check_time",
             log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -14,14 +14,22 @@ use troupe_mcp::{Connection, Failure, News};
 use troupe_tools::Machine;
 use troupe_tools::server::{Listing, Offer};
 
-use crate::runtime::Shared;
-use crate::tree::tell;
+use crate::base::actor::send_to;
 
 /// Before the first restart. It doubles with each one after that.
 const BACK_OFF: Duration = Duration::from_millis(100);
 /// A server that has run for this long has its restarts forgiven. One that has been given up for this
 /// long is tried again when it is wanted.
 const CALM: Duration = Duration::from_mins(1);
+
+/// What a runtime starts its servers with.
+#[derive(Clone)]
+pub(crate) struct McpHost {
+    /// The actor that the servers' actors are linked under.
+    pub(crate) root: ActorCell,
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) config: Arc<Config>,
+}
 
 pub(super) struct McpServer;
 
@@ -38,7 +46,7 @@ pub(super) enum McpMsg {
     Failed(Failure),
 }
 
-pub(super) struct Keeping {
+pub(super) struct McpServerState {
     spec: Arc<Spec>,
     machine: Arc<Machine>,
     config: Arc<Config>,
@@ -58,14 +66,14 @@ enum Phase {
 
 impl Actor for McpServer {
     type Msg = McpMsg;
-    type State = Keeping;
-    type Arguments = Keeping;
+    type State = McpServerState;
+    type Arguments = McpServerState;
 
     async fn pre_start(
         &self,
         myself: ActorRef<McpMsg>,
-        mut keeping: Keeping,
-    ) -> Result<Keeping, ActorProcessingErr> {
+        mut keeping: McpServerState,
+    ) -> Result<McpServerState, ActorProcessingErr> {
         keeping.start(myself, Duration::ZERO);
         Ok(keeping)
     }
@@ -74,7 +82,7 @@ impl Actor for McpServer {
         &self,
         myself: ActorRef<McpMsg>,
         message: McpMsg,
-        this: &mut Keeping,
+        this: &mut McpServerState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             McpMsg::Lend(reply) => {
@@ -93,13 +101,13 @@ impl Actor for McpServer {
     }
 }
 
-impl Keeping {
+impl McpServerState {
     pub(super) fn new(
-        shared: &Shared,
+        host: &McpHost,
         spec: Arc<Spec>,
         listing: watch::Sender<Option<Listing>>,
     ) -> Self {
-        let (machine, config) = (shared.machine.clone(), shared.config.clone());
+        let (machine, config) = (host.machine.clone(), host.config.clone());
         let phase = Phase::Starting;
         Self { spec, machine, config, listing, phase, waiting: Vec::new(), restarts: 0, task: None }
     }
@@ -112,13 +120,13 @@ impl Keeping {
             sleep(delay).await;
             let (connection, offer) = match Connection::open(spec, machine, &config.limits).await {
                 Ok((connection, offer)) => (Arc::new(connection), offer),
-                Err(failure) => return tell(&myself, McpMsg::Failed(failure)),
+                Err(failure) => return send_to(&myself, McpMsg::Failed(failure)),
             };
-            tell(&myself, McpMsg::Opened(connection.clone(), offer));
+            send_to(&myself, McpMsg::Opened(connection.clone(), offer));
             loop {
                 match connection.news().await {
-                    News::Changed(offer) => tell(&myself, McpMsg::Changed(offer)),
-                    News::Ended(failure) => return tell(&myself, McpMsg::Failed(failure)),
+                    News::Changed(offer) => send_to(&myself, McpMsg::Changed(offer)),
+                    News::Ended(failure) => return send_to(&myself, McpMsg::Failed(failure)),
                 }
             }
         });

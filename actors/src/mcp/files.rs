@@ -8,7 +8,7 @@ use troupe_mcp::config::{Editor, FileError};
 use troupe_permissions::{Project, TrustStore};
 
 use crate::Error;
-use crate::opening::folder;
+use crate::base::real_folder;
 
 pub(super) const USERS_FILE: &str = "mcp.json";
 pub(super) const PROJECTS_FILE: &str = ".mcp.json";
@@ -56,7 +56,7 @@ fn edit(
         change(&editor).and_then(|()| editor.save(0o600))?;
         return Ok(Saved { file, needs_trust: false });
     };
-    let (store, folder) = (TrustStore::new(home), folder(Some(project))?);
+    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
     let root = Project::root_of(&folder, home).unwrap_or(&folder);
     let file = root.join(PROJECTS_FILE);
     let editor = Editor::open(&file)?;

@@ -11,24 +11,23 @@ use troupe_mcp::names;
 use troupe_tools::ToolError;
 use troupe_tools::server::{Listing, Server, ServerAnswer};
 
-use super::actor::{Keeping, McpMsg, McpServer};
-use crate::runtime::Shared;
-use crate::tree::{ask, retire, spawn_child, tell};
+use super::actor::{McpHost, McpMsg, McpServer, McpServerState};
+use crate::base::actor::{call_actor, send_to, spawn_child, stop_normally};
 
 const GONE: &str = "its runtime has stopped";
 
-pub(super) struct Handle {
+pub(crate) struct Handle {
     name: String,
     listing: watch::Receiver<Option<Listing>>,
     actor: Option<ActorRef<McpMsg>>,
 }
 
 impl Handle {
-    pub(super) fn start(shared: &Shared, spec: Arc<Spec>) -> Self {
+    pub(super) fn start(host: &McpHost, spec: Arc<Spec>) -> Self {
         let (name, (publisher, listing)) = (names::server(&spec.name), watch::channel(None));
-        let keeping = Keeping::new(shared, spec, publisher);
-        let actor = match shared.root.get_status() < ActorStatus::Stopping {
-            true => Some(spawn_child(McpServer, keeping, shared.root.get_cell())),
+        let keeping = McpServerState::new(host, spec, publisher);
+        let actor = match host.root.get_status() < ActorStatus::Stopping {
+            true => Some(spawn_child(McpServer, keeping, host.root.clone())),
             // A session under the user's own supervisor may outlive the root.
             false => ActorRuntime::spawn_instant(None, McpServer, keeping).ok().map(|it| it.0),
         };
@@ -42,7 +41,7 @@ impl Handle {
     }
 
     pub(super) fn wake(&self) {
-        self.actor.iter().for_each(|actor| tell(actor, McpMsg::Wake));
+        self.actor.iter().for_each(|actor| send_to(actor, McpMsg::Wake));
     }
 }
 
@@ -71,7 +70,7 @@ impl Server for Handle {
         let tool = tool.to_owned();
         Box::pin(async move {
             let lent = match &self.actor {
-                Some(actor) => ask(actor, McpMsg::Lend).await.ok(),
+                Some(actor) => call_actor(actor, McpMsg::Lend).await.ok(),
                 None => None,
             };
             let connection = lent.unwrap_or(Err(GONE.into())).map_err(|why| {
@@ -84,6 +83,6 @@ impl Server for Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.actor.iter().for_each(|actor| retire(actor));
+        self.actor.iter().for_each(|actor| stop_normally(actor));
     }
 }

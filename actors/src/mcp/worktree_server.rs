@@ -8,13 +8,13 @@ use troupe_mcp::config::Spec;
 use troupe_tools::ToolError;
 use troupe_tools::server::{Listing, Server, ServerAnswer};
 
+use super::actor::McpHost;
 use super::handle::Handle;
-use crate::runtime::Shared;
 
 /// Its tools are listed by the project's own copy of the program. Another is started in the worktree at
 /// the first call, so a task that calls none costs no process. That one ends with the session.
 pub(super) struct WorktreeServer {
-    pub(super) shared: Arc<Shared>,
+    pub(super) host: McpHost,
     pub(super) in_project: Arc<Handle>,
     pub(super) spec: Arc<Spec>,
     pub(super) in_worktree: OnceLock<Handle>,
@@ -39,7 +39,7 @@ impl Server for WorktreeServer {
         input: Map<String, Value>,
     ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
         self.in_worktree
-            .get_or_init(|| Handle::start(&self.shared, self.spec.clone()))
+            .get_or_init(|| Handle::start(&self.host, self.spec.clone()))
             .call(tool, input)
     }
 }

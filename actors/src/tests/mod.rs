@@ -4,8 +4,10 @@ mod asking;
 mod budgets;
 mod extending;
 mod failures;
+mod faulty_store;
 mod invariants;
 mod keys;
+mod memory_store;
 mod messages;
 mod outages;
 mod power_cuts;
@@ -16,7 +18,3 @@ mod rules;
 mod simulation;
 mod stage;
 mod trees;
-
-/// Sees each event before it is written, and may fail or panic in the journal's place.
-pub(crate) type Tripwire =
-    Box<dyn Fn(&crate::Event) -> Result<(), crate::journal::JournalError> + Send + Sync>;

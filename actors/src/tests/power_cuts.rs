@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use troupe_core::journal::{Disk, SessionFiles};
+use troupe_core::journal::SessionFiles;
 
 #[derive(Clone, Default)]
 pub(super) struct SimulatedDisk {
@@ -16,17 +15,14 @@ pub(super) struct SimulatedDisk {
     ignores_syncs: bool,
 }
 
-impl Disk for SimulatedDisk {
-    fn sync(&mut self, paths: &BTreeSet<&Path>) -> Vec<(PathBuf, io::Error)> {
-        let mut synced_bytes = self.synced_bytes.lock().unwrap();
-        for path in paths.iter().filter(|_| !self.ignores_syncs) {
-            synced_bytes.insert(path.to_path_buf(), path.metadata().unwrap().len());
-        }
-        Vec::new()
-    }
-}
-
 impl SimulatedDisk {
+    pub(super) fn sync(&self, path: &Path) {
+        if !self.ignores_syncs {
+            let length = path.metadata().unwrap().len();
+            self.synced_bytes.lock().unwrap().insert(path.to_owned(), length);
+        }
+    }
+
     /// A disk that makes the runtime behave as if it never synced.
     pub(super) fn ignoring_syncs() -> Self {
         Self { ignores_syncs: true, ..Self::default() }

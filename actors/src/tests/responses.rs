@@ -57,7 +57,7 @@ async fn a_stored_refusal_that_was_never_withdrawn_stays_in_the_history() {
     let (runtime, session) = stage.open(stage.options()).await;
     session.run("a FORBIDDEN task").await.unwrap();
     runtime.shut_down().await;
-    let path = session.particulars.files.journal();
+    let path = session.info.files.journal();
     let journal = std::fs::read_to_string(&path).unwrap();
     let released_form =
         journal.replace(r#","withdrawn":true"#, "").replace("FORBIDDEN", "harmless");

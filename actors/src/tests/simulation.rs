@@ -14,6 +14,7 @@ use fastrand::Rng;
 use serde_json::json;
 use troupe_core::{FailureKind, Transcript};
 
+use super::faulty_store::FaultyStore;
 use super::invariants;
 use super::power_cuts::SimulatedDisk;
 use super::stage::{Act, Stage, call, crash, say, script, together};
@@ -107,7 +108,7 @@ fn live(stage: &Stage, disk: &SimulatedDisk, rng: &mut Rng, troubled: bool) -> O
     let is_full = rng.u32(..4) == 0;
     let interrupt_after =
         (troubled && rng.u32(..5) == 0).then(|| Duration::from_secs(rng.u64(..600)));
-    let tripwire = move |_: &Event| match fuse.fetch_sub(1, Ordering::Relaxed) {
+    let fault = move |_: &Event| match fuse.fetch_sub(1, Ordering::Relaxed) {
         1 if is_full => Err(JournalError::Io {
             path: "journal".into(),
             source: std::io::ErrorKind::StorageFull.into(),
@@ -118,10 +119,8 @@ fn live(stage: &Stage, disk: &SimulatedDisk, rng: &mut Rng, troubled: bool) -> O
     let tokio =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     tokio.unwrap().block_on(async {
-        let mut options = stage.options();
-        options.store = options.store.synced_by(Box::new(disk.clone()));
-        let runtime = Runtime::start(options).await.unwrap();
-        assert!(runtime.shared.tripwire.set(Box::new(tripwire)).is_ok());
+        let store = FaultyStore::new(stage, disk.clone(), fault);
+        let runtime = Runtime::start(stage.options().journal_store(store)).await.unwrap();
         let options = SessionOptions::default().cwd(stage.folder.path());
         let session = match runtime.open(options.clone().resume(Resume::Latest)).await {
             Err(Error::Journal(JournalError::NoneInFolder(_))) => runtime.open(options).await,

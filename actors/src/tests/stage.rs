@@ -108,7 +108,7 @@ impl Conversation for Strings {
             aside: transcript.aside(),
             output_limit: transcript.output_limit(),
             at: Instant::now(),
-            journal_bytes: self.1.journal().metadata().unwrap().len(),
+            journal_bytes: self.1.journal_info().unwrap().end,
         });
         let act = self.0.policy.lock().unwrap()(transcript);
         match &act {

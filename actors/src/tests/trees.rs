@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use serde_json::json;
 
+use super::faulty_store::FaultyStore;
 use super::stage::{Stage, call, crash, cue, say, script};
 use crate::journal::{Reader, Store};
 use crate::*;
@@ -33,9 +34,9 @@ fn live(
     let tokio =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     tokio.unwrap().block_on(async {
-        let runtime = Runtime::start(stage.options()).await.unwrap();
-        let tripwire = move |event: &Event| if is_lost(event) { crash("killed") } else { Ok(()) };
-        assert!(runtime.shared.tripwire.set(Box::new(tripwire)).is_ok());
+        let fault = move |event: &Event| if is_lost(event) { crash("killed") } else { Ok(()) };
+        let store = FaultyStore::new(stage, Default::default(), fault);
+        let runtime = Runtime::start(stage.options().journal_store(store)).await.unwrap();
         let options = SessionOptions::default().cwd(stage.folder.path());
         let session = match runtime.open(options.clone().resume(Resume::Latest)).await {
             Err(_) => runtime.open(options).await,

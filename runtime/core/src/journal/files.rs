@@ -7,42 +7,64 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{JournalError, SyncQueue, UnsyncedPaths, delta};
+use super::{JournalError, JournalInfo, Store, SyncQueue, UnsyncedPaths, delta};
 use crate::{CallId, Digest, Payload, SessionId};
 
 /// A value whose JSON is longer than this is kept as a blob, so that the journal stays quick to read.
 const INLINE_BYTES: usize = 2048;
 const DELTA_SUFFIX: &str = ".delta";
 
-/// Where a session keeps its journal, blobs and logs.
+pub(super) const SESSIONS_FOLDER: &str = "sessions";
+pub(super) const JOURNAL_FILE: &str = "journal.jsonl";
+pub(super) const CHECKPOINT_FILE: &str = "checkpoint.json";
+
+/// One stored session: its journal in a store, and its folder of blobs and logs.
 #[derive(Clone, Debug)]
 pub struct SessionFiles {
-    pub(super) id: SessionId,
-    pub(super) folder: Arc<Path>,
-    pub(super) unsynced: Arc<UnsyncedPaths>,
-    pub(super) sync_queue: Arc<SyncQueue>,
+    store: Store,
+    id: SessionId,
+    folder: Arc<Path>,
+    unsynced: Arc<UnsyncedPaths>,
 }
 
 impl SessionFiles {
-    /// The session.
+    pub(super) fn new(store: Store, id: SessionId, folder: PathBuf) -> Self {
+        Self { store, id, folder: folder.into(), unsynced: Arc::default() }
+    }
+
+    /// The session's id.
     pub fn id(&self) -> &SessionId {
         &self.id
     }
 
-    /// The folder with all of its files.
+    /// The store that the session is in, where its parent and sub-agents can be found too.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The folder with the session's files.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The journal.
+    /// The journal's file. It exists only with the default [`FileStore`](super::FileStore).
     pub fn journal(&self) -> PathBuf {
-        self.folder.join("journal.jsonl")
+        self.folder.join(JOURNAL_FILE)
     }
 
-    /// Whether some process has the session open. One that is about to open it waits out this look.
+    /// Where the journal ends, and when it was last written.
+    pub fn journal_info(&self) -> Result<JournalInfo, JournalError> {
+        let info = self.store.journals().info(&self.id)?;
+        info.ok_or_else(|| JournalError::NotFound(self.id.to_string()))
+    }
+
+    pub(super) fn has_journal(&self) -> bool {
+        self.journal_info().is_ok()
+    }
+
+    /// Whether some process has the session open.
     pub fn is_in_use(&self) -> bool {
-        let held = fs::File::open(self.journal()).map(|journal| journal.try_lock_shared());
-        matches!(held, Ok(Err(fs::TryLockError::WouldBlock)))
+        self.store.journals().is_locked(&self.id)
     }
 
     /// The place for the full output of `call`.
@@ -52,11 +74,7 @@ impl SessionFiles {
 
     /// A folder for its commands' temporary files, as a path from Troupe's home.
     pub fn temporary(&self) -> PathBuf {
-        ["sessions", self.id.as_str(), "tmp"].iter().collect()
-    }
-
-    pub(super) fn checkpoint(&self) -> PathBuf {
-        self.folder.join("checkpoint.json")
+        [SESSIONS_FOLDER, self.id.as_str(), "tmp"].iter().collect()
     }
 
     pub(super) fn blobs(&self) -> PathBuf {
@@ -87,7 +105,7 @@ impl SessionFiles {
         let path = self.blob(digest);
         if self.read_whole_blob(digest).is_err() {
             fs::create_dir_all(self.blobs())?;
-            replace(&path, content)?;
+            write_atomically(&path, content)?;
         }
         self.unsynced.add_new(&path, 1);
         Ok(digest)
@@ -100,7 +118,7 @@ impl SessionFiles {
         if self.read_delta(digest).is_err() {
             let earlier = earlier.filter(|_| !self.blob(digest).exists());
             match earlier.and_then(|earlier| self.encode_delta(content, earlier)) {
-                Some(delta) => replace(&path, &delta)?,
+                Some(delta) => write_atomically(&path, &delta)?,
                 None => return self.put_blob(content),
             }
         }
@@ -138,15 +156,15 @@ impl SessionFiles {
         &self,
         done: impl FnOnce(Result<(), JournalError>) + Send + 'static,
     ) -> Option<Arc<SyncQueue>> {
-        let is_first = self.sync_queue.push(self.unsynced.clone(), Box::new(done));
-        is_first.then(|| self.sync_queue.clone())
+        let is_first = self.store.sync_queue().push(self.unsynced.clone(), Box::new(done));
+        is_first.then(|| self.store.sync_queue().clone())
     }
 
     /// Blocks until all that has been written is on the disk.
     #[doc(hidden)]
     pub fn sync(&self) -> Result<(), JournalError> {
         self.request_sync(drop);
-        self.sync_queue.run_round();
+        self.store.sync_queue().run_round();
         self.unsynced.check()
     }
 
@@ -185,7 +203,7 @@ fn checked(content: Option<Vec<u8>>, digest: Digest) -> io::Result<Vec<u8>> {
 }
 
 /// Writes `path` so that it is never seen half written.
-pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(super) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension(format!("{:x}", fastrand::u64(..)));
     fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
         let _ = fs::remove_file(&draft);

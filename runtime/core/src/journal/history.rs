@@ -13,8 +13,6 @@ pub struct History {
     pub fold: Fold,
     /// How many of the lines that were read were damaged.
     pub damaged: usize,
-    /// The end of the last whole line.
-    pub(super) length: u64,
 }
 
 impl History {
@@ -36,7 +34,7 @@ impl History {
             fold.apply(&record);
             fold.seq = highest;
         }
-        Ok(Self { fold, damaged: reader.damaged(), length: reader.offset() })
+        Ok(Self { fold, damaged: reader.damaged() })
     }
 
     fn load_rewound(files: &SessionFiles, until: u64) -> Result<Self, JournalError> {
@@ -52,7 +50,7 @@ impl History {
             }
             fold.seq = highest;
         }
-        Ok(Self { fold, damaged: past.reader.damaged(), length: past.reader.offset() })
+        Ok(Self { fold, damaged: past.reader.damaged() })
     }
 }
 

@@ -1,148 +1,162 @@
-//! The folder that holds all of a user's sessions.
+//! The interface between sessions and the place where their journals are kept.
 
-use std::cmp::Reverse;
-use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+use std::time::SystemTime;
 
-use super::{Disk, JournalError, SessionFiles, SyncQueue, at, files};
-use crate::{Digest, SessionId, disk};
+use super::JournalError;
+use super::error::io_error;
+use super::file_sync::sync_path;
+use crate::{Record, SessionId};
 
-/// Finds and creates sessions under a Troupe home folder.
-#[derive(Clone, Debug)]
-pub struct Store {
-    sessions: PathBuf,
-    /// A small file for each project folder, naming its latest session.
-    latest: PathBuf,
-    sync_queue: Arc<SyncQueue>,
-}
+/// Keeps the journals of sessions. Run [`conformance::check`](super::conformance::check) on a store
+/// of your own.
+///
+/// A journal is a list of records that only grows. A *position* is a place between two records. The
+/// start is 0, and each append gives a higher position. Otherwise the numbers are the store's own
+/// choice, such as byte offsets or a stream's sequence numbers.
+///
+/// Every method may block. A session's blobs and logs are not in the store: they stay in its folder
+/// under Troupe's home, where tools and commands read them by path.
+pub trait JournalStore: Send + Sync + 'static {
+    /// Takes the session's lock, and creates its journal if there is none.
+    ///
+    /// Fails with [`JournalError::InUse`] while another writer exists. Wait about a second before
+    /// that: the writer of a session that was just killed is dropped a moment later.
+    fn open(&self, session: &SessionId) -> Result<Box<dyn JournalWriter>, JournalError>;
 
-impl Store {
-    /// The store under `home`. Nothing is created until a session is.
-    pub fn new(home: &Path) -> Self {
-        Self {
-            sessions: home.join("sessions"),
-            latest: home.join("latest"),
-            sync_queue: Arc::default(),
-        }
-    }
+    /// Reads the records after `position`, without the lock. Fails if there is no such journal.
+    fn read(
+        &self,
+        session: &SessionId,
+        position: u64,
+    ) -> Result<Box<dyn JournalReader>, JournalError>;
 
-    /// Has `disk` do its syncing, in place of the operating system.
-    #[doc(hidden)]
-    pub fn synced_by(self, disk: Box<dyn Disk>) -> Self {
-        Self { sync_queue: SyncQueue::new(disk).into(), ..self }
-    }
+    /// Describes the session's journal, or returns `None` if there is none.
+    fn info(&self, session: &SessionId) -> Result<Option<JournalInfo>, JournalError>;
 
-    /// Makes the folder of a new session, readable by the user alone.
-    pub fn create(&self) -> Result<SessionFiles, JournalError> {
-        disk::make_private_folder(&self.sessions).map_err(at(&self.sessions))?;
-        loop {
-            let files = self.files(SessionId::random());
-            match DirBuilder::new().mode(0o700).create(&files.folder) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                result => return result.map(|()| files).map_err(at(&self.sessions)),
+    /// Describes every journal, in any order.
+    fn list(&self) -> Result<Vec<JournalInfo>, JournalError>;
+
+    /// Whether a writer holds the session's lock.
+    fn is_locked(&self, session: &SessionId) -> bool;
+
+    /// Returns once every record appended so far would survive a power cut. It is called before an
+    /// effect that must not happen twice, while the session's writer may be in use on another thread.
+    fn sync(&self, session: &SessionId) -> Result<(), JournalError>;
+
+    /// Syncs several journals, with the local files that their records refer to, and returns the
+    /// failures. Override this if the store can do that in fewer steps.
+    fn sync_batch(&self, targets: &BTreeSet<SyncTarget>) -> Vec<(SyncTarget, JournalError)> {
+        let mut failures = Vec::new();
+        for target in targets {
+            let synced = match target {
+                SyncTarget::File(path) => sync_path(path).map_err(io_error(path)),
+                SyncTarget::Journal(session) => self.sync(session),
+            };
+            if let Err(error) = synced {
+                failures.push((target.clone(), error));
             }
         }
+        failures
     }
 
-    /// The session called `id`, whose folder is made if it is missing. For an id that was chosen,
-    /// and journalled elsewhere, before the session began.
-    pub fn claim(&self, id: &SessionId) -> Result<SessionFiles, JournalError> {
-        if id.0.is_empty() || !id.0.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            return Err(JournalError::NotFound(id.to_string()));
+    /// The bytes last given to [`JournalWriter::save_checkpoint`]. A checkpoint is only a cache, so a
+    /// store may lose it or keep none.
+    fn load_checkpoint(&self, _session: &SessionId) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// The position that lies `records` records before `end`, or the start if there are too few.
+    /// Override this if the store need not read the whole journal to find it.
+    fn position_before(
+        &self,
+        session: &SessionId,
+        end: u64,
+        records: usize,
+    ) -> Result<u64, JournalError> {
+        let mut reader = self.read(session, 0)?;
+        let mut positions = VecDeque::from([0]);
+        while reader.next_record()?.is_some() && reader.position() <= end {
+            positions.push_back(reader.position());
+            if positions.len() - 1 > records {
+                positions.pop_front();
+            }
         }
-        let files = self.files(id.clone());
-        disk::make_private_folder(&files.folder).map_err(at(&files.folder))?;
-        Ok(files)
+        Ok(positions[0])
     }
 
-    /// Copies a session, which may be running. Its blobs are shared, not stored again.
-    pub fn copy(&self, original: &SessionFiles) -> Result<SessionFiles, JournalError> {
-        let copy = self.create()?;
-        // In this order, whatever the copied journal refers to is there to be linked.
-        let _ = fs::copy(original.checkpoint(), copy.checkpoint());
-        let copied = fs::copy(original.journal(), copy.journal()).and_then(|_| {
-            fs::create_dir(copy.blobs())?;
-            original.blob_files().try_for_each(|(_, blob)| {
-                let link = copy.blobs().join(blob.file_name().unwrap_or_default());
-                copy.unsynced.add_new(&link, 0);
-                fs::hard_link(&blob, &link).or_else(|_| fs::copy(&blob, &link).map(drop))
-            })
-        });
-        copied.map(|()| copy.clone()).map_err(|error| {
-            let _ = fs::remove_dir_all(&copy.folder);
-            at(&copy.folder)(error)
-        })
-    }
-
-    /// The session called `id`, if it has begun.
-    pub fn exactly(&self, id: &SessionId) -> Option<SessionFiles> {
-        Some(self.files(id.clone())).filter(|it| it.journal().exists())
-    }
-
-    /// The session whose id is `prefix`, or starts with it.
-    pub fn find(&self, prefix: &str) -> Result<SessionFiles, JournalError> {
-        let id = prefix.trim().to_ascii_lowercase();
-        if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            return Err(JournalError::NotFound(prefix.into()));
+    /// Copies the journal of `original`, which may be in use, to the new session `copy`.
+    fn copy(&self, original: &SessionId, copy: &SessionId) -> Result<(), JournalError> {
+        let mut reader = self.read(original, 0)?;
+        let mut writer = self.open(copy)?;
+        while let Some(record) = reader.next_record()? {
+            writer.append(&record)?;
         }
-        let exact = self.files(SessionId(id.clone()));
-        if exact.journal().exists() {
-            return Ok(exact);
-        }
-        let mut found = self.all()?.into_iter().filter(|files| files.id.0.starts_with(&id));
-        match (found.next(), found.next()) {
-            (Some(files), None) => Ok(files),
-            (Some(_), Some(_)) => Err(JournalError::Ambiguous(id)),
-            (None, _) => Err(JournalError::NotFound(id)),
-        }
+        Ok(())
     }
+}
 
-    /// Every session, the last written first.
-    pub fn all(&self) -> Result<Vec<SessionFiles>, JournalError> {
-        let entries = match fs::read_dir(&self.sessions) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(at(&self.sessions))?,
-        };
-        let mut dated: Vec<_> = entries
-            .filter_map(|entry| {
-                let files = self.files(SessionId(entry.ok()?.file_name().into_string().ok()?));
-                Some((fs::metadata(files.journal()).ok()?.modified().ok()?, files))
-            })
-            .collect();
-        dated.sort_by_key(|(modified, _)| Reverse(*modified));
-        Ok(dated.into_iter().map(|(_, files)| files).collect())
-    }
+/// The only writer of one journal. Dropping it releases the session's lock.
+pub trait JournalWriter: Send + Sync {
+    /// Appends `record` as it is, and returns the position after it. From then on readers see the
+    /// record, and it outlives this process. A failed append must leave no part of it to be read.
+    fn append(&mut self, record: &Record) -> Result<u64, JournalError>;
 
-    /// The session that last ran in `folder`.
-    pub fn latest_in(&self, folder: &Path) -> Result<SessionFiles, JournalError> {
-        let id = fs::read_to_string(self.pointer(folder)).unwrap_or_default();
-        self.find(&id).map_err(|_| JournalError::NoneInFolder(folder.to_owned()))
-    }
+    /// The position after the last record.
+    fn position(&self) -> u64;
 
-    /// Notes that `session` is the one that last ran in `folder`.
-    pub fn mark_latest(&self, folder: &Path, session: &SessionFiles) -> Result<(), JournalError> {
-        let pointer = self.pointer(folder);
-        disk::make_private_folder(&self.latest)
-            .and_then(|()| files::replace(&pointer, session.id.0.as_bytes()))
-            .map_err(at(&self.latest))?;
-        session.unsynced.add_new(&pointer, 1);
+    /// Removes the journal and its checkpoint.
+    fn delete(self: Box<Self>) -> Result<(), JournalError>;
+
+    /// Replaces the session's checkpoint, which lets a resume skip the start of a long journal.
+    fn save_checkpoint(&mut self, _checkpoint: &[u8]) -> Result<(), JournalError> {
         Ok(())
     }
 
-    fn pointer(&self, folder: &Path) -> PathBuf {
-        self.latest.join(Digest::of(folder.as_os_str().as_bytes()).to_string())
+    /// Whether opening the journal removed a record that a crash had left half written.
+    fn removed_torn_record(&self) -> bool {
+        false
     }
+}
 
-    fn files(&self, id: SessionId) -> SessionFiles {
-        SessionFiles {
-            folder: self.sessions.join(&id.0).into(),
-            id,
-            unsynced: Arc::default(),
-            sync_queue: self.sync_queue.clone(),
-        }
+/// Reads one journal's records in order.
+pub trait JournalReader: Send + Sync {
+    /// The next record, or `None` at the end.
+    fn next_record(&mut self) -> Result<Option<Record>, JournalError>;
+
+    /// The position after what has been read.
+    fn position(&self) -> u64;
+
+    /// How many entries were skipped so far because they could not be parsed.
+    fn damaged(&self) -> usize {
+        0
+    }
+}
+
+/// What a store knows of a journal without reading it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JournalInfo {
+    /// The session that the journal belongs to.
+    pub session: SessionId,
+    /// The position after the last record.
+    pub end: u64,
+    /// When the journal was last written.
+    pub updated: SystemTime,
+}
+
+/// Something that has changed, and must survive a power cut. Files sort before journals.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SyncTarget {
+    /// A local file or folder, such as a blob.
+    File(PathBuf),
+    /// A session's journal.
+    Journal(SessionId),
+}
+
+/// A store turns its own keys back into ids when it lists its journals.
+impl From<String> for SessionId {
+    fn from(id: String) -> Self {
+        Self(id)
     }
 }

@@ -1,19 +1,20 @@
 //! What a listing says of a session, from the two ends of its journal.
 
 use serde::{Deserialize, Serialize};
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 
-use super::{JournalError, Reader, SessionFiles, at};
+use super::{JournalError, Reader, SessionFiles};
 use crate::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
 
 /// The first prompt comes after the setup and a few notes.
 const HEAD_RECORDS: usize = 32;
-/// More than any record that ends a run.
-const TAIL_BYTES: u64 = 16 * 1024;
+/// The end of a run is usually among this many last records.
+const SHORT_TAIL_RECORDS: usize = 2;
+/// More records than can follow the end of a run, or a failure that is still being retried.
+const LONG_TAIL_RECORDS: usize = 128;
 
 /// A session at a glance.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -45,11 +46,10 @@ pub struct Summary {
 impl Summary {
     /// Reads the summary without loading the history.
     pub fn read(files: &SessionFiles) -> Result<Self, JournalError> {
-        let path = files.journal();
-        let metadata = fs::metadata(&path).map_err(at(&path))?;
+        let info = files.journal_info()?;
         let mut summary = Self {
-            session_id: files.id().clone(),
-            updated: metadata.modified().map_err(at(&path))?.into(),
+            session_id: info.session,
+            updated: info.updated.into(),
             cwd: None,
             model: None,
             origin: None,
@@ -59,51 +59,62 @@ impl Summary {
             retrying: None,
             total: None,
         };
-        for record in Reader::open(files)?.take(HEAD_RECORDS) {
-            match record?.event {
-                Event::Configured(setup) => summary.model = Some(setup.model.clone()),
-                Event::RunStarted { cwd, .. } => summary.cwd = Some(cwd),
-                Event::Assigned(origin) => summary.origin = Some(origin),
+        summary.read_head(Reader::open(files)?)?;
+        summary.read_tail(Reader::open_before(files, info.end, SHORT_TAIL_RECORDS)?);
+        if summary.outcome.is_none() {
+            summary.read_tail(Reader::open_before(files, info.end, LONG_TAIL_RECORDS)?);
+        }
+        Ok(summary)
+    }
 
+    fn read_head(&mut self, head: Reader) -> Result<(), JournalError> {
+        for record in head.take(HEAD_RECORDS) {
+            match record?.event {
+                Event::Configured(setup) => self.model = Some(setup.model.clone()),
+                Event::RunStarted { cwd, .. } => self.cwd = Some(cwd),
+                Event::Assigned(origin) => self.origin = Some(origin),
                 Event::Prompt { text, .. } => {
-                    summary.title = text::first_line(&text, 100);
+                    self.title = text::first_line(&text, 100);
                     break;
                 }
                 _ => {}
             }
         }
-        // Starting inside a line costs only that line, which the reader skips as damaged.
-        let tail = Reader::open_at(files, metadata.len().saturating_sub(TAIL_BYTES))?;
-        let is_of_a_run = |event: &Event| {
-            !matches!(
-                event,
-                Event::Hook(_)
-                    | Event::Restricted(_)
-                    | Event::Forked { .. }
-                    | Event::Rewound { .. }
-                    | Event::WorktreePlanned(_)
-                    | Event::WorktreeReady(_)
-                    | Event::FilesPlanned { call: None, .. }
-            )
-        };
+        Ok(())
+    }
+
+    fn read_tail(&mut self, tail: Reader) {
         let mut last = None;
-        for event in tail.map_while(Result::ok).map(|record| record.event).filter(is_of_a_run) {
+        for event in tail.map_while(Result::ok).map(|record| record.event).filter(is_part_of_run) {
             match &event {
                 Event::RequestFailed { failure, retry_in_ms: Some(_) } => {
-                    summary.retrying = Some(failure.message.clone());
+                    self.retrying = Some(failure.message.clone());
                 }
                 Event::Response(_) | Event::Compacted { .. } | Event::RunEnded { .. } => {
-                    summary.retrying = None;
+                    self.retrying = None;
                 }
                 _ => {}
             }
             last = Some(event);
         }
         if let Some(Event::RunEnded { outcome, total, suspended }) = last {
-            summary.outcome = Some(outcome);
-            summary.total = Some(total);
-            summary.is_suspended = suspended;
+            self.outcome = Some(outcome);
+            self.total = Some(total);
+            self.is_suspended = suspended;
         }
-        Ok(summary)
     }
+}
+
+/// The other events may be written between runs.
+fn is_part_of_run(event: &Event) -> bool {
+    !matches!(
+        event,
+        Event::Hook(_)
+            | Event::Restricted(_)
+            | Event::Forked { .. }
+            | Event::Rewound { .. }
+            | Event::WorktreePlanned(_)
+            | Event::WorktreeReady(_)
+            | Event::FilesPlanned { call: None, .. }
+    )
 }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -40,6 +41,10 @@ fn records(files: &SessionFiles) -> Vec<Record> {
     Reader::open(files).unwrap().map(Result::unwrap).collect()
 }
 
+fn checkpoint_file(files: &SessionFiles) -> PathBuf {
+    files.folder().join(files::CHECKPOINT_FILE)
+}
+
 fn replace(path: &Path, old: &str, new: &str) {
     let text = fs::read_to_string(path).unwrap();
     assert!(text.contains(old), "{text}");
@@ -77,7 +82,7 @@ fn a_checkpoint_is_used_only_as_it_was_written() {
     let prompts = || History::load(&files, u64::MAX).unwrap().fold.state.prompts;
     replace(&files.journal(), "abc", "xyz");
     assert_eq!(prompts(), ["abc"]);
-    replace(&files.checkpoint(), "abc", "abd");
+    replace(&checkpoint_file(&files), "abc", "abd");
     assert_eq!(prompts(), ["xyz"]);
 }
 
@@ -187,15 +192,15 @@ proptest! {
         damage in proptest::option::of(damage()),
     ) {
         let (_home, files) = session([before, vec![request(), compacted()], after].concat());
-        let mut bytes = fs::read(files.checkpoint()).unwrap();
+        let mut bytes = fs::read(checkpoint_file(&files)).unwrap();
         damage.inspect(|(damage, place)| damage.strike(&mut bytes, *place));
-        fs::write(files.checkpoint(), bytes).unwrap();
+        fs::write(checkpoint_file(&files), bytes).unwrap();
         let load = || {
             let Fold { state, transcript, seq } = History::load(&files, u64::MAX).unwrap().fold;
             (json!(state), transcript.messages().to_vec(), seq)
         };
         let with = load();
-        fs::remove_file(files.checkpoint()).unwrap();
+        fs::remove_file(checkpoint_file(&files)).unwrap();
         prop_assert_eq!(with, load());
     }
 }

@@ -1,0 +1,248 @@
+//! Taking a stored session back to before a prompt, with or without its files.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use troupe_core::journal::{Journal, SessionFiles};
+use troupe_core::{Baseline, Event, State, Worktree};
+use troupe_git::SourceCheckout;
+use troupe_git::worktree::{
+    Checkout, PrepareRequest, Retention, SettleRequest, forget_set_aside, reopen, settle,
+};
+use troupe_tools::{Restoration, sync_journal};
+
+use super::stored;
+use crate::api::session_changes::ChangeRecords;
+use crate::base::actor::run_blocking;
+use crate::session::Services;
+use crate::session::opening::{check_checkout_not_reused, current_worktree};
+use crate::{Error, Runtime};
+
+/// What a rewind does about the files that the session has changed since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Restore {
+    /// Leaves them.
+    Nothing,
+    /// Puts them back, unless something else has changed any of them too.
+    Files,
+    /// Puts them back in any case. What they held is kept in the session's blobs.
+    FilesByForce,
+}
+
+/// What a rewind did.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The number of the first prompt that was taken back.
+    pub number: usize,
+    /// Its text.
+    pub prompt: String,
+    /// What it did to files.
+    #[serde(flatten)]
+    pub files: RestoredFiles,
+}
+
+/// What a rewind, or its undoing, did to files.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RestoredFiles {
+    /// The files that were put back.
+    pub restored: Vec<PathBuf>,
+    /// Those that were left as they are, since they were ignored or too large for a snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<PathBuf>,
+    /// For a session with a worktree, the branch that has the files as they now are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+}
+
+impl Runtime {
+    /// Takes a session that is not open back to just before its `number`th prompt, or its last. The next
+    /// request extends the last one before that, and the journal keeps what was taken back.
+    pub async fn rewind(
+        &self,
+        files: &SessionFiles,
+        number: Option<usize>,
+        restore: Restore,
+    ) -> Result<Rewound, Error> {
+        let mut rewinding = Rewinding::open(&self.services, files).await?;
+        let listed = files.clone();
+        let prompts = run_blocking(move || stored::prompts(&listed)).await?;
+        let count = prompts.len();
+        let number = number.unwrap_or(count.max(1));
+        let chosen = number.checked_sub(1).and_then(|index| prompts.into_iter().nth(index));
+        let (to, prompt) = chosen.ok_or(Error::NoSuchPrompt { number, count })?;
+
+        let mut changes = ChangeRecords::read(files).await?;
+        // After the rewind, nothing would tell what a crashed run's commands had done.
+        let last_snapshot = changes.add_open_run(&self.services, files, &rewinding.state).await?;
+        let mut restored = RestoredFiles::default();
+        if restore != Restore::Nothing {
+            changes.records.retain(|record| record.seq > to);
+            let subject = format!("Undo the changes since prompt {number}");
+            restored = rewinding
+                .restore(&changes, last_snapshot, restore == Restore::FilesByForce, &subject)
+                .await?;
+        } else if let Some(event) = last_snapshot {
+            rewinding.record(event)?;
+        }
+        rewinding.record(Event::Rewound { to })?;
+        Ok(Rewound { number, prompt, files: restored })
+    }
+
+    /// Puts files back as they were before the latest rewind that restored any. The conversation stays
+    /// where it is. Without `force`, nothing is done if one of them has changed since.
+    pub async fn undo_rewind(
+        &self,
+        files: &SessionFiles,
+        force: bool,
+    ) -> Result<RestoredFiles, Error> {
+        let mut rewinding = Rewinding::open(&self.services, files).await?;
+        let mut changes = ChangeRecords::read(files).await?;
+        let is_rewind = |event: &Event| matches!(event, Event::FilesPlanned { call: None, plan } if !plan.changes.is_empty());
+        let latest = changes.records.iter().rfind(|record| is_rewind(&record.event)).cloned();
+        changes.records = vec![latest.ok_or(Error::NothingToUndo)?];
+        rewinding.restore(&changes, None, force, "Undo a rewind").await
+    }
+}
+
+/// A session, locked.
+struct Rewinding<'a> {
+    services: &'a Services,
+    journal: Journal,
+    state: State,
+}
+
+/// The checkout in which a session's files are restored.
+struct RewoundCheckout {
+    worktree: Worktree,
+    baseline: Baseline,
+    /// Whether the session had given it up, and has it only for the rewind.
+    is_temporary: bool,
+}
+
+impl<'a> Rewinding<'a> {
+    async fn open(services: &'a Services, files: &SessionFiles) -> Result<Self, Error> {
+        let files = files.clone();
+        let (journal, history) = run_blocking(move || Journal::open(files)).await?;
+        Ok(Self { services, journal, state: history.fold.state })
+    }
+
+    fn record(&mut self, event: Event) -> Result<(), Error> {
+        self.journal.append(event, self.services.clock.now())?;
+        Ok(())
+    }
+
+    /// In a worktree, the outcome is committed with `subject`, so that the branch agrees with it.
+    async fn restore(
+        &mut self,
+        changes: &ChangeRecords,
+        last_snapshot: Option<Event>,
+        force: bool,
+        subject: &str,
+    ) -> Result<RestoredFiles, Error> {
+        let Some(RewoundCheckout { worktree, baseline, is_temporary }) = self.checkout().await?
+        else {
+            check_checkout_not_reused(self.services, &self.state)?;
+            return self.write_files(changes, last_snapshot, force, None).await;
+        };
+        let written = self.write_files(changes, last_snapshot, force, Some(&worktree.folder)).await;
+        if written.is_err() && !is_temporary {
+            return written;
+        }
+        // Settling sets aside those that the rewind has left.
+        forget_set_aside(self.journal.files())?;
+        let written_files = self.state.all_written();
+        let request = SettleRequest {
+            worktree: &worktree,
+            baseline: &baseline,
+            session: self.journal.files(),
+            prompt: subject,
+            retention: if is_temporary || self.state.origin.is_some() {
+                Retention::Reuse
+            } else {
+                Retention::KeepWithWork
+            },
+            is_unfinished: !is_temporary,
+            written: &written_files,
+        };
+        let settlement = settle(&self.services.machine.git, &request).await;
+        let mut restored = written?;
+        restored.branch =
+            settlement.kept.filter(|kept| kept.uncommitted.is_none()).map(|kept| kept.branch);
+        if !settlement.keeps_checkout {
+            for path in restored.restored.iter_mut().chain(&mut restored.skipped) {
+                *path = path.strip_prefix(&worktree.folder).unwrap_or(path).to_owned();
+            }
+        }
+        Ok(restored)
+    }
+
+    async fn write_files(
+        &mut self,
+        changes: &ChangeRecords,
+        last_snapshot: Option<Event>,
+        force: bool,
+        checkout: Option<&Path>,
+    ) -> Result<RestoredFiles, Error> {
+        let history = changes.history(self.services, checkout).await?;
+        let files = self.journal.files().clone();
+        let keeping = files.clone();
+        let restoration = run_blocking(move || Restoration::plan(&history, &keeping)).await?;
+        if !force && !restoration.conflicts.is_empty() {
+            return Err(Error::Conflicts(restoration.conflicts));
+        }
+        last_snapshot.map_or(Ok(()), |event| self.record(event))?;
+        self.record(Event::FilesPlanned { call: None, plan: restoration.to_plan().into() })?;
+        sync_journal(&files).await?;
+        let as_text = |path: &PathBuf| PathBuf::from(&*path.to_string_lossy());
+        let restored = RestoredFiles {
+            restored: restoration.changes.iter().map(|change| as_text(&change.path)).collect(),
+            skipped: restoration.skipped.iter().map(as_text).collect(),
+            branch: None,
+        };
+        let project = checkout.unwrap_or(&self.state.cwd).to_owned();
+        run_blocking(move || restoration.carry_out(&files, &project)).await?;
+        Ok(restored)
+    }
+
+    /// The session's checkout, which is made again from its branch if it has been freed.
+    async fn checkout(&mut self) -> Result<Option<RewoundCheckout>, Error> {
+        let git = &self.services.machine.git;
+        let Some((mut worktree, (earlier, is_ready))) =
+            current_worktree(git, &self.state, None).zip(self.state.baseline.clone())
+        else {
+            return Ok(None);
+        };
+        let files = self.journal.files().clone();
+        if reopen(git, &worktree, &files).await? && is_ready {
+            return Ok(Some(RewoundCheckout {
+                worktree,
+                baseline: Baseline::clone(&earlier),
+                is_temporary: false,
+            }));
+        }
+        let source = SourceCheckout::of(git, &worktree.repository).await?;
+        let checkout = Checkout::claim(git, &worktree, Some(files.id())).await?;
+        worktree.folder = checkout.folder().into();
+        self.record(Event::WorktreePlanned(worktree.clone().into()))?;
+        // No agent runs, so it needs no setup and none of the source's own files.
+        let request = PrepareRequest {
+            source: &source,
+            worktree: &worktree,
+            earlier: Some(&earlier),
+            session: &files,
+            retention: Retention::Reuse,
+            variables: &[],
+            run_setup: None,
+            is_hidden: Box::new(|_| true),
+            is_unreadable: Box::new(|_| true),
+        };
+        let baseline = checkout.prepare(&request).await?;
+        drop(request);
+        Ok(Some(RewoundCheckout { worktree, baseline, is_temporary: true }))
+    }
+}

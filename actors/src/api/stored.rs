@@ -1,0 +1,59 @@
+//! Reading and removing stored sessions. Only removing takes the session's lock.
+
+use std::path::PathBuf;
+
+use troupe_core::Event;
+use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
+
+use crate::{ContextUse, Cursor, Error, Tally, Updates};
+
+/// The project that a session last worked in, or that its worktree was made of.
+pub fn project(files: &SessionFiles) -> Result<PathBuf, Error> {
+    let state = History::load(files, u64::MAX)?.fold.state;
+    Ok(state.worktree.map_or(state.cwd, |it| it.main_checkout().join(&it.project)))
+}
+
+/// The prompts that a session can be rewound to, with their sequence numbers.
+pub fn prompts(files: &SessionFiles) -> Result<Vec<(u64, String)>, Error> {
+    let mut prompts = Vec::new();
+    for entry in Past::open(files)? {
+        if let (record, true) = entry?
+            && let Event::Prompt { text, .. } = record.event
+        {
+            prompts.push((record.seq, text));
+        }
+    }
+    Ok(prompts)
+}
+
+/// The `seq` of a session's last record, or 0.
+pub fn last_seq(files: &SessionFiles) -> Result<u64, Error> {
+    Ok(Reader::last_seq(files, files.journal_info()?.end)?)
+}
+
+/// The records that a session has now, from `cursor` on, whether or not it is open.
+pub fn follow(files: &SessionFiles, cursor: Cursor) -> Result<Updates, Error> {
+    let (_, ended) = tokio::sync::broadcast::channel(1);
+    Ok(Updates::new(ended, files, files.journal_info()?.end, cursor)?)
+}
+
+/// Deletes a session that is not running.
+pub fn remove(files: &SessionFiles) -> Result<(), Error> {
+    Ok(Journal::open(files.clone())?.0.delete()?)
+}
+
+/// How a stored session stands.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Standing {
+    /// All that it has spent, even in a run that has not ended.
+    pub total: Tally,
+    /// What fills its context.
+    pub context: ContextUse,
+}
+
+/// Folds the session's journal to tell how it stands.
+pub fn standing(files: &SessionFiles) -> Result<Standing, Error> {
+    let state = History::load(files, u64::MAX)?.fold.state;
+    Ok(Standing { total: state.total, context: state.context.breakdown() })
+}

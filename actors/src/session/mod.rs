@@ -1,0 +1,25 @@
+//! One session: its supervisor and turn loop, how it is opened, and the messages that it takes.
+
+mod attachment;
+mod child_session;
+mod handle;
+pub(crate) mod inspection;
+mod log;
+mod message;
+mod model_stream;
+pub(crate) mod opening;
+mod services;
+mod sub_agent;
+mod supervisor;
+mod turn_loop;
+mod updates;
+mod watchdog;
+
+pub use attachment::Attachment;
+pub(crate) use child_session::ChildSession;
+pub use handle::{Closed, RunResult, SessionHandle};
+pub use inspection::{Activity, Node, RunningJob, Status};
+pub use message::{Answer, Decision, Prompt, SessionMsg};
+pub use opening::{Resume, SessionOptions};
+pub(crate) use services::Services;
+pub use updates::{Cursor, Update, Updates};
