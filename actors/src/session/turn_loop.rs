@@ -3,24 +3,21 @@
 //! It holds nothing that the journal does not, so it can be killed at any moment.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio_util::task::AbortOnDropHandle;
 use tracing::Span;
 use troupe_core::journal::{History, SessionFiles};
 use troupe_core::state::Phase;
 use troupe_core::{Failure, FailureKind, Fold, Record, turn};
-use troupe_providers::{Conversation, Delta, Live};
+use troupe_providers::{Attempt, Conversation, Delta, Live};
+use troupe_session::{Alarm, Input, RequestInput, StreamPart, TimerEffect};
 
 use crate::SessionMsg;
 use crate::base::actor::{send_to, spawn_child, unexpected_exit};
-use crate::session::model_stream::{ModelStream, Stream};
-use crate::session::supervisor::InternalMsg;
-use crate::session::watchdog::{Alarm, WatchdogMsg};
-
-const RENEWAL_DEADLINE: Duration = Duration::from_secs(60);
+use crate::session::internal_message::report;
+use crate::session::model_stream::{ModelStream, StreamPurpose, StreamState};
+use crate::session::watchdog::WatchdogMsg;
 
 pub(crate) struct TurnLoop;
 
@@ -28,46 +25,74 @@ pub(crate) enum TurnMsg {
     /// The journal has a new record that concerns the turn loop.
     Recorded(Arc<Record>),
     /// Another model answers from the next record on.
-    Recast(Box<dyn Conversation>),
+    UseModel(Box<dyn Conversation>),
     /// Keep the last request's cache entry alive.
-    Renew,
+    RenewCache,
 }
 
-pub(crate) struct TurnLoopState {
+pub(crate) struct TurnLoopArgs {
     pub(crate) supervisor: ActorRef<SessionMsg>,
     pub(crate) watchdog: ActorRef<WatchdogMsg>,
     pub(crate) conversation: Box<dyn Conversation>,
     pub(crate) span: Span,
-    pub(crate) fold: Fold,
-    /// After a restart: the journal to take the fold from, and its last record so far.
-    pub(crate) reload: Option<(SessionFiles, u64)>,
-    /// The request under way, by its sequence number.
-    pub(crate) stream: Option<(u64, ActorRef<()>)>,
-    pub(crate) renewal: Option<AbortOnDropHandle<()>>,
+    pub(crate) start: TurnLoopStart,
+}
+
+/// Where a turn loop gets the session's history.
+pub(crate) enum TurnLoopStart {
+    /// The session has just been opened.
+    Fold(Box<Fold>),
+    /// After a restart, it reads the journal up to the record `until`.
+    Journal { files: SessionFiles, until: u64 },
+}
+
+pub(crate) struct TurnLoopState {
+    supervisor: ActorRef<SessionMsg>,
+    watchdog: ActorRef<WatchdogMsg>,
+    conversation: Box<dyn Conversation>,
+    span: Span,
+    start: Option<TurnLoopStart>,
+    fold: Fold,
+    /// The stream under way, with the `seq` of its request.
+    stream: Option<(u64, ActorRef<()>)>,
+    renewal: Option<ActorRef<()>>,
 }
 
 impl Actor for TurnLoop {
     type Msg = TurnMsg;
     type State = TurnLoopState;
-    type Arguments = TurnLoopState;
+    type Arguments = TurnLoopArgs;
 
     async fn pre_start(
         &self,
         _: ActorRef<TurnMsg>,
-        turn_loop: TurnLoopState,
+        args: TurnLoopArgs,
     ) -> Result<TurnLoopState, ActorProcessingErr> {
-        Ok(turn_loop)
+        Ok(TurnLoopState {
+            supervisor: args.supervisor,
+            watchdog: args.watchdog,
+            conversation: args.conversation,
+            span: args.span,
+            start: Some(args.start),
+            fold: Fold::default(),
+            stream: None,
+            renewal: None,
+        })
     }
 
     async fn post_start(
         &self,
         myself: ActorRef<TurnMsg>,
-        this: &mut TurnLoopState,
+        state: &mut TurnLoopState,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some((files, until)) = this.reload.take() {
-            this.fold =
-                tokio::task::spawn_blocking(move || History::load(&files, until)).await??.fold;
-            this.act(&myself);
+        match state.start.take() {
+            Some(TurnLoopStart::Fold(fold)) => state.fold = *fold,
+            Some(TurnLoopStart::Journal { files, until }) => {
+                let history = tokio::task::spawn_blocking(move || History::load(&files, until));
+                state.fold = history.await??.fold;
+                state.take_next_step(&myself);
+            }
+            None => {}
         }
         Ok(())
     }
@@ -76,15 +101,15 @@ impl Actor for TurnLoop {
         &self,
         myself: ActorRef<TurnMsg>,
         message: TurnMsg,
-        this: &mut TurnLoopState,
+        state: &mut TurnLoopState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             TurnMsg::Recorded(record) => {
-                this.fold.apply(&record);
-                this.act(&myself);
+                state.fold.apply(&record);
+                state.take_next_step(&myself);
             }
-            TurnMsg::Recast(conversation) => this.conversation = conversation,
-            TurnMsg::Renew => this.renew(),
+            TurnMsg::UseModel(conversation) => state.conversation = conversation,
+            TurnMsg::RenewCache => state.renew_cache(&myself),
         }
         Ok(())
     }
@@ -93,68 +118,88 @@ impl Actor for TurnLoop {
         &self,
         _: ActorRef<TurnMsg>,
         event: SupervisionEvent,
-        this: &mut TurnLoopState,
+        state: &mut TurnLoopState,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some((child, reason)) = unexpected_exit(event)
-            && let Some((request, _)) = this.stream.take_if(|(_, it)| it.get_id() == child.get_id())
-        {
-            let failure =
-                Failure::new(FailureKind::Passing, format!("the stream crashed: {reason}"));
-            send_to(
-                &this.supervisor,
-                InternalMsg::Answered { request, result: Err(failure) }.into(),
-            );
+        let Some((child, reason)) = unexpected_exit(event) else { return Ok(()) };
+        let crashed = state.stream.take_if(|(_, stream)| stream.get_id() == child.get_id());
+        if let Some((request, _)) = crashed {
+            let message = format!("the stream crashed: {reason}");
+            let result = Box::new(Err(Failure::new(FailureKind::Passing, message)));
+            report(&state.supervisor, RequestInput::Answered { request, result });
         }
         Ok(())
     }
 }
 
 impl TurnLoopState {
-    /// Does what the state calls for, then shows the Watchdog a sign of life.
-    fn act(&mut self, myself: &ActorRef<TurnMsg>) {
-        let (phase, seen) = (self.fold.state.phase, self.fold.seq);
-        if let Some((_, stream)) = self.stream.take_if(|(it, _)| phase != Phase::Streaming(*it)) {
+    /// Does what the state calls for, and then shows the Watchdog that it is alive.
+    fn take_next_step(&mut self, myself: &ActorRef<TurnMsg>) {
+        let phase = self.fold.state.phase;
+        let seen = self.fold.seq;
+        let outdated = self.stream.take_if(|(request, _)| phase != Phase::Streaming(*request));
+        if let Some((_, stream)) = outdated {
             stream.kill();
         }
         if let (Phase::Streaming(request), None) = (phase, &self.stream) {
             self.send_request(request, myself);
         } else if let Some(step) = turn::next(&self.fold.state) {
-            send_to(&self.supervisor, InternalMsg::Proposed { seen, step }.into());
+            report(&self.supervisor, Input::StepProposed { seen, step });
         }
-        send_to(&self.watchdog, WatchdogMsg::Clear(Alarm::Wedged(seen)));
+        let alive = TimerEffect::Clear(Alarm::TurnLoopStuck(seen));
+        send_to(&self.watchdog, WatchdogMsg::Change(alive));
     }
 
-    /// One that fails is not tried again: the worst that follows is the miss that it was to prevent.
-    fn renew(&mut self) {
+    fn renew_cache(&mut self, myself: &ActorRef<TurnMsg>) {
         let Some(attempt) = self.conversation.renew(&self.fold.transcript) else { return };
-        let supervisor = self.supervisor.clone();
-        self.renewal = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            match tokio::time::timeout(RENEWAL_DEADLINE, attempt).await {
-                Ok(Ok(reply)) => send_to(&supervisor, InternalMsg::Renewed(reply.into()).into()),
-                failed => tracing::debug!(?failed, "the cache entry was not renewed"),
-            }
-        })));
+        let span = tracing::info_span!(parent: &self.span, "cache_renewal");
+        let renewal = self.spawn_stream(StreamPurpose::CacheRenewal, attempt, span, myself);
+        if let Some(earlier) = self.renewal.replace(renewal) {
+            earlier.kill();
+        }
     }
 
     fn send_request(&mut self, request: u64, myself: &ActorRef<TurnMsg>) {
-        let (supervisor, watchdog) = (self.supervisor.clone(), self.watchdog.clone());
-        let live: Live = Arc::new(move |delta| match delta {
-            Delta::Bytes => send_to(&watchdog, WatchdogMsg::Postpone(Alarm::Silence(request))),
-            delta => send_to(&supervisor, InternalMsg::Streamed { request, delta }.into()),
-        });
-        let stream = Stream {
-            supervisor: self.supervisor.clone(),
-            request,
-            attempt: aside(|| self.conversation.request(&self.fold.transcript, live)),
-            span: tracing::info_span!(parent: &self.span, "model_stream", request),
-        };
-        self.stream = Some((request, spawn_child(ModelStream, stream, myself.get_cell())));
+        let on_delta = delta_reporter(request, self.supervisor.clone(), self.watchdog.clone());
+        let attempt = block_in_place(|| self.conversation.request(&self.fold.transcript, on_delta));
+        let span = tracing::info_span!(parent: &self.span, "model_stream", request);
+        let stream = self.spawn_stream(StreamPurpose::Request(request), attempt, span, myself);
+        self.stream = Some((request, stream));
+    }
+
+    fn spawn_stream(
+        &self,
+        purpose: StreamPurpose,
+        attempt: Attempt,
+        span: Span,
+        myself: &ActorRef<TurnMsg>,
+    ) -> ActorRef<()> {
+        let state = StreamState { supervisor: self.supervisor.clone(), purpose, attempt, span };
+        spawn_child(ModelStream, state, myself.get_cell())
     }
 }
 
-/// Runs `work`, which reads files and may call a user's provider, with this thread's other tasks moved
-/// to another. If it blocked here, it could take the Watchdog and Tokio's timers along.
-fn aside<T>(work: impl FnOnce() -> T) -> T {
+fn delta_reporter(
+    request: u64,
+    supervisor: ActorRef<SessionMsg>,
+    watchdog: ActorRef<WatchdogMsg>,
+) -> Live {
+    Arc::new(move |delta| {
+        let part = match delta {
+            Delta::Bytes => {
+                return send_to(&watchdog, WatchdogMsg::Postpone(Alarm::StreamSilence(request)));
+            }
+            Delta::Began => StreamPart::Began,
+            Delta::Text(text) => StreamPart::Text(text),
+            Delta::Reasoning(text) => StreamPart::Reasoning(text),
+            Delta::CallInput(bytes) => StreamPart::CallInput(bytes),
+        };
+        report(&supervisor, RequestInput::Streamed { request, part });
+    })
+}
+
+/// Encoding a request reads images, and may call a user's provider. So this thread's other tasks move
+/// to another thread first; otherwise the Watchdog could be stuck together with the turn loop.
+fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
         _ => tokio::task::block_in_place(work),

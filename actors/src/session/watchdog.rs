@@ -6,127 +6,100 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::CallId;
+use troupe_session::{Alarm, TimerEffect};
 use troupe_tools::deadline::Deadline;
 
 use crate::SessionMsg;
 use crate::base::actor::send_to;
-
-/// A deadline. One may ring just as it is cleared, so each says what it is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Alarm {
-    /// The first request has waited long enough for git.
-    Briefing,
-    /// The response to this request has gone silent.
-    Silence(u64),
-    /// The response to this request has taken too long.
-    Deadline(u64),
-    /// A failed request is due to be sent again.
-    Retry,
-    /// The provider may have been away for too long.
-    Outage,
-    /// The cache entry is about to expire.
-    Renew,
-    /// The model has waited long enough for this Script, or in this call of `Jobs`.
-    Patience(CallId),
-    /// This call was told to stop, and has not.
-    Abandon(CallId),
-    /// A job has ended, and others have had their moment to end too.
-    Wake,
-    /// The sleep that began with this record has lasted long enough.
-    Sleep(u64),
-    /// The run that began then has had all its time.
-    OutOfTime(Instant),
-    /// The user has not answered the question in this record.
-    Unanswered(u64),
-    /// The Session has not dealt with this record.
-    Wedged(u64),
-    /// The Session is due to be started again.
-    Restart,
-}
-
-impl Alarm {
-    /// Pauses and the time budget go by the clock. The rest wait for something to happen, which
-    /// cannot be seen while the process is suspended.
-    fn deadline(self, wait: Duration, now: Instant) -> Deadline {
-        match self {
-            Self::Briefing
-            | Self::Retry
-            | Self::Renew
-            | Self::Wake
-            | Self::OutOfTime(_)
-            | Self::Restart => Deadline::by_the_clock(wait, now),
-            _ => Deadline::after(wait, now),
-        }
-    }
-}
+use crate::session::internal_message::report;
 
 pub(crate) struct Watchdog;
 
+#[derive(Debug)]
 pub(crate) enum WatchdogMsg {
-    /// Ring after so long, unless it is set to ring sooner.
-    Set(Alarm, Duration),
-    /// Start its wait afresh, if it is set.
+    Change(TimerEffect),
+    /// Start the alarm's wait afresh, if it is set.
     Postpone(Alarm),
-    Clear(Alarm),
-    ClearAll,
-    /// From its own timer.
+    /// The Watchdog's own timer has run out.
     Check,
 }
 
-pub(crate) struct Deadlines {
+pub(crate) struct WatchdogState {
     supervisor: ActorRef<SessionMsg>,
     alarms: HashMap<Alarm, Deadline>,
+    /// The timer, and when it runs out.
     timer: Option<(Instant, AbortOnDropHandle<()>)>,
 }
 
 impl Actor for Watchdog {
     type Msg = WatchdogMsg;
-    type State = Deadlines;
+    type State = WatchdogState;
     type Arguments = ActorRef<SessionMsg>;
 
     async fn pre_start(
         &self,
         _: ActorRef<WatchdogMsg>,
         supervisor: ActorRef<SessionMsg>,
-    ) -> Result<Deadlines, ActorProcessingErr> {
-        Ok(Deadlines { supervisor, alarms: HashMap::new(), timer: None })
+    ) -> Result<WatchdogState, ActorProcessingErr> {
+        Ok(WatchdogState { supervisor, alarms: HashMap::new(), timer: None })
     }
 
     async fn handle(
         &self,
         myself: ActorRef<WatchdogMsg>,
         message: WatchdogMsg,
-        deadlines: &mut Deadlines,
+        state: &mut WatchdogState,
     ) -> Result<(), ActorProcessingErr> {
-        let (now, Deadlines { supervisor, alarms, timer }) = (Instant::now(), deadlines);
+        let now = Instant::now();
         match message {
-            WatchdogMsg::Set(alarm, wait) => {
-                if alarms.get(&alarm).is_none_or(|set| wait < set.remaining(now)) {
-                    alarms.insert(alarm, alarm.deadline(wait, now));
-                }
+            WatchdogMsg::Change(TimerEffect::Set(alarm, wait)) => state.set(alarm, wait, now),
+            WatchdogMsg::Change(TimerEffect::Clear(alarm)) => _ = state.alarms.remove(&alarm),
+            WatchdogMsg::Change(TimerEffect::ClearAll) => {
+                state.alarms = HashMap::new();
+                state.timer = None;
             }
             WatchdogMsg::Postpone(alarm) => {
-                alarms.entry(alarm).and_modify(|deadline| deadline.restart(now));
-            }
-            WatchdogMsg::Clear(alarm) => drop(alarms.remove(&alarm)),
-            WatchdogMsg::ClearAll => (*alarms, *timer) = Default::default(),
-            WatchdogMsg::Check => {
-                *timer = None;
-                for (alarm, _) in alarms.extract_if(|_, deadline| deadline.check(now)) {
-                    send_to(supervisor, alarm.into());
+                if let Some(deadline) = state.alarms.get_mut(&alarm) {
+                    deadline.restart(now);
                 }
             }
+            WatchdogMsg::Check => state.ring_due_alarms(now),
         }
-        // A timer that is early does no harm, so postponing and clearing leave it alone.
-        let next = alarms.values().map(Deadline::next_check).min();
-        if let Some(due) = next.filter(|due| timer.as_ref().is_none_or(|(set, _)| due < set)) {
-            let task = tokio::spawn(async move {
-                tokio::time::sleep_until(due).await;
-                send_to(&myself, WatchdogMsg::Check);
-            });
-            *timer = Some((due, AbortOnDropHandle::new(task)));
-        }
+        state.update_timer(myself);
         Ok(())
+    }
+}
+
+impl WatchdogState {
+    fn set(&mut self, alarm: Alarm, wait: Duration, now: Instant) {
+        if self.alarms.get(&alarm).is_some_and(|deadline| deadline.remaining(now) <= wait) {
+            return;
+        }
+        let deadline = if alarm.counts_suspended_time() {
+            Deadline::by_the_clock(wait, now)
+        } else {
+            Deadline::after(wait, now)
+        };
+        self.alarms.insert(alarm, deadline);
+    }
+
+    fn ring_due_alarms(&mut self, now: Instant) {
+        self.timer = None;
+        for (alarm, _) in self.alarms.extract_if(|_, deadline| deadline.check(now)) {
+            report(&self.supervisor, alarm);
+        }
+    }
+
+    /// A timer that is early does no harm, so it is only ever set to run out sooner.
+    fn update_timer(&mut self, myself: ActorRef<WatchdogMsg>) {
+        let Some(due) = self.alarms.values().map(Deadline::next_check).min() else { return };
+        if self.timer.as_ref().is_some_and(|(set, _)| *set <= due) {
+            return;
+        }
+        let task = tokio::spawn(async move {
+            tokio::time::sleep_until(due).await;
+            send_to(&myself, WatchdogMsg::Check);
+        });
+        self.timer = Some((due, AbortOnDropHandle::new(task)));
     }
 }

@@ -12,7 +12,7 @@ use troupe_core::{CallId, Event, Note, Record, SessionId, State, Timestamp, turn
 
 use crate::{
     Alarm, BudgetEffect, CallEffect, Effect, Environment, JournalEffect, Progress, Rejection,
-    ReplyId, ReplyValue, RequestEffect, SessionModel, TimerEffect, TurnLoopEffect,
+    ReplyId, ReplyValue, PublishEffect, SessionModel, TimerEffect, TurnLoopEffect,
 };
 
 /// The time at which an input is handled.
@@ -151,7 +151,7 @@ impl<'a> Context<'a> {
 
         self.emit(JournalEffect::Append(record.clone()));
         if was_streaming && !self.is_streaming() {
-            self.emit(RequestEffect::ClearPublishedText);
+            self.emit(PublishEffect::EndOfResponse);
         }
         self.pass_on(&record);
         self.new_records.push(record);

@@ -29,6 +29,7 @@ pub enum Effect {
     Timer(TimerEffect),
     TurnLoop(TurnLoopEffect),
     Request(RequestEffect),
+    Publish(PublishEffect),
     Budget(BudgetEffect),
     Call(CallId, CallEffect),
     Task(TaskEffect),
@@ -46,7 +47,7 @@ pub enum JournalEffect {
     /// Append the record, and then show it to subscribers.
     Append(Arc<Record>),
     /// Save this state, so that later openings can skip all before the next record.
-    Checkpoint(Box<State>),
+    Checkpoint(Arc<State>),
     /// Make this session the latest one of the project in this folder.
     MarkLatest(PathBuf),
     /// Add a line to the output of a running call.
@@ -112,12 +113,15 @@ pub enum RequestEffect {
     ForgetProvider(String),
     /// Have a Script worker ready.
     PrepareScriptEngine,
-    /// Show subscribers more of the response's text.
-    PublishText(String),
-    /// Show subscribers more of the response's reasoning.
-    PublishReasoning(String),
-    /// Drop the text that was kept for subscribers who come in the middle of a response.
-    ClearPublishedText,
+}
+
+/// Something to show subscribers of a response that is still arriving.
+#[derive(Debug)]
+pub enum PublishEffect {
+    Text(String),
+    Reasoning(String),
+    /// The text so far need not be kept any longer for subscribers who come late.
+    EndOfResponse,
 }
 
 /// A change to the run's budget, or a report to whoever pays for the session.
@@ -298,6 +302,7 @@ effect_from!(
     Timer(TimerEffect),
     TurnLoop(TurnLoopEffect),
     Request(RequestEffect),
+    Publish(PublishEffect),
     Budget(BudgetEffect),
     Task(TaskEffect)
 );

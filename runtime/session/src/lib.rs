@@ -25,7 +25,7 @@ pub use alarm::Alarm;
 pub use context::{Now, Settings};
 pub use effect::{
     AgentStart, BudgetEffect, CallEffect, DiskRequest, Effect, HookCall, HookStage, JournalEffect,
-    Progress, Rejection, ReplyValue, RequestEffect, TaskEffect, TimerEffect, ToolStart,
+    Progress, PublishEffect, Rejection, ReplyValue, RequestEffect, TaskEffect, TimerEffect, ToolStart,
     TurnLoopEffect,
 };
 pub use environment::{ControlTool, Environment, SessionModel, ToolKind};

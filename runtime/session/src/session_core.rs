@@ -83,10 +83,9 @@ impl SessionCore {
     }
 
     /// What the run's next request waits for, if anything.
-    pub fn waiting_for(&mut self, now: Now, environment: &dyn Environment) -> Option<WaitingFor> {
-        let no_effects = &mut Vec::new();
-        let context = Context::new(&mut self.data, now, environment, no_effects);
-        match self.parts.requests.outage_cause(&context) {
+    pub fn waiting_for(&self, environment: &dyn Environment) -> Option<WaitingFor> {
+        let provider = self.data.model.setup().model.provider();
+        match self.parts.requests.outage_cause(provider, environment) {
             Some(cause) => Some(WaitingFor::Outage(cause.clone())),
             None => self.parts.requests.is_queued().then_some(WaitingFor::Admission),
         }

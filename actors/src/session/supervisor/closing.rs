@@ -1,67 +1,43 @@
-//! Stopping a session: its run ends, its worktree is settled, and its journal is freed.
+//! The last steps of stopping a session: its worktree is committed, and its journal is freed.
 
 use ractor::RpcReplyPort;
-
 use troupe_core::state::Phase;
-use troupe_core::{Outcome, RefusedCall, StopReason};
+use troupe_core::{Outcome, RefusedCall, State, StopReason};
 use troupe_git::worktree::{SettleRequest, Settlement, settle};
 use troupe_tools::sync_journal;
 
-use super::{InternalMsg, Supervision};
+use crate::session::internal_message::InternalMsg;
+use super::open_session::OpenSession;
 use crate::Closed;
-use crate::base::actor::{send_to, stop_normally};
+use crate::base::actor::stop_normally;
 
+/// Answers those who wait for the session's end, when it is dropped.
 #[derive(Default)]
 pub(super) struct Closing {
-    waiting: Vec<RpcReplyPort<Closed>>,
-    is_settling: bool,
-    /// Unset if the session dies on the way.
-    closed: Option<Closed>,
+    waiters: Vec<RpcReplyPort<Closed>>,
+    /// It stays unset if the session dies on the way.
+    report: Option<Closed>,
 }
 
 impl Closing {
-    pub(super) fn ask(&mut self, reply: RpcReplyPort<Closed>) {
-        self.waiting.push(reply);
+    pub(super) fn add_waiter(&mut self, port: RpcReplyPort<Closed>) {
+        self.waiters.push(port);
     }
 
-    pub(super) fn is_asked(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-}
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        let Some(closed) = &self.closed else { return };
-        self.waiting.drain(..).for_each(|reply| drop(reply.send(closed.clone())));
-    }
-}
-
-impl Supervision {
-    pub(super) fn close_if_asked(&mut self) {
-        if !self.closing.is_asked() || self.run.is_some() || self.closing.is_settling {
-            return;
-        }
-        // They run while the worktree is still there.
-        if self.awaits_end_hooks() {
-            return;
-        }
-        let Some(open) = self.settings.worktree.clone() else {
-            return self.settled(Settlement::default());
+    pub(super) fn begin(&mut self, session: &OpenSession, state: &State) {
+        let Some(open) = session.settings.worktree.clone() else {
+            return self.finish(Settlement::default(), session, state);
         };
-        let state = self.log.state();
         let prompt = open.task.clone().or(state.prompts.first().cloned()).unwrap_or_default();
-        let is_unfinished = state.phase != Phase::Idle
-            || matches!(
-                state.outcome,
-                Some(Outcome::Stopped { reason: StopReason::Interrupted, .. })
-            );
+        let was_interrupted =
+            matches!(state.outcome, Some(Outcome::Stopped { reason: StopReason::Interrupted, .. }));
+        let is_unfinished = state.phase != Phase::Idle || was_interrupted;
         let written = state.all_written();
-        let (machine, myself) = (self.services.machine.clone(), self.myself.clone());
-        self.closing.is_settling = true;
-        // This goes on if the supervisor is killed, so that git is not left half way.
-        let files = self.log.files().clone();
-        tokio::spawn(async move {
-            // The work is committed even if this fails, since the journal may then be all that is lost.
+        let machine = session.services.machine.clone();
+        let files = session.files.clone();
+
+        let task = session.spawn_reporting(async move {
+            // The work is committed even if this fails, since then only the journal may be lost.
             let _ = sync_journal(&files).await;
             let request = SettleRequest {
                 worktree: &open.worktree,
@@ -72,27 +48,34 @@ impl Supervision {
                 is_unfinished,
                 written: &written,
             };
-            send_to(
-                &myself,
-                InternalMsg::Settled(settle(&machine.git, &request).await.into()).into(),
-            );
+            InternalMsg::WorktreeSettled(settle(&machine.git, &request).await.into())
         });
+        // It goes on if the Supervisor is killed, so that git is not left half way.
+        task.detach();
     }
 
-    pub(super) fn settled(&mut self, settlement: Settlement) {
+    pub(super) fn finish(&mut self, settlement: Settlement, session: &OpenSession, state: &State) {
         let Settlement { kept, files_changed, keeps_checkout } = settlement;
-        let state = self.log.state();
-        let files_changed = match files_changed.zip(self.settings.worktree.as_ref()) {
-            Some((paths, open)) => {
+        let files_changed = match (files_changed, &session.settings.worktree) {
+            (Some(paths), Some(open)) => {
                 // A checkout that has been freed may hold another task's files.
-                let top =
-                    if keeps_checkout { &open.worktree.folder } else { &open.worktree.repository };
+                let worktree = &open.worktree;
+                let top = if keeps_checkout { &worktree.folder } else { &worktree.repository };
                 paths.iter().map(|path| top.join(&*path.to_string_lossy())).collect()
             }
-            None => state.all_written(),
+            _ => state.all_written(),
         };
         let refused = state.refused_calls.iter().map(|call| RefusedCall::clone(call)).collect();
-        self.closing.closed = Some(Closed { kept, files_changed, refused });
-        stop_normally(&self.myself);
+        self.report = Some(Closed { kept, files_changed, refused });
+        stop_normally(&session.supervisor);
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let Some(report) = &self.report else { return };
+        for waiter in self.waiters.drain(..) {
+            let _ = waiter.send(report.clone());
+        }
     }
 }

@@ -22,7 +22,7 @@ use self::run_clock::RunClock;
 use self::streamed_output::StreamedOutput;
 use crate::context::Context;
 use crate::{
-    Alarm, BudgetDecision, BudgetEffect, Outage, Progress, RequestEffect, StreamPart,
+    Alarm, BudgetDecision, BudgetEffect, Outage, Environment, Progress, PublishEffect, RequestEffect, StreamPart,
     TurnLoopEffect,
 };
 
@@ -78,8 +78,13 @@ impl RequestDriver {
     }
 
     /// Why the session's own request waits for an outage to end, if it does.
-    pub(crate) fn outage_cause(&self, context: &Context) -> Option<&Failure> {
-        let (_, cause) = self.outage.current_wait(self.routing.provider_health(context))?;
+    pub(crate) fn outage_cause(
+        &self,
+        provider: &str,
+        environment: &dyn Environment,
+    ) -> Option<&Failure> {
+        let health = self.routing.provider_health(provider, environment);
+        let (_, cause) = self.outage.current_wait(health)?;
         Some(cause)
     }
 
@@ -172,9 +177,9 @@ impl RequestDriver {
         }
         match part {
             StreamPart::Text(text) if !text.is_empty() => {
-                context.emit(RequestEffect::PublishText(text));
+                context.emit(PublishEffect::Text(text));
             }
-            StreamPart::Reasoning(text) => context.emit(RequestEffect::PublishReasoning(text)),
+            StreamPart::Reasoning(text) => context.emit(PublishEffect::Reasoning(text)),
             _ => {}
         }
     }
@@ -281,7 +286,7 @@ impl RequestDriver {
         context: &mut Context,
     ) -> RequestDecision {
         let now = context.now.uptime;
-        let health = self.routing.provider_health(context);
+        let health = self.routing.provider_health(context.provider(), context.environment);
         let wait = self.outage.current_wait(health).map_or(OutageWait::new(now), |(wait, _)| wait);
         let jitter = context.random().f64();
         let decision = context
@@ -317,7 +322,7 @@ impl RequestDriver {
         if self.is_queued() && self.fail_over_while_held(&outage.cause, context) {
             return;
         }
-        let health = self.routing.provider_health(context);
+        let health = self.routing.provider_health(context.provider(), context.environment);
         let wait = match self.outage.current_wait(health) {
             Some((wait, _)) => wait,
             // A run that began during the outage gets a whole wait of its own.
@@ -345,7 +350,7 @@ impl RequestDriver {
 
     /// A request that is under way may yet be answered, so in that case its failure decides.
     pub(crate) fn check_outage_limit(&mut self, context: &mut Context) -> RequestDecision {
-        let health = self.routing.provider_health(context);
+        let health = self.routing.provider_health(context.provider(), context.environment);
         let Some((wait, cause)) = self.outage.current_wait(health) else {
             return RequestDecision::Continue;
         };

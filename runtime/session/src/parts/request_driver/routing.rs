@@ -4,7 +4,7 @@ use troupe_core::router::{Candidate, Route, Router};
 use troupe_core::rules::ProviderHealth;
 use troupe_core::{EXPLORER, Event, Failure};
 
-use crate::TurnLoopEffect;
+use crate::{Environment, TurnLoopEffect};
 use crate::context::Context;
 
 /// How often, within `limits.outage`, a provider that was left is tried again.
@@ -58,9 +58,8 @@ impl Routing {
         self.ask_router(context, |router| router.if_down(failure, are_retries_spent))
     }
 
-    pub(super) fn provider_health(&self, context: &Context) -> ProviderHealth {
-        let environment = context.environment;
-        let mut health = environment.provider_health(context.provider());
+    pub(super) fn provider_health(&self, provider: &str, environment: &dyn Environment) -> ProviderHealth {
+        let mut health = environment.provider_health(provider);
         // Work that the router has moved to an untried provider is still worth waiting for.
         let mut candidates = self.candidates.iter().flatten();
         if candidates.any(|candidate| environment.has_answered(&candidate.model)) {

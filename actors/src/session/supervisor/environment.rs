@@ -1,0 +1,137 @@
+//! The answers to what a session's core looks up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_core::config::Limits;
+use troupe_core::rules::{Allowance, ProviderHealth, Rule};
+use troupe_core::{Autonomy, CallId, HookPoint, ModelName, Note, Setup, Tally, Timestamp};
+use troupe_session::{Environment, ReplyId, SessionModel};
+use troupe_tools::{Capture, briefing};
+
+use super::call_actors::CallActors;
+use super::open_session::OpenSession;
+use super::replies::PendingReplies;
+
+pub(super) struct SessionEnvironment<'a> {
+    pub(super) session: &'a OpenSession,
+    pub(super) calls: &'a CallActors,
+    pub(super) replies: &'a PendingReplies,
+}
+
+impl Environment for SessionEnvironment<'_> {
+    fn limits(&self) -> &Limits {
+        &self.session.services.config.limits
+    }
+
+    fn custom_rules(&self) -> &[Box<Rule>] {
+        &self.session.services.rules
+    }
+
+    fn mask_secrets(&self, text: &mut String) {
+        self.session.services.machine.secrets.mask(text);
+    }
+
+    fn autonomy(&self) -> Autonomy {
+        self.session.workspace.rights.auto()
+    }
+
+    fn restriction_names(&self) -> Vec<String> {
+        self.session.settings.guard.restriction_names()
+    }
+
+    fn has_hooks(&self, point: HookPoint, name: Option<&str>) -> bool {
+        self.session.workspace.has_hooks(point, name)
+    }
+
+    fn is_waiting(&self, reply: ReplyId) -> bool {
+        self.replies.is_waiting(reply)
+    }
+
+    fn needs_final_snapshot(&self) -> bool {
+        self.session.workspace.changes.needs_final_snapshot()
+    }
+
+    fn shared_budgets(&self) -> Vec<Allowance> {
+        self.session.run_budget.as_ref().map(|budget| budget.allowances()).unwrap_or_default()
+    }
+
+    fn can_all_sessions_spend(&self, each: Tally) -> bool {
+        self.session.run_budget.as_ref().is_some_and(|budget| budget.has_room_for_all(each))
+    }
+
+    fn has_answered(&self, model: &ModelName) -> bool {
+        self.session.services.last_responses.has_answered(model)
+    }
+
+    fn provider_health(&self, provider: &str) -> ProviderHealth {
+        self.session.services.last_responses.health(provider)
+    }
+
+    fn avoided_providers(&self) -> Vec<String> {
+        self.session.services.models.outages.current()
+    }
+
+    fn providers_avoided_since(&self, age: Duration) -> Vec<String> {
+        self.session.services.models.outages.older_than(age)
+    }
+
+    fn candidate_model(
+        &self,
+        name: &ModelName,
+        stored: Option<&Setup>,
+    ) -> Result<Arc<dyn SessionModel>, String> {
+        let model = self.session.candidate_model(name, stored).map_err(|error| error.to_string())?;
+        Ok(self.session.adapt(model))
+    }
+
+    fn output_bytes(&self, call: CallId) -> u64 {
+        self.calls.output(call).map_or(0, Capture::traffic)
+    }
+
+    fn peek_output(&self, call: CallId, chars: usize) -> String {
+        self.calls.output(call).map(|output| output.peek(chars)).unwrap_or_default()
+    }
+
+    fn take_output(&self, call: CallId) -> Option<(String, u64)> {
+        self.calls.output(call).map(Capture::take_up_to)
+    }
+
+    fn log_path(&self, call: CallId) -> PathBuf {
+        self.session.log_path(call)
+    }
+
+    fn agent_actor(&self, call: CallId) -> Option<u64> {
+        Some(self.calls.agent_actor(call)?.get_id().pid())
+    }
+
+    fn check_agent_type(&self, kind: &str) -> Result<(), String> {
+        let found = self.session.position.types.get(kind, &self.session.services.toolbox);
+        found.map(drop).map_err(|error| error.to_string())
+    }
+
+    fn environment_note(&self, now: Timestamp) -> Note {
+        briefing::environment(&self.session.workspace, now, self.session.is_watched())
+    }
+
+    fn server_warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for server in self.session.workspace.servers.iter() {
+            let name = server.name();
+            match server.listing() {
+                Some(Ok(listing)) => {
+                    for reason in &listing.dropped {
+                        warnings
+                            .push(format!("a tool of the MCP server {name} is left out: {reason}"));
+                    }
+                }
+                Some(Err(reason)) => {
+                    warnings.push(format!("the MCP server {name} is left out: {reason}"));
+                }
+                None => {}
+            }
+        }
+        warnings
+    }
+}

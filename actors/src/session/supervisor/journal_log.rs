@@ -1,0 +1,151 @@
+//! Writing a session's journal off the actor, and showing what has been written to subscribers.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::broadcast;
+use tokio_util::task::AbortOnDropHandle;
+use troupe_core::journal::{Journal, JournalError};
+use troupe_core::{Record, State};
+use troupe_session::{JournalEffect, PublishEffect};
+use troupe_telemetry::Tracer;
+use troupe_tools::Capture;
+
+use super::call_actors::CallActors;
+use crate::session::internal_message::InternalMsg;
+use super::open_session::{OpenSession, on_blocking_pool};
+use crate::base::actor::lock;
+use crate::session::Services;
+use crate::session::updates::UpdateAtOffset;
+use crate::{Answer, Cursor, Error, Update, Updates};
+
+/// How far a subscriber may fall behind before it reads from the journal instead.
+const LIVE_UPDATES: usize = 256;
+
+pub(super) struct JournalLog {
+    /// The write under way shares it, so the journal stays locked until that write is over.
+    journal: Arc<Mutex<Journal>>,
+    write_task: Option<AbortOnDropHandle<()>>,
+    /// The journal's offset after the last record that has been published.
+    offset: u64,
+    /// It is made for the first subscriber, since most sessions of a fleet have none.
+    subscribers: Option<broadcast::Sender<UpdateAtOffset>>,
+    /// The text of the response under way, for subscribers who come in the middle of it.
+    streamed_text: String,
+    /// The tracer needs the state just after each record, and the core's may be further on.
+    tracing: Option<Box<(Tracer, State)>>,
+}
+
+/// A [`JournalEffect`], with what it needs on another thread.
+enum Write {
+    Append(Arc<Record>),
+    Checkpoint(Arc<State>),
+    MarkLatest(PathBuf),
+    CallOutput(Option<Capture>, String),
+}
+
+impl JournalLog {
+    pub(super) fn new(journal: Journal, state: &State, session: &OpenSession) -> Self {
+        let tracer = session.services.telemetry.tracer(session.files.id());
+        Self {
+            offset: journal.offset(),
+            journal: Arc::new(Mutex::new(journal)),
+            write_task: None,
+            subscribers: None,
+            streamed_text: String::new(),
+            tracing: tracer.is_enabled().then(|| Box::new((tracer, state.clone()))),
+        }
+    }
+
+    /// Carries out `effects` in order, and then sends [`InternalMsg::Written`].
+    pub(super) fn write(
+        &mut self,
+        effects: &[&JournalEffect],
+        calls: &CallActors,
+        session: &OpenSession,
+    ) {
+        let writes = Vec::from_iter(effects.iter().map(|effect| match effect {
+            JournalEffect::Append(record) => Write::Append(record.clone()),
+            JournalEffect::Checkpoint(state) => Write::Checkpoint(state.clone()),
+            JournalEffect::MarkLatest(project) => Write::MarkLatest(project.clone()),
+            JournalEffect::WriteCallOutput(call, text) => {
+                Write::CallOutput(calls.output(*call).cloned(), text.clone())
+            }
+        }));
+        let journal = self.journal.clone();
+        let services = session.services.clone();
+        self.write_task = Some(session.spawn_reporting(async move {
+            let _thread = services.journal_threads.clone().acquire_owned().await;
+            on_blocking_pool(move || write_all(writes, &mut lock(&journal), &services)).await
+        }));
+    }
+
+    pub(super) fn on_appended(&mut self, record: Arc<Record>, offset: u64) {
+        if let Some((tracer, state)) = self.tracing.as_deref_mut() {
+            state.apply(&record);
+            tracer.observe(&record, state);
+        }
+        self.offset = offset;
+        self.send(Update::Record(record));
+    }
+
+    pub(super) fn publish(&mut self, effect: PublishEffect) {
+        match effect {
+            PublishEffect::Text(text) => {
+                self.streamed_text += &text;
+                self.send(Update::Text(text.into()));
+            }
+            PublishEffect::Reasoning(text) => self.send(Update::Reasoning(text.into())),
+            PublishEffect::EndOfResponse => self.streamed_text = String::new(),
+        }
+    }
+
+    /// The subscription takes effect at once, and is handed over when its backlog has been found.
+    pub(super) fn subscribe(&mut self, cursor: Cursor, port: Answer<Updates>, session: &OpenSession) {
+        let sender = self.subscribers.get_or_insert_with(|| broadcast::Sender::new(LIVE_UPDATES));
+        let live = sender.subscribe();
+        let end = self.offset;
+        let streamed = (cursor != Cursor::Now && !self.streamed_text.is_empty())
+            .then(|| (Update::Text(self.streamed_text.as_str().into()), end));
+        let files = session.files.clone();
+        let task = session.spawn(on_blocking_pool(move || {
+            let mut updates = Updates::new(live, &files, end, cursor);
+            if let Ok(updates) = &mut updates {
+                updates.streamed = streamed;
+            }
+            let _ = port.send(updates.map_err(Error::from));
+        }));
+        task.detach();
+    }
+
+    fn send(&self, update: Update) {
+        if let Some(subscribers) = &self.subscribers {
+            let _ = subscribers.send((update, self.offset));
+        }
+    }
+}
+
+fn write_all(writes: Vec<Write>, journal: &mut Journal, services: &Services) -> InternalMsg {
+    let mut offsets = Vec::new();
+    for write in writes {
+        if services.tree.is_halted() {
+            break;
+        }
+        if let Err(error) = write_one(write, journal, services) {
+            return InternalMsg::Written { offsets, error: Some(error) };
+        }
+        offsets.push(journal.offset());
+    }
+    InternalMsg::Written { offsets, error: None }
+}
+
+fn write_one(write: Write, journal: &mut Journal, services: &Services) -> Result<(), JournalError> {
+    match write {
+        Write::Append(record) => _ = journal.append_record(&record)?,
+        Write::Checkpoint(state) => journal.checkpoint(&state),
+        Write::MarkLatest(project) => services.store.mark_latest(&project, journal.files())?,
+        Write::CallOutput(Some(output), text) => output.push(text.as_bytes()),
+        Write::CallOutput(None, _) => {}
+    }
+    Ok(())
+}
