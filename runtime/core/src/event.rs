@@ -55,6 +55,13 @@ pub struct Record {
     pub at: Timestamp,
 }
 
+impl Record {
+    /// The record of `event`, as number `seq` of its journal.
+    pub fn new(event: Event, seq: u64, at: Timestamp) -> Self {
+        Self { event, seq, at }
+    }
+}
+
 /// Something that happened to a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -6,11 +6,14 @@
 
 mod ask;
 mod cache;
+mod call_label;
 pub mod config;
 pub mod disk;
 mod event;
 mod fold;
 pub mod gate;
+mod control_tools;
+mod hook_results;
 mod id;
 pub mod journal;
 mod model;
@@ -42,6 +45,9 @@ pub use ask::{Approval, Question};
 pub use cache::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
 pub use event::{Event, Record, SummaryPlan, Timestamp};
 pub use fold::Fold;
+pub use call_label::call_label;
+pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
+pub use hook_results::HookResults;
 pub use id::{CallId, Digest, JobId, SessionId};
 pub use model::{Block, CallForm, Failure, FailureKind, ProviderFault, Reply, Stop, ToolCall};
 pub use note::{Cause, Note, Topic};

@@ -143,7 +143,7 @@ impl<'a> Context<'a> {
         }
 
         let seq = self.data.last_seq + 1;
-        let record = Arc::new(Record { event, seq, at: self.now.timestamp });
+        let record = Arc::new(Record::new(event, seq, self.now.timestamp));
         let was_streaming = self.is_streaming();
         self.data.state.apply(&record);
         self.data.last_seq = seq;

@@ -208,9 +208,10 @@ pub enum TaskInput {
 pub enum DiskResult {
     PrepareRun(Box<RunInputs>),
     SaveAttachments(Vec<Result<Note, String>>),
-    /// The model, with the router's candidates if it is routed. `None` if the choice failed, in
-    /// which case the Supervisor has replied with the error.
-    ChooseModel(Option<(Arc<dyn SessionModel>, Option<Vec<Candidate>>)>),
+    /// `candidates` is set if the router may switch to another model.
+    ChooseModel { model: Arc<dyn SessionModel>, candidates: Option<Vec<Candidate>> },
+    /// No model could be chosen, and the Supervisor has replied with the error.
+    ChooseModelFailed,
     SessionExists(bool),
 }
 

@@ -166,12 +166,12 @@ fn on_disk_result(parts: &mut Parts, result: DiskResult, context: &mut Context) 
             commands::record_steering(parts, prompt, attachments, reply, context);
         }
         // The next run journals the change.
-        (Some(DiskWait::SetModel(reply)), DiskResult::ChooseModel(Some((model, candidates)))) => {
+        (Some(DiskWait::SetModel(reply)), DiskResult::ChooseModel { model, candidates }) => {
             context.set_model(model);
             parts.requests.set_candidates(candidates);
             context.reply(reply, ReplyValue::Done);
         }
-        (Some(DiskWait::SetModel(_)), DiskResult::ChooseModel(None)) => {}
+        (Some(DiskWait::SetModel(_)), DiskResult::ChooseModelFailed) => {}
         (Some(DiskWait::ResumeAgent(call, choice, reply)), DiskResult::SessionExists(is_stored)) => {
             calls::resume_agent(parts, call, choice, is_stored, reply, context);
         }

@@ -121,13 +121,13 @@ fn from_internal(
             runner.session.settings.is_routed.store(router.is_some(), Ordering::Relaxed);
             runner.session.settings.candidates = router;
             runner.turn_loop.use_model(model.clone(), &mut runner.session);
-            Input::Disk(DiskResult::ChooseModel(Some((runner.session.adapt(model), candidates))))
+            Input::Disk(DiskResult::ChooseModel { model: runner.session.adapt(model), candidates })
         }
         InternalMsg::ModelChosen { reply, result: Err(error) } => {
             if let Some(PendingReply::SetModel(port, _)) = runner.replies.remove(reply) {
                 let _ = port.send(Err(error));
             }
-            Input::Disk(DiskResult::ChooseModel(None))
+            Input::Disk(DiskResult::ChooseModelFailed)
         }
         InternalMsg::WorktreeSettled(settlement) => {
             runner.closing.finish(*settlement, &runner.session, core.state());

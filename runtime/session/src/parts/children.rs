@@ -249,8 +249,8 @@ mod tests {
     #[test]
     fn the_parent_is_charged_only_what_it_has_not_heard_of() {
         let mut fixture = Fixture::new();
-        fixture.data.state.total = Tally { turns: 5, ..Tally::default() };
-        let reported = Tally { turns: 3, ..Tally::default() };
+        fixture.data.state.total = Tally::new(5, Default::default(), None);
+        let reported = Tally::new(3, Default::default(), None);
 
         Children::default().report_unreported_spend(reported, &mut fixture.context());
 

@@ -1,0 +1,30 @@
+//! What the hooks of one point have said.
+
+use crate::{HookOutcome, HookRun};
+
+/// The results of the hooks that ran at one point.
+#[derive(Debug, Default)]
+pub struct HookResults {
+    /// Each hook that ran.
+    pub runs: Vec<HookRun>,
+    /// What the hooks have for the model to read.
+    pub context: Vec<String>,
+}
+
+impl HookResults {
+    /// The first hook that objected, if one did.
+    pub fn objection(&self) -> Option<&HookRun> {
+        self.runs.iter().find(|run| run.outcome == HookOutcome::Blocked)
+    }
+
+    /// The first hook that wants the whole run to stop, if one does.
+    pub fn stop_request(&self) -> Option<&HookRun> {
+        self.runs.iter().find(|run| run.stops_run)
+    }
+
+    /// Adds the results of other hooks.
+    pub fn extend(&mut self, other: Self) {
+        self.runs.extend(other.runs);
+        self.context.extend(other.context);
+    }
+}
