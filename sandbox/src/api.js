@@ -1,6 +1,6 @@
-// What a program sees, for every engine. The engine calls this function once, with the host's
-// primitives, and then drives the program through the object that it returns. All that passes
-// between them is primitives and lists, so that an engine has little to convert.
+// The globals that a program sees, on every engine. The engine calls this function once with the
+// host's callbacks, and then drives the program through the returned object. Only primitives and
+// arrays cross the boundary, so that an engine has little to convert.
 
 /**
  * @typedef {object} Host
@@ -17,7 +17,7 @@
  * @typedef {object} Call
  * @property {string} tool
  * @property {string} input
- * @property {Error} site Made where the call was, so that its stack has the program's line.
+ * @property {Error} site Created at the call site, so that its stack has the program's line.
  * @property {(value: unknown) => void} resolve
  * @property {(error: Error) => void} reject
  *
@@ -30,35 +30,46 @@
   const MAX_STORED = 1e6;
   const MAX_IMAGES = 20;
   const MAX_WARNINGS = 5;
-  /** A later timer is likely the loser of a race, and is not waited for. */
+  /** Timers due later than this after the program returns probably lost a race, and are dropped. */
   const LAST_TIMER_MS = 1000;
   const NOT_AWAITED = "a promise was used as a value; add `await`";
 
   const [toolNames, blocks, storedAtStart, firstSeed, startTime, concurrency] = options;
 
-  // These tell of the real time, of other threads or of the collector, and so would make a replay
-  // differ, or else they hold memory that no limit counts.
-  const withheld =
-    "performance Intl Temporal WeakRef FinalizationRegistry SharedArrayBuffer Atomics WebAssembly";
-  for (const name of withheld.split(" ")) Reflect.deleteProperty(globalThis, name);
+  // These globals expose the real time, other threads or the garbage collector, which would make a
+  // replay differ, or they hold memory that no limit counts.
+  const removedGlobals = [
+    "performance",
+    "Intl",
+    "Temporal",
+    "WeakRef",
+    "FinalizationRegistry",
+    "SharedArrayBuffer",
+    "Atomics",
+    "WebAssembly",
+  ];
+  for (const name of removedGlobals) Reflect.deleteProperty(globalThis, name);
   Reflect.deleteProperty(Date.prototype, "toTemporalInstant");
+
   const { construct } = Reflect;
-  // A resizable buffer is such memory too.
+  // No limit counts the memory of a resizable buffer, so the option is dropped.
   ArrayBuffer.prototype.constructor = globalThis.ArrayBuffer = new Proxy(ArrayBuffer, {
     construct: (real, args, target) => construct(real, [args[0]], target),
   });
 
-  // Time and chance come from the host, so that a program can be replayed.
+  // The time and the random seed come from the host, so that a program can be replayed.
 
   let now = startTime;
   let clock = now;
-  // The clock creeps with each reading, so that a loop which watches it still ends.
+  // The clock advances a little at each reading, so that a loop which polls it still ends.
   const readClock = () => Math.floor((clock += 0.001));
+
   /** @param {number} time */
   function setClock(time) {
     now = Math.max(now, time);
     clock = Math.max(clock, now);
   }
+
   const RealDate = Date;
   RealDate.now = readClock;
   RealDate.prototype.constructor = globalThis.Date = new Proxy(RealDate, {
@@ -77,15 +88,16 @@
   /** @type {Map<number, {due: number, fire: () => void}>} */
   const timers = new Map();
   let lastTimer = 0;
+
   /** @param {(...args: unknown[]) => void} callback @param {number} [ms] @param {unknown[]} args */
   function setTimeout(callback, ms, ...args) {
-    // A delay of at least 1 lets results in between the turns of a loop that only sleeps.
+    // A delay of at least 1 ms lets tool results arrive during a loop that only sleeps.
     const delay = Math.min(Math.max(Math.ceil(Number(ms)) || 1, 1), 2 ** 31);
     timers.set(++lastTimer, { due: now + delay, fire: () => callback(...args) });
     return lastTimer;
   }
 
-  // Values, on their way out.
+  // Converting values for the host.
 
   // Otherwise a forgotten `await` would write "[object Promise]" into a file.
   Promise.prototype.toString = () => {
@@ -93,7 +105,7 @@
   };
 
   /** @param {string} _ @param {unknown} value */
-  function plain(_, value) {
+  function jsonReplacer(_, value) {
     if (typeof value === "string") return value.toWellFormed();
     if (value instanceof Promise) throw new TypeError(NOT_AWAITED);
     if (value instanceof Map) return Object.fromEntries(value);
@@ -102,10 +114,12 @@
     if (value instanceof Error || typeof value === "bigint") return String(value).toWellFormed();
     return value;
   }
+
   /** @param {unknown} value */
-  const toJson = (value) => JSON.stringify(value, plain) ?? "null";
+  const toJson = (value) => JSON.stringify(value, jsonReplacer) ?? "null";
+
   /** @param {unknown} value */
-  const show = (value) =>
+  const toText = (value) =>
     typeof value === "object" && !(value instanceof Error)
       ? toJson(value)
       : String(value).toWellFormed();
@@ -113,7 +127,7 @@
   let printed = 0;
   /** @param {unknown[]} values */
   function text(...values) {
-    const line = values.map(show).join(" ");
+    const line = values.map(toText).join(" ");
     printed += line.length + 1;
     if (printed > MAX_PRINTED) throw new RangeError(`printed over ${MAX_PRINTED} characters`);
     host.print(line);
@@ -133,9 +147,11 @@
   const sizeOf = (key, json = stored.get(key) ?? "null") =>
     json === "null" ? 0 : key.length + json.length;
   let storedSize = storedAtStart.reduce((sum, [key]) => sum + sizeOf(key), 0);
+
   /** @param {unknown} name @param {unknown} value */
   function store(name, value) {
-    const [key, json] = [show(name), toJson(value)];
+    const key = toText(name);
+    const json = toJson(value);
     const size = storedSize - sizeOf(key) + sizeOf(key, json);
     if (size > MAX_STORED) throw new RangeError(`the store holds ${MAX_STORED} characters in all`);
     if (json === (stored.get(key) ?? "null")) return;
@@ -143,12 +159,13 @@
     stored.set(key, json);
     host.store(key, json);
   }
+
   /** @param {unknown} name */
-  const load = (name) => JSON.parse(stored.get(show(name)) ?? "null") ?? undefined;
+  const load = (name) => JSON.parse(stored.get(toText(name)) ?? "null") ?? undefined;
 
   // Tool calls.
 
-  /** @type {Map<number, Call>} Those not yet settled; the ones past `lastSent` wait their turn. */
+  /** @type {Map<number, Call>} Unsettled calls. Calls numbered above `lastSent` are queued. */
   const calls = new Map();
   /** @type {Map<Promise<unknown>, Call>} */
   const unawaited = new Map();
@@ -157,7 +174,7 @@
   let inFlight = 0;
 
   /**
-   * `await` calls `then` on a subclass, which tells us that someone wants the result.
+   * `await` calls `then` on a subclass of Promise, which shows that the result is awaited.
    * @extends {Promise<unknown>}
    */
   class ToolPromise extends Promise {
@@ -193,7 +210,7 @@
    * Makes a mistyped name an error that lists the right ones.
    * @param {object} members @param {string} kind
    */
-  const strict = (members, kind) =>
+  const withCheckedNames = (members, kind) =>
     new Proxy(members, {
       get(_, name) {
         if (typeof name === "symbol" || name in members || name === "then" || name === "toJSON") {
@@ -204,22 +221,29 @@
       },
     });
 
+
   /** @param {string} tool */
-  const caller = (tool) => (/** @type {unknown} */ input) => callTool(tool, input);
-  /** Its functions may not be known yet, so the host is the one to refuse a name. @param {string} prefix */
-  const group = (prefix) =>
+  const toolFunction = (tool) => (/** @type {unknown} */ input) => callTool(tool, input);
+
+  /**
+   * The functions of a namespace may not be known yet, so the host rejects unknown names.
+   * @param {string} prefix
+   */
+  const toolNamespace = (prefix) =>
     new Proxy({}, {
-      get: (none, name) =>
-        typeof name === "symbol" || name in none || name === "then" || name === "toJSON"
-          ? Reflect.get(none, name)
-          : caller(prefix + name.toWellFormed()),
+      get: (empty, name) =>
+        typeof name === "symbol" || name in empty || name === "then" || name === "toJSON"
+          ? Reflect.get(empty, name)
+          : toolFunction(prefix + name.toWellFormed()),
     });
+
   const tools = toolNames.map((name) =>
-    name.endsWith(".") ? [name.slice(0, -1), group(name)] : [name, caller(name)],
+    name.endsWith(".") ? [name.slice(0, -1), toolNamespace(name)] : [name, toolFunction(name)],
   );
+
   Object.assign(globalThis, {
-    tools: strict(Object.fromEntries(tools), "tool"),
-    inputs: strict(Object.fromEntries(blocks), "raw block"),
+    tools: withCheckedNames(Object.fromEntries(tools), "tool"),
+    inputs: withCheckedNames(Object.fromEntries(blocks), "raw block"),
     console: { log: text, info: text, warn: text, error: text, debug: text, table: text, dir: text },
     text,
     image,
@@ -232,26 +256,27 @@
     sleep: (/** @type {number} */ ms) => new Promise((wake) => setTimeout(wake, ms)),
   });
 
-  // The program's life.
+  // Running the program.
 
   let returned = false;
-  let lastCallForTimers = Infinity;
+  let timerCutoff = Infinity;
   /** @type {Problem | undefined} */
   let failure;
   /** @type {Map<unknown, unknown>} Rejected promises that nothing handles, and their reasons. */
   const unhandled = new Map();
 
   /** @param {unknown} thrown @returns {Problem} */
-  function problem(thrown, prefix = "") {
+  function toProblem(thrown, prefix = "") {
     const stack = thrown instanceof Error ? String(thrown.stack).toWellFormed() : "";
     try {
-      return [prefix + (thrown instanceof Error ? "" : "Thrown: ") + show(thrown), stack];
+      return [prefix + (thrown instanceof Error ? "" : "Thrown: ") + toText(thrown), stack];
     } catch {
       return [`${prefix}a value that cannot be printed was thrown`, stack];
     }
   }
+
   /** @param {unknown} thrown */
-  const fail = (thrown) => void (failure ??= problem(thrown));
+  const fail = (thrown) => void (failure ??= toProblem(thrown));
 
   return {
     /** @param {() => Promise<unknown>} body */
@@ -259,7 +284,7 @@
       const finish = (/** @type {unknown} */ value) => {
         if (value !== undefined) text(value);
         returned = true;
-        lastCallForTimers = now + LAST_TIMER_MS;
+        timerCutoff = now + LAST_TIMER_MS;
       };
       body().then(finish).catch(fail);
     },
@@ -276,17 +301,22 @@
       else call.reject(Object.assign(call.site, { message: `${call.tool}: ${result}` }));
     },
 
-    /** Fires the first timer that is due, if one is. @param {number} time */
+    /** Fires the earliest due timer, and returns whether there was one. @param {number} time */
     tick(time) {
       setClock(time);
-      let first;
-      for (const entry of timers) {
-        if (entry[1].due <= now && (!first || entry[1].due < first[1].due)) first = entry;
+
+      let earliest;
+      for (const [id, timer] of timers) {
+        if (timer.due <= now && (!earliest || timer.due < earliest.timer.due)) {
+          earliest = { id, timer };
+        }
       }
-      if (!first) return false;
-      timers.delete(first[0]);
+      if (!earliest) return false;
+
+      timers.delete(earliest.id);
       try {
-        first[1].fire();
+        earliest.timer.fire();
+
       } catch (thrown) {
         fail(thrown);
       }
@@ -300,22 +330,24 @@
     },
 
     /**
-     * How the program stands once it has nothing left to run.
+     * The program's state after its promise jobs have all run.
      * @returns {[over: false, returned: boolean, wakeAt?: number]
      *   | [over: true, failure: Problem | undefined, warnings: Problem[]]}
      */
     status() {
       let wakeAt;
       for (const { due } of timers.values()) wakeAt = Math.min(wakeAt ?? due, due);
-      if (!failure && (calls.size > 0 || (wakeAt !== undefined && wakeAt <= lastCallForTimers))) {
+      if (!failure && (calls.size > 0 || (wakeAt !== undefined && wakeAt <= timerCutoff))) {
         return [false, returned, wakeAt];
       }
+
       for (const reason of unhandled.values()) {
-        failure ??= problem(reason, "A promise that nothing awaited failed. ");
+        failure ??= toProblem(reason, "A promise that nothing awaited failed. ");
       }
       if (!returned) {
         failure ??= ["The Script awaits a promise that nothing is left to settle.", ""];
       }
+
       /** @type {Problem[]} */
       const warnings = [...unawaited.values()]
         .slice(0, MAX_WARNINGS)

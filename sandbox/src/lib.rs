@@ -1,9 +1,13 @@
-//! Runs untrusted JavaScript. It knows nothing of agents, models or tools.
+//! Runs untrusted JavaScript. This crate knows nothing of agents, models or tools.
 //!
-//! A program has no files, network or clock of its own. It sends [`Event`]s and is sent [`Input`]s,
-//! all plain data, so the same boundary serves for [`Threads`] and for [`Workers`]. Given the same
-//! [`Program`] and the same inputs in the same order, it sends the same events.
+//! A program has no files, network or clock of its own. It sends [`Event`]s and receives
+//! [`Input`]s. Both are plain data, so the same boundary serves [`Threads`] and [`Workers`]. Given
+//! the same [`Program`] and the same inputs in the same order, a program sends the same events.
+//!
+//! The modules are layers, each of which uses only the earlier ones: `protocol` (the boundary),
+//! `control` (limits and aborting), `realm` (QuickJS and V8), `threads` and `workers`.
 
+mod control;
 mod protocol;
 mod realm;
 mod source;
@@ -18,7 +22,8 @@ pub use protocol::{
 pub use threads::Threads;
 pub use workers::{Workers, serve_if_worker};
 
-/// Locks `mutex`. What ours guard stays sound if a holder panics.
+/// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a
+/// panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

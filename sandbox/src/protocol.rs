@@ -5,28 +5,29 @@ use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
-/// Something that can run programs.
+/// Runs programs, on threads or in worker processes.
 pub trait Engine: Send + Sync {
-    /// Starts `program` off the calling thread. The last of its events is [`Event::Ended`], unless
-    /// the engine crashes; either way `events` is then dropped.
+    /// Starts `program` on another thread. The last event is [`Event::Ended`], unless the engine
+    /// crashes. In both cases `events` is dropped at the end.
     fn start(&self, program: Program, events: EventSink) -> io::Result<Box<dyn Isolate>>;
 
-    /// Says that a program is likely to come. It does not wait, and costs little to repeat.
+    /// Warms up for a program that is likely to start soon. Does not block, and is cheap to repeat.
     fn prepare(&self) {}
 
-    /// What the system keeps programs from. It may block while a worker starts.
+    /// Returns the restrictions that the operating system puts on programs. May block while a
+    /// worker starts.
     fn confinement(&self) -> Confinement {
         Confinement::default()
     }
 }
 
-/// An implementation of JavaScript.
+/// Which JavaScript implementation runs the programs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Kind {
     /// An interpreter that starts quickly.
     #[cfg_attr(not(feature = "v8"), default)]
     QuickJs,
-    /// A compiler that runs quickly.
+    /// A just-in-time compiler that runs programs quickly.
     #[cfg(feature = "v8")]
     #[default]
     V8,
@@ -36,76 +37,76 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
 pub struct Confinement {
-    /// Landlock denies it every file.
+    /// Landlock denies access to all files.
     pub landlock: bool,
-    /// Seccomp denies it files, sockets, other programs and other processes.
+    /// Seccomp denies files, sockets, starting programs and signalling other processes.
     pub seccomp: bool,
 }
 
-/// Receives a program's events. It must not block, nor call the engine.
+/// Receives a program's events. The sink must not block or call the engine.
 pub type EventSink = Box<dyn FnMut(Event) + Send>;
 
-/// A running program. Dropping it halts the program.
+/// A handle to a running program. Dropping the handle halts the program.
 pub trait Isolate: Send {
-    /// Queues `input`. Each input's consequences run to their end before the next is seen.
+    /// Queues `input`. The program finishes handling each input before it receives the next.
     fn send(&self, input: Input);
 
-    /// Ends the program, even in a busy loop. What it printed is still sent.
+    /// Stops the program, even in a busy loop. Output that it has printed is still delivered.
     fn halt(&self);
 }
 
-/// A program, and all that it can know at its start.
+/// A program's source and its whole initial state.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Program {
     /// The body of an async function, then any raw blocks.
     pub source: String,
-    /// The functions of its `tools` object. `NAME.` stands for an object of functions by any name,
-    /// which are called as `NAME.FUNCTION`.
+    /// The functions of the `tools` object. An entry `NAME.` is a namespace that accepts any
+    /// function name, called as `NAME.FUNCTION`.
     pub tools: Vec<String>,
-    /// What `load` gives, as keys and JSON.
+    /// The values that `load` returns, as keys and JSON.
     pub store: Vec<(String, String)>,
     /// Seeds `Math.random`.
     pub seed: u32,
-    /// The time, in milliseconds since the Unix epoch.
+    /// The start time, in milliseconds since the Unix epoch.
     pub now: u64,
-    /// What it may use.
+    /// The resource limits.
     pub limits: Limits,
 }
 
-/// What one program may use.
+/// The resource limits of one program.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Limits {
-    /// Processor time. Waiting is free.
+    /// Processor time. Time spent waiting does not count.
     pub cpu: Duration,
     /// Bytes of heap.
     pub memory: usize,
-    /// Calls in flight. More wait inside the program.
+    /// The most calls in flight at once. Further calls queue inside the program.
     pub concurrency: u32,
 }
 
-/// From the host to a program. Each input also sets the program's clock.
+/// A message from the host to a program. Each input also sets the program's clock.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Input {
-    /// A call is over.
+    /// A tool call has finished.
     Settled {
-        /// Its number.
+        /// The call's number.
         call: u32,
-        /// Its value as JSON, or the message that it throws.
+        /// The call's value as JSON, or the message of the error to throw.
         result: Result<String, String>,
-        /// The time.
+        /// The current time, in milliseconds since the Unix epoch.
         now: u64,
     },
-    /// Timers that are due by `now` fire.
+    /// Fires the timers that are due by `now`.
     Tick {
-        /// The time.
+        /// The current time, in milliseconds since the Unix epoch.
         now: u64,
     },
 }
 
-/// From a program to the host.
+/// A message from a program to the host.
 #[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 pub enum Event {
-    /// It called a tool.
+    /// The program called a tool.
     Call {
         /// Calls are numbered from 1.
         call: u32,
@@ -114,31 +115,31 @@ pub enum Event {
         /// The input as JSON.
         input: String,
     },
-    /// It printed these whole lines.
+    /// The program printed these whole lines.
     Print(String),
-    /// It passed this JSON to `image`.
+    /// The program passed this JSON to `image`.
     Image(String),
-    /// It stored a value.
+    /// The program stored a value.
     Store {
         /// The value's name.
         key: String,
         /// The value as JSON; `null` removes it.
         json: String,
     },
-    /// It wants an [`Input::Tick`] at this time, instead of any that it asked for before.
+    /// The program needs an [`Input::Tick`] at this time. Replaces any earlier request.
     WakeAt(u64),
-    /// Its body has returned, and only calls that it did not wait for keep it alive.
+    /// The program's body has returned, and only calls that it did not await keep it running.
     Returned,
-    /// It has dealt with its start or with one more input, and waits for the next.
+    /// The program has handled its start or one more input, and waits for the next input.
     Idle,
-    /// It is over. Calls may still be in flight if it failed.
+    /// The program has ended. Calls may still be in flight if it failed.
     Ended(Ending),
 }
 
 /// How a program ended.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Encode, Decode)]
 pub struct Ending {
-    /// What went wrong, with its line.
+    /// The error and its source line, if the program failed.
     pub error: Option<String>,
     /// Likely mistakes, such as a forgotten `await`.
     pub warnings: Vec<String>,

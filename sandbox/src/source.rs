@@ -1,11 +1,11 @@
-//! Splitting a script into its program and its raw blocks, and pointing at its lines.
+//! Splits a script into its code and its raw blocks, and explains errors by source line.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The name that engines give the program in stack traces.
 pub(crate) const FILE_NAME: &str = "script";
 
-/// A script, taken apart.
+/// A script, split into JavaScript code and named raw blocks.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Source<'a> {
     pub(crate) code: &'a str,
@@ -17,47 +17,59 @@ pub(crate) struct Source<'a> {
 pub(crate) struct DuplicateBlock(String);
 
 impl<'a> Source<'a> {
-    /// The program ends at the first opener after which there are only blocks and blank lines.
+    /// Splits `script`. The code ends at the first opener that is followed only by blocks and blank
+    /// lines.
     pub(crate) fn parse(script: &'a str) -> Result<Self, DuplicateBlock> {
         let lines: Vec<&str> = script.split_inclusive('\n').collect();
-        let mut starts = vec![script.len(); lines.len() + 1];
+        let mut line_offsets = vec![script.len(); lines.len() + 1];
+        let mut nearest_closers = HashMap::new();
+        // For each line that opens a block: the block's name and the index of its closing line.
+        let mut block_at = vec![None; lines.len()];
+        let mut only_blocks_from = vec![true; lines.len() + 1];
+
         // Going backwards finds each opener's closer, and whether only blocks follow, in one pass.
-        let mut closers = HashMap::new();
-        let mut opened = vec![None; lines.len()];
-        let mut only_blocks = vec![true; lines.len() + 1];
         for (index, line) in lines.iter().enumerate().rev() {
-            starts[index] = starts[index + 1] - line.len();
-            opened[index] = opener(line).and_then(|name| Some((name, *closers.get(name)?)));
-            only_blocks[index] = match opened[index] {
-                Some((_, closer)) => only_blocks[closer + 1],
-                None => line.trim().is_empty() && only_blocks[index + 1],
-            };
-            closers.extend(closer(line).map(|name| (name, index)));
+            line_offsets[index] = line_offsets[index + 1] - line.len();
+            if let Some(name) = parse_opener(line)
+                && let Some(&closing_line) = nearest_closers.get(name)
+            {
+                block_at[index] = Some((name, closing_line));
+                only_blocks_from[index] = only_blocks_from[closing_line + 1];
+            } else {
+                only_blocks_from[index] = line.trim().is_empty() && only_blocks_from[index + 1];
+            }
+            if let Some(name) = parse_closer(line) {
+                nearest_closers.insert(name, index);
+            }
         }
 
-        let first = (0..lines.len()).find(|&index| opened[index].is_some() && only_blocks[index]);
-        let mut index = first.unwrap_or(lines.len());
-        let mut source = Self { code: &script[..starts[index]], blocks: Vec::new() };
-        let mut names = std::collections::HashSet::new();
+        let first_block =
+            (0..lines.len()).find(|&index| block_at[index].is_some() && only_blocks_from[index]);
+        let mut index = first_block.unwrap_or(lines.len());
+        let mut source = Self { code: &script[..line_offsets[index]], blocks: Vec::new() };
+        let mut names = HashSet::new();
         while index < lines.len() {
-            if let Some((name, closer)) = opened[index] {
+            if let Some((name, closing_line)) = block_at[index] {
                 if !names.insert(name) {
                     return Err(DuplicateBlock(name.into()));
                 }
-                source.blocks.push((name, &script[starts[index + 1]..starts[closer]]));
-                index = closer;
+                let text = &script[line_offsets[index + 1]..line_offsets[closing_line]];
+                source.blocks.push((name, text));
+                index = closing_line;
             }
             index += 1;
         }
         Ok(source)
     }
 
-    /// The program as a function. The prefix shares its first line, so line numbers are unchanged.
+    /// Wraps the code in a function. The prefix shares the first line, so line numbers are
+    /// unchanged.
     pub(crate) fn as_function(&self) -> String {
         format!("(async function () {{{}\n}})", self.code)
     }
 
-    /// `message`, then the innermost of the program's lines in `stack`, then any hint.
+    /// Formats `message` with the innermost line of the program in `stack`, and a hint if one
+    /// applies.
     pub(crate) fn explain(&self, message: &str, stack: &str) -> String {
         let Some((number, line)) = self.innermost_line(stack) else { return message.into() };
         let shown: String = line.trim().chars().take(200).collect();
@@ -74,12 +86,14 @@ impl<'a> Source<'a> {
         (1..=number).zip(self.code.trim_end().lines()).last()
     }
 
+    /// Recognizes the mistakes that models commonly make.
     fn hint(&self, message: &str, line: &str) -> Option<String> {
-        let hides_text = ["const text ", "let text ", "var text "];
-        let outside = ["require", "process", "fetch", "Buffer", "Deno", "Bun"];
-        let undefined =
-            message.strip_suffix(" is not defined").and_then(|it| it.rsplit(' ').next());
-        if let Some(name) = opener(line) {
+        let text_declarations = ["const text ", "let text ", "var text "];
+        let node_globals = ["require", "process", "fetch", "Buffer", "Deno", "Bun"];
+        let undefined_name =
+            message.strip_suffix(" is not defined").and_then(|prefix| prefix.rsplit(' ').next());
+
+        if let Some(name) = parse_opener(line) {
             Some(format!(
                 "A raw block ends with the line `{name}>>>`, with no space around it, and \
                  only blocks may follow it."
@@ -93,14 +107,16 @@ impl<'a> Source<'a> {
                 "Check the brackets and quotes. It is plain JavaScript, with no type annotations."
                     .into(),
             )
-        } else if let Some(name) = undefined.filter(|name| {
+        } else if let Some(name) = undefined_name.filter(|name| {
             name.starts_with(char::is_uppercase) && line.contains(&format!("{name}({{"))
         }) {
             Some(format!("If that is a tool, call it as `tools.{name}`."))
-        } else if line.contains("text(") && hides_text.iter().any(|it| self.code.contains(it)) {
+        } else if line.contains("text(")
+            && text_declarations.iter().any(|declaration| self.code.contains(declaration))
+        {
             Some("Your variable `text` hides the function text(); rename it.".into())
         } else if line.trim_start().starts_with("import ")
-            || undefined.is_some_and(|name| outside.contains(&name))
+            || undefined_name.is_some_and(|name| node_globals.contains(&name))
         {
             Some("A Script has no modules, files or network of its own; use `tools`.".into())
         } else {
@@ -109,11 +125,11 @@ impl<'a> Source<'a> {
     }
 }
 
-fn opener(line: &str) -> Option<&str> {
+fn parse_opener(line: &str) -> Option<&str> {
     without_newline(line).strip_prefix("<<<").filter(|name| is_name(name))
 }
 
-fn closer(line: &str) -> Option<&str> {
+fn parse_closer(line: &str) -> Option<&str> {
     without_newline(line).strip_suffix(">>>").filter(|name| is_name(name))
 }
 
@@ -161,7 +177,8 @@ mod tests {
             parts in prop::collection::vec(("(\\PC{0,6}\r?\n){0,3}", "( ?\n){0,2}"), 0..5),
         ) {
             let names = Vec::from_iter((0..parts.len()).map(|index| format!("block{index}")));
-            let (mut script, mut blocks) = (code.clone(), Vec::new());
+            let mut script = code.clone();
+            let mut blocks = Vec::new();
             for (name, (text, gap)) in names.iter().zip(&parts) {
                 script += &format!("<<<{name}\n{text}{name}>>>\n{gap}");
                 blocks.push((name.as_str(), text.as_str()));
@@ -177,8 +194,8 @@ mod tests {
             let blocks = source.blocks.iter().map(|(name, text)| format!("<<<{name}{text}{name}>>>"));
             let rejoined = source.code.to_owned() + &String::from_iter(blocks);
             prop_assert!(script.starts_with(source.code));
-            let inked = |text: &str| String::from_iter(text.split_whitespace());
-            prop_assert_eq!(inked(&rejoined), inked(&script));
+            let without_whitespace = |text: &str| String::from_iter(text.split_whitespace());
+            prop_assert_eq!(without_whitespace(&rejoined), without_whitespace(&script));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The little that differs between engines. What a program sees is all in `api.js`.
+//! The parts that differ between JavaScript engines. The globals that a program sees are all in
+//! `api.js`.
 
 mod quickjs;
 #[cfg(feature = "v8")]
@@ -7,7 +8,7 @@ mod v8;
 use std::sync::Arc;
 
 use crate::Kind;
-use crate::threads::Run;
+use crate::control::{Interrupter, RunControl};
 
 const API: &str = include_str!("../api.js");
 const API_FILE_NAME: &str = "api";
@@ -15,29 +16,28 @@ const API_FILE_NAME: &str = "api";
 /// How much of its thread's stack a program may use. The rest is for the engine's own code.
 pub(crate) const SCRIPT_STACK: usize = 4 << 20;
 
-/// The API's answers are small, but a program can tamper with the built-ins that make them.
+/// Bounds on a value read from JavaScript. The API returns small values, but a program can tamper
+/// with the built-ins that build them.
 const MAX_DEPTH: u32 = 3;
 const MAX_ITEMS: u32 = 16;
 
-/// A fresh heap and context, with `api.js` compiled in it. It serves one program, on one thread.
+/// A fresh heap and context with `api.js` compiled in it. A realm runs one program, on one thread.
 pub(crate) trait Realm {
-    /// Gives a way for any thread to interrupt it once `run` has an objection.
+    /// Returns a function with which any thread can interrupt the program after it is aborted.
     fn interrupter(&self) -> Interrupter;
 
-    /// Sets up the API with `options`, sending what the program does to `run`.
-    fn install(&mut self, run: &Arc<Run>, options: &Argument) -> Result<(), Thrown>;
+    /// Sets up the API with `options`. The program's events go to `run`.
+    fn install(&mut self, run: &Arc<RunControl>, options: &Argument) -> Result<(), Thrown>;
 
-    /// Passes the function that `code` evaluates to, to the API's `run`.
+    /// Evaluates `code` to a function, and passes that function to the API's `run` method.
     fn launch(&mut self, code: &str) -> Result<(), Thrown>;
 
     /// Calls one of the API's methods.
-    fn call(&mut self, method: &str, arguments: &[Argument]) -> Result<Answer, Thrown>;
+    fn call(&mut self, method: &str, arguments: &[Argument]) -> Result<ReturnedValue, Thrown>;
 
     /// Runs promise jobs until none is left.
-    fn drain(&mut self) -> Result<(), Thrown>;
+    fn run_pending_jobs(&mut self) -> Result<(), Thrown>;
 }
-
-pub(crate) type Interrupter = Box<dyn Fn() + Send>;
 
 pub(crate) fn create(kind: Kind, memory: usize) -> Result<Box<dyn Realm>, Thrown> {
     Ok(match kind {
@@ -47,7 +47,7 @@ pub(crate) fn create(kind: Kind, memory: usize) -> Result<Box<dyn Realm>, Thrown
     })
 }
 
-/// A value on its way into JavaScript.
+/// A value passed into JavaScript.
 pub(crate) enum Argument<'a> {
     Bool(bool),
     Number(f64),
@@ -55,9 +55,9 @@ pub(crate) enum Argument<'a> {
     List(Vec<Self>),
 }
 
-/// A value on its way out.
+/// A value returned from JavaScript.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Answer {
+pub(crate) enum ReturnedValue {
     Nothing,
     Bool(bool),
     Number(f64),

@@ -4,9 +4,9 @@
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
-use super::rig::{in_workers, run};
-use super::saboteur::attempt;
-use crate::workers::confine::linux::deny_files;
+use super::faulty_worker::attempt;
+use super::harness::{in_workers, run};
+use crate::workers::child::confine::linux::deny_files;
 
 struct Targets {
     folder: tempfile::TempDir,
@@ -22,7 +22,7 @@ impl Targets {
         Self { folder, tcp: TcpListener::bind("127.0.0.1:0").unwrap(), _unix }
     }
 
-    /// Those that Landlock governs come first.
+    /// Lists the operations to try. The five that Landlock restricts come first.
     fn attempts(&self) -> [(&'static str, String); 9] {
         let path = |name| self.folder.path().join(name).display().to_string();
         [
@@ -44,25 +44,28 @@ fn a_worker_can_reach_no_file_socket_program_or_process() {
     let targets = Targets::new();
     in_workers(|engine| {
         assert!(engine.confinement().seccomp);
-        for (act, argument) in targets.attempts().into_iter().chain([("exec", "/bin/true".into())])
+        for (operation, argument) in
+            targets.attempts().into_iter().chain([("exec", "/bin/true".into())])
         {
-            run(engine, &format!("return tools.Echo('!{act} {argument}')")).assert_printed("false");
+            run(engine, &format!("return tools.Echo('!{operation} {argument}')"))
+                .assert_printed("false");
         }
     });
-    for (act, argument) in targets.attempts() {
-        assert!(attempt(act, &argument), "{act} fails even outside a worker");
+    for (operation, argument) in targets.attempts() {
+        assert!(attempt(operation, &argument), "{operation} fails even outside a worker");
     }
 }
 
 #[test]
 fn landlock_alone_denies_files_and_a_worker_says_whether_it_has_that() {
-    let attempts = (Targets::new(), 5);
+    const LANDLOCK_ATTEMPTS: usize = 5;
+    let targets = Targets::new();
     let confined = move || {
-        let (is_enforced, (targets, governed)) = (deny_files().unwrap(), attempts);
-        for (act, argument) in &targets.attempts()[..governed] {
-            assert_eq!(attempt(act, argument), !is_enforced, "{act}");
+        let is_enforced = deny_files().unwrap();
+        for (operation, argument) in &targets.attempts()[..LANDLOCK_ATTEMPTS] {
+            assert_eq!(attempt(operation, argument), !is_enforced, "{operation}");
         }
-        // This thread could not remove the folder.
+        // The targets are returned because this confined thread could not remove the folder.
         (is_enforced, targets)
     };
     let (is_enforced, _targets) = std::thread::spawn(confined).join().unwrap();

@@ -1,32 +1,38 @@
-//! What every engine must do, in threads and in workers, checked through the message boundary alone.
+//! What every engine must do, in threads and in workers, checked through the message boundary
+//! alone.
 
 use std::collections::BTreeSet;
 
-use super::rig::{KINDS, Running, START, everywhere, hurried, program, run};
+use super::harness::{
+    KINDS, Running, START, on_every_engine, program, program_with_short_time_limit, run,
+};
 use crate::{Ending, Event, Input, Program, Threads};
 
-/// It never comes back to the interpreter, where QuickJS looks for an interrupt.
+/// A loop that never returns to the interpreter, where QuickJS checks for an interrupt.
 pub(super) const NATIVE_LOOP: &str = "Array.prototype.reverse.call({length: 2 ** 52})";
 
 #[track_caller]
-fn prints(source: &str, expected: &str) {
-    everywhere(|engine| run(engine, source).assert_printed(expected));
+fn assert_prints(source: &str, expected: &str) {
+    on_every_engine(|engine| run(engine, source).assert_printed(expected));
 }
 
 #[track_caller]
-fn fails(source: &str, parts: &[&str]) {
-    everywhere(|engine| run(engine, source).assert_failed(parts));
+fn assert_fails(source: &str, parts: &[&str]) {
+    on_every_engine(|engine| run(engine, source).assert_failed(parts));
 }
 
 #[test]
 fn values_print_as_text_or_json() {
-    prints(
+    assert_prints(
         "text('a', 1, undefined, null); console.log([1, {b: 2}])",
         "a 1 undefined null\n[1,{\"b\":2}]",
     );
-    prints("return {m: new Map([['k', new Set([1n])]])}", r#"{"m":{"k":["1"]}}"#);
-    prints("text('🦀'.slice(0, 1), await tools.Echo(['🦀'.slice(1)]))", "\u{fffd} [\"\u{fffd}\"]");
-    prints("text(inputs.a) // comment\n<<<a\n`${x}` \\n\na>>>", "`${x}` \\n");
+    assert_prints("return {m: new Map([['k', new Set([1n])]])}", r#"{"m":{"k":["1"]}}"#);
+    assert_prints(
+        "text('🦀'.slice(0, 1), await tools.Echo(['🦀'.slice(1)]))",
+        "\u{fffd} [\"\u{fffd}\"]",
+    );
+    assert_prints("text(inputs.a) // comment\n<<<a\n`${x}` \\n\na>>>", "`${x}` \\n");
 }
 
 #[test]
@@ -34,28 +40,31 @@ fn nothing_outside_can_be_reached() {
     let names = "require, process, fetch, std, os, Deno, performance, WeakRef, FinalizationRegistry, \
                  SharedArrayBuffer, Atomics, WebAssembly, Temporal, Intl";
     let types = names.split(", ").map(|name| format!("typeof {name}")).collect::<Vec<_>>();
-    prints(&format!("text(new Set([{}]))", types.join(",")), r#"["undefined"]"#);
-    fails("await import('/etc/passwd')", &["could not load module"]);
-    fails("const fs = require('fs')", &["require is not defined", "use `tools`"]);
+    assert_prints(&format!("text(new Set([{}]))", types.join(",")), r#"["undefined"]"#);
+    assert_fails("await import('/etc/passwd')", &["could not load module"]);
+    assert_fails("const fs = require('fs')", &["require is not defined", "use `tools`"]);
 }
 
 #[test]
 fn errors_name_the_line_that_the_model_wrote() {
-    fails("null.x", &["TypeError", "at line 1: null.x"]);
-    fails("\n\nconst = 1\n", &["SyntaxError", "at line 3: const = 1"]);
-    fails("if (1) {\n  text(1)\n", &["SyntaxError", "at line 2"]);
-    fails("function f() {\n  throw new Error('no')\n}\nawait sleep(1)\nf()", &["no\n  at line 2"]);
-    fails("\nthrow new Error('in script:1')", &["at line 2"]);
-    fails("await sleep(1)\nawait tools.Fail()", &["Fail: no luck\n  at line 2"]);
-    fails("\ntools.Ecco()", &["no tool named Ecco; it has: Echo, Fail", "line 2"]);
-    fails("text(inputs.b)\n<<<a\na>>>", &["no raw block named b; it has: a"]);
-    fails("```js\ntext(1)\n```", &["no Markdown fence"]);
-    fails("const a: string = ''", &["no type annotations"]);
-    fails("await Echo({})", &["`tools.Echo`"]);
-    fails("f()\n<<<a\ntext", &["line 2", "`a>>>`"]);
-    fails("const text = 'x'\ntext(text)", &["line 2", "hides the function"]);
-    fails("setTimeout(() => { throw 5 }); await sleep(9)", &["Thrown: 5"]);
-    prints(
+    assert_fails("null.x", &["TypeError", "at line 1: null.x"]);
+    assert_fails("\n\nconst = 1\n", &["SyntaxError", "at line 3: const = 1"]);
+    assert_fails("if (1) {\n  text(1)\n", &["SyntaxError", "at line 2"]);
+    assert_fails(
+        "function f() {\n  throw new Error('no')\n}\nawait sleep(1)\nf()",
+        &["no\n  at line 2"],
+    );
+    assert_fails("\nthrow new Error('in script:1')", &["at line 2"]);
+    assert_fails("await sleep(1)\nawait tools.Fail()", &["Fail: no luck\n  at line 2"]);
+    assert_fails("\ntools.Ecco()", &["no tool named Ecco; it has: Echo, Fail", "line 2"]);
+    assert_fails("text(inputs.b)\n<<<a\na>>>", &["no raw block named b; it has: a"]);
+    assert_fails("```js\ntext(1)\n```", &["no Markdown fence"]);
+    assert_fails("const a: string = ''", &["no type annotations"]);
+    assert_fails("await Echo({})", &["`tools.Echo`"]);
+    assert_fails("f()\n<<<a\ntext", &["line 2", "`a>>>`"]);
+    assert_fails("const text = 'x'\ntext(text)", &["line 2", "hides the function"]);
+    assert_fails("setTimeout(() => { throw 5 }); await sleep(9)", &["Thrown: 5"]);
+    assert_prints(
         "await tools.Fail().catch(e => text(e instanceof Error, e.message))",
         "true Fail: no luck",
     );
@@ -63,33 +72,39 @@ fn errors_name_the_line_that_the_model_wrote() {
 
 #[test]
 fn a_promise_that_can_never_settle_fails_at_once() {
-    fails("await tools.Echo(); await new Promise(() => {})", &["nothing is left to settle"]);
+    assert_fails("await tools.Echo(); await new Promise(() => {})", &["nothing is left to settle"]);
 }
 
 #[test]
 fn a_forgotten_await_is_reported() {
     let warning = "tools.Echo was called but not awaited.\n  at line 2: tools.Echo({a: 1})";
-    everywhere(|engine| {
-        let ran = run(engine, "text(1)\ntools.Echo({a: 1})");
-        assert_eq!(ran.ending, Ending { error: None, warnings: vec![warning.into()] });
+    on_every_engine(|engine| {
+        let record = run(engine, "text(1)\ntools.Echo({a: 1})");
+        assert_eq!(record.ending, Ending { error: None, warnings: vec![warning.into()] });
         assert_eq!(run(engine, "setTimeout(text, 5000)").ending.warnings.len(), 1);
     });
-    fails("tools.Fail()", &["nothing awaited", "no luck", "line 1"]);
-    fails("[1].forEach(async () => { await tools.Fail() })", &["nothing awaited", "no luck"]);
+    assert_fails("tools.Fail()", &["nothing awaited", "no luck", "line 1"]);
+    assert_fails(
+        "[1].forEach(async () => { await tools.Fail() })",
+        &["nothing awaited", "no luck"],
+    );
     for source in ["text(tools.Echo())", "`${tools.Echo()}`", "tools.Echo({a: tools.Echo()})"] {
-        fails(source, &["add `await`"]);
+        assert_fails(source, &["add `await`"]);
     }
-    prints("(async () => { await sleep(10); text(await tools.Echo(1)) })()", "1");
-    prints("const p = tools.Fail(); await sleep(5); try { await p } catch { text('ok') }", "ok");
+    assert_prints("(async () => { await sleep(10); text(await tools.Echo(1)) })()", "1");
+    assert_prints(
+        "const p = tools.Fail(); await sleep(5); try { await p } catch { text('ok') }",
+        "ok",
+    );
 }
 
 #[test]
 fn calls_run_concurrently_up_to_the_limit() {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         let source = "for (let i = 0; i < 6; i++) tools.Echo(i)\ntext('issued')";
         let mut running = Running::start(engine, program(source));
         let number = |event| if let Event::Call { call, .. } = event { call } else { 0 };
-        let numbers = Vec::from_iter(running.turn().into_iter().map(number));
+        let numbers = Vec::from_iter(running.run_until_idle().into_iter().map(number));
         assert_eq!(numbers, [1, 2, 3, 4, 0, 0, 0], "four calls, then it prints, returns and waits");
         running.isolate.send(Input::Settled { call: 3, result: Ok("0".into()), now: START });
         assert_eq!(number(running.next()), 5);
@@ -98,7 +113,7 @@ fn calls_run_concurrently_up_to_the_limit() {
 
 #[test]
 fn jobs_run_in_the_languages_order() {
-    prints(
+    assert_prints(
         "setTimeout(text, 0, 'timer'); queueMicrotask(() => text('job'))
          Promise.resolve().then(() => text('then')); text('now'); await sleep(1)",
         "now\njob\nthen\ntimer",
@@ -107,7 +122,7 @@ fn jobs_run_in_the_languages_order() {
 
 #[test]
 fn every_program_has_a_fresh_context() {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         for _ in 0..3 {
             let source = "text(typeof left, [].left); globalThis.left = Array.prototype.left = 1";
             run(engine, source).assert_printed("undefined undefined");
@@ -126,12 +141,12 @@ fn the_engines_have_the_same_globals_but_for_a_few() {
     let differences = all.iter().flat_map(|globals| globals.symmetric_difference(&all[0]));
     let known = ["InternalError", "on rejection"];
     assert!(all[0].contains("tools"));
-    assert_eq!(Vec::from_iter(differences.filter(|it| !known.contains(&it.as_str()))), [""; 0]);
+    assert_eq!(Vec::from_iter(differences.filter(|name| !known.contains(&name.as_str()))), [""; 0]);
 }
 
 #[test]
 fn timers_fire_in_order_on_the_hosts_clock() {
-    prints(
+    assert_prints(
         "const t = Date.now(); setTimeout(text, 20, 'b'); setTimeout(text, 10, 'a');
          clearTimeout(setTimeout(text, 5, 'never')); await sleep(60000); text(new Date() - t)",
         "a\nb\n60000",
@@ -139,22 +154,22 @@ fn timers_fire_in_order_on_the_hosts_clock() {
 }
 
 #[test]
-fn the_same_inputs_give_the_same_time_and_chance() {
+fn the_same_inputs_give_the_same_time_and_random_numbers() {
     let source = "const t = Date.now(); let n = 0; while (Date.now() < t + 3) n++;
                   text(n, new Date(), Date.parse(Date()), Math.random(), Math.random())";
     let mut first = None;
-    everywhere(|engine| {
-        let ran = run(engine, source);
-        assert_ne!(ran, Running::start(engine, Program { seed: 8, ..program(source) }).finish());
-        assert_eq!(&ran, first.get_or_insert_with(|| run(engine, source)));
+    on_every_engine(|engine| {
+        let record = run(engine, source);
+        assert_ne!(record, Running::start(engine, Program { seed: 8, ..program(source) }).finish());
+        assert_eq!(&record, first.get_or_insert_with(|| run(engine, source)));
     });
-    prints(
+    assert_prints(
         "Reflect.construct = (real) => new real(); text(new Date().getTime())",
         &START.to_string(),
     );
 }
 
-/// So a journal that one engine wrote can be taken up by the other.
+/// This lets one engine resume a journal that the other wrote.
 #[test]
 fn the_same_inputs_give_the_same_events_on_every_engine() {
     let source = "const work = async (n) => {
@@ -162,26 +177,27 @@ fn the_same_inputs_give_the_same_events_on_every_engine() {
           await Promise.race([tools.Fail(n), sleep(5)]).catch((error) => text(n, error.message))
           for await (const it of [tools.Echo(n)]) image({blob: `${it}`})
         }
-        return (await Promise.allSettled([0, 1, 2, 3, 4, 5, 6].map(work))).map((it) => it.status)";
+        return (await Promise.allSettled([0, 1, 2, 3, 4, 5, 6].map(work))).map((result) => result.status)";
     let mut first = None;
-    everywhere(|engine| {
-        let (mut running, mut events) = (Running::start(engine, program(source)), Vec::new());
+    on_every_engine(|engine| {
+        let mut running = Running::start(engine, program(source));
+        let mut events = Vec::new();
         while !matches!(events.last(), Some(Event::Ended(_))) {
-            running.answer();
-            events.extend(running.turn());
+            running.send_replies();
+            events.extend(running.run_until_idle());
         }
-        assert_eq!((running.ran.calls.len(), running.ran.ending), (21, Ending::default()));
+        assert_eq!((running.record.calls.len(), running.record.ending), (21, Ending::default()));
         assert_eq!(&events, first.get_or_insert_with(|| events.clone()));
     });
 }
 
 #[test]
 fn stored_values_reach_the_host_once_even_after_a_failure() {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         let source = "for (let i = 0; i < 99; i++) store('n', [i, ...load('kept')]); throw 1";
         assert_eq!(run(engine, source).stored, [("n".into(), "[98,1]".into())]);
     });
-    fails("store('big', 'x'.repeat(2e6))", &["1000000 characters"]);
+    assert_fails("store('big', 'x'.repeat(2e6))", &["1000000 characters"]);
 }
 
 #[test]
@@ -208,7 +224,7 @@ fn a_busy_program_runs_out_of_processor_time() {
 }
 
 #[test]
-fn so_does_one_that_the_engine_cannot_interrupt() {
+fn a_program_that_the_engine_cannot_interrupt_runs_out_of_processor_time() {
     runs_out_of_time(NATIVE_LOOP);
     runs_out_of_time(
         "const f = n => { for (;;) try { n && new Promise(() => f(n - 1)) } catch {} }; f(2000)",
@@ -216,17 +232,21 @@ fn so_does_one_that_the_engine_cannot_interrupt() {
 }
 
 fn runs_out_of_time(source: &str) {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         println!("  {source}");
-        let ran = Running::start(engine, hurried(&format!("text('before'); {source}"))).finish();
-        ran.assert_failed(&["150ms of processor time"]);
-        assert_eq!(ran.printed, "before\n");
+        let record = Running::start(
+            engine,
+            program_with_short_time_limit(&format!("text('before'); {source}")),
+        )
+        .finish();
+        record.assert_failed(&["150ms of processor time"]);
+        assert_eq!(record.printed, "before\n");
     });
 }
 
 #[test]
 fn a_memory_bomb_ends_only_its_program() {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         for source in [
             "const a = []; for (;;) a.push(new Array(1e5).fill(0))",
             "globalThis.a = null; for (;;) a = {a}",
@@ -238,9 +258,9 @@ fn a_memory_bomb_ends_only_its_program() {
             "Array.from({length: 2e8}, () => 1)",
             "globalThis.a = 'ab'.repeat(1e8).split('')",
         ] {
-            let ran = run(engine, &format!("text('before'); {source}"));
-            ran.assert_failed(&["32 MiB"]);
-            assert_eq!(ran.printed, "before\n");
+            let record = run(engine, &format!("text('before'); {source}"));
+            record.assert_failed(&["32 MiB"]);
+            assert_eq!(record.printed, "before\n");
         }
         let churn = "for (let i = 0; i < 200; i++) new Uint8Array(1e6); return 'freed'";
         run(engine, churn).assert_printed("freed");
@@ -249,30 +269,33 @@ fn a_memory_bomb_ends_only_its_program() {
 
 #[test]
 fn stack_and_output_are_bounded() {
-    fails("const f = () => 1 + f(); f()", &["stack"]);
-    fails("const f = () => [1].map(f); f()", &["stack"]);
-    fails("let a = []; for (let i = 0; i < 1e5; i++) a = [a]; text(a)", &["stack"]);
-    prints("const f = (n) => n && 1 + f(n - 1); return f(2000)", "2000");
-    fails("for (;;) text('x'.repeat(1e5))", &["printed over"]);
-    everywhere(|engine| {
+    assert_fails("const f = () => 1 + f(); f()", &["stack"]);
+    assert_fails("const f = () => [1].map(f); f()", &["stack"]);
+    assert_fails("let a = []; for (let i = 0; i < 1e5; i++) a = [a]; text(a)", &["stack"]);
+    assert_prints("const f = (n) => n && 1 + f(n - 1); return f(2000)", "2000");
+    assert_fails("for (;;) text('x'.repeat(1e5))", &["printed over"]);
+    on_every_engine(|engine| {
         assert!(run(engine, "throw 'x'.repeat(1e6)").ending.error.unwrap().len() < 100_000);
     });
 }
 
 #[test]
 fn a_program_that_tampers_with_built_ins_fails_and_nothing_else_does() {
-    fails("Array.prototype.join = () => ({length: 0}); text(1)", &["TypeError"]);
-    fails("String.prototype.toWellFormed = () => 5; throw 1", &["Thrown: 5"]);
-    fails("String.prototype.toWellFormed = () => []; throw new Error()", &["cannot be printed"]);
-    everywhere(|engine| {
-        let ran = run(engine, "Array.prototype.map = function () { return (this[0] = this) }");
-        assert_eq!((ran.ending.error, ran.ending.warnings.len()), (None, 1));
+    assert_fails("Array.prototype.join = () => ({length: 0}); text(1)", &["TypeError"]);
+    assert_fails("String.prototype.toWellFormed = () => 5; throw 1", &["Thrown: 5"]);
+    assert_fails(
+        "String.prototype.toWellFormed = () => []; throw new Error()",
+        &["cannot be printed"],
+    );
+    on_every_engine(|engine| {
+        let record = run(engine, "Array.prototype.map = function () { return (this[0] = this) }");
+        assert_eq!((record.ending.error, record.ending.warnings.len()), (None, 1));
     });
 }
 
 #[test]
 fn halting_ends_a_spinning_or_waiting_program() {
-    everywhere(|engine| {
+    on_every_engine(|engine| {
         for source in ["tools.Echo(); for (;;) {}", "await tools.Echo()"] {
             let mut running = Running::start(engine, program(source));
             running.next();

@@ -10,22 +10,24 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::workers::frame::{FrameError, HEADER, MAX_FRAME, MAX_GROWTH, Unframer, encode};
-use crate::workers::message::{Order, Report};
+use crate::workers::frame::{
+    FrameDecoder, FrameError, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GROWTH, encode,
+};
+use crate::workers::message::{HostToWorker, WorkerToHost};
 use crate::{Ending, Event, Input, Limits, Program};
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
 }
 
-struct Measuring;
+struct MeasuringAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Measuring = Measuring;
+static ALLOCATOR: MeasuringAllocator = MeasuringAllocator;
 
-// SAFETY: it only passes each request on.
+// SAFETY: every request is forwarded unchanged to the system allocator.
 #[allow(unsafe_code, reason = "an allocator cannot be written without")]
-unsafe impl GlobalAlloc for Measuring {
+unsafe impl GlobalAlloc for MeasuringAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST_ALLOCATION.set(LARGEST_ALLOCATION.get().max(layout.size()));
         unsafe { System.alloc(layout) }
@@ -40,7 +42,7 @@ fn text() -> impl Strategy<Value = String> {
     prop_oneof![3 => Just(String::new()), 6 => "(?s).{0,6}", 1 => "x{250,260}"]
 }
 
-fn order() -> impl Strategy<Value = Order> {
+fn host_message() -> impl Strategy<Value = HostToWorker> {
     let limits = any::<(Duration, usize, u32)>().prop_map(|(cpu, memory, concurrency)| Limits {
         cpu,
         memory,
@@ -63,14 +65,14 @@ fn order() -> impl Strategy<Value = Order> {
             .prop_map(|((call, now), result)| Input::Settled { call, result, now }),
     ];
     prop_oneof![
-        (any::<u64>(), program).prop_map(|(id, program)| Order::Start(id, program)),
-        (0..300u64, input).prop_map(|(id, input)| Order::Input(id, input)),
-        any::<u64>().prop_map(Order::Halt),
-        Just(Order::Ping),
+        (any::<u64>(), program).prop_map(|(id, program)| HostToWorker::Start(id, program)),
+        (0..300u64, input).prop_map(|(id, input)| HostToWorker::Input(id, input)),
+        any::<u64>().prop_map(HostToWorker::Halt),
+        Just(HostToWorker::Ping),
     ]
 }
 
-fn report() -> impl Strategy<Value = Report> {
+fn worker_message() -> impl Strategy<Value = WorkerToHost> {
     let event = prop_oneof![
         (any::<u32>(), text(), text()).prop_map(|(call, tool, input)| Event::Call {
             call,
@@ -87,21 +89,22 @@ fn report() -> impl Strategy<Value = Report> {
             .prop_map(|(error, warnings)| Event::Ended(Ending { error, warnings })),
     ];
     prop_oneof![
-        8 => (0..300u64, event).prop_map(|(id, event)| Report::Event(id, event)),
-        1 => any::<u64>().prop_map(Report::Stuck),
-        1 => any::<u64>().prop_map(Report::TooLarge),
-        1 => Just(Report::Ready(Default::default())),
-        1 => Just(Report::Pong),
+        8 => (0..300u64, event).prop_map(|(id, event)| WorkerToHost::Event(id, event)),
+        1 => any::<u64>().prop_map(WorkerToHost::Stuck),
+        1 => any::<u64>().prop_map(WorkerToHost::TooLarge),
+        1 => Just(WorkerToHost::Ready(Default::default())),
+        1 => Just(WorkerToHost::Pong),
     ]
 }
 
 fn read<'a, T: Decode<()>>(
     pieces: impl IntoIterator<Item = &'a [u8]>,
 ) -> Result<Vec<T>, FrameError> {
-    let (mut unframer, mut messages) = (Unframer::default(), Vec::new());
+    let mut decoder = FrameDecoder::default();
+    let mut messages = Vec::new();
     for piece in pieces {
-        unframer.push(piece);
-        while let Some(message) = unframer.next()? {
+        decoder.push(piece);
+        while let Some(message) = decoder.next()? {
             messages.push(message);
         }
     }
@@ -116,10 +119,12 @@ fn survives_any_split<T: Encode + Decode<()> + PartialEq + Debug>(messages: &[T]
     assert_eq!(read::<T>(stream.chunks(1)).unwrap(), messages);
 }
 
-/// Reads `stream` as each side would, and gives whether either found fault with it.
+/// Decodes `stream` as each side would, checks the memory used, and returns whether either side
+/// rejected it.
 fn is_refused_cheaply(stream: &[u8]) -> bool {
     LARGEST_ALLOCATION.set(0);
-    let is_refused = read::<Order>([stream]).is_err() | read::<Report>([stream]).is_err();
+    let is_refused =
+        read::<HostToWorker>([stream]).is_err() | read::<WorkerToHost>([stream]).is_err();
     let largest = LARGEST_ALLOCATION.get();
     assert!(largest <= 1024 + MAX_GROWTH * stream.len(), "{largest} bytes for {stream:?}");
     is_refused
@@ -133,13 +138,13 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn orders_come_back_wherever_the_stream_is_split(orders in vec(order(), 0..3)) {
-        survives_any_split(&orders);
+    fn host_messages_decode_wherever_the_stream_is_split(host_messages in vec(host_message(), 0..3)) {
+        survives_any_split(&host_messages);
     }
 
     #[test]
-    fn reports_come_back_wherever_the_stream_is_split(reports in vec(report(), 0..4)) {
-        survives_any_split(&reports);
+    fn worker_messages_decode_wherever_the_stream_is_split(worker_messages in vec(worker_message(), 0..4)) {
+        survives_any_split(&worker_messages);
     }
 
     #[test]
@@ -151,28 +156,32 @@ proptest! {
     }
 
     #[test]
-    fn nor_does_a_length_that_lies_anywhere_in_a_frame(
-        frame in prop_oneof![order().prop_map(|it| encode(&it)), report().prop_map(|it| encode(&it))]
+    fn a_false_length_anywhere_in_a_frame_never_panics_or_takes_much_memory(
+        frame in prop_oneof![
+            host_message().prop_map(|message| encode(&message)),
+            worker_message().prop_map(|message| encode(&message)),
+        ]
             .prop_map(Result::unwrap),
         claim in prop_oneof![1u64 << 16..1 << 27, any::<u64>()],
     ) {
-        let (body, claim) = (&frame[HEADER..], encode(&claim).unwrap());
+        let body = &frame[HEADER_BYTES..];
+        let claim = encode(&claim).unwrap();
         for at in 0..body.len().min(40) {
-            is_refused_cheaply(&framed(&[&body[..at], &claim[HEADER..], &body[at + 1..]].concat()));
+            is_refused_cheaply(&framed(&[&body[..at], &claim[HEADER_BYTES..], &body[at + 1..]].concat()));
         }
     }
 
     #[test]
-    fn a_frame_with_a_byte_too_few_or_too_many_is_refused(report in report()) {
-        let body = encode(&report).unwrap().split_off(HEADER);
-        prop_assert!(read::<Report>([&*framed(&body[..body.len() - 1])]).is_err());
-        prop_assert!(read::<Report>([&*framed(&[&*body, &[0]].concat())]).is_err());
+    fn a_frame_with_a_byte_too_few_or_too_many_is_refused(worker_message in worker_message()) {
+        let body = encode(&worker_message).unwrap().split_off(HEADER_BYTES);
+        prop_assert!(read::<WorkerToHost>([&*framed(&body[..body.len() - 1])]).is_err());
+        prop_assert!(read::<WorkerToHost>([&*framed(&[&*body, &[0]].concat())]).is_err());
     }
 
     #[test]
     fn a_header_is_refused_at_once_if_too_large_and_else_reserves_nothing(
-        length in prop_oneof![1..=u32::MAX, MAX_FRAME as u32 - 1..MAX_FRAME as u32 + 2],
+        length in prop_oneof![1..=u32::MAX, MAX_FRAME_BYTES as u32 - 1..MAX_FRAME_BYTES as u32 + 2],
     ) {
-        prop_assert_eq!(is_refused_cheaply(&length.to_le_bytes()), length as usize > MAX_FRAME);
+        prop_assert_eq!(is_refused_cheaply(&length.to_le_bytes()), length as usize > MAX_FRAME_BYTES);
     }
 }

@@ -2,7 +2,7 @@
 
 mod confinement;
 mod conformance;
+mod faulty_worker;
 mod frames;
-mod rig;
-mod saboteur;
+mod harness;
 mod workers;

@@ -1,4 +1,4 @@
-//! Workers die, lie and freeze, and only the program at fault pays.
+//! When a worker dies, breaks the protocol or freezes, only the program at fault fails.
 
 use std::time::Duration;
 
@@ -6,10 +6,12 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, test_kill_process, waitid,
 };
 
-use super::rig::{KINDS, Ran, Running, hurried, in_workers, program, run, settings};
+use super::harness::{
+    KINDS, RunRecord, Running, in_workers, program, program_with_short_time_limit, run, settings,
+};
 use crate::{Ending, Engine, Event, Kind, Workers};
 
-/// It prints, stores, calls, sleeps, and depends on time and chance.
+/// A program that prints, stores, calls, sleeps, and depends on the time and on random numbers.
 const BYSTANDER: &str = "let sum = 0
     for (let i = 0; i < 4; i++) {
       text('turn', i); store('turn', i); await sleep(10)
@@ -17,13 +19,14 @@ const BYSTANDER: &str = "let sum = 0
     }
     text(sum)";
 
-/// Runs `trouble` beside a program that is halfway, and checks that this one notices nothing.
+/// Runs `trouble` while another program is halfway through, and checks that the other program is
+/// unaffected.
 fn beside_a_bystander(engine: &dyn Engine, trouble: impl FnOnce()) {
     let undisturbed = run(engine, BYSTANDER);
     let mut bystander = Running::start(engine, program(BYSTANDER));
     for _ in 0..4 {
-        bystander.answer();
-        bystander.turn();
+        bystander.send_replies();
+        bystander.run_until_idle();
     }
     trouble();
     assert_eq!(bystander.finish(), undisturbed);
@@ -42,25 +45,27 @@ fn freeze_worker(engine: &dyn Engine) -> Pid {
     pid
 }
 
-fn sabotage(engine: &dyn Engine, act: &str) -> Ran {
-    let source = format!("text('before'); await tools.Echo(1); await tools.Echo('!{act}')");
-    let ran = run(engine, &source);
-    assert_eq!((ran.printed.as_str(), &ran.calls[..]), ("before\n", &["1".to_owned()][..]));
-    ran
+fn inject_fault(engine: &dyn Engine, operation: &str) -> RunRecord {
+    let source = format!("text('before'); await tools.Echo(1); await tools.Echo('!{operation}')");
+    let record = run(engine, &source);
+    assert_eq!((record.printed.as_str(), &record.calls[..]), ("before\n", &["1".to_owned()][..]));
+    record
 }
 
 #[test]
 fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
     in_workers(|engine| {
-        for (act, why) in [
+        for (operation, why) in [
             ("abort", "SIGABRT"),
             ("kill", "SIGKILL"),
             ("garble", "holds no message"),
             ("promise", "128 MiB"),
-            ("impersonate", "out of turn"),
+            ("impersonate", "unexpected message"),
             ("miscount", "out of order"),
         ] {
-            beside_a_bystander(engine, || sabotage(engine, act).assert_failed(&["crashed", why]));
+            beside_a_bystander(engine, || {
+                inject_fault(engine, operation).assert_failed(&["crashed", why])
+            });
         }
         beside_a_bystander(engine, || run(engine, "text('!panic')").assert_failed(&["crashed"]));
     });
@@ -69,14 +74,15 @@ fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
 #[test]
 fn a_worker_cannot_flood_its_host() {
     // A new pool's first program has the id 1.
-    let first =
-        |act| run(&Workers::with(settings(Kind::default())), &format!("tools.Echo('!{act}')"));
+    let first = |operation| {
+        run(&Workers::with(settings(Kind::default())), &format!("tools.Echo('!{operation}')"))
+    };
     for kind in ["prints", "stores", "images"] {
         first(format!("flood 1 {kind}")).assert_failed(&["it sent too much"]);
     }
-    let ran = first("flood 1 Echo".into());
-    ran.assert_failed(&["beyond its limit"]);
-    assert_eq!(ran.calls.len(), 4);
+    let record = first("flood 1 Echo".into());
+    record.assert_failed(&["beyond its limit"]);
+    assert_eq!(record.calls.len(), 4);
     let Ending { error, warnings } = first("ramble 1".into()).ending;
     assert!(error.unwrap().len() < 200_000 && warnings.len() < 10);
 }
@@ -85,7 +91,8 @@ fn a_worker_cannot_flood_its_host() {
 fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
     in_workers(|engine| {
         // A frozen worker answers nothing, so all of these are at work when it dies.
-        let (undisturbed, pid) = (run(engine, BYSTANDER), freeze_worker(engine));
+        let undisturbed = run(engine, BYSTANDER);
+        let pid = freeze_worker(engine);
         let start = |source| Running::start(engine, program(source));
         let [one, culprit, two] = [BYSTANDER, "tools.Echo('!abort')", BYSTANDER].map(start);
         kill_process(pid, Signal::KILL).unwrap();
@@ -98,12 +105,12 @@ fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
 fn a_worker_that_is_killed_at_any_turn_costs_nothing() {
     in_workers(|engine| {
         let mut running = Running::start(engine, program(BYSTANDER));
-        while running.turn().last() == Some(&Event::Idle) {
-            // The worker may have been dismissed since it gave its number.
+        while running.run_until_idle().last() == Some(&Event::Idle) {
+            // The pool may have killed the worker since it reported its pid.
             let _ = kill_process(worker_pid(engine), Signal::KILL);
-            running.answer();
+            running.send_replies();
         }
-        assert_eq!(running.ran, run(engine, BYSTANDER));
+        assert_eq!(running.record, run(engine, BYSTANDER));
     });
 }
 
@@ -112,8 +119,10 @@ fn a_program_that_will_not_end_is_killed_with_its_worker() {
     let engine = &Workers::with(settings(Kind::QuickJs));
     beside_a_bystander(engine, || {
         let pid = worker_pid(engine);
-        let ran = Running::start(engine, hurried(super::conformance::NATIVE_LOOP)).finish();
-        ran.assert_failed(&["processor time"]);
+        let record =
+            Running::start(engine, program_with_short_time_limit(super::conformance::NATIVE_LOOP))
+                .finish();
+        record.assert_failed(&["processor time"]);
         assert_ne!(worker_pid(engine), pid);
         assert!(test_kill_process(pid).is_err());
     });
@@ -124,7 +133,7 @@ fn halting_ends_a_program_whose_worker_is_frozen() {
     in_workers(|engine| {
         beside_a_bystander(engine, || {
             let mut running = Running::start(engine, program("await tools.Echo()"));
-            running.turn();
+            running.run_until_idle();
             freeze_worker(engine);
             running.isolate.halt();
             running.await_end().assert_failed(&["stopped"]);
@@ -135,7 +144,7 @@ fn halting_ends_a_program_whose_worker_is_frozen() {
 #[test]
 fn a_worker_that_stops_responding_is_killed() {
     let mut settings = settings(Kind::default());
-    settings.silence = Duration::from_millis(100);
+    settings.response_timeout = Duration::from_millis(100);
     run(&Workers::with(settings), "tools.Echo('!freeze')").assert_failed(&["stopped responding"]);
 }
 
@@ -143,10 +152,10 @@ fn a_worker_that_stops_responding_is_killed() {
 fn what_does_not_fit_in_a_frame_fails_only_its_program() {
     let engine = &Workers::with(settings(Kind::default()));
     beside_a_bystander(engine, || {
-        sabotage(engine, "swell").assert_failed(&["sent over 128 MiB"]);
+        inject_fault(engine, "swell").assert_failed(&["sent over 128 MiB"]);
         let mut running = Running::start(engine, program("await tools.Echo()"));
-        running.turn();
-        let result = Ok("0".repeat(crate::workers::frame::MAX_FRAME));
+        running.run_until_idle();
+        let result = Ok("0".repeat(crate::workers::frame::MAX_FRAME_BYTES));
         running.isolate.send(crate::Input::Settled { call: 1, result, now: 0 });
         running.await_end().assert_failed(&["Echo: Its result is too large"]);
     });
@@ -157,32 +166,32 @@ fn results_are_kept_for_a_replay_up_to_a_bound() {
     let source =
         "let n = 0; for (let i = 0; i < 4; i++) n += (await tools.Echo('x'.repeat(6e5))).length
                   text(n)";
-    for (history, is_kept) in [(2 << 20, true), (1 << 20, false)] {
+    for (max_log_bytes, is_kept) in [(2 << 20, true), (1 << 20, false)] {
         let mut settings = settings(Kind::default());
-        settings.history = history;
+        settings.max_log_bytes = max_log_bytes;
         let engine = &Workers::with(settings);
         let mut running = Running::start(engine, program(source));
         for _ in 0..4 {
-            running.answer();
-            running.turn();
+            running.send_replies();
+            running.run_until_idle();
         }
-        sabotage(engine, "abort");
+        inject_fault(engine, "abort");
         match running.finish() {
-            ran if is_kept => ran.assert_printed("2400000"),
-            ran => ran.assert_failed(&["could not be replayed", "too many to keep"]),
+            record if is_kept => record.assert_printed("2400000"),
+            record => record.assert_failed(&["could not be replayed", "too many to keep"]),
         }
     }
 }
 
 #[test]
-fn a_replay_that_differs_is_stopped_before_the_host_hears_of_it() {
+fn a_replay_that_differs_is_stopped_before_its_events_reach_the_host() {
     let engine = &Workers::with(settings(Kind::default()));
     let mut running = Running::start(engine, program("await tools.Echo('!pid'); tools.Echo(2)"));
-    running.turn();
-    sabotage(engine, "abort");
-    let ran = running.finish();
-    ran.assert_failed(&["did not do the same again"]);
-    assert_eq!(ran.calls.len(), 1);
+    running.run_until_idle();
+    inject_fault(engine, "abort");
+    let record = running.finish();
+    record.assert_failed(&["behaved differently the second time"]);
+    assert_eq!(record.calls.len(), 1);
 }
 
 #[test]
@@ -193,7 +202,7 @@ fn hundreds_of_programs_share_a_few_workers_and_none_waits_for_another() {
         let engine = &Workers::with(settings);
         let start = |_| Running::start(engine, program("return tools.Echo('!pid')"));
         let mut waiting = Vec::from_iter((0..200).map(start));
-        waiting.iter_mut().for_each(|running| drop(running.turn()));
+        waiting.iter_mut().for_each(|running| drop(running.run_until_idle()));
         run(engine, "return 1").assert_printed("1");
         let pids = waiting.into_iter().map(|running| running.finish().printed);
         assert_eq!(std::collections::HashSet::<_>::from_iter(pids).len(), 3);

@@ -1,28 +1,27 @@
-//! Feeds inputs to the API in `api.js` until the program is over, in the same way on every engine.
+//! Feeds inputs to the API in `api.js` until the program ends, in the same way on every engine.
 
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
 
-use super::Run;
-use crate::realm::{Answer, Argument, Realm, Thrown};
+use crate::control::RunControl;
+use crate::realm::{Argument, Realm, ReturnedValue, Thrown};
 use crate::source::Source;
 use crate::{Ending, Event, Input, Program};
 
 /// A program can throw a string as large as its heap.
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
-/// What engines throw when an allocation fails. With no room even for an error, QuickJS throws null.
-const STARVED: [&str; 3] = ["out of memory", "Thrown: null", "Array buffer allocation failed"];
+/// What engines throw when an allocation fails. With no room even for an error, QuickJS throws
+/// null.
+const OUT_OF_MEMORY_MESSAGES: [&str; 3] =
+    ["out of memory", "Thrown: null", "Array buffer allocation failed"];
 
-/// Waking a thread on an idle core costs as much as a quick call, so a program stays awake this long.
-const LINGER: Duration = Duration::from_micros(200);
-
-/// `None` wakes a waiting program so that it can be halted.
+/// A program's input channel. `None` wakes a waiting program so that it can be halted.
 pub(super) type Inputs = mpsc::Receiver<Option<Input>>;
 
+/// Runs `program` in `realm` to its end.
 pub(super) fn drive(
     realm: &mut dyn Realm,
-    run: &Arc<Run>,
+    run: &Arc<RunControl>,
     program: &Program,
     inputs: &Inputs,
 ) -> Ending {
@@ -30,90 +29,128 @@ pub(super) fn drive(
         Ok(source) => source,
         Err(error) => return Ending::failed(error.to_string()),
     };
+
     let mut driver = Driver { realm, run, source: &source };
     let mut ending = driver
-        .converse(program, inputs)
+        .run_to_end(program, inputs)
         .unwrap_or_else(|thrown| Ending::failed(driver.explain(&thrown.message, &thrown.stack)));
+
     if let Some(error) = ending.error.as_mut()
-        && STARVED.iter().any(|sign| error.lines().next().is_some_and(|it| it.ends_with(sign)))
+        && is_out_of_memory(error)
     {
         *error += &run.memory_advice();
     }
     ending
 }
 
+fn is_out_of_memory(error: &str) -> bool {
+    let first_line = error.lines().next().unwrap_or_default();
+    OUT_OF_MEMORY_MESSAGES.iter().any(|message| first_line.ends_with(message))
+}
+
 struct Driver<'a> {
     realm: &'a mut dyn Realm,
-    run: &'a Arc<Run>,
+    run: &'a Arc<RunControl>,
     source: &'a Source<'a>,
 }
 
 impl Driver<'_> {
-    fn converse(&mut self, program: &Program, inputs: &Inputs) -> Result<Ending, Thrown> {
+    fn run_to_end(&mut self, program: &Program, inputs: &Inputs) -> Result<Ending, Thrown> {
         self.realm.install(self.run, &options(program, self.source))?;
-        self.heed()?;
+        self.check_aborted()?;
         self.realm.launch(&self.source.as_function())?;
 
-        let (mut asked_at, mut told_returned, mut lingers) = (None, false, true);
+        let mut requested_wake_at = None;
+        let mut has_sent_returned = false;
         loop {
-            self.drain()?;
+            self.run_pending_jobs()?;
             let status = self.realm.call("status", &[])?;
-            let (returned, wake_at) = match items(&status) {
-                [Answer::Bool(false), Answer::Bool(returned), wake_at] => {
-                    (*returned, time(wake_at))
+            let (has_returned, wake_at) = match as_list(&status) {
+                [ReturnedValue::Bool(false), ReturnedValue::Bool(has_returned), wake_at] => {
+                    (*has_returned, as_timestamp(wake_at))
                 }
-                [Answer::Bool(true), failure, warnings] => {
-                    let warnings =
-                        items(warnings).iter().filter_map(|it| self.problem(it)).collect();
-                    return Ok(Ending { error: self.problem(failure), warnings });
+                [ReturnedValue::Bool(true), failure, warnings] => {
+                    return Ok(self.to_ending(failure, warnings));
                 }
                 _ => return Err(Thrown::new("The Script broke the built-ins that run it.")),
             };
-            if let Some(at) = wake_at.filter(|_| wake_at != asked_at) {
+
+            if let Some(at) = wake_at
+                && wake_at != requested_wake_at
+            {
                 self.run.outbox().send(Event::WakeAt(at));
-                asked_at = wake_at;
+                requested_wake_at = wake_at;
             }
-            if returned && !std::mem::replace(&mut told_returned, true) {
+            if has_returned && !has_sent_returned {
                 self.run.outbox().send(Event::Returned);
+                has_sent_returned = true;
             }
             self.run.outbox().send(Event::Idle);
 
-            let input = receive(inputs, &mut lingers);
-            self.heed()?;
+            let input = inputs.recv().ok().flatten();
+            self.check_aborted()?;
             match input {
                 Some(Input::Settled { call, result, now }) => {
-                    let (ok, Ok(text) | Err(text)) = (result.is_ok(), result);
-                    let (call, now) = (Argument::Number(call.into()), Argument::Number(now as f64));
-                    let arguments = [call, Argument::Bool(ok), Argument::Text(&text), now];
-                    self.realm.call("settle", &arguments)?;
+                    self.deliver_result(call, &result, now)?
                 }
                 Some(Input::Tick { now }) => {
-                    asked_at = None;
-                    let now = [Argument::Number(now as f64)];
-                    while self.realm.call("tick", &now)? == Answer::Bool(true) {
-                        self.drain()?;
-                    }
+                    requested_wake_at = None;
+                    self.fire_timers(now)?;
                 }
                 None => return Ok(Ending::stopped()),
             }
         }
     }
 
-    fn drain(&mut self) -> Result<(), Thrown> {
-        self.heed()?;
-        self.realm.drain()?;
-        self.heed()
+    fn deliver_result(
+        &mut self,
+        call: u32,
+        result: &Result<String, String>,
+        now: u64,
+    ) -> Result<(), Thrown> {
+        let (Ok(text) | Err(text)) = result;
+        let arguments = [
+            Argument::Number(call.into()),
+            Argument::Bool(result.is_ok()),
+            Argument::Text(text),
+            Argument::Number(now as f64),
+        ];
+        self.realm.call("settle", &arguments)?;
+        Ok(())
     }
 
-    /// Fails if there is an objection, which then gives the ending.
-    fn heed(&self) -> Result<(), Thrown> {
-        if self.run.must_end() { Err(Thrown::default()) } else { Ok(()) }
+    fn fire_timers(&mut self, now: u64) -> Result<(), Thrown> {
+        let arguments = [Argument::Number(now as f64)];
+        while self.realm.call("tick", &arguments)? == ReturnedValue::Bool(true) {
+            self.run_pending_jobs()?;
+        }
+        Ok(())
     }
 
-    fn problem(&self, problem: &Answer) -> Option<String> {
-        match items(problem) {
+    fn to_ending(&self, failure: &ReturnedValue, warnings: &ReturnedValue) -> Ending {
+        let warnings =
+            as_list(warnings).iter().filter_map(|warning| self.describe_problem(warning)).collect();
+        Ending { error: self.describe_problem(failure), warnings }
+    }
+
+    fn run_pending_jobs(&mut self) -> Result<(), Thrown> {
+        self.check_aborted()?;
+        self.realm.run_pending_jobs()?;
+        self.check_aborted()
+    }
+
+    /// Fails if the program was aborted. The error is empty, because the abort reason replaces it.
+    fn check_aborted(&self) -> Result<(), Thrown> {
+        if self.run.is_aborted() { Err(Thrown::default()) } else { Ok(()) }
+    }
+
+    /// Formats a `Problem` from `api.js`, or returns `None` if the value is absent.
+    fn describe_problem(&self, value: &ReturnedValue) -> Option<String> {
+        match as_list(value) {
             [] => None,
-            [Answer::Text(message), Answer::Text(stack)] => Some(self.explain(message, stack)),
+            [ReturnedValue::Text(message), ReturnedValue::Text(stack)] => {
+                Some(self.explain(message, stack))
+            }
             _ => Some("The Script failed in a way that cannot be printed.".into()),
         }
     }
@@ -123,19 +160,7 @@ impl Driver<'_> {
     }
 }
 
-/// `lingers` is cleared if the core turns out to be wanted, since each yield then loses a whole turn.
-fn receive(inputs: &Inputs, lingers: &mut bool) -> Option<Input> {
-    let since = Instant::now();
-    while *lingers && since.elapsed() < LINGER {
-        if let Ok(input) = inputs.try_recv() {
-            return input;
-        }
-        std::thread::yield_now();
-        *lingers = since.elapsed() < 5 * LINGER;
-    }
-    inputs.recv().ok().flatten()
-}
-
+/// Builds the `Options` array of `api.js`.
 fn options<'a>(program: &'a Program, source: &Source<'a>) -> Argument<'a> {
     use Argument::{List, Number, Text};
     let pair = |key, value| List(vec![Text(key), Text(value)]);
@@ -149,10 +174,10 @@ fn options<'a>(program: &'a Program, source: &Source<'a>) -> Argument<'a> {
     ])
 }
 
-fn items(answer: &Answer) -> &[Answer] {
-    if let Answer::List(items) = answer { items } else { &[] }
+fn as_list(value: &ReturnedValue) -> &[ReturnedValue] {
+    if let ReturnedValue::List(items) = value { items } else { &[] }
 }
 
-fn time(answer: &Answer) -> Option<u64> {
-    if let Answer::Number(time) = answer { Some(*time as u64) } else { None }
+fn as_timestamp(value: &ReturnedValue) -> Option<u64> {
+    if let ReturnedValue::Number(time) = value { Some(*time as u64) } else { None }
 }

@@ -1,17 +1,11 @@
-//! Programs in this process, each on a thread of its own. A worker runs its programs in this way too.
+//! Runs programs in this process, each on its own thread. Worker processes use this module too.
 
-mod clock;
 mod driver;
-mod outbox;
-mod run;
-mod watch;
 
 use std::io;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 
-pub(crate) use run::{Objection, OnAbandon, Run};
-
-use self::watch::Watch;
+use crate::control::{AbortReason, CpuWatchdog, OnAbandon, RunControl};
 use crate::realm::{self, Realm, SCRIPT_STACK, Thrown};
 use crate::{Ending, Engine, EventSink, Input, Isolate, Kind, Program, lock};
 
@@ -21,47 +15,53 @@ const THREAD_STACK: usize = 2 * SCRIPT_STACK;
 pub struct Threads {
     kind: Kind,
     memory: usize,
-    watch: Mutex<Option<Watch>>,
+    watchdog: Mutex<Option<CpuWatchdog>>,
     standby: Arc<Standby>,
 }
 
-/// A thread that waits with a fresh realm, which takes longer to make than most programs to run.
+/// An idle thread with a fresh realm. Creating a realm takes longer than running most programs.
 type Standby = Mutex<Option<mpsc::Sender<Job>>>;
 
 struct Job {
     program: Program,
     inputs: driver::Inputs,
-    run: Arc<Run>,
+    run: Arc<RunControl>,
 }
 
 impl Threads {
-    /// Starts no thread yet. Programs whose limit is `memory` are the quickest to start.
+    /// Creates the engine without starting a thread. Programs whose memory limit equals `memory`
+    /// start fastest, because they can use the standby thread.
     pub fn new(kind: Kind, memory: usize) -> Self {
-        Self { kind, memory, watch: Mutex::default(), standby: Arc::default() }
+        Self { kind, memory, watchdog: Mutex::default(), standby: Arc::default() }
     }
 
-    /// Gets a thread for a program whose limit is `memory`.
+    /// Takes the standby thread, or starts a thread, for a program whose memory limit is `memory`.
     pub(crate) fn reserve(&self, memory: usize) -> io::Result<ReservedThread> {
-        let watch = self.watch()?;
+        let watchdog = self.watchdog()?;
         let standby = lock(&self.standby).take_if(|_| memory == self.memory);
-        let jobs = standby.map_or_else(|| self.spawn(memory), Ok)?;
-        Ok(ReservedThread { jobs, watch })
+        let jobs = match standby {
+            Some(jobs) => jobs,
+            None => self.spawn(memory)?,
+        };
+        Ok(ReservedThread { jobs, watchdog })
     }
 
-    fn watch(&self) -> io::Result<Watch> {
-        let mut watch = lock(&self.watch);
-        match &*watch {
-            Some(watch) => Ok(watch.clone()),
-            None => Ok(watch.insert(Watch::start()?).clone()),
+    /// Returns the watchdog, and starts it on first use.
+    fn watchdog(&self) -> io::Result<CpuWatchdog> {
+        let mut watchdog = lock(&self.watchdog);
+        match &*watchdog {
+            Some(watchdog) => Ok(watchdog.clone()),
+            None => Ok(watchdog.insert(CpuWatchdog::start()?).clone()),
         }
     }
 
     fn spawn(&self, memory: usize) -> io::Result<mpsc::Sender<Job>> {
-        let (kind, (sender, jobs)) = (self.kind, mpsc::channel());
+        let kind = self.kind;
+        let (sender, jobs) = mpsc::channel();
         let standby =
             if memory == self.memory { Arc::downgrade(&self.standby) } else { Weak::new() };
         let thread = std::thread::Builder::new().name("script".into()).stack_size(THREAD_STACK);
-        thread.spawn(move || work(kind, memory, jobs, &standby))?;
+        thread.spawn(move || run_jobs(kind, memory, jobs, &standby))?;
         Ok(sender)
     }
 }
@@ -69,7 +69,7 @@ impl Threads {
 /// A thread that waits for its program.
 pub(crate) struct ReservedThread {
     jobs: mpsc::Sender<Job>,
-    watch: Watch,
+    watchdog: CpuWatchdog,
 }
 
 impl ReservedThread {
@@ -79,7 +79,7 @@ impl ReservedThread {
         events: EventSink,
         on_abandon: OnAbandon,
     ) -> Box<dyn Isolate> {
-        let run = Arc::new(Run::new(program.limits, events, self.watch, on_abandon));
+        let run = Arc::new(RunControl::new(program.limits, events, self.watchdog, on_abandon));
         let (sender, inputs) = mpsc::channel();
         let _ = self.jobs.send(Job { program, inputs, run: run.clone() });
         Box::new(Handle { sender, run })
@@ -94,17 +94,18 @@ impl Engine for Threads {
     fn prepare(&self) {
         let mut standby = lock(&self.standby);
         if standby.is_none() {
-            *standby = self.watch().and_then(|_| self.spawn(self.memory)).ok();
+            *standby = self.watchdog().and_then(|_| self.spawn(self.memory)).ok();
         }
     }
 }
 
-/// Runs a job, and then stands by for another unless some other thread does.
-fn work(kind: Kind, memory: usize, mut jobs: mpsc::Receiver<Job>, standby: &Weak<Standby>) {
+/// The body of a program thread. Runs a job, and then becomes the standby thread unless there
+/// already is one.
+fn run_jobs(kind: Kind, memory: usize, mut jobs: mpsc::Receiver<Job>, standby: &Weak<Standby>) {
     loop {
         let mut realm = realm::create(kind, memory);
         let Ok(job) = jobs.recv() else { return };
-        // The host hears of the end before the heap is freed, which may take a while.
+        // The host receives the last event before the heap is freed, which may take a while.
         job.run(&mut realm);
         drop(realm);
 
@@ -114,20 +115,22 @@ fn work(kind: Kind, memory: usize, mut jobs: mpsc::Receiver<Job>, standby: &Weak
             return;
         }
         let (sender, next) = mpsc::channel();
-        (*standby, jobs) = (Some(sender), next);
+        *standby = Some(sender);
+        jobs = next;
     }
 }
 
 impl Job {
     fn run(self, realm: &mut Result<Box<dyn Realm>, Thrown>) {
-        self.run.end(match realm {
+        let ending = match realm {
             Err(error) => Ending::failed(format!("The engine did not start: {}", error.message)),
             Ok(realm) => {
                 self.run.attach(realm.interrupter());
-                self.run.watch.look_at(&self.run);
+                self.run.request_check();
                 driver::drive(realm.as_mut(), &self.run, &self.program, &self.inputs)
             }
-        });
+        };
+        self.run.end(ending);
     }
 }
 
@@ -139,7 +142,7 @@ impl Drop for Job {
 
 struct Handle {
     sender: mpsc::Sender<Option<Input>>,
-    run: Arc<Run>,
+    run: Arc<RunControl>,
 }
 
 impl Isolate for Handle {
@@ -148,9 +151,9 @@ impl Isolate for Handle {
     }
 
     fn halt(&self) {
-        self.run.object(Objection::Halted);
+        self.run.abort(AbortReason::Halted);
         if self.sender.send(None).is_ok() {
-            self.run.watch.look_at(&self.run);
+            self.run.request_check();
         }
     }
 }

@@ -1,42 +1,42 @@
-//! What a host and a worker say. Both are the same executable, so there is no version.
+//! The messages between a host and a worker. Both are the same executable, so there is no version.
 
 use bincode::{Decode, Encode};
 
 use crate::{Confinement, Event, Input, Kind, Program};
 
-/// Names one program among all of a pool's.
-pub(crate) type Id = u64;
+/// Identifies a program within its pool.
+pub(crate) type ProgramId = u64;
 
-/// The first frame that a worker gets.
+/// The first message that a worker receives.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub(crate) struct Terms {
+pub(crate) struct WorkerConfig {
     pub(crate) kind: Kind,
-    /// The limit that most programs will have.
+    /// The memory limit that most programs will have.
     pub(crate) memory: usize,
-    /// The host's variables that choose its time zone.
+    /// The host's environment variables that select its time zone.
     pub(crate) time_zone: Vec<(String, String)>,
 }
 
-/// Every later one.
+/// Every message to a worker after its [`WorkerConfig`].
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub(crate) enum Order {
-    Start(Id, Program),
-    Input(Id, Input),
-    Halt(Id),
+pub(crate) enum HostToWorker {
+    Start(ProgramId, Program),
+    Input(ProgramId, Input),
+    Halt(ProgramId),
     Ping,
 }
 
-/// From a worker.
+/// A message from a worker to its host.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub(crate) enum Report {
-    /// It has locked itself down.
+pub(crate) enum WorkerToHost {
+    /// The worker has confined itself and can run programs.
     Ready(Confinement),
-    Event(Id, Event),
+    Event(ProgramId, Event),
     /// An event did not fit in a frame.
-    TooLarge(Id),
+    TooLarge(ProgramId),
     /// The program is about to be reported as ended, but its thread cannot be stopped.
-    Stuck(Id),
-    /// The system gave the program no thread, so it has not begun.
-    NoThread(Id),
+    Stuck(ProgramId),
+    /// No thread could be started for the program, so it has not begun.
+    NoThread(ProgramId),
     Pong,
 }

@@ -8,14 +8,13 @@ use std::sync::{Arc, Once};
 use v8::{Context, Function, Global, Local, Object, OwnedIsolate, PinScope, Value};
 
 use super::{
-    API, API_FILE_NAME, Answer, Argument, Interrupter, MAX_DEPTH, MAX_ITEMS, Realm, SCRIPT_STACK,
-    Thrown,
+    API, API_FILE_NAME, Argument, MAX_DEPTH, MAX_ITEMS, Realm, ReturnedValue, SCRIPT_STACK, Thrown,
 };
+use crate::control::{Interrupter, RunControl};
 use crate::source::FILE_NAME;
-use crate::threads::Run;
 
 pub(super) struct V8 {
-    /// The function in `api.js`, and later what it returned.
+    /// The function in `api.js` until `install`, and then the object it returned.
     api: Global<Object>,
     context: Global<Context>,
     isolate: OwnedIsolate,
@@ -27,14 +26,15 @@ impl V8 {
         let mut isolate = memory::new_isolate(memory);
         isolate.set_microtasks_policy(v8::MicrotasksPolicy::Explicit);
         callbacks::register(&mut isolate);
+
         let context = {
             v8::scope!(let scope, &mut isolate);
             let context = Context::new(scope, Default::default());
             Global::new(scope, context)
         };
-        let api = within(&mut isolate, &context, |scope| {
-            let set_up = eval(scope, API, API_FILE_NAME)?.try_cast::<Object>().ok()?;
-            Some(Global::new(scope, set_up))
+        let api = in_context(&mut isolate, &context, |scope| {
+            let setup_function = eval(scope, API, API_FILE_NAME)?.try_cast::<Object>().ok()?;
+            Some(Global::new(scope, setup_function))
         })?;
         Ok(Self { api, context, isolate })
     }
@@ -46,12 +46,15 @@ impl Realm for V8 {
         Box::new(move || _ = handle.terminate_execution())
     }
 
-    fn install(&mut self, run: &Arc<Run>, options: &Argument) -> Result<(), Thrown> {
-        callbacks::report_to(Some(run.clone()));
-        self.api = within(&mut self.isolate, &self.context, |scope| {
-            let set_up = Local::new(scope, &self.api).try_cast::<Function>().ok()?;
-            let arguments = [callbacks::host(scope)?.into(), argument(scope, options)?];
-            let api = set_up.call(scope, set_up.into(), &arguments)?.try_cast::<Object>().ok()?;
+    fn install(&mut self, run: &Arc<RunControl>, options: &Argument) -> Result<(), Thrown> {
+        callbacks::set_current_run(Some(run.clone()));
+        self.api = in_context(&mut self.isolate, &self.context, |scope| {
+            let setup_function = Local::new(scope, &self.api).try_cast::<Function>().ok()?;
+            let arguments = [callbacks::create_host_object(scope)?.into(), to_js(scope, options)?];
+            let api = setup_function
+                .call(scope, setup_function.into(), &arguments)?
+                .try_cast::<Object>()
+                .ok()?;
             callbacks::track_rejections(scope, api)?;
             Some(Global::new(scope, api))
         })?;
@@ -59,24 +62,25 @@ impl Realm for V8 {
     }
 
     fn launch(&mut self, code: &str) -> Result<(), Thrown> {
-        within(&mut self.isolate, &self.context, |scope| {
-            let (api, body) = (Local::new(scope, &self.api), eval(scope, code, FILE_NAME)?);
+        in_context(&mut self.isolate, &self.context, |scope| {
+            let api = Local::new(scope, &self.api);
+            let body = eval(scope, code, FILE_NAME)?;
             method(scope, api, "run")?.call(scope, api.into(), &[body]).map(drop)
         })
     }
 
-    fn call(&mut self, name: &str, arguments: &[Argument]) -> Result<Answer, Thrown> {
-        within(&mut self.isolate, &self.context, |scope| {
+    fn call(&mut self, name: &str, arguments: &[Argument]) -> Result<ReturnedValue, Thrown> {
+        in_context(&mut self.isolate, &self.context, |scope| {
             let api = Local::new(scope, &self.api);
             let arguments: Option<Vec<_>> =
-                arguments.iter().map(|it| argument(scope, it)).collect();
+                arguments.iter().map(|value| to_js(scope, value)).collect();
             let value = method(scope, api, name)?.call(scope, api.into(), &arguments?)?;
-            answer(scope, value, 0)
+            from_js(scope, value, 0)
         })
     }
 
-    fn drain(&mut self) -> Result<(), Thrown> {
-        within(&mut self.isolate, &self.context, |scope| {
+    fn run_pending_jobs(&mut self) -> Result<(), Thrown> {
+        in_context(&mut self.isolate, &self.context, |scope| {
             scope.perform_microtask_checkpoint();
             Some(())
         })
@@ -85,16 +89,16 @@ impl Realm for V8 {
 
 impl Drop for V8 {
     fn drop(&mut self) {
-        callbacks::report_to(None);
+        callbacks::set_current_run(None);
     }
 }
 
-/// V8 can be set up only once in a process, and never taken down.
+/// Initializes V8, which can be done only once in a process and cannot be undone.
 fn initialize() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        // With no helper threads, a program pays for its own collecting and compiling, and a failure
-        // in either happens on its thread.
+        // Without helper threads, garbage collection and compilation count towards the program's
+        // processor time, and a failure in either happens on the program's thread.
         let stack = SCRIPT_STACK >> 10;
         v8::V8::set_flags_from_string(&format!("--single-threaded --stack-size={stack}"));
         v8::V8::set_fatal_error_handler(callbacks::fatal_error);
@@ -105,8 +109,8 @@ fn initialize() {
     });
 }
 
-/// Does `work`, which gives `None` if JavaScript throws or is terminated.
-fn within<T>(
+/// Runs `work` in `context`. `work` returns `None` if JavaScript throws or is terminated.
+fn in_context<T>(
     isolate: &mut OwnedIsolate,
     context: &Global<Context>,
     work: impl FnOnce(&mut PinScope) -> Option<T>,
@@ -144,29 +148,29 @@ fn method<'s>(
     api.get(scope, v8::String::new(scope, name)?.into())?.try_cast().ok()
 }
 
-fn argument<'s>(scope: &PinScope<'s, '_>, value: &Argument) -> Option<Local<'s, Value>> {
+fn to_js<'s>(scope: &PinScope<'s, '_>, value: &Argument) -> Option<Local<'s, Value>> {
     Some(match value {
         Argument::Bool(value) => v8::Boolean::new(scope, *value).into(),
         Argument::Number(value) => v8::Number::new(scope, *value).into(),
         Argument::Text(text) => v8::String::new(scope, text)?.into(),
         Argument::List(items) => {
-            let items: Option<Vec<_>> = items.iter().map(|it| argument(scope, it)).collect();
+            let items: Option<Vec<_>> = items.iter().map(|item| to_js(scope, item)).collect();
             v8::Array::new_with_elements(scope, &items?).into()
         }
     })
 }
 
-fn answer(scope: &PinScope, value: Local<Value>, depth: u32) -> Option<Answer> {
+fn from_js(scope: &PinScope, value: Local<Value>, depth: u32) -> Option<ReturnedValue> {
     Some(if value.is_boolean() {
-        Answer::Bool(value.is_true())
+        ReturnedValue::Bool(value.is_true())
     } else if let Ok(number) = value.try_cast::<v8::Number>() {
-        Answer::Number(number.value())
+        ReturnedValue::Number(number.value())
     } else if let Ok(text) = value.try_cast::<v8::String>() {
-        Answer::Text(text.to_rust_string_lossy(scope))
+        ReturnedValue::Text(text.to_rust_string_lossy(scope))
     } else if let Some(list) = value.try_cast::<v8::Array>().ok().filter(|_| depth < MAX_DEPTH) {
-        let item = |index| answer(scope, list.get_index(scope, index)?, depth + 1);
-        Answer::List((0..list.length().min(MAX_ITEMS)).map(item).collect::<Option<_>>()?)
+        let item = |index| from_js(scope, list.get_index(scope, index)?, depth + 1);
+        ReturnedValue::List((0..list.length().min(MAX_ITEMS)).map(item).collect::<Option<_>>()?)
     } else {
-        Answer::Nothing
+        ReturnedValue::Nothing
     })
 }

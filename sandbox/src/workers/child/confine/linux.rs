@@ -14,7 +14,8 @@ use crate::Confinement;
 /// An older kernel enforces what it knows of this.
 const LANDLOCK: ABI = ABI::V6;
 
-/// Its socket, memory, threads, signal handlers and clocks, and the kernel's version, which V8 needs.
+/// The system calls for the worker's socket, memory, threads, signal handlers and clocks, and for
+/// the kernel's version, which V8 needs.
 const ALLOWED: &[libc::c_long] = &[
     libc::SYS_read,
     libc::SYS_write,
@@ -51,15 +52,20 @@ const ALLOWED: &[libc::c_long] = &[
 ];
 
 pub(super) fn lock_down() -> Confinement {
-    // A worker also exits when its socket closes, but this holds even if it is stopped or taken over.
+    // A worker also exits when its socket closes, but this works even if it is stopped or taken
+    // over.
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
     // If the machine runs out of memory, a worker is the cheapest thing to lose.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let _ = rustix::thread::set_name(c"troupe-worker");
-    Confinement { landlock: deny_files().unwrap_or(false), seccomp: deny_calls().is_ok() }
+    Confinement {
+        landlock: deny_files().unwrap_or(false),
+        seccomp: install_seccomp_filter().is_ok(),
+    }
 }
 
-/// Confines the calling thread, and those that it starts. Gives whether the kernel could.
+/// Confines the calling thread and the threads it starts. Returns whether the kernel enforces
+/// Landlock.
 pub(crate) fn deny_files() -> Result<bool, landlock::RulesetError> {
     let ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(LANDLOCK))?
@@ -69,7 +75,7 @@ pub(crate) fn deny_files() -> Result<bool, landlock::RulesetError> {
 }
 
 #[allow(clippy::useless_conversion, reason = "a call's number is narrower on some targets")]
-fn deny_calls() -> Result<(), seccompiler::Error> {
+fn install_seccomp_filter() -> Result<(), seccompiler::Error> {
     let only_if = |comparison, value| {
         let first_argument = SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value)?;
         SeccompRule::new(vec![first_argument]).map(|rule| vec![rule])
@@ -80,9 +86,12 @@ fn deny_calls() -> Result<(), seccompiler::Error> {
         (libc::SYS_tgkill, only_if(SeccompCmpOp::Eq, std::process::id().into())?),
         (libc::SYS_prctl, only_if(SeccompCmpOp::Eq, libc::PR_SET_NAME as u64)?),
     ];
+
     let rules = ALLOWED.iter().map(|&call| (call, Vec::new())).chain(conditional);
     let rules = BTreeMap::from_iter(rules.map(|(call, rules)| (call.into(), rules)));
-    // Only this error makes the C library fall back from `clone3`, whose flags a filter cannot read.
+
+    // Only this error makes the C library fall back from `clone3`, whose flags a filter cannot
+    // read.
     let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
     let filter = SeccompFilter::new(
         rules,

@@ -3,13 +3,13 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::workers::Settings;
+use crate::workers::host::Settings;
 use crate::{Ending, Engine, Event, Input, Isolate, Kind, Limits, Program, Threads, Workers};
 
 pub(super) const START: u64 = 1_800_000_000_000;
 const MEMORY: usize = 32 << 20;
 /// Far longer than any program here should take.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) const KINDS: &[Kind] = &[
     Kind::QuickJs,
@@ -17,15 +17,15 @@ pub(super) const KINDS: &[Kind] = &[
     Kind::V8,
 ];
 
-/// For a pool that has one shared worker, so that programs are sure to meet.
+/// Settings for a pool with a single shared worker, so that all programs run in the same process.
 pub(super) fn settings(kind: Kind) -> Settings {
     let mut settings = Settings::new(kind, MEMORY, 1);
-    settings.launcher.arguments = super::saboteur::ARGUMENTS.into();
+    settings.launcher.arguments = super::faulty_worker::ARGUMENTS.into();
     settings
 }
 
 /// Runs `test` on every engine, in threads and in workers.
-pub(super) fn everywhere(mut test: impl FnMut(&dyn Engine)) {
+pub(super) fn on_every_engine(mut test: impl FnMut(&dyn Engine)) {
     for &kind in KINDS {
         println!("on {kind:?}, in threads");
         test(&Threads::new(kind, MEMORY));
@@ -51,22 +51,23 @@ pub(super) fn program(source: &str) -> Program {
     }
 }
 
-/// A program with little time, and so much memory that no lack of it can end the program.
-pub(super) fn hurried(source: &str) -> Program {
+/// A program with little processor time, and so much memory that only the time limit can end it.
+pub(super) fn program_with_short_time_limit(source: &str) -> Program {
     let mut program = program(source);
-    (program.limits.cpu, program.limits.memory) = (Duration::from_millis(150), 4 << 30);
+    program.limits.cpu = Duration::from_millis(150);
+    program.limits.memory = 4 << 30;
     program
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Ran {
+pub(super) struct RunRecord {
     pub(super) printed: String,
     pub(super) calls: Vec<String>,
     pub(super) stored: Vec<(String, String)>,
     pub(super) ending: Ending,
 }
 
-impl Ran {
+impl RunRecord {
     #[track_caller]
     pub(super) fn assert_printed(&self, expected: &str) {
         assert_eq!((self.printed.trim_end(), &self.ending), (expected, &Ending::default()));
@@ -83,38 +84,43 @@ impl Ran {
 pub(super) struct Running {
     pub(super) isolate: Box<dyn Isolate>,
     events: mpsc::Receiver<Event>,
-    pub(super) ran: Ran,
-    /// What the host is to send next.
-    answers: Vec<Input>,
+    pub(super) record: RunRecord,
+    /// The inputs that the host will send next.
+    replies: Vec<Input>,
 }
 
 impl Running {
     pub(super) fn start(engine: &dyn Engine, program: Program) -> Self {
         let (sender, events) = mpsc::channel();
         let isolate = engine.start(program, Box::new(move |event| drop(sender.send(event))));
-        Self { isolate: isolate.unwrap(), events, ran: Ran::default(), answers: Vec::new() }
+        Self {
+            isolate: isolate.unwrap(),
+            events,
+            record: RunRecord::default(),
+            replies: Vec::new(),
+        }
     }
 
-    /// The next event, which is noted but not yet answered.
+    /// Receives and records the next event, and queues the reply without sending it.
     pub(super) fn next(&mut self) -> Event {
-        let event = self.events.recv_timeout(PATIENCE).expect("the engine crashed or hung");
+        let event = self.events.recv_timeout(TIMEOUT).expect("the engine crashed or hung");
         match event.clone() {
             Event::Call { call, tool, input } => {
-                self.ran.calls.push(input.clone());
+                self.record.calls.push(input.clone());
                 let result = if tool == "Echo" { Ok(input) } else { Err("no luck".into()) };
-                self.answers.push(Input::Settled { call, result, now: START });
+                self.replies.push(Input::Settled { call, result, now: START });
             }
-            Event::WakeAt(now) => self.answers.push(Input::Tick { now }),
-            Event::Print(text) => self.ran.printed += &text,
-            Event::Store { key, json } => self.ran.stored.push((key, json)),
+            Event::WakeAt(now) => self.replies.push(Input::Tick { now }),
+            Event::Print(text) => self.record.printed += &text,
+            Event::Store { key, json } => self.record.stored.push((key, json)),
             Event::Image(_) | Event::Returned | Event::Idle => {}
-            Event::Ended(ending) => self.ran.ending = ending,
+            Event::Ended(ending) => self.record.ending = ending,
         }
         event
     }
 
-    /// The events up to its next wait or its end.
-    pub(super) fn turn(&mut self) -> Vec<Event> {
+    /// Receives events until the program is idle or has ended.
+    pub(super) fn run_until_idle(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
         while !matches!(events.last(), Some(Event::Idle | Event::Ended(_))) {
             events.push(self.next());
@@ -122,29 +128,29 @@ impl Running {
         events
     }
 
-    pub(super) fn answer(&mut self) {
-        self.answers.drain(..).for_each(|input| self.isolate.send(input));
+    pub(super) fn send_replies(&mut self) {
+        self.replies.drain(..).for_each(|input| self.isolate.send(input));
     }
 
-    /// Answers nothing more.
-    pub(super) fn await_end(mut self) -> Ran {
+    /// Waits for the program to end, without sending any more inputs.
+    pub(super) fn await_end(mut self) -> RunRecord {
         while !matches!(self.next(), Event::Ended(_)) {}
-        self.ran
+        self.record
     }
 
-    pub(super) fn finish(mut self) -> Ran {
+    pub(super) fn finish(mut self) -> RunRecord {
         loop {
-            self.answer();
+            self.send_replies();
             if let Event::Ended(_) = self.next() {
-                let after = self.events.recv_timeout(PATIENCE);
+                let after = self.events.recv_timeout(TIMEOUT);
                 assert_eq!(after, Err(mpsc::RecvTimeoutError::Disconnected));
-                return self.ran;
+                return self.record;
             }
         }
     }
 }
 
-pub(super) fn run(engine: &dyn Engine, source: &str) -> Ran {
+pub(super) fn run(engine: &dyn Engine, source: &str) -> RunRecord {
     println!("  {source:.200}");
     Running::start(engine, program(source)).finish()
 }

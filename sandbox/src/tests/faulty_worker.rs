@@ -1,5 +1,5 @@
-//! The tests' worker. It is the real one, but a call whose input is `"!ACT ARGUMENT"` has it do what
-//! a program could if it broke out of its engine.
+//! The worker that the tests run. It is the real worker, except that a call whose input is
+//! `"!ACT ARGUMENT"` makes it do what a program could do after breaking out of its engine.
 
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -8,29 +8,29 @@ use std::process::Command;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::workers::frame;
-use crate::workers::message::Report;
+use crate::workers::message::WorkerToHost;
 use crate::{Ending, Event};
 
-/// What makes the test binary run the test below, and nothing else.
+/// The arguments that make the test binary run only the test below.
 pub(super) const ARGUMENTS: [&str; 3] =
-    ["--exact", "tests::saboteur::only_a_worker_stays_in_the_entry_point", "--test-threads=1"];
+    ["--exact", "tests::faulty_worker::only_a_worker_stays_in_the_entry_point", "--test-threads=1"];
 
 #[test]
 fn only_a_worker_stays_in_the_entry_point() {
-    crate::workers::serve::serve_with(tap);
+    crate::workers::child::serve_with(event_hook);
     assert_ne!(std::env::args().next().unwrap(), "troupe-script-worker");
 }
 
 #[allow(unsafe_code, reason = "it raises signals")]
-fn tap(event: &mut Event) {
+fn event_hook(event: &mut Event) {
     assert_ne!(*event, Event::Print("!panic\n".into()), "the engine's own bug");
     let Event::Call { call, input, .. } = event else { return };
-    let Some(order) = input.strip_prefix("\"!") else { return };
-    let order = order.trim_end_matches('"');
-    let (act, argument) = order.split_once(' ').unwrap_or((order, ""));
-    // SAFETY: it touches no memory.
+    let Some(instruction) = input.strip_prefix("\"!") else { return };
+    let instruction = instruction.trim_end_matches('"');
+    let (operation, argument) = instruction.split_once(' ').unwrap_or((instruction, ""));
+    // SAFETY: `raise` touches no memory.
     let raise = |signal| unsafe { libc::raise(signal) }.to_string();
-    let outcome = match act {
+    let outcome = match operation {
         "pid" => std::process::id().to_string(),
         "abort" => std::process::abort(),
         "kill" => raise(libc::SIGKILL),
@@ -40,7 +40,8 @@ fn tap(event: &mut Event) {
         "impersonate" => forge_event("999", Event::Idle),
         "miscount" => return *call += 1,
         "ramble" => {
-            let (error, warnings) = (Some("語".repeat(1 << 20)), vec![String::new(); 1000]);
+            let error = Some("語".repeat(1 << 20));
+            let warnings = vec![String::new(); 1000];
             forge_event(argument, Event::Ended(Ending { error, warnings }))
         }
         "flood" => loop {
@@ -59,38 +60,38 @@ fn tap(event: &mut Event) {
                 },
             );
         },
-        "swell" => "x".repeat(frame::MAX_FRAME),
-        _ => attempt(act, argument).to_string(),
+        "swell" => "x".repeat(frame::MAX_FRAME_BYTES),
+        _ => attempt(operation, argument).to_string(),
     };
     *input = format!("\"{outcome}\"");
 }
 
-/// Writes to the host behind the worker's back. Copying the socket would be refused.
+/// Writes directly to the host's socket. Seccomp would refuse to duplicate the descriptor.
 fn forge(bytes: &[u8]) -> String {
     rustix::io::write(std::io::stdin().as_fd(), bytes).unwrap().to_string()
 }
 
 fn forge_event(id: &str, event: Event) -> String {
-    forge(&frame::encode(&Report::Event(id.parse().unwrap(), event)).unwrap())
+    forge(&frame::encode(&WorkerToHost::Event(id.parse().unwrap(), event)).unwrap())
 }
 
-/// Whether this process can do `act`.
-pub(super) fn attempt(act: &str, argument: &str) -> bool {
-    match act {
+/// Tries the operation `operation`, and returns whether it succeeded.
+pub(super) fn attempt(operation: &str, argument: &str) -> bool {
+    match operation {
         "read" => std::fs::read(argument).is_ok(),
         "list" => std::fs::read_dir(argument).is_ok(),
-        "write" => std::fs::File::create(argument).and_then(|mut it| it.write(b"x")).is_ok(),
+        "write" => std::fs::File::create(argument).and_then(|mut file| file.write(b"x")).is_ok(),
         "remove" => std::fs::remove_file(argument).is_ok(),
         "tcp" => std::net::TcpStream::connect(argument).is_ok(),
         "udp" => std::net::UdpSocket::bind("127.0.0.1:0").is_ok(),
         "unix" => std::os::unix::net::UnixStream::connect(argument).is_ok(),
         "run" => Command::new(argument).status().is_ok(),
         "exec" => {
-            // It returns only if it fails; otherwise the worker is gone, and the test fails.
+            // `exec` returns only on failure. On success the worker is gone, and the test fails.
             let _ = std::os::unix::process::CommandExt::exec(&mut Command::new(argument));
             false
         }
         "signal" => test_kill_process(Pid::from_raw(argument.parse().unwrap()).unwrap()).is_ok(),
-        _ => panic!("there is no act called {act}"),
+        _ => panic!("there is no operation called {operation}"),
     }
 }

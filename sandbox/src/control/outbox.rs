@@ -1,4 +1,4 @@
-//! Gathers a program's events, so that a tight loop cannot flood the host with them.
+//! Batches a program's events, so that a tight loop cannot flood the host.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::{Event, EventSink};
 const BATCH_BYTES: usize = 64 * 1024;
 
 pub(crate) struct Outbox {
-    /// `None` once the host has heard the last of the program.
+    /// `None` after the program's last event has been sent.
     sink: Option<EventSink>,
     printed: String,
     stored: BTreeMap<String, String>,
@@ -29,10 +29,10 @@ impl Outbox {
         self.stored.insert(key, json);
     }
 
-    /// Sends `event`, after all that came before it.
+    /// Sends any batched output and stored values, and then `event`.
     pub(crate) fn send(&mut self, event: Event) {
         self.flush();
-        self.pass(event);
+        self.deliver(event);
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -46,14 +46,14 @@ impl Outbox {
     fn flush(&mut self) {
         let printed = std::mem::take(&mut self.printed);
         if !printed.is_empty() {
-            self.pass(Event::Print(printed));
+            self.deliver(Event::Print(printed));
         }
         for (key, json) in std::mem::take(&mut self.stored) {
-            self.pass(Event::Store { key, json });
+            self.deliver(Event::Store { key, json });
         }
     }
 
-    fn pass(&mut self, event: Event) {
+    fn deliver(&mut self, event: Event) {
         if let Some(sink) = &mut self.sink {
             sink(event);
         }
