@@ -1,22 +1,23 @@
-//! Holding Troupe's own work, such as its git commands and file tools, to the places that it must write.
+//! Restricts Troupe's own work, such as its git commands and file tools, to the paths that it must
+//! write.
 
 use std::io;
 use std::path::PathBuf;
 
-/// What a process or a thread may do to the world. It may read all that its user can.
+/// Limits on a process or thread. It may still read everything that its user can.
 #[derive(Clone, Debug, Default)]
 pub struct Confinement {
-    /// The files and folders that it may write. One that is missing is left out, and so is one whose
-    /// path has a link in it, which an agent may have put there.
+    /// The files and folders that may be written. A missing path is skipped, and so is a path
+    /// through a link, which an agent may have put there.
     pub writable: Vec<PathBuf>,
-    /// What else it may do.
+    /// What else is allowed.
     pub reach: Reach,
 }
 
-/// What a process may do beside reading and writing, from least to most.
+/// What a confined process may do besides reading and writing, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub enum Reach {
-    /// Nothing.
+    /// Nothing more.
     #[default]
     Nothing,
     /// Change files' modes, owners and times, anywhere.
@@ -25,7 +26,8 @@ pub enum Reach {
     Others,
 }
 
-/// Confines the calling thread for good. It makes bare system calls, and does not allocate.
+/// Confines the calling thread permanently. Entering makes only raw system calls, and does not
+/// allocate.
 pub(crate) struct PreparedConfinement(Box<dyn Fn() -> io::Result<()> + Send + Sync>);
 
 impl PreparedConfinement {
@@ -35,20 +37,20 @@ impl PreparedConfinement {
 }
 
 impl Confinement {
-    /// One that may write `writable`.
+    /// Creates a confinement that allows writing `writable`.
     pub fn new(writable: Vec<PathBuf>, reach: Reach) -> Self {
         Self { writable, reach }
     }
 
-    /// Whether this system has Landlock, which it takes.
+    /// Whether this system has Landlock, which confinement requires.
     pub fn is_supported() -> bool {
         #[cfg(target_os = "linux")]
-        return crate::linux::landlock::is_supported();
+        return crate::kernel::landlock::is_supported();
         #[cfg(not(target_os = "linux"))]
         false
     }
 
-    /// Runs `work` on a thread that is confined, so that no link or race can lead it elsewhere.
+    /// Runs `work` on a confined thread, so that no link or race can redirect its writes.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
         let prepared = self.prepare()?;
         std::thread::scope(|scope| {
@@ -58,16 +60,35 @@ impl Confinement {
         })
     }
 
-    /// Does all that allocates, so that the rest can be done between fork and exec.
+    /// Does everything that allocates, so that the rest can be done between fork and exec.
     #[cfg(target_os = "linux")]
     pub(crate) fn prepare(&self) -> io::Result<PreparedConfinement> {
-        use crate::linux::{filter, landlock};
-        let ruleset = landlock::for_own_work(self)?;
-        let filter = (self.reach < Reach::Others).then(|| filter::for_own_work(self.reach));
+        let is_isolated = self.reach < Reach::Others;
+        let ruleset = crate::kernel::landlock::for_own_work(&self.writable, is_isolated)?;
+        let filter = is_isolated.then(|| self.seccomp_filter());
         Ok(PreparedConfinement(Box::new(move || {
             ruleset.enter()?;
-            filter.as_ref().map_or(Ok(()), |filter| filter.install())
+            if let Some(filter) = &filter {
+                filter.install()?;
+            }
+            Ok(())
         })))
+    }
+
+    /// Troupe's own work has no broker, so this filter only refuses calls.
+    #[cfg(target_os = "linux")]
+    fn seccomp_filter(&self) -> crate::kernel::seccomp::Filter {
+        use crate::kernel::seccomp::{FilterBuilder, SeccompAction};
+        use crate::kernel::syscalls;
+
+        let mut builder = FilterBuilder::default();
+        builder.always(syscalls::UNINSPECTABLE_CALLS, SeccompAction::Fail(libc::ENOSYS));
+        builder.always(&[libc::SYS_socket], SeccompAction::Fail(libc::EACCES));
+        if self.reach < Reach::Attributes {
+            let calls = syscalls::attribute_calls().chain([libc::SYS_truncate]);
+            builder.always(&Vec::from_iter(calls), SeccompAction::Fail(libc::EACCES));
+        }
+        builder.build()
     }
 
     #[cfg(not(target_os = "linux"))]

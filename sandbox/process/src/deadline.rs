@@ -1,30 +1,32 @@
 //! Deadlines that do not count the time for which this process was suspended.
 //!
-//! The system's clock runs on under Ctrl-Z, in a frozen container and in a paused virtual machine.
-//! On waking, every plain timer fires at once, ahead of the results that arrived in good time. So a
-//! deadline is waited out in steps, and a step whose end we were not there to see is taken again.
+//! The system clock keeps running under Ctrl-Z, in a frozen container and in a paused virtual
+//! machine. On waking, every plain timer fires at once, ahead of results that arrived in time. So a
+//! deadline is counted down in steps, and a step that ended during a suspension is repeated.
 
 use std::io;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-/// A suspension that fits inside one step goes unnoticed, so it costs this share of a deadline at most.
+/// The number of steps in a deadline. A suspension that fits inside one step goes unnoticed, so it
+/// costs at most one step.
 const STEPS: u32 = 16;
 const SHORTEST_STEP: Duration = Duration::from_millis(50);
 const LONGEST_STEP: Duration = Duration::from_hours(1);
-/// A timer that is later than this shows that the process was not running.
-const MOST_LATENESS: Duration = Duration::from_millis(250);
-/// How long [`sleep`] lets others go first after a suspension.
+/// A timer that fires later than this shows that the process was suspended.
+const SUSPENSION_THRESHOLD: Duration = Duration::from_millis(250);
+/// How long [`sleep`] lets other work catch up after a suspension.
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 
-/// A length of time that is being waited out. It keeps no timer of its own.
+/// A duration that is being counted down. The owner calls [`check`](Self::check); there is no timer
+/// inside.
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
     length: Duration,
     counts_suspensions: bool,
     step_start: Instant,
-    /// What was left when the current step started.
+    /// The time that remained when the current step started.
     left: Duration,
 }
 
@@ -40,23 +42,23 @@ impl From<TimedOut> for io::Error {
 }
 
 impl Deadline {
-    /// Passes once the process has been running for `length`.
+    /// A deadline that passes once the process has been running for `length`.
     pub fn after(length: Duration, now: Instant) -> Self {
         Self { length, counts_suspensions: false, step_start: now, left: length }
     }
 
-    /// Passes after `length` whether the process runs or not, as a pause should.
+    /// A deadline that passes after `length` even if the process is suspended, as a pause should.
     pub fn by_the_clock(length: Duration, now: Instant) -> Self {
         Self { counts_suspensions: true, ..Self::after(length, now) }
     }
 
-    /// Starts the whole wait again.
+    /// Restarts the countdown from its full length.
     pub fn restart(&mut self, now: Instant) {
         self.step_start = now;
         self.left = self.length;
     }
 
-    /// How long it has to go, if the process is not suspended.
+    /// The time remaining, if the process is not suspended.
     pub fn remaining(&self, now: Instant) -> Duration {
         self.left.saturating_sub(now - self.step_start)
     }
@@ -66,9 +68,9 @@ impl Deadline {
         self.step_start + self.step()
     }
 
-    /// Counts the steps that have ended, and gives whether the deadline has passed.
+    /// Counts the steps that have ended, and returns whether the deadline has passed.
     pub fn check(&mut self, now: Instant) -> bool {
-        if !self.counts_suspensions && now - self.next_check() > MOST_LATENESS {
+        if !self.counts_suspensions && now - self.next_check() > SUSPENSION_THRESHOLD {
             self.step_start = now;
         }
         while !self.left.is_zero() && self.next_check() <= now {
@@ -80,8 +82,8 @@ impl Deadline {
     }
 
     fn step(&self) -> Duration {
-        let usual = if self.counts_suspensions { self.length } else { self.length / STEPS };
-        usual.clamp(SHORTEST_STEP, LONGEST_STEP).min(self.left)
+        let preferred = if self.counts_suspensions { self.length } else { self.length / STEPS };
+        preferred.clamp(SHORTEST_STEP, LONGEST_STEP).min(self.left)
     }
 
     async fn wait(mut self) {
@@ -94,7 +96,7 @@ impl Deadline {
     }
 }
 
-/// Runs `work` until it is done, or the process has been running for `length`.
+/// Runs `work` until it finishes, or until the process has been running for `length`.
 pub async fn timeout<T>(length: Duration, work: impl Future<Output = T>) -> Result<T, TimedOut> {
     let deadline = Deadline::after(length, Instant::now());
     tokio::select! {
@@ -104,12 +106,12 @@ pub async fn timeout<T>(length: Duration, work: impl Future<Output = T>) -> Resu
     }
 }
 
-/// Sleeps by the clock. A sleep may be racing other work, so one that ends during a suspension first
-/// lets in the results that arrived meanwhile.
+/// Sleeps for `length` of wall-clock time. A sleep may be racing other work, so if it ends during a
+/// suspension, it first lets through the results that arrived meanwhile.
 pub async fn sleep(length: Duration) {
     let start = Instant::now();
     tokio::time::sleep(length).await;
-    if start.elapsed().saturating_sub(length) > MOST_LATENESS {
+    if start.elapsed().saturating_sub(length) > SUSPENSION_THRESHOLD {
         Deadline::after(length.min(CATCH_UP_TIME), Instant::now()).wait().await;
     }
 }

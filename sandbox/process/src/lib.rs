@@ -1,40 +1,47 @@
-//! Starting, confining and ending processes, and sharing out the descriptors and threads that they take.
+//! Starts, confines and ends processes, and shares out the descriptors and threads that they use.
 //!
-//! A [`Sandbox`] holds the commands of one workspace, each to its [`CommandPolicy`]. A [`Confinement`]
-//! is the lighter limit on Troupe's own writes. Programs embed `troupe-actors`; this crate is one of
-//! its internals.
+//! A [`Sandbox`] runs the commands of one workspace, each under its [`CommandPolicy`]. A
+//! [`Confinement`] is the lighter limit on Troupe's own writes. This crate is an internal part of
+//! `troupe-actors`, which is the crate to embed.
+//!
+//! Each folder uses only the folders listed before it:
+//!
+//! - `resources` queues work for descriptors and threads.
+//! - `kernel` wraps Landlock and seccomp.
+//! - `spawn` starts programs.
+//! - `network` is the proxy and the name server for commands.
+//! - `policy` describes what a command may do.
+//! - `linux` and `seatbelt` enforce a policy on Linux and macOS.
 
 mod confinement;
 pub mod deadline;
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a broker"))]
-mod git_config;
+#[cfg(target_os = "linux")]
+mod kernel;
 #[cfg(target_os = "linux")]
 mod linux;
 mod memory_limit;
 mod network;
 mod policy;
 mod process_tree;
-mod program_output;
-mod protected;
-mod reaper;
+mod procfs;
 pub mod resources;
 mod sandbox;
 mod seatbelt;
 mod spawn;
 
 pub use confinement::{Confinement, Reach};
-pub use git_config::{is_harmless_git_key, list_git_config};
 pub use memory_limit::MemoryLimit;
 pub use network::{ConnectionError, ConnectionGate, Destination, Route};
-pub use policy::{CommandPolicy, FilePolicy, HiddenPaths, NetworkPolicy, PathCallback};
+pub use policy::{
+    CommandPolicy, FilePolicy, HiddenPaths, NetworkPolicy, PathCallback, ProtectedPaths,
+    Protection, is_harmless_git_key, list_git_config,
+};
 pub use process_tree::ProcessTree;
-pub use program_output::output_of;
-pub use protected::{ProtectedPaths, Protection};
-pub use reaper::Reaper;
 pub use sandbox::{Mechanism, Sandbox};
-pub use spawn::{Child, PreExec, Program, open_pipe};
+pub use spawn::{Child, PreExec, Program, Reaper, find_program, open_pipe, output_of};
 
-/// Locks `mutex`. What this crate's mutexes guard stays sound if a holder panics.
+/// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a
+/// panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

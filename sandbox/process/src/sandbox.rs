@@ -1,4 +1,4 @@
-//! The sandbox of one workspace, on whatever this system offers.
+//! The sandbox of one workspace, built on whatever this system offers.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 
 #[cfg(target_os = "linux")]
 use crate::linux::LinuxSandbox;
+use crate::policy::CommandPolicy;
 use crate::seatbelt::SeatbeltSandbox;
-use crate::{Child, CommandPolicy, Program};
+use crate::spawn::{Child, Program};
 
-/// What a sandbox is made of.
+/// The kernel features that a sandbox uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mechanism {
     /// Linux's namespaces, with Landlock and seccomp.
@@ -21,8 +22,8 @@ pub enum Mechanism {
     Seatbelt,
 }
 
-/// Holds commands that can reach each other's servers and processes, and nothing else's. On Linux,
-/// dropping it kills them all.
+/// Runs commands that can reach each other's servers and processes, and no others. On Linux,
+/// dropping the sandbox kills them all.
 pub struct Sandbox(Backend);
 
 enum Backend {
@@ -36,7 +37,8 @@ enum Backend {
 }
 
 impl Sandbox {
-    /// Why this system cannot confine commands, if it cannot. The first call tries it out.
+    /// Why this system cannot confine commands, or `None` if it can. The first call probes the
+    /// system.
     pub fn obstacle() -> Option<&'static str> {
         static OBSTACLE: OnceLock<Option<&str>> = OnceLock::new();
         if let Some(known) = OBSTACLE.get() {
@@ -46,33 +48,41 @@ impl Sandbox {
         let probed = crate::linux::probe();
         #[cfg(not(target_os = "linux"))]
         let probed = crate::seatbelt::probe();
-        // A probe that found no thread or descriptor says nothing, and a start would fail closed.
-        probed.map_or(None, |obstacle| *OBSTACLE.get_or_init(|| obstacle))
+        match probed {
+            Ok(obstacle) => *OBSTACLE.get_or_init(|| obstacle),
+            // A probe that lacked a thread or descriptor proves nothing, and a start would fail
+            // closed.
+            Err(_) => None,
+        }
     }
 
-    /// `cat` is that program, which keeps namespaces alive. With `shares_network`, its commands are on
-    /// the machine's own network, as [`NetworkPolicy::Open`](crate::NetworkPolicy::Open) needs.
+    /// Creates a sandbox. `cat` is the path of that program, which runs idle to keep the namespaces
+    /// alive. With `shares_network`, commands use the machine's own network, as
+    /// [`NetworkPolicy::Open`](crate::NetworkPolicy::Open) requires.
     #[cfg(target_os = "linux")]
     pub fn new(cat: &Path, shares_network: bool) -> io::Result<Self> {
         Ok(Self(Backend::Linux(LinuxSandbox::new(cat, shares_network)?)))
     }
 
-    /// The arguments matter only on Linux.
+    /// Creates a sandbox. The arguments matter only on Linux.
     #[cfg(not(target_os = "linux"))]
     pub fn new(_cat: &Path, _shares_network: bool) -> io::Result<Self> {
         Ok(Self(Backend::Seatbelt(SeatbeltSandbox::new()?)))
     }
 
-    /// What it is made of.
+    /// The kernel features that this sandbox uses.
     pub fn mechanism(&self) -> Mechanism {
         match &self.0 {
             #[cfg(target_os = "linux")]
-            Backend::Linux(sandbox) => sandbox.mechanism(),
+            Backend::Linux(sandbox) if sandbox.has_namespaces() => Mechanism::Namespaces,
+            #[cfg(target_os = "linux")]
+            Backend::Linux(_) => Mechanism::Landlock,
             Backend::Seatbelt(_) => Mechanism::Seatbelt,
         }
     }
 
-    /// Starts `program`, which must begin a session of its own, as [`Program::start`] does.
+    /// Starts `program` under `policy`. The program must start its own session. `streams` are as
+    /// for [`Program::start`].
     pub fn start(
         &self,
         program: Program,

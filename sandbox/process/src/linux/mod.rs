@@ -1,31 +1,20 @@
 //! The sandbox on Linux.
 //!
-//! Landlock decides what a command can read, and grants writes to the places where nothing is protected.
-//! It cannot take a file out of a folder that it grants, and it does not see a connection's address. So
-//! a seccomp filter hands those calls to a broker in this process, which checks each and then makes it
-//! itself. A call that the broker lets go on is still held by Landlock, so changing its arguments after
-//! the check gains nothing.
+//! Landlock decides what a command can read, and grants writes to the folders where nothing is
+//! protected. It cannot exclude a file from a folder that it grants, and it does not see a
+//! connection's address. So a seccomp filter passes those calls to a broker in this process, which
+//! checks each call and then makes it itself. A call that the broker hands back to the kernel is
+//! still subject to Landlock, so changing its arguments after the check gains nothing.
 //!
-//! Where the kernel gives namespaces, a sandbox also has its own processes, terminals and loopback
-//! network. Where it does not, the broker tells the sandbox's own processes and servers from others.
+//! Where the kernel allows namespaces, a sandbox also has its own processes, terminals and loopback
+//! network. Where it does not, the broker tells the sandbox's own processes and servers from
+//! others.
 
-mod attributes;
 mod broker;
-mod calls;
-mod files;
-pub(crate) mod filter;
-mod git_files;
-pub(crate) mod landlock;
-mod members;
+mod command_filter;
 mod namespaces;
-mod notification;
-mod opening;
 mod orphans;
-mod paths;
-mod reading;
-mod servers;
-mod sockets;
-mod write_checks;
+mod read_rules;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -34,31 +23,32 @@ use std::sync::Arc;
 
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-use self::broker::Broker;
-use self::calls::Interception;
-use self::files::FileBroker;
-use self::members::Members;
+use self::broker::{Broker, FileBroker, SandboxState, SocketBroker};
+use self::command_filter::InterceptionSettings;
 use self::namespaces::Namespaces;
-use self::reading::ReadRules;
-use self::servers::OwnServers;
-use self::sockets::SocketBroker;
-use crate::network::dns::{NameTable, RESOLVER_OPTIONS};
+use self::read_rules::ReadRulesCache;
+use crate::kernel::landlock;
+use crate::kernel::seccomp::FilterBuilder;
+use crate::network::dns::RESOLVER_OPTIONS;
 use crate::network::proxy;
-use crate::{Child, CommandPolicy, Mechanism, NetworkPolicy, Program};
+use crate::policy::{CommandPolicy, NetworkPolicy};
+use crate::resources::is_shortage;
+use crate::spawn::{Child, Program};
 
-/// Gives why commands cannot be confined, if that is so.
+/// Returns the reason why commands cannot be confined, or `None` if they can.
 pub(crate) fn probe() -> io::Result<Option<&'static str>> {
     if !landlock::is_supported() {
         return Ok(Some("it takes Linux 5.19 or later, with Landlock enabled"));
-    } else if !orphans::may_read_descendants() {
+    }
+    if !orphans::may_read_descendants() {
         return Ok(Some(
             "kernel.yama.ptrace_scope keeps Troupe from reading its commands' system calls",
         ));
     }
-    // A filter binds only the thread that installs it.
-    let trial =
-        std::thread::Builder::new().spawn(|| filter::for_probe().install_with_listener())?;
-    match trial.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+    // A filter binds only the thread that installs it, so a throwaway thread tries one.
+    let attempt = std::thread::Builder::new()
+        .spawn(|| FilterBuilder::default().build().install_with_listener())?;
+    match attempt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
         Ok(_) => Ok(None),
         Err(error) if is_shortage(&error) => Err(error),
         Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
@@ -68,22 +58,10 @@ pub(crate) fn probe() -> io::Result<Option<&'static str>> {
     }
 }
 
-fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN))
-}
-
 pub(crate) struct LinuxSandbox {
     namespaces: Option<Namespaces>,
-    read_rules: ReadRules,
+    read_rules: ReadRulesCache,
     state: Arc<SandboxState>,
-}
-
-/// What the brokers of one sandbox's commands know together.
-struct SandboxState {
-    has_namespaces: bool,
-    members: Members,
-    servers: OwnServers,
-    names: NameTable,
 }
 
 impl LinuxSandbox {
@@ -96,17 +74,12 @@ impl LinuxSandbox {
                 None
             }
         };
-        let state = SandboxState {
-            has_namespaces: namespaces.is_some(),
-            members: Members::default(),
-            servers: OwnServers::default(),
-            names: NameTable::default(),
-        };
-        Ok(Self { namespaces, read_rules: ReadRules::default(), state: state.into() })
+        let state = SandboxState::new(namespaces.is_some());
+        Ok(Self { namespaces, read_rules: ReadRulesCache::default(), state: state.into() })
     }
 
-    pub(crate) fn mechanism(&self) -> Mechanism {
-        if self.namespaces.is_some() { Mechanism::Namespaces } else { Mechanism::Landlock }
+    pub(crate) fn has_namespaces(&self) -> bool {
+        self.namespaces.is_some()
     }
 
     pub(crate) fn start(
@@ -123,19 +96,22 @@ impl LinuxSandbox {
             }
             None => "/".into(),
         };
+
         let reads = self.read_rules.ruleset(&root, &files.hidden)?;
-        let writes = landlock::for_writes(&root, &files)?;
-        let interception = Interception {
+        let writes =
+            landlock::for_writes(&root, &files.writable, |path| files.protected.may_protect(path))?;
+        let interception = InterceptionSettings {
             has_namespaces: self.state.has_namespaces,
-            intercepts_reads: reading::lacks_new_files(&files)
+            intercepts_reads: read_rules::can_create_beside_hidden(&files)
                 || !files.substitutes.is_empty()
                 || is_unreadable.is_some(),
             network: &network,
         };
-        let filter = calls::filter(&interception);
+        let filter = command_filter::build(&interception);
+
         let sockets = match network {
             NetworkPolicy::Gated(gate) => {
-                proxy::announce(&mut program, sockets::PROXY_ADDRESS);
+                proxy::set_environment(&mut program, broker::PROXY_ADDRESS);
                 program.env("RES_OPTIONS", RESOLVER_OPTIONS);
                 Some(SocketBroker::new(gate, self.state.clone()).into())
             }
@@ -143,13 +119,14 @@ impl LinuxSandbox {
         };
         let files = FileBroker::new(files, on_protected_write, is_unreadable).into();
         let to_broker = Broker { state: self.state.clone(), files, sockets }.start()?;
+
         program.pre_exec.push(move || {
             drop_capabilities()?;
-            // The kernel copies the rules that a process has for each ruleset that it adds, so the long one
-            // comes last.
+            // The kernel copies a process's existing rules each time it adds a ruleset, so the long
+            // ruleset comes last.
             writes.enter()?;
             reads.enter()?;
-            notification::send_listener(&to_broker, &filter.install_with_listener()?)
+            broker::send_listener(&to_broker, &filter.install_with_listener()?)
         });
         program.start(streams)
     }
@@ -157,11 +134,12 @@ impl LinuxSandbox {
 
 impl Drop for LinuxSandbox {
     fn drop(&mut self) {
-        self.state.members.kill_detached();
+        self.state.kill_detached();
     }
 }
 
-/// Root keeps its rights to files, which Landlock limits, and no others.
+/// Drops root's capabilities, except those for files, which Landlock limits, and for binding low
+/// ports.
 fn drop_capabilities() -> io::Result<()> {
     let kept = CapabilitySet::CHOWN
         | CapabilitySet::DAC_OVERRIDE

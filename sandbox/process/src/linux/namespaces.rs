@@ -10,11 +10,10 @@ use rustix::mount::{MountFlags, mount};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getegid, geteuid, pidfd_getfd, pidfd_open};
 
-use crate::Program;
-use crate::spawn::{NamespaceEntry, OwnedProcess};
+use crate::spawn::{NamespaceHandle, OwnedProcess, Program};
 
 pub(super) struct Namespaces {
-    /// When this ends, the kernel kills all that is in them.
+    /// When this process ends, the kernel kills everything in the namespaces.
     first_process: OwnedProcess,
     kinds: CloneFlags,
 }
@@ -26,6 +25,7 @@ impl Namespaces {
             | CloneFlags::CLONE_NEWPID
             | CloneFlags::CLONE_NEWIPC;
         kinds.set(CloneFlags::CLONE_NEWNET, !shares_network);
+
         let mut program = Program::new(cat, "/".as_ref());
         program.pre_exec.leave_terminal(None)?;
         program.pre_exec.push(mount_own_file_systems);
@@ -33,26 +33,29 @@ impl Namespaces {
         if !shares_network {
             program.pre_exec.push(start_loopback);
         }
+
         let first_process =
             program.start_in_new_namespaces(lifetime_pipe()?.try_clone()?.into(), kinds)?;
         let namespaces = Self { first_process, kinds };
         namespaces.map_ids()?;
-        // A private network is of no use unless the broker can take hold of the sockets in it.
+        // A private network is useless unless the broker can copy the sockets in it, so that is
+        // tried now.
         pidfd_getfd(&*namespaces.entry()?.pidfd, 0, PidfdGetfdFlags::empty())?;
         Ok(namespaces)
     }
 
-    pub(super) fn entry(&self) -> io::Result<NamespaceEntry> {
+    pub(super) fn entry(&self) -> io::Result<NamespaceHandle> {
         let pidfd = pidfd_open(self.first_process.id()?, PidfdFlags::empty())?;
-        Ok(NamespaceEntry { pidfd: Arc::new(pidfd), kinds: self.kinds })
+        Ok(NamespaceHandle { pidfd: Arc::new(pidfd), kinds: self.kinds })
     }
 
-    /// The file system as it is seen inside.
+    /// A path to the file system as it is seen inside the namespaces.
     pub(super) fn root(&self) -> io::Result<PathBuf> {
         self.proc_file("root")
     }
 
-    /// Every id keeps its number. Only root may map others' than its own, whose files it may need.
+    /// Maps every id to itself. Only root may map ids other than its own, and it may need those
+    /// users' files.
     fn map_ids(&self) -> io::Result<()> {
         std::fs::write(self.proc_file("setgroups")?, "deny")?;
         for (name, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
@@ -69,7 +72,7 @@ impl Namespaces {
     }
 }
 
-/// All the ids that this process's own map `name` has.
+/// Maps each id in this process's own map file `name` to itself.
 fn identity_map(name: &str) -> io::Result<String> {
     let mut map = String::new();
     for line in std::fs::read_to_string(format!("/proc/self/{name}"))?.lines() {
@@ -80,7 +83,7 @@ fn identity_map(name: &str) -> io::Result<String> {
     Ok(map)
 }
 
-/// A pipe that gives nothing until this process ends, however it ends.
+/// A pipe that delivers nothing, and closes when this process ends in any way.
 fn lifetime_pipe() -> io::Result<&'static PipeReader> {
     static PIPE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
     if let Some((reader, _)) = PIPE.get() {
@@ -90,14 +93,15 @@ fn lifetime_pipe() -> io::Result<&'static PipeReader> {
     Ok(&PIPE.get_or_init(|| pipe).0)
 }
 
-/// So a command sees only the sandbox's processes, and cannot open the user's terminals.
+/// Mounts a new `/proc` and `/dev/pts`, so that a command sees only the sandbox's processes and
+/// cannot open the user's terminals.
 fn mount_own_file_systems() -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
     mount(c"proc", c"/proc", c"proc", flags | MountFlags::NODEV, None)?;
     Ok(mount(c"devpts", c"/dev/pts", c"devpts", flags, c"ptmxmode=0666,mode=0620")?)
 }
 
-/// The kernel reaps the children of a process that ignores SIGCHLD, and that outlasts an exec.
+/// Ignores SIGCHLD, so that the kernel reaps this process's children. The setting survives an exec.
 #[allow(unsafe_code, reason = "signal dispositions have no safe interface")]
 fn reap_orphans() -> io::Result<()> {
     use nix::sys::signal::{SigHandler, Signal, signal};

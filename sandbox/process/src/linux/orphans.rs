@@ -1,7 +1,8 @@
-//! Keeping a command's orphans within the broker's reach, where there is no PID namespace.
+//! Keeps a command's orphans within the broker's reach where there is no PID namespace.
 //!
-//! With Yama, as on Ubuntu, a process may read only the memory of its descendants. A server whose shell
-//! has exited would stop being one. So this process adopts orphans, and must then reap them.
+//! With Yama, as on Ubuntu, a process may read only the memory of its descendants. A server whose
+//! shell has exited would no longer be a descendant. So this process adopts orphans, and must then
+//! reap them.
 
 use std::io;
 use std::sync::Mutex;
@@ -11,7 +12,7 @@ use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 
 use crate::lock;
-use crate::process_tree::session_of;
+use crate::procfs::session_of;
 
 const ONLY_DESCENDANTS: u8 = 1;
 const ONLY_ROOT: u8 = 2;
@@ -23,7 +24,7 @@ fn yama_scope() -> u8 {
 
 pub(super) fn may_read_descendants() -> bool {
     let scope = yama_scope();
-    scope < ONLY_ROOT || scope == ONLY_ROOT && geteuid().is_root()
+    scope < ONLY_ROOT || (scope == ONLY_ROOT && geteuid().is_root())
 }
 
 pub(super) fn adopt_if_needed() -> io::Result<()> {
@@ -32,6 +33,7 @@ pub(super) fn adopt_if_needed() -> io::Result<()> {
     if *is_adopting || yama_scope() != ONLY_DESCENDANTS {
         return Ok(());
     }
+
     let mut signals = Signals::new([SIGCHLD])?;
     let thread = std::thread::Builder::new().name("orphan-reaper".into());
     thread.spawn(move || signals.forever().for_each(|_| reap_adopted()))?;
@@ -40,20 +42,18 @@ pub(super) fn adopt_if_needed() -> io::Result<()> {
     Ok(())
 }
 
-/// A child that this process started is in its session or leads one, and is left to whoever waits for it.
+/// Reaps adopted children only. A child that this process started is in its session or leads a
+/// session, and is left for the code that waits for it.
 fn reap_adopted() {
     let own = getpid();
-    // Orphans are given to the first thread.
+    // The kernel gives orphans to the main thread.
     let children =
-        std::fs::read_to_string(format!("/proc/self/task/{}/children", own.as_raw_pid()));
-    for child in children
-        .unwrap_or_default()
-        .split_whitespace()
-        .filter_map(|id| Pid::from_raw(id.parse().ok()?))
-    {
-        if session_of(child)
-            .is_some_and(|session| session != child && Some(session) != session_of(own))
-        {
+        std::fs::read_to_string(format!("/proc/self/task/{}/children", own.as_raw_pid()))
+            .unwrap_or_default();
+    for child in children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
+        let is_adopted = session_of(child)
+            .is_some_and(|session| session != child && Some(session) != session_of(own));
+        if is_adopted {
             let _ = waitpid(Some(child), WaitOptions::NOHANG);
         }
     }

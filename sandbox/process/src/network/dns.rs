@@ -1,7 +1,7 @@
-//! Names for programs that use no HTTP proxy, such as database clients and the JVM.
+//! A name server for programs that use no HTTP proxy, such as database clients and the JVM.
 //!
-//! A real look-up would itself carry data out. So each name is given an address that stands for it, and
-//! a connection to that address is judged, and then made, by the name.
+//! A real DNS lookup could itself leak data. So each name is given a placeholder address, and a
+//! connection to that address is checked and then made by name.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -10,11 +10,12 @@ use std::sync::Mutex;
 use crate::lock;
 
 pub(crate) const PORT: u16 = 53;
-/// Has the C library ask over TCP, whose connections the sandbox sees, and for each name as it is.
+/// Makes the C library query over TCP, whose connections the sandbox sees, and without adding
+/// search domains.
 pub(crate) const RESOLVER_OPTIONS: &str = "use-vc ndots:0";
-/// This block is set aside for tests of networks (RFC 2544).
+/// The first placeholder address. Its block is reserved for network tests (RFC 2544).
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 19, 0, 1).to_bits();
-const MOST_NAMES: usize = 10_000;
+const MAX_NAMES: usize = 10_000;
 const HEADER_BYTES: usize = 12;
 const TYPE_A: [u8; 2] = [0, 1];
 const NO_SUCH_NAME: u8 = 3;
@@ -47,20 +48,21 @@ impl NameTable {
         let own_name = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
         if name == own_name || name.ends_with(".localhost") {
             return Some(Ipv4Addr::LOCALHOST);
-        } else if name.ends_with(".invalid")
-            || !matches!(url::Host::parse(name), Ok(url::Host::Domain(_)))
+        }
+        if name.ends_with(".invalid") || !matches!(url::Host::parse(name), Ok(url::Host::Domain(_)))
         {
             return None;
         }
+
         let mut names = lock(&self.0);
         let index = names.iter().position(|known| known == name).unwrap_or(names.len());
-        if index == names.len() && index < MOST_NAMES {
+        if index == names.len() && index < MAX_NAMES {
             names.push(name.into());
         }
-        (index < MOST_NAMES).then(|| Ipv4Addr::from_bits(FIRST_ADDRESS + index as u32))
+        (index < MAX_NAMES).then(|| Ipv4Addr::from_bits(FIRST_ADDRESS + index as u32))
     }
 
-    /// The message format is that of RFC 1035, section 4.1.
+    /// Builds the response to `query`, in the format of RFC 1035, section 4.1.
     fn answer(&self, query: &[u8]) -> Option<Vec<u8>> {
         let mut labels = Vec::new();
         let mut end = HEADER_BYTES;
@@ -68,17 +70,20 @@ impl NameTable {
             labels.push(str::from_utf8(query.get(end + 1..end + 1 + length)?).ok()?);
             end += 1 + length;
         }
-        // After the name come its last zero, a type and a class.
+
+        // The name is followed by its terminating zero, a type and a class.
         let question = query.get(HEADER_BYTES..end + 5).filter(|question| question.len() <= 260)?;
         let address = self.address_of(&labels.join(".").to_lowercase());
         let record = address.filter(|_| query[end + 1..end + 3] == TYPE_A);
         let code = if address.is_some() { 0 } else { NO_SUCH_NAME };
+
         // The flags say that this is a response, with recursion.
         let mut answer = vec![query[0], query[1], 0x81, 0x80 | code];
         answer.extend([0, 1, 0, u8::from(record.is_some()), 0, 0, 0, 0]);
         answer.extend(question);
         if let Some(address) = record {
-            // It points to the question's name, and is of type A and class IN, good for 60 seconds.
+            // The record points to the question's name, has type A and class IN, and lasts 60
+            // seconds.
             answer.extend([0xc0, HEADER_BYTES as u8, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4]);
             answer.extend(address.octets());
         }

@@ -1,4 +1,4 @@
-//! The one way out of a sandbox: a connection that a [`ConnectionGate`] has allowed.
+//! The only way out of a sandbox: a connection that a [`ConnectionGate`] has allowed.
 
 #[cfg(target_os = "linux")]
 pub(crate) mod dns;
@@ -19,7 +19,7 @@ use url::Url;
 pub enum Destination {
     /// A TCP port.
     Host {
-        /// A name in lower case, or an address as a URL has it.
+        /// A name in lower case, or an address as written in a URL.
         host: String,
         /// The port.
         port: u16,
@@ -29,7 +29,7 @@ pub enum Destination {
 }
 
 impl fmt::Display for Destination {
-    /// As a `Network` rule writes it.
+    /// Formats the destination as a `Network` rule would name it.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Host { host, port } => write!(f, "{host}:{port}"),
@@ -41,19 +41,20 @@ impl fmt::Display for Destination {
 /// How an allowed connection is made.
 #[derive(Clone, Debug)]
 pub enum Route {
-    /// To the first of these that answers. They were judged, so the name is not looked up again.
+    /// To the first of these addresses that answers. They were checked, so the name is not looked
+    /// up again.
     Direct(Vec<SocketAddr>),
     /// Through the user's own proxy.
     Proxy(Url),
 }
 
-/// Why there is no connection.
+/// Why a connection was not made.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ConnectionError {
-    /// It is not allowed.
+    /// The connection is not allowed.
     #[error("Refused by Troupe: {0}")]
     Refused(String),
-    /// It is allowed, and failed.
+    /// The connection is allowed, but failed.
     #[error("{0}")]
     Failed(String),
 }
@@ -64,19 +65,21 @@ impl From<io::Error> for ConnectionError {
     }
 }
 
-/// Decides on one command's connections to what lies outside its sandbox.
+/// Decides whether one command may connect to something outside its sandbox.
 pub trait ConnectionGate: Send + Sync {
-    /// `programs` are the names of the process that connects and of its ancestors, if they are known.
+    /// Checks a connection, and returns its route. `programs` are the names of the connecting
+    /// process and its ancestors, if they are known.
     fn permit<'a>(
         &'a self,
         destination: &'a Destination,
         programs: &'a [String],
     ) -> BoxFuture<'a, Result<Route, ConnectionError>>;
 
-    /// Whether this port of the machine is allowed, for a sandbox that must know in advance.
+    /// Whether this local port is allowed, for a sandbox that must know in advance.
     fn allows_local_port(&self, port: u16) -> bool;
 
-    /// The paths of the Unix sockets that are allowed, with `*`, for the same.
+    /// The allowed Unix socket paths, which may contain `*`, for a sandbox that must know in
+    /// advance.
     fn allowed_sockets(&self) -> Vec<String>;
 }
 

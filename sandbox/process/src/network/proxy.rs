@@ -1,4 +1,5 @@
-//! The HTTP proxy that commands are told to use. It opens no TLS, so it knows only hosts and ports.
+//! The HTTP proxy that commands are told to use. It does not decrypt TLS, so it sees only hosts and
+//! ports.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -14,12 +15,13 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 use super::{ConnectionError, ConnectionGate, Destination, Route, upstream};
-use crate::Program;
+use crate::spawn::Program;
 
 type ProxyResponse = Response<Either<Incoming, Full<Bytes>>>;
 
-/// Has `program` and its children use the proxy at `address` for all but their own servers.
-pub(crate) fn announce(program: &mut Program, address: SocketAddr) {
+/// Sets the variables that make `program` and its children use the proxy at `address` for
+/// everything except local servers.
+pub(crate) fn set_environment(program: &mut Program, address: SocketAddr) {
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
         program.env(name, format!("http://{address}"));
     }
@@ -29,7 +31,7 @@ pub(crate) fn announce(program: &mut Program, address: SocketAddr) {
     program.env_remove("ALL_PROXY").env_remove("all_proxy");
 }
 
-/// Serves one connection of a command's. `programs` are as the gate takes them.
+/// Serves one connection from a command. `programs` are passed to [`ConnectionGate::permit`].
 pub(crate) async fn serve(
     stream: TcpStream,
     gate: Arc<dyn ConnectionGate>,
@@ -37,7 +39,7 @@ pub(crate) async fn serve(
 ) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(|request| async {
-        Ok::<_, Infallible>(handle(request, &*gate, &programs).await.unwrap_or_else(explain))
+        Ok::<_, Infallible>(handle(request, &*gate, &programs).await.unwrap_or_else(error_response))
     });
     let mut server = hyper::server::conn::http1::Builder::new();
     server.preserve_header_case(true).half_close(true).auto_date_header(false);
@@ -51,17 +53,19 @@ async fn handle(
 ) -> Result<ProxyResponse, ConnectionError> {
     let is_tunnel = request.method() == Method::CONNECT;
     let uri = request.uri();
-    // The gate must see the one spelling of a host, such as 127.0.0.1 for 0x7f.1.
+    // The gate must see a host's canonical form, such as 127.0.0.1 for 0x7f.1.
     let host = uri.host().and_then(|host| url::Host::parse(host).ok());
     let Some(host) = host.filter(|_| is_tunnel || uri.scheme_str() == Some("http")) else {
         return Err(ConnectionError::Failed("This proxy takes CONNECT, or an http:// URL".into()));
     };
     let host = host.to_string();
     let port = uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
+
     if !is_tunnel {
         let route = gate.permit(&Destination::Host { host: host.clone(), port }, programs).await?;
         return forward(request, &route, &host, port).await;
     }
+
     let mut server = super::connect(gate, &host, port, programs).await?;
     tokio::spawn(async move {
         if let Ok(client) = hyper::upgrade::on(request).await {
@@ -78,12 +82,14 @@ async fn forward(
     port: u16,
 ) -> Result<ProxyResponse, ConnectionError> {
     let failed = |error: hyper::Error| ConnectionError::Failed(format!("{host}:{port}: {error}"));
-    // A server that hosts many sites goes by this header, so it must name the one that was allowed.
+    // A server that hosts many sites chooses by the `Host` header, so the header must name the
+    // allowed site.
     let authority = if port == 80 { host.into() } else { format!("{host}:{port}") };
     let headers = request.headers_mut();
     headers.extend(authority.try_into().ok().map(|value| (HOST, value)));
     headers.remove(PROXY_AUTHORIZATION);
     headers.remove("proxy-connection");
+
     let stream = match route {
         Route::Proxy(proxy) if proxy.scheme() == "http" => {
             headers
@@ -96,6 +102,7 @@ async fn forward(
             upstream::connect(route, host, port).await?
         }
     };
+
     let mut client = hyper::client::conn::http1::Builder::new();
     client.preserve_header_case(true);
     let (mut sender, connection) = client.handshake(TokioIo::new(stream)).await.map_err(failed)?;
@@ -103,7 +110,7 @@ async fn forward(
     Ok(sender.send_request(request).await.map_err(failed)?.map(Either::Left))
 }
 
-fn explain(error: ConnectionError) -> ProxyResponse {
+fn error_response(error: ConnectionError) -> ProxyResponse {
     let mut response = Response::new(Either::Right(Full::from(format!("{error}\n"))));
     *response.status_mut() = match error {
         ConnectionError::Refused(_) => StatusCode::FORBIDDEN,

@@ -1,4 +1,4 @@
-//! Making an allowed connection, directly or through the user's own proxy.
+//! Makes an allowed connection, directly or through the user's own proxy.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,11 +18,11 @@ use url::Url;
 
 use super::Route;
 
-const DEADLINE: Duration = Duration::from_secs(30);
-/// How long one address has before the next is tried beside it, as RFC 8305 advises.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long one address is tried before the next is tried in parallel, as RFC 8305 advises.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
-/// A stream that carries bytes to `host`.
+/// Opens a stream to `host` along `route`.
 pub(super) async fn connect(route: &Route, host: &str, port: u16) -> io::Result<TcpStream> {
     let connecting = async {
         match route {
@@ -30,14 +30,14 @@ pub(super) async fn connect(route: &Route, host: &str, port: u16) -> io::Result<
             Route::Proxy(proxy) => tunnel(proxy, host, port).await,
         }
     };
-    let stream = tokio::time::timeout(DEADLINE, connecting).await??;
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;
     stream.set_nodelay(true)?;
     Ok(stream)
 }
 
-/// A stream to an HTTP proxy itself, which takes plain requests without a tunnel.
+/// Opens a stream to an HTTP proxy itself, for plain requests without a tunnel.
 pub(super) async fn connect_to_proxy(proxy: &Url) -> io::Result<TcpStream> {
-    tokio::time::timeout(DEADLINE, TcpStream::connect(address_of(proxy))).await?
+    tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address_of(proxy))).await?
 }
 
 /// The value of `Proxy-Authorization`, if `proxy` has a user.
@@ -67,6 +67,7 @@ async fn tunnel(proxy: &Url, host: &str, port: u16) -> io::Result<TcpStream> {
     let proxy_uri = uri(address_of(proxy))?;
     let target = uri(format!("{host}:{port}"))?;
     let connector = HttpConnector::new();
+
     let stream = match proxy.scheme() {
         "http" => {
             let mut tunnel = Tunnel::new(proxy_uri, connector);

@@ -1,11 +1,13 @@
-//! Sharing out the descriptors and threads that the system allows this process.
+//! Shares out the descriptors and threads that the system allows this process.
 //!
-//! Work that holds either takes a [`Permit`] first, and queues if there is no room. Work waits only
-//! for a later [`WorkKind`] than its own, and one of each kind is always let in. So the last kind
-//! that waits can always go on, and holders that wait for more cannot deadlock. Earlier kinds stop
-//! at a smaller share of the limits, which leaves room for the work that they wait for.
+//! Work that holds either takes a [`Permit`] first, and queues if there is no capacity. Work waits
+//! only for a later [`WorkKind`] than its own, and one permit of each kind is always granted. So
+//! the last kind that waits can always proceed, and holders that wait for more cannot deadlock.
+//! Earlier kinds stop at a smaller share of the limits, which leaves capacity for the work that
+//! they wait for.
 //!
-//! Other programs draw on some of the same limits, so a permit is no promise. `retry` covers that.
+//! Other programs draw on some of the same limits, so a permit is no guarantee. [`retry`] covers
+//! that case.
 
 mod limits;
 mod retry;
@@ -23,10 +25,11 @@ pub use work::{WorkKind, search_threads};
 
 use crate::lock;
 
-/// Descriptors that are never given out: those of the process itself, and those that are open for a
-/// moment. An eighth of the limit is kept too, up to the second number.
+/// Descriptors that are never given out: the process's own, and those that are open only for a
+/// moment.
 const FIXED_FILES: usize = 20;
-const MOST_SPARE_FILES: usize = 128;
+/// An eighth of the limit is also kept spare, up to this number.
+const MAX_SPARE_FILES: usize = 128;
 
 /// The queue for descriptors and threads. Clones share it.
 #[derive(Clone, Default)]
@@ -34,14 +37,14 @@ pub struct Resources(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// Read at the first need, by when the limit on open files has been raised.
+    /// Read on first use, by which time the limit on open files has been raised.
     capacity: OnceLock<Capacity>,
     state: Mutex<State>,
 }
 
 struct Capacity {
     total: ResourceAmount,
-    /// How many descriptors must really be free, whoever holds the rest.
+    /// How many descriptors must actually be free, whatever holds the rest.
     spare_files: usize,
     /// How many pieces of work may be on blocking threads.
     blocking_work: usize,
@@ -59,7 +62,7 @@ struct Queue {
     waiting: VecDeque<oneshot::Sender<Permit>>,
 }
 
-/// Room for one piece of work. Dropping it lets the next in.
+/// Capacity reserved for one piece of work. Dropping the permit admits the next waiter.
 #[must_use]
 pub struct Permit {
     resources: Resources,
@@ -73,12 +76,12 @@ impl Resources {
         (task.ceiling(Capacity::of_this_process().total).files / task.cost().files).max(1)
     }
 
-    /// Waits for room. Work of one kind is let in in the order that it came.
+    /// Waits for a permit. Work of one kind is admitted in order of arrival.
     pub async fn acquire(&self, work: WorkKind) -> Permit {
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = lock(&self.0.state);
-            if let Some(permit) = self.admit_newcomer(&mut state, work) {
+            if let Some(permit) = self.admit_if_no_queue(&mut state, work) {
                 return permit;
             }
             state.queues.entry(work).or_default().waiting.push_back(sender);
@@ -86,7 +89,7 @@ impl Resources {
         receiver.await.expect("a sender leaves its queue unused only once its receiver is gone")
     }
 
-    /// The same, unless `cancel` comes while it waits.
+    /// Waits for a permit, or returns `None` if `cancel` fires first.
     pub async fn acquire_unless_cancelled(
         &self,
         work: WorkKind,
@@ -99,23 +102,24 @@ impl Resources {
         }
     }
 
-    /// Takes room only if there is some now.
+    /// Takes a permit only if one is available now.
     pub fn try_acquire(&self, work: WorkKind) -> Option<Permit> {
-        self.admit_newcomer(&mut lock(&self.0.state), work)
+        self.admit_if_no_queue(&mut lock(&self.0.state), work)
     }
 
-    fn admit_newcomer(&self, state: &mut State, work: WorkKind) -> Option<Permit> {
+    fn admit_if_no_queue(&self, state: &mut State, work: WorkKind) -> Option<Permit> {
         if state.queues.entry(work).or_default().next_waiter().is_some() {
             return None;
         }
         self.admit(state, work, 0)
     }
 
-    /// `promised_files` have been given to others, who have not opened them yet.
+    /// `promised_files` descriptors have been granted to other waiters, which have not opened them
+    /// yet.
     fn admit(&self, state: &mut State, work: WorkKind, promised_files: usize) -> Option<Permit> {
         let capacity = self.0.capacity.get_or_init(Capacity::of_this_process);
         let is_first = state.queues.entry(work).or_default().holders == 0;
-        if !is_first && !capacity.has_room(state, work, promised_files) {
+        if !is_first && !capacity.can_admit(state, work, promised_files) {
             return None;
         }
         state.queues.entry(work).or_default().holders += 1;
@@ -152,7 +156,7 @@ impl Resources {
 impl Capacity {
     fn of_this_process() -> Self {
         let file_limit = FileLimit::current();
-        let spare_files = (file_limit / 8).min(MOST_SPARE_FILES);
+        let spare_files = (file_limit / 8).min(MAX_SPARE_FILES);
         let threads = ThreadLimit::of_this_process();
         let total = ResourceAmount {
             files: file_limit.saturating_sub(FIXED_FILES + spare_files),
@@ -162,7 +166,7 @@ impl Capacity {
         Self { total, spare_files, blocking_work: threads.blocking_threads() / 2 }
     }
 
-    fn has_room(&self, state: &State, work: WorkKind, promised_files: usize) -> bool {
+    fn can_admit(&self, state: &State, work: WorkKind, promised_files: usize) -> bool {
         let cost = work.cost();
         let ceiling = work.ceiling(self.total);
         if work.is_blocking() && state.blocking_work() >= self.blocking_work {
@@ -174,7 +178,8 @@ impl Capacity {
         if cost.files == 0 {
             return true;
         }
-        // Idle connections, MCP servers and the embedding program hold descriptors without a permit.
+        // Idle connections, MCP servers and the embedding program hold descriptors without a
+        // permit.
         state.used.files + cost.files <= ceiling.files
             && FileLimit::has_free(self.spare_files + promised_files + cost.files)
     }
@@ -188,7 +193,7 @@ impl State {
 }
 
 impl Queue {
-    /// The first that has not given up.
+    /// The first waiter that has not been cancelled.
     fn next_waiter(&mut self) -> Option<&oneshot::Sender<Permit>> {
         while self.waiting.pop_front_if(|waiter| waiter.is_closed()).is_some() {}
         self.waiting.front()

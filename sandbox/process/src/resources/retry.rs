@@ -1,4 +1,4 @@
-//! Trying again when the system has no descriptor or thread to give.
+//! Retries work when the system is out of descriptors or threads.
 
 use std::error::Error;
 use std::io;
@@ -10,10 +10,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// A shortage that lasts this long is worth a warning.
 const LONG_WAIT: Duration = Duration::from_secs(3);
-/// One that lasts this long is a failure after all.
-const PATIENCE: Duration = Duration::from_mins(30);
+/// A shortage that lasts this long is reported as a failure.
+const MAX_TOTAL_WAIT: Duration = Duration::from_mins(30);
 
-/// Whether `error` comes of too few descriptors, threads or processes.
+/// Whether `error`, or its cause, means too few descriptors, threads or processes.
 pub fn is_shortage(error: &(dyn Error + 'static)) -> bool {
     let Some(error) = error.downcast_ref::<io::Error>() else {
         return error.source().is_some_and(is_shortage);
@@ -31,14 +31,14 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Whether it has waited for so long that the user should be told why.
+    /// Whether the wait has been long enough that the user should be told why.
     pub fn is_long(&self) -> bool {
         self.waited >= LONG_WAIT
     }
 
     /// How long to wait before another attempt, or `None` if `error` is final.
     pub fn pause_after(&mut self, error: &(dyn Error + 'static)) -> Option<Duration> {
-        if !is_shortage(error) || self.waited >= PATIENCE {
+        if !is_shortage(error) || self.waited >= MAX_TOTAL_WAIT {
             return None;
         }
         let pause = self.waited.clamp(FIRST_PAUSE, LONGEST_PAUSE);
@@ -47,7 +47,7 @@ impl Backoff {
     }
 }
 
-/// Repeats `attempt` for as long as it fails of a shortage. One that fails must have done nothing.
+/// Repeats `attempt` while it fails from a shortage. A failed attempt must have had no effect.
 pub async fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let mut backoff = Backoff::default();
     loop {
@@ -59,7 +59,7 @@ pub async fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<
     }
 }
 
-/// The same on a blocking thread, where only `cancel` can end the wait.
+/// Like [`retry`], for a blocking thread, where only `cancel` can end the wait.
 pub fn retry_blocking<T, E: Error + 'static>(
     cancel: &CancellationToken,
     mut attempt: impl FnMut() -> Result<T, E>,

@@ -5,14 +5,14 @@ use futures_util::future::{BoxFuture, join_all};
 
 use super::*;
 
-fn with_room(files: usize, threads: usize) -> Resources {
+fn with_capacity(files: usize, threads: usize) -> Resources {
     let capacity =
         Capacity { total: ResourceAmount { files, threads }, spare_files: 0, blocking_work: 2 };
     Resources(Arc::new(Shared { capacity: capacity.into(), state: Mutex::default() }))
 }
 
-/// Holds a session and a Script while it waits for commands and for three agents like itself. Gives
-/// the most that it saw in use.
+/// Simulates an agent that holds a session and a Script while it waits for commands and three
+/// sub-agents. Returns the most descriptors that it saw in use.
 fn agent(resources: &Resources, depth: u8) -> BoxFuture<'_, usize> {
     Box::pin(async move {
         let _session = resources.acquire(WorkKind::session(depth)).await;
@@ -35,7 +35,7 @@ async fn holders_that_wait_for_more_finish_however_little_room_there_is() {
     // One of each kind may pass the limit: four sessions and three calls.
     let overdraft = 4 * 2 + 4 + 3 + 3;
     for (files, threads) in [(0, 0), (7, 100), (40, 3), (100, 100)] {
-        let resources = with_room(files, threads);
+        let resources = with_capacity(files, threads);
         let peaks = join_all((0..20).map(|_| agent(&resources, 0))).await;
         assert!(peaks.iter().all(|&peak| peak <= files + overdraft), "{peaks:?} of {files}");
         assert_eq!(lock(&resources.0.state).used, ResourceAmount::default());
@@ -44,7 +44,7 @@ async fn holders_that_wait_for_more_finish_however_little_room_there_is() {
 
 #[test]
 fn background_commands_that_never_end_leave_room_for_others() {
-    let resources = with_room(100, 1000);
+    let resources = with_capacity(100, 1000);
     let take_all = |work| Vec::from_iter(std::iter::from_fn(|| resources.try_acquire(work)));
     let servers = take_all(WorkKind::BackgroundCommand);
     assert_eq!((servers.len(), take_all(WorkKind::Command).len()), (20, 2));
@@ -52,7 +52,7 @@ fn background_commands_that_never_end_leave_room_for_others() {
 
 #[test]
 fn a_waiter_that_gives_up_passes_its_turn_on() {
-    let resources = with_room(0, 0);
+    let resources = with_capacity(0, 0);
     let held = resources.try_acquire(WorkKind::Command).unwrap();
     let mut waiters = Vec::from_iter((0..4).map(|_| resources.acquire(WorkKind::Command).boxed()));
     assert!(waiters.iter_mut().all(|waiter| waiter.now_or_never().is_none()));

@@ -1,17 +1,17 @@
-//! The kinds of work, and what each takes.
+//! The kinds of work, and the resources that each uses.
 
 use std::ops::{AddAssign, SubAssign};
 
-const MOST_SEARCH_THREADS: usize = 12;
+const MAX_SEARCH_THREADS: usize = 12;
 
-/// What a permit is for. The holder of one may wait only for kinds that come later in this order.
+/// What a permit is for. A permit's holder may wait only for kinds that come later in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkKind {
     /// A session or a Script, which waits for the sub-agents below it.
     Agent {
         /// How many agents are above its session.
         depth: u8,
-        /// A session waits for its Scripts.
+        /// Whether this is a Script. A session waits for its Scripts.
         is_script: bool,
     },
     /// A sandbox that is kept between its commands. Nothing waits for this.
@@ -30,7 +30,7 @@ pub enum WorkKind {
     FileTool,
 }
 
-/// So many descriptors and threads. A process counts as a thread.
+/// A number of descriptors and threads. A process counts as a thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct ResourceAmount {
     pub(super) files: usize,
@@ -56,7 +56,7 @@ impl WorkKind {
             Self::IdleSandbox => ResourceAmount { files: 1, threads: 1 },
             // Pipes and a handle on the process, which is likely to start a few more.
             Self::Git => ResourceAmount { files: 3, threads: 4 },
-            // The same, and the sandbox's thread with its listener.
+            // The same as git, plus the broker's thread and its listener.
             Self::BackgroundCommand | Self::Command => ResourceAmount { files: 4, threads: 5 },
             Self::Connection => ResourceAmount { files: 2, threads: 0 },
             Self::Search => {
@@ -68,7 +68,7 @@ impl WorkKind {
         }
     }
 
-    /// How much of `total` may be in use, by work of all kinds, once this is let in.
+    /// How much of `total` may be in use, by work of all kinds, once this work is admitted.
     pub(super) fn ceiling(self, total: ResourceAmount) -> ResourceAmount {
         let percent = match self {
             Self::Agent { depth, .. } => 55 + 5 * usize::from(depth.min(3)),
@@ -83,7 +83,7 @@ impl WorkKind {
         }
     }
 
-    /// Whether it runs on one of Tokio's blocking threads.
+    /// Whether the work runs on one of Tokio's blocking threads.
     pub(super) fn is_blocking(self) -> bool {
         matches!(self, Self::Search | Self::FileTool)
     }
@@ -91,10 +91,10 @@ impl WorkKind {
 
 /// How many threads a search walks a folder with.
 pub fn search_threads() -> usize {
-    // Counting cores reads files, and a permit must give back just what it took.
+    // Cached, because counting cores reads files, and a permit must release exactly what it took.
     static THREADS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        cores.min(MOST_SEARCH_THREADS)
+        cores.min(MAX_SEARCH_THREADS)
     });
     *THREADS
 }

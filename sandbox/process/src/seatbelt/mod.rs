@@ -1,6 +1,7 @@
 //! The sandbox on macOS: a Seatbelt profile, and the proxy on a loopback port.
 //!
-//! This is built on every system, so that it is checked and its profile is tested there.
+//! This module is built on every system, so that it is compiled and its profile is tested on Linux
+//! too.
 #![cfg_attr(target_os = "linux", allow(dead_code, reason = "Linux has a sandbox of its own"))]
 
 use std::collections::BTreeSet;
@@ -14,31 +15,33 @@ use std::sync::{Arc, Mutex};
 
 use tokio::task::JoinSet;
 
-use crate::network::proxy;
-use crate::protected::{
+use crate::lock;
+use crate::network::{ConnectionGate, proxy};
+use crate::policy::protected::{
     DEPENDENCY_FOLDERS, HARMLESS_NAMES, HARMLESS_SUFFIXES, SETTINGS_FILES, SETTINGS_FOLDERS,
     WORKSPACE_SUFFIX,
 };
-use crate::{
-    Child, CommandPolicy, ConnectionGate, FilePolicy, NetworkPolicy, Program, ProtectedPaths, lock,
-};
+use crate::policy::{CommandPolicy, FilePolicy, NetworkPolicy, ProtectedPaths};
+use crate::spawn::{Child, Program};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 /// What every command may do. Of two rules that match, the later wins.
 const BASE_PROFILE: &str = include_str!("base.sb");
 
-/// Gives why commands cannot be confined, as inside another sandbox, if that is so.
+/// Returns the reason why commands cannot be confined, as inside another sandbox, or `None` if they
+/// can.
 pub(crate) fn probe() -> io::Result<Option<&'static str>> {
     if !Path::new(SANDBOX_EXEC).exists() {
         return Ok(Some("it takes Linux or macOS"));
     }
-    let mut trial = Command::new(SANDBOX_EXEC);
-    trial.args(["-p", BASE_PROFILE, "/usr/bin/true"]).stdin(Stdio::null());
-    Ok((!trial.output()?.status.success()).then_some("sandbox-exec refused a profile"))
+    let mut attempt = Command::new(SANDBOX_EXEC);
+    attempt.args(["-p", BASE_PROFILE, "/usr/bin/true"]).stdin(Stdio::null());
+    Ok((!attempt.output()?.status.success()).then_some("sandbox-exec refused a profile"))
 }
 
 pub(crate) struct SeatbeltSandbox {
-    /// Seatbelt cannot tell whose server has a port, so those that were in use at first are closed.
+    /// The ports that were in use when the sandbox was created. Seatbelt cannot tell whose server
+    /// has a port, so these are closed.
     foreign_ports: BTreeSet<u16>,
     proxies: Mutex<JoinSet<()>>,
 }
@@ -63,10 +66,11 @@ impl SeatbeltSandbox {
         if let NetworkPolicy::Gated(gate) = &policy.network {
             let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             bound.set_nonblocking(true)?;
-            proxy::announce(&mut program, bound.local_addr()?);
+            proxy::set_environment(&mut program, bound.local_addr()?);
             listener = Some((tokio::net::TcpListener::from_std(bound)?, gate.clone()));
         }
-        program.wrap([SANDBOX_EXEC, "-p", &profile(policy, &self.foreign_ports)]);
+
+        program.wrap([SANDBOX_EXEC, "-p", &build_profile(policy, &self.foreign_ports)]);
         let child = program.start(streams)?;
         if let Some(((listener, gate), leader)) = listener.zip(child.id()) {
             let mut proxies = lock(&self.proxies);
@@ -77,7 +81,8 @@ impl SeatbeltSandbox {
     }
 }
 
-/// Nothing tells of the end of a process group, so it is looked for between connections.
+/// Serves the proxy while `group` lives. Nothing signals the end of a process group, so it is
+/// checked between connections.
 async fn serve_while_alive(
     listener: tokio::net::TcpListener,
     gate: Arc<dyn ConnectionGate>,
@@ -99,7 +104,7 @@ fn listening_ports(netstat: &str) -> BTreeSet<u16> {
         .collect()
 }
 
-fn profile(policy: &CommandPolicy, foreign_ports: &BTreeSet<u16>) -> String {
+fn build_profile(policy: &CommandPolicy, foreign_ports: &BTreeSet<u16>) -> String {
     let mut rules = Vec::new();
     add_write_rules(&mut rules, &policy.files);
     add_hidden_rules(&mut rules, &policy.files);
@@ -115,56 +120,24 @@ fn profile(policy: &CommandPolicy, foreign_ports: &BTreeSet<u16>) -> String {
 
 fn add_write_rules(rules: &mut Vec<String>, files: &FilePolicy) {
     let ProtectedPaths { projects, git_folders, listed, .. } = &files.protected;
-    let (around, inside): (Vec<_>, Vec<_>) =
+    let (containing_projects, other_listed): (Vec<_>, Vec<_>) =
         listed.iter().partition(|top| projects.iter().any(|project| project.starts_with(top)));
+
     for path in &files.writable {
         rules.push(format!("(allow file-write* (subpath {}))", quote(path)));
     }
-    for top in around {
+    for top in containing_projects {
         rules.push(format!("(deny file-write* (subpath {}))", quote(top)));
         for path in files.writable.iter().filter(|path| path.starts_with(top)) {
             rules.push(format!("(allow file-write* (subpath {}))", quote(path)));
         }
     }
-    let names = |names: &[&str]| Vec::from_iter(names.iter().map(|name| any_case(name))).join("|");
-    let settings = format!(
-        "{}|{}|[^/]*{}",
-        names(&SETTINGS_FOLDERS),
-        names(&SETTINGS_FILES),
-        any_case(WORKSPACE_SUFFIX)
-    );
-    let git_settings = format!(
-        "((modules|worktrees)/.+/)?({})(/|$)",
-        names(&["hooks", "config", "config.worktree", "commondir"])
-    );
-    let regex =
-        |top: &Path, rest: &str| quote(format!("^{}/{rest}", escape_regex(&top.to_string_lossy())));
-    for project in projects.iter().filter(|project| files.is_writable(project)) {
-        rules.push(format!(
-            "(deny file-write* (regex {}))",
-            regex(project, &format!("(.+/)?({settings})(/|$)"))
-        ));
-        let records = format!(
-            "({})/(({}|hooks/logs)(/|$)|(hooks/)?[^/]*({})$)",
-            names(&SETTINGS_FOLDERS),
-            names(&HARMLESS_NAMES),
-            names(&HARMLESS_SUFFIXES)
-        );
-        let harmless = format!("(.+/)?(({})/|{records})", names(&DEPENDENCY_FOLDERS));
-        rules.push(format!("(allow file-write* (regex {}))", regex(project, &harmless)));
-        let git = any_case(".git");
-        rules.push(format!(
-            "(deny file-write* (regex {}))",
-            regex(project, &format!("(HEAD$|(.+/)?{git}($|/{git_settings}))"))
-        ));
-    }
-    for folder in git_folders {
-        rules.push(format!("(deny file-write* (regex {}))", regex(folder, &git_settings)));
-    }
-    for path in inside {
+    add_settings_rules(rules, files);
+    for path in other_listed {
         rules.push(format!("(deny file-write* (subpath {}))", quote(path)));
     }
-    // Renaming a folder would take all that it holds out of these rules.
+
+    // Renaming a folder would move all its contents out of reach of these rules.
     let named = projects.iter().chain(git_folders).chain(listed).chain(&files.hidden.hidden);
     let folders: BTreeSet<_> = named
         .flat_map(|path| path.ancestors())
@@ -172,6 +145,42 @@ fn add_write_rules(rules: &mut Vec<String>, files: &FilePolicy) {
         .collect();
     for folder in folders {
         rules.push(format!("(deny file-write-unlink (literal {}))", quote(folder)));
+    }
+}
+
+/// Denies writing the settings of git and other programs, at any depth in a project.
+fn add_settings_rules(rules: &mut Vec<String>, files: &FilePolicy) {
+    let any_of = |names: &[&str]| Vec::from_iter(names.iter().map(|name| any_case(name))).join("|");
+    let settings = format!(
+        "{}|{}|[^/]*{}",
+        any_of(&SETTINGS_FOLDERS),
+        any_of(&SETTINGS_FILES),
+        any_case(WORKSPACE_SUFFIX)
+    );
+    let git_settings = format!(
+        "((modules|worktrees)/.+/)?({})(/|$)",
+        any_of(&["hooks", "config", "config.worktree", "commondir"])
+    );
+    let records = format!(
+        "({})/(({}|hooks/logs)(/|$)|(hooks/)?[^/]*({})$)",
+        any_of(&SETTINGS_FOLDERS),
+        any_of(&HARMLESS_NAMES),
+        any_of(&HARMLESS_SUFFIXES)
+    );
+    let harmless = format!("(.+/)?(({})/|{records})", any_of(&DEPENDENCY_FOLDERS));
+    let git = any_case(".git");
+
+    let mut add_rule = |verb: &str, top: &Path, rest: &str| {
+        let regex = quote(format!("^{}/{rest}", escape_regex(&top.to_string_lossy())));
+        rules.push(format!("({verb} file-write* (regex {regex}))"));
+    };
+    for project in files.protected.projects.iter().filter(|project| files.is_writable(project)) {
+        add_rule("deny", project, &format!("(.+/)?({settings})(/|$)"));
+        add_rule("allow", project, &harmless);
+        add_rule("deny", project, &format!("(HEAD$|(.+/)?{git}($|/{git_settings}))"));
+    }
+    for folder in &files.protected.git_folders {
+        add_rule("deny", folder, &git_settings);
     }
 }
 
@@ -201,10 +210,12 @@ fn add_network_rules(
     for port in foreign_ports.iter().filter(|port| !gate.allows_local_port(**port)) {
         rules.push(format!(r#"(deny network-outbound (remote tcp "localhost:{port}"))"#));
     }
+
     for path in &files.writable {
         rules.push(format!("(allow network-bind network-inbound (subpath {}))", quote(path)));
     }
-    // The shared temporary folder holds other programs' sockets.
+    // Only the projects' sockets are allowed, because the shared temporary folder holds other
+    // programs' sockets.
     for project in &files.protected.projects {
         rules.push(format!("(allow network-outbound (subpath {}))", quote(project)));
     }
@@ -215,7 +226,8 @@ fn add_network_rules(
     }
 }
 
-/// A string in the profile's language, so that no path can end it and add a rule.
+/// Quotes `text` as a string in the profile's language, so that no path can end the string and add
+/// a rule.
 fn quote(text: impl AsRef<Path>) -> String {
     format!("\"{}\"", text.as_ref().to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""))
 }
@@ -231,13 +243,15 @@ fn escape_regex(text: &str) -> String {
     escaped
 }
 
-/// The usual file system of macOS ignores case, and Seatbelt's expressions do not.
+/// A regular expression for `name` in any case. The default file system of macOS ignores case, and
+/// Seatbelt's expressions do not.
 fn any_case(name: &str) -> String {
     let mut regex = String::new();
     for letter in escape_regex(name).chars() {
-        match letter.is_ascii_lowercase() {
-            true => _ = write!(regex, "[{letter}{}]", letter.to_ascii_uppercase()),
-            false => regex.push(letter),
+        if letter.is_ascii_lowercase() {
+            let _ = write!(regex, "[{letter}{}]", letter.to_ascii_uppercase());
+        } else {
+            regex.push(letter);
         }
     }
     regex

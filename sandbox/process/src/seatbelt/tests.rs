@@ -1,9 +1,10 @@
-//! The profile's text. Only macOS can say whether Seatbelt reads it as it is meant.
+//! Tests of the profile's text. Only macOS can check that Seatbelt reads it as intended.
 
 use futures_util::future::BoxFuture;
 
 use super::*;
-use crate::{ConnectionError, Destination, HiddenPaths, Route};
+use crate::network::{ConnectionError, Destination, Route};
+use crate::policy::HiddenPaths;
 
 struct DatabaseOnly;
 
@@ -42,10 +43,10 @@ fn profile_for(project: &str, network: NetworkPolicy) -> String {
     };
     let policy =
         CommandPolicy { files, network, on_protected_write: Box::new(|_| {}), is_unreadable: None };
-    profile(&policy, &BTreeSet::from([22, 5432]))
+    build_profile(&policy, &BTreeSet::from([22, 5432]))
 }
 
-/// The place of the line that is `rule`.
+/// The index of the line that equals `rule`.
 #[track_caller]
 fn position(profile: &str, rule: &str) -> usize {
     profile
@@ -54,7 +55,7 @@ fn position(profile: &str, rule: &str) -> usize {
         .unwrap_or_else(|| panic!("{rule} is not in:\n{profile}"))
 }
 
-/// Whether the rules on writing that have a regular expression deny `path`. The last that matches wins.
+/// Whether the write rules that have a regular expression deny `path`. The last matching rule wins.
 fn is_denied_by_pattern(profile: &str, path: &str) -> bool {
     let rules = profile
         .lines()

@@ -1,8 +1,11 @@
-//! Starting a program that must do something between fork and exec.
+//! Starts a program that must do something between fork and exec.
 //!
-//! For that the standard library forks, which takes longer the more memory this process has: longer
-//! than a whole short command, in a fleet. On Linux the child borrows our memory instead.
+//! For that the standard library forks, which takes longer the more memory this process has: in a
+//! fleet, longer than a whole short command. On Linux the child shares this process's memory
+//! instead, as with `vfork`.
 
+mod output;
+mod reaper;
 #[cfg(target_os = "linux")]
 mod vfork;
 
@@ -18,12 +21,15 @@ use std::sync::Arc;
 use rustix::process::{Pid, Resource};
 use tokio::net::unix::pipe;
 #[cfg(target_os = "linux")]
-pub(crate) use vfork::{NamespaceEntry, OwnedProcess};
+pub(crate) use vfork::{NamespaceHandle, OwnedProcess};
 
+pub use self::output::output_of;
+pub use self::reaper::Reaper;
+use crate::confinement::Confinement;
 use crate::resources::FileLimit;
-use crate::{Confinement, Reaper};
 
-/// It makes bare system calls. It may not allocate, lock, or change our memory.
+/// One step between fork and exec. It may make only raw system calls, and must not allocate, lock,
+/// or change the parent's memory.
 type Step = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 
 /// What a child does before it runs its program.
@@ -31,7 +37,7 @@ type Step = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 pub struct PreExec(Vec<Step>);
 
 impl PreExec {
-    /// Adds a step, which must keep to the limits of a [`Step`].
+    /// Adds a step, which must follow the rules of a [`Step`].
     pub(crate) fn push(&mut self, step: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
         self.0.push(Arc::new(step));
     }
@@ -43,7 +49,7 @@ impl PreExec {
         Ok(())
     }
 
-    /// Has the kernel end this process and its children first when memory runs out.
+    /// Makes the kernel kill the child and its descendants first when memory runs out.
     pub fn yield_memory_first(&mut self) {
         use rustix::fs::{Mode, OFlags, open};
         self.push(|| {
@@ -55,39 +61,40 @@ impl PreExec {
         });
     }
 
-    /// Begins a process group, which the terminal's signals do not reach.
+    /// Starts a new process group, which the terminal's signals do not reach.
     pub fn leave_group(&mut self) {
         self.push(|| Ok(rustix::process::setpgid(None, None)?));
     }
 
-    /// Begins a session, and tells `reaper` of it. With no controlling terminal, a password prompt
-    /// fails instead of taking over the user's screen.
+    /// Starts a new session, and registers it with `reaper`. With no controlling terminal, a
+    /// password prompt fails instead of taking over the user's screen.
     pub fn leave_terminal(&mut self, reaper: Option<&Reaper>) -> io::Result<()> {
         let handle = reaper.map(Reaper::handle).transpose()?;
         self.push(move || {
             let session = rustix::process::setsid()?;
             if let Some(handle) = &handle {
-                handle.enroll(session);
+                handle.register(session);
             }
             Ok(())
         });
         Ok(())
     }
 
-    /// Programs that use select(2), or close every descriptor, suffer under a high limit.
+    /// Restores the limit on open files. Programs that use select(2), or that close every
+    /// descriptor, suffer under a high limit.
     pub fn limit_open_files(&mut self, limit: FileLimit) {
         self.push(move || Ok(rustix::process::setrlimit(Resource::Nofile, limit.0)?));
     }
 
-    /// Leaves `file` open in the program, which then holds any lock on it if this process dies.
+    /// Leaves `file` open in the program, which then keeps any lock on it if this process dies.
     pub fn keep_open(&mut self, file: Arc<File>) {
         self.push(move || Ok(rustix::io::fcntl_setfd(&*file, rustix::io::FdFlags::empty())?));
     }
 
-    /// Has `command` fork, and take the steps.
+    /// Makes `command` run these steps between fork and exec.
     #[allow(unsafe_code, reason = "they must be taken between fork and exec")]
     pub fn attach_to(self, command: &mut tokio::process::Command) {
-        // SAFETY: every step is made in this crate, of bare system calls.
+        // SAFETY: every step is created in this crate, and makes only raw system calls.
         unsafe { command.pre_exec(move || self.perform()) };
     }
 
@@ -96,22 +103,22 @@ impl PreExec {
     }
 }
 
-/// A program that is yet to be started. A `Command` would not do: it gives back a word that holds a
-/// NUL as other text, and not as an error.
+/// A program that has not been started yet. A `Command` cannot be used to hold one, because it
+/// replaces an argument that contains a NUL with other text instead of failing.
 #[derive(Clone)]
 pub struct Program {
-    /// Its path, and then its arguments.
+    /// The program's path, followed by its arguments.
     words: Vec<OsString>,
     variables: BTreeMap<OsString, OsString>,
     folder: PathBuf,
-    /// What its process does first.
+    /// What the child does before it runs the program.
     pub pre_exec: PreExec,
     #[cfg(target_os = "linux")]
-    pub(crate) namespaces: Option<NamespaceEntry>,
+    pub(crate) namespaces: Option<NamespaceHandle>,
 }
 
 impl Program {
-    /// The one at `path`, in `folder`, with an empty environment.
+    /// The program at `path`, to run in `folder` with an empty environment.
     pub fn new(path: &Path, folder: &Path) -> Self {
         Self {
             words: vec![path.into()],
@@ -123,7 +130,7 @@ impl Program {
         }
     }
 
-    /// Makes it the last arguments of another program.
+    /// Puts `wrapper` in front, so that this command line becomes its last arguments.
     pub(crate) fn wrap(&mut self, wrapper: impl IntoIterator<Item: Into<OsString>>) {
         self.words.splice(..0, wrapper.into_iter().map(Into::into));
     }
@@ -156,10 +163,14 @@ impl Program {
         &mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> &mut Self {
-        variables.into_iter().fold(self, |program, (name, value)| program.env(name, value))
+        for (name, value) in variables {
+            self.env(name, value);
+        }
+        self
     }
 
-    /// `streams` are its stdin, stdout and stderr. It has `/dev/null` for any that is not given.
+    /// Starts the program. `streams` are its stdin, stdout and stderr, and a missing stream is
+    /// `/dev/null`.
     pub fn start(self, streams: [Option<OwnedFd>; 3]) -> io::Result<Child> {
         let streams = with_null_for_missing(streams)?;
         #[cfg(target_os = "linux")]
@@ -178,7 +189,7 @@ impl Program {
         Ok(Child(ChildKind::Forked(child.into())))
     }
 
-    /// Starts it in new namespaces of the kinds in `flags`.
+    /// Starts the program in new namespaces of the kinds in `flags`.
     #[cfg(target_os = "linux")]
     pub(crate) fn start_in_new_namespaces(
         self,
@@ -196,13 +207,20 @@ fn with_null_for_missing(streams: [Option<OwnedFd>; 3]) -> io::Result<[OwnedFd; 
     Ok([stdin?, stdout?, stderr?])
 }
 
-/// Our end of a pipe, and a child's.
+/// Finds the file `name` in the folders of `search_path`, which has the syntax of `PATH`.
+pub fn find_program(search_path: &OsStr, name: &str) -> Option<PathBuf> {
+    // A relative entry would let a repository supply the program.
+    let folders = std::env::split_paths(search_path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+/// Opens a pipe, and returns its async reading end and the writing end for a child.
 pub fn open_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
     let (reader, writer) = io::pipe()?;
     Ok((pipe::Receiver::from_owned_fd(reader.into())?, writer.into()))
 }
 
-/// A running program. Dropping it kills it.
+/// A running program. Dropping the handle kills the program.
 pub struct Child(ChildKind);
 
 enum ChildKind {
@@ -212,7 +230,7 @@ enum ChildKind {
 }
 
 impl Child {
-    /// Its id, until it has been waited for.
+    /// The child's pid, until it has been waited for.
     pub fn id(&self) -> Option<Pid> {
         match &self.0 {
             #[cfg(target_os = "linux")]
@@ -221,7 +239,7 @@ impl Child {
         }
     }
 
-    /// Cancelling this loses nothing, and it may be called again.
+    /// Waits for the child to exit. This is cancel safe, and may be called again.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         match &mut self.0 {
             #[cfg(target_os = "linux")]

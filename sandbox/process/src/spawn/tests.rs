@@ -7,9 +7,9 @@ use tokio::io::AsyncReadExt;
 
 use super::*;
 
-type Way = fn(Program, [OwnedFd; 3]) -> io::Result<Child>;
+type Starter = fn(Program, [OwnedFd; 3]) -> io::Result<Child>;
 
-const WAYS: [Way; 2] = [|program, streams| program.start(streams.map(Some)), Program::fork];
+const STARTERS: [Starter; 2] = [|program, streams| program.start(streams.map(Some)), Program::fork];
 
 fn shell(script: &str) -> Program {
     let mut program = Program::new("/bin/sh".as_ref(), "/usr".as_ref());
@@ -17,25 +17,27 @@ fn shell(script: &str) -> Program {
     program
 }
 
-fn start(way: Way, program: Program) -> io::Result<(Child, pipe::Receiver)> {
+fn start(starter: Starter, program: Program) -> io::Result<(Child, pipe::Receiver)> {
     let (reader, writer) = open_pipe()?;
-    let child = way(program, [File::open("/dev/null")?.into(), writer.try_clone()?, writer])?;
+    let child = starter(program, [File::open("/dev/null")?.into(), writer.try_clone()?, writer])?;
     Ok((child, reader))
 }
 
-async fn run(way: Way, program: Program) -> (String, ExitStatus) {
-    let ((mut child, mut reader), mut said) = (start(way, program).unwrap(), String::new());
-    reader.read_to_string(&mut said).await.unwrap();
+async fn run(starter: Starter, program: Program) -> (String, ExitStatus) {
+    let (mut child, mut reader) = start(starter, program).unwrap();
+    let mut output = String::new();
+    reader.read_to_string(&mut output).await.unwrap();
     let status = child.wait().await.unwrap();
     assert_eq!((child.wait().await.unwrap(), child.id()), (status, None));
-    (said, status)
+    (output, status)
 }
 
 #[tokio::test]
 async fn a_child_has_its_folder_and_streams_and_only_its_own_variables() {
-    for way in WAYS {
-        let (said, status) = run(way, shell("pwd; echo $WORD ${HOME-none} >&2; exit 7")).await;
-        assert_eq!((&*said, status.code()), ("/usr\na=b c none\n", Some(7)));
+    for starter in STARTERS {
+        let (output, status) =
+            run(starter, shell("pwd; echo $WORD ${HOME-none} >&2; exit 7")).await;
+        assert_eq!((&*output, status.code()), ("/usr\na=b c none\n", Some(7)));
     }
 }
 
@@ -43,9 +45,9 @@ async fn a_child_has_its_folder_and_streams_and_only_its_own_variables() {
 async fn signals_that_we_ignore_or_catch_kill_a_child() {
     let kind = tokio::signal::unix::SignalKind::user_defined1();
     let _caught = tokio::signal::unix::signal(kind).unwrap();
-    for way in WAYS {
+    for starter in STARTERS {
         for (name, number) in [("PIPE", libc::SIGPIPE), ("USR1", libc::SIGUSR1)] {
-            let (_, status) = run(way, shell(&format!("kill -{name} $$"))).await;
+            let (_, status) = run(starter, shell(&format!("kill -{name} $$"))).await;
             assert_eq!(status.signal(), Some(number));
         }
     }
@@ -53,8 +55,8 @@ async fn signals_that_we_ignore_or_catch_kill_a_child() {
 
 #[tokio::test]
 async fn a_child_that_cannot_start_gives_the_cause() {
-    for way in WAYS {
-        let kind = |program| start(way, program).err().map(|error| error.kind());
+    for starter in STARTERS {
+        let kind = |program| start(starter, program).err().map(|error| error.kind());
         let at = |path: &str, folder: &str| Program::new(path.as_ref(), folder.as_ref());
         assert_eq!(kind(at("/no/such", "/")), Some(io::ErrorKind::NotFound));
         assert_eq!(kind(at("/bin/sh", "/bin/sh")), Some(io::ErrorKind::NotADirectory));
@@ -68,8 +70,8 @@ async fn a_child_that_cannot_start_gives_the_cause() {
 
 #[tokio::test]
 async fn a_dropped_child_is_killed_and_leaves_no_zombie() {
-    for way in WAYS {
-        let id = start(way, shell("exec /bin/sleep 600")).unwrap().0.id().unwrap();
+    for starter in STARTERS {
+        let id = start(starter, shell("exec /bin/sleep 600")).unwrap().0.id().unwrap();
         let gone = async {
             while rustix::process::test_kill_process(id).is_ok() {
                 tokio::time::sleep(Duration::from_millis(2)).await;

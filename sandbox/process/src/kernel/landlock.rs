@@ -1,4 +1,4 @@
-//! Landlock's rulesets.
+//! Builds Landlock rulesets.
 
 use std::fs::File;
 use std::io;
@@ -11,18 +11,18 @@ use landlock::{
 };
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
-use super::is_shortage;
-use crate::{Confinement, FilePolicy, Reach};
+use crate::resources::is_shortage;
 
-/// What any program may write. `/dev/stdout` and its like lead to pipes, which are not restricted.
+/// The devices that any program may write. `/dev/stdout` and the like lead to pipes, which are not
+/// restricted.
 const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
 
 /// A ruleset that is ready to be entered.
 pub(crate) struct PreparedRuleset(RulesetCreated);
 
 impl PreparedRuleset {
-    /// Confines the calling thread for good. It makes bare system calls, and neither allocates nor
-    /// changes `self`, which a child may share with its parent.
+    /// Confines the calling thread permanently. Makes only raw system calls, and neither allocates
+    /// nor changes `self`, which a child may share with its parent.
     pub(crate) fn enter(&self) -> io::Result<()> {
         match self.0.try_clone()?.restrict_self() {
             Ok(status) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
@@ -32,49 +32,59 @@ impl PreparedRuleset {
 }
 
 pub(crate) fn is_supported() -> bool {
-    handling_writes().is_ok()
+    write_ruleset().is_ok()
 }
 
-/// Before the second version, no file could be moved between folders, which every build does.
-fn handling_writes() -> Result<Ruleset, RulesetError> {
+/// A ruleset that restricts writes. It requires Landlock's version 2, because before that no file
+/// could be moved between folders, which every build does.
+fn write_ruleset() -> Result<Ruleset, RulesetError> {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let ruleset = ruleset.handle_access(AccessFs::from_write(ABI::V2))?;
     ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(AccessFs::from_write(ABI::V3))
 }
 
-/// Whoever may make a device can reach a disk through it.
-fn writes() -> BitFlags<AccessFs> {
+/// Every right to write except creating devices, through which a process could reach a disk.
+fn write_access() -> BitFlags<AccessFs> {
     AccessFs::from_write(ABI::V3) & !(AccessFs::MakeBlock | AccessFs::MakeChar)
 }
 
-pub(crate) fn for_own_work(confinement: &Confinement) -> io::Result<PreparedRuleset> {
-    let mut ruleset = handling_writes().map_err(io::Error::other)?;
-    if confinement.reach < Reach::Others {
+/// A ruleset for Troupe's own work. With `is_isolated`, it also denies signals and abstract sockets
+/// that reach outside.
+pub(crate) fn for_own_work(writable: &[PathBuf], is_isolated: bool) -> io::Result<PreparedRuleset> {
+    let mut ruleset = write_ruleset().map_err(io::Error::other)?;
+    if is_isolated {
         ruleset = ruleset.scope(Scope::from_all(ABI::V6)).map_err(io::Error::other)?;
     }
-    let grants = confinement.writable.iter().map(|path| (path.as_path(), writes()));
+    let grants = writable.iter().map(|path| (path.as_path(), write_access()));
     grant(ruleset, "/".as_ref(), devices().chain(grants))
 }
 
-/// `root` leads to the file system as the command will see it.
-pub(super) fn for_writes(root: &Path, files: &FilePolicy) -> io::Result<PreparedRuleset> {
-    // The broker makes the other changes where something is protected. A socket there runs nothing.
-    let grants = files.writable.iter().map(|path| match files.protected.may_protect(path) {
-        true => (path.as_path(), AccessFs::MakeSock.into()),
-        false => (path.as_path(), writes()),
+/// A ruleset for a command's writes. `root` leads to the file system as the command will see it.
+///
+/// In a path that `is_brokered`, only creating sockets is granted, since a socket runs nothing. The
+/// broker makes the other changes there.
+pub(crate) fn for_writes(
+    root: &Path,
+    writable: &[PathBuf],
+    is_brokered: impl Fn(&Path) -> bool,
+) -> io::Result<PreparedRuleset> {
+    let grants = writable.iter().map(|path| {
+        let access = if is_brokered(path) { AccessFs::MakeSock.into() } else { write_access() };
+        (path.as_path(), access)
     });
-    grant(handling_writes().map_err(io::Error::other)?, root, devices().chain(grants))
+    grant(write_ruleset().map_err(io::Error::other)?, root, devices().chain(grants))
 }
 
-/// Every ruleset must grant moving files between folders, or it refuses that.
-pub(super) fn for_reads(root: &Path, readable: &[PathBuf]) -> io::Result<PreparedRuleset> {
+/// A ruleset for a command's reads. It must also grant moving files between folders, which any
+/// ruleset otherwise refuses.
+pub(crate) fn for_reads(root: &Path, readable: &[PathBuf]) -> io::Result<PreparedRuleset> {
     let access = AccessFs::ReadFile | AccessFs::Refer;
     let ruleset = Ruleset::default().handle_access(access).map_err(io::Error::other)?;
     grant(ruleset, root, readable.iter().map(|path| (path.as_path(), access)))
 }
 
 fn devices<'a>() -> impl Iterator<Item = (&'a Path, BitFlags<AccessFs>)> {
-    DEVICES.iter().map(|path| (Path::new(path), writes()))
+    DEVICES.iter().map(|path| (Path::new(path), write_access()))
 }
 
 fn grant<'a>(
@@ -90,11 +100,11 @@ fn grant<'a>(
             Err(error) if is_shortage(&error) => return Err(error),
             Err(_) => continue,
         };
-        // A rule that is left with no right would turn the whole ruleset off.
+        // A rule that is left with no rights would turn the whole ruleset off.
         if !access.intersects(AccessFs::from_file(ABI::V3)) && !file.metadata()?.is_dir() {
             continue;
         }
-        // The crate leaves out the rights that only a folder can have. A rule that is refused grants
+        // The `landlock` crate drops the rights that only a folder can have. A refused rule grants
         // nothing, which is safe.
         let _ = (&mut ruleset).add_rule(PathBeneath::new(file, access));
     }

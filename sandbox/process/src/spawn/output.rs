@@ -1,4 +1,4 @@
-//! Running a program for what it prints.
+//! Runs a program and collects its output.
 
 use std::fs::File;
 use std::io;
@@ -8,17 +8,17 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
+use super::{Program, open_pipe};
 use crate::deadline::timeout;
 use crate::resources::retry;
-use crate::{Program, open_pipe};
 
-/// Runs `program` to its end, which must come within `time` of its start. Its pipes are closed once
-/// either has given `most_bytes`.
+/// Runs `program` to its end, and fails if that takes longer than `time_limit`. Each output pipe is
+/// closed once it has delivered `max_bytes`.
 pub async fn output_of(
     program: Program,
     input: Option<File>,
-    most_bytes: u64,
-    time: Duration,
+    max_bytes: u64,
+    time_limit: Duration,
 ) -> io::Result<Output> {
     let (mut child, stdout, stderr) = retry(|| {
         let (stdout, to_stdout) = open_pipe()?;
@@ -28,12 +28,13 @@ pub async fn output_of(
         Ok((child, stdout, stderr))
     })
     .await?;
+
     let read = async |pipe: pipe::Receiver| {
         let mut bytes = Vec::new();
-        pipe.take(most_bytes).read_to_end(&mut bytes).await.map(|_| bytes)
+        pipe.take(max_bytes).read_to_end(&mut bytes).await.map(|_| bytes)
     };
     let ended = async { tokio::try_join!(read(stdout), read(stderr), child.wait()) };
-    let (stdout, stderr, status) = timeout(time, ended).await??;
+    let (stdout, stderr, status) = timeout(time_limit, ended).await??;
     Ok(Output { status, stdout, stderr })
 }
 

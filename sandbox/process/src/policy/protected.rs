@@ -1,8 +1,8 @@
-//! The files in a project that make programs run later, outside any sandbox.
+//! Protects the files in a project that could make programs run later, outside any sandbox.
 
 use std::path::{Path, PathBuf};
 
-use crate::policy::is_within;
+use super::is_within;
 
 /// The settings that Troupe, other agents, editors and hook managers run commands from.
 pub(crate) const SETTINGS_FOLDERS: [&str; 18] = [
@@ -37,12 +37,12 @@ pub(crate) const SETTINGS_FILES: [&str; 9] = [
     ".dir-locals.el",
 ];
 pub(crate) const WORKSPACE_SUFFIX: &str = ".code-workspace";
-/// What runs nothing, directly inside such a folder. Project templates hold the first, and hooks keep their
-/// records in the others.
+/// The entries directly inside a settings folder that run nothing. Project templates contain the
+/// first, and hooks keep their records in the others.
 pub(crate) const HARMLESS_NAMES: [&str; 6] =
     ["extensions.json", "logs", "data", "state", "cache", "plans"];
 pub(crate) const HARMLESS_SUFFIXES: [&str; 2] = [".log", ".jsonl"];
-/// Packages bring their authors' settings along into these, where no editor or agent is started.
+/// Packages bring their authors' settings into these folders, where no editor or agent is started.
 pub(crate) const DEPENDENCY_FOLDERS: [&str; 9] = [
     "node_modules",
     "site-packages",
@@ -54,65 +54,69 @@ pub(crate) const DEPENDENCY_FOLDERS: [&str; 9] = [
     ".yarn",
     ".cache",
 ];
-/// The name under which a config that has been checked is written, before it is put in place.
+/// The name under which a checked git config is written, before it is renamed into place.
 pub(crate) const GIT_CONFIG_COPY: &str = "config.checked";
-/// Git keeps data under these, in files that may have any name.
+/// Git keeps data under these folders, in files that may have any name.
 const GIT_DATA_FOLDERS: [&str; 4] = ["refs", "logs", "objects", "lfs"];
 /// Each folder below these is the git folder of a submodule or a worktree.
 const GIT_CHECKOUT_FOLDERS: [&str; 2] = ["modules", "worktrees"];
 
-/// What a command may not change, though it lies in a place that it may write.
+/// What a command may not change, even inside a writable folder.
 #[derive(Clone, Debug, Default)]
 pub struct ProtectedPaths {
     /// The folders in which git's and other programs' settings are protected, at any depth.
     pub projects: Vec<PathBuf>,
-    /// The git folders of those projects, wherever they lie.
+    /// The git folders of those projects, wherever they are.
     pub git_folders: Vec<PathBuf>,
-    /// Other files and folders. A project inside one is not protected by it.
+    /// Other protected files and folders. They do not protect a project that is inside them.
     pub listed: Vec<PathBuf>,
-    /// The git program, which reads a config that a command wants to put in place.
+    /// The git executable, which parses a config that a command wants to install.
     pub git: PathBuf,
 }
 
 /// How a path is protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
-    /// It cannot be written, and can be made only as an empty folder.
+    /// The path cannot be written, and can be created only as an empty folder.
     ReadOnly,
-    /// It can only be a folder that was made in place, since what it holds may be protected.
+    /// The path can only be a folder that was created in place, since its contents may be
+    /// protected.
     FolderOnly,
-    /// It is not a link, since what lies below it may be protected.
+    /// The path cannot be a link, since what is below it may be protected.
     NoLink,
-    /// It is a git config, which can be replaced by one that differs only in harmless settings.
+    /// The path is a git config, which can be replaced by one that differs only in harmless
+    /// settings.
     GitConfig,
-    /// It is a worktree's `commondir`, which can only lead to the repository that holds it.
+    /// The path is a worktree's `commondir`, which can point only to the repository that contains
+    /// it.
     GitCommonDir,
 }
 
 impl ProtectedPaths {
-    /// How the real `path` is protected, if it is.
+    /// How `path`, whose links are resolved, is protected. `None` if it is not.
     pub fn protection_of(&self, path: &Path) -> Option<Protection> {
         let project = self.project_of(path);
         if self.is_listed(path) {
             return Some(Protection::ReadOnly);
-        } else if self.holds_anything(path) {
+        }
+        if self.contains_protected_root(path) {
             return Some(Protection::FolderOnly);
         }
         if let Some(folder) = self.git_folders.iter().find(|folder| is_within(path, folder)) {
-            return in_git_folder(&names_below(path, folder));
+            return protection_in_git_folder(&names_below(path, folder));
         }
-        // With these beside it, git would take the project itself for a git folder.
+        // With a `HEAD` at its root, git could take the project itself for a git folder.
         if path.file_name()? == "HEAD" && path.parent() == project {
             return Some(Protection::ReadOnly);
         }
-        in_project(&names_below(path, project?))
+        protection_in_project(&names_below(path, project?))
     }
 
-    /// Whether a protected `path` may be removed. That is so for the settings of a sub-folder, which
-    /// go when the folder does, and never for those that guard the project itself.
+    /// Whether a protected `path` may be removed. The settings in a subfolder may, since they go
+    /// when that folder does. The settings that guard the project itself may not.
     #[cfg(target_os = "linux")]
     pub(crate) fn is_removable(&self, path: &Path) -> bool {
-        if self.is_listed(path) || self.holds_anything(path) {
+        if self.is_listed(path) || self.contains_protected_root(path) {
             return false;
         }
         if let Some(folder) = self.git_folders.iter().find(|folder| is_within(path, folder)) {
@@ -120,11 +124,11 @@ impl ProtectedPaths {
             return names.len() > 1 && names[0] == "worktrees";
         }
         let names = self.project_of(path).map(|project| names_below(path, project));
-        names.is_some_and(|names| names.len() > 1 && in_project(&names[..1]).is_none())
+        names.is_some_and(|names| names.len() > 1 && protection_in_project(&names[..1]).is_none())
     }
 
-    /// Whether `path` is one of the named places, or a folder above one.
-    pub(crate) fn holds_anything(&self, path: &Path) -> bool {
+    /// Whether `path` is one of the projects, git folders or listed paths, or a folder above one.
+    pub(crate) fn contains_protected_root(&self, path: &Path) -> bool {
         let mut all = self.projects.iter().chain(&self.git_folders).chain(&self.listed);
         all.any(|inner| is_within(inner, path))
     }
@@ -136,7 +140,7 @@ impl ProtectedPaths {
         all.any(|place| is_within(place, path) || is_within(path, place))
     }
 
-    /// Adds the files that the projects' settings are links to.
+    /// Also protects the targets of the links among the projects' settings.
     pub fn add_link_targets(&mut self) {
         let in_projects = self.projects.iter().flat_map(|project| {
             let folders = SETTINGS_FOLDERS.iter().map(|name| project.join(name));
@@ -148,45 +152,48 @@ impl ProtectedPaths {
             .flat_map(|folder| [folder.join("hooks"), folder.join("config")]);
         for setting in in_projects.chain(in_git) {
             let Ok(metadata) = setting.symlink_metadata() else { continue };
-            let entries = std::fs::read_dir(&setting).into_iter().flatten().flatten();
-            let links =
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-            let links = links
-                .map(|entry| entry.path())
-                .chain(metadata.is_symlink().then(|| setting.clone()));
-            self.listed.extend(links.filter_map(|link| link.canonicalize().ok()));
+            let mut links = Vec::new();
+            for entry in std::fs::read_dir(&setting).into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                    links.push(entry.path());
+                }
+            }
+            if metadata.is_symlink() {
+                links.push(setting);
+            }
+            self.listed.extend(links.iter().filter_map(|link| link.canonicalize().ok()));
         }
     }
 
     fn is_listed(&self, path: &Path) -> bool {
-        let own =
+        let roots =
             self.projects.iter().chain(&self.git_folders).filter(|place| is_within(path, place));
-        let innermost = own.max_by_key(|place| place.as_os_str().len());
-        let mut around = self.listed.iter().filter(|top| is_within(path, top));
-        around.any(|top| innermost.is_none_or(|place| !is_within(place, top)))
+        let innermost = roots.max_by_key(|place| place.as_os_str().len());
+        let mut containing = self.listed.iter().filter(|top| is_within(path, top));
+        containing.any(|top| innermost.is_none_or(|place| !is_within(place, top)))
     }
 
     fn project_of(&self, path: &Path) -> Option<&Path> {
-        let around = self.projects.iter().filter(|project| is_within(path, project));
-        around.max_by_key(|project| project.as_os_str().len()).map(PathBuf::as_path)
+        let containing = self.projects.iter().filter(|project| is_within(path, project));
+        containing.max_by_key(|project| project.as_os_str().len()).map(PathBuf::as_path)
     }
 }
 
-/// In lower case, since some file systems ignore it.
+/// The components of `path` below `top`, in lower case, since some file systems ignore case.
 fn names_below(path: &Path, top: &Path) -> Vec<String> {
     let names = path.iter().skip(top.iter().count());
     names.map(|name| name.to_string_lossy().to_lowercase()).collect()
 }
 
-fn in_project(names: &[String]) -> Option<Protection> {
+fn protection_in_project(names: &[String]) -> Option<Protection> {
     let mut is_dependency = false;
     for (index, name) in names.iter().map(String::as_str).enumerate() {
         let rest = &names[index + 1..];
         if name == ".git" {
-            return in_git_folder(rest);
+            return protection_in_git_folder(rest);
         }
         is_dependency |= DEPENDENCY_FOLDERS.contains(&name);
-        let is_setting = SETTINGS_FOLDERS.contains(&name) && !is_harmless(name, rest)
+        let is_setting = (SETTINGS_FOLDERS.contains(&name) && !is_harmless(name, rest))
             || SETTINGS_FILES.contains(&name)
             || name.ends_with(WORKSPACE_SUFFIX);
         if is_setting && !is_dependency {
@@ -196,7 +203,8 @@ fn in_project(names: &[String]) -> Option<Protection> {
     None
 }
 
-/// `rest` lies in the settings folder called `folder`. All in Troupe's own folder of hooks is pinned.
+/// Whether `rest`, inside the settings folder called `folder`, runs nothing. Everything in Troupe's
+/// own hooks folder is pinned, so nothing there is harmless.
 fn is_harmless(folder: &str, rest: &[String]) -> bool {
     let inside = match rest {
         [hooks, inside @ ..] if hooks == "hooks" && folder != ".troupe" => inside,
@@ -210,10 +218,10 @@ fn is_harmless(folder: &str, rest: &[String]) -> bool {
     }
 }
 
-fn in_git_folder(names: &[String]) -> Option<Protection> {
+fn protection_in_git_folder(names: &[String]) -> Option<Protection> {
     let Some((last, folders)) = names.split_last() else { return Some(Protection::FolderOnly) };
     let is_checkout = GIT_CHECKOUT_FOLDERS.contains(&names[0].as_str());
-    // A submodule may itself be called `objects`, so its name is passed over.
+    // A submodule may itself be called `objects`, so its name is skipped.
     let mut inner = folders.iter().skip(if is_checkout { 2 } else { 0 });
     if inner.any(|name| GIT_DATA_FOLDERS.contains(&name.as_str())) {
         return None;

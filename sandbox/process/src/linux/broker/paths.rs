@@ -1,7 +1,7 @@
-//! Finding the file that a command means by a path.
+//! Resolves a path as the command that passed it would.
 //!
-//! The kernel would take `/proc/self` for this process. So links are followed here, as text, and what
-//! comes of that is then opened without following any.
+//! The kernel would take `/proc/self` to mean the broker's process. So links are followed here, as
+//! text, and the result is then opened without following any link.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
@@ -11,14 +11,14 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
-use super::notification::Request;
+use super::notification::Notification;
 
-/// As the kernel has it.
-const MOST_LINKS: usize = 40;
+/// The kernel's limit on the links in one path.
+const MAX_LINKS: usize = 40;
 
-/// The real path that `text` leads to from the caller's descriptor `folder`. It need not exist.
+/// Resolves `text` from the caller's descriptor `folder`. The file need not exist.
 pub(super) fn resolve(
-    request: &Request,
+    request: &Notification,
     folder: i32,
     text: &Path,
     follows_last: bool,
@@ -29,26 +29,30 @@ pub(super) fn resolve(
         libc::AT_FDCWD => request.proc_path("cwd").read_link()?,
         _ => request.proc_path(format_args!("fd/{folder}")).read_link()?,
     };
+
     let mut pending = names_in_reverse(text);
     let mut links = 0;
     while let Some(name) = pending.pop() {
         if name == ".." {
             real.pop();
             continue;
-        } else if real == Path::new("/proc") {
-            // Any other number may be one of the sandbox's own, which means nothing here.
+        }
+        if real == Path::new("/proc") {
+            // Any other entry may be a pid in the sandbox's namespace, which means something else
+            // here.
             if name != "self" && name != "thread-self" {
                 return Err(Errno::ACCESS.into());
             }
             real = request.proc_path("");
             continue;
         }
+
         real.push(name);
         if pending.is_empty() && !follows_last {
             break;
         }
         match real.read_link() {
-            Ok(_) if links == MOST_LINKS => return Err(Errno::LOOP.into()),
+            Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP.into()),
             Ok(target) => {
                 links += 1;
                 real.pop();
@@ -58,7 +62,7 @@ pub(super) fn resolve(
                 pending.extend(names_in_reverse(&target));
             }
             Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-            // The broker must answer for a missing folder too, since it may be there a moment later.
+            // The broker must handle a missing folder too, since it may exist a moment later.
             Err(error)
                 if error.kind() == ErrorKind::NotFound && !pending.contains(&"..".into()) =>
             {
@@ -77,20 +81,24 @@ fn names_in_reverse(path: &Path) -> Vec<OsString> {
     names.rev().map(|part| part.as_os_str().into()).collect()
 }
 
-/// A handle on the file at the real `path`, which may itself be a link.
+/// Opens an `O_PATH` handle on the resolved `path`, which may itself be a link.
 pub(super) fn open_handle(path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
-/// The folder that holds the real `path`, and its name there.
+/// Opens the folder that contains the resolved `path`, and returns it with the file's name.
 pub(super) fn open_parent(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     Ok((openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?, name))
 }
 
-/// A path that leads to just the file that `handle` is open on.
-pub(super) fn path_through(handle: &OwnedFd) -> PathBuf {
+/// A path that leads to exactly the file that `handle` refers to.
+pub(super) fn proc_fd_path(handle: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(handle)).into()
+}
+/// Adapts the caller's open flags for the broker's own copy of the descriptor.
+pub(super) fn broker_open_flags(flags: OFlags) -> OFlags {
+    flags | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC
 }

@@ -1,4 +1,4 @@
-//! Telling a sandbox's own servers from the machine's, by the kernel's tables of sockets.
+//! Tells a sandbox's own servers from the machine's, using the kernel's socket tables.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -15,33 +15,33 @@ const CLOCK_TICK: Duration = Duration::from_millis(20);
 const TCP_LISTENING: &str = "0A";
 const UNIX_LISTENING: &str = "00010000";
 
-/// The ports that sandboxes without a network of their own have bound. One that is bound is in no table
+/// The ports bound by sandboxes that have no network of their own. A bound port appears in no table
 /// until it listens.
 static CLAIMED_PORTS: Mutex<Vec<u16>> = Mutex::new(Vec::new());
 
-/// The sockets that one sandbox has made.
+/// The sockets that one sandbox has created.
 #[derive(Default)]
-pub(super) struct OwnServers {
+pub(super) struct SandboxServers {
     inodes: Mutex<HashSet<u64>>,
-    /// By their real paths.
+    /// The Unix sockets' files, by resolved path.
     socket_files: Mutex<HashMap<PathBuf, SocketFile>>,
-    /// For each port that it has asked for, the one that it was given.
+    /// For each port that a server asked for, the port that it was given.
     ports: Mutex<HashMap<u16, u16>>,
 }
 
 struct SocketFile {
-    /// As it was bound, which is how the table has it.
+    /// The name as it was bound, which is how the kernel's table lists it.
     name: Vec<u8>,
     bound_at: SystemTime,
 }
 
-/// A socket that listens.
+/// A listening TCP socket.
 pub(super) struct TcpServer {
     pub(super) address: SocketAddr,
     pub(super) inode: u64,
 }
 
-impl OwnServers {
+impl SandboxServers {
     pub(super) fn add(&self, inode: u64) {
         lock(&self.inodes).insert(inode);
     }
@@ -50,13 +50,14 @@ impl OwnServers {
         lock(&self.inodes).contains(&inode)
     }
 
-    /// Notes that the socket `name` is about to be made at the real `path`.
+    /// Records that the socket `name` is about to be created at the resolved `path`.
     pub(super) fn add_socket_file(&self, path: PathBuf, name: &[u8]) {
         let file = SocketFile { name: name.into(), bound_at: SystemTime::now() };
         lock(&self.socket_files).insert(path, file);
     }
 
-    /// The name that it bound `file`, at the real `path`, under. A socket that was moved there is older.
+    /// The name under which this sandbox bound `file`, at the resolved `path`. Returns `None` for a
+    /// socket that was moved there, which is older than the bind.
     pub(super) fn name_of_socket_file(
         &self,
         path: &Path,
@@ -64,10 +65,8 @@ impl OwnServers {
     ) -> Option<Vec<u8>> {
         let made_at = file.created().or_else(|_| file.modified()).ok()?;
         let files = lock(&self.socket_files);
-        files
-            .get(path)
-            .filter(|bound| made_at + CLOCK_TICK >= bound.bound_at)
-            .map(|bound| bound.name.clone())
+        let bound = files.get(path)?;
+        (made_at + CLOCK_TICK >= bound.bound_at).then(|| bound.name.clone())
     }
 
     /// The port that a server which asked for `port` really has.
@@ -75,7 +74,7 @@ impl OwnServers {
         lock(&self.ports).get(&port).copied()
     }
 
-    /// Takes `port` for this sandbox, unless another has it.
+    /// Claims `port` for this sandbox. Returns `false` if another sandbox has claimed it.
     pub(super) fn claim_port(&self, port: u16) -> bool {
         let mut claimed = lock(&CLAIMED_PORTS);
         if claimed.contains(&port) {
@@ -86,7 +85,7 @@ impl OwnServers {
         true
     }
 
-    /// Notes that a server which asked for `port` was given `real`.
+    /// Records that a server which asked for `port` was given `real`.
     pub(super) fn move_port(&self, port: u16, real: u16) {
         if lock(&self.ports).insert(port, real) == Some(port) {
             lock(&CLAIMED_PORTS).retain(|claimed| *claimed != port);
@@ -94,14 +93,14 @@ impl OwnServers {
     }
 }
 
-impl Drop for OwnServers {
+impl Drop for SandboxServers {
     fn drop(&mut self) {
         let ports = std::mem::take(&mut *lock(&self.ports));
         lock(&CLAIMED_PORTS).retain(|claimed| ports.get(claimed) != Some(claimed));
     }
 }
 
-/// The servers on `port`, in the tables in the folder `network`.
+/// Lists the servers on `port`, from the tables in the `/proc` folder `network`.
 pub(super) fn tcp_servers(network: &Path, port: u16) -> io::Result<Vec<TcpServer>> {
     let mut servers = Vec::new();
     for table in ["tcp", "tcp6"] {
@@ -111,7 +110,7 @@ pub(super) fn tcp_servers(network: &Path, port: u16) -> io::Result<Vec<TcpServer
         };
         for line in BufReader::new(file).lines().skip(1) {
             let line = line?;
-            // Those that listen come first.
+            // The table lists the listening sockets first.
             let [_, local, _, TCP_LISTENING, _, _, _, _, _, inode, ..] =
                 Vec::from_iter(line.split_whitespace())[..]
             else {
@@ -119,13 +118,15 @@ pub(super) fn tcp_servers(network: &Path, port: u16) -> io::Result<Vec<TcpServer
             };
             let server = parse_address(local).zip(inode.parse().ok());
             let (address, inode) = server.ok_or(io::ErrorKind::InvalidData)?;
-            servers.extend((address.port() == port).then_some(TcpServer { address, inode }));
+            if address.port() == port {
+                servers.push(TcpServer { address, inode });
+            }
         }
     }
     Ok(servers)
 }
 
-/// The table has an address as 32-bit words in the processor's order, and then a port.
+/// Parses a table's address: 32-bit words in native byte order, and then a port.
 fn parse_address(text: &str) -> Option<SocketAddr> {
     let (words, port) = text.split_once(':')?;
     let mut bytes = Vec::new();

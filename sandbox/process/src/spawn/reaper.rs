@@ -1,7 +1,7 @@
-//! Ending commands when the runtime dies without the chance to, as it does on `kill -9`.
+//! Kills commands when the runtime dies without the chance to, as on `kill -9`.
 //!
-//! One small shell per runtime is told of each command's session over a pipe. However the runtime
-//! ends, the pipe closes, and the shell ends the sessions that it still knows of.
+//! One small shell per runtime learns of each command's session through a pipe. However the runtime
+//! ends, the pipe closes, and the shell kills the sessions that are still registered.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::Stdio;
@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 
 use crate::lock;
 
-/// Ends the sessions that it was told of when this process dies.
+/// Kills the registered sessions when this process dies.
 #[derive(Default)]
 pub struct Reaper(Mutex<Option<Shell>>);
 
@@ -23,7 +23,7 @@ struct Shell {
     _reader: PipeReader,
 }
 
-/// Lets a command name itself before it runs, so that no moment is left uncovered.
+/// Lets a command register itself before it runs, so that it is never unregistered while running.
 #[derive(Clone)]
 pub(crate) struct ReaperHandle(Arc<PipeWriter>);
 
@@ -38,9 +38,11 @@ impl Reaper {
         }
     }
 
-    /// Says that `session` is gone.
+    /// Unregisters `session`, which has ended.
     pub(crate) fn release(&self, session: Pid) {
-        lock(&self.0).iter().for_each(|shell| shell.handle.send('-', session));
+        if let Some(shell) = &*lock(&self.0) {
+            shell.handle.send('-', session);
+        }
     }
 }
 
@@ -50,7 +52,7 @@ impl Shell {
         rustix::io::ioctl_fionbio(&writer, true)?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", include_str!("reaper.sh")]).env_clear().current_dir("/");
-        // In a group of its own, it is spared what kills ours.
+        // In its own process group, the shell survives a signal to this process's group.
         command
             .process_group(0)
             .stdin(reader.try_clone()?)
@@ -61,8 +63,8 @@ impl Shell {
 }
 
 impl ReaperHandle {
-    /// Safe to call between fork and exec: it neither allocates nor locks.
-    pub(crate) fn enroll(&self, session: Pid) {
+    /// Registers `session`. Safe to call between fork and exec: it neither allocates nor locks.
+    pub(crate) fn register(&self, session: Pid) {
         self.send('+', session);
     }
 

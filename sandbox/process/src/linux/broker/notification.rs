@@ -1,4 +1,5 @@
-//! Seccomp's user notifications: a command's call waits in the kernel until it is answered here.
+//! Seccomp's user notifications: a command's system call waits in the kernel until it is answered
+//! here.
 #![allow(unsafe_code, reason = "the listener is driven by ioctls")]
 
 use std::ffi::OsString;
@@ -20,18 +21,18 @@ use rustix::net::{
 };
 use rustix::process::Pid;
 
-use super::calls::{self, Call};
-use crate::process_tree::ProcFields;
+use crate::kernel::syscalls::{self, Syscall};
+use crate::procfs::ProcFile;
 
 /// How long to wait for a descriptor or a thread, when this process has none to spare.
-pub(super) const SHORTAGE_PAUSE: Duration = Duration::from_millis(10);
-/// No page is smaller, and a read of another's memory must not cross into one that is not there.
+pub(super) const RETRY_DELAY: Duration = Duration::from_millis(10);
+/// The smallest page size. A read of another process's memory must not cross into an unmapped page.
 const PAGE_BYTES: u64 = 4096;
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
 
-/// Passes a new command's listener to its broker. It does not allocate.
-pub(super) fn send_listener(to_broker: &UnixStream, listener: &OwnedFd) -> io::Result<()> {
+/// Sends a new command's listener to its broker. Does not allocate.
+pub(crate) fn send_listener(to_broker: &UnixStream, listener: &OwnedFd) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let descriptors = [listener.as_fd()];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -41,27 +42,31 @@ pub(super) fn send_listener(to_broker: &UnixStream, listener: &OwnedFd) -> io::R
     Ok(())
 }
 
-/// The calls of one command and all that it starts.
+/// Receives the intercepted calls of one command and all its descendants.
 pub(super) struct Listener(OwnedFd);
 
 impl Listener {
-    /// Gives it with the command's id as that sees it, or `None` if the command did not start.
+    /// Receives a listener, with the command's pid as the command sees it. Returns `None` if the
+    /// command did not start.
     pub(super) fn receive_from(socket: &UnixStream) -> Option<(Self, Pid)> {
         loop {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let mut id = [0; 4];
-            // A descriptor that finds no room is lost, unless the message was only peeked at.
+            // If this process has no free descriptor, the passed one is lost unless the message is
+            // only peeked at.
             let flags = RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;
             let received = retry_on_intr(|| {
                 recvmsg(socket, &mut [IoSliceMut::new(&mut id)], &mut control, flags)
             });
             received.ok().filter(|message| message.bytes == id.len())?;
+
             if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = control.drain().next()
                 && let Some(listener) = descriptors.next()
             {
-                // From Linux 6.6 this has the two sides take turns on one core, which is far quicker.
-                // SAFETY: the argument is a number.
+                // From Linux 6.6, this flag makes both sides take turns on one core, which is far
+                // quicker.
+                // SAFETY: the ioctl's argument is a number, not a pointer.
                 unsafe {
                     libc::ioctl(
                         listener.as_raw_fd(),
@@ -71,23 +76,23 @@ impl Listener {
                 };
                 return Some((Self(listener), Pid::from_raw(i32::from_ne_bytes(id))?));
             }
-            std::thread::sleep(SHORTAGE_PAUSE);
+            std::thread::sleep(RETRY_DELAY);
         }
     }
 
-    /// Waits for a call, or gives `None` once all of the command's processes have ended.
-    pub(super) fn next(self: &Arc<Self>) -> Option<Request> {
+    /// Waits for a call. Returns `None` once all of the command's processes have ended.
+    pub(super) fn next(self: &Arc<Self>) -> Option<Notification> {
         loop {
             let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
             retry_on_intr(|| poll(&mut watched, None)).ok()?;
             if !watched[0].revents().contains(PollFlags::IN) {
                 return None;
             }
-            // SAFETY: all zeroes is a valid notification, and the kernel wants it so.
+            // SAFETY: all zeroes is a valid notification, and the kernel requires a zeroed one.
             let mut notification: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-            // The caller may have been interrupted meanwhile.
+            // This fails if the caller has been interrupted meanwhile.
             if self.ioctl(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification).is_ok() {
-                return Some(Request { listener: self.clone(), notification });
+                return Some(Notification { listener: self.clone(), notification });
             }
         }
     }
@@ -105,29 +110,30 @@ impl Listener {
     }
 }
 
-/// What comes of a call.
+/// The broker's answer to a call.
 pub(super) enum Response {
-    /// The kernel makes it, under Landlock. The caller may have changed its arguments by then.
+    /// The kernel makes the call, under Landlock. The caller may have changed its arguments by
+    /// then.
     Continue,
-    /// It has been made, and gives zero.
+    /// The broker has made the call, which returns zero.
     Done,
-    /// It has been made, and gives this.
+    /// The broker has made the call, which returns a descriptor for this file.
     Descriptor { file: OwnedFd, closes_on_exec: bool },
 }
 
-/// One call, which waits.
+/// One intercepted call, whose caller is waiting.
 #[derive(Clone)]
-pub(super) struct Request {
+pub(super) struct Notification {
     listener: Arc<Listener>,
     notification: libc::seccomp_notif,
 }
 
-impl Request {
-    pub(super) fn call(&self) -> Option<Call> {
-        calls::decode(self.notification.data.nr.into(), self.notification.data.args)
+impl Notification {
+    pub(super) fn call(&self) -> Option<Syscall> {
+        syscalls::decode(self.notification.data.nr.into(), self.notification.data.args)
     }
 
-    /// The thread that made it, as this process numbers it.
+    /// The calling thread, as this process numbers it.
     pub(super) fn thread(&self) -> io::Result<Pid> {
         Ok(Pid::from_raw(self.notification.pid as i32).ok_or(Errno::SRCH)?)
     }
@@ -137,8 +143,8 @@ impl Request {
         format!("/proc/{}/{name}", self.notification.pid).into()
     }
 
-    pub(super) fn status(&self) -> io::Result<ProcFields> {
-        ProcFields::read(self.thread()?, "status")
+    pub(super) fn status(&self) -> io::Result<ProcFile> {
+        ProcFile::read(self.thread()?, "status")
     }
 
     /// The process that the caller is a thread of.
@@ -146,7 +152,7 @@ impl Request {
         Ok(self.status()?.process("Tgid").ok_or(Errno::SRCH)?)
     }
 
-    /// Whether the caller still waits. If not, its id may be another's by now.
+    /// Whether the caller is still waiting. If not, its pid may have been reused.
     pub(super) fn is_pending(&self) -> bool {
         self.listener
             .ioctl(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.notification.id })
@@ -159,7 +165,7 @@ impl Request {
         if self.is_pending() { Ok(bytes) } else { Err(Errno::SRCH.into()) }
     }
 
-    /// The text at `address`, up to its NUL.
+    /// Reads the NUL-terminated string at `address` in the caller's memory.
     pub(super) fn read_text(&self, address: u64) -> io::Result<OsString> {
         let mut text = Vec::new();
         while text.len() < PATH_BYTES {
@@ -185,7 +191,7 @@ impl Request {
         if read == length { Ok(()) } else { Err(Errno::FAULT.into()) }
     }
 
-    /// Puts `file` among the caller's descriptors, in place of `number` if that is given.
+    /// Adds `file` to the caller's descriptors, replacing descriptor `number` if that is given.
     pub(super) fn add_descriptor(
         &self,
         file: BorrowedFd<'_>,
@@ -211,8 +217,8 @@ impl Request {
                 Ok(0)
             }
             Response::Done => Ok(0),
-            // Our copy is closed before the caller goes on, since a file cannot be run while it is open
-            // for writing.
+            // The broker's copy is closed before the caller continues, since a file cannot be
+            // executed while it is open for writing.
             Response::Descriptor { file, closes_on_exec } => {
                 self.add_descriptor(file.as_fd(), None, closes_on_exec)
             }

@@ -1,15 +1,15 @@
-//! Telling a change of git's config that could run a program from one that cannot.
+//! Tells a change of git's config that could run a program from a harmless change.
 //!
-//! Git rewrites its config to make a repository, track or delete a branch, and set an author. Git
-//! itself reads both versions, so that no difference between parsers can hide a setting.
+//! Git rewrites its config to create a repository, track or delete a branch, and set an author. Git
+//! itself parses both versions, so that no difference between parsers can hide a setting.
 
 use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::ProtectedPaths;
+use super::ProtectedPaths;
 
-/// Each names no program, file or host. `*` stands for a subsection.
+/// The keys that name no program, file or host. `*` stands for a subsection.
 const HARMLESS_KEYS: &str = "user.name user.email core.repositoryformatversion core.filemode core.bare \
     core.logallrefupdates core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol \
     core.sparsecheckout core.sparsecheckoutcone index.sparse init.defaultbranch pull.rebase pull.ff gc.auto \
@@ -20,8 +20,8 @@ const HARMLESS_KEYS: &str = "user.name user.email core.repositoryformatversion c
 /// A key, with its section and name in lower case, and its value.
 type Setting = (String, String);
 
-/// Runs `command`, which is `git config --list -z` with any other arguments, and gives each NUL-ended
-/// field as a key and a value.
+/// Runs `command`, which is `git config --list -z` with any other arguments, and returns each
+/// NUL-terminated field as a key and a value.
 pub fn list_git_config(command: &mut Command) -> io::Result<Vec<(String, String)>> {
     let output = command.stderr(Stdio::null()).output()?;
     if !output.status.success() {
@@ -35,7 +35,7 @@ pub fn list_git_config(command: &mut Command) -> io::Result<Vec<(String, String)
     Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
 }
 
-/// Whether `new` may take the place of `old` in the config `file`.
+/// Whether the content `new` may replace `old` in the config `file`.
 pub(crate) fn is_harmless_change(
     protected: &ProtectedPaths,
     file: &Path,
@@ -44,27 +44,28 @@ pub(crate) fn is_harmless_change(
 ) -> io::Result<bool> {
     let mut old = parse(&protected.git, old)?;
     let mut new = parse(&protected.git, new)?;
-    // A submodule's config names its checkout, which git then writes to.
-    let is_own_checkout = |(key, value): &Setting| {
-        let checkout = file.with_file_name("").join(value).canonicalize();
-        let is_inside = |checkout: &Path| {
-            protected
-                .projects
-                .iter()
-                .any(|project| checkout.starts_with(project) && checkout != project)
-        };
-        key == "core.worktree"
-            && file.iter().any(|name| name == "modules")
-            && checkout.is_ok_and(|checkout| {
-                is_inside(&checkout) && protected.protection_of(&checkout).is_none()
-            })
-    };
     // A clone must name its origin, but the user's pushes must not be sent elsewhere.
-    let has_remote = old.iter().any(|(key, _)| generalize(key) == "remote.*.url");
+    let has_remote = old.iter().any(|(key, _)| with_wildcard_subsection(key) == "remote.*.url");
     for settings in [&mut old, &mut new] {
-        settings.retain(|setting| !is_harmless(setting, has_remote) && !is_own_checkout(setting));
+        settings.retain(|setting| {
+            !is_harmless(setting, has_remote) && !is_own_checkout(protected, file, setting)
+        });
     }
     Ok(old == new)
+}
+
+/// Whether `setting`, in a submodule's config `file`, names an unprotected checkout inside a
+/// project. Git writes to the checkout that is named there.
+fn is_own_checkout(protected: &ProtectedPaths, file: &Path, (key, value): &Setting) -> bool {
+    if key != "core.worktree" || !file.iter().any(|name| name == "modules") {
+        return false;
+    }
+    let Ok(checkout) = file.with_file_name("").join(value).canonicalize() else { return false };
+    let is_in_project = protected
+        .projects
+        .iter()
+        .any(|project| checkout.starts_with(project) && checkout != *project);
+    is_in_project && protected.protection_of(&checkout).is_none()
 }
 
 fn parse(git: &Path, content: &[u8]) -> io::Result<Vec<Setting>> {
@@ -77,11 +78,11 @@ fn parse(git: &Path, content: &[u8]) -> io::Result<Vec<Setting>> {
 }
 
 fn is_harmless((key, value): &Setting, has_remote: bool) -> bool {
-    let key = generalize(key);
+    let key = with_wildcard_subsection(key);
     match key.as_str() {
         "remote.*.url" => !has_remote && !value.contains("::"),
         "submodule.*.url" => !value.contains("::"),
-        // This may be a URL in place of a remote's name.
+        // The value may be a URL instead of a remote's name.
         "branch.*.remote" => !value.contains([':', '/']),
         _ => is_harmless_git_key(&key),
     }
@@ -89,14 +90,16 @@ fn is_harmless((key, value): &Setting, has_remote: bool) -> bool {
 
 /// Whether a command may give `key` any value in a repository's config.
 pub fn is_harmless_git_key(key: &str) -> bool {
-    let key = generalize(key);
+    let key = with_wildcard_subsection(key);
     HARMLESS_KEYS.split_whitespace().any(|harmless| harmless.eq_ignore_ascii_case(&key))
 }
 
-fn generalize(key: &str) -> String {
-    match key.split_once('.').and_then(|(section, rest)| Some((section, rest.rsplit_once('.')?.1)))
+/// Replaces the subsection of `key`, if it has one, with `*`.
+fn with_wildcard_subsection(key: &str) -> String {
+    if let Some((section, rest)) = key.split_once('.')
+        && let Some((_, name)) = rest.rsplit_once('.')
     {
-        Some((section, name)) => format!("{section}.*.{name}"),
-        None => key.into(),
+        return format!("{section}.*.{name}");
     }
+    key.into()
 }
