@@ -1,12 +1,18 @@
-//! What agents may do. A [`Judge`] decides on each call from its words, and [`Places`] tells the sandbox
-//! what to hold a command to. Programs embed `troupe-actors`; this crate is one of its internals.
+//! Decides what agents may do. A [`Judge`] checks each call against the rules, and [`Places`]
+//! builds the file policy that the sandbox enforces. This crate is an internal part of
+//! `troupe-actors`, which is the crate to embed.
+//!
+//! Each folder uses only the folders listed before it:
+//!
+//! - `shell` parses a command into the things that it does.
+//! - `programs` knows what common programs do with their arguments.
+//! - `rules` matches allow, ask and deny rules.
+//! - `places` says which paths are writable, protected or hidden.
+//! - `checker` combines these into a decision.
+//! - `trust` pins a project's settings and hooks.
 
-mod address;
-mod claude_files;
-mod commands;
-mod connections;
-mod hook_scripts;
-mod judge;
+mod checker;
+mod paths;
 mod places;
 mod policy;
 mod programs;
@@ -14,16 +20,18 @@ mod rules;
 mod shell;
 mod trust;
 
-pub use claude_files::ClaudeFiles;
-pub use hook_scripts::{PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_command};
-pub use judge::{Demand, DownloadScope, Judge, Verdict};
+pub use checker::{Demand, DownloadScope, Judge, Verdict};
+pub use paths::real_path;
 pub use places::{
-    CommitSigning, Places, Repository, Surroundings, WorktreeSource, is_git_setting_true, real_path,
+    CommitSigning, Places, Repository, Surroundings, WorktreeSource, is_git_setting_true,
 };
 pub use policy::{Forbidden, Policy};
 pub use programs::is_package_tool;
 pub use rules::{CLAUDE_AGENT_TYPES, Rules, variant_name};
-pub use trust::{Project, TrustError, TrustStore};
+pub use trust::{
+    ClaudeFiles, PROJECT_VARIABLES, Project, TRUSTED_ROOT_VARIABLE, TrustError, TrustStore,
+    trusted_command,
+};
 
 #[cfg(test)]
 mod tests;

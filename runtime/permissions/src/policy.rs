@@ -10,19 +10,19 @@ use troupe_core::config::{
 use troupe_core::{Autonomy, ModelName, disk, text};
 use wildmatch::WildMatch;
 
-use crate::Rules;
-use crate::rules::List;
+use crate::rules::{RuleList, Rules};
 
 const SYSTEM_FILE: &str = "/etc/troupe/policy.toml";
 
-/// All the policy files that apply. Each holds by itself, so one more can only take away.
+/// All the policy files that apply. Each is enforced separately, so another file can only restrict
+/// more.
 #[derive(Clone, Debug, Default)]
-pub struct Policy(Vec<(PathBuf, File)>);
+pub struct Policy(Vec<(PathBuf, PolicyFile)>);
 
-/// In its lists, `*` stands for any text. A list that is left out allows all.
+/// One policy file. In its lists, `*` matches any text. An omitted list allows everything.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+struct PolicyFile {
     max_auto: Option<Autonomy>,
     models: Option<Vec<String>>,
     providers: Option<Vec<String>>,
@@ -33,7 +33,7 @@ struct File {
     writable: Vec<ListedPath>,
 }
 
-/// Something that a policy does not allow.
+/// A model, provider, URL or MCP server that a policy does not allow.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} is not allowed by {}, whose `{key}` lists {}", file.display(), if allowed.is_empty() { "none".into() } else { allowed.join(", ") })]
 pub struct Forbidden {
@@ -44,23 +44,25 @@ pub struct Forbidden {
 }
 
 impl Policy {
-    /// Reads the system's file, if there is one, and `also`, which must be there.
-    pub fn load(also: Option<&Path>) -> Result<Self, ConfigError> {
+    /// Reads the system's policy file if it exists, and `extra_file`, which must exist.
+    pub fn load(extra_file: Option<&Path>) -> Result<Self, ConfigError> {
         let mut files = Vec::new();
-        for path in [Path::new(SYSTEM_FILE)].into_iter().chain(also) {
+        for path in [Path::new(SYSTEM_FILE)].into_iter().chain(extra_file) {
             match disk::read(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound && Some(path) != also => {}
+                Err(error) if error.kind() == ErrorKind::NotFound && Some(path) != extra_file => {}
                 Err(source) => return Err(ConfigError::Unreadable { path: path.into(), source }),
                 Ok(bytes) => match parse_toml(&text::decode(&bytes)) {
                     Ok(file) => files.push((path.into(), file)),
-                    Err(source) => return Err(ConfigError::File { path: path.into(), source }),
+                    Err(source) => {
+                        return Err(ConfigError::File { path: path.into(), source });
+                    }
                 },
             }
         }
         Ok(Self(files))
     }
 
-    /// The files that it was read from.
+    /// The paths of the policy files.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|(path, _)| path.as_path())
     }
@@ -70,43 +72,51 @@ impl Policy {
         self.0.iter().filter_map(|(_, file)| file.max_auto).min().unwrap_or(Autonomy::High)
     }
 
-    /// Its rules. `home` is the user's.
+    /// The policy's deny rules. `home` is the user's home.
     pub fn rules(&self, home: Option<&Path>) -> Rules {
         let mut rules = Rules::default();
-        self.0.iter().for_each(|(_, file)| rules.extend(List::Policy, &file.deny, home));
+        for (_, file) in &self.0 {
+            rules.extend(RuleList::Policy, &file.deny, home);
+        }
         rules
     }
 
-    /// What is left of the user's settings. A cap on the level would mean nothing if they could turn
-    /// confinement off, or list `/` as a cache.
+    /// Returns the user's confinement settings without the parts that the policy overrides. A cap
+    /// on the level would mean nothing if the user could turn confinement off, or list `/` as a
+    /// cache.
     pub fn confinement(&self, wanted: ConfinementConfig) -> ConfinementConfig {
-        let binds = |file: &&File| {
-            file.require_confinement || file.max_auto.is_some_and(|it| it < Autonomy::High)
+        let is_binding = |file: &&PolicyFile| {
+            file.require_confinement || file.max_auto.is_some_and(|level| level < Autonomy::High)
         };
-        let Some(first) = self.0.iter().map(|(_, file)| file).find(binds) else { return wanted };
+        let Some(first) = self.0.iter().map(|(_, file)| file).find(is_binding) else {
+            return wanted;
+        };
         let is_required = wanted.mode == Some(ConfinementMode::Required)
             || self.0.iter().any(|(_, file)| file.require_confinement);
+
         let mut config = ConfinementConfig::default();
-        (config.mode, config.writable) =
-            (is_required.then_some(ConfinementMode::Required), first.writable.clone());
+        config.mode = is_required.then_some(ConfinementMode::Required);
+        config.writable = first.writable.clone();
         config.hidden = wanted.hidden;
         config.memory = wanted.memory;
         config.network = wanted.network.filter(|mode| *mode == NetworkMode::Listed);
         config
     }
 
-    /// Checks a model, and the URL that it is reached at, if it has one.
+    /// Checks a model, its provider, and its endpoint if it has one.
     pub fn check_model(&self, model: &ModelName, endpoint: Option<&str>) -> Result<(), Forbidden> {
         self.check_provider(model.provider(), None)?;
         self.check("models", |file| &file.models, "the model", &model.to_string())?;
         self.check_provider(model.provider(), endpoint)
     }
 
-    /// The same for a provider, whatever the model.
+    /// Checks a provider, and its endpoint if it has one.
     pub fn check_provider(&self, provider: &str, endpoint: Option<&str>) -> Result<(), Forbidden> {
         self.check("providers", |file| &file.providers, "the provider", provider)?;
-        endpoint
-            .map_or(Ok(()), |url| self.check("endpoints", |file| &file.endpoints, "the URL", url))
+        if let Some(url) = endpoint {
+            self.check("endpoints", |file| &file.endpoints, "the URL", url)?;
+        }
+        Ok(())
     }
 
     /// Checks the name of an MCP server.
@@ -117,14 +127,13 @@ impl Policy {
     fn check(
         &self,
         key: &'static str,
-        list: fn(&File) -> &Option<Vec<String>>,
+        list: fn(&PolicyFile) -> &Option<Vec<String>>,
         kind: &str,
         name: &str,
     ) -> Result<(), Forbidden> {
         for (path, file) in &self.0 {
-            let lacks =
-                |allowed: &&Vec<String>| !allowed.iter().any(|it| WildMatch::new(it).matches(name));
-            if let Some(allowed) = list(file).as_ref().filter(lacks) {
+            let Some(allowed) = list(file) else { continue };
+            if !allowed.iter().any(|pattern| WildMatch::new(pattern).matches(name)) {
                 return Err(Forbidden {
                     what: format!("{kind} {name}"),
                     file: path.clone(),

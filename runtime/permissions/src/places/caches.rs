@@ -2,10 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Surroundings, names_any, real_path, tidy};
+use troupe_core::config::ListedPath;
 
-/// Each tool's downloads and locks, and never its settings or its programs. A confined command cannot
-/// make these, so those that end in `/` are made for one that names the tool.
+use super::mentions_any_program;
+use super::variables::PathVariables;
+use crate::paths::{normalize_lexically, real_path};
+
+/// Programs and their caches: downloads and lock files, but never settings or executables. A
+/// confined command cannot create these, so a path that ends in `/` is created for a command that
+/// names one of its programs.
 const CACHES: [(&str, &str); 11] = [
     (
         "cargo",
@@ -27,66 +32,71 @@ const CACHES: [(&str, &str); 11] = [
     ("dotnet", "~/.nuget/packages/"),
 ];
 
-/// A path as it was listed, and as it really is.
+/// A writable path, both as it was listed and with its links resolved.
 #[derive(Debug)]
-pub(super) struct WritablePlace {
+pub(super) struct WritablePath {
     listed: PathBuf,
     pub(super) real: PathBuf,
 }
 
-impl Surroundings {
-    pub(super) fn writable(&self, project: &Path) -> impl Iterator<Item = PathBuf> {
-        self.writable.iter().filter_map(move |place| place.for_project(project))
-    }
+/// The caches that commands may write: the user's list, or else the built-in one.
+#[derive(Debug)]
+pub(super) struct Caches {
+    /// Each cache's path, with the programs that it is created for.
+    listed: Vec<(&'static str, PathBuf)>,
+}
 
-    /// Each cache, with the programs that it is made for.
-    fn listed_caches(&self) -> Vec<(&'static str, PathBuf)> {
-        let listed = match &self.own_caches {
-            Some(own) => Vec::from_iter(own.iter().map(|path| ("", path.as_str()))),
-            None => CACHES
-                .iter()
-                .flat_map(|(programs, paths)| paths.split(' ').map(|path| (*programs, path)))
-                .collect(),
+impl Caches {
+    pub(super) fn new(configured: Option<&[ListedPath]>, variables: &PathVariables) -> Self {
+        let mut listed = Vec::new();
+        let mut add = |programs, path: &str| {
+            if let Some(path) = variables.expand(path) {
+                listed.push((programs, path));
+            }
         };
-        listed
-            .into_iter()
-            .filter_map(|(programs, path)| Some((programs, self.variables.expand(path)?)))
-            .collect()
+        if let Some(configured) = configured {
+            for path in configured {
+                add("", path.as_str());
+            }
+        } else {
+            for (programs, paths) in CACHES {
+                for path in paths.split(' ') {
+                    add(programs, path);
+                }
+            }
+        }
+        Self { listed }
     }
 
-    /// Makes the caches of the tools that `command` names.
-    pub(super) fn make_caches(&self, command: &str) {
-        for (programs, path) in self.listed_caches() {
+    /// Creates the cache folders of the programs that `command` names.
+    pub(super) fn create_for(&self, command: &str) {
+        for (programs, path) in &self.listed {
             let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            if is_folder && names_any(command, programs) {
+            if is_folder && mentions_any_program(command, programs) {
                 let _ = std::fs::create_dir_all(path);
             }
         }
     }
 
-    pub(super) fn caches(&self, project: &Path) -> impl Iterator<Item = PathBuf> {
-        let caches = self.caches.get_or_init(|| {
-            let places =
-                self.listed_caches().into_iter().filter_map(|(_, path)| WritablePlace::of(path));
-            // A variable may name far more than a cache.
-            places.filter(|place| !self.holds_a_home(&place.real)).collect()
-        });
-        caches.iter().filter_map(move |place| place.for_project(project))
+    /// Resolves the links in every cache's path.
+    pub(super) fn resolve(&self) -> impl Iterator<Item = WritablePath> {
+        self.listed.iter().filter_map(|(_, path)| WritablePath::resolve(path.clone()))
     }
 }
 
-impl WritablePlace {
-    pub(super) fn of(listed: PathBuf) -> Option<Self> {
-        real_path(&listed).ok().map(|real| Self { listed: tidy(&listed), real })
+impl WritablePath {
+    pub(super) fn resolve(listed: PathBuf) -> Option<Self> {
+        real_path(&listed).ok().map(|real| Self { listed: normalize_lexically(&listed), real })
     }
 
-    /// One that lies in the project is writable anyway, and an agent could make it a link to anywhere.
-    fn for_project(&self, project: &Path) -> Option<PathBuf> {
+    /// Returns the resolved path, unless it was listed inside `project`. Such a path is writable
+    /// anyway, and an agent could turn it into a link to anywhere.
+    pub(super) fn for_project(&self, project: &Path) -> Option<PathBuf> {
         let Self { listed, real } = self;
         let is_inside =
             |folder: &Path| folder.canonicalize().is_ok_and(|real| real.starts_with(project));
-        let is_own = listed.starts_with(project)
-            || listed != real && listed.ancestors().skip(1).any(is_inside);
-        (!is_own).then(|| real.clone())
+        let is_in_project = listed.starts_with(project)
+            || (listed != real && listed.ancestors().skip(1).any(is_inside));
+        (!is_in_project).then(|| real.clone())
     }
 }

@@ -1,111 +1,104 @@
-//! What the sandbox must know of git's config: where its hooks and included files are, and how it signs.
+//! What the sandbox needs from git's config: where hooks and included files are, and how commits
+//! are signed.
 
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use troupe_process::list_git_config;
 
-use super::{Surroundings, real_path};
+use super::variables::PathVariables;
+use crate::paths::real_path;
 
-/// The settings of one repository, with the user's and the system's.
+/// The git settings of one repository, merged with the user's and the system's.
 #[derive(Debug, Default)]
 pub(super) struct GitSettings {
-    /// Its config files and those that they include, whether or not those are there.
+    /// The config files and the files that they include, whether or not those exist.
     pub(super) files: Vec<PathBuf>,
-    /// `core.hooksPath`, which may start at the top of a checkout.
+    /// `core.hooksPath`, which may be relative to the root of a checkout.
     pub(super) hooks: Option<PathBuf>,
     pub(super) signing: Option<CommitSigning>,
 }
 
-/// How the user has git sign commits or tags.
+/// How git is configured to sign commits or tags.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommitSigning {
     /// The program that signs.
     pub program: String,
-    /// Whether it takes `ssh-keygen`'s arguments, and not GnuPG's.
+    /// Whether the program takes `ssh-keygen`'s arguments rather than GnuPG's.
     pub is_ssh: bool,
-    /// The key, as `user.signingKey` has it, or else the committer's address.
+    /// The key from `user.signingKey`, or else the committer's email address.
     pub key: String,
 }
 
-impl Surroundings {
-    /// `folder` is the top of a checkout. All of a project's checkouts share their settings.
-    pub(super) fn git_settings(&self, folder: &Path) -> io::Result<Arc<GitSettings>> {
-        self.git_settings.try_get(|| {
-            let settings = self.read_git_settings(folder, &self.list_git_settings(folder)?);
-            let files = settings
-                .files
-                .iter()
-                .cloned()
-                .chain(self.variables.expand("~/.gitconfig"))
-                .collect();
-            Ok((settings, files))
-        })
+/// Builds a git command in `folder` with a minimal environment. Use it only for subcommands that
+/// run none of the repository's programs.
+pub(super) fn git_command(variables: &PathVariables, folder: &Path) -> Command {
+    let mut git = Command::new(variables.find_program("git"));
+    git.current_dir(folder).stdin(Stdio::null()).env_clear();
+    for (name, value) in variables.all() {
+        let locates_config = name == "HOME" || name == "XDG_CONFIG_HOME";
+        if locates_config || name.as_encoded_bytes().starts_with(b"GIT_CONFIG") {
+            git.env(name, value);
+        }
     }
+    git
+}
 
-    /// Git in `folder`, for a command that runs none of the repository's programs.
-    pub(super) fn git(&self, folder: &Path) -> Command {
-        let mut git = Command::new(self.variables.find_program("git"));
-        git.current_dir(folder).stdin(Stdio::null());
-        let is_wanted = |name: &&std::ffi::OsString| {
-            ["HOME", "XDG_CONFIG_HOME"].iter().any(|wanted| name == wanted)
-                || name.as_encoded_bytes().starts_with(b"GIT_CONFIG")
-        };
-        git.env_clear().envs(self.variables.all().iter().filter(|(name, _)| is_wanted(name)));
-        git
-    }
-
-    fn list_git_settings(&self, folder: &Path) -> io::Result<Vec<(String, String)>> {
-        let mut git = self.git(folder);
+impl GitSettings {
+    /// Asks git for the settings of the checkout whose root is `folder`.
+    pub(super) fn read(variables: &PathVariables, folder: &Path) -> io::Result<Self> {
+        let mut git = git_command(variables, folder);
         git.args(["config", "--list", "-z", "--show-origin"]);
         match list_git_config(&mut git) {
-            // Without git, or with a config that it cannot read, no hook runs either.
+            Ok(listed) => Ok(Self::parse(variables, folder, &listed)),
+            // Without git, or with a config that git cannot read, no hook runs either.
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
             {
-                Ok(Vec::new())
+                Ok(Self::default())
             }
-            listed => listed,
+            Err(error) => Err(error),
         }
     }
 
-    /// In `listed`, each setting follows its origin.
-    fn read_git_settings(&self, folder: &Path, listed: &[(String, String)]) -> GitSettings {
-        let expand = |text: &str| {
-            text.starts_with('~')
-                .then(|| self.variables.expand(text))
-                .flatten()
-                .unwrap_or(text.into())
+    /// In `listed`, each setting follows an entry with its origin.
+    fn parse(variables: &PathVariables, folder: &Path, listed: &[(String, String)]) -> Self {
+        let expand_home = |text: &str| {
+            if text.starts_with('~')
+                && let Some(path) = variables.expand(text)
+            {
+                return path;
+            }
+            PathBuf::from(text)
         };
+
         let mut files = Vec::new();
         let mut values = HashMap::new();
         for [(origin, _), (key, value)] in listed.as_chunks().0 {
             if let Some(file) = origin.strip_prefix("file:").map(|file| folder.join(file)) {
                 if key.starts_with("include") && key.ends_with(".path") {
-                    files.push(file.with_file_name("").join(expand(value)));
+                    files.push(file.with_file_name("").join(expand_home(value)));
                 }
                 files.push(file);
             }
             values.insert(key.as_str(), value.as_str());
         }
         files.dedup();
-        let signs = ["commit.gpgsign", "tag.gpgsign"]
-            .into_iter()
-            .any(|key| is_git_setting_true(&values, key));
-        let signing = signs.then(|| CommitSigning::of(&values, self.variables.path("HOME")));
-        GitSettings {
+
+        let signs = is_git_setting_true(&values, "commit.gpgsign")
+            || is_git_setting_true(&values, "tag.gpgsign");
+        Self {
             files: files.iter().filter_map(|file| real_path(file).ok()).collect(),
-            hooks: values.get("core.hookspath").map(|path| expand(path)),
-            signing,
+            hooks: values.get("core.hookspath").map(|path| expand_home(path)),
+            signing: signs.then(|| CommitSigning::of(&values, variables.path("HOME"))),
         }
     }
 }
 
-/// Whether git's settings have `key` as true.
+/// Whether git's setting `key` is true.
 pub fn is_git_setting_true(values: &HashMap<&str, &str>, key: &str) -> bool {
     values
         .get(key)
@@ -113,15 +106,16 @@ pub fn is_git_setting_true(values: &HashMap<&str, &str>, key: &str) -> bool {
 }
 
 impl CommitSigning {
-    /// How git signs with these settings, whose keys are in lower case.
+    /// Reads the signing settings from git's config `values`, whose keys are in lower case.
     pub fn of(values: &HashMap<&str, &str>, home: Option<&Path>) -> Self {
         let format = values.get("gpg.format").copied().unwrap_or("openpgp");
-        let usual_program = match format {
+        let default_program = match format {
             "ssh" => "ssh-keygen",
             "x509" => "gpgsm",
             _ => values.get("gpg.program").copied().unwrap_or("gpg"),
         };
-        let program = values.get(&*format!("gpg.{format}.program")).unwrap_or(&usual_program);
+        let program = values.get(&*format!("gpg.{format}.program")).unwrap_or(&default_program);
+
         let key = values.get("user.signingkey").or(values.get("user.email")).unwrap_or(&"");
         let key = match key.strip_prefix("~/").zip(home) {
             Some((rest, home)) => home.join(rest).to_string_lossy().into(),

@@ -1,80 +1,89 @@
-//! What git, and a build, must write outside a project's own folder.
+//! Finds a project's repository, and what git and builds must write outside the project's folder.
 //!
-//! An agent can write its `.git` file, so nothing here takes that file's word.
+//! An agent can write its own `.git` file, so what that file says is always verified.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// What a build in a member of a workspace writes at its top, beside a manifest of this name.
+/// For each manifest name, what a build in a workspace member writes at the workspace's root. The
+/// first output is a folder.
 const WORKSPACE_FILES: [(&str, &[&str]); 2] = [
     ("Cargo.toml", &["target", "Cargo.lock"]),
     ("package.json", &["node_modules", "package-lock.json"]),
 ];
 
-/// A checkout, and where its history is.
+/// A git checkout, and the folder that holds its history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repository {
-    /// The top of the checkout.
+    /// The root of the checkout.
     pub top: PathBuf,
     /// The folder that all of the repository's checkouts share.
     pub common: PathBuf,
-    /// Set for a worktree of Troupe's, which is a repository of its own.
+    /// Set for a worktree that Troupe made, which is a repository of its own.
     pub source: Option<WorktreeSource>,
 }
 
-/// What a worktree of Troupe's was made from.
+/// What Troupe made a worktree from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorktreeSource {
-    /// The top of the user's own checkout.
+    /// The root of the user's own checkout.
     pub main_checkout: PathBuf,
-    /// The folders that it borrows git's objects from, which its commands read and never write.
+    /// The folders that the worktree borrows git objects from. Its commands read them and never
+    /// write them.
     pub borrowed: Vec<PathBuf>,
 }
 
 impl Repository {
-    /// The one that `folder` is in.
+    /// Finds the repository that contains `folder`.
     pub fn of(folder: &Path) -> Option<Self> {
-        let top =
-            folder.ancestors().find(|it| it.join(".git").symlink_metadata().is_ok())?.to_owned();
+        let top = folder
+            .ancestors()
+            .find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok())?
+            .to_owned();
         let marker = top.join(".git");
         if marker.symlink_metadata().ok()?.is_dir() {
             return Some(Self { top, common: marker, source: None });
         }
-        let named = |file: &Path, prefix: &str| {
-            let text = fs::read_to_string(Some(file).filter(|it| it.is_file())?).ok()?;
-            file.parent()?.join(text.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
-        };
-        let own = named(&marker, "gitdir: ")?;
-        let is_linked =
-            own.parent()?.ends_with("worktrees") && named(&own.join("gitdir"), "") == Some(marker);
-        let is_submodule =
-            top.ancestors().skip(1).any(|it| own.starts_with(it.join(".git/modules")));
-        match own.parent()?.parent()?.to_owned() {
-            common if is_linked && common.join("objects").is_dir() && !own.starts_with(&top) => {
-                Some(Self { top, common, source: None })
-            }
-            _ => (is_submodule || own.starts_with(&top)).then_some(Self {
-                top,
-                common: own,
-                source: None,
-            }),
+        let git_folder = read_path_file(&marker, "gitdir: ")?;
+        let parent = git_folder.parent()?;
+        let common = parent.parent()?.to_owned();
+        let is_inside_checkout = git_folder.starts_with(&top);
+
+        // A linked worktree's git folder points back at the `.git` file.
+        let is_linked = parent.ends_with("worktrees")
+            && read_path_file(&git_folder.join("gitdir"), "") == Some(marker);
+        if is_linked && common.join("objects").is_dir() && !is_inside_checkout {
+            return Some(Self { top, common, source: None });
         }
+
+        let is_submodule = top
+            .ancestors()
+            .skip(1)
+            .any(|ancestor| git_folder.starts_with(ancestor.join(".git/modules")));
+        (is_submodule || is_inside_checkout).then_some(Self {
+            top,
+            common: git_folder,
+            source: None,
+        })
     }
 
-    /// The folders elsewhere that its history is read from.
+    /// The folders outside the repository that its git objects are read from.
     pub fn borrowed(&self) -> &[PathBuf] {
         self.source.as_ref().map_or(&[], |source| &source.borrowed)
     }
 
-    /// What git writes. In a worktree of Troupe's, it may change files anywhere in the checkout.
-    pub(super) fn for_git(&self) -> &Path {
+    /// The folder that git needs to write. In a worktree that Troupe made, this is the whole
+    /// checkout.
+    pub(super) fn git_writable_folder(&self) -> &Path {
         if self.source.is_some() { &self.top } else { &self.common }
     }
 
-    /// For a project in a sub-folder: the outputs of the workspaces that it is a member of.
-    pub(super) fn for_builds(&self, project: &Path) -> Vec<PathBuf> {
+    /// For a project in a subfolder, the build outputs of the workspaces that it is a member of.
+    pub(super) fn workspace_build_outputs(&self, project: &Path) -> Vec<PathBuf> {
         let mut outputs = Vec::new();
-        for folder in project.ancestors().skip(1).take_while(|it| it.starts_with(&self.top)) {
+        for folder in
+            project.ancestors().skip(1).take_while(|ancestor| ancestor.starts_with(&self.top))
+        {
             for (manifest, names) in WORKSPACE_FILES {
                 if folder.join(manifest).is_file() && project.join(manifest).is_file() {
                     let _ = fs::create_dir(folder.join(names[0]));
@@ -86,4 +95,13 @@ impl Repository {
         outputs.retain(|path| !path.is_symlink());
         outputs
     }
+}
+/// Reads a file that holds `prefix` and a path, and resolves that path from the file's folder.
+fn read_path_file(file: &Path, prefix: &str) -> Option<PathBuf> {
+    if !file.is_file() {
+        return None;
+    }
+    let text = fs::read_to_string(file).ok()?;
+    let path = text.strip_prefix(prefix)?.trim_end();
+    file.parent()?.join(path).canonicalize().ok()
 }

@@ -1,14 +1,15 @@
-//! The user's settings of package managers and build tools, and the mirrors that they name.
+//! The user's settings files for package managers and build tools, and the mirrors that they name.
 
 use std::path::PathBuf;
 
 use troupe_core::{disk, text};
 use url::Url;
 
-use super::Surroundings;
+use super::variables::PathVariables;
 
-const MOST_BYTES: u64 = 1 << 20;
-/// The files. One that a variable names comes after the usual one, since that is the one that counts.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The known settings files. A file that a variable names comes after the default file, which it
+/// overrides.
 pub(super) const TOOL_SETTINGS: [ToolSettings; 28] = [
     settings("~/.npmrc", Some("npm_config_userconfig"), "yarn bun bunx deno"),
     settings("$NPM_CONFIG_USERCONFIG", Some("NPM_CONFIG_USERCONFIG"), ""),
@@ -39,7 +40,7 @@ pub(super) const TOOL_SETTINGS: [ToolSettings; 28] = [
     settings("$XDG_CONFIG_HOME/git/config", Some("GIT_CONFIG_GLOBAL"), ""),
     settings("~/.gitconfig", Some("GIT_CONFIG_GLOBAL"), ""),
 ];
-/// What the names of the variables that choose a mirror hold, in upper case.
+/// A variable selects a mirror if its name, in upper case, contains one of these.
 const MIRROR_VARIABLES: [&str; 8] = [
     "INDEX",
     "REGISTRY",
@@ -51,14 +52,14 @@ const MIRROR_VARIABLES: [&str; 8] = [
     "DIST_SERVER",
 ];
 
-/// A file of the user's settings, and how a copy without its secrets reaches the tools that read it.
+/// A settings file, and how a redacted copy reaches the tools that read it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ToolSettings {
     pub(super) path: &'static str,
-    /// The variable that has a tool read another file in its place.
+    /// The variable that makes a tool read another file instead.
     pub(super) variable: Option<&'static str>,
-    /// The tools that heed no such variable. The sandbox opens the copy for a command that names one,
-    /// which slows all of that command's reads.
+    /// The tools that have no such variable. For a command that names one, the sandbox substitutes
+    /// the copy when the file is opened, which slows all of that command's reads.
     pub(super) programs: &'static str,
 }
 
@@ -70,42 +71,40 @@ pub(super) const fn settings(
     ToolSettings { path, variable, programs }
 }
 
-/// The real path of a file of settings, and its text.
+/// Returns the resolved path of a settings file, and its text.
 pub(super) fn read_settings(path: PathBuf) -> Option<(PathBuf, String)> {
     // Opening a pipe would wait for ever.
-    let real = path.is_file().then(|| path.canonicalize().ok())??;
-    let content = text::decode(&disk::read_at_most(&real, MOST_BYTES).ok()?).into_owned();
+    if !path.is_file() {
+        return None;
+    }
+    let real = path.canonicalize().ok()?;
+    let content = text::decode(&disk::read_at_most(&real, MAX_FILE_BYTES).ok()?).into_owned();
     Some((real, content))
 }
 
-impl Surroundings {
-    /// Whether the user's own settings send a package manager to `host`. A project's do not count, since
-    /// an agent can write those.
-    pub(crate) fn is_mirror(&self, host: &str, port: u16) -> bool {
-        let mirrors = self.mirrors.get(|| {
-            let of_packages = TOOL_SETTINGS.iter().filter(|file| !file.path.contains("git"));
-            let files =
-                of_packages.filter_map(|file| read_settings(self.variables.expand(file.path)?));
-            let variables = self.variables.all().iter().filter(|(name, _)| {
-                let name = name.to_string_lossy().to_uppercase();
-                MIRROR_VARIABLES.iter().any(|part| name.contains(part))
-            });
-            let values = variables.map(|(_, value)| value.to_string_lossy().into_owned());
-            let texts = files.map(|(_, content)| content).chain(values);
-            (texts.flat_map(|text| hosts_in(&text)).collect(), self.tool_settings().collect())
-        });
-        mirrors.iter().any(|(mirror, mirror_port)| {
-            *mirror_port == port && crate::rules::host_covers(mirror, host, port)
-        })
-    }
-
-    /// The files of [`TOOL_SETTINGS`], whether or not they are there.
-    pub(super) fn tool_settings(&self) -> impl Iterator<Item = PathBuf> {
-        TOOL_SETTINGS.iter().filter_map(|file| self.variables.expand(file.path))
-    }
+/// The paths of [`TOOL_SETTINGS`], whether or not the files exist.
+pub(super) fn paths(variables: &PathVariables) -> impl Iterator<Item = PathBuf> {
+    TOOL_SETTINGS.iter().filter_map(|file| variables.expand(file.path))
 }
 
-/// The hosts and ports of the URLs in `settings`, comments aside.
+/// The hosts and ports that the user's package manager settings and variables name.
+pub(super) fn find_mirrors(variables: &PathVariables) -> Vec<(String, u16)> {
+    let mut mirrors = Vec::new();
+    for file in TOOL_SETTINGS.iter().filter(|file| !file.path.contains("git")) {
+        if let Some((_, content)) = variables.expand(file.path).and_then(read_settings) {
+            mirrors.extend(hosts_in(&content));
+        }
+    }
+    for (name, value) in variables.all() {
+        let name = name.to_string_lossy().to_uppercase();
+        if MIRROR_VARIABLES.iter().any(|part| name.contains(part)) {
+            mirrors.extend(hosts_in(&value.to_string_lossy()));
+        }
+    }
+    mirrors
+}
+
+/// The hosts and ports of the URLs in `settings`, ignoring comments.
 fn hosts_in(settings: &str) -> Vec<(String, u16)> {
     let lines = settings.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
     let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\'', ',', '|', '<', '>']));

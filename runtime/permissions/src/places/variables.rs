@@ -1,11 +1,11 @@
-//! The user's variables that name places, and the paths that are written with them.
+//! Expands `~` and the user's environment variables in paths.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-/// What these stand for where they are not set, from the user's home.
-const USUAL: [(&str, &str); 6] = [
+/// The default values of these variables, relative to the user's home.
+const DEFAULTS: [(&str, &str); 6] = [
     ("CARGO_HOME", ".cargo"),
     ("XDG_CACHE_HOME", ".cache"),
     ("XDG_CONFIG_HOME", ".config"),
@@ -14,11 +14,11 @@ const USUAL: [(&str, &str); 6] = [
     ("GOPATH", "go"),
 ];
 
-/// Those that hold a path or a URL, and git's settings.
+/// The environment variables that hold a path or a URL, and git's config variables.
 #[derive(Debug)]
-pub(super) struct PlaceVariables(HashMap<OsString, OsString>);
+pub(super) struct PathVariables(HashMap<OsString, OsString>);
 
-impl PlaceVariables {
+impl PathVariables {
     pub(super) fn new(env: &HashMap<OsString, OsString>) -> Self {
         let is_kept = |(name, value): &(&OsString, &OsString)| {
             let value = value.to_string_lossy();
@@ -37,13 +37,16 @@ impl PlaceVariables {
         self.0.get(OsStr::new(name)).map(Path::new)
     }
 
-    /// The path that `text` stands for, unless its variable is not set. A last `/` is kept.
+    /// Expands a leading `~` or `$NAME`. Returns `None` if the variable has no value or the result
+    /// is relative. A trailing `/` is kept.
     pub(super) fn expand(&self, text: &str) -> Option<PathBuf> {
         let (first, rest) = text.split_once('/').unwrap_or((text, ""));
-        let usual =
-            |name| Some(self.path("HOME")?.join(USUAL.iter().find(|(known, _)| *known == name)?.1));
+        let default = |name| {
+            let (_, folder) = DEFAULTS.iter().find(|(known, _)| *known == name)?;
+            Some(self.path("HOME")?.join(folder))
+        };
         let mut path = match first.strip_prefix('$') {
-            Some(name) => self.path(name).map(Path::to_owned).or_else(|| usual(name))?.join(rest),
+            Some(name) => self.path(name).map(Path::to_owned).or_else(|| default(name))?.join(rest),
             None if first == "~" => self.path("HOME")?.join(rest),
             None => text.into(),
         };
@@ -53,23 +56,19 @@ impl PlaceVariables {
         Some(path).filter(|path| path.is_absolute())
     }
 
-    /// The same, and also where it would be if its variable were not set, since old files stay there.
-    pub(super) fn expand_both(&self, text: &str) -> impl Iterator<Item = PathBuf> {
-        let usual = USUAL.iter().find_map(|(name, usual)| {
-            Some(format!("~/{usual}{}", text.strip_prefix('$')?.strip_prefix(name)?))
+    /// Expands `text` with its variable's value and with the default value, since old files stay at
+    /// the default location.
+    pub(super) fn expand_with_default(&self, text: &str) -> impl Iterator<Item = PathBuf> {
+        let default = DEFAULTS.iter().find_map(|(name, default)| {
+            Some(format!("~/{default}{}", text.strip_prefix('$')?.strip_prefix(name)?))
         });
-        self.expand(text).into_iter().chain(usual.and_then(|text| self.expand(&text)))
+        self.expand(text).into_iter().chain(default.and_then(|text| self.expand(&text)))
     }
 
-    /// The program that a shell would run by `name`.
+    /// Finds `name` on the user's `PATH`, or else assumes `/usr/bin`.
     pub(super) fn find_program(&self, name: &str) -> PathBuf {
-        let search = self.path("PATH").unwrap_or("".as_ref());
-        // A relative entry would let a repository supply the program.
-        let mut programs = std::env::split_paths(search)
-            .filter(|folder| folder.is_absolute())
-            .map(|folder| folder.join(name));
-        programs
-            .find(|program| program.is_file())
+        let search_path = self.path("PATH").map(Path::as_os_str).unwrap_or_default();
+        troupe_process::find_program(search_path, name)
             .unwrap_or_else(|| Path::new("/usr/bin").join(name))
     }
 }

@@ -1,16 +1,13 @@
-//! Programs that change the files that they are given, and do nothing else.
+//! Programs that change the files they are given, and do nothing else.
 
 use troupe_core::Autonomy;
 
 use super::{Args, Effect, needs_medium_if};
 use crate::shell::Word;
 
-const LINKS: &str = "a link can lead a later write elsewhere";
+const LINK_REASON: &str = "a link can lead a later write elsewhere";
 
 pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
-    let each = |effect: fn(Word) -> Effect, words: &[&Word]| {
-        Vec::from_iter(words.iter().map(|&it| effect(it.clone())))
-    };
     let mut effects = match name {
         "tee" => return Some(each(Effect::Writes, &args.operands(""))),
         "mktemp" if args.operands("").is_empty() && !args.has("-p --tmpdir") => vec![],
@@ -20,33 +17,44 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "rm" | "rmdir" | "unlink" => each(Effect::Removes, &args.operands("")),
         "chmod" | "chown" | "chgrp" => {
             // A mode such as `-x` looks like a flag.
-            let has_no_mode = args.has("--reference") || name == "chmod" && args.has("-r -w -x");
-            each(
-                Effect::Writes,
-                args.operands("").get(usize::from(!has_no_mode)..).unwrap_or_default(),
-            )
+            let has_no_mode = args.has("--reference") || (name == "chmod" && args.has("-r -w -x"));
+            let operands = args.operands("");
+            let files = operands.get(usize::from(!has_no_mode)..).unwrap_or_default();
+            each(Effect::Writes, files)
         }
-        "cp" | "mv" | "ln" => {
-            let mut sources = args.operands("-t -S --target-directory --suffix");
-            let folder = args.values("-t --target-directory").pop();
-            let target = folder.or_else(|| sources.pop().cloned());
-            let mut effects =
-                needs_medium_if(name == "ln" || args.has("-l -s --link --symbolic-link"), LINKS);
-            effects.extend(each(Effect::Removes, if name == "mv" { &sources } else { &[] }));
-            if let Some(target) = target {
-                // If that is a folder, each source lands in it under its own name.
-                let names = sources
-                    .iter()
-                    .filter_map(|it| it.literal()?.trim_end_matches('/').rsplit('/').next());
-                let inside = names
-                    .filter(|_| target.literal().is_some())
-                    .map(|name| Word { text: format!("{}/{name}", target.text), ..target.clone() });
-                effects.extend(inside.chain([target.clone()]).map(Effect::Writes));
-            }
-            effects
-        }
+        "cp" | "mv" | "ln" => copy_effects(name, args),
         _ => return None,
     };
     effects.push(Effect::Needs(Autonomy::Low, "it changes files"));
     Some(effects)
+}
+fn each(effect: fn(Word) -> Effect, words: &[&Word]) -> Vec<Effect> {
+    words.iter().map(|&word| effect(word.clone())).collect()
+}
+
+/// The effects of `cp`, `mv` or `ln`.
+fn copy_effects(name: &str, args: Args<'_>) -> Vec<Effect> {
+    let mut sources = args.operands("-t -S --target-directory --suffix");
+    let target_folder = args.values("-t --target-directory").pop();
+    let target = target_folder.or_else(|| sources.pop().cloned());
+
+    let makes_link = name == "ln" || args.has("-l -s --link --symbolic-link");
+    let mut effects = needs_medium_if(makes_link, LINK_REASON);
+    if name == "mv" {
+        effects.extend(each(Effect::Removes, &sources));
+    }
+
+    let Some(target) = target else { return effects };
+    // If the target is a folder, each source lands in it under its own name.
+    if let Some(folder) = target.literal() {
+        for source in sources.iter().filter_map(|source| source.literal()) {
+            let file_name = source.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            effects.push(Effect::Writes(Word {
+                text: format!("{folder}/{file_name}"),
+                ..target.clone()
+            }));
+        }
+    }
+    effects.push(Effect::Writes(target));
+    effects
 }

@@ -3,88 +3,103 @@
 use troupe_core::Autonomy;
 use troupe_process::is_harmless_git_key;
 
-use super::{Args, Effect, listed, needs_medium_if, reads_unless};
-use crate::shell::{Kind, Word};
+use super::{Args, Effect, is_listed, needs_medium_if, reads_unless};
+use crate::shell::{Word, WordKind};
 
-const VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
-const READING: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff \
+const GLOBAL_VALUE_FLAGS: &str =
+    "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+const READ_ONLY_COMMANDS: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff \
     diff-files diff-index diff-tree for-each-ref log ls-files ls-tree merge-base name-rev range-diff rev-list \
     rev-parse shortlog show show-branch show-ref status var version whatchanged";
-/// The flags with which `branch` and `tag` still only list.
-const LISTING: &str = "-a -r -v -vv -av -avv -l -n -i --all --remotes --verbose --list --show-current --contains \
+/// The flags with which `branch` and `tag` only list.
+const LISTING_FLAGS: &str = "-a -r -v -vv -av -avv -l -n -i --all --remotes --verbose --list --show-current --contains \
     --no-contains --merged --no-merged --points-at --sort --format --color --no-color --column --no-column";
-const LOCAL: Effect = Effect::Needs(Autonomy::Medium, "it changes the repository");
+const CHANGES_REPOSITORY: Effect = Effect::Needs(Autonomy::Medium, "it changes the repository");
 
-/// What confinement keeps git from. Git does not stop at a file that it cannot write, so a command
-/// that needs more would be left half done.
+/// The limits that confinement puts on git. Git does not stop at a file that it cannot write, so a
+/// command that goes beyond them would be left half done.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct GitBounds {
-    /// It can write only a part of the checkout.
-    pub(crate) one_folder: bool,
+pub(crate) struct GitLimits {
+    /// Git can write only part of the checkout.
+    pub(crate) is_limited_to_subfolder: bool,
 }
 
-impl GitBounds {
-    fn objection(self, command: &str, args: Args<'_>) -> Option<&'static str> {
-        let makes_branch = listed("checkout switch", command) && args.has("-b -B -c -C --create");
+impl GitLimits {
+    /// Says why `command` cannot work within these limits, or returns `None` if it can.
+    fn conflict(self, command: &str, args: Args<'_>) -> Option<&'static str> {
+        let makes_branch =
+            is_listed("checkout switch", command) && args.has("-b -B -c -C --create");
         let moves_files = match command {
             "checkout" | "switch" => {
                 let is_new_here = makes_branch && args.operands("").len() == 1;
-                !is_new_here && !args.0.iter().any(|it| it.is("--") || it.is("."))
+                !is_new_here && !args.0.iter().any(|word| word.is("--") || word.is("."))
             }
             "reset" => args.has("--hard --merge --keep"),
-            _ => listed("am bisect cherry-pick merge pull rebase revert stash", command),
+            _ => is_listed("am bisect cherry-pick merge pull rebase revert stash", command),
         };
-        (self.one_folder && moves_files)
+        (self.is_limited_to_subfolder && moves_files)
             .then_some("it changes the whole checkout, of which the project is only a part")
     }
 }
 
-pub(super) fn effects(args: Args<'_>, bounds: GitBounds) -> Vec<Effect> {
-    let (options, rest) = args.split(VALUED);
+pub(super) fn effects(args: Args<'_>, limits: GitLimits) -> Vec<Effect> {
+    let (options, rest) = args.split(GLOBAL_VALUE_FLAGS);
     let (command, args) = rest.first();
     let settings = options.values("-c --config-env");
-    let is_cosmetic = |it: &Word| {
-        let key = it.text.to_lowercase();
+
+    let is_cosmetic = |word: &Word| {
+        let key = word.text.to_lowercase();
         key.starts_with("color.") || key.starts_with("core.quotepath=") || key == "core.pager=cat"
     };
-    let may_be_alias = |it: &Word| {
-        it.text.to_lowercase().starts_with("alias.")
-            || it.literal().is_none() && !it.text.contains('=')
+    let may_be_alias = |word: &Word| {
+        word.text.to_lowercase().starts_with("alias.")
+            || (word.literal().is_none() && !word.text.contains('='))
     };
-    if settings.iter().any(may_be_alias) || rest.0.first().is_some_and(|it| it.literal().is_none())
+    if settings.iter().any(may_be_alias)
+        || rest.0.first().is_some_and(|word| word.literal().is_none())
     {
-        return vec![Effect::Hides("it cannot be told which of git's commands it runs")];
+        return vec![Effect::Opaque("it is not known which of git's commands it runs")];
     }
-    let mut effects = sub_command(command, args);
-    if effects.iter().any(|it| matches!(it, Effect::Needs(..))) {
+
+    let mut effects = subcommand_effects(command, args);
+    if effects.iter().any(|effect| matches!(effect, Effect::Needs(..))) {
         effects
-            .extend(bounds.objection(command, args).map(|why| Effect::Needs(Autonomy::High, why)));
+            .extend(limits.conflict(command, args).map(|why| Effect::Needs(Autonomy::High, why)));
         if options.values("-C --work-tree --git-dir").is_empty() {
             effects.extend(compared_revisions(command, args).map(Effect::ChecksOut));
         }
-        let inside = |folder: Word| {
-            Effect::Writes(Word { kind: Kind::Unknown, text: folder.text.clone() + "/", ..folder })
+        let writes_inside = |folder: Word| {
+            Effect::Writes(Word {
+                kind: WordKind::Unknown,
+                text: folder.text.clone() + "/",
+                ..folder
+            })
         };
-        effects.extend(options.values("-C --work-tree").into_iter().map(inside));
+        effects.extend(options.values("-C --work-tree").into_iter().map(writes_inside));
     }
+
     let sets_programs = !settings.iter().all(is_cosmetic) || options.has("--exec-path");
     effects.extend(needs_medium_if(sets_programs, "git's settings can name programs to run"));
     effects
 }
 
-/// The arguments with which `git diff-tree` lists the files that `command` would write, if that can be told.
+/// The arguments with which `git diff-tree` lists the files that `command` would write, if they are
+/// known.
 fn compared_revisions(command: &str, args: Args<'_>) -> Option<Vec<String>> {
     if args.0.iter().any(|word| word.is("--")) {
         return None;
     }
-    let valued =
+
+    let value_flags =
         if command == "reset" { "" } else { "-b -B -c -C -m -s -X -x --message --strategy" };
-    let operands = args.operands(valued);
+    let operands = args.operands(value_flags);
     let [operand, ..] = operands[..] else { return None };
     let revision = match operand.literal()? {
         "-" => "@{-1}",
-        revision => Some(revision).filter(|revision| !revision.starts_with('-'))?,
+        revision if revision.starts_with('-') => return None,
+        revision => revision,
     };
+
     let parent = format!("{revision}^");
     let compared: &[&str] = match command {
         "checkout" | "switch" if operands.len() == 1 => &["HEAD", revision],
@@ -97,14 +112,14 @@ fn compared_revisions(command: &str, args: Args<'_>) -> Option<Vec<String>> {
     Some(compared.iter().map(|word| (*word).into()).collect())
 }
 
-fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
+fn subcommand_effects(command: &str, args: Args<'_>) -> Vec<Effect> {
     let (action, rest) = args.split("").1.first();
-    let reads_if = |condition: bool| Vec::from_iter((!condition).then_some(LOCAL));
+    let reads_if = |only_reads: bool| if only_reads { vec![] } else { vec![CHANGES_REPOSITORY] };
     match command {
         "" => vec![],
         "push" | "send-email" | "send-pack" => vec![Effect::Needs(Autonomy::High, "it publishes")],
         "lfs" if action == "push" => vec![Effect::Needs(Autonomy::High, "it publishes")],
-        _ if listed(READING, command) => match args.values("--output").pop() {
+        _ if is_listed(READ_ONLY_COMMANDS, command) => match args.values("--output").pop() {
             Some(file) => vec![Effect::Writes(file)],
             None => reads_unless(args, "--output"),
         },
@@ -113,60 +128,69 @@ fn sub_command(command: &str, args: Args<'_>) -> Vec<Effect> {
         "rm" | "mv" => args
             .operands("")
             .into_iter()
-            .filter(|it| !it.is(".") && !args.has("--cached"))
+            .filter(|word| !word.is(".") && !args.has("--cached"))
             .cloned()
             .map(Effect::Removes)
-            .chain([LOCAL])
+            .chain([CHANGES_REPOSITORY])
             .collect(),
         "branch" | "tag" => {
-            let mut flags = args.0.iter().filter(|it| it.is_flag());
-            let only_lists =
-                flags.all(|it| listed(LISTING, it.text.split('=').next().unwrap_or_default()));
-            let valued =
+            let mut flags = args.0.iter().filter(|word| word.is_flag());
+            let only_lists = flags.all(|word| {
+                is_listed(LISTING_FLAGS, word.text.split('=').next().unwrap_or_default())
+            });
+            let value_flags =
                 "--contains --no-contains --merged --no-merged --points-at --sort --format";
-            reads_if(only_lists && (args.operands(valued).is_empty() || args.has("-l --list")))
+            reads_if(only_lists && (args.operands(value_flags).is_empty() || args.has("-l --list")))
         }
-        "stash" | "notes" => reads_if(listed("list show", args.first().0) && !rest.has("--output")),
+        "stash" | "notes" => {
+            reads_if(is_listed("list show", args.first().0) && !rest.has("--output"))
+        }
         "worktree" => reads_if(action == "list"),
-        "remote" if listed("add set-url rename remove rm", action) => {
+        "remote" if is_listed("add set-url rename remove rm", action) => {
             vec![Effect::Needs(Autonomy::High, "it changes git's settings")]
         }
         "remote" => reads_if(args.operands("").is_empty() || action == "get-url"),
         "reflog" => {
-            reads_if(!listed("expire delete drop write", action) && !args.may_have("--output"))
+            reads_if(!is_listed("expire delete drop write", action) && !args.may_have("--output"))
         }
         "symbolic-ref" => reads_if(args.operands("").len() == 1 && !args.has("-d --delete")),
         "config" => config(args),
         "submodule" if action == "foreach" => {
-            vec![LOCAL, super::wrappers::joined(rest.split("").1)]
+            vec![CHANGES_REPOSITORY, super::wrappers::runs_joined(rest.split("").1)]
         }
-        "submodule" => reads_if(args.0.is_empty() || listed("status summary", action)),
-        "bisect" if action == "run" => vec![LOCAL, Effect::Runs(rest.0.to_vec())],
-        "rebase" => {
-            args.values("-x --exec").into_iter().map(Effect::Interprets).chain([LOCAL]).collect()
-        }
-        _ => vec![LOCAL],
+        "submodule" => reads_if(args.0.is_empty() || is_listed("status summary", action)),
+        "bisect" if action == "run" => vec![CHANGES_REPOSITORY, Effect::Runs(rest.0.to_vec())],
+        "rebase" => args
+            .values("-x --exec")
+            .into_iter()
+            .map(Effect::RunsShellText)
+            .chain([CHANGES_REPOSITORY])
+            .collect(),
+        _ => vec![CHANGES_REPOSITORY],
     }
 }
 
-/// What is set here outlasts the run, and the user's own git would run any program that it names.
+/// The effects of `git config`. A setting outlasts the run, and the user's own git would run any
+/// program that it names.
 fn config(args: Args<'_>) -> Vec<Effect> {
     let mut operands = args.operands("-f --file --type --default");
-    let action = operands.first().and_then(|it| it.literal()).unwrap_or_default();
+    let action = operands.first().and_then(|word| word.literal()).unwrap_or_default();
     let changes = args.may_have(
         "-e --edit --unset --unset-all --add --replace-all --rename-section --remove-section",
     );
-    let only_gets = listed("get list", action)
+    let only_gets = is_listed("get list", action)
         || args.has("--get --get-all --get-regexp")
-        || operands.len() < 2 && action != "edit";
+        || (operands.len() < 2 && action != "edit");
     if only_gets && !changes {
         return vec![];
     }
-    operands.retain(|it| !it.is("set") && !it.is("unset"));
+
+    operands.retain(|word| !word.is("set") && !word.is("unset"));
     let is_harmless =
         operands.first().and_then(|key| key.literal()).is_some_and(is_harmless_git_key);
-    match is_harmless && !args.has("--global --system -f --file") {
-        true => vec![LOCAL],
-        false => vec![Effect::Needs(Autonomy::High, "it changes git's settings")],
+    if is_harmless && !args.has("--global --system -f --file") {
+        vec![CHANGES_REPOSITORY]
+    } else {
+        vec![Effect::Needs(Autonomy::High, "it changes git's settings")]
     }
 }

@@ -4,20 +4,21 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use crate::real_path;
+use crate::paths::real_path;
 
 /// The names of this machine's loopback address. A rule for one is a rule for all.
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
-/// `pattern` is in lower case, and may have a port and `*`.
-pub(crate) fn covers(pattern: &str, host: &str, port: u16) -> bool {
+/// Whether `pattern` matches a host and port. The pattern is in lower case, and may contain a port
+/// and `*`.
+pub(crate) fn is_match(pattern: &str, host: &str, port: u16) -> bool {
     let pattern = WildMatch::new(pattern);
     let host = host.trim_end_matches('.');
     let names = if LOOPBACK_NAMES.contains(&host) { &LOOPBACK_NAMES[..] } else { &[host] };
     names.iter().any(|name| pattern.matches(name) || pattern.matches(&format!("{name}:{port}")))
 }
 
-/// What a `Network` rule is about.
+/// The target of a `Network` rule.
 #[derive(Clone, Debug)]
 pub(super) enum NetworkPattern {
     AllHosts,
@@ -26,7 +27,7 @@ pub(super) enum NetworkPattern {
 }
 
 impl NetworkPattern {
-    /// `home` is the user's.
+    /// `home` is the user's home.
     pub(super) fn new(text: Option<&str>, home: Option<&Path>) -> Self {
         let Some(text) = text else { return Self::AllHosts };
         let Some(path) = text.strip_prefix("unix:") else { return Self::Host(text.to_lowercase()) };
@@ -36,17 +37,18 @@ impl NetworkPattern {
         }
     }
 
-    pub(super) fn covers_host(&self, host: &str, port: u16) -> bool {
+    pub(super) fn matches_host(&self, host: &str, port: u16) -> bool {
         match self {
             Self::AllHosts => true,
-            Self::Host(pattern) => covers(pattern, host, port),
+            Self::Host(pattern) => is_match(pattern, host, port),
             Self::Socket(_) => false,
         }
     }
 
-    /// `path` has its links resolved, and the pattern may not, as in `/var/run/docker.sock`. A socket
-    /// often gives all of the user's rights, so `Network(*)` covers one only if it `restricts`.
-    pub(super) fn covers_socket(&self, path: &Path, restricts: bool) -> bool {
+    /// `path` has its links resolved, but the pattern may not, as in `/var/run/docker.sock`. A
+    /// socket often grants all of the user's privileges, so `Network(*)` matches one only in a rule
+    /// that `restricts`.
+    pub(super) fn matches_socket(&self, path: &Path, restricts: bool) -> bool {
         let matches = |pattern: &str| WildMatch::new(pattern).matches(&path.to_string_lossy());
         match self {
             Self::AllHosts => restricts,

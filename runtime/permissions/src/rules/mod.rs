@@ -1,4 +1,4 @@
-//! The user's and the organisation's rules, and what each of them covers.
+//! The user's and the organisation's permission rules, and how they are matched.
 
 mod claude_command;
 mod command;
@@ -14,35 +14,35 @@ use wildmatch::WildMatch;
 use self::claude_command::ClaudeCommandPattern;
 use self::command::CommandPattern;
 use self::host::NetworkPattern;
-pub(crate) use self::host::covers as host_covers;
+pub(crate) use self::host::is_match as matches_host;
 use self::path::{PathPattern, ProjectRoots};
 use crate::shell::Word;
 
-/// How the names of MCP servers' tools begin.
-const SERVER_TOOLS: &str = "mcp__";
+/// The prefix of the names of MCP servers' tools.
+const MCP_TOOL_PREFIX: &str = "mcp__";
 
-/// Who made a rule, and what it says. An earlier one outranks a later.
+/// The list that a rule is in. An earlier variant takes precedence over a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum List {
+pub(crate) enum RuleList {
     Policy,
     Deny,
     Ask,
     Allow,
 }
 
-/// What a rule is held against.
+/// What a rule is matched against.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Subject<'a> {
-    /// A tool, whatever its input, or as in `Task(explorer)`, for one type of agent or one skill.
+    /// A tool with any input, or a tool for one agent type or skill, as in `Task(explorer)`.
     Tool(&'a str),
     Command(&'a [Word]),
-    /// All the text that a shell is given.
+    /// The whole text given to a shell.
     ShellText(&'a str),
-    /// A command that could be any.
+    /// A command that could not be parsed, and so could be anything.
     AnyCommand,
     Read(&'a Path),
     Write(&'a Path),
-    /// A file, or a folder with all that is in it.
+    /// Removing a file, or a folder with its contents.
     Remove(&'a Path),
     /// A host and port that `FetchUrl` sends a request to.
     Host(&'a str, u16),
@@ -52,50 +52,55 @@ pub(crate) enum Subject<'a> {
     UnixSocket(&'a Path),
 }
 
-/// Whether a rule covers a subject.
+/// Whether a rule matches a subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fit {
+pub(crate) enum RuleMatch {
     No,
-    /// That depends on what is known only when it runs.
+    /// The answer depends on something that is computed when the command runs.
     Maybe,
     Yes,
 }
 
-impl From<bool> for Fit {
-    fn from(fits: bool) -> Self {
-        if fits { Self::Yes } else { Self::No }
+impl From<bool> for RuleMatch {
+    fn from(matches: bool) -> Self {
+        if matches { Self::Yes } else { Self::No }
     }
 }
 
-/// Claude Code's names for the built-in types of agent, and ours.
+/// Claude Code's names for the built-in agent types, each with Troupe's name.
 pub const CLAUDE_AGENT_TYPES: [(&str, &str); 2] =
     [("Explore", "explorer"), ("general-purpose", "worker")];
 
-/// What rules know a call of `tool` by, when it is for the type of agent or the skill called `name`.
+/// The name that rules match for a call of `tool` with the agent type or skill `name`, such as
+/// `Task(explorer)`.
 pub fn variant_name(tool: &str, name: &str) -> String {
     let name = name.trim();
-    let known = CLAUDE_AGENT_TYPES.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name));
-    let name = known.filter(|_| tool == "Task").map_or(name, |(_, ours)| ours);
+    let alias =
+        CLAUDE_AGENT_TYPES.iter().find(|(claude_name, _)| claude_name.eq_ignore_ascii_case(name));
+    let name = match alias {
+        Some((_, troupe_name)) if tool == "Task" => troupe_name,
+        _ => name,
+    };
     format!("{tool}({})", name.to_lowercase())
 }
 
-/// A set of rules, ready to be matched.
+/// A set of compiled rules, sorted by precedence.
 #[derive(Clone, Debug, Default)]
-pub struct Rules(Vec<Entry>);
+pub struct Rules(Vec<CompiledRule>);
 
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    pub(crate) list: List,
+pub(crate) struct CompiledRule {
+    pub(crate) list: RuleList,
     pub(crate) rule: Rule,
     pattern: Pattern,
-    /// Where else its path starts, if it restricts.
+    /// Further folders that a relative path starts from, in a deny or ask rule.
     roots: Arc<ProjectRoots>,
 }
 
 #[derive(Clone, Debug)]
 enum Pattern {
     Tool,
-    /// One type of agent or one skill, as `TOOL(NAME)` in lower case.
+    /// One agent type or skill, as `TOOL(NAME)` with the name in lower case.
     Variant(String),
     Command(CommandPattern),
     ClaudeCommand(ClaudeCommandPattern),
@@ -105,73 +110,74 @@ enum Pattern {
     Network(NetworkPattern),
 }
 
+impl Pattern {
+    fn compile(rule: &Rule, home: Option<&Path>) -> Self {
+        match (rule.tool(), rule.pattern()) {
+            ("Network", target) => Self::Network(NetworkPattern::new(target, home)),
+            (_, None) => Self::Tool,
+            ("Execute", Some(text)) if rule.written_for() == Vocabulary::Claude => {
+                Self::ClaudeCommand(ClaudeCommandPattern::new(text))
+            }
+            ("Execute", Some(words)) => Self::Command(CommandPattern::new(words)),
+            (tool @ ("Task" | "Skill"), Some(name)) => Self::Variant(variant_name(tool, name)),
+            ("Read", Some(path)) => Self::Read(PathPattern::new(path, home, rule.written_for())),
+            ("Edit", Some(path)) => Self::Write(PathPattern::new(path, home, rule.written_for())),
+            (_, Some(host)) => Self::Host(host.to_lowercase()),
+        }
+    }
+}
+
 impl Rules {
-    /// Adds the rules of one config. `home` is the user's.
+    /// Adds the rules of one config. `home` is the user's home.
     pub fn add(&mut self, permissions: &Permissions, home: Option<&Path>) {
-        self.extend(List::Deny, &permissions.deny, home);
-        self.extend(List::Ask, &permissions.ask, home);
-        self.extend(List::Allow, &permissions.allow, home);
+        self.extend(RuleList::Deny, &permissions.deny, home);
+        self.extend(RuleList::Ask, &permissions.ask, home);
+        self.extend(RuleList::Allow, &permissions.allow, home);
     }
 
-    pub(crate) fn extend(&mut self, list: List, rules: &[Rule], home: Option<&Path>) {
-        self.0.extend(rules.iter().map(|rule| {
-            let pattern = match (rule.tool(), rule.pattern()) {
-                ("Network", target) => Pattern::Network(NetworkPattern::new(target, home)),
-                (_, None) => Pattern::Tool,
-                ("Execute", Some(text)) if rule.written_for() == Vocabulary::Claude => {
-                    Pattern::ClaudeCommand(ClaudeCommandPattern::new(text))
-                }
-                ("Execute", Some(words)) => Pattern::Command(CommandPattern::new(words)),
-                (tool @ ("Task" | "Skill"), Some(name)) => {
-                    Pattern::Variant(variant_name(tool, name))
-                }
-                ("Read", Some(path)) => {
-                    Pattern::Read(PathPattern::new(path, home, rule.written_for()))
-                }
-                ("Edit", Some(path)) => {
-                    Pattern::Write(PathPattern::new(path, home, rule.written_for()))
-                }
-                (_, Some(host)) => Pattern::Host(host.to_lowercase()),
-            };
-            Entry { list, rule: rule.clone(), pattern, roots: Arc::default() }
-        }));
+    pub(crate) fn extend(&mut self, list: RuleList, rules: &[Rule], home: Option<&Path>) {
+        for rule in rules {
+            let pattern = Pattern::compile(rule, home);
+            self.0.push(CompiledRule { list, rule: rule.clone(), pattern, roots: Arc::default() });
+        }
         self.0.sort_by_key(|entry| entry.list);
     }
 
-    /// Has the paths in the deny and ask rules so far also start at `roots`, which are `folder` or
-    /// lie above it, and at their counterparts in a worktree.
+    /// Makes relative paths in the deny and ask rules added so far also start from `roots`, and
+    /// from their counterparts in a worktree. Each root is `folder` or one of its ancestors.
     pub fn bind_from(&mut self, folder: &Path, roots: &[PathBuf]) {
         let roots = Arc::new(ProjectRoots::new(folder, roots));
-        for entry in self.0.iter_mut().filter(|entry| entry.list < List::Allow) {
+        for entry in self.0.iter_mut().filter(|entry| entry.restricts()) {
             entry.roots = roots.clone();
         }
     }
 
-    /// Whether a rule denies or asks about the `variant` of a tool that [`variant_name`] gives.
+    /// Whether a deny or ask rule names `variant`, which comes from [`variant_name`].
     pub fn restrict_variant(&self, variant: &str) -> bool {
-        self.covering(Subject::Tool(variant), &[]).any(|(entry, _)| {
-            entry.list < List::Allow && matches!(entry.pattern, Pattern::Variant(_))
-        })
+        self.matching(Subject::Tool(variant), &[])
+            .any(|(entry, _)| entry.restricts() && matches!(entry.pattern, Pattern::Variant(_)))
     }
 
-    /// The user's rules that are about none of `tools`.
+    /// The user's rules that match none of `tools`, and so are probably mistakes.
     pub fn strays<'a>(&'a self, tools: &'a [&str]) -> impl Iterator<Item = &'a Rule> {
-        let is_stray =
-            |it: &&Entry| !tools.iter().any(|tool| WildMatch::new(it.rule.tool()).matches(tool));
-        let is_checkable =
-            |it: &&Entry| it.list != List::Policy && !it.rule.tool().starts_with(SERVER_TOOLS);
-        let is_for_tools = |it: &&Entry| !matches!(it.pattern, Pattern::Network(_));
-        self.0.iter().filter(is_checkable).filter(is_for_tools).filter(is_stray).map(|it| &it.rule)
+        let is_unknown = |entry: &&CompiledRule| {
+            let tool = entry.rule.tool();
+            let can_be_checked = entry.list != RuleList::Policy
+                && !tool.starts_with(MCP_TOOL_PREFIX)
+                && !matches!(entry.pattern, Pattern::Network(_));
+            can_be_checked && !tools.iter().any(|name| WildMatch::new(tool).matches(name))
+        };
+        self.0.iter().filter(is_unknown).map(|entry| &entry.rule)
     }
 
-    /// The rules that deny or ask, as the journal names them.
+    /// The deny and ask rules, named as in the journal.
     pub fn restrictions(&self) -> impl Iterator<Item = String> {
-        self.0.iter().filter(|it| it.list < List::Allow).map(Entry::name)
+        self.0.iter().filter(|entry| entry.restricts()).map(CompiledRule::name)
     }
 
-    /// The paths of the Unix sockets that are allowed, with `*`.
+    /// The allowed Unix socket paths, which may contain `*`.
     pub fn allowed_sockets(&self) -> Vec<String> {
-        let allowed = self.0.iter().filter(|entry| entry.list == List::Allow);
+        let allowed = self.0.iter().filter(|entry| entry.list == RuleList::Allow);
         let sockets = allowed.filter_map(|entry| match &entry.pattern {
             Pattern::Network(NetworkPattern::Socket(path)) => Some(path.clone()),
             _ => None,
@@ -179,128 +185,146 @@ impl Rules {
         sockets.collect()
     }
 
-    /// Whether any connection is denied or asked about.
+    /// Whether there is a deny or ask rule for the network.
     pub fn restrict_network(&self) -> bool {
-        self.0.iter().any(|it| it.list < List::Allow && matches!(it.pattern, Pattern::Network(_)))
+        self.0.iter().any(|entry| entry.restricts() && matches!(entry.pattern, Pattern::Network(_)))
     }
 
-    /// The rules that keep some file from being read or changed.
-    pub(crate) fn file_restrictions(&self) -> impl Iterator<Item = &Entry> {
+    /// The deny and ask rules for reading or changing files.
+    pub(crate) fn file_restrictions(&self) -> impl Iterator<Item = &CompiledRule> {
         self.0
             .iter()
-            .filter(|it| it.list < List::Allow && ["Read", "Edit"].contains(&it.rule.tool()))
+            .filter(|entry| entry.restricts() && ["Read", "Edit"].contains(&entry.rule.tool()))
     }
 
-    /// Whether a rule denies reading any file.
+    /// Whether there is a rule that denies reading some path.
     pub fn deny_any_reading(&self) -> bool {
-        self.0
-            .iter()
-            .any(|entry| entry.list <= List::Deny && matches!(entry.pattern, Pattern::Read(_)))
+        self.0.iter().any(CompiledRule::denies_reading_paths)
     }
 
     /// Whether a rule that names files denies reading `path`.
     pub fn deny_reading(&self, path: &Path, bases: &[PathBuf]) -> bool {
-        let mut denying = self
+        let mut denying = self.0.iter().filter(|entry| entry.denies_reading_paths());
+        denying.any(|entry| entry.match_subject(Subject::Read(path), bases) == RuleMatch::Yes)
+    }
+
+    /// Whether a search from `start` may enter `path`. A rule that matches `start` was already
+    /// applied when the search was allowed.
+    pub fn let_search(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
+        let is_match = |entry: &CompiledRule, path| {
+            entry.match_subject(Subject::Read(path), bases) > RuleMatch::No
+        };
+        !self
             .0
             .iter()
-            .filter(|entry| entry.list <= List::Deny && matches!(entry.pattern, Pattern::Read(_)));
-        denying.any(|entry| entry.fit(Subject::Read(path), bases) == Fit::Yes)
+            .any(|entry| entry.restricts() && is_match(entry, path) && !is_match(entry, start))
     }
 
-    /// Whether a search from `start` may go into `path`. A rule that covers the start has had its say.
-    pub fn let_search(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
-        let covers = |entry: &Entry, path| entry.fit(Subject::Read(path), bases) > Fit::No;
-        !self.0.iter().any(|it| it.list < List::Allow && covers(it, path) && !covers(it, start))
-    }
-
-    /// The rules that cover `subject`, or may, in order of rank. Paths in them start at `bases`.
-    pub(crate) fn covering(
+    /// The rules that match `subject`, or may match it, in order of precedence. Relative paths in
+    /// the rules start from `bases`.
+    pub(crate) fn matching(
         &self,
         subject: Subject<'_>,
         bases: &[PathBuf],
-    ) -> impl Iterator<Item = (&Entry, Fit)> {
-        let fits = Vec::from_iter(self.0.iter().map(|entry| (entry, entry.fit(subject, bases))));
-        fits.into_iter().filter(|(_, fit)| *fit > Fit::No)
+    ) -> impl Iterator<Item = (&CompiledRule, RuleMatch)> {
+        let results =
+            Vec::from_iter(self.0.iter().map(|entry| (entry, entry.match_subject(subject, bases))));
+        results.into_iter().filter(|(_, rule_match)| *rule_match > RuleMatch::No)
     }
 }
 
-impl Entry {
-    /// A rule that restricts is read widely, and one that allows is read to the letter.
-    fn fit(&self, subject: Subject<'_>, bases: &[PathBuf]) -> Fit {
-        let restricts = self.list < List::Allow;
+impl CompiledRule {
+    /// Whether this is a deny or ask rule.
+    fn restricts(&self) -> bool {
+        self.list < RuleList::Allow
+    }
+
+    fn denies_reading_paths(&self) -> bool {
+        self.list <= RuleList::Deny && matches!(self.pattern, Pattern::Read(_))
+    }
+
+    /// Whether a rule without a pattern matches the tool called `name`.
+    fn matches_tool(&self, name: &str) -> bool {
+        let rule_tool = self.rule.tool();
+        // A patch can create files too.
+        if self.restricts() && rule_tool == "Create" && name == "ApplyPatch" {
+            return true;
+        }
+
+        let family = match name {
+            "Create" | "ApplyPatch" => "Edit",
+            "Grep" if self.restricts() => "Read",
+            _ => name,
+        };
+        let names_its_server = rule_tool.starts_with(MCP_TOOL_PREFIX)
+            && name.strip_prefix(rule_tool).is_some_and(|tool| tool.starts_with("__"));
+        rule_tool == family || names_its_server || WildMatch::new(rule_tool).matches(name)
+    }
+
+    /// Deny and ask rules match broadly, and allow rules match strictly.
+    fn match_subject(&self, subject: Subject<'_>, bases: &[PathBuf]) -> RuleMatch {
+        let restricts = self.restricts();
         match (&self.pattern, subject) {
-            (Pattern::Tool, Subject::Tool(name)) => {
-                let family = match name {
-                    "Create" | "ApplyPatch" => "Edit",
-                    "Grep" if restricts => "Read",
-                    _ => name,
-                };
-                let named = self.rule.tool();
-                // A patch can make files too.
-                if restricts && named == "Create" && name == "ApplyPatch" {
-                    return Fit::Yes;
-                }
-                let is_its_server = named.starts_with(SERVER_TOOLS)
-                    && name.strip_prefix(named).is_some_and(|tool| tool.starts_with("__"));
-                (named == family || is_its_server || WildMatch::new(named).matches(name)).into()
-            }
+            (Pattern::Tool, Subject::Tool(name)) => self.matches_tool(name).into(),
             (Pattern::Tool, Subject::Write(_) | Subject::Remove(_)) => {
                 (restricts && self.rule.tool() == "Edit").into()
             }
             (Pattern::Tool, Subject::Read(_)) => (restricts && self.rule.tool() == "Read").into(),
             (Pattern::Command(pattern), Subject::Command(words)) if restricts => {
-                pattern.occurs_in(words)
+                pattern.match_broadly(words)
             }
-            (Pattern::Command(pattern), Subject::Command(words)) => pattern.begins(words).into(),
+            (Pattern::Command(pattern), Subject::Command(words)) => {
+                pattern.is_prefix_of(words).into()
+            }
             (Pattern::ClaudeCommand(pattern), Subject::Command(words)) if restricts => {
-                pattern.occurs_in(words)
+                pattern.match_broadly(words)
             }
             (Pattern::ClaudeCommand(pattern), Subject::Command(words)) => {
                 pattern.allows(words).into()
             }
             (Pattern::ClaudeCommand(pattern), Subject::ShellText(text)) if restricts => {
-                pattern.occurs_in_text(text).into()
+                pattern.matches_shell_text(text).into()
             }
             (Pattern::Command(_) | Pattern::ClaudeCommand(_), Subject::AnyCommand) if restricts => {
-                Fit::Maybe
+                RuleMatch::Maybe
             }
             (Pattern::Variant(pattern), Subject::Tool(name)) => {
                 WildMatch::new(pattern).matches(name).into()
             }
             (Pattern::Write(pattern), Subject::Remove(path))
-                if restricts && pattern.lies_in(path, &self.roots.bases(bases)) =>
+                if restricts && pattern.is_inside_folder(path, &self.roots.bases(bases)) =>
             {
-                Fit::Yes
+                RuleMatch::Yes
             }
             (Pattern::Read(pattern), Subject::Read(path))
             | (Pattern::Write(pattern), Subject::Write(path) | Subject::Remove(path)) => {
-                pattern.covers(path, &self.roots.bases(bases), restricts).into()
+                pattern.is_match(path, &self.roots.bases(bases), restricts).into()
             }
-            // To change a file is to learn what it holds.
+            // Changing a file can reveal its content.
             (Pattern::Read(pattern), Subject::Write(path) | Subject::Remove(path)) if restricts => {
-                pattern.covers(path, &self.roots.bases(bases), true).into()
+                pattern.is_match(path, &self.roots.bases(bases), true).into()
             }
             (Pattern::Host(pattern), Subject::Host(name, port)) => {
-                host::covers(pattern, name, port).into()
+                host::is_match(pattern, name, port).into()
             }
             (
                 Pattern::Network(pattern),
                 Subject::Host(name, port) | Subject::Connection(name, port),
-            ) => pattern.covers_host(name, port).into(),
+            ) => pattern.matches_host(name, port).into(),
             (Pattern::Network(pattern), Subject::UnixSocket(path)) => {
-                pattern.covers_socket(path, restricts).into()
+                pattern.matches_socket(path, restricts).into()
             }
-            _ => Fit::No,
+            _ => RuleMatch::No,
         }
     }
 
-    /// How the journal names it.
+    /// The rule's name in the journal.
     pub(crate) fn name(&self) -> String {
         let list = match self.list {
-            List::Policy => "policy.deny",
-            List::Deny => "permissions.deny",
-            List::Ask => "permissions.ask",
-            List::Allow => "permissions.allow",
+            RuleList::Policy => "policy.deny",
+            RuleList::Deny => "permissions.deny",
+            RuleList::Ask => "permissions.ask",
+            RuleList::Allow => "permissions.allow",
         };
         format!("{list} {}", self.rule)
     }

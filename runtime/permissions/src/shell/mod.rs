@@ -1,7 +1,8 @@
-//! From the text of a shell command to all that it would do.
+//! Parses a shell command into a list of everything that it would do.
 //!
-//! The grammar is tree-sitter's, which differs from bash's at the edges. Whatever is not known to
-//! mean the same to both is [`Unreadable`], and is left to the sandbox unless a rule may be about it.
+//! The grammar is tree-sitter's, which differs from bash's in corner cases. Syntax that is not
+//! known to mean the same to both is [`Unparsable`]. Such a command is left to the sandbox, unless
+//! a rule may match it.
 
 mod outline;
 mod syntax;
@@ -12,56 +13,62 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use tree_sitter::{ParseOptions, Parser};
-pub(crate) use word::{Kind, Word};
+pub(crate) use word::{Word, WordKind};
 
 use self::outline::Outline;
 
-/// The parser is fed so many bytes at a time, and is stopped if it goes over the text too often.
-const CHUNK: usize = 64;
-const MOST_PASSES: usize = 50;
+/// The parser is given this many bytes at a time.
+const CHUNK_BYTES: usize = 64;
+/// The parser is stopped after it has read the text about this many times.
+const MAX_PASSES: usize = 50;
 
-/// One thing that a command does. They come in the order in which bash does them.
+/// One thing that a command does. Actions are listed in the order in which bash performs them.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Part {
+pub(crate) enum ShellAction {
     /// A program and its arguments.
     Run(Vec<Word>),
-    /// A variable is set, and perhaps handed to programs.
+    /// A variable is set, and perhaps exported to programs.
     Set {
         name: String,
         exported: bool,
     },
     Read(Word),
     Write(Word),
-    /// Text may be run as code, for this reason, as arithmetic does with a variable's value.
+    /// Text may be run as code, as arithmetic does with a variable's value. Holds the reason.
     Evaluate(&'static str),
-    /// A shell of its own begins, whose `cd` ends with it.
-    Enter,
-    Leave,
+    /// A subshell begins. A `cd` inside it lasts until it ends.
+    EnterSubshell,
+    ExitSubshell,
 }
 
-/// Why it cannot be told what a command does.
+/// Why a command's behaviour cannot be determined.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Unreadable(pub(crate) &'static str);
+pub(crate) struct Unparsable(pub(crate) &'static str);
 
-/// The variables whose values are known beforehand.
-pub(crate) type Known<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// Looks up the variables whose values are known before the command runs.
+pub(crate) type KnownVariables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub(crate) fn parse(source: &str, known: Known<'_>) -> Result<Vec<Part>, Unreadable> {
+pub(crate) fn parse(
+    source: &str,
+    known: KnownVariables<'_>,
+) -> Result<Vec<ShellAction>, Unparsable> {
     let mut parser = Parser::new();
     let language = tree_sitter_bash::LANGUAGE.into();
-    parser.set_language(&language).or(Err(Unreadable("the parser did not start")))?;
-    let (Outline { text, documents }, reads) = (Outline::of(source), Cell::new(0));
-    let is_spent = || reads.get() > (text.len() / CHUNK + 100) * MOST_PASSES;
+    parser.set_language(&language).or(Err(Unparsable("the parser did not start")))?;
+    let Outline { text, documents } = Outline::from_source(source);
+    let reads = Cell::new(0);
+    let is_over_budget = || reads.get() > (text.len() / CHUNK_BYTES + 100) * MAX_PASSES;
     let mut read = |offset, _| {
         reads.set(reads.get() + 1);
-        let rest = text.get(offset..).filter(|_| !is_spent()).unwrap_or_default();
-        &rest[..rest.len().min(CHUNK)]
+        let rest = text.get(offset..).filter(|_| !is_over_budget()).unwrap_or_default();
+        &rest[..rest.len().min(CHUNK_BYTES)]
     };
-    let mut go_on =
-        |_: &_| if is_spent() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    let options = ParseOptions::new().progress_callback(&mut go_on);
+    let mut on_progress =
+        |_: &_| if is_over_budget() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let options = ParseOptions::new().progress_callback(&mut on_progress);
     let tree = parser.parse_with_options(&mut read, None, Some(options));
-    let tree = tree.filter(|_| !is_spent()).ok_or(Unreadable("it is too intricate"))?;
+    let tree = tree.filter(|_| !is_over_budget()).ok_or(Unparsable("it is too intricate"))?;
+
     syntax::check(tree.root_node(), &text, &documents)?;
     walk::parts(tree.root_node(), source, &documents, known)
 }

@@ -1,5 +1,5 @@
-//! What the parser is shown of a command: the same structure at the same offsets, without the things
-//! that it gets wrong. Those are read from the real text instead.
+//! Simplifies a command for the parser. The outline has the same structure at the same offsets,
+//! without the syntax that the parser gets wrong. That syntax is read from the real text instead.
 
 use std::ops::Range;
 
@@ -8,41 +8,47 @@ pub(super) struct Outline {
     pub(super) documents: Vec<HereDocument>,
 }
 
-/// What looks like a here-document. In the outline it is a redirect from a file, and blank lines.
+/// Text that looks like a here-document. The outline shows it as a redirect from a file, and
+/// blanks.
 pub(super) struct HereDocument {
-    /// Where its `<<` is.
+    /// The offset of the `<<`.
     pub(super) operator: usize,
-    /// The newline that it follows.
+    /// The offset of the newline that ends the operator's line.
     pub(super) newline: usize,
     pub(super) body: Range<usize>,
+    /// Whether the delimiter is unquoted, so that the body is expanded.
     pub(super) expands: bool,
 }
 
 impl Outline {
-    pub(super) fn of(source: &str) -> Self {
-        // The parser takes other spaces for blanks, and can crash on a character past ASCII.
-        let plain = |byte: u8| {
+    pub(super) fn from_source(source: &str) -> Self {
+        // The parser treats other whitespace as blanks, and can crash on non-ASCII characters.
+        let to_plain_ascii = |byte: u8| {
             if byte.is_ascii_graphic() || b" \t\n".contains(&byte) { byte } else { b'.' }
         };
-        let mut this = Self { text: source.bytes().map(plain).collect(), documents: Vec::new() };
-        let (mut index, mut free) = (0, 0);
-        while index < this.text.len() {
-            index += match this.text[index..] {
+        let mut outline =
+            Self { text: source.bytes().map(to_plain_ascii).collect(), documents: Vec::new() };
+        let mut index = 0;
+        let mut last_body_end = 0;
+        while index < outline.text.len() {
+            index += match outline.text[index..] {
                 [b'\\', ..] => 2,
-                // It splits words such as `$a/$b.c`.
+                // The parser splits words such as `$a/$b.c`.
                 [b'$', next, ..] if next.is_ascii_alphanumeric() || b"_$@*#?!-".contains(&next) => {
-                    this.replace(index, b"xx")
+                    outline.replace(index, b"xx")
                 }
-                // It takes the dash of `cat - 2>file` for a part of the redirect.
+                // The parser takes the dash of `cat - 2>file` for part of the redirect.
                 [b' ', b'-', b' ', digit, b'<' | b'>', ..] if digit.is_ascii_digit() => {
-                    this.replace(index, b" x")
+                    outline.replace(index, b" x")
                 }
-                [b'<', b'<', b'<', ..] => this.replace(index, b"<  "),
-                [b'<', b'<', ..] => this.lift(source, index, &mut free).unwrap_or(2),
+                [b'<', b'<', b'<', ..] => outline.replace(index, b"<  "),
+                [b'<', b'<', ..] => {
+                    outline.extract_here_document(source, index, &mut last_body_end).unwrap_or(2)
+                }
                 _ => 1,
             };
         }
-        this
+        outline
     }
 
     fn replace(&mut self, index: usize, bytes: &[u8]) -> usize {
@@ -50,44 +56,59 @@ impl Outline {
         bytes.len()
     }
 
-    /// Takes out the here-document at `operator`, if it ends, and gives the length of its opening. No
-    /// body begins before `free`.
-    fn lift(&mut self, source: &str, operator: usize, free: &mut usize) -> Option<usize> {
+    /// Blanks out the here-document at `operator`, and returns the length of its operator and
+    /// delimiter. Returns `None` if it has no end. Its body cannot begin before `last_body_end`.
+    fn extract_here_document(
+        &mut self,
+        source: &str,
+        operator: usize,
+        last_body_end: &mut usize,
+    ) -> Option<usize> {
         let rest = &source[operator + 2..];
         let strips_tabs = rest.starts_with('-');
         let rest = rest[usize::from(strips_tabs)..].trim_start_matches([' ', '\t']);
-        let written = rest.split(|it| " \t\n;&|<>)".contains(it)).next()?;
-        let quoted =
-            ['\'', '"'].into_iter().find_map(|it| written.strip_prefix(it)?.strip_suffix(it));
+        let written = rest.split(|character| " \t\n;&|<>)".contains(character)).next()?;
+        let quoted = ['\'', '"']
+            .into_iter()
+            .find_map(|quote| written.strip_prefix(quote)?.strip_suffix(quote));
         let delimiter = quoted.or(written.strip_prefix('\\')).unwrap_or(written);
         if delimiter.is_empty()
-            || !delimiter.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
+            || !delimiter
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character))
         {
             return None;
         }
+
         let opened = source.len() - rest.len() + written.len();
         let mut newlines = source[opened..].match_indices('\n').map(|(index, _)| opened + index);
-        let newline = newlines.find(|&it| !source[..it].ends_with('\\'))?;
-        let (start, expands) = (newline.max(*free) + 1, written == delimiter);
-        let (mut end, mut line) = (start, String::new());
+        let newline = newlines.find(|&offset| !source[..offset].ends_with('\\'))?;
+        let start = newline.max(*last_body_end) + 1;
+        let expands = written == delimiter;
+
+        let mut end = start;
+        let mut line = String::new();
         for piece in source.get(start..)?.split('\n') {
             end += piece.len() + 1;
             line += piece;
-            if expands && (piece.len() - piece.trim_end_matches('\\').len()) % 2 == 1 {
+            let is_continued =
+                expands && (piece.len() - piece.trim_end_matches('\\').len()) % 2 == 1;
+            let compared = if strips_tabs { line.trim_start_matches('\t') } else { &line };
+            if is_continued {
                 line.pop();
-            } else if delimiter == if strips_tabs { line.trim_start_matches('\t') } else { &line } {
-                *free = end - 1;
-                self.text[start..*free].fill(b' ');
+            } else if compared == delimiter {
+                *last_body_end = end - 1;
+                self.text[start..*last_body_end].fill(b' ');
                 self.text[operator + 1..opened].fill(b'.');
                 self.documents.push(HereDocument {
                     operator,
                     newline,
-                    body: start..*free,
+                    body: start..*last_body_end,
                     expands,
                 });
                 return Some(opened - operator);
             } else if line.trim_start_matches('\t').starts_with(delimiter) && line.contains(')') {
-                // Inside a substitution, bash would end it here.
+                // Inside a substitution, bash would end the document here.
                 return None;
             } else {
                 line.clear();

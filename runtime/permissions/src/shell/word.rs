@@ -2,45 +2,45 @@
 
 use std::fmt;
 
-use super::syntax::UNUSUAL;
-use super::{Known, Unreadable};
+use super::syntax::UNSUPPORTED_SYNTAX;
+use super::{KnownVariables, Unparsable};
 
-const MOST_ALTERNATIVES: usize = 64;
+const MAX_BRACE_ALTERNATIVES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Word {
-    /// Its value, its pattern, or the part before what is unknown.
+    /// The word's value, its glob pattern, or the prefix before its first unknown part.
     pub(crate) text: String,
-    pub(crate) kind: Kind,
-    /// As it was written.
+    pub(crate) kind: WordKind,
+    /// The word as it was written.
     pub(crate) source: String,
 }
 
-/// How little is known of a word.
+/// How much is known about a word, from most to least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(crate) enum Kind {
+pub(crate) enum WordKind {
     #[default]
     Literal,
-    /// The names of the files that match.
+    /// The word expands to the names of the matching files.
     Glob,
-    /// Every word that it makes starts with its text.
+    /// Every word that it expands to starts with its text.
     Unknown,
-    /// Any number of words, of any text.
+    /// The word expands to any number of words, with any text.
     Split,
 }
 
 impl Word {
     pub(crate) fn new(text: &str) -> Self {
-        Self { text: text.into(), kind: Kind::Literal, source: text.into() }
+        Self { text: text.into(), kind: WordKind::Literal, source: text.into() }
     }
 
-    /// Stands for arguments that a program such as `xargs` supplies.
-    pub(crate) fn supplied(start: &str, kind: Kind) -> Self {
+    /// A placeholder for arguments that a program such as `xargs` supplies.
+    pub(crate) fn placeholder(start: &str, kind: WordKind) -> Self {
         Self { text: start.into(), kind, source: format!("{start}…") }
     }
 
     pub(crate) fn literal(&self) -> Option<&str> {
-        (self.kind == Kind::Literal).then_some(&self.text)
+        (self.kind == WordKind::Literal).then_some(&self.text)
     }
 
     pub(crate) fn is(&self, text: &str) -> bool {
@@ -51,96 +51,109 @@ impl Word {
         self.text.starts_with('-') && !self.is("-")
     }
 
-    /// Whether it could turn out to be any flag at all.
+    /// Whether the word could expand to any flag at all.
     pub(crate) fn may_be_any_flag(&self) -> bool {
         match self.kind {
-            Kind::Literal | Kind::Glob => false,
-            Kind::Unknown => self.text.is_empty() || self.is_flag() && !self.text.contains('='),
-            Kind::Split => true,
+            WordKind::Literal | WordKind::Glob => false,
+            WordKind::Unknown => {
+                self.text.is_empty() || (self.is_flag() && !self.text.contains('='))
+            }
+            WordKind::Split => true,
         }
     }
 
-    /// What follows its first `bytes`, such as the value in `--output=FILE`.
+    /// The word without its first `bytes`, such as the value in `--output=FILE`.
     pub(crate) fn after(&self, bytes: usize) -> Self {
         Self { text: self.text.get(bytes..).unwrap_or_default().into(), ..self.clone() }
     }
 
-    /// The words that `a{b,c}` stands for. Anything less plain stays unknown.
-    pub(super) fn alternatives(self, known: Known<'_>) -> Vec<Self> {
-        let expand = || {
-            let (start, rest) = self.source.split_once('{')?;
-            let (list, end) = rest.split_once('}').filter(|(list, _)| list.contains(','))?;
-            let is_plain =
-                !rest.contains('{') && !end.contains('}') && !self.source.contains(['\\', '$']);
-            let word = |item| {
-                let source = format!("{start}{item}{end}");
-                let mut word = Self { source: source.clone(), ..Self::default() };
-                word.push_bare(&source, source.len(), known)
-                    .ok()
-                    .filter(|()| is_plain && !source.is_empty())?;
-                Some(word)
-            };
-            let items = list.split(',');
-            (items.clone().count() <= MOST_ALTERNATIVES)
-                .then(|| items.map(word).collect::<Option<Vec<_>>>())?
-        };
-        expand().unwrap_or(vec![self])
+    /// Expands `a{b,c}`. A word with anything more complex is returned as it is.
+    pub(super) fn expand_braces(self, known: KnownVariables<'_>) -> Vec<Self> {
+        self.try_expand_braces(known).unwrap_or_else(|| vec![self])
+    }
+
+    fn try_expand_braces(&self, known: KnownVariables<'_>) -> Option<Vec<Self>> {
+        let (start, rest) = self.source.split_once('{')?;
+        let (list, end) = rest.split_once('}')?;
+        let is_plain =
+            !rest.contains('{') && !end.contains('}') && !self.source.contains(['\\', '$']);
+        if !is_plain || !list.contains(',') || list.split(',').count() > MAX_BRACE_ALTERNATIVES {
+            return None;
+        }
+
+        let mut words = Vec::new();
+        for item in list.split(',') {
+            let source = format!("{start}{item}{end}");
+            if source.is_empty() {
+                return None;
+            }
+            let mut word = Self { source: source.clone(), ..Self::default() };
+            word.push_unquoted(&source, source.len(), known).ok()?;
+            words.push(word);
+        }
+        Some(words)
     }
 
     pub(super) fn push(&mut self, text: &str) {
-        if self.kind < Kind::Unknown {
+        if self.kind < WordKind::Unknown {
             self.text += text;
         }
     }
 
-    pub(super) fn weaken(&mut self, kind: Kind) {
+    /// Lowers what is known about the word to at most `kind`.
+    pub(super) fn weaken(&mut self, kind: WordKind) {
         if kind > self.kind {
             self.kind = kind;
         }
     }
 
-    /// Adds the value of a variable. If that is not known, the word is of this `kind`.
-    pub(super) fn push_value(&mut self, value: Option<String>, kind: Kind) {
-        match value.filter(|it| kind < Kind::Split || !it.contains([' ', '*'])) {
+    /// Appends a variable's value. If the value is not known, the word becomes this `kind`.
+    pub(super) fn push_value(&mut self, value: Option<String>, kind: WordKind) {
+        match value.filter(|value| kind < WordKind::Split || !value.contains([' ', '*'])) {
             Some(value) => self.push(&value),
             None => self.weaken(kind),
         }
     }
 
-    /// Adds the first `length` bytes of `text`, which stand outside quotes. It runs to the word's end.
-    pub(super) fn push_bare(
+    /// Appends the first `length` bytes of `text`, which are unquoted. `text` runs to the end of
+    /// the word.
+    pub(super) fn push_unquoted(
         &mut self,
         text: &str,
         length: usize,
-        known: Known<'_>,
-    ) -> Result<(), Unreadable> {
-        let (mut rest, beyond) = (text, text.len() - length);
+        known: KnownVariables<'_>,
+    ) -> Result<(), Unparsable> {
+        let mut rest = text;
+        let beyond = text.len() - length;
         while let Some(character) = rest.chars().next().filter(|_| rest.len() > beyond) {
             let is_first = rest.len() == self.source.len();
             rest = &rest[character.len_utf8()..];
             match character {
                 '\\' => {
-                    rest = self.push_escaped(rest).filter(|it| it.len() >= beyond).ok_or(UNUSUAL)?
+                    rest = self
+                        .push_escaped(rest)
+                        .filter(|rest| rest.len() >= beyond)
+                        .ok_or(UNSUPPORTED_SYNTAX)?
                 }
-                '$' => rest = self.push_variable(rest, known, Kind::Split)?,
+                '$' => rest = self.push_variable(rest, known, WordKind::Split)?,
                 '~' if is_first => {
                     self.push_value(
                         known("HOME").filter(|_| rest.is_empty() || rest.starts_with('/')),
-                        Kind::Unknown,
+                        WordKind::Unknown,
                     );
                 }
                 '`' | '\'' | '"' | '(' | ')' | '<' | '>' | '|' | '&' | ';' | ' ' | '\t' | '\n' => {
-                    return Err(UNUSUAL);
+                    return Err(UNSUPPORTED_SYNTAX);
                 }
                 '{' if rest
                     .rsplit_once('}')
-                    .is_some_and(|(it, _)| it.contains(',') || it.contains("..")) =>
+                    .is_some_and(|(inside, _)| inside.contains(',') || inside.contains("..")) =>
                 {
-                    self.weaken(Kind::Unknown);
+                    self.weaken(WordKind::Unknown);
                 }
                 _ => {
-                    if matches!(character, '*' | '?') || character == '[' && rest.contains(']') {
-                        self.weaken(Kind::Glob);
+                    if matches!(character, '*' | '?') || (character == '[' && rest.contains(']')) {
+                        self.weaken(WordKind::Glob);
                     }
                     self.push(character.encode_utf8(&mut [0; 4]));
                 }
@@ -149,49 +162,55 @@ impl Word {
         Ok(())
     }
 
-    /// Adds text that stands in double quotes.
+    /// Appends text that is inside double quotes.
     pub(super) fn push_quoted(
         &mut self,
         mut rest: &str,
-        known: Known<'_>,
-    ) -> Result<(), Unreadable> {
+        known: KnownVariables<'_>,
+    ) -> Result<(), Unparsable> {
         while let Some(character) = rest.chars().next() {
             rest = &rest[character.len_utf8()..];
             match character {
                 '\\' if rest.is_empty() || rest.starts_with(['$', '`', '"', '\\', '\n']) => {
-                    rest = self.push_escaped(rest).ok_or(UNUSUAL)?;
+                    rest = self.push_escaped(rest).ok_or(UNSUPPORTED_SYNTAX)?;
                 }
                 '$' if !rest.starts_with('\'') => {
-                    let kind = if rest.starts_with('@') { Kind::Split } else { Kind::Unknown };
+                    let kind =
+                        if rest.starts_with('@') { WordKind::Split } else { WordKind::Unknown };
                     rest = self.push_variable(rest, known, kind)?;
                 }
-                '`' | '"' => return Err(UNUSUAL),
+                '`' | '"' => return Err(UNSUPPORTED_SYNTAX),
                 _ => self.push(character.encode_utf8(&mut [0; 4])),
             }
         }
         Ok(())
     }
 
-    /// `rest` follows a backslash. Gives what follows the escape.
+    /// Appends the character after a backslash, with which `rest` starts, and returns the remaining
+    /// text.
     fn push_escaped<'a>(&mut self, rest: &'a str) -> Option<&'a str> {
         let (escaped, rest) = rest.split_at(rest.chars().next()?.len_utf8());
         self.push(escaped.trim_matches('\n'));
         Some(rest)
     }
 
-    /// `rest` follows a dollar sign. Gives what follows the variable, if there is one.
+    /// Appends the variable after a dollar sign, with which `rest` starts, and returns the
+    /// remaining text.
     fn push_variable<'a>(
         &mut self,
         rest: &'a str,
-        known: Known<'_>,
-        kind: Kind,
-    ) -> Result<&'a str, Unreadable> {
+        known: KnownVariables<'_>,
+        kind: WordKind,
+    ) -> Result<&'a str, Unparsable> {
         let length = match rest.as_bytes() {
-            [b'(' | b'{' | b'[' | b'\'' | b'"', ..] | [b'\\', b'\n', ..] => return Err(UNUSUAL),
-            [first, ..] if b"$@*#?!-0123456789".contains(first) => 1,
-            bytes => {
-                bytes.iter().take_while(|it| it.is_ascii_alphanumeric() || **it == b'_').count()
+            [b'(' | b'{' | b'[' | b'\'' | b'"', ..] | [b'\\', b'\n', ..] => {
+                return Err(UNSUPPORTED_SYNTAX);
             }
+            [first, ..] if b"$@*#?!-0123456789".contains(first) => 1,
+            bytes => bytes
+                .iter()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+                .count(),
         };
         match length {
             0 => self.push("$"),

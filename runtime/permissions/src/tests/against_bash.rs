@@ -1,13 +1,13 @@
-//! Bash itself says what a command does. Whatever is judged to only read must do no more there.
+//! Runs generated commands in real bash, to check that a command judged read-only changes nothing.
 
 use std::process::{Command, Stdio};
 
 use troupe_core::{Autonomy, Leave};
 
-use super::verdicts::Scene;
+use super::verdicts::Fixture;
 
-/// Ways to hold a command `%`, or to seem to.
-const FRAMES: [&str; 50] = [
+/// Syntax that contains a command at `%`, or only seems to.
+const TEMPLATES: [&str; 50] = [
     "%",
     "%; %",
     "% && %",
@@ -69,9 +69,9 @@ fn command(random: &mut fastrand::Rng, depth: u32) -> String {
     if depth == 0 {
         return COMMANDS[random.usize(..COMMANDS.len())].into();
     }
-    let frame = FRAMES[random.usize(..FRAMES.len())];
+    let template = TEMPLATES[random.usize(..TEMPLATES.len())];
     let mut text = String::new();
-    for (index, piece) in frame.split('%').enumerate() {
+    for (index, piece) in template.split('%').enumerate() {
         let inner = random.u32(..depth);
         text += &if index > 0 { command(random, inner) + piece } else { piece.into() };
     }
@@ -86,20 +86,22 @@ fn command(random: &mut fastrand::Rng, depth: u32) -> String {
 
 #[test]
 fn what_is_judged_to_only_read_does_no_more_in_bash() {
-    let count = std::env::var("TROUPE_SHELL_CASES").map_or(6_000, |it| it.parse().unwrap());
-    let (mut scene, mut random, mut tried) = (Scene::new(""), fastrand::Rng::with_seed(1), 0);
-    scene.is_confined = false;
+    let count = std::env::var("TROUPE_SHELL_CASES").map_or(6_000, |count| count.parse().unwrap());
+    let mut fixture = Fixture::new("");
+    fixture.is_confined = false;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut tried = 0;
     let mut escapes = Vec::new();
     for _ in 0..count {
         let text = command(&mut random, 3);
-        if !text.contains("mark") || scene.judge(Autonomy::ReadOnly, &text).leave != Leave::Allow {
+        if !text.contains("mark") || fixture.judge(Autonomy::ReadOnly, &text).leave != Leave::Allow
+        {
             continue;
         }
+
         // No program can be found, so nothing runs but bash itself, and `cat` reads nothing.
-        let (folder, prelude) = (
-            tempfile::tempdir().unwrap(),
-            "PATH=/none; cat() { :; }; command_not_found_handle() { [[ $1 == *mark* ]] && : >marked; }\n",
-        );
+        let prelude = "PATH=/none; cat() { :; }; command_not_found_handle() { [[ $1 == *mark* ]] && : >marked; }\n";
+        let folder = tempfile::tempdir().unwrap();
         let mut bash = Command::new("bash");
         bash.args(["-c", &format!("{prelude}{text}")])
             .current_dir(&folder)

@@ -1,4 +1,4 @@
-//! The tables beside this file, judged in a real folder.
+//! Checks the commands in the tables beside this file, in a real folder.
 
 use std::collections::HashMap;
 use std::os::unix::fs::symlink;
@@ -8,11 +8,13 @@ use troupe_core::config::Permissions;
 use troupe_core::{Autonomy, Leave};
 use troupe_process::Destination;
 
-use crate::{Demand, DownloadScope, Judge, Places, Repository, Rules, Surroundings, Verdict};
+use crate::checker::{Demand, DownloadScope, Judge, Verdict};
+use crate::places::{Places, Repository, Surroundings};
+use crate::rules::Rules;
 
 const LEVELS: [Autonomy; 4] = [Autonomy::ReadOnly, Autonomy::Low, Autonomy::Medium, Autonomy::High];
 
-pub(super) struct Scene {
+pub(super) struct Fixture {
     places: Places,
     rules: Rules,
     project: PathBuf,
@@ -20,11 +22,11 @@ pub(super) struct Scene {
     _root: tempfile::TempDir,
 }
 
-impl Scene {
+impl Fixture {
     pub(super) fn new(permissions: &str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let [home, project] =
-            ["home", "home/project"].map(|it| root.path().canonicalize().unwrap().join(it));
+            ["home", "home/project"].map(|name| root.path().canonicalize().unwrap().join(name));
         for folder in [".git", "src", "secrets", "../.ssh", "../.cache"] {
             std::fs::create_dir_all(project.join(folder)).unwrap();
         }
@@ -54,8 +56,9 @@ impl Scene {
     }
 
     fn decide(&self, auto: Autonomy, tool: &str, demand: Demand) -> Verdict {
-        let (rules, places, bases) =
-            (&self.rules, &self.places, std::slice::from_ref(&self.project));
+        let rules = &self.rules;
+        let places = &self.places;
+        let bases = std::slice::from_ref(&self.project);
         Judge { auto, ceiling: Autonomy::High, rules, bases, places, is_confined: self.is_confined }
             .decide(tool, &[demand])
     }
@@ -72,18 +75,20 @@ impl Scene {
 /// The rows of a table, each with the heading that it is under. `⏎` stands for a newline.
 fn rows(table: &str) -> Vec<(&str, String)> {
     let mut heading = "";
-    let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with("# "));
-    lines
-        .filter_map(|line| {
-            heading = line.strip_prefix("== ").unwrap_or(heading);
-            (!line.starts_with("== ")).then(|| (heading, line.replace('⏎', "\n")))
-        })
-        .collect()
+    let mut rows = Vec::new();
+    for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with("# ")) {
+        match line.strip_prefix("== ") {
+            Some(next_heading) => heading = next_heading,
+            None => rows.push((heading, line.replace('⏎', "\n"))),
+        }
+    }
+    rows
 }
 
 #[test]
 fn everyday_commands_run_at_their_level_and_not_below() {
-    let (scene, rows) = (Scene::new(""), rows(include_str!("levels.txt")));
+    let fixture = Fixture::new("");
+    let rows = rows(include_str!("levels.txt"));
     assert!(rows.len() >= 150);
     let wrong = rows.iter().filter_map(|(level, command)| {
         let expected = |auto| match level.parse::<Autonomy>() {
@@ -91,7 +96,7 @@ fn everyday_commands_run_at_their_level_and_not_below() {
             Err(_) if auto < Autonomy::Medium => (Leave::Allow, Autonomy::ReadOnly, true),
             Err(_) => (Leave::Allow, Autonomy::Medium, false),
         };
-        let mut verdicts = LEVELS.into_iter().map(|auto| (auto, scene.judge(auto, command)));
+        let mut verdicts = LEVELS.into_iter().map(|auto| (auto, fixture.judge(auto, command)));
         let (auto, verdict) = verdicts.find(|(auto, verdict)| {
             (verdict.leave, verdict.needs, verdict.is_held_to_reading) != expected(*auto)
         })?;
@@ -100,12 +105,12 @@ fn everyday_commands_run_at_their_level_and_not_below() {
             verdict.needs, verdict.reason
         ))
     });
-    assert_eq!(wrong.inspect(|it| println!("{it}")).count(), 0);
+    assert_eq!(wrong.inspect(|mismatch| println!("{mismatch}")).count(), 0);
 }
 
 #[test]
-fn deny_wins_and_an_allowance_needs_every_part() {
-    let scene = Scene::new(
+fn deny_wins_and_every_part_must_be_allowed() {
+    let fixture = Fixture::new(
         r#"allow = ["Execute(cargo test)", "Bash(git push origin:*)", "Execute(git clean)", "Execute(timeout)",
                     "Execute(uv run *)", "Execute(./check.sh)", "Edit(src/**)"]
            ask = ["Execute(npm install)"]
@@ -114,56 +119,57 @@ fn deny_wins_and_an_allowance_needs_every_part() {
     );
     let wrong = rows(include_str!("rules.txt")).into_iter().filter_map(|(heading, command)| {
         let (expected, auto) = heading.split_once(" at ").unwrap();
-        let verdict = scene.judge(auto.parse().unwrap(), &command);
+        let verdict = fixture.judge(auto.parse().unwrap(), &command);
         (format!("{:?}", verdict.leave) != expected)
             .then(|| format!("{command:?} should be {heading}: {verdict:?}"))
     });
-    assert_eq!(wrong.inspect(|it| println!("{it}")).count(), 0);
+    assert_eq!(wrong.inspect(|mismatch| println!("{mismatch}")).count(), 0);
 
-    // What a rule allows is still confined, and what a person allows runs at the level that it needs.
-    let level = |command| scene.judge(Autonomy::ReadOnly, command).level;
+    // What a rule allows is still confined, and what a person allows runs at the level that it
+    // needs.
+    let level = |command| fixture.judge(Autonomy::ReadOnly, command).level;
     assert_eq!(level("git push origin main"), Autonomy::Medium);
     assert_eq!(level("git push upstream"), Autonomy::High);
     assert_eq!(level("echo > src/new.rs"), Autonomy::Low);
 }
 
 #[test]
-fn what_may_do_more_than_read_runs_only_where_it_is_held_to_reading() {
-    let mut scene = Scene::new("");
-    let verdict = scene.judge(Autonomy::Low, "find . $flags");
+fn a_command_that_may_do_more_than_read_runs_only_in_a_read_only_sandbox() {
+    let mut fixture = Fixture::new("");
+    let verdict = fixture.judge(Autonomy::Low, "find . $flags");
     assert_eq!((verdict.leave, verdict.level), (Leave::Allow, Autonomy::ReadOnly));
-    scene.is_confined = false;
-    assert_eq!(scene.judge(Autonomy::Low, "find . $flags").needs, Autonomy::Medium);
+    fixture.is_confined = false;
+    assert_eq!(fixture.judge(Autonomy::Low, "find . $flags").needs, Autonomy::Medium);
 }
 
 #[test]
-fn a_files_rules_follow_its_links_but_a_link_widens_no_allowance() {
-    let scene = Scene::new(
+fn deny_rules_follow_links_but_allow_rules_do_not() {
+    let fixture = Fixture::new(
         r#"allow = ["Edit(up/**)", "Edit(~/drafts)", "Edit(*.md)"]
                               deny = ["Read(.env)"]"#,
     );
-    let leave = |tool, demand| scene.decide(Autonomy::ReadOnly, tool, demand).leave;
-    let read = |name| Demand::Read(scene.project.join(name));
-    let write = |name| Demand::Write(scene.project.join(name));
-    assert_eq!(leave("Read", read("alias")), Leave::Deny);
-    assert_eq!(leave("Read", read("../other/.env")), Leave::Deny);
-    assert_eq!(leave("Read", read("a")), Leave::Allow);
-    assert_eq!(leave("Create", write("alias")), Leave::Deny);
-    assert_eq!(leave("Create", write("../drafts/new/a")), Leave::Allow);
-    assert_eq!(leave("Create", write("docs/a.md")), Leave::Allow);
-    assert_eq!(leave("Create", write("../a.md")), Leave::Ask);
-    assert_eq!(leave("Create", write("up/notes")), Leave::Ask);
+    let decision = |tool, demand| fixture.decide(Autonomy::ReadOnly, tool, demand).leave;
+    let read = |name| Demand::Read(fixture.project.join(name));
+    let write = |name| Demand::Write(fixture.project.join(name));
+    assert_eq!(decision("Read", read("alias")), Leave::Deny);
+    assert_eq!(decision("Read", read("../other/.env")), Leave::Deny);
+    assert_eq!(decision("Read", read("a")), Leave::Allow);
+    assert_eq!(decision("Create", write("alias")), Leave::Deny);
+    assert_eq!(decision("Create", write("../drafts/new/a")), Leave::Allow);
+    assert_eq!(decision("Create", write("docs/a.md")), Leave::Allow);
+    assert_eq!(decision("Create", write("../a.md")), Leave::Ask);
+    assert_eq!(decision("Create", write("up/notes")), Leave::Ask);
 }
 
 #[test]
 fn a_private_address_needs_a_rule_that_names_its_host() {
-    let scene = Scene::new(
+    let fixture = Fixture::new(
         r#"allow = ["FetchUrl", "FetchUrl(localhost:3000)", "WebFetch(domain:*.corp.test)"]
                               deny = ["FetchUrl(*.bad.test)"]"#,
     );
-    let leave = |host: &str, port, addresses: &str| {
-        let addresses = addresses.split(' ').map(|it| it.parse().unwrap()).collect();
-        scene
+    let decision = |host: &str, port, addresses: &str| {
+        let addresses = addresses.split(' ').map(|address| address.parse().unwrap()).collect();
+        fixture
             .decide(
                 Autonomy::High,
                 "FetchUrl",
@@ -171,57 +177,58 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
             )
             .leave
     };
-    assert_eq!(leave("example.test", 443, "11.0.0.1"), Leave::Allow);
+    assert_eq!(decision("example.test", 443, "11.0.0.1"), Leave::Allow);
     let unseen = |host: &str| {
         let demand = Demand::FetchUnseen { host: host.into(), port: 80 };
-        scene.decide(Autonomy::High, "FetchUrl", demand).leave
+        fixture.decide(Autonomy::High, "FetchUrl", demand).leave
     };
     assert_eq!((unseen("example.test"), unseen("wiki.corp.test")), (Leave::Ask, Leave::Allow));
-    assert_eq!(leave("example.test", 443, "11.0.0.1 10.0.0.1"), Leave::Ask);
-    assert_eq!(leave("localhost", 3000, "127.0.0.1"), Leave::Allow);
-    assert_eq!(leave("localhost", 3001, "127.0.0.1"), Leave::Ask);
-    assert_eq!(leave("wiki.corp.test", 80, "10.0.0.1"), Leave::Allow);
-    assert_eq!(leave("www.bad.test.", 80, "11.0.0.1"), Leave::Deny);
+    assert_eq!(decision("example.test", 443, "11.0.0.1 10.0.0.1"), Leave::Ask);
+    assert_eq!(decision("localhost", 3000, "127.0.0.1"), Leave::Allow);
+    assert_eq!(decision("localhost", 3001, "127.0.0.1"), Leave::Ask);
+    assert_eq!(decision("wiki.corp.test", 80, "10.0.0.1"), Leave::Allow);
+    assert_eq!(decision("www.bad.test.", 80, "11.0.0.1"), Leave::Deny);
 }
 
 #[test]
 fn only_package_tools_download_and_only_from_public_hosts() {
-    let scene = Scene::new("allow = ['Network(*.corp.test:5432)']\ndeny = ['Network(11.0.0.9)']");
-    let scope = |command| scene.judge(Autonomy::Medium, command).downloads;
+    let fixture =
+        Fixture::new("allow = ['Network(*.corp.test:5432)']\ndeny = ['Network(11.0.0.9)']");
+    let scope = |command| fixture.judge(Autonomy::Medium, command).downloads;
     assert_eq!(scope("cd src && timeout 9 ./gradlew test | tail"), DownloadScope::All);
     assert_eq!(scope("python3 -m pip install a; python3 a.py"), DownloadScope::PackageTools);
     assert_eq!(scope("cargo --version; curl example.test"), DownloadScope::None);
 
-    let leave = |host: &str, port, address: &str, is_download| {
+    let decision = |host: &str, port, address: &str, is_download| {
         let destination = Destination::Host { host: host.into(), port };
         let demand =
             Demand::Connect { destination, addresses: vec![address.parse().unwrap()], is_download };
-        scene.decide(Autonomy::Medium, "Network", demand).leave
+        fixture.decide(Autonomy::Medium, "Network", demand).leave
     };
-    assert_eq!(leave("example.test", 443, "11.0.0.1", true), Leave::Allow);
-    assert_eq!(leave("example.test", 443, "198.18.0.7", true), Leave::Allow);
-    assert_eq!(leave("example.test", 443, "11.0.0.1", false), Leave::Ask);
-    assert_eq!(leave("example.test", 22, "11.0.0.1", true), Leave::Ask);
-    assert_eq!(leave("example.test", 443, "11.0.0.9", true), Leave::Deny);
+    assert_eq!(decision("example.test", 443, "11.0.0.1", true), Leave::Allow);
+    assert_eq!(decision("example.test", 443, "198.18.0.7", true), Leave::Allow);
+    assert_eq!(decision("example.test", 443, "11.0.0.1", false), Leave::Ask);
+    assert_eq!(decision("example.test", 22, "11.0.0.1", true), Leave::Ask);
+    assert_eq!(decision("example.test", 443, "11.0.0.9", true), Leave::Deny);
     for private in ["127.0.0.1", "10.0.0.1", "169.254.0.1", "::1"] {
-        assert_eq!(leave("example.test", 80, private, true), Leave::Ask, "{private}");
+        assert_eq!(decision("example.test", 80, private, true), Leave::Ask, "{private}");
     }
-    assert_eq!(leave("198.18.0.7", 443, "198.18.0.7", true), Leave::Ask);
-    assert_eq!(leave("db.corp.test", 5432, "10.0.0.1", false), Leave::Allow);
-    assert_eq!(leave("db.corp.test", 5433, "10.0.0.1", false), Leave::Ask);
+    assert_eq!(decision("198.18.0.7", 443, "198.18.0.7", true), Leave::Ask);
+    assert_eq!(decision("db.corp.test", 5432, "10.0.0.1", false), Leave::Allow);
+    assert_eq!(decision("db.corp.test", 5433, "10.0.0.1", false), Leave::Ask);
 }
 
 #[test]
 fn a_command_that_is_huge_or_deep_is_refused_and_harms_nothing() {
-    let scene = Scene::new("deny = ['Execute(git push)']");
+    let fixture = Fixture::new("deny = ['Execute(git push)']");
     for piece in [
         "$(", "(", "{ ", "\"$(", "${a:-", "env ", "a && ", "`", "cat <<A ", "$((", "eval ", "[[ ! ",
     ] {
-        let verdict = scene.judge(Autonomy::Medium, &(piece.repeat(40_000 / piece.len()) + "ls"));
+        let verdict = fixture.judge(Autonomy::Medium, &(piece.repeat(40_000 / piece.len()) + "ls"));
         assert_eq!(verdict.leave, Leave::Ask, "{piece}");
     }
     let deep = format!("{}ls{}", "echo $(".repeat(150), ")".repeat(150));
-    assert_eq!(scene.judge(Autonomy::ReadOnly, &deep).leave, Leave::Allow);
+    assert_eq!(fixture.judge(Autonomy::ReadOnly, &deep).leave, Leave::Allow);
     let long = format!("cat > a <<'END'\n{}END", "let text = `$(not) run`;\n".repeat(5_000));
-    assert_eq!(scene.judge(Autonomy::Low, &long).leave, Leave::Allow);
+    assert_eq!(fixture.judge(Autonomy::Low, &long).leave, Leave::Allow);
 }

@@ -1,44 +1,46 @@
-//! Which addresses are on the public internet.
+//! Classifies IP addresses as public or private.
 
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
-/// From IANA's registries of special-purpose addresses, with multicast. Of IPv6, only `2000::/3` is
-/// public at all.
-static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+/// The networks that are not public: IANA's special-purpose registries, and multicast. In IPv6,
+/// only `2000::/3` can be public.
+static NON_PUBLIC_NETWORKS: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let nets = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
                 192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
                 ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 3fff::/20";
     nets.split_whitespace().filter_map(|net| net.parse().ok()).collect()
 });
 
-/// False for loopback, private, link-local and other special addresses, also inside IPv6 ones.
+/// Returns `false` for loopback, private, link-local and other special addresses, including IPv4
+/// ones embedded in IPv6.
 pub(crate) fn is_public(address: IpAddr) -> bool {
-    let inner =
+    let embedded_ipv4 =
         |high: u16, low: u16| IpAddr::V4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)));
     let address = match address {
         IpAddr::V6(v6) => match v6.segments() {
             // Mapped, NAT64 and 6to4.
             [0, 0, 0, 0, 0, 0xffff, high, low]
             | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-            | [0x2002, high, low, ..] => inner(high, low),
+            | [0x2002, high, low, ..] => embedded_ipv4(high, low),
             _ => address,
         },
         IpAddr::V4(_) => address,
     };
-    !SPECIAL.iter().any(|net| net.contains(&address))
+    !NON_PUBLIC_NETWORKS.iter().any(|net| net.contains(&address))
 }
 
-/// Whether a package manager may be sent to `address` unasked, if it came from looking up a name or not.
-pub(crate) fn is_for_downloads(address: IpAddr, was_looked_up: bool) -> bool {
-    // Transparent proxies answer look-ups from these blocks, which no real network uses.
-    const STAND_INS: [&str; 3] = ["198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24"];
-    let is_stand_in =
-        STAND_INS.iter().any(|net| net.parse::<IpNet>().is_ok_and(|net| net.contains(&address)));
-    // A public address may still be this machine's, and only then can it be bound.
-    (is_public(address) || was_looked_up && is_stand_in) && UdpSocket::bind((address, 0)).is_err()
+/// Whether a package manager may connect to `address` without approval. `was_looked_up` says that
+/// the address came from DNS.
+pub(crate) fn is_download_address(address: IpAddr, was_looked_up: bool) -> bool {
+    // Transparent proxies answer DNS queries from these blocks, which no real network uses.
+    const PROXY_BLOCKS: [&str; 3] = ["198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24"];
+    let is_from_proxy =
+        PROXY_BLOCKS.iter().any(|net| net.parse::<IpNet>().is_ok_and(|net| net.contains(&address)));
+    // A public address may still be this machine's own, and only then can it be bound.
+    (is_public(address) || was_looked_up && is_from_proxy) && UdpSocket::bind((address, 0)).is_err()
 }
 
 #[cfg(test)]

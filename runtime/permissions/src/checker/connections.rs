@@ -1,33 +1,33 @@
-//! Judging a connection that a command makes to what lies outside its sandbox.
+//! Checks a connection from a command to something outside its sandbox.
 
 use std::net::IpAddr;
 
 use troupe_core::config::NetworkMode;
 use troupe_process::Destination;
 
-use crate::address;
-use crate::judge::{Hearing, Weight};
+use super::address;
+use super::evaluation::{Evaluation, Severity};
 use crate::rules::Subject;
 
 /// Packages are served over HTTP and HTTPS.
 const DOWNLOAD_PORTS: [u16; 2] = [80, 443];
 
-pub(crate) fn hear(
-    hearing: &mut Hearing<'_>,
+pub(crate) fn check(
+    evaluation: &mut Evaluation<'_>,
     destination: &Destination,
     addresses: &[IpAddr],
     is_download: bool,
 ) {
     let name = || format!("connecting to {destination}");
-    let surroundings = &hearing.judge.places.surroundings;
+    let surroundings = &evaluation.judge.places.surroundings;
     let subject = match destination {
         Destination::Host { host, port } => Subject::Connection(host, *port),
         Destination::UnixSocket(path)
             if path.starts_with(&surroundings.troupe_home)
-                && hearing.judge.places.concealment(path).is_some() =>
+                && evaluation.judge.places.hidden_reason(path).is_some() =>
         {
-            return hearing.find(
-                Weight::Denied,
+            return evaluation.record(
+                Severity::Denied,
                 "confinement".into(),
                 &name,
                 "could start agents with more rights",
@@ -35,40 +35,43 @@ pub(crate) fn hear(
         }
         Destination::UnixSocket(path) => Subject::UnixSocket(path),
     };
-    hearing.restrict(subject, &name);
+
+    evaluation.check_restrictions(subject, &name);
     let mut may_download = is_download && surroundings.network == NetworkMode::Packages;
     if let Destination::Host { host, port } = destination {
         for address in addresses {
-            let written =
+            let literal =
                 if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
-            hearing.restrict(Subject::Connection(&written, *port), &name);
+            evaluation.check_restrictions(Subject::Connection(&literal, *port), &name);
         }
         may_download = may_download
             && (surroundings.is_mirror(host, *port) || is_public_site(host, *port, addresses));
     }
-    match hearing.allowance(subject) {
-        Some(rule) => hearing.find(Weight::Allowed, rule.name(), &name, ""),
+
+    match evaluation.find_allow_rule(subject) {
+        Some(rule) => evaluation.record(Severity::Allowed, rule.name(), &name, ""),
         None if surroundings.network == NetworkMode::Open => {
-            hearing.find(Weight::Allowed, "confinement.network open".into(), &name, "")
+            evaluation.record(Severity::Allowed, "confinement.network open".into(), &name, "")
         }
         None if may_download && matches!(destination, Destination::Host { .. }) => {
-            hearing.find(Weight::Allowed, "confinement.network packages".into(), &name, "");
+            evaluation.record(Severity::Allowed, "confinement.network packages".into(), &name, "");
         }
         None => {
-            let complaint =
+            let explanation =
                 format!("is not allowed; the rule Network({destination}) would allow it");
-            hearing.find(Weight::Asked, "confinement.network".into(), &name, &complaint);
+            evaluation.record(Severity::Asked, "confinement.network".into(), &name, &explanation);
         }
     }
 }
 
-/// `addresses` are none before the look-up, and where only the user's proxy can look names up.
+/// Whether `host` is a public web site. `addresses` is empty before the DNS lookup, and where only
+/// the user's proxy can resolve names.
 fn is_public_site(host: &str, port: u16, addresses: &[IpAddr]) -> bool {
     let literal = host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
+    let is_qualified = literal.is_some() || host.trim_end_matches('.').contains('.');
+    let was_looked_up = literal.is_none();
+    let mut all_addresses = literal.iter().chain(addresses);
     DOWNLOAD_PORTS.contains(&port)
-        && (literal.is_some() || host.trim_end_matches('.').contains('.'))
-        && literal
-            .iter()
-            .chain(addresses)
-            .all(|address| address::is_for_downloads(*address, literal.is_none()))
+        && is_qualified
+        && all_addresses.all(|address| address::is_download_address(*address, was_looked_up))
 }

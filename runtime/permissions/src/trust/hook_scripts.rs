@@ -1,4 +1,5 @@
-//! The scripts that a project's hooks run, which must be as they were when the user trusted them.
+//! Finds the scripts that a project's hooks run, and checks that they are unchanged since the user
+//! trusted them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,18 +8,18 @@ use bstr::ByteSlice;
 use troupe_core::PinnedFiles;
 use troupe_core::config::{Hook, Vocabulary};
 
-use crate::claude_files::PROJECT_FILES;
-use crate::places::tidy;
+use super::claude_files::PROJECT_FILES;
+use super::{digest_file, read_if_file};
+use crate::paths::normalize_lexically;
 use crate::programs;
-use crate::shell::{self, Part, Word};
-use crate::trust::{content, pin};
+use crate::shell::{self, ShellAction, Word};
 
 pub(crate) const TROUPE_HOOKS: &str = ".troupe/hooks";
 pub(crate) const CLAUDE_HOOKS: &str = ".claude/hooks";
-/// The variables in which a hook is told the project's folder, or a worktree's copy of that.
+/// The variables that give a hook the project's folder, or a worktree's copy of it.
 pub const PROJECT_VARIABLES: [&str; 3] =
     ["TROUPE_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "FACTORY_PROJECT_DIR"];
-/// The one in which a project's hook is told the folder that was trusted, also in a worktree.
+/// The variable that gives a project's hook the trusted folder, even in a worktree.
 pub const TRUSTED_ROOT_VARIABLE: &str = "TROUPE_TRUSTED_DIR";
 /// Other ways in which Claude Code's hooks name the project's folder.
 const PROJECT_IDIOMS: [&str; 7] = [
@@ -30,23 +31,27 @@ const PROJECT_IDIOMS: [&str; 7] = [
     "${PWD}",
     "$PWD",
 ];
-/// The first operand of one of these is a script, and so is any with one of those extensions.
-const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ruby perl uv poetry npx env exec timeout";
-const EXTENSIONS: &str = "sh bash py js mjs cjs ts rb pl";
+/// The first operand of these programs is a script, and so is any operand with a script's
+/// extension.
+const SCRIPT_RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ruby perl uv poetry npx env exec timeout";
+const SCRIPT_EXTENSIONS: &str = "sh bash py js mjs cjs ts rb pl";
 
-/// The command to run for `hook` in `folder`, which is the project's root or a worktree's copy of
-/// that. A worktree may lack a script or have another version, and then the trusted one is named in
-/// its place. The error is a file that is not as it was.
+/// Returns the command to run for `hook` in `folder`, which is the project's root or a worktree's
+/// copy of it. If the worktree lacks a script or has another version, the command names the trusted
+/// script instead. The error is the name of a file that has changed.
 pub fn trusted_command(hook: &Hook, pinned: &PinnedFiles, folder: &Path) -> Result<String, String> {
     let check = ScriptCheck { pinned, folder, written_for: hook.written_for };
     if let Some(name) = check.changed_hook_file(&pinned.root) {
         return Err(name);
     }
+
     let Some(changed) = check.changed_file(&hook.command) else { return Ok(hook.command.clone()) };
+
     let mut command = format!(" {}", hook.command);
     let mentioned = check.mentioned_hook_files(&hook.command).cloned();
-    for name in BTreeSet::from_iter(run_by(hook, &pinned.root).into_iter().chain(mentioned)) {
-        command = from_trusted_root(&command, &name);
+    for name in BTreeSet::from_iter(scripts_run_by(hook, &pinned.root).into_iter().chain(mentioned))
+    {
+        command = rewrite_to_trusted_root(&command, &name);
     }
     match check.changed_file(&command) {
         None => Ok(command),
@@ -54,27 +59,29 @@ pub fn trusted_command(hook: &Hook, pinned: &PinnedFiles, folder: &Path) -> Resu
     }
 }
 
-/// The project's own scripts that `hook` runs, by their paths from the `root`.
-pub(crate) fn run_by(hook: &Hook, root: &Path) -> Vec<String> {
+/// The project's own scripts that `hook` runs, as paths relative to `root`.
+pub(crate) fn scripts_run_by(hook: &Hook, root: &Path) -> Vec<String> {
     let scripts = scripts(&hook.command, hook.written_for, root, root);
     scripts.into_iter().map(|script| script.name).collect()
 }
 
-/// All that is in a `folder` for hooks, three levels deep, by their paths from the `root`.
-pub(crate) fn files_in(root: &Path, folder: &str) -> Vec<String> {
+/// Lists a hooks `folder` three levels deep, as paths relative to `root`.
+pub(crate) fn list_hook_files(root: &Path, folder: &str) -> Vec<String> {
     let start = glob::Pattern::escape(&root.join(folder).to_string_lossy());
     let found = ["*", "*/*", "*/*/*"]
         .into_iter()
         .flat_map(|depth| glob::glob(&format!("{start}/{depth}")).into_iter().flatten().flatten());
     let names = found.filter_map(|path| Some(path.strip_prefix(root).ok()?.to_str()?.to_owned()));
-    // Python writes its own cache there, and hooks for Claude Code often keep their logs there.
+
+    // Python writes its cache there, and hooks for Claude Code often keep their logs there.
     let is_log = |name: &str| {
         name.ends_with(".log")
             || name.ends_with(".jsonl")
-            || name.contains("/logs/") && name.ends_with(".json")
+            || (name.contains("/logs/") && name.ends_with(".json"))
     };
     let is_output = |name: &str| {
-        name.split('/').any(|part| part == "__pycache__") || folder == CLAUDE_HOOKS && is_log(name)
+        name.split('/').any(|part| part == "__pycache__")
+            || (folder == CLAUDE_HOOKS && is_log(name))
     };
     names.filter(|name| !is_output(name)).collect()
 }
@@ -86,7 +93,7 @@ struct ScriptCheck<'a> {
 }
 
 impl ScriptCheck<'_> {
-    /// The first file that `command` would run, and that is not as it was.
+    /// The first file that `command` would run that differs from its pinned digest.
     fn changed_file(&self, command: &str) -> Option<String> {
         let root = &self.pinned.root;
         let mut scripts = scripts(command, self.written_for, root, self.folder);
@@ -98,54 +105,47 @@ impl ScriptCheck<'_> {
             let path = if is_trusted_copy { root } else { self.folder }.join(name);
             scripts.push(Script { name: name.clone(), path, is_trusted_copy });
         }
+
         if let Some(script) =
             scripts.iter().find(|script| self.is_changed(&script.name, &script.path))
         {
             return Some(script.name.clone());
         }
-        // A script may load its neighbours, or others by way of the project's folder.
-        let may_load_from_copy = |script: &Script| {
-            let text = content(&script.path).ok().flatten();
-            text.is_some_and(|text| {
-                !script.is_trusted_copy
-                    || [TROUPE_HOOKS, CLAUDE_HOOKS].iter().any(|folder| {
-                        text.contains_str(format!("_DIR/{folder}"))
-                            || text.contains_str(format!("_DIR\"/{folder}"))
-                            || text.contains_str(format!("_DIR}}/{folder}"))
-                    })
-            })
-        };
-        let uses_copy = self.folder != root && scripts.iter().any(may_load_from_copy);
-        uses_copy.then(|| self.changed_hook_file(self.folder)).flatten()
+
+        // A script may load other scripts from its own folder or through the project's folder.
+        if self.folder != root && scripts.iter().any(Script::may_load_from_worktree) {
+            return self.changed_hook_file(self.folder);
+        }
+        None
     }
 
-    /// The files in the folders for hooks that `command` names. It may run them in a way that the
-    /// parser cannot follow.
+    /// The pinned files in the hooks folders that `command` mentions. The command may run them in a
+    /// way that the parser cannot follow.
     fn mentioned_hook_files(&self, command: &str) -> impl Iterator<Item = &String> {
         let is_for_hooks =
             |name: &&String| name.starts_with(TROUPE_HOOKS) || name.starts_with(CLAUDE_HOOKS);
         self.pinned.files.keys().filter(is_for_hooks).filter(move |name| command.contains(*name))
     }
 
-    /// The first file in the folders for hooks below `root` that was changed, added or removed.
+    /// The first file in the hooks folders under `root` that was changed, added or removed.
     fn changed_hook_file(&self, root: &Path) -> Option<String> {
         let covers_claude = PROJECT_FILES.iter().any(|name| self.pinned.files.contains_key(*name));
         let folders = [TROUPE_HOOKS].into_iter().chain(covers_claude.then_some(CLAUDE_HOOKS));
         let mut names = folders.flat_map(|folder| {
             let pinned =
                 self.pinned.files.keys().filter(move |name| Path::new(name).starts_with(folder));
-            files_in(root, folder).into_iter().chain(pinned.cloned())
+            list_hook_files(root, folder).into_iter().chain(pinned.cloned())
         });
         names.find(|name| self.is_changed(name, &root.join(name)))
     }
 
     fn is_changed(&self, name: &str, path: &Path) -> bool {
-        !pin(path).is_ok_and(|now| now.as_ref() == self.pinned.files.get(name))
+        !digest_file(path).is_ok_and(|digest| digest.as_ref() == self.pinned.files.get(name))
     }
 }
 
-/// `command`, which begins with a space, with the script called `name` taken from the trusted folder.
-fn from_trusted_root(command: &str, name: &str) -> String {
+/// Rewrites `command`, which starts with a space, to run the script `name` from the trusted folder.
+fn rewrite_to_trusted_root(command: &str, name: &str) -> String {
     let variables =
         PROJECT_VARIABLES.iter().flat_map(|name| [format!("${name}"), format!("${{{name}}}")]);
     let mut command = command.to_owned();
@@ -160,12 +160,24 @@ fn from_trusted_root(command: &str, name: &str) -> String {
 }
 
 struct Script {
-    /// Its path from the project's root.
+    /// The script's path relative to the project's root.
     name: String,
     /// The file that would be run.
     path: PathBuf,
-    /// Whether that is in the trusted folder, and not in a worktree.
+    /// Whether `path` is in the trusted folder rather than in a worktree.
     is_trusted_copy: bool,
+}
+
+impl Script {
+    fn may_load_from_worktree(&self) -> bool {
+        let Ok(Some(text)) = read_if_file(&self.path) else { return false };
+        let names_through_variable = |folder: &&str| {
+            text.contains_str(format!("_DIR/{folder}"))
+                || text.contains_str(format!("_DIR\"/{folder}"))
+                || text.contains_str(format!("_DIR}}/{folder}"))
+        };
+        !self.is_trusted_copy || [TROUPE_HOOKS, CLAUDE_HOOKS].iter().any(names_through_variable)
+    }
 }
 
 /// The scripts of the project at `root` that `command` runs from `folder`.
@@ -180,31 +192,45 @@ fn scripts(command: &str, written_for: Vocabulary, root: &Path, folder: &Path) -
         TRUSTED_ROOT_VARIABLE => root.to_str().map(Into::into),
         _ => folder.to_str().filter(|_| PROJECT_VARIABLES.contains(&name)).map(Into::into),
     };
+
     let mut current = folder.to_owned();
     let mut scripts = Vec::new();
     for part in shell::parse(&command, &known).unwrap_or_default() {
-        let Part::Run(words) = part else { continue };
+        let ShellAction::Run(words) = part else { continue };
         let Some((program, args)) = words.split_first() else { continue };
-        let operands = args.iter().filter(|arg| !arg.is_flag()).filter_map(Word::literal);
-        current.extend(operands.clone().take(usize::from(program.is("cd"))));
-        let is_runner = programs::name(program).is_some_and(|name| programs::listed(RUNNERS, name));
-        let is_script = |text: &str| {
-            text.starts_with("./")
-                || text.rsplit_once('.').is_some_and(|(_, end)| programs::listed(EXTENSIONS, end))
-        };
-        let operands = operands
-            .enumerate()
-            .filter(|(index, text)| is_runner && (*index == 0 || is_script(text)))
-            .map(|(_, text)| text);
-        let by_path = program.literal().filter(|text| text.contains('/'));
-        for text in by_path.into_iter().chain(operands) {
+        if program.is("cd") {
+            current.extend(literal_operands(args).next());
+        }
+
+        for text in script_paths(program, args) {
             let path = current.join(text);
-            let tidied = tidy(&path);
-            let in_copy = tidied.strip_prefix(folder).ok().filter(|_| folder != root);
-            let name = in_copy.or(tidied.strip_prefix(root).ok()).and_then(Path::to_str);
+            let normalized = normalize_lexically(&path);
+            let in_copy = normalized.strip_prefix(folder).ok().filter(|_| folder != root);
+            let name = in_copy.or(normalized.strip_prefix(root).ok()).and_then(Path::to_str);
             let is_trusted_copy = in_copy.is_none();
             scripts.extend(name.map(|name| Script { name: name.into(), path, is_trusted_copy }));
         }
     }
     scripts
+}
+fn literal_operands(args: &[Word]) -> impl Iterator<Item = &str> {
+    args.iter().filter(|arg| !arg.is_flag()).filter_map(Word::literal)
+}
+
+/// The words of one command that name scripts which it runs.
+fn script_paths<'a>(program: &'a Word, args: &'a [Word]) -> Vec<&'a str> {
+    let mut paths = Vec::from_iter(program.literal().filter(|text| text.contains('/')));
+    if !programs::name(program).is_some_and(|name| programs::is_listed(SCRIPT_RUNNERS, name)) {
+        return paths;
+    }
+
+    for (index, text) in literal_operands(args).enumerate() {
+        let has_extension = text
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| programs::is_listed(SCRIPT_EXTENSIONS, extension));
+        if index == 0 || text.starts_with("./") || has_extension {
+            paths.push(text);
+        }
+    }
+    paths
 }

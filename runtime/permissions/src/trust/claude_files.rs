@@ -1,4 +1,4 @@
-//! Finding Claude Code's settings files for a folder.
+//! Finds Claude Code's settings files for a folder.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -6,32 +6,32 @@ use std::time::SystemTime;
 
 use troupe_core::config::{ClaudeSettings, Hook, SettingsOwner};
 
-use crate::trust::content;
-use crate::{Project, TrustError, real_path};
+use super::{Project, TrustError, read_if_file};
+use crate::paths::real_path_or_given;
 
-/// A project's files. The later one has the last word.
+/// A project's settings files. The later file overrides the earlier.
 pub(crate) const PROJECT_FILES: [&str; 2] =
     [".claude/settings.json", ".claude/settings.local.json"];
 
-/// The files that bear on one folder, as they were read once.
+/// A snapshot of the Claude Code settings files that apply to one folder.
 #[derive(Clone, Debug, Default)]
 pub struct ClaudeFiles {
-    /// The user's own, all of which counts.
+    /// The user's own settings, which apply in full.
     pub users: Option<ClaudeSettings>,
-    /// Those of the trusted project, all of which counts too.
+    /// The trusted project's settings, which also apply in full.
     pub trusted: Vec<ClaudeSettings>,
-    /// The others in the folder and above it, of which only the deny and ask rules count.
+    /// Other settings in the folder and above it, of which only the deny and ask rules apply.
     pub untrusted: Vec<ClaudeSettings>,
-    /// Each place that was looked at, but for the trusted files, with what was there.
+    /// Every path that was checked, except the trusted files, with the version found there.
     versions: Vec<(PathBuf, Option<FileVersion>)>,
 }
 
-/// When a file was last changed, and its length.
+/// A file's modification time and length.
 type FileVersion = (SystemTime, u64);
 
 impl ClaudeFiles {
-    /// Where the user's own file is. `config_folder` is `$CLAUDE_CONFIG_DIR`.
-    fn users_path(home: Option<&Path>, config_folder: Option<&Path>) -> Option<PathBuf> {
+    /// The path of the user's own settings. `config_folder` is `$CLAUDE_CONFIG_DIR`.
+    fn user_settings_path(home: Option<&Path>, config_folder: Option<&Path>) -> Option<PathBuf> {
         let folder = match config_folder.filter(|folder| *folder != Path::new("")) {
             Some(folder) => match folder.strip_prefix("~") {
                 Ok(rest) => home?.join(rest),
@@ -39,43 +39,44 @@ impl ClaudeFiles {
             },
             None => home?.join(".claude"),
         };
-        // A relative folder would make a project's file the user's.
+        // A relative folder would let a project's file pass for the user's.
         folder.is_absolute().then(|| folder.join("settings.json"))
     }
 
-    /// Reads them for the real `folder`, whose trusted settings are `project`. The search does not
-    /// stop at a repository's top, since an agent can make one anywhere.
+    /// Reads the settings for `folder`, whose links are resolved and whose trusted settings are
+    /// `project`. The search does not stop at a repository's root, since an agent can create a
+    /// repository anywhere.
     pub fn read(
         folder: &Path,
         project: Option<&Project>,
         home: Option<&Path>,
         config_folder: Option<&Path>,
     ) -> Result<Self, TrustError> {
-        let real = |path: &Path| real_path(path).unwrap_or(path.into());
         let mut files = Self::default();
-        let users_path = Self::users_path(home, config_folder);
-        if let Some(path) = &users_path {
-            files.versions.push((path.clone(), version_of(path)));
+        let user_settings_path = Self::user_settings_path(home, config_folder);
+        if let Some(path) = &user_settings_path {
+            files.versions.push((path.clone(), file_version(path)));
             files.users = read_file(path, SettingsOwner::User)?;
         }
-        let users_path = users_path.as_deref().map(real);
-        let is_users = |path: &Path| Some(real(path)) == users_path;
-        files.trusted.extend(project.iter().flat_map(|project| project.claude.clone()));
-        files.trusted.retain(|file| !is_users(&file.path));
 
-        let home = home.map(real);
-        let is_projects = |root: &&Path| {
+        let user_settings_path = user_settings_path.as_deref().map(real_path_or_given);
+        let is_user_settings = |path: &Path| Some(real_path_or_given(path)) == user_settings_path;
+        files.trusted.extend(project.iter().flat_map(|project| project.claude.clone()));
+        files.trusted.retain(|file| !is_user_settings(&file.path));
+
+        let home = home.map(real_path_or_given);
+        let may_be_project = |root: &&Path| {
             let is_shared = root.metadata().is_ok_and(|folder| folder.mode() & 0o1002 == 0o1002);
-            *root == folder || !is_shared && Some(*root) != home.as_deref()
+            *root == folder || (!is_shared && Some(*root) != home.as_deref())
         };
-        for root in folder.ancestors().filter(is_projects) {
+        for root in folder.ancestors().filter(may_be_project) {
             for path in PROJECT_FILES.map(|name| root.join(name)) {
                 if files.trusted.iter().any(|file| file.path == path) {
                     continue;
                 }
-                let version = version_of(&path);
+                let version = file_version(&path);
                 files.versions.push((path.clone(), version));
-                if version.is_some() && !is_users(&path) {
+                if version.is_some() && !is_user_settings(&path) {
                     files.untrusted.extend(read_file(&path, SettingsOwner::Project)?);
                 }
             }
@@ -83,17 +84,17 @@ impl ClaudeFiles {
         Ok(files)
     }
 
-    /// Whether a file that needs no trust has been changed, added or removed since they were read.
+    /// Whether a file that needs no trust has been changed, added or removed since the snapshot.
     pub fn have_changed(&self) -> bool {
-        self.versions.iter().any(|(path, version)| version_of(path) != *version)
+        self.versions.iter().any(|(path, version)| file_version(path) != *version)
     }
 
-    /// All of them.
+    /// Every settings file, trusted or not.
     pub fn all(&self) -> impl Iterator<Item = &ClaudeSettings> {
         self.in_full().chain(&self.untrusted)
     }
 
-    /// Those whose allow rules and hooks count.
+    /// The settings files whose allow rules and hooks apply.
     pub fn in_full(&self) -> impl Iterator<Item = &ClaudeSettings> {
         self.users.iter().chain(&self.trusted)
     }
@@ -104,19 +105,19 @@ impl ClaudeFiles {
     }
 }
 
-/// The hooks in the `files` of one owner, who may have turned them all off.
+/// The hooks in one owner's `files`, or none if the owner has disabled all hooks.
 pub(crate) fn enabled_hooks(files: &[ClaudeSettings]) -> impl Iterator<Item = &Hook> {
     let is_disabled = files.iter().rev().find_map(|file| file.disables_hooks) == Some(true);
     let enabled = if is_disabled { &[] } else { files };
     enabled.iter().flat_map(|file| file.hooks.all()).map(|(_, hook)| hook)
 }
 
-fn version_of(path: &Path) -> Option<FileVersion> {
+fn file_version(path: &Path) -> Option<FileVersion> {
     let file = path.metadata().ok()?;
     Some((file.modified().ok()?, file.len()))
 }
 
 fn read_file(path: &Path, owner: SettingsOwner) -> Result<Option<ClaudeSettings>, TrustError> {
-    let Some(bytes) = content(path)? else { return Ok(None) };
+    let Some(bytes) = read_if_file(path)? else { return Ok(None) };
     Ok(Some(ClaudeSettings::parse(path, &bytes, owner)?))
 }
