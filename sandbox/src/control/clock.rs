@@ -5,12 +5,12 @@ use std::time::Duration;
 
 /// Reads as zero after its thread has exited.
 #[derive(Clone, Copy)]
-pub(super) struct ThreadClock(Id);
+pub(super) struct ThreadClock(ClockId);
 
 #[cfg(not(target_vendor = "apple"))]
-type Id = libc::clockid_t;
+type ClockId = libc::clockid_t;
 #[cfg(target_vendor = "apple")]
-type Id = libc::mach_port_t;
+type ClockId = libc::mach_port_t;
 
 #[cfg(not(target_vendor = "apple"))]
 impl ThreadClock {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::harness::{
-    KINDS, Running, START, on_every_engine, program, program_with_short_time_limit, run,
+    KINDS, RunningProgram, START, on_every_engine, program, program_with_short_time_limit, run,
 };
 use crate::{Ending, Event, Input, Program, Threads};
 
@@ -102,7 +102,7 @@ fn a_forgotten_await_is_reported() {
 fn calls_run_concurrently_up_to_the_limit() {
     on_every_engine(|engine| {
         let source = "for (let i = 0; i < 6; i++) tools.Echo(i)\ntext('issued')";
-        let mut running = Running::start(engine, program(source));
+        let mut running = RunningProgram::start(engine, program(source));
         let number = |event| if let Event::Call { call, .. } = event { call } else { 0 };
         let numbers = Vec::from_iter(running.run_until_idle().into_iter().map(number));
         assert_eq!(numbers, [1, 2, 3, 4, 0, 0, 0], "four calls, then it prints, returns and waits");
@@ -160,7 +160,10 @@ fn the_same_inputs_give_the_same_time_and_random_numbers() {
     let mut first = None;
     on_every_engine(|engine| {
         let record = run(engine, source);
-        assert_ne!(record, Running::start(engine, Program { seed: 8, ..program(source) }).finish());
+        assert_ne!(
+            record,
+            RunningProgram::start(engine, Program { seed: 8, ..program(source) }).finish()
+        );
         assert_eq!(&record, first.get_or_insert_with(|| run(engine, source)));
     });
     assert_prints(
@@ -180,7 +183,7 @@ fn the_same_inputs_give_the_same_events_on_every_engine() {
         return (await Promise.allSettled([0, 1, 2, 3, 4, 5, 6].map(work))).map((result) => result.status)";
     let mut first = None;
     on_every_engine(|engine| {
-        let mut running = Running::start(engine, program(source));
+        let mut running = RunningProgram::start(engine, program(source));
         let mut events = Vec::new();
         while !matches!(events.last(), Some(Event::Ended(_))) {
             running.send_replies();
@@ -234,7 +237,7 @@ fn a_program_that_the_engine_cannot_interrupt_runs_out_of_processor_time() {
 fn runs_out_of_time(source: &str) {
     on_every_engine(|engine| {
         println!("  {source}");
-        let record = Running::start(
+        let record = RunningProgram::start(
             engine,
             program_with_short_time_limit(&format!("text('before'); {source}")),
         )
@@ -297,12 +300,12 @@ fn a_program_that_tampers_with_built_ins_fails_and_nothing_else_does() {
 fn halting_ends_a_spinning_or_waiting_program() {
     on_every_engine(|engine| {
         for source in ["tools.Echo(); for (;;) {}", "await tools.Echo()"] {
-            let mut running = Running::start(engine, program(source));
+            let mut running = RunningProgram::start(engine, program(source));
             running.next();
             running.isolate.halt();
             running.await_end().assert_failed(&["stopped"]);
         }
-        let unstarted = Running::start(engine, program("for (;;) {}"));
+        let unstarted = RunningProgram::start(engine, program("for (;;) {}"));
         unstarted.isolate.halt();
         unstarted.await_end().assert_failed(&["stopped"]);
     });

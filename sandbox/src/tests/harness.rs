@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::workers::host::Settings;
+use crate::workers::host::PoolSettings;
 use crate::{Ending, Engine, Event, Input, Isolate, Kind, Limits, Program, Threads, Workers};
 
 pub(super) const START: u64 = 1_800_000_000_000;
@@ -18,8 +18,8 @@ pub(super) const KINDS: &[Kind] = &[
 ];
 
 /// Settings for a pool with a single shared worker, so that all programs run in the same process.
-pub(super) fn settings(kind: Kind) -> Settings {
-    let mut settings = Settings::new(kind, MEMORY, 1);
+pub(super) fn settings(kind: Kind) -> PoolSettings {
+    let mut settings = PoolSettings::new(kind, MEMORY, 1);
     settings.launcher.arguments = super::faulty_worker::ARGUMENTS.into();
     settings
 }
@@ -81,7 +81,7 @@ impl RunRecord {
 }
 
 /// A program under a host whose `Echo` returns its input and whose time jumps to each timer.
-pub(super) struct Running {
+pub(super) struct RunningProgram {
     pub(super) isolate: Box<dyn Isolate>,
     events: mpsc::Receiver<Event>,
     pub(super) record: RunRecord,
@@ -89,7 +89,7 @@ pub(super) struct Running {
     replies: Vec<Input>,
 }
 
-impl Running {
+impl RunningProgram {
     pub(super) fn start(engine: &dyn Engine, program: Program) -> Self {
         let (sender, events) = mpsc::channel();
         let isolate = engine.start(program, Box::new(move |event| drop(sender.send(event))));
@@ -152,5 +152,5 @@ impl Running {
 
 pub(super) fn run(engine: &dyn Engine, source: &str) -> RunRecord {
     println!("  {source:.200}");
-    Running::start(engine, program(source)).finish()
+    RunningProgram::start(engine, program(source)).finish()
 }

@@ -7,7 +7,8 @@ use rustix::process::{
 };
 
 use super::harness::{
-    KINDS, RunRecord, Running, in_workers, program, program_with_short_time_limit, run, settings,
+    KINDS, RunRecord, RunningProgram, in_workers, program, program_with_short_time_limit, run,
+    settings,
 };
 use crate::{Ending, Engine, Event, Kind, Workers};
 
@@ -23,7 +24,7 @@ const BYSTANDER: &str = "let sum = 0
 /// unaffected.
 fn beside_a_bystander(engine: &dyn Engine, trouble: impl FnOnce()) {
     let undisturbed = run(engine, BYSTANDER);
-    let mut bystander = Running::start(engine, program(BYSTANDER));
+    let mut bystander = RunningProgram::start(engine, program(BYSTANDER));
     for _ in 0..4 {
         bystander.send_replies();
         bystander.run_until_idle();
@@ -93,7 +94,7 @@ fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
         // A frozen worker answers nothing, so all of these are at work when it dies.
         let undisturbed = run(engine, BYSTANDER);
         let pid = freeze_worker(engine);
-        let start = |source| Running::start(engine, program(source));
+        let start = |source| RunningProgram::start(engine, program(source));
         let [one, culprit, two] = [BYSTANDER, "tools.Echo('!abort')", BYSTANDER].map(start);
         kill_process(pid, Signal::KILL).unwrap();
         culprit.finish().assert_failed(&["crashed", "SIGABRT"]);
@@ -104,7 +105,7 @@ fn bystanders_that_were_at_work_are_told_apart_from_the_culprit() {
 #[test]
 fn a_worker_that_is_killed_at_any_turn_costs_nothing() {
     in_workers(|engine| {
-        let mut running = Running::start(engine, program(BYSTANDER));
+        let mut running = RunningProgram::start(engine, program(BYSTANDER));
         while running.run_until_idle().last() == Some(&Event::Idle) {
             // The pool may have killed the worker since it reported its pid.
             let _ = kill_process(worker_pid(engine), Signal::KILL);
@@ -119,9 +120,11 @@ fn a_program_that_will_not_end_is_killed_with_its_worker() {
     let engine = &Workers::with(settings(Kind::QuickJs));
     beside_a_bystander(engine, || {
         let pid = worker_pid(engine);
-        let record =
-            Running::start(engine, program_with_short_time_limit(super::conformance::NATIVE_LOOP))
-                .finish();
+        let record = RunningProgram::start(
+            engine,
+            program_with_short_time_limit(super::conformance::NATIVE_LOOP),
+        )
+        .finish();
         record.assert_failed(&["processor time"]);
         assert_ne!(worker_pid(engine), pid);
         assert!(test_kill_process(pid).is_err());
@@ -132,7 +135,7 @@ fn a_program_that_will_not_end_is_killed_with_its_worker() {
 fn halting_ends_a_program_whose_worker_is_frozen() {
     in_workers(|engine| {
         beside_a_bystander(engine, || {
-            let mut running = Running::start(engine, program("await tools.Echo()"));
+            let mut running = RunningProgram::start(engine, program("await tools.Echo()"));
             running.run_until_idle();
             freeze_worker(engine);
             running.isolate.halt();
@@ -153,7 +156,7 @@ fn what_does_not_fit_in_a_frame_fails_only_its_program() {
     let engine = &Workers::with(settings(Kind::default()));
     beside_a_bystander(engine, || {
         inject_fault(engine, "swell").assert_failed(&["sent over 128 MiB"]);
-        let mut running = Running::start(engine, program("await tools.Echo()"));
+        let mut running = RunningProgram::start(engine, program("await tools.Echo()"));
         running.run_until_idle();
         let result = Ok("0".repeat(crate::workers::frame::MAX_FRAME_BYTES));
         running.isolate.send(crate::Input::Settled { call: 1, result, now: 0 });
@@ -170,7 +173,7 @@ fn results_are_kept_for_a_replay_up_to_a_bound() {
         let mut settings = settings(Kind::default());
         settings.max_log_bytes = max_log_bytes;
         let engine = &Workers::with(settings);
-        let mut running = Running::start(engine, program(source));
+        let mut running = RunningProgram::start(engine, program(source));
         for _ in 0..4 {
             running.send_replies();
             running.run_until_idle();
@@ -186,7 +189,8 @@ fn results_are_kept_for_a_replay_up_to_a_bound() {
 #[test]
 fn a_replay_that_differs_is_stopped_before_its_events_reach_the_host() {
     let engine = &Workers::with(settings(Kind::default()));
-    let mut running = Running::start(engine, program("await tools.Echo('!pid'); tools.Echo(2)"));
+    let mut running =
+        RunningProgram::start(engine, program("await tools.Echo('!pid'); tools.Echo(2)"));
     running.run_until_idle();
     inject_fault(engine, "abort");
     let record = running.finish();
@@ -200,7 +204,7 @@ fn hundreds_of_programs_share_a_few_workers_and_none_waits_for_another() {
         let mut settings = settings(kind);
         settings.workers = 3;
         let engine = &Workers::with(settings);
-        let start = |_| Running::start(engine, program("return tools.Echo('!pid')"));
+        let start = |_| RunningProgram::start(engine, program("return tools.Echo('!pid')"));
         let mut waiting = Vec::from_iter((0..200).map(start));
         waiting.iter_mut().for_each(|running| drop(running.run_until_idle()));
         run(engine, "return 1").assert_printed("1");

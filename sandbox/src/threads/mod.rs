@@ -82,7 +82,7 @@ impl ReservedThread {
         let run = Arc::new(RunControl::new(program.limits, events, self.watchdog, on_abandon));
         let (sender, inputs) = mpsc::channel();
         let _ = self.jobs.send(Job { program, inputs, run: run.clone() });
-        Box::new(Handle { sender, run })
+        Box::new(ThreadIsolate { sender, run })
     }
 }
 
@@ -140,12 +140,12 @@ impl Drop for Job {
     }
 }
 
-struct Handle {
+struct ThreadIsolate {
     sender: mpsc::Sender<Option<Input>>,
     run: Arc<RunControl>,
 }
 
-impl Isolate for Handle {
+impl Isolate for ThreadIsolate {
     fn send(&self, input: Input) {
         let _ = self.sender.send(Some(input));
     }
@@ -158,7 +158,7 @@ impl Isolate for Handle {
     }
 }
 
-impl Drop for Handle {
+impl Drop for ThreadIsolate {
     fn drop(&mut self) {
         self.halt();
     }

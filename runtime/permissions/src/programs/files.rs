@@ -9,18 +9,18 @@ const LINK_REASON: &str = "a link can lead a later write elsewhere";
 
 pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
     let mut effects = match name {
-        "tee" => return Some(each(Effect::Writes, &args.operands(""))),
+        "tee" => return Some(effect_on_each(Effect::Writes, &args.operands(""))),
         "mktemp" if args.operands("").is_empty() && !args.has("-p --tmpdir") => vec![],
-        "mkdir" => each(Effect::Writes, &args.operands("-m --mode")),
-        "touch" => each(Effect::Writes, &args.operands("-d -r -t --date --reference")),
-        "truncate" => each(Effect::Writes, &args.operands("-s -r --size --reference")),
-        "rm" | "rmdir" | "unlink" => each(Effect::Removes, &args.operands("")),
+        "mkdir" => effect_on_each(Effect::Writes, &args.operands("-m --mode")),
+        "touch" => effect_on_each(Effect::Writes, &args.operands("-d -r -t --date --reference")),
+        "truncate" => effect_on_each(Effect::Writes, &args.operands("-s -r --size --reference")),
+        "rm" | "rmdir" | "unlink" => effect_on_each(Effect::Removes, &args.operands("")),
         "chmod" | "chown" | "chgrp" => {
             // A mode such as `-x` looks like a flag.
             let has_no_mode = args.has("--reference") || (name == "chmod" && args.has("-r -w -x"));
             let operands = args.operands("");
             let files = operands.get(usize::from(!has_no_mode)..).unwrap_or_default();
-            each(Effect::Writes, files)
+            effect_on_each(Effect::Writes, files)
         }
         "cp" | "mv" | "ln" => copy_effects(name, args),
         _ => return None,
@@ -28,7 +28,7 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
     effects.push(Effect::Needs(Autonomy::Low, "it changes files"));
     Some(effects)
 }
-fn each(effect: fn(Word) -> Effect, words: &[&Word]) -> Vec<Effect> {
+fn effect_on_each(effect: fn(Word) -> Effect, words: &[&Word]) -> Vec<Effect> {
     words.iter().map(|&word| effect(word.clone())).collect()
 }
 
@@ -41,7 +41,7 @@ fn copy_effects(name: &str, args: Args<'_>) -> Vec<Effect> {
     let makes_link = name == "ln" || args.has("-l -s --link --symbolic-link");
     let mut effects = needs_medium_if(makes_link, LINK_REASON);
     if name == "mv" {
-        effects.extend(each(Effect::Removes, &sources));
+        effects.extend(effect_on_each(Effect::Removes, &sources));
     }
 
     let Some(target) = target else { return effects };

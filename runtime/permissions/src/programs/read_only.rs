@@ -68,8 +68,8 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "sed" => sed(args),
         "find" => find(args),
         "fd" | "fdfind" => {
-            let runs = |word: &Word| is_listed("-x -X --exec --exec-batch", &word.text);
-            match args.0.iter().position(runs).map(|index| &args.0[index + 1..]) {
+            let runs_command = |word: &Word| is_listed("-x -X --exec --exec-batch", &word.text);
+            match args.0.iter().position(runs_command).map(|index| &args.0[index + 1..]) {
                 Some(command) => {
                     vec![Effect::Runs(
                         [command, &[Word::placeholder("./", WordKind::Unknown)]].concat(),

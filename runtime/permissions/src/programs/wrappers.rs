@@ -12,11 +12,11 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
     let (action, rest) = after_flags("").first();
     Some(match name {
         "command" if args.split("").0.has("-v -V") => vec![],
-        "command" | "builtin" | "nohup" | "busybox" => vec![runs(after_flags(""))],
-        "exec" => vec![runs(after_flags("-a"))],
-        "nice" | "ionice" => vec![runs(after_flags("-n -c --adjustment"))],
-        "stdbuf" => vec![runs(after_flags("-i -o -e"))],
-        "timeout" => vec![runs(after_flags("-k -s --kill-after --signal").first().1)],
+        "command" | "builtin" | "nohup" | "busybox" => vec![runs_command(after_flags(""))],
+        "exec" => vec![runs_command(after_flags("-a"))],
+        "nice" | "ionice" => vec![runs_command(after_flags("-n -c --adjustment"))],
+        "stdbuf" => vec![runs_command(after_flags("-i -o -e"))],
+        "timeout" => vec![runs_command(after_flags("-k -s --kill-after --signal").first().1)],
         "time" => {
             let (flags, command) = args.split("-o -f --output --format");
             let written = flags.values("-o --output").into_iter().map(Effect::Writes);
@@ -34,13 +34,13 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         "xargs" => xargs(args),
         "sudo" | "doas" => with_variables(after_flags("-u -g -C -D -h -p -R -T -U --user --group")),
         // What these programs start outlives the run.
-        "setsid" => vec![Effect::RunsCode, runs(after_flags(""))],
+        "setsid" => vec![Effect::RunsCode, runs_command(after_flags(""))],
         "watch" => vec![Effect::RunsCode, runs_joined(after_flags("-n --interval"))],
         "flock" => match after_flags("-w -E").first().1 {
             command if command.first().0 == "-c" => {
                 vec![Effect::RunsCode, runs_joined(command.first().1)]
             }
-            command => vec![Effect::RunsCode, runs(command)],
+            command => vec![Effect::RunsCode, runs_command(command)],
         },
         "eval" => vec![runs_joined(args)],
         "trap" => Vec::from_iter(
@@ -51,28 +51,30 @@ pub(super) fn effects(name: &str, args: Args<'_>) -> Option<Vec<Effect>> {
         ),
         "alias" | "enable" | "parallel" => vec![Effect::Opaque("it makes commands out of text")],
         "hash" if args.has("-p") => vec![Effect::Opaque("it renames a program")],
-        "source" | "." => vec![script_file(args.0.first())],
+        "source" | "." => vec![script_file_effect(args.0.first())],
         _ if is_listed(SHELLS, name) => shell(args),
         "npx" | "bunx" | "uvx" | "pnpx" => {
-            vec![Effect::RunsCode, runs(after_flags("-p --package --from --with"))]
+            vec![Effect::RunsCode, runs_command(after_flags("-p --package --from --with"))]
         }
         "uv" | "poetry" | "pipenv" | "pdm" | "hatch" | "conda" if action == "run" => {
             vec![
                 Effect::RunsCode,
-                runs(rest.split("-n -p --with --python --extra --group --package --project").1),
+                runs_command(
+                    rest.split("-n -p --with --python --extra --group --package --project").1,
+                ),
             ]
         }
         "npm" | "pnpm" | "yarn" | "bundle" if is_listed("exec dlx", action) => {
-            vec![Effect::RunsCode, runs(rest.split("").1)]
+            vec![Effect::RunsCode, runs_command(rest.split("").1)]
         }
         "python" | "python3" if args.first().0 == "-m" => {
-            vec![Effect::RunsCode, runs(args.first().1)]
+            vec![Effect::RunsCode, runs_command(args.first().1)]
         }
         _ => return None,
     })
 }
 
-fn runs(command: Args<'_>) -> Effect {
+fn runs_command(command: Args<'_>) -> Effect {
     Effect::Runs(command.0.to_vec())
 }
 
@@ -131,7 +133,7 @@ fn xargs(args: Args<'_>) -> Vec<Effect> {
 fn shell(args: Args<'_>) -> Vec<Effect> {
     let (flags, rest) = args.split("-o -O --rcfile --init-file");
     if !flags.has("-c") {
-        return vec![script_file(rest.0.first().filter(|_| !flags.has("-s")))];
+        return vec![script_file_effect(rest.0.first().filter(|_| !flags.has("-s")))];
     }
 
     let reads_profile = flags.has("-l -i -O --login --rcfile --init-file");
@@ -140,7 +142,7 @@ fn shell(args: Args<'_>) -> Vec<Effect> {
     rest.0.first().cloned().map(Effect::RunsShellText).into_iter().chain(profile_effect).collect()
 }
 
-fn script_file(file: Option<&Word>) -> Effect {
+fn script_file_effect(file: Option<&Word>) -> Effect {
     let is_stream = |file: &&Word| {
         file.is("-") || file.text.starts_with("/dev/") || file.text.starts_with("/proc/")
     };

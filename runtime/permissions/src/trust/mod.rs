@@ -67,10 +67,10 @@ pub struct Project {
     /// The project's settings for Claude Code, if trust covers them.
     pub claude: Vec<ClaudeSettings>,
     /// The digests of the settings files and hook scripts, by path relative to the root.
-    pins: Pins,
+    pins: PinnedDigests,
 }
 
-type Pins = BTreeMap<String, Digest>;
+type PinnedDigests = BTreeMap<String, Digest>;
 
 impl Project {
     /// Finds the nearest folder with settings, from `folder` up to the root of its repository.
@@ -114,7 +114,8 @@ impl Project {
     fn read_settings(root: &Path, covers_claude: bool) -> Result<Self, TrustError> {
         let config = read_if_file(&root.join(CONFIG_FILE))?;
         let layer = Layer::parse(&root.join(CONFIG_FILE), config.as_deref().unwrap_or_default())?;
-        let mut pins = Pins::from_iter(config.map(|bytes| (CONFIG_FILE.into(), Digest::of(bytes))));
+        let mut pins =
+            PinnedDigests::from_iter(config.map(|bytes| (CONFIG_FILE.into(), Digest::of(bytes))));
 
         let servers = read_if_file(&root.join(MCP_FILE))?;
         if let Some(bytes) = &servers {
@@ -191,7 +192,7 @@ pub struct TrustStore(PathBuf);
 #[derive(Serialize, Deserialize)]
 struct TrustRecord {
     root: String,
-    files: Pins,
+    files: PinnedDigests,
     /// Whether the user was also shown Claude Code's settings. If not, those are not trusted yet.
     #[serde(default)]
     covers_claude: bool,

@@ -33,13 +33,13 @@ const MAX_SPARE_FILES: usize = 128;
 
 /// The queue for descriptors and threads. Clones share it.
 #[derive(Clone, Default)]
-pub struct Resources(Arc<Shared>);
+pub struct Resources(Arc<SharedQueues>);
 
 #[derive(Default)]
-struct Shared {
+struct SharedQueues {
     /// Read on first use, by which time the limit on open files has been raised.
     capacity: OnceLock<Capacity>,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
 }
 
 struct Capacity {
@@ -51,7 +51,7 @@ struct Capacity {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     used: ResourceAmount,
     queues: BTreeMap<WorkKind, Queue>,
 }
@@ -107,7 +107,7 @@ impl Resources {
         self.admit_if_no_queue(&mut lock(&self.0.state), work)
     }
 
-    fn admit_if_no_queue(&self, state: &mut State, work: WorkKind) -> Option<Permit> {
+    fn admit_if_no_queue(&self, state: &mut QueueState, work: WorkKind) -> Option<Permit> {
         if state.queues.entry(work).or_default().next_waiter().is_some() {
             return None;
         }
@@ -116,7 +116,12 @@ impl Resources {
 
     /// `promised_files` descriptors have been granted to other waiters, which have not opened them
     /// yet.
-    fn admit(&self, state: &mut State, work: WorkKind, promised_files: usize) -> Option<Permit> {
+    fn admit(
+        &self,
+        state: &mut QueueState,
+        work: WorkKind,
+        promised_files: usize,
+    ) -> Option<Permit> {
         let capacity = self.0.capacity.get_or_init(Capacity::of_this_process);
         let is_first = state.queues.entry(work).or_default().holders == 0;
         if !is_first && !capacity.can_admit(state, work, promised_files) {
@@ -166,7 +171,7 @@ impl Capacity {
         Self { total, spare_files, blocking_work: threads.blocking_threads() / 2 }
     }
 
-    fn can_admit(&self, state: &State, work: WorkKind, promised_files: usize) -> bool {
+    fn can_admit(&self, state: &QueueState, work: WorkKind, promised_files: usize) -> bool {
         let cost = work.cost();
         let ceiling = work.ceiling(self.total);
         if work.is_blocking() && state.blocking_work() >= self.blocking_work {
@@ -185,7 +190,7 @@ impl Capacity {
     }
 }
 
-impl State {
+impl QueueState {
     fn blocking_work(&self) -> usize {
         let blocking = self.queues.iter().filter(|(work, _)| work.is_blocking());
         blocking.map(|(_, queue)| queue.holders).sum()

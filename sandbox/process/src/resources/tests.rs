@@ -8,7 +8,7 @@ use super::*;
 fn with_capacity(files: usize, threads: usize) -> Resources {
     let capacity =
         Capacity { total: ResourceAmount { files, threads }, spare_files: 0, blocking_work: 2 };
-    Resources(Arc::new(Shared { capacity: capacity.into(), state: Mutex::default() }))
+    Resources(Arc::new(SharedQueues { capacity: capacity.into(), state: Mutex::default() }))
 }
 
 /// Simulates an agent that holds a session and a Script while it waits for commands and three

@@ -30,14 +30,14 @@ use crate::resources::FileLimit;
 
 /// One step between fork and exec. It may make only raw system calls, and must not allocate, lock,
 /// or change the parent's memory.
-type Step = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
+type PreExecStep = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 
 /// What a child does before it runs its program.
 #[derive(Clone, Default)]
-pub struct PreExec(Vec<Step>);
+pub struct PreExec(Vec<PreExecStep>);
 
 impl PreExec {
-    /// Adds a step, which must follow the rules of a [`Step`].
+    /// Adds a step, which must follow the rules of a [`PreExecStep`].
     pub(crate) fn push(&mut self, step: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
         self.0.push(Arc::new(step));
     }

@@ -14,9 +14,9 @@ use crate::lock;
 
 /// Kills the registered sessions when this process dies.
 #[derive(Default)]
-pub struct Reaper(Mutex<Option<Shell>>);
+pub struct Reaper(Mutex<Option<ReaperShell>>);
 
-struct Shell {
+struct ReaperShell {
     child: Child,
     handle: ReaperHandle,
     /// Kept so that a write cannot raise SIGPIPE in a new command.
@@ -34,7 +34,7 @@ impl Reaper {
         shell.take_if(|shell| !matches!(shell.child.try_wait(), Ok(None)));
         match &*shell {
             Some(shell) => Ok(shell.handle.clone()),
-            None => Ok(shell.insert(Shell::start()?).handle.clone()),
+            None => Ok(shell.insert(ReaperShell::start()?).handle.clone()),
         }
     }
 
@@ -46,7 +46,7 @@ impl Reaper {
     }
 }
 
-impl Shell {
+impl ReaperShell {
     fn start() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&writer, true)?;

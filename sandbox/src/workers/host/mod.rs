@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub(crate) use self::pool::Settings;
+pub(crate) use self::pool::PoolSettings;
 use self::pool::{Pool, WorkerSocket};
 use crate::workers::frame::READ_BYTES;
 use crate::workers::message::ProgramId;
@@ -26,12 +26,12 @@ const SUSPENSION_THRESHOLD: Duration = Duration::from_millis(250);
 /// Runs programs in a few copies of this executable, whose `main` must call [`serve_if_worker`].
 /// Dropping the engine kills the workers.
 pub struct Workers {
-    shared: Arc<Shared>,
+    shared: Arc<SharedPool>,
     /// Runs programs on a system that cannot start an executable again after its file is replaced.
     fallback: Threads,
 }
 
-struct Shared {
+struct SharedPool {
     pool: Mutex<Pool>,
     /// A write wakes the pool's thread, and a shutdown ends it. The thread starts on first use.
     wake_sender: OnceLock<UnixStream>,
@@ -43,12 +43,12 @@ impl Workers {
     /// Creates the engine without starting a worker. Programs share up to `workers` processes.
     /// Programs whose memory limit equals `memory` start fastest.
     pub fn new(kind: Kind, memory: usize, workers: usize) -> Self {
-        Self::with(Settings::new(kind, memory, workers))
+        Self::with(PoolSettings::new(kind, memory, workers))
     }
 
-    pub(crate) fn with(settings: Settings) -> Self {
+    pub(crate) fn with(settings: PoolSettings) -> Self {
         let fallback = Threads::new(settings.worker_config.kind, settings.worker_config.memory);
-        let shared = Shared {
+        let shared = SharedPool {
             pool: Mutex::new(Pool::new(settings)),
             wake_sender: OnceLock::new(),
             serviced: Condvar::new(),
@@ -82,7 +82,7 @@ impl Engine for Workers {
         }
         let id =
             self.shared.change(|pool| pool.start(program, events)).map_err(io::Error::other)?;
-        Ok(Box::new(Handle { id, shared: self.shared.clone() }))
+        Ok(Box::new(WorkerIsolate { id, shared: self.shared.clone() }))
     }
 
     fn prepare(&self) {
@@ -107,7 +107,7 @@ impl Drop for Workers {
     }
 }
 
-impl Shared {
+impl SharedPool {
     /// Applies `change` to the pool, and wakes the pool's thread if that gave it work.
     fn change<T>(&self, change: impl FnOnce(&mut Pool) -> T) -> T {
         let mut pool = lock(&self.pool);
@@ -182,12 +182,12 @@ fn wait_for_sockets(
     }
 }
 
-struct Handle {
+struct WorkerIsolate {
     id: ProgramId,
-    shared: Arc<Shared>,
+    shared: Arc<SharedPool>,
 }
 
-impl Isolate for Handle {
+impl Isolate for WorkerIsolate {
     fn send(&self, input: Input) {
         self.shared.change(|pool| pool.send(self.id, input));
     }
@@ -197,7 +197,7 @@ impl Isolate for Handle {
     }
 }
 
-impl Drop for Handle {
+impl Drop for WorkerIsolate {
     fn drop(&mut self) {
         self.halt();
     }

@@ -25,7 +25,7 @@ const SHORTAGE_RETRY_DELAY: Duration = Duration::from_millis(200);
 
 pub(super) type WorkerId = u64;
 
-pub(crate) struct Settings {
+pub(crate) struct PoolSettings {
     pub(crate) launcher: Launcher,
     pub(crate) worker_config: WorkerConfig,
     /// The most shared workers. There may be as many quarantine workers in addition.
@@ -36,7 +36,7 @@ pub(crate) struct Settings {
     pub(crate) response_timeout: Duration,
 }
 
-impl Settings {
+impl PoolSettings {
     pub(crate) fn new(kind: Kind, memory: usize, workers: usize) -> Self {
         let variable = |name: &str| Some((name.into(), std::env::var(name).ok()?));
         let time_zone = ["TZ", "TZDIR"].into_iter().filter_map(variable).collect();
@@ -58,7 +58,7 @@ pub(super) struct WorkerSocket {
 }
 
 pub(super) struct Pool {
-    pub(super) settings: Settings,
+    pub(super) settings: PoolSettings,
     workers: BTreeMap<WorkerId, Worker>,
     programs: HashMap<ProgramId, HostedProgram>,
     /// The programs that wait for a quarantine worker.
@@ -75,7 +75,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(super) fn new(settings: PoolSettings) -> Self {
         Self {
             settings,
             workers: BTreeMap::new(),
@@ -94,8 +94,8 @@ impl Pool {
     }
 
     pub(super) fn prepare(&mut self) {
-        if self.count(WorkerRole::Shared) == 0 {
-            self.add_worker(WorkerRole::Shared);
+        if self.count(WorkerRole::SharedPool) == 0 {
+            self.add_worker(WorkerRole::SharedPool);
         }
     }
 
@@ -326,16 +326,16 @@ impl Pool {
         let least_loaded = self
             .workers
             .iter()
-            .filter(|(_, worker)| worker.role == WorkerRole::Shared)
+            .filter(|(_, worker)| worker.role == WorkerRole::SharedPool)
             .map(|(&worker_id, worker)| (worker.programs.len(), !worker.is_ready, worker_id))
             .min();
         let (load, worker_id) = match least_loaded {
             Some((load, _, worker_id)) => (load, worker_id),
-            None => (0, self.add_worker(WorkerRole::Shared)),
+            None => (0, self.add_worker(WorkerRole::SharedPool)),
         };
 
-        if load > 0 && self.count(WorkerRole::Shared) < self.settings.workers {
-            self.add_worker(WorkerRole::Shared);
+        if load > 0 && self.count(WorkerRole::SharedPool) < self.settings.workers {
+            self.add_worker(WorkerRole::SharedPool);
         }
         self.start_in_worker(id, worker_id);
     }
@@ -393,14 +393,14 @@ impl Pool {
     /// Ends a worker's quarantine, if it is in one. The worker becomes a shared worker if there is
     /// room for another, and is killed otherwise.
     fn end_quarantine(&mut self, id: WorkerId) {
-        let has_room = self.count(WorkerRole::Shared) < self.settings.workers;
+        let has_room = self.count(WorkerRole::SharedPool) < self.settings.workers;
         let Some(worker) = self.workers.get_mut(&id) else { return };
         if worker.role != WorkerRole::Quarantine {
             return;
         }
 
         if has_room {
-            worker.role = WorkerRole::Shared;
+            worker.role = WorkerRole::SharedPool;
             self.has_pending_work = true;
         } else {
             self.remove_worker(id, None);

@@ -44,7 +44,7 @@ impl WorkerFailure {
 pub(super) enum WorkerRole {
     /// Runs any number of programs.
     #[default]
-    Shared,
+    SharedPool,
     /// Runs a single program that is suspected of killing another worker.
     Quarantine,
 }

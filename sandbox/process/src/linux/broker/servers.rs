@@ -24,12 +24,12 @@ static CLAIMED_PORTS: Mutex<Vec<u16>> = Mutex::new(Vec::new());
 pub(super) struct SandboxServers {
     inodes: Mutex<HashSet<u64>>,
     /// The Unix sockets' files, by resolved path.
-    socket_files: Mutex<HashMap<PathBuf, SocketFile>>,
+    socket_files: Mutex<HashMap<PathBuf, BoundSocketFile>>,
     /// For each port that a server asked for, the port that it was given.
     ports: Mutex<HashMap<u16, u16>>,
 }
 
-struct SocketFile {
+struct BoundSocketFile {
     /// The name as it was bound, which is how the kernel's table lists it.
     name: Vec<u8>,
     bound_at: SystemTime,
@@ -52,7 +52,7 @@ impl SandboxServers {
 
     /// Records that the socket `name` is about to be created at the resolved `path`.
     pub(super) fn add_socket_file(&self, path: PathBuf, name: &[u8]) {
-        let file = SocketFile { name: name.into(), bound_at: SystemTime::now() };
+        let file = BoundSocketFile { name: name.into(), bound_at: SystemTime::now() };
         lock(&self.socket_files).insert(path, file);
     }
 
