@@ -1,4 +1,4 @@
-//! A fleet's methods, as the library's handle has them.
+//! A handle to a fleet, with the same methods as the library's handle.
 
 use futures_util::FutureExt;
 use troupe_actors::Node;
@@ -8,27 +8,24 @@ use super::{Client, Feed};
 use crate::protocol::*;
 
 /// A fleet that this client has started or resumed.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Fleet {
     client: Client,
-    /// How it began.
+    /// The fleet's name, and the warnings from its launch.
     pub launched: Launched,
 }
 
-impl Client {
-    /// Sends [`FleetStart`] or [`FleetResume`].
-    pub async fn fleet(&self, params: impl Method<Reply = Launched>) -> Result<Fleet, Fault> {
-        Ok(Fleet { launched: self.call(params).await?, client: self.clone() })
-    }
-}
-
 impl Fleet {
-    /// The name to resume it by.
+    pub(super) fn new(client: Client, launched: Launched) -> Self {
+        Self { client, launched }
+    }
+
+    /// The fleet's name, which a resume takes.
     pub fn id(&self) -> &str {
         &self.launched.fleet_id
     }
 
-    /// The connection that it is reached by.
+    /// The connection that this handle uses.
     pub fn client(&self) -> &Client {
         &self.client
     }
@@ -48,7 +45,7 @@ impl Fleet {
 
     /// See [`FleetCancel`].
     pub fn cancel(&self) {
-        self.client.call(FleetCancel { fleet_id: self.id().into() }).now_or_never();
+        self.client.send(FleetCancel { fleet_id: self.id().into() });
     }
 
     /// See [`FleetInspect`].

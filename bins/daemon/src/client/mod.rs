@@ -1,71 +1,74 @@
 //! The protocol from a client's side.
 
-mod feed;
 mod fleet;
 mod session;
+mod subscription;
 
-use std::io;
 use std::path::Path;
+use std::pin::pin;
+use std::{fmt, io};
 
-pub use feed::Feed;
 pub use fleet::Fleet;
 use futures_util::StreamExt;
 pub use session::{Agent, Session};
+pub use subscription::Feed;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
+use troupe_actors::{SessionId, SessionOptions};
 
-use crate::host::Door;
-use crate::protocol::{self, About, Cause, Context, FRAME_BYTES, Fault, Hello, Method};
-use crate::rpc::{self, Caller, Frame};
-use crate::{Host, Paths};
+use crate::host::Host;
+use crate::paths::Paths;
+use crate::protocol::{
+    self, About, Cause, Context, FRAME_BYTES, Fault, Hello, Launched, Method, Opened, Servers,
+    SessionOpen,
+};
+use crate::rpc::{self, Answers, Caller, Frame};
+use crate::sync::catch_panic;
 
-const PIPE_BYTES: usize = 64 << 10;
-
-/// A connection, which lasts as long as any of its clones. Requests take effect in the order that
-/// they are made in, whenever they are awaited.
+/// A connection to a host, which lasts as long as any of its clones.
+///
+/// A method that is not `async` sends its request when it is called, not when its future is first polled.
+/// Requests take effect in the order in which they are sent.
 #[derive(Clone)]
-pub struct Client(Caller);
+pub struct Client {
+    caller: Caller,
+}
 
 impl Client {
-    /// Connects to the daemon of `home`, if one is running.
+    /// Connects to the daemon of `home`. Returns `None` if no daemon is running.
     pub async fn connect(home: &Path) -> io::Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
         match UnixStream::connect(Paths::of(home).socket()?).await {
             Ok(stream) => {
                 let (reader, writer) = stream.into_split();
-                Ok(Some(Self::over(reader, writer, FRAME_BYTES)))
+                Ok(Some(Self::start(reader, writer, FRAME_BYTES)))
             }
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Connects to a host in this process, which sets no limits.
+    /// Connects to a host in this process. Neither the size nor the rate of requests is limited.
     pub fn of(host: &Host) -> Self {
-        let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        let (reader, writer) = tokio::io::split(theirs);
-        tokio::spawn(host.clone().serve_lines(Door::Own, reader, writer));
-        let (reader, writer) = tokio::io::split(ours);
-        Self::over(reader, writer, usize::MAX)
+        let (reader, writer) = tokio::io::split(host.connect_in_process());
+        Self::start(reader, writer, usize::MAX)
     }
 
-    fn over(
+    fn start(
         reader: impl AsyncRead + Send + 'static,
         writer: impl AsyncWrite + Send + 'static,
-        most_bytes: usize,
+        max_request_bytes: usize,
     ) -> Self {
-        let (caller, writing) = Caller::new(writer, most_bytes);
-        let answers = caller.answers.clone();
-        tokio::spawn(writing);
+        let (caller, writing) = Caller::new(writer, max_request_bytes);
+        let pending = caller.answers.clone();
+        // The task ends after the last clone is dropped. If it panics, every request fails.
         tokio::spawn(async move {
-            let mut lines = std::pin::pin!(rpc::lines_of(reader, usize::MAX));
-            // A line that is not whole was cut short by the daemon's end.
-            while let Some(Ok(frame)) = lines.next().await.map(|line| Frame::read(&line?)) {
-                answers.take(frame);
+            let exchange = async { tokio::join!(writing, read_responses(reader, &pending)) };
+            if let Err(fault) = catch_panic("client connection", exchange).await {
+                pending.end(fault);
             }
-            answers.end(gone());
         });
-        Self(caller)
+        Self { caller }
     }
 
     /// Sends any request.
@@ -73,25 +76,72 @@ impl Client {
         &self,
         params: M,
     ) -> impl Future<Output = Result<M::Reply, Fault>> + use<M> {
-        self.0.call(M::NAME, rpc::json(&params))
+        self.caller.call(M::NAME, rpc::json(&params))
     }
 
-    /// The end of `work`, unless the connection is lost first.
+    /// Runs `work`, but gives up with a fault if the connection is lost first.
     pub async fn unless_lost<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
         tokio::select! {
             biased;
-            () = self.0.answers.ended() => Err(self.0.answers.fault().unwrap_or_else(gone)),
-            done = work => Ok(done),
+            fault = self.caller.answers.closed() => Err(fault),
+            output = work => Ok(output),
         }
     }
 
-    /// Says where this client stands, as every connection must first.
+    /// Sends this client's folder, environment and settings. Every connection must do this first.
     pub fn hello(&self, context: Context) -> impl Future<Output = Result<About, Fault>> + use<> {
         self.call(Hello { protocol: protocol::VERSION, context })
     }
+
+    /// Returns a handle to the agent `id`, without checking that the agent exists.
+    pub fn agent(&self, id: SessionId) -> Agent {
+        Agent::new(self.clone(), id)
+    }
+
+    /// Creates a session, or resumes a stored one. See [`SessionOpen`].
+    pub fn open(
+        &self,
+        options: SessionOptions,
+    ) -> impl Future<Output = Result<Session, Fault>> + use<> {
+        self.session(SessionOpen { options, servers: Servers::new() })
+    }
+
+    /// Sends a request that opens a session: [`SessionOpen`] or [`protocol::SessionFork`].
+    pub fn session<M: Method<Reply = Opened>>(
+        &self,
+        params: M,
+    ) -> impl Future<Output = Result<Session, Fault>> + use<M> {
+        let client = self.clone();
+        let opened = self.call(params);
+        async { Ok(Session::new(client, opened.await?)) }
+    }
+
+    /// Sends a request that launches a fleet: [`protocol::FleetStart`] or [`protocol::FleetResume`].
+    pub async fn fleet(&self, params: impl Method<Reply = Launched>) -> Result<Fleet, Fault> {
+        let launched = self.call(params).await?;
+        Ok(Fleet::new(self.clone(), launched))
+    }
+
+    /// Sends a request, and ignores its response.
+    fn send(&self, params: impl Method) {
+        drop(self.call(params));
+    }
 }
 
-fn gone() -> Fault {
-    Cause::Gone
-        .because("the daemon has gone; `troupe daemon start` goes on with what it was running")
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+async fn read_responses(reader: impl AsyncRead, pending: &Answers) {
+    let mut lines = pin!(rpc::lines_of(reader, usize::MAX));
+    while let Some(Ok(line)) = lines.next().await {
+        // A line that does not parse was cut short by the daemon's exit.
+        let Ok(frame) = Frame::read(&line) else { break };
+        pending.take(frame);
+    }
+
+    let message = "the daemon has gone; `troupe daemon start` goes on with what it was running";
+    pending.end(Cause::Gone.because(message));
 }

@@ -1,30 +1,34 @@
-//! A session's methods, as the library's handle has them.
+//! Handles to sessions and agents, with the same methods as the library's handle.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use troupe_actors::journal::{Restore, Rewound, Summary};
-use troupe_actors::{
-    Autonomy, Closed, Cursor, Decision, JobId, ModelName, SessionId, SessionOptions, Status,
-};
+use troupe_actors::{Autonomy, Closed, Cursor, Decision, JobId, ModelName, SessionId, Status};
 
 use super::{Client, Feed};
 use crate::protocol::*;
 
-/// Any agent of the tree, by its id.
-#[derive(Clone)]
+/// A handle to any agent: a session, a sub-agent or a fleet's task.
+#[derive(Clone, Debug)]
 pub struct Agent {
     client: Client,
     id: SessionId,
 }
 
-/// A session that this client has opened.
-#[derive(Clone)]
+/// A session that this client has opened. It has all the methods of an [`Agent`].
+#[derive(Clone, Debug)]
 pub struct Session {
     agent: Agent,
-    /// How it stood then.
+    /// The session's state when it was opened.
     pub opened: Arc<Opened>,
+}
+
+impl Session {
+    pub(super) fn new(client: Client, opened: Opened) -> Self {
+        Self { agent: Agent::new(client, opened.session_id.clone()), opened: Arc::new(opened) }
+    }
 }
 
 impl Deref for Session {
@@ -35,33 +39,7 @@ impl Deref for Session {
     }
 }
 
-impl Client {
-    /// The agent called `id`, which may or may not be there.
-    pub fn agent(&self, id: SessionId) -> Agent {
-        Agent { client: self.clone(), id }
-    }
-
-    /// See [`SessionOpen`].
-    pub fn open(
-        &self,
-        options: SessionOptions,
-    ) -> impl Future<Output = Result<Session, Fault>> + use<> {
-        self.session(SessionOpen { options, servers: Servers::new() })
-    }
-
-    /// Sends a request that gives an open session.
-    pub fn session<M: Method<Reply = Opened>>(
-        &self,
-        params: M,
-    ) -> impl Future<Output = Result<Session, Fault>> + use<M> {
-        let client = self.clone();
-        self.call(params).map(move |opened| {
-            let opened = Arc::new(opened?);
-            Ok(Session { agent: client.agent(opened.session_id.clone()), opened })
-        })
-    }
-}
-
+/// Defines methods that each send one request about this agent.
 macro_rules! methods {
     ($($name:ident($($field:ident: $type:ty),*): $params:ident => $reply:ty;)*) => {
         $(#[doc = concat!("See [`", stringify!($params), "`].")]
@@ -72,6 +50,10 @@ macro_rules! methods {
 }
 
 impl Agent {
+    pub(super) fn new(client: Client, id: SessionId) -> Self {
+        Self { client, id }
+    }
+
     methods! {
         run(prompt: Prompt): SessionPrompt => Ran;
         finish(): SessionFinish => Ran;
@@ -92,19 +74,19 @@ impl Agent {
         remove(): SessionRemove => ();
     }
 
-    /// The id to resume it by.
+    /// The session's id, which a resume takes.
     pub fn id(&self) -> &SessionId {
         &self.id
     }
 
-    /// The connection that it is reached by.
+    /// The connection that this handle uses.
     pub fn client(&self) -> &Client {
         &self.client
     }
 
     /// See [`SessionInterrupt`].
     pub fn interrupt(&self) {
-        self.client.call(SessionInterrupt { session_id: self.id.clone() }).now_or_never();
+        self.client.send(SessionInterrupt { session_id: self.id.clone() });
     }
 
     /// See [`SessionFork`].
@@ -118,11 +100,13 @@ impl Agent {
         cursor: Cursor,
         diffs: bool,
     ) -> impl Future<Output = Result<Feed<Update>, Fault>> + use<> {
-        let (client, session_id) = (self.client.clone(), self.id.clone());
-        self.client.call(SessionSubscribe { session_id, cursor, diffs }).map(|subscribed| {
-            Ok(Feed::new(client, subscribed?, |client, subscription| {
+        let client = self.client.clone();
+        let subscribed =
+            client.call(SessionSubscribe { session_id: self.id.clone(), cursor, diffs });
+        async {
+            Ok(Feed::new(client, subscribed.await?, |client, subscription| {
                 client.call(SessionNext { subscription }).boxed()
             }))
-        })
+        }
     }
 }

@@ -1,194 +1,248 @@
-//! One client's requests, from its `hello` until it leaves.
+//! One client's requests, from its `hello` until it disconnects.
 
-use std::panic::AssertUnwindSafe;
+use std::future::{poll_fn, ready};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, ready};
 use futures_util::{FutureExt, Sink, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, OwnedPermit};
 use tokio::task::JoinSet;
 
-use super::Host;
-use super::limits::Allowance;
-use super::patron::Patron;
-use crate::protocol::{self, *};
+use super::rate_limit::RequestLimiter;
+use crate::handlers::{self, Requester, ResponseFuture};
+use crate::protocol::{
+    self, About, Cause, Context, DaemonStatus, DaemonStop, Fault, Hello, Method,
+};
 use crate::rpc::{self, Frame, Json};
+use crate::state::{HostState, StopMode};
+use crate::sync::{block_in_place, catch_panic};
 
-/// A client that leaves this many messages unread is not listened to until it reads.
-const OUTBOX: usize = 16;
-/// For the answers to a client that has said its last, and may still be reading.
-const GRACE: Duration = Duration::from_secs(1);
+/// While a client leaves this many messages unread, its requests are not read either.
+const OUTBOX_CAPACITY: usize = 16;
+/// How long responses are still sent to a client that has stopped writing, but may be reading.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// How a client came in.
-#[derive(Clone)]
-pub(crate) enum Door {
-    /// It is the host's own program.
-    Own,
-    /// It is the only client, and the host ends with it.
+/// How a client is connected.
+pub(crate) enum Transport {
+    /// The client is the host's own program.
+    InProcess,
+    /// The client is the only one, and the host stops when it disconnects.
     Stdio,
-    Socket,
-    /// With a token, which has this context.
-    Web(Arc<Context>),
+    UnixSocket,
+    /// The client showed a token, which carries this context.
+    WebSocket(Arc<Context>),
 }
 
-/// What a host does for a method.
-pub(super) trait Handle: Method {
-    fn handle(
-        self,
-        patron: &Arc<Patron>,
-    ) -> impl Future<Output = Result<Self::Reply, Fault>> + Send;
-}
+impl Transport {
+    /// Whether the size and the rate of the client's requests are limited.
+    pub(super) fn has_limits(&self) -> bool {
+        !matches!(self, Self::InProcess)
+    }
 
-type Answer = BoxFuture<'static, Result<Json, Fault>>;
+    fn name(&self) -> &'static str {
+        match self {
+            Self::InProcess => "in-process",
+            Self::Stdio => "stdio",
+            Self::UnixSocket => "Unix socket",
+            Self::WebSocket(_) => "WebSocket",
+        }
+    }
+}
 
 struct Connection {
-    host: Host,
-    door: Door,
+    host: Arc<HostState>,
+    transport: Transport,
     outbox: mpsc::Sender<String>,
-    patron: Option<Arc<Patron>>,
-    allowance: Allowance,
-    under_way: JoinSet<()>,
+    /// `None` until the client has sent `hello`.
+    requester: Option<Arc<Requester>>,
+    limiter: RequestLimiter,
+    /// The requests that were not answered at once. They are aborted when the connection is dropped.
+    in_flight: JoinSet<()>,
 }
 
-pub(crate) async fn serve(
-    host: Host,
-    door: Door,
+pub(super) async fn serve(
+    host: Arc<HostState>,
+    transport: Transport,
     incoming: impl Stream<Item = Result<String, Fault>>,
     outgoing: impl Sink<String>,
 ) {
-    let (outbox, mut unsent) = mpsc::channel(OUTBOX);
+    tracing::debug!(transport = transport.name(), "a connection opened");
+    let (outbox, mut unsent) = mpsc::channel(OUTBOX_CAPACITY);
     let unsent = futures_util::stream::poll_fn(move |context| unsent.poll_recv(context));
     let mut writing = pin!(unsent.map(Ok).forward(outgoing).map(drop));
-    let (stopped, allowance, under_way) = (host.stopped.clone(), Allowance::full(), JoinSet::new());
-    let mut connection = Connection { host, door, outbox, patron: None, allowance, under_way };
+    let mut connection = Connection {
+        host: host.clone(),
+        transport,
+        outbox,
+        requester: None,
+        limiter: RequestLimiter::new(),
+        in_flight: JoinSet::new(),
+    };
+
     tokio::select! {
-        () = connection.listen(incoming) => {}
-        () = stopped.cancelled() => {}
-        _ = &mut writing => return,
+        () = connection.read_requests(incoming) => {}
+        () = host.shutdown.finished() => {}
+        () = &mut writing => return,
     }
-    let _ = tokio::time::timeout(GRACE, async { tokio::join!(connection.finish(), writing) }).await;
+    let draining = async { tokio::join!(connection.finish(), writing) };
+    let _ = tokio::time::timeout(DRAIN_TIMEOUT, draining).await;
 }
 
 impl Connection {
-    async fn listen(&mut self, incoming: impl Stream<Item = Result<String, Fault>>) {
+    async fn read_requests(&mut self, incoming: impl Stream<Item = Result<String, Fault>>) {
         let mut incoming = pin!(incoming);
-        while let Some(text) = incoming.next().await {
-            let Ok(room) = self.outbox.clone().reserve_owned().await else { return };
-            let is_last = text.is_err();
-            let (id, answer) = match text.and_then(|text| Frame::read(&text)) {
-                Ok(Frame { id, method: Some(method), params, .. }) => {
-                    (id, self.answer(&method, params).await.unwrap_or_else(refusal))
-                }
-                Ok(Frame { id, .. }) => {
-                    let fault = Cause::InvalidRequest.because("a request needs a `method`");
-                    (id.or(Some(Value::Null)), refusal(fault))
-                }
-                Err(fault) => (Some(Value::Null), refusal(fault)),
-            };
-            let mut answer = AssertUnwindSafe(answer).catch_unwind().map(|answer| {
-                let bug = || Cause::Failed.because("Troupe has a bug here; its log says where");
-                let answer = answer.unwrap_or_else(|_| Err(bug()));
-                id.map(|id| Frame::response(id, answer))
-            });
-            // Its first poll takes its place in any queue, so requests take effect in order.
-            let first = std::future::poll_fn(|context| Poll::Ready(answer.poll_unpin(context)));
-            match tokio::task::unconstrained(first).await {
-                Poll::Ready(text) => drop(text.map(|text| room.send(text))),
-                Poll::Pending => {
-                    let outbox = room.release();
-                    self.under_way.spawn(async move {
-                        let Some(text) = answer.await else { return };
-                        let _ = outbox.send(text).await;
-                    });
-                }
-            }
+        while let Some(message) = incoming.next().await {
+            let Ok(outbox_slot) = self.outbox.clone().reserve_owned().await else { return };
+            let is_last = message.is_err();
+            let (id, response) = self.accept(message).await;
+            let response = response.unwrap_or_else(|fault| ready(Err(fault)).boxed());
+            self.respond(id, response, outbox_slot).await;
             if is_last {
                 return;
             }
         }
     }
 
-    async fn answer(&mut self, method: &str, params: Option<Json>) -> Result<Answer, Fault> {
-        while self.under_way.try_join_next().is_some() {}
-        if !matches!(self.door, Door::Own) {
-            self.allowance.admit(method, self.under_way.len())?;
-        }
-        let host = self.host.clone();
-        match (method, &self.patron) {
-            (_, Some(patron)) => route(patron.clone(), method, params),
-            (Hello::NAME, None) => Ok(ready(rpc::json(&self.greet(params).await?)).boxed()),
-            (DaemonStatus::NAME, None) => Ok(ready(rpc::json(&host.standing())).boxed()),
-            (DaemonStop::NAME, None) => {
-                let DaemonStop { cancel } = rpc::params(method, params)?;
-                Ok(async move { rpc::json(&host.stop(!cancel).await) }.boxed())
+    /// Returns the id to respond with, which a notification lacks, and the handler's future.
+    async fn accept(
+        &mut self,
+        message: Result<String, Fault>,
+    ) -> (Option<Value>, Result<ResponseFuture, Fault>) {
+        match message.and_then(|text| Frame::read(&text)) {
+            Ok(Frame { id, method: Some(method), params, .. }) => {
+                (id, self.dispatch(&method, params).await)
             }
-            (_, None) => Err(Cause::InvalidRequest.because("send `hello` first")),
+            Ok(Frame { id, .. }) => {
+                let fault = Cause::InvalidRequest.because("a request needs a `method`");
+                (id.or(Some(Value::Null)), Err(fault))
+            }
+            Err(fault) => (Some(Value::Null), Err(fault)),
         }
     }
 
-    async fn greet(&mut self, params: Option<Json>) -> Result<About, Fault> {
-        /// All that every version's `hello` is sure to have.
-        #[derive(Deserialize)]
-        struct Any {
-            protocol: u32,
+    /// Sends the response now if it is ready, and otherwise from a task.
+    async fn respond(
+        &mut self,
+        id: Option<Value>,
+        response: ResponseFuture,
+        outbox_slot: OwnedPermit<String>,
+    ) {
+        let mut frame = catch_panic("request", response)
+            .map(|result| id.map(|id| Frame::response(id, result.flatten())));
+
+        // The first poll queues the request for its lock, so requests take effect in order.
+        let first_poll = poll_fn(|context| Poll::Ready(frame.poll_unpin(context)));
+        match tokio::task::unconstrained(first_poll).await {
+            Poll::Ready(Some(frame)) => drop(outbox_slot.send(frame)),
+            Poll::Ready(None) => {}
+            Poll::Pending => {
+                let outbox = outbox_slot.release();
+                self.in_flight.spawn(async move {
+                    if let Some(frame) = frame.await {
+                        let _ = outbox.send(frame).await;
+                    }
+                });
+            }
         }
-        let (theirs, ours) = (rpc::params::<Any>(Hello::NAME, params.clone())?, protocol::VERSION);
-        if theirs.protocol != ours {
-            return Err(Cause::Version.because(format_args!(
-                "the daemon is Troupe {} and speaks protocol {ours}, not {}. After an upgrade, run \
-                 `troupe daemon stop` and `troupe daemon start`; what is running goes on",
-                crate::VERSION,
-                theirs.protocol
-            )));
+    }
+
+    async fn dispatch(
+        &mut self,
+        method: &str,
+        params: Option<Json>,
+    ) -> Result<ResponseFuture, Fault> {
+        // Finished requests must not count against the limit.
+        while self.in_flight.try_join_next().is_some() {}
+        if self.transport.has_limits() {
+            self.limiter.admit(method, self.in_flight.len())?;
         }
-        let Hello { context, .. } = rpc::params(Hello::NAME, params)?;
-        let patron = Patron::new(&self.host, &self.door, context, &self.outbox)?;
-        self.host.recover(&patron).await;
-        let cwd = self.patron.insert(patron).cwd().canonicalize().unwrap_or_default();
-        let cwd = cwd.to_string_lossy().into_owned().into();
-        Ok(About { protocol: ours, version: crate::VERSION.into(), cwd })
+        if let Some(requester) = &self.requester {
+            return handlers::dispatch(requester.clone(), method, params);
+        }
+
+        match method {
+            Hello::NAME => Ok(ready(rpc::json(&self.handle_hello(params).await?)).boxed()),
+            DaemonStatus::NAME => Ok(ready(rpc::json(&self.host.status())).boxed()),
+            DaemonStop::NAME => {
+                let request: DaemonStop = rpc::params(method, params)?;
+                let host = self.host.clone();
+                Ok(async move { rpc::json(&host.stop(request.into()).await) }.boxed())
+            }
+            _ => Err(Cause::InvalidRequest.because("send `hello` first")),
+        }
+    }
+
+    async fn handle_hello(&mut self, params: Option<Json>) -> Result<About, Fault> {
+        check_protocol_version(params.clone())?;
+        let Hello { mut context, .. } = rpc::params(Hello::NAME, params)?;
+        if let Transport::WebSocket(token_context) = &self.transport {
+            context.inherit(token_context);
+        }
+        let cwd = block_in_place(|| canonical_cwd(&context))?;
+
+        let has_token = matches!(self.transport, Transport::WebSocket(_));
+        let requester = Requester::connect(self.host.clone(), context, has_token, &self.outbox);
+        handlers::resume_backlog(self.requester.insert(Arc::new(requester))).await;
+        Ok(About { protocol: protocol::VERSION, version: crate::VERSION.into(), cwd: cwd.into() })
     }
 
     async fn finish(mut self) {
-        self.patron.iter().for_each(|patron| patron.leave(self.host.stopped.is_cancelled()));
-        if matches!(self.door, Door::Stdio) {
-            self.host.shut_down().await;
+        if let Some(requester) = &self.requester {
+            // Once the host has stopped, each subscription gives its last updates and ends by itself.
+            if !self.host.shutdown.has_finished() {
+                requester.close_subscriptions();
+            }
+            requester.disconnect();
         }
-        while self.under_way.join_next().await.is_some() {}
+        if matches!(self.transport, Transport::Stdio) {
+            self.host.stop(StopMode::Interrupt).await;
+        }
+        while self.in_flight.join_next().await.is_some() {}
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.patron.iter().for_each(|patron| patron.leave(false));
+        if let Some(requester) = &self.requester {
+            requester.close_subscriptions();
+            requester.disconnect();
+        }
+        tracing::debug!(transport = self.transport.name(), "a connection closed");
     }
 }
 
-fn refusal(fault: Fault) -> Answer {
-    ready(Err(fault)).boxed()
+fn check_protocol_version(hello_params: Option<Json>) -> Result<(), Fault> {
+    /// The one field that the `hello` of every version has.
+    #[derive(Deserialize)]
+    struct AnyHello {
+        protocol: u32,
+    }
+
+    let AnyHello { protocol: requested } = rpc::params(Hello::NAME, hello_params)?;
+    if requested == protocol::VERSION {
+        return Ok(());
+    }
+    Err(Cause::Version.because(format_args!(
+        "the daemon is Troupe {} and speaks protocol {}, not {requested}. After an upgrade, run \
+         `troupe daemon stop` and `troupe daemon start`; what is running goes on",
+        crate::VERSION,
+        protocol::VERSION
+    )))
 }
 
-fn route(patron: Arc<Patron>, method: &str, params: Option<Json>) -> Result<Answer, Fault> {
-    fn begin<M: Handle>(patron: Arc<Patron>, params: Option<Json>) -> Result<Answer, Fault> {
-        let request: M = rpc::params(M::NAME, params)?;
-        Ok(async move { rpc::json(&request.handle(&patron).await?) }.boxed())
-    }
-    macro_rules! routes {
-        ($($name:literal: $params:ty => $reply:ty,)*) => {
-            match method {
-                $($name => begin::<$params>(patron, params),)*
-                _ => Err(Cause::UnknownMethod.because(format_args!(
-                    "Troupe {} has no method {:?}; `troupe daemon schema` lists them",
-                    crate::VERSION,
-                    troupe_actors::text::clip(method, 80)
-                ))),
-            }
-        };
-    }
-    with_methods!(routes)
+/// Checks the client's folder, and returns its real path as text that JSON can carry.
+fn canonical_cwd(context: &Context) -> Result<String, Fault> {
+    let cwd = match &context.cwd {
+        Some(cwd) if cwd.is_relative() || !cwd.is_dir() => {
+            let message = format!("cwd is not the absolute path of a folder: {}", cwd.display());
+            return Err(Cause::InvalidParams.because(message));
+        }
+        Some(cwd) => cwd.as_path(),
+        None => ".".as_ref(),
+    };
+    Ok(cwd.canonicalize().unwrap_or_default().to_string_lossy().into_owned())
 }

@@ -1,217 +1,100 @@
-//! What keeps the sessions and fleets of all clients, and answers for them.
+//! The host, and its connections to clients over any transport.
 
 mod connection;
-mod daemon_methods;
-mod finding;
-mod fleet_methods;
-mod fleets;
-mod limits;
-mod links;
-mod notes;
-mod opening;
-mod patron;
-mod recovery;
-mod resident;
-mod secrets;
-mod session_methods;
-mod stored_methods;
-mod subscriptions;
-mod tokens;
-mod turns;
+mod rate_limit;
 
-use std::collections::HashMap;
-use std::ffi::OsString;
+use std::fmt;
 use std::net::SocketAddr;
-use std::ops::Deref;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub(crate) use connection::{Door, serve};
-use futures_util::future::join_all;
-pub(crate) use notes::Notes;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use troupe_actors::journal::Store;
-use troupe_actors::{Commons, SessionId, Timestamp};
+pub(crate) use connection::Transport;
+use futures_util::{Sink, Stream};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 
-use self::fleets::HostedFleet;
-use self::patron::{Patron, Stage};
-use self::recovery::Backlog;
-use self::resident::Resident;
-use self::tokens::Tokens;
-use self::turns::Turns;
-use crate::protocol::{Cause, FRAME_BYTES, Fault, Stopped};
-use crate::{lock, rpc};
+use crate::paths::Paths;
+use crate::protocol::{FRAME_BYTES, Fault};
+use crate::rpc;
+use crate::state::recovery::RecoveryStore;
+use crate::state::{HostState, StopMode};
 
-/// The sessions and fleets of any number of clients, each with its own client's folder, config and
-/// environment. Its clones are the same. The program must begin with
-/// [`serve_if_script_worker`](troupe_actors::serve_if_script_worker).
+const PIPE_BYTES: usize = 64 << 10;
+
+/// Keeps the sessions and fleets of any number of clients, each with its own client's folder, config and
+/// environment. Clones share state.
+///
+/// The program must begin with [`serve_if_script_worker`](troupe_actors::serve_if_script_worker).
 #[derive(Clone)]
-pub struct Host(Arc<Shared>);
-
-#[doc(hidden)]
-pub struct Shared {
-    home: PathBuf,
-    /// The process's, for a client that gives none.
-    env: Vec<(OsString, OsString)>,
-    store: Store,
-    commons: Commons,
-    started: Timestamp,
-    /// Only a daemon's work outlives its process.
-    pub(crate) notes: Option<Notes>,
-    backlog: Backlog,
-    pub(crate) tokens: Tokens,
-    pub(crate) address: OnceLock<SocketAddr>,
-
-    patrons: Mutex<HashMap<u64, Weak<Patron>>>,
-    stages: Mutex<Vec<Weak<Stage>>>,
-    residents: Mutex<HashMap<SessionId, Arc<Resident>>>,
-    turns: Turns<SessionId>,
-    fleets: Mutex<HashMap<String, Arc<HostedFleet>>>,
-    fleet_turns: Turns<String>,
-    /// Numbers clients and sessions in the order that they come.
-    arrivals: AtomicU64,
-
-    /// What sees each run and each fleet to its end.
-    trackers: TaskTracker,
-    /// Whether a stop leaves what was running to the next daemon.
-    is_pausing: AtomicBool,
-    stopping: CancellationToken,
-    pub(crate) stopped: CancellationToken,
-}
-
-impl Deref for Host {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.0
-    }
+pub struct Host {
+    state: Arc<HostState>,
 }
 
 impl Host {
-    /// A host whose sessions are kept in `home`, and end with it.
+    /// Creates a host that stores its sessions under `home`. Their runs end with this process.
     pub fn new(home: impl Into<PathBuf>) -> Self {
-        Self::with(home.into(), None)
+        let home = absolute(&home.into());
+        let recovery = RecoveryStore::disabled(Paths::of(&home));
+        Self { state: Arc::new(HostState::new(home, recovery, None)) }
     }
 
-    pub(crate) fn with(home: PathBuf, notes: Option<Notes>) -> Self {
-        let home = std::path::absolute(&home).unwrap_or(home);
-        let (commons, tokens, address, patrons, stages, residents, turns) = Default::default();
-        let (fleets, fleet_turns, arrivals, trackers, is_pausing) = Default::default();
-        Self(Arc::new(Shared {
-            store: Store::new(&home),
-            home,
-            env: std::env::vars_os().collect(),
-            commons,
-            started: SystemTime::now().into(),
-            backlog: Backlog::of(notes.as_ref()),
-            notes,
-            tokens,
-            address,
-            patrons,
-            stages,
-            residents,
-            turns,
-            fleets,
-            fleet_turns,
-            arrivals,
-            trackers,
-            is_pausing,
-            stopping: CancellationToken::new(),
-            stopped: CancellationToken::new(),
-        }))
+    pub(crate) fn for_daemon(home: &Path, recovery: RecoveryStore, address: SocketAddr) -> Self {
+        Self { state: Arc::new(HostState::new(absolute(home), recovery, Some(address))) }
     }
 
-    /// Serves its only client, a message a line, and begins to shut down when that leaves.
+    /// Serves a single client, one message a line, and begins to shut down when the client disconnects.
     pub async fn serve(self, reader: impl AsyncRead, writer: impl AsyncWrite) {
-        self.serve_lines(Door::Stdio, reader, writer).await;
+        self.serve_lines(Transport::Stdio, reader, writer).await;
+    }
+
+    /// Interrupts all work, and waits until worktrees are synced and journals are unlocked.
+    pub async fn shut_down(&self) {
+        self.state.stop(StopMode::Interrupt).await;
+    }
+
+    pub(crate) fn state(&self) -> &Arc<HostState> {
+        &self.state
+    }
+
+    /// Starts serving a client in this process, and returns the client's end of the pipe.
+    pub(crate) fn connect_in_process(&self) -> DuplexStream {
+        let (client_end, host_end) = tokio::io::duplex(PIPE_BYTES);
+        let host = self.clone();
+        self.state.tasks.spawn("in-process connection", async move {
+            let (reader, writer) = tokio::io::split(host_end);
+            host.serve_lines(Transport::InProcess, reader, writer).await;
+        });
+        client_end
     }
 
     pub(crate) async fn serve_lines(
-        self,
-        door: Door,
+        &self,
+        transport: Transport,
         reader: impl AsyncRead,
         writer: impl AsyncWrite,
     ) {
-        let most_bytes = if matches!(door, Door::Own) { usize::MAX } else { FRAME_BYTES };
-        serve(self, door, rpc::lines_of(reader, most_bytes), rpc::lines_to(writer)).await;
+        let max_bytes = if transport.has_limits() { FRAME_BYTES } else { usize::MAX };
+        self.serve_messages(transport, rpc::lines_of(reader, max_bytes), rpc::lines_to(writer))
+            .await;
     }
 
-    /// Interrupts all work, and waits until worktrees are settled and journals are free.
-    pub async fn shut_down(&self) {
-        self.stop(false).await;
-    }
-
-    pub(crate) async fn stop(&self, pauses: bool) -> Stopped {
-        if !self.stopping.is_cancelled() {
-            self.is_pausing.store(pauses && self.notes.is_some(), Ordering::SeqCst);
-            self.stopping.cancel();
-        }
-        let (running, idle) =
-            self.residents().into_iter().partition::<Vec<_>, _>(|it| it.is_running());
-        let stopped = Stopped { sessions: running.len(), fleets: self.running_fleets().len() };
-        let (host, stages) = (self.clone(), self.stages());
-        // In a task of its own, since whoever asked may leave.
-        let _ = tokio::spawn(async move {
-            if host.is_pausing() {
-                join_all(idle.iter().map(|resident| host.close(resident))).await;
-                // An interrupt would end Scripts and sub-agents, and start each budget afresh.
-                stages.iter().for_each(|stage| stage.runtime.halt());
-            } else {
-                host.abandon_backlog();
-                join_all(stages.iter().map(|stage| stage.runtime.wind_down())).await;
-            }
-            host.trackers.close();
-            host.trackers.wait().await;
-            lock(&host.residents).clear();
-            host.stopped.cancel();
-        })
-        .await;
-        stopped
-    }
-
-    /// Takes out of memory what has been idle for `idle`, until the host stops.
-    pub(crate) async fn keep_house(self, idle: Duration) {
-        let pause = (idle / 4).max(Duration::from_millis(10));
-        while self.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
-            lock(&self.fleets).retain(|_, fleet| fleet.ended_for().is_none_or(|it| it < idle));
-            let idlers = self.residents().into_iter().filter(|it| it.is_unused_for(idle));
-            join_all(idlers.map(|resident| self.evict(resident.session.id().clone(), idle))).await;
-        }
-    }
-
-    fn is_pausing(&self) -> bool {
-        self.is_pausing.load(Ordering::SeqCst)
-    }
-
-    fn check_open(&self) -> Result<(), Fault> {
-        match self.stopping.is_cancelled() {
-            true => Err(Cause::Gone.because("the daemon is stopping")),
-            false => Ok(()),
-        }
-    }
-
-    fn next_number(&self) -> u64 {
-        self.arrivals.fetch_add(1, Ordering::Relaxed)
-    }
-
-    fn stages(&self) -> Vec<Arc<Stage>> {
-        lock(&self.stages).iter().filter_map(Weak::upgrade).collect()
+    /// Serves one client until it disconnects or the host stops. A fault in `incoming` is sent to the
+    /// client, and ends the connection.
+    pub(crate) async fn serve_messages(
+        &self,
+        transport: Transport,
+        incoming: impl Stream<Item = Result<String, Fault>>,
+        outgoing: impl Sink<String>,
+    ) {
+        connection::serve(self.state.clone(), transport, incoming, outgoing).await;
     }
 }
 
-/// What those who wait for a run or a fleet are told of a pause.
-fn paused() -> Fault {
-    Cause::Gone.because("the daemon has stopped; `troupe daemon start` goes on with this work")
+impl fmt::Debug for Host {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Host").finish_non_exhaustive()
+    }
 }
 
-/// Does file work where it holds up nobody else.
-async fn blocking<T: Send + 'static, E: Into<Fault> + Send + 'static>(
-    work: impl FnOnce() -> Result<T, E> + Send + 'static,
-) -> Result<T, Fault> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Cause::Failed.because(error))?.map_err(Into::into)
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
 }

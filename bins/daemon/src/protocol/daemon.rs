@@ -1,7 +1,7 @@
 //! The methods of the daemon as a whole, and of a connection to it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use troupe_actors::fleet::FleetProgress;
@@ -83,6 +83,26 @@ super::params! {
     pub struct SubscriptionClose {
         /// Its number.
         pub subscription: u64,
+    }
+}
+
+impl Context {
+    /// Makes a relative path start from the client's folder.
+    pub(crate) fn resolve_path(&self, path: &Path) -> PathBuf {
+        match &self.cwd {
+            Some(cwd) => cwd.join(path),
+            None => path.into(),
+        }
+    }
+
+    /// Takes what is unset from `base`, and puts the settings and MCP files of `base` first.
+    pub(crate) fn inherit(&mut self, base: &Self) {
+        let Self { cwd, env, settings, trust, mcp_config } = base.clone();
+        self.cwd = self.cwd.take().or(cwd);
+        self.env = self.env.take().or(env);
+        self.settings.splice(..0, settings);
+        self.mcp_config.splice(..0, mcp_config);
+        self.trust |= trust;
     }
 }
 

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_actors::fleet::{FleetOptions, FleetProgress, TaskReport};
+use troupe_actors::fleet::{
+    FleetOptions, FleetPlan, FleetProgress, FleetTask, StoredFleet, TaskReport,
+};
 use troupe_actors::{Autonomy, Budget, Effort, ModelName, Timestamp, ToolMode};
 
-use super::Servers;
+use super::{Cause, Fault, Servers, parse_answer_schema};
 
 /// Params that only name a fleet.
 macro_rules! of_a_fleet {
@@ -136,6 +138,48 @@ super::params! {
     }
 }
 
+impl FleetStart {
+    /// Builds the requested plan, with its paths as they were given. This reads the file, so it blocks.
+    pub fn plan(&self) -> Result<FleetPlan, Fault> {
+        let mut plan = match (&self.file, self.tasks.as_slice()) {
+            (Some(file), []) => FleetPlan::load(file)?,
+            (None, tasks @ [_, ..]) => {
+                let tasks: Result<Vec<_>, _> = tasks.iter().cloned().map(Task::build).collect();
+                FleetPlan::new(tasks?)
+            }
+            _ => return Err(Cause::InvalidParams.because("give either a `file` or `tasks`")),
+        };
+
+        plan.cwd = self.cwd.clone();
+        for task in &mut plan.tasks {
+            task.model = task.model.take().or(self.model.clone());
+            task.auto = task.auto.or(self.auto);
+        }
+        Ok(plan)
+    }
+}
+
+impl Task {
+    fn build(self) -> Result<FleetTask, Fault> {
+        let mut task = FleetTask::new(self.id, self.prompt);
+        for pattern in &self.needs {
+            task = task.needs(pattern);
+        }
+        task.model = self.model;
+        task.effort = self.effort;
+        task.tool_mode = self.tool_mode;
+        task.auto = self.auto;
+        task.cwd = self.cwd;
+        task.budget = self.budget;
+        task.schema = self.schema.map(parse_answer_schema).transpose()?;
+        task.verify = self.verify;
+        task.attempts = self.attempts;
+        task.worktree = self.worktree;
+        task.setup = self.setup;
+        Ok(task)
+    }
+}
+
 super::results! {
     /// A fleet that runs.
     pub struct Launched {
@@ -159,5 +203,12 @@ super::results! {
         pub progress: FleetProgress,
         /// Every task, in the plan's order.
         pub tasks: Vec<Arc<TaskReport>>,
+    }
+}
+
+impl From<StoredFleet> for FleetStanding {
+    fn from(fleet: StoredFleet) -> Self {
+        let StoredFleet { id, cwd, is_running, updated, progress, tasks, .. } = fleet;
+        Self { fleet_id: id, cwd, is_running, updated: updated.into(), progress, tasks }
     }
 }

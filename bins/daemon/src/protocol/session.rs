@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use troupe_actors::journal::Restore;
 use troupe_actors::{
-    Autonomy, CallId, Cursor, Decision, Digest, JobId, ModelName, Record, RunResult, SessionId,
-    SessionOptions, ToolMode,
+    Autonomy, CallId, Cursor, Decision, Digest, JobId, ModelName, Record, RunResult, Schema,
+    SessionId, SessionOptions, ToolMode,
 };
 
-use super::Servers;
+use super::{Cause, Fault, Servers};
 
 /// Params whose first field names a session.
 macro_rules! of_a_session {
@@ -311,4 +311,10 @@ pub(crate) fn slash_command(text: &str) -> Option<(&str, &str)> {
     let command = text.strip_prefix('/')?;
     let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
     Some((name, arguments.trim()))
+}
+
+/// Parses the JSON Schema that an agent's answer must fit.
+pub(crate) fn parse_answer_schema(schema: Value) -> Result<Schema, Fault> {
+    Schema::new(schema)
+        .map_err(|error| Cause::InvalidParams.because(format_args!("schema: {error}")))
 }

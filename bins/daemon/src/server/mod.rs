@@ -1,44 +1,43 @@
-//! The daemon: a host behind a Unix socket and a port.
+//! The daemon: a host behind a Unix socket and a TCP port.
 
-mod admission;
+mod lock_file;
+mod origin_check;
 mod page;
-mod paths;
 mod peer;
+mod unix_socket;
 mod web;
 mod websocket;
 
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
+use std::{fmt, fs, io};
 
-pub use paths::Paths;
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, UnixListener, UnixStream};
-use tokio_util::task::TaskTracker;
+use tokio::net::TcpListener;
 
-use self::admission::Admission;
-use self::web::Web;
-use crate::Host;
-use crate::host::{Door, Notes};
-use crate::rpc::Frame;
+use self::lock_file::LockFile;
+use self::origin_check::OriginCheck;
+use self::unix_socket::UnixSocket;
+use self::web::WebServer;
+use crate::host::Host;
+use crate::paths::Paths;
+use crate::state::StopMode;
+use crate::state::recovery::RecoveryStore;
+use crate::sync::{TaskGroup, block_in_place};
 
-/// After `accept` has failed, as it does while no descriptor is free.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// Whether its files are still there, since cleaners of temporary folders remove sockets.
-const CHECK_EVERY: Duration = Duration::from_secs(2);
-/// For clients to take their last answers.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// The wait after `accept` has failed, as it does while no file descriptor is free.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
+/// How often the daemon checks its socket and lock file. Cleaners of temporary folders remove sockets.
+const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a client has to read its last responses before its connection is closed.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How a daemon is set up.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerOptions {
-    /// Where the page and the WebSocket are; by default on loopback, at the last daemon's port.
+    /// The address of the page and the WebSocket. Defaults to loopback, at the last daemon's port.
     pub listen: Option<SocketAddr>,
     /// Sites other than the daemon's own whose pages may connect, given a token.
     pub origins: Vec<url::Origin>,
@@ -56,152 +55,161 @@ impl Default for ServerOptions {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ServerError {
-    /// Another holds the lock.
+    /// Another daemon holds the lock file.
     #[error("a daemon is running already; `troupe daemon status` describes it")]
     Running,
-    /// The port cannot be had.
+    /// The address cannot be bound.
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, #[source] io::Error),
-    /// Nor its files.
+    /// The daemon's folder, or a file in it, cannot be used.
     #[error("cannot use {}: {}", .0.display(), .1)]
     Files(PathBuf, #[source] io::Error),
 }
 
-/// A daemon that clients can connect to, and that answers once it [runs](Self::run).
+/// A daemon that clients can connect to. It answers them once it [runs](Self::run).
 pub struct Server {
     host: Host,
-    socket: (UnixListener, PathBuf),
+    lock_file: LockFile,
+    socket: UnixSocket,
     port: TcpListener,
-    web: Arc<Web>,
-    idle: Duration,
-    lock: (File, PathBuf),
+    web: Arc<WebServer>,
+    idle_timeout: Duration,
+    /// The protocol's connections, which get time to close when the daemon stops.
+    connections: TaskGroup,
+    /// The tasks that the daemon does not wait for: HTTP connections and eviction.
+    background: TaskGroup,
 }
 
 impl Server {
-    /// Takes the place of the daemon of `home`, of which there is only one.
+    /// Becomes the daemon of `home`. A home folder has at most one daemon.
     pub async fn bind(home: &Path, options: ServerOptions) -> Result<Self, ServerError> {
         let paths = Paths::of(home);
-        let failed = |error| ServerError::Files(paths.folder().into(), error);
-        let path = paths.socket().map_err(failed)?;
-        paths.create().map_err(failed)?;
-        let lock = File::create(paths.lock()).map_err(failed)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => ServerError::Running,
-            TryLockError::Error(error) => failed(error),
-        })?;
-        let (port, address) = listen(options.listen, &paths).await?;
-        let notes = Notes::in_folder(paths.folder()).map_err(failed)?;
-        let socket = bind(&path).map_err(failed)?;
-        let host = Host::with(home.into(), Some(notes));
-        host.address.get_or_init(|| address);
-        let web = Web::new(host.clone(), Admission::new(options.origins));
+        let file_error = |error| ServerError::Files(paths.folder().into(), error);
+        let socket_path = paths.socket().map_err(file_error)?;
+        let lock_file = block_in_place(|| {
+            paths.create()?;
+            LockFile::try_acquire(paths.lock())
+        });
+        let lock_file = lock_file.map_err(file_error)?.ok_or(ServerError::Running)?;
+
+        let (port, address) = bind_port(options.listen, &paths).await?;
+        let recovery = block_in_place(|| RecoveryStore::open(paths.clone())).map_err(file_error)?;
+        let socket = block_in_place(|| UnixSocket::bind(socket_path)).map_err(file_error)?;
+        tracing::info!(%address, "the daemon is listening");
+
+        let host = Host::for_daemon(home, recovery, address);
+        let connections = TaskGroup::default();
+        let origin_check = OriginCheck::new(options.origins);
+        let web = Arc::new(WebServer::new(host.clone(), origin_check, connections.clone()));
         Ok(Self {
             host,
-            socket: (socket, path),
+            lock_file,
+            socket,
             port,
             web,
-            idle: options.idle,
-            lock: (lock, paths.lock()),
+            idle_timeout: options.idle,
+            connections,
+            background: TaskGroup::default(),
         })
     }
 
-    /// Serves until a client stops it or `stop` is ready. What was running is left to the next daemon.
-    /// The process should then exit: that frees the last journals, and the next daemon waits for it.
-    pub async fn run(self, stop: impl Future) {
-        let Self { host, socket: (mut socket, path), port, web, idle, lock } = self;
-        let clients = TaskTracker::new();
-        tokio::spawn(host.clone().keep_house(idle));
-        let accepting = async {
-            let mut checks = tokio::time::interval(CHECK_EVERY);
-            loop {
-                let accepted = tokio::select! {
-                    it = socket.accept() => it.map(|it| clients.spawn(serve(host.clone(), it.0))),
-                    it = port.accept() => it.map(|it| tokio::spawn(web.clone().serve(it.0, clients.clone()))),
-                    _ = checks.tick() => match (is_at(&lock.0, &lock.1), path.exists()) {
-                        (true, true) => continue,
-                        (true, false) => {
-                            bind(&path).into_iter().for_each(|new| socket = new);
-                            continue;
-                        }
-                        // Nobody can reach it, and another may start.
-                        (false, _) => break,
-                    },
-                };
-                if let Err(error) = accepted {
-                    tracing::warn!("cannot take a connection: {error}");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        };
+    /// Serves until a client stops the daemon or `stop` is ready. Running work is left to the next daemon.
+    ///
+    /// The process should then exit. That unlocks the last journals, and the next daemon waits for it.
+    pub async fn run(mut self, stop: impl Future) {
+        let state = self.host.state().clone();
+        self.background.spawn("eviction", {
+            let state = state.clone();
+            let idle_timeout = self.idle_timeout;
+            async move { state.evict_idle_until_stopped(idle_timeout).await }
+        });
+
         tokio::select! {
-            () = accepting => {}
+            () = self.accept_connections() => {}
             _ = stop => {}
-            () = host.stopped.cancelled() => {}
+            () = state.shutdown.finished() => {}
         }
-        host.stop(true).await;
-        let is_in_place = is_at(&lock.0, &lock.1);
-        let clearing = host.notes.as_ref().filter(|_| is_in_place).map(Notes::clear_resting);
-        let _ = is_in_place.then(|| fs::remove_file(path));
-        drop((socket, port));
-        std::mem::forget(lock);
-        clients.close();
-        let cleared = tokio::task::spawn_blocking(|| clearing.map(JoinHandle::join));
-        let _ =
-            tokio::time::timeout(FAREWELL, async { tokio::join!(clients.wait(), cleared) }).await;
+        state.stop(StopMode::Pause).await;
+        self.close().await;
+    }
+
+    /// Returns only if the lock file is removed. No client can reach this daemon then, and another may start.
+    async fn accept_connections(&mut self) {
+        let mut file_checks = tokio::time::interval(FILE_CHECK_INTERVAL);
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.socket.accept() => accepted.map(|stream| {
+                    let serving = unix_socket::serve(self.host.clone(), stream);
+                    self.connections.spawn("Unix socket connection", serving);
+                }),
+                accepted = self.port.accept() => accepted.map(|(stream, _)| {
+                    self.background.spawn("HTTP connection", self.web.clone().serve(stream));
+                }),
+                _ = file_checks.tick() => {
+                    if !self.lock_file.is_in_place() {
+                        return;
+                    }
+                    self.socket.rebind_if_removed();
+                    continue;
+                }
+            };
+            if let Err(error) = accepted {
+                tracing::warn!("cannot take a connection: {error}");
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+            }
+        }
+    }
+
+    async fn close(self) {
+        let Self { host, lock_file, socket, port, connections, .. } = self;
+        // If the lock file has been replaced, the other files may belong to another daemon.
+        let mut deleting_records = None;
+        if lock_file.is_in_place() {
+            deleting_records = Some(block_in_place(|| host.state().recovery.clear_evicted()));
+            socket.remove_file();
+        }
+        drop(socket);
+        drop(port);
+        lock_file.hold_until_exit();
+
+        let records_deleted =
+            tokio::task::spawn_blocking(|| deleting_records.map(|thread| thread.join()));
+        let closed = async { tokio::join!(connections.wait(), records_deleted) };
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, closed).await;
     }
 }
 
-/// With the lock held, any socket there is a dead one.
-fn bind(path: &Path) -> io::Result<UnixListener> {
-    let _ = fs::remove_file(path);
-    let socket = UnixListener::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| socket)
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Server").field("port", &self.port).finish_non_exhaustive()
+    }
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
-    let [open, named] =
-        [file.metadata(), path.metadata()].map(|it| it.ok().map(|it| (it.dev(), it.ino())));
-    open == named
-}
-
-/// An installed page belongs to its port, so the last one is used again if it is free.
-async fn listen(
-    asked: Option<SocketAddr>,
+/// A page that is installed as an app is tied to its port, so the last port is used again if it is free.
+async fn bind_port(
+    requested: Option<SocketAddr>,
     paths: &Paths,
 ) -> Result<(TcpListener, SocketAddr), ServerError> {
-    let last = fs::read_to_string(paths.port()).ok().and_then(|it| it.parse().ok());
-    let usual = [last.unwrap_or(0), 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    let addresses = asked.map_or(usual, |address| [address; 2]);
-    let failed = |error| ServerError::Listen(addresses[1], error);
-    let listener = TcpListener::bind(&addresses[..]).await.map_err(failed)?;
-    let address = listener.local_addr().map_err(failed)?;
-    if asked.is_none() && last != Some(address.port()) {
-        let _ = fs::write(paths.port(), address.port().to_string());
+    if let Some(address) = requested {
+        return listen(address).await;
     }
+
+    let loopback = |port: u16| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let last_port = block_in_place(|| fs::read_to_string(paths.port())).unwrap_or_default();
+    if let Ok(last_port @ 1..) = last_port.parse::<u16>()
+        && let Ok(bound) = listen(loopback(last_port)).await
+    {
+        return Ok(bound);
+    }
+
+    let (listener, address) = listen(loopback(0)).await?;
+    let _ = block_in_place(|| fs::write(paths.port(), address.port().to_string()));
     Ok((listener, address))
 }
 
-/// Where a client on this machine finds a listener.
-pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    address
-}
-
-async fn serve(host: Host, mut stream: UnixStream) {
-    if let Err(fault) = peer::check(&stream) {
-        let refusal = Frame::response(serde_json::Value::Null, Err(fault)) + "\n";
-        let _ = stream.write_all(refusal.as_bytes()).await;
-    } else {
-        let (reader, writer) = stream.split();
-        host.clone().serve_lines(Door::Socket, reader, writer).await;
-    }
-    // A client that is still sending would otherwise be told of a broken pipe, and not why.
-    let _ = stream.shutdown().await;
-    let mut nowhere = tokio::io::sink();
-    let draining = tokio::time::timeout(FAREWELL, tokio::io::copy(&mut stream, &mut nowhere));
-    host.stopped.run_until_cancelled(draining).await;
+async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), ServerError> {
+    let listen_error = |error| ServerError::Listen(address, error);
+    let listener = TcpListener::bind(address).await.map_err(listen_error)?;
+    let bound_address = listener.local_addr().map_err(listen_error)?;
+    Ok((listener, bound_address))
 }
