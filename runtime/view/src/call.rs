@@ -118,6 +118,12 @@ pub struct CallAgent {
     pub turns: u32,
 }
 
+impl CallAgent {
+    pub(crate) fn new(session: &SessionId, kind: &str) -> Self {
+        Self { session: session.clone(), kind: kind.into(), doing: String::new(), turns: 0 }
+    }
+}
+
 impl CallView {
     /// A running call, first seen in `record`.
     pub(crate) fn new(id: CallId, tool: &str, input: Value, record: &Record) -> Self {

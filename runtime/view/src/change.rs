@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::{Approval, CallId, Question, SessionId};
+use troupe_core::{Approval, CallId, Output, Question, SessionId};
 
 use crate::{CallView, Notice};
 
@@ -69,6 +69,19 @@ pub enum ViewChange {
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
+}
+
+impl ViewChange {
+    /// The call and its result, if this change gives a caller its result. For a background call
+    /// that is the interim result, and not the end of the job.
+    pub fn result_for_caller(&self) -> Option<(&CallView, &Output)> {
+        let call = match self {
+            Self::CallDetached { call } => call,
+            Self::CallEnded { call } if call.job.is_none() => call,
+            _ => return None,
+        };
+        Some((call, call.output.as_deref()?))
+    }
 }
 
 /// Something that a session or one of its sub-agents asks of the user.

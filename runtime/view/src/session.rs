@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_core::{CallId, Event, JobId, Leave, Output, Record, SessionId, Timestamp};
+use troupe_core::{CallId, Event, JobId, Leave, Output, Record, SessionId, State, Timestamp};
 
 use crate::{CallAgent, CallJob, CallView, Notice, UserAsk, ViewChange};
 
@@ -42,6 +42,35 @@ impl SessionView {
         }
 
         self.last_record_at = record.at;
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Starts the calls that an earlier process left open and that this view has not seen. This is
+    /// for a follower that has the session's `state`, but none of the records before `record`.
+    pub fn adopt_open_calls(&mut self, state: &State, record: &Record) -> Vec<ViewChange> {
+        let mut open_calls: BTreeMap<CallId, &str> = BTreeMap::new();
+        open_calls.extend(state.scripts.keys().map(|id| (*id, "Script")));
+        open_calls.extend(state.nested.iter().map(|(id, tool)| (*id, tool.as_str())));
+        for open in state.calls.iter().filter(|open| open.started) {
+            open_calls.insert(open.id, &open.call.name);
+        }
+        // A sub-agent's job outlives the process that started it, but a command's job does not.
+        for job in state.jobs.running().filter(|job| state.agents.of_call(job.call).is_some()) {
+            open_calls.insert(job.call, "Task");
+        }
+
+        for (id, tool) in open_calls {
+            if self.calls.contains_key(&id) {
+                continue;
+            }
+            let mut call = CallView::new(id, tool, Value::Null, record);
+            call.job =
+                state.jobs.of_call(id).map(|job| CallJob { id: job.id, is_awaited: job.wake });
+            let agent =
+                state.agents.of_call(id).and_then(|agent| state.agents.find(agent.as_str()));
+            call.agent = agent.map(|(session, kind)| CallAgent::new(session, kind));
+            self.start_call(call);
+        }
         std::mem::take(&mut self.changes)
     }
 
@@ -126,13 +155,10 @@ impl SessionView {
             }
             Event::JobEnded { job, output } => self.end_job(*job, output, record.at),
             Event::AgentStarted { call, agent, kind } => {
-                let agent = CallAgent {
-                    session: agent.clone(),
-                    kind: kind.clone(),
-                    doing: String::new(),
-                    turns: 0,
-                };
-                self.update_call(*call, |call| call.agent = Some(agent));
+                if !self.calls.contains_key(call) {
+                    self.start_call(CallView::new(*call, "Task", Value::Null, record));
+                }
+                self.update_call(*call, |call| call.agent = Some(CallAgent::new(agent, kind)));
             }
             Event::AgentSpent { agent, total, doing } => {
                 let Some(call) = self.call_of_agent(agent) else { return };

@@ -1,7 +1,7 @@
 //! Tests of the fold, with records written as the journal stores them.
 
 use serde_json::{Value, json};
-use troupe_core::{Record, Tally, Timestamp};
+use troupe_core::{Record, State, Tally, Timestamp};
 
 use crate::{CallStatus, CallView, SessionView, ViewChange};
 
@@ -138,6 +138,21 @@ fn a_follower_may_start_in_the_middle_of_a_call_or_a_job() {
     let mut follower = Follower::new();
     assert_eq!(follower.describe(job_started("1.1.1"))[0], "call_started 1.1.1 running");
     assert_eq!(follower.end_call(job_ended()).label(), "Execute make");
+}
+
+#[test]
+fn open_calls_are_adopted_from_the_state_only_once() {
+    let mut event = command("1.1.1");
+    event["seq"] = json!(1);
+    event["at"] = json!(1000);
+    let record: Record = serde_json::from_value(event).unwrap();
+    let mut state = State::default();
+    state.apply(&record);
+
+    let mut view = SessionView::default();
+    let changes = view.adopt_open_calls(&state, &record);
+    assert_eq!(describe_change(&changes[0]), "call_started 1.1.1 running");
+    assert!(view.adopt_open_calls(&state, &record).is_empty());
 }
 
 #[test]
