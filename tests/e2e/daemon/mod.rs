@@ -7,6 +7,7 @@ mod own_process;
 mod protocol;
 mod recovery;
 mod sessions;
+mod view;
 mod web;
 
 use serde_json::{Value, json};

@@ -85,7 +85,7 @@ fn the_schema_that_the_binary_prints_fits_what_it_sends() {
     let (_daemon, mut peer, session) = scene(&world);
     let schema = world.run(&["daemon", "schema"]).expect(0).json();
     world.server.will([crate::create("a.txt", "a"), crate::execute("true"), crate::done()]);
-    let subscribe = json!({"session_id": session, "cursor": "start", "diffs": true});
+    let subscribe = json!({"session_id": session, "cursor": "start", "diffs": true, "view": true});
     for (method, params) in [
         ("session.prompt", json!({"session_id": session, "prompt": {"text": "go"}})),
         ("session.subscribe", subscribe),

@@ -101,8 +101,12 @@ impl Agent {
         diffs: bool,
     ) -> impl Future<Output = Result<Feed<Update>, Fault>> + use<> {
         let client = self.client.clone();
-        let subscribed =
-            client.call(SessionSubscribe { session_id: self.id.clone(), cursor, diffs });
+        let subscribed = client.call(SessionSubscribe {
+            session_id: self.id.clone(),
+            cursor,
+            diffs,
+            view: false,
+        });
         async {
             Ok(Feed::new(client, subscribed.await?, |client, subscription| {
                 client.call(SessionNext { subscription }).boxed()

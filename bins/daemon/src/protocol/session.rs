@@ -1,10 +1,14 @@
 //! The methods of a session: the library's messages, and what can be done with a stored one.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use troupe_actors::journal::Restore;
+use troupe_actors::view::ViewChange;
 use troupe_actors::{
     Autonomy, CallId, Cursor, Decision, Digest, JobId, ModelName, Record, RunResult, Schema,
     SessionId, SessionOptions, ToolMode,
@@ -102,6 +106,10 @@ of_a_session! {
         /// Whether each `files_planned` is followed by a `diff`.
         #[serde(default)]
         pub diffs: bool,
+        /// Whether each record comes with the `changes` that it makes to the session's calls, jobs,
+        /// approvals, questions and notices. They are the same wherever the subscription starts.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub view: bool,
     }
 
     /// Takes a session out of memory now, as being idle would, and settles its worktree. Gives null,
@@ -282,7 +290,43 @@ super::results! {
         },
         /// A line of the journal.
         #[serde(untagged)]
+        RecordWithChanges(RecordUpdate),
+        /// A line of the journal without `changes`. A subscription without `view` gets no other kind.
+        #[serde(untagged)]
+        #[schemars(skip)]
         Record(Arc<Record>),
+    }
+}
+
+/// A line of the journal, and what it changes in the session's view.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordUpdate {
+    /// The line.
+    #[serde(flatten)]
+    pub record: Arc<Record>,
+    /// The changes, in order.
+    pub changes: Vec<ViewChange>,
+}
+
+/// A derived schema would repeat every event of `Record`. This schema refers to it instead, and makes
+/// `changes` optional so that it describes `Update::Record` too.
+impl JsonSchema for RecordUpdate {
+    fn schema_name() -> Cow<'static, str> {
+        "RecordUpdate".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> schemars::Schema {
+        let changes = json!({
+            "description": "What the record changes in the session's view, in order. Only a \
+                subscription with `view` gets this, and only for a record that changes something.",
+            "type": "array",
+            "items": generator.subschema_for::<ViewChange>(),
+        });
+        let mut schema = generator.subschema_for::<Record>();
+        schema.insert("description".into(), "A line of the journal, and what it changes.".into());
+        schema.insert("type".into(), "object".into());
+        schema.insert("properties".into(), json!({"changes": changes}));
+        schema
     }
 }
 
@@ -290,7 +334,9 @@ impl Update {
     /// Its place in the journal, if it is a record.
     pub fn seq(&self) -> Option<u64> {
         match self {
-            Self::Record(record) => Some(record.seq),
+            Self::Record(record) | Self::RecordWithChanges(RecordUpdate { record, .. }) => {
+                Some(record.seq)
+            }
             _ => None,
         }
     }
@@ -317,4 +363,23 @@ pub(crate) fn slash_command(text: &str) -> Option<(&str, &str)> {
 pub(crate) fn parse_answer_schema(schema: Value) -> Result<Schema, Fault> {
     Schema::new(schema)
         .map_err(|error| Cause::InvalidParams.because(format_args!("schema: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_keeps_its_changes_through_parsing_and_gains_none() {
+        let plain = json!({"type": "rewound", "to": 1, "seq": 2, "at": 3});
+        let parsed = Update::deserialize(&plain).unwrap();
+        assert!(matches!(parsed, Update::Record(_)), "{parsed:?}");
+        assert!(json!(parsed).get("changes").is_none());
+
+        let mut with_changes = json!(parsed);
+        with_changes["changes"] = json!([{"type": "rewound", "to": 1}]);
+        let parsed = Update::deserialize(&with_changes).unwrap();
+        assert_eq!(parsed.seq(), Some(2));
+        assert_eq!(json!(parsed), with_changes);
+    }
 }

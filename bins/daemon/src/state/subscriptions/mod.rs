@@ -2,6 +2,7 @@
 
 mod registry;
 mod session_follower;
+mod view_fold;
 
 pub(crate) use registry::Subscriptions;
 pub(crate) use session_follower::SessionFollower;

@@ -8,7 +8,8 @@ use troupe_actors::journal::{self, SessionFiles, Summary, diff_of_plan};
 use troupe_actors::ractor::ActorRef;
 use troupe_actors::{Cursor, Event, Record, SessionMsg, Update as SessionUpdate, Updates};
 
-use crate::protocol::{Fault, SessionSubscribe, Update};
+use super::view_fold::ViewFold;
+use crate::protocol::{Fault, RecordUpdate, SessionSubscribe, Update};
 use crate::state::sessions::{LiveSession, SessionRegistry, send_message};
 use crate::sync::block_in_place;
 
@@ -24,6 +25,8 @@ pub(crate) struct SessionFollower {
     session_number: Option<u64>,
     /// The folder that the paths in diffs are relative to. `None` if the client wants no diffs.
     diff_root: Option<PathBuf>,
+    /// `None` if the client does not want the changes to the view.
+    view: Option<ViewFold>,
 }
 
 impl SessionFollower {
@@ -51,6 +54,7 @@ impl SessionFollower {
                 Some(summary.ok().and_then(|summary| summary.cwd).unwrap_or_default())
             }
         };
+        let view = params.view.then(|| ViewFold::new(files.clone()));
         Ok(Self {
             sessions,
             files,
@@ -59,6 +63,7 @@ impl SessionFollower {
             last_seq: if let Cursor::After(seq) = cursor { seq } else { 0 },
             session_number: session.map(LiveSession::number),
             diff_root,
+            view,
         })
     }
 
@@ -72,7 +77,7 @@ impl SessionFollower {
         let mut batch = Vec::new();
         while batch.is_empty() {
             match self.updates.next().await? {
-                Some(update) => self.push_update(update, &mut batch),
+                Some(update) => self.push_update(update, &mut batch).await?,
                 None if self.resubscribe().await => {}
                 None => return Ok(batch),
             }
@@ -82,7 +87,7 @@ impl SessionFollower {
             && let Some(Ok(Some(update))) =
                 tokio::task::unconstrained(self.updates.next()).now_or_never()
         {
-            self.push_update(update, &mut batch);
+            self.push_update(update, &mut batch).await?;
         }
         Ok(batch)
     }
@@ -104,17 +109,32 @@ impl SessionFollower {
         true
     }
 
-    fn push_update(&mut self, update: SessionUpdate, batch: &mut Vec<Update>) {
+    async fn push_update(
+        &mut self,
+        update: SessionUpdate,
+        batch: &mut Vec<Update>,
+    ) -> Result<(), Fault> {
         match update {
             SessionUpdate::Text(text) => batch.push(Update::Text { text }),
             SessionUpdate::Reasoning(text) => batch.push(Update::Reasoning { text }),
             SessionUpdate::Record(record) => {
                 self.last_seq = record.seq;
-                batch.push(Update::Record(record.clone()));
-                batch.extend(self.diff_after(&record));
+                let diff = self.diff_after(&record);
+                batch.push(self.with_changes(record).await?);
+                batch.extend(diff);
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    async fn with_changes(&mut self, record: Arc<Record>) -> Result<Update, Fault> {
+        let Some(view) = &mut self.view else { return Ok(Update::Record(record)) };
+        let changes = view.apply(&record).await?;
+        if changes.is_empty() {
+            return Ok(Update::Record(record));
+        }
+        Ok(Update::RecordWithChanges(RecordUpdate { record, changes }))
     }
 
     fn diff_after(&mut self, record: &Record) -> Option<Update> {
