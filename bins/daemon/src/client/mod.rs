@@ -27,8 +27,8 @@ use crate::sync::catch_panic;
 
 /// A connection to a host, which lasts as long as any of its clones.
 ///
-/// A method that is not `async` sends its request when it is called, not when its future is first polled.
-/// Requests take effect in the order in which they are sent.
+/// A method that is not `async` sends its request when it is called, not when its future is first
+/// polled. Requests take effect in the order in which they are sent.
 #[derive(Clone)]
 pub struct Client {
     caller: Caller,
@@ -116,7 +116,8 @@ impl Client {
         async { Ok(Session::new(client, opened.await?)) }
     }
 
-    /// Sends a request that launches a fleet: [`protocol::FleetStart`] or [`protocol::FleetResume`].
+    /// Sends a request that launches a fleet: [`protocol::FleetStart`] or
+    /// [`protocol::FleetResume`].
     pub async fn fleet(&self, params: impl Method<Reply = Launched>) -> Result<Fleet, Fault> {
         let launched = self.call(params).await?;
         Ok(Fleet::new(self.clone(), launched))

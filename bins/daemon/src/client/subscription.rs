@@ -16,8 +16,8 @@ type PendingBatch<T> = BoxFuture<'static, Result<Batch<T>, Fault>>;
 /// Sends the request for the next batch of the subscription with this number.
 type RequestBatch<T> = fn(&Client, u64) -> PendingBatch<T>;
 
-/// A [`Stream`] of the updates of a session or a fleet, in order. A fault ends the stream. Dropping the
-/// stream closes the subscription.
+/// A [`Stream`] of the updates of a session or a fleet, in order. A fault ends the stream. Dropping
+/// the stream closes the subscription.
 pub struct Feed<T> {
     client: Client,
     subscribed: Subscribed,
@@ -54,8 +54,8 @@ impl Feed<Update> {
         self.subscribed.seq
     }
 
-    /// Reads the updates up to the record at [`began_at`](Self::began_at). That record must come after
-    /// the subscription's cursor, and must not have been read yet.
+    /// Reads the updates up to the record at [`began_at`](Self::began_at). That record must come
+    /// after the subscription's cursor, and must not have been read yet.
     pub async fn past(&mut self) -> Result<Vec<Update>, Fault> {
         let mut history = Vec::new();
         let mut last_seq = 0;

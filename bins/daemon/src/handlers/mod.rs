@@ -26,8 +26,8 @@ pub(crate) type ResponseFuture = BoxFuture<'static, Result<Json, Fault>>;
 
 /// What a host does for a method.
 ///
-/// Requests take effect in order only because each is polled once before the next is read. So a handler
-/// must ask for its session's or fleet's lock before it awaits anything else.
+/// Requests take effect in order only because each is polled once before the next is read. So a
+/// handler must ask for its session's or fleet's lock before it awaits anything else.
 trait HandleRequest: Method {
     fn handle(
         self,

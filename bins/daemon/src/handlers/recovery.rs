@@ -1,4 +1,5 @@
-//! Resuming what an earlier daemon left running. API keys are not stored, so this waits for a `hello`.
+//! Resuming what an earlier daemon left running. API keys are not stored, so this waits for a
+//! `hello`.
 
 use futures_util::future::join_all;
 use troupe_actors::SessionId;

@@ -10,7 +10,8 @@ use crate::state::clients::ClientState;
 use crate::state::sessions::{SessionLookup, SessionOpener};
 use crate::state::subscriptions::Subscriptions;
 
-/// A client that has sent `hello`, and the host that it is connected to. Every handler is given one.
+/// A client that has sent `hello`, and the host that it is connected to. Every handler is given
+/// one.
 pub(crate) struct Requester {
     pub(super) host: Arc<HostState>,
     pub(super) client: Arc<ClientState>,

@@ -150,7 +150,8 @@ impl HandleRequest for SessionStop {
     }
 }
 
-/// Sends a message to any agent of the tree under the agent's lock, and waits for the reply without it.
+/// Sends a message to any agent of the tree under the agent's lock, and waits for the reply without
+/// it.
 async fn ask_agent<T: Send + 'static>(
     requester: &Requester,
     id: &SessionId,

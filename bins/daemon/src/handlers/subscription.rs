@@ -12,7 +12,8 @@ impl HandleRequest for SessionSubscribe {
         let sessions = &requester.host.sessions;
         let _guard = sessions.lock(&self.session_id).await;
 
-        // Looking at another client's evicted session must not reopen it, which would lock its journal.
+        // Looking at another client's evicted session must not reopen it, which would lock its
+        // journal.
         let is_own = |record: &RecoveryRecord| record.opened_by() == requester.client.id();
         let session = requester.lookup().get_or_reopen(&self.session_id, is_own).await?;
         let files = sessions.stored().files(&self.session_id)?;

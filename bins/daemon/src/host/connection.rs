@@ -60,7 +60,8 @@ struct Connection {
     /// `None` until the client has sent `hello`.
     requester: Option<Arc<Requester>>,
     limiter: RequestLimiter,
-    /// The requests that were not answered at once. They are aborted when the connection is dropped.
+    /// The requests that were not answered at once. They are aborted when the connection is
+    /// dropped.
     in_flight: JoinSet<()>,
 }
 
@@ -192,7 +193,8 @@ impl Connection {
 
     async fn finish(mut self) {
         if let Some(requester) = &self.requester {
-            // Once the host has stopped, each subscription gives its last updates and ends by itself.
+            // Once the host has stopped, each subscription gives its last updates and ends by
+            // itself.
             if !self.host.shutdown.has_finished() {
                 requester.close_subscriptions();
             }

@@ -20,8 +20,8 @@ use crate::state::{HostState, StopMode};
 
 const PIPE_BYTES: usize = 64 << 10;
 
-/// Keeps the sessions and fleets of any number of clients, each with its own client's folder, config and
-/// environment. Clones share state.
+/// Keeps the sessions and fleets of any number of clients, each with its own client's folder,
+/// config and environment. Clones share state.
 ///
 /// The program must begin with [`serve_if_script_worker`](troupe_actors::serve_if_script_worker).
 #[derive(Clone)]
@@ -41,12 +41,13 @@ impl Host {
         Self { state: Arc::new(HostState::new(absolute(home), recovery, Some(address))) }
     }
 
-    /// Serves a single client, one message a line, and begins to shut down when the client disconnects.
+    /// Serves a single client, one message a line, and begins to shut down when the client
+    /// disconnects.
     pub async fn serve(self, reader: impl AsyncRead, writer: impl AsyncWrite) {
         self.serve_lines(Transport::Stdio, reader, writer).await;
     }
 
-    /// Interrupts all work, and waits until worktrees are synced and journals are unlocked.
+    /// Interrupts all work, and waits until worktrees are committed and journals are unlocked.
     pub async fn shut_down(&self) {
         self.state.stop(StopMode::Interrupt).await;
     }
@@ -77,8 +78,8 @@ impl Host {
             .await;
     }
 
-    /// Serves one client until it disconnects or the host stops. A fault in `incoming` is sent to the
-    /// client, and ends the connection.
+    /// Serves one client until it disconnects or the host stops. A fault in `incoming` is sent to
+    /// the client, and ends the connection.
     pub(crate) async fn serve_messages(
         &self,
         transport: Transport,

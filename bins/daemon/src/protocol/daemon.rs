@@ -7,29 +7,30 @@ use serde_json::Value;
 use troupe_actors::fleet::FleetProgress;
 use troupe_actors::{Node, Timestamp};
 
-/// MCP servers by name, each as `mcpServers` has it. `{"type": "client", "id": "…"}` is one that the
-/// client serves itself, through `mcp.message` and `mcp.send`.
+/// MCP servers by name, each in the format of `mcpServers`. The client itself serves a server given
+/// as `{"type": "client", "id": "…"}`, through `mcp.message` and `mcp.send`.
 pub type Servers = BTreeMap<String, Value>;
 
 super::params! {
-    /// Where a client stands. The sessions and fleets that it opens get this, and nothing of the
-    /// daemon's. What is unset is taken from whoever asked for the token, or else from the daemon.
+    /// A client's folder, environment and settings. The sessions and fleets that the client opens
+    /// get these, and not the daemon's. An unset field comes from the client that asked for the
+    /// token, or else from the daemon.
     #[derive(Default, PartialEq)]
     #[serde(default)]
     pub struct Context {
         /// The folder that sessions work in, and that relative paths start from.
         pub cwd: Option<PathBuf>,
-        /// The whole environment, keys included.
+        /// The whole environment, including API keys.
         pub env: Option<BTreeMap<String, String>>,
         /// Config keys, each as `KEY=VALUE`.
         pub settings: Vec<String>,
         /// Whether projects' own config, hooks and MCP servers are used without `troupe trust`.
         pub trust: bool,
-        /// Files of more MCP servers.
+        /// Files that define additional MCP servers.
         pub mcp_config: Vec<PathBuf>,
     }
 
-    /// Tells how the daemon stands. It needs no `hello`, in any version.
+    /// Returns the daemon's status. It needs no `hello`, in any version of the protocol.
     pub struct DaemonStatus {}
 
     /// Describes every session in memory and every fleet that runs.
@@ -38,50 +39,51 @@ super::params! {
     /// Makes a token for the WebSocket, which carries this client's context and lasts until the
     /// daemon stops. Only a client on the Unix socket may ask.
     pub struct DaemonToken {
-        /// Gives a ticket instead, which `POST /token` takes once, within ten minutes, for a token.
+        /// Returns a ticket instead. `POST /token` exchanges a ticket for a token once, within ten
+        /// minutes.
         #[serde(default)]
         pub ticket: bool,
     }
 
-    /// Stops the daemon. What was running goes on at its next start. It needs no `hello`, in any
-    /// version.
+    /// Stops the daemon. Running work resumes at its next start. It needs no `hello`, in any
+    /// version of the protocol.
     pub struct DaemonStop {
-        /// Leaves that work interrupted instead.
+        /// Interrupts running work instead, so that it does not resume.
         #[serde(default)]
         pub cancel: bool,
     }
 
-    /// Lists the models that this client could name.
+    /// Lists the models that this client can use.
     pub struct ModelsList {
-        /// The project whose config counts.
+        /// The project whose config applies. Defaults to the client's folder.
         pub cwd: Option<PathBuf>,
     }
 
-    /// Starts a project's MCP servers, and tells how each stands.
+    /// Starts a project's MCP servers, and returns the status of each.
     pub struct McpCheck {
-        /// The project.
+        /// The project. Defaults to the client's folder.
         pub cwd: Option<PathBuf>,
     }
 
-    /// A message from a server that the client serves.
+    /// Sends a message from an MCP server that the client serves.
     pub struct McpSend {
-        /// As `mcp.message` gave it.
+        /// The `link` of the `mcp.message` notifications for this connection to the server.
         pub link: u64,
         /// The MCP message.
         pub message: Value,
     }
 
-    /// Gives a text as a journal would have it, with this client's keys masked.
+    /// Masks this client's API keys in a text, as a journal would.
     pub struct TextMask {
-        /// The text.
+        /// The text to mask.
         pub text: String,
-        /// The project whose config counts.
+        /// The project whose config applies. Defaults to the client's folder.
         pub cwd: Option<PathBuf>,
     }
 
-    /// Ends a subscription. A `next` that waits on it is told that it has ended.
+    /// Ends a subscription. A `next` that is waiting returns a batch with `ended` set.
     pub struct SubscriptionClose {
-        /// Its number.
+        /// The subscription's number.
         pub subscription: u64,
     }
 }
@@ -107,114 +109,115 @@ impl Context {
 }
 
 super::results! {
-    /// Comes first on every connection.
+    /// Introduces the client. It must be the first request on a connection.
     pub struct Hello {
         /// The version of the protocol that the client speaks.
         pub protocol: u32,
-        /// Where the client stands.
+        /// The client's folder, environment and settings.
         #[serde(default)]
         pub context: Context,
     }
 
-    /// Who answers.
+    /// The daemon's reply to `hello`.
     pub struct About {
         /// The version of the protocol.
         pub protocol: u32,
-        /// Troupe's.
+        /// The version of Troupe.
         pub version: String,
         /// The client's folder.
         pub cwd: PathBuf,
     }
 
-    /// How a daemon stands.
+    /// A daemon's status.
     #[schemars(rename = "DaemonStanding")]
     pub struct Standing {
         /// The version of the protocol.
         pub protocol: u32,
-        /// Troupe's.
+        /// The version of Troupe.
         pub version: String,
-        /// Its process.
+        /// The daemon's process id.
         pub pid: u32,
-        /// When it started.
+        /// When the daemon started.
         pub started: Timestamp,
         /// Where the page and the WebSocket are, as `HOST:PORT`.
         pub address: Option<String>,
         /// How many clients are connected.
         pub clients: usize,
-        /// How many sessions are in memory, sub-agents and fleets' tasks aside.
+        /// How many sessions are in memory, not counting sub-agents and fleets' tasks.
         pub sessions: usize,
-        /// How many of those are running.
+        /// How many of the sessions in memory are running.
         pub running: usize,
-        /// How many fleets are.
+        /// How many fleets are running.
         pub fleets: usize,
-        /// Work of an earlier daemon that has not been taken up. Each `hello` tries again.
+        /// Work that an earlier daemon left running, and that has not resumed. Each `hello` tries
+        /// again.
         pub waiting: Vec<Waiting>,
     }
 
-    /// Work that could not go on.
+    /// A session or a fleet that could not be resumed yet.
     pub struct Waiting {
         /// Such as `session 4f2k9x7abc` or `fleet nightly`.
         pub work: String,
-        /// Why not.
+        /// Why the work has not resumed.
         pub reason: String,
     }
 
-    /// All that a daemon has in memory.
+    /// The sessions and fleets that a daemon has in memory.
     pub struct Tree {
         /// The sessions that clients have opened, the oldest first.
         pub sessions: Vec<Node>,
-        /// The fleets that run.
+        /// The running fleets.
         pub fleets: Vec<FleetBranch>,
     }
 
-    /// A fleet that runs.
+    /// A running fleet and its agents.
     pub struct FleetBranch {
-        /// Its name.
+        /// The fleet's name.
         pub fleet_id: String,
-        /// Its tasks in numbers.
+        /// How many tasks are in each state.
         pub progress: FleetProgress,
-        /// The sessions of those that run.
+        /// The sessions of the running tasks.
         pub agents: Vec<Node>,
     }
 
-    /// A way in by the WebSocket.
+    /// The credentials for a WebSocket connection.
     pub struct Pass {
         /// The token, or the ticket.
         pub token: String,
-        /// Where to use it, as `HOST:PORT`.
+        /// The WebSocket's address, as `HOST:PORT`.
         pub address: String,
     }
 
-    /// What a stop cut short.
+    /// The work that was running when the daemon stopped.
     pub struct Stopped {
         /// How many sessions were running.
         pub sessions: usize,
-        /// How many fleets were.
+        /// How many fleets were running.
         pub fleets: usize,
     }
 
     /// A subscription that has begun.
     pub struct Subscribed {
-        /// Its number on this connection.
+        /// The subscription's number on this connection.
         pub subscription: u64,
         /// For a session: the `seq` of its last record so far.
         pub seq: u64,
     }
 
-    /// What a subscription has had since it was last asked.
+    /// A subscription's updates since the last batch.
     #[schemars(rename = "{T}Batch")]
     pub struct Batch<T> {
-        /// In order. There is at least one, unless it has ended.
+        /// The updates, in order. There is at least one, unless the subscription has ended.
         pub updates: Vec<T>,
-        /// Whether no more will come. Then it is closed.
+        /// Whether the subscription has ended. If so, it is also closed.
         pub ended: bool,
     }
 
-    /// The one notification: a message for a server that the client serves.
+    /// The protocol's only notification: a message for an MCP server that the client serves.
     pub struct McpMessage {
         /// The server's `id`.
         pub server: String,
-        /// Which connection to it this is, for `mcp.send`.
+        /// The number of this connection to the server, which `mcp.send` takes.
         pub link: u64,
         /// The MCP message.
         pub message: Value,
@@ -222,6 +225,6 @@ super::results! {
 }
 
 impl McpMessage {
-    /// What it is called on the wire.
+    /// The notification's name on the wire.
     pub const NAME: &str = "mcp.message";
 }

@@ -15,9 +15,9 @@ super::results! {
     pub struct Fault {
         /// JSON-RPC's own code where it has one, or else -32000.
         pub code: i32,
-        /// For people: the cause and, where there is one, the fix.
+        /// The cause and, where there is one, the fix, for people to read.
         pub message: String,
-        /// For programs.
+        /// The kind of fault, for programs to match on.
         #[serde(default)]
         pub data: Cause,
     }
@@ -29,7 +29,7 @@ super::results! {
     pub enum Cause {
         /// The message is not JSON.
         NotJson,
-        /// It is not a request, or it came before `hello`.
+        /// The message is not a request, or it came before `hello`.
         InvalidRequest,
         /// There is no such method.
         UnknownMethod,
@@ -37,44 +37,45 @@ super::results! {
         InvalidParams,
         /// The daemon does not speak this version of the protocol.
         Version,
-        /// The message is over the limit.
+        /// The message is over the size limit.
         TooLarge,
-        /// The client asks too fast, or has too much under way. Nothing was done.
+        /// The client is over the rate limit, or has too many requests or subscriptions open.
+        /// Nothing was done.
         TooMany,
-        /// This client may not do that.
+        /// This client does not have permission.
         Forbidden,
-        /// The request, the config or the policy is at fault, and asking again will not help.
+        /// The request, the config or the policy is the problem, so a retry will not help.
         Refused,
-        /// No model was named, and no key is set.
+        /// No model was named, and no API key is set.
         NoModel {
-            /// The variables that would give one.
+            /// The environment variables that would select a model.
             variables: String,
         },
-        /// The model's provider has no key.
+        /// The model's provider has no API key.
         NoKey {
-            /// Its name.
+            /// The provider's name.
             provider: String,
-            /// The variable that it takes the key from.
+            /// The environment variable that the provider's key is read from.
             variable: String,
         },
         /// There is no such session, fleet, subscription, approval, question or job.
         NotFound,
         /// The session or fleet is stored, and must be opened or resumed first.
         NotOpen,
-        /// Another process has it.
+        /// Another process has the session or fleet open.
         InUse,
         /// A run is under way.
         Busy,
-        /// No run is.
+        /// No run is under way.
         NotRunning,
         /// A rewind would lose changes that the session did not make.
         Conflicts {
-            /// The files.
+            /// The files that have such changes.
             paths: Vec<PathBuf>,
         },
         /// The session, the daemon or the connection ended first.
         Gone,
-        /// The machine let it down, as with a full disk.
+        /// The system failed, as with a full disk.
         #[default]
         #[serde(other)]
         Failed,
@@ -82,7 +83,7 @@ super::results! {
 }
 
 impl Cause {
-    /// A fault of this kind.
+    /// Makes a fault of this kind with `message`.
     pub fn because(self, message: impl Display) -> Fault {
         let code = match self {
             Self::NotJson => -32700,
@@ -94,7 +95,7 @@ impl Cause {
         Fault { code, message: message.to_string(), data: self }
     }
 
-    fn of(error: &Error) -> Self {
+    fn classify(error: &Error) -> Self {
         use {FleetError as Fleet, JournalError as Journal};
         match error {
             Error::Provider(ProviderError::NoModel { variables }) => {
@@ -126,7 +127,7 @@ impl Cause {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Cause::of(&error).because(error)
+        Cause::classify(&error).because(error)
     }
 }
 

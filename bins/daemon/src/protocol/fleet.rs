@@ -12,8 +12,8 @@ use troupe_actors::{Autonomy, Budget, Effort, ModelName, Timestamp, ToolMode};
 
 use super::{Cause, Fault, Servers, parse_answer_schema};
 
-/// Params that only name a fleet.
-macro_rules! of_a_fleet {
+/// Declares params that only name a fleet.
+macro_rules! fleet_params {
     ($($(#[$meta:meta])* $name:ident)*) => {
         super::params! {
             $($(#[$meta])* pub struct $name {
@@ -24,23 +24,23 @@ macro_rules! of_a_fleet {
     };
 }
 
-of_a_fleet! {
-    /// Follows a fleet from the start of its run. Every task ends in the updates once.
+fleet_params! {
+    /// Follows a fleet from the start of its run. The updates report each task's end once.
     FleetSubscribe
     /// Waits for a fleet's end.
     FleetWait
-    /// Interrupts a fleet's tasks and starts no more. A resume goes on with them.
+    /// Interrupts a fleet's tasks and starts no more. A resume continues them.
     FleetCancel
     /// Describes the sessions of a fleet's running tasks.
     FleetInspect
-    /// Reads a fleet's journal, whether or not it runs.
+    /// Reads a fleet's status from its journal, whether or not the fleet is running.
     FleetStatus
-    /// Joins the branches of a fleet's tasks that are done on a new branch.
+    /// Merges the branches of a fleet's finished tasks into a new branch.
     FleetMerge
 }
 
 super::params! {
-    /// Checks a plan and starts its tasks. The fleet goes on if the client leaves.
+    /// Checks a plan and starts its tasks. The fleet keeps running if the client disconnects.
     #[derive(Default)]
     #[serde(default)]
     pub struct FleetStart {
@@ -54,86 +54,86 @@ super::params! {
         pub model: Option<ModelName>,
         /// The autonomy of tasks that name none.
         pub auto: Option<Autonomy>,
-        /// Its name and limits.
+        /// The fleet's name and limits.
         pub options: FleetOptions,
-        /// More MCP servers for its tasks.
+        /// Additional MCP servers for the tasks.
         pub servers: Servers,
     }
 
-    /// Goes on with a stored fleet. One that runs in this daemon is joined as it is.
+    /// Resumes a stored fleet. A fleet that is already running in this daemon is left as it is.
     pub struct FleetResume {
         /// The fleet's name.
         pub fleet_id: String,
-        /// Its limits from now on.
+        /// The fleet's new limits.
         #[serde(default)]
         pub options: FleetOptions,
-        /// More MCP servers for its tasks.
+        /// Additional MCP servers for the tasks.
         #[serde(default)]
         pub servers: Servers,
     }
 
     /// Waits for a subscription's next updates.
     pub struct FleetNext {
-        /// Its number.
+        /// The subscription's number.
         pub subscription: u64,
     }
 
     /// Removes a fleet that is not running, with its sessions, checkouts and merged branches.
     pub struct FleetRemove {
-        /// Its name.
+        /// The fleet's name.
         pub fleet_id: String,
-        /// Whether its unmerged work goes too.
+        /// Whether to remove unmerged work too.
         #[serde(default)]
         pub force: bool,
     }
 
     /// Removes old sessions, fleets, snapshots, checkouts and merged branches, and never unmerged work.
     pub struct DaemonGc {
-        /// For how long they have not been used.
+        /// How long something must have been unused to be removed, in milliseconds.
         pub older_than_ms: u64,
-        /// Whether it only tells what it would remove.
+        /// Whether to only report what would be removed.
         #[serde(default)]
         pub dry_run: bool,
     }
 
     /// Lists stored fleets without their tasks, the latest first.
     pub struct FleetList {
-        /// How many; 20 unless set.
+        /// The most fleets to list. Defaults to 20.
         pub limit: Option<usize>,
     }
 
-    /// The work of one session. What is left unset comes from the config.
+    /// One task of a fleet, which runs as one session. Unset fields come from the config.
     pub struct Task {
-        /// Its name, which no other task has.
+        /// The task's name, which is unique in the fleet.
         pub id: String,
         /// What the agent is asked.
         pub prompt: String,
         /// The tasks that must be done first; `*` stands for any text. Their results follow the prompt.
         #[serde(default)]
         pub needs: Vec<String>,
-        /// Who answers.
+        /// The model.
         pub model: Option<ModelName>,
-        /// How long it reasons.
+        /// The model's reasoning effort.
         pub effort: Option<Effort>,
-        /// How it calls tools.
+        /// How the model calls tools.
         pub tool_mode: Option<ToolMode>,
-        /// What it may do.
+        /// The agent's autonomy level.
         pub auto: Option<Autonomy>,
-        /// Its folder, from the fleet's.
+        /// The task's folder, relative to the fleet's.
         pub cwd: Option<PathBuf>,
-        /// What it may spend over all attempts.
+        /// What the task may spend over all attempts.
         #[serde(default)]
         pub budget: Budget,
-        /// A JSON Schema that its answer must fit.
+        /// A JSON Schema that the agent's answer must fit.
         pub schema: Option<Value>,
         /// A command that must succeed for the task to be done.
         pub verify: Option<String>,
-        /// How often the agent may answer and be verified; once unless set.
+        /// How many times the agent may answer and be verified. Defaults to 1.
         pub attempts: Option<NonZeroU32>,
-        /// Whether it gets a git worktree and a branch of its own.
+        /// Whether the task gets a git worktree and a branch of its own.
         #[serde(default)]
         pub worktree: bool,
-        /// A command that prepares that worktree.
+        /// A command that prepares the worktree.
         pub setup: Option<String>,
     }
 }
@@ -181,25 +181,25 @@ impl Task {
 }
 
 super::results! {
-    /// A fleet that runs.
+    /// A fleet that has been started or resumed.
     pub struct Launched {
-        /// Its name.
+        /// The fleet's name.
         pub fleet_id: String,
-        /// What the user should know of its start.
+        /// Warnings from the launch, for the user.
         pub warnings: Vec<String>,
     }
 
-    /// A fleet as its journal has it.
+    /// A fleet's status, as read from its journal.
     pub struct FleetStanding {
-        /// Its name.
+        /// The fleet's name.
         pub fleet_id: String,
-        /// Its project folder.
+        /// The fleet's project folder.
         pub cwd: PathBuf,
-        /// Whether some process runs it.
+        /// Whether any process is running the fleet.
         pub is_running: bool,
-        /// When its journal was last written.
+        /// When the fleet's journal was last written.
         pub updated: Timestamp,
-        /// Its tasks in numbers.
+        /// How many tasks are in each state.
         pub progress: FleetProgress,
         /// Every task, in the plan's order.
         pub tasks: Vec<Arc<TaskReport>>,

@@ -15,22 +15,22 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::*;
 
-/// Raised only for a change that would break a client.
+/// The protocol's version. It is raised only for a change that would break a client.
 pub const VERSION: u32 = 1;
-/// The most that a client may send in one message.
+/// The most bytes that a client may send in one message.
 pub const FRAME_BYTES: usize = 16 << 20;
 /// The JSON Schema of every method.
 pub const SCHEMA: &str = include_str!("../../protocol.schema.json");
 
 /// The params of a method.
 pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
-    /// What it is called on the wire.
+    /// The method's name on the wire.
     const NAME: &str;
-    /// Its result.
+    /// The method's result.
     type Reply: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 }
 
-/// Gives the one list of methods to the macro `$then`.
+/// Passes the list of all methods to the macro `$then`. Each line is a name, params and a result.
 macro_rules! with_methods {
     ($then:ident) => {
         $then! {
@@ -100,7 +100,7 @@ macro_rules! declare {
 }
 with_methods!(declare);
 
-/// Params, in which a field that is not known is an error.
+/// Declares types of params, in which an unknown field is an error.
 macro_rules! params {
     ($($item:item)*) => {
         $(#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -110,7 +110,7 @@ macro_rules! params {
 }
 use params;
 
-/// Results, in which it is passed over.
+/// Declares types of results, in which an unknown field is ignored.
 macro_rules! results {
     ($($item:item)*) => {
         $(#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]

@@ -1,4 +1,4 @@
-//! The methods of a session: the library's messages, and what can be done with a stored one.
+//! The methods of a session, open or stored.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -16,12 +16,12 @@ use troupe_actors::{
 
 use super::{Cause, Fault, Servers};
 
-/// Params whose first field names a session.
-macro_rules! of_a_session {
+/// Declares params whose first field names a session.
+macro_rules! session_params {
     ($($(#[$meta:meta])* $name:ident { $($fields:tt)* })*) => {
         super::params! {
             $($(#[$meta])* pub struct $name {
-                /// The session's whole id.
+                /// The session's full id. A prefix is not accepted.
                 pub session_id: SessionId,
                 $($fields)*
             })*
@@ -29,58 +29,60 @@ macro_rules! of_a_session {
     };
 }
 
-of_a_session! {
-    /// Opens a copy of a session, on the same terms.
+session_params! {
+    /// Opens a copy of a session, with the same options.
     SessionFork {}
 
-    /// Begins a run, and answers when it ends. The run goes on if the client leaves.
+    /// Begins a run, and responds when the run ends. The run continues if the client disconnects.
     SessionPrompt {
-        /// What the agent is told.
+        /// The message for the agent.
         pub prompt: Prompt,
     }
 
-    /// Goes on with a run that was interrupted, stopped or cut short by a crash.
+    /// Resumes a run that was interrupted, stopped or cut short by a crash.
     SessionFinish {}
 
     /// Replaces the history by a summary.
     SessionCompact {}
 
-    /// Waits until no run is under way, whoever began it. Gives the last result that this
-    /// daemon has had of the session, or null.
+    /// Waits until no run is under way, whichever client began it. Returns the session's last
+    /// result in this daemon, or null.
     SessionWait {}
 
-    /// Adds to the run under way, in any agent of the tree. Answers once that is in the journal.
+    /// Adds a message to the run under way, in any agent of the tree. Responds once the message is
+    /// in the journal.
     SessionSteer {
-        /// What the agent is told.
+        /// The message for the agent.
         pub prompt: Prompt,
     }
 
-    /// Stops the run and all its work, in any agent of the tree. The session can go on later.
+    /// Stops the run and all its work, in any agent of the tree. The run can be resumed later.
     SessionInterrupt {}
 
     /// Answers an `approval_asked`.
     SessionApprove {
-        /// The `seq` of its record.
+        /// The `seq` of the `approval_asked` record.
         pub approval: u64,
-        /// What is to become of the call.
+        /// Whether the call is allowed.
         pub decision: Decision,
     }
 
     /// Answers a `question_asked`.
     SessionRespond {
-        /// The `seq` of its record.
+        /// The `seq` of the `question_asked` record.
         pub question: u64,
-        /// The user's words, or null if they would rather not say.
+        /// The user's answer, or null to decline the question.
         pub answer: Option<String>,
     }
 
-    /// Changes what a session may do, even during a run. Gives the level that the policy allows.
+    /// Changes a session's autonomy level, even during a run. Returns the level that the policy
+    /// allows.
     SessionSetAuto {
-        /// The level.
+        /// The requested level.
         pub auto: Autonomy,
     }
 
-    /// Changes who answers, between runs.
+    /// Changes the model, between runs.
     SessionSetModel {
         /// The model.
         pub model: ModelName,
@@ -92,16 +94,16 @@ of_a_session! {
         pub job: JobId,
     }
 
-    /// Tells how any agent of the tree stands.
+    /// Returns the status of any agent of the tree.
     SessionStatus {}
 
     /// Describes any agent of the tree, with its live sub-agents.
     SessionInspect {}
 
-    /// Follows any agent of the tree until it stops, and keeps it in memory. Of a session that is not
-    /// open, this gives the records that it has, and ends.
+    /// Follows any agent of the tree until the agent stops, and keeps it in memory. For a session
+    /// that is not open, the subscription gives the stored records and ends.
     SessionSubscribe {
-        /// Where to start.
+        /// Where in the journal to start.
         pub cursor: Cursor,
         /// Whether each `files_planned` is followed by a `diff`.
         #[serde(default)]
@@ -112,11 +114,11 @@ of_a_session! {
         pub view: bool,
     }
 
-    /// Takes a session out of memory now, as being idle would, and settles its worktree. Gives null,
-    /// and does nothing, if it is running or followed. Only a daemon brings it back on demand.
+    /// Evicts a session now, as the idle timeout would, and commits its worktree. Does nothing and
+    /// returns null if the session is running or followed. Only a daemon reopens it on demand.
     SessionRelease {}
 
-    /// Interrupts any run, settles any worktree, and closes the session for every client.
+    /// Interrupts any run, commits any worktree, and closes the session for every client.
     SessionStop {}
 
     /// Describes a session, open or not.
@@ -125,50 +127,52 @@ of_a_session! {
     /// Lists the prompts that a session can be rewound to.
     SessionPrompts {}
 
-    /// Gives a file's version, an image or a large value, in Base64.
+    /// Returns a file's version, an image or a large value, in Base64.
     SessionBlob {
-        /// As a record names it.
+        /// The blob's digest, from a record.
         pub digest: Digest,
     }
 
-    /// Takes a session back to just before one of its prompts. It may be open, but not running.
+    /// Rewinds a session to just before one of its prompts. The session may be open, but not
+    /// running.
     SessionRewind {
-        /// The prompt's place in `session.prompts`, from 1; the last unless set.
+        /// The prompt's position in `session.prompts`, from 1. Defaults to the last prompt.
         pub number: Option<usize>,
-        /// What becomes of the files.
+        /// Whether the files are put back too.
         pub restore: Restore,
     }
 
     /// Puts files back as they were before the latest rewind that restored any.
     SessionUndoRewind {
-        /// Whether to do so even if they have changed since.
+        /// Whether to put the files back even if they have changed since.
         #[serde(default)]
         pub force: bool,
     }
 
-    /// Gives all that a session has changed, as a patch. Bytes that are not UTF-8 become U+FFFD.
+    /// Returns all of a session's changes as a patch. Bytes that are not UTF-8 become U+FFFD.
     SessionDiff {}
 
-    /// Deletes a session that is not running, for good.
+    /// Permanently deletes a session that is not running.
     SessionRemove {}
 }
 
 super::params! {
-    /// Creates a session, or takes up a stored one. A run under way keeps its terms, and each of this
-    /// client's prompts gets these terms and its context, whoever else opens the session.
+    /// Creates a session, or resumes a stored one. A run under way keeps its own options. Each of
+    /// this client's prompts runs with these options and this client's context, even if another
+    /// client opens the session too.
     #[derive(Default)]
     #[serde(default)]
     pub struct SessionOpen {
-        /// Its terms.
+        /// The session's options.
         pub options: SessionOptions,
-        /// More MCP servers for it.
+        /// Additional MCP servers for the session.
         pub servers: Servers,
     }
 
-    /// Waits for a subscription's next updates. Nothing is sent unasked, so a client sets its own
-    /// pace, and one that falls behind is served from the journal.
+    /// Waits for a subscription's next updates. Updates are never pushed, so a client sets its own
+    /// pace. A client that falls behind is served from the journal.
     pub struct SessionNext {
-        /// Its number.
+        /// The subscription's number.
         pub subscription: u64,
     }
 
@@ -176,24 +180,25 @@ super::params! {
     #[derive(Default)]
     #[serde(default)]
     pub struct SessionList {
-        /// Only those that began in this folder.
+        /// Lists only the sessions that began in this folder.
         pub cwd: Option<PathBuf>,
-        /// How many; 200 unless set.
+        /// The most sessions to list. Defaults to 200.
         pub limit: Option<usize>,
-        /// Also sub-agents and fleets' tasks.
+        /// Whether to include sub-agents and fleets' tasks.
         pub all: bool,
     }
 
-    /// What to tell an agent.
+    /// A message for an agent.
     #[derive(Default)]
     pub struct Prompt {
-        /// The words.
+        /// The message's text.
         pub text: String,
         /// A JSON Schema that the answer must fit.
         pub schema: Option<Value>,
-        /// Makes it safe to send again: a session takes one prompt for each key.
+        /// An idempotency key, which makes the prompt safe to send again. A session accepts one
+        /// prompt for each key.
         pub key: Option<String>,
-        /// What goes with the words.
+        /// Images and skills that go with the text.
         #[serde(default)]
         pub attachments: Vec<Attachment>,
     }
@@ -203,7 +208,7 @@ super::params! {
     pub enum Attachment {
         /// A PNG, JPEG, GIF or WebP file in Base64.
         Image(String),
-        /// The path of one, on the daemon's machine.
+        /// The path of an image file on the daemon's machine.
         ImageFile(PathBuf),
         /// The name of one of the session's skills.
         Skill(String),
@@ -219,73 +224,74 @@ impl<T: Into<String>> From<T> for Prompt {
 super::results! {
     /// A session that is open.
     pub struct Opened {
-        /// Its id.
+        /// The session's id.
         pub session_id: SessionId,
-        /// The model that it was opened with.
+        /// The model that the session was opened with.
         pub model: ModelName,
-        /// How that calls tools.
+        /// How the model calls tools.
         pub tool_mode: ToolMode,
-        /// Whether the router chooses its model.
+        /// Whether the router chooses the session's model.
         pub is_routed: bool,
-        /// The folder that it works in.
+        /// The session's working folder.
         pub cwd: PathBuf,
-        /// What it may do.
+        /// The session's autonomy level.
         pub auto: Autonomy,
         /// Whether a run is under way, which `session.wait` waits for.
         pub is_running: bool,
-        /// The skills that a prompt can call on.
+        /// The skills that a prompt can attach.
         pub skills: Vec<Skill>,
-        /// What the user should know of its opening.
+        /// Warnings from the opening, for the user.
         pub warnings: Vec<String>,
     }
 
     /// Instructions for one kind of task.
     pub struct Skill {
-        /// What it is called.
+        /// The skill's name.
         pub name: String,
-        /// When to use it.
+        /// When to use the skill.
         pub description: String,
     }
 
     /// How a run ended.
     pub struct Ran {
-        /// As the library has it.
+        /// The run's result.
         #[serde(flatten)]
         pub result: RunResult,
-        /// A subscription has had all of the run once it has had the record with this `seq`.
+        /// The `seq` of the journal's last record when the run ended. A subscription that has
+        /// reached this record has given all of the run.
         pub seq: u64,
     }
 
-    /// A prompt that counts.
+    /// A prompt that a session can be rewound to.
     pub struct PastPrompt {
-        /// Its record.
+        /// The `seq` of the prompt's record.
         pub seq: u64,
-        /// Its words.
+        /// The prompt's text.
         pub text: String,
     }
 
-    /// News from a session, as `stream-json` prints it. Later releases may add types.
+    /// An update from a session, as `stream-json` prints it. Later releases may add types.
     #[serde(tag = "type")]
     pub enum Update {
-        /// More text of the response under way. It is void if that attempt fails, and a slow follower
-        /// may miss some; the record of the response has it all.
+        /// More text of the response under way. The text is void if that attempt fails, and a slow
+        /// follower may miss some. The response's record has all of the text.
         #[serde(rename = "text_delta")]
         Text {
-            /// The piece.
+            /// The new text.
             text: Arc<str>,
         },
-        /// The same for its reasoning.
+        /// Like `text_delta`, but for the model's reasoning.
         #[serde(rename = "reasoning_delta")]
         Reasoning {
-            /// The piece.
+            /// The new text.
             text: Arc<str>,
         },
-        /// What the `files_planned` before it changes, if the call succeeds.
+        /// What the preceding `files_planned` record changes, if the call succeeds.
         #[serde(rename = "diff")]
         Diff {
             /// The call.
             call: CallId,
-            /// A unified diff, with paths from the session's folder.
+            /// A unified diff, with paths relative to the session's folder.
             diff: String,
         },
         /// A line of the journal.
@@ -331,7 +337,7 @@ impl JsonSchema for RecordUpdate {
 }
 
 impl Update {
-    /// Its place in the journal, if it is a record.
+    /// The update's place in the journal, if it is a record.
     pub fn seq(&self) -> Option<u64> {
         match self {
             Self::Record(record) | Self::RecordWithChanges(RecordUpdate { record, .. }) => {
@@ -343,12 +349,15 @@ impl Update {
 }
 
 impl Prompt {
-    /// Attaches the skill or command that its text calls on as `/name`, and tells whether there is one.
+    /// Attaches the skill or command that the text names as `/name`. Returns whether there is one.
     pub fn attach_named_skill(&mut self, skills: &[Skill]) -> bool {
         let Some((name, _)) = slash_command(&self.text) else { return false };
-        let skill = skills.iter().find(|skill| skill.name == name.to_lowercase());
-        self.attachments.extend(skill.map(|skill| Attachment::Skill(skill.name.clone())));
-        skill.is_some()
+        let name = name.to_lowercase();
+        if !skills.iter().any(|skill| skill.name == name) {
+            return false;
+        }
+        self.attachments.push(Attachment::Skill(name));
+        true
     }
 }
 

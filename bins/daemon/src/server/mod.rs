@@ -28,7 +28,8 @@ use crate::sync::{TaskGroup, block_in_place};
 
 /// The wait after `accept` has failed, as it does while no file descriptor is free.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
-/// How often the daemon checks its socket and lock file. Cleaners of temporary folders remove sockets.
+/// How often the daemon checks its socket and lock file. Cleaners of temporary folders remove
+/// sockets.
 const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a client has to read its last responses before its connection is closed.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -113,9 +114,11 @@ impl Server {
         })
     }
 
-    /// Serves until a client stops the daemon or `stop` is ready. Running work is left to the next daemon.
+    /// Serves until a client stops the daemon or `stop` is ready. Running work is left to the next
+    /// daemon.
     ///
-    /// The process should then exit. That unlocks the last journals, and the next daemon waits for it.
+    /// The process should then exit. That unlocks the last journals, and the next daemon waits for
+    /// it.
     pub async fn run(mut self, stop: impl Future) {
         let state = self.host.state().clone();
         self.background.spawn("eviction", {
@@ -133,7 +136,8 @@ impl Server {
         self.close().await;
     }
 
-    /// Returns only if the lock file is removed. No client can reach this daemon then, and another may start.
+    /// Returns only if the lock file is removed. No client can reach this daemon then, and another
+    /// may start.
     async fn accept_connections(&mut self) {
         let mut file_checks = tokio::time::interval(FILE_CHECK_INTERVAL);
         loop {
@@ -185,7 +189,8 @@ impl fmt::Debug for Server {
     }
 }
 
-/// A page that is installed as an app is tied to its port, so the last port is used again if it is free.
+/// A page that is installed as an app is tied to its port, so the last port is used again if it is
+/// free.
 async fn bind_port(
     requested: Option<SocketAddr>,
     paths: &Paths,

@@ -38,7 +38,10 @@ impl OriginCheck {
     /// compared, because a tunnel changes it.
     fn allows_host(&self, host: &Host<&str>) -> bool {
         let Host::Domain(name) = *host else { return true };
-        let has_name = |origin: &Origin| matches!(origin, Origin::Tuple(_, Host::Domain(domain), _) if domain == name);
+        let has_name = |origin: &Origin| match origin {
+            Origin::Tuple(_, Host::Domain(domain), _) => domain == name,
+            _ => false,
+        };
         name == "localhost" || self.allowed.iter().any(has_name)
     }
 }

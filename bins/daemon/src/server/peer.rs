@@ -27,7 +27,8 @@ fn is_more_confined(pid: Option<i32>) -> bool {
         let status = std::fs::read(format!("/proc/{process}/status")).unwrap_or_default();
         status.split(|byte| *byte == b'\n').any(|line| line == b"NoNewPrivs:\t0")
     };
-    // A peer that has exited, or is in another PID namespace, cannot be checked and counts as confined.
+    // A peer that has exited, or is in another PID namespace, cannot be checked and counts as
+    // confined.
     is_unconfined("self") && !pid.is_some_and(|pid| is_unconfined(&pid.to_string()))
 }
 

@@ -20,7 +20,8 @@ pub(super) struct UnixSocket {
 }
 
 impl UnixSocket {
-    /// The caller holds the daemon's lock, so any socket that is already there is dead. This blocks.
+    /// The caller holds the daemon's lock, so any socket that is already there is dead. This
+    /// blocks.
     pub(super) fn bind(path: PathBuf) -> io::Result<Self> {
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(&path)?;

@@ -39,7 +39,8 @@ pub(super) async fn serve(host: Host, token_context: Arc<Context>, upgrade: OnUp
     let _ = timeout(CLOSE_TIMEOUT, close(&host, socket, close_frame)).await;
 }
 
-/// Returns `None` for a control frame. A bad frame gives a fault, and sets `close_frame` to say why.
+/// Returns `None` for a control frame. A bad frame gives a fault, and sets `close_frame` to say
+/// why.
 fn decode(
     message: Result<Message, Error>,
     close_frame: &OnceLock<CloseFrame>,

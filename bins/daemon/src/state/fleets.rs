@@ -92,7 +92,8 @@ impl FleetRegistry {
         self.live.get(id).map(|fleet| fleet.clone())
     }
 
-    /// Finds a fleet in memory, after any earlier request to start or resume it has been carried out.
+    /// Finds a fleet in memory, after any earlier request to start or resume it has been carried
+    /// out.
     pub(crate) async fn find(&self, id: &str) -> Result<Arc<LiveFleet>, Fault> {
         let _guard = self.lock(id).await;
         if let Some(fleet) = self.get(id) {
@@ -172,8 +173,8 @@ impl FleetRegistry {
         let is_paused = is_cut_short && self.shutdown.is_pausing();
         tracing::info!(fleet = id, is_paused, "a fleet ended");
 
-        // A resume may already have replaced the fleet and its record. The map's guard keeps a resume
-        // from doing so before the record is removed.
+        // A resume may already have replaced the fleet and its record. The map's guard keeps a
+        // resume from doing so before the record is removed.
         if let Some(latest) = self.live.get(id)
             && latest.number == fleet.number
             && !is_paused

@@ -37,7 +37,8 @@ pub(crate) struct HostState {
     pub(crate) sessions: Arc<SessionRegistry>,
     pub(crate) fleets: Arc<FleetRegistry>,
     pub(crate) shutdown: Arc<Shutdown>,
-    /// The tasks that outlast the sessions and fleets: in-process connections, and the shutdown itself.
+    /// The tasks that outlast the sessions and fleets: in-process connections, and the shutdown
+    /// itself.
     pub(crate) tasks: TaskGroup,
     /// Where the page and the WebSocket are. Only a daemon has an address.
     pub(crate) address: Option<SocketAddr>,
@@ -99,7 +100,7 @@ impl HostState {
         }
     }
 
-    /// Stops all work, and waits until worktrees are synced and journals are unlocked.
+    /// Stops all work, and waits until worktrees are committed and journals are unlocked.
     pub(crate) async fn stop(self: &Arc<Self>, mode: StopMode) -> Stopped {
         self.shutdown.begin(mode == StopMode::Pause && self.recovery.is_enabled());
         let (running, idle): (Vec<_>, Vec<_>) =
@@ -131,7 +132,8 @@ impl HostState {
         self.shutdown.finish();
     }
 
-    /// Evicts the sessions and fleets that have been unused for `idle_timeout`, until the host stops.
+    /// Evicts the sessions and fleets that have been unused for `idle_timeout`, until the host
+    /// stops.
     pub(crate) async fn evict_idle_until_stopped(&self, idle_timeout: Duration) {
         let interval = (idle_timeout / 4).max(SHORTEST_EVICTION_INTERVAL);
         while self.shutdown.run_until_begun(tokio::time::sleep(interval)).await.is_some() {

@@ -4,7 +4,8 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::protocol::{Cause, Fault};
 
-/// Runs `work` on a blocking thread. This is for work that can take long, such as reading a journal.
+/// Runs `work` on a blocking thread. This is for work that can take long, such as reading a
+/// journal.
 pub(crate) async fn run_blocking<T: Send + 'static, E: Into<Fault> + Send + 'static>(
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, Fault> {
@@ -16,8 +17,9 @@ pub(crate) async fn run_blocking<T: Send + 'static, E: Into<Fault> + Send + 'sta
 
 /// Runs `work` on this thread, after handing the thread's other tasks to another thread.
 ///
-/// This is for short file work. It has no await point, so the request that calls it cannot be cancelled
-/// halfway, and cannot be overtaken by a later request before it has queued for its session's lock.
+/// This is for short file work. It has no await point, so the request that calls it cannot be
+/// cancelled halfway, and cannot be overtaken by a later request before it has queued for its
+/// session's lock.
 pub(crate) fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),

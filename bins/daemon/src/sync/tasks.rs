@@ -19,7 +19,8 @@ impl TaskGroup {
         self.tracker.spawn(catch_panic(name, task.map(drop)));
     }
 
-    /// Starts a task, and returns a future of its result. The task goes on if that future is dropped.
+    /// Starts a task, and returns a future of its result. The task goes on if that future is
+    /// dropped.
     pub(crate) fn run<F>(
         &self,
         name: &'static str,

@@ -78,8 +78,8 @@ impl ClientState {
         self.runtime(self.runtime_key(self.resolve_folder(folder), Servers::new())).await
     }
 
-    /// The runtime that `record` describes. Only the client that opened the work, for which `is_opener`
-    /// is set, can serve the work's client-served MCP servers.
+    /// The runtime that `record` describes. Only the client that opened the work, for which
+    /// `is_opener` is set, can serve the work's client-served MCP servers.
     pub(crate) async fn restore_runtime(
         &self,
         recovery: &RecoveryStore,

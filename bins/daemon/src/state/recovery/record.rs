@@ -1,7 +1,8 @@
 //! The stored form of a session's or a fleet's runtime and options.
 //!
-//! Any value that is not known to be harmless is stored as its salted digest. The value is found again
-//! in this daemon's vault or, after a restart, in the context of a client that has the same value.
+//! Any value that is not known to be harmless is stored as its salted digest. The value is found
+//! again in this daemon's vault or, after a restart, in the context of a client that has the same
+//! value.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
@@ -36,7 +37,8 @@ impl fmt::Display for WorkId {
     }
 }
 
-/// The next release's daemon reads these records, so fields may be added but not renamed or removed.
+/// The next release's daemon reads these records, so fields may be added but not renamed or
+/// removed.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RecoveryRecord {
     format: u32,

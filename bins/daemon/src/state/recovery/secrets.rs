@@ -1,4 +1,5 @@
-//! Which of a client's variables and settings may be stored, and which of the rest are needed to resume.
+//! Which of a client's variables and settings may be stored, and which of the rest are needed to
+//! resume.
 
 use troupe_actors::secret_variables::{is_secret, words_of};
 
@@ -10,8 +11,8 @@ pub(super) enum Secrecy {
     /// Only a digest is stored, and work resumes without the value. It may belong to one shell, in
     /// which case no later client would have it.
     Optional,
-    /// Only a digest is stored, and work waits for the value. Without it, the work might act as another
-    /// user or reach the wrong server.
+    /// Only a digest is stored, and work waits for the value. Without it, the work might act as
+    /// another user or reach the wrong server.
     Required,
 }
 
@@ -37,7 +38,8 @@ const ADDRESSES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY ANTHROPIC_BASE_URL AZU
 const TARGET_ENDINGS: &str = "ACCOUNT ADDR ADDRESS BROKERS BUCKET CLUSTER CONTEXT DATABASE DB DSN \
     ENDPOINT ENV ENVIRONMENT HOST HOSTNAME HOSTS NAMESPACE PROFILE PROJECT PROXY REGION REGISTRY \
     SERVER SERVERS STAGE SUBSCRIPTION TENANT URI URL WORKSPACE";
-/// The prefixes of the variables that terminals, editors, desktops and CI runners set for one shell.
+/// The prefixes of the variables that terminals, editors, desktops and CI runners set for one
+/// shell.
 const SHELL_PREFIXES: &str = "_ ALACRITTY_ ATUIN_ BASH_ CLAUDE_CODE_ CURSOR_ DBUS_ DIRENV_ GHOSTTY_ \
     GNOME_ GPG_TTY ITERM_ KITTY_ KONSOLE_ LS_COLORS MCFLY_ NPM_PACKAGE_ NVIM POSH_ SESSION_MANAGER \
     SSH_ STARSHIP_ TERM_ TMUX VSCODE_ WARP_ WEZTERM_ WSL WT_ XDG_ XPC_ ZELLIJ";

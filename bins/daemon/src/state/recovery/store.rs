@@ -21,8 +21,9 @@ pub(crate) enum Bucket {
     Evicted,
 }
 
-/// Only a daemon's work outlives its process, so only a daemon saves and loads records. Any host removes
-/// the records of work that it takes over, so that the next daemon does not run that work again.
+/// Only a daemon's work outlives its process, so only a daemon saves and loads records. Any host
+/// removes the records of work that it takes over, so that the next daemon does not run that work
+/// again.
 pub(crate) struct RecoveryStore {
     paths: Paths,
     /// `None` in a host that is not a daemon.
@@ -36,7 +37,8 @@ impl RecoveryStore {
         Self { paths, vault: None, backlog: Backlog::default() }
     }
 
-    /// The daemon's store. The folder must be private, and this process must hold its lock. This blocks.
+    /// The daemon's store. The folder must be private, and this process must hold its lock. This
+    /// blocks.
     pub(crate) fn open(paths: Paths) -> io::Result<Self> {
         let mut store = Self { vault: Some(SecretVault::new()?), ..Self::disabled(paths) };
         store.clear_evicted();

@@ -1,7 +1,7 @@
 //! MCP servers that a client serves itself, through its connection.
 //!
-//! A link is one connection to such a server. The runtime sees a byte stream. What the runtime writes
-//! goes to the client as `mcp.message`, and what the client gives to `mcp.send` comes back.
+//! A link is one connection to such a server. The runtime sees a byte stream. What the runtime
+//! writes goes to the client as `mcp.message`, and what the client gives to `mcp.send` comes back.
 
 use std::collections::HashMap;
 use std::pin::pin;

@@ -48,7 +48,8 @@ impl ProjectRuntime {
         &self.key
     }
 
-    /// What the client's `--set` flags choose. Unlike a config file, they override a stored session.
+    /// What the client's `--set` flags choose. Unlike a config file, they override a stored
+    /// session.
     pub(crate) fn overrides(&self) -> &ModelChoice {
         &self.overrides
     }

@@ -111,7 +111,8 @@ impl LiveSession {
         lock(&self.options).clone()
     }
 
-    /// A spec with this session's runtime, options and client, and without its followers and last run.
+    /// A spec with this session's runtime, options and client, and without its followers and last
+    /// run.
     pub(super) fn spec(&self) -> SessionSpec {
         SessionSpec {
             project: self.project.clone(),
@@ -146,7 +147,8 @@ impl LiveSession {
         let auto = self.handle.set_auto(requested).await?;
         lock(&self.options).auto = Some(auto);
 
-        // The borrow keeps the run from ending, and removing its record, before the record is saved.
+        // The borrow keeps the run from ending, and removing its record, before the record is
+        // saved.
         let runs = self.runs.borrow();
         if runs.active > 0 {
             self.save_record(Bucket::Running, None);
@@ -202,7 +204,8 @@ impl LiveSession {
     }
 
     pub(super) fn mark_run_started(&self) {
-        // The count and the record change together, or one run's end could remove the next's record.
+        // The count and the record change together, or one run's end could remove the next's
+        // record.
         self.runs.send_modify(|runs| {
             runs.active += 1;
             self.save_record(Bucket::Running, None);

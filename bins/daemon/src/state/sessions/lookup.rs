@@ -60,8 +60,9 @@ impl<'a> SessionLookup<'a> {
         Ok((guard, agent))
     }
 
-    /// Returns a session that is in memory, or reopens an evicted session if `should_reopen` accepts its
-    /// record. Returns `None` for any other stored session. The caller holds the session's lock.
+    /// Returns a session that is in memory, or reopens an evicted session if `should_reopen`
+    /// accepts its record. Returns `None` for any other stored session. The caller holds the
+    /// session's lock.
     pub(crate) async fn get_or_reopen(
         self,
         id: &SessionId,

@@ -1,8 +1,8 @@
 //! Opening a session, and deciding whose options it has.
 //!
-//! A run has the environment and the options of the client that began it. A session can be open with
-//! only one client's options, its owner's. Any other client that has opened it keeps a deferred request,
-//! and becomes the owner at its next prompt.
+//! A run has the environment and the options of the client that began it. A session can be open
+//! with only one client's options, its owner's. Any other client that has opened it keeps a
+//! deferred request, and becomes the owner at its next prompt.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -125,8 +125,8 @@ impl<'a> SessionOpener<'a> {
         Ok(session.describe(session.handle().warnings().into()))
     }
 
-    /// Joins an open session without reopening it, if the session is running, or is in use and already
-    /// open as requested.
+    /// Joins an open session without reopening it, if the session is running, or is in use and
+    /// already open as requested.
     fn join_as_it_is(self, session: &LiveSession, request: &OpenRequest) -> Option<Opened> {
         let options = session.options();
         let has_requested_options = satisfies(&options, &request.options);
@@ -147,7 +147,8 @@ impl<'a> SessionOpener<'a> {
         Some(session.describe(warnings))
     }
 
-    /// Opens a copy of `original` with the same owner and options. The caller holds the original's lock.
+    /// Opens a copy of `original` with the same owner and options. The caller holds the original's
+    /// lock.
     pub(crate) async fn fork(self, original: &LiveSession) -> Result<Opened, Fault> {
         let spec = original.spec();
         let copy = self.sessions.insert(original.handle().fork().await?, spec)?;
@@ -198,8 +199,8 @@ impl<'a> SessionOpener<'a> {
         self.sessions.open(spec).await
     }
 
-    /// Opens a session as this client wants it, in place of `current`, which must not be running. The
-    /// caller holds the session's lock.
+    /// Opens a session as this client wants it, in place of `current`, which must not be running.
+    /// The caller holds the session's lock.
     async fn take_ownership(
         self,
         OpenRequest { runtime_key, mut options }: OpenRequest,

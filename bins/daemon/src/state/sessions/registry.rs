@@ -107,8 +107,8 @@ impl SessionRegistry {
         Ok(session)
     }
 
-    /// Starts a run with `start`, and returns a future of its outcome. The run is tracked to its end even
-    /// if that future is dropped. The caller holds the session's lock.
+    /// Starts a run with `start`, and returns a future of its outcome. The run is tracked to its
+    /// end even if that future is dropped. The caller holds the session's lock.
     pub(crate) fn start_run<S, F>(
         self: &Arc<Self>,
         session: Arc<LiveSession>,
@@ -155,14 +155,16 @@ impl SessionRegistry {
         let project = session.project().clone();
         let closing = self.tasks.run("closing a session", async move {
             let report = stopping.await;
-            // The runtime must last until the worktree is synced, even if the client disconnects.
+            // The runtime must last until the worktree is committed, even if the client
+            // disconnects.
             drop(project);
             report
         });
         Ok(closing.await??)
     }
 
-    /// Closes a session for all clients, so that it is not reopened on demand. The caller holds its lock.
+    /// Closes a session for all clients, so that it is not reopened on demand. The caller holds its
+    /// lock.
     pub(crate) async fn stop(&self, id: &SessionId) -> Result<Closed, Fault> {
         if let Some(session) = self.get(id) {
             return self.close(&session).await;
@@ -182,9 +184,9 @@ impl SessionRegistry {
         run_blocking(move || journal::remove(&files)).await
     }
 
-    /// Does `work` while the session is closed, and then reopens the session if it was open. The work
-    /// goes on if the client disconnects, so that files are not left half restored. The caller holds the
-    /// session's lock.
+    /// Does `work` while the session is closed, and then reopens the session if it was open. The
+    /// work goes on if the client disconnects, so that files are not left half restored. The caller
+    /// holds the session's lock.
     pub(crate) async fn run_while_closed<T: Send + 'static>(
         &self,
         id: &SessionId,
@@ -211,7 +213,8 @@ impl SessionRegistry {
         Ok(Some(session))
     }
 
-    /// Closes a session if it has been idle for `idle_time`. A daemon reopens the session on demand.
+    /// Closes a session if it has been idle for `idle_time`. A daemon reopens the session on
+    /// demand.
     pub(crate) async fn evict(
         &self,
         id: &SessionId,
@@ -236,8 +239,8 @@ impl SessionRegistry {
         join_all(idle_ids.iter().map(|id| self.evict(id, idle_time))).await;
     }
 
-    /// Evicts the idle sessions whose clients have disconnected, which unlocks their journals and syncs
-    /// their worktrees.
+    /// Evicts the idle sessions whose clients have disconnected, which unlocks their journals and
+    /// commits their worktrees.
     pub(crate) fn evict_abandoned(self: &Arc<Self>) {
         for session in self.all() {
             self.evict_if_abandoned(&session);

@@ -72,8 +72,8 @@ impl StoredSessions {
     }
 }
 
-/// Whether the session is a sub-agent or a fleet's task. This blocks, but for far less time than reading
-/// a summary, which matters because a fleet leaves thousands of sessions.
+/// Whether the session is a sub-agent or a fleet's task. This blocks, but for far less time than
+/// reading a summary, which matters because a fleet leaves thousands of sessions.
 pub(super) fn is_delegated(files: &SessionFiles) -> bool {
     let Ok(mut records) = Reader::open(files) else { return false };
     matches!(records.next(), Some(Ok(Record { event: Event::Assigned(_), .. })))

@@ -1,4 +1,5 @@
-//! What a client follows. Nothing is queued for the client: each `next` reads on from where the last ended.
+//! What a client follows. Nothing is queued for the client: each `next` reads on from where the
+//! last ended.
 
 mod registry;
 mod session_follower;

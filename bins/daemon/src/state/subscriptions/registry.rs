@@ -47,7 +47,8 @@ enum Source {
 }
 
 impl Subscriptions {
-    /// Returns the subscription's number. `guard` keeps the session in memory until the subscription ends.
+    /// Returns the subscription's number. `guard` keeps the session in memory until the
+    /// subscription ends.
     pub(crate) fn add_session(
         &self,
         follower: SessionFollower,
@@ -110,7 +111,8 @@ impl Subscriptions {
         Ok(number)
     }
 
-    /// `read` returns `None` for a source of the wrong kind, and no updates once the source has ended.
+    /// `read` returns `None` for a source of the wrong kind, and no updates once the source has
+    /// ended.
     async fn next<T>(
         &self,
         number: u64,
@@ -136,7 +138,8 @@ impl Subscriptions {
     }
 }
 
-/// Waits for one update, and adds those that are ready. The batch is empty once the fleet has ended.
+/// Waits for one update, and adds those that are ready. The batch is empty once the fleet has
+/// ended.
 async fn read_fleet_batch(updates: &mut FleetUpdates) -> Vec<FleetUpdate> {
     let Some(first) = updates.next().await else { return Vec::new() };
     let mut batch = vec![first];

@@ -21,7 +21,8 @@ pub(crate) struct SessionFollower {
     began_at: u64,
     /// The `seq` of the last record that the client was given.
     last_seq: u64,
-    /// The number of the live session that `updates` come from, unless the agent is stored or delegated.
+    /// The number of the live session that `updates` come from, unless the agent is stored or
+    /// delegated.
     session_number: Option<u64>,
     /// The folder that the paths in diffs are relative to. `None` if the client wants no diffs.
     diff_root: Option<PathBuf>,
@@ -30,8 +31,9 @@ pub(crate) struct SessionFollower {
 }
 
 impl SessionFollower {
-    /// `session` is set for a session that a client has opened, and `agent` for any live agent. With
-    /// neither, the follower reads the stored journal and ends. The caller holds the session's lock.
+    /// `session` is set for a session that a client has opened, and `agent` for any live agent.
+    /// With neither, the follower reads the stored journal and ends. The caller holds the session's
+    /// lock.
     pub(crate) async fn start(
         sessions: Arc<SessionRegistry>,
         files: SessionFiles,
@@ -71,8 +73,8 @@ impl SessionFollower {
         self.began_at
     }
 
-    /// Waits for one update, and adds those that are ready, up to about `limit`. The batch is empty once
-    /// the session has closed.
+    /// Waits for one update, and adds those that are ready, up to about `limit`. The batch is empty
+    /// once the session has closed.
     pub(super) async fn read_batch(&mut self, limit: usize) -> Result<Vec<Update>, Fault> {
         let mut batch = Vec::new();
         while batch.is_empty() {
@@ -92,8 +94,8 @@ impl SessionFollower {
         Ok(batch)
     }
 
-    /// A rewind or a change of owner closes and reopens a session under one hold of its lock. Returns
-    /// whether that has happened, and the reopened session is being followed.
+    /// A rewind or a change of owner closes and reopens a session under one hold of its lock.
+    /// Returns whether that has happened, and the reopened session is being followed.
     async fn resubscribe(&mut self) -> bool {
         let _guard = self.sessions.lock(self.files.id()).await;
         let Some(session) = self.sessions.get(self.files.id()) else { return false };
