@@ -12,7 +12,7 @@ const FLAGS: [&str; 2] = ["--auto=medium", "--tool-mode=both"];
 fn exec_outlives_its_terminal_and_is_attached_to_again() {
     let world = world();
     let daemon = world.daemon();
-    let turns = [execute(HOLDS), Turn::text("The answer.")];
+    let turns = [execute(WAIT_FOR_GO), Turn::text("The answer.")];
     let first = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), turns);
     world.await_line("began");
     kill_process(Pid::from_child(&first.child), Signal::HUP).unwrap();
@@ -24,7 +24,7 @@ fn exec_outlives_its_terminal_and_is_attached_to_again() {
     second.await_stderr(&format!("session {id}"));
     world.write("go", "");
     assert_eq!(second.wait().expect(0).stdout, "The answer.\n");
-    // It has let go of the session, so any process can have it.
+    // The daemon has evicted the session, so any process can open it.
     daemon.await_status("sessions", 0);
     world.exec(&[&FLAGS[..], &["-c", "more"]].concat(), [done()]).expect(0);
 }
@@ -33,7 +33,7 @@ fn exec_outlives_its_terminal_and_is_attached_to_again() {
 fn ctrl_c_interrupts_the_run_in_the_daemon() {
     let world = world();
     let daemon = world.daemon();
-    let exec = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), [execute(HOLDS)]);
+    let exec = world.start(&[&FLAGS[..], &["--daemon", "go"]].concat(), [execute(WAIT_FOR_GO)]);
     let command = world.await_line("began");
     assert_has!(exec.interrupt().expect(130).stderr, "--daemon -s ");
     assert_ends(&command);
@@ -52,7 +52,8 @@ fn a_result_from_the_daemon_is_the_same_and_names_its_branch() {
     });
     // Where git's status comes in depends on how long it takes.
     let kinds = |lines: &[Value]| {
-        Vec::from_iter(lines.iter().map(|it| it["type"].clone()).filter(|it| it != "note"))
+        let kinds = lines.iter().map(|line| line["type"].clone());
+        Vec::from_iter(kinds.filter(|kind| kind != "note"))
     };
     assert_eq!(kinds(&here), kinds(&there));
     let branch = there.last().unwrap()["branch"].as_str().unwrap();
@@ -78,11 +79,15 @@ fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
 
     let mut second = ui(&["-c"]);
     second.shows("› go").shows("touch made").shows("Yes").send("\r");
-    second.until("the end", |it| it.contains("Made it.") && !it.contains("esc interrupts"));
+    second.until("the end", |screen| {
+        screen.contains("Made it.") && !screen.contains("esc interrupts")
+    });
     assert!(world.path("made").exists());
-    ask(&mut daemon.peer(), &json!(world.session_id()), "from elsewhere");
+    run_prompt(&mut daemon.peer(), &json!(world.session_id()), "from elsewhere");
     second.shows("› from elsewhere");
-    second.until("its end", |it| it.contains("For the other.") && !it.contains("esc interrupts"));
+    second.until("its end", |screen| {
+        screen.contains("For the other.") && !screen.contains("esc interrupts")
+    });
     assert_eq!(second.send("\x04").exit_code(), Some(0));
     assert_has!(second.text(), "troupe --daemon -s ");
     assert_eq!(daemon.status()["sessions"], 0);
@@ -92,7 +97,7 @@ fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
 fn top_shows_every_session_and_fleet_and_stops_either() {
     let world = world();
     let daemon = world.daemon();
-    world.server.follow(|_| execute(HOLDS));
+    world.server.follow(|_| execute(WAIT_FOR_GO));
     world.exec(&[&FLAGS[..], &["--detach", "a lone task"]].concat(), []).expect(0);
     world.write(
         "fleet.toml",
@@ -130,7 +135,7 @@ fn a_detached_run_commits_its_worktree_at_its_end_and_its_result_can_be_collecte
 fn the_terminal_ui_ends_with_its_daemon_and_loses_no_draft() {
     let world = world();
     let daemon = world.daemon();
-    world.server.will([execute(HOLDS)]);
+    world.server.will([execute(WAIT_FOR_GO)]);
     let flags = [&FLAGS[..], &["--daemon", "-m", Api::Messages.model(), "go"]].concat();
     let mut ui = Pty::start(world.troupe(&flags), 100, 30);
     world.await_line("began");

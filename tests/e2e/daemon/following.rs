@@ -9,16 +9,17 @@ fn journal(world: &World) -> Vec<Value> {
     let text = std::fs::read_to_string(world.journal()).unwrap();
     text.lines()
         .map(|line| line.parse::<Value>().unwrap())
-        .filter(|it| it["seq"].is_u64())
+        .filter(|record| record["seq"].is_u64())
         .collect()
 }
 
 #[test]
 fn a_client_that_vanishes_mid_run_comes_back_to_every_record_once() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
-    world.server.will([execute(HOLDS), create("a.txt", "a"), Turn::text("All done.")]);
-    let (mut watcher, own) = (daemon.peer(), peer.subscribe(&session, json!("start")));
+    let (daemon, mut peer, session) = start_with_session(&world);
+    world.server.will([execute(WAIT_FOR_GO), create("a.txt", "a"), Turn::text("All done.")]);
+    let mut watcher = daemon.peer();
+    let own = peer.subscribe(&session, json!("start"));
     let watched = watcher.subscribe(&session, json!("start"));
     peer.prompt(&session, "go");
     let mut records = peer.records_until(&own, "tool_call");
@@ -29,7 +30,7 @@ fn a_client_that_vanishes_mid_run_comes_back_to_every_record_once() {
     world.write("go", "");
 
     let mut peer = daemon.peer();
-    assert_eq!(peer.call("session.wait", of(&session))["answer"], "All done.");
+    assert_eq!(peer.call("session.wait", session_params(&session))["answer"], "All done.");
     let rest = peer.subscribe(&session, json!({"after": records.last().unwrap()["seq"]}));
     records.extend(peer.records_until(&rest, "run_ended"));
     assert_eq!(records, journal(&world));
@@ -39,14 +40,15 @@ fn a_client_that_vanishes_mid_run_comes_back_to_every_record_once() {
 #[test]
 fn a_client_that_reads_nothing_holds_up_nobody_and_misses_nothing() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
+    let (daemon, mut peer, session) = start_with_session(&world);
     world.write("big", "a line of some length\n".repeat(100));
     let script = "for (let n = 0; n < 1500; n++) await tools.Read({file_path: 'big'})";
     world.server.will([Turn::script(script), done()]);
     let [mut slow, mut deaf] = [(); 2].map(|()| daemon.peer());
-    let [behind, ignored] = [&mut slow, &mut deaf].map(|it| it.subscribe(&session, json!("start")));
+    let [behind, ignored] =
+        [&mut slow, &mut deaf].map(|peer| peer.subscribe(&session, json!("start")));
     (0..500).for_each(|_| _ = deaf.send("session.next", json!({"subscription": ignored})));
-    assert_eq!(ask(&mut peer, &session, "go"), "done");
+    assert_eq!(run_prompt(&mut peer, &session, "go"), "done");
     let records = slow.records_until(&behind, "run_ended");
     assert!(records.len() > 3000 && records == journal(&world));
     world.run(&["daemon", "stop"]).expect(0);
@@ -60,14 +62,15 @@ fn any_client_answers_an_approval_and_a_follower_gets_the_diff() {
     let options = json!({"model": Api::Messages.model(), "tool_mode": "both", "approvals": true});
     let session = peer.open(options);
     world.server.will([create("a.txt", "new\n"), done()]);
-    let (watched, run) = (other.subscribe(&session, json!("now")), peer.prompt(&session, "go"));
+    let watched = other.subscribe(&session, json!("now"));
+    let run = peer.prompt(&session, "go");
     let asked = other.records_until(&watched, "approval_asked").pop().unwrap();
     let approve = json!({"session_id": session, "approval": asked["seq"], "decision": "allow"});
     other.call("session.approve", approve.clone());
     assert_eq!(peer.result(run)["files_changed"], json!([world.path("a.txt")]));
     assert_has!(peer.fault("session.approve", approve), "not_found");
 
-    peer.call("session.stop", of(&session));
+    peer.call("session.stop", session_params(&session));
     let stored = json!({"session_id": session, "cursor": "start", "diffs": true});
     let next = json!({"subscription": peer.call("session.subscribe", stored)["subscription"]});
     assert_has!(peer.call("session.next", next.clone()), r"+++ a.txt\n@@ -0,0 +1 @@\n+new");
@@ -77,16 +80,16 @@ fn any_client_answers_an_approval_and_a_follower_gets_the_diff() {
 #[test]
 fn a_follower_stays_through_a_rewind() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
+    let (daemon, mut peer, session) = start_with_session(&world);
     world.server.will([create("a.txt", "a"), done(), Turn::text("Again.")]);
     let mut watcher = daemon.peer();
     let watched = watcher.subscribe(&session, json!("start"));
-    ask(&mut peer, &session, "first");
+    run_prompt(&mut peer, &session, "first");
     let mut records = watcher.records_until(&watched, "run_ended");
     world.server.allow_rewrite();
-    // Neither waits for the other, and they take effect in order.
+    // The prompt is sent before the rewind is answered, and the two take effect in order.
     let rewind = peer.send("session.rewind", json!({"session_id": session, "restore": "files"}));
-    assert_eq!(ask(&mut peer, &session, "second"), "Again.");
+    assert_eq!(run_prompt(&mut peer, &session, "second"), "Again.");
     assert!(peer.result(rewind)["prompt"] == "first" && !world.path("a.txt").exists());
     records.extend(watcher.records_until(&watched, "run_ended"));
     assert_eq!(records, journal(&world));
@@ -95,9 +98,9 @@ fn a_follower_stays_through_a_rewind() {
 #[test]
 fn a_sub_agent_is_followed_steered_and_stopped_by_its_id() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let script = "text(await tools.Task({prompt: 'child'}).catch(error => 'lost'))";
-    crate::orchestrate(&world, script, |_| execute(HOLDS));
+    crate::orchestrate(&world, script, |_| execute(WAIT_FOR_GO));
     let run = peer.prompt(&session, "top");
     world.await_line("began");
     let child =
@@ -105,7 +108,7 @@ fn a_sub_agent_is_followed_steered_and_stopped_by_its_id() {
     let watched = peer.subscribe(&child, json!("now"));
     peer.call("session.steer", json!({"session_id": child, "prompt": {"text": "turn left"}}));
     assert_has!(json!(peer.records_until(&watched, "prompt")), "turn left");
-    peer.call("session.interrupt", of(&child));
+    peer.call("session.interrupt", session_params(&child));
     assert_eq!(peer.result(run)["answer"], "lost");
-    assert_has!(peer.fault("session.status", of(&child)), "not_open");
+    assert_has!(peer.fault("session.status", session_params(&child)), "not_open");
 }

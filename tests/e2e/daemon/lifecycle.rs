@@ -10,7 +10,7 @@ use super::*;
 use crate::{done, execute, world};
 
 #[test]
-fn it_starts_once_tells_how_it_stands_and_stops() {
+fn the_daemon_starts_once_reports_its_status_and_stops() {
     let world = world();
     let daemon = world.daemon();
     assert_has!(world.run(&["daemon", "status"]).expect(3).stdout, "No daemon is running");
@@ -18,8 +18,9 @@ fn it_starts_once_tells_how_it_stands_and_stops() {
     let starts = [(); 4].map(|()| Running::start(&mut world.troupe(&["daemon", "start"])));
     let said = starts.map(|start| start.wait().expect(0).stdout);
     let status = world.run(&["daemon", "status", "-o", "json"]).expect(0).json();
-    said.iter()
-        .for_each(|it| assert_has!(it, &format!("process {} ", status["pid"]), "127.0.0.1:"));
+    said.iter().for_each(|stdout| {
+        assert_has!(stdout, &format!("process {} ", status["pid"]), "127.0.0.1:")
+    });
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(&daemon.socket), mode(daemon.socket.parent().unwrap())], [0o600, 0o700]);
     assert_has!(
@@ -107,9 +108,11 @@ fn a_daemon_of_another_release_is_pointed_out() {
 }
 
 #[test]
-fn what_keeps_it_from_starting_is_named() {
-    let (world, taken) = (world(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let (_daemon, address) = (world.daemon(), taken.local_addr().unwrap().to_string());
+fn what_keeps_the_daemon_from_starting_is_named() {
+    let world = world();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let _daemon = world.daemon();
+    let address = taken.local_addr().unwrap().to_string();
     let start = world.run(&["daemon", "start", "--listen", &address]).expect(1);
     assert_has!(start.stderr, &format!("cannot listen on {address}"), "in use");
     let mut deep = world.troupe(&["daemon", "start"]);
@@ -137,7 +140,7 @@ fn an_agents_confined_command_cannot_use_the_daemon() {
 }
 
 #[test]
-fn it_keeps_neither_its_starters_descriptors_nor_a_lax_umask() {
+fn the_daemon_keeps_neither_its_starters_descriptors_nor_a_lax_umask() {
     let world = world();
     let _daemon = world.daemon();
     let start =

@@ -14,29 +14,30 @@ use serde_json::{Value, json};
 use troupe_testkit::{Api, Daemon, Peer, World};
 
 /// The options of a session that may run commands.
-fn terms() -> Value {
+fn session_options() -> Value {
     json!({"model": Api::Messages.model(), "tool_mode": "both", "auto": "medium"})
 }
 
-fn of(session: &Value) -> Value {
+/// The params of a method that only names a session.
+fn session_params(session: &Value) -> Value {
     json!({"session_id": session})
 }
 
-/// A daemon, a client of it, and that one's new session.
-fn scene(world: &World) -> (Daemon, Peer, Value) {
+/// Starts a daemon, connects a client, and opens a session.
+fn start_with_session(world: &World) -> (Daemon, Peer, Value) {
     let daemon = world.start_daemon(&[]);
     let mut peer = daemon.peer();
-    let session = peer.open(terms());
+    let session = peer.open(session_options());
     (daemon, peer, session)
 }
 
-/// Runs a prompt, and gives the answer.
+/// Runs a prompt, and returns the answer.
 #[track_caller]
-fn ask(peer: &mut Peer, session: &Value, text: &str) -> Value {
+fn run_prompt(peer: &mut Peer, session: &Value, text: &str) -> Value {
     let run = peer.prompt(session, text);
     peer.result(run)["answer"].take()
 }
 
-/// A command that says so in the file `began`, and ends once there is one called `go`.
-const HOLDS: &str =
+/// A command that writes its process id to the file `began`, and ends once the file `go` exists.
+const WAIT_FOR_GO: &str =
     "echo $$ $(readlink /proc/self/ns/pid) >> began; until [ -e go ]; do sleep 0.01; done";

@@ -45,7 +45,7 @@ fn its_keys_are_hidden_from_the_start_and_no_client_changes_its_environment() {
     world.server.will([done()]);
     let mut peer = daemon.stranger();
     peer.call("hello", json!({"protocol": 1, "context": {"cwd": world.project}}));
-    let session = peer.open(super::terms());
-    assert_eq!(super::ask(&mut peer, &session, "go"), "done");
+    let session = peer.open(super::session_options());
+    assert_eq!(super::run_prompt(&mut peer, &session, "go"), "done");
     assert_eq!(world.server.last().headers["x-api-key"], "the-daemons-own-key");
 }

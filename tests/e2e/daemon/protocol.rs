@@ -8,7 +8,7 @@ use crate::world;
 #[test]
 fn a_bad_message_is_named_and_the_connection_goes_on() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
+    let (daemon, mut peer, session) = start_with_session(&world);
     for (line, code, words) in [
         ("{\"id\": 1,", -32700, "not JSON"),
         ("[]", -32600, "not a batch"),
@@ -27,7 +27,7 @@ fn a_bad_message_is_named_and_the_connection_goes_on() {
     assert_has!(peer.fault("session.open", json!({"option": {}})), "unknown field `option`");
     assert_has!(peer.fault("hello", json!({"protocol": 1})), "one `hello`");
     for id in ["../../x", "", &session.as_str().unwrap()[..5]] {
-        assert_has!(peer.fault("session.remove", of(&json!(id))), "not_found");
+        assert_has!(peer.fault("session.remove", session_params(&json!(id))), "not_found");
     }
     assert_has!(peer.fault("fleet.status", json!({"fleet_id": "../x"})), "../x");
     let prompt = json!({"text": "a", "attachments": [{"image": "aGk="}]});
@@ -46,7 +46,7 @@ fn a_bad_message_is_named_and_the_connection_goes_on() {
 fn an_oversized_message_is_refused_before_its_end() {
     let world = world();
     // An idle session would leave memory with the client that opened it.
-    let (daemon, _owner, _) = scene(&world);
+    let (daemon, _owner, _) = start_with_session(&world);
     let mut peer = daemon.peer();
     let text = "x".repeat((16 << 20) - 200);
     assert_eq!(peer.call("text.mask", json!({"text": text})), text);
@@ -59,7 +59,7 @@ fn an_oversized_message_is_refused_before_its_end() {
 #[test]
 fn a_flood_is_refused_and_harms_no_other_client() {
     let world = world();
-    let (daemon, mut peer, _) = scene(&world);
+    let (daemon, mut peer, _) = start_with_session(&world);
     let request = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"x\"}\n".repeat(100);
     let refusal = troupe_testkit::eventually("a refusal", || {
         peer.write(&request);
@@ -67,13 +67,13 @@ fn a_flood_is_refused_and_harms_no_other_client() {
         errors.into_iter().find(|error| error["data"]["kind"] == "too_many")
     });
     assert_has!(refusal, "2000 requests a second");
-    daemon.peer().open(terms());
+    daemon.peer().open(session_options());
 }
 
 #[test]
 fn only_so_many_requests_may_be_under_way() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let next = json!({"subscription": peer.subscribe(&session, json!("now"))});
     (0..4096).for_each(|_| _ = peer.send("session.next", next.clone()));
     assert_has!(peer.fault("daemon.status", json!({})), "too_many", "4096 requests under way");
@@ -82,7 +82,7 @@ fn only_so_many_requests_may_be_under_way() {
 #[test]
 fn the_schema_that_the_binary_prints_fits_what_it_sends() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let schema = world.run(&["daemon", "schema"]).expect(0).json();
     world.server.will([crate::create("a.txt", "a"), crate::execute("true"), crate::done()]);
     let subscribe = json!({"session_id": session, "cursor": "start", "diffs": true, "view": true});
@@ -90,7 +90,7 @@ fn the_schema_that_the_binary_prints_fits_what_it_sends() {
         ("session.prompt", json!({"session_id": session, "prompt": {"text": "go"}})),
         ("session.subscribe", subscribe),
         ("session.next", json!({"subscription": 1})),
-        ("session.status", of(&session)),
+        ("session.status", session_params(&session)),
         ("session.list", json!({})),
         ("daemon.inspect", json!({})),
         ("models.list", json!({})),

@@ -38,7 +38,9 @@ fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     let kept = world.sh("cat ~/.troupe/daemon/running/*");
     assert_has!(kept, "staging");
     assert!(
-        !["green", "round", "dummy-", "hunter2", "swordfish"].iter().any(|it| kept.contains(it)),
+        !["green", "round", "dummy-", "hunter2", "swordfish"]
+            .iter()
+            .any(|value| kept.contains(value)),
         "{kept}"
     );
 
@@ -49,7 +51,7 @@ fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     Running::start(start.envs([("COLOUR", "red"), ("SHAPE", "round")]).envs(secrets))
         .wait()
         .expect(0);
-    let ran = daemon.peer().call("session.wait", of(&json!(world.session_id())));
+    let ran = daemon.peer().call("session.wait", session_params(&json!(world.session_id())));
     assert_eq!([&ran["answer"], &json!(world.read("log"))], ["done", "once\n"]);
     assert_eq!(world.read("seen"), "staging round hunter2 postgres://me:swordfish@db/x\n");
     assert_eq!(world.sh("ls ~/.troupe/daemon/running"), "");
@@ -65,7 +67,7 @@ fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
     let mut start = world.troupe(&["daemon", "start"]);
     let start = Running::start(start.env("ANTHROPIC_API_KEY", "another-projects-key")).wait();
     assert_has!(start.expect(0).stdout, "Not taken up: session", "ANTHROPIC_API_KEY");
-    assert_eq!(daemon.peer().call("session.wait", of(&session))["answer"], "done");
+    assert_eq!(daemon.peer().call("session.wait", session_params(&session))["answer"], "done");
     assert_eq!(world.server.last().headers["x-api-key"], "dummy-ANTHROPIC-key");
     assert_eq!(daemon.status()["waiting"], json!([]));
 }
@@ -117,12 +119,12 @@ fn what_was_interrupted_lowered_or_given_up_stays_so() {
     let [interrupted, lowered] = [(); 2].map(|()| detach(&world, []));
     await_requests(&world, 2);
     let mut peer = daemon.peer();
-    peer.call("session.interrupt", of(&interrupted));
-    peer.call("session.wait", of(&interrupted));
+    peer.call("session.interrupt", session_params(&interrupted));
+    peer.call("session.wait", session_params(&interrupted));
     peer.call("session.set_auto", json!({"session_id": lowered, "auto": "read-only"}));
     daemon.signal(Signal::KILL);
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 session in memory, 1 running");
-    assert_eq!(daemon.peer().call("session.status", of(&lowered))["auto"], "read-only");
+    assert_eq!(daemon.peer().call("session.status", session_params(&lowered))["auto"], "read-only");
     daemon.signal(Signal::KILL);
     assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "take nothing up");
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 running");
@@ -151,24 +153,25 @@ fn a_fleet_goes_on_after_a_kill_and_after_a_stop_and_no_finished_task_runs_again
 }
 
 #[test]
-fn a_note_in_the_first_format_is_taken_up() {
+fn a_recovery_record_in_the_first_format_is_resumed() {
     let world = world();
     let daemon = world.daemon();
     world.write("model.toml", "[[turn]]\ntext = 'first'");
     let run = world.start(&["go"], [stalls()]);
     await_requests(&world, 1);
     drop(run);
-    let (id, project) = (world.session_id(), &world.project);
-    let note = json!({
+    let id = world.session_id();
+    let project = &world.project;
+    let record = json!({
         "format": 1, "work": {"session": id}, "salt": "1", "patron": 0,
         "terms": {"resume": {"id": id}, "cwd": project, "model": "scripted/model.toml", "auto": "low"},
         "folder": project, "cwd": project, "trust": false, "mcp_config": [], "settings": [],
         "env": {"A": "b", "GONE": {"blake3": "00", "needed": false}}, "servers": {},
     });
-    world.write(&format!("../home/.troupe/daemon/running/session-{id}.json"), note.to_string());
+    world.write(&format!("../home/.troupe/daemon/running/session-{id}.json"), record.to_string());
     world.write("../home/.troupe/daemon/running/damaged.json", "{");
     world.run(&["daemon", "start"]).expect(0);
-    assert_eq!(daemon.peer().call("session.wait", of(&json!(id)))["answer"], "first");
+    assert_eq!(daemon.peer().call("session.wait", session_params(&json!(id)))["answer"], "first");
     assert_has!(world.read("../home/.troupe/daemon/log"), "without GONE", "damaged.json");
 }
 
@@ -185,7 +188,7 @@ fn a_stop_keeps_scripts_sub_agents_and_what_is_left_of_a_budget() {
     world.run(&["daemon", "start"]).expect(0);
     let mut peer = daemon.peer();
     let top = peer.call("session.list", json!({}))[0]["session_id"].take();
-    let ran = peer.call("session.wait", of(&top));
+    let ran = peer.call("session.wait", session_params(&top));
     assert_has!(ran["answer"], "the child's answer");
     assert_eq!([&ran["tally"]["turns"], &ran["tally"]["agent_turns"]], [2, 1]);
 }
@@ -196,9 +199,10 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     let daemon = world.start_daemon(&[]);
     let mut peer = daemon.peer();
     let session = peer.open(json!({"model": Api::Messages.model(), "approvals": true}));
-    world
-        .server
-        .will([Turn::script(&format!("await tools.Execute({{command: {HOLDS:?}}})")), done()]);
+    world.server.will([
+        Turn::script(&format!("await tools.Execute({{command: {WAIT_FOR_GO:?}}})")),
+        done(),
+    ]);
     let watched = peer.subscribe(&session, json!("now"));
     peer.prompt(&session, "go");
     let first = peer.records_until(&watched, "approval_asked").pop().unwrap();
@@ -208,7 +212,11 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     let mut peer = daemon.peer();
     let watched = peer.subscribe(&session, json!({"after": first["seq"]}));
     let mut records = peer.records_until(&watched, "approval_asked");
-    assert!(records.iter().any(|it| it["approval"] == first["seq"] && it["allowed"] == false));
+    assert!(
+        records
+            .iter()
+            .any(|record| record["approval"] == first["seq"] && record["allowed"] == false)
+    );
     let again = records.pop().unwrap()["seq"].take();
     peer.call(
         "session.approve",
@@ -218,7 +226,7 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     daemon.signal(Signal::KILL);
 
     world.run(&["daemon", "start"]).expect(0);
-    daemon.peer().call("session.wait", of(&session));
+    daemon.peer().call("session.wait", session_params(&session));
     assert_has!(world.server.last().results()[0], "outcome unknown");
     assert_eq!(world.read("began").lines().count(), 1);
 }

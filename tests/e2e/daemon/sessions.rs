@@ -10,10 +10,10 @@ fn an_idle_session_leaves_memory_and_comes_back_as_it_was_for_any_client() {
     let world = world();
     let daemon = world.start_daemon(&["--idle", "50ms"]);
     let mut peer = daemon.peer();
-    let [session, followed] = [(); 2].map(|()| peer.open(terms()));
+    let [session, followed] = [(); 2].map(|()| peer.open(session_options()));
     let subscription = peer.subscribe(&followed, json!("now"));
     world.server.will([done(), execute("touch ~/outside; echo made"), done()]);
-    ask(&mut peer, &session, "first");
+    run_prompt(&mut peer, &session, "first");
     peer.call("session.set_auto", json!({"session_id": session, "auto": "high"}));
     daemon.await_status("sessions", 1);
     assert_eq!(peer.call("daemon.inspect", json!({}))["sessions"][0]["session_id"], followed);
@@ -23,19 +23,27 @@ fn an_idle_session_leaves_memory_and_comes_back_as_it_was_for_any_client() {
 
     let mut keyless = daemon.stranger();
     keyless.call("hello", json!({"protocol": 1, "context": {"cwd": "/", "env": {}}}));
-    assert_eq!(ask(&mut keyless, &session, "second"), "done");
+    assert_eq!(run_prompt(&mut keyless, &session, "second"), "done");
     assert!(world.home.join("outside").exists());
-    assert_eq!(keyless.call("session.status", of(&followed))["cwd"], json!(world.project));
-    keyless.call("session.stop", of(&session));
-    assert_has!(keyless.fault("session.status", of(&session)), "not_open", "session.open");
+    assert_eq!(
+        keyless.call("session.status", session_params(&followed))["cwd"],
+        json!(world.project)
+    );
+    keyless.call("session.stop", session_params(&session));
+    assert_has!(
+        keyless.fault("session.status", session_params(&session)),
+        "not_open",
+        "session.open"
+    );
 }
 
 #[test]
 fn a_running_session_is_joined_as_it_is() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
-    world.server.will([execute(HOLDS), done()]);
-    let (mut other, run) = (daemon.peer(), peer.prompt(&session, "go"));
+    let (daemon, mut peer, session) = start_with_session(&world);
+    world.server.will([execute(WAIT_FOR_GO), done()]);
+    let mut other = daemon.peer();
+    let run = peer.prompt(&session, "go");
     world.await_line("began");
     let again = |auto: Value| json!({"options": {"resume": {"id": session}, "auto": auto}});
     assert_eq!(other.call("session.open", again(json!(null)))["warnings"], json!([]));
@@ -44,21 +52,21 @@ fn a_running_session_is_joined_as_it_is() {
     assert_has!(opened["warnings"], "keeps its own terms");
     let second = json!({"session_id": session, "prompt": {"text": "too"}});
     assert_has!(other.fault("session.prompt", second), "busy");
-    assert_has!(other.fault("session.remove", of(&session)), "busy");
-    assert_eq!(other.call("session.release", of(&session)), json!(null));
-    let wait = other.send("session.wait", of(&session));
+    assert_has!(other.fault("session.remove", session_params(&session)), "busy");
+    assert_eq!(other.call("session.release", session_params(&session)), json!(null));
+    let wait = other.send("session.wait", session_params(&session));
     world.write("go", "");
     assert_eq!(other.result(wait), peer.result(run));
 
     world.server.will([done()]);
-    ask(&mut other, &session, "now mine");
+    run_prompt(&mut other, &session, "now mine");
     assert_eq!(world.events("run_started")[1]["auto"], "low");
 }
 
 #[test]
-fn each_run_has_the_terms_and_the_environment_of_whoever_began_it() {
+fn each_run_has_the_options_and_the_environment_of_the_client_that_began_it() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let watched = peer.subscribe(&session, json!("now"));
     world.server.follow(|request| match request.turn() % 2 {
         1 => execute("echo who=${WHO:-peer}"),
@@ -69,16 +77,19 @@ fn each_run_has_the_terms_and_the_environment_of_whoever_began_it() {
         troupe_testkit::Running::start(exec.args(flags).env("WHO", "exec")).wait().expect(0).stdout
     };
     assert_has!(exec(&["--auto=high"]), "who=exec");
-    assert_has!(ask(&mut peer, &session, "go"), "who=peer");
-    assert_eq!(peer.call("session.status", of(&session))["auto"], "medium");
+    assert_has!(run_prompt(&mut peer, &session, "go"), "who=peer");
+    assert_eq!(peer.call("session.status", session_params(&session))["auto"], "medium");
     assert_has!(exec(&["--set", "permissions.deny=['Execute']"]), "Refused");
-    // Its status has shown it the lower level, so that stays, and the rule is now the session's.
-    assert_has!(ask(&mut peer, &session, "go"), "Refused");
+    // The peer's status has shown the lower level, so that level stays, and the session keeps the rule.
+    assert_has!(run_prompt(&mut peer, &session, "go"), "Refused");
     let mut levels = Vec::new();
     while levels.len() < 4 {
         let records = peer.records_until(&watched, "run_started").into_iter();
-        levels
-            .extend(records.filter(|it| it["type"] == "run_started").map(|it| it["auto"].clone()));
+        levels.extend(
+            records
+                .filter(|record| record["type"] == "run_started")
+                .map(|record| record["auto"].clone()),
+        );
     }
     assert_eq!(levels, ["high", "medium", "read-only", "read-only"]);
 }
@@ -86,22 +97,22 @@ fn each_run_has_the_terms_and_the_environment_of_whoever_began_it() {
 #[test]
 fn an_opening_that_fails_leaves_the_open_session_as_it_was() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let bad = json!({"options": {"resume": {"id": session}, "model": "scripted/none.toml"}});
     assert_has!(peer.fault("session.open", bad), "none.toml");
     world.server.will([Turn::text("Still here.")]);
-    assert_eq!(ask(&mut peer, &session, "go"), "Still here.");
+    assert_eq!(run_prompt(&mut peer, &session, "go"), "Still here.");
 }
 
 #[test]
 fn an_interrupt_that_follows_a_prompt_at_once_stops_that_run() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
-    world.server.follow(|_| execute(HOLDS));
+    let (_daemon, mut peer, session) = start_with_session(&world);
+    world.server.follow(|_| execute(WAIT_FOR_GO));
     for _ in 0..10 {
-        peer.send("session.release", of(&session));
+        peer.send("session.release", session_params(&session));
         let run = peer.prompt(&session, "go");
-        peer.send("session.interrupt", of(&session));
+        peer.send("session.interrupt", session_params(&session));
         assert_eq!(peer.result(run)["outcome"]["reason"], "interrupted");
     }
 }
@@ -111,7 +122,7 @@ fn a_fleet_of_given_tasks_goes_on_without_its_client() {
     let world = world();
     let daemon = world.start_daemon(&[]);
     world.server.follow(|request| match (&request.prompt()[..1], request.turn()) {
-        ("a", 1) => execute(HOLDS),
+        ("a", 1) => execute(WAIT_FOR_GO),
         _ => Turn::text(r#"{"n": 1}"#),
     });
     let tasks = json!([
@@ -140,7 +151,7 @@ fn a_fleet_of_given_tasks_goes_on_without_its_client() {
 fn a_client_that_stays_gets_the_users_new_config_and_trust() {
     let world = world();
     world.write(".troupe/config.toml", "auto = 'medium'");
-    let (_daemon, mut peer, _) = scene(&world);
+    let (_daemon, mut peer, _) = start_with_session(&world);
     let options = json!({"options": {"model": Api::Messages.model()}});
     let mut auto = || peer.call("session.open", options.clone())["auto"].take();
     assert_eq!(auto(), "read-only");
@@ -154,13 +165,15 @@ fn a_client_that_stays_gets_the_users_new_config_and_trust() {
 
 #[test]
 fn all_clients_share_a_providers_gate() {
-    let (world, crowd) = (world(), troupe_testkit::Crowd::default());
+    let world = world();
+    let crowd = troupe_testkit::Crowd::default();
     world.configure("providers.anthropic.concurrency = 2");
-    let (daemon, inside) = (world.start_daemon(&[]), crowd.clone());
+    let daemon = world.start_daemon(&[]);
+    let inside = crowd.clone();
     world.server.follow(move |_| Turn::text(&inside.linger(100).to_string()));
     let runs = [(); 8].map(|()| {
         let mut peer = daemon.peer();
-        let session = peer.open(terms());
+        let session = peer.open(session_options());
         (peer.prompt(&session, "go"), peer)
     });
     runs.into_iter().for_each(|(run, mut peer)| drop(peer.result(run)));
@@ -172,10 +185,10 @@ fn an_open_sessions_changes_are_shown_undone_and_put_back() {
     let world = world();
     let daemon = world.start_daemon(&[]);
     let mut peer = daemon.peer();
-    let session = peer.open(terms());
+    let session = peer.open(session_options());
     peer.call("session.set_auto", json!({"session_id": session, "auto": "medium"}));
     world.server.will([execute("echo made > file"), done()]);
-    ask(&mut peer, &session, "go");
+    run_prompt(&mut peer, &session, "go");
     assert_has!(peer.call("session.diff", json!({"session_id": session})).to_string(), "+made");
     let rewound = peer.call("session.rewind", json!({"session_id": session, "restore": "files"}));
     assert_eq!(
@@ -185,4 +198,20 @@ fn an_open_sessions_changes_are_shown_undone_and_put_back() {
     peer.call("session.undo_rewind", json!({"session_id": session}));
     assert_eq!(world.read("file"), "made\n");
     assert_eq!(peer.call("daemon.gc", json!({"older_than_ms": 0}))["removed"], json!([]));
+}
+
+#[test]
+fn a_rewind_that_is_a_clients_first_request_is_not_overtaken_by_its_next() {
+    let world = world();
+    let (daemon, mut peer, session) = start_with_session(&world);
+    world.server.will([done()]);
+    run_prompt(&mut peer, &session, "first");
+    world.server.allow_rewrite();
+    world.server.will([Turn::text("Again.")]);
+
+    // This client has no runtime yet, so the rewind has to wait for one to start.
+    let mut other = daemon.peer();
+    let rewind = other.send("session.rewind", json!({"session_id": session, "restore": "nothing"}));
+    assert_eq!(run_prompt(&mut other, &session, "second"), "Again.");
+    assert_eq!(other.result(rewind)["prompt"], "first");
 }

@@ -36,11 +36,11 @@ fn first_change<'a>(records: &'a [Value], kind: &str) -> &'a Value {
 #[test]
 fn only_a_subscription_that_asks_gets_changes_and_its_records_are_otherwise_the_same() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     world.server.will([execute("exit 3"), done()]);
     let plain = peer.subscribe(&session, json!("start"));
     let viewed = subscribe_with_view(&mut peer, &session, json!("start"));
-    ask(&mut peer, &session, "go");
+    run_prompt(&mut peer, &session, "go");
 
     let mut records = peer.records_until(&viewed, "run_ended");
     let started = &first_change(&records, "call_started")["call"];
@@ -85,20 +85,20 @@ fn a_client_that_connects_while_a_call_waits_for_approval_sees_both_end() {
 #[test]
 fn a_stored_session_has_the_same_changes_from_every_cursor_as_it_had_live() {
     let world = world();
-    let (_daemon, mut peer, session) = scene(&world);
+    let (_daemon, mut peer, session) = start_with_session(&world);
     let script = "await tools.Execute({command: 'true'}); await tools.Execute({command: 'true'})";
     world.server.will([Turn::script(script), done(), create("a.txt", "a"), done()]);
     let live = subscribe_with_view(&mut peer, &session, json!("start"));
-    ask(&mut peer, &session, "first");
+    run_prompt(&mut peer, &session, "first");
     let mut records = peer.records_until(&live, "run_ended");
 
     // A rewind closes and reopens the session under the subscription.
     world.server.allow_rewrite();
     peer.call("session.rewind", json!({"session_id": session, "restore": "files"}));
-    ask(&mut peer, &session, "second");
+    run_prompt(&mut peer, &session, "second");
     records.extend(peer.records_until(&live, "run_ended"));
     first_change(&records, "rewound");
-    peer.call("session.stop", of(&session));
+    peer.call("session.stop", session_params(&session));
     records.extend(read_to_end(&mut peer, &live));
 
     for skipped in 0..records.len() {
@@ -113,8 +113,8 @@ fn a_stored_session_has_the_same_changes_from_every_cursor_as_it_had_live() {
 #[test]
 fn a_call_that_was_running_when_the_daemon_died_ends_for_a_client_that_reconnects() {
     let world = world();
-    let (daemon, mut peer, session) = scene(&world);
-    world.server.will([execute(HOLDS), done()]);
+    let (daemon, mut peer, session) = start_with_session(&world);
+    world.server.will([execute(WAIT_FOR_GO), done()]);
     let subscription = subscribe_with_view(&mut peer, &session, json!("start"));
     peer.prompt(&session, "go");
     let before = peer.records_until(&subscription, "tool_call");

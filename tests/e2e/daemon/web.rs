@@ -1,4 +1,4 @@
-//! The port, and who is kept out of it.
+//! The daemon's TCP port, and the requests that it refuses.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -17,13 +17,15 @@ struct Port {
 }
 
 impl Port {
-    fn of(world: &World, flags: &[&str]) -> Self {
-        let (_daemon, pass) = (world.start_daemon(flags), world.run(&["daemon", "token"]).json());
-        let [address, token] = ["address", "token"].map(|it| pass[it].as_str().unwrap().into());
+    fn start(world: &World, flags: &[&str]) -> Self {
+        let _daemon = world.start_daemon(flags);
+        let credentials = world.run(&["daemon", "token"]).json();
+        let [address, token] =
+            ["address", "token"].map(|field| credentials[field].as_str().unwrap().into());
         Self { address, token, _daemon }
     }
 
-    /// Gives the status if it is refused.
+    /// Returns the HTTP status if the upgrade is refused.
     fn upgrade(&self, headers: &[(&'static str, &str)]) -> Result<WebSocket<TcpStream>, u16> {
         let mut request = format!("ws://{}/", self.address).into_client_request().unwrap();
         for (name, value) in headers {
@@ -38,12 +40,13 @@ impl Port {
         }
     }
 
-    fn enter(&self) -> WebSocket<TcpStream> {
+    fn connect(&self) -> WebSocket<TcpStream> {
         self.upgrade(&[("authorization", &format!("Bearer {}", self.token))]).unwrap()
     }
 
     fn http(&self, start: &str, host: &str, body: &str) -> String {
-        let (mut stream, length) = (TcpStream::connect(&self.address).unwrap(), body.len());
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let length = body.len();
         let head = format!("{start} HTTP/1.1\r\nhost: {host}\r\nconnection: close");
         write!(stream, "{head}\r\ncontent-length: {length}\r\n\r\n{body}").unwrap();
         let mut response = String::new();
@@ -60,14 +63,14 @@ fn call(socket: &mut WebSocket<TcpStream>, method: &str, params: Value) -> Value
 #[test]
 fn a_token_carries_its_makers_context_and_makes_no_other() {
     let world = world();
-    let port = Port::of(&world, &[]);
+    let port = Port::start(&world, &[]);
     let list = format!("troupe, token.{}", port.token);
     let mut socket = port.upgrade(&[("sec-websocket-protocol", &list)]).unwrap();
     assert_eq!(
         call(&mut socket, "hello", json!({"protocol": 1}))["result"]["cwd"],
         json!(world.project)
     );
-    let opened = call(&mut socket, "session.open", json!({"options": terms()}));
+    let opened = call(&mut socket, "session.open", json!({"options": session_options()}));
     world.server.will([crate::done()]);
     let prompt = json!({"session_id": opened["result"]["session_id"], "prompt": {"text": "go"}});
     assert_eq!(call(&mut socket, "session.prompt", prompt)["result"]["answer"], "done");
@@ -78,8 +81,9 @@ fn a_token_carries_its_makers_context_and_makes_no_other() {
 #[test]
 fn a_wrong_token_a_foreign_origin_and_a_foreign_host_are_refused() {
     let world = world();
-    let port = Port::of(&world, &["--allow-origin", "https://app.example"]);
-    let (bearer, own) = (format!("Bearer {}", port.token), format!("http://{}", port.address));
+    let port = Port::start(&world, &["--allow-origin", "https://app.example"]);
+    let bearer = format!("Bearer {}", port.token);
+    let own = format!("http://{}", port.address);
     let status = |headers: &[_]| port.upgrade(headers).err().unwrap_or(101);
     assert_eq!(status(&[]), 401);
     for wrong in ["Bearer", "Bearer 0", &bearer[..bearer.len() - 1], &port.token] {
@@ -110,22 +114,22 @@ fn a_wrong_token_a_foreign_origin_and_a_foreign_host_are_refused() {
 #[test]
 fn an_oversized_or_binary_frame_is_refused_with_its_code() {
     let world = world();
-    let port = Port::of(&world, &[]);
+    let port = Port::start(&world, &[]);
     let oversized = (Message::text("x".repeat(17 << 20)), "at most 16 MiB", 1009);
     for (message, words, code) in [oversized, (Message::binary("{}"), "send text", 1003)] {
-        let mut socket = port.enter();
+        let mut socket = port.connect();
         socket.send(message).unwrap();
         assert_has!(socket.read().unwrap(), words);
         let Message::Close(Some(frame)) = socket.read().unwrap() else { panic!("no close frame") };
         assert_eq!(u16::from(frame.code), code);
     }
-    assert_eq!(call(&mut port.enter(), "daemon.status", json!({}))["result"]["protocol"], 1);
+    assert_eq!(call(&mut port.connect(), "daemon.status", json!({}))["result"]["protocol"], 1);
 }
 
 #[test]
 fn the_pages_link_works_once_and_is_never_on_a_command_line() {
     let world = world();
-    let port = Port::of(&world, &[]);
+    let port = Port::start(&world, &[]);
     world.write("browser", "#!/bin/sh\necho \"$@\" > opened");
     world.sh("chmod +x browser");
     let mut open = world.troupe(&["daemon", "open"]);
