@@ -1,20 +1,20 @@
-//! A session as the fold of its journal.
+//! A session's state and transcript, built by applying its records in order.
 
 use crate::{Record, State, Transcript};
 
-/// All that is known of a session after some prefix of its journal.
+/// Everything that is known about a session after some prefix of its journal.
 #[derive(Debug, Default)]
 pub struct Fold {
-    /// What decisions are made from.
+    /// The input of the turn loop and the rules.
     pub state: State,
-    /// What requests are made from.
+    /// The conversation that requests are built from.
     pub transcript: Transcript,
-    /// The last record that it has had.
+    /// The sequence number of the last record that was applied.
     pub seq: u64,
 }
 
 impl Fold {
-    /// Folds in the next record.
+    /// Applies the next record.
     pub fn apply(&mut self, record: &Record) {
         self.state.apply(record);
         self.transcript.apply(&record.event, &self.state);

@@ -6,50 +6,28 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ParseError;
+use crate::parse::{ParseError, serde_as_text};
 
-/// Stores a type as the text that its `Display` and `FromStr` agree on.
-macro_rules! serde_as_text {
-    ($type:ty $(, $words:expr)?) => {
-        impl schemars::JsonSchema for $type {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "string" $(, "enum": $words)?})
-            }
-        }
-
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
-pub(crate) use serde_as_text;
-
-/// Names a session, and its folder in the store.
+/// The id of a session, which is also the name of its folder in the store.
 #[derive(
     Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct SessionId(pub(crate) String);
 
 impl SessionId {
-    /// A new id.
+    /// Generates an id. This is the crate's only use of randomness, and no decision calls it.
     pub fn random() -> Self {
         const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
         Self((0..10).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())])).collect())
     }
 
-    /// The id as text.
+    /// Wraps an id that is known to exist, such as the name of a session's folder.
+    #[doc(hidden)]
+    pub fn new_unchecked(id: impl Into<String>) -> Self {
+        Self(id.into())
+    }
+
+    /// Returns the id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -61,10 +39,10 @@ impl Display for SessionId {
     }
 }
 
-/// Where a tool call stands in its session: `3.1` is the first call of the third response, and
-/// `3.1.12` the twelfth call made by that Script.
+/// The id of a tool call within its session: `3.1` is the first call of the third response, and
+/// `3.1.12` is the twelfth call made by that Script.
 ///
-/// Providers' own ids may be empty or repeat, so they matter only on the wire.
+/// Providers' own ids may be empty or repeat, so they are used only in requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CallId {
     turn: u32,
@@ -73,22 +51,22 @@ pub struct CallId {
 }
 
 impl CallId {
-    /// The `index`th call of the `turn`th response, both counted from 1.
+    /// Returns the id of the `index`th call of the `turn`th response, both counted from 1.
     pub fn new(turn: u32, index: u32) -> Self {
         Self { turn, index, nested: None }
     }
 
-    /// The `number`th call made by this Script.
+    /// Returns the id of the `number`th call made by this Script.
     pub fn child(self, number: u32) -> Self {
         Self { nested: Some(number), ..self }
     }
 
-    /// The Script that made this call, unless the model made it.
+    /// Returns the Script that made this call, or `None` if the model made it.
     pub fn parent(self) -> Option<Self> {
         self.nested.map(|_| Self { nested: None, ..self })
     }
 
-    /// This call's number within its Script.
+    /// Returns this call's number within its Script.
     pub fn number(self) -> Option<u32> {
         self.nested
     }
@@ -97,7 +75,10 @@ impl CallId {
 impl Display for CallId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.turn, self.index)?;
-        self.nested.map_or(Ok(()), |number| write!(f, ".{number}"))
+        match self.nested {
+            Some(number) => write!(f, ".{number}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -114,7 +95,7 @@ impl FromStr for CallId {
 }
 serde_as_text!(CallId);
 
-/// Names a job within its session: `j1`, `j2`, …
+/// The id of a background job within its session: `j1`, `j2`, …
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId(pub(crate) u32);
 

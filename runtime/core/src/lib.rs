@@ -1,11 +1,12 @@
-//! What a Troupe session is made of, with no actors, sockets or clocks in it.
+//! The data and the decisions of a Troupe session, with no I/O, clock or async.
 //!
-//! A session is the fold of its [`journal`] of [`Event`]s into a [`State`] and a [`Transcript`].
-//! The [`turn`] loop proposes the next step from that state, and the [`rules`] decide what comes
-//! of it. Programs embed `troupe-actors`; this crate is one of its internals.
+//! A session is a journal of [`Event`]s. Applying them in order gives a [`State`] and a
+//! [`Transcript`]. The [`turn`] loop proposes the next step from that state, and the [`rules`] decide
+//! what happens. The [`router`] chooses the model, and [`reservation`] and the [`gate`] decide when a
+//! request may be sent.
+//!
+//! Programs embed `troupe-actors`; this crate is one of its internals.
 
-mod ask;
-mod cache;
 pub mod config;
 pub mod disk;
 mod event;
@@ -13,51 +14,42 @@ mod fold;
 pub mod gate;
 mod id;
 pub mod journal;
-mod model;
+pub mod limits;
+pub mod model;
 pub mod named_hosts;
-pub mod network;
-mod note;
-mod origin;
 mod outcome;
-mod output;
-mod permission;
+mod parse;
+pub mod policy;
 pub mod reservation;
-mod restrictions;
 pub mod router;
 pub mod rules;
 mod schema;
-pub mod secret_variables;
 mod secrets;
-mod setup;
-mod snapshot;
 pub mod state;
 pub mod text;
-mod todo;
+mod time;
 mod transcript;
 pub mod turn;
-mod usage;
-mod worktree;
 
-pub use ask::{Approval, Question};
-pub use cache::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
-pub use event::{Event, Record, SummaryPlan, Timestamp};
+// TEMPORARY
+pub use config::{network, secret_variables};
+pub use event::{
+    Approval, Baseline, Cause, Event, FileChange, FilePlan, FileVersion, HookOutcome, HookRun,
+    Image, KeptWork, Leave, Note, Origin, Output, Payload, Permission, ProjectSnapshot, Question,
+    Record, RefusedCall, Snapshot, SummaryPlan, Todo, TodoStatus, Topic, Worktree,
+};
 pub use fold::Fold;
 pub use id::{CallId, Digest, JobId, SessionId};
-pub use model::{Block, CallForm, Failure, FailureKind, ProviderFault, Reply, Stop, ToolCall};
-pub use note::{Cause, Note, Topic};
-pub use origin::Origin;
+pub use model::{
+    Block, CALL_TOOL, CacheCheck, CacheTally, CallForm, Effort, Failure, FailureKind, Finding,
+    Fingerprint, ModelName, Part, ProviderFault, Reply, Rewrite, Setup, Stop, TOOL_SEARCH, Tally,
+    ToolCall, ToolMode, ToolSpec, Usage,
+};
 pub use outcome::{Outcome, StopReason};
-pub use output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
-pub use permission::{HookOutcome, HookPoint, HookRun, Leave, Permission, RefusedCall};
-pub use restrictions::{HookSet, PinnedFiles, Restrictions, StoredRule};
+pub use parse::ParseError;
+pub use policy::{Autonomy, HookPoint, HookSet, PinnedFiles, Restrictions, StoredRule};
 pub use schema::{Misfit, Schema, SchemaError};
 pub use secrets::{MaskedValue, Secrets};
-pub use setup::{
-    Autonomy, CALL_TOOL, Effort, ModelName, ParseError, Setup, TOOL_SEARCH, ToolMode, ToolSpec,
-};
-pub use snapshot::ProjectSnapshot;
 pub use state::State;
-pub use todo::{Todo, TodoStatus};
+pub use time::Timestamp;
 pub use transcript::{Aside, Message, Transcript, UserTurn};
-pub use usage::{Tally, Usage};
-pub use worktree::{Baseline, KeptWork, Worktree};

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     /// The model gave its answer.
     Done,
-    /// The user or the supervisor stopped it.
+    /// The user or the supervisor stopped the run.
     Stopped {
-        /// The rule that did.
+        /// Why the run was stopped.
         reason: StopReason,
-        /// The same for people.
+        /// The reason as a sentence for people.
         message: String,
     },
-    /// It could not go on.
+    /// An error ended the run.
     Failed {
         /// The cause and, where there is one, the fix.
         message: String,
@@ -29,23 +29,23 @@ pub enum Outcome {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
-    /// The user asked.
+    /// The user interrupted the run.
     Interrupted,
-    /// Too many responses in a row held nothing.
+    /// Too many responses in a row were empty.
     Silent,
-    /// Too many responses in a row were cut off.
+    /// Too many responses in a row hit the output limit.
     OutputLimit,
     /// The model kept repeating itself after a nudge.
     Repeating,
-    /// Its jobs made no progress for too long.
+    /// The background jobs made no progress for too long.
     Stalled,
-    /// The history does not fit the window, and compaction could not make it.
+    /// The history does not fit the context window, even after compaction.
     Context,
     /// The turn loop kept crashing.
     Restarts,
-    /// A rule of the embedding program stopped it.
+    /// A custom rule stopped the run.
     Rule,
-    /// One of the user's hooks refused its prompt, told it to stop, or kept objecting to its answer.
+    /// A hook refused the prompt, asked to stop the run, or kept objecting to the answer.
     Hook,
     /// The cost budget is spent.
     MaxCost,
@@ -58,7 +58,7 @@ pub enum StopReason {
 }
 
 impl StopReason {
-    /// Whether it is one of the four budgets.
+    /// Whether the reason is a spent budget.
     pub fn is_budget(self) -> bool {
         matches!(self, Self::MaxCost | Self::MaxTokens | Self::MaxTurns | Self::MaxTime)
     }

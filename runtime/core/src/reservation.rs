@@ -1,56 +1,58 @@
-//! Setting room aside in a budget, so that the requests under way cannot together pass it.
+//! Reserves part of a budget for each request, so that concurrent requests cannot exceed the
+//! budget.
 //!
-//! A request reserves its input, none of it cached, and the output that it will ask for. That output
-//! follows from its share of what is left, so a large budget holds nobody up, and a small one asks for
-//! less.
+//! A request reserves its input, priced as uncached, and its output limit. The limit follows from
+//! the request's share of the remaining budget. So a large budget delays no request, and a small
+//! budget gives lower limits.
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Budget;
+use crate::limits::Budget;
 use crate::{StopReason, Tally, Usage};
 
-/// A request waits for this much output while others hold room, since a cut response is paid for twice.
+/// While other requests hold reservations, a request waits until it can reserve this much output,
+/// because a truncated response is paid for twice.
 const USUAL_OUTPUT_TOKENS: u64 = 4096;
-/// More sessions may start while a request is under way, so it takes only this part of its share.
+/// A request takes only one of this many parts of its share, because more sessions may start.
 const PARTS_OF_SHARE: u64 = 4;
-/// How much of a long response is still remembered after each later one.
+/// The factor by which the remembered length of a long response decays with each later response.
 const MEMORY_OF_LONG_OUTPUT: f64 = 0.95;
-/// The limit that is reserved for a model whose own is not known. No model writes more.
+/// The output that is reserved for a model whose limit is unknown. No model writes more.
 const LARGEST_OUTPUT_TOKENS: u64 = 128_000;
-/// What nearly every model accepts. A higher limit is sent to an unknown one only once it is needed.
+/// An output limit that nearly every model accepts. An unknown model gets more only when needed.
 const ACCEPTED_OUTPUT_TOKENS: u64 = 8192;
 
-/// The output that a request can do with.
+/// The range of output tokens that a request can use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OutputNeed {
-    /// US dollars for one token.
+    /// The price of one output token, in US dollars.
     pub price: f64,
     /// With less than this, the request is not worth sending.
     pub least: u64,
-    /// What it should wait for, if it is known to need more than usual.
+    /// The amount to wait for, if the request is known to need more than usual.
     pub wanted: u64,
-    /// The most that it can use, if that is known.
+    /// The model's output limit, if known.
     pub most: Option<u64>,
 }
 
 impl OutputNeed {
-    /// The output that it would be given with no budget.
+    /// Returns the output limit that the request would have without a budget.
     pub fn unlimited(&self) -> u64 {
         self.most.unwrap_or(LARGEST_OUTPUT_TOKENS)
     }
 }
 
-/// What a request asks of a budget.
+/// What a request needs from a budget.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RequestNeed {
-    /// What it may spend however little output it is given.
+    /// What the request may spend regardless of its output limit.
     pub fixed: Tally,
-    /// The rest.
+    /// The output, whose size the budget decides.
     pub output: OutputNeed,
 }
 
 impl RequestNeed {
-    /// What it must be able to pay for to be sent at all.
+    /// Returns the least that a budget must be able to pay for the request to be sent.
     pub fn least(&self) -> Tally {
         self.with_output(self.output.least)
     }
@@ -63,19 +65,19 @@ impl RequestNeed {
     }
 }
 
-/// A budget's answer to a request.
+/// The result of trying to reserve part of a budget.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReservationDecision {
-    /// It may be sent.
+    /// The request may be sent.
     Granted {
-        /// The most output that it may ask for.
+        /// The request's output limit.
         output_tokens: u64,
-        /// What is to be released when it is over.
+        /// The amount to release when the request ends.
         reserved: Tally,
     },
-    /// There may be room once other requests are over.
+    /// The reservation may succeed once other requests end.
     Wait,
-    /// This limit cannot pay for it.
+    /// The named limit cannot pay for the request.
     Refused(StopReason),
 }
 
@@ -85,22 +87,22 @@ pub struct BudgetAccount {
     budget: Budget,
     spent: Tally,
     reserved: Tally,
-    /// The output of the longest recent response.
+    /// The output tokens of the longest recent response.
     long_output: f64,
 }
 
 impl BudgetAccount {
-    /// An account with nothing reserved.
+    /// Creates an account with nothing reserved.
     pub fn new(budget: Budget, spent: Tally) -> Self {
         Self { budget, spent: priced(spent), reserved: Tally::default(), long_output: 0.0 }
     }
 
-    /// What has been spent.
+    /// Returns what has been spent.
     pub fn spent(&self) -> Tally {
         self.spent
     }
 
-    /// Counts what a request, or several, spent.
+    /// Adds the spending of one or more requests.
     pub fn charge(&mut self, spent: Tally) {
         self.spent += priced(spent);
         let output = spent.usage.output_tokens as f64 / f64::from(spent.all_turns().max(1));
@@ -109,56 +111,67 @@ impl BudgetAccount {
         }
     }
 
-    /// Reserves room for `need` if there is some. `sessions` is how many draw on the budget.
+    /// Tries to reserve `need`. `sessions` is the number of sessions that share the budget.
     pub fn reserve(&mut self, need: &RequestNeed, sessions: usize) -> ReservationDecision {
-        let (affordable, limit) = self.output_within(need, self.spent, 1);
-        let most = need.output.unlimited();
-        if affordable < need.output.least.clamp(1, most.max(1)) {
-            return ReservationDecision::Refused(limit);
+        let (affordable, binding_limit) = self.affordable_output(need, self.spent, 1);
+        let model_limit = need.output.unlimited();
+        if affordable < need.output.least.clamp(1, model_limit.max(1)) {
+            return ReservationDecision::Refused(binding_limit);
         }
-        let (free, _) = self.output_within(need, self.committed(), 1);
+
+        let is_model_limit_known = need.output.most.is_some();
         let mut usual = USUAL_OUTPUT_TOKENS.max(2 * self.long_output as u64);
-        if need.output.most.is_none() && self.long_output as u64 <= ACCEPTED_OUTPUT_TOKENS {
+        if !is_model_limit_known && self.long_output as u64 <= ACCEPTED_OUTPUT_TOKENS {
             usual = usual.min(ACCEPTED_OUTPUT_TOKENS);
         }
-        let wanted = usual.max(need.output.wanted).min(most).min(affordable);
-        if self.reserved.turns > 0 && free < wanted {
+        let wanted = usual.max(need.output.wanted).min(model_limit).min(affordable);
+        let (unreserved, _) = self.affordable_output(need, self.committed(), 1);
+        if self.reserved.turns > 0 && unreserved < wanted {
             return ReservationDecision::Wait;
         }
-        let (share, _) = self.output_within(need, self.spent, sessions);
+
+        let (share, _) = self.affordable_output(need, self.spent, sessions);
         let share = if sessions > 1 { share / PARTS_OF_SHARE } else { share };
-        let mut output_tokens = share.min(free).min(most).max(wanted);
-        if need.output.most.is_none() && output_tokens < most {
+        let mut output_tokens = share.min(unreserved).min(model_limit).max(wanted);
+        if !is_model_limit_known && output_tokens < model_limit {
             output_tokens = output_tokens.min(wanted.max(ACCEPTED_OUTPUT_TOKENS));
         }
-        let reserved = self.at_least_the_mean(need.with_output(output_tokens));
+
+        let reserved = self.raise_to_mean(need.with_output(output_tokens));
         self.reserved += reserved;
         ReservationDecision::Granted { output_tokens, reserved }
     }
 
-    /// Frees what [`reserve`](Self::reserve) set aside.
+    /// Releases a reservation that [`reserve`](Self::reserve) made.
     pub fn release(&mut self, reserved: Tally) {
-        // Each is for one turn. Sums of floats do not come back to zero by themselves.
+        // Each reservation counts one turn. Reset after the last, since float sums do not return to
+        // zero.
         let rest = self.reserved.since(reserved);
         self.reserved = if rest.turns > 0 { rest } else { Tally::default() };
     }
 
-    /// Whether each of `sessions` could spend `each` beside all that is reserved.
+    /// Whether `sessions` sessions could spend `each` apiece, on top of all reservations.
     pub fn has_room_for_all(&self, each: Tally, sessions: usize) -> bool {
         let need = RequestNeed { fixed: each, output: OutputNeed::default() };
-        self.output_within(&need, self.committed(), sessions).0 > 0
+        let (output_tokens, _) = self.affordable_output(&need, self.committed(), sessions);
+        output_tokens > 0
     }
 
-    /// What has been spent or reserved.
+    /// Returns what has been spent or reserved.
     fn committed(&self) -> Tally {
         let mut committed = self.spent;
         committed += self.reserved;
         committed
     }
 
-    /// The output that one of `parts` equal parts of what `used` leaves can pay for, and the limit
-    /// that decides it.
-    fn output_within(&self, need: &RequestNeed, used: Tally, parts: usize) -> (u64, StopReason) {
+    /// Splits what remains after `used` into equal `parts`. Returns the output tokens that one part
+    /// pays for, and the limit that binds first.
+    fn affordable_output(
+        &self,
+        need: &RequestNeed,
+        used: Tally,
+        parts: usize,
+    ) -> (u64, StopReason) {
         let parts = parts.max(1);
         let by_cost = self.budget.cost.map(|limit| {
             let left = (f64::from(limit) - used.cost_usd.unwrap_or_default()) / parts as f64;
@@ -178,8 +191,9 @@ impl BudgetAccount {
         limits.min_by_key(|(tokens, _)| *tokens).unwrap_or((u64::MAX, StopReason::MaxCost))
     }
 
-    /// A server may count more input than was estimated, or ignore the output limit.
-    fn at_least_the_mean(&self, estimate: Tally) -> Tally {
+    /// Raises `estimate` to the mean spending of a turn, because a server may count more input than
+    /// was estimated, or ignore the output limit.
+    fn raise_to_mean(&self, estimate: Tally) -> Tally {
         let turns = self.spent.all_turns().max(1);
         let mean_tokens = self.spent.usage.total_tokens() / u64::from(turns);
         let mean_cost = self.spent.cost_usd.unwrap_or_default() / f64::from(turns);
@@ -189,7 +203,7 @@ impl BudgetAccount {
     }
 }
 
-/// One cost that is not known must not make a whole fleet's unknown for good.
+/// Counts an unknown cost as zero, so that it does not make a whole fleet's total unknown.
 pub fn priced(mut spent: Tally) -> Tally {
     spent.cost_usd.get_or_insert_default();
     spent

@@ -1,4 +1,4 @@
-//! Holding an answer to a JSON Schema.
+//! Validates a model's answer against a JSON Schema.
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -9,9 +9,13 @@ use serde_json::Value;
 
 use crate::text;
 
-/// The model is sent all of it.
+/// The size limit of a schema, all of which is sent to the model.
 const MAX_BYTES: usize = 64 * 1024;
-const LISTED_PROBLEMS: usize = 10;
+const MAX_LISTED_PROBLEMS: usize = 10;
+/// A schema must have one of these. Validators ignore unknown keywords, so an example value or a
+/// wrapped schema would accept any answer.
+const CONSTRAINING_KEYWORDS: [&str; 10] =
+    ["type", "properties", "items", "$ref", "anyOf", "oneOf", "allOf", "enum", "const", "required"];
 
 /// A JSON Schema. It can refer only to its own parts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,52 +26,44 @@ pub struct Schema(Arc<Value>);
 #[error("it is not a usable JSON Schema: {0}")]
 pub struct SchemaError(String);
 
-/// How an answer fails to fit a schema.
+/// How an answer fails to match a schema.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Misfit(String);
 
 impl Schema {
-    /// Checks that `schema` is one.
+    /// Checks that `schema` is a usable JSON Schema.
     pub fn new(schema: Value) -> Result<Self, SchemaError> {
         let Some(keywords) = schema.as_object() else {
             return Err(SchemaError("it must be an object".into()));
         };
-        // Unknown keywords are ignored, so an example or a wrapped schema would let anything pass.
-        let known = [
-            "type",
-            "properties",
-            "items",
-            "$ref",
-            "anyOf",
-            "oneOf",
-            "allOf",
-            "enum",
-            "const",
-            "required",
-        ];
-        if !keywords.is_empty() && !known.iter().any(|keyword| keywords.contains_key(*keyword)) {
+        let has_constraint = CONSTRAINING_KEYWORDS.iter().any(|name| keywords.contains_key(*name));
+        if !keywords.is_empty() && !has_constraint {
             return Err(SchemaError(
                 r#"it has no `type`, as in {"type": "object", "properties": {…}}"#.into(),
             ));
-        } else if schema.to_string().len() > MAX_BYTES {
+        }
+        if schema.to_string().len() > MAX_BYTES {
             return Err(SchemaError(format!("it is over {} KiB", MAX_BYTES >> 10)));
         }
+
         jsonschema::validator_for(&schema).map_err(|error| SchemaError(describe(&error)))?;
         Ok(Self(schema.into()))
     }
 
-    /// The value that `answer` spells, bare or in its last code fence, if that fits.
+    /// Parses `answer`, or else its last code fence, as JSON, and validates the value.
     pub fn read(&self, answer: &str) -> Result<Value, Misfit> {
         let value = serde_json::from_str(answer).or_else(|error| match last_fence(answer) {
             Some(fenced) => serde_json::from_str(fenced),
             None => Err(error),
         });
         let value = value.map_err(|error| Misfit(format!("it is not JSON ({error})")))?;
-        let validator = jsonschema::validator_for(&self.0).map_err(|it| Misfit(describe(&it)))?;
-        let problems = validator.iter_errors(&value).take(LISTED_PROBLEMS).map(|it| describe(&it));
-        let problems = Vec::from_iter(problems).join("; ");
-        if problems.is_empty() { Ok(value) } else { Err(Misfit(problems)) }
+
+        let validator =
+            jsonschema::validator_for(&self.0).map_err(|error| Misfit(describe(&error)))?;
+        let errors = validator.iter_errors(&value).take(MAX_LISTED_PROBLEMS);
+        let problems: Vec<_> = errors.map(|error| describe(&error)).collect();
+        if problems.is_empty() { Ok(value) } else { Err(Misfit(problems.join("; "))) }
     }
 }
 
@@ -93,11 +89,16 @@ fn describe(error: &jsonschema::ValidationError<'_>) -> String {
     }
 }
 
-/// A fence starts a line, which nothing inside a JSON string can.
+/// Returns the content of the last code fence. A fence starts a line, so it is never in a JSON
+/// string.
 fn last_fence(answer: &str) -> Option<&str> {
     let (before, _) = answer.rsplit_once("\n```")?;
-    let opened = before.rsplit_once("\n```").map(|(_, rest)| rest);
-    Some(opened.or_else(|| before.trim_start().strip_prefix("```"))?.split_once('\n')?.1)
+    let from_opening = match before.rsplit_once("\n```") {
+        Some((_, rest)) => rest,
+        None => before.trim_start().strip_prefix("```")?,
+    };
+    let (_language, content) = from_opening.split_once('\n')?;
+    Some(content)
 }
 
 #[cfg(test)]
@@ -131,7 +132,7 @@ mod tests {
     #[test]
     fn a_schema_that_refers_only_to_itself_does_not_overflow_the_stack() {
         let endless = [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}], "type": "array"})];
-        let fits = |schema| Schema::new(schema).is_ok_and(|it| it.read("1").is_ok());
+        let fits = |value| Schema::new(value).is_ok_and(|schema| schema.read("1").is_ok());
         assert_eq!(endless.map(fits), [true, false]);
     }
 }

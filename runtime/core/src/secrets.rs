@@ -1,4 +1,4 @@
-//! Keeping providers' keys and the user's other secrets out of what is stored and shown.
+//! Masks providers' keys and the user's other secrets in everything that is stored or shown.
 
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -6,20 +6,20 @@ use std::sync::{Arc, PoisonError, RwLock};
 use bstr::ByteSlice;
 use serde_json::Value;
 
-/// Anything shorter is a placeholder, such as `not-needed`, and may well be part of honest text.
+/// A shorter key is a placeholder, such as `not-needed`, and may occur in ordinary text.
 const SHORTEST: usize = 12;
 
-/// Temporary credentials are replaced every so often, and the oldest are then of no use to anyone.
+/// How many temporary credentials are remembered. They are rotated, so the oldest have expired.
 const MOST_LEARNED: usize = 16;
 
-/// Text that must not be passed on. What one clone learns, all know.
+/// The set of secrets to mask. Clones share the set.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Known>>);
 
-/// A secret of the user's that is no provider's key.
+/// A secret of the user's that is not a provider's key.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MaskedValue {
-    /// It is masked only where this text comes right before it.
+    /// The secret is masked only where this text directly precedes it.
     pub before: String,
     /// The secret, on one line.
     pub secret: String,
@@ -27,10 +27,10 @@ pub struct MaskedValue {
 
 #[derive(Default)]
 struct Known {
-    /// The longest first, since one may be the start of another.
-    all: Arc<[Replacement]>,
-    given: Vec<String>,
-    learned: Vec<String>,
+    /// Sorted longest first, since one secret may be a prefix of another.
+    replacements: Arc<[Replacement]>,
+    permanent_keys: Vec<String>,
+    temporary_keys: Vec<String>,
     values: Vec<MaskedValue>,
 }
 
@@ -41,63 +41,67 @@ struct Replacement {
 
 impl Known {
     fn keys(&self) -> impl Iterator<Item = &String> {
-        self.given.iter().chain(&self.learned)
+        self.permanent_keys.iter().chain(&self.temporary_keys)
     }
 
-    fn join(&mut self) {
-        let keys =
-            self.keys().map(|key| Replacement { text: key.clone(), mask: Secrets::MASK.into() });
-        let values = self.values.iter().map(|MaskedValue { before, secret }| Replacement {
-            text: format!("{before}{secret}"),
-            mask: format!("{before}{}", Secrets::VALUE_MASK),
-        });
-        let mut all = Vec::from_iter(keys.chain(values));
-        all.sort_by_key(|replacement| std::cmp::Reverse(replacement.text.len()));
-        self.all = all.into();
+    fn rebuild_replacements(&mut self) {
+        let mut replacements = Vec::new();
+        for key in self.keys() {
+            replacements.push(Replacement { text: key.clone(), mask: Secrets::MASK.into() });
+        }
+        for MaskedValue { before, secret } in &self.values {
+            replacements.push(Replacement {
+                text: format!("{before}{secret}"),
+                mask: format!("{before}{}", Secrets::VALUE_MASK),
+            });
+        }
+        replacements.sort_by_key(|replacement| std::cmp::Reverse(replacement.text.len()));
+        self.replacements = replacements.into();
     }
 }
 
-fn long_enough<'a>(values: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = String> {
-    values.into_iter().map(str::trim).filter(|it| it.len() >= SHORTEST).map(str::to_owned)
+fn long_enough<'a>(keys: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    keys.into_iter().map(str::trim).filter(|key| key.len() >= SHORTEST).map(str::to_owned)
 }
 
 impl Secrets {
-    /// What takes the place of a key.
+    /// The text that replaces a key.
     pub const MASK: &str = "[key]";
-    /// What takes the place of another secret. Unlike `[key]` it is no part of ordinary code, so a
-    /// call that would write it can be refused.
+    /// The text that replaces any other secret. Unlike `[key]`, it never occurs in ordinary code,
+    /// so a call that would write it can be refused.
     pub const VALUE_MASK: &str = "[masked secret]";
 
-    /// Those of `values` that are long enough to be secrets.
+    /// Creates a set of keys. Values that are too short to be keys are ignored.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut known = Known { given: long_enough(values).collect(), ..Known::default() };
-        known.join();
+        let mut known = Known { permanent_keys: long_enough(values).collect(), ..Known::default() };
+        known.rebuild_replacements();
         Self(Arc::new(known.into()))
     }
 
-    /// Adds credentials that were fetched after the start.
+    /// Adds temporary credentials. Only the most recent are remembered.
     pub fn learn<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
-            known.learned.retain(|it| *it != value);
-            known.learned.insert(0, value);
+            known.temporary_keys.retain(|key| *key != value);
+            known.temporary_keys.insert(0, value);
         }
-        known.learned.truncate(MOST_LEARNED);
-        known.join();
+        known.temporary_keys.truncate(MOST_LEARNED);
+        known.rebuild_replacements();
     }
 
-    /// Adds secrets for good, however many others are learned.
+    /// Adds keys that are never forgotten.
     pub fn add<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
-            if !known.given.contains(&value) {
-                known.given.push(value);
-                known.join();
+            if !known.permanent_keys.contains(&value) {
+                known.permanent_keys.push(value);
+                known.rebuild_replacements();
             }
         }
     }
 
-    /// Adds secrets that are masked, but do not make a file that holds them untouchable.
+    /// Adds secrets that are masked but do not count as keys, so a file that holds them stays
+    /// usable.
     pub fn add_values<'a>(&self, values: impl IntoIterator<Item = &'a MaskedValue>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let count = known.values.len();
@@ -107,7 +111,7 @@ impl Secrets {
             }
         }
         if known.values.len() > count {
-            known.join();
+            known.rebuild_replacements();
         }
     }
 
@@ -116,8 +120,8 @@ impl Secrets {
         !self.0.read().unwrap_or_else(PoisonError::into_inner).values.is_empty()
     }
 
-    fn all(&self) -> Arc<[Replacement]> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).all.clone()
+    fn replacements(&self) -> Arc<[Replacement]> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).replacements.clone()
     }
 
     /// Whether `bytes` hold a key.
@@ -126,19 +130,19 @@ impl Secrets {
         known.keys().any(|key| bytes.contains_str(key))
     }
 
-    /// Masks each one in `text`.
+    /// Masks every secret in `text`.
     pub fn mask(&self, text: &mut String) {
-        for Replacement { text: secret, mask } in &*self.all() {
+        for Replacement { text: secret, mask } in &*self.replacements() {
             if text.contains(secret) {
                 *text = text.replace(secret, mask);
             }
         }
     }
 
-    /// The same for text in any encoding.
+    /// Masks every secret in `bytes`, which need not be UTF-8.
     pub fn masked_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut masked = Cow::from(bytes);
-        for Replacement { text: secret, mask } in &*self.all() {
+        for Replacement { text: secret, mask } in &*self.replacements() {
             if masked.contains_str(secret) {
                 masked = masked.replace(secret, mask).into();
             }
@@ -146,29 +150,30 @@ impl Secrets {
         masked
     }
 
-    /// Masks each one in the strings of `value`.
+    /// Masks every secret in the strings of `value`.
     pub fn mask_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.mask(text),
-            Value::Array(items) => items.iter_mut().for_each(|it| self.mask_json(it)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.mask_json(it)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
             _ => {}
         }
     }
 
-    /// Masks a stream. Gives `pending` to `pass`, but for any end that may be the start of a secret,
-    /// which stays for more to be added to it.
-    pub fn mask_stream(&self, pending: &mut Vec<u8>, pass: impl FnOnce(&[u8])) {
+    /// Masks the `pending` bytes of a stream and passes them to `emit`. A suffix that may be the
+    /// start of a secret stays in `pending` until more bytes arrive.
+    pub fn mask_stream(&self, pending: &mut Vec<u8>, emit: impl FnOnce(&[u8])) {
         let masked = self.masked_bytes(pending);
-        let all = self.all();
-        let texts = all.iter().map(|replacement| replacement.text.as_bytes());
-        let starts = texts.flat_map(|text| (1..text.len()).map(|end| &text[..end]));
-        let held = starts.filter(|start| masked.ends_with(start)).map(<[u8]>::len).max();
-        let (whole, rest) = masked.split_at(masked.len() - held.unwrap_or(0));
-        pass(whole);
-        let rest = rest.to_vec();
+        let replacements = self.replacements();
+        let secrets = replacements.iter().map(|replacement| replacement.text.as_bytes());
+        let prefixes = secrets.flat_map(|secret| (1..secret.len()).map(|end| &secret[..end]));
+        let held_len = prefixes.filter(|prefix| masked.ends_with(prefix)).map(<[u8]>::len).max();
+
+        let (ready, held) = masked.split_at(masked.len() - held_len.unwrap_or(0));
+        emit(ready);
+        let held = held.to_vec();
         pending.clear();
-        pending.extend(rest);
+        pending.extend(held);
     }
 }
 
@@ -181,7 +186,8 @@ mod tests {
         let secrets = Secrets::new(["sk-sk-0123456789", "short"]);
         let text = b"short sk-sk-sk-0123456789\xff sk-sk-0123456789 sk-";
         for size in 1..text.len() {
-            let (mut pending, mut passed) = (Vec::new(), Vec::new());
+            let mut pending = Vec::new();
+            let mut passed = Vec::new();
             for chunk in text.chunks(size) {
                 pending.extend(chunk);
                 secrets.mask_stream(&mut pending, |bytes| passed.extend(bytes));

@@ -1,4 +1,4 @@
-//! The one place where text is decoded, shortened and compared for likeness.
+//! Helpers that decode, shorten, measure and compare text.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -8,30 +8,28 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The same, but bad bytes are an error, which gives their line.
+/// Decodes like [`decode`], but fails with the line number of the first bad byte.
 pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text),
-        (text, _, true) => Err(1 + text
-            .chars()
-            .take_while(|&it| it != '\u{fffd}')
-            .filter(|&it| it == '\n')
-            .count()),
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    if !has_errors {
+        return Ok(text);
     }
+    let before_error = text.split('\u{fffd}').next().unwrap_or_default();
+    Err(1 + before_error.matches('\n').count())
 }
 
-/// The first `chars` characters.
+/// Returns the first `chars` characters.
 pub fn head(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
 }
 
-/// The last `chars` characters.
+/// Returns the last `chars` characters.
 pub fn tail(text: &str, chars: usize) -> &str {
     let start = text.char_indices().rev().take(chars).last();
     &text[start.map_or(text.len(), |(start, _)| start)..]
 }
 
-/// The first line that is not blank, with an ellipsis if it is longer than `chars`.
+/// Returns the first line that is not blank, with an ellipsis if it is longer than `chars`.
 pub fn first_line(text: &str, chars: usize) -> String {
     let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
     let kept = head(line, chars);
@@ -48,14 +46,15 @@ pub fn clip(text: &str, chars: usize) -> String {
 /// A cautious guess at how many bytes of text make a token.
 pub const BYTES_PER_TOKEN: f64 = 3.5;
 
-/// About how many tokens `text` takes.
+/// Estimates how many tokens `text` takes.
 pub fn tokens(text: &str) -> u64 {
     (text.len() as f64 / BYTES_PER_TOKEN).ceil() as u64
 }
 
-/// An estimate for a budget to reserve by. It is over twice the count of English prose, since it must
-/// also cover other languages, sequences of letters, numbers and encoded data. Lower-case letters
-/// and spaces weigh what the tokenizers of GPT-2 and SmolLM2 make of random words.
+/// Overestimates the tokens of `text`, for budget reservations. The result is over twice the count
+/// of English prose, since it must also cover other languages, random letters, numbers and encoded
+/// data. The weights of lower-case letters and spaces come from running the tokenizers of GPT-2 and
+/// SmolLM2 on random words.
 pub fn cautious_tokens(text: &str) -> u64 {
     let weight = |byte: u8| match byte {
         b'a'..=b'z' => 0.6,
@@ -66,20 +65,20 @@ pub fn cautious_tokens(text: &str) -> u64 {
     text.bytes().map(weight).sum::<f64>().ceil() as u64
 }
 
-/// Fewer tokens than any tokenizer makes of `text`. None puts two words in one token.
+/// Returns a lower bound on the tokens of `text`. No tokenizer puts two words in one token.
 pub fn least_tokens(text: &str) -> u64 {
     const MOST_BYTES_PER_TOKEN: usize = 16;
     let words = text.split(|character: char| !character.is_alphanumeric());
     words.map(|word| word.len().div_ceil(MOST_BYTES_PER_TOKEN) as u64).sum()
 }
 
-/// "1 file", "2 files".
+/// Formats a number with its noun, as in "1 file" and "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with("ch") { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }
 
-/// The first `most` of `names` with commas between them, and how many more there are.
+/// Joins the first `most` names with commas, and says how many more there are.
 pub fn list(names: impl IntoIterator<Item: ToString>, most: usize) -> String {
     let mut names = names.into_iter();
     let shown = Vec::from_iter(names.by_ref().take(most).map(|name| name.to_string())).join(", ");
@@ -89,23 +88,30 @@ pub fn list(names: impl IntoIterator<Item: ToString>, most: usize) -> String {
     }
 }
 
-/// The candidate that `word` was most likely meant to be, if any is close.
+/// Returns the candidate that is most similar to `word`, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = head(word, 100).to_lowercase();
-    let scored = candidates.into_iter().map(|it| (strsim::jaro(&word, &it.to_lowercase()), it));
-    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity > 0.7)
+        .max_by(|(left, _), (right, _)| left.total_cmp(right))
+        .map(|(_, candidate)| candidate)
 }
 
 /// Puts one of serde's messages in plain words, with "did you mean" for an unknown name.
 pub fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let unknown = quoted.next().filter(|_| message.starts_with("unknown "));
-    match unknown.zip(unknown.and_then(|word| nearest(word, quoted))) {
-        Some((word, meant)) => format!("`{word}` is not known; did you mean `{meant}`?"),
-        None => match message.rsplit_once(", expected ") {
-            Some((found, rust)) => format!("{found}, expected {}", in_plain_words(rust)),
-            None => message.to_owned(),
-        },
+    if message.starts_with("unknown ")
+        && let Some(unknown) = quoted.next()
+        && let Some(meant) = nearest(unknown, quoted)
+    {
+        return format!("`{unknown}` is not known; did you mean `{meant}`?");
+    }
+
+    match message.rsplit_once(", expected ") {
+        Some((found, rust_type)) => format!("{found}, expected {}", in_plain_words(rust_type)),
+        None => message.to_owned(),
     }
 }
 
@@ -120,7 +126,7 @@ fn in_plain_words(expected: &str) -> &str {
     }
 }
 
-/// The head and tail of a stream of bytes, in bounded memory.
+/// A buffer that keeps the head and the tail of a stream of bytes, in bounded memory.
 #[derive(Debug)]
 pub struct Clip {
     chars: usize,
@@ -130,7 +136,7 @@ pub struct Clip {
 }
 
 impl Clip {
-    /// A clip that will give at most `chars` characters of the stream.
+    /// Creates a buffer that keeps at most `chars` characters of the stream.
     pub fn new(chars: usize) -> Self {
         Self { chars, head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
     }
@@ -148,13 +154,13 @@ impl Clip {
         self.dropped += (excess + rest.len() - kept.len()) as u64;
     }
 
-    /// What is held: all of the stream, as long as that has no more bytes than the clip has
-    /// characters.
+    /// Returns the head of the stream. This is the whole stream as long as the stream has no more
+    /// bytes than the limit has characters.
     pub fn held(&self) -> &[u8] {
         &self.head
     }
 
-    /// The last `chars` characters of the stream so far, or as many as are held.
+    /// Returns the last `chars` characters of the stream so far, or as many as are kept.
     pub fn peek(&self, chars: usize) -> String {
         let head = if self.dropped == 0 { self.head.as_slice() } else { &[] };
         let mut bytes =
@@ -163,8 +169,8 @@ impl Clip {
         tail(&String::from_utf8_lossy(&bytes), chars).to_owned()
     }
 
-    /// Gives the stream so far as text, and starts afresh. `hint` follows the note of a cut, to
-    /// say where the rest is.
+    /// Returns the stream so far as text, and empties the buffer. If the middle was cut, `hint` is
+    /// added to the marker, to say where the rest is.
     pub fn take(&mut self, hint: &str) -> String {
         let Self { chars, head: mut first, tail: last, dropped } =
             std::mem::replace(self, Self::new(self.chars));
@@ -174,7 +180,8 @@ impl Clip {
         if dropped == 0 && head(&text, chars).len() == text.len() {
             return text.into_owned();
         }
-        let (start, end) = (head(&text, chars / 2), tail(&text, chars - chars / 2));
+        let start = head(&text, chars / 2);
+        let end = tail(&text, chars - chars / 2);
         let cut = dropped + first.len().saturating_sub(start.len() + end.len()) as u64;
         format!("{start}\n[… {cut} bytes cut{hint} …]\n{end}")
     }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use crate::state::{OpenCall, Phase};
 use crate::{CALL_TOOL, CallId, Event, Setup, State, ToolCall, ToolMode, text};
 
-/// What a session would do next. Its supervisor has the last word; see [`rules`](crate::rules).
+/// The step that a session proposes next. The [`rules`](crate::rules) may overrule it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Send a request.
@@ -16,7 +16,7 @@ pub enum Step {
     Finish,
 }
 
-/// The next step, or `None` while there is something to wait for.
+/// Returns the next step, or `None` while the session must wait.
 pub fn next(state: &State) -> Option<Step> {
     if state.phase != Phase::Working {
         None
@@ -29,43 +29,65 @@ pub fn next(state: &State) -> Option<Step> {
     }
 }
 
-/// Calls run in the order written, except that neighbours which only read run together.
+/// Calls run in the order written, except that adjacent read-only calls run concurrently.
 fn next_call(state: &State) -> Option<CallId> {
-    let only_reads = |open: &OpenCall| {
-        let inner = (open.call.name == CALL_TOOL).then(|| unwrap(open.call.input(None).ok()?).ok());
-        let inner = inner.flatten().map(|(name, _)| name);
-        let name = inner.as_ref().unwrap_or(&open.call.name);
-        let declared = state.setup.as_ref().and_then(|setup| setup.tool(name));
-        declared.or_else(|| state.found_tool(name)).is_some_and(|tool| tool.read_only)
-    };
-    let next = state.calls.iter().position(|open| !open.started)?;
-    (next == 0 || state.calls[..=next].iter().all(only_reads)).then(|| state.calls[next].id)
+    let index = state.calls.iter().position(|open| !open.started)?;
+    let can_start =
+        index == 0 || state.calls[..=index].iter().all(|open| is_read_only(state, open));
+    can_start.then_some(state.calls[index].id)
 }
 
-/// Whether the turn loop needs to see `event`. What happens inside a Script is not its business.
+fn is_read_only(state: &State, open: &OpenCall) -> bool {
+    let mut name = open.call.name.clone();
+    if name == CALL_TOOL
+        && let Ok((inner_name, _)) = open.call.input(None).and_then(parse_wrapped_call)
+    {
+        name = inner_name;
+    }
+    let declared = state.setup.as_ref().and_then(|setup| setup.tool(&name));
+    declared.or_else(|| state.found_tool(&name)).is_some_and(|tool| tool.read_only)
+}
+
+/// Whether the turn loop needs to see `event`. It does not need the events inside a Script.
 pub fn concerns(event: &Event) -> bool {
     match event {
         Event::ToolCall { call, .. } | Event::ToolResult { call, .. } => call.parent().is_none(),
-        Event::ScriptStarted { .. } | Event::Tick { .. } | Event::Stored { .. } => false,
-        Event::Todos { .. } | Event::FilesPlanned { .. } | Event::Restarted { .. } => false,
-        Event::JobStarted { .. } | Event::JobEnded { .. } | Event::SnapshotTaken(_) => false,
-        Event::AgentStarted { .. } | Event::AgentSpent { .. } => false,
-        Event::ApprovalAsked(_) | Event::ApprovalAnswered { .. } => false,
-        Event::QuestionAsked(_) | Event::QuestionAnswered { .. } => false,
-        Event::AllowedAsBefore { .. } | Event::AutonomySet { .. } => false,
-        Event::Permission(_) | Event::Hook(_) | Event::Warning { .. } => false,
-        Event::Restricted(_) | Event::InputRewritten { .. } => false,
-        Event::CacheRenewed { .. } | Event::Routed(_) => false,
-        Event::RequestAbandoned { .. } | Event::CallRefused(_) => false,
-        Event::ClockPaused { .. } | Event::ResponseProgress { .. } => false,
+        Event::AgentSpent { .. }
+        | Event::AgentStarted { .. }
+        | Event::AllowedAsBefore { .. }
+        | Event::ApprovalAnswered { .. }
+        | Event::ApprovalAsked(_)
+        | Event::AutonomySet { .. }
+        | Event::CacheRenewed { .. }
+        | Event::CallRefused(_)
+        | Event::ClockPaused { .. }
+        | Event::FilesPlanned { .. }
+        | Event::Hook(_)
+        | Event::InputRewritten { .. }
+        | Event::JobEnded { .. }
+        | Event::JobStarted { .. }
+        | Event::Permission(_)
+        | Event::QuestionAnswered { .. }
+        | Event::QuestionAsked(_)
+        | Event::RequestAbandoned { .. }
+        | Event::ResponseProgress { .. }
+        | Event::Restarted { .. }
+        | Event::Restricted(_)
+        | Event::Routed(_)
+        | Event::ScriptStarted { .. }
+        | Event::SnapshotTaken(_)
+        | Event::Stored { .. }
+        | Event::Tick { .. }
+        | Event::Todos { .. }
+        | Event::Warning { .. } => false,
         _ => true,
     }
 }
 
-/// Why one of the model's calls is not run. The message is its result.
+/// Why one of the model's calls is not run. The error's message becomes the call's result.
 #[derive(Debug, thiserror::Error)]
 pub enum Mistake {
-    /// The output limit cut it off.
+    /// The output limit truncated the call.
     #[error(
         "Not run: your response hit the output limit partway through this call. Make it again in \
          smaller pieces."
@@ -79,12 +101,12 @@ pub enum Mistake {
         /// What to call instead.
         advice: String,
     },
-    /// Its arguments do not parse.
+    /// The arguments are not a JSON object.
     #[error("Not run: the arguments are not a valid JSON object ({error}). You sent: {sent}")]
     Malformed {
-        /// What is wrong with them.
+        /// The parser's message.
         error: String,
-        /// Their head and tail.
+        /// The head and tail of the arguments.
         sent: String,
     },
 }
@@ -92,15 +114,15 @@ pub enum Mistake {
 /// How a session's toolbox offers a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Offered {
-    /// It has no such tool.
+    /// The toolbox has no such tool.
     Not,
-    /// It is declared from the first request, if only to Scripts.
+    /// The tool is declared from the first request, though perhaps only to Scripts.
     UpFront,
-    /// It is there for a model that looks for it.
+    /// The model can find the tool with `ToolSearch`.
     OnDemand,
 }
 
-/// The tool and the input of a call that the model wrote. A call of `CallTool` is the call in it.
+/// Returns the tool name and the input of a call that the model wrote, unwrapping `CallTool`.
 pub fn read_call(
     call: &ToolCall,
     setup: &Setup,
@@ -122,17 +144,23 @@ pub fn read_call(
     let text_field = setup.tool(&call.name).and_then(|tool| tool.text_field.as_deref());
     let input = call.input(text_field).map_err(malformed)?;
     let (name, input) = match call.name.as_str() {
-        CALL_TOOL if offered(CALL_TOOL) == Offered::Not => unwrap(input).map_err(malformed)?,
+        CALL_TOOL if offered(CALL_TOOL) == Offered::Not => {
+            parse_wrapped_call(input).map_err(malformed)?
+        }
         name => (name.into(), input),
     };
-    check(&name).map(|()| (name, input.into()))
+    check(&name)?;
+    Ok((name, input.into()))
 }
 
-/// The call inside one of `CallTool`.
-fn unwrap(mut outer: Map<String, Value>) -> serde_json::Result<(String, Map<String, Value>)> {
-    let (name, input) = (outer.remove("name"), outer.remove("input"));
-    let (Some(Value::String(name)), true) = (name, outer.is_empty()) else {
-        return Err(serde::de::Error::custom("expected {name: string, input: object}"));
+/// Parses the input of `CallTool` into the name and the input of the wrapped call.
+fn parse_wrapped_call(
+    mut outer: Map<String, Value>,
+) -> serde_json::Result<(String, Map<String, Value>)> {
+    let input = outer.remove("input");
+    let name = match outer.remove("name") {
+        Some(Value::String(name)) if outer.is_empty() => name,
+        _ => return Err(serde::de::Error::custom("expected {name: string, input: object}")),
     };
     let input = match input.unwrap_or_default() {
         Value::Null => Map::new(),
@@ -144,17 +172,18 @@ fn unwrap(mut outer: Map<String, Value>) -> serde_json::Result<(String, Map<Stri
 }
 
 fn unknown_tool(name: &str, setup: &Setup, offered: Offered) -> Mistake {
-    let (name, names) = (text::head(name, 100), setup.tools.iter().map(|it| &*it.name));
-    let advice = match text::nearest(name, names.clone()) {
-        _ if offered != Offered::Not => {
-            let path =
-                name.strip_prefix("mcp__").map_or(name.into(), |it| it.replacen("__", ".", 1));
-            format!("call it from a Script, as `await tools.{path}(…)`")
-        }
-        Some(meant) => {
-            format!("did you mean {meant}? There are {}", Vec::from_iter(names).join(", "))
-        }
-        None => format!("there are {}", Vec::from_iter(names).join(", ")),
+    let name = text::head(name, 100);
+    let declared: Vec<_> = setup.tools.iter().map(|tool| tool.name.as_str()).collect();
+    let advice = if offered != Offered::Not {
+        let path = match name.strip_prefix("mcp__") {
+            Some(server_and_tool) => server_and_tool.replacen("__", ".", 1),
+            None => name.into(),
+        };
+        format!("call it from a Script, as `await tools.{path}(…)`")
+    } else if let Some(meant) = text::nearest(name, declared.iter().copied()) {
+        format!("did you mean {meant}? There are {}", declared.join(", "))
+    } else {
+        format!("there are {}", declared.join(", "))
     };
     Mistake::UnknownTool { name: name.into(), advice }
 }

@@ -1,16 +1,20 @@
-//! What Bedrock's id for a model says of it, as in `us.anthropic.claude-haiku-4-5-20251001-v1:0`.
+//! Parses Bedrock's model ids, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0`.
 
-/// The maker's own name for the model, and the factor on the maker's prices.
-pub(super) fn decode(id: &str) -> Option<(&str, f64)> {
-    let split = |maker| id.split_once(maker).map(|(scope, model)| (scope, maker, model));
-    let (scope, maker, model) = split("anthropic.").or_else(|| split("openai."))?;
+/// Returns the vendor's own name for the model, and the factor on the vendor's prices.
+pub(super) fn parse_model_id(id: &str) -> Option<(&str, f64)> {
+    let split = |vendor| id.split_once(vendor).map(|(scope, model)| (scope, vendor, model));
+    let (scope, vendor, model) = split("anthropic.").or_else(|| split("openai."))?;
+
     let is_revision = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
-    let unrevised = model.rsplit_once("-v").filter(|(_, rest)| is_revision(rest));
-    let factor = match (scope, maker) {
+    let name = match model.rsplit_once("-v") {
+        Some((name, revision)) if is_revision(revision) => name,
+        _ => model,
+    };
+    let price_factor = match (scope, vendor) {
         ("global.", _) | ("", "anthropic.") => 1.0,
         ("us-gov.", _) => 1.2,
-        // Kept within one geography or region.
+        // Requests stay within one geography or region.
         _ => 1.1,
     };
-    Some((unrevised.map_or(model, |(name, _)| name), factor))
+    Some((name, price_factor))
 }

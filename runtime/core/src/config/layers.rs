@@ -1,4 +1,4 @@
-//! Reading the layers of config, and saying exactly what is wrong with one.
+//! Parses and merges the layers of config, with errors that name the exact line or setting.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -13,23 +13,23 @@ use crate::{disk, text};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
-    /// The file is there but cannot be read.
+    /// The file exists but cannot be read.
     #[error("cannot read {}: {source}", path.display())]
     Unreadable {
         /// The file.
         path: PathBuf,
-        /// Why not.
+        /// The I/O error.
         source: io::Error,
     },
-    /// A line of the file is wrong.
+    /// A line of the file is invalid.
     #[error("{}, {source}", path.display())]
     File {
         /// The file.
         path: PathBuf,
-        /// The line.
+        /// The line and its problem.
         source: LineError,
     },
-    /// One of Claude Code's settings files is wrong, so its deny rules are not known.
+    /// One of Claude Code's settings files is invalid, so its deny rules are not known.
     #[error(
         "cannot use {}: {problem}. Correct it, since its deny rules would not hold otherwise",
         path.display()
@@ -37,15 +37,15 @@ pub enum ConfigError {
     ClaudeSettings {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: String,
     },
-    /// A `KEY=VALUE` setting is wrong.
+    /// A `KEY=VALUE` setting is invalid.
     #[error("--set {key}: {problem}")]
     Setting {
-        /// Its key.
+        /// The setting's key.
         key: String,
-        /// What is wrong with it.
+        /// What is wrong with the setting.
         problem: String,
     },
 }
@@ -53,62 +53,58 @@ pub enum ConfigError {
 /// The tables whose lists every layer adds to, so that none can take away another's rules.
 const ADDITIVE: [&str; 2] = ["permissions", "hooks"];
 
-/// One file of config, found to be right.
+/// One valid config file.
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
     table: Table,
-    /// What it says by itself.
+    /// The settings of this file alone.
     pub config: Config,
 }
 
 impl Layer {
-    /// `bytes` are those of the file at `path`.
+    /// Parses the `bytes` of the file at `path`.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
         let source = text::decode(bytes);
-        let parsed =
-            parse_toml(&source).and_then(|table| Ok(Self { table, config: parse_toml(&source)? }));
-        parsed.map_err(|source| ConfigError::File { path: path.into(), source })
+        let in_file = |source| ConfigError::File { path: path.into(), source };
+        Ok(Self {
+            table: parse_toml(&source).map_err(in_file)?,
+            config: parse_toml(&source).map_err(in_file)?,
+        })
     }
 }
 
-impl Config {
-    /// Reads `config.toml` in `home`, if it is there, then applies `KEY=VALUE` settings in order.
-    pub fn load(home: &Path, settings: &[String]) -> Result<Self, ConfigError> {
-        Self::load_with(home, None, settings)
+/// Merges the user's file, the project's layer and the settings, in that order.
+pub(super) fn load(
+    home: &Path,
+    project: Option<&Layer>,
+    settings: &[String],
+) -> Result<Config, ConfigError> {
+    let path = home.join("config.toml");
+    let Layer { mut table, mut config } = match disk::read(&path) {
+        Ok(bytes) => Layer::parse(&path, &bytes)?,
+        Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
+        Err(source) => return Err(ConfigError::Unreadable { path, source }),
+    };
+    let users_hooks = config.hooks.clone();
+
+    if let Some(project) = project {
+        let mut project_table = project.table.clone();
+        project_table.retain(|key, _| key != "confinement" && !ADDITIVE.contains(&key));
+        merge(&mut table, project_table, false);
+        config = table.clone().try_into().map_err(|error| {
+            let key = "with the project's config".into();
+            ConfigError::File { path, source: LineError { line: 1, key, problem: explain(&error) } }
+        })?;
+    }
+    for setting in settings {
+        (table, config) = apply_setting(&table, setting)?;
     }
 
-    /// The same, with a project's layer in between. Its rules, confinement and hooks are left out,
-    /// since they hold for the sessions in that project and not for a whole runtime.
-    #[doc(hidden)]
-    pub fn load_with(
-        home: &Path,
-        project: Option<&Layer>,
-        settings: &[String],
-    ) -> Result<Self, ConfigError> {
-        let path = home.join("config.toml");
-        let Layer { mut table, mut config } = match disk::read(&path) {
-            Ok(bytes) => Layer::parse(&path, &bytes)?,
-            Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
-            Err(source) => return Err(ConfigError::Unreadable { path, source }),
-        };
-        let users_hooks = config.hooks.clone();
-        if let Some(mut layer) = project.map(|it| it.table.clone()) {
-            layer.retain(|key, _| key != "confinement" && !ADDITIVE.contains(&key));
-            merge(&mut table, layer, false);
-            config = table.clone().try_into().map_err(|error| {
-                let (key, problem) = ("with the project's config".into(), explain(&error));
-                ConfigError::File { path, source: LineError { line: 1, key, problem } }
-            })?;
-        }
-        for setting in settings {
-            (table, config) = apply_setting(&table, setting)?;
-        }
-        config.hooks.mark_users(&users_hooks);
-        Ok(config)
-    }
+    config.hooks.mark_users_hooks(&users_hooks);
+    Ok(config)
 }
 
-/// A wrong line in a TOML file.
+/// An invalid line in a TOML file.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} (`{key}`): {problem}")]
 pub struct LineError {
@@ -118,13 +114,13 @@ pub struct LineError {
 }
 
 impl LineError {
-    /// Its line, and all else that it says.
+    /// Returns the line number and the rest of the message.
     pub fn into_parts(self) -> (usize, String) {
         (self.line, format!("`{}`: {}", self.key, self.problem))
     }
 }
 
-/// Parses TOML that a person wrote.
+/// Parses TOML, with an error that a person can act on.
 pub fn parse_toml<T: DeserializeOwned>(source: &str) -> Result<T, LineError> {
     toml::from_str(source).map_err(|error| {
         let start = error.span().map_or(0, |span| span.start);
@@ -159,13 +155,16 @@ fn explain(error: &toml::de::Error) -> String {
     text::with_suggestion(error.message())
 }
 
-fn merge(base: &mut Table, layer: Table, adds: bool) {
+/// Merges `layer` into `base`. Lists replace earlier lists, except inside the additive tables.
+fn merge(base: &mut Table, layer: Table, is_additive: bool) {
     for (key, value) in layer {
-        let adds = adds || ADDITIVE.contains(&&*key);
+        let is_additive = is_additive || ADDITIVE.contains(&key.as_str());
         match (base.get_mut(&key), value) {
-            (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer, adds),
-            (Some(Value::Array(list)), Value::Array(more)) if adds => list.extend(more),
-            (_, value) => drop(base.insert(key, value)),
+            (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer, is_additive),
+            (Some(Value::Array(list)), Value::Array(more)) if is_additive => list.extend(more),
+            (_, value) => {
+                base.insert(key, value);
+            }
         }
     }
 }

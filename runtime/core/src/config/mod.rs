@@ -1,33 +1,41 @@
-//! Settings: built-in, then the user's file, then a trusted project's, then flags.
+//! Troupe's settings, and all that is read from files and the environment to make them.
+//!
+//! Later layers override earlier layers: the built-in defaults, the user's file, a trusted project's
+//! file, and then flags.
 
 mod bedrock;
-mod budget;
 mod claude;
-mod confinement;
 mod hooks;
 mod layers;
-mod limits;
-mod permissions;
-mod prices;
-mod profile;
+pub mod network;
+mod pass_rates;
+mod profiles;
 mod provider;
+#[cfg(test)]
+mod routing_tests;
 mod script;
+pub mod secret_variables;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-pub use budget::{Budget, Dollars, RunBudget};
-pub use claude::{ClaudeSettings, SettingsOwner};
-pub use confinement::{ConfinementConfig, ConfinementMode, ListedPath, NetworkMode};
-pub use hooks::{Hook, Hooks};
-pub use layers::{ConfigError, Layer, LineError, parse_toml};
-pub use limits::Limits;
-pub use permissions::{BadRule, Permissions, Rule, Vocabulary, our_name};
-pub use prices::{Prices, RENEWAL_OUTPUT_TOKENS};
-pub use profile::{EditTool, Family, Lifetime, Profile, Thinking};
-pub use provider::{Api, ProviderConfig};
-pub use script::{ScriptConfig, ScriptEngine};
 use serde::Deserialize;
 
+pub use self::claude::ClaudeSettings;
+pub use self::hooks::Hooks;
+pub use self::layers::{ConfigError, Layer, LineError, parse_toml};
+pub use self::pass_rates::Measured;
+pub use self::provider::ProviderConfig;
+pub use self::script::{ScriptConfig, ScriptEngine};
+pub use crate::limits::{Budget, Dollars, Limits, RunBudget};
+use crate::model::ProfilePatch;
+pub use crate::model::{
+    Api, EditTool, Family, Lifetime, Prices, Profile, RENEWAL_OUTPUT_TOKENS, Thinking,
+};
+pub use crate::policy::{
+    BadRule, ConfinementConfig, ConfinementMode, Hook, ListedPath, NetworkMode, Permissions, Rule,
+    SettingsOwner, Vocabulary, our_name,
+};
 use crate::{Autonomy, Effort, ModelName, ToolMode};
 
 /// Every setting. Unknown keys are errors.
@@ -35,21 +43,21 @@ use crate::{Autonomy, Effort, ModelName, ToolMode};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
-    /// The model for new sessions. Unset, it is chosen from the keys in the environment.
+    /// The model for new sessions. If unset, it is chosen from the keys in the environment.
     pub model: Option<ModelName>,
     /// Overrides the profile's effort.
     pub reasoning_effort: Option<Effort>,
     /// Overrides the profile's tool mode.
     pub tool_mode: Option<ToolMode>,
-    /// What agents may do.
+    /// The autonomy level.
     pub auto: Autonomy,
     /// What a run may spend.
     pub budget: Budget,
-    /// Deadlines and caps.
+    /// Timeouts and caps.
     pub limits: Limits,
-    /// What agents may and may not do, whatever their level.
+    /// What agents may and may not do, whatever their autonomy level.
     pub permissions: Permissions,
-    /// What the sandbox holds commands to.
+    /// The settings of the sandbox.
     pub confinement: ConfinementConfig,
     /// Commands that run at points in a session.
     pub hooks: Hooks,
@@ -59,10 +67,10 @@ pub struct Config {
     pub worktree: WorktreeConfig,
     /// What `-m auto` chooses among.
     pub router: RouterConfig,
-    /// Providers of the user's own, and changes to the presets.
+    /// The user's own providers, and changes to the presets.
     pub providers: BTreeMap<String, ProviderConfig>,
     /// Changes to model profiles, by name or pattern.
-    models: BTreeMap<String, profile::Patch>,
+    models: BTreeMap<String, ProfilePatch>,
 }
 
 /// The `[worktree]` table.
@@ -70,7 +78,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WorktreeConfig {
-    /// A command that is run in each new one.
+    /// A command that is run in each new worktree.
     pub setup: Option<String>,
 }
 
@@ -79,20 +87,47 @@ pub struct WorktreeConfig {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RouterConfig {
-    /// Its models. Of two that are as good, the earlier is chosen. Unset, they are the listed models
-    /// of the providers whose keys are present.
+    /// The models to choose from. Of two equally good models, the earlier is chosen. Defaults to
+    /// the listed models of the providers whose keys are present.
     pub models: Vec<ModelName>,
 }
 
 impl Config {
-    /// What is known of `model`: the built-in entries that match it, then the user's.
-    pub fn profile(&self, model: &ModelName) -> Profile {
-        let provider = self.providers.get(model.provider());
-        let deployed = provider.and_then(|it| it.deployments.get(model.model()));
-        profile::resolve(model, deployed.map_or(model.model(), String::as_str), &self.models)
+    /// Reads `config.toml` in `home`, if it exists, then applies `KEY=VALUE` settings in order.
+    pub fn load(home: &Path, settings: &[String]) -> Result<Self, ConfigError> {
+        layers::load(home, None, settings)
     }
 
-    /// The models that it names in full: the default, the router's, those with a profile, and deployments.
+    /// Loads the config with a project's layer before the settings. The project's rules, confinement
+    /// and hooks are left out, since they apply to its sessions and not to a whole runtime.
+    #[doc(hidden)]
+    pub fn load_with(
+        home: &Path,
+        project: Option<&Layer>,
+        settings: &[String],
+    ) -> Result<Self, ConfigError> {
+        layers::load(home, project, settings)
+    }
+
+    /// Returns the profile of `model`: the matching built-in entries, overridden by the user's.
+    pub fn profile(&self, model: &ModelName) -> Profile {
+        let provider = self.providers.get(model.provider());
+        let deployed = provider.and_then(|provider| provider.deployments.get(model.model()));
+        profiles::resolve(model, deployed.map_or(model.model(), String::as_str), &self.models)
+    }
+
+    /// Returns how many foreground commands may run at once: `limits.commands`, or else two for each
+    /// core and at least 32.
+    pub fn command_slots(&self) -> usize {
+        if let Some(slots) = self.limits.commands {
+            return slots.get() as usize;
+        }
+        let cores = std::thread::available_parallelism().map_or(0, |cores| cores.get());
+        (2 * cores).max(32)
+    }
+
+    /// Returns the models that the config names in full: the default, the router's models, the
+    /// models with a profile, and deployments.
     pub fn named_models(&self) -> impl Iterator<Item = ModelName> {
         let profiled = self.models.keys().flat_map(|key| key.split('|')).map(str::to_owned);
         let deployed = self.providers.iter().flat_map(|(provider, config)| {
@@ -101,5 +136,13 @@ impl Config {
         let names = profiled.filter(|name| !name.contains(['*', '?', '['])).chain(deployed);
         let chosen = self.model.iter().chain(&self.router.models).filter(|name| !name.is_auto());
         chosen.cloned().chain(names.filter_map(|name| name.parse().ok()))
+    }
+}
+
+// TEMPORARY
+impl Limits {
+    /// See [`Config::command_slots`].
+    pub fn command_slots(&self) -> usize {
+        Config { limits: self.clone(), ..Config::default() }.command_slots()
     }
 }

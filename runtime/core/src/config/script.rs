@@ -7,10 +7,10 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ScriptConfig {
-    /// Unset, it is V8 where that is compiled in.
+    /// The JavaScript engine. Defaults to V8 where that is compiled in.
     pub engine: Option<ScriptEngine>,
-    /// How many worker processes Scripts share, in a program that has workers. With 0 they run in
-    /// threads. Unset, it is the number of cores, from 2 to 8.
+    /// How many worker processes Scripts share, in a program that has workers. With 0, Scripts run
+    /// in threads. Defaults to the number of cores, from 2 to 8.
     pub workers: Option<usize>,
 }
 
@@ -19,8 +19,8 @@ pub struct ScriptConfig {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ScriptEngine {
-    /// In every build.
+    /// QuickJS, which is in every build.
     QuickJs,
-    /// In a build with the feature `v8`.
+    /// V8, which is in builds with the feature `v8`.
     V8,
 }

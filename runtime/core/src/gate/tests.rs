@@ -9,14 +9,16 @@ fn at(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-fn enter(gate: &mut Gate, top: &str, tickets: impl IntoIterator<Item = Ticket>) {
-    tickets.into_iter().for_each(|it| gate.enter(it, SessionId(top.into()), Digest::of("prefix")));
+fn enter(gate: &mut Gate, session: &str, tickets: impl IntoIterator<Item = Ticket>) {
+    for ticket in tickets {
+        gate.enter(ticket, SessionId(session.into()), Digest::of("prefix"));
+    }
 }
 
 /// A gate whose provider has the prefix already.
 fn warm(ceiling: usize) -> Gate {
     let mut gate = Gate::new(ceiling);
-    gate.warm(Digest::of("prefix"), at(0));
+    gate.mark_warm(Digest::of("prefix"), at(0));
     gate
 }
 
@@ -88,7 +90,9 @@ fn top_sessions_take_turns_however_many_agents_each_has() {
 /// Sends 5,000 requests, of a second each, to a server that takes `capacity(second)` at once. Gives
 /// the seconds that it took, and the refusals after the first burst.
 fn drain(capacity: impl Fn(u64) -> usize) -> (u64, usize) {
-    let (mut gate, mut left, mut refusals) = (warm(1000), 5000, 0);
+    let mut gate = warm(1000);
+    let mut left = 5000;
+    let mut refusals = 0;
     enter(&mut gate, "a", 0..5000);
     for second in 0.. {
         let mut taken = Vec::new();

@@ -1,60 +1,79 @@
-//! How many requests may be under way, learned from rate limits as TCP learns from losses.
+//! The limit on requests in flight. It adapts to rate limits as TCP's window adapts to packet loss.
 
 use super::Lesson;
 
 /// The fewest answers that show a size to be safe.
-const LEAST_PROOF: usize = 8;
+const MIN_ANSWERS_TO_GROW: usize = 8;
 
-pub(super) struct Window {
-    under_way: usize,
+pub(super) struct ConcurrencyWindow {
+    in_flight: usize,
     size: usize,
     ceiling: usize,
-    /// Up to here each answer widens it. Beyond, a whole window of them does, by a step that doubles.
-    safe: usize,
+    /// Below this size, each answer grows the window by one. From this size on, it takes a whole
+    /// window of answers to grow by `step`, which then doubles.
+    safe_size: usize,
     answers: usize,
     step: usize,
-    /// Grows each time that `safe` is cut, so that one burst of refusals cuts it once.
+    /// Increases whenever `safe_size` is cut, so that one burst of rejections cuts it only once.
     round: u64,
 }
 
-impl Window {
+impl ConcurrencyWindow {
     pub(super) fn new(ceiling: usize) -> Self {
-        Self { under_way: 0, size: ceiling, ceiling, safe: ceiling, answers: 0, step: 1, round: 0 }
+        Self {
+            in_flight: 0,
+            size: ceiling,
+            ceiling,
+            safe_size: ceiling,
+            answers: 0,
+            step: 1,
+            round: 0,
+        }
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.under_way < self.size
+        self.in_flight < self.size
     }
 
-    pub(super) fn enter(&mut self) -> u64 {
-        self.under_way += 1;
+    /// Takes a slot, and returns the round to pass to [`release`](Self::release).
+    pub(super) fn acquire(&mut self) -> u64 {
+        self.in_flight += 1;
         self.round
     }
 
-    /// A request that had no company says nothing of how many may go together.
-    pub(super) fn leave(&mut self, round: u64, lesson: Lesson, had_company: bool) {
-        if lesson.throttled && had_company {
-            if round == self.round {
-                self.safe = (self.under_way * 3 / 4).max(1);
-                (self.round, self.answers, self.step) = (round + 1, 0, 1);
-            }
-            // Once a burst's refusals are in, what is still under way is what the server took.
-            self.size = self.size.min(self.safe).min(self.under_way - 1).max(1);
-        } else if lesson.answered && round == self.round {
-            self.widen();
+    /// Frees a slot. A throttled request shrinks the window only if there are other requests, since
+    /// a lone request shows nothing about concurrency.
+    pub(super) fn release(&mut self, round: u64, feedback: Lesson, has_other_requests: bool) {
+        if feedback.throttled && has_other_requests {
+            self.shrink(round);
+        } else if feedback.answered && round == self.round {
+            self.grow();
         }
-        self.under_way -= 1;
+        self.in_flight -= 1;
     }
 
-    fn widen(&mut self) {
-        if self.size < self.safe {
+    fn shrink(&mut self, round: u64) {
+        if round == self.round {
+            self.safe_size = (self.in_flight * 3 / 4).max(1);
+            self.round += 1;
+            self.answers = 0;
+            self.step = 1;
+        }
+        // After a burst's rejections, the requests still in flight are what the server accepted.
+        self.size = self.size.min(self.safe_size).min(self.in_flight - 1).max(1);
+    }
+
+    fn grow(&mut self) {
+        if self.size < self.safe_size {
             self.size += 1;
             return;
         }
+
         self.answers += 1;
-        if self.answers >= self.size.max(LEAST_PROOF) {
+        if self.answers >= self.size.max(MIN_ANSWERS_TO_GROW) {
             self.size = (self.size + self.step).min(self.ceiling);
-            (self.answers, self.step) = (0, (self.step * 2).min(self.size));
+            self.answers = 0;
+            self.step = (self.step * 2).min(self.size);
         }
     }
 }

@@ -1,9 +1,9 @@
-//! An answer that must fit a schema gets one chance to be put right.
+//! An answer that does not match its schema gets one chance to be corrected.
 
 use super::{Ruling, Situation};
 use crate::{Cause, Note, Outcome, State, Topic};
 
-/// What the model needs to be told of the form of its answer, if anything.
+/// Returns the note that tells the model the format of its answer, if it needs telling.
 pub fn answer_form(state: &State) -> Option<Note> {
     let text = match &state.schema {
         Some(schema) => format!(
@@ -19,13 +19,14 @@ pub fn answer_form(state: &State) -> Option<Note> {
 }
 
 pub(super) fn correct_or_fail(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
-    let misfit = state.schema.as_ref()?.read(&state.run.answer).err()?;
+    let problem = state.schema.as_ref()?.read(&state.run.answer).err()?;
     if state.run.corrected {
-        let message = format!("the answer does not fit the schema, despite a correction: {misfit}");
+        let message =
+            format!("the answer does not fit the schema, despite a correction: {problem}");
         return Some(Outcome::Failed { message }.into());
     }
     let text = format!(
-        "Your answer does not fit the schema: {misfit}. Give all of it again, as JSON and nothing else."
+        "Your answer does not fit the schema: {problem}. Give all of it again, as JSON and nothing else."
     );
     Some(Ruling::nudge(Cause::Misfit, text))
 }

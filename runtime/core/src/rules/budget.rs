@@ -1,42 +1,44 @@
-//! Budgets: a warning near the end, and no request past it.
+//! Warns the model when a budget is nearly spent, and stops the run when it is.
 
 use std::time::Duration;
 
 use super::{Ruling, Situation};
-use crate::config::{Budget, RunBudget};
+use crate::limits::{Budget, RunBudget};
 use crate::state::Phase;
 use crate::{Cause, Outcome, State, StopReason, Tally};
 
+/// The share of the run's own budget at which the model is warned.
 const WARN_AT: f64 = 0.8;
 
-/// A budget that several sessions draw on, and what they have spent of it.
+/// A budget, and what has been spent of it at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
-    /// Whose it is, such as "the fleet's".
+    /// The budget's owner as messages name it, such as "the fleet's".
     pub owner: &'static str,
-    /// What may be spent. Its time is for its owner to keep.
+    /// The limits. The owner enforces the time limit itself.
     pub budget: Budget,
-    /// What has been.
+    /// What has been spent.
     pub spent: Tally,
 }
 
-/// One limit, and how much of it is gone.
-struct Gauge {
+/// One limit of a budget, and how much of it is used.
+struct LimitUse {
     reason: StopReason,
     used: f64,
     limit: f64,
-    /// The same in words.
-    reading: String,
+    /// The amounts in words, such as "3 of 10 turns".
+    description: String,
 }
 
 impl Allowance {
-    /// Why nothing more may be spent, if that is so.
+    /// Returns the reason and the message for stopping, if any limit is reached.
     pub fn refusal(&self) -> Option<(StopReason, String)> {
-        let spent = self.gauges().find(|gauge| gauge.used >= gauge.limit)?;
-        Some((spent.reason, self.shortfall(spent.reason, None)))
+        let reached = self.limit_uses().find(|limit_use| limit_use.used >= limit_use.limit)?;
+        Some((reached.reason, self.shortfall(reached.reason, None)))
     }
 
-    /// The message for a request that the limit `reason` cannot pay for. It `needs` so much, if known.
+    /// Returns the message for a request that the limit `reason` cannot pay for. `needs` is what
+    /// the request may spend, if known.
     pub fn shortfall(&self, reason: StopReason, needs: Option<Tally>) -> String {
         let amount = match (reason, needs) {
             (StopReason::MaxCost, Some(Tally { cost_usd: Some(cost), .. })) => {
@@ -47,97 +49,117 @@ impl Allowance {
             }
             _ => String::new(),
         };
-        match self.gauges().find(|gauge| gauge.reason == reason) {
-            Some(gauge) if gauge.used < gauge.limit => format!(
-                "{} budget is spent ({}; the rest cannot pay for another request{amount})",
-                self.owner, gauge.reading
+        let owner = self.owner;
+        match self.limit_uses().find(|limit_use| limit_use.reason == reason) {
+            Some(LimitUse { used, limit, description, .. }) if used < limit => format!(
+                "{owner} budget is spent ({description}; the rest cannot pay for another request{amount})"
             ),
-            Some(gauge) => format!("{} budget is spent ({})", self.owner, gauge.reading),
-            None => format!("{} budget is spent", self.owner),
+            Some(LimitUse { description, .. }) => {
+                format!("{owner} budget is spent ({description})")
+            }
+            None => format!("{owner} budget is spent"),
         }
     }
 
-    fn gauges(&self) -> impl Iterator<Item = Gauge> + use<> {
+    /// Returns the use of each of the cost, token and turn limits that is set.
+    fn limit_uses(&self) -> impl Iterator<Item = LimitUse> + use<> {
         let Self { budget, spent, .. } = self;
-        let gauge = |reason, used, limit, reading| Gauge { reason, used, limit, reading };
         let cost = budget.cost.map(f64::from).map(|limit| {
-            let (used, reading) = match spent.cost_usd {
+            let (used, description) = match spent.cost_usd {
                 // A sum of floats may fall just short of a limit that it has reached.
                 Some(used) => (used + 1e-9, format!("${used:.4} of ${limit}")),
                 None => (limit, "the provider did not report its usage".into()),
             };
-            gauge(StopReason::MaxCost, used, limit, reading)
+            LimitUse { reason: StopReason::MaxCost, used, limit, description }
         });
-        let tokens = budget.tokens.map(|limit| {
-            let used = spent.usage.total_tokens();
-            let reading = format!("{used} of {limit} tokens");
-            gauge(StopReason::MaxTokens, used as f64, limit.get() as f64, reading)
+        let tokens = budget.tokens.map(|limit| LimitUse {
+            reason: StopReason::MaxTokens,
+            used: spent.usage.total_tokens() as f64,
+            limit: limit.get() as f64,
+            description: format!("{} of {limit} tokens", spent.usage.total_tokens()),
         });
-        let turns = budget.turns.map(|limit| {
-            let reading = format!("{} of {limit} turns", spent.all_turns());
-            gauge(StopReason::MaxTurns, spent.all_turns().into(), limit.get().into(), reading)
+        let turns = budget.turns.map(|limit| LimitUse {
+            reason: StopReason::MaxTurns,
+            used: spent.all_turns().into(),
+            limit: limit.get().into(),
+            description: format!("{} of {limit} turns", spent.all_turns()),
         });
         [cost, tokens, turns].into_iter().flatten()
     }
 
-    /// Whether one more average turn would leave too little of `gauge` for another like `request`.
-    fn is_on_last_turn(&self, gauge: &Gauge, request: Tally) -> bool {
-        let needed = match gauge.reason {
+    /// Whether one more average turn would leave too little of a limit for another `request`.
+    fn is_on_last_turn(&self, limit_use: &LimitUse, request: Tally) -> bool {
+        let needed = match limit_use.reason {
             StopReason::MaxCost => request.cost_usd.unwrap_or_default(),
             StopReason::MaxTokens => request.usage.total_tokens() as f64,
             _ => 0.0,
         };
-        gauge.used + gauge.used / f64::from(self.spent.all_turns().max(1)) + needed >= gauge.limit
+        let average_turn = limit_use.used / f64::from(self.spent.all_turns().max(1));
+        limit_use.used + average_turn + needed >= limit_use.limit
     }
 }
 
-fn own(Situation { state, budget, .. }: Situation<'_>) -> Allowance {
+fn own_budget(Situation { state, budget, .. }: Situation<'_>) -> Allowance {
     Allowance { owner: "the", budget: *budget, spent: state.run.budget_spent() }
 }
 
-fn clock(Situation { state, budget, now, .. }: Situation<'_>) -> Option<Gauge> {
-    let (elapsed, limit) = (state.run.elapsed(now), budget.time?);
-    let [used, all] =
-        [Duration::from_secs(elapsed.as_secs()), limit].map(humantime::format_duration);
-    let (reason, reading) = (StopReason::MaxTime, format!("{used} of {all}"));
-    Some(Gauge { reason, used: elapsed.as_secs_f64(), limit: limit.as_secs_f64(), reading })
+fn time_use(Situation { state, budget, now, .. }: Situation<'_>) -> Option<LimitUse> {
+    let limit = budget.time?;
+    let elapsed = state.run.elapsed(now);
+    let elapsed_text = humantime::format_duration(Duration::from_secs(elapsed.as_secs()));
+    Some(LimitUse {
+        reason: StopReason::MaxTime,
+        used: elapsed.as_secs_f64(),
+        limit: limit.as_secs_f64(),
+        description: format!("{elapsed_text} of {}", humantime::format_duration(limit)),
+    })
 }
 
 pub(super) fn stop_if_spent(situation: Situation<'_>) -> Option<Ruling> {
-    let own = own(situation);
-    match [&own].into_iter().chain(situation.shared).find_map(Allowance::refusal) {
-        Some((reason, message)) => Some(Ruling::stop(reason, message)),
-        None => (time_left(situation)?.is_zero()).then(|| out_of_time(situation)),
+    for budget in std::iter::once(&own_budget(situation)).chain(situation.shared) {
+        if let Some((reason, message)) = budget.refusal() {
+            return Some(Ruling::stop(reason, message));
+        }
     }
+    time_left(situation)?.is_zero().then(|| out_of_time(situation))
 }
 
-/// Warns at four fifths of the run's own budget, or on the last turn of any. A fifth of a shared one
-/// may be plenty.
-pub(super) fn warn(situation: Situation<'_>) -> Option<Ruling> {
-    let own = own(situation);
-    let request = situation.next_request;
-    let is_near = |it: &Gauge| it.used >= it.limit * WARN_AT || own.is_on_last_turn(it, request);
-    let mut shared = situation.shared.iter();
-    let near = own.gauges().chain(clock(situation)).find(is_near).or_else(|| {
-        shared
-            .find_map(|shared| shared.gauges().find(|gauge| shared.is_on_last_turn(gauge, request)))
-    });
+pub(super) fn warn_if_nearly_spent(situation: Situation<'_>) -> Option<Ruling> {
+    if situation.state.run.warned {
+        return None;
+    }
     let text = format!(
         "This run's budget is nearly spent ({}), and it will then be stopped. Leave the work in a \
          sound state, and give your answer now, with what is left to do.",
-        near.filter(|_| !situation.state.run.warned)?.reading
+        nearly_reached_limit(situation)?.description
     );
     Some(Ruling::nudge(Cause::Budget, text))
 }
 
-/// The budget of a run that finishes the last one. It has each of that run's limits that `new` does
-/// not replace. What was spent still counts, unless the user gives other limits, or goes on past one
-/// that stopped the run. A prompt that is only repeated does neither.
+/// The run's own limits are near at [`WARN_AT`] or on their last turn. A shared limit is near only
+/// on its last turn, because a small share of it may still be plenty.
+fn nearly_reached_limit(situation: Situation<'_>) -> Option<LimitUse> {
+    let request = situation.next_request;
+    let own = own_budget(situation);
+    for limit_use in own.limit_uses().chain(time_use(situation)) {
+        if limit_use.used >= limit_use.limit * WARN_AT || own.is_on_last_turn(&limit_use, request) {
+            return Some(limit_use);
+        }
+    }
+    situation.shared.iter().find_map(|shared| {
+        shared.limit_uses().find(|limit_use| shared.is_on_last_turn(limit_use, request))
+    })
+}
+
+/// Returns the budget of a run that finishes the previous run. It keeps each earlier limit that
+/// `new` does not replace. Earlier spending still counts, unless the user gives other limits or
+/// continues past a limit that stopped the run. A repeated prompt does neither.
 pub fn budget_to_finish(state: &State, new: RunBudget, is_repeat: bool) -> RunBudget {
     let has_ended = state.phase == Phase::Idle;
     if has_ended && state.outcome == Some(Outcome::Done) {
         return new;
     }
+
     let old = state.budget;
     let mut budget = RunBudget::new(new.given.or(old.given), new.configured.or(old.configured));
     let is_spent =
@@ -146,12 +168,12 @@ pub fn budget_to_finish(state: &State, new: RunBudget, is_repeat: bool) -> RunBu
     budget
 }
 
-/// How much longer the run may go on, if that is limited.
+/// Returns how much longer the run may go on, if it has a time limit.
 pub fn time_left(situation: Situation<'_>) -> Option<Duration> {
     Some(situation.budget.time?.saturating_sub(situation.state.run.elapsed(situation.now)))
 }
 
-/// Ends a run whose time has passed.
+/// Stops a run whose time limit has passed.
 pub fn out_of_time(situation: Situation<'_>) -> Ruling {
     let limit = humantime::format_duration(situation.budget.time.unwrap_or_default());
     Ruling::stop(StopReason::MaxTime, format!("the budget is spent (all of {limit})"))

@@ -1,57 +1,72 @@
-//! Telling why a cache was not read, and keeping an entry alive while that pays.
+//! Explains why the prompt cache was not read, and decides when renewing an entry is worth its
+//! cost.
 
 use std::time::Duration;
 
 use super::{Situation, budget};
-use crate::config::Profile;
+use crate::model::Profile;
 use crate::state::Phase;
 use crate::{Finding, Reply, State};
 
-/// Providers cache in blocks, so they read a little less than they were sent.
+/// A read of this share counts as a hit. Providers cache in blocks, so they read less than was
+/// sent.
 const HIT_SHARE: f64 = 0.8;
-/// Every provider that sells cache reads caches a prompt this long.
+/// Every provider that has a price for cache reads caches a prompt of this length.
 const SURELY_CACHED_TOKENS: u64 = 4096;
-/// The share of an entry's life after which it is renewed.
+/// The share of an entry's lifetime after which it is renewed.
 const RENEW_AT: f64 = 0.9;
 
-/// Completes the check of the request that `reply` answers, from its usage and the journal.
+/// Completes the response's cache check and savings from its usage and the session's state.
 pub fn check_cache(state: &State, profile: &Profile, mut reply: Reply) -> Reply {
-    reply.saved_usd = profile.prices.map_or(0.0, |prices| prices.saved(reply.usage));
-    let (cache, read) = (state.cache, reply.usage.cache_read_input_tokens);
-    let is_sold =
-        profile.prices.is_some_and(|it| it.has_cache()) && cache.tokens >= SURELY_CACHED_TOKENS;
-    let is_short = (cache.is_reported || is_sold)
+    reply.saved_usd = profile.prices.map_or(0.0, |prices| prices.cache_savings(reply.usage));
+    let Some(check) = &mut reply.cache else { return reply };
+
+    let cache = state.cache;
+    let read_tokens = reply.usage.cache_read_input_tokens;
+    let is_surely_cached = cache.tokens >= SURELY_CACHED_TOKENS
+        && profile.prices.is_some_and(|prices| prices.has_cache_price());
+    let is_miss = (cache.is_reported || is_surely_cached)
         && reply.usage.prompt_tokens() > 0
-        && (read as f64) < cache.tokens as f64 * HIT_SHARE;
-    let (idle, lost) = (cache.asked.since(cache.used), cache.tokens.saturating_sub(read));
-    if let Some(check) = &mut reply.cache {
-        (check.finding, check.lost_tokens) = match check.finding {
-            Finding::Broke { part, .. } => (Finding::Broke { part, cause: cache.rewrite }, lost),
-            Finding::Appended if is_short && idle > profile.cache_lifetime.into() => {
-                (Finding::Expired { idle_ms: idle.as_millis() as u64 }, lost)
-            }
-            Finding::Appended if is_short => (Finding::Missed, lost),
-            finding => (finding, 0),
-        };
-    }
+        && (read_tokens as f64) < cache.tokens as f64 * HIT_SHARE;
+    let idle = cache.asked.since(cache.used);
+
+    check.finding = match check.finding {
+        Finding::Broke { part, .. } => Finding::Broke { part, cause: cache.rewrite },
+        Finding::Appended if is_miss && idle > profile.cache_lifetime.into() => {
+            Finding::Expired { idle_ms: idle.as_millis() as u64 }
+        }
+        Finding::Appended if is_miss => Finding::Missed,
+        _ => {
+            check.lost_tokens = 0;
+            return reply;
+        }
+    };
+    check.lost_tokens = cache.tokens.saturating_sub(read_tokens);
     reply
 }
 
-/// How long until the cache entry should be renewed, if it should be.
+/// Returns the time until the cache entry should be renewed, or `None` if it should not be.
 ///
-/// Nobody knows how long a wait will last. Renewing until that has cost as much as one miss never
-/// costs more than twice what knowing would.
+/// The length of a wait is unknown. Renewing until the renewals have cost as much as one miss never
+/// costs more than twice the best choice in hindsight.
 pub fn renewal_due(situation: Situation<'_>, profile: &Profile) -> Option<Duration> {
-    let (state, cache) = (situation.state, situation.state.cache);
+    let state = situation.state;
+    let cache = state.cache;
     let is_waiting = match state.phase {
         Phase::Working => !state.calls.is_empty(),
         phase => matches!(phase, Phase::Asleep(_)),
     };
-    let prices =
-        profile.prices.filter(|_| profile.keep_alive && is_waiting && cache.is_reported)?;
-    let (renewal, miss) = (prices.renewal(cache.tokens), prices.miss(cache.tokens));
-    let pays = cache.rewrite.is_none() && f64::from(cache.renewals + 1) * renewal < miss;
-    let life = Duration::from(profile.cache_lifetime).mul_f64(RENEW_AT);
-    (pays && budget::stop_if_spent(situation).is_none())
-        .then(|| life.saturating_sub(situation.now.since(cache.used)))
+    if !(profile.keep_alive && is_waiting && cache.is_reported) {
+        return None;
+    }
+
+    let prices = profile.prices?;
+    let renewals_cost = f64::from(cache.renewals + 1) * prices.renewal_cost(cache.tokens);
+    let is_worthwhile = cache.rewrite.is_none() && renewals_cost < prices.miss_cost(cache.tokens);
+    if !is_worthwhile || budget::stop_if_spent(situation).is_some() {
+        return None;
+    }
+
+    let renew_after = Duration::from(profile.cache_lifetime).mul_f64(RENEW_AT);
+    Some(renew_after.saturating_sub(situation.now.since(cache.used)))
 }

@@ -1,4 +1,4 @@
-//! Replacing the history by a summary before it fills the window, or once it has.
+//! Replaces the history with a summary when it is about to fill the context window, or has.
 
 use std::fmt::Write;
 
@@ -8,21 +8,21 @@ use crate::{
     Event, Failure, FailureKind, Outcome, Reply, State, Stop, StopReason, SummaryPlan, Topic,
 };
 
-/// Attempts at a usable summary.
+/// How many attempts the model gets at a usable summary.
 const ATTEMPTS: usize = 3;
 /// A summary or a condensed history any smaller would be worth nothing.
 const LEAST_TOKENS: u64 = 300;
 
-/// How the window is shared out.
-struct Room {
+/// How the context window is divided, in tokens.
+struct WindowBudget {
     limit: u64,
     summary: u64,
-    /// Past this, one more result and a summary might not both fit.
+    /// Above this size, one more result and a summary might not both fit.
     threshold: u64,
 }
 
-impl Room {
-    fn of(Situation { state, limits, window, .. }: Situation<'_>) -> Self {
+impl WindowBudget {
+    fn new(Situation { state, limits, window, .. }: Situation<'_>) -> Self {
         let limit = limits.context_tokens.map_or(window, |tokens| tokens.get().into());
         let limit = limit.min(state.context.served_window.unwrap_or(u64::MAX));
         let summary = u64::from(limits.summary_tokens.get()).min((limit / 8).max(LEAST_TOKENS));
@@ -31,19 +31,24 @@ impl Room {
 }
 
 pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
-    let (state, room) = (situation.state, Room::of(situation));
-    let (context, failed) =
-        (state.context, |kind| state.run.failures.iter().filter(|&&it| it == kind).count());
-    let overflows = failed(FailureKind::Overflow) + failed(FailureKind::PromptCut);
-    let unusable = failed(FailureKind::UnusableSummary);
-    // With nothing to summarize and only an estimate to go by, the provider may as well judge.
-    let untried = !context.compactable && context.floor.is_none();
-    let is_needed = overflows > 0 || (context.tokens > room.threshold && !untried);
-    if !is_needed
-        && (!state.run.compaction_asked || (unusable >= ATTEMPTS && !state.run.only_compacts))
-    {
+    let state = situation.state;
+    let State { context, run, .. } = state;
+    let window = WindowBudget::new(situation);
+    let overflows =
+        run.failure_count(FailureKind::Overflow) + run.failure_count(FailureKind::PromptCut);
+    let unusable = run.failure_count(FailureKind::UnusableSummary);
+    let is_out_of_attempts = unusable >= ATTEMPTS;
+
+    // With nothing to summarize and only an estimate of the size, let the provider decide.
+    let is_untried = !context.compactable && context.floor.is_none();
+    let is_needed = overflows > 0 || (context.tokens > window.threshold && !is_untried);
+    // A run that has other work goes on without a requested summary that cannot be had.
+    let is_wanted = run.compaction_asked && (!is_out_of_attempts || run.only_compacts);
+    if !is_needed && !is_wanted {
         return None;
-    } else if unusable >= ATTEMPTS {
+    }
+
+    if is_out_of_attempts {
         let message = format!(
             "the history needs a summary, and the model gave no usable summary in {ATTEMPTS} attempts. \
              The history is untouched; go on with another model"
@@ -51,40 +56,53 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
         return Some(Ruling::stop(StopReason::Context, message));
     }
 
-    // Sending the history whole reuses the cache; it is condensed only if that cannot work.
-    let history = context.tokens.saturating_sub(context.prefix);
-    let space = room.threshold.saturating_sub(context.prefix);
-    let is_too_long =
-        context.tokens + room.summary / 2 > context.served_window.unwrap_or(situation.window);
-    let condensed = match overflows {
-        0 => (is_too_long || unusable + 1 == ATTEMPTS).then_some(space),
-        _ => Some((history.min(space) * 4 / 3) >> overflows.min(60)),
-    };
-    let smallest_failed = state.run.summary.and_then(|it| it.history_tokens) == Some(LEAST_TOKENS)
-        && state.run.failures.last().is_some_and(|kind| kind.is_too_long());
-    if !context.compactable || context.floor > Some(room.threshold) || smallest_failed {
-        return Some(Ruling::stop(StopReason::Context, what_fills(state, &room, overflows > 0)));
+    let was_smallest = run.summary.and_then(|plan| plan.history_tokens) == Some(LEAST_TOKENS);
+    let smallest_failed =
+        was_smallest && run.failures.last().is_some_and(|kind| kind.is_too_long());
+    if !context.compactable || context.floor > Some(window.threshold) || smallest_failed {
+        let message = explain_full_window(state, &window, overflows > 0);
+        return Some(Ruling::stop(StopReason::Context, message));
     }
-    let history_tokens = condensed.map(|tokens| tokens.max(LEAST_TOKENS));
-    let summary_tokens =
-        history_tokens.map_or(u64::MAX, |it| (it / 2).max(LEAST_TOKENS)).min(room.summary);
-    Some(
-        Event::Request {
-            attempt: 1,
-            summary: Some(SummaryPlan { summary_tokens, history_tokens }),
-            output_limit: None,
-        }
-        .into(),
-    )
+
+    let plan = plan_summary(situation, &window, overflows, unusable + 1 == ATTEMPTS);
+    Some(Event::Request { attempt: 1, summary: Some(plan), output_limit: None }.into())
 }
 
-/// A run that was only for a summary leaves the session as the run before it did.
-pub(super) fn end_if_that_was_all(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
-    let is_over = state.run.only_compacts && !state.run.compaction_asked;
-    is_over.then(|| state.outcome.clone().unwrap_or(Outcome::Done).into())
+/// Sending the whole history reuses the cache, so the history is condensed only if that cannot work.
+fn plan_summary(
+    situation: Situation<'_>,
+    window: &WindowBudget,
+    overflows: usize,
+    is_last_attempt: bool,
+) -> SummaryPlan {
+    let context = situation.state.context;
+    let history = context.tokens.saturating_sub(context.prefix);
+    let space = window.threshold.saturating_sub(context.prefix);
+    let is_too_long =
+        context.tokens + window.summary / 2 > context.served_window.unwrap_or(situation.window);
+
+    let history_tokens = if overflows > 0 {
+        // Two thirds after the first overflow, and half as much after each further one.
+        (history.min(space) * 4 / 3) >> overflows.min(60)
+    } else if is_too_long || is_last_attempt {
+        space
+    } else {
+        return SummaryPlan { summary_tokens: window.summary, history_tokens: None };
+    };
+    let history_tokens = history_tokens.max(LEAST_TOKENS);
+    let summary_tokens = (history_tokens / 2).max(LEAST_TOKENS).min(window.summary);
+    SummaryPlan { summary_tokens, history_tokens: Some(history_tokens) }
 }
 
-fn what_fills(state: &State, room: &Room, overflowed: bool) -> String {
+/// Ends a run that existed only for a summary, with the outcome of the run before it.
+pub(super) fn end_compaction_run(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
+    if !state.run.only_compacts || state.run.compaction_asked {
+        return None;
+    }
+    Some(state.outcome.clone().unwrap_or(Outcome::Done).into())
+}
+
+fn explain_full_window(state: &State, budget: &WindowBudget, overflowed: bool) -> String {
     let instructions = state.background.get(&Topic::Instructions).map_or(0, |text| tokens(text));
     let request: u64 = state.prompts.iter().map(|prompt| tokens(prompt)).sum();
     let rest = state.context.tokens.saturating_sub(state.context.prefix + instructions + request);
@@ -97,7 +115,7 @@ fn what_fills(state: &State, room: &Room, overflowed: bool) -> String {
         None if overflowed => {
             "the provider says that the request does not fit the model's window".into()
         }
-        None => format!("the window of {} tokens is full", room.limit),
+        None => format!("the window of {} tokens is full", budget.limit),
     };
     format!(
         "{window}, and compaction cannot free enough. It holds about {} tokens of system prompt \
@@ -107,16 +125,18 @@ fn what_fills(state: &State, room: &Room, overflowed: bool) -> String {
     )
 }
 
-/// Decides what comes of the answer to a request for a summary.
+/// Accepts the response to a summary request, or treats it as a failed attempt.
 pub fn after_summary(situation: Situation<'_>, reply: &Reply) -> Ruling {
-    let (summary, usage, cost_usd) = (reply.text().trim().to_owned(), reply.usage, reply.cost_usd);
+    let summary = reply.text().trim().to_owned();
+    let Reply { usage, cost_usd, .. } = *reply;
     let flaw = match reply.stop {
         Stop::Cut => "it was too long",
         Stop::Refused => "the model refused",
         Stop::Finished if reply.calls().next().is_some() => "the model called a tool instead",
         Stop::Finished if summary.is_empty() => "it was empty",
         Stop::Finished => {
-            let (standing, tokens_before) = (standing(situation), situation.state.context.tokens);
+            let standing = describe_open_work(situation);
+            let tokens_before = situation.state.context.tokens;
             return Event::Compacted { summary, standing, tokens_before, usage, cost_usd }.into();
         }
     };
@@ -124,8 +144,8 @@ pub fn after_summary(situation: Situation<'_>, reply: &Reply) -> Ruling {
     super::after_failure(situation, Failure { usage, cost_usd, ..failure }, 0.0)
 }
 
-/// What the model must not lose, whatever its summary says.
-fn standing(Situation { state, now, .. }: Situation<'_>) -> String {
+/// Lists the to-dos, jobs and stored keys, which the model must not lose whatever its summary says.
+fn describe_open_work(Situation { state, now, .. }: Situation<'_>) -> String {
     let mut text = String::new();
     let mut section = |heading, lines: Vec<String>| {
         if !lines.is_empty() {

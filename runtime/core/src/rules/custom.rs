@@ -7,76 +7,79 @@ use std::time::Duration;
 use super::{Ruling, Situation};
 use crate::{Cause, Origin, Reply, StopReason, Tally, Todo};
 
-/// A rule of your own. It is asked before each request, and before a run ends with an answer. It
-/// runs in the session's supervisor, so it must not block.
+/// A custom rule. It is called before each request, and before a run ends with an answer. It runs
+/// in the session's supervisor, so it must not block.
 pub type Rule = dyn Fn(&Moment<'_>) -> Option<Verdict> + Send + Sync;
 
-/// What a [`Rule`] wants done.
+/// What a custom rule wants done.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Tell the model this. At the end of a run, it then goes on; `limits.silent_turns` such nudges
-    /// with no call in between stop it.
+    /// Send the model this text. A run that was about to end goes on instead, but is stopped after
+    /// `limits.silent_turns` such nudges with no call in between.
     Nudge(String),
     /// Stop the run, for this reason.
     Stop(String),
 }
 
-/// A run, as a [`Rule`] sees it.
+/// The view of a run that a custom rule gets.
 pub struct Moment<'a> {
     situation: Situation<'a>,
     is_ending: bool,
 }
 
 impl Moment<'_> {
-    /// Whether the run is about to end with [`answer`](Self::answer), and not to send a request.
+    /// Whether the run is about to end with [`answer`](Self::answer), rather than to send a
+    /// request.
     pub fn is_ending(&self) -> bool {
         self.is_ending
     }
 
-    /// The model's latest words.
+    /// Returns the model's latest text.
     pub fn answer(&self) -> &str {
         &self.situation.state.run.answer
     }
 
-    /// The prompts of the task at hand.
+    /// Returns the prompts of the current task.
     pub fn prompts(&self) -> &[String] {
         &self.situation.state.prompts
     }
 
-    /// The model's last response, unless it has been prompted, nudged or woken since.
+    /// Returns the model's last response, unless the model has been prompted, nudged or woken
+    /// since.
     pub fn last_reply(&self) -> Option<&Reply> {
         self.situation.state.unanswered.as_deref()
     }
 
-    /// What the run has spent.
+    /// Returns what the run has spent.
     pub fn tally(&self) -> Tally {
         self.situation.state.run.tally
     }
 
-    /// How long it has been going.
+    /// Returns how long the run has been active.
     pub fn elapsed(&self) -> Duration {
         self.situation.state.run.elapsed(self.situation.now)
     }
 
-    /// The files that its file tools have changed. Those of its commands are all known only at its end.
+    /// Returns the files that the run's file tools have changed. The files that commands have
+    /// changed are known in full only at the end of the run.
     pub fn files_changed(&self) -> impl Iterator<Item = &Path> {
         self.situation.state.run.files.iter().map(AsRef::as_ref)
     }
 
-    /// The model's to-do list.
+    /// Returns the model's to-do list.
     pub fn todos(&self) -> &[Todo] {
         &self.situation.state.todos
     }
 
-    /// Who started the session, if it is a sub-agent or a fleet's task.
+    /// Returns the parent or the fleet, if the session is a sub-agent or a fleet's task.
     pub fn origin(&self) -> Option<&Origin> {
         self.situation.state.origin.as_deref()
     }
 }
 
-pub(super) fn before_asking(situation: Situation<'_>) -> Option<Ruling> {
-    Some(match verdict(Moment { situation, is_ending: false })? {
+pub(super) fn before_request(situation: Situation<'_>) -> Option<Ruling> {
+    Some(match run_custom_rules(Moment { situation, is_ending: false })? {
         Verdict::Nudge(text) => Ruling::nudge(Cause::Advice, text),
         Verdict::Stop(message) => Ruling::stop(StopReason::Rule, message),
     })
@@ -84,7 +87,7 @@ pub(super) fn before_asking(situation: Situation<'_>) -> Option<Ruling> {
 
 pub(super) fn before_finishing(situation: Situation<'_>) -> Option<Ruling> {
     let objections = situation.state.run.objections;
-    Some(match verdict(Moment { situation, is_ending: true })? {
+    Some(match run_custom_rules(Moment { situation, is_ending: true })? {
         Verdict::Nudge(text) if objections >= situation.limits.silent_turns.get() => {
             Ruling::stop(StopReason::Rule, format!("{objections} nudges did not help: {text}"))
         }
@@ -93,11 +96,11 @@ pub(super) fn before_finishing(situation: Situation<'_>) -> Option<Ruling> {
     })
 }
 
-/// Any stop, or else all the nudges in one. A rule that panics has not let the run pass.
-fn verdict(moment: Moment<'_>) -> Option<Verdict> {
+/// Returns the first stop, or else all the nudges joined. A rule that panics stops the run.
+fn run_custom_rules(context: Moment<'_>) -> Option<Verdict> {
     let mut nudges = Vec::new();
-    for rule in moment.situation.custom {
-        match catch_unwind(AssertUnwindSafe(|| rule(&moment))) {
+    for rule in context.situation.custom {
+        match catch_unwind(AssertUnwindSafe(|| rule(&context))) {
             Ok(None) => {}
             Ok(Some(Verdict::Nudge(text))) => nudges.push(text),
             Ok(stop) => return stop,

@@ -1,5 +1,8 @@
 //! The supervisor's decisions. Each is a pure function from a session's state to the events that
 //! should be recorded, so it holds for every model and can be tested without waiting.
+//!
+//! To add a rule, write a function of the type `BuiltInRule` in this folder, and list it in one of
+//! the three tables in this file.
 
 mod answer;
 mod budget;
@@ -10,6 +13,7 @@ mod hooks;
 mod jobs;
 mod outage;
 mod recovery;
+mod refusal;
 mod repeats;
 mod request_size;
 mod response;
@@ -33,30 +37,27 @@ pub use request_size::{ModelOutput, PROGRESS_TOKENS, likely_spend, request_need}
 pub use response::check_response;
 pub use retry::{LONGEST_ASKED_WAIT, after_crash, after_failure};
 
-use crate::config::{Budget, Limits};
-use crate::state::RefusalScope;
-use crate::{
-    Cause, Event, FailureKind, Note, Outcome, State, Stop, StopReason, Tally, Timestamp, Topic,
-};
+use crate::limits::{Budget, Limits};
+use crate::{Cause, Event, FailureKind, Note, Outcome, State, StopReason, Tally, Timestamp, Topic};
 
-/// What a decision is made from.
+/// Everything that a rule decides from.
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
-    /// The session.
+    /// The session's state.
     pub state: &'a State,
-    /// Its limits.
+    /// The session's limits.
     pub limits: &'a Limits,
-    /// What its run may spend.
+    /// What the run may spend.
     pub budget: &'a Budget,
-    /// What it draws on together with other sessions.
+    /// The budgets that the session shares with other sessions.
     pub shared: &'a [Allowance],
     /// The embedding program's own rules.
     pub custom: &'a [Box<Rule>],
-    /// The most input tokens that its model takes.
+    /// The model's context window, in tokens.
     pub window: u64,
-    /// What its next request must be able to pay for, however short the response.
+    /// The least that the next request can cost, however short its response.
     pub next_request: Tally,
-    /// The time.
+    /// The current time.
     pub now: Timestamp,
 }
 
@@ -91,27 +92,27 @@ impl Ruling {
     }
 }
 
-/// A rule looks at a step that is about to be taken, and speaks up or lets it pass.
-type BuiltIn = fn(Situation<'_>) -> Option<Ruling>;
+/// A rule looks at a step that is about to be taken. It returns `None` to let the step go ahead.
+type BuiltInRule = fn(Situation<'_>) -> Option<Ruling>;
 
-/// The first of these to speak takes the place of a request.
-const INSTEAD_OF_ASKING: &[BuiltIn] = &[
-    compaction::end_if_that_was_all,
+/// The first of these rules to return a decision replaces the request.
+const INSTEAD_OF_REQUEST: &[BuiltInRule] = &[
+    compaction::end_compaction_run,
     budget::stop_if_spent,
-    silence::stop_if_always_cut,
+    silence::stop_if_always_truncated,
     repeats::stop,
-    jobs::stop_if_waiting_in_vain,
+    jobs::stop_if_stalled,
     compaction::summarize_if_due,
 ];
 
-/// Each of these may add a note to a request, or keep it from being sent.
-const BEFORE_ASKING: &[BuiltIn] =
-    &[jobs::deliver, repeats::nudge, budget::warn, custom::before_asking];
+/// All of these rules run. Each may add a note to the request, or end the run.
+const BEFORE_REQUEST: &[BuiltInRule] =
+    &[jobs::deliver, repeats::nudge, budget::warn_if_nearly_spent, custom::before_request];
 
-/// The first of these to speak keeps the run from ending as a success.
-const BEFORE_FINISHING: &[BuiltIn] = &[
-    compaction::end_if_that_was_all,
-    fail_if_refused,
+/// The first of these rules to return a decision replaces the run's ending as a success.
+const BEFORE_FINISHING: &[BuiltInRule] = &[
+    compaction::end_compaction_run,
+    refusal::fail_if_refused,
     silence::nudge_or_stop,
     jobs::wake,
     jobs::sleep,
@@ -120,51 +121,41 @@ const BEFORE_FINISHING: &[BuiltIn] = &[
     custom::before_finishing,
 ];
 
-/// Decides what comes of [`Step::Ask`](crate::turn::Step::Ask).
+/// Decides what happens when the turn loop proposes a request.
 pub fn before_asking(situation: Situation<'_>) -> Ruling {
-    INSTEAD_OF_ASKING.iter().find_map(|rule| rule(situation)).unwrap_or_else(|| {
-        let mut events = Vec::new();
-        for ruling in BEFORE_ASKING.iter().filter_map(|rule| rule(situation)) {
-            if ruling.end.is_some() {
-                return ruling;
-            }
-            events.extend(ruling.events);
+    if let Some(decision) = INSTEAD_OF_REQUEST.iter().find_map(|rule| rule(situation)) {
+        return decision;
+    }
+
+    let mut events = Vec::new();
+    for rule in BEFORE_REQUEST {
+        let Some(decision) = rule(situation) else { continue };
+        if decision.end.is_some() {
+            return decision;
         }
-        events.push(Event::Request { attempt: 1, summary: None, output_limit: None });
-        Ruling { events, end: None }
-    })
+        events.extend(decision.events);
+    }
+    events.push(Event::Request { attempt: 1, summary: None, output_limit: None });
+    Ruling { events, end: None }
 }
 
 /// Decides what is sent once the wait after a failed request is over.
 pub fn before_retrying(situation: Situation<'_>) -> Ruling {
     let run = &situation.state.run;
-    match run.failures.last() {
-        Some(FailureKind::Overflow | FailureKind::PromptCut | FailureKind::UnusableSummary) => {
-            before_asking(situation)
-        }
-        _ => budget::stop_if_spent(situation).unwrap_or_else(|| {
-            Event::Request { attempt: run.attempt + 1, summary: run.summary, output_limit: None }
-                .into()
-        }),
+    let needs_new_request = matches!(
+        run.failures.last(),
+        Some(FailureKind::Overflow | FailureKind::PromptCut | FailureKind::UnusableSummary)
+    );
+    if needs_new_request {
+        return before_asking(situation);
     }
+    if let Some(stop) = budget::stop_if_spent(situation) {
+        return stop;
+    }
+    Event::Request { attempt: run.attempt + 1, summary: run.summary, output_limit: None }.into()
 }
 
-/// Decides what comes of [`Step::Finish`](crate::turn::Step::Finish).
+/// Decides what happens when the turn loop proposes to end the run.
 pub fn before_finishing(situation: Situation<'_>) -> Ruling {
     BEFORE_FINISHING.iter().find_map(|rule| rule(situation)).unwrap_or(Outcome::Done.into())
-}
-
-fn fail_if_refused(situation: Situation<'_>) -> Option<Ruling> {
-    let reply = situation.state.unanswered.as_ref().filter(|reply| reply.stop == Stop::Refused)?;
-    let withdrawn = match situation.state.refusal {
-        Some(RefusalScope::OfResults) => "The results of its last calls are",
-        Some(RefusalScope::OfTask) => "This whole task is",
-        Some(RefusalScope::OfPrompt) | None => "The prompt is",
-    };
-    let message = format!(
-        "the model refused to go on. {withdrawn} left out of the history from now on; give a new \
-         prompt, reworded or with another model. {}",
-        reply.text()
-    );
-    Some(Outcome::Failed { message: message.trim_end().into() }.into())
 }

@@ -1,6 +1,6 @@
-//! What becomes of a run whose provider is not to be had: it waits, or it is suspended.
+//! Decides whether a run whose provider is unavailable waits, is suspended or fails.
 //!
-//! Times here are counted from any fixed moment, on a clock that stands still while the machine sleeps.
+//! Times here are counted from any fixed moment, on a clock that stops while the machine sleeps.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use crate::{Failure, FailureKind, Outcome, ProviderFault};
 /// What the runtime knows of a run's provider.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ProviderHealth {
-    /// When it last answered any session. Zero stands for an answer to an earlier process.
+    /// When the provider last answered any session. Zero stands for an answer to an earlier
+    /// process.
     pub last_answer: Option<Duration>,
 }
 
@@ -18,35 +19,35 @@ pub struct ProviderHealth {
 #[derive(Clone, Copy, Debug)]
 pub struct OutageWait {
     since: Duration,
-    /// Whether the gate has found the provider to be away for everyone.
+    /// Whether the gate has found the provider to be down for all sessions.
     is_shared: bool,
 }
 
 impl OutageWait {
-    /// A wait that begins `now`.
+    /// Starts a wait at `now`.
     pub fn new(now: Duration) -> Self {
         Self { since: now, is_shared: false }
     }
 
-    /// The same wait, once the gate has held the request.
+    /// Records that the gate has held the request because of the outage.
     pub fn held(self) -> Self {
         Self { is_shared: true, ..self }
     }
 
-    /// Whether the outage that it waited for has ended.
+    /// Whether the outage has ended.
     pub fn is_over(&self, health: ProviderHealth) -> bool {
         self.is_shared && health.last_answer > Some(self.since)
     }
 
-    /// How long until nobody has had an answer for `limit`, in this wait.
+    /// Returns the time until this wait has gone on for `limit` with no answer to any session.
     pub fn time_left(&self, health: ProviderHealth, limit: Duration, now: Duration) -> Duration {
         let quiet_since = self.since.max(health.last_answer.unwrap_or_default());
         limit.saturating_sub(now.saturating_sub(quiet_since))
     }
 }
 
-/// What `failure` amounts to if its model has answered before. Then no name or address is mistyped,
-/// so a gateway is out of order, or the account has lost its access.
+/// Reclassifies `failure` for a model that has answered before. No name or address can be mistyped
+/// then, so either a gateway is out of order or the account has lost its access.
 pub fn kind_for_model_that_worked(failure: &Failure) -> FailureKind {
     match failure.provider_fault {
         Some(ProviderFault::WrongServer) => FailureKind::Passing,
@@ -55,10 +56,10 @@ pub fn kind_for_model_that_worked(failure: &Failure) -> FailureKind {
     }
 }
 
-/// What to do about a failure that retries have not mended.
+/// What to do about a failure that retries have not fixed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OutageDecision {
-    /// Send the request again after so long, when the gate allows it.
+    /// Send the request again after this delay, when the gate allows it.
     Wait(Duration),
     /// End the run with this outcome, and leave its work for a resume.
     Suspend(Outcome),
@@ -66,7 +67,7 @@ pub enum OutageDecision {
     Fail,
 }
 
-/// Decides what comes of a `failure` on which [`after_failure`](super::after_failure) has given up.
+/// Decides what happens once [`after_failure`](super::after_failure) has given up on `failure`.
 /// `jitter` is a random number from 0 to 1.
 pub fn after_giving_up(
     situation: Situation<'_>,
@@ -80,14 +81,15 @@ pub fn after_giving_up(
     let has_answered = health.last_answer.is_some() || wait.is_shared;
     let is_sub_agent = state.origin.as_ref().is_some_and(|origin| origin.parent.is_some());
     let answers_others = health.last_answer >= Some(wait.since.saturating_add(limits.outage));
-    // A sub-agent that was given a provider which never worked has lost nothing, and its parent can
-    // choose another. A request that fails while others are answered is at fault itself.
+    // A sub-agent whose provider never worked has lost nothing, and its parent can choose another
+    // provider. A request that fails while others are answered is itself at fault.
     if !failure.kind.is_unavailability() || (is_sub_agent && !has_answered) || answers_others {
         return OutageDecision::Fail;
     }
 
     let time_left = wait.time_left(health, limits.outage, now);
-    let suspend = |why: &str| OutageDecision::Suspend(suspended(failure, why));
+    let backoff = retry::backoff(state.run.failures.len(), jitter);
+    let suspend = |detail: &str| OutageDecision::Suspend(suspended_outcome(failure, detail));
     match (failure.kind, failure.retry_after) {
         (FailureKind::Unauthorized, _) | (FailureKind::Quota, None) => suspend(""),
         _ if time_left.is_zero() => OutageDecision::Suspend(waited_too_long(situation, failure)),
@@ -95,28 +97,24 @@ pub fn after_giving_up(
             let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
             suspend(&format!(" (the server asks for a wait of {asked}, past limits.outage)"))
         }
-        (FailureKind::Quota, Some(asked)) => {
-            OutageDecision::Wait(asked.max(retry::back_off(state.run.failures.len(), jitter)))
-        }
+        (FailureKind::Quota, Some(asked)) => OutageDecision::Wait(asked.max(backoff)),
         (_, Some(asked)) if asked > retry::LONGEST_ASKED_WAIT => OutageDecision::Wait(asked),
         _ if !has_answered => {
             let attempts = crate::text::count(state.run.failures.len() + 1, "attempt");
             suspend(&format!(" (gave up after {attempts})"))
         }
-        (_, asked) => OutageDecision::Wait(
-            retry::back_off(state.run.failures.len(), jitter).max(asked.unwrap_or_default()),
-        ),
+        (_, asked) => OutageDecision::Wait(backoff.max(asked.unwrap_or_default())),
     }
 }
 
-/// The outcome of a run whose provider has been away for all of `limits.outage`.
+/// Returns the outcome of a run whose provider has been down for all of `limits.outage`.
 pub fn waited_too_long(situation: Situation<'_>, cause: &Failure) -> Outcome {
     let limit = humantime::format_duration(situation.limits.outage);
-    suspended(cause, &format!(" (still so after {limit}, which is limits.outage)"))
+    suspended_outcome(cause, &format!(" (still so after {limit}, which is limits.outage)"))
 }
 
-fn suspended(cause: &Failure, why: &str) -> Outcome {
+fn suspended_outcome(cause: &Failure, detail: &str) -> Outcome {
     Outcome::Failed {
-        message: format!("{cause}{why}. Nothing is lost: a resume goes on from here"),
+        message: format!("{cause}{detail}. Nothing is lost: a resume goes on from here"),
     }
 }

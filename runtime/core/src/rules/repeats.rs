@@ -1,4 +1,4 @@
-//! A model that goes round in circles is told so, then stopped.
+//! Nudges a model that keeps repeating its calls, and stops it if it goes on.
 
 use super::{Ruling, Situation};
 use crate::state::Repeats;
@@ -6,23 +6,25 @@ use crate::{Cause, StopReason};
 
 pub(super) fn nudge(Situation { state, limits, .. }: Situation<'_>) -> Option<Ruling> {
     let Repeats { count, tool, nudged, .. } = &state.run.repeats;
-    (!nudged && *count >= limits.repeat_nudge.min(limits.repeat_stop).get()).then(|| {
-        let text = format!(
-            "You have made the same {tool} call {count} times with the same result, and nothing \
-             new in between. Repeating it will stop the run. Try something else; to wait for a \
-             job, end your turn; if you are stuck, say so."
-        );
-        Ruling::nudge(Cause::Repeating, text)
-    })
+    if *nudged || *count < limits.repeat_nudge.min(limits.repeat_stop).get() {
+        return None;
+    }
+    let text = format!(
+        "You have made the same {tool} call {count} times with the same result, and nothing \
+         new in between. Repeating it will stop the run. Try something else; to wait for a \
+         job, end your turn; if you are stuck, say so."
+    );
+    Some(Ruling::nudge(Cause::Repeating, text))
 }
 
-/// Never without a nudge first, even if one response held all the repeats.
+/// A run is never stopped without a nudge first, even if one response held all the repeats.
 pub(super) fn stop(Situation { state, limits, .. }: Situation<'_>) -> Option<Ruling> {
     let Repeats { count, tool, nudged, .. } = &state.run.repeats;
-    (*nudged && *count >= limits.repeat_stop.get()).then(|| {
-        let message = format!(
-            "the model made the same {tool} call {count} times with the same result, despite a nudge"
-        );
-        Ruling::stop(StopReason::Repeating, message)
-    })
+    if !nudged || *count < limits.repeat_stop.get() {
+        return None;
+    }
+    let message = format!(
+        "the model made the same {tool} call {count} times with the same result, despite a nudge"
+    );
+    Some(Ruling::stop(StopReason::Repeating, message))
 }

@@ -1,65 +1,63 @@
-//! What a session's next request may spend, and what its last one is likely to have spent.
+//! Estimates what a session's next request may spend, and what its last request has spent.
 
-use crate::config::{Prices, Profile};
+use crate::model::{Prices, Profile};
 use crate::reservation::{OutputNeed, RequestNeed};
 use crate::{FailureKind, State, Tally, Usage, text};
 
-/// A response's progress is journalled after each so many tokens. So one that was not seen to its
-/// end is taken to have had this many more than the journal says.
+/// A response's progress is journalled at this interval of tokens. So a response that was cut off
+/// is assumed to have had this many more tokens than the journal says.
 pub const PROGRESS_TOKENS: u64 = 1_000;
-/// With less room than this a model can say nothing of use.
+/// With a lower output limit, a model can say nothing useful.
 const LEAST_OUTPUT_TOKENS: u64 = 256;
-/// How much more room is asked for after a response was cut.
+/// The factor by which the wanted output grows after a budget's limit truncated a response.
 const GROWTH_AFTER_CUT: u64 = 4;
 
-/// How much a model writes in one response.
+/// How much a model can write in one response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ModelOutput {
     /// A budget for thinking that comes on top of any output limit.
     pub thinking_tokens: u64,
-    /// The most beside that, if it is known.
+    /// The most output apart from thinking, if known.
     pub most: Option<u64>,
 }
 
 impl ModelOutput {
-    /// That of a model whose thinking counts towards its output limit.
+    /// Returns the capacity of a model whose thinking counts towards its output limit.
     pub fn of(profile: &Profile) -> Self {
         Self { thinking_tokens: 0, most: profile.output_tokens.or(profile.output_ceiling) }
     }
 }
 
-/// What the next request asks of a budget. Whether the cache will be read is never certain, so all
-/// its input is counted as written to it.
+/// Returns what the next request needs from a budget. A cache hit is never certain, so all input is
+/// priced as uncached.
 pub fn request_need(state: &State, profile: &Profile, model: ModelOutput) -> RequestNeed {
-    let news: u64 =
+    let job_result_tokens: u64 =
         state.jobs.undelivered().map(|(_, output)| text::cautious_tokens(&output.text)).sum();
-    let input_tokens = state.context.cautious_tokens() + news;
+    let input_tokens = state.context.cautious_tokens() + job_result_tokens;
     let cost = |output_tokens| {
-        profile.prices.map_or(0.0, |prices| prices.uncached(input_tokens, output_tokens))
+        profile.prices.map_or(0.0, |prices| prices.uncached_cost(input_tokens, output_tokens))
     };
     let usage = Usage { input_tokens, output_tokens: model.thinking_tokens, ..Usage::default() };
 
-    let was_cut = state.run.failures.contains(&FailureKind::OutputLimited);
-    let too_little = state.run.output_limit.filter(|_| was_cut);
-    let is_retry_of_cut = state.run.failures.last() == Some(&FailureKind::OutputLimited);
-    let least = match too_little {
-        Some(limit) if is_retry_of_cut => limit + LEAST_OUTPUT_TOKENS,
-        _ => LEAST_OUTPUT_TOKENS,
+    let failures = &state.run.failures;
+    let (least, wanted) = match state.run.output_limit {
+        Some(too_low) if failures.last() == Some(&FailureKind::OutputLimited) => {
+            (too_low + LEAST_OUTPUT_TOKENS, too_low.saturating_mul(GROWTH_AFTER_CUT))
+        }
+        Some(limit) if failures.contains(&FailureKind::OutputLimited) => {
+            (LEAST_OUTPUT_TOKENS, limit)
+        }
+        _ => (LEAST_OUTPUT_TOKENS, 0),
     };
-    let growth = if is_retry_of_cut { GROWTH_AFTER_CUT } else { 1 };
+    let price = (cost(1_000_000) - cost(0)) / 1e6;
     RequestNeed {
         fixed: Tally::new(1, usage, Some(cost(model.thinking_tokens))),
-        output: OutputNeed {
-            price: (cost(1_000_000) - cost(0)) / 1e6,
-            least,
-            wanted: too_little.unwrap_or_default().saturating_mul(growth),
-            most: model.most,
-        },
+        output: OutputNeed { price, least, wanted, most: model.most },
     }
 }
 
-/// What the latest request is likely to have spent, if its provider did not say. `streamed_tokens`
-/// is how much of its response was seen.
+/// Estimates what the latest request spent, for when its provider did not say. `streamed_tokens` is
+/// how much of the response was received.
 pub fn likely_spend(state: &State, prices: Option<Prices>, streamed_tokens: u64) -> Tally {
     let cached = if state.cache.is_reported && state.cache.rewrite.is_none() {
         state.cache.tokens.min(state.context.tokens)
@@ -75,6 +73,7 @@ pub fn likely_spend(state: &State, prices: Option<Prices>, streamed_tokens: u64)
         cache_read_input_tokens: cached,
         cache_creation_input_tokens: 0,
     };
-    // A guess must not make unknown the total of a provider that reports its own costs.
+    // Without prices the cost is zero, so that an estimate does not make the total unknown for a
+    // provider that reports its own costs.
     Tally::new(0, usage, Some(prices.map_or(0.0, |prices| prices.cost(usage))))
 }

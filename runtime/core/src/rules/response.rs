@@ -1,41 +1,49 @@
-//! Whole responses that are no answer to what was asked.
+//! Detects complete responses that count as failures: a truncated prompt, or too low a budget
+//! limit.
 
-use crate::config::Profile;
+use crate::model::Profile;
 use crate::{Failure, FailureKind, Reply, State, Stop};
 
-/// No server has a smaller window, so a lower count is of something else.
+/// No server has a smaller window, so a lower count does not show truncation.
 const SMALLEST_WINDOW: u64 = 1024;
-/// A count below this share of the fewest tokens that were sent shows a cut.
+/// A count below this share of the fewest tokens that were sent shows truncation.
 const CUT_SHARE: f64 = 0.75;
 /// Fewer missing tokens than this may only be a template that declares the tools more briefly.
 const LEAST_MISSING_TOKENS: u64 = 1000;
-/// A count that stays at a window's size, though this many tokens were added, shows a cut too.
+/// A count that stays at a window's size, although this many tokens were added, shows truncation.
 const LEAST_GROWTH: u64 = 100;
 
-/// Gives `reply` as it is to be journalled, or the failure that it amounts to.
+/// Returns the response as it is to be journalled, or the failure that it amounts to.
 pub fn check_response(state: &State, profile: &Profile, reply: Reply) -> Result<Reply, Failure> {
-    let failure = cut_prompt(state, profile, &reply).or_else(|| cut_by_budget(state, &reply));
+    let failure = detect_truncated_prompt(state, profile, &reply)
+        .or_else(|| detect_truncation_by_budget(state, &reply));
     match failure {
         Some(failure) => Err(failure.spent(reply.usage, reply.cost_usd)),
         None => Ok(Reply { withdrawn: reply.stop == Stop::Refused, ..reply }),
     }
 }
 
-/// Local servers drop what does not fit their window without a word, and answer the rest.
-fn cut_prompt(state: &State, profile: &Profile, reply: &Reply) -> Option<Failure> {
+/// Local servers silently drop what does not fit their window, and answer the rest.
+fn detect_truncated_prompt(state: &State, profile: &Profile, reply: &Reply) -> Option<Failure> {
     let read = reply.usage.prompt_tokens();
     let is_condensed = state.run.summary.is_some_and(|plan| plan.history_tokens.is_some());
+    if is_condensed || read < SMALLEST_WINDOW {
+        return None;
+    }
+
     let sent = state.context.least_tokens_sent();
     let is_short = (read as f64) < sent as f64 * CUT_SHARE
         && sent.saturating_sub(read) >= LEAST_MISSING_TOKENS;
-    // Gateways to hosted models may leave cached tokens out of their counts. So there, a count shows
-    // a cut only if it is the size that windows have.
+    // Gateways to hosted models may leave cached tokens out of their counts. So for a priced model,
+    // a short count shows truncation only if it has a size that windows have.
     let may_be_window = profile.prices.is_none() || is_near_power_of_two(read);
-    let is_stuck =
+    let has_stopped_growing =
         is_near_power_of_two(read) && state.context.growth_if_same_count(read) >= LEAST_GROWTH;
-    if is_condensed || read < SMALLEST_WINDOW || !(is_stuck || (is_short && may_be_window)) {
+    let is_truncated = has_stopped_growing || (is_short && may_be_window);
+    if !is_truncated {
         return None;
     }
+
     let message = format!("the server cut the prompt: it read only {read} tokens of it");
     Some(Failure::new(FailureKind::PromptCut, message))
 }
@@ -47,12 +55,12 @@ fn is_near_power_of_two(count: u64) -> bool {
         .any(|&power| power > SMALLEST_WINDOW && count.abs_diff(power) <= power / 100)
 }
 
-fn cut_by_budget(state: &State, reply: &Reply) -> Option<Failure> {
+fn detect_truncation_by_budget(state: &State, reply: &Reply) -> Option<Failure> {
     let limit = state.run.output_limit?;
-    let is_own_limit = state.run.summary.is_some_and(|plan| plan.summary_tokens <= limit);
-    // A full window cuts a response too, and then sooner.
-    let is_short = (1..limit * 9 / 10).contains(&reply.usage.output_tokens);
-    if reply.stop != Stop::Cut || is_own_limit || is_short {
+    let is_summary_limit = state.run.summary.is_some_and(|plan| plan.summary_tokens <= limit);
+    // A full window also truncates a response, but well before the limit.
+    let ended_early = (1..limit * 9 / 10).contains(&reply.usage.output_tokens);
+    if reply.stop != Stop::Cut || is_summary_limit || ended_early {
         return None;
     }
     let message =

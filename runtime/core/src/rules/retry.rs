@@ -1,4 +1,4 @@
-//! Whether and when a failed request is sent again. No other layer retries.
+//! Decides whether and when a failed request is retried. No other layer retries.
 
 use std::time::Duration;
 
@@ -7,78 +7,93 @@ use crate::{Event, Failure, FailureKind, Outcome, StopReason};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// A server that asks for more than this has run out of something, which is an outage.
+/// The longest `Retry-After` that is simply waited for. A longer wait is handled as an outage.
 pub const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
-/// A server that has never answered is more likely mistyped than restarting.
+/// The retries for a server that has never answered, which is more likely mistyped than restarting.
 const FIRST_CONTACT_RETRIES: usize = 2;
-/// Restarts of the turn loop with no response in between.
-const RESTARTS: u32 = 5;
+/// The most restarts of the turn loop with no response in between.
+const MAX_RESTARTS: u32 = 5;
 
-/// Decides what comes of the turn loop's crashing or wedging.
+/// Restarts a turn loop that crashed or hung, or stops the run after too many restarts.
 pub fn after_crash(situation: Situation<'_>, cause: String) -> Ruling {
     let restarts = situation.state.run.restarts;
-    if restarts >= RESTARTS {
-        let message = format!("the turn loop failed after {RESTARTS} restarts in a row: {cause}");
+    if restarts >= MAX_RESTARTS {
+        let message =
+            format!("the turn loop failed after {MAX_RESTARTS} restarts in a row: {cause}");
         return Ruling::stop(StopReason::Restarts, message);
     }
     Event::Restarted { cause, restart_in_ms: 100 << restarts }.into()
 }
 
-/// Decides what comes of `failure`. `jitter` is a random number from 0 to 1.
+/// Schedules a retry after `failure`, or fails the run. `jitter` is a random number from 0 to 1.
 pub fn after_failure(situation: Situation<'_>, failure: Failure, jitter: f64) -> Ruling {
-    let (retry_in_ms, end) = match wait(situation, &failure, jitter) {
-        Ok(wait) => (Some(wait.as_millis() as u64), None),
-        Err(remark) => (None, Some(Outcome::Failed { message: format!("{failure}{remark}") })),
+    let (retry_in_ms, end) = match decide_retry(situation, &failure, jitter) {
+        Retry::After(delay) => (Some(delay.as_millis() as u64), None),
+        Retry::Never => (None, Some(Outcome::Failed { message: failure.to_string() })),
+        Retry::GiveUp(why) => {
+            (None, Some(Outcome::Failed { message: format!("{failure} ({why})") }))
+        }
     };
     Ruling { events: vec![Event::RequestFailed { failure, retry_in_ms }], end }
 }
 
-/// The wait before the next attempt, or what to add to the message on giving up.
-fn wait(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Result<Duration, String> {
+enum Retry {
+    After(Duration),
+    /// This kind of failure is not retried.
+    Never,
+    /// The failure could be retried, but is not, for this reason.
+    GiveUp(String),
+}
+
+fn decide_retry(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Retry {
     let Situation { state, limits, .. } = situation;
-    let earlier = &state.run.failures;
-    let of_kind = |kind| earlier.iter().filter(|&&it| it == kind).count();
-    let answered = of_kind(FailureKind::Passing) + of_kind(FailureKind::Throttled);
-    let passing = answered + of_kind(FailureKind::Unreachable);
+    let run = &state.run;
+    let same_kind = run.failure_count(failure.kind);
+    let rejected =
+        run.failure_count(FailureKind::Passing) + run.failure_count(FailureKind::Throttled);
+    let transient = rejected + run.failure_count(FailureKind::Unreachable);
+    let was_never_reached = run.tally.turns == 0 && rejected == 0;
     let retries = limits.retries as usize;
-    let never_reached = state.run.tally.turns == 0 && answered == 0;
+
     let (used, allowed) = match failure.kind {
         FailureKind::Quota
         | FailureKind::Unauthorized
         | FailureKind::Blocked
-        | FailureKind::Permanent => return Err(String::new()),
-        // The next attempt is another request, which `compaction` chooses or gives up on.
+        | FailureKind::Permanent => return Retry::Never,
+        // The next attempt is a different request, which `compaction` chooses or gives up on.
         FailureKind::Overflow | FailureKind::PromptCut | FailureKind::UnusableSummary => {
-            return Ok(Duration::ZERO);
+            return Retry::After(Duration::ZERO);
         }
-        // The next attempt gets more room, or finds the budget spent.
-        FailureKind::OutputLimited => return Ok(Duration::ZERO),
-        FailureKind::StaleReasoning if of_kind(failure.kind) == 0 => return Ok(Duration::ZERO),
-        FailureKind::StaleReasoning => return Err(String::new()),
-        FailureKind::Deadline => {
-            (of_kind(failure.kind), limits.response_attempts.get() as usize - 1)
+        // The next attempt gets a higher output limit, or finds the budget spent.
+        FailureKind::OutputLimited => return Retry::After(Duration::ZERO),
+        FailureKind::StaleReasoning if same_kind == 0 => return Retry::After(Duration::ZERO),
+        FailureKind::StaleReasoning => return Retry::Never,
+        FailureKind::Deadline => (same_kind, limits.response_attempts.get() as usize - 1),
+        FailureKind::Unusable => (same_kind, retries),
+        FailureKind::Unreachable if was_never_reached => {
+            (transient, retries.min(FIRST_CONTACT_RETRIES))
         }
-        FailureKind::Unusable => (of_kind(failure.kind), retries),
-        FailureKind::Unreachable if never_reached => (passing, retries.min(FIRST_CONTACT_RETRIES)),
         FailureKind::Unreachable | FailureKind::Passing | FailureKind::Throttled => {
-            (passing, retries)
+            (transient, retries)
         }
     };
+    if used >= allowed {
+        let attempts = crate::text::count(run.failures.len() + 1, "attempt");
+        return Retry::GiveUp(format!("gave up after {attempts}"));
+    }
+
     match failure.retry_after {
-        _ if used >= allowed => {
-            Err(format!(" (gave up after {})", crate::text::count(earlier.len() + 1, "attempt")))
-        }
         Some(asked) if asked > LONGEST_ASKED_WAIT => {
             let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
-            Err(format!(" (the server asks for a wait of {asked})"))
+            Retry::GiveUp(format!("the server asks for a wait of {asked}"))
         }
-        Some(asked) => Ok(asked),
-        None => Ok(back_off(used, jitter)),
+        Some(asked) => Retry::After(asked),
+        None => Retry::After(backoff(used, jitter)),
     }
 }
 
-/// The wait after a failure that followed so many others.
-pub(super) fn back_off(earlier_failures: usize, jitter: f64) -> Duration {
+/// Returns an exponential backoff, shortened by up to a quarter by `jitter`.
+pub(super) fn backoff(earlier_failures: usize, jitter: f64) -> Duration {
     let full = FIRST_WAIT.saturating_mul(1 << earlier_failures.min(16)).min(LONGEST_WAIT);
     full.mul_f64(1.0 - jitter / 4.0)
 }

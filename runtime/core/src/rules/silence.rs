@@ -1,4 +1,4 @@
-//! Responses that hold nothing, or that the output limit cut off.
+//! Handles responses that are empty, or that the output limit truncated.
 
 use super::{Ruling, Situation};
 use crate::{Cause, Stop, StopReason};
@@ -20,13 +20,14 @@ pub(super) fn nudge_or_stop(situation: Situation<'_>) -> Option<Ruling> {
     }
 }
 
-pub(super) fn stop_if_always_cut(Situation { state, limits, .. }: Situation<'_>) -> Option<Ruling> {
-    (state.run.cut >= limits.silent_turns.get()).then(|| {
-        let message = format!(
-            "{} responses in a row hit the output limit; raise the model's `output_tokens` or \
-             lower its reasoning effort",
-            state.run.cut
-        );
-        Ruling::stop(StopReason::OutputLimit, message)
-    })
+pub(super) fn stop_if_always_truncated(situation: Situation<'_>) -> Option<Ruling> {
+    let truncated = situation.state.run.cut;
+    if truncated < situation.limits.silent_turns.get() {
+        return None;
+    }
+    let message = format!(
+        "{truncated} responses in a row hit the output limit; raise the model's `output_tokens` or \
+         lower its reasoning effort"
+    );
+    Some(Ruling::stop(StopReason::OutputLimit, message))
 }

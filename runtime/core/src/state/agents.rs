@@ -6,33 +6,34 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CallId, SessionId, Tally};
 
-/// Who has worked for a session, and who does now.
+/// All the sub-agents that a session has had.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Agents {
-    /// Each one's type, and what it has spent.
+    /// Each sub-agent's type and total spending.
     known: BTreeMap<SessionId, (String, Tally)>,
-    /// Whom each call gave its work to, since a later call may name its job instead.
+    /// The sub-agent of each `Task` call. A later call may name the call's job instead of the
+    /// agent.
     calls: BTreeMap<CallId, SessionId>,
 }
 
 impl Agents {
-    /// How many there have been.
+    /// Returns how many sub-agents there have been.
     pub fn count(&self) -> usize {
         self.known.len()
     }
 
-    /// The one that `call` gave work to, if it got so far.
+    /// Returns the sub-agent that `call` gave work to, if the call got that far.
     pub fn of_call(&self, call: CallId) -> Option<&SessionId> {
         self.calls.get(&call)
     }
 
-    /// The one called `id`, and its type.
+    /// Returns the id and the type of the sub-agent called `id`.
     pub fn find(&self, id: &str) -> Option<(&SessionId, &str)> {
         let found = self.known.get_key_value(&SessionId(id.into()));
         found.map(|(id, (kind, _))| (id, kind.as_str()))
     }
 
-    /// What the one called `id` is known to have spent.
+    /// Returns what the sub-agent `id` has reported spending.
     pub fn spent(&self, id: &SessionId) -> Tally {
         self.known.get(id).map(|(_, total)| *total).unwrap_or_default()
     }
@@ -42,9 +43,10 @@ impl Agents {
         self.calls.insert(call, id.clone());
     }
 
-    /// Takes a new total, and gives what it adds to the session's.
-    pub(super) fn spend(&mut self, id: &SessionId, total: Tally) -> Tally {
-        let (_, known) = self.known.entry(id.clone()).or_default();
-        total.since(std::mem::replace(known, total)).delegated()
+    /// Records a sub-agent's new total, and returns what that adds to the session's spending.
+    pub(super) fn update_total(&mut self, id: &SessionId, total: Tally) -> Tally {
+        let (_, known_total) = self.known.entry(id.clone()).or_default();
+        let previous_total = std::mem::replace(known_total, total);
+        total.since(previous_total).for_parent()
     }
 }

@@ -1,28 +1,31 @@
-//! What the provider's cache should hold of a session.
+//! What the provider's prompt cache should hold for a session.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, FailureKind, Fingerprint, Record, Rewrite, Timestamp};
+use crate::{Event, FailureKind, Fingerprint, Record, Reply, Rewrite, Timestamp};
 
-/// No provider caches a shorter prompt without saying so.
+/// A provider that does not report its cache writes never caches a shorter prompt.
 const LEAST_CACHED_TOKENS: u64 = 1024;
 
-/// The entry that the last answered request left.
+/// The cache entry that the last answered request left.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Cache {
-    /// That request.
+    /// The checksums of that request.
     pub sent: Option<Fingerprint>,
-    /// How much of it the next one should find.
+    /// How many tokens the next request should read from the cache.
     pub tokens: u64,
-    /// When it was last read or written. An entry's life is counted from the start of a request.
+    /// When the entry was last read or written. Its lifetime counts from the start of a request.
+    #[serde(rename = "used")]
     pub used: Timestamp,
     /// When the latest request started.
+    #[serde(rename = "asked")]
     pub asked: Timestamp,
-    /// Whether the provider has told of any caching.
+    /// Whether the provider has reported any caching.
     pub is_reported: bool,
-    /// Why the next request will begin otherwise, if it will.
+    /// Why the next request will not extend the last, if it will not.
+    #[serde(rename = "rewrite")]
     pub rewrite: Option<Rewrite>,
-    /// How often it has been kept alive.
+    /// How often the entry has been renewed.
     pub renewals: u32,
 }
 
@@ -31,30 +34,34 @@ impl Cache {
         match &record.event {
             Event::Request { .. } => self.asked = record.at,
             Event::Configured(_) => {
-                (self.rewrite, self.is_reported) = (Some(Rewrite::Setup), false)
+                self.rewrite = Some(Rewrite::Setup);
+                self.is_reported = false;
             }
             Event::Compacted { .. } => self.rewrite = self.rewrite.or(Some(Rewrite::Compaction)),
             Event::RequestFailed { failure, .. } if failure.kind == FailureKind::StaleReasoning => {
                 self.rewrite = self.rewrite.or(Some(Rewrite::StaleReasoning));
             }
             Event::CacheRenewed { .. } => {
-                (self.used, self.renewals) = (record.at, self.renewals + 1)
+                self.used = record.at;
+                self.renewals += 1;
             }
-            Event::Response(reply) => {
-                let (usage, written) = (reply.usage, reply.usage.cache_creation_input_tokens);
-                let held = usage.cache_read_input_tokens.saturating_add(written);
-                let whole = Some(usage.prompt_tokens()).filter(|&it| it >= LEAST_CACHED_TOKENS);
-                *self = Self {
-                    sent: reply.cache.map(|check| check.sent),
-                    tokens: if written > 0 { held } else { whole.unwrap_or(held) },
-                    used: self.asked,
-                    is_reported: self.is_reported || held > 0,
-                    rewrite: reply.withdrawn.then_some(Rewrite::Refusal),
-                    renewals: 0,
-                    ..*self
-                };
-            }
+            Event::Response(reply) => self.apply_response(reply),
             _ => {}
         }
+    }
+
+    fn apply_response(&mut self, response: &Reply) {
+        let usage = response.usage;
+        let written = usage.cache_creation_input_tokens;
+        let reported = usage.cache_read_input_tokens.saturating_add(written);
+        // A provider that reports no write is assumed to have cached the whole prompt.
+        let is_cached_whole = written == 0 && usage.prompt_tokens() >= LEAST_CACHED_TOKENS;
+
+        self.sent = response.cache.map(|check| check.sent);
+        self.tokens = if is_cached_whole { usage.prompt_tokens() } else { reported };
+        self.used = self.asked;
+        self.is_reported |= reported > 0;
+        self.rewrite = response.withdrawn.then_some(Rewrite::Refusal);
+        self.renewals = 0;
     }
 }

@@ -1,33 +1,34 @@
-//! How full the model's window is: its own last count, and an estimate of what came since.
+//! How full the context window is: the provider's last count, plus an estimate of what came since.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::text::{cautious_tokens, least_tokens, tokens};
-use crate::{Block, Event, FailureKind, Setup, ToolSpec};
+use crate::{Block, Event, FailureKind, Reply, Setup, ToolSpec};
 
 const IMAGE_TOKENS: u64 = 2500;
 
-/// The size of the next request.
+/// The size of the next request, in tokens.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Context {
-    /// All of it.
+    /// The size of the whole request.
     pub tokens: u64,
-    /// The system prompt and the tools.
+    /// The size of the system prompt and the tools.
     pub prefix: u64,
-    /// Whether it holds anything that a summary would replace.
+    /// Whether the request holds anything that a summary would replace.
     pub compactable: bool,
-    /// The size that the last compaction left, as the provider counted it once it could.
+    /// The size that the last compaction left: an estimate, until the provider has counted it.
     pub floor: Option<u64>,
-    /// How much the server read of a request that it cut, if it has cut one in this run.
+    /// How much the server read of a request that it truncated, if that has happened in this run.
     pub served_window: Option<u64>,
-    /// Estimates, from the size of the text.
+    /// The size of each part, estimated from its text.
     parts: ContextUse,
-    /// Fewer tokens than the messages can have, now and in the latest request.
+    /// A lower bound on the tokens of the messages.
     least_tokens: u64,
+    /// The same bound at the time of the latest request.
     least_tokens_sent: u64,
-    /// How many more tokens than estimated the text may have that the provider has not yet counted.
+    /// How far the estimate may be too low, for the text that the provider has not counted yet.
     uncounted_margin: u64,
     /// The provider's count of the last request that it answered, and `least_tokens_sent` for that.
     last_count: (u64, u64),
@@ -35,8 +36,8 @@ pub struct Context {
     tokens_when_answered: u64,
 }
 
-/// What fills a session's context, in tokens. The total is the provider's last count and an estimate
-/// of what came since, and is shared out by the size of each part's text.
+/// What fills a session's context, in tokens. The total is the provider's last count plus an
+/// estimate of what came since. It is divided among the parts by the size of their text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ContextUse {
@@ -44,26 +45,26 @@ pub struct ContextUse {
     pub system: u64,
     /// The declared tools.
     pub tools: u64,
-    /// Instructions, skills, news and nudges.
+    /// The runtime's notes, such as instructions, skills and nudges.
     pub notes: u64,
     /// The summary of what was compacted.
     pub summary: u64,
-    /// The user's words.
+    /// The user's prompts.
     pub prompts: u64,
-    /// The model's words, reasoning and calls.
+    /// The model's text, reasoning and calls.
     pub replies: u64,
-    /// The results of its calls and jobs.
+    /// The results of calls and jobs.
     pub results: u64,
 }
 
 impl ContextUse {
-    /// Each part, by name.
+    /// Returns the name and the tokens of each part.
     pub fn parts(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let mut copy = *self;
         copy.parts_mut().map(|(name, tokens)| (name, *tokens)).into_iter()
     }
 
-    /// All of it.
+    /// Returns the sum of all parts.
     pub fn total(&self) -> u64 {
         self.parts().map(|(_, tokens)| tokens).sum()
     }
@@ -80,7 +81,7 @@ impl ContextUse {
         ]
     }
 
-    fn beginning_with(self, setup: &Setup) -> Self {
+    fn with_prefix(self, setup: &Setup) -> Self {
         Self {
             system: tokens(&setup.system),
             tools: setup.tools.iter().map(tool_tokens).sum(),
@@ -90,134 +91,147 @@ impl ContextUse {
 }
 
 impl Context {
-    /// What it is made of.
+    /// Returns the size of each part, scaled so that the parts add up to the total.
     pub fn breakdown(&self) -> ContextUse {
-        let (mut parts, estimated) = (self.parts, self.parts.total().max(1));
+        let mut parts = self.parts;
+        let estimated = parts.total().max(1);
         for (_, part) in parts.parts_mut() {
             *part = (*part as f64 * self.tokens as f64 / estimated as f64).round() as u64;
         }
         parts
     }
 
-    /// Fewer tokens than a server that reads the whole of the latest request can count.
+    /// Returns a lower bound on the count of a server that reads the whole of the latest request.
     pub fn least_tokens_sent(&self) -> u64 {
         // A prefix is prose and schemas, for which the usual estimate is never twice too high.
         self.prefix / 2 + self.least_tokens_sent
     }
 
-    /// What a budget should reserve for it.
+    /// Returns a high estimate of the size, for a budget to reserve.
     pub fn cautious_tokens(&self) -> u64 {
         self.tokens + self.uncounted_margin
     }
 
-    /// If `count` is what the provider counted last time too: the fewest tokens added since.
+    /// If the provider counted `count` last time too, returns the fewest tokens added since.
+    /// Otherwise returns zero.
     pub fn growth_if_same_count(&self, count: u64) -> u64 {
         let (last_count, sent_then) = self.last_count;
         if count == last_count { self.least_tokens_sent.saturating_sub(sent_then) } else { 0 }
     }
 
-    /// The context after `event`. `state` has not had that yet.
+    /// Returns the context after `event`, which `state` has not applied yet.
     pub(super) fn after(mut self, event: &Event, state: &State) -> Self {
-        let images = |count: usize| count as u64 * IMAGE_TOKENS;
-        if let Some(text) = added_text(event) {
-            self.least_tokens += least_tokens(text);
-            self.uncounted_margin += cautious_tokens(text).saturating_sub(tokens(text));
-        }
-        let mut add = |part: &mut u64, tokens: u64| {
-            *part += tokens;
-            self.tokens += tokens;
-        };
         match event {
-            Event::Configured(setup) => {
-                self.parts = self.parts.beginning_with(setup);
-                let prefix = self.parts.system + self.parts.tools;
-                self.tokens = self.tokens.saturating_sub(self.prefix) + prefix;
-                (self.prefix, self.floor) = (prefix, None);
-                self.served_window = None;
-            }
-            // The user may have given the server a larger window since.
+            Event::Configured(setup) => self.set_prefix(setup),
+            // The user may have given the server a larger window since the last run.
             Event::RunStarted { .. } => self.served_window = None,
             Event::Request { attempt: 1, .. } => self.least_tokens_sent = self.least_tokens,
             Event::RequestFailed { failure, .. } if failure.kind == FailureKind::PromptCut => {
                 self.served_window = Some(failure.usage.prompt_tokens());
-                // Its earlier counts may have been of cut requests too.
+                // The server's earlier counts may have been of truncated requests too.
                 self.tokens = self.tokens.max(self.parts.total());
+            }
+            Event::Prompt { text, .. } => {
+                self.parts.prompts += self.add_content(text, 0);
+                if state.is_between_tasks() {
+                    self.compactable = true;
+                    self.floor = None;
+                }
+            }
+            Event::Note(note) if note.delivers.is_empty() => {
+                self.parts.notes += self.add_content(&note.text, note.images.len());
+            }
+            Event::Note(note) => {
+                self.parts.results += self.add_content(&note.text, note.images.len());
+            }
+            Event::ToolResult { call, output, .. } if call.parent().is_none() => {
+                self.parts.results += self.add_content(&output.text, output.images.len());
+            }
+            Event::ToolsFound { tools } if declares_found_tools(state) => {
+                let new_tools = tools.iter().filter(|tool| state.found_tool(&tool.name).is_none());
+                let added: u64 = new_tools.map(tool_tokens).sum();
+                self.parts.tools += added;
+                self.tokens += added;
             }
             Event::Response(reply) if reply.withdrawn => {
                 self.tokens = self.tokens_when_answered.max(self.prefix);
                 self.least_tokens = 0;
                 self.uncounted_margin = 0;
             }
-            Event::Prompt { text, .. } => {
-                add(&mut self.parts.prompts, tokens(text));
-                if state.task_over {
-                    (self.compactable, self.floor) = (true, None);
-                }
-            }
-            Event::Note(note) => {
-                let parts = &mut self.parts;
-                let part =
-                    if note.delivers.is_empty() { &mut parts.notes } else { &mut parts.results };
-                add(part, tokens(&note.text) + images(note.images.len()));
-            }
-            Event::ToolsFound { tools }
-                if state.setup.as_ref().is_some_and(|it| it.declares_late()) =>
-            {
-                let fresh = tools.iter().filter(|it| state.found_tool(&it.name).is_none());
-                add(&mut self.parts.tools, fresh.map(tool_tokens).sum());
-            }
-            Event::ToolResult { call, output, .. } if call.parent().is_none() => {
-                add(&mut self.parts.results, tokens(&output.text) + images(output.images.len()));
-            }
-            Event::Response(reply) => {
-                add(&mut self.parts.replies, reply.blocks.iter().map(block_tokens).sum());
-                // Reasoning and the arguments of calls are left out, since not all are sent back.
-                self.least_tokens += least_tokens(&reply.text());
-                if let counted @ 1.. = reply.usage.prompt_tokens() {
-                    self.uncounted_margin = 0;
-                    self.last_count = (counted, self.least_tokens_sent);
-                    self.floor =
-                        self.floor.map(|floor| if self.compactable { floor } else { counted });
-                    self.tokens = reply.usage.total_tokens().min(u32::MAX.into());
-                }
-                self.compactable = true;
-                self.tokens_when_answered = self.tokens;
-            }
-            Event::Compacted { summary, standing, .. } => {
-                let prompts = state.prompts.iter().filter(|_| !state.has_answered());
-                let kept = ContextUse {
-                    notes: state.background.values().map(|text| tokens(text)).sum(),
-                    summary: tokens(summary) + tokens(standing),
-                    prompts: prompts.map(|text| tokens(text)).sum(),
-                    ..ContextUse::default()
-                };
-                self.parts = state.setup.as_ref().map_or(kept, |setup| kept.beginning_with(setup));
-                if state.setup.as_ref().is_some_and(|it| it.declares_late()) {
-                    self.parts.tools += state.found_tools.iter().map(tool_tokens).sum::<u64>();
-                }
-                self.tokens = self.parts.total();
-                self.uncounted_margin = 0;
-                self.last_count = (0, 0);
-                self.tokens_when_answered = self.tokens;
-                let prompts = state.prompts.iter().filter(|_| !state.has_answered());
-                let texts = prompts.chain(state.background.values()).chain([summary]);
-                self.least_tokens = texts.map(|text| least_tokens(text)).sum();
-                (self.compactable, self.floor) = (false, Some(self.tokens));
-            }
+            Event::Response(reply) => self.add_response(reply),
+            Event::Compacted { summary, standing, .. } => self.compact(summary, standing, state),
             _ => {}
         }
         self
     }
+
+    fn set_prefix(&mut self, setup: &Setup) {
+        self.parts = self.parts.with_prefix(setup);
+        let prefix = self.parts.system + self.parts.tools;
+        self.tokens = self.tokens.saturating_sub(self.prefix) + prefix;
+        self.prefix = prefix;
+        self.floor = None;
+        self.served_window = None;
+    }
+
+    /// Adds text and images to the totals, and returns their estimated tokens.
+    fn add_content(&mut self, text: &str, image_count: usize) -> u64 {
+        let added = tokens(text) + image_count as u64 * IMAGE_TOKENS;
+        self.tokens += added;
+        self.least_tokens += least_tokens(text);
+        self.uncounted_margin += cautious_tokens(text).saturating_sub(tokens(text));
+        added
+    }
+
+    fn add_response(&mut self, response: &Reply) {
+        let added: u64 = response.blocks.iter().map(block_tokens).sum();
+        self.parts.replies += added;
+        self.tokens += added;
+        // Reasoning and the arguments of calls are left out, since not all are sent back.
+        self.least_tokens += least_tokens(&response.text());
+
+        let counted = response.usage.prompt_tokens();
+        if counted > 0 {
+            self.uncounted_margin = 0;
+            self.last_count = (counted, self.least_tokens_sent);
+            self.tokens = response.usage.total_tokens().min(u32::MAX.into());
+            // This is the first response since a compaction, so its count replaces the estimate.
+            if self.floor.is_some() && !self.compactable {
+                self.floor = Some(counted);
+            }
+        }
+        self.compactable = true;
+        self.tokens_when_answered = self.tokens;
+    }
+
+    fn compact(&mut self, summary: &str, open_work: &str, state: &State) {
+        let prompts = if state.are_prompts_answered() { &[] } else { state.prompts.as_slice() };
+        self.parts = ContextUse {
+            notes: state.background.values().map(|text| tokens(text)).sum(),
+            summary: tokens(summary) + tokens(open_work),
+            prompts: prompts.iter().map(|text| tokens(text)).sum(),
+            ..ContextUse::default()
+        };
+        if let Some(setup) = &state.setup {
+            self.parts = self.parts.with_prefix(setup);
+        }
+        if declares_found_tools(state) {
+            self.parts.tools += state.found_tools.iter().map(tool_tokens).sum::<u64>();
+        }
+
+        let kept_texts = prompts.iter().chain(state.background.values()).map(String::as_str);
+        self.least_tokens = kept_texts.chain([summary]).map(least_tokens).sum();
+        self.tokens = self.parts.total();
+        self.tokens_when_answered = self.tokens;
+        self.uncounted_margin = 0;
+        self.last_count = (0, 0);
+        self.compactable = false;
+        self.floor = Some(self.tokens);
+    }
 }
 
-/// The text that `event` adds to the next request.
-fn added_text(event: &Event) -> Option<&str> {
-    match event {
-        Event::Prompt { text, .. } => Some(text),
-        Event::Note(note) => Some(&note.text),
-        Event::ToolResult { call, output, .. } if call.parent().is_none() => Some(&output.text),
-        _ => None,
-    }
+fn declares_found_tools(state: &State) -> bool {
+    state.setup.as_ref().is_some_and(|setup| setup.declares_late())
 }
 
 fn tool_tokens(tool: &ToolSpec) -> u64 {
@@ -229,7 +243,7 @@ fn block_tokens(block: &Block) -> u64 {
         Block::Text { text, .. } => tokens(text),
         Block::Call(call) => tokens(&call.arguments),
         Block::Reasoning { native } => {
-            native.values().filter_map(|it| it.as_str()).map(tokens).sum()
+            native.values().filter_map(|value| value.as_str()).map(tokens).sum()
         }
     }
 }

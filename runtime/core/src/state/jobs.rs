@@ -1,44 +1,44 @@
-//! The table of background work, which is also the inbox of its results.
+//! A session's background jobs, with the results that wait to be delivered to the model.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{CallId, Event, JobId, Output, Record, Timestamp};
 
-/// A call that went on in the background.
+/// A call that goes on in the background.
 #[derive(Serialize, Deserialize, Clone, Debug)]
 pub struct Job {
-    /// Its name.
+    /// The job's id.
     pub id: JobId,
-    /// The call that it began as.
+    /// The call that became the job.
     pub call: CallId,
-    /// What it is, in a line.
+    /// A one-line description.
     pub label: String,
-    /// Whether the run waits for it.
+    /// Whether the run waits for the job.
     pub wake: bool,
-    /// When it went to the background.
+    /// When the call became a job.
     pub started: Timestamp,
-    /// How far along it is.
+    /// Whether the job has ended, and whether its result was delivered.
     pub status: JobStatus,
 }
 
-/// How far along a [`Job`] is.
+/// The status of a [`Job`].
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub enum JobStatus {
-    /// Not over.
+    /// The job is running.
     Running,
-    /// Over, with a result that the model has not been given.
+    /// The job has ended, and the model has not been given this result.
     Ended(Box<Output>),
-    /// Over and delivered. Only the summary is kept.
+    /// The model has been given the result. Only its summary is kept.
     Delivered(String),
 }
 
 impl Job {
-    /// The job's final `output`, as the model is given it.
+    /// Formats the job's final `output` for the model.
     pub fn report(&self, output: &str) -> String {
         format!("Job {} ({}) ended:\n{output}", self.id, self.label)
     }
 
-    /// A line for the model on how the job stands.
+    /// Describes the job's status to the model in one line.
     pub fn describe(&self, now: Timestamp) -> String {
         let status = match &self.status {
             JobStatus::Running => format!("running for {}s", now.since(self.started).as_secs()),
@@ -53,32 +53,32 @@ impl Job {
 #[derive(Serialize, Deserialize, Clone, Debug, Default)]
 pub struct Jobs {
     list: Vec<Job>,
-    /// The highest number so far, in rewound turns too.
+    /// The highest job number so far, including those of rewound turns.
     pub(super) last: u32,
 }
 
 impl Jobs {
-    /// All of them, oldest first.
+    /// Returns all jobs, oldest first.
     pub fn all(&self) -> &[Job] {
         &self.list
     }
 
-    /// The one called `id`.
+    /// Returns the job called `id`.
     pub fn get(&self, id: JobId) -> Option<&Job> {
         self.list.iter().rfind(|job| job.id == id)
     }
 
-    /// Those that are not over.
+    /// Returns the jobs that have not ended.
     pub fn running(&self) -> impl Iterator<Item = &Job> {
         self.list.iter().filter(|job| job.status == JobStatus::Running)
     }
 
-    /// The running job that `call` became.
+    /// Returns the running job that `call` became.
     pub fn of_call(&self, call: CallId) -> Option<&Job> {
         self.running().find(|job| job.call == call)
     }
 
-    /// Those whose results wait for the model.
+    /// Returns the jobs whose results the model has not been given.
     pub fn undelivered(&self) -> impl Iterator<Item = (&Job, &Output)> {
         self.list.iter().filter_map(|job| match &job.status {
             JobStatus::Ended(output) => Some((job, &**output)),
@@ -86,7 +86,7 @@ impl Jobs {
         })
     }
 
-    /// The id for the next job.
+    /// Returns the id for the next job.
     pub fn next_id(&self) -> JobId {
         JobId(self.last.saturating_add(1))
     }
@@ -94,9 +94,15 @@ impl Jobs {
     pub(super) fn apply(&mut self, record: &Record) {
         match &record.event {
             &Event::JobStarted { job: id, call, ref label, wake } => {
-                let (label, started, status) = (label.clone(), record.at, JobStatus::Running);
                 self.last = id.0;
-                self.list.push(Job { id, call, label, wake, started, status });
+                self.list.push(Job {
+                    id,
+                    call,
+                    label: label.clone(),
+                    wake,
+                    started: record.at,
+                    status: JobStatus::Running,
+                });
             }
             Event::JobEnded { job, output } => {
                 if let Some(job) = self.list.iter_mut().rfind(|known| known.id == *job) {

@@ -1,4 +1,6 @@
-//! All that decisions depend on, folded from the journal. It holds no history.
+//! The state that decisions depend on, built by applying a journal's records. It holds no history.
+//!
+//! Checkpoints store [`State`] as JSON, so some fields keep their stored names with `serde(rename)`.
 
 mod agents;
 mod cache;
@@ -20,8 +22,9 @@ pub use run::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::RunBudget;
-use crate::router::{Reason, TaskKind};
+use crate::event::Reason;
+use crate::limits::RunBudget;
+use crate::model::TaskKind;
 use crate::{
     Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, ModelName, Note, Origin, Outcome,
     Output, ProjectSnapshot, Record, RefusedCall, Reply, Restrictions, Schema, SessionId, Setup,
@@ -31,98 +34,113 @@ use crate::{
 /// A session after some prefix of its journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
-    /// How requests begin.
+    /// The model, system prompt and tools that requests begin with.
     pub setup: Option<Arc<Setup>>,
-    /// The session that this one was first forked from.
+    /// The session that this session was first forked from.
+    #[serde(rename = "lineage")]
     pub lineage: Option<SessionId>,
-    /// Who started it, if the user did not.
+    /// The parent or the fleet that started the session, if the user did not.
     pub origin: Option<Arc<Origin>>,
-    /// Its worktree, if it works in one.
+    /// The session's worktree, if it works in one.
     pub worktree: Option<Arc<Worktree>>,
-    /// That as it was when it was last made, and whether that making is the latest begun.
+    /// The baseline of the last worktree that became ready, and whether no other was planned since.
     pub baseline: Option<(Arc<Baseline>, bool)>,
     /// The latest snapshot and its time, if a command may have changed files since.
     #[serde(default)]
     pub open_snapshot: Option<(Arc<ProjectSnapshot>, Timestamp)>,
+
     /// The project folder of the latest run.
     pub cwd: PathBuf,
-    /// The autonomy of the latest run.
+    /// The autonomy level of the latest run.
     pub auto: Autonomy,
-    /// What else held it back, by name.
+    /// The names of the latest run's restrictions.
     #[serde(default)]
     pub restriction_names: Vec<String>,
-    /// What it keeps until the user lifts it, if that has been recorded.
+    /// The restrictions that last until the user lifts them, if the journal has recorded any.
     #[serde(default)]
     restrictions: Option<Arc<Restrictions>>,
-    /// What it may spend.
+    /// What the latest run may spend.
     pub budget: RunBudget,
-    /// What that run's answer must fit.
+    /// The schema that the latest run's answer must match.
     pub schema: Option<Schema>,
-    /// How the last run that ended did.
+    /// The outcome of the last run that ended.
     pub outcome: Option<Outcome>,
     /// What the session is doing.
     pub phase: Phase,
-    /// Whether the model has something to answer.
+
+    /// Whether the model has a prompt, a note or results to respond to.
+    #[serde(rename = "owed")]
     pub owed: bool,
-    /// Whether a prompt has come that no request has carried.
-    steered: bool,
-    /// The keys of the prompts that it has had.
+    /// Whether a prompt has arrived that no request has contained.
+    #[serde(rename = "steered")]
+    has_unsent_prompt: bool,
+    /// The idempotency keys of all prompts so far.
+    #[serde(rename = "keys")]
     pub keys: BTreeSet<String>,
-    /// Those of the latest run that had a prompt. Finishing that run answers them.
+    /// The keys of the latest run that had a prompt. Finishing that run answers their prompts.
     pub latest_keys: BTreeSet<String>,
     /// The user's prompts since a task was last finished, word for word.
     pub prompts: Vec<String>,
-    /// How many of them a response has followed, and how many a request has carried.
+    /// How many of `prompts` have had a response.
     answered_prompts: usize,
+    /// How many of `prompts` have been sent in a request.
     sent_prompts: usize,
     /// Whether the next prompt begins a new task.
     task_over: bool,
-    /// How the latest response was refused, if it was.
+    /// What was left out of the history, if the latest response was a refusal.
     pub refusal: Option<RefusalScope>,
     /// The model that gave the latest response.
     pub answered_by: Option<ModelName>,
-    /// The calls that were not allowed, in all its runs, with those of its sub-agents.
+
+    /// The calls that were not allowed in any run, including those of sub-agents.
     pub refused_calls: Vec<Arc<RefusedCall>>,
     /// The calls of the last response that have no result yet, in order.
     pub calls: Vec<OpenCall>,
-    /// The calls of Scripts that have no result yet, with their tools.
+    /// The calls of Scripts that have no result yet, with their tools' names.
+    #[serde(rename = "nested")]
     pub nested: BTreeMap<CallId, String>,
     /// The Scripts that have not ended.
     pub scripts: BTreeMap<CallId, RunningScript>,
-    /// The file changes that may be under way.
+    /// The planned file changes of calls that have no result yet.
     pub plans: BTreeMap<CallId, Arc<FilePlan>>,
     /// The inputs that hooks have given to open calls.
     #[serde(default)]
     pub rewritten_inputs: BTreeMap<CallId, Value>,
-    /// Background work.
+    /// The background jobs.
     pub jobs: Jobs,
-    /// Its sub-agents.
+    /// The sub-agents.
     pub agents: Agents,
+
     /// The model's to-do list.
     pub todos: Vec<Todo>,
-    /// Whether it has been reminded of this very list.
+    /// Whether the model has been reminded of the current to-do list.
+    #[serde(rename = "todos_recalled")]
     pub todos_recalled: bool,
-    /// The values that Scripts keep.
+    /// The values that Scripts have stored.
     pub store: Arc<BTreeMap<String, Value>>,
-    /// What the agent last knew each file to hold.
+    /// The hash of each file's content as the agent last saw it.
+    #[serde(rename = "seen")]
     pub seen: BTreeMap<PathBuf, Digest>,
-    /// What it changed in the runs before the latest.
+    /// The files that the runs before the latest run changed.
     written: BTreeSet<PathBuf>,
-    /// The latest note on each background topic.
+    /// The text of the latest background note of each kind.
+    #[serde(rename = "background")]
     pub background: BTreeMap<Topic, String>,
-    /// What the latest note on git reported on.
+    /// The hash of the git status that the latest git note reported.
     #[serde(default)]
     pub git: Option<Digest>,
-    /// The sub-folders' instructions that are in the context.
+    /// The hashes of the sub-folders' instructions that are in the context.
     #[serde(default)]
     folder_notes: Vec<Digest>,
-    /// The tools that it has found, each as it first was. The APIs refuse a name twice, so if one
-    /// changes, only a search's answer shows how.
+    /// The tools that the model has found, each as it was first found. The APIs refuse a name
+    /// twice, so a later change of a tool shows only in the result of a search.
     #[serde(default)]
     pub found_tools: Vec<ToolSpec>,
-    /// The last response, until the model is told something that needs an answer.
+    /// The last response, until a prompt or a note that needs a response follows it.
+    #[serde(rename = "unanswered")]
     pub unanswered: Option<Arc<Reply>>,
-    /// How full the window is.
+
+    /// How full the context window is.
     pub context: Context,
     /// The `seq` of the latest compaction, until a request follows it.
     #[serde(default)]
@@ -130,10 +148,10 @@ pub struct State {
     /// What the provider should have cached.
     #[serde(default)]
     pub cache: Cache,
-    /// The kind of task that the router last chose for, if it chooses this session's model.
-    #[serde(default)]
+    /// The kind of task that the router last chose a model for, unless the user named the model.
+    #[serde(default, rename = "routed")]
     pub routed: Option<TaskKind>,
-    /// What starts afresh with each run.
+    /// The counters that are reset with each run.
     pub run: Run,
     /// What the whole session has spent.
     pub total: Tally,
@@ -155,12 +173,12 @@ pub enum Phase {
     Asleep(u64),
 }
 
-/// What a refusal takes out of the history, where it would have every later request refused too.
+/// What a refusal removes from the history. Left in, it would get every later request refused too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RefusalScope {
-    /// The prompts that it answered, and any results that went with them.
+    /// The refused prompts, and any results that were sent with them.
     OfPrompt,
-    /// The results that it answered.
+    /// The refused results.
     OfResults,
     /// The whole task, since the model has refused again without those results.
     OfTask,
@@ -169,68 +187,210 @@ pub enum RefusalScope {
 /// A call that the model made, and that has no result yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenCall {
-    /// Its id.
+    /// The call's id.
     pub id: CallId,
     /// What the model wrote.
     pub call: ToolCall,
-    /// Whether it has begun to run.
+    /// Whether the call has begun to run.
     pub started: bool,
 }
 
-/// What a Script began with, which a replay must begin with too.
+/// A running Script's starting conditions, which a replay must reproduce.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunningScript {
-    /// Its clock.
+    /// The time on the Script's clock at its start.
     pub started: Timestamp,
-    /// The seed of its random numbers.
+    /// The seed of the Script's random numbers.
     pub seed: u32,
-    /// How many calls it may have in flight.
+    /// How many calls the Script may run at once.
     pub concurrency: u32,
-    /// The stored values.
+    /// The stored values at the Script's start.
     pub store: Arc<BTreeMap<String, Value>>,
-    /// How many bytes of its output the model has had.
+    /// How many bytes of the Script's output the model has received.
     pub read: u64,
 }
 
 impl State {
-    /// Folds in the next record.
+    /// Applies the next record.
     pub fn apply(&mut self, record: &Record) {
-        if matches!(record.event, Event::RunStarted { .. }) {
-            self.written.extend(self.run.files.iter().cloned());
-        }
-        if let Event::Prompt { key, .. } = &record.event {
-            if !self.run.has_begun {
-                self.latest_keys.clear();
-            }
-            self.latest_keys.extend(key.clone());
-        }
-        // These look at the work that the record is about to close.
+        self.save_from_run(&record.event);
+        // These two need to see the calls and jobs that the record is about to close.
         self.run = std::mem::take(&mut self.run).after(record, self);
         self.context = self.context.after(&record.event, self);
-        self.apply_lasting(&record.event);
-        self.apply_to_work(record);
+
+        self.apply_irreversible(&record.event);
+        self.apply_to_calls(record);
         self.jobs.apply(record);
         self.cache.apply(record);
+        self.apply_to_conversation(record);
+    }
+
+    /// Applies only the parts of a rewound event that a rewind does not undo. A job's id stays taken.
+    #[doc(hidden)]
+    pub fn pass_over(&mut self, event: &Event) {
+        self.apply_irreversible(event);
+        if let Event::JobStarted { job, .. } = event {
+            self.jobs.last = job.0;
+        }
+    }
+
+    /// Returns the restrictions that last until the user lifts them. For a journal with no
+    /// `restricted` event, they are rebuilt from their names.
+    pub fn restrictions(&self) -> Arc<Restrictions> {
+        let named = || Restrictions::of_names(&self.restriction_names).into();
+        self.restrictions.clone().unwrap_or_else(named)
+    }
+
+    /// Returns the files that the session has changed, in all its runs.
+    pub fn all_written(&self) -> Vec<PathBuf> {
+        self.written.union(&self.run.files).cloned().collect()
+    }
+
+    /// Returns the calls that were not allowed in the latest run.
+    pub fn refused_in_run(&self) -> &[Arc<RefusedCall>] {
+        self.refused_calls.get(self.run.earlier_refused_calls..).unwrap_or_default()
+    }
+
+    /// Whether the model has already been told everything in the background `note`.
+    pub fn knows(&self, note: &Note) -> bool {
+        match (note.topic, note.digest) {
+            (Topic::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
+            (Topic::Git, Some(digest)) => self.git == Some(digest),
+            (topic, _) => self.background.get(&topic) == Some(&note.text),
+        }
+    }
+
+    /// Returns the tool called `name`, if the model has found it.
+    pub fn found_tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.found_tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// Whether `call` has yet to get its result.
+    pub fn is_open(&self, call: CallId) -> bool {
+        self.nested.contains_key(&call) || self.open_call(call).is_some()
+    }
+
+    /// Returns one of the model's own calls, if it has no result yet.
+    pub fn open_call(&self, call: CallId) -> Option<&OpenCall> {
+        self.calls.iter().find(|open| open.id == call)
+    }
+
+    /// Whether the next prompt begins a new task.
+    pub(crate) fn is_between_tasks(&self) -> bool {
+        self.task_over
+    }
+
+    /// Whether the prompts are dealt with, so that they need not be repeated after a summary.
+    fn are_prompts_answered(&self) -> bool {
+        self.task_over && !self.owed
+    }
+
+    /// Updates the fields that depend on the run as it is before `event`.
+    fn save_from_run(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { .. } => self.written.extend(self.run.files.iter().cloned()),
+            Event::Prompt { key, .. } => {
+                if !self.run.has_begun {
+                    self.latest_keys.clear();
+                }
+                self.latest_keys.extend(key.clone());
+            }
+            _ => {}
+        }
+    }
+
+    /// Applies what no rewind undoes: spending, restrictions, and things outside the journal.
+    fn apply_irreversible(&mut self, event: &Event) {
+        let mut spent = event.spending();
+        match event {
+            Event::AgentStarted { call, agent, kind } => self.agents.start(*call, agent, kind),
+            Event::AgentSpent { agent, total, .. } => {
+                spent = Some(self.agents.update_total(agent, *total));
+            }
+            Event::RunStarted { restrictions, .. } => {
+                self.restriction_names.clone_from(restrictions);
+            }
+            Event::Restricted(restrictions) => self.restrictions = Some(restrictions.clone()),
+            Event::Assigned(origin) => self.origin = Some(origin.clone()),
+            Event::WorktreePlanned(worktree) => {
+                let earlier = self.worktree.replace(worktree.clone());
+                let is_same_work = earlier.is_some_and(|earlier| worktree.continues(&earlier));
+                match &mut self.baseline {
+                    Some((_, is_current)) if is_same_work => *is_current = false,
+                    _ => self.baseline = None,
+                }
+            }
+            Event::WorktreeReady(baseline) => self.baseline = Some((baseline.clone(), true)),
+            Event::Forked { from } => {
+                self.lineage.get_or_insert_with(|| from.clone());
+                // The sub-agents and the worktree stay with the original session.
+                self.agents = Agents::default();
+                self.worktree = None;
+                self.baseline = None;
+            }
+            _ => {}
+        }
+
+        if let Some(spent) = spent {
+            self.run.tally += spent;
+            self.total += spent;
+        }
+    }
+
+    /// Applies the events that open, change or close calls and Scripts.
+    fn apply_to_calls(&mut self, record: &Record) {
+        match &record.event {
+            Event::ToolCall { call, tool, .. } if call.parent().is_some() => {
+                self.nested.insert(*call, tool.clone());
+            }
+            Event::ToolCall { call, .. } => {
+                if let Some(open) = self.calls.iter_mut().find(|open| open.id == *call) {
+                    open.started = true;
+                }
+            }
+            &Event::ScriptStarted { call, seed, concurrency } => {
+                let store = self.store.clone();
+                let script =
+                    RunningScript { started: record.at, seed, concurrency, store, read: 0 };
+                self.scripts.insert(call, script);
+            }
+            Event::FilesPlanned { call: Some(call), plan } => {
+                self.plans.insert(*call, plan.clone());
+            }
+            Event::InputRewritten { call, input } => {
+                self.rewritten_inputs.insert(*call, input.clone());
+            }
+            Event::Stored { key, value: Value::Null, .. } => {
+                Arc::make_mut(&mut self.store).remove(key);
+            }
+            Event::Stored { key, value, .. } => {
+                Arc::make_mut(&mut self.store).insert(key.clone(), value.clone());
+            }
+            Event::ToolResult { call, output, .. } => self.apply_result(*call, output),
+            Event::JobEnded { job, .. } => {
+                if let Some(job) = self.jobs.get(*job) {
+                    self.scripts.remove(&job.call);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Applies the events that change the settings, the phase or what the model has been told.
+    fn apply_to_conversation(&mut self, record: &Record) {
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
             Event::RunStarted { cwd, auto, schema, budget, .. } => {
-                self.budget = *budget;
-                (self.cwd, self.auto, self.phase) = (cwd.clone(), *auto, Phase::Working);
+                self.cwd.clone_from(cwd);
+                self.auto = *auto;
                 self.schema.clone_from(schema);
+                self.budget = *budget;
+                self.phase = Phase::Working;
             }
             Event::AutonomySet { auto } => self.auto = *auto,
-            Event::Prompt { text, key } => {
-                self.keys.extend(key.clone());
-                self.steered = true;
-                if std::mem::take(&mut self.task_over) {
-                    self.clear_prompts();
-                }
-                self.prompts.push(text.clone());
-                self.owe();
-            }
-            Event::Routed(route) => {
-                self.routed = route.task.filter(|_| route.reason != Reason::Pinned)
-            }
+            Event::Prompt { text, key } => self.apply_prompt(text, key.as_deref()),
+            Event::Routed(route) if route.reason == Reason::Pinned => self.routed = None,
+            Event::Routed(route) => self.routed = route.task,
             Event::ToolsFound { tools } => {
                 for tool in tools {
                     if self.found_tool(&tool.name).is_none() {
@@ -238,50 +398,35 @@ impl State {
                     }
                 }
             }
-            Event::Note(note) if note.topic == Topic::Folder => {
-                self.folder_notes.push(Digest::of(&note.text));
-            }
-            Event::Note(note) if note.topic.is_background() => {
-                if note.topic == Topic::Git {
-                    self.git = note.digest;
-                }
-                self.background.insert(note.topic, note.text.clone());
-            }
-            Event::Note(note) => {
-                self.todos_recalled |= note.cause == Some(Cause::OpenTodos);
-                self.owe();
-            }
+            Event::Note(note) => self.apply_note(note),
             Event::Request { attempt, .. } => {
                 self.phase = Phase::Streaming(record.seq);
                 self.fresh_compaction = None;
                 if *attempt == 1 {
-                    self.steered = false;
+                    self.has_unsent_prompt = false;
                     self.sent_prompts = self.prompts.len();
                 }
             }
-            Event::Response(reply) => self.take_reply(reply),
+            Event::Response(reply) => self.apply_response(reply),
             Event::RequestFailed { .. } => self.phase = Phase::BackingOff,
             Event::Compacted { .. } => {
                 self.phase = Phase::Working;
                 self.fresh_compaction = Some(record.seq);
                 self.folder_notes.clear();
-                if self.has_answered() {
+                if self.are_prompts_answered() {
                     self.clear_prompts();
                 }
             }
             Event::CallRefused(refused) => self.refused_calls.push(refused.clone()),
             Event::Asleep => self.phase = Phase::Asleep(record.seq),
-            Event::Todos { todos } => (self.todos, self.todos_recalled) = (todos.clone(), false),
+            Event::Todos { todos } => {
+                self.todos.clone_from(todos);
+                self.todos_recalled = false;
+            }
             Event::RunEnded { .. } if self.run.only_compacts => self.phase = Phase::Idle,
             Event::RunEnded { suspended: true, .. } => self.phase = Phase::Working,
-            Event::RunEnded { outcome, .. } => {
-                (self.phase, self.outcome) = (Phase::Idle, Some(outcome.clone()));
-                // A prompt that did not fit must not follow every later one around.
-                let too_long =
-                    matches!(outcome, Outcome::Stopped { reason: StopReason::Context, .. });
-                self.task_over = too_long || *outcome == Outcome::Done;
-            }
-            // Work that is open here belongs to another history, and must not be taken up.
+            Event::RunEnded { outcome, .. } => self.apply_outcome(outcome),
+            // Work that is open here belongs to another history, and must not be resumed.
             Event::Rewound { .. } | Event::Forked { .. } => {
                 self.phase = Phase::Idle;
                 self.open_snapshot = None;
@@ -293,163 +438,43 @@ impl State {
         }
     }
 
-    /// Passes over a record that was rewound. Its ids stay taken.
-    pub(crate) fn pass_over(&mut self, event: &Event) {
-        self.apply_lasting(event);
-        if let Event::JobStarted { job, .. } = event {
-            self.jobs.last = job.0;
+    fn apply_prompt(&mut self, text: &str, key: Option<&str>) {
+        if self.task_over {
+            self.task_over = false;
+            self.clear_prompts();
+        }
+        self.keys.extend(key.map(str::to_owned));
+        self.prompts.push(text.to_owned());
+        self.has_unsent_prompt = true;
+        self.require_response();
+    }
+
+    fn apply_note(&mut self, note: &Note) {
+        if note.topic == Topic::Folder {
+            self.folder_notes.push(Digest::of(&note.text));
+        } else if note.topic.is_background() {
+            if note.topic == Topic::Git {
+                self.git = note.digest;
+            }
+            self.background.insert(note.topic, note.text.clone());
+        } else {
+            self.todos_recalled |= note.cause == Some(Cause::OpenTodos);
+            self.require_response();
         }
     }
 
-    /// What it keeps until the user lifts it. A journal with no record of that has its rules' names.
-    pub fn restrictions(&self) -> Arc<Restrictions> {
-        let named = || Restrictions::of_names(&self.restriction_names).into();
-        self.restrictions.clone().unwrap_or_else(named)
-    }
-
-    /// The files that it has changed, in all its runs.
-    pub fn all_written(&self) -> Vec<PathBuf> {
-        self.written.union(&self.run.files).cloned().collect()
-    }
-
-    /// The calls that were not allowed in the latest run.
-    pub fn refused_in_run(&self) -> &[Arc<RefusedCall>] {
-        self.refused_calls.get(self.run.earlier_refused_calls..).unwrap_or_default()
-    }
-
-    /// Whether the model has been told all that the background `note` says.
-    pub fn knows(&self, note: &Note) -> bool {
-        match (note.topic, note.digest) {
-            (Topic::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
-            (Topic::Git, Some(digest)) => self.git == Some(digest),
-            (topic, _) => self.background.get(&topic) == Some(&note.text),
+    fn apply_response(&mut self, response: &Arc<Reply>) {
+        self.calls.clear();
+        for (index, call) in (1..).zip(response.calls()) {
+            let id = CallId::new(self.total.turns, index);
+            self.calls.push(OpenCall { id, call: call.clone(), started: false });
         }
-    }
-
-    /// The tool called `name`, if the model has found it.
-    pub fn found_tool(&self, name: &str) -> Option<&ToolSpec> {
-        self.found_tools.iter().find(|tool| tool.name == name)
-    }
-
-    /// Whether `call` has yet to get its result.
-    pub fn is_open(&self, call: CallId) -> bool {
-        self.nested.contains_key(&call) || self.open_call(call).is_some()
-    }
-
-    /// One of the model's own calls, if it has yet to get its result.
-    pub fn open_call(&self, call: CallId) -> Option<&OpenCall> {
-        self.calls.iter().find(|open| open.id == call)
-    }
-
-    /// Whether the next prompt begins a new task.
-    pub(crate) fn is_between_tasks(&self) -> bool {
-        self.task_over
-    }
-
-    /// Whether its prompts are dealt with, so that a summary need not be followed by them.
-    fn has_answered(&self) -> bool {
-        self.task_over && !self.owed
-    }
-
-    /// What no rewind takes back: money, restrictions, and things outside the journal.
-    fn apply_lasting(&mut self, event: &Event) {
-        let mut spent = event.spending();
-        match event {
-            Event::AgentStarted { call, agent, kind } => self.agents.start(*call, agent, kind),
-            Event::AgentSpent { agent, total, .. } => {
-                spent = Some(self.agents.spend(agent, *total))
-            }
-            Event::RunStarted { restrictions, .. } => {
-                self.restriction_names.clone_from(restrictions)
-            }
-            Event::Restricted(restrictions) => self.restrictions = Some(restrictions.clone()),
-            Event::Assigned(origin) => self.origin = Some(origin.clone()),
-            Event::WorktreePlanned(worktree) => {
-                let earlier = self.worktree.replace(worktree.clone());
-                let is_same = earlier.is_some_and(|earlier| worktree.continues(&earlier));
-                self.baseline = self.baseline.take().filter(|_| is_same).map(|(it, _)| (it, false));
-            }
-            Event::WorktreeReady(baseline) => self.baseline = Some((baseline.clone(), true)),
-            // Sub-agents and a worktree stay the original's.
-            Event::Forked { from } => {
-                self.lineage.get_or_insert_with(|| from.clone());
-                (self.agents, self.worktree, self.baseline) = Default::default();
-            }
-            _ => {}
-        }
-        if let Some(spent) = spent {
-            self.run.tally += spent;
-            self.total += spent;
-        }
-    }
-
-    fn apply_to_work(&mut self, record: &Record) {
-        match &record.event {
-            Event::ToolCall { call, tool, .. } if call.parent().is_some() => {
-                self.nested.insert(*call, tool.clone());
-            }
-            Event::ToolCall { call, .. } => {
-                self.calls
-                    .iter_mut()
-                    .filter(|open| open.id == *call)
-                    .for_each(|it| it.started = true);
-            }
-            &Event::ScriptStarted { call, seed, concurrency } => {
-                let (started, store) = (record.at, self.store.clone());
-                self.scripts
-                    .insert(call, RunningScript { started, seed, concurrency, store, read: 0 });
-            }
-            Event::FilesPlanned { call: Some(call), plan } => {
-                drop(self.plans.insert(*call, plan.clone()))
-            }
-            Event::InputRewritten { call, input } => {
-                self.rewritten_inputs.insert(*call, input.clone());
-            }
-            Event::Stored { key, value, .. } => drop(match value {
-                Value::Null => Arc::make_mut(&mut self.store).remove(key),
-                value => Arc::make_mut(&mut self.store).insert(key.clone(), value.clone()),
-            }),
-            Event::ToolResult { call, output, .. } => self.take_result(*call, output),
-            Event::JobEnded { job, .. } => {
-                if let Some(job) = self.jobs.get(*job) {
-                    self.scripts.remove(&job.call);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn take_result(&mut self, call: CallId, output: &Output) {
-        self.nested.remove(&call);
-        self.calls.retain(|open| open.id != call);
-        self.plans.remove(&call);
-        self.rewritten_inputs.remove(&call);
-        if self.scripts.contains_key(&call) && self.jobs.of_call(call).is_none() {
-            self.scripts.remove(&call);
-        }
-        if let Some((script, read)) = output.read_up_to {
-            self.scripts.entry(script).and_modify(|script| script.read = read);
-        }
-        self.seen.extend(output.seen.iter().map(|it| (it.path.clone(), it.digest)));
-    }
-
-    fn owe(&mut self) {
-        self.owed = true;
-        self.unanswered = None;
-        if matches!(self.phase, Phase::Asleep(_)) {
-            self.phase = Phase::Working;
-        }
-    }
-
-    fn take_reply(&mut self, reply: &Arc<Reply>) {
-        let ids = (1..).map(|index| CallId::new(self.total.turns, index));
-        let open = |(id, call): (_, &ToolCall)| OpenCall { id, call: call.clone(), started: false };
-        self.calls = ids.zip(reply.calls()).map(open).collect();
-        self.owed = !self.calls.is_empty() || self.steered;
-        self.unanswered = Some(reply.clone());
+        self.owed = !self.calls.is_empty() || self.has_unsent_prompt;
+        self.unanswered = Some(response.clone());
         self.phase = Phase::Working;
         self.answered_by = self.setup.as_ref().map(|setup| setup.model.clone());
-        if reply.withdrawn {
+
+        if response.withdrawn {
             self.withdraw_refused_turn();
         } else {
             self.refusal = None;
@@ -457,7 +482,41 @@ impl State {
         }
     }
 
-    /// Keeps a compaction from putting back the prompts that the model refused.
+    fn apply_result(&mut self, call: CallId, output: &Output) {
+        self.nested.remove(&call);
+        self.calls.retain(|open| open.id != call);
+        self.plans.remove(&call);
+        self.rewritten_inputs.remove(&call);
+        // A Script that became a job has a result, but runs on.
+        if self.scripts.contains_key(&call) && self.jobs.of_call(call).is_none() {
+            self.scripts.remove(&call);
+        }
+
+        if let Some((script_call, read)) = output.read_up_to
+            && let Some(script) = self.scripts.get_mut(&script_call)
+        {
+            script.read = read;
+        }
+        self.seen.extend(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
+    }
+
+    fn apply_outcome(&mut self, outcome: &Outcome) {
+        self.phase = Phase::Idle;
+        self.outcome = Some(outcome.clone());
+        // A prompt that did not fit the window must not be repeated with every later prompt.
+        let did_not_fit = matches!(outcome, Outcome::Stopped { reason: StopReason::Context, .. });
+        self.task_over = did_not_fit || *outcome == Outcome::Done;
+    }
+
+    fn require_response(&mut self) {
+        self.owed = true;
+        self.unanswered = None;
+        if matches!(self.phase, Phase::Asleep(_)) {
+            self.phase = Phase::Working;
+        }
+    }
+
+    /// Forgets the prompts that the model refused, so that a compaction does not repeat them.
     fn withdraw_refused_turn(&mut self) {
         let refusal = match self.refusal {
             Some(RefusalScope::OfResults) => RefusalScope::OfTask,

@@ -1,4 +1,4 @@
-//! Noticing that the model goes round in circles.
+//! Detects a model that is looping.
 
 use std::collections::VecDeque;
 
@@ -10,48 +10,55 @@ use crate::{Digest, ToolCall, text};
 /// How many different results are remembered, which is the longest cycle that can be noticed.
 const MEMORY: usize = 128;
 
-/// Counts identical calls with identical results since anything new was last seen. So a cycle
-/// counts as well as one call, and any progress at all clears the count.
+/// Counts identical calls with identical results since anything new was last seen. So a cycle of
+/// calls is detected as well as a single call, and any progress resets the count.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Repeats {
     recent: VecDeque<(Digest, u32)>,
-    /// The highest count.
+    /// The highest count of any call.
     pub count: u32,
-    /// The tool of the call that has it.
+    /// The tool of the call with the highest count.
     pub tool: String,
-    /// Whether the model has been told since anything was new.
+    /// Whether the model has been nudged since anything new was seen.
     pub nudged: bool,
 }
 
 impl Repeats {
-    /// Counts one of the model's calls, and tells whether it was new.
+    /// Counts one of the model's calls, and returns whether the call or its result was new.
     pub(super) fn observe_call(&mut self, call: &ToolCall, result: Digest) -> bool {
         let canonical = serde_json::from_str(&call.arguments).map(|mut input: Value| {
             input.sort_all_objects();
             input.to_string()
         });
         let input = canonical.as_deref().unwrap_or(call.arguments.trim());
-        let (is_new, count) = self.observe(Digest::of(format!("{}\n{input}\n{result}", call.name)));
+        let key = Digest::of(format!("{}\n{input}\n{result}", call.name));
+        let (is_new, count) = self.observe(key);
         if count > self.count {
-            (self.count, self.tool) = (count, text::head(&call.name, 100).into());
+            self.count = count;
+            self.tool = text::head(&call.name, 100).into();
         }
         is_new
     }
 
-    /// A job's result is not a call, but it may be something new.
+    /// Notes a job's result. It never counts as a repeat, but a new result resets the count.
     pub(super) fn observe_job(&mut self, label: &str, result: Digest) {
         self.observe(Digest::of(format!("{label}\n{result}")));
     }
 
-    fn observe(&mut self, print: Digest) -> (bool, u32) {
-        if let Some((_, count)) = self.recent.iter_mut().find(|(known, _)| *known == print) {
+    /// Returns whether `key` is new, and its count.
+    fn observe(&mut self, key: Digest) -> (bool, u32) {
+        if let Some((_, count)) = self.recent.iter_mut().find(|(known, _)| *known == key) {
             *count += 1;
             return (false, *count);
         }
-        self.recent.iter_mut().for_each(|(_, count)| *count = 0);
+
+        for (_, count) in &mut self.recent {
+            *count = 0;
+        }
         self.recent.truncate(MEMORY - 1);
-        self.recent.push_front((print, 1));
-        (self.count, self.nudged) = (0, false);
+        self.recent.push_front((key, 1));
+        self.count = 0;
+        self.nudged = false;
         (true, 1)
     }
 }

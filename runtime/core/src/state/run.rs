@@ -1,4 +1,4 @@
-//! The counters that the rules watch, which start afresh with each run.
+//! The counters that the rules watch, which are reset with each run.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,130 +7,172 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Repeats, State};
-use crate::router::Reason;
+use crate::event::{Reason, Route};
 use crate::{
     CallId, Cause, Event, FailureKind, Output, Record, Reply, Stop, SummaryPlan, Tally, Timestamp,
 };
 
-/// One run so far.
+/// The state of one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
-    /// What it has spent.
+    /// What the run has spent.
     pub tally: Tally,
-    /// What the runs that it finishes had spent of the same budget.
-    earlier: Tally,
-    /// Whether it has had a prompt or a request, so that a prompt steers it.
+    /// What the runs that this run finishes had spent of the same budget.
+    #[serde(rename = "earlier")]
+    spent_earlier: Tally,
+    /// Whether the run has had a prompt or a request, so that a further prompt steers it.
     pub(super) has_begun: bool,
-    /// How many calls were refused before it.
+    /// How many calls were refused before the run.
     pub(super) earlier_refused_calls: usize,
-    /// The model's latest words since the last prompt.
+    /// The model's latest text since the last prompt.
     pub answer: String,
-    /// The files that it has changed, by any means.
+    /// The files that the run has changed, by any means.
     pub files: BTreeSet<PathBuf>,
-    /// The latest request's attempt.
+
+    /// The attempt number of the latest request.
     pub attempt: u32,
-    /// What it asks for, if that is a summary.
+    /// Set if the latest request asks for a summary.
     pub summary: Option<SummaryPlan>,
-    /// The output limit that a budget gave it.
+    /// The output limit that a budget gave the latest request.
     pub output_limit: Option<u64>,
-    /// How much of its response is known to have come.
+    /// How many tokens of the latest request's response the journal has recorded.
     pub streamed_tokens: u64,
-    /// How long the latest whole response was.
+    /// The output tokens of the latest complete response.
     pub last_output_tokens: u64,
     /// How each attempt since the last response has failed.
     pub failures: Vec<FailureKind>,
     /// Restarts of the turn loop since the last response.
     pub restarts: u32,
+
     /// Responses in a row with neither text nor a call.
+    #[serde(rename = "silent")]
     pub silent: u32,
-    /// Responses in a row that the output limit cut.
+    /// Responses in a row that the output limit truncated.
+    #[serde(rename = "cut")]
     pub cut: u32,
     /// How much the model has been repeating itself.
     pub repeats: Repeats,
     /// Long sleeps in a row in which no job made progress.
     pub stalls: u32,
-    /// Since when the model has done nothing but wait in vain.
+    /// Since when the model has only made waits that returned nothing new.
     pub waiting_since: Option<Timestamp>,
-    /// Whether it has been reminded of its to-dos.
+    /// Whether the model has been reminded of its to-dos.
+    #[serde(rename = "reminded")]
     pub reminded: bool,
-    /// Whether it has been warned of its budget.
+    /// Whether the model has been warned of its budget.
+    #[serde(rename = "warned")]
     pub warned: bool,
-    /// Whether it has been told that its answer does not fit the schema.
+    /// Whether the model has been told that its answer does not match the schema.
+    #[serde(rename = "corrected")]
     pub corrected: bool,
-    /// Answers that the embedding program's rules have objected to, with no call in between.
+    /// Answers that custom rules have objected to, with no call in between.
     pub objections: u32,
     /// Answers that a Stop hook has objected to.
     #[serde(default)]
     pub stop_blocks: u32,
     /// The providers that the router has given up on.
-    #[serde(default)]
+    #[serde(default, rename = "abandoned")]
     pub abandoned: Vec<String>,
+
     /// Whether the user is waiting for a summary.
     pub compaction_asked: bool,
-    /// Whether the run is for nothing else.
+    /// Whether the run exists only to make that summary.
     pub only_compacts: bool,
-    /// Whether the last response was text that the next one is to finish.
+    /// Whether the last response was truncated text, which the next response continues.
     answer_continues: bool,
-    /// The time up to its latest record, less any for which its process was dead.
-    active: Duration,
-    latest: Timestamp,
+    /// The run's duration up to its latest record, without the time that its process was dead.
+    #[serde(rename = "active")]
+    active_time: Duration,
+    #[serde(rename = "latest")]
+    last_record_at: Timestamp,
 }
 
 impl Run {
-    /// How long it has been going.
+    /// Returns how long the run has been active.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
-        self.active + now.since(self.latest)
+        self.active_time + now.since(self.last_record_at)
     }
 
-    /// The time of its latest record.
+    /// Returns the time of the run's latest record.
     pub fn last_active(&self) -> Timestamp {
-        self.latest
+        self.last_record_at
     }
 
-    /// What counts against its budget.
+    /// Returns the spending that counts against the run's budget.
     pub fn budget_spent(&self) -> Tally {
-        let mut spent = self.earlier;
+        let mut spent = self.spent_earlier;
         spent += self.tally;
         spent
     }
 
-    /// The run after `record`. `state` has not had that yet.
+    /// Returns how many attempts since the last response have failed with `kind`.
+    pub(crate) fn failure_count(&self, kind: FailureKind) -> usize {
+        self.failures.iter().filter(|&&failure| failure == kind).count()
+    }
+
+    /// Returns the run after `record`, which `state` has not applied yet.
     pub(super) fn after(mut self, record: &Record, state: &State) -> Self {
         match &record.event {
             Event::RunStarted { recovered: true, .. } => {
                 // The provider gets all its retries again.
                 self.failures.retain(|kind| !kind.is_unavailability());
-                return Self { latest: record.at, ..self };
+                self.last_record_at = record.at;
             }
             Event::RunStarted { budget, .. } => {
-                let mut next = Self {
-                    latest: record.at,
-                    earlier_refused_calls: state.refused_calls.len(),
-                    ..Self::default()
-                };
-                if budget.continued {
-                    next.earlier = self.budget_spent();
-                    next.active = self.active;
-                }
-                return Self { answer: self.answer, ..next };
+                return self.next_run(budget.continued, record.at, state);
             }
-            // These can come between runs, long after the last record.
+            // These can come between runs, long after the last record, so they do not add time.
             Event::Hook(_)
             | Event::Restricted(_)
             | Event::WorktreePlanned(_)
             | Event::WorktreeReady(_)
             | Event::FilesPlanned { call: None, .. }
             | Event::Forked { .. }
-            | Event::Rewound { .. } => return self,
+            | Event::Rewound { .. } => {}
+            Event::ClockPaused { paused_ms } => {
+                self.advance_clock(record.at);
+                let paused = Duration::from_millis(*paused_ms);
+                self.active_time = self.active_time.saturating_sub(paused);
+            }
+            _ => {
+                self.update_counters(record, state);
+                self.advance_clock(record.at);
+            }
+        }
+        self
+    }
+
+    fn next_run(self, continues_budget: bool, started: Timestamp, state: &State) -> Self {
+        let mut next = Self {
+            last_record_at: started,
+            earlier_refused_calls: state.refused_calls.len(),
+            ..Self::default()
+        };
+        if continues_budget {
+            next.spent_earlier = self.budget_spent();
+            next.active_time = self.active_time;
+        }
+        next.answer = self.answer;
+        next
+    }
+
+    fn advance_clock(&mut self, now: Timestamp) {
+        self.active_time = self.elapsed(now);
+        self.last_record_at = now;
+    }
+
+    fn update_counters(&mut self, record: &Record, state: &State) {
+        match &record.event {
             Event::Prompt { .. } => {
-                (self.answer, self.corrected) = Default::default();
+                self.answer.clear();
+                self.corrected = false;
                 self.has_begun = true;
             }
             Event::CompactionAsked { alone } => {
                 self.compaction_asked = true;
                 self.only_compacts |= alone;
             }
-            Event::Note(note) => self.take_note(note.cause),
+            Event::Note(note) => self.apply_nudge(note.cause),
             Event::Request { attempt, summary, output_limit } => {
                 self.attempt = *attempt;
                 self.summary = *summary;
@@ -139,34 +181,23 @@ impl Run {
                 self.has_begun = true;
             }
             Event::ResponseProgress { output_tokens } => self.streamed_tokens = *output_tokens,
-            Event::Response(reply) => {
-                self.last_output_tokens = reply.usage.output_tokens;
-                self.take_reply(reply);
-            }
+            Event::Response(reply) => self.apply_response(reply),
             Event::RequestFailed { failure, .. } => self.failures.push(failure.kind),
-            Event::Compacted { .. } => (self.failures, self.compaction_asked) = Default::default(),
-            // Another model starts with a clean record.
-            Event::Routed(route)
-                if let Some(from) = route.from.as_ref().filter(|it| **it != route.to) =>
-            {
-                (self.failures, self.repeats, self.silent, self.cut) = Default::default();
-                self.abandoned
-                    .extend((route.reason == Reason::Outage).then(|| from.provider().into()));
+            Event::Compacted { .. } => {
+                self.failures.clear();
+                self.compaction_asked = false;
             }
-            Event::ClockPaused { paused_ms } => {
-                self.active =
-                    self.elapsed(record.at).saturating_sub(Duration::from_millis(*paused_ms));
-                self.latest = record.at;
-            }
+            Event::Routed(route) => self.apply_route(route),
             Event::Restarted { .. } => self.restarts += 1,
             Event::SnapshotTaken(snapshot) => {
                 self.files.extend(snapshot.changed.iter().map(|path| snapshot.root.join(path)));
             }
             Event::ToolResult { call, output, .. } => {
-                self.take_result(*call, output, record.at, state)
+                self.apply_result(*call, output, record.at, state);
             }
             Event::JobEnded { job, output } => {
-                (self.stalls, self.waiting_since) = (0, None);
+                self.stalls = 0;
+                self.waiting_since = None;
                 self.files.extend(output.files.iter().cloned());
                 if let Some(job) = state.jobs.get(*job) {
                     self.repeats.observe_job(&job.label, output.gist(job.call));
@@ -174,11 +205,9 @@ impl Run {
             }
             _ => {}
         }
-        (self.active, self.latest) = (self.elapsed(record.at), record.at);
-        self
     }
 
-    fn take_note(&mut self, cause: Option<Cause>) {
+    fn apply_nudge(&mut self, cause: Option<Cause>) {
         match cause {
             Some(Cause::Repeating) => self.repeats.nudged = true,
             Some(Cause::OpenTodos) => self.reminded = true,
@@ -192,33 +221,56 @@ impl Run {
         }
     }
 
-    fn take_reply(&mut self, reply: &Reply) {
-        let (text, idle) = (reply.text(), reply.calls().next().is_none());
-        let (blank, cut) = (text.trim().is_empty(), reply.stop == Stop::Cut);
-        if self.answer_continues {
-            self.answer += &text;
-        } else if !blank {
-            self.answer = text;
-        }
-        self.answer_continues = cut && !blank && idle;
-        self.silent = if blank && idle { self.silent + 1 } else { 0 };
-        self.cut = if cut { self.cut + 1 } else { 0 };
-        self.objections = if idle { self.objections } else { 0 };
-        let gave_up = self.failures.contains(&FailureKind::UnusableSummary);
-        self.restarts = 0;
+    /// Resets the counters if the model changes, so that the new model starts with a clean record.
+    fn apply_route(&mut self, route: &Route) {
+        let Some(previous) = route.from.as_ref().filter(|from| **from != route.to) else { return };
         self.failures.clear();
-        // A summary that was asked for before this response's request could not be had.
-        self.compaction_asked &= !gave_up;
+        self.repeats = Repeats::default();
+        self.silent = 0;
+        self.cut = 0;
+        if route.reason == Reason::Outage {
+            self.abandoned.push(previous.provider().into());
+        }
     }
 
-    fn take_result(&mut self, call: CallId, output: &Output, at: Timestamp, state: &State) {
-        if let Some(plan) = state.plans.get(&call).filter(|_| output.changed) {
+    fn apply_response(&mut self, response: &Reply) {
+        let text = response.text();
+        let has_text = !text.trim().is_empty();
+        let has_calls = response.calls().next().is_some();
+        let is_truncated = response.stop == Stop::Cut;
+
+        if self.answer_continues {
+            self.answer += &text;
+        } else if has_text {
+            self.answer = text;
+        }
+        self.answer_continues = is_truncated && has_text && !has_calls;
+
+        self.last_output_tokens = response.usage.output_tokens;
+        self.silent = if has_text || has_calls { 0 } else { self.silent + 1 };
+        self.cut = if is_truncated { self.cut + 1 } else { 0 };
+        if has_calls {
+            self.objections = 0;
+        }
+        // The run gave up on the summary that the user asked for, and went on without it.
+        if self.failures.contains(&FailureKind::UnusableSummary) {
+            self.compaction_asked = false;
+        }
+        self.restarts = 0;
+        self.failures.clear();
+    }
+
+    fn apply_result(&mut self, call: CallId, output: &Output, at: Timestamp, state: &State) {
+        if output.changed
+            && let Some(plan) = state.plans.get(&call)
+        {
             self.files.extend(plan.changes.iter().map(|change| change.path.clone()));
         }
         self.files.extend(output.files.iter().cloned());
+
         let Some(open) = state.open_call(call) else { return };
         if output.waited {
-            self.waiting_since.get_or_insert(self.latest.min(at));
+            self.waiting_since.get_or_insert(self.last_record_at.min(at));
         } else if self.repeats.observe_call(&open.call, output.gist(call)) {
             self.waiting_since = None;
         }

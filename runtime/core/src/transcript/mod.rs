@@ -1,42 +1,21 @@
-//! The conversation as the model is to see it, folded from the journal.
+//! The conversation as the model sees it, built by applying a journal's records.
 
-mod refusal;
+mod message;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use summary::Aside;
-
+use self::message::runtime_note;
+pub use self::message::{Message, UserTurn};
+pub use self::summary::Aside;
+use crate::state::RefusalScope;
 use crate::{
-    CallId, Event, FailureKind, Fingerprint, Image, ModelName, Output, Reply, Setup, State,
-    SummaryPlan, ToolSpec,
+    CallId, Event, FailureKind, Fingerprint, Output, Reply, Setup, State, SummaryPlan, ToolSpec,
 };
 
-/// One side's turn.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Message {
-    /// What a request added.
-    User(UserTurn),
-    /// A response.
-    Assistant {
-        /// What it said.
-        reply: Arc<Reply>,
-        /// The model that may be sent its native parts, if any still may.
-        origin: Option<ModelName>,
-    },
-}
-
-/// All that one request says beyond the one before.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct UserTurn {
-    /// Exactly one for each call of the response before, in order.
-    pub results: Vec<Output>,
-    /// Notes and prompts, none of them blank.
-    pub texts: Vec<String>,
-    /// The images of those notes.
-    pub images: Vec<Image>,
-}
+const WITHHELD_RESULT: &str =
+    "The call ran, but its result is left out: the request that held it was refused.";
 
 /// The messages of a session. Within an [epoch](Self::epoch) they only grow at the end.
 #[derive(Debug, Default)]
@@ -46,79 +25,84 @@ pub struct Transcript {
     epoch: u32,
     turns: u32,
     cache_key: Option<String>,
-    /// What the latest request asks for, if that is a summary.
-    plan: Option<SummaryPlan>,
-    /// The output limit that a budget gave it.
+    /// Set if the latest request asks for a summary.
+    summary_plan: Option<SummaryPlan>,
+    /// The output limit that a budget gave the latest request.
     output_limit: Option<u64>,
-    /// The index of the message that has the first prompt of the task under way.
+    /// The index of the message that has the first prompt of the current task.
     task_start: usize,
-    /// The last response's calls, until a request takes their results.
+    /// The last response's calls and their results, until a request sends the results.
     results: BTreeMap<CallId, Option<Output>>,
-    /// News waits here for a request, so that what arrives during one lands after its response.
+    /// Prompts and notes wait here for the next request, so that those that arrive during a request
+    /// come after its response.
     unsent: UserTurn,
     /// The tools that the model has found, by the index of the message that they follow.
     late_tools: BTreeMap<usize, Vec<ToolSpec>>,
-    answered: Option<Fingerprint>,
+    last_answered: Option<Fingerprint>,
 }
 
 impl Transcript {
-    /// How requests begin.
+    /// Returns the model, system prompt and tools that requests begin with.
     pub fn setup(&self) -> Option<&Arc<Setup>> {
         self.setup.as_ref()
     }
 
-    /// The messages, up to the latest request or response.
+    /// Returns the messages, up to the latest request or response.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 
-    /// The tools that are first declared right after the message at `index`, which is the user's.
+    /// Returns the tools that are first declared right after the user message at `index`.
     pub fn tools_after(&self, index: usize) -> &[ToolSpec] {
         self.late_tools.get(&index).map_or(&[], Vec::as_slice)
     }
 
-    /// Changes whenever the setup or an earlier message does.
+    /// Returns a number that changes whenever the request prefix or an earlier message does.
     pub fn epoch(&self) -> u32 {
         self.epoch
     }
 
-    /// How many responses the session has had.
+    /// Returns how many responses the session has had.
     pub fn turns(&self) -> u32 {
         self.turns
     }
 
-    /// What a provider's cache knows it by, if not by its id: it shares one with siblings, or with
-    /// the session that it was forked from.
+    /// Returns the prompt cache key that the session shares with its siblings, or with the session
+    /// that it was forked from. Without one, the key is the session's id.
     pub fn cache_key(&self) -> Option<&str> {
         self.cache_key.as_deref()
     }
 
-    /// The last request that was answered, as it was sent.
+    /// Returns the checksums of the last request that was answered.
     pub fn last_answered(&self) -> Option<Fingerprint> {
-        self.answered
+        self.last_answered
     }
 
-    /// What the latest request asks beside the conversation, if it is for a summary.
+    /// Returns the summary request, if the latest request is one.
     pub fn aside(&self) -> Option<Aside> {
-        self.plan.map(|plan| summary::ask(plan, &self.messages))
+        self.summary_plan.map(|plan| summary::build_request(plan, &self.messages))
     }
 
-    /// The most output that the latest request may ask for, if that is less than the model's limit.
+    /// Returns the output limit of the latest request, if that is lower than the model's limit.
     pub fn output_limit(&self) -> Option<u64> {
-        let summary_tokens = self.plan.map(|plan| plan.summary_tokens);
+        let summary_tokens = self.summary_plan.map(|plan| plan.summary_tokens);
         self.output_limit.into_iter().chain(summary_tokens).min()
     }
 
-    /// Folds in the next event. `state` has already had it.
+    /// Applies the next event, which `state` has already applied.
     pub(crate) fn apply(&mut self, event: &Event, state: &State) {
-        (self.turns, self.answered) = (state.total.turns, state.cache.sent);
+        self.turns = state.total.turns;
+        self.last_answered = state.cache.sent;
         if self.cache_key.is_none() {
-            let shared = state.origin.as_ref().map(|origin| origin.cache_key.clone());
-            self.cache_key = shared.or_else(|| Some(state.lineage.as_ref()?.to_string()));
+            self.cache_key = match &state.origin {
+                Some(origin) => Some(origin.cache_key.clone()),
+                None => state.lineage.as_ref().map(ToString::to_string),
+            };
         }
+
         match event {
             Event::Configured(setup) => {
-                // A signature covers the system prompt and the tools that came before it.
+                // The signature of reasoning covers the system prompt and the tools.
                 let before = self.setup.replace(setup.clone());
                 if before.is_some_and(|old| old.system != setup.system || old.tools != setup.tools)
                 {
@@ -137,7 +121,7 @@ impl Transcript {
                 self.unsent.texts.push(text.clone());
             }
             Event::Note(note) => {
-                self.unsent.texts.push(from_runtime(&note.text));
+                self.unsent.texts.push(runtime_note(&note.text));
                 self.unsent.images.extend_from_slice(&note.images);
             }
             Event::ToolResult { call, output, .. } => {
@@ -146,30 +130,32 @@ impl Transcript {
                 }
             }
             Event::Request { attempt, summary, output_limit } => {
-                // A retry is the same bytes, so news that came since waits for the next request.
+                // A retry sends the same bytes, so anything new waits for the next request.
                 if *attempt == 1 {
-                    self.seal(state);
+                    self.close_user_turn(state);
                 }
-                self.plan = *summary;
+                self.summary_plan = *summary;
                 self.output_limit = *output_limit;
             }
             Event::Compacted { summary, standing, .. } => {
-                let texts = summary::restore(summary, standing, state);
+                let texts = summary::opening_texts(summary, standing, state);
                 self.unsent = UserTurn { texts, ..UserTurn::default() };
-                (self.setup, self.messages) = (state.setup.clone(), Vec::new());
+                self.setup = state.setup.clone();
+                self.messages = Vec::new();
                 self.late_tools.clear();
                 self.task_start = 0;
                 self.epoch += 1;
             }
             Event::Response(reply) if reply.withdrawn => self.withdraw_refused(state),
-            Event::Response(reply) => self.push_reply(reply, state),
+            Event::Response(reply) => self.push_response(reply, state),
             _ => {}
         }
     }
 
-    fn push_reply(&mut self, reply: &Arc<Reply>, state: &State) {
+    fn push_response(&mut self, reply: &Arc<Reply>, state: &State) {
+        // Only a damaged journal lacks the request that closes the turn.
         if !self.results.is_empty() {
-            self.seal(state); // Only a damaged journal lacks the request that does this.
+            self.close_user_turn(state);
         }
         let ids = (1..).map(|index| (CallId::new(self.turns, index), None));
         self.results = ids.take(reply.calls().count()).collect();
@@ -177,8 +163,8 @@ impl Transcript {
         self.messages.push(Message::Assistant { reply: reply.clone(), origin });
     }
 
-    /// Closes the user's turn. Every request passes here, so every call is paired.
-    fn seal(&mut self, state: &State) {
+    /// Adds the unsent turn to the messages. Every request does this, so every call gets a result.
+    fn close_user_turn(&mut self, state: &State) {
         let mut turn = std::mem::take(&mut self.unsent);
         for result in std::mem::take(&mut self.results).into_values() {
             let mut output = result.unwrap_or_else(|| {
@@ -189,13 +175,16 @@ impl Transcript {
             }
             turn.results.push(output);
         }
-        if turn != UserTurn::default() {
-            let declared = self.late_tools.values().map(Vec::len).sum();
-            if let Some(fresh @ [_, ..]) = state.found_tools.get(declared..) {
-                self.late_tools.insert(self.messages.len(), fresh.to_vec());
-            }
-            self.messages.push(Message::User(turn));
+        if turn == UserTurn::default() {
+            return;
         }
+
+        let declared = self.late_tools.values().map(Vec::len).sum();
+        let new_tools = state.found_tools.get(declared..).unwrap_or_default();
+        if !new_tools.is_empty() {
+            self.late_tools.insert(self.messages.len(), new_tools.to_vec());
+        }
+        self.messages.push(Message::User(turn));
     }
 
     fn forget_reasoning(&mut self) {
@@ -205,8 +194,40 @@ impl Transcript {
             }
         }
     }
-}
 
-fn from_runtime(text: &str) -> String {
-    format!("<runtime>\n{text}\n</runtime>")
+    /// Removes the refused turn, since a provider that has refused a conversation also refuses every
+    /// longer conversation that contains it. `state` has already applied the refusal.
+    fn withdraw_refused(&mut self, state: &State) {
+        let is_response = |message: &Message| matches!(message, Message::Assistant { .. });
+        let mut kept = self.messages.iter().rposition(is_response).map_or(0, |index| index + 1);
+        if state.refusal == Some(RefusalScope::OfTask) {
+            kept = kept.min(self.task_start);
+        }
+        let withdrawn = self.messages.split_off(kept);
+        self.late_tools.split_off(&kept);
+        self.task_start = self.task_start.min(kept);
+        self.epoch += 1;
+
+        self.results.clear();
+        if let Some(Message::Assistant { reply, .. }) = self.messages.last() {
+            for index in 1..=reply.calls().count() as u32 {
+                let withheld = Output::text(WITHHELD_RESULT);
+                self.results.insert(CallId::new(self.turns, index), Some(withheld));
+            }
+        }
+
+        // Keep the background notes, a summary and the prompts that were not refused. The model is
+        // sent these only once, and needs them whatever it is asked next.
+        let background: Vec<_> = state.background.values().map(|note| runtime_note(note)).collect();
+        let mut texts = Vec::new();
+        for message in withdrawn {
+            if let Message::User(turn) = message {
+                texts.extend(turn.texts);
+            }
+        }
+        texts.retain(|text| {
+            background.contains(text) || summary::is_summary(text) || state.prompts.contains(text)
+        });
+        self.unsent.texts.splice(0..0, texts);
+    }
 }

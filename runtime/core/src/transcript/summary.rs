@@ -1,35 +1,38 @@
-//! Asking for a summary, and going on from one.
+//! Builds the request for a summary, and the start of the conversation that follows the summary.
 
-use super::{Message, UserTurn, from_runtime};
+use super::message::{Message, UserTurn, runtime_note};
 use crate::text::{self, BYTES_PER_TOKEN};
 use crate::{State, SummaryPlan};
 
 const HEADING: &str = "Your earlier conversation was replaced by this summary, which you wrote:";
-/// How many of the latest entries count as recent work.
+/// How many of the latest entries count as recent work, whose tool traffic is not shortened first.
 const RECENT: usize = 6;
 
-/// A request for a summary. It is no part of the conversation.
+/// A request for a summary, which does not become part of the conversation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aside {
-    /// What to say.
+    /// The text to send.
     pub turn: UserTurn,
-    /// Whether that holds the history itself, condensed, and so is sent without the messages.
+    /// Whether `turn` holds the condensed history, and so is sent without the messages.
     pub stands_alone: bool,
     /// The output limit.
     pub max_tokens: u64,
 }
 
-pub(super) fn ask(plan: SummaryPlan, messages: &[Message]) -> Aside {
-    // Well under the limit, which reasoning counts against too.
+pub(super) fn build_request(plan: SummaryPlan, messages: &[Message]) -> Aside {
+    let mut texts = Vec::new();
+    if let Some(tokens) = plan.history_tokens {
+        texts.push(condense(messages, (tokens as f64 * BYTES_PER_TOKEN) as usize));
+    }
+    // Ask for much less than the limit, because reasoning counts against it too.
     let words = (plan.summary_tokens / 4).to_string();
-    let request =
-        from_runtime(include_str!("summary_request.md").replace("{words}", &words).trim());
-    let history =
-        plan.history_tokens.map(|it| condense(messages, (it as f64 * BYTES_PER_TOKEN) as usize));
-    let stands_alone = history.is_some();
-    let turn =
-        UserTurn { texts: history.into_iter().chain([request]).collect(), ..UserTurn::default() };
-    Aside { turn, stands_alone, max_tokens: plan.summary_tokens }
+    texts.push(runtime_note(include_str!("summary_request.md").replace("{words}", &words).trim()));
+
+    Aside {
+        turn: UserTurn { texts, ..UserTurn::default() },
+        stands_alone: plan.history_tokens.is_some(),
+        max_tokens: plan.summary_tokens,
+    }
 }
 
 /// Whether `text` is the summary that a compacted conversation begins with.
@@ -37,69 +40,100 @@ pub(super) fn is_summary(text: &str) -> bool {
     text.strip_prefix("<runtime>\n").is_some_and(|note| note.starts_with(HEADING))
 }
 
-/// The texts that a compacted conversation begins with.
-pub(super) fn restore(summary: &str, standing: &str, state: &State) -> Vec<String> {
-    let mut texts: Vec<_> = state.background.values().map(|note| from_runtime(note)).collect();
-    texts.push(from_runtime(&format!("{HEADING}\n\n{summary}")));
+/// Returns the texts that a compacted conversation begins with.
+pub(super) fn opening_texts(summary: &str, open_work: &str, state: &State) -> Vec<String> {
+    let mut texts: Vec<_> = state.background.values().map(|note| runtime_note(note)).collect();
+    texts.push(runtime_note(&format!("{HEADING}\n\n{summary}")));
     let lead = "Only the request that follows is open. Go on from where the summary leaves off.";
-    texts.push(from_runtime(format!("{standing}\n\n{lead}").trim_start()));
+    texts.push(runtime_note(format!("{open_work}\n\n{lead}").trim_start()));
     texts.extend(state.prompts.iter().cloned());
     texts
 }
 
-/// The conversation as plain text of about `budget` bytes. Old tool traffic shrinks first, then the
-/// oldest entries go; an earlier summary stays, since it stands for so much.
+/// One text, call or result of a conversation that is being condensed.
+struct Entry {
+    speaker: &'static str,
+    text: String,
+    is_tool_traffic: bool,
+}
+
+/// Renders the conversation as plain text of about `budget` bytes. Old calls and results are
+/// shortened first, and then the oldest entries are dropped. An earlier summary always stays.
 fn condense(messages: &[Message], budget: usize) -> String {
     let (summaries, entries): (Vec<_>, Vec<_>) =
-        messages.iter().flat_map(entries).partition(|(_, text, _)| text.contains(HEADING));
-    let earlier =
-        summaries.first().map_or_else(String::new, |(_, text, _)| within(text, budget / 3));
-    let budget = budget.saturating_sub(earlier.len());
-    let render = |old_cap: usize| -> Vec<String> {
-        let newest_first = entries.iter().rev().enumerate();
-        let line = |(age, (speaker, text, is_tool)): (usize, &(&str, String, bool))| {
-            let cap = if *is_tool && age >= RECENT { old_cap } else { usize::MAX };
-            format!("{speaker}: {}\n\n", within(text, cap.min(budget / RECENT)))
-        };
-        newest_first.map(line).collect()
+        messages.iter().flat_map(entries).partition(|entry| entry.text.contains(HEADING));
+    let earlier_summary = match summaries.first() {
+        Some(summary) => clip_to_bytes(&summary.text, budget / 3),
+        None => String::new(),
     };
-    let fits = |lines: &Vec<String>| lines.iter().map(String::len).sum::<usize>() <= budget;
-    let mut lines =
-        [8000, 2000, 600].into_iter().map(render).find(fits).unwrap_or_else(|| render(200));
-    let (all, mut used) = (lines.len(), 0);
+    let budget = budget.saturating_sub(earlier_summary.len());
+
+    let mut lines = Vec::new();
+    for old_traffic_bytes in [8000, 2000, 600, 200] {
+        lines = render_newest_first(&entries, old_traffic_bytes, budget / RECENT);
+        if lines.iter().map(String::len).sum::<usize>() <= budget {
+            break;
+        }
+    }
+
+    let mut used = 0;
     lines.retain(|line| {
         used += line.len();
         used <= budget
     });
-    let gap = if lines.len() < all {
-        format!("[{} older entries left out]\n\n", all - lines.len())
-    } else {
-        String::new()
+    let gap = match entries.len() - lines.len() {
+        0 => String::new(),
+        dropped => format!("[{dropped} older entries left out]\n\n"),
     };
     let recent: String = lines.into_iter().rev().collect();
-    format!("Your conversation so far, shortened:\n\n{earlier}\n\n{gap}{recent}")
+    format!("Your conversation so far, shortened:\n\n{earlier_summary}\n\n{gap}{recent}")
 }
 
-/// Who spoke, what they said, and whether it is tool traffic.
-fn entries(message: &Message) -> Vec<(&'static str, String, bool)> {
+fn render_newest_first(
+    entries: &[Entry],
+    old_traffic_bytes: usize,
+    max_bytes: usize,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (age, entry) in entries.iter().rev().enumerate() {
+        let is_old_traffic = entry.is_tool_traffic && age >= RECENT;
+        let bytes = if is_old_traffic { old_traffic_bytes.min(max_bytes) } else { max_bytes };
+        lines.push(format!("{}: {}\n\n", entry.speaker, clip_to_bytes(&entry.text, bytes)));
+    }
+    lines
+}
+
+fn entries(message: &Message) -> Vec<Entry> {
+    let mut entries = Vec::new();
     match message {
         Message::User(turn) => {
-            let results = turn.results.iter().map(|result| ("Result", result.text.clone(), true));
-            results.chain(turn.texts.iter().map(|text| ("User", text.clone(), false))).collect()
+            for result in &turn.results {
+                let text = result.text.clone();
+                entries.push(Entry { speaker: "Result", text, is_tool_traffic: true });
+            }
+            for text in &turn.texts {
+                entries.push(Entry { speaker: "User", text: text.clone(), is_tool_traffic: false });
+            }
         }
         Message::Assistant { reply, .. } => {
-            let said =
-                Some(("You", reply.text(), false)).filter(|(_, text, _)| !text.trim().is_empty());
-            let calls = reply
-                .calls()
-                .map(|it| ("You called", format!("{} {}", it.name, it.arguments), true));
-            said.into_iter().chain(calls).collect()
+            let text = reply.text();
+            if !text.trim().is_empty() {
+                entries.push(Entry { speaker: "You", text, is_tool_traffic: false });
+            }
+            for call in reply.calls() {
+                let text = format!("{} {}", call.name, call.arguments);
+                entries.push(Entry { speaker: "You called", text, is_tool_traffic: true });
+            }
         }
     }
+    entries
 }
 
-/// The ends of `text`, in about `bytes` whatever its script.
-fn within(text: &str, bytes: usize) -> String {
-    let width = text.len().div_ceil(text.chars().count().max(1)).max(1);
-    text::clip(text, if text.len() <= bytes { bytes } else { bytes / width })
+/// Keeps about `bytes` bytes from the two ends of `text`, however wide its characters are.
+fn clip_to_bytes(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text::clip(text, bytes);
+    }
+    let bytes_per_char = text.len().div_ceil(text.chars().count().max(1)).max(1);
+    text::clip(text, bytes / bytes_per_char)
 }

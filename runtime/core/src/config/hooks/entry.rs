@@ -1,18 +1,16 @@
-//! Reading one entry of hooks: a command, or a matcher with a list of them.
+//! Parses one entry of a hooks table: a command, or a matcher with a list of commands.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Hook;
-use super::matcher::HookMatcher;
-use crate::config::{BadRule, Rule, Vocabulary};
+use crate::policy::{BadRule, Hook, HookMatcher, Rule, Vocabulary};
 use crate::{HookPoint, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const CLAUDE_TIMEOUT: Duration = Duration::from_secs(600);
-/// The user is waiting to leave.
+/// This timeout is short because the user is waiting to exit.
 const SESSION_END_TIMEOUT: Duration = Duration::from_secs(10);
 
 const KEYS: [&str; 10] = [
@@ -27,7 +25,7 @@ const KEYS: [&str; 10] = [
     "async",
     "shell",
 ];
-/// Keys of Claude Code's that make no difference here.
+/// Claude Code's keys that have no effect in Troupe.
 const IGNORED_KEYS: [&str; 4] = ["statusMessage", "description", "once", "asyncRewake"];
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +48,7 @@ pub(super) enum EntryError {
     UnsupportedShell(String),
 }
 
-/// The hooks of one entry, each read or found wrong by itself.
+/// One entry, whose commands each parse or fail separately.
 pub(super) struct HookEntry {
     matcher: Option<HookMatcher>,
     written_for: Vocabulary,
@@ -83,26 +81,26 @@ struct Fields {
 }
 
 impl HookEntry {
-    pub(super) fn read(value: &Value, written_for: Vocabulary) -> Result<Self, EntryError> {
+    pub(super) fn parse(value: &Value, written_for: Vocabulary) -> Result<Self, EntryError> {
         let outer = Fields::deserialize(value)?;
         let pattern = outer.matcher.as_deref().unwrap_or_default();
         let matcher = HookMatcher::parse(pattern, written_for)
             .map_err(|_| EntryError::Matcher(pattern.into()))?;
         let mut commands = Vec::new();
         if outer.command.is_some() || value.get("hooks").is_none() {
-            commands.push(outer.command(&outer, written_for));
+            commands.push(outer.parse_command(&outer, written_for));
         } else {
             outer.check_keys(written_for)?;
         }
         for inner in &outer.hooks {
             let inner = Fields::deserialize(inner).map_err(EntryError::from);
-            commands.push(inner.and_then(|inner| inner.command(&outer, written_for)));
+            commands.push(inner.and_then(|inner| inner.parse_command(&outer, written_for)));
         }
         Ok(Self { matcher, written_for, commands })
     }
 
-    /// Fails on the first mistake. What is right, but is beyond Troupe, is no mistake.
-    pub(super) fn without_mistakes(mut self) -> Result<Self, EntryError> {
+    /// Fails on the first invalid command. A command that is valid but unsupported passes.
+    pub(super) fn validate(mut self) -> Result<Self, EntryError> {
         let is_mistake = |command: &mut Result<_, _>| {
             !matches!(
                 command,
@@ -124,24 +122,24 @@ impl HookEntry {
         };
         self.commands.into_iter().map(move |command| {
             let command = command?;
-            Ok(Hook {
-                point,
-                command: command.text,
-                timeout: command.timeout.unwrap_or(default_timeout),
-                fail_closed: command.fail_closed,
-                only_observes: command.only_observes,
-                condition: command.condition,
-                written_for: self.written_for,
-                matcher: self.matcher.clone(),
-                is_in_users_file: false,
-            })
+            let timeout = command.timeout.unwrap_or(default_timeout);
+            let mut hook = Hook::new(point, self.matcher.clone(), command.text, timeout);
+            hook.fail_closed = command.fail_closed;
+            hook.only_observes = command.only_observes;
+            hook.condition = command.condition;
+            hook.written_for = self.written_for;
+            Ok(hook)
         })
     }
 }
 
 impl Fields {
-    /// `outer` is the entry that lists it, or itself.
-    fn command(&self, outer: &Self, written_for: Vocabulary) -> Result<HookCommand, EntryError> {
+    /// `outer` is the entry that lists this command, or `self` for a command at the top level.
+    fn parse_command(
+        &self,
+        outer: &Self,
+        written_for: Vocabulary,
+    ) -> Result<HookCommand, EntryError> {
         if let Some(kind) = self.r#type.as_ref().filter(|kind| *kind != "command") {
             return Err(EntryError::UnsupportedType(kind.clone()));
         }
@@ -149,6 +147,7 @@ impl Fields {
             return Err(EntryError::UnsupportedShell(shell.clone()));
         }
         self.check_keys(written_for)?;
+
         let program = self.command.as_ref().filter(|command| !command.trim().is_empty());
         let program = program.ok_or(EntryError::NoCommand)?;
         let text = match &self.args {
@@ -174,7 +173,7 @@ impl Fields {
         })
     }
 
-    /// Claude Code keeps gaining keys, so only Troupe's own config is held to a list.
+    /// Rejects unknown keys, but only in Troupe's own config, since Claude Code keeps gaining keys.
     fn check_keys(&self, written_for: Vocabulary) -> Result<(), EntryError> {
         let unknown = self.others.keys().find(|key| !IGNORED_KEYS.contains(&key.as_str()));
         match unknown {
@@ -186,7 +185,8 @@ impl Fields {
     }
 }
 
-/// One word for the shell, in which only the placeholder for the project's folder is expanded.
+/// Quotes one word for the shell, so that only the placeholder for the project's folder is
+/// expanded.
 fn quote(word: &str) -> String {
     const PLACEHOLDER: &str = "${CLAUDE_PROJECT_DIR}";
     let escape = |part: &str| {
