@@ -21,12 +21,6 @@ impl SessionId {
         Self((0..10).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())])).collect())
     }
 
-    /// Wraps an id that is known to exist, such as the name of a session's folder.
-    #[doc(hidden)]
-    pub fn new_unchecked(id: impl Into<String>) -> Self {
-        Self(id.into())
-    }
-
     /// Returns the id as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -1,9 +1,9 @@
 //! The data and the decisions of a Troupe session, with no I/O, clock or async.
 //!
 //! A session is a journal of [`Event`]s. Applying them in order gives a [`State`] and a
-//! [`Transcript`]. The [`turn`] loop proposes the next step from that state, and the [`rules`] decide
-//! what happens. The [`router`] chooses the model, and [`reservation`] and the [`gate`] decide when a
-//! request may be sent.
+//! [`Transcript`]. The [`turn`] loop proposes the next step from that state, and the [`rules`]
+//! decide what happens. The [`router`] chooses the model, and [`reservation`] and the [`gate`]
+//! decide when a request may be sent.
 //!
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 

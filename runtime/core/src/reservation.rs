@@ -16,9 +16,9 @@ const USUAL_OUTPUT_TOKENS: u64 = 4096;
 /// A request takes only one of this many parts of its share, because more sessions may start.
 const PARTS_OF_SHARE: u64 = 4;
 /// The factor by which the remembered length of a long response decays with each later response.
-const MEMORY_OF_LONG_OUTPUT: f64 = 0.95;
+const LONG_OUTPUT_DECAY: f64 = 0.95;
 /// The output that is reserved for a model whose limit is unknown. No model writes more.
-const LARGEST_OUTPUT_TOKENS: u64 = 128_000;
+const MAX_OUTPUT_TOKENS: u64 = 128_000;
 /// An output limit that nearly every model accepts. An unknown model gets more only when needed.
 const ACCEPTED_OUTPUT_TOKENS: u64 = 8192;
 
@@ -38,7 +38,7 @@ pub struct OutputNeed {
 impl OutputNeed {
     /// Returns the output limit that the request would have without a budget.
     pub fn unlimited(&self) -> u64 {
-        self.most.unwrap_or(LARGEST_OUTPUT_TOKENS)
+        self.most.unwrap_or(MAX_OUTPUT_TOKENS)
     }
 }
 
@@ -107,7 +107,7 @@ impl BudgetAccount {
         self.spent += priced(spent);
         let output = spent.usage.output_tokens as f64 / f64::from(spent.all_turns().max(1));
         if output > 0.0 {
-            self.long_output = output.max(self.long_output * MEMORY_OF_LONG_OUTPUT);
+            self.long_output = output.max(self.long_output * LONG_OUTPUT_DECAY);
         }
     }
 
@@ -225,8 +225,8 @@ mod tests {
         RequestNeed { fixed, output: OutputNeed { price: PRICE, least: 256, wanted: 0, most } }
     }
 
-    fn output(offer: ReservationDecision) -> Option<u64> {
-        match offer {
+    fn output(decision: ReservationDecision) -> Option<u64> {
+        match decision {
             ReservationDecision::Granted { output_tokens, .. } => Some(output_tokens),
             ReservationDecision::Wait | ReservationDecision::Refused(_) => None,
         }
@@ -234,8 +234,8 @@ mod tests {
 
     #[test]
     fn a_session_alone_gets_all_that_is_left_up_to_the_models_limit() {
-        let offered = |dollars| output(account(dollars).reserve(&need(Some(64_000)), 1));
-        assert_eq!([5.0, 0.215, 0.025].map(offered), [Some(64_000), Some(10_000), Some(500)]);
+        let granted = |dollars| output(account(dollars).reserve(&need(Some(64_000)), 1));
+        assert_eq!([5.0, 0.215, 0.025].map(granted), [Some(64_000), Some(10_000), Some(500)]);
         assert_eq!(
             account(0.02).reserve(&need(None), 1),
             ReservationDecision::Refused(StopReason::MaxCost)
@@ -244,8 +244,8 @@ mod tests {
 
     #[test]
     fn a_model_with_no_known_limit_gets_none_or_one_that_all_accept() {
-        let offered = |dollars| output(account(dollars).reserve(&need(None), 1));
-        assert_eq!([5.0, 1.0].map(offered), [Some(LARGEST_OUTPUT_TOKENS), Some(8192)]);
+        let granted = |dollars| output(account(dollars).reserve(&need(None), 1));
+        assert_eq!([5.0, 1.0].map(granted), [Some(MAX_OUTPUT_TOKENS), Some(8192)]);
     }
 
     #[test]
@@ -272,18 +272,18 @@ mod tests {
             let mut account = account(dollars);
             let sessions = random.usize(1..100);
             let need = need(Some(64_000));
-            let mut under_way = Vec::new();
+            let mut in_flight = Vec::new();
             loop {
-                let offer = account.reserve(&need, sessions);
-                if let ReservationDecision::Granted { output_tokens, reserved } = offer {
-                    under_way.push((output_tokens, reserved));
-                    if under_way.len() < sessions && random.bool() {
+                let decision = account.reserve(&need, sessions);
+                if let ReservationDecision::Granted { output_tokens, reserved } = decision {
+                    in_flight.push((output_tokens, reserved));
+                    if in_flight.len() < sessions && random.bool() {
                         continue;
                     }
                 }
-                let Some((limit, reserved)) = under_way.pop() else {
+                let Some((limit, reserved)) = in_flight.pop() else {
                     assert_eq!(
-                        offer,
+                        decision,
                         ReservationDecision::Refused(StopReason::MaxCost),
                         "seed {seed}"
                     );

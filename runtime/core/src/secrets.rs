@@ -7,14 +7,14 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 /// A shorter key is a placeholder, such as `not-needed`, and may occur in ordinary text.
-const SHORTEST: usize = 12;
+const MIN_KEY_LEN: usize = 12;
 
 /// How many temporary credentials are remembered. They are rotated, so the oldest have expired.
-const MOST_LEARNED: usize = 16;
+const MAX_TEMPORARY_KEYS: usize = 16;
 
 /// The set of secrets to mask. Clones share the set.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Known>>);
+pub struct Secrets(Arc<RwLock<SecretSet>>);
 
 /// A secret of the user's that is not a provider's key.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub struct MaskedValue {
 }
 
 #[derive(Default)]
-struct Known {
+struct SecretSet {
     /// Sorted longest first, since one secret may be a prefix of another.
     replacements: Arc<[Replacement]>,
     permanent_keys: Vec<String>,
@@ -39,7 +39,7 @@ struct Replacement {
     mask: String,
 }
 
-impl Known {
+impl SecretSet {
     fn keys(&self) -> impl Iterator<Item = &String> {
         self.permanent_keys.iter().chain(&self.temporary_keys)
     }
@@ -61,7 +61,7 @@ impl Known {
 }
 
 fn long_enough<'a>(keys: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = String> {
-    keys.into_iter().map(str::trim).filter(|key| key.len() >= SHORTEST).map(str::to_owned)
+    keys.into_iter().map(str::trim).filter(|key| key.len() >= MIN_KEY_LEN).map(str::to_owned)
 }
 
 impl Secrets {
@@ -73,29 +73,30 @@ impl Secrets {
 
     /// Creates a set of keys. Values that are too short to be keys are ignored.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut known = Known { permanent_keys: long_enough(values).collect(), ..Known::default() };
-        known.rebuild_replacements();
-        Self(Arc::new(known.into()))
+        let mut set =
+            SecretSet { permanent_keys: long_enough(values).collect(), ..SecretSet::default() };
+        set.rebuild_replacements();
+        Self(Arc::new(set.into()))
     }
 
     /// Adds temporary credentials. Only the most recent are remembered.
     pub fn learn<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut set = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
-            known.temporary_keys.retain(|key| *key != value);
-            known.temporary_keys.insert(0, value);
+            set.temporary_keys.retain(|key| *key != value);
+            set.temporary_keys.insert(0, value);
         }
-        known.temporary_keys.truncate(MOST_LEARNED);
-        known.rebuild_replacements();
+        set.temporary_keys.truncate(MAX_TEMPORARY_KEYS);
+        set.rebuild_replacements();
     }
 
     /// Adds keys that are never forgotten.
     pub fn add<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut set = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
-            if !known.permanent_keys.contains(&value) {
-                known.permanent_keys.push(value);
-                known.rebuild_replacements();
+            if !set.permanent_keys.contains(&value) {
+                set.permanent_keys.push(value);
+                set.rebuild_replacements();
             }
         }
     }
@@ -103,15 +104,15 @@ impl Secrets {
     /// Adds secrets that are masked but do not count as keys, so a file that holds them stays
     /// usable.
     pub fn add_values<'a>(&self, values: impl IntoIterator<Item = &'a MaskedValue>) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        let count = known.values.len();
+        let mut set = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let count = set.values.len();
         for value in values {
-            if !known.values.contains(value) {
-                known.values.push(value.clone());
+            if !set.values.contains(value) {
+                set.values.push(value.clone());
             }
         }
-        if known.values.len() > count {
-            known.rebuild_replacements();
+        if set.values.len() > count {
+            set.rebuild_replacements();
         }
     }
 
@@ -126,8 +127,8 @@ impl Secrets {
 
     /// Whether `bytes` hold a key.
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        known.keys().any(|key| bytes.contains_str(key))
+        let set = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        set.keys().any(|key| bytes.contains_str(key))
     }
 
     /// Masks every secret in `text`.

@@ -67,9 +67,9 @@ pub fn cautious_tokens(text: &str) -> u64 {
 
 /// Returns a lower bound on the tokens of `text`. No tokenizer puts two words in one token.
 pub fn least_tokens(text: &str) -> u64 {
-    const MOST_BYTES_PER_TOKEN: usize = 16;
+    const MAX_BYTES_PER_TOKEN: usize = 16;
     let words = text.split(|character: char| !character.is_alphanumeric());
-    words.map(|word| word.len().div_ceil(MOST_BYTES_PER_TOKEN) as u64).sum()
+    words.map(|word| word.len().div_ceil(MAX_BYTES_PER_TOKEN) as u64).sum()
 }
 
 /// Formats a number with its noun, as in "1 file" and "2 files".

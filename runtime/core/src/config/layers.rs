@@ -51,7 +51,7 @@ pub enum ConfigError {
 }
 
 /// The tables whose lists every layer adds to, so that none can take away another's rules.
-const ADDITIVE: [&str; 2] = ["permissions", "hooks"];
+const ADDITIVE_TABLES: [&str; 2] = ["permissions", "hooks"];
 
 /// One valid config file.
 #[derive(Clone, Debug, Default)]
@@ -89,7 +89,7 @@ pub(super) fn load(
 
     if let Some(project) = project {
         let mut project_table = project.table.clone();
-        project_table.retain(|key, _| key != "confinement" && !ADDITIVE.contains(&key));
+        project_table.retain(|key, _| key != "confinement" && !ADDITIVE_TABLES.contains(&key));
         merge(&mut table, project_table, false);
         config = table.clone().try_into().map_err(|error| {
             let key = "with the project's config".into();
@@ -158,7 +158,7 @@ fn explain(error: &toml::de::Error) -> String {
 /// Merges `layer` into `base`. Lists replace earlier lists, except inside the additive tables.
 fn merge(base: &mut Table, layer: Table, is_additive: bool) {
     for (key, value) in layer {
-        let is_additive = is_additive || ADDITIVE.contains(&key.as_str());
+        let is_additive = is_additive || ADDITIVE_TABLES.contains(&key.as_str());
         match (base.get_mut(&key), value) {
             (Some(Value::Table(inner)), Value::Table(layer)) => merge(inner, layer, is_additive),
             (Some(Value::Array(list)), Value::Array(more)) if is_additive => list.extend(more),

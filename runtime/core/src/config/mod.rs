@@ -1,7 +1,7 @@
 //! Troupe's settings, and all that is read from files and the environment to make them.
 //!
-//! Later layers override earlier layers: the built-in defaults, the user's file, a trusted project's
-//! file, and then flags.
+//! Later layers override earlier layers: the built-in defaults, the user's file, a trusted
+//! project's file, and then flags.
 
 mod bedrock;
 mod claude;
@@ -27,6 +27,7 @@ pub use self::layers::{ConfigError, Layer, LineError, parse_toml};
 pub use self::pass_rates::Measured;
 pub use self::provider::ProviderConfig;
 pub use self::script::{ScriptConfig, ScriptEngine};
+// TEMPORARY: the re-exports of `crate::limits`, `crate::model` and `crate::policy`.
 pub use crate::limits::{Budget, Dollars, Limits, RunBudget};
 use crate::model::ProfilePatch;
 pub use crate::model::{
@@ -98,8 +99,9 @@ impl Config {
         layers::load(home, None, settings)
     }
 
-    /// Loads the config with a project's layer before the settings. The project's rules, confinement
-    /// and hooks are left out, since they apply to its sessions and not to a whole runtime.
+    /// Loads the config with a project's layer before the settings. The project's rules,
+    /// confinement and hooks are left out, since they apply to its sessions and not to a whole
+    /// runtime.
     #[doc(hidden)]
     pub fn load_with(
         home: &Path,
@@ -116,8 +118,8 @@ impl Config {
         profiles::resolve(model, deployed.map_or(model.model(), String::as_str), &self.models)
     }
 
-    /// Returns how many foreground commands may run at once: `limits.commands`, or else two for each
-    /// core and at least 32.
+    /// Returns how many foreground commands may run at once: `limits.commands`, or else two for
+    /// each core and at least 32.
     pub fn command_slots(&self) -> usize {
         if let Some(slots) = self.limits.commands {
             return slots.get() as usize;

@@ -1,5 +1,5 @@
-//! The pass rates that evaluations have measured. The router prefers a profile's own `success`, then
-//! these rates, then its guesses.
+//! The pass rates that evaluations have measured. The router prefers a profile's own `success`,
+//! then these rates, then its guesses.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

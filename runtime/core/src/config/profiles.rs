@@ -14,8 +14,8 @@ static BUILT_IN: LazyLock<PatchTable> = LazyLock::new(|| {
     toml::from_str(include_str!("profiles.toml")).expect("the tests parse the built-in profiles")
 });
 
-/// Returns the profile of `name`. `id` is the model that the name stands for, which differs from the
-/// name for a deployment.
+/// Returns the profile of `name`. `id` is the model that the name stands for, which differs from
+/// the name for a deployment.
 pub(super) fn resolve(name: &ModelName, id: &str, user: &PatchTable) -> Profile {
     let id = id.rsplit('/').next().unwrap_or_default().to_lowercase();
     let (vendor_name, price_factor) = match bedrock::parse_model_id(&id) {

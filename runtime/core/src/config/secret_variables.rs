@@ -42,7 +42,7 @@ const TOKEN_PREFIXES: &str = "AGE-SECRET-KEY- AIza AKIA ASIA SG. dckr_pat_ dop_v
     ghs_ ghu_ github_pat_ glpat- gsk_ hf_ hvs. lin_api_ npm_ pypi- rk_live_ rk_test_ shpat_ sk- \
     sk_live_ sk_test_ whsec_ xai- xapp- xoxa- xoxb- xoxp- xoxr- xoxs- ya29.";
 const WEBHOOK_PREFIXES: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LEN: usize = 16;
 
 /// Whether the variable `name` holds a secret when it is set to `value`.
 pub fn is_secret(name: &str, value: &str) -> bool {
@@ -206,7 +206,7 @@ fn authorization_credentials(value: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_long_token(text: &str) -> bool {
-    text.len() >= SHORTEST_TOKEN && looks_generated(text)
+    text.len() >= MIN_TOKEN_LEN && looks_generated(text)
 }
 
 fn is_outside_token(character: char) -> bool {
@@ -214,15 +214,15 @@ fn is_outside_token(character: char) -> bool {
 }
 
 fn is_known_token(word: &str) -> bool {
-    if word.len() < SHORTEST_TOKEN {
+    if word.len() < MIN_TOKEN_LEN {
         return false;
     }
     let is_web_token = word.starts_with("eyJ") && word.matches('.').count() == 2;
     let rest = TOKEN_PREFIXES.split(' ').find_map(|prefix| word.strip_prefix(prefix));
     let is_random = |rest: &str| {
         let kinds = [char::is_numeric, char::is_uppercase, char::is_lowercase];
-        rest.split(['_', '-', '.']).any(|part| part.len() >= SHORTEST_TOKEN)
-            || rest.len() >= SHORTEST_TOKEN && kinds.iter().all(|kind| rest.contains(kind))
+        rest.split(['_', '-', '.']).any(|part| part.len() >= MIN_TOKEN_LEN)
+            || rest.len() >= MIN_TOKEN_LEN && kinds.iter().all(|kind| rest.contains(kind))
     };
     is_web_token || rest.is_some_and(is_random)
 }

@@ -45,7 +45,7 @@ pub struct Output {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unknown: bool,
     /// The hash that loop detection compares instead of `text`, if the text has job ids or timings.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "gist", skip_serializing_if = "Option::is_none")]
     pub gist: Option<Digest>,
     /// Whether the call was a wait for jobs that returned nothing new.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -68,7 +68,7 @@ impl Output {
     }
 
     /// Returns a hash that is equal for equal results of different calls, for loop detection.
-    pub fn gist(&self, call: CallId) -> Digest {
+    pub(crate) fn repeat_digest(&self, call: CallId) -> Digest {
         if let Some(digest) = self.gist {
             return digest;
         }

@@ -13,9 +13,9 @@ use crate::rules::LONGEST_ASKED_WAIT;
 use crate::{Digest, Failure, FailureKind, Reply, SessionId};
 
 /// How long a prefix counts as cached: just under the shortest time that providers keep one unused.
-const WARM_FOR: Duration = Duration::from_secs(280);
+const WARM_DURATION: Duration = Duration::from_secs(280);
 /// The longest that requests wait for another request to write their shared prefix to the cache.
-const HOLD_FOR: Duration = Duration::from_secs(20);
+const MAX_HOLD: Duration = Duration::from_secs(20);
 
 /// The id of one request at the gate.
 pub type Ticket = u64;
@@ -154,7 +154,7 @@ impl Gate {
         if let Some(pause) = feedback.pause {
             self.paused_until = self.paused_until.max(now + pause);
             for prefix in self.prefixes.values_mut() {
-                prefix.held_until = self.paused_until + HOLD_FOR;
+                prefix.held_until = self.paused_until + MAX_HOLD;
             }
         }
         self.update_outage(ticket, feedback, now);
@@ -176,7 +176,7 @@ impl Gate {
             && let Some(ticket) = self.dequeue()
         {
             let Some(request) = self.requests.get_mut(&ticket) else { continue };
-            let cold = || Prefix { held_until: now + HOLD_FOR, ..Prefix::default() };
+            let cold = || Prefix { held_until: now + MAX_HOLD, ..Prefix::default() };
             let prefix = self.prefixes.entry(request.prefix).or_insert_with(cold);
             if let Some(outage) = &mut self.outage {
                 outage.start_probe(ticket);
@@ -240,7 +240,7 @@ impl Gate {
     }
 
     fn mark_warm(&mut self, prefix: Digest, now: Duration) {
-        let warm = Prefix { warm_until: now + WARM_FOR, ..Prefix::default() };
+        let warm = Prefix { warm_until: now + WARM_DURATION, ..Prefix::default() };
         if let Some(previous) = self.prefixes.insert(prefix, warm) {
             self.requeue(previous.held);
         }

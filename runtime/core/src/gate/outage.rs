@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Ticket;
 
-const FIRST_PROBE_AFTER: Duration = Duration::from_millis(500);
-const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(15);
+const FIRST_PROBE_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(15);
 /// Longer than any session backs off. If no request has probed for this long, none is waiting.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
@@ -13,12 +13,12 @@ pub(super) struct ProbeSchedule {
     /// The probe that is in flight, if any.
     probe: Option<Ticket>,
     next_probe: Duration,
-    between_probes: Duration,
+    interval: Duration,
 }
 
 impl ProbeSchedule {
     pub(super) fn new(now: Duration) -> Self {
-        Self { probe: None, next_probe: now + FIRST_PROBE_AFTER, between_probes: FIRST_PROBE_AFTER }
+        Self { probe: None, next_probe: now + FIRST_PROBE_INTERVAL, interval: FIRST_PROBE_INTERVAL }
     }
 
     /// Returns when the next probe may be sent, or `None` while a probe is in flight.
@@ -33,8 +33,8 @@ impl ProbeSchedule {
     /// Records that a request ended without an answer. If it was the probe, the interval doubles.
     pub(super) fn record_failure(&mut self, ticket: Ticket, now: Duration) {
         if self.probe.take_if(|probe| *probe == ticket).is_some() {
-            self.between_probes = (self.between_probes * 2).min(LONGEST_BETWEEN_PROBES);
-            self.postpone(now + self.between_probes);
+            self.interval = (self.interval * 2).min(MAX_PROBE_INTERVAL);
+            self.postpone(now + self.interval);
         }
     }
 

@@ -111,8 +111,8 @@ impl FailureKind {
         matches!(self, Self::Passing | Self::Throttled | Self::Unreachable)
     }
 
-    /// Whether the provider or the account is at fault and not the request, so that the same request
-    /// can succeed later.
+    /// Whether the provider or the account is at fault and not the request, so that the same
+    /// request can succeed later.
     #[doc(hidden)]
     pub fn is_unavailability(self) -> bool {
         self.passes() || matches!(self, Self::Quota | Self::Unauthorized)

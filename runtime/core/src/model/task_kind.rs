@@ -4,19 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Words, or prefixes of words, that mark work that takes judgement.
-const HARD: &str = "architect audit concurren deadlock debug design diagnos flaky intermittent \
+const HARD_WORDS: &str = "architect audit concurren deadlock debug design diagnos flaky intermittent \
                     investigat leak migrat optimis optimiz prove race redesign refactor regress \
                     review rewrite secur vulnerab why";
 /// First words of a prompt that only wants something found or explained.
-const LOOKUP: &str = "count describe does explain find grep how is list locate look search show \
+const LOOKUP_WORDS: &str = "count describe does explain find grep how is list locate look search show \
                       summarise summarize tell what where which who";
 /// Words that turn such a prompt into a change.
-const CHANGE: &str = "add build change commit create delete edit fix implement make move remove \
+const CHANGE_WORDS: &str = "add build change commit create delete edit fix implement make move remove \
                       rename replace update upgrade write";
 /// A prompt with this many words is a specification.
-const LONG_WORDS: usize = 400;
+const LONG_PROMPT_WORDS: usize = 400;
 /// A prompt with fewer words, such as "go on", says nothing about its task.
-const SHORT_WORDS: usize = 4;
+const SHORT_PROMPT_WORDS: usize = 4;
 
 /// How demanding a task is.
 #[derive(
@@ -45,7 +45,7 @@ impl TaskKind {
         let words: Vec<_> = prompt
             .split(|character: char| !character.is_alphanumeric() && character != '_')
             .filter(|word| !word.is_empty())
-            .take(LONG_WORDS)
+            .take(LONG_PROMPT_WORDS)
             .map(str::to_lowercase)
             .collect();
 
@@ -55,16 +55,16 @@ impl TaskKind {
         if explores {
             return Some(Self::Lookup);
         }
-        if words.len() == LONG_WORDS {
+        if words.len() == LONG_PROMPT_WORDS {
             return Some(Self::Hard);
         }
-        if words.len() < SHORT_WORDS {
+        if words.len() < SHORT_PROMPT_WORDS {
             return None;
         }
 
         let first_word = words.iter().find(|word| *word != "please");
-        let is_lookup = first_word.is_some_and(|word| is_listed(word, LOOKUP))
-            && !words.iter().any(|word| is_listed(word, CHANGE));
+        let is_lookup = first_word.is_some_and(|word| is_listed(word, LOOKUP_WORDS))
+            && !words.iter().any(|word| is_listed(word, CHANGE_WORDS));
         Some(if is_lookup { Self::Lookup } else { Self::Change })
     }
 
@@ -79,7 +79,7 @@ impl TaskKind {
 
 /// A word with an underscore is an identifier, such as `debug_print`, and does not count.
 fn marks_hard_work(word: &str) -> bool {
-    !word.contains('_') && HARD.split(' ').any(|prefix| word.starts_with(prefix))
+    !word.contains('_') && HARD_WORDS.split(' ').any(|prefix| word.starts_with(prefix))
 }
 
 fn is_listed(word: &str, list: &str) -> bool {

@@ -1,5 +1,5 @@
-//! Converts Claude Code's permission rules to Troupe's. A rule that restricts is read broadly, and a
-//! rule that allows is read narrowly.
+//! Converts Claude Code's permission rules to Troupe's. A rule that restricts is read broadly, and
+//! a rule that allows is read narrowly.
 
 use std::path::Path;
 

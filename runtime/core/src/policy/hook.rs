@@ -101,7 +101,8 @@ impl Hook {
 )]
 #[non_exhaustive]
 pub enum HookPoint {
-    /// Before the first run after a session is opened, and before the first request after a summary.
+    /// Before the first run after a session is opened, and before the first request after a
+    /// summary.
     SessionStart,
     /// Before a prompt is accepted.
     UserPromptSubmit,

@@ -9,9 +9,9 @@ use crate::{
 };
 
 /// How many attempts the model gets at a usable summary.
-const ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 /// A summary or a condensed history any smaller would be worth nothing.
-const LEAST_TOKENS: u64 = 300;
+const MIN_TOKENS: u64 = 300;
 
 /// How the context window is divided, in tokens.
 struct WindowBudget {
@@ -25,7 +25,7 @@ impl WindowBudget {
     fn new(Situation { state, limits, window, .. }: Situation<'_>) -> Self {
         let limit = limits.context_tokens.map_or(window, |tokens| tokens.get().into());
         let limit = limit.min(state.context.served_window.unwrap_or(u64::MAX));
-        let summary = u64::from(limits.summary_tokens.get()).min((limit / 8).max(LEAST_TOKENS));
+        let summary = u64::from(limits.summary_tokens.get()).min((limit / 8).max(MIN_TOKENS));
         Self { limit, summary, threshold: limit.saturating_sub(summary + limit / 16) }
     }
 }
@@ -37,7 +37,7 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
     let overflows =
         run.failure_count(FailureKind::Overflow) + run.failure_count(FailureKind::PromptCut);
     let unusable = run.failure_count(FailureKind::UnusableSummary);
-    let is_out_of_attempts = unusable >= ATTEMPTS;
+    let is_out_of_attempts = unusable >= MAX_ATTEMPTS;
 
     // With nothing to summarize and only an estimate of the size, let the provider decide.
     let is_untried = !context.compactable && context.floor.is_none();
@@ -50,13 +50,13 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
 
     if is_out_of_attempts {
         let message = format!(
-            "the history needs a summary, and the model gave no usable summary in {ATTEMPTS} attempts. \
+            "the history needs a summary, and the model gave no usable summary in {MAX_ATTEMPTS} attempts. \
              The history is untouched; go on with another model"
         );
         return Some(Ruling::stop(StopReason::Context, message));
     }
 
-    let was_smallest = run.summary.and_then(|plan| plan.history_tokens) == Some(LEAST_TOKENS);
+    let was_smallest = run.summary.and_then(|plan| plan.history_tokens) == Some(MIN_TOKENS);
     let smallest_failed =
         was_smallest && run.failures.last().is_some_and(|kind| kind.is_too_long());
     if !context.compactable || context.floor > Some(window.threshold) || smallest_failed {
@@ -64,11 +64,12 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
         return Some(Ruling::stop(StopReason::Context, message));
     }
 
-    let plan = plan_summary(situation, &window, overflows, unusable + 1 == ATTEMPTS);
+    let plan = plan_summary(situation, &window, overflows, unusable + 1 == MAX_ATTEMPTS);
     Some(Event::Request { attempt: 1, summary: Some(plan), output_limit: None }.into())
 }
 
-/// Sending the whole history reuses the cache, so the history is condensed only if that cannot work.
+/// Sending the whole history reuses the cache, so the history is condensed only if that cannot
+/// work.
 fn plan_summary(
     situation: Situation<'_>,
     window: &WindowBudget,
@@ -89,8 +90,8 @@ fn plan_summary(
     } else {
         return SummaryPlan { summary_tokens: window.summary, history_tokens: None };
     };
-    let history_tokens = history_tokens.max(LEAST_TOKENS);
-    let summary_tokens = (history_tokens / 2).max(LEAST_TOKENS).min(window.summary);
+    let history_tokens = history_tokens.max(MIN_TOKENS);
+    let summary_tokens = (history_tokens / 2).max(MIN_TOKENS).min(window.summary);
     SummaryPlan { summary_tokens, history_tokens: Some(history_tokens) }
 }
 

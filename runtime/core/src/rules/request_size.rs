@@ -8,9 +8,9 @@ use crate::{FailureKind, State, Tally, Usage, text};
 /// is assumed to have had this many more tokens than the journal says.
 pub const PROGRESS_TOKENS: u64 = 1_000;
 /// With a lower output limit, a model can say nothing useful.
-const LEAST_OUTPUT_TOKENS: u64 = 256;
+const MIN_OUTPUT_TOKENS: u64 = 256;
 /// The factor by which the wanted output grows after a budget's limit truncated a response.
-const GROWTH_AFTER_CUT: u64 = 4;
+const GROWTH_AFTER_TRUNCATION: u64 = 4;
 
 /// How much a model can write in one response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,12 +42,10 @@ pub fn request_need(state: &State, profile: &Profile, model: ModelOutput) -> Req
     let failures = &state.run.failures;
     let (least, wanted) = match state.run.output_limit {
         Some(too_low) if failures.last() == Some(&FailureKind::OutputLimited) => {
-            (too_low + LEAST_OUTPUT_TOKENS, too_low.saturating_mul(GROWTH_AFTER_CUT))
+            (too_low + MIN_OUTPUT_TOKENS, too_low.saturating_mul(GROWTH_AFTER_TRUNCATION))
         }
-        Some(limit) if failures.contains(&FailureKind::OutputLimited) => {
-            (LEAST_OUTPUT_TOKENS, limit)
-        }
-        _ => (LEAST_OUTPUT_TOKENS, 0),
+        Some(limit) if failures.contains(&FailureKind::OutputLimited) => (MIN_OUTPUT_TOKENS, limit),
+        _ => (MIN_OUTPUT_TOKENS, 0),
     };
     let price = (cost(1_000_000) - cost(0)) / 1e6;
     RequestNeed {

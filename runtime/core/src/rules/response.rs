@@ -5,13 +5,13 @@ use crate::model::Profile;
 use crate::{Failure, FailureKind, Reply, State, Stop};
 
 /// No server has a smaller window, so a lower count does not show truncation.
-const SMALLEST_WINDOW: u64 = 1024;
+const MIN_WINDOW_TOKENS: u64 = 1024;
 /// A count below this share of the fewest tokens that were sent shows truncation.
-const CUT_SHARE: f64 = 0.75;
+const TRUNCATED_SHARE: f64 = 0.75;
 /// Fewer missing tokens than this may only be a template that declares the tools more briefly.
-const LEAST_MISSING_TOKENS: u64 = 1000;
+const MIN_MISSING_TOKENS: u64 = 1000;
 /// A count that stays at a window's size, although this many tokens were added, shows truncation.
-const LEAST_GROWTH: u64 = 100;
+const MIN_GROWTH_TOKENS: u64 = 100;
 
 /// Returns the response as it is to be journalled, or the failure that it amounts to.
 pub fn check_response(state: &State, profile: &Profile, reply: Reply) -> Result<Reply, Failure> {
@@ -27,18 +27,18 @@ pub fn check_response(state: &State, profile: &Profile, reply: Reply) -> Result<
 fn detect_truncated_prompt(state: &State, profile: &Profile, reply: &Reply) -> Option<Failure> {
     let read = reply.usage.prompt_tokens();
     let is_condensed = state.run.summary.is_some_and(|plan| plan.history_tokens.is_some());
-    if is_condensed || read < SMALLEST_WINDOW {
+    if is_condensed || read < MIN_WINDOW_TOKENS {
         return None;
     }
 
-    let sent = state.context.least_tokens_sent();
-    let is_short = (read as f64) < sent as f64 * CUT_SHARE
-        && sent.saturating_sub(read) >= LEAST_MISSING_TOKENS;
+    let sent = state.context.min_tokens_sent();
+    let is_short = (read as f64) < sent as f64 * TRUNCATED_SHARE
+        && sent.saturating_sub(read) >= MIN_MISSING_TOKENS;
     // Gateways to hosted models may leave cached tokens out of their counts. So for a priced model,
     // a short count shows truncation only if it has a size that windows have.
     let may_be_window = profile.prices.is_none() || is_near_power_of_two(read);
     let has_stopped_growing =
-        is_near_power_of_two(read) && state.context.growth_if_same_count(read) >= LEAST_GROWTH;
+        is_near_power_of_two(read) && state.context.growth_if_same_count(read) >= MIN_GROWTH_TOKENS;
     let is_truncated = has_stopped_growing || (is_short && may_be_window);
     if !is_truncated {
         return None;
@@ -52,7 +52,7 @@ fn is_near_power_of_two(count: u64) -> bool {
     let above = count.checked_next_power_of_two().unwrap_or(u64::MAX);
     [above, above / 2]
         .iter()
-        .any(|&power| power > SMALLEST_WINDOW && count.abs_diff(power) <= power / 100)
+        .any(|&power| power > MIN_WINDOW_TOKENS && count.abs_diff(power) <= power / 100)
 }
 
 fn detect_truncation_by_budget(state: &State, reply: &Reply) -> Option<Failure> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{Ruling, Situation};
 use crate::{Event, Failure, FailureKind, Outcome, StopReason};
 
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// The longest `Retry-After` that is simply waited for. A longer wait is handled as an outage.
 pub const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
 /// The retries for a server that has never answered, which is more likely mistyped than restarting.
@@ -94,6 +94,6 @@ fn decide_retry(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Ret
 
 /// Returns an exponential backoff, shortened by up to a quarter by `jitter`.
 pub(super) fn backoff(earlier_failures: usize, jitter: f64) -> Duration {
-    let full = FIRST_WAIT.saturating_mul(1 << earlier_failures.min(16)).min(LONGEST_WAIT);
+    let full = FIRST_BACKOFF.saturating_mul(1 << earlier_failures.min(16)).min(MAX_BACKOFF);
     full.mul_f64(1.0 - jitter / 4.0)
 }

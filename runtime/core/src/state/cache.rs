@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Event, FailureKind, Fingerprint, Record, Reply, Rewrite, Timestamp};
 
 /// A provider that does not report its cache writes never caches a shorter prompt.
-const LEAST_CACHED_TOKENS: u64 = 1024;
+const MIN_CACHED_TOKENS: u64 = 1024;
 
 /// The cache entry that the last answered request left.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl Cache {
         let written = usage.cache_creation_input_tokens;
         let reported = usage.cache_read_input_tokens.saturating_add(written);
         // A provider that reports no write is assumed to have cached the whole prompt.
-        let is_cached_whole = written == 0 && usage.prompt_tokens() >= LEAST_CACHED_TOKENS;
+        let is_cached_whole = written == 0 && usage.prompt_tokens() >= MIN_CACHED_TOKENS;
 
         self.sent = response.cache.map(|check| check.sent);
         self.tokens = if is_cached_whole { usage.prompt_tokens() } else { reported };

@@ -7,7 +7,7 @@ use super::State;
 use crate::text::{cautious_tokens, least_tokens, tokens};
 use crate::{Block, Event, FailureKind, Reply, Setup, ToolSpec};
 
-const IMAGE_TOKENS: u64 = 2500;
+const TOKENS_PER_IMAGE: u64 = 2500;
 
 /// The size of the next request, in tokens.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Context {
     }
 
     /// Returns a lower bound on the count of a server that reads the whole of the latest request.
-    pub fn least_tokens_sent(&self) -> u64 {
+    pub fn min_tokens_sent(&self) -> u64 {
         // A prefix is prose and schemas, for which the usual estimate is never twice too high.
         self.prefix / 2 + self.least_tokens_sent
     }
@@ -176,7 +176,7 @@ impl Context {
 
     /// Adds text and images to the totals, and returns their estimated tokens.
     fn add_content(&mut self, text: &str, image_count: usize) -> u64 {
-        let added = tokens(text) + image_count as u64 * IMAGE_TOKENS;
+        let added = tokens(text) + image_count as u64 * TOKENS_PER_IMAGE;
         self.tokens += added;
         self.least_tokens += least_tokens(text);
         self.uncounted_margin += cautious_tokens(text).saturating_sub(tokens(text));

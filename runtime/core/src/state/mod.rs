@@ -1,6 +1,7 @@
 //! The state that decisions depend on, built by applying a journal's records. It holds no history.
 //!
-//! Checkpoints store [`State`] as JSON, so some fields keep their stored names with `serde(rename)`.
+//! Checkpoints store [`State`] as JSON, so some fields keep their stored names with
+//! `serde(rename)`.
 
 mod agents;
 mod cache;
@@ -225,7 +226,8 @@ impl State {
         self.apply_to_conversation(record);
     }
 
-    /// Applies only the parts of a rewound event that a rewind does not undo. A job's id stays taken.
+    /// Applies only the parts of a rewound event that a rewind does not undo. A job's id stays
+    /// taken.
     #[doc(hidden)]
     pub fn pass_over(&mut self, event: &Event) {
         self.apply_irreversible(event);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{Digest, ToolCall, text};
 
 /// How many different results are remembered, which is the longest cycle that can be noticed.
-const MEMORY: usize = 128;
+const REMEMBERED_RESULTS: usize = 128;
 
 /// Counts identical calls with identical results since anything new was last seen. So a cycle of
 /// calls is detected as well as a single call, and any progress resets the count.
@@ -55,7 +55,7 @@ impl Repeats {
         for (_, count) in &mut self.recent {
             *count = 0;
         }
-        self.recent.truncate(MEMORY - 1);
+        self.recent.truncate(REMEMBERED_RESULTS - 1);
         self.recent.push_front((key, 1));
         self.count = 0;
         self.nudged = false;

@@ -195,8 +195,8 @@ impl Transcript {
         }
     }
 
-    /// Removes the refused turn, since a provider that has refused a conversation also refuses every
-    /// longer conversation that contains it. `state` has already applied the refusal.
+    /// Removes the refused turn, since a provider that has refused a conversation also refuses
+    /// every longer conversation that contains it. `state` has already applied the refusal.
     fn withdraw_refused(&mut self, state: &State) {
         let is_response = |message: &Message| matches!(message, Message::Assistant { .. });
         let mut kept = self.messages.iter().rposition(is_response).map_or(0, |index| index + 1);

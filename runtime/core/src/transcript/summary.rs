@@ -4,9 +4,10 @@ use super::message::{Message, UserTurn, runtime_note};
 use crate::text::{self, BYTES_PER_TOKEN};
 use crate::{State, SummaryPlan};
 
-const HEADING: &str = "Your earlier conversation was replaced by this summary, which you wrote:";
+const SUMMARY_HEADING: &str =
+    "Your earlier conversation was replaced by this summary, which you wrote:";
 /// How many of the latest entries count as recent work, whose tool traffic is not shortened first.
-const RECENT: usize = 6;
+const RECENT_ENTRIES: usize = 6;
 
 /// A request for a summary, which does not become part of the conversation.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,13 +38,13 @@ pub(super) fn build_request(plan: SummaryPlan, messages: &[Message]) -> Aside {
 
 /// Whether `text` is the summary that a compacted conversation begins with.
 pub(super) fn is_summary(text: &str) -> bool {
-    text.strip_prefix("<runtime>\n").is_some_and(|note| note.starts_with(HEADING))
+    text.strip_prefix("<runtime>\n").is_some_and(|note| note.starts_with(SUMMARY_HEADING))
 }
 
 /// Returns the texts that a compacted conversation begins with.
 pub(super) fn opening_texts(summary: &str, open_work: &str, state: &State) -> Vec<String> {
     let mut texts: Vec<_> = state.background.values().map(|note| runtime_note(note)).collect();
-    texts.push(runtime_note(&format!("{HEADING}\n\n{summary}")));
+    texts.push(runtime_note(&format!("{SUMMARY_HEADING}\n\n{summary}")));
     let lead = "Only the request that follows is open. Go on from where the summary leaves off.";
     texts.push(runtime_note(format!("{open_work}\n\n{lead}").trim_start()));
     texts.extend(state.prompts.iter().cloned());
@@ -61,7 +62,7 @@ struct Entry {
 /// shortened first, and then the oldest entries are dropped. An earlier summary always stays.
 fn condense(messages: &[Message], budget: usize) -> String {
     let (summaries, entries): (Vec<_>, Vec<_>) =
-        messages.iter().flat_map(entries).partition(|entry| entry.text.contains(HEADING));
+        messages.iter().flat_map(entries).partition(|entry| entry.text.contains(SUMMARY_HEADING));
     let earlier_summary = match summaries.first() {
         Some(summary) => clip_to_bytes(&summary.text, budget / 3),
         None => String::new(),
@@ -70,7 +71,7 @@ fn condense(messages: &[Message], budget: usize) -> String {
 
     let mut lines = Vec::new();
     for old_traffic_bytes in [8000, 2000, 600, 200] {
-        lines = render_newest_first(&entries, old_traffic_bytes, budget / RECENT);
+        lines = render_newest_first(&entries, old_traffic_bytes, budget / RECENT_ENTRIES);
         if lines.iter().map(String::len).sum::<usize>() <= budget {
             break;
         }
@@ -96,7 +97,7 @@ fn render_newest_first(
 ) -> Vec<String> {
     let mut lines = Vec::new();
     for (age, entry) in entries.iter().rev().enumerate() {
-        let is_old_traffic = entry.is_tool_traffic && age >= RECENT;
+        let is_old_traffic = entry.is_tool_traffic && age >= RECENT_ENTRIES;
         let bytes = if is_old_traffic { old_traffic_bytes.min(max_bytes) } else { max_bytes };
         lines.push(format!("{}: {}\n\n", entry.speaker, clip_to_bytes(&entry.text, bytes)));
     }
