@@ -68,7 +68,7 @@ impl Output {
     }
 
     /// Returns a hash that is equal for equal results of different calls, for loop detection.
-    pub(crate) fn repeat_digest(&self, call: CallId) -> Digest {
+    pub fn gist(&self, call: CallId) -> Digest {
         if let Some(digest) = self.gist {
             return digest;
         }

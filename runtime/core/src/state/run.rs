@@ -200,7 +200,7 @@ impl Run {
                 self.waiting_since = None;
                 self.files.extend(output.files.iter().cloned());
                 if let Some(job) = state.jobs.get(*job) {
-                    self.repeats.observe_job(&job.label, output.repeat_digest(job.call));
+                    self.repeats.observe_job(&job.label, output.gist(job.call));
                 }
             }
             _ => {}
@@ -271,7 +271,7 @@ impl Run {
         let Some(open) = state.open_call(call) else { return };
         if output.waited {
             self.waiting_since.get_or_insert(self.last_record_at.min(at));
-        } else if self.repeats.observe_call(&open.call, output.repeat_digest(call)) {
+        } else if self.repeats.observe_call(&open.call, output.gist(call)) {
             self.waiting_since = None;
         }
     }
