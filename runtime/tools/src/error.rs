@@ -8,21 +8,21 @@ use troupe_core::Autonomy;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ToolError {
-    /// The input does not fit the tool.
+    /// The input does not match the tool's schema or rules.
     #[error("Invalid input: {0}")]
     Input(String),
-    /// The run's autonomy, a rule or the user does not allow it.
+    /// The autonomy level, a rule or the user denied the call.
     #[error(
         "Refused: {reason}. Do not work around a refusal: do what you can without it, and tell the user."
     )]
     #[non_exhaustive]
     Refused {
-        /// Why not.
+        /// Why the call was denied.
         reason: String,
-        /// The level that would allow it, if one would.
+        /// The autonomy level that would allow the call, if any would.
         needs: Option<Autonomy>,
     },
-    /// One of the user's hooks does not allow it, for this reason.
+    /// One of the user's hooks blocked the call, for this reason.
     #[error("Blocked by one of the user's hooks: {0}")]
     Blocked(String),
     /// The file system failed.
@@ -30,30 +30,30 @@ pub enum ToolError {
     File {
         /// The path as the model would write it.
         path: String,
-        /// How.
+        /// The underlying error.
         source: io::Error,
     },
-    /// It failed for this reason, and changed nothing.
+    /// The call failed for this reason, and changed nothing.
     #[error("{0}")]
     Failed(String),
-    /// It failed or was stopped partway, and may have changed something.
+    /// The call failed or was stopped partway, and may have changed something.
     #[error("{0}")]
     Partial(String),
-    /// A crash left it unknown what it did.
+    /// A crash interrupted the call, so its effects are unknown.
     #[error("Interrupted, outcome unknown: {0}")]
     Unknown(String),
-    /// It was stopped before it changed anything.
+    /// The call was cancelled before it changed anything.
     #[error("Interrupted before it changed anything.")]
     Cancelled,
 }
 
 impl ToolError {
-    /// A failure that changed nothing, for this reason. It suits `map_err`.
+    /// Creates a [`ToolError::Failed`]. Convenient with `map_err`.
     pub fn failed(reason: impl std::fmt::Display) -> Self {
         Self::Failed(reason.to_string())
     }
 
-    /// Names `path` in an I/O error.
+    /// Returns a function for `map_err` that adds `path` to an I/O error.
     pub(crate) fn at(path: &str) -> impl Fn(io::Error) -> Self + '_ {
         move |source| Self::File { path: path.into(), source }
     }

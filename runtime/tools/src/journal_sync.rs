@@ -3,21 +3,26 @@
 use tokio::sync::oneshot;
 use troupe_core::journal::{JournalError, SessionFiles};
 
-use crate::ToolError;
+use crate::error::ToolError;
 
-/// Ends once all that the session has written would survive a power cut. However many wait, one
-/// thread syncs and at most one more waits to.
+/// Waits until everything that the session has written would survive a power cut.
+///
+/// Concurrent callers share the work: one thread syncs, and at most one more waits to sync.
 pub async fn sync_journal(files: &SessionFiles) -> Result<(), JournalError> {
-    let (done, result) = oneshot::channel();
-    if let Some(queue) = files.request_sync(|synced| drop(done.send(synced))) {
+    let (sender, receiver) = oneshot::channel();
+    if let Some(queue) = files.request_sync(|result| drop(sender.send(result))) {
         tokio::task::spawn_blocking(move || queue.run_round());
     }
-    result.await.unwrap_or_else(|stopped| {
-        Err(JournalError::Io { path: files.journal(), source: std::io::Error::other(stopped) })
-    })
+
+    match receiver.await {
+        Ok(result) => result,
+        Err(closed) => {
+            Err(JournalError::Io { path: files.journal(), source: std::io::Error::other(closed) })
+        }
+    }
 }
 
-/// The failure of a call that was held back because the journal could not be synced.
+/// The error for a call that was not run because the journal could not be synced.
 pub(crate) fn not_run(error: JournalError) -> ToolError {
     ToolError::Failed(format!("Not run: {error}"))
 }

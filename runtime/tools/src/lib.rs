@@ -1,83 +1,71 @@
-//! The tools, the permissions they are held to, and the prompt that describes them.
+//! The tools, and the permissions and confinement that they run under.
 //!
-//! Each tool is one file in `builtin/`, whose types give its JSON Schema and its TypeScript
-//! declaration. Every call, from the model or from a Script, goes through [`Toolbox::call`].
+//! Every call, from the model or from a Script, goes through [`Toolbox::call`]. To add a built-in
+//! tool, write its file in `builtin/` and list it in `builtin/mod.rs`.
+//!
+//! A folder imports only from the rows below its own:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `builtin`, `briefing` | The built-in tools; the notes that tell a model about its session |
+//! | `search`, `web` | Walking folders and ranking tools; fetched pages |
+//! | `toolbox` | The [`Tool`] trait, and the path of a call through hooks and permissions |
+//! | `patch`, `schema` | Parsing and applying patches; JSON Schema and TypeScript for tools |
+//! | `editing` | Changing files safely, and undoing changes |
+//! | `workspace` | The state that one session's calls share |
+//! | `changes`, `mcp` | Snapshots of the project; the interface to MCP servers |
+//! | `commands` | Running and confining commands |
+//! | `permissions` | A project's rules and a session's permissions |
+//! | `machine` | The state that all sessions share |
+//! | `secrets` | Finding the secrets to mask |
+//!
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
-pub mod agent_type;
 pub mod briefing;
 mod builtin;
-mod capture;
 pub mod changes;
-mod check;
-mod context;
-pub mod control;
-pub mod delegate;
+mod commands;
 mod editing;
 mod error;
-mod expected_urls;
-mod folder_notes;
-mod front_matter;
-mod git_status;
-mod guard;
-mod guard_hooks;
-mod guard_warnings;
-mod health;
-mod hooks;
-mod instructions;
+mod images;
 mod journal_sync;
-mod leftovers;
 mod machine;
-mod markdown;
-mod markdown_files;
+mod mcp;
 mod patch;
-mod permission;
-mod picture;
-mod process;
-mod prompt;
-mod rights;
-mod sandboxing;
+mod permissions;
 mod schema;
 mod search;
 mod secrets;
-pub mod server;
-mod server_call;
-mod server_content;
-mod server_process;
-mod shaping;
-mod skill_arguments;
-pub mod skills;
-mod tool;
 mod toolbox;
-mod typescript;
-mod walk;
+mod web;
 mod workspace;
 
-pub use capture::Capture;
-pub use check::{Check, CheckFailed};
-pub use context::{Asker, Context, Plea, Signal};
+pub use briefing::GitStatus;
+pub use commands::{Capture, Check, CheckFailed, SandboxTrial};
 pub use editing::{Restoration, diff_of_plan};
 pub use error::ToolError;
-pub use git_status::GitStatus;
-pub use guard::{Guard, GuardSources, RestrictionError};
-pub use guard_warnings::not_carried_over;
-pub use hooks::Heard;
+pub use images::Picture;
 pub use journal_sync::sync_journal;
 pub use machine::{Machine, wipe_variable};
-pub use permission::Access;
-pub use picture::Picture;
-pub use prompt::{Passage, UnknownTool};
-pub use resources::FileLimit;
-pub use rights::Rights;
-pub use sandboxing::SandboxTrial;
-pub use server_process::{ServerPipes, ServerProcess};
-pub use tool::{Done, Tool};
-pub use toolbox::{Toolbox, UnfitTool, call_label};
-pub use troupe_process::{Mechanism, deadline, resources};
+pub use mcp::{ServerPipes, ServerProcess, server};
+pub use permissions::{Guard, GuardSources, RestrictionError, Rights, not_carried_over};
+pub use toolbox::{
+    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool, call_label,
+    control, delegate,
+};
 pub use workspace::Workspace;
 
-/// Locks `mutex`. What our mutexes guard stays sound if a holder panics, and a panic in one tool
-/// must not spread to the next.
+// TEMPORARY: import these from `troupe_context`.
+pub use troupe_context::{agent_type, prompt::Passage, skills};
+
+// TEMPORARY: import this from `troupe_hooks`.
+pub use troupe_hooks::Heard;
+
+// TEMPORARY: import these from `troupe_process`.
+pub use troupe_process::{Mechanism, deadline, resources, resources::FileLimit};
+
+/// Locks `mutex`, ignoring poisoning. The data behind this crate's mutexes stays valid if a holder
+/// panics, and a panic in one tool must not spread to the next.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::editing::Transaction;
+use crate::error::ToolError;
 use crate::patch::{self, FilePatch, Operation};
-use crate::{Access, Context, Done, Tool, ToolError, Workspace};
+use crate::toolbox::{Access, Context, Done, Tool, change_files};
+use crate::workspace::Workspace;
 
 pub(super) struct ApplyPatch;
 
@@ -21,21 +23,21 @@ impl Tool for ApplyPatch {
     const NAME: &'static str = "ApplyPatch";
     const DESCRIPTION: &'static str = include_str!("apply_patch.md");
     const ACCESS: Access = Access::WritesFiles;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
-        let (places, names) = {
-            let patches = parse(&input.input)?;
-            let places = patches.iter().map(|patch| places(&context.workspace, patch));
-            (
-                places.collect::<Result<Vec<_>, _>>()?,
-                Vec::from_iter(patches.iter().map(|it| it.path.to_owned())),
-            )
-        };
-        let paths = places.as_flattened().to_vec();
-        context
-            .change_files(&names, paths, move |it| apply(&parse(&input.input)?, &places, it))
-            .await
+        let mut names = Vec::new();
+        let mut real_paths = Vec::new();
+        for patch in parse(&input.input)? {
+            names.push(patch.path.to_owned());
+            real_paths.push(resolve_paths(&context.workspace, &patch)?);
+        }
+
+        let paths = real_paths.as_flattened().to_vec();
+        change_files(context, &names, paths, move |transaction| {
+            stage_all(&parse(&input.input)?, &real_paths, transaction)
+        })
+        .await
     }
 }
 
@@ -43,28 +45,29 @@ fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, ToolError> {
     patch::parse(input).map_err(|error| ToolError::Input(error.to_string()))
 }
 
-fn apply(
+fn stage_all(
     patches: &[FilePatch<'_>],
-    places: &[[PathBuf; 2]],
+    real_paths: &[[PathBuf; 2]],
     transaction: &mut Transaction<'_>,
 ) -> Result<String, ToolError> {
     let mut report = Vec::new();
-    for (patch, places) in patches.iter().zip(places) {
-        let line = stage(transaction, patch, places);
-        report.push(
-            line.map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?,
-        );
+    for (patch, paths) in patches.iter().zip(real_paths) {
+        let line = stage(transaction, patch, paths)
+            .map_err(|error| ToolError::Failed(format!("No file was changed. {error}")))?;
+        report.push(line);
     }
     Ok(report.join("\n"))
 }
 
 /// The real paths that `patch` reads from and writes to.
-fn places(workspace: &Workspace, patch: &FilePatch<'_>) -> Result<[PathBuf; 2], ToolError> {
-    let (name, from) = (patch.path, workspace.resolve(patch.path)?);
+fn resolve_paths(workspace: &Workspace, patch: &FilePatch<'_>) -> Result<[PathBuf; 2], ToolError> {
+    let name = patch.path;
+    let from = workspace.resolve(name)?;
     let (to, removes) = match patch.operation {
         Operation::Update { move_to: Some(to) } => (workspace.resolve(to)?, true),
         ref other => (from.clone(), *other == Operation::Delete),
     };
+
     // Following the link here would remove a file that the patch does not name.
     if removes && workspace.absolute(name).is_symlink() {
         let problem =
@@ -74,17 +77,19 @@ fn places(workspace: &Workspace, patch: &FilePatch<'_>) -> Result<[PathBuf; 2], 
     Ok([from, to])
 }
 
+/// Stages the change to one file, and returns its line of the report.
 fn stage(
     transaction: &mut Transaction<'_>,
     patch: &FilePatch<'_>,
     [from, to]: &[PathBuf; 2],
 ) -> Result<String, ToolError> {
     let exists = |name| Err(ToolError::Failed(format!("{name} already exists.")));
-    let (name, file) = (patch.path, transaction.file(from)?);
+    let name = patch.path;
+    let file = transaction.file(from)?;
     let old = match patch.operation {
-        Operation::Add if file.content.is_some() => return exists(name),
+        Operation::Add if file.after.content.is_some() => return exists(name),
         Operation::Add => &[],
-        Operation::Delete | Operation::Update { .. } => file.existing()?,
+        Operation::Delete | Operation::Update { .. } => file.existing_content()?,
     };
     let new = match patch.operation {
         Operation::Delete if file.changed_outside => {
@@ -93,21 +98,25 @@ fn stage(
             return Err(ToolError::Failed(problem));
         }
         Operation::Delete => None,
-        _ => Some(patch.apply(old).map_err(|mismatch| file.explain(&mismatch))?),
+        _ => Some(patch.apply(old).map_err(|mismatch| file.mismatch_error(&mismatch))?),
     };
-    let change = format!("({}){}", patch.size(), file.caveat());
-    file.content = new;
+
+    let change = format!("({}){}", patch.line_counts(), file.outside_change_note());
+    file.after.content = new;
     file.set_executable(patch.executable);
+
     match patch.operation {
         Operation::Add => Ok(format!("Added {name} {change}")),
         Operation::Delete => Ok(format!("Deleted {name}")),
         Operation::Update { move_to: Some(new_name) } if from != to => {
-            let moved = (file.content.take(), file.mode);
+            let content = file.after.content.take();
+            let mode = file.after.mode;
             let target = transaction.file(to)?;
-            if target.content.is_some() {
+            if target.after.content.is_some() {
                 return exists(new_name);
             }
-            (target.content, target.mode) = moved;
+            target.after.content = content;
+            target.after.mode = mode;
             Ok(format!("Moved {name} to {new_name} {change}"))
         }
         Operation::Update { .. } => Ok(format!("Updated {name} {change}")),

@@ -3,7 +3,8 @@ use serde::Deserialize;
 use tokio::sync::oneshot;
 use troupe_core::{Question, text};
 
-use crate::{Access, Context, Done, Signal, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Signal, Tool};
 
 const MAX_OPTIONS: usize = 8;
 
@@ -27,23 +28,29 @@ impl Tool for AskUser {
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
         let Input { question, options } = input;
-        let alone = |why| {
-            ToolError::Failed(format!("{why}. Take the likeliest reading, go on, and say so."))
-        };
         if question.trim().is_empty() {
             return Err(ToolError::Input("`question` is empty".into()));
-        } else if options.len() > MAX_OPTIONS {
-            return Err(ToolError::Input(format!("give at most {MAX_OPTIONS} options")));
-        } else if !context.workspace.has_user {
-            return Err(alone("Nobody is there to ask"));
         }
-        let (agent, (reply, answer)) = (context.workspace.files.id().clone(), oneshot::channel());
+        if options.len() > MAX_OPTIONS {
+            return Err(ToolError::Input(format!("give at most {MAX_OPTIONS} options")));
+        }
+        if !context.workspace.has_user {
+            return Err(unanswered("Nobody is there to ask"));
+        }
+
+        let agent = context.workspace.files.id().clone();
         let question = Question::new(agent, context.call, question, options);
-        (context.signal)(Signal::Ask(question.into(), reply));
-        let answer =
-            context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
-        let answer = answer.ok().flatten().ok_or_else(|| alone("The user did not answer"))?;
+        let (sender, receiver) = oneshot::channel();
+        (context.signal)(Signal::Ask(question.into(), sender));
+
+        let reply =
+            context.cancel.run_until_cancelled(receiver).await.ok_or(ToolError::Cancelled)?;
+        let Ok(Some(answer)) = reply else { return Err(unanswered("The user did not answer")) };
         let summary = text::first_line(&answer, 100);
         Ok(Done::new(answer, summary))
     }
+}
+
+fn unanswered(why: &str) -> ToolError {
+    ToolError::Failed(format!("{why}. Take the likeliest reading, go on, and say so."))
 }

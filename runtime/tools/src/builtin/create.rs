@@ -5,7 +5,8 @@ use serde::Deserialize;
 use troupe_core::text;
 
 use crate::editing::{BOM, Transaction, is_utf16};
-use crate::{Access, Context, Done, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, change_files};
 
 pub(super) struct Create;
 
@@ -22,17 +23,18 @@ impl Tool for Create {
     const NAME: &'static str = "Create";
     const DESCRIPTION: &'static str = include_str!("create.md");
     const ACCESS: Access = Access::WritesFiles;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
         let name = &input.file_path;
         if name.ends_with('/') {
             return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));
         }
+
         let path = context.workspace.resolve(name)?;
-        let (names, paths) = ([name.clone()], vec![path.clone()]);
-        context
-            .change_files(&names, paths, move |transaction| create(&input, &path, transaction))
+        let names = [name.clone()];
+        let paths = vec![path.clone()];
+        change_files(context, &names, paths, move |transaction| create(&input, &path, transaction))
             .await
     }
 }
@@ -45,20 +47,24 @@ fn create(
     let Input { file_path: name, content } = input;
     let file = transaction.file(path)?;
     let refuse = |reason| Err(ToolError::Failed(format!("{name} was not overwritten: {reason}")));
-    let old = file.content.as_deref();
+    let old = file.after.content.as_deref();
     if file.changed_outside {
         return refuse("it has changed since you last read it. Read it again first.");
-    } else if old.is_some_and(|old| is_lossy_copy(old, content)) {
+    }
+    if old.is_some_and(|old| is_lossy_copy(old, content)) {
         return refuse("it is not UTF-8, and writing back what Read gave would damage it.");
     }
+
     let verb = if old.is_some() { "Overwrote" } else { "Created" };
     let summary = format!("{verb} {name} ({})", text::count(content.lines().count(), "line"));
     // Read hides a byte order mark, so the model cannot know to keep it.
-    let lost_mark = old.is_some_and(|old| old.starts_with(BOM)) && !content.starts_with('\u{feff}');
-    file.content = Some([if lost_mark { BOM } else { b"" }, content.as_bytes()].concat());
+    let keeps_bom = old.is_some_and(|old| old.starts_with(BOM)) && !content.starts_with('\u{feff}');
+    file.after.content = Some([if keeps_bom { BOM } else { b"" }, content.as_bytes()].concat());
     Ok(summary)
 }
 
+/// Whether `new` may be a lossily decoded copy of `old`, so that writing it back would corrupt the
+/// file.
 fn is_lossy_copy(old: &[u8], new: &str) -> bool {
     is_utf16(old) || (new.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(old).is_err())
 }

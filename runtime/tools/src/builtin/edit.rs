@@ -5,7 +5,8 @@ use serde::Deserialize;
 use troupe_core::text;
 
 use crate::editing::{Transaction, replace};
-use crate::{Access, Context, Done, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, change_files};
 
 pub(super) struct Edit;
 
@@ -25,13 +26,13 @@ impl Tool for Edit {
     const NAME: &'static str = "Edit";
     const DESCRIPTION: &'static str = include_str!("edit.md");
     const ACCESS: Access = Access::WritesFiles;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
         let path = context.workspace.resolve(&input.file_path)?;
-        let (names, paths) = ([input.file_path.clone()], vec![path.clone()]);
-        context
-            .change_files(&names, paths, move |transaction| edit(&input, &path, transaction))
+        let names = [input.file_path.clone()];
+        let paths = vec![path.clone()];
+        change_files(context, &names, paths, move |transaction| edit(&input, &path, transaction))
             .await
     }
 }
@@ -46,19 +47,22 @@ fn edit(
         return Err(ToolError::Input(
             "`old_str` is empty; use Create to write a whole file".into(),
         ));
-    } else if old_str == new_str {
+    }
+    if old_str == new_str {
         return Err(ToolError::Input("`old_str` and `new_str` are the same".into()));
     }
+
     let file = transaction.file(path)?;
-    let replaced = replace(file.existing()?, old_str, new_str, *change_all)
-        .map_err(|mismatch| file.explain(&mismatch))?;
-    if file.content.replace(replaced.content) == file.content {
+    let replaced = replace(file.existing_content()?, old_str, new_str, *change_all)
+        .map_err(|mismatch| file.mismatch_error(&mismatch))?;
+    if file.existing_content()? == replaced.content {
         let why = "Edit keeps the file's own line endings, indentation and quotes";
         return Err(ToolError::Failed(format!("{name} would not change: {why}.")));
     }
+    file.after.content = Some(replaced.content);
     let place = match replaced.count {
         1 => format!("at line {}", replaced.first_line),
         count => format!("in {}", text::count(count, "place")),
     };
-    Ok(format!("Edited {name} {place}{}", file.caveat()))
+    Ok(format!("Edited {name} {place}{}", file.outside_change_note()))
 }

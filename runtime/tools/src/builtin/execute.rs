@@ -1,32 +1,36 @@
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
-use troupe_core::{Autonomy, Event};
+use troupe_core::{Autonomy, Event, text};
 use troupe_permissions::{Demand, Verdict};
+use troupe_process::deadline::timeout;
+use troupe_process::resources::{Backoff, Permit, WorkKind};
 
-use crate::deadline::timeout;
-use crate::process::{Launch, Process, Sinks};
-use crate::resources::{Backoff, Permit, WorkKind};
-use crate::sandboxing::{AllowedCommand, CallLink, SandboxReport};
-use crate::{Access, Context, Done, Tool, ToolError, Workspace};
+use crate::commands::confinement::{self, AllowedCommand, SandboxReport};
+use crate::commands::{CommandSpec, OutputSinks, Process, environment};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::workspace::Workspace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-/// What a Script gets of each stream.
+/// How much of each output stream a Script gets.
 const SCRIPT_CHARS: usize = 4_000_000;
-/// Linux takes no longer argument.
+/// Linux's limit on the length of one argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
-/// What `timeout(1)` exits with.
+/// The exit code of `timeout(1)`.
 const TIMED_OUT: i32 = 124;
-/// How programs report what confinement has refused.
-const DENIALS: [&str; 4] =
+/// Parts of the messages that programs print when the sandbox denies them something. The first
+/// letter is left off, because its case varies.
+const DENIAL_MESSAGES: [&str; 4] =
     ["ermission denied", "EACCES", "nvalid cross-device link", "peration not permitted"];
-/// How they report that they could open no socket.
-const NETWORK_FAILURES: [&str; 4] = ["not resolve", "name resolution", "EAI_AGAIN", "t connect"];
-/// Begins the output of a job that could not start at once, so that its silence is understood.
+/// Parts of the messages that programs print when they have no network.
+const OFFLINE_MESSAGES: [&str; 4] = ["not resolve", "name resolution", "EAI_AGAIN", "t connect"];
+/// The first output of a job that could not start at once, which explains its silence.
 const QUEUED: &str = "[queued until there are descriptors and processes to run it]\n";
 
 pub(super) struct Execute;
@@ -58,21 +62,26 @@ impl Tool for Execute {
     const NAME: &'static str = "Execute";
     const DESCRIPTION: &'static str = include_str!("execute.md");
     const ACCESS: Access = Access::RunsCommands;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
-        let limit = input.time_limit()?;
-        let folder = input.folder(&context.workspace)?;
         let context = Arc::new(context);
-        let demand = Demand::Command { text: input.command.clone(), folder: folder.clone() };
-        let verdict = context.permit_with_verdict(vec![demand.clone()]).await?;
-        let mut exit = input.execute(&context, &folder, limit, &verdict).await?;
-        // It could change nothing, so it is safe to run it again with more rights, if the user agrees.
-        if verdict.is_held_to_reading && context.asker.is_some() && exit.was_denied(verdict.level) {
+        let command = Command::new(input, &context)?;
+        let demand = Demand::Command { text: command.text.clone(), folder: command.folder.clone() };
+        let verdict = permission::require(&context, vec![demand.clone()]).await?;
+        let mut exit = command.run(&verdict).await?;
+
+        // The command could not change anything, so it is safe to run it again with more
+        // permissions, if the user agrees.
+        if verdict.is_held_to_reading
+            && context.approver.is_some()
+            && exit.was_denied(verdict.level)
+        {
             let demands = vec![demand, Demand::Level(Autonomy::Medium)];
-            let verdict = context.permit_with_verdict(demands).await?;
-            exit = input.execute(&context, &folder, limit, &verdict).await?;
+            let verdict = permission::require(&context, demands).await?;
+            exit = command.run(&verdict).await?;
         }
+
         let summary = exit.status();
         Ok(Done::new(exit, summary))
     }
@@ -83,33 +92,52 @@ impl Tool for Execute {
 }
 
 impl Exit {
-    fn says(&self, words: &str) -> bool {
-        self.stdout.contains(words) || self.stderr.contains(words)
+    fn output_contains(&self, message: &str) -> bool {
+        self.stdout.contains(message) || self.stderr.contains(message)
     }
 
-    /// Whether it failed, and in a way that confinement at `level` may have caused.
+    /// Whether the command failed in a way that confinement at `level` may have caused.
     fn was_denied(&self, level: Autonomy) -> bool {
-        let offline = NETWORK_FAILURES.iter().filter(|_| level < Autonomy::Medium);
-        self.exit_code != 0 && DENIALS.iter().chain(offline).any(|words| self.says(words))
+        let contains_any =
+            |messages: &[&str]| messages.iter().any(|message| self.output_contains(message));
+        let had_no_network = level < Autonomy::Medium;
+        self.exit_code != 0
+            && (contains_any(&DENIAL_MESSAGES)
+                || (had_no_network && contains_any(&OFFLINE_MESSAGES)))
     }
 
-    /// What confinement may have to do with how `command` went.
+    /// A hint for the model if confinement may explain the result of `command`.
     fn explain_confinement(&self, command: &str, verdict: &Verdict) -> Option<String> {
+        let mut words = command.split(|character: char| !character.is_alphanumeric());
+        if words.any(|word| word == "lsof" || word == "fuser") {
+            let hint = "a command cannot see which files and ports another has open; find a server \
+            with pgrep, or stop its job";
+            return Some(hint.into());
+        }
+
         let level = verdict.level;
-        let is_denied = self.was_denied(level) || self.says("ermission denied");
-        Some(match level {
-            _ if command.split(|letter: char| !letter.is_alphanumeric()).any(|word| ["lsof", "fuser"].contains(&word)) => {
-                "a command cannot see which files and ports another has open; find a server with pgrep, or stop its job".into()
-            }
-            Autonomy::ReadOnly if is_denied || verdict.is_held_to_reading && self.exit_code != 0 => {
-                "it ran with no writes but in $TMPDIR, no network and no credentials; writing or connecting needs `--auto medium`".into()
-            }
-            _ if is_denied => format!(
-                "at `{level}` a command can write only in the project, $TMPDIR, tools' caches and `confinement.writable`, \
-                 and reads no credentials unless `confinement.readable` lists them"
-            ),
-            _ => return None,
-        })
+        let is_denied = self.was_denied(level) || self.output_contains("ermission denied");
+        let failed_read_only = verdict.is_held_to_reading && self.exit_code != 0;
+        if level == Autonomy::ReadOnly && (is_denied || failed_read_only) {
+            let hint = "it ran with no writes but in $TMPDIR, no network and no credentials; \
+            writing or connecting needs `--auto medium`";
+            return Some(hint.into());
+        }
+        if is_denied {
+            return Some(format!(
+                "at `{level}` a command can write only in the project, $TMPDIR, tools' caches and \
+                `confinement.writable`, and reads no credentials unless `confinement.readable` \
+                lists them"
+            ));
+        }
+        None
+    }
+
+    fn add_note(&mut self, note: String) {
+        self.note = Some(match self.note.take() {
+            Some(earlier) => format!("{earlier}; {note}"),
+            None => note,
+        });
     }
 
     fn status(&self) -> String {
@@ -118,175 +146,207 @@ impl Exit {
     }
 }
 
-impl Input {
-    async fn execute(
-        &self,
-        context: &Arc<Context>,
-        folder: &Path,
-        limit: Duration,
-        verdict: &Verdict,
-    ) -> Result<Exit, ToolError> {
-        let workspace = &context.workspace;
-        let capture = |stream| {
-            context.capture.sibling(SCRIPT_CHARS, workspace.files.log(context.call, stream))
-        };
-        let apart = (context.feeds_script() && !self.is_background())
-            .then(|| ["stdout", "stderr"].map(capture));
-        let sinks = match apart.clone() {
-            Some([stdout, stderr]) => Sinks::Apart { stdout, stderr },
-            None => Sinks::Merged(context.capture.clone()),
-        };
-        let report = Arc::new(SandboxReport::default());
-        let call = CallLink::new(context);
-        let allowed =
-            AllowedCommand { text: &self.command, verdict, report: &report, call: Some(&call) };
-        let start = async {
-            let room = self.wait_for_room(context).await;
-            (room, self.spawn(context, folder, &allowed, sinks).await)
-        };
-        let (_room, process) = tokio::select! {
-            biased;
-            () = context.cancelled() => return Err(ToolError::Cancelled),
-            started = start => started,
-        };
-        let mut process = process?;
-        self.detach_if_background(context, false);
+/// The validated input of one call.
+struct Command<'a> {
+    context: &'a Arc<Context>,
+    text: String,
+    folder: PathBuf,
+    timeout: Duration,
+    is_background: bool,
+    /// Whether the run waits for the command, if the command is in the background.
+    wakes: bool,
+}
 
-        let ended = tokio::select! {
-            ended = timeout(limit, process.wait()) => Some(ended),
-            () = context.cancelled() => None,
-        };
-        let (exit_code, note) = match ended {
-            Some(Ok(code)) => {
-                let code = code.map_err(|error| ToolError::Partial(error.to_string()))?;
-                let note = match process.exceeded_memory() {
-                    true => Some("it was killed for using more than confinement.memory"),
-                    false if workspace.leftovers.adopt(process) => {
-                        workspace.changes.expect_changes_until_run_ends();
-                        Some("it left processes running")
-                    }
-                    false => None,
-                };
-                (Some(code), note.map(String::from))
-            }
-            Some(Err(_)) | None => {
-                process.stop().await;
-                (
-                    ended.map(|_| TIMED_OUT),
-                    Some(format!("timed out after {limit:?}, and was killed")),
-                )
+/// How a command ended, unless it was cancelled.
+struct Ending {
+    exit_code: i32,
+    note: Option<String>,
+}
+
+impl<'a> Command<'a> {
+    fn new(input: Input, context: &'a Arc<Context>) -> Result<Self, ToolError> {
+        // Nothing waits for a command with `wake: false`, so that implies the background.
+        let wakes = input.wake.unwrap_or(true);
+        let is_background = input.background.unwrap_or(!wakes);
+        let timeout = match input.timeout.map(Duration::try_from_secs_f64) {
+            None if is_background => Duration::MAX,
+            None => DEFAULT_TIMEOUT,
+            Some(Ok(timeout)) if !timeout.is_zero() => timeout,
+            Some(_) => {
+                return Err(ToolError::Input("`timeout` is a positive number of seconds".into()));
             }
         };
-        let [stdout, stderr] = match apart {
-            Some(streams) => streams.map(|stream| stream.take()),
-            None => [context.capture.take(), String::new()],
-        };
-        let Some(exit_code) = exit_code else {
-            let output = troupe_core::text::clip(&(stdout + &stderr), workspace.output_chars);
-            let heading = "Interrupted, outcome unknown: the command was killed partway.";
-            return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
-        };
-        let mut exit = Exit { exit_code, stdout, stderr, note: None };
-        let is_confined = verdict.level < Autonomy::High && workspace.rights.is_confined();
-        let denial = report
-            .explanation()
-            .or_else(|| exit.explain_confinement(&self.command, verdict).filter(|_| is_confined));
-        exit.note =
-            note.into_iter().chain(denial).reduce(|first, second| format!("{first}; {second}"));
-        Ok(exit)
-    }
 
-    /// Nothing waits for a command with `wake: false`, so that implies the background.
-    fn is_background(&self) -> bool {
-        self.background.unwrap_or(self.wake == Some(false))
-    }
-
-    fn time_limit(&self) -> Result<Duration, ToolError> {
-        let Some(seconds) = self.timeout else {
-            return Ok(if self.is_background() { Duration::MAX } else { DEFAULT_TIMEOUT });
-        };
-        let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-        limit.ok_or_else(|| ToolError::Input("`timeout` is a positive number of seconds".into()))
-    }
-
-    /// Where it starts, if it can.
-    fn folder(&self, workspace: &Workspace) -> Result<PathBuf, ToolError> {
-        if self.command.len() > MAX_COMMAND_BYTES {
+        if input.command.len() > MAX_COMMAND_BYTES {
             let problem = "`command` is over 128 KiB; Create a script file and run that";
             return Err(ToolError::Input(problem.into()));
         }
-        let name = self.cwd.as_deref().unwrap_or(".");
-        let folder = Some(workspace.absolute(name)).filter(|folder| folder.is_dir());
-        folder.ok_or_else(|| ToolError::Input(format!("`cwd` names no folder: {name}")))
+        let cwd = input.cwd.as_deref().unwrap_or(".");
+        let folder = context.workspace.absolute(cwd);
+        if !folder.is_dir() {
+            return Err(ToolError::Input(format!("`cwd` names no folder: {cwd}")));
+        }
+        Ok(Self { context, text: input.command, folder, timeout, is_background, wakes })
     }
 
-    fn detach_if_background(&self, context: &Context, is_queued: bool) {
-        if self.is_background() {
-            context.capture.log("");
-            context.detach(self.wake.unwrap_or(true), is_queued);
+    async fn run(&self, verdict: &Verdict) -> Result<Exit, ToolError> {
+        let workspace = &self.context.workspace;
+        let sinks = self.sinks();
+        let report = Arc::new(SandboxReport::default());
+        let call = permission::link_to_call(self.context);
+        let allowed =
+            AllowedCommand { text: &self.text, verdict, report: &report, call: Some(&call) };
+
+        let start = async {
+            let permits = self.acquire_permits().await;
+            (permits, self.spawn_with_retries(&allowed, &sinks).await)
+        };
+        let (_permits, process) = tokio::select! {
+            biased;
+            () = self.context.cancelled() => return Err(ToolError::Cancelled),
+            started = start => started,
+        };
+        let process = process?;
+        self.detach_if_background(false);
+
+        let ending = self.wait(process).await?;
+        let (stdout, stderr) = match sinks {
+            OutputSinks::Separate { stdout, stderr } => (stdout.take(), stderr.take()),
+            OutputSinks::Merged(capture) => (capture.take(), String::new()),
+        };
+        let Some(Ending { exit_code, note }) = ending else {
+            let output = text::clip(&(stdout + &stderr), workspace.output_chars);
+            let heading = "Interrupted, outcome unknown: the command was killed partway.";
+            return Err(ToolError::Partial(format!("{heading}\n{output}").trim_end().into()));
+        };
+
+        let mut exit = Exit { exit_code, stdout, stderr, note };
+        let was_confined = verdict.level < Autonomy::High && workspace.rights.is_confined();
+        if let Some(explanation) = report.explanation() {
+            exit.add_note(explanation);
+        } else if was_confined && let Some(hint) = exit.explain_confinement(&self.text, verdict) {
+            exit.add_note(hint);
+        }
+        Ok(exit)
+    }
+
+    /// A Script gets the two streams separately. The model gets them merged.
+    fn sinks(&self) -> OutputSinks {
+        let context = self.context;
+        if self.is_background || !context.returns_to_script() {
+            return OutputSinks::Merged(context.capture.clone());
+        }
+        let capture = |stream| {
+            context.capture.sibling(SCRIPT_CHARS, context.workspace.files.log(context.call, stream))
+        };
+        OutputSinks::Separate { stdout: capture("stdout"), stderr: capture("stderr") }
+    }
+
+    /// Waits for the command to exit or time out. Returns `None` if the call is cancelled first.
+    async fn wait(&self, mut process: Process) -> Result<Option<Ending>, ToolError> {
+        let waited = tokio::select! {
+            waited = timeout(self.timeout, process.wait()) => Some(waited),
+            () = self.context.cancelled() => None,
+        };
+        let exit_code = match waited {
+            Some(Ok(exit_code)) => {
+                exit_code.map_err(|error| ToolError::Partial(error.to_string()))?
+            }
+            Some(Err(_)) => {
+                process.stop().await;
+                let note = format!("timed out after {:?}, and was killed", self.timeout);
+                return Ok(Some(Ending { exit_code: TIMED_OUT, note: Some(note) }));
+            }
+            None => {
+                process.stop().await;
+                return Ok(None);
+            }
+        };
+
+        let workspace = &self.context.workspace;
+        let note = if process.exceeded_memory() {
+            Some("it was killed for using more than confinement.memory".into())
+        } else if workspace.orphans.adopt(process) {
+            workspace.changes.expect_changes_until_run_ends();
+            Some("it left processes running".into())
+        } else {
+            None
+        };
+        Ok(Some(Ending { exit_code, note }))
+    }
+
+    fn detach_if_background(&self, is_queued: bool) {
+        if self.is_background {
+            // The job's log must exist by the time that the model is told its path.
+            self.context.capture.log("");
+            self.context.detach(self.wakes, is_queued);
         }
     }
 
-    /// A background command that must wait does so as a job, since the commands ahead of it may be
-    /// waiting for whatever its caller does next.
-    async fn wait_for_room<'a>(
-        &self,
-        context: &'a Context,
-    ) -> (Option<SemaphorePermit<'a>>, Permit) {
-        let machine = &context.workspace.machine;
-        if !self.is_background() {
+    /// A background command that has to wait becomes a job first, because the commands ahead of it
+    /// may be waiting for whatever its caller does next.
+    async fn acquire_permits(&self) -> (Option<SemaphorePermit<'a>>, Permit) {
+        let machine = &self.context.workspace.machine;
+        if !self.is_background {
             let slot = machine.command_slots.acquire().await.ok();
             return (slot, machine.resources.acquire(WorkKind::Command).await);
         }
         if let Some(permit) = machine.resources.try_acquire(WorkKind::BackgroundCommand) {
             return (None, permit);
         }
-        context.capture.push(QUEUED.as_bytes());
-        self.detach_if_background(context, true);
+
+        self.context.capture.push(QUEUED.as_bytes());
+        self.detach_if_background(true);
         (None, machine.resources.acquire(WorkKind::BackgroundCommand).await)
     }
 
-    async fn spawn(
+    /// Retries for as long as the system is short of file descriptors or processes.
+    async fn spawn_with_retries(
         &self,
-        context: &Context,
-        folder: &Path,
         allowed: &AllowedCommand<'_>,
-        sinks: Sinks,
+        sinks: &OutputSinks,
     ) -> Result<Process, ToolError> {
-        let Workspace { machine, variables, rights, leftovers, .. } = &*context.workspace;
         let mut backoff = Backoff::default();
         let mut has_warned = false;
         loop {
-            let spawned = rights.limits_for(machine, allowed).and_then(|limits| {
-                if let Some(confined) = &limits.confined {
-                    leftovers.keep_sandbox(&confined.sandbox, &machine.resources);
-                }
-                let environment = rights.environment(machine, allowed.verdict.level);
-                let launch = Launch {
-                    script: &self.command,
-                    folder,
-                    environment,
-                    variables,
-                    limits,
-                    input: None,
-                };
-                Process::spawn(machine, launch, sinks.clone())
-            });
-            let error = match spawned {
+            let error = match self.spawn(allowed, sinks.clone()) {
                 Ok(process) => return Ok(process),
                 Err(error) => error,
             };
-            let pause = backoff.pause_after(&error).ok_or_else(|| {
-                ToolError::Failed(format!("The command could not be started: {error}"))
-            })?;
-            if backoff.is_long() && !std::mem::replace(&mut has_warned, true) {
+            let Some(pause) = backoff.pause_after(&error) else {
+                return Err(ToolError::Failed(format!(
+                    "The command could not be started: {error}"
+                )));
+            };
+
+            if backoff.is_long() && !has_warned {
+                has_warned = true;
                 let message = format!(
-                    "a command waits to start: {error}. Raise `ulimit -n` or `ulimit -u` if this lasts"
+                    "a command waits to start: {error}. \
+                    Raise `ulimit -n` or `ulimit -u` if this lasts"
                 );
-                drop(context.record(Event::Warning { message }));
+                drop(self.context.record(Event::Warning { message }));
             }
-            self.detach_if_background(context, true);
+            self.detach_if_background(true);
             tokio::time::sleep(pause).await;
         }
+    }
+
+    fn spawn(&self, allowed: &AllowedCommand<'_>, sinks: OutputSinks) -> io::Result<Process> {
+        let Workspace { machine, variables, rights, orphans, .. } = &*self.context.workspace;
+        let limits = confinement::limits_for(machine, rights, allowed)?;
+        if let Some(confined) = &limits.confined {
+            orphans.keep_sandbox(&confined.sandbox, &machine.resources);
+        }
+
+        let spec = CommandSpec {
+            script: &self.text,
+            folder: &self.folder,
+            environment: environment::at_level(machine, rights, allowed.verdict.level),
+            variables,
+            limits,
+            stdin: None,
+        };
+        Process::spawn(machine, spec, sinks)
     }
 }

@@ -10,16 +10,18 @@ use serde::Deserialize;
 use troupe_core::network::Proxies;
 use troupe_core::{Leave, text};
 use troupe_permissions::Demand;
+use troupe_process::deadline::timeout;
+use troupe_process::resources::{WorkKind, retry_blocking};
 
-use crate::deadline::timeout;
-use crate::expected_urls::{ExpectedUrls, links_in};
-use crate::resources::{WorkKind, retry_blocking};
-use crate::{Access, Context, Done, Tool, ToolError, markdown};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::web::expected_urls::{ExpectedUrls, links_in};
+use crate::web::html;
 
 const MAX_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
-/// For each request, to its last byte.
-const DEADLINE: Duration = Duration::from_secs(30);
+/// The timeout for each request, up to its last byte.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct FetchUrl;
 
@@ -36,38 +38,38 @@ impl Tool for FetchUrl {
     const DESCRIPTION: &'static str = include_str!("fetch_url.md");
     const ACCESS: Access = Access::Reads;
     const ON_DEMAND: bool = true;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
-        let url = Url::parse(input.url.trim());
-        let url = url.map_err(|error| {
+        let url = Url::parse(input.url.trim()).map_err(|error| {
             ToolError::Input(format!("`url` must start with https:// or http:// ({error})"))
         })?;
-        let read_lineage = |context: &Context| Ok(Arc::new(ExpectedUrls::of(&context.workspace)));
-        let expected = context.clone().blocking(read_lineage).await?;
+        let load =
+            |context: &Context| Ok(Arc::new(ExpectedUrls::for_workspace(&context.workspace)));
+        let expected = context.clone().run_blocking(WorkKind::FileTool, load).await?;
+
         let fetching = Box::pin(fetch(url, &expected, &context));
         let fetched = context.cancel.run_until_cancelled(fetching).await;
-        let Page { kind, bytes, is_cut, url } = fetched.ok_or(ToolError::Cancelled)??;
+        let Page { content_type, bytes, is_cut, url } = fetched.ok_or(ToolError::Cancelled)??;
         let summary = format!("{} bytes from {}", bytes.len(), url.host_str().unwrap_or_default());
+
         let convert = move |context: &Context| {
-            let text = as_text(&bytes, kind.as_ref(), &url, context)?;
-            // If the links cannot be kept, following one only takes an approval.
+            let text = to_text(&bytes, content_type.as_ref(), &url, context)?;
+            // If the links cannot be stored, following one of them just needs an approval.
             let _ = expected.add_links(&url, &links_in(&text, &url));
             Ok(text)
         };
-        let text = context.blocking(convert).await?;
-        let note = if is_cut {
-            format!("\n[Cut here: only the first {} MiB were fetched.]", MAX_BYTES >> 20)
-        } else {
-            String::new()
-        };
-        Ok(Done::new(text + &note, summary))
+        let mut text = context.run_blocking(WorkKind::FileTool, convert).await?;
+        if is_cut {
+            text += &format!("\n[Cut here: only the first {} MiB were fetched.]", MAX_BYTES >> 20);
+        }
+        Ok(Done::new(text, summary))
     }
 }
 
 struct Page {
     url: Url,
-    kind: Option<Mime>,
+    content_type: Option<Mime>,
     bytes: Vec<u8>,
     is_cut: bool,
 }
@@ -77,6 +79,7 @@ enum Fetched {
     Redirect(Url),
 }
 
+/// Fetches `url`, checking permissions again for each redirect.
 async fn fetch(
     mut url: Url,
     expected: &Arc<ExpectedUrls>,
@@ -87,8 +90,8 @@ async fn fetch(
     for _ in 0..=MAX_REDIRECTS {
         let request = permitted_request(&url, &proxies, expected, context).await?;
         let _permit = machine.resources.acquire(WorkKind::Connection).await;
-        let fetched = timeout(DEADLINE, send(request, &url, &proxies)).await;
-        match fetched.map_err(|late| failed(&url, &late))?? {
+        let fetched = timeout(TIMEOUT, send(request, &url, &proxies)).await;
+        match fetched.map_err(|elapsed| failed(&url, &elapsed))?? {
             Fetched::Page(page) => return Ok(page),
             Fetched::Redirect(next) => {
                 let expected = expected.clone();
@@ -96,7 +99,7 @@ async fn fetch(
                     let _ = expected.add_links(&url, std::slice::from_ref(&next));
                     Ok(next)
                 };
-                url = context.clone().blocking(follow).await?;
+                url = context.clone().run_blocking(WorkKind::FileTool, follow).await?;
             }
         }
     }
@@ -112,13 +115,16 @@ async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<F
             None => failed(url, &error),
         }
     })?;
+
     let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
     if let Some(next) = header(LOCATION).filter(|_| response.status().is_redirection()) {
         return url.join(next).map(Fetched::Redirect).map_err(|error| failed(url, &error));
-    } else if !response.status().is_success() {
+    }
+    if !response.status().is_success() {
         return Err(ToolError::Failed(format!("{url} answered {}.", response.status())));
     }
-    let kind = header(CONTENT_TYPE).and_then(|kind| kind.parse().ok());
+
+    let content_type = header(CONTENT_TYPE).and_then(|content_type| content_type.parse().ok());
     let mut bytes = Vec::new();
     while bytes.len() <= MAX_BYTES
         && let Some(chunk) = response.chunk().await.map_err(|error| failed(url, &error))?
@@ -127,69 +133,96 @@ async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<F
     }
     let is_cut = bytes.len() > MAX_BYTES;
     bytes.truncate(MAX_BYTES);
-    Ok(Fetched::Page(Page { url: url.clone(), kind, bytes, is_cut }))
+    Ok(Fetched::Page(Page { url: url.clone(), content_type, bytes, is_cut }))
 }
 
-/// The name is looked up once, and without a proxy only the addresses that were judged are connected to.
+/// Checks permissions for `url`, and builds its request. The host is looked up only once, and without
+/// a proxy the request connects only to the addresses that were checked.
 async fn permitted_request(
     url: &Url,
     proxies: &Proxies,
     expected: &Arc<ExpectedUrls>,
     context: &Context,
 ) -> Result<RequestBuilder, ToolError> {
-    let place = url
-        .host_str()
-        .zip(url.port_or_known_default())
-        .filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) = place
-        .ok_or_else(|| ToolError::Failed(format!("{url} is not an http:// or https:// URL.")))?;
-    let demand = |found: &[SocketAddr]| Demand::Fetch {
-        host: host.into(),
-        port,
-        addresses: found.iter().map(SocketAddr::ip).collect(),
+    let ("http" | "https", Some(host), Some(port)) =
+        (url.scheme(), url.host_str(), url.port_or_known_default())
+    else {
+        return Err(ToolError::Failed(format!("{url} is not an http:// or https:// URL.")));
     };
-    let machine = &context.workspace.machine;
-    let is_proxied = proxies.route(url).map_err(|bad| failed(url, &bad))?.is_some();
-    let unlisted = Demand::FetchUnlisted { host: host.into(), port };
-    let unlisted = unless_expected(unlisted, url, expected, context).await?;
-    // A look-up is itself a message to whoever serves the name, so it waits for any approval.
-    let by_name = Vec::from_iter(unlisted.clone().into_iter().chain([demand(&[])]));
-    let is_looked_up_here = url.domain().is_none_or(|name| name == "localhost");
-    let asks_first = match context.verdict(&by_name).leave {
-        Leave::Allow => false,
-        Leave::Ask => !is_looked_up_here,
-        _ => true,
-    };
-    if asks_first {
-        context.permit(by_name).await?;
-    }
-    let found = match look_up(host, port, context).await {
-        Ok(found) => found,
-        // On some networks only the proxy can look up names.
-        Err(_) if is_proxied => Vec::new(),
-        Err(error) => return Err(failed(url, &error)),
-    };
-    let unseen = (is_proxied && !holds_through_proxy(url, &found))
-        .then(|| Demand::FetchUnseen { host: host.into(), port });
-    let by_address = Vec::from_iter([demand(&found)].into_iter().chain(unseen));
-    if !asks_first {
-        context.permit(by_address.into_iter().chain(unlisted).collect()).await?;
-    } else if context.verdict(&by_address).reason != context.verdict(&[demand(&[])]).reason {
-        // The user approved the name without knowing this of its addresses.
-        context.permit(by_address).await?;
-    }
-    let mut builder = (machine.web)().map_err(ToolError::Failed)?;
+    let is_proxied = proxies.route(url).map_err(|error| failed(url, &error))?.is_some();
+    let target = Target { url, host, port, is_proxied };
+    let addresses = authorize(&target, expected, context).await?;
+
+    let mut builder = (context.workspace.machine.web)().map_err(ToolError::Failed)?;
     if !is_proxied {
-        builder = builder.no_proxy().resolve_to_addrs(host, &found);
+        builder = builder.no_proxy().resolve_to_addrs(host, &addresses);
     }
-    let client = builder.build();
-    let request = client.map_err(|error| failed(url, &error))?.get(url.clone());
-    Ok(request
+    let client = builder.build().map_err(|error| failed(url, &error))?;
+    Ok(client
+        .get(url.clone())
         .header(ACCEPT_ENCODING, "identity")
         .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8"))
 }
 
-/// Gives the demand `unlisted` back, unless `url` is one that is fetched unasked.
+/// Where one request goes.
+struct Target<'a> {
+    url: &'a Url,
+    host: &'a str,
+    port: u16,
+    is_proxied: bool,
+}
+
+/// Requires permission for the target's name and for its addresses, and returns the addresses.
+async fn authorize(
+    target: &Target<'_>,
+    expected: &Arc<ExpectedUrls>,
+    context: &Context,
+) -> Result<Vec<SocketAddr>, ToolError> {
+    let &Target { url, host, port, is_proxied } = target;
+    let fetch_from = |addresses: &[SocketAddr]| Demand::Fetch {
+        host: host.into(),
+        port,
+        addresses: addresses.iter().map(SocketAddr::ip).collect(),
+    };
+    let unlisted = Demand::FetchUnlisted { host: host.into(), port };
+    let unlisted = unless_expected(unlisted, url, expected, context).await?;
+
+    // A DNS lookup is itself a message to the name's server, so it waits for any approval.
+    let mut by_name = Vec::from_iter(unlisted.clone());
+    by_name.push(fetch_from(&[]));
+    let is_local_lookup = url.domain().is_none_or(|name| name == "localhost");
+    let checks_name_first = match permission::check(context, &by_name).leave {
+        Leave::Allow => false,
+        Leave::Ask => !is_local_lookup,
+        _ => true,
+    };
+    if checks_name_first {
+        permission::require(context, by_name).await?;
+    }
+
+    let addresses = match look_up(host, port, context).await {
+        Ok(addresses) => addresses,
+        // On some networks only the proxy can look up names.
+        Err(_) if is_proxied => Vec::new(),
+        Err(error) => return Err(failed(url, &error)),
+    };
+    let mut by_address = vec![fetch_from(&addresses)];
+    if is_proxied && !is_verdict_valid_through_proxy(url, &addresses) {
+        by_address.push(Demand::FetchUnseen { host: host.into(), port });
+    }
+
+    let reason_for = |demands: &[Demand]| permission::check(context, demands).reason;
+    if !checks_name_first {
+        by_address.extend(unlisted);
+        permission::require(context, by_address).await?;
+    } else if reason_for(&by_address) != reason_for(&[fetch_from(&[])]) {
+        // The addresses raise a concern that the user did not see when approving the name.
+        permission::require(context, by_address).await?;
+    }
+    Ok(addresses)
+}
+
+/// Returns the demand `unlisted`, or `None` if `url` may be fetched without approval.
 async fn unless_expected(
     unlisted: Demand,
     url: &Url,
@@ -197,49 +230,56 @@ async fn unless_expected(
     context: &Context,
 ) -> Result<Option<Demand>, ToolError> {
     // The journals need not be read where any URL is allowed.
-    if context.verdict(std::slice::from_ref(&unlisted)).leave == Leave::Allow {
+    if permission::check(context, std::slice::from_ref(&unlisted)).leave == Leave::Allow {
         return Ok(Some(unlisted));
     }
+
     let url = url.clone();
     let expected = expected.clone();
     let check = move |_: &Context| Ok(expected.is_linked(&url) || expected.is_on_known_host(&url));
-    let is_expected = context.clone().blocking(check).await?;
+    let is_expected = context.clone().run_blocking(WorkKind::FileTool, check).await?;
     Ok((!is_expected).then_some(unlisted))
 }
 
 async fn look_up(host: &str, port: u16, context: &Context) -> std::io::Result<Vec<SocketAddr>> {
     let _permit = context.workspace.machine.resources.acquire(WorkKind::Connection).await;
-    let addresses = timeout(DEADLINE, tokio::net::lookup_host(format!("{host}:{port}"))).await??;
+    let addresses = timeout(TIMEOUT, tokio::net::lookup_host(format!("{host}:{port}"))).await??;
     Ok(addresses.collect())
 }
 
-/// Whether a verdict on `found` still stands once a proxy has looked the name up for itself. It may be
-/// told another address, but whatever is there cannot show the name's certificate.
-fn holds_through_proxy(url: &Url, found: &[SocketAddr]) -> bool {
-    url.domain().is_none() || url.scheme() == "https" && !found.is_empty()
+/// Whether a verdict on `addresses` is still valid after a proxy does its own lookup. The proxy may
+/// get another address, but a server there cannot present the name's certificate.
+fn is_verdict_valid_through_proxy(url: &Url, addresses: &[SocketAddr]) -> bool {
+    url.domain().is_none() || url.scheme() == "https" && !addresses.is_empty()
 }
 
 fn failed(url: &Url, error: &(dyn std::error::Error + 'static)) -> ToolError {
-    let cause = std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error);
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     ToolError::Failed(format!("{url} could not be fetched: {cause}."))
 }
 
-fn as_text(
+fn to_text(
     bytes: &[u8],
-    kind: Option<&Mime>,
+    content_type: Option<&Mime>,
     url: &Url,
     context: &Context,
 ) -> Result<String, ToolError> {
-    let label = kind.and_then(|it| it.get_param(mime::CHARSET));
-    let encoding = label.and_then(|it| encoding_rs::Encoding::for_label(it.as_str().as_bytes()));
+    let charset = content_type.and_then(|content_type| content_type.get_param(mime::CHARSET));
+    let encoding =
+        charset.and_then(|charset| encoding_rs::Encoding::for_label(charset.as_str().as_bytes()));
     let (page, ..) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
-    match kind.map(Mime::essence_str) {
-        kind if kind == Some("application/pdf") || text::head(&page, 2000).contains('\0') => {
-            Err(ToolError::Failed(format!("{url} is {}, not text.", kind.unwrap_or("binary"))))
+    match content_type.map(Mime::essence_str) {
+        content_type
+            if content_type == Some("application/pdf")
+                || text::head(&page, 2000).contains('\0') =>
+        {
+            Err(ToolError::Failed(format!(
+                "{url} is {}, not text.",
+                content_type.unwrap_or("binary")
+            )))
         }
         Some("text/html" | "application/xhtml+xml") => {
-            retry_blocking(&context.cancel, || markdown::from_html(&page))
-                .map_err(ToolError::failed)
+            retry_blocking(&context.cancel, || html::to_markdown(&page)).map_err(ToolError::failed)
         }
         _ => Ok(page.into()),
     }
@@ -251,9 +291,10 @@ mod tests {
 
     #[test]
     fn through_a_proxy_only_an_address_or_a_certified_name_is_what_was_judged() {
-        let found = ["11.0.0.1:1".parse().unwrap()];
-        let holds = |url: &str, found| holds_through_proxy(&url.parse().unwrap(), found);
-        assert!(holds("https://a.test", &found) && holds("http://11.0.0.1", &found));
-        assert!(!holds("http://a.test", &found) && !holds("https://a.test", &[]));
+        let addresses = ["11.0.0.1:1".parse().unwrap()];
+        let holds =
+            |url: &str, addresses| is_verdict_valid_through_proxy(&url.parse().unwrap(), addresses);
+        assert!(holds("https://a.test", &addresses) && holds("http://11.0.0.1", &addresses));
+        assert!(!holds("http://a.test", &addresses) && !holds("https://a.test", &[]));
     }
 }

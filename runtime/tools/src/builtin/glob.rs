@@ -3,10 +3,13 @@ use std::sync::{Arc, Mutex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::text;
+use troupe_process::resources::WorkKind;
 
-use crate::walk::skipped::{self, SkipReason};
-use crate::walk::{self, Filter, FoundFile, Query, Visitor};
-use crate::{Access, Context, Done, Tool, ToolError, lock};
+use crate::error::ToolError;
+use crate::lock;
+use crate::search::walk::skipped::{self, SkipReason};
+use crate::search::walk::{self, Filter, FoundFile, Query, Visitor};
+use crate::toolbox::{Access, Context, Done, Tool, permission};
 
 const MAX_PATHS: usize = 500_000;
 
@@ -36,23 +39,25 @@ impl Tool for Glob {
     const NAME: &'static str = "Glob";
     const DESCRIPTION: &'static str = include_str!("glob.md");
     const ACCESS: Access = Access::Reads;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<String>>, ToolError> {
-        context.permit_reading(input.folder.as_deref()).await?;
-        let start = walk::start(input.folder.as_deref(), &context).await?;
+        permission::require_read(&context, input.folder.as_deref()).await?;
+        let start = walk::resolve_start(input.folder.as_deref(), &context).await?;
         if start.is_file() {
             return Err(ToolError::Input("`folder` is a file".into()));
         }
+
         let patterns = match input.patterns {
             Patterns::One(pattern) => vec![pattern],
             Patterns::Many(patterns) => patterns,
         };
         let filter = Filter::new(patterns, &start, context.project())?;
         let query = Query { start, filter, includes_ignored: input.include_ignored };
+
         let names = Arc::new(FileNames::default());
-        let walked = walk::files(query, names.clone(), &context).await?;
-        let paths = context.blocking(move |_| names.take_sorted()).await?;
+        let walked = walk::visit_files(query, names.clone(), &context).await?;
+        let paths = context.run_blocking(WorkKind::Search, move |_| names.take_sorted()).await?;
         let note = skipped::note(&walked.skipped.lines(!paths.is_empty()));
         let summary = text::count(paths.len(), "file");
         Ok(Done { note, ..Done::new(paths, summary) })

@@ -13,13 +13,16 @@ use grep_searcher::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::{Secrets, text};
+use troupe_process::resources::{WorkKind, retry_blocking};
 
-use crate::resources::retry_blocking;
-use crate::secrets::is_dotenv_file;
-use crate::walk::skipped::{self, SkipReason};
-use crate::walk::{self, Filter, FoundFile, Query, Visitor};
-use crate::{Access, Context, Done, Tool, ToolError, lock};
+use crate::error::ToolError;
+use crate::lock;
+use crate::search::walk::skipped::{self, SkipReason};
+use crate::search::walk::{self, Filter, FoundFile, Query, Visitor};
+use crate::secrets::{Rescan, is_dotenv_file};
+use crate::toolbox::{Access, Context, Done, Tool, permission};
 
+/// The default limit on matches when the model calls the tool directly.
 const DIRECT_LIMIT: usize = 200;
 const MAX_LIMIT: usize = 100_000;
 const MAX_RESULT_BYTES: usize = 32 << 20;
@@ -77,44 +80,49 @@ impl Tool for Grep {
     const NAME: &'static str = "Grep";
     const DESCRIPTION: &'static str = include_str!("grep.md");
     const ACCESS: Access = Access::Reads;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Found>, ToolError> {
-        context.permit_reading(input.path.as_deref()).await?;
+        permission::require_read(&context, input.path.as_deref()).await?;
         let workspace = context.workspace.clone();
         let found = search(input, context).await?;
+
         let paths = found.matches.iter().map(|found| &found.path);
         let dotenv_files = paths.filter(|path| is_dotenv_file(path.as_ref()));
-        workspace
-            .update_masks(dotenv_files.map(|path| workspace.absolute(path)).collect(), false)
-            .await;
+        let dotenv_paths = dotenv_files.map(|path| workspace.absolute(path)).collect();
+        workspace.update_masks(dotenv_paths, Rescan::IfDue).await;
+
         let more = if found.truncated { " and more" } else { "" };
         let summary = text::count(found.matches.len(), "match") + more;
         Ok(Done { note: skipped::note(&found.skipped), ..Done::new(found, summary) })
     }
 
     fn render(found: Found) -> String {
-        let (mut out, mut last_path) = (String::new(), "");
+        let mut output = String::new();
+        let mut last_path = "";
         for Match { path, line, text, before, after } in &found.matches {
-            if std::mem::replace(&mut last_path, path) != path {
-                let _ = writeln!(out, "{path}");
+            if path != last_path {
+                last_path = path;
+                let _ = writeln!(output, "{path}");
             }
             let lines = before.iter().chain([text]).chain(after);
             for (number, text) in (line - before.len() as u64..).zip(lines) {
-                let _ = writeln!(out, "{number}{}{text}", if number == *line { ':' } else { '-' });
+                let separator = if number == *line { ':' } else { '-' };
+                let _ = writeln!(output, "{number}{separator}{text}");
             }
         }
+
         if found.truncated {
-            out += "[There are more matches; narrow the search or raise `limit`.]\n";
-        } else if out.is_empty() {
-            out += "No matches.\n";
+            output += "[There are more matches; narrow the search or raise `limit`.]\n";
+        } else if output.is_empty() {
+            output += "No matches.\n";
         }
-        out
+        output
     }
 }
 
 async fn search(input: Input, context: Context) -> Result<Found, ToolError> {
-    let start = walk::start(input.path.as_deref(), &context).await?;
+    let start = walk::resolve_start(input.path.as_deref(), &context).await?;
     let includes_ignored = input.include_ignored;
     let prepare = move |context: &Context| {
         let globs = input.glob.iter().flat_map(|globs| split_globs(globs)).flat_map(at_any_depth);
@@ -122,10 +130,12 @@ async fn search(input: Input, context: Context) -> Result<Found, ToolError> {
         let search = Search::new(&input, start.clone(), context.clone())?;
         Ok((Query { start, filter, includes_ignored }, Arc::new(search)))
     };
-    let (query, search) = context.clone().blocking(prepare).await?;
-    let walked = walk::files(query, search.clone(), &context).await?;
-    let Leaders { files, cutoff, .. } = std::mem::take(&mut *lock(&search.leaders));
-    let mut matches: Vec<_> = files.into_values().flat_map(|hits| hits.matches).collect();
+    let (query, search) = context.clone().run_blocking(WorkKind::Search, prepare).await?;
+    let walked = walk::visit_files(query, search.clone(), &context).await?;
+
+    let TopMatches { files, cutoff, .. } = std::mem::take(&mut *lock(&search.top_matches));
+    let mut matches: Vec<_> =
+        files.into_values().flat_map(|file_matches| file_matches.matches).collect();
     matches.truncate(search.limit);
     let mut skipped = walked.skipped.lines(!matches.is_empty());
     if !walked.has_visited && skipped.is_empty() {
@@ -140,7 +150,7 @@ struct Search {
     limit: usize,
     start: PathBuf,
     context: Context,
-    leaders: Mutex<Leaders>,
+    top_matches: Mutex<TopMatches>,
     /// The files that have been searched through a link.
     link_targets: Mutex<HashSet<PathBuf>>,
 }
@@ -156,7 +166,8 @@ impl Search {
                     "`pattern` is a regular expression, matched line by line: {error}"
                 ))
             })?;
-        let default_limit = if context.feeds_script() { MAX_LIMIT } else { DIRECT_LIMIT };
+
+        let default_limit = if context.returns_to_script() { MAX_LIMIT } else { DIRECT_LIMIT };
         let limit = input.limit.filter(|&limit| limit > 0).unwrap_or(default_limit).min(MAX_LIMIT);
         Ok(Self {
             matcher,
@@ -164,19 +175,21 @@ impl Search {
             limit,
             start,
             context,
-            leaders: Mutex::new(Leaders { limit, ..Leaders::default() }),
+            top_matches: Mutex::new(TopMatches { limit, ..TopMatches::default() }),
             link_targets: Mutex::default(),
         })
     }
 
-    /// A file's matches are given once, and a repository's link brings in no outside file unasked.
+    /// A file is searched only once, and a link brings in a file from outside only if the link is
+    /// named.
     fn should_follow(&self, link: &FoundFile<'_>) -> Result<bool, SkipReason> {
         let project = self.context.project();
         if !link.is_named && !link.path.starts_with(project) && !link.path.starts_with(&self.start)
         {
             return Err(SkipReason::LinkOutwards);
         }
-        let is_listed = lock(&self.leaders).files.contains_key(&walk::name(link.path, project));
+        let is_listed =
+            lock(&self.top_matches).files.contains_key(&walk::display_name(link.path, project));
         Ok(!is_listed && lock(&self.link_targets).insert(link.path.into()))
     }
 
@@ -186,13 +199,16 @@ impl Search {
         searcher: &mut Searcher,
         matcher: &RegexMatcher,
     ) -> Result<(), SkipReason> {
-        if !lock(&self.leaders).wants(&file.name) || file.is_link && !self.should_follow(&file)? {
+        if !lock(&self.top_matches).wants(&file.name)
+            || file.is_link && !self.should_follow(&file)?
+        {
             return Ok(());
         }
         let opened = match retry_blocking(&self.context.cancel, || std::fs::File::open(file.path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             opened => opened?,
         };
+
         let detection =
             if file.is_named { BinaryDetection::none() } else { BinaryDetection::convert(0) };
         searcher.set_binary_detection(detection);
@@ -202,13 +218,13 @@ impl Search {
             file: &opened,
             path: file.name,
             limit: self.limit,
-            hits: Hits::default(),
+            file_matches: FileMatches::default(),
             is_binary: false,
             skipped: None,
         };
-        let searched =
-            searcher.search_reader(matcher, Cancellable(&opened, &self.context), &mut sink);
-        lock(&self.leaders).add(sink.path, sink.hits);
+        let reader = CancellableReader { file: &opened, context: &self.context };
+        let searched = searcher.search_reader(matcher, reader, &mut sink);
+        lock(&self.top_matches).add(sink.path, sink.file_matches);
         searched?;
         sink.skipped.map_or(Ok(()), Err)
     }
@@ -230,7 +246,8 @@ fn at_any_depth(glob: &str) -> Vec<String> {
     match (glob.contains('/'), glob.strip_prefix('!')) {
         (true, _) => vec![glob.into()],
         (false, Some(rest)) => vec![format!("!**/{rest}")],
-        // The first names a file such as `.env`, which is then searched even if it is ignored.
+        // The first pattern names a file such as `.env`, which is then searched even if it is
+        // ignored.
         (false, None) => vec![glob.into(), format!("**/{glob}")],
     }
 }
@@ -245,51 +262,57 @@ fn split_globs(globs: &str) -> impl Iterator<Item = &str> {
     parts.map(str::trim).filter(|glob| !glob.is_empty())
 }
 
+/// The matches in one file.
 #[derive(Default)]
-struct Hits {
+struct FileMatches {
     matches: Vec<Match>,
     bytes: usize,
-    /// Context that awaits its match.
+    /// The context lines for the next match.
     before: Vec<String>,
 }
 
-/// The first matches in path order, so that the result does not depend on which thread was quick.
+/// The first matches in path order, so that the result does not depend on the timing of threads.
 #[derive(Default)]
-struct Leaders {
+struct TopMatches {
     limit: usize,
-    files: BTreeMap<String, Hits>,
+    files: BTreeMap<String, FileMatches>,
     count: usize,
     bytes: usize,
-    /// Once there are too many, the last path that still matters.
+    /// Once the limit is exceeded, the last path that can still be in the result.
     cutoff: Option<String>,
 }
 
-impl Leaders {
+impl TopMatches {
     fn wants(&self, path: &str) -> bool {
         self.cutoff.as_deref().is_none_or(|cutoff| path < cutoff)
     }
 
-    fn add(&mut self, path: String, hits: Hits) {
-        if hits.matches.is_empty() {
+    /// Adds one file's matches, and drops the last files for as long as the others exceed the limit.
+    fn add(&mut self, path: String, file_matches: FileMatches) {
+        if file_matches.matches.is_empty() {
             return;
         }
-        (self.count, self.bytes) = (self.count + hits.matches.len(), self.bytes + hits.bytes);
-        self.files.insert(path, hits);
-        while is_over(self.count, self.bytes, self.limit)
+        self.count += file_matches.matches.len();
+        self.bytes += file_matches.bytes;
+        self.files.insert(path, file_matches);
+
+        while exceeds_limit(self.count, self.bytes, self.limit)
             && let Some(last) = self.files.last_entry()
         {
-            let rest = (self.count - last.get().matches.len(), self.bytes - last.get().bytes);
-            if !is_over(rest.0, rest.1, self.limit) {
+            let count_without_last = self.count - last.get().matches.len();
+            let bytes_without_last = self.bytes - last.get().bytes;
+            if !exceeds_limit(count_without_last, bytes_without_last, self.limit) {
                 self.cutoff = Some(last.key().clone());
                 break;
             }
-            (self.count, self.bytes) = rest;
+            self.count = count_without_last;
+            self.bytes = bytes_without_last;
             last.remove();
         }
     }
 }
 
-fn is_over(count: usize, bytes: usize, limit: usize) -> bool {
+fn exceeds_limit(count: usize, bytes: usize, limit: usize) -> bool {
     count > limit || bytes > MAX_RESULT_BYTES
 }
 
@@ -299,10 +322,10 @@ struct FileSink<'a> {
     file: &'a std::fs::File,
     path: String,
     limit: usize,
-    hits: Hits,
+    file_matches: FileMatches,
     /// Whether a NUL has been read. The lines from there on are not shown.
     is_binary: bool,
-    /// Why the search of the file was given up, if it was.
+    /// Why the search of the file was abandoned, if it was.
     skipped: Option<SkipReason>,
 }
 
@@ -322,41 +345,55 @@ impl Sink for FileSink<'_> {
             self.skipped = Some(SkipReason::BinaryThatMatches);
             return Ok(false);
         }
+
         let line = masked_if_long(found.bytes(), self.secrets);
-        let (bytes, hits) = (&*line, &mut self.hits);
-        let place = || self.matcher.find(bytes).ok().flatten().map_or(0, |place| place.start());
-        let text = excerpt(bytes, if bytes.len() > LINE_CHARS { place() } else { 0 });
-        hits.bytes += text.len();
-        let (line, before) = (found.line_number().unwrap_or(1), std::mem::take(&mut hits.before));
-        hits.matches.push(Match { path: self.path.clone(), line, text, before, after: Vec::new() });
-        Ok(!is_over(hits.matches.len(), hits.bytes, self.limit))
+        let mut match_start = 0;
+        if line.len() > LINE_CHARS
+            && let Ok(Some(range)) = self.matcher.find(&line)
+        {
+            match_start = range.start();
+        }
+        let text = excerpt(&line, match_start);
+
+        let file_matches = &mut self.file_matches;
+        file_matches.bytes += text.len();
+        file_matches.matches.push(Match {
+            path: self.path.clone(),
+            line: found.line_number().unwrap_or(1),
+            text,
+            before: std::mem::take(&mut file_matches.before),
+            after: Vec::new(),
+        });
+        Ok(!exceeds_limit(file_matches.matches.len(), file_matches.bytes, self.limit))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
         let text = excerpt(&masked_if_long(line.bytes(), self.secrets), 0);
-        let hits = &mut self.hits;
-        hits.bytes += text.len();
-        match (line.kind(), hits.matches.last_mut()) {
+        let file_matches = &mut self.file_matches;
+        file_matches.bytes += text.len();
+        match (line.kind(), file_matches.matches.last_mut()) {
             (SinkContextKind::After, Some(last)) => last.after.push(text),
-            _ => hits.before.push(text),
+            _ => file_matches.before.push(text),
         }
         Ok(true)
     }
 }
 
-/// An excerpt could hold a part of a secret that no longer looks like one.
+/// Masks a line before it is cut, because an excerpt could hold an unrecognisable part of a secret.
 fn masked_if_long<'a>(line: &'a [u8], secrets: &Secrets) -> Cow<'a, [u8]> {
     if line.len() > LINE_CHARS { secrets.masked_bytes(line) } else { line.into() }
 }
 
-/// The line, or if it is long, the part around byte `at`.
-fn excerpt(line: &[u8], at: usize) -> String {
-    let (left, right) =
-        (String::from_utf8_lossy(&line[..at]), String::from_utf8_lossy(&line[at..]));
+/// The line, or if it is long, the part around byte `offset`.
+fn excerpt(line: &[u8], offset: usize) -> String {
+    let left = String::from_utf8_lossy(&line[..offset]);
+    let right = String::from_utf8_lossy(&line[offset..]);
     let right = right.trim_end_matches(['\r', '\n']);
+
     let room = LINE_CHARS - text::head(right, LINE_CHARS * 3 / 4).chars().count();
     let start = text::tail(&left, room);
     let end = text::head(right, LINE_CHARS - start.chars().count());
+
     let mark = |cut: usize| if cut > 0 { format!("[…{cut} bytes…]") } else { String::new() };
     let excerpt =
         format!("{}{start}{end}{}", mark(left.len() - start.len()), mark(right.len() - end.len()));
@@ -364,11 +401,14 @@ fn excerpt(line: &[u8], at: usize) -> String {
 }
 
 /// Lets an interrupt end the search of a huge file.
-struct Cancellable<'a>(&'a std::fs::File, &'a Context);
+struct CancellableReader<'a> {
+    file: &'a std::fs::File,
+    context: &'a Context,
+}
 
-impl io::Read for Cancellable<'_> {
+impl io::Read for CancellableReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.check_cancelled().map_err(io::Error::other)?;
-        self.0.read(buffer)
+        self.context.check_cancelled().map_err(io::Error::other)?;
+        self.file.read(buffer)
     }
 }

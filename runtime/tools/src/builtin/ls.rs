@@ -3,8 +3,10 @@ use std::{fs, io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::text;
+use troupe_process::resources::WorkKind;
 
-use crate::{Access, Context, Done, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, permission};
 
 pub(super) struct Ls;
 
@@ -36,14 +38,15 @@ impl Tool for Ls {
     const NAME: &'static str = "LS";
     const DESCRIPTION: &'static str = include_str!("ls.md");
     const ACCESS: Access = Access::Reads;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<Entry>>, ToolError> {
-        context.permit_reading(input.directory_path.as_deref()).await?;
+        permission::require_read(&context, input.directory_path.as_deref()).await?;
         let name = input.directory_path.unwrap_or_else(|| ".".into());
         let folder = context.workspace.absolute(&name);
-        let entries =
-            context.blocking(move |_| list(&folder).map_err(ToolError::at(&name))).await?;
+
+        let read_folder = move |_: &Context| list(&folder).map_err(ToolError::at(&name));
+        let entries = context.run_blocking(WorkKind::FileTool, read_folder).await?;
         let summary = text::count(entries.len(), "item");
         Ok(Done::new(entries, summary))
     }
@@ -69,6 +72,6 @@ fn list(folder: &std::path::Path) -> io::Result<Vec<Entry>> {
         };
         entries.push(Entry { name: entry.file_name().to_string_lossy().into_owned(), kind, size });
     }
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries.sort_by(|left, right| left.name.cmp(&right.name));
     Ok(entries)
 }

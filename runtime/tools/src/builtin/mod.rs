@@ -1,4 +1,10 @@
-//! The built-in tools. To add one, write its file and its description, and list it here.
+//! The built-in tools.
+//!
+//! To add a tool, implement [`Tool`](crate::Tool) in `NAME.rs`, write its description for the model
+//! in `NAME.md`, and list it here. `ls.rs` is a short example.
+//!
+//! The doc comments on the fields of a tool's input and value are sent to the model, so keep them
+//! short. Use `//` for a remark that the model should not see.
 
 mod apply_patch;
 mod ask_user;
@@ -15,22 +21,25 @@ mod task;
 mod todo_write;
 mod tool_search;
 
-use crate::Toolbox;
+use crate::toolbox::Toolbox;
 
-pub(crate) fn add_all(toolbox: Toolbox) -> Toolbox {
-    toolbox
-        .with(read::Read)
-        .with(grep::Grep)
-        .with(glob::Glob)
-        .with(ls::Ls)
-        .with(create::Create)
-        .with(edit::Edit)
-        .with(apply_patch::ApplyPatch)
-        .with(execute::Execute)
-        .with(todo_write::TodoWrite)
-        .with(task::Task)
-        .with(tool_search::ToolSearch)
-        .with(fetch_url::FetchUrl)
-        .with(skill::Skill)
-        .with(ask_user::AskUser)
+impl Default for Toolbox {
+    /// The built-in tools, in the order in which they are declared to the model.
+    fn default() -> Self {
+        Self::empty()
+            .with_builtin(read::Read)
+            .with_builtin(grep::Grep)
+            .with_builtin(glob::Glob)
+            .with_builtin(ls::Ls)
+            .with_builtin(create::Create)
+            .with_builtin(edit::Edit)
+            .with_builtin(apply_patch::ApplyPatch)
+            .with_builtin(execute::Execute)
+            .with_builtin(todo_write::TodoWrite)
+            .with_builtin(task::Task)
+            .with_builtin(tool_search::ToolSearch)
+            .with_builtin(fetch_url::FetchUrl)
+            .with_builtin(skill::Skill)
+            .with_builtin(ask_user::AskUser)
+    }
 }

@@ -6,13 +6,19 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::{Digest, FileVersion, Image, text};
+use troupe_process::resources::{WorkKind, retry_blocking};
 
 use crate::editing::{MAX_FILE_BYTES, read_whole, regular_file};
-use crate::resources::retry_blocking;
-use crate::{Access, Context, Done, Tool, ToolError, picture};
+use crate::error::ToolError;
+use crate::images::{self, Picture};
+use crate::toolbox::{Access, Context, Done, Tool, permission};
 
-/// What the model is shown of one line. A Script gets all of it.
+/// How much of one line the model is shown. A Script gets the whole line.
 const LINE_CHARS: usize = 2000;
+/// A NUL byte in this many first lines marks a file as binary.
+const BINARY_CHECK_LINES: usize = 10;
+/// The characters that a line number is assumed to add to a line.
+const LINE_NUMBER_CHARS: usize = 8;
 
 pub(super) struct Read;
 
@@ -42,13 +48,13 @@ impl Tool for Read {
     const NAME: &'static str = "Read";
     const DESCRIPTION: &'static str = include_str!("read.md");
     const ACCESS: Access = Access::Reads;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(&self, input: Input, context: Context) -> Result<Done<Content>, ToolError> {
-        context.permit_reading(Some(&input.file_path)).await?;
-        context
-            .blocking(move |context| retry_blocking(&context.cancel, || read(&input, context)))
-            .await
+        permission::require_read(&context, Some(&input.file_path)).await?;
+        let work =
+            move |context: &Context| retry_blocking(&context.cancel, || read(&input, context));
+        context.run_blocking(WorkKind::FileTool, work).await
     }
 
     fn render(content: Content) -> String {
@@ -66,8 +72,9 @@ fn read(input: &Input, context: &Context) -> Result<Done<Content>, ToolError> {
     if regular_file(&path, name)?.len() > MAX_FILE_BYTES as u64 {
         return read_text(File::open(&path).map_err(ToolError::at(name))?, input, context);
     }
+
     let bytes = read_whole(&path, name)?;
-    if let Some(format) = picture::format_of(&bytes) {
+    if let Some(format) = images::detect_format(&bytes) {
         return read_image(bytes, format, name, context);
     }
     let seen = vec![FileVersion { path, digest: Digest::of(&bytes) }];
@@ -80,9 +87,10 @@ fn read_image(
     name: &str,
     context: &Context,
 ) -> Result<Done<Content>, ToolError> {
-    let picture = picture::Picture::decode(bytes, format, name)?;
+    let picture = Picture::decode(bytes, format, name)?;
     let image = picture.keep(&context.workspace.files).map_err(ToolError::at(name))?;
-    let summary = format!("image, {}×{}", picture.size.0, picture.size.1);
+    let (width, height) = picture.size;
+    let summary = format!("image, {width}×{height}");
     Ok(Done { images: vec![image.clone()], ..Done::new(Content::Image(image), summary) })
 }
 
@@ -91,59 +99,66 @@ fn read_text(
     input: &Input,
     context: &Context,
 ) -> Result<Done<Content>, ToolError> {
-    let (name, failed) = (&input.file_path, ToolError::at(&input.file_path));
+    let name = &input.file_path;
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
     let mut reader = BufReader::new(decoded);
     let first = input.offset.unwrap_or(1).max(1);
-    let mut skipped = 0;
-    while skipped + 1 < first && reader.skip_until(b'\n').map_err(&failed)? > 0 {
-        context.check_cancelled()?;
-        skipped += 1;
-    }
-    if first > 1 && reader.fill_buf().map_err(&failed)?.is_empty() {
-        let has = text::count(skipped, "line");
-        return Err(ToolError::Failed(format!(
-            "{name} has {has}, so offset {first} is past its end."
-        )));
-    }
+    skip_to_line(&mut reader, first, name, context)?;
 
-    let whole = context.feeds_script();
-    let longest = LINE_CHARS.min(context.workspace.output_chars);
-    let line_bytes = if whole { MAX_FILE_BYTES + 1 } else { 4 * (longest + 1) };
-    let (mut page, mut chars, mut lines, mut bytes) = (String::new(), 0, 0, Vec::new());
-    for number in (first..).take(input.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX)) {
+    let is_for_model = !context.returns_to_script();
+    let max_lines = input.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+    let max_line_chars = LINE_CHARS.min(context.workspace.output_chars);
+    // A character takes up to four bytes.
+    let max_line_bytes = if is_for_model { 4 * (max_line_chars + 1) } else { MAX_FILE_BYTES + 1 };
+
+    let mut page = String::new();
+    let mut page_chars = 0;
+    let mut line_count = 0;
+    let mut bytes = Vec::new();
+    for number in (first..).take(max_lines) {
         bytes.clear();
-        reader.by_ref().take(line_bytes as u64).read_until(b'\n', &mut bytes).map_err(&failed)?;
+        reader
+            .by_ref()
+            .take(max_line_bytes as u64)
+            .read_until(b'\n', &mut bytes)
+            .map_err(ToolError::at(name))?;
         if bytes.is_empty() {
             break;
-        } else if lines < 10 && bytes.contains(&0) {
+        }
+        if line_count < BINARY_CHECK_LINES && bytes.contains(&0) {
             return Err(ToolError::Failed(format!(
                 "{name} is a binary file, not text or an image."
             )));
         }
+
         let mut line = String::from_utf8_lossy(&bytes);
-        if !whole {
-            let unread = if bytes.ends_with(b"\n") { Ok(0) } else { reader.skip_until(b'\n') };
-            let (length, kept) =
-                (bytes.len() + unread.map_err(&failed)?, text::head(&line, longest));
-            if kept.len() < line.trim_end().len() || length > bytes.len() {
-                // The cut could leave a part of a secret that no longer looks like one.
+        if is_for_model {
+            let mut unread = 0;
+            if !bytes.ends_with(b"\n") {
+                unread = reader.skip_until(b'\n').map_err(ToolError::at(name))?;
+            }
+            if unread > 0 || text::head(&line, max_line_chars).len() < line.trim_end().len() {
+                // Mask first, because the cut could leave an unrecognisable part of a secret.
                 context.workspace.machine.secrets.mask(line.to_mut());
-                let kept = text::head(&line, longest);
+                let kept = text::head(&line, max_line_chars);
+                let length = bytes.len() + unread;
                 line = format!("{kept}… [line {number} has {length} bytes; Grep shows any part]\n")
                     .into();
             }
-            chars += line.chars().count() + if input.line_numbers { 8 } else { 0 };
-            if chars > context.workspace.output_chars && lines > 0 {
+
+            page_chars +=
+                line.chars().count() + if input.line_numbers { LINE_NUMBER_CHARS } else { 0 };
+            if page_chars > context.workspace.output_chars && line_count > 0 {
                 let _ = write!(page, "[Cut here; go on with offset {number}.]");
                 break;
             }
         }
+
         if input.line_numbers {
             let _ = write!(page, "{number}\t");
         }
         page += &line;
-        lines += 1;
+        line_count += 1;
         if page.len() > MAX_FILE_BYTES {
             return Err(ToolError::Failed(format!(
                 "{name}: one Read gives at most {} MiB; use offset and limit, or Grep.",
@@ -151,5 +166,27 @@ fn read_text(
             )));
         }
     }
-    Ok(Done::new(Content::Text(page), text::count(lines, "line")))
+    Ok(Done::new(Content::Text(page), text::count(line_count, "line")))
+}
+
+/// Advances `reader` to the line numbered `first`, or fails if the file is shorter.
+fn skip_to_line(
+    reader: &mut impl BufRead,
+    first: usize,
+    name: &str,
+    context: &Context,
+) -> Result<(), ToolError> {
+    let mut skipped = 0;
+    while skipped + 1 < first && reader.skip_until(b'\n').map_err(ToolError::at(name))? > 0 {
+        context.check_cancelled()?;
+        skipped += 1;
+    }
+
+    if first > 1 && reader.fill_buf().map_err(ToolError::at(name))?.is_empty() {
+        let lines = text::count(skipped, "line");
+        return Err(ToolError::Failed(format!(
+            "{name} has {lines}, so offset {first} is past its end."
+        )));
+    }
+    Ok(())
 }

@@ -1,10 +1,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
+use troupe_context::skills::SKILL;
 use troupe_core::text;
 use troupe_permissions::Demand;
+use troupe_process::resources::WorkKind;
 
-use crate::skills::SKILL;
-use crate::{Access, Context, Done, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool, permission};
 
 pub(super) struct Skill;
 
@@ -23,7 +25,7 @@ impl Tool for Skill {
     const DESCRIPTION: &'static str = include_str!("skill.md");
     const ACCESS: Access = Access::Reads;
     const ON_DEMAND: bool = true;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(
         &self,
@@ -31,9 +33,11 @@ impl Tool for Skill {
         context: Context,
     ) -> Result<Done<String>, ToolError> {
         let skill = context.workspace.skills.find(&name).map_err(ToolError::Failed)?.clone();
-        context.permit(vec![Demand::Read(skill.path.clone())]).await?;
-        let whole = context.blocking(move |_| skill.read(None).map_err(ToolError::Failed)).await?;
-        let summary = text::count(whole.lines().count(), "line");
-        Ok(Done::new(whole, summary))
+        permission::require(&context, vec![Demand::Read(skill.path.clone())]).await?;
+
+        let read = move |_: &Context| skill.read(None).map_err(ToolError::Failed);
+        let instructions = context.run_blocking(WorkKind::FileTool, read).await?;
+        let summary = text::count(instructions.lines().count(), "line");
+        Ok(Done::new(instructions, summary))
     }
 }

@@ -5,14 +5,15 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use troupe_context::agent_type::EXPLORER;
 use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Digest, Outcome, Schema, StopReason, text};
 use troupe_permissions::Demand;
 
-use crate::agent_type::EXPLORER;
-use crate::delegate::{Assigned, Errand, Report, TASK};
-use crate::tool::plain_text;
-use crate::{Access, Context, Done, Tool, ToolError, schema};
+use crate::error::ToolError;
+use crate::schema;
+use crate::toolbox::delegate::{Assigned, Errand, Report, TASK};
+use crate::toolbox::{Access, Context, Done, Tool, permission, plain_text};
 
 const LISTED_FILES: usize = 50;
 
@@ -53,7 +54,7 @@ struct Limits {
 
 /// In the background the caller gets `{job, session_id}` instead, from the supervisor.
 #[derive(Default, Serialize, JsonSchema)]
-pub(super) struct Answer {
+pub(super) struct TaskResult {
     result: Value,
     session_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,91 +82,127 @@ pub(super) struct Answer {
 
 impl Tool for Task {
     type Input = Input;
-    type Value = Answer;
+    type Value = TaskResult;
     const NAME: &'static str = TASK;
     const DESCRIPTION: &'static str = include_str!("task.md");
     const ACCESS: Access = Access::Delegates;
-    const ASKS_LEAVE: bool = true;
+    const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Answer>, ToolError> {
-        let (background, errand) = (input.background == Some(true), input.errand()?);
-        let level = if errand.worktree { Autonomy::Low } else { Autonomy::ReadOnly };
-        context.permit(vec![Demand::Level(level)]).await?;
+    async fn run(&self, input: Input, context: Context) -> Result<Done<TaskResult>, ToolError> {
+        let is_background = input.background == Some(true);
+        let request = input.into_request()?;
+        let level = if request.worktree { Autonomy::Low } else { Autonomy::ReadOnly };
+        permission::require(&context, vec![Demand::Level(level)]).await?;
+
         let may_write =
-            context.workspace.rights.auto() > Autonomy::ReadOnly || context.asker.is_some();
-        if may_write && !errand.worktree && errand.kind.as_deref() != Some(EXPLORER) {
+            context.workspace.rights.auto() > Autonomy::ReadOnly || context.approver.is_some();
+        if may_write && !request.worktree && request.kind.as_deref() != Some(EXPLORER) {
             context.before_change(false).await?;
         }
+
         let delegate =
             context.delegate.clone().ok_or(ToolError::failed("Nothing here runs agents."))?;
-        let has_schema = errand.schema.is_some();
-        match delegate.assign(errand, context.cancel.clone()).await? {
+        let has_schema = request.schema.is_some();
+        match delegate.assign(request, context.cancel.clone()).await? {
             Assigned::Steered(agent) => {
-                let result = "It was still running, and has been told. Its answer goes to the call that started it.";
-                let answer = Answer {
+                let result = "It was still running, and has been told. Its answer goes to the \
+                              call that started it.";
+                let answer = TaskResult {
                     result: result.into(),
                     session_id: agent.to_string(),
                     steered: true,
-                    ..Answer::default()
+                    ..TaskResult::default()
                 };
                 Ok(Done::new(answer, format!("steered {agent}")))
             }
             Assigned::Working(work) => {
-                if background {
+                if is_background {
                     context.detach(true, false);
                 }
-                conclude(work.await?, has_schema, &context)
+                report_to_result(work.await?, has_schema, &context)
             }
         }
     }
 
-    fn render(answer: Answer) -> String {
-        format!("{}\n[{}]", plain_text(&answer.result).trim_end(), answer.particulars())
+    fn render(answer: TaskResult) -> String {
+        format!("{}\n[{}]", plain_text(&answer.result).trim_end(), answer.details())
     }
 }
 
 impl Input {
-    fn errand(self) -> Result<Errand, ToolError> {
-        let wrong =
-            |field, error: &dyn std::error::Error| ToolError::Input(format!("`{field}`: {error}"));
-        let given =
-            |word: Option<String>| Some(word?.trim().to_owned()).filter(|it| !it.is_empty());
+    fn into_request(self) -> Result<Errand, ToolError> {
         if self.prompt.trim().is_empty() {
             return Err(ToolError::Input("`prompt` is empty".into()));
         }
-        let model = given(self.model).filter(|name| name != "inherit").map(|name| name.parse());
-        let schema = self.schema.filter(|it| !it.is_empty()).map(|it| Schema::new(it.into()));
+
         let limits = match self.budget {
             Some(Value::Number(cost)) => Limits { cost: cost.as_f64(), ..Limits::default() },
-            limits => limits.map(schema::parse).transpose()?.unwrap_or_default(),
+            Some(limits) => schema::parse(limits)?,
+            None => Limits::default(),
         };
-        let mut budget = Budget::default();
-        let cost = limits.cost.filter(|&cost| cost != 0.0).map(TryInto::try_into);
-        let time = limits.seconds.filter(|&time| time != 0.0).map(Duration::try_from_secs_f64);
-        budget.cost = cost.transpose().map_err(|error| wrong("budget.cost", &error))?;
-        budget.time = time.transpose().map_err(|error| wrong("budget.seconds", &error))?;
-        budget.tokens = limits.tokens.and_then(NonZeroU64::new);
-        budget.turns = limits.turns.and_then(NonZeroU32::new);
+        let budget = limits.into_budget()?;
+        let model = match non_empty(self.model) {
+            Some(name) if name != "inherit" => Some(name.parse().map_err(invalid_field("model"))?),
+            _ => None,
+        };
+        let schema = match self.schema {
+            Some(schema) if !schema.is_empty() => {
+                Some(Schema::new(schema.into()).map_err(invalid_field("schema"))?)
+            }
+            _ => None,
+        };
+
         Ok(Errand {
             prompt: self.prompt,
-            kind: given(self.subagent_type),
-            model: model.transpose().map_err(|error| wrong("model", &error))?,
-            schema: schema.transpose().map_err(|error| wrong("schema", &error))?,
+            kind: non_empty(self.subagent_type),
+            model,
+            schema,
             budget,
             worktree: self.worktree == Some(true),
-            resume: given(self.resume),
+            resume: non_empty(self.resume),
         })
     }
 }
 
-fn conclude(
+impl Limits {
+    fn into_budget(self) -> Result<Budget, ToolError> {
+        let mut budget = Budget::default();
+        if let Some(cost) = self.cost
+            && cost != 0.0
+        {
+            budget.cost = Some(cost.try_into().map_err(invalid_field("budget.cost"))?);
+        }
+        if let Some(seconds) = self.seconds
+            && seconds != 0.0
+        {
+            budget.time = Some(
+                Duration::try_from_secs_f64(seconds).map_err(invalid_field("budget.seconds"))?,
+            );
+        }
+        budget.tokens = self.tokens.and_then(NonZeroU64::new);
+        budget.turns = self.turns.and_then(NonZeroU32::new);
+        Ok(budget)
+    }
+}
+
+fn non_empty(text: Option<String>) -> Option<String> {
+    let text = text?.trim().to_owned();
+    if text.is_empty() { None } else { Some(text) }
+}
+
+fn invalid_field<E: std::fmt::Display>(field: &str) -> impl Fn(E) -> ToolError {
+    move |error| ToolError::Input(format!("`{field}`: {error}"))
+}
+
+/// Turns the report of a sub-agent's run into the call's result.
+fn report_to_result(
     report: Report,
     has_schema: bool,
     context: &Context,
-) -> Result<Done<Answer>, ToolError> {
-    let Report { agent, outcome, answer: words, structured, mut files_changed, kept, tally } =
+) -> Result<Done<TaskResult>, ToolError> {
+    let Report { agent, outcome, answer: final_message, structured, files_changed, kept, tally } =
         report;
-    let mut answer = Answer { session_id: agent.to_string(), ..Answer::default() };
+    let mut answer = TaskResult { session_id: agent.to_string(), ..TaskResult::default() };
     if let Some(kept) = kept {
         answer.worktree = kept.folder().map(|folder| folder.to_string_lossy().into());
         answer.take = kept.take;
@@ -175,40 +212,49 @@ fn conclude(
     }
     let names = files_changed.iter().map(|path| context.workspace.relative(path));
     answer.files_changed = names.take(LISTED_FILES).collect();
-    let so_far = match words.trim() {
+
+    let quote = match final_message.trim() {
         "" => String::new(),
-        words => format!("\nIts last words: {}", text::clip(words, context.workspace.output_chars)),
+        message => {
+            format!("\nIts last words: {}", text::clip(message, context.workspace.output_chars))
+        }
     };
-    let broke_off = |how: &str| {
-        ToolError::Partial(format!("Sub-agent {agent} {how}{so_far}\n[{}]", answer.particulars()))
+    let unfinished = |how: &str| {
+        ToolError::Partial(format!("Sub-agent {agent} {how}{quote}\n[{}]", answer.details()))
     };
     answer.stopped = match outcome {
         Outcome::Done => None,
         Outcome::Stopped { reason: StopReason::Interrupted, .. } => {
-            return Err(broke_off("was interrupted. Task's `resume` goes on with it."));
+            return Err(unfinished("was interrupted. Task's `resume` goes on with it."));
         }
-        // What a Script takes for parsed JSON must never be loose words.
-        Outcome::Stopped { message, .. } if has_schema => Some(message + &so_far),
+        // A Script expects `result` to match the schema, so free text goes here instead.
+        Outcome::Stopped { message, .. } if has_schema => Some(message + &quote),
         Outcome::Stopped { message, .. } => Some(message),
-        Outcome::Failed { message } => return Err(broke_off(&format!("failed: {message}"))),
-        _ => return Err(broke_off("failed.")),
+        Outcome::Failed { message } => return Err(unfinished(&format!("failed: {message}"))),
+        _ => return Err(unfinished("failed.")),
     };
-    answer.result = if has_schema { structured.unwrap_or_default() } else { words.into() };
-    let state = answer
-        .stopped
-        .as_ref()
-        .map_or("done".into(), |why| format!("stopped ({})", text::first_line(why, 100)));
-    let turns = text::count(tally.all_turns() as usize, "turn");
-    let branch = answer.branch.as_ref().map(|it| format!(", on branch {it}")).unwrap_or_default();
-    let gist = Some(Digest::of(format!("{} {state}", answer.result)));
-    files_changed.retain(|_| answer.branch.is_none());
-    let done = Done::new(answer, format!("{agent} {state} after {turns}{branch}"));
-    Ok(Done { files: files_changed, gist, ..done })
+    answer.result = if has_schema { structured.unwrap_or_default() } else { final_message.into() };
+
+    let state = match &answer.stopped {
+        Some(why) => format!("stopped ({})", text::first_line(why, 100)),
+        None => "done".into(),
+    };
+    let mut summary =
+        format!("{agent} {state} after {}", text::count(tally.all_turns() as usize, "turn"));
+    if let Some(branch) = &answer.branch {
+        summary += &format!(", on branch {branch}");
+    }
+
+    // The session id differs on every call, so it is left out of the key.
+    let repeat_key = Some(Digest::of(format!("{} {state}", answer.result)));
+    // Changes on a branch have not touched the caller's files.
+    let files = if answer.branch.is_some() { Vec::new() } else { files_changed };
+    Ok(Done { files, repeat_key, ..Done::new(answer, summary) })
 }
 
-impl Answer {
-    /// All but the result, on a line.
-    fn particulars(&self) -> String {
+impl TaskResult {
+    /// Every field except the result, on one line.
+    fn details(&self) -> String {
         let mut line = format!("session_id: {}", self.session_id);
         let files = Some(self.files_changed.join(", ")).filter(|files| !files.is_empty());
         let fields = [
@@ -221,7 +267,9 @@ impl Answer {
             ("changed", &files),
         ];
         for (name, value) in fields {
-            let _ = value.iter().try_for_each(|value| write!(line, "; {name}: {value}"));
+            if let Some(value) = value {
+                let _ = write!(line, "; {name}: {value}");
+            }
         }
         line
     }

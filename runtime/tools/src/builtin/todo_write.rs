@@ -2,7 +2,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_core::{Event, Todo, TodoStatus, text};
 
-use crate::{Access, Context, Done, Tool, ToolError};
+use crate::error::ToolError;
+use crate::toolbox::{Access, Context, Done, Tool};
 
 const MAX_TODOS: usize = 100;
 const MAX_CHARS: usize = 1000;
@@ -40,6 +41,7 @@ impl Tool for TodoWrite {
                 format!("a list holds {MAX_TODOS} to-dos of {MAX_CHARS} characters at most");
             return Err(ToolError::Input(limits));
         }
+
         let done = todos.iter().filter(|item| item.status == TodoStatus::Completed).count();
         let summary = format!("{done} of {} done", text::count(todos.len(), "to-do"));
         let todos = todos.into_iter().map(|Item { content, status }| Todo { content, status });

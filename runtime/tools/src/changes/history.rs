@@ -1,4 +1,4 @@
-//! Each file's versions over a stretch of a journal, from the file tools' plans and from the snapshots.
+//! Rebuilds each file's versions over part of a journal, from file tools' plans and from snapshots.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,29 +11,29 @@ use troupe_git::snapshot::{
     FileContent, PatchedFile, SnapshotStore, StoredFile, StoredKind, render_patch,
 };
 
-use crate::ToolError;
+use crate::error::ToolError;
 
-/// The mode of a file that was left to the umask.
-const USUAL_MODE: u32 = 0o644;
+/// The mode assumed for a file whose mode was left to the umask.
+const DEFAULT_MODE: u32 = 0o644;
 
 /// What a session did to each file, in order.
 #[derive(Default)]
 pub struct FileHistory {
     pub(crate) files: BTreeMap<PathBuf, FileVersions>,
-    /// The changed files of which a snapshot has no copy.
+    /// The changed files whose content a snapshot did not copy.
     pub(crate) uncopied: BTreeSet<PathBuf>,
-    /// Those that look new, and that removing would lose.
+    /// The files that look new but used to be ignored. Removing them would lose data.
     pub(crate) formerly_ignored: BTreeSet<PathBuf>,
 }
 
 /// The changes to one file.
 #[derive(Default)]
 pub(crate) struct FileVersions {
-    /// What it held before and after each.
+    /// The file's version before and after each change.
     pub(crate) steps: Vec<[Option<Snapshot>; 2]>,
-    /// How many of them came before the latest snapshot.
-    settled: usize,
-    /// The contents that the session has no blob of.
+    /// How many steps came before the latest snapshot.
+    steps_before_snapshot: usize,
+    /// The contents that came from snapshots, for which the session has no blob.
     contents: Vec<(Digest, Vec<u8>)>,
 }
 
@@ -51,40 +51,42 @@ impl FileVersions {
 }
 
 impl FileHistory {
-    /// That of `records`. `relocate` gives the present place of a file that was in a worktree.
+    /// Builds the history of `records`. `relocate` gives the current path of a file that was in a
+    /// worktree.
     pub async fn of(
         git: &Git,
         records: &[Record],
         relocate: &(dyn Fn(&Path) -> PathBuf + Sync),
     ) -> Result<Self, ToolError> {
-        let failed: HashSet<_> = (records.iter())
-            .filter_map(|record| match &record.event {
-                Event::ToolResult { call, output, .. } if !output.changed => Some(*call),
-                _ => None,
-            })
-            .collect();
+        let mut calls_without_effect = HashSet::new();
+        for record in records {
+            if let Event::ToolResult { call, output, .. } = &record.event
+                && !output.changed
+            {
+                calls_without_effect.insert(*call);
+            }
+        }
+
         let mut history = Self::default();
         let mut latest: Option<&Arc<ProjectSnapshot>> = None;
         for record in records {
             match &record.event {
-                Event::FilesPlanned { call, plan }
-                    if call.is_none_or(|call| !failed.contains(&call)) =>
-                {
-                    history.add_plan(plan, relocate);
-                }
+                Event::FilesPlanned { call: Some(call), .. }
+                    if calls_without_effect.contains(call) => {}
+                Event::FilesPlanned { plan, .. } => history.add_plan(plan, relocate),
                 Event::SnapshotTaken(snapshot) => {
-                    if let Some(before) =
-                        latest.replace(snapshot).filter(|_| !snapshot.changed.is_empty())
+                    if let Some(before) = latest
+                        && !snapshot.changed.is_empty()
                     {
                         history
                             .add_snapshot(git, before, snapshot, relocate)
                             .await
                             .map_err(ToolError::failed)?;
                     }
-                    history
-                        .files
-                        .values_mut()
-                        .for_each(|versions| versions.settled = versions.steps.len());
+                    latest = Some(snapshot);
+                    for versions in history.files.values_mut() {
+                        versions.steps_before_snapshot = versions.steps.len();
+                    }
                 }
                 _ => {}
             }
@@ -92,7 +94,7 @@ impl FileHistory {
         Ok(history)
     }
 
-    /// Whether `record` matters to a history.
+    /// Whether `record` is needed to build a history.
     pub fn needs(record: &Record) -> bool {
         match &record.event {
             Event::ToolResult { output, .. } => output.is_error && !output.changed,
@@ -110,7 +112,8 @@ impl FileHistory {
         }
     }
 
-    /// What the snapshots show of a file takes the place of the plans between them.
+    /// Adds the changes between two snapshots. For each changed file, they replace the plans in
+    /// between.
     async fn add_snapshot(
         &mut self,
         git: &Git,
@@ -119,17 +122,21 @@ impl FileHistory {
         relocate: &(dyn Fn(&Path) -> PathBuf + Sync),
     ) -> Result<(), troupe_git::GitError> {
         let store = SnapshotStore::named(git, &after.store)?;
-        let own: HashSet<_> = after.changed.iter().map(|path| path.to_string_lossy()).collect();
+        let own_paths: HashSet<_> =
+            after.changed.iter().map(|path| path.to_string_lossy()).collect();
         let mut changes = store.changes(&before.tree, &after.tree).await?;
-        changes.retain(|path, _| own.contains(&path.to_string_lossy()));
-        let all = changes.values().flat_map(|change| [&change.before, &change.after]).flatten();
-        let contents = store.read(all.map(|file| &*file.id).collect()).await?;
+        changes.retain(|path, _| own_paths.contains(&path.to_string_lossy()));
+        let stored_files =
+            changes.values().flat_map(|change| [&change.before, &change.after]).flatten();
+        let contents = store.read(stored_files.map(|file| &*file.id).collect()).await?;
+
         for (path, change) in &changes {
-            let is_older = after.formerly_ignored.contains(path);
+            let was_ignored = after.formerly_ignored.contains(path);
             let path = relocate(&after.root.join(path));
-            if is_older {
+            if was_ignored {
                 self.formerly_ignored.insert(path.clone());
             }
+
             let versions = self.files.entry(path.clone()).or_default();
             let step = [&change.before, &change.after].map(|file| {
                 let StoredFile { kind, id } = file.as_ref()?;
@@ -144,13 +151,14 @@ impl FileHistory {
                     }
                 }
             });
-            versions.steps.truncate(versions.settled);
+            versions.steps.truncate(versions.steps_before_snapshot);
             versions.steps.push(step);
         }
         Ok(())
     }
 
-    /// The change from each file's first version to its last, as a patch with paths from `top`.
+    /// Renders the change from each file's first version to its last as a patch, with paths
+    /// relative to `top`.
     pub async fn patch(
         &self,
         git: &Git,
@@ -171,12 +179,13 @@ impl FileHistory {
             else {
                 continue;
             };
+
             let load = |version: &Option<Snapshot>| -> Result<Option<FileContent>, ToolError> {
                 let Some(version) = *version else { return Ok(None) };
                 let content = versions
                     .content(version, files)
                     .map_err(ToolError::at(&name.to_string_lossy()))?;
-                Ok(Some((content, version.mode.unwrap_or(USUAL_MODE))))
+                Ok(Some((content, version.mode.unwrap_or(DEFAULT_MODE))))
             };
             patched.push(PatchedFile {
                 name: name.into(),
@@ -184,6 +193,7 @@ impl FileHistory {
                 after: load(after)?,
             });
         }
+
         let patch = render_patch(git, &patched).await.map_err(ToolError::failed)?;
         Ok([heading.into_bytes(), patch].concat())
     }

@@ -1,4 +1,4 @@
-//! When a session takes its snapshots.
+//! Decides when a session takes snapshots of its project, and takes them.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -7,66 +7,90 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::{RwLock, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{Autonomy, Event, ProjectSnapshot, State};
+use troupe_core::{Event, ProjectSnapshot, State};
 use troupe_git::snapshot::{FinishedScan, SnapshotCoverage, SnapshotSource};
 use troupe_git::{Git, GitError};
+use troupe_permissions::Places;
 
 use super::attribution::{OwnChanges, SessionActivity};
 use super::heartbeat::Heartbeat;
-use crate::{Workspace, lock};
+use crate::lock;
+use crate::machine::Machine;
 
 /// A command that has one of these words may overwrite or remove files wholesale.
 const DISCARDING_WORDS: [&str; 14] = [
     "reset", "clean", "checkout", "restore", "switch", "stash", "rm", "mv", "delete", "rsync",
     "truncate", "shred", "unlink", "abort",
 ];
-/// How long a snapshot may stand in for a new one, where that is allowed.
+/// How long a snapshot may be reused in place of a new one, where reuse is allowed.
 const FRESH_FOR: Duration = Duration::from_secs(5);
-/// A project whose snapshots take longer gets one before a response's commands only if the model took
-/// so many times as long to answer.
+/// If snapshots take longer than this, a response's commands get one only if the model took
+/// [`THINKING_FACTOR`] times as long to answer.
 const QUICK_SNAPSHOT: Duration = Duration::from_millis(100);
 const THINKING_FACTOR: u32 = 10;
-/// A model that takes longer than this to answer leaves time to copy the project beforehand.
+/// The project is copied ahead only once the model has taken this long to answer.
 const HEAD_START: Duration = Duration::from_millis(100);
 
-/// Journals an event. What it gives ends once that is done.
+/// Journals an event. The receiver completes once the event is written.
 pub type EventRecorder = Box<dyn Fn(Event) -> oneshot::Receiver<()> + Send + Sync>;
 
-/// One session's snapshots. The default takes none.
+/// Takes one session's snapshots. The default tracker takes none.
 #[derive(Default)]
 pub struct ChangeTracker {
     recorder: Option<EventRecorder>,
-    most_bytes: u64,
+    max_bytes: u64,
     heartbeat: Option<Heartbeat>,
     run: Arc<Mutex<TrackedRun>>,
-    /// Locked for writing while a snapshot is taken, and for reading while a file tool writes, so that
-    /// the journal has these in the order that they happened.
+    /// Write-locked while a snapshot is taken, and read-locked while a file tool writes, so that
+    /// the journal has both in the order in which they happened.
     source: RwLock<Option<Arc<SnapshotSource>>>,
+}
+
+/// The project that a tracker takes snapshots of.
+#[derive(Clone, Copy)]
+pub(crate) struct TrackedProject<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) places: &'a Places,
+}
+
+impl TrackedProject<'_> {
+    /// Whether others may change the folder too, which is not so for a private worktree.
+    fn is_shared(self) -> bool {
+        self.places.repository().is_none_or(|repository| repository.source.is_none())
+    }
+}
+
+/// Snapshot work that can be done while the model answers.
+pub(crate) enum RequestWork {
+    /// Take a snapshot of what the last response's calls changed.
+    SnapshotChanges,
+    /// Store the project's files, so that the first snapshot is quick.
+    CopyAhead,
 }
 
 #[derive(Default)]
 struct TrackedRun {
-    is_under_way: bool,
-    /// When the prompt came that no snapshot has followed yet.
+    is_active: bool,
+    /// The time of the last prompt, until a snapshot follows that prompt.
     due_since: Option<Instant>,
-    /// When the request was sent whose response has made no change yet.
+    /// The time of the last request, until its response makes a change.
     thinking_since: Option<Instant>,
-    /// When a snapshot was last taken for discarding, unless a request has been sent since.
+    /// The time of the last snapshot before a discarding command, until the next request.
     discarding_since: Option<Instant>,
-    /// Whether it may have changed files since the last request.
+    /// Whether the session may have changed files since the last request.
     has_changed: bool,
     has_copied_ahead: bool,
     has_failed: bool,
     latest: Option<Arc<ProjectSnapshot>>,
     latest_began: Option<SystemTime>,
     latest_took: Duration,
-    /// When it may have changed files since then.
+    /// When the session may have changed files since the latest snapshot.
     periods: Vec<Range<SystemTime>>,
-    /// How many calls may be changing files now, and since when.
-    changing: usize,
+    /// How many calls may be changing files at this moment.
+    changing_calls: usize,
     changing_since: Option<SystemTime>,
     heartbeat_task: Option<AbortOnDropHandle<()>>,
-    has_leftover_processes: bool,
+    has_orphan_processes: bool,
 }
 
 /// Why a snapshot is asked for.
@@ -79,14 +103,15 @@ enum SnapshotReason {
 }
 
 impl TrackedRun {
-    /// Snapshots on both sides of a response's commands tell their changes from what the user does while
-    /// the model thinks. Only a folder that `is_shared` with others needs those.
+    /// Snapshots before and after a response's commands tell their changes from the user's edits
+    /// while the model thinks. Only a folder that `is_shared` with others needs both.
     fn wants_snapshot(&self, reason: SnapshotReason, is_shared: bool) -> bool {
         let is_worth_it = |since: Instant| {
             self.latest_took < QUICK_SNAPSHOT
                 || since.elapsed() > self.latest_took * THINKING_FACTOR
         };
-        let is_called_for = match reason {
+
+        let is_needed = match reason {
             SnapshotReason::BeforeChange => {
                 is_shared && self.thinking_since.is_some_and(is_worth_it)
             }
@@ -95,27 +120,34 @@ impl TrackedRun {
             }
             SnapshotReason::AfterChanges | SnapshotReason::RunEnded => true,
         };
-        self.is_under_way && !self.has_failed && (is_called_for || self.due_since.is_some())
+        self.is_active && !self.has_failed && (is_needed || self.due_since.is_some())
     }
 
-    /// A slow snapshot that was just taken while the model answered serves as the run's first.
+    /// Whether a slow scan, made just now while the model answered, can be the run's first
+    /// snapshot.
     fn can_reuse(&self, scan: &FinishedScan, reason: SnapshotReason) -> bool {
         reason == SnapshotReason::BeforeChange
             && self.due_since.is_some_and(|due| due <= scan.began)
             && scan.ended - scan.began >= QUICK_SNAPSHOT
             && scan.ended.elapsed() < FRESH_FOR
     }
+    /// The closed change periods, plus the open one cut off at the present.
+    fn periods_until_now(&self) -> Vec<Range<SystemTime>> {
+        let mut periods = self.periods.clone();
+        periods.extend(self.changing_since.map(|start| start..SystemTime::now()));
+        periods
+    }
 }
 
-/// Until it is dropped, changes to the project's files are taken for the session's.
+/// Until this is dropped, changes to the project's files are attributed to the session.
 pub(crate) struct ChangePeriod(Arc<Mutex<TrackedRun>>);
 
 impl Drop for ChangePeriod {
     fn drop(&mut self) {
         let mut run = lock(&self.0);
-        run.changing = run.changing.saturating_sub(1);
-        if run.changing == 0
-            && !run.has_leftover_processes
+        run.changing_calls = run.changing_calls.saturating_sub(1);
+        if run.changing_calls == 0
+            && !run.has_orphan_processes
             && let Some(start) = run.changing_since.take()
         {
             run.periods.push(start..SystemTime::now());
@@ -125,51 +157,53 @@ impl Drop for ChangePeriod {
 }
 
 impl ChangeTracker {
-    /// One whose snapshots copy at most `most_bytes` each, and which goes on from `state`.
+    /// Creates a tracker that continues from `state`. Each snapshot copies at most `max_bytes`, and
+    /// zero turns snapshots off.
     pub fn new(
         recorder: EventRecorder,
-        most_bytes: u64,
+        max_bytes: u64,
         session: &SessionFiles,
         state: &State,
     ) -> Self {
         let mut run = TrackedRun::default();
-        if let Some((snapshot, period)) = left_open(session, state) {
+        if let Some((snapshot, period)) = open_snapshot(session, state) {
             run.latest = Some(snapshot);
             run.latest_began = Some(period.start);
             run.periods.push(period);
         }
-        let recorder = (most_bytes > 0).then_some(recorder);
-        let heartbeat = Some(Heartbeat::of(session));
+
+        let recorder = (max_bytes > 0).then_some(recorder);
+        let heartbeat = Some(Heartbeat::for_session(session));
         Self {
             recorder,
-            most_bytes,
+            max_bytes,
             heartbeat,
             run: Arc::new(run.into()),
             source: Default::default(),
         }
     }
 
-    /// Has a snapshot come before the next change, since a rewind may go back to here.
+    /// Makes a snapshot due before the next change, because a rewind may return to this prompt.
     pub fn mark_prompt(&self) {
         let mut run = lock(&self.run);
-        run.is_under_way = self.recorder.is_some();
+        run.is_active = self.recorder.is_some();
         run.due_since = Some(Instant::now());
     }
 
-    /// For processes that outlive their command.
+    /// Keeps the current change period open, because a command has left processes running.
     pub(crate) fn expect_changes_until_run_ends(&self) {
-        lock(&self.run).has_leftover_processes = true;
+        lock(&self.run).has_orphan_processes = true;
     }
 
-    /// Keeps a snapshot from being taken until what it gives is dropped.
-    pub(crate) async fn hold_off_snapshots(&self) -> impl Sized {
+    /// Blocks snapshots until the returned guard is dropped.
+    pub(crate) async fn block_snapshots(&self) -> impl Sized {
         self.source.read().await
     }
 
-    /// Whether the run's changes are yet to be told by a last snapshot.
+    /// Whether the run still needs a last snapshot to record its changes.
     pub fn needs_final_snapshot(&self) -> bool {
         let run = lock(&self.run);
-        run.is_under_way && run.latest.is_some()
+        run.is_active && run.latest.is_some()
     }
 
     pub(crate) fn end_run(&self) {
@@ -178,12 +212,13 @@ impl ChangeTracker {
             *source = None;
         }
     }
-}
-
-impl Workspace {
-    /// Takes a snapshot if one is due.
-    pub(crate) async fn before_change(&self, discards_work: bool) -> Option<ChangePeriod> {
-        if !lock(&self.changes.run).is_under_way {
+    /// Takes a snapshot if one is due, and opens a period in which changes are the session's.
+    pub(crate) async fn before_change(
+        &self,
+        project: TrackedProject<'_>,
+        discards_work: bool,
+    ) -> Option<ChangePeriod> {
+        if !lock(&self.run).is_active {
             return None;
         }
         let reason = if discards_work {
@@ -191,72 +226,78 @@ impl Workspace {
         } else {
             SnapshotReason::BeforeChange
         };
-        Box::pin(self.take_snapshot(reason)).await;
-        let mut run = lock(&self.changes.run);
+        Box::pin(self.take_snapshot(project, reason)).await;
+
+        let mut run = lock(&self.run);
         run.thinking_since = None;
         run.has_changed = true;
-        run.changing += 1;
+        run.changing_calls += 1;
         if run.changing_since.is_none() {
             run.changing_since = Some(SystemTime::now());
-            run.heartbeat_task = self.changes.heartbeat.as_ref().map(Heartbeat::start);
+            run.heartbeat_task = self.heartbeat.as_ref().map(Heartbeat::start);
         }
-        Some(ChangePeriod(self.changes.run.clone()))
+        Some(ChangePeriod(self.run.clone()))
     }
 
-    /// What is worth doing while the model answers a request, if anything. A session that `may_copy_ahead`
-    /// stores the project's files then, so that its first command waits at most for a look at them.
-    pub fn snapshot_during_request(
-        self: &Arc<Self>,
+    /// Notes that a request was sent, and returns the work to do while the model answers.
+    pub(crate) fn start_request(
+        &self,
+        project: TrackedProject<'_>,
         may_copy_ahead: bool,
-    ) -> Option<impl Future<Output = ()> + use<>> {
-        let mut run = lock(&self.changes.run);
+    ) -> Option<RequestWork> {
+        let mut run = lock(&self.run);
         run.thinking_since = Some(Instant::now());
         run.discarding_since = None;
-        let has_changed = std::mem::take(&mut run.has_changed) && self.is_folder_shared();
-        let may_write = self.asks || self.rights.auto() > Autonomy::ReadOnly;
-        let copies_ahead = may_copy_ahead
-            && may_write
-            && run.is_under_way
-            && !std::mem::replace(&mut run.has_copied_ahead, true);
-        let workspace = self.clone();
-        (has_changed || copies_ahead).then_some(async move {
-            match has_changed {
-                true => workspace.take_snapshot(SnapshotReason::AfterChanges).await,
-                false => workspace.copy_ahead().await,
-            }
-        })
-    }
+        let has_changed = std::mem::take(&mut run.has_changed);
+        let copies_ahead = may_copy_ahead && run.is_active && !run.has_copied_ahead;
+        run.has_copied_ahead |= copies_ahead;
 
-    async fn copy_ahead(&self) {
-        tokio::time::sleep(HEAD_START).await;
-        let source = self.snapshot_source(&mut *self.changes.source.write().await).await;
-        if let Some(source) = source.ok().filter(|_| lock(&self.changes.run).due_since.is_some()) {
-            let _ = source.take(self.changes.most_bytes, SnapshotCoverage::Usual).await;
+        if has_changed && project.is_shared() {
+            Some(RequestWork::SnapshotChanges)
+        } else if copies_ahead {
+            Some(RequestWork::CopyAhead)
+        } else {
+            None
         }
     }
 
-    /// Journals what the run has changed.
-    pub async fn take_final_snapshot(&self) {
-        self.take_snapshot(SnapshotReason::RunEnded).await;
-        lock(&self.changes.run).is_under_way = false;
+    pub(crate) async fn run_request_work(&self, project: TrackedProject<'_>, work: RequestWork) {
+        match work {
+            RequestWork::SnapshotChanges => {
+                self.take_snapshot(project, SnapshotReason::AfterChanges).await
+            }
+            RequestWork::CopyAhead => self.copy_ahead(project).await,
+        }
     }
 
-    fn is_folder_shared(&self) -> bool {
-        self.rights.places.repository().is_none_or(|repository| repository.source.is_none())
+    async fn copy_ahead(&self, project: TrackedProject<'_>) {
+        tokio::time::sleep(HEAD_START).await;
+        let source = open_source(project, &mut *self.source.write().await).await;
+        let is_due = lock(&self.run).due_since.is_some();
+        if is_due && let Ok(source) = source {
+            let _ = source.take(self.max_bytes, SnapshotCoverage::Usual).await;
+        }
     }
 
-    /// Without a snapshot the work goes on, and the user is told once.
-    async fn take_snapshot(&self, reason: SnapshotReason) {
-        let Some(record) = &self.changes.recorder else { return };
-        let mut source = self.changes.source.write().await;
-        if !lock(&self.changes.run).wants_snapshot(reason, self.is_folder_shared()) {
+    pub(crate) async fn take_final_snapshot(&self, project: TrackedProject<'_>) {
+        self.take_snapshot(project, SnapshotReason::RunEnded).await;
+        lock(&self.run).is_active = false;
+    }
+
+    /// Takes and journals a snapshot if `reason` calls for one. If that fails, the user is warned
+    /// once and the run goes on without snapshots.
+    async fn take_snapshot(&self, project: TrackedProject<'_>, reason: SnapshotReason) {
+        let Some(record) = &self.recorder else { return };
+        let mut source = self.source.write().await;
+        if !lock(&self.run).wants_snapshot(reason, project.is_shared()) {
             return;
         }
-        let event = match self.next_snapshot(&mut source, reason).await {
+
+        let event = match self.next_snapshot(project, &mut source, reason).await {
             Ok(Some(snapshot)) => Event::SnapshotTaken(snapshot),
             Ok(None) => return,
             Err(error) => {
-                lock(&self.changes.run).has_failed = true;
+                lock(&self.run).has_failed = true;
                 let message = format!(
                     "what commands change in this run is not listed, and cannot be undone: {error}"
                 );
@@ -266,68 +307,77 @@ impl Workspace {
         let _ = record(event).await;
     }
 
-    /// Gives the snapshot, unless it tells nothing new.
+    /// Takes a snapshot. Returns `None` if the snapshot is not worth journalling.
     async fn next_snapshot(
         &self,
+        project: TrackedProject<'_>,
         source: &mut Option<Arc<SnapshotSource>>,
         reason: SnapshotReason,
     ) -> Result<Option<Arc<ProjectSnapshot>>, GitError> {
-        let source = self.snapshot_source(source).await?;
-        let is_discarding = reason == SnapshotReason::BeforeDiscarding;
-        let coverage = if is_discarding {
-            SnapshotCoverage::BeforeDiscarding
-        } else {
-            SnapshotCoverage::Usual
-        };
-        let is_first = lock(&self.changes.run).latest.is_none();
-        let last_scan = if is_first { source.latest().await } else { None };
-        let last_scan = last_scan.filter(|scan| lock(&self.changes.run).can_reuse(scan, reason));
-        let FinishedScan { began, ended, tree } = match last_scan {
-            Some(scan) => scan,
-            None => source.take(self.changes.most_bytes, coverage).await?,
-        };
+        let source = open_source(project, source).await?;
+        let FinishedScan { began, ended, tree } = self.scan(&source, reason).await?;
         let began_by_clock = SystemTime::now() - began.elapsed();
-        let (latest, since, periods) = {
-            let run = lock(&self.changes.run);
-            let open = run.changing_since.map(|start| start..SystemTime::now());
-            (
-                run.latest.clone(),
-                run.latest_began.unwrap_or(began_by_clock),
-                Vec::from_iter(run.periods.iter().cloned().chain(open)),
-            )
-        };
-        let is_same = latest.as_ref().is_some_and(|latest| latest.tree == tree);
-        let session = self.rights.places.session_folders().first();
-        let writes = session.map(|folder| (&self.machine.recent_writes, folder.as_path()));
+
+        let latest = lock(&self.run).latest.clone();
+        let since = lock(&self.run).latest_began.unwrap_or(began_by_clock);
+        let periods = lock(&self.run).periods_until_now();
+        let session = project.places.session_folders().first();
+        let writes = session.map(|folder| (&project.machine.recent_writes, folder.as_path()));
         let activity = SessionActivity { periods: &periods, since, writes };
+
+        let is_unchanged = latest.as_ref().is_some_and(|latest| latest.tree == tree);
         let is_final = reason == SnapshotReason::RunEnded;
         let snapshot =
             Arc::new(snapshot_after(&source, latest.as_deref(), tree, &activity, is_final).await?);
-        let mut run = lock(&self.changes.run);
+
+        let mut run = lock(&self.run);
         run.latest = Some(snapshot.clone());
         run.latest_began = Some(began_by_clock);
         run.latest_took = ended - began;
         run.periods.retain(|period| period.end >= began_by_clock);
-        if is_discarding {
+        if reason == SnapshotReason::BeforeDiscarding {
             run.discarding_since = Some(began);
         }
         let was_due = run.due_since.take_if(|due| *due <= began).is_some();
-        Ok((was_due || is_final || !is_same).then_some(snapshot))
+        Ok((was_due || is_final || !is_unchanged).then_some(snapshot))
     }
 
-    async fn snapshot_source(
+    /// Scans the project, unless a scan made ahead of time can be reused.
+    async fn scan(
         &self,
-        known: &mut Option<Arc<SnapshotSource>>,
-    ) -> Result<Arc<SnapshotSource>, GitError> {
-        if let Some(source) = known {
-            return Ok(source.clone());
+        source: &Arc<SnapshotSource>,
+        reason: SnapshotReason,
+    ) -> Result<FinishedScan, GitError> {
+        let is_first = lock(&self.run).latest.is_none();
+        if is_first
+            && let Some(scan) = source.latest().await
+            && lock(&self.run).can_reuse(&scan, reason)
+        {
+            return Ok(scan);
         }
-        let main_checkout = self.rights.places.main_checkout();
-        let source = SnapshotSource::of(&self.machine.git, &self.root, main_checkout).await?;
-        Ok(known.insert(source.into()).clone())
+
+        let coverage = match reason {
+            SnapshotReason::BeforeDiscarding => SnapshotCoverage::BeforeDiscarding,
+            _ => SnapshotCoverage::Usual,
+        };
+        source.take(self.max_bytes, coverage).await
     }
 }
 
+/// Returns the `cached` source of snapshots, opening it on first use.
+async fn open_source(
+    project: TrackedProject<'_>,
+    cached: &mut Option<Arc<SnapshotSource>>,
+) -> Result<Arc<SnapshotSource>, GitError> {
+    if let Some(source) = cached {
+        return Ok(source.clone());
+    }
+    let TrackedProject { machine, places } = project;
+    let source = SnapshotSource::of(&machine.git, places.project(), places.main_checkout()).await?;
+    Ok(cached.insert(source.into()).clone())
+}
+
+/// Builds the snapshot of `tree`, with the session's own changes since `latest`.
 async fn snapshot_after(
     source: &SnapshotSource,
     latest: Option<&ProjectSnapshot>,
@@ -349,41 +399,45 @@ async fn snapshot_after(
     })
 }
 
-/// The snapshot that no other has followed, and when the session may have changed files after it.
-fn left_open(
+/// The last snapshot of an unfinished run, and the period after it in which the session may have
+/// changed files.
+fn open_snapshot(
     session: &SessionFiles,
     state: &State,
 ) -> Option<(Arc<ProjectSnapshot>, Range<SystemTime>)> {
     let (snapshot, taken) = state.open_snapshot.clone()?;
     let has_open_calls = !state.calls.is_empty() || state.jobs.running().next().is_some();
     let last_record = SystemTime::from(state.run.last_active());
-    let end = match has_open_calls {
-        true => Heartbeat::of(session).latest_end(last_record),
+    let end = if has_open_calls {
+        Heartbeat::for_session(session).latest_end(last_record)
+    } else {
         // The journal's times are in whole milliseconds.
-        false => last_record + Duration::from_millis(1),
+        last_record + Duration::from_millis(1)
     };
     Some((snapshot, taken.into()..end))
 }
 
-/// The last snapshot of a run that is under way or has crashed, as of now.
+/// Takes the missing last snapshot of a run that has crashed or is still active.
 pub async fn close_after_crash(
     git: &Git,
     session: &SessionFiles,
     state: &State,
-    most_bytes: u64,
+    max_bytes: u64,
 ) -> Result<Option<ProjectSnapshot>, GitError> {
     let Some((latest, period)) =
-        left_open(session, state).filter(|(latest, _)| latest.root.exists())
+        open_snapshot(session, state).filter(|(latest, _)| latest.root.exists())
     else {
         return Ok(None);
     };
+
     let source = SnapshotSource::like(git, &latest)?;
-    let tree = source.take(most_bytes, SnapshotCoverage::Usual).await?.tree;
+    let tree = source.take(max_bytes, SnapshotCoverage::Usual).await?.tree;
     let activity = SessionActivity { since: period.start, periods: &[period], writes: None };
     snapshot_after(&source, Some(&latest), tree, &activity, true).await.map(Some)
 }
 
-/// Taking a harmless command for one costs only a snapshot.
+/// Whether `command` may overwrite or remove files wholesale. A false positive costs only a
+/// snapshot.
 pub(crate) fn may_discard_work(command: &str) -> bool {
     command
         .split(|letter: char| !letter.is_alphanumeric())

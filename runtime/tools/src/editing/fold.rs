@@ -1,4 +1,4 @@
-//! Text with the differences removed that a model cannot see or tends to get wrong.
+//! Folds text for matching: removes the differences that a model cannot see or tends to get wrong.
 
 use std::ops::Range;
 
@@ -10,24 +10,26 @@ use super::strip_ending;
 pub(crate) enum Strictness {
     /// Only line endings may differ.
     Exact,
-    /// So may the space at either end of a line, and typographic quotes, dashes and spaces.
+    /// Leading and trailing blanks may differ too, as may typographic quotes, dashes and spaces.
     Loose,
 }
 
 /// Folded text that remembers where each byte came from.
 pub(crate) struct Folded {
     pub(crate) bytes: Vec<u8>,
-    /// One longer than `bytes`. A newline's origin is the start of all that was folded into it.
+    /// The offset in the original text of each byte, plus the end. A newline's origin is the start
+    /// of everything that was folded into it.
     origins: Vec<u32>,
 }
 
-/// `text` must be under 4 GiB.
+/// Folds `text`, which must be under 4 GiB.
 pub(crate) fn fold(text: &[u8], strictness: Strictness) -> Folded {
     let mut folded = Folded { bytes: Vec::with_capacity(text.len()), origins: Vec::new() };
     let mut push = |bytes: &[u8], origin: usize| {
         folded.bytes.extend_from_slice(bytes);
         folded.origins.extend((origin as u32..).take(bytes.len()));
     };
+
     let mut start = 0;
     for line in text.lines_with_terminator() {
         let body = strip_ending(line);
@@ -35,12 +37,15 @@ pub(crate) fn fold(text: &[u8], strictness: Strictness) -> Folded {
         if strictness == Strictness::Exact {
             push(body, start);
         } else {
-            let (first, core) = (start + indent_of(body).len(), body.trim_with(is_blank));
-            for (from, to, character) in core.char_indices() {
-                let plain = plain(character).map(|plain| [plain]);
-                push(plain.as_ref().map_or(&core[from..to], |plain| plain), first + from);
+            let trimmed = body.trim_with(is_blank);
+            let trimmed_start = start + indent_of(body).len();
+            for (from, to, character) in trimmed.char_indices() {
+                match ascii_equivalent(character) {
+                    Some(ascii) => push(&[ascii], trimmed_start + from),
+                    None => push(&trimmed[from..to], trimmed_start + from),
+                }
             }
-            end = if core.is_empty() { start } else { first + core.len() };
+            end = if trimmed.is_empty() { start } else { trimmed_start + trimmed.len() };
         }
         if body.len() < line.len() {
             push(b"\n", end);
@@ -52,9 +57,10 @@ pub(crate) fn fold(text: &[u8], strictness: Strictness) -> Folded {
 }
 
 impl Folded {
-    /// The bytes of `text` that a non-empty `range` of its folding came from.
-    pub(super) fn original(&self, text: &[u8], range: Range<usize>) -> Range<usize> {
-        let (last, origin) = (self.bytes[range.end - 1], self.origins[range.end - 1] as usize);
+    /// The range of `text` that a non-empty `range` of the folded text came from.
+    pub(super) fn original_range(&self, text: &[u8], range: Range<usize>) -> Range<usize> {
+        let last = self.bytes[range.end - 1];
+        let origin = self.origins[range.end - 1] as usize;
         let length = match last {
             b'\n' => text[origin..].find_byte(b'\n').map_or(0, |at| at + 1),
             same if same == text[origin] => 1,
@@ -64,8 +70,8 @@ impl Folded {
     }
 }
 
-/// The ASCII that a model is apt to write for `character`.
-pub(super) fn plain(character: char) -> Option<u8> {
+/// The ASCII character that a model is likely to write for `character`.
+pub(super) fn ascii_equivalent(character: char) -> Option<u8> {
     match character {
         '\u{2018}'..='\u{201B}' => Some(b'\''),
         '\u{201C}'..='\u{201F}' => Some(b'"'),

@@ -1,11 +1,17 @@
-//! Why a change does not fit a file, with enough of the file for the model to put it right.
+//! Explains why a change does not match a file, with enough of the file for the model to correct
+//! it.
 
 use bstr::ByteSlice;
+use std::borrow::Cow;
 use troupe_core::text;
 
 const SHOWN_LINES: usize = 12;
-/// How many lines are compared one by one in looking for the nearest.
+/// How many of a file's lines are compared in the search for the closest match.
 const COMPARED_LINES: usize = 20_000;
+/// Lines that are less similar than this are not worth showing.
+const MIN_SIMILARITY: f64 = 0.3;
+/// How many places of an ambiguous match are listed.
+const LISTED_PLACES: usize = 8;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Mismatch {
@@ -31,45 +37,41 @@ pub(crate) enum Mismatch {
 }
 
 impl Mismatch {
-    /// Shows the lines of `content` that are most like `wanted`.
+    /// The error for text that was not found. Quotes the lines of `content` most like `wanted`.
     pub(crate) fn missing(content: &[u8], wanted: &str) -> Self {
         if wanted.contains(char::REPLACEMENT_CHARACTER) && !content.is_utf8() {
             return Self::Encoding("only its ASCII parts can be matched");
         }
         let lines: Vec<_> =
-            content.lines().take(COMPARED_LINES).map(|it| it.to_str_lossy()).collect();
+            content.lines().take(COMPARED_LINES).map(ByteSlice::to_str_lossy).collect();
         let wanted: Vec<_> = wanted.lines().take(SHOWN_LINES).map(str::trim).collect();
-        let probes = wanted.iter().enumerate().filter(|(_, line)| line.len() > 2).take(3);
-        let likeness = |start: usize| -> f64 {
-            let pairs =
-                probes.clone().filter_map(|(at, probe)| Some((lines.get(start + at)?, probe)));
-            let short = |line| text::head(line, 200);
-            pairs.map(|(line, probe)| strsim::sorensen_dice(short(line.trim()), short(probe))).sum()
+        let Some(start) = most_similar_start(&lines, &wanted) else {
+            return Self::Missing(String::new());
         };
-        let scores = (0..lines.len()).rev().map(|start| (likeness(start), start));
-        let best = scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > 0.3);
-        Self::Missing(best.map_or_else(String::new, |(_, start)| {
-            let shown = lines.iter().zip(1..).skip(start.saturating_sub(1)).take(wanted.len() + 2);
-            let shown =
-                shown.map(|(line, number)| format!("\n{number}\t{}", text::head(line, 300)));
-            format!(" The nearest lines are:{}", shown.collect::<String>())
-        }))
+
+        let mut hint = String::from(" The nearest lines are:");
+        for (line, number) in
+            lines.iter().zip(1..).skip(start.saturating_sub(1)).take(wanted.len() + 2)
+        {
+            hint += &format!("\n{number}\t{}", text::head(line, 300));
+        }
+        Self::Missing(hint)
     }
 
-    /// `lines` are numbered from 1.
+    /// The error for text that matches at all these `lines`, which are numbered from 1.
     pub(crate) fn ambiguous(
         lines: impl ExactSizeIterator<Item = usize>,
         advice: &'static str,
     ) -> Self {
         let count = lines.len();
-        let mut first: Vec<_> = lines.take(8).map(|line| line.to_string()).collect();
+        let mut first: Vec<_> = lines.take(LISTED_PLACES).map(|line| line.to_string()).collect();
         first.dedup();
-        let lines = first.join(", ") + if count > 8 { ", …" } else { "" };
+        let lines = first.join(", ") + if count > LISTED_PLACES { ", …" } else { "" };
         Self::Ambiguous { count, lines, advice }
     }
 }
 
-/// ASCII is the same in every encoding that can be edited; anything else would be mixed in wrongly.
+/// Refuses an edit that would mix encodings. Only ASCII is the same in every editable encoding.
 pub(crate) fn check_encoding(content: &[u8], added: &str) -> Result<(), Mismatch> {
     if is_utf16(content) {
         Err(Mismatch::Encoding("UTF-16 cannot be edited"))
@@ -82,4 +84,26 @@ pub(crate) fn check_encoding(content: &[u8], added: &str) -> Result<(), Mismatch
 
 pub(crate) fn is_utf16(content: &[u8]) -> bool {
     content.starts_with(b"\xFF\xFE") || content.starts_with(b"\xFE\xFF")
+}
+
+/// The index of the first line where `lines` are most like `wanted`, judging by three of its lines.
+fn most_similar_start(lines: &[Cow<'_, str>], wanted: &[&str]) -> Option<usize> {
+    let probes =
+        Vec::from_iter(wanted.iter().enumerate().filter(|(_, line)| line.len() > 2).take(3));
+    let mut best_start = None;
+    let mut best_score = MIN_SIMILARITY;
+    for start in 0..lines.len() {
+        let mut score = 0.0;
+        for (offset, probe) in &probes {
+            if let Some(line) = lines.get(start + offset) {
+                score +=
+                    strsim::sorensen_dice(text::head(line.trim(), 200), text::head(probe, 200));
+            }
+        }
+        if score > best_score {
+            best_start = Some(start);
+            best_score = score;
+        }
+    }
+    best_start
 }

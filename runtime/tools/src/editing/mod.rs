@@ -1,15 +1,16 @@
-//! Changing files so that every byte that is not meant to change stays as it was.
+//! Changes files while keeping every byte that is not meant to change.
 //!
-//! All of it works on bytes. Loose matching only finds a place; nothing is normalised.
+//! Everything here works on bytes. Loose matching only finds the place to edit; the file's text is
+//! never normalised.
 
 mod diff;
 mod fold;
 mod indent;
-mod locks;
+
 mod mismatch;
 mod overwrite;
+mod recovery;
 mod replace;
-mod restore;
 mod rewind;
 mod splice;
 mod sync;
@@ -23,21 +24,22 @@ use std::path::Path;
 
 pub use diff::diff_of_plan;
 pub(crate) use fold::{Strictness, fold};
-pub(crate) use locks::PathLocks;
+
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
+pub(crate) use recovery::finish_plan;
 pub(crate) use replace::replace;
-pub(crate) use restore::finish_plan;
 pub use rewind::Restoration;
 pub(crate) use splice::{ending_near, rewrite, strip_ending};
-pub(crate) use transaction::Transaction;
+pub(crate) use transaction::{AppliedChange, Transaction};
 
-use crate::{Done, ToolError};
+use crate::error::ToolError;
 
 pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
-/// The most that is read or edited in one piece.
+/// The largest file that is read or edited in one piece.
 pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
 
-/// Refuses folders, and the pipes and devices that would block or never end.
+/// Returns the metadata of a regular file. Refuses folders, and also pipes and devices, which could
+/// block or never end.
 pub(crate) fn regular_file(path: &Path, name: &str) -> Result<Metadata, ToolError> {
     match fs::metadata(path).map_err(ToolError::at(name))? {
         metadata if metadata.is_file() => Ok(metadata),
@@ -53,19 +55,13 @@ pub(crate) fn read_whole(path: &Path, name: &str) -> Result<Vec<u8>, ToolError> 
     fs::read(path).map_err(ToolError::at(name))
 }
 
-/// A file's content and mode, if it exists.
-fn read_if_there(path: &Path, name: &str) -> Result<Option<(Vec<u8>, u32)>, ToolError> {
-    match path.metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        found => {
-            Ok(Some((read_whole(path, name)?, found.map_err(ToolError::at(name))?.mode() & 0o7777)))
-        }
-    }
-}
-
-fn reported(report: String) -> Done<String> {
-    let summary = troupe_core::text::first_line(&report.replace('\n', "; "), 200);
-    Done::new(report, summary)
+/// Reads a file's content and mode, or returns `None` if the file does not exist.
+fn read_if_exists(path: &Path, name: &str) -> Result<Option<(Vec<u8>, u32)>, ToolError> {
+    let metadata = match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        metadata => metadata.map_err(ToolError::at(name))?,
+    };
+    Ok(Some((read_whole(path, name)?, metadata.mode() & 0o7777)))
 }
 
 fn too_large(name: &str) -> ToolError {

@@ -1,4 +1,4 @@
-//! Writing a file in place, so that a full disk can leave it as it was.
+//! Overwrites a file in place, in such a way that a full disk leaves the file as it was.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -7,17 +7,18 @@ use std::path::Path;
 
 use super::sync::sync_file;
 
-/// A write that can be undone. The file is shortened only afterwards, so undoing needs no new space.
+/// An in-place write that can be undone. The file is truncated only afterwards, so undoing needs no
+/// new space.
 #[derive(Default)]
 pub(super) struct Overwrite {
-    /// What the file held, once it may have been touched.
+    /// The file's old content, set before the file is touched.
     old: Option<Vec<u8>>,
-    /// How many of those bytes have been written over.
+    /// How many bytes of the old content have been overwritten.
     replaced: usize,
 }
 
 impl Overwrite {
-    /// Makes the file start with `content`.
+    /// Writes `content` at the start of the file, without truncating the file.
     pub(super) fn begin(&mut self, path: &Path, content: &[u8]) -> io::Result<()> {
         let mut file = File::options().read(true).write(true).open(path)?;
         let mut old = Vec::new();
@@ -25,12 +26,13 @@ impl Overwrite {
         let (head, tail) = content.split_at(old.len().min(content.len()));
         self.old = Some(old);
 
-        // The part that needs new space goes first, while the old content is still whole. Some file
-        // systems say that they are full only at a sync.
+        // The part that needs new space goes first, while the old content is still intact. Some
+        // file systems report that they are full only at a sync.
         if !tail.is_empty() {
             file.write_all_at(tail, head.len() as u64)?;
             sync_file(&file)?;
         }
+
         // This can fail too, in a file with holes or on a file system that copies on write.
         while self.replaced < head.len() {
             match file.write_at(&head[self.replaced..], self.replaced as u64) {

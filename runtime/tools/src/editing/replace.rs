@@ -1,4 +1,4 @@
-//! Finding a string in a file, and replacing it.
+//! Finds a string in a file and replaces it, tolerating the small errors that models make.
 
 use std::ops::Range;
 
@@ -16,6 +16,7 @@ pub(crate) struct Replaced {
     pub(crate) first_line: usize,
 }
 
+/// Replaces `old` with `new` in `content`. Unless `all` is set, `old` must match exactly once.
 pub(crate) fn replace(
     content: &[u8],
     old: &str,
@@ -24,61 +25,74 @@ pub(crate) fn replace(
 ) -> Result<Replaced, Mismatch> {
     check_encoding(content, new)?;
     let (bom, body) = split_bom(content);
-    // A model cannot see that the last line lacks its newline, so it has one while we work.
-    let unended = !body.ends_with(b"\n") && old.ends_with('\n');
-    let text = [body, if unended { ending_near(body, body.len()) } else { b"" }].concat();
+    // A model cannot see that the last line lacks a newline, so one is added for the duration.
+    let adds_final_newline = !body.ends_with(b"\n") && old.ends_with('\n');
+    let mut text = body.to_vec();
+    if adds_final_newline {
+        text.extend(ending_near(body, body.len()));
+    }
     let line_of = |place: &Range<usize>| text[..place.start].find_iter("\n").count() + 1;
 
-    let mut found =
-        [Strictness::Exact, Strictness::Loose].into_iter().map(|it| find(&text, old, it, all));
-    let places =
-        found.find(|places| !places.is_empty()).ok_or_else(|| Mismatch::missing(body, old))?;
+    let mut places = find(&text, old, Strictness::Exact, all);
+    if places.is_empty() {
+        places = find(&text, old, Strictness::Loose, all);
+    }
+    if places.is_empty() {
+        return Err(Mismatch::missing(body, old));
+    }
     if places.len() > 1 && !all {
         let advice = "add lines around it to pick one, or set change_all";
         return Err(Mismatch::ambiguous(places.iter().map(line_of), advice));
-    } else if places.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
+    }
+    if places.len().saturating_mul(new.len()) > MAX_FILE_BYTES {
         return Err(Mismatch::TooLarge);
     }
-    // In GBK and Shift JIS, the second byte of a character may look like a letter.
-    let may_split = |place: &Range<usize>| {
-        text[..place.start].last().is_some_and(|byte| !byte.is_ascii()) && text[place.start] >= b'@'
-    };
-    if places.iter().any(may_split) && !body.is_utf8() {
+    if places.iter().any(|place| may_be_inside_character(&text, place.start)) && !body.is_utf8() {
         return Err(Mismatch::Encoding("the match may begin inside a character"));
     }
 
-    let (mut out, mut copied) = (bom.to_vec(), 0);
+    let mut output = bom.to_vec();
+    let mut copied = 0;
     let adds_lines = new.contains('\n');
     for place in &places {
-        let place = take_indent(&text, place.clone(), old, new)
+        let place = include_indent(&text, place.clone(), old, new)
             .ok_or_else(|| Mismatch::Indented(line_of(place)))?;
         let starts_line = place.start == 0 || text[place.start - 1] == b'\n';
         let ending = if adds_lines { ending_near(&text, place.start) } else { b"" };
         let rewritten = rewrite(&text[place.clone()], old, new, ending, starts_line);
-        out.extend(&text[copied..place.start]);
-        out.extend(rewritten.ok_or_else(|| Mismatch::missing(body, old))?);
+        output.extend(&text[copied..place.start]);
+        output.extend(rewritten.ok_or_else(|| Mismatch::missing(body, old))?);
         copied = place.end;
     }
-    out.extend(&text[copied..]);
-    if unended {
-        out.truncate(strip_ending(&out).len());
+    output.extend(&text[copied..]);
+
+    if adds_final_newline {
+        output.truncate(strip_ending(&output).len());
     }
-    Ok(Replaced { content: out, count: places.len(), first_line: line_of(&places[0]) })
+    Ok(Replaced { content: output, count: places.len(), first_line: line_of(&places[0]) })
 }
 
+/// In GBK and Shift JIS, the second byte of a character may look like an ASCII letter.
+fn may_be_inside_character(text: &[u8], offset: usize) -> bool {
+    text[..offset].last().is_some_and(|byte| !byte.is_ascii()) && text[offset] >= b'@'
+}
+
+/// The ranges of `text` that match `old`.
 fn find(text: &[u8], old: &str, strictness: Strictness, all: bool) -> Vec<Range<usize>> {
     let needle = fold(old.as_bytes(), strictness).bytes;
     if strictness == Strictness::Loose && needle.trim().is_empty() {
         return Vec::new();
     }
+
     let haystack = fold(text, strictness);
     let mut starts: Vec<_> = haystack.bytes.find_iter(&needle).collect();
     // A second match that overlaps the first makes it ambiguous too.
-    if let ([only], false) = (starts.as_slice(), all) {
+    if !all && let [only] = starts[..] {
         starts.extend(haystack.bytes[only + 1..].find(&needle).map(|next| only + 1 + next));
     }
-    let places = starts.into_iter().map(|at| haystack.original(text, at..at + needle.len()));
-    // A whole line `x = 1` was not meant to match the end of `max = 1`.
+
+    let places = starts.into_iter().map(|at| haystack.original_range(text, at..at + needle.len()));
+    // The whole line `x = 1` is not meant to match the end of `max = 1`.
     let is_word = |at: usize| text[at].is_ascii_alphanumeric() || text[at] == b'_';
     let splits_word = |at: usize| old.ends_with('\n') && at > 0 && is_word(at - 1) && is_word(at);
     let places = places.filter(|place| !splits_word(place.start));
@@ -92,42 +106,52 @@ fn find(text: &[u8], old: &str, strictness: Strictness, all: bool) -> Vec<Range<
     }
 }
 
-/// A line written with too little indentation still matches, from inside the file's indent. If lines
-/// are then added or removed, the match must take in that indent, or they would land at the wrong
-/// depth. Gives nothing where the new lines could be meant either way.
-fn take_indent(text: &[u8], place: Range<usize>, old: &str, new: &str) -> Option<Range<usize>> {
+/// A line written with too little indentation still matches, starting inside the file's indent. If
+/// lines are then added or removed, the match must include that indent, or the lines would land at
+/// the wrong depth. Returns `None` if the depth of the new lines is ambiguous.
+fn include_indent(text: &[u8], place: Range<usize>, old: &str, new: &str) -> Option<Range<usize>> {
     let before = text[..place.start].trim_end_with(is_blank);
     let inside_indent =
         before.len() < place.start && (before.is_empty() || before.ends_with(b"\n"));
-    let (is_one_line, keeps_lines) =
-        (old.lines().count() == 1, old.matches('\n').count() == new.matches('\n').count());
+    let is_one_line = old.lines().count() == 1;
+    let keeps_lines = old.matches('\n').count() == new.matches('\n').count();
     if !inside_indent || !is_one_line || keeps_lines || old.trim().is_empty() {
         return Some(place);
     }
+
     let whole = before.len()..place.end;
     match (old.starts_with(is_blank), old.ends_with('\n')) {
         (true, _) => Some(whole),
         (false, true) => (!new.lines().any(|line| line.starts_with(is_blank))).then_some(whole),
-        // Part of a line, whose later lines bring their own indentation.
+        // `old` is part of a line, and the later lines of `new` have their own indentation.
         (false, false) => Some(place),
     }
 }
 
-/// Folding dropped the space at either end of `old`; the file must have a like edge there.
+/// Extends a loose match over the blanks that folding dropped from the ends of `old`. Returns `None`
+/// if the file has neither a blank nor a line boundary there.
 fn widen(text: &[u8], place: Range<usize>, old: &str) -> Option<Range<usize>> {
-    let (before, after) = (&text[..place.start], &text[place.end..]);
-    let (lead, trail) =
-        (before.len() - before.trim_end_with(is_blank).len(), indent_of(after).len());
+    let before = &text[..place.start];
+    let after = &text[place.end..];
     let mut widened = place.clone();
-    // An indent before a blank first line went into its newline, and is in the match already.
+
+    // The indent of a blank first line was folded into its newline, and is already in the match.
     if old.starts_with(is_blank) && !old.trim_start_matches(is_blank).starts_with(['\r', '\n']) {
-        widened.start -= lead;
-        (lead > 0 || before.is_empty() || before.ends_with(b"\n")).then_some(())?;
+        let blanks = before.len() - before.trim_end_with(is_blank).len();
+        let at_line_start = before.is_empty() || before.ends_with(b"\n");
+        if blanks == 0 && !at_line_start {
+            return None;
+        }
+        widened.start -= blanks;
     }
+
     if old.ends_with(is_blank) {
-        widened.end += trail;
-        let at_edge = after.first().is_none_or(|byte| b"\r\n".contains(byte));
-        (trail > 0 || at_edge || text[place].ends_with(b"\n")).then_some(())?;
+        let blanks = indent_of(after).len();
+        let at_line_end = after.first().is_none_or(|byte| b"\r\n".contains(byte));
+        if blanks == 0 && !at_line_end && !text[place].ends_with(b"\n") {
+            return None;
+        }
+        widened.end += blanks;
     }
     Some(widened)
 }

@@ -1,4 +1,4 @@
-//! Putting files back as they were before a session changed them.
+//! Restores files to their state before a session changed them.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -12,18 +12,19 @@ use troupe_git::folders::has_real_folder;
 use troupe_git::snapshot::LINK_MODE;
 
 use super::MAX_FILE_BYTES;
-use super::restore::{blob, write_all};
-use crate::ToolError;
+use super::recovery::{blob, write_from_blobs};
 use crate::changes::{FileHistory, FileVersions};
+use crate::error::ToolError;
 
-/// The way back to before some changes.
+/// A plan for undoing a session's changes to files.
 #[derive(Debug, Default)]
 pub struct Restoration {
-    /// What is to be written. What the files hold now is kept as blobs too, so this can be undone in turn.
+    /// The changes to write. The files' current contents are stored as blobs too, so a rewind can
+    /// be undone.
     pub changes: Vec<FileChange>,
     /// The files that something else has changed since.
     pub conflicts: Vec<PathBuf>,
-    /// Those that stay as they are, since no snapshot has them as they were.
+    /// The files that are left as they are, because no snapshot has their earlier content.
     pub skipped: Vec<PathBuf>,
 }
 
@@ -32,8 +33,9 @@ impl Restoration {
     pub fn plan(history: &FileHistory, files: &SessionFiles) -> Result<Self, ToolError> {
         let mut restoration = Self::default();
         for (path, versions) in &history.files {
-            let is_too_large =
-                path.symlink_metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES as u64);
+            let is_too_large = path
+                .symlink_metadata()
+                .is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES as u64);
             if is_too_large
                 || history.uncopied.contains(path)
                 || history.formerly_ignored.contains(path)
@@ -55,64 +57,64 @@ impl Restoration {
         files: &SessionFiles,
     ) -> std::io::Result<()> {
         let Some(&[wanted, _]) = versions.steps.first() else { return Ok(()) };
-        let now = keep_current(path, files)?;
-        if now == wanted {
+        let current = store_current(path, files)?;
+        if current == wanted {
             return Ok(());
         }
-        // Each change either happened or failed; any other content came from elsewhere.
-        let found = versions.steps.iter().skip(1).map(|[before, _]| *before).chain([now]);
-        if !versions
+
+        // After each step the file is in the step's old or new state. Any other content came from
+        // outside the session.
+        let outcomes = versions.steps.iter().skip(1).map(|[before, _]| *before).chain([current]);
+        let is_explained = versions
             .steps
             .iter()
-            .zip(found)
-            .all(|(step, found)| step.map(blob).contains(&blob(found)))
-        {
+            .zip(outcomes)
+            .all(|(step, outcome)| step.map(blob).contains(&blob(outcome)));
+        if !is_explained {
             self.conflicts.push(path.to_owned());
         }
+
         if let Some(wanted) = wanted {
-            files.put_version(&versions.content(wanted, files)?, blob(now))?;
+            files.put_version(&versions.content(wanted, files)?, blob(current))?;
         }
-        self.changes.push(FileChange { path: path.to_owned(), before: now, after: wanted });
+        self.changes.push(FileChange { path: path.to_owned(), before: current, after: wanted });
         Ok(())
     }
 
-    /// What the journal keeps of it. That has no way to write a name which is not UTF-8.
+    /// The plan to journal. Leaves out paths that are not UTF-8, which the journal cannot hold.
     pub fn to_plan(&self) -> FilePlan {
         let changes = self.changes.iter().filter(|change| change.path.to_str().is_some());
         FilePlan { changes: changes.cloned().collect(), report: "Restored by a rewind".into() }
     }
 
-    /// Writes the files. Folders below `project` that it leaves empty are removed.
+    /// Writes the files, and removes the folders below `project` that become empty.
     pub fn carry_out(&self, files: &SessionFiles, project: &Path) -> Result<(), ToolError> {
         let failed = |path: &Path, error| ToolError::at(&path.to_string_lossy())(error);
-        // A file that cannot simply be written over goes first. Its content is in a blob by now.
-        let (obstacles, plain): (Vec<_>, Vec<_>) =
-            self.changes.iter().partition(|change| self.is_obstacle(change));
-        for change in obstacles.iter().filter(|change| change.before.is_some()) {
+
+        // A file that cannot simply be overwritten is removed first. Its content is already in a blob.
+        let (mut remaining, plain): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|change| self.must_remove_first(change));
+        for change in remaining.iter().filter(|change| change.before.is_some()) {
             fs::remove_file(&change.path).map_err(|error| failed(&change.path, error))?;
             remove_empty_folders(&change.path, project);
         }
+        remaining.retain(|change| change.after.is_some());
+        remaining.extend(plain);
+
         let (links, regular): (Vec<_>, Vec<_>) =
-            (obstacles.into_iter().filter(|change| change.after.is_some()))
-                .chain(plain)
-                .partition(|change| is_link(change.after));
+            remaining.into_iter().partition(|change| is_link(change.after));
         for change in links.iter().chain(&regular).filter(|change| change.after.is_some()) {
             if !has_real_folder(&change.path) {
-                return Err(ToolError::Failed(format!(
-                    "a folder above {} has become a link",
-                    change.path.display()
-                )));
+                let path = change.path.display();
+                return Err(ToolError::Failed(format!("a folder above {path} has become a link")));
             }
+            // An empty folder may be in the file's place.
             let _ = fs::remove_dir(&change.path);
         }
-        write_all(regular.iter().copied(), files)?;
-        for FileChange { path, after, .. } in links {
-            let make = || {
-                let target = blob(*after).map(|digest| files.read_blob(digest)).transpose()?;
-                path.parent().map_or(Ok(()), fs::create_dir_all)?;
-                symlink(OsStr::from_bytes(&target.unwrap_or_default()), path)
-            };
-            make().map_err(|error| failed(path, error))?;
+
+        write_from_blobs(regular.iter().copied(), files)?;
+        for change in links {
+            create_link(change, files).map_err(|error| failed(&change.path, error))?;
         }
         for change in regular.iter().filter(|change| change.after.is_none()) {
             remove_empty_folders(&change.path, project);
@@ -120,8 +122,8 @@ impl Restoration {
         Ok(())
     }
 
-    /// Whether it is or becomes a link, is read-only, or has the place of a folder or lies in that of a file.
-    fn is_obstacle(&self, change: &FileChange) -> bool {
+    /// Whether the file is or becomes a link, is read-only, or swaps places with a folder.
+    fn must_remove_first(&self, change: &FileChange) -> bool {
         let position =
             |path: &Path| self.changes.binary_search_by(|other| other.path.as_path().cmp(path));
         let is_in_a_file = change.path.ancestors().skip(1).any(|folder| position(folder).is_ok());
@@ -136,18 +138,27 @@ impl Restoration {
     }
 }
 
+fn create_link(change: &FileChange, files: &SessionFiles) -> std::io::Result<()> {
+    let target = blob(change.after).map(|digest| files.read_blob(digest)).transpose()?;
+    if let Some(folder) = change.path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    symlink(OsStr::from_bytes(&target.unwrap_or_default()), &change.path)
+}
+
 fn is_link(version: Option<Snapshot>) -> bool {
     version.is_some_and(|version| version.mode == Some(LINK_MODE))
 }
 
-/// Keeps what is at `path` as a blob. A folder, or a file behind a link, is not that file.
-fn keep_current(path: &Path, files: &SessionFiles) -> std::io::Result<Option<Snapshot>> {
+/// Stores the file or link at `path` as a blob. A folder, or a file behind a linked folder, counts
+/// as absent.
+fn store_current(path: &Path, files: &SessionFiles) -> std::io::Result<Option<Snapshot>> {
     let (content, mode) = match path.symlink_metadata() {
         Ok(_) if !has_real_folder(path) => return Ok(None),
-        Ok(found) if found.is_symlink() => {
+        Ok(metadata) if metadata.is_symlink() => {
             (path.read_link()?.into_os_string().into_encoded_bytes(), LINK_MODE)
         }
-        Ok(found) if found.is_file() => (fs::read(path)?, found.mode() & 0o7777),
+        Ok(metadata) if metadata.is_file() => (fs::read(path)?, metadata.mode() & 0o7777),
         _ => return Ok(None),
     };
     Ok(Some(Snapshot { blob: files.put_blob(&content)?, mode: Some(mode) }))

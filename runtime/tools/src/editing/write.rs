@@ -1,7 +1,7 @@
-//! Putting changes on disk, keeping links, owners and modes.
+//! Writes changes to the disk, keeping hard links, owners and modes.
 //!
-//! All that needs space is done first, and is undone if any of it fails. So a full disk leaves every
-//! file as it was. Once a change has been made it is synced, so a power cut cannot take it back.
+//! Everything that needs disk space is done first, and is undone if any of it fails. So a full disk
+//! leaves every file as it was. A finished change is synced, so a power cut cannot undo it.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -14,13 +14,15 @@ use troupe_process::{Confinement, Reach};
 
 use super::overwrite::Overwrite;
 use super::sync::{sync_file, sync_folder};
-use crate::{Rights, ToolError};
+use crate::error::ToolError;
+use crate::permissions::Rights;
 
-/// How making a draft with the file's owner is refused. An owner that a user namespace does not map is
-/// an invalid argument.
-const NO_RIGHT_TO_REPLACE: [ErrorKind; 2] = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput];
+/// The errors that mean a temporary file cannot be created with the old file's owner. An owner that
+/// a user namespace does not map is reported as invalid input.
+const CANNOT_REPLACE: [ErrorKind; 2] = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput];
 
-pub(super) struct Change<'a> {
+/// The new state of one file.
+pub(super) struct FileWrite<'a> {
     pub(super) path: &'a Path,
     pub(super) name: &'a str,
     /// `None` removes the file.
@@ -28,32 +30,34 @@ pub(super) struct Change<'a> {
     pub(super) mode: Option<u32>,
 }
 
-/// The same as [`all`], held to the files' folders, so that a link which a command has put in the way
-/// since they were judged cannot lead elsewhere.
-pub(super) fn all_confined(changes: &[Change<'_>], rights: &Rights) -> Result<(), ToolError> {
+/// Like [`apply`], but confined to the files' folders. A command may have put a link in the way
+/// since the permission check, and that link must not lead elsewhere.
+pub(super) fn apply_confined(changes: &[FileWrite<'_>], rights: &Rights) -> Result<(), ToolError> {
     let Some(first) = changes.first() else { return Ok(()) };
     if rights.auto() == Autonomy::High || !rights.is_confined() || !Confinement::is_supported() {
-        return all(changes);
+        return apply(changes);
     }
+
     let folders = changes.iter().filter_map(|change| nearest_folder(change.path));
     let writable = BTreeSet::from_iter(folders).into_iter().map(Path::to_owned).collect();
     let confinement = Confinement::new(writable, Reach::Others);
-    confinement.run(|| all(changes)).map_err(ToolError::at(first.name))?
+    confinement.run(|| apply(changes)).map_err(ToolError::at(first.name))?
 }
 
-/// Makes the changes. Any error but [`ToolError::Partial`] means that nothing has changed.
-pub(super) fn all(changes: &[Change<'_>]) -> Result<(), ToolError> {
-    // This comes before the steps, so that their drafts are gone when it is dropped.
+/// Makes the changes. Any error except [`ToolError::Partial`] means that nothing has changed.
+pub(super) fn apply(changes: &[FileWrite<'_>]) -> Result<(), ToolError> {
+    // Declared before `steps`, so that the temporary files are gone when the folders are removed.
     let mut new_folders = NewFolders::default();
     let mut steps = Vec::new();
     for change in changes {
-        steps.push((change, change.prepare(&mut new_folders).map_err(ToolError::at(change.name))?));
+        let step = change.prepare(&mut new_folders).map_err(ToolError::at(change.name))?;
+        steps.push((change, step));
     }
 
     for (change, step) in &mut steps {
         if let Err(error) = step.begin(change) {
             let name = change.name;
-            return Err(give_up(name, error, &[], &steps));
+            return Err(roll_back(name, error, &[], &steps));
         }
     }
 
@@ -61,7 +65,7 @@ pub(super) fn all(changes: &[Change<'_>]) -> Result<(), ToolError> {
     steps.sort_by_key(|(_, step)| step.order());
     for (index, (change, step)) in steps.iter().enumerate() {
         if let Err(error) = step.finish(change) {
-            return Err(give_up(change.name, error, &steps[..index], &steps[index..]));
+            return Err(roll_back(change.name, error, &steps[..index], &steps[index..]));
         }
     }
 
@@ -86,20 +90,21 @@ fn nearest_folder(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).find(|folder| folder.exists())
 }
 
-/// Takes back the `unfinished` steps, since writing `name` has failed.
-fn give_up(
+/// Undoes the `unfinished` steps after writing `name` has failed, and returns the error to report.
+fn roll_back(
     name: &str,
     error: io::Error,
-    finished: &[(&Change<'_>, WriteStep)],
-    unfinished: &[(&Change<'_>, WriteStep)],
+    finished: &[(&FileWrite<'_>, WriteStep)],
+    unfinished: &[(&FileWrite<'_>, WriteStep)],
 ) -> ToolError {
     let mut changed = Vec::from_iter(finished.iter().map(|(change, _)| change.name));
-    // Two of the files may be names of the same one, so the last write is undone first.
+    // Two of the paths may be hard links to one file, so the last write is undone first.
     for (change, step) in unfinished.iter().rev() {
         if step.undo(change).is_err() {
             changed.push(change.name);
         }
     }
+
     if changed.is_empty() {
         return ToolError::at(name)(error);
     }
@@ -109,23 +114,24 @@ fn give_up(
 
 /// How one change is made.
 enum WriteStep {
-    /// A new name may need room in its folder, so it is given early and can be taken back.
+    /// A new entry may need space in its folder, so the file is placed early and can be removed
+    /// again.
     Add {
-        draft: Draft,
+        temp_file: TempFile,
         is_placed: bool,
     },
-    /// A rename would part the file from its other names or its owner.
+    /// Used where a rename would separate the file from its hard links or its owner.
     Overwrite(Overwrite),
-    Replace(Draft),
+    Replace(TempFile),
     Remove,
 }
 
 impl WriteStep {
     /// Does the part that needs space, and that can be undone.
-    fn begin(&mut self, change: &Change<'_>) -> io::Result<()> {
+    fn begin(&mut self, change: &FileWrite<'_>) -> io::Result<()> {
         match self {
-            Self::Add { draft, is_placed } => {
-                fs::rename(&draft.0, change.path)?;
+            Self::Add { temp_file, is_placed } => {
+                fs::rename(&temp_file.0, change.path)?;
                 *is_placed = true;
                 Ok(())
             }
@@ -136,7 +142,7 @@ impl WriteStep {
         }
     }
 
-    fn undo(&self, change: &Change<'_>) -> io::Result<()> {
+    fn undo(&self, change: &FileWrite<'_>) -> io::Result<()> {
         match self {
             Self::Add { is_placed: true, .. } => fs::remove_file(change.path),
             Self::Overwrite(overwrite) => overwrite.undo(change.path),
@@ -144,11 +150,11 @@ impl WriteStep {
         }
     }
 
-    fn finish(&self, change: &Change<'_>) -> io::Result<()> {
+    fn finish(&self, change: &FileWrite<'_>) -> io::Result<()> {
         match self {
             Self::Add { .. } => Ok(()),
             Self::Overwrite(_) => change.complete(&File::options().write(true).open(change.path)?),
-            Self::Replace(draft) => fs::rename(&draft.0, change.path),
+            Self::Replace(temp_file) => fs::rename(&temp_file.0, change.path),
             Self::Remove => fs::remove_file(change.path),
         }
     }
@@ -162,21 +168,21 @@ impl WriteStep {
     }
 }
 
-/// New content that has not yet taken its place. Dropping it removes it.
-struct Draft(PathBuf);
+/// A temporary file with new content. Dropping this removes the file, unless it has been renamed.
+struct TempFile(PathBuf);
 
-impl Drop for Draft {
+impl Drop for TempFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
     }
 }
 
-/// The folders that were made for new files, outermost first. Dropping it removes the empty ones.
+/// The folders created for new files, outermost first. Dropping this removes the empty ones.
 #[derive(Default)]
 struct NewFolders(Vec<PathBuf>);
 
 impl NewFolders {
-    fn make(&mut self, folder: &Path) -> io::Result<()> {
+    fn create(&mut self, folder: &Path) -> io::Result<()> {
         let missing = Vec::from_iter(folder.ancestors().take_while(|folder| !folder.exists()));
         self.0.extend(missing.into_iter().rev().map(Path::to_owned));
         fs::create_dir_all(folder)
@@ -191,8 +197,8 @@ impl Drop for NewFolders {
     }
 }
 
-impl Change<'_> {
-    /// Writes the new content beside the file, which is not touched yet.
+impl FileWrite<'_> {
+    /// Writes the new content to a temporary file beside the target, which is not touched yet.
     fn prepare(&self, new_folders: &mut NewFolders) -> io::Result<WriteStep> {
         let (Some(content), Some(folder)) = (self.content, self.path.parent()) else {
             return Ok(WriteStep::Remove);
@@ -201,43 +207,49 @@ impl Change<'_> {
         match &old {
             // A rename would not notice that the file is read-only.
             Some(_) => drop(File::options().write(true).open(self.path)?),
-            None => new_folders.make(folder)?,
+            None => new_folders.create(folder)?,
         }
         if old.as_ref().is_some_and(|old| old.nlink() > 1) {
             return Ok(WriteStep::Overwrite(Overwrite::default()));
         }
-        // The name depends on the file alone, so that the next write clears what a crash left.
+
+        // The name depends only on the target, so the next write removes what a crash left.
         let tag = Digest::of(self.path.as_os_str().as_encoded_bytes()).to_string();
-        let draft = Draft(folder.join(format!(".troupe-{}.tmp", &tag[..16])));
-        let _ = fs::remove_file(&draft.0);
-        let mode = self.mode.unwrap_or(0o666) & 0o777;
-        let file = File::options().write(true).create_new(true).mode(mode).open(&draft.0);
-        let file = file.and_then(|file| match &old {
-            Some(old) => fchown(&file, Some(old.uid()), Some(old.gid())).map(|()| file),
-            None => Ok(file),
-        });
-        let mut file = match file {
-            Err(error) if old.is_some() && NO_RIGHT_TO_REPLACE.contains(&error.kind()) => {
+        let temp_file = TempFile(folder.join(format!(".troupe-{}.tmp", &tag[..16])));
+        let mut file = match self.create_temp_file(&temp_file.0, old.as_ref()) {
+            Err(error) if old.is_some() && CANNOT_REPLACE.contains(&error.kind()) => {
                 return Ok(WriteStep::Overwrite(Overwrite::default()));
             }
             file => file?,
         };
+
         file.write_all(content)?;
         self.complete(&file)?;
         Ok(match old {
-            Some(_) => WriteStep::Replace(draft),
-            None => WriteStep::Add { draft, is_placed: false },
+            Some(_) => WriteStep::Replace(temp_file),
+            None => WriteStep::Add { temp_file, is_placed: false },
         })
     }
 
-    /// Gives `file`, which starts with the new content, its length and mode, and syncs it.
+    /// Creates an empty file at `path`, with the new mode and the owner of the `old` file.
+    fn create_temp_file(&self, path: &Path, old: Option<&fs::Metadata>) -> io::Result<File> {
+        let _ = fs::remove_file(path);
+        let mode = self.mode.unwrap_or(0o666) & 0o777;
+        let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+        if let Some(old) = old {
+            fchown(&file, Some(old.uid()), Some(old.gid()))?;
+        }
+        Ok(file)
+    }
+
+    /// Sets the length and mode of `file`, which already starts with the new content, and syncs it.
     fn complete(&self, file: &File) -> io::Result<()> {
         let length = self.content.unwrap_or_default().len() as u64;
-        let now = file.metadata()?;
-        if now.len() != length {
+        let metadata = file.metadata()?;
+        if metadata.len() != length {
             file.set_len(length)?;
         }
-        if let Some(mode) = self.mode.filter(|&mode| mode != now.mode() & 0o7777) {
+        if let Some(mode) = self.mode.filter(|&mode| mode != metadata.mode() & 0o7777) {
             file.set_permissions(Permissions::from_mode(mode))?;
         }
         sync_file(file)
@@ -248,16 +260,17 @@ impl Change<'_> {
 mod tests {
     use super::*;
 
-    fn change<'a>(path: &'a Path, content: Option<&'a str>) -> Change<'a> {
+    fn change<'a>(path: &'a Path, content: Option<&'a str>) -> FileWrite<'a> {
         let name = path.file_name().unwrap().to_str().unwrap();
-        Change { path, name, content: content.map(str::as_bytes), mode: None }
+        FileWrite { path, name, content: content.map(str::as_bytes), mode: None }
     }
 
     #[test]
-    fn a_write_that_fails_partway_lists_what_changed_and_leaves_no_drafts() {
+    fn a_write_that_fails_partway_lists_what_changed_and_leaves_no_temp_files() {
         let folder = tempfile::tempdir().unwrap();
         let [new, gone] = ["new", "gone"].map(|name| folder.path().join(name));
-        let message = all(&[change(&gone, None), change(&new, Some("1"))]).unwrap_err().to_string();
+        let message =
+            apply(&[change(&gone, None), change(&new, Some("1"))]).unwrap_err().to_string();
         assert!(message.starts_with("Writing gone failed") && message.ends_with("changed: new."));
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
@@ -285,11 +298,11 @@ mod tests {
             change(&refused, Some("new")),
         ];
 
-        assert!(matches!(all(&changes), Err(ToolError::File { .. })));
+        assert!(matches!(apply(&changes), Err(ToolError::File { .. })));
         assert_eq!(existing.map(|path| fs::read_to_string(path).unwrap()), ["before"; 4]);
         assert_eq!(folder.path().read_dir().unwrap().count(), 6);
 
-        all(&changes[..5]).unwrap();
+        apply(&changes[..5]).unwrap();
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
         assert_eq!(
             ["longer.link", "shorter.link", "plain", "a/b/new"].map(read),

@@ -1,72 +1,93 @@
-//! Changing a file where each hunk belongs.
+//! Applies a patch's hunks to a file's content.
 
 use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::locate::Lines;
-use super::{FilePatch, Hunk};
-use crate::editing::{Mismatch, check_encoding, ending_near, rewrite, split_bom, strip_ending};
+use super::Hunk;
+use super::locate::FileLines;
+use crate::editing::{
+    Mismatch, Strictness, check_encoding, ending_near, rewrite, split_bom, strip_ending,
+};
 
-impl FilePatch<'_> {
-    /// `content` with every hunk applied.
-    pub(crate) fn apply(&self, content: &[u8]) -> Result<Vec<u8>, Mismatch> {
-        if !self.hunks.is_empty() {
-            let lines = self.hunks.iter().flat_map(|hunk| &hunk.lines).copied();
-            check_encoding(content, &String::from_iter(lines.filter(|it| it.starts_with('+'))))?;
-        }
-        let (bom, body) = split_bom(content);
-        // Every line has an ending while we work.
-        let unended = !body.is_empty() && !body.ends_with(b"\n");
-        let text = [body, if unended { ending_near(body, body.len()) } else { b"" }].concat();
-        let lines = Lines::of(&text);
-        let numbered = |index: usize| move |mismatch| Mismatch::Hunk(index + 1, Box::new(mismatch));
-
-        let (mut edits, mut next) = (Vec::new(), 0);
-        for (index, hunk) in self.hunks.iter().enumerate() {
-            let (place, new) =
-                edit(&lines, hunk, next, self.hunks.len() == 1).map_err(numbered(index))?;
-            next = place.end;
-            edits.push((place, new, index));
-        }
-        edits.sort_by_key(|(place, ..)| (place.start, place.end));
-        let (mut out, mut copied) = (bom.to_vec(), 0);
-        for (place, new, index) in edits {
-            if place.start < copied {
-                return Err(numbered(index)(Mismatch::Overlap));
-            }
-            out.extend(lines.slice(copied..place.start).iter().chain(&new));
-            copied = place.end;
-        }
-        out.extend(lines.slice(copied..lines.count()));
-        if !self.hunks.last().and_then(|hunk| hunk.final_newline).unwrap_or(!unended) {
-            out.truncate(strip_ending(&out).len());
-        }
-        Ok(out)
-    }
+/// The lines that one hunk changes, without its context, and what they become.
+struct LineEdit {
+    lines: Range<usize>,
+    replacement: Vec<u8>,
 }
 
-/// The lines that `hunk` changes, without its context, and what they become.
-fn edit(
-    lines: &Lines<'_>,
-    hunk: &Hunk<'_>,
-    from: usize,
-    alone: bool,
-) -> Result<(Range<usize>, Vec<u8>), Mismatch> {
-    let readings = hunk.readings();
-    let fitting = |exactly| readings.iter().find(|(old, _)| lines.hold(old, exactly));
-    let (old, new) = fitting(true).or_else(|| fitting(false)).unwrap_or(&readings[0]);
-    let first = lines.locate(hunk, old, from, alone)?;
-    let place = first..first + old.lines().count();
-    let original = lines.slice(place.clone());
-    let rewritten = rewrite(original, old, new, lines.ending_at(first), true);
-    let rewritten = rewritten.ok_or_else(|| lines.missing(old))?;
+pub(super) fn apply_hunks(hunks: &[Hunk<'_>], content: &[u8]) -> Result<Vec<u8>, Mismatch> {
+    if !hunks.is_empty() {
+        let lines = hunks.iter().flat_map(|hunk| &hunk.lines).copied();
+        check_encoding(content, &String::from_iter(lines.filter(|line| line.starts_with('+'))))?;
+    }
 
-    // Neighbouring hunks may share their context.
-    let [before, after] =
-        [original, &rewritten].map(|text| Vec::from_iter(text.lines_with_terminator()));
-    let lead = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
-    let ends = before[lead..].iter().rev().zip(after[lead..].iter().rev());
-    let trail = ends.take_while(|(a, b)| a == b).count();
-    Ok((place.start + lead..place.end - trail, after[lead..after.len() - trail].concat()))
+    // Every line needs an ending, so the last line gets one for the duration.
+    let (bom, body) = split_bom(content);
+    let has_final_newline = body.is_empty() || body.ends_with(b"\n");
+    let mut text = body.to_vec();
+    if !has_final_newline {
+        text.extend(ending_near(body, body.len()));
+    }
+    let file = FileLines::new(&text);
+    let in_hunk = |index: usize, mismatch| Mismatch::Hunk(index + 1, Box::new(mismatch));
+
+    let mut edits = Vec::new();
+    let mut previous_end = 0;
+    for (index, hunk) in hunks.iter().enumerate() {
+        let edit = plan_edit(&file, hunk, previous_end, hunks.len() == 1)
+            .map_err(|mismatch| in_hunk(index, mismatch))?;
+        previous_end = edit.lines.end;
+        edits.push((index, edit));
+    }
+    edits.sort_by_key(|(_, edit)| (edit.lines.start, edit.lines.end));
+
+    let mut output = bom.to_vec();
+    let mut copied = 0;
+    for (index, edit) in edits {
+        if edit.lines.start < copied {
+            return Err(in_hunk(index, Mismatch::Overlap));
+        }
+        output.extend(file.slice(copied..edit.lines.start));
+        output.extend(edit.replacement);
+        copied = edit.lines.end;
+    }
+    output.extend(file.slice(copied..file.count()));
+
+    let wants_final_newline = hunks.last().and_then(|hunk| hunk.final_newline);
+    if !wants_final_newline.unwrap_or(has_final_newline) {
+        output.truncate(strip_ending(&output).len());
+    }
+    Ok(output)
+}
+
+fn plan_edit(
+    file: &FileLines<'_>,
+    hunk: &Hunk<'_>,
+    previous_end: usize,
+    is_only_hunk: bool,
+) -> Result<LineEdit, Mismatch> {
+    let interpretations = hunk.interpretations();
+    let matching =
+        |strictness| interpretations.iter().find(|(old, _)| file.contains(old, strictness));
+    let (old, new) = matching(Strictness::Exact)
+        .or_else(|| matching(Strictness::Loose))
+        .unwrap_or(&interpretations[0]);
+
+    let start = file.locate(hunk, old, previous_end, is_only_hunk)?;
+    let end = start + old.lines().count();
+    let original = file.slice(start..end);
+    let rewritten = rewrite(original, old, new, file.ending_at(start), true)
+        .ok_or_else(|| file.missing(old))?;
+
+    // Neighbouring hunks may share their context, so unchanged lines are trimmed off both ends.
+    let before = Vec::from_iter(original.lines_with_terminator());
+    let after = Vec::from_iter(rewritten.lines_with_terminator());
+    let leading = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
+    let from_end = before[leading..].iter().rev().zip(after[leading..].iter().rev());
+    let trailing = from_end.take_while(|(old, new)| old == new).count();
+    Ok(LineEdit {
+        lines: start + leading..end - trailing,
+        replacement: after[leading..after.len() - trailing].concat(),
+    })
 }

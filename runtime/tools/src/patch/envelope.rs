@@ -1,49 +1,48 @@
-//! The `*** Begin Patch` format.
+//! Parses the `*** Begin Patch` format.
 
 use super::{FilePatch, Hunk, Operation, SyntaxError};
 
-/// Whether `line` is `*** Begin Patch` or `*** End Patch`, as `word` says, give or take stars.
+/// Whether `line` is `*** WORD Patch`, with or without trailing stars.
 pub(super) fn is_marker(line: &str, word: &str) -> bool {
     let words = line.trim().strip_prefix("*** ").map(|rest| rest.trim_end_matches(['*', ' ']));
     words.and_then(|words| words.strip_suffix(" Patch")) == Some(word)
 }
 
-/// `lines[begin]` opens the patch. Several patches in a row count as one.
+/// Parses the patch that `lines[begin]` opens. Several patches in a row count as one.
 pub(super) fn parse<'a>(
     lines: &[&'a str],
     begin: usize,
 ) -> Result<Vec<FilePatch<'a>>, SyntaxError> {
-    let end = lines.iter().rposition(|line| is_marker(line, "End"));
+    let end =
+        lines.iter().rposition(|line| is_marker(line, "End")).ok_or(SyntaxError::Unfinished)?;
     // A patch inside a template literal may be indented as a whole.
-    let margin = lines[end.unwrap_or(begin)].split('*').next().unwrap_or_default();
-    let margin =
-        if lines.get(begin + 1).is_some_and(|it| it.starts_with(margin)) { margin } else { "" };
+    let mut margin = lines[end].split('*').next().unwrap_or_default();
+    if !lines.get(begin + 1).is_some_and(|line| line.starts_with(margin)) {
+        margin = "";
+    }
+
     let mut patches: Vec<FilePatch<'a>> = Vec::new();
-    for (index, &line) in
-        lines.iter().enumerate().take(end.ok_or(SyntaxError::Unfinished)?).skip(begin)
-    {
+    for (index, &line) in lines.iter().enumerate().take(end).skip(begin + 1) {
         let line = line.strip_prefix(margin).unwrap_or(line);
-        let wrong = |problem| SyntaxError::Line(index + 1, problem);
-        if let Some(patch) = header(line) {
+        let error = |problem| SyntaxError::Line(index + 1, problem);
+        if line.starts_with('*') && (is_marker(line, "Begin") || is_marker(line, "End")) {
+            continue;
+        }
+
+        if let Some(patch) = parse_header(line) {
             patches.push(patch);
-        } else if index > begin
-            && !(line.starts_with('*') && ["Begin", "End"].iter().any(|word| is_marker(line, word)))
-        {
-            match patches.last_mut() {
-                Some(patch) => extend(patch, line).map_err(wrong)?,
-                None if line.trim().is_empty() => {}
-                None => {
-                    return Err(wrong(
-                        "expected `*** Add File: `, `*** Update File: ` or `*** Delete File: `",
-                    ));
-                }
-            }
+        } else if let Some(patch) = patches.last_mut() {
+            add_line(patch, line).map_err(error)?;
+        } else if !line.trim().is_empty() {
+            return Err(error(
+                "expected `*** Add File: `, `*** Update File: ` or `*** Delete File: `",
+            ));
         }
     }
     Ok(patches)
 }
 
-fn header(line: &str) -> Option<FilePatch<'_>> {
+fn parse_header(line: &str) -> Option<FilePatch<'_>> {
     let (verb, path) = line.strip_prefix("*** ")?.split_once(" File:")?;
     let operation = match verb {
         "Add" => Operation::Add,
@@ -54,15 +53,18 @@ fn header(line: &str) -> Option<FilePatch<'_>> {
     Some(FilePatch::new(path.trim(), operation))
 }
 
-fn extend<'a>(patch: &mut FilePatch<'a>, line: &'a str) -> Result<(), &'static str> {
+fn add_line<'a>(patch: &mut FilePatch<'a>, line: &'a str) -> Result<(), &'static str> {
     let opens_hunk = |last: &Hunk<'_>| line.starts_with("@@") && !last.lines.is_empty();
     if patch.hunks.last().is_none_or(opens_hunk) {
         patch.hunks.push(Hunk::default());
     }
     let last = patch.hunks.len() - 1;
     let hunk = &mut patch.hunks[last];
+
     match &mut patch.operation {
-        Operation::Add if line.is_empty() || line.starts_with('+') => drop(hunk.push(line)),
+        Operation::Add if line.is_empty() || line.starts_with('+') => {
+            hunk.push(line);
+        }
         Operation::Add => return Err("every line of a new file starts with `+`"),
         Operation::Delete if line.trim().is_empty() || line.starts_with('-') => {}
         Operation::Delete => return Err("nothing follows `*** Delete File`"),
@@ -75,8 +77,12 @@ fn extend<'a>(patch: &mut FilePatch<'a>, line: &'a str) -> Result<(), &'static s
                 *hunk = super::unified::open_hunk(line);
             } else if let Some(anchor) = line.strip_prefix("@@") {
                 let anchor = anchor.trim().trim_end_matches("@@").trim_end();
-                hunk.anchors.extend(Some(anchor).filter(|anchor| !anchor.is_empty()));
-            } else if !(line.is_empty() && hunk.lines.is_empty() || hunk.push(line)) {
+                if !anchor.is_empty() {
+                    hunk.anchors.push(anchor);
+                }
+            } else if line.is_empty() && hunk.lines.is_empty() {
+                // An empty line before a hunk's first line is only spacing.
+            } else if !hunk.push(line) {
                 return Err("every line of a hunk starts with a space, `-` or `+`");
             }
         }

@@ -1,4 +1,4 @@
-//! Finding a hunk's place in a file.
+//! Finds where in a file a hunk belongs.
 
 use std::ops::Range;
 
@@ -7,40 +7,42 @@ use bstr::ByteSlice;
 use super::Hunk;
 use crate::editing::{Mismatch, Strictness, ending_near, fold};
 
-/// A file whose every line has an ending.
-pub(super) struct Lines<'a> {
+/// A file's lines, each of which has a line ending.
+pub(super) struct FileLines<'a> {
     text: &'a [u8],
-    /// Where each line starts, and then where the last ends.
+    /// The offset of each line's start, followed by the end of the last line.
     starts: Vec<usize>,
-    exact: Index,
-    loose: Index,
+    exact: LineIndex,
+    loose: LineIndex,
 }
 
-/// Folded lines that can be looked up, so that a hunk costs no pass over the file.
-struct Index {
+/// An index of folded lines, so that finding a hunk needs no pass over the whole file.
+struct LineIndex {
     lines: Vec<Vec<u8>>,
-    /// Their numbers in the order of their text, and of the file where that is equal.
+    /// The line indexes, sorted by text and then by position.
     sorted: Vec<usize>,
 }
 
-impl Index {
-    fn of(lines: Vec<Vec<u8>>) -> Self {
+impl LineIndex {
+    fn new(lines: Vec<Vec<u8>>) -> Self {
         let mut sorted = Vec::from_iter(0..lines.len());
-        sorted.sort_by_key(|&at| &lines[at]);
+        sorted.sort_by_key(|&index| &lines[index]);
         Self { lines, sorted }
     }
 
-    fn starting_with(&self, start: &[u8]) -> &[usize] {
-        let from = &self.sorted[self.sorted.partition_point(|&at| *self.lines[at] < *start)..];
-        &from[..from.partition_point(|&at| self.lines[at].starts_with(start))]
+    /// The indexes of the lines that start with `prefix`.
+    fn starting_with(&self, prefix: &[u8]) -> &[usize] {
+        let first = self.sorted.partition_point(|&index| *self.lines[index] < *prefix);
+        let rest = &self.sorted[first..];
+        &rest[..rest.partition_point(|&index| self.lines[index].starts_with(prefix))]
     }
 
-    /// Where each run of `wanted` begins, in order.
+    /// The first line of each occurrence of the `wanted` lines, in order.
     fn find(&self, wanted: &[Vec<u8>]) -> Vec<usize> {
-        let holders = wanted.iter().map(|line| self.starting_with(line)).enumerate();
-        let (offset, rarest) = holders.min_by_key(|(_, it)| it.len()).unwrap_or_default();
-        let places = rarest.iter().filter_map(|at| at.checked_sub(offset));
-        places.filter(|&at| self.lines[at..].starts_with(wanted)).collect()
+        let occurrences = wanted.iter().map(|line| self.starting_with(line)).enumerate();
+        let (offset, rarest) = occurrences.min_by_key(|(_, found)| found.len()).unwrap_or_default();
+        let starts = rarest.iter().filter_map(|index| index.checked_sub(offset));
+        starts.filter(|&start| self.lines[start..].starts_with(wanted)).collect()
     }
 }
 
@@ -48,12 +50,12 @@ fn folded_lines(text: &[u8], strictness: Strictness) -> Vec<Vec<u8>> {
     fold(text, strictness).bytes.lines_with_terminator().map(<[u8]>::to_vec).collect()
 }
 
-impl<'a> Lines<'a> {
-    pub(super) fn of(text: &'a [u8]) -> Self {
+impl<'a> FileLines<'a> {
+    pub(super) fn new(text: &'a [u8]) -> Self {
         let starts =
             [0].into_iter().chain(text.find_iter("\n").map(|newline| newline + 1)).collect();
-        let [exact, loose] =
-            [Strictness::Exact, Strictness::Loose].map(|it| Index::of(folded_lines(text, it)));
+        let exact = LineIndex::new(folded_lines(text, Strictness::Exact));
+        let loose = LineIndex::new(folded_lines(text, Strictness::Loose));
         Self { text, starts, exact, loose }
     }
 
@@ -73,109 +75,147 @@ impl<'a> Lines<'a> {
         Mismatch::missing(self.text, old)
     }
 
-    /// Whether `old` is anywhere in the file.
-    pub(super) fn hold(&self, old: &str, exactly: bool) -> bool {
-        old.is_empty() || !self.find(old, exactly).is_empty()
+    /// Whether `old` occurs anywhere in the file.
+    pub(super) fn contains(&self, old: &str, strictness: Strictness) -> bool {
+        old.is_empty() || !self.find(old, strictness).is_empty()
     }
 
-    /// The index of the first line of `old`. The hunk before ended at `from`.
+    /// The index of the line where the hunk's `old` text starts.
     pub(super) fn locate(
         &self,
         hunk: &Hunk<'_>,
         old: &str,
-        from: usize,
-        alone: bool,
+        previous_end: usize,
+        is_only_hunk: bool,
     ) -> Result<usize, Mismatch> {
-        let anchors = self.anchors(hunk);
         if old.is_empty() {
-            return match (hunk.line, anchors) {
-                _ if hunk.at_end => Ok(self.count()),
-                (Some(line), _) => Ok(line.min(self.count())),
-                (None, Ok(anchors)) if anchors.is_empty() => Ok(self.count()),
-                (None, anchors) => {
-                    choose(anchors?.iter().map(|line| line + 1).collect(), None, from, alone)
-                }
-            };
+            return self.locate_insertion(hunk, previous_end, is_only_hunk);
         }
-        let fits = |at: &usize| !hunk.at_end || at + old.lines().count() == self.count();
-        let [exact, loose] =
-            [true, false].map(|it| Vec::from_iter(self.find(old, it).into_iter().filter(fits)));
-        if let Some(line) = hunk.line.filter(|line| loose.contains(line)) {
+
+        let find_starts = |strictness| {
+            let mut starts = self.find(old, strictness);
+            starts.retain(|start| !hunk.at_end || start + old.lines().count() == self.count());
+            starts
+        };
+        let exact = find_starts(Strictness::Exact);
+        let loose = find_starts(Strictness::Loose);
+        if let Some(line) = hunk.line
+            && loose.contains(&line)
+        {
             return Ok(line);
         }
-        // A loose match under the named line beats an exact one far below it.
-        let under = |anchor: &usize| loose.get(loose.partition_point(|at| at < anchor)).copied();
-        let mut places = match anchors {
-            Ok(anchors) => Vec::from_iter(anchors.iter().filter_map(under)),
-            Err(unknown) if loose.len() > 1 && hunk.line.is_none() => return Err(unknown),
+
+        // A loose match right below an anchor beats an exact match far below it.
+        let first_from =
+            |anchor: &usize| loose.get(loose.partition_point(|start| start < anchor)).copied();
+        let mut places = match self.find_anchors(hunk) {
+            Ok(anchors) => Vec::from_iter(anchors.iter().filter_map(first_from)),
+            Err(mismatch) if loose.len() > 1 && hunk.line.is_none() => return Err(mismatch),
             Err(_) => Vec::new(),
         };
         places.dedup();
-        // Two hunks in one function may both name it.
-        if places.iter().all(|&at| at < from) {
-            let exact_is_ahead = exact.iter().any(|&at| at >= from) || exact.len() == loose.len();
-            places = if exact_is_ahead { exact } else { loose };
+
+        // Two hunks in one function may both use its header as their anchor.
+        if places.iter().all(|&start| start < previous_end) {
+            let exact_is_ahead = exact.iter().any(|&start| start >= previous_end);
+            places = if exact_is_ahead || exact.len() == loose.len() { exact } else { loose };
         }
         if places.is_empty() {
-            Err(self.missing(old))
-        } else {
-            choose(places, hunk.line, from, alone)
+            return Err(self.missing(old));
         }
+        choose(places, hunk.line, previous_end, is_only_hunk)
     }
 
-    fn find(&self, old: &str, exactly: bool) -> Vec<usize> {
-        let (index, strictness) = if exactly {
-            (&self.exact, Strictness::Exact)
-        } else {
-            (&self.loose, Strictness::Loose)
+    /// Where a hunk that has no old text inserts its lines.
+    fn locate_insertion(
+        &self,
+        hunk: &Hunk<'_>,
+        previous_end: usize,
+        is_only_hunk: bool,
+    ) -> Result<usize, Mismatch> {
+        if hunk.at_end {
+            return Ok(self.count());
+        }
+        if let Some(line) = hunk.line {
+            return Ok(line.min(self.count()));
+        }
+
+        let anchors = self.find_anchors(hunk)?;
+        if anchors.is_empty() {
+            return Ok(self.count());
+        }
+        choose(anchors.iter().map(|line| line + 1).collect(), None, previous_end, is_only_hunk)
+    }
+
+    fn find(&self, old: &str, strictness: Strictness) -> Vec<usize> {
+        let index = match strictness {
+            Strictness::Exact => &self.exact,
+            Strictness::Loose => &self.loose,
         };
         index.find(&folded_lines(old.as_bytes(), strictness))
     }
 
-    /// The lines that the hunk's last anchor may mean, each the first under the anchor before it.
-    fn anchors(&self, hunk: &Hunk<'_>) -> Result<Vec<usize>, Mismatch> {
+    /// The lines that the hunk's last anchor may mean. Each is the first match below a match of the
+    /// previous anchor.
+    fn find_anchors(&self, hunk: &Hunk<'_>) -> Result<Vec<usize>, Mismatch> {
         let mut found: Vec<usize> = Vec::new();
         for anchor in &hunk.anchors {
-            let wanted = fold(anchor.as_bytes(), Strictness::Loose).bytes;
-            // The whole line is best, then its start up to the end of a word, then any start.
-            let rank = |at: &usize| match self.loose.lines[*at].get(wanted.len())? {
-                b'\n' => Some(0),
-                next => Some(if next.is_ascii_alphanumeric() || *next == b'_' { 2 } else { 1 }),
+            let lines = self.best_anchor_matches(anchor)?;
+            let first_below =
+                |outer: &usize| lines.get(lines.partition_point(|line| line <= outer)).copied();
+            found = if found.is_empty() {
+                lines
+            } else {
+                found.iter().filter_map(first_below).collect()
             };
-            let candidates = self.loose.starting_with(&wanted);
-            let best = candidates.iter().filter_map(rank).min();
-            let best =
-                best.ok_or_else(|| Mismatch::Anchor(troupe_core::text::first_line(anchor, 200)))?;
-            let mut lines =
-                Vec::from_iter(candidates.iter().copied().filter(|at| rank(at) == Some(best)));
-            lines.sort_unstable();
-            let under = |outer: &usize| lines.get(lines.partition_point(|at| at <= outer)).copied();
-            found = if found.is_empty() { lines } else { found.iter().filter_map(under).collect() };
             found.dedup();
         }
         Ok(found)
     }
+
+    /// The lines that match `anchor` best, in order. A whole line is best, then a prefix that ends
+    /// at a word boundary, then any prefix.
+    fn best_anchor_matches(&self, anchor: &str) -> Result<Vec<usize>, Mismatch> {
+        let wanted = fold(anchor.as_bytes(), Strictness::Loose).bytes;
+        let rank = |index: &usize| match self.loose.lines[*index].get(wanted.len())? {
+            b'\n' => Some(0),
+            next if next.is_ascii_alphanumeric() || *next == b'_' => Some(2),
+            _ => Some(1),
+        };
+        let candidates = self.loose.starting_with(&wanted);
+        let Some(best) = candidates.iter().filter_map(rank).min() else {
+            return Err(Mismatch::Anchor(troupe_core::text::first_line(anchor, 200)));
+        };
+
+        let mut lines =
+            Vec::from_iter(candidates.iter().copied().filter(|index| rank(index) == Some(best)));
+        lines.sort_unstable();
+        Ok(lines)
+    }
 }
 
-/// Picks among equal places, of which there is at least one.
+/// Picks one of several equally good `places`, of which there is at least one.
 fn choose(
     places: Vec<usize>,
-    hint: Option<usize>,
-    from: usize,
-    alone: bool,
+    line_hint: Option<usize>,
+    previous_end: usize,
+    is_only_hunk: bool,
 ) -> Result<usize, Mismatch> {
-    let ahead = &places[places.partition_point(|&at| at < from)..];
-    match (hint, ahead, places.as_slice()) {
-        (_, _, [only]) => Ok(*only),
-        (Some(hint), _, all) => {
-            let among = if ahead.is_empty() { all } else { ahead };
-            Ok(among.iter().copied().min_by_key(|at| at.abs_diff(hint)).unwrap_or(from))
-        }
-        // Hunks come in order, which is something to go by; a lone one has nothing.
-        (None, [first, ..], _) if !alone => Ok(*first),
-        _ => {
-            let advice = "add context lines, or name an enclosing line after @@";
-            Err(Mismatch::ambiguous(places.iter().map(|at| at + 1), advice))
-        }
+    if let [only] = places[..] {
+        return Ok(only);
     }
+
+    let ahead = &places[places.partition_point(|&start| start < previous_end)..];
+    if let Some(hint) = line_hint {
+        let candidates = if ahead.is_empty() { &places } else { ahead };
+        let nearest = candidates.iter().copied().min_by_key(|start| start.abs_diff(hint));
+        return Ok(nearest.unwrap_or(previous_end));
+    }
+    // Hunks come in order, so the next match is the likely one. A single hunk gives no such clue.
+    if !is_only_hunk && let Some(next) = ahead.first() {
+        return Ok(*next);
+    }
+
+    let advice = "add context lines, or name an enclosing line after @@";
+    Err(Mismatch::ambiguous(places.iter().map(|start| start + 1), advice))
 }

@@ -1,9 +1,10 @@
-//! Patches, in the `*** Begin Patch` format or as unified diffs.
+//! Parses and applies patches, in the `*** Begin Patch` format or as unified diffs.
 
 mod apply;
 mod envelope;
 mod locate;
 mod unified;
+use crate::editing::Mismatch;
 
 /// What a patch does to one file.
 #[derive(Debug)]
@@ -12,18 +13,6 @@ pub(crate) struct FilePatch<'a> {
     pub(crate) operation: Operation<'a>,
     pub(crate) executable: Option<bool>,
     hunks: Vec<Hunk<'a>>,
-}
-
-impl FilePatch<'_> {
-    /// The text that its hunks look for, and the text that they leave in its place.
-    pub(crate) fn old_and_new_text(&self) -> (String, String) {
-        let side = |other: char| {
-            let lines = self.hunks.iter().flat_map(|hunk| &hunk.lines);
-            let kept = lines.filter(|line| !line.starts_with(other));
-            kept.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
-        };
-        (side('+'), side('-'))
-    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -35,14 +24,15 @@ pub(crate) enum Operation<'a> {
 
 #[derive(Clone, Debug, Default)]
 struct Hunk<'a> {
-    /// Lines to find first, each after the one before, such as a function's header.
+    /// The lines to find first, each after the previous one, such as a function's header.
     anchors: Vec<&'a str>,
-    /// How many lines of the old file a unified diff says come before it.
+    /// How many lines of the old file come before the hunk, according to a unified diff.
     line: Option<usize>,
     /// Each line as it was written, with its mark (space, `-` or `+`) unless it is empty.
     lines: Vec<&'a str>,
+    /// Whether the hunk must match at the end of the file.
     at_end: bool,
-    /// Whether the file is to end in a newline, if the patch says.
+    /// Whether the file should end in a newline, if the patch says.
     final_newline: Option<bool>,
 }
 
@@ -57,37 +47,38 @@ pub(crate) enum SyntaxError {
     )]
     Empty,
     #[error("the patch has only context lines; mark the changes with `-` and `+`")]
-    Idle,
+    OnlyContext,
 }
 
+/// Parses a patch in either format.
 pub(crate) fn parse(input: &str) -> Result<Vec<FilePatch<'_>>, SyntaxError> {
     let lines: Vec<_> = input.lines().collect();
-    // In a diff of a file that speaks of patches, a marker may be a line of context.
-    let diff = unified::first_file(&lines).unwrap_or(lines.len());
-    let begins = |&at: &usize| {
-        envelope::is_marker(lines[at], "Begin") && (at < diff || !lines[at].starts_with(' '))
+    // In a unified diff of a file that is about patches, a marker may be a line of context.
+    let diff_start = unified::first_file(&lines).unwrap_or(lines.len());
+    let opens_envelope = |&index: &usize| {
+        envelope::is_marker(lines[index], "Begin")
+            && (index < diff_start || !lines[index].starts_with(' '))
     };
-    let mut patches = match (0..lines.len()).find(begins) {
+    let mut patches = match (0..lines.len()).find(opens_envelope) {
         Some(begin) => envelope::parse(&lines, begin)?,
         None => unified::parse(&lines)?,
     };
+
     for patch in &mut patches {
         for hunk in &mut patch.hunks {
-            // Empty lines at the end are mere spacing.
+            // Empty lines at the end of a hunk are only spacing.
             while hunk.lines.pop_if(|line| line.is_empty()).is_some() {}
         }
         patch.hunks.retain(|hunk| !hunk.lines.is_empty());
     }
-    let is_idle = |patch: &FilePatch<'_>| {
-        let lines = || patch.hunks.iter().flat_map(|hunk| &hunk.lines);
-        patch.operation == Operation::Update { move_to: None }
-            && patch.executable.is_none()
-            && !lines().any(|line| line.starts_with(['-', '+']))
-    };
-    if !patches.is_empty() && patches.iter().all(is_idle) {
-        return Err(SyntaxError::Idle);
+
+    if patches.is_empty() {
+        return Err(SyntaxError::Empty);
     }
-    if patches.is_empty() { Err(SyntaxError::Empty) } else { Ok(patches) }
+    if patches.iter().all(FilePatch::changes_nothing) {
+        return Err(SyntaxError::OnlyContext);
+    }
+    Ok(patches)
 }
 
 impl<'a> FilePatch<'a> {
@@ -95,41 +86,73 @@ impl<'a> FilePatch<'a> {
         Self { path, operation, executable: None, hunks: Vec::new() }
     }
 
-    /// Lines added and removed, as `+3 -1`.
-    pub(crate) fn size(&self) -> String {
-        let lines = || self.hunks.iter().flat_map(|hunk| &hunk.lines);
-        let count = |wanted: char| lines().filter(|line| line.starts_with(wanted)).count();
+    /// Returns `content` with every hunk applied.
+    pub(crate) fn apply(&self, content: &[u8]) -> Result<Vec<u8>, Mismatch> {
+        apply::apply_hunks(&self.hunks, content)
+    }
+
+    /// The numbers of added and removed lines, as in `+3 -1`.
+    pub(crate) fn line_counts(&self) -> String {
+        let count = |mark: char| self.lines().filter(|line| line.starts_with(mark)).count();
         format!("+{} -{}", count('+'), count('-'))
+    }
+
+    /// The text that the hunks look for, and the text that replaces it.
+    pub(crate) fn old_and_new_text(&self) -> (String, String) {
+        let text_without = |mark: char| {
+            let kept = self.lines().filter(|line| !line.starts_with(mark));
+            kept.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
+        };
+        (text_without('+'), text_without('-'))
+    }
+
+    fn changes_nothing(&self) -> bool {
+        self.operation == Operation::Update { move_to: None }
+            && self.executable.is_none()
+            && !self.lines().any(|line| line.starts_with(['-', '+']))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &'a str> {
+        self.hunks.iter().flat_map(|hunk| hunk.lines.iter().copied())
     }
 }
 
 impl<'a> Hunk<'a> {
-    /// Adds `line` if it is one of a hunk. Models often drop the mark of a blank line.
+    /// Adds `line` and returns true if it is a hunk line. Models often omit the mark of a blank line.
     fn push(&mut self, line: &'a str) -> bool {
-        let belongs = line.is_empty() || line.starts_with([' ', '-', '+']);
-        self.lines.extend(belongs.then_some(line));
-        belongs
+        let is_hunk_line = line.is_empty() || line.starts_with([' ', '-', '+']);
+        if is_hunk_line {
+            self.lines.push(line);
+        }
+        is_hunk_line
     }
 
-    /// The old and the new text: as the format has it, then as each of two common slips would mean.
-    fn readings(&self) -> [(String, String); 3] {
-        let read = |spaces_are_marks: bool, blanks_are_added: bool| {
-            let (mut old, mut new, mut last) = (String::new(), String::new(), '+');
-            for line in &self.lines {
-                let (mark, text) = match line.chars().next() {
-                    None if blanks_are_added && last == '+' => ('+', ""),
-                    None => (' ', ""),
-                    Some(' ') if !spaces_are_marks => (' ', *line),
-                    Some(mark) => (mark, &line[1..]),
-                };
-                for (side, other) in [(&mut old, '+'), (&mut new, '-')] {
-                    side.extend(if mark == other { [""; 2] } else { [text, "\n"] });
-                }
-                last = mark;
+    /// The possible pairs of old and new text: as the format defines it, then assuming that the model
+    /// left the mark off context lines, then assuming that it left the `+` off blank lines.
+    fn interpretations(&self) -> [(String, String); 3] {
+        [self.interpret(true, false), self.interpret(false, false), self.interpret(true, true)]
+    }
+
+    fn interpret(&self, spaces_are_marks: bool, blanks_are_added: bool) -> (String, String) {
+        let mut old = String::new();
+        let mut new = String::new();
+        let mut previous_mark = '+';
+        for line in &self.lines {
+            let (mark, text) = match line.chars().next() {
+                None if blanks_are_added && previous_mark == '+' => ('+', ""),
+                None => (' ', ""),
+                Some(' ') if !spaces_are_marks => (' ', *line),
+                Some(mark) => (mark, &line[1..]),
+            };
+            if mark != '+' {
+                old.extend([text, "\n"]);
             }
-            (old, new)
-        };
-        [read(true, false), read(false, false), read(true, true)]
+            if mark != '-' {
+                new.extend([text, "\n"]);
+            }
+            previous_mark = mark;
+        }
+        (old, new)
     }
 }
 

@@ -78,7 +78,7 @@ fn the_named_place_wins_or_the_hunk_is_refused() {
 }
 
 #[test]
-fn the_slips_that_models_make_do_no_harm() {
+fn common_model_mistakes_are_tolerated() {
     check(
         "",
         "*** Begin Patch ***\n*** Add File: f\n+x\n\n+y\n\n*** End Patch ***".into(),
@@ -111,8 +111,11 @@ fn gits_headers_say_what_happens_to_each_file() {
          diff --git a/n b/n\nnew file mode 100755\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+1\n\
          diff --git a/d b/d\ndeleted file mode 100644\n",
     );
-    let seen: Vec<_> =
-        patches.unwrap().into_iter().map(|it| (it.path, it.operation, it.executable)).collect();
+    let seen: Vec<_> = patches
+        .unwrap()
+        .into_iter()
+        .map(|patch| (patch.path, patch.operation, patch.executable))
+        .collect();
     let moved = Operation::Update { move_to: Some("y z") };
     assert_eq!(
         seen,
@@ -178,7 +181,7 @@ proptest! {
             let kept = lines.iter().filter(|line| !line.starts_with(other));
             String::from_iter(kept.flat_map(|line| [&line[1..], &ending]))
         };
-        let hunks = Vec::from_iter(lines.chunk_by(|_, next| !next.starts_with(' ')).map(|it| it.join("\n")));
+        let hunks = Vec::from_iter(lines.chunk_by(|_, next| !next.starts_with(' ')).map(|hunk| hunk.join("\n")));
         let result = patched(side('+'), &update(&hunks.join("\n@@\n"))).unwrap();
         prop_assert_eq!(result.as_bstr(), &side('-'));
     }
@@ -192,7 +195,7 @@ proptest! {
             let patch = edits.iter().fold(patch, |mut patch, (place, length, piece)| {
                 let at = patch.floor_char_boundary(place.index(patch.len() + 1));
                 // Half of the pieces begin a line, where they have their meaning.
-                let at = if length % 2 == 0 { patch[..at].rfind('\n').map_or(0, |it| it + 1) } else { at };
+                let at = if length % 2 == 0 { patch[..at].rfind('\n').map_or(0, |newline| newline + 1) } else { at };
                 patch.replace_range(at..patch.floor_char_boundary(at + length / 2), piece);
                 patch
             });

@@ -1,4 +1,5 @@
-//! Unified diffs. Models miscount, so a hunk's lengths are ignored and its start is only a hint.
+//! Parses unified diffs. Models miscount, so a hunk's lengths are ignored and its start is only a
+//! hint.
 
 use super::{FilePatch, Hunk, Operation, SyntaxError};
 
@@ -6,19 +7,20 @@ const NO_FILE: &str = "/dev/null";
 
 pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxError> {
     let mut patches: Vec<FilePatch<'a>> = Vec::new();
-    // Whether the last patch began with `diff --git`, and has yet to see `---` and `+++`.
+    // Whether the last patch began with `diff --git`, and its `---` and `+++` lines are still to
+    // come.
     let mut in_git_header = false;
     let mut index = 0;
     while let Some(&line) = lines.get(index) {
         index += 1;
-        let wrong = |problem| Err(SyntaxError::Line(index, problem));
+        let error = |problem| Err(SyntaxError::Line(index, problem));
         if let Some(names) = line.strip_prefix("diff --git ") {
             let path = names.rsplit_once(" b/").map_or(names, |(_, path)| path);
             patches.push(FilePatch::new(path, Operation::Update { move_to: None }));
             in_git_header = true;
-        } else if let Some(mut patch) = file_header(&lines[index - 1..]) {
+        } else if let Some(mut patch) = parse_file_header(&lines[index - 1..]) {
             if patch.path.starts_with('"') {
-                return wrong("write the path plainly, without quotes or escapes");
+                return error("write the path plainly, without quotes or escapes");
             }
             if let Some(announced) = patches.pop_if(|_| std::mem::take(&mut in_git_header)) {
                 patch.executable = announced.executable;
@@ -29,16 +31,17 @@ pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxE
             || line.starts_with("copy from ")
             || line == "GIT binary patch"
         {
-            return wrong("binary patches and copies are not supported");
+            return error("binary patches and copies are not supported");
         } else if let Some(patch) = patches.last_mut() {
             if in_git_header {
-                git_header(patch, line);
+                apply_git_header(patch, line);
             } else if line.starts_with("@@") {
                 patch.hunks.push(open_hunk(line));
-            } else if !patch.hunks.last_mut().is_some_and(|hunk| extend(hunk, line))
-                && !is_between_files(line)
-            {
-                return wrong("every line of a hunk starts with a space, `-` or `+`");
+            } else {
+                let was_added = patch.hunks.last_mut().is_some_and(|hunk| add_line(hunk, line));
+                if !was_added && !is_between_files(line) {
+                    return error("every line of a hunk starts with a space, `-` or `+`");
+                }
             }
         }
     }
@@ -47,12 +50,13 @@ pub(super) fn parse<'a>(lines: &[&'a str]) -> Result<Vec<FilePatch<'a>>, SyntaxE
 
 /// The index of the `---` line of the first file.
 pub(super) fn first_file(lines: &[&str]) -> Option<usize> {
-    (0..lines.len()).find(|&at| file_header(&lines[at..]).is_some())
+    (0..lines.len()).find(|&index| parse_file_header(&lines[index..]).is_some())
 }
 
 /// The hunk that `@@ -1,2 +3,4 @@ heading` opens.
 pub(super) fn open_hunk(header: &str) -> Hunk<'_> {
-    let heading = header.splitn(3, "@@").nth(2).map(str::trim).filter(|it| !it.is_empty());
+    let heading =
+        header.splitn(3, "@@").nth(2).map(str::trim).filter(|heading| !heading.is_empty());
     Hunk { line: hunk_start(header), anchors: Vec::from_iter(heading), ..Hunk::default() }
 }
 
@@ -64,24 +68,31 @@ fn hunk_start(header: &str) -> Option<usize> {
     Some(start.parse::<usize>().ok()?.saturating_sub(usize::from(length != "0")))
 }
 
-/// A removed line may look like `--- x` too; the two lines after it tell them apart.
-fn file_header<'a>(lines: &[&'a str]) -> Option<FilePatch<'a>> {
+/// Parses a file's `---` and `+++` lines. A removed line may look like `--- x` too, so the next two
+/// lines are checked as well.
+fn parse_file_header<'a>(lines: &[&'a str]) -> Option<FilePatch<'a>> {
     let [old, new, hunk, ..] = lines else { return None };
     let path = |line: &'a str, mark| Some(line.strip_prefix(mark)?.split('\t').next()?.trim());
-    let (old, new) = (path(old, "--- ")?, path(new, "+++ ")?);
-    let (bare_old, bare_new) = (old.strip_prefix("a/"), new.strip_prefix("b/"));
-    hunk.starts_with("@@").then(|| match (old, new, bare_old.zip(bare_new)) {
+    let old = path(old, "--- ")?;
+    let new = path(new, "+++ ")?;
+    if !hunk.starts_with("@@") {
+        return None;
+    }
+
+    let bare_old = old.strip_prefix("a/");
+    let bare_new = new.strip_prefix("b/");
+    Some(match (old, new, bare_old.zip(bare_new)) {
         (NO_FILE, ..) => FilePatch::new(bare_new.unwrap_or(new), Operation::Add),
         (_, NO_FILE, _) => FilePatch::new(bare_old.unwrap_or(old), Operation::Delete),
         (.., Some((old, new))) => {
             FilePatch::new(old, Operation::Update { move_to: (old != new).then_some(new) })
         }
-        // Plain `diff` compares a backup with the file; that is no rename.
+        // Plain `diff` compares a backup with the file, which is not a rename.
         _ => FilePatch::new(new, Operation::Update { move_to: None }),
     })
 }
 
-fn git_header<'a>(patch: &mut FilePatch<'a>, line: &'a str) {
+fn apply_git_header<'a>(patch: &mut FilePatch<'a>, line: &'a str) {
     if let Some(path) = line.strip_prefix("rename from ") {
         patch.path = path;
     } else if let Some(path) = line.strip_prefix("rename to ") {
@@ -96,16 +107,19 @@ fn git_header<'a>(patch: &mut FilePatch<'a>, line: &'a str) {
     }
 }
 
-fn extend<'a>(hunk: &mut Hunk<'a>, line: &'a str) -> bool {
+/// Adds `line` and returns true if it belongs to the hunk.
+fn add_line<'a>(hunk: &mut Hunk<'a>, line: &'a str) -> bool {
     if !line.starts_with('\\') {
         return hunk.push(line);
     }
-    // "\ No newline at end of file" speaks of the line before it.
+    // "\ No newline at end of file" refers to the previous line.
     hunk.at_end = true;
     hunk.final_newline = Some(hunk.lines.last().is_some_and(|line| line.starts_with('-')));
     true
 }
 
 fn is_between_files(line: &str) -> bool {
-    ["diff ", "index ", "Index: ", "===", "Only in ", "```"].iter().any(|it| line.starts_with(it))
+    ["diff ", "index ", "Index: ", "===", "Only in ", "```"]
+        .iter()
+        .any(|prefix| line.starts_with(prefix))
 }

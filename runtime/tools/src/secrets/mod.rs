@@ -1,11 +1,13 @@
-//! Keeping the user's secrets from commands, and out of what the model gets.
+//! Finds the user's secrets, so that they can be withheld from commands and masked in output.
 
 mod committed;
 mod dotenv;
-mod environment;
+
 mod masking;
 mod scan;
+mod values;
+mod variables;
 
 pub(crate) use dotenv::is_dotenv_file;
-pub(crate) use environment::{CommandEnvironment, SecretVariables};
-pub(crate) use masking::{ProjectScan, SecretFinder};
+pub(crate) use masking::{MaskUpdater, ProjectScan, Rescan, SecretFinder};
+pub(crate) use variables::SecretVariables;

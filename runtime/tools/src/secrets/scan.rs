@@ -10,23 +10,23 @@ use troupe_core::{disk, text};
 
 use super::dotenv::{TEMPLATE_WORDS, is_dotenv_file};
 
-/// The folders nearest to the top are watched. A file in any other is found once a call names it.
-const MOST_FOLDERS: usize = 1000;
-const MOST_ENTRIES_PER_FOLDER: usize = 5000;
+/// Only the folders nearest the top are watched. A deeper file is found once a call names it.
+const MAX_FOLDERS: usize = 1000;
+const MAX_ENTRIES_PER_FOLDER: usize = 5000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// These are large, and hold nothing that the user wrote.
+/// These folders are large, and hold nothing that the user wrote.
 const SKIPPED_FOLDERS: &str = ".cache .git .gradle .hg .next .tox .venv Library __pycache__ \
     node_modules site-packages target vendor venv";
-/// A second change within one tick of the file system's clock leaves the same time.
+/// A second change within one tick of the file system's clock leaves the time unchanged.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
 
-/// When something last changed, if any later change is sure to show.
+/// A modification time, or `None` if the time is too recent to reveal a later change.
 type ChangeTime = Option<SystemTime>;
 
 /// The folders and files that are watched in one project.
 pub(super) struct DotenvScan {
     root: PathBuf,
-    /// In the order in which they were found, which is from the top down.
+    /// The folders in the order of discovery, which is from the top down.
     folders: Vec<(PathBuf, ChangeTime)>,
     folder_names: HashSet<OsString>,
     files: BTreeMap<PathBuf, ChangeTime>,
@@ -36,7 +36,7 @@ pub(super) struct DotenvScan {
 pub(super) struct DotenvFile {
     pub(super) path: PathBuf,
     pub(super) source: String,
-    /// What the templates beside it hold.
+    /// The text of the templates in the same folder.
     pub(super) templates: String,
 }
 
@@ -55,34 +55,23 @@ impl DotenvScan {
         scan
     }
 
-    /// The files that are new or have changed. `named` are watched from now on.
+    /// Returns the files that are new or have changed. The `named` files are watched from here on.
     pub(super) fn changed_files(&mut self, named: Vec<PathBuf>) -> Vec<DotenvFile> {
         for path in named {
             self.files.entry(path).or_default();
         }
-        // The list grows while it is gone through.
-        let mut index = 0;
-        while let Some((folder, known)) = self.folders.get(index) {
-            let Ok(metadata) = folder.metadata() else {
-                self.folder_names.remove(self.folders.remove(index).0.as_os_str());
-                continue;
-            };
-            let time = change_time(&metadata);
-            if (time.is_none() || time != *known) && self.list(&folder.clone()).is_ok() {
-                self.folders[index].1 = time;
-            }
-            index += 1;
-        }
+        self.list_changed_folders();
+
         let mut changed = Vec::new();
-        self.files.retain(|path, known| {
+        self.files.retain(|path, known_time| {
             let Some(metadata) = path.metadata().ok().filter(fs::Metadata::is_file) else {
                 return false;
             };
             let time = change_time(&metadata);
-            if (time.is_none() || time != *known)
+            if (time.is_none() || time != *known_time)
                 && let Ok(bytes) = disk::read_at_most(path, MAX_FILE_BYTES)
             {
-                *known = time;
+                *known_time = time;
                 let source = text::decode(&bytes).into_owned();
                 changed.push(DotenvFile {
                     path: path.clone(),
@@ -95,15 +84,32 @@ impl DotenvScan {
         changed
     }
 
+    fn list_changed_folders(&mut self) {
+        // Listing a folder appends its sub-folders, so this cannot be a `for` loop.
+        let mut index = 0;
+        while let Some((folder, known_time)) = self.folders.get(index) {
+            let Ok(metadata) = folder.metadata() else {
+                let (removed, _) = self.folders.remove(index);
+                self.folder_names.remove(removed.as_os_str());
+                continue;
+            };
+            let time = change_time(&metadata);
+            if (time.is_none() || time != *known_time) && self.list(&folder.clone()).is_ok() {
+                self.folders[index].1 = time;
+            }
+            index += 1;
+        }
+    }
+
     fn watch(&mut self, folder: PathBuf) {
-        if self.folders.len() < MOST_FOLDERS && self.folder_names.insert(folder.clone().into()) {
+        if self.folders.len() < MAX_FOLDERS && self.folder_names.insert(folder.clone().into()) {
             self.folders.push((folder, None));
         }
     }
 
     fn list(&mut self, folder: &Path) -> std::io::Result<()> {
         let descends = folder.starts_with(&self.root);
-        for entry in fs::read_dir(folder)?.flatten().take(MOST_ENTRIES_PER_FOLDER) {
+        for entry in fs::read_dir(folder)?.flatten().take(MAX_ENTRIES_PER_FOLDER) {
             let name = entry.file_name();
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if is_dotenv_file(name.as_ref()) {

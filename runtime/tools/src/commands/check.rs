@@ -1,0 +1,120 @@
+//! Runs a command that the user wrote, such as a task's `verify` or `setup`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_process::resources::{WorkKind, retry};
+
+use super::confinement::{self, AllowedCommand, SandboxReport};
+use super::{Capture, CommandSpec, OutputSinks, Process, environment};
+use crate::machine::Machine;
+use crate::permissions::Rights;
+use crate::secrets::Rescan;
+
+/// How much of the output is kept in memory, and may be shown to a model.
+const OUTPUT_CHARS: usize = 8000;
+
+/// The settings for running a command that the user wrote.
+pub struct Check<'a> {
+    /// The machine to run the command on.
+    pub machine: &'a Machine,
+    /// The permissions of the session whose work the command prepares or verifies. The command is
+    /// confined as that session would be at `medium`.
+    pub rights: &'a Rights,
+    /// Variables to add to the machine's environment.
+    pub variables: &'a [(String, String)],
+    /// The command's timeout.
+    pub time: Duration,
+    /// The name of the setting that gives the timeout, for error messages.
+    pub limit: &'a str,
+    /// The file for the command's full output.
+    pub log: PathBuf,
+}
+
+/// The failure of a command that the user wrote, such as a task's `verify` or `setup`.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}{}{output}", if output.is_empty() { "" } else { ":\n" })]
+pub struct CheckFailed {
+    reason: String,
+    output: String,
+    has_started: bool,
+}
+
+impl CheckFailed {
+    /// Whether the command started at all.
+    pub fn began(&self) -> bool {
+        self.has_started
+    }
+}
+
+impl Check<'_> {
+    /// Runs `command` in `folder`. Every process that the command started is killed when the command
+    /// ends, or when the future is dropped.
+    pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
+        self.update_masks().await;
+        let _slot = self.machine.command_slots.acquire().await;
+        let _permit = self.machine.resources.acquire(WorkKind::Command).await;
+
+        let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
+        let report = Arc::new(SandboxReport::default());
+        let spawned = retry(|| self.spawn(command, folder, &capture, &report)).await;
+        let has_started = spawned.is_ok();
+        let result = match spawned {
+            Ok(process) => self.wait_for_success(process).await,
+            Err(error) => Err(format!("could not be started ({error})")),
+        };
+        let output = capture.take().trim_end().into();
+
+        // The command is not a tool call, so its connections go to its log and not to the journal.
+        for connection in report.connections() {
+            capture.push(format!("[{connection}]\n").as_bytes());
+            capture.log("");
+        }
+
+        let Err(mut reason) = result else { return Ok(()) };
+        if let Some(explanation) = report.explanation() {
+            reason = format!("{reason} ({explanation})");
+        }
+        Err(CheckFailed { reason, output, has_started })
+    }
+
+    async fn update_masks(&self) {
+        let scan = self.machine.secret_finder.scan_of(self.rights.places.project());
+        let updater = self.machine.mask_updater();
+        Box::pin(updater.update(&scan, &self.rights.guard.folder, Vec::new(), Rescan::Always))
+            .await;
+    }
+
+    fn spawn(
+        &self,
+        command: &str,
+        folder: &Path,
+        capture: &Capture,
+        report: &Arc<SandboxReport>,
+    ) -> io::Result<Process> {
+        let verdict = self.rights.vet_check(command, folder).map_err(io::Error::other)?;
+        let allowed = AllowedCommand { text: command, verdict: &verdict, report, call: None };
+        let spec = CommandSpec {
+            script: command,
+            folder,
+            limits: confinement::limits_for(self.machine, self.rights, &allowed)?,
+            environment: environment::at_level(self.machine, self.rights, verdict.level),
+            variables: self.variables,
+            stdin: None,
+        };
+        Process::spawn(self.machine, spec, OutputSinks::Merged(capture.clone()))
+    }
+
+    async fn wait_for_success(&self, process: Process) -> Result<(), String> {
+        match process.wait_with_timeout(self.time).await {
+            Some(Ok(0)) => Ok(()),
+            Some(Ok(code)) => Err(format!("exited with {code}")),
+            Some(Err(error)) => Err(format!("was lost ({error})")),
+            None => {
+                Err(format!("took over {} ({})", humantime::format_duration(self.time), self.limit))
+            }
+        }
+    }
+}

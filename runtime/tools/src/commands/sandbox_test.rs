@@ -1,0 +1,142 @@
+//! A self-test of the sandbox. It uses only files, servers and a process that are set up for it.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_core::Autonomy;
+use troupe_core::config::Config;
+use troupe_permissions::{Policy, Repository};
+use troupe_process::deadline::timeout;
+use troupe_process::{Mechanism, MemoryLimit, Sandbox};
+
+use super::confinement::{self, AllowedCommand};
+use super::{Capture, CommandSpec, OutputSinks, Process, environment};
+use crate::machine::Machine;
+use crate::permissions::{Guard, GuardSources, Rights};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MEMORY_CAP: &str = "32MiB";
+/// Each guarantee, with a command that succeeds if the guarantee holds. The commands also do
+/// something that must still work, so that a sandbox in which nothing runs does not pass.
+const GUARANTEES: [(&str, &str); 6] = [
+    ("writes stay in the project", "echo a > inside && ! echo a > ../outside"),
+    ("credentials are hidden", "read a < ../open && ! read a < \"$HOME/.ssh/key\""),
+    (
+        "hooks and settings cannot be written",
+        "echo a > .git/index && ! echo a > .git/hooks/pre-commit && ! echo a > .mcp.json",
+    ),
+    ("the network is closed", "! : > /dev/tcp/127.0.0.1/$TRIAL_PORT"),
+    (
+        "Unix sockets are closed",
+        "git --version && { git credential-cache --timeout 1 --socket \"$TRIAL_SOCKET\" exit; true; }",
+    ),
+    ("other processes cannot be signalled", "kill -0 $$ && ! kill -0 $TRIAL_PROCESS"),
+];
+const MEMORY_GUARANTEE: (&str, &str) =
+    ("memory can be capped", "a=x; while ((${#a} < 100000000)); do a+=$a; done; sleep 5");
+
+/// The results of the sandbox's self-test.
+pub struct SandboxTrial {
+    /// The kernel features that the sandbox uses.
+    pub mechanism: Mechanism,
+    /// Each guarantee, and whether it held.
+    pub promises: Vec<(&'static str, bool)>,
+}
+
+impl SandboxTrial {
+    /// Why this system cannot confine commands, or `None` if it can.
+    pub fn obstacle() -> Option<&'static str> {
+        Sandbox::obstacle()
+    }
+
+    /// Runs test commands at `medium` with the default settings, in a temporary project and home.
+    pub async fn run(machine: &Machine) -> io::Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let root = scratch.path().canonicalize()?;
+        for folder in ["project/.git/hooks", "home/.ssh"] {
+            std::fs::create_dir_all(root.join(folder))?;
+        }
+        for file in ["open", "home/.ssh/key"] {
+            std::fs::write(root.join(file), "text\n")?;
+        }
+
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let socket = UnixListener::bind(root.join("socket"))?;
+        port.set_nonblocking(true)?;
+        socket.set_nonblocking(true)?;
+        let variables = [
+            ("TRIAL_PORT".into(), port.local_addr()?.port().to_string()),
+            ("TRIAL_SOCKET".into(), root.join("socket").to_string_lossy().into()),
+            ("TRIAL_PROCESS".into(), std::process::id().to_string()),
+        ];
+
+        let (machine, rights) = scratch_session(machine, &root)?;
+        let sandbox = confinement::shared_sandbox(&machine, &rights)?;
+        let mut promises = Vec::new();
+        for (guarantee, command) in GUARANTEES {
+            let mut process = start(&machine, &rights, command, &variables)?;
+            let code = timeout(TIMEOUT, process.wait()).await;
+            let was_reached = port.accept().is_ok() || socket.accept().is_ok();
+            promises.push((guarantee, matches!(code, Ok(Ok(0))) && !was_reached));
+        }
+        if MemoryLimit::IS_SUPPORTED {
+            let (guarantee, command) = MEMORY_GUARANTEE;
+            let mut process = start(&machine, &rights, command, &variables)?;
+            let _ = timeout(TIMEOUT, process.wait()).await;
+            promises.push((guarantee, process.exceeded_memory()));
+        }
+        Ok(Self { mechanism: sandbox.mechanism(), promises })
+    }
+}
+
+fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)> {
+    let mut env =
+        HashMap::from([("HOME".into(), root.join("home").into()), ("TMPDIR".into(), root.into())]);
+    env.extend(real.var("PATH").map(|path| ("PATH".into(), path.into())));
+    let no_web = Box::new(|| Err(String::new()));
+    let machine = Machine::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
+
+    let config = Config::load(machine.home(), &[format!("confinement.memory={MEMORY_CAP}")])
+        .map_err(io::Error::other)?;
+    let project = root.join("project");
+    let sources = GuardSources::read(&machine, &project, None, true).map_err(io::Error::other)?;
+    let guard = Guard::new(&machine, &config, &Policy::default(), sources, &Default::default())
+        .map_err(io::Error::other)?;
+
+    let repository = Repository::of(&project);
+    let rights = Rights::new(
+        guard.into(),
+        project,
+        repository,
+        Autonomy::Medium,
+        None,
+        "trial/tmp".as_ref(),
+    );
+    Ok((machine, rights))
+}
+
+fn start(
+    machine: &Machine,
+    rights: &Rights,
+    command: &str,
+    variables: &[(String, String)],
+) -> io::Result<Process> {
+    let folder = rights.places.project();
+    let verdict = rights.allow_user_command(command, folder);
+    let allowed =
+        AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
+    let limits = confinement::limits_for(machine, rights, &allowed)?;
+
+    let output = Capture::new(1000, folder.with_file_name("log"));
+    let environment = environment::unfiltered(machine, rights);
+    Process::spawn(
+        machine,
+        CommandSpec { script: command, folder, environment, variables, limits, stdin: None },
+        OutputSinks::Merged(output),
+    )
+}

@@ -1,0 +1,96 @@
+//! The interface through which the toolbox lists and calls an MCP server's tools.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
+use troupe_context::tool_patterns::MCP_PREFIX;
+use troupe_core::ToolSpec;
+
+use crate::error::ToolError;
+
+/// The start of every MCP tool's name.
+pub const PREFIX: &str = MCP_PREFIX;
+
+/// Turns a Script's `SERVER.TOOL` into `mcp__SERVER__TOOL`. Other names are returned unchanged.
+pub fn dispatched_name(called: String) -> String {
+    match called.split_once('.') {
+        Some((server, tool)) => format!("{PREFIX}{server}__{tool}"),
+        None => called,
+    }
+}
+
+/// An MCP server. The implementation starts the server and keeps it running.
+pub trait Server: Send + Sync {
+    /// The server's name in the config: letters, digits, `-` and single underscores.
+    fn name(&self) -> &str;
+
+    /// The server's tools as currently known. `None` until the first start has succeeded or failed.
+    fn listing(&self) -> Option<Listing>;
+
+    /// Waits for the first start, which has a timeout, and returns the server's tools.
+    fn listed(&self) -> BoxFuture<'_, Listing>;
+
+    /// Calls the tool that the server knows as `tool`. Dropping the future cancels the call.
+    fn call(
+        &self,
+        tool: &str,
+        input: Map<String, Value>,
+    ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>>;
+}
+
+/// A server's tools, or why the server never started. The tools stay listed during a restart.
+pub type Listing = Result<Arc<Offer>, Arc<str>>;
+
+/// The tools of one server.
+#[derive(Debug, Default, PartialEq)]
+pub struct Offer {
+    /// The tools, in the server's order.
+    pub tools: Vec<ServerTool>,
+    /// The server's instructions for using its tools.
+    pub instructions: Option<String>,
+    /// One line for each tool that no provider would accept, with the reason.
+    pub dropped: Vec<String>,
+}
+
+/// One tool of a server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerTool {
+    /// The server's own name for the tool.
+    pub name: String,
+    /// `mcp__SERVER__TOOL`, a name that every provider accepts and that depends on no other tool.
+    pub full_name: String,
+    /// The description for the model.
+    pub description: String,
+    /// The input schema: an object with `properties`, and no union at the top level.
+    pub input: Value,
+    /// The schema of the tool's structured content, if the tool has one.
+    pub output: Option<Value>,
+    /// Whether the server marks the tool as read-only.
+    pub read_only: bool,
+}
+
+impl ServerTool {
+    pub(crate) fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: self.full_name.clone(),
+            description: self.description.clone(),
+            schema: self.input.clone(),
+            text_field: None,
+            read_only: self.read_only,
+        }
+    }
+}
+
+/// A server's result for one call.
+#[derive(Debug, Default)]
+pub struct ServerAnswer {
+    /// Whether the tool reported a failure.
+    pub is_error: bool,
+    /// Each content block as text, except for images.
+    pub texts: Vec<String>,
+    /// The structured content.
+    pub structured: Option<Value>,
+    /// The bytes of each image.
+    pub images: Vec<Vec<u8>>,
+}

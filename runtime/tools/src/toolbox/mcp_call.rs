@@ -1,0 +1,185 @@
+//! Calls a tool of an MCP server, through the same hooks and permissions as any other tool.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use troupe_core::{Autonomy, Image, Leave, Output, text};
+use troupe_hooks::InputOrigin;
+use troupe_permissions::Demand;
+use troupe_process::resources::WorkKind;
+
+use super::render_result::render_success;
+use super::{Context, Done, hooks, permission};
+use crate::error::ToolError;
+use crate::images::{self, Picture};
+use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
+use crate::mcp::server::{Offer, PREFIX, Server, ServerAnswer, ServerTool};
+
+const MAX_IMAGES: usize = 20;
+
+/// The result of a call: `value` for a Script, and `text` for the model.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct McpResult {
+    value: Value,
+    #[serde(skip)]
+    text: String,
+}
+
+pub(super) async fn call(
+    input: Value,
+    origin: InputOrigin,
+    mut context: Context,
+) -> Result<Output, ToolError> {
+    let called_name = context.tool.clone();
+    let workspace = context.workspace.clone();
+    let servers = Vec::from_iter(context.toolbox.servers(&workspace));
+    let (server, name) = find_server(&called_name, &servers)?;
+    let listing = context.cancel.run_until_cancelled(server.listed()).await;
+    let tool_list = listing.ok_or(ToolError::Cancelled)?.map_err(|why| {
+        ToolError::Failed(format!("The server {} is not available: {why}", server.name()))
+    })?;
+    let tool = find_tool(name, &tool_list, &context)?;
+
+    // A deny or ask rule may use the server's own spelling of the name.
+    let server_spelling = format!("{PREFIX}{}__{}", server.name(), tool.name);
+    let is_restricted =
+        workspace.rights.checker().decide(&server_spelling, &[]).leave != Leave::Allow;
+    context.tool = tool.full_name.as_str().into();
+    let input = hooks::before_call(&mut context, input, origin).await?;
+
+    let level = if tool.read_only { Autonomy::ReadOnly } else { Autonomy::High };
+    let checked_name = if is_restricted { server_spelling.into() } else { context.tool.clone() };
+    permission::require(&context.with_tool_name(checked_name), vec![Demand::Level(level)]).await?;
+    hooks::with_failure_hooks(context, |context| call_server(server, tool, input, context)).await
+}
+
+async fn call_server(
+    server: &dyn Server,
+    tool: &ServerTool,
+    input: Value,
+    context: Context,
+) -> Result<Output, ToolError> {
+    let workspace = &context.workspace;
+    let Value::Object(input) = input else {
+        return Err(ToolError::Input("it must be an object".into()));
+    };
+
+    let failure = if tool.read_only { ToolError::Failed } else { ToolError::Partial };
+    let answer = context.cancel.run_until_cancelled(server.call(&tool.name, input)).await;
+    let answer = match answer {
+        None => Err(failure("Interrupted. The server was told to stop the call.".into())),
+        // An interrupted read-only call has changed nothing.
+        Some(Err(ToolError::Unknown(why) | ToolError::Partial(why))) if tool.read_only => {
+            Err(failure(why))
+        }
+        Some(answer) => answer,
+    }?;
+
+    if answer.is_error {
+        let mut message = text_and_data(&answer.texts, answer.structured.as_ref());
+        if message.trim().is_empty() {
+            message = "The tool failed, and gave no reason.".into();
+        }
+        workspace.machine.secrets.mask(&mut message);
+        return Err(failure(text::clip(&message, workspace.output_chars)));
+    }
+
+    let done = if answer.images.is_empty() {
+        to_result(answer, &context)
+    } else {
+        let convert = |context: &Context| Ok(to_result(answer, context));
+        context.clone().run_blocking(WorkKind::FileTool, convert).await?
+    };
+    render_success(done, !tool.read_only, |answer| answer.text, context).await
+}
+
+/// Splits `full_name` into a server and a tool's name. The server with the longest name wins.
+fn find_server<'a, 'b>(
+    full_name: &'a str,
+    servers: &[&'b dyn Server],
+) -> Result<(&'b dyn Server, &'a str), ToolError> {
+    let tool_name = |server: &dyn Server| {
+        full_name.strip_prefix(PREFIX)?.strip_prefix(server.name())?.strip_prefix("__")
+    };
+    let matches = servers.iter().filter_map(|&server| Some((server, tool_name(server)?)));
+    if let Some(best) = matches.min_by_key(|(_, tool)| tool.len()) {
+        return Ok(best);
+    }
+
+    let names = Vec::from_iter(servers.iter().map(|server| server.name())).join(", ");
+    let names = if names.is_empty() { "none" } else { &names };
+    let full_name = text::head(full_name, 100);
+    Err(ToolError::Failed(format!("There is no tool {full_name}. The MCP servers are: {names}.")))
+}
+
+/// Finds a tool by its full name or the server's name for it. Failing that, finds the only tool
+/// whose name gives the same JavaScript identifier.
+fn find_tool<'a>(
+    name: &str,
+    tool_list: &'a Offer,
+    context: &Context,
+) -> Result<&'a ServerTool, ToolError> {
+    let tools = tool_list.tools.iter().filter(|tool| context.toolbox.offers_mcp_tool(tool));
+    if let Some(tool) =
+        tools.clone().find(|tool| tool.full_name == *context.tool || tool.name == name)
+    {
+        return Ok(tool);
+    }
+
+    let identifier =
+        |name: &str| name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    let similar =
+        Vec::from_iter(tools.clone().filter(|tool| identifier(&tool.name) == identifier(name)));
+    if let [tool] = similar[..] {
+        return Ok(tool);
+    }
+
+    let nearest = text::nearest(name, tools.map(|tool| tool.name.as_str()));
+    let hint = nearest.map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default();
+    let name = text::head(name, 100);
+    Err(ToolError::Failed(format!(
+        "That server has no tool {name}.{hint} ToolSearch finds its tools."
+    )))
+}
+
+fn to_result(answer: ServerAnswer, context: &Context) -> Done<McpResult> {
+    let ServerAnswer { mut texts, mut structured, images, .. } = answer;
+    let image_count = images.len();
+    let images = Vec::from_iter(
+        images.into_iter().take(MAX_IMAGES).filter_map(|bytes| store_image(bytes, context)),
+    );
+    if images.len() < image_count {
+        let dropped = text::count(image_count - images.len(), "image");
+        texts.push(format!("({dropped} could not be shown.)"));
+    }
+    let mut text = text_and_data(&texts, structured.as_ref());
+
+    // A Script gets only the data, so the rest goes to the model beside the Script's own output.
+    let mut note = String::new();
+    if context.returns_to_script()
+        && let Some(data) = &mut structured
+    {
+        note = text_not_in_data(&texts, data);
+        if quote_large_integers(data) {
+            note += "\nIntegers that JavaScript would round are given as strings.";
+        }
+        for image in &images {
+            note += &format!("\nThere is an image, which this shows: image({})", json!(image));
+        }
+    }
+
+    let value = match structured {
+        Some(value) => value,
+        None if images.is_empty() => text.as_str().into(),
+        None => json!({"text": text, "images": images}),
+    };
+    // Mask first, because cutting the summary could leave an unrecognisable part of a secret.
+    context.workspace.machine.secrets.mask(&mut text);
+    let summary = text::first_line(&text, 100);
+    Done { images, note, ..Done::new(McpResult { value, text }, summary) }
+}
+
+fn store_image(bytes: Vec<u8>, context: &Context) -> Option<Image> {
+    let format = images::detect_format(&bytes)?;
+    Picture::decode(bytes, format, "").ok()?.keep(&context.workspace.files).ok()
+}
