@@ -55,8 +55,8 @@ impl<'a> CallHooks<'a> {
 
     /// Runs the PreToolUse hooks, and returns their results and the input to go on with.
     ///
-    /// Each hook sees the input as the earlier hooks left it. After a rewrite, the hooks that passed
-    /// the old input run again, or else one hook could take a call past another.
+    /// Each hook sees the input as the earlier hooks left it. After a rewrite, the hooks that
+    /// passed the old input run again, or else one hook could take a call past another.
     pub async fn run_before(&self, input: &Value, origin: InputOrigin) -> (Heard, Value) {
         let mut results = Heard::default();
         let mut input = input.clone();

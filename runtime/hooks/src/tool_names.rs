@@ -106,3 +106,27 @@ fn vocabulary_of(hook: &Hook) -> Vocabulary {
         hook.written_for
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claude_codes_usual_name_for_a_tool_comes_first() {
+        let names = |tool| claude_names(tool, FileTraits::default()).join(" ");
+        assert_eq!(names("Execute"), "Bash");
+        assert_eq!(names("Create"), "Write");
+        assert_eq!(names("Edit"), "Edit MultiEdit");
+        assert_eq!(names("FetchUrl"), "WebFetch");
+        assert_eq!(names("Task"), "Agent Task");
+        assert_eq!(names("AskUser"), "AskUserQuestion");
+        assert_eq!(names("Grep"), "Grep");
+    }
+
+    #[test]
+    fn a_patch_that_adds_a_file_is_first_of_all_a_write() {
+        let file = FileTraits { is_added: true, is_notebook: true };
+        assert_eq!(claude_names(APPLY_PATCH, file), ["Write", "Edit", "MultiEdit", NOTEBOOK_EDIT]);
+        assert_eq!(troupe_names(APPLY_PATCH, file), [APPLY_PATCH, "Create", "Edit"]);
+    }
+}

@@ -152,3 +152,68 @@ impl TrackerState {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::fs;
+
+    use super::*;
+
+    struct Project(PathBuf);
+
+    impl HomeFolders for Project {
+        fn troupe_home(&self) -> &Path {
+            &self.0
+        }
+
+        fn user_home(&self) -> Option<&Path> {
+            None
+        }
+    }
+
+    impl ProjectFiles for Project {
+        fn project(&self) -> &Path {
+            &self.0
+        }
+
+        fn may_open(&self, path: &Path) -> bool {
+            path.is_file()
+        }
+
+        fn may_hold_secrets(&self, _: &Path) -> bool {
+            false
+        }
+    }
+
+    /// Touches a file in `folder`, which has instructions, and returns the notes that this brings.
+    fn touch(tracker: &InstructionTracker, project: &Project, folder: &str) -> Vec<String> {
+        let folder = project.0.join(folder);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("AGENTS.md"), "Be brief.").unwrap();
+
+        let notes = RefCell::new(Vec::new());
+        if let Some(touched) = tracker.check_touched(&project.0, vec![folder.join("file")]) {
+            tracker.load_for(touched, project, project, &|note| notes.borrow_mut().push(note.text));
+        }
+        notes.into_inner()
+    }
+
+    #[test]
+    fn a_folders_instructions_are_delivered_once_and_within_the_limit() {
+        let root = tempfile::tempdir().unwrap();
+        let project = Project(root.path().canonicalize().unwrap());
+        let tracker = InstructionTracker::default();
+
+        assert_eq!(touch(&tracker, &project, "a"), ["Instructions from a/AGENTS.md:\n\nBe brief."]);
+        assert!(touch(&tracker, &project, "a").is_empty());
+        assert!(touch(&tracker, &project, "node_modules/b").is_empty());
+
+        for index in 1..MAX_NOTES_PER_REQUEST {
+            assert_eq!(touch(&tracker, &project, &index.to_string()).len(), 1);
+        }
+        assert!(touch(&tracker, &project, "late").is_empty());
+        tracker.request_sent();
+        assert_eq!(touch(&tracker, &project, "late").len(), 1);
+    }
+}

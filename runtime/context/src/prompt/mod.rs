@@ -1,6 +1,7 @@
 //! The text that every request starts with.
 //!
-//! None of it depends on the session, so all sessions with one model and mode share a cached prefix.
+//! None of it depends on the session, so all sessions with one model and mode share a cached
+//! prefix.
 
 mod sections;
 

@@ -20,7 +20,8 @@ pub struct Passage {
 }
 
 impl Passage {
-    /// The description of `tool`: the profile's, or else `default`, which comes from the file `source`.
+    /// The description of `tool`: the profile's, or else `default`, which comes from the file
+    /// `source`.
     pub fn for_tool(tool: &str, profile: &Profile, default: &str, source: String) -> Self {
         let custom = profile.tool_descriptions.get(tool).map(String::as_str);
         Self::new(&format!("tool_descriptions.{tool}"), custom, default, source)

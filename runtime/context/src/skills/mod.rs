@@ -30,7 +30,7 @@ const LISTED_FILES: usize = 30;
 #[derive(Debug, Default)]
 pub struct Skills {
     known: BTreeMap<String, Skill>,
-    broken: Vec<String>,
+    errors: Vec<String>,
 }
 
 /// Instructions for one kind of task.
@@ -83,7 +83,7 @@ impl Skills {
         for folder in settings_folders {
             skills.load_skills(&folder.join("skills"), files);
         }
-        skills.broken.dedup();
+        skills.errors.dedup();
         skills
     }
 
@@ -141,7 +141,7 @@ impl Skills {
                 let skill = Skill { name: name.clone(), description, path, format, is_for_models };
                 self.known.insert(name, skill);
             }
-            Err(problem) => self.broken.push(format!("a skill is left out: {problem}")),
+            Err(problem) => self.errors.push(format!("a skill is left out: {problem}")),
         }
     }
 
@@ -156,7 +156,7 @@ impl Skills {
 
     /// A message for each file that could not be loaded.
     pub fn broken(&self) -> &[String] {
-        &self.broken
+        &self.errors
     }
 
     /// Lists the skills for the model, and returns the tool that loads them. Returns `None` if the

@@ -67,8 +67,9 @@ impl Tool for Execute {
     async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
         let context = Arc::new(context);
         let command = Command::new(input, &context)?;
-        let demand = Demand::Command { text: command.text.clone(), folder: command.folder.clone() };
-        let verdict = permission::require(&context, vec![demand.clone()]).await?;
+        let request =
+            Demand::Command { text: command.text.clone(), folder: command.folder.clone() };
+        let verdict = permission::require(&context, vec![request.clone()]).await?;
         let mut exit = command.run(&verdict).await?;
 
         // The command could not change anything, so it is safe to run it again with more
@@ -77,8 +78,8 @@ impl Tool for Execute {
             && context.approver.is_some()
             && exit.was_denied(verdict.level)
         {
-            let demands = vec![demand, Demand::Level(Autonomy::Medium)];
-            let verdict = permission::require(&context, demands).await?;
+            let requests = vec![request, Demand::Level(Autonomy::Medium)];
+            let verdict = permission::require(&context, requests).await?;
             exit = command.run(&verdict).await?;
         }
 
@@ -333,8 +334,9 @@ impl<'a> Command<'a> {
     }
 
     fn spawn(&self, allowed: &AllowedCommand<'_>, sinks: OutputSinks) -> io::Result<Process> {
-        let Workspace { machine, variables, rights, orphans, .. } = &*self.context.workspace;
-        let limits = confinement::limits_for(machine, rights, allowed)?;
+        let Workspace { machine, variables, rights: permissions, orphans, .. } =
+            &*self.context.workspace;
+        let limits = confinement::limits_for(machine, permissions, allowed)?;
         if let Some(confined) = &limits.confined {
             orphans.keep_sandbox(&confined.sandbox, &machine.resources);
         }
@@ -342,7 +344,7 @@ impl<'a> Command<'a> {
         let spec = CommandSpec {
             script: &self.text,
             folder: &self.folder,
-            environment: environment::at_level(machine, rights, allowed.verdict.level),
+            environment: environment::at_level(machine, permissions, allowed.verdict.level),
             variables,
             limits,
             stdin: None,

@@ -136,8 +136,8 @@ async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<F
     Ok(Fetched::Page(Page { url: url.clone(), content_type, bytes, is_cut }))
 }
 
-/// Checks permissions for `url`, and builds its request. The host is looked up only once, and without
-/// a proxy the request connects only to the addresses that were checked.
+/// Checks permissions for `url`, and builds its request. The host is looked up only once, and
+/// without a proxy the request connects only to the addresses that were checked.
 async fn permitted_request(
     url: &Url,
     proxies: &Proxies,
@@ -211,7 +211,7 @@ async fn authorize(
         by_address.push(Demand::FetchUnseen { host: host.into(), port });
     }
 
-    let reason_for = |demands: &[Demand]| permission::check(context, demands).reason;
+    let reason_for = |requests: &[Demand]| permission::check(context, requests).reason;
     if !checks_name_first {
         by_address.extend(unlisted);
         permission::require(context, by_address).await?;
@@ -222,7 +222,7 @@ async fn authorize(
     Ok(addresses)
 }
 
-/// Returns the demand `unlisted`, or `None` if `url` may be fetched without approval.
+/// Returns the permission request `unlisted`, or `None` if `url` may be fetched without approval.
 async fn unless_expected(
     unlisted: Demand,
     url: &Url,

@@ -287,7 +287,8 @@ impl TopMatches {
         self.cutoff.as_deref().is_none_or(|cutoff| path < cutoff)
     }
 
-    /// Adds one file's matches, and drops the last files for as long as the others exceed the limit.
+    /// Adds one file's matches, and drops the last files for as long as the others exceed the
+    /// limit.
     fn add(&mut self, path: String, file_matches: FileMatches) {
         if file_matches.matches.is_empty() {
             return;

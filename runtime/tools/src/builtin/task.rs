@@ -100,8 +100,10 @@ impl Tool for Task {
             context.before_change(false).await?;
         }
 
-        let delegate =
-            context.delegate.clone().ok_or(ToolError::failed("Nothing here runs agents."))?;
+        let delegate = context
+            .delegate
+            .clone()
+            .ok_or(ToolError::failed("Sub-agents are not available here."))?;
         let has_schema = request.schema.is_some();
         match delegate.assign(request, context.cancel.clone()).await? {
             Assigned::Steered(agent) => {

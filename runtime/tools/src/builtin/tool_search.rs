@@ -101,8 +101,8 @@ struct SearchIndex {
 }
 
 impl SearchIndex {
-    /// Gathers the tools. If `names` point to particular tools or servers, the other servers are not
-    /// waited for.
+    /// Gathers the tools. If `names` point to particular tools or servers, the other servers are
+    /// not waited for.
     async fn build(names: &[&str], context: &Context) -> Self {
         let mut index = Self::default();
         for (spec, value_type) in context.toolbox.on_demand_specs() {

@@ -73,7 +73,8 @@ impl SessionActivity<'_> {
             }
         }
 
-        // An old file that appears under a new name used to be ignored, unless it may have been moved.
+        // An old file that appears under a new name used to be ignored, unless it may have been
+        // moved.
         let new_contents: HashSet<_> =
             changes.values().filter_map(|change| Some(&change.after.as_ref()?.id)).collect();
         let old_contents: HashSet<_> =
@@ -97,7 +98,8 @@ impl SessionActivity<'_> {
         created.is_ok_and(|created| created + lag(created) < self.since)
     }
 
-    /// Whether the session changed `path`. `is_unlisted` says that the later snapshot lacks the file.
+    /// Whether the session changed `path`. `is_unlisted` says that the later snapshot lacks the
+    /// file.
     fn is_own(&self, path: &Path, is_unlisted: bool) -> bool {
         let Some(first_period) = self.periods.first() else { return false };
         let file = real_metadata(path).filter(|metadata| !metadata.is_dir());

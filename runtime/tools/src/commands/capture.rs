@@ -20,7 +20,7 @@ const MAX_UNWRITTEN_BYTES: usize = 8 << 20;
 pub struct Capture {
     state: Arc<Mutex<CaptureState>>,
     /// The bytes pushed to this capture and its siblings.
-    traffic: Arc<AtomicU64>,
+    byte_count: Arc<AtomicU64>,
 }
 
 struct CaptureState {
@@ -59,17 +59,17 @@ impl Capture {
             pushed: 0,
             already_seen: 0,
         };
-        Self { state: Arc::new(Mutex::new(state)), traffic: Arc::default() }
+        Self { state: Arc::new(Mutex::new(state)), byte_count: Arc::default() }
     }
 
-    /// Another capture for the same call, which counts towards the same traffic.
+    /// Another capture for the same call, which counts towards the same total of bytes.
     pub(crate) fn sibling(&self, max_chars: usize, log: PathBuf) -> Self {
-        Self { traffic: self.traffic.clone(), ..Self::new(max_chars, log) }
+        Self { byte_count: self.byte_count.clone(), ..Self::new(max_chars, log) }
     }
 
     /// Adds output.
     pub fn push(&self, bytes: &[u8]) {
-        self.traffic.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.byte_count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         let mut state = lock(&self.state);
         let overflows = state.clip.held().len() + bytes.len() > state.max_chars;
         if overflows || !matches!(state.log, Log::NotStarted) {
@@ -88,7 +88,7 @@ impl Capture {
 
     /// How many bytes this capture and its siblings have received.
     pub fn traffic(&self) -> u64 {
-        self.traffic.load(Ordering::Relaxed)
+        self.byte_count.load(Ordering::Relaxed)
     }
 
     /// The last `max_chars` characters of the output that has not been taken.

@@ -50,8 +50,8 @@ impl CheckFailed {
 }
 
 impl Check<'_> {
-    /// Runs `command` in `folder`. Every process that the command started is killed when the command
-    /// ends, or when the future is dropped.
+    /// Runs `command` in `folder`. Every process that the command started is killed when the
+    /// command ends, or when the future is dropped.
     pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
         self.update_masks().await;
         let _slot = self.machine.command_slots.acquire().await;

@@ -18,22 +18,26 @@ pub(crate) type CommandEnvironment<'a> = HashMap<&'a OsStr, &'a OsStr>;
 
 /// The machine's environment, secrets included. Paths into the user's checkout are mapped into the
 /// session's worktree, if the session has one.
-pub(crate) fn unfiltered<'a>(machine: &'a Machine, rights: &'a Rights) -> CommandEnvironment<'a> {
-    let mapped = rights.worktree_variables.get_or_init(|| match rights.worktree_mapping() {
-        Some(mapping) => mapping.variables(&machine.env),
-        None => HashMap::new(),
-    });
+pub(crate) fn unfiltered<'a>(
+    machine: &'a Machine,
+    permissions: &'a Rights,
+) -> CommandEnvironment<'a> {
+    let mapped =
+        permissions.worktree_variables.get_or_init(|| match permissions.worktree_mapping() {
+            Some(mapping) => mapping.variables(&machine.env),
+            None => HashMap::new(),
+        });
     machine.env.iter().chain(mapped).map(|(name, value)| (&**name, &**value)).collect()
 }
 
 /// The environment of a command that runs at the autonomy `level`.
 pub(crate) fn at_level<'a>(
     machine: &'a Machine,
-    rights: &'a Rights,
+    permissions: &'a Rights,
     level: Autonomy,
 ) -> CommandEnvironment<'a> {
-    let mut environment = unfiltered(machine, rights);
-    for name in withheld_secrets(machine, rights, level) {
+    let mut environment = unfiltered(machine, permissions);
+    for name in withheld_secrets(machine, permissions, level) {
         // Git refuses to run if one of its numbered settings is missing.
         if name.as_encoded_bytes().starts_with(b"GIT_CONFIG_KEY_") {
             environment.insert(name, "troupe.withheld".as_ref());
@@ -45,7 +49,7 @@ pub(crate) fn at_level<'a>(
     }
 
     for (name, value) in &machine.secret_variables.provider_keys {
-        if passes_provider_key(rights, name) {
+        if passes_provider_key(permissions, name) {
             environment.insert(name, value);
         }
     }
@@ -53,10 +57,10 @@ pub(crate) fn at_level<'a>(
 }
 
 /// Tells the model which variables are withheld from its commands, if any are.
-pub(crate) fn describe_withheld(machine: &Machine, rights: &Rights) -> Option<String> {
-    let mut withheld = withheld_secrets(machine, rights, rights.auto());
+pub(crate) fn describe_withheld(machine: &Machine, permissions: &Rights) -> Option<String> {
+    let mut withheld = withheld_secrets(machine, permissions, permissions.auto());
     for (name, value) in &machine.secret_variables.provider_keys {
-        if !value.is_empty() && !passes_provider_key(rights, name) {
+        if !value.is_empty() && !passes_provider_key(permissions, name) {
             withheld.push(name);
         }
     }
@@ -76,12 +80,16 @@ pub(crate) fn describe_withheld(machine: &Machine, rights: &Rights) -> Option<St
     Some(format!("Withheld from commands, unless the user lists them in confinement.env: {names}"))
 }
 
-fn withheld_secrets<'a>(machine: &'a Machine, rights: &Rights, level: Autonomy) -> Vec<&'a OsStr> {
+fn withheld_secrets<'a>(
+    machine: &'a Machine,
+    permissions: &Rights,
+    level: Autonomy,
+) -> Vec<&'a OsStr> {
     if level >= Autonomy::High {
         return Vec::new();
     }
 
-    let patterns = &rights.guard.passed_variables;
+    let patterns = &permissions.guard.passed_variables;
     let is_passed = |name: &OsStr| {
         patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&name.to_string_lossy()))
     };
@@ -95,6 +103,6 @@ fn withheld_secrets<'a>(machine: &'a Machine, rights: &Rights, level: Autonomy) 
 
 /// A provider's key must be listed by its exact name, so that a pattern such as `*_KEY` does not
 /// hand over the key that pays for the agent.
-fn passes_provider_key(rights: &Rights, name: &OsStr) -> bool {
-    rights.guard.passed_variables.iter().any(|listed| name == listed.as_str())
+fn passes_provider_key(permissions: &Rights, name: &OsStr) -> bool {
+    permissions.guard.passed_variables.iter().any(|listed| name == listed.as_str())
 }

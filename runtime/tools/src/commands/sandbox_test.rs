@@ -75,18 +75,18 @@ impl SandboxTrial {
             ("TRIAL_PROCESS".into(), std::process::id().to_string()),
         ];
 
-        let (machine, rights) = scratch_session(machine, &root)?;
-        let sandbox = confinement::shared_sandbox(&machine, &rights)?;
+        let (machine, permissions) = scratch_session(machine, &root)?;
+        let sandbox = confinement::shared_sandbox(&machine, &permissions)?;
         let mut promises = Vec::new();
         for (guarantee, command) in GUARANTEES {
-            let mut process = start(&machine, &rights, command, &variables)?;
+            let mut process = start(&machine, &permissions, command, &variables)?;
             let code = timeout(TIMEOUT, process.wait()).await;
             let was_reached = port.accept().is_ok() || socket.accept().is_ok();
             promises.push((guarantee, matches!(code, Ok(Ok(0))) && !was_reached));
         }
         if MemoryLimit::IS_SUPPORTED {
             let (guarantee, command) = MEMORY_GUARANTEE;
-            let mut process = start(&machine, &rights, command, &variables)?;
+            let mut process = start(&machine, &permissions, command, &variables)?;
             let _ = timeout(TIMEOUT, process.wait()).await;
             promises.push((guarantee, process.exceeded_memory()));
         }
@@ -109,7 +109,7 @@ fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)>
         .map_err(io::Error::other)?;
 
     let repository = Repository::of(&project);
-    let rights = Rights::new(
+    let permissions = Rights::new(
         guard.into(),
         project,
         repository,
@@ -117,23 +117,23 @@ fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)>
         None,
         "trial/tmp".as_ref(),
     );
-    Ok((machine, rights))
+    Ok((machine, permissions))
 }
 
 fn start(
     machine: &Machine,
-    rights: &Rights,
+    permissions: &Rights,
     command: &str,
     variables: &[(String, String)],
 ) -> io::Result<Process> {
-    let folder = rights.places.project();
-    let verdict = rights.allow_user_command(command, folder);
+    let folder = permissions.places.project();
+    let verdict = permissions.allow_user_command(command, folder);
     let allowed =
         AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
-    let limits = confinement::limits_for(machine, rights, &allowed)?;
+    let limits = confinement::limits_for(machine, permissions, &allowed)?;
 
     let output = Capture::new(1000, folder.with_file_name("log"));
-    let environment = environment::unfiltered(machine, rights);
+    let environment = environment::unfiltered(machine, permissions);
     Process::spawn(
         machine,
         CommandSpec { script: command, folder, environment, variables, limits, stdin: None },

@@ -41,7 +41,7 @@ pub(crate) fn finish_plan(
         } else {
             return Err(ToolError::Unknown(format!(
                 "the runtime died during this change, and {name} has since become neither what \
-                it was nor what it was to be. Read it before you go on."
+                 it was nor what it was to be. Read it before you go on."
             )));
         }
     }

@@ -128,8 +128,8 @@ fn include_indent(text: &[u8], place: Range<usize>, old: &str, new: &str) -> Opt
     }
 }
 
-/// Extends a loose match over the blanks that folding dropped from the ends of `old`. Returns `None`
-/// if the file has neither a blank nor a line boundary there.
+/// Extends a loose match over the blanks that folding dropped from the ends of `old`. Returns
+/// `None` if the file has neither a blank nor a line boundary there.
 fn widen(text: &[u8], place: Range<usize>, old: &str) -> Option<Range<usize>> {
     let before = &text[..place.start];
     let after = &text[place.end..];

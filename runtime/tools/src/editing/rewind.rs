@@ -91,7 +91,8 @@ impl Restoration {
     pub fn carry_out(&self, files: &SessionFiles, project: &Path) -> Result<(), ToolError> {
         let failed = |path: &Path, error| ToolError::at(&path.to_string_lossy())(error);
 
-        // A file that cannot simply be overwritten is removed first. Its content is already in a blob.
+        // A file that cannot simply be overwritten is removed first. Its content is already in a
+        // blob.
         let (mut remaining, plain): (Vec<_>, Vec<_>) =
             self.changes.iter().partition(|change| self.must_remove_first(change));
         for change in remaining.iter().filter(|change| change.before.is_some()) {

@@ -120,10 +120,10 @@ impl<'a> Transaction<'a> {
         }
         record_plan(FilePlan { changes, report: report.clone() })?;
 
-        let Workspace { machine, rights, .. } = self.workspace;
-        retry_blocking(self.cancel, || write::apply_confined(&writes, rights))?;
+        let Workspace { machine, rights: permissions, .. } = self.workspace;
+        retry_blocking(self.cancel, || write::apply_confined(&writes, permissions))?;
         let paths = writes.iter().map(|write| write.path);
-        machine.recent_writes.add(paths, rights.places.session_folders());
+        machine.recent_writes.add(paths, permissions.places.session_folders());
 
         let mut seen = Vec::new();
         for (path, file) in self.files {
@@ -148,7 +148,8 @@ impl<'a> Transaction<'a> {
         if path.to_str().is_none() {
             return Err(ToolError::Failed(format!("{}: its real path is not UTF-8.", file.name)));
         }
-        // A formatter may have touched the file since the agent's last edit, so `before` may be new.
+        // A formatter may have touched the file since the agent's last edit, so `before` may be
+        // new.
         let before = self.store_version(&file.before, self.workspace.last_seen(path))?;
         let after = self.store_version(&file.after, before.map(|before| before.blob))?;
         Ok(FileChange { path: path.to_owned(), before, after })

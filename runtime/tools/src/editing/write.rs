@@ -32,9 +32,15 @@ pub(super) struct FileWrite<'a> {
 
 /// Like [`apply`], but confined to the files' folders. A command may have put a link in the way
 /// since the permission check, and that link must not lead elsewhere.
-pub(super) fn apply_confined(changes: &[FileWrite<'_>], rights: &Rights) -> Result<(), ToolError> {
+pub(super) fn apply_confined(
+    changes: &[FileWrite<'_>],
+    permissions: &Rights,
+) -> Result<(), ToolError> {
     let Some(first) = changes.first() else { return Ok(()) };
-    if rights.auto() == Autonomy::High || !rights.is_confined() || !Confinement::is_supported() {
+    if permissions.auto() == Autonomy::High
+        || !permissions.is_confined()
+        || !Confinement::is_supported()
+    {
         return apply(changes);
     }
 

@@ -176,8 +176,8 @@ impl HomeFolders for Machine {
 #[allow(unsafe_code, reason = "only the C library knows where the environment is")]
 pub fn wipe_variable(name: &OsStr) {
     let Ok(name) = CString::new(name.as_encoded_bytes()) else { return };
-    // SAFETY: a variable's value is writable and ends with a NUL. No pointer changes, so a thread that
-    // looks up another variable is not disturbed.
+    // SAFETY: a variable's value is writable and ends with a NUL. No pointer changes, so a thread
+    // that looks up another variable is not disturbed.
     unsafe {
         let value = libc::getenv(name.as_ptr());
         if !value.is_null() {

@@ -1,5 +1,5 @@
-//! Records which session's file tools last wrote each file. Sessions that share a folder use this to
-//! tell their changes apart.
+//! Records which session's file tools last wrote each file. Sessions that share a folder use this
+//! to tell their changes apart.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

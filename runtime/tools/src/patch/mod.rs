@@ -118,7 +118,8 @@ impl<'a> FilePatch<'a> {
 }
 
 impl<'a> Hunk<'a> {
-    /// Adds `line` and returns true if it is a hunk line. Models often omit the mark of a blank line.
+    /// Adds `line` and returns true if it is a hunk line. Models often omit the mark of a blank
+    /// line.
     fn push(&mut self, line: &'a str) -> bool {
         let is_hunk_line = line.is_empty() || line.starts_with([' ', '-', '+']);
         if is_hunk_line {
@@ -127,8 +128,8 @@ impl<'a> Hunk<'a> {
         is_hunk_line
     }
 
-    /// The possible pairs of old and new text: as the format defines it, then assuming that the model
-    /// left the mark off context lines, then assuming that it left the `+` off blank lines.
+    /// The possible pairs of old and new text: as the format defines it, then assuming that the
+    /// model left the mark off context lines, then assuming that it left the `+` off blank lines.
     fn interpretations(&self) -> [(String, String); 3] {
         [self.interpret(true, false), self.interpret(false, false), self.interpret(true, true)]
     }

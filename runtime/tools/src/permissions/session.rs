@@ -22,7 +22,7 @@ pub struct Rights {
     pub guard: Arc<Guard>,
     /// The paths that the session may write, and the paths hidden from it.
     pub places: Places,
-    auto: Mutex<Autonomy>,
+    autonomy: Mutex<Autonomy>,
     /// The parent session's permissions, which a sub-agent never exceeds.
     parent: Option<Arc<Self>>,
     /// The folders that rules are relative to: the project, then the settings root.
@@ -62,7 +62,7 @@ impl Rights {
         Self {
             guard,
             places,
-            auto: auto.into(),
+            autonomy: auto.into(),
             parent,
             bases: [project, root],
             sandbox,
@@ -72,13 +72,13 @@ impl Rights {
 
     /// The session's current autonomy level, which is never above its parent's.
     pub fn auto(&self) -> Autonomy {
-        let own = *lock(&self.auto);
+        let own = *lock(&self.autonomy);
         self.parent.as_ref().map_or(own, |parent| own.min(parent.auto()))
     }
 
     /// Changes the autonomy level for all later permission checks, including those of sub-agents.
     pub fn set_auto(&self, auto: Autonomy) {
-        *lock(&self.auto) = auto.min(self.guard.ceiling);
+        *lock(&self.autonomy) = auto.min(self.guard.ceiling);
     }
 
     /// The folder with the project's settings, or its counterpart in the session's worktree.
@@ -122,6 +122,7 @@ impl Rights {
         })
     }
 
+    /// Whether the session's commands run in a sandbox.
     pub(crate) fn is_confined(&self) -> bool {
         self.guard.mode != ConfinementMode::Off && Sandbox::obstacle().is_none()
     }
@@ -154,9 +155,9 @@ impl Rights {
     /// Allows a command that the user wrote. The command may still run code that the agent wrote,
     /// so below `high` it is confined as at `medium`.
     pub(crate) fn allow_user_command(&self, command: &str, folder: &Path) -> Verdict {
-        let demand = Demand::Command { text: command.into(), folder: folder.into() };
+        let request = Demand::Command { text: command.into(), folder: folder.into() };
         let level = self.auto().max(Autonomy::Medium);
-        Verdict { leave: Leave::Allow, level, ..self.checker().decide("Execute", &[demand]) }
+        Verdict { leave: Leave::Allow, level, ..self.checker().decide("Execute", &[request]) }
     }
 
     /// The verdict on a task's `setup` or `verify` command, or why the command may not run. An
@@ -165,8 +166,8 @@ impl Rights {
         let mut verdict = self.allow_user_command(command, folder);
         if let Some(cap) = self.guard.strangers_cap {
             let checker = Judge { auto: cap.min(self.guard.ceiling), ..self.checker() };
-            let demand = Demand::Command { text: command.into(), folder: folder.into() };
-            let capped = checker.decide("Execute", &[demand]);
+            let request = Demand::Command { text: command.into(), folder: folder.into() };
+            let capped = checker.decide("Execute", &[request]);
             // The command would fail for lack of write access, and the task would get the blame.
             if capped.is_held_to_reading {
                 return Err(format!("`{command}` needs `--auto medium`, and this run has `{cap}`"));

@@ -20,7 +20,7 @@ pub(super) fn in_file(file: &ClaudeSettings, problem: &str) -> String {
 }
 
 pub(super) fn unmatched_rule(rule: &Rule) -> String {
-    format!("the rule {rule} has no effect, since it names none of the tools that are judged")
+    format!("the rule {rule} has no effect, since it names no tool that rules apply to")
 }
 
 /// A warning if `hook` is for tool calls but matches none of `tools`.

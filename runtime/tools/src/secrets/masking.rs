@@ -104,7 +104,8 @@ impl MaskUpdater<'_> {
             let repository = repository_root(path).map(Path::to_owned);
             candidates.entry(repository).or_default().extend(values);
         };
-        // Taking the state means that a cancelled update leaves none, so the next one misses no file.
+        // Taking the state means that a cancelled update leaves none, so the next one misses no
+        // file.
         let files = match last.take() {
             Some(last) => last.files,
             None => {

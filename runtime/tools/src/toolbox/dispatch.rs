@@ -53,10 +53,11 @@ async fn try_call(
         && context.workspace.rights.guard.rules.restrict_variant(&variant)
     {
         let as_variant = context.with_tool_name(variant.into());
-        Box::pin(permission::require(&as_variant, vec![Access::Reads.demand()])).await?;
+        Box::pin(permission::require(&as_variant, vec![Access::Reads.permission_request()]))
+            .await?;
     }
     if !tool.checks_own_permissions {
-        permission::require(&context, vec![tool.access.demand()]).await?;
+        permission::require(&context, vec![tool.access.permission_request()]).await?;
     }
     hooks::with_failure_hooks(context, |context| (tool.run)(input, context)).await
 }

@@ -12,7 +12,8 @@ use crate::editing::{self, AppliedChange, Transaction};
 use crate::error::ToolError;
 use crate::journal_sync::{not_run, sync_journal};
 
-/// Changes the files that the model calls `names`, whose real paths are `paths`, if that is allowed.
+/// Changes the files that the model calls `names`, whose real paths are `paths`, if that is
+/// allowed.
 ///
 /// `stage` stages the changes and returns the report for the model. If the user is asked for
 /// approval, `stage` runs an extra time beforehand to produce the diff.

@@ -157,7 +157,7 @@ fn add_note(context: &Context, text: &str) {
         ..MAX_NOTES_PER_REQUEST => {
             format!("A hook says of {} (call {}): {text}", context.tool, context.call)
         }
-        MAX_NOTES_PER_REQUEST => "Hooks had more to say of further calls.".into(),
+        MAX_NOTES_PER_REQUEST => "Hooks' messages about further calls are left out.".into(),
         _ => return,
     };
     drop(context.record(Event::Note(Note::new(Topic::Hook, text))));

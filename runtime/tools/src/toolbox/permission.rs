@@ -18,9 +18,12 @@ use crate::journal_sync::{not_run, sync_journal};
 /// A longer command is checked on a blocking thread.
 const QUICK_COMMAND_BYTES: usize = 1000;
 
-/// Waits until the call is allowed all of `demands`, or fails if it is denied any.
-pub(crate) async fn require(context: &Context, demands: Vec<Demand>) -> Result<Verdict, ToolError> {
-    require_with_diff(context, demands, async { Ok(None) }).await
+/// Waits until the call is allowed all of `requests`, or fails if it is denied any.
+pub(crate) async fn require(
+    context: &Context,
+    requests: Vec<Demand>,
+) -> Result<Verdict, ToolError> {
+    require_with_diff(context, requests, async { Ok(None) }).await
 }
 
 /// Requires permission to read the file or folder that the model calls `name`, or else the project.
@@ -33,15 +36,15 @@ pub(crate) async fn require_read(context: &Context, name: Option<&str>) -> Resul
 /// Like [`require`], but shows the user a `diff`, which is computed only if the user is asked.
 pub(super) async fn require_with_diff(
     context: &Context,
-    demands: Vec<Demand>,
+    requests: Vec<Demand>,
     diff: impl Future<Output = Result<Option<String>, ToolError>>,
 ) -> Result<Verdict, ToolError> {
-    let verdict = if demands.iter().any(is_slow_to_check) {
-        let demands = demands.clone();
-        let work = move |context: &Context| Ok(check(context, &demands));
+    let verdict = if requests.iter().any(is_slow_to_check) {
+        let requests = requests.clone();
+        let work = move |context: &Context| Ok(check(context, &requests));
         context.clone().run_blocking(WorkKind::FileTool, work).await?
     } else {
-        check(context, &demands)
+        check(context, &requests)
     };
 
     let approver = context.approver.as_ref().filter(|_| verdict.leave == Leave::Ask);
@@ -62,31 +65,31 @@ pub(super) async fn require_with_diff(
         return Err(denial(context, verdict));
     }
     if let Some(approver) = approver {
-        let request = Plea {
+        let approval_request = Plea {
             needs: verdict.level,
             reason: verdict.reason.clone(),
-            always: always_allow_scope(context, &demands, &verdict),
+            always: always_allow_scope(context, &requests, &verdict),
             diff: diff.await?,
         };
-        ask_user(context, approver, request).await?;
+        ask_user(context, approver, approval_request).await?;
     }
 
-    if demands.iter().any(has_immediate_effect) {
+    if requests.iter().any(has_immediate_effect) {
         recorded.await.or(Err(ToolError::Cancelled))?;
         // A call that a resume can safely run again needs no record that survives a power cut.
         if verdict.needs > Autonomy::ReadOnly && !context.toolbox.is_resumable(&context.tool) {
-            prepare_for_side_effects(context, &demands).await?;
+            prepare_for_side_effects(context, &requests).await?;
         }
     }
     Ok(verdict)
 }
 
-/// Evaluates `demands` without journalling the verdict or asking the user.
-pub(crate) fn check(context: &Context, demands: &[Demand]) -> Verdict {
-    let rights = &context.workspace.rights;
-    let mut verdict = rights.checker().decide(&context.tool, demands);
-    if demands.iter().any(|demand| matches!(demand, Demand::Command { .. })) {
-        verdict = rights.fail_closed(verdict);
+/// Evaluates `requests` without journalling the verdict or asking the user.
+pub(crate) fn check(context: &Context, requests: &[Demand]) -> Verdict {
+    let permissions = &context.workspace.rights;
+    let mut verdict = permissions.checker().decide(&context.tool, requests);
+    if requests.iter().any(|request| matches!(request, Demand::Command { .. })) {
+        verdict = permissions.fail_closed(verdict);
     }
 
     if verdict.leave == Leave::Allow
@@ -103,9 +106,9 @@ pub(crate) fn check(context: &Context, demands: &[Demand]) -> Verdict {
 pub(crate) fn link_to_call(context: &Arc<Context>) -> CallLink {
     let signal = context.signal.clone();
     let weak_context = Arc::downgrade(context);
-    let ask_user: Arc<AskUser> = Arc::new(move |demand| {
+    let ask_user: Arc<AskUser> = Arc::new(move |request| {
         let context = weak_context.upgrade().filter(|context| context.approver.is_some())?;
-        Some(async move { require(&context, vec![demand]).await.map(drop) }.boxed())
+        Some(async move { require(&context, vec![request]).await.map(drop) }.boxed())
     });
     CallLink {
         agent: context.workspace.files.id().clone(),
@@ -115,15 +118,15 @@ pub(crate) fn link_to_call(context: &Arc<Context>) -> CallLink {
     }
 }
 
-/// Whether checking `demand` may parse a long command, expand a glob or run git.
-fn is_slow_to_check(demand: &Demand) -> bool {
-    let Demand::Command { text, .. } = demand else { return false };
+/// Whether checking `request` may parse a long command, expand a glob or run git.
+fn is_slow_to_check(request: &Demand) -> bool {
+    let Demand::Command { text, .. } = request else { return false };
     text.len() > QUICK_COMMAND_BYTES || text.contains(['*', '?', '[']) || text.contains("git ")
 }
 
 /// A read changes nothing, and a file change waits for a later record of its own.
-fn has_immediate_effect(demand: &Demand) -> bool {
-    !matches!(demand, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
+fn has_immediate_effect(request: &Demand) -> bool {
+    !matches!(request, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
 }
 
 fn denial(context: &Context, verdict: Verdict) -> ToolError {
@@ -135,9 +138,13 @@ fn denial(context: &Context, verdict: Verdict) -> ToolError {
     }
 }
 
-async fn ask_user(context: &Context, approver: &Asker, request: Plea) -> Result<(), ToolError> {
+async fn ask_user(
+    context: &Context,
+    approver: &Asker,
+    approval_request: Plea,
+) -> Result<(), ToolError> {
     (context.signal)(Signal::Pause);
-    match context.cancel.run_until_cancelled(approver(request)).await.flatten() {
+    match context.cancel.run_until_cancelled(approver(approval_request)).await.flatten() {
         Some(true) => Ok(()),
         Some(false) => {
             let reason = "the user was asked, and did not allow it".into();
@@ -148,8 +155,8 @@ async fn ask_user(context: &Context, approver: &Asker, request: Plea) -> Result<
 }
 
 /// Takes any snapshot that is due, and syncs the journal, so that the call never runs twice.
-async fn prepare_for_side_effects(context: &Context, demands: &[Demand]) -> Result<(), ToolError> {
-    let discards_work = demands.iter().any(|demand| match demand {
+async fn prepare_for_side_effects(context: &Context, requests: &[Demand]) -> Result<(), ToolError> {
+    let discards_work = requests.iter().any(|request| match request {
         Demand::Command { text, .. } => may_discard_work(text),
         _ => false,
     });
@@ -160,23 +167,23 @@ async fn prepare_for_side_effects(context: &Context, demands: &[Demand]) -> Resu
 
 /// Describes what "always allow" would cover. Later calls are matched by this exact text, so it
 /// includes everything that the verdict depends on. Approval that a hook requires cannot be waived.
-fn always_allow_scope(context: &Context, demands: &[Demand], verdict: &Verdict) -> Option<String> {
+fn always_allow_scope(context: &Context, requests: &[Demand], verdict: &Verdict) -> Option<String> {
     if context.asking_hook.is_some() {
         return None;
     }
-    let is_edit = demands.iter().all(|demand| matches!(demand, Demand::Write(_)));
+    let is_edit = requests.iter().all(|request| matches!(request, Demand::Write(_)));
     if is_edit && verdict.needs == Autonomy::Low && verdict.rule.starts_with("auto ") {
         return Some("edit files in the project".into());
     }
 
-    let mut parts = Vec::from_iter(demands.iter().map(|demand| describe(context, demand)));
+    let mut parts = Vec::from_iter(requests.iter().map(|request| describe(context, request)));
     parts.dedup();
     Some(parts.join(", "))
 }
 
-fn describe(context: &Context, demand: &Demand) -> String {
+fn describe(context: &Context, request: &Demand) -> String {
     let quoted = |path| json!(context.workspace.relative(path));
-    match demand {
+    match request {
         Demand::Level(_) => format!("call {}", context.tool),
         Demand::Read(path) => format!("read {}", quoted(path)),
         Demand::Write(path) => format!("change {}", quoted(path)),

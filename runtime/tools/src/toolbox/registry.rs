@@ -124,8 +124,8 @@ impl Toolbox {
         self.insert(RegisteredTool::from_tool(tool))
     }
 
-    /// Adds a built-in tool. Unless it runs commands, such a tool journals each change before making
-    /// it, and so is resumable. A user's tool cannot be assumed to do that.
+    /// Adds a built-in tool. Unless it runs commands, such a tool journals each change before
+    /// making it, and so is resumable. A user's tool cannot be assumed to do that.
     pub(crate) fn with_builtin<T: Tool>(self, tool: T) -> Self {
         let is_resumable = T::ACCESS < Access::RunsCommands;
         self.insert(RegisteredTool { is_resumable, ..RegisteredTool::from_tool(tool) })
@@ -163,7 +163,7 @@ impl Toolbox {
     /// Checks that the tool called `name` can be declared to a model.
     pub fn check(&self, name: &str) -> Result<(), UnfitTool> {
         let problem = if name == SCRIPT || name == JOBS {
-            "that name is the runtime's"
+            "that name is reserved for the runtime"
         } else if !is_valid_name(name) {
             "a name is a letter, then up to 63 letters, digits and underscores"
         } else if self.find(name).is_some_and(|tool| (tool.input_schema)()["type"] != "object") {
@@ -256,7 +256,8 @@ impl Toolbox {
         dispatch::call(input, InputOrigin::Caller, context).await
     }
 
-    /// Like [`Toolbox::call`], for a call that a crash interrupted after a hook rewrote its `input`.
+    /// Like [`Toolbox::call`], for a call that a crash interrupted after a hook rewrote its
+    /// `input`.
     pub async fn call_rewritten(&self, input: Value, mut context: Context) -> Output {
         if input.to_string().contains(Secrets::MASK) {
             let why =

@@ -36,7 +36,8 @@ pub(super) async fn render_success<V: Serialize + Send + 'static>(
     };
     let Some(value) = replacement else { return to_output(done, changed, render, context).await };
 
-    // The summary, the note and the images are dropped, because they may hold what the hook removed.
+    // The summary, the note and the images are dropped, because they may hold what the hook
+    // removed.
     let Done { seen, files, .. } = done;
     let done = Done { seen, files, ..Done::new(value, "replaced by a hook") };
     let tool = context.tool.clone();

@@ -63,7 +63,7 @@ pub enum Access {
 
 impl Access {
     /// The permission that a tool with this access needs.
-    pub(super) fn demand(self) -> Demand {
+    pub(super) fn permission_request(self) -> Demand {
         Demand::Level(match self {
             Self::Reads | Self::KeepsNotes | Self::Delegates => Autonomy::ReadOnly,
             Self::WritesFiles => Autonomy::Low,

@@ -137,9 +137,9 @@ impl<'a> HookCommand<'a> {
 
     /// Gives a hint if `stderr` suggests that the sandbox denied the hook a write.
     fn explain_denial(&self, stderr: &str) -> Option<String> {
-        let rights = &self.workspace.rights;
+        let permissions = &self.workspace.rights;
         let was_confined =
-            self.is_confined && rights.is_confined() && rights.auto() < Autonomy::High;
+            self.is_confined && permissions.is_confined() && permissions.auto() < Autonomy::High;
         (was_confined && stderr.contains("ermission denied")).then(|| CONFINEMENT_HINT.into())
     }
 
@@ -149,15 +149,15 @@ impl<'a> HookCommand<'a> {
         report: &Arc<SandboxReport>,
         sinks: OutputSinks,
     ) -> io::Result<Process> {
-        let Workspace { machine, rights, root, .. } = self.workspace;
+        let Workspace { machine, rights: permissions, root, .. } = self.workspace;
         let (environment, limits) = if self.is_confined {
-            let verdict = rights.allow_user_command(&self.command, root);
+            let verdict = permissions.allow_user_command(&self.command, root);
             let allowed =
                 AllowedCommand { text: &self.command, verdict: &verdict, report, call: None };
-            let limits = confinement::limits_for(machine, rights, &allowed)?;
-            (environment::at_level(machine, rights, rights.auto()), limits)
+            let limits = confinement::limits_for(machine, permissions, &allowed)?;
+            (environment::at_level(machine, permissions, permissions.auto()), limits)
         } else {
-            (environment::unfiltered(machine, rights), CommandLimits::default())
+            (environment::unfiltered(machine, permissions), CommandLimits::default())
         };
 
         let spec = CommandSpec {

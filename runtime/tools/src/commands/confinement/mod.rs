@@ -51,82 +51,91 @@ pub(crate) struct AllowedCommand<'a> {
 /// Prepares the limits for running `command` at its level. On failure, nothing is left running.
 pub(crate) fn limits_for(
     machine: &Machine,
-    rights: &Rights,
+    permissions: &Rights,
     command: &AllowedCommand<'_>,
 ) -> io::Result<CommandLimits> {
-    let mut limits = CommandLimits { memory: rights.guard.surroundings.memory, confined: None };
+    let mut limits =
+        CommandLimits { memory: permissions.guard.surroundings.memory, confined: None };
     if command.verdict.level >= Autonomy::High {
         return Ok(limits);
     }
 
-    if rights.guard.mode == ConfinementMode::Required
+    if permissions.guard.mode == ConfinementMode::Required
         && let Some(why) = Sandbox::obstacle()
     {
         let reason = format!("confinement is required, and this system has none ({why})");
         return Err(io::Error::other(reason));
     }
-    if rights.is_confined() {
-        limits.confined = Some(confine(machine, rights, command)?);
+    if permissions.is_confined() {
+        limits.confined = Some(confine(machine, permissions, command)?);
     }
     Ok(limits)
 }
 
 fn confine(
     machine: &Machine,
-    rights: &Rights,
+    permissions: &Rights,
     command: &AllowedCommand<'_>,
 ) -> io::Result<ConfinedCommand> {
     let level = command.verdict.level;
-    let paths = rights.places.prepare(level, command.text)?;
+    let paths = permissions.places.prepare(level, command.text)?;
     let mut variables =
         Vec::from_iter(paths.into_iter().map(|(name, path)| (name.into(), path.into())));
 
     let mut signer = None;
     if level >= Autonomy::Medium
-        && let Some(signing) = rights.places.commit_signing()?
+        && let Some(signing) = permissions.places.commit_signing()?
     {
         let started = signer.insert(CommitSigner::start(machine, signing)?);
-        variables.extend(started.variables(machine, &rights.guard.surroundings)?);
+        variables.extend(started.variables(machine, &permissions.guard.surroundings)?);
     }
 
     let network = match level {
         Autonomy::ReadOnly | Autonomy::Low => NetworkPolicy::Closed,
-        _ if has_open_network(rights) => NetworkPolicy::Open,
+        _ if has_open_network(permissions) => NetworkPolicy::Open,
         _ => {
             let signer_port = signer.as_ref().map(CommitSigner::port);
-            let gate = NetworkGate::new(rights, machine, command, signer_port);
+            let gate = NetworkGate::new(permissions, machine, command, signer_port);
             NetworkPolicy::Gated(Arc::new(gate))
         }
     };
 
     let report = command.report.clone();
-    let project = rights.places.project().to_owned();
+    let project = permissions.places.project().to_owned();
     let policy = CommandPolicy {
-        files: rights.places.file_policy(level, command.text)?,
+        files: permissions.places.file_policy(level, command.text)?,
         network,
-        is_unreadable: read_rule_check(rights, command),
+        is_unreadable: read_rule_check(permissions, command),
         on_protected_write: Box::new(move |path| {
             report.add_protected(path.strip_prefix(&project).unwrap_or(path))
         }),
     };
-    Ok(ConfinedCommand { sandbox: shared_sandbox(machine, rights)?, policy, variables, signer })
+    Ok(ConfinedCommand {
+        sandbox: shared_sandbox(machine, permissions)?,
+        policy,
+        variables,
+        signer,
+    })
 }
 
 /// A check that applies `Read` deny rules to commands that only read, such as `grep -r`. A build is
 /// exempt, because it may need its `.env`.
-fn read_rule_check(rights: &Rights, command: &AllowedCommand<'_>) -> Option<PathCallback<bool>> {
+fn read_rule_check(
+    permissions: &Rights,
+    command: &AllowedCommand<'_>,
+) -> Option<PathCallback<bool>> {
     if command.call.is_none()
         || command.verdict.needs > Autonomy::Low
-        || !rights.guard.rules.deny_any_reading()
+        || !permissions.guard.rules.deny_any_reading()
     {
         return None;
     }
 
-    let guard = rights.guard.clone();
-    let bases = rights.bases.clone();
+    let policy = permissions.guard.clone();
+    let bases = permissions.bases.clone();
     let report = command.report.clone();
     Some(Box::new(move |path| {
-        let is_denied = guard.rules.deny_reading(path, &bases) && path.is_file();
+        let is_denied = policy.rules.deny_reading(path, &bases) && path.is_file();
         if is_denied {
             report.add_refusal(&format!("reading {} is denied by a rule", path.display()));
         }
@@ -135,19 +144,20 @@ fn read_rule_check(rights: &Rights, command: &AllowedCommand<'_>) -> Option<Path
 }
 
 /// A deny or ask rule for the network can be enforced only if every connection passes the gate.
-fn has_open_network(rights: &Rights) -> bool {
-    rights.guard.surroundings.network == NetworkMode::Open && !rights.guard.rules.restrict_network()
+fn has_open_network(permissions: &Rights) -> bool {
+    permissions.guard.surroundings.network == NetworkMode::Open
+        && !permissions.guard.rules.restrict_network()
 }
 
 /// The session's sandbox, which is created if none is alive.
-pub(super) fn shared_sandbox(machine: &Machine, rights: &Rights) -> io::Result<Arc<Sandbox>> {
-    let mut current = lock(&rights.sandbox);
+pub(super) fn shared_sandbox(machine: &Machine, permissions: &Rights) -> io::Result<Arc<Sandbox>> {
+    let mut current = lock(&permissions.sandbox);
     if let Some(sandbox) = current.upgrade() {
         return Ok(sandbox);
     }
 
     let cat = machine.find_program("cat").unwrap_or("/bin/cat".into());
-    let sandbox = Arc::new(Sandbox::new(&cat, has_open_network(rights))?);
+    let sandbox = Arc::new(Sandbox::new(&cat, has_open_network(permissions))?);
     *current = Arc::downgrade(&sandbox);
     Ok(sandbox)
 }

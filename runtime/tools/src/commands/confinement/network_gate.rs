@@ -43,7 +43,7 @@ pub(crate) struct CallLink {
 }
 
 pub(super) struct NetworkGate {
-    guard: Arc<Guard>,
+    policy: Arc<Guard>,
     places: Places,
     proxies: Proxies,
     secrets: Secrets,
@@ -57,14 +57,14 @@ pub(super) struct NetworkGate {
 
 impl NetworkGate {
     pub(super) fn new(
-        rights: &Rights,
+        permissions: &Rights,
         machine: &Machine,
         command: &AllowedCommand<'_>,
         signer_port: Option<u16>,
     ) -> Self {
         Self {
-            guard: rights.guard.clone(),
-            places: rights.places.clone(),
+            policy: permissions.guard.clone(),
+            places: permissions.places.clone(),
             proxies: Proxies::from_env(|name| machine.var(name)?.to_str()),
             secrets: machine.secrets.clone(),
             downloads: command.verdict.downloads,
@@ -75,39 +75,39 @@ impl NetworkGate {
         }
     }
 
-    fn check(&self, demand: &Demand) -> Verdict {
+    fn check(&self, request: &Demand) -> Verdict {
         let checker = Judge {
             auto: Autonomy::Medium,
-            ceiling: self.guard.ceiling,
-            rules: &self.guard.rules,
+            ceiling: self.policy.ceiling,
+            rules: &self.policy.rules,
             bases: &[],
             places: &self.places,
             is_confined: true,
         };
-        checker.decide("Network", std::slice::from_ref(demand))
+        checker.decide("Network", std::slice::from_ref(request))
     }
 
     /// A DNS lookup is itself a message to the name's server, so a denied name is never looked up.
     async fn decide(&self, destination: &Destination, is_download: bool) -> Decision {
-        let demand = |addresses: &[SocketAddr]| Demand::Connect {
+        let request = |addresses: &[SocketAddr]| Demand::Connect {
             destination: destination.clone(),
             addresses: addresses.iter().map(SocketAddr::ip).collect(),
             is_download,
         };
 
-        let is_allowed_by_name = self.check(&demand(&[])).leave == Leave::Allow;
+        let is_allowed_by_name = self.check(&request(&[])).leave == Leave::Allow;
         if !is_allowed_by_name {
-            self.authorize(demand(&[])).await?;
+            self.authorize(request(&[])).await?;
         }
         let Destination::Host { host, port } = destination else {
             if is_allowed_by_name {
-                self.authorize(demand(&[])).await?;
+                self.authorize(request(&[])).await?;
             }
             return Ok(Route::Direct(Vec::new()));
         };
 
         let addresses = look_up(host, *port).await;
-        let by_address = demand(addresses.as_deref().unwrap_or_default());
+        let by_address = request(addresses.as_deref().unwrap_or_default());
         // A host that the user approved by name is denied only if a rule denies its address.
         if is_allowed_by_name || self.check(&by_address).leave == Leave::Deny {
             self.authorize(by_address).await?;
@@ -129,16 +129,16 @@ impl NetworkGate {
         Ok(proxy.map(|proxy| proxy.url().clone()))
     }
 
-    /// Checks and journals `demand`, asking the user if the rules say so and there is a user.
-    async fn authorize(&self, demand: Demand) -> Result<(), ConnectionError> {
-        let Verdict { leave, rule, mut subject, mut reason, .. } = self.check(&demand);
+    /// Checks and journals `request`, asking the user if the rules say so and there is a user.
+    async fn authorize(&self, request: Demand) -> Result<(), ConnectionError> {
+        let Verdict { leave, rule, mut subject, mut reason, .. } = self.check(&request);
         self.secrets.mask(&mut subject);
         self.secrets.mask(&mut reason);
         let mut is_allowed = leave == Leave::Allow;
 
         if leave == Leave::Ask
             && let Some(call) = &self.call
-            && let Some(approval) = (call.ask_user)(demand)
+            && let Some(approval) = (call.ask_user)(request)
         {
             match approval.await {
                 Ok(()) => is_allowed = true,
@@ -179,7 +179,8 @@ impl NetworkGate {
         let _ = (call.record)(Event::CallRefused(refused.into())).await;
     }
 
-    /// The cache slot for the decision on `key`, unless the command has tried too many destinations.
+    /// The cache slot for the decision on `key`, unless the command has tried too many
+    /// destinations.
     fn decision_slot(&self, key: DecisionKey) -> Result<Arc<OnceCell<Decision>>, ConnectionError> {
         let mut decisions = lock(&self.decisions);
         if decisions.len() >= MAX_DESTINATIONS && !decisions.contains_key(&key) {
@@ -221,13 +222,13 @@ impl ConnectionGate for NetworkGate {
 
     fn allows_local_port(&self, port: u16) -> bool {
         let is_download = self.downloads == DownloadScope::All;
-        let demand =
+        let request =
             Demand::Connect { destination: local_port(port), addresses: Vec::new(), is_download };
-        self.signer_port == Some(port) || self.check(&demand).leave == Leave::Allow
+        self.signer_port == Some(port) || self.check(&request).leave == Leave::Allow
     }
 
     fn allowed_sockets(&self) -> Vec<String> {
-        self.guard.rules.allowed_sockets()
+        self.policy.rules.allowed_sockets()
     }
 }
 

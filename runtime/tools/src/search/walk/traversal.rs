@@ -119,9 +119,8 @@ impl<V: Visitor> Traversal<V> {
     pub(super) fn visit_tracked_ignored(&self, tree: &Tree, tracked: Option<&[u8]>) {
         let reason =
             if tracked.is_some() { SkipReason::Ignored } else { SkipReason::IgnoredOrTracked };
-        let tracked = tracked.unwrap_or_default();
         let mut ignored = std::mem::take(&mut *lock(&tree.ignored));
-        let mut tracked = Vec::from_iter(tracked.split(|&byte| byte == 0));
+        let mut tracked = Vec::from_iter(tracked.unwrap_or_default().split(|&byte| byte == 0));
         // A file with a conflict is listed once for each side.
         tracked.dedup();
 
@@ -129,27 +128,9 @@ impl<V: Visitor> Traversal<V> {
         for relative in tracked.into_iter().filter(|relative| !relative.is_empty()) {
             let path = tree.root.path.join(OsStr::from_bytes(relative));
             let depth = relative.split(|&byte| byte == b'/').count();
-            let lineage = || path.ancestors().take(depth);
-            if !lineage().any(|ancestor| ignored.contains_key(ancestor)) {
-                continue;
-            }
-            ignored.remove(&path);
-
-            // The index may name any path, including one in a folder that has since become a link.
-            if !has_real_parent(&path) {
-                continue;
-            }
-            let Ok(metadata) = path.symlink_metadata() else { continue };
-            let is_submodule = metadata.is_dir() && repository::is_top(&path);
-            if !self.is_wanted(tree, &path, metadata.file_type())
-                || metadata.is_dir() && !is_submodule
-            {
-                continue;
-            }
-            if lineage().all(|ancestor| self.may_search(tree, ancestor)) {
-                self.enter(tree, path, metadata.file_type(), &IgnoreRules::default(), &mut jobs);
-            } else {
-                self.skip(&path, SkipReason::Forbidden);
+            if path.ancestors().take(depth).any(|ancestor| ignored.contains_key(ancestor)) {
+                ignored.remove(&path);
+                self.enter_tracked(tree, path, depth, &mut jobs);
             }
         }
 
@@ -157,6 +138,25 @@ impl<V: Visitor> Traversal<V> {
             self.skip_entry(&tree.shown(&path), is_folder, reason.clone());
         }
         self.run(tree, jobs);
+    }
+
+    /// Queues a tracked file or submodule that lies `depth` levels below the tree's root.
+    fn enter_tracked(&self, tree: &Tree, path: PathBuf, depth: usize, jobs: &mut Vec<Job>) {
+        // The index may name any path, including one in a folder that has since become a link.
+        if !has_real_parent(&path) {
+            return;
+        }
+        let Ok(metadata) = path.symlink_metadata() else { return };
+        let is_plain_folder = metadata.is_dir() && !repository::is_top(&path);
+        if !self.is_wanted(tree, &path, metadata.file_type()) || is_plain_folder {
+            return;
+        }
+
+        if path.ancestors().take(depth).all(|ancestor| self.may_search(tree, ancestor)) {
+            self.enter(tree, path, metadata.file_type(), &IgnoreRules::default(), jobs);
+        } else {
+            self.skip(&path, SkipReason::Forbidden);
+        }
     }
 
     pub(super) fn end(&self) -> WalkReport {
