@@ -22,6 +22,17 @@ impl HookResults {
         self.runs.iter().find(|run| run.stops_run)
     }
 
+    /// Whether a hook has prevented the action, so that the remaining hooks need not run.
+    pub fn is_prevented(&self) -> bool {
+        self.objection().is_some_and(|run| run.point.is_gate())
+    }
+
+    /// Adds the run of one hook, with what it has for the model.
+    pub fn add(&mut self, run: HookRun, context: Option<String>) {
+        self.runs.push(run);
+        self.context.extend(context);
+    }
+
     /// Adds the results of other hooks.
     pub fn extend(&mut self, other: Self) {
         self.runs.extend(other.runs);

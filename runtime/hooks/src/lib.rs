@@ -11,13 +11,11 @@ mod call_output;
 mod condition;
 mod host;
 mod reply;
-mod results;
 mod runner;
 mod tool_names;
 
 pub use call_hooks::{CallHooks, InputOrigin, PatchFile};
 pub use call_output::render_replaced;
 pub use host::{HookExit, HookHost, HookLaunchError, HookSession, ScopedHook};
-pub use results::Heard;
 pub use runner::{has_hooks, run_hooks};
 pub use tool_names::matches_tool;

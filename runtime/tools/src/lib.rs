@@ -40,7 +40,6 @@ mod toolbox;
 mod web;
 mod workspace;
 
-pub use briefing::GitStatus;
 pub use commands::{Capture, Check, CheckFailed, SandboxTrial};
 pub use editing::{Restoration, diff_of_plan};
 pub use error::ToolError;
@@ -50,19 +49,10 @@ pub use machine::{Machine, wipe_variable};
 pub use mcp::{ServerPipes, ServerProcess, server};
 pub use permissions::{Guard, GuardSources, RestrictionError, Rights, not_carried_over};
 pub use toolbox::{
-    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool, call_label,
+    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool,
     control, delegate,
 };
 pub use workspace::Workspace;
-
-// TEMPORARY: import these from `troupe_context`.
-pub use troupe_context::{agent_type, prompt::Passage, skills};
-
-// TEMPORARY: import this from `troupe_hooks`.
-pub use troupe_hooks::Heard;
-
-// TEMPORARY: import these from `troupe_process`.
-pub use troupe_process::{Mechanism, deadline, resources, resources::FileLimit};
 
 /// Locks `mutex`, ignoring poisoning. The data behind this crate's mutexes stays valid if a holder
 /// panics, and a panic in one tool must not spread to the next.

@@ -9,11 +9,6 @@ pub use sections::{Passage, sections};
 use troupe_core::ToolMode;
 use troupe_core::config::{EditTool, Profile};
 
-/// The name of the tool that runs a program.
-pub const SCRIPT: &str = "Script";
-/// The name of the tool that manages background jobs.
-pub const JOBS: &str = "Jobs";
-
 /// The default description of the `Script` tool.
 pub const SCRIPT_DESCRIPTION: &str = include_str!("script_tool.md");
 /// The default description of the `Jobs` tool.
@@ -22,8 +17,6 @@ pub const JOBS_DESCRIPTION: &str = include_str!("jobs_tool.md");
 pub const CALL_TOOL_DESCRIPTION: &str = include_str!("call_tool.md");
 /// Asks a read-only agent to answer with a plan.
 pub const PLANNING: &str = include_str!("planning.md");
-/// Explains its role to a sub-agent.
-pub const SUB_AGENT: &str = include_str!("sub_agent.md");
 
 pub(crate) const EXPLORER: &str = include_str!("explorer.md");
 const SYSTEM: &str = include_str!("system.md");

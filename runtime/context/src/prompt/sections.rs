@@ -1,10 +1,11 @@
 //! The prompt, split into the sections that a profile can replace.
 
+use troupe_core::{JOBS, SCRIPT};
 use troupe_core::ToolMode;
 use troupe_core::config::Profile;
 
 use super::{
-    JOBS, JOBS_DESCRIPTION, SCRIPT, SCRIPT_DESCRIPTION, SYSTEM, calling_advice, custom_prompt,
+    JOBS_DESCRIPTION, SCRIPT_DESCRIPTION, SYSTEM, calling_advice, custom_prompt,
 };
 
 /// One section of the text that every request starts with.

@@ -1,8 +1,7 @@
 //! The notes that tell a model about its session. They come after the shared, cached prefix.
 
-mod git_status;
+pub mod git_status;
 
-pub use git_status::GitStatus;
 pub use troupe_context::instructions::instruction_files;
 use troupe_context::prompt;
 use troupe_core::{Autonomy, Baseline, Note, Timestamp, Topic, Worktree, text};
@@ -123,9 +122,4 @@ fn list_tools(tool_list: &Offer, toolbox: &Toolbox) -> String {
         names.push(format!("{more} more"));
     }
     names.join(", ")
-}
-
-/// The note that explains its role to a sub-agent.
-pub fn role() -> Note {
-    Note::new(Topic::Role, prompt::SUB_AGENT.trim())
 }

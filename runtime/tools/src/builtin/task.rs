@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use troupe_context::agent_type::EXPLORER;
+use troupe_core::EXPLORER;
 use troupe_core::config::Budget;
 use troupe_core::{Autonomy, Digest, Outcome, Schema, StopReason, text};
 use troupe_permissions::Demand;

@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use troupe_context::prompt::{CALL_TOOL_DESCRIPTION, JOBS_DESCRIPTION, SCRIPT_DESCRIPTION};
-pub use troupe_context::prompt::{JOBS, SCRIPT};
-use troupe_core::{CALL_TOOL, JobId, ToolSpec};
+use troupe_core::{CALL_TOOL, JOBS, JobId, JobsRequest, SCRIPT, ToolSpec};
 
 use crate::error::ToolError;
 use crate::schema;
@@ -53,22 +52,8 @@ enum Action {
     Stop,
 }
 
-/// What a call of `Jobs` asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobsRequest {
-    /// List every job and its status.
-    List,
-    /// Read what a job has printed since it was last read.
-    Output(JobId),
-    /// Wait, for at most this long, for the given job or any job to end.
-    Wait(Option<JobId>, Duration),
-    /// Stop a job.
-    Stop(JobId),
-}
-
-impl JobsRequest {
     /// Parses the input of a `Jobs` call.
-    pub fn parse(input: Value) -> Result<Self, ToolError> {
+    pub fn parse_jobs_request(input: Value) -> Result<JobsRequest, ToolError> {
         let JobsInput { action, id, seconds } = schema::parse(input)?;
         let id = match id {
             Some(id) if !id.is_empty() && !matches!(action, Action::List) => Some(
@@ -80,13 +65,12 @@ impl JobsRequest {
         let seconds = seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0.0, MAX_WAIT_SECONDS);
 
         Ok(match action {
-            Action::List => Self::List,
-            Action::Output => Self::Output(required_id()?),
-            Action::Wait => Self::Wait(id, Duration::from_secs_f64(seconds)),
-            Action::Stop => Self::Stop(required_id()?),
+            Action::List => JobsRequest::List,
+            Action::Output => JobsRequest::Output(required_id()?),
+            Action::Wait => JobsRequest::Wait(id, Duration::from_secs_f64(seconds)),
+            Action::Stop => JobsRequest::Stop(required_id()?),
         })
     }
-}
 
 pub(super) fn script_spec(declarations: &str, description: Option<&str>) -> ToolSpec {
     let description = description.unwrap_or(SCRIPT_DESCRIPTION).trim();

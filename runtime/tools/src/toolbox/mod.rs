@@ -14,7 +14,7 @@ pub mod delegate;
 mod dispatch;
 mod file_changes;
 mod hooks;
-mod labels;
+mod rule_variant;
 mod mcp_call;
 pub(crate) mod permission;
 mod registry;
@@ -23,7 +23,6 @@ mod tool;
 
 pub use context::{Asker, Context, Plea, Signal};
 pub(crate) use file_changes::change_files;
-pub use labels::call_label;
 pub use registry::{Toolbox, UnfitTool, UnknownTool};
 pub(crate) use tool::plain_text;
 pub use tool::{Access, Done, Tool};

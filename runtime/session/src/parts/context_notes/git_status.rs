@@ -78,3 +78,27 @@ fn path_of(line: &str) -> &str {
 fn more_line(left_out: usize) -> String {
     if left_out == 0 { String::new() } else { format!("\n… and {left_out} more") }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_names_only_what_differs() {
+        let before = GitStatus("## main\n M a\n M b\n?? c\n".into());
+        let note = GitStatus("## fix\n M a\nA  c\n".into()).change_note(Some(&before), "Now");
+        assert_eq!(
+            note.text,
+            "Git status has changed. Now: branch fix, 2 changed files\nA  c\nclean again: b"
+        );
+    }
+
+    #[test]
+    fn a_change_of_any_size_makes_a_short_note() {
+        let files: String =
+            (0..5000).map(|index| format!("?? {}/{index}\n", "語".repeat(index % 90))).collect();
+        let status = GitStatus(format!("## {}\n{files}", "é".repeat(300)));
+        let note = status.change_note(None, "Before your latest calls");
+        assert!(note.text.len() < 450 && note.text.ends_with(" more"), "{}", note.text);
+    }
+}
