@@ -9,7 +9,8 @@ use crate::call_input::CallView;
 use crate::reply::HookReply;
 use crate::runner::{hooks_at, run_hook};
 use crate::tool_names::APPLY_PATCH;
-use crate::{Heard, HookHost, ScopedHook, call_output, condition, matches_tool};
+use troupe_core::HookResults;
+use crate::{HookHost, ScopedHook, call_output, condition, matches_tool};
 
 /// Where the input of a call comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +58,8 @@ impl<'a> CallHooks<'a> {
     ///
     /// Each hook sees the input as the earlier hooks left it. After a rewrite, the hooks that
     /// passed the old input run again, or else one hook could take a call past another.
-    pub async fn run_before(&self, input: &Value, origin: InputOrigin) -> (Heard, Value) {
-        let mut results = Heard::default();
+    pub async fn run_before(&self, input: &Value, origin: InputOrigin) -> (HookResults, Value) {
+        let mut results = HookResults::default();
         let mut input = input.clone();
         let mut waiting = VecDeque::from(self.hooks_at(HookPoint::PreToolUse));
         let mut passed = Vec::new();
@@ -76,7 +77,7 @@ impl<'a> CallHooks<'a> {
                         Err(error) => reply.set(HookOutcome::Blocked, error.to_string()),
                     }
                 }
-                results.add(reply);
+                results.add(reply.run, reply.context);
                 if results.is_prevented() {
                     return (results, input);
                 }
@@ -99,7 +100,7 @@ impl<'a> CallHooks<'a> {
         &self,
         input: &Value,
         value: &Value,
-        results: &mut Heard,
+        results: &mut HookResults,
         replacement: &mut Option<Value>,
     ) {
         for scoped in self.hooks_at(HookPoint::PostToolUse) {
@@ -114,17 +115,18 @@ impl<'a> CallHooks<'a> {
                     *replacement =
                         Some(call_output::replacement(&view, self.tool, current, updated));
                 }
-                results.add(reply);
+                results.add(reply.run, reply.context);
             }
         }
     }
 
     /// Runs the PostToolUseFailure hooks, adding to `results` as each hook finishes.
-    pub async fn run_after_failure(&self, input: &Value, error: &str, results: &mut Heard) {
+    pub async fn run_after_failure(&self, input: &Value, error: &str, results: &mut HookResults) {
         for scoped in self.hooks_at(HookPoint::PostToolUseFailure) {
             for view in self.views(scoped, input) {
                 let fields = json!({"error": error, "is_interrupt": false});
-                results.add(self.run_one(scoped, &view, fields).await);
+                let reply = self.run_one(scoped, &view, fields).await;
+results.add(reply.run, reply.context);
             }
         }
     }

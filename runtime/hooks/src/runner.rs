@@ -6,7 +6,8 @@ use troupe_core::{Autonomy, CallId, HookOutcome, HookPoint};
 
 use crate::reply::HookReply;
 use crate::tool_names::claude_agent_type;
-use crate::{Heard, HookHost, HookLaunchError, HookSession, ScopedHook};
+use troupe_core::HookResults;
+use crate::{HookHost, HookLaunchError, HookSession, ScopedHook};
 
 /// Whether any hook at `point` matches `name`, which is a trigger or an agent type.
 pub fn has_hooks(host: &dyn HookHost, point: HookPoint, name: Option<&str>) -> bool {
@@ -20,11 +21,12 @@ pub async fn run_hooks(
     point: HookPoint,
     name: Option<&str>,
     fields: Value,
-) -> Heard {
-    let mut results = Heard::default();
+) -> HookResults {
+    let mut results = HookResults::default();
     for scoped in hooks_at(host, point) {
         if matches_name(scoped.hook, name) && !results.is_prevented() {
-            results.add(run_hook(host, scoped, None, fields.clone()).await);
+            let reply = run_hook(host, scoped, None, fields.clone()).await;
+results.add(reply.run, reply.context);
         }
     }
     results

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use troupe_core::EXPLORER;
 use troupe_core::{ModelName, Note, Topic, disk, text};
 
 use self::model::ModelChoice;
@@ -17,8 +18,6 @@ use crate::{HomeFolders, ToolCatalog, markdown, prompt};
 
 /// The built-in type that has its parent's prompt and tools.
 pub const WORKER: &str = "worker";
-/// The built-in type that only reads.
-pub const EXPLORER: &str = "explorer";
 const KEYS: [&str; 5] = ["name", "description", "model", "tools", "disallowedTools"];
 /// The folder that Claude Code keeps its definitions in.
 const CLAUDE_FOLDER: &str = ".claude";

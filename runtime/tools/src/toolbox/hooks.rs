@@ -7,10 +7,11 @@ use serde_json::Value;
 use troupe_core::{
     Autonomy, Event, HookOutcome, HookPoint, Leave, Note, Output, Permission, Topic,
 };
-use troupe_hooks::{CallHooks, Heard, InputOrigin, PatchFile, render_replaced};
+use troupe_core::HookResults;
+use troupe_hooks::{CallHooks, InputOrigin, PatchFile, render_replaced};
 
 use super::Context;
-use super::labels::rule_variant;
+use super::rule_variant::rule_variant;
 use crate::error::ToolError;
 use crate::patch::{self, Operation};
 
@@ -63,7 +64,7 @@ pub(super) fn keep_input_for_hooks(context: &mut Context, input: &Value) {
 /// already happened, so a hook that blocks only adds a note for the model.
 pub(super) async fn after_call(context: &Context, input: &Value, value: Value) -> Option<Value> {
     let hooks = call_hooks(context);
-    let mut results = Heard::default();
+    let mut results = HookResults::default();
     let mut replacement = None;
     let running = Box::pin(hooks.run_after(input, &value, &mut results, &mut replacement));
     context.cancel.run_until_cancelled(running).await;
@@ -97,7 +98,7 @@ where
 
 async fn after_failure(context: &Context, input: &Value, error: String) {
     let hooks = call_hooks(context);
-    let mut results = Heard::default();
+    let mut results = HookResults::default();
     let running = Box::pin(hooks.run_after_failure(input, &error, &mut results));
     context.cancel.run_until_cancelled(running).await;
     record_results(context, &results);
@@ -138,7 +139,7 @@ async fn record_rewrite(context: &Context, mut input: Value) -> Result<(), ToolE
 }
 
 /// Journals the hooks' runs, and adds a note for each message that is meant for the model.
-fn record_results(context: &Context, results: &Heard) {
+fn record_results(context: &Context, results: &HookResults) {
     for run in &results.runs {
         drop(context.record(Event::Hook(run.clone().into())));
     }

@@ -12,7 +12,7 @@ use troupe_context::instructions::InstructionTracker;
 use troupe_context::skills::Skills;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Autonomy, Digest, HookPoint};
-use troupe_hooks::Heard;
+use troupe_core::HookResults;
 use troupe_permissions::real_path;
 
 use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
@@ -151,7 +151,7 @@ impl Workspace {
     }
 
     /// Runs the hooks at `point` that match `name`. Each gets `fields` besides the common fields.
-    pub async fn run_hooks(&self, point: HookPoint, name: Option<&str>, fields: Value) -> Heard {
+    pub async fn run_hooks(&self, point: HookPoint, name: Option<&str>, fields: Value) -> HookResults {
         troupe_hooks::run_hooks(self, point, name, fields).await
     }
 
