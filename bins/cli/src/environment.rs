@@ -1,13 +1,13 @@
-//! Keeping this process's variables from other processes.
+//! Hides this process's environment variables from other processes.
 //!
-//! The system shows the environment that a process began with, as in `/proc/PID/environ`, where a
-//! command at `high` could read the keys. Which variables are keys is known only once a config has
+//! The system shows a process's initial environment, as in `/proc/PID/environ`, where a command at
+//! `--auto high` could read the API keys. Which variables are keys is known only once a config has
 //! been read, and by then other threads use the environment. So all are hidden, at the start.
 
 use std::ffi::{CString, OsStr};
 
-/// These hold no secret, and tell one Troupe from another in a list of processes.
-const SHOWN: [&str; 6] = ["HOME", "PATH", "TMPDIR", "TROUPE_HOME", "TROUPE_LOG", "TZ"];
+/// These hold no secret, and help to tell Troupe processes apart in a process list.
+const VISIBLE_VARIABLES: [&str; 6] = ["HOME", "PATH", "TMPDIR", "TROUPE_HOME", "TROUPE_LOG", "TZ"];
 
 /// Blanks the values that the system shows. This process and its children still have them.
 ///
@@ -15,16 +15,16 @@ const SHOWN: [&str; 6] = ["HOME", "PATH", "TMPDIR", "TROUPE_HOME", "TROUPE_LOG",
 ///
 /// The process must have no other thread.
 #[allow(unsafe_code, reason = "the C library's environment has no lock")]
-pub(crate) unsafe fn hide() {
+pub(crate) unsafe fn hide_from_other_processes() {
     for (name, _) in std::env::vars_os() {
-        if !SHOWN.iter().any(|shown| name == *shown) {
+        if !VISIBLE_VARIABLES.iter().any(|visible| name == *visible) {
             // SAFETY: the caller has no other thread.
             unsafe { hide_variable(&name) };
         }
     }
 }
 
-/// Setting a variable moves its value to the heap, so the bytes that the system shows can go.
+/// Setting a variable moves its value to the heap, so the original bytes can be zeroed.
 #[allow(unsafe_code, reason = "only the C library knows where a value is kept")]
 unsafe fn hide_variable(name: &OsStr) {
     let name_bytes = name.as_encoded_bytes();
@@ -33,8 +33,8 @@ unsafe fn hide_variable(name: &OsStr) {
     if name_bytes.is_empty() || name_bytes.contains(&b'=') {
         return;
     }
-    // SAFETY: no other thread uses the environment. The first value is writable, ends with a NUL,
-    // is never freed, and is overwritten only once the environment no longer points to it.
+    // SAFETY: no other thread uses the environment. The original value is writable, ends with a
+    // NUL, is never freed, and is overwritten only once the environment no longer points to it.
     unsafe {
         let original = libc::getenv(c_name.as_ptr());
         std::env::set_var(name, value);

@@ -7,17 +7,19 @@ use troupe_actors::fleet::cluster::{ClusterError, NatsError};
 use troupe_actors::journal::JournalError;
 use troupe_daemon::protocol::{Cause, Fault};
 
-pub(crate) const FAILED: u8 = 1;
-pub(crate) const BAD_USAGE: u8 = 2;
-pub(crate) const STOPPED: u8 = 3;
-pub(crate) const INTERRUPTED: u8 = 130;
+pub(crate) const EXIT_FAILED: u8 = 1;
+pub(crate) const EXIT_BAD_USAGE: u8 = 2;
+pub(crate) const EXIT_STOPPED: u8 = 3;
+pub(crate) const EXIT_INTERRUPTED: u8 = 130;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CliError {
+    /// A mistake in the command line or the config.
     #[error("{}", .0.trim().trim_start_matches("error: "))]
     Usage(String),
     #[error(transparent)]
     Runtime(#[from] Fault),
+    /// What could not be done, and why.
     #[error("{0}: {1}")]
     Io(&'static str, io::Error),
     #[error(transparent)]
@@ -63,20 +65,25 @@ impl From<ClusterError> for CliError {
 }
 
 impl CliError {
-    pub(crate) fn io(doing: &'static str) -> impl Fn(io::Error) -> Self {
-        move |error| Self::Io(doing, error)
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::Usage(message.into())
+    }
+
+    /// Returns a function for `map_err`. `context` reads like "cannot read the file".
+    pub(crate) fn io(context: &'static str) -> impl Fn(io::Error) -> Self {
+        move |error| Self::Io(context, error)
     }
 
     pub(crate) fn exit_code(&self) -> u8 {
         use Cause::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
         match self {
-            Self::Io(..) | Self::Factory(_) | Self::Cluster(_) => FAILED,
+            Self::Io(..) | Self::Factory(_) | Self::Cluster(_) => EXIT_FAILED,
             Self::Runtime(fault) => match fault.data {
-                Failed | Gone | Conflicts { .. } | InUse | Forbidden | Version => FAILED,
-                _ => BAD_USAGE,
+                Failed | Gone | Conflicts { .. } | InUse | Forbidden | Version => EXIT_FAILED,
+                _ => EXIT_BAD_USAGE,
             },
-            Self::Interrupted => INTERRUPTED,
-            Self::Usage(_) => BAD_USAGE,
+            Self::Interrupted => EXIT_INTERRUPTED,
+            Self::Usage(_) => EXIT_BAD_USAGE,
         }
     }
 }

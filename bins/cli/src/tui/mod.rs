@@ -1,5 +1,5 @@
-//! The terminal UI. It sends sessions their messages and shows their updates, and decides nothing
-//! for them.
+//! The terminal UI. It is a client of the protocol: it sends sessions their messages, shows their
+//! updates, and makes no decision for them.
 
 mod app;
 mod conversation;
@@ -13,102 +13,95 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
-pub(crate) use pages::{Agents, show_agents};
-pub(crate) use terminal::Terminal;
-pub(crate) use text::span_of;
-use troupe_actors::SessionOptions;
+use troupe_actors::{Schema, SessionOptions};
 
-use self::app::{App, Tab};
-use self::terminal::Live;
+use self::app::{App, Connection, Tab};
+pub(crate) use self::pages::{AgentSource, show_agents};
+use self::terminal::LiveArea;
+pub(crate) use self::terminal::Terminal;
 use self::text::row;
 use self::text::theme::FAINT;
-use self::welcome::Choice;
-use crate::args::{Exec, Format};
+use self::welcome::WelcomeChoice;
 use crate::backend::Backend;
-use crate::error::{CliError, INTERRUPTED};
-use crate::{demo, exec};
+use crate::error::{CliError, EXIT_INTERRUPTED};
 
-/// An opening that takes longer is announced.
-const AT_ONCE: Duration = Duration::from_millis(20);
+/// If the first session takes longer than this to open, the UI says that it is waiting.
+const OPENING_NOTICE_DELAY: Duration = Duration::from_millis(20);
 
-pub(crate) async fn run(flags: Exec, settings: &[String]) -> Result<ExitCode, CliError> {
-    if flags.place.detach {
-        return Err(CliError::Usage(
-            "to begin a run and not wait, use `troupe exec --detach`".into(),
-        ));
-    } else if !is_terminal(&io::stdout()) || flags.output_format != Format::Text {
-        let why =
-            if flags.output_format == Format::Text { "needs a terminal" } else { "takes no -o" };
-        return Err(CliError::Usage(format!(
-            "the terminal UI {why}; to run a prompt without it, use `troupe exec PROMPT`. \
-             `troupe --help` lists the commands"
-        )));
-    }
-    let prompt = crate::input::given(&flags)?.text;
-    let schema = flags.output_schema.as_deref().map(crate::input::schema).transpose()?;
-    let mut terms = exec::session_options(&flags).interactive();
-    let backend = Backend::reach(flags.place, exec::context(&flags, settings)).await?;
-    let mut terminal = Terminal::take().map_err(lost)?;
-
-    let tab = loop {
-        match open_first(&mut terminal, &backend, terms.clone()).await {
-            Err(CliError::Runtime(fault))
-                if let Some(words) = welcome::explanation(&fault.data) =>
-            {
-                match welcome::choose(&mut terminal, &words).await.map_err(lost)? {
-                    Choice::Model(model) => terms.model = Some(model),
-                    Choice::Quit => return Ok(ExitCode::SUCCESS),
-                    Choice::Demo => {
-                        drop((terminal, backend));
-                        return demo::run(settings).await;
-                    }
-                }
-            }
-            Err(error) => {
-                drop(terminal);
-                backend.leave().await;
-                return Err(error);
-            }
-            Ok(tab) => break tab,
-        }
-    };
-    let mut app = App::new(&backend, terms, tab);
-    app.begin(prompt, schema);
-    let shown = backend.client.unless_lost(app.run(&mut terminal)).await;
-    app.close(&mut terminal).await;
-    let code = if terminal.is_ended() { INTERRUPTED.into() } else { ExitCode::SUCCESS };
-    drop(terminal);
-    backend.leave().await;
-    shown?.map(|()| code).map_err(lost)
+/// How the user left the UI.
+pub(crate) enum UiExit {
+    Quit(ExitCode),
+    /// There is no model to use, and the user has chosen to watch the demo.
+    RunDemo,
 }
 
+/// Opens a session with `options`, sends `prompt` unless it is blank, and runs until the user
+/// quits. `schema` is for the first run.
+pub(crate) async fn run(
+    backend: &Backend,
+    mut options: SessionOptions,
+    prompt: String,
+    schema: Option<Schema>,
+) -> Result<UiExit, CliError> {
+    let mut terminal = Terminal::open().map_err(terminal_error)?;
+    let tab = loop {
+        match open_first_tab(&mut terminal, backend, options.clone()).await {
+            Ok(tab) => break tab,
+            Err(CliError::Runtime(fault))
+                if let Some(explanation) = welcome::explain_missing_model(&fault.data) =>
+            {
+                match welcome::choose(&mut terminal, &explanation).await.map_err(terminal_error)? {
+                    WelcomeChoice::Model(model) => options.model = Some(model),
+                    WelcomeChoice::Quit => return Ok(UiExit::Quit(ExitCode::SUCCESS)),
+                    WelcomeChoice::Demo => return Ok(UiExit::RunDemo),
+                }
+            }
+            Err(error) => return Err(error),
+        }
+    };
+
+    let client = backend.client();
+    let connection = Connection { client, home: backend.home(), is_daemon: backend.is_daemon() };
+    let mut app = App::new(&connection, options, tab);
+    app.start(prompt, schema);
+    let result = client.unless_lost(app.run(&mut terminal)).await;
+    app.close(&mut terminal).await;
+
+    result?.map_err(terminal_error)?;
+    let code = if terminal.is_closed() { EXIT_INTERRUPTED.into() } else { ExitCode::SUCCESS };
+    Ok(UiExit::Quit(code))
+}
+
+/// Whether `stream` is a terminal that the UI can draw on.
 pub(crate) fn is_terminal(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-pub(crate) fn lost(error: io::Error) -> CliError {
+pub(crate) fn terminal_error(error: io::Error) -> CliError {
     CliError::Io("cannot use the terminal", error)
 }
 
-async fn open_first(
+async fn open_first_tab(
     terminal: &mut Terminal,
     backend: &Backend,
-    terms: SessionOptions,
+    options: SessionOptions,
 ) -> Result<Tab, CliError> {
     let mut opening = std::pin::pin!(async {
-        match Tab::open(backend.client.open(terms)).await {
+        match Tab::open(backend.client().open(options)).await {
             Ok(tab) => Ok(tab),
-            Err(fault) => Err(backend.explain(fault).await),
+            Err(fault) => Err(backend.explain_open_failure(fault).await),
         }
     });
-    if let Ok(tab) = tokio::time::timeout(AT_ONCE, &mut opening).await {
+    if let Ok(tab) = tokio::time::timeout(OPENING_NOTICE_DELAY, &mut opening).await {
         return tab;
     }
-    let rows = vec![row(FAINT, "Opening the session…")];
-    terminal.draw(&[], &Live { rows, caret: None }).map_err(lost)?;
+
+    let notice = LiveArea::new(vec![row(FAINT, "Opening the session…")]);
+    terminal.draw(&[], &notice).map_err(terminal_error)?;
     let tab = tokio::select! {
         tab = opening => tab,
-        () = terminal.interruption() => Err(CliError::Interrupted),
+        () = terminal.wait_for_interrupt() => Err(CliError::Interrupted),
     };
-    terminal.draw(&[], &Live::default()).map_err(lost).and(tab)
+    terminal.draw(&[], &LiveArea::default()).map_err(terminal_error)?;
+    tab
 }

@@ -1,4 +1,4 @@
-//! The first run, when there is no model to talk to.
+//! The screen of a first start, when there is no model to use.
 
 use std::io;
 
@@ -8,77 +8,98 @@ use troupe_actors::ModelName;
 use troupe_daemon::protocol::Cause;
 
 use super::input::Key::{self, Ctrl, Plain};
-use super::input::{Item, Menu, Typing};
-use super::terminal::{Live, Terminal};
+use super::input::{Menu, MenuItem, TypingMode};
+use super::terminal::{LiveArea, Terminal};
 use super::text::theme::BAD;
 use super::text::{Row, markdown, row, wrap};
 
-const LOCAL: &str = "Which model? Such as ollama/qwen3-coder, or llamacpp/default";
-
-pub(super) enum Choice {
+pub(super) enum WelcomeChoice {
     Demo,
     Model(ModelName),
     Quit,
 }
 
 #[derive(Clone)]
-enum Step {
+enum MenuAction {
     Demo,
     AskForModel,
-    Named(String),
+    UseModel(String),
     Quit,
 }
 
-pub(super) async fn choose(terminal: &mut Terminal, explanation: &str) -> io::Result<Choice> {
-    let mut settled = markdown::rows(explanation, terminal.width());
-    let items = vec![
-        Item::new("Watch the demo", "(a scripted model fixes a bug)", Step::Demo),
-        Item::new("Use a local model", "", Step::AskForModel),
-        Item::new("Quit", "", Step::Quit),
-    ];
-    let mut menu = Menu::new("What now?", items, Typing::Chooses).hint("enter chooses · esc quits");
-    let choice = loop {
-        let mut live = Live { rows: vec![Row::default()], caret: None };
-        live.append(menu.view(terminal.width(), terminal.size().1));
-        terminal.draw(&std::mem::take(&mut settled), &live)?;
-        let step = match terminal.input().await {
-            None => Some(Step::Quit),
-            Some(Event::Key(key)) => match Key::from(key) {
-                Plain(Esc) | Ctrl(Char('c' | 'd')) => Some(Step::Quit),
-                key => menu.key(key),
-            },
-            Some(Event::Paste(text)) => menu.typed.paste(&text).ok().and(None),
-            Some(_) => None,
-        };
-        match step {
-            None => {}
-            Some(Step::Demo) => break Choice::Demo,
-            Some(Step::Quit) => break Choice::Quit,
-            Some(Step::AskForModel) => {
-                let typing = Typing::Answers("provider/model", Box::new(Step::Named));
-                menu = Menu::new(LOCAL, Vec::new(), typing).hint("enter starts · esc quits");
-            }
-            Some(Step::Named(name)) => match name.parse() {
-                Ok(model) => break Choice::Model(model),
-                Err(error) => settled = wrap(&row(BAD, format!("✗ {error}")), terminal.width()),
-            },
-        }
-    };
-    terminal.draw(&[Row::default()], &Live::default()).map(|()| choice)
-}
-
-/// If that is what is wrong.
-pub(super) fn explanation(cause: &Cause) -> Option<String> {
-    let (lack, keys) = match cause {
+/// The welcome text, in Markdown, if `cause` is that no model can be used.
+pub(super) fn explain_missing_model(cause: &Cause) -> Option<String> {
+    let (problem, variables) = match cause {
         Cause::NoKey { provider, variable } => (format!("{provider} needs a key"), variable),
         Cause::NoModel { variables } => ("No API key is set".into(), variables),
         _ => return None,
     };
     Some(format!(
-        "# Welcome to Troupe\n\n{lack}. There are three ways to a model:\n\n\
-         - **A provider.** Export its key and start again: {keys}.\n\
+        "# Welcome to Troupe\n\n{problem}. There are three ways to a model:\n\n\
+         - **A provider.** Export its key and start again: {variables}.\n\
          - **A local server.** Ollama and llama.cpp need no key.\n\
          - **Any other endpoint**, named in `~/.troupe/config.toml`.\n\n\
          `troupe doctor` checks your set-up, and `troupe models` lists the models."
     ))
+}
+
+/// Prints `explanation`, and asks the user what to do.
+pub(super) async fn choose(
+    terminal: &mut Terminal,
+    explanation: &str,
+) -> io::Result<WelcomeChoice> {
+    let mut scrollback = markdown::rows(explanation, terminal.width());
+    let mut menu = main_menu();
+    let choice = loop {
+        let mut live = LiveArea::new(vec![Row::default()]);
+        live.append(menu.render(terminal.width(), terminal.height()));
+        terminal.draw(&std::mem::take(&mut scrollback), &live)?;
+
+        let Some(event) = terminal.next_event().await else { break WelcomeChoice::Quit };
+        match handle_input(&mut menu, event) {
+            None => {}
+            Some(MenuAction::Demo) => break WelcomeChoice::Demo,
+            Some(MenuAction::Quit) => break WelcomeChoice::Quit,
+            Some(MenuAction::AskForModel) => menu = model_menu(),
+            Some(MenuAction::UseModel(name)) => match name.parse() {
+                Ok(model) => break WelcomeChoice::Model(model),
+                Err(error) => scrollback = wrap(&row(BAD, format!("✗ {error}")), terminal.width()),
+            },
+        }
+    };
+    terminal.draw(&[Row::default()], &LiveArea::default())?;
+    Ok(choice)
+}
+
+fn handle_input(menu: &mut Menu<MenuAction>, event: Event) -> Option<MenuAction> {
+    match event {
+        Event::Key(key) => match Key::from(key) {
+            Plain(Esc) | Ctrl(Char('c' | 'd')) => Some(MenuAction::Quit),
+            key => menu.handle_key(key),
+        },
+        Event::Paste(text) => {
+            // A paste that is too long cannot be a model's name.
+            let _ = menu.paste(&text);
+            None
+        }
+        _ => None,
+    }
+}
+
+fn main_menu() -> Menu<MenuAction> {
+    let items = vec![
+        MenuItem::new("Watch the demo", "(a scripted model fixes a bug)", MenuAction::Demo),
+        MenuItem::new("Use a local model", "", MenuAction::AskForModel),
+        MenuItem::new("Quit", "", MenuAction::Quit),
+    ];
+    Menu::new("What now?", items, TypingMode::SelectByDigit).with_hint("enter chooses · esc quits")
+}
+
+fn model_menu() -> Menu<MenuAction> {
+    let title = "Which model? Such as ollama/qwen3-coder, or llamacpp/default";
+    let typing = TypingMode::FreeText {
+        placeholder: "provider/model",
+        into_action: Box::new(MenuAction::UseModel),
+    };
+    Menu::new(title, Vec::new(), typing).with_hint("enter starts · esc quits")
 }

@@ -1,97 +1,103 @@
-//! Leaving: every session is stopped, unless it runs in the daemon, and the user is told how to come
-//! back to it.
+//! Quitting: stops every session that is not in the daemon, and prints how to resume each session.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use troupe_actors::Closed;
 
-use super::{App, Tab};
+use super::project::Project;
+use super::screen::Screen;
+use super::tab::Tab;
+use super::tabs::Tabs;
+use crate::output::result::kept_work_lines;
+use crate::output::resume_flags::rule_flags;
 use crate::tui::input::History;
-use crate::tui::terminal::{Live, Terminal};
+use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{FAINT, PLAIN, WARN};
 use crate::tui::text::{Row, piece, row};
 
-const AT_ONCE: Duration = Duration::from_millis(100);
+/// If the sessions take longer than this to stop, the UI says that it is waiting for them.
+const STOPPING_NOTICE_DELAY: Duration = Duration::from_millis(100);
 
-impl App<'_> {
-    /// The terminal may be gone, and that must not keep a session from stopping.
-    pub(crate) async fn close(mut self, terminal: &mut Terminal) {
-        self.awaited.clear();
-        // First of all, since a window that was closed shows no farewell.
-        for draft in self.tabs.iter().map(|tab| tab.editor.text()).filter(|it| !it.is_empty()) {
-            self.masked(&draft).await.iter().for_each(|draft| self.history.store(draft));
-        }
-        let (is_daemon, history) = (self.backend.is_daemon(), &self.history);
-        let mut stopping = join_all(self.tabs.iter_mut().map(|tab| tab.leave(is_daemon, history)));
-        let closed = match tokio::time::timeout(AT_ONCE, &mut stopping).await {
-            Ok(closed) => closed,
-            Err(_) => {
-                let _ =
-                    terminal.draw(&[], &Live { rows: vec![row(FAINT, "Stopping…")], caret: None });
-                (&mut stopping).await
-            }
-        };
-        drop(stopping);
-        if closed[self.current].is_some() {
-            self.tab().conversation.rest();
-        }
-        let [mut rows, _] = self.print(terminal.width());
-        for (tab, closed) in self.tabs.into_iter().zip(closed) {
-            let lines = farewell(tab, closed, is_daemon).await;
-            rows.extend((!lines.is_empty()).then(Row::default).into_iter().chain(lines));
-        }
-        let _ = terminal.draw(&rows, &Live::default());
-    }
-}
-
-impl Tab {
-    /// Gives nothing if the session stays open.
-    async fn leave(&mut self, is_daemon: bool, history: &History) -> Option<Closed> {
-        if is_daemon {
-            self.catch_up(None, history);
-            self.updates = None;
-            return self.session.release().await.ok()?;
-        }
-        let closed = self.session.stop().await;
-        while let Some(updates) = &mut self.updates
-            && let Ok(Some(update)) = updates.next().await
+/// Errors of the terminal are ignored: it may be gone, and the sessions must stop all the same.
+pub(super) async fn close(
+    mut tabs: Tabs,
+    project: &Project,
+    history: &History,
+    mut screen: Screen,
+    terminal: &mut Terminal,
+) {
+    // This comes first, because a closed window cannot show the drafts.
+    for tab in tabs.iter() {
+        if !tab.editor().is_empty()
+            && let Ok(draft) = project.mask_secrets(&tab.editor().text()).await
         {
-            self.catch_up(Some(update), history);
+            history.save(&draft);
         }
-        Some(closed.unwrap_or_default())
     }
+
+    let reports = close_sessions(&mut tabs, project.is_daemon(), history, terminal).await;
+    if reports[tabs.current_index()].is_some() {
+        tabs.current_mut().conversation_mut().rest();
+    }
+
+    let [mut rows, _] = screen.render_conversation(tabs.current_mut(), terminal.width());
+    for (tab, report) in tabs.iter().zip(reports) {
+        let summary = summarize(tab, report, project.is_daemon()).await;
+        if !summary.is_empty() {
+            rows.push(Row::default());
+            rows.extend(summary);
+        }
+    }
+    let _ = terminal.draw(&rows, &LiveArea::default());
 }
 
-/// These are not wrapped, so that they can be copied.
-async fn farewell(tab: Tab, closed: Option<Closed>, is_daemon: bool) -> Vec<Row> {
-    let mut lines = Vec::new();
-    // What was sent to a session that stays open is on its way still.
-    let is_reached = closed.is_none() && tab.session.summary().await.is_ok();
-    let sent = tab.sent.iter().filter(|_| !is_reached);
-    for draft in sent.chain(&tab.queue).chain([&tab.editor.text()]).filter(|it| !it.is_empty()) {
-        lines.push(row(WARN, "Not sent:"));
-        lines.extend(draft.lines().map(|line| row(PLAIN, line)));
+/// Returns each tab's report, or `None` for a session that stays open in the daemon.
+async fn close_sessions(
+    tabs: &mut Tabs,
+    is_daemon: bool,
+    history: &History,
+    terminal: &mut Terminal,
+) -> Vec<Option<Closed>> {
+    let mut closing = join_all(tabs.iter_mut().map(|tab| tab.close(is_daemon, history)));
+    if let Ok(reports) = tokio::time::timeout(STOPPING_NOTICE_DELAY, &mut closing).await {
+        return reports;
     }
-    let (is_open, kept) = (closed.is_none(), closed.and_then(|closed| closed.kept));
-    // One that was never given a prompt would only clutter the list.
-    if tab.title.is_empty()
-        && !is_open
-        && kept.is_none()
-        && tab.session.summary().await.is_ok_and(|it| it.cwd.is_none())
+    let _ = terminal.draw(&[], &LiveArea::new(vec![row(FAINT, "Stopping…")]));
+    closing.await
+}
+
+/// The last rows about one session, which is removed if it was never used. The rows are not
+/// wrapped, so that they can be copied.
+async fn summarize(tab: &Tab, report: Option<Closed>, is_daemon: bool) -> Vec<Row> {
+    let is_stopped = report.is_some();
+    let is_still_open = !is_stopped && tab.session().summary().await.is_ok();
+    let kept_work = report.and_then(|report| report.kept);
+
+    let mut rows = Vec::new();
+    for prompt in tab.unsent_prompts(is_still_open) {
+        rows.push(row(WARN, "Not sent:"));
+        rows.extend(prompt.lines().map(|line| row(PLAIN, line)));
+    }
+
+    // A session that never had a prompt would only clutter the list.
+    if tab.title().is_empty()
+        && is_stopped
+        && kept_work.is_none()
+        && tab.session().summary().await.is_ok_and(|summary| summary.cwd.is_none())
     {
-        let _ = tab.session.remove().await;
-        return lines;
+        let _ = tab.session().remove().await;
+        return rows;
     }
-    for (is_warning, line) in kept.iter().flat_map(crate::output::kept_work_lines) {
-        lines.push(row(if is_warning { WARN } else { PLAIN }, line));
+
+    for (is_warning, line) in kept_work.iter().flat_map(kept_work_lines) {
+        rows.push(row(if is_warning { WARN } else { PLAIN }, line));
     }
-    let (id, auto, rules) = (tab.session.id(), tab.auto(), crate::typed::rule_flags());
-    let place = if is_daemon { " --daemon" } else { "" };
-    let words = if is_reached && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
-    lines.push(Row::from_iter([
-        piece(FAINT, words),
-        piece(PLAIN, format!("troupe{place} -s {id} --auto {auto}{rules}")),
-    ]));
-    lines
+    let label =
+        if is_still_open && tab.is_busy() { "It goes on. To attach: " } else { "To go on: " };
+    let daemon_flag = if is_daemon { " --daemon" } else { "" };
+    let command =
+        format!("troupe{daemon_flag} -s {} --auto {}{}", tab.id(), tab.autonomy(), rule_flags());
+    rows.push(Row::from_iter([piece(FAINT, label), piece(PLAIN, command)]));
+    rows
 }

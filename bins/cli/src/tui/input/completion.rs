@@ -1,107 +1,152 @@
-//! Completing `/commands` and `@files`.
+//! Completing `/commands` and `@paths`.
 
-use std::path::Path;
-
-use super::Editor;
-use super::menu::{listing, step};
+use super::{Editor, list};
 use crate::tui::text::Row;
 
-const MOST_FILES: usize = 200_000;
-const MOST_OFFERS: usize = 50;
-const ROWS: usize = 8;
+const MAX_PATH_SUGGESTIONS: usize = 50;
+const VISIBLE_ROWS: usize = 8;
 
-/// What the word before the caret could become.
+#[derive(Clone)]
+pub(crate) struct Suggestion {
+    /// What replaces the word, including the leading `/` or `@`.
+    pub(crate) text: String,
+    pub(crate) description: String,
+}
+
+/// The suggestions for the word before the caret.
 #[derive(Default)]
 pub(crate) struct Completion {
-    /// Where that word starts, and the word.
-    word: (usize, String),
-    /// Each with a remark.
-    offers: Vec<(String, String)>,
-    chosen: usize,
+    word: String,
+    /// The byte offset of the word in the editor.
+    word_start: usize,
+    suggestions: Vec<Suggestion>,
+    selected: usize,
+}
+
+/// How well a path matches a query, the best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum MatchQuality {
+    Prefix,
+    InName,
+    InPath,
+    /// The path has the query's letters in order, with others between them.
+    Subsequence,
 }
 
 impl Completion {
-    /// The word before the caret, if it is one to complete.
-    pub(crate) fn word(editor: &Editor) -> Option<(usize, &str)> {
-        let before = editor.before_caret();
-        let word = before.rsplit(char::is_whitespace).next()?;
-        let start = before.len() - word.len();
-        (word.starts_with('@') || start == 0 && word.starts_with('/')).then_some((start, word))
-    }
+    pub(crate) fn new(editor: &Editor, commands: &[Suggestion], paths: &[String]) -> Self {
+        let before_caret = editor.before_caret();
+        let word = before_caret.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word_start = before_caret.len() - word.len();
 
-    pub(crate) fn new(editor: &Editor, commands: &[(String, String)], files: &[String]) -> Self {
-        let Some((start, word)) = Self::word(editor) else { return Self::default() };
-        let query = word[1..].to_lowercase();
-        let offers = if word.starts_with('/') {
-            let mut fitting = Vec::from_iter(commands.iter().filter(|it| it.0.contains(&query)));
-            fitting.sort_by_key(|(name, _)| (name[1..] != query, !name[1..].starts_with(&query)));
-            fitting.into_iter().cloned().collect()
+        let suggestions = if let Some(query) = word.strip_prefix('@') {
+            matching_paths(paths, &query.to_lowercase())
+        } else if let Some(query) = word.strip_prefix('/')
+            && word_start == 0
+        {
+            matching_commands(commands, &query.to_lowercase())
         } else {
-            let mut ranked =
-                Vec::from_iter(files.iter().filter_map(|it| Some((rank(it, &query)?, it))));
-            if ranked.len() > MOST_OFFERS {
-                ranked.select_nth_unstable(MOST_OFFERS);
-                ranked.truncate(MOST_OFFERS);
-            }
-            ranked.sort();
-            ranked.into_iter().map(|(_, path)| (mention(path), String::new())).collect()
+            return Self::default();
         };
-        Self { word: (start, word.into()), offers, chosen: 0 }
+        Self { word: word.into(), word_start, suggestions, selected: 0 }
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        !self.offers.is_empty()
+        !self.suggestions.is_empty()
     }
 
-    /// Whether Enter should only complete, and not also send.
+    /// Whether the word is a path, even if nothing matches it.
+    pub(crate) fn is_for_path(&self) -> bool {
+        self.word.starts_with('@')
+    }
+
+    /// Whether Enter should only complete the word, and not also send the prompt.
     pub(crate) fn is_unfinished_path(&self) -> bool {
-        self.word.1.starts_with('@') && self.offers[self.chosen].0 != self.word.1
+        self.is_for_path() && self.suggestions[self.selected].text != self.word
     }
 
-    pub(crate) fn step(&mut self, by: isize) {
-        self.chosen = step(self.chosen, by, self.offers.len());
+    pub(crate) fn move_selection(&mut self, offset: isize) {
+        self.selected = list::wrapping_move(self.selected, offset, self.suggestions.len());
     }
 
+    /// Replaces the word with the selected suggestion. The completion must be open.
     pub(crate) fn accept(&self, editor: &mut Editor) {
-        let offer = &self.offers[self.chosen].0;
-        let gap = if offer.ends_with('/') { "" } else { " " };
-        editor.replace_from(self.word.0, &format!("{offer}{gap}"));
+        let text = &self.suggestions[self.selected].text;
+        let space = if text.ends_with('/') { "" } else { " " };
+        editor.replace_before_caret(self.word_start, &format!("{text}{space}"));
     }
 
-    pub(crate) fn view(&self, width: usize) -> Vec<Row> {
-        let offers = self.offers.iter().map(|(name, remark)| (name.clone(), remark.as_str()));
-        listing(&Vec::from_iter(offers), self.chosen, width, ROWS)
+    pub(crate) fn render(&self, width: usize) -> Vec<Row> {
+        let entries: Vec<_> = self
+            .suggestions
+            .iter()
+            .map(|suggestion| (suggestion.text.as_str(), suggestion.description.as_str()))
+            .collect();
+        list::render(&entries, self.selected, width, VISIBLE_ROWS)
     }
 }
 
-/// The project's files and folders, less what git ignores.
-pub(crate) fn list_files(project: &Path) -> Vec<String> {
-    let mut walk = ignore::WalkBuilder::new(project);
-    let entries = walk.hidden(false).filter_entry(|it| it.file_name() != ".git").build().flatten();
-    let name = |entry: ignore::DirEntry| {
-        let path = entry.path().strip_prefix(project).ok()?.to_str()?;
-        let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-        Some(format!("{path}{slash}"))
+/// An exact match comes first, then the names that start with `query`, then the rest.
+fn matching_commands(commands: &[Suggestion], query: &str) -> Vec<Suggestion> {
+    let mut matches: Vec<_> =
+        commands.iter().filter(|command| command.text.contains(query)).cloned().collect();
+    matches.sort_by_key(|command| {
+        let name = &command.text[1..];
+        (name != query, !name.starts_with(query))
+    });
+    matches
+}
+
+fn matching_paths(paths: &[String], query: &str) -> Vec<Suggestion> {
+    let mut ranked: Vec<_> =
+        paths.iter().filter_map(|path| Some((rank_path(path, query)?, path))).collect();
+    if ranked.len() > MAX_PATH_SUGGESTIONS {
+        ranked.select_nth_unstable(MAX_PATH_SUGGESTIONS);
+        ranked.truncate(MAX_PATH_SUGGESTIONS);
+    }
+    ranked.sort();
+
+    let suggest = |(_, path): (_, &String)| {
+        let needs_quotes = path.contains(char::is_whitespace);
+        let text = if needs_quotes { format!("@\"{path}\"") } else { format!("@{path}") };
+        Suggestion { text, description: String::new() }
     };
-    entries.skip(1).filter_map(name).take(MOST_FILES).collect()
+    ranked.into_iter().map(suggest).collect()
 }
 
-/// Lower is better: the name's start, then anywhere in one piece, then letters in order.
-fn rank(path: &str, query: &str) -> Option<(u8, usize)> {
+/// Lower is better. Of two paths that match equally well, the shorter wins.
+fn rank_path(path: &str, query: &str) -> Option<(MatchQuality, usize)> {
     let path = path.to_lowercase();
+    // Once a folder's path is typed in full, only its contents are worth suggesting.
+    if path == query && path.ends_with('/') {
+        return None;
+    }
+
     let name = path.trim_end_matches('/').rsplit('/').next()?;
     let mut letters = path.chars();
-    let class = match () {
-        () if path == query && path.ends_with('/') => return None,
-        () if name.starts_with(query) || path.starts_with(query) => 0,
-        () if name.contains(query) => 1,
-        () if path.contains(query) => 2,
-        () if query.chars().all(|wanted| letters.any(|it| it == wanted)) => 3,
-        () => return None,
+    let quality = if name.starts_with(query) || path.starts_with(query) {
+        MatchQuality::Prefix
+    } else if name.contains(query) {
+        MatchQuality::InName
+    } else if path.contains(query) {
+        MatchQuality::InPath
+    } else if query.chars().all(|wanted| letters.any(|letter| letter == wanted)) {
+        MatchQuality::Subsequence
+    } else {
+        return None;
     };
-    Some((class, path.len()))
+    Some((quality, path.len()))
 }
 
-fn mention(path: &str) -> String {
-    if path.contains(char::is_whitespace) { format!("@\"{path}\"") } else { format!("@{path}") }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_ranked_by_where_the_query_matches() {
+        let paths = ["m/a/i/n", "domain/x", "other", "my domain", "src/main.rs"].map(String::from);
+        let found = matching_paths(&paths, "main").into_iter().map(|suggestion| suggestion.text);
+        let expected = ["@src/main.rs", "@\"my domain\"", "@domain/x", "@m/a/i/n"];
+        assert_eq!(Vec::from_iter(found), expected);
+    }
 }

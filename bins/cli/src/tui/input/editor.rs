@@ -1,4 +1,6 @@
-//! The text that is being typed. The caret moves by grapheme, and a large paste counts as one.
+//! A multi-line text editor with Emacs keys.
+//!
+//! The caret moves by *unit*. A unit is a grapheme, or the label that stands for a large paste.
 
 use std::ops::Range;
 
@@ -8,235 +10,305 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::Key::{self, Alt, Ctrl, Plain};
-use crate::input::MAX_BYTES;
-use crate::tui::terminal::Live;
+use crate::prompt::MAX_PROMPT_BYTES;
+use crate::tui::terminal::{LiveArea, Position};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
-use crate::tui::text::{Piece, Row, breaks, one_line, piece};
+use crate::tui::text::{Piece, Row, break_into_rows, join_units, one_line, piece};
 
-/// A paste past either of these is shown as a label.
-const PASTE_LINES: usize = 10;
-const PASTE_BYTES: usize = 1000;
-/// The same for text that the user means to edit.
-const EDITED_BYTES: usize = 20_000;
+/// A paste with more lines or more bytes than these is shown as a label.
+const MAX_INLINE_PASTE_LINES: usize = 10;
+const MAX_INLINE_PASTE_BYTES: usize = 1000;
+/// The higher limit for [`Editor::set_text`], whose text the user means to edit.
+const MAX_INLINE_TEXT_BYTES: usize = 20_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Editor {
-    text: String,
+    /// The text as it is edited, with a label in place of each large paste.
+    buffer: String,
+    /// A byte offset in `buffer`.
     caret: usize,
-    /// Each label, and what it stands for.
-    pastes: Vec<(String, String)>,
-    /// What was last deleted by word or line.
-    cut: String,
-    /// The width that it was last laid out in.
+    pastes: Vec<LargePaste>,
+    /// What was last deleted by word or by line. Ctrl+Y inserts it.
+    clipboard: String,
+    /// The width of the last rendering, which Up and Down depend on.
     width: usize,
+}
+
+#[derive(Clone)]
+struct LargePaste {
+    label: String,
+    text: String,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
     "That paste is over the prompt's limit of {} MiB. Put it in a file, and name that with @.",
-    MAX_BYTES >> 20
+    MAX_PROMPT_BYTES >> 20
 )]
-pub(crate) struct TooLong;
+pub(crate) struct PasteTooLong;
+
+/// The buffer, wrapped to the editor's width.
+struct Layout {
+    /// The byte range of each unit.
+    units: Vec<Range<usize>>,
+    /// Each unit as it is displayed.
+    displayed: Vec<String>,
+    /// The range of units in each row.
+    rows: Vec<Range<usize>>,
+    caret: Position,
+}
 
 impl Editor {
     pub(crate) fn is_empty(&self) -> bool {
-        self.text.is_empty()
+        self.buffer.is_empty()
     }
 
-    /// The text up to the caret, with labels for pastes.
+    /// The text up to the caret, with labels in place of large pastes.
     pub(crate) fn before_caret(&self) -> &str {
-        &self.text[..self.caret]
+        &self.buffer[..self.caret]
     }
 
-    /// The whole text, with the pastes themselves.
+    /// The whole text, with large pastes expanded.
     pub(crate) fn text(&self) -> String {
-        let units = self.units().into_iter().map(|range| &self.text[range]);
-        units.map(|unit| self.paste_at(unit).map_or(unit, |(_, text)| text)).collect()
-    }
-
-    pub(crate) fn take(&mut self) -> String {
-        let text = self.text();
-        self.set("");
+        let mut text = String::new();
+        for range in self.units() {
+            let unit = &self.buffer[range];
+            text += self.paste_at_start_of(unit).map_or(unit, |paste| &paste.text);
+        }
         text
     }
 
-    pub(crate) fn set(&mut self, text: &str) {
-        *self = Self { cut: std::mem::take(&mut self.cut), width: self.width, ..Self::default() };
-        let text = with_newlines(text);
-        self.insert_or_label(text.len() > EDITED_BYTES, text);
+    /// Empties the editor, and returns its text.
+    pub(crate) fn take(&mut self) -> String {
+        let text = self.text();
+        self.set_text("");
+        text
     }
 
-    pub(crate) fn paste(&mut self, text: &str) -> Result<(), TooLong> {
-        if self.text().len() + text.len() > MAX_BYTES {
-            return Err(TooLong);
+    pub(crate) fn set_text(&mut self, text: &str) {
+        self.buffer.clear();
+        self.pastes.clear();
+        self.caret = 0;
+
+        let text = normalize_newlines(text);
+        if text.len() > MAX_INLINE_TEXT_BYTES {
+            self.insert_as_label(text);
+        } else {
+            self.insert(&text);
         }
-        let text = with_newlines(text);
-        self.insert_or_label(text.len() > PASTE_BYTES || text.lines().count() > PASTE_LINES, text);
+    }
+
+    pub(crate) fn paste(&mut self, text: &str) -> Result<(), PasteTooLong> {
+        if self.text().len() + text.len() > MAX_PROMPT_BYTES {
+            return Err(PasteTooLong);
+        }
+        let text = normalize_newlines(text);
+        if text.len() > MAX_INLINE_PASTE_BYTES || text.lines().count() > MAX_INLINE_PASTE_LINES {
+            self.insert_as_label(text);
+        } else {
+            self.insert(&text);
+        }
         Ok(())
     }
 
-    fn insert_or_label(&mut self, is_large: bool, text: String) {
-        if !is_large {
-            return self.replace_from(self.caret, &text);
-        }
-        let size = match text.lines().count() {
-            1 => count(text.chars().count(), "character"),
-            lines => count(lines, "line"),
-        };
-        let label = format!("[paste {}: {size}]", self.pastes.len() + 1);
-        self.replace_from(self.caret, &label);
-        self.pastes.push((label, text));
-    }
-
-    /// Puts `text` in place of all from `start` to the caret.
-    pub(crate) fn replace_from(&mut self, start: usize, text: &str) {
-        self.text.replace_range(start..self.caret, text);
+    /// Replaces the bytes from `start` to the caret with `text`.
+    pub(crate) fn replace_before_caret(&mut self, start: usize, text: &str) {
+        self.buffer.replace_range(start..self.caret, text);
         self.caret = start + text.len();
     }
 
-    /// Tells whether it had a use for `key`. Up on the first row and Down on the last have none.
-    pub(crate) fn key(&mut self, key: Key) -> bool {
+    /// Returns whether the editor used `key`. Up on the first row and Down on the last are unused.
+    pub(crate) fn handle_key(&mut self, key: Key) -> bool {
         match key {
-            Plain(Char(typed)) => self.replace_from(self.caret, &typed.to_string()),
-            Alt(Enter) | Ctrl(Char('j') | Enter) => self.replace_from(self.caret, "\n"),
+            Plain(Char(character)) => self.insert(&character.to_string()),
+            Alt(Enter) | Ctrl(Char('j') | Enter) => self.insert("\n"),
             Plain(Enter) if self.before_caret().ends_with('\\') => {
-                self.replace_from(self.caret - 1, "\n")
+                self.replace_before_caret(self.caret - 1, "\n")
             }
-            Ctrl(Char('y')) => self.replace_from(self.caret, &self.cut.clone()),
-            Plain(Left) | Ctrl(Char('b')) => self.caret = self.back(|_| false),
-            Plain(Right) | Ctrl(Char('f')) => self.caret = self.ahead(|_| false),
-            Alt(Left | Char('b')) | Ctrl(Left) => self.caret = self.back(is_word),
-            Alt(Right | Char('f')) | Ctrl(Right) => self.caret = self.ahead(is_word),
-            Plain(Home) | Ctrl(Char('a')) => self.caret = self.line().start,
-            Plain(End) | Ctrl(Char('e')) => self.caret = self.line().end,
-            Plain(Backspace) | Ctrl(Char('h')) => self.replace_from(self.back(|_| false), ""),
+            Ctrl(Char('y')) => self.insert(&self.clipboard.clone()),
+
+            Plain(Left) | Ctrl(Char('b')) => self.caret = self.previous_unit_start(),
+            Plain(Right) | Ctrl(Char('f')) => self.caret = self.next_unit_end(),
+            Alt(Left | Char('b')) | Ctrl(Left) => self.caret = self.word_start(is_alphanumeric),
+            Alt(Right | Char('f')) | Ctrl(Right) => self.caret = self.word_end(is_alphanumeric),
+            Plain(Home) | Ctrl(Char('a')) => self.caret = self.line_start(),
+            Plain(End) | Ctrl(Char('e')) => self.caret = self.line_end(),
+            Plain(Up) | Ctrl(Char('p')) => return self.move_by_rows(-1),
+            Plain(Down) | Ctrl(Char('n')) => return self.move_by_rows(1),
+
+            Plain(Backspace) | Ctrl(Char('h')) => {
+                self.replace_before_caret(self.previous_unit_start(), "")
+            }
             Plain(Delete) | Ctrl(Char('d')) => {
-                self.text.replace_range(self.caret..self.ahead(|_| false), "")
+                self.buffer.replace_range(self.caret..self.next_unit_end(), "")
             }
-            Alt(Backspace) | Ctrl(Backspace) => self.cut_to(self.back(is_word)),
-            Ctrl(Char('w')) => self.cut_to(self.back(|unit| !unit.trim().is_empty())),
-            Alt(Char('d')) => self.cut_to(self.ahead(is_word)),
-            Ctrl(Char('u')) => self.cut_to(self.line().start.min(self.back(|_| false))),
-            Ctrl(Char('k')) => self.cut_to(self.line().end.max(self.ahead(|_| false))),
-            Plain(Up) | Ctrl(Char('p')) => return self.climb(-1).is_some(),
-            Plain(Down) | Ctrl(Char('n')) => return self.climb(1).is_some(),
+            Alt(Backspace) | Ctrl(Backspace) => self.cut_to(self.word_start(is_alphanumeric)),
+            Ctrl(Char('w')) => self.cut_to(self.word_start(|unit| !unit.trim().is_empty())),
+            Alt(Char('d')) => self.cut_to(self.word_end(is_alphanumeric)),
+            // At the edge of a line, these cut the newline.
+            Ctrl(Char('u')) => self.cut_to(self.line_start().min(self.previous_unit_start())),
+            Ctrl(Char('k')) => self.cut_to(self.line_end().max(self.next_unit_end())),
             _ => return false,
         }
         true
     }
 
-    /// At most `height` rows around the caret, beside `mark`. `hint` stands in for no text.
-    pub(crate) fn view(&mut self, mark: Piece, hint: &str, width: usize, height: usize) -> Live {
-        let margin = mark.width();
+    /// Renders at most `height` rows, including the caret's. The first row starts with `prefix`.
+    pub(crate) fn render(
+        &mut self,
+        prefix: Piece,
+        placeholder: &str,
+        width: usize,
+        height: usize,
+    ) -> LiveArea {
+        let margin = prefix.width();
+        let height = height.max(1);
         self.width = width.saturating_sub(margin + 1);
-        let Layout { shown, rows, caret: (caret_row, column), .. } = self.layout();
-        let first = (caret_row + 1).saturating_sub(height.max(1));
-        let paint = |(index, range): (usize, &Range<usize>)| {
-            let mark = if index == 0 { mark.clone() } else { piece(PLAIN, " ".repeat(margin)) };
-            let styled = shown[range.clone()].iter().map(|unit| {
-                (if self.paste_at(unit).is_some() { ACCENT } else { PLAIN }, unit.as_str())
-            });
-            let styled = Vec::from_iter(styled);
-            let pieces = styled
-                .chunk_by(|a, b| a.0 == b.0)
-                .map(|units| piece(units[0].0, String::from_iter(units.iter().map(|it| it.1))));
-            let hint = self.is_empty().then(|| piece(FAINT, hint));
-            Row::from_iter([mark].into_iter().chain(pieces).chain(hint))
+        let layout = self.layout();
+        let first = (layout.caret.row + 1).saturating_sub(height);
+
+        let mut rows = Vec::new();
+        for (index, range) in layout.rows.iter().enumerate().skip(first).take(height) {
+            let mut styled_units = Vec::new();
+            for unit in &layout.displayed[range.clone()] {
+                let is_label = self.paste_at_start_of(unit).is_some();
+                styled_units.push((unit.as_str(), if is_label { ACCENT } else { PLAIN }));
+            }
+            let start = if index == 0 { prefix.clone() } else { piece(PLAIN, " ".repeat(margin)) };
+            let mut row = Row::from(start);
+            row.extend(join_units(&styled_units));
+            if self.is_empty() {
+                row.push_span(piece(FAINT, placeholder));
+            }
+            rows.push(row);
+        }
+
+        let caret =
+            Position { row: layout.caret.row - first, column: margin + layout.caret.column };
+        LiveArea { rows, caret: Some(caret) }
+    }
+
+    fn insert(&mut self, text: &str) {
+        self.replace_before_caret(self.caret, text);
+    }
+
+    fn insert_as_label(&mut self, text: String) {
+        let size = match text.lines().count() {
+            1 => count(text.chars().count(), "character"),
+            lines => count(lines, "line"),
         };
-        let rows = rows.iter().enumerate().skip(first).take(height.max(1)).map(paint).collect();
-        Live { rows, caret: Some((caret_row - first, margin + column)) }
+        let label = format!("[paste {}: {size}]", self.pastes.len() + 1);
+        self.insert(&label);
+        self.pastes.push(LargePaste { label, text });
+    }
+
+    /// Moves the text between the caret and `offset` to the clipboard.
+    fn cut_to(&mut self, offset: usize) {
+        let range = offset.min(self.caret)..offset.max(self.caret);
+        self.caret = range.start;
+        self.clipboard = self.buffer.drain(range).collect();
+    }
+
+    /// Keeps the caret's column as far as possible. Returns false if there is no such row.
+    fn move_by_rows(&mut self, offset: isize) -> bool {
+        let Layout { units, displayed, rows, caret } = self.layout();
+        let Some(target) = caret.row.checked_add_signed(offset) else { return false };
+        let Some(row) = rows.get(target) else { return false };
+        // The end of a wrapped row is the start of the next, so the caret stops one unit sooner.
+        let end = rows.get(target + 1).map_or(row.end, |next| next.start - 1);
+
+        let mut index = row.start;
+        let mut column = 0;
+        while index < end && column + displayed[index].width() <= caret.column {
+            column += displayed[index].width();
+            index += 1;
+        }
+        self.caret = units.get(index).map_or(self.buffer.len(), |unit| unit.start);
+        true
     }
 
     fn layout(&self) -> Layout {
         let units = self.units();
-        let show = |range: &Range<usize>| match &self.text[range.clone()] {
+        let display = |range: &Range<usize>| match &self.buffer[range.clone()] {
             "\n" => "\n".into(),
             unit => one_line(unit),
         };
-        let shown = Vec::from_iter(units.iter().map(show));
-        let rows = breaks(shown.iter().map(String::as_str), self.width.max(2));
-        let index = units.partition_point(|unit| unit.start < self.caret);
-        let row = rows.iter().rposition(|row| row.start <= index).unwrap_or(0);
-        let column = shown[rows[row].start..index].iter().map(|unit| unit.width()).sum();
-        Layout { units, shown, rows, caret: (row, column) }
+        let displayed: Vec<_> = units.iter().map(display).collect();
+        let rows = break_into_rows(displayed.iter().map(String::as_str), self.width.max(2));
+
+        let caret_unit = units.partition_point(|unit| unit.start < self.caret);
+        let row = rows.iter().rposition(|row| row.start <= caret_unit).unwrap_or(0);
+        let column = displayed[rows[row].start..caret_unit].iter().map(|unit| unit.width()).sum();
+        Layout { units, displayed, rows, caret: Position { row, column } }
     }
 
-    fn climb(&mut self, by: isize) -> Option<()> {
-        let Layout { units, shown, rows, caret: (row, column) } = self.layout();
-        let row = row.checked_add_signed(by)?;
-        let (mut index, mut cells) = (rows.get(row)?.start, 0);
-        // The end of a row that wraps is the start of the next.
-        let end = rows.get(row + 1).map_or(rows[row].end, |next| next.start - 1);
-        while index < end && cells + shown[index].width() <= column {
-            (cells, index) = (cells + shown[index].width(), index + 1);
-        }
-        self.caret = units.get(index).map_or(self.text.len(), |unit| unit.start);
-        Some(())
+    fn paste_at_start_of(&self, text: &str) -> Option<&LargePaste> {
+        self.pastes.iter().find(|paste| text.starts_with(&paste.label))
     }
 
-    fn paste_at(&self, text: &str) -> Option<&(String, String)> {
-        self.pastes.iter().find(|(label, _)| text.starts_with(label))
-    }
-
+    /// The byte range of each unit in the buffer.
     fn units(&self) -> Vec<Range<usize>> {
-        let (mut units, mut start) = (Vec::new(), 0);
-        while let Some(grapheme) = self.text[start..].graphemes(true).next() {
-            let label = self.paste_at(&self.text[start..]).map(|(label, _)| label.len());
-            let end = start + label.unwrap_or(grapheme.len());
-            units.push(start..end);
-            start = end;
+        let mut units = Vec::new();
+        let mut start = 0;
+        while let Some(grapheme) = self.buffer[start..].graphemes(true).next() {
+            let length = match self.paste_at_start_of(&self.buffer[start..]) {
+                Some(paste) => paste.label.len(),
+                None => grapheme.len(),
+            };
+            units.push(start..start + length);
+            start += length;
         }
         units
     }
 
-    /// The start of the word before the caret; or of one unit, if nothing is a word.
-    fn back(&self, is_word: impl Fn(&str) -> bool) -> usize {
-        let before = self.units().into_iter().rev().filter(|unit| unit.start < self.caret);
-        self.stride(before, is_word).map_or(0, |unit| unit.start)
+    fn previous_unit_start(&self) -> usize {
+        self.word_start(|_| false)
     }
 
-    fn ahead(&self, is_word: impl Fn(&str) -> bool) -> usize {
-        let after = self.units().into_iter().filter(|unit| unit.end > self.caret);
-        self.stride(after, is_word).map_or(self.text.len(), |unit| unit.end)
+    fn next_unit_end(&self) -> usize {
+        self.word_end(|_| false)
     }
 
-    fn stride(
+    /// The start of the word before the caret or, if there is no word, of the unit before it.
+    fn word_start(&self, is_in_word: impl Fn(&str) -> bool) -> usize {
+        let backwards = self.units().into_iter().rev().filter(|unit| unit.start < self.caret);
+        self.last_unit_of_first_word(backwards, is_in_word).map_or(0, |unit| unit.start)
+    }
+
+    /// The end of the word after the caret or, if there is no word, of the unit after it.
+    fn word_end(&self, is_in_word: impl Fn(&str) -> bool) -> usize {
+        let forwards = self.units().into_iter().filter(|unit| unit.end > self.caret);
+        let last = self.last_unit_of_first_word(forwards, is_in_word);
+        last.map_or(self.buffer.len(), |unit| unit.end)
+    }
+
+    /// If `units` has no word, this returns their first.
+    fn last_unit_of_first_word(
         &self,
-        units: impl Iterator<Item = Range<usize>> + Clone,
-        is_word: impl Fn(&str) -> bool,
+        mut units: impl Iterator<Item = Range<usize>> + Clone,
+        is_in_word: impl Fn(&str) -> bool,
     ) -> Option<Range<usize>> {
-        let is_word = |unit: &Range<usize>| is_word(&self.text[unit.clone()]);
-        let word = units.clone().skip_while(|unit| !is_word(unit)).take_while(is_word);
-        word.last().or(units.into_iter().next())
+        let is_in_word = |unit: &Range<usize>| is_in_word(&self.buffer[unit.clone()]);
+        let word = units.clone().skip_while(|unit| !is_in_word(unit)).take_while(is_in_word);
+        word.last().or(units.next())
     }
 
-    fn line(&self) -> Range<usize> {
-        let start = self.before_caret().rfind('\n').map_or(0, |end| end + 1);
-        start..self.text[self.caret..].find('\n').map_or(self.text.len(), |it| self.caret + it)
+    fn line_start(&self) -> usize {
+        self.before_caret().rfind('\n').map_or(0, |newline| newline + 1)
     }
 
-    fn cut_to(&mut self, place: usize) {
-        let range = place.min(self.caret)..place.max(self.caret);
-        self.caret = range.start;
-        self.cut = self.text.drain(range).collect();
+    fn line_end(&self) -> usize {
+        let after_caret = &self.buffer[self.caret..];
+        self.caret + after_caret.find('\n').unwrap_or(after_caret.len())
     }
 }
 
-struct Layout {
-    units: Vec<Range<usize>>,
-    /// Each unit as it is shown.
-    shown: Vec<String>,
-    /// By the units in them.
-    rows: Vec<Range<usize>>,
-    caret: (usize, usize),
-}
-
-fn is_word(unit: &str) -> bool {
+fn is_alphanumeric(unit: &str) -> bool {
     unit.chars().any(char::is_alphanumeric)
 }
 
 /// Terminals send a pasted newline as a carriage return.
-fn with_newlines(text: &str) -> String {
+fn normalize_newlines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
@@ -246,10 +318,14 @@ mod tests {
 
     use super::*;
 
+    /// The text after `keys`, with `|` at the caret.
     fn after(text: &str, keys: &[Key]) -> String {
         let mut editor = Editor { width: 10, ..Editor::default() };
-        editor.set(text);
-        keys.iter().chain([&Plain(Char('|'))]).for_each(|&key| _ = editor.key(key));
+        editor.set_text(text);
+        for &key in keys {
+            editor.handle_key(key);
+        }
+        editor.handle_key(Plain(Char('|')));
         editor.text()
     }
 
@@ -266,18 +342,19 @@ mod tests {
 
     #[test]
     fn a_large_paste_is_one_unit_and_comes_back_whole() {
-        let (mut editor, pasted) = (Editor::default(), "line\r".repeat(500));
-        editor.paste(&pasted).unwrap();
+        let mut editor = Editor::default();
+        editor.paste(&"line\r".repeat(500)).unwrap();
         assert_eq!(editor.before_caret(), "[paste 1: 500 lines]");
-        [Plain(Left), Plain(Char('>'))].into_iter().for_each(|key| _ = editor.key(key));
+        editor.handle_key(Plain(Left));
+        editor.handle_key(Plain(Char('>')));
         assert_eq!(editor.text(), format!(">{}", "line\n".repeat(500)));
-        assert!(editor.paste(&"x".repeat(MAX_BYTES)).is_err());
-        editor.key(Plain(Delete));
+        assert!(editor.paste(&"x".repeat(MAX_PROMPT_BYTES)).is_err());
+        editor.handle_key(Plain(Delete));
         assert_eq!(editor.text(), ">");
     }
 
     proptest! {
-        #![proptest_config(crate::tui::text::tests::seeded())]
+        #![proptest_config(crate::tui::text::tests::seeded_config())]
 
         #[test]
         fn the_caret_is_always_in_view(
@@ -290,9 +367,9 @@ mod tests {
         ) {
             let mut editor = Editor::default();
             for key in keys {
-                editor.key(key);
-                let Live { rows, caret } = editor.view(piece(PLAIN, "> "), "", width, 3);
-                let (row, column) = caret.unwrap();
+                editor.handle_key(key);
+                let LiveArea { rows, caret } = editor.render(piece(PLAIN, "> "), "", width, 3);
+                let Position { row, column } = caret.unwrap();
                 prop_assert!(row < rows.len() && rows.len() <= 3 && column <= width);
             }
         }

@@ -1,4 +1,5 @@
-//! Earlier prompts, for Up and Down. Each folder sees its own, from one file of JSON Lines.
+//! Earlier prompts, which Up and Down recall. One JSON Lines file holds those of every project,
+//! and each project sees only its own.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -10,12 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Editor;
 
-/// How much of the file's end is read, and the longest prompt that goes into it.
-const READ_BYTES: u64 = 1 << 20;
-const LONGEST: usize = 1 << 16;
+/// Only this much of the end of the file is read.
+const MAX_READ_BYTES: u64 = 1 << 20;
+/// A longer entry is not saved.
+const MAX_ENTRY_BYTES: usize = 1 << 16;
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct Entry {
     cwd: PathBuf,
     text: String,
 }
@@ -23,71 +25,93 @@ struct Line {
 pub(crate) struct History {
     file: PathBuf,
     cwd: PathBuf,
-    /// Oldest first. Those of earlier processes are read when they are first wanted.
-    texts: Vec<String>,
-    /// How long the file was before this process added to it, until that much has been read.
-    unread: u64,
-    /// The one that is shown, and what the user had been typing.
-    place: Option<(usize, Editor)>,
+    /// Oldest first. The prompts of earlier processes are loaded at the first recall.
+    prompts: Vec<String>,
+    /// The file's length when this process started, or zero once that part has been loaded.
+    unloaded_bytes: u64,
+    recall: Option<Recall>,
+}
+
+/// The prompt that the editor shows, and the draft that it has replaced.
+struct Recall {
+    index: usize,
+    draft: Editor,
 }
 
 impl History {
     pub(crate) fn new(home: &Path, cwd: PathBuf) -> Self {
         let file = home.join("history.jsonl");
-        let unread = file.metadata().map_or(0, |file| file.len());
-        Self { file, cwd, texts: Vec::new(), unread, place: None }
+        let unloaded_bytes = file.metadata().map_or(0, |metadata| metadata.len());
+        Self { file, cwd, prompts: Vec::new(), unloaded_bytes, recall: None }
     }
 
-    /// Keeps `text` for as long as this process runs.
-    pub(crate) fn note(&mut self, text: &str) {
-        self.place = None;
-        if !text.trim().is_empty() && self.texts.last().is_none_or(|last| last != text) {
-            self.texts.push(text.into());
+    /// Keeps `text` in memory, for this process to recall.
+    pub(crate) fn remember(&mut self, text: &str) {
+        self.recall = None;
+        if !text.trim().is_empty() && self.prompts.last().is_none_or(|last| last != text) {
+            self.prompts.push(text.into());
         }
     }
 
-    /// Keeps `text`, which must hold no key, for later processes. A failure stops no prompt.
-    pub(crate) fn store(&self, text: &str) {
-        let line = serde_json::to_string(&Line { cwd: self.cwd.clone(), text: text.into() });
-        if let Some(line) = line.ok().filter(|line| line.len() <= LONGEST) {
-            // The newline comes first, so that a line that was cut off spoils no other.
-            let file = File::options().append(true).create(true).mode(0o600).open(&self.file);
-            let _ = file.and_then(|mut file| file.write_all(format!("\n{line}").as_bytes()));
+    /// Appends `text`, which must hold no API key, to the file. Errors are ignored, since they
+    /// must not stop a prompt.
+    pub(crate) fn save(&self, text: &str) {
+        let entry = Entry { cwd: self.cwd.clone(), text: text.into() };
+        if let Ok(line) = serde_json::to_string(&entry)
+            && line.len() <= MAX_ENTRY_BYTES
+            && let Ok(mut file) =
+                File::options().append(true).create(true).mode(0o600).open(&self.file)
+        {
+            // The newline comes first, so that a line that a crash cut short spoils no other line.
+            let _ = file.write_all(format!("\n{line}").as_bytes());
         }
     }
 
-    pub(crate) fn earlier(&mut self, editor: &mut Editor) {
-        let stored = self.read().unwrap_or_default();
-        self.texts.splice(..0, stored);
-        let shown = self.place.as_ref().map_or(self.texts.len(), |(index, _)| *index);
-        if let Some(index) = shown.checked_sub(1) {
-            self.place.get_or_insert_with(|| (index, editor.clone())).0 = index;
-            editor.set(&self.texts[index]);
+    pub(crate) fn recall_earlier(&mut self, editor: &mut Editor) {
+        let loaded = self.load().unwrap_or_default();
+        self.prompts.splice(..0, loaded);
+
+        let shown = self.recall.as_ref().map_or(self.prompts.len(), |recall| recall.index);
+        let Some(index) = shown.checked_sub(1) else { return };
+        match &mut self.recall {
+            Some(recall) => recall.index = index,
+            None => self.recall = Some(Recall { index, draft: editor.clone() }),
         }
+        editor.set_text(&self.prompts[index]);
     }
 
-    pub(crate) fn later(&mut self, editor: &mut Editor) {
-        let Some((index, draft)) = self.place.take() else { return };
-        match self.texts.get(index + 1) {
+    /// After the latest prompt, this brings the draft back.
+    pub(crate) fn recall_later(&mut self, editor: &mut Editor) {
+        let Some(Recall { index, draft }) = self.recall.take() else { return };
+        match self.prompts.get(index + 1) {
             Some(text) => {
-                editor.set(text);
-                self.place = Some((index + 1, draft));
+                editor.set_text(text);
+                self.recall = Some(Recall { index: index + 1, draft });
             }
             None => *editor = draft,
         }
     }
 
-    fn read(&mut self) -> io::Result<Vec<String>> {
-        let (end, mut bytes) = (std::mem::take(&mut self.unread), Vec::new());
+    /// Reads this project's prompts from earlier processes. A second call returns none.
+    fn load(&mut self) -> io::Result<Vec<String>> {
+        let end = std::mem::take(&mut self.unloaded_bytes);
         let mut file = File::open(&self.file)?;
-        let start = file.seek(SeekFrom::Start(end.saturating_sub(READ_BYTES)))?;
+        let start = file.seek(SeekFrom::Start(end.saturating_sub(MAX_READ_BYTES)))?;
+        let mut bytes = Vec::new();
         file.take(end - start).read_to_end(&mut bytes)?;
-        let lines = bytes.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Line>);
-        // Only the latest of each, since a queued prompt is stored again when it is sent.
+
+        // Only the latest copy of a text counts: a queued prompt is saved again when it is sent.
         let mut seen = HashSet::new();
-        let latest = lines.rev().filter(|it| it.cwd == self.cwd && seen.insert(it.text.clone()));
-        let mut texts = Vec::from_iter(latest.map(|it| it.text));
-        texts.reverse();
-        Ok(texts)
+        let mut prompts = Vec::new();
+        for line in bytes.rsplit(|&byte| byte == b'\n') {
+            if let Ok(entry) = serde_json::from_slice::<Entry>(line)
+                && entry.cwd == self.cwd
+                && seen.insert(entry.text.clone())
+            {
+                prompts.push(entry.text);
+            }
+        }
+        prompts.reverse();
+        Ok(prompts)
     }
 }

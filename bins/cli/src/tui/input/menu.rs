@@ -1,165 +1,177 @@
-//! A choice among a few things.
+//! A menu: a title and some items, each of which leads to an action of type `A`.
 
 use crossterm::event::KeyCode::{Char, Down, Enter, PageDown, PageUp, Up};
-use unicode_width::UnicodeWidthStr;
 
-use super::Editor;
 use super::Key::{self, Ctrl, Plain};
-use crate::tui::terminal::Live;
+use super::editor::PasteTooLong;
+use super::{Editor, list};
+use crate::tui::terminal::LiveArea;
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN, STRONG};
-use crate::tui::text::{Row, clip, hang, piece, row, wrap};
+use crate::tui::text::{Row, hang, piece, row, wrap};
 
-const ROWS: usize = 10;
+/// The most items that a filtered list shows at once.
+const PAGE_ROWS: usize = 10;
+/// The rows of the live area that a filtered list must leave for everything else.
+const RESERVED_ROWS: usize = 7;
+const FREE_TEXT_ROWS: usize = 4;
 
-pub(crate) struct Item<A> {
+pub(crate) struct MenuItem<A> {
     label: String,
     remark: String,
     action: A,
 }
 
-impl<A> Item<A> {
+impl<A> MenuItem<A> {
     pub(crate) fn new(label: impl Into<String>, remark: impl Into<String>, action: A) -> Self {
         Self { label: label.into(), remark: remark.into(), action }
     }
 }
 
 /// What typing does in a menu.
-pub(crate) enum Typing<A> {
-    /// A digit chooses.
-    Chooses,
-    /// It narrows the list. If nothing is left, this may make a choice of the text.
-    Narrows(fn(String) -> Option<A>),
-    /// It is an answer in place of those listed, unless it is the number of one. With a hint.
-    Answers(&'static str, Box<dyn Fn(String) -> A>),
+pub(crate) enum TypingMode<A> {
+    /// A digit chooses the item with that number.
+    SelectByDigit,
+    /// The text filters the items. If no item is left, the function may make an action of the text.
+    Filter(fn(String) -> Option<A>),
+    /// The text is an answer of the user's own, unless it is an item's number.
+    FreeText { placeholder: &'static str, into_action: Box<dyn Fn(String) -> A> },
 }
 
 pub(crate) struct Menu<A> {
     title: String,
+    /// The last row, which explains the keys.
     hint: &'static str,
-    items: Vec<Item<A>>,
-    typing: Typing<A>,
-    pub(crate) typed: Editor,
-    chosen: usize,
+    items: Vec<MenuItem<A>>,
+    typing: TypingMode<A>,
+    editor: Editor,
+    /// An index among the items that pass the filter.
+    selected: usize,
 }
 
 impl<A: Clone> Menu<A> {
-    pub(crate) fn new(title: impl Into<String>, items: Vec<Item<A>>, typing: Typing<A>) -> Self {
+    pub(crate) fn new(
+        title: impl Into<String>,
+        items: Vec<MenuItem<A>>,
+        typing: TypingMode<A>,
+    ) -> Self {
         let hint = "enter chooses · esc goes back";
-        Self { title: title.into(), hint, items, typing, typed: Editor::default(), chosen: 0 }
+        Self { title: title.into(), hint, items, typing, editor: Editor::default(), selected: 0 }
     }
 
-    pub(crate) fn hint(self, hint: &'static str) -> Self {
+    pub(crate) fn with_hint(self, hint: &'static str) -> Self {
         Self { hint, ..self }
     }
 
-    /// Gives the action, if `key` settles the choice.
-    pub(crate) fn key(&mut self, key: Key) -> Option<A> {
-        let count = self.shown().count();
-        match (key, &self.typing) {
-            (Plain(Up) | Ctrl(Char('p')), _) => self.chosen = step(self.chosen, -1, count),
-            (Plain(Down) | Ctrl(Char('n')), _) => self.chosen = step(self.chosen, 1, count),
-            (Plain(PageUp), _) => self.chosen = self.chosen.saturating_sub(ROWS),
-            (Plain(PageDown), _) => self.chosen = (self.chosen + ROWS).min(count.saturating_sub(1)),
-            (Plain(Enter), _) => return self.choice(),
-            (Plain(Char(typed)), Typing::Chooses) => {
-                return self.numbered(&typed.to_string()).map(|it| it.action.clone());
+    /// Returns an action if `key` makes a choice.
+    pub(crate) fn handle_key(&mut self, key: Key) -> Option<A> {
+        let count = self.matching_items().count();
+        match key {
+            Plain(Up) | Ctrl(Char('p')) => {
+                self.selected = list::wrapping_move(self.selected, -1, count)
             }
-            (_, Typing::Chooses) => {}
-            _ if self.typed.key(key) => self.chosen = 0,
+            Plain(Down) | Ctrl(Char('n')) => {
+                self.selected = list::wrapping_move(self.selected, 1, count)
+            }
+            Plain(PageUp) => self.selected = self.selected.saturating_sub(PAGE_ROWS),
+            Plain(PageDown) => {
+                self.selected = (self.selected + PAGE_ROWS).min(count.saturating_sub(1))
+            }
+            Plain(Enter) => return self.chosen_action(),
+            Plain(Char(digit)) if !self.accepts_text() => {
+                return self.action_by_number(&digit.to_string());
+            }
+            _ if self.accepts_text() && self.editor.handle_key(key) => self.selected = 0,
             _ => {}
         }
         None
     }
 
-    pub(crate) fn takes_text(&self) -> bool {
-        !matches!(self.typing, Typing::Chooses)
+    pub(crate) fn accepts_text(&self) -> bool {
+        !matches!(self.typing, TypingMode::SelectByDigit)
     }
 
-    fn choice(&self) -> Option<A> {
-        let (typed, chosen) = (self.typed.text(), self.shown().nth(self.chosen));
-        let action = |item: Option<&Item<A>>| item.map(|it| it.action.clone());
-        match (&self.typing, typed.trim()) {
-            (Typing::Chooses, _) | (_, "") => action(chosen),
-            (Typing::Narrows(make), typed) => action(chosen).or_else(|| make(typed.into())),
-            (Typing::Answers(_, make), typed) => {
-                Some(action(self.numbered(typed)).unwrap_or_else(|| make(typed.into())))
+    pub(crate) fn paste(&mut self, text: &str) -> Result<(), PasteTooLong> {
+        self.editor.paste(text)
+    }
+
+    /// Removes the typed text, and returns it.
+    pub(crate) fn take_text(&mut self) -> String {
+        self.editor.take()
+    }
+
+    pub(crate) fn render(&mut self, width: usize, height: usize) -> LiveArea {
+        let mut live = LiveArea::new(wrap(&row(STRONG, &self.title), width));
+        match self.typing {
+            TypingMode::SelectByDigit => live.rows.extend(self.numbered_rows(width)),
+            TypingMode::Filter(_) => {
+                live.append(self.editor.render(piece(ACCENT, "/ "), "type to narrow", width, 1));
+                live.rows.extend(self.filtered_rows(width, height));
             }
-        }
-    }
-
-    fn numbered(&self, number: &str) -> Option<&Item<A>> {
-        self.items.get(number.parse::<usize>().ok()?.checked_sub(1)?)
-    }
-
-    fn shown(&self) -> impl Iterator<Item = &Item<A>> {
-        let narrows = matches!(self.typing, Typing::Narrows(_));
-        let query = if narrows { self.typed.text().to_lowercase() } else { String::new() };
-        self.items.iter().filter(move |item| {
-            let words = format!("{} {}", item.label, item.remark).to_lowercase();
-            query.split_whitespace().all(|word| words.contains(word))
-        })
-    }
-
-    pub(crate) fn view(&mut self, width: usize, height: usize) -> Live {
-        let mut live = Live { rows: wrap(&row(STRONG, &self.title), width), caret: None };
-        let narrows = matches!(self.typing, Typing::Narrows(_));
-        if narrows {
-            live.append(self.typed.view(piece(ACCENT, "/ "), "type to narrow", width, 1));
-            let items = self.shown().map(|item| (item.label.clone(), item.remark.as_str()));
-            let room = ROWS.min(height.saturating_sub(7)).max(1);
-            let rows = listing(&Vec::from_iter(items), self.chosen, width, room);
-            live.rows.extend(rows.is_empty().then(|| row(FAINT, "  nothing listed fits")));
-            live.rows.extend(rows);
-        } else {
-            let typed = self.typed.text();
-            for (index, item) in self.items.iter().enumerate() {
-                let is_chosen = match typed.trim() {
-                    "" => index == self.chosen,
-                    typed => typed == (index + 1).to_string(),
-                };
-                let (mark, style) = if is_chosen { ('❯', ACCENT) } else { (' ', PLAIN) };
-                let remark = piece(FAINT, format!(" {}", item.remark));
-                let words = Row::from_iter([piece(style, &item.label), remark]);
-                live.rows.extend(hang(
-                    piece(style, format!("{mark} {}. ", index + 1)),
-                    &words,
-                    width,
-                ));
+            TypingMode::FreeText { placeholder, .. } => {
+                live.rows.extend(self.numbered_rows(width));
+                let prefix = piece(ACCENT, "› ");
+                live.append(self.editor.render(prefix, placeholder, width, FREE_TEXT_ROWS));
             }
-        }
-        if let Typing::Answers(hint, _) = self.typing {
-            live.append(self.typed.view(piece(ACCENT, "› "), hint, width, 4));
         }
         live.rows.push(row(FAINT, format!("  {}", self.hint)));
         live
     }
-}
 
-pub(super) fn step(index: usize, by: isize, count: usize) -> usize {
-    (index as isize + by).checked_rem_euclid(count as isize).unwrap_or(0) as usize
-}
-
-/// At most `height` labels around the chosen one, with their remarks in a column.
-pub(super) fn listing(
-    items: &[(String, &str)],
-    chosen: usize,
-    width: usize,
-    height: usize,
-) -> Vec<Row> {
-    let first = (chosen + 1).saturating_sub(height);
-    let remarks = items.iter().map(|(_, remark)| remark.width()).max().unwrap_or(0);
-    let widest = items.iter().map(|(label, _)| label.width()).max().unwrap_or(0);
-    let column = widest.min(width.saturating_sub(remarks + 4).max(width / 2));
-    let paint = |(index, (label, remark)): (usize, &(String, &str))| {
-        let (mark, style) = if index == chosen { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
-        let mut line = clip(&row(style, format!("{mark}{label}")), column + 2);
-        let gap = " ".repeat(column + 4 - line.width());
-        line.extend((!remark.is_empty()).then(|| piece(FAINT, gap + remark)));
-        line
-    };
-    let mut rows = Vec::from_iter(items.iter().enumerate().skip(first).take(height).map(paint));
-    if let more @ 1.. = items.len().saturating_sub(first + height) {
-        rows.push(row(FAINT, format!("  … {more} more")));
+    fn chosen_action(&self) -> Option<A> {
+        let selected = self.matching_items().nth(self.selected).map(|item| item.action.clone());
+        let text = self.editor.text();
+        match (&self.typing, text.trim()) {
+            (TypingMode::SelectByDigit, _) | (_, "") => selected,
+            (TypingMode::Filter(into_action), text) => {
+                selected.or_else(|| into_action(text.into()))
+            }
+            (TypingMode::FreeText { into_action, .. }, text) => {
+                self.action_by_number(text).or_else(|| Some(into_action(text.into())))
+            }
+        }
     }
-    rows
+
+    fn action_by_number(&self, number: &str) -> Option<A> {
+        let index = number.parse::<usize>().ok()?.checked_sub(1)?;
+        Some(self.items.get(index)?.action.clone())
+    }
+
+    /// The items that contain every word of the filter. Without a filter, that is all of them.
+    fn matching_items(&self) -> impl Iterator<Item = &MenuItem<A>> {
+        let filter = match self.typing {
+            TypingMode::Filter(_) => self.editor.text().to_lowercase(),
+            _ => String::new(),
+        };
+        self.items.iter().filter(move |item| {
+            let text = format!("{} {}", item.label, item.remark).to_lowercase();
+            filter.split_whitespace().all(|word| text.contains(word))
+        })
+    }
+
+    fn filtered_rows(&self, width: usize, height: usize) -> Vec<Row> {
+        let entries: Vec<_> =
+            self.matching_items().map(|item| (item.label.as_str(), item.remark.as_str())).collect();
+        if entries.is_empty() {
+            return vec![row(FAINT, "  nothing listed fits")];
+        }
+        let list_height = height.saturating_sub(RESERVED_ROWS).clamp(1, PAGE_ROWS);
+        list::render(&entries, self.selected, width, list_height)
+    }
+
+    fn numbered_rows(&self, width: usize) -> Vec<Row> {
+        let text = self.editor.text();
+        let mut rows = Vec::new();
+        for (index, item) in self.items.iter().enumerate() {
+            let number = (index + 1).to_string();
+            let is_selected = match text.trim() {
+                "" => index == self.selected,
+                text => text == number,
+            };
+            let (marker, style) = if is_selected { ('❯', ACCENT) } else { (' ', PLAIN) };
+            let remark = piece(FAINT, format!(" {}", item.remark));
+            let line = Row::from_iter([piece(style, &item.label), remark]);
+            rows.extend(hang(piece(style, format!("{marker} {number}. ")), &line, width));
+        }
+        rows
+    }
 }

@@ -1,5 +1,6 @@
-//! The page of the supervision tree, where any agent can be opened, steered or stopped.
+//! The agents page: the supervision tree, in which any agent can be opened, steered or stopped.
 
+use std::cell::RefCell;
 use std::io;
 use std::time::Duration;
 
@@ -12,194 +13,250 @@ use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, unfold};
 use troupe_actors::{Activity, Node};
 use troupe_daemon::Client;
-use troupe_daemon::protocol::{self, Cause, Fault, FleetCancel};
+use troupe_daemon::client::Fleet;
+use troupe_daemon::protocol::{Cause, DaemonInspect, Fault, FleetCancel, Tree};
 
-use super::tree::{Tree, name};
-use super::watched::Watched;
-use super::{body_height, hint, paint};
+use super::agent_tree::{AgentTree, agent_name};
+use super::agent_viewer::AgentViewer;
+use super::{body_height, draw_page, key_hint};
 use crate::tui::input::Editor;
 use crate::tui::input::Key::{self, Ctrl, Plain};
-use crate::tui::terminal::{Live, Terminal};
+use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{ACCENT, FAINT, STRONG, WARN};
 use crate::tui::text::{Row, piece, row};
 
-const REFRESH: Duration = Duration::from_millis(250);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Where the page gets its agents.
-pub(crate) trait Agents {
-    async fn inspect(&self) -> Result<protocol::Tree, Fault>;
+/// Which agents the page shows, and a remark for its title.
+pub(crate) struct AgentSource {
+    client: Client,
+    /// If set, only this fleet's agents are shown.
+    fleet: Option<Fleet>,
+    /// The owner changes this while the page borrows the source.
+    remark: RefCell<String>,
+}
 
-    /// Something more for the title.
-    fn remark(&self) -> String;
+impl AgentSource {
+    /// All the sessions and fleets of the host that `client` is connected to.
+    pub(crate) fn for_host(client: Client) -> Self {
+        Self { client, fleet: None, remark: RefCell::default() }
+    }
+
+    pub(crate) fn for_fleet(fleet: Fleet) -> Self {
+        Self { client: fleet.client().clone(), fleet: Some(fleet), remark: RefCell::default() }
+    }
+
+    pub(crate) fn set_remark(&self, remark: &str) {
+        self.remark.replace(remark.into());
+    }
+
+    async fn snapshot(&self) -> Result<Tree, Fault> {
+        match &self.fleet {
+            Some(fleet) => Ok(Tree { sessions: fleet.inspect().await?, fleets: Vec::new() }),
+            None => self.client.call(DaemonInspect {}).await,
+        }
+    }
+}
+
+/// Shows the page until the user leaves it.
+pub(crate) async fn show_agents(terminal: &mut Terminal, source: &AgentSource) -> io::Result<()> {
+    let client = &source.client;
+    let mut snapshots = std::pin::pin!(unfold(Duration::ZERO, async |delay| {
+        tokio::time::sleep(delay).await;
+        Some((source.snapshot().await, REFRESH_INTERVAL))
+    }));
+    let mut steers = FuturesUnordered::new();
+    let mut page = AgentsPage::default();
+    loop {
+        let height = body_height(terminal.height());
+        let action = tokio::select! {
+            biased;
+            event = terminal.next_event() => match event {
+                Some(event) => page.handle_input(event, height),
+                None => Some(PageAction::Leave),
+            },
+            Some(snapshot) = snapshots.next() => {
+                match snapshot {
+                    Ok(snapshot) => page.tree.update(snapshot),
+                    Err(fault) => page.show_message(fault.message),
+                }
+                None
+            }
+            Some(message) = steers.next() => {
+                page.show_message(message);
+                None
+            }
+            Some(()) = OptionFuture::from(page.viewer.as_mut().map(AgentViewer::receive_updates)) => None,
+        };
+
+        match action {
+            Some(PageAction::Leave) => return Ok(()),
+            Some(PageAction::Open(agent)) => match AgentViewer::open(agent, client).await {
+                Ok(viewer) => page.viewer = Some(viewer),
+                Err(_) => page.show_message("It has ended, or has not begun."),
+            },
+            Some(PageAction::Steer(agent, text)) => steers.push(steer(client, agent, text)),
+            Some(PageAction::Stop(agent)) => client.agent(agent.session_id).interrupt(),
+            // `call` sends the request at once, and the tree will show the result.
+            Some(PageAction::CancelFleet(fleet_id)) => drop(client.call(FleetCancel { fleet_id })),
+            None => {}
+        }
+        if !terminal.has_input() {
+            page.draw(terminal, &source.remark.borrow())?;
+        }
+    }
+}
+
+/// Steers an agent, and returns a message that says whether that worked.
+async fn steer(client: &Client, agent: Node, text: String) -> String {
+    match client.agent(agent.session_id.clone()).steer(text.into()).await {
+        Ok(()) => format!("Told {}; it reads that at its next step.", agent_name(&agent)),
+        Err(Fault { data: Cause::Gone | Cause::NotRunning | Cause::NotOpen, .. }) => {
+            "It has ended, and was not told.".into()
+        }
+        Err(error) => format!("It was not told: {error}"),
+    }
 }
 
 #[derive(Default)]
-struct Page {
-    tree: Tree,
-    watched: Option<Watched>,
-    foot: Foot,
+struct AgentsPage {
+    tree: AgentTree,
+    /// While an agent is open, it is shown instead of the tree.
+    viewer: Option<AgentViewer>,
+    footer: Footer,
 }
 
 #[derive(Default)]
-enum Foot {
+enum Footer {
     #[default]
-    Keys,
+    KeyHint,
     Message(String),
-    Steering(Node, Editor),
-    Stopping(Node),
-    /// A fleet.
-    Cancelling(String),
+    TypingSteer(Node, Editor),
+    ConfirmingStop(Node),
+    ConfirmingCancel {
+        fleet_id: String,
+    },
 }
 
-/// What a key leads to, beyond the page itself.
-enum Deed {
+/// What a key asks for beyond the page itself.
+enum PageAction {
     Leave,
     Open(Node),
     Steer(Node, String),
     Stop(Node),
-    Cancel(String),
+    CancelFleet(String),
 }
 
-/// Shows the page until the user leaves it.
-pub(crate) async fn show_agents(
-    terminal: &mut Terminal,
-    agents: &impl Agents,
-    client: &Client,
-) -> io::Result<()> {
-    let pictures = unfold(Duration::ZERO, async |pause| {
-        tokio::time::sleep(pause).await;
-        Some((agents.inspect().await, REFRESH))
-    });
-    let (mut pictures, mut page) = (std::pin::pin!(pictures), Page::default());
-    let mut steers = FuturesUnordered::new();
-    loop {
-        let height = body_height(terminal.size().1);
-        let deed = tokio::select! {
-            biased;
-            event = terminal.input() => event.map_or(Some(Deed::Leave), |it| page.input(it, height)),
-            Some(picture) = pictures.next() => {
-                match picture {
-                    Ok(picture) => page.tree.replace(picture),
-                    Err(fault) => page.foot = Foot::Message(fault.message),
-                }
-                None
-            }
-            Some(foot) = steers.next() => {
-                page.foot = foot;
-                None
-            }
-            Some(()) = OptionFuture::from(page.watched.as_mut().map(Watched::follow)) => None,
-        };
-        match deed {
-            Some(Deed::Leave) => return Ok(()),
-            Some(Deed::Open(node)) => match Watched::open(node, client).await {
-                Ok(watched) => page.watched = Some(watched),
-                Err(_) => page.foot = Foot::Message("It has ended, or has not begun.".into()),
-            },
-            Some(Deed::Steer(node, text)) => steers.push(steer(client, node, text)),
-            Some(Deed::Stop(node)) => client.agent(node.session_id).interrupt(),
-            Some(Deed::Cancel(fleet_id)) => drop(client.call(FleetCancel { fleet_id })),
-            None => {}
-        }
-        if !terminal.has_input() {
-            page.draw(terminal, &agents.remark())?;
-        }
+impl AgentsPage {
+    fn show_message(&mut self, message: impl Into<String>) {
+        self.footer = Footer::Message(message.into());
     }
-}
 
-impl Page {
-    fn input(&mut self, event: Event, height: usize) -> Option<Deed> {
-        let key = match (event, &mut self.foot) {
+    fn handle_input(&mut self, event: Event, height: usize) -> Option<PageAction> {
+        let key = match (event, &mut self.footer) {
             (Event::Key(key), _) => Key::from(key),
-            (Event::Paste(text), Foot::Steering(_, editor)) => {
-                return editor.paste(&text).ok().and(None);
+            (Event::Paste(text), Footer::TypingSteer(_, editor)) => {
+                // The footer has no room for an error beside the editor.
+                let _ = editor.paste(&text);
+                return None;
             }
             _ => return None,
         };
-        match (std::mem::take(&mut self.foot), key) {
-            (Foot::Steering(..), Plain(Esc) | Ctrl(Char('c'))) => {}
-            (Foot::Steering(node, editor), Plain(Enter)) => {
-                return Some(Deed::Steer(node, editor.text()));
+
+        let is_yes = matches!(key, Plain(Char('y') | Enter));
+        match std::mem::take(&mut self.footer) {
+            Footer::TypingSteer(..) if key.is_cancel() => None,
+            Footer::TypingSteer(agent, editor) if key == Plain(Enter) => {
+                Some(PageAction::Steer(agent, editor.text()))
             }
-            (Foot::Steering(node, mut editor), key) => {
-                editor.key(key);
-                self.foot = Foot::Steering(node, editor);
+            Footer::TypingSteer(agent, mut editor) => {
+                editor.handle_key(key);
+                self.footer = Footer::TypingSteer(agent, editor);
+                None
             }
-            (Foot::Stopping(node), Plain(Char('y') | Enter)) => {
-                self.foot = Foot::Message(format!("Stopping {}.", name(&node)));
-                return Some(Deed::Stop(node));
+            Footer::ConfirmingStop(agent) if is_yes => {
+                self.show_message(format!("Stopping {}.", agent_name(&agent)));
+                Some(PageAction::Stop(agent))
             }
-            (Foot::Cancelling(id), Plain(Char('y') | Enter)) => {
-                self.foot = Foot::Message(format!("Stopping. To go on: troupe fleet resume {id}"));
-                return Some(Deed::Cancel(id));
+            Footer::ConfirmingCancel { fleet_id } if is_yes => {
+                self.show_message(format!("Stopping. To go on: troupe fleet resume {fleet_id}"));
+                Some(PageAction::CancelFleet(fleet_id))
             }
-            (Foot::Stopping(_) | Foot::Cancelling(_), _) => {}
-            (_, key) => return self.key(key, height as isize),
+            Footer::ConfirmingStop(_) | Footer::ConfirmingCancel { .. } => None,
+            Footer::KeyHint | Footer::Message(_) => self.handle_key(key, height as isize),
         }
-        None
     }
 
-    fn key(&mut self, key: Key, height: isize) -> Option<Deed> {
-        let node = self.watched.as_ref().map(|it| &it.node).or(self.tree.chosen()).cloned();
-        let is_running = node.as_ref().is_some_and(|it| it.activity != Activity::Idle);
-        match (key, &mut self.watched) {
-            (Ctrl(Char('c')), _) | (Plain(Esc | Char('q')), None) => return Some(Deed::Leave),
-            (Plain(Esc | Left | Char('q')), Some(_)) => self.watched = None,
-            (Plain(Char('x')), None) if let Some(id) = self.tree.chosen_fleet() => {
-                self.foot = Foot::Cancelling(id.into())
+    fn handle_key(&mut self, key: Key, height: isize) -> Option<PageAction> {
+        let agent = match &self.viewer {
+            Some(viewer) => Some(viewer.agent().clone()),
+            None => self.tree.selected_agent().cloned(),
+        };
+        let is_idle = agent.as_ref().is_some_and(|agent| agent.activity == Activity::Idle);
+
+        match (key, &mut self.viewer) {
+            (Ctrl(Char('c')), _) | (Plain(Esc | Char('q')), None) => {
+                return Some(PageAction::Leave);
             }
-            (Plain(Char('s' | 'x')), _) if node.is_some() && !is_running => {
-                self.foot = Foot::Message("It is not running.".into())
+            (Plain(Esc | Left | Char('q')), Some(_)) => self.viewer = None,
+            (Plain(Char('x')), None) if let Some(id) = self.tree.selected_fleet_id() => {
+                self.footer = Footer::ConfirmingCancel { fleet_id: id.into() }
             }
-            (Plain(Char('s')), _) => self.foot = Foot::Steering(node?, Editor::default()),
-            (Plain(Char('x')), _) => self.foot = Foot::Stopping(node?),
-            (key, Some(watched)) => watched.reader.key(key),
-            (Plain(Enter | Right), None) => return node.map(Deed::Open),
-            (Plain(Up | Char('k')), None) => self.tree.step(-1),
-            (Plain(Down | Char('j')), None) => self.tree.step(1),
-            (Plain(PageUp), None) => self.tree.step(-height),
-            (Plain(PageDown), None) => self.tree.step(height),
-            (Plain(Home | Char('g')), None) => self.tree.step(isize::MIN),
-            (Plain(End | Char('G')), None) => self.tree.step(isize::MAX),
+            (Plain(Char('s' | 'x')), _) if is_idle => self.show_message("It is not running."),
+            (Plain(Char('s')), _) => self.footer = Footer::TypingSteer(agent?, Editor::default()),
+            (Plain(Char('x')), _) => self.footer = Footer::ConfirmingStop(agent?),
+            (key, Some(viewer)) => viewer.handle_key(key),
+            (Plain(Enter | Right), None) => return agent.map(PageAction::Open),
+            (Plain(Up | Char('k')), None) => self.tree.move_selection(-1),
+            (Plain(Down | Char('j')), None) => self.tree.move_selection(1),
+            (Plain(PageUp), None) => self.tree.move_selection(-height),
+            (Plain(PageDown), None) => self.tree.move_selection(height),
+            (Plain(Home | Char('g')), None) => self.tree.move_selection(isize::MIN),
+            (Plain(End | Char('G')), None) => self.tree.move_selection(isize::MAX),
             _ => {}
         }
         None
     }
 
     fn draw(&mut self, terminal: &mut Terminal, remark: &str) -> io::Result<()> {
-        let (width, height) = (terminal.width(), body_height(terminal.size().1));
-        let (mut title, body, keys) = match &mut self.watched {
-            None => (self.tree.title(), self.tree.view(width, height), "enter opens"),
-            Some(watched) => {
-                let state = piece(FAINT, if watched.is_live() { "" } else { " · ended" });
-                let title = Row::from_iter([piece(STRONG, name(&watched.node)), state]);
-                (title, watched.view(width, height), "↑↓ scroll")
+        let width = terminal.width();
+        let height = body_height(terminal.height());
+        let (mut title, body) = match &mut self.viewer {
+            None => (self.tree.title(), self.tree.render(width, height)),
+            Some(viewer) => {
+                let name = piece(STRONG, agent_name(viewer.agent()));
+                let state = piece(FAINT, if viewer.has_ended() { " · ended" } else { "" });
+                (Row::from_iter([name, state]), viewer.render(width, height))
             }
         };
-        title.extend((!remark.is_empty()).then(|| piece(WARN, format!(" · {remark}"))));
-        let warning = |words: String| Live { rows: vec![row(WARN, words)], caret: None };
-        let foot = match &mut self.foot {
-            Foot::Keys if let Some(id) = self.tree.asker().filter(|_| remark.is_empty()) => {
-                warning(format!("To answer it: troupe --daemon -s {id}"))
-            }
-            Foot::Keys => hint(&format!("{keys} · s steers · x stops · esc goes back")),
-            Foot::Message(words) => warning(words.clone()),
-            Foot::Stopping(node) => warning(format!("Stop {}? y/n", name(node))),
-            Foot::Cancelling(id) => warning(format!("Stop all of fleet {id}? y/n")),
-            Foot::Steering(node, editor) => {
-                editor.view(piece(ACCENT, "› "), &format!("Tell {}", name(node)), width, 1)
-            }
-        };
-        terminal.draw_page(|page| paint(page, title, &body, foot))
-    }
-}
-
-async fn steer(client: &Client, node: Node, text: String) -> Foot {
-    Foot::Message(match client.agent(node.session_id.clone()).steer(text.into()).await {
-        Ok(()) => format!("Told {}; it reads that at its next step.", name(&node)),
-        Err(Fault { data: Cause::Gone | Cause::NotRunning | Cause::NotOpen, .. }) => {
-            "It has ended, and was not told.".into()
+        if !remark.is_empty() {
+            title.push_span(piece(WARN, format!(" · {remark}")));
         }
-        Err(error) => format!("It was not told: {error}"),
-    })
+        draw_page(terminal, title, &body, self.render_footer(remark, width))
+    }
+
+    fn render_footer(&mut self, remark: &str, width: usize) -> LiveArea {
+        let warning = |text: String| LiveArea::new(vec![row(WARN, text)]);
+        match &mut self.footer {
+            Footer::KeyHint => match self.tree.selected_agent() {
+                // Only `troupe top` has no remark, and only there is this command the way to answer.
+                Some(agent) if agent.asking > 0 && remark.is_empty() => {
+                    warning(format!("To answer it: troupe --daemon -s {}", agent.session_id))
+                }
+                _ => {
+                    let first = if self.viewer.is_some() { "↑↓ scroll" } else { "enter opens" };
+                    key_hint(&format!("{first} · s steers · x stops · esc goes back"))
+                }
+            },
+            Footer::Message(message) => warning(message.clone()),
+            Footer::ConfirmingStop(agent) => warning(format!("Stop {}? y/n", agent_name(agent))),
+            Footer::ConfirmingCancel { fleet_id } => {
+                warning(format!("Stop all of fleet {fleet_id}? y/n"))
+            }
+            Footer::TypingSteer(agent, editor) => {
+                let placeholder = format!("Tell {}", agent_name(agent));
+                editor.render(piece(ACCENT, "› "), &placeholder, width, 1)
+            }
+        }
+    }
 }

@@ -1,36 +1,51 @@
-//! What takes the whole screen for a while, and leaves the scrollback as it was.
+//! Full-screen pages. They use the alternate screen, so the scrollback stays as it was.
 
+mod agent_tree;
+mod agent_viewer;
 mod agents;
-mod reader;
-mod tree;
-mod watched;
+mod scroll;
 
-pub(crate) use agents::{Agents, show_agents};
-use ratatui::buffer::Buffer;
+use std::io;
+
+pub(crate) use agents::{AgentSource, show_agents};
 use ratatui::layout::Position;
-pub(crate) use reader::Reader;
+pub(crate) use scroll::ScrollPosition;
 
-use super::terminal::Live;
+use super::terminal::{LiveArea, Terminal};
 use super::text::theme::FAINT;
-use super::text::{Row, clip, row};
+use super::text::{Row, clip, horizontal_rule, row};
 
-/// The rows that a page has for its body, between a title and a foot of one row, each with a rule.
-pub(crate) fn body_height(height: usize) -> usize {
-    height.saturating_sub(4).max(1)
+/// The rows left for a page's body, after one each for the title, the footer and their two rules.
+pub(crate) fn body_height(terminal_height: usize) -> usize {
+    terminal_height.saturating_sub(4).max(1)
 }
 
-/// Gives the place of the foot's caret.
-pub(crate) fn paint(page: &mut Buffer, title: Row, body: &[Row], foot: Live) -> Option<Position> {
-    let (width, height) = (usize::from(page.area.width), usize::from(page.area.height));
-    let (rule, blank) = (row(FAINT, "─".repeat(width)), Row::default());
-    let body = body.iter().chain(std::iter::repeat(&blank)).take(body_height(height));
-    let rows = [&title, &rule].into_iter().chain(body).chain([&rule]).chain(&foot.rows);
-    for (y, line) in (0..page.area.height).zip(rows) {
-        page.set_line(0, y, &clip(line, width), page.area.width);
-    }
-    foot.caret.map(|(_, column)| Position::new(column as u16, page.area.height.saturating_sub(1)))
+/// `footer` has one row.
+pub(crate) fn draw_page(
+    terminal: &mut Terminal,
+    title: Row,
+    body: &[Row],
+    footer: LiveArea,
+) -> io::Result<()> {
+    terminal.draw_page(|page| {
+        let area = page.area;
+        let width = usize::from(area.width);
+        let rule = horizontal_rule(width);
+        let blank = Row::default();
+
+        let mut rows = vec![&title, &rule];
+        let padded_body = body.iter().chain(std::iter::repeat(&blank));
+        rows.extend(padded_body.take(body_height(area.height.into())));
+        rows.push(&rule);
+        rows.extend(&footer.rows);
+        for (y, row) in (0..area.height).zip(rows) {
+            page.set_line(0, y, &clip(row, width), area.width);
+        }
+        footer.caret.map(|caret| Position::new(caret.column as u16, area.height.saturating_sub(1)))
+    })
 }
 
-pub(crate) fn hint(words: &str) -> Live {
-    Live { rows: vec![row(FAINT, words)], caret: None }
+/// A footer that explains the keys.
+pub(crate) fn key_hint(text: &str) -> LiveArea {
+    LiveArea::new(vec![row(FAINT, text)])
 }

@@ -1,64 +1,80 @@
-//! Highlighted code.
+//! Syntax highlighting.
 
 use synoptic::{Highlighter, TokOpt};
 
 use super::theme::{ACCENT, FAINT, GOOD, PLAIN, WARN};
-use super::{Row, one_line, piece, row};
+use super::{Piece, Row, one_line, piece, row};
 
-/// Past these, colours would cost more time than they save.
-const LONGEST_LINE: usize = 300;
-const MOST_LINES: usize = 1000;
+/// Longer lines, and the lines after this many, stay plain, since highlighting them is too slow.
+const MAX_LINE_BYTES: usize = 300;
+const MAX_LINES: usize = 1000;
+const TAB_WIDTH: usize = 4;
 
-/// Remembers the last block, so that one which is still growing costs only its new lines.
+/// Highlights blocks of code. It caches the last block, so a growing block costs only its new lines.
 #[derive(Default)]
 pub(crate) struct Code {
     language: String,
-    engine: Option<Highlighter>,
+    /// `None` for an unknown language.
+    highlighter: Option<Highlighter>,
+    /// The complete lines that `rows` was made from.
     source: String,
     rows: Vec<Row>,
 }
 
 impl Code {
-    /// A row for each line, however long. One that has no end yet is left plain.
+    /// Returns one row for each line, however long. A last line without a newline stays plain.
     pub(crate) fn rows(&mut self, language: &str, source: &str) -> Vec<Row> {
         if language != self.language || !source.starts_with(&self.source) {
-            let engine = synoptic::from_extension(extension(&language.to_lowercase()), 4);
-            *self = Self { language: language.into(), engine, ..Self::default() };
+            let highlighter =
+                synoptic::from_extension(file_extension(&language.to_lowercase()), TAB_WIDTH);
+            *self = Self { language: language.into(), highlighter, ..Self::default() };
         }
-        let (whole, open) = source.split_at(source.rfind('\n').map_or(0, |end| end + 1));
-        for line in whole[self.source.len()..].lines() {
-            let row = self.highlight(&one_line(line));
+
+        let last_line_start = source.rfind('\n').map_or(0, |newline| newline + 1);
+        let (complete, unfinished) = source.split_at(last_line_start);
+        for line in complete[self.source.len()..].lines() {
+            let row = self.highlight_next_line(&one_line(line));
             self.rows.push(row);
         }
-        whole.clone_into(&mut self.source);
-        self.rows.iter().cloned().chain((!open.is_empty()).then(|| row(PLAIN, open))).collect()
+        complete.clone_into(&mut self.source);
+
+        let mut rows = self.rows.clone();
+        if !unfinished.is_empty() {
+            rows.push(row(PLAIN, unfinished));
+        }
+        rows
     }
 
-    fn highlight(&mut self, line: &str) -> Row {
-        let Some(engine) = self.engine.as_mut().filter(|_| self.rows.len() < MOST_LINES) else {
+    fn highlight_next_line(&mut self, line: &str) -> Row {
+        let index = self.rows.len();
+        let Some(highlighter) = self.highlighter.as_mut().filter(|_| index < MAX_LINES) else {
             return row(PLAIN, line);
         };
-        let is_long = line.len() > LONGEST_LINE;
-        engine.append(if is_long { "" } else { line });
-        if is_long || line.is_empty() {
+        if line.is_empty() || line.len() > MAX_LINE_BYTES {
+            // The highlighter must still count the line.
+            highlighter.append("");
             return row(PLAIN, line);
         }
-        let paint = |token| match token {
-            TokOpt::None(text) => piece(PLAIN, text),
-            TokOpt::Some(text, kind) => match kind.as_str() {
-                "comment" => piece(FAINT, text),
-                "string" | "character" | "insertion" => piece(GOOD, text),
-                "keyword" | "kw" | "tag" | "heading" | "header" | "deletion" => piece(WARN, text),
-                "digit" | "boolean" | "function" | "macro" | "key" | "table" => piece(ACCENT, text),
-                _ => piece(PLAIN, text),
-            },
-        };
-        engine.line(self.rows.len(), line).into_iter().map(paint).collect()
+        highlighter.append(line);
+        highlighter.line(index, line).into_iter().map(style_token).collect()
     }
 }
 
-/// The highlighter knows a language by its files' extension.
-fn extension(language: &str) -> &str {
+fn style_token(token: TokOpt) -> Piece {
+    match token {
+        TokOpt::None(text) => piece(PLAIN, text),
+        TokOpt::Some(text, kind) => match kind.as_str() {
+            "comment" => piece(FAINT, text),
+            "string" | "character" | "insertion" => piece(GOOD, text),
+            "keyword" | "kw" | "tag" | "heading" | "header" | "deletion" => piece(WARN, text),
+            "digit" | "boolean" | "function" | "macro" | "key" | "table" => piece(ACCENT, text),
+            _ => piece(PLAIN, text),
+        },
+    }
+}
+
+/// The highlighter identifies a language by its file extension.
+fn file_extension(language: &str) -> &str {
     match language {
         "rust" => "rs",
         "python" | "python3" => "py",
@@ -83,7 +99,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::tui::text::tests::seeded())]
+        #![proptest_config(crate::tui::text::tests::seeded_config())]
 
         #[test]
         fn colours_change_no_character(

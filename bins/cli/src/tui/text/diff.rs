@@ -4,73 +4,120 @@ use super::theme::{BAD, FAINT, GOOD, PLAIN, STRONG};
 use super::{Row, hang, more_lines, piece, row};
 
 const NO_FILE: &str = "/dev/null";
+/// Six cells for a line number, and a space.
+const GUTTER_WIDTH: usize = 7;
 
-/// A hunk's next line and the lines that it has left, on one side.
-type Side = (usize, usize);
+/// How far a hunk has been read.
+#[derive(Default)]
+struct Hunk {
+    old: HunkSide,
+    new: HunkSide,
+}
 
-/// Every line of `diff`, wrapped, and at most about `most` rows.
-pub(crate) fn rows(diff: &str, width: usize, most: usize) -> Vec<Row> {
-    let (mut rows, mut lines, mut from) = (Vec::new(), diff.lines(), "");
-    let (mut old, mut new, mut is_first_hunk): (Side, Side, _) = ((0, 0), (0, 0), true);
-    while rows.len() < most
+#[derive(Default)]
+struct HunkSide {
+    next_number: usize,
+    lines_left: usize,
+}
+
+/// Renders `diff`, and stops at the first line that reaches `max_rows`.
+pub(crate) fn rows(diff: &str, width: usize, max_rows: usize) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let mut lines = diff.lines();
+    let mut old_name = "";
+    let mut hunk = Hunk::default();
+    let mut is_first_hunk = true;
+
+    while rows.len() < max_rows
         && let Some(line) = lines.next()
     {
-        let (sign, text) = line.split_at_checked(1).unwrap_or((" ", line));
-        // Only the counts tell a removed `-- comment` from the next file's heading.
-        if sign != "\\" && old.1 + new.1 > 0 {
-            let (style, number) = match sign {
-                "-" => (BAD, take(&mut old)),
-                "+" => (GOOD, take(&mut new)),
-                _ => (FAINT, (take(&mut old), take(&mut new)).1),
-            };
-            let mut wrapped =
-                hang(piece(style, format!("{sign} ")), &row(style, text), width.saturating_sub(7));
-            for (index, row) in wrapped.iter_mut().enumerate() {
-                let number = if index == 0 { number.to_string() } else { String::new() };
-                row.spans.insert(0, piece(FAINT, format!("{number:>6} ")));
-            }
-            rows.extend(wrapped);
+        // Only the hunk's counts tell a removed `-- comment` from the next file's heading.
+        if hunk.has_lines_left() && !line.starts_with('\\') {
+            rows.extend(hunk.render_line(line, width));
         } else if let Some(name) = line.strip_prefix("--- ") {
-            from = name;
-        } else if let Some(to) = line.strip_prefix("+++ ") {
-            let (name, fate) = match (from, to) {
-                (NO_FILE, name) => (name, " (new)"),
-                (name, NO_FILE) => (name, " (deleted)"),
-                (_, name) => (name, ""),
-            };
-            let heading = Row::from_iter([piece(STRONG, name), piece(FAINT, fate)]);
-            rows.extend(hang(piece(PLAIN, "  "), &heading, width));
+            old_name = name;
+        } else if let Some(new_name) = line.strip_prefix("+++ ") {
+            rows.extend(file_heading(old_name, new_name, width));
             is_first_hunk = true;
-        } else if let Some(sides) = hunk(line) {
-            (old, new) = sides;
-            rows.extend((!std::mem::take(&mut is_first_hunk)).then(|| row(FAINT, "     ⋮")));
+        } else if let Some(next) = Hunk::parse_header(line) {
+            if !is_first_hunk {
+                rows.push(row(FAINT, "     ⋮"));
+            }
+            hunk = next;
+            is_first_hunk = false;
         } else {
-            rows.extend(hang(piece(PLAIN, "       "), &row(FAINT, line), width));
+            rows.extend(hang(piece(PLAIN, " ".repeat(GUTTER_WIDTH)), &row(FAINT, line), width));
         }
     }
-    if let more @ 1.. = lines.count() {
-        rows.push(more_lines("  ", more));
+
+    let omitted = lines.count();
+    if omitted > 0 {
+        rows.push(more_lines("  ", omitted));
     }
     rows
 }
 
-fn take(side: &mut Side) -> usize {
-    std::mem::replace(side, (side.0 + 1, side.1.saturating_sub(1))).0
+fn file_heading(old_name: &str, new_name: &str, width: usize) -> Vec<Row> {
+    let (name, remark) = match (old_name, new_name) {
+        (NO_FILE, name) => (name, " (new)"),
+        (name, NO_FILE) => (name, " (deleted)"),
+        (_, name) => (name, ""),
+    };
+    let heading = Row::from_iter([piece(STRONG, name), piece(FAINT, remark)]);
+    hang(piece(PLAIN, "  "), &heading, width)
 }
 
-fn hunk(line: &str) -> Option<(Side, Side)> {
-    let (old, new) = line.strip_prefix("@@ -")?.strip_suffix(" @@")?.split_once(" +")?;
-    let side = |text: &str| {
-        let (start, length) = text.split_once(',').unwrap_or((text, "1"));
-        Some((start.parse().ok()?, length.parse().ok()?))
-    };
-    side(old).zip(side(new))
+impl Hunk {
+    /// Parses a line such as `@@ -4,2 +4,3 @@`.
+    fn parse_header(line: &str) -> Option<Self> {
+        let (old, new) = line.strip_prefix("@@ -")?.strip_suffix(" @@")?.split_once(" +")?;
+        Some(Self { old: HunkSide::parse(old)?, new: HunkSide::parse(new)? })
+    }
+
+    fn has_lines_left(&self) -> bool {
+        self.old.lines_left > 0 || self.new.lines_left > 0
+    }
+
+    fn render_line(&mut self, line: &str, width: usize) -> Vec<Row> {
+        let (sign, text) = line.split_at_checked(1).unwrap_or((" ", line));
+        let (style, number) = match sign {
+            "-" => (BAD, self.old.advance()),
+            "+" => (GOOD, self.new.advance()),
+            _ => {
+                self.old.advance();
+                (FAINT, self.new.advance())
+            }
+        };
+
+        let text_width = width.saturating_sub(GUTTER_WIDTH);
+        let mut rows = hang(piece(style, format!("{sign} ")), &row(style, text), text_width);
+        for (index, row) in rows.iter_mut().enumerate() {
+            let number = if index == 0 { number.to_string() } else { String::new() };
+            row.spans.insert(0, piece(FAINT, format!("{number:>6} ")));
+        }
+        rows
+    }
+}
+
+impl HunkSide {
+    fn parse(range: &str) -> Option<Self> {
+        let (start, length) = range.split_once(',').unwrap_or((range, "1"));
+        Some(Self { next_number: start.parse().ok()?, lines_left: length.parse().ok()? })
+    }
+
+    /// Consumes one line, and returns its number.
+    fn advance(&mut self) -> usize {
+        let number = self.next_number;
+        self.next_number += 1;
+        self.lines_left = self.lines_left.saturating_sub(1);
+        number
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn lines_that_look_like_headings_are_shown_as_the_changes_that_they_are() {
+    fn changed_lines_that_look_like_file_headings_are_shown_as_changes() {
         let diff = "--- a.sql\n+++ a.sql\n@@ -4,2 +4,2 @@\n keep\n--- old\n+++ new\n--- /dev/null\n+++ b\n@@ -0,0 +1 @@\n+b\n";
         let shown = Vec::from_iter(super::rows(diff, 60, 99).iter().map(ToString::to_string));
         let expected = [

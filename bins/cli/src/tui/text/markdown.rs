@@ -1,4 +1,4 @@
-//! Markdown as rows, whole or while it is still being written.
+//! Markdown as rows, for a complete text or for one that is still streaming.
 
 use std::ops::Range;
 
@@ -9,222 +9,260 @@ use super::code::Code;
 use super::theme::{ACCENT, FAINT, PLAIN, STRONG};
 use super::{Piece, Row, piece, row, table, wrap};
 
-/// More text can still change so many of the last rows.
-const OPEN_ROWS: usize = 6;
-/// Margins past this would leave no room for the text.
-const DEEPEST: usize = 8;
+/// More text can still change this many of the last rows.
+const UNSTABLE_ROWS: usize = 6;
+/// Deeper nesting is not indented further, since it would leave no room for the text.
+const MAX_MARGINS: usize = 8;
 
-/// Gives each row of a growing text once, as soon as more text can no longer change it.
+/// Renders a growing text, and emits each row once, as soon as more text can no longer change it.
 #[derive(Default)]
 pub(crate) struct Stream {
-    /// Where the block starts that is not yet over, and how many of its rows have been given.
-    offset: usize,
-    given: usize,
-    /// What those were wrapped to. The count holds for no other.
+    /// The byte offset of the first block that may still grow.
+    block_offset: usize,
+    /// How many rows of that block have been emitted.
+    emitted_rows: usize,
+    /// The width of the emitted rows. The block keeps it, or `emitted_rows` would be wrong.
     width: usize,
     code: Code,
 }
 
 impl Stream {
-    /// The rows that have settled since the last time, and those that may yet change.
-    pub(crate) fn advance(&mut self, text: &str, is_whole: bool, width: usize) -> [Vec<Row>; 2] {
-        if self.given == 0 {
+    /// Returns the rows that have become final since the last call, and the rows that may change.
+    pub(crate) fn advance(&mut self, text: &str, is_complete: bool, width: usize) -> [Vec<Row>; 2] {
+        if self.emitted_rows == 0 {
             self.width = width;
         }
-        let text = &text[self.offset..];
-        let Sheet { mut rows, blocks, table, .. } = Sheet::of(text, self.width, &mut self.code);
-        // Until its first line is whole, a block may turn out to belong to the one before.
-        let (offset, start) =
-            blocks.into_iter().rfind(|(at, _)| text[*at..].contains('\n')).unwrap_or_default();
-        let settled = match rows.len().saturating_sub(OPEN_ROWS) {
-            _ if is_whole => rows.len(),
-            // Any later row may widen a column.
-            old if table.end > old => old.min(table.start),
-            old => old,
+        let text = &text[self.block_offset..];
+        let MarkdownRenderer { mut rows, blocks, last_table, .. } =
+            MarkdownRenderer::render(text, self.width, &mut self.code);
+
+        // Until its first line is complete, a block may turn out to be part of the previous block.
+        let has_complete_line = |block: &BlockStart| text[block.offset..].contains('\n');
+        let last_block = blocks.into_iter().rfind(has_complete_line).unwrap_or_default();
+        let stable_rows = rows.len().saturating_sub(UNSTABLE_ROWS);
+        let final_rows = if is_complete {
+            rows.len()
+        } else if last_table.end > stable_rows {
+            // A later row of the table may still widen a column.
+            stable_rows.min(last_table.start)
+        } else {
+            stable_rows
         };
-        let settled = settled.max(start).max(self.given).min(rows.len());
-        let open = rows.split_off(settled);
-        let fresh = rows.split_off(self.given.min(settled));
-        self.offset += text[..offset].rfind('\n').map_or(0, |end| end + 1);
-        self.given = settled - start;
-        [fresh, open]
+        let final_rows = final_rows.max(last_block.row).max(self.emitted_rows).min(rows.len());
+
+        let unfinished = rows.split_off(final_rows);
+        let newly_final = rows.split_off(self.emitted_rows.min(final_rows));
+        self.block_offset += text[..last_block.offset].rfind('\n').map_or(0, |newline| newline + 1);
+        self.emitted_rows = final_rows - last_block.row;
+        [newly_final, unfinished]
     }
 }
 
-/// The rows of a whole text, the first of them blank. Code is not wrapped, so that it can be copied.
+/// Renders a complete text, after one blank row. Code is not wrapped, so that it can be copied.
 pub(crate) fn rows(text: &str, width: usize) -> Vec<Row> {
-    Sheet::of(text, width, &mut Code::default()).rows
+    MarkdownRenderer::render(text, width, &mut Code::default()).rows
 }
 
 #[derive(Default)]
-struct Sheet {
+struct MarkdownRenderer {
     width: usize,
     rows: Vec<Row>,
-    /// Where each outermost block starts, in the text and in the rows.
-    blocks: Vec<(usize, usize)>,
-    /// The rows of the last table.
-    table: Range<usize>,
-    /// What stands before the next row, for each list item and quote that it is in.
+    /// The start of each top-level block.
+    blocks: Vec<BlockStart>,
+    /// The range of the last table in `rows`.
+    last_table: Range<usize>,
+    /// The prefix for the next row from each enclosing list item and quote.
     margins: Vec<Piece>,
-    /// The next number of each list that it is in.
-    lists: Vec<Option<u64>>,
+    /// The next number of each enclosing list, or `None` for a list with bullets.
+    list_numbers: Vec<Option<u64>>,
+    /// The style of each enclosing tag.
     styles: Vec<Style>,
+    /// The inline text that has not been wrapped into `rows` yet.
     line: Row,
-    links: Vec<String>,
-    cells: Vec<Vec<Row>>,
-    alignments: Vec<Alignment>,
-    /// The language and text of the code block that it is in.
-    code: Option<(String, String)>,
+    /// The URL of each enclosing link.
+    link_urls: Vec<String>,
+    table_cells: Vec<Vec<Row>>,
+    table_alignments: Vec<Alignment>,
+    code_block: Option<CodeBlock>,
 }
 
-impl Sheet {
-    fn of(text: &str, width: usize, code: &mut Code) -> Self {
+#[derive(Default)]
+struct BlockStart {
+    /// A byte offset in the text.
+    offset: usize,
+    row: usize,
+}
+
+#[derive(Default)]
+struct CodeBlock {
+    language: String,
+    source: String,
+}
+
+impl MarkdownRenderer {
+    fn render(text: &str, width: usize, code: &mut Code) -> Self {
         let options =
             Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-        let (mut sheet, mut depth) = (Self { width, ..Self::default() }, 0);
+        let mut renderer = Self { width, ..Self::default() };
         for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
-            if depth == 0 {
-                sheet.blocks.push((range.start, sheet.rows.len()));
-                sheet.rows.push(Row::default());
+            let is_top_level = renderer.styles.is_empty();
+            if is_top_level {
+                renderer.blocks.push(BlockStart { offset: range.start, row: renderer.rows.len() });
+                renderer.rows.push(Row::default());
             }
-            match event {
-                Event::Start(tag) => {
-                    depth += 1;
-                    sheet.open(tag);
-                }
-                Event::End(tag) => {
-                    depth -= 1;
-                    sheet.close(tag, code);
-                }
-                Event::Text(text) if let Some((_, source)) = &mut sheet.code => *source += &text,
-                Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                    sheet.write(PLAIN, &text)
-                }
-                Event::Code(text) => sheet.write(ACCENT, &text),
-                // Models break lines where they mean to.
-                Event::SoftBreak | Event::HardBreak => sheet.write(PLAIN, "\n"),
-                Event::TaskListMarker(is_done) => {
-                    sheet.write(FAINT, if is_done { "[x] " } else { "[ ] " })
-                }
-                Event::Rule => {
-                    sheet.end_line();
-                    sheet.add([row(FAINT, "───")]);
-                }
-                _ => {}
-            }
+            renderer.handle_event(event, code);
         }
-        sheet
+        renderer
     }
 
-    fn open(&mut self, tag: Tag<'_>) {
-        let with = |modifier| PLAIN.add_modifier(modifier);
-        let style = match &tag {
-            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => STRONG,
-            Tag::Emphasis => with(Modifier::ITALIC),
-            Tag::Strikethrough => with(Modifier::CROSSED_OUT),
-            Tag::Link { .. } | Tag::Image { .. } => with(Modifier::UNDERLINED),
-            _ => PLAIN,
-        };
-        self.styles.push(self.style().patch(style));
-        match tag {
-            Tag::Emphasis | Tag::Strong | Tag::Strikethrough | Tag::TableCell => return,
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                return self.links.push(dest_url.into_string());
+    fn handle_event(&mut self, event: Event<'_>, code: &mut Code) {
+        match event {
+            Event::Start(tag) => self.start_tag(tag),
+            Event::End(tag) => self.end_tag(tag, code),
+            Event::Text(text) if let Some(block) = &mut self.code_block => block.source += &text,
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                self.write(PLAIN, &text)
             }
-            // Only a task's box can stand before it.
-            Tag::Paragraph => return,
-            _ => self.end_line(),
-        }
-        match tag {
-            Tag::List(first) => self.lists.push(first),
-            Tag::Item => {
-                let number = self.lists.last_mut().and_then(Option::as_mut);
-                let number = number.map(|it| std::mem::replace(it, *it + 1));
-                self.margins.push(piece(PLAIN, number.map_or("• ".into(), |it| format!("{it}. "))));
+            Event::Code(text) => self.write(ACCENT, &text),
+            // Soft breaks are kept, because models break lines on purpose.
+            Event::SoftBreak | Event::HardBreak => self.write(PLAIN, "\n"),
+            Event::TaskListMarker(is_done) => {
+                self.write(FAINT, if is_done { "[x] " } else { "[ ] " })
             }
-            Tag::BlockQuote(_) => self.margins.push(piece(FAINT, "│ ")),
-            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
-                let language = info.split([' ', ',']).next().unwrap_or_default();
-                self.code = Some((language.into(), String::new()));
+            Event::Rule => {
+                self.flush_line();
+                self.add_rows([row(FAINT, "───")]);
             }
-            Tag::CodeBlock(_) => self.code = Some(Default::default()),
-            Tag::Table(alignments) => self.alignments = alignments,
-            Tag::TableHead | Tag::TableRow => self.cells.push(Vec::new()),
             _ => {}
         }
     }
 
-    fn close(&mut self, tag: TagEnd, code: &mut Code) {
+    fn start_tag(&mut self, tag: Tag<'_>) {
+        let style = match &tag {
+            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => STRONG,
+            Tag::Emphasis => PLAIN.add_modifier(Modifier::ITALIC),
+            Tag::Strikethrough => PLAIN.add_modifier(Modifier::CROSSED_OUT),
+            Tag::Link { .. } | Tag::Image { .. } => PLAIN.add_modifier(Modifier::UNDERLINED),
+            _ => PLAIN,
+        };
+        self.styles.push(self.current_style().patch(style));
+
+        match tag {
+            Tag::Emphasis | Tag::Strong | Tag::Strikethrough | Tag::TableCell => {}
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.link_urls.push(dest_url.into_string())
+            }
+            // The line can only hold a task's checkbox here, which belongs on the same row.
+            Tag::Paragraph => {}
+            block => self.start_block(block),
+        }
+    }
+
+    fn start_block(&mut self, tag: Tag<'_>) {
+        self.flush_line();
+        match tag {
+            Tag::List(first_number) => self.list_numbers.push(first_number),
+            Tag::Item => {
+                let marker = match self.list_numbers.last_mut() {
+                    Some(Some(number)) => {
+                        let marker = format!("{number}. ");
+                        *number += 1;
+                        marker
+                    }
+                    _ => "• ".into(),
+                };
+                self.margins.push(piece(PLAIN, marker));
+            }
+            Tag::BlockQuote(_) => self.margins.push(piece(FAINT, "│ ")),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                let language = info.split([' ', ',']).next().unwrap_or_default().into();
+                self.code_block = Some(CodeBlock { language, source: String::new() });
+            }
+            Tag::CodeBlock(CodeBlockKind::Indented) => self.code_block = Some(CodeBlock::default()),
+            Tag::Table(alignments) => self.table_alignments = alignments,
+            Tag::TableHead | Tag::TableRow => self.table_cells.push(Vec::new()),
+            _ => {}
+        }
+    }
+
+    fn end_tag(&mut self, tag: TagEnd, code: &mut Code) {
         self.styles.pop();
         match tag {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {}
             TagEnd::Link | TagEnd::Image => {
-                let url = self.links.pop().unwrap_or_default();
-                if self.line.spans.last().is_none_or(|words| words.content != url) {
+                let url = self.link_urls.pop().unwrap_or_default();
+                if self.line.spans.last().is_none_or(|label| label.content != url) {
                     self.write(FAINT, &format!(" ({url})"));
                 }
             }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.line);
-                self.cells.last_mut().into_iter().for_each(|cells| cells.push(cell.clone()));
+                if let Some(cells) = self.table_cells.last_mut() {
+                    cells.push(cell);
+                }
             }
             TagEnd::Table => {
-                let (start, cells) = (self.rows.len(), std::mem::take(&mut self.cells));
-                self.add(table::rows(&cells, &self.alignments, self.room()));
-                self.table = start..self.rows.len();
+                let start = self.rows.len();
+                let cells = std::mem::take(&mut self.table_cells);
+                self.add_rows(table::render(&cells, &self.table_alignments, self.text_width()));
+                self.last_table = start..self.rows.len();
             }
             TagEnd::CodeBlock => {
-                let (language, source) = self.code.take().unwrap_or_default();
-                self.add([row(FAINT, format!("```{language}"))]);
-                self.add(code.rows(&language, &source));
-                self.add([row(FAINT, "```")]);
+                let CodeBlock { language, source } = self.code_block.take().unwrap_or_default();
+                self.add_rows([row(FAINT, format!("```{language}"))]);
+                self.add_rows(code.rows(&language, &source));
+                self.add_rows([row(FAINT, "```")]);
             }
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => {
+                self.list_numbers.pop();
+            }
             TagEnd::Item | TagEnd::BlockQuote(_) => {
-                self.end_line();
-                // An item with nothing in it, such as a bare `42.`, still has its mark.
-                if tag == TagEnd::Item && self.margins.last().is_some_and(is_mark) {
-                    self.add([Row::default()]);
+                self.flush_line();
+                // An empty item, such as a bare `42.`, still shows its marker.
+                if tag == TagEnd::Item && self.margins.last().is_some_and(is_list_marker) {
+                    self.add_rows([Row::default()]);
                 }
                 self.margins.pop();
             }
-            _ => self.end_line(),
+            _ => self.flush_line(),
         }
     }
 
-    fn style(&self) -> Style {
+    fn current_style(&self) -> Style {
         self.styles.last().copied().unwrap_or_default()
     }
 
-    fn room(&self) -> usize {
-        self.width.saturating_sub(self.margins.iter().take(DEEPEST).map(Piece::width).sum())
+    /// The width that the margins leave.
+    fn text_width(&self) -> usize {
+        self.width.saturating_sub(self.margins.iter().take(MAX_MARGINS).map(Piece::width).sum())
     }
 
     fn write(&mut self, style: Style, text: &str) {
-        self.line.push_span(piece(self.style().patch(style), text));
+        self.line.push_span(piece(self.current_style().patch(style), text));
     }
 
-    fn end_line(&mut self) {
+    fn flush_line(&mut self) {
         let mut line = std::mem::take(&mut self.line);
         if let Some(last) = line.spans.last_mut() {
             last.content = last.content.trim_end_matches('\n').to_owned().into();
-            self.add(wrap(&line, self.room()));
+            self.add_rows(wrap(&line, self.text_width()));
         }
     }
 
-    fn add(&mut self, rows: impl IntoIterator<Item = Row>) {
+    fn add_rows(&mut self, rows: impl IntoIterator<Item = Row>) {
         for mut row in rows {
-            row.spans.splice(..0, self.margins.iter().take(DEEPEST).cloned());
+            row.spans.splice(..0, self.margins.iter().take(MAX_MARGINS).cloned());
             self.rows.push(row);
-            for margin in self.margins.iter_mut().filter(|it| is_mark(it)) {
+            // Only an item's first row shows its marker.
+            for margin in self.margins.iter_mut().filter(|margin| is_list_marker(margin)) {
                 *margin = piece(PLAIN, " ".repeat(margin.width()));
             }
         }
     }
 }
 
-/// Whether `margin` is a list item's bullet or number, which only its first row has.
-fn is_mark(margin: &Piece) -> bool {
+/// Whether `margin` is a list item's bullet or number.
+fn is_list_marker(margin: &Piece) -> bool {
     margin.style == PLAIN && !margin.content.trim().is_empty()
 }
 
@@ -247,19 +285,21 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::tui::text::tests::seeded())]
+        #![proptest_config(crate::tui::text::tests::seeded_config())]
 
         #[test]
-        fn a_text_that_streams_settles_into_the_rows_of_the_whole(
+        fn a_streamed_text_gives_the_same_rows_as_the_complete_text(
             blocks in proptest::collection::vec(proptest::sample::select(&BLOCKS), 1..5),
             step in 1..40usize, width in 20..70usize,
         ) {
-            let (text, mut stream, mut given) = (blocks.join("\n\n"), Stream::default(), Vec::new());
+            let text = blocks.join("\n\n");
+            let mut stream = Stream::default();
+            let mut emitted = Vec::new();
             for (end, _) in text.char_indices().step_by(step) {
-                given.extend(stream.advance(&text[..end], false, width)[0].clone());
+                emitted.extend(stream.advance(&text[..end], false, width)[0].clone());
             }
-            given.extend(stream.advance(&text, true, width)[0].clone());
-            prop_assert_eq!(given, rows(&text, width));
+            emitted.extend(stream.advance(&text, true, width)[0].clone());
+            prop_assert_eq!(emitted, rows(&text, width));
         }
     }
 

@@ -7,22 +7,24 @@ mod table;
 pub(crate) mod theme;
 
 use std::ops::Range;
-use std::time::{Duration, SystemTime};
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use troupe_actors::Timestamp;
 use troupe_actors::text::count;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use self::theme::{FAINT, PLAIN};
-use crate::progress::style::printable;
+use crate::output::style::printable;
+// TEMPORARY: for `conversation/`, which should import these from `output::time`.
+pub(crate) use crate::output::time::{format_duration as span_of, now};
 
+/// One row of the terminal.
 pub(crate) type Row = Line<'static>;
+/// A part of a row, in one style.
 pub(crate) type Piece = Span<'static>;
 
-const TAB: &str = "    ";
+const TAB_SPACES: &str = "    ";
 
 pub(crate) fn piece(style: Style, text: impl Into<String>) -> Piece {
     Span::styled(text.into(), style)
@@ -32,120 +34,143 @@ pub(crate) fn row(style: Style, text: impl Into<String>) -> Row {
     piece(style, text).into()
 }
 
-/// `text` as it is shown: with nothing that moves the cursor.
-pub(crate) fn one_line(text: &str) -> String {
-    printable(text).replace('\t', TAB).replace('\n', " ")
+pub(crate) fn horizontal_rule(width: usize) -> Row {
+    row(FAINT, "─".repeat(width))
 }
 
-/// `text` with an escape for each character that cannot be seen, for when the user answers for it.
-pub(crate) fn spelled_out(text: &str) -> String {
-    let mut chars = text.chars().peekable();
-    let mut spelled = String::new();
-    while let Some(it) = chars.next() {
-        let is_plain = it.is_ascii_graphic()
-            || matches!((it, chars.peek()), (' ' | '\t' | '\n', _) | ('\r', Some('\n')))
-            // After a letter, an accent is not escaped.
-            || format!("a{it}").escape_debug().count() == 2;
-        if is_plain { spelled.push(it) } else { spelled.extend(it.escape_debug()) }
-    }
-    spelled
-}
-
-/// Where to break `units`, each of which is kept whole. A row ends at a newline, or else after its
-/// last space or wide character, and one space may hang over its end.
-pub(crate) fn breaks<'a>(units: impl Iterator<Item = &'a str>, width: usize) -> Vec<Range<usize>> {
-    let (mut rows, mut start, mut used, mut end) = (Vec::new(), 0, 0, 0);
-    // The last place to break at, and the cells before it.
-    let mut chance = None;
-    for (index, unit) in units.enumerate() {
-        end = index + 1;
-        if unit == "\n" {
-            rows.push(start..index);
-            (start, used, chance) = (end, 0, None);
-            continue;
-        }
-        let cells = unit.width();
-        while used + cells > width + usize::from(unit == " ") && start < index {
-            let (place, before) = chance.take().unwrap_or((index, used));
-            rows.push(start..place);
-            (start, used) = (place, used - before);
-        }
-        used += cells;
-        if unit == " " || cells > 1 {
-            chance = Some((end, used));
-        }
-    }
-    rows.push(start..end);
-    rows
-}
-
-/// The rows that `line` takes in `width` cells.
-pub(crate) fn wrap(line: &Row, width: usize) -> Vec<Row> {
-    let texts = Vec::from_iter(line.iter().map(|it| printable(&it.content).replace('\t', TAB)));
-    let styled = texts.iter().zip(line).flat_map(|(text, span)| {
-        text.graphemes(true).map(|unit| (unit, line.style.patch(span.style)))
-    });
-    let units = Vec::from_iter(styled);
-    let join = |range: Range<usize>| {
-        let mut units = &units[range];
-        while let [rest @ .., (" ", _)] = units {
-            units = rest;
-        }
-        let alike = units.chunk_by(|a, b| a.1 == b.1);
-        Row::from_iter(alike.map(|it| piece(it[0].1, String::from_iter(it.iter().map(|it| it.0)))))
-    };
-    breaks(units.iter().map(|it| it.0), width).into_iter().map(join).collect()
-}
-
-/// `line` wrapped beside `mark`, which only its first row has.
-pub(crate) fn hang(mark: Piece, line: &Row, width: usize) -> Vec<Row> {
-    let gap = piece(PLAIN, " ".repeat(mark.width()));
-    let rows = wrap(line, width.saturating_sub(mark.width()));
-    let marks = [mark].into_iter().chain(std::iter::repeat(gap));
-    marks.zip(rows).map(|(mark, row)| behind(mark, row)).collect()
-}
-
-pub(crate) fn behind(mark: Piece, mut row: Row) -> Row {
-    row.spans.insert(0, mark);
-    row
-}
-
-/// As much of `line` as one row of `width` cells holds.
-pub(crate) fn clip(line: &Row, width: usize) -> Row {
-    let clean = |it: &Piece| piece(line.style.patch(it.style), one_line(&it.content));
-    let mut whole = Row::from_iter(line.iter().map(clean));
-    if whole.width() <= width {
-        return whole;
-    }
-    let mut room = width.checked_sub(1);
-    for span in &mut whole.spans {
-        let fits = |unit: &&str| {
-            room = room.and_then(|room| room.checked_sub(unit.width()));
-            room.is_some()
-        };
-        span.content = String::from_iter(span.content.graphemes(true).take_while(fits)).into();
-    }
-    whole.spans.extend((width > 0).then(|| piece(FAINT, "…")));
-    whole
-}
-
-/// Stands for the lines that an entry leaves out until it is opened.
+/// The row that stands for the lines that an entry leaves out until it is opened.
 pub(crate) fn more_lines(margin: &str, lines: usize) -> Row {
     row(FAINT, format!("{margin}… {} (ctrl+o)", count(lines, "more line")))
 }
 
-pub(crate) fn now() -> Timestamp {
-    SystemTime::now().into()
+/// `text` without any character that would move the cursor or control the terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    printable(text).replace('\t', TAB_SPACES).replace('\n', " ")
 }
 
-/// Such as `7s`, `3m 05s`, `2h 10m` or `4d`.
-pub(crate) fn span_of(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        seconds @ ..172_800 => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{}d", seconds / 86_400),
+/// Escapes each invisible character, so that the user sees exactly what they are approving.
+pub(crate) fn spelled_out(text: &str) -> String {
+    let mut characters = text.chars().peekable();
+    let mut escaped = String::new();
+    while let Some(character) = characters.next() {
+        let is_whitespace =
+            matches!((character, characters.peek()), (' ' | '\t' | '\n', _) | ('\r', Some('\n')));
+        // `escape_debug` leaves a combining accent alone only if a letter comes before it.
+        let is_printable = || format!("a{character}").escape_debug().count() == 2;
+        if character.is_ascii_graphic() || is_whitespace || is_printable() {
+            escaped.push(character);
+        } else {
+            escaped.extend(character.escape_debug());
+        }
     }
+    escaped
+}
+
+/// Returns the range of `units` in each row. A unit, such as a grapheme, is never split.
+///
+/// A row ends at a newline, or else after its last space or wide character. One space may hang
+/// over the end of a row.
+pub(crate) fn break_into_rows<'a>(
+    units: impl Iterator<Item = &'a str>,
+    width: usize,
+) -> Vec<Range<usize>> {
+    let mut rows = Vec::new();
+    let mut row_start = 0;
+    let mut row_width = 0;
+    let mut end = 0;
+    // The last index at which the row may break, and the row's width before that index.
+    let mut break_point = None;
+
+    for (index, unit) in units.enumerate() {
+        end = index + 1;
+        if unit == "\n" {
+            rows.push(row_start..index);
+            row_start = end;
+            row_width = 0;
+            break_point = None;
+            continue;
+        }
+
+        let unit_width = unit.width();
+        let max_width = if unit == " " { width + 1 } else { width };
+        while row_width + unit_width > max_width && row_start < index {
+            let (break_index, width_before) = break_point.take().unwrap_or((index, row_width));
+            rows.push(row_start..break_index);
+            row_start = break_index;
+            row_width -= width_before;
+        }
+        row_width += unit_width;
+        if unit == " " || unit_width > 1 {
+            break_point = Some((end, row_width));
+        }
+    }
+    rows.push(row_start..end);
+    rows
+}
+
+/// Joins neighbouring units of the same style into one piece.
+pub(crate) fn join_units(units: &[(&str, Style)]) -> Row {
+    let mut row = Row::default();
+    for group in units.chunk_by(|(_, left), (_, right)| left == right) {
+        let (_, style) = group[0];
+        row.push_span(piece(style, group.iter().map(|(text, _)| *text).collect::<String>()));
+    }
+    row
+}
+
+/// Breaks `line` into rows of at most `width` cells.
+pub(crate) fn wrap(line: &Row, width: usize) -> Vec<Row> {
+    let texts: Vec<_> =
+        line.iter().map(|span| printable(&span.content).replace('\t', TAB_SPACES)).collect();
+    let mut units = Vec::new();
+    for (text, span) in texts.iter().zip(line) {
+        let style = line.style.patch(span.style);
+        units.extend(text.graphemes(true).map(|grapheme| (grapheme, style)));
+    }
+
+    let mut rows = Vec::new();
+    for range in break_into_rows(units.iter().map(|(text, _)| *text), width) {
+        let mut row_units = &units[range];
+        while let [before_space @ .., (" ", _)] = row_units {
+            row_units = before_space;
+        }
+        rows.push(join_units(row_units));
+    }
+    rows
+}
+
+/// Wraps `line` with a hanging indent: the first row starts with `prefix`, and the others with as
+/// many spaces.
+pub(crate) fn hang(prefix: Piece, line: &Row, width: usize) -> Vec<Row> {
+    let indent = piece(PLAIN, " ".repeat(prefix.width()));
+    let mut rows = wrap(line, width.saturating_sub(prefix.width()));
+    for (index, row) in rows.iter_mut().enumerate() {
+        row.spans.insert(0, if index == 0 { prefix.clone() } else { indent.clone() });
+    }
+    rows
+}
+
+/// Cuts `line` to one row of `width` cells, which ends with an ellipsis if anything is left out.
+pub(crate) fn clip(line: &Row, width: usize) -> Row {
+    let sanitize = |span: &Piece| piece(line.style.patch(span.style), one_line(&span.content));
+    let mut row: Row = line.iter().map(sanitize).collect();
+    if row.width() <= width {
+        return row;
+    }
+
+    // The cells left before the ellipsis, or `None` once a grapheme has not fitted.
+    let mut room = width.checked_sub(1);
+    for span in &mut row.spans {
+        let fits = |grapheme: &&str| {
+            room = room.and_then(|room| room.checked_sub(grapheme.width()));
+            room.is_some()
+        };
+        span.content = span.content.graphemes(true).take_while(fits).collect::<String>().into();
+    }
+    if width > 0 {
+        row.push_span(piece(FAINT, "…"));
+    }
+    row
 }
 
 #[cfg(test)]
@@ -155,7 +180,7 @@ pub(crate) mod tests {
 
     use super::*;
 
-    pub(crate) fn seeded() -> ProptestConfig {
+    pub(crate) fn seeded_config() -> ProptestConfig {
         ProptestConfig {
             rng_seed: RngSeed::Fixed(7),
             failure_persistence: None,
@@ -164,7 +189,7 @@ pub(crate) mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded_config())]
 
         #[test]
         fn wrapped_rows_fit_and_keep_every_visible_character(
