@@ -58,7 +58,7 @@ pub(super) enum Command {
     /// List, show, diff, export, rewind or remove stored sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
-    /// Free the disk of old sessions, fleets, snapshots, checkouts and merged branches
+    /// Remove old sessions, fleets, snapshots, checkouts and merged branches
     Gc(GcArgs),
     /// List the known models, with their prices and whether their keys are set
     Models(SetupFlags),
@@ -68,12 +68,12 @@ pub(super) enum Command {
     /// Add, list or remove MCP servers, and log in to them
     #[command(subcommand)]
     Mcp(Box<McpCommand>),
-    /// Use this project's own config, hooks and MCP servers, for as long as they stay as they are now
+    /// Use this project's own config, hooks and MCP servers, until they change
     Trust {
         /// The project folder
         #[arg(default_value = ".")]
         folder: PathBuf,
-        /// Stop using them
+        /// Stop trusting the project
         #[arg(long)]
         revoke: bool,
     },

@@ -27,9 +27,9 @@ pub(super) async fn run(args: GcArgs, settings: &[String]) -> Result<ExitCode, C
     let runtime = runtime::start(RuntimeOptions::from_env(settings)?).await?;
     let report = runtime.collect_garbage(args.older_than, args.dry_run).await?;
     let advice = if !report.kept.is_empty() {
-        "Unmerged work goes only by name: `troupe fleet rm NAME --force`, or `troupe sessions rm ID` and `git branch -D BRANCH`."
+        "Unmerged work is removed only by name: `troupe fleet rm NAME --force`, or `troupe sessions rm ID` and `git branch -D BRANCH`."
     } else if report.removed.is_empty() {
-        "Only what has not been used for the time of --older-than counts."
+        "Only what has been unused for longer than --older-than is removed."
     } else {
         ""
     };

@@ -15,8 +15,8 @@ const LOGIN_COMMANDS: [&str; 3] = ["login", "logout", "auth"];
 pub(super) fn parse() -> Result<Cli, clap::Error> {
     // The terminal UI shares the flags of `exec`, but some mean less to it.
     let mut parser = Cli::command()
-        .mut_arg("prompt", |arg| arg.help("The first prompt; input piped beside it is attached"))
-        .mut_arg("session_id", |arg| arg.help("Go on with a session"))
+        .mut_arg("prompt", |arg| arg.help("The first prompt; any piped input is attached"))
+        .mut_arg("session_id", |arg| arg.help("Resume a session"))
         .mut_arg("output_format", |arg| arg.hide(true))
         .mut_arg("detach", |arg| arg.hide(true));
     let matches = parser.try_get_matches_from_mut(std::env::args_os())?;

@@ -11,32 +11,32 @@ use crate::output::OutputFormat;
 
 #[derive(Subcommand)]
 pub(crate) enum DaemonCommand {
-    /// Start it, unless it is running, and go on with what the last one was running
+    /// Start the daemon, unless it is running, and resume the last daemon's unfinished work
     Start(StartArgs),
-    /// Stop it; what it is running goes on at its next start
+    /// Stop the daemon; its unfinished work resumes at the next start
     Stop {
-        /// Leave that work interrupted instead
+        /// Do not resume the unfinished work at the next start
         #[arg(long)]
         cancel: bool,
     },
-    /// Tell whether it is running, and what it holds
+    /// Show whether the daemon is running, and count its sessions and fleets
     #[command(after_help = "Exit codes: 0 it is running, 3 it is not.")]
     Status {
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
         output_format: OutputFormat,
     },
-    /// Open its page in your browser; agents started there get this folder and environment
+    /// Open the daemon's page in your browser; agents started there get this folder and environment
     Open {
         /// Only print the link, which works once
         #[arg(long)]
         print: bool,
     },
-    /// Print a token for its WebSocket, which carries this folder and environment
+    /// Print a token for the daemon's WebSocket; its clients get this folder and environment
     Token,
-    /// Print the JSON Schema of its protocol
+    /// Print the JSON Schema of the daemon's protocol
     Schema,
-    /// Serve that protocol on stdin and stdout, from a process of the caller's own
+    /// Serve the daemon's protocol on stdin and stdout, from a private host
     Stdio,
 }
 
@@ -46,11 +46,11 @@ pub(crate) struct StartArgs {
     #[arg(long)]
     pub(super) foreground: bool,
 
-    /// Where the page and the WebSocket are [default: 127.0.0.1, at the last port or a free one]
+    /// The address of the page and the WebSocket [default: 127.0.0.1, at the last port or a free one]
     #[arg(long, value_name = "IP:PORT")]
     pub(super) listen: Option<SocketAddr>,
 
-    /// Let pages of this site connect too, given a token
+    /// Also let pages from this origin connect, if they have a token
     #[arg(long, value_name = "URL", value_parser = parse_origin)]
     allow_origin: Vec<Origin>,
 

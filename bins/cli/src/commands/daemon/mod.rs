@@ -138,7 +138,7 @@ async fn stop(home: &Path, cancel: bool) -> Result<(), CliError> {
     }
 
     if !was_running {
-        return print_line(&format!("{} The next will take nothing up.", status::NOT_RUNNING));
+        return print_line(&format!("{} The next one will resume nothing.", status::NOT_RUNNING));
     }
     let mut work = Vec::new();
     for (count, noun) in [(sessions, "session"), (fleets, "fleet")] {

@@ -45,7 +45,7 @@ pub(super) fn describe_running(status: &Standing) -> String {
             _ => format!("exec --daemon -s {} --auto LEVEL", work.trim_start_matches("session ")),
         };
         description += &format!(
-            "\nNot taken up: {work}: {reason}\n  To go on from here instead: troupe {command}"
+            "\nNot resumed: {work}: {reason}\n  To go on from here instead: troupe {command}"
         );
     }
     description

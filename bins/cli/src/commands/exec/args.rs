@@ -14,7 +14,7 @@ use crate::prompt::{self, GivenPrompt, PromptSource};
 
 #[derive(Args)]
 pub(crate) struct ExecArgs {
-    /// The task. Without one, or with `-`, it is read from stdin; input piped beside it is attached
+    /// The task. Without one, or with `-`, it is read from stdin; any other piped input is attached
     #[arg(conflicts_with = "file")]
     prompt: Option<String>,
 
@@ -42,15 +42,15 @@ pub(crate) struct ExecArgs {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub(crate) output_format: OutputFormat,
 
-    /// Go on with a session; without a prompt, finish its interrupted run
+    /// Resume a session; without a prompt, finish its interrupted run
     #[arg(short, long, value_name = "ID", group = "session")]
     session_id: Option<String>,
 
-    /// Go on with this folder's latest session
+    /// Resume this folder's latest session
     #[arg(short, long = "continue", group = "session")]
     continue_latest: bool,
 
-    /// Go on with a copy of a session, and leave that as it is
+    /// Continue in a copy of a session, and leave the original unchanged
     #[arg(long, value_name = "ID", group = "session")]
     fork: Option<String>,
 
@@ -66,7 +66,7 @@ pub(crate) struct ExecArgs {
     #[arg(long)]
     trust: bool,
 
-    /// Drop the rules, hooks and confinement that the session keeps from its earlier runs
+    /// Drop the permission rules, hooks and confinement that the session keeps from its earlier runs
     #[arg(long, requires = "session")]
     lift_restrictions: bool,
 

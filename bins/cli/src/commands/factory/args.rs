@@ -44,9 +44,9 @@ pub(super) struct GlobalFlags {
 pub(super) enum FactoryCommand {
     #[command(flatten)]
     Start(JobCommand),
-    /// Go on with a run that was cut short; for a finished one, show its report again
+    /// Resume a run that was cut short; for a finished one, show its report again
     Resume {
-        /// Its name [default: the latest that is not finished]
+        /// The run's name [default: the latest that is not finished]
         run: Option<String>,
         #[command(flatten)]
         limits: RunLimitFlags,
@@ -62,7 +62,7 @@ pub(super) enum JobCommand {
         /// [default: from the config, or your keys]
         #[arg(short, long, value_name = "PROVIDER/MODEL")]
         model: Option<ModelName>,
-        /// How often to try each; it holds if it does in most
+        /// How many trials of each behaviour; a behaviour passes if most of its trials do
         #[arg(short = 'n', long, value_name = "N", default_value = "1")]
         trials: NonZeroU32,
         #[command(flatten)]
@@ -82,7 +82,7 @@ pub(super) enum JobCommand {
         /// Settings to compare with your own: a config file, or one KEY=VALUE. Repeat it for more
         #[arg(long = "variant", value_name = "FILE")]
         variants: Vec<String>,
-        /// Do not tell `-m auto` the pass rates
+        /// Do not give the pass rates to the router that `-m auto` uses
         #[arg(long)]
         no_router: bool,
         #[command(flatten)]
@@ -113,7 +113,7 @@ pub(super) enum JobCommand {
     },
     /// Test a proposal in a paired experiment; write a review page and a patch, and apply nothing
     Test {
-        /// Its id, or a file of your own
+        /// The proposal's id, or a file of your own
         proposal: String,
         #[command(flatten)]
         trials: TrialFlags,
@@ -125,7 +125,7 @@ pub(super) enum JobCommand {
         /// The model whose prompt is read [default: from the config, or your keys]
         #[arg(short, long, value_name = "PROVIDER/MODEL")]
         model: Option<ModelName>,
-        /// The model that reads it [default: the same]
+        /// The model that reviews the prompt [default: the same]
         #[arg(long, value_name = "PROVIDER/MODEL")]
         analyst: Option<ModelName>,
         #[command(flatten)]
@@ -150,7 +150,7 @@ pub(super) enum JobCommand {
 
 #[derive(Args)]
 pub(super) struct AnalystFlags {
-    /// The model that does it [default: from the config, or your keys]
+    /// The model that does the analysis [default: from the config, or your keys]
     #[arg(short, long, visible_alias = "analyst", value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
 }
@@ -186,7 +186,7 @@ pub(super) struct SessionFlags {
     #[arg(long, value_name = "N", default_value = "200")]
     sessions: usize,
 
-    /// Read none that is older
+    /// Skip sessions older than this
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
     since: Duration,
 }

@@ -19,7 +19,7 @@ pub(crate) struct BackendFlags {
     #[arg(long)]
     pub(crate) daemon: bool,
 
-    /// The same, and return as soon as the work has begun
+    /// Run in the daemon, and return as soon as the work has begun
     #[arg(long)]
     pub(crate) detach: bool,
 }
@@ -37,11 +37,11 @@ pub(crate) struct BudgetFlags {
     #[arg(long, value_name = "USD")]
     max_cost: Option<Dollars>,
 
-    /// Stop once so many tokens are used, in and out
+    /// Stop once this many tokens are used, input and output together
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
 
-    /// Stop after so many responses
+    /// Stop after this many model responses
     #[arg(long, value_name = "N")]
     max_turns: Option<NonZeroU32>,
 
@@ -78,7 +78,7 @@ impl McpConfigFlags {
 /// The flags of the commands that describe the set-up: `models` and `doctor`.
 #[derive(Args)]
 pub(crate) struct SetupFlags {
-    /// Take this as the default model
+    /// Treat this model as the default
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
 

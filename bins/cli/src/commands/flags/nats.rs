@@ -24,7 +24,7 @@ pub(crate) struct NatsFlags {
     #[arg(long, value_name = "FILE")]
     nkey: Option<PathBuf>,
 
-    /// The authority behind the server's certificate [env: NATS_CA]
+    /// The CA certificate that verifies the server [env: NATS_CA]
     #[arg(long, value_name = "FILE")]
     tlsca: Option<PathBuf>,
 
@@ -32,7 +32,7 @@ pub(crate) struct NatsFlags {
     #[arg(long, value_name = "FILE")]
     tlscert: Option<PathBuf>,
 
-    /// Its key [env: NATS_KEY]
+    /// The client certificate's private key [env: NATS_KEY]
     #[arg(long, value_name = "FILE")]
     tlskey: Option<PathBuf>,
 }

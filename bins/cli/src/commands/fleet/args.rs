@@ -24,15 +24,15 @@ pub(crate) enum FleetCommand {
     Submit(SubmitArgs),
     /// Take tasks from a NATS server and run them, with this machine's keys and policy
     Worker(WorkerArgs),
-    /// Go on with a fleet that was stopped or killed; no finished task runs again
+    /// Resume a fleet that was stopped or killed; no finished task runs again
     #[command(after_help = EXIT_CODES)]
     Resume {
-        /// Its name [default: this folder's latest]
+        /// The fleet's name [default: this folder's latest]
         id: Option<String>,
-        /// Also start the tasks that failed afresh
+        /// Also run the failed tasks again, from the start
         #[arg(long)]
         failed: bool,
-        /// Drop the rules, hooks and confinement that the fleet keeps from its earlier runs
+        /// Drop the permission rules, hooks and confinement that the fleet keeps from its earlier runs
         #[arg(long)]
         lift_restrictions: bool,
         #[command(flatten)]
@@ -40,9 +40,9 @@ pub(crate) enum FleetCommand {
         #[command(flatten)]
         nats: NatsFlags,
     },
-    /// Show how a fleet and its tasks stand, or print their results
+    /// Show the status of a fleet and its tasks, or print their results
     Status {
-        /// Its name [default: this folder's latest]
+        /// The fleet's name [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -52,14 +52,14 @@ pub(crate) enum FleetCommand {
     },
     /// Stop a running fleet, which can then be resumed
     Cancel {
-        /// Its name [default: this folder's latest]
+        /// The fleet's name [default: this folder's latest]
         id: Option<String>,
         #[command(flatten)]
         nats: NatsFlags,
     },
-    /// Join the branches of the tasks that are done on a new branch, and list any that conflict
+    /// Merge the finished tasks' branches into a new branch, and list any that conflict
     Merge {
-        /// Its name [default: this folder's latest]
+        /// The fleet's name [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -69,7 +69,7 @@ pub(crate) enum FleetCommand {
     },
     /// Remove a fleet, with its sessions, checkouts and merged branches
     Rm {
-        /// Its name
+        /// The fleet's name
         id: String,
         /// Also remove its unmerged branches, and its work that is on no branch
         #[arg(long)]
@@ -80,9 +80,9 @@ pub(crate) enum FleetCommand {
     },
     /// Save the work of each task of a fleet on a NATS server as a git bundle
     Fetch {
-        /// Its name
+        /// The fleet's name
         id: String,
-        /// Where to put them [default: a folder of that name]
+        /// Where to put the bundles [default: a folder named after the fleet]
         #[arg(long, value_name = "DIR")]
         into: Option<PathBuf>,
         #[command(flatten)]
@@ -141,7 +141,7 @@ pub(crate) struct SubmitArgs {
     #[arg(long, value_name = "LEVEL")]
     pub(super) auto: Option<Autonomy>,
 
-    /// Print its name and return at once
+    /// Print the fleet's name and return at once
     #[arg(long)]
     pub(super) detach: bool,
 
@@ -158,15 +158,15 @@ pub(crate) struct SubmitArgs {
 
 #[derive(Args)]
 pub(crate) struct WorkerArgs {
-    /// How many tasks it runs at once [default: 16]
+    /// How many tasks this worker runs at once [default: 16]
     #[arg(long, value_name = "N")]
     pub(super) slots: Option<NonZeroUsize>,
 
-    /// The most that any task, or its `verify` or `setup`, may do here [default: read only]
+    /// The highest autonomy that any task, or its `verify` or `setup`, gets here [default: read only]
     #[arg(long, value_name = "LEVEL")]
     pub(super) auto: Option<Autonomy>,
 
-    /// How long a silent worker keeps its tasks; it is set for all on the server [default: as it is, at first 30s]
+    /// How long a silent worker keeps its tasks; this applies to all the server's workers [default: unchanged, initially 30s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub(super) lease: Option<Duration>,
 
@@ -174,7 +174,7 @@ pub(crate) struct WorkerArgs {
     #[arg(long, value_name = "DIR")]
     pub(super) cwd: Option<PathBuf>,
 
-    /// Its name in results and messages [default: HOST:PID]
+    /// The worker's name in results and messages [default: HOST:PID]
     #[arg(long, value_name = "NAME")]
     pub(super) name: Option<String>,
 

@@ -137,9 +137,7 @@ pub(super) async fn fetch_bundles(
 
 /// A server holds every user's fleets, so there is no default fleet.
 fn require_id(id: Option<String>) -> Result<String, CliError> {
-    id.ok_or(CliError::usage(
-        "name the fleet; `troupe fleet list --nats URL` shows those there are",
-    ))
+    id.ok_or(CliError::usage("name the fleet; `troupe fleet list --nats URL` lists them"))
 }
 
 async fn follow_or_detach(

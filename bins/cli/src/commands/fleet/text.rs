@@ -180,7 +180,7 @@ fn next_steps(
     }
     if progress.failed > 0 {
         steps.push(format!(
-            "To try the failed again: {resume} --failed{rules}\n\
+            "To retry the failed tasks: {resume} --failed{rules}\n\
              That does not read the file again; to use an edited one, start a new fleet."
         ));
     }

@@ -35,7 +35,7 @@ pub(super) async fn run(args: WorkerArgs, settings: &[String]) -> Result<(), Cli
     worker.drain();
     print_stderr_line(paint(
         WARN,
-        "draining: it takes no more tasks; a second signal gives back those that it has",
+        "draining: it takes no more tasks; a second signal returns its running tasks to the queue",
     ));
     if let Some(result) = second_signal.race(&mut running).await {
         return Ok(result?);

@@ -15,7 +15,7 @@ use crate::output::OutputFormat;
 pub(crate) enum McpCommand {
     /// Add a server: `add NAME -- COMMAND ARGS…`, or `add NAME URL`
     Add(AddArgs),
-    /// Connect to this project's servers, and show how each stands
+    /// Connect to this project's servers, and show the status of each
     #[command(after_help = "Exit codes: 0 none failed, 1 some did, 2 bad usage or config.")]
     List {
         /// What to print
@@ -27,7 +27,7 @@ pub(crate) enum McpCommand {
     /// Remove a server
     Remove {
         name: String,
-        /// Whose file to take it from
+        /// Which file to remove the server from
         #[arg(short, long, default_value = "user")]
         scope: Scope,
     },
@@ -79,15 +79,15 @@ impl ServerSourceFlags {
 
 #[derive(Args)]
 pub(crate) struct AddArgs {
-    /// What its tools are called by: letters, digits, - and _
+    /// The server's name, which is part of its tools' names: letters, digits, - and _
     #[arg(value_parser = parse_server_name)]
     pub(super) name: String,
 
-    /// Its URL, or its command
+    /// The server's URL or command
     #[arg(required = true, value_name = "URL|COMMAND")]
     target: Vec<String>,
 
-    /// Whose file to put it in
+    /// Which file to add the server to
     #[arg(short, long, default_value = "user")]
     pub(super) scope: Scope,
 
@@ -95,15 +95,15 @@ pub(crate) struct AddArgs {
     #[arg(short, long, visible_alias = "type")]
     transport: Option<Transport>,
 
-    /// A variable for its command; '${NAME}' is filled in when it starts
+    /// An environment variable for the server's command; '${NAME}' is expanded when the server starts
     #[arg(short, long, value_name = "NAME=VALUE")]
     env: Vec<String>,
 
-    /// A header for its URL; '${NAME}' is filled in when it starts
+    /// An HTTP header for requests to the server; '${NAME}' is expanded when the server starts
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
 
-    /// The OAuth client to log in as, if it lets none register
+    /// The OAuth client id, for a server without dynamic client registration
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
 

@@ -9,7 +9,7 @@ use crate::output::OutputFormat;
 pub(crate) enum SessionsCommand {
     /// List sessions, the latest first
     List {
-        /// How many; 0 for all
+        /// How many sessions to list; 0 for all
         #[arg(short = 'n', long, default_value = "20")]
         limit: usize,
         /// Also list sub-agents and fleets' tasks
@@ -21,7 +21,7 @@ pub(crate) enum SessionsCommand {
     },
     /// Show what happened in a session
     Show {
-        /// Its id, or the start of it [default: this folder's latest]
+        /// The session's id, or a prefix of it [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -31,12 +31,12 @@ pub(crate) enum SessionsCommand {
     },
     /// Print all that a session has changed, as a patch
     Diff {
-        /// Its id, or the start of it [default: this folder's latest]
+        /// The session's id, or a prefix of it [default: this folder's latest]
         id: Option<String>,
     },
     /// Print a whole session, for keeping or sharing
     Export {
-        /// Its id, or the start of it [default: this folder's latest]
+        /// The session's id, or a prefix of it [default: this folder's latest]
         id: Option<String>,
         /// What to print
         #[arg(long, default_value = "markdown")]
@@ -46,7 +46,7 @@ pub(crate) enum SessionsCommand {
     },
     /// Take a session back to just before one of its prompts
     Rewind {
-        /// Its id, or the start of it [default: this folder's latest]
+        /// The session's id, or a prefix of it [default: this folder's latest]
         id: Option<String>,
         /// The prompt's number, as `sessions show` gives it [default: the last]
         #[arg(long, value_name = "N")]
@@ -57,13 +57,13 @@ pub(crate) enum SessionsCommand {
         /// Instead, put the files back as they were before the last rewind
         #[arg(long, group = "restoring", conflicts_with = "to")]
         undo: bool,
-        /// Even in files that something else has changed too
+        /// Restore files even if something else has changed them too
         #[arg(long, requires = "restoring")]
         force: bool,
     },
-    /// Delete sessions for good
+    /// Delete sessions permanently
     Rm {
-        /// Their whole ids
+        /// The sessions' full ids
         #[arg(required = true)]
         ids: Vec<String>,
     },

@@ -152,7 +152,7 @@ impl<A: Clone> Menu<A> {
         let entries: Vec<_> =
             self.matching_items().map(|item| (item.label.as_str(), item.remark.as_str())).collect();
         if entries.is_empty() {
-            return vec![row(FAINT, "  nothing listed fits")];
+            return vec![row(FAINT, "  nothing matches")];
         }
         let list_height = height.saturating_sub(RESERVED_ROWS).clamp(1, PAGE_ROWS);
         list::render(&entries, self.selected, width, list_height)

@@ -239,7 +239,7 @@ impl AgentsPage {
         let warning = |text: String| LiveArea::new(vec![row(WARN, text)]);
         match &mut self.footer {
             Footer::KeyHint => match self.tree.selected_agent() {
-                // Only `troupe top` has no remark, and only there is this command the way to answer.
+                // The UI and `fleet --watch` set a remark. Without one, this is `troupe top`.
                 Some(agent) if agent.asking > 0 && remark.is_empty() => {
                     warning(format!("To answer it: troupe --daemon -s {}", agent.session_id))
                 }

@@ -35,7 +35,7 @@ use crate::tui::text::{Row, piece, row};
 
 /// During a run, a new level applies after this delay, so that cycling past a level never grants it.
 const AUTONOMY_DELAY: Duration = Duration::from_millis(600);
-const CLOSED_BY_DAEMON: &str = "The daemon has closed this session. Its journal is whole.";
+const CLOSED_BY_DAEMON: &str = "The daemon has closed this session. Its journal is intact.";
 const PLAN_APPROVAL_PROMPT: &str = "I approve the plan. Go ahead.";
 
 pub(crate) struct Tab {
