@@ -23,6 +23,6 @@ export default defineConfig(
     files: ["src/protocol.ts"],
     rules: { "@typescript-eslint/no-redundant-type-constituents": "off" },
   },
-  // Its types come from the packed package, so the tests check them.
+  // These files get their types from the packed package, so the tests type-check them.
   { files: ["test/**/*.ts"], extends: [ts.configs.strict] },
 );

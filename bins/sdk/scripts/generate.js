@@ -1,62 +1,67 @@
-// Makes src/protocol.ts from the daemon's JSON Schema. With --check, only fails if it is stale.
+// Writes src/protocol.ts, and the daemon's page's copy of the connection code.
+// With --check, writes nothing and fails if any of these files is stale.
 
-import { readFile, writeFile } from "node:fs/promises";
-import { compile } from "json-schema-to-typescript";
+import * as fs from "node:fs";
+import { dirname, join, relative } from "node:path";
 
-const source = new URL("../../daemon/protocol.schema.json", import.meta.url);
-const target = new URL("../src/protocol.ts", import.meta.url);
+import { generatePageModules } from "./page-modules.js";
+import { generateProtocolTypes } from "./protocol-types.js";
 
-/** `Record` would hide TypeScript's own. */
-const typeName = (name) => (name === "Record" ? "JournalRecord" : name);
-const withoutRustLinks = (text) =>
-  text.replace(/\[([^\]]+)\]\(crate::[^)]+\)|\[(`[^`]+`)\]/g, "$1$2");
-const mapValues = (object, change) =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+const sdkFolder = dirname(import.meta.dirname);
+const schemaPath = join(sdkFolder, "../daemon/protocol.schema.json");
+const protocolPath = join(sdkFolder, "src/protocol.ts");
+const pageModulesFolder = join(sdkFolder, "../daemon/page/sdk");
 
-/** The compiler reads draft 4, where `$ref` and `oneOf` hide their siblings, and tuples use `items`. */
-function lower(schema) {
-  if (schema === true) return { tsType: "unknown" };
-  const { description, $ref, oneOf, anyOf, properties, prefixItems, ...own } = schema;
-  delete own.default;
-  if (properties) own.properties = mapValues(properties, lower);
-  if (own.items) own.items = lower(own.items);
-  if (prefixItems) own.items = prefixItems.map(lower);
-  if (own.additionalProperties) own.additionalProperties = lower(own.additionalProperties);
+/** @param {string} path */
+function readText(path) {
+  return fs.readFileSync(path, "utf8");
+}
 
-  const parts = [];
-  if ($ref) parts.push({ tsType: typeName($ref.split("/").at(-1)) });
-  if (oneOf ?? anyOf) parts.push({ anyOf: (oneOf ?? anyOf).map(lower) });
-  const isBareObject = own.type === "object" && !properties && !own.additionalProperties;
-  if (own.type && !isBareObject) parts.push(own);
-  if (parts.length === 0)
-    parts.push({ tsType: isBareObject ? "Record<string, never>" : "unknown" });
-  return {
-    ...(parts.length === 1 ? parts[0] : { allOf: parts }),
-    ...(description && { description: withoutRustLinks(description) }),
+/** @returns {Promise<Map<string, string>>} The text that each generated file should have. */
+async function generateFiles() {
+  const protocolTypes = await generateProtocolTypes(JSON.parse(readText(schemaPath)));
+  const files = new Map([[protocolPath, protocolTypes]]);
+
+  /** @param {string} name */
+  const readSource = (name) => {
+    const path = join(sdkFolder, "src", name);
+    return files.get(path) ?? readText(path);
   };
+  for (const [name, text] of generatePageModules(readSource)) {
+    files.set(join(pageModulesFolder, name), text);
+  }
+  return files;
 }
 
-const table = (properties) => ({ type: "object", properties, required: Object.keys(properties) });
+/**
+ * Returns the paths of the files that differ, are missing, or are left over.
+ * @param {Map<string, string>} files
+ */
+function findStaleFiles(files) {
+  const stale = [];
+  for (const [path, text] of files) {
+    if (!fs.existsSync(path) || readText(path) !== text) stale.push(path);
+  }
+  if (!fs.existsSync(pageModulesFolder)) return stale;
 
-const protocol = JSON.parse(await readFile(source, "utf8"));
-const definitions = {
-  Methods: table(mapValues(protocol.methods, table)),
-  Notifications: table(mapValues(protocol.notifications, table)),
-  ...protocol.$defs,
-};
-const options = { additionalProperties: false, bannerComment: "", style: { printWidth: 100 } };
-const sections = [
-  "// Generated from bins/daemon/protocol.schema.json by `npm run generate`. Do not edit.\n",
-  `export const VERSION = ${protocol.version};\n`,
-];
-for (const [name, schema] of Object.entries(definitions)) {
-  sections.push(await compile(lower(schema), typeName(name), options));
+  for (const name of fs.readdirSync(pageModulesFolder, { recursive: true })) {
+    const path = join(pageModulesFolder, name);
+    if (fs.statSync(path).isFile() && !files.has(path)) stale.push(path);
+  }
+  return stale;
 }
-const made = sections.join("\n");
 
-if (!process.argv.includes("--check")) {
-  await writeFile(target, made);
-} else if (made !== (await readFile(target, "utf8"))) {
-  console.error("src/protocol.ts is stale: run `npm run generate` in bins/sdk");
-  process.exitCode = 1;
+const isCheck = process.argv.includes("--check");
+const files = await generateFiles();
+for (const path of findStaleFiles(files)) {
+  const text = files.get(path);
+  if (isCheck) {
+    console.error(`${relative(sdkFolder, path)} is stale: run \`npm run generate\` in bins/sdk`);
+    process.exitCode = 1;
+  } else if (text === undefined) {
+    fs.rmSync(path);
+  } else {
+    fs.mkdirSync(dirname(path), { recursive: true });
+    fs.writeFileSync(path, text);
+  }
 }

@@ -1,4 +1,4 @@
-// What both entries export.
+// The exports that the Node.js and browser entry points have in common.
 
 /// <reference lib="esnext.disposable" preserve="true" />
 

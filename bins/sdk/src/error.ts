@@ -1,16 +1,16 @@
 import type { FaultCause } from "./protocol.js";
 
-/** The daemon's faults, and those that arise on this side. Later releases may add kinds. */
+/** The daemon's errors, and the SDK's own. Later releases may add kinds. */
 export type ErrorData =
   | FaultCause
   /** Troupe could not be started or reached. */
   | { kind: "unreachable" }
   /** The connection was closed or lost. */
   | { kind: "disconnected" }
-  /** A value failed a check of its schema library's. */
+  /** A value failed a schema library's validation. */
   | { kind: "misfit"; value: unknown };
 
-/** Why something could not be done. How a run ended is no error, but its result's `outcome`. */
+/** A request that could not be carried out. A run that fails is reported in its `outcome` instead. */
 export class TroupeError extends Error {
   override readonly name = "TroupeError";
   readonly kind: ErrorData["kind"];
@@ -24,19 +24,24 @@ export class TroupeError extends Error {
   }
 }
 
-/** A rejection handler that lets errors of these kinds pass as null. */
-export function tolerate(...kinds: ErrorData["kind"][]): (error: unknown) => null {
+/** Whether `error` is a `TroupeError` of one of these kinds. */
+export function hasKind(error: unknown, ...kinds: ErrorData["kind"][]): boolean {
+  return error instanceof TroupeError && kinds.includes(error.kind);
+}
+
+/** Returns a rejection handler that turns errors of these kinds into null, and rethrows others. */
+export function ignoreKinds(...kinds: ErrorData["kind"][]): (error: unknown) => null {
   return (error) => {
-    if (error instanceof TroupeError && kinds.includes(error.kind)) return null;
+    if (hasKind(error, ...kinds)) return null;
     throw error;
   };
 }
 
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** A rejection handler for an error that reaches the caller another way, or concerns nobody. */
+/** A rejection handler for an error that reaches the caller another way, or does not matter. */
 export function ignore(): void {
   return;
 }

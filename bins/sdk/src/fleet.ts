@@ -1,13 +1,13 @@
 import { type Abortable, unlessAborted } from "./abort.js";
 import type { Connection } from "./connection.js";
-import { ignore, tolerate } from "./error.js";
+import { ignore, ignoreKinds } from "./error.js";
 import type * as wire from "./protocol.js";
 import { Subscription } from "./subscription.js";
 
 /** Many tasks under one budget. Read its updates with `for await`. */
 export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   readonly id: string;
-  /** What the user should know of its start. */
+  /** Warnings from the fleet's start, to show to the user. */
   readonly warnings: readonly string[];
 
   readonly #connection: Connection;
@@ -19,46 +19,46 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
     this.id = fleet_id;
     this.warnings = warnings;
     this.#connection = connection;
-    // Asked for now, since a daemon keeps an ended fleet in memory only for a while.
+    // The result is requested at once, since a daemon keeps an ended fleet in memory only for a while.
     this.#result = connection.request("fleet.wait", { fleet_id });
     this.#result.finally(() => (this.#hasEnded = true)).catch(ignore);
   }
 
-  /** Follows it from the start of its run to the end. Leaving the loop does not stop it. */
+  /** Yields the updates of the fleet's whole run. Leaving the loop does not stop the fleet. */
   async *updates({ signal }: Abortable = {}): AsyncGenerator<wire.FleetUpdate, void> {
-    const begun = this.#connection.request("fleet.subscribe", { fleet_id: this.id });
-    yield* new Subscription(this.#connection, "fleet.next", begun).read(signal);
+    const subscribed = this.#connection.request("fleet.subscribe", { fleet_id: this.id });
+    yield* new Subscription(this.#connection, "fleet.next", subscribed).updates(signal);
   }
 
   [Symbol.asyncIterator](): AsyncGenerator<wire.FleetUpdate, void> {
     return this.updates();
   }
 
-  /** Waits for its end. The signal only ends the wait. */
+  /** Waits for the fleet to end. The signal cancels only the wait. */
   wait({ signal }: Abortable = {}): Promise<wire.FleetResult> {
     return unlessAborted(signal, this.#result);
   }
 
-  /** Interrupts its tasks and starts no more. A resume goes on with them. */
+  /** Interrupts the running tasks and starts no more. `resumeFleet` continues them. */
   async cancel(): Promise<void> {
-    // Its name may belong to a resume by now.
+    // Once this run has ended, the id may name a resumed run.
     if (this.#hasEnded) return;
     await this.#connection.request("fleet.cancel", { fleet_id: this.id });
   }
 
-  /** Tells how every task stands. */
+  /** Returns the status of every task. */
   status(): Promise<wire.FleetStanding> {
     return this.#connection.request("fleet.status", { fleet_id: this.id });
   }
 
-  /** Joins the branches of its tasks that are done on a new branch. */
+  /** Merges the branches of the finished tasks into a new branch. */
   merge(): Promise<wire.Merged[]> {
     return this.#connection.request("fleet.merge", { fleet_id: this.id });
   }
 
-  /** Cancels it if it still runs, and waits for its end. */
+  /** Cancels the fleet if it is still running, and waits for it to end. */
   async [Symbol.asyncDispose](): Promise<void> {
     const ending = Promise.all([this.wait(), this.cancel()]);
-    await ending.catch(tolerate("disconnected", "gone"));
+    await ending.catch(ignoreKinds("disconnected", "gone"));
   }
 }

@@ -2,10 +2,10 @@ import { ignore } from "./error.js";
 import type { Cursor, Ran, Update } from "./protocol.js";
 import type { SessionSubscription } from "./subscription.js";
 
-/** How a run ended. `structured` is null unless it had a schema and is done. */
+/** How a run ended. `structured` is null unless the run had a schema and is done. */
 export type RunResult<T = unknown> = Omit<Ran, "structured"> & { structured: T | null };
 
-/** Work under way. Await it for its result, or read its updates with `for await`, or both. */
+/** A run in progress. Await it for its result, or read its updates with `for await`, or both. */
 export class Run<R extends RunResult | null = RunResult>
   implements Promise<R>, AsyncIterable<Update>
 {
@@ -13,44 +13,48 @@ export class Run<R extends RunResult | null = RunResult>
 
   readonly #subscribe: (cursor: Cursor) => SessionSubscription;
   readonly #result: Promise<R>;
-  /** The `seq` of the last record that is not part of it. */
-  readonly #after: Promise<number>;
-  /** Made before the run begins, so that the first reader misses no live text. */
-  #unread: SessionSubscription | undefined;
+  /** The `seq` of the last record that is not part of this run. */
+  readonly #afterSeq: Promise<number>;
+  /** Opened before the run starts, so that the first reader misses no streamed text. */
+  #unusedSubscription: SessionSubscription | undefined;
 
   /** @internal */
   constructor(
     subscribe: (cursor: Cursor) => SessionSubscription,
-    begin: () => Promise<R>,
+    start: () => Promise<R>,
     after?: number,
   ) {
     const first = subscribe(after === undefined ? "now" : { after });
     this.#subscribe = subscribe;
-    this.#unread = first;
-    this.#after = first.begun.then(({ seq }) => after ?? seq);
-    this.#result = begin().finally(() => this.#takeUnread()?.close());
-    // A caller may use only one of the two faces, and each reports a failure.
-    this.#after.catch(ignore);
+    this.#unusedSubscription = first;
+    this.#afterSeq = first.subscribed.then(({ seq }) => after ?? seq);
+    this.#result = start().finally(() => this.#takeUnusedSubscription()?.close());
+
+    // A caller may only await or only iterate. Each reports a failure, so none is left unhandled.
+    this.#afterSeq.catch(ignore);
     this.#result.catch(ignore);
   }
 
-  /** Gives every record of the run once. Leaving the loop does not stop the run. */
+  /** Yields every record of the run once. Leaving the loop does not stop the run. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Update, void> {
-    const subscription = this.#takeUnread() ?? (await this.#subscribeAgain());
-    const progress = { seen: -1, last: Infinity };
+    const subscription = this.#takeUnusedSubscription() ?? (await this.#subscribeAgain());
+
+    // The stream ends once it has yielded the last record, whose `seq` only the result gives.
+    const progress = { seenSeq: -1, lastSeq: Infinity };
     const closeIfComplete = () => {
-      if (progress.seen >= progress.last) void subscription.close();
+      if (progress.seenSeq >= progress.lastSeq) void subscription.close();
     };
-    void Promise.all([this.#result, subscription.begun, this.#after]).then(
+    void Promise.all([this.#result, subscription.subscribed, this.#afterSeq]).then(
       ([result, { seq }, after]) => {
-        progress.seen = Math.max(progress.seen, after);
-        progress.last = result?.seq ?? seq;
+        progress.seenSeq = Math.max(progress.seenSeq, after);
+        progress.lastSeq = result?.seq ?? seq;
         closeIfComplete();
       },
       () => subscription.close(),
     );
-    for await (const update of subscription.read()) {
-      if ("seq" in update) progress.seen = update.seq;
+
+    for await (const update of subscription.updates()) {
+      if ("seq" in update) progress.seenSeq = update.seq;
       yield update;
       closeIfComplete();
     }
@@ -72,13 +76,13 @@ export class Run<R extends RunResult | null = RunResult>
     return this.#result.finally(settled);
   }
 
-  #takeUnread(): SessionSubscription | undefined {
-    const subscription = this.#unread;
-    this.#unread = undefined;
+  #takeUnusedSubscription(): SessionSubscription | undefined {
+    const subscription = this.#unusedSubscription;
+    this.#unusedSubscription = undefined;
     return subscription;
   }
 
   async #subscribeAgain(): Promise<SessionSubscription> {
-    return this.#subscribe({ after: await this.#after });
+    return this.#subscribe({ after: await this.#afterSeq });
   }
 }

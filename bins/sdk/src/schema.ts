@@ -1,4 +1,4 @@
-import { messageOf, TroupeError } from "./error.js";
+import { errorMessage, TroupeError } from "./error.js";
 
 /** A plain JSON Schema. */
 export interface JsonSchema {
@@ -6,12 +6,12 @@ export interface JsonSchema {
   readonly [keyword: string]: unknown;
 }
 
-/** The part that is used of Standard Schema and Standard JSON Schema, as Zod 4 has them. */
+/** The parts of Standard Schema and Standard JSON Schema that the SDK uses. Zod 4 has both. */
 export interface StandardSchema<T = unknown> {
   readonly "~standard": {
     readonly vendor: string;
     readonly types?: { readonly output: T } | undefined;
-    readonly validate: (value: unknown) => Verdict<T> | Promise<Verdict<T>>;
+    readonly validate: (value: unknown) => ValidationResult<T> | Promise<ValidationResult<T>>;
     readonly jsonSchema: Record<Side, (options: { target: "draft-2020-12" }) => object>;
   };
 }
@@ -19,7 +19,7 @@ export interface StandardSchema<T = unknown> {
 export type Schema<T = unknown> = StandardSchema<T> | JsonSchema;
 
 type Side = "input" | "output";
-type Verdict<T> =
+type ValidationResult<T> =
   { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
 interface Issue {
@@ -27,10 +27,11 @@ interface Issue {
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
-/** `what` names the schema's subject in an error. */
-export function toJsonSchema(schema: Schema, what: string, side: Side = "input"): object {
+/** Converts a library's schema to JSON Schema. `subject` names what it describes, for errors. */
+export function toJsonSchema(schema: Schema, subject: string, side: Side = "input"): object {
   const standard = schema["~standard"];
   if (!standard) return schema;
+
   try {
     if (!(standard as Partial<typeof standard>).jsonSchema) {
       throw new Error(
@@ -39,25 +40,29 @@ export function toJsonSchema(schema: Schema, what: string, side: Side = "input")
     }
     return standard.jsonSchema[side]({ target: "draft-2020-12" });
   } catch (cause) {
-    const message = `the schema of ${what} has no JSON Schema: ${messageOf(cause)}`;
+    const message = `the schema of ${subject} has no JSON Schema: ${errorMessage(cause)}`;
     throw new TroupeError({ kind: "invalid_params" }, message, { cause });
   }
 }
 
 /** Applies a library's checks, defaults and transforms. A plain JSON Schema has none to apply. */
-export async function parse<T>(
+export async function validate<T>(
   schema: Schema<T> | undefined,
   value: unknown,
-  what: string,
+  subject: string,
 ): Promise<T> {
-  const verdict = await schema?.["~standard"]?.validate(value);
-  if (!verdict) return value as T;
-  if (!verdict.issues) return verdict.value;
-  const problems = verdict.issues.map(describe).join("; ");
-  throw new TroupeError({ kind: "misfit", value }, `${what} does not fit its schema: ${problems}`);
+  const result = await schema?.["~standard"]?.validate(value);
+  if (!result) return value as T;
+  if (!result.issues) return result.value;
+
+  const problems = result.issues.map(describeIssue).join("; ");
+  throw new TroupeError(
+    { kind: "misfit", value },
+    `${subject} does not fit its schema: ${problems}`,
+  );
 }
 
-function describe({ message, path = [] }: Issue): string {
-  const place = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
-  return place ? `${place}: ${message}` : message;
+function describeIssue({ message, path = [] }: Issue): string {
+  const location = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
+  return location ? `${location}: ${message}` : message;
 }

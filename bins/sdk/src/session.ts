@@ -1,10 +1,10 @@
-import { type Abortable, whileWatching } from "./abort.js";
-import { attend, type Handlers } from "./attendant.js";
+import { type Abortable, withAbortCallback } from "./abort.js";
+import { HandlerDispatcher, type Handlers } from "./approval-handlers.js";
 import type { Connection, Method, Params, Result } from "./connection.js";
-import { ignore, tolerate, TroupeError } from "./error.js";
+import { ignore, ignoreKinds, TroupeError } from "./error.js";
 import type * as wire from "./protocol.js";
 import { Run, type RunResult } from "./run.js";
-import { parse, type Schema, toJsonSchema } from "./schema.js";
+import { type Schema, toJsonSchema, validate } from "./schema.js";
 import { type SessionSubscription, Subscription } from "./subscription.js";
 
 export interface FollowOptions extends Abortable {
@@ -14,7 +14,7 @@ export interface FollowOptions extends Abortable {
 
 export interface RunOptions<T = unknown>
   extends FollowOptions, Pick<wire.Prompt, "key" | "attachments"> {
-  /** What the answer must fit. The model is asked again until it does. */
+  /** The schema of the answer. The model is asked again until its answer matches. */
   schema?: Schema<T>;
   /** Interrupts the run, which rejects with the signal's reason once it has stopped. */
   signal?: AbortSignal | undefined;
@@ -25,14 +25,15 @@ type SessionMethod = Extract<Method, `session.${string}`>;
 /** One conversation with an agent. */
 export class Session implements AsyncDisposable {
   readonly id: wire.SessionId;
-  /** How it stood when it was opened, with any warnings. */
+  /** The session's state when it was opened, with any warnings. */
   readonly opened: wire.Opened;
 
   readonly #connection: Connection;
   readonly #handlers: Handlers;
   readonly #subscriptions = new Set<SessionSubscription>();
+  /** The runs that this handle follows: the controller that aborts each, and its result. */
   readonly #runs = new Map<AbortController, Promise<unknown>>();
-  #attended: SessionSubscription | undefined;
+  #handlerSubscription: SessionSubscription | undefined;
   #closed: Promise<wire.Closed | null> | undefined;
 
   /** @internal */
@@ -42,46 +43,50 @@ export class Session implements AsyncDisposable {
     this.#connection = connection;
     this.#handlers = handlers;
     // A run that is under way may be waiting for an answer already.
-    this.#attend(opened.is_running ? "start" : "now");
+    this.#startHandlers(opened.is_running ? "start" : "now");
   }
 
-  /** Begins a run, which goes on from the conversation so far. */
+  /** Starts a run that continues the conversation. */
   run<T = unknown>(text: string, options: RunOptions<T> = {}): Run<RunResult<T>> {
     const { schema, signal, diffs, ...rest } = options;
-    return this.#follow({ signal, diffs }, async (signal) => {
+    return this.#createRun({ signal, diffs }, async (signal) => {
       const prompt = { ...rest, text, schema: schema && toJsonSchema(schema, "the answer") };
-      const ran = await this.#drive(signal, () => this.#request("session.prompt", { prompt }));
-      const isAnswered = schema && ran.outcome.status === "done";
-      const structured = isAnswered ? await parse(schema, ran.structured, "the answer") : null;
-      return { ...ran, structured };
+      const result = await this.#runInterruptibly(signal, () =>
+        this.#request("session.prompt", { prompt }),
+      );
+      const isAnswered = schema && result.outcome.status === "done";
+      const structured = isAnswered
+        ? await validate(schema, result.structured, "the answer")
+        : null;
+      return { ...result, structured };
     });
   }
 
-  /** Goes on with a run that was interrupted, stopped or cut short by a crash. */
+  /** Continues a run that was interrupted, stopped or cut short by a crash. */
   finish(options: FollowOptions = {}): Run {
-    return this.#follow(options, (signal) =>
-      this.#drive(signal, () => this.#request("session.finish", {})),
+    return this.#createRun(options, (signal) =>
+      this.#runInterruptibly(signal, () => this.#request("session.finish", {})),
     );
   }
 
   /**
-   * Follows the run under way, whoever began it, from the record after `after` or else from now.
-   * With none under way it gives the last result that is in memory, or null. The signal only ends
-   * the wait.
+   * Follows the current run, even if another client started it, from the record after `after` or
+   * else from now. If no run is active, the result is the last one in memory, or null. The signal
+   * cancels only the wait.
    */
   attach(options: FollowOptions & { after?: number } = {}): Run<RunResult | null> {
     const wait = (signal: AbortSignal) => this.#request("session.wait", {}, { signal });
-    return this.#follow(options, wait, options.after);
+    return this.#createRun(options, wait, options.after);
   }
 
-  /** Follows all its runs, from now unless `cursor` is set, until it is closed or stopped. */
+  /** Yields the updates of all runs, from now or from `cursor`, until the session closes or stops. */
   async *updates(
     options: FollowOptions & { cursor?: wire.Cursor } = {},
   ): AsyncGenerator<wire.Update, void> {
-    yield* this.#subscribe(options.cursor ?? "now", options.diffs).read(options.signal);
+    yield* this.#subscribe(options.cursor ?? "now", options.diffs).updates(options.signal);
   }
 
-  /** Adds to the run under way. */
+  /** Sends a message to the current run, which the model reads at its next step. */
   async steer(text: string, options: Pick<wire.Prompt, "key" | "attachments"> = {}): Promise<void> {
     await this.#request("session.steer", { prompt: { ...options, text } });
   }
@@ -101,32 +106,34 @@ export class Session implements AsyncDisposable {
     await this.#request("session.respond", { question, answer });
   }
 
-  /** Changes what it may do, even during a run. Gives the level that the policy allows. */
+  /** Changes the autonomy level, even during a run. Returns the level that the policy allows. */
   setAuto(auto: wire.Autonomy): Promise<wire.Autonomy> {
     return this.#request("session.set_auto", { auto });
   }
 
-  /** Changes who answers, between runs. */
+  /** Changes the model, between runs. */
   async setModel(model: wire.ModelName): Promise<void> {
     await this.#request("session.set_model", { model });
   }
 
-  /** Gives its model, level, context, spend, to-dos and jobs. */
+  /** Returns the session's model, level, context, spend, to-dos and jobs. */
   status(): Promise<wire.Status> {
     return this.#request("session.status", {});
   }
 
-  /** Opens a copy, with the same terms and handlers. */
+  /** Opens a copy of the session, with the same options and handlers. */
   async fork(): Promise<Session> {
     return new Session(this.#connection, await this.#request("session.fork", {}), this.#handlers);
   }
 
   /**
-   * Interrupts any run that this handle began, and ends its streams. Unless the session is still
-   * running or followed, that takes it out of memory and gives what it left. It can be resumed.
+   * Interrupts any run that this handle started, and ends the handle's streams. Unless the session
+   * is still running or followed, the daemon unloads it and reports what it left behind. A closed
+   * session can be resumed.
    */
   close(): Promise<wire.Closed | null> {
-    return (this.#closed ??= this.#release());
+    this.#closed ??= this.#release();
+    return this.#closed;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -138,25 +145,29 @@ export class Session implements AsyncDisposable {
     await Promise.allSettled(this.#runs.values());
     await Promise.all(Array.from(this.#subscriptions, (subscription) => subscription.close()));
     const releasing = this.#request("session.release", {});
-    return releasing.catch(tolerate("disconnected", "gone", "not_open", "not_found"));
+    return releasing.catch(ignoreKinds("disconnected", "gone", "not_open", "not_found"));
   }
 
   #closedError(): TroupeError {
     return new TroupeError({ kind: "gone" }, `the session ${this.id} has been closed`);
   }
 
-  /** Sets the handlers to work, unless they are; a rewind, for one, ends their subscription. */
-  #attend(cursor: wire.Cursor): void {
+  /** Starts the handlers unless they are running. A rewind, for example, ends their subscription. */
+  #startHandlers(cursor: wire.Cursor): void {
     const { onApproval, onQuestion } = this.#handlers;
-    if (!(onApproval ?? onQuestion) || this.#attended?.closing.aborted === false) return;
-    this.#attended = this.#subscribe(cursor);
-    void attend(this.#attended, this.#handlers, {
+    if (!onApproval && !onQuestion) return;
+    if (this.#handlerSubscription && !this.#handlerSubscription.closeSignal.aborted) return;
+
+    this.#handlerSubscription = this.#subscribe(cursor);
+    const dispatcher = new HandlerDispatcher(this.#handlers, {
       approve: (approval, decision) => this.approve(approval, decision),
       respond: (question, answer) => this.respond(question, answer),
       fail: (error) => this.#abortRuns(error),
-    }).then(() => {
-      // A run may have begun before the news of that end arrived.
-      if ([...this.#runs.keys()].some((run) => !run.signal.aborted)) this.#attend("start");
+    });
+    void dispatcher.run(this.#handlerSubscription).then(() => {
+      // A run may have started before the SDK learned that the subscription had ended.
+      const hasActiveRun = [...this.#runs.keys()].some((run) => !run.signal.aborted);
+      if (hasActiveRun) this.#startHandlers("start");
     });
   }
 
@@ -164,37 +175,42 @@ export class Session implements AsyncDisposable {
     for (const run of this.#runs.keys()) run.abort(reason);
   }
 
-  #follow<R extends RunResult | null>(
+  #createRun<R extends RunResult | null>(
     { signal, diffs }: { signal?: AbortSignal | undefined; diffs?: boolean | undefined },
-    begin: (signal: AbortSignal) => Promise<R>,
+    start: (signal: AbortSignal) => Promise<R>,
     after?: number,
   ): Run<R> {
     const run = new AbortController();
     const abort = () => run.abort(signal?.reason);
     if (signal?.aborted) abort();
     else if (this.#closed) run.abort(this.#closedError());
-    else this.#attend("now");
-    const tracked = () => {
-      const result = whileWatching(signal, abort, begin(run.signal));
+    else this.#startHandlers("now");
+
+    const startAndTrack = () => {
+      const result = withAbortCallback(signal, abort, start(run.signal));
       this.#runs.set(run, result);
       return result.finally(() => this.#runs.delete(run));
     };
-    return new Run((cursor) => this.#subscribe(cursor, diffs), tracked, after);
+    return new Run((cursor) => this.#subscribe(cursor, diffs), startAndTrack, after);
   }
 
-  /** Waits out an interrupt, so that the session is free by the time that the run rejects. */
-  async #drive(signal: AbortSignal, begin: () => Promise<wire.Ran>): Promise<wire.Ran> {
+  /** On abort, interrupts the run and waits for it to stop, so the session is free on rejection. */
+  async #runInterruptibly(signal: AbortSignal, start: () => Promise<wire.Ran>): Promise<wire.Ran> {
     signal.throwIfAborted();
-    const ran = await whileWatching(signal, () => void this.interrupt().catch(ignore), begin());
+    const result = await withAbortCallback(
+      signal,
+      () => void this.interrupt().catch(ignore),
+      start(),
+    );
     signal.throwIfAborted();
-    return ran;
+    return result;
   }
 
   #subscribe(cursor: wire.Cursor, diffs = false): SessionSubscription {
-    const begun = this.#request("session.subscribe", { cursor, diffs });
-    const subscription = new Subscription(this.#connection, "session.next", begun);
+    const subscribed = this.#request("session.subscribe", { cursor, diffs });
+    const subscription = new Subscription(this.#connection, "session.next", subscribed);
     this.#subscriptions.add(subscription);
-    subscription.closing.addEventListener("abort", () => {
+    subscription.closeSignal.addEventListener("abort", () => {
       void subscription.close().then(() => this.#subscriptions.delete(subscription));
     });
     return subscription;

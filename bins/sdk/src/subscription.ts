@@ -3,64 +3,74 @@ import type { Connection, Result } from "./connection.js";
 import { ignore } from "./error.js";
 import type { Subscribed } from "./protocol.js";
 
-type Next = "session.next" | "fleet.next";
+type NextMethod = "session.next" | "fleet.next";
 
-/** Pulls updates at its reader's pace. It is read once, and closed when the reader leaves. */
-export class Subscription<M extends Next> {
-  readonly begun: Promise<Subscribed>;
-  /** Aborted when it is closed, by either side. */
-  readonly closing: AbortSignal;
+/** Pulls updates at its reader's pace. A subscription is read once, and closes when the reader stops. */
+export class Subscription<M extends NextMethod> {
+  /** The daemon's answer to the request that opened the subscription. */
+  readonly subscribed: Promise<Subscribed>;
+  /** Aborted when either side closes the subscription. */
+  readonly closeSignal: AbortSignal;
 
   readonly #connection: Connection;
-  readonly #next: M;
-  readonly #closer = new AbortController();
+  readonly #nextMethod: M;
+  readonly #closeController = new AbortController();
   #closed: Promise<void> | undefined;
   #hasEnded = false;
 
-  constructor(connection: Connection, next: M, begun: Promise<Subscribed>) {
+  constructor(connection: Connection, nextMethod: M, subscribed: Promise<Subscribed>) {
     this.#connection = connection;
-    this.#next = next;
-    this.begun = begun;
-    this.closing = this.#closer.signal;
-    begun.catch(ignore);
+    this.#nextMethod = nextMethod;
+    this.subscribed = subscribed;
+    this.closeSignal = this.#closeController.signal;
+    subscribed.catch(ignore);
   }
 
-  /** Ends quietly if it is closed, and throws the signal's reason if that is aborted. */
-  async *read(signal?: AbortSignal): AsyncGenerator<Result<M>["updates"][number], void> {
-    const withdraw = onAbort(signal, () => void this.close());
+  /**
+   * Yields each batch of updates that the daemon sends. Ends without an error if the subscription
+   * is closed, and throws the signal's reason if the signal is aborted.
+   */
+  async *batches(signal?: AbortSignal): AsyncGenerator<Result<M>, void> {
+    const removeCallback = onAbort(signal, () => void this.close());
     try {
       signal?.throwIfAborted();
-      const { subscription } = await this.begun;
+      const { subscription } = await this.subscribed;
+      const options = { signal: this.closeSignal };
       while (!this.#hasEnded) {
-        const batch: Result<Next> = await this.#connection.request<Next>(
-          this.#next,
-          { subscription },
-          { signal: this.closing },
-        );
+        const batch = await this.#connection.request(this.#nextMethod, { subscription }, options);
         this.#hasEnded = batch.ended;
-        for (const update of batch.updates) {
-          this.closing.throwIfAborted();
-          yield update;
-        }
+        yield batch;
       }
     } catch (error) {
       signal?.throwIfAborted();
-      if (!this.closing.aborted) throw error;
+      if (!this.closeSignal.aborted) throw error;
     } finally {
-      withdraw();
+      removeCallback();
       await this.close();
+    }
+  }
+
+  /** Like `batches`, but yields one update at a time. */
+  async *updates(signal?: AbortSignal): AsyncGenerator<Result<M>["updates"][number], void> {
+    for await (const batch of this.batches(signal)) {
+      for (const update of batch.updates) {
+        signal?.throwIfAborted();
+        if (this.closeSignal.aborted) return;
+        yield update;
+      }
     }
   }
 
   /** Never rejects: if the request fails, the subscription or its connection is gone anyway. */
   close(): Promise<void> {
-    this.#closed ??= this.begun
-      .then(async ({ subscription }) => {
-        if (!this.#hasEnded) await this.#connection.request("subscription.close", { subscription });
-      })
-      .catch(ignore);
-    this.#closer.abort();
+    this.#closed ??= this.#unsubscribe().catch(ignore);
+    this.#closeController.abort();
     return this.#closed;
+  }
+
+  async #unsubscribe(): Promise<void> {
+    const { subscription } = await this.subscribed;
+    if (!this.#hasEnded) await this.#connection.request("subscription.close", { subscription });
   }
 }
 

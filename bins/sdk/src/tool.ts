@@ -1,5 +1,5 @@
 import { TroupeError } from "./error.js";
-import { parse, type Schema, toJsonSchema } from "./schema.js";
+import { type Schema, toJsonSchema, validate } from "./schema.js";
 
 export interface ToolContext {
   /** Aborted when the call is interrupted or times out, or the connection ends. */
@@ -7,22 +7,22 @@ export interface ToolContext {
 }
 
 export interface Tool<Input = Record<string, unknown>, Output = unknown> {
-  /** What the model is told of it. */
+  /** The description that the model reads. */
   description?: string;
-  /** Must describe an object. A library's schema is checked before `run`; a plain one is not. */
+  /** Must describe an object. A library's schema is checked before `run`; a JSON Schema is not. */
   input?: Schema<Input>;
-  /** Tells the model what it gives. */
+  /** Tells the model what the tool returns. */
   output?: Schema<Output>;
-  /** Lets it run at any level. Otherwise it needs `high`, a rule or an approval. */
+  /** Lets the tool run at any level. Otherwise it needs `high`, a rule or an approval. */
   readOnly?: boolean;
-  /** Gives a string or any JSON value. What it throws becomes the call's error. */
+  /** Returns a string or any JSON value. A thrown error becomes the call's error. */
   run(input: Input, context: ToolContext): NoInfer<Output> | PromiseLike<NoInfer<Output>>;
 }
 
-// In a method's place, so that a function may narrow its input as `Tool.run` may.
+// Taken from the method, because TypeScript lets only a method narrow its parameter's type.
 type ToolFunction = Tool["run"];
 
-/** By name. A Script calls each as `tools.app.NAME`. */
+/** Tools by name. A Script calls each tool as `tools.app.NAME`. */
 export type Tools = Readonly<Record<string, Tool<unknown> | ToolFunction>>;
 
 /** Infers the types of `run` from the schemas. */
@@ -32,35 +32,39 @@ export function tool<Input = Record<string, unknown>, Output = unknown>(
   return definition;
 }
 
-/** A tool in MCP's terms. */
+/** A user's tool, adapted to MCP. */
 export class ServedTool {
-  /** Its entry in `tools/list`. */
+  /** The tool's entry in `tools/list`. */
   readonly listing: object;
   readonly #tool: Tool<unknown>;
   readonly #name: string;
 
-  constructor(name: string, given: Tools[string]) {
-    const refuse = (problem: string) =>
+  constructor(name: string, definition: Tools[string]) {
+    const invalidTool = (problem: string) =>
       new TroupeError({ kind: "invalid_params" }, `the tool \`${name}\` ${problem}`);
-    const tool = (typeof given === "function" ? { run: given } : given) as Tool<unknown> | null;
-    if (typeof tool?.run !== "function") throw refuse("must be a function, or have one as `run`");
-    // Troupe would rename any other, and `tools.app.NAME` would not find it.
+    const tool = (
+      typeof definition === "function" ? { run: definition } : definition
+    ) as Tool<unknown> | null;
+    if (typeof tool?.run !== "function")
+      throw invalidTool("must be a function, or have one as `run`");
+    // Troupe would change any other name, and `tools.app.NAME` would not find the tool.
     if (!/^[\w-]{1,54}$/.test(name))
-      throw refuse("needs a name of 1 to 54 letters, digits, _ or -");
+      throw invalidTool("needs a name of 1 to 54 letters, digits, _ or -");
 
     const { description, input = { type: "object" }, output, readOnly = false } = tool;
     const inputSchema: { type?: unknown } = toJsonSchema(input, `${name}'s input`);
-    if ((inputSchema.type ?? "object") !== "object") throw refuse("must take an object");
+    if ((inputSchema.type ?? "object") !== "object") throw invalidTool("must take an object");
     const outputSchema = output && toJsonSchema(output, `${name}'s output`, "output");
     const annotations = { readOnlyHint: readOnly };
+
     this.listing = { name, description, inputSchema, outputSchema, annotations };
     this.#tool = tool;
     this.#name = name;
   }
 
-  /** Gives the result of `tools/call`. */
-  async call(given: unknown, context: ToolContext): Promise<object> {
-    const input = await parse(this.#tool.input, given, `The input of ${this.#name}`);
+  /** Runs the tool, and returns the result of `tools/call`. */
+  async call(rawInput: unknown, context: ToolContext): Promise<object> {
+    const input = await validate(this.#tool.input, rawInput, `The input of ${this.#name}`);
     const value = await this.#tool.run(input, context);
     return typeof value === "string"
       ? { content: [{ type: "text", text: value }] }

@@ -1,18 +1,20 @@
 import { TroupeError } from "./error.js";
 
-/** Carries whole messages. It takes them at once, even while it still connects. */
+/** Carries whole messages. `send` may be called while the transport is still connecting. */
 export interface Transport {
   send(message: string): void;
-  /** Leads to `Receiver.ended`. */
+  /** Closes the transport, which then calls `Receiver.onClose`. */
   close(): void;
 }
 
+/** The callbacks that a transport reports to. */
 export interface Receiver {
-  message(message: string): void;
-  /** Comes once, when all that the transport held is freed. */
-  ended(why: TroupeError): void;
+  onMessage(message: string): void;
+  /** Called once, when the transport has released its socket or process. */
+  onClose(reason: TroupeError): void;
 }
 
+/** Opens a transport. */
 export type Dial = (receiver: Receiver) => Transport;
 
 /** A daemon's WebSocket, as `troupe daemon token` prints it. */
@@ -22,15 +24,17 @@ export interface Endpoint {
   token: string;
 }
 
-export function urlOf({ address, token }: Endpoint): URL {
-  const refuse = (problem: string) => new TroupeError({ kind: "invalid_params" }, problem);
-  // Callers in JavaScript may leave it out, and it must fit in a header.
+/** Validates an endpoint, and returns its URL. */
+export function endpointUrl({ address, token }: Endpoint): URL {
+  const invalid = (problem: string) => new TroupeError({ kind: "invalid_params" }, problem);
+  // Callers in JavaScript may omit the token, and it must be valid in a header.
   if (typeof token !== "string" || !/^[\w.~+-]+$/.test(token)) {
-    throw refuse("the token is missing or malformed; `troupe daemon token` prints one");
+    throw invalid("the token is missing or malformed; `troupe daemon token` prints one");
   }
+
   const text = /^\w+:\/\//.test(address) ? address : `ws://${address}`;
   if (!address || !/^wss?:/.test(text) || !URL.canParse(text)) {
-    throw refuse(`the address must be HOST:PORT, or a ws: or wss: URL, not \`${address}\``);
+    throw invalid(`the address must be HOST:PORT, or a ws: or wss: URL, not \`${address}\``);
   }
   return new URL(text);
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { aborted, assertDone, deferred, first } from "./support/updates.js";
+import { assertDone, deferred, readUntil, untilAborted } from "./support/updates.js";
 import { openSession } from "./support/world.js";
 
 const create = (name) => `tools.Create({ file_path: "${name}", content: "hi" })`;
@@ -10,7 +10,7 @@ const createOne = [{ script: `await ${create("a.txt")}` }, { text: "Over." }];
 test("an approval can be answered from the stream, once", async (t) => {
   const { world, session } = await openSession(t, createOne, { approvals: true });
   const run = session.run("Make it");
-  const asked = await first(run, "approval_asked");
+  const asked = await readUntil(run, "approval_asked");
   assert.deepEqual([asked.tool, asked.needs, world.read("a.txt")], ["Create", "low", null]);
   await session.approve(asked.seq, "allow");
   assertDone(await run, "Over.");
@@ -42,15 +42,15 @@ test("a handler is told when its answer is no longer wanted", async (t) => {
   const asked = deferred();
   const onApproval = async (_, { signal }) => {
     asked.resolve(signal);
-    await aborted(signal);
+    await untilAborted(signal);
     throw signal.reason;
   };
   const { session } = await openSession(t, createOne, { onApproval });
   const run = session.run("Make it");
-  const [{ seq }, signal] = await Promise.all([first(run, "approval_asked"), asked.promise]);
+  const [{ seq }, signal] = await Promise.all([readUntil(run, "approval_asked"), asked.promise]);
   assert.equal(signal.aborted, false);
   await session.approve(seq, "allow");
-  await aborted(signal);
+  await untilAborted(signal);
   assertDone(await run, "Over.");
 });
 

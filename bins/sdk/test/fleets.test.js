@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { z } from "zod";
 
-import { aborted, collect, deferred, first, ofType } from "./support/updates.js";
+import { collect, deferred, ofType, readUntil, untilAborted } from "./support/updates.js";
 import { model, sdk, World } from "./support/world.js";
 
 const statuses = ({ tasks }) => tasks.map(({ task, status }) => `${task} ${status}`);
 
-test("a fleet runs tasks in order of need, with custom tools and schemas", async (t) => {
+test("a fleet runs tasks in dependency order, with custom tools and schemas", async (t) => {
   const count = [
     { script: "text(await tools.app.stock({}))" },
     { expect: "42", text: '{"n": 42}' },
@@ -20,7 +20,13 @@ test("a fleet runs tasks in order of need, with custom tools and schemas", async
   });
   const troupe = await world.start();
   let calls = 0;
-  const stock = sdk.tool({ readOnly: true, run: () => (calls++, 42) });
+  const stock = sdk.tool({
+    readOnly: true,
+    run: () => {
+      calls++;
+      return 42;
+    },
+  });
   const schema = z.object({ n: z.number() });
   const counts = ["a", "b", "c"].map((id) => ({ id: `count-${id}`, prompt: "Count", schema }));
   const tasks = [...counts, { id: "sum", prompt: "Sum up", needs: ["count-*"] }];
@@ -46,10 +52,15 @@ test("disposing of a fleet cancels it, and a resume runs only what is left", asy
   const tasks = '{ id = "quick", prompt = "Quick" }, { id = "slow", prompt = "Slow" }';
   world.write("fleet.toml", `task = [${tasks}]`);
   const troupe = await world.start();
-  const held = deferred();
-  const tools = { hold: (_, { signal }) => (held.resolve(), aborted(signal)) };
+  const toolStarted = deferred();
+  const tools = {
+    hold: (_, { signal }) => {
+      toolStarted.resolve();
+      return untilAborted(signal);
+    },
+  };
   const fleet = await troupe.startFleet({ file: "fleet.toml", model, auto: "high", tools });
-  await Promise.all([first(fleet, "ended"), held.promise]);
+  await Promise.all([readUntil(fleet, "ended"), toolStarted.promise]);
   await fleet[Symbol.asyncDispose]();
   assert.deepEqual(statuses(await fleet.status()), ["quick done", "slow unfinished"]);
 

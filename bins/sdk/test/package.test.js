@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { compile, lendToConsumer } from "./support/compile.js";
+import { compile, linkIntoConsumer } from "./support/compile.js";
 import { bin, consumer, execute, World } from "./support/world.js";
 
 test("installing the package brings only its one dependency", () => {
@@ -23,7 +23,7 @@ test("a TypeScript program checks against the packed types, runs, and exits by i
     text((await stock("bolt")).count - (await stock("nut")).count, await tools.app.today({}))`;
   const answer = { expect: "45 Monday", text: '{"part": "nut", "count": 45}' };
   const { cwd, env } = new World(t, [{ script }, answer]);
-  lendToConsumer("zod");
+  linkIntoConsumer("zod");
   // The page's test checks the declarations themselves; Zod's would take long.
   const program = await compile("program", ["--module", "nodenext", "--skipLibCheck"]);
 

@@ -17,13 +17,14 @@ const scratch = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "sdk-")));
 try {
   const consumer = join(scratch, "consumer");
   fs.cpSync(join(tests, "consumer"), consumer, { recursive: true });
+
   const npm = (cwd, ...args) => execFileSync("npm", [...args, "--loglevel=error"], { cwd });
   npm(join(tests, ".."), "pack", "--pack-destination", scratch);
   const tarball = fs.readdirSync(scratch).find((name) => name.endsWith(".tgz"));
   npm(consumer, "install", "--prefer-offline", "--no-audit", "--no-fund", join(scratch, tarball));
 
-  const all = fs.readdirSync(tests).filter((name) => name.endsWith(".test.js"));
-  const files = process.argv.length > 2 ? process.argv.slice(2) : all;
+  const allFiles = fs.readdirSync(tests).filter((name) => name.endsWith(".test.js"));
+  const files = process.argv.length > 2 ? process.argv.slice(2) : allFiles;
   const flags = ["--test", "--test-reporter=spec", "--test-concurrency=2", "--test-timeout=120000"];
   const { PATH } = process.env;
   const env = { PATH, HOME: scratch, TMPDIR: scratch, TROUPE_BIN: bin, CONSUMER: consumer };

@@ -36,9 +36,13 @@ test("a run that is not done has no value", async (t) => {
 
 test("a schema that cannot be used is refused before anything is spent", async (t) => {
   const { session } = await openSession(t, []);
-  const refuses = (schema, message) => assert.rejects(session.run("Go", { schema }), { message });
-  await refuses(z.object({ when: z.date() }), /schema of the answer has no JSON Schema: Date/);
-  await refuses({ "~standard": { vendor: "old", validate() {} } }, /this old schema lacks/);
-  await refuses({ count: "number" }, /has no `type`/);
+  const assertRefused = (schema, message) =>
+    assert.rejects(session.run("Go", { schema }), { message });
+  await assertRefused(
+    z.object({ when: z.date() }),
+    /schema of the answer has no JSON Schema: Date/,
+  );
+  await assertRefused({ "~standard": { vendor: "old", validate() {} } }, /this old schema lacks/);
+  await assertRefused({ count: "number" }, /has no `type`/);
   assert.equal((await session.status()).total.turns, 0);
 });

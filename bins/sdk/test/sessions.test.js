@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { assertDone, collect, first, ofType, range, seqs } from "./support/updates.js";
-import { endless, model, openSession, World } from "./support/world.js";
+import { assertDone, collect, ofType, range, readUntil, seqs } from "./support/updates.js";
+import { endlessTurn, model, openSession, World } from "./support/world.js";
 
 const create = (name) => ({
   script: `await tools.Create({ file_path: "${name}", content: "hi\\n" })`,
@@ -30,7 +30,7 @@ test("leaving a loop frees its subscription, and the run goes on", async (t) => 
   const { troupe, session } = await openSession(t, turns, { approvals: true });
   const release = () => troupe.request("session.release", { session_id: session.id });
   const run = session.run("Make it");
-  await session.approve((await first(run, "approval_asked")).seq, "allow");
+  await session.approve((await readUntil(run, "approval_asked")).seq, "allow");
   assertDone(await run, "Made.");
 
   for await (const update of session.updates({ cursor: "start" })) {
@@ -57,7 +57,7 @@ test("an interrupt stops a run, and finish goes on with it", async (t) => {
 });
 
 test("an interrupt straight after the prompt is not lost", async (t) => {
-  const { session } = await openSession(t, [endless]);
+  const { session } = await openSession(t, [endlessTurn]);
   const [result] = await Promise.all([session.run("Wait"), session.interrupt()]);
   assert.equal(result.outcome.reason, "interrupted");
 });
@@ -68,7 +68,7 @@ test("a signal interrupts a run, which rejects once the session is free", async 
   const controller = new AbortController();
   const { signal } = controller;
   const run = session.run("Sleep", { signal });
-  await first(run, "script_started");
+  await readUntil(run, "script_started");
   controller.abort(new Error("enough"));
   await assert.rejects(run, /enough/);
   await assert.rejects(collect(run), /enough/);
@@ -83,8 +83,8 @@ test("a signal interrupts a run, which rejects once the session is free", async 
 });
 
 test("a signal ends a stream or an attachment, and leaves the run alone", async (t) => {
-  const { session } = await openSession(t, [endless]);
-  await first(session.run("Wait"), "request");
+  const { session } = await openSession(t, [endlessTurn]);
+  await readUntil(session.run("Wait"), "request");
   const controller = new AbortController();
   const { signal } = controller;
   const waits = [collect(session.updates({ signal })), session.attach({ signal })];
@@ -96,7 +96,7 @@ test("a signal ends a stream or an attachment, and leaves the run alone", async 
 });
 
 test("one signal stops any number of runs, without a warning of a leak", async (t) => {
-  const troupe = await new World(t, [endless]).start();
+  const troupe = await new World(t, [endlessTurn]).start();
   const warn = t.mock.method(process, "emitWarning");
   const controller = new AbortController();
   const sessions = await Promise.all(range(1, 12).map(() => troupe.open({ model })));
@@ -112,7 +112,7 @@ test("steering reaches the model, and needs a run", async (t) => {
   const { session } = await openSession(t, turns, { approvals: true });
   await assert.rejects(session.steer("Early"), { kind: "not_running" });
   const run = session.run("Make it");
-  const asked = await first(run, "approval_asked");
+  const asked = await readUntil(run, "approval_asked");
   await session.steer("Answer in French");
   await session.approve(asked.seq, "allow");
   assertDone(await run, "Voilà.");
@@ -131,7 +131,7 @@ test("closing a session interrupts its run and ends its streams, and it can be r
   const { troupe, session } = await openSession(t, turns, { onApproval: () => "deny" });
   const stream = collect(session.updates());
   const run = session.run("Sleep");
-  await first(run, "script_started");
+  await readUntil(run, "script_started");
 
   assert.deepEqual(await session.close(), { kept: null, files_changed: [], refused: [] });
   assert.equal(ofType(await stream, "prompt").length, 1);
@@ -140,7 +140,7 @@ test("closing a session interrupts its run and ends its streams, and it can be r
   assertDone(await (await troupe.open({ resume: session.id })).run("More"), "Back.");
 });
 
-test("a fork goes its own way, with its own level and model", async (t) => {
+test("a fork is independent, with its own level and model", async (t) => {
   const { world, session } = await openSession(t, [{ text: "One." }, { text: "Two." }]);
   world.write("other.toml", 'turn = [{ text = "One." }, { text = "Deux." }]');
   await session.run("First");

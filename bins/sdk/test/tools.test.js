@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { z } from "zod";
 
-import { aborted, assertDone, collect, deferred, ofType } from "./support/updates.js";
+import { assertDone, collect, deferred, ofType, untilAborted } from "./support/updates.js";
 import { model, openSession, sdk, World } from "./support/world.js";
 
-/** Runs a Script with these tools, and gives the value that it returns. */
+/** Runs a Script with these tools, and returns the value of its body. */
 async function evaluate(t, tools, body, options = { auto: "high" }) {
   const script = `const failure = (call) => call.then(() => "no error", (error) => error.message)
     text(JSON.stringify(await (async () => { ${body} })()))`;
@@ -58,7 +58,10 @@ test("a library's schema is shown to the model, and guards the function", async 
     description: "Counts a part on the shelves.",
     input: z.object({ part: z.string(), site: z.string().default("main") }),
     output: z.object({ on_hand: z.number() }),
-    run: (input) => (inputs.push(input), { on_hand: 4 }),
+    run: (input) => {
+      inputs.push(input);
+      return { on_hand: 4 };
+    },
   });
   const body = `return [await tools.ToolSearch({ query: "shelves" }),
     await failure(tools.app.stock({ part: 5 })), await tools.app.stock({ part: "nut" })]`;
@@ -81,15 +84,18 @@ test("only a tool that is marked as read-only runs at the lowest level", async (
 });
 
 test("an interrupt aborts a tool's signal", async (t) => {
-  const held = deferred();
-  const hold = (_, { signal }) => (held.resolve(signal), aborted(signal));
+  const toolStarted = deferred();
+  const hold = (_, { signal }) => {
+    toolStarted.resolve(signal);
+    return untilAborted(signal);
+  };
   const turns = [{ script: "await tools.app.hold({})" }];
   const { session } = await openSession(t, turns, { tools: { hold }, auto: "high" });
   const run = session.run("Hold on");
-  const signal = await held.promise;
+  const signal = await toolStarted.promise;
   assert.equal(signal.aborted, false);
   await session.interrupt();
-  await aborted(signal);
+  await untilAborted(signal);
   assert.equal((await run).outcome.reason, "interrupted");
 });
 
@@ -108,11 +114,14 @@ test("sessions that give one name to different functions each get their own", as
 
 test("a tool that is defined wrongly is named", async (t) => {
   const troupe = await new World(t).start();
-  const refuses = (options, message) =>
+  const assertRefused = (options, message) =>
     assert.rejects(troupe.open({ model, ...options }), { kind: "invalid_params", message });
   const run = () => "";
-  await refuses({ tools: { lazy: { description: "No run." } } }, /`lazy` must be a function/);
-  await refuses({ tools: { "two words": run } }, /`two words` needs a name of/);
-  await refuses({ tools: { bare: { input: z.string(), run } } }, /`bare` must take an object/);
-  await refuses({ tools: { run }, servers: { app: { command: "true" } } }, /served as `app`/);
+  await assertRefused({ tools: { lazy: { description: "No run." } } }, /`lazy` must be a function/);
+  await assertRefused({ tools: { "two words": run } }, /`two words` needs a name of/);
+  await assertRefused(
+    { tools: { bare: { input: z.string(), run } } },
+    /`bare` must take an object/,
+  );
+  await assertRefused({ tools: { run }, servers: { app: { command: "true" } } }, /served as `app`/);
 });

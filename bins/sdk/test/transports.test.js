@@ -6,8 +6,24 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
-import { aborted, assertDone, collect, deferred, first, ofType } from "./support/updates.js";
-import { bin, consumer, endless, execute, model, sdk, transports, World } from "./support/world.js";
+import {
+  assertDone,
+  collect,
+  deferred,
+  ofType,
+  readUntil,
+  untilAborted,
+} from "./support/updates.js";
+import {
+  bin,
+  consumer,
+  endlessTurn,
+  execute,
+  model,
+  sdk,
+  transports,
+  World,
+} from "./support/world.js";
 
 for (const transport of transports) {
   describe(`over ${transport}`, () => {
@@ -41,16 +57,19 @@ for (const transport of transports) {
     test("when Troupe dies mid-run, every wait fails and tools are aborted", async (t) => {
       const world = new World(t, [{ script: "await tools.app.hold({})" }]);
       const troupe = await world.client(transport);
-      const held = deferred();
-      const hold = (_, { signal }) => (held.resolve(signal), aborted(signal));
+      const toolStarted = deferred();
+      const hold = (_, { signal }) => {
+        toolStarted.resolve(signal);
+        return untilAborted(signal);
+      };
       const session = await troupe.open({ model, tools: { hold }, auto: "high" });
       const run = session.run("Hold on");
       const waits = [run, collect(run), collect(session.updates())];
       const failures = waits.map((wait) => assert.rejects(wait, { kind: "disconnected" }));
-      const signal = await held.promise;
+      const signal = await toolStarted.promise;
 
       process.kill((await troupe.request("daemon.status", {})).pid, "SIGKILL");
-      await Promise.all([...failures, aborted(signal)]);
+      await Promise.all([...failures, untilAborted(signal)]);
       assert.match((await troupe.closed).message, transport === "stdio" ? /SIGKILL/ : /was lost/);
       await assert.rejects(session.status(), { kind: "disconnected" });
       assert.equal(await session.close(), null);
@@ -59,16 +78,16 @@ for (const transport of transports) {
 }
 
 test("closing a Troupe that was started ends its process, with a run that nobody awaits", async (t) => {
-  const troupe = await new World(t, [endless]).start();
+  const troupe = await new World(t, [endlessTurn]).start();
   const { pid } = await troupe.request("daemon.status", {});
-  await first((await troupe.open({ model })).run("Wait"), "request");
+  await readUntil((await troupe.open({ model })).run("Wait"), "request");
   await troupe.close();
   assert.throws(() => process.kill(pid, 0), { code: "ESRCH" });
   await assert.rejects(troupe.open(), { kind: "disconnected", message: /has been closed/ });
 });
 
 test("a Troupe that was started ends when its program is killed", async (t) => {
-  const { cwd, env } = new World(t, [endless]);
+  const { cwd, env } = new World(t, [endlessTurn]);
   // Troupe inherits the named pipe, so reading it ends only once Troupe has.
   const wrapper = `#!/bin/sh\nexec 3>"${cwd}/alive"\nexec "${bin}" "$@"\n`;
   writeFileSync(join(cwd, "wrapper"), wrapper, { mode: 0o755 });
@@ -90,7 +109,7 @@ test("a missing binary or folder is named", async (t) => {
   await assert.rejects(world.start({ bin }), { kind: "unreachable", message: /absent` was not/ });
 });
 
-test("a binary that exits at once is reported with its last words", async (t) => {
+test("a binary that exits at once is reported with its stderr", async (t) => {
   const world = new World(t);
   const bin = join(world.cwd, "broken");
   world.write("broken", "#!/bin/sh\necho 'no such command' >&2; exit 2\n");

@@ -8,8 +8,8 @@ export * from "../api.js";
 
 export interface ConnectOptions extends Endpoint, Context, Abortable {}
 
-/** Connects to a daemon. The folder and environment are those of whoever asked for the token. */
+/** Connects to a daemon. The folder and environment come from the shell that made the token. */
 export async function connect(options: ConnectOptions): Promise<Troupe> {
   const { address, token, signal, ...context } = options;
-  return Troupe.greet(dialWebSocket({ address, token }), context, { signal });
+  return Troupe.connect(dialWebSocket({ address, token }), context, { signal });
 }

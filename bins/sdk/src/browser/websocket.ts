@@ -1,28 +1,34 @@
-import { type Dial, disconnected, type Endpoint, unreachable, urlOf } from "../transport.js";
+import { type Dial, disconnected, type Endpoint, endpointUrl, unreachable } from "../transport.js";
+
+/** Browsers do not tell a page why a handshake failed, so this lists the usual causes. */
+const HANDSHAKE_ADVICE =
+  "check that it runs, that the token is its own, and that it allows this origin";
 
 export function dialWebSocket(endpoint: Endpoint): Dial {
-  const url = urlOf(endpoint);
+  const url = endpointUrl(endpoint);
+  const daemon = `the daemon at ${url.host}`;
+
   return (receiver) => {
     // A page cannot set headers, and a token in the URL would end up in logs.
     const socket = new WebSocket(url, ["troupe", `token.${endpoint.token}`]);
-    let unsent: string[] | undefined = [];
+    const queued: string[] = [];
+    let hasOpened = false;
+
     socket.onopen = () => {
-      unsent?.forEach((message) => socket.send(message));
-      unsent = undefined;
+      hasOpened = true;
+      for (const message of queued.splice(0)) socket.send(message);
     };
-    socket.onmessage = ({ data }) => receiver.message(String(data));
+    socket.onmessage = ({ data }) => receiver.onMessage(String(data));
     socket.onclose = () => {
-      // Browsers do not tell a page why a handshake failed.
-      const advice =
-        "check that it runs, that the token is its own, and that it allows this origin";
-      receiver.ended(
-        unsent
-          ? unreachable(`could not connect to the daemon at ${url.host}: ${advice}`)
-          : disconnected(`the connection to the daemon at ${url.host} was lost`),
-      );
+      if (hasOpened) receiver.onClose(disconnected(`the connection to ${daemon} was lost`));
+      else receiver.onClose(unreachable(`could not connect to ${daemon}: ${HANDSHAKE_ADVICE}`));
     };
+
     return {
-      send: (message) => (unsent ? void unsent.push(message) : socket.send(message)),
+      send(message) {
+        if (hasOpened) socket.send(message);
+        else queued.push(message);
+      },
       close: () => socket.close(),
     };
   };

@@ -4,47 +4,53 @@ import { ignore } from "../error.js";
 import { type Dial, disconnected, unreachable } from "../transport.js";
 import { readLines } from "./lines.js";
 
-/** How long Troupe gets to stop its sessions and settle their worktrees. */
-const STOP_MS = 30_000;
-const STDERR_CHARS = 2000;
+/** How long Troupe gets to stop its sessions and clean up their worktrees. */
+const STOP_TIMEOUT_MS = 30_000;
+/** How much of the end of stderr an error message includes. */
+const STDERR_TAIL_CHARS = 2000;
 
+/** Runs `troupe daemon stdio` as a child process, and talks to it over its pipes. */
 export function dialChild(bin: string, env: Record<string, string | undefined>): Dial {
   return (receiver) => {
     const child = spawn(bin, ["daemon", "stdio"], { env });
-    let failure: NodeJS.ErrnoException | undefined;
-    let deadline: NodeJS.Timeout | undefined;
-    let hasSpoken = false;
+    let spawnError: NodeJS.ErrnoException | undefined;
+    let killTimer: NodeJS.Timeout | undefined;
+    let hasResponded = false;
     let stderr = "";
 
     readLines(child.stdout, (line) => {
-      hasSpoken = true;
-      receiver.message(line);
+      hasResponded = true;
+      receiver.onMessage(line);
     });
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
-      stderr = (stderr + text).slice(-STDERR_CHARS);
+      stderr = (stderr + text).slice(-STDERR_TAIL_CHARS);
     });
-    // A broken pipe means that it has ended, and `close` says how.
+    // A broken pipe means that the child has exited, which the `close` event reports.
     child.stdin.on("error", ignore);
-    child.on("error", (error) => (failure = error));
+    child.on("error", (error) => (spawnError = error));
     child.on("close", (code, signal) => {
-      clearTimeout(deadline);
-      const how = signal ? `was ended by ${signal}` : `exited with code ${String(code)}`;
-      const ending = [`\`${bin} daemon stdio\` ${how}`, stderr.trim()].filter(Boolean).join(": ");
-      if (failure) receiver.ended(unreachable(whyNotStarted(bin, failure), failure));
-      else receiver.ended(hasSpoken ? disconnected(ending) : unreachable(ending));
+      clearTimeout(killTimer);
+      const exit = signal ? `was ended by ${signal}` : `exited with code ${String(code)}`;
+      const description = [`\`${bin} daemon stdio\` ${exit}`, stderr.trim()]
+        .filter(Boolean)
+        .join(": ");
+      if (spawnError)
+        receiver.onClose(unreachable(describeSpawnError(bin, spawnError), spawnError));
+      else if (hasResponded) receiver.onClose(disconnected(description));
+      else receiver.onClose(unreachable(description));
     });
 
     return {
       send: (message) => void child.stdin.write(`${message}\n`),
       close() {
         child.stdin.end();
-        deadline = setTimeout(() => child.kill("SIGKILL"), hasSpoken ? STOP_MS : 0);
+        killTimer = setTimeout(() => child.kill("SIGKILL"), hasResponded ? STOP_TIMEOUT_MS : 0);
       },
     };
   };
 }
 
-function whyNotStarted(bin: string, error: NodeJS.ErrnoException): string {
+function describeSpawnError(bin: string, error: NodeJS.ErrnoException): string {
   return error.code === "ENOENT"
     ? `\`${bin}\` was not found: install Troupe, or give its path as \`bin\` or TROUPE_BIN`
     : `could not start \`${bin}\`: ${error.message}`;

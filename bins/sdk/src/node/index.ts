@@ -15,7 +15,7 @@ export * from "../api.js";
 export interface ClientOptions extends Omit<Context, "cwd" | "env">, Abortable {
   /** The folder that sessions work in; this process's unless set. Null leaves it to the daemon. */
   cwd?: string | null;
-  /** Their whole environment, with keys; this process's unless set. Null leaves it to the daemon. */
+  /** The sessions' whole environment, with API keys; this process's unless set. Null leaves it to the daemon. */
   env?: Record<string, string | undefined> | null;
 }
 
@@ -25,14 +25,14 @@ export interface StartOptions extends ClientOptions {
 }
 
 export interface ConnectOptions extends ClientOptions, Partial<Endpoint> {
-  /** Whose Unix socket to use, without an `address`: `$TROUPE_HOME` unless set, or `~/.troupe`. */
+  /** The Troupe home whose Unix socket is used. The default is `$TROUPE_HOME`, or `~/.troupe`. */
   home?: string;
 }
 
-/** Starts a Troupe of this program's own, which ends when it is closed or the program ends. */
+/** Starts Troupe as a child process, which ends when it is closed or the program ends. */
 export async function start(options: StartOptions = {}): Promise<Troupe> {
-  const { bin = variable("TROUPE_BIN") ?? "troupe", signal, ...client } = options;
-  return Troupe.greet(dialChild(bin, client.env ?? process.env), contextOf(client), { signal });
+  const { bin = environmentVariable("TROUPE_BIN") ?? "troupe", signal, ...client } = options;
+  return Troupe.connect(dialChild(bin, client.env ?? process.env), toContext(client), { signal });
 }
 
 /** Connects to a daemon: by WebSocket with an `address` and a `token`, or else by its Unix socket. */
@@ -41,19 +41,21 @@ export async function connect(options: ConnectOptions = {}): Promise<Troupe> {
   if (address === undefined && token !== undefined) {
     throw new TroupeError({ kind: "invalid_params" }, "a `token` needs an `address`");
   }
-  const folder = home ?? variable("TROUPE_HOME") ?? join(homedir(), ".troupe");
+
+  const folder = home ?? environmentVariable("TROUPE_HOME") ?? join(homedir(), ".troupe");
   const dial =
     address === undefined
       ? dialSocket(resolve(folder, "daemon", "socket"))
       : dialWebSocket({ address, token: token ?? "" });
-  return Troupe.greet(dial, contextOf(client), { signal });
+  return Troupe.connect(dial, toContext(client), { signal });
 }
 
-function contextOf({ cwd = ".", env = process.env, ...rest }: ClientOptions): Context {
+function toContext({ cwd = ".", env = process.env, ...rest }: ClientOptions): Context {
   // JSON leaves out the variables that are undefined.
   return { ...rest, cwd: cwd === null ? null : resolve(cwd), env: env as Record<string, string> };
 }
 
-function variable(name: string): string | undefined {
+/** An empty variable counts as unset. */
+function environmentVariable(name: string): string | undefined {
   return process.env[name] === "" ? undefined : process.env[name];
 }

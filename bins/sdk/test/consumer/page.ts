@@ -16,7 +16,7 @@ export async function converse(endpoint: Endpoint) {
   return { outcome: (await run).outcome, cwd: troupe.about.cwd };
 }
 
-export async function whyRefused(endpoint: Endpoint) {
+export async function connectionError(endpoint: Endpoint) {
   try {
     await (await connect(endpoint)).close();
     return null;

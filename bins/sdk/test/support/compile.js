@@ -5,7 +5,7 @@ import { consumer, execute } from "./world.js";
 
 const modules = join(import.meta.dirname, "../../node_modules");
 
-/** Compiles a file of the consumer's strictly, the SDK's declarations too. Gives the output's path. */
+/** Compiles a consumer's file, and the SDK's declarations, in strict mode. Returns the output path. */
 export async function compile(name, flags) {
   const tsc = [join(modules, "typescript/bin/tsc"), `${name}.ts`, "--strict", "--target", "es2022"];
   await execute(process.execPath, [...tsc, ...flags], { cwd: consumer }).catch((error) => {
@@ -14,6 +14,7 @@ export async function compile(name, flags) {
   return join(consumer, `${name}.js`);
 }
 
-export function lendToConsumer(name) {
+/** Makes one of the SDK's development dependencies available to the consumer. */
+export function linkIntoConsumer(name) {
   fs.symlinkSync(join(modules, name), join(consumer, "node_modules", name));
 }

@@ -11,13 +11,13 @@ export const sdk = await import(join(consumer, "entry.js"));
 export const execute = promisify(execFile);
 export const model = "scripted/model.toml";
 /** A turn that lasts until it is interrupted. */
-export const endless = { delay: "1h", text: "Too late." };
+export const endlessTurn = { delay: "1h", text: "Too late." };
 
-/** A home and a project with a scripted model. All that it starts ends with the test. */
+/** A home and a project with a scripted model. Whatever a World starts ends with the test. */
 export class World {
   #cleanUps = [];
 
-  /** `script` is the model's turns, or its whole file. */
+  /** `script` is a list of the model's turns, or the scripted model's whole file. */
   constructor(test, script = []) {
     const root = fs.mkdtempSync(join(tmpdir(), "w"));
     this.home = join(root, "home");
@@ -39,7 +39,7 @@ export class World {
     fs.writeFileSync(join(this.cwd, name), text);
   }
 
-  /** Gives null if there is no such file. */
+  /** Returns null if there is no such file. */
   read(name) {
     const path = join(this.cwd, name);
     return fs.existsSync(path) ? fs.readFileSync(path, "utf8") : null;
@@ -53,21 +53,21 @@ export class World {
     return (await execute("git", args, { cwd: this.cwd, env: this.env })).stdout;
   }
 
-  /** Gives its address and a token. */
+  /** Returns the daemon's address and a token. */
   async startDaemon(...flags) {
-    // The test may have killed it.
+    // The test may have killed the daemon.
     this.defer(() => this.troupe("daemon", "stop").catch(() => {}));
     await this.troupe("daemon", "start", ...flags);
     return JSON.parse(await this.troupe("daemon", "token"));
   }
 
   async start(options) {
-    return this.#keep(await sdk.start({ cwd: this.cwd, env: this.env, ...options }));
+    return this.#closeAfterTest(await sdk.start({ cwd: this.cwd, env: this.env, ...options }));
   }
 
   async connect(options) {
     const { home, cwd, env } = this;
-    return this.#keep(await sdk.connect({ home, cwd, env, ...options }));
+    return this.#closeAfterTest(await sdk.connect({ home, cwd, env, ...options }));
   }
 
   /** A client on one of the `transports`. */
@@ -77,7 +77,7 @@ export class World {
     return this.connect(transport === "WebSocket" ? endpoint : {});
   }
 
-  #keep(troupe) {
+  #closeAfterTest(troupe) {
     this.defer(() => troupe.close());
     return troupe;
   }
@@ -85,7 +85,7 @@ export class World {
 
 export const transports = ["stdio", "Unix socket", "WebSocket"];
 
-/** A session of the scripted model, in a Troupe of its own. */
+/** A session of the scripted model, in a Troupe child process. */
 export async function openSession(test, script, options) {
   const world = new World(test, script);
   const troupe = await world.start();
