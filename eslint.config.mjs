@@ -2,8 +2,8 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  // The SDK has its own checks.
-  { ignores: ["target/", "bins/sdk/"] },
+  // The SDK has its own checks, and the page's sdk folder is generated from it.
+  { ignores: ["target/", "bins/sdk/", "bins/daemon/page/sdk/"] },
   js.configs.recommended,
   { files: ["sandbox/src/*.js"], languageOptions: { sourceType: "script" } },
   {

@@ -1,44 +1,53 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { LAUNCH } from "./kit/browser.mjs";
-import { connected, eventually, pageTest, promptBox, send, start, stateIs, textsAre } from "./kit/index.mjs";
+import { LAUNCH_OPTIONS } from "./kit/browser.mjs";
+import {
+  eventually,
+  pageTest,
+  promptBox,
+  sendPrompt,
+  startAgent,
+  waitForStatus,
+  waitForTexts,
+  waitUntilConnected,
+} from "./kit/index.mjs";
 
-pageTest("a ticket lets one browser in, and leaves the address", async ({ page, link, browser }) => {
+pageTest("a ticket lets one browser in, and is removed from the URL", async ({ page, link, browser }) => {
   assert.match(link, /#ticket=/);
   assert.doesNotMatch(page.url(), /ticket/);
   await page.reload();
-  await connected(page);
+  await waitUntilConnected(page);
 
-  const stranger = await browser.newPage();
-  await stranger.goto(new URL(link).origin);
-  await stranger.getByText("This browser has not been let in").waitFor();
-  await stranger.goto(link);
-  await stranger.getByText("That link has been used").waitFor();
-  assert.equal(await promptBox(stranger).isVisible(), false);
-  await stranger.close();
+  const otherBrowser = await browser.newPage();
+  await otherBrowser.goto(new URL(link).origin);
+  await otherBrowser.getByText("This browser has not been let in").waitFor();
+  await otherBrowser.goto(link);
+  await otherBrowser.getByText("That link has been used").waitFor();
+  assert.equal(await promptBox(otherBrowser).isVisible(), false);
+  await otherBrowser.close();
 });
 
 pageTest(
   "after a restart it asks for a new link, and keeps its place and its draft",
   async ({ page, daemon, model, context }) => {
-    const id = await start(page, "Say hello");
+    const id = await startAgent(page, "Say hello");
     await model.reply({ text: "Hello." });
-    await stateIs(page, "Done");
+    await waitForStatus(page, "Done");
     const other = await context.newPage();
     await other.goto(page.url());
-    await connected(other);
+    await waitUntilConnected(other);
 
     await daemon.stop();
     await page.getByText("The daemon is not answering").waitFor();
-    await send(page, "And goodbye");
+    await sendPrompt(page, "And goodbye");
     await page.getByText("The daemon is not connected").waitFor();
     const link = await daemon.link();
     for (const tab of [page, other]) await tab.getByText("The daemon has restarted").waitFor();
 
     await page.goto(link);
-    await connected(page);
-    await connected(other);
+    await waitUntilConnected(page);
+    await waitUntilConnected(other);
     assert.equal(new URL(page.url()).hash, `#/session/${id}`);
     await page.reload();
     await page.getByText("Hello.").waitFor();
@@ -46,45 +55,45 @@ pageTest(
 
     await promptBox(page).press("Enter");
     await model.reply({ text: "Goodbye." });
-    await textsAre(page.locator(".entries > *"), ["Say hello", "Hello.", "And goodbye", "Goodbye."]);
+    await waitForTexts(page.locator(".entries > *"), ["Say hello", "Hello.", "And goodbye", "Goodbye."]);
     await other.bringToFront();
     await other.getByText("Goodbye.", { exact: true }).waitFor();
   },
 );
 
-pageTest("a lost connection doubles nothing and misses nothing", async ({ page, model }) => {
+pageTest("a lost connection repeats nothing and misses nothing", async ({ page, model }) => {
   await page.addInitScript(() => {
     window.WebSocket = class extends WebSocket {
-      constructor(...terms) {
-        super(...terms);
+      constructor(...args) {
+        super(...args);
         window.lastSocket = this;
       }
     };
   });
   await page.reload();
-  const whileAway = async (work) => {
+  const whileDisconnected = async (work) => {
     await page.route("**/token", (route) => route.abort());
     await page.evaluate(() => window.lastSocket.close());
     await page.getByText("The daemon is not answering").waitFor();
     await work();
     await page.unroute("**/token");
-    await connected(page);
+    await waitUntilConnected(page);
   };
 
-  await start(page, "Count", "low");
-  const first = await model.next();
-  first.say("One, ");
+  await startAgent(page, "Count", "low");
+  const first = await model.nextTurn();
+  first.streamText("One, ");
   await page.getByText("One,").waitFor();
-  await whileAway(() => first.say("two, "));
-  first.say("three.");
-  await textsAre(page.locator(".markdown"), ["One, two, three."]);
+  await whileDisconnected(() => first.streamText("two, "));
+  first.streamText("three.");
+  await waitForTexts(page.locator(".markdown"), ["One, two, three."]);
 
-  await whileAway(async () => {
+  await whileDisconnected(async () => {
     first.end({ script: 'await tools.Create({ file_path: "count.txt", content: "four\\n" })' });
     await model.reply({ text: "Five." });
   });
-  await stateIs(page, "Done");
-  await textsAre(page.locator(".prompt, .markdown, .diff ins"), [
+  await waitForStatus(page, "Done");
+  await waitForTexts(page.locator(".prompt, .markdown, .diff ins"), [
     "Count",
     "One, two, three.",
     "four",
@@ -95,11 +104,11 @@ pageTest("a lost connection doubles nothing and misses nothing", async ({ page, 
 
 pageTest("it can be installed, and as an app says when the daemon is down", async ({ daemon }) => {
   // Chromium installs nothing from a private window, which is what other tests get.
-  const profile = await chromium.launchPersistentContext(join(daemon.root, "profile"), LAUNCH);
+  const profile = await chromium.launchPersistentContext(join(daemon.root, "profile"), LAUNCH_OPTIONS);
   try {
     const page = await profile.newPage();
     await page.goto(await daemon.link());
-    await connected(page);
+    await waitUntilConnected(page);
     const devtools = await profile.newCDPSession(page);
     assert.deepEqual((await devtools.send("Page.getAppManifest")).errors, []);
     assert.deepEqual((await devtools.send("Page.getInstallabilityErrors")).installabilityErrors, []);
@@ -119,15 +128,15 @@ pageTest("it can be installed, and as an app says when the daemon is down", asyn
 });
 
 pageTest("an approval that a crash cuts short is asked once more", async ({ page, daemon, model }) => {
-  await start(page, "Make a file");
+  await startAgent(page, "Make a file");
   await model.reply({ script: 'await tools.Create({ file_path: "made.txt", content: "yes" })' });
-  await stateIs(page, "Needs you");
+  await waitForStatus(page, "Needs you");
   await daemon.crash();
   await page.getByText("The daemon is not answering").waitFor();
   await page.goto(await daemon.link());
   await page.getByText("Taking up the run").waitFor();
   await page.getByRole("button", { name: "Allow once" }).click();
   await model.reply({ text: "Made." });
-  await stateIs(page, "Done");
-  await textsAre(page.locator(".call .tool, .diff ins"), ["Script", "Create", "yes"]);
+  await waitForStatus(page, "Done");
+  await waitForTexts(page.locator(".call .tool, .diff ins"), ["Script", "Create", "yes"]);
 });

@@ -1,209 +1,234 @@
-// The whole page: the side bar, and whichever view the address names.
+// The whole page: the sidebar, and the view that the URL names.
 
-/** @import { Connection } from "./daemon/connection.js" */
-/** @import { Tab } from "./route.js" */
-import { Roster } from "./daemon/roster.js";
-import { Outline } from "./model/outline.js";
-import { currentRoute, fleetLink, sessionLink, START_LINK } from "./route.js";
-import { el, perFrame } from "./ui/dom.js";
-import { icon, iconButton } from "./ui/parts.js";
-import { switchTheme } from "./ui/theme.js";
+/** @import { Opened } from "#protocol" */
+/** @import { DaemonClient } from "./daemon/client.js" */
+/** @import { Route, Tab } from "./util/route.js" */
+import { AgentDirectory } from "./daemon/agent-directory.js";
+import { el, oncePerFrame } from "./ui/dom.js";
+import { toggleTheme } from "./ui/theme.js";
+import { icon, iconButton } from "./ui/widgets.js";
+import { currentRoute, fleetLink, sessionLink, START_LINK } from "./util/route.js";
+import { ConnectionBanner } from "./views/connection-banner.js";
 import { FleetView } from "./views/fleet.js";
-import { bindKeys } from "./views/keys.js";
 import { SessionView } from "./views/session.js";
-import { StandingView } from "./views/standing.js";
+import { bindShortcuts } from "./views/shortcuts.js";
 import { StartView } from "./views/start.js";
 import { TreeView } from "./views/tree.js";
 
 export class App {
+  node = el("div", "app");
   #main = el("main");
-  #standing = new StandingView();
-  #outline = new Outline();
-  #connection;
-  #roster;
+  #banner = new ConnectionBanner();
+  #client;
+  #directory;
   #tree;
   /** @type {StartView | SessionView | FleetView | null} */
   #view = null;
-  /** The link of what is on show, less its tab. */
+  /** The link to the current view, without its tab. */
   #link = "";
-  #draw = perFrame(() => this.#update());
+  #scheduleUpdate = oncePerFrame(() => this.#update());
 
-  /** @param {Connection} connection */
-  constructor(connection) {
-    this.#connection = connection;
-    const roster = (this.#roster = new Roster(connection));
-    this.#tree = new TreeView(roster, this.#outline, (link) => this.#openFromTree(link));
-    roster.wantsTasks = (fleet) => this.#link === fleetLink(fleet.id) || this.#outline.showsTasks(fleet);
-    roster.addEventListener("change", () => {
-      this.#session?.session.check();
-      // A hidden page gets no frames.
-      this.#entitle();
-      this.#draw();
-    });
-    connection.addEventListener("change", () => {
-      if (connection.state === "open") this.#session?.session.follower.wake();
-      this.#draw();
-    });
-    addEventListener("resize", this.#draw);
+  /** @param {DaemonClient} client */
+  constructor(client) {
+    this.#client = client;
+    this.#directory = new AgentDirectory(client);
+    this.#tree = new TreeView(this.#directory, (link) => this.#openFromTree(link));
+    this.#directory.needsAllTasks = (fleet) =>
+      this.#link === fleetLink(fleet.id) || this.#tree.showsTasks(fleet);
 
-    const keys = bindKeys(
-      {
-        n: ["Start an agent", () => this.#startAnew()],
-        t: ["Go to the tree", () => this.#goToTree(this.#tree.list.node)],
-        "/": ["Filter it", () => this.#goToTree(this.#tree.filter)],
-        i: ["Write a prompt", () => this.#view instanceof FleetView || this.#view?.composer.focus()],
-        a: ["Go to what waits for you", () => this.#goToAsk()],
-        1: ["Conversation", () => this.#showTab("conversation")],
-        2: ["Timeline", () => this.#showTab("timeline")],
-        3: ["Cost", () => this.#showTab("cost")],
-        X: ["Interrupt the agent", () => this.#session?.interrupt()],
-        "?": ["These keys", () => keys.showModal()],
-      },
-      () => this.#leaveField(),
-    );
-    const start = el(
-      "a",
-      { class: "button", href: START_LINK, onclick: () => this.#startAnew() },
-      icon("plus"),
-      "New agent",
-    );
-    const brand = el("span", "brand", el("img", { src: "/icon.svg", alt: "" }), "Troupe");
-    const foot = [
-      iconButton("theme", "Switch between light and dark", switchTheme),
-      iconButton("keys", "Keys", () => keys.showModal()),
-    ];
-    const side = el(
-      "aside",
-      "side",
-      el("header", "", brand, start),
-      this.#tree.node,
-      el("footer", "", this.#tree.summary, foot),
-    );
-    const menu = iconButton("menu", "Agents", () =>
-      this.#showSide(!this.node.classList.contains("shows-side")),
-    );
-    menu.classList.add("opens-side");
-    this.#main.addEventListener("pointerdown", () => this.#showSide(false));
-    this.node = el(
-      "div",
-      "app",
-      side,
-      el("div", "stage", this.#standing.node, el("div", "frame", menu, this.#main)),
-      keys,
-    );
+    this.#directory.addEventListener("change", () => {
+      this.#sessionView?.session.followIfChanged();
+      // A hidden page gets no animation frames, but its title is still visible.
+      this.#updateTitle();
+      this.#scheduleUpdate();
+    });
+    client.addEventListener("change", () => {
+      if (client.state === "open") this.#sessionView?.session.follower.follow();
+      this.#scheduleUpdate();
+    });
+    addEventListener("resize", this.#scheduleUpdate);
+    this.#main.addEventListener("pointerdown", () => this.#setDrawerOpen(false));
+
+    const shortcutDialog = this.#bindShortcuts();
+    const drawerButton = iconButton("menu", "Agents", () => this.node.classList.toggle("is-drawer-open"));
+    drawerButton.classList.add("drawer-button");
+    const workspace = el("div", "workspace", this.#banner.node, el("div", "frame", drawerButton, this.#main));
+    this.node.append(this.#createSidebar(shortcutDialog), workspace, shortcutDialog);
   }
 
-  get #session() {
+  get #sessionView() {
     return this.#view instanceof SessionView ? this.#view : null;
   }
 
-  /** Shows what the address names. */
-  route() {
-    const { view, id, tab } = currentRoute();
-    const link = { start: START_LINK, session: sessionLink(id), fleet: fleetLink(id) }[view];
-    if (link !== this.#link) {
-      const hadFocus = this.#main.contains(document.activeElement);
-      this.#link = link;
-      this.#session?.close();
-      if (view === "session") this.#view = new SessionView(this.#connection, this.#roster, id);
-      else if (view === "fleet") this.#view = new FleetView(this.#connection, this.#roster, id);
-      else this.#view = new StartView(this.#connection, (opened) => this.#begin(opened));
-      this.#main.replaceChildren(this.#view.node);
-      this.#session?.showTab(tab);
-      if (view === "fleet") this.#roster.refresh();
-      if (this.#view instanceof StartView) this.#view.composer.focus();
-      else if (hadFocus) this.#view.focus();
+  showCurrentRoute() {
+    const route = currentRoute();
+    const links = { start: START_LINK, session: sessionLink(route.id), fleet: fleetLink(route.id) };
+    if (links[route.view] === this.#link) {
+      this.#sessionView?.showTab(route.tab);
     } else {
-      this.#session?.showTab(tab);
+      this.#link = links[route.view];
+      this.#replaceView(route);
     }
     this.#update();
   }
 
-  #update() {
-    this.#standing.update(this.#connection, this.#roster.problem);
-    this.node.dataset.connection = this.#connection.state;
-    // With nothing ever loaded, there is only the reason to show.
-    this.node.classList.toggle("is-shut", !this.#connection.about);
-    const wasShut = this.#main.inert;
-    this.#main.inert = !this.#connection.about;
-    if (wasShut && this.#view instanceof StartView) this.#view.composer.focus();
-    this.#tree.update(this.#link);
-    this.#view?.update();
-    this.#entitle();
+  /** @param {Route} route */
+  #replaceView(route) {
+    const hadFocus = this.#main.contains(document.activeElement);
+    this.#sessionView?.close();
+    this.#view = this.#createView(route);
+    this.#main.replaceChildren(this.#view.node);
+    this.#sessionView?.showTab(route.tab);
+    if (route.view === "fleet") this.#directory.refresh();
+    if (hadFocus || route.view === "start") this.#view.focus();
   }
 
-  #entitle() {
-    const asking = this.#roster.sessions.reduce((sum, it) => sum + it.asking, 0);
-    document.title = `${asking ? `(${asking}) ` : ""}${this.#view?.title ? `${this.#view.title} · ` : ""}Troupe`;
+  /** @param {Route} route */
+  #createView({ view, id }) {
+    if (view === "session") return new SessionView(this.#client, this.#directory, id);
+    if (view === "fleet") return new FleetView(this.#client, this.#directory, id);
+    return new StartView(this.#client, (opened) => this.#showNewSession(opened));
+  }
+
+  /** @param {HTMLDialogElement} shortcutDialog */
+  #createSidebar(shortcutDialog) {
+    const brand = el("span", "brand", el("img", { src: "/icon.svg", alt: "" }), "Troupe");
+    const startAttributes = { class: "button", href: START_LINK, onclick: () => this.#goToStart() };
+    const header = el("header", "", brand, el("a", startAttributes, icon("plus"), "New agent"));
+    const footer = el(
+      "footer",
+      "",
+      this.#tree.summary,
+      iconButton("theme", "Switch between light and dark", toggleTheme),
+      iconButton("keys", "Keys", () => shortcutDialog.showModal()),
+    );
+    return el("aside", "sidebar", header, this.#tree.node, footer);
+  }
+
+  /** Returns the dialog that lists the shortcuts. */
+  #bindShortcuts() {
+    const dialog = bindShortcuts(
+      {
+        n: { label: "Start an agent", run: () => this.#goToStart() },
+        t: { label: "Go to the tree", run: () => this.#goToTree(this.#tree.list.node) },
+        "/": { label: "Filter it", run: () => this.#goToTree(this.#tree.filterField) },
+        i: { label: "Write a prompt", run: () => this.#goToComposer() },
+        a: { label: "Go to what waits for you", run: () => this.#goToAsk() },
+        1: { label: "Conversation", run: () => this.#goToTab("conversation") },
+        2: { label: "Timeline", run: () => this.#goToTab("timeline") },
+        3: { label: "Cost", run: () => this.#goToTab("cost") },
+        X: { label: "Interrupt the agent", run: () => this.#sessionView?.interrupt() },
+        "?": { label: "These keys", run: () => dialog.showModal() },
+      },
+      () => this.#leaveField(),
+    );
+    return dialog;
+  }
+
+  #update() {
+    this.#banner.update(this.#client, this.#directory.error);
+    this.node.dataset.connection = this.#client.state;
+
+    // Until the first connection there is nothing to show but the banner.
+    const hasConnected = this.#client.about !== null;
+    const wasInert = this.#main.inert;
+    this.node.classList.toggle("banner-only", !hasConnected);
+    this.#main.inert = !hasConnected;
+    if (wasInert && this.#view instanceof StartView) this.#view.focus();
+
+    this.#tree.update(this.#link);
+    this.#view?.update();
+    this.#updateTitle();
+  }
+
+  #updateTitle() {
+    const askCount = this.#directory.sessions.reduce((sum, agent) => sum + agent.asking, 0);
+    const prefix = askCount > 0 ? `(${askCount}) ` : "";
+    const viewTitle = this.#view?.title ? `${this.#view.title} · ` : "";
+    document.title = `${prefix}${viewTitle}Troupe`;
   }
 
   /** @param {string} link */
-  #go(link) {
+  #navigate(link) {
     location.hash = link;
-    // The event comes later, and a key may come before it.
-    this.route();
-    this.#showSide(false);
+    // The next key may be pressed before `hashchange` fires.
+    this.showCurrentRoute();
+    this.#setDrawerOpen(false);
   }
 
   /** @param {string} link */
   #openFromTree(link) {
     const { view, tab } = currentRoute();
     const keepsTab = view === "session" && tab !== "conversation" && link.startsWith(sessionLink(""));
-    this.#go(keepsTab ? `${link}/${tab}` : link);
-    if (!this.#tree.node.offsetParent) this.#leaveField();
+    this.#navigate(keepsTab ? `${link}/${tab}` : link);
+
+    const isTreeHidden = !this.#tree.node.offsetParent;
+    if (isTreeHidden) this.#leaveField();
   }
 
-  /** @param {import("#protocol").Opened} opened */
-  #begin({ session_id, warnings }) {
-    this.#go(sessionLink(session_id));
-    const view = this.#session;
+  /**
+   * Shows the session that the start view has opened, and sends its first prompt.
+   * @param {Opened} opened
+   */
+  #showNewSession({ session_id, warnings }) {
+    this.#navigate(sessionLink(session_id));
+    const view = this.#sessionView;
     if (!view) return;
-    view.session.adopt(warnings);
+
+    view.session.markJustOpened(warnings);
     view.composer.focus();
     view.composer.submit();
   }
 
-  #startAnew() {
-    this.#go(START_LINK);
-    if (this.#view instanceof StartView) this.#view.composer.focus();
+  #goToStart() {
+    this.#navigate(START_LINK);
+    this.#view?.focus();
+  }
+
+  #goToComposer() {
+    if (!(this.#view instanceof FleetView)) this.#view?.composer.focus();
   }
 
   /** @param {Tab} tab */
-  #showTab(tab) {
-    if (!this.#session) return;
-    this.#go(sessionLink(this.#session.session.id, tab));
-    this.#session.focus();
+  #goToTab(tab) {
+    if (!this.#sessionView) return;
+    this.#navigate(sessionLink(this.#sessionView.session.id, tab));
+    this.#sessionView.focus();
   }
 
-  /** @param {HTMLElement} target */
-  #goToTree(target) {
-    this.#showSide(true);
-    const { list } = this.#tree;
-    const chosen = list.items.findIndex((it) => it.link === this.#link);
-    if (chosen >= 0) list.moveTo(chosen);
-    target.focus();
+  /** @param {HTMLElement} focusTarget */
+  #goToTree(focusTarget) {
+    this.#setDrawerOpen(true);
+    this.#tree.moveCursorToSelection();
+    focusTarget.focus();
   }
 
   #goToAsk() {
-    const card = this.#session?.ask.node;
-    if (card && !card.hidden) return card.focus();
-    const asking = this.#roster.sessions.find((it) => it.asking);
-    if (!asking) return;
-    this.#go(sessionLink(asking.session_id));
-    this.#session?.ask.focusWhenShown();
+    const card = this.#sessionView?.askCard.node;
+    if (card && !card.hidden) {
+      card.focus();
+      return;
+    }
+
+    const askingAgent = this.#directory.sessions.find((agent) => agent.asking);
+    if (!askingAgent) return;
+    this.#navigate(sessionLink(askingAgent.session_id));
+    this.#sessionView?.askCard.focusWhenShown();
   }
 
+  /** Moves the focus out of a text field, so that the shortcuts work. */
   #leaveField() {
-    if (document.activeElement === this.#tree.filter) this.#tree.list.node.focus();
-    else if (this.#view instanceof StartView) /** @type {HTMLElement} */ (document.activeElement).blur();
+    const focused = /** @type {HTMLElement} */ (document.activeElement);
+    if (focused === this.#tree.filterField) this.#tree.list.node.focus();
+    else if (this.#view instanceof StartView) focused.blur();
     else this.#view?.focus();
   }
 
   /**
-   * In a narrow window the side bar is a drawer.
-   * @param {boolean} isShown
+   * In a narrow window the sidebar is a drawer.
+   * @param {boolean} isOpen
    */
-  #showSide(isShown) {
-    this.node.classList.toggle("shows-side", isShown);
+  #setDrawerOpen(isOpen) {
+    this.node.classList.toggle("is-drawer-open", isOpen);
   }
 }

@@ -1,33 +1,36 @@
+// The page's entry point.
+
 import { App } from "./app.js";
-import { Connection } from "./daemon/connection.js";
+import { DaemonClient } from "./daemon/client.js";
 import { takeTicket, TOKEN_KEY } from "./daemon/token.js";
-import { START_LINK } from "./route.js";
 import { applyTheme } from "./ui/theme.js";
+import { START_LINK } from "./util/route.js";
 
 applyTheme();
-const connection = new Connection();
-const app = new App(connection);
+const client = new DaemonClient();
+const app = new App(client);
 document.body.replaceChildren(app.node);
-connection.connect(takeTicket(START_LINK));
-app.route();
+client.connect(takeTicket(START_LINK));
+app.showCurrentRoute();
 
 addEventListener("hashchange", ({ oldURL }) => {
   const ticket = takeTicket(new URL(oldURL).hash);
-  if (ticket !== null) connection.connect(ticket);
-  app.route();
+  if (ticket !== null) client.connect(ticket);
+  app.showCurrentRoute();
 });
 
+// Another tab may have stored a new token or theme.
 addEventListener("storage", ({ key }) => {
-  if (key === TOKEN_KEY && connection.state !== "open") connection.connect();
+  if (key === TOKEN_KEY && client.state !== "open") client.connect();
   applyTheme();
 });
 
 registerWorker().catch((error) => console.warn("With the daemon down, this page will not load:", error));
 
 async function registerWorker() {
-  // The policy takes no script's address as a plain string. This one lets through a single address.
-  const types = /** @type {any} */ (globalThis).trustedTypes;
+  // The content security policy requires a trusted type for a script's URL. This policy makes only one URL.
+  const { trustedTypes } = /** @type {any} */ (globalThis);
   const createScriptURL = () => "/worker.js";
-  const policy = types?.createPolicy("worker", { createScriptURL }) ?? { createScriptURL };
+  const policy = trustedTypes?.createPolicy("worker", { createScriptURL }) ?? { createScriptURL };
   await navigator.serviceWorker?.register(policy.createScriptURL(""));
 }

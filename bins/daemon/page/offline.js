@@ -1,12 +1,14 @@
-// Loads the page once the daemon answers.
+// Runs in offline.html, and loads the real page once the daemon answers.
+
+const RETRY_MS = 1000;
 
 async function reloadIfUp() {
   try {
     await fetch("/manifest.webmanifest", { cache: "no-store" });
     location.reload();
   } catch {
-    setTimeout(reloadIfUp, 1000);
+    setTimeout(reloadIfUp, RETRY_MS);
   }
 }
 
-setTimeout(reloadIfUp, 1000);
+setTimeout(reloadIfUp, RETRY_MS);

@@ -5,11 +5,11 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
 const executablePath = process.env.PATH.split(delimiter)
-  .map((it) => join(it, "chromium"))
+  .map((folder) => join(folder, "chromium"))
   .find(existsSync);
 assert(executablePath, "The page's tests need `chromium` on the PATH");
 
-export const LAUNCH = {
+export const LAUNCH_OPTIONS = {
   executablePath,
   args: [
     "--disable-background-networking",

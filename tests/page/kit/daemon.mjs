@@ -45,8 +45,9 @@ export class Daemon {
     return daemon;
   }
 
-  configure(more) {
-    writeFileSync(join(this.home, "config.toml"), CONFIG + more);
+  /** Writes the config file. `extraConfig` continues the scripted model's table. */
+  configure(extraConfig) {
+    writeFileSync(join(this.home, "config.toml"), CONFIG + extraConfig);
   }
 
   write(path, text) {
@@ -58,39 +59,44 @@ export class Daemon {
     return readFileSync(join(this.project, path), "utf8");
   }
 
-  async run(...words) {
-    const running = promisify(execFile)(BINARY, words, { cwd: this.project, env: this.env });
+  /** Runs `troupe` in the project, and returns its output. */
+  async run(...args) {
+    const running = promisify(execFile)(BINARY, args, { cwd: this.project, env: this.env });
     running.child.stdin.end();
     return (await running).stdout.trim();
   }
 
-  /** Starts the daemon if need be, and gives a link with a new ticket. */
+  /** Starts the daemon if need be, and returns a link with a new ticket. */
   link() {
     return this.run("daemon", "open", "--print");
   }
 
-  /** Gives a function that makes requests over the Unix socket, as another client. */
+  /** Returns a function that makes requests over the Unix socket, as another client. */
   async client() {
     const socket = connect(join(this.home, "daemon", "socket"));
     this.#sockets.push(socket);
     await once(socket, "connect");
+
     const waiters = new Map();
     createInterface({ input: socket }).on("line", (line) => {
       const { id, result, error } = JSON.parse(line);
       if (error) waiters.get(id).reject(new Error(error.message));
       else waiters.get(id).resolve(result);
     });
+
     const request = (method, params = {}) =>
       new Promise((resolve, reject) => {
-        waiters.set(waiters.size + 1, { resolve, reject });
-        socket.write(`${JSON.stringify({ jsonrpc: "2.0", id: waiters.size, method, params })}\n`);
+        const id = waiters.size + 1;
+        waiters.set(id, { resolve, reject });
+        socket.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
       });
     await request("hello", { protocol: 1, context: { cwd: this.project, env: this.env } });
     return request;
   }
 
   async crash() {
-    const { pid } = await (await this.client())("daemon.status");
+    const request = await this.client();
+    const { pid } = await request("daemon.status");
     process.kill(pid, "SIGKILL");
   }
 

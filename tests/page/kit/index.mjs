@@ -4,40 +4,41 @@ import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
-import { LAUNCH } from "./browser.mjs";
+import { LAUNCH_OPTIONS } from "./browser.mjs";
 import { Daemon } from "./daemon.mjs";
 
-/** These only end a test that hangs. */
-const STEP_MS = 30_000;
-const TEST_MS = 120_000;
+/** These timeouts are generous, and only end a test that hangs. */
+const STEP_TIMEOUT_MS = 30_000;
+const TEST_TIMEOUT_MS = 120_000;
 
 let browser;
-before(async () => (browser = await chromium.launch(LAUNCH)));
+before(async () => (browser = await chromium.launch(LAUNCH_OPTIONS)));
 after(() => browser?.close());
 
-/** Any uncaught error or breach of the content policy fails the test too. */
+/** Defines a test. An uncaught error or a violation of the content security policy fails it too. */
 export function pageTest(name, body, { files, viewport = { width: 1280, height: 800 }, ...options } = {}) {
-  test(name, { timeout: TEST_MS }, async (t) => {
+  test(name, { timeout: TEST_TIMEOUT_MS }, async (t) => {
     const daemon = await Daemon.create(files);
     const context = await browser.newContext({ viewport, serviceWorkers: "block", ...options });
     t.after(() => context.close().finally(() => daemon.remove()));
-    context.setDefaultTimeout(STEP_MS);
+    context.setDefaultTimeout(STEP_TIMEOUT_MS);
+
     const errors = [];
-    context.on("weberror", (it) => errors.push(it.error().stack));
-    context.on(
-      "console",
-      (it) => /Content Security Policy|Trusted/.test(it.text()) && errors.push(it.text()),
-    );
+    context.on("weberror", (webError) => errors.push(webError.error().stack));
+    context.on("console", (message) => {
+      if (/Content Security Policy|Trusted/.test(message.text())) errors.push(message.text());
+    });
+
     const page = await context.newPage();
     const link = await daemon.link();
     await page.goto(link);
-    await connected(page);
+    await waitUntilConnected(page);
     await body({ page, daemon, model: daemon.model, link, context, browser });
     assert.deepEqual(errors, []);
   });
 }
 
-export function connected(page) {
+export function waitUntilConnected(page) {
   return page.locator('.app[data-connection="open"]').waitFor();
 }
 
@@ -45,35 +46,39 @@ export function promptBox(page) {
   return page.getByRole("textbox", { name: "Prompt" });
 }
 
-export async function send(page, text) {
+export async function sendPrompt(page, text) {
   await promptBox(page).fill(text);
   await promptBox(page).press("Enter");
 }
 
-/** Starts an agent from the first view, and gives its session's id. */
-export async function start(page, text, level = "read-only") {
+/** Starts an agent from the start view, and returns its session's id. */
+export async function startAgent(page, text, level = "read-only") {
   await page.getByLabel("Level").selectOption(level);
-  await send(page, text);
+  await sendPrompt(page, text);
   await page.locator(".prompt").waitFor();
   return page.url().split("/").at(-1);
 }
 
-export function stateIs(page, word) {
-  return page.locator(".heading .badge", { hasText: word }).waitFor();
+export function waitForStatus(page, label) {
+  return page.locator(".heading .badge", { hasText: label }).waitFor();
 }
 
-/** Waits until `read` gives `expected`. */
+/** Waits until `read` returns `expected`, or a text that matches it. */
 export async function eventually(read, expected) {
-  for (const deadline = Date.now() + STEP_MS; ; await sleep(25)) {
+  const deadline = Date.now() + STEP_TIMEOUT_MS;
+  while (true) {
     const actual = await read();
     try {
-      return expected instanceof RegExp ? assert.match(actual, expected) : assert.deepEqual(actual, expected);
+      if (expected instanceof RegExp) assert.match(actual, expected);
+      else assert.deepEqual(actual, expected);
+      return;
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
+    await sleep(25);
   }
 }
 
-export function textsAre(locator, expected) {
+export function waitForTexts(locator, expected) {
   return eventually(() => locator.allTextContents(), expected);
 }

@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
 export class Model {
-  #server = createServer(async (request, response) => this.#take(new Turn(await json(request), response)));
-  #turns = [];
+  #server = createServer(async (request, response) => this.#enqueue(new Turn(await json(request), response)));
+  #unclaimedTurns = [];
   #waiters = [];
 
   async listen() {
@@ -14,18 +14,18 @@ export class Model {
     return `http://127.0.0.1:${this.#server.address().port}`;
   }
 
-  /** The next request whose first message holds `words`. */
-  next(words = "") {
-    const fits = (turn) => JSON.stringify(turn.body.messages[0]).includes(words);
-    const at = this.#turns.findIndex(fits);
-    if (at >= 0) return Promise.resolve(this.#turns.splice(at, 1)[0]);
-    return new Promise((resolve) => this.#waiters.push({ fits, resolve }));
+  /** Waits for the next request whose first message contains `text`. */
+  nextTurn(text = "") {
+    const matches = (turn) => JSON.stringify(turn.body.messages[0]).includes(text);
+    const index = this.#unclaimedTurns.findIndex(matches);
+    if (index >= 0) return Promise.resolve(this.#unclaimedTurns.splice(index, 1)[0]);
+    return new Promise((resolve) => this.#waiters.push({ matches, resolve }));
   }
 
-  /** Answers the next request whole, and gives it. */
+  /** Answers the next request in full, and returns its turn. */
   async reply({ to, text, script, usage }) {
-    const turn = await this.next(to);
-    if (text) turn.say(text);
+    const turn = await this.nextTurn(to);
+    if (text) turn.streamText(text);
     turn.end({ script, usage });
     return turn;
   }
@@ -35,48 +35,48 @@ export class Model {
     this.#server.close();
   }
 
-  #take(turn) {
-    const at = this.#waiters.findIndex(({ fits }) => fits(turn));
-    if (at >= 0) this.#waiters.splice(at, 1)[0].resolve(turn);
-    else this.#turns.push(turn);
+  #enqueue(turn) {
+    const index = this.#waiters.findIndex(({ matches }) => matches(turn));
+    if (index >= 0) this.#waiters.splice(index, 1)[0].resolve(turn);
+    else this.#unclaimedTurns.push(turn);
   }
 }
 
 let lastId = 0;
 
+/** One request to the model, and the means to answer it. */
 class Turn {
   #response;
   #hasText = false;
 
   constructor(body, response) {
     this.body = body;
-    /** What is new in the request. */
-    this.news = JSON.stringify(
-      body.messages.slice(body.messages.findLastIndex((it) => it.role === "assistant") + 1),
-    );
+    const lastAnswerIndex = body.messages.findLastIndex((message) => message.role === "assistant");
+    /** The JSON of the messages that follow the model's last answer. */
+    this.newMessages = JSON.stringify(body.messages.slice(lastAnswerIndex + 1));
     this.#response = response;
   }
 
-  say(text) {
+  streamText(text) {
     if (!this.#hasText)
-      this.#send("content_block_start", { index: 0, content_block: { type: "text", text: "" } });
+      this.#sendEvent("content_block_start", { index: 0, content_block: { type: "text", text: "" } });
     this.#hasText = true;
-    this.#send("content_block_delta", { index: 0, delta: { type: "text_delta", text } });
+    this.#sendEvent("content_block_delta", { index: 0, delta: { type: "text_delta", text } });
   }
 
   end({ script, usage: { fresh = 100, read = 0, written = 0, output = 10 } = {} } = {}) {
-    if (this.#hasText) this.#send("content_block_stop", { index: 0 });
+    if (this.#hasText) this.#sendEvent("content_block_stop", { index: 0 });
     if (script) {
       const index = Number(this.#hasText);
-      this.#send("content_block_start", {
+      this.#sendEvent("content_block_start", {
         index,
         content_block: { type: "tool_use", id: `toolu_${++lastId}`, name: "Script", input: {} },
       });
-      this.#send("content_block_delta", {
+      this.#sendEvent("content_block_delta", {
         index,
         delta: { type: "input_json_delta", partial_json: JSON.stringify({ script }) },
       });
-      this.#send("content_block_stop", { index });
+      this.#sendEvent("content_block_stop", { index });
     }
     const usage = {
       input_tokens: fresh,
@@ -84,8 +84,8 @@ class Turn {
       cache_creation_input_tokens: written,
       output_tokens: output,
     };
-    this.#send("message_delta", { delta: { stop_reason: script ? "tool_use" : "end_turn" }, usage });
-    this.#send("message_stop", {});
+    this.#sendEvent("message_delta", { delta: { stop_reason: script ? "tool_use" : "end_turn" }, usage });
+    this.#sendEvent("message_stop", {});
     this.#response.end();
   }
 
@@ -94,11 +94,11 @@ class Turn {
     this.#response.end(JSON.stringify({ type: "error", error: { type: "invalid_request_error", message } }));
   }
 
-  #send(type, fields) {
+  #sendEvent(type, fields) {
     if (!this.#response.headersSent) {
       this.#response.writeHead(200, { "content-type": "text/event-stream" });
       const usage = { input_tokens: 0, output_tokens: 0 };
-      this.#send("message_start", {
+      this.#sendEvent("message_start", {
         message: { id: `msg_${++lastId}`, role: "assistant", content: [], usage },
       });
     }

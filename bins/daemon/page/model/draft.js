@@ -1,42 +1,49 @@
-// What has been typed for a session, kept until its journal has it.
+// Typed text, kept in local storage until the session's journal has it.
 
-const PREFIX = "troupe.draft.";
+const KEY_PREFIX = "troupe.draft.";
 
+/** @typedef {{key: string, text: string}} KeyedPrompt A prompt with its idempotency key. */
+
+/** The public fields are the stored format. */
 export class Draft {
   text = "";
-  /** @type {{key: string, text: string} | null} What was sent of it, and is not known to have come. */
+  /** @type {KeyedPrompt | null} The prompt that was sent, and is not yet known to have arrived. */
   sent = null;
-  #name;
+  #storageKey;
 
   /** @param {string} name */
   constructor(name) {
-    this.#name = PREFIX + name;
-    Object.assign(this, JSON.parse(localStorage.getItem(this.#name) ?? "{}"));
+    this.#storageKey = KEY_PREFIX + name;
+    Object.assign(this, JSON.parse(localStorage.getItem(this.#storageKey) ?? "{}"));
   }
 
   /** @param {string} text */
-  set(text) {
+  setText(text) {
     this.text = text;
-    try {
-      if (text) localStorage.setItem(this.#name, JSON.stringify(this));
-      else localStorage.removeItem(this.#name);
-    } catch {
-      // Past the browser's quota, the text is still in its box.
-    }
+    this.#save();
   }
 
-  /** The same text keeps its key, so a session takes it once however often it is sent. */
+  /** The same text keeps its key, so a session accepts it once however often it is sent. */
   toPrompt() {
     if (this.sent?.text !== this.text) this.sent = { key: randomKey(), text: this.text };
-    this.set(this.text);
+    this.#save();
     return this.sent;
   }
 
-  /** Removes what was sent, and keeps whatever has been typed since. */
-  settle() {
-    const sent = this.sent?.text ?? "";
+  /** Removes the text that was sent, and keeps whatever has been typed since. */
+  removeSentText() {
+    const sentText = this.sent?.text ?? "";
     this.sent = null;
-    this.set(this.text.startsWith(sent) ? this.text.slice(sent.length) : this.text);
+    this.setText(this.text.startsWith(sentText) ? this.text.slice(sentText.length) : this.text);
+  }
+
+  #save() {
+    try {
+      if (this.text) localStorage.setItem(this.#storageKey, JSON.stringify(this));
+      else localStorage.removeItem(this.#storageKey);
+    } catch {
+      // The browser's quota is used up, but the text is still in its field.
+    }
   }
 }
 

@@ -1,53 +1,69 @@
-// Source and output as blocks of text, with a little colour for the languages that agents run.
+// Renders source code and output, with simple highlighting for the languages that agents run.
 
 import { el } from "../ui/dom.js";
-import { someLines } from "../ui/lines.js";
-import { visible } from "./visible.js";
+import { expandableLines } from "../ui/expandable-lines.js";
+import { highlightInvisible } from "./invisible.js";
 
-const COLOURED_CHARS = 20_000;
-const STRING = /"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'/.source;
-const JS_WORDS =
-  "async await break catch class const continue else for function if in let new of return throw try while";
-const SH_WORDS = "case do done elif else esac fi for if in then while";
+const MAX_HIGHLIGHTED_CHARS = 20_000;
+const QUOTED_STRING = /"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'/.source;
 
-/** @type {(comment: string, string: string, words: string) => RegExp} */
-const grammar = (comment, string, words) =>
-  new RegExp(
-    `(?<comment>${comment})|(?<string>${string})|(?<keyword>\\b(?:${words.replaceAll(" ", "|")})\\b)`,
-    "g",
-  );
-const JS = grammar("(?<!\\S)//.*", `${STRING}|\`[^\`]*\``, JS_WORDS);
-const SH = grammar("(?<!\\S)#.*", STRING, SH_WORDS);
-const GRAMMARS = new Map(
-  Object.entries({ js: JS, javascript: JS, ts: JS, typescript: JS, json: JS, sh: SH, bash: SH }),
-);
+const JAVASCRIPT = tokenPattern({
+  comment: "(?<!\\S)//.*",
+  string: `${QUOTED_STRING}|\`[^\`]*\``,
+  keywords:
+    "async await break catch class const continue else for function if in let new of return throw try while",
+});
+const SHELL = tokenPattern({
+  comment: "(?<!\\S)#.*",
+  string: QUOTED_STRING,
+  keywords: "case do done elif else esac fi for if in then while",
+});
+const PATTERNS_BY_LANGUAGE = new Map([
+  ["js", JAVASCRIPT],
+  ["javascript", JAVASCRIPT],
+  ["ts", JAVASCRIPT],
+  ["typescript", JAVASCRIPT],
+  ["json", JAVASCRIPT],
+  ["sh", SHELL],
+  ["bash", SHELL],
+]);
+
+/**
+ * Builds a pattern whose group names are the tokens' CSS classes.
+ * @param {{comment: string, string: string, keywords: string}} syntax
+ */
+function tokenPattern({ comment, string, keywords }) {
+  const keyword = `\\b(?:${keywords.replaceAll(" ", "|")})\\b`;
+  return new RegExp(`(?<comment>${comment})|(?<string>${string})|(?<keyword>${keyword})`, "g");
+}
 
 /**
  * @param {string} text
- * @param {{language?: string, lines?: number}} options `lines` is how many to show at first.
+ * @param {{language?: string, initialLines?: number}} options
  */
-export function codeBlock(text, { language = "", lines = 40 } = {}) {
-  const all = text.replace(/^\n|\n$/g, "").split("\n");
-  return el(
-    "div",
-    "code",
-    someLines(all, lines, (some) => el("pre", "", coloured(some.join("\n"), language))),
-  );
+export function renderCodeBlock(text, { language = "", initialLines = 40 } = {}) {
+  const lines = text.replace(/^\n|\n$/g, "").split("\n");
+  /** @param {string[]} shownLines */
+  const render = (shownLines) => el("pre", "", highlight(shownLines.join("\n"), language));
+  return el("div", "code", expandableLines(lines, initialLines, render));
 }
 
 /**
  * @param {string} source
  * @param {string} language
  */
-function coloured(source, language) {
-  const tokens = GRAMMARS.get(language);
-  if (!tokens || source.length > COLOURED_CHARS) return visible(source);
+function highlight(source, language) {
+  const pattern = PATTERNS_BY_LANGUAGE.get(language);
+  if (!pattern || source.length > MAX_HIGHLIGHTED_CHARS) return highlightInvisible(source);
+
   const nodes = [];
   let end = 0;
-  for (const match of source.matchAll(tokens)) {
-    const kind = Object.entries(match.groups ?? {}).find(([, text]) => text)?.[0];
-    nodes.push(...visible(source.slice(end, match.index)), el("span", kind, visible(match[0])));
+  for (const match of source.matchAll(pattern)) {
+    const groups = match.groups ?? {};
+    const tokenClass = Object.keys(groups).find((name) => groups[name]);
+    nodes.push(...highlightInvisible(source.slice(end, match.index)));
+    nodes.push(el("span", tokenClass, highlightInvisible(match[0])));
     end = match.index + match[0].length;
   }
-  return [...nodes, ...visible(source.slice(end))];
+  return [...nodes, ...highlightInvisible(source.slice(end))];
 }

@@ -1,74 +1,132 @@
-// A unified diff, file by file, with line numbers.
+// Renders a unified diff, file by file, with line numbers.
 
 import { el } from "../ui/dom.js";
-import { someLines } from "../ui/lines.js";
-import { visible } from "./visible.js";
+import { expandableLines } from "../ui/expandable-lines.js";
+import { highlightInvisible } from "./invisible.js";
 
 /**
- * @typedef {{kind: "added" | "removed" | "same" | "note", text: string, number?: number}} Line
- * @typedef {{path: string, lines: Line[]}} FileDiff
+ * @typedef {{kind: "added" | "removed" | "same" | "note", text: string, number?: number}} DiffLine
+ * @typedef {{path: string, lines: DiffLine[]}} FileDiff
  */
 
+const HUNK_HEADER = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+const LINE_STYLES = /** @type {const} */ ({
+  added: { sign: "+", tag: "ins" },
+  removed: { sign: "−", tag: "del" },
+  same: { sign: "", tag: "span" },
+  note: { sign: "", tag: "span" },
+});
+
 /**
+ * Returns an element for each file.
  * @param {string} diff
- * @param {number} lines How many of each file to show at first.
+ * @param {number} initialLines How many lines of each file to show at first.
  */
-export function diffBlocks(diff, lines = 40) {
-  return parse(diff).map((file) => {
-    /** @param {Line["kind"]} kind */
-    const tally = (kind) => file.lines.filter((it) => it.kind === kind).length;
-    const counts = [el("span", "plus", `+${tally("added")}`), el("span", "minus", `−${tally("removed")}`)];
-    const head = el("header", "", el("span", "path", visible(file.path)), counts);
-    return el(
-      "div",
-      "diff",
-      head,
-      someLines(file.lines, lines, (some) => el("div", "", some.map(drawLine))),
-    );
-  });
+export function renderDiff(diff, initialLines = 40) {
+  const parser = new DiffParser();
+  for (const line of diff.replace(/\n$/, "").split("\n")) parser.parseLine(line);
+  return parser.files.map((file) => renderFile(file, initialLines));
 }
 
-/** @param {Line} line */
-function drawLine({ kind, text, number }) {
-  const sign = { added: "+", removed: "−", same: "", note: "" }[kind];
-  const tag = kind === "added" ? "ins" : kind === "removed" ? "del" : "span";
-  return el(
-    "div",
-    { class: `line ${kind}`, "data-number": number ?? "", "data-sign": sign },
-    el(tag, "", visible(text)),
+/**
+ * @param {FileDiff} file
+ * @param {number} initialLines
+ */
+function renderFile({ path, lines }, initialLines) {
+  const addedCount = lines.filter((line) => line.kind === "added").length;
+  const removedCount = lines.filter((line) => line.kind === "removed").length;
+  const header = el(
+    "header",
+    "",
+    el("span", "path", highlightInvisible(path)),
+    el("span", "plus", `+${addedCount}`),
+    el("span", "minus", `−${removedCount}`),
   );
+  const body = expandableLines(lines, initialLines, (shownLines) =>
+    el("div", "", shownLines.map(renderLine)),
+  );
+  return el("div", "diff", header, body);
 }
 
-/** @param {string} diff */
-function parse(diff) {
+/** @param {DiffLine} line */
+function renderLine({ kind, text, number }) {
+  const { sign, tag } = LINE_STYLES[kind];
+  const attributes = { class: `line ${kind}`, "data-number": number ?? "", "data-sign": sign };
+  return el("div", attributes, el(tag, "", highlightInvisible(text)));
+}
+
+/** A hunk's line counts say where the hunk ends, so a file's content cannot pass for a header. */
+class DiffParser {
   /** @type {FileDiff[]} */
-  const files = [];
-  // A hunk's counts say where it ends, so a line of a file cannot pass for a header.
-  let [before, after, beforeLeft, afterLeft] = [0, 0, 0, 0];
-  const lines = () => (files.at(-1) ?? files[files.push({ path: "", lines: [] }) - 1]).lines;
-  for (const line of diff.replace(/\n$/, "").split("\n")) {
-    const text = line.slice(1);
-    const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
+  files = [];
+  /** For each side of the current hunk: the next line's number, and how many lines are to come. */
+  #oldSide = { number: 0, remaining: 0 };
+  #newSide = { number: 0, remaining: 0 };
+
+  /** @param {string} line */
+  parseLine(line) {
+    const hunkHeader = HUNK_HEADER.exec(line);
     if (line.startsWith("\\")) {
-      lines().push({ kind: "note", text: text.trim() });
-      // Any note but this one cuts its hunk short.
-      if (!text.includes("No newline")) beforeLeft = afterLeft = 0;
-    } else if (beforeLeft > 0 || afterLeft > 0) {
-      const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
-      lines().push({ kind, text, number: kind === "removed" ? before : after });
-      if (kind !== "added") [before, beforeLeft] = [before + 1, beforeLeft - 1];
-      if (kind !== "removed") [after, afterLeft] = [after + 1, afterLeft - 1];
-    } else if (hunk) {
-      [before, beforeLeft, after, afterLeft] = hunk.slice(1).map((it) => Number(it ?? 1));
-      if (lines().some((it) => it.kind !== "note")) lines().push({ kind: "note", text: "⋯" });
+      this.#parseBackslashNote(line.slice(1));
+    } else if (this.#oldSide.remaining > 0 || this.#newSide.remaining > 0) {
+      this.#parseHunkLine(line);
+    } else if (hunkHeader) {
+      this.#startHunk(hunkHeader);
     } else if (line.startsWith("--- ")) {
-      files.push({ path: line.slice(4), lines: [] });
-    } else if (line.startsWith("+++ ") && files.length) {
-      if (line === "+++ /dev/null") lines().push({ kind: "note", text: "The file is removed" });
-      else files[files.length - 1].path = line.slice(4);
+      this.files.push({ path: line.slice(4), lines: [] });
+    } else if (line.startsWith("+++ ") && this.files.length > 0) {
+      if (line === "+++ /dev/null") this.#addNote("The file is removed");
+      else this.#currentFile().path = line.slice(4);
     } else if (line) {
-      lines().push({ kind: "note", text: line });
+      this.#addNote(line);
     }
   }
-  return files;
+
+  /** @param {string} text */
+  #parseBackslashNote(text) {
+    this.#addNote(text.trim());
+    if (text.includes("No newline")) return;
+
+    // Any other note says that the hunk was truncated.
+    this.#oldSide.remaining = 0;
+    this.#newSide.remaining = 0;
+  }
+
+  /** @param {RegExpExecArray} header */
+  #startHunk([, oldStart, oldCount = "1", newStart, newCount = "1"]) {
+    this.#oldSide = { number: Number(oldStart), remaining: Number(oldCount) };
+    this.#newSide = { number: Number(newStart), remaining: Number(newCount) };
+    const followsAnotherHunk = this.#currentFile().lines.some((line) => line.kind !== "note");
+    if (followsAnotherHunk) this.#addNote("⋯");
+  }
+
+  /** @param {string} line */
+  #parseHunkLine(line) {
+    const { lines } = this.#currentFile();
+    const text = line.slice(1);
+    if (line.startsWith("+")) {
+      lines.push({ kind: "added", text, number: takeLineNumber(this.#newSide) });
+    } else if (line.startsWith("-")) {
+      lines.push({ kind: "removed", text, number: takeLineNumber(this.#oldSide) });
+    } else {
+      takeLineNumber(this.#oldSide);
+      lines.push({ kind: "same", text, number: takeLineNumber(this.#newSide) });
+    }
+  }
+
+  /** @param {string} text */
+  #addNote(text) {
+    this.#currentFile().lines.push({ kind: "note", text });
+  }
+
+  #currentFile() {
+    if (this.files.length === 0) this.files.push({ path: "", lines: [] });
+    return this.files[this.files.length - 1];
+  }
+}
+
+/** @param {{number: number, remaining: number}} side */
+function takeLineNumber(side) {
+  side.remaining--;
+  return side.number++;
 }

@@ -1,21 +1,21 @@
-// Markdown within a line. Markup of any other kind stays text, and an image becomes a link.
+// Renders the Markdown within a line. HTML stays text, and an image becomes a link.
 
 import { el } from "../ui/dom.js";
-import { visible } from "./visible.js";
+import { highlightInvisible } from "./invisible.js";
 
-const DEEPEST = 4;
-// No part can scan past its own next opener, which keeps the search linear.
+const MAX_DEPTH = 4;
+// No pattern can scan past its next opening marker, which keeps the search linear.
 const MARKUP = new RegExp(
   [
     /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /``(?<quoted>.+?)``|`(?<code>[^`\n]+)`/,
+    /``(?<doubleTicked>.+?)``|`(?<code>[^`\n]+)`/,
     /\*\*(?<strong>[^\s*](?:[^*]|\*(?!\*))*)\*\*/,
     /~~(?<struck>[^~]+)~~/,
-    /(?<![\w*])\*(?<starred>[^\s*][^*\n]*)(?<!\s)\*(?!\w)|(?<!\w)_(?<lined>[^\s_][^_\n]*)_(?!\w)/,
+    /(?<![\w*])\*(?<starred>[^\s*][^*\n]*)(?<!\s)\*(?!\w)|(?<!\w)_(?<underscored>[^\s_][^_\n]*)_(?!\w)/,
     /!?\[(?<label>[^[\]\n]*)\]\((?<target>(?:[^\s()]|\([^\s()]*\))+)(?: "[^"\n]*")?\)/,
-    /(?<bare>https?:\/\/[^\s<>`]*[^\s<>`.,;:!?)\]'"*])/,
+    /(?<bareUrl>https?:\/\/[^\s<>`]*[^\s<>`.,;:!?)\]'"*])/,
   ]
-    .map((it) => it.source)
+    .map((pattern) => pattern.source)
     .join("|"),
   "g",
 );
@@ -24,12 +24,13 @@ const MARKUP = new RegExp(
  * @param {string} text
  * @returns {(Node | string)[]}
  */
-export function inline(text, depth = 0) {
-  if (depth > DEEPEST) return [text];
+export function renderInline(text, depth = 0) {
+  if (depth > MAX_DEPTH) return [text];
+
   const nodes = [];
   let end = 0;
   for (const match of text.matchAll(MARKUP)) {
-    nodes.push(text.slice(end, match.index), nodeOf(match, depth + 1));
+    nodes.push(text.slice(end, match.index), renderMatch(match, depth + 1));
     end = match.index + match[0].length;
   }
   return [...nodes, text.slice(end)];
@@ -39,16 +40,30 @@ export function inline(text, depth = 0) {
  * @param {RegExpExecArray} match
  * @param {number} depth
  */
-function nodeOf(match, depth) {
-  const { escaped, quoted, code, strong, struck, starred, lined, label, target, bare } = match.groups ?? {};
+function renderMatch(match, depth) {
+  const { escaped, doubleTicked, code, strong, struck, starred, underscored, label, target, bareUrl } =
+    match.groups ?? {};
   if (escaped) return escaped;
-  if (quoted ?? code) return el("code", "", visible(quoted ?? code));
-  if (strong) return el("strong", "", inline(strong, depth));
-  if (struck) return el("s", "", inline(struck, depth));
-  if (starred ?? lined) return el("em", "", inline(starred ?? lined, depth));
-  const address = target ?? bare;
-  if (!/^https?:\/\//i.test(address) || !URL.canParse(address)) return match[0];
-  const { href } = new URL(address);
-  const words = (label || address).replaceAll("`", "");
-  return el("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, visible(words));
+  if (doubleTicked ?? code) return el("code", "", highlightInvisible(doubleTicked ?? code));
+  if (strong) return el("strong", "", renderInline(strong, depth));
+  if (struck) return el("s", "", renderInline(struck, depth));
+  if (starred ?? underscored) return el("em", "", renderInline(starred ?? underscored, depth));
+  return renderLink(target ?? bareUrl, label) ?? match[0];
+}
+
+/**
+ * Returns null unless the URL is a valid `http` or `https` URL.
+ * @param {string} url
+ * @param {string | undefined} label
+ */
+function renderLink(url, label) {
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) return null;
+
+  const { href } = new URL(url);
+  const text = (label || url).replaceAll("`", "");
+  return el(
+    "a",
+    { href, title: href, target: "_blank", rel: "noopener noreferrer" },
+    highlightInvisible(text),
+  );
 }

@@ -1,160 +1,105 @@
-// A model's Markdown as elements: paragraphs, headings, lists, quotes, tables and code.
+// Renders a model's Markdown: paragraphs, headings, lists, quotes, tables and code.
 
-import { arrange, el } from "../ui/dom.js";
-import { codeBlock } from "./code.js";
-import { inline } from "./inline.js";
+import { el, setChildElements } from "../ui/dom.js";
+import { renderCodeBlock } from "./code.js";
+import { renderInline } from "./inline.js";
 
-const DEEPEST = 8;
+const MAX_DEPTH = 8;
+const CODE_LINES = 400;
 const FENCE = /^ {0,3}(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)/;
 const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
-const ALIGNMENT = /^ *:?-+:? *$/;
+const LIST_ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
+const TABLE_DELIMITER = /^ *:?-+:? *$/;
 
-/** @typedef {{lines: string[], draw: (lines: string[], depth: number) => HTMLElement}} Block */
+/**
+ * @typedef {(lines: string[], depth: number) => HTMLElement} BlockRenderer
+ * @typedef {{lines: string[], render: BlockRenderer}} Block
+ */
 
-/** Text that may grow. Only the blocks that change are made anew. */
-export class Markdown {
+/** Shows a text that may grow. Only the blocks that have changed are rendered again. */
+export class MarkdownView {
   node = el("div", "markdown");
   /** @type {{source: string, node: HTMLElement}[]} */
-  #drawn = [];
+  #renderedBlocks = [];
 
   /** @param {string} text */
-  show(text) {
-    this.#drawn = blocksOf(text.split(/\r?\n/)).map(({ lines, draw }, index) => {
+  setText(text) {
+    this.#renderedBlocks = splitBlocks(text.split(/\r?\n/)).map(({ lines, render }, index) => {
       const source = lines.join("\n");
-      return this.#drawn[index]?.source === source ? this.#drawn[index] : { source, node: draw(lines, 0) };
+      const previous = this.#renderedBlocks[index];
+      return previous?.source === source ? previous : { source, node: render(lines, 0) };
     });
-    arrange(
-      this.node,
-      this.#drawn.map((it) => it.node),
-    );
+    const nodes = this.#renderedBlocks.map((block) => block.node);
+    setChildElements(this.node, nodes);
   }
 }
 
 /** @param {string[]} lines */
-function blocksOf(lines) {
+function splitBlocks(lines) {
   /** @type {Block[]} */
   const blocks = [];
-  for (let start = 0; start < lines.length;) {
-    if (!lines[start].trim()) {
+  let start = 0;
+  while (start < lines.length) {
+    if (isBlank(lines[start])) {
       start++;
       continue;
     }
-    const [draw, end] = blockAt(lines, start);
-    blocks.push({ lines: lines.slice(start, end), draw });
+    const { render, end } = findBlock(lines, start);
+    blocks.push({ lines: lines.slice(start, end), render });
     start = end;
   }
   return blocks;
 }
 
 /**
+ * Identifies the block that starts at a line.
  * @param {string[]} lines
  * @param {number} start
- * @returns {[Block["draw"], number]} How to draw the block that starts there, and where it ends.
+ * @returns {{render: BlockRenderer, end: number}} `end` is the index of the line after the block.
  */
-function blockAt(lines, start) {
-  /** @param {(line: string, index: number) => boolean} goesOn */
-  const reach = (goesOn) => {
+function findBlock(lines, start) {
+  /** @param {(line: string, index: number) => boolean} continuesBlock */
+  function scanWhile(continuesBlock) {
     let end = start + 1;
-    while (end < lines.length && goesOn(lines[end], end)) end++;
+    while (end < lines.length && continuesBlock(lines[end], end)) end++;
     return end;
-  };
+  }
+
   const first = lines[start];
-  if (FENCE.test(first)) return [drawCode, reach((line) => !closes(first, line)) + 1];
-  if (HEADING.test(first)) return [drawHeading, start + 1];
-  if (RULE.test(first)) return [() => el("hr"), start + 1];
-  if (QUOTE.test(first)) return [drawQuote, reach((line) => QUOTE.test(line))];
-  if (ITEM.test(first)) {
-    const isOrdered = (/** @type {string} */ line) => ITEM.exec(line)?.[2] !== undefined;
-    const belongs = (line = "") =>
-      /^\s+\S/.test(line) || (ITEM.test(line) && isOrdered(line) === isOrdered(first));
-    return [drawList, reach((line, index) => belongs(line.trim() ? line : lines[index + 1]))];
+  if (FENCE.test(first)) {
+    const closingFence = scanWhile((line) => !closesFence(first, line));
+    return { render: renderFencedCode, end: closingFence + 1 };
   }
-  if (startsTable(lines, start)) return [drawTable, reach((line) => line.includes("|"))];
-  const opens = (/** @type {string} */ line) =>
-    [FENCE, HEADING, RULE, QUOTE, ITEM].some((it) => it.test(line));
-  return [
-    drawParagraph,
-    reach((line, index) => line.trim() !== "" && !opens(line) && !startsTable(lines, index)),
-  ];
-}
-
-/**
- * @param {string[]} lines
- * @param {number} depth
- */
-function drawWithin(lines, depth) {
-  if (depth >= DEEPEST) return [drawParagraph(lines)];
-  return blocksOf(lines).map((block) => block.draw(block.lines, depth + 1));
-}
-
-/** @param {string[]} lines */
-function drawParagraph(lines) {
-  return el("p", { dir: "auto" }, inline(lines.join("\n")));
-}
-
-/** @param {string[]} lines */
-function drawHeading([line]) {
-  const [, marks, title] = HEADING.exec(line) ?? [];
-  return el(marks.length <= 2 ? "h2" : "h3", "", inline(title));
-}
-
-/**
- * @param {string} opener
- * @param {string} line
- */
-function closes(opener, line) {
-  return /^\s*(`+|~+)\s*$/.test(line) && line.trim().startsWith(FENCE.exec(opener)?.[1] ?? "");
-}
-
-/** @param {string[]} lines */
-function drawCode([opener, ...rest]) {
-  const body = closes(opener, rest.at(-1) ?? "") ? rest.slice(0, -1) : rest;
-  return codeBlock(body.join("\n"), { language: FENCE.exec(opener)?.[2], lines: 400 });
-}
-
-/** @type {Block["draw"]} */
-function drawQuote(lines, depth) {
-  return el(
-    "blockquote",
-    "",
-    drawWithin(
-      lines.map((it) => it.replace(QUOTE, "")),
-      depth,
-    ),
-  );
-}
-
-/** @type {Block["draw"]} */
-function drawList(lines, depth) {
-  const [, margin, start] = ITEM.exec(lines[0]) ?? [];
-  /** @type {string[][]} */
-  const items = [];
-  let indent = 0;
-  for (const line of lines) {
-    const item = ITEM.exec(line);
-    if (item && item[1].length <= margin.length + 1) {
-      indent = item[0].length;
-      items.push([line.slice(indent)]);
-    } else {
-      items.at(-1)?.push(line.slice(Math.min(indent, line.length - line.trimStart().length)));
-    }
+  if (HEADING.test(first)) return { render: renderHeading, end: start + 1 };
+  if (RULE.test(first)) return { render: () => el("hr"), end: start + 1 };
+  if (QUOTE.test(first)) return { render: renderQuote, end: scanWhile((line) => QUOTE.test(line)) };
+  if (LIST_ITEM.test(first)) {
+    // A blank line belongs to the list if the line after it does.
+    const end = scanWhile((line, index) => continuesList(first, isBlank(line) ? lines[index + 1] : line));
+    return { render: renderList, end };
   }
-  return el(
-    start ? "ol" : "ul",
-    { start },
-    items.map((item) => el("li", "", drawWithin(item, depth))),
-  );
+  if (startsTable(lines, start)) return { render: renderTable, end: scanWhile((line) => line.includes("|")) };
+  return {
+    render: renderParagraph,
+    end: scanWhile((line, index) => !isBlank(line) && !startsBlock(lines, index)),
+  };
 }
 
 /** @param {string} line */
-function cellsOf(line) {
-  return line
-    .trim()
-    .replace(/^\||(?<!\\)\|$/g, "")
-    .split(/(?<!\\)\|/);
+function isBlank(line) {
+  return line.trim() === "";
+}
+
+/**
+ * Whether a block other than a paragraph starts at this line.
+ * @param {string[]} lines
+ * @param {number} index
+ */
+function startsBlock(lines, index) {
+  const hasMarker = [FENCE, HEADING, RULE, QUOTE, LIST_ITEM].some((pattern) => pattern.test(lines[index]));
+  return hasMarker || startsTable(lines, index);
 }
 
 /**
@@ -162,33 +107,119 @@ function cellsOf(line) {
  * @param {number} index
  */
 function startsTable(lines, index) {
-  const below = lines[index + 1] ?? "";
-  return (
-    lines[index].includes("|") && below.includes("|") && cellsOf(below).every((it) => ALIGNMENT.test(it))
-  );
+  const nextLine = lines[index + 1] ?? "";
+  if (!lines[index].includes("|") || !nextLine.includes("|")) return false;
+  return splitCells(nextLine).every((cell) => TABLE_DELIMITER.test(cell));
+}
+
+/**
+ * @param {string} firstItem
+ * @param {string} line
+ */
+function continuesList(firstItem, line = "") {
+  const isIndented = /^\s+\S/.test(line);
+  return isIndented || (LIST_ITEM.test(line) && isNumberedItem(line) === isNumberedItem(firstItem));
+}
+
+/** @param {string} line */
+function isNumberedItem(line) {
+  return LIST_ITEM.exec(line)?.[2] !== undefined;
+}
+
+/**
+ * @param {string} openingLine
+ * @param {string} line
+ */
+function closesFence(openingLine, line) {
+  const fence = FENCE.exec(openingLine)?.[1] ?? "";
+  return /^\s*(`+|~+)\s*$/.test(line) && line.trim().startsWith(fence);
+}
+
+/** @param {string} line */
+function splitCells(line) {
+  const withoutOuterBars = line.trim().replace(/^\||(?<!\\)\|$/g, "");
+  return withoutOuterBars.split(/(?<!\\)\|/);
+}
+
+/**
+ * Renders the blocks inside a quote or a list item.
+ * @param {string[]} lines
+ * @param {number} depth
+ */
+function renderNested(lines, depth) {
+  if (depth >= MAX_DEPTH) return [renderParagraph(lines)];
+  return splitBlocks(lines).map((block) => block.render(block.lines, depth + 1));
 }
 
 /** @param {string[]} lines */
-function drawTable([head, rule, ...body]) {
-  const sides = cellsOf(rule).map((it) =>
-    !it.trim().endsWith(":") ? "" : it.trim().startsWith(":") ? "center" : "right",
-  );
-  /** @type {(tag: "th" | "td", line: string) => HTMLElement} */
-  const row = (tag, line) =>
-    el(
-      "tr",
-      "",
-      cellsOf(line).map((cell, at) => el(tag, sides[at], inline(cell.trim()))),
+function renderParagraph(lines) {
+  return el("p", { dir: "auto" }, renderInline(lines.join("\n")));
+}
+
+/** @param {string[]} lines */
+function renderHeading([line]) {
+  const [, hashes, title] = HEADING.exec(line) ?? [];
+  return el(hashes.length <= 2 ? "h2" : "h3", "", renderInline(title));
+}
+
+/** @param {string[]} lines */
+function renderFencedCode([openingLine, ...rest]) {
+  const isClosed = closesFence(openingLine, rest.at(-1) ?? "");
+  const body = isClosed ? rest.slice(0, -1) : rest;
+  const language = FENCE.exec(openingLine)?.[2];
+  return renderCodeBlock(body.join("\n"), { language, initialLines: CODE_LINES });
+}
+
+/** @type {BlockRenderer} */
+function renderQuote(lines, depth) {
+  const unquoted = lines.map((line) => line.replace(QUOTE, ""));
+  return el("blockquote", "", renderNested(unquoted, depth));
+}
+
+/** @type {BlockRenderer} */
+function renderList(lines, depth) {
+  const [, listIndent, startNumber] = LIST_ITEM.exec(lines[0]) ?? [];
+  /** @type {string[][]} */
+  const items = [];
+  let contentIndent = 0;
+  for (const line of lines) {
+    const marker = LIST_ITEM.exec(line);
+    if (marker && marker[1].length <= listIndent.length + 1) {
+      contentIndent = marker[0].length;
+      items.push([line.slice(contentIndent)]);
+    } else {
+      const lineIndent = line.length - line.trimStart().length;
+      items.at(-1)?.push(line.slice(Math.min(contentIndent, lineIndent)));
+    }
+  }
+
+  const children = items.map((item) => el("li", "", renderNested(item, depth)));
+  return el(startNumber ? "ol" : "ul", { start: startNumber }, children);
+}
+
+/** @param {string[]} lines */
+function renderTable([headLine, delimiterLine, ...bodyLines]) {
+  const alignments = splitCells(delimiterLine).map(alignmentClass);
+
+  /**
+   * @param {"th" | "td"} tag
+   * @param {string} line
+   */
+  function renderRow(tag, line) {
+    const cells = splitCells(line).map((cell, column) =>
+      el(tag, alignments[column], renderInline(cell.trim())),
     );
-  const table = el(
-    "table",
-    "",
-    el("thead", "", row("th", head)),
-    el(
-      "tbody",
-      "",
-      body.map((it) => row("td", it)),
-    ),
-  );
-  return el("div", "table", table);
+    return el("tr", "", cells);
+  }
+
+  const headRow = renderRow("th", headLine);
+  const bodyRows = bodyLines.map((line) => renderRow("td", line));
+  return el("div", "table", el("table", "", el("thead", "", headRow), el("tbody", "", bodyRows)));
+}
+
+/** @param {string} delimiterCell */
+function alignmentClass(delimiterCell) {
+  const delimiter = delimiterCell.trim();
+  if (!delimiter.endsWith(":")) return "";
+  return delimiter.startsWith(":") ? "center" : "right";
 }

@@ -6,23 +6,25 @@
  */
 
 /**
+ * Creates an HTML element. Falsy children are skipped.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {string | Attributes} attributes Classes, or attributes and listeners such as `onclick`.
  * @param {...(Child | Child[])} children
  */
 export function el(tag, attributes = "", ...children) {
-  return furnish(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 /**
+ * Creates an SVG element.
  * @template {keyof SVGElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Attributes} attributes
  * @param {...(Child | Child[])} children
  */
 export function svg(tag, attributes, ...children) {
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 /**
@@ -35,12 +37,21 @@ export function button(classes, onclick, ...children) {
 }
 
 /**
- * The policy forbids style attributes, but not this.
+ * Returns the event's target, or its closest ancestor, that matches the selector.
+ * @param {Event} event
+ * @param {string} selector
+ */
+export function closestToTarget(event, selector) {
+  return /** @type {Element} */ (event.target).closest(selector);
+}
+
+/**
+ * Sets CSS properties. The content security policy allows this, but forbids `style` attributes.
  * @template {HTMLElement} E
  * @param {E} element
  * @param {Record<string, string | number>} properties
  */
-export function styled(element, properties) {
+export function setStyles(element, properties) {
   for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, String(value));
   return element;
 }
@@ -51,24 +62,27 @@ export function styled(element, properties) {
  * @param {Element} parent
  * @param {...(Child | Child[])} children
  */
-export function show(parent, ...children) {
-  const fresh = nodesOf(children);
-  while (parent.childNodes.length > fresh.length) parent.lastChild?.remove();
-  fresh.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (!old.isEqualNode(node)) old.replaceWith(node);
-  });
+export function updateChildren(parent, ...children) {
+  const newNodes = toNodes(children);
+  while (parent.childNodes.length > newNodes.length) parent.lastChild?.remove();
+  for (const [index, node] of newNodes.entries()) {
+    const oldNode = parent.childNodes[index];
+    if (!oldNode) parent.append(node);
+    else if (!oldNode.isEqualNode(node)) oldNode.replaceWith(node);
+  }
 }
 
 /**
- * Makes `nodes` the children, without moving those that stay.
+ * Makes `nodes` the children, without moving the children that stay.
  * @param {Element} parent
  * @param {Element[]} nodes
  */
-export function arrange(parent, nodes) {
+export function setChildElements(parent, nodes) {
   const wanted = new Set(nodes);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  for (const child of [...parent.children]) {
+    if (!wanted.has(child)) child.remove();
+  }
+
   let next = parent.firstElementChild;
   for (const node of nodes) {
     if (node === next) next = node.nextElementSibling;
@@ -77,31 +91,30 @@ export function arrange(parent, nodes) {
 }
 
 /**
- * Has `draw` run once in the next frame, however often it is asked for.
+ * Returns a function that schedules `draw` for the next frame, once however often it is called.
  * @param {() => void} draw
  */
-export function perFrame(draw) {
-  let isAsked = false;
+export function oncePerFrame(draw) {
+  let isScheduled = false;
   return () => {
-    if (isAsked) return;
-    isAsked = true;
+    if (isScheduled) return;
+    isScheduled = true;
     requestAnimationFrame(() => {
-      isAsked = false;
+      isScheduled = false;
       draw();
     });
   };
 }
 
 /**
+ * Sets attributes and adds listeners. An undefined value removes its attribute.
  * @template {Element} E
  * @param {E} element
  * @param {string | Attributes} attributes
  */
 export function setAttributes(element, attributes) {
-  const entries = Object.entries(
-    typeof attributes === "string" ? { class: attributes || undefined } : attributes,
-  );
-  for (const [name, value] of entries) {
+  const byName = typeof attributes === "string" ? { class: attributes || undefined } : attributes;
+  for (const [name, value] of Object.entries(byName)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
     else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
     else if (value === undefined) element.removeAttribute(name);
@@ -116,12 +129,16 @@ export function setAttributes(element, attributes) {
  * @param {string | Attributes} attributes
  * @param {(Child | Child[])[]} children
  */
-function furnish(element, attributes, children) {
-  for (const node of nodesOf(children)) element.append(node);
+function populate(element, attributes, children) {
+  for (const node of toNodes(children)) element.append(node);
   return setAttributes(element, attributes);
 }
 
 /** @param {(Child | Child[])[]} children */
-function nodesOf(children) {
-  return children.flat().flatMap((it) => (!it ? [] : typeof it === "string" ? new Text(it) : it));
+function toNodes(children) {
+  const nodes = [];
+  for (const child of children.flat()) {
+    if (child) nodes.push(typeof child === "string" ? new Text(child) : child);
+  }
+  return nodes;
 }

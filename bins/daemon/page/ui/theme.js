@@ -1,14 +1,15 @@
-// Light or dark: the system's, unless the user has chosen the other.
+// The page follows the system's light or dark theme, unless the user has chosen the other.
 
-const KEY = "troupe.theme";
-const darkness = matchMedia("(prefers-color-scheme: dark)");
+const THEME_KEY = "troupe.theme";
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 export function applyTheme() {
-  document.documentElement.style.colorScheme = localStorage.getItem(KEY) ?? "";
+  document.documentElement.style.colorScheme = localStorage.getItem(THEME_KEY) ?? "";
 }
 
-export function switchTheme() {
-  if (localStorage.getItem(KEY) === (darkness.matches ? "light" : "dark")) localStorage.removeItem(KEY);
-  else localStorage.setItem(KEY, darkness.matches ? "light" : "dark");
+export function toggleTheme() {
+  const oppositeOfSystem = prefersDark.matches ? "light" : "dark";
+  if (localStorage.getItem(THEME_KEY) === oppositeOfSystem) localStorage.removeItem(THEME_KEY);
+  else localStorage.setItem(THEME_KEY, oppositeOfSystem);
   applyTheme();
 }

@@ -1,13 +1,13 @@
-// The box for a prompt. Its text stays until the daemon has it.
+// The box for writing a prompt. Its text stays until the daemon has the prompt.
 
 /** @import { Autonomy } from "#protocol" */
-/** @import { Draft } from "../model/draft.js" */
+/** @import { Draft, KeyedPrompt } from "../model/draft.js" */
 /** @import { Child } from "../ui/dom.js" */
 import { el } from "../ui/dom.js";
-import { iconButton, Problem } from "../ui/parts.js";
+import { ErrorBanner, iconButton } from "../ui/widgets.js";
 
 /** @type {Record<Autonomy, string>} */
-const LEVELS = {
+const LEVEL_LABELS = {
   "read-only": "Read-only",
   low: "Low: edit files",
   medium: "Medium: build and test",
@@ -16,8 +16,7 @@ const LEVELS = {
 
 export class Composer {
   field = el("textarea", { rows: 1, "aria-label": "Prompt", dir: "auto" });
-  problem = new Problem();
-  sendButton = iconButton("send", "Send", () => this.submit());
+  errors = new ErrorBanner();
   #draft;
   #send;
   #isSending = false;
@@ -25,53 +24,57 @@ export class Composer {
 
   /**
    * @param {Draft} draft
-   * @param {(prompt: {text: string, key: string}) => Promise<unknown>} send
-   * @param {Child[]} controls
+   * @param {(prompt: KeyedPrompt) => Promise<unknown>} send
+   * @param {Child[]} controls Shown beside the send button.
    */
   constructor(draft, send, controls) {
     this.#draft = draft;
     this.#send = send;
     this.field.value = draft.text;
-    this.field.addEventListener("input", () => draft.set(this.field.value));
+    this.field.addEventListener("input", () => draft.setText(this.field.value));
     this.field.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.altKey || event.isComposing) return;
       event.preventDefault();
       this.submit();
     });
-    this.sendButton.classList.add("primary");
-    const box = el("div", "box", this.field, el("div", "controls", controls, this.sendButton));
-    this.node = el("div", "composer", this.problem.node, box);
+
+    const sendButton = iconButton("send", "Send", () => this.submit());
+    sendButton.classList.add("primary");
+    const box = el("div", "box", this.field, el("div", "controls", controls, sendButton));
+    this.node = el("div", "composer", this.errors.node, box);
   }
 
   async submit() {
     if (this.#isSending || !this.field.value.trim()) return;
     this.#isSending = true;
     this.node.ariaBusy = "true";
+
     const prompt = this.#draft.toPrompt();
-    const isTaken = await this.problem.attempt(() => this.#send(prompt));
-    if (isTaken && !this.#isClosed) this.settle(new Set([prompt.key]));
+    const isAccepted = await this.errors.attempt(() => this.#send(prompt));
+    if (isAccepted && !this.#isClosed) this.clearIfAccepted(new Set([prompt.key]));
+
     this.#isSending = false;
     this.node.ariaBusy = null;
   }
 
   /**
-   * Clears what was sent, if it is among these, even where its answer was lost.
-   * @param {Set<string>} keys
+   * Clears the sent text if the session has accepted it, even if the daemon's reply was lost.
+   * @param {Set<string>} acceptedKeys
    */
-  settle(keys) {
-    if (!this.#draft.sent || !keys.has(this.#draft.sent.key)) return;
-    this.#draft.settle();
+  clearIfAccepted(acceptedKeys) {
+    if (!this.#draft.sent || !acceptedKeys.has(this.#draft.sent.key)) return;
+    this.#draft.removeSentText();
     this.field.value = this.#draft.text;
-    this.problem.node.textContent = "";
+    this.errors.clear();
   }
 
   /** @param {string} text */
-  add(text) {
+  appendLine(text) {
     this.field.value = [this.field.value, text].filter(Boolean).join("\n");
-    this.#draft.set(this.field.value);
+    this.#draft.setText(this.field.value);
   }
 
-  /** From now on the draft is that of whichever box shows it next. */
+  /** Stops a late reply from changing the stored draft, which another composer may be showing by then. */
   close() {
     this.#isClosed = true;
   }
@@ -81,9 +84,9 @@ export class Composer {
   }
 }
 
-/** @param {string} [unset] The name of a first choice that sets no level. */
-export function levelPicker(unset) {
-  const options = Object.entries(LEVELS).map(([value, words]) => el("option", { value }, words));
+/** @param {string} [defaultLabel] The label of a first option that sets no level. */
+export function levelPicker(defaultLabel) {
+  const options = Object.entries(LEVEL_LABELS).map(([value, label]) => el("option", { value }, label));
   const attributes = { "aria-label": "Level", title: "What the agent may do without asking" };
-  return el("select", attributes, unset && el("option", { value: "" }, unset), options);
+  return el("select", attributes, defaultLabel && el("option", { value: "" }, defaultLabel), options);
 }

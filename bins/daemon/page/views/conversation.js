@@ -1,122 +1,137 @@
-// A session's conversation. Only a stretch of a long one has elements.
+// A session's conversation. Only a range of a long conversation's entries has elements.
 
-/** @import { Session } from "../daemon/session.js" */
-/** @import { Entry, TodosEntry } from "../model/journal.js" */
-/** @import { Piece } from "../ui/mirror.js" */
-import { stateNamed } from "../model/states.js";
-import { count, dotted, firstLine, span } from "../text/format.js";
-import { Markdown } from "../text/markdown.js";
-import { button, el, show } from "../ui/dom.js";
-import { someLines } from "../ui/lines.js";
-import { Mirror } from "../ui/mirror.js";
-import { mark } from "../ui/parts.js";
-import { CallView, picture } from "./call.js";
+/** @import { SessionController } from "../daemon/session-controller.js" */
+/** @import { Entry, NoticeEntry, PromptEntry, Run, TodosEntry } from "../model/session-state.js" */
+/** @import { ItemView } from "../ui/keyed-children.js" */
+import { statusByName } from "../model/status.js";
+import { MarkdownView } from "../text/markdown.js";
+import { button, closestToTarget, el, updateChildren } from "../ui/dom.js";
+import { expandableLines } from "../ui/expandable-lines.js";
+import { KeyedChildren } from "../ui/keyed-children.js";
+import { statusIcon } from "../ui/widgets.js";
+import { firstLine, formatCount, formatDuration, formatNumber, joinWithDots } from "../util/format.js";
+import { CallEntryView, renderImage } from "./call.js";
 
-const PAGE = 80;
-const MOST = 3 * PAGE;
+const ENTRIES_PER_PAGE = 80;
+const MAX_RENDERED_ENTRIES = 3 * ENTRIES_PER_PAGE;
+const PROMPT_LINES = 20;
+const HIGHLIGHT_MS = 1500;
+const HIGHLIGHT_KEYFRAMES = {
+  outline: ["2px solid var(--accent)", "2px solid transparent"],
+  outlineOffset: ["3px", "3px"],
+};
+const TODO_STATUSES = {
+  pending: statusByName("waiting"),
+  in_progress: { ...statusByName("asleep"), label: "In progress" },
+  completed: statusByName("done"),
+};
 
 export class ConversationView {
-  /** @type {Mirror<Entry>} */
-  #entries = new Mirror(el("div", "entries"), (entry) => this.#pieceOf(entry));
-  #earlier = button("more", () => this.#showEarlier());
-  #later = button("more", () => this.#showLater());
-  #tail = el("div", "tail");
-  #column = el("div", "column", this.#earlier, this.#entries.node, this.#later, this.#tail);
+  /** @type {KeyedChildren<Entry>} */
+  #entries = new KeyedChildren(el("div", "entries"), (entry) => this.#createEntryView(entry));
+  #earlierButton = button("more", () => this.#showEarlier());
+  #laterButton = button("more", () => this.#showLater());
+  #footer = el("div", "conversation-footer");
+  #column = el("div", "column", this.#earlierButton, this.#entries.node, this.#laterButton, this.#footer);
   scroller = el(
     "div",
     { class: "scroller", tabindex: 0, role: "region", "aria-label": "Conversation" },
     this.#column,
   );
-  #latest = button("latest", () => this.toEnd(), "Jump to latest");
-  node = el("div", "conversation", this.scroller, this.#latest);
+  #latestButton = button("latest", () => this.jumpToEnd(), "Jump to latest");
+  node = el("div", "conversation", this.scroller, this.#latestButton);
   #session;
-  #from = 0;
-  /** Whether it keeps to the end as that grows. */
-  #isPinned = true;
-  #scrollTop = 0;
+  /** The index of the first entry that has an element. */
+  #firstIndex = 0;
+  /** Whether the view stays scrolled to the end as the conversation grows. */
+  #followsEnd = true;
+  #lastScrollTop = 0;
 
-  /** @param {Session} session */
+  /** @param {SessionController} session */
   constructor(session) {
     this.#session = session;
-    this.scroller.addEventListener("scroll", () => this.#scrolled());
-    // What the user opens must stay where it is.
-    this.#entries.node.addEventListener(
-      "click",
-      ({ target }) => {
-        if (!(/** @type {Element} */ (target).closest("button"))) return;
-        this.#isPinned = false;
-        requestAnimationFrame(() => this.#scrolled());
-      },
-      { capture: true },
-    );
-    const sizes = new ResizeObserver(() => this.#keepToEnd());
-    sizes.observe(this.#column);
-    sizes.observe(this.scroller);
+    this.scroller.addEventListener("scroll", () => this.#handleScroll());
+    this.#entries.node.addEventListener("click", (event) => this.#handleClick(event), { capture: true });
+
+    const resizeObserver = new ResizeObserver(() => this.#scrollToEndIfFollowing());
+    resizeObserver.observe(this.#column);
+    resizeObserver.observe(this.scroller);
   }
 
   update() {
-    const { journal, follower } = this.#session;
-    const entries = follower.isLoaded ? journal.entries : [];
-    if (this.#isPinned || this.#from >= entries.length) this.#from = Math.max(0, entries.length - PAGE);
-    const to = Math.min(entries.length, this.#from + MOST);
-    this.#entries.show(entries.slice(this.#from, to));
-    this.#earlier.hidden = this.#from === 0;
-    this.#later.hidden = to === entries.length;
-    show(this.#earlier, `Show earlier (${this.#from.toLocaleString("en")})`);
-    show(this.#later, `Show later (${(entries.length - to).toLocaleString("en")})`);
-    this.#latest.hidden = this.#isPinned;
-    show(this.#tail, this.#later.hidden && this.#tailRows());
+    const { state, follower } = this.#session;
+    const entries = follower.isLoaded ? state.entries : [];
+    if (this.#followsEnd || this.#firstIndex >= entries.length) {
+      this.#firstIndex = Math.max(0, entries.length - ENTRIES_PER_PAGE);
+    }
+    const endIndex = Math.min(entries.length, this.#firstIndex + MAX_RENDERED_ENTRIES);
+    this.#entries.setItems(entries.slice(this.#firstIndex, endIndex));
+
+    const laterCount = entries.length - endIndex;
+    this.#earlierButton.hidden = this.#firstIndex === 0;
+    this.#laterButton.hidden = laterCount === 0;
+    this.#latestButton.hidden = this.#followsEnd;
+    updateChildren(this.#earlierButton, `Show earlier (${formatNumber(this.#firstIndex)})`);
+    updateChildren(this.#laterButton, `Show later (${formatNumber(laterCount)})`);
+    updateChildren(this.#footer, laterCount === 0 && this.#renderFooter());
   }
 
-  toEnd() {
-    this.#isPinned = true;
+  jumpToEnd() {
+    this.#followsEnd = true;
     this.update();
-    this.#keepToEnd();
+    this.#scrollToEndIfFollowing();
   }
 
-  /** @param {number} seq The first entry from this record on is brought into sight. */
+  /**
+   * Scrolls to the first entry at or after a record, and highlights that entry.
+   * @param {number} seq
+   */
   reveal(seq) {
-    const { entries } = this.#session.journal;
-    const index = entries.findIndex((it) => it.seq >= seq);
-    if (index < 0) return this.toEnd();
-    this.#isPinned = false;
-    this.#from = Math.max(0, index - PAGE / 2);
-    this.update();
-    const node = this.#entries.nodeOf(entries[index]);
+    const { entries } = this.#session.state;
+    const index = entries.findIndex((entry) => entry.seq >= seq);
+    if (index < 0) {
+      this.jumpToEnd();
+      return;
+    }
+
+    this.#showRangeFrom(index - ENTRIES_PER_PAGE / 2);
+    const node = this.#entries.nodeFor(entries[index]);
     node?.scrollIntoView({ block: "center" });
-    node?.animate(
-      { outline: ["2px solid var(--accent)", "2px solid transparent"], outlineOffset: ["3px", "3px"] },
-      1500,
-    );
-    (node?.querySelector("button") ?? this.scroller).focus({ preventScroll: true });
+    node?.animate(HIGHLIGHT_KEYFRAMES, HIGHLIGHT_MS);
+    const focusTarget = node?.querySelector("button") ?? this.scroller;
+    focusTarget.focus({ preventScroll: true });
   }
 
-  #tailRows() {
-    const { journal, follower, isRunning } = this.#session;
-    if (follower.problem) return [el("p", { class: "problem", role: "alert" }, follower.problem)];
-    if (!follower.isLoaded)
-      return [
-        el("p", "activity", dotted("Reading the journal", journal.seq > 0 && count(journal.seq, "record"))),
-      ];
-    if (!journal.run) return [];
-    if (!isRunning)
+  #renderFooter() {
+    const { state, follower, isRunning } = this.#session;
+    if (follower.error) return [el("p", { class: "error", role: "alert" }, follower.error)];
+    if (!follower.isLoaded) {
+      const progress = state.seq > 0 && formatCount(state.seq, "record");
+      return [el("p", "activity", joinWithDots("Reading the journal", progress))];
+    }
+    if (!state.openRun) return [];
+    if (!isRunning) {
       return [el("p", "notice warn", "This run has no end: it was cut short, or another process has it.")];
-    const { activity, asks, thought } = journal;
-    const line = thought.split("\n").findLast((it) => it.trim()) ?? "";
-    const seconds = Math.floor((Date.now() - journal.run.start) / 1000);
-    const detail = dotted(
-      seconds > 0 && span(1000 * seconds),
-      activity === "Thinking" && line.replaceAll("**", ""),
+    }
+    return this.#renderActivity(state.openRun);
+  }
+
+  /** @param {Run} run */
+  #renderActivity(run) {
+    const { activity, pendingAsks, pendingSteers, reasoningTail } = this.#session.state;
+    const isAsking = pendingAsks.size > 0;
+    const icon = statusIcon(statusByName(isAsking ? "asking" : "thinking"));
+
+    const seconds = Math.floor((Date.now() - run.start) / 1000);
+    const reasoningLine = reasoningTail.split("\n").findLast((line) => line.trim()) ?? "";
+    const detail = joinWithDots(
+      seconds > 0 && formatDuration(1000 * seconds),
+      activity === "Thinking" && reasoningLine.replaceAll("**", ""),
     );
     return [
-      el(
-        "p",
-        "activity",
-        mark(stateNamed(asks.size ? "asking" : "thinking")),
-        asks.size ? "Waiting for you" : activity,
-      ),
+      el("p", "activity", icon, isAsking ? "Waiting for you" : activity),
       el("p", "activity-detail", detail),
-      ...journal.steers.map(({ text }) =>
+      ...pendingSteers.map(({ text }) =>
         el("p", "pending", el("span", "", "At the next step"), firstLine(text)),
       ),
     ];
@@ -124,88 +139,102 @@ export class ConversationView {
 
   /**
    * @param {Entry} entry
-   * @returns {Piece}
+   * @returns {ItemView}
    */
-  #pieceOf(entry) {
+  #createEntryView(entry) {
     switch (entry.kind) {
-      case "prompt": {
-        const words = someLines(entry.text.trim().split("\n"), 20, (lines) =>
-          el("p", { dir: "auto" }, lines.join("\n")),
-        );
-        return { node: el("div", "prompt", entry.isSteer && el("span", "label", "Steered"), words) };
-      }
+      case "prompt":
+        return { node: renderPrompt(entry) };
       case "text": {
-        const markdown = new Markdown();
-        return { node: markdown.node, update: () => markdown.show(entry.text) };
+        const markdown = new MarkdownView();
+        return { node: markdown.node, update: () => markdown.setText(entry.text) };
       }
-      case "call": {
-        const view = new CallView(entry, this.#session);
-        return { node: view.node, update: () => view.update() };
-      }
+      case "call":
+        return new CallEntryView(entry, this.#session);
       case "todos":
-        return { node: todoList(entry) };
+        return { node: renderTodos(entry) };
       case "notice":
-        return {
-          node: el(
-            "p",
-            `notice ${entry.tone}`,
-            entry.text,
-            entry.images?.map((it) => picture(it, this.#session)),
-          ),
-        };
+        return { node: renderNotice(entry, this.#session) };
     }
   }
 
   #showEarlier() {
-    this.#moveStretch(Math.max(0, this.#from - PAGE), this.#from);
+    this.#moveRange(this.#firstIndex - ENTRIES_PER_PAGE, this.#firstIndex);
   }
 
   #showLater() {
-    this.#moveStretch(this.#from + PAGE, this.#from + MOST - 1);
+    this.#moveRange(this.#firstIndex + ENTRIES_PER_PAGE, this.#firstIndex + MAX_RENDERED_ENTRIES - 1);
   }
 
   /**
-   * @param {number} from
-   * @param {number} anchor The entry that stays where it is on the screen.
+   * @param {number} firstIndex
+   * @param {number} anchorIndex The entry that stays where it is on the screen.
    */
-  #moveStretch(from, anchor) {
-    const node = this.#entries.nodeOf(this.#session.journal.entries[anchor]);
-    const top = () => node?.getBoundingClientRect().top ?? 0;
-    const before = top();
-    this.#isPinned = false;
-    this.#from = from;
-    this.update();
-    this.scroller.scrollTop += top() - before;
+  #moveRange(firstIndex, anchorIndex) {
+    const anchor = this.#entries.nodeFor(this.#session.state.entries[anchorIndex]);
+    const anchorTop = () => anchor?.getBoundingClientRect().top ?? 0;
+    const topBefore = anchorTop();
+    this.#showRangeFrom(firstIndex);
+    this.scroller.scrollTop += anchorTop() - topBefore;
     this.scroller.focus({ preventScroll: true });
   }
 
-  #scrolled() {
-    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
-    if (!clientHeight) return;
-    // Growth moves the end away too, so only a move upwards lets go of it.
-    if (scrollHeight - scrollTop - clientHeight < 8) this.#isPinned ||= Boolean(this.#later.hidden);
-    else if (scrollTop < this.#scrollTop) this.#isPinned = false;
-    this.#scrollTop = scrollTop;
-    this.#latest.hidden = this.#isPinned;
+  /** @param {number} firstIndex */
+  #showRangeFrom(firstIndex) {
+    this.#followsEnd = false;
+    this.#firstIndex = Math.max(0, firstIndex);
+    this.update();
   }
 
-  #keepToEnd() {
-    if (!this.#isPinned) return;
+  /** @param {MouseEvent} event */
+  #handleClick(event) {
+    if (!closestToTarget(event, "button")) return;
+    // An entry that the user expands must not scroll away.
+    this.#followsEnd = false;
+    requestAnimationFrame(() => this.#handleScroll());
+  }
+
+  #handleScroll() {
+    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+    if (clientHeight === 0) return;
+
+    // New entries move the end away too, so only scrolling up stops the view from following the end.
+    const isAtBottom = scrollHeight - scrollTop - clientHeight < 8;
+    if (isAtBottom) this.#followsEnd ||= Boolean(this.#laterButton.hidden);
+    else if (scrollTop < this.#lastScrollTop) this.#followsEnd = false;
+    this.#lastScrollTop = scrollTop;
+    this.#latestButton.hidden = this.#followsEnd;
+  }
+
+  #scrollToEndIfFollowing() {
+    if (!this.#followsEnd) return;
     this.scroller.scrollTop = this.scroller.scrollHeight;
-    this.#scrollTop = this.scroller.scrollTop;
+    this.#lastScrollTop = this.scroller.scrollTop;
   }
 }
 
-/** @param {TodosEntry} entry */
-function todoList({ todos }) {
-  const states = {
-    pending: stateNamed("waiting"),
-    in_progress: { ...stateNamed("asleep"), word: "In progress" },
-    completed: stateNamed("done"),
-  };
-  return el(
-    "ul",
-    { class: "todos", "aria-label": "To-dos" },
-    todos.map((it) => el("li", it.status, mark(states[it.status]), it.content)),
+/** @param {PromptEntry} entry */
+function renderPrompt({ text, isSteer }) {
+  const lines = text.trim().split("\n");
+  const body = expandableLines(lines, PROMPT_LINES, (shownLines) =>
+    el("p", { dir: "auto" }, shownLines.join("\n")),
   );
+  return el("div", "prompt", isSteer && el("span", "label", "Steered"), body);
+}
+
+/** @param {TodosEntry} entry */
+function renderTodos({ todos }) {
+  const items = todos.map((todo) =>
+    el("li", todo.status, statusIcon(TODO_STATUSES[todo.status]), todo.content),
+  );
+  return el("ul", { class: "todos", "aria-label": "To-dos" }, items);
+}
+
+/**
+ * @param {NoticeEntry} entry
+ * @param {SessionController} session
+ */
+function renderNotice({ notice, images }, session) {
+  const imageNodes = images.map((image) => renderImage(image, session));
+  return el("p", `notice ${notice.tone}`, notice.text, imageNodes);
 }

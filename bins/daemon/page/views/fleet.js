@@ -1,199 +1,244 @@
-// One fleet: its tasks in numbers, as a map, and one by one.
+// One fleet: its totals, a map of its tasks, and a list of them.
 
-/** @import { Connection } from "../daemon/connection.js" */
-/** @import { Roster, Task } from "../daemon/roster.js" */
-/** @import { Attributes, Child } from "../ui/dom.js" */
-import { fleetState, taskCount, taskNews, taskState } from "../model/states.js";
-import { sessionLink } from "../route.js";
-import { baseName, cacheShare, count, dollars, firstLine, span } from "../text/format.js";
-import { button, el, setAttributes, show, svg } from "../ui/dom.js";
-import { List } from "../ui/list.js";
-import { badge, figure, icon, mark, Problem } from "../ui/parts.js";
+/** @import { FleetProgress } from "#protocol" */
+/** @import { AgentDirectory } from "../daemon/agent-directory.js" */
+/** @import { DaemonClient } from "../daemon/client.js" */
+/** @import { Fleet, Task } from "../model/status.js" */
+/** @import { RenderedRow } from "../ui/virtual-list.js" */
+import { fleetStatus, taskCount, taskStatus, taskSummary } from "../model/status.js";
+import { button, el, setAttributes, svg, updateChildren } from "../ui/dom.js";
+import { VirtualList } from "../ui/virtual-list.js";
+import { ErrorBanner, figure, icon, statusBadge, statusIcon, tableHead } from "../ui/widgets.js";
+import {
+  baseName,
+  capitalize,
+  firstLine,
+  formatCacheShare,
+  formatCount,
+  formatDollars,
+  formatDuration,
+  formatNumber,
+} from "../util/format.js";
+import { sessionLink } from "../util/route.js";
 
-const ROW = 30;
+const ROW_HEIGHT = 30;
 const MAP_HEIGHT = 120;
-const LARGEST_CELL = 20;
+const MIN_CELL_SIZE = 2;
+const MAX_CELL_SIZE = 20;
 const COLUMNS = ["", "Task", "State", "Latest", "Turns", "Time", "Cost"];
-const STATUSES = /** @type {const} */ (["running", "waiting", "done", "failed", "skipped", "unfinished"]);
+const FILTERS = /** @type {const} */ ([
+  "all",
+  "running",
+  "waiting",
+  "done",
+  "failed",
+  "skipped",
+  "unfinished",
+]);
+
+/** @typedef {typeof FILTERS[number]} Filter */
 
 export class FleetView {
   #heading = el("div", "heading");
   #facts = el("p", "facts");
   #figures = el("dl", "figures");
-  #map = svg("svg", { class: "task-map", "aria-hidden": true, onclick: (event) => this.#pick(event) });
-  #filters = ["all", ...STATUSES].map((status) => button("chip", () => this.#filterBy(status)));
-  #problem = new Problem();
-  #cancel = button("button", () => this.#order("fleet.cancel"), icon("stop"), "Cancel");
-  #resume = button("button", () => this.#order("fleet.resume"), "Resume");
-  /** @type {List<Task>} */
-  list = new List({
+  #map = new TaskMap((index) => this.#selectTask(index));
+  #filterButtons = FILTERS.map((filter) => button("chip", () => this.#setFilter(filter)));
+  #errors = new ErrorBanner();
+  #cancelButton = button("button", () => this.#request("fleet.cancel"), icon("stop"), "Cancel");
+  #resumeButton = button("button", () => this.#request("fleet.resume"), "Resume");
+  /** @type {VirtualList<Task>} */
+  #list = new VirtualList({
     attributes: { class: "tasks", role: "listbox", "aria-label": "Tasks" },
     key: (task) => task.name,
-    height: () => ROW,
-    draw: drawTask,
-    clicked: openTask,
-    pressed: (task, { key }) => key === "Enter" && (openTask(task), true),
+    height: () => ROW_HEIGHT,
+    renderRow: renderTaskRow,
+    onOpen: openTask,
   });
-  #connection;
-  #roster;
-  #status = "all";
-  #grid = { cell: 1, columns: 1 };
+  #client;
+  #directory;
+  #fleetId;
+  /** @type {Filter} */
+  #filter = "all";
 
   /**
-   * @param {Connection} connection
-   * @param {Roster} roster
-   * @param {string} id
+   * @param {DaemonClient} client
+   * @param {AgentDirectory} directory
+   * @param {string} fleetId
    */
-  constructor(connection, roster, id) {
-    this.title = this.id = id;
-    this.#connection = connection;
-    this.#roster = roster;
-    const header = el("header", "view-head", el("div", "about", this.#heading, this.#facts), this.#figures);
-    const tools = el("div", "toolbar", el("div", "chips", this.#filters), this.#resume, this.#cancel);
-    const head = el(
-      "div",
-      { class: "task table-head", "aria-hidden": true },
-      COLUMNS.map((it) => el("span", "", it)),
-    );
+  constructor(client, directory, fleetId) {
+    this.title = fleetId;
+    this.#fleetId = fleetId;
+    this.#client = client;
+    this.#directory = directory;
     this.node = el(
       "div",
       "fleet",
-      header,
-      el("div", "map", this.#map),
-      this.#problem.node,
-      tools,
-      head,
-      this.list.node,
+      el("header", "view-head", el("div", "about", this.#heading, this.#facts), this.#figures),
+      el("div", "map", this.#map.node),
+      this.#errors.node,
+      el("div", "toolbar", el("div", "chips", this.#filterButtons), this.#resumeButton, this.#cancelButton),
+      tableHead("task", COLUMNS),
+      this.#list.node,
     );
-  }
-
-  get #fleet() {
-    return this.#roster.fleets.find((it) => it.id === this.id);
   }
 
   focus() {
-    this.list.node.focus();
+    this.#list.node.focus();
   }
 
   update() {
-    const fleet = this.#fleet;
-    show(this.#heading, el("h1", "", this.id), fleet && badge(fleetState(fleet)));
-    this.#cancel.hidden = !fleet?.isRunning;
-    this.#resume.hidden =
-      !fleet ||
-      fleet.isRunning ||
-      !(fleet.progress.waiting + fleet.progress.unfinished + fleet.progress.running);
+    const fleet = this.#directory.fleets.find(({ id }) => id === this.#fleetId);
+    updateChildren(this.#heading, el("h1", "", this.#fleetId), fleet && statusBadge(fleetStatus(fleet)));
+    this.#cancelButton.hidden = !fleet?.isRunning;
+    this.#resumeButton.hidden = !fleet || !canResume(fleet);
     if (!fleet) {
-      for (const chip of this.#filters) chip.hidden = true;
-      return show(this.#facts, this.#roster.isLoaded && "No fleet of this name is listed.");
+      for (const filterButton of this.#filterButtons) filterButton.hidden = true;
+      updateChildren(this.#facts, this.#directory.isLoaded && "No fleet of this name is listed.");
+      return;
     }
-    const { progress, tasks, cwd, isRunning, isHere } = fleet;
-    show(
+
+    this.#updateHeader(fleet);
+    this.#updateFilterButtons(fleet.progress);
+    this.#map.update(fleet.tasks);
+    this.#list.setItems(fleet.tasks.filter((task) => matchesFilter(task, this.#filter)));
+  }
+
+  /** @param {Fleet} fleet */
+  #updateHeader({ progress, cwd, isRunning, isInThisDaemon }) {
+    updateChildren(
       this.#facts,
-      el("span", "", `A fleet of ${count(taskCount(progress), "task")}`),
+      el("span", "", `A fleet of ${formatCount(taskCount(progress), "task")}`),
       cwd && el("span", { title: cwd }, baseName(cwd)),
-      isRunning && !isHere && el("span", "", "run by another process"),
+      isRunning && !isInThisDaemon && el("span", "", "run by another process"),
     );
-    const { usage, cost_usd } = progress.tally;
-    show(
+    updateChildren(
       this.#figures,
-      figure("Done", [progress.done, taskCount(progress)].map((it) => it.toLocaleString("en")).join(" / ")),
-      figure("Cached", cacheShare(usage)),
-      figure("Cost", dollars(cost_usd)),
-    );
-    /** @type {[string, number][]} */
-    const counts = [
-      ["all", taskCount(progress)],
-      ...STATUSES.map((it) => /** @type {[string, number]} */ ([it, progress[it]])),
-    ];
-    counts.forEach(([status, number], at) => {
-      const isChosen = status === this.#status;
-      const chip = setAttributes(this.#filters[at], {
-        hidden: !number && !isChosen,
-        "aria-pressed": isChosen,
-      });
-      show(chip, status[0].toUpperCase() + status.slice(1), el("b", "", number.toLocaleString("en")));
-    });
-    this.#drawMap(tasks);
-    this.list.setItems(
-      tasks.filter((it) => this.#status === "all" || (it.report?.status ?? "running") === this.#status),
+      figure("Done", `${formatNumber(progress.done)} / ${formatNumber(taskCount(progress))}`),
+      figure("Cached", formatCacheShare(progress.tally.usage)),
+      figure("Cost", formatDollars(progress.tally.cost_usd)),
     );
   }
 
-  /**
-   * A square for each task, in one path for each state.
-   * @param {Task[]} tasks
-   */
-  #drawMap(tasks) {
-    const width = this.#map.clientWidth;
-    if (!width) return;
-    const cell = Math.max(
-      2,
-      Math.min(LARGEST_CELL, Math.floor(Math.sqrt((width * MAP_HEIGHT) / tasks.length))),
-    );
-    const columns = Math.floor(width / cell);
-    const side = cell - Math.floor(cell / 5);
-    this.#grid = { cell, columns };
-    /** @type {Map<string, string>} */
-    const paths = new Map();
-    tasks.forEach((task, index) => {
-      const square = `M${cell * (index % columns)} ${cell * Math.floor(index / columns)}h${side}v${side}h-${side}z`;
-      const { mark } = taskState(task);
-      paths.set(mark, (paths.get(mark) ?? "") + square);
-    });
-    setAttributes(this.#map, { height: cell * Math.ceil(tasks.length / columns) });
-    show(
-      this.#map,
-      Array.from(paths, ([mark, d]) => svg("path", { class: mark, d })),
-    );
+  /** @param {FleetProgress} progress */
+  #updateFilterButtons(progress) {
+    for (const [index, filter] of FILTERS.entries()) {
+      const count = filter === "all" ? taskCount(progress) : progress[filter];
+      const isSelected = filter === this.#filter;
+      const filterButton = this.#filterButtons[index];
+      setAttributes(filterButton, { hidden: count === 0 && !isSelected, "aria-pressed": isSelected });
+      updateChildren(filterButton, capitalize(filter), el("b", "", formatNumber(count)));
+    }
   }
 
-  /** @param {MouseEvent} event */
-  #pick({ clientX, clientY }) {
-    const { left, top } = this.#map.getBoundingClientRect();
-    const { cell, columns } = this.#grid;
-    this.#filterBy("all");
+  /** @param {number} index */
+  #selectTask(index) {
+    this.#setFilter("all");
     this.focus();
-    this.list.moveTo(Math.floor((clientY - top) / cell) * columns + Math.floor((clientX - left) / cell));
+    this.#list.moveCursor(index);
   }
 
-  /** @param {string} status */
-  #filterBy(status) {
-    this.#status = status;
+  /** @param {Filter} filter */
+  #setFilter(filter) {
+    this.#filter = filter;
     this.update();
   }
 
   /** @param {"fleet.cancel" | "fleet.resume"} method */
-  async #order(method) {
-    await this.#problem.attempt(() => this.#connection.request(method, { fleet_id: this.id }));
-    this.#roster.refresh();
+  async #request(method) {
+    await this.#errors.attempt(() => this.#client.request(method, { fleet_id: this.#fleetId }));
+    this.#directory.refresh();
   }
+}
+
+/** A grid with a coloured square for each task. */
+class TaskMap {
+  #cellSize = 1;
+  #columnCount = 1;
+
+  /** @param {(taskIndex: number) => void} onSelect */
+  constructor(onSelect) {
+    this.node = svg("svg", { class: "task-map", "aria-hidden": true });
+    this.node.addEventListener("click", (event) => onSelect(this.#indexUnderPointer(event)));
+  }
+
+  /** @param {Task[]} tasks */
+  update(tasks) {
+    const width = this.node.clientWidth;
+    if (width === 0) return;
+
+    const sizeThatFits = Math.floor(Math.sqrt((width * MAP_HEIGHT) / tasks.length));
+    this.#cellSize = Math.max(MIN_CELL_SIZE, Math.min(MAX_CELL_SIZE, sizeThatFits));
+    this.#columnCount = Math.floor(width / this.#cellSize);
+    setAttributes(this.node, { height: this.#cellSize * Math.ceil(tasks.length / this.#columnCount) });
+
+    // The squares of each status share one path, so that a large fleet takes few elements.
+    /** @type {Map<string, string>} */
+    const pathsByStyle = new Map();
+    for (const [index, task] of tasks.entries()) {
+      const { style } = taskStatus(task);
+      pathsByStyle.set(style, (pathsByStyle.get(style) ?? "") + this.#squarePath(index));
+    }
+    const paths = Array.from(pathsByStyle, ([style, path]) => svg("path", { class: style, d: path }));
+    updateChildren(this.node, paths);
+  }
+
+  /** @param {number} index */
+  #squarePath(index) {
+    const x = this.#cellSize * (index % this.#columnCount);
+    const y = this.#cellSize * Math.floor(index / this.#columnCount);
+    const side = this.#cellSize - Math.floor(this.#cellSize / 5);
+    return `M${x} ${y}h${side}v${side}h-${side}z`;
+  }
+
+  /** @param {MouseEvent} event */
+  #indexUnderPointer({ clientX, clientY }) {
+    const { left, top } = this.node.getBoundingClientRect();
+    const row = Math.floor((clientY - top) / this.#cellSize);
+    const column = Math.floor((clientX - left) / this.#cellSize);
+    return row * this.#columnCount + column;
+  }
+}
+
+/** @param {Fleet} fleet */
+function canResume({ isRunning, progress }) {
+  return !isRunning && progress.waiting + progress.unfinished + progress.running > 0;
+}
+
+/**
+ * @param {Task} task
+ * @param {Filter} filter
+ */
+function matchesFilter(task, filter) {
+  return filter === "all" || (task.report?.status ?? "running") === filter;
 }
 
 /**
  * @param {Task} task
  * @param {boolean} isCursor
- * @returns {[Attributes, ...Child[]]}
+ * @returns {RenderedRow}
  */
-function drawTask(task, isCursor) {
+function renderTaskRow(task, isCursor) {
   const { name, agent, report } = task;
-  const state = taskState(task);
+  const status = taskStatus(task);
   const tally = agent?.tally ?? report?.tally;
-  const ms = report && !agent ? 1000 * report.duration.secs + report.duration.nanos / 1e6 : 0;
-  return [
-    { class: "task", role: "option", "aria-selected": isCursor },
-    mark(state),
-    el("span", "name", name),
-    el("span", "", state.word),
-    el("span", "", firstLine(taskNews(task))),
-    el("span", "", tally?.turns ? String(tally.turns) : ""),
-    el("span", "", ms ? span(ms) : ""),
-    el("span", "", tally?.turns ? dollars(tally.cost_usd) : ""),
-  ];
+  const durationMs = report && !agent ? 1000 * report.duration.secs + report.duration.nanos / 1e6 : 0;
+  return {
+    attributes: { class: "task", role: "option", "aria-selected": isCursor },
+    children: [
+      statusIcon(status),
+      el("span", "name", name),
+      el("span", "", status.label),
+      el("span", "", firstLine(taskSummary(task))),
+      el("span", "", tally?.turns ? String(tally.turns) : ""),
+      el("span", "", durationMs ? formatDuration(durationMs) : ""),
+      el("span", "", tally?.turns ? formatDollars(tally.cost_usd) : ""),
+    ],
+  };
 }
 
 /** @param {Task} task */
 function openTask({ agent, report }) {
-  const id = agent?.session_id ?? report?.session_id;
-  if (id) location.hash = sessionLink(id);
+  const sessionId = agent?.session_id ?? report?.session_id;
+  if (sessionId) location.hash = sessionLink(sessionId);
 }

@@ -1,22 +1,23 @@
-// One session: its heading, its conversation, and its timeline or its cost.
+// One session: its header, its conversation, its timeline or cost, and the prompt box.
 
 /** @import { Autonomy } from "#protocol" */
-/** @import { Connection } from "../daemon/connection.js" */
-/** @import { Roster } from "../daemon/roster.js" */
-/** @import { Tab } from "../route.js" */
-import { Session } from "../daemon/session.js";
+/** @import { AgentDirectory } from "../daemon/agent-directory.js" */
+/** @import { DaemonClient } from "../daemon/client.js" */
+/** @import { KeyedPrompt } from "../model/draft.js" */
+/** @import { Tab } from "../util/route.js" */
+import { SessionController } from "../daemon/session-controller.js";
 import { Draft } from "../model/draft.js";
-import { fleetLink, sessionLink, TABS } from "../route.js";
-import { baseName, cacheShare, dollars, short } from "../text/format.js";
-import { button, el, perFrame, setAttributes, show } from "../ui/dom.js";
-import { badge, figure, icon } from "../ui/parts.js";
-import { AskView } from "./ask.js";
+import { button, el, oncePerFrame, setAttributes, updateChildren } from "../ui/dom.js";
+import { figure, icon, statusBadge } from "../ui/widgets.js";
+import { baseName, capitalize, formatCacheShare, formatDollars, formatTokens } from "../util/format.js";
+import { fleetLink, sessionLink, TABS } from "../util/route.js";
+import { AskCard } from "./ask-card.js";
 import { Composer, levelPicker } from "./composer.js";
 import { ConversationView } from "./conversation.js";
 import { CostView } from "./cost.js";
 import { TimelineView } from "./timeline.js";
 
-/** How often clocks and bars move while nothing is recorded. */
+/** How often durations and bars advance while a run records nothing. */
 const TICK_MS = 200;
 
 export class SessionView {
@@ -26,68 +27,82 @@ export class SessionView {
   #figures = el("dl", "figures");
   #tabs = el("nav", { class: "tabs", "aria-label": "Views" });
   #warnings = el("div", "warnings");
-  #announcer = el("p", { class: "unseen", role: "status" });
-  #inspector = el("div", "inspector");
-  #level = levelPicker();
-  #goOn = button("button", () => this.composer.problem.attempt(() => this.session.finish()), "Go on");
-  #stop = button("button", () => this.interrupt(), icon("stop"), "Interrupt");
+  /** Screen readers announce changes to this element. */
+  #liveRegion = el("p", { class: "visually-hidden", role: "status" });
+  #levelPicker = levelPicker();
+  #continueButton = button(
+    "button",
+    () => this.composer.errors.attempt(() => this.session.finish()),
+    "Go on",
+  );
+  #interruptButton = button("button", () => this.interrupt(), icon("stop"), "Interrupt");
+  #conversation;
+  #panes;
   /** @type {Tab} */
   #tab = "conversation";
   #timer;
   #isClosed = false;
-  update = perFrame(() => this.#isClosed || this.#draw());
+  update = oncePerFrame(() => {
+    if (!this.#isClosed) this.#updateNow();
+  });
 
   /**
-   * @param {Connection} connection
-   * @param {Roster} roster
+   * @param {DaemonClient} client
+   * @param {AgentDirectory} directory
    * @param {string} id
    */
-  constructor(connection, roster, id) {
-    const session = (this.session = new Session(connection, roster, id, this.update));
-    this.conversation = new ConversationView(session);
-    /** @param {number} seq */
-    const reveal = (seq) => this.#reveal(seq);
-    this.panes = { timeline: new TimelineView(session, reveal), cost: new CostView(session, reveal) };
-    /** @param {{text: string, key: string}} prompt */
-    const send = (prompt) => (this.conversation.toEnd(), session.send(prompt));
-    this.composer = new Composer(new Draft(id), send, [
-      this.#level,
-      el("span", "spacer"),
-      this.#goOn,
-      this.#stop,
-    ]);
-    this.ask = new AskView(session, this.composer);
-    this.#level.addEventListener("change", () => {
-      this.composer.problem.attempt(() => session.setAuto(/** @type {Autonomy} */ (this.#level.value)));
+  constructor(client, directory, id) {
+    const session = new SessionController(client, directory, id, this.update);
+    this.session = session;
+    this.#conversation = new ConversationView(session);
+    this.#panes = {
+      timeline: new TimelineView(session, (seq) => this.#revealRecord(seq)),
+      cost: new CostView(session, (seq) => this.#revealRecord(seq)),
+    };
+
+    const controls = [this.#levelPicker, el("span", "spacer"), this.#continueButton, this.#interruptButton];
+    this.composer = new Composer(new Draft(id), (prompt) => this.#send(prompt), controls);
+    this.askCard = new AskCard(session, this.composer);
+    this.#levelPicker.addEventListener("change", () => {
+      const level = /** @type {Autonomy} */ (this.#levelPicker.value);
+      this.composer.errors.attempt(() => session.setLevel(level));
     });
-    this.#inspector.append(this.panes.timeline.node, this.panes.cost.node);
-    const header = el(
-      "header",
-      "view-head",
-      el("div", "about", this.#heading, this.#facts),
-      this.#figures,
-      this.#tabs,
+
+    for (const tab of TABS) this.#tabs.append(el("a", { href: sessionLink(id, tab) }, capitalize(tab)));
+    this.node = el(
+      "div",
+      "session",
+      el("header", "view-head", el("div", "about", this.#heading, this.#facts), this.#figures, this.#tabs),
+      this.#conversation.node,
+      el("div", "inspector", this.#panes.timeline.node, this.#panes.cost.node),
+      el("div", "dock", el("div", "column", this.#warnings, this.askCard.node, this.composer.node)),
+      this.#liveRegion,
     );
-    const dock = el("div", "dock", el("div", "column", this.#warnings, this.ask.node, this.composer.node));
-    this.node = el("div", "session", header, this.conversation.node, this.#inspector, dock, this.#announcer);
-    this.#timer = setInterval(() => session.isRunning && this.update(), TICK_MS);
+
+    this.#timer = setInterval(() => {
+      if (session.isRunning) this.update();
+    }, TICK_MS);
   }
 
   /** @param {Tab} tab */
   showTab(tab) {
     this.#tab = tab;
     this.node.dataset.tab = tab;
-    for (const [name, pane] of Object.entries(this.panes)) pane.node.hidden = name !== tab;
-    this.#draw();
+    for (const [name, pane] of Object.entries(this.#panes)) pane.node.hidden = name !== tab;
+    for (const [index, name] of TABS.entries()) {
+      setAttributes(this.#tabs.children[index], { "aria-current": name === tab ? "page" : undefined });
+    }
+    this.#updateNow();
   }
 
-  /** Gives the keys to whatever the tab shows. */
+  /** Focuses the content of the current tab. */
   focus() {
-    (this.#tab === "conversation" ? this.conversation.scroller : this.panes[this.#tab].list.node).focus();
+    if (this.#tab === "conversation") this.#conversation.scroller.focus();
+    else this.#panes[this.#tab].list.node.focus();
   }
 
   interrupt() {
-    if (this.session.isRunning) this.composer.problem.attempt(() => this.session.interrupt());
+    if (this.session.isRunning) this.composer.errors.attempt(() => this.session.interrupt());
   }
 
   close() {
@@ -97,28 +112,44 @@ export class SessionView {
     this.session.follower.close();
   }
 
-  #draw() {
-    const { journal, follower } = this.session;
-    this.#drawHead();
-    this.#drawControls();
-    this.composer.settle(journal.keys);
-    this.ask.update();
-    this.conversation.update();
-    if (this.#tab !== "conversation" && follower.isLoaded) this.panes[this.#tab].update();
+  /** @param {KeyedPrompt} prompt */
+  #send(prompt) {
+    this.#conversation.jumpToEnd();
+    return this.session.send(prompt);
   }
 
-  #drawHead() {
-    const { id, journal, follower, state, status } = this.session;
-    const { origin, ledger } = journal;
-    this.title = journal.title || (follower.isLoaded ? "New session" : id);
-    show(this.#heading, el("h1", { title: this.title }, this.title), follower.isLoaded && badge(state));
-    show(
-      this.#announcer,
-      follower.isLoaded && state.mark !== "thinking" && state.mark !== "working" && state.word,
+  #updateNow() {
+    const { state, follower } = this.session;
+    this.#updateHeading();
+    this.#updateFacts();
+    this.#updateFigures();
+    this.#updateControls();
+    this.composer.clearIfAccepted(state.promptKeys);
+    this.askCard.update();
+    this.#conversation.update();
+    if (this.#tab !== "conversation" && follower.isLoaded) this.#panes[this.#tab].update();
+  }
+
+  #updateHeading() {
+    const { id, state, follower, status } = this.session;
+    this.title = state.title || (follower.isLoaded ? "New session" : id);
+    updateChildren(
+      this.#heading,
+      el("h1", { title: this.title }, this.title),
+      follower.isLoaded && statusBadge(status),
     );
-    const cwd = status?.cwd ?? journal.cwd;
-    const model = status?.model ?? ledger.model;
-    show(
+
+    // These two statuses alternate too often to announce.
+    const isBusy = status.style === "thinking" || status.style === "working";
+    updateChildren(this.#liveRegion, follower.isLoaded && !isBusy && status.label);
+  }
+
+  #updateFacts() {
+    const { id, state, details } = this.session;
+    const { origin } = state;
+    const cwd = details?.cwd ?? state.cwd;
+    const model = details?.model ?? state.requestLog.model;
+    updateChildren(
       this.#facts,
       origin?.parent && el("a", { href: sessionLink(origin.parent) }, `${origin.name} of ${origin.parent}`),
       origin?.fleet && el("a", { href: fleetLink(origin.fleet) }, `${origin.name} in ${origin.fleet}`),
@@ -126,49 +157,51 @@ export class SessionView {
       model && el("span", "", model),
       el("span", "id", id),
     );
-    const { cost, usage } = ledger.total;
-    const context =
-      short(ledger.contextTokens) + (status ? ` / ${short(status.window).replace(".0", "")}` : "");
-    show(
+  }
+
+  #updateFigures() {
+    const { state, details } = this.session;
+    const { total, contextTokens } = state.requestLog;
+    let context = formatTokens(contextTokens);
+    if (details) context += ` / ${formatTokens(details.window).replace(".0", "")}`;
+
+    updateChildren(
       this.#figures,
       figure("Context", context),
-      figure("Cached", cacheShare(usage)),
-      figure("Cost", dollars(cost)),
-    );
-    if (!this.#tabs.firstChild)
-      this.#tabs.append(
-        ...TABS.map((tab) => el("a", { href: sessionLink(id, tab) }, tab[0].toUpperCase() + tab.slice(1))),
-      );
-    TABS.forEach((tab, at) =>
-      setAttributes(this.#tabs.children[at], { "aria-current": tab === this.#tab ? "page" : undefined }),
+      figure("Cached", formatCacheShare(total.usage)),
+      figure("Cost", formatDollars(total.cost)),
     );
   }
 
-  #drawControls() {
-    const { isRunning, isAssigned, isUnfinished, auto, warnings, follower } = this.session;
-    if (this.#level.value !== auto) this.#level.value = auto;
-    this.#level.disabled = isAssigned;
-    const hadFocus = [this.#stop, this.#goOn].find((it) => it === document.activeElement);
-    this.#stop.hidden = !isRunning;
-    this.#goOn.hidden = !follower.isLoaded || !isUnfinished || isAssigned;
-    if (hadFocus?.hidden) this.composer.focus();
-    const atRest = isAssigned ? "This agent can be steered only while it runs" : "Send a prompt";
-    setAttributes(this.composer.field, {
-      placeholder: isRunning ? "Steer: the agent reads it at its next step" : atRest,
-    });
-    show(
-      this.#warnings,
-      warnings.map((it) => el("p", "notice warn", it)),
+  #updateControls() {
+    const { isRunning, isDelegated, isUnfinished, level, warnings, follower } = this.session;
+    if (this.#levelPicker.value !== level) this.#levelPicker.value = level;
+    this.#levelPicker.disabled = isDelegated;
+
+    const focusedButton = [this.#interruptButton, this.#continueButton].find(
+      (node) => node === document.activeElement,
     );
+    this.#interruptButton.hidden = !isRunning;
+    this.#continueButton.hidden = !follower.isLoaded || !isUnfinished || isDelegated;
+    if (focusedButton?.hidden) this.composer.focus();
+
+    let placeholder = "Send a prompt";
+    if (isRunning) placeholder = "Steer: the agent reads it at its next step";
+    else if (isDelegated) placeholder = "This agent can be steered only while it runs";
+    setAttributes(this.composer.field, { placeholder });
+
+    const warningNodes = warnings.map((warning) => el("p", "notice warn", warning));
+    updateChildren(this.#warnings, warningNodes);
   }
 
   /** @param {number} seq */
-  #reveal(seq) {
-    // In a wide window the conversation is on show already.
-    if (!this.conversation.node.offsetParent) {
+  #revealRecord(seq) {
+    // A wide window shows the conversation beside the other tabs.
+    const isConversationHidden = !this.#conversation.node.offsetParent;
+    if (isConversationHidden) {
       location.hash = sessionLink(this.session.id);
       this.showTab("conversation");
     }
-    this.conversation.reveal(seq);
+    this.#conversation.reveal(seq);
   }
 }

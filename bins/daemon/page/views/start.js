@@ -1,93 +1,108 @@
-// Starts an agent.
+// The form that starts an agent.
 
 /** @import { Autonomy, Opened } from "#protocol" */
-/** @import { Connection } from "../daemon/connection.js" */
-import { ATTENDED } from "../daemon/session.js";
+/** @import { DaemonClient } from "../daemon/client.js" */
+import { errorMessage } from "/sdk/error.js";
+import { INTERACTIVE_OPTIONS } from "../daemon/session-controller.js";
 import { Draft } from "../model/draft.js";
-import { messageOf } from "../text/format.js";
-import { el, show } from "../ui/dom.js";
+import { el, updateChildren } from "../ui/dom.js";
 import { Composer, levelPicker } from "./composer.js";
 
 const MODEL_KEY = "troupe.model";
 
 export class StartView {
   title = "New agent";
-  #folder = el("input", { spellcheck: "false", onchange: () => this.#listModels() });
-  #model = el("input", { spellcheck: "false", list: "models" });
-  #models = el("datalist", { id: "models" });
-  #level = levelPicker("The config's level, or read-only");
-  #worktree = el("input", { type: "checkbox" });
-  #note = el("p", "hint");
-  #connection;
-  #started;
+  #folderField = el("input", { spellcheck: "false", onchange: () => this.#loadModels() });
+  #modelField = el("input", { spellcheck: "false", list: "models" });
+  #modelSuggestions = el("datalist", { id: "models" });
+  #levelPicker = levelPicker("The config's level, or read-only");
+  #worktreeCheckbox = el("input", { type: "checkbox" });
+  #hint = el("p", "hint");
+  #client;
+  #onOpened;
+  /** The daemon's answer to `hello` when the models were loaded. Each connection has a new answer. */
   #about;
 
   /**
-   * @param {Connection} connection
-   * @param {(opened: Opened) => void} started Is to send the new session's draft.
+   * @param {DaemonClient} client
+   * @param {(opened: Opened) => void} onOpened Must send the new session's draft.
    */
-  constructor(connection, started) {
-    this.#connection = connection;
-    this.#started = started;
-    this.#about = connection.about;
-    this.#model.value = localStorage.getItem(MODEL_KEY) ?? "";
-    const controls = [
-      this.#level,
-      el("label", "check", this.#worktree, "In a git worktree"),
-      el("span", "spacer"),
-    ];
-    this.composer = new Composer(new Draft("new"), ({ text }) => this.#start(text), controls);
+  constructor(client, onOpened) {
+    this.#client = client;
+    this.#onOpened = onOpened;
+    this.#about = client.about;
+    this.#modelField.value = localStorage.getItem(MODEL_KEY) ?? "";
+
+    const worktreeOption = el("label", "check", this.#worktreeCheckbox, "In a git worktree");
+    const controls = [this.#levelPicker, worktreeOption, el("span", "spacer")];
+    this.composer = new Composer(new Draft("new"), ({ text }) => this.#openSession(text), controls);
     this.composer.field.placeholder = "Describe a task";
-    const terms = el(
-      "div",
-      "terms",
-      el("label", "", "Folder", this.#folder),
-      el("label", "", "Model", this.#model),
-      this.#models,
-    );
+
     const heading = el("h1", "", "Start an agent");
     const lead = el("p", "lead", "It runs in the daemon, so it goes on when you close this window.");
-    this.node = el("div", "start", el("div", "column", heading, lead, this.composer.node, terms, this.#note));
-    this.#listModels();
+    const options = el(
+      "div",
+      "options",
+      el("label", "", "Folder", this.#folderField),
+      el("label", "", "Model", this.#modelField),
+      this.#modelSuggestions,
+    );
+    this.node = el(
+      "div",
+      "start",
+      el("div", "column", heading, lead, this.composer.node, options, this.#hint),
+    );
+    this.#loadModels();
+  }
+
+  focus() {
+    this.composer.focus();
   }
 
   update() {
-    if (this.#about === this.#connection.about) return;
-    this.#about = this.#connection.about;
-    this.#listModels();
+    if (this.#about === this.#client.about) return;
+    this.#about = this.#client.about;
+    this.#loadModels();
   }
 
-  async #listModels() {
-    if (this.#connection.state !== "open") return;
-    this.#folder.placeholder = this.#about?.cwd ?? "";
+  get #cwd() {
+    return this.#folderField.value.trim() || null;
+  }
+
+  async #loadModels() {
+    if (this.#client.state !== "open") return;
+    this.#folderField.placeholder = this.#about?.cwd ?? "";
     try {
-      const known = await this.#connection.request("models.list", { cwd: this.#folder.value.trim() || null });
-      const usable = known.filter((it) => it.is_allowed && it.key.state !== "missing");
-      const usual = usable.find((it) => it.is_default);
-      this.#model.placeholder = usual?.name ?? "PROVIDER/MODEL";
-      show(
-        this.#models,
-        ["auto", ...usable.map((it) => it.name)].map((value) => el("option", { value })),
-      );
-      show(this.#note, !usable.length && "No provider's key was set where `troupe daemon open` was run.");
+      const models = await this.#client.request("models.list", { cwd: this.#cwd });
+      const usableModels = models.filter((model) => model.is_allowed && model.key.state !== "missing");
+      const defaultModel = usableModels.find((model) => model.is_default);
+      this.#modelField.placeholder = defaultModel?.name ?? "PROVIDER/MODEL";
+
+      const names = ["auto", ...usableModels.map((model) => model.name)];
+      const suggestions = names.map((value) => el("option", { value }));
+      updateChildren(this.#modelSuggestions, suggestions);
+
+      const noKeyHint = "No provider's key was set where `troupe daemon open` was run.";
+      updateChildren(this.#hint, usableModels.length === 0 && noKeyHint);
     } catch (error) {
-      show(this.#note, messageOf(error));
+      updateChildren(this.#hint, errorMessage(error));
     }
   }
 
-  /** @param {string} text */
-  async #start(text) {
-    const model = this.#model.value.trim();
+  /** @param {string} promptText */
+  async #openSession(promptText) {
+    const model = this.#modelField.value.trim();
     const options = {
-      cwd: this.#folder.value.trim() || null,
+      cwd: this.#cwd,
       model: model || null,
-      auto: /** @type {Autonomy | ""} */ (this.#level.value) || null,
-      worktree: this.#worktree.checked,
-      ...ATTENDED,
+      auto: /** @type {Autonomy | ""} */ (this.#levelPicker.value) || null,
+      worktree: this.#worktreeCheckbox.checked,
+      ...INTERACTIVE_OPTIONS,
     };
-    const opened = await this.#connection.request("session.open", { options });
+    const opened = await this.#client.request("session.open", { options });
+
     localStorage.setItem(MODEL_KEY, model);
-    new Draft(opened.session_id).set(text);
-    this.#started(opened);
+    new Draft(opened.session_id).setText(promptText);
+    this.#onOpened(opened);
   }
 }

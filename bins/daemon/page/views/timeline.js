@@ -1,288 +1,368 @@
-// Requests, Scripts and their calls on one time axis.
+// The timeline tab: requests, Scripts and their calls on one time axis.
 
-/** @import { Session } from "../daemon/session.js" */
-/** @import { Call } from "../model/calls.js" */
-/** @import { ModelCall } from "../model/ledger.js" */
-/** @import { Attributes, Child } from "../ui/dom.js" */
-import { Axis, ticks } from "../model/axis.js";
-import { nameOf } from "../model/ledger.js";
-import { cacheNotice } from "../model/notices.js";
-import { sessionLink } from "../route.js";
-import { cacheShare, count, dollars, dotted, promptTokens, short, span } from "../text/format.js";
-import { spelledOut } from "../text/visible.js";
-import { button, el, show, styled } from "../ui/dom.js";
-import { List } from "../ui/list.js";
-import { icon, iconButton, legend } from "../ui/parts.js";
+/** @import { SessionController } from "../daemon/session-controller.js" */
+/** @import { Call } from "../model/call.js" */
+/** @import { ModelRequest } from "../model/request-log.js" */
+/** @import { RenderedRow } from "../ui/virtual-list.js" */
+import { requestName } from "../model/request-log.js";
+import { chooseTicks, TimeAxis } from "../model/time-axis.js";
+import { escapeInvisible } from "../text/invisible.js";
+import { button, closestToTarget, el, setStyles, updateChildren } from "../ui/dom.js";
+import { VirtualList } from "../ui/virtual-list.js";
+import { icon, iconButton, legend } from "../ui/widgets.js";
+import {
+  formatCacheShare,
+  formatCount,
+  formatDollars,
+  formatDuration,
+  formatTokens,
+  joinWithDots,
+  promptTokens,
+} from "../util/format.js";
+import { sessionLink } from "../util/route.js";
 
-const ROW = 24;
-const TICK_PIXELS = 64;
-const NARROWEST_MS = 10;
-/** A Script with more calls starts folded. */
-const FEW_CALLS = 40;
+const ROW_HEIGHT = 24;
+const MIN_TICK_PIXELS = 64;
+const MIN_RANGE_MS = 10;
+/** How much of the visible range a key pans by. */
+const PAN_FRACTION = 0.2;
+/** A Script with more calls than this starts collapsed. */
+const MAX_EXPANDED_STEPS = 40;
 
-/** @typedef {ModelCall | Call} Span */
+/** @typedef {ModelRequest | Call} Span */
 
 export class TimelineView {
   #ruler = el("div", { class: "ruler", "aria-hidden": true });
   #detail = el("div", "span-detail");
-  /** @type {List<Span>} */
-  list = new List({
+  /** @type {VirtualList<Span>} */
+  list = new VirtualList({
     attributes: { class: "spans", role: "tree", "aria-label": "Timeline" },
-    key: (it) => String(it.kind === "call" ? it.id : it.number),
-    height: () => ROW,
-    draw: (it) => this.#draw(it),
-    clicked: (it, event) => {
-      if (/** @type {Element} */ (event.target).closest(".twisty")) this.#fold(it, !this.#isOpen(it));
-      else if (event.detail === 2) this.#zoomTo(it);
-    },
-    pressed: (it, event) => this.#press(it, event),
-    moved: () => this.#describe(),
+    key: (span) => String(span.kind === "call" ? span.id : span.number),
+    height: () => ROW_HEIGHT,
+    renderRow: (span) => this.#renderRow(span),
+    onClick: (span, event) => this.#handleClick(span, event),
+    onKey: (span, event) => this.#handleKey(span, event),
+    onCursorMove: () => this.#updateDetail(),
     followsEnd: true,
   });
   #session;
-  #reveal;
-  #axis = new Axis([], 0);
-  /** @type {{from: number, to: number} | null} The stretch on show, if not all. */
-  #zoom = null;
-  /** @type {Map<Span, boolean>} */
-  #folds = new Map();
+  #revealRecord;
+  #axis = new TimeAxis([], 0);
+  /** @type {{from: number, to: number} | null} The visible part of the axis, or null for all of it. */
+  #zoomedRange = null;
+  /** @type {Map<Span, boolean>} The Scripts that the user has expanded or collapsed. */
+  #expandedByUser = new Map();
 
   /**
-   * @param {Session} session
-   * @param {(seq: number) => void} reveal
+   * @param {SessionController} session
+   * @param {(seq: number) => void} revealRecord Shows a record in the conversation.
    */
-  constructor(session, reveal) {
+  constructor(session, revealRecord) {
     this.#session = session;
-    this.#reveal = reveal;
-    const tools = el(
+    this.#revealRecord = revealRecord;
+    const toolbar = el(
       "div",
       "toolbar",
       legend({ model: "Model", script: "Script", tool: "Tool", agent: "Sub-agent", wait: "You" }),
-      iconButton("minus", "Zoom out", () => this.#scale(2)),
-      iconButton("plus", "Zoom in", () => this.#scale(0.5)),
-      iconButton("fit", "Show all", () => this.#show(0, Infinity)),
+      iconButton("minus", "Zoom out", () => this.#scaleRange(2)),
+      iconButton("plus", "Zoom in", () => this.#scaleRange(0.5)),
+      iconButton("fit", "Show all", () => this.#setRange(0, Infinity)),
     );
     this.node = el(
       "div",
       "timeline",
-      tools,
+      toolbar,
       el("div", "ruler-frame", this.#ruler),
       this.list.node,
       this.#detail,
     );
-    this.list.node.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    new ResizeObserver(() => this.#ruler.clientWidth && this.update()).observe(this.list.node);
+
+    this.list.node.addEventListener("wheel", (event) => this.#handleWheel(event), { passive: false });
+    const resizeObserver = new ResizeObserver(() => {
+      if (this.#ruler.clientWidth > 0) this.update();
+    });
+    resizeObserver.observe(this.list.node);
   }
 
-  get #window() {
-    return this.#zoom ?? { from: 0, to: Math.max(this.#axis.length, NARROWEST_MS) };
+  get #range() {
+    return this.#zoomedRange ?? { from: 0, to: Math.max(this.#axis.length, MIN_RANGE_MS) };
   }
 
   update() {
-    const { journal, isRunning } = this.#session;
-    this.#axis = new Axis(journal.runs, isRunning ? Math.max(Date.now(), journal.at) : journal.at);
-    this.list.setItems(
-      journal.spans.flatMap((it) => (it.kind === "call" && this.#isOpen(it) ? [it, ...it.steps] : it)),
+    const { state, isRunning } = this.#session;
+    const now = isRunning ? Math.max(Date.now(), state.lastRecordAt) : state.lastRecordAt;
+    this.#axis = new TimeAxis(state.runs, now);
+
+    const rows = state.spans.flatMap((span) =>
+      span.kind === "call" && this.#isExpanded(span) ? [span, ...span.steps] : span,
     );
-    const { from, to } = this.#window;
-    const { marks, step } = ticks(from, to, this.#ruler.clientWidth / TICK_PIXELS);
-    show(
-      this.#ruler,
-      marks.map(({ at, label }) =>
-        styled(el("span", "tick", label), { left: `${(100 * (at - from)) / (to - from)}%` }),
-      ),
+    this.list.setItems(rows);
+    this.#updateRuler();
+    this.#updateDetail();
+  }
+
+  #updateRuler() {
+    const { from, to } = this.#range;
+    const width = this.#ruler.clientWidth;
+    const { ticks, step } = chooseTicks(from, to, width / MIN_TICK_PIXELS);
+    const tickNodes = ticks.map(({ position, label }) =>
+      setStyles(el("span", "tick", label), { left: `${this.#toPercent(position)}%` }),
     );
-    const pixels = this.#ruler.clientWidth / (to - from);
-    styled(this.list.node, {
-      "--grid-start": `${((marks[0]?.at ?? to) - from) * pixels}px`,
-      "--grid-step": `${step * pixels}px`,
+    updateChildren(this.#ruler, tickNodes);
+
+    const pixelsPerMs = width / (to - from);
+    const firstTick = ticks[0]?.position ?? to;
+    setStyles(this.list.node, {
+      "--grid-start": `${(firstTick - from) * pixelsPerMs}px`,
+      "--grid-step": `${step * pixelsPerMs}px`,
     });
-    this.#describe();
-  }
-
-  /** @param {Span} item */
-  #isOpen(item) {
-    if (item.kind !== "call" || !item.steps.length) return undefined;
-    return this.#folds.get(item) ?? item.steps.length <= FEW_CALLS;
-  }
-
-  /** @param {Span} item */
-  #extent({ start, end }) {
-    return [this.#axis.place(start), this.#axis.place(end)];
   }
 
   /**
-   * @param {Span} item
-   * @returns {[Attributes, ...Child[]]}
+   * Converts a position on the axis to a percentage of the visible range.
+   * @param {number} position
    */
-  #draw(item) {
-    const isCall = item.kind === "call";
-    const isOpen = this.#isOpen(item);
-    const kind = !isCall ? "model" : item.isScript ? "script" : item.agent ? "agent" : "tool";
-    const isFailed = isCall ? item.state === "failed" : item.failure !== "";
-    const [name, subject] = isCall
-      ? [item.tool, item.label]
-      : [nameOf(item), item.model.replace(/^[^/]*\//, "")];
-    const [start, end] = this.#extent(item);
-    const bars = [this.#bar(`${kind} ${isFailed ? "failed" : ""} ${item.end === null ? "open" : ""}`, item)];
-    if (isCall && item.wait) bars.push(this.#bar("wait", item.wait));
-    return [
-      {
-        class: "span",
-        role: "treeitem",
-        "aria-level": isCall && item.parent ? 2 : 1,
-        "aria-expanded": isOpen,
-      },
-      el("span", "twisty", isOpen !== undefined && icon("chevron")),
-      el("span", `name ${isFailed ? "failed" : ""}`, el("b", "", spelledOut(name)), " ", spelledOut(subject)),
-      el("span", "track", bars),
-      el("span", "took", span(end - start)),
-    ];
+  #toPercent(position) {
+    const { from, to } = this.#range;
+    return (100 * (position - from)) / (to - from);
+  }
+
+  /**
+   * Returns undefined for a span that has no steps to expand.
+   * @param {Span} span
+   */
+  #isExpanded(span) {
+    if (span.kind !== "call" || span.steps.length === 0) return undefined;
+    return this.#expandedByUser.get(span) ?? span.steps.length <= MAX_EXPANDED_STEPS;
+  }
+
+  /** @param {Span} span */
+  #duration({ start, end }) {
+    return this.#axis.position(end) - this.#axis.position(start);
+  }
+
+  /**
+   * @param {Span} span
+   * @returns {RenderedRow}
+   */
+  #renderRow(span) {
+    const isCall = span.kind === "call";
+    const isExpanded = this.#isExpanded(span);
+    const hasFailed = isCall ? span.status === "failed" : span.failure !== "";
+    const failedClass = hasFailed ? "failed" : "";
+    const name = isCall ? span.tool : requestName(span);
+    const subject = isCall ? span.label : span.model.replace(/^[^/]*\//, "");
+
+    const barClasses = `${barKind(span)} ${failedClass} ${span.end === null ? "open" : ""}`;
+    const bars = [this.#renderBar(barClasses, span.start, span.end)];
+    const wait = isCall && span.view.wait;
+    if (wait) bars.push(this.#renderBar("wait", wait.started_at, wait.ended_at ?? null));
+
+    const level = isCall && span.parent ? 2 : 1;
+    return {
+      attributes: { class: "span", role: "treeitem", "aria-level": level, "aria-expanded": isExpanded },
+      children: [
+        el("span", "expander", isExpanded !== undefined && icon("chevron")),
+        el("span", `name ${failedClass}`, el("b", "", escapeInvisible(name)), " ", escapeInvisible(subject)),
+        el("span", "track", bars),
+        el("span", "duration", formatDuration(this.#duration(span))),
+      ],
+    };
   }
 
   /**
    * @param {string} classes
-   * @param {{start: number, end: number | null}} times
+   * @param {number} start
+   * @param {number | null} end
    */
-  #bar(classes, times) {
-    const { from, to } = this.#window;
-    const [start, end] = [times.start, times.end].map(
-      (it) => (100 * (this.#axis.place(it) - from)) / (to - from),
-    );
-    if (end < 0 || start > 100) return null;
-    const left = Math.max(start, 0);
-    return styled(el("span", `bar ${classes}`), { left: `${left}%`, width: `${Math.min(end, 100) - left}%` });
+  #renderBar(classes, start, end) {
+    const startPercent = this.#toPercent(this.#axis.position(start));
+    const endPercent = this.#toPercent(this.#axis.position(end));
+    if (endPercent < 0 || startPercent > 100) return null;
+
+    const left = Math.max(startPercent, 0);
+    const width = Math.min(endPercent, 100) - left;
+    return setStyles(el("span", `bar ${classes}`), { left: `${left}%`, width: `${width}%` });
   }
 
-  #describe() {
-    const item = this.list.current;
-    if (!item) {
-      const { ledger, calls, runs } = this.#session.journal;
-      const sums = dotted(
-        `${span(this.#axis.length)} at work`,
-        count(ledger.requests.length, "request"),
-        count(calls.byId.size, "call"),
-      );
-      const hint =
-        runs.length > 1 ? "The time between runs is left out." : "Choose a row to see what came of it.";
-      return show(this.#detail, el("p", "what", sums), el("p", "", hint));
-    }
-    const [start, end] = this.#extent(item);
-    const when = `${new Date(item.start).toLocaleTimeString()}, for ${span(end - start)}`;
-    const [what, news] = item.kind === "call" ? describeCall(item) : describeRequest(item);
-    show(
-      this.#detail,
-      el("p", "what", spelledOut(what)),
-      el("p", "", spelledOut(dotted(when, news))),
-      el(
-        "p",
-        "links",
-        button("link", () => this.#revealCurrent(), "Show in the conversation"),
-        item.kind === "call" &&
-          item.agent &&
-          el("a", { href: sessionLink(item.agent, "timeline") }, "Open its timeline"),
-      ),
+  #updateDetail() {
+    const span = this.list.current;
+    updateChildren(this.#detail, span ? this.#renderSpanDetail(span) : this.#renderTotals());
+  }
+
+  #renderTotals() {
+    const { requestLog, calls, runs } = this.#session.state;
+    const totals = joinWithDots(
+      `${formatDuration(this.#axis.length)} at work`,
+      formatCount(requestLog.requests.length, "request"),
+      formatCount(calls.size, "call"),
     );
+    const hint =
+      runs.length > 1 ? "The time between runs is left out." : "Choose a row to see what came of it.";
+    return [el("p", "title", totals), el("p", "", hint)];
+  }
+
+  /** @param {Span} span */
+  #renderSpanDetail(span) {
+    const timing = `${new Date(span.start).toLocaleTimeString()}, for ${formatDuration(this.#duration(span))}`;
+    const { title, result } = span.kind === "call" ? describeCall(span) : describeRequest(span);
+    const agent = span.kind === "call" && span.view.agent;
+    const links = [
+      button("link", () => this.#revealCurrent(), "Show in the conversation"),
+      agent && el("a", { href: sessionLink(agent.session, "timeline") }, "Open its timeline"),
+    ];
+    return [
+      el("p", "title", escapeInvisible(title)),
+      el("p", "", escapeInvisible(joinWithDots(timing, result))),
+      el("p", "links", links),
+    ];
   }
 
   #revealCurrent() {
-    const item = this.list.current;
-    if (item) this.#reveal(item.kind === "call" ? (item.parent ?? item).seq : item.seq);
+    const span = this.list.current;
+    if (!span) return;
+    const topSpan = span.kind === "call" && span.parent ? span.parent : span;
+    this.#revealRecord(topSpan.seq);
   }
 
   /**
-   * @param {Span} item
+   * @param {Span} span
+   * @param {MouseEvent} event
+   */
+  #handleClick(span, event) {
+    const isDoubleClick = event.detail === 2;
+    if (closestToTarget(event, ".expander")) this.#setExpanded(span, !this.#isExpanded(span));
+    else if (isDoubleClick) this.#zoomTo(span);
+  }
+
+  /**
+   * @param {Span} span
    * @param {KeyboardEvent} event
    */
-  #press(item, { key, shiftKey }) {
-    const side = { ArrowLeft: -1, ArrowRight: 1 }[key];
-    if (side && shiftKey) this.#pan(side / 5);
-    else if (side === -1 && item.kind === "call" && item.parent)
-      this.list.moveTo(this.list.items.indexOf(item.parent));
-    else if (side) this.#fold(item, side === 1);
-    else if (key === "+" || key === "=") this.#scale(0.5);
-    else if (key === "-") this.#scale(2);
-    else if (key === "0") this.#show(0, Infinity);
-    else if (key === "z") this.#zoomTo(item);
+  #handleKey(span, { key, shiftKey }) {
+    const parent = span.kind === "call" && span.parent;
+    if (key === "ArrowLeft" && shiftKey) this.#pan(-PAN_FRACTION);
+    else if (key === "ArrowRight" && shiftKey) this.#pan(PAN_FRACTION);
+    else if (key === "ArrowLeft" && parent) this.list.moveCursor(this.list.items.indexOf(parent));
+    else if (key === "ArrowLeft") this.#setExpanded(span, false);
+    else if (key === "ArrowRight") this.#setExpanded(span, true);
+    else if (key === "+" || key === "=") this.#scaleRange(0.5);
+    else if (key === "-") this.#scaleRange(2);
+    else if (key === "0") this.#setRange(0, Infinity);
+    else if (key === "z") this.#zoomTo(span);
     else if (key === "Enter") this.#revealCurrent();
     else return false;
     return true;
   }
 
   /** @param {WheelEvent} event */
-  #wheel(event) {
+  #handleWheel(event) {
     const { left, width } = this.#ruler.getBoundingClientRect();
-    const { from, to } = this.#window;
-    const pointer = from + (to - from) * Math.min(Math.max((event.clientX - left) / width, 0), 1);
-    if (event.ctrlKey || event.metaKey) this.#scale(Math.exp(event.deltaY / 200), pointer);
-    else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY))
+    const { from, to } = this.#range;
+    if (event.ctrlKey || event.metaKey) {
+      const pointerPosition = from + (to - from) * clamp((event.clientX - left) / width, 0, 1);
+      this.#scaleRange(Math.exp(event.deltaY / 200), pointerPosition);
+      event.preventDefault();
+    } else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
       this.#pan((event.deltaX || event.deltaY) / width);
-    else return;
-    event.preventDefault();
+      event.preventDefault();
+    }
   }
 
   /**
-   * @param {Span} item
-   * @param {boolean} isOpen
+   * @param {Span} span
+   * @param {boolean} isExpanded
    */
-  #fold(item, isOpen) {
-    this.#folds.set(item, isOpen);
+  #setExpanded(span, isExpanded) {
+    this.#expandedByUser.set(span, isExpanded);
     this.update();
   }
 
-  /** @param {Span} item */
-  #zoomTo(item) {
-    const [start, end] = this.#extent(item);
-    const margin = (end - start) / 20;
-    this.#show(start - margin, end - start + 2 * margin);
+  /** @param {Span} span */
+  #zoomTo(span) {
+    const duration = this.#duration(span);
+    const margin = duration / 20;
+    this.#setRange(this.#axis.position(span.start) - margin, duration + 2 * margin);
   }
 
   /**
-   * @param {number} factor
-   * @param {number} [pivot] The time that stays where it is; by default, the chosen row's start.
+   * @param {number} factor Above 1 zooms out.
+   * @param {number} pivot The position on the axis that stays where it is on the screen.
    */
-  #scale(factor, pivot) {
-    const { from, to } = this.#window;
-    const chosen = this.list.current ? this.#extent(this.list.current)[0] : (from + to) / 2;
-    const at = pivot ?? Math.min(Math.max(chosen, from), to);
-    this.#show(at - (at - from) * factor, (to - from) * factor);
+  #scaleRange(factor, pivot = this.#defaultPivot()) {
+    const { from, to } = this.#range;
+    this.#setRange(pivot - (pivot - from) * factor, (to - from) * factor);
   }
 
-  /** @param {number} share */
-  #pan(share) {
-    const { from, to } = this.#window;
-    this.#show(from + (to - from) * share, to - from);
+  /** Returns the start of the row under the cursor, or else the middle of the visible range. */
+  #defaultPivot() {
+    const { from, to } = this.#range;
+    const span = this.list.current;
+    return span ? clamp(this.#axis.position(span.start), from, to) : (from + to) / 2;
+  }
+
+  /** @param {number} fraction Of the visible range. */
+  #pan(fraction) {
+    const { from, to } = this.#range;
+    this.#setRange(from + (to - from) * fraction, to - from);
   }
 
   /**
    * @param {number} start
-   * @param {number} length
+   * @param {number} requestedLength
    */
-  #show(start, length) {
-    const width = Math.max(length, NARROWEST_MS);
-    const from = Math.max(0, Math.min(start, this.#axis.length - width));
-    this.#zoom = width < this.#axis.length ? { from, to: from + width } : null;
+  #setRange(start, requestedLength) {
+    const length = Math.max(requestedLength, MIN_RANGE_MS);
+    if (length < this.#axis.length) {
+      const from = clamp(start, 0, this.#axis.length - length);
+      this.#zoomedRange = { from, to: from + length };
+    } else {
+      this.#zoomedRange = null;
+    }
     this.update();
   }
 }
 
-/** @param {Call} call */
-function describeCall({ tool, label, output, doing, wait }) {
-  const waited = wait?.end ? `${span(wait.end - wait.start)} waiting for you` : "";
-  return [`${tool} ${label}`, dotted(waited, output?.summary ?? doing)];
+/**
+ * @param {number} value
+ * @param {number} min
+ * @param {number} max
+ */
+function clamp(value, min, max) {
+  return Math.min(Math.max(value, min), max);
 }
 
-/** @param {ModelCall} request */
+/**
+ * Returns the CSS class that colours a span's bar.
+ * @param {Span} span
+ */
+function barKind(span) {
+  if (span.kind !== "call") return "model";
+  if (span.isScript) return "script";
+  return span.view.agent ? "agent" : "tool";
+}
+
+/** @param {Call} call */
+function describeCall({ tool, label, summary, view: { wait } }) {
+  const waitingTime = wait?.ended_at
+    ? `${formatDuration(wait.ended_at - wait.started_at)} waiting for you`
+    : "";
+  return { title: `${tool} ${label}`, result: joinWithDots(waitingTime, summary) };
+}
+
+/** @param {ModelRequest} request */
 function describeRequest(request) {
-  const { usage, cost, failure, cache, model, end } = request;
-  const spent = dotted(
-    `${short(promptTokens(usage))} in`,
-    `${cacheShare(usage)} cached`,
-    `${short(usage.output_tokens)} out`,
-    cost !== null && dollars(cost),
+  const { usage, cost, failure, cacheLoss, model, end } = request;
+  const title = `${requestName(request)} to ${model}`;
+  if (end === null) return { title, result: "" };
+  if (failure) return { title, result: failure };
+
+  const result = joinWithDots(
+    `${formatTokens(promptTokens(usage))} in`,
+    `${formatCacheShare(usage)} cached`,
+    `${formatTokens(usage.output_tokens)} out`,
+    cost !== null && formatDollars(cost),
+    cacheLoss?.notice.text,
   );
-  return [
-    `${nameOf(request)} to ${model}`,
-    end === null ? "" : failure || dotted(spent, cacheNotice(cache)?.text),
-  ];
+  return { title, result };
 }

@@ -1,14 +1,17 @@
-// A scripted afternoon in the demo's sample project, for a picture. Its words and token counts are made up.
+// Scripted sessions in the demo's sample project, for the screenshot. The text and token counts are made up.
 
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const sample = (name) => readFileSync(new URL(`../../../bins/cli/src/demo/project/${name}`, import.meta.url));
+const readSample = (name) =>
+  readFileSync(new URL(`../../../bins/cli/src/demo/project/${name}`, import.meta.url));
 
 export const FILES = {
-  "check.sh": sample("check.sh"),
-  "PRICING.md": sample("PRICING.md"),
-  ...Object.fromEntries(["discount.sh", "invoice.sh", "shipping.sh"].map((it) => [`src/${it}`, sample(it)])),
+  "check.sh": readSample("check.sh"),
+  "PRICING.md": readSample("PRICING.md"),
+  ...Object.fromEntries(
+    ["discount.sh", "invoice.sh", "shipping.sh"].map((name) => [`src/${name}`, readSample(name)]),
+  ),
 };
 
 const SURVEY = `const [check, files] = await Promise.all([
@@ -24,26 +27,26 @@ await Promise.all([
   tools.Task({ prompt: "Review the other thresholds", subagent_type: "explorer" }),
 ])`;
 
-/** Gives the id of the session that it ends on, which waits for an approval. */
-export async function play(daemon) {
+/** Returns the id of the last session, which waits for an approval. */
+export async function runScenario(daemon) {
   const { model } = daemon;
   const request = await daemon.client();
-  const begin = async (text) => {
+  const startSession = async (text) => {
     const { session_id } = await request("session.open", { options: { auto: "medium", approvals: true } });
-    // Those that are still running end with the daemon.
+    // The runs that are still active fail when the daemon stops.
     request("session.prompt", { session_id, prompt: { text } }).catch(() => {});
     return session_id;
   };
-  const answer = async (to, ms, [read, written, output], reply) => {
-    const turn = await model.next(to);
-    await sleep(ms);
-    if (reply.text) turn.say(reply.text);
+  const answer = async (to, delayMs, [read, written, output], reply) => {
+    const turn = await model.nextTurn(to);
+    await sleep(delayMs);
+    if (reply.text) turn.streamText(reply.text);
     turn.end({ script: reply.script, usage: { fresh: 4, read, written, output } });
   };
 
-  for (const [at, title] of ["Explain how invoices are rounded", "Rename cents to amount"].entries()) {
-    const session_id = await begin(title);
-    await answer(title, 0, [2100, 5200 * (at + 1), 900], { text: "Done." });
+  for (const [index, title] of ["Explain how invoices are rounded", "Rename cents to amount"].entries()) {
+    const session_id = await startSession(title);
+    await answer(title, 0, [2100, 5200 * (index + 1), 900], { text: "Done." });
     await request("session.wait", { session_id });
     await request("session.stop", { session_id });
   }
@@ -54,13 +57,13 @@ export async function play(daemon) {
   await answer("for cart", 0, [2100, 3900, 1200], { text: "Added 6 cases." });
   await answer("for checkout", 0, [2100, 5100, 1700], { text: "Added 9 cases." });
 
-  await begin("Audit error handling");
+  await startSession("Audit error handling");
   const audits = ["Audit the parsers", "Audit the payment client"];
   const script = `await Promise.all(${JSON.stringify(audits)}.map((prompt) => tools.Task({ prompt })))`;
   await answer("Audit error", 0, [2100, 2800, 400], { script });
 
   const title = "Ten items get no bulk discount. Fix it and push.";
-  const id = await begin(title);
+  const id = await startSession(title);
   await answer(title, 1300, [2100, 4200, 210], {
     text: "I'll run the check and read the rules.",
     script: SURVEY,
