@@ -16,6 +16,7 @@ export type {
   Question,
   TaskReport,
   Update,
+  ViewChange,
 } from "./protocol.js";
 export type { Run, RunResult } from "./run.js";
 export type { JsonSchema, Schema, StandardSchema } from "./schema.js";

@@ -7,10 +7,14 @@ import { Run, type RunResult } from "./run.js";
 import { type Schema, toJsonSchema, validate } from "./schema.js";
 import { type SessionSubscription, Subscription } from "./subscription.js";
 
-export interface FollowOptions extends Abortable {
+interface SubscribeOptions {
   /** Whether each `files_planned` is followed by a `diff`. */
-  diffs?: boolean;
+  diffs?: boolean | undefined;
+  /** Whether records have `changes`: what each does to the session's calls, jobs and notices. */
+  view?: boolean | undefined;
 }
+
+export interface FollowOptions extends SubscribeOptions, Abortable {}
 
 export interface RunOptions<T = unknown>
   extends FollowOptions, Pick<wire.Prompt, "key" | "attachments"> {
@@ -48,8 +52,8 @@ export class Session implements AsyncDisposable {
 
   /** Starts a run that continues the conversation. */
   run<T = unknown>(text: string, options: RunOptions<T> = {}): Run<RunResult<T>> {
-    const { schema, signal, diffs, ...rest } = options;
-    return this.#createRun({ signal, diffs }, async (signal) => {
+    const { schema, signal, diffs, view, ...rest } = options;
+    return this.#createRun({ signal, diffs, view }, async (signal) => {
       const prompt = { ...rest, text, schema: schema && toJsonSchema(schema, "the answer") };
       const result = await this.#runInterruptibly(signal, () =>
         this.#request("session.prompt", { prompt }),
@@ -83,7 +87,7 @@ export class Session implements AsyncDisposable {
   async *updates(
     options: FollowOptions & { cursor?: wire.Cursor } = {},
   ): AsyncGenerator<wire.Update, void> {
-    yield* this.#subscribe(options.cursor ?? "now", options.diffs).updates(options.signal);
+    yield* this.#subscribe(options.cursor ?? "now", options).updates(options.signal);
   }
 
   /** Sends a message to the current run, which the model reads at its next step. */
@@ -176,7 +180,7 @@ export class Session implements AsyncDisposable {
   }
 
   #createRun<R extends RunResult | null>(
-    { signal, diffs }: { signal?: AbortSignal | undefined; diffs?: boolean | undefined },
+    { signal, ...subscribeOptions }: FollowOptions,
     start: (signal: AbortSignal) => Promise<R>,
     after?: number,
   ): Run<R> {
@@ -191,7 +195,7 @@ export class Session implements AsyncDisposable {
       this.#runs.set(run, result);
       return result.finally(() => this.#runs.delete(run));
     };
-    return new Run((cursor) => this.#subscribe(cursor, diffs), startAndTrack, after);
+    return new Run((cursor) => this.#subscribe(cursor, subscribeOptions), startAndTrack, after);
   }
 
   /** On abort, interrupts the run and waits for it to stop, so the session is free on rejection. */
@@ -206,8 +210,12 @@ export class Session implements AsyncDisposable {
     return result;
   }
 
-  #subscribe(cursor: wire.Cursor, diffs = false): SessionSubscription {
-    const subscribed = this.#request("session.subscribe", { cursor, diffs });
+  #subscribe(
+    cursor: wire.Cursor,
+    { diffs = false, view }: SubscribeOptions = {},
+  ): SessionSubscription {
+    // `view` is sent only when set, because an older daemon would reject the field.
+    const subscribed = this.#request("session.subscribe", { cursor, diffs, ...(view && { view }) });
     const subscription = new Subscription(this.#connection, "session.next", subscribed);
     this.#subscriptions.add(subscription);
     subscription.closeSignal.addEventListener("abort", () => {

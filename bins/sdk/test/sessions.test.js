@@ -25,6 +25,22 @@ test("a run gives each of its own records once, to readers early and late", asyn
   assert.deepEqual(result.files_changed, [`${world.cwd}/a.txt`]);
 });
 
+test("with `view`, records say how they change calls, whatever the cursor", async (t) => {
+  const turns = [create("a.txt"), { text: "Made." }];
+  const { session } = await openSession(t, turns, { auto: "low" });
+  const changesOf = (updates) => updates.flatMap((update) => update.changes ?? []);
+
+  const updates = await collect(session.run("Make it", { view: true }));
+  const ended = ofType(changesOf(updates), "call_ended");
+  const summaries = ended.map(({ call }) => `${call.tool} ${call.status}`);
+  assert.deepEqual(summaries, ["Create succeeded", "Script succeeded"]);
+
+  const after = ofType(updates, "tool_call").at(-1).seq;
+  const laterUpdates = await collect(session.attach({ after, view: true }));
+  assert.deepEqual(ofType(changesOf(laterUpdates), "call_ended"), ended);
+  assert.deepEqual(changesOf(await collect(session.attach({ after: 0 }))), []);
+});
+
 test("leaving a loop frees its subscription, and the run goes on", async (t) => {
   const turns = [create("a.txt"), { text: "Made." }];
   const { troupe, session } = await openSession(t, turns, { approvals: true });
