@@ -486,11 +486,107 @@ export interface CacheTally {
 }
 
 /**
+ * The sub-agent that works for a call.
+ */
+export interface CallAgent {
+  /**
+   * The sub-agent's session.
+   */
+  session: SessionId;
+  /**
+   * The name of its agent type.
+   */
+  kind: string;
+  /**
+   * What it last reported doing, in one line. Empty until its first report.
+   */
+  doing: string;
+  /**
+   * How many turns it had taken by then, with those of its own sub-agents.
+   */
+  turns: number;
+}
+
+/**
  * How a call's arguments are written.
  */
 export type CallForm = "json" | "text";
 
 export type CallId = string;
+
+/**
+ * The background job that a call became.
+ */
+export interface CallJob {
+  /**
+   * The job's id.
+   */
+  id: JobId;
+  /**
+   * Whether the run waits for the job. If not, the job ends with the run.
+   */
+  is_awaited: boolean;
+}
+
+/**
+ * Whether a call is running, and otherwise how it ended.
+ */
+export type CallStatus = "running" | "waiting_for_user" | "succeeded" | "failed" | "cut_short";
+
+/**
+ * The state of one tool call. Its input and output are not serialized, because they can be large
+ * and the records that start and end the call carry them.
+ */
+export interface CallView {
+  /**
+   * The call's id.
+   */
+  id: CallId;
+  /**
+   * The Script that made the call, unless the model made it.
+   */
+  parent?: CallId | null;
+  /**
+   * The tool's name.
+   */
+  tool: string;
+  /**
+   * The main part of the input in one line, such as a command or a path. May be empty.
+   */
+  subject: string;
+  /**
+   * The first record that was seen of the call.
+   */
+  seq: number;
+  /**
+   * When that record was written.
+   */
+  started_at: Timestamp;
+  /**
+   * When the call ended or was cut short.
+   */
+  ended_at?: Timestamp | null;
+  /**
+   * Whether the call is running, and otherwise how it ended.
+   */
+  status: CallStatus;
+  /**
+   * Whether the call asked for a permission that it has not been given.
+   */
+  lacks_permission?: boolean;
+  /**
+   * The call's latest wait for the user.
+   */
+  wait?: UserWait | null;
+  /**
+   * The job that the call became, if it went on in the background.
+   */
+  job?: CallJob | null;
+  /**
+   * The sub-agent that the call gave its work to.
+   */
+  agent?: CallAgent | null;
+}
 
 /**
  * Why the supervisor nudged or woke the model.
@@ -1632,6 +1728,61 @@ export interface Note {
 }
 
 /**
+ * Something that the runtime did, worded for the user. Each front end chooses which kinds to show.
+ */
+export interface Notice {
+  /**
+   * What happened.
+   */
+  kind: NoticeKind;
+  /**
+   * How much attention it deserves.
+   */
+  tone: NoticeTone;
+  /**
+   * Plain text. It may quote a provider, a hook or a tool, so escape it before showing it.
+   */
+  text: string;
+}
+
+/**
+ * What a notice is about.
+ */
+export type NoticeKind =
+  | "recovered"
+  | "restarted"
+  | "retry"
+  | "routed"
+  | "compaction_queued"
+  | "compacting"
+  | "compacted"
+  | "cache_renewed"
+  | "cache_lost"
+  | "cache_rewritten"
+  | "warning"
+  | "nudge"
+  | "hook"
+  | "input_rewritten"
+  | "attachment"
+  | "job_started"
+  | "job_ended"
+  | "jobs_delivered"
+  | "asleep"
+  | "woken"
+  | "answered"
+  | "autonomy_set"
+  | "worktree"
+  | "forked"
+  | "rewound"
+  | "run_stopped"
+  | "run_failed";
+
+/**
+ * How much attention a notice deserves.
+ */
+export type NoticeTone = "quiet" | "good" | "warn" | "bad";
+
+/**
  * A session that is open.
  */
 export interface Opened {
@@ -2491,6 +2642,16 @@ export type JournalRecord = (
 };
 
 /**
+ * A line of the journal, and what it changes.
+ */
+export type RecordUpdate = JournalRecord & {
+  /**
+   * What the record changes in the session's view, in order. Only a subscription with `view` gets this, and only for a record that changes something.
+   */
+  changes?: ViewChange[];
+};
+
+/**
  * A call that the level, a rule, a hook or the user did not allow.
  */
 export interface RefusedCall {
@@ -3181,6 +3342,11 @@ export interface SessionSubscribe {
    * Whether each `files_planned` is followed by a `diff`.
    */
   diffs?: boolean;
+  /**
+   * Whether each record comes with the `changes` that it makes to the session's calls, jobs,
+   * approvals, questions and notices. They are the same wherever the subscription starts.
+   */
+  view?: boolean;
 }
 
 /**
@@ -3785,7 +3951,7 @@ export type Update =
        */
       diff: string;
     }
-  | JournalRecord;
+  | RecordUpdate;
 
 /**
  * What a subscription has had since it was last asked.
@@ -3822,6 +3988,112 @@ export interface Usage {
    */
   cache_creation_input_tokens: number;
 }
+
+/**
+ * Something that a session or one of its sub-agents asks of the user.
+ */
+export type UserAsk =
+  | (Approval & {
+      type: "approval";
+    })
+  | (Question & {
+      type: "question";
+    });
+
+/**
+ * A time during which a call waited for the user.
+ */
+export interface UserWait {
+  /**
+   * When the user was asked.
+   */
+  started_at: Timestamp;
+  /**
+   * When the wait ended.
+   */
+  ended_at?: Timestamp | null;
+}
+
+/**
+ * One thing that a record changes. A change of a call carries the call's whole state, so a front
+ * end can insert or replace the call by its id.
+ */
+export type ViewChange =
+  | {
+      type: "call_started";
+      /**
+       * The call.
+       */
+      call: CallView;
+    }
+  | {
+      type: "call_updated";
+      /**
+       * The call.
+       */
+      call: CallView;
+    }
+  | {
+      type: "call_detached";
+      /**
+       * The call.
+       */
+      call: CallView;
+    }
+  | {
+      type: "call_ended";
+      /**
+       * The call.
+       */
+      call: CallView;
+    }
+  | {
+      type: "call_resumed";
+      /**
+       * The call.
+       */
+      call: CallView;
+    }
+  | {
+      type: "ask_opened";
+      /**
+       * The `seq` of the record that asks, which an answer must name.
+       */
+      seq: number;
+      /**
+       * What is asked.
+       */
+      ask: UserAsk;
+    }
+  | {
+      type: "ask_closed";
+      /**
+       * The `seq` of the record that asked.
+       */
+      seq: number;
+      /**
+       * What was asked.
+       */
+      ask: UserAsk;
+      /**
+       * Whether it was an approval that the user granted.
+       */
+      allowed: boolean;
+    }
+  | {
+      type: "notice";
+      /**
+       * What to show.
+       */
+      notice: Notice;
+    }
+  | {
+      type: "rewound";
+      /**
+       * The `seq` of the first record that was taken back.
+       */
+      to: number;
+    };
 
 /**
  * Whose names and conventions a rule or a hook follows.
