@@ -1,4 +1,4 @@
-// What both entries export.
+// The exports that the Node.js and browser entry points have in common.
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
@@ -16,6 +16,7 @@ export type {
   Question,
   TaskReport,
   Update,
+  ViewChange,
 } from "./protocol.js";
 export type { Run, RunResult } from "./run.js";
 export type { JsonSchema, Schema, StandardSchema } from "./schema.js";
