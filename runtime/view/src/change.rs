@@ -72,6 +72,18 @@ pub enum ViewChange {
 }
 
 impl ViewChange {
+    /// The call that has changed, if this is a change of a call.
+    pub fn call(&self) -> Option<&CallView> {
+        match self {
+            Self::CallStarted { call }
+            | Self::CallUpdated { call }
+            | Self::CallDetached { call }
+            | Self::CallEnded { call }
+            | Self::CallResumed { call } => Some(call),
+            _ => None,
+        }
+    }
+
     /// The call and its result, if this change gives a caller its result. For a background call
     /// that is the interim result, and not the end of the job.
     pub fn result_for_caller(&self) -> Option<(&CallView, &Output)> {

@@ -1,42 +1,48 @@
 //! A run's progress, for a person to watch.
 
-mod narrator;
 mod notice;
+mod printer;
 mod refusals;
 pub(crate) mod style;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-pub(crate) use narrator::{Detail, Narrator};
-pub(crate) use notice::Notice;
+pub(crate) use notice::notice_line;
+pub(crate) use printer::{Detail, Narrator};
 pub(crate) use refusals::refusal_lines;
 use troupe_actors::{Event, KeptWork, Outcome, RunResult, text};
 use troupe_daemon::protocol::{Opened, Update};
 
+use self::printer::todo_lines;
 use self::style::{FAINT, PLAIN, WARN, paint};
 use crate::console;
 
 const LISTED_FILES: usize = 10;
+/// A shorter wait gets no status line, so that the line does not flicker.
+const STATUS_DELAY: Duration = Duration::from_millis(200);
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+const WRITING: &str = "writing";
 
-/// Narrates a run. On a terminal, a last line shows what is being waited for.
+/// Prints a run's progress. On a terminal, a status line shows what the run is waiting for.
 pub(crate) struct Progress {
     out: Box<dyn Write>,
-    narrator: Narrator,
-    live: bool,
-    activity: (&'static str, Instant),
-    status_shown: bool,
-    /// The flags that going on with the session needs.
-    flags: String,
+    printer: Narrator,
+    has_status_line: bool,
+    is_status_shown: bool,
+    activity: &'static str,
+    activity_since: Instant,
+    /// The flags of the command that would resume the session.
+    resume_flags: String,
 }
 
 impl Progress {
-    /// Beside an answer that goes to stdout.
+    /// Brief progress, for a command whose answer goes to stdout.
     pub(crate) fn on_stderr() -> Self {
         Self::new(Detail::Brief, Box::new(console::stderr()))
     }
 
-    /// As the whole output.
+    /// Full progress, as the command's whole output.
     pub(crate) fn on_stdout() -> Self {
         Self::new(Detail::Full, Box::new(console::styled_stdout()))
     }
@@ -44,30 +50,36 @@ impl Progress {
     fn new(detail: Detail, out: Box<dyn Write>) -> Self {
         Self {
             out,
-            narrator: Narrator::new(detail),
-            live: console::has_status_line(),
-            activity: ("starting", Instant::now()),
-            status_shown: false,
-            flags: String::new(),
+            printer: Narrator::new(detail),
+            has_status_line: console::has_status_line(),
+            is_status_shown: false,
+            activity: "starting",
+            activity_since: Instant::now(),
+            resume_flags: String::new(),
         }
     }
 
+    /// Prints the heading that names the model and the session.
     pub(crate) fn open(&mut self, session: &Opened, is_daemon: bool) {
-        let Opened { session_id: id, auto, model, tool_mode, .. } = session;
-        self.flags = format!("{}-s {id} --auto {auto}", if is_daemon { "--daemon " } else { "" });
-        let model = match session.is_routed {
-            true => "the router chooses the model".into(),
-            false => format!("{model} · tools: {tool_mode}"),
+        let Opened { session_id, auto, model, tool_mode, .. } = session;
+        let daemon_flag = if is_daemon { "--daemon " } else { "" };
+        self.resume_flags = format!("{daemon_flag}-s {session_id} --auto {auto}");
+
+        let model = if session.is_routed {
+            "the router chooses the model".into()
+        } else {
+            format!("{model} · tools: {tool_mode}")
         };
-        let heading = format!("{model} · auto: {auto} · session {id}");
+        let heading = format!("{model} · auto: {auto} · session {session_id}");
         self.write(&(paint(FAINT, heading) + "\n"));
     }
 
+    /// Prints the lines for `update`, and notes the run's activity for the status line.
     pub(crate) fn show(&mut self, update: &Update) {
         let activity = match update {
             Update::Record(record) => {
-                let told = self.narrator.tell(&record.event);
-                self.write(&told);
+                let lines = self.printer.render(record);
+                self.write(&lines);
                 match record.event {
                     Event::Request { .. } => "waiting for the model",
                     Event::RequestFailed { .. } => "waiting to retry",
@@ -78,63 +90,74 @@ impl Progress {
                 }
             }
             Update::Reasoning { .. } => "thinking",
-            _ => "writing",
+            _ => WRITING,
         };
-        if activity != self.activity.0 {
-            self.activity = (activity, Instant::now());
+
+        if activity != self.activity {
+            self.activity = activity;
+            self.activity_since = Instant::now();
         }
     }
 
-    /// Keeps the status line current until `next` is ready.
+    /// Awaits `next`, and keeps the status line current meanwhile.
     pub(crate) async fn while_waiting<T>(&mut self, next: impl Future<Output = T>) -> T {
+        if !self.has_status_line {
+            return next.await;
+        }
+
         let mut next = std::pin::pin!(next);
-        let mut wait = if self.status_shown && self.activity.0 != "writing" { 0 } else { 200 };
-        while self.live {
-            if let Ok(ready) = tokio::time::timeout(Duration::from_millis(wait), &mut next).await {
+        let redraws_at_once = self.is_status_shown && self.activity != WRITING;
+        let mut wait = if redraws_at_once { Duration::ZERO } else { STATUS_DELAY };
+        loop {
+            if let Ok(ready) = tokio::time::timeout(wait, &mut next).await {
                 return ready;
             }
-            let (activity, since) = self.activity;
-            let status = paint(FAINT, format_args!("{activity}… {}s", since.elapsed().as_secs()));
-            console::show_status(&status);
-            (self.status_shown, wait) = (true, 1000);
+            let seconds = self.activity_since.elapsed().as_secs();
+            console::show_status(&paint(FAINT, format_args!("{}… {seconds}s", self.activity)));
+            self.is_status_shown = true;
+            wait = STATUS_INTERVAL;
         }
-        next.await
     }
 
+    /// Prints how the run ended, and how to resume it if it is unfinished.
     pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
         lines += &refusal_lines(&Vec::from_iter(&result.refused), "");
         for (is_warning, line) in kept.into_iter().flat_map(crate::output::kept_work_lines) {
             lines += &(paint(if is_warning { WARN } else { PLAIN }, line) + "\n");
         }
-        if result.outcome != Outcome::Done && (result.tally.turns > 0 || result.is_suspended) {
-            let files = result.files_changed.iter().take(LISTED_FILES);
-            lines.extend(
-                files.map(|path| paint(PLAIN, format_args!("  changed {}", path.display())) + "\n"),
-            );
-            if let more @ 1.. = result.files_changed.len().saturating_sub(LISTED_FILES) {
-                lines += &format!("  and {}\n", text::count(more, "more file"));
-            }
-            lines += &Narrator::todos(&result.todos);
-            let prompt = if result.is_refusal { " NEW_PROMPT" } else { "" };
-            lines += &(paint(
-                FAINT,
-                format_args!(
-                    "To go on: troupe exec {}{}{prompt}",
-                    self.flags,
-                    crate::typed::rule_flags()
-                ),
-            ) + "\n");
+
+        let has_begun = result.tally.turns > 0 || result.is_suspended;
+        if result.outcome != Outcome::Done && has_begun {
+            lines += &self.unfinished_run_lines(result);
         }
         self.write(&lines);
     }
 
-    /// Progress is a courtesy, so failing to show it is no error.
+    /// The changed files, the to-do list, and the command that resumes the session.
+    fn unfinished_run_lines(&self, result: &RunResult) -> String {
+        let mut lines = String::new();
+        for path in result.files_changed.iter().take(LISTED_FILES) {
+            lines += &(paint(PLAIN, format_args!("  changed {}", path.display())) + "\n");
+        }
+        let unlisted = result.files_changed.len().saturating_sub(LISTED_FILES);
+        if unlisted > 0 {
+            lines += &format!("  and {}\n", text::count(unlisted, "more file"));
+        }
+        lines += &todo_lines(&result.todos);
+
+        let rule_flags = crate::typed::rule_flags();
+        let prompt = if result.is_refusal { " NEW_PROMPT" } else { "" };
+        let hint = format!("To go on: troupe exec {}{rule_flags}{prompt}", self.resume_flags);
+        lines + &paint(FAINT, hint) + "\n"
+    }
+
     fn write(&mut self, text: &str) {
-        if std::mem::take(&mut self.status_shown) {
+        if std::mem::take(&mut self.is_status_shown) {
             console::show_status("");
         }
         if !text.is_empty() {
+            // The run must not fail only because its progress cannot be shown.
             let _ = self.out.write_all(text.as_bytes());
         }
     }

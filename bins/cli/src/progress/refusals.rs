@@ -1,4 +1,4 @@
-//! The closing lines on calls that were not allowed.
+//! The lines at a run's end that list the calls which were not allowed.
 
 use troupe_actors::{RefusedCall, text};
 
@@ -7,11 +7,13 @@ use super::style::{PLAIN, WARN, paint};
 const LISTED_CALLS: usize = 5;
 const REASON_CHARS: usize = 160;
 
-/// Nothing if there are no `calls`. `place` follows the word "refused".
-pub(crate) fn refusal_lines(calls: &[&RefusedCall], place: &str) -> String {
+/// Lists the refused `calls`, and the level that would allow them. `location` is inserted after the
+/// word "refused". The result is empty if there are no calls.
+pub(crate) fn refusal_lines(calls: &[&RefusedCall], location: &str) -> String {
     if calls.is_empty() {
         return String::new();
     }
+
     let count = text::count(calls.len(), "call");
     let verb = if calls.len() == 1 { "was" } else { "were" };
     let remedy = match calls.iter().filter_map(|call| call.needs).max() {
@@ -21,7 +23,8 @@ pub(crate) fn refusal_lines(calls: &[&RefusedCall], place: &str) -> String {
         Some(level) => format!("; some need --auto {level}"),
         None => String::new(),
     };
-    let mut lines = paint(WARN, format_args!("{count} {verb} refused{place}{remedy}:")) + "\n";
+
+    let mut lines = paint(WARN, format_args!("{count} {verb} refused{location}{remedy}:")) + "\n";
     for call in calls.iter().take(LISTED_CALLS) {
         let reason = text::first_line(&call.reason, REASON_CHARS);
         lines += &(paint(PLAIN, format_args!("  {}: {reason}", call.label)) + "\n");

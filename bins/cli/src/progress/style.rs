@@ -1,9 +1,9 @@
-//! Colours, and keeping other people's text from acting on the terminal.
+//! Colours, number formats, and the escaping that keeps untrusted text from controlling the terminal.
 
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
-use troupe_actors::Tally;
+use troupe_actors::{Tally, text};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const STRONG: Style = Style::new().bold();
@@ -12,7 +12,7 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
-/// `text` in `style`, with no styles of its own.
+/// Wraps `text` in `style`. Any escape sequences in `text` itself are disarmed.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(&text.to_string()))
 }
@@ -28,6 +28,7 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").chars().map(replace).collect()
 }
 
+/// The tally's cost in dollars, or "cost unknown".
 pub(crate) fn cost(tally: &Tally) -> String {
     tally.cost_usd.map_or("cost unknown".into(), dollars)
 }
@@ -36,12 +37,9 @@ pub(crate) fn dollars(amount: f64) -> String {
     if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
+/// A number of tokens in few characters.
 pub(crate) fn short(tokens: u64) -> String {
-    match tokens {
-        ..10_000 => tokens.to_string(),
-        10_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
-        _ => format!("{:.2}M", tokens as f64 / 1e6),
-    }
+    troupe_actors::view::format_token_count(tokens)
 }
 
 /// How much of the input was read from the cache, in percent.
@@ -49,18 +47,22 @@ pub(crate) fn cache_share(Tally { usage, .. }: &Tally) -> Option<u64> {
     usage.cache_read_input_tokens.saturating_mul(100).checked_div(usage.prompt_tokens())
 }
 
-/// Turns, tokens and cost.
+/// The tally's turns, tokens and cost, in one line.
 pub(crate) fn spending(tally: &Tally) -> String {
-    let (usage, mut turns) =
-        (tally.usage, troupe_actors::text::count(tally.turns as usize, "turn"));
+    let mut line = text::count(tally.turns as usize, "turn");
     if tally.agent_turns > 0 {
-        turns += &format!(", and {} of sub-agents", tally.agent_turns);
+        line += &format!(", and {} of sub-agents", tally.agent_turns);
     }
-    let tokens = cache_share(tally).map(|share| {
-        let (input, output) = (short(usage.prompt_tokens()), short(usage.output_tokens));
-        format!(" · {input} tokens in ({share}% cached), {output} out")
-    });
-    let saved = tally.cost_usd.map(|_| tally.cache.saved_usd).filter(|&it| it >= 0.0001);
-    let saved = saved.map(|it| format!(" (the cache saved {})", dollars(it))).unwrap_or_default();
-    format!("{turns}{} · {}{saved}", tokens.unwrap_or_default(), cost(tally))
+
+    if let Some(share) = cache_share(tally) {
+        let input = short(tally.usage.prompt_tokens());
+        let output = short(tally.usage.output_tokens);
+        line += &format!(" · {input} tokens in ({share}% cached), {output} out");
+    }
+
+    line += &format!(" · {}", cost(tally));
+    if tally.cost_usd.is_some() && tally.cache.saved_usd >= 0.0001 {
+        line += &format!(" (the cache saved {})", dollars(tally.cache.saved_usd));
+    }
+    line
 }

@@ -5,17 +5,17 @@ use troupe_actors::journal::SessionFiles;
 use troupe_actors::provider::{Block, Image, ToolSpec};
 use troupe_actors::{Reply, SessionId, Tally};
 
-/// The object less its fields that hold nothing.
-pub(super) fn object(mut value: Value) -> Value {
+/// Removes the fields of an object that are null or an empty list.
+pub(super) fn without_empty_fields(mut value: Value) -> Value {
     if let Some(fields) = value.as_object_mut() {
-        fields.retain(|_, it| !it.is_null() && !it.as_array().is_some_and(Vec::is_empty));
+        fields.retain(|_, field| !field.is_null() && !field.as_array().is_some_and(Vec::is_empty));
     }
     value
 }
 
 /// ATIF's prompt tokens are all the input, and its cached tokens the part read from the cache.
 pub(super) fn metrics(spent: Tally) -> Value {
-    object(json!({
+    without_empty_fields(json!({
         "prompt_tokens": spent.usage.prompt_tokens(),
         "completion_tokens": spent.usage.output_tokens,
         "cached_tokens": spent.usage.cache_read_input_tokens,
@@ -24,21 +24,23 @@ pub(super) fn metrics(spent: Tally) -> Value {
     }))
 }
 
-/// The format has no inline images, so each is named by the path of its blob.
+/// A message's text and images. The format has no inline images, so each is named by the path of its blob.
 pub(super) fn content(text: &str, images: &[Image], files: &SessionFiles) -> Value {
     if images.is_empty() {
         return text.into();
     }
-    let image = |image: &Image| {
+
+    let mut parts = vec![json!({"type": "text", "text": text})];
+    for image in images {
         let path = files.blob(image.blob);
         let path = std::path::absolute(&path).unwrap_or(path);
         let source = json!({"media_type": image.media_type, "path": path.to_string_lossy()});
-        json!({"type": "image", "source": source})
-    };
-    [json!({"type": "text", "text": text})].into_iter().chain(images.iter().map(image)).collect()
+        parts.push(json!({"type": "image", "source": source}));
+    }
+    parts.into()
 }
 
-pub(super) fn reference(agent: &SessionId) -> Value {
+pub(super) fn trajectory_ref(agent: &SessionId) -> Value {
     json!({"trajectory_id": agent, "session_id": agent})
 }
 
@@ -48,17 +50,24 @@ pub(super) fn tool_definition(tool: &ToolSpec) -> Value {
     json!({"type": "function", "function": function})
 }
 
-/// The readable part of the reasoning, which the journal keeps as each API gave it.
+/// The readable part of the reasoning, which the journal keeps in each API's own form.
 pub(super) fn reasoning(reply: &Reply) -> Option<String> {
-    let mut texts = Vec::new();
+    let mut values = Vec::new();
     for block in &reply.blocks {
         let Block::Reasoning { native } = block else { continue };
-        let whole = ["thinking", "reasoning_content", "reasoning"].map(|key| native.get(key));
-        let lists = ["summary", "content", "reasoning_details"].map(|key| native.get(key));
-        let parts = lists.into_iter().filter_map(|list| list?.as_array()).flatten();
-        let parts = parts.flat_map(|part| [part.get("text"), part.get("summary")]);
-        texts.extend(whole.into_iter().chain(parts).filter_map(|text| text?.as_str()));
+        for key in ["thinking", "reasoning_content", "reasoning"] {
+            values.extend(native.get(key));
+        }
+        for key in ["summary", "content", "reasoning_details"] {
+            let Some(Value::Array(parts)) = native.get(key) else { continue };
+            for part in parts {
+                values.extend(part.get("text"));
+                values.extend(part.get("summary"));
+            }
+        }
     }
+
+    let mut texts: Vec<&str> = values.into_iter().filter_map(Value::as_str).collect();
     texts.retain(|text| !text.trim().is_empty());
     (!texts.is_empty()).then(|| texts.join("\n\n"))
 }
@@ -67,7 +76,7 @@ pub(super) fn reasoning(reply: &Reply) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn read(native: Value) -> Option<String> {
+    fn reasoning_in(native: Value) -> Option<String> {
         let native = native.as_object().unwrap().clone();
         reasoning(&Reply::new([Block::Reasoning { native }, Block::text("said")]))
     }
@@ -84,9 +93,12 @@ mod tests {
             json!({"reasoning": "a\n\nb"}),
             json!({"reasoning_details": details}),
         ] {
-            assert_eq!(read(native).as_deref(), Some("a\n\nb"));
+            assert_eq!(reasoning_in(native).as_deref(), Some("a\n\nb"));
         }
-        assert_eq!(read(json!({"type": "redacted_thinking", "data": "x"})), None);
-        assert_eq!(read(json!({"type": "thinking", "thinking": "", "signature": "x"})), None);
+        assert_eq!(reasoning_in(json!({"type": "redacted_thinking", "data": "x"})), None);
+        assert_eq!(
+            reasoning_in(json!({"type": "thinking", "thinking": "", "signature": "x"})),
+            None
+        );
     }
 }

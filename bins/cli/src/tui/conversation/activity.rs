@@ -7,24 +7,28 @@ use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
 use crate::tui::text::{Row, piece, span_of};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠸", "⢰", "⣠", "⣄", "⡆", "⠇"];
-const SPIN_MS: u64 = 125;
-const THOUGHT_CHARS: usize = 60;
+const SPINNER_FRAME_MS: u64 = 125;
+const REASONING_CHARS: usize = 60;
 
 #[derive(Default)]
 pub(super) enum Activity {
     #[default]
     Waiting,
-    /// With the start of its latest line of reasoning, and whether that line is over.
-    Thinking(String, bool),
+    Thinking {
+        /// The start of the latest line of the model's reasoning.
+        line: String,
+        is_line_complete: bool,
+    },
     Writing,
     Summarizing,
+    /// A failed request is sent again at this time.
     Retrying(Timestamp),
     Working,
     Asleep,
 }
 
 impl Activity {
-    pub(super) fn follow(&mut self, update: &Update) {
+    pub(super) fn apply(&mut self, update: &Update) {
         *self = match update {
             Update::Record(record) => match record.event {
                 Event::Request { summary: Some(_), .. } => Self::Summarizing,
@@ -37,21 +41,23 @@ impl Activity {
                 _ => return,
             },
             _ if self.is_summarizing() => return,
-            Update::Reasoning { text } => self.thinking_on(text),
+            Update::Reasoning { text } => self.with_more_reasoning(text),
             Update::Diff { .. } => return,
             _ => Self::Writing,
         };
     }
 
-    fn thinking_on(&mut self, more: &str) -> Self {
-        let so_far = match self {
-            Self::Thinking(line, is_over) => {
-                format!("{line}{}{more}", if *is_over { "\n" } else { "" })
-            }
-            _ => more.into(),
+    fn with_more_reasoning(&self, delta: &str) -> Self {
+        let reasoning = match self {
+            Self::Thinking { line, is_line_complete: true } => format!("{line}\n{delta}"),
+            Self::Thinking { line, is_line_complete: false } => format!("{line}{delta}"),
+            _ => delta.into(),
         };
-        let last = so_far.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-        Self::Thinking(text::head(last, 2 * THOUGHT_CHARS).into(), so_far.ends_with('\n'))
+        let last_line = reasoning.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        Self::Thinking {
+            line: text::head(last_line, 2 * REASONING_CHARS).into(),
+            is_line_complete: reasoning.ends_with('\n'),
+        }
     }
 
     pub(super) fn is_summarizing(&self) -> bool {
@@ -59,10 +65,10 @@ impl Activity {
     }
 
     pub(super) fn row(&self, started: Timestamp, now: Timestamp, is_asking: bool) -> Row {
-        let words = match self {
+        let label = match self {
             _ if is_asking => "Waiting for you".into(),
             Self::Waiting => "Waiting for the model".into(),
-            Self::Thinking(..) => "Thinking".into(),
+            Self::Thinking { .. } => "Thinking".into(),
             Self::Writing => "Writing".into(),
             Self::Summarizing => "Summarizing".into(),
             Self::Retrying(at) => {
@@ -71,12 +77,21 @@ impl Activity {
             Self::Working => "Working".into(),
             Self::Asleep => "Asleep until a job ends".into(),
         };
-        let mut rest = format!(" · {}", span_of(now.since(started)));
-        if let Self::Thinking(line, _) = self {
-            rest += &format!(" · {}", text::first_line(line.trim_matches('*'), THOUGHT_CHARS));
+
+        let mut details = format!(" · {}", span_of(now.since(started)));
+        if let Self::Thinking { line, .. } = self {
+            details += &format!(" · {}", text::first_line(line.trim_matches('*'), REASONING_CHARS));
         }
-        let sign =
-            if is_asking { "?" } else { SPINNER[(now.0 / SPIN_MS) as usize % SPINNER.len()] };
-        Row::from_iter([piece(ACCENT, format!("{sign} ")), piece(PLAIN, words), piece(FAINT, rest)])
+
+        let sign = if is_asking {
+            "?"
+        } else {
+            SPINNER[(now.0 / SPINNER_FRAME_MS) as usize % SPINNER.len()]
+        };
+        Row::from_iter([
+            piece(ACCENT, format!("{sign} ")),
+            piece(PLAIN, label),
+            piece(FAINT, details),
+        ])
     }
 }

@@ -1,229 +1,269 @@
-//! One of the model's calls, with all that it did on the way.
+//! The rows of one of the model's calls, with the calls that it made if it is a Script.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use troupe_actors::tools::call_label;
-use troupe_actors::{CallId, JobId, Output, Timestamp, text};
+use troupe_actors::view::{CallStatus, CallView};
+use troupe_actors::{CallId, Output, Timestamp, text};
 
 use crate::tui::text::code::Code;
 use crate::tui::text::theme::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG};
-use crate::tui::text::{Piece, Row, clip, diff, hang, more_lines, piece, row, span_of, wrap};
+use crate::tui::text::{Row, clip, diff, hang, more_lines, piece, row, span_of, wrap};
 
-/// How much an entry shows of each part, until it is opened.
-const STEPS: usize = 6;
-const OUTPUT_LINES: usize = 4;
-const DIFF_ROWS: usize = 40;
+// How much of each part an entry shows until the user opens it.
+const ENDED_STEPS: usize = 6;
 const RUNNING_STEPS: usize = 4;
+const OUTPUT_LINES: usize = 4;
+const SUMMARY_ROWS: usize = 4;
+const DIFF_ROWS: usize = 40;
 
-pub(crate) struct Call {
-    tool: String,
-    input: Value,
-    started: Timestamp,
-    /// By call. A Script has one for each call that it makes, and any other call has its own.
+/// One of the model's own calls.
+pub(crate) struct CallEntry {
+    call: CallView,
+    /// The calls that it has made, if it is a Script.
     steps: BTreeMap<CallId, Step>,
-    /// Each with whether the user has seen it already, in an approval.
-    diffs: Vec<(String, bool)>,
-    pub(super) job: Option<JobId>,
-    pub(super) output: Option<Output>,
+    diffs: Vec<FileDiff>,
 }
 
-pub(super) struct Step {
+/// What a call has changed in files.
+pub(super) struct FileDiff {
+    pub(super) text: String,
+    /// Whether the user has already seen the diff in an approval.
+    pub(super) was_previewed: bool,
+}
+
+/// One line about a call that a Script made. A Script may make thousands of calls, so their inputs
+/// and outputs are not kept.
+struct Step {
     tool: String,
     label: String,
-    /// What its sub-agent is doing, and then its result.
-    news: String,
-    state: State,
+    /// The summary of the result, or until then what the call's sub-agent is doing.
+    detail: String,
+    state: StepState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum StepState {
     Running,
-    Looked,
-    Acted,
+    /// The call only read something.
+    ReadOnly,
+    /// The call changed a file, ran a command, delegated work or asked the user.
+    HadEffect,
     Failed,
 }
 
-impl Call {
-    pub(super) fn new(tool: &str, input: Value, started: Timestamp) -> Self {
-        let (steps, diffs, job, output) = Default::default();
-        Self { tool: tool.into(), input, started, steps, diffs, job, output }
+impl CallEntry {
+    pub(super) fn new(call: CallView) -> Self {
+        Self { call, steps: BTreeMap::new(), diffs: Vec::new() }
     }
 
-    pub(super) fn begin_step(&mut self, call: CallId, tool: &str, input: &Value) -> &mut Step {
-        self.steps.entry(call).or_insert_with(|| Step {
-            tool: tool.into(),
-            label: call_label(tool, input),
-            news: String::new(),
-            state: State::Running,
-        })
+    /// Takes the new state of this call or of one of its steps, and any diff that it has made.
+    pub(super) fn update(&mut self, call: &CallView, diff: Option<FileDiff>) {
+        if call.id == self.call.id {
+            self.call = call.clone();
+        } else {
+            self.steps.insert(call.id, Step::new(call));
+        }
+        self.diffs.extend(diff);
     }
 
-    pub(super) fn step(&mut self, call: CallId) -> Option<&mut Step> {
-        self.steps.get_mut(&call)
-    }
-
-    pub(super) fn end_step(&mut self, call: CallId, tool: &str, output: &Output) {
-        let step = self.begin_step(call, tool, &Value::Null);
-        step.news.clone_from(&output.summary);
-        step.state = match tool {
-            _ if output.is_error => State::Failed,
-            _ if output.changed => State::Acted,
-            "Execute" | "Task" | "AskUser" => State::Acted,
-            _ => State::Looked,
-        };
-    }
-
-    pub(super) fn add_diff(&mut self, diff: String, is_seen: bool) {
-        self.diffs.push((diff, is_seen));
-    }
-
-    /// While it runs: a heading, and what it waits for.
+    /// The rows of a running call: a heading, and what the call waits for.
     pub(super) fn live_rows(&self, now: Timestamp) -> Vec<Row> {
         let mut heading = self.heading();
-        let took = now.since(self.started);
-        heading.extend((took.as_secs() > 0).then(|| piece(FAINT, format!(" · {}", span_of(took)))));
+        let elapsed = now.since(self.call.started_at);
+        if elapsed.as_secs() > 0 {
+            heading.push_span(piece(FAINT, format!(" · {}", span_of(elapsed))));
+        }
+
         let mut rows = vec![heading];
-        let running = self.steps.values().filter(|it| it.state == State::Running);
-        if self.source().is_some() {
-            let more = running.clone().count().saturating_sub(RUNNING_STEPS);
-            rows.extend(running.take(RUNNING_STEPS).map(Step::row));
-            rows.extend((more > 0).then(|| row(FAINT, format!("  ├ and {more} more"))));
-        } else {
-            let told = running.filter(|it| !it.news.is_empty());
-            rows.extend(told.map(|it| row(FAINT, format!("  ├ {}", it.news))));
+        rows.extend(self.step_rows(RUNNING_STEPS, "", |state| state == StepState::Running));
+        if let Some(agent) = &self.call.agent
+            && !agent.doing.is_empty()
+        {
+            rows.push(row(FAINT, format!("  ├ {}", agent.doing)));
         }
         rows
     }
 
-    /// Once it is over: what it changed, ran or failed at, and the gist of its output.
+    /// The rows of an ended call: what it changed, ran or failed at, and the end of its output.
     pub(super) fn rows(&self, width: usize) -> Vec<Row> {
-        let (mut rows, is_script) = (vec![self.heading()], self.source().is_some());
-        if is_script {
-            let telling = self.steps.values().filter(|it| it.state != State::Looked);
-            let more = telling.clone().count().saturating_sub(STEPS);
-            rows.extend(telling.take(STEPS).map(Step::row));
-            rows.extend((more > 0).then(|| row(FAINT, format!("  ├ and {more} more (ctrl+o)"))));
-        }
-        let unseen = self.diffs.iter().filter(|(_, is_seen)| !is_seen);
-        rows.extend(diff::rows(&String::from_iter(unseen.map(|it| &*it.0)), width, DIFF_ROWS));
-        let mut rows = Vec::from_iter(rows.iter().map(|row| clip(row, width)));
-        let Some(output) = &self.output else {
+        let mut rows = vec![self.heading()];
+        rows.extend(self.step_rows(ENDED_STEPS, " (ctrl+o)", |state| state != StepState::ReadOnly));
+        let unseen_diffs = self.diffs.iter().filter(|diff| !diff.was_previewed);
+        let unseen_diffs: String = unseen_diffs.map(|diff| diff.text.as_str()).collect();
+        rows.extend(diff::rows(&unseen_diffs, width, DIFF_ROWS));
+        let mut rows: Vec<Row> = rows.iter().map(|row| clip(row, width)).collect();
+
+        let Some(output) = self.final_output() else {
             rows.push(row(FAINT, "  └ cut short"));
             return rows;
         };
-        if matches!(&*self.tool, "Script" | "Execute") {
-            // The last line is the status, which the summary stands for.
-            let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
-            let lines = Vec::from_iter(printed.trim_matches('\n').lines());
-            let shown = if lines.len() > OUTPUT_LINES + 1 { OUTPUT_LINES } else { lines.len() };
-            let (hidden, last) = lines.split_at(lines.len() - shown);
-            rows.extend((!hidden.is_empty()).then(|| more_lines("  │ ", hidden.len())));
-            rows.extend(last.iter().map(|line| clip(&row(FAINT, format!("  │ {line}")), width)));
+        if matches!(self.call.tool.as_str(), "Script" | "Execute") {
+            rows.extend(output_tail_rows(output, width));
         }
-        let (style, summary) = (if output.is_error { BAD } else { FAINT }, &output.summary);
-        if rows.len() == 1 && rows[0].width() + summary.len() + 3 <= width {
+
+        let has_failed = self.call.status == CallStatus::Failed;
+        let style = if has_failed { BAD } else { FAINT };
+        let summary = &output.summary;
+        let fits_in_heading = rows.len() == 1 && rows[0].width() + summary.len() + 3 <= width;
+        if fits_in_heading {
             rows[0].push_span(piece(style, format!(" → {summary}")));
-        } else if !is_script || output.is_error {
-            rows.extend(
-                hang(piece(FAINT, "  └ "), &row(style, summary), width).into_iter().take(4),
-            );
+        } else if has_failed || !self.is_script() {
+            let summary_rows = hang(piece(FAINT, "  └ "), &row(style, summary), width);
+            rows.extend(summary_rows.into_iter().take(SUMMARY_ROWS));
         }
         rows
     }
 
-    /// All of it.
+    /// The whole call, for the page that ctrl+o opens.
     pub(crate) fn opened_rows(&self, width: usize) -> Vec<Row> {
-        let title = |words| [Row::default(), row(STRONG, words)];
+        let title = |title| [Row::default(), row(STRONG, title)];
         let mut rows = wrap(&self.heading(), width);
-        rows.extend(title(if self.source().is_some() { "Source" } else { "Input" }));
-        rows.extend(input_rows(&self.tool, &self.input, width));
-        if self.source().is_some() && !self.steps.is_empty() {
+        rows.extend(title(if self.is_script() { "Source" } else { "Input" }));
+        rows.extend(input_rows(&self.call.tool, &self.call.input, width));
+
+        if !self.steps.is_empty() {
             rows.extend(title("Calls"));
             rows.extend(self.steps.values().flat_map(|step| wrap(&step.row(), width)));
         }
         if !self.diffs.is_empty() {
             rows.extend(title("Changes"));
-            rows.extend(self.diffs.iter().flat_map(|it| diff::rows(&it.0, width, usize::MAX)));
+            for file_diff in &self.diffs {
+                rows.extend(diff::rows(&file_diff.text, width, usize::MAX));
+            }
         }
-        if let Some(output) = &self.output {
+        if let Some(output) = self.final_output() {
             rows.extend(title("Output"));
             rows.extend(hang(piece(PLAIN, "  "), &row(PLAIN, output.text.trim_end()), width));
         }
         rows
     }
 
-    fn source(&self) -> Option<&str> {
-        self.input["script"].as_str().filter(|_| self.tool == "Script")
+    fn is_script(&self) -> bool {
+        self.call.script_source().is_some()
+    }
+
+    /// The result, unless it is only the interim result of a job.
+    fn final_output(&self) -> Option<&Output> {
+        self.call.output.as_deref().filter(|_| !self.call.is_running())
     }
 
     fn heading(&self) -> Row {
-        let mark = match &self.output {
-            None => piece(ACCENT, "○ "),
-            Some(output) if output.is_error => piece(BAD, "✗ "),
-            Some(_) => piece(GOOD, "● "),
+        let mark = match self.call.status {
+            CallStatus::Succeeded => piece(GOOD, "● "),
+            CallStatus::Failed => piece(BAD, "✗ "),
+            _ => piece(ACCENT, "○ "),
         };
-        let rest = match self.source() {
-            Some(_) => piece(FAINT, self.count()),
-            None => piece(PLAIN, &call_label(&self.tool, &self.input)[self.tool.len()..]),
-        };
-        let job = self.job.map(|job| piece(FAINT, format!(" · job {job}")));
-        Row::from_iter([mark, piece(STRONG, &self.tool), rest].into_iter().chain(job))
+        let mut heading = Row::from_iter([mark, piece(STRONG, &self.call.tool)]);
+
+        if self.is_script() {
+            heading.push_span(piece(FAINT, self.step_counts()));
+        } else if !self.call.subject.is_empty() {
+            heading.push_span(piece(PLAIN, format!(" {}", self.call.subject)));
+        }
+        if let Some(job) = self.call.job {
+            heading.push_span(piece(FAINT, format!(" · job {}", job.id)));
+        }
+        heading
     }
 
-    /// Such as ` · 5 calls: Read ×4, Edit`.
-    fn count(&self) -> String {
-        let mut tools: Vec<(&str, usize)> = Vec::new();
+    /// Rows for the first `limit` of the steps that `is_wanted` selects, and a count of the rest.
+    fn step_rows(&self, limit: usize, hint: &str, is_wanted: fn(StepState) -> bool) -> Vec<Row> {
+        let mut wanted = self.steps.values().filter(|step| is_wanted(step.state));
+        let mut rows: Vec<Row> = wanted.by_ref().take(limit).map(Step::row).collect();
+        let hidden = wanted.count();
+        if hidden > 0 {
+            rows.push(row(FAINT, format!("  ├ and {hidden} more{hint}")));
+        }
+        rows
+    }
+
+    /// Counts the steps by tool, such as ` · 5 calls: Read ×4, Edit`.
+    fn step_counts(&self) -> String {
+        if self.steps.is_empty() {
+            return String::new();
+        }
+
+        let mut counts: Vec<(&str, usize)> = Vec::new();
         for step in self.steps.values() {
-            match tools.iter_mut().find(|(tool, _)| *tool == step.tool) {
+            match counts.iter_mut().find(|(tool, _)| *tool == step.tool) {
                 Some((_, count)) => *count += 1,
-                None => tools.push((&step.tool, 1)),
+                None => counts.push((&step.tool, 1)),
             }
         }
-        let name = |&(tool, count): &(&str, usize)| match count {
-            1 => tool.into(),
-            _ => format!("{tool} ×{count}"),
-        };
-        let names = Vec::from_iter(tools.iter().map(name)).join(", ");
-        match self.steps.len() {
-            0 => String::new(),
-            calls => format!(" · {}: {names}", text::count(calls, "call")),
+
+        let mut parts = Vec::new();
+        for (tool, count) in counts {
+            parts.push(if count == 1 { tool.into() } else { format!("{tool} ×{count}") });
         }
+        format!(" · {}: {}", text::count(self.steps.len(), "call"), parts.join(", "))
     }
 }
 
 impl Step {
-    pub(super) fn tell(&mut self, doing: &str) {
-        if self.state == State::Running {
-            self.news = doing.into();
-        }
+    fn new(call: &CallView) -> Self {
+        let state = match &call.output {
+            None => StepState::Running,
+            Some(_) if call.status == CallStatus::Failed => StepState::Failed,
+            Some(output) if output.changed => StepState::HadEffect,
+            Some(_) => match call.tool.as_str() {
+                "Execute" | "Task" | "AskUser" => StepState::HadEffect,
+                _ => StepState::ReadOnly,
+            },
+        };
+        let detail = match (&call.output, &call.agent) {
+            (Some(output), _) => output.summary.clone(),
+            (None, Some(agent)) => agent.doing.clone(),
+            (None, None) => String::new(),
+        };
+        Self { tool: call.tool.clone(), label: call.label(), detail, state }
     }
 
     fn row(&self) -> Row {
-        let style = if self.state == State::Failed { BAD } else { FAINT };
-        let sign = if self.state == State::Running { "…" } else { "→" };
-        let news = piece(style, format!(" {sign} {}", self.news).trim_end());
-        Row::from_iter([piece(FAINT, "  ├ "), piece(PLAIN, &self.label), news])
+        let style = if self.state == StepState::Failed { BAD } else { FAINT };
+        let sign = if self.state == StepState::Running { "…" } else { "→" };
+        let detail = piece(style, format!(" {sign} {}", self.detail).trim_end());
+        Row::from_iter([piece(FAINT, "  ├ "), piece(PLAIN, &self.label), detail])
     }
 }
 
-/// The whole of a call's input: its program or command as code, and every other field by name.
+/// The last lines that a Script or a command has printed.
+fn output_tail_rows(output: &Output, width: usize) -> Vec<Row> {
+    // The output's last line is the status, which the summary repeats.
+    let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
+    let lines: Vec<&str> = printed.trim_matches('\n').lines().collect();
+    // Hiding a single line would save no row.
+    let hidden = if lines.len() > OUTPUT_LINES + 1 { lines.len() - OUTPUT_LINES } else { 0 };
+
+    let mut rows = Vec::new();
+    if hidden > 0 {
+        rows.push(more_lines("  │ ", hidden));
+    }
+    for line in &lines[hidden..] {
+        rows.push(clip(&row(FAINT, format!("  │ {line}")), width));
+    }
+    rows
+}
+
+/// A call's whole input: its program or command as code, and every other field by name.
 pub(super) fn input_rows(tool: &str, input: &Value, width: usize) -> Vec<Row> {
-    let margin = || -> Piece { piece(PLAIN, "  ") };
-    let field = |(name, value): (&String, &Value)| {
+    let mut rows = Vec::new();
+    for (name, value) in input.as_object().into_iter().flatten() {
         let lines = match (tool, name.as_str(), value.as_str()) {
-            ("Script", "script", Some(source)) => code("js", source),
-            ("Execute", "command", Some(command)) => code("sh", command),
+            ("Script", "script", Some(source)) => code_rows("js", source),
+            ("Execute", "command", Some(command)) => code_rows("sh", command),
             (.., text) => {
                 let text = text.map_or_else(|| value.to_string(), Into::into);
                 vec![Row::from_iter([piece(FAINT, format!("{name}: ")), piece(PLAIN, text)])]
             }
         };
-        Vec::from_iter(lines.iter().flat_map(|line| hang(margin(), line, width)))
-    };
-    input.as_object().into_iter().flatten().flat_map(field).collect()
+        for line in &lines {
+            rows.extend(hang(piece(PLAIN, "  "), line, width));
+        }
+    }
+    rows
 }
 
-fn code(language: &str, source: &str) -> Vec<Row> {
+fn code_rows(language: &str, source: &str) -> Vec<Row> {
     Code::default().rows(language, &format!("{}\n", source.trim_matches('\n')))
 }

@@ -1,11 +1,11 @@
-//! The things that a conversation is made of, as rows.
+//! The entries of a conversation, and their rows.
 
 use std::sync::Arc;
 
 use ratatui::style::Style;
 use troupe_actors::{Approval, Todo, TodoStatus};
 
-use super::call::{Call, input_rows};
+use super::call::{CallEntry, input_rows};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN, STRONG, WARN};
 use crate::tui::text::{Row, diff, hang, markdown, piece, row, spelled_out, wrap};
 
@@ -15,42 +15,46 @@ const PROMPT_CHARS: usize = 10_000;
 
 pub(super) enum Entry {
     Prompt(String),
-    /// The model's, in Markdown.
-    Words(String),
-    Call(Box<Call>),
-    /// It starts with a sign and a space.
+    /// The model's text, in Markdown.
+    Text(String),
+    Call(Box<CallEntry>),
+    /// A line that starts with a sign and a space.
     Notice(Style, String),
     Todos(Vec<Todo>),
-    /// What is asked, and who asks.
-    Approval(Arc<Approval>, String),
-    /// A command's output.
+    Approval {
+        approval: Arc<Approval>,
+        /// Who makes the call, as the subject of a sentence.
+        caller: String,
+    },
+    /// The output of a `/command`.
     Lines(Vec<Row>),
 }
 
 impl Entry {
-    /// The first of them is blank.
+    /// The entry's rows. The first row is blank, to set the entry apart from the previous entry.
     pub(super) fn rows(&self, width: usize) -> Vec<Row> {
         let mut rows = match self {
-            Self::Words(text) => return markdown::rows(text, width),
+            Self::Text(text) => return markdown::rows(text, width),
             Self::Prompt(text) => prompt_rows(STRONG, text, width),
             Self::Call(call) => call.rows(width),
-            Self::Notice(style, words) => {
-                let (sign, words) = words.split_once(' ').unwrap_or(("", words));
-                hang(piece(*style, format!("{sign} ")), &row(*style, words), width)
+            Self::Notice(style, line) => {
+                let (sign, text) = line.split_once(' ').unwrap_or(("", line));
+                hang(piece(*style, format!("{sign} ")), &row(*style, text), width)
             }
-            Self::Todos(todos) => todos.iter().flat_map(|it| todo_rows(it, width)).collect(),
-            Self::Approval(approval, who) => approval_rows(approval, who, width),
+            Self::Todos(todos) => todos.iter().flat_map(|todo| todo_rows(todo, width)).collect(),
+            Self::Approval { approval, caller } => approval_rows(approval, caller, width),
             Self::Lines(lines) => lines.iter().flat_map(|line| wrap(line, width)).collect(),
         };
         rows.insert(0, Row::default());
         rows
     }
 
-    /// Whether it needs no blank row between it and another such.
-    pub(super) fn is_brief(&self, width: usize) -> bool {
+    /// Whether the entry is a notice or a one-row call. Two such entries need no blank row between.
+    pub(super) fn is_compact(&self, width: usize) -> bool {
         match self {
             Self::Call(call) => call.rows(width).len() == 1,
-            other => matches!(other, Self::Notice(..)),
+            Self::Notice(..) => true,
+            _ => false,
         }
     }
 }
@@ -73,20 +77,24 @@ pub(super) fn todo_rows(todo: &Todo, width: usize) -> Vec<Row> {
     hang(piece(style, mark), &row(style, &todo.content), width)
 }
 
-/// Nothing is left out, since the user answers for all of it.
-fn approval_rows(approval: &Approval, who: &str, width: usize) -> Vec<Row> {
+/// Nothing is shortened or hidden, because the user approves all of it.
+fn approval_rows(approval: &Approval, caller: &str, width: usize) -> Vec<Row> {
     let mut input = approval.input.clone();
     for value in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        *value = spelled_out(&value.as_str().map_or_else(|| value.to_string(), Into::into)).into();
+        let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        *value = spelled_out(&text).into();
     }
-    let (deed, body) = match (&approval.diff, approval.tool.as_str()) {
+
+    let (action, body) = match (&approval.diff, approval.tool.as_str()) {
         (Some(diff), _) => {
             ("make this change".into(), diff::rows(&spelled_out(diff), width, usize::MAX))
         }
         (None, "Execute") => ("run".into(), input_rows("Execute", &input, width)),
         (None, tool) => (format!("call {tool}"), input_rows(tool, &input, width)),
     };
-    let mut rows = hang(piece(WARN, "? "), &row(STRONG, format!("{who} wants to {deed}:")), width);
+
+    let heading = row(STRONG, format!("{caller} wants to {action}:"));
+    let mut rows = hang(piece(WARN, "? "), &heading, width);
     rows.extend(body);
     rows.extend(hang(piece(PLAIN, "  "), &row(FAINT, &approval.reason), width));
     rows

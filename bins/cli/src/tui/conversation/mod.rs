@@ -1,300 +1,281 @@
-//! A session as the user sees it: a fold of its updates, and nothing else.
+//! A session's conversation as the terminal UI shows it, built only from the session's updates.
 
 mod activity;
 mod call;
 mod entry;
+mod running_calls;
 mod transcript;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use entry::prompt_rows;
 use ratatui::style::Style;
-use serde_json::Value;
+// TEMPORARY: `app` should import `UserAsk` from the view.
+pub(crate) use troupe_actors::view::UserAsk as Ask;
+use troupe_actors::view::{
+    CallView, Notice, NoticeKind, NoticeTone, SessionView, UserAsk, ViewChange,
+};
 use troupe_actors::{
-    Approval, CallId, Event, JobId, Outcome, Output, Question, Record, SessionId, StopReason,
-    Timestamp, Todo, TodoStatus, Topic, text,
+    Approval, CallId, Event, Outcome, Record, SessionId, Timestamp, Todo, TodoStatus, text,
 };
 use troupe_daemon::protocol::Update;
 
 use self::activity::Activity;
-use self::call::Call;
+use self::call::CallEntry;
 use self::entry::{Entry, todo_rows};
+use self::running_calls::RunningCalls;
 use self::transcript::Transcript;
 use super::text::theme::{BAD, FAINT, WARN};
 use super::text::{Row, clip, now, row, span_of};
-use crate::progress::Notice;
+use crate::progress::notice_line;
 
-/// How far back a conversation is read when it is opened.
+/// How many of a session's last records are read when it is opened.
 pub(crate) const RECORDS_READ: usize = 600;
-/// A shorter run ends without a word.
+/// A successful run gets a closing line only if it took at least this long.
 const LONG_RUN: Duration = Duration::from_secs(30);
-const LIVE_CALLS: usize = 4;
+/// How many to-dos the live area shows.
 const LIVE_TODOS: usize = 5;
-
-/// What waits for the user.
-#[derive(Clone)]
-pub(crate) enum Ask {
-    Approval(Arc<Approval>),
-    Question(Arc<Question>),
-}
 
 pub(crate) struct Conversation {
     id: SessionId,
+    view: SessionView,
     transcript: Transcript,
+    running_calls: RunningCalls,
+    /// The `seq` of the last record.
     seq: u64,
-    /// When the run under way began, and what it is doing.
-    run: Option<(Timestamp, Activity)>,
-    /// Whether that run has made a request, so that a prompt steers it.
-    has_requested: bool,
-    /// Prompts that the model has not read yet.
-    steers: Vec<(u64, String)>,
-    running: BTreeMap<CallId, Call>,
-    /// What calls that are running would change.
-    diffs: HashMap<CallId, String>,
-    /// Calls whose diffs have been shown for approval.
-    previewed: HashSet<CallId>,
-    jobs: HashMap<JobId, (CallId, String)>,
-    /// The call and the type of each sub-agent.
-    agents: HashMap<SessionId, (CallId, String)>,
-    /// As this run has written them.
+    run: Option<ActiveRun>,
+    /// Prompts that the model has not read yet, each with the `seq` of its record.
+    unread_prompts: Vec<(u64, String)>,
+    /// The to-do list, if the current run has written it.
     todos: Vec<Todo>,
-    /// By the records that ask.
-    pub(crate) asks: BTreeMap<u64, Ask>,
+    /// What waits for the user, by the `seq` of the record that asks. The app removes an entry as
+    /// soon as the user answers, before the answer's record arrives.
+    pub(crate) asks: BTreeMap<u64, UserAsk>,
+}
+
+/// The run that is under way.
+struct ActiveRun {
+    started_at: Timestamp,
+    activity: Activity,
+    /// Once the run has made a request, a new prompt waits for the next request.
+    has_requested: bool,
+}
+
+impl ActiveRun {
+    fn new(started_at: Timestamp) -> Self {
+        Self { started_at, activity: Activity::default(), has_requested: false }
+    }
 }
 
 impl Conversation {
     pub(crate) fn new(id: SessionId) -> Self {
-        let (transcript, seq, run, has_requested, steers, running) = Default::default();
-        let (diffs, previewed, jobs, agents, todos, asks) = Default::default();
         Self {
+            view: SessionView::new(id.clone()),
             id,
-            transcript,
-            seq,
-            run,
-            has_requested,
-            steers,
-            running,
-            diffs,
-            previewed,
-            jobs,
-            agents,
-            todos,
-            asks,
+            transcript: Transcript::default(),
+            running_calls: RunningCalls::default(),
+            seq: 0,
+            run: None,
+            unread_prompts: Vec::new(),
+            todos: Vec::new(),
+            asks: BTreeMap::new(),
         }
     }
 
     pub(crate) fn apply(&mut self, update: &Update) {
-        self.run.iter_mut().for_each(|(_, activity)| activity.follow(update));
-        let is_summary = self.run.as_ref().is_some_and(|(_, activity)| activity.is_summarizing());
+        if let Some(run) = &mut self.run {
+            run.activity.apply(update);
+        }
+        let is_summarizing = self.run.as_ref().is_some_and(|run| run.activity.is_summarizing());
+
         match update {
-            Update::Record(record) => self.record(record),
-            Update::Diff { call, diff } => drop(self.diffs.insert(*call, diff.clone())),
-            Update::Text { text } if !is_summary => self.transcript.grow(self.seq, text),
+            Update::Record(record) => self.apply_record(record),
+            Update::Diff { call, diff } => self.running_calls.set_planned_diff(*call, diff),
+            Update::Text { text } if !is_summarizing => self.transcript.append_text(self.seq, text),
             _ => {}
         }
     }
 
-    fn record(&mut self, Record { event, seq, at, .. }: &Record) {
-        self.seq = *seq;
-        match event {
+    fn apply_record(&mut self, record: &Record) {
+        self.seq = record.seq;
+        let changes = self.view.apply(record);
+        self.apply_changes(&changes);
+        self.apply_event(record);
+
+        // Notices come last, so that the line that ends a run follows all that the run left open.
+        for change in &changes {
+            if let ViewChange::Notice { notice } = change {
+                let ended_call = changes.iter().find_map(ended_call);
+                self.show_notice(notice, ended_call);
+            }
+        }
+    }
+
+    fn apply_changes(&mut self, changes: &[ViewChange]) {
+        for change in changes {
+            if let Some(ended) = self.running_calls.apply(change) {
+                self.push(Entry::Call(Box::new(ended)));
+            }
+            match change {
+                ViewChange::AskOpened { seq, ask } => {
+                    self.asks.insert(*seq, ask.clone());
+                }
+                ViewChange::AskClosed { seq, .. } => {
+                    self.asks.remove(seq);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn apply_event(&mut self, record: &Record) {
+        match &record.event {
             Event::RunStarted { recovered, .. } => {
                 if !recovered {
-                    self.rest();
+                    self.close_run();
                 }
-                (self.run, self.has_requested) = (Some((*at, Activity::default())), false);
+                self.run = Some(ActiveRun::new(record.at));
             }
-            Event::Prompt { text, .. } if self.has_requested => {
-                self.steers.push((*seq, text.clone()))
-            }
-            Event::Prompt { text, .. } => self.push(Entry::Prompt(text.clone())),
-            Event::Note(note) if note.topic == Topic::Attachment => {
-                let what = text::first_line(note.text.trim_start_matches("The user "), 200);
-                self.notice(FAINT, format!("+ You {what}"));
+            Event::Prompt { text, .. } => {
+                if self.run.as_ref().is_some_and(|run| run.has_requested) {
+                    self.unread_prompts.push((record.seq, text.clone()));
+                } else {
+                    self.push(Entry::Prompt(text.clone()));
+                }
             }
             Event::Request { .. } => {
-                self.transcript.break_off();
-                self.settle_steers();
-                self.has_requested = true;
-                // The run may have begun before the records that were read.
-                self.run.get_or_insert((*at, Activity::default()));
+                self.transcript.interrupt_text();
+                self.flush_unread_prompts();
+                // The run may have begun before the first record that was read.
+                self.run.get_or_insert_with(|| ActiveRun::new(record.at)).has_requested = true;
             }
-            Event::Response(reply) => {
-                self.transcript.finish(*seq, reply.text());
-                self.tell(reply.cache.and_then(|check| Notice::of_cache(&check, false)));
-            }
-            Event::RequestFailed { .. } => self.transcript.finish(*seq, String::new()),
+            Event::Response(reply) => self.transcript.finish_text(record.seq, reply.text()),
+            Event::RequestFailed { .. } => self.transcript.finish_text(record.seq, String::new()),
             Event::Todos { todos } => self.todos.clone_from(todos),
-            Event::ApprovalAsked(it) => drop(self.asks.insert(*seq, Ask::Approval(it.clone()))),
-            Event::QuestionAsked(it) => drop(self.asks.insert(*seq, Ask::Question(it.clone()))),
-            Event::ApprovalAnswered { approval: asked, .. }
-            | Event::QuestionAnswered { question: asked, .. } => drop(self.asks.remove(asked)),
-            Event::RunEnded { outcome, .. } => self.end_run(outcome, *at),
-            Event::Forked { from } => {
-                self.notice(FAINT, format!("→ From here on, a copy of {from}"))
-            }
-            Event::CompactionAsked { alone: false } => {
-                self.notice(FAINT, "… the history will be summarized before the next step")
+            Event::RunEnded { outcome, .. } => {
+                let duration = self.run.as_ref().map(|run| record.at.since(run.started_at));
+                self.close_run();
+                if let Some(duration) = duration
+                    && duration >= LONG_RUN
+                    && *outcome == Outcome::Done
+                {
+                    self.notice(FAINT, format!("■ Done in {}", span_of(duration)));
+                }
             }
             Event::Rewound { to } => {
-                self.rest();
+                self.close_run();
                 self.transcript.rewind(*to);
-            }
-            event => self.follow_calls(event, *at),
-        }
-        self.tell(Notice::of(event));
-    }
-
-    fn follow_calls(&mut self, event: &Event, at: Timestamp) {
-        match event {
-            Event::ToolCall { call, tool, input } => {
-                if call.parent().is_none() {
-                    self.running.insert(*call, Call::new(tool, input.clone(), at));
-                }
-                if let Some(owner) = self.owner(*call).filter(|_| tool != "Script") {
-                    owner.begin_step(*call, tool, input);
-                }
-            }
-            Event::ToolResult { call, tool, output, .. } => self.result(*call, tool, output, at),
-            Event::JobStarted { job, call, label, .. } => {
-                self.jobs.insert(*job, (*call, label.clone()));
-                self.running.entry(*call).and_modify(|it| it.job = Some(*job));
-                self.notice(FAINT, format!("… job {job} goes on in the background: {label}"));
-            }
-            Event::JobEnded { job, output } => match self.jobs.remove(job) {
-                Some((call, _)) if self.running.contains_key(&call) => self.end_call(call, output),
-                known => {
-                    let label = known.map(|(_, label)| format!(" ({label})")).unwrap_or_default();
-                    let style = if output.is_error { BAD } else { FAINT };
-                    self.notice(style, format!("● Job {job}{label} ended: {}", output.summary));
-                }
-            },
-            Event::AgentStarted { call, agent, kind } => {
-                self.agents.insert(agent.clone(), (*call, kind.clone()));
-            }
-            Event::AgentSpent { agent, doing, .. } => {
-                if let Some(&(call, _)) = self.agents.get(agent)
-                    && let Some(step) = self.owner(call).and_then(|it| it.step(call))
-                {
-                    step.tell(doing);
-                }
             }
             _ => {}
         }
     }
 
-    /// The model's call that `call` is, or is made by.
-    fn owner(&mut self, call: CallId) -> Option<&mut Call> {
-        self.running.get_mut(&call.parent().unwrap_or(call))
-    }
-
-    fn result(&mut self, call: CallId, tool: &str, output: &Output, at: Timestamp) {
-        let diff = self.diffs.remove(&call).filter(|_| !output.is_error);
-        let is_seen = self.previewed.remove(&call);
-        if call.parent().is_none() {
-            // One that was never run has only its result.
-            self.running.entry(call).or_insert_with(|| Call::new(tool, Value::Null, at));
-        }
-        let Some(owner) = self.owner(call) else { return };
-        diff.into_iter().for_each(|diff| owner.add_diff(diff, is_seen));
-        if call.parent().is_some() {
-            owner.end_step(call, tool, output);
-        } else if owner.job.is_none() {
-            self.end_call(call, output);
-        }
-    }
-
-    fn end_call(&mut self, id: CallId, output: &Output) {
-        if let Some(mut call) = self.running.remove(&id) {
-            call.output = Some(output.clone());
-            self.push(Entry::Call(call.into()));
-        }
-    }
-
-    fn end_run(&mut self, outcome: &Outcome, at: Timestamp) {
-        let took = self.run.as_ref().map(|(started, _)| at.since(*started));
-        self.rest();
-        match outcome {
-            Outcome::Stopped { reason: StopReason::Interrupted, .. } => {
-                self.notice(WARN, "■ Interrupted")
+    /// `ended_call` is the call that the notice's record has ended, if there is one.
+    fn show_notice(&mut self, notice: &Notice, ended_call: Option<&CallView>) {
+        let mut line = notice_line(notice);
+        match (notice.kind, ended_call) {
+            // The app shows these in its own way.
+            (
+                NoticeKind::Answered
+                | NoticeKind::AutonomySet
+                | NoticeKind::CacheRewritten
+                | NoticeKind::Rewound
+                | NoticeKind::Worktree,
+                _,
+            ) => return,
+            // The model's own call has just been shown with the job's result.
+            (NoticeKind::JobEnded, Some(call)) if call.parent.is_none() => return,
+            // A Script's call has no entry of its own, so its job is named in full.
+            (NoticeKind::JobEnded, Some(call)) => {
+                line = line.replacen(" ended", &format!(" ({}) ended", call.label()), 1);
             }
-            Outcome::Stopped { message, .. } => self.notice(WARN, format!("■ Stopped: {message}")),
-            Outcome::Failed { message } => self.fail(message),
-            _ => {
-                let took = took.filter(|took| *took >= LONG_RUN).map(span_of);
-                took.into_iter().for_each(|took| self.notice(FAINT, format!("■ Done in {took}")));
-            }
+            _ => {}
         }
+
+        let style = match notice.tone {
+            NoticeTone::Bad => BAD,
+            NoticeTone::Warn => WARN,
+            NoticeTone::Quiet | NoticeTone::Good => FAINT,
+        };
+        self.notice(style, line);
     }
 
-    /// Settles all that is under way, as when a run has ended or its process has died.
+    /// Ends everything that is under way. Call this when the session's process has died.
     pub(crate) fn rest(&mut self) {
-        self.transcript.break_off();
-        for call in std::mem::take(&mut self.running).into_values() {
-            self.push(Entry::Call(call.into()));
-        }
-        self.settle_steers();
-        if let todos @ [_, ..] = &*std::mem::take(&mut self.todos) {
-            self.push(Entry::Todos(todos.into()));
-        }
-        (self.run, self.has_requested) = (None, false);
-        (self.asks, self.diffs, self.previewed) = Default::default();
+        let changes = self.view.cut_short();
+        self.apply_changes(&changes);
+        self.close_run();
     }
 
-    fn settle_steers(&mut self) {
-        self.steers
-            .drain(..)
-            .for_each(|(seq, text)| self.transcript.push(seq, Entry::Prompt(text)));
+    /// Moves the run's unread prompts and its to-do list from the live area to the transcript.
+    fn close_run(&mut self) {
+        self.transcript.interrupt_text();
+        self.flush_unread_prompts();
+        let todos = std::mem::take(&mut self.todos);
+        if !todos.is_empty() {
+            self.push(Entry::Todos(todos));
+        }
+        self.run = None;
+    }
+
+    fn flush_unread_prompts(&mut self) {
+        for (seq, text) in self.unread_prompts.drain(..) {
+            self.transcript.push(seq, Entry::Prompt(text));
+        }
     }
 
     fn push(&mut self, entry: Entry) {
         self.transcript.push(self.seq, entry);
     }
 
-    fn tell(&mut self, notice: Option<Notice>) {
-        if let Some(Notice { is_warning, words }) = notice {
-            self.notice(if is_warning { WARN } else { FAINT }, words);
-        }
+    /// Adds a notice. Its `line` starts with a sign and a space.
+    pub(crate) fn notice(&mut self, style: Style, line: impl Into<String>) {
+        self.push(Entry::Notice(style, line.into()));
     }
 
-    /// `words` start with a sign and a space.
-    pub(crate) fn notice(&mut self, style: Style, words: impl Into<String>) {
-        self.push(Entry::Notice(style, words.into()));
-    }
-
+    /// Adds a notice of an error.
     pub(crate) fn fail(&mut self, error: impl std::fmt::Display) {
         self.notice(BAD, format!("✗ {error}"));
     }
 
+    /// Adds the output of a `/command`.
     pub(crate) fn show(&mut self, lines: Vec<Row>) {
         self.push(Entry::Lines(lines));
     }
 
+    /// Adds the whole of what the user is asked to approve.
     pub(crate) fn show_approval(&mut self, approval: &Arc<Approval>) {
         if approval.agent == self.id && approval.diff.is_some() {
-            self.previewed.insert(approval.call);
+            self.running_calls.mark_diff_previewed(approval.call);
         }
-        self.push(Entry::Approval(approval.clone(), self.who(&approval.agent, approval.call)));
+        let caller = self.who(&approval.agent, approval.call);
+        self.push(Entry::Approval { approval: approval.clone(), caller });
     }
 
-    /// Who makes `call`, as the subject of a sentence.
+    /// Names the maker of `call` in the session `agent`, as the subject of a sentence.
     pub(crate) fn who(&self, agent: &SessionId, call: CallId) -> String {
-        let kind = self.agents.get(agent).map(|(_, kind)| format!("{kind} ")).unwrap_or_default();
-        match (*agent == self.id, call.parent()) {
-            (true, None) => "The agent".into(),
-            (true, Some(_)) => "A Script".into(),
-            (false, None) => format!("The {kind}sub-agent {agent}"),
-            (false, Some(_)) => format!("A Script of the {kind}sub-agent {agent}"),
+        let is_from_script = call.parent().is_some();
+        if *agent == self.id {
+            return if is_from_script { "A Script" } else { "The agent" }.into();
+        }
+
+        let known = self.view.call_of_agent(agent).and_then(|task| task.agent.as_ref());
+        let kind = known.map(|known| format!("{} ", known.kind)).unwrap_or_default();
+        if is_from_script {
+            format!("A Script of the {kind}sub-agent {agent}")
+        } else {
+            format!("The {kind}sub-agent {agent}")
         }
     }
 
-    /// Those that are over, then those that are not.
-    pub(crate) fn calls(&self) -> Vec<&Call> {
-        self.transcript.calls().chain(self.running.values()).collect()
+    /// The model's calls: first the ended calls, then the running calls.
+    pub(crate) fn calls(&self) -> Vec<&CallEntry> {
+        self.transcript.calls().chain(self.running_calls.iter()).collect()
     }
 
-    /// The last record that it has had.
+    /// The `seq` of the last record that was applied.
     pub(crate) fn seq(&self) -> u64 {
         self.seq
     }
@@ -303,37 +284,50 @@ impl Conversation {
         self.run.is_some()
     }
 
+    /// Whether no text is streaming in, so that a new entry goes straight into the scrollback.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.transcript.is_at_rest()
+        !self.transcript.is_streaming()
     }
 
-    /// Has about `most` of the last rows printed again.
-    pub(crate) fn reprint(&mut self, most: usize, width: usize) {
-        self.transcript.reprint(most, width);
+    /// Makes the next `print` repeat roughly the last `max_rows` rows.
+    pub(crate) fn reprint(&mut self, max_rows: usize, width: usize) {
+        self.transcript.reprint(max_rows, width);
     }
 
-    /// The rows that are new for the scrollback, and those of what is under way.
+    /// Returns the new rows for the scrollback, and the rows of the live area.
     pub(crate) fn print(&mut self, width: usize) -> [Vec<Row>; 2] {
-        let ([settled, mut live], now) = (self.transcript.print(width), now());
-        let Some((started, activity)) = &self.run else { return [settled, live] };
-        if !self.running.is_empty() {
-            live.push(Row::default());
-            live.extend(self.running.values().take(LIVE_CALLS).flat_map(|it| it.live_rows(now)));
-            let more = self.running.len().saturating_sub(LIVE_CALLS);
-            live.extend((more > 0).then(|| row(FAINT, format!("  and {more} more"))));
+        let [scrollback, mut live] = self.transcript.print(width);
+        let Some(run) = &self.run else { return [scrollback, live] };
+
+        let now = now();
+        live.extend(self.running_calls.live_rows(now));
+        live.push(Row::default());
+        live.push(run.activity.row(run.started_at, now, !self.asks.is_empty()));
+        live.extend(self.live_todo_rows());
+        for (_, prompt) in &self.unread_prompts {
+            live.push(pending("at the next step", prompt, width));
         }
-        live.extend([Row::default(), activity.row(*started, now, !self.asks.is_empty())]);
-        let done = self.todos.iter().take_while(|it| it.status == TodoStatus::Completed).count();
+        [scrollback, live]
+    }
+
+    /// The first row of each of a few to-dos, starting just before the first unfinished to-do.
+    fn live_todo_rows(&self) -> impl Iterator<Item = Row> {
+        let done =
+            self.todos.iter().take_while(|todo| todo.status == TodoStatus::Completed).count();
         let first = done.saturating_sub(1).min(self.todos.len().saturating_sub(LIVE_TODOS));
-        let todos = self.todos.iter().skip(first).take(LIVE_TODOS);
-        live.extend(todos.flat_map(|it| todo_rows(it, usize::MAX / 2).into_iter().take(1)));
-        let steer = |(_, text): &(u64, String)| pending("at the next step", text, width);
-        live.extend(self.steers.iter().map(steer));
-        [settled, live]
+        let shown = self.todos.iter().skip(first).take(LIVE_TODOS);
+        shown.filter_map(|todo| todo_rows(todo, usize::MAX / 2).into_iter().next())
     }
 }
 
-/// A prompt that the model is yet to read, and when it will.
+fn ended_call(change: &ViewChange) -> Option<&CallView> {
+    match change {
+        ViewChange::CallEnded { call } => Some(call),
+        _ => None,
+    }
+}
+
+/// The row for a prompt that the model has not read yet. `when` says when the model will read it.
 pub(crate) fn pending(when: &str, prompt: &str, width: usize) -> Row {
     clip(&row(FAINT, format!("  ↳ {when}: {}", text::first_line(prompt, width))), width)
 }

@@ -1,6 +1,6 @@
-//! A conversation's entries, and how far they have gone into the scrollback.
+//! A conversation's entries, and how many of them have been printed into the scrollback.
 
-use super::call::Call;
+use super::call::CallEntry;
 use super::entry::Entry;
 use crate::tui::text::markdown::Stream;
 use crate::tui::text::theme::FAINT;
@@ -8,14 +8,15 @@ use crate::tui::text::{Row, row};
 
 #[derive(Default)]
 pub(super) struct Transcript {
-    /// Each with the number of the record that it came at.
+    /// Each entry, with the `seq` of the record at which it was added.
     entries: Vec<(u64, Entry)>,
+    /// How many entries are wholly in the scrollback.
     printed: usize,
-    /// The entry of the words that are still arriving. Those after it wait in the live area.
-    growing: Option<usize>,
-    /// For the first entry that is not printed, once a part of it is.
-    stream: Option<Stream>,
-    /// Whether entries came before those that were last printed anew.
+    /// The index of the text entry that is still streaming in. Later entries wait in the live area.
+    streaming: Option<usize>,
+    /// The renderer of the first unprinted entry, once a part of that entry is in the scrollback.
+    partly_printed: Option<Stream>,
+    /// Whether the next print must say that a reprint has left out earlier entries.
     has_gap: bool,
 }
 
@@ -24,94 +25,113 @@ impl Transcript {
         self.entries.push((seq, entry));
     }
 
-    pub(super) fn grow(&mut self, seq: u64, more: &str) {
-        if self.growing.is_none() {
-            self.growing = Some(self.entries.len());
-            self.push(seq, Entry::Words(String::new()));
+    /// Appends to the streaming text, or starts it.
+    pub(super) fn append_text(&mut self, seq: u64, delta: &str) {
+        if self.streaming.is_none() {
+            self.streaming = Some(self.entries.len());
+            self.push(seq, Entry::Text(String::new()));
         }
-        self.words().into_iter().for_each(|words| words.push_str(more));
-    }
-
-    /// Ends the words under way as `whole`. What has been printed cannot be taken back, so words
-    /// that began otherwise are followed by the right ones.
-    pub(super) fn finish(&mut self, seq: u64, whole: String) {
-        let is_begun = self.growing == Some(self.printed) && self.stream.is_some();
-        match self.words() {
-            Some(words) if !is_begun || whole.starts_with(&**words) => *words = whole,
-            _ => self.push(seq, Entry::Words(whole)),
+        if let Some(text) = self.streaming_text() {
+            text.push_str(delta);
         }
-        self.growing = None;
     }
 
-    /// Ends the words under way where they are.
-    pub(super) fn break_off(&mut self) {
-        self.growing = None;
+    /// Replaces the streaming text with `final_text`. Printed rows cannot be taken back, so if they
+    /// are not the start of `final_text`, it becomes a new entry after them.
+    pub(super) fn finish_text(&mut self, seq: u64, final_text: String) {
+        let is_in_scrollback =
+            self.streaming == Some(self.printed) && self.partly_printed.is_some();
+        match self.streaming_text() {
+            Some(text) if !is_in_scrollback || final_text.starts_with(text.as_str()) => {
+                *text = final_text;
+            }
+            _ => self.push(seq, Entry::Text(final_text)),
+        }
+        self.streaming = None;
     }
 
-    fn words(&mut self) -> Option<&mut String> {
-        match self.entries.get_mut(self.growing?)? {
-            (_, Entry::Words(words)) => Some(words),
+    /// Ends the streaming text as it stands.
+    pub(super) fn interrupt_text(&mut self) {
+        self.streaming = None;
+    }
+
+    pub(super) fn is_streaming(&self) -> bool {
+        self.streaming.is_some()
+    }
+
+    fn streaming_text(&mut self) -> Option<&mut String> {
+        match self.entries.get_mut(self.streaming?)? {
+            (_, Entry::Text(text)) => Some(text),
             _ => None,
         }
     }
 
-    /// Forgets what came at the record `seq` or later.
-    pub(super) fn rewind(&mut self, seq: u64) {
-        self.entries.retain(|(at, _)| *at < seq);
-        (self.printed, self.growing, self.stream) =
-            (self.printed.min(self.entries.len()), None, None);
+    /// Removes the entries that were added at the record `to` or later.
+    pub(super) fn rewind(&mut self, to: u64) {
+        self.entries.retain(|(seq, _)| *seq < to);
+        self.printed = self.printed.min(self.entries.len());
+        self.streaming = None;
+        self.partly_printed = None;
     }
 
-    pub(super) fn calls(&self) -> impl Iterator<Item = &Call> {
+    pub(super) fn calls(&self) -> impl Iterator<Item = &CallEntry> {
         self.entries.iter().filter_map(|(_, entry)| match entry {
             Entry::Call(call) => Some(&**call),
             _ => None,
         })
     }
 
-    /// Whether an entry that is added now goes straight into the scrollback.
-    pub(super) fn is_at_rest(&self) -> bool {
-        self.growing.is_none()
-    }
-
-    /// Has the last entries printed again, up to the one that passes `most` rows.
-    pub(super) fn reprint(&mut self, most: usize, width: usize) {
-        let (mut first, mut rows) = (self.entries.len(), 0);
-        while first > 0 && rows < most {
+    /// Marks the last entries as unprinted, back to the entry that brings them to `max_rows` rows.
+    pub(super) fn reprint(&mut self, max_rows: usize, width: usize) {
+        let mut first = self.entries.len();
+        let mut rows = 0;
+        while first > 0 && rows < max_rows {
             first -= 1;
-            rows += self.entries[first].1.rows(width).len();
+            let (_, entry) = &self.entries[first];
+            rows += entry.rows(width).len();
         }
-        self.printed = first.min(self.growing.unwrap_or(first));
-        (self.stream, self.has_gap) = (None, self.printed > 0);
+
+        self.printed = first.min(self.streaming.unwrap_or(first));
+        self.partly_printed = None;
+        self.has_gap = self.printed > 0;
     }
 
-    /// The rows that are new for the scrollback, and those that are not ready for it.
+    /// Returns the new rows for the scrollback, and the rows that may still change.
     pub(super) fn print(&mut self, width: usize) -> [Vec<Row>; 2] {
-        let gap = "… `troupe sessions show` has what came before";
-        let mut settled =
-            Vec::from_iter(std::mem::take(&mut self.has_gap).then(|| row(FAINT, gap)));
-        while let Some((_, entry)) = self.entries.get(self.printed) {
-            let is_whole = self.growing != Some(self.printed);
-            if let Entry::Words(words) = entry {
-                let (was_begun, mut stream) =
-                    (self.stream.is_some(), self.stream.take().unwrap_or_default());
-                let [fresh, mut open] = stream.advance(words, is_whole, width);
-                self.stream =
-                    Some(stream).filter(|_| !is_whole && (was_begun || !fresh.is_empty()));
-                settled.extend(fresh);
-                if !is_whole {
-                    let waiting = &self.entries[self.printed + 1..];
-                    open.extend(waiting.iter().flat_map(|(_, entry)| entry.rows(width)));
-                    return [settled, open];
-                }
-            } else {
-                let before = self.entries[..self.printed].last();
-                let is_run =
-                    entry.is_brief(width) && before.is_some_and(|(_, it)| it.is_brief(width));
-                settled.extend(entry.rows(width).into_iter().skip(is_run.into()));
-            }
-            self.printed += 1;
+        let mut scrollback = Vec::new();
+        if std::mem::take(&mut self.has_gap) {
+            scrollback.push(row(FAINT, "… `troupe sessions show` has what came before"));
         }
-        [settled, Vec::new()]
+
+        while let Some((_, entry)) = self.entries.get(self.printed) {
+            let Entry::Text(text) = entry else {
+                let previous = self.entries[..self.printed].last();
+                let skips_blank_row = entry.is_compact(width)
+                    && previous.is_some_and(|(_, previous)| previous.is_compact(width));
+                scrollback.extend(entry.rows(width).into_iter().skip(skips_blank_row.into()));
+                self.printed += 1;
+                continue;
+            };
+
+            let is_complete = self.streaming != Some(self.printed);
+            let was_partly_printed = self.partly_printed.is_some();
+            let mut stream = self.partly_printed.take().unwrap_or_default();
+            let [final_rows, mut live] = stream.advance(text, is_complete, width);
+            let is_partly_printed = was_partly_printed || !final_rows.is_empty();
+            scrollback.extend(final_rows);
+            if is_complete {
+                self.printed += 1;
+                continue;
+            }
+
+            if is_partly_printed {
+                self.partly_printed = Some(stream);
+            }
+            for (_, waiting) in &self.entries[self.printed + 1..] {
+                live.extend(waiting.rows(width));
+            }
+            return [scrollback, live];
+        }
+        [scrollback, Vec::new()]
     }
 }

@@ -1,0 +1,317 @@
+//! Turns a run's records into lines of text.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use anstyle::Style;
+use troupe_actors::view::{
+    CallStatus, CallView, Notice, NoticeKind, NoticeTone, SessionView, ViewChange,
+};
+use troupe_actors::{CallId, Event, Outcome, Output, Record, Reply, Tally, Todo, TodoStatus, text};
+
+use super::notice_line;
+use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
+
+const LINE_CHARS: usize = 160;
+// How many lines of each thing are shown at `Detail::Brief`.
+const PROMPT_LINES: usize = 10;
+const SOURCE_LINES: usize = 12;
+const OUTPUT_LINES: usize = 6;
+const NESTED_CALL_LINES: usize = 8;
+/// How many times as many lines `Detail::Full` shows.
+const FULL_DETAIL_FACTOR: usize = 5;
+
+/// How much of a run is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// The start of each Script, of its calls and of its output.
+    Brief,
+    /// More of each Script, and the prompts and answers too.
+    Full,
+}
+
+/// The more important a line about a Script's call, the longer such lines keep being shown. The
+/// value multiplies the Script's allowance of lines.
+#[derive(Clone, Copy)]
+enum Importance {
+    Routine = 1,
+    CommandStart = 2,
+    ChangeOrError = 3,
+}
+
+/// Renders the records of one session, in order.
+pub(crate) struct Narrator {
+    detail: Detail,
+    view: SessionView,
+    /// For each Script that the model waits for, how many of its calls have been shown.
+    nested_calls_shown: HashMap<CallId, usize>,
+    /// The calls whose sub-agents' turns are shown.
+    followed_tasks: HashSet<CallId>,
+    /// The model's latest text. It is held back while it may be the run's answer, which is
+    /// printed elsewhere.
+    held_text: String,
+}
+
+impl Narrator {
+    pub(crate) fn new(detail: Detail) -> Self {
+        Self {
+            detail,
+            view: SessionView::default(),
+            nested_calls_shown: HashMap::new(),
+            followed_tasks: HashSet::new(),
+            held_text: String::new(),
+        }
+    }
+
+    // TEMPORARY: `sessions show` should pass the whole record to `render`.
+    pub(crate) fn tell(&mut self, event: &Event) -> String {
+        let mut record = serde_json::json!(event);
+        record["seq"] = 0.into();
+        record["at"] = 0.into();
+        serde_json::from_value(record).map(|record| self.render(&record)).unwrap_or_default()
+    }
+
+    /// The lines for `record`, which may be none.
+    pub(crate) fn render(&mut self, record: &Record) -> String {
+        let mut lines = String::new();
+        for change in self.view.apply(record) {
+            lines += &self.render_change(&change, &record.event);
+        }
+
+        match &record.event {
+            Event::Prompt { text, .. } if self.detail == Detail::Full => {
+                lines += &format!("\n{}", self.quote(STRONG, "> ", text, PROMPT_LINES));
+            }
+            Event::Todos { todos } => lines += &todo_lines(todos),
+            Event::Response(reply) => return lines + &self.render_response(reply),
+            Event::RunEnded { .. } => {
+                self.held_text.clear();
+                return if self.detail == Detail::Brief { "\n".into() } else { String::new() };
+            }
+            _ => {}
+        }
+
+        if lines.is_empty() {
+            return lines;
+        }
+        std::mem::take(&mut self.held_text) + &lines
+    }
+
+    /// The lines that say how a run ended and what it spent.
+    pub(crate) fn ending(outcome: &Outcome, tally: &Tally, duration: Option<Duration>) -> String {
+        let mut spent = spending(tally);
+        if let Some(duration) = duration {
+            spent += &format!(" · {:.1}s", duration.as_secs_f64());
+        }
+        let spent = paint(FAINT, spent);
+
+        match outcome {
+            Outcome::Done => format!("\n{} {spent}\n", paint(GOOD, "Done ·")),
+            Outcome::Stopped { message, .. } => {
+                format!("{} {}\n{spent}\n", paint(WARN, "Stopped:"), paint(PLAIN, message))
+            }
+            Outcome::Failed { message } if *tally == Tally::default() => {
+                format!("{} {}\n", paint(BAD, "error:"), paint(PLAIN, message))
+            }
+            Outcome::Failed { message } => {
+                format!("{} {}\n{spent}\n", paint(BAD, "error:"), paint(PLAIN, message))
+            }
+            _ => spent + "\n",
+        }
+    }
+
+    fn render_response(&mut self, reply: &Reply) -> String {
+        let text = reply.text();
+        if !text.trim().is_empty() {
+            self.held_text += &format!("\n{}\n", paint(PLAIN, text.trim()));
+        }
+
+        let may_be_answer = reply.calls().next().is_none();
+        if may_be_answer && self.detail == Detail::Brief {
+            return String::new();
+        }
+        std::mem::take(&mut self.held_text)
+    }
+
+    fn render_change(&mut self, change: &ViewChange, event: &Event) -> String {
+        if let ViewChange::CallEnded { call } = change {
+            self.followed_tasks.remove(&call.id);
+        }
+        if let Some((call, output)) = change.result_for_caller() {
+            return self.render_result(call, output);
+        }
+
+        match (change, event) {
+            (ViewChange::CallStarted { call }, _) => self.render_start(call),
+            (ViewChange::CallUpdated { call }, Event::AgentStarted { .. }) => {
+                self.render_agent_start(call)
+            }
+            (ViewChange::CallUpdated { call }, Event::AgentSpent { .. }) => {
+                self.render_agent_turn(call)
+            }
+            (ViewChange::Notice { notice }, _) => self.render_notice(notice),
+            _ => String::new(),
+        }
+    }
+
+    fn render_start(&mut self, call: &CallView) -> String {
+        if call.parent.is_none()
+            && let Some(source) = call.script_source()
+        {
+            self.nested_calls_shown.insert(call.id, 0);
+            return line(STRONG, "● Script") + &self.quote(FAINT, "  │ ", source, SOURCE_LINES);
+        }
+
+        // Other calls are shown when they end. A command may take long, so its start is shown too.
+        if call.tool != "Execute" {
+            return String::new();
+        }
+        match call.parent {
+            None => line(STRONG, format!("● {}", call.label())),
+            Some(script) if self.has_room(script, Importance::CommandStart) => {
+                line(PLAIN, format!("  ├ {} …", call.label()))
+            }
+            Some(_) => String::new(),
+        }
+    }
+
+    /// Of a Script's many sub-agents, only the first few are followed.
+    fn render_agent_start(&mut self, call: &CallView) -> String {
+        let Some(agent) = &call.agent else { return String::new() };
+        let heading = format!("{} … {} {}", call.label(), agent.kind, agent.session);
+        let rendered = match call.parent {
+            None => line(STRONG, format!("● {heading}")),
+            Some(script) if self.take_room(script, Importance::Routine) => {
+                line(PLAIN, format!("  ├ {heading}"))
+            }
+            Some(_) => return String::new(),
+        };
+
+        self.followed_tasks.insert(call.id);
+        rendered
+    }
+
+    fn render_agent_turn(&self, call: &CallView) -> String {
+        match &call.agent {
+            Some(agent) if self.followed_tasks.contains(&call.id) => {
+                line(FAINT, format!("  ┆ {}, turn {}: {}", agent.session, agent.turns, agent.doing))
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn render_result(&mut self, call: &CallView, output: &Output) -> String {
+        let style = if output.is_error || call.status == CallStatus::Failed { BAD } else { PLAIN };
+        let label = call.label();
+        let summary = &output.summary;
+
+        if let Some(script) = call.parent {
+            let is_important = output.changed || output.is_error;
+            let importance =
+                if is_important { Importance::ChangeOrError } else { Importance::Routine };
+            if !self.take_room(script, importance) {
+                return String::new();
+            }
+            return line(style, format!("  ├ {label} → {summary}"));
+        }
+
+        let is_shown_script = self.nested_calls_shown.remove(&call.id).is_some();
+        let is_shown_command = call.tool == "Execute" && !call.input.is_null();
+        if !is_shown_script && !is_shown_command {
+            return line(style, format!("● {label} → {summary}"));
+        }
+
+        // The output's last line is the status, which the summary repeats.
+        let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
+        line(style, format!("  └ {summary}")) + &self.quote(FAINT, "    ", printed, OUTPUT_LINES)
+    }
+
+    fn render_notice(&self, notice: &Notice) -> String {
+        let is_hidden = match notice.kind {
+            NoticeKind::CacheRewritten => self.detail == Detail::Brief,
+            // The user did these, or they show in a heading, a call's result or the run's ending.
+            NoticeKind::Answered
+            | NoticeKind::Attachment
+            | NoticeKind::AutonomySet
+            | NoticeKind::CompactionQueued
+            | NoticeKind::Forked
+            | NoticeKind::JobStarted
+            | NoticeKind::Rewound
+            | NoticeKind::RunFailed
+            | NoticeKind::RunStopped
+            | NoticeKind::Worktree => true,
+            _ => false,
+        };
+        if is_hidden {
+            return String::new();
+        }
+
+        let style = match notice.tone {
+            NoticeTone::Bad => BAD,
+            NoticeTone::Warn => WARN,
+            _ if notice.kind == NoticeKind::JobEnded => PLAIN,
+            _ => FAINT,
+        };
+        line(style, notice_line(notice))
+    }
+
+    /// Whether another of `script`'s calls may be shown.
+    fn has_room(&self, script: CallId, importance: Importance) -> bool {
+        let allowance = self.scale(NESTED_CALL_LINES) * importance as usize;
+        self.nested_calls_shown.get(&script).is_some_and(|&shown| shown < allowance)
+    }
+
+    /// Like `has_room`, and counts the call as shown if there is room.
+    fn take_room(&mut self, script: CallId, importance: Importance) -> bool {
+        let has_room = self.has_room(script, importance);
+        if has_room {
+            self.nested_calls_shown.entry(script).and_modify(|shown| *shown += 1);
+        }
+        has_room
+    }
+
+    fn scale(&self, brief_lines: usize) -> usize {
+        match self.detail {
+            Detail::Brief => brief_lines,
+            Detail::Full => brief_lines * FULL_DETAIL_FACTOR,
+        }
+    }
+
+    /// The first lines of `text`, each after `margin`.
+    fn quote(&self, style: Style, margin: &str, text: &str, brief_lines: usize) -> String {
+        let mut text_lines = text.trim_matches('\n').lines();
+        let mut quoted = String::new();
+        for text_line in text_lines.by_ref().take(self.scale(brief_lines)) {
+            quoted += &line(style, format!("{margin}{text_line}").trim_end());
+        }
+
+        let hidden = text_lines.count();
+        if hidden > 0 {
+            quoted += &line(FAINT, format!("{margin}… {}", text::count(hidden, "more line")));
+        }
+        quoted
+    }
+}
+
+pub(super) fn todo_lines(todos: &[Todo]) -> String {
+    let mut lines = String::new();
+    for todo in todos {
+        let style = match todo.status {
+            TodoStatus::Completed => FAINT,
+            TodoStatus::InProgress => STRONG,
+            TodoStatus::Pending => PLAIN,
+        };
+        lines += &line(style, format!("  {todo}"));
+    }
+    lines
+}
+
+/// `text` as one line of limited length.
+fn line(style: Style, text: impl AsRef<str>) -> String {
+    let text = text.as_ref().replace('\n', " ");
+    // Warnings and errors get more room, because they are worth reading whole.
+    let max_chars = if style == WARN || style == BAD { 3 * LINE_CHARS } else { LINE_CHARS };
+    let kept = text::head(&text, max_chars);
+    let ellipsis = if kept.len() < text.len() { "…" } else { "" };
+    paint(style, format_args!("{kept}{ellipsis}")) + "\n"
+}
