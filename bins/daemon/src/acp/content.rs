@@ -1,4 +1,4 @@
-//! An editor's prompts and servers as Troupe takes them, and text as an editor does.
+//! Converts an editor's prompts and MCP servers to Troupe's, and text to Markdown.
 
 use std::collections::BTreeMap;
 
@@ -7,72 +7,85 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Attachment, Cause, Fault, Prompt};
 
-/// A file that is mentioned stands in the words as its path, and any that is embedded follows them.
-pub(super) fn prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt, Fault> {
+/// A mentioned file appears in the text as its path. An embedded file's content follows the text.
+pub(super) fn parse_prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt, Fault> {
     use acp::EmbeddedResourceResource::{BlobResourceContents, TextResourceContents};
-    let (mut prompt, mut embedded) = (Prompt::default(), String::new());
-    let refusal = || Cause::InvalidParams.because("a prompt may have only text, files and images");
+
+    let unsupported =
+        || Cause::InvalidParams.because("a prompt may have only text, files and images");
+    let mut prompt = Prompt::default();
+    let mut embedded_files = String::new();
     for block in blocks {
         match block {
-            acp::ContentBlock::Text(words) => prompt.text += &words.text,
+            acp::ContentBlock::Text(block) => prompt.text += &block.text,
             acp::ContentBlock::Image(image) => {
                 prompt.attachments.push(Attachment::Image(image.data))
             }
-            acp::ContentBlock::ResourceLink(link) => mention(&mut prompt.text, &link.uri),
-            acp::ContentBlock::Resource(it) => match it.resource {
+            acp::ContentBlock::ResourceLink(link) => append_mention(&mut prompt.text, &link.uri),
+            acp::ContentBlock::Resource(embedded) => match embedded.resource {
                 TextResourceContents(file) => {
-                    mention(&mut prompt.text, &file.uri);
-                    embedded += &format!("\n\n{}:\n{}", place(&file.uri), fenced("", &file.text));
+                    append_mention(&mut prompt.text, &file.uri);
+                    let content = code_block("", &file.text);
+                    embedded_files += &format!("\n\n{}:\n{content}", display_uri(&file.uri));
                 }
                 BlobResourceContents(file) => {
-                    mention(&mut prompt.text, &file.uri);
-                    let is_image = file.mime_type.is_some_and(|it| it.starts_with("image/"));
-                    prompt.attachments.extend(is_image.then_some(Attachment::Image(file.blob)));
+                    append_mention(&mut prompt.text, &file.uri);
+                    if file.mime_type.is_some_and(|mime_type| mime_type.starts_with("image/")) {
+                        prompt.attachments.push(Attachment::Image(file.blob));
+                    }
                 }
-                _ => return Err(refusal()),
+                _ => return Err(unsupported()),
             },
-            _ => return Err(refusal()),
+            _ => return Err(unsupported()),
         }
     }
-    prompt.text += &embedded;
+
+    prompt.text += &embedded_files;
     if prompt.text.trim().is_empty() && !prompt.attachments.is_empty() {
         prompt.text = "(an image)".into();
     }
     Ok(prompt)
 }
 
-fn mention(words: &mut String, uri: &str) {
-    let gap = if words.ends_with(|it: char| !it.is_whitespace()) { " " } else { "" };
-    *words += &format!("{gap}@{} ", place(uri));
+fn append_mention(text: &mut String, uri: &str) {
+    if text.ends_with(|last: char| !last.is_whitespace()) {
+        text.push(' ');
+    }
+    *text += &format!("@{} ", display_uri(uri));
 }
 
-/// A file's URI as its path, with any range of lines.
-fn place(uri: &str) -> String {
-    let as_path = |url: url::Url| {
-        let range = url.fragment().map(|it| format!("#{it}")).unwrap_or_default();
-        Some(format!("{}{range}", url.to_file_path().ok()?.display()))
-    };
-    let url = url::Url::parse(uri).ok().filter(|url| url.scheme() == "file");
-    url.and_then(as_path).unwrap_or(uri.into())
+/// Writes a file's URI as its path, with any range of lines. Other URIs stay as they are.
+fn display_uri(uri: &str) -> String {
+    if let Ok(url) = url::Url::parse(uri)
+        && url.scheme() == "file"
+        && let Ok(path) = url.to_file_path()
+    {
+        let range = url.fragment().map(|range| format!("#{range}")).unwrap_or_default();
+        return format!("{}{range}", path.display());
+    }
+    uri.into()
 }
 
-/// Markdown that shows `text` as it is, whatever that holds.
-pub(super) fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
+/// A Markdown code block that shows `text` as it is, even if `text` has fences of its own.
+pub(super) fn code_block(language: &str, text: &str) -> String {
+    let backtick_runs = text.split(|character| character != '`');
+    let longest_run = backtick_runs.map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-/// An editor sends only the kinds that `initialize` has offered.
-pub(super) fn server(server: acp::McpServer) -> Option<(String, Value)> {
+/// The server's name and config. An editor sends only the transports that `initialize` offers.
+pub(super) fn mcp_server_config(server: acp::McpServer) -> Option<(String, Value)> {
     match server {
-        acp::McpServer::Stdio(it) => {
-            let env = BTreeMap::from_iter(it.env.into_iter().map(|it| (it.name, it.value)));
-            Some((it.name, json!({"command": it.command, "args": it.args, "env": env})))
+        acp::McpServer::Stdio(server) => {
+            let env: BTreeMap<_, _> =
+                server.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            Some((server.name, json!({"command": server.command, "args": server.args, "env": env})))
         }
-        acp::McpServer::Http(it) => {
-            let headers = BTreeMap::from_iter(it.headers.into_iter().map(|it| (it.name, it.value)));
-            Some((it.name, json!({"type": "http", "url": it.url, "headers": headers})))
+        acp::McpServer::Http(server) => {
+            let headers: BTreeMap<_, _> =
+                server.headers.into_iter().map(|header| (header.name, header.value)).collect();
+            Some((server.name, json!({"type": "http", "url": server.url, "headers": headers})))
         }
         _ => None,
     }

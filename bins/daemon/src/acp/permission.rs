@@ -1,55 +1,77 @@
-//! Approvals, as an editor asks for them.
+//! Puts an approval to the editor's user, as a permission request.
 
-use agent_client_protocol_schema::v1::{self as acp, PermissionOptionKind as Kind};
+use agent_client_protocol_schema::v1::{self as acp, PermissionOptionKind};
 use troupe_actors::{Approval, Decision};
 
-use super::calls::{describe, id_of};
-use super::content::fenced;
-use super::narrator::Voice;
+use super::content::code_block;
+use super::sender::AcpSender;
+use super::tool_calls::{approval_call_id, describe_call};
 use crate::protocol::Cause;
 use crate::rpc;
 
-const ONCE: &str = "allow_once";
-const ALWAYS: &str = "allow_always";
-const NO: &str = "reject_once";
+const ALLOW_ONCE: &str = "allow_once";
+const ALLOW_ALWAYS: &str = "allow_always";
+const REJECT_ONCE: &str = "reject_once";
 
-/// `seq` is that of the record that asks.
-pub(super) fn ask(voice: &Voice, seq: u64, approval: &Approval) {
-    let call = describe(voice, id_of(voice, approval), &approval.tool, &approval.input);
-    // A title has only the start of a command.
-    let exactly = match (&approval.diff, approval.input["command"].as_str()) {
-        (Some(diff), _) => fenced("diff", diff),
-        (None, Some(command)) => fenced("sh", command),
-        (None, None) => fenced("json", &format!("{:#}", approval.input)),
+/// Asks the editor, and passes its answer to the session. `seq` is that of the record that asks.
+pub(super) fn request_permission(sender: &AcpSender, seq: u64, approval: &Approval) {
+    let session = sender.session.clone();
+    let request = acp::RequestPermissionRequest::new(
+        session.id().to_string(),
+        call_to_approve(sender, approval),
+        options(approval),
+    );
+    let response = sender.editor.call("session/request_permission", rpc::json(&request));
+
+    tokio::spawn(async move {
+        let decision = match response.await {
+            Ok(response) => decision(&response),
+            // The editor has left, but another client of the daemon may still answer.
+            Err(fault) if fault.data == Cause::Gone => return,
+            Err(_) => Decision::Deny,
+        };
+        // This fails if the approval has been withdrawn or answered meanwhile.
+        let _ = session.approve(seq, decision).await;
+    });
+}
+
+fn call_to_approve(sender: &AcpSender, approval: &Approval) -> acp::ToolCallUpdate {
+    let id = approval_call_id(sender, approval);
+    let call = describe_call(sender, id, &approval.tool, &approval.input);
+    // The title has only the start of a command, and the user must see all that they approve.
+    let details = match (&approval.diff, approval.input["command"].as_str()) {
+        (Some(diff), _) => code_block("diff", diff),
+        (None, Some(command)) => code_block("sh", command),
+        (None, None) => code_block("json", &format!("{:#}", approval.input)),
     };
+
     let fields = acp::ToolCallUpdateFields::new()
         .title(call.title)
         .kind(call.kind)
         .raw_input(call.raw_input)
-        .content(vec![exactly.into(), fenced("", &approval.reason).into()]);
-    let always = approval.always.as_ref().map(|what| format!("Always allow {what}"));
-    let options = [
-        Some(acp::PermissionOption::new(ONCE, "Allow", Kind::AllowOnce)),
-        always.map(|name| acp::PermissionOption::new(ALWAYS, name, Kind::AllowAlways)),
-        Some(acp::PermissionOption::new(NO, "Reject", Kind::RejectOnce)),
-    ];
-    let (session, call) =
-        (voice.session.clone(), acp::ToolCallUpdate::new(call.tool_call_id, fields));
-    let options = options.into_iter().flatten().collect();
-    let request = acp::RequestPermissionRequest::new(session.id().to_string(), call, options);
-    let answer = voice.editor.call("session/request_permission", rpc::json(&request));
-    tokio::spawn(async move {
-        let decision = match answer.await.map(|it: acp::RequestPermissionResponse| it.outcome) {
-            Ok(acp::RequestPermissionOutcome::Selected(chosen)) => match &*chosen.option_id.0 {
-                ONCE => Decision::Allow,
-                ALWAYS => Decision::AllowAlways,
-                _ => Decision::Deny,
-            },
-            // Another client of the daemon may answer it.
-            Err(fault) if fault.data == Cause::Gone => return,
-            _ => Decision::Deny,
-        };
-        // By now it may wait no longer.
-        let _ = session.approve(seq, decision).await;
-    });
+        .content(vec![details.into(), code_block("", &approval.reason).into()]);
+    acp::ToolCallUpdate::new(call.tool_call_id, fields)
+}
+
+fn options(approval: &Approval) -> Vec<acp::PermissionOption> {
+    use PermissionOptionKind::{AllowAlways, AllowOnce, RejectOnce};
+
+    let mut options = vec![acp::PermissionOption::new(ALLOW_ONCE, "Allow", AllowOnce)];
+    if let Some(scope) = &approval.always {
+        let name = format!("Always allow {scope}");
+        options.push(acp::PermissionOption::new(ALLOW_ALWAYS, name, AllowAlways));
+    }
+    options.push(acp::PermissionOption::new(REJECT_ONCE, "Reject", RejectOnce));
+    options
+}
+
+fn decision(response: &acp::RequestPermissionResponse) -> Decision {
+    let acp::RequestPermissionOutcome::Selected(selected) = &response.outcome else {
+        return Decision::Deny;
+    };
+    match &*selected.option_id.0 {
+        ALLOW_ONCE => Decision::Allow,
+        ALLOW_ALWAYS => Decision::AllowAlways,
+        _ => Decision::Deny,
+    }
 }

@@ -9,6 +9,7 @@ use crate::protocol::{Fault, ModelsList};
 pub(super) const MODE: &str = "mode";
 pub(super) const MODEL: &str = "model";
 
+/// Each autonomy level, with its name and description in the editor.
 const MODES: [(Autonomy, &str, &str); 4] = [
     (Autonomy::ReadOnly, "Read only", "Asks before it changes anything"),
     (Autonomy::Low, "Low", "Edits the project without asking"),
@@ -16,31 +17,42 @@ const MODES: [(Autonomy, &str, &str); 4] = [
     (Autonomy::High, "High", "Does anything that is not denied"),
 ];
 
-/// The modes, for editors that know nothing of options, and the options.
-pub(super) async fn of(
+/// Reads the session's current settings in both of ACP's forms: as modes, for editors that know
+/// nothing of options, and as options.
+pub(super) async fn read(
     session: &Session,
 ) -> Result<(acp::SessionModeState, Vec<acp::SessionConfigOption>), Fault> {
     let status = session.status().await?;
-    let mut known = session.client().call(ModelsList { cwd: Some(status.cwd) }).await?;
-    known.retain(KnownModel::is_usable);
+    let known_models = session.client().call(ModelsList { cwd: Some(status.cwd) }).await?;
     let model = if status.is_routed { ModelName::auto() } else { status.model };
-    let others = known.into_iter().map(|it| it.name).chain([ModelName::auto()]);
-    let models = [model.clone()].into_iter().chain(others.filter(|it| *it != model));
-    let models =
-        models.map(|it| acp::SessionConfigSelectOption::new(it.to_string(), it.to_string()));
 
-    let mode = |(level, name, words): (Autonomy, &str, &str)| {
-        acp::SessionMode::new(level.to_string(), name).description(words)
-    };
-    let choice = |(level, name, words): (Autonomy, &str, &str)| {
-        acp::SessionConfigSelectOption::new(level.to_string(), name).description(words)
-    };
-    let (auto, select) = (status.auto.to_string(), acp::SessionConfigOption::select);
-    let options = vec![
-        select(MODE, "Autonomy", auto.clone(), Vec::from(MODES.map(choice)))
-            .category(acp::SessionConfigOptionCategory::Mode),
-        select(MODEL, "Model", model.to_string(), Vec::from_iter(models))
-            .category(acp::SessionConfigOptionCategory::Model),
-    ];
-    Ok((acp::SessionModeState::new(auto, MODES.map(mode).into()), options))
+    let modes = MODES.map(|(level, name, description)| {
+        acp::SessionMode::new(level.to_string(), name).description(description)
+    });
+    let mode_state = acp::SessionModeState::new(status.auto.to_string(), modes.into());
+    Ok((mode_state, vec![mode_option(status.auto), model_option(&model, known_models)]))
+}
+
+fn mode_option(current: Autonomy) -> acp::SessionConfigOption {
+    let choices = MODES.map(|(level, name, description)| {
+        acp::SessionConfigSelectOption::new(level.to_string(), name).description(description)
+    });
+    acp::SessionConfigOption::select(MODE, "Autonomy", current.to_string(), Vec::from(choices))
+        .category(acp::SessionConfigOptionCategory::Mode)
+}
+
+/// Offers the current model first, then the other usable models, then the router.
+fn model_option(current: &ModelName, known_models: Vec<KnownModel>) -> acp::SessionConfigOption {
+    let choice =
+        |name: &ModelName| acp::SessionConfigSelectOption::new(name.to_string(), name.to_string());
+    let usable = known_models.into_iter().filter(KnownModel::is_usable).map(|model| model.name);
+
+    let mut choices = vec![choice(current)];
+    for name in usable.chain([ModelName::auto()]) {
+        if name != *current {
+            choices.push(choice(&name));
+        }
+    }
+    acp::SessionConfigOption::select(MODEL, "Model", current.to_string(), choices)
+        .category(acp::SessionConfigOptionCategory::Model)
 }
