@@ -1,5 +1,5 @@
-//! The names in spans and metrics, and their values. Those under `gen_ai` are the GenAI semantic
-//! conventions'.
+//! The names of attributes and operations, and conversions of attribute values. The names under
+//! `gen_ai` come from the GenAI semantic conventions.
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
@@ -30,7 +30,7 @@ pub(crate) const PURPOSE: &str = "troupe.request.purpose";
 pub(crate) const RENEWAL: &str = "cache_renewal";
 pub(crate) const FLEET: &str = "troupe.fleet.id";
 
-/// What an attribute can hold.
+/// A type that can be an attribute's value.
 pub(crate) trait IntoValue {
     fn into_value(self) -> Value;
 }
@@ -71,14 +71,14 @@ pub(crate) fn attribute(key: &str, value: impl IntoValue) -> KeyValue {
     KeyValue { key: key.into(), value, ..KeyValue::default() }
 }
 
-pub(crate) fn text<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a str> {
+pub(crate) fn text_attribute<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a str> {
     match find(attributes, key)? {
         Value::StringValue(text) => Some(text),
         _ => None,
     }
 }
 
-pub(crate) fn number(attributes: &[KeyValue], key: &str) -> Option<f64> {
+pub(crate) fn number_attribute(attributes: &[KeyValue], key: &str) -> Option<f64> {
     match *find(attributes, key)? {
         Value::IntValue(number) => Some(number as f64),
         Value::DoubleValue(number) => Some(number),
@@ -87,5 +87,5 @@ pub(crate) fn number(attributes: &[KeyValue], key: &str) -> Option<f64> {
 }
 
 fn find<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a Value> {
-    attributes.iter().find(|it| it.key == key)?.value.as_ref()?.value.as_ref()
+    attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()?.value.as_ref()
 }

@@ -1,20 +1,21 @@
 //! OpenTelemetry export. Programs embed `troupe-actors`; this crate is one of its internals.
 //!
 //! A [`Tracer`] turns one session's records into spans, and writes them to a local socket. At the
-//! other end the exporter batches them, derives the metrics from them, and talks to the collector.
-//! It is a process of its own wherever it can be, so that the runtime can exit, or be killed,
-//! without waiting for the network.
+//! other end, the exporter batches the spans, derives the metrics from them, and sends both to the
+//! collector. Wherever possible the exporter is a separate process, so that the runtime can exit,
+//! or be killed, without waiting for the network.
 //!
-//! The OpenTelemetry SDK is not used: it reads the process's environment, and flushes by blocking.
+//! The OpenTelemetry SDK is not used, because it reads the process's environment and blocks to flush.
 
 mod attributes;
 mod exporter;
+mod exporter_handle;
 mod frames;
-mod outlet;
+mod last_error;
+mod otlp;
 mod settings;
 mod span;
 mod tracer;
-mod trouble;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -24,42 +25,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use troupe_core::{Outcome, SessionId, Tally, Timestamp};
 
 use crate::attributes::{FLEET, INVOKE_WORKFLOW, WORKFLOW};
-use crate::outlet::Outlet;
-pub use crate::outlet::{Host, serve_if_exporter};
+use crate::exporter_handle::ExporterHandle;
+pub use crate::exporter_handle::{Host, serve_if_exporter};
+use crate::last_error::LastExportError;
 use crate::settings::Settings;
 pub use crate::settings::Variables;
-use crate::span::{Context, OpenSpan};
+use crate::span::{ChildKey, OpenSpan, SpanSink};
 pub use crate::tracer::Tracer;
-use crate::trouble::Trouble;
 
-/// Begins an HTTP client that trusts what the system does.
-pub type Web = Arc<dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync>;
+/// Creates the builder of an HTTP client that trusts the system's root certificates.
+pub type HttpClientFactory = Arc<dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync>;
 
-/// One runtime's export, which may be off.
+/// One runtime's export of telemetry, which may be off.
 pub struct Telemetry {
-    hub: Option<Arc<Hub>>,
+    /// `None` if export is off.
+    sink: Option<Arc<SpanSink>>,
     warnings: Vec<String>,
 }
 
-/// What the spans of one runtime share.
-struct Hub {
-    outlet: Outlet,
-    trouble: Trouble,
-    /// The span of whatever started this process.
-    caller: Option<Context>,
-    /// The span under which each sub-agent and each fleet's tasks work at present.
-    patrons: Mutex<HashMap<Ward, Context>>,
-}
-
-/// Who works under another's span.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Ward {
-    Agent(SessionId),
-    Fleet(String),
-}
-
 impl Telemetry {
-    /// Nothing is started until a span has ended. An exporting process gets `env`.
+    /// Reads the settings. The exporter starts only once a span has ended, and if it is a process,
+    /// `env` is its environment.
     pub fn new(
         variables: Variables,
         home: &Path,
@@ -67,40 +53,43 @@ impl Telemetry {
         host: Host,
     ) -> Self {
         let (settings, warnings) = Settings::read(&variables);
-        let hub = settings.map(|settings| {
-            let trouble = Trouble::new(home);
-            let outlet = Outlet::new(variables, trouble.clone(), env.clone(), host);
-            Arc::new(Hub { outlet, trouble, caller: settings.caller, patrons: Mutex::default() })
+        let sink = settings.map(|settings| {
+            let exporter =
+                ExporterHandle::new(variables, LastExportError::new(home), env.clone(), host);
+            Arc::new(SpanSink::new(exporter, settings.caller))
         });
-        Self { hub, warnings }
+        Self { sink, warnings }
     }
 
-    /// What is wrong with the variables, and any export that has failed since this was last asked.
+    /// The problems with the `OTEL_*` variables, and any export failure since the last call.
     pub fn warnings(&self) -> Vec<String> {
-        let failure = self.hub.as_ref().and_then(|hub| hub.trouble.take());
-        let failure = failure.map(|cause| format!("earlier telemetry was lost: {cause}"));
-        self.warnings.iter().cloned().chain(failure).collect()
+        let mut warnings = self.warnings.clone();
+        if let Some(sink) = &self.sink
+            && let Some(cause) = sink.exporter.take_last_error()
+        {
+            warnings.push(format!("earlier telemetry was lost: {cause}"));
+        }
+        warnings
     }
 
-    /// Follows one session.
+    /// Creates the tracer for one session.
     pub fn tracer(&self, session: &SessionId) -> Tracer {
-        Tracer::new(self.hub.as_ref(), session)
+        Tracer::new(self.sink.as_ref(), session)
     }
 
-    /// Begins the span that the tasks of fleet `id` work under.
+    /// Starts the span that is the parent of the tasks of fleet `id`.
     pub fn fleet(&self, id: &str, now: Timestamp) -> FleetSpan {
-        FleetSpan(self.hub.as_ref().map(|hub| {
-            let mut span = OpenSpan::new(hub, hub.caller, INVOKE_WORKFLOW, "fleet", now);
-            span.set(WORKFLOW, "fleet").set(FLEET, id).announce();
-            span.take_on(Ward::Fleet(id.into()));
-            Box::new(span)
-        }))
+        let Some(sink) = &self.sink else { return FleetSpan(None) };
+        let mut span = OpenSpan::new(sink, sink.caller, INVOKE_WORKFLOW, "fleet", now);
+        span.set(WORKFLOW, "fleet").set(FLEET, id).send_unfinished();
+        span.register_as_parent(ChildKey::Fleet(id.into()));
+        FleetSpan(Some(Box::new(span)))
     }
 
-    /// Ends the export. Only an exporter in a thread is waited for, and not for long.
+    /// Ends the export. This waits briefly for an exporter in a thread, and not for a process.
     pub async fn close(&self) {
-        if let Some(hub) = &self.hub {
-            hub.outlet.close().await;
+        if let Some(sink) = &self.sink {
+            sink.exporter.close().await;
         }
     }
 }
@@ -109,15 +98,15 @@ impl Telemetry {
 pub struct FleetSpan(Option<Box<OpenSpan>>);
 
 impl FleetSpan {
-    /// Ends it, unless it has ended.
+    /// Ends the span. Later calls do nothing.
     pub fn end(&mut self, outcome: &Outcome, tally: Tally, now: Timestamp) {
         if let Some(span) = self.0.take() {
-            span.conclude(outcome, tally, now);
+            span.end_with_outcome(outcome, tally, now);
         }
     }
 }
 
-/// Locks `mutex`. What ours guard stays sound if a holder panics.
+/// Locks `mutex`, ignoring poison. The data behind this crate's mutexes stays valid after a panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,92 +1,117 @@
-//! A span between its beginning and its end.
+//! Spans that have started and not yet ended.
 
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
+use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
-use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
-use opentelemetry_proto::tonic::trace::v1::{Span, Status};
 use serde::Serialize;
-use troupe_core::{Outcome, Tally, Timestamp};
+use troupe_core::{Outcome, SessionId, Tally, Timestamp};
 
-use crate::attributes::{CHAT, ERROR, IntoValue, OPERATION, attribute};
-use crate::{Hub, Ward, lock};
+use crate::attributes::{CHAT, IntoValue, OPERATION, attribute};
+use crate::exporter_handle::ExporterHandle;
+use crate::lock;
+use crate::otlp::{SpanContext, abort_span, end_span, has_ended, unix_nanos};
 
-/// Names a span to its children.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Context {
-    pub(crate) trace: u128,
-    pub(crate) span: u64,
+/// Where all the spans of one runtime go, and where they find their parents.
+pub(crate) struct SpanSink {
+    pub(crate) exporter: ExporterHandle,
+    /// The span of the program that started this process, from `TRACEPARENT`.
+    pub(crate) caller: Option<SpanContext>,
+    /// The current parent span of each sub-agent, and of each fleet's tasks.
+    parents: Mutex<HashMap<ChildKey, SpanContext>>,
 }
 
-/// Dropping one that has not ended ends it as aborted.
+/// Names the sessions whose runs are children of a span outside those sessions.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum ChildKey {
+    Agent(SessionId),
+    Fleet(String),
+}
+
+impl SpanSink {
+    pub(crate) fn new(exporter: ExporterHandle, caller: Option<SpanContext>) -> Self {
+        Self { exporter, caller, parents: Mutex::default() }
+    }
+
+    pub(crate) fn parent_of(&self, child: &ChildKey) -> Option<SpanContext> {
+        lock(&self.parents).get(child).copied()
+    }
+}
+
+/// A span, which is exported when it is dropped. If it has not ended by then, it ends as aborted.
 pub(crate) struct OpenSpan {
-    hub: Arc<Hub>,
-    context: Context,
+    sink: Arc<SpanSink>,
+    context: SpanContext,
     span: Span,
-    ward: Option<Ward>,
+    /// The sessions that this span is registered as the parent of.
+    child: Option<ChildKey>,
 }
 
 impl OpenSpan {
     pub(crate) fn new(
-        hub: &Arc<Hub>,
-        parent: Option<Context>,
+        sink: &Arc<SpanSink>,
+        parent: Option<SpanContext>,
         operation: &str,
         subject: &str,
         at: Timestamp,
     ) -> Self {
         let trace = parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace);
-        let context = Context { trace, span: fastrand::u64(1..) };
+        let context = SpanContext { trace, span: fastrand::u64(1..) };
         let span = Span {
             trace_id: trace.to_be_bytes().into(),
             span_id: context.span.to_be_bytes().into(),
-            parent_span_id: parent.map(|it| it.span.to_be_bytes().into()).unwrap_or_default(),
+            parent_span_id: parent
+                .map(|parent| parent.span.to_be_bytes().into())
+                .unwrap_or_default(),
             name: format!("{operation} {subject}"),
             kind: if operation == CHAT { SpanKind::Client } else { SpanKind::Internal }.into(),
-            start_time_unix_nano: nanos(at),
+            start_time_unix_nano: unix_nanos(at),
             attributes: vec![attribute(OPERATION, operation)],
             ..Span::default()
         };
-        Self { hub: hub.clone(), context, span, ward: None }
+        Self { sink: sink.clone(), context, span, child: None }
     }
 
-    pub(crate) fn context(&self) -> Context {
+    pub(crate) fn context(&self) -> SpanContext {
         self.context
     }
 
+    /// Sets an attribute, replacing any earlier value.
     pub(crate) fn set(&mut self, key: &str, value: impl IntoValue) -> &mut Self {
-        self.span.attributes.retain(|it| it.key != key);
+        self.span.attributes.retain(|attribute| attribute.key != key);
         self.span.attributes.push(attribute(key, value));
         self
     }
 
-    /// Tells the exporter of it as it stands, so that it is not lost if this process is killed.
-    pub(crate) fn announce(&self) {
-        self.hub.outlet.send(&self.span);
+    /// Sends the exporter the span as it stands, so that it is not lost if this process is killed.
+    pub(crate) fn send_unfinished(&self) {
+        self.sink.exporter.send(&self.span);
     }
 
-    /// Makes it the parent of `ward`'s runs for as long as it lasts.
-    pub(crate) fn take_on(&mut self, ward: Ward) {
-        lock(&self.hub.patrons).insert(ward.clone(), self.context);
-        self.ward = Some(ward);
+    /// Makes this span the parent of `child`'s runs, until the span ends.
+    pub(crate) fn register_as_parent(&mut self, child: ChildKey) {
+        lock(&self.sink.parents).insert(child.clone(), self.context);
+        self.child = Some(child);
     }
 
     pub(crate) fn end(mut self, error: Option<&str>, at: Timestamp) {
-        end(&mut self.span, error, at);
+        end_span(&mut self.span, error, at);
     }
 
-    /// Ends a run or a fleet. Its totals are not under `gen_ai.usage`, since backends add those up
-    /// over a trace, and would count each request again.
-    pub(crate) fn conclude(mut self, outcome: &Outcome, tally: Tally, at: Timestamp) {
+    /// Ends the span of a run or a fleet. Its totals are not under `gen_ai.usage`, because backends
+    /// add those attributes up over a trace, and would count each request twice.
+    pub(crate) fn end_with_outcome(mut self, outcome: &Outcome, tally: Tally, at: Timestamp) {
         self.set("troupe.total.turns", u64::from(tally.all_turns()))
             .set("troupe.total.input_tokens", tally.usage.prompt_tokens())
             .set("troupe.total.output_tokens", tally.usage.output_tokens);
         if let Some(cost) = tally.cost_usd {
             self.set("troupe.total.cost_usd", cost);
         }
+
         let error = match outcome {
             Outcome::Done => None,
-            Outcome::Stopped { reason, .. } => Some(word(reason)),
+            Outcome::Stopped { reason, .. } => Some(serialized_name(reason)),
             _ => Some("failed".into()),
         };
         self.end(error.as_deref(), at);
@@ -95,42 +120,23 @@ impl OpenSpan {
 
 impl Drop for OpenSpan {
     fn drop(&mut self) {
-        if let Some(ward) = &self.ward {
-            let mut patrons = lock(&self.hub.patrons);
-            if patrons.get(ward) == Some(&self.context) {
-                patrons.remove(ward);
+        if let Some(child) = &self.child {
+            let mut parents = lock(&self.sink.parents);
+            // A later span may have taken over as the parent.
+            if parents.get(child) == Some(&self.context) {
+                parents.remove(child);
             }
         }
+
         if !has_ended(&self.span) {
-            abort(&mut self.span);
+            abort_span(&mut self.span);
         }
-        self.hub.outlet.send(&self.span);
+        self.sink.exporter.send(&self.span);
     }
 }
 
-pub(crate) fn has_ended(span: &Span) -> bool {
-    span.end_time_unix_nano != 0
-}
-
-/// Ends a span whose owner is gone.
-pub(crate) fn abort(span: &mut Span) {
-    end(span, Some("aborted"), SystemTime::now().into());
-}
-
-/// The status has no message, since those quote commands, paths and providers.
-fn end(span: &mut Span, error: Option<&str>, at: Timestamp) {
-    span.end_time_unix_nano = nanos(at).max(span.start_time_unix_nano);
-    span.attributes.extend(error.map(|error| attribute(ERROR, error)));
-    let code = if error.is_some() { StatusCode::Error } else { StatusCode::Unset };
-    span.status = Some(Status { code: code.into(), ..Status::default() });
-}
-
-pub(crate) fn nanos(at: Timestamp) -> u64 {
-    at.0.saturating_mul(1_000_000)
-}
-
-/// How the journal spells `variant`.
-pub(crate) fn word(variant: impl Serialize) -> String {
+/// The name under which the journal stores `variant`.
+pub(crate) fn serialized_name(variant: impl Serialize) -> String {
     let value = serde_json::to_value(variant).unwrap_or_default();
     value.as_str().unwrap_or("_OTHER").into()
 }

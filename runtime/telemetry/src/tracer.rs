@@ -1,162 +1,139 @@
-//! Turning one session's records into spans. Only names, ids and numbers are taken from them, and
-//! never what a user, a model or a tool wrote.
+//! Turns one session's records into spans. Only names, ids and numbers are exported, and never
+//! what a user, a model or a tool wrote.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use troupe_core::{
-    CallId, Event, Leave, Output, Record, Reply, SessionId, State, Stop, Tally, Timestamp,
-};
+use troupe_core::{CallId, Event, Record, Reply, SessionId, State, Stop, Tally, Timestamp};
+use troupe_view::{CallView, SessionView, ViewChange};
 
 use crate::attributes::{
     AGENT, CACHE_CREATION, CACHE_READ, CALL, CHAT, CONVERSATION, COST, EXECUTE_TOOL,
     FINISH_REASONS, FLEET, INPUT_TOKENS, INVOKE_AGENT, MODEL, OUTPUT_TOKENS, PROVIDER, PURPOSE,
     RENEWAL, TOOL,
 };
-use crate::span::{Context, OpenSpan, word};
-use crate::{Hub, Ward, lock};
+use crate::otlp::SpanContext;
+use crate::span::{ChildKey, OpenSpan, SpanSink, serialized_name};
 
-/// The spans of one session, or nothing if export is off.
-pub struct Tracer(Option<Box<Spans>>);
+/// Traces one session. It does nothing if export is off.
+pub struct Tracer(Option<Box<SessionSpans>>);
 
-struct Spans {
-    hub: Arc<Hub>,
+struct SessionSpans {
+    sink: Arc<SpanSink>,
     session: SessionId,
+    view: SessionView,
     request: Option<OpenSpan>,
-    calls: HashMap<CallId, Call>,
-    /// Last, so that it outlasts its children when all are dropped.
+    calls: HashMap<CallId, OpenSpan>,
+    /// This field is last so that it is dropped last, and the run's span outlasts its children.
     run: Option<OpenSpan>,
 }
 
-struct Call {
-    span: OpenSpan,
-    is_refused: bool,
-    /// A job's span lasts until the job ends, though its call has a result at once.
-    is_job: bool,
-}
-
 impl Tracer {
-    pub(crate) fn new(hub: Option<&Arc<Hub>>, session: &SessionId) -> Self {
-        Self(hub.map(|hub| {
-            let (hub, session) = (hub.clone(), session.clone());
-            Box::new(Spans { hub, session, request: None, calls: HashMap::new(), run: None })
-        }))
+    pub(crate) fn new(sink: Option<&Arc<SpanSink>>, session: &SessionId) -> Self {
+        let Some(sink) = sink else { return Self(None) };
+        Self(Some(Box::new(SessionSpans {
+            sink: sink.clone(),
+            session: session.clone(),
+            view: SessionView::new(session.clone()),
+            request: None,
+            calls: HashMap::new(),
+            run: None,
+        })))
     }
 
-    /// Takes a record that has just been written, and the state that has had it.
+    /// Traces a record that has just been written. `state` already includes the record.
     pub fn observe(&mut self, record: &Record, state: &State) {
         if let Some(spans) = &mut self.0 {
-            spans.observe(&record.event, state, record.at);
+            spans.observe(record, state);
         }
     }
 }
 
-impl Spans {
-    fn observe(&mut self, event: &Event, state: &State, at: Timestamp) {
-        match event {
-            Event::RunStarted { recovered, .. } => self.begin_run(*recovered, state, at),
+impl SessionSpans {
+    fn observe(&mut self, record: &Record, state: &State) {
+        let at = record.at;
+        let mut changes = self.view.apply(record);
+        // A run's span starts before the spans of its calls, and ends after them.
+        if let Event::RunStarted { recovered, .. } = record.event {
+            self.start_run(recovered, state, at);
+            // Calls that a crash cut short are continued or closed without being recorded again.
+            changes.extend(self.view.adopt_open_calls(state, record));
+        }
+        for change in &changes {
+            self.observe_call(change, at);
+        }
+
+        match &record.event {
             Event::Configured(_) => {
-                self.run.iter_mut().for_each(|run| set_model(run, state).announce());
+                if let Some(run) = &mut self.run {
+                    set_model(run, state).send_unfinished();
+                }
             }
             Event::Request { attempt, summary, .. } => {
                 self.cancel_request(at);
-                let mut span = self.chat(state, at);
+                let mut span = self.start_chat_span(state, at);
                 span.set("troupe.request.attempt", u64::from(*attempt));
-                span.set(PURPOSE, if summary.is_some() { "summary" } else { "turn" }).announce();
+                span.set(PURPOSE, if summary.is_some() { "summary" } else { "turn" });
+                span.send_unfinished();
                 self.request = Some(span);
             }
             Event::Restarted { .. } => self.cancel_request(at),
-            Event::ToolCall { call, tool, .. } => self.begin_call(*call, tool, state, at),
-            Event::Permission(permission) => {
-                if let Some(call) = self.calls.get_mut(&permission.call) {
-                    call.is_refused = permission.decision == Leave::Deny;
-                }
-            }
-            Event::AgentStarted { call, agent, .. } => {
-                if let Some(call) = self.calls.get_mut(call) {
-                    call.span.take_on(Ward::Agent(agent.clone()));
-                }
-            }
-            Event::JobStarted { job, call, .. } => {
-                if let Some(call) = self.calls.get_mut(call) {
-                    call.is_job = true;
-                    call.span.set("troupe.job.id", &*job.to_string());
-                }
-            }
-            Event::ToolResult { call, output, .. }
-                if self.calls.get(call).is_some_and(|call| !call.is_job) =>
-            {
-                self.end_call(*call, output, at);
-            }
-            Event::JobEnded { job, output } => {
-                if let Some(job) = state.jobs.get(*job) {
-                    self.end_call(job.call, output, at);
-                }
-            }
             Event::RunEnded { outcome, .. } => {
                 self.cancel_request(at);
-                self.calls.clear();
                 if let Some(run) = self.run.take() {
-                    run.conclude(outcome, state.run.tally, at);
+                    run.end_with_outcome(outcome, state.run.tally, at);
                 }
             }
-            _ if let Some(spent) = event.spending() => self.end_request(event, spent, state, at),
+            event if let Some(spent) = event.spending() => {
+                self.end_request(event, spent, state, at)
+            }
             _ => {}
         }
     }
 
-    fn begin(
+    /// Starts a span under `parent`, or else under the run, or else under the process's caller.
+    fn start_span(
         &self,
-        parent: Option<Context>,
+        parent: Option<SpanContext>,
         operation: &str,
         subject: &str,
         at: Timestamp,
     ) -> OpenSpan {
-        let parent = parent.or(self.run.as_ref().map(OpenSpan::context)).or(self.hub.caller);
-        let mut span = OpenSpan::new(&self.hub, parent, operation, subject, at);
+        let parent = parent.or(self.run.as_ref().map(OpenSpan::context)).or(self.sink.caller);
+        let mut span = OpenSpan::new(&self.sink, parent, operation, subject, at);
         span.set(CONVERSATION, self.session.as_str());
         span
     }
 
-    fn begin_run(&mut self, recovered: bool, state: &State, at: Timestamp) {
+    fn start_run(&mut self, recovered: bool, state: &State, at: Timestamp) {
         let origin = state.origin.as_deref();
-        let task = origin.and_then(|it| Some((it.fleet.as_deref()?, it.name.as_str())));
-        // A task's id would make a series of each task in the metrics.
-        let (name, ward) = match task {
-            Some((fleet, _)) => ("task", Ward::Fleet(fleet.into())),
-            None => (origin.map_or("troupe", |it| &it.name), Ward::Agent(self.session.clone())),
-        };
-        let parent = lock(&self.hub.patrons).get(&ward).copied();
-        self.run = None;
-        let mut run = self.begin(parent, INVOKE_AGENT, name, at);
-        run.set(AGENT, name).set("troupe.auto", &*state.auto.to_string());
-        run.set("troupe.recovered", recovered);
-        if let Some((fleet, task)) = task {
-            run.set(FLEET, fleet).set("troupe.fleet.task", task);
-        }
-        set_model(&mut run, state).announce();
-        self.run = Some(run);
-        self.take_up_calls(state, at);
-    }
-
-    /// Calls that a crash cut short go on, or are closed, without being recorded again.
-    fn take_up_calls(&mut self, state: &State, at: Timestamp) {
-        let scripts = state.scripts.keys().map(|call| (*call, "Script"));
-        let direct = state.calls.iter().filter(|it| it.started).map(|it| (it.id, &*it.call.name));
-        let nested = state.nested.iter().map(|(call, tool)| (*call, tool.as_str()));
-        let jobs = state.jobs.running().map(|job| job.call);
-        let agents = jobs.filter(|&it| state.agents.of_call(it).is_some()).map(|it| (it, "Task"));
-        // Scripts come first, as parents.
-        for (call, tool) in scripts.chain(direct).chain(nested).chain(agents) {
-            if !self.calls.contains_key(&call) {
-                self.begin_call(call, tool, state, at);
+        let fleet = origin.and_then(|origin| origin.fleet.as_deref());
+        let (name, key) = match fleet {
+            // A task's own id as the name would give every task a series in the metrics.
+            Some(fleet) => ("task", ChildKey::Fleet(fleet.into())),
+            None => {
+                let name = origin.map_or("troupe", |origin| &origin.name);
+                (name, ChildKey::Agent(self.session.clone()))
             }
+        };
+
+        // A run that never ended must not become the new run's parent.
+        self.run = None;
+        let mut run = self.start_span(self.sink.parent_of(&key), INVOKE_AGENT, name, at);
+        run.set(AGENT, name).set("troupe.auto", state.auto.to_string().as_str());
+        run.set("troupe.recovered", recovered);
+        if let Some(origin) = origin
+            && let Some(fleet) = fleet
+        {
+            run.set(FLEET, fleet).set("troupe.fleet.task", origin.name.as_str());
         }
+        set_model(&mut run, state).send_unfinished();
+        self.run = Some(run);
     }
 
-    fn chat(&self, state: &State, at: Timestamp) -> OpenSpan {
+    fn start_chat_span(&self, state: &State, at: Timestamp) -> OpenSpan {
         let model = state.setup.as_ref().map_or("", |setup| setup.model.model());
-        let mut span = self.begin(None, CHAT, model, at);
+        let mut span = self.start_span(None, CHAT, model, at);
         set_model(&mut span, state);
         span
     }
@@ -168,14 +145,15 @@ impl Spans {
     }
 
     fn end_request(&mut self, event: &Event, spent: Tally, state: &State, at: Timestamp) {
-        let Tally { usage, cost_usd, .. } = spent;
-        // A renewal has one record, which may come while another request is under way.
+        // A cache renewal has a single record, which may come while another request is under way.
         let is_renewal = matches!(event, Event::CacheRenewed { .. });
-        let begun = self.request.take_if(|_| !is_renewal);
-        let mut span = begun.unwrap_or_else(|| self.chat(state, at));
+        let started = if is_renewal { None } else { self.request.take() };
+        let mut span = started.unwrap_or_else(|| self.start_chat_span(state, at));
         if is_renewal {
             span.set(PURPOSE, RENEWAL);
         }
+
+        let Tally { usage, cost_usd, .. } = spent;
         if usage.total_tokens() > 0 {
             span.set(INPUT_TOKENS, usage.prompt_tokens())
                 .set(OUTPUT_TOKENS, usage.output_tokens)
@@ -188,39 +166,70 @@ impl Spans {
         if let Event::Response(reply) = event {
             span.set(FINISH_REASONS, [finish_reason(reply)]);
         }
+
         match event {
-            Event::RequestFailed { failure, .. } => span.end(Some(&word(failure.kind)), at),
+            Event::RequestFailed { failure, .. } => {
+                span.end(Some(&serialized_name(failure.kind)), at)
+            }
             Event::RequestAbandoned { .. } => span.end(Some("cancelled"), at),
             _ => span.end(None, at),
         }
     }
 
-    fn begin_call(&mut self, call: CallId, tool: &str, state: &State, at: Timestamp) {
-        let script = call.parent().and_then(|script| self.calls.get(&script));
-        let mut span = self.begin(script.map(|it| it.span.context()), EXECUTE_TOOL, tool, at);
-        span.set(TOOL, tool).set(CALL, &*call.to_string()).announce();
-        if let Some(agent) = state.agents.of_call(call) {
-            span.take_on(Ward::Agent(agent.clone()));
+    fn observe_call(&mut self, change: &ViewChange, at: Timestamp) {
+        match change {
+            ViewChange::CallStarted { call } | ViewChange::CallResumed { call } => {
+                self.start_call(call, at);
+            }
+            ViewChange::CallUpdated { call } => {
+                if let Some(span) = self.calls.get_mut(&call.id) {
+                    link_job_and_agent(span, call);
+                }
+            }
+            ViewChange::CallEnded { call } => self.end_call(call, at),
+            _ => {}
         }
-        let is_job = state.jobs.of_call(call).is_some();
-        self.calls.insert(call, Call { span, is_refused: false, is_job });
     }
 
-    fn end_call(&mut self, call: CallId, output: &Output, at: Timestamp) {
-        let Some(Call { span, is_refused, .. }) = self.calls.remove(&call) else { return };
-        let error = match output {
-            Output { is_error: false, .. } => None,
-            Output { unknown: true, .. } => Some("outcome_unknown"),
-            _ if is_refused || output.needs.is_some() => Some("refused"),
-            _ => Some("tool_error"),
+    fn start_call(&mut self, call: &CallView, at: Timestamp) {
+        let script = call.parent.and_then(|script| self.calls.get(&script));
+        let mut span = self.start_span(script.map(OpenSpan::context), EXECUTE_TOOL, &call.tool, at);
+        span.set(TOOL, call.tool.as_str()).set(CALL, call.id.to_string().as_str());
+        link_job_and_agent(&mut span, call);
+        span.send_unfinished();
+        self.calls.insert(call.id, span);
+    }
+
+    fn end_call(&mut self, call: &CallView, at: Timestamp) {
+        let Some(span) = self.calls.remove(&call.id) else { return };
+        // A call that was cut short has no output. Dropping its span ends the span as aborted.
+        let Some(output) = &call.output else { return };
+
+        let error = if !output.is_error {
+            None
+        } else if output.unknown {
+            Some("outcome_unknown")
+        } else if call.is_refused() {
+            Some("refused")
+        } else {
+            Some("tool_error")
         };
         span.end(error, at);
     }
 }
 
+fn link_job_and_agent(span: &mut OpenSpan, call: &CallView) {
+    if let Some(job) = call.job {
+        span.set("troupe.job.id", job.id.to_string().as_str());
+    }
+    if let Some(agent) = &call.agent {
+        span.register_as_parent(ChildKey::Agent(agent.session.clone()));
+    }
+}
+
 fn set_model<'a>(span: &'a mut OpenSpan, state: &State) -> &'a mut OpenSpan {
     let Some(setup) = &state.setup else { return span };
-    // The conventions' names for the presets, where they differ.
+    // The semantic conventions have other names for these providers.
     let provider = match setup.model.provider() {
         "azure" => "azure.ai.openai",
         "bedrock" => "aws.bedrock",

@@ -1,4 +1,4 @@
-//! The metrics. They are sums over the spans, sampled or not, so the two always agree.
+//! The metrics. They are computed from all spans, sampled or not, so they agree with the traces.
 
 use std::collections::BTreeMap;
 
@@ -13,32 +13,47 @@ use troupe_core::Timestamp;
 use crate::attributes::{
     AGENT, CACHE_CREATION, CACHE_READ, CHAT, COST, ERROR, EXECUTE_TOOL, INPUT_TOKENS, INVOKE_AGENT,
     MODEL, OPERATION, OUTPUT_TOKENS, PROVIDER, PURPOSE, RENEWAL, TOKEN_TYPE, TOOL, attribute,
-    number, text,
+    number_attribute, text_attribute,
 };
-use crate::span::nanos;
+use crate::otlp::unix_nanos;
 
-/// Past so many series of one metric, the rest share one, as the specification has it.
-const SERIES: usize = 2000;
+/// Beyond this many series of one metric, the rest share one series, as the specification requires.
+const MAX_SERIES: usize = 2000;
+const BUCKET_BOUNDS: i32 = 14;
 const BY_MODEL: &[&str] = &[OPERATION, PROVIDER, MODEL];
 
 struct Instrument {
     name: &'static str,
     unit: &'static str,
     description: &'static str,
-    /// The spans that it counts.
+    /// The operation of the spans that the instrument counts.
     operation: &'static str,
     measure: Measure,
-    /// The attributes of a span that tell its series apart.
+    /// The attributes of a span that select its series.
     keys: &'static [&'static str],
-    /// Its lowest bound, and the factor between its 14 bounds. A counter has none.
-    buckets: Option<(f64, f64)>,
+    /// A histogram's buckets. A counter has none.
+    buckets: Option<ExponentialBuckets>,
 }
 
+#[derive(Clone, Copy)]
+struct ExponentialBuckets {
+    lowest_bound: f64,
+    factor: f64,
+}
+
+/// What an instrument takes from a span.
 enum Measure {
+    /// The span's duration.
     Seconds,
+    /// The value of this attribute.
     Attribute(&'static str),
-    /// One series for each attribute, labelled with this key and the name beside it.
-    Split(&'static str, [(&'static str, &'static str); 2]),
+    /// The values of two attributes, each in its own series.
+    Split {
+        /// The key of the label that tells the series apart.
+        label: &'static str,
+        /// Each series' value of that label, and its attribute.
+        parts: [(&'static str, &'static str); 2],
+    },
 }
 
 const INSTRUMENTS: [Instrument; 6] = [
@@ -47,9 +62,12 @@ const INSTRUMENTS: [Instrument; 6] = [
         unit: "{token}",
         description: "Number of input and output tokens used.",
         operation: CHAT,
-        measure: Measure::Split(TOKEN_TYPE, [("input", INPUT_TOKENS), ("output", OUTPUT_TOKENS)]),
+        measure: Measure::Split {
+            label: TOKEN_TYPE,
+            parts: [("input", INPUT_TOKENS), ("output", OUTPUT_TOKENS)],
+        },
         keys: BY_MODEL,
-        buckets: Some((1.0, 4.0)),
+        buckets: Some(ExponentialBuckets { lowest_bound: 1.0, factor: 4.0 }),
     },
     Instrument {
         name: "gen_ai.client.operation.duration",
@@ -58,7 +76,7 @@ const INSTRUMENTS: [Instrument; 6] = [
         operation: CHAT,
         measure: Measure::Seconds,
         keys: &[OPERATION, PROVIDER, MODEL, ERROR],
-        buckets: Some((0.01, 2.0)),
+        buckets: Some(ExponentialBuckets { lowest_bound: 0.01, factor: 2.0 }),
     },
     Instrument {
         name: "gen_ai.execute_tool.duration",
@@ -67,7 +85,7 @@ const INSTRUMENTS: [Instrument; 6] = [
         operation: EXECUTE_TOOL,
         measure: Measure::Seconds,
         keys: &[TOOL, ERROR],
-        buckets: Some((0.01, 2.0)),
+        buckets: Some(ExponentialBuckets { lowest_bound: 0.01, factor: 2.0 }),
     },
     Instrument {
         name: "gen_ai.invoke_agent.duration",
@@ -76,17 +94,17 @@ const INSTRUMENTS: [Instrument; 6] = [
         operation: INVOKE_AGENT,
         measure: Measure::Seconds,
         keys: &[AGENT, MODEL, ERROR],
-        buckets: Some((1.0, 2.0)),
+        buckets: Some(ExponentialBuckets { lowest_bound: 1.0, factor: 2.0 }),
     },
     Instrument {
         name: "troupe.cache.tokens",
         unit: "{token}",
         description: "Input tokens read from the provider's cache, and written to it.",
         operation: CHAT,
-        measure: Measure::Split(
-            "troupe.cache.use",
-            [("read", CACHE_READ), ("creation", CACHE_CREATION)],
-        ),
+        measure: Measure::Split {
+            label: "troupe.cache.use",
+            parts: [("read", CACHE_READ), ("creation", CACHE_CREATION)],
+        },
         keys: BY_MODEL,
         buckets: None,
     },
@@ -102,13 +120,13 @@ const INSTRUMENTS: [Instrument; 6] = [
 ];
 
 type Labels = Vec<(&'static str, String)>;
-/// A counter uses only the attributes and the sum of its points.
+/// All the series of one instrument. A counter uses only the attributes and the sum of its points.
 type Series = BTreeMap<Labels, HistogramDataPoint>;
 
 pub(super) struct Meter {
     series: [Series; INSTRUMENTS.len()],
     is_delta: bool,
-    /// When the counting began, or for deltas began again.
+    /// When the counting began, in Unix nanoseconds. For deltas, that is the previous collection.
     since: Option<u64>,
 }
 
@@ -120,7 +138,7 @@ impl Meter {
     pub(super) fn count(&mut self, span: &Span) {
         self.since.get_or_insert(span.start_time_unix_nano);
         for (instrument, series) in INSTRUMENTS.iter().zip(&mut self.series) {
-            if text(&span.attributes, OPERATION) == Some(instrument.operation) {
+            if text_attribute(&span.attributes, OPERATION) == Some(instrument.operation) {
                 instrument.count(span, series);
             }
         }
@@ -128,81 +146,113 @@ impl Meter {
 
     pub(super) fn collect(&mut self, now: Timestamp) -> Vec<Metric> {
         let Some(since) = self.since else { return Vec::new() };
-        let now = nanos(now).max(since);
+        let now = unix_nanos(now).max(since);
         let (series, temporality) = if self.is_delta {
             self.since = Some(now);
             (std::mem::take(&mut self.series), AggregationTemporality::Delta)
         } else {
             (self.series.clone(), AggregationTemporality::Cumulative)
         };
-        let counted = INSTRUMENTS.iter().zip(series).filter(|(_, series)| !series.is_empty());
-        counted.map(|(it, series)| it.metric(series, temporality.into(), since, now)).collect()
+
+        let mut metrics = Vec::new();
+        for (instrument, series) in INSTRUMENTS.iter().zip(series) {
+            if !series.is_empty() {
+                metrics.push(instrument.metric(series, temporality.into(), since, now));
+            }
+        }
+        metrics
     }
 }
 
 impl Instrument {
     fn count(&self, span: &Span, series: &mut Series) {
-        let mut add = |value: Option<f64>, label: Option<(&'static str, &str)>| {
-            let Some(value) = value else { return };
-            let own = self.keys.iter().filter_map(|&key| Some((key, text(&span.attributes, key)?)));
-            let mut labels = Labels::from_iter(own.chain(label).map(|(key, it)| (key, it.into())));
-            if series.len() >= SERIES && !series.contains_key(&labels) {
-                labels.clear();
-            }
-            let point = series.entry(labels).or_insert_with_key(|labels| self.point(labels));
-            let bucket = point.explicit_bounds.partition_point(|&bound| bound < value);
-            point.bucket_counts[bucket] += 1;
-            point.count += 1;
-            *point.sum.get_or_insert(0.0) += value;
-            // Left unset, these would be null in JSON, which the Collector refuses.
-            point.min = Some(point.min.map_or(value, |min| min.min(value)));
-            point.max = Some(point.max.map_or(value, |max| max.max(value)));
-        };
         match self.measure {
-            // The journal does not say when one began.
-            Measure::Seconds if text(&span.attributes, PURPOSE) == Some(RENEWAL) => {}
+            // The journal does not say when a cache renewal began.
+            Measure::Seconds if text_attribute(&span.attributes, PURPOSE) == Some(RENEWAL) => {}
             Measure::Seconds => {
                 let nanos = span.end_time_unix_nano.saturating_sub(span.start_time_unix_nano);
-                add(Some(nanos as f64 / 1e9), None);
+                self.add(series, self.labels(span), nanos as f64 / 1e9);
             }
-            Measure::Attribute(key) => add(number(&span.attributes, key), None),
-            Measure::Split(label, parts) => {
-                for (name, key) in parts {
-                    add(number(&span.attributes, key), Some((label, name)));
+            Measure::Attribute(key) => {
+                if let Some(value) = number_attribute(&span.attributes, key) {
+                    self.add(series, self.labels(span), value);
+                }
+            }
+            Measure::Split { label, parts } => {
+                for (label_value, key) in parts {
+                    let Some(value) = number_attribute(&span.attributes, key) else { continue };
+                    let mut labels = self.labels(span);
+                    labels.push((label, label_value.into()));
+                    self.add(series, labels, value);
                 }
             }
         }
     }
 
-    fn point(&self, labels: &Labels) -> HistogramDataPoint {
-        let bounds = |(lowest, factor): (f64, f64)| (0..14).map(move |n| lowest * factor.powi(n));
-        let explicit_bounds = Vec::from_iter(self.buckets.into_iter().flat_map(bounds));
-        let overflow = labels.is_empty().then(|| attribute("otel.metric.overflow", true));
-        let attributes = labels.iter().map(|(key, value)| attribute(key, value.as_str()));
+    fn labels(&self, span: &Span) -> Labels {
+        let label = |&key| Some((key, text_attribute(&span.attributes, key)?.into()));
+        self.keys.iter().filter_map(label).collect()
+    }
+
+    fn add(&self, series: &mut Series, mut labels: Labels, value: f64) {
+        // The overflow series is the one with no labels.
+        if series.len() >= MAX_SERIES && !series.contains_key(&labels) {
+            labels.clear();
+        }
+
+        let point = series.entry(labels).or_insert_with_key(|labels| self.empty_point(labels));
+        let bucket = point.explicit_bounds.partition_point(|&bound| bound < value);
+        point.bucket_counts[bucket] += 1;
+        point.count += 1;
+        *point.sum.get_or_insert(0.0) += value;
+        // Left unset, these would be null in JSON, which the Collector refuses.
+        point.min = Some(point.min.map_or(value, |min| min.min(value)));
+        point.max = Some(point.max.map_or(value, |max| max.max(value)));
+    }
+
+    fn empty_point(&self, labels: &Labels) -> HistogramDataPoint {
+        let explicit_bounds: Vec<f64> = match self.buckets {
+            Some(ExponentialBuckets { lowest_bound, factor }) => {
+                (0..BUCKET_BOUNDS).map(|power| lowest_bound * factor.powi(power)).collect()
+            }
+            None => Vec::new(),
+        };
+        let attributes = if labels.is_empty() {
+            vec![attribute("otel.metric.overflow", true)]
+        } else {
+            labels.iter().map(|(key, value)| attribute(key, value.as_str())).collect()
+        };
+
         HistogramDataPoint {
-            attributes: attributes.chain(overflow).collect(),
+            attributes,
             bucket_counts: vec![0; explicit_bounds.len() + 1],
             explicit_bounds,
             ..HistogramDataPoint::default()
         }
     }
 
-    fn metric(&self, series: Series, aggregation_temporality: i32, since: u64, now: u64) -> Metric {
-        let (points, start_time_unix_nano, time_unix_nano) = (series.into_values(), since, now);
+    fn metric(
+        &self,
+        series: Series,
+        aggregation_temporality: i32,
+        start_time_unix_nano: u64,
+        time_unix_nano: u64,
+    ) -> Metric {
+        let points = series.into_values();
         let data = if self.buckets.is_some() {
-            let timed =
+            let with_times =
                 |point| HistogramDataPoint { start_time_unix_nano, time_unix_nano, ..point };
-            let data_points = points.map(timed).collect();
+            let data_points = points.map(with_times).collect();
             Data::Histogram(Histogram { data_points, aggregation_temporality })
         } else {
-            let total = |HistogramDataPoint { attributes, sum, .. }| NumberDataPoint {
+            let to_sum_point = |HistogramDataPoint { attributes, sum, .. }| NumberDataPoint {
                 attributes,
                 start_time_unix_nano,
                 time_unix_nano,
                 value: sum.map(Value::AsDouble),
                 ..NumberDataPoint::default()
             };
-            let data_points = points.map(total).collect();
+            let data_points = points.map(to_sum_point).collect();
             Data::Sum(Sum { data_points, aggregation_temporality, is_monotonic: true })
         };
         Metric {

@@ -1,4 +1,5 @@
-//! The other end of the socket. One thread only reads, so the collector can never hold up the runtime.
+//! The exporter's end of the socket. One thread does nothing but read, so that a slow collector can
+//! never block the runtime.
 
 mod collector;
 mod meter;
@@ -21,144 +22,201 @@ use tokio::time::{sleep, timeout};
 use self::collector::Collector;
 use self::meter::Meter;
 use crate::attributes::attribute;
-use crate::settings::Settings;
-use crate::span::{abort, has_ended};
-use crate::trouble::Trouble;
-use crate::{Variables, Web, frames, lock};
+use crate::last_error::LastExportError;
+use crate::otlp::{abort_span, has_ended};
+use crate::settings::{Destination, Settings};
+use crate::{HttpClientFactory, Variables, frames, lock};
 
-/// Spans that wait for the collector. Any more are dropped.
-const QUEUE: usize = 16_384;
-const BATCH: usize = 512;
-/// How long it may outlive its runtime, whatever the variables say.
-const LINGER: Duration = Duration::from_secs(15);
+/// How many spans may wait for the collector. Any more are dropped.
+const QUEUE_CAPACITY: usize = 16_384;
+const BATCH_SPANS: usize = 512;
+/// How long the exporter may outlive its runtime, whatever the variables say.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 /// The W3C flag of a span that is exported.
-const SAMPLED: u32 = 1;
+const SAMPLED_FLAG: u32 = 1;
 
 struct Exporter {
     settings: Settings,
-    trouble: Trouble,
+    last_error: LastExportError,
     meter: Mutex<Meter>,
-    /// Whether the runtime has said all that it will.
-    is_over: watch::Sender<bool>,
+    /// Whether the runtime has closed the socket, and all its spans have been read.
+    is_input_closed: watch::Sender<bool>,
 }
 
-/// Exports what comes through `socket`, and returns soon after that is closed.
-pub(crate) fn serve(socket: impl Read + Send, web: &Web) -> Option<()> {
+/// Exports the spans that come through `socket`, and returns soon after the socket is closed.
+pub(crate) fn serve(socket: impl Read + Send, http_client: &HttpClientFactory) {
     let mut socket = BufReader::new(socket);
-    let (variables, trouble): (Variables, Trouble) =
-        serde_json::from_slice(&frames::read(&mut socket).ok()?).ok()?;
-    let settings = Settings::read(&variables).0?;
-    let meter = Mutex::new(Meter::new(settings.is_delta));
-    let exporter = Exporter { settings, trouble, meter, is_over: watch::Sender::new(false) };
-    let (queue, queued) = mpsc::channel(QUEUE);
+    let Some(exporter) = Exporter::from_first_frame(&mut socket) else { return };
+
+    let (queue, queued) = mpsc::channel(QUEUE_CAPACITY);
     std::thread::scope(|scope| {
-        scope.spawn(|| exporter.read(socket, queue));
-        if let Err(cause) = exporter.export(queued, web) {
-            exporter.trouble.report(cause);
+        scope.spawn(|| exporter.read_spans(socket, queue));
+        if let Err(cause) = exporter.export(queued, http_client) {
+            exporter.last_error.store(cause);
         }
     });
-    Some(())
 }
 
 impl Exporter {
-    fn read(&self, mut socket: impl Read, queue: mpsc::Sender<Span>) {
-        let (mut open, mut has_overflowed) = (HashMap::new(), false);
-        let mut take = |mut span: Span| {
-            lock(&self.meter).count(&span);
-            (span.flags, span.trace_state) = (SAMPLED, self.settings.trace_state.clone());
-            let is_full = self.is_sampled(&span)
-                && matches!(queue.try_send(span), Err(mpsc::error::TrySendError::Full(_)));
-            if is_full && !std::mem::replace(&mut has_overflowed, true) {
-                self.trouble.report(format!("the collector fell {QUEUE} spans behind"));
-            }
-        };
-        while let Some(span) = frames::read(&mut socket).ok().and_then(|it| Span::decode(&*it).ok())
+    fn from_first_frame(socket: &mut impl Read) -> Option<Self> {
+        let frame = frames::read(socket).ok()?;
+        let (variables, last_error): (Variables, LastExportError) =
+            serde_json::from_slice(&frame).ok()?;
+        // The runtime has already reported the warnings.
+        let (settings, _warnings) = Settings::read(&variables);
+        let settings = settings?;
+
+        let meter = Mutex::new(Meter::new(settings.is_delta));
+        Some(Self { settings, last_error, meter, is_input_closed: watch::Sender::new(false) })
+    }
+
+    fn read_spans(&self, mut socket: impl Read, queue: mpsc::Sender<Span>) {
+        let mut unfinished = HashMap::new();
+        let mut has_overflowed = false;
+        while let Ok(frame) = frames::read(&mut socket)
+            && let Ok(span) = Span::decode(frame.as_slice())
         {
             if has_ended(&span) {
-                open.remove(&span.span_id);
-                take(span);
+                unfinished.remove(&span.span_id);
+                self.enqueue(span, &queue, &mut has_overflowed);
             } else {
-                open.insert(span.span_id.clone(), span);
+                unfinished.insert(span.span_id.clone(), span);
             }
         }
-        for mut span in open.into_values() {
-            abort(&mut span);
-            take(span);
+
+        // The runtime is gone, so these spans will never end.
+        for mut span in unfinished.into_values() {
+            abort_span(&mut span);
+            self.enqueue(span, &queue, &mut has_overflowed);
         }
-        self.is_over.send_replace(true);
+        self.is_input_closed.send_replace(true);
     }
 
-    /// It turns on the trace's id alone, so a trace is kept or dropped whole.
+    /// Counts an ended span in the metrics, and queues it for export if its trace is sampled.
+    fn enqueue(&self, mut span: Span, queue: &mpsc::Sender<Span>, has_overflowed: &mut bool) {
+        lock(&self.meter).count(&span);
+        if !self.is_sampled(&span) {
+            return;
+        }
+
+        span.flags = SAMPLED_FLAG;
+        span.trace_state.clone_from(&self.settings.trace_state);
+        let is_full = matches!(queue.try_send(span), Err(mpsc::error::TrySendError::Full(_)));
+        if is_full && !*has_overflowed {
+            *has_overflowed = true;
+            self.last_error.store(format!("the collector fell {QUEUE_CAPACITY} spans behind"));
+        }
+    }
+
+    /// The decision depends only on the trace's id, so a trace is kept or dropped whole.
     fn is_sampled(&self, span: &Span) -> bool {
-        let draw = span.trace_id.last_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
-        f64::from(draw) < self.settings.sampled * (f64::from(u32::MAX) + 1.0)
+        let random = span.trace_id.last_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
+        f64::from(random) < self.settings.sample_ratio * (f64::from(u32::MAX) + 1.0)
     }
 
-    fn export(&self, queued: mpsc::Receiver<Span>, web: &Web) -> Result<(), String> {
+    fn export(
+        &self,
+        queued: mpsc::Receiver<Span>,
+        http_client: &HttpClientFactory,
+    ) -> Result<(), String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| error.to_string())?;
+
         let result = runtime.block_on(async {
-            let client = web()?.build().map_err(|error| error.to_string())?;
-            let [traces, metrics] = [&self.settings.traces, &self.settings.metrics]
-                .map(|to| Some(Collector::new(&client, to.as_ref()?, &self.trouble)));
-            let work = async { tokio::join!(self.spans(traces, queued), self.metrics(metrics)) };
+            let client = http_client()?.build().map_err(|error| error.to_string())?;
+            let traces = self.collector(&client, self.settings.traces.as_ref());
+            let metrics = self.collector(&client, self.settings.metrics.as_ref());
+            let exported =
+                async { tokio::join!(self.export_spans(traces, queued), self.export_metrics(metrics)) };
+            let deadline = async {
+                self.input_closed().await;
+                sleep(SHUTDOWN_TIMEOUT).await;
+            };
             tokio::select! {
-                _ = work => Ok(()),
-                () = async { self.over().await; sleep(LINGER).await } => {
-                    Err(format!("the collector had not taken it all {LINGER:?} after the end"))
+                _ = exported => Ok(()),
+                () = deadline => {
+                    Err(format!("the collector had not taken it all {SHUTDOWN_TIMEOUT:?} after the end"))
                 }
             }
         });
-        // The lookup of a name cannot be cancelled.
+
+        // A DNS lookup cannot be cancelled, so the runtime's threads are not waited for.
         runtime.shutdown_background();
         result
     }
 
-    async fn over(&self) {
-        let _ = self.is_over.subscribe().wait_for(|is_over| *is_over).await;
+    fn collector<'a>(
+        &'a self,
+        client: &'a reqwest::Client,
+        destination: Option<&'a Destination>,
+    ) -> Option<Collector<'a>> {
+        Some(Collector::new(client, destination?, &self.last_error))
     }
 
-    async fn spans(&self, collector: Option<Collector<'_>>, mut queued: mpsc::Receiver<Span>) {
+    async fn input_closed(&self) {
+        let _ = self.is_input_closed.subscribe().wait_for(|is_closed| *is_closed).await;
+    }
+
+    async fn export_spans(
+        &self,
+        collector: Option<Collector<'_>>,
+        mut queued: mpsc::Receiver<Span>,
+    ) {
         let Some(collector) = collector else { return };
         while let Some(first) = queued.recv().await {
             let mut spans = vec![first];
-            let fill = async {
-                while let room @ 1.. = BATCH - spans.len()
-                    && queued.recv_many(&mut spans, room).await > 0
-                {}
+            let _ = timeout(self.settings.span_delay, fill_batch(&mut spans, &mut queued)).await;
+
+            let scope_spans =
+                vec![ScopeSpans { scope: Some(scope()), spans, ..Default::default() }];
+            let batch = ResourceSpans {
+                resource: Some(self.resource()),
+                scope_spans,
+                ..Default::default()
             };
-            let _ = timeout(self.settings.span_delay, fill).await;
-            let scope_spans = vec![ScopeSpans { scope: scope(), spans, ..Default::default() }];
-            let all =
-                ResourceSpans { resource: self.resource(), scope_spans, ..Default::default() };
-            collector.send(&ExportTraceServiceRequest { resource_spans: vec![all] }).await;
+            collector.send(&ExportTraceServiceRequest { resource_spans: vec![batch] }).await;
         }
     }
 
-    async fn metrics(&self, collector: Option<Collector<'_>>) {
+    async fn export_metrics(&self, collector: Option<Collector<'_>>) {
         let Some(collector) = collector else { return };
         let mut is_last = false;
         while !is_last {
-            is_last = timeout(self.settings.metric_interval, self.over()).await.is_ok();
+            is_last = timeout(self.settings.metric_interval, self.input_closed()).await.is_ok();
             let metrics = lock(&self.meter).collect(SystemTime::now().into());
             if metrics.is_empty() {
                 continue;
             }
+
             let scope_metrics =
-                vec![ScopeMetrics { scope: scope(), metrics, ..Default::default() }];
-            let resource = self.resource();
-            let all = ResourceMetrics { resource, scope_metrics, ..Default::default() };
-            collector.send(&ExportMetricsServiceRequest { resource_metrics: vec![all] }).await;
+                vec![ScopeMetrics { scope: Some(scope()), metrics, ..Default::default() }];
+            let resource = Some(self.resource());
+            let batch = ResourceMetrics { resource, scope_metrics, ..Default::default() };
+            collector.send(&ExportMetricsServiceRequest { resource_metrics: vec![batch] }).await;
         }
     }
 
-    fn resource(&self) -> Option<Resource> {
-        let attributes = self.settings.resource.iter().map(|(key, it)| attribute(key, it.as_str()));
-        Some(Resource { attributes: attributes.collect(), ..Resource::default() })
+    fn resource(&self) -> Resource {
+        let entries = self.settings.resource.iter();
+        let attributes = entries.map(|(key, value)| attribute(key, value.as_str())).collect();
+        Resource { attributes, ..Resource::default() }
     }
 }
 
-fn scope() -> Option<InstrumentationScope> {
-    let (name, version) = ("troupe".into(), env!("CARGO_PKG_VERSION").into());
-    Some(InstrumentationScope { name, version, ..InstrumentationScope::default() })
+/// Adds queued spans to `batch` until it is full or the queue is closed.
+async fn fill_batch(batch: &mut Vec<Span>, queued: &mut mpsc::Receiver<Span>) {
+    while batch.len() < BATCH_SPANS {
+        let room = BATCH_SPANS - batch.len();
+        if queued.recv_many(batch, room).await == 0 {
+            return;
+        }
+    }
+}
+
+fn scope() -> InstrumentationScope {
+    InstrumentationScope {
+        name: "troupe".into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        ..InstrumentationScope::default()
+    }
 }

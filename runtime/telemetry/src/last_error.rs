@@ -1,5 +1,5 @@
-//! The latest failure to export. It is kept in a file for the next run to tell of, since the run that
-//! it befell may be over by then.
+//! The latest failure to export. It is kept in a file for the next run to report, because the run
+//! whose spans were lost may be over by then.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -11,22 +11,23 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use troupe_core::text;
 
-/// An `OsString`, because a home need not be UTF-8.
+/// The path of the file. It is an `OsString`, because a `PathBuf` serializes only if it is UTF-8.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Trouble(OsString);
+pub(crate) struct LastExportError(OsString);
 
-impl Trouble {
+impl LastExportError {
     pub(crate) fn new(home: &Path) -> Self {
         Self(home.join("telemetry-error").into())
     }
 
-    pub(crate) fn report(&self, cause: impl Display) {
+    pub(crate) fn store(&self, cause: impl Display) {
         let file =
             OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&self.0);
-        // There is nobody left to tell if this fails too.
+        // If this fails too, there is nowhere left to report it.
         let _ = file.and_then(|mut file| file.write_all(format!("{cause}\n").as_bytes()));
     }
 
+    /// Returns the stored failure, and removes it.
     pub(crate) fn take(&self) -> Option<String> {
         let cause = fs::read_to_string(&self.0).ok().filter(|cause| !cause.is_empty())?;
         let _ = fs::remove_file(&self.0);
