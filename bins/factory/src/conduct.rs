@@ -1,23 +1,22 @@
 //! What a session did and what got in its way, counted from its journal.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use troupe_actors::cache::Finding;
 use troupe_actors::journal::{self, Reader, SessionFiles, Store};
 use troupe_actors::provider::FailureKind;
-use troupe_actors::tools::call_label;
+use troupe_actors::view::{CallView, SessionView, ViewChange};
 use troupe_actors::{
-    CallId, Cause, Event, JobId, Leave, Outcome, Record, SessionId, StopReason, Tally, Timestamp,
+    Cause, Event, Failure, Outcome, Output, Record, Reply, SessionId, StopReason, Tally, Timestamp,
     text,
 };
 
 use crate::error::Result;
 
-/// How much of one session an agent is shown.
-const STORY_CHARS: usize = 5000;
+/// The longest digest of one session that an agent is shown.
+const DIGEST_CHARS: usize = 5000;
 
 /// A kind of friction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,69 +33,72 @@ pub(crate) enum Snag {
     Compaction,
 }
 
-/// How often each kind came, by its tool or its cause.
+/// How often each kind of friction occurred, by its tool or its cause.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Friction(BTreeMap<Snag, BTreeMap<String, u32>>);
 
 impl Friction {
-    pub(crate) fn count(&self, snag: Snag) -> u32 {
-        self.0.get(&snag).map_or(0, |causes| causes.values().sum())
+    pub(crate) fn count(&self, kind: Snag) -> u32 {
+        self.0.get(&kind).map_or(0, |causes| causes.values().sum())
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = (Snag, &str, u32)> {
-        self.0
-            .iter()
-            .flat_map(|(&snag, causes)| causes.iter().map(move |(it, &n)| (snag, &**it, n)))
+    /// Each kind and cause, with how often it occurred.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Snag, &str, u32)> {
+        self.0.iter().flat_map(|(&kind, causes)| {
+            causes.iter().map(move |(cause, &times)| (kind, cause.as_str(), times))
+        })
     }
 
-    fn add(&mut self, snag: Snag, cause: &str, times: u32) {
-        *self.0.entry(snag).or_default().entry(text::first_line(cause, 64)).or_default() += times;
+    fn add(&mut self, kind: Snag, cause: &str, times: u32) {
+        *self.0.entry(kind).or_default().entry(text::first_line(cause, 64)).or_default() += times;
     }
 }
 
-/// A session, read through.
+/// The statistics of one session.
 #[derive(Default)]
 pub(crate) struct Conduct {
-    /// With its sub-agents'.
+    /// The friction of the session and of its sub-agents.
     pub(crate) friction: Friction,
     pub(crate) tally: Tally,
-    /// How long it ran, less any time between a crash and its resume.
+    /// How long the session ran, without any time between a crash and its resume.
     pub(crate) time: Duration,
     pub(crate) outcome: Option<Outcome>,
-    pub(crate) agents: Vec<SessionId>,
-    /// What was wrong, if the provider has not answered since.
+    agents: Vec<SessionId>,
+    /// The provider's last failure, if the provider has not answered since.
     outage: Option<String>,
-    /// What happened, with whether each line must be told.
-    lines: Vec<(bool, String)>,
-    calls: HashMap<CallId, String>,
-    refused: HashSet<CallId>,
-    jobs: HashSet<JobId>,
-    running_since: Option<Timestamp>,
+    digest_lines: Vec<DigestLine>,
+}
+
+struct DigestLine {
+    text: String,
+    /// Whether the line is kept even in the digest of a long session.
+    is_essential: bool,
 }
 
 impl Conduct {
+    /// Reads a session's journal, and those of its sub-agents.
     pub(crate) fn read(store: &Store, files: &SessionFiles) -> Result<Self> {
-        let mut conduct = Self::alone(files)?;
-        let (mut pending, mut seen) = (conduct.agents.clone(), HashSet::new());
-        while let Some(agent) = pending.pop() {
-            let files = store.find(agent.as_str()).ok().filter(|_| seen.insert(agent));
-            let Some(Ok(theirs)) = files.as_ref().map(Self::alone) else { continue };
-            theirs.friction.all().for_each(|(snag, cause, n)| conduct.friction.add(snag, cause, n));
-            pending.extend(theirs.agents);
+        let mut stats = StatsCollector::read(files)?;
+        stats.tally = journal::standing(files)?.total;
+
+        let mut unread_agents = stats.agents.clone();
+        let mut seen_agents = HashSet::new();
+        while let Some(agent) = unread_agents.pop() {
+            if !seen_agents.insert(agent.clone()) {
+                continue;
+            }
+            let Ok(agent_files) = store.find(agent.as_str()) else { continue };
+            let Ok(agent_stats) = StatsCollector::read(&agent_files) else { continue };
+            for (kind, cause, times) in agent_stats.friction.iter() {
+                stats.friction.add(kind, cause, times);
+            }
+            unread_agents.extend(agent_stats.agents);
         }
-        conduct.tally = journal::standing(files)?.total;
-        Ok(conduct)
+        Ok(stats)
     }
 
-    fn alone(files: &SessionFiles) -> Result<Self> {
-        let mut conduct = Self::default();
-        for record in Reader::open(files)? {
-            conduct.take(&record?);
-        }
-        Ok(conduct)
-    }
-
-    /// Why the session says nothing of its model, if the provider or the machine ended it.
+    /// The cause, if the provider or the machine ended the session. Such a session says nothing
+    /// about its model.
     pub(crate) fn loss(&self) -> Option<String> {
         match self.outcome.as_ref()? {
             Outcome::Stopped { reason: StopReason::Restarts, message } => Some(message.clone()),
@@ -110,128 +112,174 @@ impl Conduct {
         }
     }
 
-    /// For an agent to read. Of a long session it has only the prompts, the friction and the end.
-    pub(crate) fn story(&self) -> String {
-        let is_short = self.lines.iter().map(|it| it.1.len()).sum::<usize>() <= STORY_CHARS;
-        let told = self.lines.iter().filter(|(matters, _)| is_short || *matters);
-        text::clip(&Vec::from_iter(told.map(|it| &*it.1)).join("\n"), STORY_CHARS)
-    }
-
-    fn say(&mut self, matters: bool, who: &str, what: &str, chars: usize) {
-        if !what.trim().is_empty() {
-            self.lines.push((matters, format!("{who}: {}", text::clip(what.trim(), chars))));
-        }
-    }
-
-    fn snag(&mut self, snag: Snag, cause: &str, detail: &str) {
-        self.friction.add(snag, cause, 1);
-        self.lines
-            .push((true, format!("[{}: {cause}] {}", name_of(snag), text::clip(detail, 400))));
-    }
-
-    fn take(&mut self, Record { event, at, .. }: &Record) {
-        let is_start = matches!(event, Event::RunStarted { .. });
-        if let Some(since) = self.running_since.filter(|_| !is_start) {
-            self.time += at.since(since);
-        }
-        self.running_since = (is_start || self.running_since.is_some()).then_some(*at);
-        match event {
-            Event::Prompt { text, .. } => self.say(true, "user", text, 800),
-            Event::Response(reply) => {
-                self.outage = None;
-                self.say(reply.calls().next().is_none(), "agent", &reply.text(), 400);
-                match reply.cache.map(|it| it.finding) {
-                    Some(it @ Finding::Missed) => {
-                        self.snag(Snag::CacheBreak, "missed", &it.to_string())
-                    }
-                    Some(it @ Finding::Expired { .. }) => {
-                        self.snag(Snag::CacheBreak, "expired", &it.to_string())
-                    }
-                    Some(it @ Finding::Broke { cause: None, .. }) => {
-                        self.snag(Snag::CacheBreak, "broken", &it.to_string())
-                    }
-                    _ => {}
-                }
-            }
-            Event::RequestFailed { failure, .. } => {
-                let is_models = matches!(
-                    failure.kind,
-                    FailureKind::OutputLimited
-                        | FailureKind::Overflow
-                        | FailureKind::Unusable
-                        | FailureKind::UnusableSummary
-                );
-                self.outage = (!is_models).then(|| failure.message.clone());
-                self.snag(Snag::Retry, &name_of(failure.kind), &failure.message);
-            }
-            Event::ToolCall { call, tool, input } => self.called(*call, tool, input),
-            Event::Permission(it) if it.decision != Leave::Allow => {
-                self.refused.insert(it.call);
-            }
-            Event::ToolResult { call, tool, output, .. } => {
-                let (input, is_refused) = (self.calls.remove(call), self.refused.remove(call));
-                if output.is_error {
-                    let detail = format!("{} → {}", input.as_deref().unwrap_or(tool), output.text);
-                    self.snag(
-                        if is_refused { Snag::Refusal } else { Snag::ToolError },
-                        tool,
-                        &detail,
-                    );
-                } else if call.parent().is_none() {
-                    self.say(false, "result", &output.text, 200);
-                }
-            }
-            Event::Note(note)
-                if let Some(cause) = note.cause.filter(|it| *it != Cause::Overslept) =>
-            {
-                self.snag(Snag::Nudge, &name_of(cause), &note.text)
-            }
-            Event::Compacted { .. } => {
-                self.outage = None;
-                self.snag(Snag::Compaction, "full window", "");
-            }
-            Event::JobStarted { job, wake: true, .. } => drop(self.jobs.insert(*job)),
-            Event::JobEnded { job, .. } => drop(self.jobs.remove(job)),
-            Event::AgentStarted { agent, .. } => self.agents.push(agent.clone()),
-            Event::Rewound { .. } => {
-                self.snag(Snag::Interrupt, "rewind", "the user took a prompt back")
-            }
-            Event::RunEnded { outcome, .. } => self.ended(outcome),
-            _ => {}
-        }
-    }
-
-    fn called(&mut self, call: CallId, tool: &str, input: &Value) {
-        let label = input["script"]
-            .as_str()
-            .map_or_else(|| call_label(tool, input), |it| text::clip(it, 300));
-        let looks = matches!(input["action"].as_str(), Some("list" | "output")) && tool == "Jobs";
-        let dozes =
-            input["command"].as_str().is_some_and(|it| it.trim_start().starts_with("sleep "));
-        if (looks || dozes) && !self.jobs.is_empty() {
-            self.snag(Snag::Poll, tool, &label);
-        } else if call.parent().is_none() {
-            self.say(false, "call", &label, 400);
-        }
-        self.calls.insert(call, text::clip(&label, 150));
-    }
-
-    fn ended(&mut self, outcome: &Outcome) {
-        match outcome {
-            Outcome::Stopped { reason: StopReason::Interrupted, message } => {
-                self.snag(Snag::Interrupt, "interrupt", message)
-            }
-            Outcome::Stopped { reason, message } => {
-                self.snag(Snag::Stop, &name_of(reason), message)
-            }
-            Outcome::Failed { message } => self.snag(Snag::Stop, "failed", message),
-            _ => {}
-        }
-        (self.outcome, self.running_since) = (Some(outcome.clone()), None);
+    /// What happened, for an agent to read. For a long session this has only the prompts, the
+    /// friction and the answers.
+    pub(crate) fn digest(&self) -> String {
+        let length: usize = self.digest_lines.iter().map(|line| line.text.len()).sum();
+        let is_short = length <= DIGEST_CHARS;
+        let kept = self.digest_lines.iter().filter(|line| is_short || line.is_essential);
+        let texts: Vec<&str> = kept.map(|line| line.text.as_str()).collect();
+        text::clip(&texts.join("\n"), DIGEST_CHARS)
     }
 }
 
-/// A keyword as it is stored, in plain words.
-pub(crate) fn name_of(keyword: impl Serialize) -> String {
-    serde_json::json!(keyword).as_str().unwrap_or_default().replace('_', " ")
+/// Collects the statistics of a single journal, without its sub-agents'.
+struct StatsCollector {
+    stats: Conduct,
+    view: SessionView,
+    /// When the previous record was written, if a run is under way.
+    previous_record_at: Option<Timestamp>,
+}
+
+impl StatsCollector {
+    fn read(files: &SessionFiles) -> Result<Conduct> {
+        let mut collector = Self {
+            stats: Conduct::default(),
+            view: SessionView::new(files.id().clone()),
+            previous_record_at: None,
+        };
+        for record in Reader::open(files)? {
+            collector.apply(&record?);
+        }
+        Ok(collector.stats)
+    }
+
+    fn apply(&mut self, record: &Record) {
+        self.count_time(record);
+        for change in self.view.apply(record) {
+            if let ViewChange::CallStarted { call } = &change {
+                self.apply_call(call);
+            } else if let Some((call, output)) = change.result_for_caller() {
+                self.apply_result(call, output);
+            }
+        }
+
+        match &record.event {
+            Event::Prompt { text, .. } => self.add_line("user", text, 800, true),
+            Event::Response(reply) => self.apply_response(reply),
+            Event::RequestFailed { failure, .. } => self.apply_failure(failure),
+            Event::Note(note) => {
+                // Waking from a long sleep beside jobs that make progress is no fault of the model.
+                if let Some(cause) = note.cause
+                    && cause != Cause::Overslept
+                {
+                    self.add_friction(Snag::Nudge, &name_of(cause), &note.text);
+                }
+            }
+            Event::Compacted { .. } => {
+                self.stats.outage = None;
+                self.add_friction(Snag::Compaction, "full window", "");
+            }
+            Event::AgentStarted { agent, .. } => self.stats.agents.push(agent.clone()),
+            Event::Rewound { .. } => {
+                self.add_friction(Snag::Interrupt, "rewind", "the user took a prompt back");
+            }
+            Event::RunEnded { outcome, .. } => self.apply_outcome(outcome),
+            _ => {}
+        }
+    }
+
+    fn count_time(&mut self, record: &Record) {
+        // The time before a run's start is not counted, even if a crash left a run under way.
+        if let Event::RunStarted { .. } = record.event {
+            self.previous_record_at = Some(record.at);
+        } else if let Some(previous) = self.previous_record_at {
+            self.stats.time += record.at.since(previous);
+            self.previous_record_at = Some(record.at);
+        }
+    }
+
+    fn apply_response(&mut self, reply: &Reply) {
+        self.stats.outage = None;
+        let is_answer = reply.calls().next().is_none();
+        self.add_line("agent", &reply.text(), 400, is_answer);
+
+        let Some(check) = reply.cache else { return };
+        let cause = match check.finding {
+            Finding::Missed => "missed",
+            Finding::Expired { .. } => "expired",
+            Finding::Broke { cause: None, .. } => "broken",
+            _ => return,
+        };
+        self.add_friction(Snag::CacheBreak, cause, &check.finding.to_string());
+    }
+
+    fn apply_failure(&mut self, failure: &Failure) {
+        let is_caused_by_model = matches!(
+            failure.kind,
+            FailureKind::OutputLimited
+                | FailureKind::Overflow
+                | FailureKind::Unusable
+                | FailureKind::UnusableSummary
+        );
+        self.stats.outage = if is_caused_by_model { None } else { Some(failure.message.clone()) };
+        self.add_friction(Snag::Retry, &name_of(failure.kind), &failure.message);
+    }
+
+    fn apply_call(&mut self, call: &CallView) {
+        let checks_jobs =
+            call.tool == "Jobs" && matches!(call.input["action"].as_str(), Some("list" | "output"));
+        let command = call.input["command"].as_str().unwrap_or_default();
+        let sleeps = command.trim_start().starts_with("sleep ");
+        // The end of an awaited job wakes the model, so checking or sleeping meanwhile is waste.
+        let has_awaited_job = self.view.running_jobs().any(|job| job.is_awaited);
+
+        if (checks_jobs || sleeps) && has_awaited_job {
+            self.add_friction(Snag::Poll, &call.tool, &describe_call(call));
+        } else if call.parent.is_none() {
+            self.add_line("call", &describe_call(call), 400, false);
+        }
+    }
+
+    fn apply_result(&mut self, call: &CallView, output: &Output) {
+        if output.is_error {
+            let kind = if call.is_refused() { Snag::Refusal } else { Snag::ToolError };
+            let detail = format!("{} → {}", text::clip(&describe_call(call), 150), output.text);
+            self.add_friction(kind, &call.tool, &detail);
+        } else if call.parent.is_none() {
+            self.add_line("result", &output.text, 200, false);
+        }
+    }
+
+    fn apply_outcome(&mut self, outcome: &Outcome) {
+        match outcome {
+            Outcome::Stopped { reason: StopReason::Interrupted, message } => {
+                self.add_friction(Snag::Interrupt, "interrupt", message);
+            }
+            Outcome::Stopped { reason, message } => {
+                self.add_friction(Snag::Stop, &name_of(reason), message);
+            }
+            Outcome::Failed { message } => self.add_friction(Snag::Stop, "failed", message),
+            _ => {}
+        }
+        self.stats.outcome = Some(outcome.clone());
+        self.previous_record_at = None;
+    }
+
+    fn add_line(&mut self, speaker: &str, content: &str, max_chars: usize, is_essential: bool) {
+        let content = content.trim();
+        if !content.is_empty() {
+            let text = format!("{speaker}: {}", text::clip(content, max_chars));
+            self.stats.digest_lines.push(DigestLine { text, is_essential });
+        }
+    }
+
+    fn add_friction(&mut self, kind: Snag, cause: &str, detail: &str) {
+        self.stats.friction.add(kind, cause, 1);
+        let text = format!("[{}: {cause}] {}", name_of(kind), text::clip(detail, 400));
+        self.stats.digest_lines.push(DigestLine { text, is_essential: true });
+    }
+}
+
+/// A Script's source, shortened, or any other call's label.
+fn describe_call(call: &CallView) -> String {
+    match call.script_source() {
+        Some(source) => text::clip(source, 300),
+        None => call.label(),
+    }
+}
+
+/// The stored name of an enum's variant, with spaces for its underscores.
+pub(crate) fn name_of(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().replace('_', " ")
 }

@@ -1,6 +1,7 @@
-//! The sessions that `traces` reads, and the friction in them, counted by code.
+//! Gathers the sessions that `factory traces` reads, and counts their friction without any agent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -10,17 +11,17 @@ use troupe_actors::{Digest, ModelName, SessionId, Timestamp};
 
 use crate::Sources;
 use crate::agents::quoted;
-use crate::conduct::{Conduct, Snag};
+use crate::conduct::{Conduct, Friction, Snag};
 use crate::error::Result;
 use crate::eval::Evaluation;
 use crate::trials::Grade;
 
-/// Of the failed trials, and of the real sessions, agents read so many.
-const STORIES: usize = 60;
+/// Agents read at most this many failed trials, and as many real sessions.
+const MAX_DIGESTS: usize = 60;
 
-/// One session, for an agent to read.
+/// One session in short, for an agent to read.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Story {
+pub(crate) struct SessionDigest {
     pub(crate) session: SessionId,
     /// A trial's task, or a real session's own id.
     pub(super) task: String,
@@ -28,16 +29,18 @@ pub(crate) struct Story {
     text: String,
 }
 
-impl Story {
+impl SessionDigest {
+    /// The digest, quoted for an agent's prompt.
     pub(crate) fn shown(&self) -> String {
-        let model = self.model.as_ref().map(|it| format!("model: {it}\n")).unwrap_or_default();
+        let model =
+            self.model.as_ref().map(|model| format!("model: {model}\n")).unwrap_or_default();
         quoted("session", self.session.as_str(), &(model + &self.text))
     }
 }
 
-/// One kind of friction with one cause.
+/// How widespread one kind of friction with one cause is.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Count {
+pub(super) struct FrictionCount {
     pub(super) kind: Snag,
     pub(super) cause: String,
     pub(super) times: u32,
@@ -50,101 +53,151 @@ pub(super) struct Count {
 pub(super) struct Evidence {
     pub(super) failed_trials: usize,
     pub(super) real_sessions: usize,
-    /// The commonest first.
-    pub(super) counts: Vec<Count>,
-    pub(super) stories: Vec<Story>,
-    /// The tasks whose trials are among those.
+    /// The most widespread friction comes first.
+    pub(super) counts: Vec<FrictionCount>,
+    pub(super) stories: Vec<SessionDigest>,
+    /// The tasks whose trials agents are shown.
     pub(super) seen: BTreeSet<String>,
 }
 
-/// Half of the tasks, chosen by their names alone. The rest are for experiments, and no agent of the
-/// factory hears of them.
-fn studied(evaluation: &Evaluation) -> Vec<&str> {
-    let fit = evaluation.tasks.iter().filter(|it| it.problem.is_none());
-    let mut tasks = Vec::from_iter(fit.map(|it| &*it.task));
-    tasks.sort_by_cached_key(|it| Digest::of(it).to_string());
-    tasks.truncate(tasks.len() / 2);
-    tasks
+#[derive(Clone, Copy)]
+enum SessionKind {
+    FailedTrial,
+    Real,
 }
 
 impl Evidence {
-    /// `factory` is its folder, in which its own sessions work.
+    /// Reads the failed trials of `evaluation`, and recent real sessions. Sessions that work inside
+    /// `factory_dir` are the factory's own, and so are not real.
     pub(super) fn gather(
         store: &Store,
-        factory: &Path,
+        factory_dir: &Path,
         evaluation: Option<&Evaluation>,
         sources: Sources,
     ) -> Result<Self> {
-        let (mut evidence, mut counts) = (Self::default(), BTreeMap::new());
-        let mut count = |conduct: &Conduct, model: &Option<ModelName>, is_trial: bool| {
-            for (kind, cause, times) in conduct.friction.all() {
-                let (cause, models) = (cause.to_owned(), BTreeSet::new());
-                let fresh = Count {
-                    kind,
-                    cause: cause.clone(),
-                    times: 0,
-                    failed_trials: 0,
-                    real_sessions: 0,
-                    models,
-                };
-                let count = counts.entry((kind, cause)).or_insert(fresh);
-                count.times += times;
-                *(if is_trial { &mut count.failed_trials } else { &mut count.real_sessions }) += 1;
-                count.models.extend(model.as_ref().map(ToString::to_string));
+        let mut evidence = Self::default();
+        if let Some(evaluation) = evaluation {
+            evidence.add_failed_trials(store, evaluation)?;
+        }
+        evidence.add_real_sessions(store, factory_dir, sources)?;
+
+        evidence.counts.sort_by_cached_key(|count| {
+            let sessions = count.failed_trials + count.real_sessions;
+            (Reverse((sessions, count.times)), count.kind, count.cause.clone())
+        });
+        Ok(evidence)
+    }
+
+    fn add_failed_trials(&mut self, store: &Store, evaluation: &Evaluation) -> Result<()> {
+        let tasks = studied_tasks(evaluation);
+        // Trials are in the order of their rounds, so the first few cover the most tasks and models.
+        for trial in &evaluation.trials {
+            if trial.grade != Grade::Failed || !tasks.contains(&trial.slot.task.as_str()) {
+                continue;
             }
-        };
-        let studied = evaluation.map(studied).unwrap_or_default();
-        // They are in the order of their rounds, so the first few cover the most tasks and models.
-        let trials = evaluation.iter().flat_map(|it| &it.trials);
-        for trial in
-            trials.filter(|it| it.grade == Grade::Failed && studied.contains(&&*it.slot.task))
-        {
             let Ok(files) = store.find(trial.session.as_str()) else { continue };
-            let (conduct, model) = (Conduct::read(store, &files)?, Some(trial.slot.model.clone()));
-            count(&conduct, &model, true);
-            evidence.failed_trials += 1;
-            if evidence.stories.len() < STORIES {
-                let text =
-                    format!("{}\n[the task's tests failed] {}", conduct.story(), trial.detail);
-                evidence.seen.insert(trial.slot.task.clone());
-                evidence.stories.push(Story {
+            let stats = Conduct::read(store, &files)?;
+            self.failed_trials += 1;
+            self.count_friction(&stats.friction, Some(&trial.slot.model), SessionKind::FailedTrial);
+
+            if self.stories.len() < MAX_DIGESTS {
+                self.seen.insert(trial.slot.task.clone());
+                self.stories.push(SessionDigest {
                     session: trial.session.clone(),
                     task: trial.slot.task.clone(),
-                    model,
-                    text,
+                    model: Some(trial.slot.model.clone()),
+                    text: format!("{}\n[the task's tests failed] {}", stats.digest(), trial.detail),
                 });
             }
         }
-        let (now, most) = (Timestamp::from(SystemTime::now()), evidence.stories.len() + STORIES);
-        let summaries =
-            store.all()?.into_iter().filter_map(|it| Some((Summary::read(&it).ok()?, it)));
-        let recent = summaries.take_while(|(it, _)| now.since(it.updated) <= sources.since);
-        // A sub-agent's friction counts as its parent's.
-        let is_real = |it: &Summary| {
-            it.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with(factory))
-                && it.origin.as_ref().is_none_or(|origin| origin.parent.is_none())
-        };
-        for (Summary { session_id, model, .. }, files) in
-            recent.filter(|it| is_real(&it.0)).take(sources.sessions)
-        {
-            let Ok(conduct) = Conduct::read(store, &files) else { continue };
-            count(&conduct, &model, false);
-            evidence.real_sessions += 1;
-            let is_models =
-                conduct.friction.all().any(|it| !matches!(it.0, Snag::Retry | Snag::Compaction));
-            if is_models && evidence.stories.len() < most {
-                evidence.stories.push(Story {
+        Ok(())
+    }
+
+    fn add_real_sessions(
+        &mut self,
+        store: &Store,
+        factory_dir: &Path,
+        sources: Sources,
+    ) -> Result<()> {
+        let now = Timestamp::from(SystemTime::now());
+        let max_digests = self.stories.len() + MAX_DIGESTS;
+        let recent_sessions = store
+            .all()?
+            .into_iter()
+            .filter_map(|files| Some((Summary::read(&files).ok()?, files)))
+            .take_while(|(summary, _)| now.since(summary.updated) <= sources.since)
+            .filter(|(summary, _)| is_real_session(summary, factory_dir))
+            .take(sources.sessions);
+
+        for (Summary { session_id, model, .. }, files) in recent_sessions {
+            let Ok(stats) = Conduct::read(store, &files) else { continue };
+            self.real_sessions += 1;
+            self.count_friction(&stats.friction, model.as_ref(), SessionKind::Real);
+
+            // Retries and compactions alone say nothing about how the model behaves.
+            let is_worth_reading = stats
+                .friction
+                .iter()
+                .any(|(kind, ..)| !matches!(kind, Snag::Retry | Snag::Compaction));
+            if is_worth_reading && self.stories.len() < max_digests {
+                self.stories.push(SessionDigest {
                     task: session_id.to_string(),
                     session: session_id,
                     model,
-                    text: conduct.story(),
+                    text: stats.digest(),
                 });
             }
         }
-        evidence.counts = counts.into_values().collect();
-        evidence
-            .counts
-            .sort_by_key(|it| std::cmp::Reverse((it.failed_trials + it.real_sessions, it.times)));
-        Ok(evidence)
+        Ok(())
     }
+
+    fn count_friction(
+        &mut self,
+        friction: &Friction,
+        model: Option<&ModelName>,
+        session: SessionKind,
+    ) {
+        for (kind, cause, times) in friction.iter() {
+            let count = self.count_for(kind, cause);
+            count.times += times;
+            count.models.extend(model.map(ToString::to_string));
+            match session {
+                SessionKind::FailedTrial => count.failed_trials += 1,
+                SessionKind::Real => count.real_sessions += 1,
+            }
+        }
+    }
+
+    fn count_for(&mut self, kind: Snag, cause: &str) -> &mut FrictionCount {
+        let known = self.counts.iter().position(|count| count.kind == kind && count.cause == cause);
+        let index = known.unwrap_or(self.counts.len());
+        if known.is_none() {
+            self.counts.push(FrictionCount {
+                kind,
+                cause: cause.into(),
+                times: 0,
+                failed_trials: 0,
+                real_sessions: 0,
+                models: BTreeSet::new(),
+            });
+        }
+        &mut self.counts[index]
+    }
+}
+
+/// Half of the usable tasks, chosen by their names alone. The other half is held out for
+/// experiments, and no agent of the factory sees it.
+fn studied_tasks(evaluation: &Evaluation) -> Vec<&str> {
+    let usable = evaluation.tasks.iter().filter(|task| task.problem.is_none());
+    let mut names: Vec<&str> = usable.map(|task| task.task.as_str()).collect();
+    names.sort_by_cached_key(|name| Digest::of(name).to_string());
+    names.truncate(names.len() / 2);
+    names
+}
+
+/// A sub-agent is no session of its own here, because its friction counts as its parent's.
+fn is_real_session(summary: &Summary, factory_dir: &Path) -> bool {
+    let is_outside_factory = summary.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with(factory_dir));
+    let is_sub_agent = summary.origin.as_ref().is_some_and(|origin| origin.parent.is_some());
+    is_outside_factory && !is_sub_agent
 }

@@ -2,10 +2,11 @@
 
 mod evidence;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use evidence::{Count, Evidence, Story};
+use evidence::{Evidence, FrictionCount, SessionDigest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, SessionId, text};
@@ -20,28 +21,34 @@ use crate::work::{Work, blocking};
 use crate::{News, Sources};
 
 const EVIDENCE: &str = "evidence.json";
-/// The sessions that one analyst reads.
-const BATCH: usize = 12;
-const SHOWN_COUNTS: usize = 15;
+/// How many sessions one analyst reads.
+const SESSIONS_PER_ANALYST: usize = 12;
+/// How many rows the report's table of friction has.
+const FRICTION_ROWS: usize = 15;
 
+/// The result of `factory traces`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Traces {
+    /// The run of the evaluation whose failed trials were read.
     eval: Option<String>,
     failed_trials: usize,
     real_sessions: usize,
-    friction: Vec<Count>,
-    /// The most widespread first.
+    friction: Vec<FrictionCount>,
+    /// The most widespread finding comes first.
     pub(crate) findings: Vec<Finding>,
-    /// Causes that the sessions cited for them do not show to recur.
+    /// How many causes were dropped, because their cited sessions do not span two tasks.
     unsupported: usize,
     /// Why some sessions went unread.
     problems: Vec<String>,
+    /// The tasks that agents have been shown, which an experiment must not use.
     pub(crate) seen: BTreeSet<String>,
+    /// Where the evaluation's tasks came from.
     pub(crate) sources: Vec<PathBuf>,
+    /// The models of the sessions that agents have been shown.
     pub(crate) models: Vec<ModelName>,
 }
 
-/// The words are an agent's, and the numbers are counted from what it cited.
+/// A cause that recurs. An agent wrote the text, and the numbers are counted from its citations.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Finding {
     pub(crate) name: String,
@@ -51,6 +58,7 @@ pub(crate) struct Finding {
     models: BTreeSet<String>,
 }
 
+// These two types are the schema of an analyst's answer, so their names and doc comments reach it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Causes {
     causes: Vec<Cause>,
@@ -65,6 +73,7 @@ struct Cause {
     sessions: Vec<String>,
 }
 
+/// Runs `factory traces`, or returns its stored result.
 pub(crate) async fn run(
     work: &Work<'_>,
     run: &Run,
@@ -72,93 +81,170 @@ pub(crate) async fn run(
     sources: Sources,
     analyst: &Option<ModelName>,
 ) -> Result<Traces> {
-    run.once(RESULT, async {
-        let runs = work.factory.runs();
-        let eval: Option<String> = run
-            .once("eval.json", async { Ok(runs.of_kind("eval", eval)?.map(|it| it.id)) })
-            .await?;
-        let evaluation =
-            eval.as_ref().map(|id| runs.named(id)?.require::<Evaluation>(RESULT)).transpose()?;
-        let task_sources = evaluation.as_ref().map(|it| it.sources.clone()).unwrap_or_default();
-        let (store, root) = (work.store.clone(), work.factory.root.clone());
-        let gather =
-            blocking(move || Evidence::gather(&store, &root, evaluation.as_ref(), sources));
-        let Evidence { failed_trials, real_sessions, counts, stories, seen } =
-            run.once(EVIDENCE, gather).await?;
-
-        let (causes, problems) =
-            name_causes(&Panel { work, run, model: analyst }, &stories).await?;
-        let mut findings = Vec::from_iter(causes.iter().filter_map(|it| Finding::of(it, &stories)));
-        findings
-            .sort_by_key(|it| std::cmp::Reverse((it.tasks, it.models.len(), it.sessions.len())));
-        let mut models = Vec::new();
-        for model in stories.into_iter().filter_map(|it| it.model) {
-            models.extend((!models.contains(&model)).then_some(model));
-        }
-        let (unsupported, friction, sources) =
-            (causes.len() - findings.len(), counts, task_sources);
-        Ok(Traces {
-            eval,
-            failed_trials,
-            real_sessions,
-            friction,
-            findings,
-            unsupported,
-            problems,
-            seen,
-            sources,
-            models,
-        })
-    })
-    .await
+    run.once(RESULT, analyze(&Panel { work, run, model: analyst }, eval, sources)).await
 }
 
-/// Analysts read a batch each, and one more joins what they found.
-async fn name_causes(panel: &Panel<'_>, stories: &[Story]) -> Result<(Vec<Cause>, Vec<String>)> {
-    // Nothing can recur in one task.
-    if stories.iter().all(|it| it.task == stories[0].task) {
+async fn analyze(analysts: &Panel<'_>, eval: Option<&str>, sources: Sources) -> Result<Traces> {
+    let runs = analysts.work.factory.runs();
+    // The choice is stored, so that a resumed run reads the same evaluation.
+    let find_eval = async { Ok(runs.of_kind("eval", eval)?.map(|found| found.id)) };
+    let eval: Option<String> = analysts.run.once("eval.json", find_eval).await?;
+    let evaluation = match &eval {
+        Some(id) => Some(runs.named(id)?.require::<Evaluation>(RESULT)?),
+        None => None,
+    };
+    let task_sources = evaluation.as_ref().map(|evaluation| evaluation.sources.clone());
+
+    let store = analysts.work.store.clone();
+    let factory_dir = analysts.work.factory.root.clone();
+    let gather =
+        blocking(move || Evidence::gather(&store, &factory_dir, evaluation.as_ref(), sources));
+    let evidence: Evidence = analysts.run.once(EVIDENCE, gather).await?;
+    let digests = &evidence.stories;
+
+    let (causes, problems) = find_causes(analysts, digests).await?;
+    let mut findings: Vec<Finding> =
+        causes.iter().filter_map(|cause| Finding::from_cause(cause, digests)).collect();
+    findings.sort_by_key(|finding| {
+        Reverse((finding.tasks, finding.models.len(), finding.sessions.len()))
+    });
+
+    Ok(Traces {
+        eval,
+        failed_trials: evidence.failed_trials,
+        real_sessions: evidence.real_sessions,
+        unsupported: causes.len() - findings.len(),
+        findings,
+        problems,
+        sources: task_sources.unwrap_or_default(),
+        models: distinct_models(digests),
+        friction: evidence.counts,
+        seen: evidence.seen,
+    })
+}
+
+/// Each analyst reads one batch of sessions, and one more agent merges what they found. Returns
+/// the causes, and the errors of the analysts that failed.
+async fn find_causes(
+    analysts: &Panel<'_>,
+    digests: &[SessionDigest],
+) -> Result<(Vec<Cause>, Vec<String>)> {
+    // A cause must show in two tasks to count as recurring.
+    if digests.iter().all(|digest| digest.task == digests[0].task) {
         return Ok(Default::default());
     }
-    panel.work.tell(News::Step(format!("reading {}", text::count(stories.len(), "session")))).await;
-    let prompt = |batch: &[Story]| {
-        include_str!("../prompts/analyst.md").to_owned()
-            + &String::from_iter(batch.iter().map(Story::shown))
-    };
-    let answers = panel.ask::<Causes>("read", stories.chunks(BATCH).map(prompt).collect()).await?;
-    let problems = Vec::from_iter(answers.iter().filter_map(|it| it.as_ref().err().cloned()));
-    let mut lists =
-        Vec::from_iter(answers.into_iter().flatten().filter(|it| !it.causes.is_empty()));
-    if lists.len() > 1 {
-        let notes = lists.iter().zip(1..).map(|(it, number)| {
-            quoted("notes", &format!("analyst {number}"), &serde_json::json!(it).to_string())
-        });
-        let prompt = include_str!("../prompts/merger.md").to_owned() + &String::from_iter(notes);
-        lists = panel.ask("merge", vec![prompt]).await?.into_iter().flatten().collect();
+
+    let step = format!("reading {}", text::count(digests.len(), "session"));
+    analysts.work.tell(News::Step(step)).await;
+    let prompts = digests.chunks(SESSIONS_PER_ANALYST).map(analyst_prompt).collect();
+    let mut answers = Vec::new();
+    let mut problems = Vec::new();
+    for answer in analysts.ask::<Causes>("read", prompts).await? {
+        match answer {
+            Ok(answer) if answer.causes.is_empty() => {}
+            Ok(answer) => answers.push(answer),
+            Err(problem) => problems.push(problem),
+        }
     }
-    Ok((lists.into_iter().flat_map(|it| it.causes).collect(), problems))
+
+    if answers.len() > 1 {
+        let merged = analysts.ask("merge", vec![merger_prompt(&answers)]).await?;
+        answers = merged.into_iter().flatten().collect();
+    }
+    let causes = answers.into_iter().flat_map(|answer| answer.causes).collect();
+    Ok((causes, problems))
+}
+
+fn analyst_prompt(digests: &[SessionDigest]) -> String {
+    let mut prompt = include_str!("../prompts/analyst.md").to_owned();
+    prompt.extend(digests.iter().map(SessionDigest::shown));
+    prompt
+}
+
+fn merger_prompt(answers: &[Causes]) -> String {
+    let mut prompt = include_str!("../prompts/merger.md").to_owned();
+    for (answer, number) in answers.iter().zip(1..) {
+        let notes = serde_json::json!(answer).to_string();
+        prompt += &quoted("notes", &format!("analyst {number}"), &notes);
+    }
+    prompt
+}
+
+fn distinct_models(digests: &[SessionDigest]) -> Vec<ModelName> {
+    let mut models = Vec::new();
+    for model in digests.iter().filter_map(|digest| digest.model.as_ref()) {
+        if !models.contains(model) {
+            models.push(model.clone());
+        }
+    }
+    models
 }
 
 impl Finding {
-    /// `cause`, if the sessions that it cites exist, and are of more than one task.
-    fn of(cause: &Cause, stories: &[Story]) -> Option<Self> {
-        let cited = stories
-            .iter()
-            .filter(|story| cause.sessions.iter().any(|it| it.trim() == story.session.as_str()));
-        let tasks = BTreeSet::from_iter(cited.clone().map(|it| &it.task)).len();
-        (tasks > 1).then(|| Self {
+    /// Accepts `cause` only if it cites sessions that exist and that span more than one task.
+    fn from_cause(cause: &Cause, digests: &[SessionDigest]) -> Option<Self> {
+        let mut sessions = Vec::new();
+        let mut tasks = BTreeSet::new();
+        let mut models = BTreeSet::new();
+        for digest in digests {
+            if cause.sessions.iter().any(|cited| cited.trim() == digest.session.as_str()) {
+                sessions.push(digest.session.clone());
+                tasks.insert(&digest.task);
+                models.extend(digest.model.as_ref().map(ToString::to_string));
+            }
+        }
+        if tasks.len() < 2 {
+            return None;
+        }
+
+        Some(Self {
             name: cause.name.clone(),
             explanation: cause.explanation.clone(),
-            sessions: cited.clone().map(|it| it.session.clone()).collect(),
-            tasks,
-            models: cited.filter_map(|it| Some(it.model.as_ref()?.to_string())).collect(),
+            sessions,
+            tasks: tasks.len(),
+            models,
         })
+    }
+
+    fn describe(&self, number: usize, document: &mut Document) {
+        let sessions: Vec<&str> = self.sessions.iter().map(SessionId::as_str).collect();
+        let tasks = text::count(self.tasks, "task");
+        let models = text::count(self.models.len(), "model");
+        document.heading(format!("Finding {number}: {}", text::first_line(&self.name, 100)));
+        document.text(&self.explanation);
+        document.text(format!("In {tasks} on {models}: {}", sessions.join(", ")));
     }
 }
 
 impl Traces {
-    /// The sessions that the agents of `run` were shown.
-    pub(crate) fn stories(run: &Run) -> Result<Vec<Story>> {
-        run.require(EVIDENCE).map(|it: Evidence| it.stories)
+    /// The digests that the agents of `run` were shown.
+    pub(crate) fn stories(run: &Run) -> Result<Vec<SessionDigest>> {
+        let evidence: Evidence = run.require(EVIDENCE)?;
+        Ok(evidence.stories)
+    }
+
+    fn what_was_read(&self) -> String {
+        let real = text::count(self.real_sessions, "real session");
+        let trials = text::count(self.failed_trials, "failed trial");
+        match &self.eval {
+            Some(eval) => format!(
+                "Read {real}, and {trials} from half of the tasks of {eval}. \
+                 The other half is kept for experiments."
+            ),
+            None => format!("Read {real}. There is no finished evaluation to read beside them."),
+        }
+    }
+
+    fn next_step(&self, run: &Run) -> String {
+        if !self.findings.is_empty() {
+            format!("To turn these into proposals: troupe factory propose {}", run.id)
+        } else if self.seen.len() == 1 {
+            "No cause recurs. Those trials are all of one task, and a cause must show in two; \
+             evaluate more tasks."
+                .into()
+        } else {
+            "No cause recurs.".into()
+        }
     }
 }
 
@@ -166,42 +252,36 @@ impl Findings for Traces {
     const KIND: &str = "traces";
 
     fn describe(&self, run: &Run, document: &mut Document) {
-        let real = text::count(self.real_sessions, "real session");
-        document.text(match &self.eval {
-            Some(eval) => format!(
-                "Read {real}, and {} from half of the tasks of {eval}. The other half is kept for experiments.",
-                text::count(self.failed_trials, "failed trial")
-            ),
-            None => format!("Read {real}. There is no finished evaluation to read beside them."),
-        });
-        let rows = self.friction.iter().take(SHOWN_COUNTS).map(|it| {
-            let numbers = [it.times as usize, it.failed_trials, it.real_sessions, it.models.len()]
-                .map(|it| it.to_string());
-            (Tone::Plain, [[name_of(it.kind), it.cause.clone()].as_slice(), &numbers].concat())
-        });
+        document.text(self.what_was_read());
         document.table(
             ["Friction", "Cause", "Times", "Failed trials", "Real sessions", "Models"],
-            rows,
+            self.friction
+                .iter()
+                .take(FRICTION_ROWS)
+                .map(|count| (Tone::Plain, friction_row(count))),
         );
+
         for (finding, number) in self.findings.iter().zip(1..) {
-            let sessions =
-                Vec::from_iter(finding.sessions.iter().map(SessionId::as_str)).join(", ");
-            let (tasks, models) =
-                (text::count(finding.tasks, "task"), text::count(finding.models.len(), "model"));
-            document.heading(format!("Finding {number}: {}", text::first_line(&finding.name, 100)));
-            document.text(&finding.explanation).text(format!("In {tasks} on {models}: {sessions}"));
+            finding.describe(number, document);
         }
         if self.unsupported > 0 {
             let causes = text::count(self.unsupported, "cause");
             document.text(format!("Left out {causes} whose citations do not span two tasks."));
         }
-        self.problems.iter().for_each(|it| {
-            _ = document.note(Tone::Unsure, format!("Some sessions went unread: {it}"))
-        });
-        document.text(match self.findings.is_empty() {
-            true if self.seen.len() == 1 => "No cause recurs. Those trials are all of one task, and a cause must show in two; evaluate more tasks.".into(),
-            true => "No cause recurs.".into(),
-            false => format!("To turn these into proposals: troupe factory propose {}", run.id),
-        });
+        for problem in &self.problems {
+            document.note(Tone::Unsure, format!("Some sessions went unread: {problem}"));
+        }
+        document.text(self.next_step(run));
     }
+}
+
+fn friction_row(count: &FrictionCount) -> Vec<String> {
+    vec![
+        name_of(count.kind),
+        count.cause.clone(),
+        count.times.to_string(),
+        count.failed_trials.to_string(),
+        count.real_sessions.to_string(),
+        count.models.len().to_string(),
+    ]
 }
