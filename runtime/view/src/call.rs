@@ -1,5 +1,6 @@
 //! One tool call, with its job and its sub-agent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -224,10 +225,16 @@ pub fn call_label(tool: &str, input: &Value) -> String {
 fn subject(input: &Value) -> Option<String> {
     let value = SUBJECT_FIELDS.iter().find_map(|field| input.get(field))?;
     let subject = match value {
-        Value::String(text) => {
-            text::first_line(text.trim_start_matches("// background"), SUBJECT_CHARS)
-        }
-        other => text::first_line(&other.to_string(), SUBJECT_CHARS),
+        Value::Array(items) => items.iter().map(plain_text).collect::<Vec<_>>().join(" ").into(),
+        other => plain_text(other),
     };
-    Some(subject)
+    Some(text::first_line(subject.trim_start_matches("// background"), SUBJECT_CHARS))
+}
+
+/// A string without its quotes, or any other value as JSON.
+fn plain_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
 }

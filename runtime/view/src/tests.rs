@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use troupe_core::{Record, State, Tally, Timestamp};
 
-use crate::{CallStatus, CallView, SessionView, ViewChange};
+use crate::{CallStatus, CallView, SessionView, ViewChange, call_label};
 
 /// A view of the session `main`. Record number `n` is written at `n` seconds.
 struct Follower {
@@ -101,6 +101,12 @@ fn an_ended_call_has_its_times_and_result_and_is_then_forgotten() {
     assert_eq!(call.output.unwrap().summary, "exit 0");
     assert!(follower.apply(run_started(false)).is_empty());
     assert_eq!(follower.view.running_calls().count(), 0);
+}
+
+#[test]
+fn a_label_has_the_main_input_as_plain_text() {
+    assert_eq!(call_label("Glob", &json!({"patterns": ["*.rs", "*.md"]})), "Glob *.rs *.md");
+    assert_eq!(call_label("TodoWrite", &json!({"todos": []})), "TodoWrite");
 }
 
 #[test]
