@@ -10,10 +10,11 @@ const create = (name) => ({
   script: `await tools.Create({ file_path: "${name}", content: "hi\\n" })`,
 });
 const edit = { script: 'await tools.Edit({ file_path: "a.txt", old_str: "two", new_str: "2" })' };
-const lastTurn = { text: "Over." };
+const done = { text: "Over." };
 const low = { flags: ["--auto", "low"] };
 
-async function startSession(t, turns, options) {
+/** Starts an editor with a new session, whose model answers with `turns`. */
+async function open(t, turns, options) {
   const world = new World(t, turns);
   const editor = await Editor.start(world, options);
   return { world, editor, ...(await editor.newSession()) };
@@ -32,7 +33,7 @@ test("initialize names the version and the capabilities", async (t) => {
 
 test("prompts stream their answers once, and take embedded context", async (t) => {
   const turns = [{ text: "Hello to you." }, { expect: "unsaved words", text: "I read them." }];
-  const { editor, sessionId } = await startSession(t, turns);
+  const { editor, sessionId } = await open(t, turns);
   assert.equal(await editor.prompt(sessionId, "Hello"), "end_turn");
   assert.deepEqual(editor.transcript(), ["agent: Hello to you."]);
   const resource = { uri: "file:///draft.md", text: "unsaved words" };
@@ -43,7 +44,7 @@ test("prompts stream their answers once, and take embedded context", async (t) =
 test("an image reaches the session, and what is no image is refused", async (t) => {
   const pixel =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
-  const { world, editor, sessionId } = await startSession(t, [lastTurn]);
+  const { world, editor, sessionId } = await open(t, [done]);
   const show = (data) =>
     editor.prompt(sessionId, "Look", { type: "image", mimeType: "image/png", data });
   await assert.rejects(show(btoa("not a picture")), /image/i);
@@ -54,7 +55,7 @@ test("an image reaches the session, and what is no image is refused", async (t) 
 
 test("file changes are tool calls with diffs, and a failure is marked", async (t) => {
   const missing = { script: 'await tools.Read({ file_path: "absent" }).catch(() => {})' };
-  const { world, editor, sessionId } = await startSession(t, [edit, create("b.txt"), missing, lastTurn], low);
+  const { world, editor, sessionId } = await open(t, [edit, create("b.txt"), missing, done], low);
   world.write("a.txt", "one\ntwo\n");
   assert.equal(await editor.prompt(sessionId, "Change them"), "end_turn");
 
@@ -80,8 +81,8 @@ test("file changes are tool calls with diffs, and a failure is marked", async (t
 test("a background command is in progress until its job ends", async (t) => {
   const command = "until [ -e go ]; do sleep 0.05; done; echo finished";
   const start = { script: `await tools.Execute(${JSON.stringify({ command, background: true })})` };
-  const turns = [start, { text: "Waiting." }, lastTurn];
-  const { world, editor, sessionId } = await startSession(t, turns, { flags: ["--auto", "high"] });
+  const turns = [start, { text: "Waiting." }, done];
+  const { world, editor, sessionId } = await open(t, turns, { flags: ["--auto", "high"] });
   const commandCall = () => editor.calls().find(({ kind }) => kind === "execute");
 
   const turn = editor.prompt(sessionId, "Start it");
@@ -95,19 +96,20 @@ test("a background command is in progress until its job ends", async (t) => {
 });
 
 test("a command that exits with an error code has failed", async (t) => {
-  const turns = [{ script: 'await tools.Execute({ command: "exit 3" })' }, lastTurn];
-  const { editor, sessionId } = await startSession(t, turns, { flags: ["--auto", "high"] });
+  const turns = [{ script: 'await tools.Execute({ command: "exit 3" })' }, done];
+  const { editor, sessionId } = await open(t, turns, { flags: ["--auto", "high"] });
   await editor.prompt(sessionId, "Run it");
   assert.equal(editor.calls().find(({ kind }) => kind === "execute").status, "failed");
 });
 
 test("to-dos are a plan", async (t) => {
-  const todos = (...statuses) => statuses.map((status, index) => ({ content: `Step ${index}`, status }));
+  const todos = (...statuses) =>
+    statuses.map((status, index) => ({ content: `Step ${index}`, status }));
   const plans = [todos("in_progress", "pending"), todos("completed", "completed")];
   const turns = plans.map((todos) => ({
     script: `await tools.TodoWrite(${JSON.stringify({ todos })})`,
   }));
-  const { editor, sessionId } = await startSession(t, [...turns, lastTurn], low);
+  const { editor, sessionId } = await open(t, [...turns, done], low);
   await editor.prompt(sessionId, "Plan it");
   const steps = ({ entries }) => entries.map(({ content, status }) => ({ content, status }));
   assert.deepEqual(editor.ofKind("plan").map(steps), plans);
@@ -119,8 +121,8 @@ for (const [kind, asks, content] of [
   ["reject_once", 2, null],
 ]) {
   test(`a permission is answered with ${kind}`, async (t) => {
-    const turns = [create("a.txt"), create("b.txt"), lastTurn];
-    const { world, editor, sessionId } = await startSession(t, turns, { decide: () => kind });
+    const turns = [create("a.txt"), create("b.txt"), done];
+    const { world, editor, sessionId } = await open(t, turns, { decide: () => kind });
     assert.equal(await editor.prompt(sessionId, "Make them"), "end_turn");
     assert.deepEqual([world.read("a.txt"), world.read("b.txt")], [content, content]);
 
@@ -137,7 +139,7 @@ for (const [kind, asks, content] of [
 }
 
 test("a mode is a level of autonomy", async (t) => {
-  const { world, editor, sessionId, modes } = await startSession(t, [create("a.txt"), lastTurn]);
+  const { world, editor, sessionId, modes } = await open(t, [create("a.txt"), done]);
   assert.equal(modes.currentModeId, "read-only");
   assert.deepEqual(
     modes.availableModes.map(({ id }) => id),
@@ -151,7 +153,7 @@ test("a mode is a level of autonomy", async (t) => {
 });
 
 test("cancel ends a turn, and the session goes on", async (t) => {
-  const { editor, sessionId } = await startSession(t, [{ script: "await sleep(3_600_000)" }, lastTurn]);
+  const { editor, sessionId } = await open(t, [{ script: "await sleep(3_600_000)" }, done]);
   const turn = editor.prompt(sessionId, "Sleep");
   await editor.until("tool_call");
   await editor.agent.notify("session/cancel", { sessionId });
@@ -165,14 +167,14 @@ test("cancel ends a turn, and the session goes on", async (t) => {
 
 test("cancel while a permission is open runs nothing", async (t) => {
   const decide = ({ sessionId }) => editor.agent.notify("session/cancel", { sessionId });
-  const { world, editor, sessionId } = await startSession(t, [create("a.txt"), lastTurn], { decide });
+  const { world, editor, sessionId } = await open(t, [create("a.txt"), done], { decide });
   assert.equal(await editor.prompt(sessionId, "Make it"), "cancelled");
   assert.equal(world.read("a.txt"), null);
 });
 
 test("another process lists a session, replays it and goes on with it", async (t) => {
   const turns = [edit, { text: "Changed." }, { expect: "And now?", text: "Still here." }];
-  const { world, editor: earlier, sessionId } = await startSession(t, turns, low);
+  const { world, editor: earlier, sessionId } = await open(t, turns, low);
   world.write("a.txt", "two\n");
   await earlier.prompt(sessionId, "Change it");
   await earlier.quit();
@@ -197,7 +199,7 @@ test("another process lists a session, replays it and goes on with it", async (t
 test("the editor's MCP servers reach the agent", async (t) => {
   const turns = [
     { script: "text(await tools.house.motto({}))" },
-    { expect: "Break a leg", ...lastTurn },
+    { expect: "Break a leg", ...done },
   ];
   const editor = await Editor.start(new World(t, turns));
   const { sessionId } = await editor.newSession([
@@ -213,15 +215,15 @@ test("the editor's MCP servers reach the agent", async (t) => {
 });
 
 test("a failed run and an unknown session are errors that name the cause", async (t) => {
-  const { world, editor, sessionId } = await startSession(t, [{ expect: "unsaid", text: "No." }]);
+  const { world, editor, sessionId } = await open(t, [{ expect: "unsaid", text: "No." }]);
   await assert.rejects(editor.prompt(sessionId, "Hello"), /unsaid/);
   const absent = { sessionId: "nosuch", cwd: world.cwd, mcpServers: [] };
   await assert.rejects(editor.agent.request("session/load", absent), /nosuch/);
 });
 
 for (const method of ["session/load", "session/resume"]) {
-  test(`in the daemon a run outlives its editor, and ${method} asks again for permission`, async (t) => {
-    const world = new World(t, [create("a.txt"), lastTurn]);
+  test(`in the daemon a run outlives its editor, and ${method} asks permission again`, async (t) => {
+    const world = new World(t, [create("a.txt"), done]);
     await world.startDaemon();
     let onQuit;
     const quit = new Promise((resolve) => (onQuit = resolve));
