@@ -9,15 +9,10 @@ mod environment;
 mod error;
 mod logging;
 mod output;
-// TEMPORARY: belongs in `output/`.
-mod progress;
 mod prompt;
 mod tui;
 
 use std::process::ExitCode;
-
-// TEMPORARY: the old paths that `progress/` imports.
-use crate::output::{console, resume_flags as typed};
 
 fn main() -> ExitCode {
     troupe_actors::serve_if_script_worker();

@@ -24,8 +24,6 @@ pub use client::Client;
 pub use host::Host;
 pub use paths::Paths;
 pub use server::{Server, ServerError, ServerOptions};
-// TEMPORARY
-use sync::lock;
 pub use url::Origin;
 
 /// Troupe's own version. The protocol's is [`protocol::VERSION`].

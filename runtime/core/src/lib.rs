@@ -42,7 +42,7 @@ pub use event::{
     Record, RefusedCall, Snapshot, SummaryPlan, Todo, TodoStatus, Topic, Worktree,
 };
 pub use fold::Fold;
-pub use call_label::call_label;
+pub use call_label::{call_label, call_subject};
 pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
 pub use hook_results::HookResults;
 pub use id::{CallId, Digest, JobId, SessionId};

@@ -22,6 +22,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use troupe_core::State;
 use troupe_core::{Outcome, SessionId, Tally, Timestamp};
 
 use crate::attributes::{FLEET, INVOKE_WORKFLOW, WORKFLOW};
@@ -72,9 +73,9 @@ impl Telemetry {
         warnings
     }
 
-    /// Creates the tracer for one session.
-    pub fn tracer(&self, session: &SessionId) -> Tracer {
-        Tracer::new(self.sink.as_ref(), session)
+    /// Creates the tracer for a session whose journal has folded to `state`.
+    pub fn tracer(&self, session: &SessionId, state: &State) -> Tracer {
+        Tracer::new(self.sink.as_ref(), session, state)
     }
 
     /// Starts the span that is the parent of the tasks of fleet `id`.

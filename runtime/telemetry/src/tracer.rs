@@ -16,7 +16,7 @@ use crate::otlp::SpanContext;
 use crate::span::{ChildKey, OpenSpan, SpanSink, serialized_name};
 
 /// Traces one session. It does nothing if export is off.
-pub struct Tracer(Option<Box<SessionSpans>>);
+pub struct Tracer(Option<Box<(SessionSpans, State)>>);
 
 struct SessionSpans {
     sink: Arc<SpanSink>,
@@ -29,21 +29,23 @@ struct SessionSpans {
 }
 
 impl Tracer {
-    pub(crate) fn new(sink: Option<&Arc<SpanSink>>, session: &SessionId) -> Self {
+    pub(crate) fn new(sink: Option<&Arc<SpanSink>>, session: &SessionId, state: &State) -> Self {
         let Some(sink) = sink else { return Self(None) };
-        Self(Some(Box::new(SessionSpans {
+        let spans = SessionSpans {
             sink: sink.clone(),
             session: session.clone(),
             view: SessionView::new(session.clone()),
             request: None,
             calls: HashMap::new(),
             run: None,
-        })))
+        };
+        Self(Some(Box::new((spans, state.clone()))))
     }
 
-    /// Traces a record that has just been written. `state` already includes the record.
-    pub fn observe(&mut self, record: &Record, state: &State) {
-        if let Some(spans) = &mut self.0 {
+    /// Takes a record that has just been written.
+    pub fn observe(&mut self, record: &Record) {
+        if let Some((spans, state)) = self.0.as_deref_mut() {
+            state.apply(record);
             spans.observe(record, state);
         }
     }

@@ -1,29 +1,11 @@
 //! One tool call, with its job and its sub-agent.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use troupe_core::{CallId, JobId, Output, Record, SessionId, Timestamp, text};
-
-/// The input fields that can describe a call, the most informative first.
-const SUBJECT_FIELDS: [&str; 12] = [
-    "command",
-    "pattern",
-    "patterns",
-    "file_path",
-    "directory_path",
-    "url",
-    "action",
-    "script",
-    "prompt",
-    "query",
-    "question",
-    "name",
-];
-const SUBJECT_CHARS: usize = 100;
+use troupe_core::{CallId, JobId, Output, Record, SessionId, Timestamp, call_subject};
 
 /// The state of one tool call. Its input and output are not serialized, because they can be large
 /// and the records that start and end the call carry them.
@@ -132,7 +114,7 @@ impl CallView {
             id,
             parent: id.parent(),
             tool: tool.into(),
-            subject: subject(&input).unwrap_or_default(),
+            subject: call_subject(&input).unwrap_or_default(),
             input: Arc::new(input),
             seq: record.seq,
             started_at: record.at,
@@ -214,27 +196,3 @@ impl CallView {
     }
 }
 
-/// Describes a call in one line: the tool's name and the main part of its input.
-pub fn call_label(tool: &str, input: &Value) -> String {
-    match subject(input) {
-        Some(subject) => format!("{tool} {subject}"),
-        None => tool.into(),
-    }
-}
-
-fn subject(input: &Value) -> Option<String> {
-    let value = SUBJECT_FIELDS.iter().find_map(|field| input.get(field))?;
-    let subject = match value {
-        Value::Array(items) => items.iter().map(plain_text).collect::<Vec<_>>().join(" ").into(),
-        other => plain_text(other),
-    };
-    Some(text::first_line(subject.trim_start_matches("// background"), SUBJECT_CHARS))
-}
-
-/// A string without its quotes, or any other value as JSON.
-fn plain_text(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::String(text) => text.into(),
-        other => other.to_string().into(),
-    }
-}

@@ -14,7 +14,8 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-pub use call::{CallAgent, CallJob, CallStatus, CallView, UserWait, call_label};
+pub use call::{CallAgent, CallJob, CallStatus, CallView, UserWait};
+pub use troupe_core::call_label;
 pub use change::{UserAsk, ViewChange};
 pub use notice::{Notice, NoticeKind, NoticeTone, format_token_count};
 pub use session::SessionView;

@@ -32,8 +32,7 @@ pub(super) struct JournalLog {
     subscribers: Option<broadcast::Sender<UpdateAtOffset>>,
     /// The text of the response under way, for subscribers who come in the middle of it.
     streamed_text: String,
-    /// The tracer needs the state just after each record, and the core's may be further on.
-    tracing: Option<Box<(Tracer, State)>>,
+    tracer: Tracer,
 }
 
 /// A [`JournalEffect`], with what it needs on another thread.
@@ -46,14 +45,13 @@ enum Write {
 
 impl JournalLog {
     pub(super) fn new(journal: Journal, state: &State, session: &OpenSession) -> Self {
-        let tracer = session.services.telemetry.tracer(session.files.id());
         Self {
             offset: journal.offset(),
             journal: Arc::new(Mutex::new(journal)),
             write_task: None,
             subscribers: None,
             streamed_text: String::new(),
-            tracing: tracer.is_enabled().then(|| Box::new((tracer, state.clone()))),
+            tracer: session.services.telemetry.tracer(session.files.id(), state),
         }
     }
 
@@ -81,10 +79,7 @@ impl JournalLog {
     }
 
     pub(super) fn on_appended(&mut self, record: Arc<Record>, offset: u64) {
-        if let Some((tracer, state)) = self.tracing.as_deref_mut() {
-            state.apply(&record);
-            tracer.observe(&record, state);
-        }
+        self.tracer.observe(&record);
         self.offset = offset;
         self.send(Update::Record(record));
     }

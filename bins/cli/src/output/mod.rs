@@ -1,5 +1,7 @@
 //! What commands print: results on stdout, and progress, warnings and errors on stderr.
 
+pub(crate) mod progress;
+pub(crate) mod style;
 pub(crate) mod browser;
 pub(crate) mod cache_report;
 pub(crate) mod cleanup_report;
@@ -17,8 +19,3 @@ pub(crate) use print::{
     OutputFormat, ignore_closed_pipe, print_json, print_line, print_stderr_line, print_styled,
     print_update, warn,
 };
-// TEMPORARY: the old path that `progress/` imports.
-pub(crate) use result::kept_work_lines;
-
-// TEMPORARY: these become `pub(crate) mod progress;` and `pub(crate) mod style;`.
-pub(crate) use crate::progress::{self, style};

@@ -16,7 +16,8 @@ use super::editor_session::EditorSession;
 use super::{content, settings};
 use crate::protocol::{Cause, Fault, SessionList, SessionOpen};
 use crate::rpc::{self, Caller, Json};
-use crate::{Client, lock};
+use crate::Client;
+use crate::sync::lock;
 
 pub(super) struct Response {
     pub(super) result: Json,

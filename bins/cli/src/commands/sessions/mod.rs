@@ -1,8 +1,6 @@
 //! `troupe sessions`: the stored sessions. Reading takes no lock, so it works on running sessions.
 
 mod args;
-// TEMPORARY: belongs in this folder.
-#[path = "../../sessions/atif/mod.rs"]
 mod atif;
 mod export;
 mod files;

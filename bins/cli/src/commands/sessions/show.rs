@@ -63,7 +63,7 @@ fn print_text(files: &SessionFiles) -> Result<(), CliError> {
 /// Prints the records that no rewind has undone. Returns whether the last run has not ended.
 fn print_history(files: &SessionFiles) -> Result<bool, CliError> {
     let remark = |text: String| paint(FAINT, text) + "\n";
-    let mut narrator = Narrator::new(Detail::Full);
+    let mut printer = Narrator::new(Detail::Full);
     let mut prompt_count = 0;
     let mut has_open_run = false;
 
@@ -95,7 +95,7 @@ fn print_history(files: &SessionFiles) -> Result<bool, CliError> {
             Event::Prompt { .. } => {
                 prompt_count += 1;
                 remark(format!("Prompt {prompt_count}"))
-                    + narrator.tell(&record.event).trim_start_matches('\n')
+                    + printer.render(&record).trim_start_matches('\n')
             }
             Event::Assigned(origin) => remark(match &origin.parent {
                 Some(parent) => format!("A sub-agent ({}) of session {parent}", origin.name),
@@ -110,7 +110,7 @@ fn print_history(files: &SessionFiles) -> Result<bool, CliError> {
             Event::Forked { from } => remark(format!("Forked from {from}\n")),
             Event::Rewound { .. } => remark("Rewound to here\n".into()),
             Event::RunEnded { outcome, total, .. } => Narrator::ending(outcome, total, None) + "\n",
-            event => narrator.tell(event),
+            _ => printer.render(&record),
         };
         print_styled(&text)?;
     }

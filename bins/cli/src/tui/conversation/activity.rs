@@ -4,7 +4,8 @@ use troupe_actors::{Event, Timestamp, text};
 use troupe_daemon::protocol::Update;
 
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
-use crate::tui::text::{Row, piece, span_of};
+use crate::tui::text::{Row, piece};
+use crate::output::time::format_duration;
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠸", "⢰", "⣠", "⣄", "⡆", "⠇"];
 const SPINNER_FRAME_MS: u64 = 125;
@@ -78,7 +79,7 @@ impl Activity {
             Self::Asleep => "Asleep until a job ends".into(),
         };
 
-        let mut details = format!(" · {}", span_of(now.since(started)));
+        let mut details = format!(" · {}", format_duration(now.since(started)));
         if let Self::Thinking { line, .. } = self {
             details += &format!(" · {}", text::first_line(line.trim_matches('*'), REASONING_CHARS));
         }

@@ -8,7 +8,8 @@ use troupe_actors::{CallId, Output, Timestamp, text};
 
 use crate::tui::text::code::Code;
 use crate::tui::text::theme::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG};
-use crate::tui::text::{Row, clip, diff, hang, more_lines, piece, row, span_of, wrap};
+use crate::tui::text::{Row, clip, diff, hang, more_lines, piece, row, wrap};
+use crate::output::time::format_duration;
 
 // How much of each part an entry shows until the user opens it.
 const ENDED_STEPS: usize = 6;
@@ -72,7 +73,7 @@ impl CallEntry {
         let mut heading = self.heading();
         let elapsed = now.since(self.call.started_at);
         if elapsed.as_secs() > 0 {
-            heading.push_span(piece(FAINT, format!(" · {}", span_of(elapsed))));
+            heading.push_span(piece(FAINT, format!(" · {}", format_duration(elapsed))));
         }
 
         let mut rows = vec![heading];

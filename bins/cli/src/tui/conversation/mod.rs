@@ -12,8 +12,6 @@ use std::time::Duration;
 
 pub(crate) use entry::prompt_rows;
 use ratatui::style::Style;
-// TEMPORARY: `app` should import `UserAsk` from the view.
-pub(crate) use troupe_actors::view::UserAsk as Ask;
 use troupe_actors::view::{
     CallView, Notice, NoticeKind, NoticeTone, SessionView, UserAsk, ViewChange,
 };
@@ -28,8 +26,9 @@ use self::entry::{Entry, todo_rows};
 use self::running_calls::RunningCalls;
 use self::transcript::Transcript;
 use super::text::theme::{BAD, FAINT, WARN};
-use super::text::{Row, clip, now, row, span_of};
-use crate::progress::notice_line;
+use super::text::{Row, clip, row};
+use crate::output::time::{format_duration, now};
+use crate::output::progress::notice_line;
 
 /// How many of a session's last records are read when it is opened.
 pub(crate) const RECORDS_READ: usize = 600;
@@ -161,7 +160,7 @@ impl Conversation {
                     && duration >= LONG_RUN
                     && *outcome == Outcome::Done
                 {
-                    self.notice(FAINT, format!("■ Done in {}", span_of(duration)));
+                    self.notice(FAINT, format!("■ Done in {}", format_duration(duration)));
                 }
             }
             Event::Rewound { to } => {

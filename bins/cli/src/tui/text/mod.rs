@@ -16,9 +16,6 @@ use unicode_width::UnicodeWidthStr;
 
 use self::theme::{FAINT, PLAIN};
 use crate::output::style::printable;
-// TEMPORARY: for `conversation/`, which should import these from `output::time`.
-pub(crate) use crate::output::time::{format_duration as span_of, now};
-
 /// One row of the terminal.
 pub(crate) type Row = Line<'static>;
 /// A part of a row, in one style.

@@ -27,7 +27,8 @@ use self::status::StatusCache;
 use super::menus::Action;
 use super::project::Project;
 use super::requests::Requests;
-use crate::tui::conversation::{Ask, Conversation, RECORDS_READ, pending, prompt_rows};
+use troupe_actors::view::UserAsk;
+use crate::tui::conversation::{Conversation, RECORDS_READ, pending, prompt_rows};
 use crate::tui::input::{Editor, History, Menu, image_paths};
 use crate::tui::terminal::LiveArea;
 use crate::tui::text::theme::{ACCENT, FAINT, GOOD, WARN};
@@ -543,11 +544,11 @@ impl Tab {
         }
         let Some((&seq, ask)) = self.conversation.asks.first_key_value() else { return };
         self.dialog = Some(match ask.clone() {
-            Ask::Approval(approval) => {
+            UserAsk::Approval(approval) => {
                 self.conversation.show_approval(&approval);
                 Dialog::approval(seq, &approval, self.conversation.asks.len())
             }
-            Ask::Question(question) => {
+            UserAsk::Question(question) => {
                 let asker = self.conversation.who(&question.agent, question.call);
                 Dialog::question(seq, &question, &asker)
             }

@@ -10,7 +10,7 @@ use troupe_actors::view::{
 use troupe_actors::{CallId, Event, Outcome, Output, Record, Reply, Tally, Todo, TodoStatus, text};
 
 use super::notice_line;
-use super::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
+use crate::output::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
 
 const LINE_CHARS: usize = 160;
 // How many lines of each thing are shown at `Detail::Brief`.
@@ -61,14 +61,6 @@ impl Narrator {
             followed_tasks: HashSet::new(),
             held_text: String::new(),
         }
-    }
-
-    // TEMPORARY: `sessions show` should pass the whole record to `render`.
-    pub(crate) fn tell(&mut self, event: &Event) -> String {
-        let mut record = serde_json::json!(event);
-        record["seq"] = 0.into();
-        record["at"] = 0.into();
-        serde_json::from_value(record).map(|record| self.render(&record)).unwrap_or_default()
     }
 
     /// The lines for `record`, which may be none.

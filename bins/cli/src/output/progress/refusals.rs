@@ -2,7 +2,7 @@
 
 use troupe_actors::{RefusedCall, text};
 
-use super::style::{PLAIN, WARN, paint};
+use crate::output::style::{PLAIN, WARN, paint};
 
 const LISTED_CALLS: usize = 5;
 const REASON_CHARS: usize = 160;

@@ -3,7 +3,6 @@
 mod notice;
 mod printer;
 mod refusals;
-pub(crate) mod style;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -15,8 +14,8 @@ use troupe_actors::{Event, KeptWork, Outcome, RunResult, text};
 use troupe_daemon::protocol::{Opened, Update};
 
 use self::printer::todo_lines;
-use self::style::{FAINT, PLAIN, WARN, paint};
-use crate::console;
+use crate::output::style::{FAINT, PLAIN, WARN, paint};
+use crate::output::console;
 
 const LISTED_FILES: usize = 10;
 /// A shorter wait gets no status line, so that the line does not flicker.
@@ -123,7 +122,7 @@ impl Progress {
     pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
         lines += &refusal_lines(&Vec::from_iter(&result.refused), "");
-        for (is_warning, line) in kept.into_iter().flat_map(crate::output::kept_work_lines) {
+        for (is_warning, line) in kept.into_iter().flat_map(crate::output::result::kept_work_lines) {
             lines += &(paint(if is_warning { WARN } else { PLAIN }, line) + "\n");
         }
 
@@ -146,7 +145,7 @@ impl Progress {
         }
         lines += &todo_lines(&result.todos);
 
-        let rule_flags = crate::typed::rule_flags();
+        let rule_flags = crate::output::resume_flags::rule_flags();
         let prompt = if result.is_refusal { " NEW_PROMPT" } else { "" };
         let hint = format!("To go on: troupe exec {}{rule_flags}{prompt}", self.resume_flags);
         lines + &paint(FAINT, hint) + "\n"
