@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const readSample = (name) =>
-  readFileSync(new URL(`../../../bins/cli/src/demo/project/${name}`, import.meta.url));
+  readFileSync(new URL(`../../../bins/cli/src/commands/demo/project/${name}`, import.meta.url));
 
 export const FILES = {
   "check.sh": readSample("check.sh"),
