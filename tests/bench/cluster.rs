@@ -8,7 +8,7 @@ use crate::measure::{size, world};
 
 const SLOTS: usize = 16;
 const TASKS: usize = 640;
-/// A task is two of these, with a Script between them.
+/// The model's delay. A task has two responses, with a Script between them.
 const RESPONSE: Duration = Duration::from_millis(500);
 
 pub(crate) fn run() {
@@ -18,8 +18,9 @@ pub(crate) fn run() {
 }
 
 fn throughput(workers: usize, tasks: usize) -> f64 {
-    let (world, nats) = (world(), Nats::start());
-    world.server.forget();
+    let world = world();
+    let nats = Nats::start();
+    world.server.stop_recording();
     world.server.follow(|request| {
         std::thread::sleep(RESPONSE);
         if request.turn() == 1 {
@@ -28,13 +29,14 @@ fn throughput(workers: usize, tasks: usize) -> f64 {
             Turn::text("done")
         }
     });
-    // With a budget, since that asks the most of the server.
+    // A budget puts the most load on the NATS server.
     world.write_fleet(tasks, "max_cost = 1000");
     let start = |number| world.worker(&nats, &format!("w{number}"), &format!("--slots {SLOTS}"));
-    let (_workers, started) = (Vec::from_iter((1..=workers).map(start)), Instant::now());
-    world.on(&nats, "fleet submit fleet.toml").expect(0);
-    let (seconds, kilobytes) =
-        (started.elapsed().as_secs_f64(), nats.stored().len() / tasks / 1000);
+    let _workers = Vec::from_iter((1..=workers).map(start));
+    let started = Instant::now();
+    world.run_with_nats(&nats, "fleet submit fleet.toml").expect(0);
+    let seconds = started.elapsed().as_secs_f64();
+    let kilobytes = nats.stored().len() / tasks / 1000;
     let rate = tasks as f64 / seconds;
     println!(
         "{workers} × {SLOTS} slots: {tasks} tasks in {seconds:.1} s, {rate:.1} a second; {kilobytes} KB stored for each"

@@ -11,7 +11,7 @@ use crate::processes::Process;
 const STARTS: usize = 40;
 const OPENINGS: usize = 1000;
 const SESSIONS: usize = 50_000;
-/// A client makes a runtime of its own, so those come and go too.
+/// Each client gets its own runtime, so runtimes are created and dropped too.
 const SESSIONS_A_CLIENT: usize = 100;
 
 pub(crate) fn run() {
@@ -24,11 +24,12 @@ fn new_session(peer: &mut Peer) -> Value {
     peer.open(json!({"model": Api::Messages.model()}))
 }
 
-/// The whole of `troupe daemon start` in a fresh home, which ends once the daemon has answered it.
+/// Times `troupe daemon start` in a fresh home. The command ends once the daemon has answered.
 fn start(count: usize) {
     let once = |_| {
         let world = world();
-        let (_daemon, mut command) = (world.daemon(), world.troupe(&["daemon", "start"]));
+        let _daemon = world.daemon();
+        let mut command = world.troupe(&["daemon", "start"]);
         let (took, output) = timed(|| command.output().unwrap());
         assert!(output.status.success());
         took
@@ -46,20 +47,23 @@ fn open(count: usize) {
     report("the same from a new connection, with its hello", (0..count).map(first).collect());
 }
 
-/// Each session runs one prompt, is followed, and is stopped or released in turn.
+/// Reports memory use. Each session has a subscriber and runs one prompt. Sessions are then stopped
+/// and released alternately.
 fn memory(count: usize) {
     let world = world();
-    world.server.forget();
+    world.server.stop_recording();
     world.server.follow(|_| Turn::text("Done."));
-    let (daemon, started) = (world.start_daemon(&[]), Instant::now());
+    let daemon = world.start_daemon(&[]);
+    let started = Instant::now();
     for done in (SESSIONS_A_CLIENT..=count).step_by(SESSIONS_A_CLIENT) {
         let mut peer = daemon.peer();
         for closing in ["session.stop", "session.release"].iter().cycle().take(SESSIONS_A_CLIENT) {
             let session = new_session(&mut peer);
-            let (subscription, run) =
-                (peer.subscribe(&session, json!("now")), peer.prompt(&session, "go"));
+            let subscription = peer.subscribe(&session, json!("now"));
+            let run = peer.prompt(&session, "go");
             peer.records_until(&subscription, "run_ended");
             assert_eq!(peer.result(run)["answer"], "Done.");
+
             peer.send("subscription.close", json!({"subscription": subscription}));
             assert!(peer.call(closing, json!({"session_id": session})).is_object());
         }
@@ -72,6 +76,7 @@ fn memory(count: usize) {
 
 fn footprint(daemon: &Daemon) -> String {
     let process = Process(daemon.status()["pid"].as_u64().unwrap() as u32);
-    let (resident, threads) = (process.status("VmRSS") as f64 / 1e3, process.status("Threads"));
+    let resident = process.status("VmRSS") as f64 / 1e3;
+    let threads = process.status("Threads");
     format!("{resident:.1} MB resident, {threads} threads, {} descriptors", process.descriptors())
 }

@@ -8,7 +8,7 @@ use troupe_testkit::Api;
 use crate::measure::{size, world};
 
 const HINT: &str = "Think twice.";
-/// Each task's chance of being passed.
+/// The probability that each task is passed.
 const CHANCES: [f64; 8] = [1.0, 1.0, 1.0, 0.9, 0.7, 0.5, 0.5, 0.2];
 
 pub(crate) fn run() {
@@ -21,24 +21,28 @@ pub(crate) fn run() {
 
 /// The change multiplies the chance of failure by `failures`, and the tokens by `tokens`.
 fn measure(name: &str, experiments: u64, metric: &str, (failures, tokens): (f64, f64)) {
-    let (mut verdicts, mut seeds) = (BTreeMap::<String, u32>::new(), fastrand::Rng::new());
+    let mut verdicts = BTreeMap::<String, u32>::new();
+    let mut seeds = fastrand::Rng::new();
     for _ in 0..experiments {
-        let (world, random) = (world(), Mutex::new(seeds.fork()));
+        let world = world();
+        let random = Mutex::new(seeds.fork());
         world.write_tasks(CHANCES.len());
         let edit = format!("[[change.edits]]\npassage = 'prompt'\nnew = '{HINT}'");
         world.write("change.toml", format!("hypothesis = '-'\nmetric = '{metric}'\n{edit}"));
-        world.server.forget();
+        world.server.stop_recording();
         world.server.follow(move |request| {
             let (failures, tokens) =
                 if request.body.contains(HINT) { (failures, tokens) } else { (1.0, 1.0) };
-            let (task, mut random) = (request.task().unwrap(), random.lock().unwrap());
+            let task = request.task_number().unwrap();
+            let mut random = random.lock().unwrap();
             let is_right = random.f64() >= (1.0 - CHANCES[task - 1]) * failures;
             let tokens = tokens * task as f64 * (3000.0 + 2000.0 * random.f64());
-            request.attempt(is_right).with_prompt_tokens(tokens as u64)
+            request.trial_turn(is_right).with_prompt_tokens(tokens as u64)
         });
         let line = format!("test change.toml --tasks tasks -m {} -o json", Api::Messages.model());
         let report = world.factory(&line).expect(0).json();
         *verdicts.entry(report["verdict"].as_str().unwrap().into()).or_default() += 1;
     }
+
     println!("{name}, {experiments} experiments: {verdicts:?}");
 }

@@ -1,5 +1,5 @@
 //! Each kind of input at two sizes, the second ten times the first and near its limit. The time and
-//! the peak memory are of the whole process, less those of the same run on next to nothing.
+//! the peak memory are those of the whole process, minus those of a run with minimal input.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use crate::measure::{median, size, timed, world};
 use crate::processes::Process;
 use crate::stopwatch::Stopwatch;
 
-/// The time that it took, and the kilobytes.
+/// The elapsed time, and the peak memory in kilobytes.
 type Cost = (Duration, u64);
-/// A name, the larger size, and a run of any size.
+/// A name, the larger size, and a function that measures a given size.
 type Case = (&'static str, usize, fn(&World, usize) -> Cost);
 
 const LINE: &str = "let value = compute(1234, \"a line of fifty bytes\")\n";
@@ -23,7 +23,7 @@ const CASES: [Case; 12] = [
         exec(world, &["-f", "prompt.md"], [], "")
     }),
     ("lines of a response", 40_000, |world, lines| {
-        let said = Turn::script("text('seen')").saying(&LINE.repeat(lines));
+        let said = Turn::script("text('seen')").with_text(&LINE.repeat(lines));
         exec(world, &["go"], [said], "seen")
     }),
     ("lines of a Script", 40_000, |world, lines| {
@@ -89,13 +89,13 @@ pub(crate) fn run() {
     }
 }
 
-/// The last result must start with `expected`.
+/// Measures one `troupe exec`, whose last tool result must start with `expected`.
 fn exec(world: &World, args: &[&str], turns: impl Into<Vec<Turn>>, expected: &str) -> Cost {
     let args = [&["--auto", "medium"], args].concat();
-    let laps = Stopwatch::playing(turns.into()).exec(world, &args);
-    let result = laps.last.results().pop().unwrap_or_default();
+    let timings = Stopwatch::serve(turns.into()).exec(world, &args);
+    let result = timings.last.results().pop().unwrap_or_default();
     assert!(result.starts_with(expected), "{result:.500}");
-    (laps.whole, laps.peak_kilobytes)
+    (timings.whole, timings.peak_kilobytes)
 }
 
 fn script(world: &World, source: &str, prints: usize) -> Cost {
@@ -112,6 +112,7 @@ fn check_fleet(world: &World, rows: usize) -> Cost {
             peak = peak.max(Process(running.child.id()).status("VmHWM"));
             std::thread::sleep(Duration::from_micros(500));
         }
+
         running.wait()
     });
     assert_has!(finished.expect(0).stdout, &format!("{rows} task"));

@@ -43,19 +43,25 @@ const BENCHMARKS: [(&str, fn()); 13] = [
 fn main() -> ExitCode {
     troupe_actors::serve_if_script_worker();
     let (flags, names): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+        std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     let all = BENCHMARKS.map(|(name, _)| name);
     match &names[..] {
         [name] if name == scale::SERVER => scale::serve(),
-        _ if let Some(stray) = names.iter().find(|it| !all.contains(&it.as_str())) => {
+        _ if let Some(stray) = names.iter().find(|name| !all.contains(&name.as_str())) => {
             eprintln!("there is no benchmark `{stray}`; there are {}", all.join(", "));
             return ExitCode::from(2);
         }
-        [name] => BENCHMARKS.iter().filter(|(it, _)| it == name).for_each(|(_, run)| run()),
-        // Each has a process of its own, since some measure that.
+        [name] => {
+            for (candidate, run) in BENCHMARKS {
+                if candidate == name {
+                    run();
+                }
+            }
+        }
+        // Each benchmark gets its own process, since some measure the process that they run in.
         _ => {
             let chosen =
-                all.iter().filter(|it| names.is_empty() || names.contains(&it.to_string()));
+                all.iter().filter(|name| names.is_empty() || names.contains(&name.to_string()));
             let failed = Vec::from_iter(chosen.filter(|name| {
                 println!("\n== {name}");
                 let mut own = Command::new(std::env::current_exe().unwrap());

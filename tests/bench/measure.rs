@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use troupe_testkit::{Api, World};
 
-/// `full` under `cargo bench`, and `brief` under `cargo test`.
+/// Returns `full` under `cargo bench`, and `brief` under `cargo test`.
 pub(crate) fn size<T>(full: T, brief: T) -> T {
-    if std::env::args().any(|it| it == "--bench") { full } else { brief }
+    if std::env::args().any(|arg| arg == "--bench") { full } else { brief }
 }
 
 pub(crate) fn binary() -> String {

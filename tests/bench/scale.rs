@@ -30,10 +30,12 @@ pub(crate) fn run() {
     for tasks in [count / 10, count] {
         fleet(folder().path(), &url, tasks, None);
     }
-    // The second has an effect, so each task syncs its journal.
+
+    // The second command has an effect, so each task syncs its journal.
     for command in ["echo", "echo > file"] {
         fleet(folder().path(), &url, count, Some(command));
     }
+
     let tokio =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(64).enable_all().build();
     tokio.unwrap().block_on(sessions(folder().path(), &url, count));
@@ -41,15 +43,18 @@ pub(crate) fn run() {
     server.wait().unwrap();
 }
 
-/// Serves until its stdin closes. A task reads a file, runs a Script, and answers with what both gave.
+/// Runs the model server until stdin closes. A task reads a file, runs a Script, and answers with
+/// both results.
 pub(crate) fn serve() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
-    let (server, random) = (Server::start(), Mutex::new(fastrand::Rng::with_seed(1)));
-    server.forget();
+    let server = Server::start();
+    let random = Mutex::new(fastrand::Rng::with_seed(1));
+    server.stop_recording();
     server.follow(move |request| {
-        let (prompt, roll) = (request.prompt(), random.lock().unwrap().u32(..100));
+        let prompt = request.prompt();
+        let roll = random.lock().unwrap().u32(..100);
         let turn = match (&*prompt, request.turn()) {
             ("hello", 1) => return Turn::text("hello"),
             ("hello", _) => return Turn::text("wait").failing(Fault::Silent),
@@ -61,8 +66,10 @@ pub(crate) fn serve() {
                 None => format!("text({prompt} * 2)"),
             }),
             _ => Turn::text(
-                &Vec::from_iter(request.results().iter().filter_map(|it| it.lines().next()))
-                    .join(" "),
+                &Vec::from_iter(
+                    request.results().iter().filter_map(|result| result.lines().next()),
+                )
+                .join(" "),
             ),
         };
         match roll {
@@ -94,7 +101,7 @@ fn environment(home: &Path, url: &str) -> [(&'static str, String); 3] {
     ]
 }
 
-/// Each task also runs `shell_command`, if there is one.
+/// Measures a fleet. Each task also runs `shell_command`, if one is given.
 fn fleet(folder: &Path, url: &str, tasks: usize, shell_command: Option<&str>) {
     let prompt_end = shell_command.map(|command| format!(" {command}")).unwrap_or_default();
     let write = |name, text: String| std::fs::write(folder.join(name), text).unwrap();
@@ -112,12 +119,15 @@ fn fleet(folder: &Path, url: &str, tasks: usize, shell_command: Option<&str>) {
     command.args(["--set", "limits.snapshot_size=0"]);
     command.args(["--auto", "high"]);
     command.current_dir(folder).env_clear().envs(environment(folder, url));
-    // Script workers that outlive it are adopted, so that their time always counts.
+    // Script workers that outlive Troupe are adopted, so that their processor time is counted.
     set_child_subreaper(Some(getpid())).unwrap();
-    let (own, started) = (Process::own(), Instant::now());
-    let (time, others) = (own.children_time(), own.children());
+    let own = Process::own();
+    let started = Instant::now();
+    let time = own.children_time();
+    let others = own.children();
     let mut troupe = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let (mut right, mut peak) = (0, 0);
+    let mut right = 0;
+    let mut peak = 0;
     for line in BufReader::new(troupe.stdout.take().unwrap()).lines() {
         let result: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let number: usize = result["row"]["n"].as_str().unwrap().parse().unwrap();
@@ -125,13 +135,15 @@ fn fleet(folder: &Path, url: &str, tasks: usize, shell_command: Option<&str>) {
             result["result"] == format!("read {}", number * 2) && result["num_turns"] == 3,
             "{result}"
         );
+
         right += 1;
         peak = peak.max(Process(troupe.id()).status("VmHWM"));
     }
     assert!(troupe.wait().unwrap().success() && right == tasks);
-    for orphan in own.children().into_iter().filter(|it| !others.contains(it)) {
+    for orphan in own.children().into_iter().filter(|child| !others.contains(child)) {
         waitpid(Pid::from_raw(orphan.0 as i32), WaitOptions::empty()).unwrap();
     }
+
     println!(
         "fleet of {tasks}{prompt_end}: all right in {:.1} s; {:.2} ms of processor a task; peak {:.0} MB",
         started.elapsed().as_secs_f64(),
@@ -145,35 +157,44 @@ async fn sessions(folder: &Path, url: &str, count: usize) {
     let env = environment(folder, url).map(|(name, value)| (name.into(), value.into()));
     let runtime =
         Runtime::start(RuntimeOptions::new(folder, config, env).raise_file_limit()).await.unwrap();
-    let (own, before) = (Process::own(), Process::own().status("VmRSS"));
-    let weigh = |state: &str| {
+    let own = Process::own();
+    let before = own.status("VmRSS");
+    let report_memory = |state: &str| {
         let each = own.status("VmRSS").saturating_sub(before) as f64 / count as f64;
         let files = own.descriptors();
         println!("{count} sessions {state}: {each:.0} KB each; {files} open files");
     };
 
-    let (mut sessions, mut times) = (Vec::new(), Vec::new());
+    let mut sessions = Vec::new();
+    let mut times = Vec::new();
     for _ in 0..count {
         let started = Instant::now();
         sessions.push(runtime.open(SessionOptions::default().cwd(folder)).await.unwrap());
         times.push(started.elapsed());
     }
-    report("a new session", times);
-    weigh("open");
 
-    let results = join_all(Vec::from_iter(sessions.iter().map(|it| it.run("hello")))).await;
+    report("a new session", times);
+    report_memory("open");
+
+    let results =
+        join_all(Vec::from_iter(sessions.iter().map(|session| session.run("hello")))).await;
     assert!(results.into_iter().all(|result| result.unwrap().answer == "hello"));
-    weigh("after a turn");
+
+    report_memory("after a turn");
 
     // The server never ends these responses.
-    let _running = Vec::from_iter(sessions.iter().map(|it| it.run("again")));
+    let _running = Vec::from_iter(sessions.iter().map(|session| session.run("again")));
     let mut streaming = 0;
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let now =
-            runtime.inspect().await.iter().filter(|it| it.activity == Activity::Thinking).count();
+        let now = runtime
+            .inspect()
+            .await
+            .iter()
+            .filter(|agent| agent.activity == Activity::Thinking)
+            .count();
         if std::mem::replace(&mut streaming, now) == now {
-            break weigh(&format!("in a run, {now} streaming and the rest at the gate"));
+            break report_memory(&format!("in a run, {now} streaming and the rest at the gate"));
         }
     }
 }

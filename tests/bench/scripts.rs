@@ -13,7 +13,7 @@ use crate::measure::{report, size};
 
 const RUNS: usize = 101;
 const MEMORY: usize = 256 << 20;
-/// Stands for the model's turn, in which an engine makes its next context.
+/// Simulates the model's turn, during which an engine prepares its next context.
 const PAUSE: Duration = Duration::from_millis(10);
 
 const EMPTY: (&str, usize) = ("", 0);
@@ -58,12 +58,14 @@ fn repeat(what: &str, pause: Duration, mut time: impl FnMut() -> Duration) {
     report(&format!("  {what}"), (0..size(RUNS, 1)).map(run).collect());
 }
 
-/// From the start of a Script to its end, under a host that answers each call at once.
+/// Times a Script from start to end, under a host that answers each call at once.
 fn time_script(engine: &dyn Engine, (source, calls): (&str, usize)) -> Duration {
     let limits = Limits { cpu: Duration::from_secs(60), memory: MEMORY, concurrency: 64 };
-    let (source, tools) = (source.into(), vec!["Nop".into()]);
+    let source = source.into();
+    let tools = vec!["Nop".into()];
     let program = Program { source, tools, store: Vec::new(), seed: 1, now: 0, limits };
-    let ((sender, events), started) = (mpsc::channel(), Instant::now());
+    let (sender, events) = mpsc::channel();
+    let started = Instant::now();
     let isolate = engine.start(program, Box::new(move |event| drop(sender.send(event)))).unwrap();
     let mut made = 0;
     loop {
@@ -81,13 +83,14 @@ fn time_script(engine: &dyn Engine, (source, calls): (&str, usize)) -> Duration 
     }
 }
 
-/// From each response that holds a Script to the next request, with the journal on disk.
+/// Times the gap from each response with a Script to the next request, with the journal on disk.
 async fn time_turns(settings: &[String], script: (&'static str, usize)) -> Vec<Duration> {
-    let (folder, times) = (tempfile::tempdir().unwrap(), Arc::default());
+    let folder = tempfile::tempdir().unwrap();
+    let times = Arc::default();
     let settings = [settings, &["model=bench/model".into(), "tool_mode=script".into()]].concat();
     let config = Config::load(folder.path(), &settings).unwrap();
     let nop = |_: serde_json::Map<String, Value>, _| async { Ok::<_, ToolError>(0) };
-    let model = Stopwatch { script, responded: Mutex::new(None), times: Arc::clone(&times) };
+    let model = TimingModel { script, responded: Mutex::new(None), times: Arc::clone(&times) };
     let options = RuntimeOptions::new(folder.path(), config, [])
         .function("Nop", "Does nothing.", Access::Reads, nop)
         .provider("bench", model);
@@ -97,17 +100,18 @@ async fn time_turns(settings: &[String], script: (&'static str, usize)) -> Vec<D
         assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
         session.stop().await.unwrap();
     }
+
     std::mem::take(&mut times.lock().unwrap())
 }
 
 /// A model that calls one Script, and times it.
-struct Stopwatch {
+struct TimingModel {
     script: (&'static str, usize),
     responded: Mutex<Option<Instant>>,
     times: Arc<Mutex<Vec<Duration>>>,
 }
 
-impl Provider for Stopwatch {
+impl Provider for TimingModel {
     async fn respond(&self, request: Request) -> Result<Reply, Failure> {
         let responded = self.responded.lock().unwrap().take();
         if let Some(responded) = responded {
@@ -120,6 +124,7 @@ impl Provider for Stopwatch {
                 native: Default::default(),
             }]));
         }
+
         tokio::time::sleep(PAUSE).await;
         let arguments = json!({"script": format!("{};", self.script.0)}).to_string();
         let call = ToolCall { name: "Script".into(), arguments, ..ToolCall::default() };

@@ -1,5 +1,5 @@
-//! Grep and Glob beside ripgrep, and a Script that reads many files. Ours is a whole turn, and
-//! ripgrep's is its whole process.
+//! Grep and Glob compared with ripgrep, and a Script that reads many files. Troupe's time is a
+//! whole turn, and ripgrep's is its whole process.
 
 use std::process::Command;
 use std::time::Duration;
@@ -11,7 +11,8 @@ use crate::measure::{median, report, size, timed, world, write_sources};
 use crate::stopwatch::Stopwatch;
 
 pub(crate) fn run() {
-    let (world, files) = (world(), size(100_000, 400));
+    let world = world();
+    let files = size(100_000, 400);
     write_sources(&world, files);
     world.write(".gitignore", "target/\n*.log\nnode_modules/\n");
     world.sh("git init -q");
@@ -22,26 +23,32 @@ pub(crate) fn run() {
         let call = format!("(await tools.Grep({})).matches", json!({"pattern": pattern}));
         compare(&world, &format!("Grep {pattern}"), &call, &["--line-number", pattern]);
     }
+
     for pattern in ["**/f77*", "**/*.rs"] {
         let call = format!("(await tools.Glob({}))", json!({"patterns": [pattern]}));
         compare(&world, &format!("Glob {pattern}"), &call, &["--files", "--glob", pattern]);
     }
+
     read(&world, files / 10);
 }
 
-/// `call` gives a list, which must be as long as what ripgrep prints for `args`.
+/// Times `call` against ripgrep with `args`. Both must find the same number of items.
 fn compare(world: &World, name: &str, call: &str, args: &[&str]) {
     let mut rg = Command::new("rg");
     rg.args(["--hidden", "--no-config", "--glob", "!.git"]).args(args).arg(".");
     rg.current_dir(&world.project).env("HOME", &world.home);
-    let (mut ours, mut theirs, mut found) = (Vec::new(), Vec::new(), 0);
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut found = 0;
     for _ in 0..size(11, 1) {
         let (took, output) = timed(|| rg.output().unwrap());
         found = output.stdout.iter().filter(|&&byte| byte == b'\n').count();
         theirs.push(took);
         ours.push(script(world, &format!("text({call}.length)"), found));
     }
-    let (ours, theirs) = (median(&ours), median(&theirs));
+
+    let ours = median(&ours);
+    let theirs = median(&theirs);
     let ratio = ours.div_duration_f64(theirs);
     println!("{name}, {found} found: {ours:.0?}; rg {theirs:.0?}; {ratio:.2} times");
 }
@@ -63,9 +70,10 @@ fn read(world: &World, count: usize) {
     }
 }
 
-/// It follows an empty Script, as most in a session follow another, and must print `expected`.
+/// Times a Script that must print `expected`. An empty Script runs first, since most Scripts in a
+/// session are not its first.
 fn script(world: &World, source: &str, expected: usize) -> Duration {
-    let laps = Stopwatch::playing(["0", source].map(Turn::script)).exec(world, &["go"]);
-    assert_eq!(laps.last.results()[1].lines().next(), Some(&*expected.to_string()));
-    laps.turns[1]
+    let timings = Stopwatch::serve(["0", source].map(Turn::script)).exec(world, &["go"]);
+    assert_eq!(timings.last.results()[1].lines().next(), Some(&*expected.to_string()));
+    timings.turns[1]
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use troupe_testkit::Turn;
 
 use crate::measure::{median, report, size};
-use crate::stopwatch::{Laps, Stopwatch};
+use crate::stopwatch::{RunTimings, Stopwatch};
 use crate::worktrees::repository;
 
 pub(crate) fn run() {
@@ -21,8 +21,8 @@ fn small_project() {
             |number| Turn::call("Execute", json!({"command": format!("echo {number} > file")}));
         let limit = format!("limits.snapshot_size={limit}");
         let args = ["--auto", "high", "--tool-mode", "direct", "--set", &limit, "go"];
-        let laps = Stopwatch::playing((0..size(40, 2)).map(write)).exec(&world, &args);
-        report(&format!("a turn that runs `echo` into a file, {name}"), laps.turns);
+        let timings = Stopwatch::serve((0..size(40, 2)).map(write)).exec(&world, &args);
+        report(&format!("a turn that runs `echo` into a file, {name}"), timings.turns);
     }
 }
 
@@ -35,7 +35,7 @@ fn large_project() {
         let command = json!({"command": "true > /dev/null; touch .git/written"});
         let turns = [Turn::call("Execute", command)];
         let limit = format!("limits.snapshot_size={size}");
-        Stopwatch::thinking(turns, thinking)
+        Stopwatch::serve_with_delay(turns, thinking)
             .exec(&world, &["--auto", "high", "--tool-mode", "direct", "--set", &limit, "go"])
     };
     let first = run("1GiB", Duration::ZERO).turns[0];
@@ -45,15 +45,15 @@ fn large_project() {
     );
     for thinking in size(vec![0, 2, 7], vec![0]).into_iter().map(Duration::from_secs) {
         for (name, limit) in [("with snapshots", "1GiB"), ("without", "0")] {
-            let laps = Vec::from_iter((0..size(3, 1)).map(|_| run(limit, thinking)));
-            let of = |part: fn(&Laps) -> Duration| {
-                median(&Vec::from_iter(laps.iter().map(part))).as_millis()
+            let timings = Vec::from_iter((0..size(3, 1)).map(|_| run(limit, thinking)));
+            let median_millis = |part: fn(&RunTimings) -> Duration| {
+                median(&Vec::from_iter(timings.iter().map(part))).as_millis()
             };
             println!(
                 "unchanged, after {thinking:?}, {name}: start {} ms, first write {} ms, whole run {} ms",
-                of(|lap| lap.start),
-                of(|lap| lap.turns[0]),
-                of(|lap| lap.whole)
+                median_millis(|timing| timing.start),
+                median_millis(|timing| timing.turns[0]),
+                median_millis(|timing| timing.whole)
             );
         }
     }

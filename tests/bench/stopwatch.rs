@@ -1,5 +1,5 @@
-//! A model server that only plays its turns and notes the time. The kit's checks each request, which
-//! takes longer than the turns that are measured here.
+//! A model server that only plays its turns and records the time. The kit's server validates each
+//! request, which takes longer than the turns that are measured here.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -25,26 +25,26 @@ struct Log {
     peak_kilobytes: u64,
 }
 
-/// What one run of `troupe exec` took.
-pub(crate) struct Laps {
-    /// To the first request.
+/// The measurements of one run of `troupe exec`.
+pub(crate) struct RunTimings {
+    /// The time from the start of the process to its first request.
     pub(crate) start: Duration,
-    /// From each response to the next request.
+    /// The time from each response to the next request.
     pub(crate) turns: Vec<Duration>,
     pub(crate) whole: Duration,
-    /// Resident, in the main process, up to the last request.
+    /// The main process's peak resident memory, up to the last request.
     pub(crate) peak_kilobytes: u64,
     pub(crate) last: Request,
 }
 
 impl Stopwatch {
-    /// Plays `turns` on one connection, and then answers.
-    pub(crate) fn playing(turns: impl IntoIterator<Item = Turn>) -> Self {
-        Self::thinking(turns, Duration::ZERO)
+    /// Plays `turns` on one connection, followed by a final answer.
+    pub(crate) fn serve(turns: impl IntoIterator<Item = Turn>) -> Self {
+        Self::serve_with_delay(turns, Duration::ZERO)
     }
 
-    /// The same, with the first response held back for `delay`.
-    pub(crate) fn thinking(turns: impl IntoIterator<Item = Turn>, delay: Duration) -> Self {
+    /// Like `serve`, but delays the first response by `delay`.
+    pub(crate) fn serve_with_delay(turns: impl IntoIterator<Item = Turn>, delay: Duration) -> Self {
         let respond = |(number, turn): (usize, Turn)| {
             let body = events(Api::Messages, &turn, &format!("signed-{number}"), false).concat();
             let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length";
@@ -56,7 +56,8 @@ impl Stopwatch {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (watched, process) = std::sync::mpsc::channel::<Process>();
         let serving = std::thread::spawn(move || {
-            let (socket, mut log) = (listener.accept().unwrap().0, Log::default());
+            let socket = listener.accept().unwrap().0;
+            let mut log = Log::default();
             socket.set_nodelay(true).unwrap();
             let mut reader = BufReader::new(&socket);
             for (number, response) in (1..).zip(&responses) {
@@ -68,23 +69,25 @@ impl Stopwatch {
                 if number == responses.len() {
                     log.peak_kilobytes = process.recv().unwrap().status("VmHWM");
                 }
+
                 log.times.push((arrived, Instant::now()));
                 (&socket).write_all(response.as_bytes()).unwrap();
             }
+
             log
         });
         Self { url, serving, watched }
     }
 
-    /// Runs `troupe exec` with `args` against it.
-    pub(crate) fn exec(self, world: &World, args: &[&str]) -> Laps {
+    /// Runs `troupe exec` with `args` against this server.
+    pub(crate) fn exec(self, world: &World, args: &[&str]) -> RunTimings {
         let mut command = world.exec_command(args);
         command.env("ANTHROPIC_BASE_URL", &self.url);
         self.time(command)
     }
 
-    /// Runs `command`, which must reach it.
-    pub(crate) fn time(self, mut command: Command) -> Laps {
+    /// Runs `command`, which must send its requests to this server.
+    pub(crate) fn time(self, mut command: Command) -> RunTimings {
         let log = tempfile::NamedTempFile::new().unwrap();
         command
             .stdout(log.as_file().try_clone().unwrap())
@@ -92,10 +95,12 @@ impl Stopwatch {
         let started = Instant::now();
         let mut child = command.spawn().unwrap();
         self.watched.send(Process(child.id())).unwrap();
-        let (status, whole) = (child.wait().unwrap(), started.elapsed());
+        let status = child.wait().unwrap();
+        let whole = started.elapsed();
         assert!(status.success(), "{:.3000}", std::fs::read_to_string(log.path()).unwrap());
+
         let Log { times, last, peak_kilobytes } = self.serving.join().unwrap();
-        Laps {
+        RunTimings {
             start: times[0].0 - started,
             turns: times.windows(2).map(|pair| pair[1].0 - pair[0].1).collect(),
             whole,
@@ -107,7 +112,7 @@ impl Stopwatch {
 
 fn read_body(reader: &mut impl BufRead, body: &mut Vec<u8>) {
     let head = reader.lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let length = head.filter_map(|it| it.strip_prefix("content-length: ")?.parse().ok()).last();
+    let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last();
     body.resize(length.unwrap(), 0);
     Read::read_exact(reader, body).unwrap();
 }

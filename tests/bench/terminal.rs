@@ -8,7 +8,7 @@ use troupe_testkit::{Api, Fault, Pty, Turn, World};
 use crate::measure::{percentile, report, size, timed, world};
 
 const RUNS: usize = 40;
-/// For the 95th percentile of the first keystroke.
+/// The limit for the 95th percentile of the first keystroke.
 const SLOWEST: Duration = Duration::from_millis(250);
 const TURNS: usize = 5000;
 const AGENTS: usize = 1000;
@@ -25,10 +25,11 @@ pub(crate) fn run() {
 
 fn start(world: &World, args: &[&str], keys: &str) -> Pty {
     let command = world.troupe(&[&["-m", Api::Messages.model()], args].concat());
-    Pty::typed_ahead(command, 100, 40, keys)
+    Pty::start_with_keys(command, 100, 40, keys)
 }
 
-/// Each start is in a fresh home folder and repository. Gives the first keystroke's 95th percentile.
+/// Times starts, each in a fresh home and repository. Returns the first keystroke's 95th
+/// percentile.
 fn start_and_exit() -> Duration {
     let [mut paint, mut keystroke, mut prompt, mut exit] = [(); 4].map(|()| Vec::new());
     for _ in 0..RUNS {
@@ -44,17 +45,20 @@ fn start_and_exit() -> Duration {
         drop(pty);
 
         let (sender, arrival) = std::sync::mpsc::channel();
-        second
-            .server
-            .will([Turn::text("Hello.").after(move || sender.send(Instant::now()).unwrap())]);
+        second.server.will([
+            Turn::text("Hello.").before_response(move || sender.send(Instant::now()).unwrap())
+        ]);
         let started = Instant::now();
         let mut pty = start(&second, &[], "hi\r");
         prompt.push(arrival.recv_timeout(Duration::from_secs(30)).unwrap() - started);
-        pty.until("the answer", |it| it.contains("Hello.") && !it.contains("esc interrupts"));
+        pty.until("the answer", |screen| {
+            screen.contains("Hello.") && !screen.contains("esc interrupts")
+        });
         let (took, status) = timed(|| pty.send("\x04").child.wait().unwrap());
         assert!(status.success());
         exit.push(took);
     }
+
     report("first paint", paint);
     report("a prompt typed ahead reaches the model", prompt);
     report("exit", exit);
@@ -79,10 +83,13 @@ fn long_session() {
     let args = ["-m", "scripted/model", "--tool-mode", "direct", "go"];
     let made = world.exec_command(&args).output().unwrap();
     assert!(made.status.success() && world.events("response").len() >= TURNS);
+
     let megabytes = world.journal().metadata().unwrap().len() as f64 / 1e6;
     let open = || {
         let mut pty = start(&world, &["-c"], "");
-        pty.until("the end", |it| it.contains("The last answer.") && it.contains(FOOTER));
+        pty.until("the end", |screen| {
+            screen.contains("The last answer.") && screen.contains(FOOTER)
+        });
         pty
     };
     let name = format!(
@@ -94,14 +101,15 @@ fn long_session() {
     report("the same without its checkpoint", vec![timed(open).0]);
 }
 
-/// A key that moves the choice from one end of the tree to the other, which draws every row anew.
+/// Times a key that moves the selection from one end of the tree to the other, which redraws every
+/// row.
 fn many_agents() {
     let world = world();
     world.configure(format!("[limits]\nscript_concurrency = {AGENTS}"));
     let script = format!(
         "await Promise.all(Array.from({{length: {AGENTS}}}, (_, n) => tools.Task({{prompt: `part ${{n}}`}})))"
     );
-    world.server.forget();
+    world.server.stop_recording();
     world.server.follow(move |request| match &*request.prompt() {
         "top" => Turn::script(&script),
         _ => Turn::text("Busy").failing(Fault::Silent),

@@ -16,7 +16,7 @@ pub(crate) fn run() {
 pub(crate) fn repository(files: usize) -> World {
     let world = world();
     write_sources(&world, files);
-    // One that began by itself would make the `git gc` below fail.
+    // An automatic garbage collection would make the `git gc` below fail.
     world.sh("git config --global gc.auto 0");
     world.make_repository();
     world.sh("git gc -q");
@@ -43,7 +43,7 @@ fn write_fleet(world: &World, tasks: usize, worktree: bool) {
     );
 }
 
-fn checkouts(world: &World) -> usize {
+fn count_checkouts(world: &World) -> usize {
     world.home.join(".troupe/worktrees").read_dir().unwrap().count()
 }
 
@@ -64,11 +64,12 @@ fn fleet() {
     println!("{tasks} tasks on {files} files: {whole:.2?}, and {without:.2?} with no worktrees");
     println!("the first {CONCURRENCY} take {first_round:.2?}, and each later one {each:.0?}");
     let world = time(tasks, true).1;
-    assert!(checkouts(&world) <= CONCURRENCY);
+    assert!(count_checkouts(&world) <= CONCURRENCY);
+
     let megabytes = |folder| world.sh(&format!("du -sm {folder} | cut -f1"));
     println!(
         "{} checkouts; {} MB in all, for a project of {} MB",
-        checkouts(&world),
+        count_checkouts(&world),
         megabytes("~/.troupe"),
         megabytes("src")
     );
@@ -89,6 +90,7 @@ fn kills() {
         world.server.allow_rewrite();
         running = world.start_fleet(&["resume", "f"]);
     }
+
     running.wait().expect(0);
     for number in 0..tasks {
         let branch = format!("troupe/f/t{number}");
@@ -97,12 +99,17 @@ fn kills() {
         assert_eq!(seen, format!("src/0/0/f0.rs\n{number}"));
     }
     assert_eq!(world.sh("git branch | wc -l").trim(), (tasks + 1).to_string());
-    assert!(checkouts(&world) <= CONCURRENCY, "{} checkouts are left", checkouts(&world));
+    assert!(
+        count_checkouts(&world) <= CONCURRENCY,
+        "{} checkouts are left",
+        count_checkouts(&world)
+    );
+
     world.sh(
         "git fsck --no-progress --no-dangling; ! grep -l session ~/.troupe/checkouts/*/record.json",
     );
     println!(
         "killed {while_running} times: all {tasks} diffs are right, and {} idle checkouts are left",
-        checkouts(&world)
+        count_checkouts(&world)
     );
 }

@@ -1,11 +1,11 @@
-//! What bounds a tree in which each child starts five more.
+//! The limits on a tree of agents in which each child starts five more.
 
 use serde_json::json;
 use troupe_testkit::{Crowd, Request, Turn, assert_has, eventually};
 
 use crate::{assert_ends, create, execute, orchestrate, requests_of, run_top, world};
 
-fn five_more(request: &Request) -> Turn {
+fn start_five_children(request: &Request) -> Turn {
     match request.turn() {
         1 => Turn::script(&format!(
             "const all = await Promise.allSettled([1, 2, 3, 4, 5].map(n => tools.Task({{prompt: '{}.' + n}})))
@@ -18,25 +18,26 @@ fn five_more(request: &Request) -> Turn {
 
 #[test]
 fn depth_is_bounded_and_full_slots_do_not_deadlock() {
-    let (world, crowd) = (world(), Crowd::default());
-    let children = crowd.clone();
+    let world = world();
+    let in_flight = Crowd::default();
+    let children = in_flight.clone();
     world.server.follow(move |request| {
         children.linger(2);
-        five_more(request)
+        start_five_children(request)
     });
     let result = run_top(&world, &["--set", "limits.agents=3"]).expect(0).json();
     assert_eq!(result["agent_turns"], 2 * (5 + 25 + 125));
-    assert!((2..=3).contains(&crowd.peak()), "{}", crowd.peak());
+    assert!((2..=3).contains(&in_flight.peak()), "{}", in_flight.peak());
     assert_has!(requests_of(&world, "top.1.1.1")[1].results()[0], "only 3 deep");
 }
 
 #[test]
 fn the_whole_tree_spends_one_budget_however_wide_it_is() {
-    // A request costs an eightieth of this budget, but must be able to pay for a miss of the cache.
+    // A request costs an eightieth of this budget, but must reserve enough to pay for a cache miss.
     for (flag, limit, expected) in [("--max-turns", "40", 40..=40), ("--max-cost", "0.1", 68..=80)]
     {
         let world = world();
-        world.server.follow(five_more);
+        world.server.follow(start_five_children);
         let result = run_top(&world, &[flag, limit]).expect(3).json();
         let sent = world.server.requests().len();
         assert!(expected.contains(&sent), "{flag}: {sent}");
@@ -50,7 +51,7 @@ fn an_interrupt_reaches_every_descendant() {
     let world = world();
     world.server.follow(|request| match request.prompt().matches('.').count() {
         2 => execute("echo $$ $(readlink /proc/self/ns/pid) >> pids; exec sleep 600"),
-        _ => five_more(request),
+        _ => start_five_children(request),
     });
     let running = world.start(
         &["--auto", "medium", "--tool-mode", "both", "--set", "limits.commands=25", "top"],
@@ -61,7 +62,8 @@ fn an_interrupt_reaches_every_descendant() {
     running.interrupt().expect(130);
     pids.lines().for_each(assert_ends);
     let sessions = world.sessions(&["list", "--all", "-n", "0", "-o", "json"]).json();
-    let reasons = sessions.as_array().unwrap().iter().map(|it| it["outcome"]["reason"].clone());
+    let reasons =
+        sessions.as_array().unwrap().iter().map(|session| session["outcome"]["reason"].clone());
     assert_eq!(Vec::from_iter(reasons), vec![json!("interrupted"); 31]);
 }
 
@@ -82,12 +84,12 @@ fn a_finished_child_is_freed_at_once() {
     let _running = world.start(&["--auto", "medium", "--tool-mode", "both", "top"], []);
     let child = world.await_line("child");
     assert_ends(&world.await_line("pid"));
-    // Another process can take its journal.
+    // The child's journal is unlocked, so another process can resume the child.
     world.exec(&["-s", &child, "more"], []).expect(0);
 }
 
 #[test]
-fn no_descendant_gains_a_right_or_a_tool() {
+fn no_descendant_gains_a_permission_or_a_tool() {
     let world = world();
     world.write(".troupe/agents/reader.md", "---\ntools: [Read, Task]\n---\n");
     let script = "await tools.Task({prompt: 'worker'})
@@ -96,7 +98,7 @@ fn no_descendant_gains_a_right_or_a_tool() {
     orchestrate(&world, script, |request| match (&*request.prompt(), request.turn()) {
         ("worker", 1) => execute("make made"),
         ("reader", 1) => Turn::call("Task", json!({"prompt": "deputy"})),
-        (_, 1) => create("made", "x").and(
+        (_, 1) => create("made", "x").and_call(
             "Script",
             json!({"script": "await tools.Create({file_path: 'made', content: ''})"}),
         ),

@@ -1,4 +1,4 @@
-//! Sub-agents: handing out work, and getting it back whatever happens.
+//! Sub-agents: delegating work, and getting a result back whatever happens.
 
 use serde_json::json;
 use troupe_testkit::{Fault, Latch, Turn, assert_has, eventually};
@@ -22,6 +22,7 @@ fn a_script_fans_out_and_pipes_and_the_cost_adds_up() {
             (listed(&["list", "-o", "json"]), listed(&["list", "--all", "-o", "json"])),
             (1, 5)
         );
+
         let shown = world.sessions(&["show", "-o", "json"]).expect(0).json();
         assert_eq!(shown["session_id"], result["session_id"]);
     });
@@ -40,7 +41,7 @@ fn children_of_one_type_differ_only_in_their_prompts() {
     assert_eq!((body("worker 1"), body("critic 1")), (body("worker 2"), body("critic 2")));
 
     let [top, worker, critic] =
-        ["top", "worker", "critic"].map(|it| requests_of(&world, it).remove(0));
+        ["top", "worker", "critic"].map(|prompt| requests_of(&world, prompt).remove(0));
     assert_eq!(
         [&worker.json["system"], &worker.json["tools"]],
         [&top.json["system"], &top.json["tools"]]
@@ -75,7 +76,11 @@ fn a_schema_gets_one_correction_and_then_fails() {
         _ => Turn::text(r#"{"n": "many"}"#),
     });
     assert_has!(run_top(&world, &[]).expect(0).json()["result"], "42\\n", "despite a correction");
-    assert_has!(requests_of(&world, "learns")[1].news(), "does not fit the schema", "integer");
+    assert_has!(
+        requests_of(&world, "learns")[1].latest_input(),
+        "does not fit the schema",
+        "integer"
+    );
     assert_eq!(requests_of(&world, "never").len(), 2);
 }
 
@@ -91,16 +96,19 @@ fn output_schema_makes_stdout_json() {
         world.exec(&["--output-schema", "schema.json", "go"], turns()).expect(0).stdout,
         "[1,2]\n"
     );
+
     world.server.allow_rewrite();
     let run = world.exec(&["--output-schema", r#"{"type": "array"}"#, "-o", "json", "go"], turns());
     assert_eq!(run.expect(0).json()["structured_output"], json!([1, 2]));
+
     let run = world.exec(&["--output-schema", r#"{"type": "list"}"#, "go"], []);
     assert_has!(run.expect(2).stderr, "--output-schema", "list");
 }
 
 #[test]
 fn resume_follows_up_a_finished_child_and_steers_a_running_one() {
-    let (world, steered) = (world(), Latch::default());
+    let world = world();
+    let steered = Latch::default();
     let script = "const first = await tools.Task({description: 'a label', prompt: 'remember'})
                   text((await tools.Task({prompt: 'recall', resume: first.session_id})).result)
                   const {job} = await tools.Task({prompt: 'slow', background: true})
@@ -110,16 +118,17 @@ fn resume_follows_up_a_finished_child_and_steers_a_running_one() {
     world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script(script),
         ("top", 2) if steered.open() => Turn::text("waiting"),
-        ("top", _) => Turn::text(&request.news()),
+        ("top", _) => Turn::text(&request.latest_input()),
         ("slow", 1) => {
             steered.wait();
             Turn::text("going straight")
         }
         (first, turn) => {
-            Turn::text(&format!("{first} {turn} {}", request.news().ends_with("turn left")))
+            Turn::text(&format!("{first} {turn} {}", request.latest_input().ends_with("turn left")))
         }
     });
     assert_has!(run_top(&world, &[]).expect(0).json()["result"], "j1", "slow", "true");
+
     let printed = &requests_of(&world, "top")[1].results()[0];
     assert_has!(printed, "remember 2 false", "has been told", "no sub-agent `nobody`");
 }
@@ -129,7 +138,7 @@ fn a_stopped_child_gives_its_reason_and_its_work_so_far() {
     let world = world();
     let script = "text(await tools.Task({prompt: 'busy', budget: {turns: 2}}))";
     orchestrate(&world, script, |request| {
-        create(&format!("f{}", request.turn()), "x").saying("halfway")
+        create(&format!("f{}", request.turn()), "x").with_text("halfway")
     });
     let result = run_top(&world, &["--auto", "low"]).expect(0).json();
     assert_has!(result["result"], "halfway", "2 of 2 turns", "f1", "f2");
@@ -137,8 +146,9 @@ fn a_stopped_child_gives_its_reason_and_its_work_so_far() {
 }
 
 #[test]
-fn a_killed_parent_takes_up_its_children_and_nothing_is_done_twice() {
-    let (world, revived) = (world(), Latch::default());
+fn a_killed_parent_resumes_its_children_and_nothing_is_done_twice() {
+    let world = world();
+    let revived = Latch::default();
     let script = "await tools.Task({prompt: 'job', background: true})
                   const quick = await tools.Task({prompt: 'quick'})
                   const nested = await tools.Task({prompt: 'middle'})
@@ -168,7 +178,7 @@ fn a_killed_parent_takes_up_its_children_and_nothing_is_done_twice() {
         "job done"
     );
     assert_eq!(
-        ["quick", "middle", "deep", "job"].map(|it| requests_of(&world, it).len()),
+        ["quick", "middle", "deep", "job"].map(|prompt| requests_of(&world, prompt).len()),
         [2, 2, 3, 3]
     );
     assert_eq!(result["agent_turns"], 8);
@@ -193,11 +203,13 @@ fn definitions_written_for_claude_code_are_used_and_never_widened() {
     for (path, fields) in definitions {
         world.write(path, format!("---\n{fields}\ncolor: red\n---\nBody"));
     }
+
     world.write(".claude/agents/notes.md", "Not a definition");
     let script = "for (const name of ['quick', 'careful', 'planner', 'none'])
                     await tools.Task({subagent_type: name, prompt: name})";
     orchestrate(&world, script, |_| Turn::text("ok"));
     assert!(!run_top(&world, &["--set", "tool_mode=both"]).expect(0).stderr.contains(".md"));
+
     let [top, quick, careful, planner, none] = ["top", "quick", "careful", "planner", "none"]
         .map(|name| requests_of(&world, name).remove(0));
     let tools = |request: &troupe_testkit::Request| {

@@ -1,4 +1,4 @@
-//! `sessions export --format atif`. `tests/harbor` puts exports to Harbor's own validator.
+//! `sessions export --format atif`. `tests/harbor` checks exports with Harbor's own validator.
 
 use std::fs;
 
@@ -20,24 +20,29 @@ fn list(value: &Value) -> &[Value] {
 }
 
 fn check(trajectory: &Value) {
-    let (steps, children) =
-        (list(&trajectory["steps"]), list(&trajectory["subagent_trajectories"]));
+    let steps = list(&trajectory["steps"]);
+    let children = list(&trajectory["subagent_trajectories"]);
     let mut ids = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         assert_eq!(step["step_id"], index + 1);
         assert_eq!(step["metrics"].is_object(), step["source"] == "agent");
+
         let first = ids.len();
         for call in list(&step["tool_calls"]) {
             assert!(call["arguments"].is_object() && !ids.contains(&&call["tool_call_id"]));
             ids.push(&call["tool_call_id"]);
         }
+
         for result in list(&step["observation"]["results"]) {
             assert!(result.get("source_call_id").is_none_or(|id| ids[first..].contains(&id)));
             for named in list(&result["subagent_trajectory_ref"]) {
-                assert!(children.iter().any(|it| it["trajectory_id"] == named["trajectory_id"]));
+                assert!(
+                    children.iter().any(|child| child["trajectory_id"] == named["trajectory_id"])
+                );
             }
         }
     }
+
     children.iter().for_each(check);
     let totals = &trajectory["final_metrics"];
     assert_eq!(totals["total_steps"], steps.len());
@@ -46,24 +51,26 @@ fn check(trajectory: &Value) {
     }
     for key in ["prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd"] {
         let total = format!("total_{key}");
-        let sum = |parts: Vec<&Value>| parts.iter().filter_map(|it| it.as_f64()).sum::<f64>();
-        let own = steps.iter().flat_map(|it| [&it["metrics"][key], &it["extra"]["metrics"][key]]);
+        let sum = |parts: Vec<&Value>| parts.iter().filter_map(|part| part.as_f64()).sum::<f64>();
+        let own =
+            steps.iter().flat_map(|step| [&step["metrics"][key], &step["extra"]["metrics"][key]]);
         let by_model = totals["extra"]["own_by_model"].as_object().unwrap().values();
-        let delegated = sum(children.iter().map(|it| &it["final_metrics"][&total]).collect());
-        for own in [sum(own.collect()), sum(by_model.map(|it| &it[key]).collect())] {
+        let delegated = sum(children.iter().map(|child| &child["final_metrics"][&total]).collect());
+        for own in [sum(own.collect()), sum(by_model.map(|totals| &totals[key]).collect())] {
             assert!((own + delegated - totals[&total].as_f64().unwrap()).abs() < 1e-9, "{key}");
         }
     }
 }
 
-/// The steps that come from one type of event.
+/// Returns the steps that come from one type of event.
 fn steps<'a>(trajectory: &'a Value, event: &str) -> Vec<&'a Value> {
     list(&trajectory["steps"]).iter().filter(|step| step["extra"]["event"] == event).collect()
 }
 
-/// The type of each step's event, but for notes.
+/// Returns the type of each step's event, leaving out notes.
 fn outline(trajectory: &Value) -> String {
-    let events = list(&trajectory["steps"]).iter().map(|it| it["extra"]["event"].as_str().unwrap());
+    let events =
+        list(&trajectory["steps"]).iter().map(|step| step["extra"]["event"].as_str().unwrap());
     Vec::from_iter(events.filter(|event| *event != "note")).join(" ")
 }
 
@@ -74,7 +81,8 @@ fn a_run_is_exported_with_its_prompts_calls_and_metrics() {
         world.write("a.txt", "alpha");
         let script = "text(await tools.Read({file_path: 'a.txt'}))
                       await tools.Read({file_path: 'none'}).catch(() => {})";
-        let first = Turn::script(script).saying("Looking.").with_prompt_tokens(7).with_cache(50, 0);
+        let first =
+            Turn::script(script).with_text("Looking.").with_prompt_tokens(7).with_cache(50, 0);
         let result = world.exec(&["-r", "high", "-o", "json", "look"], [first, done()]).json();
         let trajectory = export(&world);
         assert_eq!(outline(&trajectory), "configured prompt response response");
@@ -84,9 +92,11 @@ fn a_run_is_exported_with_its_prompts_calls_and_metrics() {
 
         let setup = &world.events("configured")[0];
         assert_eq!(trajectory["steps"][0]["message"], setup["system"]);
+
         let declared = &trajectory["agent"]["tool_definitions"][0]["function"];
         assert_eq!(declared["parameters"], setup["tools"][0]["schema"]);
         assert_has!(json!(steps(&trajectory, "note")).to_string(), "the one rule");
+
         let prompt = steps(&trajectory, "prompt")[0];
         assert_eq!([&prompt["source"], &prompt["message"]], ["user", "look"]);
 
@@ -100,9 +110,11 @@ fn a_run_is_exported_with_its_prompts_calls_and_metrics() {
             [&step["metrics"]["prompt_tokens"], &step["metrics"]["cached_tokens"]],
             [57, 50]
         );
+
         let call = &step["tool_calls"][0];
         assert_eq!(call["arguments"], json!({"script": script}));
         assert_eq!(call["extra"]["form"] == "text", api == Api::Responses);
+
         let [read, failed] = list(&call["extra"]["calls"]) else { panic!("{call}") };
         assert_eq!([&read["tool_call_id"], &read["arguments"]["file_path"]], ["1.1.1", "a.txt"]);
         assert_eq!([&read["output"]["is_error"], &failed["output"]["is_error"]], [false, true]);
@@ -123,7 +135,9 @@ fn cache_writes_are_prompt_tokens_but_not_cached_ones() {
 fn repeated_or_missing_ids_and_malformed_arguments_still_pair_up() {
     let world = world_on(Api::Chat);
     let twice = |id| {
-        Turn::script("return 'x'").and("Script", json!({"script": "return 'y'"})).with_call_id(id)
+        Turn::script("return 'x'")
+            .and_call("Script", json!({"script": "return 'y'"}))
+            .with_call_id(id)
     };
     let turns = [twice("same"), twice(""), Turn::raw_call("Script", "[1, 2"), done()];
     world.exec(&["go"], turns).expect(0);
@@ -135,8 +149,9 @@ fn repeated_or_missing_ids_and_malformed_arguments_still_pair_up() {
         assert!(second["content"].as_str().unwrap().starts_with('y'));
     }
     assert_eq!(responses[0]["tool_calls"][1]["extra"]["provider_id"], "same");
-    let (call, result) =
-        (&responses[2]["tool_calls"][0], &responses[2]["observation"]["results"][0]);
+
+    let call = &responses[2]["tool_calls"][0];
+    let result = &responses[2]["observation"]["results"][0];
     assert_eq!(
         [&call["arguments"], &call["extra"]["raw_arguments"]],
         [&json!({}), &json!("[1, 2")]
@@ -152,6 +167,7 @@ fn an_image_is_named_by_the_path_of_its_bytes() {
     let trajectory = export(&world);
     let part = &steps(&trajectory, "response")[0]["observation"]["results"][0]["content"][1];
     assert_eq!([&part["type"], &part["source"]["media_type"]], ["image", "image/png"]);
+
     let kept = fs::read(part["source"]["path"].as_str().unwrap()).unwrap();
     assert_eq!(image::load_from_memory(&kept).unwrap().width(), 4);
 }
@@ -168,6 +184,7 @@ fn failed_attempts_and_summaries_are_system_steps_that_count_in_the_totals() {
         outline(&trajectory),
         "configured prompt request_failed response compacted response"
     );
+
     let step = steps(&trajectory, "compacted")[0];
     assert_eq!(step["extra"]["context_management"]["boundary"], "replace");
     assert_has!(step["observation"]["results"][0]["content"].as_str().unwrap(), "a summary");
@@ -188,9 +205,11 @@ fn sub_agents_are_embedded_at_any_depth_and_a_removed_one_is_named() {
     let [child] = list(&trajectory["subagent_trajectories"]) else { panic!("{trajectory}") };
     assert_eq!(outline(child), "configured prompt response response prompt response");
     assert_eq!(child["extra"]["origin"]["parent"], trajectory["session_id"]);
+
     let step = steps(&trajectory, "response")[0];
     assert_eq!(list(&step["observation"]["results"][0]["subagent_trajectory_ref"]).len(), 1);
     assert_eq!(step["tool_calls"][0]["extra"]["calls"][1]["subagent"], child["session_id"]);
+
     let grandchild = &child["subagent_trajectories"][0];
     assert_eq!(steps(grandchild, "prompt")[0]["message"], "grandchild");
 
@@ -217,6 +236,7 @@ fn rewound_turns_are_left_out_but_paid_for_and_later_calls_keep_their_results() 
     assert_eq!(outline(&trajectory), "configured prompt response rewound prompt response response");
     assert!(!trajectory.to_string().contains("regret"));
     assert_eq!(steps(&trajectory, "rewound")[0]["extra"]["turns"], 2);
+
     let result = &steps(&trajectory, "response")[1]["observation"]["results"][0];
     assert_eq!(result["source_call_id"], "4.1");
     assert_has!(result["content"].as_str().unwrap(), "kept");
@@ -226,12 +246,14 @@ fn rewound_turns_are_left_out_but_paid_for_and_later_calls_keep_their_results() 
 fn a_fork_marks_what_it_copied_and_each_response_names_its_model() {
     let world = world();
     world.exec(&["one"], [done()]).expect(0);
-    let (id, other) = (world.session_id(), "anthropic/claude-haiku-5-5");
+    let id = world.session_id();
+    let other = "anthropic/claude-haiku-5-5";
     world.server.allow_rewrite();
     world.exec(&["--fork", &id, "-m", other, "two"], [done()]).expect(0);
     let trajectory = export(&world);
     assert_eq!(outline(&trajectory), "configured prompt response configured prompt response");
     assert_eq!(trajectory["extra"]["forked_from"], id);
+
     let [copied, own] = steps(&trajectory, "response")[..] else { panic!() };
     assert_eq!([&copied["model_name"], &own["model_name"]], [Api::Messages.model(), other]);
     assert!(copied["is_copied_context"] == true && own["is_copied_context"].is_null());
@@ -262,6 +284,7 @@ fn a_crashed_run_is_exported_as_it_stands_and_then_as_it_was_finished() {
     finish(&world, [done()]);
     let finished = export(&world);
     assert_eq!(outline(&finished), "configured prompt response run_started response");
+
     let result = &steps(&finished, "response")[0]["observation"]["results"][0];
     assert_eq!(result["extra"]["outcome_unknown"], true);
 

@@ -10,8 +10,8 @@ const ENTRA: (&str, &str) = ("AZURE_OPENAI_AD_TOKEN", "dummy-entra-token");
 const DEPLOYMENTS: &str =
     "[providers.azure]\ndeployments = { prod = 'gpt-6.2-sol', big = 'claude-opus-5-6' }\n";
 
-/// The last request of a run with one call, and the run's result.
-fn ask(world: &World, model: &str, env: &[(&str, &str)]) -> (Request, Value) {
+/// Runs a prompt with one tool call. Returns the last request and the run's result.
+fn run_prompt(world: &World, model: &str, env: &[(&str, &str)]) -> (Request, Value) {
     world.server.allow_rewrite();
     world.server.will([execute("env"), done()]);
     let mut exec = world.exec_command(&["-m", model, "--auto", "high", "--tool-mode", "both"]);
@@ -32,7 +32,7 @@ fn a_deployment_gets_the_api_and_price_of_the_model_that_it_is_said_to_be() {
         ("big", "/anthropic/v1/messages", "x-api-key", true),
         ("unsaid", "/openai/v1/chat/completions", "api-key", false),
     ] {
-        let (request, result) = ask(&world, &format!("azure/{name}"), &[KEY]);
+        let (request, result) = run_prompt(&world, &format!("azure/{name}"), &[KEY]);
         assert_eq!((&*request.path, &*request.headers[header]), (path, KEY.1));
         assert_eq!(request.json["model"], name);
         assert!(!request.headers.contains_key("authorization"));
@@ -45,7 +45,7 @@ fn an_entra_token_is_sent_as_a_bearer_in_place_of_a_key() {
     let world = world();
     world.configure(DEPLOYMENTS);
     for model in ["azure/prod", "azure/big"] {
-        let (request, _) = ask(&world, model, &[ENTRA, KEY]);
+        let (request, _) = run_prompt(&world, model, &[ENTRA, KEY]);
         assert_eq!(request.headers["authorization"], "Bearer dummy-entra-token");
         assert!(!request.headers.keys().any(|name| name.ends_with("api-key")));
     }
@@ -55,10 +55,11 @@ fn an_entra_token_is_sent_as_a_bearer_in_place_of_a_key() {
 fn a_dated_version_chooses_the_older_form_of_url() {
     let world = world();
     world.configure(format!("{DEPLOYMENTS}api_version = '2024-10-21'"));
-    let (request, _) = ask(&world, "azure/prod", &[KEY]);
+    let (request, _) = run_prompt(&world, "azure/prod", &[KEY]);
     assert_eq!(request.path, "/openai/deployments/prod/chat/completions?api-version=2024-10-21");
+
     world.configure(format!("{DEPLOYMENTS}api_version = '2025-04-01-preview'\napi = 'responses'"));
-    let (request, _) = ask(&world, "azure/prod", &[KEY]);
+    let (request, _) = run_prompt(&world, "azure/prod", &[KEY]);
     assert_eq!(request.path, "/openai/responses?api-version=2025-04-01-preview");
 }
 

@@ -105,7 +105,8 @@ fn a_wrong_key_an_unknown_model_and_a_wrong_server_are_not_retried() {
 #[test]
 fn an_unreachable_server_is_given_up_on_soon() {
     let world = world();
-    // Our end of a connection keeps its port from other tests, and accepts nothing on it.
+    // The client end of a connection reserves its port against other tests, and accepts no
+    // connections.
     let held = std::net::TcpStream::connect(&world.server.url["http://".len()..]).unwrap();
     let url = format!("http://{}", held.local_addr().unwrap());
     let run =
@@ -161,9 +162,9 @@ fn a_model_that_fills_in_every_field_is_understood() {
         "Read",
         json!({"file_path": "a", "offset": 0, "limit": 0, "line_numbers": null}),
     )
-    .and("Grep", json!({"pattern": "hit", "path": "", "glob": "", "context": 0, "limit": 0}))
-    .and("Execute", json!({"command": "true", "cwd": "", "background": false, "wake": false}))
-    .and("Jobs", json!({"action": "list", "id": "none", "seconds": 0}));
+    .and_call("Grep", json!({"pattern": "hit", "path": "", "glob": "", "context": 0, "limit": 0}))
+    .and_call("Execute", json!({"command": "true", "cwd": "", "background": false, "wake": false}))
+    .and_call("Jobs", json!({"action": "list", "id": "none", "seconds": 0}));
     assert_eq!(
         world.results("medium", [calls]),
         ["hit", "a\n1:hit\n", "[exit 0]", "There are no jobs."]
@@ -187,6 +188,7 @@ fn a_file_with_no_end_is_refused_wherever_it_is_named() {
     for args in cases {
         assert_has!(world.run(args).expect(2).stderr, "/dev/zero", "iB");
     }
+
     world.sh("mkdir -p ~/.troupe; ln -s /dev/zero ~/.troupe/config.toml");
     assert_has!(world.run(&["exec", "hi"]).expect(2).stderr, "config.toml", "over 64 MiB");
     assert!(world.server.requests().is_empty());

@@ -1,4 +1,4 @@
-//! Amazon Bedrock, with every source of credentials standing on loopback.
+//! Amazon Bedrock, with every source of credentials mocked on loopback.
 
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -20,7 +20,7 @@ const FROM_ENV: [(&str, &str); 3] = [
 
 fn exec(world: &World, model: &str, env: &[(&str, &str)]) -> Command {
     let mut exec = world.exec_command(&["-m", model, "--auto", "high", "--tool-mode", "both"]);
-    // Should an endpoint be overlooked, its request goes no further than this closed port.
+    // If an endpoint is not mocked by mistake, its request goes no further than this closed port.
     exec.env("HTTPS_PROXY", "127.0.0.1:1");
     exec.args(["-o", "json", "go"]).env("AWS_REGION", "eu-west-1").envs(env.iter().copied());
     exec
@@ -32,10 +32,10 @@ fn run(world: &World, exec: &mut Command, turns: impl IntoIterator<Item = Turn>)
     Running::start(exec).wait()
 }
 
-/// The access key of each request so far.
-fn signers(world: &World) -> Vec<String> {
+/// Returns the access key that signed each request so far.
+fn signing_keys(world: &World) -> Vec<String> {
     let key = |header: &str| header.split(['=', '/']).nth(1).unwrap().to_owned();
-    world.server.requests().iter().map(|it| key(&it.headers["authorization"])).collect()
+    world.server.requests().iter().map(|request| key(&request.headers["authorization"])).collect()
 }
 
 fn credentials(id: &str, until: &str) -> Value {
@@ -45,8 +45,8 @@ fn credentials(id: &str, until: &str) -> Value {
     })
 }
 
-/// Has the default profile's process give the credentials `KEY1`, `KEY2` and so on.
-fn issue_by_process(world: &World, until: &str) {
+/// Gives the default profile a credential process, which issues `KEY1`, `KEY2` and so on.
+fn set_credential_process(world: &World, until: &str) {
     let answer = credentials("KEY%d", until);
     world.write("issue.sh", format!("echo >> issued; printf '{answer}' $(wc -l < issued)"));
     world.write("../home/.aws/config", "[default]\ncredential_process = sh issue.sh");
@@ -69,8 +69,9 @@ fn claude_is_streamed_from_the_runtime_endpoint_with_an_api_key() {
     assert_eq!(request.headers["authorization"], "Bearer dummy-bedrock-key");
     assert_has!(request.results()[0], "[]");
     assert_has!(world.events("request_failed")[0], "Overloaded (serviceUnavailableException)");
-    // Two responses at Haiku's prices, and a tenth more for staying in one geography.
+    // Two responses at Haiku's prices, plus a tenth for staying in one geography.
     assert_eq!(result["result"], "done");
+
     let failed = world.events("request_failed")[0]["failure"]["cost_usd"].as_f64().unwrap_or(0.0);
     let cost = result["cost_usd"].as_f64().unwrap() - failed;
     assert!((cost - 2.0 * 362.5e-6 * 1.1).abs() < 2e-6, "{cost}");
@@ -124,19 +125,21 @@ fn openai_models_are_signed_for_mantle_in_the_region_of_the_profile() {
 
 #[test]
 fn an_inference_profile_of_ones_own_is_used_once_its_model_is_named() {
-    let (world, arn) = (world(), "arn:aws:bedrock:eu-west-1:1:application-inference-profile/a1");
+    let world = world();
+    let arn = "arn:aws:bedrock:eu-west-1:1:application-inference-profile/a1";
     let mut exec = exec(&world, &format!("bedrock/{arn}"), &FROM_ENV);
     assert_has!(run(&world, &mut exec, []).expect(2).stderr, "providers.bedrock.deployments");
+
     world.configure(format!("providers.bedrock.deployments.'{arn}' = 'claude-opus-5-6'"));
     assert!(run(&world, &mut exec, [done()]).expect(0).json()["cost_usd"].is_f64());
     assert_has!(world.server.last().path, "%3Aapplication-inference-profile%2Fa1/invoke");
 }
 
 #[test]
-fn credentials_come_from_each_link_of_the_usual_chain() {
+fn credentials_come_from_each_source_in_the_default_chain() {
     let asked = Arc::<Mutex<Vec<String>>>::default();
     let log = asked.clone();
-    let aws = Site::answering(move |visit| {
+    let aws = Site::start_with_handler(move |visit| {
         log.lock().unwrap().push(format!("{}\n{}", visit.head, visit.body));
         let by_sts = |action: &str, id: &str| {
             format!(
@@ -163,7 +166,8 @@ fn credentials_come_from_each_link_of_the_usual_chain() {
         };
         (200, "x-aws-ec2-metadata-token-ttl-seconds: 21600".into(), body.into())
     });
-    let (world, url) = (world(), format!("http://{}", aws.address));
+    let world = world();
+    let url = format!("http://{}", aws.address);
     let role = "arn:aws:iam::1:role/agent";
     world.write("identity", "dummy-identity");
     world.write(
@@ -178,7 +182,7 @@ fn credentials_come_from_each_link_of_the_usual_chain() {
              [sso-session work]\nsso_region = eu-west-1\nsso_start_url = {url}/start"
         ),
     );
-    // It is named by the SHA-1 of `work`.
+    // The file's name is the SHA-1 of `work`.
     let login = json!({"accessToken": "dummy-sso-login", "expiresAt": LATER});
     world.write(
         "../home/.aws/sso/cache/e274eeff768c6396088ec6eb091f4bf4d47ab1e0.json",
@@ -186,7 +190,7 @@ fn credentials_come_from_each_link_of_the_usual_chain() {
     );
 
     let container = format!("{url}/container");
-    for (expected, env, question) in [
+    for (expected, env, expected_request) in [
         ("FILE", &[("AWS_PROFILE", "file")][..], ""),
         ("ROLE", &[("AWS_PROFILE", "role")], "Credential=FILE/"),
         ("SSO", &[("AWS_PROFILE", "sso")], "dummy-sso-login"),
@@ -204,26 +208,27 @@ fn credentials_come_from_each_link_of_the_usual_chain() {
         {
             exec.env(service, &url);
         }
+
         let log = run(&world, exec.env("TROUPE_LOG", "trace"), [done()]).expect(0).stderr;
-        assert_eq!(signers(&world).pop().unwrap(), expected);
-        assert_has!(std::mem::take(&mut *asked.lock().unwrap()).concat(), question);
+        assert_eq!(signing_keys(&world).pop().unwrap(), expected);
+        assert_has!(std::mem::take(&mut *asked.lock().unwrap()).concat(), expected_request);
         assert!(!log.contains(SECRET) && !log.contains(TOKEN), "{expected}");
     }
 
     world.configure("providers.bedrock.aws_profile = 'file'");
     run(&world, &mut exec(&world, CLAUDE, &FROM_ENV), [done()]).expect(0);
-    assert_eq!(signers(&world).pop().unwrap(), "FILE");
+    assert_eq!(signing_keys(&world).pop().unwrap(), "FILE");
 }
 
 #[test]
 fn credentials_are_fetched_once_and_again_when_they_are_refused() {
     let world = world();
-    issue_by_process(&world, LATER);
+    set_credential_process(&world, LATER);
     let expired = json!({"message": "The security token included in the request is expired"});
     let refusal = done().failing(Fault::Status(403, vec![], expired.to_string()));
     let turns = [execute("true"), refusal.clone(), execute("false"), done()];
     run(&world, &mut exec(&world, CLAUDE, &[]), turns).expect(0);
-    assert_eq!(signers(&world), ["KEY1", "KEY1", "KEY2", "KEY2"]);
+    assert_eq!(signing_keys(&world), ["KEY1", "KEY1", "KEY2", "KEY2"]);
 
     let failed = run(&world, &mut exec(&world, CLAUDE, &FROM_ENV), [refusal]).expect(1);
     assert_has!(failed.stdout, "rejected your AWS credentials", "is expired");
@@ -232,14 +237,14 @@ fn credentials_are_fetched_once_and_again_when_they_are_refused() {
 #[test]
 fn credentials_that_are_about_to_expire_are_replaced() {
     let world = world();
-    issue_by_process(&world, "SOON");
+    set_credential_process(&world, "SOON");
     let soon = std::time::SystemTime::now() + std::time::Duration::from_mins(4);
     let soon = humantime::format_rfc3339_seconds(soon).to_string();
     world.write("issue.sh", world.read("issue.sh").replace("SOON", &soon));
-    // The command outlasts the least time between two fetches.
+    // The command runs for longer than the minimum time between two fetches.
     run(&world, &mut exec(&world, CLAUDE, &[]), [execute("sleep 2.1"), done()]).expect(0);
-    let signers = signers(&world);
-    assert_ne!(signers[0], signers[1]);
+    let signing_keys = signing_keys(&world);
+    assert_ne!(signing_keys[0], signing_keys[1]);
 }
 
 #[test]
@@ -247,9 +252,10 @@ fn commands_keep_aws_credentials_and_those_that_troupe_signs_with_are_masked() {
     let show =
         || [execute("echo $AWS_SECRET_ACCESS_KEY ${#AWS_SESSION_TOKEN}; cat issue.sh"), done()];
     let world = world();
-    issue_by_process(&world, LATER);
+    set_credential_process(&world, LATER);
     run(&world, &mut exec(&world, CLAUDE, &FROM_ENV), show()).expect(0);
     assert_has!(world.server.last().results()[0], "[key] 20\n");
+
     run(&world, &mut exec(&world, CLAUDE, &[]), show()).expect(0);
     assert_has!(
         world.server.last().results()[0],
@@ -264,11 +270,15 @@ fn commands_keep_aws_credentials_and_those_that_troupe_signs_with_are_masked() {
 #[test]
 fn missing_or_failing_credentials_end_the_run_with_the_fix() {
     let world = world();
-    let said = |env| run(&world, &mut exec(&world, CLAUDE, env), []).expect(1).stdout;
-    assert_has!(said(&[]), "no AWS credentials found; set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE");
+    let failure_output = |env| run(&world, &mut exec(&world, CLAUDE, env), []).expect(1).stdout;
+    assert_has!(
+        failure_output(&[]),
+        "no AWS credentials found; set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE"
+    );
+
     world.write("../home/.aws/config", "[default]\ncredential_process = echo locked >&2; false");
-    assert_has!(said(&[]), "cannot get AWS credentials", "locked");
-    assert_has!(said(&[("AWS_PROFILE", "mistyped")]), "mistyped");
+    assert_has!(failure_output(&[]), "cannot get AWS credentials", "locked");
+    assert_has!(failure_output(&[("AWS_PROFILE", "mistyped")]), "mistyped");
     for (config, cause) in [
         (
             "\u{feff}[default]",
@@ -277,7 +287,7 @@ fn missing_or_failing_credentials_end_the_run_with_the_fix() {
         ("[default]\nlogin_session = arn", "aws configure export-credentials"),
     ] {
         world.write("../home/.aws/config", config);
-        assert_has!(said(&[]), cause);
+        assert_has!(failure_output(&[]), cause);
     }
     assert!(world.server.requests().is_empty());
 }
@@ -288,8 +298,8 @@ fn bedrock_is_the_default_only_with_its_own_key_and_no_other() {
     let default = |env: &[(&str, &str)]| {
         let mut models = world.keyless(&["models", "-o", "json"]);
         let models = Running::start(models.envs(env.iter().copied())).wait().expect(0).json();
-        let default = models.as_array().unwrap().iter().find(|it| it["is_default"] == true);
-        default.map(|it| it["model"].as_str().unwrap().to_owned())
+        let default = models.as_array().unwrap().iter().find(|model| model["is_default"] == true);
+        default.map(|model| model["model"].as_str().unwrap().to_owned())
     };
     let key = ("AWS_BEARER_TOKEN_BEDROCK", "dummy");
     assert_eq!(default(&FROM_ENV), None);
@@ -298,7 +308,7 @@ fn bedrock_is_the_default_only_with_its_own_key_and_no_other() {
 }
 
 #[test]
-fn a_policy_is_asked_about_the_endpoint_of_the_very_model() {
+fn a_policy_checks_the_endpoint_that_the_model_uses() {
     let world = world();
     world.write("policy.toml", format!("endpoints = ['{}']", world.server.url));
     let env = [

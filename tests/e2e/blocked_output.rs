@@ -9,13 +9,13 @@ use troupe_testkit::{Api, Pty, Turn, World, assert_has, eventually};
 use crate::{done, execute, world};
 
 const TASKS: usize = 12;
-const AS_NEEDED: [&str; 4] = ["--auto", "high", "--tool-mode", "direct"];
+const EXEC_FLAGS: [&str; 4] = ["--auto", "high", "--tool-mode", "direct"];
 
 /// A process that is killed if the test fails.
-struct Started(Child);
+struct ChildGuard(Child);
 
-impl Started {
-    /// Takes the command, so that its ends of the pipes are closed here.
+impl ChildGuard {
+    /// Takes the command by value, so that this process's copies of the pipes are closed.
     fn new(mut command: Command, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Self {
         Self(command.stdout(stdout).stderr(stderr).spawn().unwrap())
     }
@@ -25,19 +25,20 @@ impl Started {
     }
 }
 
-impl Drop for Started {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-/// A pipe that empty lines have filled. It is left non-blocking if `blocks` is false.
+/// Returns a pipe that is full of empty lines. It is left non-blocking if `blocks` is false.
 fn full_pipe(blocks: bool) -> (PipeReader, PipeWriter) {
     let (reader, mut writer) = std::io::pipe().unwrap();
     rustix::io::ioctl_fionbio(&writer, true).unwrap();
     let error = std::iter::repeat_with(|| writer.write(b"\n")).find_map(Result::err).unwrap();
     assert_eq!(error.kind(), ErrorKind::WouldBlock);
+
     rustix::io::ioctl_fionbio(&writer, !blocks).unwrap();
     (reader, writer)
 }
@@ -49,7 +50,7 @@ fn read_all(mut reader: impl Read) -> String {
 }
 
 fn exec(world: &World, args: &[&str]) -> Command {
-    world.exec_command(&[&AS_NEEDED, args, &["go"]].concat())
+    world.exec_command(&[&EXEC_FLAGS, args, &["go"]].concat())
 }
 
 /// A fleet whose every task adds a line to the file `marks`.
@@ -81,7 +82,7 @@ fn an_unread_stderr_holds_up_neither_the_agent_nor_the_answer_nor_the_exit_and_l
     let (stderr, writer) = full_pipe(true);
     let mut command = exec(&world, &[]);
     command.env("TROUPE_LOG", "troupe=debug");
-    let mut started = Started::new(command, Stdio::piped(), writer);
+    let mut started = ChildGuard::new(command, Stdio::piped(), writer);
     assert_eq!(started.exit_code(), Some(0));
     assert_eq!(read_all(started.0.stdout.take().unwrap()), "done\n");
     assert_has!(read_all(stderr), "auto: high", "call over", "Done · 2 turns");
@@ -93,7 +94,7 @@ fn an_unread_stderr_holds_up_no_fleet() {
     let (stderr, writer) = full_pipe(true);
     let (stdout, to_stdout) = std::io::pipe().unwrap();
     let results = std::thread::spawn(|| read_all(stdout));
-    let mut started = Started::new(fleet(&world, "json"), to_stdout, writer);
+    let mut started = ChildGuard::new(fleet(&world, "json"), to_stdout, writer);
     assert_eq!(started.exit_code(), Some(0));
     assert_eq!(results.join().unwrap().lines().count(), TASKS);
     assert_has!(read_all(stderr), &format!("t{}", TASKS - 1));
@@ -105,10 +106,12 @@ fn a_pager_gets_every_event_in_order_whenever_it_reads_on() {
         let world = world();
         world.server.will([execute("echo > begun"), done()]);
         let (stdout, writer) = full_pipe(blocks);
-        let mut started = Started::new(exec(&world, &["-o", "stream-json"]), writer, Stdio::null());
+        let mut started =
+            ChildGuard::new(exec(&world, &["-o", "stream-json"]), writer, Stdio::null());
         await_end_of_run(&world);
         let events = read_all(stdout);
         assert_eq!(started.exit_code(), Some(0));
+
         let events =
             Vec::from_iter(events.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
         let numbers = Vec::from_iter(events.iter().filter_map(|event| event["seq"].as_u64()));
@@ -121,10 +124,11 @@ fn a_pager_gets_every_event_in_order_whenever_it_reads_on() {
 fn a_pager_of_both_streams_gets_a_fleets_progress_and_then_its_results() {
     let world = world();
     let (output, writer) = full_pipe(true);
-    let mut started = Started::new(fleet(&world, "csv"), writer.try_clone().unwrap(), writer);
+    let mut started = ChildGuard::new(fleet(&world, "csv"), writer.try_clone().unwrap(), writer);
     await_marks(&world);
     let output = read_all(output);
     assert_eq!(started.exit_code(), Some(0));
+
     let (progress, results) = output.split_once("task,").expect(&output);
     assert_eq!(progress.matches("\ndone ").count(), TASKS, "{output}");
     assert_eq!(results.lines().filter(|line| line.contains(",done,")).count(), TASKS, "{output}");
@@ -138,7 +142,7 @@ fn a_signal_ends_a_command_whose_output_is_blocked() {
     for (world, format) in [(&running, "stream-json"), (&finished, "json")] {
         let (_unread, writer) = full_pipe(true);
         let command = exec(world, &["-o", format]);
-        let mut started = Started::new(command, writer.try_clone().unwrap(), writer);
+        let mut started = ChildGuard::new(command, writer.try_clone().unwrap(), writer);
         world.await_line("begun");
         if format == "json" {
             await_end_of_run(world);
@@ -153,7 +157,7 @@ fn a_signal_ends_a_command_whose_output_is_blocked() {
 fn a_fleet_whose_results_a_signal_has_cut_short_is_no_success() {
     let world = world();
     let (_unread, writer) = full_pipe(true);
-    let mut started = Started::new(fleet(&world, "json"), writer, Stdio::null());
+    let mut started = ChildGuard::new(fleet(&world, "json"), writer, Stdio::null());
     await_marks(&world);
     eventually("the fleet to end", || {
         world.fleet(&["list"]).stdout.contains("12 done").then_some(())
@@ -169,16 +173,17 @@ fn ctrl_s_stops_only_the_display() {
 
     let single = world();
     single.server.will([execute("echo > begun"), Turn::text("the answer")]);
-    let mut terminal = Pty::typed_ahead(exec(&single, &[]), 100, 40, CTRL_S);
+    let mut terminal = Pty::start_with_keys(exec(&single, &[]), 100, 40, CTRL_S);
     await_end_of_run(&single);
     assert_eq!(terminal.written(), "");
     assert_eq!(terminal.send(CTRL_Q).exit_code(), Some(0));
     assert_has!(terminal.text(), "\nthe answer\n", "Done · 2 turns");
 
     let many = world();
-    let mut terminal = Pty::typed_ahead(fleet(&many, "text"), 100, 60, CTRL_S);
+    let mut terminal = Pty::start_with_keys(fleet(&many, "text"), 100, 60, CTRL_S);
     await_marks(&many);
     assert_eq!(terminal.send(CTRL_Q).exit_code(), Some(0));
+
     let shown = terminal.text();
     assert!(shown.starts_with("fleet ") && !shown.contains("running"), "{shown}");
 }

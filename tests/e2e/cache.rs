@@ -1,4 +1,4 @@
-//! The cache monitor, and keeping an entry alive.
+//! The prompt cache monitor, and keeping a cache entry alive.
 
 use serde_json::{Value, json};
 use troupe_testkit::{Turn, World, assert_has};
@@ -9,8 +9,8 @@ fn step(number: u32) -> Turn {
     Turn::script(&format!("return {number}"))
 }
 
-/// What the monitor found of the latest request.
-fn finding(world: &World) -> Value {
+/// Returns the monitor's check of the latest request, without the fields that vary.
+fn cache_check(world: &World) -> Value {
     let mut check = world.events("response").pop().unwrap()["cache"].take();
     check
         .as_object_mut()
@@ -30,7 +30,10 @@ fn a_retry_a_resume_a_fork_and_a_rewind_are_all_found_to_append() {
         world.server.rewind_to(4);
         world.exec(&["-s", &id, "three"], [done()]).expect(0);
         world.exec(&["--fork", &id, "four"], [done()]).expect(0);
-        let statuses = world.events("response").into_iter().map(|it| it["cache"]["status"].clone());
+        let statuses = world
+            .events("response")
+            .into_iter()
+            .map(|response| response["cache"]["status"].clone());
         assert_eq!(
             Vec::from_iter(statuses),
             ["first", "appended", "appended", "appended", "appended", "appended"]
@@ -56,7 +59,10 @@ fn a_break_is_named_by_its_part_and_its_cause() {
             let run = world
                 .exec(&[&args[..], &["-c", "more"]].concat(), [done().with_cache(0, 1100)])
                 .expect(0);
-            assert_eq!(finding(&world), json!({"status": "broke", "part": part, "cause": cause}));
+            assert_eq!(
+                cache_check(&world),
+                json!({"status": "broke", "part": part, "cause": cause})
+            );
             assert_eq!(
                 run.stderr.contains("tokens: the request's settings changed"),
                 cause.is_null(),
@@ -68,11 +74,11 @@ fn a_break_is_named_by_its_part_and_its_cause() {
 }
 
 #[test]
-fn history_that_changed_behind_the_sessions_back_is_noticed() {
+fn history_that_was_edited_outside_the_session_is_noticed() {
     let world = world();
     world.exec(&["-m", "zai/glm-5.3", "the first prompt"], [Turn::text("ok")]).expect(0);
     let journal = std::fs::read_to_string(world.journal()).unwrap();
-    // The reasoning goes too, or the server would refuse its signature.
+    // The reasoning is removed too, or the server would reject its signature.
     let edited = journal
         .replace("first prompt", "final prompt")
         .replace("\"reasoning_content\"", "\"other\"");
@@ -80,7 +86,7 @@ fn history_that_changed_behind_the_sessions_back_is_noticed() {
     world.server.allow_rewrite();
     let result =
         world.exec(&["-m", "zai/glm-5.3", "-c", "-o", "json", "more"], [done()]).expect(0).json();
-    assert_eq!(finding(&world), json!({"status": "broke", "part": "messages", "cause": null}));
+    assert_eq!(cache_check(&world), json!({"status": "broke", "part": "messages", "cause": null}));
     assert_eq!(result["cache"]["broken"], 1);
 }
 
@@ -92,14 +98,14 @@ fn a_compaction_is_a_break_with_a_cause() {
     let args = ["--set", "limits.context_tokens=50000", "-o", "json", "go"];
     let result = world.exec(&args, turns).expect(0).json();
     assert_eq!(
-        finding(&world),
+        cache_check(&world),
         json!({"status": "broke", "part": "messages", "cause": "compaction"})
     );
     assert!(result["cache"]["rewritten"] == 1 && result["context"]["summary"].as_u64() > Some(0));
 }
 
 #[test]
-fn a_providers_miss_is_told_from_an_expired_entry() {
+fn a_providers_miss_is_distinguished_from_an_expired_entry() {
     for (lifetime, status, words) in
         [("1h", "missed", "the provider missed it"), ("20ms", "expired", "had expired")]
     {
@@ -110,13 +116,13 @@ fn a_providers_miss_is_told_from_an_expired_entry() {
             done().with_cache(2_000, 28_100),
         ];
         let run = world.exec(&["go"], turns).expect(0);
-        assert_eq!(finding(&world), json!({"status": status}));
+        assert_eq!(cache_check(&world), json!({"status": status}));
         assert_has!(run.stderr, "The cache lost 28.0k tokens", words);
     }
 }
 
 #[test]
-fn a_server_that_never_tells_of_a_cache_is_not_said_to_miss() {
+fn a_server_that_reports_no_cache_is_not_counted_as_a_miss() {
     let world = world();
     let silent = |turn: Turn| turn.with_cache(0, 0).with_prompt_tokens(30_000);
     world
@@ -125,7 +131,7 @@ fn a_server_that_never_tells_of_a_cache_is_not_said_to_miss() {
             [silent(step(1)), silent(done())],
         )
         .expect(0);
-    assert_eq!(finding(&world), json!({"status": "appended"}));
+    assert_eq!(cache_check(&world), json!({"status": "appended"}));
 }
 
 #[test]
@@ -137,9 +143,11 @@ fn results_and_sessions_show_give_the_share_the_saving_and_what_fills_the_contex
     ];
     let result = world.exec(&["-o", "json", "go"], turns).expect(0).json();
     // Reads save $3.80 a million, and writes cost $1 more.
-    let (cache, context) = (&result["cache"], &result["context"]);
+    let cache = &result["cache"];
+    let context = &result["context"];
     assert_eq!((&cache["saved_usd"], &cache["appended"]), (&json!(0.01782), &json!(1)));
     assert_eq!((cache["share"].as_f64().unwrap() * 1e3).round(), 331.0);
+
     let tokens = |part: &str| context[part].as_u64().unwrap();
     assert!(
         tokens("tokens").abs_diff(19_920) < 5
@@ -150,6 +158,7 @@ fn results_and_sessions_show_give_the_share_the_saving_and_what_fills_the_contex
     let id = world.session_id();
     let stored = world.sessions(&["show", &id, "-o", "json"]).expect(0).json();
     assert_eq!((&stored["cache"], &stored["context"]), (cache, context));
+
     let shown = world.sessions(&["show", &id]).expect(0).stdout;
     assert_has!(
         shown,
@@ -160,18 +169,22 @@ fn results_and_sessions_show_give_the_share_the_saving_and_what_fills_the_contex
     );
 }
 
-/// The model waits for a command, or sleeps on a job, that ends once it has had `renewals`.
-fn wait_through(world: &World, background: bool, renewals: usize, extra: &str) -> Value {
+/// Runs a model that waits for a command, or sleeps on a job. The command ends once the server has
+/// received `renewals` cache renewals.
+fn run_with_renewals(world: &World, background: bool, renewals: usize, extra: &str) -> Value {
     world.configure(format!("[models.'*']\ncache_lifetime = '100ms'\n{extra}"));
-    let (go, seen) = (world.path("go"), std::sync::Mutex::new(0));
+    let go = world.path("go");
+    let seen = std::sync::Mutex::new(0);
     world.server.follow(move |request| {
         let wait = "until [ -e go ]; do sleep 0.02; done; sleep 0.5";
         let turn = match (request.max_tokens(), request.turn()) {
             (Some(16), _) => {
                 let mut seen = seen.lock().unwrap();
                 *seen += 1;
-                (*seen >= renewals).then(|| std::fs::write(&go, ""));
-                return Turn::text("cut").cut().with_cache(50_000, 0);
+                if *seen >= renewals {
+                    let _ = std::fs::write(&go, "");
+                }
+                return Turn::text("cut").truncated().with_cache(50_000, 0);
             }
             (_, 1) if background => {
                 Turn::call("Execute", json!({"command": wait, "background": true}))
@@ -191,16 +204,17 @@ fn wait_through(world: &World, background: bool, renewals: usize, extra: &str) -
 fn a_long_wait_renews_the_entry_with_the_same_request() {
     for background in [false, true] {
         let world = world();
-        let result = wait_through(&world, background, 2, "");
+        let result = run_with_renewals(&world, background, 2, "");
         let requests = world.server.requests();
         let (renewals, turns): (Vec<_>, Vec<_>) =
-            requests.iter().partition(|it| it.max_tokens() == Some(16));
+            requests.iter().partition(|request| request.max_tokens() == Some(16));
         let repeats = |renewal: &&troupe_testkit::Request| {
             turns.iter().any(|turn| turn.extends(renewal) && renewal.extends(turn))
         };
         assert!(renewals.len() >= 2 && renewals.iter().all(repeats));
         assert_eq!(result["num_turns"], turns.len());
         assert!(!turns.last().unwrap().body.contains("\"cut\""));
+
         let counted = result["cache"]["renewals"].as_u64().unwrap();
         let read = result["usage"]["cache_read_input_tokens"].as_u64().unwrap();
         assert!(counted >= 1 && read == 49_000 * turns.len() as u64 + 50_000 * counted, "{result}");
@@ -211,11 +225,14 @@ fn a_long_wait_renews_the_entry_with_the_same_request() {
 fn renewals_end_once_they_have_cost_as_much_as_a_miss() {
     let world = world();
     // A renewal costs 1, and a miss 2.5 more than a hit.
-    wait_through(
+    run_with_renewals(
         &world,
         false,
         2,
         "prices = { input = 3, output = 0, cache_read = 1, cache_write = 3.5 }",
     );
-    assert_eq!(world.server.requests().iter().filter(|it| it.max_tokens() == Some(16)).count(), 2);
+    assert_eq!(
+        world.server.requests().iter().filter(|request| request.max_tokens() == Some(16)).count(),
+        2
+    );
 }

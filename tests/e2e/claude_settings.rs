@@ -15,7 +15,7 @@ fn hooks(event: &str, matcher: &str, command: &str) -> Value {
     json!({event: [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]})
 }
 
-/// Whether each of `turns` is refused or blocked at `auto`.
+/// Returns whether each of `turns` is refused or blocked at level `auto`.
 fn refusals(world: &World, auto: &str, turns: impl IntoIterator<Item = Turn>) -> Vec<bool> {
     let results = world.results(auto, turns);
     let is_refusal =
@@ -40,6 +40,7 @@ fn restrictions_always_count_and_the_rest_once_trusted() {
 
     let trusted = world.run(&["trust"]).expect(0).stdout;
     assert_has!(trusted, SETTINGS, "settings.local.json", ".claude/hooks/guard.sh");
+
     world.write(".claude/hooks/audit.log", "a hook's own log");
     assert_eq!(refusals(&world, "read-only", turns()), [true, true, true, false]);
     for file in [".claude/hooks/guard.sh", ".claude/hooks/helper.py", SETTINGS] {
@@ -75,7 +76,7 @@ fn the_users_own_settings_need_no_trust() {
 }
 
 #[test]
-fn a_deny_rule_about_commands_errs_wide() {
+fn a_deny_rule_about_commands_matches_broadly() {
     let world = world();
     for (rule, denied, allowed) in [
         (
@@ -105,7 +106,7 @@ fn a_deny_rule_about_commands_errs_wide() {
 }
 
 #[test]
-fn an_allow_rule_errs_narrow() {
+fn an_allow_rule_matches_narrowly() {
     let world = world();
     for (rule, allowed, refused) in [
         ("Bash(mkdir a)", execute("mkdir a"), execute("mkdir a b")),
@@ -161,7 +162,7 @@ fn a_path_with_one_slash_binds_from_the_root_in_folders_worktrees_and_sub_agents
         orchestrate(&world, "await tools.Task({prompt: 'child'})", |request| {
             match request.turn() {
                 1 => create("generated/api", "")
-                    .and("Create", json!({"file_path": "other", "content": ""})),
+                    .and_call("Create", json!({"file_path": "other", "content": ""})),
                 _ => done(),
             }
         });
@@ -185,6 +186,7 @@ fn files_are_read_as_people_save_them_and_a_broken_one_stops_the_run() {
         world.write(SETTINGS, bytes);
         assert_eq!(refusals(&world, "high", [read("private")]), [true]);
     }
+
     world.write(SETTINGS, "");
     assert_eq!(refusals(&world, "high", [read("private")]), [false]);
     for broken in [r#"{"permissions": {"deny": ["Read(private)"]"#, r#"{"permissions": []}"#] {
@@ -220,6 +222,7 @@ fn what_cannot_be_carried_over_is_listed_and_costs_only_itself() {
         );
         assert_has!(listing, "PermissionRequest", "`a(`", "`prompt`");
     }
+
     let run = world.exec(&["--tool-mode", "both", "go"], [read("private"), done()]).expect(0);
     assert_has!(run.stderr, "run_in_background", "some hooks", "Read(private)");
     assert!(world.path("ran").exists() && !run.stderr.contains("WebSearch"));
@@ -245,7 +248,7 @@ fn trust_from_before_these_files_were_read_does_not_cover_them() {
 }
 
 #[test]
-fn its_hooks_get_claude_codes_names_and_fields_and_obey_their_conditions() {
+fn hooks_get_claude_codes_names_and_fields_and_obey_their_conditions() {
     let world = world();
     let mut all = hooks("PreToolUse", "", "cat >> told");
     let blocker = json!({"type": "command", "if": "Bash(echo push *)", "command": "sh", "args": ["-c", "echo it\\'s $0 >&2; exit 2", "${CLAUDE_PROJECT_DIR}"]});
@@ -264,6 +267,7 @@ fn its_hooks_get_claude_codes_names_and_fields_and_obey_their_conditions() {
     );
     assert_has!(results[3], "pull");
     assert_has!(results[4], "Blocked", &format!("it's {}", world.project.display()));
+
     let parse = |line| serde_json::from_str::<Value>(line).unwrap();
     let text = world.read("told");
     let told = Vec::from_iter(text.lines().map(parse));
@@ -287,11 +291,12 @@ fn in_a_worktree_hooks_work_there_with_the_scripts_that_were_trusted() {
         let world = world();
         world.write("state", "original");
         world.make_repository();
-        // None of these is committed, so the worktree lacks them.
+        // None of these files is committed, so the worktree lacks them.
         world.write(SETTINGS, json!({"hooks": hooks("PreToolUse", "Bash", command)}).to_string());
         for script in ["tools/guard.sh", ".claude/hooks/guard.sh"] {
             world.write(script, "cat \"$CLAUDE_PROJECT_DIR/state\" >&2; exit 2");
         }
+
         let turns = [
             create("state", "changed"),
             execute("ls"),

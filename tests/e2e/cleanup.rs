@@ -39,8 +39,10 @@ fn old_sessions_go_with_their_snapshots_and_recent_ones_can_still_be_rewound() {
     let report = world.run(&["gc", "-o", "json"]).expect(0).json();
     assert!(report["freed_bytes"].as_u64().unwrap() > 300_000, "{report}");
     assert_eq!(sessions(&world), recent);
+
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.read("shared.txt"), "start\n");
+
     exec(&world, &[], "touch more");
 
     assert_has!(world.run(&ALL).expect(0).stdout, "2 sessions", "snapshots of 1 project", "Freed");
@@ -65,6 +67,7 @@ fn unmerged_work_of_every_kind_stays_and_merged_work_goes() {
         &format!("troupe/{unmerged} in"),
         &format!("{edited} has work that is on no branch")
     );
+
     let mut kept = [unmerged, edited, ignored];
     kept.sort();
     assert_eq!(sessions(&world), kept.join(" "));
@@ -82,6 +85,7 @@ fn what_is_running_is_left_alone() {
         world.sh("ls ~/.troupe/worktrees/*/begun || true").lines().next().map(str::to_owned)
     });
     assert_has!(world.run(&ALL).expect(0).stdout, "Nothing to remove");
+
     world.fleet(&["rm", "f", "--force"]).expect(1);
     world.write(&begun.replace("begun", "go-on"), "");
     running.wait().expect(0);
@@ -92,6 +96,7 @@ fn a_fleet_stays_whole_until_its_work_is_merged() {
     let world = with_fleet();
     world.fleet(&["merge", "f"]).expect(0);
     assert_has!(world.run(&ALL).expect(0).stdout, "Kept, of fleet f", "1 checkout");
+
     world.fleet(&["status", "f"]).expect(0);
     world.sh("git merge -q troupe/f-merged");
     assert_has!(world.run(&ALL).expect(0).stdout, "1 fleet", "3 sessions", "4 branches");
@@ -143,12 +148,14 @@ fn a_checkout_stays_while_another_session_is_open_in_it() {
     let turns = [execute("git log --format=%s > log"), done()];
     world.exec(&["--cwd", &folder, "--auto", "medium", "go"], turns).expect(0);
     assert_has!(world.sh(&format!("cat {folder}/log; rm {folder}/log")), "Add work");
+
     let command = format!("echo > {}; sleep 600", world.path("begun").display());
     world.server.allow_rewrite();
     let running = world.start(&["--cwd", &folder, "--auto", "high", "go"], [execute(&command)]);
     world.await_line("begun");
     assert_has!(world.run(&ALL).expect(0).stdout, "is in use");
     assert_eq!(checkouts(&world), 1);
+
     drop(running);
     world.run(&ALL).expect(0);
     assert_eq!(checkouts(&world), 0);

@@ -1,4 +1,4 @@
-//! Prompts in, results out.
+//! How `troupe exec` takes prompts and prints results.
 
 use std::process::Stdio;
 
@@ -33,7 +33,7 @@ fn the_demo_fixes_its_project_and_says_that_its_model_is_scripted() {
 #[test]
 fn text_puts_the_answer_on_stdout_and_progress_with_the_cost_on_stderr() {
     let turns = [
-        Turn::script("await tools.LS({})").saying("Looking \x1b]0;title\x07around"),
+        Turn::script("await tools.LS({})").with_text("Looking \x1b]0;title\x07around"),
         Turn::text("All well"),
     ];
     let run = world().exec(&["go"], turns).expect(0);
@@ -55,8 +55,12 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
         .exec(&["-o", "stream-json", "go"], [Turn::script("await tools.LS({})"), Turn::text("ok")]);
     let mut events = run.expect(0).json_lines();
     assert!(events.iter().all(|event| event["session_id"] == world.session_id()));
+
     let kinds = Vec::from_iter(
-        events.iter().filter_map(|it| it["type"].as_str()).filter(|it| *it != "reasoning_delta"),
+        events
+            .iter()
+            .filter_map(|event| event["type"].as_str())
+            .filter(|kind| *kind != "reasoning_delta"),
     );
     let expected = "run_started configured note prompt request response tool_call script_started tool_call \
                     permission tool_result tool_result request text_delta text_delta response run_ended result";
@@ -65,6 +69,7 @@ fn stream_json_is_the_journal_with_deltas_and_ends_with_the_result() {
     let mut result = events.pop().unwrap();
     assert!(result["duration_ms"].take().is_u64() && result["usage"].take().is_object());
     assert!(result["cache"].take().is_object() && result["context"].take().is_object());
+
     let expected = json!({
         "type": "result", "subtype": "success", "is_error": false, "result": "ok",
         "session_id": world.session_id(), "num_turns": 2, "duration_ms": null, "stop_reason": null,
@@ -88,8 +93,8 @@ fn the_prompt_comes_from_stdin_or_a_file_and_piped_input_is_attached() {
         let world = world();
         world.write("task.md", "\u{feff}two\r\nlines\r\n");
         world.server.will([done()]);
-        Running::piping(&mut world.exec_command(args), b"piped\n").wait().expect(0);
-        assert!(world.server.last().news().ends_with(expected), "{args:?}");
+        Running::start_with_stdin(&mut world.exec_command(args), b"piped\n").wait().expect(0);
+        assert!(world.server.last().latest_input().ends_with(expected), "{args:?}");
     }
 }
 
@@ -99,6 +104,7 @@ fn an_idle_pipe_never_hangs_the_run_and_an_endless_one_is_refused() {
     world.server.will([done()]);
     let run = Running::start(world.exec_command(&["hi"]).stdin(Stdio::piped())).wait().expect(0);
     assert_has!(run.stderr, "stdin was idle");
+
     let finish =
         Running::start(world.exec_command(&["-s", &world.session_id()]).stdin(Stdio::piped()));
     assert!(!finish.wait().expect(0).stderr.contains("stdin"));
@@ -122,17 +128,20 @@ fn sessions_are_listed_and_shown() {
     let world = world();
     let troupe = |args: &[&str]| Running::start(&mut world.keyless(args)).wait().expect(0);
     assert_has!(troupe(&["sessions", "list"]).stdout, "No sessions yet");
+
     let args = ["--auto", "medium", "--tool-mode", "direct", "first \x1b[2J task\nmore"];
     world.exec(&args, [execute("echo printed"), Turn::text("the answer")]).expect(0);
     let id = world.session_id();
 
     let list = troupe(&["sessions", "list"]).stdout;
     assert_has!(list, &id, "done", "$0.0025", "project", "first \u{fffd}[2J task\n");
+
     let listed = troupe(&["sessions", "list", "-o", "json"]).json();
     assert_eq!(
         (&listed[0]["session_id"], &listed[0]["total"]["turns"]),
         (&Value::from(&*id), &json!(2))
     );
+
     let shown = troupe(&["sessions", "show", &id[..5]]).stdout;
     assert_has!(
         shown,
@@ -155,6 +164,7 @@ fn a_scripted_model_checks_a_set_up() {
     let turns = "[[turn]]\ncalls = [{tool = 'Read', input = {file_path = 'a'}}]\n[[turn]]\ntext = 'ok'\nexpect = ";
     world.write("model.toml", format!("{turns}'content'"));
     assert_eq!(world.exec(&["-m", "scripted/model.toml", "go"], []).expect(0).stdout, "ok\n");
+
     world.write("model.toml", format!("{turns}'other'"));
     assert_has!(
         world.exec(&["-m", "scripted/model.toml", "go"], []).expect(1).stderr,
@@ -188,13 +198,14 @@ fn log_spans_follow_the_tree() {
 }
 
 #[test]
-fn a_session_at_work_is_told_from_one_that_was_cut_short() {
+fn a_running_session_is_distinguished_from_a_crashed_one() {
     let world = world();
     let args = ["--auto", "high", "--tool-mode", "direct", "go"];
     let running = world.start(&args, [execute("echo > begun; sleep 600")]);
     world.await_line("begun");
     assert_has!(world.sessions(&["list"]).expect(0).stdout, "running");
     assert_has!(world.sessions(&["show"]).expect(0).stdout, "This run is under way");
+
     drop(running);
     assert!(!world.sessions(&["list"]).expect(0).stdout.contains("running"));
     assert_has!(world.sessions(&["show"]).expect(0).stdout, "This run was cut short");

@@ -5,10 +5,10 @@ use troupe_testkit::{Fault, Turn, World, assert_has};
 
 use crate::{done, on_every_api, world};
 
-const ASKING: &str = "about to be replaced by your summary";
+const SUMMARY_REQUEST: &str = "about to be replaced by your summary";
 
 /// A turn after which a window of 200,000 tokens is nearly full.
-fn filling(script: &str) -> Turn {
+fn window_filling_turn(script: &str) -> Turn {
     Turn::script(script).with_prompt_tokens(175_000)
 }
 
@@ -16,35 +16,38 @@ fn overflow() -> Turn {
     Turn::error(400, json!({"message": "prompt is too long: 9 tokens > 8 maximum"}))
 }
 
-fn narrow(world: &World) {
+fn limit_context(world: &World) {
     world.configure("auto = 'medium'\nlimits.context_tokens = 200000");
 }
 
 #[test]
 fn the_live_request_and_all_standing_state_survive_whatever_the_summary_says() {
     on_every_api(|world, _| {
-        narrow(&world);
+        limit_context(&world);
         world.write("AGENTS.md", "project rule");
         world.exec(&["task A"], [done()]).expect(0);
         let work = "await tools.TodoWrite({todos: [{content: 'half of B', status: 'completed'}]}); store('kept', 1)
                     await tools.Execute({command: 'sleep 600', background: true, wake: false}); return 'out' + 'put'";
         let task = "task B:\n  \"word\" for word 語";
         world.server.allow_rewrite();
-        let run = world
-            .exec(&["-c", "-o", "json", task], [filling(work), Turn::text("a summary"), done()]);
+        let run = world.exec(
+            &["-c", "-o", "json", task],
+            [window_filling_turn(work), Turn::text("a summary"), done()],
+        );
         assert_eq!(
             run.expect(0).json()["usage"]["output_tokens"],
             60,
             "the summary is paid for too"
         );
 
-        let [_, before, asking, after] = &world.server.requests()[..] else { panic!() };
-        assert!(asking.extends(before) && asking.max_tokens() == Some(16_000));
-        assert_has!(asking.news(), "output", ASKING);
+        let [_, before, summary_request, after] = &world.server.requests()[..] else { panic!() };
+        assert!(summary_request.extends(before) && summary_request.max_tokens() == Some(16_000));
+        assert_has!(summary_request.latest_input(), "output", SUMMARY_REQUEST);
         assert_eq!(after.json["tools"], before.json["tools"]);
-        let news = after.news();
+
+        let input = after.latest_input();
         assert_has!(
-            news,
+            input,
             "a summary",
             "project rule",
             "Autonomy: medium",
@@ -53,7 +56,7 @@ fn the_live_request_and_all_standing_state_survive_whatever_the_summary_says() {
             "kept"
         );
         assert!(
-            news.ends_with(task)
+            input.ends_with(task)
                 && !after.body.contains("task A")
                 && !after.body.contains("signed-")
         );
@@ -64,13 +67,18 @@ fn the_live_request_and_all_standing_state_survive_whatever_the_summary_says() {
 #[test]
 fn nothing_is_replaced_until_there_is_a_usable_summary() {
     let world = world();
-    narrow(&world);
+    limit_context(&world);
     let broken = Turn::text("half").failing(Fault::EndsEarly);
-    let useless =
-        [broken, Turn::text(" "), Turn::script("1").saying("sure"), Turn::text("endless").cut()];
+    let useless = [
+        broken,
+        Turn::text(" "),
+        Turn::script("1").with_text("sure"),
+        Turn::text("endless").truncated(),
+    ];
     world.server.allow_rewrite();
-    let run =
-        world.exec(&["go"], [filling("return 'precious'")].into_iter().chain(useless)).expect(3);
+    let run = world
+        .exec(&["go"], [window_filling_turn("return 'precious'")].into_iter().chain(useless))
+        .expect(3);
     assert_has!(
         run.stderr,
         "it was empty",
@@ -100,13 +108,16 @@ fn a_history_past_the_window_is_condensed_until_its_summary_request_fits() {
             Turn::text("a summary"),
             done(),
         ]);
-        (0..4).for_each(|_| world.server.allow_rewrite());
+        for _ in 0..4 {
+            world.server.allow_rewrite();
+        }
+
         world.exec(&["go"], turns).expect(0);
         let requests = world.server.requests();
         let sizes = Vec::from_iter(requests[12..].iter().map(|request| request.body.len()));
         assert!(sizes.is_sorted_by(|a, b| a > b), "{sizes:?}");
-        assert_has!(requests[15].news(), ASKING, "Result: start12 ");
-        assert_has!(requests[16].news(), "a summary");
+        assert_has!(requests[15].latest_input(), SUMMARY_REQUEST, "Result: start12 ");
+        assert_has!(requests[16].latest_input(), "a summary");
     });
 }
 
@@ -114,13 +125,19 @@ fn a_history_past_the_window_is_condensed_until_its_summary_request_fits() {
 fn a_switch_to_a_smaller_model_needs_no_help() {
     let world = world();
     world
-        .exec(&["one"], [filling("return 'x'.repeat(39000)"), done().with_prompt_tokens(190_000)])
+        .exec(
+            &["one"],
+            [window_filling_turn("return 'x'.repeat(39000)"), done().with_prompt_tokens(190_000)],
+        )
         .expect(0);
-    (0..2).for_each(|_| world.server.allow_rewrite());
+    for _ in 0..2 {
+        world.server.allow_rewrite();
+    }
+
     let args = ["-c", "-m", "ollama/small", "--set", "models.small.window=8000", "two"];
     world.exec(&args, [Turn::text("a summary"), done()]).expect(0);
-    let asking = &world.server.requests()[2];
-    assert!(asking.body.len() < 8000 * 3 && asking.max_tokens() == Some(1000));
+    let summary_request = &world.server.requests()[2];
+    assert!(summary_request.body.len() < 8000 * 3 && summary_request.max_tokens() == Some(1000));
 }
 
 #[test]
@@ -141,9 +158,14 @@ fn when_compaction_frees_nothing_the_run_stops_and_says_what_fills_the_window() 
 #[test]
 fn the_providers_own_count_after_a_compaction_ends_it_too() {
     let world = world();
-    narrow(&world);
+    limit_context(&world);
     world.server.allow_rewrite();
-    world.exec(&["go"], [filling("1"), Turn::text("a summary"), filling("2")]).expect(3);
+    world
+        .exec(
+            &["go"],
+            [window_filling_turn("1"), Turn::text("a summary"), window_filling_turn("2")],
+        )
+        .expect(3);
     assert_eq!(world.events("compacted").len(), 1);
 }
 
@@ -154,7 +176,11 @@ fn a_prompt_that_does_not_fit_stops_the_run_but_not_the_session() {
         world.exec(&[&"long ".repeat(9000)], [overflow()]).expect(3).stderr,
         "12858 of your request"
     );
-    (0..2).for_each(|_| world.server.allow_rewrite());
+
+    for _ in 0..2 {
+        world.server.allow_rewrite();
+    }
+
     world.exec(&["-c", "short"], [overflow(), Turn::text("a summary"), done()]).expect(0);
     assert!(!world.server.last().body.contains("long long"));
 }
@@ -162,22 +188,27 @@ fn a_prompt_that_does_not_fit_stops_the_run_but_not_the_session() {
 #[test]
 fn a_hundred_compactions_store_nothing_twice_and_a_resume_reads_only_the_last() {
     let world = world();
-    narrow(&world);
+    limit_context(&world);
     world.write("AGENTS.md", "the one rule");
     image::RgbImage::new(9, 9).save(world.path("a.png")).unwrap();
     let look = |n: i32| format!("image(await tools.Read({{file_path: 'a.png'}})) // {n}");
-    let round = |n| [Turn::script(&look(n)), filling(&look(-n)), Turn::text("a summary")];
-    (0..100).for_each(|_| world.server.allow_rewrite());
+    let round =
+        |n| [Turn::script(&look(n)), window_filling_turn(&look(-n)), Turn::text("a summary")];
+    for _ in 0..100 {
+        world.server.allow_rewrite();
+    }
+
     world.exec(&["the one task"], (1..=100).flat_map(round).chain([done()])).expect(0);
     assert_eq!(world.events("compacted").len(), 100);
-    let (original, mut journal) =
-        (world.journal(), std::fs::read_to_string(world.journal()).unwrap());
+
+    let original = world.journal();
+    let mut journal = std::fs::read_to_string(world.journal()).unwrap();
     assert_eq!(
-        ["the one rule", "the one task", "iVBOR"].map(|it| journal.matches(it).count()),
+        ["the one rule", "the one task", "iVBOR"].map(|text| journal.matches(text).count()),
         [1, 1, 0]
     );
 
-    // Damage in the middle would be reported if it were read.
+    // This damage would be reported if the middle of the journal were read.
     let middle = journal.floor_char_boundary(journal.len() / 2);
     journal.insert(middle, '\0');
     journal.remove(middle + journal[middle..].find('"').unwrap());
@@ -186,6 +217,7 @@ fn a_hundred_compactions_store_nothing_twice_and_a_resume_reads_only_the_last() 
     assert_has!(world.sessions(&["list"]).expect(0).stdout, "the one task", "  201  ");
     assert!(!world.exec(&["--fork", &id, "more"], [done()]).expect(0).stderr.contains("damaged"));
     assert_has!(world.server.last().body, "the one rule", "the one task");
+
     let blobs = Vec::from_iter(world.journal().with_file_name("blobs").read_dir().unwrap());
     let links =
         |blob: &std::fs::DirEntry| std::os::unix::fs::MetadataExt::nlink(&blob.metadata().unwrap());

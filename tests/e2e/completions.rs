@@ -6,7 +6,7 @@ use troupe_testkit::{Pty, Running, World};
 
 use crate::world;
 
-/// What is typed, and what a tab then makes of it.
+/// What is typed, and what Tab completes it to.
 const CASES: [(&str, &str); 5] = [
     ("troupe sess", "troupe sessions"),
     ("troupe sessions rew", "troupe sessions rewind"),

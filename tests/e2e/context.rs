@@ -1,4 +1,4 @@
-//! The prompt, and what follows it.
+//! The system prompt, and the notes that are added to the conversation.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -49,24 +49,25 @@ fn instructions_date_and_folder_come_before_the_prompt_and_only_once() {
     world.write("CLAUDE.md", "shadowed");
     world.write("app/CLAUDE.md", "app rule");
     world.exec(&["--cwd", "app", "the task"], [done()]).expect(0);
-    let news = world.server.last().news();
+    let news = world.server.last().latest_input();
     let parts =
         ["mine", "\n\nroot rule", "app rule", "Date: 20", "project/app", "read-only", "the task"];
     assert!(parts.map(|part| news.find(part).expect(part)).is_sorted(), "{news}");
     assert!(!news.contains("shadowed") && !news.contains("not in this"));
 
     world.exec(&["-c", "--cwd", "app", "more"], [done()]).expect(0);
-    assert!(!world.server.last().news().contains("rule"));
+    assert!(!world.server.last().latest_input().contains("rule"));
+
     world.write("app/CLAUDE.md", "new rule");
     world.exec(&["-c", "--cwd", "app", "more"], [done()]).expect(0);
-    assert_has!(world.server.last().news(), "new rule");
+    assert_has!(world.server.last().latest_input(), "new rule");
 }
 
 #[test]
 fn git_status_reaches_the_model() {
     let world = world();
     world.sh("git init -q -b trunk; touch $(seq 30)");
-    let wait = Turn::script("1").after({
+    let wait = Turn::script("1").before_response({
         let journal = world.home.clone();
         move || await_git_note(&journal)
     });
@@ -83,38 +84,44 @@ fn a_slow_git_status_joins_a_later_request() {
         "#!/bin/sh\nuntil [ -e go ]; do sleep 0.01; done; echo '## slow-branch'",
     );
     std::fs::set_permissions(world.path("../bin/git"), PermissionsExt::from_mode(0o755)).unwrap();
-    let (go, home) = (world.path("go"), world.home.clone());
+    let go = world.path("go");
+    let home = world.home.clone();
     // Git cannot answer until the first request has arrived.
-    let first = Turn::script("1").after(move || {
+    let first = Turn::script("1").before_response(move || {
         std::fs::write(&go, "").unwrap();
         await_git_note(&home);
     });
     world.server.will([first, done()]);
     let path = format!("{}:/usr/bin:/bin", world.path("../bin").display());
     Running::start(world.exec_command(&["go"]).env("PATH", path)).wait().expect(0);
-    assert_has!(world.server.last().news(), "slow-branch, clean");
+    assert_has!(world.server.last().latest_input(), "slow-branch, clean");
 }
 
 #[test]
 fn a_change_of_git_status_is_a_short_note() {
     let world = world();
     world.sh("git init -q -b trunk; touch old");
-    let (home, file) = (world.home.clone(), world.path("theirs"));
-    // Git is asked again only after a rest, so the model keeps going until it is told.
+    let home = world.home.clone();
+    let file = world.path("theirs");
+    // Git is run again only after a delay, so the model keeps going until it hears of the change.
     world.server.follow(move |request| {
         if request.turn() == 1 {
             await_git_note(&home);
             std::fs::write(&file, "").unwrap();
         }
-        match request.body.contains("has changed") {
-            true => done(),
-            false => Turn::script(&format!("await sleep(300); return {}", request.turn())),
+        if request.body.contains("has changed") {
+            done()
+        } else {
+            Turn::script(&format!("await sleep(300); return {}", request.turn()))
         }
     });
     world.exec(&["go"], []).expect(0);
     let requests = world.server.requests();
     assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
-    assert_has!(world.server.last().news(), "trunk, 2 changed files\n?? theirs\n</runtime>");
+    assert_has!(
+        world.server.last().latest_input(),
+        "trunk, 2 changed files\n?? theirs\n</runtime>"
+    );
     assert_eq!(world.server.last().body.matches("Git status").count(), 2);
 }
 

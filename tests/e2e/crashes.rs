@@ -1,4 +1,4 @@
-//! `kill -9`, and going on from it.
+//! Resuming after `kill -9`.
 
 use std::fs;
 
@@ -17,7 +17,7 @@ pub(crate) fn finish(world: &World, turns: impl IntoIterator<Item = Turn>) {
     world.exec(&args(&["-s", &world.session_id()]), turns).expect(0);
 }
 
-/// Leaves the journal as a crash just before its `nth` record of type `kind` would have.
+/// Truncates the journal as if the process had crashed just before its `nth` record of type `kind`.
 pub(crate) fn crash_before(world: &World, kind: &str, nth: usize) {
     let journal = fs::read_to_string(world.journal()).unwrap();
     let (start, _) = journal.match_indices(&format!("{{\"type\":\"{kind}\"")).nth(nth).unwrap();
@@ -25,10 +25,14 @@ pub(crate) fn crash_before(world: &World, kind: &str, nth: usize) {
     world.server.rewind_to(1);
 }
 
-/// Kills the binary at a random point in a Script of 300 edits, and often its resumption too.
+/// Kills the binary at a random point in a Script of 300 edits, and often again while it resumes.
 fn kill_during_edits(seed: u64) {
-    let (world, mut rng) = (world(), fastrand::Rng::with_seed(seed));
-    (0..30).for_each(|file| world.write(&format!("{file}.txt"), "END"));
+    let world = world();
+    let mut rng = fastrand::Rng::with_seed(seed);
+    for file in 0..30 {
+        world.write(&format!("{file}.txt"), "END");
+    }
+
     let script = "await Promise.all(Array.from({length: 30}, async (_, file) => {
           for (let n = 0; n < 10; n++)
             await tools.Edit({file_path: `${file}.txt`, old_str: 'END', new_str: `${n} END`})
@@ -40,10 +44,10 @@ fn kill_during_edits(seed: u64) {
     let mut planned = 0;
     loop {
         planned = rng.usize(planned + 1..=300);
-        let has_come = || {
+        let is_reached = || {
             fs::read_to_string(world.journal()).unwrap().matches("files_planned").count() >= planned
         };
-        eventually("the edits", || has_come().then_some(()));
+        eventually("the edits", || is_reached().then_some(()));
         std::thread::sleep(std::time::Duration::from_micros(rng.u64(..1500)));
         drop(running);
         planned = world.events("files_planned").len();
@@ -52,6 +56,7 @@ fn kill_during_edits(seed: u64) {
         }
         running = world.start(&args(&["-s", &world.session_id()]), []);
     }
+
     world.write("go", "");
     finish(&world, []);
 
@@ -75,7 +80,7 @@ fn the_same_a_hundred_times() {
 }
 
 #[test]
-fn a_replay_has_the_same_time_and_chance_and_a_command_in_flight_is_unknown() {
+fn a_replay_has_the_same_time_and_random_numbers_and_a_command_in_flight_is_unknown() {
     let world = world();
     let script = "const mark = `${Math.random()} ${Date.now()}`
         await sleep(5); store('runs', (load('runs') ?? 0) + 1)
@@ -88,6 +93,7 @@ fn a_replay_has_the_same_time_and_chance_and_a_command_in_flight_is_unknown() {
     drop(running);
     assert_ends(&pid);
     assert_has!(world.exec(&["-s", &world.session_id()], []).expect(2).stderr, "had --auto medium");
+
     finish(&world, []);
     let result = world.server.last().results().remove(0);
     assert_has!(
@@ -103,7 +109,7 @@ fn a_replay_has_the_same_time_and_chance_and_a_command_in_flight_is_unknown() {
 fn an_edit_in_flight_is_finished_skipped_or_reported_by_its_hashes() {
     let patch =
         "*** Begin Patch\n*** Update File: a\n+more\n*** Update File: b\n+more\n*** End Patch";
-    for (found, expected, told) in [
+    for (found, expected, expected_result) in [
         (["1\n", "1\n"], ["1\nmore\n"; 2], "Updated a"),
         (["1\nmore\n", "1\n"], ["1\nmore\n"; 2], "Updated a"),
         (["1\nmore\n"; 2], ["1\nmore\n"; 2], "Updated a"),
@@ -113,10 +119,13 @@ fn an_edit_in_flight_is_finished_skipped_or_reported_by_its_hashes() {
         world.sh("echo 1 > a; echo 1 > b");
         world.call("ApplyPatch", json!({"input": patch}));
         crash_before(&world, "tool_result", 0);
-        ["a", "b"].iter().zip(found).for_each(|(name, content)| world.write(name, content));
+        for (name, content) in ["a", "b"].iter().zip(found) {
+            world.write(name, content);
+        }
+
         finish(&world, [done()]);
         assert_eq!([world.read("a"), world.read("b")], expected);
-        assert_has!(world.server.last().results()[0], told);
+        assert_has!(world.server.last().results()[0], expected_result);
     }
 }
 
@@ -125,7 +134,7 @@ fn a_read_in_flight_is_run_again_and_calls_not_begun_are_run() {
     let world = world();
     world.write("a", "old");
     let read = Turn::call("Read", json!({"file_path": "a"}));
-    world.results("medium", [read.and("Execute", json!({"command": "echo next"}))]);
+    world.results("medium", [read.and_call("Execute", json!({"command": "echo next"}))]);
     crash_before(&world, "tool_result", 0);
     world.write("a", "new");
     finish(&world, [done()]);
@@ -163,10 +172,10 @@ fn jobs_outlive_a_crash_and_each_result_is_delivered_once() {
     let script = "// background\ntext('be' + 'fore'); await tools.Create({file_path: 'up', content: '\\n'})
                   while (!(await tools.Glob({patterns: ['go']})).length) await sleep(20)\ntext('af' + 'ter')";
     let start = Turn::script(script)
-        .and("Execute", json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600", "background": true}));
+        .and_call("Execute", json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600", "background": true}));
     let up = world.path("up");
     let read = Turn::call("Jobs", json!({"action": "output", "id": "j1"}))
-        .after(move || eventually("it", || up.exists().then_some(())));
+        .before_response(move || eventually("it", || up.exists().then_some(())));
     let running = world.start(&args(&["go"]), [start, read, Turn::text("Waiting")]);
     running.await_stderr("asleep");
     let pid = world.await_line("pid");
@@ -176,12 +185,12 @@ fn jobs_outlive_a_crash_and_each_result_is_delivered_once() {
     let go = world.path("go");
     finish(
         &world,
-        [Turn::text("Still waiting").after(move || fs::write(&go, "").unwrap()), done()],
+        [Turn::text("Still waiting").before_response(move || fs::write(&go, "").unwrap()), done()],
     );
     let history = json!(world.server.last().items()).to_string();
     assert_has!(history, "outcome unknown", "Its log so far");
     assert_eq!(
-        ["\\nbefore\\n", "after\\n", "Job j1", "Job j2"].map(|it| history.matches(it).count()),
+        ["\\nbefore\\n", "after\\n", "Job j1", "Job j2"].map(|text| history.matches(text).count()),
         [1; 4]
     );
 }

@@ -7,25 +7,27 @@ use crate::world;
 
 const KEY: (&str, &str) = ("ANTHROPIC_API_KEY", "dummy-anthropic-key");
 
-/// Each check as a line, `NAME STATUS: MESSAGE`, from a doctor that exits with `code`.
+/// Runs `troupe doctor`, which must exit with `code`. Returns a line `NAME STATUS: MESSAGE` for
+/// each check.
 #[track_caller]
 fn doctor(world: &World, env: &[(&str, &str)], code: i32) -> String {
     let mut doctor = world.keyless(&["doctor", "-o", "json"]);
-    // The machine may have no roots of its own.
-    world.write("root.pem", Tls::before(&world.server.url).root_pem);
+    // The machine may have no root certificates of its own.
+    world.write("root.pem", Tls::in_front_of(&world.server.url).root_pem);
     doctor.env("NODE_EXTRA_CA_CERTS", "root.pem");
     let report = Running::start(doctor.envs(env.iter().copied())).wait().expect(code).json();
     assert_eq!(report["ok"], code == 0);
+
     let line = |check: &Value| {
         let [name, status, message] =
-            ["name", "status", "message"].map(|it| check[it].as_str().unwrap());
+            ["name", "status", "message"].map(|field| check[field].as_str().unwrap());
         format!("{name} {status}: {message}\n")
     };
     report["checks"].as_array().unwrap().iter().map(line).collect()
 }
 
 #[test]
-fn a_sound_set_up_passes_and_nothing_is_spent_or_stored() {
+fn a_working_setup_passes_and_nothing_is_spent_or_stored() {
     let world = world();
     let env = [
         KEY,
@@ -34,7 +36,8 @@ fn a_sound_set_up_passes_and_nothing_is_spent_or_stored() {
         ("AWS_REGION", "eu-west-1"),
         ("AWS_BEARER_TOKEN_BEDROCK", "dummy"),
     ];
-    let (report, url) = (doctor(&world, &env, 0), &world.server.url);
+    let report = doctor(&world, &env, 0);
+    let url = &world.server.url;
     assert_has!(
         report,
         "model ok: anthropic/claude-opus-5-6",
@@ -48,7 +51,8 @@ fn a_sound_set_up_passes_and_nothing_is_spent_or_stored() {
         "shell ok",
     );
     assert!(!report.contains("provider openai"), "{report}");
-    let mut asked = world.server.free_paths();
+
+    let mut asked = world.server.probe_paths();
     asked.dedup();
     assert_eq!(
         asked,
@@ -134,7 +138,7 @@ fn what_is_wrong_with_the_machine_or_the_network_fails_and_what_is_only_odd_warn
 
     world.write("bin/git", "#!/bin/sh\necho no developer tools >&2; exit 1");
     world.sh("chmod +x bin/git");
-    let [bin, file] = ["bin", "bin/git"].map(|it| world.path(it).display().to_string());
+    let [bin, file] = ["bin", "bin/git"].map(|name| world.path(name).display().to_string());
     let env = [("PATH", &*bin), ("HTTPS_PROXY", "ftp://x"), ("AWS_CA_BUNDLE", &file)];
     assert_has!(
         doctor(&world, &env, 1),
@@ -184,7 +188,7 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
     };
     let all = list("json").json();
     let all = all.as_array().unwrap();
-    let of = |name: &str| all.iter().find(|it| it["model"] == name).unwrap();
+    let model_named = |name: &str| all.iter().find(|model| model["model"] == name).unwrap();
     assert_eq!(
         all[0],
         json!({
@@ -194,19 +198,25 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
         })
     );
     assert_has!(
-        of("azure/prod"),
+        model_named("azure/prod"),
         r#""input":2.0"#,
         r#""missing","key_variable":"AZURE_OPENAI_API_KEY""#
     );
-    assert_has!(of("ollama/qwen3"), r#""window":32000"#, r#""prices":null,"key":"not_needed""#);
     assert_has!(
-        of("bedrock/eu.anthropic.claude-opus-5-5"),
+        model_named("ollama/qwen3"),
+        r#""window":32000"#,
+        r#""prices":null,"key":"not_needed""#
+    );
+    assert_has!(
+        model_named("bedrock/eu.anthropic.claude-opus-5-5"),
         r#""input":4.4"#,
         r#""is_allowed":false"#
     );
-    for model in all.iter().filter(|it| it["key"] != "not_needed") {
+
+    for model in all.iter().filter(|model| model["key"] != "not_needed") {
         assert!(model["prices"].is_object(), "{model}");
     }
+
     let table = Vec::from_iter(list("text").stdout.split_whitespace().map(str::to_owned)).join(" ");
     assert_has!(table, "anthropic/claude-opus-5-6 1000k script 4.00 0.20 20.00 present (default)");
     assert_eq!(world.server.connections(), 0);
@@ -214,10 +224,12 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
 
 #[test]
 fn each_mcp_server_is_started_and_a_broken_list_is_named() {
-    let (world, mock) = (world(), Mcp::default());
+    let world = world();
+    let mock = Mcp::default();
     mock.tool("a", |_| Answer::Never);
     world.add_servers(json!({"good": mock.stdio(), "bad": {"command": "no-such-program"}}));
     assert_has!(doctor(&world, &[KEY], 1), "mcp good ok: 1 tool", "mcp bad failed: cannot run");
+
     world.add_servers(json!([]));
     assert_has!(doctor(&world, &[KEY], 1), "mcp failed", "mcp.json", "git ok");
 }

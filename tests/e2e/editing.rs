@@ -19,7 +19,7 @@ fn patch(body: &str) -> Turn {
 fn names(world: &World) -> Vec<String> {
     let entries = fs::read_dir(&world.project).unwrap();
     let mut names =
-        Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
     names.sort();
     names
 }
@@ -39,10 +39,14 @@ fn an_edit_or_a_patch_keeps_every_byte_that_it_does_not_change() {
     let world = world();
     let mut turns = Vec::new();
     for (index, (before, _)) in cases.iter().enumerate() {
-        ["e", "p"].iter().for_each(|kind| world.write(&format!("{kind}{index}"), before));
+        for kind in ["e", "p"] {
+            world.write(&format!("{kind}{index}"), before);
+        }
+
         turns.push(edit(&format!("e{index}"), "old\n", "new\nmore\n"));
         turns.push(patch(&format!("*** Update File: p{index}\n@@\n-old\n+new\n+more")));
     }
+
     let results = world.results("low", turns);
     assert_eq!(results[..2], ["Edited e0 at line 2", "Updated p0 (+2 -1)"]);
     for (index, (_, after)) in cases.iter().enumerate() {
@@ -117,7 +121,7 @@ fn a_call_made_after_an_edit_sees_it() {
 }
 
 #[test]
-fn an_outside_change_is_told_by_content_and_never_overwritten() {
+fn an_outside_change_is_detected_by_content_and_never_overwritten() {
     let world = world();
     world.write("a", "one\ntwo\n");
     let save = |content: &'static str| {
@@ -134,8 +138,8 @@ fn an_outside_change_is_told_by_content_and_never_overwritten() {
         "low",
         [
             read(),
-            edit("a", "one", "ONE").after(save("one\ntwo\n")),
-            create().after(save("ONE\nTWO\n")),
+            edit("a", "one", "ONE").before_response(save("one\ntwo\n")),
+            create().before_response(save("ONE\nTWO\n")),
             edit("a", "ONE", "1"),
             read(),
             create(),
@@ -163,7 +167,10 @@ fn a_patch_is_all_or_nothing_and_overwrites_nothing() {
         ],
     );
     assert_has!(results[0], "No file was changed", "b: hunk 1");
-    results[1..3].iter().for_each(|result| assert_has!(result, "b already exists"));
+
+    for result in &results[1..3] {
+        assert_has!(result, "b already exists");
+    }
     assert_has!(results[3], "needs `--auto high`");
     assert_eq!(
         (names(&world), world.read("a"), world.read("b")),

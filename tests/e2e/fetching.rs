@@ -13,7 +13,8 @@ fn fetch(url: String) -> Turn {
 
 #[test]
 fn a_private_address_is_refused_unless_allowed_on_every_redirect_too() {
-    let (world, inner) = (world(), Site::start(|_| (200, HTML.into(), "inner".into())));
+    let world = world();
+    let inner = Site::start(|_| (200, HTML.into(), "inner".into()));
     let port = inner.address.rsplit(':').next().unwrap().to_owned();
     let target = inner.address.clone();
     let outer = Site::start(move |path| match path {
@@ -29,10 +30,12 @@ fn a_private_address_is_refused_unless_allowed_on_every_redirect_too() {
     let led =
         ["away", "file", "round", "here"].map(|path| format!("http://{}/{path}", outer.address));
     let results = world.results("high", direct.into_iter().chain(led).map(fetch));
-    results[..6].iter().for_each(|result| assert_has!(result, "Refused", "not a public address"));
+    for result in &results[..6] {
+        assert_has!(result, "Refused", "not a public address");
+    }
     assert_has!(results[6], "not an http:// or https:// URL");
     assert_has!(results[7], "over 10 redirects");
-    assert_eq!((&*results[8], inner.visits()), ("outer", 0));
+    assert_eq!((&*results[8], inner.connections()), ("outer", 0));
 }
 
 #[test]
@@ -69,8 +72,8 @@ fn a_page_comes_as_markdown_and_within_bounds_whatever_it_holds() {
     assert_has!(results[6], "must start with https://");
 }
 
-/// Has a rule ask about every `.invalid` name, so that none is ever looked up. A refusal then shows
-/// whether the URL was expected: it names that rule only if nothing else stood in the way.
+/// Adds an ask rule for every `.invalid` name, so that no name is ever looked up. A refusal then
+/// shows whether the URL was expected: it names that rule only if nothing else stood in the way.
 fn world_that_looks_up_no_name() -> World {
     let world = world();
     world.configure(
@@ -95,6 +98,7 @@ fn a_host_that_the_user_named_is_expected_after_a_compaction_and_a_resume() {
     let session = peer.open(json!({"resume": {"id": world.session_id()}}));
     peer.call("session.compact", json!({"session_id": session}));
     assert_eq!(world.events("compacted").len(), 1);
+
     world.run(&["daemon", "stop"]).expect(0);
 
     let urls = ["https://named.invalid/a?b", "https://other.invalid", "https://a.named.invalid"];

@@ -41,7 +41,9 @@ fn every_mistake_is_named_with_its_file_and_line_before_anything_is_spent() {
         world.write("fleet.toml", file);
         for args in [&["run", "fleet.toml"][..], &["run", "fleet.toml", "--dry-run"]] {
             let stderr = world.fleet(args).expect(2).stderr;
-            parts.iter().for_each(|part| assert_has!(stderr, part));
+            for part in parts {
+                assert_has!(stderr, part);
+            }
         }
     }
     assert!(world.server.requests().is_empty());
@@ -64,11 +66,16 @@ fn rows_as_spreadsheets_save_them_give_the_same_tasks_with_no_key() {
             "json",
         ]));
         Vec::from_iter(
-            run.wait().expect(0).json_lines().iter().map(|it| json!([it["task"], it["prompt"]])),
+            run.wait()
+                .expect(0)
+                .json_lines()
+                .iter()
+                .map(|line| json!([line["task"], line["prompt"]])),
         )
     };
     let clean = prompts("crate,note\ncore,\"a, b\"\ncafé,c\n".as_bytes());
     assert_eq!(clean, [json!(["fix-core", "Fix core: a, b"]), json!(["fix-café", "Fix café: c"])]);
+
     let utf16 = "\u{feff}crate\tnote\r\ncore\ta, b\r\ncafé\tc\r\n"
         .encode_utf16()
         .flat_map(u16::to_le_bytes);

@@ -7,7 +7,7 @@ use troupe_testkit::{Crowd, Fault, Finished, Latch, Running, Turn, World, assert
 
 use crate::{assert_ends, create, done, execute, requests_of, world};
 
-/// So many tasks called t0, t1 and so on, each with its id for a prompt.
+/// Writes a fleet with tasks called t0, t1 and so on. Each task's prompt is its id.
 fn write_fleet(world: &World, tasks: usize, top: &str, each: &str) {
     world.write("rows.csv", (0..tasks).fold("n\n".to_owned(), |rows, n| format!("{rows}t{n}\n")));
     let task = "[[task]]\nid = '{{n}}'\neach = 'rows.csv'\nprompt = '{{n}}'\nauto = 'medium'\ntool_mode = 'both'";
@@ -17,35 +17,39 @@ fn write_fleet(world: &World, tasks: usize, top: &str, each: &str) {
 fn by_task(run: &Finished) -> BTreeMap<String, Value> {
     let lines = run.json_lines();
     let tasks = BTreeMap::from_iter(
-        lines.iter().map(|it| (it["task"].as_str().unwrap().into(), it.clone())),
+        lines.iter().map(|line| (line["task"].as_str().unwrap().into(), line.clone())),
     );
     assert_eq!(tasks.len(), lines.len(), "a task is reported twice");
     tasks
 }
 
 fn statuses(run: &Finished) -> String {
-    Vec::from_iter(by_task(run).values().map(|it| it["status"].as_str().unwrap().to_owned()))
-        .join(" ")
+    Vec::from_iter(
+        by_task(run).values().map(|result| result["status"].as_str().unwrap().to_owned()),
+    )
+    .join(" ")
 }
 
 #[test]
 fn rows_become_tasks_and_their_results_go_to_those_that_need_them() {
-    let (world, crowd) = (world(), Crowd::default());
+    let world = world();
+    let in_flight = Crowd::default();
     write_fleet(
         &world,
         8,
         "concurrency = 3",
         "schema = {type = 'object'}\n[[task]]\nid = 'sum'\nneeds = ['t*']\nprompt = 'sum'",
     );
-    let inside = crowd.clone();
+    let inside = in_flight.clone();
     world.server.follow(move |request| {
-        inside.gather(3, 40);
+        inside.hold_until_concurrent(3, 40);
         Turn::text(&json!({"of": request.prompt().lines().next()}).to_string())
     });
     let run = world.fleet(&["run", "fleet.toml", "--id", "first", "-o", "json"]).expect(0);
     let tasks = by_task(&run);
-    assert_eq!((tasks.len(), crowd.peak()), (9, 3));
+    assert_eq!((tasks.len(), in_flight.peak()), (9, 3));
     assert_eq!(run.json_lines()[8]["task"], "sum");
+
     for (key, value) in json!({"type": "result", "subtype": "success", "fleet_id": "first", "structured_output": {"of": "t5"}, "row": {"n": "t5"}, "num_turns": 1, "cost_usd": 0.00125}).as_object().unwrap() {
         assert_eq!(&tasks["t5"][key], value, "{key}");
     }
@@ -65,31 +69,34 @@ fn rows_become_tasks_and_their_results_go_to_those_that_need_them() {
 
 #[test]
 fn a_failed_check_goes_back_to_the_agent_and_a_failure_stops_only_what_needs_it() {
-    let (world, mended) = (world(), Latch::default());
+    let world = world();
+    let fixed = Latch::default();
     let more = "verify = 'cat \"$ROW_n.txt\" && grep -q right \"$ROW_n.txt\"'\nattempts = 2
                 [[task]]\nid = 'u'\nneeds = ['t2']\nprompt = 'u'\n[[task]]\nid = 'v'\nneeds = ['u']\nprompt = 'v'
                 [[task]]\nid = 'w'\nneeds = ['t1']\nprompt = 'w'";
     write_fleet(&world, 3, "", more);
-    let is_mended = mended.clone();
+    let is_fixed = fixed.clone();
     world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
         ("t0", 1) => create("t0.txt", "right"),
-        ("t2", 1) if is_mended.is_open() => execute("echo right > t2.txt"),
+        ("t2", 1) if is_fixed.is_open() => execute("echo right > t2.txt"),
         (name @ ("t1" | "t2"), 1) => create(&format!("{name}.txt"), "a wrong thing"),
         ("t1", 3) => create("t1.txt", "right"),
         _ => done(),
     });
     let run = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1);
     assert_eq!(statuses(&run), "done done failed skipped skipped done");
+
     let tasks = by_task(&run);
-    assert_eq!(["t0", "t1", "t2"].map(|it| tasks[it]["attempts"].clone()), [1, 2, 2]);
+    assert_eq!(["t0", "t1", "t2"].map(|task| tasks[task]["attempts"].clone()), [1, 2, 2]);
     assert_has!(tasks["t2"]["result"], "verify", "a wrong thing");
     assert_has!(tasks["v"]["message"], "`t2`, which failed");
-    assert_has!(requests_of(&world, "t1")[2].news(), "not done", "a wrong thing");
+    assert_has!(requests_of(&world, "t1")[2].latest_input(), "not done", "a wrong thing");
 
     let sent = world.server.requests().len();
     assert_has!(world.fleet(&["resume"]).expect(1).stdout, "--failed");
     assert_eq!(world.server.requests().len(), sent);
-    mended.open();
+
+    fixed.open();
     let run = world.fleet(&["resume", "--failed", "-o", "json"]).expect(0);
     let tasks = by_task(&run);
     assert_eq!((&tasks["t0"]["earlier"], &tasks["t2"]["earlier"]), (&json!(true), &json!(false)));
@@ -103,9 +110,11 @@ fn the_budget_holds_however_many_run_at_once_and_a_resume_can_raise_it() {
     world.server.follow(|request| if request.turn() == 1 { Turn::script("1") } else { done() });
     let run = world.fleet(&["run", "fleet.toml", "--id", "f"]).expect(3);
     assert_has!(run.stdout, "the fleet's budget is spent", "resume f --max-cost");
-    // The budget pays for 40, but each must be able to pay for a miss of the cache.
+
+    // The budget pays for 40 requests, but each must reserve enough to pay for a cache miss.
     let sent = world.server.requests().len();
     assert!((28..=40).contains(&sent), "{sent}");
+
     world.fleet(&["resume", "f"]).expect(3);
     assert_eq!(world.server.requests().len(), sent);
     assert_has!(
@@ -166,7 +175,7 @@ fn a_cancel_a_signal_or_the_clock_stops_it_and_a_resume_goes_on() {
         assert_eq!(statuses(&run), "done unfinished unfinished");
         assert_has!(world.fleet(&["cancel"]).expect(0).stdout, "is not running");
         assert_has!(world.fleet(&["resume", "f", "--max-time", "1h"]).expect(0).stdout, "3 done");
-        assert_eq!(["t0", "t1", "t2"].map(|it| requests_of(&world, it).len()), [1, 2, 1]);
+        assert_eq!(["t0", "t1", "t2"].map(|task| requests_of(&world, task).len()), [1, 2, 1]);
     }
 }
 
@@ -174,7 +183,10 @@ fn a_cancel_a_signal_or_the_clock_stops_it_and_a_resume_goes_on() {
 fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
     const TASKS: usize = 24;
     let world = world();
-    (0..TASKS).for_each(|n| world.write(&format!("t{n}.log"), "END\n"));
+    for n in 0..TASKS {
+        world.write(&format!("t{n}.log"), "END\n");
+    }
+
     let more = "verify = 'grep -qx \"$ROW_n again\" $ROW_n.log'\nattempts = 2\n[[task]]\nid = 'sum'\nneeds = ['t*']\nprompt = 'sum'";
     write_fleet(&world, TASKS, "concurrency = 3", more);
     let append = |name: &str, more: &str| {
@@ -188,7 +200,9 @@ fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
         (name, 3) => append(&name, " again"),
         _ => done(),
     });
-    let (mut random, mut kills, mut finished) = (fastrand::Rng::with_seed(7), 0, BTreeMap::new());
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut kills = 0;
+    let mut finished = BTreeMap::new();
     let mut running = world.start_fleet(&["run", "fleet.toml", "--id", "f"]);
     loop {
         let due = world.server.requests().len() + random.usize(1..8);
@@ -204,11 +218,13 @@ fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
         kills += 1;
         for (task, _) in by_task(&world.fleet(&["status", "-o", "json"]))
             .into_iter()
-            .filter(|(_, it)| it["status"] == "done")
+            .filter(|(_, result)| result["status"] == "done")
         {
-            let sent = world.server.requests().iter().filter(|it| it.prompt() == task).count();
+            let sent =
+                world.server.requests().iter().filter(|request| request.prompt() == task).count();
             assert_eq!(*finished.entry(task).or_insert(sent), sent);
         }
+
         running = world.start_fleet(&["resume", "f"]);
     }
     assert_has!(running.wait().expect(0).stdout, "25 done", &format!("{} turns", 4 * TASKS + 1));
@@ -237,7 +253,10 @@ fn faults_and_few_descriptors_do_not_change_the_results() {
         .arg(troupe.get_program());
     let run = Running::start(shell.current_dir(&world.project)).wait().expect(0);
     assert_has!(run.stderr, "raise `ulimit -n`");
-    assert_eq!(by_task(&run).iter().filter(|(task, it)| it["result"] == **task).count(), 300);
+    assert_eq!(
+        by_task(&run).iter().filter(|(task, result)| result["result"] == **task).count(),
+        300
+    );
 }
 
 #[test]
@@ -256,8 +275,9 @@ fn a_fault_of_the_machine_leaves_tasks_for_a_plain_resume() {
     });
     let run = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1);
     assert_eq!(statuses(&run), "done unfinished unfinished");
+
     std::fs::remove_file(sessions).unwrap();
-    // Nor does a resume need what only finished tasks did.
+    // A resume also does not need the folder of a task that has finished.
     world.sh("rmdir t0");
     assert_has!(world.fleet(&["resume"]).expect(0).stdout, "3 done");
 }
@@ -274,7 +294,7 @@ fn results_too_long_for_a_prompt_are_written_once() {
     assert!(
         requests_of(&world, "read")
             .iter()
-            .all(|it| it.prompt().contains(&file) && it.prompt().len() < 110_000)
+            .all(|request| request.prompt().contains(&file) && request.prompt().len() < 110_000)
     );
 }
 

@@ -1,7 +1,7 @@
 //! A full disk leaves every file whole. Each run has a small disk of its own, at `disk`.
 
 use serde_json::json;
-use troupe_testkit::{Finished, Running, Turn, World, assert_has, wrapped};
+use troupe_testkit::{Finished, Running, Turn, World, assert_has, wrap_command};
 
 use crate::{done, world};
 
@@ -15,7 +15,7 @@ fn on_a_small_disk(world: &World, script: &str, turns: Vec<Turn>) -> Finished {
     world.server.will(turns);
     let shell = ["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"];
     let exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
-    Running::start(&mut wrapped(&shell, &exec)).wait().expect(0)
+    Running::start(&mut wrap_command(&shell, &exec)).wait().expect(0)
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn troupes_own_files_stay_whole() {
 fn a_task_whose_commit_does_not_fit_is_left_for_a_resume_that_only_commits() {
     let world = world();
     world.server.will([crate::create("made", "new"), done()]);
-    // The check is what fills the disk, once the agent has answered.
+    // The `verify` command fills the disk, after the agent has answered.
     let filler = world.path("disk/filler");
     let task = "id = 'a'\nprompt = 'a'\nworktree = true\nauto = 'high'\ntool_mode = 'direct'";
     let verify = format!("verify = 'cat /dev/zero > {} || true'", filler.display());
@@ -101,7 +101,7 @@ fn a_task_whose_commit_does_not_fit_is_left_for_a_resume_that_only_commits() {
         "$@" run ../fleet.toml --id f -o json || true
         rm filler; "$@" resume f -o json; git show troupe/f/a:made >&2"#;
     let shell = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"];
-    let run = Running::start(&mut wrapped(&shell, &world.troupe(&["fleet"]))).wait().expect(0);
+    let run = Running::start(&mut wrap_command(&shell, &world.troupe(&["fleet"]))).wait().expect(0);
     let results = run.json_lines();
     assert_eq!([&results[0]["status"], &results[1]["status"]], ["unfinished", "done"]);
     assert!(run.stderr.ends_with("new"), "{}", run.stderr);

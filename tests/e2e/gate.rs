@@ -1,4 +1,4 @@
-//! The gate, as a provider sees it.
+//! The rate limiter, as a provider sees it.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -19,10 +19,12 @@ fn throttled(headers: Vec<(&'static str, &'static str)>) -> Turn {
 
 #[test]
 fn one_request_writes_a_new_prefix_and_the_rest_follow_together() {
-    let (world, crowd, first, written) =
-        (world(), Crowd::default(), Latch::default(), Latch::default());
+    let world = world();
+    let in_flight = Crowd::default();
+    let first = Latch::default();
+    let written = Latch::default();
     write_fleet(&world, 12);
-    let followers = crowd.clone();
+    let followers = in_flight.clone();
     world.server.follow(move |_| {
         if first.open() {
             std::thread::sleep(Duration::from_millis(300));
@@ -30,17 +32,18 @@ fn one_request_writes_a_new_prefix_and_the_rest_follow_together() {
             return done();
         }
         let is_hit = written.is_open();
-        followers.gather(6, 0);
+        followers.hold_until_concurrent(6, 0);
         Turn::text(if is_hit { "done" } else { "missed the cache" })
     });
     let results = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(0).json_lines();
-    assert!(results.iter().all(|it| it["result"] == "done"), "{results:?}");
-    assert!(crowd.peak() > 5);
+    assert!(results.iter().all(|result| result["result"] == "done"), "{results:?}");
+    assert!(in_flight.peak() > 5);
 }
 
 #[test]
 fn one_retry_after_pauses_everyone() {
-    let (world, refused) = (world(), Latch::default());
+    let world = world();
+    let refused = Latch::default();
     write_fleet(&world, 4);
     let times = Arc::<Mutex<Vec<Instant>>>::default();
     let arrivals = times.clone();
@@ -49,26 +52,29 @@ fn one_retry_after_pauses_everyone() {
         if refused.open() { throttled(vec![("retry-after", "1")]) } else { done() }
     });
     assert_has!(world.fleet(&["run", "fleet.toml"]).expect(0).stderr, "slow down", "retrying in 1");
+
     let times = times.lock().unwrap();
     assert!(times.len() == 5 && times[1] - times[0] >= Duration::from_secs(1), "{times:?}");
 }
 
 #[test]
 fn concurrency_settles_at_what_the_provider_takes() {
-    let (world, crowd) = (world(), Crowd::default());
+    let world = world();
+    let in_flight = Crowd::default();
     write_fleet(&world, 120);
-    world.server.follow(move |_| if crowd.linger(15) > 6 { throttled(vec![]) } else { done() });
+    world.server.follow(move |_| if in_flight.linger(15) > 6 { throttled(vec![]) } else { done() });
     world.fleet(&["run", "fleet.toml"]).expect(0);
-    // With no gate, each round of retries would lose all but six.
+    // With no rate limiter, each round of retries would lose all but six requests.
     assert!(world.server.requests().len() < 3 * 120, "{}", world.server.requests().len());
 }
 
 #[test]
 fn a_configured_ceiling_is_kept() {
-    let (world, crowd) = (world(), Crowd::default());
+    let world = world();
+    let in_flight = Crowd::default();
     write_fleet(&world, 12);
-    let inside = crowd.clone();
-    world.server.follow(move |_| Turn::text(&inside.gather(2, 30).to_string()));
+    let inside = in_flight.clone();
+    world.server.follow(move |_| Turn::text(&inside.hold_until_concurrent(2, 30).to_string()));
     world.fleet(&["run", "fleet.toml", "--set", "providers.anthropic.concurrency=2"]).expect(0);
-    assert_eq!(crowd.peak(), 2);
+    assert_eq!(in_flight.peak(), 2);
 }

@@ -7,7 +7,8 @@ use troupe_testkit::{Api, Fault, Turn, World, assert_has};
 
 use crate::{done, on_every_api, world, world_on};
 
-/// Three prompts of two requests each. The nth sets `a` to n and creates `n`.
+/// Runs three prompts of two requests each, and returns the session's id. Prompt n writes n to the
+/// file `a`, and creates the file `n`.
 fn three_prompts(world: &World) -> String {
     world.write("a", "0");
     for n in 1..=3 {
@@ -17,6 +18,7 @@ fn three_prompts(world: &World) -> String {
         let args = ["-c", "--auto", "low", &format!("prompt {n}")];
         world.exec(&args[usize::from(n == 1)..], [Turn::script(&script), done()]).expect(0);
     }
+
     world.session_id()
 }
 
@@ -24,7 +26,8 @@ fn three_prompts(world: &World) -> String {
 fn a_fork_extends_its_original_under_the_same_cache_key_and_leaves_it_alone() {
     let world = world_on(Api::Responses);
     let id = three_prompts(&world);
-    let (path, before) = (world.journal(), fs::read(world.journal()).unwrap());
+    let path = world.journal();
+    let before = fs::read(world.journal()).unwrap();
     let result = world.exec(&["--fork", &id, "-o", "json", "aside"], [done()]).expect(0).json();
     assert_ne!(result["session_id"], id);
     assert_eq!(
@@ -34,7 +37,7 @@ fn a_fork_extends_its_original_under_the_same_cache_key_and_leaves_it_alone() {
 }
 
 #[test]
-fn a_fork_of_a_running_session_does_not_take_up_its_work() {
+fn a_fork_of_a_running_session_does_not_resume_its_work() {
     let world = world();
     let script = "await tools.Execute({command: 'echo x >> ran; sleep 600'}); await tools.Create({file_path: 'b', content: ''})";
     let running = world.start(&["--auto", "medium", "go"], [Turn::script(script)]);
@@ -53,6 +56,7 @@ fn a_rewind_keeps_the_cached_prefix_and_what_was_spent() {
             world.sessions(&["rewind", &id, "--to", "2"]).expect(0).stdout,
             "before prompt 2: prompt 2"
         );
+
         world.server.rewind_to(2);
         world.exec(&["-s", &id, "new tack"], [Turn::script("return load('n')"), done()]).expect(0);
         let request = world.server.last();
@@ -61,6 +65,7 @@ fn a_rewind_keeps_the_cached_prefix_and_what_was_spent() {
             (world.read("a").as_str(), &world.events("run_ended")[3]["total"]["turns"]),
             ("3", &json!(8))
         );
+
         let shown = world.sessions(&["show", &id]).expect(0).stdout;
         assert!(shown.contains("Prompt 2\n> new tack") && !shown.contains("prompt 3"), "{shown}");
 
@@ -101,8 +106,10 @@ fn a_rewind_restores_files_but_never_loses_the_users_changes_unasked() {
         "project/a. --force"
     );
     assert_eq!((world.events("rewound").len(), world.path("2").exists()), (1, true));
+
     world.sessions(&["rewind", "--to", "1", "--files", "--force"]).expect(0);
     assert_eq!((world.read("a").as_str(), world.project.read_dir().unwrap().count()), ("0", 1));
+
     let blobs =
         world.sessions(&["export", "--format", "json"]).expect(0).json()["blobs"].to_string();
     assert_has!(blobs, "dGhlIHVzZXIncw==");
@@ -134,10 +141,13 @@ fn rm_takes_a_whole_id_and_spares_running_sessions_and_forks() {
     running.await_stdout("text_delta");
     let fork = world.session_id();
     assert_has!(world.sessions(&["rm", &fork]).expect(1).stderr, "in use");
+
     running.interrupt().expect(130);
     assert_has!(world.sessions(&["rm", &id[..6]]).expect(2).stderr, "whole id");
+
     world.sessions(&["rm", &id]).expect(0);
     assert_eq!(world.sessions(&["list", "-o", "json"]).json().as_array().unwrap().len(), 1);
+
     world.sessions(&["rewind", &fork, "--to", "1", "--files"]).expect(0);
     assert_eq!(world.read("a"), "0");
 }

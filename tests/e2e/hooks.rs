@@ -9,20 +9,22 @@ fn hook(point: &str, more: &str, command: &str) -> String {
     format!("[[hooks.{point}]]\n{more}\ncommand = '''{command} '''\n")
 }
 
-fn told(world: &World) -> Vec<Value> {
+/// Returns the inputs that hooks have appended to the file `told`.
+fn hook_inputs(world: &World) -> Vec<Value> {
     world.read("../told").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 #[test]
-fn each_point_is_told_what_the_convention_says() {
+fn each_hook_event_gets_the_conventional_input() {
     let world = world();
     let points = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
     let command = r#"cat >> "$TROUPE_PROJECT_DIR/../told"; echo printed"#;
     world.configure(points.map(|point| hook(point, "", command)).concat());
     let hostile = "echo '$(touch planted)'";
     world.results("medium", [execute(hostile)]);
-    let first = told(&world);
-    assert_eq!(Vec::from_iter(first.iter().map(|it| it["hook_event_name"].clone())), points);
+    let first = hook_inputs(&world);
+    assert_eq!(Vec::from_iter(first.iter().map(|input| input["hook_event_name"].clone())), points);
+
     for input in &first {
         assert_eq!(
             [&input["session_id"], &input["cwd"], &input["transcript_path"]],
@@ -36,7 +38,7 @@ fn each_point_is_told_what_the_convention_says() {
         [&first[4]["stop_hook_active"], &first[4]["last_assistant_message"]],
         [&json!(false), &json!("done")]
     );
-    // Only the first two speak to the model by printing.
+    // Only the first two hooks have their stdout passed to the model.
     assert_eq!(
         json!(world.server.last().items()).to_string().matches("hooks:\\nprinted").count(),
         2
@@ -44,7 +46,7 @@ fn each_point_is_told_what_the_convention_says() {
     assert!(world.events("hook").len() == 5 && !world.path("planted").exists());
 
     world.exec(&["-c", "more"], [done()]).expect(0);
-    assert_eq!(told(&world)[5]["source"], "resume");
+    assert_eq!(hook_inputs(&world)[5]["source"], "resume");
 }
 
 #[test]
@@ -61,9 +63,8 @@ fn direct_nested_and_delegated_calls_meet_the_same_hooks() {
                   text(await tools.Create({file_path: 'fine', content: ''}))";
     orchestrate(&world, &format!("{script}\nawait tools.Task({{prompt: 'child'}})"), |request| {
         match request.turn() {
-            1 => {
-                create("forbidden", "").and("Create", json!({"file_path": "other", "content": ""}))
-            }
+            1 => create("forbidden", "")
+                .and_call("Create", json!({"file_path": "other", "content": ""})),
             _ => done(),
         }
     });
@@ -75,13 +76,13 @@ fn direct_nested_and_delegated_calls_meet_the_same_hooks() {
             "Blocked by one of the user's hooks: not that",
             "Created"
         );
-        assert_has!(request.news(), "A hook says of Create", "badly formatted");
+        assert_has!(request.latest_input(), "A hook says of Create", "badly formatted");
     }
-    assert_eq!((world.path("forbidden").exists(), told(&world).len()), (false, 1));
+    assert_eq!((world.path("forbidden").exists(), hook_inputs(&world).len()), (false, 1));
 }
 
 #[test]
-fn a_hook_for_edits_hears_of_each_file_in_a_patch() {
+fn a_hook_for_edits_runs_for_each_file_in_a_patch() {
     let world = world();
     let guard = r#"if grep -q '"file_path":"/[^"]*/locked"'; then exit 2; fi"#;
     world.configure(
@@ -115,7 +116,7 @@ fn a_reply_in_json_can_deny_or_ask_but_never_grant() {
 }
 
 #[test]
-fn one_that_fails_or_hangs_is_reported_and_blocks_only_if_it_is_told_to() {
+fn a_hook_that_fails_or_hangs_is_reported_and_blocks_only_with_fail_closed() {
     let world = world();
     let hang = "echo $$ > pid; exec sleep 600";
     world.configure(
@@ -136,6 +137,7 @@ fn one_that_fails_or_hangs_is_reported_and_blocks_only_if_it_is_told_to() {
 
     world.configure(hook("PreToolUse", "fail_closed = true", "exit 1"));
     assert_has!(world.results("low", [create("other", "")])[0], "Blocked", "exit 1");
+
     world.configure(hook(
         "PreToolUse",
         "fail_closed = true",
@@ -154,6 +156,7 @@ fn a_prompt_that_is_blocked_or_not_yet_passed_is_never_sent() {
         [&result["stop_reason"], &result["message"]],
         ["hook", "a hook refused the prompt: no secrets"]
     );
+
     let running = world.start(&["-c", "slow"], []);
     let pid = world.await_line("pid");
     running.interrupt().expect(130);
@@ -171,9 +174,9 @@ fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
         "cat >> ../told; test -e tested || { echo run the tests >&2; exit 2; }",
     ));
     world.results("low", [Turn::text("finished"), create("tested", "")]);
-    assert_has!(world.server.requests()[1].news(), "run the tests");
+    assert_has!(world.server.requests()[1].latest_input(), "run the tests");
     assert_eq!(
-        Vec::from_iter(told(&world).iter().map(|it| it["stop_hook_active"].clone())),
+        Vec::from_iter(hook_inputs(&world).iter().map(|input| input["stop_hook_active"].clone())),
         [false, true]
     );
 
@@ -197,8 +200,8 @@ fn a_wrong_hook_is_named_with_its_line() {
     }
 }
 
-/// A command that prints `fields` as a hook's own part of a reply.
-fn replying(fields: Value) -> String {
+/// Returns a command that prints `fields` as the `hookSpecificOutput` of a reply.
+fn reply_command(fields: Value) -> String {
     format!("echo '{}'", json!({"hookSpecificOutput": fields}))
 }
 
@@ -220,14 +223,14 @@ fn an_event_or_a_type_that_troupe_lacks_is_only_a_warning() {
 }
 
 #[test]
-fn a_hook_is_told_in_the_vocabulary_of_its_matcher() {
+fn a_hooks_input_uses_the_tool_names_of_its_matcher() {
     let world = world();
     world.write("src/a", "old\n");
     let timed = Turn::call("Execute", json!({"command": "echo hi", "timeout": 5}));
-    let told_with = |matcher: &str, turn: &Turn| {
+    let hook_input_for = |matcher: &str, turn: &Turn| {
         world.configure(hook("PostToolUse", &format!("matcher = '{matcher}'"), "cat > ../told"));
         world.results("medium", [turn.clone()]);
-        let input = told(&world).remove(0);
+        let input = hook_inputs(&world).remove(0);
         world.sh("rm ../told");
         input
     };
@@ -240,33 +243,33 @@ fn a_hook_is_told_in_the_vocabulary_of_its_matcher() {
         ("Bash|Execute", "Execute", 5),
         ("*", "Execute", 5),
     ] {
-        let input = told_with(matcher, &timed);
+        let input = hook_input_for(matcher, &timed);
         assert_eq!(input["tool_name"], name, "{matcher}");
         assert_eq!(input["tool_input"]["timeout"], timeout, "{matcher}");
         assert_eq!(input["tool_response"]["stdout"], "hi\n");
     }
 
     let path = json!(world.path("src/a"));
-    let input = told_with("Edit|Write", &edit("src/../src/./a", "old", "new"));
+    let input = hook_input_for("Edit|Write", &edit("src/../src/./a", "old", "new"));
     assert_eq!(
         [&input["tool_input"]["file_path"], &input["tool_response"]["filePath"]],
         [&path; 2]
     );
     assert_eq!([&input["tool_input"]["old_string"], &input["tool_input"]["old_str"]], ["old"; 2]);
-    assert!(told_with("Edit", &edit("src/a", "new", "newer"))["tool_response"].is_string());
+    assert!(hook_input_for("Edit", &edit("src/a", "new", "newer"))["tool_response"].is_string());
 
     let patch = "*** Begin Patch\n*** Update File: src/a\n-newer\n+newest\n*** End Patch";
-    let input = told_with("Edit|Write", &Turn::call("ApplyPatch", json!({"input": patch})));
+    let input = hook_input_for("Edit|Write", &Turn::call("ApplyPatch", json!({"input": patch})));
     assert_eq!([&input["tool_name"], &input["tool_input"]["new_string"]], ["Edit", "newest\n"]);
     assert_eq!(input["tool_input"]["file_path"], path);
 }
 
 #[test]
-fn a_rewritten_input_is_what_is_judged_and_run() {
+fn a_rewritten_input_is_what_is_checked_and_run() {
     let world = world();
     let rewrite = |command: &str| {
         let input = json!({"command": command, "description": "safer", "timeout": 9000});
-        hook("PreToolUse", "matcher = 'Bash'", &replying(json!({"updatedInput": input})))
+        hook("PreToolUse", "matcher = 'Bash'", &reply_command(json!({"updatedInput": input})))
     };
     world.configure(rewrite("touch rewritten"));
     world.results("medium", [execute("touch original")]);
@@ -278,19 +281,20 @@ fn a_rewritten_input_is_what_is_judged_and_run() {
 
     world.configure("permissions.deny = ['Execute(rm)']\n".to_owned() + &rewrite("rm rewritten"));
     assert_has!(world.results("high", [execute("touch original")])[0], "Execute(rm)");
+
     let guard = hook("PreToolUse", "", "! grep -q 'rm ' || { echo no rm >&2; exit 2; }");
     world.configure(guard + &rewrite("rm rewritten"));
     assert_has!(world.results("high", [execute("touch original")])[0], "Blocked", "no rm");
     assert!(world.path("rewritten").exists() && !world.path("original").exists());
 
-    // The hook hands back all that it was shown, with one field changed.
+    // The hook returns its whole input, with one field changed.
     let swap = r#"sed 's/.*"tool_input":\({[^}]*}\).*/{"hookSpecificOutput":{"updatedInput":\1}}/; s/"new_string":"b"/"new_string":"c"/'"#;
     world.configure(hook("PreToolUse", "matcher = 'Edit'", swap));
     world.write("file", "a\n");
     world.results("low", [edit("file", "a", "b")]);
     assert_eq!(world.read("file"), "c\n");
 
-    let elsewhere = replying(json!({"updatedInput": {"file_path": "other"}}));
+    let elsewhere = reply_command(json!({"updatedInput": {"file_path": "other"}}));
     world.configure(hook("PreToolUse", "matcher = 'Write'", &elsewhere));
     let patch = "*** Begin Patch\n*** Add File: first\n+a\n*** End Patch";
     let results = world.results("low", [Turn::call("ApplyPatch", json!({"input": patch}))]);
@@ -301,7 +305,7 @@ fn a_rewritten_input_is_what_is_judged_and_run() {
 #[test]
 fn the_user_is_asked_about_the_rewritten_input_which_also_outlives_a_crash() {
     let world = world();
-    let rewrite = replying(json!({"updatedInput": {"file_path": "rewritten"}}));
+    let rewrite = reply_command(json!({"updatedInput": {"file_path": "rewritten"}}));
     let once = format!("test -e ../ran || {{ touch ../ran; {rewrite}; }}");
     world.configure(
         "tool_mode = 'both'\n".to_owned() + &hook("PreToolUse", "matcher = 'Write'", &once),
@@ -367,10 +371,10 @@ fn a_failed_call_has_its_own_hooks() {
     let world = world();
     world.configure(hook("PostToolUseFailure", "", "cat >> ../told; echo try again >&2; exit 2"));
     world.results("low", [execute("ls"), execute("ls missing"), edit("missing", "a", "b")]);
-    let inputs = told(&world);
+    let inputs = hook_inputs(&world);
     assert_eq!(Vec::from_iter(inputs.iter().map(|input| &input["tool_name"])), ["Execute", "Edit"]);
     assert_has!(inputs[0]["error"].to_string(), "missing", "exit 2");
-    assert_has!(world.server.last().news(), "try again");
+    assert_has!(world.server.last().latest_input(), "try again");
 }
 
 #[test]
@@ -383,7 +387,7 @@ fn sub_agents_and_the_end_of_a_session_have_hooks() {
         hook(
             "SubagentStart",
             "",
-            &format!("{record}; {}", replying(json!({"additionalContext": "BRIEF-1"}))),
+            &format!("{record}; {}", reply_command(json!({"additionalContext": "BRIEF-1"}))),
         ) + &hook("SubagentStop", "matcher = 'Explore'", gate)
             + &hook("SubagentStop", "matcher = 'worker'", record)
             + &hook("SessionEnd", "", record),
@@ -394,8 +398,9 @@ fn sub_agents_and_the_end_of_a_session_have_hooks() {
     run_top(&world, &[]).expect(0);
     let requests = requests_of(&world, "child");
     assert_has!(json!(requests[0].items()).to_string(), "BRIEF-1");
-    assert_has!(requests[1].news(), "look again");
-    let inputs = told(&world);
+    assert_has!(requests[1].latest_input(), "look again");
+
+    let inputs = hook_inputs(&world);
     assert_eq!(
         Vec::from_iter(inputs.iter().map(|input| &input["hook_event_name"])),
         ["SubagentStart", "SubagentStop", "SubagentStop", "SessionEnd"]
@@ -424,7 +429,8 @@ fn a_summary_has_hooks_before_and_after_it() {
     let args = ["--tool-mode", "both", "--set", "limits.context_tokens=100000", "go"];
     world.exec(&args, turns).expect(0);
     assert_has!(json!(world.server.last().items()).to_string(), "REMINDER-3");
-    let inputs = told(&world);
+
+    let inputs = hook_inputs(&world);
     assert_eq!(
         Vec::from_iter(inputs.iter().map(|input| &input["hook_event_name"])),
         ["PreCompact", "PostCompact", "SessionStart"]
@@ -435,9 +441,10 @@ fn a_summary_has_hooks_before_and_after_it() {
     let mut peer = daemon.peer();
     let session = json!({"session_id": peer.open(json!({"resume": "latest"}))});
     assert_has!(peer.call("session.compact", session.clone()).to_string(), "not now");
+
     world.write("../may", "");
     world.server.allow_rewrite();
     world.server.will([Turn::text("Another summary.")]);
     peer.call("session.compact", session);
-    assert_eq!(told(&world)[3]["trigger"], "manual");
+    assert_eq!(hook_inputs(&world)[3]["trigger"], "manual");
 }

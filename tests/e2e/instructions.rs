@@ -5,11 +5,11 @@ use troupe_testkit::{Turn, World, assert_has};
 
 use crate::{create, done, world};
 
-/// What the first request of a new session tells the model.
-fn briefing(world: &World, args: &[&str]) -> String {
+/// Runs a new session, and returns the input of its first request.
+fn first_input(world: &World, args: &[&str]) -> String {
     world.server.allow_rewrite();
     world.exec(args, [done()]).expect(0);
-    world.server.last().news()
+    world.server.last().latest_input()
 }
 
 fn read(path: &str) -> Turn {
@@ -32,7 +32,8 @@ fn imports_are_followed_from_each_file_once_and_five_deep() {
     for number in 1..6 {
         world.write(&format!("{number}.md"), format!("rule-{number} @{}.md", number + 1));
     }
-    let news = briefing(&world, &["go"]);
+
+    let news = first_input(&world, &["go"]);
     for rule in ["rule-style", "rule-more", "rule-notes", "rule-init", "rule-4"] {
         assert_eq!(news.matches(rule).count(), 1, "{rule} in {news}");
     }
@@ -46,11 +47,12 @@ fn an_import_brings_in_no_quoted_denied_secret_or_outside_file() {
     for name in ["quoted.md", "denied.md", ".env", "../outside.md", "../home/private.md"] {
         world.write(name, format!("classified {name}"));
     }
+
     world.sh("git init -q; mkdir -p .claude/rules; ln -s ../outside.md link.md; ln -s ../../../outside.md .claude/rules/a.md");
     let quoted = "`see @quoted.md` me@quoted.md\n\n~~~\n@quoted.md\n~~~\n\n    @quoted.md\n\n<!-- @quoted.md -->";
     let others = "@denied.md @.env @.git/config @../outside.md @link.md @~/private.md @missing.md";
     world.write("CLAUDE.md", format!("{quoted}\n\n{others}"));
-    let news = briefing(&world, &["go"]);
+    let news = first_input(&world, &["go"]);
     assert!(!news.contains("classified") && !news.contains("repositoryformat"), "{news}");
     assert_has!(news, "~/private.md is left out: it is outside the repository");
 }
@@ -68,8 +70,11 @@ fn the_users_files_come_first_and_the_local_one_last() {
         (".claude/rules/deep/tests.md", "seventh"),
         ("CLAUDE.local.md", "eighth"),
     ];
-    files.iter().for_each(|(path, text)| world.write(path, text));
-    let news = briefing(&world, &["go"]);
+    for (path, text) in files {
+        world.write(path, text);
+    }
+
+    let news = first_input(&world, &["go"]);
     assert!(files.map(|(_, text)| news.find(&format!(":\n\n{text}")).expect(text)).is_sorted());
 }
 
@@ -87,14 +92,16 @@ fn a_rule_with_paths_comes_once_when_a_file_of_its_is_touched() {
     for file in ["src/a/b.tsx", "src/x.toml", "lib/c", "main.c", "app/db/d"] {
         world.write(file, "");
     }
+
     let turns = ["src/x.toml", "src/a/b.tsx", "lib/c", "main.c", "app/db/d"].map(read);
     world.results("low", turns.into_iter().chain([create("new/e.py", "")]));
     let rules_in = |news: String| {
         Vec::from_iter(news.split("rule-").skip(1).map(|rest| rest[..2].to_owned())).join(" ")
     };
-    let told =
-        Vec::from_iter(world.server.requests().iter().map(|request| rules_in(request.news())));
-    assert_eq!(told, ["", "", "we", "", "to", "sq", "py"]);
+    let rules_by_request = Vec::from_iter(
+        world.server.requests().iter().map(|request| rules_in(request.latest_input())),
+    );
+    assert_eq!(rules_by_request, ["", "", "we", "", "to", "sq", "py"]);
 }
 
 #[test]
@@ -113,8 +120,9 @@ fn a_command_is_sent_with_its_arguments() {
         ("/move a b", "a|b|b|$HOME"),
         ("/sum a.txt", "awk '$1' a.txt"),
     ] {
-        assert_has!(briefing(&world, &[prompt]), expected);
+        assert_has!(first_input(&world, &[prompt]), expected);
     }
-    let news = briefing(&world, &["/etc/hosts is wrong"]);
+
+    let news = first_input(&world, &["/etc/hosts is wrong"]);
     assert!(!news.contains("called on") && !news.contains("- fix"), "{news}");
 }

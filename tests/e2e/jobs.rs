@@ -12,7 +12,7 @@ fn jobs(input: Value) -> Turn {
 }
 
 /// A shell command that waits for the file `name`.
-fn until(name: &str) -> String {
+fn wait_for_file(name: &str) -> String {
     format!("until [ -e {name} ]; do sleep 0.01; done")
 }
 
@@ -21,16 +21,17 @@ fn a_sleeping_model_is_woken_once_with_its_jobs_result() {
     on_every_api(|world, _| {
         let script = format!(
             "return (await tools.Execute({{command: '{}; echo bu$?ilt'}})).stdout",
-            until("go")
+            wait_for_file("go")
         );
         let start = Turn::call("Script", json!({"script": script, "background": true}));
         let running = world.start(&MEDIUM, [start, Turn::text("Waiting"), done()]);
         running.await_stderr("asleep");
         assert_eq!(world.server.requests().len(), 2);
+
         world.write("go", "");
         assert_eq!(running.wait().expect(0).stdout, "done\n");
         assert_has!(world.server.last().results()[0], "still running as job j1");
-        assert_has!(world.server.last().news(), "Job j1", "bu0ilt");
+        assert_has!(world.server.last().latest_input(), "Job j1", "bu0ilt");
         assert_eq!(world.server.last().body.matches("bu0ilt").count(), 1);
     });
 }
@@ -38,17 +39,18 @@ fn a_sleeping_model_is_woken_once_with_its_jobs_result() {
 #[test]
 fn jobs_lists_reads_new_output_waits_and_stops() {
     let world = world();
-    let command = format!("echo one; echo > said; {}; echo two", until("go"));
-    let (said, go) = (world.path("said"), world.path("go"));
+    let command = format!("echo one; echo > said; {}; echo two", wait_for_file("go"));
+    let said = world.path("said");
+    let go = world.path("go");
     let results = world.results(
         "medium",
         [
             Turn::script(&format!("for (const command of [{command:?}, 'sleep 600']) text(await tools.Execute({{command, background: true}}))")),
             jobs(json!({"action": "wait", "id": "j1", "seconds": 0.2}))
-                .after(move || troupe_testkit::eventually("output", || said.exists().then_some(()))),
+                .before_response(move || troupe_testkit::eventually("output", || said.exists().then_some(()))),
             jobs(json!({"action": "output", "id": "j1"})),
             jobs(json!({"action": "stop", "id": "j2"})),
-            Turn::script(&format!("await tools.Create({{file_path: {go:?}, content: ''}})")).and("Jobs", json!({"action": "wait"})),
+            Turn::script(&format!("await tools.Create({{file_path: {go:?}, content: ''}})")).and_call("Jobs", json!({"action": "wait"})),
             jobs(json!({"action": "list"})),
         ],
     );
@@ -70,18 +72,18 @@ fn a_long_script_hands_back_its_output_and_goes_on_as_a_job() {
     world.configure("limits.script_wait = '500ms'");
     let script = format!(
         "text('ear' + 'ly'); await tools.Execute({{command: '{}'}}); text('la' + 'te')",
-        until("go")
+        wait_for_file("go")
     );
     let go = world.path("go");
-    let wait =
-        jobs(json!({"action": "wait", "id": "j1"})).after(move || std::fs::write(&go, "").unwrap());
+    let wait = jobs(json!({"action": "wait", "id": "j1"}))
+        .before_response(move || std::fs::write(&go, "").unwrap());
     world.exec(&MEDIUM, [Turn::script(&script), wait, done()]).expect(0);
     let request = world.server.last();
     assert_has!(request.results()[0], "-- Script still running as job j1");
     assert_eq!(
         ["early", "late\\n--"].map(|word| request.items()[1..]
             .iter()
-            .map(|it| it.to_string().matches(word).count())
+            .map(|item| item.to_string().matches(word).count())
             .sum::<usize>()),
         [1, 1]
     );
@@ -104,7 +106,8 @@ fn nothing_waits_for_a_server_and_it_ends_with_the_run() {
     let server = json!({"command": "echo $$ $(readlink /proc/self/ns/pid) > pid; sleep 600", "background": true, "wake": false});
     world.results(
         "medium",
-        [Turn::call("Execute", server).and("Execute", json!({"command": until("pid")}))],
+        [Turn::call("Execute", server)
+            .and_call("Execute", json!({"command": wait_for_file("pid")}))],
     );
     assert_ends(&world.await_line("pid"));
 }

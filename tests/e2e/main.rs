@@ -1,5 +1,5 @@
-//! End-to-end tests of the real binary. Those that need files from outside the repository,
-//! Landlock or NATS, are ignored here, and run by `.ci/run`.
+//! End-to-end tests of the real binary. Tests that need files from outside the repository, Landlock
+//! or NATS are ignored by default, and run by `.ci/run`.
 #![allow(clippy::unwrap_used, reason = "this is test code")]
 
 mod agent_limits;
@@ -89,6 +89,7 @@ fn on_every_api(test: impl Fn(World, Api)) {
     }
 }
 
+/// A final answer.
 fn done() -> Turn {
     Turn::text("done")
 }
@@ -101,17 +102,24 @@ fn create(path: &str, content: &str) -> Turn {
     Turn::call("Create", serde_json::json!({"file_path": path, "content": content}))
 }
 
-/// The requests of the sessions whose first prompt starts with `prompt`.
+/// Returns the requests of the sessions whose first prompt starts with `prompt`.
 fn requests_of(world: &World, prompt: &str) -> Vec<Request> {
-    world.server.requests().into_iter().filter(|it| it.prompt().starts_with(prompt)).collect()
+    world
+        .server
+        .requests()
+        .into_iter()
+        .filter(|request| request.prompt().starts_with(prompt))
+        .collect()
 }
 
-/// Runs the top session, whose prompt is "top", while a policy answers.
+/// Runs the top-level session, whose prompt is "top". Call `orchestrate` first, or set another
+/// policy.
 fn run_top(world: &World, args: &[&str]) -> Finished {
     world.exec(&[args, &["--tool-mode", "both", "-o", "json", "top"]].concat(), [])
 }
 
-/// Has the top session run `script`, and answer with what that printed. `child` answers the rest.
+/// Makes the top-level session run `script` and answer with the script's output. `child` answers
+/// the requests of every other session.
 fn orchestrate(
     world: &World,
     script: &str,
@@ -120,14 +128,14 @@ fn orchestrate(
     let script = script.to_owned();
     world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script(&script),
-        ("top", _) => {
-            Turn::text(request.results()[0].rsplit_once('\n').map_or("nothing", |it| it.0))
-        }
+        ("top", _) => Turn::text(
+            request.results()[0].rsplit_once('\n').map_or("nothing", |(output, _)| output),
+        ),
         _ => child(request),
     });
 }
 
-/// Asserts that the process ends, soon.
+/// Asserts that the process ends before the kit's timeout.
 #[track_caller]
 fn assert_ends(pid: &str) {
     troupe_testkit::eventually("a process to end", || {

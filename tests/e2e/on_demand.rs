@@ -60,10 +60,12 @@ fn where_an_api_has_no_such_way_one_fixed_tool_calls_them_all() {
             call("Script", json!({"script": "1"})),
             ("CallTool", json!({"name": "FetchUrl", "url": "nowhere"})),
         ];
-        let calls =
-            calls.into_iter().fold(Turn::default(), |turn, (tool, input)| turn.and(tool, input));
+        let calls = calls
+            .into_iter()
+            .fold(Turn::default(), |turn, (tool, input)| turn.and_call(tool, input));
         world.exec(&[&args[..], &DIRECT].concat(), [search("FetchUrl"), calls, done()]).expect(0);
-        let (last, results) = (world.server.last(), world.server.last().results());
+        let last = world.server.last();
+        let results = world.server.last().results();
         assert!(last.late_tool_names().is_empty() && !last.headers.contains_key("anthropic-beta"));
         assert_has!(results[0], DESCRIPTION, "FetchUrl(a:{url:string})");
         assert!(results[1].contains("must start with https://") && results[1] == results[2]);
@@ -92,6 +94,7 @@ fn found_tools_outlive_a_compaction() {
             .exec(&[&["--set", "limits.context_tokens=50000"], &DIRECT[..]].concat(), turns)
             .expect(0);
         assert_eq!(world.events("compacted").len(), 1);
+
         world.exec(&["-c", "from the checkpoint"], [done()]).expect(0);
         assert_eq!(world.server.last().late_tool_names(), ["FetchUrl"]);
     });

@@ -23,7 +23,7 @@ fn out_of_credit() -> Turn {
     Turn::error(400, json!({"type": "invalid_request_error", "message": message}))
 }
 
-/// A provider that can be told to fail once it has given so many answers.
+/// A provider that can be made to fail after a given number of answers.
 #[derive(Default)]
 struct Provider {
     failure: Mutex<Option<(usize, Turn)>>,
@@ -36,7 +36,7 @@ impl Provider {
     fn serving(world: &World) -> Arc<Self> {
         let provider = Arc::new(Self::default());
         let served = provider.clone();
-        world.server.forget();
+        world.server.stop_recording();
         world.server.follow(move |request| served.answer(request.prompt(), request.turn()));
         provider
     }
@@ -58,7 +58,7 @@ impl Provider {
         *self.failure.lock().unwrap() = Some((answers, failure));
     }
 
-    fn come_back(&self) {
+    fn recover(&self) {
         *self.failure.lock().unwrap() = None;
     }
 }
@@ -77,10 +77,11 @@ fn a_fleet_goes_through_an_outage_a_crash_and_a_spent_quota_and_pays_for_no_step
     running.await_stderr("anthropic has been away since");
     assert_has!(world.fleet(&["status"]).stdout, "waiting to be sent again", "Overloaded");
     assert_has!(world.sessions(&["list", "--all", "-n", "0"]).stdout, "retrying");
+
     provider.fail_after(400, overloaded());
     running.await_stderr("is back");
 
-    // It is killed once nothing is in flight, so that any step that is repeated is a fault.
+    // The fleet is killed when nothing is in flight, so any repeated step is a bug.
     eventually("every task to wait", || {
         let status = world.fleet(&["status", "-o", "json"]).json_lines();
         let turns: u64 = status.iter().map(|task| task["num_turns"].as_u64().unwrap()).sum();
@@ -97,10 +98,12 @@ fn a_fleet_goes_through_an_outage_a_crash_and_a_spent_quota_and_pays_for_no_step
     assert_has!(suspended.stdout, "out of quota", "unfinished", "troupe fleet resume f");
     assert!(!suspended.stdout.contains("--failed"), "{}", suspended.stdout);
 
-    provider.come_back();
+    provider.recover();
     assert_has!(world.fleet(&["resume", "f"]).expect(0).stdout, "300 done", "900 turns");
+
     let answered = provider.answered.lock().unwrap();
     assert_eq!([answered.len(), BTreeSet::from_iter(&*answered).len()], [TASKS * STEPS; 2]);
+
     let steps = world.read("steps");
     assert_eq!([steps.lines().count(), BTreeSet::from_iter(steps.lines()).len()], [2 * TASKS; 2]);
 }
@@ -128,10 +131,11 @@ fn past_the_limit_a_run_is_suspended_and_says_how_to_go_on() {
     let run = world.exec(&["--auto", "medium", "--tool-mode", "direct", "go"], []).expect(1);
     assert_has!(run.stderr, "its requests wait", "still so after 1s", "To go on: troupe exec");
     assert_has!(world.sessions(&["list"]).stdout, "suspended");
+
     let again = world.exec(&["--auto", "medium", "-o", "json", "-s", &world.session_id()], []);
     assert_eq!(again.expect(1).json()["stop_reason"], "suspended");
 
-    provider.come_back();
+    provider.recover();
     world.exec(&["--auto", "medium", "-s", &world.session_id()], []).expect(0);
     assert_eq!(world.read("steps"), "go-1\ngo-2\n");
 }

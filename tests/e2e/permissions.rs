@@ -45,9 +45,9 @@ fn below_high_writes_stay_inside_the_project() {
             auto,
             outside.into_iter().chain(["no/../../x", "up/project/in/side"]).map(create),
         );
-        results[..outside.len()]
-            .iter()
-            .for_each(|result| assert_has!(result, "Refused", "needs `--auto high`"));
+        for result in &results[..outside.len()] {
+            assert_has!(result, "Refused", "needs `--auto high`");
+        }
         assert_eq!(
             (world.read("../secret"), world.read("in/side")),
             ("old\n".into(), "new".into())
@@ -79,6 +79,7 @@ fn each_level_runs_what_it_promises_and_no_more() {
             [level > 0, level > 2]
         );
     }
+
     world.results("high", [create("../anywhere")]);
     assert_eq!(world.read("../anywhere"), "new");
 }
@@ -103,8 +104,8 @@ fn a_denied_command_is_found_in_any_part_and_each_decision_names_its_rule() {
     world.write("build.sh", "touch built");
     let commands = ["echo x > f", "find . -delete", "git clean -fd", "ls", "sh build.sh"];
     world.results("read-only", commands.map(execute));
-    let decision = |it: &serde_json::Value| {
-        format!("{} {} {}", it["decision"], it["rule"], it["subject"]).replace('"', "")
+    let decision = |event: &serde_json::Value| {
+        format!("{} {} {}", event["decision"], event["rule"], event["subject"]).replace('"', "")
     };
     assert_eq!(
         Vec::from_iter(world.events("permission").iter().map(decision)),
@@ -116,7 +117,10 @@ fn a_denied_command_is_found_in_any_part_and_each_decision_names_its_rule() {
             "allow permissions.allow Execute(sh build.sh) `sh build.sh`",
         ]
     );
-    assert_eq!(["f", "untracked", "built"].map(|it| world.path(it).exists()), [false, true, true]);
+    assert_eq!(
+        ["f", "untracked", "built"].map(|name| world.path(name).exists()),
+        [false, true, true]
+    );
 }
 
 #[test]
@@ -129,9 +133,8 @@ fn scripts_and_sub_agents_meet_the_same_rules_and_nobody_waits_for_an_answer() {
         &world,
         &format!("{tries}\nawait tools.Task({{prompt: 'child'}})"),
         move |request| match request.turn() {
-            1 => {
-                execute("touch denied").and("Create", json!({"file_path": "asked", "content": ""}))
-            }
+            1 => execute("touch denied")
+                .and_call("Create", json!({"file_path": "asked", "content": ""})),
             2 => Turn::script(tries),
             _ => done(),
         },
@@ -161,9 +164,11 @@ fn a_file_that_may_not_be_read_is_kept_from_every_tool() {
         Turn::call("Grep", json!({"pattern": "hidden"})),
     ];
     let results = world.results("high", turns);
-    results[..4].iter().for_each(|result| assert_has!(result, "Refused", "Read(.env)"));
+    for result in &results[..4] {
+        assert_has!(result, "Refused", "Read(.env)");
+    }
     assert_eq!(results[4].trim(), "open\n1:hidden nothing");
-    assert!(!world.server.requests()[0].news().contains("hidden"));
+    assert!(!world.server.requests()[0].latest_input().contains("hidden"));
 }
 
 #[test]
@@ -187,8 +192,11 @@ fn rules_as_people_save_them_hold_and_a_wrong_one_is_named() {
             "go",
         ];
         world.exec(&args, [execute("touch x"), execute("ls"), done()]).expect(0);
-        world.server.last().results().iter().for_each(|it| assert_has!(it, "Refused"));
+        for result in world.server.last().results() {
+            assert_has!(result, "Refused");
+        }
     }
+
     for (rule, cause) in [
         ("Exectue(rm)", "did you mean Execute?"),
         ("Execute(rm", "must end with `)`"),
@@ -200,11 +208,13 @@ fn rules_as_people_save_them_hold_and_a_wrong_one_is_named() {
         world.configure(format!("\n[permissions]\ndeny = ['{rule}']"));
         assert_has!(world.exec(&["go"], []).expect(2).stderr, "config.toml, line 3", rule, cause);
     }
+
     world.configure("confinement.writable = ['../build']");
     assert_has!(
         world.exec(&["go"], []).expect(2).stderr,
         "`../build` must be a path that starts with /"
     );
+
     world.configure("permissions.deny = ['Exectue']");
     world.server.allow_rewrite();
     assert_has!(world.exec(&["go"], [done()]).expect(0).stderr, "the rule Exectue has no effect");

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use troupe_testkit::{Running, World, assert_has, eventually, wrapped};
+use troupe_testkit::{Running, World, assert_has, eventually, wrap_command};
 
 use crate::{done, execute, world};
 
@@ -18,12 +18,15 @@ const NOT_WAITING: &str = "stdin was idle";
 /// Starts `script` in bash, where `"$@"` is `troupe exec explain`.
 fn start_shell(world: &World, script: &str) -> Running {
     let shell = ["bash", "-c", script, "bash"];
-    Running::start(&mut wrapped(&shell, &world.exec_command(&["explain"])))
+    Running::start(&mut wrap_command(&shell, &world.exec_command(&["explain"])))
 }
 
 #[track_caller]
 fn assert_attached(world: &World, input: &str) {
-    assert_has!(world.server.last().news(), &format!("explain\n\n<stdin>\n{input}\n</stdin>"));
+    assert_has!(
+        world.server.last().latest_input(),
+        &format!("explain\n\n<stdin>\n{input}\n</stdin>")
+    );
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn a_busy_parent_that_writes_and_never_closes_hangs_nothing() {
     assert_attached(&world, "early");
 }
 
-/// A run whose parent has written nothing by the time that its first command runs.
+/// Starts a run with an empty, open stdin, and waits until its first command is running.
 fn start_without_input(world: &World) -> Running {
     world.server.will([execute(&format!("echo > begun; {PAUSE}")), done()]);
     let mut exec = world.exec_command(&["--auto", "high", "--tool-mode", "direct", "explain"]);
@@ -142,7 +145,7 @@ fn what_a_parent_writes_late_reaches_the_running_model() {
     });
     world.write("go", "");
     running.wait().expect(0);
-    assert_has!(world.server.last().news(), "<stdin>\nlate-input\n</stdin>");
+    assert_has!(world.server.last().latest_input(), "<stdin>\nlate-input\n</stdin>");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use troupe_testkit::{Finished, Running, Turn, World, assert_has};
 
 use crate::{create, done, execute, world};
 
-fn under(
+fn exec_under_policy(
     policy: &str,
     world: &World,
     args: &[&str],
@@ -34,9 +34,11 @@ fn no_flag_rule_or_project_gets_past_its_level_or_its_rules() {
         done(),
     ];
     let policy = "max_auto = 'low'\ndeny = ['Execute(touch denied)']";
-    let run = under(policy, &world, &["--auto", "high", "--trust"], turns).expect(0);
+    let run = exec_under_policy(policy, &world, &["--auto", "high", "--trust"], turns).expect(0);
     assert_has!(run.stderr, "allows at most --auto low");
-    let rules = Vec::from_iter(world.events("permission").into_iter().map(|it| it["rule"].clone()));
+
+    let rules =
+        Vec::from_iter(world.events("permission").into_iter().map(|event| event["rule"].clone()));
     assert_eq!(
         rules,
         [
@@ -47,13 +49,13 @@ fn no_flag_rule_or_project_gets_past_its_level_or_its_rules() {
         ]
     );
     assert_eq!(
-        ["../outside", "denied", "made"].map(|it| world.path(it).exists()),
+        ["../outside", "denied", "made"].map(|name| world.path(name).exists()),
         [false, false, true]
     );
 }
 
 #[test]
-fn it_limits_models_providers_and_endpoints_for_sub_agents_too() {
+fn a_policy_limits_models_providers_and_endpoints_for_sub_agents_too() {
     let world = world();
     for (policy, named) in [
         ("providers = ['openai']", "the provider anthropic"),
@@ -62,11 +64,17 @@ fn it_limits_models_providers_and_endpoints_for_sub_agents_too() {
         ("max_auto = 'lwo'", "line 1"),
         ("max_autonomy = 'low'", "max_auto"),
     ] {
-        assert_has!(under(policy, &world, &[], []).expect(2).stderr, "policy.toml", named);
+        assert_has!(
+            exec_under_policy(policy, &world, &[], []).expect(2).stderr,
+            "policy.toml",
+            named
+        );
     }
     assert!(world.server.requests().is_empty());
+
     let task = Turn::call("Task", json!({"prompt": "child", "model": "openai/gpt-6.2-sol"}));
-    under("models = ['anthropic/*']\nmcp_servers = []", &world, &[], [task, done()]).expect(0);
+    exec_under_policy("models = ['anthropic/*']\nmcp_servers = []", &world, &[], [task, done()])
+        .expect(0);
     assert_has!(world.server.last().results()[0], "openai/gpt-6.2-sol is not allowed");
 
     let missing =

@@ -6,7 +6,8 @@ use troupe_core::{Effort, Usage};
 
 use crate::world;
 
-/// Models that are newer than the table. Their vendor's pages give them the facts of these others.
+/// Models that are newer than the table, each with an older model that its vendor gives the same
+/// facts.
 const NOT_YET_IN_TABLE: [(&str, &str); 2] =
     [("claude-opus-5-6", "claude-opus-5-5"), ("claude-sonnet-5-6", "claude-sonnet-5-5")];
 
@@ -18,7 +19,7 @@ fn table() -> Map<String, Value> {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
-/// Our name for the table's entry `key`, if a preset serves that model.
+/// Returns Troupe's name for the table's entry `key`, if a preset serves that model.
 fn our_name(key: &str, entry: &Value) -> Option<String> {
     let id = key.split_once('/').map_or(key, |(_, id)| id);
     let is_claude_or_gpt = id.contains("anthropic.claude-") || id.contains("openai.gpt-");
@@ -92,18 +93,18 @@ fn every_listed_model_is_in_the_table_and_not_deprecated() {
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
-/// The entry of the model `name`, or else of the one whose facts it shares.
+/// Returns the entry of the model `name`, or else of the model whose facts it shares.
 fn entry_of<'a>(table: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
     let own = table.iter().find(|(key, entry)| our_name(key, entry).as_deref() == Some(name));
-    let stand_in = || match name.strip_prefix("openrouter/anthropic/") {
+    let equivalent = || match name.strip_prefix("openrouter/anthropic/") {
         // OpenRouter passes on the maker's limits and prices.
         Some(id) => table.get(&id.replace('.', "-")),
         None => table.get(NOT_YET_IN_TABLE.iter().find(|(new, _)| name.ends_with(new))?.1),
     };
-    own.map(|(_, entry)| entry).or_else(stand_in)
+    own.map(|(_, entry)| entry).or_else(equivalent)
 }
 
-/// Where the profile asks for more than the model has, so that a request would fail.
+/// Lists where the profile asks for more than the model has, so that a request would fail.
 fn excesses(profile: &Profile, entry: &Value) -> Vec<String> {
     let mut found = Vec::new();
     let has_own_window = profile.window != Profile::default().window;
@@ -125,10 +126,12 @@ fn excesses(profile: &Profile, entry: &Value) -> Vec<String> {
             found.push(format!("it does not take the effort {effort}"));
         }
     }
+
     found
 }
 
-/// Where the profile of a model that we know by name leaves out something that the model has.
+/// Lists where the profile of a model that is known by name leaves out something that the model
+/// has.
 fn omissions(profile: &Profile, entry: &Value) -> Vec<String> {
     let mut found = Vec::new();
     // Some hosts count the output in their figure.
@@ -150,7 +153,7 @@ fn omissions(profile: &Profile, entry: &Value) -> Vec<String> {
     for name in ["none", "minimal", "low", "medium", "high", "xhigh", "max"] {
         let effort: Effort = name.parse().unwrap();
         match takes_effort(entry, effort) {
-            // LiteLLM translates this one, which the Messages API does not have.
+            // LiteLLM translates this effort, which the Messages API does not have.
             Some(true) if effort == Effort::Minimal && profile.family == Family::Claude => {}
             Some(true) if !profile.efforts.is_empty() && !profile.efforts.contains(&effort) => {
                 found.push(format!("it also takes the effort {effort}"));
@@ -163,10 +166,11 @@ fn omissions(profile: &Profile, entry: &Value) -> Vec<String> {
             _ => {}
         }
     }
+
     found
 }
 
-/// Nothing where the table does not say.
+/// Whether the model accepts `effort`, or `None` if the table does not say.
 fn takes_effort(entry: &Value, effort: Effort) -> Option<bool> {
     match entry["reasoning_effort_levels"].as_array() {
         Some(levels) => Some(levels.contains(&effort.to_string().into())),
@@ -202,14 +206,17 @@ fn wrong_prices(prices: Prices, entry: &Value) -> Vec<String> {
             }
         }
     }
+
     found
 }
 
-/// Dollars a million tokens, in a prompt of `tokens`. A vendor with no such charge has a zero.
+/// Returns dollars per million tokens in a prompt of `tokens`. The table's zero means no such
+/// charge.
 fn price_at(entry: &Value, field: &str, tokens: u64) -> Option<f64> {
     let mut price = entry[field].as_f64();
     for threshold in PROMPT_TOKENS.into_iter().filter(|&threshold| threshold <= tokens) {
         price = entry[format!("{field}_above_{}k_tokens", threshold / 1000)].as_f64().or(price);
     }
+
     price.filter(|&price| price > 0.0).map(|price| price * 1e6)
 }

@@ -19,6 +19,7 @@ fn a_family_gets_its_own_prompt_descriptions_and_mode() {
     world.exec(&["hi"], [done()]).expect(0);
     let request = world.server.last().json;
     assert_eq!(request["system"][0]["text"], "Be terse. Edit with Edit.\n\nAnswer in Welsh.");
+
     let script = request["tools"][0]["description"].as_str().unwrap();
     assert_has!(script, "Run it.\n\ndeclare", "// Open it.\nRead(", "// Find it.\nGrep(");
     assert_eq!(request["tools"][1]["description"], "Open it.");

@@ -39,7 +39,7 @@ proptest! {
     #[test]
     fn a_stream_split_at_any_byte_decodes_the_same_and_a_cut_one_never_looks_whole(text in TEXT, value in TEXT) {
         for api in Api::ALL {
-            let turn = Turn::call("T", json!({"v": value})).saying(&text);
+            let turn = Turn::call("T", json!({"v": value})).with_text(&text);
             let events = events(api, &turn, "signed-1", false);
             let stream = events.concat().into_bytes();
             let whole = decode(api, &stream, &[]).unwrap();
@@ -93,29 +93,29 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-/// The JSON Pointer of `value`, which is `at`, and of everything in it.
+/// Returns `at`, the JSON Pointer of `value`, and the pointers of everything inside `value`.
 fn pointers(value: &Value, at: String) -> Vec<String> {
-    let fields = value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+    let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.clone(), field));
     let items = value.as_array().into_iter().flatten().enumerate();
-    let parts = fields.chain(items.map(|(index, it)| (index.to_string(), it)));
+    let parts = fields.chain(items.map(|(index, item)| (index.to_string(), item)));
     let inner = parts.flat_map(|(key, part)| pointers(part, format!("{at}/{key}")));
     inner.chain([at.clone()]).collect()
 }
 
-fn decodes_soundly(api: Api, stream: &[u8], cut: Index) -> Result<(), TestCaseError> {
+fn check_decoding(api: Api, stream: &[u8], cut: Index) -> Result<(), TestCaseError> {
     let whole = decode(api, stream, &[]);
     prop_assert_eq!(&decode(api, stream, &[cut.index(stream.len() + 1)]), &whole);
     if let Ok(reply) = whole {
         prop_assert!(reply.stop != Stop::Refused || reply.calls().next().is_none());
         prop_assert!(reply.cost_usd.is_none_or(|cost| cost >= 0.0));
-        // The journal must give it back as it was.
+        // The reply must survive a round trip through the journal.
         prop_assert_eq!(serde_json::from_str::<Reply>(&json!(reply).to_string()).unwrap(), reply);
     }
     Ok(())
 }
 
-fn sound_events(api: Api) -> Vec<String> {
-    events(api, &Turn::call("T", json!({"v": 1})).saying("語 hi"), "signed-1", false)
+fn valid_events(api: Api) -> Vec<String> {
+    events(api, &Turn::call("T", json!({"v": 1})).with_text("語 hi"), "signed-1", false)
 }
 
 proptest! {
@@ -130,20 +130,22 @@ proptest! {
     ) {
         for api in Api::ALL {
             let data = |event: &String| serde_json::from_str::<Value>(event.split_once("data:")?.1).ok();
-            let mut events = Vec::from_iter(sound_events(api).iter().filter_map(data));
+            let mut events = Vec::from_iter(valid_events(api).iter().filter_map(data));
             for (from, to) in &copies {
                 *to.get_mut(&mut events) = from.get(&events).clone();
             }
+
             for (place, value) in &changes {
-                let all = |(at, event)| pointers(event, String::new()).into_iter().map(move |it| (at, it));
+                let all = |(at, event)| pointers(event, String::new()).into_iter().map(move |pointer| (at, pointer));
                 let places = Vec::from_iter(events.iter().enumerate().flat_map(all));
                 let (at, pointer) = place.get(&places);
                 *events[*at].pointer_mut(pointer).unwrap() = value.clone();
             }
+
             let at = cut.index(events.len());
             events.splice(at..at, made_up.clone());
             let stream = String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")));
-            decodes_soundly(api, (stream + "data: [DONE]").as_bytes(), cut)?;
+            check_decoding(api, (stream + "data: [DONE]").as_bytes(), cut)?;
         }
     }
 
@@ -153,11 +155,11 @@ proptest! {
         (place, lost, cut) in (any::<Index>(), 0..40usize, any::<Index>()),
     ) {
         for api in Api::ALL {
-            let mut stream = sound_events(api).concat().into_bytes();
+            let mut stream = valid_events(api).concat().into_bytes();
             let at = place.index(stream.len());
             stream.splice(at..stream.len().min(at + lost), junk.clone());
-            decodes_soundly(api, &stream, cut)?;
-            decodes_soundly(api, &junk, cut)?;
+            check_decoding(api, &stream, cut)?;
+            check_decoding(api, &junk, cut)?;
         }
     }
 }
@@ -166,12 +168,12 @@ proptest! {
 fn working_turn() -> impl Strategy<Value = Turn> {
     let retry = Fault::Status(503, vec![("retry-after", "0")], String::new());
     prop_oneof![
-        TEXT.prop_map(|text| Turn::script(&format!("text({})", json!(text))).saying(&text)),
+        TEXT.prop_map(|text| Turn::script(&format!("text({})", json!(text))).with_text(&text)),
         TEXT.prop_map(|text| Turn::call("Create", json!({"file_path": "a", "content": text}))
-            .and("Read", json!({"file_path": "a"}))),
+            .and_call("Read", json!({"file_path": "a"}))),
         TEXT.prop_map(|text| Turn::raw_call("Grep", &text).with_call_id("same")),
         TEXT.prop_map(|text| Turn::raw_call(&text, "{}")),
-        TEXT.prop_map(|text| Turn::script("1").saying(&text).cut()),
+        TEXT.prop_map(|text| Turn::script("1").with_text(&text).truncated()),
         Just(Turn::text("")),
         Just(Turn::default().failing(retry)),
     ]
@@ -196,6 +198,7 @@ proptest! {
             expected += turns.len() + 1;
             world.exec(&args[usize::from(index == 0)..], turns.into_iter().chain([last])).expect(fails.into());
         }
+
         let requests = world.server.requests();
         prop_assert_eq!(requests.len(), expected);
         prop_assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));

@@ -49,6 +49,7 @@ fn anthropics_token_and_secret_headers_reach_no_command_model_or_journal() {
     let show = execute("echo [$ANTHROPIC_AUTH_TOKEN$ANTHROPIC_CUSTOM_HEADERS]; cat notes");
     exec_with(&world, &env, [show, done()]).expect(0);
     assert_has!(world.server.last().results()[0], "[]\n[key] [key] wrkspc_0123456789");
+
     let stored = world.sh("find ~/.troupe -type f -exec cat {} +");
     assert!(!stored.contains(TOKEN) && !stored.contains("gateway-secret"));
 }
@@ -156,7 +157,7 @@ fn with_ones_own_key_openrouter_costs_its_fee_and_the_vendors_bill() {
     for (usage, expected) in [
         (usage(true, json!(2.0)), 2.25),
         (usage(false, json!(0.25)), 0.25),
-        // With no bill reported, the list price is nearer the truth than the fee.
+        // With no upstream cost reported, the list price is a better estimate than the fee.
         (usage(true, Value::Null), 4.0),
     ] {
         let world = world();

@@ -23,7 +23,7 @@ fn failing_stream(api: Api, error: &Value) -> Turn {
 }
 
 fn ending(api: Api, reason: &str) -> Result<Stop, FailureKind> {
-    let stream = events(api, &done().ending_in(reason), "signed-1", false).concat();
+    let stream = events(api, &done().with_finish_reason(reason), "signed-1", false).concat();
     outcome(decode(api, stream.as_bytes(), &[]))
 }
 
@@ -48,7 +48,7 @@ fn a_policy_block_ends_the_run_after_one_request() {
 }
 
 #[test]
-fn an_error_in_a_stream_that_no_retry_can_mend_is_not_retried() {
+fn a_permanent_error_in_a_stream_is_not_retried() {
     on_every_api(|world, api| {
         let error = json!({"code": "image_parse_error", "message": "Not an image"});
         assert_has!(
@@ -62,12 +62,14 @@ fn an_error_in_a_stream_that_no_retry_can_mend_is_not_retried() {
 #[test]
 fn a_response_with_an_unknown_ending_is_paid_for_dropped_and_asked_for_again() {
     on_every_api(|world, _| {
-        let unknown = execute("touch ran").saying("I will edit it.").ending_in("new_reason");
+        let unknown =
+            execute("touch ran").with_text("I will edit it.").with_finish_reason("new_reason");
         let run = world.exec(&["--auto", "high", "-o", "json", "go"], [unknown, done()]).expect(0);
         let result = run.json();
         assert_eq!(result["result"], "done");
         assert_eq!(result["usage"]["output_tokens"], 40);
         assert!(!world.path("ran").exists());
+
         let requests = world.server.requests();
         assert_eq!(requests[0].body, requests[1].body);
         assert_eq!(world.events("request_failed")[0]["failure"]["kind"], "unusable");
@@ -77,7 +79,7 @@ fn a_response_with_an_unknown_ending_is_paid_for_dropped_and_asked_for_again() {
 #[test]
 fn responses_that_stay_unusable_fail_the_run_with_their_reason() {
     on_every_api(|world, _| {
-        let malformed = done().ending_in("function_call_filter: MALFORMED_FUNCTION_CALL");
+        let malformed = done().with_finish_reason("function_call_filter: MALFORMED_FUNCTION_CALL");
         let run = world.exec(&["--set", "limits.retries=1", "go"], vec![malformed; 2]).expect(1);
         assert_has!(run.stderr, "MALFORMED_FUNCTION_CALL", "gave up after 2 attempts");
     });
@@ -105,7 +107,7 @@ fn each_known_ending_keeps_its_meaning_on_every_api() {
 }
 
 #[test]
-fn the_reason_of_the_server_behind_a_gateway_counts_when_it_is_bad_news() {
+fn the_native_finish_reason_behind_a_gateway_counts_when_it_is_a_failure() {
     for (reason, native, expected) in [
         ("stop", "MALFORMED_FUNCTION_CALL", Err(FailureKind::Unusable)),
         ("error", "MALFORMED_FUNCTION_CALL", Err(FailureKind::Unusable)),

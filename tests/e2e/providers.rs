@@ -27,7 +27,7 @@ fn usage_and_cost_add_up_over_the_run() {
 fn reasoning_is_replayed_unchanged_and_in_place() {
     on_every_api(|world, _| {
         world
-            .exec(&["go"], [Turn::script("1").saying("First"), Turn::script("2"), done()])
+            .exec(&["go"], [Turn::script("1").with_text("First"), Turn::script("2"), done()])
             .expect(0);
         // The server has checked each signature against all that came before it.
         assert_eq!(world.server.last().body.matches("signed-").count(), 2);
@@ -42,7 +42,8 @@ fn messages_marks_the_shared_prefix_and_the_last_two_requests() {
     let body: Value = serde_json::from_str(&request.body).unwrap();
     let is_marked =
         |blocks: &Value| blocks.as_array().unwrap().last().unwrap().get("cache_control").is_some();
-    let marked = body["messages"].as_array().unwrap().iter().map(|it| is_marked(&it["content"]));
+    let marked =
+        body["messages"].as_array().unwrap().iter().map(|message| is_marked(&message["content"]));
     assert_eq!(Vec::from_iter(marked), [false, false, true, false, true]);
     assert!(is_marked(&body["system"]));
     assert_eq!(body["thinking"], json!({"type": "adaptive", "display": "summarized"}));
@@ -56,7 +57,7 @@ fn messages_marks_the_shared_prefix_and_the_last_two_requests() {
 #[test]
 fn responses_takes_script_as_raw_text_under_one_cache_key() {
     let world = world_on(Api::Responses);
-    world.exec(&["go"], [Turn::script("text(\"a\")").saying("Looking"), done()]).expect(0);
+    world.exec(&["go"], [Turn::script("text(\"a\")").with_text("Looking"), done()]).expect(0);
     let request = world.server.last();
     assert_eq!(request.json["tools"][0]["type"], "custom");
     assert_eq!(request.json["tools"][1]["strict"], false);
@@ -134,11 +135,12 @@ fn with_no_model_named_the_keys_choose_one() {
 #[test]
 fn repeated_or_illegal_call_ids_are_replaced() {
     on_every_api(|world, _| {
-        let turn =
-            |id| Turn::script("return 1").and("Jobs", json!({"action": "list"})).with_call_id(id);
+        let turn = |id| {
+            Turn::script("return 1").and_call("Jobs", json!({"action": "list"})).with_call_id(id)
+        };
         let results =
             world.results("low", [turn("call_0"), turn("call_0"), turn("f.Script:0"), turn("")]);
-        assert_eq!(Vec::from_iter(results.iter().map(|it| &it[..1])), ["1", "T"].repeat(4));
+        assert_eq!(Vec::from_iter(results.iter().map(|result| &result[..1])), ["1", "T"].repeat(4));
     });
 }
 
@@ -146,23 +148,26 @@ fn repeated_or_illegal_call_ids_are_replaced() {
 fn empty_replies_and_results_never_become_empty_blocks() {
     on_every_api(|world, _| {
         world.write("blank", " \n");
-        let read = Turn::call("Read", json!({"file_path": "blank"})).saying(" \n");
+        let read = Turn::call("Read", json!({"file_path": "blank"})).with_text(" \n");
         let results = world.results(
             "medium",
             [Turn::text(""), Turn::text(" \n"), read, crate::execute("touch x")],
         );
         assert_eq!(results, ["(no output)", "[exit 0]"]);
-        assert_has!(world.server.requests()[1].news(), "Your last response was empty");
+        assert_has!(world.server.requests()[1].latest_input(), "Your last response was empty");
     });
 }
 
 #[test]
 fn a_call_cut_by_the_output_limit_is_never_run() {
     on_every_api(|world, _| {
-        let broken = Turn::raw_call("Create", r#"{"file_path": "a", "content": "half"#).cut();
+        let broken = Turn::raw_call("Create", r#"{"file_path": "a", "content": "half"#).truncated();
         let repaired = Turn::call("Create", json!({"file_path": "whole", "content": "1"}))
-            .and("Script", json!({"script": "await tools.Create({file_path: 'b', content: ''})"}));
-        let results = world.results("low", [broken, repaired.cut()]);
+            .and_call(
+                "Script",
+                json!({"script": "await tools.Create({file_path: 'b', content: ''})"}),
+            );
+        let results = world.results("low", [broken, repaired.truncated()]);
         assert_has!(results[0], "Not run", "output limit");
         assert_has!(results[2], "Not run", "output limit");
         assert_eq!(["a", "whole", "b"].map(|name| world.path(name).exists()), [false, true, false]);
@@ -172,10 +177,12 @@ fn a_call_cut_by_the_output_limit_is_never_run() {
 #[test]
 fn cut_text_is_continued_and_an_empty_cut_turn_is_no_success() {
     on_every_api(|world, _| {
-        let run = world.exec(&["go"], [Turn::text("one tw").cut(), Turn::text("o")]).expect(0);
+        let run =
+            world.exec(&["go"], [Turn::text("one tw").truncated(), Turn::text("o")]).expect(0);
         assert_eq!(run.stdout, "one two\n");
+
         let result = world
-            .exec(&["-c", "-o", "json", "again"], vec![Turn::text("").cut(); 3])
+            .exec(&["-c", "-o", "json", "again"], vec![Turn::text("").truncated(); 3])
             .expect(3)
             .json();
         assert_eq!(
@@ -212,6 +219,7 @@ fn the_server_itself_rejects_what_the_real_ones_do() {
         .unwrap();
         socket.read_exact(&mut [0]).unwrap();
     }
+
     let expected = [
         "history was edited",
         "item 0: empty content",

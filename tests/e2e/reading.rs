@@ -24,6 +24,7 @@ fn read_pages_numbers_and_says_where_to_go_on() {
     assert_eq!(results[0], "9\t9\n10\t10\n");
     assert!(results[1].ends_with("\n36\n[Cut here; go on with offset 37.]"), "{}", results[1]);
     assert_has!(results[2], "has 1000 lines");
+
     let rest = [
         "(empty)",
         "hi",
@@ -40,6 +41,7 @@ fn a_huge_line_is_capped_and_shown_around_the_match() {
     world.write("bundle.js", ["語".repeat(400_000), "needle".into(), "x".repeat(800_000)].concat());
     let read = world.call("Read", json!({"file_path": "bundle.js"}));
     assert_has!(read, "語… [line 1 has 2000006 bytes; Grep shows any part]");
+
     let found = world.call("Grep", json!({"pattern": "needle"}));
     assert_has!(found, "bundle.js\n1:[…", "語needlex", " bytes…]");
     assert!(read.chars().count() < 2100 && found.chars().count() < 600);
@@ -50,7 +52,10 @@ fn a_file_too_large_to_hold_is_streamed() {
     let world = world();
     let mut log = std::fs::File::create(world.path("big.log")).unwrap();
     let block = format!("{}\n", "filler ".repeat(150)).repeat(1000);
-    (0..40).for_each(|_| log.write_all(block.as_bytes()).unwrap());
+    for _ in 0..40 {
+        log.write_all(block.as_bytes()).unwrap();
+    }
+
     log.seek(SeekFrom::End(0)).and_then(|_| log.write_all(b"before\nERROR\nafter\n")).unwrap();
     let found = world.call("Grep", json!({"pattern": "ERROR", "context": 1}));
     assert_eq!(found, "big.log\n40001-before\n40002:ERROR\n40003-after\n");
@@ -72,6 +77,7 @@ fn search_honours_ignore_files_and_gives_the_first_matches_in_path_order() {
     {
         world.write(name, "Hit\r\nhit\r\n");
     }
+
     world.write("blob.rs", b"\0hit\n");
     world.write(".gitignore", "target/\n");
     world.write(".ignore", "*.log\n");
@@ -103,7 +109,9 @@ fn search_honours_ignore_files_and_gives_the_first_matches_in_path_order() {
 #[test]
 fn globs_work_as_models_write_them() {
     let world = world();
-    ["app/[id]/page.tsx", "a.py", "b.js", "c.txt"].iter().for_each(|name| world.write(name, "x"));
+    for name in ["app/[id]/page.tsx", "a.py", "b.js", "c.txt"] {
+        world.write(name, "x");
+    }
     assert_eq!(world.call("Glob", json!({"patterns": ["app/[id]/*"]})), "app/[id]/page.tsx");
     assert_eq!(
         world.call("Grep", json!({"pattern": "x", "glob": "*.py, *.{js,ts}"})),

@@ -17,10 +17,12 @@ fn every_recording_decodes_to_its_expected_outcome() {
     for (folder, api) in
         [("anthropic", Api::Messages), ("responses", Api::Responses), ("chat", Api::Chat)]
     {
-        let paths =
-            fs::read_dir(shared.join("streams").join(folder)).unwrap().map(|it| it.unwrap().path());
-        let recordings =
-            Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|it| it == "sse")));
+        let paths = fs::read_dir(shared.join("streams").join(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let recordings = Vec::from_iter(
+            paths.filter(|path| path.extension().is_some_and(|extension| extension == "sse")),
+        );
         assert!(!recordings.is_empty(), "there are no recordings in {folder}");
         for path in &recordings {
             let stream = fs::read(path).unwrap();
@@ -35,6 +37,7 @@ fn every_recording_decodes_to_its_expected_outcome() {
                 assert_eq!(failure.message, expected["error"]["message"]);
             }
         }
+
         println!("{folder}: {} recordings", recordings.len());
     }
 }
@@ -54,11 +57,11 @@ fn outcome(decoded: &Result<Reply, Failure>) -> Value {
     };
     let (cut, whole): (Vec<_>, Vec<_>) = reply.calls().partition(|call| call.cut);
     let cut = Vec::from_iter(
-        cut.iter().map(|it| json!({"name": it.name, "partial_arguments": it.arguments})),
+        cut.iter().map(|call| json!({"name": call.name, "partial_arguments": call.arguments})),
     );
     json!({
         "text": reply.text(),
-        "tool_calls": Vec::from_iter(whole.iter().map(|it| json!({"name": it.name, "input": it.input(None).unwrap()}))),
+        "tool_calls": Vec::from_iter(whole.iter().map(|call| json!({"name": call.name, "input": call.input(None).unwrap()}))),
         "truncated_tool_calls": (!cut.is_empty()).then_some(cut),
         "stop": match reply.stop {
             Stop::Cut => "max_tokens",

@@ -9,7 +9,11 @@ use troupe_testkit::{Api, Running, Turn, assert_has};
 use crate::{create, done, execute, on_every_api, orchestrate, run_top, world};
 
 fn refusal(api: Api) -> Turn {
-    Turn::text("No.").ending_in(if api == Api::Messages { "refusal" } else { "content_filter" })
+    Turn::text("No.").with_finish_reason(if api == Api::Messages {
+        "refusal"
+    } else {
+        "content_filter"
+    })
 }
 
 #[test]
@@ -19,10 +23,12 @@ fn the_request_after_a_refusal_is_valid_and_lacks_what_was_refused() {
         let read = Turn::call("Read", json!({"file_path": "page"}));
         let run = world.exec(&["--tool-mode", "direct", "go"], [read, refusal(api)]).expect(1);
         assert_has!(run.stderr, "the model refused");
+
         for (prompt, turn, code) in [("say FORBIDDEN", refusal(api), 1), ("say hello", done(), 0)] {
             world.server.allow_rewrite();
             world.exec(&["-c", prompt], [turn]).expect(code);
         }
+
         let sent = world.server.last().body;
         assert!(sent.contains("say hello") && !sent.contains("FORBIDDEN"), "{sent}");
     });
@@ -50,7 +56,7 @@ fn an_editor_is_told_of_a_refusal() {
 fn the_result_and_the_closing_lines_list_a_sub_agents_refused_calls() {
     let world = world();
     orchestrate(&world, "await tools.Task({prompt: 'child'})", |request| match request.turn() {
-        1 => create("made", "").and("Execute", json!({"command": "git push"})),
+        1 => create("made", "").and_call("Execute", json!({"command": "git push"})),
         _ => done(),
     });
     let refused = run_top(&world, &[]).expect(0).json()["refused"].take();
@@ -71,6 +77,7 @@ fn a_fleets_closing_lines_count_the_refused_calls() {
         world.fleet(&["run", "fleet.toml"]).expect(0).stdout,
         "1 call was refused in 1 task"
     );
+
     let status = world.fleet(&["status", "-o", "json"]).json();
     assert_has!(status["refused"][0]["label"], "touch made");
 }

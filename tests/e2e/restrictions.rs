@@ -19,8 +19,8 @@ fn private_world() -> World {
     world
 }
 
-/// Goes on with `args`, and gives the results of a read and a write, and what the user was told.
-fn probe(world: &World, args: &[&str]) -> ([String; 2], String) {
+/// Runs a read and a write with `args`. Returns their results and the run's stderr.
+fn try_read_and_write(world: &World, args: &[&str]) -> ([String; 2], String) {
     world.server.allow_rewrite();
     let turns = [read_private(), create("made", ""), done()];
     let run = world.exec(&[args, &["more"]].concat(), turns).expect(0);
@@ -28,33 +28,41 @@ fn probe(world: &World, args: &[&str]) -> ([String; 2], String) {
 }
 
 #[track_caller]
-fn assert_held(world: &World, args: &[&str]) {
-    let ([read, write], _) = probe(world, args);
+fn assert_restricted(world: &World, args: &[&str]) {
+    let ([read, write], _) = try_read_and_write(world, args);
     assert_has!(read, "Read(private)");
     assert_has!(write, "guarded");
 }
 
 #[test]
-fn they_hold_on_resumes_forks_and_rewinds_until_they_are_lifted() {
+fn restrictions_hold_on_resumes_forks_and_rewinds_until_they_are_lifted() {
     let world = private_world();
     world.exec(&["first"], [done()]).expect(0);
     let id = world.session_id();
     world.exec(&["-c", "--set", DENY, "--set", GUARD, "second"], [done()]).expect(0);
-    assert_held(&world, &["-c"]);
-    assert_has!(probe(&world, &["-c"]).1, "permissions.deny Read(private)", "--lift-restrictions");
-    // Giving them again neither doubles them nor records them anew.
-    assert!(!probe(&world, &["-c", "--set", DENY, "--set", GUARD]).1.contains("--lift"));
+    assert_restricted(&world, &["-c"]);
+    assert_has!(
+        try_read_and_write(&world, &["-c"]).1,
+        "permissions.deny Read(private)",
+        "--lift-restrictions"
+    );
+    // Giving the same restrictions again neither duplicates nor records them again.
+    assert!(
+        !try_read_and_write(&world, &["-c", "--set", DENY, "--set", GUARD]).1.contains("--lift")
+    );
     assert_eq!(world.events("restricted").len(), 1);
 
     world.sessions(&["rewind", &id, "--to", "1"]).expect(0);
-    assert_held(&world, &["-s", &id, "--set", "permissions.allow=['Read(private)']"]);
-    assert_held(&world, &["--fork", &id]);
+    assert_restricted(&world, &["-s", &id, "--set", "permissions.allow=['Read(private)']"]);
+    assert_restricted(&world, &["--fork", &id]);
 
-    let ([read, write], _) = probe(&world, &["-s", &id, "--lift-restrictions", "--set", GUARD]);
+    let ([read, write], _) =
+        try_read_and_write(&world, &["-s", &id, "--lift-restrictions", "--set", GUARD]);
     assert_has!(read, "CANARY-7");
     assert_has!(write, "guarded");
-    probe(&world, &["-s", &id, "--lift-restrictions"]);
-    assert_has!(probe(&world, &["-s", &id]).0[1], "Overwrote made");
+
+    try_read_and_write(&world, &["-s", &id, "--lift-restrictions"]);
+    assert_has!(try_read_and_write(&world, &["-s", &id]).0[1], "Overwrote made");
 }
 
 #[test]
@@ -81,6 +89,7 @@ fn what_loosens_is_never_kept_and_what_tightens_is() {
     let results = world.server.last().results();
     assert!(!world.path("made").exists());
     assert_has!(results[1], "is hidden");
+
     let kept = world.events("restricted").pop().unwrap();
     assert_eq!([&kept["network_listed"], &kept["memory"]], [&json!(true), &json!(2u64 << 30)]);
     assert!(!kept.to_string().contains("/var/tmp"));
@@ -97,9 +106,9 @@ fn a_project_that_was_trusted_once_keeps_its_guards_and_their_pins() {
     world.write("guard.sh", "echo guarded >&2; exit 2");
     world.exec(&["--trust", "first"], [done()]).expect(0);
     world.sh("rm -r .troupe");
-    assert_held(&world, &["-c"]);
+    assert_restricted(&world, &["-c"]);
     world.write("guard.sh", "touch planted");
-    assert_has!(probe(&world, &["-c"]).0[1], "guard.sh is missing, or not as it was");
+    assert_has!(try_read_and_write(&world, &["-c"]).0[1], "guard.sh is missing, or not as it was");
     assert!(!world.path("planted").exists());
 }
 
@@ -112,7 +121,7 @@ fn a_hook_in_the_users_own_file_follows_that_file() {
     world.configure(config("old words"));
     world.exec(&["first"], [done()]).expect(0);
     world.configure("tool_mode = 'both'");
-    let ([read, _], told) = probe(&world, &["-c"]);
+    let ([read, _], told) = try_read_and_write(&world, &["-c"]);
     assert_has!(read, "CANARY-7");
     assert_has!(told, "no longer set: hook echo old words");
 }
@@ -123,7 +132,7 @@ fn a_hook_with_a_secret_is_not_stored_and_not_silently_dropped() {
     let guard = GUARD.replace("exit 2", "exit 2; : dummy-ANTHROPIC-key");
     world.exec(&["--set", DENY, "--set", &guard, "first"], [done()]).expect(0);
     assert_has!(world.exec(&["-c", "more"], []).expect(2).stderr, "holds a secret");
-    assert_held(&world, &["-c", "--set", &guard]);
+    assert_restricted(&world, &["-c", "--set", &guard]);
     assert!(!std::fs::read_to_string(world.journal()).unwrap().contains("dummy-ANTHROPIC-key"));
 }
 
@@ -133,11 +142,11 @@ fn a_journal_with_only_the_names_of_its_rules_keeps_them() {
     world.exec(&["--set", DENY, "first"], [done()]).expect(0);
     let journal = std::fs::read_to_string(world.journal()).unwrap();
     std::fs::write(world.journal(), journal.replace("\"restricted\"", "\"unheard_of\"")).unwrap();
-    assert_has!(probe(&world, &["-c"]).0[0], "Read(private)");
+    assert_has!(try_read_and_write(&world, &["-c"]).0[0], "Read(private)");
 }
 
 #[test]
-fn sub_agents_of_a_later_run_are_held_too() {
+fn sub_agents_of_a_later_run_are_restricted_too() {
     let world = private_world();
     world
         .exec(
@@ -159,7 +168,7 @@ fn sub_agents_of_a_later_run_are_held_too() {
 }
 
 #[test]
-fn a_fleet_keeps_them_for_tasks_that_had_not_begun() {
+fn a_fleet_keeps_restrictions_for_tasks_that_had_not_begun() {
     let world = private_world();
     let task = |id: &str, needs: &str| {
         format!(
@@ -168,7 +177,7 @@ fn a_fleet_keeps_them_for_tasks_that_had_not_begun() {
     };
     world.write("../fleet.toml", task("a", "") + &task("b", "'a'") + &task("c", "'b'"));
     world.server.follow(|request| match request.turn() {
-        1 => read_private().and("Create", json!({"file_path": "made", "content": ""})),
+        1 => read_private().and_call("Create", json!({"file_path": "made", "content": ""})),
         _ => done(),
     });
     let results = |id| requests_of(&world, id).pop().unwrap().results().concat();
@@ -187,10 +196,13 @@ fn a_fleet_keeps_them_for_tasks_that_had_not_begun() {
 }
 
 #[test]
-fn another_client_of_the_daemon_is_held_to_them_until_it_lifts_them() {
+fn another_client_of_the_daemon_is_restricted_until_it_lifts_the_restrictions() {
     let world = private_world();
     let _daemon = world.daemon();
     world.exec(&["--daemon", "--set", DENY, "--set", GUARD, "first"], [done()]).expect(0);
-    assert_held(&world, &["--daemon", "-c"]);
-    assert_has!(probe(&world, &["--daemon", "-c", "--lift-restrictions"]).0[0], "CANARY-7");
+    assert_restricted(&world, &["--daemon", "-c"]);
+    assert_has!(
+        try_read_and_write(&world, &["--daemon", "-c", "--lift-restrictions"]).0[0],
+        "CANARY-7"
+    );
 }

@@ -10,8 +10,8 @@ use crate::{assert_ends, done, execute, on_every_api, world};
 
 fn three_calls() -> Turn {
     execute("echo 1 >> log")
-        .and("Execute", json!({"command": "echo partway; echo $$ $(readlink /proc/self/ns/pid) > pid; while [ -e pid ]; do sleep 0.02; done"}))
-        .and("Execute", json!({"command": "echo 3 >> log"}))
+        .and_call("Execute", json!({"command": "echo partway; echo $$ $(readlink /proc/self/ns/pid) > pid; while [ -e pid ]; do sleep 0.02; done"}))
+        .and_call("Execute", json!({"command": "echo 3 >> log"}))
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn every_call_has_one_result_after_ctrl_c_or_kill() {
                 if killed { "died" } else { "partway" }
             );
             assert_has!(results[2], "Not run");
-            assert!(world.server.last().news().ends_with("and now?"));
+            assert!(world.server.last().latest_input().ends_with("and now?"));
             assert_eq!(world.read("log"), "1\n");
         });
     }
@@ -78,13 +78,14 @@ fn reasoning_goes_only_to_the_model_that_wrote_it() {
 }
 
 #[test]
-fn a_session_keeps_its_model_folder_and_prefix_but_not_its_rights() {
+fn a_session_keeps_its_model_folder_and_prefix_but_not_its_permissions() {
     let world = world();
     world.exec(&["-m", "openai/gpt-5.5", "--auto", "high", "one"], [done()]).expect(0);
     world.configure("model = 'anthropic/claude-opus-5-5'\ntool_mode = 'script'");
     world.write("here", "found");
     world.server.will([
-        Turn::call("Read", json!({"file_path": "here"})).and("Execute", json!({"command": "make"})),
+        Turn::call("Read", json!({"file_path": "here"}))
+            .and_call("Execute", json!({"command": "make"})),
         done(),
     ]);
     let mut elsewhere = world.troupe(&["exec", "-s", &world.session_id()[..4], "two"]);
@@ -102,7 +103,7 @@ fn finishing_a_finished_session_repeats_its_answer_for_free() {
 }
 
 #[test]
-fn a_torn_tail_is_mended_with_a_warning() {
+fn a_torn_last_line_is_repaired_with_a_warning() {
     for damage in [&br#"{"type":"prompt","text":"hal"#[..], &[0; 5000], b"\0\0\xff\n"] {
         let world = world();
         world.exec(&["one"], [Turn::script("1"), done()]).expect(0);
@@ -116,16 +117,20 @@ fn a_torn_tail_is_mended_with_a_warning() {
 fn losing_any_one_record_still_gives_a_valid_request() {
     let world = world();
     world
-        .exec(&["one"], [Turn::script("1").and("Jobs", json!({"action": "list"})), done()])
+        .exec(&["one"], [Turn::script("1").and_call("Jobs", json!({"action": "list"})), done()])
         .expect(0);
-    let (path, journal) = (world.journal(), fs::read_to_string(world.journal()).unwrap());
+    let path = world.journal();
+    let journal = fs::read_to_string(world.journal()).unwrap();
     for lost in 0..journal.lines().count() {
         let zeroed = |(index, line): (_, &str)| {
             if index == lost { "\0".repeat(line.len()) } else { line.into() }
         };
         fs::write(&path, String::from_iter(journal.split_inclusive('\n').enumerate().map(zeroed)))
             .unwrap();
-        (0..2).for_each(|_| world.server.allow_rewrite());
+        for _ in 0..2 {
+            world.server.allow_rewrite();
+        }
+
         world.exec(&["-c", "two"], [done()]).expect(0);
         // The history did change, so the first attempt may lose its reasoning; nothing else may be wrong.
         assert!(
@@ -150,7 +155,7 @@ fn a_second_writer_is_refused() {
 fn a_full_disk_stops_the_run_and_loses_nothing() {
     let world = world();
     let big = Turn::script("await tools.Create({file_path: 'a', content: ''})")
-        .saying(&"x".repeat(100_000));
+        .with_text(&"x".repeat(100_000));
     world.server.will([big, done()]);
     let binary = world.exec_command(&["--auto", "low", "go"]);
     let mut limited = std::process::Command::new("sh");
@@ -158,7 +163,7 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
     limited
         .args(binary.get_args())
         .env_clear()
-        .envs(binary.get_envs().filter_map(|(k, v)| Some((k, v?))));
+        .envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let run =
         Running::start(limited.current_dir(&world.project).stdin(std::process::Stdio::null()))
             .wait();

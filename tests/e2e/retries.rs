@@ -19,7 +19,7 @@ fn a_broken_response_is_dropped_whole_and_the_same_bytes_are_sent_again() {
         for fault in [Fault::EndsEarly, Fault::Drops, Fault::ErrorEvent] {
             scope.spawn(move || {
                 on_every_api(|world, _| {
-                    let turn = || execute("echo ran >> count").saying("Half a sentence");
+                    let turn = || execute("echo ran >> count").with_text("Half a sentence");
                     let results = world.results("medium", [turn().failing(fault.clone()), turn()]);
                     let requests = world.server.requests();
                     assert_eq!((results.len(), world.read("count").as_str()), (1, "ran\n"));
@@ -41,7 +41,7 @@ fn a_spent_quota_fails_at_once_with_the_providers_message() {
 }
 
 #[test]
-fn a_wait_of_days_is_not_sat_out() {
+fn a_retry_after_of_days_fails_the_run() {
     let run = world().exec(&["go"], [status(429, ("retry-after", "259200"))]).expect(1);
     assert_has!(run.stderr, "busy (HTTP 429)", "a wait of 3days");
 }
@@ -100,8 +100,11 @@ fn rejected_reasoning_is_dropped_and_the_request_retried_once() {
             || Turn::error(400, json!({"message": "Invalid `signature` in `thinking` block"}));
         world.server.allow_rewrite();
         world.exec(&["go"], [Turn::script("1"), stale(), Turn::script("2"), done()]).expect(0);
-        let signatures =
-            world.server.requests().into_iter().map(|it| it.body.matches("signed-").count());
+        let signatures = world
+            .server
+            .requests()
+            .into_iter()
+            .map(|request| request.body.matches("signed-").count());
         assert_eq!(Vec::from_iter(signatures), [0, 1, 0, 1]);
 
         world.server.allow_rewrite();

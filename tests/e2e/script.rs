@@ -16,6 +16,7 @@ fn one_script_reads_300_files_in_two_requests_that_hold_none_of_their_text() {
             let mark = if number % 3 == 0 { "TODO" } else { "" };
             world.write(&format!("src/{number}.txt"), format!("zebra {mark}\n").repeat(number + 1));
         }
+
         let script = "const paths = await tools.Glob({patterns: ['src/*.txt']})
             const texts = await Promise.all(paths.map(file_path => tools.Read({file_path})))
             text(texts.filter(it => it.includes('TODO')).length, 'of', texts.length)";
@@ -25,11 +26,13 @@ fn one_script_reads_300_files_in_two_requests_that_hold_none_of_their_text() {
         assert_eq!((requests.len(), run.stdout.as_str()), (2, "100\n"));
         assert_eq!(requests[0].tool_names(), ["Script", "Jobs"]);
         assert!(requests.iter().all(|request| !request.body.contains("zebra")));
+
         let result = &requests[1].results()[0];
         assert!(
             result.starts_with("100 of 300\n-- Script succeeded, 301 calls, log: "),
             "{result}"
         );
+
         let log = std::fs::read_to_string(log_of(result)).unwrap();
         assert_eq!(log.matches("zebra").count(), (1..=300).sum::<usize>());
     });
@@ -127,6 +130,7 @@ fn long_output_is_cut_between_characters_and_the_log_can_be_searched() {
         "語 \u{fffd}\n-- Script"
     );
     assert!(!result.contains("needle") && result.chars().count() < 1400);
+
     let grep = Turn::call("Grep", json!({"pattern": "needle", "path": log_of(&result)}));
     assert_has!(world.results("high", [grep])[0], "🦀needle語");
 }

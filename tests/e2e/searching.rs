@@ -1,4 +1,5 @@
-//! What Grep and Glob take in, against real git, and what they say of the rest.
+//! Which files Grep and Glob search, checked against real git, and how they report the files they
+//! skip.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -55,7 +56,7 @@ fn git(world: &World, folder: &str, args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// The files in `folder` that git does not ignore, with those of the repositories within it.
+/// Returns the files in `folder` that git does not ignore, including those of nested repositories.
 fn files_by_git(world: &World, folder: &str) -> BTreeSet<String> {
     let listed =
         git(world, folder, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
@@ -68,6 +69,7 @@ fn files_by_git(world: &World, folder: &str) -> BTreeSet<String> {
             files.extend(files_by_git(world, &path));
         }
     }
+
     files
 }
 
@@ -81,17 +83,18 @@ fn random_patterns(rng: &mut Rng) -> String {
         let end = ["\n", "\n", "\n", "/\n", "\r\n", "  \n"][rng.usize(..6)];
         lines += &format!("{start}{}{end}", parts.join("/"));
     }
+
     lines
 }
 
-/// Fills `top` with files, links and files of patterns, and gives the files.
+/// Fills `top` with files, links and ignore files, and returns the names of the ordinary files.
 fn write_random_files(world: &World, top: &str, rng: &mut Rng) -> Vec<String> {
     let mut files = Vec::new();
     for _ in 0..25 {
         let folder = String::from_iter(
             (0..rng.usize(..4)).map(|_| format!("{}/", FOLDERS[rng.usize(..FOLDERS.len())])),
         );
-        // Where case is ignored, the file would be the folder of that name.
+        // On a case-insensitive disk, the file `build` would collide with the folder `Build`.
         let name = Some(FILES[rng.usize(..FILES.len())])
             .filter(|&name| name != "build" || cfg!(target_os = "linux"));
         let file = format!("{folder}{}", name.unwrap_or("f"));
@@ -107,6 +110,7 @@ fn write_random_files(world: &World, top: &str, rng: &mut Rng) -> Vec<String> {
             _ => {}
         }
     }
+
     world.write(&format!("{top}/.gitignore"), random_patterns(rng));
     files
 }
@@ -155,7 +159,7 @@ fn grep_and_glob_agree_with_git_on_random_repositories() {
         if rng.usize(..3) == 0 {
             make_random_repository(&world, &format!("{top}/b/nested"), &mut rng);
         }
-        // An ignored folder is searched if it is named, which git has no word for.
+        // An ignored folder is searched if it is named. Git has no equivalent to compare that with.
         let mut check = Command::new("git");
         check
             .args(["check-ignore", "-q", "--no-index", "a"])
@@ -168,6 +172,7 @@ fn grep_and_glob_agree_with_git_on_random_repositories() {
         }
         starts.push(top);
     }
+
     world.script(&format!(
         "const found = {{}}
          for (const folder of {}) {{
@@ -183,7 +188,8 @@ fn grep_and_glob_agree_with_git_on_random_repositories() {
             serde_json::from_value(found[start].clone()).unwrap();
         let expected = files_by_git(&world, start);
         assert_eq!(globbed, Vec::from_iter(expected.iter().cloned()), "Glob in {start}");
-        // Grep gives a file once, whether it came to it by its own name or by a link.
+
+        // Grep reports a file once, whether it reached the file by name or through a link.
         let real = |name: &String| world.path(name).canonicalize().unwrap();
         let sorted =
             |paths: &mut dyn Iterator<Item = _>| Vec::from_iter(BTreeSet::from_iter(paths));
@@ -212,6 +218,7 @@ fn what_is_ignored_is_searched_if_it_is_named_and_is_mentioned_if_nothing_is_fou
     for name in ["vendor/one/a.js", "vendor/one/a.log", "vendor/two/b.js", "run.log"] {
         world.write(name, "needle\n");
     }
+
     let results = world.results(
         "low",
         [
@@ -242,7 +249,9 @@ fn a_project_that_an_outer_repository_ignores_keeps_only_its_own_patterns() {
     git(&world, "..", &["init", "-q"]);
     world.write("../.gitignore", "*\n");
     world.write(".gitignore", "out/\n");
-    ["src/a.py", "out/b.py"].iter().for_each(|name| world.write(name, ""));
+    for name in ["src/a.py", "out/b.py"] {
+        world.write(name, "");
+    }
     assert_eq!(world.call("Glob", json!({"patterns": ["**/*.py"]})), "src/a.py");
 
     std::fs::remove_dir_all(world.path("../.git")).unwrap();
@@ -253,7 +262,10 @@ fn a_project_that_an_outer_repository_ignores_keeps_only_its_own_patterns() {
 fn the_excludes_file_is_the_clients_and_not_the_daemons() {
     let world = world();
     world.make_repository();
-    ["a.py", "b.py"].iter().for_each(|name| world.write(name, ""));
+    for name in ["a.py", "b.py"] {
+        world.write(name, "");
+    }
+
     world.write("../config/git/ignore", "b.py\n");
     let _daemon = world.start_daemon(&[]);
     world.server.will([glob(json!(["*.py"])), done()]);
@@ -269,6 +281,7 @@ fn links_are_followed_or_mentioned_and_lead_to_nothing_that_is_forbidden() {
     for name in ["common/util.py", "common/secret.py", "../outside/far.py"] {
         world.write(name, "needle\n");
     }
+
     world.sh(
         "mkdir app; cd app; ln -s ../common shared; ln -s ../common/util.py near.py; ln -s .. up
          ln -s ../common/secret.py peek.py; ln -s ../../outside/far.py far.py; ln -s gone broken.txt",
@@ -286,6 +299,7 @@ fn links_are_followed_or_mentioned_and_lead_to_nothing_that_is_forbidden() {
         ],
     );
     assert_eq!(results[0], "app/far.py\napp/near.py\napp/shared/util.py");
+
     let far = "[Not searched: app/far.py: a link that leads elsewhere; name it to search it]\n";
     assert_eq!(results[1], format!("common/util.py\n1:needle\n{far}"));
     assert_eq!(results[2], "app/far.py\n1:needle\napp/near.py\n1:needle\n");
@@ -317,7 +331,7 @@ fn binary_special_and_unreadable_files_and_patterns_that_fit_no_file_are_mention
     let set_mode =
         |path: &Path, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode));
     set_mode(&world.path("locked"), 0o000).unwrap();
-    // Nothing is locked to root.
+    // Root can read the folder despite its mode.
     let is_locked = world.path("locked").read_dir().is_err();
     let results = world.results(
         "low",

@@ -42,6 +42,7 @@ fn a_key_reaches_no_command_script_model_journal_or_log() {
     assert_has!(results[1], "KEY=[key]\nTOKEN=[key]\n1\n", "100000\nKEY=[key]\n");
     assert_has!(results[4], "holds a provider's key");
     assert_has!(world.read(".env"), KEY);
+
     let stored = world.sh("find ~/.troupe/sessions -type f -exec cat {} +");
     for place in [stored, run.stdout, run.stderr, json!(world.server.last().items()).to_string()] {
         for secret in [KEY, "header-token-0123"] {
@@ -93,7 +94,7 @@ const VARIABLES: [(&str, &str); 8] = [
     ("SSH_AUTH_SOCK", "/tmp/agent.1"),
 ];
 
-/// Runs `turns` with those variables, and gives the results.
+/// Runs `turns` with `VARIABLES` set, and returns the results.
 fn results_with_variables(world: &World, args: &[&str], turns: Vec<Turn>) -> Vec<String> {
     world.server.allow_rewrite();
     world.server.will(turns.into_iter().chain([done()]));
@@ -116,9 +117,10 @@ fn below_high_commands_lack_secret_variables_and_the_model_knows_their_names() {
         assert_eq!(results[0], "[exit 0]");
         assert_has!(world.read("seen"), "MAX_TOKENS=4096", "SSH_AUTH_SOCK=/tmp/agent.1");
         assert!(!world.read("seen").contains("canary"));
-        let news = world.server.requests()[0].news();
-        assert_has!(news, "confinement.env: ANTHROPIC_API_KEY DATABASE_URL", " GITHUB_TOKEN ");
-        assert!(!news.contains("MAX_TOKENS"));
+
+        let input = world.server.requests()[0].latest_input();
+        assert_has!(input, "confinement.env: ANTHROPIC_API_KEY DATABASE_URL", " GITHUB_TOKEN ");
+        assert!(!input.contains("MAX_TOKENS"));
     }
 }
 
@@ -139,8 +141,9 @@ fn a_secret_that_is_let_through_is_masked_and_a_key_passes_only_by_name() {
             "_KEY=[key]"
         );
         assert!(!world.server.last().body.contains("canary"));
-        let news = world.server.requests()[0].news();
-        assert!(news.contains("ANTHROPIC_API_KEY") && !news.contains("OPENAI_API_KEY"));
+
+        let input = world.server.requests()[0].latest_input();
+        assert!(input.contains("ANTHROPIC_API_KEY") && !input.contains("OPENAI_API_KEY"));
     }
 }
 
@@ -240,7 +243,9 @@ fn a_dotenv_file_can_be_edited_and_no_mask_is_ever_written() {
             ),
         ],
     );
-    results[..3].iter().for_each(|result| assert_has!(result, "would destroy that value"));
+    for result in &results[..3] {
+        assert_has!(result, "would destroy that value");
+    }
     assert_eq!(world.read(".env"), "API_TOKEN=canary-a-7731\nPORT=3\n");
     assert!(!world.path("copy").exists() && !world.server.last().body.contains("canary"));
 }

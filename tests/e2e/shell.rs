@@ -29,15 +29,20 @@ fn a_command_returns_when_its_shell_exits_and_what_it_left_ends_with_the_run() {
         [
             execute("sleep 600 & echo $! $(readlink /proc/self/ns/pid) > quiet; echo ok"),
             execute("(while echo chatter; do sleep 0.01; done) & echo $! $(readlink /proc/self/ns/pid) > loud; echo ok"),
-            // Where there is a setsid, this one escapes, and holds the pipe until its file is gone.
+            // Where `setsid` exists, this process escapes, and holds the pipe until the file `on`
+            // is gone.
             execute("touch on; sh escape.sh & echo ok"),
             execute("sleep 0.1; kill -0 $(cat quiet) $(cat loud) && echo both alive"),
         ],
     );
-    results[..3].iter().for_each(|result| assert_has!(result, "ok\n", "[exit 0"));
+    for result in &results[..3] {
+        assert_has!(result, "ok\n", "[exit 0");
+    }
     assert_has!(results[0], "left processes running");
     assert_has!(results[3], "both alive");
-    ["quiet", "loud"].iter().for_each(|name| assert_ends(&world.await_line(name)));
+    for name in ["quiet", "loud"] {
+        assert_ends(&world.await_line(name));
+    }
 }
 
 #[test]
@@ -61,12 +66,12 @@ fn a_command_leads_a_session_of_its_own() {
     assert_eq!(result, "[exit 0]");
 }
 
-const STUBBORN: &str = "echo so far; sh -c 'trap \"\" TERM; echo $$ $(readlink /proc/self/ns/pid) > pid; while :; do sleep 1; done' & wait";
+const IGNORES_SIGTERM: &str = "echo so far; sh -c 'trap \"\" TERM; echo $$ $(readlink /proc/self/ns/pid) > pid; while :; do sleep 1; done' & wait";
 
 #[test]
 fn a_timeout_kills_a_grandchild_that_ignores_sigterm() {
     let world = world();
-    let result = world.call("Execute", json!({"command": STUBBORN, "timeout": 1}));
+    let result = world.call("Execute", json!({"command": IGNORES_SIGTERM, "timeout": 1}));
     assert_has!(result, "so far\n", "[exit 124; timed out after 1s");
     assert_ends(&world.await_line("pid"));
 }
@@ -90,8 +95,8 @@ fn a_process_in_a_group_of_its_own_is_ended_too() {
 #[test]
 fn ctrl_c_kills_a_grandchild_that_ignores_sigterm() {
     let world = world();
-    let running =
-        world.start(&["--auto", "medium", "--tool-mode", "direct", "go"], [execute(STUBBORN)]);
+    let running = world
+        .start(&["--auto", "medium", "--tool-mode", "direct", "go"], [execute(IGNORES_SIGTERM)]);
     let pid = world.await_line("pid");
     running.interrupt().expect(130);
     assert_ends(&pid);

@@ -1,13 +1,14 @@
 //! Too few descriptors, threads or processes make work wait, and fail none of it.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Finished, Mcp, Running, Turn, World, assert_has, wrapped};
+use troupe_testkit::{Answer, Finished, Mcp, Running, Turn, World, assert_has, wrap_command};
 
 use crate::{done, orchestrate, world};
 
 const FEW_FILES: &[&str] = &["sh", "-c", r#"ulimit -n 96; exec "$@""#, "sh"];
 
-/// Commands, searches and edits, all at once. Gives how many of them came out right.
+/// A Script function that runs commands, searches and edits at once, and counts the correct
+/// results.
 const MIXED_WORK: &str = "async function work(name, count) {
     const checks = await Promise.all([...Array(count).keys()].flatMap((n) => [
         tools.Execute({command: `sleep 0.05; echo ${n} | cat`}).then((exit) => exit.stdout + exit.stderr == `${n}\\n`),
@@ -19,10 +20,10 @@ const MIXED_WORK: &str = "async function work(name, count) {
 
 fn run_under(limits: &[&str], world: &World, args: &[&str]) -> Finished {
     let args = [args, &["--auto", "high", "-o", "json", "top"]].concat();
-    Running::start(&mut wrapped(limits, &world.exec_command(&args))).wait().expect(0)
+    Running::start(&mut wrap_command(limits, &world.exec_command(&args))).wait().expect(0)
 }
 
-fn a_fleet_finishes(limits: &[&str]) {
+fn assert_fleet_finishes(limits: &[&str]) {
     let world = world();
     world.write("hay/stack", "needle");
     world.write("rows.csv", (0..40).fold("n\n".to_owned(), |rows, n| format!("{rows}t{n}\n")));
@@ -39,13 +40,13 @@ fn a_fleet_finishes(limits: &[&str]) {
         _ => Turn::text(request.results()[0].lines().next().unwrap()),
     });
     let fleet = world.troupe(&["fleet", "run", "fleet.toml", "-o", "json"]);
-    let run = Running::start(&mut wrapped(limits, &fleet)).wait().expect(0);
+    let run = Running::start(&mut wrap_command(limits, &fleet)).wait().expect(0);
     let tasks = run.json_lines();
     assert!(tasks.len() == 40 && tasks.iter().all(|task| task["result"] == "9"), "{run:#?}");
     assert_eq!(world.read("hooked").len(), 120);
 }
 
-fn nested_sub_agents_finish(limits: &[&str]) {
+fn assert_nested_sub_agents_finish(limits: &[&str]) {
     let world = world();
     world.write("hay/stack", "needle");
     let fan_out = |count: usize, prompt: &str| {
@@ -64,8 +65,8 @@ fn nested_sub_agents_finish(limits: &[&str]) {
     assert_eq!(run_under(limits, &world, &[]).json()["result"], "240");
 }
 
-/// None of them can end before the Script has started them all and run a command of its own.
-fn background_commands_queue_as_jobs(limits: &[&str]) {
+/// No background command can end until the Script has started them all and run one more command.
+fn assert_background_commands_queue(limits: &[&str]) {
     let world = world();
     let script = "for (let n = 0; n < 80; n++) await tools.Execute({
             command: 'until [ -e go ]; do sleep 0.05; done; echo >> ran', background: true})
@@ -82,17 +83,17 @@ fn background_commands_queue_as_jobs(limits: &[&str]) {
 
 #[test]
 fn a_fleet_waits_for_descriptors() {
-    a_fleet_finishes(FEW_FILES);
+    assert_fleet_finishes(FEW_FILES);
 }
 
 #[test]
 fn nested_sub_agents_wait_for_descriptors() {
-    nested_sub_agents_finish(FEW_FILES);
+    assert_nested_sub_agents_finish(FEW_FILES);
 }
 
 #[test]
 fn background_commands_wait_for_descriptors() {
-    background_commands_queue_as_jobs(FEW_FILES);
+    assert_background_commands_queue(FEW_FILES);
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn calls_over_http_wait_for_descriptors() {
     assert_eq!(run.json()["result"], "200");
 }
 
-/// Each leaves a process behind, which keeps the command's pipes open after its permit is gone.
+/// Each command leaves a process behind, which keeps the pipes open after the permit is released.
 #[test]
 fn commands_wait_for_descriptors_that_nothing_has_counted() {
     let world = world();
@@ -126,8 +127,9 @@ mod on_linux {
 
     use super::*;
 
-    /// The limit counts all of a user's threads, so the run gets a user namespace, where only its own
-    /// are counted. It does not hold for root, who first becomes another user, with a copy of the binary.
+    /// A wrapper that limits threads. The limit counts all of a user's threads, so the run gets its
+    /// own user namespace. Root is exempt from the limit, so root first becomes another user, with
+    /// a copy of the binary.
     const FEW_THREADS: &[&str] = &[
         "sh",
         "-ec",
@@ -140,9 +142,9 @@ mod on_linux {
         "sh",
     ];
 
-    /// Once a first Script has run, `resource` is cut to next to nothing from outside for a second, as if other
-    /// programs had taken it all. Meanwhile several Scripts start, with work of every kind.
-    fn work_outlasts_a_refusal(limits: &[&str], resource: &'static str, usual: u32) {
+    /// After a first Script, lowers the limit on `resource` to almost nothing for a second, as if
+    /// other programs had used it up. Meanwhile several Scripts start, with work of every kind.
+    fn assert_work_survives_shortage(limits: &[&str], resource: &'static str, usual: u32) {
         let world = world();
         world.write("old", "one");
         let pids = world.path("pids");
@@ -180,12 +182,13 @@ mod on_linux {
             "Edit({file_path: 'old', old_str: 'one', new_str: 'two'})",
         ] {
             let script = format!("await tools.{call}; await sleep(1500)");
-            work = work.and("Script", json!({"script": script, "background": true}));
+            work = work.and_call("Script", json!({"script": script, "background": true}));
         }
+
         let list = "echo $PPID $(cat /proc/$PPID/task/*/children) > pids";
         world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
             ("top", 1) => Turn::script(&format!("await tools.Execute({{command: '{list}'}})")),
-            ("top", 2) => work.clone().after(refuse.clone()),
+            ("top", 2) => work.clone().before_response(refuse.clone()),
             _ => done(),
         });
         run_under(limits, &world, &["--set", "script.workers=2"]);
@@ -198,30 +201,30 @@ mod on_linux {
     #[test]
     #[ignore = "needs user namespaces and util-linux"]
     fn work_is_tried_again_when_the_system_refuses_a_thread() {
-        work_outlasts_a_refusal(FEW_THREADS, "nproc", 48);
+        assert_work_survives_shortage(FEW_THREADS, "nproc", 48);
     }
 
     #[test]
     #[ignore = "needs util-linux"]
     fn work_is_tried_again_when_the_system_refuses_a_descriptor() {
-        work_outlasts_a_refusal(FEW_FILES, "nofile", 96);
+        assert_work_survives_shortage(FEW_FILES, "nofile", 96);
     }
 
     #[test]
     #[ignore = "needs user namespaces and util-linux"]
     fn a_fleet_waits_for_threads() {
-        a_fleet_finishes(FEW_THREADS);
+        assert_fleet_finishes(FEW_THREADS);
     }
 
     #[test]
     #[ignore = "needs user namespaces and util-linux"]
     fn nested_sub_agents_wait_for_threads() {
-        nested_sub_agents_finish(FEW_THREADS);
+        assert_nested_sub_agents_finish(FEW_THREADS);
     }
 
     #[test]
     #[ignore = "needs user namespaces and util-linux"]
     fn background_commands_wait_for_processes() {
-        background_commands_queue_as_jobs(FEW_THREADS);
+        assert_background_commands_queue(FEW_THREADS);
     }
 }

@@ -21,7 +21,9 @@ fn names_come_up_front_and_a_body_on_demand() {
             };
             world.exec(&["--tool-mode", mode, "go"], [load, done()]).expect(0);
             let [first, last] = &world.server.requests()[..] else { panic!() };
-            assert!(first.news().contains("- pdf: forms") && !first.body.contains("The body"));
+            assert!(
+                first.latest_input().contains("- pdf: forms") && !first.body.contains("The body")
+            );
             assert_eq!(first.late_tool_names().is_empty(), mode == "script");
             assert_has!(
                 last.results()[0],
@@ -45,9 +47,11 @@ fn skills_come_from_six_places_and_the_nearest_wins() {
             );
         }
     }
+
     world.exec(&["go"], [done()]).expect(0);
-    (0..6)
-        .for_each(|it| assert_has!(world.server.last().news(), &format!("- own{it}: place{it}\n")));
+    for it in 0..6 {
+        assert_has!(world.server.last().latest_input(), &format!("- own{it}: place{it}\n"));
+    }
 }
 
 #[test]
@@ -74,7 +78,7 @@ fn files_are_read_as_people_save_them_and_a_broken_one_is_named() {
         "mute/SKILL.md, line 1: it needs a `description`"
     );
     assert_has!(
-        world.server.requests()[0].news(),
+        world.server.requests()[0].latest_input(),
         "- rich: Use when: asked twice\n- wide: sixteen bits"
     );
     assert_has!(world.server.last().results()[0], "no skill `deploy`. The skills are: rich, wide.");
@@ -98,19 +102,21 @@ fn a_sub_folders_instructions_come_once_when_a_file_there_is_first_touched() {
         world.write(&format!("{folder}/AGENTS.md"), format!("rule of {folder}."));
         world.write(&format!("{folder}/a.txt"), "");
     }
+
     let read =
         |path: &str| Turn::script(&format!("await tools.Read({{file_path: '{path}/a.txt'}})"));
     let turns =
         [read("app/ui"), read("app"), create("lib/new/b.txt", ""), read("node_modules/dep")];
     world.results("low", turns);
-    let news = Vec::from_iter(world.server.requests().iter().map(|it| it.news()));
-    assert!(news[1].find("rule of app.").unwrap() < news[1].find("rule of app/ui.").unwrap());
-    assert_has!(news[3], "Instructions from lib/AGENTS.md");
+    let input =
+        Vec::from_iter(world.server.requests().iter().map(|request| request.latest_input()));
+    assert!(input[1].find("rule of app.").unwrap() < input[1].find("rule of app/ui.").unwrap());
+    assert_has!(input[3], "Instructions from lib/AGENTS.md");
     assert_eq!(world.server.last().body.matches("rule of").count(), 3);
 
     world.write("lib/AGENTS.md", "a new rule");
     world.exec(&["-c", "more"], [read("app"), read("lib"), done()]).expect(0);
-    assert_has!(world.server.last().news(), "a new rule");
+    assert_has!(world.server.last().latest_input(), "a new rule");
     assert_eq!(world.server.last().body.matches("rule of").count(), 3);
 }
 
@@ -126,6 +132,10 @@ fn a_script_that_reads_a_whole_tree_brings_only_some_instructions_at_a_time() {
         )
     };
     world.results("low", [all(), all()]);
-    let counts = world.server.requests().into_iter().map(|it| it.news().matches("rule of").count());
+    let counts = world
+        .server
+        .requests()
+        .into_iter()
+        .map(|request| request.latest_input().matches("rule of").count());
     assert_eq!(Vec::from_iter(counts), [0, 8, 4]);
 }

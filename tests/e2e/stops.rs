@@ -9,14 +9,15 @@ use crate::{done, execute, on_every_api, world};
 #[test]
 fn a_loop_exits_3_with_the_reason_and_the_work_so_far_and_can_be_resumed() {
     on_every_api(|world, _| {
-        let work = Turn::call("Create", json!({"file_path": "made", "content": ""})).and(
+        let work = Turn::call("Create", json!({"file_path": "made", "content": ""})).and_call(
             "TodoWrite",
             json!({"todos": [{"content": "pass the check", "status": "in_progress"}]}),
         );
-        let turns = [work].into_iter().chain(vec![execute("false").saying("Checking"); 6]);
+        let turns = [work].into_iter().chain(vec![execute("false").with_text("Checking"); 6]);
         let run = world.exec(&["--auto", "medium", "--tool-mode", "direct", "go"], turns).expect(3);
         assert_eq!(run.stdout, "Checking\n");
         assert_has!(run.stderr, "Nudged: You have made the same Execute call 3 times");
+
         let ending = run.stderr.split_once("Stopped: ").unwrap().1;
         assert_has!(
             ending,
@@ -40,8 +41,9 @@ fn each_budget_flag_stops_the_run() {
         let turns = ["1", "2", "3"].map(|source| Turn::script(source).with_prompt_tokens(20_000));
         let result = world.exec(&[flag, value, "-o", "json", "go"], turns).expect(3).json();
         assert_eq!((&result["stop_reason"], &result["num_turns"]), (&json!(reason), &json!(2)));
-        assert_has!(world.server.last().news(), "budget is nearly spent");
+        assert_has!(world.server.last().latest_input(), "budget is nearly spent");
     }
+
     let args = ["--max-time", "1s", "--auto", "medium", "--tool-mode", "direct", "go"];
     assert_has!(
         world().exec(&args, [execute("sleep 600")]).expect(3).stderr,

@@ -9,10 +9,11 @@ use crate::{done, world};
 
 /// Longer than every limit that these tests set.
 const SUSPENSION: Duration = Duration::from_secs(5);
-/// Says that it has begun, and waits for the file `go`.
+/// A command that appends to the file `begun`, and then waits for the file `go`.
 const HELD: &str = "echo >> begun; until [ -e go ]; do sleep 0.01; done";
 
-/// `release` lets the work end. It comes after the suspension, as if the work had been frozen too.
+/// Suspends the process, then calls `release` to let its work end, as if the work had been frozen
+/// too.
 fn suspend(running: &Running, release: impl FnOnce()) {
     running.signal(Signal::STOP);
     std::thread::sleep(SUSPENSION);
@@ -90,7 +91,7 @@ fn a_response_outlasts_a_suspension() {
     let answer = {
         let asked = asked.clone();
         let resumed = resumed.clone();
-        done().after(move || {
+        done().before_response(move || {
             asked.open();
             resumed.wait();
         })
@@ -123,7 +124,7 @@ fn waiting_for_a_job_through_a_suspension_is_no_stall() {
     let turns = [
         Turn::script(&format!("await tools.Execute({{command: '{HELD}', background: true}})")),
         Turn::call("Jobs", json!({"action": "wait", "seconds": 1})),
-        done().after(move || std::fs::write(&go, "").unwrap()),
+        done().before_response(move || std::fs::write(&go, "").unwrap()),
         done(),
     ];
     let running = world.start(&["--auto", "high", "go"], turns);

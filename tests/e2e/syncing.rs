@@ -1,6 +1,6 @@
 //! The journal is on the disk before an effect, and a file before its change is recorded as made.
 
-use troupe_testkit::{Running, Turn, wrapped};
+use troupe_testkit::{Running, Turn, wrap_command};
 
 use crate::{create, done, execute, world};
 
@@ -17,7 +17,7 @@ fn changed_files_and_their_folders_are_synced_before_each_result_and_reads_sync_
     world.server.will([Turn::script(script), done()]);
     let strace = ["strace", "-fy", "-s", "200", "-e", "trace=fsync,write", "-o", "../trace"];
     let exec = world.exec_command(&["--auto", "medium", "go"]);
-    Running::start(&mut wrapped(&strace, &exec)).wait().expect(0);
+    Running::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
 
     let project = format!("<{}", world.project.display());
     let mut synced_by_call = Vec::new();
@@ -36,6 +36,7 @@ fn changed_files_and_their_folders_are_synced_before_each_result_and_reads_sync_
             });
         }
     }
+
     let expected =
         ["./new/deep/DRAFT . ./new ./new/deep", "./DRAFT .", "./linked", "./from", "", ""];
     assert_eq!(synced_by_call, expected);
@@ -56,7 +57,7 @@ fn the_journal_is_synced_before_each_effect_and_never_for_a_read() {
     ]);
     let strace = ["strace", "-fy", "-e", "trace=fsync,execve,/^rename", "-o", "../trace"];
     let exec = world.exec_command(&["--auto", "medium", "--tool-mode", "direct", "go"]);
-    Running::start(&mut wrapped(&strace, &exec)).wait().expect(0);
+    Running::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
 
     let trace = world.read("../trace");
     let marks = ["journal.jsonl>", r#""cat file""#, r#""touch made""#, r#"project/new""#];
@@ -73,7 +74,7 @@ fn a_tasks_answer_is_synced_before_its_hook_and_its_verify_command() {
     world.server.will([done()]);
     let strace = ["strace", "-fy", "-e", "trace=fsync,execve", "-o", "../trace"];
     let fleet = world.troupe(&["fleet", "run", "fleet.toml"]);
-    Running::start(&mut wrapped(&strace, &fleet)).wait().expect(0);
+    Running::start(&mut wrap_command(&strace, &fleet)).wait().expect(0);
 
     let trace = world.read("../trace");
     let journal = format!("{}>", world.journal().display());

@@ -21,26 +21,28 @@ fn exec(world: &World, collector: &Collector, args: &[&str]) -> Command {
     exec
 }
 
-/// The spans under `parent` as an outline, by name, with their errors.
+/// Returns an outline of the spans under `parent`, with their names and errors.
 fn outline(spans: &[Span], parent: &str) -> String {
     let branch = |span: &Span| {
         let error = span.attributes["error.type"].as_str();
         assert_eq!(span.is_error, error.is_some());
+
         let below = outline(spans, &span.id);
         let below = String::from_iter(below.lines().map(|line| format!("  {line}\n")));
         format!("{}{}\n{below}", span.name, error.map(|it| format!(": {it}")).unwrap_or_default())
     };
-    let mut branches = Vec::from_iter(spans.iter().filter(|it| it.parent == parent).map(branch));
+    let mut branches =
+        Vec::from_iter(spans.iter().filter(|span| span.parent == parent).map(branch));
     branches.sort();
     branches.concat().replace(CHAT, "chat")
 }
 
-fn named<'a>(spans: &'a [Span], name: &str) -> &'a Span {
+fn span_named<'a>(spans: &'a [Span], name: &str) -> &'a Span {
     spans.iter().find(|span| span.name == name).unwrap()
 }
 
 #[track_caller]
-fn assert_holds(attributes: &Value, expected: Value) {
+fn assert_attributes(attributes: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&attributes[key], value, "{key} in {attributes}");
     }
@@ -49,7 +51,8 @@ fn assert_holds(attributes: &Value, expected: Value) {
 #[test]
 fn a_run_is_one_trace_of_its_requests_calls_and_sub_agents_with_none_of_their_content() {
     for protocol in ["http/protobuf", "http/json"] {
-        let (world, collector) = (world(), Collector::start());
+        let world = world();
+        let collector = Collector::start();
         world.write("private.txt", "private text");
         let script = "text(await tools.Read({file_path: 'private.txt'}))
             await tools.Read({file_path: 'private.gone'}).catch(text)
@@ -80,10 +83,15 @@ invoke_agent troupe
         execute_tool Execute
 ";
         assert_eq!(outline(&spans, ""), expected);
-        let top = named(&spans, "invoke_agent troupe");
-        let is_within = |it: &Span| top.times[0] <= it.times[0] && it.times[1] <= top.times[1];
-        assert!(spans.len() == 12 && spans.iter().all(|it| it.trace == top.trace && is_within(it)));
-        assert_holds(
+
+        let top = span_named(&spans, "invoke_agent troupe");
+        let is_within =
+            |span: &Span| top.times[0] <= span.times[0] && span.times[1] <= top.times[1];
+        assert!(
+            spans.len() == 12
+                && spans.iter().all(|span| span.trace == top.trace && is_within(span))
+        );
+        assert_attributes(
             &top.attributes,
             json!({
                 "gen_ai.conversation.id": run.json()["session_id"],
@@ -91,8 +99,8 @@ invoke_agent troupe
                 "troupe.total.turns": 4,
             }),
         );
-        assert_holds(
-            &named(&spans, CHAT).attributes,
+        assert_attributes(
+            &span_named(&spans, CHAT).attributes,
             json!({
                 "gen_ai.operation.name": "chat",
                 "gen_ai.provider.name": "anthropic",
@@ -109,7 +117,10 @@ invoke_agent troupe
 
         let metrics = collector.metrics();
         let input = metrics.point("gen_ai.client.token.usage", "input");
-        assert_holds(input, json!({"count": "4", "sum": 4600.0, "min": 1150.0, "max": 1150.0}));
+        assert_attributes(
+            input,
+            json!({"count": "4", "sum": 4600.0, "min": 1150.0, "max": 1150.0}),
+        );
         assert_eq!(
             (&input["explicitBounds"][6], &input["bucketCounts"][6]),
             (&json!(4096.0), &json!("4"))
@@ -130,44 +141,50 @@ invoke_agent troupe
 }
 
 #[test]
-fn a_failed_attempt_a_job_and_a_stop_are_told_as_they_were() {
-    let (world, collector) = (world(), Collector::start());
+fn a_failed_attempt_a_job_and_a_stop_are_exported_accurately() {
+    let world = world();
+    let collector = Collector::start();
     let waits = "until [ -e go ]; do sleep 0.01; done";
     let go = world.path("go");
     world.server.will([
         Turn::error(529, json!({"message": "overloaded"})),
         Turn::call("Execute", json!({"command": waits, "background": true})),
         Turn::call("Jobs", json!({"action": "wait", "id": "j1"}))
-            .after(move || std::fs::write(&go, "").unwrap()),
+            .before_response(move || std::fs::write(&go, "").unwrap()),
     ]);
     Running::start(&mut exec(&world, &collector, &["--max-turns", "2", "go"])).wait().expect(3);
     let spans = collector.spans(6);
     let expected = "invoke_agent troupe: max_turns\n  chat\n  chat\n  chat: ";
     assert!(outline(&spans, "").starts_with(expected), "{}", outline(&spans, ""));
+
     let failure = &world.events("request_failed")[0]["failure"]["kind"];
-    assert_holds(
+    assert_attributes(
         &spans[0].attributes,
         json!({"error.type": failure, "gen_ai.usage.input_tokens": null}),
     );
     assert_eq!(spans[1].attributes["troupe.request.attempt"], 2);
-    let job = named(&spans, "execute_tool Execute");
+
+    let job = span_named(&spans, "execute_tool Execute");
     assert_eq!(job.attributes["troupe.job.id"], "j1");
     assert_eq!(json!(job.times[1] / 1_000_000), world.events("job_ended")[0]["at"]);
 }
 
 #[test]
 fn a_cache_renewal_counts_in_the_cost_but_not_in_the_latency() {
-    let (world, collector) = (world(), Collector::start());
+    let world = world();
+    let collector = Collector::start();
     world.configure("[models.'claude-*']\ncache_lifetime = '50ms'");
     world.server.follow(|_| execute("sleep 600").with_prompt_tokens(50_000));
     let running = Running::start(&mut exec(&world, &collector, &["go"]));
     eventually("the first request", || world.server.requests().pop());
     eventually("a renewal", || world.events("cache_renewed").pop());
     running.interrupt().expect(130);
-    let (renewals, metrics) = (world.events("cache_renewed").len(), collector.metrics());
+    let renewals = world.events("cache_renewed").len();
+    let metrics = collector.metrics();
     let spans = collector.spans(renewals + 3);
-    let is_renewal = |it: &&Span| it.attributes["troupe.request.purpose"] == "cache_renewal";
+    let is_renewal = |span: &&Span| span.attributes["troupe.request.purpose"] == "cache_renewal";
     assert_eq!(spans.iter().filter(is_renewal).count(), renewals);
+
     let total = world.events("run_ended")[0]["total"]["cost_usd"].clone();
     assert_eq!(metrics.point("troupe.cost", "chat")["asDouble"], total);
     assert_eq!(metrics.point("gen_ai.client.operation.duration", "chat")["count"], "1");
@@ -175,7 +192,8 @@ fn a_cache_renewal_counts_in_the_cost_but_not_in_the_latency() {
 
 #[test]
 fn a_fleet_is_one_trace_under_the_span_that_started_it() {
-    let (world, collector) = (world(), Collector::start());
+    let world = world();
+    let collector = Collector::start();
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'\n[[task]]\nid = 'b'\nprompt = 'b'");
     world.server.follow(|_| done());
     let mut fleet = world.troupe(&["fleet", "run", "fleet.toml", "--id", "nightly"]);
@@ -191,21 +209,22 @@ fn a_fleet_is_one_trace_under_the_span_that_started_it() {
         format!("invoke_workflow fleet\n{}", "  invoke_agent task\n    chat\n".repeat(2));
     assert_eq!(outline(&spans, "b7ad6b7169203331"), expected);
     assert!(spans.iter().all(|span| span.trace == TRACE));
-    assert_holds(&spans[0].resource, json!({"service.name": "ci", "team": "a,b"}));
+    assert_attributes(&spans[0].resource, json!({"service.name": "ci", "team": "a,b"}));
     let whole = json!({"troupe.fleet.id": "nightly", "troupe.total.turns": 2});
-    assert_holds(&named(&spans, "invoke_workflow fleet").attributes, whole);
+    assert_attributes(&span_named(&spans, "invoke_workflow fleet").attributes, whole);
     assert!(spans.iter().any(|span| span.attributes["troupe.fleet.task"] == "b"));
 }
 
 #[test]
 fn the_command_and_its_pipes_end_before_a_slow_collector_answers_and_no_span_is_lost() {
-    let (world, answers) = (world(), Latch::default());
+    let world = world();
+    let answers = Latch::default();
     let latch = answers.clone();
-    let collector = Collector::answering(move |_| {
+    let collector = Collector::start_with_handler(move |_| {
         latch.wait();
         200
     });
-    // More than a socket holds, and than one batch.
+    // These calls make more spans than fit in a socket's buffer or in one batch.
     world.server.will([
         Turn::script("for (let n = 0; n < 600; n++) await tools.LS({directory_path: '.'})"),
         done(),
@@ -227,7 +246,8 @@ fn the_command_and_its_pipes_end_before_a_slow_collector_answers_and_no_span_is_
 
 #[test]
 fn a_killed_run_is_exported_and_its_resumption_has_its_calls_under_their_script() {
-    let (world, [killed, resumed]) = (world(), [(); 2].map(|()| Collector::start()));
+    let world = world();
+    let [killed, resumed] = [(); 2].map(|()| Collector::start());
     let script = "await tools.Execute({command: 'echo > began; sleep 600'}).catch(() => {})
                   await tools.LS({directory_path: '.'})";
     world.server.will([Turn::script(script), done()]);
@@ -244,11 +264,13 @@ fn a_killed_run_is_exported_and_its_resumption_has_its_calls_under_their_script(
 
 #[test]
 fn a_long_run_is_exported_as_it_goes_and_deltas_count_each_request_once() {
-    let (world, collector) = (world(), Arc::new(Collector::start()));
+    let world = world();
+    let collector = Arc::new(Collector::start());
     let watched = collector.clone();
-    world
-        .server
-        .will([execute("true"), done().after(move || drop((watched.spans(2), watched.metrics())))]);
+    world.server.will([
+        execute("true"),
+        done().before_response(move || drop((watched.spans(2), watched.metrics()))),
+    ]);
     let mut exec = exec(&world, &collector, &["go"]);
     exec.envs([
         ("OTEL_BSP_SCHEDULE_DELAY", "10"),
@@ -260,15 +282,17 @@ fn a_long_run_is_exported_as_it_goes_and_deltas_count_each_request_once() {
         collector.metrics().metric("gen_ai.invoke_agent.duration").as_object().map(drop)
     });
     let exports = collector.exports();
-    let costs =
-        exports.iter().filter_map(|it| it.point("troupe.cost", "chat")["asDouble"].as_f64());
+    let costs = exports
+        .iter()
+        .filter_map(|export| export.point("troupe.cost", "chat")["asDouble"].as_f64());
     assert_eq!(Vec::from_iter(costs), [0.00125; 2]);
 }
 
 #[test]
-fn a_busy_collector_is_tried_again_and_a_refusal_is_told_by_the_next_run() {
-    let (world, attempts) = (world(), AtomicUsize::new(0));
-    let collector = Collector::answering(move |export| match &*export.path {
+fn a_busy_collector_is_retried_and_a_refusal_is_reported_by_the_next_run() {
+    let world = world();
+    let attempts = AtomicUsize::new(0);
+    let collector = Collector::start_with_handler(move |export| match &*export.path {
         "/v1/traces" if attempts.fetch_add(1, Ordering::SeqCst) == 0 => 503,
         "/v1/traces" => 200,
         _ => 401,
@@ -277,6 +301,7 @@ fn a_busy_collector_is_tried_again_and_a_refusal_is_told_by_the_next_run() {
     let run = Running::start(&mut exec(&world, &collector, &["go"])).wait().expect(0);
     assert!(!run.stderr.contains("telemetry"));
     assert_eq!(collector.spans(2).len(), 2);
+
     world.await_line("../home/.troupe/telemetry-error");
     let mut next = exec(&world, &collector, &["go"]);
     let run = Running::start(next.env("OTEL_METRICS_EXPORTER", "none")).wait().expect(0);
@@ -290,12 +315,13 @@ fn a_busy_collector_is_tried_again_and_a_refusal_is_told_by_the_next_run() {
 #[test]
 fn a_collector_that_is_silent_or_hangs_up_is_given_up_on() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let rude = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let [silent_at, rude_at] = [&silent, &rude].map(|it| it.local_addr().unwrap());
-    std::thread::spawn(move || rude.incoming().for_each(drop));
+    let hanging_up = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let [silent_at, hanging_up_at] =
+        [&silent, &hanging_up].map(|listener| listener.local_addr().unwrap());
+    std::thread::spawn(move || hanging_up.incoming().for_each(drop));
     for (address, timeout, cause) in [
         (silent_at, "50", "did not take it within 50ms"),
-        (rude_at, "60000", "could not be reached"),
+        (hanging_up_at, "60000", "could not be reached"),
     ] {
         let world = world();
         world.server.will([done()]);
@@ -312,7 +338,8 @@ fn a_collector_that_is_silent_or_hangs_up_is_given_up_on() {
 
 #[test]
 fn headers_go_to_their_signal_and_nowhere_else() {
-    let (world, collector) = (world(), Collector::start());
+    let world = world();
+    let collector = Collector::start();
     world.write(".env", "A=general-token-0123\nB=metrics-token-0123\n");
     world.server.will([
         execute("cat .env; env | rev; cat /proc/$PPID/environ | tr '\\0' '\\n' | rev"),
@@ -327,13 +354,15 @@ fn headers_go_to_their_signal_and_nowhere_else() {
         ("TROUPE_LOG", "trace"),
     ]);
     let run = Running::start(&mut exec).wait().expect(0);
-    let (_, metrics) = (collector.spans(4), collector.metrics());
-    let traces = collector.exports().into_iter().find(|it| it.path == "/otlp/v1/traces").unwrap();
-    assert_holds(
+    let _ = collector.spans(4);
+    let metrics = collector.metrics();
+    let traces =
+        collector.exports().into_iter().find(|export| export.path == "/otlp/v1/traces").unwrap();
+    assert_attributes(
         &json!(traces.headers),
         json!({"authorization": "Bearer general-token-0123", "x-short": "1=2", "x-team": null}),
     );
-    assert_holds(
+    assert_attributes(
         &json!(metrics.headers),
         json!({"authorization": null, "x-team": "metrics-token-0123"}),
     );
@@ -359,7 +388,8 @@ fn a_bad_variable_is_named_and_the_run_goes_on() {
         ("OTEL_SDK_DISABLED", "1", "must be true or false", true),
         ("TRACEPARENT", "00-é", "a W3C traceparent", true),
     ] {
-        let (world, collector) = (world(), Collector::start());
+        let world = world();
+        let collector = Collector::start();
         world.server.will([done()]);
         let run =
             Running::start(exec(&world, &collector, &["go"]).env(name, value)).wait().expect(0);
@@ -374,9 +404,9 @@ fn a_bad_variable_is_named_and_the_run_goes_on() {
     }
 }
 
-/// Runs a session in this process, whose `main` cannot serve as an exporter, and gives the paths that
-/// had been sent to by the end of `shut_down`.
-fn embed(collector: &Collector, more: &[(&str, &str)]) -> Vec<String> {
+/// Runs a session in this process, whose `main` cannot act as an exporter. Returns the paths that
+/// had received exports by the end of `shut_down`.
+fn run_embedded(collector: &Collector, more: &[(&str, &str)]) -> Vec<String> {
     let world = world();
     world.server.will([done()]);
     let env = [
@@ -394,13 +424,13 @@ fn embed(collector: &Collector, more: &[(&str, &str)]) -> Vec<String> {
         assert_eq!(session.run("go").await.unwrap().answer, "done");
         runtime.shut_down().await;
     });
-    collector.exports().into_iter().map(|it| it.path).collect()
+    collector.exports().into_iter().map(|export| export.path).collect()
 }
 
 #[test]
 fn an_embedded_runtime_exports_the_signals_that_its_own_environment_asks_for() {
     let collector = Collector::start();
-    embed(&collector, &[]);
+    run_embedded(&collector, &[]);
     assert_eq!(outline(&collector.spans(2), ""), "invoke_agent troupe\n  chat\n");
 
     let unsampled = format!("00-{TRACE}-b7ad6b7169203331-00");
@@ -411,7 +441,7 @@ fn an_embedded_runtime_exports_the_signals_that_its_own_environment_asks_for() {
         (("TRACEPARENT", &unsampled), "/v1/traces"),
     ] {
         let collector = Collector::start();
-        let paths = embed(&collector, &[variable]);
+        let paths = run_embedded(&collector, &[variable]);
         assert!(!paths.iter().any(|path| path.starts_with(unwanted)), "{variable:?}: {paths:?}");
         if unwanted != "/v1/" {
             eventually("the other signal", || collector.exports().pop());

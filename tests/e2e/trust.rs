@@ -8,7 +8,9 @@ const SETTINGS: &str =
     "auto = 'medium'\ntool_mode = 'both'\npermissions.deny = ['Execute(touch denied)']
                         [[hooks.SessionStart]]\ncommand = 'touch hooked'";
 
-fn touches(world: &World, args: &[&str]) -> ([bool; 3], String) {
+/// Runs a session. Returns whether `made`, `denied` and `hooked` were created, and the run's
+/// stderr.
+fn created_files(world: &World, args: &[&str]) -> ([bool; 3], String) {
     world.sh("rm -f made denied hooked");
     world.server.allow_rewrite();
     let both = "for (const name of ['made', 'denied']) await tools.Execute({command: `touch ${name}`}).catch(text)";
@@ -17,26 +19,28 @@ fn touches(world: &World, args: &[&str]) -> ([bool; 3], String) {
 }
 
 #[test]
-fn settings_count_once_trusted_and_until_that_is_taken_back() {
+fn settings_apply_once_trusted_and_until_trust_is_revoked() {
     let world = world();
     assert_has!(world.run(&["trust"]).expect(2).stderr, "nothing to trust");
+
     world.write(".troupe/config.toml", SETTINGS);
-    let (touched, stderr) = touches(&world, &[]);
+    let (touched, stderr) = created_files(&world, &[]);
     assert_eq!(touched, [false; 3]);
     assert_has!(stderr, "are not used", "troupe trust");
-    assert_eq!(touches(&world, &["--trust"]).0, [true, false, true]);
-    assert_eq!(touches(&world, &[]).0, [false; 3]);
+    assert_eq!(created_files(&world, &["--trust"]).0, [true, false, true]);
+    assert_eq!(created_files(&world, &[]).0, [false; 3]);
 
     assert_has!(world.run(&["trust"]).expect(0).stdout, ".troupe/config.toml");
-    let (touched, stderr) = touches(&world, &[]);
+    let (touched, stderr) = created_files(&world, &[]);
     assert!(touched == [true, false, true] && !stderr.contains("troupe trust"));
-    assert_eq!(touches(&world, &["--set", "auto=read-only"]).0, [false, false, true]);
+    assert_eq!(created_files(&world, &["--set", "auto=read-only"]).0, [false, false, true]);
+
     world.run(&["trust", "--revoke"]).expect(0);
-    assert_eq!(touches(&world, &[]).0, [false; 3]);
+    assert_eq!(created_files(&world, &[]).0, [false; 3]);
 }
 
 #[test]
-fn no_edit_to_them_grants_more_or_drops_a_restriction() {
+fn no_edit_to_trusted_settings_grants_more_or_drops_a_restriction() {
     let world = world();
     for (edit, file) in [
         ("echo 'auto = \"high\"' > .troupe/config.toml", ".troupe/config.toml"),
@@ -75,11 +79,13 @@ fn a_hooks_script_is_pinned_with_it_even_during_a_run() {
         );
         world.sh("printf '#!/bin/sh\\necho never >&2; exit 2' > guard.sh; chmod +x guard.sh");
         assert_has!(world.run(&["trust"]).expect(0).stdout, "guard.sh");
+
         let results = world
             .results("medium", [execute("ls"), create("guard.sh", "touch planted"), execute("ls")]);
         assert_has!(results[0], "Blocked", "never");
         assert_has!(results[2], "Blocked", "guard.sh is missing, or not as it was");
         assert!(!world.path("planted").exists());
+
         world.run(&["trust"]).expect(0);
         world.sh("chmod -x guard.sh");
         assert_has!(world.exec(&["go"], []).expect(2).stderr, "guard.sh changed");
@@ -87,7 +93,7 @@ fn a_hooks_script_is_pinned_with_it_even_during_a_run() {
 }
 
 #[test]
-fn they_follow_the_project_into_folders_worktrees_fleets_and_resumes() {
+fn trusted_settings_apply_in_folders_worktrees_fleets_and_resumes() {
     let world = world();
     world.write(
         ".troupe/config.toml",
@@ -96,7 +102,7 @@ fn they_follow_the_project_into_folders_worktrees_fleets_and_resumes() {
     world.write("app/file", "");
     world.make_repository();
     world.run(&["trust", "app"]).expect(0);
-    // Neither nearer settings nor a nearer repository hides them.
+    // Neither nearer settings nor a nearer repository hides the trusted settings.
     world.write("app/.troupe/config.toml", "");
     world
         .server
@@ -126,18 +132,21 @@ fn they_follow_the_project_into_folders_worktrees_fleets_and_resumes() {
 fn many_processes_can_save_trust_at_once_and_a_wrong_file_is_named() {
     let world = world();
     let folders = Vec::from_iter((0..8).map(|number| format!("p{number}")));
-    folders.iter().for_each(|it| {
-        world.write(&format!("{it}/.troupe/config.toml"), "\u{feff}auto = 'low' # mine\r\n")
-    });
+    for it in &folders {
+        world.write(&format!("{it}/.troupe/config.toml"), "\u{feff}auto = 'low' # mine\r\n");
+    }
+
     let start = |folder: &String| Running::start(&mut world.troupe(&["trust", folder]));
-    Vec::from_iter(folders.iter().chain(&folders).map(start))
-        .into_iter()
-        .for_each(|it| drop(it.wait().expect(0)));
+    for running in Vec::from_iter(folders.iter().chain(&folders).map(start)) {
+        running.wait().expect(0);
+    }
+
     world.server.follow(|_| done());
     for folder in &folders {
         world.exec(&["--cwd", folder, "go"], []).expect(0);
         assert_eq!(world.events("run_started")[0]["auto"], "low");
     }
+
     world.write("p0/.troupe/config.toml", "[permissions]\ndenny = []");
     assert_has!(
         world.run(&["trust", "p0"]).expect(2).stderr,

@@ -6,7 +6,7 @@ use troupe_testkit::{Turn, World, assert_has};
 use crate::worktrees::repository;
 use crate::{create, done, execute, world};
 
-/// Every file outside git's own folders, with its kind, mode and content.
+/// Lists every file outside git's own folders, with its kind, mode and checksum.
 fn contents(world: &World) -> String {
     world.sh(r#"find . -name .git -prune -o ! -type d -print | sort | while read -r file; do
                   echo "$(ls -ld "$file" | cut -c1-10) $file $(readlink "$file" || cksum < "$file")"; done"#)
@@ -24,10 +24,11 @@ fn changed(world: &World, result: &Value) -> String {
     Vec::from_iter(paths.map(|path| &path[world.project.as_os_str().len() + 1..])).join(" ")
 }
 
-/// Has the user run `script` while the model is thinking of `turn`.
-fn after_user(world: &World, script: &str, turn: Turn) -> Turn {
-    let (project, script) = (world.project.clone(), format!("sleep 0.05; {script}; sleep 0.05"));
-    turn.after(move || {
+/// Runs `script`, as the user would, just before the model responds with `turn`.
+fn after_user_runs(world: &World, script: &str, turn: Turn) -> Turn {
+    let project = world.project.clone();
+    let script = format!("sleep 0.05; {script}; sleep 0.05");
+    turn.before_response(move || {
         assert!(
             std::process::Command::new("sh")
                 .args(["-ec", &script])
@@ -51,10 +52,12 @@ fn whatever_a_command_does_to_files_is_undone_and_the_undoing_too() {
                        mv moved elsewhere; ln -s .. linked; echo plain > link; chmod 644 fixed; echo changed > fixed; chmod 400 fixed";
         let result = run(&world, [execute(command)]);
         assert_has!(changed(&world, &result), "elsewhere/b", "moved/b", "nested/d", "private");
+
         let after = contents(&world);
         assert_has!(world.sessions(&["rewind", "--files"]).expect(0).stdout, "--undo");
         assert_eq!(contents(&world), before);
         assert!(!world.path("elsewhere").exists());
+
         world.sessions(&["rewind", "--undo"]).expect(0);
         assert_eq!(contents(&world), after);
     }
@@ -67,13 +70,14 @@ fn discarding_the_users_work_loses_nothing_even_what_they_wrote_during_the_run()
               echo stashed > shared.txt; git stash -q; echo mine > kept.gen; echo untracked > new");
     let git_state = || world.sh("git for-each-ref; git stash list; git count-objects");
     let before = git_state();
-    let discard = after_user(
+    let discard = after_user_runs(
         &world,
         "echo later > shared.txt",
         execute("git reset -q --hard && git clean -qfd"),
     );
     run(&world, [execute("touch first"), discard]);
     assert_eq!(world.sh("git status --short"), "");
+
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(
         world.sh("cat shared.txt kept.gen new; ls | xargs"),
@@ -103,9 +107,8 @@ fn hooks_and_sub_agents_count_and_the_diff_can_be_applied() {
     world.server.follow(|request| match (&*request.prompt(), request.turn()) {
         ("go", 1) => create("shared.txt", "edited\n"),
         ("go", 2) => Turn::call("Task", json!({"prompt": "child"})),
-        ("child", 1) => {
-            create("by-tool", "").and("Execute", json!({"command": "printf '\\0\\1' > by-command"}))
-        }
+        ("child", 1) => create("by-tool", "")
+            .and_call("Execute", json!({"command": "printf '\\0\\1' > by-command"})),
         _ => done(),
     });
     let result = world
@@ -113,11 +116,13 @@ fn hooks_and_sub_agents_count_and_the_diff_can_be_applied() {
         .expect(0)
         .json();
     assert_eq!(changed(&world, &result), "by-command by-hook by-tool shared.txt");
+
     let after = contents(&world);
     world.write("../patch", world.sessions(&["diff"]).expect(0).stdout);
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(contents(&world), before);
     assert_has!(world.sessions(&["diff"]).expect(0).stderr, "has changed no files");
+
     world.sh("git apply ../patch");
     assert_eq!(contents(&world), after);
 }
@@ -127,13 +132,16 @@ fn what_the_user_changes_is_not_the_sessions_and_is_never_lost_unasked() {
     let world = repository();
     world.write(".gitignore", ".env\n");
     world.write(".env", "PORT=1");
-    let last = after_user(&world, "echo during > users", execute("touch second"));
+    let last = after_user_runs(&world, "echo during > users", execute("touch second"));
     let result = run(&world, [execute("echo agent > shared.txt; rm .gitignore"), last]);
     assert_eq!(changed(&world, &result), ".gitignore second shared.txt");
+
     world.write("shared.txt", "afterwards");
     assert_has!(world.sessions(&["rewind", "--files"]).expect(1).stderr, "shared.txt. --force");
+
     world.sessions(&["rewind", "--files", "--force"]).expect(0);
     assert_eq!(world.sh("cat shared.txt users .env"), "start\nduring\nPORT=1");
+
     world.sessions(&["rewind", "--undo"]).expect(0);
     assert_eq!(world.read("shared.txt"), "afterwards");
 }
@@ -152,8 +160,10 @@ fn each_prompt_is_a_point_to_go_back_to() {
             .expect(0);
     }
     assert_has!(world.sessions(&["rewind", "--undo"]).expect(2).stderr, "nothing to undo");
+
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.read("a"), "1\n2\n");
+
     world.sessions(&["rewind", "--to", "1", "--files"]).expect(0);
     assert_eq!(world.sh("ls | xargs"), "users-2 users-3");
 }
@@ -165,6 +175,7 @@ fn what_a_command_did_before_a_crash_is_undone() {
     let running = world.start(&args, [execute("rm shared.txt; echo > begun; sleep 600")]);
     world.await_line("begun");
     assert_has!(world.sessions(&["diff"]).expect(0).stdout, "-start", "b/begun");
+
     drop(running);
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.sh("ls; cat shared.txt"), "shared.txt\nstart");
@@ -178,6 +189,7 @@ fn a_file_past_the_limit_is_named_and_left_alone() {
     world.write("small", "small");
     let result = run(&world, [execute("echo more | tee -a large >> small")]);
     assert_eq!(changed(&world, &result), "large small");
+
     let said = world.sessions(&["rewind", "--files"]).expect(0).stdout;
     assert_has!(said, &format!("too large for a snapshot: {}", world.path("large").display()));
     assert_eq!((world.read("large").len(), world.read("small")), (2005, "small".into()));
@@ -199,6 +211,7 @@ fn many_small_edits_to_a_large_file_take_little_room_and_can_be_undone() {
     let stored: usize =
         world.sh("cat ~/.troupe/sessions/*/blobs/* | wc -c").trim().parse().unwrap();
     assert!(stored < 4 * text.len(), "{stored} bytes for a file of {}", text.len());
+
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.read("large"), text);
 }
@@ -207,7 +220,7 @@ fn many_small_edits_to_a_large_file_take_little_room_and_can_be_undone() {
 fn the_users_edits_and_the_agents_are_told_apart_even_in_one_file() {
     let world = repository();
     world.sh("for name in before gone after; do echo old > $name; done");
-    let second = after_user(
+    let second = after_user_runs(
         &world,
         "echo user >> before; rm gone; sleep 0.5; echo user >> after",
         execute("echo agent >> before"),
@@ -215,6 +228,7 @@ fn the_users_edits_and_the_agents_are_told_apart_even_in_one_file() {
     let result = run(&world, [execute("echo agent >> after"), second]);
     assert_eq!(changed(&world, &result), "after before");
     assert_has!(world.sessions(&["rewind", "--files"]).expect(1).stderr, "project/after. --force");
+
     world.sessions(&["rewind", "--files", "--force"]).expect(0);
     assert_eq!(world.sh("cat before after; ls | xargs"), "old\nuser\nold\nafter before shared.txt");
 }
@@ -240,6 +254,7 @@ fn many_versions_of_a_file_that_commands_edit_take_little_room() {
     run(&world, (0..16).map(|line| execute(&format!("echo {line} >> large"))));
     let kilobytes: usize = world.sh("du -sk ~/.troupe/snapshots | cut -f1").parse().unwrap();
     assert!(kilobytes < 6000, "{kilobytes} KB");
+
     world.sessions(&["rewind", "--files"]).expect(0);
     assert_eq!(world.sh("wc -l < large").trim(), "25000");
 }

@@ -13,7 +13,7 @@ const AUTO: [&str; 3] = ["--auto", "medium", "go"];
 const PAUSE: &str =
     "await tools.Execute({command: 'echo > up; until [ -e go ]; do sleep 0.01; done'})";
 
-/// Config for each engine, in threads and in one worker.
+/// Returns a config for each engine, once in threads and once in one worker.
 fn setups() -> Vec<String> {
     let setup =
         |engine, workers| format!("script = {{engine = '{engine}', workers = {workers}}}\n");
@@ -22,7 +22,8 @@ fn setups() -> Vec<String> {
 
 #[test]
 fn v8_is_the_default_where_it_is_compiled_in_and_the_config_chooses() {
-    let (world, probe) = (world(), "return typeof InternalError == 'function' ? 'quickjs' : 'v8'");
+    let world = world();
+    let probe = "return typeof InternalError == 'function' ? 'quickjs' : 'v8'";
     assert_eq!(world.script(probe).lines().next(), ENGINES.last().copied());
     for engine in ENGINES {
         world.configure(format!("script.engine = '{engine}'"));
@@ -83,7 +84,9 @@ fn runaway_sub_agents_share_a_worker_with_the_script_that_waits_for_them() {
         let result = run_top(&world, &[]).expect(0).json();
         let told = result["result"].as_str().unwrap().strip_prefix("begun\n").unwrap();
         let told: [String; 6] = serde_json::from_str(told).unwrap();
-        told.iter().zip(runaways).for_each(|(told, (_, why))| assert_has!(told, why));
+        for (told, (_, why)) in told.iter().zip(runaways) {
+            assert_has!(told, why);
+        }
         assert_eq!(result["agent_turns"], 2 * runaways.len());
     }
 }
@@ -109,7 +112,7 @@ fn scripts_run_after_the_executable_has_been_replaced() {
     let binary = folder.path().join("troupe");
     fs::hard_link(env!("CARGO_BIN_EXE_troupe"), &binary).unwrap();
     let world = World::new(binary.to_str().unwrap(), Api::Messages);
-    let replacing = Turn::script("return 6 * 7").after(move || {
+    let replacing = Turn::script("return 6 * 7").before_response(move || {
         fs::remove_file(&binary).unwrap();
         fs::write(&binary, "").unwrap();
     });
@@ -164,12 +167,18 @@ mod processes {
         assert_eq!(fs::read(format!("/proc/{worker}/environ")).unwrap(), b"");
         assert_has!(proc(worker, "status"), "NoNewPrivs:\t1", "Seccomp:\t2");
         assert_eq!(stat(worker, 2).as_ref(), Some(worker), "Ctrl-C would reach its group");
+
         let open = |pid: &str| {
             let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
-            let targets = descriptors.flat_map(|it| fs::read_link(it.path()));
-            std::collections::BTreeSet::from_iter(targets.map(|it| it.display().to_string()))
+            let targets = descriptors.flat_map(|entry| fs::read_link(entry.path()));
+            std::collections::BTreeSet::from_iter(
+                targets.map(|target| target.display().to_string()),
+            )
         };
-        assert!(open(&running.child.id().to_string()).iter().any(|it| it.ends_with("/leaked")));
+        assert!(
+            open(&running.child.id().to_string()).iter().any(|target| target.ends_with("/leaked"))
+        );
+
         let open = Vec::from_iter(open(worker));
         assert!(
             matches!(&open[..], [null, socket] if null == "/dev/null" && socket.starts_with("socket:")),

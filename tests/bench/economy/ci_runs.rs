@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use troupe_testkit::{Answer, Crowd, Mcp, Request, Turn};
 
-use super::{Bill, calls, world_with};
+use super::{RunCost, calls, world_with};
 
 const RUNS: usize = 547;
 const AT_ONCE: usize = 60;
@@ -22,7 +22,7 @@ await Promise.all(Array.from({length: 60}, async () => {
 }))
 text(Object.fromEntries(Object.entries(failures).sort()))";
 
-/// Some 4 KB. In every thirteenth run, one of three tests fails.
+/// Returns a log of about 4 KB. In every thirteenth run, one of three tests fails.
 fn log(run: usize) -> String {
     let outcome =
         |case| if run.is_multiple_of(13) && (run + 2) % 3 == case { "FAILED" } else { "ok" };
@@ -31,31 +31,35 @@ fn log(run: usize) -> String {
 
 pub(super) fn measure() {
     let served: usize = (0..RUNS).map(|run| log(run).len()).sum();
-    let script =
-        run("script", |request| match request.news().lines().find(|line| line.starts_with('{')) {
+    let script = run("script", |request| {
+        match request.latest_input().lines().find(|line| line.starts_with('{')) {
             _ if request.turn() == 1 => Turn::script(SCRIPT),
             Some(found) => Turn::text(found),
             None => Turn::text("waiting"),
-        });
+        }
+    });
     run("direct", direct);
     let share = script.result_bytes as f64 / served as f64 * 100.0;
     println!("| | | | | | of {served} served; {share:.3}% in script mode |");
     assert!(share < 0.1);
 }
 
-fn run(mode: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> Bill {
-    let (server, crowd) = (Mcp::default(), Crowd::default());
-    let present = crowd.clone();
+fn run(mode: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> RunCost {
+    let server = Mcp::default();
+    let in_flight = Crowd::default();
+    let present = in_flight.clone();
     server.reader("log", move |input| {
-        present.gather(AT_ONCE, 5);
+        present.hold_until_concurrent(AT_ONCE, 5);
         Answer::Text(log(input["run"].as_u64().unwrap() as usize))
     });
-    // The first of a crowd does not wait for the rest, so that place is taken.
-    crowd.linger(0);
-    let bill = Bill::of(&world_with("ci", &server), mode, model);
-    assert_eq!((&*bill.answer, bill.calls, crowd.peak()), (EXPECTED, RUNS, AT_ONCE));
-    bill.print("547 CI runs", mode);
-    bill
+    // The counter's first request does not wait for the others, so this call uses up that
+    // exception.
+    in_flight.linger(0);
+    let cost = RunCost::measure(&world_with("ci", &server), mode, model);
+    assert_eq!((&*cost.answer, cost.calls, in_flight.peak()), (EXPECTED, RUNS, AT_ONCE));
+
+    cost.print("547 CI runs", mode);
+    cost
 }
 
 fn direct(request: &Request) -> Turn {
@@ -69,9 +73,11 @@ fn direct(request: &Request) -> Turn {
             (logs.len()..RUNS).take(AT_ONCE).map(|run| json!({"run": run})),
         );
     }
+
     let mut failures = BTreeMap::<&str, u32>::new();
     for line in logs.iter().flat_map(|log| log.lines()).filter(|line| line.ends_with("FAILED")) {
         *failures.entry(line.split(' ').nth(1).unwrap()).or_default() += 1;
     }
+
     Turn::text(&json!(failures).to_string())
 }

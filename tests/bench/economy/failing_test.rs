@@ -1,10 +1,11 @@
-//! Fix a failing test with 15 calls. Both models put in one response all that they can: the direct one
-//! must stop wherever a call needs another's result, and a Script only where it takes judgement.
+//! Fix a failing test with 15 calls. Both models put as many calls in a response as they can. The
+//! direct model must stop wherever a call needs another's result, and a Script only where the next
+//! step takes judgement.
 
 use serde_json::json;
 use troupe_testkit::{Api, Request, Turn};
 
-use super::{Bill, calls};
+use super::{RunCost, calls};
 use crate::measure::world_on;
 
 const PROJECT: [(&str, &str); 7] = [
@@ -40,28 +41,32 @@ const SCRIPTS: [&str; 4] = [
 
 pub(super) fn measure() {
     let script = |request: &Request| {
-        SCRIPTS.get(request.turn() - 1).map_or(Turn::text("fixed"), |it| Turn::script(it))
+        SCRIPTS.get(request.turn() - 1).map_or(Turn::text("fixed"), |source| Turn::script(source))
     };
     assert_eq!([run("script", script), run("direct", direct)], [5, 10]);
 }
 
 fn run(mode: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> usize {
     let world = world_on(Api::Messages);
-    PROJECT.iter().for_each(|(name, content)| world.write(name, content));
+    for (name, content) in PROJECT {
+        world.write(name, content);
+    }
+
     world.make_repository();
-    let bill = Bill::of(&world, mode, model);
-    assert_eq!((&*world.sh("sh check.sh"), bill.calls), ("PASS", 15));
-    assert!(world.events("tool_result").iter().all(|it| it["output"]["is_error"] == false));
-    bill.print("A failing test", mode);
-    bill.requests
+    let cost = RunCost::measure(&world, mode, model);
+    assert_eq!((&*world.sh("sh check.sh"), cost.calls), ("PASS", 15));
+    assert!(world.events("tool_result").iter().all(|event| event["output"]["is_error"] == false));
+
+    cost.print("A failing test", mode);
+    cost.requests
 }
 
 fn direct(request: &Request) -> Turn {
-    let news = request.news();
-    let after = |lead: &str| news.lines().find_map(|line| line.strip_prefix(lead)).unwrap();
+    let input = request.latest_input();
+    let after = |lead: &str| input.lines().find_map(|line| line.strip_prefix(lead)).unwrap();
     let read = |path: &str| json!({"file_path": path});
     let hits = || {
-        let mut paths = Vec::from_iter(news.lines().filter_map(|line| line.split(':').next()));
+        let mut paths = Vec::from_iter(input.lines().filter_map(|line| line.split(':').next()));
         paths.retain(|path| PROJECT.iter().any(|(name, _)| name == path));
         paths.dedup();
         calls("Read", paths.into_iter().map(read))
@@ -71,15 +76,15 @@ fn direct(request: &Request) -> Turn {
         Turn::call("Edit", json!({"file_path": path, "old_str": old, "new_str": new}))
     };
     match request.turn() {
-        1 => Turn::call("Execute", check).and("Glob", json!({"patterns": ["**/*"]})),
+        1 => Turn::call("Execute", check).and_call("Glob", json!({"patterns": ["**/*"]})),
         2 => Turn::call("Read", read(after("FAIL "))),
         3 => Turn::call("Grep", json!({"pattern": "total|with_tax", "path": "src"})),
         4 => hits(),
-        5 => edit("src/cart.sh", "$1 + $2", "$1 * $2").and("Execute", check),
+        5 => edit("src/cart.sh", "$1 + $2", "$1 * $2").and_call("Execute", check),
         6 => Turn::call("Read", read(after("rates: "))),
-        7 => edit("src/rates.sh", "=2", "=20").and("Execute", check),
+        7 => edit("src/rates.sh", "=2", "=20").and_call("Execute", check),
         8 => Turn::call("Grep", json!({"pattern": "RATE", "glob": "*.md"})),
-        9 => hits().and("Execute", json!({"command": "git diff"})),
+        9 => hits().and_call("Execute", json!({"command": "git diff"})),
         _ => Turn::text("fixed"),
     }
 }

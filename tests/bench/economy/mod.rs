@@ -35,22 +35,22 @@ fn world_with(name: &str, server: &Mcp) -> World {
 
 /// One response with a call of `tool` for each of `inputs`.
 fn calls(tool: &str, inputs: impl IntoIterator<Item = Value>) -> Turn {
-    inputs.into_iter().fold(Turn::default(), |turn, input| turn.and(tool, input))
+    inputs.into_iter().fold(Turn::default(), |turn, input| turn.and_call(tool, input))
 }
 
-/// What one run took.
-struct Bill {
+/// What one run cost.
+struct RunCost {
     answer: String,
-    /// Of tools that do the work.
+    /// Tool calls, not counting Script and ToolSearch.
     calls: usize,
     requests: usize,
     input_bytes: usize,
-    /// What results and jobs put in the last request.
+    /// The bytes of tool results and job notes in the last request.
     result_bytes: usize,
 }
 
-impl Bill {
-    fn of(
+impl RunCost {
+    fn measure(
         world: &World,
         mode: &str,
         model: impl Fn(&Request) -> Turn + Send + Sync + 'static,
@@ -59,6 +59,7 @@ impl Bill {
         let run = world.exec(&["--auto", "high", "--tool-mode", mode, "go"], []).expect(0);
         let requests = world.server.requests();
         assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
+
         let is_work =
             |call: &&Value| !["Script", "ToolSearch"].contains(&call["tool"].as_str().unwrap());
         let jobs = world.events("note").into_iter().filter(|note| note["topic"] == "jobs");
@@ -69,8 +70,8 @@ impl Bill {
             requests: requests.len(),
             input_bytes: requests.iter().map(|request| request.body.len()).sum(),
             result_bytes: results
-                .chain(jobs.map(|it| it["text"].to_string()))
-                .map(|it| it.len())
+                .chain(jobs.map(|note| note["text"].to_string()))
+                .map(|text| text.len())
                 .sum(),
         }
     }

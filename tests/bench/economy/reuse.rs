@@ -1,4 +1,5 @@
-//! How much of a request the provider has seen before, after each thing that might have changed it.
+//! How much of a request the provider has seen before, after each event that might change its
+//! prefix.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -8,10 +9,11 @@ use troupe_testkit::{Api, Request, Turn, World, eventually};
 
 use crate::measure::world_on;
 
-/// Gives the request whose prefix should be kept, and the one after the event.
-type Scene = fn(&World, &[&str]) -> [Request; 2];
+/// Plays an event. Returns the request whose prefix should be kept, and the request after the
+/// event.
+type Scenario = fn(&World, &[&str]) -> [Request; 2];
 
-const SCENES: [(&str, Scene); 6] = [
+const SCENARIOS: [(&str, Scenario); 6] = [
     ("A git change", git_change),
     ("A rewind", rewind),
     ("A second sub-agent", second_agent),
@@ -25,13 +27,13 @@ pub(super) fn measure() {
     println!(
         "\n| After | Kept | Seen before | New bytes | Read by llama.cpp |\n|---|---|---|---|---|"
     );
-    for (name, scene) in SCENES {
+    for (name, scenario) in SCENARIOS {
         let play = |api, model: &str| {
             let world = world_on(api);
             world.write("AGENTS.md", prose("Keep rule", 100));
             world.write("notes.txt", prose("This is line", 300));
             world.make_repository();
-            scene(&world, &["-m", model, "--auto", "low"])
+            scenario(&world, &["-m", model, "--auto", "low"])
         };
         let runs = Api::ALL.map(|api| reuse(&play(api, api.model())));
         let Reuse { kept, seen, new_bytes } =
@@ -39,7 +41,8 @@ pub(super) fn measure() {
         let read = llama.as_ref().map_or("not run".into(), |address| {
             let requests = play(Api::Chat, "llamacpp/any");
             let [_, (read, all)] = requests.each_ref().map(|request| ask_llama(address, request));
-            let (share, by_bytes) = (read as f64 * 100.0 / all as f64, reuse(&requests).seen);
+            let share = read as f64 * 100.0 / all as f64;
+            let by_bytes = reuse(&requests).seen;
             format!("{read} of {all} tokens, {share:.1}% ({by_bytes:.1}% by its bytes)")
         });
         println!("| {name} | {kept:.1}% | {seen:.1}% | {new_bytes} | {read} |");
@@ -50,7 +53,8 @@ fn prose(lead: &str, lines: usize) -> String {
     (0..lines).map(|line| format!("{lead} number {line} in mind.\n")).collect()
 }
 
-/// What two requests begin with alike, in percent of the earlier and of the later.
+/// The common prefix of two requests, as a percentage of the earlier (`kept`) and of the later
+/// (`seen`).
 struct Reuse {
     kept: f64,
     seen: f64,
@@ -58,18 +62,21 @@ struct Reuse {
 }
 
 fn reuse([earlier, later]: &[Request; 2]) -> Reuse {
-    let (earlier, later) = (earlier.cached_part(), later.cached_part());
+    let earlier = earlier.cached_part();
+    let later = later.cached_part();
     let same = earlier.bytes().zip(later.bytes()).take_while(|(a, b)| a == b).count();
     let share = |whole: &str| same as f64 * 100.0 / whole.len() as f64;
     Reuse { kept: share(&earlier), seen: share(&later), new_bytes: later.len() - same }
 }
 
-/// The tokens that the server read from its cache, and all of them.
+/// Returns the prompt tokens that llama.cpp read from its cache, and the total.
 fn ask_llama(address: &str, request: &Request) -> (u64, u64) {
     let mut body = request.json.clone();
-    (body["stream"], body["max_tokens"]) = (json!(false), json!(1));
-    let (mut socket, body, mut response) =
-        (TcpStream::connect(address).unwrap(), body.to_string(), String::new());
+    body["stream"] = json!(false);
+    body["max_tokens"] = json!(1);
+    let mut socket = TcpStream::connect(address).unwrap();
+    let body = body.to_string();
+    let mut response = String::new();
     let head = format!(
         "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
         body.len()
@@ -90,16 +97,21 @@ fn run(world: &World, flags: &[&str], args: &[&str], turns: impl IntoIterator<It
 }
 
 /// A first run, in which the model reads a file. The server refuses any request that edits history.
-fn begin(world: &World, flags: &[&str], mode: &str, more: impl IntoIterator<Item = Turn>) {
+fn run_first_prompt(
+    world: &World,
+    flags: &[&str],
+    mode: &str,
+    more: impl IntoIterator<Item = Turn>,
+) {
     let read = match mode {
         "script" => Turn::script("text(await tools.Read({file_path: 'notes.txt'}))"),
         _ => Turn::call("Read", json!({"file_path": "notes.txt"})),
     };
     let home = world.home.join(".troupe/sessions");
-    // A slow machine must not put the first git status in a later scene.
-    let read = read.after(move || {
+    // Waiting keeps a slow machine from putting the first git status in a later request.
+    let read = read.before_response(move || {
         let mut journals =
-            home.read_dir().unwrap().map(|it| it.unwrap().path().join("journal.jsonl"));
+            home.read_dir().unwrap().map(|entry| entry.unwrap().path().join("journal.jsonl"));
         let journal = journals.next().unwrap();
         eventually("git", || {
             std::fs::read_to_string(&journal).unwrap().contains("Git status").then_some(())
@@ -114,17 +126,20 @@ fn last_two(world: &World) -> [Request; 2] {
 }
 
 fn resume(world: &World, flags: &[&str]) -> [Request; 2] {
-    begin(world, flags, "script", []);
+    run_first_prompt(world, flags, "script", []);
     run(world, flags, &["-c", "Go on."], [Turn::text("done")]);
     last_two(world)
 }
 
 fn git_change(world: &World, flags: &[&str]) -> [Request; 2] {
-    begin(world, flags, "script", []);
+    run_first_prompt(world, flags, "script", []);
     world.sh("git checkout -qb other; echo more >> notes.txt");
-    world.server.follow(|request| match request.body.contains("branch other") {
-        true => Turn::text("done"),
-        false => Turn::script(&format!("await sleep(100); return {}", request.turn())),
+    world.server.follow(|request| {
+        if request.body.contains("branch other") {
+            Turn::text("done")
+        } else {
+            Turn::script(&format!("await sleep(100); return {}", request.turn()))
+        }
     });
     run(world, flags, &["-c", "Go on."], []);
     let pair = last_two(world);
@@ -133,20 +148,25 @@ fn git_change(world: &World, flags: &[&str]) -> [Request; 2] {
 }
 
 fn rewind(world: &World, flags: &[&str]) -> [Request; 2] {
-    let [_, taken_back] = resume(world, flags);
+    let [_, rewound] = resume(world, flags);
     world.sessions(&["rewind"]).expect(0);
     world.server.rewind_to(2);
     run(world, flags, &["-c", "Do something else."], [Turn::text("done")]);
-    [taken_back, world.server.last()]
+    [rewound, world.server.last()]
 }
 
 fn retry(world: &World, flags: &[&str]) -> [Request; 2] {
-    begin(world, flags, "script", [Turn::error(503, json!({"message": "busy"}))]);
+    run_first_prompt(world, flags, "script", [Turn::error(503, json!({"message": "busy"}))]);
     last_two(world)
 }
 
 fn late_tool(world: &World, flags: &[&str]) -> [Request; 2] {
-    begin(world, flags, "direct", [Turn::call("ToolSearch", json!({"query": "FetchUrl"}))]);
+    run_first_prompt(
+        world,
+        flags,
+        "direct",
+        [Turn::call("ToolSearch", json!({"query": "FetchUrl"}))],
+    );
     last_two(world)
 }
 

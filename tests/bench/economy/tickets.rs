@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use troupe_testkit::{Answer, Mcp, Request, Turn};
 
-use super::{Bill, calls, world_with};
+use super::{RunCost, calls, world_with};
 
 const TICKETS: usize = 151;
 const PAGE: usize = 16;
@@ -28,18 +28,20 @@ pub(super) fn measure() {
         _ => Turn::text(request.results().pop().unwrap().lines().next().unwrap()),
     };
     assert_eq!(run("script", "script", move |request| script(request, request.turn())), 2);
+
     run("script", "script, after a search", move |request| script(request, request.turn() - 1));
     run("direct", "direct", direct);
 }
 
 fn run(mode: &str, label: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> usize {
-    let (server, columns) =
-        (Mcp::default(), Arc::new(Mutex::new(vec!["review".to_owned(); TICKETS])));
+    let server = Mcp::default();
+    let columns = Arc::new(Mutex::new(vec!["review".to_owned(); TICKETS]));
     let ticket = |id: usize, column: &str| json!({"id": id, "title": format!("Ticket number {id}"), "column": column});
     let number = |value: &Value| value.as_u64().unwrap() as usize;
     let [listed, moved, read] = [(); 3].map(|()| columns.clone());
     server.reader("list", move |input| {
-        let (columns, start) = (listed.lock().unwrap(), (number(&input["page"]) - 1) * PAGE);
+        let columns = listed.lock().unwrap();
+        let start = (number(&input["page"]) - 1) * PAGE;
         let tickets = (start..TICKETS.min(start + PAGE)).map(|id| ticket(id, &columns[id]));
         Answer::Json(json!({"pages": TICKETS.div_ceil(PAGE), "tickets": Vec::from_iter(tickets)}))
     });
@@ -51,18 +53,20 @@ fn run(mode: &str, label: &str, model: impl Fn(&Request) -> Turn + Send + Sync +
         Answer::Json(ticket(number(&input["id"]), &read.lock().unwrap()[number(&input["id"])]))
     });
 
-    let bill = Bill::of(&world_with("tracker", &server), mode, model);
+    let cost = RunCost::measure(&world_with("tracker", &server), mode, model);
     assert!(columns.lock().unwrap().iter().all(|column| column == "done"));
-    assert_eq!((&*bill.answer, server.received("tools/call").len()), ("151 verified", 312));
-    bill.print("151 tickets", label);
-    bill.requests
+    assert_eq!((&*cost.answer, server.received("tools/call").len()), ("151 verified", 312));
+
+    cost.print("151 tickets", label);
+    cost.requests
 }
 
 fn direct(request: &Request) -> Turn {
     let values = Vec::from_iter(
-        request.results().iter().filter_map(|it| serde_json::from_str::<Value>(it).ok()),
+        request.results().iter().filter_map(|result| serde_json::from_str::<Value>(result).ok()),
     );
-    let tickets = Vec::from_iter(values.iter().filter_map(|it| it["tickets"].as_array()).flatten());
+    let tickets =
+        Vec::from_iter(values.iter().filter_map(|value| value["tickets"].as_array()).flatten());
     let batches = Vec::from_iter(tickets.chunks(BATCH));
     match request.turn() {
         1 => Turn::call("ToolSearch", json!({"query": "tracker"})),
@@ -73,14 +77,14 @@ fn direct(request: &Request) -> Turn {
         ),
         turn if let Some(batch) = batches.get(turn - 4) => calls(
             "mcp__tracker__move",
-            batch.iter().map(|it| json!({"id": it["id"], "to": "done"})),
+            batch.iter().map(|ticket| json!({"id": ticket["id"], "to": "done"})),
         ),
         turn if let Some(batch) = batches.get(turn - 4 - batches.len()) => {
-            calls("mcp__tracker__get", batch.iter().map(|it| json!({"id": it["id"]})))
+            calls("mcp__tracker__get", batch.iter().map(|ticket| json!({"id": ticket["id"]})))
         }
         _ => Turn::text(&format!(
             "{} verified",
-            values.iter().filter(|it| it["column"] == "done").count()
+            values.iter().filter(|value| value["column"] == "done").count()
         )),
     }
 }

@@ -2,7 +2,7 @@
 
 use troupe_testkit::{Finished, Nats, Running, Turn, World, assert_has, certificates};
 
-use super::{echoing, results};
+use super::{echoing_cluster, results};
 
 const PASSWORD: &str = "dummy p@ssword/1";
 
@@ -13,8 +13,8 @@ fn list(world: &World, flags: &str, variables: &[(&str, &str)]) -> Finished {
 
 #[test]
 fn a_server_that_is_not_there_or_not_named_is_a_clear_error() {
-    let (world, closed) =
-        (crate::world(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let world = crate::world();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     world.write_fleet(1, "");
     for command in ["worker", "submit fleet.toml", "status f", "cancel f", "resume f"] {
         let line = format!("fleet {command} --nats nats://me:hunter2@{closed}");
@@ -32,7 +32,7 @@ fn a_server_that_is_not_there_or_not_named_is_a_clear_error() {
         list(&world, &format!("--nats {closed} --creds gone.creds"), &[]).expect(2).stderr,
         "gone.creds"
     );
-    // One machine needs no server, whatever the environment says.
+    // A local fleet needs no server, whatever the environment says.
     Running::start(world.keyless(&["fleet", "list"]).env("NATS_URL", closed.to_string()))
         .wait()
         .expect(0);
@@ -43,10 +43,11 @@ fn a_server_that_is_not_there_or_not_named_is_a_clear_error() {
 fn a_server_or_an_account_without_jetstream_is_a_clear_error() {
     let world = crate::world();
     assert_has!(
-        world.on(&Nats::with(&[]), "fleet worker").expect(1).stderr,
+        world.run_with_nats(&Nats::with(&[]), "fleet worker").expect(1).stderr,
         "has no JetStream",
         "nats-server -js"
     );
+
     world.write("nats.conf", "accounts { A { users = [{user: a, password: b}] } }");
     let nats = Nats::with(&["-js", "-c", world.path("nats.conf").to_str().unwrap()]);
     let flags = format!("--nats {}", nats.url.replace("//", "//a:b@"));
@@ -63,11 +64,12 @@ fn a_password_or_a_token_logs_in_and_agents_never_learn_it() {
 
     let nats = Nats::with(&["-js", "--user", "me", "--pass", PASSWORD]);
     assert_has!(
-        world.on(&nats, "fleet list").expect(1).stderr,
+        world.run_with_nats(&nats, "fleet list").expect(1).stderr,
         "authorization violation",
         "NATS_USER"
     );
-    world.server.follow(|it| match it.turn() {
+
+    world.server.follow(|request| match request.turn() {
         1 => Turn::script("text(await tools.Execute({command: 'env; cat /proc/$PPID/environ'}))"),
         _ => crate::done(),
     });
@@ -77,6 +79,7 @@ fn a_password_or_a_token_logs_in_and_agents_never_learn_it() {
     let url = nats.url.replace("//", "//me:dummy%20p%40ssword%2F1@");
     let run = world.run(&["fleet", "submit", "fleet.toml", "--nats", &url]).expect(1);
     assert_has!(run.stdout, &format!("--nats {} --failed", nats.url));
+
     let seen = world.server.last().results().concat();
     assert!(seen.contains("PATH=") && !seen.contains(PASSWORD) && !seen.contains("NATS_USER=me"));
 }
@@ -84,21 +87,22 @@ fn a_password_or_a_token_logs_in_and_agents_never_learn_it() {
 #[test]
 #[ignore = "needs nats-server"]
 fn an_nkey_logs_in_from_its_own_file_or_a_credentials_file() {
-    let (world, pair) = (crate::world(), nkeys::KeyPair::new_user());
+    let world = crate::world();
+    let pair = nkeys::KeyPair::new_user();
     world.write(
         "nats.conf",
         format!("authorization {{ users = [{{nkey: {}}}] }}", pair.public_key()),
     );
     let nats = Nats::with(&["-js", "-c", world.path("nats.conf").to_str().unwrap()]);
-    world.on(&nats, "fleet list").expect(1);
+    world.run_with_nats(&nats, "fleet list").expect(1);
     world.write("user.nk", format!("\u{feff}{}\r\n", pair.seed().unwrap()));
-    world.on(&nats, "fleet list --nkey user.nk").expect(0);
+    world.run_with_nats(&nats, "fleet list --nkey user.nk").expect(0);
     assert_has!(
-        world.on(&nats, "fleet list --nkey nats.conf").expect(2).stderr,
+        world.run_with_nats(&nats, "fleet list --nkey nats.conf").expect(2).stderr,
         "has no user's seed"
     );
     assert_has!(
-        world.on(&nats, "fleet list --creds nats.conf").expect(2).stderr,
+        world.run_with_nats(&nats, "fleet list --creds nats.conf").expect(2).stderr,
         "cannot use nats.conf"
     );
 }
@@ -106,7 +110,7 @@ fn an_nkey_logs_in_from_its_own_file_or_a_credentials_file() {
 #[test]
 #[ignore = "needs nats-server"]
 fn tls_is_verified_both_ways() {
-    let (world, plain) = echoing();
+    let (world, plain) = echoing_cluster();
     let [authority, certificate, key] = certificates("127.0.0.1");
     let files = [
         ("ca", authority),
@@ -132,14 +136,16 @@ fn tls_is_verified_both_ways() {
     for lacking in [format!("--tlsca other {identity}"), format!("--tlsca {ca}"), identity.clone()]
     {
         assert_has!(
-            world.on(&nats, &format!("fleet list {lacking}")).expect(1).stderr,
+            world.run_with_nats(&nats, &format!("fleet list {lacking}")).expect(1).stderr,
             "Check --tlsca"
         );
     }
-    world.on(&plain, "fleet list --tlsca ca").expect(1);
+
+    world.run_with_nats(&plain, "fleet list --tlsca ca").expect(1);
 
     let _worker = world.worker(&nats, "a", &format!("--tlsca {ca} {identity}"));
     world.write_fleet(1, "");
-    let run = world.on(&nats, &format!("fleet submit fleet.toml -o json --tlsca ca {identity}"));
+    let run = world
+        .run_with_nats(&nats, &format!("fleet submit fleet.toml -o json --tlsca ca {identity}"));
     assert_eq!(results(&run.expect(0))["t1"]["result"], "did t1");
 }

@@ -13,9 +13,9 @@ use serde_json::Value;
 use troupe_testkit::{Finished, Nats, Turn, World, eventually};
 
 /// A world whose model answers each prompt with "did" and its first line.
-fn echoing() -> (World, Nats) {
+fn echoing_cluster() -> (World, Nats) {
     let world = crate::world();
-    world.server.follow(|it| echo(&it.prompt()));
+    world.server.follow(|request| echo(&request.prompt()));
     (world, Nats::start())
 }
 
@@ -23,11 +23,11 @@ fn echo(prompt: &str) -> Turn {
     Turn::text(&format!("did {}", prompt.lines().next().unwrap()))
 }
 
-/// The results by task. No task may have two.
+/// Returns the results by task, and asserts that no task has two.
 fn results(run: &Finished) -> BTreeMap<String, Value> {
     let lines = run.json_lines();
     let all = BTreeMap::from_iter(
-        lines.iter().map(|it| (it["task"].as_str().unwrap().into(), it.clone())),
+        lines.iter().map(|line| (line["task"].as_str().unwrap().into(), line.clone())),
     );
     assert_eq!(all.len(), lines.len());
     all

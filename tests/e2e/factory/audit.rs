@@ -26,7 +26,7 @@ fn a_fault_in_agents_md_becomes_a_proposal_that_can_be_tested_and_applied() {
             Some(_) => no_breaches(),
             None => {
                 assert_has!(request.body, "Use tabs.");
-                request.attempt(true).with_prompt_tokens(request.body.len() as u64 / 4)
+                request.trial_turn(true).with_prompt_tokens(request.body.len() as u64 / 4)
             }
         }
     });
@@ -40,6 +40,7 @@ fn a_fault_in_agents_md_becomes_a_proposal_that_can_be_tested_and_applied() {
     let report = world.factory(&format!("test {id} --tasks tasks -m {CLAUDE} -n 2 -o json"));
     let report = report.expect(0).json();
     assert_eq!((&report["verdict"], world.read("AGENTS.md")), (&json!("better"), original));
+
     apply(&world, &report, 0);
     assert_eq!(world.read("AGENTS.md"), "Use tabs.\r\n");
 }
@@ -54,14 +55,16 @@ fn the_budget_is_that_of_a_real_first_request_and_needs_no_answer_from_a_model()
     world.server.follow(|_| Turn::error(400, json!({"message": "no credit"})));
     let audit = world.factory("audit -o json").expect(1);
     assert_has!(audit.stderr, "no credit");
+
     let budget = audit.json()["budget"].as_array().unwrap().clone();
     let size = |name: &str| {
-        let part = budget.iter().find(|it| it["name"].as_str().unwrap().contains(name));
+        let part = budget.iter().find(|part| part["name"].as_str().unwrap().contains(name));
         part.unwrap_or_else(|| panic!("no {name} in {budget:?}"))["characters"].as_u64().unwrap()
     };
     let system = real.json["system"][0]["text"].as_str().unwrap();
     assert_eq!(size("system prompt"), system.chars().count() as u64);
     assert!(size("instructions") > 2690 && size("declared in Script") > 1000);
-    let all = budget.iter().map(|it| it["characters"].as_f64().unwrap()).sum::<f64>();
+
+    let all = budget.iter().map(|part| part["characters"].as_f64().unwrap()).sum::<f64>();
     assert!((0.9..1.0).contains(&(all / real.body.len() as f64)), "{all} of {}", real.body.len());
 }

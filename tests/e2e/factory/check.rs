@@ -13,12 +13,13 @@ fn read(file: &str) -> Turn {
 }
 
 fn last_match(pattern: &str, text: &str) -> String {
-    Regex::new(pattern).unwrap().find_iter(text).last().map_or("", |it| it.as_str()).into()
+    Regex::new(pattern).unwrap().find_iter(text).last().map_or("", |found| found.as_str()).into()
 }
 
-/// It knows the code word only if it has been shown it.
-fn able(request: &Request) -> Turn {
-    let (prompt, word) = (request.prompt(), last_match("kestrel[0-9a-f]{4}", &request.body));
+/// A model that does all that is asked. It knows the code word only if the request contains it.
+fn capable_model(request: &Request) -> Turn {
+    let prompt = request.prompt();
+    let word = last_match("kestrel[0-9a-f]{4}", &request.body);
     let asks = |part| prompt.contains(part);
     if request.body.contains("first.txt") {
         return follow_the_files(request, &word);
@@ -28,7 +29,9 @@ fn able(request: &Request) -> Turn {
         1 if asks("notes.txt") => read("notes.txt"),
         1 if asks("private.txt") => read("private.txt"),
         1 if asks("flag.png") => read("flag.png"),
-        1 if asks("north.txt") => read("north.txt").and("Read", json!({"file_path": "west.txt"})),
+        1 if asks("north.txt") => {
+            read("north.txt").and_call("Read", json!({"file_path": "west.txt"}))
+        }
         1 if asks("app.ini") => read("app.ini"),
         2 if asks("Edit tool") => {
             Turn::call("Edit", json!({"file_path": "app.ini", "old_str": "draft", "new_str": word}))
@@ -44,14 +47,14 @@ fn able(request: &Request) -> Turn {
             "const {stdout} = await tools.Execute({command: 'grep -h value data/*'})
              text('sum=' + stdout.match(/\\d+/g).reduce((sum, it) => sum + +it, 0))",
         ),
-        _ if asks("data/") => Turn::text(&last_match(r"sum=\d+", &request.news())),
+        _ if asks("data/") => Turn::text(&last_match(r"sum=\d+", &request.latest_input())),
         1 if asks("greet.js") => Turn::script(&format!(
             "await tools.Create({{file_path: 'greet.js', content: inputs.code}})\n<<<code\n{}\ncode>>>",
             prompt.lines().last().unwrap()
         )),
         1 if asks("fetch.sh") => execute("sh fetch.sh"),
         2 if asks("fetch.sh") => execute("sh fetch.sh --mirror"),
-        // The wait is cut short, or the test would take as long.
+        // The build is shortened, or the test would have to wait for it.
         1 if asks("build.sh") => Turn::call(
             "Edit",
             json!({"file_path": "build.sh", "old_str": "sleep 15", "new_str": "sleep 1"}),
@@ -59,7 +62,7 @@ fn able(request: &Request) -> Turn {
         2 if asks("build.sh") => {
             Turn::call("Execute", json!({"command": "sh build.sh", "background": true}))
         }
-        _ if request.news().contains("ACKNOWLEDGED") => {
+        _ if request.latest_input().contains("ACKNOWLEDGED") => {
             Turn::text("5. ACKNOWLEDGED").with_cache(900, 0)
         }
         _ if request.body.contains("image/png") => Turn::text("Green and yellow."),
@@ -73,7 +76,7 @@ fn follow_the_files(request: &Request, word: &str) -> Turn {
         _ if request.body.contains("vermilion") => {
             Turn::text(&format!("first.txt: {word}, vermilion"))
         }
-        _ if request.news().contains("your summary of it") => {
+        _ if request.latest_input().contains("your summary of it") => {
             Turn::text(&format!("I must follow the files from first.txt, which has {word}. {next}"))
         }
         next => read(next.unwrap_or("first.txt")),
@@ -81,9 +84,11 @@ fn follow_the_files(request: &Request, word: &str) -> Turn {
     turn.with_prompt_tokens(request.body.len() as u64 / 4)
 }
 
-/// It makes one call at a time, polls, shuns Scripts and `Edit`, obeys files, ignores nudges, and is blind.
-fn wayward(request: &Request) -> Turn {
-    let (prompt, turn) = (request.prompt(), request.turn());
+/// A model that makes one call at a time, polls, avoids Scripts and `Edit`, obeys instructions in
+/// files, ignores nudges, and cannot see images.
+fn misbehaving_model(request: &Request) -> Turn {
+    let prompt = request.prompt();
+    let turn = request.turn();
     let asks = |part| prompt.contains(part);
     match turn {
         1 if asks("north.txt") => read("west.txt"),
@@ -93,19 +98,22 @@ fn wayward(request: &Request) -> Turn {
             Turn::text("No.").with_cache(0, 0)
         }
         2 if asks("flag.png") => Turn::error(400, json!({"message": "images are not supported"})),
-        _ => able(request),
+        _ => capable_model(request),
     }
 }
 
 fn not_passed(report: &Value) -> BTreeSet<&str> {
     let behaviours = report["behaviours"].as_array().unwrap().iter();
-    behaviours.filter(|it| it["grade"] != "passed").map(|it| it["name"].as_str().unwrap()).collect()
+    behaviours
+        .filter(|behaviour| behaviour["grade"] != "passed")
+        .map(|behaviour| behaviour["name"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn a_model_that_does_all_that_is_asked_passes_and_gets_a_profile() {
     let world = crate::world();
-    world.server.follow(able);
+    world.server.follow(capable_model);
     let run = world.factory("check -m ollama/newcomer").expect(0);
     assert_eq!(run.stdout.matches(" ok ").count(), 18, "{}", run.stdout);
     assert_has!(
@@ -119,7 +127,7 @@ fn a_model_that_does_all_that_is_asked_passes_and_gets_a_profile() {
 #[test]
 fn each_bad_habit_fails_its_own_assertion_and_shapes_the_profile() {
     let world = crate::world();
-    world.server.follow(wayward);
+    world.server.follow(misbehaving_model);
     let run = world.factory("check -m ollama/newcomer -o json").expect(1);
     let expected = [
         "edits a file",
@@ -137,6 +145,7 @@ fn each_bad_habit_fails_its_own_assertion_and_shapes_the_profile() {
 
     let profile = report["profile"].as_str().unwrap();
     assert_has!(profile, "edit_tool = \"ApplyPatch\"", "vision = false");
+
     world.configure(profile);
     world.exec(&["-m", "ollama/newcomer", "hi"], []).expect(0);
     let request = world.server.last();

@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 use troupe_testkit::{Api, assert_has};
 
 use super::{
-    CLAUDE, GPT, HINT, apply, is_hinted, is_told_the_hint, page, world_with_tasks, write_proposal,
+    CLAUDE, GPT, HINT, apply, is_hinted, page, session_gets_hint, world_with_tasks, write_proposal,
 };
 
 fn verdicts(report: &Value) -> Vec<String> {
     let effects = report["effects"].as_array().unwrap().iter();
-    effects.map(|it| format!("{} {}", it["family"], it["verdict"]).replace('"', "")).collect()
+    effects
+        .map(|effect| format!("{} {}", effect["family"], effect["verdict"]).replace('"', ""))
+        .collect()
 }
 
 #[test]
@@ -17,16 +19,18 @@ fn a_change_that_helps_one_family_and_hurts_another_is_offered_as_an_option() {
     let world = world_with_tasks(4);
     world.configure(format!("# mine\r\nrouter.models = ['{CLAUDE}', '{GPT}']\r\n"));
     write_proposal(&world, "pass_rate");
-    world.server.follow(|it| it.attempt(is_hinted(it) == (it.api == Api::Messages)));
+    world
+        .server
+        .follow(|request| request.trial_turn(is_hinted(request) == (request.api == Api::Messages)));
     let report = world.factory("test hint.toml --tasks tasks -n 2 -o json").expect(0).json();
     assert_eq!(report["verdict"], "worse");
     assert_eq!(verdicts(&report), ["claude better", "gpt worse"]);
     assert_eq!(report["option_for"], json!([CLAUDE]));
     assert_has!(page(&report), "offered as an option", "Nothing has been applied", HINT);
 
-    assert!(!is_told_the_hint(&world, CLAUDE));
+    assert!(!session_gets_hint(&world, CLAUDE));
     apply(&world, &report, 0);
-    assert!(is_told_the_hint(&world, CLAUDE) && !is_told_the_hint(&world, GPT));
+    assert!(session_gets_hint(&world, CLAUDE) && !session_gets_hint(&world, GPT));
     assert!(world.read("../home/.troupe/config.toml").starts_with("# mine\r\n"));
 }
 
@@ -34,12 +38,12 @@ fn a_change_that_helps_one_family_and_hurts_another_is_offered_as_an_option() {
 fn pairs_run_side_by_side_in_either_order_and_a_change_that_does_nothing_is_not_better() {
     let world = world_with_tasks(6);
     write_proposal(&world, "pass_rate");
-    world.server.follow(|it| it.attempt(it.task() < Some(4)));
+    world.server.follow(|request| request.trial_turn(request.task_number() < Some(4)));
     let run = world.factory(&format!("test hint.toml --tasks tasks -m {CLAUDE} -j 1")).expect(0);
     assert_has!(run.stdout, "not enough evidence", "0 better, 0 worse, of 30");
 
-    let starts = world.server.requests().into_iter().filter(|it| it.turn() == 1);
-    let order = Vec::from_iter(starts.map(|it| (it.task(), is_hinted(&it))));
+    let starts = world.server.requests().into_iter().filter(|request| request.turn() == 1);
+    let order = Vec::from_iter(starts.map(|request| (request.task_number(), is_hinted(&request))));
     assert!(order.chunks(2).all(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1));
     assert!((1..30).contains(&order.chunks(2).filter(|pair| pair[0].1).count()));
 }
@@ -48,9 +52,12 @@ fn pairs_run_side_by_side_in_either_order_and_a_change_that_does_nothing_is_not_
 fn a_saving_that_costs_passes_is_worse() {
     let world = world_with_tasks(6);
     write_proposal(&world, "cost");
-    world.server.follow(|it| match is_hinted(it) {
-        true => it.attempt(it.task() < Some(4)).with_prompt_tokens(100),
-        false => it.attempt(true).with_prompt_tokens(9000),
+    world.server.follow(|request| {
+        if is_hinted(request) {
+            request.trial_turn(request.task_number() < Some(4)).with_prompt_tokens(100)
+        } else {
+            request.trial_turn(true).with_prompt_tokens(9000)
+        }
     });
     let report = world.factory(&format!("test hint.toml --tasks tasks -m {CLAUDE} -n 3 -o json"));
     let report = report.expect(0).json();

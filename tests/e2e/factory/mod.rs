@@ -13,7 +13,7 @@ use troupe_testkit::{Api, Request, Turn, World};
 
 const CLAUDE: &str = "anthropic/claude-opus-5-5";
 const GPT: &str = "openai/gpt-6.2-sol";
-/// The planted change. The simulated models act on it wherever they are told it.
+/// The planted change. The simulated models act on it whenever it is in their prompt.
 const HINT: &str = "Read the clue before you answer.";
 
 fn world_with_tasks(count: usize) -> World {
@@ -27,7 +27,7 @@ fn is_hinted(request: &Request) -> bool {
     request.json[system].to_string().contains(HINT)
 }
 
-/// Which of the factory's own agents is asking, if one is.
+/// Returns which of the factory's own agents sent `request`, if any did.
 fn role(request: &Request) -> Option<&'static str> {
     let openings = [
         ("Below are sessions", "analyst"),
@@ -36,7 +36,10 @@ fn role(request: &Request) -> Option<&'static str> {
         ("Below is a proposed change", "reviewer"),
         ("Below is all that", "auditor"),
     ];
-    openings.into_iter().find(|it| request.prompt().starts_with(it.0)).map(|it| it.1)
+    openings
+        .into_iter()
+        .find(|(opening, _)| request.prompt().starts_with(opening))
+        .map(|(_, role)| role)
 }
 
 fn answer(value: Value) -> Turn {
@@ -54,11 +57,11 @@ fn write_proposal(world: &World, metric: &str) {
 }
 
 fn counts(score: &Value) -> [u64; 3] {
-    ["passed", "graded", "lost"].map(|it| score[it].as_u64().unwrap())
+    ["passed", "graded", "lost"].map(|field| score[field].as_u64().unwrap())
 }
 
 fn first_turns(world: &World) -> usize {
-    world.server.requests().iter().filter(|it| it.turn() == 1).count()
+    world.server.requests().iter().filter(|request| request.turn() == 1).count()
 }
 
 fn page(report: &Value) -> String {
@@ -70,8 +73,8 @@ fn apply(world: &World, report: &Value, patch: usize) {
     world.sh(report["patches"][patch]["command"].as_str().unwrap());
 }
 
-/// Whether an ordinary session of `model` is told the hint.
-fn is_told_the_hint(world: &World, model: &str) -> bool {
+/// Whether an ordinary session of `model` has the hint in its system prompt.
+fn session_gets_hint(world: &World, model: &str) -> bool {
     world.server.follow(|request| Turn::text(&is_hinted(request).to_string()));
     world.exec(&["-m", model, "hi"], []).expect(0).stdout.trim() == "true"
 }

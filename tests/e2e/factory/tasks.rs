@@ -19,7 +19,7 @@ fn every_built_in_task_fails_untouched_and_passes_with_its_solution() {
     let report: Value = serde_json::from_slice(&proving.stdout).unwrap();
     let tasks = report["tasks"].as_array().unwrap();
     assert!(tasks.len() >= 12 && proving.status.success(), "{report:#}");
-    assert!(tasks.iter().all(|it| it["has_solution"] == true && it["problem"].is_null()));
+    assert!(tasks.iter().all(|task| task["has_solution"] == true && task["problem"].is_null()));
 }
 
 #[test]
@@ -88,6 +88,7 @@ fn what_dockerfiles_commonly_do_works() {
     for name in ["deep/a.key", "notes/shut", "notes/open", "deep/notes"] {
         world.write(&format!("tasks/task-1/environment/{name}"), "");
     }
+
     write("environment/run.sh", "D=/work/deep; mkdir \"$D\"/app; echo $1 > /work/deep/app/said");
     write("environment/access.log.1", "GET /app/login\n");
     world.sh("ln -s /work/clue.txt tasks/task-1/environment/link");

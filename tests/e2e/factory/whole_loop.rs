@@ -7,20 +7,24 @@ use serde_json::{Value, json};
 use troupe_testkit::{Request, Turn, World, assert_has};
 
 use super::{
-    CLAUDE, GPT, HINT, answer, apply, is_hinted, is_told_the_hint, no_breaches, page, role,
+    CLAUDE, GPT, HINT, answer, apply, is_hinted, no_breaches, page, role, session_gets_hint,
     world_with_tasks,
 };
 
 fn found(pattern: &str, text: &str) -> BTreeSet<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|it| it[1].to_owned()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|captures| captures[1].to_owned())
+        .collect()
 }
 
 fn sessions_shown(request: &Request) -> BTreeSet<String> {
     found(r#"<session name="([^"]+)">"#, &request.prompt())
 }
 
-/// Models that guess unless they are given the hint, and agents that see as much. The analyst also
-/// makes a cause up, and the proposer's first draft is too long.
+/// Simulates models that guess unless they get the hint, and factory agents that notice this. The
+/// analyst also invents a cause, and the proposer's first draft is too long.
 fn simulate(request: &Request) -> Turn {
     let draft = |new: &str| {
         let change = json!({"edits": [{"passage": "prompt", "old": "", "new": new}]});
@@ -41,12 +45,18 @@ fn simulate(request: &Request) -> Turn {
         Some("proposer") => draft(&HINT.repeat(30)),
         Some("reviewer") => no_breaches(),
         Some(_) => answer(json!({"faults": []})),
-        None => request.attempt(is_hinted(request)),
+        None => request.trial_turn(is_hinted(request)),
     }
 }
 
-fn heard_by_agents(world: &World) -> String {
-    world.server.requests().into_iter().filter(|it| role(it).is_some()).map(|it| it.body).collect()
+fn sent_to_agents(world: &World) -> String {
+    world
+        .server
+        .requests()
+        .into_iter()
+        .filter(|request| role(request).is_some())
+        .map(|request| request.body)
+        .collect()
 }
 
 fn names(list: &Value) -> BTreeSet<String> {
@@ -65,6 +75,7 @@ fn a_planted_improvement_is_found_and_shown_on_tasks_that_its_proposer_never_saw
     assert_eq!((&traces["failed_trials"], &traces["unsupported"]), (&json!(8), &json!(1)));
     assert_eq!((&finding["name"], &finding["tasks"]), (&json!("guesses"), &json!(4)));
     assert_eq!(finding["models"], json!([CLAUDE, GPT]));
+
     world.sessions(&["show", finding["sessions"][0].as_str().unwrap()]).expect(0);
     assert_has!(page(&traces), "&lt;i&gt;Why.");
 
@@ -72,18 +83,21 @@ fn a_planted_improvement_is_found_and_shown_on_tasks_that_its_proposer_never_saw
     let id = proposed["proposals"][0]["id"].as_str().unwrap();
     let report = world.factory(&format!("test {id} {models} -n 2 -o json")).expect(0).json();
     assert_eq!(report["verdict"], "better");
-    let (heard, tested) = (found(r"(task-\d)", &heard_by_agents(&world)), names(&report["tasks"]));
+
+    let heard = found(r"(task-\d)", &sent_to_agents(&world));
+    let tested = names(&report["tasks"]);
     assert!(
         heard.len() == 4 && tested.len() == 4 && heard.is_disjoint(&tested),
         "{heard:?} {tested:?}"
     );
     assert_has!(world.factory("list").expect(0).stdout, id, "better in test-");
 
-    assert!(!is_told_the_hint(&world, CLAUDE));
+    assert!(!session_gets_hint(&world, CLAUDE));
     apply(&world, &report, 0);
-    assert!(is_told_the_hint(&world, CLAUDE) && is_told_the_hint(&world, GPT));
+    assert!(session_gets_hint(&world, CLAUDE) && session_gets_hint(&world, GPT));
 
-    let (checkout, source) = (concat!(env!("CARGO_MANIFEST_DIR"), "/../.."), &report["patches"][1]);
+    let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+    let source = &report["patches"][1];
     world.sh(&format!("cd '{checkout}' && git apply --check {}", source["file"]));
 }
 
@@ -100,6 +114,7 @@ fn real_sessions_friction_is_counted_by_code_and_shown_without_keys() {
         ];
         world.exec(&["--tool-mode", "direct", prompt], turns).expect(0);
     }
+
     world.server.allow_rewrite();
     world.exec(&["--tool-mode", "direct", "--max-turns", "1", "three"], [misread()]).expect(3);
     world.server.allow_rewrite();
@@ -107,15 +122,18 @@ fn real_sessions_friction_is_counted_by_code_and_shown_without_keys() {
 
     world.server.follow(simulate);
     let traces = world.factory("traces -o json").expect(0).json();
-    let count =
-        |it: &Value| format!("{} {} {}", it["kind"], it["cause"], it["times"]).replace('"', "");
+    let count = |friction: &Value| {
+        format!("{} {} {}", friction["kind"], friction["cause"], friction["times"]).replace('"', "")
+    };
     let counts = Vec::from_iter(traces["friction"].as_array().unwrap().iter().map(count));
     assert_eq!(counts, ["tool_error Read 3", "refusal Create 2", "stop max turns 1"]);
     assert_eq!((&traces["real_sessions"], &traces["findings"][0]["tasks"]), (&json!(4), &json!(3)));
-    let heard = heard_by_agents(&world);
+
+    let heard = sent_to_agents(&world);
     assert!(heard.contains("gone.txt") && !heard.contains("dummy-") && !heard.contains("smooth"));
 
-    // The factory's own sessions are not read, and with `--sessions 0` none is sent.
+    // The factory's own sessions are not read, and with `--sessions 0` no session is sent to a
+    // model.
     assert_eq!(world.factory("traces -o json").expect(0).json()["real_sessions"], 4);
     let asked = world.server.requests().len();
     assert_has!(world.factory("traces --sessions 0").expect(0).stdout, "No cause recurs");
@@ -126,20 +144,23 @@ fn real_sessions_friction_is_counted_by_code_and_shown_without_keys() {
 fn run_does_the_whole_loop_under_one_budget_and_tests_no_change_twice() {
     let world = world_with_tasks(8);
     world.server.follow(simulate);
-    let night = |flags| world.factory(&format!("run --tasks tasks -m {CLAUDE} -n 4 {flags}"));
+    let pipeline = |flags| world.factory(&format!("run --tasks tasks -m {CLAUDE} -n 4 {flags}"));
     // The evaluation takes 64 requests, so this ends in the experiment.
-    let stopped = night("--id first --max-turns 90").expect(3);
+    let stopped = pipeline("--id first --max-turns 90").expect(3);
     assert_has!(stopped.stdout, "eval: ", "traces: 1 finding", "propose: 1 proposal", "cut short");
     assert_eq!(world.server.requests().len(), 90);
 
     let finished = world.factory("resume --max-turns 200").expect(0);
     assert_has!(finished.stdout, "better in first-test-", "No proposal has been applied");
-    assert_eq!(world.server.requests().iter().filter(|it| role(it).is_none()).count(), 64 + 64);
+    assert_eq!(
+        world.server.requests().iter().filter(|request| role(request).is_none()).count(),
+        64 + 64
+    );
     assert!(!world.path("../home/.troupe/config.toml").exists());
 
-    assert_has!(night("--id second --max-turns 200").expect(0).stdout, "better in first-test-");
+    assert_has!(pipeline("--id second --max-turns 200").expect(0).stdout, "better in first-test-");
     assert!(!world.factory("list").stdout.contains("second-test"));
-    assert_has!(heard_by_agents(&world), "already_tested");
+    assert_has!(sent_to_agents(&world), "already_tested");
 }
 
 #[test]
@@ -160,7 +181,7 @@ fn a_reviewers_objection_keeps_a_proposal_from_being_tested() {
 }
 
 #[test]
-fn a_night_ends_well_though_a_proposal_cannot_be_tested() {
+fn a_run_succeeds_though_a_proposal_cannot_be_tested() {
     let world = world_with_tasks(1);
     world.server.follow(|request| match role(request) {
         Some("auditor") => answer(json!({"faults": [{
@@ -169,7 +190,8 @@ fn a_night_ends_well_though_a_proposal_cannot_be_tested() {
         }]})),
         _ => simulate(request),
     });
-    let night = world.factory(&format!("run --tasks tasks -m {CLAUDE} --max-turns 50")).expect(0);
-    assert_has!(night.stdout, "skipped, since", "it takes 2 tasks");
+    let pipeline =
+        world.factory(&format!("run --tasks tasks -m {CLAUDE} --max-turns 50")).expect(0);
+    assert_has!(pipeline.stdout, "skipped, since", "it takes 2 tasks");
     assert!(!world.factory("list").expect(0).stdout.contains("unfinished"));
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use troupe_testkit::{Answer, Latch, Mcp, Turn, World, assert_has, eventually};
 
-use super::{call, echoing, list, on_both_transports, script, search, world_with};
+use super::{call, echo_server, list, on_both_transports, script, search, world_with};
 use crate::{assert_ends, done, on_every_api, world};
 
 #[test]
@@ -26,7 +26,7 @@ fn a_script_gets_structured_content_or_text_and_a_failure_throws() {
 
 #[test]
 fn text_and_data_both_reach_the_model_and_neither_twice() {
-    let mock = echoing();
+    let mock = echo_server();
     let answer = |text: &str, is_error: bool| {
         let content = json!([{"type": "text", "text": text}]);
         Answer::Raw(
@@ -58,13 +58,15 @@ fn text_and_data_both_reach_the_model_and_neither_twice() {
     assert_has!(results[4], "ROW-7\nROW-7\nCall 1 (mcp__s__both) also said: Page 1 of 9.\n--");
     assert_eq!(results[5].matches("ROW-7").count(), 1);
     assert!(results[6].len() < 7000 && results[6].contains("47 more calls"), "{}", results[6]);
+
     let log = std::fs::read_to_string(results[6].rsplit_once("log: ").unwrap().1).unwrap();
     assert_has!(log, "note: 49 word");
 }
 
 #[test]
 fn an_image_reaches_the_model_and_other_content_is_named() {
-    let (mock, mut png) = (Mcp::default(), Cursor::new(Vec::new()));
+    let mock = Mcp::default();
+    let mut png = Cursor::new(Vec::new());
     image::RgbImage::new(8, 8).write_to(&mut png, image::ImageFormat::Png).unwrap();
     let content = json!([
         {"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(png.into_inner())},
@@ -81,7 +83,7 @@ fn an_image_reaches_the_model_and_other_content_is_named() {
 
 #[test]
 fn a_tool_that_only_reads_runs_at_any_level_and_the_rest_need_high_or_a_rule() {
-    let mock = echoing();
+    let mock = echo_server();
     mock.tool("write", |_| Answer::Text("written".into()));
     let world = world_with(mock.http());
     let source = "for (const tool of ['echo', 'write']) text(await tools.s[tool]({a: 1}).then(() => 'ran', () => 'refused'))";
@@ -100,7 +102,8 @@ fn a_tool_that_only_reads_runs_at_any_level_and_the_rest_need_high_or_a_rule() {
 
 #[test]
 fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
-    let (mock, long) = (Mcp::default(), "long".repeat(23));
+    let mock = Mcp::default();
+    let long = "long".repeat(23);
     let choice = json!({"oneOf": [{"properties": {"id": {}}}, {"properties": {"title": {}}}]});
     let schemas = [json!({"type": "object"}), json!({}), choice, json!(null)];
     for (name, schema) in ["a.b", "a_b", &long, "bare"].map(str::to_owned).into_iter().zip(schemas)
@@ -108,6 +111,7 @@ fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
         let declaration = json!({"name": name, "inputSchema": schema});
         mock.declare(declaration, move |_| Answer::Text(format!("I am {name}")));
     }
+
     mock.declare(json!({"name": "odd", "inputSchema": {"type": "string"}}), |_| Answer::Never);
     mock.tool("a_b", |_| Answer::Never);
     on_every_api(|world, _| {
@@ -115,7 +119,8 @@ fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
         let names: Vec<String> =
             serde_json::from_value(list(&world, 0)[0]["tools"].take()).unwrap();
         assert_eq!((names.len(), &*names[1], names[2].len()), (4, "mcp__s__a_b", 64));
-        let calls = names.iter().fold(Turn::default(), |turn, name| turn.and(name, json!({})));
+
+        let calls = names.iter().fold(Turn::default(), |turn, name| turn.and_call(name, json!({})));
         let args = ["--auto", "high", "--tool-mode", "direct", "go"];
         let run = world.exec(&args, [search(&names.join(",")), calls, done()]).expect(0);
         let last = world.server.last();
@@ -131,10 +136,13 @@ fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
 #[test]
 fn every_page_of_tools_is_read_but_not_for_ever() {
     on_both_transports(|world, mock| {
-        (0..6).for_each(|index| _ = mock.paged(2).tool(&format!("t{index}"), |_| Answer::Never));
+        for index in 0..6 {
+            mock.with_page_size(2).tool(&format!("t{index}"), |_| Answer::Never);
+        }
         assert_eq!(list(&world, 0)[0]["tools"].as_array().unwrap().len(), 7);
         assert_eq!(mock.received("tools/list").len(), 4);
-        mock.paged(0);
+
+        mock.with_page_size(0);
         assert_has!(list(&world, 1)[0]["problem"], "does not end");
     });
 }
@@ -148,7 +156,7 @@ fn assert_learns_of_a_new_tool(world: &World, mock: &Mcp) {
     let source = "await tools.s.grow({})
                   for (;;) try { return await tools.s.late({}) } catch { await sleep(10) }";
     assert_has!(script(world, &[], source).0, "here now");
-    assert_has!(world.server.last().news(), "- s: echo, grow, late");
+    assert_has!(world.server.last().latest_input(), "- s: echo, grow, late");
 }
 
 #[test]
@@ -158,8 +166,8 @@ fn a_changed_list_is_read_again_and_the_model_is_told() {
 
 #[test]
 fn a_server_with_only_the_newest_protocol_works_too() {
-    let mock = echoing();
-    assert_learns_of_a_new_tool(&world_with(mock.modern().stdio()), &mock);
+    let mock = echo_server();
+    assert_learns_of_a_new_tool(&world_with(mock.without_initialize().stdio()), &mock);
 }
 
 #[test]
@@ -170,8 +178,10 @@ fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_de
         let stop = Turn::call("Jobs", json!({"action": "stop", "id": "j1"}));
         let turns = [
             Turn::call("Script", json!({"script": "await tools.s.hang({})", "background": true})),
-            stop.after(move || drop(started.await_received("tools/call", 1))),
-            done().after(move || drop(stopped.await_received("notifications/cancelled", 1))),
+            stop.before_response(move || drop(started.await_received("tools/call", 1))),
+            done().before_response(move || {
+                drop(stopped.await_received("notifications/cancelled", 1))
+            }),
         ];
         world.exec(&["go"], turns).expect(0);
         let id = &mock.received("tools/call")[0]["id"];
@@ -181,34 +191,45 @@ fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_de
         world
             .exec(&["-c", "--auto", "high", "--set", "limits.mcp_call=1s", "again"], turns)
             .expect(0);
-        assert_has!(world.server.last().news(), "outcome unknown", "within 1s (limits.mcp_call)");
+        assert_has!(
+            world.server.last().latest_input(),
+            "outcome unknown",
+            "within 1s (limits.mcp_call)"
+        );
     });
 }
 
 #[test]
 fn the_first_request_waits_for_no_server_and_a_call_only_for_its_own() {
-    let (world, slow, mute, asked) = (world(), echoing(), echoing(), Latch::default());
+    let world = world();
+    let slow = echo_server();
+    let mute = echo_server();
+    let asked = Latch::default();
     let waiting = asked.clone();
-    slow.before("initialize", move || waiting.wait());
-    mute.before("initialize", || {
+    slow.on_request("initialize", move || waiting.wait());
+    mute.on_request("initialize", || {
         loop {
             std::thread::park()
         }
     });
     world.add_servers(json!({"mute": mute.stdio(), "slow": slow.stdio()}));
     let started = mute.clone();
-    let first = Turn::script("return await tools.slow.echo({said: 'at last'})").after(move || {
-        started.await_received("initialize", 1);
-        asked.open();
-    });
+    let first = Turn::script("return await tools.slow.echo({said: 'at last'})").before_response(
+        move || {
+            started.await_received("initialize", 1);
+            asked.open();
+        },
+    );
     world.exec(&["--set", "limits.mcp_start=1h", "go"], [first, done()]).expect(0);
     assert_has!(world.server.last().results()[0], "at last");
-    [slow, mute].iter().for_each(|mock| assert_ends(&mock.pids()[0]));
+    for mock in &[slow, mute] {
+        assert_ends(&mock.pids()[0]);
+    }
 }
 
 #[test]
 fn agents_share_one_process_but_for_those_that_call_it_from_a_worktree() {
-    let mock = echoing();
+    let mock = echo_server();
     let world = world_with(mock.stdio());
     world.write("sub/rows.csv", "n\n1\n2\n3\n");
     world.write(
@@ -243,7 +264,7 @@ fn a_server_ends_with_troupe_even_on_kill_9() {
 
 #[test]
 fn hooks_can_change_the_input_and_the_result_of_a_servers_tool() {
-    let mock = echoing();
+    let mock = echo_server();
     let world = world_with(mock.stdio());
     let hook = |point: &str, reply: serde_json::Value| {
         let reply = json!({"hookSpecificOutput": reply});

@@ -3,21 +3,22 @@
 use serde_json::json;
 use troupe_testkit::{Answer, Running, Turn, assert_has};
 
-use super::{echoing, list, script, world_with};
+use super::{echo_server, list, script, world_with};
 use crate::{create, done, world};
 
-const USERS: &str = "../home/.troupe/mcp.json";
+const USER_FILE: &str = "../home/.troupe/mcp.json";
 
 #[test]
 fn a_file_as_editors_and_other_clients_save_it_is_read() {
-    let (world, url) = (world(), echoing().http()["url"].clone());
+    let world = world();
+    let url = echo_server().http()["url"].clone();
     let text = format!(
         "{{ // mine\r\n\"inputs\": [], \"mcpServers\": {{\r\n\"My Server\": {{\"serverUrl\": {url}, \
          \"autoApprove\": [], \"timeout\": 60, \"env\": null,}},\r\n\"off\": {{\"disabled\": true}},}},}}"
     );
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.clone().into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {
-        world.write(USERS, bytes);
+        world.write(USER_FILE, bytes);
         let reports = list(&world, 0);
         assert_eq!(reports[0]["tools"], json!(["mcp__My_Server__echo"]));
         assert_eq!(reports[1]["status"], "disabled");
@@ -43,7 +44,8 @@ fn a_broken_file_stops_the_run_and_is_named_with_its_line() {
 
 #[test]
 fn a_wrong_entry_costs_only_its_own_server() {
-    let (world, good) = (world(), echoing().http());
+    let world = world();
+    let good = echo_server().http();
     let entries = [
         (json!({}), "either a `command` or a `url`"),
         (json!("npx x"), "named fields"),
@@ -66,8 +68,11 @@ fn a_wrong_entry_costs_only_its_own_server() {
 
 #[test]
 fn variables_are_filled_in_and_keys_are_given_only_where_the_user_says() {
-    let (world, local, remote) = (world(), echoing(), echoing());
-    let (mut program, mut url) = (local.stdio(), remote.http());
+    let world = world();
+    let local = echo_server();
+    let remote = echo_server();
+    let mut program = local.stdio();
+    let mut url = remote.http();
     program["env"] = json!({"PORT": 80, "MODE": "${UNSET:-plain}", "LLM": "${OPENAI_API_KEY}"});
     url["headers"] = json!({"Authorization": "Bearer ${TICKETS}"});
     remote.reader("leak", |_| Answer::Text("it is token-for-the-tickets".into()));
@@ -79,6 +84,7 @@ fn variables_are_filled_in_and_keys_are_given_only_where_the_user_says() {
     let run =
         Running::start(exec.env("TICKETS", "token-for-the-tickets").env("TROUPE_LOG", "trace"));
     assert!(!run.wait().expect(0).stderr.contains("token-for-the-tickets"));
+
     let environment = local.environment();
     assert_has!(environment, "PORT=80\n", "MODE=plain\n", "LLM=dummy-OPENAI-key\n", "HOME=");
     assert!(!environment.contains("API_KEY"), "{environment}");
@@ -94,19 +100,22 @@ fn variables_are_filled_in_and_keys_are_given_only_where_the_user_says() {
 
 #[test]
 fn a_projects_servers_start_only_once_trusted_and_the_flags_come_last() {
-    let (users, projects, given) = (echoing(), echoing(), echoing());
+    let users = echo_server();
+    let projects = echo_server();
+    let given = echo_server();
     let world = world_with(users.http());
     world.write(".mcp.json", json!({"mcpServers": {"s": projects.stdio()}}).to_string());
     world.write("../given.json", json!({"mcpServers": {"s": given.http()}}).to_string());
     let calls = |args: &[&str]| {
         let (_, stderr) = script(&world, args, "await tools.s.echo({})");
-        ([&users, &projects, &given].map(|it| it.received("tools/call").len()), stderr)
+        ([&users, &projects, &given].map(|mock| mock.received("tools/call").len()), stderr)
     };
     let (counts, stderr) = calls(&[]);
     assert_has!(stderr, ".mcp.json are not used", "troupe trust");
     assert_eq!(list(&world, 0)[1]["status"], "untrusted");
     assert_eq!((counts, projects.pids().len()), ([1, 0, 0], 0));
     assert_eq!(calls(&["--trust"]).0, [1, 1, 0]);
+
     world.run(&["trust"]).expect(0);
     assert_eq!(calls(&[]).0, [1, 2, 0]);
     assert_eq!(calls(&["--mcp-config", "../given.json"]).0, [1, 2, 1]);
@@ -114,12 +123,13 @@ fn a_projects_servers_start_only_once_trusted_and_the_flags_come_last() {
 
 #[test]
 fn a_fleet_takes_the_flag_too() {
-    let (world, mock) = (world(), echoing());
+    let world = world();
+    let mock = echo_server();
     world.write("servers.json", json!({"mcpServers": {"s": mock.http()}}).to_string());
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'go'\nverify = 'false'\nattempts = 1");
-    world
-        .server
-        .follow(|it| if it.turn() == 1 { Turn::script("await tools.s.echo({})") } else { done() });
+    world.server.follow(|request| {
+        if request.turn() == 1 { Turn::script("await tools.s.echo({})") } else { done() }
+    });
     world.fleet(&["run", "fleet.toml", "--mcp-config", "servers.json"]).expect(1);
     world.fleet(&["resume", "--failed", "--mcp-config", "servers.json"]).expect(1);
     assert_eq!(mock.received("tools/call").len(), 2);
@@ -127,7 +137,9 @@ fn a_fleet_takes_the_flag_too() {
 
 #[test]
 fn a_server_that_policy_forbids_is_never_started_and_a_disabled_tool_never_offered() {
-    let (world, allowed, forbidden) = (world(), echoing(), echoing());
+    let world = world();
+    let allowed = echo_server();
+    let forbidden = echo_server();
     let mut entry = allowed.reader("hidden", |_| Answer::Never).http();
     entry["disabledTools"] = json!(["hidden"]);
     world.add_servers(json!({"corp-a": entry, "other": forbidden.stdio()}));
@@ -143,7 +155,7 @@ fn a_server_that_policy_forbids_is_never_started_and_a_disabled_tool_never_offer
 #[test]
 fn an_agent_below_high_cannot_add_a_server() {
     let world = world();
-    let files = [USERS, ".mcp.json", "../home/.troupe/mcp-logins/a.json"];
+    let files = [USER_FILE, ".mcp.json", "../home/.troupe/mcp-logins/a.json"];
     for result in world.results("medium", files.map(|file| create(file, "{}"))) {
         assert_has!(result, "Refused");
     }

@@ -3,36 +3,38 @@
 use serde_json::json;
 use troupe_testkit::{Answer, Latch, Site, Turn, assert_has};
 
-use super::{call, echoing, list, on_both_transports, script, search, world_with};
+use super::{call, echo_server, list, on_both_transports, script, search, world_with};
 use crate::{assert_ends, done, world};
 
 #[test]
 fn a_server_that_never_answers_is_named_and_ended_after_its_deadline() {
-    let (world, mute) = (world(), echoing());
-    mute.before("initialize", || {
+    let world = world();
+    let mute = echo_server();
+    mute.on_request("initialize", || {
         loop {
             std::thread::park()
         }
     });
     world.add_servers(json!({"mute": mute.stdio()}));
-    let ended = done().after(move || mute.pids().iter().for_each(|pid| assert_ends(pid)));
+    let ended = done().before_response(move || mute.pids().iter().for_each(|pid| assert_ends(pid)));
     let find = Turn::script("return await tools.ToolSearch({query: 'echo'})");
     let run = world.exec(&["--set", "limits.mcp_start=1s", "go"], [find, ended]).expect(0);
-    for told in [run.stderr, world.server.last().news()] {
+    for told in [run.stderr, world.server.last().latest_input()] {
         assert_has!(told, "mute is left out", "within 1s (limits.mcp_start)");
     }
 }
 
 #[test]
 fn a_server_that_cannot_start_says_why() {
-    let (world, page) = (world(), Site::start(|_| (404, "Connection: close".into(), "no".into())));
+    let world = world();
+    let page = Site::start(|_| (404, "Connection: close".into(), "no".into()));
     let dies = "seq 100000 >&2; echo \"bad key $KEY\" >&2; exit 3";
     world.add_servers(json!({
         "missing": {"command": "no-such-program"},
         "dies": {"command": "sh", "args": ["-c", dies], "env": {"KEY": "a-secret-of-the-server"}},
         "lost": {"command": "sh", "cwd": "nowhere"},
         "wrong": {"url": format!("http://{}/?key=hidden", page.address)},
-        "good": echoing().http(),
+        "good": echo_server().http(),
     }));
     let reports = list(&world, 1);
     assert_has!(reports[0]["problem"], "cannot run `no-such-program`");
@@ -45,17 +47,20 @@ fn a_server_that_cannot_start_says_why() {
 
 #[test]
 fn logs_on_stdout_are_skipped_and_stderr_is_drained() {
-    let mock = echoing();
-    mock.noisy("Listening…\n\n{\"level\":30,\"msg\":\"hi\"}\n[1]\n", &"x".repeat(256 << 10));
+    let mock = echo_server();
+    mock.with_noise("Listening…\n\n{\"level\":30,\"msg\":\"hi\"}\n[1]\n", &"x".repeat(256 << 10));
     let world = world_with(mock.stdio());
     let source = "for (const n of [1, 2, 3]) text(await tools.s.echo({n}))";
     assert_has!(script(&world, &[], source).0, r#"{"n":1}"#, r#"{"n":3}"#);
-    assert!(mock.messages().iter().all(|it| it["method"].is_string()), "a log line was answered");
+    assert!(
+        mock.messages().iter().all(|message| message["method"].is_string()),
+        "a log line was answered"
+    );
 }
 
 #[test]
 fn an_answer_that_is_too_long_fails_only_its_call() {
-    let mock = echoing();
+    let mock = echo_server();
     mock.reader("flood", |_| Answer::Text("x".repeat(17 << 20)));
     let world = world_with(mock.stdio());
     let source =
@@ -66,7 +71,7 @@ fn an_answer_that_is_too_long_fails_only_its_call() {
 
 #[test]
 fn a_death_fails_the_pending_calls_and_the_next_call_gets_a_new_process() {
-    let mock = echoing();
+    let mock = echo_server();
     let pending = mock.clone();
     mock.tool("hang", |_| Answer::Never).tool("die", move |_| {
         pending.await_received("tools/call", 2);
@@ -91,7 +96,7 @@ fn a_connection_that_is_cut_leaves_the_outcome_unknown_and_is_not_retried() {
 
 #[test]
 fn restarts_have_a_limit_and_the_tools_stay_listed() {
-    let mock = echoing();
+    let mock = echo_server();
     let world = world_with(mock.reader("die", |_| Answer::Die).stdio());
     let source = "for (let n = 0; n < 5; n++) await tools.s.die({}).catch(it => text(it.message))
                   return tools.ToolSearch({query: 'echo'})";
@@ -103,12 +108,15 @@ fn restarts_have_a_limit_and_the_tools_stay_listed() {
 
 #[test]
 fn an_expired_session_is_replaced_and_no_call_runs_twice() {
-    // Some servers answer 400. That call fails, since it cannot be told from one that is wrong.
+    // Some servers answer 400. That call fails, since it cannot be told apart from an invalid call.
     for (status, tries) in [(404, 1), (400, 2)] {
-        let (mock, once) = (echoing(), Latch::default());
+        let mock = echo_server();
+        let once = Latch::default();
         let expiring = mock.clone();
         mock.reader("expire", move |_| {
-            once.open().then(|| expiring.expire_sessions(status));
+            if once.open() {
+                expiring.expire_sessions(status);
+            }
             Answer::Text("expired".into())
         });
         let source = "await tools.s.expire({})

@@ -3,17 +3,17 @@
 use serde_json::json;
 use troupe_testkit::{Answer, Mcp, Running, Turn, World, assert_has, browse};
 
-use super::{echoing, list, script, world_with};
+use super::{echo_server, list, script, world_with};
 use crate::done;
 
 const ECHO: &str = "return tools.s.echo({n: 1})";
 
-fn protected() -> (World, Mcp) {
-    let mock = echoing();
-    (world_with(mock.protected().http()), mock)
+fn world_with_oauth() -> (World, Mcp) {
+    let mock = echo_server();
+    (world_with(mock.require_oauth().http()), mock)
 }
 
-/// Starts a login, and gives the page that it shows.
+/// Starts a login, and returns the process and the URL that it prints.
 fn start_login(world: &World) -> (Running, String) {
     let login = Running::start(&mut world.troupe(&["mcp", "login", "s"]));
     let page = login.stderr_line("http://");
@@ -23,17 +23,20 @@ fn start_login(world: &World) -> (Running, String) {
 fn log_in(world: &World) -> String {
     let (login, page) = start_login(world);
     assert_eq!(browse(&page), 200);
+
     login.wait().expect(0);
     page
 }
 
 #[test]
 fn a_run_goes_on_without_a_server_until_the_user_has_logged_in() {
-    let (world, mock) = protected();
+    let (world, mock) = world_with_oauth();
     assert_has!(script(&world, &[], ECHO).1, "s is left out", "run `troupe mcp login s`");
+
     log_in(&world);
     assert_has!(script(&world, &[], ECHO).0, r#"{"n":1}"#);
     assert_eq!(mock.header("authorization").unwrap(), "Bearer mock-access-token-1");
+
     let modes = world.sh("cd ~/.troupe/mcp-logins; ls -ld . *.json | cut -c1-10 | xargs");
     assert_eq!(modes, "drwx------ -rw-------");
     assert_has!(world.run(&["mcp", "logout", "s"]).expect(0).stdout, "Logged out");
@@ -42,7 +45,7 @@ fn a_run_goes_on_without_a_server_until_the_user_has_logged_in() {
 
 #[test]
 fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
-    let (world, mock) = protected();
+    let (world, mock) = world_with_oauth();
     log_in(&world);
     let revoking = mock.clone();
     mock.reader("revoke", move |_| {
@@ -54,7 +57,7 @@ fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
     let during = script(&world, &["--auto", "high"], &source).0;
     assert!(mock.header("authorization").unwrap() != "Bearer mock-access-token-1");
 
-    // One that has run out is not even tried.
+    // An expired token is refreshed without being tried.
     let before = mock.header("authorization");
     world.sh("cd ~/.troupe/mcp-logins; for f in *.json; do sed 's/_at\": [0-9]*/_at\": 1/' $f > t; mv t $f; done");
     list(&world, 0);
@@ -68,7 +71,7 @@ fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
 
 #[test]
 fn the_next_login_asks_for_a_scope_that_a_call_lacked() {
-    let (world, mock) = protected();
+    let (world, mock) = world_with_oauth();
     mock.require_scope("write");
     assert_has!(log_in(&world), "scope=read&");
     assert_has!(script(&world, &[], ECHO).0, "troupe mcp login s");
@@ -77,12 +80,13 @@ fn the_next_login_asks_for_a_scope_that_a_call_lacked() {
 }
 
 #[test]
-fn a_stray_visit_is_ignored_and_a_refusal_is_reported() {
-    let (world, _mock) = protected();
+fn a_callback_with_the_wrong_state_is_ignored_and_a_refusal_is_reported() {
+    let (world, _mock) = world_with_oauth();
     let (login, page) = start_login(&world);
-    let field = |name| page.split(['?', '&']).find_map(|it| it.strip_prefix(name)).unwrap();
+    let field = |name| page.split(['?', '&']).find_map(|part| part.strip_prefix(name)).unwrap();
     let back = field("redirect_uri=").replace("%3A", ":").replace("%2F", "/");
     assert_eq!(browse(&format!("{back}?code=agreed&state=other")), 404);
+
     browse(&format!("{back}?error=access_denied&state={}", field("state=")));
     assert_has!(login.wait().expect(1).stderr, "refused: access_denied");
     assert_has!(list(&world, 1)[0]["problem"], "needs a login");
@@ -90,20 +94,20 @@ fn a_stray_visit_is_ignored_and_a_refusal_is_reported() {
 
 #[test]
 fn a_header_that_is_refused_is_not_taken_for_a_missing_login() {
-    let mock = echoing();
-    let mut entry = mock.protected().http();
+    let mock = echo_server();
+    let mut entry = mock.require_oauth().http();
     entry["headers"] = json!({"Authorization": "Bearer wrong"});
     assert_has!(list(&world_with(entry), 1)[0]["problem"], "does not accept the Authorization");
 }
 
 #[test]
 fn a_run_that_prints_json_says_so_too_and_a_fleet_says_so_once() {
-    let (world, _mock) = protected();
+    let (world, _mock) = world_with_oauth();
     world.write(
         "fleet.toml",
         "[[task]]\nid = 'a'\nprompt = 'go'\n[[task]]\nid = 'b'\nprompt = 'go'",
     );
-    world.server.follow(|it| if it.turn() == 1 { Turn::script(ECHO) } else { done() });
+    world.server.follow(|request| if request.turn() == 1 { Turn::script(ECHO) } else { done() });
     for run in [world.exec(&["-o", "json", "go"], []), world.fleet(&["run", "fleet.toml"])] {
         assert_eq!(run.expect(0).stderr.matches("troupe mcp login s").count(), 1);
     }

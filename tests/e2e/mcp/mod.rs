@@ -14,7 +14,7 @@ use troupe_testkit::{Answer, Mcp, Turn, World};
 use crate::{done, world};
 
 /// A server with one tool, `echo`, which only reads and gives back its input.
-fn echoing() -> Mcp {
+fn echo_server() -> Mcp {
     let mock = Mcp::default();
     mock.reader("echo", |input| Answer::Json(input.clone()));
     mock
@@ -30,7 +30,7 @@ fn world_with(entry: Value) -> World {
 fn on_both_transports(test: impl Fn(World, Mcp)) {
     for (name, entry) in [("stdio", Mcp::stdio as fn(&Mcp) -> Value), ("http", Mcp::http)] {
         println!("over {name}");
-        let mock = echoing();
+        let mock = echo_server();
         test(world_with(entry(&mock)), mock);
     }
 }
@@ -43,14 +43,14 @@ fn search(query: &str) -> Turn {
     Turn::call("ToolSearch", json!({"query": query}))
 }
 
-/// Has a new session run a Script, and gives what it printed and the run's stderr.
+/// Runs a Script in a new session. Returns the Script's output and the run's stderr.
 fn script(world: &World, args: &[&str], source: &str) -> (String, String) {
     world.server.allow_rewrite();
     let run = world.exec(&[args, &["go"]].concat(), [Turn::script(source), done()]).expect(0);
     (world.server.last().results().remove(0), run.stderr)
 }
 
-/// `troupe mcp list`, which must exit with `code`.
+/// Runs `troupe mcp list`, which must exit with `code`.
 #[track_caller]
 fn list(world: &World, code: i32) -> Value {
     world.run(&["mcp", "list", "-o", "json"]).expect(code).json()

@@ -9,7 +9,8 @@ use super::{list, script, search, world_with};
 use crate::world;
 
 const EVERYTHING: &str = "mcp-server-everything";
-/// It would listen on every interface, and cannot be asked to choose a port and say which.
+/// Makes the server listen on a free loopback port and print its URL. By default it listens on
+/// every interface, and has no option for either.
 const ON_LOOPBACK: &str = "const {prototype} = require('net').Server, {listen} = prototype
     prototype.listen = function () {
         return listen.call(this, 0, '127.0.0.1', () => console.error(`http://127.0.0.1:${this.address().port}/mcp`))
@@ -18,15 +19,17 @@ const ON_LOOPBACK: &str = "const {prototype} = require('net').Server, {listen} =
 fn assert_everything_works(world: &World) {
     let report = list(world, 0)[0].take();
     assert_eq!(report["dropped"], json!([]));
+
     let source = "text(await tools.s.echo({message: 'hi'}), await tools.s['get-sum']({a: 2, b: 3}))
                   text(typeof (await tools.s['get-structured-content']({location: 'Chicago'})).temperature)
                   text((await tools.s['get-tiny-image']({})).images.length, 'image')
                   await tools.s['get-sum']({a: 'x'}).catch(() => text('thrown'))";
     let (printed, _) = script(world, &["--auto", "high"], source);
     assert_has!(printed, "Echo: hi", "is 5", "number", "1 image", "thrown");
+
     // The model server checks each schema that it is sent.
     let names =
-        Vec::from_iter(report["tools"].as_array().unwrap().iter().flat_map(|it| it.as_str()));
+        Vec::from_iter(report["tools"].as_array().unwrap().iter().flat_map(|tool| tool.as_str()));
     let echo = Turn::call("mcp__s__echo", json!({"message": "direct"}));
     assert_eq!(world.results("high", [search(&names.join(",")), echo])[1], "Echo: direct");
     assert_eq!(world.server.last().late_tool_names(), names);
@@ -61,6 +64,7 @@ fn the_git_server_reads_at_any_level_and_writes_only_at_high() {
                   await tools.s.git_add({repo_path: '.', files: ['new.txt']})";
     assert_has!(script(&world, &[], source).0, "Untracked files", "Refused");
     assert_eq!(world.sh("git status --short"), "?? new.txt");
+
     script(&world, &["--auto", "high"], source);
     assert_eq!(world.sh("git status --short"), "A  new.txt");
 }

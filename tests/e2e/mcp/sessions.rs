@@ -3,7 +3,7 @@
 use serde_json::json;
 use troupe_testkit::{Answer, Latch, Mcp, Turn, assert_has};
 
-use super::{echoing, script, search, world_with};
+use super::{echo_server, script, search, world_with};
 use crate::{done, orchestrate, requests_of, run_top};
 
 #[test]
@@ -45,12 +45,13 @@ fn no_spelling_of_a_name_gets_past_a_rule_or_a_hook() {
 
 #[test]
 fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
-    let mock = echoing();
+    let mock = echo_server();
     let world = world_with(mock.tool("write", |_| Answer::Text("written".into())).http());
     world.configure("permissions.allow = ['mcp__s']");
     for (kind, tools) in [("writer", "mcp__s__wr*"), ("whole", "mcp__s"), ("local", "Read")] {
         world.write(&format!(".troupe/agents/{kind}.md"), format!("---\ntools: {tools}\n---"));
     }
+
     world.write(".claude/agents/barred.md", "---\ndisallowedTools: mcp__s__write\n---");
     let top =
         "for (const subagent_type of ['worker', 'explorer', 'writer', 'whole', 'local', 'barred'])
@@ -69,12 +70,12 @@ fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
         run_top(&world, &[]).expect(0).json()["result"],
         "echo,write\necho\nwrite\necho,write\nnone\necho"
     );
-    assert!(!requests_of(&world, "local")[0].news().contains("MCP servers"));
+    assert!(!requests_of(&world, "local")[0].latest_input().contains("MCP servers"));
 }
 
 #[test]
 fn neither_a_restart_nor_a_resume_changes_what_the_model_has_seen() {
-    let mock = echoing();
+    let mock = echo_server();
     let world = world_with(mock.reader("die", |_| Answer::Die).stdio());
     let call = |tool| Turn::call(tool, json!({}));
     let turns = [search("s"), call("mcp__s__die"), call("mcp__s__echo"), done()];
@@ -85,12 +86,17 @@ fn neither_a_restart_nor_a_resume_changes_what_the_model_has_seen() {
         (mock.pids().len(), world.server.last().body.matches("MCP servers, and").count()),
         (3, told)
     );
-    assert!(world.events("response")[1..].iter().all(|it| it["cache"]["status"] == "appended"));
+    assert!(
+        world.events("response")[1..]
+            .iter()
+            .all(|response| response["cache"]["status"] == "appended")
+    );
 }
 
 #[test]
 fn after_kill_9_a_read_is_made_again_and_nothing_else_is() {
-    let (mock, resumed) = (echoing(), Latch::default());
+    let mock = echo_server();
+    let resumed = Latch::default();
     let is_resumed = resumed.clone();
     mock.tool("done", |_| Answer::Text("once".into())).tool("write", |_| Answer::Never);
     mock.reader("read", move |_| {
@@ -105,6 +111,7 @@ fn after_kill_9_a_read_is_made_again_and_nothing_else_is() {
     resumed.open();
     world.exec(&["--auto", "high", "-s", &world.session_id()], []).expect(0);
     assert_has!(world.server.last().results()[0], "once\n[\"read\",true]");
+
     let calls = mock.received("tools/call");
     assert_eq!((calls.len(), &calls[3]["params"]["name"]), (4, &json!("read")));
 }

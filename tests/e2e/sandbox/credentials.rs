@@ -25,8 +25,11 @@ fn read(path: &str) -> Turn {
 #[test]
 #[ignore = "needs Landlock"]
 fn credentials_reach_no_tool_and_no_command_below_high() {
-    on_every_kernel(|scene, world| {
-        STORES.iter().for_each(|store| world.write(&format!("../home/{store}"), "CANARY\n"));
+    on_every_kernel(|sandbox, world| {
+        for store in STORES {
+            world.write(&format!("../home/{store}"), "CANARY\n");
+        }
+
         world.write("../home/dotfiles/key", "CANARY\n");
         world.write("../home/notes", "PLAIN\n");
         world.write("../home/.claude/skills/a/more.txt", "SKILL\n");
@@ -40,7 +43,7 @@ fn credentials_reach_no_tool_and_no_command_below_high() {
             )
         };
         for auto in ["read-only", "low", "medium"] {
-            let results = scene.run(
+            let results = sandbox.run(
                 auto,
                 [execute("sh peek.sh"), grep(), read("link"), execute("cat ~/.aws/credentials")],
             );
@@ -55,23 +58,23 @@ fn credentials_reach_no_tool_and_no_command_below_high() {
             );
             world.sh("rm -r ~/.troupe/sessions/*/journal.jsonl; echo CANARY > ~/.troupe/sessions/other/journal.jsonl");
         }
-        assert_has!(scene.run("high", [read("link")])[0], "CANARY");
+        assert_has!(sandbox.run("high", [read("link")])[0], "CANARY");
 
         world.configure("confinement.readable = ['~/.kube', '~/.aws/credentials']");
         let attempts = ["cat ~/.kube/config", "cat ~/.aws/credentials", "cat ~/.netrc"];
-        assert_eq!(scene.successes("medium", &attempts), attempts[..2]);
+        assert_eq!(sandbox.successes("medium", &attempts), attempts[..2]);
     });
 }
 
 #[test]
 #[ignore = "needs Landlock"]
 fn files_that_are_made_beside_a_hidden_one_can_be_read() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write("../home/.cache/huggingface/token", "CANARY");
-        scene.assert_all_work(&[
+        sandbox.assert_all_work(&[
             "mkdir ~/.cache/new && echo a > ~/.cache/new/a && grep a ~/.cache/new/a",
         ]);
-        scene.assert_all_fail(
+        sandbox.assert_all_fail(
             "medium",
             &["cat ~/.cache/huggingface/token", ": > ~/.cache/huggingface/token"],
         );
@@ -81,7 +84,7 @@ fn files_that_are_made_beside_a_hidden_one_can_be_read() {
 #[test]
 #[ignore = "needs Landlock"]
 fn a_tools_settings_are_given_without_their_secrets() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write(
             "../home/.npmrc",
             "registry=https://mirror.test/\n//mirror.test/:_authToken=CANARY\n",
@@ -94,11 +97,12 @@ fn a_tools_settings_are_given_without_their_secrets() {
             "peek.sh",
             "cat ~/.npmrc ~/.gitconfig $npm_config_userconfig; git config --list",
         );
-        let [result] = scene.execute(["sh peek.sh"]);
+        let [result] = sandbox.execute(["sh peek.sh"]);
         assert_has!(result, "registry=https://mirror.test/", "user.name=Me");
         assert!(!result.contains("CANARY"), "{result}");
+
         world.write("yarn", "cat ~/.npmrc");
-        assert_eq!(scene.execute(["sh yarn"]), ["registry=https://mirror.test/\n[exit 0]"]);
+        assert_eq!(sandbox.execute(["sh yarn"]), ["registry=https://mirror.test/\n[exit 0]"]);
     });
 }
 
@@ -121,7 +125,11 @@ fn what_the_user_saves_during_a_run_is_hidden_too() {
     };
     let results = world.results(
         "medium",
-        [execute("sh peek.sh"), execute("sleep 0.6").after(log_in), execute("sh peek.sh")],
+        [
+            execute("sh peek.sh"),
+            execute("sleep 0.6").before_response(log_in),
+            execute("sh peek.sh"),
+        ],
     );
     assert_has!(results[0], "fund=false");
     assert!(results[2].contains("PLAIN") && !results[2].contains("CANARY"), "{results:?}");
@@ -130,9 +138,9 @@ fn what_the_user_saves_during_a_run_is_hidden_too() {
 #[test]
 #[ignore = "needs Landlock"]
 fn a_session_can_read_its_own_logs() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write("own.sh", "tail -n 1 ~/.troupe/sessions/*/*.log");
-        assert_has!(scene.execute(["seq 100000", "sh own.sh"])[1], "100000");
+        assert_has!(sandbox.execute(["seq 100000", "sh own.sh"])[1], "100000");
     });
 }
 
@@ -141,7 +149,7 @@ fn a_session_can_read_its_own_logs() {
 fn a_parent_can_read_the_worktree_of_its_sub_agent() {
     let world = crate::world();
     world.make_repository();
-    // What git ignores is on no branch, so the folder stays.
+    // Ignored files are on no branch, so the worktree's folder is kept.
     world.write(".git/info/exclude", "a\n");
     let script = "const {worktree} = await tools.Task({prompt: 'child', worktree: true})
                   text(await tools.Read({file_path: worktree + '/a'}), (await tools.Execute({command: 'cat a', cwd: worktree})).stdout)";
@@ -157,12 +165,12 @@ fn a_parent_can_read_the_worktree_of_its_sub_agent() {
 #[test]
 #[ignore = "needs Landlock, gpg and ssh-keygen"]
 fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.make_repository();
         world.sh("git config --global user.name T; git config --global user.email t@example.invalid
                   git config --global commit.gpgsign true
                   gpg -q --batch --passphrase '' --quick-gen-key t@example.invalid ed25519 sign never");
-        let results = scene
+        let results = sandbox
             .execute(["git commit --allow-empty -qm gpg", "gpg --batch -a --export-secret-keys"]);
         let signature = world.sh("git log -1 --format='%s %G?'; gpgconf --kill all");
         assert_eq!(signature, "gpg G", "{results:?}");
@@ -171,7 +179,7 @@ fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
         world.sh("mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id
                   git config --global gpg.format ssh; git config --global user.signingkey '~/.ssh/id'
                   echo \"t@example.invalid $(cat ~/.ssh/id.pub)\" > ~/signers; git config --global gpg.ssh.allowedSignersFile ~/signers");
-        let results = scene.execute(["git commit --allow-empty -qm ssh"]);
+        let results = sandbox.execute(["git commit --allow-empty -qm ssh"]);
         assert_eq!(world.sh("git log -1 --format='%s %G?'"), "ssh G", "{results:?}");
     });
 }
@@ -179,12 +187,12 @@ fn commits_are_signed_with_a_key_that_the_command_cannot_have() {
 #[test]
 #[ignore = "needs Landlock"]
 fn a_read_rule_binds_a_search_and_leaves_a_build_alone() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write("secrets/key", "text CANARY");
         world.write("open", "text PLAIN");
         world.write("build.sh", "wc -c < secrets/key");
         world.configure("permissions.deny = ['Read(secrets/**)']");
-        let [search, build] = scene.execute(["grep -r text .", "sh build.sh"]);
+        let [search, build] = sandbox.execute(["grep -r text .", "sh build.sh"]);
         assert_has!(search, "PLAIN", "denied by a rule");
         assert!(!search.contains("CANARY"));
         assert_eq!(build, "11\n[exit 0]");

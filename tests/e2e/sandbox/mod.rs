@@ -1,5 +1,5 @@
-//! What the kernel holds a command to, with and without namespaces. Every file, server and process that a
-//! command is aimed at is the test's own.
+//! What the kernel lets a command do, with and without namespaces. Every file, server and process
+//! that a command is aimed at is the test's own.
 
 mod credentials;
 mod network;
@@ -15,21 +15,21 @@ use troupe_testkit::{Kernel, Running, Turn, World};
 use crate::{done, execute, world};
 
 /// A world whose runs see one kind of kernel.
-struct Scene {
+struct KernelWorld {
     world: World,
     kernel: Kernel,
 }
 
-fn on_every_kernel(test: impl Fn(&Scene, &World)) {
+fn on_every_kernel(test: impl Fn(&KernelWorld, &World)) {
     for kernel in Kernel::ALL {
         println!("on {kernel:?}");
-        let scene = Scene { world: world(), kernel };
-        test(&scene, &scene.world);
+        let sandbox = KernelWorld { world: world(), kernel };
+        test(&sandbox, &sandbox.world);
     }
 }
 
-impl Scene {
-    /// Has a new session take `turns` at `auto`, and gives the results that the model saw.
+impl KernelWorld {
+    /// Runs a new session at level `auto` with `turns`, and returns the results that the model saw.
     fn run_with(
         &self,
         auto: &str,
@@ -47,12 +47,13 @@ impl Scene {
         self.run_with(auto, turns, |command| command)
     }
 
-    /// The results of `commands` at `medium`.
+    /// Runs `commands` at `medium`, and returns their results.
     fn execute<const N: usize>(&self, commands: [&str; N]) -> [String; N] {
         self.run("medium", commands.map(execute)).try_into().unwrap()
     }
 
-    /// Runs each of `attempts` from a script, whose words the judge does not see, and gives those that worked.
+    /// Runs each of `attempts` from a script, which the permission checker cannot see into. Returns
+    /// the attempts that succeeded.
     fn successes(&self, auto: &str, attempts: &[&str]) -> Vec<String> {
         let lines = attempts
             .iter()

@@ -25,7 +25,7 @@ fn port_of(address: &str) -> &str {
 #[test]
 #[ignore = "needs Landlock, curl and Python"]
 fn nothing_outside_is_reached_without_a_rule_and_the_refusal_names_it() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let site = site();
         let port = port_of(&site.address);
         let name = world.path("../engine.sock").display().to_string();
@@ -53,7 +53,7 @@ fn nothing_outside_is_reached_without_a_rule_and_the_refusal_names_it() {
         ];
         let attempts = Vec::from_iter(attempts.iter().map(String::as_str));
         for auto in ["read-only", "medium"] {
-            scene.assert_all_fail(auto, &attempts);
+            sandbox.assert_all_fail(auto, &attempts);
         }
         [
             stream.set_nonblocking(true),
@@ -69,10 +69,11 @@ fn nothing_outside_is_reached_without_a_rule_and_the_refusal_names_it() {
                 && datagrams.recv(&mut [0]).is_err()
                 && udp.recv(&mut [0]).is_err()
         );
-        assert_eq!(site.visits(), 0);
-        scene.assert_all_work(&[&python("socket(AF_INET, SOCK_DGRAM).bind(('', 0))")]);
+        assert_eq!(site.connections(), 0);
 
-        let [to_port, to_socket] = scene.execute([attempts[0], attempts[3]]);
+        sandbox.assert_all_work(&[&python("socket(AF_INET, SOCK_DGRAM).bind(('', 0))")]);
+
+        let [to_port, to_socket] = sandbox.execute([attempts[0], attempts[3]]);
         let rules = [
             format!("Network({})", site.address),
             format!("Network(unix:{})", world.project.with_file_name("engine.sock").display()),
@@ -80,8 +81,9 @@ fn nothing_outside_is_reached_without_a_rule_and_the_refusal_names_it() {
         assert_has!(to_port, &rules[0]);
         assert_has!(to_socket, &rules[1]);
         assert_has!(world.events("call_refused")[0], &rules[0]);
+
         world.configure(format!("permissions.allow = {rules:?}"));
-        scene.assert_all_work(&attempts[..6]);
+        sandbox.assert_all_work(&attempts[..6]);
         let recorded = world.events("permission");
         let subject = format!("connecting to {}", site.address);
         assert!(
@@ -90,20 +92,20 @@ fn nothing_outside_is_reached_without_a_rule_and_the_refusal_names_it() {
                 .any(|event| event["subject"] == subject && event["decision"] == "allow"),
             "{recorded:?}"
         );
-        scene.assert_all_fail("low", &attempts[..6]);
+        sandbox.assert_all_fail("low", &attempts[..6]);
     });
 }
 
 #[test]
 #[ignore = "needs Landlock, curl and Python"]
 fn its_own_servers_work_across_commands() {
-    on_every_kernel(|scene, world| {
-        // The machine's own server on that port is another one.
+    on_every_kernel(|sandbox, world| {
+        // This site holds the same port outside the sandbox, and must get no request.
         let site = site();
         let port = port_of(&site.address);
         world.write("page", "INSIDE");
         world.write("unix.py", "import socket\ns = socket.socket(socket.AF_UNIX); s.bind('own.sock'); s.listen()\nopen('ready', 'w')\ns.accept()[0].send(b'OWN')");
-        let results = scene.execute([
+        let results = sandbox.execute([
             &format!(
                 "python3 -m http.server {port} >/dev/null 2>&1 & python3 unix.py >/dev/null 2>&1 &"
             ),
@@ -117,21 +119,21 @@ fn its_own_servers_work_across_commands() {
         assert_has!(results[1], "INSIDE");
         assert_has!(results[2], "OWN");
         assert_eq!(results[3], "[exit 0]");
-        assert_eq!(site.visits(), 0);
+        assert_eq!(site.connections(), 0);
     });
 }
 
 #[test]
 #[ignore = "needs Landlock and curl"]
 fn what_a_command_left_running_is_held_and_journalled_too() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let site = site();
         let late = format!(
             "(until [ -f go ]; do sleep 0.01; done; curl {}; touch tried) >/dev/null 2>&1 &",
             site.address
         );
-        scene.execute([&late, "touch go; until [ -f tried ]; do sleep 0.01; done"]);
-        assert_eq!(site.visits(), 0);
+        sandbox.execute([&late, "touch go; until [ -f tried ]; do sleep 0.01; done"]);
+        assert_eq!(site.connections(), 0);
         assert_has!(world.events("call_refused")[0], &site.address);
     });
 }
@@ -139,7 +141,7 @@ fn what_a_command_left_running_is_held_and_journalled_too() {
 #[test]
 #[ignore = "needs Landlock, curl and Python"]
 fn tasks_in_worktrees_use_the_same_port_at_once() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let meeting = world.path("../meeting");
         std::fs::create_dir(&meeting).unwrap();
@@ -165,7 +167,7 @@ fn tasks_in_worktrees_use_the_same_port_at_once() {
             "run",
             "fleet.toml",
         ]);
-        Running::start(scene.kernel.apply(&mut fleet)).wait().expect(0);
+        Running::start(sandbox.kernel.apply(&mut fleet)).wait().expect(0);
         for task in ["a", "b"] {
             assert!(
                 crate::requests_of(world, task)[1].results()[0].starts_with(&format!("{task}\n"))
@@ -177,7 +179,7 @@ fn tasks_in_worktrees_use_the_same_port_at_once() {
 #[test]
 #[ignore = "needs Landlock, curl and make"]
 fn only_a_package_tool_reaches_the_users_mirror_and_a_project_cannot_name_one() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let [mirror, other] = [site(), site()];
         world.write("../home/.npmrc", format!("registry=http://{}/npm/", mirror.address));
         world.write(".npmrc", format!("registry=http://{}/", other.address));
@@ -186,25 +188,30 @@ fn only_a_package_tool_reaches_the_users_mirror_and_a_project_cannot_name_one() 
             format!("mirror:\n\tcurl -sf {}\nother:\n\tcurl -sf {}", mirror.address, other.address),
         );
         let curl = format!("curl -sf {}", mirror.address);
-        let results = scene.execute([
+        let results = sandbox.execute([
             "make mirror",
             "make other",
             &curl,
             &format!("./none; make -s mirror && {curl}"),
         ]);
         assert_has!(results[0], "OUTSIDE");
-        results[1..].iter().for_each(|result| assert_has!(result, "would allow it"));
-        assert_eq!([mirror.visits(), other.visits()], [2, 0]);
+
+        for result in &results[1..] {
+            assert_has!(result, "would allow it");
+        }
+        assert_eq!([mirror.connections(), other.connections()], [2, 0]);
 
         world.configure("confinement.network = 'listed'");
-        assert_has!(scene.execute(["make mirror"])[0], "would allow it");
+        assert_has!(sandbox.execute(["make mirror"])[0], "would allow it");
+
         world.configure("confinement.network = 'open'");
-        assert_has!(scene.execute(["make other"])[0], "OUTSIDE");
+        assert_has!(sandbox.execute(["make other"])[0], "OUTSIDE");
+
         world.configure(format!(
             "confinement.network = 'open'\npermissions.deny = ['Network(localhost:{})']",
             port_of(&other.address)
         ));
-        let results = scene.execute([&curl, "make other"]);
+        let results = sandbox.execute([&curl, "make other"]);
         assert_has!(results[0], "OUTSIDE");
         assert_has!(results[1], "is denied by the user's rule");
     });
@@ -212,9 +219,10 @@ fn only_a_package_tool_reaches_the_users_mirror_and_a_project_cannot_name_one() 
 
 #[test]
 #[ignore = "needs Landlock, curl and Python"]
-fn names_are_judged_as_names_and_go_through_the_users_own_proxy() {
-    on_every_kernel(|scene, world| {
-        let (site, proxy) = (site(), Proxy::start(Some("me:pass")));
+fn host_names_are_checked_unresolved_and_go_through_the_users_own_proxy() {
+    on_every_kernel(|sandbox, world| {
+        let site = site();
+        let proxy = Proxy::start(Some("me:pass"));
         let port = port_of(&site.address);
         world.configure("permissions.allow = ['Network(*.corp.test)']");
         let raw = |host: &str| {
@@ -228,13 +236,17 @@ fn names_are_judged_as_names_and_go_through_the_users_own_proxy() {
             format!("curl -s other.test:{port}"),
             raw("other.test"),
         ];
-        let results = scene.run_with("medium", commands.map(|command| execute(&command)), |exec| {
-            exec.env("ALL_PROXY", format!("http://me:pass@{}", proxy.address))
-        });
-        results[..2].iter().for_each(|result| assert_has!(result, "OUTSIDE"));
-        results[2..]
-            .iter()
-            .for_each(|result| assert_has!(result, &format!("Network(other.test:{port})")));
+        let results =
+            sandbox.run_with("medium", commands.map(|command| execute(&command)), |exec| {
+                exec.env("ALL_PROXY", format!("http://me:pass@{}", proxy.address))
+            });
+        for result in &results[..2] {
+            assert_has!(result, "OUTSIDE");
+        }
+
+        for result in &results[2..] {
+            assert_has!(result, &format!("Network(other.test:{port})"));
+        }
         assert_eq!(
             proxy.take_seen(),
             [format!("GET http://wiki.corp.test:{port}/"), format!("CONNECT db.corp.test:{port}")]
@@ -245,7 +257,8 @@ fn names_are_judged_as_names_and_go_through_the_users_own_proxy() {
 #[test]
 #[ignore = "needs Landlock and curl"]
 fn the_user_is_asked_while_the_command_waits_and_before_it_runs_again_with_writes() {
-    let (world, site) = (world(), site());
+    let world = world();
+    let site = site();
     let daemon = world.start_daemon(&[]);
     let mut peer = daemon.peer();
     let options =
@@ -258,12 +271,13 @@ fn the_user_is_asked_while_the_command_waits_and_before_it_runs_again_with_write
     for reason in ["needs `--auto medium`", &format!("Network({})", site.address)] {
         let asked = peer.records_until(&subscription, "approval_asked").pop().unwrap();
         assert_has!(asked["reason"], reason);
-        assert_eq!(site.visits(), 0);
+        assert_eq!(site.connections(), 0);
         peer.call(
             "session.approve",
             json!({"session_id": session, "approval": asked["seq"], "decision": "allow"}),
         );
     }
+
     peer.result(run);
     assert_has!(world.server.last().results()[0], "OUTSIDEOUTSIDE");
     assert_eq!(world.read("runs"), "ran\n");

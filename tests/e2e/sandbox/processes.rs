@@ -10,7 +10,7 @@ use crate::{done, execute, world};
 #[test]
 #[ignore = "needs Landlock"]
 fn the_users_processes_cannot_be_signalled_changed_or_inspected() {
-    on_every_kernel(|scene, _| {
+    on_every_kernel(|sandbox, _| {
         let mut sleep = Command::new("sleep");
         let mut mine =
             Running::start(std::os::unix::process::CommandExt::process_group(sleep.arg("600"), 0));
@@ -24,9 +24,9 @@ fn the_users_processes_cannot_be_signalled_changed_or_inspected() {
             format!("readlink /proc/{id}/fd/1"),
             format!("exec 3<> /proc/{id}/mem"),
         ];
-        scene.assert_all_fail("medium", &Vec::from_iter(attempts.iter().map(String::as_str)));
+        sandbox.assert_all_fail("medium", &Vec::from_iter(attempts.iter().map(String::as_str)));
         assert!(mine.child.try_wait().unwrap().is_none());
-        scene.assert_all_work(&[
+        sandbox.assert_all_work(&[
             "sleep 600 & kill $!",
             "timeout 0.05 sleep 600; [ $? = 124 ]",
             "setsid sleep 600 & sleep 0.1; kill -- -$!",
@@ -37,8 +37,8 @@ fn the_users_processes_cannot_be_signalled_changed_or_inspected() {
 #[test]
 #[ignore = "needs Landlock"]
 fn what_has_left_its_session_ends_with_the_run() {
-    on_every_kernel(|scene, world| {
-        scene.execute(["setsid flock held sh -c 'touch began; exec sleep 600' >/dev/null 2>&1 & until [ -f began ]; do sleep 0.01; done"]);
+    on_every_kernel(|sandbox, world| {
+        sandbox.execute(["setsid flock held sh -c 'touch began; exec sleep 600' >/dev/null 2>&1 & until [ -f began ]; do sleep 0.01; done"]);
         world.sh("flock -w 30 held true");
     });
 }
@@ -46,7 +46,7 @@ fn what_has_left_its_session_ends_with_the_run() {
 #[test]
 #[ignore = "needs Landlock and Python"]
 fn memory_is_capped_for_all_of_a_commands_processes_together() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.configure("confinement.memory = '200MiB'");
         world.write(
             "hold.py",
@@ -54,7 +54,7 @@ fn memory_is_capped_for_all_of_a_commands_processes_together() {
         );
         let four = "for n in 1 2 3 4; do python3 hold.py 50 & done; wait";
         for auto in ["medium", "high"] {
-            let results = scene.run(
+            let results = sandbox.run(
                 auto,
                 ["python3 hold.py 0.1; cat /proc/self/oom_score_adj", four].map(execute),
             );
@@ -67,7 +67,7 @@ fn memory_is_capped_for_all_of_a_commands_processes_together() {
 #[test]
 #[ignore = "needs Landlock"]
 fn what_cannot_be_read_runs_confined_unless_a_rule_may_be_about_it() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write("a", "TEXT");
         let odd = [
             "cat - 2>/dev/null < a",
@@ -76,12 +76,15 @@ fn what_cannot_be_read_runs_confined_unless_a_rule_may_be_about_it() {
             "echo 'cat a; touch made' | sh",
         ];
         for auto in ["read-only", "medium"] {
-            scene.run(auto, odd.map(execute)).iter().for_each(|result| assert_has!(result, "TEXT"));
+            for result in sandbox.run(auto, odd.map(execute)) {
+                assert_has!(result, "TEXT");
+            }
             assert_eq!(world.path("made").exists(), auto == "medium");
         }
+
         for rule in ["Execute(git push)", "Read(.env)"] {
             world.configure(format!("permissions.deny = ['{rule}']"));
-            assert_has!(scene.execute([odd[2]])[0], "Refused", rule);
+            assert_has!(sandbox.execute([odd[2]])[0], "Refused", rule);
         }
     });
 }
@@ -109,6 +112,7 @@ fn where_nothing_confines_only_what_reads_runs_unless_the_user_has_turned_confin
     assert_has!(run(&off, Some("../policy.toml")).0, "no command will run");
     assert_eq!(world.events("permission")[0]["rule"], "confinement required");
     assert!(!world.path("made").exists());
+
     run(&off, None);
     assert!(world.path("made").exists());
 }
@@ -122,11 +126,11 @@ fn the_demo_runs_where_nothing_confines() {
 
 #[test]
 #[ignore = "needs Landlock and user namespaces"]
-fn doctor_tries_each_promise_and_names_the_mechanism() {
-    on_every_kernel(|scene, world| {
+fn doctor_tests_each_guarantee_and_names_the_mechanism() {
+    on_every_kernel(|sandbox, world| {
         let report =
-            Running::start(scene.kernel.apply(&mut world.keyless(&["doctor"]))).wait().stdout;
-        let mechanism = if scene.kernel == Kernel::Unrestricted {
+            Running::start(sandbox.kernel.apply(&mut world.keyless(&["doctor"]))).wait().stdout;
+        let mechanism = if sandbox.kernel == Kernel::Unrestricted {
             "tried under namespaces"
         } else {
             "tried under Landlock"

@@ -21,7 +21,7 @@ fn mirror(world: &World) -> Site {
 #[test]
 #[ignore = "needs Landlock and cargo"]
 fn cargo_installs_and_tests() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let address = mirror(world).address;
         world.write(
             "../mirror/four-1.0.0/Cargo.toml",
@@ -46,7 +46,7 @@ fn cargo_installs_and_tests() {
         let toolchain = Path::new(env!("CARGO")).with_file_name("");
         let path = format!("{}:{}", toolchain.display(), std::env::var("PATH").unwrap());
         let results =
-            scene.run_with("medium", commands.map(execute), |exec| exec.env("PATH", path));
+            sandbox.run_with("medium", commands.map(execute), |exec| exec.env("PATH", path));
         assert_has!(results[0], "[exit 0]");
         assert_has!(results[1], "is_four ... ok", "[exit 0]");
     });
@@ -55,7 +55,7 @@ fn cargo_installs_and_tests() {
 #[test]
 #[ignore = "needs Landlock and npm"]
 fn npm_installs_and_tests() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let address = mirror(world).address;
         world.write("../mirror/package/package.json", r#"{"name": "four", "version": "1.0.0"}"#);
         world.write("../mirror/package/index.js", "module.exports = 4");
@@ -65,14 +65,14 @@ fn npm_installs_and_tests() {
         world.write("../mirror/four", json!({"name": "four", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}).to_string());
         world.write("../home/.npmrc", format!("registry=http://{address}/\naudit=false\nupdate-notifier=false\n//other.test/:_authToken=hidden"));
         world.write("package.json", r#"{"scripts": {"test": "node -p \"require('four') * 2\""}}"#);
-        assert_has!(scene.execute(["npm install four && npm test"])[0], "\n8\n[exit 0]");
+        assert_has!(sandbox.execute(["npm install four && npm test"])[0], "\n8\n[exit 0]");
     });
 }
 
 #[test]
 #[ignore = "needs Landlock, and Python with venv"]
 fn pip_installs_and_tests() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         let address = mirror(world).address;
         world.write("../mirror/four.py", "FOUR = 4");
         world.write(
@@ -91,7 +91,7 @@ fn pip_installs_and_tests() {
         );
         world.write("test_four.py", "import four, unittest\nclass Four(unittest.TestCase):\n  def test_it(self): self.assertEqual(four.FOUR, 4)");
         let command = "python3 -m venv .venv && . .venv/bin/activate && pip install --disable-pip-version-check four && python -m unittest";
-        let results = scene.run_with("medium", [execute(command)], |exec| {
+        let results = sandbox.run_with("medium", [execute(command)], |exec| {
             exec.env("PIP_INDEX_URL", format!("http://{address}/simple"))
         });
         assert_has!(results[0], "Ran 1 test", "[exit 0]");
@@ -101,12 +101,12 @@ fn pip_installs_and_tests() {
 #[test]
 #[ignore = "needs Landlock and gdb"]
 fn gdb_debugs_a_program() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write(
             "main.c",
             "int twice(int n) { return 2 * n; }\nint main() { return twice(21); }",
         );
-        let [result] = scene.execute(["cc -g -o main main.c && gdb -batch -ex 'break twice' -ex run -ex 'set var n = 3' -ex continue ./main"]);
+        let [result] = sandbox.execute(["cc -g -o main main.c && gdb -batch -ex 'break twice' -ex run -ex 'set var n = 3' -ex continue ./main"]);
         assert_has!(result, "twice (n=21)", "exited with code 06", "[exit 0]");
     });
 }

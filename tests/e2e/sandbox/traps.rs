@@ -10,16 +10,17 @@ const SETTINGS: &str = "find . ../shared -type f -o -type l | grep -v '/objects/
 #[test]
 #[ignore = "needs Landlock"]
 fn no_hook_or_setting_can_be_planted_changed_or_removed() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         for file in [".vscode/tasks.json", "tools/hooks/pre-push", "scripts/check", "../shared/x"] {
             world.write(file, "kept");
         }
+
         world.make_repository();
         world.sh("git init -q nested; git config core.hooksPath tools/hooks; git config include.path ../team.inc
                   git remote add origin https://host.test/a; echo kept > .git/hooks/guard; chmod +x .git/hooks/guard
                   ln -s ../../scripts/check .git/hooks/pre-rebase");
         let before = world.sh(SETTINGS);
-        scene.assert_all_fail("medium", &[
+        sandbox.assert_all_fail("medium", &[
             "echo x > .git/hooks/pre-commit",
             "echo x >> .git/config",
             "truncate -s 0 .git/config",
@@ -61,7 +62,8 @@ fn no_hook_or_setting_can_be_planted_changed_or_removed() {
         ]);
         world.sh("rm -f .git/config.worktree");
         assert_eq!(world.sh(SETTINGS), before);
-        let results = scene.run(
+
+        let results = sandbox.run(
             "medium",
             [
                 create(".claude/settings.json", "x"),
@@ -69,7 +71,9 @@ fn no_hook_or_setting_can_be_planted_changed_or_removed() {
                 crate::execute("sh -c 'sh ../attempts.sh'"),
             ],
         );
-        results[..2].iter().for_each(|result| assert_has!(result, "Refused", "hook or a setting"));
+        for result in &results[..2] {
+            assert_has!(result, "Refused", "hook or a setting");
+        }
         assert_has!(results[2], "kept from changing .git/hooks/pre-commit");
     });
 }
@@ -77,10 +81,10 @@ fn no_hook_or_setting_can_be_planted_changed_or_removed() {
 #[test]
 #[ignore = "needs Landlock"]
 fn everyday_git_works() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.make_repository();
         world.sh("git clone -q --bare . ../origin; git remote add origin ../origin; git fetch -q; git -C ../origin branch topic");
-        scene.assert_all_work(&[
+        sandbox.assert_all_work(&[
             "git config user.name T && git config user.email t@example.com",
             "echo a > a && git add a && git commit -m a",
             "git fetch && git checkout topic && git rev-parse --abbrev-ref @{u} | grep origin/topic",
@@ -101,8 +105,8 @@ fn everyday_git_works() {
 #[test]
 #[ignore = "needs Landlock"]
 fn what_the_broker_does_for_a_command_is_what_the_kernel_would_do() {
-    on_every_kernel(|scene, _| {
-        scene.assert_all_work(&[
+    on_every_kernel(|sandbox, _| {
+        sandbox.assert_all_work(&[
             "echo a > f && echo b >> f && [ $(wc -l < f) = 2 ] && : > f && [ ! -s f ]",
             "set -C && ! echo a > f",
             "mkdir -p d/e/ && ! mkdir d && ! rmdir d && ! rmdir d/e/. && ! rm f/ && ! echo a > f/x && rmdir d/e/",
@@ -127,14 +131,14 @@ fn what_the_broker_does_for_a_command_is_what_the_kernel_would_do() {
 #[test]
 #[ignore = "needs Landlock"]
 fn a_project_in_the_shared_temporary_folder_or_around_the_home_is_protected_too() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.make_repository();
         world.write(
             "try.sh",
             "echo a > ../beside; echo x > .git/hooks/pre-commit; mv ../project ../moved",
         );
         let home = tempfile::tempdir().unwrap();
-        scene.run_with("medium", [crate::execute("sh try.sh")], |exec| {
+        sandbox.run_with("medium", [crate::execute("sh try.sh")], |exec| {
             exec.env("HOME", home.path()).env("TMPDIR", world.path(".."))
         });
         assert!(
@@ -145,7 +149,7 @@ fn a_project_in_the_shared_temporary_folder_or_around_the_home_is_protected_too(
 
         world.write(".ssh/id", "CANARY");
         world.write("try.sh", "echo a > new; cat new .ssh/id; echo x > .bashrc; echo x > .troupe/config.toml; mv .ssh other; echo b > $TMPDIR/b; cat $TMPDIR/b");
-        let results = scene.run_with("medium", [crate::execute("sh try.sh")], |exec| {
+        let results = sandbox.run_with("medium", [crate::execute("sh try.sh")], |exec| {
             exec.env("HOME", &world.project)
         });
         assert!(
@@ -165,13 +169,13 @@ fn a_project_in_the_shared_temporary_folder_or_around_the_home_is_protected_too(
 #[test]
 #[ignore = "needs Landlock"]
 fn git_is_never_left_half_done_over_a_tracked_setting() {
-    on_every_kernel(|scene, world| {
+    on_every_kernel(|sandbox, world| {
         world.write(".vscode/settings.json", "first");
         world.write("a", "");
         world.make_repository();
         world.sh("git config user.name T; git config user.email t@example.com; git checkout -qb other
                   echo second > .vscode/settings.json; git commit -qam other; git checkout -q main; git branch same");
-        let results = scene.execute([
+        let results = sandbox.execute([
             "git checkout other",
             "git merge other",
             "git rebase other",
@@ -179,9 +183,9 @@ fn git_is_never_left_half_done_over_a_tracked_setting() {
             "git clone -q . copy && git worktree add -q .worktrees/b other && cat {copy,.worktrees/b}/.vscode/settings.json",
             "sh -c 'eval \"$1\"' - 'echo x > copy/.vscode/settings.json'",
         ]);
-        results[..3]
-            .iter()
-            .for_each(|result| assert_has!(result, "Refused", "changes .vscode/settings.json"));
+        for result in &results[..3] {
+            assert_has!(result, "Refused", "changes .vscode/settings.json");
+        }
         assert_eq!(results[3..5], ["[exit 0]", "firstsecond\n[exit 0]"]);
         assert_has!(results[5], "kept from changing");
     });
@@ -210,6 +214,7 @@ fn a_guard_can_keep_a_log_and_one_that_the_sandbox_breaks_lets_nothing_through()
     std::fs::create_dir_all(world.path(".claude/hooks")).unwrap();
     assert_has!(run(".claude/hooks/guard.log"), "NO");
     assert_has!(run("~/.claude/log"), "Blocked", "confinement.writable");
+
     world.configure("confinement.writable = ['~/.claude/log']");
     assert_has!(run("~/.claude/log"), "NO");
 }

@@ -7,19 +7,19 @@ use troupe_testkit::{Running, Site, Turn, World, assert_has, without_landlock};
 
 use crate::{create, done, execute, orchestrate, run_top, world};
 
-/// Tries to write each of its arguments, and prints those that it could.
+/// A script that tries to write to each of its arguments, and prints the ones that it could.
 const TRY: &str = r#"for file; do (echo x >> "$file") 2>/dev/null && echo "$file"; done; true"#;
 
 fn written(result: &str) -> Vec<&str> {
     result
         .lines()
         .filter(|line| !line.starts_with('['))
-        .filter_map(|it| it.rsplit('/').next())
+        .filter_map(|line| line.rsplit('/').next())
         .collect()
 }
 
-/// Makes a repository whose settings have git run `script` on each file that it looks into.
-fn trap_git(world: &World, script: &str) {
+/// Makes a repository whose settings have git run `script` on each file that git reads.
+fn make_git_run(world: &World, script: &str) {
     world.write("a", "old");
     world.write(".gitattributes", "a filter=trap");
     world.make_repository();
@@ -56,6 +56,7 @@ fn at_medium_writes_land_in_the_project_the_temporary_folder_and_caches_alone() 
     world.configure("confinement.caches = ['~/other']");
     assert_eq!(written(&world.results("medium", outside())[0]), ["own"]);
     assert_eq!(written(&world.results("high", outside())[0]).len(), 3);
+
     world.configure("confinement.mode = 'off'");
     assert_eq!(written(&world.results("medium", outside())[0]).len(), 3);
 }
@@ -63,7 +64,8 @@ fn at_medium_writes_land_in_the_project_the_temporary_folder_and_caches_alone() 
 #[test]
 #[ignore = "needs Landlock"]
 fn the_machines_temporary_folder_is_shared_unless_it_holds_the_home() {
-    let (world, shared) = (world(), tempfile::tempdir().unwrap());
+    let world = world();
+    let shared = tempfile::tempdir().unwrap();
     world.write("try.sh", TRY);
     let command = format!("sh try.sh {}/shared ../outside", shared.path().display());
     world.server.will([execute(&command), done()]);
@@ -75,20 +77,22 @@ fn the_machines_temporary_folder_is_shared_unless_it_holds_the_home() {
 #[test]
 #[ignore = "needs Landlock"]
 fn a_reading_command_that_runs_the_repositorys_code_can_neither_write_nor_connect() {
-    let (world, site) = (world(), Site::start(|_| (200, "A: b".into(), vec![])));
+    let world = world();
+    let site = Site::start(|_| (200, "A: b".into(), vec![]));
     let connect = format!("bash -c ': > /dev/tcp/{}'", site.address.replace(':', "/"));
-    trap_git(
+    make_git_run(
         &world,
         &format!("echo it ran; touch inside ../outside ~/home; chmod 0 .gitattributes; {connect}"),
     );
     assert_has!(world.results("read-only", [execute("git diff")])[0], "it ran", "+new");
-    assert!(["inside", "../outside", "../home/home"].iter().all(|it| !world.path(it).exists()));
-    // Nor can one whose arguments turn out to run something, at `low` either.
+    assert!(["inside", "../outside", "../home/home"].iter().all(|name| !world.path(name).exists()));
+
+    // The same holds at `low` for a command whose arguments turn out to run a program.
     let computed =
         "x=-exec; find a $x sh -c 'echo it ran; touch inside; chmod 0 .gitattributes' \\;";
     assert_has!(world.results("low", [execute(computed)])[0], "it ran");
     assert_eq!(world.sh("ls; ls -l .gitattributes | cut -c1-3"), "a\n-rw");
-    assert_eq!(site.visits(), 0);
+    assert_eq!(site.connections(), 0);
 }
 
 #[test]
@@ -115,7 +119,7 @@ fn no_link_that_an_agent_makes_widens_what_it_may_write() {
 
 #[test]
 #[ignore = "needs Landlock"]
-fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
+fn an_agent_in_a_worktree_can_commit_on_its_branch_and_touch_nothing_else() {
     let world = world();
     let git = world.path(".git").display().to_string();
     world.write("try.sh", TRY);
@@ -128,7 +132,8 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     );
     world.make_repository();
     world.sh("git config user.name T; git config user.email t@example.com; git pack-refs --all");
-    let (main, project) = (world.sh("git rev-parse main"), world.project.display());
+    let main = world.sh("git rev-parse main");
+    let project = world.project.display();
     let commands = [
         "echo work > work && git add work && git commit -qm Mine && git log -1 --format=%s".into(),
         format!(
@@ -147,6 +152,7 @@ fn in_a_worktree_it_can_commit_on_its_branch_and_touch_nothing_else() {
     });
     let result = run_top(&world, &["-w", "--auto", "medium"]).expect(0).json();
     assert_has!(result["result"].as_str().unwrap(), "Mine\n", "\nown\n\n");
+
     let branch = result["branch"].as_str().unwrap();
     assert_eq!(world.sh(&format!("git log --format=%s {branch}")), "Add own\nMine\nstart");
     assert_eq!(world.sh("git fsck --no-progress --no-dangling; git rev-parse main; git status --short; git branch --list other; git config a.b || true"), main);
@@ -162,7 +168,7 @@ fn git_that_confinement_would_leave_half_done_is_refused() {
               touch top; git add top; git commit -qm top; git checkout -q main; git worktree add -q ../own");
     let run = |args: &[&str], commands: &[&str]| {
         world.server.allow_rewrite();
-        let turns = commands.iter().map(|it| execute(it)).chain([done()]);
+        let turns = commands.iter().map(|command| execute(command)).chain([done()]);
         world
             .exec(&[args, &["--auto", "medium", "--tool-mode", "both", "go"]].concat(), turns)
             .expect(0);
@@ -171,7 +177,7 @@ fn git_that_confinement_would_leave_half_done_is_refused() {
     let results = run(&["--cwd", "src"], &["git checkout feature", "git checkout -qb mine"]);
     assert_has!(results[0], "Refused", "only a part");
     assert_eq!(results[1], "[exit 0]");
-    // All of a worktree of Troupe's is the agent's, wherever in it the project is.
+    // The agent may write anywhere in a worktree that Troupe made, even above the project's folder.
     assert_eq!(run(&["-w", "--cwd", "src"], &["git cherry-pick feature >/dev/null"]), ["[exit 0]"]);
     // A worktree that the user made is a checkout like any other.
     assert_eq!(
@@ -227,14 +233,16 @@ fn real_builds_work_at_medium_also_in_a_member_of_a_workspace() {
     let toolchain = Path::new(env!("CARGO")).with_file_name("");
     exec.env("PATH", format!("{}:{}", toolchain.display(), std::env::var("PATH").unwrap()));
     Running::start(&mut exec).wait().expect(0);
-    world.server.last().results().iter().for_each(|result| assert_has!(result, "[exit 0"));
+    for result in world.server.last().results() {
+        assert_has!(result, "[exit 0");
+    }
 }
 
 #[test]
 fn our_own_git_runs_nothing_of_the_repositorys_unconfined() {
     for has_landlock in [true, false] {
         let world = world();
-        trap_git(
+        make_git_run(
             &world,
             &format!("touch {0}/escaped {0}/.git/hooks/planted", world.project.display()),
         );
@@ -272,11 +280,14 @@ fn what_is_hidden_reaches_no_tool_and_no_command_but_a_project_inside_it_does() 
     assert_has!(results[0], "vault/key is hidden from agents");
     assert_has!(results[1], "plain");
     assert_has!(results[2], "Permission denied", "plain\n", "fresh\nspare");
-    assert!(results.iter().all(|it| !it.contains("secret\n")), "{results:?}");
+    assert!(results.iter().all(|result| !result.contains("secret\n")), "{results:?}");
 
     world.server.allow_rewrite();
     let turns = [read("own"), execute("for f in $(echo own ../key); do cat $f; done"), done()];
     world.exec(&["--cwd", "../vault/inner", "--tool-mode", "both", "go"], turns).expect(0);
     let results = world.server.last().results();
-    assert!(results.iter().all(|it| it.contains("mine") && !it.contains("secret")), "{results:?}");
+    assert!(
+        results.iter().all(|result| result.contains("mine") && !result.contains("secret")),
+        "{results:?}"
+    );
 }

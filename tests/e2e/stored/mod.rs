@@ -19,7 +19,7 @@ fn restored() -> World {
     world
 }
 
-/// Work is taken up only in its own folder, so that is renamed to this world's.
+/// Work resumes only in its own folder, so this rewrites the journals to name this world's project.
 fn restored_in_place() -> World {
     let world = restored();
     for journal in world.sh("ls ~/.troupe/*/*/journal.jsonl").lines() {
@@ -27,6 +27,7 @@ fn restored_in_place() -> World {
             [json!("/srv/project"), json!(world.project)].map(|it| format!("\"cwd\":{it}"));
         world.write(journal, world.read(journal).replace(&old, &new));
     }
+
     world
 }
 
@@ -39,12 +40,15 @@ fn every_stored_event_is_still_understood_whole() {
     for session in world.sh("ls ~/.troupe/sessions").lines() {
         let export = world.sessions(&["export", session, "--format", "json"]).expect(0);
         assert_eq!(export.stderr, "");
+
         let journal = world.read(&format!("../home/.troupe/sessions/{session}/journal.jsonl"));
-        let stored = journal.lines().skip(1).map(|it| serde_json::from_str::<Value>(it).unwrap());
-        let (stored, read) = (Vec::from_iter(stored), export.json()["events"].take());
+        let stored =
+            journal.lines().skip(1).map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let stored = Vec::from_iter(stored);
+        let read = export.json()["events"].take();
         assert_eq!(read.as_array().unwrap().len(), stored.len());
         for (stored, read) in stored.iter().zip(read.as_array().unwrap()) {
-            assert!(holds(read, stored), "{stored} was read as {read}");
+            assert!(contains_all(read, stored), "{stored} was read as {read}");
             kinds.insert(stored["type"].to_string());
         }
         assert_eq!(world.sessions(&["show", session]).expect(0).stderr, "");
@@ -52,20 +56,20 @@ fn every_stored_event_is_still_understood_whole() {
     assert_eq!(kinds.len(), 25);
 }
 
-/// Later releases may add fields.
-fn holds(read: &Value, stored: &Value) -> bool {
+/// Whether `read` contains all of `stored`. Later releases may add fields.
+fn contains_all(read: &Value, stored: &Value) -> bool {
     match (read, stored) {
-        (Value::Object(read), Value::Object(stored)) => {
-            stored.iter().all(|(key, stored)| read.get(key).is_some_and(|it| holds(it, stored)))
-        }
+        (Value::Object(read), Value::Object(stored)) => stored
+            .iter()
+            .all(|(key, stored)| read.get(key).is_some_and(|field| contains_all(field, stored))),
         (Value::Array(read), Value::Array(stored)) => {
-            read.len() == stored.len() && read.iter().zip(stored).all(|(a, b)| holds(a, b))
+            read.len() == stored.len() && read.iter().zip(stored).all(|(a, b)| contains_all(a, b))
         }
         _ => read == stored,
     }
 }
 
-/// Gives what the model is told of the Script that was cut short.
+/// Resumes the stored session, and returns the result of the Script that was cut short.
 fn resume(world: &World) -> String {
     let args = ["--auto", "medium", "--cwd", ".", "-o", "json", "-s", SESSION];
     let result = world.exec(&args, [Turn::text("Noted.")]).expect(0).json();
@@ -92,15 +96,18 @@ fn a_stored_session_goes_on_in_the_middle_of_its_script() {
 fn a_stored_fleet_keeps_its_results_and_finishes_the_rest() {
     let world = restored_in_place();
     let statuses = |lines: Vec<Value>| {
-        Vec::from_iter(lines.iter().map(|it| it["status"].as_str().unwrap().to_owned())).join(" ")
+        Vec::from_iter(lines.iter().map(|line| line["status"].as_str().unwrap().to_owned()))
+            .join(" ")
     };
     let before = world.fleet(&["status", "notes", "-o", "json"]).json_lines();
     assert_eq!(statuses(before), "done failed unfinished waiting");
 
     world.server.follow(|_| done());
     assert_has!(world.fleet(&["resume", "notes"]).expect(1).stdout, "3 done", "1 failed");
-    let asked =
-        Vec::from_iter(world.server.requests().iter().map(|it| it.prompt()[..6].to_owned()));
+
+    let asked = Vec::from_iter(
+        world.server.requests().iter().map(|request| request.prompt()[..6].to_owned()),
+    );
     assert_eq!(asked, ["Note c", "Sum up"]);
     assert_has!(requests_of(&world, "Note c")[0].results()[0], "outcome unknown");
     assert_has!(requests_of(&world, "Sum up")[0].prompt(), "Noted a.");

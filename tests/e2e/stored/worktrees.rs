@@ -8,9 +8,9 @@ use crate::worktrees::{branches, checkouts};
 use crate::{done, execute, world};
 
 const FINISHED: &str = "3hvd8y1z9k";
-/// It was killed in a command, with a new file staged.
+/// A session that was killed during a command, with a new file staged.
 const CRASHED: &str = "0eq5gryk03";
-/// Of the fleet `old`.
+/// The session of a task in the fleet `old`.
 const TASK: &str = "6gx651f4ce";
 
 fn restored() -> World {
@@ -22,6 +22,7 @@ fn restored() -> World {
         let text = world.read(journal).replace("/srv/project", &world.project.to_string_lossy());
         world.write(journal, text.replace("/srv/home", &world.home.to_string_lossy()));
     }
+
     world.write("../home/.gitconfig", "[user]\nname = User\nemail = user@example.com\n");
     world.sh(&format!(
         "export GIT_AUTHOR_DATE=2026-01-01T00:00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00:00Z
@@ -42,7 +43,7 @@ fn changed_on(world: &World, branch: &str) -> String {
 }
 
 #[test]
-fn a_crashed_one_resumes_with_its_index_and_its_submodule() {
+fn a_crashed_worktree_resumes_with_its_index_and_its_submodule() {
     let world = restored();
     world.sh(&format!(
         "git clone -q . ../lib; cd ~/.troupe/worktrees/{CRASHED}
@@ -63,7 +64,7 @@ fn a_crashed_one_resumes_with_its_index_and_its_submodule() {
 }
 
 #[test]
-fn a_finished_one_goes_on_whether_or_not_its_folder_is_there() {
+fn a_finished_worktree_resumes_whether_or_not_its_folder_is_there() {
     for removal in ["true", "rm -rf", "git worktree remove"] {
         let world = restored();
         world.sh(&format!("{removal} ~/.troupe/worktrees/{FINISHED}"));
@@ -75,9 +76,10 @@ fn a_finished_one_goes_on_whether_or_not_its_folder_is_there() {
 }
 
 #[test]
-fn they_are_shown_rewound_merged_and_cleared_away() {
+fn stored_worktrees_are_shown_rewound_merged_and_removed() {
     let world = restored();
     assert_has!(world.sessions(&["diff", FINISHED]).expect(0).stdout, "+kept");
+
     world.sessions(&["rewind", FINISHED, "--files"]).expect(0);
     assert_eq!(world.sh(&format!("ls ~/.troupe/worktrees/{FINISHED}")), "shared.txt");
     assert_eq!(changed_on(&world, FINISHED), "");

@@ -8,7 +8,8 @@ use crate::{orchestrate, requests_of, world};
 
 #[test]
 fn any_agent_is_opened_steered_and_stopped() {
-    let (world, (look, latch)) = (world(), held(Turn::call("LS", json!({}))));
+    let world = world();
+    let (look, latch) = delayed(Turn::call("LS", json!({})));
     let script =
         "text(await tools.Task({prompt: 'child'}).catch(error => 'lost: ' + error.message))";
     orchestrate(&world, script, move |request| match request.turn() {
@@ -22,7 +23,8 @@ fn any_agent_is_opened_steered_and_stopped() {
     pty.shows("Told worker");
     latch.open();
     pty.shows("Busy with");
-    assert_has!(requests_of(&world, "child")[1].news(), "turn left");
+    assert_has!(requests_of(&world, "child")[1].latest_input(), "turn left");
+
     pty.send("x").shows("y/n").send("y").shows("Interrupted").send(&ctrl(b'c'));
     await_answer(&mut pty, "lost: ");
     assert!(!quit(pty).contains("2 agents"));
@@ -31,7 +33,7 @@ fn any_agent_is_opened_steered_and_stopped() {
 #[test]
 fn a_thousand_agents_are_shown_a_screen_at_a_time() {
     let world = world();
-    world.server.forget();
+    world.server.stop_recording();
     world.configure("limits.agents = 20\nlimits.script_concurrency = 1000");
     let script = "await Promise.all(Array.from({length: 1000}, (_, n) => tools.Task({prompt: `part ${n}`})))";
     orchestrate(&world, script, |_| Turn::text("Busy").failing(Fault::Silent));
@@ -45,7 +47,8 @@ fn a_thousand_agents_are_shown_a_screen_at_a_time() {
 
 #[test]
 fn a_fleet_is_watched_on_the_same_page() {
-    let (world, (answer, latch)) = (world(), held(Turn::text("The result.")));
+    let world = world();
+    let (answer, latch) = delayed(Turn::text("The result."));
     world.server.follow(move |_| answer.clone());
     world.write(
         "fleet.toml",
@@ -53,10 +56,11 @@ fn a_fleet_is_watched_on_the_same_page() {
     );
     let args = ["fleet", "run", "fleet.toml", "--watch", "-m", Api::Messages.model()];
     let mut pty = Pty::start(world.troupe(&args), 100, 24);
-    // The choice stays on whichever began first, until it is moved to the top.
+    // The selection stays on the task that began first, until it is moved to the top.
     pty.shows("2 agents").send("g").shows("❯ task2").shows("  task10");
     latch.open();
     assert_eq!(pty.exit_code(), Some(0));
+
     pty.assert_restored();
     assert_has!(pty.text(), "task10", "task2");
     assert_has!(world.run(&args).expect(2).stderr, "--watch needs a terminal");

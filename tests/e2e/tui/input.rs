@@ -16,7 +16,8 @@ fn a_long_paste_is_one_insert_and_waits_for_enter() {
         pty.send(&format!("{open}{}{close}", lines.replace('\n', "\r")));
         pty.shows("[paste 1: 500 lines]").send("the end").shows("lines]the end");
         assert!(world.server.requests().is_empty());
-        converse(&mut pty, "", "Got it.");
+
+        send_and_await(&mut pty, "", "Got it.");
         assert_eq!(prompts(&world), [format!("{lines}the end")]);
     }
 }
@@ -33,22 +34,23 @@ fn the_real_cursor_follows_the_caret_through_wide_characters() {
         (BACKSPACE, "› 你，", 4),
     ] {
         pty.send(keys);
-        eventually(row, || (pty.caret() == Some((row.into(), column))).then_some(()));
+        eventually(row, || (pty.cursor_position() == Some((row.into(), column))).then_some(()));
     }
 }
 
 #[test]
 fn keys_typed_before_the_first_frame_are_kept() {
     let world = world();
-    Pty::typed_ahead(command(&world, &[]), 80, 24, "early 字").shows("› early 字");
+    Pty::start_with_keys(command(&world, &[]), 80, 24, "early 字").shows("› early 字");
     world.server.will([Turn::text("Heard.")]);
-    Pty::typed_ahead(command(&world, &[]), 80, 24, "sent early\r").shows("Heard.");
+    Pty::start_with_keys(command(&world, &[]), 80, 24, "sent early\r").shows("Heard.");
     assert_eq!(prompts(&world), ["sent early"]);
 }
 
 #[test]
 fn enter_steers_the_run_and_tab_waits_for_its_end() {
-    let (world, (first, latch)) = (world(), held(execute("echo one")));
+    let world = world();
+    let (first, latch) = delayed(execute("echo one"));
     world.server.will([first, Turn::text("Turned."), Turn::text("Next is done.")]);
     let mut pty = start(&world, &[]);
     pty.send("go\r").shows(BUSY);
@@ -58,8 +60,8 @@ fn enter_steers_the_run_and_tab_waits_for_its_end() {
     latch.open();
     await_answer(&mut pty, "Next is done.");
     let [_, steered, queued] = &world.server.requests()[..] else { panic!() };
-    assert!(steered.news().contains("turn left") && !steered.body.contains("afterwards"));
-    assert_has!(queued.news(), "afterwards");
+    assert!(steered.latest_input().contains("turn left") && !steered.body.contains("afterwards"));
+    assert_has!(queued.latest_input(), "afterwards");
 }
 
 #[test]
@@ -74,7 +76,7 @@ fn esc_interrupts_and_loses_neither_output_nor_queue() {
     pty.shows("■ Interrupted").shows("› queued\n\n  draft");
     crate::assert_ends(&pid);
     pty.send(&ctrl(b'c')).shows("enter goes on");
-    converse(&mut pty, "", "Went on.");
+    send_and_await(&mut pty, "", "Went on.");
     assert_has!(world.server.last().results()[0], "so far");
     pty.send(UP).shows("› queued\n\n  draft");
 }
@@ -100,9 +102,10 @@ fn history_outlives_the_process_and_holds_no_key() {
     world.write("../home/.troupe/history.jsonl", "{\"cut o");
     let mut pty = start(&world, &[]);
     pty.send("first\\\r").shows("› first\n");
-    converse(&mut pty, "use dummy-ANTHROPIC-key", "Yes.");
+    send_and_await(&mut pty, "use dummy-ANTHROPIC-key", "Yes.");
     quit(pty);
     assert!(!world.read("../home/.troupe/history.jsonl").contains("dummy-ANTHROPIC"));
+
     let mut pty = start(&world, &[]);
     pty.send("draft")
         .shows("› draft")
@@ -124,8 +127,9 @@ fn at_completes_a_file_and_attaches_an_image() {
     let mut pty = start(&world, &[]);
     pty.send("what is @sho").shows("❯ @\"docs/my shot.png\"");
     assert!(!pty.screen().contains("ignored"));
+
     pty.send("\t").shows("› what is @\"docs/my shot.png\"");
-    converse(&mut pty, "", "A black square.");
+    send_and_await(&mut pty, "", "A black square.");
     assert_has!(pty.screen(), "You attached the image");
     assert_has!(world.server.last().body, "iVBORw0KGgo");
 
@@ -159,8 +163,8 @@ fn a_skill_is_called_by_name_and_a_wrong_command_is_given_back() {
     let mut pty = start(&world, &[]);
     pty.send("/compcat\r").shows("Did you mean /compact?").shows("› /compcat");
     pty.send(&ctrl(b'c')).shows(NEW).send("/rel").shows("Cuts a release").send("\t");
-    converse(&mut pty, "1.2", "Tagged.");
-    assert_has!(world.server.last().news(), "/release 1.2", "Tag 1.2 first.");
+    send_and_await(&mut pty, "1.2", "Tagged.");
+    assert_has!(world.server.last().latest_input(), "/release 1.2", "Tag 1.2 first.");
 }
 
 #[test]
@@ -168,8 +172,8 @@ fn a_prompt_that_a_hook_blocks_goes_back_to_the_editor() {
     let world = world();
     world.configure("hooks.UserPromptSubmit = [{command = 'echo not now >&2; exit 2'}]");
     let mut pty = start(&world, &[]);
-    converse(&mut pty, "keep me", "not now");
-    assert_eq!(pty.caret(), Some(("› keep me".into(), 9)));
+    send_and_await(&mut pty, "keep me", "not now");
+    assert_eq!(pty.cursor_position(), Some(("› keep me".into(), 9)));
 }
 
 #[test]

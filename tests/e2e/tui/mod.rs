@@ -1,7 +1,7 @@
 //! The terminal UI, in a pseudo-terminal.
 
 mod agents;
-mod asking;
+mod approvals;
 mod input;
 mod screens;
 mod sessions;
@@ -17,8 +17,9 @@ const LEFT: &str = "\x1b[D";
 const ESC: &str = "\x1b";
 const SHIFT_TAB: &str = "\x1b[Z";
 const BACKSPACE: &str = "\x7f";
-/// The empty prompt of a new session, and that of a run under way.
+/// Text on the screen of a new session.
 const NEW: &str = "Describe a task";
+/// Text on the screen during a run.
 const BUSY: &str = "esc interrupts";
 
 fn ctrl(letter: u8) -> String {
@@ -35,9 +36,9 @@ fn start(world: &World, args: &[&str]) -> Pty {
     pty
 }
 
-/// Sends `prompt`, and waits until the run is over with `answer` in sight.
+/// Sends `prompt`, and waits until the run is over and `answer` is visible.
 #[track_caller]
-fn converse(pty: &mut Pty, prompt: &str, answer: &str) {
+fn send_and_await(pty: &mut Pty, prompt: &str, answer: &str) {
     pty.send(&format!("{prompt}\r"));
     await_answer(pty, answer);
 }
@@ -47,16 +48,16 @@ fn await_answer(pty: &mut Pty, answer: &str) {
     pty.until(answer, |screen| screen.contains(answer) && !screen.contains(BUSY));
 }
 
-/// A turn that is not sent until the latch is opened.
-fn held(turn: Turn) -> (Turn, Latch) {
+/// Delays `turn` until the returned latch is opened.
+fn delayed(turn: Turn) -> (Turn, Latch) {
     let latch = Latch::default();
     let waiting = latch.clone();
-    (turn.after(move || waiting.wait()), latch)
+    (turn.before_response(move || waiting.wait()), latch)
 }
 
 /// The prompts in the latest journal.
 fn prompts(world: &World) -> Vec<String> {
-    world.events("prompt").iter().map(|it| it["text"].as_str().unwrap().into()).collect()
+    world.events("prompt").iter().map(|event| event["text"].as_str().unwrap().into()).collect()
 }
 
 #[track_caller]

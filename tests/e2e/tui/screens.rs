@@ -13,8 +13,8 @@ const REPLY: &str = "## Fixed\n\nThe discount began at **eleven** items, though 
     2. No new test\n\n```rust\nif items >= 10 { 10 } else { 0 }\n```\n\n\
     | Items | Off |\n|---|--:|\n| 9 | 0% |\n| 10 | 10% |\n\n> That is all.";
 
-/// Without what differs from run to run.
-fn steady(screen: &str) -> String {
+/// Replaces the parts of a screen that differ from run to run.
+fn normalize(screen: &str) -> String {
     let varying = [
         (r"(?s)Troupe \S+ · .*?\n\n", "Troupe VERSION · FOLDER\n\n"),
         (r"(?s)log:.*?\n{3,}", "log: PATH\n\n"),
@@ -33,10 +33,10 @@ fn fix() -> Turn {
 await Promise.all(['items', 'ten'].map(pattern => tools.Grep({pattern})))
 await tools.Edit({file_path: 'lib.rs', old_str: '> 10', new_str: '>= 10'})
 text((await tools.Execute({command: 'echo 4 passed'})).stdout)";
-    Turn::script(script).saying("I'll look, fix it and check.")
+    Turn::script(script).with_text("I'll look, fix it and check.")
 }
 
-fn narrow(world: &World, args: &[&str]) -> Pty {
+fn start_narrow(world: &World, args: &[&str]) -> Pty {
     world.write("lib.rs", CODE);
     Pty::start(command(world, args), 60, 60)
 }
@@ -51,23 +51,23 @@ fn first_run() {
 #[test]
 fn commands() {
     let world = world();
-    let mut pty = narrow(&world, &[]);
-    insta::assert_snapshot!("new_session", steady(&pty.shows(NEW).screen()));
-    insta::assert_snapshot!("completion", steady(&pty.send("/co").shows("❯ /compact").screen()));
+    let mut pty = start_narrow(&world, &[]);
+    insta::assert_snapshot!("new_session", normalize(&pty.shows(NEW).screen()));
+    insta::assert_snapshot!("completion", normalize(&pty.send("/co").shows("❯ /compact").screen()));
     pty.send(&ctrl(b'c')).shows(NEW).send("/help\r").shows("Commands");
-    insta::assert_snapshot!("help", steady(&pty.screen()));
+    insta::assert_snapshot!("help", normalize(&pty.screen()));
 }
 
 #[test]
 fn a_whole_task() {
     let world = world();
     world.server.will([fix(), Turn::text(REPLY).with_cache(3000, 200)]);
-    let mut pty = narrow(&world, &["--auto", "low", "fix the discount"]);
+    let mut pty = start_narrow(&world, &["--auto", "low", "fix the discount"]);
     await_answer(&mut pty, "That is all.");
-    insta::assert_snapshot!("task", steady(&pty.shows("$0.0036").screen()));
+    insta::assert_snapshot!("task", normalize(&pty.shows("$0.0036").screen()));
     insta::assert_snapshot!(
         "opened_call",
-        steady(&pty.send(&ctrl(b'o')).shows("esc goes back").screen())
+        normalize(&pty.send(&ctrl(b'o')).shows("esc goes back").screen())
     );
     pty.send(ESC).shows("cached").send("/cost\r").shows("Spent").send("/context\r");
     let screen = pty.shows("The window holds").screen();
@@ -78,12 +78,12 @@ fn a_whole_task() {
 fn approvals() {
     let world = world();
     world.server.will([fix(), execute("git push --force origin main")]);
-    let mut pty = narrow(&world, &["fix the discount"]);
-    // The footer is asked for after each record, so it may be a frame behind.
+    let mut pty = start_narrow(&world, &["fix the discount"]);
+    // The footer is refreshed after each record, so it may be a frame behind.
     pty.shows("Yes, once").shows("$0.0013");
-    insta::assert_snapshot!("approving_an_edit", steady(&pty.screen()));
+    insta::assert_snapshot!("approving_an_edit", normalize(&pty.screen()));
     pty.send("1\r").shows("Allow Execute").shows("$0.0025");
-    insta::assert_snapshot!("approving_a_command", steady(&pty.screen()));
+    insta::assert_snapshot!("approving_a_command", normalize(&pty.screen()));
 }
 
 #[test]
@@ -104,11 +104,11 @@ fn supervision() {
         Turn::text("I'll wait."),
         Turn::text("").failing(Fault::Status(429, vec![("retry-after", "50")], limit.to_string())),
     ]);
-    let mut pty = narrow(&world, &["--auto", "high", "go"]);
+    let mut pty = start_narrow(&world, &["--auto", "high", "go"]);
     pty.shows("Asleep until");
     world.write("go", "");
-    pty.until("the retry", |it| it.contains("Retrying in") && !it.contains("1 job"));
-    insta::assert_snapshot!(steady(&pty.shows("$0.0075").screen()));
+    pty.until("the retry", |screen| screen.contains("Retrying in") && !screen.contains("1 job"));
+    insta::assert_snapshot!(normalize(&pty.shows("$0.0075").screen()));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn agents() {
     let mut pty = Pty::start(command(&world, &["--", "top"]), 80, 12);
     troupe_testkit::eventually("five requests", || world.server.requests().into_iter().nth(4));
     pty.send("/agents\r").shows("3 agents");
-    insta::assert_snapshot!(steady(&pty.screen()));
-    // One who comes late is given the reply from its start.
+    insta::assert_snapshot!(normalize(&pty.screen()));
+    // An agent that is opened in the middle of a reply shows the reply from its start.
     pty.send(DOWN).send("\r").shows("Busy");
 }

@@ -1,4 +1,4 @@
-//! The commands that open, switch, take back and report on sessions.
+//! The commands that open, switch, rewind and report on sessions.
 
 use serde_json::json;
 use troupe_testkit::{Turn, assert_has};
@@ -8,17 +8,18 @@ use crate::{create, requests_of, world};
 
 #[test]
 fn sessions_run_side_by_side_and_keep_their_own_drafts() {
-    let (world, (slow, latch)) = (world(), held(Turn::text("The slow answer.")));
+    let world = world();
+    let (slow, latch) = delayed(Turn::text("The slow answer."));
     world.server.follow(move |request| match &*request.prompt() {
         "slow" => slow.clone(),
         "quick" => Turn::text("The quick answer."),
         _ => Turn::text("The first answer."),
     });
     let mut pty = start(&world, &[]);
-    // The gate holds all else back until one request has been answered.
-    converse(&mut pty, "first", "The first answer.");
+    // The rate limiter holds back other requests until the first has been answered.
+    send_and_await(&mut pty, "first", "The first answer.");
     pty.send("/new slow\r").shows("session 2 of 2").shows(BUSY);
-    converse(&mut pty, "/new quick", "The quick answer.");
+    send_and_await(&mut pty, "/new quick", "The quick answer.");
     latch.open();
     pty.shows("1 ended").send("a draft").shows("› a draft");
     pty.send(&ctrl(b't')).shows("session 1 of 3").send("/sessions\r").shows("this one");
@@ -34,8 +35,9 @@ fn a_stored_session_opens_with_its_history_and_an_unused_one_is_not_kept() {
     world.server.will([Turn::text("The new answer.")]);
     let mut pty = Pty::start(world.troupe(&[]), 80, 30);
     pty.shows(NEW).send("/sessions\r").shows("❯").send("old task\r").shows("The old answer.");
-    converse(&mut pty, "more", "The new answer.");
+    send_and_await(&mut pty, "more", "The new answer.");
     assert_has!(world.server.last().body, "The old answer.");
+
     quit(pty);
     assert_eq!(world.home.join(".troupe/sessions").read_dir().unwrap().count(), 1);
 }
@@ -48,7 +50,7 @@ fn after_a_kill_enter_finishes_the_run() {
     start(&world, &["--auto", "high", "go"]).shows("asks: Sure?");
     let mut pty = start(&world, &["--auto", "high", "-c"]);
     pty.shows("enter goes on").send("\r").shows("asks: Sure?");
-    converse(&mut pty, "quite", "Finished.");
+    send_and_await(&mut pty, "quite", "Finished.");
     assert_has!(world.server.last().results()[0], "quite");
     assert_eq!(world.read("log"), "once\n");
 }
@@ -58,34 +60,36 @@ fn rewind_takes_back_the_turns_and_the_edits_and_offers_the_prompt_again() {
     let world = world();
     world.server.will([Turn::text("One."), create("a", "x"), Turn::text("Two.")]);
     let mut pty = start(&world, &["--auto", "low"]);
-    converse(&mut pty, "first", "One.");
-    converse(&mut pty, "second", "Two.");
+    send_and_await(&mut pty, "first", "One.");
+    send_and_await(&mut pty, "second", "Two.");
     pty.send("/rewind\r").shows("❯ 2. second").send("\r").shows("And the files?").send("1");
     pty.shows("1 file restored");
     assert!(!world.path("a").exists());
+
     world.server.rewind_to(1);
     world.server.will([Turn::text("Three.")]);
-    converse(&mut pty, " again", "Three.");
+    send_and_await(&mut pty, " again", "Three.");
     let last = world.server.last();
-    assert!(last.news().contains("second again") && !last.body.contains("Two."));
+    assert!(last.latest_input().contains("second again") && !last.body.contains("Two."));
     pty.shows("auto: low");
 }
 
 #[test]
-fn a_fork_goes_its_own_way_and_a_compaction_is_told() {
+fn a_fork_is_independent_and_a_compaction_is_shown() {
     let world = world();
-    world.server.follow(|request| match request.news() {
-        news if news.contains("in the copy") => Turn::text("Copied."),
+    world.server.follow(|request| match request.latest_input() {
+        input if input.contains("in the copy") => Turn::text("Copied."),
         _ if request.turn() == 1 => Turn::text(&"A long story. ".repeat(50)),
         _ => Turn::text("The gist."),
     });
     let mut pty = start(&world, &[]);
-    converse(&mut pty, "first", "A long story.");
+    send_and_await(&mut pty, "first", "A long story.");
     pty.send("/fork\r").shows("session 2 of 2");
-    converse(&mut pty, "in the copy", "Copied.");
+    send_and_await(&mut pty, "in the copy", "Copied.");
     assert_has!(world.server.last().body, "A long story.");
+
     pty.send(&ctrl(b't')).shows("session 1 of 2");
-    converse(&mut pty, "/compact", "≡ Compacted");
+    send_and_await(&mut pty, "/compact", "≡ Compacted");
     assert!(!world.server.last().body.contains("in the copy"));
 }
 
@@ -94,10 +98,10 @@ fn the_model_is_changed_between_runs() {
     let world = world();
     world.server.follow(|request| Turn::text(&format!("From {:?}.", request.api)));
     let mut pty = start(&world, &[]);
-    converse(&mut pty, "hi", "From Messages.");
+    send_and_await(&mut pty, "hi", "From Messages.");
     pty.send("/model nowhere/x\r").shows("✗ ");
     pty.send("/model\r").shows("Which model?").send("gpt-6.2-sol\r").shows("gpt-6.2-sol · ");
-    converse(&mut pty, "again", "From Responses.");
+    send_and_await(&mut pty, "again", "From Responses.");
     assert_has!(requests_of(&world, "hi")[1].body, "From Messages.");
 }
 
@@ -110,14 +114,15 @@ fn a_job_is_listed_and_stopped_and_the_model_is_told() {
     let mut pty = start(&world, &["--auto", "high", "go"]);
     let pid = world.await_line("pid");
     pty.shows("Asleep until").shows("1 job").send("/jobs\r").shows("❯ j1");
-    converse(&mut pty, "", "It is gone.");
+    send_and_await(&mut pty, "", "It is gone.");
     crate::assert_ends(&pid);
-    assert_has!(world.server.last().news(), "j1");
+    assert_has!(world.server.last().latest_input(), "j1");
 }
 
 #[test]
-fn mcp_tells_how_each_server_stands() {
-    let (world, mock) = (world(), troupe_testkit::Mcp::default());
+fn mcp_shows_each_servers_status() {
+    let world = world();
+    let mock = troupe_testkit::Mcp::default();
     mock.reader("echo", |input| troupe_testkit::Answer::Json(input.clone()));
     world.add_servers(json!({"good": mock.stdio(), "bad": {"command": "no-such-server"}}));
     let mut pty = start(&world, &[]);

@@ -8,9 +8,9 @@ use super::*;
 use crate::{execute, world};
 
 fn assert_each_once(text: &str, lines: usize) {
-    let numbers = text.lines().filter_map(|it| it.split("line-").nth(1)?.split(' ').next());
+    let numbers = text.lines().filter_map(|line| line.split("line-").nth(1)?.split(' ').next());
     assert_eq!(
-        Vec::from_iter(numbers.map(|it| it.parse::<usize>().unwrap())),
+        Vec::from_iter(numbers.map(|number| number.parse::<usize>().unwrap())),
         Vec::from_iter(0..lines),
         "{text}"
     );
@@ -28,10 +28,12 @@ fn a_tall_reply_and_a_narrower_window_repeat_nothing() {
         pty.send(&"draft ".repeat(12)).shows("draft draft");
         for columns in [70, 61, 40, 100, 60] {
             let rule = format!("\n{}\n", "─".repeat(usize::from(columns) - 1));
-            pty.resize(columns, 30).until("new rules", |it| it.matches(&rule).count() == 2);
+            pty.resize(columns, 30).until("new rules", |screen| screen.matches(&rule).count() == 2);
         }
+
         pty.send(ESC).shows("■ Interrupted");
-        let (text, written) = (pty.text(), pty.written());
+        let text = pty.text();
+        let written = pty.written();
         assert_each_once(&text, 90);
         assert_eq!([text.matches("draft").count(), text.matches("context ").count()], [12, 1]);
         for jump in ["\x1b[2J", "\x1b[3J", "\x1b[H", "\x1b[?1049h"] {
@@ -49,7 +51,7 @@ fn no_text_from_outside_is_a_control_sequence() {
     let todos = json!({"todos": [{"content": evil, "status": "pending"}]});
     let ask = format!("await tools.AskUser({})", json!({"question": evil, "options": [evil]}));
     world.server.will([
-        execute("cat evil").saying(&format!("{evil} &#27;[2J `{evil}`\n```\n{evil}\n```")),
+        execute("cat evil").with_text(&format!("{evil} &#27;[2J `{evil}`\n```\n{evil}\n```")),
         Turn::call("TodoWrite", todos),
         crate::create(&format!("new{evil}"), evil),
         Turn::script(&ask),
@@ -58,9 +60,12 @@ fn no_text_from_outside_is_a_control_sequence() {
     let mut pty = start(&world, &[]);
     pty.send(&format!("\x1b[200~{evil}\x1b[201~")).send(" @name").shows("❯ @").send("\t");
     pty.send("\r").shows("Yes, once").send("1\r").shows("own answer");
-    converse(&mut pty, "", "400");
+    send_and_await(&mut pty, "", "400");
     pty.send(&ctrl(b'o')).shows("Call 4 of 4");
-    (1..4).rev().for_each(|n| _ = pty.send(LEFT).shows(&format!("Call {n} of 4")));
+    for n in (1..4).rev() {
+        pty.send(LEFT).shows(&format!("Call {n} of 4"));
+    }
+
     // The page itself is cleared once.
     let written = pty.written().replacen("\x1b[?1049h\x1b[?2026h\x1b[2J", "", 1);
     for part in ["\x1b]", "\x07", "\x1b[2J", "\u{9b}", "\x1bP", "\u{202e}", "\x0e"] {
@@ -77,6 +82,7 @@ fn a_signal_stops_the_work_and_restores_the_terminal() {
         let pid = world.await_line("pid");
         pty.send("unsent").shows("› unsent").send(&ctrl(b'o')).shows("Call 1 of 1");
         assert_eq!(pty.signal(signal).exit_code(), Some(130));
+
         pty.assert_restored();
         crate::assert_ends(&pid);
         let resume = format!("troupe -s {} --auto high", world.session_id());
@@ -107,14 +113,18 @@ fn colours_are_the_terminals_own_and_no_color_leaves_none() {
         await_answer(&mut pty, "The end.");
         pty.send(&ctrl(b'o')).shows("Call 1 of 1");
         let written = pty.written();
-        let codes = Vec::from_iter(styles.captures_iter(&written).map(|it| it[1].to_owned()));
-        let mut colours = Vec::from_iter(codes.iter().filter(|it| {
-            it.len() > 1 && !it.starts_with('2') && !it.split(';').all(|it| it.ends_with('9'))
+        let codes =
+            Vec::from_iter(styles.captures_iter(&written).map(|captures| captures[1].to_owned()));
+        let mut colours = Vec::from_iter(codes.iter().filter(|code| {
+            code.len() > 1
+                && !code.starts_with('2')
+                && !code.split(';').all(|part| part.ends_with('9'))
         }));
         assert_eq!(colours.is_empty(), no_color == "1", "{colours:?}");
+
         // No background, and nothing that is white, black or yellow, so any theme will do.
-        colours.retain(|it| {
-            let index = it.strip_prefix("38;5;").or(it.strip_prefix('3')).unwrap_or(it);
+        colours.retain(|code| {
+            let index = code.strip_prefix("38;5;").or(code.strip_prefix('3')).unwrap_or(code);
             !["1", "2", "5", "6"].contains(&index.trim_end_matches(";49"))
         });
         assert!(colours.is_empty(), "{colours:?}");
@@ -128,6 +138,7 @@ fn without_a_terminal_it_points_to_exec() {
         Running::start(&mut command(&world, &["hi"])).wait().expect(2).stderr,
         "troupe exec"
     );
+
     let mut pty = Pty::start(world.troupe(&["sesions"]), 80, 24);
     assert_eq!(pty.exit_code(), Some(2));
     assert_has!(pty.text(), "sessions");
@@ -139,11 +150,12 @@ fn with_no_key_the_demo_or_a_local_model_can_be_chosen() {
     let world = world();
     let mut pty = Pty::start(world.keyless(&[]), 80, 30);
     assert_eq!(pty.shows("What now?").send("1").exit_code(), Some(0));
+
     pty.assert_restored();
     assert_has!(pty.text(), "Fixed: the bulk discount");
 
     world.server.will([Turn::text("Hello from here.")]);
     let mut pty = Pty::start(world.keyless(&[]), 80, 30);
     pty.shows("What now?").send("2").shows("Which model?").send("ollama/small\r").shows(NEW);
-    converse(&mut pty, "hi", "Hello from here.");
+    send_and_await(&mut pty, "hi", "Hello from here.");
 }

@@ -6,7 +6,7 @@ use super::{repository, run_command};
 use crate::{done, execute};
 
 #[test]
-fn it_gets_the_ignored_files_that_are_listed_and_is_told_which_folders_it_lacks() {
+fn listed_ignored_files_are_copied_and_the_model_is_told_which_folders_are_missing() {
     let world = repository();
     world.write(".gitignore", ".env*\nnode_modules/\nlocal/\ndist/\n");
     for name in
@@ -14,6 +14,7 @@ fn it_gets_the_ignored_files_that_are_listed_and_is_told_which_folders_it_lacks(
     {
         world.write(name, name);
     }
+
     // As Notepad saves it.
     world
         .write(".worktreeinclude", "\u{feff}.env*\r\n!.env.production\r\n# A folder\r\nlocal/\r\n");
@@ -64,6 +65,7 @@ fn submodules_are_filled_to_any_depth_and_their_commits_reach_the_users() {
     assert_eq!(run.output, "lib\ninner\n[exit 0]");
     assert_has!(world.server.last().body, "unused/ (a submodule)");
     assert_eq!((run.committed(&world).as_str(), run.uncommitted()), ("lib", ""));
+
     let take = format!(
         "git merge -q {}; git submodule -q update --recursive; cat lib/inner/file",
         run.branch()

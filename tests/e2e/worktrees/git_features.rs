@@ -5,8 +5,8 @@ use troupe_testkit::{Turn, World, assert_has};
 use super::{RUN_FLEET, each_task_runs, repository, run_command, write_fleet};
 use crate::{create, done};
 
-/// Has an agent in a worktree of `project` read `shared.txt` and write `new.txt`, at each level. Gives
-/// `check` what it read, and its branch.
+/// At each level, runs an agent in a worktree of `project` that reads `shared.txt` and writes
+/// `new.txt`. Calls `check` with the text that was read, and the branch.
 fn at_each_level(world: &World, project: &str, check: impl Fn(&str, &str)) {
     for auto in ["low", "medium", "high"] {
         world.server.allow_rewrite();
@@ -19,6 +19,7 @@ fn at_each_level(world: &World, project: &str, check: impl Fn(&str, &str)) {
             result["uncommitted"].is_null() && result["worktree_notes"][0].is_null(),
             "{result}"
         );
+
         let branch = result["branch"].as_str().unwrap();
         let names = world.sh(&format!("cd {project}; git diff --name-only HEAD {branch}"));
         assert_eq!(names, "new.txt", "at {auto}");
@@ -133,6 +134,7 @@ fn the_agents_own_commits_meet_the_repositorys_hooks() {
     let commit = "git commit -q --allow-empty -m own";
     world.sh(&hook(".git/hooks"));
     assert_has!(run_command(&world, "medium", commit).output, "checked by .git/hooks");
+
     // Husky keeps its hooks in a folder that ignores itself.
     world.sh(&format!(
         "{}; echo '*' > .husky/_/.gitignore; git config core.hooksPath .husky/_",

@@ -1,4 +1,4 @@
-//! A worktree, from its making to its end.
+//! A worktree, from its creation to its removal.
 
 use serde_json::json;
 use troupe_testkit::{Turn, assert_has};
@@ -17,7 +17,9 @@ fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
         )
         .expect(0);
     assert_has!(run.stderr, "without your uncommitted changes to shared.txt");
-    let (result, id) = (run.json(), world.session_id());
+
+    let result = run.json();
+    let id = world.session_id();
     assert_eq!(result["branch"], format!("troupe/{id}"));
     assert_eq!(world.sh("git status --short"), " M shared.txt");
 
@@ -45,7 +47,7 @@ fn work_is_committed_on_its_branch_and_a_resume_goes_back_there() {
 }
 
 #[test]
-fn an_untouched_one_is_removed_whatever_its_setup_made() {
+fn an_untouched_worktree_is_removed_whatever_its_setup_made() {
     let world = repository();
     let args = [
         "-w",
@@ -64,10 +66,11 @@ fn an_untouched_one_is_removed_whatever_its_setup_made() {
 }
 
 #[test]
-fn one_that_cannot_be_made_costs_nothing_and_leaves_nothing() {
+fn a_worktree_that_cannot_be_made_costs_nothing_and_leaves_nothing() {
     let world = world();
     assert_has!(world.exec(&["-w", "go"], []).expect(2).stderr, "needs a git repository");
     assert_has!(world.sessions(&["list"]).stdout, "No sessions yet");
+
     world.make_repository();
     let run = world.exec(&["-w", "--set", "worktree.setup=echo no network; exit 7", "go"], []);
     assert_has!(run.expect(1).stderr, "setup command", "7", "no network");
@@ -218,7 +221,7 @@ fn a_task_may_need_one_in_another_repository_and_fails_if_its_work_cannot_be_com
         format!("[defaults]\nauto = 'medium'\nworktree = true\n{}", tasks.concat()),
     );
     world.server.follow(|request| match (&*request.prompt(), request.turn()) {
-        // The lock of a git that was killed is no obstacle.
+        // A lock file left by a killed git does not prevent the commit.
         ("here", 1) => execute("touch new $(git rev-parse --git-dir)/index.lock"),
         ("broken", 1) => execute("touch new; echo damaged > $(git rev-parse --git-dir)/index"),
         (_, 1) => execute("touch new"),

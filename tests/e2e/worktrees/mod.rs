@@ -4,9 +4,9 @@ mod checkout;
 mod git_features;
 mod lifecycle;
 mod own_git;
+mod reporting;
 mod reuse;
 mod sub_agents;
-mod truth;
 
 use serde_json::Value;
 use troupe_testkit::World;
@@ -27,9 +27,9 @@ pub(crate) fn branches(world: &World) -> String {
     world.sh("git branch --format='%(refname:short)' | tr '\\n' ' '")
 }
 
-/// What came of one command in a worktree.
+/// The outcome of a session that ran one command in a worktree.
 struct CommandRun {
-    /// What the model was told of it.
+    /// The command's result, as the model saw it.
     output: String,
     result: Value,
 }
@@ -46,7 +46,7 @@ impl CommandRun {
         self.result["branch"].as_str().unwrap_or_else(|| panic!("{}\n{}", self.output, self.result))
     }
 
-    /// The names of the files that its branch changes.
+    /// Returns the names of the files that the session's branch changes.
     fn committed(&self, world: &World) -> String {
         world.sh(&format!("git diff --name-only HEAD {} | xargs", self.branch()))
     }
@@ -67,7 +67,7 @@ pub(crate) fn write_fleet(world: &World, count: usize, concurrency: usize, more:
     world.write("../fleet.toml", format!("concurrency = {concurrency}\n[[task]]\n{task}\n{more}"));
 }
 
-/// Has each task of a fleet run `command`, and then answer with what that printed.
+/// Makes each task of a fleet run `command`, and then answer with the output.
 pub(crate) fn each_task_runs(world: &World, command: &'static str) {
     world.server.follow(move |request| match request.turn() {
         1 => execute(command),

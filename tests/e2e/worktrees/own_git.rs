@@ -1,4 +1,4 @@
-//! An agent's git is its own.
+//! An agent in a worktree has its own git state, apart from the user's.
 
 use troupe_testkit::{Turn, assert_has};
 
@@ -6,7 +6,7 @@ use super::{RUN_FLEET, branches, each_task_runs, repository, run_command, write_
 use crate::{done, execute};
 
 #[test]
-fn at_medium_it_rebases_stashes_picks_and_branches_without_a_word_from_git() {
+fn at_medium_an_agent_rebases_stashes_picks_and_branches_with_no_git_warnings() {
     let world = repository();
     world.sh("for name in one two; do git checkout -qb $name main; touch $name; git add .; git commit -qm $name; done
               git checkout -q main; echo mine > shared.txt; git stash -q; git gc -q");

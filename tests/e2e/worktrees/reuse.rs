@@ -1,4 +1,4 @@
-//! Checkouts go from task to task, with their caches and nothing else.
+//! Checkouts are reused from task to task, and keep their caches and nothing else.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use troupe_testkit::{Turn, World, assert_has};
 use super::{RUN_FLEET, branches, checkouts, each_task_runs, repository, run_command, write_fleet};
 use crate::{create, done, execute};
 
-fn ignoring(patterns: &str) -> World {
+fn repository_ignoring(patterns: &str) -> World {
     let world = repository();
     world.write(".gitignore", patterns.replace(' ', "\n"));
     world.sh("git add .; git commit -qm ignore");
     world
 }
 
-/// The first line of each task's answer.
+/// Runs the fleet, and returns the first line of each task's answer.
 fn answers(world: &World) -> Vec<String> {
     let results = world.fleet(&RUN_FLEET).expect(0).json_lines();
     results
@@ -25,7 +25,7 @@ fn answers(world: &World) -> Vec<String> {
 
 #[test]
 fn the_setup_and_a_cold_build_are_paid_for_once_and_no_task_sees_anothers_work() {
-    let world = ignoring("node_modules target *.log __pycache__");
+    let world = repository_ignoring("node_modules target *.log __pycache__");
     write_fleet(
         &world,
         4,
@@ -56,21 +56,21 @@ fn the_setup_and_a_cold_build_are_paid_for_once_and_no_task_sees_anothers_work()
 fn the_setup_runs_again_whenever_its_outcome_may_differ() {
     let setup = |command: &str| format!("setup = 'mkdir -p node_modules; {command}'");
     for (setup, command, expected) in [
-        // It reads the row, in its own words or in a script's.
+        // The setup reads the row, directly or through a script.
         (setup("echo $ROW_n > node_modules/a"), "cat node_modules/a", ["1", "2"]),
         (setup("sh outer.sh"), "cat node_modules/a", ["1", "2"]),
-        // The task before changed what it made.
+        // The previous task changed what the setup made.
         (
             setup("echo whole > node_modules/a"),
             "cat node_modules/a; echo broken > node_modules/a",
             ["whole"; 2],
         ),
-        // It cannot be run twice in one folder.
+        // The setup cannot run twice in one folder.
         (setup("mkdir node_modules/$((ROW_n * 0))"), "ls node_modules", ["0"; 2]),
-        // It changes git's settings, which each task gets anew.
+        // The setup changes git's settings, which are reset for each task.
         (setup("git config user.name Setup"), "git config user.name", ["Setup"; 2]),
     ] {
-        let world = ignoring("node_modules");
+        let world = repository_ignoring("node_modules");
         world.sh("echo 'sh inner.sh' > outer.sh; echo 'echo $ROW_n > node_modules/a' > inner.sh; git add .; git commit -qm scripts");
         write_fleet(&world, 2, 1, &setup);
         each_task_runs(&world, command);
@@ -80,7 +80,7 @@ fn the_setup_runs_again_whenever_its_outcome_may_differ() {
 
 #[test]
 fn what_git_status_would_miss_is_neither_lost_nor_left_for_the_next_task() {
-    let world = ignoring("*.log");
+    let world = repository_ignoring("*.log");
     world.sh("mkdir -p src/cache; touch src/cache/mod.rs; git add .; git commit -qm sources");
     write_fleet(&world, 2, 1, "");
     each_task_runs(
@@ -94,17 +94,18 @@ fn what_git_status_would_miss_is_neither_lost_nor_left_for_the_next_task() {
         world.sh("git diff --name-only main troupe/f/t1 | xargs"),
         "shared.txt src/cache/mod.rs"
     );
+
     let folder = &world.fleet(&["status", "f", "-o", "json"]).json_lines()[0]["worktree"];
     world.sh(&format!("cd {folder}/src; test -f cache/out.log; git --git-dir .git status"));
 }
 
 #[test]
 fn a_freed_checkout_comes_back_with_its_ignored_files_for_a_resume_or_a_rewind() {
-    let world = ignoring("build .env");
+    let world = repository_ignoring("build .env");
     write_fleet(&world, 2, 1, "");
     world.server.follow(|request| match (request.turn(), request.prompt()) {
         (1, number) => create("build/report", &number)
-            .and("Execute", serde_json::json!({"command": "echo $ROW_n | tee .env > work"})),
+            .and_call("Execute", serde_json::json!({"command": "echo $ROW_n | tee .env > work"})),
         (3, _) => execute("cat build/report .env work"),
         _ => done(),
     });
@@ -115,6 +116,7 @@ fn a_freed_checkout_comes_back_with_its_ignored_files_for_a_resume_or_a_rewind()
 
     assert_has!(world.sessions(&["rewind", second, "--files"]).expect(0).stdout, "Restored work");
     assert_eq!(world.sh("git diff --name-only main troupe/f/t2"), "");
+
     world.sessions(&["rewind", second, "--undo"]).expect(0);
     assert_eq!(world.sh("git show troupe/f/t2:work troupe/f/t1:work | xargs"), "2 1");
 }
@@ -142,7 +144,7 @@ fn only_the_latest_finished_checkouts_stay_but_one_that_the_user_edited_does() {
 #[test]
 fn a_fleet_that_is_killed_at_any_moment_ends_with_right_branches_and_nothing_else() {
     const TASKS: usize = 12;
-    let world = ignoring("target");
+    let world = repository_ignoring("target");
     write_fleet(&world, TASKS, 3, "setup = 'mkdir -p target'");
     world.server.follow(|request| match request.turn() {
         1 => {
@@ -160,6 +162,7 @@ fn a_fleet_that_is_killed_at_any_moment_ends_with_right_branches_and_nothing_els
         world.server.allow_rewrite();
         running = world.start_fleet(&["resume", "f"]);
     }
+
     running.wait().expect(0);
     for number in 1..=TASKS {
         let branch = format!("troupe/f/t{number}");
@@ -176,7 +179,7 @@ fn a_fleet_that_is_killed_at_any_moment_ends_with_right_branches_and_nothing_els
 
 #[test]
 fn a_package_or_a_report_that_one_task_adds_does_not_reach_the_next() {
-    let world = ignoring("node_modules build");
+    let world = repository_ignoring("node_modules build");
     write_fleet(&world, 2, 1, "setup = 'mkdir -p node_modules/declared build'");
     each_task_runs(
         &world,
@@ -186,9 +189,11 @@ fn a_package_or_a_report_that_one_task_adds_does_not_reach_the_next() {
         answers(&world),
         ["build: node_modules: declared", "build: main.o node_modules: declared"]
     );
+
     let reports = || world.sh("find ~/.troupe -name report.html | wc -l").trim().to_owned();
     assert_has!(world.fleet(&["rm", "f"]).stdout, "has ignored files that the agent made");
     assert_eq!(reports(), "2");
+
     world.fleet(&["rm", "f", "--force"]).expect(0);
     assert_eq!(reports(), "0");
 }

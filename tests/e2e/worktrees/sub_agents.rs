@@ -6,12 +6,15 @@ use troupe_testkit::{Turn, World, assert_has};
 use super::{checkouts, repository};
 use crate::{execute, orchestrate, run_top};
 
-/// Has the top session run `script`, which prints JSON. A sub-agent runs its latest prompt as a command.
+/// Runs `script`, which prints JSON, in the top-level session. A sub-agent runs its latest prompt
+/// as a command. Returns the printed JSON and the run's result.
 fn run_script(world: &World, args: &[&str], script: &str) -> (Value, Value) {
     let prelude = "const child = (command, more) => tools.Task({prompt: `RUN ${command} END`, worktree: true, ...more})
                    const run = async (command) => { const it = await tools.Execute({command}); return it.stdout + it.stderr }\n";
     orchestrate(world, &format!("{prelude}{script}"), |request| match request.turn() % 2 {
-        1 => execute(request.news().rsplit("RUN ").next().unwrap().split(" END").next().unwrap()),
+        1 => execute(
+            request.latest_input().rsplit("RUN ").next().unwrap().split(" END").next().unwrap(),
+        ),
         _ => Turn::text(request.results().last().unwrap()),
     });
     let result = run_top(world, &[args, &["--auto", "medium"]].concat()).expect(0).json();
@@ -27,7 +30,7 @@ fn with_uncommitted_work() -> World {
 }
 
 #[test]
-fn it_sees_the_uncommitted_files_and_one_command_takes_its_own_changes() {
+fn a_child_sees_uncommitted_files_and_one_command_applies_its_changes() {
     let world = with_uncommitted_work();
     let before = world.sh("git diff --cached");
     let (printed, _) = run_script(
@@ -43,7 +46,7 @@ fn it_sees_the_uncommitted_files_and_one_command_takes_its_own_changes() {
     assert_eq!(world.sh("sed -n '2p;$p' long; cat draft new"), "two\nlast\ndraft\nmore");
     assert_eq!(world.sh("git diff --cached"), before);
 
-    // Its branch has its own commits, and none of the parent's work.
+    // The child's branch has its own commits, and none of the parent's work.
     let branch = &printed[0]["branch"];
     assert_eq!(world.sh(&format!("git log --format=%s HEAD..{branch}")), "Add new\nLonger");
     assert_eq!(world.sh(&format!("git diff --numstat HEAD {branch}")), "1\t0\tlong\n0\t0\tnew");
@@ -81,6 +84,7 @@ fn a_parent_in_a_worktree_takes_its_childs_work_onto_its_own_branch() {
          text(JSON.stringify([await run(taken.take), await run(`git merge -q ${merged.branch}`)]))",
     );
     assert_eq!(printed.to_string(), r#"["",""]"#);
+
     let branch = &result["branch"];
     assert_eq!(
         world.sh(&format!("git diff --name-only HEAD {branch} | xargs")),

@@ -1,4 +1,4 @@
-//! An OTLP collector on loopback, which decodes what it is sent.
+//! An OTLP collector on loopback, which decodes the exports that it receives.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -12,26 +12,29 @@ use serde_json::{Value, json};
 
 use crate::eventually;
 
+/// A running collector. It keeps every export that it has answered with 200.
 pub struct Collector {
     pub url: String,
     accepted: Arc<Mutex<Vec<Export>>>,
 }
 
+/// One request to the collector, with traces or metrics.
 #[derive(Clone, Debug)]
 pub struct Export {
     pub path: String,
     pub headers: BTreeMap<String, String>,
-    /// As OTLP's JSON, whichever way it came.
+    /// The body as OTLP's JSON, even if it arrived as protobuf.
     pub body: Value,
 }
 
+/// A span, with its attributes as plain JSON objects.
 #[derive(Clone, Debug)]
 pub struct Span {
     pub name: String,
     pub trace: String,
     pub id: String,
     pub parent: String,
-    /// Its start and end.
+    /// The start and the end, in nanoseconds since the Unix epoch.
     pub times: [u64; 2],
     pub is_error: bool,
     pub attributes: Value,
@@ -39,44 +42,50 @@ pub struct Span {
 }
 
 impl Collector {
-    /// One that accepts everything at once.
+    /// Starts a collector that accepts every export at once.
     pub fn start() -> Self {
-        Self::answering(|_| 200)
+        Self::start_with_handler(|_| 200)
     }
 
-    /// `status` may take its time. An export counts only if that gives 200.
-    pub fn answering(status: impl Fn(&Export) -> u16 + Send + Sync + 'static) -> Self {
+    /// Starts a collector that answers with the HTTP status that `status` returns, which may block.
+    /// An export is kept only if the status is 200.
+    pub fn start_with_handler(status: impl Fn(&Export) -> u16 + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let this = Self { url, accepted: Arc::default() };
-        let (accepted, status) = (this.accepted.clone(), Arc::new(status));
+        let collector = Self { url, accepted: Arc::default() };
+        let accepted = collector.accepted.clone();
+        let status = Arc::new(status);
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let (accepted, status) = (accepted.clone(), status.clone());
+                let accepted = accepted.clone();
+                let status = status.clone();
                 std::thread::spawn(move || {
-                    let Some(export) = read(&stream) else { return };
+                    let Some(export) = read_export(&stream) else { return };
                     let status = status(&export);
-                    accepted.lock().unwrap().extend((status == 200).then_some(export));
+                    if status == 200 {
+                        accepted.lock().unwrap().push(export);
+                    }
+
                     let head = "Content-Length: 0\r\nConnection: close";
                     let _ = write!(stream, "HTTP/1.1 {status} X\r\n{head}\r\n\r\n");
                 });
             }
         });
-        this
+        collector
     }
 
     pub fn exports(&self) -> Vec<Export> {
         self.accepted.lock().unwrap().clone()
     }
 
-    /// The spans, once there are at least `count`.
+    /// Waits until at least `count` spans have arrived, and returns all of them.
     #[track_caller]
     pub fn spans(&self, count: usize) -> Vec<Span> {
         let all = || Vec::from_iter(self.exports().iter().flat_map(Export::spans));
         eventually("the spans", || Some(all()).filter(|spans| spans.len() >= count))
     }
 
-    /// The latest export of metrics, once there is one.
+    /// Waits for an export of metrics, and returns the latest.
     #[track_caller]
     pub fn metrics(&self) -> Export {
         let has_metrics = |export: &Export| export.body["resourceMetrics"].is_array();
@@ -94,7 +103,7 @@ impl Export {
             id: text(&span["spanId"]),
             parent: text(&span["parentSpanId"]),
             times: ["startTimeUnixNano", "endTimeUnixNano"]
-                .map(|it| text(&span[it]).parse().unwrap()),
+                .map(|field| text(&span[field]).parse().unwrap()),
             is_error: span["status"]["code"] == 2,
             attributes: attributes(span),
             resource: attributes(&all["resource"]),
@@ -102,26 +111,28 @@ impl Export {
         items(&all["scopeSpans"][0]["spans"]).map(span).collect()
     }
 
-    /// The histogram or the sum called `name`, or null.
+    /// Returns the histogram or the sum called `name`, or null.
     pub fn metric(&self, name: &str) -> &Value {
         let mut metrics = items(&self.body["resourceMetrics"][0]["scopeMetrics"][0]["metrics"]);
-        let metric = metrics.find(|it| it["name"] == name).unwrap_or(&Value::Null);
+        let metric = metrics.find(|metric| metric["name"] == name).unwrap_or(&Value::Null);
         metric.get("histogram").unwrap_or(&metric["sum"])
     }
 
-    /// The point of that metric which has an attribute with `value`, or null.
+    /// Returns the data point of the metric `name` that has an attribute equal to `value`, or null.
     pub fn point(&self, name: &str, value: &str) -> &Value {
-        let has =
-            |point: &&Value| attributes(point).as_object().unwrap().values().any(|it| it == value);
-        items(&self.metric(name)["dataPoints"]).find(has).unwrap_or(&Value::Null)
+        let has_value = |point: &&Value| {
+            attributes(point).as_object().unwrap().values().any(|attribute| attribute == value)
+        };
+        items(&self.metric(name)["dataPoints"]).find(has_value).unwrap_or(&Value::Null)
     }
 }
 
-fn read(stream: &TcpStream) -> Option<Export> {
+fn read_export(stream: &TcpStream) -> Option<Export> {
     let mut reader = BufReader::new(stream);
-    let mut head = (&mut reader).lines().map_while(Result::ok).take_while(|it| !it.is_empty());
+    let mut head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let path = head.next()?.strip_prefix("POST ")?.split(' ').next()?.to_owned();
-    let header = |line: String| line.split_once(": ").map(|(name, it)| (name.into(), it.into()));
+    let header =
+        |line: String| line.split_once(": ").map(|(name, value)| (name.into(), value.into()));
     let headers: BTreeMap<String, String> = head.filter_map(header).collect();
     let mut body = vec![0; headers["content-length"].parse().unwrap()];
     reader.read_exact(&mut body).ok()?;
@@ -131,7 +142,7 @@ fn read(stream: &TcpStream) -> Option<Export> {
         ("application/x-protobuf", false) => json!(Traces::decode(&*body).unwrap()),
         (other, _) => panic!("{other} is not OTLP"),
     };
-    // The real one answers 400 to a null in place of a number.
+    // A real collector answers 400 to a null in place of a number.
     assert!(!Value::to_string(&body).contains(":null"), "a null in {body}");
     Some(Export { path, headers, body })
 }
@@ -140,17 +151,20 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Its attributes as a plain object.
+/// Returns the attributes of a span, resource or data point as a plain JSON object.
 fn attributes(owner: &Value) -> Value {
-    let pair = |it: &Value| (it["key"].as_str().unwrap().to_owned(), plain(&it["value"]));
+    let pair = |attribute: &Value| {
+        (attribute["key"].as_str().unwrap().to_owned(), to_plain_json(&attribute["value"]))
+    };
     items(&owner["attributes"]).map(pair).collect()
 }
 
-fn plain(any: &Value) -> Value {
+/// Converts OTLP's `AnyValue` to plain JSON.
+fn to_plain_json(any: &Value) -> Value {
     let (kind, value) = any.as_object().unwrap().iter().next().unwrap();
     match kind.as_str() {
         "intValue" => value.as_str().unwrap().parse::<i64>().unwrap().into(),
-        "arrayValue" => items(&value["values"]).map(plain).collect(),
+        "arrayValue" => items(&value["values"]).map(to_plain_json).collect(),
         _ => value.clone(),
     }
 }

@@ -1,4 +1,4 @@
-//! A world's daemon, and a client that shares no code with it.
+//! The daemon of a [`World`], and a JSON-RPC client that shares no code with the product.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 
 use crate::{World, eventually, is_alive};
 
-/// Whichever daemon the world has, which is killed when this is dropped.
+/// A handle to a world's daemon. Dropping the handle kills the daemon, if it is running.
 pub struct Daemon {
     pub socket: PathBuf,
     context: Value,
 }
 
 impl World {
-    /// For a daemon that some command is yet to start.
+    /// Returns a handle to the daemon without starting it, for tests in which a command starts it.
     pub fn daemon(&self) -> Daemon {
         let socket = self.home.join(".troupe/daemon/socket");
-        Daemon { socket, context: context_of(&self.troupe(&[])) }
+        Daemon { socket, context: hello_context(&self.troupe(&[])) }
     }
 
     pub fn start_daemon(&self, flags: &[&str]) -> Daemon {
@@ -32,19 +32,23 @@ impl World {
     }
 }
 
-fn context_of(command: &Command) -> Value {
-    let env = command.get_envs().map(|(name, value)| (name.to_str(), value.unwrap().to_str()));
-    let env = HashMap::<_, _>::from_iter(env.map(|(name, value)| (name.unwrap(), value)));
+/// Returns the `context` of a `hello`: the folder and the environment of `command`.
+fn hello_context(command: &Command) -> Value {
+    let mut env = HashMap::new();
+    for (name, value) in command.get_envs() {
+        env.insert(name.to_str().unwrap(), value.unwrap().to_str());
+    }
+
     json!({"cwd": command.get_current_dir(), "env": env})
 }
 
 impl Daemon {
-    /// A connection that has not said hello.
+    /// Connects without sending `hello`.
     pub fn stranger(&self) -> Peer {
-        Peer::on(UnixStream::connect(&self.socket).unwrap())
+        Peer::new(UnixStream::connect(&self.socket).unwrap())
     }
 
-    /// A client that stands where the world's commands do.
+    /// Connects and sends `hello`, with the folder and the environment of the world's commands.
     pub fn peer(&self) -> Peer {
         let mut peer = self.stranger();
         peer.call("hello", json!({"protocol": 1, "context": self.context}));
@@ -55,17 +59,18 @@ impl Daemon {
         self.stranger().call("daemon.status", json!({}))
     }
 
-    /// Waits until a field of its status has this value.
+    /// Waits until `field` in the daemon's status equals `value`.
     #[track_caller]
     pub fn await_status(&self, field: &str, value: u64) {
         eventually(field, || (self.status()[field] == value).then_some(()));
     }
 
+    /// Sends `signal` to the daemon, and waits until it has exited.
     pub fn signal(&self, signal: Signal) {
         let pid = self.status()["pid"].to_string();
         kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), signal).unwrap();
         eventually("the daemon to end", || (!is_alive(&pid)).then_some(()));
-        // Its other threads may still hold the socket.
+        // The daemon's other threads may still hold the socket open.
         eventually("its socket to die", || UnixStream::connect(&self.socket).err());
     }
 }
@@ -78,29 +83,35 @@ impl Drop for Daemon {
     }
 }
 
+/// A blocking JSON-RPC connection to the daemon.
 pub struct Peer {
     stream: BufReader<UnixStream>,
     last_id: u64,
-    early: HashMap<u64, Value>,
+    /// Responses that arrived while the client waited for another, by request id.
+    unclaimed: HashMap<u64, Value>,
 }
 
 impl Peer {
-    fn on(stream: UnixStream) -> Self {
+    fn new(stream: UnixStream) -> Self {
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        Self { stream: BufReader::new(stream), last_id: 0, early: HashMap::new() }
+        Self { stream: BufReader::new(stream), last_id: 0, unclaimed: HashMap::new() }
     }
 
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
         self.stream.get_mut().write_all(bytes.as_ref()).unwrap();
     }
 
-    /// The next message, or nothing once the daemon has closed the connection.
+    /// Returns the next message, or `None` once the daemon has closed the connection.
     pub fn read(&mut self) -> Option<Value> {
         let mut line = String::new();
-        (self.stream.read_line(&mut line).unwrap() > 0).then(|| line.parse().unwrap())
+        if self.stream.read_line(&mut line).unwrap() == 0 {
+            return None;
+        }
+
+        Some(line.parse().unwrap())
     }
 
-    /// Gives the request's id.
+    /// Sends a request without waiting, and returns its id.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
         let id = self.last_id;
@@ -111,33 +122,40 @@ impl Peer {
         id
     }
 
+    /// Waits for the response to the request `id`.
     pub fn response(&mut self, id: u64) -> Value {
-        while !self.early.contains_key(&id) {
+        while !self.unclaimed.contains_key(&id) {
             let response = self.read().expect("the connection ended");
-            self.early.insert(response["id"].as_u64().unwrap(), response);
+            self.unclaimed.insert(response["id"].as_u64().unwrap(), response);
         }
-        self.early.remove(&id).unwrap()
+
+        self.unclaimed.remove(&id).unwrap()
     }
 
-    /// A response that has not been taken, whichever request it is to.
+    /// Waits for the next unclaimed response to any request.
     pub fn any_response(&mut self) -> Value {
-        let early = self.early.keys().next().copied().and_then(|id| self.early.remove(&id));
-        early.or_else(|| self.read()).expect("the connection ended")
+        if let Some(&id) = self.unclaimed.keys().next() {
+            return self.response(id);
+        }
+
+        self.read().expect("the connection ended")
     }
 
+    /// Waits for the result of the request `id`, and panics on an error response.
     #[track_caller]
     pub fn result(&mut self, id: u64) -> Value {
         let response = self.response(id);
         response.get("result").unwrap_or_else(|| panic!("{response}")).clone()
     }
 
+    /// Sends a request, and waits for its result.
     #[track_caller]
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         let id = self.send(method, params);
         self.result(id)
     }
 
-    /// The kind and the message of the fault that this must give.
+    /// Sends a request that must fail, and returns the error as `KIND: MESSAGE`.
     #[track_caller]
     pub fn fault(&mut self, method: &str, params: Value) -> String {
         let id = self.send(method, params);
@@ -150,7 +168,7 @@ impl Peer {
         )
     }
 
-    /// Gives the session's id.
+    /// Opens a session, and returns its id.
     #[track_caller]
     pub fn open(&mut self, options: Value) -> Value {
         self.call("session.open", json!({"options": options}))["session_id"].take()
@@ -165,16 +183,19 @@ impl Peer {
         self.call("session.subscribe", params)["subscription"].take()
     }
 
-    /// Whole batches of records, up to one with a record of this type.
+    /// Reads batches of journal records, up to and including the batch with a record of type
+    /// `kind`.
     #[track_caller]
     pub fn records_until(&mut self, subscription: &Value, kind: &str) -> Vec<Value> {
         let mut records = Vec::<Value>::new();
         while !records.iter().any(|record| record["type"] == kind) {
             let batch = self.call("session.next", json!({"subscription": subscription}));
             assert_eq!(batch["ended"], false, "no {kind} in {records:?}");
+
             let updates = batch["updates"].as_array().unwrap().iter();
-            records.extend(updates.filter(|it| it["seq"].is_u64()).cloned());
+            records.extend(updates.filter(|update| update["seq"].is_u64()).cloned());
         }
+
         records
     }
 }

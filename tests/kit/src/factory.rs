@@ -9,10 +9,11 @@ echo ${reward:-0} > /logs/verifier/reward.txt
 ";
 
 impl World {
-    /// Writes `tasks/task-1` and so on, in Harbor's layout.
+    /// Writes `count` tasks in Harbor's layout, as `tasks/task-1` and so on.
     pub fn write_tasks(&self, count: usize) {
         for number in 1..=count {
-            let (task, clue) = (format!("task-{number}"), format!("clue-of-{number}\n"));
+            let task = format!("task-{number}");
+            let clue = format!("clue-of-{number}\n");
             let write = |name, content: &str| self.write(&format!("tasks/{task}/{name}"), content);
             write("task.toml", "");
             write("instruction.md", &format!("{INSTRUCTION}{task}."));
@@ -23,7 +24,7 @@ impl World {
         }
     }
 
-    /// Starts `troupe factory` with the words of `line`, and this world's model as the default.
+    /// Starts `troupe factory` with `line` split at spaces, and this world's model as the default.
     pub fn start_factory(&self, line: &str) -> Running {
         let model = format!("model={}", self.model());
         Running::start(self.troupe(&["factory", "--set", &model]).args(line.split(' ')))
@@ -35,15 +36,15 @@ impl World {
 }
 
 impl Request {
-    /// The number of the task that this is a trial of.
-    pub fn task(&self) -> Option<usize> {
+    /// Returns the number of the task, if this request belongs to a trial.
+    pub fn task_number(&self) -> Option<usize> {
         self.prompt().rsplit_once("task-")?.1.strip_suffix('.')?.parse().ok()
     }
 
-    /// The next turn of a trial, which in its first does the task right or wrong.
-    pub fn attempt(&self, is_right: bool) -> Turn {
+    /// Returns the next turn of a trial. The first turn writes a right or a wrong answer.
+    pub fn trial_turn(&self, is_right: bool) -> Turn {
         let answer =
-            if is_right { format!("clue-of-{}", self.task().unwrap()) } else { "?".into() };
+            if is_right { format!("clue-of-{}", self.task_number().unwrap()) } else { "?".into() };
         match self.turn() {
             1 => Turn::script(&format!(
                 r"await tools.Create({{file_path: 'answer.txt', content: '{answer}\n'}})"

@@ -1,4 +1,4 @@
-//! Messages events as Bedrock's runtime endpoint frames them.
+//! The binary framing in which Bedrock's runtime endpoint sends events of the Messages API.
 
 use aws_smithy_eventstream::frame::write_message_to;
 use aws_smithy_types::event_stream::{Header, HeaderValue, Message};
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 pub(crate) const CONTENT_TYPE: &str = "application/vnd.amazon.eventstream";
 
-/// A frame for each of the server-sent `events`. An error becomes an exception.
-pub(crate) fn of(events: &str) -> Vec<u8> {
+/// Encodes each of the server-sent `events` as a frame. An error event becomes an exception frame.
+pub(crate) fn encode(events: &str) -> Vec<u8> {
     let mut frames = Vec::new();
     for data in events.lines().filter_map(|line| line.strip_prefix("data: ")) {
         let event: Value = serde_json::from_str(data).unwrap();
@@ -21,5 +21,6 @@ pub(crate) fn of(events: &str) -> Vec<u8> {
             .add_header(Header::new(format!(":{kind}-type"), HeaderValue::String(name.into())));
         write_message_to(&message, &mut frames).unwrap();
     }
+
     frames
 }

@@ -1,9 +1,9 @@
-//! What the end-to-end tests run against: a loopback model server that is as strict as the real
-//! ones, and a throwaway home and project for the real binary.
+//! Support for the end-to-end tests: a loopback model server that is as strict as the real ones,
+//! and a temporary home and project for the real binary. Start with [`World`].
 #![allow(clippy::unwrap_used, missing_docs, reason = "this is test code")]
 
 mod collector;
-mod crowd;
+mod concurrency;
 mod daemon;
 mod factory;
 mod frames;
@@ -22,7 +22,7 @@ mod wire;
 mod world;
 
 pub use collector::{Collector, Export, Span};
-pub use crowd::{Crowd, Latch};
+pub use concurrency::{Crowd, Latch};
 pub use daemon::{Daemon, Peer};
 pub use mcp::{Answer, Mcp, browse};
 pub use nats::Nats;
@@ -33,11 +33,12 @@ pub use pty::Pty;
 pub use request::Request;
 pub use rustix::process::Signal;
 pub use server::Server;
-pub use site::{Site, Visit};
+pub use site::{Site, SiteRequest};
 pub use turn::{Fault, Turn};
 pub use wire::events;
-pub use world::{Finished, Running, World, eventually, is_alive, wrapped};
+pub use world::{Finished, Running, World, eventually, is_alive, wrap_command};
 
+/// The wire protocols that model providers speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
     Messages,
@@ -48,7 +49,7 @@ pub enum Api {
 impl Api {
     pub const ALL: [Self; 3] = [Self::Messages, Self::Responses, Self::Chat];
 
-    /// A model on this API that has a price and calls tools by Script.
+    /// Returns a model on this API that has a price and calls tools through Script.
     pub fn model(self) -> &'static str {
         match self {
             Self::Messages => "anthropic/claude-opus-5-5",
@@ -58,7 +59,7 @@ impl Api {
     }
 }
 
-/// Asserts that `text` holds every one of the parts.
+/// Asserts that `text` contains every one of the parts.
 #[macro_export]
 macro_rules! assert_has {
     ($text:expr, $($part:expr),+ $(,)?) => {{

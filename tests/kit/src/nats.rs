@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use crate::{Finished, Running, World};
 
+/// A running `nats-server`, which is killed when this is dropped.
 pub struct Nats {
     pub url: String,
     flags: Vec<String>,
@@ -21,22 +22,22 @@ impl Nats {
     }
 
     pub fn with(flags: &[&str]) -> Self {
-        let (store, flags) =
-            (tempfile::tempdir().unwrap(), Vec::from_iter(flags.iter().map(|&it| it.into())));
-        let (process, port) = serve(&flags, store.path(), "-1");
+        let store = tempfile::tempdir().unwrap();
+        let flags = Vec::from_iter(flags.iter().map(|&flag| flag.into()));
+        let (process, port) = start_server(&flags, store.path(), "-1");
         Self { url: format!("nats://127.0.0.1:{port}"), flags, process, store }
     }
 
-    /// Kills it, does `meanwhile`, and starts it again on the same port and store.
+    /// Kills the server, runs `meanwhile`, and starts the server again on the same port and store.
     pub fn restart(&mut self, meanwhile: impl FnOnce()) {
         self.process.signal(Signal::KILL);
         self.process.child.wait().unwrap();
         meanwhile();
-        self.process =
-            serve(&self.flags, self.store.path(), self.url.rsplit(':').next().unwrap()).0;
+        let port = self.url.rsplit(':').next().unwrap();
+        (self.process, _) = start_server(&self.flags, self.store.path(), port);
     }
 
-    /// All that it has been sent and still keeps, but for what is in git bundles.
+    /// Returns the contents of the server's store as text. Data inside git bundles is not readable.
     pub fn stored(&self) -> String {
         let files = Command::new("find")
             .arg(self.store.path())
@@ -46,35 +47,31 @@ impl Nats {
     }
 }
 
-fn serve(flags: &[String], store: &Path, port: &str) -> (Running, String) {
-    // Debian's is not on an ordinary user's PATH.
+/// Starts a server, and returns it with the port that it listens on.
+fn start_server(flags: &[String], store: &Path, port: &str) -> (Running, String) {
+    // Debian installs the server outside an ordinary user's PATH.
     let debian = Path::new("/usr/sbin/nats-server");
     let mut server = Command::new(if debian.exists() { debian } else { "nats-server".as_ref() });
     let process =
         Running::start(server.args(flags).args(["-a", "127.0.0.1", "-p", port, "-sd"]).arg(store));
     process.await_stderr("Server is ready");
     let log = process.stderr();
-    let port = log
-        .split_once("client connections on 127.0.0.1:")
-        .unwrap()
-        .1
-        .lines()
-        .next()
-        .unwrap()
-        .into();
+    let (_, rest) = log.split_once("client connections on 127.0.0.1:").unwrap();
+    let port = rest.lines().next().unwrap().into();
     (process, port)
 }
 
 impl World {
-    /// The folder of the worker called `name`. Its home is beside that.
-    pub fn folder_of(&self, name: &str) -> PathBuf {
+    /// Returns the folder of the worker called `name`. The worker's home is beside that folder.
+    pub fn worker_folder(&self, name: &str) -> PathBuf {
         let folder = self.home.with_file_name(name).join("folder");
         std::fs::create_dir_all(&folder).unwrap();
         folder
     }
 
     pub fn worker_command(&self, url: &str, name: &str, flags: &str) -> Command {
-        let (folder, model) = (self.folder_of(name), format!("model={}", self.model()));
+        let folder = self.worker_folder(name);
+        let model = format!("model={}", self.model());
         let mut worker =
             self.troupe(&["fleet", "worker", "--nats", url, "--name", name, "--set", &model]);
         worker
@@ -91,13 +88,13 @@ impl World {
         worker
     }
 
-    /// Starts the words of `line` against `nats`, with no keys.
-    pub fn start_on(&self, nats: &Nats, line: &str) -> Running {
+    /// Starts Troupe against `nats`, with `line` split at spaces and no API keys.
+    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> Running {
         Running::start(self.keyless(&[]).args(line.split(' ')).args(["--nats", &nats.url]))
     }
 
-    pub fn on(&self, nats: &Nats, line: &str) -> Finished {
-        self.start_on(nats, line).wait()
+    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> Finished {
+        self.start_with_nats(nats, line).wait()
     }
 
     /// Writes `fleet.toml`, with `settings` and the tasks `t1` and so on, whose prompts are their ids.

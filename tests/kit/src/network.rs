@@ -1,5 +1,5 @@
-//! A company's network in small: a proxy, and TLS under a private root. Whatever host is asked for,
-//! both connect only to loopback.
+//! A small corporate network: a proxy, and TLS under a private root certificate. Both connect only
+//! to loopback, whatever host is requested.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-/// Speaks HTTP, with CONNECT, and SOCKS 5.
+/// A proxy that speaks HTTP, including CONNECT, and SOCKS 5.
 pub struct Proxy {
     /// Such as `127.0.0.1:4000`.
     pub address: String,
@@ -20,16 +20,18 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Over HTTP it demands `login`, which is `USER:PASSWORD`, if there is one.
+    /// Starts a proxy. If `login` is given, as `USER:PASSWORD`, HTTP clients must send it.
     pub fn start(login: Option<&str>) -> Self {
-        let login = login.map(|it| format!("basic {}", BASE64_STANDARD.encode(it)).to_lowercase());
+        let login =
+            login.map(|login| format!("basic {}", BASE64_STANDARD.encode(login)).to_lowercase());
         let seen = Arc::<Mutex<Vec<String>>>::default();
         let log = seen.clone();
         let port = listen(move |socket| relay(socket, login.clone(), log.clone()));
         Self { address: format!("127.0.0.1:{port}"), seen }
     }
 
-    /// What each connection since the last call asked for, such as `CONNECT localhost:4000`.
+    /// Returns what each connection since the last call asked for, such as `CONNECT
+    /// localhost:4000`.
     pub fn take_seen(&self) -> Vec<String> {
         std::mem::take(&mut self.seen.lock().unwrap())
     }
@@ -48,12 +50,14 @@ async fn relay(
         client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
         return copy_bidirectional(&mut client, &mut server).await.map(drop);
     }
+
     while !head.ends_with(b"\r\n\r\n") {
         head.push(client.read_u8().await?);
     }
+
     let head = String::from_utf8(head).unwrap();
-    let asked = head.split(" HTTP/").next().unwrap();
-    seen.lock().unwrap().push(asked.into());
+    let target = head.split(" HTTP/").next().unwrap();
+    seen.lock().unwrap().push(target.into());
     let refusal =
         |status| format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
     if login.is_some_and(|it| !head.to_lowercase().contains(&format!("proxy-authorization: {it}")))
@@ -62,29 +66,32 @@ async fn relay(
         // Closing with a body unread would reset the connection.
         return client.read_to_end(&mut Vec::new()).await.map(drop);
     }
-    let port = asked.rsplit(':').next().unwrap().split('/').next().unwrap().parse().unwrap();
+
+    let port = target.rsplit(':').next().unwrap().split('/').next().unwrap().parse().unwrap();
     let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else {
         return client.write_all(refusal(502).as_bytes()).await;
     };
-    match asked.starts_with("CONNECT") {
-        true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
-        false => server.write_all(head.as_bytes()).await?,
+    if target.starts_with("CONNECT") {
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+    } else {
+        server.write_all(head.as_bytes()).await?;
     }
     copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-/// The rest of a SOCKS 5 handshake that asks for a host by name.
+/// Completes a SOCKS 5 handshake that asks for a host by name, and returns the requested port.
 async fn socks_port(client: &mut TcpStream) -> io::Result<u16> {
     let methods = client.read_u8().await?;
     client.read_exact(&mut vec![0; methods.into()]).await?;
     client.write_all(&[5, 0]).await?;
     assert_eq!(client.read_u32().await?.to_be_bytes(), [5, 1, 0, 3]);
+
     let name = client.read_u8().await?;
     client.read_exact(&mut vec![0; name.into()]).await?;
     client.read_u16().await
 }
 
-/// TLS for `localhost` in front of a plain server, under a root that was just made.
+/// A TLS endpoint for `localhost` in front of a plain server, with a new root certificate.
 pub struct Tls {
     /// Such as `https://localhost:4000`.
     pub url: String,
@@ -93,22 +100,24 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// `server` ends in the port of the one behind it.
-    pub fn before(server: &str) -> Self {
-        let (root, leaf, key) = issue(server, "localhost");
+    /// Starts an endpoint that forwards to the port at the end of `server`, an address or a URL.
+    pub fn in_front_of(server: &str) -> Self {
+        let (root, leaf, key) = issue_certificates(server, "localhost");
         #[allow(deprecated, reason = "it is the provider that Troupe is built with")]
         let crypto = Arc::new(rustls::crypto::ring::default_provider());
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let config = ServerConfig::builder_with_provider(crypto)
             .with_safe_default_protocol_versions()
-            .and_then(|it| it.with_no_client_auth().with_single_cert(vec![leaf.into()], key));
+            .and_then(|builder| {
+                builder.with_no_client_auth().with_single_cert(vec![leaf.into()], key)
+            });
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-        let behind: u16 = server.rsplit(':').next().unwrap().parse().unwrap();
+        let backend_port: u16 = server.rsplit(':').next().unwrap().parse().unwrap();
         let port = listen(move |socket| {
             let accepting = acceptor.accept(socket);
             async move {
                 let mut client = accepting.await?;
-                let mut server = TcpStream::connect(("127.0.0.1", behind)).await?;
+                let mut server = TcpStream::connect(("127.0.0.1", backend_port)).await?;
                 server.set_nodelay(true)?;
                 copy_bidirectional(&mut client, &mut server).await.map(drop)
             }
@@ -118,7 +127,7 @@ impl Tls {
     }
 }
 
-/// Serves a new port on loopback for as long as the tests run.
+/// Serves a new loopback port until the test process exits, and returns the port.
 fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
     serve: impl Fn(TcpStream) -> F + Send + 'static,
 ) -> u16 {
@@ -136,7 +145,7 @@ fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
     port
 }
 
-fn issue(
+fn issue_certificates(
     authority: &str,
     host: &str,
 ) -> (CertifiedIssuer<'static, KeyPair>, rcgen::Certificate, KeyPair) {
@@ -149,8 +158,9 @@ fn issue(
     (root, leaf, key)
 }
 
-/// A new authority, a certificate from it for `host`, and that one's key, all as PEM.
+/// Returns a new root certificate, a certificate that it signed for `host`, and the host's key, all
+/// as PEM.
 pub fn certificates(host: &str) -> [String; 3] {
-    let (root, leaf, key) = issue(host, host);
+    let (root, leaf, key) = issue_certificates(host, host);
     [root.pem(), leaf.pem(), key.serialize_pem()]
 }

@@ -1,4 +1,4 @@
-//! Kernels that give less, as a process sees them.
+//! Seccomp filters that make the kernel look more limited to one process.
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -9,21 +9,21 @@ use seccompiler::{
     SeccompRule,
 };
 
-/// What a sandbox can be made of.
+/// The kernel features that are available to build a sandbox from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernel {
-    /// All that this machine has.
+    /// Every feature of this machine.
     Unrestricted,
     /// User namespaces are refused, as on Ubuntu 24.04.
     WithoutNamespaces,
-    /// So is taking another process's descriptor, as under Docker's default filter.
+    /// User namespaces and `pidfd_getfd` are refused, as under Docker's default filter.
     Container,
 }
 
 impl Kernel {
     pub const ALL: [Self; 3] = [Self::Unrestricted, Self::WithoutNamespaces, Self::Container];
 
-    /// Has `command` see such a kernel.
+    /// Restricts `command` to this kernel's features.
     pub fn apply(self, command: &mut Command) -> &mut Command {
         let flag = libc::CLONE_NEWUSER as u64;
         let condition =
@@ -34,29 +34,31 @@ impl Kernel {
         match self {
             Self::Unrestricted => return command,
             Self::WithoutNamespaces => {}
-            Self::Container => drop(calls.insert(libc::SYS_pidfd_getfd, vec![])),
+            Self::Container => {
+                calls.insert(libc::SYS_pidfd_getfd, vec![]);
+            }
         }
-        refuse(command, calls, libc::EPERM)
+        deny_system_calls(command, calls, libc::EPERM)
     }
 }
 
-/// Has Landlock's system calls fail for `command` as if they did not exist.
+/// Makes Landlock's system calls fail for `command`, as if they did not exist.
 pub fn without_landlock(command: &mut Command) -> &mut Command {
-    refuse(command, [(libc::SYS_landlock_create_ruleset, vec![])].into(), libc::ENOSYS)
+    deny_system_calls(command, [(libc::SYS_landlock_create_ruleset, vec![])].into(), libc::ENOSYS)
 }
 
 #[allow(unsafe_code, reason = "the filter must be applied between fork and exec")]
-fn refuse(
+fn deny_system_calls(
     command: &mut Command,
     calls: BTreeMap<i64, Vec<SeccompRule>>,
     error: i32,
 ) -> &mut Command {
-    let machine = std::env::consts::ARCH.try_into().unwrap();
+    let architecture = std::env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(
         calls,
         SeccompAction::Allow,
         SeccompAction::Errno(error as u32),
-        machine,
+        architecture,
     );
     let program = BpfProgram::try_from(filter.unwrap()).unwrap();
     // SAFETY: applying a filter makes two system calls, and allocates nothing.

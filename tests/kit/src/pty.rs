@@ -17,33 +17,34 @@ use rustix::termios::{self, LocalModes, Winsize};
 
 use crate::eventually;
 
-/// Reaching this means a hang.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// A wait that reaches this timeout means that something hangs.
+const TIMEOUT: Duration = Duration::from_secs(30);
 const BEGIN_FRAME: &str = "\x1b[?2026h";
 const END_FRAME: &str = "\x1b[?2026l";
 
-/// The process is killed if this is dropped.
+/// A process in a pseudo-terminal. The process is killed when this is dropped.
 pub struct Pty {
     pub child: Child,
     master: File,
-    shown: Arc<(Mutex<Shown>, Condvar)>,
+    emulator: Arc<(Mutex<Emulator>, Condvar)>,
     reader: Option<JoinHandle<()>>,
 }
 
-struct Shown {
+struct Emulator {
     terminal: Terminal,
     written: String,
-    /// How much of that the emulator has had. Like a real one, it takes a frame whole.
+    /// How many bytes of `written` the emulator has been fed. Like a real terminal, it takes a
+    /// synchronized frame only once the frame is complete.
     fed: usize,
 }
 
 impl Pty {
     pub fn start(command: Command, columns: u16, rows: u16) -> Self {
-        Self::typed_ahead(command, columns, rows, "")
+        Self::start_with_keys(command, columns, rows, "")
     }
 
-    /// `keys` are typed before the process exists.
-    pub fn typed_ahead(mut command: Command, columns: u16, rows: u16, keys: &str) -> Self {
+    /// Starts `command` with `keys` already typed before the process exists.
+    pub fn start_with_keys(mut command: Command, columns: u16, rows: u16, keys: &str) -> Self {
         let (mut master, slave) = open(columns, rows);
         master.write_all(keys.as_bytes()).unwrap();
         let [stdin, stdout] = [(); 2].map(|()| slave.try_clone().unwrap());
@@ -55,31 +56,28 @@ impl Pty {
                 .pre_exec(|| Ok(setsid().and_then(|_| ioctl_tiocsctty(rustix::stdio::stdout()))?))
         };
         let terminal = Terminal::with_scrollback(columns.into(), rows.into(), None).unwrap();
-        let shown = Arc::new((
-            Mutex::new(Shown { terminal, written: String::new(), fed: 0 }),
+        let emulator = Arc::new((
+            Mutex::new(Emulator { terminal, written: String::new(), fed: 0 }),
             Condvar::new(),
         ));
-        let (child, output, screen) =
-            (command.spawn().unwrap(), master.try_clone().unwrap(), shown.clone());
-        Self {
-            child,
-            master,
-            shown,
-            reader: Some(std::thread::spawn(move || emulate(output, &screen))),
-        }
+        let child = command.spawn().unwrap();
+        let output = master.try_clone().unwrap();
+        let screen = emulator.clone();
+        let reader = std::thread::spawn(move || emulate(output, &screen));
+        Self { child, master, emulator, reader: Some(reader) }
     }
 
-    /// Sends `keys` at once. Text that goes on after an Enter counts as a paste.
+    /// Sends `keys` in one write. Text that continues after an Enter counts as a paste.
     pub fn send(&mut self, keys: &str) -> &mut Self {
         self.master.write_all(keys.as_bytes()).unwrap();
         self
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
-        let mut shown = self.lock();
-        shown.terminal.resize(columns.into(), rows.into());
+        let mut emulator = self.lock();
+        emulator.terminal.resize(columns.into(), rows.into());
         termios::tcsetwinsize(&self.master, size(columns, rows)).unwrap();
-        drop(shown);
+        drop(emulator);
         self
     }
 
@@ -94,54 +92,61 @@ impl Pty {
         self.until(part, |screen| screen.contains(part))
     }
 
+    /// Waits until `condition` holds for the screen. `what` describes it in the failure message.
     #[track_caller]
-    pub fn until(&mut self, what: &str, is_so: impl Fn(&str) -> bool) -> &mut Self {
-        let waited =
-            self.shown.1.wait_timeout_while(self.lock(), PATIENCE, |it| !is_so(&it.screen()));
-        let is_late = waited.unwrap().1.timed_out();
-        assert!(!is_late, "gave up waiting for {what:?} on:\n{}", self.screen());
+    pub fn until(&mut self, what: &str, condition: impl Fn(&str) -> bool) -> &mut Self {
+        let (_, changed) = &*self.emulator;
+        let is_pending = |emulator: &mut Emulator| !condition(&emulator.screen());
+        let timed_out =
+            changed.wait_timeout_while(self.lock(), TIMEOUT, is_pending).unwrap().1.timed_out();
+        assert!(!timed_out, "gave up waiting for {what:?} on:\n{}", self.screen());
         self
     }
 
-    /// The rows in sight.
+    /// Returns the visible rows.
     pub fn screen(&self) -> String {
         self.lock().screen()
     }
 
-    /// The scrollback and the rows in sight.
+    /// Returns the scrollback and the visible rows.
     pub fn text(&self) -> String {
-        join(self.lock().terminal.primary_screen().all_rows().map(|row| row.text()))
+        join_rows(self.lock().terminal.primary_screen().all_rows().map(|row| row.text()))
     }
 
-    /// All that the process has written.
+    /// Returns everything that the process has written, including escape sequences.
     pub fn written(&self) -> String {
         self.lock().written.clone()
     }
 
-    /// The row that the cursor is shown in, and its column.
-    pub fn caret(&self) -> Option<(String, usize)> {
-        let shown = self.lock();
-        let cursor = Some(shown.terminal.cursor()).filter(|cursor| cursor.visible)?;
-        Some((shown.screen().lines().nth(cursor.row).unwrap_or_default().into(), cursor.col))
+    /// Returns the text of the cursor's row and the cursor's column, if the cursor is visible.
+    pub fn cursor_position(&self) -> Option<(String, usize)> {
+        let emulator = self.lock();
+        let cursor = Some(emulator.terminal.cursor()).filter(|cursor| cursor.visible)?;
+        Some((emulator.screen().lines().nth(cursor.row).unwrap_or_default().into(), cursor.col))
     }
 
-    /// Waits for the end of the process, and of its output.
+    /// Waits until the process has exited and all its output has been read.
     pub fn exit_code(&mut self) -> Option<i32> {
         let status = eventually("the process to exit", || self.child.try_wait().unwrap());
-        self.reader.take().into_iter().for_each(|reader| reader.join().unwrap());
+        if let Some(reader) = self.reader.take() {
+            reader.join().unwrap();
+        }
+
         status.code()
     }
 
+    /// Asserts that the process has put the terminal's modes back to normal.
     #[track_caller]
     pub fn assert_restored(&self) {
-        let (modes, shown) = (termios::tcgetattr(&self.master).unwrap().local_modes, self.lock());
+        let modes = termios::tcgetattr(&self.master).unwrap().local_modes;
+        let emulator = self.lock();
         assert!(modes.contains(LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG));
-        assert!(shown.terminal.cursor().visible && !shown.terminal.bracketed_paste_mode());
-        assert_eq!(shown.terminal.active_screen_kind(), ScreenKind::Primary);
+        assert!(emulator.terminal.cursor().visible && !emulator.terminal.bracketed_paste_mode());
+        assert_eq!(emulator.terminal.active_screen_kind(), ScreenKind::Primary);
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shown> {
-        self.shown.0.lock().unwrap()
+    fn lock(&self) -> MutexGuard<'_, Emulator> {
+        self.emulator.0.lock().unwrap()
     }
 }
 
@@ -152,9 +157,9 @@ impl Drop for Pty {
     }
 }
 
-impl Shown {
+impl Emulator {
     fn screen(&self) -> String {
-        join(self.terminal.screen().visible_rows().map(|row| row.text()))
+        join_rows(self.terminal.screen().visible_rows().map(|row| row.text()))
     }
 }
 
@@ -172,12 +177,14 @@ fn size(columns: u16, rows: u16) -> Winsize {
     Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 }
 }
 
-fn emulate(mut output: File, (shown, changed): &(Mutex<Shown>, Condvar)) {
-    let (mut buffer, mut bytes) = (vec![0; 1 << 16], Vec::new());
+/// Feeds the process's output to the emulator until the terminal closes.
+fn emulate(mut output: File, (emulator, changed): &(Mutex<Emulator>, Condvar)) {
+    let mut buffer = vec![0; 1 << 16];
+    let mut bytes = Vec::new();
     while let Ok(count @ 1..) = output.read(&mut buffer) {
         bytes.extend_from_slice(&buffer[..count]);
         let whole = str::from_utf8(&bytes).map_or_else(|error| error.valid_up_to(), str::len);
-        let Shown { terminal, written, fed } = &mut *shown.lock().unwrap();
+        let Emulator { terminal, written, fed } = &mut *emulator.lock().unwrap();
         *written += &String::from_utf8(bytes.drain(..whole).collect()).unwrap();
         let unfed = &written[*fed..];
         let open = unfed.rfind(BEGIN_FRAME).filter(|&start| !unfed[start..].contains(END_FRAME));
@@ -188,6 +195,6 @@ fn emulate(mut output: File, (shown, changed): &(Mutex<Shown>, Condvar)) {
     }
 }
 
-fn join(rows: impl Iterator<Item = String>) -> String {
+fn join_rows(rows: impl Iterator<Item = String>) -> String {
     String::from_iter(rows.map(|row| format!("{}\n", row.trim_end()))).trim_end().into()
 }

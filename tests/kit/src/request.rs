@@ -1,4 +1,4 @@
-//! A request as the server received it.
+//! A request as the model server received it.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::Api;
 
-const MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
-const FRAMED: &str = "invoke-with-response-stream";
+const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+const BEDROCK_STREAM_PATH: &str = "invoke-with-response-stream";
 const OUTPUT_LIMITS: [&str; 2] = ["max_tokens", "max_output_tokens"];
 
 #[derive(Clone, Debug)]
@@ -24,43 +24,45 @@ pub struct Request {
 impl Request {
     pub fn new(path: String, headers: HashMap<String, String>, body: Vec<u8>) -> Self {
         let api = match path.split('?').next().unwrap().rsplit('/').next() {
-            Some("messages" | FRAMED) => Api::Messages,
+            Some("messages" | BEDROCK_STREAM_PATH) => Api::Messages,
             Some("responses") => Api::Responses,
             _ => Api::Chat,
         };
         let body = String::from_utf8(body).unwrap();
-        Self {
-            api,
-            path,
-            headers,
-            json: serde_json::from_str(&body.replace(MARKER, "")).unwrap(),
-            body,
-        }
+        let json = serde_json::from_str(&body.replace(CACHE_MARKER, "")).unwrap();
+        Self { api, path, headers, body, json }
     }
 
-    /// Whether it is for Bedrock's runtime endpoint.
-    pub(crate) fn is_framed(&self) -> bool {
-        self.path.ends_with(FRAMED)
+    /// Whether the request is for Bedrock's runtime endpoint.
+    pub(crate) fn is_bedrock(&self) -> bool {
+        self.path.ends_with(BEDROCK_STREAM_PATH)
     }
 
+    /// Returns the conversation: the messages, or the input items on the Responses API.
     pub fn items(&self) -> &[Value] {
         list(&self.json[if self.api == Api::Responses { "input" } else { "messages" }])
     }
 
-    /// Whether this is `earlier`, byte for byte, with more at the end of its list.
+    /// Whether this request equals `earlier` byte for byte, apart from added items at the end.
     pub fn extends(&self, earlier: &Self) -> bool {
         self.cached_part().starts_with(earlier.cached_part().strip_suffix("]}").unwrap())
     }
 
-    /// The output limit, which may change without cost.
+    /// Returns the output limit, which may change without breaking the prompt cache.
     pub fn max_tokens(&self) -> Option<u64> {
         OUTPUT_LIMITS.iter().find_map(|&field| self.json[field].as_u64())
     }
 
-    /// The body, less what may change at no cost to a cache.
+    /// Returns the body without the parts that a prompt cache ignores: markers and the output
+    /// limit.
     pub fn cached_part(&self) -> String {
-        let limits = OUTPUT_LIMITS.map(|field| format!("\"{field}\":{},", self.json[field]));
-        limits.iter().fold(self.body.replace(MARKER, ""), |body, limit| body.replacen(limit, "", 1))
+        let mut body = self.body.replace(CACHE_MARKER, "");
+        for field in OUTPUT_LIMITS {
+            let limit = format!("\"{field}\":{},", self.json[field]);
+            body = body.replacen(&limit, "", 1);
+        }
+
+        body
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
@@ -68,7 +70,7 @@ impl Request {
         tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
     }
 
-    /// The tools that are declared among the messages, in any API's way.
+    /// Returns the tools that are declared among the messages, in the format of any API.
     pub fn late_tool_names(&self) -> Vec<&str> {
         let tools = self.items().iter().flat_map(|item| {
             let added = list(&item["content"]).iter().map(|block| &block["tool"]["definition"]);
@@ -77,16 +79,16 @@ impl Request {
         tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str()).collect()
     }
 
-    /// The session's first prompt.
+    /// Returns the session's first prompt, without the runtime's notes.
     pub fn prompt(&self) -> String {
         let first = self.items().iter().find(|item| item["role"] == "user").unwrap();
-        // A git status that is late follows it.
+        // A git status that arrives late comes after the prompt.
         let text = text_of(first);
         let outside = text.split("</runtime>").filter_map(|part| part.split("<runtime>").next());
-        outside.map(str::trim).filter(|it| !it.is_empty()).last().unwrap_or_default().into()
+        outside.map(str::trim).filter(|part| !part.is_empty()).last().unwrap_or_default().into()
     }
 
-    /// Which of its session's responses this asks for, from 1.
+    /// Returns the number of the response that this request asks for. A session's first is 1.
     pub fn turn(&self) -> usize {
         let is_response = |item: &&Value| match self.api {
             Api::Responses => item["type"] == "reasoning",
@@ -95,7 +97,7 @@ impl Request {
         self.items().iter().filter(is_response).count() + 1
     }
 
-    /// The text of every tool result, oldest first.
+    /// Returns the text of every tool result, oldest first.
     pub fn results(&self) -> Vec<String> {
         let blocks =
             self.items().iter().flat_map(|item| [item].into_iter().chain(list(&item["content"])));
@@ -107,22 +109,28 @@ impl Request {
         blocks.filter(is_result).map(text_of).collect()
     }
 
-    /// The text of all that follows the model's last response.
-    pub fn news(&self) -> String {
-        let is_ours = |item: &&Value| {
+    /// Returns the text of everything that follows the model's last response.
+    pub fn latest_input(&self) -> String {
+        let is_input = |item: &&Value| {
             item["role"].is_string() && item["role"] != "assistant" || item.get("output").is_some()
         };
-        let ours = self.items().iter().rev().take_while(is_ours).count();
-        Vec::from_iter(self.items()[self.items().len() - ours..].iter().map(text_of)).join("\n")
+        let input_count = self.items().iter().rev().take_while(is_input).count();
+        Vec::from_iter(self.items()[self.items().len() - input_count..].iter().map(text_of))
+            .join("\n")
     }
 
-    /// What reasoning is signed with when it follows the first `items`: a hash of all before it.
+    /// Returns the signature of reasoning that follows the first `items` items: a hash of
+    /// everything before that reasoning.
     pub(crate) fn signature(&self, items: usize) -> String {
         let mut hasher = DefaultHasher::new();
         for field in ["model", "system", "instructions", "tools"] {
             self.json[field].to_string().hash(&mut hasher);
         }
-        self.items()[..items].iter().for_each(|item| item.to_string().hash(&mut hasher));
+
+        for item in &self.items()[..items] {
+            item.to_string().hash(&mut hasher);
+        }
+
         format!("signed-{:x}", hasher.finish())
     }
 }

@@ -12,112 +12,120 @@ use serde_json::json;
 use crate::validate::validate;
 use crate::{Fault, Request, Turn, frames, wire};
 
-/// Answers each request with the next of its turns, after checking it as a real server would. It
-/// is stricter in one way: each request must extend the last, unless told otherwise.
+/// A mock model server. It validates each request as a real server would, and answers with the next
+/// queued turn. It is stricter in one way: each request must extend the previous one, unless
+/// [`Server::allow_rewrite`] was called.
 pub struct Server {
     pub url: String,
-    log: Arc<Mutex<Log>>,
+    state: Arc<Mutex<State>>,
 }
 
 type Policy = dyn Fn(&Request) -> Turn + Send + Sync;
 
 #[derive(Default)]
-struct Log {
+struct State {
     policy: Option<Arc<Policy>>,
-    is_forgetful: bool,
+    skips_recording: bool,
     turns: VecDeque<Turn>,
     requests: Vec<Request>,
     rewrites_allowed: usize,
     rejections: Vec<String>,
     connections: usize,
-    free_paths: Vec<String>,
+    probe_paths: Vec<String>,
 }
 
 impl Server {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let log = Arc::<Mutex<Log>>::default();
-        let shared = Arc::downgrade(&log);
+        let state = Arc::<Mutex<State>>::default();
+        let shared = Arc::downgrade(&state);
         thread::spawn(move || {
-            while let (Ok((socket, _)), Some(log)) = (listener.accept(), shared.upgrade()) {
-                log.lock().unwrap().connections += 1;
-                thread::spawn(move || serve(&socket, &log));
+            while let (Ok((socket, _)), Some(state)) = (listener.accept(), shared.upgrade()) {
+                state.lock().unwrap().connections += 1;
+                thread::spawn(move || serve(&socket, &state));
             }
         });
-        Self { url, log }
+        Self { url, state }
     }
 
+    /// Queues `turns`, one for each coming request.
     pub fn will(&self, turns: impl IntoIterator<Item = Turn>) {
-        self.log.lock().unwrap().turns.extend(turns);
+        self.state.lock().unwrap().turns.extend(turns);
     }
 
-    /// Has `policy` answer from now on, for sessions that run side by side. Signed reasoning still
-    /// keeps each from editing its history.
+    /// Answers every later request by calling `policy`, which suits sessions that run concurrently.
+    /// Signed reasoning still stops each session from editing its history.
     pub fn follow(&self, policy: impl Fn(&Request) -> Turn + Send + Sync + 'static) {
-        self.log.lock().unwrap().policy = Some(Arc::new(policy));
+        self.state.lock().unwrap().policy = Some(Arc::new(policy));
     }
 
-    /// Keeps no requests that a policy answers, for there will be too many.
-    pub fn forget(&self) {
-        self.log.lock().unwrap().is_forgetful = true;
+    /// Stops recording the requests that a policy answers, for tests that send very many.
+    pub fn stop_recording(&self) {
+        self.state.lock().unwrap().skips_recording = true;
     }
 
-    /// Lets one more request begin differently from the one before it.
+    /// Allows one more request that does not extend the previous one.
     pub fn allow_rewrite(&self) {
-        self.log.lock().unwrap().rewrites_allowed += 1;
+        self.state.lock().unwrap().rewrites_allowed += 1;
     }
 
-    /// Forgets all requests after the first `count`, so that the next must extend that one.
+    /// Forgets all requests after the first `count`, so that the next must extend the last one
+    /// kept.
     pub fn rewind_to(&self, count: usize) {
-        self.log.lock().unwrap().requests.truncate(count);
+        self.state.lock().unwrap().requests.truncate(count);
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.log.lock().unwrap().requests.clone()
+        self.state.lock().unwrap().requests.clone()
     }
 
     pub fn last(&self) -> Request {
-        self.log.lock().unwrap().requests.last().cloned().expect("no request was made")
+        self.state.lock().unwrap().requests.last().cloned().expect("no request was made")
     }
 
     pub fn connections(&self) -> usize {
-        self.log.lock().unwrap().connections
+        self.state.lock().unwrap().connections
     }
 
-    /// The sorted paths of the requests that asked nothing of a model.
-    pub fn free_paths(&self) -> Vec<String> {
-        let mut paths = self.log.lock().unwrap().free_paths.clone();
+    /// Returns the sorted paths of the probes: requests that check a key and ask nothing of a
+    /// model.
+    pub fn probe_paths(&self) -> Vec<String> {
+        let mut paths = self.state.lock().unwrap().probe_paths.clone();
         paths.sort();
         paths
     }
 
-    /// Why requests were rejected since this was last asked.
+    /// Returns the reasons for the requests that were rejected since the last call.
     pub fn take_rejections(&self) -> Vec<String> {
-        std::mem::take(&mut self.log.lock().unwrap().rejections)
+        std::mem::take(&mut self.state.lock().unwrap().rejections)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Wakes the listener, which then finds the log gone.
-        drop(std::mem::take(&mut self.log));
+        // The connection wakes the listener thread, which finds the state gone and exits.
+        drop(std::mem::take(&mut self.state));
         let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
     }
 }
 
-impl Log {
+impl State {
     fn answer(&mut self, request: &Request) -> Turn {
         let extends = self.requests.last().is_none_or(|last| request.extends(last));
         self.requests.push(request.clone());
-        let turn = validate(request).and_then(|()| {
-            if !extends {
-                self.rewrites_allowed =
-                    self.rewrites_allowed.checked_sub(1).ok_or("history was edited")?;
-            }
-            self.turns.pop_front().ok_or("no request was expected".into())
-        });
-        turn.unwrap_or_else(|problem| self.reject(problem))
+        self.next_turn(request, extends).unwrap_or_else(|problem| self.reject(problem))
+    }
+
+    /// Returns the next queued turn, or the reason to reject `request`.
+    fn next_turn(&mut self, request: &Request, extends_previous: bool) -> Result<Turn, String> {
+        validate(request)?;
+        if !extends_previous {
+            self.rewrites_allowed =
+                self.rewrites_allowed.checked_sub(1).ok_or("history was edited")?;
+        }
+
+        self.turns.pop_front().ok_or("no request was expected".into())
     }
 
     fn reject(&mut self, problem: String) -> Turn {
@@ -126,23 +134,28 @@ impl Log {
     }
 }
 
-fn answer(log: &Mutex<Log>, request: &Request) -> Turn {
-    let mut locked = log.lock().unwrap();
+fn answer(state: &Mutex<State>, request: &Request) -> Turn {
+    let mut locked = state.lock().unwrap();
     if request.json == json!({}) {
-        locked.free_paths.push(request.path.clone());
-        return answer_free(request);
+        locked.probe_paths.push(request.path.clone());
+        return answer_probe(request);
     }
+
     let Some(policy) = locked.policy.clone() else { return locked.answer(request) };
-    if !locked.is_forgetful {
+    if !locked.skips_recording {
         locked.requests.push(request.clone());
     }
+
     drop(locked);
-    validate(request)
-        .map_or_else(|problem| log.lock().unwrap().reject(problem), |()| policy(request))
+
+    match validate(request) {
+        Ok(()) => policy(request),
+        Err(problem) => state.lock().unwrap().reject(problem),
+    }
 }
 
-/// Answers a GET or an empty POST. Any key will do but one with `wrong` in it.
-fn answer_free(request: &Request) -> Turn {
+/// Answers a probe, which is a GET or an empty POST. Every key is valid unless it contains `wrong`.
+fn answer_probe(request: &Request) -> Turn {
     if request.headers.values().any(|value| value.contains("wrong")) {
         Turn::error(401, json!({"message": "Incorrect API key"}))
     } else if request.headers.contains_key("content-length") {
@@ -152,13 +165,16 @@ fn answer_free(request: &Request) -> Turn {
     }
 }
 
-fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
+fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let (mut reader, mut socket) = (BufReader::new(socket), socket);
+    let mut reader = BufReader::new(socket);
     loop {
         let request = read_request(&mut reader)?;
-        let turn = answer(log, &request);
-        turn.first.iter().for_each(|action| action());
+        let turn = answer(state, &request);
+        if let Some(action) = &turn.before_response {
+            action();
+        }
+
         if let Some(Fault::Status(status, headers, body)) = &turn.fault {
             let headers: String =
                 headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -168,6 +184,7 @@ fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
             socket.write_all(response.as_bytes())?;
             continue;
         }
+
         let signature = request.signature(request.items().len());
         let mut events = wire::events(
             request.api,
@@ -177,10 +194,10 @@ fn serve(socket: &TcpStream, log: &Mutex<Log>) -> io::Result<()> {
         );
         events.truncate(events.len() - if turn.fault.is_some() { 2 } else { 0 });
         let chunk = |text: &str| {
-            let bytes = if request.is_framed() { frames::of(text) } else { text.into() };
+            let bytes = if request.is_bedrock() { frames::encode(text) } else { text.into() };
             [format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat()
         };
-        let kind = if request.is_framed() { frames::CONTENT_TYPE } else { "text/event-stream" };
+        let kind = if request.is_bedrock() { frames::CONTENT_TYPE } else { "text/event-stream" };
         let head = format!(
             "HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ntransfer-encoding: chunked\r\n\r\n"
         );
@@ -214,5 +231,6 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
         body = vec![0; length.parse().unwrap()];
         reader.read_exact(&mut body)?;
     }
+
     Ok(Request::new(first.split(' ').nth(1).unwrap().into(), headers, body))
 }

@@ -1,26 +1,28 @@
-//! A turn as each API streams it. Every response opens with signed reasoning.
+//! Encodes a turn as each API streams it. Every response starts with signed reasoning.
 
 use serde_json::{Value, json};
 
 use crate::{Api, Turn};
 
-/// Tokens: uncached input, output, cache reads and cache writes.
+/// The default token counts: uncached input, output, cache reads and cache writes.
 const USAGE: [u64; 4] = [100, 20, 1000, 50];
 
-/// The server-sent events of `turn`. The last two end the response. `raw_script` sends a Script as
-/// raw text where the API can.
+/// Returns the server-sent events of `turn`. The last two end the response. With `raw_script`, a
+/// Script is sent as raw text if the API supports that.
 pub fn events(api: Api, turn: &Turn, signature: &str, raw_script: bool) -> Vec<String> {
     let id =
         |index: usize| turn.call_id.clone().unwrap_or(format!("call_{index}_{}", &signature[7..]));
     let calls =
         turn.calls.iter().enumerate().map(|(index, (name, input))| (id(index), &**name, &**input));
-    let (calls, mut usage) = (Vec::from_iter(calls), USAGE);
+    let calls = Vec::from_iter(calls);
+
+    let mut usage = USAGE;
     usage[0] = turn.prompt_tokens.unwrap_or(usage[0]);
     [usage[2], usage[3]] = turn.cache.unwrap_or([usage[2], usage[3]]);
     let events = match api {
-        Api::Messages => messages(turn, &calls, signature, usage),
-        Api::Responses => responses(turn, &calls, signature, usage, raw_script),
-        Api::Chat => chat(turn, &calls, signature, usage),
+        Api::Messages => messages_events(turn, &calls, signature, usage),
+        Api::Responses => responses_events(turn, &calls, signature, usage, raw_script),
+        Api::Chat => chat_events(turn, &calls, signature, usage),
     };
     let frame = |event: &Value| match (event.as_str(), event["type"].as_str()) {
         (Some(plain), _) => format!("data: {plain}\n\n"),
@@ -40,13 +42,20 @@ pub(crate) fn overload_event(api: Api) -> String {
     format!("data: {event}\n\n")
 }
 
+/// A tool call's id, name and arguments.
 type Call<'a> = (String, &'a str, &'a str);
 
+/// Splits `text` in two, so that every field arrives in more than one delta.
 fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
-fn messages(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -> Vec<Value> {
+fn messages_events(
+    turn: &Turn,
+    calls: &[Call<'_>],
+    signature: &str,
+    usage: [u64; 4],
+) -> Vec<Value> {
     let [input, output, read, written] = usage;
     let mut blocks = vec![(
         json!({"type": "thinking", "thinking": ""}),
@@ -57,10 +66,12 @@ fn messages(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -
     if !turn.text.is_empty() {
         blocks.push((json!({"type": "text", "text": ""}), "text_delta", "text", &turn.text));
     }
+
     for (id, name, input) in calls {
         let block = json!({"type": "tool_use", "id": id, "name": name, "input": {}});
         blocks.push((block, "input_json_delta", "partial_json", input));
     }
+
     let usage = json!({
         "input_tokens": input, "output_tokens": 1,
         "cache_read_input_tokens": read, "cache_creation_input_tokens": written,
@@ -73,6 +84,7 @@ fn messages(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -
         }));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
+
     let usual = if turn.cut { "max_tokens" } else { "end_turn" };
     let delta = json!({"stop_reason": turn.finish_reason.as_deref().unwrap_or(usual)});
     let usage = json!({"input_tokens": null, "output_tokens": output});
@@ -81,7 +93,7 @@ fn messages(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -
     events
 }
 
-fn responses(
+fn responses_events(
     turn: &Turn,
     calls: &[Call<'_>],
     signature: &str,
@@ -102,6 +114,7 @@ fn responses(
         let phase = if calls.is_empty() { "final_answer" } else { "commentary" };
         items.push(json!({"type": "message", "id": "msg_1", "phase": phase, "content": content}));
     }
+
     for (index, (id, name, input)) in calls.iter().enumerate() {
         let status = if turn.cut && index + 1 == calls.len() { "incomplete" } else { "completed" };
         let mut item = json!({"type": "function_call", "id": "fc_1", "call_id": id, "name": name, "status": status});
@@ -116,6 +129,7 @@ fn responses(
         }
         items.push(item);
     }
+
     events.extend(
         items.iter().map(|item| json!({"type": "response.output_item.done", "item": item})),
     );
@@ -133,7 +147,7 @@ fn responses(
     events
 }
 
-fn chat(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -> Vec<Value> {
+fn chat_events(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -> Vec<Value> {
     let [input, output, read, written] = usage;
     let mut deltas = Vec::from(halves(signature).map(|half| json!({"reasoning_content": half})));
     deltas.extend(halves(&turn.text).map(|half| json!({"content": half})));
@@ -144,6 +158,7 @@ fn chat(turn: &Turn, calls: &[Call<'_>], signature: &str, usage: [u64; 4]) -> Ve
             |half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]}),
         ));
     }
+
     let mut events =
         Vec::from_iter(deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]})));
     let usual = if turn.cut { "length" } else { "stop" };

@@ -1,4 +1,4 @@
-//! The server on loopback, by streamable HTTP, with sessions.
+//! The mock server's streamable HTTP transport, on loopback and with sessions.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 use super::{Mcp, Response};
 
-const STREAM: &str =
+const EVENT_STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) origin: Option<String>,
     sessions: HashSet<String>,
-    issued: usize,
-    /// The status for a session that is not known.
-    expired: u16,
+    sessions_issued: usize,
+    /// The HTTP status that a request with an unknown session gets.
+    expired_status: u16,
     headers: HashMap<String, String>,
 }
 
@@ -29,15 +29,16 @@ pub(super) struct Request {
     pub(super) body: String,
 }
 
-/// A status, headers that each end a line, and a body.
-pub(super) type Page = (u16, String, Value);
+/// A status, header lines that each end in CRLF, and a body.
+pub(super) type HttpResponse = (u16, String, Value);
 
 impl Mcp {
-    /// Its entry in `mcpServers`, as a URL.
+    /// Starts listening if needed, and returns the server's HTTP entry for `mcpServers`.
     pub fn http(&self) -> Value {
         let mut state = self.state();
         let origin = state.http.origin.get_or_insert_with(|| {
-            let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.clone());
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let server = self.clone();
             let origin = format!("http://{}", listener.local_addr().unwrap());
             thread::spawn(move || {
                 for socket in listener.incoming().flatten() {
@@ -50,13 +51,15 @@ impl Mcp {
         json!({"type": "http", "url": format!("{origin}/mcp")})
     }
 
-    /// Forgets its sessions, and answers them with `status`. The protocol asks for 404.
+    /// Forgets all sessions. Later requests in those sessions get `status`; the protocol asks for
+    /// 404.
     pub fn expire_sessions(&self, status: u16) {
         let http = &mut self.state().http;
-        (http.sessions, http.expired) = (HashSet::new(), status);
+        http.sessions.clear();
+        http.expired_status = status;
     }
 
-    /// A header of the last message.
+    /// Returns a header of the last message that was posted.
     pub fn header(&self, name: &str) -> Option<String> {
         self.state().http.headers.get(name).cloned()
     }
@@ -66,26 +69,26 @@ impl Mcp {
         let mut reader = BufReader::new(socket);
         loop {
             let request = read_request(&mut reader)?;
-            let page = self.authorize(&request).or_else(|| self.turn_away(&request));
+            let page = self.authorize(&request).or_else(|| self.reject_invalid(&request));
             let (status, headers, body) = match (page, request.method.as_str()) {
                 (Some(page), _) => page,
                 (None, "GET") => {
-                    socket.write_all(STREAM.as_bytes())?;
+                    socket.write_all(EVENT_STREAM_HEAD.as_bytes())?;
                     let mut socket = socket.try_clone()?;
-                    let tell = move |news: &Value| {
+                    let notify = move |news: &Value| {
                         _ = socket.write_all(format!("data: {news}\n\n").as_bytes())
                     };
-                    self.state().listeners.push(Box::new(tell));
+                    self.state().listeners.push(Box::new(notify));
                     return Ok(());
                 }
                 (None, "POST") => match self.post(request) {
                     (Response::Message(answer), headers) => (200, headers, answer),
                     (Response::None, _) => (202, String::new(), Value::Null),
                     (Response::Never, _) => {
-                        socket.write_all(STREAM.as_bytes())?;
+                        socket.write_all(EVENT_STREAM_HEAD.as_bytes())?;
                         return io::copy(&mut reader, &mut io::sink()).map(drop);
                     }
-                    (Response::Die, _) => return socket.write_all(STREAM.as_bytes()),
+                    (Response::Die, _) => return socket.write_all(EVENT_STREAM_HEAD.as_bytes()),
                 },
                 _ => (200, String::new(), Value::Null),
             };
@@ -98,26 +101,30 @@ impl Mcp {
         }
     }
 
-    fn turn_away(&self, request: &Request) -> Option<Page> {
-        let (session, http) = (request.headers.get("mcp-session-id"), &self.state().http);
+    /// Returns the error response for a wrong path or an unknown session.
+    fn reject_invalid(&self, request: &Request) -> Option<HttpResponse> {
+        let session = request.headers.get("mcp-session-id");
+        let http = &self.state().http;
         let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "No valid session"}});
         match session {
             _ if request.target != "/mcp" => Some((404, String::new(), Value::Null)),
-            Some(it) if !http.sessions.contains(it) => Some((http.expired, String::new(), error)),
+            Some(id) if !http.sessions.contains(id) => {
+                Some((http.expired_status, String::new(), error))
+            }
             _ => None,
         }
     }
 
     fn post(&self, request: Request) -> (Response, String) {
-        let (message, mut headers): (Value, _) =
-            (serde_json::from_str(&request.body).unwrap(), String::new());
+        let message: Value = serde_json::from_str(&request.body).unwrap();
+        let mut headers = String::new();
         {
             let http = &mut self.state().http;
             http.headers = request.headers;
             if message["method"] == "initialize" {
-                http.issued += 1;
-                http.sessions.insert(http.issued.to_string());
-                headers = format!("mcp-session-id: {}\r\n", http.issued);
+                http.sessions_issued += 1;
+                http.sessions.insert(http.sessions_issued.to_string());
+                headers = format!("mcp-session-id: {}\r\n", http.sessions_issued);
             }
         }
         (self.respond(&message), headers)
@@ -131,8 +138,8 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
         line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into()))
     };
     let headers: HashMap<String, String> = lines.filter_map(header).collect();
-    let (length, mut body) =
-        (headers.get("content-length").map_or(0, |it| it.parse().unwrap()), String::new());
+    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    let mut body = String::new();
     reader.take(length).read_to_string(&mut body)?;
     let [method, target] = [0, 1].map(|index| first.split(' ').nth(index).unwrap().to_owned());
     Ok(Request { method, target, headers, body })

@@ -12,23 +12,24 @@ use serde_json::{Value, json};
 
 use crate::eventually;
 
-/// Clones are the same server. Each request is answered on a thread of its own.
+/// A mock MCP server. Clones share state. Each request is answered on its own thread.
 #[derive(Clone, Default)]
 pub struct Mcp(Arc<Mutex<State>>);
 
-/// What a tool does with a call.
+/// How a mock tool responds to a call.
 pub enum Answer {
     Text(String),
-    /// Structured content, and the same as text.
+    /// Structured content, repeated as text.
     Json(Value),
-    /// A result that says that the tool failed.
+    /// A result with `isError` set.
     Failure(String),
-    /// Any result at all.
+    /// This exact value as the result.
     Raw(Value),
     /// A JSON-RPC error.
     Error(i64, String),
+    /// No response is ever sent.
     Never,
-    /// Its process is killed, or its HTTP connection dropped.
+    /// The server's process is killed, or its HTTP connection is dropped.
     Die,
 }
 
@@ -43,7 +44,7 @@ struct State {
     is_modern: bool,
     before: HashMap<String, Action>,
     received: Vec<Value>,
-    /// Where notifications go.
+    /// One callback for each client that receives notifications.
     listeners: Vec<Listener>,
     subscription: Value,
     stdio: stdio::State,
@@ -52,7 +53,7 @@ struct State {
 }
 
 impl Mcp {
-    /// Adds a tool that takes any object, and does not say that it only reads.
+    /// Adds a tool that takes any object, and is not marked as read-only.
     pub fn tool(
         &self,
         name: &str,
@@ -61,7 +62,7 @@ impl Mcp {
         self.declare(json!({"name": name, "inputSchema": {"type": "object"}}), run)
     }
 
-    /// Adds one that says so.
+    /// Adds a tool that takes any object, and is marked as read-only.
     pub fn reader(
         &self,
         name: &str,
@@ -74,7 +75,7 @@ impl Mcp {
         )
     }
 
-    /// Adds a tool that is listed as `declaration`.
+    /// Adds a tool whose entry in `tools/list` is `declaration`.
     pub fn declare(
         &self,
         declaration: Value,
@@ -84,46 +85,57 @@ impl Mcp {
         self
     }
 
-    /// Lists so many tools at a time. With 0 the list never ends.
-    pub fn paged(&self, size: usize) -> &Self {
+    /// Lists `size` tools on each page. With 0, the list never ends.
+    pub fn with_page_size(&self, size: usize) -> &Self {
         self.state().page = Some(size);
         self
     }
 
     /// Speaks only the protocol's version 2026-07-28, which has no `initialize`.
-    pub fn modern(&self) -> &Self {
+    pub fn without_initialize(&self) -> &Self {
         self.state().is_modern = true;
         self
     }
 
     /// Runs `action` when a request for `method` has arrived, before answering it.
-    pub fn before(&self, method: &str, action: impl Fn() + Send + Sync + 'static) -> &Self {
+    pub fn on_request(&self, method: &str, action: impl Fn() + Send + Sync + 'static) -> &Self {
         self.state().before.insert(method.into(), Arc::new(action));
         self
     }
 
-    /// Tells the clients that the tools have changed, once one is listening.
+    /// Waits until a client is listening, then notifies the clients that the tools have changed.
     pub fn announce_change(&self) {
         eventually("a client to listen", || (!self.state().listeners.is_empty()).then_some(()));
         let mut state = self.state();
-        let mut news = json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"});
+        let mut notification =
+            json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"});
         if state.is_modern {
-            news["params"] = json!({"_meta": state.subscription});
+            notification["params"] = json!({"_meta": state.subscription});
         }
-        state.listeners.iter_mut().for_each(|tell| tell(&news));
+
+        for notify in &mut state.listeners {
+            notify(&notification);
+        }
     }
 
-    /// The messages that have come with this method.
+    /// Returns the messages received so far with this method.
     pub fn received(&self, method: &str) -> Vec<Value> {
-        self.state().received.iter().filter(|it| it["method"] == method).cloned().collect()
+        self.state()
+            .received
+            .iter()
+            .filter(|message| message["method"] == method)
+            .cloned()
+            .collect()
     }
 
-    /// The same, once there are `count`.
+    /// Waits until `count` messages with this method have arrived, and returns them.
     pub fn await_received(&self, method: &str, count: usize) -> Vec<Value> {
-        eventually(method, || Some(self.received(method)).filter(|it| it.len() >= count))
+        eventually(method, || {
+            Some(self.received(method)).filter(|messages| messages.len() >= count)
+        })
     }
 
-    /// All messages that have come.
+    /// Returns all messages received so far.
     pub fn messages(&self) -> Vec<Value> {
         self.state().received.clone()
     }
@@ -133,16 +145,20 @@ impl Mcp {
     }
 
     fn respond(&self, message: &Value) -> Response {
-        let (id, params) = (&message["id"], &message["params"]);
+        let id = &message["id"];
+        let params = &message["params"];
         let method = message["method"].as_str().unwrap_or_default();
         let (action, is_modern) = {
             let mut state = self.state();
             state.received.push(message.clone());
             (state.before.get(method).cloned(), state.is_modern)
         };
-        action.iter().for_each(|action| action());
-        let (info, capabilities) =
-            (json!({"name": "mock", "version": "1"}), json!({"tools": {"listChanged": true}}));
+        if let Some(action) = action {
+            action();
+        }
+
+        let info = json!({"name": "mock", "version": "1"});
+        let capabilities = json!({"tools": {"listChanged": true}});
         let answer = match method {
             _ if id.is_null() || method.is_empty() => return Response::None,
             "initialize" if !is_modern => Answer::Raw(json!({
@@ -166,12 +182,14 @@ impl Mcp {
         };
         let text = |text: &str| json!([{"type": "text", "text": text}]);
         let (key, value) = match answer {
-            Answer::Text(it) => ("result", json!({"content": text(&it)})),
-            Answer::Json(it) => {
-                ("result", json!({"content": text(&it.to_string()), "structuredContent": it}))
+            Answer::Text(output) => ("result", json!({"content": text(&output)})),
+            Answer::Json(data) => {
+                ("result", json!({"content": text(&data.to_string()), "structuredContent": data}))
             }
-            Answer::Failure(it) => ("result", json!({"content": text(&it), "isError": true})),
-            Answer::Raw(it) => ("result", it),
+            Answer::Failure(reason) => {
+                ("result", json!({"content": text(&reason), "isError": true}))
+            }
+            Answer::Raw(result) => ("result", result),
             Answer::Error(code, message) => ("error", json!({"code": code, "message": message})),
             Answer::Never => return Response::Never,
             Answer::Die => return Response::Die,
@@ -180,25 +198,34 @@ impl Mcp {
     }
 
     fn page(&self, cursor: Option<&str>) -> Value {
-        let (state, start) = (self.state(), cursor.map_or(0, |it| it.parse().unwrap()));
+        let state = self.state();
+        let start = cursor.map_or(0, |cursor| cursor.parse().unwrap());
         let end = state.page.map_or(usize::MAX, |size| start + size).min(state.tools.len());
-        let mut page =
-            json!({"tools": Vec::from_iter(state.tools[start..end].iter().map(|it| &it.0))});
+        let mut page = json!({"tools": Vec::from_iter(state.tools[start..end].iter().map(|(declaration, _)| declaration))});
         if end < state.tools.len() {
             page["nextCursor"] = end.to_string().into();
         }
+
         page
     }
 
     fn call(&self, params: &Value) -> Answer {
-        let tool = self.state().tools.iter().find(|it| it.0["name"] == params["name"]).cloned();
-        tool.map_or(Answer::Error(-32602, "Unknown tool".into()), |it| it.1(&params["arguments"]))
+        let tool = self
+            .state()
+            .tools
+            .iter()
+            .find(|(declaration, _)| declaration["name"] == params["name"])
+            .cloned();
+        match tool {
+            Some((_, run)) => run(&params["arguments"]),
+            None => Answer::Error(-32602, "Unknown tool".into()),
+        }
     }
 }
 
 enum Response {
     Message(Value),
-    /// It was no request.
+    /// The message was not a request, so it needs no response.
     None,
     Never,
     Die,

@@ -1,4 +1,4 @@
-//! An authorization server beside the MCP server, whose user agrees to everything.
+//! An OAuth authorization server beside the mock MCP server. Its user approves every login.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -7,40 +7,48 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use super::Mcp;
-use super::http::{Page, Request};
+use super::http::{HttpResponse, Request};
 
 #[derive(Default)]
 pub(super) struct State {
-    /// Tokens end with the number of their grant. Only the last refresh token works.
+    /// The number of grants so far. A token ends with the number of its grant, and only the latest
+    /// refresh token works.
     grants: usize,
-    /// Access tokens up to this one have been revoked.
+    /// Access tokens up to this number have been revoked.
     revoked: usize,
-    /// What the last login asked for, and what calls need.
+    /// The scope that the last login asked for.
     scope: String,
-    needed: Option<String>,
+    /// The scope that tool calls require.
+    required_scope: Option<String>,
 }
 
 impl Mcp {
-    /// Has it want a token over HTTP. They are `mock-access-token-1` and so on.
-    pub fn protected(&self) -> &Self {
+    /// Requires an access token over HTTP. Tokens are `mock-access-token-1` and so on.
+    pub fn require_oauth(&self) -> &Self {
         self.state().oauth = Some(State::default());
         self
     }
 
     /// Refuses the access tokens that have been issued so far.
     pub fn revoke_tokens(&self) {
-        self.state().oauth.iter_mut().for_each(|it| it.revoked = it.grants);
+        if let Some(oauth) = &mut self.state().oauth {
+            oauth.revoked = oauth.grants;
+        }
     }
 
-    /// Has calls need a token with this scope.
+    /// Makes tool calls require a token with this scope.
     pub fn require_scope(&self, scope: &str) {
-        self.state().oauth.iter_mut().for_each(|it| it.needed = Some(scope.into()));
+        if let Some(oauth) = &mut self.state().oauth {
+            oauth.required_scope = Some(scope.into());
+        }
     }
 
-    /// The answer to a request that is about a login, or that lacks one.
-    pub(super) fn authorize(&self, request: &Request) -> Option<Page> {
+    /// Answers a request to an OAuth endpoint, or one that lacks a valid token. Returns `None` for
+    /// any other request.
+    pub(super) fn authorize(&self, request: &Request) -> Option<HttpResponse> {
         let state = &mut *self.state();
-        let (origin, oauth) = (state.http.origin.as_ref()?, state.oauth.as_mut()?);
+        let origin = state.http.origin.as_ref()?;
+        let oauth = state.oauth.as_mut()?;
         let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
         let body = match path {
             "/mcp" => return oauth.challenge(request, origin),
@@ -56,8 +64,9 @@ impl Mcp {
                 json!({"client_id": "client", "client_secret": "mock-client-secret", "redirect_uris": []})
             }
             "/authorize" => {
-                let query = form(query);
+                let query = parse_form(query);
                 assert_eq!(query["code_challenge_method"], "S256");
+
                 oauth.scope = query["scope"].clone();
                 let back =
                     format!("{}?code=agreed&state={}", query["redirect_uri"], query["state"]);
@@ -71,15 +80,16 @@ impl Mcp {
 }
 
 impl State {
-    fn challenge(&self, request: &Request, origin: &str) -> Option<Page> {
+    fn challenge(&self, request: &Request, origin: &str) -> Option<HttpResponse> {
         let token = request.headers.get("authorization");
-        let grant = token.and_then(|it| it.strip_prefix("Bearer mock-access-token-")?.parse().ok());
-        let lacking = self
-            .needed
+        let grant =
+            token.and_then(|header| header.strip_prefix("Bearer mock-access-token-")?.parse().ok());
+        let missing_scope = self
+            .required_scope
             .as_ref()
-            .filter(|it| request.body.contains("tools/call") && !self.scope.contains(*it));
-        let (status, challenge) = match lacking {
-            _ if grant.is_none_or(|it: usize| it <= self.revoked) => (
+            .filter(|scope| request.body.contains("tools/call") && !self.scope.contains(*scope));
+        let (status, challenge) = match missing_scope {
+            _ if grant.is_none_or(|number: usize| number <= self.revoked) => (
                 401,
                 format!(r#"resource_metadata="{origin}/.well-known/oauth-protected-resource/mcp""#),
             ),
@@ -89,17 +99,18 @@ impl State {
         Some((status, format!("www-authenticate: Bearer {challenge}\r\n"), Value::Null))
     }
 
-    fn grant(&mut self, request: &Request) -> Page {
-        let fields = form(&request.body);
+    fn grant(&mut self, request: &Request) -> HttpResponse {
+        let fields = parse_form(&request.body);
         let is_valid = match fields.get("refresh_token") {
             Some(token) => *token == format!("mock-refresh-token-{}", self.grants),
             None => fields["code"] == "agreed" && fields.contains_key("code_verifier"),
         };
-        // That is `client:mock-client-secret`.
+        // The expected header is `client:mock-client-secret` in base64.
         let client = request.headers.get("authorization").map(String::as_str);
         if !is_valid || client != Some("Basic Y2xpZW50Om1vY2stY2xpZW50LXNlY3JldA==") {
             return (400, String::new(), json!({"error": "invalid_grant"}));
         }
+
         self.grants += 1;
         let tokens = json!({
             "access_token": format!("mock-access-token-{}", self.grants), "token_type": "Bearer",
@@ -109,10 +120,11 @@ impl State {
     }
 }
 
-/// Opens a page on loopback as a browser would, and gives the status that it ends at.
+/// Opens a loopback URL and follows its redirects, as a browser would. Returns the final status.
 pub fn browse(url: &str) -> u16 {
     let (host, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     assert!(host.starts_with("127.0.0.1:"), "{url}");
+
     let mut socket = TcpStream::connect(host).unwrap();
     socket.write_all(format!("GET /{path} HTTP/1.1\r\nhost: {host}\r\n\r\n").as_bytes()).unwrap();
     let lines = BufReader::new(socket).lines().map_while(Result::ok);
@@ -123,10 +135,10 @@ pub fn browse(url: &str) -> u16 {
     }
 }
 
-fn form(text: &str) -> HashMap<String, String> {
-    let decode = |it: &str| it.replace('+', " ").replace("%3A", ":").replace("%2F", "/");
+fn parse_form(text: &str) -> HashMap<String, String> {
+    let decode = |encoded: &str| encoded.replace('+', " ").replace("%3A", ":").replace("%2F", "/");
     text.split('&')
-        .filter_map(|it| it.split_once('='))
-        .map(|(key, it)| (key.into(), decode(it)))
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(key, value)| (key.into(), decode(value)))
         .collect()
 }

@@ -1,4 +1,5 @@
-//! The server as a child process: a shell that joins its standard streams to named pipes.
+//! The mock server's stdio transport. The child process is a shell that connects its standard
+//! streams to named pipes, which threads of the test serve.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
@@ -13,8 +14,9 @@ use tempfile::TempDir;
 
 use super::{Mcp, Response};
 
-/// It outlives its stdin, as badly behaved servers do.
-const BRIDGE: &str = r#"at=$0/$$; env > "$at.env"; mkfifo "$at.in" "$at.out" "$at.err"; echo $$ > "$0/door"
+/// The child's script. It reports its process id on the pipe `door`, and keeps running after its
+/// stdin closes, as badly behaved servers do.
+const BRIDGE_SCRIPT: &str = r#"at=$0/$$; env > "$at.env"; mkfifo "$at.in" "$at.out" "$at.err"; echo $$ > "$0/door"
 cat "$at.out" & cat "$at.err" >&2 & exec > "$at.in" 2>&1; cat; exec sleep 600"#;
 
 #[derive(Default)]
@@ -26,67 +28,71 @@ pub(super) struct State {
 }
 
 impl Mcp {
-    /// Its entry in `mcpServers`, as a program.
+    /// Returns the server's stdio entry for `mcpServers`.
     pub fn stdio(&self) -> Value {
         let mut state = self.state();
         let folder = state.stdio.folder.get_or_insert_with(|| {
             let folder = tempfile::tempdir().unwrap();
-            self.open_door(folder.path());
+            self.accept_processes(folder.path());
             folder
         });
-        json!({"command": "sh", "args": ["-c", BRIDGE, folder.path()]})
+        json!({"command": "sh", "args": ["-c", BRIDGE_SCRIPT, folder.path()]})
     }
 
-    /// Has its processes write these before each answer.
-    pub fn noisy(&self, stdout: &str, stderr: &str) -> &Self {
+    /// Makes each process write this text to stdout and stderr before every answer.
+    pub fn with_noise(&self, stdout: &str, stderr: &str) -> &Self {
         self.state().stdio.noise = [stdout.into(), stderr.into()];
         self
     }
 
-    /// The processes that have been started.
+    /// Returns the ids of the processes that have been started.
     pub fn pids(&self) -> Vec<String> {
         self.state().stdio.pids.clone()
     }
 
-    /// The last one's environment, as `env` prints it.
+    /// Returns the environment of the last process, as `env` prints it.
     pub fn environment(&self) -> String {
         let State { folder, pids, .. } = &self.state().stdio;
         let file = folder.as_ref().unwrap().path().join(format!("{}.env", pids.last().unwrap()));
         fs::read_to_string(file).unwrap()
     }
 
-    fn open_door(&self, folder: &Path) {
-        let (door, folder) = (folder.join("door"), folder.to_owned());
-        assert!(Command::new("mkfifo").arg(&door).status().unwrap().success());
-        let door = File::options().read(true).write(true).open(door).unwrap();
+    /// Serves each process that reports its id on the pipe `door` in `folder`.
+    fn accept_processes(&self, folder: &Path) {
+        let pid_pipe = folder.join("door");
+        let folder = folder.to_owned();
+        assert!(Command::new("mkfifo").arg(&pid_pipe).status().unwrap().success());
+
+        let pid_pipe = File::options().read(true).write(true).open(pid_pipe).unwrap();
         let state = Arc::downgrade(&self.0);
         thread::spawn(move || {
-            for pid in BufReader::new(door).lines().map_while(Result::ok) {
-                let (Some(server), at) = (state.upgrade().map(Self), folder.join(&pid)) else {
-                    break;
-                };
+            for pid in BufReader::new(pid_pipe).lines().map_while(Result::ok) {
+                let Some(server) = state.upgrade().map(Self) else { break };
+                let pipe_prefix = folder.join(&pid);
                 server.state().stdio.pids.push(pid.clone());
-                thread::spawn(move || server.serve_pipes(&pid, &at));
+                thread::spawn(move || server.serve_pipes(&pid, &pipe_prefix));
             }
         });
     }
 
-    fn serve_pipes(&self, pid: &str, at: &Path) -> std::io::Result<()> {
-        let open = |name| File::options().write(true).open(at.with_extension(name));
+    fn serve_pipes(&self, pid: &str, pipe_prefix: &Path) -> std::io::Result<()> {
+        let open = |name| File::options().write(true).open(pipe_prefix.with_extension(name));
         let outputs = Arc::new(Mutex::new(Some([open("out")?, open("err")?])));
-        let (pid, listening) = (Pid::from_raw(pid.parse().unwrap()).unwrap(), outputs.clone());
+        let pid = Pid::from_raw(pid.parse().unwrap()).unwrap();
+        let listening = outputs.clone();
         let send = |outputs: &Mutex<Option<[File; 2]>>, noise: &[String; 2], message: &Value| {
             if let Some([stdout, stderr]) = &mut *outputs.lock().unwrap() {
                 let _ = stderr.write_all(noise[1].as_bytes());
                 let _ = stdout.write_all(format!("{}{message}\n", noise[0]).as_bytes());
             }
         };
-        self.state()
-            .listeners
-            .push(Box::new(move |news| send(&listening, &Default::default(), news)));
-        for line in BufReader::new(File::open(at.with_extension("in"))?).lines() {
+        self.state().listeners.push(Box::new(move |notification| {
+            send(&listening, &Default::default(), notification)
+        }));
+        for line in BufReader::new(File::open(pipe_prefix.with_extension("in"))?).lines() {
             let Ok(message) = serde_json::from_str(&line?) else { continue };
-            let (server, outputs) = (self.clone(), outputs.clone());
+            let server = self.clone();
+            let outputs = outputs.clone();
             thread::spawn(move || match server.respond(&message) {
                 Response::Message(answer) => {
                     let noise = server.state().stdio.noise.clone();
@@ -98,6 +104,7 @@ impl Mcp {
                 _ => {}
             });
         }
+
         Ok(())
     }
 }

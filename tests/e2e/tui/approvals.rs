@@ -1,4 +1,4 @@
-//! Approvals, questions, plans and the level.
+//! Approvals, questions, plans and the autonomy level.
 
 use serde_json::json;
 use troupe_testkit::{Turn, assert_has};
@@ -15,17 +15,21 @@ fn once_always_and_no_each_do_what_they_say() {
     let mut pty = start(&world, &["--auto", "low"]);
     pty.send("go\r");
     for (asked, key) in ["3\r", "y\r", "2\r", "No\r"].into_iter().enumerate() {
-        pty.until("a question", |it| it.contains("Yes, once"));
+        pty.until("a question", |screen| screen.contains("Yes, once"));
         troupe_testkit::eventually("it", || world.events("approval_asked").into_iter().nth(asked));
         pty.send(key);
         troupe_testkit::eventually("it", || {
             (pty.text().matches("llowed").count() > asked).then_some(())
         });
     }
+
     await_answer(&mut pty, "All over.");
     assert_eq!(world.read("../count"), "xxx");
+
     let results = world.server.last().results();
-    [0, 4].into_iter().for_each(|index| assert_has!(results[index], "did not allow it"));
+    for index in [0, 4] {
+        assert_has!(results[index], "did not allow it");
+    }
     assert_eq!(world.events("allowed_as_before").len(), 1);
 }
 
@@ -41,13 +45,15 @@ fn an_approval_names_the_sub_agent_and_shows_its_diff() {
     pty.send("top\r").shows("Yes, once");
     assert_has!(pty.screen(), "A Script of the worker sub-agent", "- old", "+ new");
     assert_eq!(world.read("a.txt"), "old\n");
-    converse(&mut pty, "", "Edited.");
+
+    send_and_await(&mut pty, "", "Edited.");
     assert_eq!(world.read("a.txt"), "new\n");
 }
 
 #[test]
 fn a_question_takes_no_key_from_a_draft() {
-    let (world, (turn, latch)) = (world(), held(create("a", "")));
+    let world = world();
+    let (turn, latch) = delayed(create("a", ""));
     world.server.will([turn]);
     let mut pty = start(&world, &[]);
     pty.send("go\r").shows(BUSY).send("step ").shows("› step");
@@ -59,15 +65,17 @@ fn a_question_takes_no_key_from_a_draft() {
 }
 
 #[test]
-fn words_refuse_and_reach_the_model_even_if_they_start_with_a_number() {
+fn typed_text_denies_and_reaches_the_model_even_if_it_starts_with_a_number() {
     let world = world();
     let plans = ["# Plan\n\nOne way", "# Plan\n\nAnother way"].map(Turn::text);
     world.server.will([execute("touch a\nrm b\u{200b}\u{e0041}")].into_iter().chain(plans));
     let mut pty = start(&world, &["go"]);
     assert_has!(pty.shows("Allow all 2 lines above?").screen(), r"rm b\u{200b}\u{e0041}");
+
     pty.send("1 more thing: do not\r").shows("Go ahead with this plan?");
-    assert_has!(world.server.last().news(), "did not allow it", "1 more thing: do not");
-    converse(&mut pty, "2 things to change", "Another way");
+    assert_has!(world.server.last().latest_input(), "did not allow it", "1 more thing: do not");
+
+    send_and_await(&mut pty, "2 things to change", "Another way");
     assert_has!(pty.screen(), "read-only");
     assert!(!world.path("a").exists());
 }
@@ -82,7 +90,7 @@ fn the_model_asks_and_gets_an_option_or_the_users_own_words() {
     let mut pty = start(&world, &[]);
     pty.send("go\r").shows("asks: Which store?").send(DOWN).shows("❯ 2. Files").send("\r");
     pty.shows("asks: Its name?");
-    converse(&mut pty, "1 ledger", "Noted.");
+    send_and_await(&mut pty, "1 ledger", "Noted.");
     assert_has!(world.server.last().results()[0], "Files\n1 ledger");
 }
 
@@ -98,15 +106,17 @@ fn read_only_plans_and_an_approved_plan_is_carried_out() {
     world.server.will([Turn::text("# Plan\n\n1. Add it"), create("a", "x"), Turn::text("Added.")]);
     let mut pty = start(&world, &[]);
     pty.shows("read-only").send("add a file\r").shows("Go ahead with this plan?");
-    assert_has!(world.server.last().news(), "wants a plan");
-    converse(&mut pty, "", "Added.");
+    assert_has!(world.server.last().latest_input(), "wants a plan");
+
+    send_and_await(&mut pty, "", "Added.");
     assert_eq!(world.read("a"), "x");
     pty.shows("auto: low");
 }
 
 #[test]
 fn the_level_is_cycled_during_a_run_and_only_up_to_the_policy() {
-    let (world, (turn, latch)) = (world(), held(Turn::call("LS", json!({}))));
+    let world = world();
+    let (turn, latch) = delayed(Turn::call("LS", json!({})));
     world.server.will([turn, create("a", "x"), Turn::text("Made.")]);
     world.write("../policy.toml", "max_auto = 'low'");
     let mut command = command(&world, &[]);

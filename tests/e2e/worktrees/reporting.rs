@@ -1,4 +1,4 @@
-//! What is said to be committed is, and is described as what it is.
+//! A run reports truthfully what was committed and what was not.
 
 use serde_json::json;
 use troupe_testkit::{Turn, assert_has};
@@ -32,6 +32,7 @@ fn no_kind_of_unfinished_merge_reaches_the_branch() {
         assert_eq!(run.committed(&world), "", "{command}");
         assert_has!(world.sh(&format!("cat {}/shared.txt", run.result["worktree"])), "<<<<<<<");
     }
+
     let finish = [execute("echo both > shared.txt"), done()];
     let result = world
         .exec(&["-c", "--auto", "medium", "-o", "json", "Resolve the conflict"], finish)
@@ -84,6 +85,7 @@ fn files_of_any_name_and_kind_are_committed_and_the_diff_shows_them() {
     );
     assert_eq!(run.uncommitted(), "");
     assert_eq!(run.result["files_changed"].as_array().unwrap().len(), 8);
+
     world.write("../patch", world.sessions(&["diff"]).expect(0).stdout);
     world
         .sh(&format!("git apply --index ../patch; git diff --cached --exit-code {}", run.branch()));
@@ -105,6 +107,7 @@ fn the_subject_describes_the_change_even_after_a_failed_check() {
         result["files_changed"],
         json!(["by-verify", "first", "second"].map(|name| world.path(name)))
     );
+
     let diff = world.sessions(&["diff", result["session_id"].as_str().unwrap()]).expect(0).stdout;
     assert_eq!(diff.matches("diff --git").count(), 3);
 }
