@@ -1,4 +1,4 @@
-//! The daemon of a [`World`], and a JSON-RPC client that shares no code with the product.
+//! A test's daemon, and a JSON-RPC client that shares no code with the product.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -10,26 +10,12 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::{World, eventually, is_alive};
+use crate::{eventually, is_alive};
 
 /// A handle to a world's daemon. Dropping the handle kills the daemon, if it is running.
 pub struct Daemon {
     pub socket: PathBuf,
     context: Value,
-}
-
-impl World {
-    /// Returns a handle to the daemon without starting it, for tests in which a command starts it.
-    pub fn daemon(&self) -> Daemon {
-        let socket = self.home.join(".troupe/daemon/socket");
-        Daemon { socket, context: hello_context(&self.troupe(&[])) }
-    }
-
-    pub fn start_daemon(&self, flags: &[&str]) -> Daemon {
-        let daemon = self.daemon();
-        self.run(&[&["daemon", "start"], flags].concat()).expect(0);
-        daemon
-    }
 }
 
 /// Returns the `context` of a `hello`: the folder and the environment of `command`.
@@ -43,6 +29,11 @@ fn hello_context(command: &Command) -> Value {
 }
 
 impl Daemon {
+    /// Clients say hello with the folder and the environment of `command`.
+    pub(crate) fn new(socket: PathBuf, command: &Command) -> Self {
+        Self { socket, context: hello_context(command) }
+    }
+
     /// Connects without sending `hello`.
     pub fn stranger(&self) -> Peer {
         Peer::new(UnixStream::connect(&self.socket).unwrap())

@@ -5,13 +5,13 @@
 mod collector;
 mod concurrency;
 mod daemon;
-mod factory;
 mod frames;
 mod mcp;
 mod nats;
 mod network;
 #[cfg(target_os = "linux")]
 mod old_kernel;
+mod process;
 mod pty;
 mod request;
 mod server;
@@ -29,6 +29,7 @@ pub use nats::Nats;
 pub use network::{Proxy, Tls, certificates};
 #[cfg(target_os = "linux")]
 pub use old_kernel::{Kernel, without_landlock};
+pub use process::{Finished, Running, eventually, is_alive, wrap_command};
 pub use pty::Pty;
 pub use request::Request;
 pub use rustix::process::Signal;
@@ -36,7 +37,7 @@ pub use server::Server;
 pub use site::{Site, SiteRequest};
 pub use turn::{Fault, Turn};
 pub use wire::events;
-pub use world::{Finished, Running, World, eventually, is_alive, wrap_command};
+pub use world::World;
 
 /// The wire protocols that model providers speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,12 +1,12 @@
-//! A real `nats-server` on loopback, and workers on it that each have their own home and folder.
+//! A real `nats-server` on loopback.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{Finished, Running, World};
+use crate::Running;
 
 /// A running `nats-server`, which is killed when this is dropped.
 pub struct Nats {
@@ -59,52 +59,4 @@ fn start_server(flags: &[String], store: &Path, port: &str) -> (Running, String)
     let (_, rest) = log.split_once("client connections on 127.0.0.1:").unwrap();
     let port = rest.lines().next().unwrap().into();
     (process, port)
-}
-
-impl World {
-    /// Returns the folder of the worker called `name`. The worker's home is beside that folder.
-    pub fn worker_folder(&self, name: &str) -> PathBuf {
-        let folder = self.home.with_file_name(name).join("folder");
-        std::fs::create_dir_all(&folder).unwrap();
-        folder
-    }
-
-    pub fn worker_command(&self, url: &str, name: &str, flags: &str) -> Command {
-        let folder = self.worker_folder(name);
-        let model = format!("model={}", self.model());
-        let mut worker =
-            self.troupe(&["fleet", "worker", "--nats", url, "--name", name, "--set", &model]);
-        worker
-            .args(flags.split_whitespace())
-            .env("HOME", folder.with_file_name("home"))
-            .current_dir(folder);
-        worker
-    }
-
-    /// Starts a worker, and waits until it is ready.
-    pub fn worker(&self, nats: &Nats, name: &str, flags: &str) -> Running {
-        let worker = Running::start(&mut self.worker_command(&nats.url, name, flags));
-        worker.await_stderr(&format!("worker {name} · "));
-        worker
-    }
-
-    /// Starts Troupe against `nats`, with `line` split at spaces and no API keys.
-    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> Running {
-        Running::start(self.keyless(&[]).args(line.split(' ')).args(["--nats", &nats.url]))
-    }
-
-    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> Finished {
-        self.start_with_nats(nats, line).wait()
-    }
-
-    /// Writes `fleet.toml`, with `settings` and the tasks `t1` and so on, whose prompts are their ids.
-    pub fn write_fleet(&self, count: usize, settings: &str) {
-        self.write(
-            "rows.csv",
-            String::from_iter(
-                ["n\n".into()].into_iter().chain((1..=count).map(|it| format!("{it}\n"))),
-            ),
-        );
-        self.write("fleet.toml", format!("{settings}\n[[task]]\nid = 't{{{{n}}}}'\nprompt = 't{{{{n}}}}'\neach = 'rows.csv'\n"));
-    }
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::Api;
+use crate::{Api, Turn};
 
 const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
 const BEDROCK_STREAM_PATH: &str = "invoke-with-response-stream";
@@ -132,6 +132,23 @@ impl Request {
         }
 
         format!("signed-{:x}", hasher.finish())
+    }
+
+    /// Returns the number of the task, if this request belongs to a trial.
+    pub fn task_number(&self) -> Option<usize> {
+        self.prompt().rsplit_once("task-")?.1.strip_suffix('.')?.parse().ok()
+    }
+
+    /// Returns the next turn of a trial. The first turn writes a right or a wrong answer.
+    pub fn trial_turn(&self, is_right: bool) -> Turn {
+        let answer =
+            if is_right { format!("clue-of-{}", self.task_number().unwrap()) } else { "?".into() };
+        match self.turn() {
+            1 => Turn::script(&format!(
+                r"await tools.Create({{file_path: 'answer.txt', content: '{answer}\n'}})"
+            )),
+            _ => Turn::text("done"),
+        }
     }
 }
 

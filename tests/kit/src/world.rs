@@ -1,19 +1,20 @@
 //! Runs the real binary with a cleared environment, a temporary home and dummy keys.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
-use crate::{Api, Server, Turn};
+use crate::{Api, Daemon, Finished, Nats, Running, Server, Turn, eventually};
 
-/// Far longer than anything should take, so reaching it means that something hangs.
-const TIMEOUT: Duration = Duration::from_secs(60);
+/// The instruction and the test script of each task that `write_tasks` makes.
+const INSTRUCTION: &str = "Copy the clue to /app/answer.txt. This is ";
+const TEST: &str =
+    "cmp -s /app/answer.txt /tests/expected.txt && reward=1 || echo 'the answer is wrong'
+echo ${reward:-0} > /logs/verifier/reward.txt
+";
 
 /// One test's environment: a home, a project and a model server. Dropping it fails the test if the
 /// server rejected a request.
@@ -36,7 +37,7 @@ impl World {
         Self { server: Server::start(), project, home, binary: binary.into(), api, _root: root }
     }
 
-    pub(crate) fn model(&self) -> &'static str {
+    fn model(&self) -> &'static str {
         self.api.model()
     }
 
@@ -196,6 +197,89 @@ impl World {
             .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         records.filter(|record| record["type"] == kind).collect()
     }
+
+    /// Returns a handle to the daemon without starting it, for tests in which a command starts it.
+    pub fn daemon(&self) -> Daemon {
+        let socket = self.home.join(".troupe/daemon/socket");
+        Daemon::new(socket, &self.troupe(&[]))
+    }
+
+    pub fn start_daemon(&self, flags: &[&str]) -> Daemon {
+        let daemon = self.daemon();
+        self.run(&[&["daemon", "start"], flags].concat()).expect(0);
+        daemon
+    }
+
+    /// Returns the folder of the worker called `name`. The worker's home is beside that folder.
+    pub fn worker_folder(&self, name: &str) -> PathBuf {
+        let folder = self.home.with_file_name(name).join("folder");
+        std::fs::create_dir_all(&folder).unwrap();
+        folder
+    }
+
+    pub fn worker_command(&self, url: &str, name: &str, flags: &str) -> Command {
+        let folder = self.worker_folder(name);
+        let model = format!("model={}", self.model());
+        let mut worker =
+            self.troupe(&["fleet", "worker", "--nats", url, "--name", name, "--set", &model]);
+        worker
+            .args(flags.split_whitespace())
+            .env("HOME", folder.with_file_name("home"))
+            .current_dir(folder);
+        worker
+    }
+
+    /// Starts a worker, and waits until it is ready.
+    pub fn worker(&self, nats: &Nats, name: &str, flags: &str) -> Running {
+        let worker = Running::start(&mut self.worker_command(&nats.url, name, flags));
+        worker.await_stderr(&format!("worker {name} · "));
+        worker
+    }
+
+    /// Starts Troupe against `nats`, with `line` split at spaces and no API keys.
+    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> Running {
+        Running::start(self.keyless(&[]).args(line.split(' ')).args(["--nats", &nats.url]))
+    }
+
+    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> Finished {
+        self.start_with_nats(nats, line).wait()
+    }
+
+    /// Writes `fleet.toml`, with `settings` and the tasks `t1` and so on, whose prompts are their ids.
+    pub fn write_fleet(&self, count: usize, settings: &str) {
+        self.write(
+            "rows.csv",
+            String::from_iter(
+                ["n\n".into()].into_iter().chain((1..=count).map(|it| format!("{it}\n"))),
+            ),
+        );
+        self.write("fleet.toml", format!("{settings}\n[[task]]\nid = 't{{{{n}}}}'\nprompt = 't{{{{n}}}}'\neach = 'rows.csv'\n"));
+    }
+
+    /// Writes `count` tasks in Harbor's layout, as `tasks/task-1` and so on.
+    pub fn write_tasks(&self, count: usize) {
+        for number in 1..=count {
+            let task = format!("task-{number}");
+            let clue = format!("clue-of-{number}\n");
+            let write = |name, content: &str| self.write(&format!("tasks/{task}/{name}"), content);
+            write("task.toml", "");
+            write("instruction.md", &format!("{INSTRUCTION}{task}."));
+            write("environment/clue.txt", &clue);
+            write("tests/expected.txt", &clue);
+            write("tests/test.sh", TEST);
+            write("solution/solve.sh", "cp /app/clue.txt /app/answer.txt");
+        }
+    }
+
+    /// Starts `troupe factory` with `line` split at spaces, and this world's model as the default.
+    pub fn start_factory(&self, line: &str) -> Running {
+        let model = format!("model={}", self.model());
+        Running::start(self.troupe(&["factory", "--set", &model]).args(line.split(' ')))
+    }
+
+    pub fn factory(&self, line: &str) -> Finished {
+        self.start_factory(line).wait()
+    }
 }
 
 impl Drop for World {
@@ -203,147 +287,4 @@ impl Drop for World {
         let rejections = self.server.take_rejections();
         assert!(rejections.is_empty() || std::thread::panicking(), "rejected: {rejections:?}");
     }
-}
-
-/// A process whose output is captured. It is killed when this is dropped.
-pub struct Running {
-    pub child: Child,
-    /// The files that receive stdout and stderr.
-    outputs: [NamedTempFile; 2],
-}
-
-impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        let outputs = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdout(outputs[0].reopen().unwrap()).stderr(outputs[1].reopen().unwrap());
-        Self { child: command.spawn().unwrap(), outputs }
-    }
-
-    /// Starts `command` with `input` on a pipe, which is then closed.
-    pub fn start_with_stdin(command: &mut Command, input: &[u8]) -> Self {
-        let mut running = Self::start(command.stdin(Stdio::piped()));
-        let _ = running.child.stdin.take().unwrap().write_all(input);
-        running
-    }
-
-    pub fn await_stdout(&self, part: &str) {
-        eventually(part, || self.output(0).contains(part).then_some(()));
-    }
-
-    /// Waits for a complete line of stderr that begins with `start`, and returns it.
-    pub fn stderr_line(&self, start: &str) -> String {
-        eventually(start, || {
-            let stderr = self.output(1);
-            stderr.rsplit_once('\n')?.0.lines().find(|line| line.starts_with(start)).map(Into::into)
-        })
-    }
-
-    pub fn await_stderr(&self, part: &str) {
-        eventually(part, || self.output(1).contains(part).then_some(()));
-    }
-
-    pub(crate) fn stderr(&self) -> String {
-        self.output(1)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn interrupt(self) -> Finished {
-        self.signal(Signal::INT);
-        self.wait()
-    }
-
-    pub fn wait(mut self) -> Finished {
-        let status = eventually("the process to exit", || self.child.try_wait().unwrap());
-        Finished { code: status.code(), stdout: self.output(0), stderr: self.output(1) }
-    }
-
-    fn output(&self, index: usize) -> String {
-        String::from_utf8_lossy(&fs::read(self.outputs[index].path()).unwrap()).into_owned()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-/// The exit code and the output of a process that has ended.
-#[derive(Debug)]
-pub struct Finished {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Finished {
-    /// Asserts that the process exited with `code` and did not panic.
-    #[track_caller]
-    pub fn expect(self, code: i32) -> Self {
-        assert!(self.code == Some(code) && !self.stderr.contains("panicked"), "{self:#?}");
-        self
-    }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
-    pub fn json_lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-}
-
-/// Returns a command that runs `wrapper` with `command` as its last arguments, in the same folder
-/// and environment.
-pub fn wrap_command(wrapper: &[&str], command: &Command) -> Command {
-    let mut outer = Command::new(wrapper[0]);
-    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
-    outer.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    outer.current_dir(command.get_current_dir().unwrap()).stdin(Stdio::null());
-    outer
-}
-
-/// Polls `probe` until it returns a value. On a timeout, panics with `what` in the message.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + TIMEOUT;
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-/// Whether the process exists and is not a zombie. A confined command's id is valid only in its own
-/// PID namespace, so `pid` may be followed by a space and that namespace, as `readlink
-/// /proc/self/ns/pid` prints it.
-pub fn is_alive(pid: &str) -> bool {
-    if let Some((inner, namespace)) = pid.split_once(' ') {
-        return is_alive_in_namespace(inner, namespace);
-    }
-
-    match fs::read_to_string(format!("/proc/{pid}/stat")) {
-        Ok(stat) => !stat.contains(") Z "),
-        Err(_) => {
-            rustix::process::test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_ok()
-        }
-    }
-}
-
-fn is_alive_in_namespace(inner_pid: &str, namespace: &str) -> bool {
-    fs::read_dir("/proc").unwrap().flatten().any(|process| {
-        let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
-        let ids = status.lines().find(|line| line.starts_with("NSpid:")).unwrap_or_default();
-        let link = process.path().join("ns/pid").read_link();
-
-        ids.rsplit('\t').next() == Some(inner_pid)
-            && link.is_ok_and(|link| link == Path::new(namespace))
-            && !status.contains("State:\tZ")
-    })
 }
