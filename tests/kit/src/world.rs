@@ -1,21 +1,23 @@
-//! The real binary, with a cleared environment, a temporary home and dummy keys.
+//! Runs the real binary with a cleared environment, a temporary home and dummy keys.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
-use crate::{Api, Server, Turn};
+use crate::{Api, Daemon, Finished, Nats, Running, Server, Turn, eventually};
 
-/// Far longer than anything should take: reaching it means a hang.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The instruction and the test script of each task that `write_tasks` makes.
+const INSTRUCTION: &str = "Copy the clue to /app/answer.txt. This is ";
+const TEST: &str =
+    "cmp -s /app/answer.txt /tests/expected.txt && reward=1 || echo 'the answer is wrong'
+echo ${reward:-0} > /logs/verifier/reward.txt
+";
 
-/// A home, a project and a model server. Dropping it fails the test if a request was rejected.
+/// One test's environment: a home, a project and a model server. Dropping it fails the test if the
+/// server rejected a request.
 pub struct World {
     pub server: Server,
     pub project: PathBuf,
@@ -29,57 +31,66 @@ impl World {
     pub fn new(binary: &str, api: Api) -> Self {
         let root = tempfile::tempdir().unwrap();
         let [project, home] =
-            ["project", "home"].map(|it| root.path().canonicalize().unwrap().join(it));
-        [&project, &home].into_iter().try_for_each(fs::create_dir).unwrap();
+            ["project", "home"].map(|name| root.path().canonicalize().unwrap().join(name));
+        fs::create_dir(&project).unwrap();
+        fs::create_dir(&home).unwrap();
         Self { server: Server::start(), project, home, binary: binary.into(), api, _root: root }
     }
 
-    pub(crate) fn model(&self) -> &'static str {
+    fn model(&self) -> &'static str {
         self.api.model()
     }
 
-    /// The binary with no keys. Every provider that a test may name points at the server.
+    /// Returns a command for the binary with no API keys. Every provider that a test may name
+    /// points at the mock server.
     pub fn keyless(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        // Or no test that runs a command could pass on a machine that cannot confine one.
+        // Otherwise no test that runs a command could pass on a machine without a sandbox.
         if troupe_process::Sandbox::obstacle().is_some() {
             command.args(["--set", "confinement.mode=off"]);
         }
+
         command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
         command.env("AWS_EC2_METADATA_DISABLED", "true");
         for name in ["ANTHROPIC", "BEDROCK", "AZURE"] {
             command.env(format!("{name}_BASE_URL"), &self.server.url);
         }
+
         for name in "OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI OLLAMA LLAMACPP".split(' ') {
             command.env(format!("{name}_BASE_URL"), format!("{}/v1", self.server.url));
         }
+
         command
     }
 
+    /// Returns a command for the binary, with a dummy key for each provider that needs one.
     pub fn troupe(&self, args: &[&str]) -> Command {
         let mut command = self.keyless(args);
         for name in "ANTHROPIC OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI".split(' ') {
             command.env(format!("{name}_API_KEY"), format!("dummy-{name}-key"));
         }
+
         command
     }
 
-    /// `troupe exec` on this world's API, unless `args` name a model.
+    /// Returns a `troupe exec` command that uses this world's model, unless `args` name another.
     pub fn exec_command(&self, args: &[&str]) -> Command {
         let mut command = self.troupe(&["exec"]);
         if !args.contains(&"-m") {
             command.args(["-m", self.api.model()]);
         }
+
         command.args(args);
         command
     }
 
-    /// Runs `troupe exec` while the model takes `turns`.
+    /// Runs `troupe exec` to its end, with `turns` as the model's responses.
     pub fn exec(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Finished {
         self.start(args, turns).wait()
     }
 
+    /// Like [`World::exec`], but does not wait for the process.
     pub fn start(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Running {
         self.server.will(turns);
         Running::start(&mut self.exec_command(args))
@@ -100,12 +111,13 @@ impl World {
         self.start_fleet(args).wait()
     }
 
-    /// Commits all that is in the project, as a new repository.
+    /// Makes the project a git repository, and commits all its files.
     pub fn make_repository(&self) {
         self.sh("git init -qb main; git add .; git -c user.name=T -c user.email=t@example.com commit -qm start --allow-empty");
     }
 
-    /// Has a new session take `turns` at level `auto`, and gives the results that the model saw.
+    /// Runs a new session at level `auto` with `turns`, and returns the tool results that the model
+    /// saw.
     pub fn results(&self, auto: &str, turns: impl IntoIterator<Item = Turn>) -> Vec<String> {
         self.server.allow_rewrite();
         let turns = turns.into_iter().chain([Turn::text("done")]);
@@ -113,12 +125,12 @@ impl World {
         self.server.last().results()
     }
 
-    /// What the model is told of one direct call at `--auto medium`.
+    /// Runs one direct call at `--auto medium`, and returns the result that the model saw.
     pub fn call(&self, tool: &str, input: Value) -> String {
         self.results("medium", [Turn::call(tool, input)]).remove(0)
     }
 
-    /// What the model is told of one Script at `--auto medium`.
+    /// Runs one Script at `--auto medium`, and returns the result that the model saw.
     pub fn script(&self, source: &str) -> String {
         self.results("medium", [Turn::script(source)]).remove(0)
     }
@@ -136,47 +148,48 @@ impl World {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// Runs any command of the binary's.
+    /// Runs the binary with `args`, and waits for it to exit.
     pub fn run(&self, args: &[&str]) -> Finished {
         Running::start(&mut self.troupe(args)).wait()
     }
 
+    /// Replaces the user's `config.toml`.
     pub fn configure(&self, toml: impl AsRef<[u8]>) {
         self.write("../home/.troupe/config.toml", toml);
     }
 
-    /// Gives the user these MCP servers, by name.
+    /// Replaces the user's MCP servers. `servers` maps names to entries.
     pub fn add_servers(&self, servers: Value) {
         self.write("../home/.troupe/mcp.json", format!(r#"{{"mcpServers": {servers}}}"#));
     }
 
-    /// Runs a shell command in the project, to set a scene or look at one.
+    /// Runs a shell script in the project, which must succeed, and returns its trimmed stdout.
     pub fn sh(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.project).stdin(Stdio::null());
         Running::start(shell.env("HOME", &self.home)).wait().expect(0).stdout.trim_end().into()
     }
 
-    /// The first line of a file that a command is to write, once it is there.
+    /// Waits until the file `name` has a complete first line, and returns that line.
     pub fn await_line(&self, name: &str) -> String {
         eventually(name, || {
             Some(fs::read_to_string(self.path(name)).ok()?.split_once('\n')?.0.into())
         })
     }
 
-    /// The journal that was written last.
+    /// Returns the path of the most recently written journal.
     pub fn journal(&self) -> PathBuf {
         let sessions = fs::read_dir(self.home.join(".troupe/sessions")).unwrap();
         let journals = sessions.map(|entry| entry.unwrap().path().join("journal.jsonl"));
         journals.max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap()
     }
 
-    /// That journal's session.
+    /// Returns the session id of the most recently written journal.
     pub fn session_id(&self) -> String {
         self.journal().parent().and_then(Path::file_name).unwrap().to_str().unwrap().into()
     }
 
-    /// That journal's events of one type.
+    /// Returns the events of type `kind` in the most recently written journal.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let journal = fs::read(self.journal()).unwrap();
         let records = journal
@@ -184,146 +197,94 @@ impl World {
             .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         records.filter(|record| record["type"] == kind).collect()
     }
+
+    /// Returns a handle to the daemon without starting it, for tests in which a command starts it.
+    pub fn daemon(&self) -> Daemon {
+        let socket = self.home.join(".troupe/daemon/socket");
+        Daemon::new(socket, &self.troupe(&[]))
+    }
+
+    pub fn start_daemon(&self, flags: &[&str]) -> Daemon {
+        let daemon = self.daemon();
+        self.run(&[&["daemon", "start"], flags].concat()).expect(0);
+        daemon
+    }
+
+    /// Returns the folder of the worker called `name`. The worker's home is beside that folder.
+    pub fn worker_folder(&self, name: &str) -> PathBuf {
+        let folder = self.home.with_file_name(name).join("folder");
+        std::fs::create_dir_all(&folder).unwrap();
+        folder
+    }
+
+    pub fn worker_command(&self, url: &str, name: &str, flags: &str) -> Command {
+        let folder = self.worker_folder(name);
+        let model = format!("model={}", self.model());
+        let mut worker =
+            self.troupe(&["fleet", "worker", "--nats", url, "--name", name, "--set", &model]);
+        worker
+            .args(flags.split_whitespace())
+            .env("HOME", folder.with_file_name("home"))
+            .current_dir(folder);
+        worker
+    }
+
+    /// Starts a worker, and waits until it is ready.
+    pub fn worker(&self, nats: &Nats, name: &str, flags: &str) -> Running {
+        let worker = Running::start(&mut self.worker_command(&nats.url, name, flags));
+        worker.await_stderr(&format!("worker {name} · "));
+        worker
+    }
+
+    /// Starts Troupe against `nats`, with `line` split at spaces and no API keys.
+    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> Running {
+        Running::start(self.keyless(&[]).args(line.split(' ')).args(["--nats", &nats.url]))
+    }
+
+    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> Finished {
+        self.start_with_nats(nats, line).wait()
+    }
+
+    /// Writes `fleet.toml`, with `settings` and the tasks `t1` and so on, whose prompts are their ids.
+    pub fn write_fleet(&self, count: usize, settings: &str) {
+        self.write(
+            "rows.csv",
+            String::from_iter(
+                ["n\n".into()].into_iter().chain((1..=count).map(|it| format!("{it}\n"))),
+            ),
+        );
+        self.write("fleet.toml", format!("{settings}\n[[task]]\nid = 't{{{{n}}}}'\nprompt = 't{{{{n}}}}'\neach = 'rows.csv'\n"));
+    }
+
+    /// Writes `count` tasks in Harbor's layout, as `tasks/task-1` and so on.
+    pub fn write_tasks(&self, count: usize) {
+        for number in 1..=count {
+            let task = format!("task-{number}");
+            let clue = format!("clue-of-{number}\n");
+            let write = |name, content: &str| self.write(&format!("tasks/{task}/{name}"), content);
+            write("task.toml", "");
+            write("instruction.md", &format!("{INSTRUCTION}{task}."));
+            write("environment/clue.txt", &clue);
+            write("tests/expected.txt", &clue);
+            write("tests/test.sh", TEST);
+            write("solution/solve.sh", "cp /app/clue.txt /app/answer.txt");
+        }
+    }
+
+    /// Starts `troupe factory` with `line` split at spaces, and this world's model as the default.
+    pub fn start_factory(&self, line: &str) -> Running {
+        let model = format!("model={}", self.model());
+        Running::start(self.troupe(&["factory", "--set", &model]).args(line.split(' ')))
+    }
+
+    pub fn factory(&self, line: &str) -> Finished {
+        self.start_factory(line).wait()
+    }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
         let rejections = self.server.take_rejections();
         assert!(rejections.is_empty() || std::thread::panicking(), "rejected: {rejections:?}");
-    }
-}
-
-/// A process that is killed if it is dropped.
-pub struct Running {
-    pub child: Child,
-    outputs: [NamedTempFile; 2],
-}
-
-impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        let outputs = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdout(outputs[0].reopen().unwrap()).stderr(outputs[1].reopen().unwrap());
-        Self { child: command.spawn().unwrap(), outputs }
-    }
-
-    /// Starts `command` with `input` on a pipe, which is then closed.
-    pub fn piping(command: &mut Command, input: &[u8]) -> Self {
-        let mut running = Self::start(command.stdin(Stdio::piped()));
-        let _ = running.child.stdin.take().unwrap().write_all(input);
-        running
-    }
-
-    pub fn await_stdout(&self, part: &str) {
-        eventually(part, || self.output(0).contains(part).then_some(()));
-    }
-
-    /// The first whole line of stderr that starts so, once it is there.
-    pub fn stderr_line(&self, start: &str) -> String {
-        eventually(start, || {
-            let stderr = self.output(1);
-            stderr.rsplit_once('\n')?.0.lines().find(|it| it.starts_with(start)).map(Into::into)
-        })
-    }
-
-    pub fn await_stderr(&self, part: &str) {
-        eventually(part, || self.output(1).contains(part).then_some(()));
-    }
-
-    pub(crate) fn stderr(&self) -> String {
-        self.output(1)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn interrupt(self) -> Finished {
-        self.signal(Signal::INT);
-        self.wait()
-    }
-
-    pub fn wait(mut self) -> Finished {
-        let status = eventually("the process to exit", || self.child.try_wait().unwrap());
-        Finished { code: status.code(), stdout: self.output(0), stderr: self.output(1) }
-    }
-
-    fn output(&self, index: usize) -> String {
-        String::from_utf8_lossy(&fs::read(self.outputs[index].path()).unwrap()).into_owned()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn expect(self, code: i32) -> Self {
-        assert!(self.code == Some(code) && !self.stderr.contains("panicked"), "{self:#?}");
-        self
-    }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
-    pub fn json_lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-}
-
-/// `command` as the last arguments of `wrapper`, with the same folder and environment.
-pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
-    let mut outer = Command::new(wrapper[0]);
-    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
-    outer.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    outer.current_dir(command.get_current_dir().unwrap()).stdin(Stdio::null());
-    outer
-}
-
-/// Waits until `probe` gives something.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-/// Whether the process exists and is no zombie. A confined command's id means something only in its own
-/// PID namespace, so `pid` may be followed by that, as `readlink /proc/self/ns/pid` gives it.
-pub fn is_alive(pid: &str) -> bool {
-    if let Some((inner, namespace)) = pid.split_once(' ') {
-        return fs::read_dir("/proc").unwrap().flatten().any(|process| {
-            let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
-            let ids = status.lines().find(|line| line.starts_with("NSpid:")).unwrap_or_default();
-            ids.rsplit('\t').next() == Some(inner)
-                && process
-                    .path()
-                    .join("ns/pid")
-                    .read_link()
-                    .is_ok_and(|link| link == Path::new(namespace))
-                && !status.contains("State:\tZ")
-        });
-    }
-    match fs::read_to_string(format!("/proc/{pid}/stat")) {
-        Ok(stat) => !stat.contains(") Z "),
-        Err(_) => {
-            rustix::process::test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_ok()
-        }
     }
 }
