@@ -12,30 +12,38 @@
 //! ```
 //!
 //! A [`SessionHandle`] is a thin wrapper over [`SessionMsg`], the messages of a session's actor.
-//! [`RuntimeOptions`] takes tools, providers and rules of your own, and [`fleet`] runs many tasks.
+//! [`RuntimeOptions`] takes tools, providers, rules and a [journal store](journal::JournalStore) of your
+//! own, and [`fleet`] runs many tasks.
 //!
 //! The tree of actors, each linked to the one above it:
 //!
 //! ```text
 //! Root
-//! ├── Gatekeeper            one provider's queue
 //! ├── McpServer             keeps one MCP server running for all sessions
 //! ├── Fleet                 owns a fleet's journal
 //! │   └── Supervisor        one of its tasks
 //! └── Supervisor            owns a session's journal, and decides what comes of each step
-//!     ├── Watchdog          its deadlines
-//!     ├── Session           the turn loop
+//!     ├── Watchdog          the session's deadlines
+//!     ├── TurnLoop          proposes each step, and sends the requests
 //!     │   └── ModelStream   one attempt at one request
 //!     ├── ToolExecutor      one call
 //!     │   └── Supervisor    the sub-agent of a call of Task
 //!     └── ScriptIsolate     one program
+//!
+//! RateLimiter               one account's queue at a provider; runtimes can share it, so it has no parent
 //! ```
+
+// The folders are layers. Each imports only from the folders before it in this order:
+// base, trust, limits, mcp, calls, session, cleanup, api, doctor, fleet, cluster.
+
+#![warn(unnameable_types)]
 
 mod api;
 mod base;
 mod calls;
 pub mod cleanup;
 pub mod doctor;
+#[allow(unnameable_types, reason = "no other crate may make an `Internal` message")]
 pub mod fleet;
 mod limits;
 pub mod mcp;
@@ -43,7 +51,7 @@ mod session;
 pub mod trust;
 
 pub use api::{
-    Commons, KnownModel, Passage, Rates, Runtime, RuntimeOptions, Wording, serve_if_script_worker,
+    Commons, KnownModel, Rates, Runtime, RuntimeOptions, Wording, serve_if_script_worker,
 };
 pub use base::{EngineError, Error};
 pub use ractor;
@@ -51,33 +59,43 @@ pub use session::{
     Activity, Answer, Attachment, Closed, Cursor, Decision, Node, Prompt, Resume, RunResult,
     RunningJob, SessionHandle, SessionMsg, SessionOptions, Status, Update, Updates,
 };
-#[doc(hidden)]
-pub use troupe_core::config::parse_toml;
 pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family, RunBudget};
-#[doc(hidden)]
-pub use troupe_core::disk;
 pub use troupe_core::rules::{Moment, Verdict};
-#[doc(hidden)]
-pub use troupe_core::secret_variables;
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
-    Approval, Autonomy, CallId, Cause, Digest, Effort, Event, Failure, FilePlan, HookOutcome,
-    HookPoint, HookRun, JobId, KeptWork, Leave, ModelName, Note, Origin, Outcome, Output,
-    Permission, Question, Record, RefusedCall, Reply, Restrictions, Schema, SchemaError, SessionId,
-    Setup, StopReason, Tally, Timestamp, Todo, TodoStatus, ToolMode, Topic, Usage, Worktree, text,
+    Approval, Autonomy, Baseline, CallId, Cause, Digest, Effort, Event, Failure, FileChange,
+    FilePlan, FileVersion, HookOutcome, HookPoint, HookRun, HookSet, JobId, KeptWork, Leave,
+    Misfit, ModelName, Note, Origin, Outcome, Output, ParseError, Payload, Permission, PinnedFiles,
+    ProjectSnapshot, Question, Record, RefusedCall, Reply, Restrictions, Schema, SchemaError,
+    SessionId, Setup, Snapshot, StopReason, StoredRule, SummaryPlan, Tally, Timestamp, Todo,
+    TodoStatus, ToolMode, Topic, Usage, Worktree, text,
 };
 pub use troupe_git::GitError;
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
-pub use troupe_tools::RestrictionError;
-#[doc(hidden)]
-pub use troupe_tools::resources::ThreadLimit;
 pub use troupe_tools::skills::Skill;
+pub use troupe_tools::{Passage, RestrictionError};
 pub use troupe_view as view;
+
+// These are for Troupe's own binaries, and are no part of the API.
+#[doc(hidden)]
+pub use {
+    troupe_core::config::parse_toml, troupe_core::disk, troupe_core::secret_variables,
+    troupe_tools::resources::ThreadLimit,
+};
 
 /// What the cache monitor finds.
 pub mod cache {
-    pub use troupe_core::{CacheCheck, CacheTally, Finding, Part, Rewrite};
+    pub use troupe_core::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
+}
+
+/// The types of the fields of [`Config`].
+pub mod config {
+    pub use troupe_core::config::{
+        Api, BadRule, ConfinementConfig, ConfinementMode, Hook, Hooks, Limits, LineError,
+        ListedPath, NetworkMode, Permissions, ProviderConfig, RouterConfig, Rule, ScriptConfig,
+        ScriptEngine, Vocabulary, WorktreeConfig,
+    };
 }
 
 /// What the router decides.
@@ -88,12 +106,22 @@ pub mod router {
 /// What it takes to write a provider.
 pub mod provider {
     pub use troupe_core::{
-        Block, Failure, FailureKind, Image, Message, Reply, Stop, ToolCall, ToolSpec, UserTurn,
+        Block, CallForm, Failure, FailureKind, Image, Message, ProviderFault, Reply, Stop,
+        ToolCall, ToolSpec, UserTurn,
     };
     pub use troupe_providers::{KeyState, Provider, ProviderError, Request};
 }
 
-/// Stored sessions, which can be read and removed without a runtime.
+/// Stored sessions, which can be read and removed without a runtime, and the stores that hold them.
+///
+/// To keep journals somewhere else, implement [`JournalStore`](journal::JournalStore), test it, and give
+/// it to [`RuntimeOptions::journal_store`]:
+///
+/// ```
+/// use troupe_actors::journal::{MemoryStore, conformance};
+///
+/// conformance::check(&MemoryStore::default());
+/// ```
 pub mod journal {
     pub use troupe_core::journal::{
         FileStore, JournalError, JournalInfo, JournalReader, JournalStore, JournalWriter,
@@ -108,7 +136,9 @@ pub mod journal {
 /// What it takes to write a tool.
 pub mod tools {
     pub use schemars;
-    pub use troupe_tools::{Access, Context, Done, Tool, ToolError, UnfitTool, call_label};
+    pub use troupe_tools::{
+        Access, Context, Done, Tool, ToolError, UnfitTool, UnknownTool, call_label,
+    };
 }
 
 #[cfg(test)]

@@ -6,21 +6,20 @@ pub use troupe_permissions::TrustError;
 use troupe_permissions::{Project, TrustStore};
 use troupe_tools::Toolbox;
 
-use crate::Error;
-use crate::base::real_folder;
+use crate::base::{Error, real_folder};
 
 /// Which projects' settings a runtime uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trust {
-    /// Those that were given to [`grant`], and have not changed.
+    /// The settings that were given to [`grant`], and have not changed since.
     #[default]
     Granted,
-    /// Every project's, as the runtime first finds them.
+    /// Every project's settings, as the runtime first finds them.
     All,
 }
 
-/// What has been trusted.
+/// The settings that [`grant`] has trusted.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trusted {
@@ -28,18 +27,20 @@ pub struct Trusted {
     pub root: PathBuf,
     /// The files whose content is pinned, by their paths from there.
     pub files: Vec<String>,
-    /// What in them has no effect, each in a sentence.
+    /// The settings in those files that have no effect, each in a sentence.
     pub not_carried_over: Vec<String>,
 }
 
-/// Trusts the settings that apply in `project`, if there are any. `home` is Troupe's.
+/// Trusts the settings that apply in `project`, if there are any. `home` is Troupe's home.
 pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
-    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
-    let Some(root) = nearest(Project::root_of(&folder, home), store.root_of(&folder)) else {
+    let store = TrustStore::new(home);
+    let folder = real_folder(Some(project))?;
+    let Some(root) = deeper(Project::root_of(&folder, home), store.root_of(&folder)) else {
         return Ok(None);
     };
     let project = Project::read(root)?;
     store.grant(&project)?;
+
     let toolbox = Toolbox::default();
     let tools = Vec::from_iter(toolbox.names());
     let mut not_carried_over = project.layer.config.hooks.unsupported().to_vec();
@@ -50,16 +51,17 @@ pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
     Ok(Some(Trusted { root: root.into(), files, not_carried_over }))
 }
 
-/// Takes back the trust that applies in `project`, and gives the folder that had it.
+/// Revokes the trust that applies in `project`, and returns the folder that had it.
 pub fn revoke(home: &Path, project: &Path) -> Result<Option<PathBuf>, Error> {
-    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
+    let store = TrustStore::new(home);
+    let folder = real_folder(Some(project))?;
     let Some(root) = store.root_of(&folder) else { return Ok(None) };
     store.revoke(root)?;
     Ok(Some(root.into()))
 }
 
-/// The settings that count in the real `folder`. `known` have been read already.
-pub(crate) fn settings(
+/// The project whose settings apply in the canonical `folder`. `known` has been read already.
+pub(crate) fn load_project(
     home: &Path,
     folder: &Path,
     trust: Trust,
@@ -68,22 +70,32 @@ pub(crate) fn settings(
     let store = TrustStore::new(home);
     let root = match trust {
         Trust::Granted => store.root_of(folder),
-        Trust::All => {
-            let known = known.map(|project| &*project.root).filter(|root| folder.starts_with(root));
-            // Claude Code's settings alone must not hide Troupe's own above them.
-            let has_troupes = known.is_some_and(|root| Project::own_settings(root).is_some());
-            let counts = |root: &&Path| !has_troupes || Project::own_settings(root).is_some();
-            nearest(Project::root_of(folder, home).filter(counts), known)
-        }
+        Trust::All => nearest_root(home, folder, known),
     };
-    let read = |root| match trust {
-        _ if let Some(known) = known.filter(|it| it.root == root) => Ok(known.clone()),
-        Trust::Granted => store.open(root),
-        Trust::All => Project::read(root),
+    let Some(root) = root else { return Ok(None) };
+
+    if let Some(known) = known.filter(|known| known.root == root) {
+        return Ok(Some(known.clone()));
+    }
+    let project = match trust {
+        Trust::Granted => store.open(root)?,
+        Trust::All => Project::read(root)?,
     };
-    Ok(root.map(read).transpose()?)
+    Ok(Some(project))
 }
 
-fn nearest<'a>(one: Option<&'a Path>, other: Option<&'a Path>) -> Option<&'a Path> {
-    one.into_iter().chain(other).max_by_key(|path| path.as_os_str().len())
+/// The nearest folder at or above `folder` that has settings, trusted or not.
+fn nearest_root<'a>(home: &Path, folder: &'a Path, known: Option<&'a Project>) -> Option<&'a Path> {
+    let has_own_settings = |root: &Path| Project::own_settings(root).is_some();
+    let known_root = known.map(|project| &*project.root).filter(|root| folder.starts_with(root));
+    let mut found_root = Project::root_of(folder, home);
+    if known_root.is_some_and(has_own_settings) {
+        // Claude Code's settings alone must not hide Troupe's own above them.
+        found_root = found_root.filter(|root| has_own_settings(root));
+    }
+    deeper(found_root, known_root)
+}
+
+fn deeper<'a>(first: Option<&'a Path>, second: Option<&'a Path>) -> Option<&'a Path> {
+    first.into_iter().chain(second).max_by_key(|path| path.as_os_str().len())
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use troupe_core::config::{Config, ScriptEngine};
-use troupe_sandbox::{Confinement, Engine, Kind, Threads, Workers};
+use troupe_sandbox::{Engine, Kind, Threads};
 use troupe_tools::resources::ThreadLimit;
 
-use crate::{Commons, EngineError, Runtime, RuntimeOptions};
+use super::Commons;
+use crate::base::EngineError;
 
-/// A fact about the executable, and so the same for every runtime in it.
+/// Whether `main` has called [`serve_if_script_worker`], so that this executable can be a worker.
 static HAS_WORKER_ENTRY: AtomicBool = AtomicBool::new(false);
 
 /// Returns at once, unless this process was started as a Script worker or to export telemetry. Then
@@ -38,42 +39,24 @@ pub(crate) fn has_worker_entry() -> bool {
     HAS_WORKER_ENTRY.load(Ordering::Relaxed)
 }
 
-impl RuntimeOptions {
-    /// Runs Scripts in confined copies of this executable instead of in threads, so that none can crash
-    /// or exhaust this process. `main` must call [`serve_if_script_worker`].
-    pub fn script_workers(mut self) -> Self {
-        self.engine.has_workers = true;
-        self
-    }
-}
-
-impl Runtime {
-    /// How the operating system confines Scripts here; in threads it does not. It starts a worker if
-    /// none has run yet.
-    pub async fn script_confinement(&self) -> Confinement {
-        let engine = self.services.engine.clone();
-        tokio::task::spawn_blocking(move || engine.confinement()).await.unwrap_or_default()
-    }
-}
-
-/// What the embedding program has asked for.
+/// How the embedding program wants Scripts to be run.
 #[derive(Default)]
 pub(crate) struct EngineOptions {
-    has_workers: bool,
-    /// Takes the place of whatever the config names.
+    pub(super) has_workers: bool,
+    /// For tests: replaces the engine that the config names.
     pub(crate) stand_in: Option<Arc<dyn Engine>>,
 }
 
 impl EngineOptions {
-    /// With workers if this executable can be one.
-    pub(crate) fn usual() -> Self {
-        Self { has_workers: HAS_WORKER_ENTRY.load(Ordering::Relaxed), stand_in: None }
+    /// Uses workers if this executable can be one.
+    pub(crate) fn with_workers_if_possible() -> Self {
+        Self { has_workers: has_worker_entry(), stand_in: None }
     }
 
     pub(crate) fn start(
         self,
         config: &Config,
-        commons: &Commons,
+        resources: &Commons,
     ) -> Result<Arc<dyn Engine>, EngineError> {
         let kind = match config.script.engine {
             None => Kind::default(),
@@ -82,22 +65,23 @@ impl EngineOptions {
             Some(ScriptEngine::V8) => Kind::V8,
             Some(_) => return Err(EngineError::NoV8),
         };
-        let memory = config.limits.script_memory.as_u64() as usize;
-        if let Some(stand_in) = self.stand_in {
-            Ok(stand_in)
-        } else if !self.has_workers || config.script.workers == Some(0) {
-            Ok(Arc::new(Threads::new(kind, memory)))
-        } else if has_worker_entry() {
-            let count = config.script.workers.unwrap_or_else(cores);
-            let count = count.min(ThreadLimit::of_this_process().script_workers());
-            Ok(commons
-                .engine((kind, memory, count), || Arc::new(Workers::new(kind, memory, count))))
-        } else {
-            Err(EngineError::NoWorkerEntry)
+        if let Some(engine) = self.stand_in {
+            return Ok(engine);
         }
+
+        let memory_limit = config.limits.script_memory.as_u64() as usize;
+        if !self.has_workers || config.script.workers == Some(0) {
+            return Ok(Arc::new(Threads::new(kind, memory_limit)));
+        }
+        if !has_worker_entry() {
+            return Err(EngineError::NoWorkerEntry);
+        }
+        let wanted = config.script.workers.unwrap_or_else(default_worker_count);
+        let workers = wanted.min(ThreadLimit::of_this_process().script_workers());
+        Ok(resources.worker_pool(kind, memory_limit, workers))
     }
 }
 
-fn cores() -> usize {
+fn default_worker_count() -> usize {
     std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8))
 }

@@ -1,20 +1,19 @@
 //! The runtime and its options, and what can be done to stored sessions.
 
+mod changes;
 pub(crate) mod engine;
-mod mcp_servers;
 mod models;
 mod options;
 mod prompt_preview;
 mod rewind;
 mod runtime;
-mod session_changes;
 mod shared_resources;
 pub(crate) mod stored;
 
 pub use engine::serve_if_script_worker;
 pub use models::{KnownModel, Rates};
 pub use options::RuntimeOptions;
-pub use prompt_preview::{Passage, Wording};
+pub use prompt_preview::Wording;
 pub use rewind::{Restore, RestoredFiles, Rewound};
 pub use runtime::Runtime;
 pub use shared_resources::Commons;

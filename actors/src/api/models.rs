@@ -6,25 +6,25 @@ use troupe_core::config::Prices;
 use troupe_core::{ModelName, ToolMode, Usage};
 use troupe_providers::KeyState;
 
-use crate::Runtime;
+use crate::session::Services;
 
 /// A model, as its profile and the environment have it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KnownModel {
-    /// Its name; `PROVIDER/*` stands for any model of a provider that lists none.
+    /// The model's name; `PROVIDER/*` stands for any model of a provider that lists none.
     pub name: ModelName,
-    /// The most input tokens that it takes.
+    /// The most input tokens that the model takes.
     pub window: u64,
-    /// How it calls tools, unless a session says otherwise.
+    /// How the model calls tools, unless a session says otherwise.
     pub tool_mode: ToolMode,
-    /// What it costs, if that is known.
+    /// What the model costs, if that is known.
     pub prices: Option<Rates>,
-    /// Whether it has its key.
+    /// Whether the provider's key is set.
     pub key: KeyState,
-    /// Whether a new session gets it if none is named.
+    /// Whether a new session gets this model if none is named.
     pub is_default: bool,
-    /// Whether the organisation's policy allows it.
+    /// Whether the organisation's policy allows the model.
     pub is_allowed: bool,
 }
 
@@ -38,12 +38,12 @@ pub struct Rates {
     pub output: f64,
     /// Input that is read from the cache.
     pub cache_read: f64,
-    /// Input that is written to it.
+    /// Input that is written to the cache.
     pub cache_write: f64,
 }
 
 impl Rates {
-    fn of(prices: Prices) -> Self {
+    fn from_prices(prices: Prices) -> Self {
         let rate = |usage| (prices.cost(usage) * 1e12).round() / 1e6;
         let none = Usage::default();
         Self {
@@ -56,33 +56,32 @@ impl Rates {
 }
 
 impl KnownModel {
-    /// Whether it can be chosen as it stands: it names one model, is allowed, and lacks no key.
+    /// Whether the model can be chosen now: it names one model, is allowed, and lacks no key.
     pub fn is_usable(&self) -> bool {
         self.is_allowed && self.name.model() != "*" && !matches!(self.key, KeyState::Missing(_))
     }
 }
 
-impl Runtime {
-    /// The presets' models and those that the config names, by provider. Nothing is sent.
-    pub fn models(&self) -> Vec<KnownModel> {
-        let (config, catalog) = (&self.services.config, &self.services.catalog);
-        let default = catalog.default_model().ok();
-        let describe = |name: ModelName| {
-            let (profile, endpoint) = (config.profile(&name), catalog.model_endpoint(&name));
-            let allowed = match name.model() {
-                "*" => self.services.policy.check_provider(name.provider(), endpoint.as_deref()),
-                _ => self.services.policy.check_model(&name, endpoint.as_deref()),
-            };
-            KnownModel {
-                window: profile.window,
-                tool_mode: config.tool_mode.unwrap_or(profile.tool_mode),
-                prices: profile.prices.map(Rates::of),
-                key: catalog.key_state(&name),
-                is_default: default.as_ref() == Some(&name),
-                is_allowed: allowed.is_ok(),
-                name,
-            }
+pub(super) fn list(services: &Services) -> Vec<KnownModel> {
+    let Services { config, catalog, policy, .. } = services;
+    let default_model = catalog.default_model().ok();
+
+    let mut models = Vec::new();
+    for name in catalog.known_models() {
+        let profile = config.profile(&name);
+        let policy_check = match name.model() {
+            "*" => policy.check_provider(name.provider(), catalog.model_endpoint(&name).as_deref()),
+            _ => services.check_model(&name),
         };
-        catalog.known_models().into_iter().map(describe).collect()
+        models.push(KnownModel {
+            window: profile.window,
+            tool_mode: config.tool_mode.unwrap_or(profile.tool_mode),
+            prices: profile.prices.map(Rates::from_prices),
+            key: catalog.key_state(&name),
+            is_default: default_model.as_ref() == Some(&name),
+            is_allowed: policy_check.is_ok(),
+            name,
+        });
     }
+    models
 }

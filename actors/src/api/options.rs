@@ -1,4 +1,4 @@
-//! What a program may choose of a runtime.
+//! The options that a runtime is started with.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -16,88 +16,88 @@ use troupe_mcp::config::{Dial, Entry};
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_tools::{Access, Context, Tool, ToolError, Toolbox};
 
-use crate::api::engine::EngineOptions;
-use crate::base::real_folder;
-use crate::mcp::Sources;
-use crate::session::opening::ProjectPolicyCache;
+use super::Commons;
+use super::engine::EngineOptions;
+use crate::base::{Error, real_folder};
+use crate::mcp::McpSources;
+use crate::session::opening::TrustOptions;
 use crate::trust::{self, Trust};
-use crate::{Commons, Error};
 
 type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
 
-/// What a runtime is made from. It takes nothing else from the process, so several can share one.
+/// What a runtime is made from. A runtime takes nothing else from its process, so one process can have
+/// several.
 pub struct RuntimeOptions {
     pub(super) home: PathBuf,
     pub(super) config: Config,
     pub(super) env: HashMap<OsString, OsString>,
     pub(super) toolbox: Toolbox,
     /// The names of the tools that were added.
-    pub(super) own_tools: Vec<String>,
+    pub(super) added_tools: Vec<String>,
     pub(super) providers: Vec<AddProvider>,
     pub(super) rules: Vec<Box<Rule>>,
     pub(super) raises_file_limit: bool,
     pub(super) wipes_keys: bool,
-    /// What is kept from agents as a key is.
-    pub(super) secret: Option<String>,
-    pub(super) project_policies: ProjectPolicyCache,
-    pub(super) mcp: Sources,
-    pub(super) base: PathBuf,
-    pub(super) commons: Commons,
+    /// A secret that is hidden from agents as providers' keys are.
+    pub(super) extra_secret: Option<String>,
+    pub(super) trust: TrustOptions,
+    pub(super) mcp: McpSources,
+    pub(super) scripted_model_folder: PathBuf,
+    pub(super) shared_resources: Commons,
     pub(crate) engine: EngineOptions,
-    /// Answers in place of every provider.
+    /// For tests: a model that answers in place of every provider.
     pub(crate) stand_in: Option<Arc<dyn Model>>,
     /// Where sessions are kept.
     pub(super) store: Store,
 }
 
 impl RuntimeOptions {
-    /// Sessions are kept in `home`. Keys come from `env`, and commands get the rest of it, less
-    /// its secrets below `high`.
+    /// Sessions are kept in `home`. Keys come from `env`, and commands get the other variables.
+    /// Below the level `high`, commands get no variable that looks like a secret.
     pub fn new(
         home: impl Into<PathBuf>,
         config: Config,
         env: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Self {
-        let (home, env) = (home.into(), env.into_iter().collect());
+        let home = home.into();
         let home = std::path::absolute(&home).unwrap_or(home);
-        let (toolbox, engine) = Default::default();
-        let (own_tools, providers, rules, raises_file_limit, stand_in) = Default::default();
         Self {
             store: Store::new(&home),
             home,
             config,
-            env,
-            toolbox,
-            own_tools,
-            providers,
-            rules,
-            raises_file_limit,
+            env: env.into_iter().collect(),
+            toolbox: Toolbox::default(),
+            added_tools: Vec::new(),
+            providers: Vec::new(),
+            rules: Vec::new(),
+            raises_file_limit: false,
             wipes_keys: false,
-            secret: None,
-            project_policies: ProjectPolicyCache::default(),
-            mcp: Sources::default(),
-            base: PathBuf::new(),
-            commons: Commons::default(),
-            engine,
-            stand_in,
+            extra_secret: None,
+            trust: TrustOptions::default(),
+            mcp: McpSources::default(),
+            scripted_model_folder: PathBuf::new(),
+            shared_resources: Commons::default(),
+            engine: EngineOptions::default(),
+            stand_in: None,
         }
     }
 
-    /// As the `troupe` command has it: this process's environment, `$TROUPE_HOME` or `~/.troupe`,
+    /// The options that the `troupe` command uses: this process's environment, `$TROUPE_HOME` or `~/.troupe`,
     /// and the config file there, with `KEY=VALUE` settings on top.
     pub fn from_env(settings: &[String]) -> Result<Self, Error> {
         let home = Self::home_from_env()?;
         Ok(Self::new(&home, Config::load(&home, settings)?, std::env::vars_os()))
     }
 
-    /// The same, with the config of the trusted project in `folder` between that file and the settings.
+    /// Like [`from_env`](Self::from_env), with the config of the trusted project in `folder` between
+    /// the user's config file and the settings.
     /// A project's rules, confinement and hooks apply to its sessions however the runtime was made.
     pub fn for_project(folder: &Path, trust: Trust, settings: &[String]) -> Result<Self, Error> {
         let home = Self::home_from_env()?;
         Self::for_client(&home, std::env::vars_os(), folder, trust, settings)
     }
 
-    /// The same for a process that serves others: it takes nothing from this process.
+    /// Like [`for_project`](Self::for_project), for a server: nothing is taken from this process.
     pub fn for_client(
         home: &Path,
         env: impl IntoIterator<Item = (OsString, OsString)>,
@@ -105,13 +105,16 @@ impl RuntimeOptions {
         trust: Trust,
         settings: &[String],
     ) -> Result<Self, Error> {
-        let mut project_policies = ProjectPolicyCache::default();
         let folder = real_folder(Some(folder))?;
-        let project = trust::settings(home, &folder, trust, None)?;
-        let config = Config::load_with(home, project.as_ref().map(|it| &it.layer), settings)?;
-        (project_policies.trust, project_policies.own) = (trust, project);
-        let mcp = Sources { folder: Some(folder), ..Sources::default() };
-        Ok(Self { project_policies, mcp, ..Self::new(home, config, env) })
+        let project = trust::load_project(home, &folder, trust, None)?;
+        let config =
+            Config::load_with(home, project.as_ref().map(|project| &project.layer), settings)?;
+
+        let mut options = Self::new(home, config, env);
+        options.trust.trust = trust;
+        options.trust.runtime_project = project;
+        options.mcp.folder = Some(folder);
+        Ok(options)
     }
 
     /// Keeps sessions' journals in `store`, instead of in files under the home. Their blobs and logs
@@ -122,20 +125,20 @@ impl RuntimeOptions {
 
     /// Looks for scripted models' files from `folder`, and not from the process's.
     pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
-        Self { base: folder.into(), ..self }
+        Self { scripted_model_folder: folder.into(), ..self }
     }
 
     /// `$TROUPE_HOME`, or `~/.troupe`.
     pub fn home_from_env() -> Result<PathBuf, Error> {
-        let chosen = std::env::var_os("TROUPE_HOME").filter(|home| !home.is_empty());
-        let home =
-            chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".troupe")));
-        home.ok_or(Error::NoHome)
+        if let Some(home) = std::env::var_os("TROUPE_HOME").filter(|home| !home.is_empty()) {
+            return Ok(home.into());
+        }
+        Ok(std::env::home_dir().ok_or(Error::NoHome)?.join(".troupe"))
     }
 
     /// Offers `tool` beside the built-in ones.
     pub fn tool<T: Tool>(mut self, tool: T) -> Self {
-        self.own_tools.push(T::NAME.into());
+        self.added_tools.push(T::NAME.into());
         Self { toolbox: self.toolbox.with(tool), ..self }
     }
 
@@ -153,7 +156,7 @@ impl RuntimeOptions {
         V: Serialize + JsonSchema + Send + 'static,
         F: Future<Output = Result<V, ToolError>> + Send + 'static,
     {
-        self.own_tools.push(name.into());
+        self.added_tools.push(name.into());
         Self { toolbox: self.toolbox.with_function(name, description, access, function), ..self }
     }
 
@@ -169,7 +172,7 @@ impl RuntimeOptions {
         self
     }
 
-    /// The same for a server that this program reaches itself. Each call of `connect` gives a new
+    /// Gives every session an MCP server that this program connects to. Each call of `connect` gives a new
     /// stream, which carries one message a line.
     pub fn mcp_stream(
         mut self,
@@ -186,29 +189,31 @@ impl RuntimeOptions {
         self
     }
 
-    /// For a worker: tasks' own commands are judged at `cap`, and nothing that reaches its server is
-    /// passed on to any command.
+    /// For a cluster's worker: tasks' own commands are checked at the autonomy `cap`, and no command
+    /// gets the address or credentials of the NATS server.
     #[cfg(feature = "nats")]
     pub(crate) fn for_untrusted_tasks(
         mut self,
         cap: troupe_core::Autonomy,
         secret: Option<String>,
     ) -> Self {
-        for (name, _) in
-            self.env.extract_if(|name, _| name.as_encoded_bytes().starts_with(b"NATS_"))
-        {
-            self.wipes_keys.then(|| troupe_tools::wipe_variable(&name));
+        let server_variables =
+            self.env.extract_if(|name, _| name.as_encoded_bytes().starts_with(b"NATS_"));
+        for (name, _) in server_variables {
+            if self.wipes_keys {
+                troupe_tools::wipe_variable(&name);
+            }
         }
-        self.project_policies.strangers_cap = Some(cap);
-        Self { secret, ..self }
+        self.trust.untrusted_task_cap = Some(cap);
+        Self { extra_secret: secret, ..self }
     }
 
-    /// Shares providers' gates and Script workers with the other runtimes that are given `commons`.
-    pub fn commons(self, commons: Commons) -> Self {
-        Self { commons, ..self }
+    /// Shares rate limiters and Script workers with other runtimes that are given the same resources.
+    pub fn commons(self, shared_resources: Commons) -> Self {
+        Self { shared_resources, ..self }
     }
 
-    /// Has `provider` answer for every model called `name/…`.
+    /// Makes `provider` answer for every model called `name/…`.
     pub fn provider(mut self, name: impl Into<String>, provider: impl Provider) -> Self {
         let name = name.into();
         self.providers.push(Box::new(|catalog| catalog.add(name, provider)));
@@ -225,19 +230,27 @@ impl RuntimeOptions {
         self
     }
 
+    /// Runs Scripts in confined copies of this executable instead of in threads, so that no Script can
+    /// crash or exhaust this process. `main` must call
+    /// [`serve_if_script_worker`](crate::serve_if_script_worker).
+    pub fn script_workers(mut self) -> Self {
+        self.engine.has_workers = true;
+        self
+    }
+
     /// Raises the whole process's limit on open files as far as it may go, since each open session
     /// and each request holds one. Commands still get the limit that it had.
     pub fn raise_file_limit(self) -> Self {
         Self { raises_file_limit: true, ..self }
     }
 
-    /// Has the start blank the providers' keys in the whole process's own environment, which a command
-    /// at `high` could otherwise read. No other thread may be using the environment then.
+    /// Blanks the providers' keys in the process's own environment at the start, since a command
+    /// at `high` could read them there. No other thread may be using the environment then.
     pub fn wipe_keys(self) -> Self {
         Self { wipes_keys: true, ..self }
     }
 
-    /// Where sessions are kept.
+    /// Troupe's home folder, where sessions are kept.
     pub fn home(&self) -> &Path {
         &self.home
     }

@@ -12,23 +12,23 @@ use troupe_git::worktree::{
 };
 use troupe_tools::{Restoration, sync_journal};
 
+use super::changes::ChangeRecords;
 use super::stored;
-use crate::api::session_changes::ChangeRecords;
-use crate::base::actor::run_blocking;
+use crate::base::Error;
+use crate::base::actor::{run_blocking, run_blocking_in_place};
 use crate::session::Services;
 use crate::session::opening::{check_checkout_not_reused, current_worktree};
-use crate::{Error, Runtime};
 
 /// What a rewind does about the files that the session has changed since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Restore {
-    /// Leaves them.
+    /// Leaves the files as they are.
     Nothing,
-    /// Puts them back, unless something else has changed any of them too.
+    /// Restores the files, unless something else has changed any of them too.
     Files,
-    /// Puts them back in any case. What they held is kept in the session's blobs.
+    /// Restores the files in any case. What they held is kept in the session's blobs.
     FilesByForce,
 }
 
@@ -38,9 +38,9 @@ pub enum Restore {
 pub struct Rewound {
     /// The number of the first prompt that was taken back.
     pub number: usize,
-    /// Its text.
+    /// That prompt's text.
     pub prompt: String,
-    /// What it did to files.
+    /// What the rewind did to files.
     #[serde(flatten)]
     pub files: RestoredFiles,
 }
@@ -51,7 +51,7 @@ pub struct Rewound {
 pub struct RestoredFiles {
     /// The files that were put back.
     pub restored: Vec<PathBuf>,
-    /// Those that were left as they are, since they were ignored or too large for a snapshot.
+    /// The files that were left as they are, since they were ignored or too large for a snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<PathBuf>,
     /// For a session with a worktree, the branch that has the files as they now are.
@@ -59,58 +59,58 @@ pub struct RestoredFiles {
     pub branch: Option<String>,
 }
 
-impl Runtime {
-    /// Takes a session that is not open back to just before its `number`th prompt, or its last. The next
-    /// request extends the last one before that, and the journal keeps what was taken back.
-    pub async fn rewind(
-        &self,
-        files: &SessionFiles,
-        number: Option<usize>,
-        restore: Restore,
-    ) -> Result<Rewound, Error> {
-        let mut rewinding = Rewinding::open(&self.services, files).await?;
-        let listed = files.clone();
-        let prompts = run_blocking(move || stored::prompts(&listed)).await?;
-        let count = prompts.len();
-        let number = number.unwrap_or(count.max(1));
-        let chosen = number.checked_sub(1).and_then(|index| prompts.into_iter().nth(index));
-        let (to, prompt) = chosen.ok_or(Error::NoSuchPrompt { number, count })?;
+pub(super) async fn rewind(
+    services: &Services,
+    files: &SessionFiles,
+    number: Option<usize>,
+    restore: Restore,
+) -> Result<Rewound, Error> {
+    let mut session = LockedSession::open(services, files).await?;
 
-        let mut changes = ChangeRecords::read(files).await?;
-        // After the rewind, nothing would tell what a crashed run's commands had done.
-        let last_snapshot = changes.add_open_run(&self.services, files, &rewinding.state).await?;
-        let mut restored = RestoredFiles::default();
-        if restore != Restore::Nothing {
-            changes.records.retain(|record| record.seq > to);
-            let subject = format!("Undo the changes since prompt {number}");
-            restored = rewinding
-                .restore(&changes, last_snapshot, restore == Restore::FilesByForce, &subject)
-                .await?;
-        } else if let Some(event) = last_snapshot {
-            rewinding.record(event)?;
-        }
-        rewinding.record(Event::Rewound { to })?;
-        Ok(Rewound { number, prompt, files: restored })
-    }
+    let files_to_list = files.clone();
+    let prompts = run_blocking(move || stored::prompts(&files_to_list)).await?;
+    let count = prompts.len();
+    let number = number.unwrap_or(count.max(1));
+    let chosen = number.checked_sub(1).and_then(|index| prompts.into_iter().nth(index));
+    let (prompt_seq, prompt) = chosen.ok_or(Error::NoSuchPrompt { number, count })?;
 
-    /// Puts files back as they were before the latest rewind that restored any. The conversation stays
-    /// where it is. Without `force`, nothing is done if one of them has changed since.
-    pub async fn undo_rewind(
-        &self,
-        files: &SessionFiles,
-        force: bool,
-    ) -> Result<RestoredFiles, Error> {
-        let mut rewinding = Rewinding::open(&self.services, files).await?;
-        let mut changes = ChangeRecords::read(files).await?;
-        let is_rewind = |event: &Event| matches!(event, Event::FilesPlanned { call: None, plan } if !plan.changes.is_empty());
-        let latest = changes.records.iter().rfind(|record| is_rewind(&record.event)).cloned();
-        changes.records = vec![latest.ok_or(Error::NothingToUndo)?];
-        rewinding.restore(&changes, None, force, "Undo a rewind").await
+    // The snapshot is taken now: after the rewind, nothing would tell what a crashed run's commands did.
+    let mut changes = ChangeRecords::read(files).await?;
+    let last_snapshot = changes.add_open_run(services, files, &session.state).await?;
+
+    let mut restored = RestoredFiles::default();
+    if restore != Restore::Nothing {
+        changes.records.retain(|record| record.seq > prompt_seq);
+        let force = restore == Restore::FilesByForce;
+        let subject = format!("Undo the changes since prompt {number}");
+        restored = session.restore(&changes, last_snapshot, force, &subject).await?;
+    } else if let Some(event) = last_snapshot {
+        session.record(event)?;
     }
+    session.record(Event::Rewound { to: prompt_seq })?;
+    Ok(Rewound { number, prompt, files: restored })
 }
 
-/// A session, locked.
-struct Rewinding<'a> {
+/// Undoes what the latest rewind did to files.
+pub(super) async fn undo(
+    services: &Services,
+    files: &SessionFiles,
+    force: bool,
+) -> Result<RestoredFiles, Error> {
+    let mut session = LockedSession::open(services, files).await?;
+    let mut changes = ChangeRecords::read(files).await?;
+    let latest = changes.records.iter().rfind(|record| is_restoration(&record.event)).cloned();
+    changes.records = vec![latest.ok_or(Error::NothingToUndo)?];
+    session.restore(&changes, None, force, "Undo a rewind").await
+}
+
+/// Only a rewind changes files outside a call.
+fn is_restoration(event: &Event) -> bool {
+    matches!(event, Event::FilesPlanned { call: None, plan } if !plan.changes.is_empty())
+}
+
+/// A stored session whose lock is held for a rewind.
+struct LockedSession<'a> {
     services: &'a Services,
     journal: Journal,
     state: State,
@@ -120,11 +120,11 @@ struct Rewinding<'a> {
 struct RewoundCheckout {
     worktree: Worktree,
     baseline: Baseline,
-    /// Whether the session had given it up, and has it only for the rewind.
+    /// Whether the session had freed the checkout, and has it again only for the rewind.
     is_temporary: bool,
 }
 
-impl<'a> Rewinding<'a> {
+impl<'a> LockedSession<'a> {
     async fn open(services: &'a Services, files: &SessionFiles) -> Result<Self, Error> {
         let files = files.clone();
         let (journal, history) = run_blocking(move || Journal::open(files)).await?;
@@ -132,7 +132,7 @@ impl<'a> Rewinding<'a> {
     }
 
     fn record(&mut self, event: Event) -> Result<(), Error> {
-        self.journal.append(event, self.services.clock.now())?;
+        run_blocking_in_place(|| self.journal.append(event, self.services.clock.now()))?;
         Ok(())
     }
 
@@ -144,7 +144,8 @@ impl<'a> Rewinding<'a> {
         force: bool,
         subject: &str,
     ) -> Result<RestoredFiles, Error> {
-        let Some(RewoundCheckout { worktree, baseline, is_temporary }) = self.checkout().await?
+        let Some(RewoundCheckout { worktree, baseline, is_temporary }) =
+            self.reopen_checkout().await?
         else {
             check_checkout_not_reused(self.services, &self.state)?;
             return self.write_files(changes, last_snapshot, force, None).await;
@@ -153,26 +154,25 @@ impl<'a> Rewinding<'a> {
         if written.is_err() && !is_temporary {
             return written;
         }
-        // Settling sets aside those that the rewind has left.
+
+        // Settling sets aside again the ignored files that the rewind has left.
         forget_set_aside(self.journal.files())?;
+        let is_reusable = is_temporary || self.state.origin.is_some();
         let written_files = self.state.all_written();
         let request = SettleRequest {
             worktree: &worktree,
             baseline: &baseline,
             session: self.journal.files(),
             prompt: subject,
-            retention: if is_temporary || self.state.origin.is_some() {
-                Retention::Reuse
-            } else {
-                Retention::KeepWithWork
-            },
+            retention: if is_reusable { Retention::Reuse } else { Retention::KeepWithWork },
             is_unfinished: !is_temporary,
             written: &written_files,
         };
         let settlement = settle(&self.services.machine.git, &request).await;
+
         let mut restored = written?;
-        restored.branch =
-            settlement.kept.filter(|kept| kept.uncommitted.is_none()).map(|kept| kept.branch);
+        let committed = settlement.kept.filter(|kept| kept.uncommitted.is_none());
+        restored.branch = committed.map(|kept| kept.branch);
         if !settlement.keeps_checkout {
             for path in restored.restored.iter_mut().chain(&mut restored.skipped) {
                 *path = path.strip_prefix(&worktree.folder).unwrap_or(path).to_owned();
@@ -188,16 +188,21 @@ impl<'a> Rewinding<'a> {
         force: bool,
         checkout: Option<&Path>,
     ) -> Result<RestoredFiles, Error> {
-        let history = changes.history(self.services, checkout).await?;
+        let history = changes.history(&self.services.machine.git, checkout).await?;
         let files = self.journal.files().clone();
-        let keeping = files.clone();
-        let restoration = run_blocking(move || Restoration::plan(&history, &keeping)).await?;
+        let files_for_plan = files.clone();
+        let restoration =
+            run_blocking(move || Restoration::plan(&history, &files_for_plan)).await?;
         if !force && !restoration.conflicts.is_empty() {
             return Err(Error::Conflicts(restoration.conflicts));
         }
-        last_snapshot.map_or(Ok(()), |event| self.record(event))?;
+
+        if let Some(event) = last_snapshot {
+            self.record(event)?;
+        }
         self.record(Event::FilesPlanned { call: None, plan: restoration.to_plan().into() })?;
         sync_journal(&files).await?;
+
         let as_text = |path: &PathBuf| PathBuf::from(&*path.to_string_lossy());
         let restored = RestoredFiles {
             restored: restoration.changes.iter().map(|change| as_text(&change.path)).collect(),
@@ -210,13 +215,10 @@ impl<'a> Rewinding<'a> {
     }
 
     /// The session's checkout, which is made again from its branch if it has been freed.
-    async fn checkout(&mut self) -> Result<Option<RewoundCheckout>, Error> {
+    async fn reopen_checkout(&mut self) -> Result<Option<RewoundCheckout>, Error> {
         let git = &self.services.machine.git;
-        let Some((mut worktree, (earlier, is_ready))) =
-            current_worktree(git, &self.state, None).zip(self.state.baseline.clone())
-        else {
-            return Ok(None);
-        };
+        let Some(mut worktree) = current_worktree(git, &self.state, None) else { return Ok(None) };
+        let Some((earlier, is_ready)) = self.state.baseline.clone() else { return Ok(None) };
         let files = self.journal.files().clone();
         if reopen(git, &worktree, &files).await? && is_ready {
             return Ok(Some(RewoundCheckout {
@@ -225,11 +227,13 @@ impl<'a> Rewinding<'a> {
                 is_temporary: false,
             }));
         }
+
         let source = SourceCheckout::of(git, &worktree.repository).await?;
         let checkout = Checkout::claim(git, &worktree, Some(files.id())).await?;
         worktree.folder = checkout.folder().into();
         self.record(Event::WorktreePlanned(worktree.clone().into()))?;
-        // No agent runs, so it needs no setup and none of the source's own files.
+
+        // No agent runs, so the checkout needs no setup and none of the source's own files.
         let request = PrepareRequest {
             source: &source,
             worktree: &worktree,

@@ -1,151 +1,85 @@
-//! Starting a runtime, and opening sessions in it.
+//! Starting a runtime, and everything that can be asked of one.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use troupe_core::journal::{SessionFiles, Store};
+use troupe_core::{Autonomy, ModelName, Secrets};
+use troupe_git::worktree::all_checkouts;
 use troupe_permissions::Policy;
 use troupe_providers::Catalog;
+use troupe_sandbox::Confinement;
 use troupe_telemetry::{Host, Telemetry, Variables};
-use troupe_tools::{Machine, wipe_variable};
+use troupe_tools::{Guard, Machine, briefing, wipe_variable};
 
-use super::{RuntimeOptions, engine};
+use super::{
+    Commons, KnownModel, Restore, RestoredFiles, Rewound, RuntimeOptions, Wording, changes, engine,
+    models, rewind,
+};
 use crate::base::actor::call_actor;
-use crate::base::{ActorTree, Clock};
+use crate::base::{ActorTree, Clock, Error, real_folder};
+use crate::cleanup::{self, CleanupReport};
 use crate::limits::{LastResponses, RateLimiters, RequestLimits};
-use crate::mcp::{McpHost, McpRegistry};
-use crate::session::opening::{self, ModelCache};
-use crate::session::{Services, inspection};
-use crate::{Error, Node, SessionHandle, SessionMsg, SessionOptions};
+use crate::mcp::{self, McpHost, McpRegistry, ServerReport};
+use crate::session::opening::{self, ModelCache, ProjectPolicyCache};
+use crate::session::{Node, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
-/// A tree of sessions. Dropping it kills them; their journals stay whole.
+type Environment = HashMap<OsString, OsString>;
+
+/// A tree of sessions. Dropping it kills them, and their journals stay whole.
 pub struct Runtime {
     pub(crate) services: Arc<Services>,
-    /// Keeps the pools of Script workers alive for other runtimes to find.
-    _resources: crate::Commons,
+    /// Held so that the rate limiters and the pools of Script workers last as long as the runtime.
+    _shared_resources: Commons,
+    /// The tasks of the sessions that are being opened.
     openings: TaskTracker,
 }
 
 impl Runtime {
     /// Starts the root actor on the current Tokio runtime.
     pub async fn start(options: RuntimeOptions) -> Result<Self, Error> {
-        let RuntimeOptions {
-            home,
-            config,
-            mut env,
-            toolbox,
-            providers,
-            rules,
-            project_policies,
-            engine,
-            stand_in,
-            store,
-            ..
-        } = options;
-        options.own_tools.iter().try_for_each(|name| toolbox.check(name))?;
-        let engine = engine.start(&config, &options.commons)?;
-        let policy = Policy::load(
-            env.get(OsStr::new("TROUPE_POLICY")).filter(|it| !it.is_empty()).map(Path::new),
-        )?;
-        let config = Arc::new(config);
-        let text = |value: &OsStr| value.to_string_lossy().into_owned();
-        let mut catalog =
-            Catalog::new(config.clone(), env.iter().map(|(k, v)| (text(k), text(v))).collect());
-        providers.into_iter().for_each(|add| add(&mut catalog));
-        let (secrets, otel) = (catalog.secrets(), Variables::of(&env));
-        secrets.add(otel.secrets().iter().chain(&options.secret).map(String::as_str));
-        let keys = env.extract_if(|name, value| {
-            catalog.is_secret(&text(name))
-                || Variables::is_secret(name)
-                || secrets.are_in(value.as_encoded_bytes())
-        });
-        let keys = HashMap::from_iter(keys);
-        keys.keys().filter(|_| options.wipes_keys).for_each(|name| wipe_variable(name));
-        let host = match engine::has_worker_entry() {
-            true => Host::Process,
-            false => Host::Thread(Arc::new(catalog.web())),
-        };
-        let telemetry = Telemetry::new(otel, &home, &env, host);
-        let file_limit = options.raises_file_limit.then(|| options.commons.raise_file_limit());
-        let (web, slots) = (Box::new(catalog.web()), config.limits.command_slots());
-        let machine =
-            Machine::new(home, env, secrets, web, slots, file_limit).with_keys(keys.clone());
-        let machine = Arc::new(machine.sharing(options.commons.resources.clone()));
-        let policy = Arc::new(policy);
-        let catalog = Arc::new(catalog);
-        let tree = ActorTree::start().await?;
-        let host = McpHost { root: tree.root(), machine: machine.clone(), config: config.clone() };
-        let mcp = McpRegistry::load(options.mcp, host, policy.clone(), keys)
-            .inspect_err(|_| tree.halt())?;
-        let rate_limiters = RateLimiters::new(
-            options.commons.rate_limiters.clone(),
-            config.clone(),
-            catalog.clone(),
-        );
-        let span = tracing::info_span!("root");
-        let services = Services {
-            tree,
-            clock: Clock::start(),
-            models: ModelCache::default(),
-            limits: RequestLimits::new(rate_limiters),
-            last_responses: LastResponses::default(),
-            base: options.base,
-            mcp,
-            rules,
-            config,
-            policy,
-            project_policies,
-            store,
-            catalog,
-            toolbox,
-            machine,
-            engine,
-            stand_in,
-            telemetry,
-            span,
-        };
+        let shared_resources = options.shared_resources.clone();
         Ok(Self {
-            services: Arc::new(services),
-            _resources: options.commons,
+            services: Arc::new(start_services(options).await?),
+            _shared_resources: shared_resources,
             openings: TaskTracker::new(),
         })
     }
 
-    /// Creates a session, or takes up a stored one. Nothing runs until it is asked to.
+    /// Creates a session, or resumes a stored one. Nothing runs until it is asked to.
     pub async fn open(&self, options: SessionOptions) -> Result<SessionHandle, Error> {
-        // In a task of its own, so that dropping this future does not leave half a worktree.
         let cancel = CancellationToken::new();
-        let _cancels = cancel.clone().drop_guard();
-        let (services, (reply, answer)) = (self.services.clone(), tokio::sync::oneshot::channel());
-        self.openings.spawn(async move {
-            if let Err(Ok(unwanted)) =
-                reply.send(opening::open(services, options, None, cancel).await)
-            {
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let services = self.services.clone();
+        let (reply, receiver) = oneshot::channel();
+
+        // The opening has its own task, so that dropping this future does not leave half a worktree.
+        let task = self.openings.spawn(async move {
+            let opened = opening::open(services, options, None, cancel).await;
+            if let Err(Ok(unwanted)) = reply.send(opened) {
                 let _ = unwanted.stop().await;
             }
         });
-        answer.await.or(Err(Error::Gone))?
+        if let Ok(opened) = receiver.await {
+            return opened;
+        }
+        if let Err(error) = task.await {
+            tracing::error!(%error, "opening a session did not finish");
+        }
+        Err(Error::Gone)
     }
 
     /// Describes the sessions under the root, fleets' tasks too, each with its live sub-agents.
     pub async fn inspect(&self) -> Vec<Node> {
         inspection::sessions_below(&self.services.tree.root()).await
-    }
-
-    /// The stored sessions that this runtime can open.
-    pub fn store(&self) -> &troupe_core::journal::Store {
-        &self.services.store
-    }
-
-    /// `text` as a journal would have it, with every key that the runtime knows masked.
-    pub fn masked(&self, text: impl Into<String>) -> String {
-        let mut text = text.into();
-        self.services.machine.secrets.mask(&mut text);
-        text
     }
 
     /// Stops every session and cancels every fleet under the root, and waits until their runs have
@@ -154,10 +88,12 @@ impl Runtime {
         self.wind_down().await;
     }
 
-    /// The same for a runtime that others hold too. They should open nothing more in it.
+    /// Like [`shut_down`](Self::shut_down), for a runtime that other code holds too. That code should
+    /// open nothing more in it.
     pub async fn wind_down(&self) {
         self.openings.close();
         self.openings.wait().await;
+
         let mut stops = Vec::new();
         for child in self.services.tree.root().get_children() {
             if child.is_message_type_of::<SessionMsg>() == Some(true) {
@@ -168,10 +104,123 @@ impl Runtime {
         self.services.telemetry.close().await;
     }
 
-    /// Ends all its work at once, as a crash would: nothing more is recorded, so finishing a session
-    /// or resuming a fleet takes up its Scripts, sub-agents and budget where they were.
+    /// Ends all work at once, as a crash would. Nothing more is recorded, so finishing a session or
+    /// resuming a fleet takes up its Scripts, sub-agents and budget where they were.
     pub fn halt(&self) {
         self.services.tree.halt();
+    }
+
+    /// `text` as a journal would have it, with every key that the runtime knows masked.
+    pub fn masked(&self, text: impl Into<String>) -> String {
+        let mut text = text.into();
+        self.services.machine.secrets.mask(&mut text);
+        text
+    }
+
+    /// The presets' models and the models that the config names, by provider. Nothing is sent.
+    pub fn models(&self) -> Vec<KnownModel> {
+        models::list(&self.services)
+    }
+
+    /// How the requests of `model`, or of the default model, would begin. This fails as opening a
+    /// session would.
+    pub fn wording(&self, model: Option<ModelName>) -> Result<Wording, Error> {
+        Wording::new(&self.services, model)
+    }
+
+    /// The AGENTS.md files that a session in `project` begins with, the user's own first.
+    pub fn instruction_files(&self, project: &Path) -> Result<Vec<PathBuf>, Error> {
+        let rights = self.services.rights(&real_folder(Some(project))?, Autonomy::ReadOnly)?;
+        Ok(briefing::instruction_files(self.services.machine.home(), &rights))
+    }
+
+    /// How the operating system confines Scripts here. Scripts in threads are not confined. This starts
+    /// a worker if none has run yet.
+    pub async fn script_confinement(&self) -> Confinement {
+        let engine = self.services.engine.clone();
+        tokio::task::spawn_blocking(move || engine.confinement()).await.unwrap_or_default()
+    }
+
+    /// The stored sessions that this runtime can open.
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    /// Takes a session that is not open back to just before its `number`th prompt, or its last. The next
+    /// request extends the last request before that, and the journal keeps what was taken back.
+    pub async fn rewind(
+        &self,
+        files: &SessionFiles,
+        number: Option<usize>,
+        restore: Restore,
+    ) -> Result<Rewound, Error> {
+        rewind::rewind(&self.services, files, number, restore).await
+    }
+
+    /// Puts files back as they were before the latest rewind that restored any. The conversation stays
+    /// where it is. Without `force`, nothing is done if one of the files has changed since.
+    pub async fn undo_rewind(
+        &self,
+        files: &SessionFiles,
+        force: bool,
+    ) -> Result<RestoredFiles, Error> {
+        rewind::undo(&self.services, files, force).await
+    }
+
+    /// All that a session has changed, with its commands, hooks and sub-agents, as a patch for
+    /// `git apply`. Its paths start at the top of the repository. The session may be running.
+    pub async fn session_diff(&self, files: &SessionFiles) -> Result<Vec<u8>, Error> {
+        changes::session_diff(&self.services, files).await
+    }
+
+    /// The folder of a session's worktree, unless that has been freed.
+    pub fn checkout_of(&self, files: &SessionFiles) -> Option<PathBuf> {
+        let id = files.id().as_str();
+        let mut checkouts = all_checkouts(&self.services.machine.git).into_iter();
+        Some(checkouts.find(|checkout| checkout.session.as_deref() == Some(id))?.folder)
+    }
+
+    /// Removes what has not been used for `age`. A session or a fleet with unmerged work stays, except
+    /// for its merged branches and the checkouts that hold nothing more. A `dry_run` only reports.
+    pub async fn collect_garbage(
+        &self,
+        age: Duration,
+        dry_run: bool,
+    ) -> Result<CleanupReport, Error> {
+        cleanup::collect_garbage(&self.services, age, dry_run).await
+    }
+
+    /// Removes the fleet called `id`, with its sessions, checkouts and merged branches. Its unmerged work
+    /// is removed only with `force`.
+    pub async fn remove_fleet(&self, id: &str, force: bool) -> Result<CleanupReport, Error> {
+        cleanup::remove_fleet(&self.services, id, force).await
+    }
+
+    /// Starts the MCP servers that a session in `project` would have, and reports on each.
+    pub async fn check_mcp_servers(&self, project: &Path) -> Result<Vec<ServerReport>, Error> {
+        let guard = self.project_guard(project)?;
+        mcp::check_servers(&self.services.mcp, &guard).await
+    }
+
+    /// Logs in to the MCP server `name` of `project`. `show` is given the URL that the user must open.
+    pub async fn mcp_login(
+        &self,
+        project: &Path,
+        name: &str,
+        show: impl FnOnce(&str),
+    ) -> Result<(), Error> {
+        let guard = self.project_guard(project)?;
+        mcp::login::log_in(&self.services.mcp, &guard, name, show).await
+    }
+
+    /// Forgets the tokens for the MCP server `name`, and returns whether there were any.
+    pub fn mcp_logout(&self, project: &Path, name: &str) -> Result<bool, Error> {
+        let guard = self.project_guard(project)?;
+        mcp::login::log_out(&self.services.mcp, &guard, name)
+    }
+
+    fn project_guard(&self, project: &Path) -> Result<Arc<Guard>, Error> {
+        self.services.guard(&real_folder(Some(project))?)
     }
 }
 
@@ -179,4 +228,96 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         self.halt();
     }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("store", self.store()).finish_non_exhaustive()
+    }
+}
+
+async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
+    let RuntimeOptions { home, mut env, shared_resources, .. } = options;
+    for name in &options.added_tools {
+        options.toolbox.check(name)?;
+    }
+    let config = Arc::new(options.config);
+    let engine = options.engine.start(&config, &shared_resources)?;
+    let policy_file = env.get(OsStr::new("TROUPE_POLICY")).filter(|path| !path.is_empty());
+    let policy = Arc::new(Policy::load(policy_file.map(Path::new))?);
+
+    let env_as_text = env.iter().map(|(name, value)| (to_text(name), to_text(value))).collect();
+    let mut catalog = Catalog::new(config.clone(), env_as_text);
+    for add_provider in options.providers {
+        add_provider(&mut catalog);
+    }
+    let catalog = Arc::new(catalog);
+
+    let telemetry_variables = Variables::of(&env);
+    let secrets = catalog.secrets();
+    secrets
+        .add(telemetry_variables.secrets().iter().chain(&options.extra_secret).map(String::as_str));
+    let keys = extract_keys(&mut env, &catalog, &secrets);
+    if options.wipes_keys {
+        for name in keys.keys() {
+            wipe_variable(name);
+        }
+    }
+    let telemetry = Telemetry::new(telemetry_variables, &home, &env, exporter_host(&catalog));
+
+    let file_limit = options.raises_file_limit.then(|| shared_resources.raise_file_limit());
+    let command_slots = config.limits.command_slots();
+    let machine =
+        Machine::new(home, env, secrets, Box::new(catalog.web()), command_slots, file_limit);
+    let machine = Arc::new(machine.with_keys(keys.clone()).sharing(shared_resources.resources));
+
+    let tree = ActorTree::start().await?;
+    let mcp_host = McpHost { root: tree.root(), machine: machine.clone(), config: config.clone() };
+    let mcp = McpRegistry::load(options.mcp, mcp_host, policy.clone(), keys);
+    let mcp = mcp.inspect_err(|_| tree.halt())?;
+
+    let rate_limiters =
+        RateLimiters::new(shared_resources.rate_limiters, config.clone(), catalog.clone());
+    let project_policies =
+        ProjectPolicyCache::new(options.trust, machine.clone(), config.clone(), policy.clone());
+    Ok(Services {
+        tree,
+        clock: Clock::start(),
+        config,
+        policy,
+        project_policies,
+        store: options.store,
+        catalog,
+        toolbox: options.toolbox,
+        models: ModelCache::default(),
+        limits: RequestLimits::new(rate_limiters),
+        last_responses: LastResponses::default(),
+        scripted_model_folder: options.scripted_model_folder,
+        mcp,
+        rules: options.rules,
+        machine,
+        engine,
+        test_model: options.stand_in,
+        telemetry,
+        span: tracing::info_span!("root"),
+    })
+}
+
+/// Takes the variables that hold keys out of `env`, so that no command gets them.
+fn extract_keys(env: &mut Environment, catalog: &Catalog, secrets: &Secrets) -> Environment {
+    let keys = env.extract_if(|name, value| {
+        catalog.is_secret(&to_text(name))
+            || Variables::is_secret(name)
+            || secrets.are_in(value.as_encoded_bytes())
+    });
+    keys.collect()
+}
+
+/// Telemetry is exported by a copy of this executable if that can be one, and else by a thread.
+fn exporter_host(catalog: &Catalog) -> Host {
+    if engine::has_worker_entry() { Host::Process } else { Host::Thread(Arc::new(catalog.web())) }
+}
+
+fn to_text(text: &OsStr) -> String {
+    text.to_string_lossy().into_owned()
 }

@@ -1,43 +1,53 @@
 //! What the runtimes of one process can share, whatever their environments.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
-use troupe_sandbox::{Engine, Kind};
+use dashmap::DashMap;
+use troupe_sandbox::{Engine, Kind, Workers};
 use troupe_tools::FileLimit;
 use troupe_tools::resources::Resources;
 
-use crate::base::actor::lock;
 use crate::limits::RateLimiterRegistry;
 
-/// An engine, its memory limit, and how many workers it has.
-type Make = (Kind, usize, usize);
-
-/// One gate for each account at a provider, one pool of Script workers for each setting of them, and
-/// one queue for descriptors and threads.
-/// Its clones are the same; see [`RuntimeOptions::commons`](crate::RuntimeOptions::commons).
+/// Rate limiters, pools of Script workers, and the queue for descriptors and threads, shared between
+/// runtimes through [`RuntimeOptions::commons`](crate::RuntimeOptions::commons). Clones share state.
 #[derive(Clone, Default)]
 pub struct Commons {
-    pub(crate) rate_limiters: Arc<RateLimiterRegistry>,
-    pub(crate) resources: Resources,
-    engines: Arc<Mutex<Vec<Pool>>>,
-    file_limit: Arc<OnceLock<FileLimit>>,
+    pub(super) rate_limiters: Arc<RateLimiterRegistry>,
+    pub(super) resources: Resources,
+    worker_pools: Arc<DashMap<EngineKey, Arc<dyn Engine>>>,
+    original_file_limit: Arc<OnceLock<FileLimit>>,
 }
 
-struct Pool(Make, Arc<dyn Engine>);
+/// Runtimes share a pool of workers only if they agree on all of this.
+#[derive(PartialEq, Eq, Hash)]
+struct EngineKey {
+    kind: std::mem::Discriminant<Kind>,
+    memory_limit: usize,
+    workers: usize,
+}
 
 impl Commons {
-    /// Gives the limit as it was before the first of them raised it.
-    pub(crate) fn raise_file_limit(&self) -> FileLimit {
-        *self.file_limit.get_or_init(FileLimit::raise)
+    /// Returns the limit as it was before the first runtime raised it.
+    pub(super) fn raise_file_limit(&self) -> FileLimit {
+        *self.original_file_limit.get_or_init(FileLimit::raise)
     }
 
-    pub(crate) fn engine(
+    pub(super) fn worker_pool(
         &self,
-        make: Make,
-        start: impl FnOnce() -> Arc<dyn Engine>,
+        kind: Kind,
+        memory_limit: usize,
+        workers: usize,
     ) -> Arc<dyn Engine> {
-        let mut engines = lock(&self.engines);
-        let known = engines.iter().find(|it| it.0 == make).map(|it| it.1.clone());
-        known.unwrap_or_else(|| engines.push_mut(Pool(make, start())).1.clone())
+        let key = EngineKey { kind: std::mem::discriminant(&kind), memory_limit, workers };
+        let start = || Arc::new(Workers::new(kind, memory_limit, workers)) as Arc<dyn Engine>;
+        self.worker_pools.entry(key).or_insert_with(start).clone()
+    }
+}
+
+impl fmt::Debug for Commons {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Commons").finish_non_exhaustive()
     }
 }

@@ -2,24 +2,27 @@
 
 use std::path::PathBuf;
 
-use troupe_core::Event;
 use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
+use troupe_core::state::ContextUse;
+use troupe_core::{Event, Tally};
 
-use crate::{ContextUse, Cursor, Error, Tally, Updates};
+use crate::base::Error;
+use crate::session::{Cursor, Updates};
 
 /// The project that a session last worked in, or that its worktree was made of.
 pub fn project(files: &SessionFiles) -> Result<PathBuf, Error> {
     let state = History::load(files, u64::MAX)?.fold.state;
-    Ok(state.worktree.map_or(state.cwd, |it| it.main_checkout().join(&it.project)))
+    Ok(state
+        .worktree
+        .map_or(state.cwd, |worktree| worktree.main_checkout().join(&worktree.project)))
 }
 
 /// The prompts that a session can be rewound to, with their sequence numbers.
 pub fn prompts(files: &SessionFiles) -> Result<Vec<(u64, String)>, Error> {
     let mut prompts = Vec::new();
     for entry in Past::open(files)? {
-        if let (record, true) = entry?
-            && let Event::Prompt { text, .. } = record.event
-        {
+        let (record, is_current) = entry?;
+        if is_current && let Event::Prompt { text, .. } = record.event {
             prompts.push((record.seq, text));
         }
     }
@@ -33,26 +36,27 @@ pub fn last_seq(files: &SessionFiles) -> Result<u64, Error> {
 
 /// The records that a session has now, from `cursor` on, whether or not it is open.
 pub fn follow(files: &SessionFiles, cursor: Cursor) -> Result<Updates, Error> {
-    let (_, ended) = tokio::sync::broadcast::channel(1);
-    Ok(Updates::new(ended, files, files.journal_info()?.end, cursor)?)
+    let (_, no_live_updates) = tokio::sync::broadcast::channel(1);
+    Ok(Updates::new(no_live_updates, files, files.journal_info()?.end, cursor)?)
 }
 
 /// Deletes a session that is not running.
 pub fn remove(files: &SessionFiles) -> Result<(), Error> {
-    Ok(Journal::open(files.clone())?.0.delete()?)
+    let (journal, _) = Journal::open(files.clone())?;
+    Ok(journal.delete()?)
 }
 
-/// How a stored session stands.
+/// A stored session's spend and context use.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Standing {
-    /// All that it has spent, even in a run that has not ended.
+    /// All that the session has spent, even in a run that has not ended.
     pub total: Tally,
-    /// What fills its context.
+    /// What fills the session's context.
     pub context: ContextUse,
 }
 
-/// Folds the session's journal to tell how it stands.
+/// Folds the session's journal to find its spend and context use.
 pub fn standing(files: &SessionFiles) -> Result<Standing, Error> {
     let state = History::load(files, u64::MAX)?.fold.state;
     Ok(Standing { total: state.total, context: state.context.breakdown() })

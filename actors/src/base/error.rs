@@ -12,7 +12,7 @@ use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
 use troupe_tools::{RestrictionError, UnfitTool, UnknownTool};
 
-/// Why something could not begin.
+/// Why a runtime, a session or a run could not begin, or a request to one was refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -31,10 +31,10 @@ pub enum Error {
     /// A project's settings have changed since they were trusted, or cannot be read.
     #[error(transparent)]
     Trust(#[from] TrustError),
-    /// A session or a fleet cannot be held to what it was given before.
+    /// A session or a fleet cannot be held to the restrictions that it had before.
     #[error(transparent)]
     Restriction(#[from] RestrictionError),
-    /// The organisation's policy does not allow it.
+    /// The organisation's policy does not allow what was asked.
     #[error(transparent)]
     Forbidden(#[from] Forbidden),
     /// One of the user's hooks would not let a run be steered with this prompt.
@@ -48,7 +48,7 @@ pub enum Error {
     Folder {
         /// The folder.
         path: PathBuf,
-        /// Why not.
+        /// The reason.
         source: io::Error,
     },
     /// The model does not take this effort.
@@ -56,9 +56,9 @@ pub enum Error {
     Effort {
         /// The model.
         model: ModelName,
-        /// What was asked for.
+        /// The effort that was asked for.
         effort: Effort,
-        /// What it takes.
+        /// The efforts that the model takes.
         accepted: String,
     },
     /// A cost budget was set for a model whose price is unknown.
@@ -73,7 +73,7 @@ pub enum Error {
          router.models. `troupe models` shows what there is"
     )]
     NothingToRoute,
-    /// Work that a crash cut short needs more rights than this run has.
+    /// Work that a crash cut short needs a higher autonomy level than this run has.
     #[error(
         "the crashed run had --auto {0}, and its unfinished work needs that too; give it, or give \
          a prompt to leave that work unfinished"
@@ -82,9 +82,9 @@ pub enum Error {
     /// A rewind names a prompt that the session does not have.
     #[error("there is no prompt {number} to rewind to; the session has {count}")]
     NoSuchPrompt {
-        /// What was asked for.
+        /// The number that was asked for.
         number: usize,
-        /// How many there are.
+        /// How many prompts the session has.
         count: usize,
     },
     /// No rewind has restored files.
@@ -112,7 +112,7 @@ pub enum Error {
     /// A tool of the embedding program cannot be declared to a model.
     #[error(transparent)]
     Tool(#[from] UnfitTool),
-    /// A model's profile describes a tool that there is not.
+    /// A model's profile describes a tool that does not exist.
     #[error(transparent)]
     Profile(#[from] UnknownTool),
     /// A fleet's file is wrong, or its journal cannot be used.
@@ -125,27 +125,27 @@ pub enum Error {
     #[error("cannot use the MCP server {name}: {problem}")]
     #[non_exhaustive]
     McpServer {
-        /// Its name in config.
+        /// The server's name in the config.
         name: String,
-        /// Why not.
+        /// The reason.
         problem: String,
     },
     /// Logging in to an MCP server, or out, failed.
     #[error("the login of the MCP server {name} failed: {problem}")]
     #[non_exhaustive]
     McpLogin {
-        /// Its name in config.
+        /// The server's name in the config.
         name: String,
-        /// How.
+        /// The reason.
         problem: String,
     },
     /// There is no run to steer.
     #[error("the session is not running; give it a prompt instead")]
     NotRunning,
-    /// Nothing waits for this approval.
+    /// No call waits for this approval.
     #[error("no call waits for approval {0}; it was answered, or its call has ended")]
     NoSuchApproval(u64),
-    /// Nothing waits for the answer to this question.
+    /// No call waits for the answer to this question.
     #[error("no call waits for question {0}; it was answered, or its call has ended")]
     NoSuchQuestion(u64),
     /// The session has no such job running.

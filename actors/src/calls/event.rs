@@ -73,7 +73,7 @@ pub(crate) struct CallContext {
 impl CallContext {
     /// Reports the call's result.
     pub(super) fn finish(&self, output: Output) {
-        tracing::debug!(parent: &self.span, output.is_error, output.summary, "call over");
+        tracing::debug!(parent: &self.span, output.is_error, output.summary, "call finished");
         self.events.send(CallEvent::Finished { call: self.call, output: output.into() });
     }
 }

@@ -1,5 +1,6 @@
 //! The stored sessions, grouped as they are removed: a fleet or a top session, with all below it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,15 +10,18 @@ use troupe_core::journal::{Reader, SessionFiles, Store};
 use troupe_core::{Event, Origin, SessionId};
 use troupe_fleet::FleetFiles;
 
-use crate::Error;
+use crate::base::Error;
+
+/// Who started each stored session, if the user did not.
+type Origins = HashMap<SessionId, Option<Arc<Origin>>>;
 
 /// What one session has left outside its own folder.
 pub(super) struct StoredSession {
     pub(super) files: SessionFiles,
     origin: Option<Arc<Origin>>,
-    /// The user's checkouts that it has had worktrees of, each with their branches.
+    /// The user's checkouts that the session has had worktrees of, each with the branches' names.
     pub(super) branches: BTreeMap<PathBuf, BTreeSet<String>>,
-    /// The stores that it has snapshots in, each with their trees.
+    /// The stores that the session has snapshots in, each with the snapshots' trees.
     pub(super) snapshots: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -25,7 +29,7 @@ pub(super) struct StoredSession {
 #[derive(Default)]
 pub(super) struct SessionGroup {
     pub(super) fleet: Option<FleetFiles>,
-    /// Each comes before the one that started it.
+    /// Each session comes before its parent.
     pub(super) sessions: Vec<StoredSession>,
 }
 
@@ -61,9 +65,9 @@ impl StoredSession {
     }
 }
 
-/// All that is stored.
+/// All the stored sessions and fleets.
 pub(super) struct Inventory {
-    /// When the reading began. What has been used since may belong to a session that it lacks.
+    /// When the reading began. What has been used since may belong to a newer session.
     pub(super) read_at: SystemTime,
     pub(super) groups: Vec<SessionGroup>,
     /// The sessions whose journals cannot be read. They may need any snapshot.
@@ -81,34 +85,43 @@ impl Inventory {
                 Err(error) => unreadable.push((files.id().clone(), error)),
             }
         }
-        let mut groups = BTreeMap::<String, SessionGroup>::new();
-        for fleet in FleetFiles::all(home) {
-            let group = groups.entry(fleet_key(fleet.id())).or_default();
-            group.fleet = Some(fleet);
-        }
-        let origins: HashMap<_, _> = sessions
-            .iter()
-            .map(|session| (session.files.id().clone(), session.origin.clone()))
-            .collect();
-        let parent = |id: &SessionId| {
-            origins.get(id)?.as_ref()?.parent.clone().filter(|parent| origins.contains_key(parent))
-        };
-        let lineage = |session: &StoredSession| {
-            Vec::from_iter(
-                std::iter::successors(Some(session.files.id().clone()), parent).take(origins.len()),
-            )
-        };
-        sessions.sort_by_cached_key(|session| std::cmp::Reverse(lineage(session).len()));
-        for session in sessions {
-            let Some(top) = lineage(&session).pop() else { continue };
-            let fleet = origins
-                .get(&top)
-                .and_then(|origin| origin.as_ref()?.fleet.as_deref().map(fleet_key));
-            let key = fleet.filter(|key| groups.contains_key(key)).unwrap_or(top.to_string());
-            groups.entry(key).or_default().sessions.push(session);
-        }
-        Ok(Self { read_at, groups: groups.into_values().collect(), unreadable })
+        Ok(Self { read_at, groups: group_sessions(sessions, FleetFiles::all(home)), unreadable })
     }
+
+    pub(super) fn fleet_group(&self, id: &str) -> Option<&SessionGroup> {
+        self.groups.iter().find(|group| group.fleet.as_ref().is_some_and(|fleet| fleet.id() == id))
+    }
+}
+
+/// Puts each session in the group of its top session's fleet, or else of its top session.
+fn group_sessions(mut sessions: Vec<StoredSession>, fleets: Vec<FleetFiles>) -> Vec<SessionGroup> {
+    let mut groups = BTreeMap::<String, SessionGroup>::new();
+    for fleet in fleets {
+        let key = fleet_key(fleet.id());
+        groups.insert(key, SessionGroup { fleet: Some(fleet), sessions: Vec::new() });
+    }
+
+    let origins: Origins = sessions
+        .iter()
+        .map(|session| (session.files.id().clone(), session.origin.clone()))
+        .collect();
+    sessions.sort_by_cached_key(|session| Reverse(ancestry(session.files.id(), &origins).len()));
+    for session in sessions {
+        let Some(top) = ancestry(session.files.id(), &origins).pop() else { continue };
+        let fleet = origins.get(&top).and_then(|origin| origin.as_ref()?.fleet.as_deref());
+        let key = fleet.map(fleet_key).filter(|key| groups.contains_key(key));
+        groups.entry(key.unwrap_or(top.to_string())).or_default().sessions.push(session);
+    }
+    groups.into_values().collect()
+}
+
+/// `session`, followed by its stored ancestors. The length is capped, since damage could make a loop.
+fn ancestry(session: &SessionId, origins: &Origins) -> Vec<SessionId> {
+    let stored_parent = |id: &SessionId| {
+        let parent = origins.get(id)?.as_ref()?.parent.clone()?;
+        origins.contains_key(&parent).then_some(parent)
+    };
+    std::iter::successors(Some(session.clone()), stored_parent).take(origins.len()).collect()
 }
 
 fn fleet_key(id: &str) -> String {
@@ -116,7 +129,7 @@ fn fleet_key(id: &str) -> String {
 }
 
 impl SessionGroup {
-    /// What the user knows it by.
+    /// The name that the user knows the group by.
     pub(super) fn name(&self) -> String {
         match (&self.fleet, self.sessions.last()) {
             (Some(fleet), _) => fleet_key(fleet.id()),
@@ -129,14 +142,21 @@ impl SessionGroup {
             || self.sessions.iter().any(|session| session.files.is_in_use())
     }
 
-    /// When any of its journals was last written.
+    /// When any of the group's journals was last written.
     pub(super) fn last_used(&self) -> SystemTime {
-        let journals = self
-            .sessions
-            .iter()
-            .map(|session| session.files.journal())
-            .chain(self.fleet.iter().map(FleetFiles::journal));
-        let times = journals.filter_map(|journal| journal.metadata().ok()?.modified().ok());
-        times.max().unwrap_or(SystemTime::UNIX_EPOCH)
+        let mut times = Vec::new();
+        for session in &self.sessions {
+            times.extend(session.files.journal_info().ok().map(|info| info.updated));
+        }
+        if let Some(fleet) = &self.fleet {
+            times.extend(fleet.journal().metadata().and_then(|metadata| metadata.modified()).ok());
+        }
+        times.into_iter().max().unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    /// Whether this is a fleet that another command ran, such as the factory, which may still read it.
+    pub(super) fn belongs_to_another_command(&self) -> bool {
+        let schedule = self.fleet.as_ref().and_then(|fleet| fleet.read().ok());
+        schedule.is_some_and(|schedule| schedule.plan().resumed_by.is_some())
     }
 }

@@ -9,43 +9,50 @@ use troupe_tools::{Machine, Mechanism, SandboxTrial};
 
 use super::{Finding, Status};
 
-const DEADLINE: Duration = Duration::from_secs(30);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) async fn examine(
+pub(super) async fn check(
     machine: &Machine,
     engine: Arc<dyn Engine>,
     config: &Config,
     mode: ConfinementMode,
 ) -> Vec<Finding> {
     let (scripts, confinement, shell, git) = tokio::join!(
-        scripts(engine, config),
-        confinement(machine, mode),
-        shell(machine),
-        git(machine)
+        check_scripts(engine, config),
+        check_confinement(machine, mode),
+        check_shell(machine),
+        check_git(machine)
     );
-    vec![home(machine), scripts, confinement, shell, git]
+    vec![check_home(machine), scripts, confinement, shell, git]
 }
 
-fn home(machine: &Machine) -> Finding {
+fn check_home(machine: &Machine) -> Finding {
     let home = machine.home().display();
     match machine.try_home() {
-        Ok(()) => Status::Ok.of("home", home),
-        Err(error) => Status::Failed.of(
+        Ok(()) => Finding::new(Status::Ok, "home", home),
+        Err(error) => Finding::new(
+            Status::Failed,
             "home",
             format!("cannot write in {home}: {error}. Set TROUPE_HOME to a folder of your own"),
         ),
     }
 }
 
-async fn scripts(engine: Arc<dyn Engine>, config: &Config) -> Finding {
-    let ran = tokio::time::timeout(DEADLINE, run_script(&*engine, config)).await;
-    if let Err(problem) = ran.unwrap_or(Err("it did not finish".into())) {
+async fn check_scripts(engine: Arc<dyn Engine>, config: &Config) -> Finding {
+    let result = tokio::time::timeout(SCRIPT_TIMEOUT, run_script(&*engine, config)).await;
+    if let Err(problem) = result.unwrap_or(Err("it did not finish".into())) {
         let fix = "Check limits.script_memory and limits.script_cpu, or try script.workers = 0";
         let problem = problem.trim_end_matches('.');
-        return Status::Failed.of("scripts", format!("a Script failed: {problem}. {fix}"));
+        return Finding::new(
+            Status::Failed,
+            "scripts",
+            format!("a Script failed: {problem}. {fix}"),
+        );
     }
-    let held = tokio::task::spawn_blocking(move || engine.confinement()).await.unwrap_or_default();
-    let (status, how) = match (held.landlock, held.seccomp) {
+
+    let confinement =
+        tokio::task::spawn_blocking(move || engine.confinement()).await.unwrap_or_default();
+    let (status, how) = match (confinement.landlock, confinement.seccomp) {
         (true, true) => (Status::Ok, "in a worker, under Landlock and seccomp"),
         (false, true) => (Status::Ok, "in a worker, under seccomp"),
         (true, false) => (Status::Warning, "in a worker, under Landlock but with no seccomp"),
@@ -54,11 +61,12 @@ async fn scripts(engine: Arc<dyn Engine>, config: &Config) -> Finding {
         }
         _ => (Status::Warning, "with only its engine to hold it; confining it takes Linux"),
     };
-    status.of("scripts", format!("a Script ran {how}"))
+    Finding::new(status, "scripts", format!("a Script ran {how}"))
 }
 
 async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> {
-    let (cpu, memory) = (config.limits.script_cpu, config.limits.script_memory.as_u64() as usize);
+    let cpu = config.limits.script_cpu;
+    let memory = config.limits.script_memory.as_u64() as usize;
     let program = Program {
         source: "text(await Promise.resolve(6 * 7))".into(),
         tools: Vec::new(),
@@ -69,7 +77,9 @@ async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> 
     };
     let (sink, mut events) = tokio::sync::mpsc::unbounded_channel();
     let started = engine.start(program, Box::new(move |event| drop(sink.send(event))));
-    let (_isolate, mut printed) = (started.map_err(|error| error.to_string())?, String::new());
+    let _isolate = started.map_err(|error| error.to_string())?;
+
+    let mut printed = String::new();
     loop {
         match events.recv().await.ok_or("its engine crashed")? {
             Event::Print(lines) => printed += &lines,
@@ -81,7 +91,7 @@ async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> 
     }
 }
 
-async fn confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
+async fn check_confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
     let (status, message) = match (mode, SandboxTrial::obstacle()) {
         (ConfinementMode::Off, _) => (
             Status::Warning,
@@ -99,7 +109,7 @@ async fn confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
             Err(error) => (Status::Failed, format!("cannot be tried: {error}. Check TMPDIR")),
         },
     };
-    status.of("confinement", message)
+    Finding::new(status, "confinement", message)
 }
 
 fn describe_trial(trial: &SandboxTrial) -> (Status, String) {
@@ -108,22 +118,21 @@ fn describe_trial(trial: &SandboxTrial) -> (Status, String) {
         Mechanism::Landlock => "Landlock and seccomp, without namespaces",
         Mechanism::Seatbelt => "Seatbelt",
     };
-    let promises = |held: bool| {
-        let chosen = trial.promises.iter().filter(|(_, outcome)| *outcome == held);
-        Vec::from_iter(chosen.map(|(promise, _)| *promise)).join("; ")
+    let promises_where = |is_kept: bool| {
+        let chosen = trial.promises.iter().filter(|(_, outcome)| *outcome == is_kept);
+        chosen.map(|(promise, _)| *promise).collect::<Vec<_>>().join("; ")
     };
-    match promises(false) {
-        broken if broken.is_empty() => {
-            (Status::Ok, format!("tried under {mechanism}: {}", promises(true)))
-        }
-        broken => (
-            Status::Failed,
-            format!("under {mechanism} it is not so that {broken}. Run agents in a container"),
-        ),
+    let broken = promises_where(false);
+    if broken.is_empty() {
+        return (Status::Ok, format!("tried under {mechanism}: {}", promises_where(true)));
     }
+    (
+        Status::Failed,
+        format!("under {mechanism} it is not so that {broken}. Run agents in a container"),
+    )
 }
 
-async fn shell(machine: &Machine) -> Finding {
+async fn check_shell(machine: &Machine) -> Finding {
     let fix = "Install bash, and have it on PATH";
     let (status, message) = match machine.try_shell().await {
         Ok((path, Some(version))) => (Status::Ok, format!("{} {version}", path.display())),
@@ -133,13 +142,14 @@ async fn shell(machine: &Machine) -> Finding {
         ),
         Err(error) => (Status::Failed, format!("cannot run commands: {error}. {fix}")),
     };
-    status.of("shell", message)
+    Finding::new(status, "shell", message)
 }
 
-async fn git(machine: &Machine) -> Finding {
+async fn check_git(machine: &Machine) -> Finding {
     match machine.try_git().await {
-        Ok(version) => Status::Ok.of("git", version),
-        Err(error) => Status::Failed.of(
+        Ok(version) => Finding::new(Status::Ok, "git", version),
+        Err(error) => Finding::new(
+            Status::Failed,
             "git",
             format!("cannot run git, which worktrees and the status need: {error}. Install it"),
         ),
@@ -152,10 +162,10 @@ mod tests {
 
     use super::*;
 
-    /// A real engine that runs this in place of what it is given.
-    struct Wayward(&'static str);
+    /// A real engine that runs this source in place of the program that it is given.
+    struct SubstitutingEngine(&'static str);
 
-    impl Engine for Wayward {
+    impl Engine for SubstitutingEngine {
         fn start(&self, program: Program, events: EventSink) -> std::io::Result<Box<dyn Isolate>> {
             let program = Program { source: self.0.into(), ..program };
             Threads::new(Kind::QuickJs, program.limits.memory).start(program, events)
@@ -165,7 +175,8 @@ mod tests {
     #[tokio::test]
     async fn an_engine_that_throws_or_miscounts_fails_the_check() {
         for (source, said) in [("throw Error('broken')", "broken"), ("text(41)", "printed \"41")] {
-            let finding = scripts(Arc::new(Wayward(source)), &Config::default()).await;
+            let finding =
+                check_scripts(Arc::new(SubstitutingEngine(source)), &Config::default()).await;
             assert!(
                 finding.status == Status::Failed && finding.message.contains(said),
                 "{finding:?}"

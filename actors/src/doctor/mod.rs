@@ -6,7 +6,7 @@ mod servers;
 mod settings;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use troupe_core::config::Config;
@@ -23,7 +23,7 @@ use crate::{Error, Runtime, RuntimeOptions};
 pub struct Finding {
     /// What was checked, such as `git` or `provider openai`.
     pub name: String,
-    /// How it went.
+    /// How the check went.
     pub status: Status,
     /// What was seen and, if that is wrong, the fix.
     pub message: String,
@@ -34,78 +34,95 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// It works.
+    /// The part works.
     Ok,
     /// Runs can go ahead, but perhaps not as the user expects.
     Warning,
-    /// It does not work.
+    /// The part does not work.
     Failed,
-    /// It depends on something that failed.
+    /// The check depends on another that failed.
     Skipped,
 }
 
-impl Status {
-    /// This as the status of the check called `name`.
-    pub(crate) fn of(self, name: impl Into<String>, message: impl Display) -> Finding {
-        Finding { name: name.into(), status: self, message: message.to_string() }
+impl Finding {
+    fn new(status: Status, name: impl Into<String>, message: impl Display) -> Self {
+        Self { name: name.into(), status, message: message.to_string() }
     }
 }
 
-/// Checks the set-up that [`RuntimeOptions::for_project`] gives for the same arguments. Where its
-/// settings are broken it says so, and still checks the machine.
+/// Checks the set-up that [`RuntimeOptions::for_project`] gives for the same arguments. If the settings
+/// are broken, it reports that and still checks the machine.
 pub async fn examine(folder: &Path, trust: Trust, settings: &[String]) -> Vec<Finding> {
-    let options = RuntimeOptions::for_project(folder, trust, settings);
-    let (mut options, folder) = match options.and_then(|it| Ok((it, real_folder(Some(folder))?))) {
-        Ok(found) => found,
-        Err(error @ Error::Trust(_)) => {
-            return without_settings(Status::Failed.of("trust", error)).await;
+    let (mut options, folder) = match load_options(folder, trust, settings) {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            let name = if matches!(error, Error::Trust(_)) { "trust" } else { "config" };
+            return check_without_settings(name, error).await;
         }
-        Err(error) => return without_settings(Status::Failed.of("config", error)).await,
     };
-    options.engine = EngineOptions::usual();
-    let mut findings = vec![settings::config(options.home())];
+    options.engine = EngineOptions::with_workers_if_possible();
+
+    let mut findings = vec![settings::describe_config(options.home())];
     match Runtime::start(options).await {
-        Ok(runtime) => findings.extend(runtime.examine(&folder).await),
+        Ok(runtime) => findings.extend(check_runtime(&runtime, &folder).await),
         Err(error) => {
             let name = match error {
                 Error::Config(_) => "policy",
                 Error::McpFile(_) => "mcp",
                 _ => "runtime",
             };
-            findings.extend(without_settings(Status::Failed.of(name, error)).await);
+            findings.extend(check_without_settings(name, error).await);
         }
     }
     findings
 }
 
-impl Runtime {
-    async fn examine(&self, folder: &Path) -> Vec<Finding> {
-        let services = &self.services;
-        let guard = services.guard(folder);
-        let mode = guard.as_ref().map(|it| it.confinement_mode()).unwrap_or_default();
-        let (providers, servers, machine) = tokio::join!(
-            providers::examine(services),
-            servers::examine(self, folder),
-            machine::examine(&services.machine, services.engine.clone(), &services.config, mode),
-        );
-        let mut findings =
-            [settings::examine(services, guard), providers, servers, machine].concat();
-        findings.iter_mut().for_each(|it| services.machine.secrets.mask(&mut it.message));
-        findings
-    }
+fn load_options(
+    folder: &Path,
+    trust: Trust,
+    settings: &[String],
+) -> Result<(RuntimeOptions, PathBuf), Error> {
+    Ok((RuntimeOptions::for_project(folder, trust, settings)?, real_folder(Some(folder))?))
 }
 
-/// No provider is asked, since the settings may have meant its key for another address.
-async fn without_settings(cause: Finding) -> Vec<Finding> {
-    let skipped = Status::Skipped.of("providers", format!("until the {} check passes", cause.name));
-    let (mut findings, config) = (vec![cause, skipped], Config::default());
-    if let (Ok(home), Ok(engine)) = (
-        RuntimeOptions::home_from_env(),
-        EngineOptions::usual().start(&config, &Default::default()),
-    ) {
-        let (env, web) = (std::env::vars_os().collect(), Box::new(|| Err(String::new())));
-        let machine = Machine::new(home, env, Default::default(), web, 1, None);
-        findings.extend(machine::examine(&machine, engine, &config, Default::default()).await);
+async fn check_runtime(runtime: &Runtime, folder: &Path) -> Vec<Finding> {
+    let services = &runtime.services;
+    let guard = services.guard(folder);
+    let mode = guard.as_ref().map(|guard| guard.confinement_mode()).unwrap_or_default();
+    let (providers, servers, machine) = tokio::join!(
+        providers::check(services),
+        servers::check(runtime, folder),
+        machine::check(&services.machine, services.engine.clone(), &services.config, mode),
+    );
+
+    let mut findings = [settings::check(services, guard), providers, servers, machine].concat();
+    for finding in &mut findings {
+        services.machine.secrets.mask(&mut finding.message);
+    }
+    findings
+}
+
+/// Reports that `failed_check` gave `error`, and checks the machine with the default config. No provider
+/// is asked, since the broken settings may have meant its key for another address.
+async fn check_without_settings(failed_check: &str, error: Error) -> Vec<Finding> {
+    let mut findings = vec![
+        Finding::new(Status::Failed, failed_check, error),
+        Finding::new(
+            Status::Skipped,
+            "providers",
+            format!("until the {failed_check} check passes"),
+        ),
+    ];
+
+    let config = Config::default();
+    let engine = EngineOptions::with_workers_if_possible().start(&config, &Default::default());
+    if let Ok(home) = RuntimeOptions::home_from_env()
+        && let Ok(engine) = engine
+    {
+        let env = std::env::vars_os().collect();
+        let no_web = Box::new(|| Err(String::new()));
+        let machine = Machine::new(home, env, Default::default(), no_web, 1, None);
+        findings.extend(machine::check(&machine, engine, &config, Default::default()).await);
     }
     findings
 }

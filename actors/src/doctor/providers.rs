@@ -1,7 +1,5 @@
 //! The network, the default model, and each provider that the user has set up.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use troupe_core::{ModelName, State, text};
 use troupe_providers::Probed;
@@ -11,53 +9,59 @@ use crate::SessionOptions;
 use crate::session::Services;
 use crate::session::opening::{AgentTypeOverrides, RouterCandidates};
 
-pub(super) async fn examine(services: &Arc<Services>) -> Vec<Finding> {
-    let for_roots = services.clone();
-    let roots = tokio::task::spawn_blocking(move || for_roots.catalog.probe_roots());
-    let mut findings = vec![finding("proxy", services.catalog.probe_proxies())];
-    findings.extend(roots.await.map(|probed| finding("roots", probed)));
-    findings.extend(default_model(services));
-    let in_use = services.catalog.providers_in_use();
-    findings.extend(join_all(in_use.iter().map(|model| provider(services, model))).await);
+pub(super) async fn check(services: &Services) -> Vec<Finding> {
+    let catalog = services.catalog.clone();
+    let roots = tokio::task::spawn_blocking(move || catalog.probe_roots());
+
+    let mut findings = vec![to_finding("proxy", services.catalog.probe_proxies())];
+    findings.push(match roots.await {
+        Ok(probed) => to_finding("roots", probed),
+        Err(panic) => Finding::new(Status::Failed, "roots", panic),
+    });
+    findings.extend(check_default_model(services));
+
+    let models = services.catalog.providers_in_use();
+    findings.extend(join_all(models.iter().map(|model| check_provider(services, model))).await);
     findings
 }
 
-fn default_model(services: &Services) -> Vec<Finding> {
-    let (options, counts_dollars) =
-        (SessionOptions::default(), services.config.budget.cost.is_some());
-    match RouterCandidates::choose(
+fn check_default_model(services: &Services) -> Vec<Finding> {
+    let counts_dollars = services.config.budget.cost.is_some();
+    let chosen = RouterCandidates::choose(
         services,
-        &options,
+        &SessionOptions::default(),
         AgentTypeOverrides::default(),
         &State::default(),
         counts_dollars,
-    ) {
-        Ok((resolved_model, None)) => vec![Status::Ok.of("model", &resolved_model.setup.model)],
-        Ok((_, Some(candidates))) => {
-            let among = text::count(candidates.candidates.len(), "model");
-            let left_out = candidates.warnings.iter().map(|it| Status::Warning.of("model", it));
-            [Status::Ok.of("model", format!("auto, among {among}"))]
-                .into_iter()
-                .chain(left_out)
-                .collect()
+    );
+    match chosen {
+        Ok((model, None)) => vec![Finding::new(Status::Ok, "model", &model.setup.model)],
+        Ok((_, Some(router))) => {
+            let count = text::count(router.candidates.len(), "model");
+            let mut findings =
+                vec![Finding::new(Status::Ok, "model", format!("auto, among {count}"))];
+            for warning in &router.warnings {
+                findings.push(Finding::new(Status::Warning, "model", warning));
+            }
+            findings
         }
-        Err(error) => vec![Status::Failed.of("model", error)],
+        Err(error) => vec![Finding::new(Status::Failed, "model", error)],
     }
 }
 
-async fn provider(services: &Services, model: &ModelName) -> Finding {
+async fn check_provider(services: &Services, model: &ModelName) -> Finding {
     let name = format!("provider {}", model.provider());
     let endpoint = services.catalog.model_endpoint(model);
     match services.policy.check_provider(model.provider(), endpoint.as_deref()) {
-        Ok(()) => finding(&name, services.catalog.probe(model).await),
-        Err(forbidden) => Status::Skipped.of(name, forbidden),
+        Ok(()) => to_finding(&name, services.catalog.probe(model).await),
+        Err(violation) => Finding::new(Status::Skipped, name, violation),
     }
 }
 
-fn finding(name: &str, probed: Probed) -> Finding {
+fn to_finding(name: &str, probed: Probed) -> Finding {
     match probed {
-        Probed::Works(said) => Status::Ok.of(name, said),
-        Probed::Unsure(said) => Status::Warning.of(name, said),
-        Probed::Fails(said) => Status::Failed.of(name, said),
+        Probed::Works(message) => Finding::new(Status::Ok, name, message),
+        Probed::Unsure(message) => Finding::new(Status::Warning, name, message),
+        Probed::Fails(message) => Finding::new(Status::Failed, name, message),
     }
 }

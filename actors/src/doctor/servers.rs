@@ -8,26 +8,30 @@ use super::{Finding, Status};
 use crate::mcp::{self, ServerReport};
 use crate::{Error, Runtime};
 
-pub(super) async fn examine(runtime: &Runtime, folder: &Path) -> Vec<Finding> {
+pub(super) async fn check(runtime: &Runtime, folder: &Path) -> Vec<Finding> {
     match runtime.check_mcp_servers(folder).await {
-        Ok(reports) => reports.into_iter().filter_map(finding).collect(),
-        Err(error @ Error::McpFile(_)) => vec![Status::Failed.of("mcp", error)],
+        Ok(reports) => reports.into_iter().filter_map(to_finding).collect(),
+        Err(error @ Error::McpFile(_)) => vec![Finding::new(Status::Failed, "mcp", error)],
         // The project's settings have a check of their own.
         Err(_) => Vec::new(),
     }
 }
 
-fn finding(
-    ServerReport { name, status, problem, tools, dropped, .. }: ServerReport,
-) -> Option<Finding> {
-    let (name, tools) = (format!("mcp {name}"), text::count(tools.len(), "tool"));
+fn to_finding(report: ServerReport) -> Option<Finding> {
+    let ServerReport { name, status, problem, tools, dropped, .. } = report;
+    let name = format!("mcp {name}");
+    let tools = text::count(tools.len(), "tool");
     match status {
-        mcp::Status::Connected if dropped.is_empty() => Some(Status::Ok.of(name, tools)),
-        mcp::Status::Connected => {
-            Some(Status::Warning.of(name, format!("{tools}; left out {}", dropped.join("; "))))
+        mcp::Status::Connected if dropped.is_empty() => Some(Finding::new(Status::Ok, name, tools)),
+        mcp::Status::Connected => Some(Finding::new(
+            Status::Warning,
+            name,
+            format!("{tools}; left out {}", dropped.join("; ")),
+        )),
+        mcp::Status::Failed => Some(Finding::new(Status::Failed, name, problem?)),
+        mcp::Status::Untrusted => {
+            Some(Finding::new(Status::Skipped, name, "until the project is trusted"))
         }
-        mcp::Status::Failed => Some(Status::Failed.of(name, problem?)),
-        mcp::Status::Untrusted => Some(Status::Skipped.of(name, "until the project is trusted")),
         mcp::Status::Disabled => None,
     }
 }

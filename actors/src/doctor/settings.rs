@@ -1,54 +1,72 @@
-//! Which settings are in force, and which are not although they look it.
+//! Which settings are in force, and which are not although they seem to be.
 
 use std::path::Path;
 use std::sync::Arc;
 
+use troupe_permissions::Policy;
 use troupe_tools::Guard;
 
 use super::{Finding, Status};
 use crate::Error;
 use crate::session::Services;
 
-/// For a config that has been read.
-pub(super) fn config(home: &Path) -> Finding {
+/// Says where the config came from. It has been read without error by now.
+pub(super) fn describe_config(home: &Path) -> Finding {
     let file = home.join("config.toml");
-    match file.exists() {
-        true => Status::Ok.of("config", file.display()),
-        false => Status::Ok.of("config", format!("the defaults; there is no {}", file.display())),
+    if file.exists() {
+        Finding::new(Status::Ok, "config", file.display())
+    } else {
+        Finding::new(Status::Ok, "config", format!("the defaults; there is no {}", file.display()))
     }
 }
 
-pub(super) fn examine(services: &Services, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
-    let files = Vec::from_iter(services.policy.files().map(|file| file.display().to_string()));
-    let policy = match files.is_empty() {
-        true => "none".into(),
-        false => format!("{}; at most --auto {}", files.join(", "), services.policy.ceiling()),
-    };
-    let mut findings = vec![Status::Ok.of("policy", policy)];
-    match guard {
-        Ok(guard) => {
-            let tools = Vec::from_iter(services.toolbox.names());
-            findings.extend(trust(&guard));
-            let warn = |idle| Status::Warning.of("rules", format!("{idle}. Correct or remove it"));
-            findings.extend(guard.idle_settings(&tools).iter().map(warn));
-            let read = |file: &Path| Status::Ok.of("claude", format!("{} is read", file.display()));
-            findings.extend(guard.claude_files().map(read));
-            let lost = guard.not_carried_over(&tools);
-            findings.extend(lost.iter().map(|problem| Status::Warning.of("claude", problem)));
+pub(super) fn check(services: &Services, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
+    let mut findings = vec![Finding::new(Status::Ok, "policy", describe_policy(&services.policy))];
+    let guard = match guard {
+        Ok(guard) => guard,
+        Err(error) => {
+            findings.push(Finding::new(Status::Failed, "trust", error));
+            return findings;
         }
-        Err(error) => findings.push(Status::Failed.of("trust", error)),
+    };
+    findings.extend(check_trust(&guard));
+
+    let tools: Vec<_> = services.toolbox.names().collect();
+    for setting in guard.idle_settings(&tools) {
+        findings.push(Finding::new(
+            Status::Warning,
+            "rules",
+            format!("{setting}. Correct or remove it"),
+        ));
+    }
+    for file in guard.claude_files() {
+        findings.push(Finding::new(Status::Ok, "claude", format!("{} is read", file.display())));
+    }
+    for problem in guard.not_carried_over(&tools) {
+        findings.push(Finding::new(Status::Warning, "claude", problem));
     }
     findings
 }
 
-fn trust(guard: &Guard) -> Vec<Finding> {
+fn describe_policy(policy: &Policy) -> String {
+    let files: Vec<_> = policy.files().map(|file| file.display().to_string()).collect();
+    if files.is_empty() {
+        return "none".into();
+    }
+    format!("{}; at most --auto {}", files.join(", "), policy.ceiling())
+}
+
+fn check_trust(guard: &Guard) -> Vec<Finding> {
     let untrusted = guard.untrusted_settings();
     if !untrusted.is_empty() {
-        return untrusted.iter().map(|warning| Status::Warning.of("trust", warning)).collect();
+        return untrusted
+            .iter()
+            .map(|warning| Finding::new(Status::Warning, "trust", warning))
+            .collect();
     }
     let message = match &guard.project {
         Some(project) => format!("the settings in {} are used", project.root.display()),
         None => "this project has no settings that need it".into(),
     };
-    vec![Status::Ok.of("trust", message)]
+    vec![Finding::new(Status::Ok, "trust", message)]
 }

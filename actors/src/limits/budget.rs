@@ -1,7 +1,7 @@
 //! Budgets that several sessions draw on at once.
 //!
 //! A request reserves the most that it can spend. Without that, a thousand agents would each find
-//! the budget whole, and all spend it. The arithmetic is [`troupe_core::reservation`]'s.
+//! the budget whole, and all spend it. [`troupe_core::reservation`] does the arithmetic.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,31 +15,34 @@ use troupe_core::{StopReason, Tally};
 
 use crate::base::actor::lock;
 
-/// One budget, inside those of its owner's ancestors.
+/// The budget of a run, a task or a fleet, nested inside the budgets of its ancestors.
 pub(crate) struct SharedBudget {
-    /// What those below call it.
+    /// How messages to the sessions below name this budget's owner, such as "the fleet's".
     owner: &'static str,
-    budget: Budget,
+    limits: Budget,
     outer: Option<Arc<SharedBudget>>,
-    /// Set if it is kept on another machine. The account here is then what was last heard of that.
-    bank: Option<Box<dyn RemoteBudget>>,
+    /// Set if another machine keeps the budget. `account` is then a copy from its latest reply.
+    remote: Option<Box<dyn RemoteBudget>>,
     account: Mutex<BudgetAccount>,
-    /// How many sub-agents and tasks draw on it.
+    /// How many sub-agents and tasks draw on the budget.
     members: AtomicUsize,
-    /// The limit that could not pay for a request, once one could not.
-    shortfall: OnceLock<StopReason>,
-    /// Only the first in line watches the account.
-    line: tokio::sync::Mutex<()>,
-    freed: Notify,
+    /// The first limit that could not pay for a request.
+    exhausted_limit: OnceLock<StopReason>,
+    /// Requests queue on this lock, and only its holder waits for `room_freed`.
+    queue: tokio::sync::Mutex<()>,
+    room_freed: Notify,
 }
 
-/// Counts a session among those that share a budget and its outer ones, until it is dropped.
+/// Counts a session among the members of a budget and of its outer budgets, until it is dropped.
 pub(crate) struct BudgetMembership(Arc<SharedBudget>);
 
-struct Reservation(Arc<SharedBudget>, Tally);
-
-/// Room in a budget, until it is dropped.
+/// Holds room in a budget until it is dropped.
 pub(crate) type BudgetReservation = Box<dyn Send + Sync>;
+
+struct LocalReservation {
+    budget: Arc<SharedBudget>,
+    reserved: Tally,
+}
 
 /// Room for one request.
 pub(crate) struct BudgetGrant {
@@ -48,12 +51,12 @@ pub(crate) struct BudgetGrant {
     pub(crate) output_tokens: u64,
 }
 
-/// The limit that cannot pay for a request, and the same in words.
+/// The limit that cannot pay for a request, and a message that says so.
 pub(crate) type BudgetRefusal = (StopReason, String);
 
-/// The way to a purse on another machine.
+/// A budget that another machine keeps.
 pub(crate) trait RemoteBudget: Send + Sync {
-    /// Room or the limit that has none, and what has been spent.
+    /// Returns a grant or the limit that has no room, with the total spent so far.
     fn reserve(&self, need: RequestNeed)
     -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Tally)>;
 
@@ -61,45 +64,43 @@ pub(crate) trait RemoteBudget: Send + Sync {
 }
 
 impl SharedBudget {
-    /// `spent` has been counted by the outer ones already.
+    /// The outer budgets must have counted `spent` already.
     pub(crate) fn new(
         owner: &'static str,
-        budget: Budget,
+        limits: Budget,
         spent: Tally,
         outer: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        Arc::new(Self { outer, ..Self::alone(owner, budget, spent) })
+        Arc::new(Self { outer, ..Self::standalone(owner, limits, spent) })
     }
 
     #[cfg(feature = "nats")]
     pub(crate) fn remote(
         owner: &'static str,
-        budget: Budget,
-        bank: impl RemoteBudget + 'static,
+        limits: Budget,
+        remote: impl RemoteBudget + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            bank: Some(Box::new(bank)),
-            ..Self::alone(owner, budget, Tally::default())
-        })
+        let local = Self::standalone(owner, limits, Tally::default());
+        Arc::new(Self { remote: Some(Box::new(remote)), ..local })
     }
 
-    fn alone(owner: &'static str, budget: Budget, spent: Tally) -> Self {
+    fn standalone(owner: &'static str, limits: Budget, spent: Tally) -> Self {
         Self {
             owner,
-            budget,
+            limits,
             outer: None,
-            bank: None,
-            account: Mutex::new(BudgetAccount::new(budget, spent)),
+            remote: None,
+            account: Mutex::new(BudgetAccount::new(limits, spent)),
             members: AtomicUsize::new(0),
-            shortfall: OnceLock::new(),
-            line: tokio::sync::Mutex::default(),
-            freed: Notify::new(),
+            exhausted_limit: OnceLock::new(),
+            queue: tokio::sync::Mutex::default(),
+            room_freed: Notify::new(),
         }
     }
 
     pub(crate) fn join(self: &Arc<Self>) -> Arc<BudgetMembership> {
-        for shared_budget in self.chain() {
-            shared_budget.members.fetch_add(1, Ordering::Relaxed);
+        for budget in self.with_outer() {
+            budget.members.fetch_add(1, Ordering::Relaxed);
         }
         Arc::new(BudgetMembership(self.clone()))
     }
@@ -108,80 +109,86 @@ impl SharedBudget {
         lock(&self.account).spent()
     }
 
-    /// Counts `spent` here and in all the outer ones.
+    /// Counts `spent` in this budget and in all the outer budgets.
     pub(crate) fn charge(self: &Arc<Self>, spent: Tally) {
-        for shared_budget in self.chain() {
-            lock(&shared_budget.account).charge(spent);
-            shared_budget.bank.iter().for_each(|bank| bank.charge(priced(spent)));
+        for budget in self.with_outer() {
+            lock(&budget.account).charge(spent);
+            if let Some(remote) = &budget.remote {
+                remote.charge(priced(spent));
+            }
         }
     }
 
-    /// How this and the outer ones stand, as its owner would put it.
+    /// The state of this budget and the outer budgets, leaving out any that has no limit.
     pub(crate) fn allowances(self: &Arc<Self>) -> Vec<Allowance> {
-        self.bounded().map(|shared_budget| self.describe(shared_budget)).collect()
+        self.limited_budgets().map(|budget| self.describe(budget)).collect()
     }
 
-    /// Whether this one itself has reached a limit.
+    /// Whether this budget itself has reached a limit.
     pub(crate) fn is_spent(&self) -> bool {
-        self.budget.is_reached(&self.spent())
+        self.limits.is_reached(&self.spent())
     }
 
-    /// Why this one itself could not pay for some request, if that is so.
+    /// Why this budget itself is spent or has refused a request, if it is or has.
     pub(crate) fn refusal(&self) -> Option<BudgetRefusal> {
         let allowance = self.allowance();
-        let reason = self.shortfall.get();
-        allowance
-            .refusal()
-            .or_else(|| reason.map(|&reason| (reason, allowance.shortfall(reason, None))))
+        if let Some(refusal) = allowance.refusal() {
+            return Some(refusal);
+        }
+        let reason = *self.exhausted_limit.get()?;
+        Some((reason, allowance.shortfall(reason, None)))
     }
 
     /// Whether a request needs a price to be counted.
     pub(crate) fn counts_dollars(self: &Arc<Self>) -> bool {
-        self.chain().any(|shared_budget| shared_budget.budget.cost.is_some())
+        self.with_outer().any(|budget| budget.limits.cost.is_some())
     }
 
-    /// Whether every session could spend `each` with no reservation, and pass no budget.
+    /// Whether every member could spend `each` with no reservation, and exceed no budget.
     pub(crate) fn has_room_for_all(self: &Arc<Self>, each: Tally) -> bool {
-        self.bounded().all(|shared_budget| {
-            lock(&shared_budget.account)
-                .has_room_for_all(each, shared_budget.members.load(Ordering::Relaxed))
+        self.limited_budgets().all(|budget| {
+            lock(&budget.account).has_room_for_all(each, budget.members.load(Ordering::Relaxed))
         })
     }
 
-    /// Takes room in this and the outer ones. It waits while requests under way hold too much.
-    pub(crate) async fn reserve(
+    /// Reserves room in this budget and the outer budgets. Waits while other requests hold too much.
+    pub(super) async fn reserve(
         self: &Arc<Self>,
         mut need: RequestNeed,
     ) -> Result<BudgetGrant, BudgetRefusal> {
-        let mut receipts = Vec::new();
-        for shared_budget in Vec::from_iter(self.bounded()) {
-            let grant = shared_budget.reserve_here(need, 0).await;
-            let explain =
-                |reason| self.describe(shared_budget).shortfall(reason, Some(need.least()));
-            let grant = grant.map_err(|reason| (reason, explain(reason)))?;
+        let budgets: Vec<_> = self.limited_budgets().collect();
+        let mut reservations = Vec::new();
+        for budget in budgets {
+            let grant = budget.reserve_here(need, 0).await.map_err(|reason| {
+                (reason, self.describe(budget).shortfall(reason, Some(need.least())))
+            })?;
             if grant.output_tokens < need.output.unlimited() {
                 need.output.most = Some(grant.output_tokens);
             }
-            receipts.push(grant.reservation);
+            reservations.push(grant.reservation);
         }
-        Ok(BudgetGrant { reservation: Box::new(receipts), output_tokens: need.output.unlimited() })
+        let output_tokens = need.output.unlimited();
+        Ok(BudgetGrant { reservation: Box::new(reservations), output_tokens })
     }
 
-    /// Takes room in this one alone, which `remote_sessions` on other machines draw on too.
+    /// Reserves room in this budget alone, which `remote_sessions` on other machines draw on too.
     pub(crate) async fn reserve_here(
         self: &Arc<Self>,
         need: RequestNeed,
         remote_sessions: usize,
     ) -> Result<BudgetGrant, StopReason> {
-        let grant = match &self.bank {
-            Some(bank) => {
-                let (grant, spent) = bank.reserve(need).await;
-                *lock(&self.account) = BudgetAccount::new(self.budget, spent);
+        let grant = match &self.remote {
+            Some(remote) => {
+                let (grant, spent) = remote.reserve(need).await;
+                *lock(&self.account) = BudgetAccount::new(self.limits, spent);
                 grant
             }
             None => self.wait_for_room(need, remote_sessions).await,
         };
-        grant.inspect_err(|&reason| _ = self.shortfall.set(reason))
+        if let Err(reason) = &grant {
+            let _ = self.exhausted_limit.set(*reason);
+        }
+        grant
     }
 
     async fn wait_for_room(
@@ -189,38 +196,41 @@ impl SharedBudget {
         need: RequestNeed,
         remote_sessions: usize,
     ) -> Result<BudgetGrant, StopReason> {
-        let _first_in_line = self.line.lock().await;
+        let _first_in_queue = self.queue.lock().await;
         loop {
             let sessions = self.members.load(Ordering::Relaxed) + remote_sessions;
-            let offer = lock(&self.account).reserve(&need, sessions);
-            match offer {
+            let decision = lock(&self.account).reserve(&need, sessions);
+            match decision {
                 ReservationDecision::Granted { output_tokens, reserved } => {
-                    let reservation = Box::new(Reservation(self.clone(), reserved));
+                    let reservation = Box::new(LocalReservation { budget: self.clone(), reserved });
                     return Ok(BudgetGrant { reservation, output_tokens });
                 }
                 ReservationDecision::Refused(reason) => return Err(reason),
-                ReservationDecision::Wait => self.freed.notified().await,
+                ReservationDecision::Wait => {
+                    tracing::debug!(owner = self.owner, "a request waits for room in a budget");
+                    self.room_freed.notified().await;
+                }
             }
         }
     }
 
     fn allowance(&self) -> Allowance {
-        Allowance { owner: self.owner, budget: self.budget, spent: self.spent() }
+        Allowance { owner: self.owner, budget: self.limits, spent: self.spent() }
     }
 
-    /// How `purse`, which is this or an outer one, stands to the owner of this.
-    fn describe(self: &Arc<Self>, shared_budget: &Arc<Self>) -> Allowance {
-        let owner = if Arc::ptr_eq(shared_budget, self) { "the" } else { shared_budget.owner };
-        Allowance { owner, ..shared_budget.allowance() }
+    /// The state of `budget`, which is this or an outer budget, named as this budget's owner sees it.
+    fn describe(self: &Arc<Self>, budget: &Arc<Self>) -> Allowance {
+        let owner = if Arc::ptr_eq(budget, self) { "the" } else { budget.owner };
+        Allowance { owner, ..budget.allowance() }
     }
 
-    fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
-        std::iter::successors(Some(self), |shared_budget| shared_budget.outer.as_ref())
+    fn with_outer(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |budget| budget.outer.as_ref())
     }
 
-    fn bounded(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
-        self.chain().filter(|shared_budget| {
-            let Budget { cost, tokens, turns, .. } = shared_budget.budget;
+    fn limited_budgets(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        self.with_outer().filter(|budget| {
+            let Budget { cost, tokens, turns, .. } = budget.limits;
             cost.is_some() || tokens.is_some() || turns.is_some()
         })
     }
@@ -228,16 +238,15 @@ impl SharedBudget {
 
 impl Drop for BudgetMembership {
     fn drop(&mut self) {
-        for shared_budget in self.0.chain() {
-            shared_budget.members.fetch_sub(1, Ordering::Relaxed);
+        for budget in self.0.with_outer() {
+            budget.members.fetch_sub(1, Ordering::Relaxed);
         }
     }
 }
 
-impl Drop for Reservation {
+impl Drop for LocalReservation {
     fn drop(&mut self) {
-        let Self(shared_budget, reserved) = self;
-        lock(&shared_budget.account).release(*reserved);
-        shared_budget.freed.notify_one();
+        lock(&self.budget.account).release(self.reserved);
+        self.budget.room_freed.notify_one();
     }
 }

@@ -1,46 +1,43 @@
-//! What is known of providers that are away, and of when each last answered.
+//! Providers' outages, and when each model last responded.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use dashmap::DashMap;
 use tokio::time::Instant;
 use troupe_core::rules::ProviderHealth;
 use troupe_core::{Failure, ModelName};
 
-use crate::base::actor::lock;
-
-/// A time in which a gate holds its requests. Every session that it holds is given the same one.
+/// A period in which a rate limiter holds back its requests. All the sessions that wait share one.
+#[derive(Debug)]
 pub(crate) struct Outage {
     pub(crate) provider: String,
-    /// The failure that began it.
+    /// The failure that began the outage.
     pub(crate) cause: Failure,
     pub(crate) began: Instant,
-    /// The same for people.
+    /// The same moment by the wall clock, to show to people.
     pub(crate) began_at: SystemTime,
 }
 
-/// Told when a request meets an outage.
+/// Called when a request meets an outage.
 pub(crate) type OutageListener = Arc<dyn Fn(Arc<Outage>) + Send + Sync>;
 
-/// When each model last answered a session of one runtime, counted from the runtime's start.
+/// When each model last responded to a session of one runtime, counted from the runtime's start.
 #[derive(Default)]
-pub(crate) struct LastResponses(Mutex<HashMap<ModelName, Duration>>);
+pub(crate) struct LastResponses(DashMap<ModelName, Duration>);
 
 impl LastResponses {
     pub(crate) fn record(&self, model: &ModelName, time: Duration) {
-        let mut answers = lock(&self.0);
-        let last = answers.entry(model.clone()).or_default();
+        let mut last = self.0.entry(model.clone()).or_default();
         *last = time.max(*last);
     }
 
     pub(crate) fn has_answered(&self, model: &ModelName) -> bool {
-        lock(&self.0).contains_key(model)
+        self.0.contains_key(model)
     }
 
     pub(crate) fn health(&self, provider: &str) -> ProviderHealth {
-        let answers = lock(&self.0);
-        let of_provider = answers.iter().filter(|(model, _)| model.provider() == provider);
-        ProviderHealth { last_answer: of_provider.map(|(_, time)| *time).max() }
+        let of_provider = self.0.iter().filter(|entry| entry.key().provider() == provider);
+        ProviderHealth { last_answer: of_provider.map(|entry| *entry.value()).max() }
     }
 }

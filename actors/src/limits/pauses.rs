@@ -1,50 +1,60 @@
-//! `Retry-After` between machines. On one, the gate keeps it.
+//! Sharing providers' `Retry-After` between machines. Within one machine, the rate limiter obeys it.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use dashmap::DashMap;
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
-use crate::base::actor::lock;
-
-/// By provider, and not by account: nothing that comes from a key leaves the machine.
+/// The pauses that providers have asked for. They are kept by provider, and not by account, since
+/// nothing that is derived from a key may leave the machine.
 pub(crate) struct ProviderPauses {
-    ends: Mutex<HashMap<String, Instant>>,
-    pub(super) asked: broadcast::Sender<(String, Duration)>,
+    /// When each pause that another machine reported ends.
+    ends: DashMap<String, Instant>,
+    /// The pauses that providers ask of this machine.
+    announcements: broadcast::Sender<(String, Duration)>,
 }
 
 impl Default for ProviderPauses {
     fn default() -> Self {
-        Self { ends: Mutex::default(), asked: broadcast::Sender::new(16) }
+        Self { ends: DashMap::new(), announcements: broadcast::Sender::new(16) }
     }
 }
 
 impl ProviderPauses {
-    pub(super) async fn sit_out(&self, provider: &str) {
-        let end = || lock(&self.ends).get(provider).copied().filter(|it| *it > Instant::now());
-        while let Some(end) = end() {
+    pub(super) fn announce(&self, provider: &str, pause: Duration) {
+        let _ = self.announcements.send((provider.into(), pause));
+    }
+
+    pub(super) async fn wait_until_over(&self, provider: &str) {
+        // The pause may be extended during the sleep.
+        while let Some(end) = self.future_end(provider) {
             tokio::time::sleep_until(end).await;
         }
     }
-}
 
-#[cfg(feature = "nats")]
-impl ProviderPauses {
-    /// Has requests to `provider` wait, since it has asked that of another machine.
-    pub(crate) fn impose(&self, provider: String, time: Duration) {
-        let end = Instant::now() + time.min(troupe_core::rules::LONGEST_ASKED_WAIT);
-        lock(&self.ends).entry(provider).and_modify(|it| *it = end.max(*it)).or_insert(end);
+    fn future_end(&self, provider: &str) -> Option<Instant> {
+        let end = *self.ends.get(provider)?;
+        (end > Instant::now()).then_some(end)
     }
 
-    /// What providers ask of this one.
+    /// Makes requests to `provider` wait, since it has asked another machine to.
+    #[cfg(feature = "nats")]
+    pub(crate) fn impose(&self, provider: String, pause: Duration) {
+        let new_end = Instant::now() + pause.min(troupe_core::rules::LONGEST_ASKED_WAIT);
+        let mut end = self.ends.entry(provider).or_insert(new_end);
+        *end = new_end.max(*end);
+    }
+
+    /// The pauses that providers ask of this machine from now on.
+    #[cfg(feature = "nats")]
     pub(crate) fn asked(&self) -> impl futures_util::Stream<Item = (String, Duration)> + use<> {
-        futures_util::stream::unfold(self.asked.subscribe(), async |mut asked| {
+        futures_util::stream::unfold(self.announcements.subscribe(), async |mut receiver| {
             loop {
-                match asked.recv().await {
+                match receiver.recv().await {
+                    Ok(pause) => return Some((pause, receiver)),
                     Err(broadcast::error::RecvError::Lagged(_)) => {}
-                    next => return Some((next.ok()?, asked)),
+                    Err(broadcast::error::RecvError::Closed) => return None,
                 }
             }
         })

@@ -1,10 +1,12 @@
-//! The actor in front of each provider. Its decisions are [`troupe_core::gate`]'s.
+//! The actor in front of each account at a provider. [`troupe_core::gate`] makes its decisions.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use dashmap::DashMap;
+use dashmap::mapref::entry::Entry;
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, ActorStatus, RpcReplyPort};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,45 +17,49 @@ use troupe_providers::Catalog;
 use troupe_tools::FileLimit;
 
 use super::{Outage, OutageListener};
-use crate::base::actor::{call_actor, lock, send_to, stop_normally};
+use crate::base::actor::{call_actor, send_to, spawn_owned_task, stop_normally};
 
-/// Gates by account and ceiling. Each is started when it is first needed, and again if it fails. They
-/// hang from no root, since they outlive any one runtime.
+/// Rate limiters by account and by their most concurrent requests. Each is started when it is first
+/// needed, and again if it fails. They are linked under no root, since they outlive any one runtime.
 #[derive(Default)]
 pub(crate) struct RateLimiterRegistry {
-    all: Mutex<HashMap<(Digest, usize), ActorRef<GateMsg>>>,
-    tickets: AtomicU64,
+    limiters: DashMap<(Digest, usize), ActorRef<LimiterMsg>>,
+    next_ticket: AtomicU64,
 }
 
-/// The gates that a runtime has used, by provider.
+/// One runtime's view of the registry.
 pub(crate) struct RateLimiters {
-    used: Mutex<HashMap<String, ActorRef<GateMsg>>>,
+    by_provider: DashMap<String, ActorRef<LimiterMsg>>,
     registry: Arc<RateLimiterRegistry>,
     config: Arc<Config>,
     catalog: Arc<Catalog>,
 }
 
-/// A place in line, and then leave to send. Dropping it gives up either.
+/// A rate limiter's permit. Dropping it cancels the wait, or releases the room that it took.
 pub(super) struct GatePermit {
-    keeper: ActorRef<GateMsg>,
+    limiter: ActorRef<LimiterMsg>,
     ticket: Ticket,
-    has_begun: bool,
-    pub(super) lesson: Lesson,
-    /// The outage that begins, if the gate agrees with the lesson that there is one.
+    has_response_started: bool,
+    pub(super) feedback: Lesson,
+    /// The outage that begins, if the gate concludes from the feedback that there is one.
     pub(super) outage: Option<Box<Outage>>,
 }
 
-enum GateMsg {
-    Enter {
+enum LimiterMsg {
+    Acquire {
         ticket: Ticket,
         top: SessionId,
         prefix: Digest,
         on_outage: OutageListener,
-        admit: RpcReplyPort<()>,
+        reply: RpcReplyPort<()>,
     },
-    Began(Ticket),
-    Leave(Ticket, Lesson, Option<Box<Outage>>),
-    Tick,
+    ResponseStarted(Ticket),
+    Release {
+        ticket: Ticket,
+        feedback: Lesson,
+        outage: Option<Box<Outage>>,
+    },
+    TimerFired,
 }
 
 struct RateLimiter;
@@ -61,11 +67,40 @@ struct RateLimiter;
 struct RateLimiterState {
     gate: Gate,
     waiting: HashMap<Ticket, RpcReplyPort<()>>,
-    /// One for each request that waits or is under way.
+    /// A listener for each request that waits or is under way.
     listeners: HashMap<Ticket, OutageListener>,
     outage: Option<Arc<Outage>>,
-    opened: Instant,
+    /// The gate's times count from here.
+    started: Instant,
     timer: Option<(Duration, AbortOnDropHandle<()>)>,
+}
+
+impl RateLimiterRegistry {
+    fn get_or_start(&self, account: Digest, concurrency: usize) -> Option<ActorRef<LimiterMsg>> {
+        let entry = self.limiters.entry((account, concurrency));
+        if let Entry::Occupied(existing) = &entry
+            && is_running(existing.get())
+        {
+            return Some(existing.get().clone());
+        }
+        tracing::debug!(concurrency, "starting a rate limiter");
+        let (limiter, _) =
+            ActorRuntime::spawn_instant(None, RateLimiter, Gate::new(concurrency)).ok()?;
+        entry.insert(limiter.clone());
+        Some(limiter)
+    }
+}
+
+impl Drop for RateLimiterRegistry {
+    fn drop(&mut self) {
+        for limiter in &self.limiters {
+            stop_normally(limiter.value());
+        }
+    }
+}
+
+fn is_running(limiter: &ActorRef<LimiterMsg>) -> bool {
+    limiter.get_status() < ActorStatus::Stopping
 }
 
 impl RateLimiters {
@@ -74,79 +109,145 @@ impl RateLimiters {
         config: Arc<Config>,
         catalog: Arc<Catalog>,
     ) -> Self {
-        Self { used: Mutex::default(), registry, config, catalog }
+        Self { by_provider: DashMap::new(), registry, config, catalog }
     }
 
-    /// Waits for leave to send. A gate that fails lets its line through, so that no run hangs on it.
-    pub(super) async fn enter(
+    /// Waits for a permit. If the limiter fails, its requests go ahead with none, so that no run hangs.
+    pub(super) async fn acquire(
         &self,
         model: &ModelName,
         top: SessionId,
         prefix: Digest,
         on_outage: OutageListener,
     ) -> Option<GatePermit> {
-        let keeper = self.keeper(model)?;
-        let ticket = self.registry.tickets.fetch_add(1, Ordering::Relaxed);
-        let pass = GatePermit {
-            keeper,
+        let ticket = self.registry.next_ticket.fetch_add(1, Ordering::Relaxed);
+        // The permit exists before the wait, so that dropping this future leaves the queue.
+        let permit = GatePermit {
+            limiter: self.limiter_for(model)?,
             ticket,
-            has_begun: false,
-            lesson: Lesson::default(),
+            has_response_started: false,
+            feedback: Lesson::default(),
             outage: None,
         };
-        let admitted = call_actor(&pass.keeper, |admit| GateMsg::Enter {
-            ticket,
-            top,
-            prefix,
-            on_outage,
-            admit,
-        });
-        admitted.await.ok().map(|()| pass)
-    }
-
-    fn keeper(&self, model: &ModelName) -> Option<ActorRef<GateMsg>> {
-        let (mut used, provider) = (lock(&self.used), model.provider());
-        let is_alive = |keeper: &&ActorRef<GateMsg>| keeper.get_status() < ActorStatus::Stopping;
-        if let Some(alive) = used.get(provider).filter(is_alive) {
-            return Some(alive.clone());
+        let acquire = |reply| LimiterMsg::Acquire { ticket, top, prefix, on_outage, reply };
+        if call_actor(&permit.limiter, acquire).await.is_err() {
+            tracing::warn!(%model, "a rate limiter failed, so a request goes ahead without it");
+            return None;
         }
-        let configured = self.config.providers.get(provider).and_then(|it| it.concurrency);
-        // Each request holds a socket, and journals and commands need descriptors too.
-        let ceiling = configured.map_or(FileLimit::current() / 4, |most| most.get() as usize);
-        let (mut all, account) = (lock(&self.registry.all), self.catalog.account(model));
-        let keeper = match all.get(&(account, ceiling)).filter(is_alive) {
-            Some(alive) => alive.clone(),
-            None => ActorRuntime::spawn_instant(None, RateLimiter, Gate::new(ceiling)).ok()?.0,
-        };
-        all.insert((account, ceiling), keeper.clone());
-        used.insert(provider.into(), keeper.clone());
-        Some(keeper)
+        Some(permit)
     }
-}
 
-impl Drop for RateLimiterRegistry {
-    fn drop(&mut self) {
-        lock(&self.all).values().for_each(|keeper| stop_normally(keeper));
+    fn limiter_for(&self, model: &ModelName) -> Option<ActorRef<LimiterMsg>> {
+        let provider = model.provider();
+        if let Some(limiter) = self.by_provider.get(provider)
+            && is_running(&limiter)
+        {
+            return Some(limiter.clone());
+        }
+
+        let concurrency =
+            match self.config.providers.get(provider).and_then(|config| config.concurrency) {
+                Some(configured) => configured.get() as usize,
+                // Each request holds a socket, and journals and commands need descriptors too.
+                None => FileLimit::current() / 4,
+            };
+        let limiter = self.registry.get_or_start(self.catalog.account(model), concurrency)?;
+        self.by_provider.insert(provider.into(), limiter.clone());
+        Some(limiter)
     }
 }
 
 impl GatePermit {
-    pub(super) fn began(&mut self) {
-        if !std::mem::replace(&mut self.has_begun, true) {
-            send_to(&self.keeper, GateMsg::Began(self.ticket));
+    pub(super) fn response_started(&mut self) {
+        if !self.has_response_started {
+            self.has_response_started = true;
+            send_to(&self.limiter, LimiterMsg::ResponseStarted(self.ticket));
         }
     }
 }
 
 impl Drop for GatePermit {
     fn drop(&mut self) {
-        send_to(&self.keeper, GateMsg::Leave(self.ticket, self.lesson, self.outage.take()));
+        let outage = self.outage.take();
+        let release = LimiterMsg::Release { ticket: self.ticket, feedback: self.feedback, outage };
+        send_to(&self.limiter, release);
+    }
+}
+
+impl Actor for RateLimiter {
+    type Msg = LimiterMsg;
+    type State = RateLimiterState;
+    type Arguments = Gate;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<LimiterMsg>,
+        gate: Gate,
+    ) -> Result<RateLimiterState, ActorProcessingErr> {
+        Ok(RateLimiterState {
+            gate,
+            waiting: HashMap::new(),
+            listeners: HashMap::new(),
+            outage: None,
+            started: Instant::now(),
+            timer: None,
+        })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<LimiterMsg>,
+        message: LimiterMsg,
+        state: &mut RateLimiterState,
+    ) -> Result<(), ActorProcessingErr> {
+        let now = state.started.elapsed();
+        let mut new_listener = None;
+        match message {
+            LimiterMsg::Acquire { ticket, top, prefix, on_outage, reply } => {
+                new_listener = Some(on_outage.clone());
+                state.listeners.insert(ticket, on_outage);
+                state.waiting.insert(ticket, reply);
+                state.gate.enter(ticket, top, prefix);
+            }
+            LimiterMsg::ResponseStarted(ticket) => state.gate.began(ticket, now),
+            LimiterMsg::Release { ticket, feedback, outage } => {
+                state.release(ticket, feedback, outage, now);
+            }
+            LimiterMsg::TimerFired => state.timer = None,
+        }
+
+        state.admit_waiting(now);
+        if let Some(listener) = new_listener
+            && let Some(outage) = &state.outage
+        {
+            listener(outage.clone());
+        }
+        state.reset_timer(myself, now);
+        Ok(())
     }
 }
 
 impl RateLimiterState {
-    /// Tells the request that reports an outage and, if that is a new one, all that wait.
-    fn announce(&mut self, outage: Outage, reporter: Ticket) {
+    fn release(
+        &mut self,
+        ticket: Ticket,
+        feedback: Lesson,
+        outage: Option<Box<Outage>>,
+        now: Duration,
+    ) {
+        tracing::trace!(ticket, pause = ?feedback.pause(), "permit released");
+        self.gate.leave(ticket, feedback, now);
+        if let Some(outage) = outage
+            && self.gate.is_in_outage()
+        {
+            self.announce_outage(*outage, ticket);
+        }
+        self.waiting.remove(&ticket);
+        self.listeners.remove(&ticket);
+    }
+
+    /// Tells the request that reports an outage and, if the outage is new, every request that waits.
+    fn announce_outage(&mut self, outage: Outage, reporter: Ticket) {
         let mut tickets = vec![reporter];
         if self.outage.is_none() {
             tracing::warn!("{} is away, so its requests wait. {}", outage.provider, outage.cause);
@@ -157,70 +258,33 @@ impl RateLimiterState {
             listener(outage.clone());
         }
     }
-}
 
-impl Actor for RateLimiter {
-    type Msg = GateMsg;
-    type State = RateLimiterState;
-    type Arguments = Gate;
-
-    async fn pre_start(
-        &self,
-        _: ActorRef<GateMsg>,
-        gate: Gate,
-    ) -> Result<RateLimiterState, ActorProcessingErr> {
-        Ok(RateLimiterState {
-            gate,
-            waiting: HashMap::new(),
-            listeners: HashMap::new(),
-            outage: None,
-            opened: Instant::now(),
-            timer: None,
-        })
+    fn admit_waiting(&mut self, now: Duration) {
+        for ticket in self.gate.admit(now) {
+            if let Some(reply) = self.waiting.remove(&ticket) {
+                let _ = reply.send(());
+            }
+        }
+        if !self.gate.is_in_outage()
+            && let Some(outage) = self.outage.take()
+        {
+            tracing::info!(provider = outage.provider, "an outage is over");
+        }
     }
 
-    async fn handle(
-        &self,
-        myself: ActorRef<GateMsg>,
-        message: GateMsg,
-        this: &mut RateLimiterState,
-    ) -> Result<(), ActorProcessingErr> {
-        let now = this.opened.elapsed();
-        let mut entered = None;
-        match message {
-            GateMsg::Enter { ticket, top, prefix, on_outage, admit } => {
-                entered = Some(on_outage.clone());
-                this.listeners.insert(ticket, on_outage);
-                this.waiting.insert(ticket, admit);
-                this.gate.enter(ticket, top, prefix);
-            }
-            GateMsg::Began(ticket) => this.gate.began(ticket, now),
-            GateMsg::Leave(ticket, lesson, outage) => {
-                this.gate.leave(ticket, lesson, now);
-                if let Some(outage) = outage.filter(|_| this.gate.is_in_outage()) {
-                    this.announce(*outage, ticket);
-                }
-                this.waiting.remove(&ticket);
-                this.listeners.remove(&ticket);
-            }
-            GateMsg::Tick => this.timer = None,
+    fn reset_timer(&mut self, myself: ActorRef<LimiterMsg>, now: Duration) {
+        let Some(due) = self.gate.next_deadline(now) else {
+            self.timer = None;
+            return;
+        };
+        if self.timer.as_ref().is_some_and(|(set_for, _)| *set_for == due) {
+            return;
         }
-        for admit in this.gate.admit(now).iter().filter_map(|ticket| this.waiting.remove(ticket)) {
-            let _ = admit.send(());
-        }
-        this.outage.take_if(|_| !this.gate.is_in_outage());
-        if let Some((listener, outage)) = entered.zip(this.outage.clone()) {
-            listener(outage);
-        }
-        let deadline = this.gate.next_deadline(now);
-        if deadline != this.timer.as_ref().map(|(due, _)| *due) {
-            let opened = this.opened;
-            let ring = |due| async move {
-                tokio::time::sleep_until(opened + due).await;
-                send_to(&myself, GateMsg::Tick);
-            };
-            this.timer = deadline.map(|due| (due, AbortOnDropHandle::new(tokio::spawn(ring(due)))));
-        }
-        Ok(())
+        let started = self.started;
+        let task = spawn_owned_task(myself.get_cell(), async move {
+            tokio::time::sleep_until(started + due).await;
+            send_to(&myself, LimiterMsg::TimerFired);
+        });
+        self.timer = Some((due, task));
     }
 }

@@ -14,13 +14,13 @@ use troupe_mcp::{Connection, Failure, News};
 use troupe_tools::Machine;
 use troupe_tools::server::{Listing, Offer};
 
-use crate::base::actor::send_to;
+use crate::base::actor::{send_to, spawn_owned_task};
 
-/// Before the first restart. It doubles with each one after that.
-const BACK_OFF: Duration = Duration::from_millis(100);
-/// A server that has run for this long has its restarts forgiven. One that has been given up for this
-/// long is tried again when it is wanted.
-const CALM: Duration = Duration::from_mins(1);
+/// The delay before the first restart. It doubles with each further restart.
+const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
+/// A server's count of restarts is reset once it has been up for this long. A server that has been
+/// down for this long is started again when it is next needed.
+const RESET_PERIOD: Duration = Duration::from_mins(1);
 
 /// What a runtime starts its servers with.
 #[derive(Clone)]
@@ -33,26 +33,28 @@ pub(crate) struct McpHost {
 
 pub(super) struct McpServer;
 
-type Loan = Result<Arc<Connection>, Arc<str>>;
+/// The server's connection, or why it is down.
+type ConnectionLease = Result<Arc<Connection>, Arc<str>>;
 
 pub(super) enum McpMsg {
-    /// A call wants the connection, and waits for a start that is under way.
-    Lend(RpcReplyPort<Loan>),
-    /// Another session is to use it.
-    Wake,
-    /// These three are from its own task.
-    Opened(Arc<Connection>, Offer),
-    Changed(Offer),
+    /// A call needs the connection. The reply waits for a start that is under way.
+    GetConnection(RpcReplyPort<ConnectionLease>),
+    /// Another session is going to use the server.
+    RetryIfDown,
+    /// From the actor's own task: the server has started, and listed its tools.
+    Connected(Arc<Connection>, Offer),
+    /// From the actor's own task: the server's tools have changed.
+    ToolsChanged(Offer),
+    /// From the actor's own task: the server could not start, or its connection has ended.
     Failed(Failure),
 }
 
 pub(super) struct McpServerState {
+    host: McpHost,
     spec: Arc<Spec>,
-    machine: Arc<Machine>,
-    config: Arc<Config>,
     listing: watch::Sender<Option<Listing>>,
     phase: Phase,
-    waiting: Vec<RpcReplyPort<Loan>>,
+    waiting: Vec<RpcReplyPort<ConnectionLease>>,
     restarts: u32,
     /// Opens a connection, and then follows it.
     task: Option<AbortOnDropHandle<()>>,
@@ -60,8 +62,8 @@ pub(super) struct McpServerState {
 
 enum Phase {
     Starting,
-    Up(Arc<Connection>, Instant),
-    Down(Arc<str>, Instant),
+    Up { connection: Arc<Connection>, since: Instant },
+    Down { reason: Arc<str>, since: Instant },
 }
 
 impl Actor for McpServer {
@@ -72,30 +74,31 @@ impl Actor for McpServer {
     async fn pre_start(
         &self,
         myself: ActorRef<McpMsg>,
-        mut keeping: McpServerState,
+        mut state: McpServerState,
     ) -> Result<McpServerState, ActorProcessingErr> {
-        keeping.start(myself, Duration::ZERO);
-        Ok(keeping)
+        state.start(myself, Duration::ZERO);
+        Ok(state)
     }
 
     async fn handle(
         &self,
         myself: ActorRef<McpMsg>,
         message: McpMsg,
-        this: &mut McpServerState,
+        state: &mut McpServerState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            McpMsg::Lend(reply) => {
-                this.wake(myself);
-                this.lend(reply);
+            McpMsg::GetConnection(reply) => {
+                state.retry_if_down(myself);
+                state.reply_with_connection(reply);
             }
-            McpMsg::Wake => this.wake(myself),
-            McpMsg::Opened(connection, offer) => {
-                this.listing.send_replace(Some(Ok(offer.into())));
-                this.enter(Phase::Up(connection, Instant::now()));
+            McpMsg::RetryIfDown => state.retry_if_down(myself),
+            McpMsg::Connected(connection, tools) => {
+                tracing::info!(server = state.spec.name, "an MCP server connected");
+                state.publish_tools(tools);
+                state.set_phase(Phase::Up { connection, since: Instant::now() });
             }
-            McpMsg::Changed(offer) => drop(this.listing.send_replace(Some(Ok(offer.into())))),
-            McpMsg::Failed(failure) => this.failed(myself, &failure),
+            McpMsg::ToolsChanged(tools) => state.publish_tools(tools),
+            McpMsg::Failed(failure) => state.handle_failure(myself, &failure),
         }
         Ok(())
     }
@@ -103,76 +106,95 @@ impl Actor for McpServer {
 
 impl McpServerState {
     pub(super) fn new(
-        host: &McpHost,
+        host: McpHost,
         spec: Arc<Spec>,
         listing: watch::Sender<Option<Listing>>,
     ) -> Self {
-        let (machine, config) = (host.machine.clone(), host.config.clone());
         let phase = Phase::Starting;
-        Self { spec, machine, config, listing, phase, waiting: Vec::new(), restarts: 0, task: None }
+        Self { host, spec, listing, phase, waiting: Vec::new(), restarts: 0, task: None }
     }
 
     fn start(&mut self, myself: ActorRef<McpMsg>, delay: Duration) {
-        self.enter(Phase::Starting);
-        let (spec, machine, config) =
-            (self.spec.clone(), self.machine.clone(), self.config.clone());
-        let task = tokio::spawn(async move {
+        tracing::debug!(server = self.spec.name, ?delay, self.restarts, "starting an MCP server");
+        self.set_phase(Phase::Starting);
+        let host = self.host.clone();
+        let spec = self.spec.clone();
+        self.task = Some(spawn_owned_task(myself.get_cell(), async move {
             sleep(delay).await;
-            let (connection, offer) = match Connection::open(spec, machine, &config.limits).await {
-                Ok((connection, offer)) => (Arc::new(connection), offer),
-                Err(failure) => return send_to(&myself, McpMsg::Failed(failure)),
-            };
-            send_to(&myself, McpMsg::Opened(connection.clone(), offer));
-            loop {
-                match connection.news().await {
-                    News::Changed(offer) => send_to(&myself, McpMsg::Changed(offer)),
-                    News::Ended(failure) => return send_to(&myself, McpMsg::Failed(failure)),
-                }
-            }
-        });
-        self.task = Some(AbortOnDropHandle::new(task));
+            let failure = run_connection(host, spec, &myself).await;
+            send_to(&myself, McpMsg::Failed(failure));
+        }));
     }
 
-    fn wake(&mut self, myself: ActorRef<McpMsg>) {
-        if matches!(self.phase, Phase::Down(_, since) if since.elapsed() >= CALM) {
+    fn retry_if_down(&mut self, myself: ActorRef<McpMsg>) {
+        if matches!(self.phase, Phase::Down { since, .. } if since.elapsed() >= RESET_PERIOD) {
             self.restarts = 0;
             self.start(myself, Duration::ZERO);
         }
     }
 
-    fn lend(&mut self, reply: RpcReplyPort<Loan>) {
+    fn publish_tools(&self, tools: Offer) {
+        tracing::debug!(server = self.spec.name, count = tools.tools.len(), "MCP tools listed");
+        self.listing.send_replace(Some(Ok(tools.into())));
+    }
+
+    fn reply_with_connection(&mut self, reply: RpcReplyPort<ConnectionLease>) {
         match &self.phase {
-            Phase::Up(connection, _) if !connection.is_over() => {
-                drop(reply.send(Ok(connection.clone())))
+            Phase::Up { connection, .. } if !connection.is_over() => {
+                let _ = reply.send(Ok(connection.clone()));
             }
-            Phase::Down(why, _) => drop(reply.send(Err(why.clone()))),
-            // A call can learn of a connection's end, and be made again, before word of that is here.
-            Phase::Starting | Phase::Up(..) => self.waiting.push(reply),
+            Phase::Down { reason, .. } => {
+                let _ = reply.send(Err(reason.clone()));
+            }
+            // A call can see its connection end, and be made again, before `Failed` arrives here.
+            Phase::Starting | Phase::Up { .. } => self.waiting.push(reply),
         }
     }
 
-    fn failed(&mut self, myself: ActorRef<McpMsg>, failure: &Failure) {
+    fn handle_failure(&mut self, myself: ActorRef<McpMsg>, failure: &Failure) {
         let mut why = failure.to_string();
-        self.machine.secrets.mask(&mut why);
+        self.host.machine.secrets.mask(&mut why);
         tracing::warn!(server = self.spec.name, why, "an MCP server failed");
-        if matches!(self.phase, Phase::Up(_, since) if since.elapsed() >= CALM) {
+        if matches!(self.phase, Phase::Up { since, .. } if since.elapsed() >= RESET_PERIOD) {
             self.restarts = 0;
         }
-        // What never worked is a fault in its set-up, which trying again will not mend.
-        if !matches!(*self.listing.borrow(), Some(Ok(_))) {
+
+        let has_ever_worked = matches!(*self.listing.borrow(), Some(Ok(_)));
+        if !has_ever_worked {
+            // The fault is in the server's set-up, which a restart will not mend.
             self.listing.send_replace(Some(Err(why.as_str().into())));
-        } else if self.restarts < self.config.limits.mcp_restarts {
-            let delay = BACK_OFF.saturating_mul(2u32.saturating_pow(self.restarts)).min(CALM);
+        } else if self.restarts < self.host.config.limits.mcp_restarts {
+            let delay = FIRST_RESTART_DELAY.saturating_mul(2u32.saturating_pow(self.restarts));
             self.restarts += 1;
-            return self.start(myself, delay);
+            self.start(myself, delay.min(RESET_PERIOD));
+            return;
         } else {
             why = format!("after {}, {why}", text::count(self.restarts as usize, "restart"));
         }
-        self.enter(Phase::Down(why.into(), Instant::now()));
+        tracing::debug!(server = self.spec.name, "an MCP server is left down");
+        self.set_phase(Phase::Down { reason: why.into(), since: Instant::now() });
     }
 
-    fn enter(&mut self, phase: Phase) {
+    fn set_phase(&mut self, phase: Phase) {
         self.phase = phase;
-        std::mem::take(&mut self.waiting).into_iter().for_each(|reply| self.lend(reply));
+        for reply in std::mem::take(&mut self.waiting) {
+            self.reply_with_connection(reply);
+        }
+    }
+}
+
+/// Opens a connection, and reports its tools to `actor` until it ends.
+async fn run_connection(host: McpHost, spec: Arc<Spec>, actor: &ActorRef<McpMsg>) -> Failure {
+    let (connection, tools) = match Connection::open(spec, host.machine, &host.config.limits).await
+    {
+        Ok((connection, tools)) => (Arc::new(connection), tools),
+        Err(failure) => return failure,
+    };
+    send_to(actor, McpMsg::Connected(connection.clone(), tools));
+    loop {
+        match connection.news().await {
+            News::Changed(tools) => send_to(actor, McpMsg::ToolsChanged(tools)),
+            News::Ended(failure) => return failure,
+        }
     }
 }

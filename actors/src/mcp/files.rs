@@ -7,19 +7,18 @@ use troupe_core::disk;
 use troupe_mcp::config::{Editor, FileError};
 use troupe_permissions::{Project, TrustStore};
 
-use crate::Error;
-use crate::base::real_folder;
+use crate::base::{Error, real_folder};
 
-pub(super) const USERS_FILE: &str = "mcp.json";
-pub(super) const PROJECTS_FILE: &str = ".mcp.json";
+pub(super) const USER_FILE: &str = "mcp.json";
+pub(super) const PROJECT_FILE: &str = ".mcp.json";
 
-/// Whose file of servers is meant.
+/// Which file of servers to change.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Scope<'a> {
-    /// The user's, which counts in every project.
+    /// The user's file, which applies in every project.
     User,
-    /// That of the project which this folder is in.
+    /// The file of the project that this folder is in.
     Project(&'a Path),
 }
 
@@ -27,13 +26,13 @@ pub enum Scope<'a> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Saved {
-    /// Where.
+    /// The file that was written.
     pub file: PathBuf,
     /// Whether runs will not use the file until its project is trusted.
     pub needs_trust: bool,
 }
 
-/// Adds the server `name`, whose `entry` is as the file will have it. `home` is Troupe's.
+/// Adds the server `name`, whose `entry` is as the file will have it. `home` is Troupe's home.
 pub fn add(home: &Path, scope: Scope<'_>, name: &str, entry: Value) -> Result<Saved, Error> {
     edit(home, scope, |editor| editor.add(name, entry))
 }
@@ -48,23 +47,42 @@ fn edit(
     scope: Scope<'_>,
     change: impl FnOnce(&Editor) -> Result<(), FileError>,
 ) -> Result<Saved, Error> {
-    let Scope::Project(project) = scope else {
-        let made = disk::make_private_folder(home);
-        made.map_err(|source| FileError::Io { path: home.into(), source })?;
-        let file = home.join(USERS_FILE);
-        let editor = Editor::open(&file)?;
-        change(&editor).and_then(|()| editor.save(0o600))?;
-        return Ok(Saved { file, needs_trust: false });
-    };
-    let (store, folder) = (TrustStore::new(home), real_folder(Some(project))?);
-    let root = Project::root_of(&folder, home).unwrap_or(&folder);
-    let file = root.join(PROJECTS_FILE);
+    match scope {
+        Scope::User => edit_user_file(home, change),
+        Scope::Project(project) => edit_project_file(home, project, change),
+    }
+}
+
+fn edit_user_file(
+    home: &Path,
+    change: impl FnOnce(&Editor) -> Result<(), FileError>,
+) -> Result<Saved, Error> {
+    disk::make_private_folder(home)
+        .map_err(|source| FileError::Io { path: home.into(), source })?;
+    let file = home.join(USER_FILE);
     let editor = Editor::open(&file)?;
-    // The user's own change keeps a project trusted, but must not vouch for any other.
-    let was_trusted = store.open(root).is_ok();
-    change(&editor).and_then(|()| editor.save(0o644))?;
+    change(&editor)?;
+    editor.save(0o600)?;
+    Ok(Saved { file, needs_trust: false })
+}
+
+fn edit_project_file(
+    home: &Path,
+    project: &Path,
+    change: impl FnOnce(&Editor) -> Result<(), FileError>,
+) -> Result<Saved, Error> {
+    let folder = real_folder(Some(project))?;
+    let root = Project::root_of(&folder, home).unwrap_or(&folder);
+    let file = root.join(PROJECT_FILE);
+    let editor = Editor::open(&file)?;
+
+    // The user's own change keeps a project trusted, but must not make any other change trusted.
+    let trust_store = TrustStore::new(home);
+    let was_trusted = trust_store.open(root).is_ok();
+    change(&editor)?;
+    editor.save(0o644)?;
     if was_trusted {
-        store.grant(&Project::read(root)?)?;
+        trust_store.grant(&Project::read(root)?)?;
     }
     Ok(Saved { file, needs_trust: !was_trusted })
 }

@@ -1,4 +1,4 @@
-//! An McpServer as the toolbox sees it.
+//! An [`McpServer`] actor, as the toolbox sees it.
 
 use std::sync::Arc;
 
@@ -14,38 +14,44 @@ use troupe_tools::server::{Listing, Server, ServerAnswer};
 use super::actor::{McpHost, McpMsg, McpServer, McpServerState};
 use crate::base::actor::{call_actor, send_to, spawn_child, stop_normally};
 
-const GONE: &str = "its runtime has stopped";
+const RUNTIME_STOPPED: &str = "its runtime has stopped";
 
-pub(crate) struct Handle {
+/// Dropping the handle stops the server.
+pub(crate) struct ServerHandle {
     name: String,
     listing: watch::Receiver<Option<Listing>>,
+    /// `None` for a server that cannot be started.
     actor: Option<ActorRef<McpMsg>>,
 }
 
-impl Handle {
+impl ServerHandle {
     pub(super) fn start(host: &McpHost, spec: Arc<Spec>) -> Self {
-        let (name, (publisher, listing)) = (names::server(&spec.name), watch::channel(None));
-        let keeping = McpServerState::new(host, spec, publisher);
-        let actor = match host.root.get_status() < ActorStatus::Stopping {
-            true => Some(spawn_child(McpServer, keeping, host.root.clone())),
+        let name = names::server(&spec.name);
+        let (publisher, listing) = watch::channel(None);
+        let state = McpServerState::new(host.clone(), spec, publisher);
+        let actor = if host.root.get_status() < ActorStatus::Stopping {
+            Some(spawn_child(McpServer, state, host.root.clone()))
+        } else {
             // A session under the user's own supervisor may outlive the root.
-            false => ActorRuntime::spawn_instant(None, McpServer, keeping).ok().map(|it| it.0),
+            ActorRuntime::spawn_instant(None, McpServer, state).ok().map(|(actor, _)| actor)
         };
         Self { name, listing, actor }
     }
 
-    /// A server that is only there to be named, with the reason that it is left out.
-    pub(super) fn unusable(name: &str, why: &str) -> Self {
-        let (_, listing) = watch::channel(Some(Err(why.into())));
+    /// A server that is never started. Its listing gives the `reason`.
+    pub(super) fn unusable(name: &str, reason: &str) -> Self {
+        let (_, listing) = watch::channel(Some(Err(reason.into())));
         Self { name: names::server(name), listing, actor: None }
     }
 
-    pub(super) fn wake(&self) {
-        self.actor.iter().for_each(|actor| send_to(actor, McpMsg::Wake));
+    pub(super) fn retry_if_down(&self) {
+        if let Some(actor) = &self.actor {
+            send_to(actor, McpMsg::RetryIfDown);
+        }
     }
 }
 
-impl Server for Handle {
+impl Server for ServerHandle {
     fn name(&self) -> &str {
         &self.name
     }
@@ -57,11 +63,11 @@ impl Server for Handle {
     fn listed(&self) -> BoxFuture<'_, Listing> {
         Box::pin(async {
             let _ = self.listing.clone().wait_for(Option::is_some).await;
-            self.listing().unwrap_or(Err(GONE.into()))
+            self.listing().unwrap_or(Err(RUNTIME_STOPPED.into()))
         })
     }
 
-    /// The actor only lends its connection, so calls run side by side and none holds it up.
+    /// The actor only lends its connection, so calls run side by side and no call holds up the actor.
     fn call(
         &self,
         tool: &str,
@@ -69,11 +75,11 @@ impl Server for Handle {
     ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
         let tool = tool.to_owned();
         Box::pin(async move {
-            let lent = match &self.actor {
-                Some(actor) => call_actor(actor, McpMsg::Lend).await.ok(),
+            let lease = match &self.actor {
+                Some(actor) => call_actor(actor, McpMsg::GetConnection).await.ok(),
                 None => None,
             };
-            let connection = lent.unwrap_or(Err(GONE.into())).map_err(|why| {
+            let connection = lease.unwrap_or(Err(RUNTIME_STOPPED.into())).map_err(|why| {
                 ToolError::Failed(format!("The MCP server {} is not available: {why}", self.name))
             })?;
             connection.call(&tool, input).await
@@ -81,8 +87,11 @@ impl Server for Handle {
     }
 }
 
-impl Drop for Handle {
+impl Drop for ServerHandle {
     fn drop(&mut self) {
-        self.actor.iter().for_each(|actor| stop_normally(actor));
+        if let Some(actor) = &self.actor {
+            tracing::debug!(server = self.name, "stopping an MCP server");
+            stop_normally(actor);
+        }
     }
 }

@@ -3,146 +3,176 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 
+use dashmap::DashMap;
 use troupe_mcp::config::{self, Entry, Spec, Variables};
 use troupe_mcp::{names, oauth};
 use troupe_permissions::{Policy, Project};
 use troupe_tools::server::Server;
-use troupe_tools::{Guard, Rights};
+use troupe_tools::{Guard, Machine, Rights};
 
 use super::actor::McpHost;
-use super::files::{PROJECTS_FILE, USERS_FILE};
-use super::handle::Handle;
+use super::files::{PROJECT_FILE, USER_FILE};
+use super::handle::ServerHandle;
 use super::worktree_server::WorktreeServer;
-use crate::Error;
-use crate::base::actor::lock;
+use crate::base::Error;
 
-/// What a runtime is told of servers, beside its home.
+/// The servers that a runtime's options give, beside the user's and the project's.
 #[derive(Default)]
-pub(crate) struct Sources {
+pub(crate) struct McpSources {
     pub(crate) files: Vec<PathBuf>,
     pub(crate) entries: Vec<Entry>,
     /// The folder that the runtime is for. Sessions below it share the servers that work there.
     pub(crate) folder: Option<PathBuf>,
 }
 
-/// The user's files are read once for a runtime, so nothing that its agents do to them counts.
+/// A runtime's MCP servers. The user's files are read once, so that agents cannot change the list.
 pub(crate) struct McpRegistry {
     host: McpHost,
     policy: Arc<Policy>,
-    users: Vec<Entry>,
-    given: Vec<Entry>,
-    folder: Option<PathBuf>,
+    user_entries: Vec<Entry>,
+    option_entries: Vec<Entry>,
+    runtime_folder: Option<PathBuf>,
     /// The variables that were taken out of the environment of commands.
     keys: HashMap<OsString, OsString>,
-    running: Mutex<HashMap<Arc<Spec>, Arc<Handle>>>,
+    running: DashMap<Arc<Spec>, Arc<ServerHandle>>,
 }
 
 /// A server of one project.
 pub(crate) struct ConfiguredServer {
-    pub(crate) entry: Entry,
-    /// Or why it cannot be started.
-    pub(crate) spec: Result<Arc<Spec>, String>,
+    pub(super) entry: Entry,
+    /// How to start the server, or why it cannot be started.
+    pub(super) spec: Result<Arc<Spec>, String>,
 }
 
 impl McpRegistry {
     pub(crate) fn load(
-        Sources { files, entries, folder }: Sources,
+        sources: McpSources,
         host: McpHost,
         policy: Arc<Policy>,
         keys: HashMap<OsString, OsString>,
     ) -> Result<Self, Error> {
-        let machine = &host.machine;
-        oauth::mask_stored_tokens(machine);
-        let users = config::read_if_present(&machine.home().join(USERS_FILE))?;
-        let given = files.iter().map(|file| config::read(file)).collect::<Result<Vec<_>, _>>()?;
-        let given = [given.concat(), entries].concat();
-        Ok(Self { host, policy, users, given, folder, keys, running: Mutex::default() })
+        oauth::mask_stored_tokens(&host.machine);
+        let user_entries = config::read_if_present(&host.machine.home().join(USER_FILE))?;
+
+        let mut option_entries = Vec::new();
+        for file in &sources.files {
+            option_entries.extend(config::read(file)?);
+        }
+        option_entries.extend(sources.entries);
+
+        Ok(Self {
+            host,
+            policy,
+            user_entries,
+            option_entries,
+            runtime_folder: sources.folder,
+            keys,
+            running: DashMap::new(),
+        })
     }
 
     /// The servers of the project that `guard` is for. Nothing is started.
     pub(crate) fn listed(&self, guard: &Guard) -> Result<Vec<ConfiguredServer>, Error> {
-        let (machine, project) = (&*self.host.machine, guard.project.as_ref());
-        let here = self.folder.as_deref().filter(|it| guard.folder.starts_with(it));
-        let here = here.unwrap_or(&guard.folder);
-        let projects = project.map(entries).transpose()?.unwrap_or_default();
+        let folder = match &self.runtime_folder {
+            Some(folder) if guard.folder.starts_with(folder) => folder,
+            _ => &guard.folder,
+        };
+        let (project_entries, project_root) = match &guard.project {
+            Some(project) => (parse_project_entries(project)?, &project.root),
+            None => (Vec::new(), folder),
+        };
         let layers = [
-            (&self.users, here, true),
-            (&projects, project.map_or(here, |it| &it.root), false),
-            (&self.given, here, true),
+            (&self.user_entries, folder, true),
+            (&project_entries, project_root, false),
+            (&self.option_entries, folder, true),
         ];
-        let mut listed = Vec::<ConfiguredServer>::new();
+
+        let env = &self.machine().env;
+        let mut servers = Vec::<ConfiguredServer>::new();
         for (entries, project, is_users) in layers {
-            let variables = Variables { env: &machine.env, keys: &self.keys, is_users, project };
+            let variables = Variables { env, keys: &self.keys, is_users, project };
             for entry in entries {
-                machine.secrets.add(entry.secrets(&variables).iter().map(String::as_str));
-                let spec = self.policy.check_mcp_server(&entry.name).map_err(|it| it.to_string());
-                let spec = spec.and_then(|()| {
-                    let located = |why| format!("{why} (in {})", entry.file.display());
-                    entry.resolve(&variables).map(Arc::new).map_err(located)
-                });
                 let name = names::server(&entry.name);
-                listed.retain(|earlier| names::server(&earlier.entry.name) != name);
-                listed.push(ConfiguredServer { entry: entry.clone(), spec });
+                servers.retain(|earlier| names::server(&earlier.entry.name) != name);
+                let spec = self.resolve(entry, &variables);
+                servers.push(ConfiguredServer { entry: entry.clone(), spec });
             }
         }
-        Ok(listed)
+        Ok(servers)
     }
 
-    /// Starts those of `listed` that are not running, without waiting for any.
+    /// Starts the `servers` that are enabled and not yet running, without waiting for any.
     pub(crate) fn start(
         &self,
-        listed: &[ConfiguredServer],
+        servers: &[ConfiguredServer],
         rights: &Rights,
     ) -> Arc<[Arc<dyn Server>]> {
         let mapping = rights.worktree_mapping();
-        let server = |listed: &ConfiguredServer| -> Arc<dyn Server> {
-            let in_project = self.handle(listed);
-            let relocated =
-                listed.spec.as_ref().ok().zip(mapping.as_ref()).and_then(|(spec, mapping)| {
+        let mut started = Vec::<Arc<dyn Server>>::new();
+        for server in servers.iter().filter(|server| !server.entry.is_disabled()) {
+            let in_project = self.get_or_start(server);
+            if let Ok(spec) = &server.spec
+                && let Some(mapping) = &mapping
+                && let Some(relocated) =
                     spec.relocated(&rights.guard.folder, rights.places.project(), |text| {
                         mapping.text(text)
                     })
-                });
-            match relocated {
-                Some(spec) => Arc::new(WorktreeServer {
+            {
+                started.push(Arc::new(WorktreeServer {
                     host: self.host.clone(),
                     in_project,
-                    spec: spec.into(),
-                    in_worktree: Default::default(),
-                }),
-                None => in_project,
+                    spec: relocated.into(),
+                    in_worktree: OnceLock::new(),
+                }));
+            } else {
+                started.push(in_project);
             }
-        };
-        listed.iter().filter(|listed| !listed.entry.is_disabled()).map(server).collect()
+        }
+        started.into()
     }
 
-    pub(crate) fn handle(
-        &self,
-        ConfiguredServer { entry, spec }: &ConfiguredServer,
-    ) -> Arc<Handle> {
-        match spec {
-            Err(why) => Handle::unusable(&entry.name, why).into(),
-            Ok(spec) => lock(&self.running)
+    pub(super) fn get_or_start(&self, server: &ConfiguredServer) -> Arc<ServerHandle> {
+        match &server.spec {
+            Err(reason) => ServerHandle::unusable(&server.entry.name, reason).into(),
+            Ok(spec) => self
+                .running
                 .entry(spec.clone())
-                .and_modify(|handle| handle.wake())
-                .or_insert_with(|| Handle::start(&self.host, spec.clone()).into())
+                .and_modify(|handle| handle.retry_if_down())
+                .or_insert_with(|| ServerHandle::start(&self.host, spec.clone()).into())
                 .clone(),
+        }
+    }
+
+    /// The servers that trusting the project would add.
+    pub(super) fn untrusted_entries(&self, guard: &Guard) -> Result<Vec<Entry>, Error> {
+        let is_trusted =
+            |root: &Path| guard.project.as_ref().is_some_and(|project| project.root == root);
+        if let Some(root) = Project::root_of(&guard.folder, self.machine().home())
+            && !is_trusted(root)
+            && let Ok(project) = Project::read(root)
+        {
+            return parse_project_entries(&project);
+        }
+        Ok(Vec::new())
+    }
+
+    pub(super) fn machine(&self) -> &Arc<Machine> {
+        &self.host.machine
+    }
+
+    fn resolve(&self, entry: &Entry, variables: &Variables<'_>) -> Result<Arc<Spec>, String> {
+        self.machine().secrets.add(entry.secrets(variables).iter().map(String::as_str));
+        self.policy.check_mcp_server(&entry.name).map_err(|violation| violation.to_string())?;
+        match entry.resolve(variables) {
+            Ok(spec) => Ok(Arc::new(spec)),
+            Err(reason) => Err(format!("{reason} (in {})", entry.file.display())),
         }
     }
 }
 
-/// The servers that trusting the project would add.
-pub(crate) fn untrusted(home: &Path, guard: &Guard) -> Result<Vec<Entry>, Error> {
-    let is_untrusted = |root: &&Path| guard.project.as_ref().is_none_or(|it| it.root != *root);
-    match Project::root_of(&guard.folder, home).filter(is_untrusted) {
-        Some(root) => Project::read(root).ok().as_ref().map_or(Ok(Vec::new()), entries),
-        None => Ok(Vec::new()),
-    }
-}
-
-fn entries(project: &Project) -> Result<Vec<Entry>, Error> {
+fn parse_project_entries(project: &Project) -> Result<Vec<Entry>, Error> {
     let bytes = project.servers.as_deref().unwrap_or_default();
-    Ok(config::parse(&project.root.join(PROJECTS_FILE), bytes)?)
+    Ok(config::parse(&project.root.join(PROJECT_FILE), bytes)?)
 }

@@ -9,15 +9,15 @@ use troupe_tools::ToolError;
 use troupe_tools::server::{Listing, Server, ServerAnswer};
 
 use super::actor::McpHost;
-use super::handle::Handle;
+use super::handle::ServerHandle;
 
-/// Its tools are listed by the project's own copy of the program. Another is started in the worktree at
-/// the first call, so a task that calls none costs no process. That one ends with the session.
+/// The project's own process of the server lists the tools. A second process starts in the worktree at
+/// the first call and ends with the session, so a task that calls no tool costs no process.
 pub(super) struct WorktreeServer {
     pub(super) host: McpHost,
-    pub(super) in_project: Arc<Handle>,
+    pub(super) in_project: Arc<ServerHandle>,
     pub(super) spec: Arc<Spec>,
-    pub(super) in_worktree: OnceLock<Handle>,
+    pub(super) in_worktree: OnceLock<ServerHandle>,
 }
 
 impl Server for WorktreeServer {
@@ -39,7 +39,7 @@ impl Server for WorktreeServer {
         input: Map<String, Value>,
     ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
         self.in_worktree
-            .get_or_init(|| Handle::start(&self.host, self.spec.clone()))
+            .get_or_init(|| ServerHandle::start(&self.host, self.spec.clone()))
             .call(tool, input)
     }
 }

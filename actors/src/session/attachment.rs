@@ -1,4 +1,4 @@
-//! What a user gives with a prompt, beside words.
+//! What a user gives with a prompt, beside its text.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,8 +7,9 @@ use std::{fmt, io};
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Note, Topic};
 use troupe_tools::Picture;
+use troupe_tools::skills::Skill;
 
-use crate::{Error, Skill};
+use crate::base::Error;
 
 /// An image or a skill, for [`Prompt::attach`](crate::Prompt::attach). Making one reads its file,
 /// and so blocks.
@@ -19,14 +20,14 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// A PNG, JPEG, GIF or WebP file. One that is too large for a provider is scaled down.
+    /// A PNG, JPEG, GIF or WebP file. An image that is too large for a provider is scaled down.
     pub fn image(path: &Path) -> Result<Self, Error> {
         let picture = Picture::load(path).map_err(|why| Error::Attachment(why.to_string()))?;
         let text = format!("The user attached the image {}", path.display());
         Ok(Self { text, picture: Some(picture.into()) })
     }
 
-    /// The same for such a file's bytes.
+    /// An image from the bytes of such a file.
     pub fn image_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
         let picture = Picture::of(bytes, "The attachment");
         let picture = picture.map_err(|why| Error::Attachment(why.to_string()))?;
@@ -38,7 +39,7 @@ impl Attachment {
         Self::skill_with_arguments(skill, "")
     }
 
-    /// The same, with `arguments` in place of `$ARGUMENTS` and its like.
+    /// A skill's instructions, with `arguments` in place of `$ARGUMENTS` and its like.
     pub fn skill_with_arguments(skill: &Skill, arguments: &str) -> Result<Self, Error> {
         let name = &skill.name;
         let body = skill.read(Some(arguments)).map_err(Error::Attachment)?;
@@ -49,9 +50,12 @@ impl Attachment {
         self.picture.is_some()
     }
 
+    /// Stores any image as a blob, and so blocks.
     pub(crate) fn into_note(self, files: &SessionFiles) -> io::Result<Note> {
         let mut note = Note::new(Topic::Attachment, self.text);
-        note.images.extend(self.picture.map(|it| it.keep(files)).transpose()?);
+        if let Some(picture) = self.picture {
+            note.images.push(picture.keep(files)?);
+        }
         Ok(note)
     }
 }

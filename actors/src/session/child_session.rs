@@ -1,4 +1,4 @@
-//! Driving a sub-agent or a fleet's task, which nobody is watching: a supervisor that dies is
+//! Driving a sub-agent or a fleet's task, which no person is watching. A supervisor that dies is
 //! started again from its journal, and a cancellation ends the run in good order.
 
 use std::sync::{Arc, Mutex};
@@ -8,80 +8,92 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::Tally;
 use troupe_tools::resources::Backoff;
 
+use super::opening::{self, ChildSpec};
+use super::{Closed, Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions};
+use crate::base::Error;
 use crate::base::actor::lock;
-use crate::session::Services;
-use crate::session::opening::{self, ChildSpec};
-use crate::{Closed, Error, Prompt, RunResult, SessionHandle, SessionMsg, SessionOptions};
 
 /// How often one run's supervisor is started again.
-const RESTARTS: u32 = 3;
+const MAX_RESTARTS: u32 = 3;
 
 pub(crate) struct ChildSession {
     pub(crate) handle: SessionHandle,
     services: Arc<Services>,
     options: SessionOptions,
-    child_spec: ChildSpec,
-    /// The last total that it reported.
-    reported: Arc<Mutex<Tally>>,
+    spec: ChildSpec,
+    /// The last total that the session reported to its parent.
+    reported_total: Arc<Mutex<Tally>>,
     cancel: CancellationToken,
 }
 
 impl ChildSession {
+    /// Opens the session, and retries while the system is short of descriptors or threads.
     pub(crate) async fn open(
         services: Arc<Services>,
         options: SessionOptions,
-        mut child_spec: ChildSpec,
+        mut spec: ChildSpec,
         cancel: CancellationToken,
     ) -> Result<Self, Error> {
-        let reported = Arc::new(Mutex::new(child_spec.parent_budget.known));
-        let (latest, report) = (reported.clone(), child_spec.parent_budget.report.clone());
-        child_spec.parent_budget.report = Arc::new(move |total, doing| {
-            *lock(&latest) = total;
-            report(total, doing);
+        let reported_total = Arc::new(Mutex::new(spec.parent_budget.known));
+        let latest_total = reported_total.clone();
+        let report_to_parent = spec.parent_budget.report.clone();
+        spec.parent_budget.report = Arc::new(move |total, status| {
+            *lock(&latest_total) = total;
+            report_to_parent(total, status);
         });
+
         let mut backoff = Backoff::default();
         let handle = loop {
-            let child_spec = Some(child_spec.clone());
-            match opening::open(services.clone(), options.clone(), child_spec, cancel.clone()).await
-            {
+            let opened = opening::open(
+                services.clone(),
+                options.clone(),
+                Some(spec.clone()),
+                cancel.clone(),
+            );
+            match opened.await {
                 Ok(handle) => break handle,
                 Err(error) if cancel.is_cancelled() => return Err(error),
-                Err(error) => tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await,
+                Err(error) => {
+                    let pause = backoff.pause_after(&error).ok_or(error)?;
+                    tracing::debug!(session = %spec.id, ?pause, "opening a child session is retried");
+                    tokio::time::sleep(pause).await;
+                }
             }
         };
-        Ok(Self { handle, services, options, child_spec, reported, cancel })
+        Ok(Self { handle, services, options, spec, reported_total, cancel })
     }
 
-    /// `prompt` must have a key. `prompted` is given each actor that has been sent it.
+    /// Runs `prompt`, which must have a key so that a restart can send it again. `on_prompted` is
+    /// given each actor that the prompt has been sent to.
     pub(crate) async fn run(
         &mut self,
         prompt: Prompt,
-        prompted: impl Fn(&ActorRef<SessionMsg>),
+        on_prompted: impl Fn(&ActorRef<SessionMsg>),
     ) -> Result<RunResult, Error> {
         let mut restarts = 0;
         loop {
             let mut running = std::pin::pin!(self.handle.run(prompt.clone()));
-            prompted(self.handle.actor());
-            let result = match self.cancel.run_until_cancelled(&mut running).await {
-                Some(result) => result,
-                None => {
-                    self.handle.interrupt();
-                    return running.await;
-                }
+            on_prompted(self.handle.actor());
+            let Some(result) = self.cancel.run_until_cancelled(&mut running).await else {
+                self.handle.interrupt();
+                return running.await;
             };
-            if !matches!(result, Err(Error::Gone)) || restarts >= RESTARTS {
+            if !matches!(result, Err(Error::Gone)) || restarts >= MAX_RESTARTS {
                 return result;
             }
+
             restarts += 1;
+            tracing::warn!(session = %self.spec.id, restarts, "restarting a child's supervisor");
             Box::pin(self.reopen()).await?;
         }
     }
 
     async fn reopen(&mut self) -> Result<(), Error> {
-        self.child_spec.parent_budget.known = *lock(&self.reported);
-        let (options, child_spec) = (self.options.clone(), Some(self.child_spec.clone()));
+        self.spec.parent_budget.known = *lock(&self.reported_total);
+        let services = self.services.clone();
+        let spec = Some(self.spec.clone());
         self.handle =
-            opening::open(self.services.clone(), options, child_spec, self.cancel.clone()).await?;
+            opening::open(services, self.options.clone(), spec, self.cancel.clone()).await?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Pictures of the live tree, and of one session.
+//! Descriptions of the live tree of sessions, and of one session's status.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use troupe_core::state::ContextUse;
 use troupe_core::{Autonomy, Effort, JobId, ModelName, SessionId, Tally, Timestamp, Todo};
 
-use crate::SessionMsg;
+use super::SessionMsg;
 use crate::base::actor::call_actor;
 
 /// A session, and the sub-agents that work for it.
@@ -19,53 +19,53 @@ use crate::base::actor::call_actor;
 pub struct Node {
     /// The session.
     pub session_id: SessionId,
-    /// Its type if it is a sub-agent, or its task's id if it is a fleet's.
+    /// The agent's type for a sub-agent, or the task's id for a fleet's task.
     pub name: Option<String>,
-    /// Its actor, to steer or interrupt. A sub-agent that waits for its turn has none yet.
+    /// The session's actor, to steer or interrupt. A sub-agent that waits for a slot has none yet.
     #[serde(skip)]
     pub actor: Option<ActorRef<SessionMsg>>,
-    /// What it is waiting for.
+    /// What the session is waiting for.
     pub activity: Activity,
-    /// The start of the prompt that it works on.
+    /// The start of the prompt that the session works on.
     pub title: String,
-    /// How many approvals and questions wait in it for the user.
+    /// How many approvals and questions wait in the session for the user.
     pub asking: usize,
-    /// Its latest calls or words, in a line.
+    /// The session's latest calls or words, in a line.
     pub doing: String,
-    /// When it last wrote a record, if it has since it was opened.
+    /// When the session last wrote a record, if it has since it was opened.
     pub last_active: Option<Timestamp>,
-    /// All that it and its sub-agents have spent.
+    /// The total spend of the session and its sub-agents.
     pub tally: Tally,
-    /// Its live sub-agents.
+    /// The live sub-agents.
     pub children: Vec<Node>,
 }
 
-/// How a session stands.
+/// A session's model, autonomy level, context use, spend and running jobs.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Status {
-    /// The folder that it works in.
+    /// The folder that the session works in.
     pub cwd: PathBuf,
-    /// Who answers next.
+    /// The model of the next request.
     pub model: ModelName,
-    /// How long that reasons.
+    /// The model's reasoning effort.
     pub effort: Option<Effort>,
-    /// Whether the router chose it.
+    /// Whether the router chose the model.
     pub is_routed: bool,
-    /// What it may do.
+    /// The autonomy level.
     pub auto: Autonomy,
-    /// Whether its last run was interrupted, stopped, failed or crashed, so that
+    /// Whether the last run was interrupted, stopped, failed or crashed, so that
     /// [`SessionMsg::Finish`] has something to go on with.
     pub is_unfinished: bool,
-    /// What fills its context.
+    /// What fills the context.
     pub context: ContextUse,
-    /// How many tokens that may hold.
+    /// How many tokens the context may hold.
     pub window: u64,
-    /// All that it and its sub-agents have spent.
+    /// The total spend of the session and its sub-agents.
     pub total: Tally,
     /// The model's to-do list.
     pub todos: Vec<Todo>,
-    /// Its background work.
+    /// The jobs that run in the background.
     pub jobs: Vec<RunningJob>,
 }
 
@@ -73,13 +73,13 @@ pub struct Status {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunningJob {
-    /// Its name.
+    /// The job's id.
     pub id: JobId,
-    /// What it is, in a line.
+    /// What the job does, in a line.
     pub label: String,
-    /// When it went to the background.
+    /// When the call went to the background.
     pub started: Timestamp,
-    /// The end of its output so far.
+    /// The end of the job's output so far.
     pub output: String,
 }
 
@@ -90,13 +90,13 @@ pub struct RunningJob {
 pub enum Activity {
     /// A prompt.
     Idle,
-    /// Its turn: among the sub-agents, at a shared budget, or at the provider's gate.
+    /// An agent slot, room in a shared budget, or the provider's rate limiter.
     Queued,
     /// The model's response.
     Thinking,
     /// The time to send a failed request again.
     BackingOff,
-    /// Its provider, which is away.
+    /// Its provider, which is unavailable.
     Outage,
     /// Its calls.
     Working,
@@ -106,17 +106,22 @@ pub enum Activity {
 
 /// The topmost sessions below `actor`, each with its own tree.
 pub(crate) async fn sessions_below(actor: &ActorCell) -> Vec<Node> {
-    let (mut unseen, mut answers) = (actor.get_children(), Vec::new());
-    while let Some(child) = unseen.pop() {
-        match child.is_message_type_of::<SessionMsg>() {
-            Some(true) => answers.push(call_actor(&child.into(), SessionMsg::Inspect)),
-            _ => unseen.extend(child.get_children()),
+    let mut unvisited = actor.get_children();
+    let mut replies = Vec::new();
+    while let Some(child) = unvisited.pop() {
+        if child.is_message_type_of::<SessionMsg>() == Some(true) {
+            replies.push(call_actor(&child.into(), SessionMsg::Inspect));
+        } else {
+            unvisited.extend(child.get_children());
         }
     }
-    let mut nodes = Vec::from_iter(join_all(answers).await.into_iter().flatten());
-    nodes.sort_by(|a, b| {
-        let [first, second] = [a, b].map(|it| it.name.as_deref().unwrap_or_default());
-        alphanumeric_sort::compare_str(first, second).then_with(|| a.session_id.cmp(&b.session_id))
+
+    let mut nodes: Vec<Node> = join_all(replies).await.into_iter().flatten().collect();
+    nodes.sort_by(|left, right| {
+        let left_name = left.name.as_deref().unwrap_or_default();
+        let right_name = right.name.as_deref().unwrap_or_default();
+        let by_name = alphanumeric_sort::compare_str(left_name, right_name);
+        by_name.then_with(|| left.session_id.cmp(&right.session_id))
     });
     nodes
 }

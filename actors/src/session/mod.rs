@@ -8,8 +8,10 @@ mod log;
 mod message;
 mod model_stream;
 pub(crate) mod opening;
+mod result;
 mod services;
 mod sub_agent;
+#[allow(unnameable_types, reason = "no other crate may make an `Internal` message")]
 mod supervisor;
 mod turn_loop;
 mod updates;
@@ -17,9 +19,10 @@ mod watchdog;
 
 pub use attachment::Attachment;
 pub(crate) use child_session::ChildSession;
-pub use handle::{Closed, RunResult, SessionHandle};
+pub use handle::SessionHandle;
 pub use inspection::{Activity, Node, RunningJob, Status};
 pub use message::{Answer, Decision, Prompt, SessionMsg};
 pub use opening::{Resume, SessionOptions};
+pub use result::{Closed, RunResult};
 pub(crate) use services::Services;
 pub use updates::{Cursor, Update, Updates};

@@ -1,20 +1,20 @@
 //! What the sessions of one runtime share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::ModelName;
 use troupe_core::config::Config;
 use troupe_core::journal::Store;
 use troupe_core::rules::Rule;
-use troupe_permissions::Policy;
+use troupe_core::{Autonomy, ModelName, Restrictions};
+use troupe_permissions::{Forbidden, Policy};
 use troupe_providers::{Catalog, Model};
 use troupe_sandbox::Engine;
 use troupe_telemetry::Telemetry;
-use troupe_tools::{Machine, Toolbox};
+use troupe_tools::{Guard, Machine, Rights, Toolbox};
 
 use super::opening::{ModelCache, ProjectPolicyCache};
-use crate::base::{ActorTree, Clock};
+use crate::base::{ActorTree, Clock, Error};
 use crate::limits::{LastResponses, RequestLimits};
 use crate::mcp::McpRegistry;
 
@@ -33,13 +33,13 @@ pub(crate) struct Services {
     pub(crate) limits: RequestLimits,
     pub(crate) last_responses: LastResponses,
     /// The folder that a scripted model's path starts from. Empty for the process's folder.
-    pub(crate) base: PathBuf,
+    pub(crate) scripted_model_folder: PathBuf,
     pub(crate) mcp: McpRegistry,
     pub(crate) rules: Vec<Box<Rule>>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) engine: Arc<dyn Engine>,
     /// Answers in place of every provider.
-    pub(crate) stand_in: Option<Arc<dyn Model>>,
+    pub(crate) test_model: Option<Arc<dyn Model>>,
     pub(crate) telemetry: Telemetry,
     pub(crate) span: tracing::Span,
 }
@@ -48,9 +48,48 @@ impl Services {
     /// The well-known models that have a key, and that the organisation's policy allows.
     pub(crate) fn permitted_models(&self) -> Vec<ModelName> {
         let mut models = self.catalog.usable_models();
-        models.retain(|model| {
-            self.policy.check_model(model, self.catalog.model_endpoint(model).as_deref()).is_ok()
-        });
+        models.retain(|model| self.check_model(model).is_ok());
         models
+    }
+
+    /// Fails if the organisation's policy forbids `model`.
+    pub(crate) fn check_model(&self, model: &ModelName) -> Result<(), Forbidden> {
+        self.policy.check_model(model, self.catalog.model_endpoint(model).as_deref())
+    }
+
+    /// The rules and hooks of the project in the canonical `folder`.
+    pub(crate) fn guard(&self, folder: &Path) -> Result<Arc<Guard>, Error> {
+        self.project_policies.get(folder)
+    }
+
+    /// The rules and hooks for a session or a fleet that has `kept` restrictions from before.
+    pub(crate) fn guard_with_kept_restrictions(
+        &self,
+        folder: &Path,
+        kept: &Restrictions,
+    ) -> Result<Arc<Guard>, Error> {
+        self.project_policies.get_with_kept_restrictions(folder, kept)
+    }
+
+    /// The permissions of work at `auto` in the canonical `folder` that belongs to no session.
+    pub(crate) fn rights(&self, folder: &Path, auto: Autonomy) -> Result<Rights, Error> {
+        let auto = auto.min(self.policy.ceiling());
+        Ok(Rights::new(self.guard(folder)?, folder.into(), None, auto, None, &folder.join("tmp")))
+    }
+
+    /// What the user should know before an agent that was given `auto` works under `guard`.
+    pub(crate) fn warnings(&self, guard: &Guard, auto: Autonomy) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let ceiling = self.policy.ceiling();
+        if auto > ceiling {
+            warnings.push(format!(
+                "your organisation's policy allows at most --auto {ceiling}, so that is used"
+            ));
+        }
+        let tools: Vec<_> = self.toolbox.names().collect();
+        warnings.extend(guard.warnings(auto.min(ceiling), &tools));
+        warnings.extend(self.project_policies.describe_kept_restrictions(guard));
+        warnings.extend(self.telemetry.warnings());
+        warnings
     }
 }

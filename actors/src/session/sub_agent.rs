@@ -1,6 +1,6 @@
 //! Running the sub-agent of one call of `Task`.
 //!
-//! Its supervisor is linked under the call's executor, so whatever ends the call ends the whole
+//! The sub-agent's supervisor is linked under the call's executor, so whatever ends the call ends the whole
 //! subtree. The call can be replayed: the sub-agent's id is in the parent's journal before its
 //! session exists, and its prompt has a key.
 
@@ -16,21 +16,19 @@ use troupe_core::{CallId, SessionId};
 use troupe_tools::ToolError;
 use troupe_tools::delegate;
 
-use super::ChildSession;
+use super::opening::{ChildSpec, TreePosition};
+use super::supervisor::InternalMsg;
+use super::{ChildSession, Closed, Prompt, RunResult, Services, SessionMsg, SessionOptions};
 use crate::base::actor::{call_actor, send_to};
 use crate::calls::{DelegationTarget, SubAgent};
 use crate::limits::AgentSlot;
-use crate::session::Services;
-use crate::session::opening::{ChildSpec, TreePosition};
-use crate::session::supervisor::InternalMsg;
-use crate::{Closed, Prompt, SessionMsg, SessionOptions};
 
-/// A call's sub-agent, once it has been prompted. The supervisor keeps one until the call's result is
-/// in the journal, so no other call takes the sub-agent before that.
+/// Publishes the actor of a call's sub-agent, once that has been prompted. The supervisor keeps a
+/// sender until the call's result is in the journal, so no other call takes the sub-agent before that.
 pub(crate) type ChildRefSender = watch::Sender<Option<ActorRef<SessionMsg>>>;
 type ChildRefReceiver = watch::Receiver<Option<ActorRef<SessionMsg>>>;
 
-/// All that a sub-agent is started with.
+/// Everything that a sub-agent is started with.
 pub(crate) struct SubAgentSpec {
     pub(crate) services: Arc<Services>,
     pub(crate) parent: TreePosition,
@@ -57,11 +55,11 @@ impl SubAgent for SubAgentSpec {
         self: Box<Self>,
         cancel: CancellationToken,
     ) -> BoxFuture<'static, Result<delegate::Report, ToolError>> {
-        self.work(cancel).boxed()
+        self.run_to_end(cancel).boxed()
     }
 }
 
-/// Gives whether the sub-agent took `prompt` into its run. If not, it is free by then.
+/// Returns whether the sub-agent took `prompt` into its run. If not, the sub-agent is free by then.
 async fn steer(mut child_ref: ChildRefReceiver, prompt: Prompt) -> bool {
     let actor = child_ref.wait_for(Option::is_some).await.ok().and_then(|actor| actor.clone());
     if let Some(actor) = actor
@@ -69,53 +67,50 @@ async fn steer(mut child_ref: ChildRefReceiver, prompt: Prompt) -> bool {
     {
         return true;
     }
+    // The last sender is dropped when the other call has its result.
     while child_ref.changed().await.is_ok() {}
     false
 }
 
 impl SubAgentSpec {
-    async fn work(
+    async fn run_to_end(
         self: Box<Self>,
         cancel: CancellationToken,
     ) -> Result<delegate::Report, ToolError> {
         let Self { services, parent, options, mut child_spec, prompt, supervisor, call, child_ref } =
             *self;
-        let slot = cancel
-            .run_until_cancelled(AgentSlot::take(
-                &parent.slots,
-                parent.slot.as_deref(),
-                parent.depth + 1,
-                &services.machine.resources,
-            ))
-            .await;
-        let slot = Some(slot.ok_or(ToolError::failed(NOT_RUN))?.into());
-        child_spec.position = Some(TreePosition { depth: parent.depth + 1, slot, ..parent });
-
         let agent = child_spec.id.clone();
-        let failed = |error| ToolError::failed(format!("Sub-agent {agent} could not run: {error}"));
-        let session = ChildSession::open(services, options, child_spec, cancel.clone());
-        let mut session = Box::pin(session).await.map_err(failed)?;
-        let mut result =
-            session.run(prompt, |actor| drop(child_ref.send_replace(Some(actor.clone())))).await;
+        let to_tool_error = |error| {
+            tracing::warn!(%agent, %error, "a sub-agent could not run");
+            ToolError::failed(format!("Sub-agent {agent} could not run: {error}"))
+        };
+
+        tracing::debug!(%agent, "a sub-agent waits for a slot");
+        let position = cancel.run_until_cancelled(wait_for_position(parent, &services)).await;
+        child_spec.position = Some(position.ok_or(ToolError::failed(NOT_RUN))?);
+
+        let opening = ChildSession::open(services, options, child_spec, cancel.clone());
+        let mut session = Box::pin(opening).await.map_err(to_tool_error)?;
+        tracing::info!(%agent, "sub-agent started");
+
+        let publish_actor = |actor: &ActorRef<SessionMsg>| {
+            child_ref.send_replace(Some(actor.clone()));
+        };
+        let mut result = session.run(prompt, publish_actor).await;
         if let Ok(result) = &mut result {
-            send_to(
-                &supervisor,
-                InternalMsg::AgentRefused(std::mem::take(&mut result.refused)).into(),
-            );
+            let provider = session.handle.setup().model.provider();
+            report_to_parent(&supervisor, call, provider, result);
             if result.is_suspended {
-                // The call gets no result, so that a resume takes it up, unless it is cancelled first.
-                let outcome = result.outcome.clone();
-                let provider = session.handle.setup().model.provider().into();
-                send_to(
-                    &supervisor,
-                    InternalMsg::AgentSuspended { call, outcome, provider }.into(),
-                );
+                // The call gets no result unless it is cancelled, so that a resume takes it up.
+                tracing::info!(%agent, "sub-agent suspended");
                 cancel.cancelled().await;
             }
         }
+
         let has_worktree = session.handle.info.has_worktree;
         let Closed { kept, files_changed, .. } = session.stop().await;
-        let result = result.map_err(failed)?;
+        let result = result.map_err(to_tool_error)?;
+        tracing::info!(%agent, outcome = ?result.outcome, "sub-agent finished");
         Ok(delegate::Report {
             agent,
             outcome: result.outcome,
@@ -125,5 +120,28 @@ impl SubAgentSpec {
             kept,
             tally: result.tally,
         })
+    }
+}
+
+/// Waits for a slot, and returns the position of a child of `parent`.
+async fn wait_for_position(parent: TreePosition, services: &Services) -> TreePosition {
+    let depth = parent.depth + 1;
+    let resources = &services.machine.resources;
+    let slot = AgentSlot::take(&parent.slots, parent.slot.as_deref(), depth, resources).await;
+    TreePosition { depth, slot: Some(slot.into()), ..parent }
+}
+
+/// Passes on the calls that the sub-agent was refused, and its suspension.
+fn report_to_parent(
+    supervisor: &ActorRef<SessionMsg>,
+    call: CallId,
+    provider: &str,
+    result: &mut RunResult,
+) {
+    send_to(supervisor, InternalMsg::AgentRefused(std::mem::take(&mut result.refused)).into());
+    if result.is_suspended {
+        let outcome = result.outcome.clone();
+        let provider = provider.into();
+        send_to(supervisor, InternalMsg::AgentSuspended { call, outcome, provider }.into());
     }
 }

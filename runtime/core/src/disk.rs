@@ -8,26 +8,27 @@ use std::path::Path;
 use bytesize::ByteSize;
 
 /// The most that a file of settings, rows or certificates may hold.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
-/// A file that a user names.
+/// Reads a file that a user names, such as a file of settings, up to a generous limit.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    read_at_most(path, MOST_BYTES)
+    read_at_most(path, MAX_BYTES)
 }
 
-/// More than `most_bytes` is [`ErrorKind::FileTooLarge`], from a pipe or a device too.
-pub fn read_at_most(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    let is_too_large = file.metadata()?.len() > most_bytes
-        || file.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 > most_bytes;
+/// Reads a file. More than `max_bytes` is [`ErrorKind::FileTooLarge`], from a pipe or a device too.
+pub fn read_at_most(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
+    let is_too_large = file.metadata()?.len() > max_bytes
+        || file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes;
     if is_too_large {
-        let problem = format!("it is over {:.0}", ByteSize(most_bytes).display().iec());
+        let problem = format!("it is over {:.0}", ByteSize(max_bytes).display().iec());
         return Err(io::Error::new(ErrorKind::FileTooLarge, problem));
     }
     Ok(bytes)
 }
 
-/// Makes `folder` and any that are missing above it, for the user alone.
+/// Makes `folder` and any that are missing above it, readable by the user alone.
 pub fn make_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }

@@ -1,7 +1,5 @@
 //! What a Script did: in full for its log, and in short for the model.
 
-use std::fmt::Write;
-
 use serde_json::Value;
 use troupe_core::journal::SessionFiles;
 use troupe_core::{Image, Output, text};
@@ -10,36 +8,40 @@ use troupe_tools::Capture;
 
 use super::call_notes::CallNotes;
 
-pub(super) const ERROR_CHARS: usize = 4000;
-const LISTED_CHANGES: usize = 20;
+pub(super) const MAX_ERROR_CHARS: usize = 4000;
+const MAX_LISTED_CHANGES: usize = 20;
 const MEDIA_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) struct ScriptCallLog {
     capture: Capture,
-    calls: usize,
-    /// The first few calls that changed something, and how many did.
-    changes: (Vec<String>, usize),
-    /// The calls whose outcome a crash left unknown.
-    unknown: Vec<String>,
+    call_count: usize,
+    /// How many calls changed something.
+    change_count: usize,
+    /// A line for each of the first calls that changed something.
+    listed_changes: Vec<String>,
+    /// A line for each call whose outcome a crash left unknown.
+    unknown_outcomes: Vec<String>,
     images: Vec<Image>,
     call_notes: CallNotes,
 }
 
 impl ScriptCallLog {
     pub(super) fn new(capture: Capture) -> Self {
+        // The result names the log's file, so that must exist even if it stays empty.
         capture.log("");
         Self {
             capture,
-            calls: 0,
-            changes: Default::default(),
-            unknown: Vec::new(),
+            call_count: 0,
+            change_count: 0,
+            listed_changes: Vec::new(),
+            unknown_outcomes: Vec::new(),
             images: Vec::new(),
             call_notes: CallNotes::default(),
         }
     }
 
-    /// Enters a call that has its result, which is JSON or an error's message.
-    pub(super) fn enter(
+    /// Logs a finished call. Its `result` is JSON or an error's message.
+    pub(super) fn add_call(
         &mut self,
         number: u32,
         label: &str,
@@ -47,10 +49,11 @@ impl ScriptCallLog {
         output: &Output,
         result: &Result<String, String>,
     ) {
-        self.calls += 1;
+        self.call_count += 1;
+
         let mut entry = format!("=== call {number}: {label}\ninput: {input}\n");
         match result {
-            Ok(json) => spell_out(&serde_json::from_str(json).unwrap_or_default(), &mut entry),
+            Ok(json) => write_readably(&serde_json::from_str(json).unwrap_or_default(), &mut entry),
             Err(message) => entry += &format!("failed: {message}\n"),
         }
         if result.is_ok() && !output.text.is_empty() {
@@ -58,19 +61,20 @@ impl ScriptCallLog {
             self.call_notes.add(number, label, &output.text);
         }
         self.capture.log(&(entry + "===\n"));
+
         if output.unknown {
-            self.unknown.push(format!("  {number}. {label}"));
+            self.unknown_outcomes.push(format!("  {number}. {label}\n"));
         } else if output.changed {
-            self.changes.1 += 1;
-            if self.changes.0.len() < LISTED_CHANGES {
-                self.changes.0.push(format!("  {number}. {label}: {}", output.summary));
+            self.change_count += 1;
+            if self.listed_changes.len() < MAX_LISTED_CHANGES {
+                self.listed_changes.push(format!("  {number}. {label}: {}\n", output.summary));
             }
         }
     }
 
-    /// Takes an image to show the model. A program can write any JSON, and a false image would make
-    /// every later request fail.
-    pub(super) fn show(&mut self, json: &str, files: &SessionFiles) {
+    /// Takes an image to show the model. It is checked, since a program can pass any JSON, and a false
+    /// image would make every later request fail.
+    pub(super) fn add_image(&mut self, json: &str, files: &SessionFiles) {
         let is_real = |image: &Image| {
             MEDIA_TYPES.contains(&image.media_type.as_str()) && files.blob(image.blob).is_file()
         };
@@ -80,79 +84,87 @@ impl ScriptCallLog {
         }
     }
 
-    /// The Script's result.
-    pub(super) fn close(&mut self, Ending { error, warnings }: Ending) -> Output {
-        let mut notes = String::new();
-        if let Some(error) = &error {
-            let _ = writeln!(notes, "{}", text::clip(error, ERROR_CHARS));
-        }
-        notes.extend(warnings.iter().map(|warning| format!("Warning: {warning}\n")));
-        if let (Some(_), (listed, count @ 1..)) = (&error, &self.changes) {
-            let _ = writeln!(notes, "These calls already ran, and their changes stand:");
-            let _ = writeln!(notes, "{}", listed.join("\n"));
-            if *count > listed.len() {
-                let _ = writeln!(notes, "  and {} more; see the log", count - listed.len());
-            }
-        }
-        if !self.unknown.is_empty() {
-            let _ = writeln!(notes, "A crash left the outcome unknown of these calls; check them:");
-            let _ = writeln!(notes, "{}", self.unknown.join("\n"));
-        }
+    /// Builds the Script's result.
+    pub(super) fn finish(&mut self, ending: Ending) -> Output {
         let printed = self.capture.take();
+        let mut notes = self.describe_problems(&ending);
+        let has_no_effect = self.change_count == 0 && self.images.is_empty();
         if printed.contains("[object Object]") {
             notes += "Note: an object was made into a string; pass it to text() itself.\n";
-        } else if self.capture.traffic() == 0
-            && notes.is_empty()
-            && self.changes.1 == 0
-            && self.images.is_empty()
-        {
+        } else if self.capture.traffic() == 0 && notes.is_empty() && has_no_effect {
             notes += "(Nothing was printed; you see only what is passed to text() or returned.)\n";
         }
         self.capture.log(&notes);
-        let outcome = if error.is_some() { "failed" } else { "succeeded" };
-        let status = status_line(outcome, self.calls, &self.capture);
+
+        let outcome = if ending.error.is_some() { "failed" } else { "succeeded" };
+        let mut summary = format!("{outcome}, {}", text::count(self.call_count, "call"));
         // After little output the error is in plain sight, and need not be said twice.
-        let cause = error.as_ref().filter(|_| printed.lines().nth(3).is_some());
-        let cause = cause.map(|error| format!(": {}", text::first_line(error, 150)));
+        if let Some(error) = &ending.error
+            && printed.lines().nth(3).is_some()
+        {
+            summary += &format!(": {}", text::first_line(error, 150));
+        }
+
+        let status = status_line(outcome, self.call_count, &self.capture);
         Output {
-            is_error: error.is_some(),
-            summary: format!(
-                "{outcome}, {}{}",
-                text::count(self.calls, "call"),
-                cause.unwrap_or_default()
-            ),
-            text: printed + &self.call_notes.lines() + &notes + &status,
+            is_error: ending.error.is_some(),
+            summary,
+            text: printed + &self.call_notes.to_text() + &notes + &status,
             images: std::mem::take(&mut self.images),
-            changed: self.changes.1 > 0,
+            changed: self.change_count > 0,
             ..Output::default()
         }
     }
+
+    fn describe_problems(&self, ending: &Ending) -> String {
+        let mut notes = String::new();
+        if let Some(error) = &ending.error {
+            notes += &format!("{}\n", text::clip(error, MAX_ERROR_CHARS));
+        }
+        for warning in &ending.warnings {
+            notes += &format!("Warning: {warning}\n");
+        }
+        if ending.error.is_some() && self.change_count > 0 {
+            notes += "These calls already ran, and their changes stand:\n";
+            notes += &self.listed_changes.concat();
+            let unlisted = self.change_count - self.listed_changes.len();
+            if unlisted > 0 {
+                notes += &format!("  and {unlisted} more; see the log\n");
+            }
+        }
+        if !self.unknown_outcomes.is_empty() {
+            notes += "A crash left the outcome unknown of these calls; check them:\n";
+            notes += &self.unknown_outcomes.concat();
+        }
+        notes
+    }
 }
 
-/// The last line of whatever the model is told of a Script.
+/// The last line of every report that the model gets of a Script.
 pub(crate) fn status_line(outcome: &str, calls: usize, capture: &Capture) -> String {
-    format!(
-        "-- Script {outcome}, {}, log: {}",
-        text::count(calls, "call"),
-        capture.path().display()
-    )
+    let calls = text::count(calls, "call");
+    format!("-- Script {outcome}, {calls}, log: {}", capture.path().display())
 }
 
 /// Writes text as text and lists an item to a line, so that Grep and Read can make use of the log.
-fn spell_out(value: &Value, out: &mut String) {
+fn write_readably(value: &Value, log: &mut String) {
     match value {
         Value::String(text) => {
-            out.extend([text.as_str(), if text.ends_with('\n') { "" } else { "\n" }])
-        }
-        Value::Array(items) => out.extend(items.iter().map(|item| format!("{item}\n"))),
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                let is_long =
-                    field.is_array() || field.as_str().is_some_and(|it| it.contains('\n'));
-                out.extend([name.as_str(), if is_long { ":\n" } else { ": " }]);
-                spell_out(field, out);
+            log.push_str(text);
+            if !text.ends_with('\n') {
+                log.push('\n');
             }
         }
-        other => *out += &format!("{other}\n"),
+        Value::Array(items) => log.extend(items.iter().map(|item| format!("{item}\n"))),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let is_multiline =
+                    field.is_array() || field.as_str().is_some_and(|text| text.contains('\n'));
+                log.push_str(name);
+                log.push_str(if is_multiline { ":\n" } else { ": " });
+                write_readably(field, log);
+            }
+        }
+        other => log.push_str(&format!("{other}\n")),
     }
 }

@@ -1,4 +1,4 @@
-//! What calls have to tell the model beside their values, which a Script cannot know to print.
+//! Notes that tools add to their values for the model. A Script does not see them, so cannot print them.
 
 use std::collections::HashSet;
 
@@ -31,7 +31,7 @@ impl CallNotes {
         }
     }
 
-    pub(super) fn lines(&self) -> String {
+    pub(super) fn to_text(&self) -> String {
         match self.left_out {
             0 => self.shown.clone(),
             more => format!(

@@ -1,7 +1,7 @@
-//! One Script. It stands between the sandbox, which knows nothing of tools, and the supervisor,
-//! which dispatches the program's calls like any others.
+//! The actor of one Script. It stands between the sandbox, which knows nothing of tools, and the
+//! supervisor, which dispatches the program's calls like any others.
 //!
-//! The program is told nothing but journal records, in the journal's order. So a replay is an
+//! The program is given nothing but journal records, in the journal's order. So a replay is an
 //! ordinary run whose first records are already written.
 
 mod call_log;
@@ -18,15 +18,20 @@ pub(crate) use recording::{Recording, Recordings, Unanswered};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::journal::SessionFiles;
-use troupe_core::{CallId, Event, Output, Record, Timestamp};
+use troupe_core::{CallId, Event, Output, Payload, Record, Timestamp, text};
 use troupe_sandbox::{self as sandbox, Ending, Engine, Input, Isolate, Program};
 use troupe_tools::resources::{Backoff, Permit, Resources, WorkKind};
+use troupe_tools::server::dispatched_name;
 use troupe_tools::{call_label, deadline};
 
-use self::call_log::ScriptCallLog;
+use self::call_log::{MAX_ERROR_CHARS, ScriptCallLog};
+use self::recording::ReplayCheck;
 use super::{CallContext, CallEvent};
 use crate::base::Clock;
-use crate::base::actor::{send_to, stop_normally};
+use crate::base::actor::{send_to, spawn_owned_task, stop_normally};
+
+/// How many calls that were not awaited are named to the model.
+const MAX_UNAWAITED_LABELS: usize = 5;
 
 pub(crate) struct ScriptIsolate;
 
@@ -35,11 +40,13 @@ pub(crate) enum IsolateMsg {
     Admitted(Permit),
     /// From the engine.
     Program(sandbox::Event),
-    /// The engine has let go of the program.
+    /// The engine has dropped the program.
     EngineGone,
     /// One of the program's calls has its result, or its timers fire.
     Recorded(Arc<Record>),
-    /// End early, and report what there is.
+    /// The value of this result has been read from its blob.
+    ValueLoaded(Arc<Record>, io::Result<String>),
+    /// End early, and report the output so far.
     Cancel,
 }
 
@@ -53,63 +60,73 @@ pub(crate) struct ScriptDeps {
     pub(crate) depth: u8,
 }
 
-pub(crate) struct Script {
+pub(crate) struct ScriptState {
+    myself: ActorRef<IsolateMsg>,
     context: CallContext,
     deps: ScriptDeps,
     unstarted: Option<UnstartedProgram>,
-    /// The room that its thread takes.
+    /// The room that the program's thread takes.
     permit: Option<Permit>,
     isolate: Option<Box<dyn Isolate>>,
-    /// Waits for its next tick, or at first for its start.
+    /// Waits for the program's start, and later for its next tick.
     timer: Option<AbortOnDropHandle<()>>,
-    /// When that tick is due, until the supervisor has been told that the program only sleeps.
-    untold_sleep: Option<Timestamp>,
-    /// The labels and inputs of the calls that have no result yet.
-    in_flight: HashMap<CallId, (String, String)>,
-    /// The records that the program has yet to be told of.
+    /// When the program wants its next tick, until the timer has been set for that.
+    requested_tick: Option<Timestamp>,
+    /// When the next tick is due, until the supervisor has been told that the program only sleeps.
+    unreported_sleep: Option<Timestamp>,
+    /// The calls that have no result yet.
+    in_flight: HashMap<CallId, PendingCall>,
+    /// The records that the program has yet to be given.
     inbox: VecDeque<Arc<Record>>,
-    /// Whether the program has dealt with all that it was told.
-    idle: bool,
-    /// When it wants its next tick, if that has not been arranged.
-    wake_at: Option<u64>,
-    /// What it did before a crash, and has yet to do again.
+    /// Reads a result's value from its blob. The inbox waits meanwhile, to keep the journal's order.
+    value_loader: Option<AbortOnDropHandle<()>>,
+    /// Whether the program has dealt with every input so far.
+    is_idle: bool,
+    /// What the program did before a crash, and has yet to do again.
     recording: Recording,
-    account: ScriptCallLog,
+    call_log: ScriptCallLog,
     ending: Option<Ending>,
 }
 
 /// A program that the engine has yet to take.
 struct UnstartedProgram {
     program: Program,
-    /// Kept here too, so that a start that fails is not taken for a crash.
+    /// Kept here too, so that a failed start is not taken for a crash of the engine.
     link: Arc<EngineLink>,
     backoff: Backoff,
 }
 
+struct PendingCall {
+    label: String,
+    input_json: String,
+}
+
 impl Actor for ScriptIsolate {
     type Msg = IsolateMsg;
-    type State = Script;
+    type State = ScriptState;
     type Arguments = (CallContext, ScriptDeps, Program, Recording);
 
     async fn pre_start(
         &self,
         myself: ActorRef<IsolateMsg>,
         (context, deps, program, mut recording): Self::Arguments,
-    ) -> Result<Script, ActorProcessingErr> {
-        let link = Arc::new(EngineLink(myself));
-        Ok(Script {
-            account: ScriptCallLog::new(context.capture.clone()),
+    ) -> Result<ScriptState, ActorProcessingErr> {
+        let link = Arc::new(EngineLink(myself.clone()));
+        Ok(ScriptState {
+            myself,
+            call_log: ScriptCallLog::new(context.capture.clone()),
             context,
             deps,
             unstarted: Some(UnstartedProgram { program, link, backoff: Backoff::default() }),
             permit: None,
             isolate: None,
             timer: None,
-            untold_sleep: None,
+            requested_tick: None,
+            unreported_sleep: None,
             in_flight: HashMap::new(),
-            inbox: std::mem::take(&mut recording.inputs),
-            idle: false,
-            wake_at: None,
+            inbox: recording.take_inputs(),
+            value_loader: None,
+            is_idle: false,
             recording,
             ending: None,
         })
@@ -117,17 +134,17 @@ impl Actor for ScriptIsolate {
 
     async fn post_start(
         &self,
-        myself: ActorRef<IsolateMsg>,
-        script: &mut Script,
+        _: ActorRef<IsolateMsg>,
+        script: &mut ScriptState,
     ) -> Result<(), ActorProcessingErr> {
         let work = WorkKind::script(script.deps.depth);
         let resources = script.deps.resources.clone();
         if let Some(permit) = resources.try_acquire(work) {
-            return Ok(script.start(&myself, permit)?);
+            return Ok(script.start(permit)?);
         }
-        script.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            send_to(&myself, IsolateMsg::Admitted(resources.acquire(work).await));
-        })));
+        tracing::debug!(parent: &script.context.span, "a Script waits for a thread");
+        let admitted = async move { IsolateMsg::Admitted(resources.acquire(work).await) };
+        script.timer = Some(script.send_when_ready(admitted));
         Ok(())
     }
 
@@ -135,191 +152,261 @@ impl Actor for ScriptIsolate {
         &self,
         myself: ActorRef<IsolateMsg>,
         message: IsolateMsg,
-        script: &mut Script,
+        script: &mut ScriptState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            IsolateMsg::Admitted(permit) => script.start(&myself, permit)?,
-            IsolateMsg::Program(event) => script.hear(event),
+            IsolateMsg::Admitted(permit) => script.start(permit)?,
+            IsolateMsg::Program(event) => script.handle_program_event(event),
             IsolateMsg::EngineGone if script.ending.is_some() => {}
-            IsolateMsg::EngineGone => {
-                let error = Some("The JavaScript engine crashed.".into());
-                script.end(Ending { error, ..Ending::default() });
-            }
+            IsolateMsg::EngineGone => script.fail("The JavaScript engine crashed.".into()),
             IsolateMsg::Recorded(record) => script.inbox.push_back(record),
-            IsolateMsg::Cancel if script.unstarted.take().is_some() => {
-                let error = Some("The Script was stopped while it waited for a thread.".into());
-                script.end(Ending { error, ..Ending::default() });
+            IsolateMsg::ValueLoaded(record, json) => {
+                script.value_loader = None;
+                script.deliver_result(&record, Some(json));
             }
-            IsolateMsg::Cancel => script.isolate.iter().for_each(|isolate| isolate.halt()),
+            IsolateMsg::Cancel => script.cancel(),
         }
         script.advance();
-        // The report waits for calls in flight, so that it tells the truth about what changed.
-        if let Some(ending) = script.ending.take_if(|_| script.in_flight.is_empty()) {
-            script.context.finish(script.account.close(ending));
+
+        // The result waits for calls in flight, so that it tells the truth about what changed.
+        let is_settled = script.in_flight.is_empty() && script.value_loader.is_none();
+        if is_settled && let Some(ending) = script.ending.take() {
+            script.context.finish(script.call_log.finish(ending));
             stop_normally(&myself);
         }
         Ok(())
     }
 }
 
-impl Script {
+impl ScriptState {
     /// Hands the program to the engine, or tries again later if the system has no thread to give.
-    fn start(&mut self, myself: &ActorRef<IsolateMsg>, permit: Permit) -> io::Result<()> {
+    fn start(&mut self, permit: Permit) -> io::Result<()> {
         let Some(unstarted) = &mut self.unstarted else { return Ok(()) };
         let link = unstarted.link.clone();
-        let events = Box::new(move |event| link.pass(event));
-        match self.deps.engine.start(unstarted.program.clone(), events) {
+        let on_event = Box::new(move |event| link.forward(event));
+        match self.deps.engine.start(unstarted.program.clone(), on_event) {
             Ok(isolate) => {
+                let replayed_calls = self.recording.calls();
+                tracing::debug!(parent: &self.context.span, replayed_calls, "Script started");
                 self.isolate = Some(isolate);
                 self.permit = Some(permit);
                 self.unstarted = None;
             }
             Err(error) => {
                 let pause = unstarted.backoff.pause_after(&error).ok_or(error)?;
-                let myself = myself.clone();
-                self.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                tracing::debug!(parent: &self.context.span, ?pause, "a Script's start is retried");
+                self.timer = Some(self.send_when_ready(async move {
                     tokio::time::sleep(pause).await;
-                    send_to(&myself, IsolateMsg::Admitted(permit));
-                })));
+                    IsolateMsg::Admitted(permit)
+                }));
             }
         }
         Ok(())
     }
 
-    fn hear(&mut self, event: sandbox::Event) {
+    fn cancel(&mut self) {
+        tracing::debug!(parent: &self.context.span, "Script cancelled");
+        if self.unstarted.take().is_some() {
+            self.fail("The Script was stopped while it waited for a thread.".into());
+        } else if let Some(isolate) = &self.isolate {
+            isolate.halt();
+        }
+    }
+
+    fn handle_program_event(&mut self, event: sandbox::Event) {
+        if self.ending.is_some() {
+            return;
+        }
         match event {
-            _ if self.ending.is_some() => {}
-            sandbox::Event::Call { call, tool, input } => self.called(call, tool, input),
+            sandbox::Event::Call { call, tool, input } => self.handle_call(call, tool, input),
             sandbox::Event::Print(lines) => self.context.capture.push(lines.as_bytes()),
-            sandbox::Event::Image(json) => self.account.show(&json, &self.deps.files),
-            sandbox::Event::Store { .. } if self.recording.stores > 0 => self.recording.stores -= 1,
+            sandbox::Event::Image(json) => self.call_log.add_image(&json, &self.deps.files),
             sandbox::Event::Store { key, json } => {
-                let (call, value) =
-                    (self.context.call, serde_json::from_str(&json).unwrap_or_default());
-                self.context.events.send(CallEvent::Stored { call, key, value });
+                if !self.recording.replay_store() {
+                    let call = self.context.call;
+                    let value = serde_json::from_str(&json).unwrap_or_default();
+                    self.context.events.send(CallEvent::Stored { call, key, value });
+                }
             }
-            sandbox::Event::WakeAt(due) => (self.wake_at, self.timer) = (Some(due), None),
-            sandbox::Event::Idle => self.idle = true,
-            sandbox::Event::Returned => self.linger("The Script returned."),
+            sandbox::Event::WakeAt(due) => {
+                self.requested_tick = Some(Timestamp(due));
+                self.timer = None;
+            }
+            sandbox::Event::Idle => self.is_idle = true,
+            sandbox::Event::Returned => self.report_unawaited_calls("The Script returned."),
             sandbox::Event::Ended(ending) => match self.recording.next_call() {
                 Some(missing) if ending.error.is_none() => {
-                    self.diverge(&format!("it ended without making call {missing}"));
+                    self.fail_as_diverged(&format!("it ended without making call {missing}"));
                 }
                 _ => self.end(ending),
             },
         }
     }
 
-    fn called(&mut self, number: u32, tool: String, json: String) {
-        let (call, tool) =
-            (self.context.call.child(number), troupe_tools::server::dispatched_name(tool));
+    fn handle_call(&mut self, number: u32, tool: String, input_json: String) {
+        let call = self.context.call.child(number);
+        let tool = dispatched_name(tool);
         // Only a value nested too deeply fails to parse, and every tool then refuses it.
-        let input = serde_json::from_str(&json).unwrap_or(Value::Null);
+        let input = serde_json::from_str(&input_json).unwrap_or(Value::Null);
         let label = call_label(&tool, &input);
-        match self.recording.matches(number, &tool, &input) {
-            Some(false) => return self.diverge(&format!("call {number} is now another: {label}")),
-            Some(true) => {}
-            None => self.context.events.send(CallEvent::Called { call, tool, input }),
-        }
-        self.in_flight.insert(call, (label, json));
-    }
 
-    /// Tells the program of the next record if it is ready for one, or else arranges its tick.
-    fn advance(&mut self) {
-        while (self.idle || self.ending.is_some())
-            && let Some(record) = self.inbox.pop_front()
-        {
-            match &record.event {
-                Event::Tick { now, .. } => {
-                    self.wake_at = None;
-                    self.untold_sleep = None;
-                    self.send(Input::Tick { now: now.0 });
-                }
-                Event::ToolResult { call, output, .. } => self.settle(*call, output, record.at),
-                _ => {}
+        match self.recording.replay_call(number, &tool, &input) {
+            ReplayCheck::New => self.context.events.send(CallEvent::Called { call, tool, input }),
+            ReplayCheck::Same => {}
+            ReplayCheck::Different => {
+                self.fail_as_diverged(&format!("call {number} is now another: {label}"));
+                return;
             }
         }
-        if !self.idle || self.ending.is_some() {
+        self.in_flight.insert(call, PendingCall { label, input_json });
+    }
+
+    /// Gives the program the records that it is ready for, and then sets the timer for its next tick.
+    fn advance(&mut self) {
+        self.deliver_records();
+        if !self.is_idle || self.ending.is_some() || self.value_loader.is_some() {
             return;
-        } else if let Some(missing) = self.recording.next_call() {
-            self.diverge(&format!("it did not make call {missing} again"));
-            return self.advance();
         }
-        if let Some(due) = self.wake_at.take().map(Timestamp) {
-            let events = self.context.events.clone();
-            let call = self.context.call;
-            let clock = self.deps.clock;
-            self.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                deadline::sleep(due.since(clock.now())).await;
-                events.send(CallEvent::Ticked { call, now: due.max(clock.now()) });
-            })));
-            self.untold_sleep = Some(due);
+        if let Some(missing) = self.recording.next_call() {
+            self.fail_as_diverged(&format!("it did not make call {missing} again"));
+            return;
         }
-        if let Some(until) = self.untold_sleep.take_if(|_| self.in_flight.is_empty()) {
+
+        if let Some(due) = self.requested_tick.take() {
+            self.set_tick_timer(due);
+        }
+        if self.in_flight.is_empty()
+            && let Some(until) = self.unreported_sleep.take()
+        {
             self.context.events.send(CallEvent::Sleeping { call: self.context.call, until });
         }
     }
 
-    fn diverge(&mut self, how: &str) {
-        let error = format!(
-            "The Script was being replayed after a crash, and diverged from its first run: {how}. \
-             It was stopped, and nothing was done twice."
-        );
-        self.end(Ending { error: Some(error), ..Ending::default() });
-    }
-
-    fn settle(&mut self, call: CallId, output: &Output, at: Timestamp) {
-        let number = call.number().unwrap_or_default();
-        let (label, input, awaited) = match self.in_flight.remove(&call) {
-            Some((label, input)) => (label, input, true),
-            // The call was made before a crash, and what it changed still stands.
-            None => (self.recording.label(number), "(see the journal)".into(), false),
-        };
-        let result = match &output.value {
-            Some(value) => {
-                self.deps.files.json(value).map_err(|error| format!("Its result was lost: {error}"))
+    /// After the program has ended, records are still taken, for the log.
+    fn deliver_records(&mut self) {
+        while (self.is_idle || self.ending.is_some())
+            && self.value_loader.is_none()
+            && let Some(record) = self.inbox.pop_front()
+        {
+            match &record.event {
+                Event::Tick { now, .. } => {
+                    self.requested_tick = None;
+                    self.unreported_sleep = None;
+                    self.send_to_program(Input::Tick { now: now.0 });
+                }
+                Event::ToolResult { output: Output { value, .. }, .. } => match value {
+                    None => self.deliver_result(&record, None),
+                    Some(Payload::Inline(value)) => {
+                        self.deliver_result(&record, Some(Ok(value.to_string())));
+                    }
+                    Some(blob) => self.load_value(blob.clone(), record.clone()),
+                },
+                _ => {}
             }
-            None => Err(output.text.clone()),
-        };
-        self.account.enter(number, &label, &input, output, &result);
-        if awaited {
-            self.send(Input::Settled { call: number, result, now: at.0 });
-        } else if self.ending.is_none() {
-            self.diverge(&format!("it did not make call {number} again"));
         }
     }
 
-    fn send(&mut self, input: Input) {
+    fn load_value(&mut self, payload: Payload, record: Arc<Record>) {
+        let files = self.deps.files.clone();
+        // This starts here, so that a paused test clock sees the work and does not skip ahead.
+        let reading = tokio::task::spawn_blocking(move || files.json(&payload));
+        self.value_loader = Some(self.send_when_ready(async move {
+            let json = reading.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
+            IsolateMsg::ValueLoaded(record, json)
+        }));
+    }
+
+    /// `value` is the JSON of the result in `record`, or `None` if its call failed.
+    fn deliver_result(&mut self, record: &Record, value: Option<io::Result<String>>) {
+        let Event::ToolResult { call, output, .. } = &record.event else { return };
+        let number = call.number().unwrap_or_default();
+        let result = match value {
+            Some(Ok(json)) => Ok(json),
+            Some(Err(error)) => Err(format!("Its result was lost: {error}")),
+            None => Err(output.text.clone()),
+        };
+
+        if let Some(PendingCall { label, input_json }) = self.in_flight.remove(call) {
+            self.call_log.add_call(number, &label, &input_json, output, &result);
+            self.send_to_program(Input::Settled { call: number, result, now: record.at.0 });
+            return;
+        }
+
+        // The call was made before a crash, and its changes still stand.
+        let label = self.recording.label(number);
+        self.call_log.add_call(number, &label, "(see the journal)", output, &result);
+        if self.ending.is_none() {
+            self.fail_as_diverged(&format!("it did not make call {number} again"));
+        }
+    }
+
+    fn set_tick_timer(&mut self, due: Timestamp) {
+        let events = self.context.events.clone();
+        let call = self.context.call;
+        let clock = self.deps.clock;
+        self.timer = Some(spawn_owned_task(self.myself.get_cell(), async move {
+            deadline::sleep(due.since(clock.now())).await;
+            events.send(CallEvent::Ticked { call, now: due.max(clock.now()) });
+        }));
+        self.unreported_sleep = Some(due);
+    }
+
+    /// Awaits `message` in a task, and sends it to this actor.
+    fn send_when_ready(
+        &self,
+        message: impl Future<Output = IsolateMsg> + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
+        let myself = self.myself.clone();
+        spawn_owned_task(myself.get_cell(), async move { send_to(&myself, message.await) })
+    }
+
+    fn send_to_program(&mut self, input: Input) {
         if let Some(isolate) = &self.isolate {
-            self.idle = false;
+            self.is_idle = false;
             isolate.send(input);
         }
     }
 
+    fn fail_as_diverged(&mut self, how: &str) {
+        tracing::warn!(parent: &self.context.span, "a Script's replay diverged");
+        self.fail(format!(
+            "The Script was being replayed after a crash, and diverged from its first run: {how}. \
+             It was stopped, and nothing was done twice."
+        ));
+    }
+
+    fn fail(&mut self, error: String) {
+        self.end(Ending { error: Some(error), ..Ending::default() });
+    }
+
     fn end(&mut self, ending: Ending) {
-        self.linger(ending.error.as_deref().unwrap_or_default());
-        (self.ending, self.isolate, self.timer) = (Some(ending), None, None);
+        self.report_unawaited_calls(ending.error.as_deref().unwrap_or_default());
+        self.ending = Some(ending);
+        self.isolate = None;
+        self.timer = None;
         self.permit = None;
     }
 
-    /// Says that nothing but calls which the program gave up on are keeping the model waiting.
-    fn linger(&self, why: &str) {
-        let mut labels: Vec<_> = self.in_flight.values().map(|(label, _)| label.as_str()).collect();
-        labels.sort_unstable();
-        labels.truncate(5);
-        if !labels.is_empty() {
-            let why = troupe_core::text::clip(why, call_log::ERROR_CHARS);
-            let remark = format!("{why}\nStill running, and not awaited: {}", labels.join("; "));
-            self.context.events.send(CallEvent::Lingering { call: self.context.call, remark });
+    /// Reports that the model is kept waiting only by calls that the program did not await.
+    fn report_unawaited_calls(&self, cause: &str) {
+        if self.in_flight.is_empty() {
+            return;
         }
+        let mut labels: Vec<_> = self.in_flight.values().map(|call| call.label.as_str()).collect();
+        labels.sort_unstable();
+        labels.truncate(MAX_UNAWAITED_LABELS);
+
+        let cause = text::clip(cause, MAX_ERROR_CHARS);
+        let remark = format!("{cause}\nStill running, and not awaited: {}", labels.join("; "));
+        self.context.events.send(CallEvent::Lingering { call: self.context.call, remark });
     }
 }
 
-/// The engine's end of the boundary. Its drop is how a crash of the engine is noticed.
+/// Carries the engine's events to the actor. Its drop is how a crash of the engine is noticed.
 struct EngineLink(ActorRef<IsolateMsg>);
 
 impl EngineLink {
-    fn pass(&self, event: sandbox::Event) {
+    fn forward(&self, event: sandbox::Event) {
         send_to(&self.0, IsolateMsg::Program(event));
     }
 }

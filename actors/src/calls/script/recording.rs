@@ -5,97 +5,129 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use troupe_core::journal::{JournalError, Reader, SessionFiles};
-use troupe_core::{Autonomy, CallId, Digest, Event, Record, State};
+use troupe_core::{Autonomy, CallId, Digest, Event, Record, SessionId, State};
 use troupe_tools::call_label;
 
 /// The unfinished work of a session.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Recordings {
     /// The tool and input of each call that began and did not end.
     pub(crate) calls: BTreeMap<CallId, (String, Value)>,
-    /// Those of them that were judged to do more than read. That is journalled before they do it.
+    /// The unfinished calls that were permitted to do more than read. The permission is journalled
+    /// before a call acts on it.
     pub(crate) acting: BTreeSet<CallId>,
-    /// The records that asked the user and had no answer.
+    /// The approvals and questions that the user had not answered, by their records' `seq`.
     pub(crate) unanswered: BTreeMap<u64, Unanswered>,
-    /// What each such Script had done.
+    /// What each unfinished Script had done.
     pub(crate) scripts: BTreeMap<CallId, Recording>,
 }
 
+#[derive(Debug)]
 pub(crate) enum Unanswered {
-    /// With its call, unless that is a sub-agent's.
+    /// An approval for this call, or for a sub-agent's call if there is none.
     Approval(Option<CallId>),
     Question,
 }
 
-/// What one Script did, and was told.
-#[derive(Default)]
+/// What one Script did and was given, which its replay must repeat.
+#[derive(Debug, Default)]
 pub(crate) struct Recording {
-    /// Its results and ticks, in order.
-    pub(super) inputs: VecDeque<Arc<Record>>,
-    /// How many values it stored.
-    pub(super) stores: usize,
-    /// The calls that it has yet to make again. One that was refused unrun has no print.
-    calls: BTreeMap<u32, (Option<Digest>, String)>,
+    /// The Script's results and ticks, in order.
+    inputs: VecDeque<Arc<Record>>,
+    /// How many values the replay has yet to store again.
+    stores: usize,
+    /// The calls that the replay has yet to make again, by number.
+    calls: BTreeMap<u32, RecordedCall>,
+}
+
+#[derive(Debug)]
+struct RecordedCall {
+    /// The digest of the tool and input. A call that was refused before it ran has none.
+    fingerprint: Option<Digest>,
+    label: String,
+}
+
+/// How a call that a program makes compares with the recording.
+pub(super) enum ReplayCheck {
+    /// The recording has no call with this number.
+    New,
+    Same,
+    Different,
 }
 
 impl Recordings {
-    /// Reads nothing unless there is such work.
+    /// Reads the journal only if `state` has unfinished work.
     pub(crate) fn read(files: &SessionFiles, state: &State) -> Result<Self, JournalError> {
         let scripts = state.scripts.keys().map(|&call| (call, Recording::default())).collect();
-        let mut this = Self { scripts, ..Self::default() };
-        let is_agent_job =
-            |call| state.agents.of_call(call).and(state.jobs.of_call(call)).is_some();
-        let has_agents = state.jobs.running().any(|job| is_agent_job(job.call));
-        if this.scripts.is_empty() && !has_agents && !state.calls.iter().any(|open| open.started) {
-            return Ok(this);
-        }
-        for record in Reader::open(files)? {
-            let record = record?;
-            this.follow_asking(&record, files);
-            let script = match &record.event {
-                Event::ToolCall { call, tool, input } => {
-                    if state.is_open(*call)
-                        || state.scripts.contains_key(call)
-                        || is_agent_job(*call)
-                    {
-                        this.calls.insert(*call, (tool.clone(), input.clone()));
-                    }
-                    call.parent()
-                }
-                Event::Permission(it)
-                    if it.needs > Autonomy::ReadOnly && state.is_open(it.call) =>
-                {
-                    this.acting.insert(it.call);
-                    None
-                }
-                Event::ToolResult { call, .. } => call.parent(),
-                Event::Tick { call, .. } | Event::Stored { call, .. } => Some(*call),
-                _ => None,
-            };
-            if let Some(recording) = script.and_then(|script| this.scripts.get_mut(&script)) {
-                recording.add(record);
+        let mut recordings = Self { scripts, ..Self::default() };
+
+        let has_unfinished_work = !recordings.scripts.is_empty()
+            || state.jobs.running().any(|job| is_agent_job(state, job.call))
+            || state.calls.iter().any(|open| open.started);
+        if has_unfinished_work {
+            for record in Reader::open(files)? {
+                let record = record?;
+                recordings.track_unanswered(&record, files.id());
+                recordings.track_calls(&record.event, state);
+                recordings.add_to_script(record);
             }
         }
-        Ok(this)
+        Ok(recordings)
     }
 
-    fn follow_asking(&mut self, Record { event, seq, .. }: &Record, files: &SessionFiles) {
-        match event {
-            Event::ApprovalAsked(it) => {
-                let call = (it.agent == *files.id()).then_some(it.call);
-                self.unanswered.insert(*seq, Unanswered::Approval(call));
+    fn track_unanswered(&mut self, record: &Record, session: &SessionId) {
+        match &record.event {
+            Event::ApprovalAsked(approval) => {
+                let own_call = (approval.agent == *session).then_some(approval.call);
+                self.unanswered.insert(record.seq, Unanswered::Approval(own_call));
             }
-            Event::QuestionAsked(_) => drop(self.unanswered.insert(*seq, Unanswered::Question)),
+            Event::QuestionAsked(_) => {
+                self.unanswered.insert(record.seq, Unanswered::Question);
+            }
             Event::ApprovalAnswered { approval: asked, .. }
             | Event::QuestionAnswered { question: asked, .. } => {
                 self.unanswered.remove(asked);
             }
             Event::RunEnded { suspended: false, .. } | Event::Rewound { .. } => {
-                self.unanswered.clear()
+                self.unanswered.clear();
             }
             _ => {}
         }
     }
+
+    fn track_calls(&mut self, event: &Event, state: &State) {
+        match event {
+            Event::ToolCall { call, tool, input }
+                if state.is_open(*call)
+                    || state.scripts.contains_key(call)
+                    || is_agent_job(state, *call) =>
+            {
+                self.calls.insert(*call, (tool.clone(), input.clone()));
+            }
+            Event::Permission(permission)
+                if permission.needs > Autonomy::ReadOnly && state.is_open(permission.call) =>
+            {
+                self.acting.insert(permission.call);
+            }
+            _ => {}
+        }
+    }
+
+    fn add_to_script(&mut self, record: Record) {
+        let script = match &record.event {
+            Event::ToolCall { call, .. } | Event::ToolResult { call, .. } => call.parent(),
+            Event::Tick { call, .. } | Event::Stored { call, .. } => Some(*call),
+            _ => None,
+        };
+        if let Some(recording) = script.and_then(|script| self.scripts.get_mut(&script)) {
+            recording.add(record);
+        }
+    }
+}
+
+/// Whether `call` runs a sub-agent in the background.
+fn is_agent_job(state: &State, call: CallId) -> bool {
+    state.agents.of_call(call).is_some() && state.jobs.of_call(call).is_some()
 }
 
 impl Recording {
@@ -104,36 +136,48 @@ impl Recording {
         self.calls.len()
     }
 
-    /// Whether call `number` is as it was recorded, if it was.
-    pub(super) fn matches(&mut self, number: u32, tool: &str, input: &Value) -> Option<bool> {
-        let (recorded, _) = self.calls.get(&number)?;
-        let is_same = recorded.is_none_or(|recorded| recorded == print(tool, input));
-        if is_same {
-            self.calls.remove(&number);
-        }
-        Some(is_same)
+    pub(super) fn take_inputs(&mut self) -> VecDeque<Arc<Record>> {
+        std::mem::take(&mut self.inputs)
     }
 
-    /// The first recorded call that has not been made again.
+    /// Compares call `number` with the recording, and ticks it off if it is the same.
+    pub(super) fn replay_call(&mut self, number: u32, tool: &str, input: &Value) -> ReplayCheck {
+        let Some(recorded) = self.calls.get(&number) else { return ReplayCheck::New };
+        if recorded.fingerprint.is_some_and(|recorded| recorded != fingerprint(tool, input)) {
+            return ReplayCheck::Different;
+        }
+        self.calls.remove(&number);
+        ReplayCheck::Same
+    }
+
+    /// Ticks off one stored value. Returns whether the journal has it already.
+    pub(super) fn replay_store(&mut self) -> bool {
+        let is_recorded = self.stores > 0;
+        self.stores = self.stores.saturating_sub(1);
+        is_recorded
+    }
+
+    /// The number of the first recorded call that has not been made again.
     pub(super) fn next_call(&self) -> Option<u32> {
         self.calls.keys().next().copied()
     }
 
-    /// What such a call was.
+    /// The label of a recorded call that has not been made again.
     pub(super) fn label(&self, number: u32) -> String {
-        self.calls.get(&number).map(|(_, label)| label.clone()).unwrap_or_default()
+        self.calls.get(&number).map(|call| call.label.clone()).unwrap_or_default()
     }
 
     fn add(&mut self, record: Record) {
-        let number = |call: &CallId| call.number().unwrap_or_default();
         match &record.event {
             Event::ToolCall { call, tool, input } => {
-                self.calls
-                    .insert(number(call), (Some(print(tool, input)), call_label(tool, input)));
+                let fingerprint = Some(fingerprint(tool, input));
+                let recorded = RecordedCall { fingerprint, label: call_label(tool, input) };
+                self.calls.insert(call.number().unwrap_or_default(), recorded);
             }
             Event::Stored { .. } => self.stores += 1,
             Event::ToolResult { call, tool, .. } => {
-                self.calls.entry(number(call)).or_insert_with(|| (None, tool.clone()));
+                let refused = || RecordedCall { fingerprint: None, label: tool.clone() };
+                self.calls.entry(call.number().unwrap_or_default()).or_insert_with(refused);
                 self.inputs.push_back(record.into());
             }
             _ => self.inputs.push_back(record.into()),
@@ -141,6 +185,6 @@ impl Recording {
     }
 }
 
-fn print(tool: &str, input: &Value) -> Digest {
+fn fingerprint(tool: &str, input: &Value) -> Digest {
     Digest::of(format!("{tool} {input}"))
 }

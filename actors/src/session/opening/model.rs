@@ -1,150 +1,160 @@
-//! Which model answers, and how its requests begin. Each choice is worked out once for a runtime and
-//! shared, so that a new session costs next to nothing.
+//! Choosing a session's model, and the prefix that its requests begin with. Each choice is worked out
+//! once for a runtime and shared, so that a new session costs next to nothing.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use troupe_core::config::Profile;
+use dashmap::DashMap;
+use troupe_core::config::{Config, Profile};
 use troupe_core::{Digest, Effort, ModelName, Setup, ToolMode};
 use troupe_providers::{Catalog, Model};
 use troupe_tools::Toolbox;
 
-use super::AgentTypeOverrides;
-use super::router_candidates::Outages;
-use crate::base::actor::lock;
+use super::router_candidates::DownProviders;
+use super::{AgentTypeOverrides, SessionOptions};
+use crate::base::Error;
 use crate::session::Services;
-use crate::{Error, SessionOptions};
 
-/// A model, and all that it is set up with.
+/// A model, with its prefix, tools and profile.
 pub(crate) struct ResolvedModel {
     pub(crate) setup: Arc<Setup>,
-    /// What the gate knows its prefix by.
+    /// The digest of `setup`, by which the rate limiter knows requests that share a cache entry.
     pub(crate) prefix: Digest,
     pub(crate) toolbox: Arc<Toolbox>,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) profile: Arc<Profile>,
 }
 
-/// The choices so far.
+/// What the sessions of a runtime have learnt of models.
 #[derive(Default)]
 pub(crate) struct ModelCache {
-    profiles: Mutex<HashMap<ModelName, Arc<Profile>>>,
-    casts: Mutex<HashMap<ModelKey, Arc<ResolvedModel>>>,
-    pub(crate) outages: Outages,
+    profiles: DashMap<ModelName, Arc<Profile>>,
+    resolved: DashMap<ModelKey, Arc<ResolvedModel>>,
+    pub(crate) outages: DownProviders,
+}
+
+/// Everything that a new [`ResolvedModel`] depends on within one runtime.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ModelKey {
+    name: ModelName,
+    effort: Option<Effort>,
+    tool_mode: ToolMode,
+    overrides: AgentTypeOverrides,
 }
 
 impl ModelCache {
-    pub(super) fn profile(&self, services: &Services, model: &ModelName) -> Arc<Profile> {
-        let mut known = lock(&self.profiles);
-        known.entry(model.clone()).or_insert_with(|| services.config.profile(model).into()).clone()
+    pub(super) fn profile(&self, config: &Config, model: &ModelName) -> Arc<Profile> {
+        self.profiles.entry(model.clone()).or_insert_with(|| config.profile(model).into()).clone()
     }
 }
 
-type ModelKey = (ModelName, Option<Effort>, ToolMode, AgentTypeOverrides);
-
 impl ResolvedModel {
-    /// A stored setup is kept to the byte unless the user asks for another, since the cache and the
-    /// model's signatures depend on it.
+    /// A `stored` setup is kept to the byte unless the user asks for another, since the provider's
+    /// cache and the model's signatures depend on it.
     pub(crate) fn choose(
         services: &Services,
         options: &SessionOptions,
         overrides: &AgentTypeOverrides,
         stored: Option<&Setup>,
     ) -> Result<Arc<Self>, Error> {
-        let (config, models) = (&services.config, &services.models);
-        let named = options.model.as_ref().or(stored.map(|stored| &stored.model));
-        let model = named.cloned().map_or_else(|| services.catalog.default_model(), Ok)?;
-        let model = Catalog::anchored(model, &services.base);
-        let profile = models.profile(services, &model);
-        // A session never gains a tool that its type was denied.
-        let allowed = stored.and_then(|it| it.allowed.clone()).or(overrides.allowed.clone());
-        let overrides = AgentTypeOverrides { allowed, ..overrides.clone() };
-        let stored = stored.filter(|stored| stored.model == model);
+        let config = &services.config;
+        let name = match options.model.as_ref().or(stored.map(|stored| &stored.model)) {
+            Some(name) => name.clone(),
+            None => services.catalog.default_model()?,
+        };
+        let name = Catalog::anchored(name, &services.scripted_model_folder);
+        let profile = services.models.profile(config, &name);
 
-        let usual =
-            stored.map_or(config.reasoning_effort.or(profile.effort), |stored| stored.effort);
-        let effort = options.effort.or(usual);
-        let is_known = !profile.efforts.is_empty();
-        if let Some(effort) = effort.filter(|effort| is_known && !profile.efforts.contains(effort))
-        {
-            let accepted = Vec::from_iter(profile.efforts.iter().map(Effort::to_string)).join(", ");
-            return Err(Error::Effort { model, effort, accepted });
+        // A session never gains a tool that its agent type was denied.
+        let mut overrides = overrides.clone();
+        if let Some(allowed) = stored.and_then(|stored| stored.allowed.clone()) {
+            overrides.allowed = Some(allowed);
         }
-        let usual = stored.map(|stored| stored.tool_mode).or(config.tool_mode);
-        let tool_mode = options.tool_mode.or(usual).unwrap_or(profile.tool_mode);
-        let recipe = (model, effort, tool_mode, overrides);
-        let fresh = remembered(&models.casts, recipe, |it| Self::new(services, it, profile))?;
-        // A provider may have been set to take no late tools since.
-        let is_usable = |stored: &Setup| !stored.declares_late() || fresh.model.takes_late_tools();
-        let stored = stored.filter(|stored| stored.tool_mode == tool_mode && is_usable(stored));
-        Ok(match stored.map(|stored| Setup { effort, ..stored.clone() }) {
-            Some(setup) if setup != *fresh.setup => Arc::new(fresh.with(setup)),
-            _ => fresh,
-        })
+
+        let stored = stored.filter(|stored| stored.model == name);
+        let (default_effort, default_tool_mode) = match stored {
+            Some(stored) => (stored.effort, stored.tool_mode),
+            None => (
+                config.reasoning_effort.or(profile.effort),
+                config.tool_mode.unwrap_or(profile.tool_mode),
+            ),
+        };
+        let effort = options.effort.or(default_effort);
+        let tool_mode = options.tool_mode.unwrap_or(default_tool_mode);
+        check_effort(&name, &profile, effort)?;
+
+        let key = ModelKey { name, effort, tool_mode, overrides };
+        let entry = services.models.resolved.entry(key.clone());
+        let fresh =
+            entry.or_try_insert_with(|| Self::new(services, key, profile).map(Arc::new))?.clone();
+
+        let Some(stored) = stored else { return Ok(fresh) };
+        // The provider may have been set to take no late tools since.
+        let needs_unsupported_tools = stored.declares_late() && !fresh.model.takes_late_tools();
+        let setup = Setup { effort, ..stored.clone() };
+        if stored.tool_mode != tool_mode || needs_unsupported_tools || setup == *fresh.setup {
+            return Ok(fresh);
+        }
+        Ok(Arc::new(fresh.with_setup(setup)))
     }
 
-    fn new(
-        services: &Services,
-        (name, effort, tool_mode, overrides): &ModelKey,
-        profile: Arc<Profile>,
-    ) -> Result<Self, Error> {
-        services.policy.check_model(name, services.catalog.model_endpoint(name).as_deref())?;
-        let model = services.stand_in.clone().map_or_else(|| services.catalog.model(name), Ok)?;
-        let all = services.toolbox.described_by(&profile)?;
-        let mut toolbox =
-            overrides.allowed.as_ref().map_or_else(|| all.clone(), |names| all.only(names));
+    fn new(services: &Services, key: ModelKey, profile: Arc<Profile>) -> Result<Self, Error> {
+        let ModelKey { name, effort, tool_mode, overrides } = key;
+        services.check_model(&name)?;
+        let model = match &services.test_model {
+            Some(model) => model.clone(),
+            None => services.catalog.model(&name)?,
+        };
+
+        let mut toolbox = services.toolbox.described_by(&profile)?;
+        if let Some(allowed) = &overrides.allowed {
+            toolbox = toolbox.only(allowed);
+        }
         toolbox.declares_late = model.takes_late_tools();
-        let (mut system, tools) = toolbox.prefix(*tool_mode, &profile);
+
+        let (mut system, tools) = toolbox.prefix(tool_mode, &profile);
         if !overrides.instructions.is_empty() {
             system = format!("{}\n\n{}", system.trim_end(), overrides.instructions);
         }
-        let (effort, tool_mode, allowed) = (*effort, *tool_mode, overrides.allowed.clone());
         let setup = Setup {
-            model: name.clone(),
+            model: name,
             effort,
             tool_mode,
             system,
             tools,
-            allowed,
+            allowed: overrides.allowed,
             streams_eagerly: true,
         };
-        Ok(Self {
-            prefix: digest(&setup),
-            setup: setup.into(),
-            toolbox: toolbox.into(),
-            model,
-            profile,
-        })
+        Ok(Self::from_parts(setup, toolbox, model, profile))
     }
 
-    fn with(&self, setup: Setup) -> Self {
-        let (mut toolbox, model, profile) =
-            (Toolbox::clone(&self.toolbox), self.model.clone(), self.profile.clone());
+    fn with_setup(&self, setup: Setup) -> Self {
+        let mut toolbox = Toolbox::clone(&self.toolbox);
         toolbox.declares_late = setup.declares_late();
-        Self {
-            prefix: digest(&setup),
-            setup: setup.into(),
-            toolbox: toolbox.into(),
-            model,
-            profile,
+        Self::from_parts(setup, toolbox, self.model.clone(), self.profile.clone())
+    }
+
+    fn from_parts(
+        setup: Setup,
+        toolbox: Toolbox,
+        model: Arc<dyn Model>,
+        profile: Arc<Profile>,
+    ) -> Self {
+        let prefix = Digest::of(serde_json::json!(setup).to_string());
+        Self { prefix, setup: setup.into(), toolbox: toolbox.into(), model, profile }
+    }
+}
+
+/// A profile that lists no efforts accepts any.
+pub(super) fn accepts_effort(profile: &Profile, effort: Effort) -> bool {
+    profile.efforts.is_empty() || profile.efforts.contains(&effort)
+}
+
+fn check_effort(model: &ModelName, profile: &Profile, effort: Option<Effort>) -> Result<(), Error> {
+    match effort {
+        Some(effort) if !accepts_effort(profile, effort) => {
+            let accepted: Vec<_> = profile.efforts.iter().map(Effort::to_string).collect();
+            Err(Error::Effort { model: model.clone(), effort, accepted: accepted.join(", ") })
         }
+        _ => Ok(()),
     }
-}
-
-fn digest(setup: &Setup) -> Digest {
-    Digest::of(serde_json::json!(setup).to_string())
-}
-
-fn remembered<K: Eq + Hash, V>(
-    memory: &Mutex<HashMap<K, Arc<V>>>,
-    key: K,
-    make: impl FnOnce(&K) -> Result<V, Error>,
-) -> Result<Arc<V>, Error> {
-    let mut memory = lock(memory);
-    if let Some(known) = memory.get(&key) {
-        return Ok(known.clone());
-    }
-    let made = Arc::new(make(&key)?);
-    Ok(memory.entry(key).or_insert(made).clone())
 }

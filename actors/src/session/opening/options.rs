@@ -1,74 +1,68 @@
 //! What a session is opened with.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use ractor::{ActorCell, ActorRef};
+use ractor::ActorCell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 use troupe_core::config::Budget;
-use troupe_core::journal::UnsyncedPaths;
-use troupe_core::{Autonomy, Effort, ModelName, Origin, Restrictions, SessionId, Tally, ToolMode};
-use troupe_tools::Rights;
-use troupe_tools::agent_type::AgentTypes;
-use troupe_tools::server::Server;
-use troupe_tools::skills::Skills;
+use troupe_core::{Autonomy, Effort, ModelName, ToolMode};
 
+#[cfg(doc)]
 use crate::SessionMsg;
-use crate::limits::{AgentSlot, BudgetMembership, Outage, SharedBudget};
 
-/// Which stored session to take up.
+/// Which stored session to resume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resume {
-    /// The one whose id is this, or starts with it.
+    /// The session whose id is this, or starts with it.
     Id(String),
-    /// The one that last ran in the folder.
+    /// The session that last ran in the folder.
     Latest,
-    /// A copy of the one with this id, which is left as it is.
+    /// A copy of the session with this id. The original is left as it is.
     Fork(String),
 }
 
-/// How to open a session. What is left unset stays as the session had it, or comes from the config;
-/// autonomy is never inherited, and a budget only by a run that finishes the one that had it.
+/// How to open a session. An unset option stays as the session had it, or comes from the config.
+/// Autonomy is never inherited, and a budget only by a run that finishes an earlier run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SessionOptions {
-    /// A stored session to take up, instead of a new one.
+    /// A stored session to resume, instead of a new one.
     pub resume: Option<Resume>,
     /// The project folder. For a new session, the default is the process's.
     pub cwd: Option<PathBuf>,
-    /// Who answers.
+    /// The model. Defaults to the session's last, then the config's.
     pub model: Option<ModelName>,
-    /// How long it reasons.
+    /// The model's reasoning effort.
     pub effort: Option<Effort>,
-    /// How it calls tools.
+    /// How the model calls tools.
     pub tool_mode: Option<ToolMode>,
-    /// What it may do.
+    /// The autonomy level.
     pub auto: Option<Autonomy>,
     /// What each run may spend, with its sub-agents.
     pub budget: Budget,
-    /// Whether it works in a git worktree of the project, on a branch of its own. A session that has
-    /// had one always goes back to it.
+    /// Whether the session works in a git worktree of the project, on a branch of its own. A session
+    /// that has had a worktree always goes back to it.
     pub worktree: bool,
-    /// Whether a call past its autonomy or under an `ask` rule, a sub-agent's too, waits for [`SessionMsg::Approve`] instead
-    /// of being refused. It is denied after `limits.sleep`.
+    /// Whether a call above the autonomy level or under an `ask` rule waits for
+    /// [`SessionMsg::Approve`] instead of being refused. This holds for sub-agents' calls too. A call
+    /// that gets no answer is denied after `limits.sleep`.
     pub approvals: bool,
-    /// Whether a person follows it. Then `AskUser` waits for [`SessionMsg::Respond`], and while it may
-    /// only read it answers a task with a plan.
+    /// Whether a person follows the session. Then `AskUser` waits for [`SessionMsg::Respond`], and at
+    /// the read-only level the model answers a task with a plan.
     pub interactive: bool,
     /// Whether a stored session drops the rules, hooks and confinement that it was given before, and
     /// is held only to this runtime's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lift_restrictions: bool,
-    /// An actor of your own to link it under, instead of the runtime's root. That hears when the
-    /// session stops or fails, and takes the session along when it stops itself.
+    /// An actor of your own to link the session under, instead of the runtime's root. That actor is
+    /// notified when the session stops or fails, and the session stops when that actor does.
     #[serde(skip)]
     pub supervisor: Option<ActorCell>,
-    /// Whether its folder's latest session stays the one that it was.
+    /// Whether to keep the session from becoming its folder's latest session.
     #[serde(skip)]
     pub scratch: bool,
 }
@@ -84,7 +78,7 @@ impl SessionOptions {
         Self { model: Some(model), ..self }
     }
 
-    /// Sets what the agent may do.
+    /// Sets the autonomy level.
     pub fn auto(self, auto: Autonomy) -> Self {
         Self { auto: Some(auto), ..self }
     }
@@ -94,130 +88,38 @@ impl SessionOptions {
         Self { budget, ..self }
     }
 
-    /// Takes up a stored session.
+    /// Resumes a stored session.
     pub fn resume(self, resume: Resume) -> Self {
         Self { resume: Some(resume), ..self }
     }
 
-    /// Gives it a worktree.
+    /// Gives the session a worktree.
     pub fn worktree(self) -> Self {
         Self { worktree: true, ..self }
     }
 
-    /// Has it ask before calls that its autonomy does not allow.
+    /// Makes the session ask before calls that its autonomy does not allow.
     pub fn approvals(self) -> Self {
         Self { approvals: true, ..self }
     }
 
-    /// Tells it that a person follows it, who answers both approvals and questions.
+    /// Says that a person follows the session, and answers both approvals and questions.
     pub fn interactive(self) -> Self {
         Self { approvals: true, interactive: true, ..self }
     }
 
-    /// Has a stored session drop the restrictions that it was given before.
+    /// Makes a stored session drop the restrictions that it was given before.
     pub fn lift_restrictions(self) -> Self {
         Self { lift_restrictions: true, ..self }
     }
 
-    /// Keeps it from becoming its folder's latest session.
+    /// Keeps the session from becoming its folder's latest session.
     pub fn scratch(self) -> Self {
         Self { scratch: true, ..self }
     }
 
-    /// Links it under an actor of your own.
+    /// Links the session under an actor of your own.
     pub fn supervisor(self, supervisor: ActorCell) -> Self {
         Self { supervisor: Some(supervisor), ..self }
     }
-}
-
-/// What more a sub-agent or a fleet's task is opened with.
-#[derive(Clone)]
-pub(crate) struct ChildSpec {
-    /// Chosen and journalled by whoever commissions it, so that a crash cannot orphan it.
-    pub(crate) id: SessionId,
-    /// The journal that has that id.
-    pub(crate) parent_journal: Arc<UnsyncedPaths>,
-    pub(crate) origin: Arc<Origin>,
-    pub(crate) parent_budget: ParentBudget,
-    pub(crate) overrides: AgentTypeOverrides,
-    /// For a sub-agent. A fleet's task is the top of a tree of its own.
-    pub(crate) position: Option<TreePosition>,
-    pub(crate) child_workspace: ChildWorkspace,
-}
-
-/// Who pays for a session.
-#[derive(Clone)]
-pub(crate) struct ParentBudget {
-    pub(crate) shared_budget: Arc<SharedBudget>,
-    /// What it knows the session to have spent. A crash may have kept it from hearing the rest.
-    pub(crate) known: Tally,
-    /// Takes the session's total, and what it is doing.
-    pub(crate) report: Arc<dyn Fn(Tally, ChildStatus) + Send + Sync>,
-    _membership: Arc<BudgetMembership>,
-}
-
-impl ParentBudget {
-    pub(crate) fn new(
-        shared_budget: Arc<SharedBudget>,
-        known: Tally,
-        report: Arc<dyn Fn(Tally, ChildStatus) + Send + Sync>,
-    ) -> Self {
-        Self { _membership: shared_budget.join(), shared_budget, known, report }
-    }
-}
-
-/// What a session is doing, in a line.
-pub(crate) enum ChildStatus {
-    Working(String),
-    Retrying(String),
-    /// Telling the user something.
-    Warning(String),
-    /// Its request or a sub-agent's has begun to wait after a failure, or is sent again.
-    BackingOff(bool),
-    /// It or a sub-agent waits out this outage.
-    Outage(Arc<Outage>),
-    /// That provider has answered again.
-    OutageOver,
-}
-
-/// What a type of agent changes in a prefix.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct AgentTypeOverrides {
-    pub(crate) allowed: Option<Vec<String>>,
-    pub(crate) instructions: String,
-}
-
-/// A session's place in a tree of sub-agents.
-#[derive(Clone)]
-pub(crate) struct TreePosition {
-    pub(crate) top: SessionId,
-    /// Where approvals are asked for.
-    pub(crate) top_actor: ActorRef<SessionMsg>,
-    pub(crate) depth: u8,
-    pub(crate) slots: Arc<Semaphore>,
-    /// The top needs none.
-    pub(crate) slot: Option<Arc<AgentSlot>>,
-    pub(crate) types: Arc<AgentTypes>,
-    pub(crate) skills: Arc<Skills>,
-}
-
-/// Where a session works, beyond its folder.
-#[derive(Clone, Default)]
-pub(crate) struct ChildWorkspace {
-    /// What its commands get beside the environment.
-    pub(crate) variables: Vec<(String, String)>,
-    /// Those of the session whose sub-agent it is.
-    pub(crate) parent: Option<Arc<Rights>>,
-    /// What its fleet keeps for it, in place of what its own journal has.
-    pub(crate) restrictions: Option<Arc<Restrictions>>,
-    /// If it has a worktree: its branch, the commit and the branches to start from, and the command
-    /// that sets it up.
-    pub(crate) branch: Option<String>,
-    pub(crate) base: Option<String>,
-    pub(crate) sources: Vec<String>,
-    pub(crate) setup: Option<String>,
-    /// What its commit describes, if later prompts only say that a check has failed.
-    pub(crate) task: Option<String>,
-    /// Its parent's MCP servers, which serve it too unless it has a worktree of its own.
-    pub(crate) servers: Option<Arc<[Arc<dyn Server>]>>,
 }

@@ -1,24 +1,24 @@
 //! The models that the router may choose among for one session.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use dashmap::DashMap;
 use tokio::time::Instant;
 use troupe_core::router::{Candidate, Measured};
 use troupe_core::{Effort, ModelName, Setup, State, ToolMode};
 
-use super::{AgentTypeOverrides, ResolvedModel};
-use crate::base::actor::lock;
+use super::model::accepts_effort;
+use super::{AgentTypeOverrides, ResolvedModel, SessionOptions};
+use crate::base::Error;
 use crate::session::Services;
-use crate::{Error, SessionOptions};
 
-/// How long other sessions keep away from a provider that stayed down for one.
-const OUTAGE: Duration = Duration::from_mins(5);
+/// How long other sessions avoid a provider that stayed down for one session.
+const AVOID_FOR: Duration = Duration::from_mins(5);
 
 pub(crate) struct RouterCandidates {
     pub(crate) candidates: Vec<Candidate>,
-    /// What the user asked for beside `auto`, which holds for each model that takes it.
+    /// The effort that the user asked for, which applies to each model that takes it.
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_mode: Option<ToolMode>,
     overrides: AgentTypeOverrides,
@@ -27,8 +27,8 @@ pub(crate) struct RouterCandidates {
 }
 
 impl RouterCandidates {
-    /// Who answers to begin with, and the lineup if the router is to choose. Under a budget in dollars
-    /// it holds only models whose price is known.
+    /// The model to begin with, and the candidates if the router is to choose. Under a budget in
+    /// dollars, only models whose price is known are candidates.
     pub(crate) fn choose(
         services: &Services,
         options: &SessionOptions,
@@ -42,94 +42,117 @@ impl RouterCandidates {
             (None, Some(_)) => state.routed.is_some(),
             (None, None) => services.config.model.as_ref().is_some_and(ModelName::is_auto),
         };
-        let priced = |resolved_model: Arc<ResolvedModel>| match resolved_model.profile.prices {
-            None if counts_dollars => Err(Error::NoPrice(resolved_model.setup.model.clone())),
-            _ => Ok(resolved_model),
-        };
         if !is_routed {
-            return Ok((
-                priced(ResolvedModel::choose(services, options, &overrides, stored)?)?,
-                None,
-            ));
+            let model = ResolvedModel::choose(services, options, &overrides, stored)?;
+            return Ok((check_price(model, counts_dollars)?, None));
         }
-        let (listed, SessionOptions { effort, tool_mode, .. }) =
-            (&services.config.router.models, options);
-        let (candidates, warnings) = Default::default();
-        let mut candidates =
-            Self { candidates, effort: *effort, tool_mode: *tool_mode, overrides, warnings };
-        let (mut first, mut failure) = (None::<Arc<ResolvedModel>>, None);
-        let names =
-            if listed.is_empty() { services.catalog.usable_models() } else { listed.clone() };
-        let measured = Measured::read(services.machine.home()).unwrap_or_else(|error| {
-            candidates
-                .warnings
-                .push(format!("the router leaves out the factory's results: {error}"));
-            Measured::default()
-        });
-        for name in names.iter().filter(|it| !it.is_auto()) {
-            match candidates.resolved_model(services, name, stored).and_then(priced) {
-                Ok(resolved_model) => {
-                    let model = resolved_model.setup.model.clone();
-                    let profile = measured.fill(&model, resolved_model.profile.clone());
-                    if first.is_none() || stored.is_some_and(|it| it.model == model) {
-                        first = Some(resolved_model);
-                    }
-                    candidates.candidates.push(Candidate { model, profile });
-                }
-                Err(error) => {
-                    let warning = (!listed.is_empty())
-                        .then(|| format!("the router leaves out {name}: {error}"));
-                    candidates.warnings.extend(warning);
-                    failure.get_or_insert(error);
-                }
-            }
-        }
-        Ok((first.ok_or(failure.unwrap_or(Error::NothingToRoute))?, Some(candidates)))
+
+        let mut candidates = Self {
+            candidates: Vec::new(),
+            effort: options.effort,
+            tool_mode: options.tool_mode,
+            overrides,
+            warnings: Vec::new(),
+        };
+        let first_model = candidates.add_usable_models(services, stored, counts_dollars)?;
+        Ok((first_model, Some(candidates)))
     }
 
-    /// A session keeps its tool mode, which its history is written in.
+    /// Resolves one candidate. A session keeps its tool mode, which its history is written in.
     pub(crate) fn resolved_model(
         &self,
         services: &Services,
         model: &ModelName,
         stored: Option<&Setup>,
     ) -> Result<Arc<ResolvedModel>, Error> {
-        let efforts = &services.models.profile(services, model).efforts;
+        let profile = services.models.profile(&services.config, model);
         let options = SessionOptions {
-            effort: self.effort.filter(|it| efforts.is_empty() || efforts.contains(it)),
-            tool_mode: self.tool_mode.or(stored.map(|it| it.tool_mode)),
+            effort: self.effort.filter(|&effort| accepts_effort(&profile, effort)),
+            tool_mode: self.tool_mode.or(stored.map(|stored| stored.tool_mode)),
             ..SessionOptions::default().model(model.clone())
         };
         ResolvedModel::choose(services, &options, &self.overrides, stored)
     }
+
+    /// Returns the model to begin with: the `stored` model if it is a candidate, or else the first.
+    fn add_usable_models(
+        &mut self,
+        services: &Services,
+        stored: Option<&Setup>,
+        counts_dollars: bool,
+    ) -> Result<Arc<ResolvedModel>, Error> {
+        let configured = &services.config.router.models;
+        let names = if configured.is_empty() {
+            services.catalog.usable_models()
+        } else {
+            configured.clone()
+        };
+        let pass_rates = Measured::read(services.machine.home()).unwrap_or_else(|error| {
+            self.warnings.push(format!("the router leaves out the factory's results: {error}"));
+            Measured::default()
+        });
+
+        let mut first_model = None;
+        let mut first_error = None;
+        for name in names.iter().filter(|name| !name.is_auto()) {
+            let resolved = self.resolved_model(services, name, stored);
+            match resolved.and_then(|resolved| check_price(resolved, counts_dollars)) {
+                Ok(resolved) => {
+                    let model = resolved.setup.model.clone();
+                    let profile = pass_rates.fill(&model, resolved.profile.clone());
+                    if first_model.is_none() || stored.is_some_and(|stored| stored.model == model) {
+                        first_model = Some(resolved);
+                    }
+                    self.candidates.push(Candidate { model, profile });
+                }
+                Err(error) => {
+                    if !configured.is_empty() {
+                        self.warnings.push(format!("the router leaves out {name}: {error}"));
+                    }
+                    first_error.get_or_insert(error);
+                }
+            }
+        }
+        first_model.ok_or(first_error.unwrap_or(Error::NothingToRoute))
+    }
 }
 
-/// The providers that have stayed down, and since when.
+fn check_price(
+    model: Arc<ResolvedModel>,
+    counts_dollars: bool,
+) -> Result<Arc<ResolvedModel>, Error> {
+    if counts_dollars && model.profile.prices.is_none() {
+        return Err(Error::NoPrice(model.setup.model.clone()));
+    }
+    Ok(model)
+}
+
+/// The providers that have stayed down for a session, and when that was last seen.
 #[derive(Default)]
-pub(crate) struct Outages(Mutex<HashMap<String, Instant>>);
+pub(crate) struct DownProviders(DashMap<String, Instant>);
 
-impl Outages {
+impl DownProviders {
     pub(crate) fn note(&self, provider: &str) {
-        lock(&self.0).insert(provider.into(), Instant::now());
+        self.0.insert(provider.into(), Instant::now());
     }
 
-    pub(crate) fn current(&self) -> Vec<String> {
-        let outages = lock(&self.0);
-        outages
-            .iter()
-            .filter(|(_, since)| since.elapsed() < OUTAGE)
-            .map(|(it, _)| it.clone())
-            .collect()
-    }
-
-    /// For a provider whose trouble will not end by itself, so that no session goes back to it.
+    /// Forgets a provider whose trouble will not end by itself, so that no session goes back to it.
     pub(crate) fn forget(&self, provider: &str) {
-        lock(&self.0).remove(provider);
+        self.0.remove(provider);
     }
 
-    pub(crate) fn older_than(&self, age: Duration) -> Vec<String> {
-        let outages = lock(&self.0);
-        let former = outages.iter().filter(|(_, since)| since.elapsed() >= age);
-        former.map(|(provider, _)| provider.clone()).collect()
+    /// The providers to avoid now.
+    pub(crate) fn current(&self) -> Vec<String> {
+        self.with_age(|age| age < AVOID_FOR)
+    }
+
+    /// The providers that were last seen down at least `min_age` ago.
+    pub(crate) fn older_than(&self, min_age: Duration) -> Vec<String> {
+        self.with_age(|age| age >= min_age)
+    }
+
+    fn with_age(&self, is_wanted: impl Fn(Duration) -> bool) -> Vec<String> {
+        let wanted = self.0.iter().filter(|entry| is_wanted(entry.value().elapsed()));
+        wanted.map(|entry| entry.key().clone()).collect()
     }
 }

@@ -1,5 +1,5 @@
 //! Giving a session its worktree. The plan is journalled before the checkout is touched, and its being
-//! ready after, so a crash in between leaves a half-made one that is known to hold no work.
+//! ready after, so a crash in between leaves a half-made checkout that is known to hold no work.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,101 +14,100 @@ use troupe_permissions::{Repository, WorktreeSource};
 use troupe_tools::{Check, sync_journal};
 
 use super::{ChildWorkspace, SessionInit};
-use crate::Error;
-use crate::base::real_folder;
+use crate::base::actor::run_blocking_in_place;
+use crate::base::{Error, real_folder};
+use crate::session::Services;
 
 /// The worktree of a session that is open.
 pub(crate) struct OpenWorktree {
     pub(crate) worktree: Worktree,
     pub(crate) baseline: Arc<Baseline>,
     pub(crate) retention: Retention,
-    /// What its commit describes, if that is not the latest prompt.
+    /// The prompt that the worktree's commit describes, if that is not the latest prompt.
     pub(crate) task: Option<String>,
 }
 
-impl SessionInit {
-    pub(super) async fn enter_worktree(&mut self, cancel: &CancellationToken) -> Result<(), Error> {
-        let mut child_workspace =
-            self.child_spec.as_ref().map(|it| it.child_workspace.clone()).unwrap_or_default();
-        child_workspace.sources.extend(self.branches_off.take());
-        let git = self.services.machine.git.clone();
-        let parents = child_workspace.parent.as_ref().and_then(|parent| parent.places.repository());
-        let stored =
-            current_worktree(&git, &self.fold.state, parents.map(|repository| &*repository.top));
-        let has_checkout = match &stored {
-            Some(stored) => worktree::reopen(&git, stored, self.journal.files()).await?,
-            None => false,
-        };
-        let (worktree, baseline) = match (stored, self.fold.state.baseline.clone()) {
-            (Some(stored), Some((baseline, true))) if has_checkout => {
-                self.move_into(&stored, &child_workspace);
-                (stored, baseline)
-            }
-            (stored, _) => self.make_worktree(stored, &child_workspace, cancel).await?,
-        };
-        if worktree::set_aside_folder(self.journal.files()).exists() {
-            sync_journal(self.journal.files()).await?;
-            worktree::forget_set_aside(self.journal.files())?;
-        }
-        let retention = self.retention();
-        self.settings.worktree =
-            Some(OpenWorktree { worktree, baseline, retention, task: child_workspace.task }.into());
-        // A commit can have made a link of the project's folder.
-        match real_folder(Some(&self.settings.cwd))? == self.settings.cwd {
-            true => Ok(()),
-            false => Err(Error::Folder {
-                path: self.settings.cwd.clone(),
-                source: io::Error::other("it has become a link"),
-            }),
-        }
+struct WorktreeOpener<'a> {
+    session: &'a mut SessionInit,
+    workspace: ChildWorkspace,
+    git: Git,
+    retention: Retention,
+    cancel: &'a CancellationToken,
+}
+
+/// Reopens or makes the worktree of `session`, and moves the session into it.
+pub(super) async fn enter(
+    session: &mut SessionInit,
+    cancel: &CancellationToken,
+) -> Result<(), Error> {
+    let (mut workspace, retention) = match &session.child_spec {
+        Some(spec) => (spec.child_workspace.clone(), Retention::Reuse),
+        None => (ChildWorkspace::default(), Retention::KeepWithWork),
+    };
+    workspace.sources.extend(session.forked_branch.take());
+    let git = session.services.machine.git.clone();
+
+    let mut opener = WorktreeOpener { session, workspace, git, retention, cancel };
+    let (worktree, baseline) = opener.reopen_or_make().await?;
+    let task = opener.workspace.task;
+    session.settings.worktree = Some(OpenWorktree { worktree, baseline, retention, task }.into());
+
+    let files = session.journal.files();
+    if worktree::set_aside_folder(files).exists() {
+        sync_journal(files).await?;
+        worktree::forget_set_aside(files)?;
     }
 
-    async fn make_worktree(
-        &mut self,
-        stored: Option<Worktree>,
-        child_workspace: &ChildWorkspace,
-        cancel: &CancellationToken,
-    ) -> Result<(Worktree, Arc<Baseline>), Error> {
-        let services = self.services.clone();
-        let git = &services.machine.git;
-        let files = self.journal.files().clone();
-        let (source, mut worktree) = self.plan_worktree(stored, child_workspace).await?;
-        let checkout = Checkout::claim(git, &worktree, Some(files.id())).await?;
+    // A commit can have made a link of the project's folder.
+    let cwd = &session.settings.cwd;
+    if real_folder(Some(cwd))? != *cwd {
+        let source = io::Error::other("it has become a link");
+        return Err(Error::Folder { path: cwd.clone(), source });
+    }
+    Ok(())
+}
+
+impl WorktreeOpener<'_> {
+    async fn reopen_or_make(&mut self) -> Result<(Worktree, Arc<Baseline>), Error> {
+        let state = &self.session.fold.state;
+        let parent_checkout = self.parent_repository().map(|repository| &*repository.top);
+        let Some(stored) = current_worktree(&self.git, state, parent_checkout) else {
+            return self.make(None).await;
+        };
+
+        let has_checkout =
+            worktree::reopen(&self.git, &stored, self.session.journal.files()).await?;
+        if has_checkout && let Some((baseline, true)) = state.baseline.clone() {
+            self.move_session_into(&stored);
+            return Ok((stored, baseline));
+        }
+        self.make(Some(stored)).await
+    }
+
+    async fn make(&mut self, stored: Option<Worktree>) -> Result<(Worktree, Arc<Baseline>), Error> {
+        let files = self.session.journal.files().clone();
+        let (source, mut worktree) = self.plan(stored).await?;
+        let checkout = Checkout::claim(&self.git, &worktree, Some(files.id())).await?;
         worktree.folder = checkout.folder().into();
         self.record(Event::WorktreePlanned(worktree.clone().into()))?;
         sync_journal(&files).await?;
 
-        let [hiding, reading] = [self.rights.clone(), self.rights.clone()];
-        self.move_into(&worktree, child_workspace);
-        let check = Check {
-            machine: &services.machine,
-            rights: &self.rights,
-            variables: &child_workspace.variables,
-            time: services.config.limits.check_time,
-            limit: "limits.check_time",
-            log: files.folder().join("setup.log"),
-        };
-        let run_setup = || {
-            let running =
-                check.run(worktree.setup.as_deref().unwrap_or_default(), &self.settings.cwd);
-            cancel
-                .run_until_cancelled(running)
-                .map(|ran| match ran {
-                    Some(ran) => ran.map_err(|failure| GitError::Setup(failure.to_string())),
-                    None => Err(GitError::Interrupted),
-                })
-                .boxed()
-        };
+        // The source's files are filtered by the permissions that the session had there.
+        let source_rights = self.session.rights.clone();
+        let source_rights_for_reads = source_rights.clone();
+        self.move_session_into(&worktree);
+
+        let run_setup = || self.run_setup(&worktree).boxed();
         let request = PrepareRequest {
             source: &source,
             worktree: &worktree,
-            earlier: self.fold.state.baseline.as_ref().map(|(baseline, _)| &**baseline),
+            earlier: self.session.fold.state.baseline.as_ref().map(|(baseline, _)| &**baseline),
             session: &files,
-            retention: self.retention(),
-            variables: &child_workspace.variables,
+            retention: self.retention,
+            variables: &self.workspace.variables,
             run_setup: Some(&run_setup),
-            is_hidden: Box::new(move |path| hiding.is_hidden(path)),
-            is_unreadable: Box::new(move |path| reading.is_unreadable(path)),
+            is_hidden: Box::new(move |path| source_rights.is_hidden(path)),
+            is_unreadable: Box::new(move |path| source_rights_for_reads.is_unreadable(path)),
         };
         let baseline = Arc::new(checkout.prepare(&request).await?);
         drop(request);
@@ -116,55 +115,74 @@ impl SessionInit {
         Ok((worktree, baseline))
     }
 
-    /// One that was merged and cleared away starts again from what the project has become.
-    async fn plan_worktree(
+    /// A `stored` worktree whose branch was merged and removed starts again from the project as it is.
+    async fn plan(
         &mut self,
         stored: Option<Worktree>,
-        child_workspace: &ChildWorkspace,
     ) -> Result<(SourceCheckout, Worktree), Error> {
-        let git = &self.services.machine.git;
         let mut last_folder = PathBuf::new();
         if let Some(stored) = stored {
-            let source = SourceCheckout::of(git, &stored.repository).await?;
+            let source = SourceCheckout::of(&self.git, &stored.repository).await?;
             if source.branches().tip(&stored.branch).await?.is_some() {
                 return Ok((source, stored));
             }
             last_folder = stored.folder;
         }
-        let source = SourceCheckout::of(git, &self.settings.cwd).await?;
-        let branch = child_workspace
-            .branch
-            .clone()
-            .unwrap_or_else(|| format!("troupe/{}", self.journal.files().id()));
-        let mut worktree = source.plan(&branch, &child_workspace.sources).await?;
+
+        let Self { session, workspace, git, .. } = self;
+        let source = SourceCheckout::of(git, &session.settings.cwd).await?;
+        let branch = match &workspace.branch {
+            Some(branch) => branch.clone(),
+            None => format!("troupe/{}", session.journal.files().id()),
+        };
+        let mut worktree = source.plan(&branch, &workspace.sources).await?;
         worktree.folder = last_folder;
-        worktree.base = child_workspace.base.clone().unwrap_or(worktree.base);
-        worktree.setup =
-            child_workspace.setup.clone().or(self.services.config.worktree.setup.clone());
-        worktree.inherits_changes = child_workspace.parent.is_some();
-        let parents_source =
-            self.rights.places.repository().and_then(|repository| repository.source.as_ref());
-        worktree.main_checkout = parents_source.map(|source| source.main_checkout.clone());
-        if self.child_spec.is_none()
+        worktree.base = workspace.base.clone().unwrap_or(worktree.base);
+        worktree.setup = workspace.setup.clone().or(session.services.config.worktree.setup.clone());
+        worktree.inherits_changes = workspace.parent.is_some();
+        let repository = session.rights.places.repository();
+        let parent_source = repository.and_then(|repository| repository.source.as_ref());
+        worktree.main_checkout = parent_source.map(|source| source.main_checkout.clone());
+
+        if session.child_spec.is_none()
             && let Some(files) = source.describe_uncommitted().await
         {
-            self.warnings.push(format!(
+            session.warnings.push(format!(
                 "the worktree starts from HEAD, without your uncommitted changes to {files}"
             ));
         }
         Ok((source, worktree))
     }
 
-    /// Makes the worktree the session's folder, and gives it the rights that go with that.
-    fn move_into(&mut self, worktree: &Worktree, child_workspace: &ChildWorkspace) {
-        let parents = child_workspace.parent.as_ref().and_then(|parent| parent.places.repository());
-        let mut borrowed =
-            parents.map(|repository| repository.borrowed().to_vec()).unwrap_or_default();
+    async fn run_setup(&self, worktree: &Worktree) -> Result<(), GitError> {
+        let SessionInit { services, rights, journal, settings, .. } = &*self.session;
+        let check = Check {
+            machine: &services.machine,
+            rights,
+            variables: &self.workspace.variables,
+            time: services.config.limits.check_time,
+            limit: "limits.check_time",
+            log: journal.files().folder().join("setup.log"),
+        };
+        let running = check.run(worktree.setup.as_deref().unwrap_or_default(), &settings.cwd);
+        match self.cancel.run_until_cancelled(running).await {
+            Some(result) => result.map_err(|failure| GitError::Setup(failure.to_string())),
+            None => Err(GitError::Interrupted),
+        }
+    }
+
+    /// Makes the worktree the session's folder, and gives the session its permissions there.
+    fn move_session_into(&mut self, worktree: &Worktree) {
+        let mut borrowed = match self.parent_repository() {
+            Some(repository) => repository.borrowed().to_vec(),
+            None => Vec::new(),
+        };
         for top in [&*worktree.repository, worktree.main_checkout()] {
             borrowed.push(top.to_owned());
             borrowed.extend(Repository::of(top).map(|repository| repository.common));
         }
-        borrowed.extend(worktree::borrowed_objects(&self.services.machine.git, &worktree.folder));
+        borrowed.extend(worktree::borrowed_objects(&self.git, &worktree.folder));
+
         let repository = Repository {
             top: worktree.folder.clone(),
             common: worktree.folder.join(".git"),
@@ -173,44 +191,63 @@ impl SessionInit {
                 borrowed,
             }),
         };
-        self.settings.cwd = worktree.folder.iter().chain(&worktree.project).collect();
-        self.rights = self.settings.rights(Some(repository), self.journal.files());
+        let session = &mut *self.session;
+        session.settings.cwd = worktree.folder.iter().chain(&worktree.project).collect();
+        session.rights = session.settings.build_rights(Some(repository), session.journal.files());
     }
 
-    fn retention(&self) -> Retention {
-        if self.child_spec.is_some() { Retention::Reuse } else { Retention::KeepWithWork }
+    fn parent_repository(&self) -> Option<&Repository> {
+        self.workspace.parent.as_ref()?.places.repository()
+    }
+
+    fn record(&mut self, event: Event) -> Result<(), Error> {
+        run_blocking_in_place(|| self.session.record(event))
     }
 }
 
-/// The session's worktree, with the repository that its branch is in now. A parent's branches go along
-/// to its checkout `parents`, or if it has none any more, to the user's.
+/// The session's worktree, with the repository that its branch is in now. A sub-agent's branch moves
+/// with its parent to `parent_checkout`, or to the user's checkout if the parent's is gone.
 pub(crate) fn current_worktree(
     git: &Git,
     state: &State,
-    parents: Option<&Path>,
+    parent_checkout: Option<&Path>,
 ) -> Option<Worktree> {
     let mut worktree = Worktree::clone(state.worktree.as_ref()?);
     if let Some(main_checkout) = &worktree.main_checkout {
+        let last_active = state.run.last_active().into();
         let is_gone = !worktree.repository.exists()
-            || worktree::has_changed_hands(
-                git,
-                &worktree.repository,
-                state.run.last_active().into(),
-            );
+            || worktree::has_changed_hands(git, &worktree.repository, last_active);
         let fallback = if is_gone { main_checkout } else { &worktree.repository };
-        worktree.repository = parents.unwrap_or(fallback).to_owned();
+        worktree.repository = parent_checkout.unwrap_or(fallback).to_owned();
     }
     Some(worktree)
 }
 
-/// The project that `worktree` was made of. `asked` is where the user wants the session to work.
-pub(super) fn project_of(worktree: &Worktree, asked: Option<&Path>) -> Result<PathBuf, Error> {
-    let [project, own] =
-        [worktree.main_checkout(), &worktree.folder].map(|top| top.join(&worktree.project));
-    let is =
-        |asked: &PathBuf, known: &Path| known.canonicalize().is_ok_and(|known| known == *asked);
-    match asked.map(|asked| real_folder(Some(asked))).transpose()? {
-        Some(asked) if !is(&asked, &project) && !is(&asked, &own) => Err(Error::InWorktree(own)),
-        _ => Ok(project.canonicalize().unwrap_or(own)),
+/// Fails for a sub-agent that worked in its parent's checkout, if that has been freed since.
+pub(crate) fn check_checkout_not_reused(services: &Services, state: &State) -> Result<(), Error> {
+    let last_active = state.run.last_active().into();
+    if worktree::has_changed_hands(&services.machine.git, &state.cwd, last_active) {
+        let source = io::Error::other("that worktree has been freed for other work");
+        return Err(Error::Folder { path: state.cwd.clone(), source });
     }
+    Ok(())
+}
+
+/// The project that `worktree` was made of. Fails if the user `requested` any folder but that project
+/// or the worktree itself.
+pub(super) fn project_folder(
+    worktree: &Worktree,
+    requested: Option<&Path>,
+) -> Result<PathBuf, Error> {
+    let in_main_checkout = worktree.main_checkout().join(&worktree.project);
+    let in_worktree = worktree.folder.join(&worktree.project);
+    if requested.is_some() {
+        let requested = real_folder(requested)?;
+        let is_requested =
+            |folder: &Path| folder.canonicalize().is_ok_and(|real| real == requested);
+        if !is_requested(&in_main_checkout) && !is_requested(&in_worktree) {
+            return Err(Error::InWorktree(in_worktree));
+        }
+    }
+    Ok(in_main_checkout.canonicalize().unwrap_or(in_worktree))
 }

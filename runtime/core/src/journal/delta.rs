@@ -12,27 +12,32 @@ const HASH_CHARS: usize = 64;
 /// The base is indexed in blocks of this size, so a shorter match is missed.
 const BLOCK_BYTES: usize = 32;
 /// A smaller file takes hardly more room than a delta does.
-const LEAST_CONTENT_BYTES: usize = 8 << 10;
-const LEAST_LIMIT_BYTES: usize = 4 << 10;
+const MIN_CONTENT_BYTES: usize = 8 << 10;
+/// A delta of up to this size is always accepted.
+const MIN_SIZE_LIMIT: usize = 4 << 10;
 
-/// The delta that makes `content` of `base`, unless a whole copy would serve better.
+/// The delta that turns `base` into `content`, unless a whole copy would serve better.
 pub(super) fn encode(base: &[u8], base_digest: Digest, content: &[u8]) -> Option<Vec<u8>> {
-    if content.len() < LEAST_CONTENT_BYTES {
+    if content.len() < MIN_CONTENT_BYTES {
         return None;
     }
     // Each delta repeats the edits of the one before. At about this size, those repeats have cost as
     // much as a new base does.
-    let limit = LEAST_LIMIT_BYTES.max(16 * content.len().isqrt());
+    let limit = MIN_SIZE_LIMIT.max(16 * content.len().isqrt());
+
     let mut blocks = HashMap::new();
     for (index, block) in base.chunks_exact(BLOCK_BYTES).enumerate() {
         blocks.entry(block).or_insert(index * BLOCK_BYTES);
     }
+
     let mut delta = base_digest.to_string().into_bytes();
     let mut rest = content;
     let mut start = 0;
     while !rest.is_empty() {
         let length = base[start..].iter().zip(rest).take_while(|(old, new)| old == new).count();
         rest = &rest[length..];
+
+        // Find the next block that the base has too, and then extend that match backwards.
         let mut windows = rest.windows(BLOCK_BYTES).take(limit).enumerate();
         let next = windows.find_map(|(skipped, window)| Some((skipped, *blocks.get(window)?)));
         let (mut added, mut next_start) = next.unwrap_or((rest.len(), 0));
@@ -40,6 +45,7 @@ pub(super) fn encode(base: &[u8], base_digest: Digest, content: &[u8]) -> Option
             added -= 1;
             next_start -= 1;
         }
+
         for number in [start, length, added] {
             delta.extend(u32::try_from(number).ok()?.to_le_bytes());
         }

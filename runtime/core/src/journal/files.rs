@@ -67,12 +67,12 @@ impl SessionFiles {
         self.store.journals().is_locked(&self.id)
     }
 
-    /// The place for the full output of `call`.
+    /// The path of the log with the full output of `call`.
     pub fn log(&self, call: CallId, extension: &str) -> PathBuf {
         self.folder.join(format!("{call}.{extension}"))
     }
 
-    /// A folder for its commands' temporary files, as a path from Troupe's home.
+    /// A folder for commands' temporary files, as a path from Troupe's home.
     pub fn temporary(&self) -> PathBuf {
         [SESSIONS_FOLDER, self.id.as_str(), "tmp"].iter().collect()
     }
@@ -81,16 +81,16 @@ impl SessionFiles {
         self.folder.join("blobs")
     }
 
-    /// The place of a blob that is kept whole, as an image always is.
+    /// The path of a blob that is stored whole, as an image always is.
     pub fn blob(&self, digest: Digest) -> PathBuf {
         self.blobs().join(digest.to_string())
     }
 
-    fn delta(&self, digest: Digest) -> PathBuf {
+    fn delta_path(&self, digest: Digest) -> PathBuf {
         self.blobs().join(format!("{digest}{DELTA_SUFFIX}"))
     }
 
-    /// The blobs that there are, each with its file.
+    /// Every blob of the session, with its file.
     pub fn blob_files(&self) -> impl Iterator<Item = (Digest, PathBuf)> + use<> {
         fs::read_dir(self.blobs()).into_iter().flatten().filter_map(|entry| {
             let path = entry.ok()?.path();
@@ -99,7 +99,7 @@ impl SessionFiles {
         })
     }
 
-    /// Keeps `content` whole, once however often it is given.
+    /// Stores `content` whole, and only once however often it is given.
     pub fn put_blob(&self, content: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(content);
         let path = self.blob(digest);
@@ -111,30 +111,32 @@ impl SessionFiles {
         Ok(digest)
     }
 
-    /// Keeps a version of a file. If it is much like the blob `earlier`, only the differences are kept.
+    /// Stores a version of a file. If it is much like the blob `earlier`, only the differences are stored.
     pub fn put_version(&self, content: &[u8], earlier: Option<Digest>) -> io::Result<Digest> {
         let digest = Digest::of(content);
-        let path = self.delta(digest);
+        let path = self.delta_path(digest);
         if self.read_delta(digest).is_err() {
-            let earlier = earlier.filter(|_| !self.blob(digest).exists());
-            match earlier.and_then(|earlier| self.encode_delta(content, earlier)) {
-                Some(delta) => write_atomically(&path, &delta)?,
-                None => return self.put_blob(content),
-            }
+            let is_stored_whole = self.blob(digest).exists();
+            let delta = match earlier {
+                Some(earlier) if !is_stored_whole => self.encode_delta(content, earlier),
+                _ => None,
+            };
+            let Some(delta) = delta else { return self.put_blob(content) };
+            write_atomically(&path, &delta)?;
         }
         self.unsynced.add_new(&path, 1);
         Ok(digest)
     }
 
     fn encode_delta(&self, content: &[u8], earlier: Digest) -> Option<Vec<u8>> {
-        let base = match fs::read(self.delta(earlier)) {
+        let base = match fs::read(self.delta_path(earlier)) {
             Ok(delta) => delta::base_of(&delta)?,
             Err(_) => earlier,
         };
         delta::encode(&self.read_whole_blob(base).ok()?, base, content)
     }
 
-    /// Makes `value` fit for the journal.
+    /// Returns `value` as a record can hold it: inline if it is small, or else as a blob.
     pub fn put_value(&self, value: Value) -> io::Result<Payload> {
         let json = value.to_string();
         if json.len() <= INLINE_BYTES {
@@ -149,7 +151,7 @@ impl SessionFiles {
         &self.unsynced
     }
 
-    /// Asks for a sync, whose result goes to `done`. If this gives a queue, the caller must run a
+    /// Requests a sync, whose result goes to `done`. If this returns a queue, the caller must run a
     /// round of it, on a thread that may block.
     #[doc(hidden)]
     pub fn request_sync(
@@ -168,7 +170,7 @@ impl SessionFiles {
         self.unsynced.check()
     }
 
-    /// The JSON text of a value that was kept.
+    /// The JSON text of a value from [`put_value`](Self::put_value).
     pub fn json(&self, payload: &Payload) -> io::Result<String> {
         match payload {
             Payload::Inline(value) => Ok(value.to_string()),
@@ -187,17 +189,17 @@ impl SessionFiles {
     }
 
     fn read_whole_blob(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        checked(Some(fs::read(self.blob(digest))?), digest)
+        verify_digest(Some(fs::read(self.blob(digest))?), digest)
     }
 
     fn read_delta(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        let delta = fs::read(self.delta(digest))?;
+        let delta = fs::read(self.delta_path(digest))?;
         let base = delta::base_of(&delta).map(|base| fs::read(self.blob(base))).transpose()?;
-        checked(base.and_then(|base| delta::decode(&base, &delta)), digest)
+        verify_digest(base.and_then(|base| delta::decode(&base, &delta)), digest)
     }
 }
 
-fn checked(content: Option<Vec<u8>>, digest: Digest) -> io::Result<Vec<u8>> {
+fn verify_digest(content: Option<Vec<u8>>, digest: Digest) -> io::Result<Vec<u8>> {
     let damaged = || io::Error::new(io::ErrorKind::InvalidData, "its copy is damaged");
     content.filter(|content| Digest::of(content) == digest).ok_or_else(damaged)
 }
@@ -205,7 +207,9 @@ fn checked(content: Option<Vec<u8>>, digest: Digest) -> io::Result<Vec<u8>> {
 /// Writes `path` so that it is never seen half written.
 pub(super) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension(format!("{:x}", fastrand::u64(..)));
-    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
+    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, path));
+    if written.is_err() {
         let _ = fs::remove_file(&draft);
-    })
+    }
+    written
 }

@@ -1,10 +1,10 @@
 //! What a listing says of a session, from the two ends of its journal.
 
-use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{JournalError, Reader, SessionFiles};
 use crate::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
@@ -20,26 +20,26 @@ const LONG_TAIL_RECORDS: usize = 128;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The session.
+    /// The session's id.
     pub session_id: SessionId,
-    /// When it was last written to.
+    /// When the session was last written to.
     pub updated: Timestamp,
-    /// The folder it began in.
+    /// The folder that the session began in.
     pub cwd: Option<PathBuf>,
-    /// The model it began with.
+    /// The model that the session began with.
     pub model: Option<ModelName>,
-    /// Who started it, if the user did not.
+    /// Who started the session, if the user did not.
     pub origin: Option<Arc<Origin>>,
-    /// The start of its first prompt.
+    /// The start of the first prompt.
     pub title: String,
-    /// How its last run ended; `None` if that is under way or crashed.
+    /// How the last run ended; `None` if that run is under way or crashed.
     pub outcome: Option<Outcome>,
     /// Whether that run was suspended, so that a resume takes up all its work.
     #[serde(default)]
     pub is_suspended: bool,
-    /// Why its latest request failed, if that is to be sent again.
+    /// Why the latest request failed, if it is to be sent again.
     pub retrying: Option<String>,
-    /// What it had spent by then.
+    /// What the session had spent by the end of its last run.
     pub total: Option<Tally>,
 }
 

@@ -19,8 +19,13 @@ fn request() -> Event {
 }
 
 fn compacted() -> Event {
-    let (summary, standing, usage) = ("so far".into(), String::new(), Usage::default());
-    Event::Compacted { summary, standing, tokens_before: 9, usage, cost_usd: None }
+    Event::Compacted {
+        summary: "so far".into(),
+        standing: String::new(),
+        tokens_before: 9,
+        usage: Usage::default(),
+        cost_usd: None,
+    }
 }
 
 /// A session of `events`, written as the runtime writes one.
@@ -103,7 +108,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
     let reply = Reply::new([Block::text("hm"), Block::call("Read", &json!({"file_path": "a"}))]);
     let step = prop_oneof![
         3 => "[a\n\"\\\\\0語]{0,6}".prop_map(|text| vec![prompt(&text)]),
-        3 => select(vec![Event::Response(reply.into()), compacted()]).prop_map(|it| vec![request(), it]),
+        3 => select(vec![Event::Response(reply.into()), compacted()]).prop_map(|answer| vec![request(), answer]),
         1 => (1..9u64).prop_map(|to| vec![Event::Rewound { to }]),
     ];
     proptest::collection::vec(step, 0..8).prop_map(|steps| steps.concat())
@@ -120,8 +125,9 @@ enum Damage {
 }
 
 impl Damage {
-    fn strike(&self, bytes: &mut Vec<u8>, place: Index) {
-        let (size, at) = (bytes.len(), place.index(bytes.len() + 1));
+    fn apply(&self, bytes: &mut Vec<u8>, place: Index) {
+        let size = bytes.len();
+        let at = place.index(size + 1);
         let span = |length: &usize| at..size.min(at + length);
         match self {
             Self::Cut => bytes.truncate(at),
@@ -129,7 +135,8 @@ impl Damage {
             Self::Zero(length) => bytes[span(length)].fill(0),
             Self::Insert(junk) => drop(bytes.splice(at..at, junk.clone())),
             Self::Renumber(digit) => {
-                if let Some(key) = bytes[at..].windows(7).position(|it| it.starts_with(b"\"seq\":"))
+                if let Some(key) =
+                    bytes[at..].windows(7).position(|window| window.starts_with(b"\"seq\":"))
                 {
                     bytes[at + key + 6] = *digit;
                 }
@@ -159,9 +166,12 @@ proptest! {
         damages in proptest::collection::vec(damage(), 1..4),
     ) {
         let (_home, files) = session(events);
-        let (written, sound) = (records(&files), fs::read(files.journal()).unwrap());
+        let written = records(&files);
+        let sound = fs::read(files.journal()).unwrap();
         let mut bytes = sound.clone();
-        damages.iter().for_each(|(damage, place)| damage.strike(&mut bytes, *place));
+        for (damage, place) in &damages {
+            damage.apply(&mut bytes, *place);
+        }
         fs::write(files.journal(), &bytes).unwrap();
 
         let mut found = records(&files);
@@ -193,7 +203,7 @@ proptest! {
     ) {
         let (_home, files) = session([before, vec![request(), compacted()], after].concat());
         let mut bytes = fs::read(checkpoint_file(&files)).unwrap();
-        damage.inspect(|(damage, place)| damage.strike(&mut bytes, *place));
+        damage.inspect(|(damage, place)| damage.apply(&mut bytes, *place));
         fs::write(checkpoint_file(&files), bytes).unwrap();
         let load = || {
             let Fold { state, transcript, seq } = History::load(&files, u64::MAX).unwrap().fold;

@@ -1,0 +1,97 @@
+//! Starting a project's servers, to report which of them work.
+
+use std::path::PathBuf;
+
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use troupe_mcp::config::Entry;
+use troupe_tools::Guard;
+use troupe_tools::server::Server;
+
+use super::{ConfiguredServer, McpRegistry};
+use crate::base::Error;
+
+/// The result of checking one MCP server.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ServerReport {
+    /// The server's name in the config.
+    pub name: String,
+    /// The file that lists the server.
+    pub file: PathBuf,
+    /// Its command line or URL, with no variable filled in.
+    pub target: String,
+    /// Whether the server can be used.
+    pub status: Status,
+    /// Why the server cannot be used.
+    pub problem: Option<String>,
+    /// Its tools, by the names that rules and hooks know them by.
+    pub tools: Vec<String>,
+    /// A line for each tool that is left out, with the reason.
+    pub dropped: Vec<String>,
+}
+
+/// Whether a server can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ServerStatus")]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The server has listed its tools.
+    Connected,
+    /// The server could not be started, or the policy forbids it.
+    Failed,
+    /// The server's entry turns it off.
+    Disabled,
+    /// The project is not trusted, so the server was not tried.
+    Untrusted,
+}
+
+/// Starts the servers of the project that `guard` is for, and reports on each.
+pub(crate) async fn check_servers(
+    registry: &McpRegistry,
+    guard: &Guard,
+) -> Result<Vec<ServerReport>, Error> {
+    let untrusted = registry.untrusted_entries(guard)?;
+    let servers = registry.listed(guard)?;
+
+    let mut reports = join_all(servers.iter().map(|server| check_server(registry, server))).await;
+    for entry in untrusted {
+        let mut report = ServerReport::new(registry, &entry, Status::Untrusted);
+        report.problem = Some("look it over, then run `troupe trust`".into());
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+async fn check_server(registry: &McpRegistry, server: &ConfiguredServer) -> ServerReport {
+    let report = |status| ServerReport::new(registry, &server.entry, status);
+    if server.entry.is_disabled() {
+        return report(Status::Disabled);
+    }
+    match registry.get_or_start(server).listed().await {
+        Err(reason) => ServerReport { problem: Some(reason.to_string()), ..report(Status::Failed) },
+        Ok(list) => ServerReport {
+            tools: list.tools.iter().map(|tool| tool.full_name.clone()).collect(),
+            dropped: list.dropped.clone(),
+            ..report(Status::Connected)
+        },
+    }
+}
+
+impl ServerReport {
+    fn new(registry: &McpRegistry, entry: &Entry, status: Status) -> Self {
+        let mut target = entry.target();
+        registry.machine().secrets.mask(&mut target);
+        Self {
+            name: entry.name.clone(),
+            file: entry.file.to_string_lossy().into_owned().into(),
+            target,
+            status,
+            problem: None,
+            tools: Vec::new(),
+            dropped: Vec::new(),
+        }
+    }
+}
