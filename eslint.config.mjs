@@ -5,7 +5,7 @@ export default [
   // The SDK has its own checks, and the page's sdk folder is generated from it.
   { ignores: ["target/", "bins/sdk/", "bins/daemon/page/sdk/"] },
   js.configs.recommended,
-  { files: ["sandbox/src/*.js"], languageOptions: { sourceType: "script" } },
+  { files: ["sandbox/script/src/*.js"], languageOptions: { sourceType: "script" } },
   {
     files: ["bins/daemon/page/**"],
     languageOptions: { globals: globals.browser },

@@ -59,7 +59,11 @@ pub use session::{
     Activity, Answer, Attachment, Closed, Cursor, Decision, Node, Prompt, Resume, RunResult,
     RunningJob, SessionHandle, SessionMsg, SessionOptions, Status, Update, Updates,
 };
-pub use troupe_core::config::{Budget, Config, ConfigError, Dollars, Family, RunBudget};
+pub use troupe_config::{Config, ConfigError};
+pub use troupe_context::prompt::Passage;
+pub use troupe_context::skills::Skill;
+pub use troupe_core::limits::{Budget, Dollars, RunBudget};
+pub use troupe_core::model::Family;
 pub use troupe_core::rules::{Moment, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
@@ -73,16 +77,8 @@ pub use troupe_core::{
 pub use troupe_git::GitError;
 pub use troupe_permissions::Forbidden;
 pub use troupe_sandbox::Confinement;
-pub use troupe_tools::skills::Skill;
-pub use troupe_tools::{Passage, RestrictionError};
+pub use troupe_tools::RestrictionError;
 pub use troupe_view as view;
-
-// These are for Troupe's own binaries, and are no part of the API.
-#[doc(hidden)]
-pub use {
-    troupe_core::config::parse_toml, troupe_core::disk, troupe_core::secret_variables,
-    troupe_tools::resources::ThreadLimit,
-};
 
 /// What the cache monitor finds.
 pub mod cache {
@@ -91,16 +87,21 @@ pub mod cache {
 
 /// The types of the fields of [`Config`].
 pub mod config {
-    pub use troupe_core::config::{
-        Api, BadRule, ConfinementConfig, ConfinementMode, Hook, Hooks, Limits, LineError,
-        ListedPath, NetworkMode, Permissions, ProviderConfig, RouterConfig, Rule, ScriptConfig,
-        ScriptEngine, Vocabulary, WorktreeConfig,
+    pub use troupe_config::{
+        Hooks, LineError, ProviderConfig, RouterConfig, ScriptConfig, ScriptEngine, WorktreeConfig,
+    };
+    pub use troupe_core::limits::Limits;
+    pub use troupe_core::model::Api;
+    pub use troupe_core::policy::{
+        BadRule, ConfinementConfig, ConfinementMode, Hook, ListedPath, NetworkMode, Permissions,
+        Rule, Vocabulary,
     };
 }
 
 /// What the router decides.
 pub mod router {
-    pub use troupe_core::router::{Measured, Reason, Route, TaskKind};
+    pub use troupe_config::Measured;
+    pub use troupe_core::router::{Reason, Route, TaskKind};
 }
 
 /// What it takes to write a provider.
@@ -123,7 +124,7 @@ pub mod provider {
 /// conformance::check(&MemoryStore::default());
 /// ```
 pub mod journal {
-    pub use troupe_core::journal::{
+    pub use troupe_journal::{
         FileStore, JournalError, JournalInfo, JournalReader, JournalStore, JournalWriter,
         MemoryStore, Past, Reader, SessionFiles, Store, Summary, SyncTarget, conformance,
     };
@@ -136,9 +137,8 @@ pub mod journal {
 /// What it takes to write a tool.
 pub mod tools {
     pub use schemars;
-    pub use troupe_tools::{
-        Access, Context, Done, Tool, ToolError, UnfitTool, UnknownTool, call_label,
-    };
+    pub use troupe_core::call_label;
+    pub use troupe_tools::{Access, Context, Done, Tool, ToolError, UnfitTool, UnknownTool};
 }
 
 #[cfg(test)]

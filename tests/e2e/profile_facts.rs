@@ -1,7 +1,8 @@
 //! The built-in profiles against LiteLLM's table of models. `.ci/profiles` fetches that and runs these.
 
 use serde_json::{Map, Value};
-use troupe_core::config::{Config, Family, Prices, Profile};
+use troupe_config::Config;
+use troupe_core::model::{Family, Prices, Profile};
 use troupe_core::{Effort, Usage};
 
 use crate::world;

@@ -1,6 +1,8 @@
 //! Going on with a session after it ended, was interrupted or crashed.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{
+    OpenOptions, {self},
+};
 use std::io::Write;
 
 use serde_json::json;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use troupe_core::journal::{History, JournalError, Reader, SessionFiles};
 use troupe_core::{Event, Record, State};
 use troupe_git::worktree::current_patch;
 use troupe_git::{Git, SourceCheckout};
+use troupe_journal::{History, JournalError, Reader, SessionFiles};
 use troupe_tools::changes::{FileHistory, close_after_crash};
 
 use crate::base::Error;

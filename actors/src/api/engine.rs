@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use troupe_core::config::{Config, ScriptEngine};
+use troupe_config::{Config, ScriptEngine};
+use troupe_process::resources::ThreadLimit;
 use troupe_sandbox::{Engine, Kind, Threads};
-use troupe_tools::resources::ThreadLimit;
 
 use super::Commons;
 use crate::base::EngineError;

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Prices;
+use troupe_core::model::Prices;
 use troupe_core::{ModelName, ToolMode, Usage};
 use troupe_providers::KeyState;
 

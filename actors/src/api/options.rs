@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
-use troupe_core::config::{Config, ListedPath};
-use troupe_core::journal::{JournalStore, Store};
+use troupe_config::Config;
+use troupe_core::policy::ListedPath;
 use troupe_core::rules::{Moment, Rule, Verdict};
+use troupe_journal::{JournalStore, Store};
 use troupe_mcp::config::{Dial, Entry};
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_tools::{Access, Context, Tool, ToolError, Toolbox};
@@ -21,7 +22,9 @@ use super::engine::EngineOptions;
 use crate::base::{Error, real_folder};
 use crate::mcp::McpSources;
 use crate::session::opening::TrustOptions;
-use crate::trust::{self, Trust};
+use crate::trust::{
+    Trust, {self},
+};
 
 type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
 

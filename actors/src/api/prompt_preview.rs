@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use troupe_core::config::Family;
+use troupe_context::prompt::Passage;
+use troupe_core::model::Family;
 use troupe_core::{ModelName, Setup};
-use troupe_tools::{Passage, Toolbox};
+use troupe_tools::Toolbox;
 
 use crate::base::Error;
 use crate::session::opening::{AgentTypeOverrides, ResolvedModel};

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::journal::{Journal, SessionFiles};
 use troupe_core::{Baseline, Event, State, Worktree};
 use troupe_git::SourceCheckout;
 use troupe_git::worktree::{
     Checkout, PrepareRequest, Retention, SettleRequest, forget_set_aside, reopen, settle,
 };
+use troupe_journal::{Journal, SessionFiles};
 use troupe_tools::{Restoration, sync_journal};
 
 use super::changes::ChangeRecords;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use troupe_core::journal::{SessionFiles, Store};
 use troupe_core::{Autonomy, ModelName, Secrets};
 use troupe_git::worktree::all_checkouts;
+use troupe_journal::{SessionFiles, Store};
 use troupe_permissions::Policy;
 use troupe_providers::Catalog;
 use troupe_sandbox::Confinement;
@@ -26,10 +26,16 @@ use super::{
 };
 use crate::base::actor::call_actor;
 use crate::base::{ActorTree, Clock, Error, real_folder};
-use crate::cleanup::{self, CleanupReport};
+use crate::cleanup::{
+    CleanupReport, {self},
+};
 use crate::limits::{LastResponses, RateLimiters, RequestLimits};
-use crate::mcp::{self, McpHost, McpRegistry, ServerReport};
-use crate::session::opening::{self, ModelCache, ProjectPolicyCache};
+use crate::mcp::{
+    McpHost, McpRegistry, ServerReport, {self},
+};
+use crate::session::opening::{
+    ModelCache, ProjectPolicyCache, {self},
+};
 use crate::session::{Node, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type Environment = HashMap<OsString, OsString>;
@@ -266,7 +272,7 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
     let telemetry = Telemetry::new(telemetry_variables, &home, &env, exporter_host(&catalog));
 
     let file_limit = options.raises_file_limit.then(|| shared_resources.raise_file_limit());
-    let command_slots = config.limits.command_slots();
+    let command_slots = config.command_slots();
     let machine =
         Machine::new(home, env, secrets, Box::new(catalog.web()), command_slots, file_limit);
     let machine = Arc::new(machine.with_keys(keys.clone()).sharing(shared_resources.resources));
@@ -283,6 +289,7 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
     Ok(Services {
         tree,
         clock: Clock::start(),
+        journal_threads: Semaphore::new(Services::JOURNAL_THREADS),
         config,
         policy,
         project_policies,

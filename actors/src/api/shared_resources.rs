@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use troupe_process::resources::{FileLimit, Resources};
 use troupe_sandbox::{Engine, Kind, Workers};
-use troupe_tools::FileLimit;
-use troupe_tools::resources::Resources;
 
 use crate::limits::RateLimiterRegistry;
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use troupe_core::journal::{History, Journal, Past, Reader, SessionFiles};
 use troupe_core::state::ContextUse;
 use troupe_core::{Event, Tally};
+use troupe_journal::{History, Journal, Past, Reader, SessionFiles};
 
 use crate::base::Error;
 use crate::session::{Cursor, Updates};

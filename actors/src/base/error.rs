@@ -3,11 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use troupe_core::config::ConfigError;
-use troupe_core::journal::JournalError;
+use troupe_config::ConfigError;
 use troupe_core::{Autonomy, Effort, JobId, ModelName};
 use troupe_fleet::FleetError;
 use troupe_git::GitError;
+use troupe_journal::JournalError;
 use troupe_permissions::{Forbidden, TrustError};
 use troupe_providers::ProviderError;
 use troupe_tools::{RestrictionError, UnfitTool, UnknownTool};

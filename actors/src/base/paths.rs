@@ -1,6 +1,8 @@
 //! Resolving project folders.
 
-use std::io::{self, ErrorKind};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::path::{Path, PathBuf};
 
 use super::Error;

@@ -6,7 +6,9 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::rules::NOT_RUN;
 use troupe_core::{CallId, SessionId};
 use troupe_tools::ToolError;
-use troupe_tools::delegate::{self, Assigned, Delegate, Errand};
+use troupe_tools::delegate::{
+    Assigned, Delegate, Errand, {self},
+};
 
 use super::{CallEvent, CallEventSender};
 use crate::base::Error;

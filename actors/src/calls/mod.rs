@@ -8,7 +8,5 @@ mod tool_executor;
 
 pub(crate) use delegation::{DelegationTarget, SubAgent};
 pub(crate) use event::{CallContext, CallEvent, CallEventSender};
-pub(crate) use script::{
-    IsolateMsg, Recording, Recordings, ScriptDeps, ScriptIsolate, Unanswered, status_line,
-};
+pub(crate) use script::{IsolateMsg, Recording, Recordings, ScriptDeps, ScriptIsolate};
 pub(crate) use tool_executor::{Approver, ExecutorMsg, ToolDeps, ToolExecutor, ToolInvocation};

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use troupe_core::journal::{Journal, JournalError};
 use troupe_core::text;
 use troupe_fleet::FleetJournal;
 use troupe_git::snapshot::SnapshotStore;
@@ -12,6 +11,7 @@ use troupe_git::worktree::{
     CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout, set_aside_folder,
 };
 use troupe_git::{Git, SourceCheckout, fetched_repositories, folders};
+use troupe_journal::{Journal, JournalError};
 
 use super::inventory::{Inventory, SessionGroup, StoredSession};
 use super::{CleanupReport, KeptItem, RemovedItem, RemovedKind};

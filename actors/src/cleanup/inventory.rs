@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use troupe_core::journal::{Reader, SessionFiles, Store};
 use troupe_core::{Event, Origin, SessionId};
 use troupe_fleet::FleetFiles;
+use troupe_journal::{Reader, SessionFiles, Store};
 
 use crate::base::Error;
 

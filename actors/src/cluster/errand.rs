@@ -18,7 +18,9 @@ use super::worker::Post;
 use super::{ClusterError, Result};
 use crate::base::real_folder;
 use crate::fleet::check;
-use crate::fleet::task::{self, Needs, News, TaskRun};
+use crate::fleet::task::{
+    Needs, News, TaskRun, {self},
+};
 use crate::limits::SharedBudget;
 
 pub(super) struct Errand<'a> {

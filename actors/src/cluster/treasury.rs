@@ -20,7 +20,9 @@ use super::Result;
 use super::entries::{Entry, Petition, Ruling};
 use super::replica::{Replica, task_of};
 use super::scribe::Word;
-use crate::limits::{self, BudgetReservation, RemoteBudget};
+use crate::limits::{
+    BudgetReservation, RemoteBudget, {self},
+};
 
 /// How long a petition waits for room before it is told to come again.
 const HEARING: Duration = Duration::from_secs(2);

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_core::config::{Config, ConfinementMode};
+use troupe_config::Config;
+use troupe_core::policy::ConfinementMode;
+use troupe_process::Mechanism;
 use troupe_sandbox::{Engine, Event, Limits, Program};
-use troupe_tools::{Machine, Mechanism, SandboxTrial};
+use troupe_tools::{Machine, SandboxTrial};
 
 use super::{Finding, Status};
 

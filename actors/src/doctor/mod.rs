@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use troupe_core::config::Config;
+use troupe_config::Config;
 use troupe_tools::Machine;
 
 use crate::api::engine::EngineOptions;

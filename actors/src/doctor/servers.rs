@@ -5,7 +5,9 @@ use std::path::Path;
 use troupe_core::text;
 
 use super::{Finding, Status};
-use crate::mcp::{self, ServerReport};
+use crate::mcp::{
+    ServerReport, {self},
+};
 use crate::{Error, Runtime};
 
 pub(super) async fn check(runtime: &Runtime, folder: &Path) -> Vec<Finding> {

@@ -15,12 +15,13 @@ use troupe_fleet::{FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule};
 use troupe_telemetry::FleetSpan;
 
 use super::check::Findings;
-use super::course::{self, Course};
+use super::course::{
+    Course, {self},
+};
 use super::task::{Needs, News, TaskRun};
 use super::{FleetHandle, FleetOptions, FleetUpdates, Steward, check, steward};
 use crate::base::actor::{ActorStateCell, send_to, stop_normally};
-use crate::session::Services;
-use crate::session::inspection;
+use crate::session::{Services, inspection};
 use crate::{Error, Node};
 
 /// How often it looks for another process's request to stop.

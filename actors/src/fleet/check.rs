@@ -7,8 +7,8 @@ use std::sync::Arc;
 use troupe_core::{ModelName, Restrictions, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
 use troupe_git::SourceCheckout;
+use troupe_process::resources::FileLimit;
 use troupe_providers::ProviderError;
-use troupe_tools::FileLimit;
 
 use super::{Steward, steward};
 use crate::base::real_folder;
@@ -119,7 +119,7 @@ async fn fetch_origin(
 }
 
 pub(super) fn most_sessions() -> usize {
-    troupe_tools::resources::Resources::most_sessions()
+    troupe_process::resources::Resources::most_sessions()
 }
 
 pub(super) fn folder_of(plan: &FleetPlan, task: &FleetTask) -> PathBuf {

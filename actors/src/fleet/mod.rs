@@ -36,7 +36,7 @@ use serde::{Deserialize, Serialize};
 pub use steward::{Chore, Steward};
 pub use stored::StoredFleet;
 use troupe_core::SessionId;
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 pub use troupe_fleet::{
     FleetError, FleetPlan, FleetProgress, FleetTask, Need, Problem, TaskReport, TaskStatus,
 };

@@ -1,7 +1,7 @@
 //! What a fleet's tasks stay held to when it is resumed.
 
-use troupe_core::journal::{History, Store};
 use troupe_fleet::{FleetRestrictions, Schedule};
+use troupe_journal::{History, Store};
 
 use super::check::folder_of;
 

@@ -12,22 +12,22 @@ use ractor::ActorCell;
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use troupe_core::journal::JournalError;
 use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason};
 use troupe_fleet::{
     Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, Need, TaskReport, TaskStatus,
     branch_name, results_of, retry_prompt,
 };
 use troupe_git::{GitError, tells_of_shortage};
-use troupe_tools::resources::WorkKind;
+use troupe_journal::JournalError;
+use troupe_process::resources::WorkKind;
+use troupe_session::Progress;
 use troupe_tools::{Check, sync_journal};
 
 use super::{Steward, check};
 use crate::base::actor::run_blocking;
 use crate::limits::SharedBudget;
-use crate::session::ChildSession;
-use crate::session::Services;
-use crate::session::opening::{ChildSpec, ChildStatus, ChildWorkspace, ParentBudget};
+use crate::session::opening::{ChildSpec, ChildWorkspace, ParentBudget};
+use crate::session::{ChildSession, Services};
 use crate::{Error, Prompt, SessionHandle};
 
 /// What a task tells its fleet.
@@ -204,14 +204,14 @@ impl TaskRun {
         let (tell, task, name) = (self.tell.clone(), self.index, self.files.id());
         let report = Arc::new(move |total, doing| {
             match doing {
-                ChildStatus::Warning(message) => return tell(News::Warning(message)),
-                ChildStatus::BackingOff(_) | ChildStatus::Outage(_) | ChildStatus::OutageOver => {
+                Progress::Warning(message) => return tell(News::Warning(message)),
+                Progress::BackingOff(_) | Progress::Outage(_) | Progress::OutageOver => {
                     return;
                 }
-                ChildStatus::Working(_) | ChildStatus::Retrying(_) => {}
+                Progress::Working(_) | Progress::Retrying(_) => {}
             }
             tell(News::Record(FleetEvent::Spent { task, total }, None));
-            if let ChildStatus::Retrying(cause) = doing {
+            if let Progress::Retrying(cause) = doing {
                 tell(News::Retrying(task, cause));
             }
         });

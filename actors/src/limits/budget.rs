@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::reservation::{BudgetAccount, RequestNeed, ReservationDecision, priced};
 use troupe_core::rules::Allowance;
 use troupe_core::{StopReason, Tally};

@@ -13,7 +13,9 @@ mod slots;
 
 pub(crate) use admission::{Admission, AdmissionRequest, RequestLimits};
 #[cfg(feature = "nats")]
-pub(crate) use budget::{BudgetGrant, RemoteBudget};
+pub(crate) use budget::BudgetGrant;
+#[cfg(feature = "nats")]
+pub(crate) use budget::RemoteBudget;
 pub(crate) use budget::{BudgetMembership, BudgetRefusal, BudgetReservation, SharedBudget};
 pub(crate) use outage::{LastResponses, Outage, OutageListener};
 pub(crate) use rate_limiter::{RateLimiterRegistry, RateLimiters};

@@ -10,11 +10,11 @@ use dashmap::mapref::entry::Entry;
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, ActorStatus, RpcReplyPort};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::config::Config;
+use troupe_config::Config;
 use troupe_core::gate::{Gate, Lesson, Ticket};
 use troupe_core::{Digest, ModelName, SessionId};
+use troupe_process::resources::FileLimit;
 use troupe_providers::Catalog;
-use troupe_tools::FileLimit;
 
 use super::{Outage, OutageListener};
 use crate::base::actor::{call_actor, send_to, spawn_owned_task, stop_normally};

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
-use troupe_tools::resources::{Permit, Resources, WorkKind};
+use troupe_process::resources::{Permit, Resources, WorkKind};
 
 /// One sub-agent's slot, which is freed or given back when this is dropped.
 pub(crate) struct AgentSlot {

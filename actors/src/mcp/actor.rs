@@ -7,7 +7,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::config::Config;
+use troupe_config::Config;
 use troupe_core::text;
 use troupe_mcp::config::Spec;
 use troupe_mcp::{Connection, Failure, News};

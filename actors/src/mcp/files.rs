@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use troupe_core::disk;
+use troupe_journal::disk;
 use troupe_mcp::config::{Editor, FileError};
 use troupe_permissions::{Project, TrustStore};
 

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
-use troupe_mcp::config::{self, Entry, Spec, Variables};
+use troupe_mcp::config::{
+    Entry, Spec, Variables, {self},
+};
 use troupe_mcp::{names, oauth};
 use troupe_permissions::{Policy, Project};
 use troupe_tools::server::Server;

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use troupe_core::journal::SessionFiles;
+use troupe_context::skills::Skill;
 use troupe_core::{Note, Topic};
+use troupe_journal::SessionFiles;
 use troupe_tools::Picture;
-use troupe_tools::skills::Skill;
 
 use crate::base::Error;
 

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex};
 use ractor::ActorRef;
 use tokio_util::sync::CancellationToken;
 use troupe_core::Tally;
-use troupe_tools::resources::Backoff;
+use troupe_process::resources::Backoff;
 
-use super::opening::{self, ChildSpec};
+use super::opening::{
+    ChildSpec, {self},
+};
 use super::{Closed, Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions};
 use crate::base::Error;
 use crate::base::actor::lock;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ractor::ActorRef;
-use troupe_core::journal::SessionFiles;
+use troupe_context::skills::{Skill, Skills};
 use troupe_core::{Autonomy, JobId, ModelName, SessionId, Setup};
+use troupe_journal::SessionFiles;
 use troupe_tools::Rights;
-use troupe_tools::skills::{Skill, Skills};
 
 use super::{Closed, Cursor, Decision, Node, Prompt, RunResult, SessionMsg, Status, Updates};
 use crate::base::Error;

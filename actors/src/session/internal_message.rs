@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use ractor::ActorRef;
 use tokio::sync::oneshot;
-use troupe_core::journal::JournalError;
 use troupe_core::{CallId, Event, Question};
 use troupe_git::worktree::Settlement;
+use troupe_journal::JournalError;
 use troupe_session::{AgentInput, Alarm, Input, ReplyId, RequestInput, RunInputs, TaskInput};
 
 use crate::base::actor::send_to;
@@ -26,13 +26,25 @@ pub(crate) enum InternalMsg {
     /// A running tool or Script reports.
     Call(CallEvent),
     /// A model somewhere in this tree has a question for the user.
-    Question { question: Box<Question>, reply: oneshot::Sender<Option<String>> },
+    Question {
+        question: Box<Question>,
+        reply: oneshot::Sender<Option<String>>,
+    },
     /// A snapshot should be journalled, or a warning that none could be taken.
-    Snapshot { event: Box<Event>, recorded: oneshot::Sender<()> },
+    Snapshot {
+        event: Box<Event>,
+        recorded: oneshot::Sender<()>,
+    },
     /// The request that asked for admission with this number may be sent.
-    Admitted { number: u64, admission: Box<Admission> },
+    Admitted {
+        number: u64,
+        admission: Box<Admission>,
+    },
     /// The journal's offset after each write of a batch, up to the first that failed.
-    Written { offsets: Vec<u64>, error: Option<JournalError> },
+    Written {
+        offsets: Vec<u64>,
+        error: Option<JournalError>,
+    },
     /// What a run needs has been read, with what its unfinished Scripts had done.
     RunPrepared(Result<(Box<RunInputs>, BTreeMap<CallId, Recording>), JournalError>),
     /// The model that the sender of `reply` named has been resolved.
@@ -42,8 +54,6 @@ pub(crate) enum InternalMsg {
     },
     /// The worktree has been committed or removed.
     WorktreeSettled(Box<Settlement>),
-    /// One of the Supervisor's tasks has panicked, with this message.
-    TaskPanicked(String),
 }
 
 impl fmt::Debug for Internal {

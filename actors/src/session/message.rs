@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::{Autonomy, JobId, ModelName, Schema};
 
-use crate::session::supervisor::Internal;
+use crate::session::internal_message::Internal;
 use crate::{Attachment, Closed, Cursor, Error, Node, RunResult, SessionHandle, Status, Updates};
 
 /// The reply port of a message that can be refused.

@@ -4,14 +4,15 @@ mod attachment;
 mod child_session;
 mod handle;
 pub(crate) mod inspection;
-mod log;
+#[allow(unnameable_types, reason = "no other crate may make an `Internal` message")]
+mod internal_message;
 mod message;
+mod model_adapter;
 mod model_stream;
 pub(crate) mod opening;
 mod result;
 mod services;
 mod sub_agent;
-#[allow(unnameable_types, reason = "no other crate may make an `Internal` message")]
 mod supervisor;
 mod turn_loop;
 mod updates;

@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_core::config::Profile;
+use troupe_context::agent_type::AgentTypes;
+use troupe_core::model::Profile;
 use troupe_core::rules::ModelOutput;
 use troupe_core::turn::Offered;
 use troupe_core::{JOBS, Note, SCRIPT, Setup, ToolSpec};
 use troupe_session::{ControlTool, SessionModel, ToolKind};
-use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::control::{ScriptInput, parse_jobs_request};
 use troupe_tools::delegate::TASK;
 use troupe_tools::{Access, Workspace, briefing, server};

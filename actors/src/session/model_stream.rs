@@ -56,13 +56,14 @@ impl Actor for ModelStream {
                 tracing::debug!(parent: &state.span, whole = result.is_ok(), "attempt over");
                 report(&state.supervisor, RequestInput::Answered { request, result });
             }
-            StreamPurpose::CacheRenewal => match tokio::time::timeout(RENEWAL_TIMEOUT, attempt).await
-            {
-                Ok(Ok(response)) => {
-                    report(&state.supervisor, RequestInput::CacheRenewed(response.into()));
+            StreamPurpose::CacheRenewal => {
+                match tokio::time::timeout(RENEWAL_TIMEOUT, attempt).await {
+                    Ok(Ok(response)) => {
+                        report(&state.supervisor, RequestInput::CacheRenewed(response.into()));
+                    }
+                    failed => tracing::debug!(?failed, "the cache entry was not renewed"),
                 }
-                failed => tracing::debug!(?failed, "the cache entry was not renewed"),
-            },
+            }
         }
         stop_normally(&myself);
         Ok(())

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::config::Config;
-use troupe_core::journal::Store;
+use tokio::sync::Semaphore;
+use troupe_config::Config;
 use troupe_core::rules::Rule;
 use troupe_core::{Autonomy, ModelName, Restrictions};
+use troupe_journal::Store;
 use troupe_permissions::{Forbidden, Policy};
 use troupe_providers::{Catalog, Model};
 use troupe_sandbox::Engine;
@@ -27,6 +28,8 @@ pub(crate) struct Services {
     pub(crate) policy: Arc<Policy>,
     pub(crate) project_policies: ProjectPolicyCache,
     pub(crate) store: Store,
+    /// Bounds the threads that write journals, however many sessions write at once.
+    pub(crate) journal_threads: Semaphore,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) toolbox: Toolbox,
     pub(crate) models: ModelCache,
@@ -45,6 +48,10 @@ pub(crate) struct Services {
 }
 
 impl Services {
+    /// How many journals are written at once. A write to a file takes microseconds, so these threads
+    /// are all busy only if the store is slow.
+    pub(crate) const JOURNAL_THREADS: usize = 16;
+
     /// The well-known models that have a key, and that the organisation's policy allows.
     pub(crate) fn permitted_models(&self) -> Vec<ModelName> {
         let mut models = self.catalog.usable_models();

@@ -13,13 +13,13 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use troupe_core::rules::NOT_RUN;
 use troupe_core::{CallId, SessionId};
-use troupe_tools::ToolError;
-use troupe_tools::delegate;
+use troupe_session::AgentInput;
+use troupe_tools::{ToolError, delegate};
 
+use super::internal_message::report;
 use super::opening::{ChildSpec, TreePosition};
-use super::supervisor::InternalMsg;
 use super::{ChildSession, Closed, Prompt, RunResult, Services, SessionMsg, SessionOptions};
-use crate::base::actor::{call_actor, send_to};
+use crate::base::actor::call_actor;
 use crate::calls::{DelegationTarget, SubAgent};
 use crate::limits::AgentSlot;
 
@@ -138,10 +138,10 @@ fn report_to_parent(
     provider: &str,
     result: &mut RunResult,
 ) {
-    send_to(supervisor, InternalMsg::AgentRefused(std::mem::take(&mut result.refused)).into());
+    report(supervisor, AgentInput::Refused(std::mem::take(&mut result.refused)));
     if result.is_suspended {
         let outcome = result.outcome.clone();
         let provider = provider.into();
-        send_to(supervisor, InternalMsg::AgentSuspended { call, outcome, provider }.into());
+        report(supervisor, AgentInput::Suspended { call, outcome, provider });
     }
 }

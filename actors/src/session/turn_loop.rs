@@ -5,16 +5,15 @@
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::runtime::{Handle, RuntimeFlavor};
 use tracing::Span;
-use troupe_core::journal::{History, SessionFiles};
 use troupe_core::state::Phase;
 use troupe_core::{Failure, FailureKind, Fold, Record, turn};
+use troupe_journal::{History, SessionFiles};
 use troupe_providers::{Attempt, Conversation, Delta, Live};
 use troupe_session::{Alarm, Input, RequestInput, StreamPart, TimerEffect};
 
 use crate::SessionMsg;
-use crate::base::actor::{send_to, spawn_child, unexpected_exit};
+use crate::base::actor::{run_blocking_in_place, send_to, spawn_child, unexpected_exit};
 use crate::session::internal_message::report;
 use crate::session::model_stream::{ModelStream, StreamPurpose, StreamState};
 use crate::session::watchdog::WatchdogMsg;
@@ -160,7 +159,10 @@ impl TurnLoopState {
 
     fn send_request(&mut self, request: u64, myself: &ActorRef<TurnMsg>) {
         let on_delta = delta_reporter(request, self.supervisor.clone(), self.watchdog.clone());
-        let attempt = block_in_place(|| self.conversation.request(&self.fold.transcript, on_delta));
+        // Encoding a request reads images, and may call a user's provider. If that blocked this
+        // thread's other tasks, the Watchdog could be stuck together with the turn loop.
+        let attempt =
+            run_blocking_in_place(|| self.conversation.request(&self.fold.transcript, on_delta));
         let span = tracing::info_span!(parent: &self.span, "model_stream", request);
         let stream = self.spawn_stream(StreamPurpose::Request(request), attempt, span, myself);
         self.stream = Some((request, stream));
@@ -195,13 +197,4 @@ fn delta_reporter(
         };
         report(&supervisor, RequestInput::Streamed { request, part });
     })
-}
-
-/// Encoding a request reads images, and may call a user's provider. So this thread's other tasks move
-/// to another thread first; otherwise the Watchdog could be stuck together with the turn loop.
-fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::CurrentThread => work(),
-        _ => tokio::task::block_in_place(work),
-    }
 }

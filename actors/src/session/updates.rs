@@ -10,11 +10,12 @@ use std::task::{Context, Poll, ready};
 use futures_util::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self};
 use tokio::task::JoinHandle;
 use tokio_util::sync::ReusableBoxFuture;
 use troupe_core::Record;
-use troupe_core::journal::{JournalError, Reader, SessionFiles};
+use troupe_journal::{JournalError, Reader, SessionFiles};
 
 use crate::base::Error;
 
@@ -97,17 +98,12 @@ struct Page {
 
 impl Updates {
     /// `end` is the journal's offset now. Nothing is read until the stream is polled.
-    pub(crate) fn new(
-        live: LiveReceiver,
-        files: &SessionFiles,
-        end: u64,
-        cursor: Cursor,
-    ) -> Result<Self, JournalError> {
+    pub(crate) fn new(live: LiveReceiver, files: &SessionFiles, end: u64, cursor: Cursor) -> Self {
         let backlog = match cursor {
             Cursor::Now => Backlog::CaughtUp,
             cursor => Backlog::Unread(PageSource::Cursor { cursor, end }),
         };
-        Ok(Self {
+        Self {
             files: files.clone(),
             live: ReusableBoxFuture::new(receive(live)),
             page: VecDeque::new(),
@@ -115,7 +111,7 @@ impl Updates {
             offset: if cursor == Cursor::Now { end } else { 0 },
             streamed: None,
             after_seq: if let Cursor::After(seq) = cursor { seq } else { 0 },
-        })
+        }
     }
 
     /// The next update, or `None` once the session is closed. Cancelling this loses nothing.
@@ -258,8 +254,8 @@ async fn receive(mut receiver: LiveReceiver) -> (Result<UpdateAtOffset, RecvErro
 #[cfg(test)]
 mod tests {
     use futures_util::{FutureExt, StreamExt};
-    use troupe_core::journal::{Journal, MemoryStore, Store};
     use troupe_core::{Event, Timestamp};
+    use troupe_journal::{Journal, MemoryStore, Store};
 
     use super::*;
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use troupe_process::deadline::Deadline;
 use troupe_session::{Alarm, TimerEffect};
-use troupe_tools::deadline::Deadline;
 
 use crate::SessionMsg;
-use crate::base::actor::send_to;
+use crate::base::actor::{send_to, spawn_owned_task};
 use crate::session::internal_message::report;
 
 pub(crate) struct Watchdog;
@@ -96,10 +96,10 @@ impl WatchdogState {
         if self.timer.as_ref().is_some_and(|(set, _)| *set <= due) {
             return;
         }
-        let task = tokio::spawn(async move {
+        let task = spawn_owned_task(myself.get_cell(), async move {
             tokio::time::sleep_until(due).await;
             send_to(&myself, WatchdogMsg::Check);
         });
-        self.timer = Some((due, AbortOnDropHandle::new(task)));
+        self.timer = Some((due, task));
     }
 }

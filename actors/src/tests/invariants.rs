@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use troupe_core::journal::{History, Store};
 use troupe_core::{Fold, Message};
+use troupe_journal::{History, Store};
 
 use super::stage::Stage;
 use crate::*;

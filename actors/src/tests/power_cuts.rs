@@ -1,12 +1,14 @@
 //! A disk that remembers what was synced, so that a power cut can take the rest.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 #[derive(Clone, Default)]
 pub(super) struct SimulatedDisk {

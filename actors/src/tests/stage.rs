@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::time::Instant;
-use troupe_core::journal::{Reader, SessionFiles, Store};
 use troupe_core::{Aside, Block, Failure, Message, ToolCall, Transcript};
+use troupe_journal::{Reader, SessionFiles, Store};
 use troupe_providers::{Attempt, Conversation, Delta, Live, Model};
 use troupe_sandbox::{Engine, EventSink, Input, Isolate, Kind, Program, Threads};
 

@@ -1,6 +1,8 @@
 //! The daemon's files.
 
-use std::fs::{self, Permissions};
+use std::fs::{
+    Permissions, {self},
+};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::SocketAddr;
@@ -23,7 +25,7 @@ impl Paths {
 
     /// Creates the folder, so that no other user may enter it.
     pub fn create(&self) -> io::Result<()> {
-        troupe_actors::disk::make_private_folder(&self.0)?;
+        troupe_journal::disk::make_private_folder(&self.0)?;
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))
     }
 

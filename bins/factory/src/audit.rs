@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_actors::journal::{self, Reader};
+use troupe_actors::journal::{
+    Reader, {self},
+};
 use troupe_actors::{Autonomy, Event, ModelName, Outcome, SessionOptions, Verdict, Wording, text};
 
 use crate::agents::Panel;

@@ -8,7 +8,9 @@ use crate::News;
 use crate::agents::{Panel, quoted};
 use crate::conduct::name_of;
 use crate::error::{Error, Result};
-use crate::proposal::principles::{self, Principle};
+use crate::proposal::principles::{
+    Principle, {self},
+};
 use crate::proposal::{Draft, Instructions, Proposal, Shelf};
 use crate::report::{Block, Document, Findings, Tone};
 use crate::runs::{RESULT, Run};

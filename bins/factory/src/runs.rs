@@ -1,14 +1,19 @@
 //! Runs on disk: a folder for each, with its order and what its steps have found.
 
 use std::cmp::Reverse;
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{
+    File, Permissions, TryLockError, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use troupe_actors::{disk, text};
+use troupe_actors::text;
+use troupe_journal::disk;
 
 use crate::Order;
 use crate::error::{Error, Result};
@@ -242,5 +247,5 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    troupe_actors::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
+    troupe_config::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
 }

@@ -1,6 +1,8 @@
 //! Identifiers. All of them are stored as short strings.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -24,6 +26,13 @@ impl SessionId {
     /// Returns the id as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+/// A journal store turns its own keys back into ids when it lists its journals.
+impl From<String> for SessionId {
+    fn from(id: String) -> Self {
+        Self(id)
     }
 }
 

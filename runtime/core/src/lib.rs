@@ -8,15 +8,12 @@
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
 mod call_label;
-pub mod config;
-pub mod disk;
+mod control_tools;
 mod event;
 mod fold;
 pub mod gate;
-mod control_tools;
 mod hook_results;
 mod id;
-pub mod journal;
 pub mod limits;
 pub mod model;
 pub mod named_hosts;
@@ -34,16 +31,14 @@ mod time;
 mod transcript;
 pub mod turn;
 
-// TEMPORARY
-pub use config::{network, secret_variables};
+pub use call_label::{call_label, call_subject};
+pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
 pub use event::{
     Approval, Baseline, Cause, Event, FileChange, FilePlan, FileVersion, HookOutcome, HookRun,
     Image, KeptWork, Leave, Note, Origin, Output, Payload, Permission, ProjectSnapshot, Question,
     Record, RefusedCall, Snapshot, SummaryPlan, Todo, TodoStatus, Topic, Worktree,
 };
 pub use fold::Fold;
-pub use call_label::{call_label, call_subject};
-pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
 pub use hook_results::HookResults;
 pub use id::{CallId, Digest, JobId, SessionId};
 pub use model::{

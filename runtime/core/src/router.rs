@@ -3,8 +3,6 @@
 
 use std::sync::Arc;
 
-// TEMPORARY
-pub use crate::config::Measured;
 pub use crate::event::{Reason, Route};
 use crate::limits::Limits;
 pub use crate::model::TaskKind;

@@ -1,6 +1,8 @@
 //! Validates a model's answer against a JSON Schema.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::sync::Arc;
 
 use schemars::JsonSchema;

@@ -1,6 +1,8 @@
 //! What a task's agent is told beyond its prompt, and what its branch is called.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::Path;
 use std::sync::Arc;
 

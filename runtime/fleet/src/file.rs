@@ -6,13 +6,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
-use troupe_core::config::{Budget, Dollars, parse_toml};
+use troupe_config::parse_toml;
+use troupe_core::limits::{Budget, Dollars};
 use troupe_core::{Autonomy, Effort, Schema, ToolMode};
 
 use crate::graph::Graph;
 use crate::plan::fits_a_variable;
-use crate::rows::{self, MAX_TASKS, Row, Rows};
-use crate::template::{self, Template};
+use crate::rows::{
+    MAX_TASKS, Row, Rows, {self},
+};
+use crate::template::{
+    Template, {self},
+};
 use crate::{FleetError, FleetPlan, FleetTask, Problem};
 
 /// Of all prompts, commands and rows together, once they are filled in.

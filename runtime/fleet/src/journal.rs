@@ -1,15 +1,19 @@
 //! Fleets on disk: a folder each, with an append-only file of JSON Lines.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::fs::{
+    File, OpenOptions, TryLockError, {self},
+};
+use std::io::{
+    BufRead, BufReader, ErrorKind, Write, {self},
+};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
-use troupe_core::journal::{UnsyncedPaths, lock_patiently};
-use troupe_core::{SessionId, Tally, disk};
+use troupe_core::limits::Budget;
+use troupe_core::{SessionId, Tally};
+use troupe_journal::{UnsyncedPaths, disk, lock_patiently};
 
 use crate::{FleetError, FleetPlan, FleetRestrictions, Schedule, TaskReport};
 

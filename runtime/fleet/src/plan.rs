@@ -1,13 +1,15 @@
 //! What a fleet is to do. These types are stored in its journal, so they change only by addition.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Restrictions, Schema, ToolMode};
 
 use crate::{rows, template};

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{
+    Seek, Write, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +13,8 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use tokio::sync::Semaphore;
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 use troupe_process::resources::{Resources, WorkKind, retry};
 use troupe_process::{Confinement, Program, Reach, output_of};
 

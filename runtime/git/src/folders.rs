@@ -1,7 +1,11 @@
 //! Copying, moving, measuring and removing whole folders. A link is never followed.
 
-use std::fs::{self, Metadata, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{
+    Metadata, Permissions, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -56,7 +60,7 @@ pub(crate) fn exists(path: &Path) -> bool {
 /// The content of a regular file of modest size, or nothing. An agent could put a pipe or a device there.
 pub(crate) fn read_small_file(path: &Path) -> Vec<u8> {
     let is_file = path.metadata().is_ok_and(|found| found.is_file());
-    if is_file { troupe_core::disk::read(path).unwrap_or_default() } else { Vec::new() }
+    if is_file { troupe_journal::disk::read(path).unwrap_or_default() } else { Vec::new() }
 }
 
 /// Copies the files and links at or below `from`, with their times. One that looks the same is passed over.

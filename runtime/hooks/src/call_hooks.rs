@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 
 use serde_json::{Value, json};
-use troupe_core::{CallId, HookOutcome, HookPoint};
+use troupe_core::{CallId, HookOutcome, HookPoint, HookResults};
 
 use crate::call_input::CallView;
 use crate::reply::HookReply;
 use crate::runner::{hooks_at, run_hook};
 use crate::tool_names::APPLY_PATCH;
-use troupe_core::HookResults;
 use crate::{HookHost, ScopedHook, call_output, condition, matches_tool};
 
 /// Where the input of a call comes from.
@@ -126,7 +125,7 @@ impl<'a> CallHooks<'a> {
             for view in self.views(scoped, input) {
                 let fields = json!({"error": error, "is_interrupt": false});
                 let reply = self.run_one(scoped, &view, fields).await;
-results.add(reply.run, reply.context);
+                results.add(reply.run, reply.context);
             }
         }
     }

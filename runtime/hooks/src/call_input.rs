@@ -4,12 +4,12 @@ use std::path::{Component, PathBuf};
 
 use serde_json::{Map, Value, json};
 use troupe_context::agent_type::WORKER;
-use troupe_core::config::Hook;
+use troupe_core::policy::Hook;
 use troupe_core::text;
 use troupe_permissions::{CLAUDE_AGENT_TYPES, real_path};
 
 use crate::tool_names::{
-    self, APPLY_PATCH, FileTraits, NOTEBOOK_EDIT, ToolName, claude_agent_type,
+    APPLY_PATCH, FileTraits, NOTEBOOK_EDIT, ToolName, claude_agent_type, {self},
 };
 use crate::{HookHost, PatchFile};
 

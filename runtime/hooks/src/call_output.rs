@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use troupe_context::tool_patterns::MCP_PREFIX;
-use troupe_core::config::Vocabulary;
+use troupe_core::policy::Vocabulary;
 
 use crate::call_input::CallView;
 use crate::tool_names::APPLY_PATCH;

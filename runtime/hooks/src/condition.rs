@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use troupe_core::Autonomy;
-use troupe_core::config::{Hook, Permissions, Rule, Vocabulary};
+use troupe_core::policy::{Hook, Permissions, Rule, Vocabulary};
 use troupe_permissions::{Demand, Judge, Rules};
 use url::Url;
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use troupe_core::config::Hook;
-use troupe_core::journal::SessionFiles;
+use troupe_core::policy::Hook;
 use troupe_core::{Autonomy, CallId, HookSet, PinnedFiles, Secrets};
+use troupe_journal::SessionFiles;
 use troupe_permissions::Judge;
 
 /// The session that hooks run in.

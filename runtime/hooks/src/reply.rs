@@ -1,7 +1,7 @@
 //! Interprets a hook's exit code and output, as Claude Code and Droid both do.
 
 use serde_json::Value;
-use troupe_core::config::Hook;
+use troupe_core::policy::Hook;
 use troupe_core::{CallId, HookOutcome, HookPoint, HookRun, Secrets, text};
 
 use crate::HookExit;

@@ -1,12 +1,11 @@
 //! Selects the hooks for a hook point, and runs one hook.
 
 use serde_json::{Value, json};
-use troupe_core::config::{Hook, Vocabulary};
-use troupe_core::{Autonomy, CallId, HookOutcome, HookPoint};
+use troupe_core::policy::{Hook, Vocabulary};
+use troupe_core::{Autonomy, CallId, HookOutcome, HookPoint, HookResults};
 
 use crate::reply::HookReply;
 use crate::tool_names::claude_agent_type;
-use troupe_core::HookResults;
 use crate::{HookHost, HookLaunchError, HookSession, ScopedHook};
 
 /// Whether any hook at `point` matches `name`, which is a trigger or an agent type.
@@ -26,7 +25,7 @@ pub async fn run_hooks(
     for scoped in hooks_at(host, point) {
         if matches_name(scoped.hook, name) && !results.is_prevented() {
             let reply = run_hook(host, scoped, None, fields.clone()).await;
-results.add(reply.run, reply.context);
+            results.add(reply.run, reply.context);
         }
     }
     results

@@ -1,6 +1,6 @@
 //! Chooses the name by which a hook knows a tool: the name that the hook's matcher uses.
 
-use troupe_core::config::{Hook, Vocabulary, our_name};
+use troupe_core::policy::{Hook, Vocabulary, our_name};
 use troupe_permissions::CLAUDE_AGENT_TYPES;
 
 pub(crate) const APPLY_PATCH: &str = "ApplyPatch";

@@ -14,9 +14,9 @@ use rmcp::transport::{AuthClient, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, SetOnce};
-use troupe_core::config::Limits;
-use troupe_tools::deadline::timeout;
-use troupe_tools::resources::WorkKind;
+use troupe_core::limits::Limits;
+use troupe_process::deadline::timeout;
+use troupe_process::resources::WorkKind;
 use troupe_tools::server::{Offer, ServerAnswer};
 use troupe_tools::{Machine, ToolError};
 

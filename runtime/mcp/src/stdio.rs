@@ -14,8 +14,10 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::SetOnce;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use troupe_core::Secrets;
-use troupe_core::text::{self, Clip};
-use troupe_tools::deadline::timeout;
+use troupe_core::text::{
+    Clip, {self},
+};
+use troupe_process::deadline::timeout;
 use troupe_tools::{Machine, ServerProcess};
 
 use crate::Failure;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::jetstream::{self, kv, object_store, stream};
+use async_nats::jetstream::{
+    kv, object_store, stream, {self},
+};
 use async_nats::{Client, ConnectError, ConnectErrorKind, Event};
 
 use crate::Server;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::{self, AckKind, stream};
+use async_nats::jetstream::{
+    AckKind, stream, {self},
+};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use serde::Serialize;

@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use reqwest::Url;
-use troupe_core::config::{Config, Profile};
+use troupe_config::Config;
+use troupe_core::model::Profile;
 use troupe_core::{ModelName, Secrets, text};
 
 use crate::aws::{Chain, Signer};
-use crate::custom::{self, Custom, Provider, Respond};
+use crate::custom::{
+    Custom, Provider, Respond, {self},
+};
 use crate::env::Env;
 use crate::hosts::Host;
 use crate::http::Http;

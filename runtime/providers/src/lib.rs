@@ -32,10 +32,10 @@ use futures_util::future::BoxFuture;
 pub use listing::KeyState;
 pub use probe::Probed;
 pub use stream::decode_stream;
-use troupe_core::config::Profile;
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::Profile;
 use troupe_core::rules::ModelOutput;
 use troupe_core::{Failure, Reply, Setup, Transcript};
+use troupe_journal::SessionFiles;
 
 /// A model that sessions can talk to.
 pub trait Model: Send + Sync {

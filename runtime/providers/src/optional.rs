@@ -5,7 +5,7 @@
 //! once a server has refused that, it is cut out of the bytes that are sent there.
 
 use bstr::ByteSlice;
-use troupe_core::config::Api;
+use troupe_core::model::Api;
 
 /// What Bedrock's runtime endpoint takes in place of `eager_input_streaming`.
 pub(crate) const EAGER_INPUT_BETA: &str = "fine-grained-tool-streaming-2025-05-14";

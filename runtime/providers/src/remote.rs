@@ -9,17 +9,19 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, Response, Url};
-use troupe_core::config::{Api, Profile};
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::{Api, Profile};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{CacheCheck, Failure, ModelName, Reply, Secrets, Transcript, Usage, text};
+use troupe_journal::SessionFiles;
 
 use crate::aws::Signer;
 use crate::aws::event_stream::Unframer;
 use crate::body::Body;
 use crate::http::Http;
 use crate::problem::{Cause, Problem};
-use crate::stream::{self, FailedAttempt, root_cause};
+use crate::stream::{
+    FailedAttempt, root_cause, {self},
+};
 use crate::{Attempt, Conversation, Delta, Live, Model, api, optional};
 
 const MAX_ERROR_BYTES: usize = 64 * 1024;

@@ -8,10 +8,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FusedStream;
 use reqwest::header::HeaderMap;
 use sse_stream::SseByteStream;
-use troupe_core::config::Api;
+use troupe_core::model::Api;
 use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
 
-use crate::api::{self, Flow};
+use crate::api::{
+    Flow, {self},
+};
 use crate::problem::{Cause, Problem};
 use crate::{Delta, Live};
 

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_core::config::{Limits, RunBudget};
-use troupe_core::rules::{self, Situation};
+use troupe_core::limits::{Limits, RunBudget};
+use troupe_core::rules::{
+    Situation, {self},
+};
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, Note, Record, SessionId, State, Timestamp, turn};
 
 use crate::{
-    Alarm, BudgetEffect, CallEffect, Effect, Environment, JournalEffect, Progress, Rejection,
-    ReplyId, ReplyValue, PublishEffect, SessionModel, TimerEffect, TurnLoopEffect,
+    Alarm, BudgetEffect, CallEffect, Effect, Environment, JournalEffect, Progress, PublishEffect,
+    Rejection, ReplyId, ReplyValue, SessionModel, TimerEffect, TurnLoopEffect,
 };
 
 /// The time at which an input is handled.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use troupe_core::config::Budget;
 use troupe_core::gate::Lesson;
+use troupe_core::limits::Budget;
 use troupe_core::reservation::RequestNeed;
 use troupe_core::state::RunningScript;
 use troupe_core::{
@@ -161,7 +161,10 @@ pub enum Progress {
 pub enum CallEffect {
     StartTool(Box<ToolStart>),
     /// Run `source`, after replaying whatever the journal holds of it.
-    StartScript { source: String, start: RunningScript },
+    StartScript {
+        source: String,
+        start: RunningScript,
+    },
     /// Give a Script the record of a result or a tick.
     SendToScript(Arc<Record>),
     /// Ask the call to stop and report.
@@ -191,7 +194,11 @@ pub struct ToolStart {
 #[derive(Debug, PartialEq)]
 pub enum TaskEffect {
     /// Run `hooks` in order, in place of any that are running for this `stage`.
-    RunHooks { stage: HookStage, round: u64, hooks: Vec<HookCall> },
+    RunHooks {
+        stage: HookStage,
+        round: u64,
+        hooks: Vec<HookCall>,
+    },
     CancelHooks(HookStage),
     /// Run `git status`, in place of any that is running.
     ReadGitStatus,
@@ -239,13 +246,22 @@ pub enum ReplyValue {
     /// The user's answer to a question, if the user gave one.
     UserAnswer(Option<String>),
     /// The run has ended. The rest of its result is in the session's state.
-    RunEnded { outcome: Outcome, is_suspended: bool, duration: Duration },
+    RunEnded {
+        outcome: Outcome,
+        is_suspended: bool,
+        duration: Duration,
+    },
     /// The result is that of the earlier run which took the prompt with this key.
-    StoredResult { key: String },
+    StoredResult {
+        key: String,
+    },
     /// The call of `Task` should open this sub-agent and prompt it.
     StartAgent(AgentStart),
     /// The call of `Task` should steer `agent`, which is at work for `other_call`.
-    SteerAgent { agent: SessionId, other_call: CallId },
+    SteerAgent {
+        agent: SessionId,
+        other_call: CallId,
+    },
     /// The call of `Task` fails with this message for the model.
     NoAgent(String),
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use troupe_core::config::{Limits, Profile};
+use troupe_core::limits::Limits;
+use troupe_core::model::Profile;
 use troupe_core::rules::{Allowance, ModelOutput, ProviderHealth, Rule};
 use troupe_core::turn::Offered;
 use troupe_core::{

@@ -209,7 +209,10 @@ pub enum DiskResult {
     PrepareRun(Box<RunInputs>),
     SaveAttachments(Vec<Result<Note, String>>),
     /// `candidates` is set if the router may switch to another model.
-    ChooseModel { model: Arc<dyn SessionModel>, candidates: Option<Vec<Candidate>> },
+    ChooseModel {
+        model: Arc<dyn SessionModel>,
+        candidates: Option<Vec<Candidate>>,
+    },
     /// No model could be chosen, and the Supervisor has replied with the error.
     ChooseModelFailed,
     SessionExists(bool),

@@ -25,8 +25,8 @@ pub use alarm::Alarm;
 pub use context::{Now, Settings};
 pub use effect::{
     AgentStart, BudgetEffect, CallEffect, DiskRequest, Effect, HookCall, HookStage, JournalEffect,
-    Progress, PublishEffect, Rejection, ReplyValue, RequestEffect, TaskEffect, TimerEffect, ToolStart,
-    TurnLoopEffect,
+    Progress, PublishEffect, Rejection, ReplyValue, RequestEffect, TaskEffect, TimerEffect,
+    ToolStart, TurnLoopEffect,
 };
 pub use environment::{ControlTool, Environment, SessionModel, ToolKind};
 pub use input::{

@@ -10,8 +10,9 @@ use troupe_core::router::Candidate;
 use troupe_core::{CallId, Failure, State, Timestamp};
 
 use crate::context::{Context, SessionData};
-use crate::flows::{DiskWait, Parts, agents, alarms, calls, commands, records, requests};
-use crate::flows::{run_end, run_start};
+use crate::flows::{
+    DiskWait, Parts, agents, alarms, calls, commands, records, requests, run_end, run_start,
+};
 use crate::{
     DiskResult, Effect, Environment, HookStage, Input, Now, ReplyValue, SessionModel, Settings,
     TaskInput,
@@ -121,7 +122,9 @@ fn handle_input(parts: &mut Parts, input: Input, context: &mut Context) {
         }
         Input::Command(command) => commands::on_command(parts, command, context),
         Input::Alarm(alarm) => alarms::on_alarm(parts, alarm, context),
-        Input::StepProposed { seen, step } => requests::on_step_proposed(parts, seen, step, context),
+        Input::StepProposed { seen, step } => {
+            requests::on_step_proposed(parts, seen, step, context)
+        }
         Input::TurnLoopCrashed { reason } => {
             requests::on_turn_loop_failed(parts, format!("it crashed ({reason})"), context);
         }
@@ -172,7 +175,10 @@ fn on_disk_result(parts: &mut Parts, result: DiskResult, context: &mut Context) 
             context.reply(reply, ReplyValue::Done);
         }
         (Some(DiskWait::SetModel(_)), DiskResult::ChooseModelFailed) => {}
-        (Some(DiskWait::ResumeAgent(call, choice, reply)), DiskResult::SessionExists(is_stored)) => {
+        (
+            Some(DiskWait::ResumeAgent(call, choice, reply)),
+            DiskResult::SessionExists(is_stored),
+        ) => {
             calls::resume_agent(parts, call, choice, is_stored, reply, context);
         }
         (_, result) => unreachable!("{result:?} does not answer the disk request"),

@@ -3,7 +3,9 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::fs::{self, OpenOptions};
+use std::fs::{
+    OpenOptions, {self},
+};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;

@@ -22,8 +22,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use troupe_core::State;
-use troupe_core::{Outcome, SessionId, Tally, Timestamp};
+use troupe_core::{Outcome, SessionId, State, Tally, Timestamp};
 
 use crate::attributes::{FLEET, INVOKE_WORKFLOW, WORKFLOW};
 use crate::exporter_handle::ExporterHandle;

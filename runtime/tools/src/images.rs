@@ -1,12 +1,14 @@
 //! Prepares images for a model. An image that a provider rejects would stay in the history and fail
 //! every later request, so each image is fully decoded first.
 
-use std::io::{self, Cursor};
+use std::io::{
+    Cursor, {self},
+};
 use std::path::Path;
 
 use image::{GenericImageView, ImageFormat, ImageResult};
 use troupe_core::Image;
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 use crate::editing::read_whole;
 use crate::error::ToolError;

@@ -1,7 +1,7 @@
 //! Syncing a session's journal from async code.
 
 use tokio::sync::oneshot;
-use troupe_core::journal::{JournalError, SessionFiles};
+use troupe_journal::{JournalError, SessionFiles};
 
 use crate::error::ToolError;
 

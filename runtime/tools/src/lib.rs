@@ -49,8 +49,8 @@ pub use machine::{Machine, wipe_variable};
 pub use mcp::{ServerPipes, ServerProcess, server};
 pub use permissions::{Guard, GuardSources, RestrictionError, Rights, not_carried_over};
 pub use toolbox::{
-    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool,
-    control, delegate,
+    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool, control,
+    delegate,
 };
 pub use workspace::Workspace;
 

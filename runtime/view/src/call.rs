@@ -195,4 +195,3 @@ impl CallView {
         self.ended_at = None;
     }
 }
-

@@ -15,7 +15,7 @@ mod session;
 mod tests;
 
 pub use call::{CallAgent, CallJob, CallStatus, CallView, UserWait};
-pub use troupe_core::call_label;
 pub use change::{UserAsk, ViewChange};
 pub use notice::{Notice, NoticeKind, NoticeTone, format_token_count};
 pub use session::SessionView;
+pub use troupe_core::call_label;

@@ -1,7 +1,8 @@
 //! Workers that die, freeze or drain, and a server that restarts.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use troupe_testkit::{Latch, Nats, Signal, Turn, World, assert_has, eventually};

@@ -4,7 +4,9 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
+use tokio_tungstenite::tungstenite::{
+    Message, WebSocket, {self},
+};
 use troupe_testkit::assert_has;
 
 use super::*;
@@ -144,7 +146,9 @@ fn the_pages_link_works_once_and_is_never_on_a_command_line() {
     assert!(port.upgrade(&[("authorization", &format!("Bearer {token}"))]).is_ok());
     assert_has!(port.http("POST /token", "localhost", &ticket), " 401 ");
     assert_has!(port.http("GET /", "localhost", ""), " 200 ", "text/html", "default-src 'none'");
-    for path in ["/../../../eslint.config.mjs", "/../../../sandbox/src/prelude.js", "/none.js"] {
+    for path in
+        ["/../../../eslint.config.mjs", "/../../../sandbox/script/src/prelude.js", "/none.js"]
+    {
         assert_has!(port.http(&format!("GET {path}"), "localhost", ""), " 404 ");
     }
 }

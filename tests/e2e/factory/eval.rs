@@ -1,7 +1,8 @@
 //! `factory eval`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 use troupe_testkit::{Api, Turn, assert_has};

@@ -1,7 +1,8 @@
 //! Factory runs that are cut short, and resumed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use troupe_testkit::{Latch, Turn, assert_has};
 

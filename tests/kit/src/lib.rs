@@ -28,7 +28,9 @@ pub use mcp::{Answer, Mcp, browse};
 pub use nats::Nats;
 pub use network::{Proxy, Tls, certificates};
 #[cfg(target_os = "linux")]
-pub use old_kernel::{Kernel, without_landlock};
+pub use old_kernel::Kernel;
+#[cfg(target_os = "linux")]
+pub use old_kernel::without_landlock;
 pub use process::{Finished, Running, eventually, is_alive, wrap_command};
 pub use pty::Pty;
 pub use request::Request;

@@ -1,8 +1,8 @@
 //! What a Script did: in full for its log, and in short for the model.
 
 use serde_json::Value;
-use troupe_core::journal::SessionFiles;
-use troupe_core::{Image, Output, text};
+use troupe_core::{Image, Output, script_status_line, text};
+use troupe_journal::SessionFiles;
 use troupe_sandbox::Ending;
 use troupe_tools::Capture;
 
@@ -105,7 +105,7 @@ impl ScriptCallLog {
             summary += &format!(": {}", text::first_line(error, 150));
         }
 
-        let status = status_line(outcome, self.call_count, &self.capture);
+        let status = script_status_line(outcome, self.call_count, &self.capture.path());
         Output {
             is_error: ending.error.is_some(),
             summary,
@@ -138,12 +138,6 @@ impl ScriptCallLog {
         }
         notes
     }
-}
-
-/// The last line of every report that the model gets of a Script.
-pub(crate) fn status_line(outcome: &str, calls: usize, capture: &Capture) -> String {
-    let calls = text::count(calls, "call");
-    format!("-- Script {outcome}, {calls}, log: {}", capture.path().display())
 }
 
 /// Writes text as text and lists an item to a line, so that Grep and Read can make use of the log.

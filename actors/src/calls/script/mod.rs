@@ -12,17 +12,18 @@ use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
-pub(crate) use call_log::status_line;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-pub(crate) use recording::{Recording, Recordings, Unanswered};
+pub(crate) use recording::{Recording, Recordings};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::SessionFiles;
-use troupe_core::{CallId, Event, Output, Payload, Record, Timestamp, text};
-use troupe_sandbox::{self as sandbox, Ending, Engine, Input, Isolate, Program};
-use troupe_tools::resources::{Backoff, Permit, Resources, WorkKind};
+use troupe_core::{CallId, Event, Output, Payload, Record, Timestamp, call_label, text};
+use troupe_journal::SessionFiles;
+use troupe_process::deadline;
+use troupe_process::resources::{Backoff, Permit, Resources, WorkKind};
+use troupe_sandbox::{
+    Ending, Engine, Input, Isolate, Program, {self as sandbox},
+};
 use troupe_tools::server::dispatched_name;
-use troupe_tools::{call_label, deadline};
 
 use self::call_log::{MAX_ERROR_CHARS, ScriptCallLog};
 use self::recording::ReplayCheck;

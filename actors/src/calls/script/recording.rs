@@ -1,32 +1,19 @@
 //! What the journal holds of work that a crash cut short.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_core::journal::{JournalError, Reader, SessionFiles};
-use troupe_core::{Autonomy, CallId, Digest, Event, Record, SessionId, State};
-use troupe_tools::call_label;
+use troupe_core::{Autonomy, CallId, Digest, Event, Record, SessionId, State, call_label};
+use troupe_journal::{JournalError, Reader, SessionFiles};
+use troupe_session::{UnansweredRecord, UnfinishedWork};
 
 /// The unfinished work of a session.
 #[derive(Debug, Default)]
 pub(crate) struct Recordings {
-    /// The tool and input of each call that began and did not end.
-    pub(crate) calls: BTreeMap<CallId, (String, Value)>,
-    /// The unfinished calls that were permitted to do more than read. The permission is journalled
-    /// before a call acts on it.
-    pub(crate) acting: BTreeSet<CallId>,
-    /// The approvals and questions that the user had not answered, by their records' `seq`.
-    pub(crate) unanswered: BTreeMap<u64, Unanswered>,
+    pub(crate) work: UnfinishedWork,
     /// What each unfinished Script had done.
     pub(crate) scripts: BTreeMap<CallId, Recording>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Unanswered {
-    /// An approval for this call, or for a sub-agent's call if there is none.
-    Approval(Option<CallId>),
-    Question,
 }
 
 /// What one Script did and was given, which its replay must repeat.
@@ -72,6 +59,9 @@ impl Recordings {
                 recordings.add_to_script(record);
             }
         }
+        for (call, recording) in &recordings.scripts {
+            recordings.work.scripts.insert(*call, recording.calls.len());
+        }
         Ok(recordings)
     }
 
@@ -79,17 +69,17 @@ impl Recordings {
         match &record.event {
             Event::ApprovalAsked(approval) => {
                 let own_call = (approval.agent == *session).then_some(approval.call);
-                self.unanswered.insert(record.seq, Unanswered::Approval(own_call));
+                self.work.unanswered.insert(record.seq, UnansweredRecord::Approval(own_call));
             }
             Event::QuestionAsked(_) => {
-                self.unanswered.insert(record.seq, Unanswered::Question);
+                self.work.unanswered.insert(record.seq, UnansweredRecord::Question);
             }
             Event::ApprovalAnswered { approval: asked, .. }
             | Event::QuestionAnswered { question: asked, .. } => {
-                self.unanswered.remove(asked);
+                self.work.unanswered.remove(asked);
             }
             Event::RunEnded { suspended: false, .. } | Event::Rewound { .. } => {
-                self.unanswered.clear();
+                self.work.unanswered.clear();
             }
             _ => {}
         }
@@ -102,12 +92,12 @@ impl Recordings {
                     || state.scripts.contains_key(call)
                     || is_agent_job(state, *call) =>
             {
-                self.calls.insert(*call, (tool.clone(), input.clone()));
+                self.work.calls.insert(*call, (tool.clone(), input.clone()));
             }
             Event::Permission(permission)
                 if permission.needs > Autonomy::ReadOnly && state.is_open(permission.call) =>
             {
-                self.acting.insert(permission.call);
+                self.work.may_have_acted.insert(permission.call);
             }
             _ => {}
         }
@@ -131,11 +121,6 @@ fn is_agent_job(state: &State, call: CallId) -> bool {
 }
 
 impl Recording {
-    /// How many calls the Script had made.
-    pub(crate) fn calls(&self) -> usize {
-        self.calls.len()
-    }
-
     pub(super) fn take_inputs(&mut self) -> VecDeque<Arc<Record>> {
         std::mem::take(&mut self.inputs)
     }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use ractor::ActorRef;
 use tokio::sync::Semaphore;
-use troupe_core::journal::UnsyncedPaths;
+use troupe_context::agent_type::AgentTypes;
+use troupe_context::skills::Skills;
 use troupe_core::{Origin, Restrictions, SessionId, Tally};
+use troupe_journal::UnsyncedPaths;
+use troupe_session::Progress;
 use troupe_tools::Rights;
-use troupe_tools::agent_type::AgentTypes;
 use troupe_tools::server::Server;
-use troupe_tools::skills::Skills;
 
-use crate::limits::{AgentSlot, BudgetMembership, Outage, SharedBudget};
+use crate::limits::{AgentSlot, BudgetMembership, SharedBudget};
 use crate::session::SessionMsg;
 
 /// What a child session gets from its parent, which is a session or a fleet.
@@ -36,7 +37,7 @@ pub(crate) struct ParentBudget {
     /// The child's spend as the parent knows it. After a crash, the child's journal may have more.
     pub(crate) known: Tally,
     /// Reports the child's total spend and its status to the parent.
-    pub(crate) report: Arc<dyn Fn(Tally, ChildStatus) + Send + Sync>,
+    pub(crate) report: Arc<dyn Fn(Tally, Progress) + Send + Sync>,
     _membership: Arc<BudgetMembership>,
 }
 
@@ -44,25 +45,10 @@ impl ParentBudget {
     pub(crate) fn new(
         shared_budget: Arc<SharedBudget>,
         known: Tally,
-        report: Arc<dyn Fn(Tally, ChildStatus) + Send + Sync>,
+        report: Arc<dyn Fn(Tally, Progress) + Send + Sync>,
     ) -> Self {
         Self { _membership: shared_budget.join(), shared_budget, known, report }
     }
-}
-
-/// What a child session reports that it is doing.
-#[derive(Debug)]
-pub(crate) enum ChildStatus {
-    Working(String),
-    Retrying(String),
-    /// The child has a warning for the user.
-    Warning(String),
-    /// A request in the child's tree has begun to wait after a failure (`true`), or is sent again.
-    BackingOff(bool),
-    /// The child or one of its sub-agents waits out this outage.
-    Outage(Arc<Outage>),
-    /// The provider of that outage has responded again.
-    OutageOver,
 }
 
 /// What an agent type changes in the prefix of requests.

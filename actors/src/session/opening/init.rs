@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use troupe_core::journal::{History, Journal};
+use troupe_context::agent_type::AgentTypes;
+use troupe_context::skills::Skills;
 use troupe_core::{Event, Fold, State, text};
+use troupe_journal::{History, Journal};
 use troupe_permissions::Repository;
 use troupe_tools::Rights;
-use troupe_tools::agent_type::AgentTypes;
-use troupe_tools::skills::Skills;
 
 use super::{ChildSpec, Resume, SessionOptions, SessionSettings};
 use crate::base::{Error, real_folder};
-use crate::calls::Recordings;
 use crate::session::Services;
 use crate::session::handle::SessionInfo;
 
@@ -20,7 +19,6 @@ pub(crate) struct SessionInit {
     pub(crate) services: Arc<Services>,
     pub(crate) journal: Journal,
     pub(crate) fold: Fold,
-    pub(crate) recordings: Recordings,
     pub(crate) settings: SessionSettings,
     pub(crate) rights: Arc<Rights>,
     pub(crate) types: Arc<AgentTypes>,
@@ -54,7 +52,6 @@ impl SessionInit {
             None if options.interactive || options.scratch => {}
             None => services.store.mark_latest(&settings.cwd, files)?,
         }
-        let recordings = Recordings::read(files, &history.fold.state)?;
 
         // A sub-agent in its parent's worktree borrows the same git objects.
         let repository = match &settings.parent_rights {
@@ -75,7 +72,6 @@ impl SessionInit {
             services,
             journal,
             fold: history.fold,
-            recordings,
             settings,
             rights,
             types,

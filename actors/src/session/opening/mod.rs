@@ -13,7 +13,7 @@ mod worktree;
 use std::sync::Arc;
 
 pub(crate) use child_spec::{
-    AgentTypeOverrides, ChildSpec, ChildStatus, ChildWorkspace, ParentBudget, TreePosition,
+    AgentTypeOverrides, ChildSpec, ChildWorkspace, ParentBudget, TreePosition,
 };
 pub(crate) use init::SessionInit;
 pub(crate) use model::{ModelCache, ResolvedModel};

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use troupe_core::config::{Config, Profile};
+use troupe_config::Config;
+use troupe_core::model::Profile;
 use troupe_core::{Digest, Effort, ModelName, Setup, ToolMode};
 use troupe_providers::{Catalog, Model};
 use troupe_tools::Toolbox;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ractor::ActorCell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, ToolMode};
 
 #[cfg(doc)]

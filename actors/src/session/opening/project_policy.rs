@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex};
 
 use dashmap::DashMap;
 use dashmap::mapref::entry::Entry;
-use troupe_core::config::Config;
+use troupe_config::Config;
 use troupe_core::{Autonomy, Restrictions, State, text};
 use troupe_permissions::{Policy, Project};
 use troupe_tools::{Guard, GuardSources, Machine};
 
 use crate::base::Error;
 use crate::base::actor::lock;
-use crate::trust::{self, Trust};
+use crate::trust::{
+    Trust, {self},
+};
 
 /// The most restrictions that one warning names.
 const MAX_NAMED: usize = 8;

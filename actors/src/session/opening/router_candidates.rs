@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use tokio::time::Instant;
-use troupe_core::router::{Candidate, Measured};
+use troupe_config::Measured;
+use troupe_core::router::Candidate;
 use troupe_core::{Effort, ModelName, Setup, State, ToolMode};
 
 use super::model::accepts_effort;

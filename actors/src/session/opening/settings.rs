@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use troupe_core::config::{Budget, RunBudget};
-use troupe_core::journal::SessionFiles;
+use troupe_core::limits::{Budget, RunBudget};
 use troupe_core::{Autonomy, State};
 use troupe_git::worktree::CheckoutVisit;
+use troupe_journal::SessionFiles;
 use troupe_permissions::Repository;
 use troupe_tools::{Guard, Rights};
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Baseline, Event, State, Worktree};
-use troupe_git::worktree::{self, Checkout, PrepareRequest, Retention};
+use troupe_git::worktree::{
+    Checkout, PrepareRequest, Retention, {self},
+};
 use troupe_git::{Git, GitError, SourceCheckout};
 use troupe_permissions::{Repository, WorktreeSource};
 use troupe_tools::{Check, sync_journal};

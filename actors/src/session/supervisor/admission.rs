@@ -6,9 +6,11 @@ use tokio_util::task::AbortOnDropHandle;
 use troupe_core::reservation::RequestNeed;
 use troupe_session::{BudgetDecision, Outage, RequestEffect, RequestInput};
 
-use crate::session::internal_message::{InternalMsg, report};
 use super::open_session::OpenSession;
-use crate::limits::{self, Admission, AdmissionRequest};
+use crate::limits::{
+    Admission, AdmissionRequest, {self},
+};
+use crate::session::internal_message::{InternalMsg, report};
 
 /// Dropping it gives up the wait or the admission.
 #[derive(Default)]
@@ -50,7 +52,9 @@ impl AdmissionSlot {
                 services.last_responses.record(&model, session.now().uptime);
             }
             (RequestEffect::AvoidProvider(provider), _) => services.models.outages.note(&provider),
-            (RequestEffect::ForgetProvider(provider), _) => services.models.outages.forget(&provider),
+            (RequestEffect::ForgetProvider(provider), _) => {
+                services.models.outages.forget(&provider)
+            }
             (RequestEffect::PrepareScriptEngine, _) => services.engine.prepare(),
         }
     }

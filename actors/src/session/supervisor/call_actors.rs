@@ -10,7 +10,6 @@ use troupe_sandbox::{Limits, Program};
 use troupe_session::{AgentInput, CallEffect, ToolStart};
 use troupe_tools::Capture;
 
-use crate::session::internal_message::{InternalMsg, report};
 use super::open_session::OpenSession;
 use crate::SessionMsg;
 use crate::base::actor::{send_to, spawn_child};
@@ -18,6 +17,7 @@ use crate::calls::{
     Approver, CallContext, CallEventSender, ExecutorMsg, IsolateMsg, Recording, ScriptDeps,
     ScriptIsolate, ToolDeps, ToolExecutor, ToolInvocation,
 };
+use crate::session::internal_message::{InternalMsg, report};
 use crate::session::sub_agent::ChildRefSender;
 
 #[derive(Default)]
@@ -89,8 +89,12 @@ impl CallActors {
             (CallEffect::SendToScript(record), Some(CallActor::Script(actor))) => {
                 send_to(actor, IsolateMsg::Recorded(record));
             }
-            (CallEffect::Cancel, Some(CallActor::Script(actor))) => send_to(actor, IsolateMsg::Cancel),
-            (CallEffect::Cancel, Some(CallActor::Tool(actor))) => send_to(actor, ExecutorMsg::Cancel),
+            (CallEffect::Cancel, Some(CallActor::Script(actor))) => {
+                send_to(actor, IsolateMsg::Cancel)
+            }
+            (CallEffect::Cancel, Some(CallActor::Tool(actor))) => {
+                send_to(actor, ExecutorMsg::Cancel)
+            }
             (CallEffect::Kill, Some(actor)) => actor.cell().kill(),
             (CallEffect::SuspendAgent(outcome), _) => {
                 if let Some(agent) = self.agent_actor(call) {

@@ -6,10 +6,10 @@ use troupe_core::{Outcome, RefusedCall, State, StopReason};
 use troupe_git::worktree::{SettleRequest, Settlement, settle};
 use troupe_tools::sync_journal;
 
-use crate::session::internal_message::InternalMsg;
 use super::open_session::OpenSession;
 use crate::Closed;
 use crate::base::actor::stop_normally;
+use crate::session::internal_message::InternalMsg;
 
 /// Answers those who wait for the session's end, when it is dropped.
 #[derive(Default)]

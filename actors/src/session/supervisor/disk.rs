@@ -4,16 +4,21 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::{JournalError, SessionFiles};
 use troupe_core::{CallId, ModelName, Note, State};
+use troupe_journal::{JournalError, SessionFiles};
 use troupe_session::{DiskRequest, DiskResult, Input, RunInputs};
-use troupe_tools::{Workspace, briefing, git_status};
+use troupe_tools::Workspace;
+use troupe_tools::briefing::{
+    git_status, {self},
+};
 
-use crate::session::internal_message::InternalMsg;
 use super::open_session::{OpenSession, on_blocking_pool};
 use super::replies::PendingReplies;
 use crate::calls::{Recording, Recordings};
-use crate::session::opening::{self, AgentTypeOverrides, RouterCandidates};
+use crate::session::internal_message::InternalMsg;
+use crate::session::opening::{
+    AgentTypeOverrides, RouterCandidates, {self},
+};
 use crate::{Answer, Attachment, Resume, SessionHandle, SessionOptions};
 
 /// Starts the work that `request` asks for, which ends in a message to the Supervisor.
@@ -31,7 +36,13 @@ pub(super) fn start(
             let logs = open_calls.into_iter().map(|call| (call, session.log_path(call))).collect();
             Box::new(move || {
                 let unfinished = unfinished.as_deref();
-                InternalMsg::RunPrepared(prepare_run(&workspace, &files, unfinished, logs, attachments))
+                InternalMsg::RunPrepared(prepare_run(
+                    &workspace,
+                    &files,
+                    unfinished,
+                    logs,
+                    attachments,
+                ))
             })
         }
         DiskRequest::SaveAttachments(reply) => {
@@ -45,8 +56,13 @@ pub(super) fn start(
             let counts_dollars = session.settings.budget.limits().cost.is_some();
             Box::new(move || {
                 let overrides = AgentTypeOverrides::default();
-                let result =
-                    RouterCandidates::choose(&services, &options, overrides, &state, counts_dollars);
+                let result = RouterCandidates::choose(
+                    &services,
+                    &options,
+                    overrides,
+                    &state,
+                    counts_dollars,
+                );
                 InternalMsg::ModelChosen { reply, result }
             })
         }

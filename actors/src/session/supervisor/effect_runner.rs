@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use ractor::{ActorProcessingErr, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::{Journal, JournalError};
 use troupe_core::{Fold, Outcome, StopReason};
+use troupe_journal::{Journal, JournalError};
 use troupe_session::{
     AgentInput, BudgetEffect, Effect, JournalEffect, Rejection, ReplyValue, SessionCore,
 };
@@ -19,7 +19,6 @@ use super::call_actors::CallActors;
 use super::closing::Closing;
 use super::environment::SessionEnvironment;
 use super::journal_log::JournalLog;
-use crate::session::internal_message::report;
 use super::open_session::OpenSession;
 use super::replies::{PendingReplies, PendingReply, error_for};
 use super::tasks::BackgroundTasks;
@@ -27,6 +26,7 @@ use super::turn_loop_handle::TurnLoopHandle;
 use super::{disk, status, stored_result, sub_agents};
 use crate::base::actor::{send_to, spawn_child};
 use crate::limits::SharedBudget;
+use crate::session::internal_message::report;
 use crate::session::watchdog::{Watchdog, WatchdogMsg};
 use crate::{Answer, RunResult};
 
@@ -100,7 +100,11 @@ impl EffectRunner {
     }
 
     /// Work that cannot be recorded must not go on, so the Supervisor fails and takes it along.
-    pub(super) fn give_up(&mut self, error: JournalError, core: &SessionCore) -> ActorProcessingErr {
+    pub(super) fn give_up(
+        &mut self,
+        error: JournalError,
+        core: &SessionCore,
+    ) -> ActorProcessingErr {
         tracing::error!(%error, "the journal cannot be used");
         let message = format!("{error}. All before that is kept; resume once it is put right");
         let result = self.run_result(Outcome::Failed { message }, core);
@@ -194,7 +198,9 @@ impl EffectRunner {
             }
             (Reply::Status(port), _) => _ = port.send(status::status(core, &self.environment())),
             (Reply::Inspect(port), _) => status::inspect(port, core, &self.environment()),
-            (Reply::Subscribe(port, cursor), _) => self.log.subscribe(cursor, port, session),
+            (Reply::Subscribe(port, cursor), _) => {
+                _ = port.send(Ok(self.log.subscribe(cursor, session)))
+            }
             (Reply::Fork(port), _) => disk::fork(port, core.state(), session),
         }
     }
@@ -210,9 +216,9 @@ impl EffectRunner {
             ReplyValue::Rejected(Rejection::Interrupted) => {
                 Ok(self.unstarted_run_result(StopReason::Interrupted, "interrupted".into(), core))
             }
-            ReplyValue::Rejected(blocked @ Rejection::BlockedByHook(_)) => {
-                Ok(self.unstarted_run_result(StopReason::Hook, error_for(blocked).to_string(), core))
-            }
+            ReplyValue::Rejected(blocked @ Rejection::BlockedByHook(_)) => Ok(
+                self.unstarted_run_result(StopReason::Hook, error_for(blocked).to_string(), core)
+            ),
             ReplyValue::Rejected(rejection) => Err(error_for(rejection)),
             _ => return,
         };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_core::config::Limits;
+use troupe_core::limits::Limits;
 use troupe_core::rules::{Allowance, ProviderHealth, Rule};
 use troupe_core::{Autonomy, CallId, HookPoint, ModelName, Note, Setup, Tally, Timestamp};
 use troupe_session::{Environment, ReplyId, SessionModel};
@@ -82,7 +82,8 @@ impl Environment for SessionEnvironment<'_> {
         name: &ModelName,
         stored: Option<&Setup>,
     ) -> Result<Arc<dyn SessionModel>, String> {
-        let model = self.session.candidate_model(name, stored).map_err(|error| error.to_string())?;
+        let model =
+            self.session.candidate_model(name, stored).map_err(|error| error.to_string())?;
         Ok(self.session.adapt(model))
     }
 

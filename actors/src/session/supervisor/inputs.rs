@@ -3,18 +3,18 @@
 use std::sync::atomic::Ordering;
 
 use ractor::{ActorCell, ActorProcessingErr};
+use troupe_context::agent_type::WORKER;
 use troupe_core::{CallId, SessionId};
 use troupe_session::{
     AgentInput, CallInput, Command, DiskResult, Input, PromptInput, RequestInput, RunCommand,
     SessionCore, TaskInput,
 };
 use troupe_tools::Signal;
-use troupe_tools::agent_type::WORKER;
 
 use super::effect_runner::EffectRunner;
-use crate::session::internal_message::{Internal, InternalMsg, report};
 use super::replies::PendingReply;
 use crate::calls::CallEvent;
+use crate::session::internal_message::{Internal, InternalMsg, report};
 use crate::{Attachment, Decision, Prompt, SessionMsg};
 
 /// The input, unless the core has nothing to do with the message. An error stops the Supervisor.
@@ -60,7 +60,9 @@ pub(super) fn from_message(
         SessionMsg::SetModel(model, port) => {
             Command::SetModel(pending(PendingReply::SetModel(port, model)))
         }
-        SessionMsg::StopJob(job, port) => Command::StopJob(job, pending(PendingReply::Command(port))),
+        SessionMsg::StopJob(job, port) => {
+            Command::StopJob(job, pending(PendingReply::Command(port)))
+        }
         // The Supervisor answers these four itself, once all earlier messages have had their effects.
         SessionMsg::Status(port) => Command::Flush(pending(PendingReply::Status(port))),
         SessionMsg::Inspect(port) => Command::Flush(pending(PendingReply::Inspect(port))),
@@ -132,9 +134,6 @@ fn from_internal(
         InternalMsg::WorktreeSettled(settlement) => {
             runner.closing.finish(*settlement, &runner.session, core.state());
             return Ok(None);
-        }
-        InternalMsg::TaskPanicked(message) => {
-            return Err(format!("a task of the session panicked: {message}").into());
         }
     };
     Ok(Some(input))

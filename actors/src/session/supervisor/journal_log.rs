@@ -5,19 +5,19 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::{Journal, JournalError};
 use troupe_core::{Record, State};
+use troupe_journal::{Journal, JournalError};
 use troupe_session::{JournalEffect, PublishEffect};
 use troupe_telemetry::Tracer;
 use troupe_tools::Capture;
 
 use super::call_actors::CallActors;
-use crate::session::internal_message::InternalMsg;
 use super::open_session::{OpenSession, on_blocking_pool};
 use crate::base::actor::lock;
 use crate::session::Services;
+use crate::session::internal_message::InternalMsg;
 use crate::session::updates::UpdateAtOffset;
-use crate::{Answer, Cursor, Error, Update, Updates};
+use crate::{Cursor, Update, Updates};
 
 /// How far a subscriber may fall behind before it reads from the journal instead.
 const LIVE_UPDATES: usize = 256;
@@ -73,7 +73,8 @@ impl JournalLog {
         let journal = self.journal.clone();
         let services = session.services.clone();
         self.write_task = Some(session.spawn_reporting(async move {
-            let _thread = services.journal_threads.clone().acquire_owned().await;
+            let _permit = services.journal_threads.acquire().await;
+            let services = services.clone();
             on_blocking_pool(move || write_all(writes, &mut lock(&journal), &services)).await
         }));
     }
@@ -95,22 +96,14 @@ impl JournalLog {
         }
     }
 
-    /// The subscription takes effect at once, and is handed over when its backlog has been found.
-    pub(super) fn subscribe(&mut self, cursor: Cursor, port: Answer<Updates>, session: &OpenSession) {
+    pub(super) fn subscribe(&mut self, cursor: Cursor, session: &OpenSession) -> Updates {
         let sender = self.subscribers.get_or_insert_with(|| broadcast::Sender::new(LIVE_UPDATES));
-        let live = sender.subscribe();
-        let end = self.offset;
-        let streamed = (cursor != Cursor::Now && !self.streamed_text.is_empty())
-            .then(|| (Update::Text(self.streamed_text.as_str().into()), end));
-        let files = session.files.clone();
-        let task = session.spawn(on_blocking_pool(move || {
-            let mut updates = Updates::new(live, &files, end, cursor);
-            if let Ok(updates) = &mut updates {
-                updates.streamed = streamed;
-            }
-            let _ = port.send(updates.map_err(Error::from));
-        }));
-        task.detach();
+        let mut updates = Updates::new(sender.subscribe(), &session.files, self.offset, cursor);
+        if cursor != Cursor::Now && !self.streamed_text.is_empty() {
+            let text = Update::Text(self.streamed_text.as_str().into());
+            updates.streamed = Some((text, self.offset));
+        }
+        updates
     }
 
     fn send(&self, update: Update) {

@@ -63,7 +63,8 @@ impl Actor for Supervisor {
         message: SessionMsg,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        self.0.with(|state| state.handle(|runner, core| inputs::from_message(message, runner, core)))
+        self.0
+            .with(|state| state.handle(|runner, core| inputs::from_message(message, runner, core)))
     }
 
     async fn handle_supervisor_evt(

@@ -1,30 +1,29 @@
 //! What all parts of a Supervisor work with.
 
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use ractor::ActorRef;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
-use troupe_core::journal::{Journal, SessionFiles};
 use troupe_core::{CallId, Event, Fold, ModelName, Setup};
+use troupe_journal::{Journal, SessionFiles};
 use troupe_session::{Now, SessionCore, SessionModel, Settings};
 use troupe_tools::changes::ChangeTracker;
 use troupe_tools::{Workspace, briefing};
 
-use crate::session::internal_message::{InternalMsg, report};
-use crate::{Error, SessionMsg};
+use crate::base::actor::spawn_owned_task;
 use crate::limits::SharedBudget;
 use crate::session::Services;
+use crate::session::internal_message::{InternalMsg, report};
 use crate::session::model_adapter::ModelAdapter;
 use crate::session::opening::{
     ParentBudget, ResolvedModel, SessionInit, SessionSettings, TreePosition,
 };
+use crate::{Error, SessionMsg};
 
 pub(super) struct OpenSession {
     pub(super) supervisor: ActorRef<SessionMsg>,
@@ -41,9 +40,20 @@ pub(super) struct OpenSession {
 
 impl OpenSession {
     /// Also gives back the journal and its fold, which other parts keep.
-    pub(super) fn new(supervisor: ActorRef<SessionMsg>, init: SessionInit) -> (Self, Journal, Fold) {
+    pub(super) fn new(
+        supervisor: ActorRef<SessionMsg>,
+        init: SessionInit,
+    ) -> (Self, Journal, Fold) {
         let SessionInit {
-            services, journal, fold, settings, rights, types, skills, child_spec, ..
+            services,
+            journal,
+            fold,
+            settings,
+            rights,
+            types,
+            skills,
+            child_spec,
+            ..
         } = init;
         let files = journal.files().clone();
         let limits = &services.config.limits;
@@ -62,7 +72,8 @@ impl OpenSession {
         });
 
         let machine = services.machine.clone();
-        let mut workspace = Workspace::new(machine, rights, files.clone(), limits.output_chars.get());
+        let mut workspace =
+            Workspace::new(machine, rights, files.clone(), limits.output_chars.get());
         workspace.variables = inherited.variables;
         workspace.asks = settings.approvals;
         workspace.has_user = settings.interactive;
@@ -149,20 +160,12 @@ impl OpenSession {
         Now { timestamp: clock.now(), uptime: clock.since_start(Instant::now()) }
     }
 
-    /// Runs `work` until it ends or the handle is dropped. A panic in it fails the Supervisor.
+    /// Runs `work` until it ends or the handle is dropped. A panic in it stops the Supervisor.
     pub(super) fn spawn(
         &self,
         work: impl Future<Output = ()> + Send + 'static,
     ) -> AbortOnDropHandle<()> {
-        let supervisor = self.supervisor.clone();
-        let watched = async move {
-            if let Err(panic) = AssertUnwindSafe(work).catch_unwind().await {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-                report(&supervisor, InternalMsg::TaskPanicked(text.into()));
-            }
-        };
-        AbortOnDropHandle::new(tokio::spawn(watched.instrument(self.span.clone())))
+        spawn_owned_task(self.supervisor.get_cell(), work.instrument(self.span.clone()))
     }
 
     /// The same, and sends the Supervisor the message that `work` ends with.

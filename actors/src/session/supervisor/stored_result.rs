@@ -1,8 +1,8 @@
 //! The result of an earlier run, for a prompt whose key has come again.
 
-use troupe_core::journal::{JournalError, Past, SessionFiles};
 use troupe_core::state::Phase;
 use troupe_core::{Event, Outcome, State, StopReason};
+use troupe_journal::{JournalError, Past, SessionFiles};
 
 use super::open_session::{OpenSession, on_blocking_pool};
 use crate::{Answer, Error, RunResult};
@@ -17,7 +17,11 @@ pub(super) fn reply(key: String, port: Answer<RunResult>, session: &OpenSession)
 }
 
 /// The result of the run that took the prompt with `key`, or of the last run that went on with it.
-fn read_result(files: &SessionFiles, key: &str, is_watched: bool) -> Result<RunResult, JournalError> {
+fn read_result(
+    files: &SessionFiles,
+    key: &str,
+    is_watched: bool,
+) -> Result<RunResult, JournalError> {
     let result_of = |state: &State, outcome: Outcome| RunResult {
         is_repeat: true,
         ..RunResult::of(files.id().clone(), state, outcome, is_watched)

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use ractor::{ActorCell, ActorRef};
+use troupe_context::agent_type::AgentType;
 use troupe_core::{Autonomy, CallId, EXPLORER, ModelName, Origin, SessionId, Tally};
 use troupe_session::{AgentInput, AgentStart, Progress, ReplyValue};
-use troupe_tools::agent_type::AgentType;
 use troupe_tools::delegate::Errand;
 
 use super::call_actors::CallActors;
-use crate::session::internal_message::report;
 use super::open_session::OpenSession;
 use crate::calls::DelegationTarget;
+use crate::session::internal_message::report;
 use crate::session::opening::{AgentTypeOverrides, ChildSpec, ChildWorkspace, ParentBudget};
 use crate::session::sub_agent::{SubAgentSpec, busy_target};
 use crate::{Prompt, SessionMsg, SessionOptions};

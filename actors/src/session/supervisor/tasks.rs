@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Event, Record};
 use troupe_session::{HookCall, HookStage, TaskEffect, TaskInput};
-use troupe_tools::git_status;
+use troupe_tools::briefing::git_status;
 
 use super::open_session::OpenSession;
 

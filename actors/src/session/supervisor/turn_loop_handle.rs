@@ -19,7 +19,11 @@ pub(super) struct TurnLoopHandle {
 }
 
 impl TurnLoopHandle {
-    pub(super) fn start(fold: Fold, watchdog: ActorRef<WatchdogMsg>, session: &OpenSession) -> Self {
+    pub(super) fn start(
+        fold: Fold,
+        watchdog: ActorRef<WatchdogMsg>,
+        session: &OpenSession,
+    ) -> Self {
         let mut handle = Self { actor: None, watchdog };
         handle.spawn(TurnLoopStart::Fold(fold.into()), session);
         handle

@@ -1,10 +1,14 @@
 //! `troupe doctor`: checks the set-up.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::ExitCode;
 
 use serde_json::json;
-use troupe_actors::doctor::{self, Finding, Status};
+use troupe_actors::doctor::{
+    Finding, Status, {self},
+};
 
 use super::flags::SetupFlags;
 use crate::backend::runtime::trust_level;

@@ -6,7 +6,9 @@ use super::demo;
 use super::exec::ExecArgs;
 use crate::error::CliError;
 use crate::output::OutputFormat;
-use crate::tui::{self, UiExit};
+use crate::tui::{
+    UiExit, {self},
+};
 
 pub(super) async fn run(args: ExecArgs, settings: &[String]) -> Result<ExitCode, CliError> {
     check_usage(&args)?;

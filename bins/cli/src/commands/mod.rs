@@ -24,7 +24,7 @@ mod trust;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use troupe_actors::ThreadLimit;
+use troupe_process::resources::ThreadLimit;
 
 use self::args::{Cli, Command};
 use crate::error::CliError;

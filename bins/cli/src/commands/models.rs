@@ -1,6 +1,8 @@
 //! `troupe models`: lists the known models.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};

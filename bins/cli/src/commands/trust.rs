@@ -4,7 +4,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use troupe_actors::RuntimeOptions;
-use troupe_actors::trust::{self, Trusted};
+use troupe_actors::trust::{
+    Trusted, {self},
+};
 
 use crate::error::CliError;
 use crate::output::print_line;

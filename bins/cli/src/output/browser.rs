@@ -1,7 +1,9 @@
 //! Opening a page in the user's browser.
 
 use std::ffi::OsStr;
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::process::{Command, Stdio};
 
 const SYSTEM_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };

@@ -1,7 +1,5 @@
 //! What commands print: results on stdout, and progress, warnings and errors on stderr.
 
-pub(crate) mod progress;
-pub(crate) mod style;
 pub(crate) mod browser;
 pub(crate) mod cache_report;
 pub(crate) mod cleanup_report;
@@ -10,8 +8,10 @@ pub(crate) mod fleet_progress;
 pub(crate) mod fleet_tasks;
 pub(crate) mod mcp_servers;
 mod print;
+pub(crate) mod progress;
 pub(crate) mod result;
 pub(crate) mod resume_flags;
+pub(crate) mod style;
 pub(crate) mod table;
 pub(crate) mod time;
 

@@ -1,7 +1,9 @@
 //! Printing lines of text and of JSON.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use clap::ValueEnum;
 use serde::Serialize;

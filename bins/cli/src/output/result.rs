@@ -1,6 +1,8 @@
 //! The end of a run: the answer or the result object, and the exit code.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{
+    IsTerminal, Write, {self},
+};
 use std::path::Path;
 use std::process::ExitCode;
 

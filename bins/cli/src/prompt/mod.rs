@@ -5,7 +5,9 @@ mod stdin;
 mod writers;
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{
+    IsTerminal, Read, {self},
+};
 use std::path::Path;
 
 pub(crate) use late_input::LateInput;

@@ -9,7 +9,9 @@ mod terminal;
 mod text;
 mod welcome;
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::process::ExitCode;
 use std::time::Duration;
 

@@ -7,7 +7,9 @@ use crossterm::event::KeyCode::{Char, Esc};
 use troupe_actors::ModelName;
 use troupe_daemon::protocol::Cause;
 
-use super::input::Key::{self, Ctrl, Plain};
+use super::input::Key::{
+    Ctrl, Plain, {self},
+};
 use super::input::{Menu, MenuItem, TypingMode};
 use super::terminal::{LiveArea, Terminal};
 use super::text::theme::BAD;

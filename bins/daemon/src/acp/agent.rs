@@ -14,9 +14,11 @@ use troupe_actors::{Resume, SessionOptions};
 
 use super::editor_session::EditorSession;
 use super::{content, settings};
-use crate::protocol::{Cause, Fault, SessionList, SessionOpen};
-use crate::rpc::{self, Caller, Json};
 use crate::Client;
+use crate::protocol::{Cause, Fault, SessionList, SessionOpen};
+use crate::rpc::{
+    Caller, Json, {self},
+};
 use crate::sync::lock;
 
 pub(super) struct Response {

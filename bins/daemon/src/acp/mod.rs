@@ -22,7 +22,9 @@ use troupe_actors::SessionOptions;
 use self::agent::{AcpAgent, PendingResponse};
 use crate::Client;
 use crate::protocol::{Cause, FRAME_BYTES, Fault};
-use crate::rpc::{self, Caller, Frame};
+use crate::rpc::{
+    Caller, Frame, {self},
+};
 
 /// How long the last responses may take to be written, once the editor has closed its side.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

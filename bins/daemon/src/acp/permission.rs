@@ -1,6 +1,8 @@
 //! Puts an approval to the editor's user, as a permission request.
 
-use agent_client_protocol_schema::v1::{self as acp, PermissionOptionKind};
+use agent_client_protocol_schema::v1::{
+    PermissionOptionKind, {self as acp},
+};
 use troupe_actors::{Approval, Decision};
 
 use super::content::code_block;

@@ -4,7 +4,9 @@ use agent_client_protocol_schema::v1 as acp;
 
 use super::content::code_block;
 use crate::client::Session;
-use crate::rpc::{self, Caller, Frame};
+use crate::rpc::{
+    Caller, Frame, {self},
+};
 
 /// One session, and the connection to the editor that has it open.
 #[derive(Clone)]

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agent_client_protocol_schema::v1::{self as acp, ToolCallStatus};
+use agent_client_protocol_schema::v1::{
+    ToolCallStatus, {self as acp},
+};
 use base64::prelude::*;
 use serde_json::Value;
 use troupe_actors::view::{CallStatus, CallView, call_label};

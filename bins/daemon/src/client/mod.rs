@@ -19,10 +19,12 @@ use troupe_actors::{SessionId, SessionOptions};
 use crate::host::Host;
 use crate::paths::Paths;
 use crate::protocol::{
-    self, About, Cause, Context, FRAME_BYTES, Fault, Hello, Launched, Method, Opened, Servers,
-    SessionOpen,
+    About, Cause, Context, FRAME_BYTES, Fault, Hello, Launched, Method, Opened, Servers,
+    SessionOpen, {self},
 };
-use crate::rpc::{self, Answers, Caller, Frame};
+use crate::rpc::{
+    Answers, Caller, Frame, {self},
+};
 use crate::sync::catch_panic;
 
 /// A connection to a host, which lasts as long as any of its clones.

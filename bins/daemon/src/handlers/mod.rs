@@ -16,7 +16,9 @@ pub(crate) use recovery::resume_backlog;
 pub(crate) use requester::Requester;
 
 use crate::protocol::*;
-use crate::rpc::{self, Json};
+use crate::rpc::{
+    Json, {self},
+};
 
 /// How much of an unknown method's name is quoted in the error.
 const QUOTED_NAME_CHARS: usize = 80;

@@ -1,7 +1,9 @@
 //! The methods that work on a session whether or not it is open.
 
 use base64::prelude::*;
-use troupe_actors::journal::{self, RestoredFiles, Rewound, Summary};
+use troupe_actors::journal::{
+    RestoredFiles, Rewound, Summary, {self},
+};
 
 use super::{HandleRequest, Requester};
 use crate::protocol::*;

@@ -9,15 +9,21 @@ use std::time::Duration;
 use futures_util::{FutureExt, Sink, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc::{self, OwnedPermit};
+use tokio::sync::mpsc::{
+    OwnedPermit, {self},
+};
 use tokio::task::JoinSet;
 
 use super::rate_limit::RequestLimiter;
-use crate::handlers::{self, Requester, ResponseFuture};
-use crate::protocol::{
-    self, About, Cause, Context, DaemonStatus, DaemonStop, Fault, Hello, Method,
+use crate::handlers::{
+    Requester, ResponseFuture, {self},
 };
-use crate::rpc::{self, Frame, Json};
+use crate::protocol::{
+    About, Cause, Context, DaemonStatus, DaemonStop, Fault, Hello, Method, {self},
+};
+use crate::rpc::{
+    Frame, Json, {self},
+};
 use crate::state::{HostState, StopMode};
 use crate::sync::{block_in_place, catch_panic};
 

@@ -96,7 +96,8 @@ impl Cause {
     }
 
     fn classify(error: &Error) -> Self {
-        use {FleetError as Fleet, JournalError as Journal};
+        use FleetError as Fleet;
+        use JournalError as Journal;
         match error {
             Error::Provider(ProviderError::NoModel { variables }) => {
                 Self::NoModel { variables: variables.clone() }

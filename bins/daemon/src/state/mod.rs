@@ -23,7 +23,9 @@ use self::fleets::FleetRegistry;
 use self::recovery::RecoveryStore;
 use self::runtimes::RuntimeFactory;
 use self::sessions::{LiveSession, SessionRegistry};
-use crate::protocol::{self, DaemonStop, Standing, Stopped};
+use crate::protocol::{
+    DaemonStop, Standing, Stopped, {self},
+};
 use crate::sync::{Shutdown, TaskGroup};
 
 const SHORTEST_EVICTION_INTERVAL: Duration = Duration::from_millis(10);

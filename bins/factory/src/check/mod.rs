@@ -19,7 +19,9 @@ use crate::conduct::Conduct;
 use crate::error::Result;
 use crate::report::{Document, Findings, Tone, figures};
 use crate::runs::{RESULT, Run, replace};
-use crate::trials::{self, Exam, Grade, Slot, Trial};
+use crate::trials::{
+    Exam, Grade, Slot, Trial, {self},
+};
 use crate::work::Work;
 use crate::{News, Variant};
 

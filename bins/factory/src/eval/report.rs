@@ -4,10 +4,14 @@ use troupe_actors::{Outcome, text};
 
 use super::{Comparison, Evaluation, Score, Spending};
 use crate::conduct::name_of;
-use crate::report::figures::{self, amount, dollars, or_dash, p_value, percent, seconds};
+use crate::report::figures::{
+    amount, dollars, or_dash, p_value, percent, seconds, {self},
+};
 use crate::report::{Block, Document, Findings, Plot, Point, Tone};
 use crate::runs::Run;
-use crate::trials::{self, Grade, Trial};
+use crate::trials::{
+    Grade, Trial, {self},
+};
 use crate::verdict::Contrast;
 
 impl Findings for Evaluation {

@@ -9,11 +9,15 @@ use troupe_actors::{Family, ModelName, Tally, Wording};
 
 use crate::conduct::name_of;
 use crate::error::{Error, Result};
-use crate::proposal::principles::{self, MEASURES};
+use crate::proposal::principles::{
+    MEASURES, {self},
+};
 use crate::proposal::{Instructions, Patch, Proposal, Revision, Shelf, Tested};
 use crate::runs::{RESULT, Run, replace};
 use crate::tasks::Suite;
-use crate::trials::{self, Grade, Slot, Trial};
+use crate::trials::{
+    Grade, Slot, Trial, {self},
+};
 use crate::variant::BASELINE;
 use crate::verdict::{ALPHA, Contrast, Effect, Pairs, Verdict, judge};
 use crate::work::Work;

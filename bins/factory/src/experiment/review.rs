@@ -8,7 +8,9 @@ use crate::proposal::principles::MEASURES;
 use crate::proposal::{Revision, diff};
 use crate::report::{Block, Document, Findings, Tone, figures};
 use crate::runs::Run;
-use crate::trials::{self, Grade};
+use crate::trials::{
+    Grade, {self},
+};
 use crate::verdict::{Contrast, Verdict};
 
 /// A principle is flagged if its measure rises by a tenth, and that is this unlikely to be luck.

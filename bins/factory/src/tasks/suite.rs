@@ -15,7 +15,9 @@ use super::proof::{Proof, proofs};
 use super::{CONFIG, Task, Tasks, name_of};
 use crate::error::{Error, Result};
 use crate::runs::{Run, remove_folder, replace};
-use crate::trials::{self, Slot};
+use crate::trials::{
+    Slot, {self},
+};
 use crate::work::{Work, blocking};
 use crate::{News, Variant};
 

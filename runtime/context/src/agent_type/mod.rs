@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::EXPLORER;
-use troupe_core::{ModelName, Note, Topic, disk, text};
+use troupe_core::{EXPLORER, ModelName, Note, Topic, text};
+use troupe_journal::disk;
 
 use self::model::ModelChoice;
 use crate::folders::folders_down_to;
-use crate::markdown::front_matter::{self, Field, LineError};
+use crate::markdown::front_matter::{
+    Field, LineError, {self},
+};
 use crate::tool_patterns::READ_ONLY_MCP_TOOLS;
 use crate::{HomeFolders, ToolCatalog, markdown, prompt};
 

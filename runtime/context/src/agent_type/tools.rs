@@ -1,7 +1,7 @@
 //! The `tools` and `disallowedTools` fields of an agent definition. An unclear entry never grants a
 //! tool.
 
-use troupe_core::config::our_name;
+use troupe_core::policy::our_name;
 
 use crate::ToolCatalog;
 use crate::markdown::front_matter::{Field, split_outside_brackets};

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use tracker::{InstructionTracker, TouchedFiles};
-use troupe_core::{Digest, disk, text};
+use troupe_core::{Digest, text};
+use troupe_journal::disk;
 
 use self::rules::ScopedRule;
 use crate::folders::{folders_down_to, repository_root};

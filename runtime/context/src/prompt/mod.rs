@@ -7,7 +7,7 @@ mod sections;
 
 pub use sections::{Passage, sections};
 use troupe_core::ToolMode;
-use troupe_core::config::{EditTool, Profile};
+use troupe_core::model::{EditTool, Profile};
 
 /// The default description of the `Script` tool.
 pub const SCRIPT_DESCRIPTION: &str = include_str!("script_tool.md");

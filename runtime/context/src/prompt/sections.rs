@@ -1,12 +1,9 @@
 //! The prompt, split into the sections that a profile can replace.
 
-use troupe_core::{JOBS, SCRIPT};
-use troupe_core::ToolMode;
-use troupe_core::config::Profile;
+use troupe_core::model::Profile;
+use troupe_core::{JOBS, SCRIPT, ToolMode};
 
-use super::{
-    JOBS_DESCRIPTION, SCRIPT_DESCRIPTION, SYSTEM, calling_advice, custom_prompt,
-};
+use super::{JOBS_DESCRIPTION, SCRIPT_DESCRIPTION, SYSTEM, calling_advice, custom_prompt};
 
 /// One section of the text that every request starts with.
 #[derive(Clone, Debug, PartialEq, Eq)]

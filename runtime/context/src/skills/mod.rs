@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Note, ToolSpec, Topic, disk, text};
+use troupe_core::{Note, ToolSpec, Topic, text};
+use troupe_journal::disk;
 
 use self::arguments::Placeholders;
 use crate::folders::folders_down_to;
-use crate::markdown::front_matter::{self, Field, LineError};
+use crate::markdown::front_matter::{
+    Field, LineError, {self},
+};
 use crate::{HomeFolders, ProjectFiles, ToolCatalog, markdown};
 
 /// The name of the tool that loads a skill.

@@ -1,6 +1,8 @@
 //! The model, system prompt and tools that every request of a session begins with.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::str::FromStr;
 
 use schemars::JsonSchema;

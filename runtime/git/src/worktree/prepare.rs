@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, Worktree};
+use troupe_journal::SessionFiles;
 
 use super::hand_back::BUNDLE_FILE;
 use super::ignored::with_whole_folders;

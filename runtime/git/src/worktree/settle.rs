@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, KeptWork, Worktree, text};
+use troupe_journal::SessionFiles;
 
 use super::changes::CheckoutSurvey;
 use super::hand_back::SubAgentCommits;

@@ -1,7 +1,11 @@
 //! Changing one server in a file, and nothing else: comments, order and other keys stay.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::fs::{
+    File, Permissions, {self},
+};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 

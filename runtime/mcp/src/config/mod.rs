@@ -13,7 +13,8 @@ pub(crate) use edit::replace;
 pub use entry::{Dial, Entry, EntryError, Local, OAuthClient, Remote, Spec, Transport};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 pub use variables::Variables;
 
 /// Where the servers are listed. The second is VS Code's.

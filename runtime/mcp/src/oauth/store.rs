@@ -1,13 +1,18 @@
 //! Tokens on disk: a private file for each URL. Whatever is read or written here is masked from then on.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, StoredCredentials};
 use serde::{Deserialize, Serialize};
-use troupe_core::{Digest, Secrets, disk};
+use troupe_core::{Digest, Secrets};
+use troupe_journal::disk;
 use troupe_tools::Machine;
 
 use crate::config::replace;

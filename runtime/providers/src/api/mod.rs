@@ -6,7 +6,7 @@ mod messages;
 mod responses;
 
 use serde_json::{Map, Value};
-use troupe_core::config::{Api, Profile};
+use troupe_core::model::{Api, Profile};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{Block, Reply, Stop, ToolSpec, Usage, UserTurn};
 

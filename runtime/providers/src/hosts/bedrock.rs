@@ -1,10 +1,12 @@
 //! Amazon Bedrock: Claude on the runtime endpoint, and OpenAI's models on that or on mantle.
 
 use serde_json::Value;
-use troupe_core::config::{Api, Family, Profile};
+use troupe_core::model::{Api, Family, Profile};
 
 use super::{Address, Host, escaped, label, tidy};
-use crate::aws::{self, Scope};
+use crate::aws::{
+    Scope, {self},
+};
 use crate::catalog::malformed;
 use crate::{ProviderError, api};
 

@@ -6,7 +6,8 @@ mod bedrock;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
-use troupe_core::config::{Api, Profile, ProviderConfig};
+use troupe_config::ProviderConfig;
+use troupe_core::model::{Api, Profile};
 
 use crate::aws::Scope;
 use crate::catalog::malformed;

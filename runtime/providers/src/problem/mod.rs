@@ -7,12 +7,11 @@ mod wait;
 
 use std::time::Duration;
 
+use classify::ErrorBody;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use troupe_core::{Failure, FailureKind, ProviderFault, text};
-
-use classify::ErrorBody;
 
 const MESSAGE_CHARS: usize = 600;
 

@@ -9,7 +9,8 @@ use super::{Closing, DiskWait, Parts};
 use crate::context::Context;
 use crate::parts::{CommandHookVerdict, RunKind};
 use crate::{
-    Command, DiskRequest, Effect, HookStage, PromptInput, Rejection, ReplyId, ReplyValue, RunCommand,
+    Command, DiskRequest, Effect, HookStage, PromptInput, Rejection, ReplyId, ReplyValue,
+    RunCommand,
 };
 
 pub(crate) fn on_command(parts: &mut Parts, command: Command, context: &mut Context) {

@@ -1,8 +1,12 @@
 //! The turn loop's steps, and what becomes of each request to the model.
 
-use troupe_core::rules::{self, Ruling};
+use troupe_core::rules::{
+    Ruling, {self},
+};
 use troupe_core::state::Phase;
-use troupe_core::turn::{self, Step};
+use troupe_core::turn::{
+    Step, {self},
+};
 use troupe_core::{Event, HookResults, Outcome, Reply};
 
 use super::Parts;

@@ -24,7 +24,9 @@ pub(crate) fn apply_ruling(parts: &mut Parts, ruling: Ruling, context: &mut Cont
                 parts.hooks.expect_compaction(summary, context);
             }
             Event::Note(note) => tracing::info!(cause = ?note.cause, "note for the model"),
-            Event::RequestFailed { retry_in_ms, .. } => tracing::info!(retry_in_ms, "retry decided"),
+            Event::RequestFailed { retry_in_ms, .. } => {
+                tracing::info!(retry_in_ms, "retry decided")
+            }
             Event::Asleep => tracing::info!("model sleeps until a job ends"),
             _ => {}
         }

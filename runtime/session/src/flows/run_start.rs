@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use troupe_core::config::RunBudget;
+use troupe_core::limits::RunBudget;
 use troupe_core::state::Phase;
 use troupe_core::{Event, Note, rules};
 

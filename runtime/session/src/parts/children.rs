@@ -240,7 +240,11 @@ mod tests {
         }
         children.mark_suspended(call);
 
-        assert!(children.suspend_agents([call].into_iter(), &interrupted(), &mut fixture.context()));
+        assert!(children.suspend_agents(
+            [call].into_iter(),
+            &interrupted(),
+            &mut fixture.context()
+        ));
         let is_order =
             |effect: &&Effect| matches!(effect, Effect::Call(_, CallEffect::SuspendAgent(_)));
         assert_eq!(fixture.effects.iter().filter(is_order).count(), 2);

@@ -192,7 +192,11 @@ mod tests {
 
     fn starting(fixture: &mut Fixture, kind: RunKind) -> RunLifecycle {
         let mut run = RunLifecycle::default();
-        run.start(PendingRun { kind, inputs: RunInputs::default() }, ReplyId(1), &fixture.context());
+        run.start(
+            PendingRun { kind, inputs: RunInputs::default() },
+            ReplyId(1),
+            &fixture.context(),
+        );
         run
     }
 

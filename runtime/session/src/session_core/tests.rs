@@ -33,7 +33,8 @@ impl Driver {
     }
 
     fn send_prompt(&mut self, text: &str, reply: u64) {
-        let prompt = PromptInput { text: text.into(), key: Some(text.into()), ..Default::default() };
+        let prompt =
+            PromptInput { text: text.into(), key: Some(text.into()), ..Default::default() };
         self.handle(Input::Command(Command::Run(RunCommand::Prompt(prompt), ReplyId(reply))));
     }
 

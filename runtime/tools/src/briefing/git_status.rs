@@ -16,30 +16,29 @@ const FIRST_REQUEST_WAIT: Duration = Duration::from_millis(25);
 /// wait.
 const SMALL_INDEX_BYTES: u64 = 300_000;
 
-    /// How long a first request should wait for [`read`].
-    pub fn first_request_wait(workspace: &Workspace) -> Duration {
-        let Some(top) = repository_root(&workspace.root) else { return Duration::ZERO };
-        let index = top.join(".git/index").metadata().map_or(0, |index| index.len());
-        if index <= SMALL_INDEX_BYTES { FIRST_REQUEST_WAIT } else { Duration::ZERO }
-    }
+/// How long a first request should wait for [`read`].
+pub fn first_request_wait(workspace: &Workspace) -> Duration {
+    let Some(top) = repository_root(&workspace.root) else { return Duration::ZERO };
+    let index = top.join(".git/index").metadata().map_or(0, |index| index.len());
+    if index <= SMALL_INDEX_BYTES { FIRST_REQUEST_WAIT } else { Duration::ZERO }
+}
 
-    /// Runs `git status`. Returns `None` outside a repository, or if git fails.
-    pub async fn read(workspace: &Workspace) -> Option<String> {
-        repository_root(&workspace.root)?;
-        let args = [
-            "--no-optional-locks",
-            "-c",
-            "core.quotePath=false",
-            "-c",
-            "color.status=false",
-            "status",
-            "--short",
-            "--branch",
-            "--ignore-submodules=dirty",
-        ];
-        let reading =
-            workspace.machine.git.read(&workspace.root, &args, None, MAX_OUTPUT_BYTES, TIMEOUT);
-        let bytes = reading.await.ok()?.stdout;
-        (!bytes.is_empty()).then(|| text::decode(&bytes).into())
-    }
-
+/// Runs `git status`. Returns `None` outside a repository, or if git fails.
+pub async fn read(workspace: &Workspace) -> Option<String> {
+    repository_root(&workspace.root)?;
+    let args = [
+        "--no-optional-locks",
+        "-c",
+        "core.quotePath=false",
+        "-c",
+        "color.status=false",
+        "status",
+        "--short",
+        "--branch",
+        "--ignore-submodules=dirty",
+    ];
+    let reading =
+        workspace.machine.git.read(&workspace.root, &args, None, MAX_OUTPUT_BYTES, TIMEOUT);
+    let bytes = reading.await.ok()?.stdout;
+    (!bytes.is_empty()).then(|| text::decode(&bytes).into())
+}

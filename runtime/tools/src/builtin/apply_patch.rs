@@ -5,7 +5,9 @@ use serde::Deserialize;
 
 use crate::editing::Transaction;
 use crate::error::ToolError;
-use crate::patch::{self, FilePatch, Operation};
+use crate::patch::{
+    FilePatch, Operation, {self},
+};
 use crate::toolbox::{Access, Context, Done, Tool, change_files};
 use crate::workspace::Workspace;
 

@@ -11,7 +11,9 @@ use troupe_permissions::{Demand, Verdict};
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{Backoff, Permit, WorkKind};
 
-use crate::commands::confinement::{self, AllowedCommand, SandboxReport};
+use crate::commands::confinement::{
+    AllowedCommand, SandboxReport, {self},
+};
 use crate::commands::{CommandSpec, OutputSinks, Process, environment};
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Done, Tool, permission};

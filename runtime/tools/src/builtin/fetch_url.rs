@@ -7,7 +7,7 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use reqwest::{RequestBuilder, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use troupe_core::network::Proxies;
+use troupe_config::network::Proxies;
 use troupe_core::{Leave, text};
 use troupe_permissions::Demand;
 use troupe_process::deadline::timeout;

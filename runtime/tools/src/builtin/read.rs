@@ -1,6 +1,8 @@
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read as _};
+use std::io::{
+    BufRead, BufReader, Read as _, {self},
+};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -10,7 +12,9 @@ use troupe_process::resources::{WorkKind, retry_blocking};
 
 use crate::editing::{MAX_FILE_BYTES, read_whole, regular_file};
 use crate::error::ToolError;
-use crate::images::{self, Picture};
+use crate::images::{
+    Picture, {self},
+};
 use crate::toolbox::{Access, Context, Done, Tool, permission};
 
 /// How much of one line the model is shown. A Script gets the whole line.

@@ -5,9 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use troupe_core::EXPLORER;
-use troupe_core::config::Budget;
-use troupe_core::{Autonomy, Digest, Outcome, Schema, StopReason, text};
+use troupe_core::limits::Budget;
+use troupe_core::{Autonomy, Digest, EXPLORER, Outcome, Schema, StopReason, text};
 use troupe_permissions::Demand;
 
 use crate::error::ToolError;

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use troupe_core::{Event, Leave, TOOL_SEARCH, ToolSpec, text};
 
 use crate::error::ToolError;
-use crate::mcp::server::{self, Listing, Offer, Server};
+use crate::mcp::server::{
+    Listing, Offer, Server, {self},
+};
 use crate::schema::typescript::{field_notes, member, type_of};
 use crate::search::ranking;
 use crate::toolbox::{Access, Context, Done, Tool, Toolbox};

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-
 use std::time::{Duration, SystemTime};
 
 use troupe_core::ProjectSnapshot;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

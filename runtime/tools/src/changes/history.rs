@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Digest, Event, FilePlan, ProjectSnapshot, Record, Snapshot};
 use troupe_git::Git;
 use troupe_git::snapshot::{
     FileContent, PatchedFile, SnapshotStore, StoredFile, StoredKind, render_patch,
 };
+use troupe_journal::SessionFiles;
 
 use crate::error::ToolError;
 

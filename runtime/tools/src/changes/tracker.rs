@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::{RwLock, oneshot};
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Event, ProjectSnapshot, State};
 use troupe_git::snapshot::{FinishedScan, SnapshotCoverage, SnapshotSource};
 use troupe_git::{Git, GitError};
+use troupe_journal::SessionFiles;
 use troupe_permissions::Places;
 
 use super::attribution::{OwnChanges, SessionActivity};

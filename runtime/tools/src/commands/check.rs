@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use troupe_process::resources::{WorkKind, retry};
 
-use super::confinement::{self, AllowedCommand, SandboxReport};
+use super::confinement::{
+    AllowedCommand, SandboxReport, {self},
+};
 use super::{Capture, CommandSpec, OutputSinks, Process, environment};
 use crate::machine::Machine;
 use crate::permissions::Rights;

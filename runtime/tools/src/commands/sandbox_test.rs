@@ -8,13 +8,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use troupe_config::Config;
 use troupe_core::Autonomy;
-use troupe_core::config::Config;
 use troupe_permissions::{Policy, Repository};
 use troupe_process::deadline::timeout;
 use troupe_process::{Mechanism, MemoryLimit, Sandbox};
 
-use super::confinement::{self, AllowedCommand};
+use super::confinement::{
+    AllowedCommand, {self},
+};
 use super::{Capture, CommandSpec, OutputSinks, Process, environment};
 use crate::machine::Machine;
 use crate::permissions::{Guard, GuardSources, Rights};

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use similar::TextDiff;
-use troupe_core::journal::SessionFiles;
 use troupe_core::{FilePlan, Snapshot, text};
+use troupe_journal::SessionFiles;
 
 use super::transaction::FileState;
 

@@ -1,8 +1,9 @@
 //! Explains why a change does not match a file, with enough of the file for the model to correct
 //! it.
 
-use bstr::ByteSlice;
 use std::borrow::Cow;
+
+use bstr::ByteSlice;
 use troupe_core::text;
 
 const SHOWN_LINES: usize = 12;

@@ -17,14 +17,15 @@ mod sync;
 mod transaction;
 mod write;
 
-use std::fs::{self, Metadata};
+use std::fs::{
+    Metadata, {self},
+};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use diff::diff_of_plan;
 pub(crate) use fold::{Strictness, fold};
-
 pub(crate) use mismatch::{Mismatch, check_encoding, is_utf16};
 pub(crate) use recovery::finish_plan;
 pub(crate) use replace::replace;

@@ -1,7 +1,9 @@
 //! Overwrites a file in place, in such a way that a full disk leaves the file as it was.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{
+    ErrorKind, Read, {self},
+};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 

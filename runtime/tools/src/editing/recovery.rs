@@ -1,8 +1,8 @@
 //! Writes the file versions that the journal recorded, after a crash or for a rewind.
 
 use tokio_util::sync::CancellationToken;
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
+use troupe_journal::SessionFiles;
 use troupe_process::resources::{is_shortage, retry_blocking};
 
 use super::sync::sync_earlier_change;

@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use troupe_core::journal::SessionFiles;
 use troupe_core::{FileChange, FilePlan, Snapshot};
 use troupe_git::folders::has_real_folder;
 use troupe_git::snapshot::LINK_MODE;
+use troupe_journal::SessionFiles;
 
 use super::MAX_FILE_BYTES;
 use super::recovery::{blob, write_from_blobs};

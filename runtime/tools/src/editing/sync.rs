@@ -1,7 +1,9 @@
 //! Syncs a change to the disk before the change is recorded as made.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::path::Path;
 
 use tokio_util::sync::CancellationToken;

@@ -1,6 +1,7 @@
 //! Merges a session's hooks: the user's, the project's, and those kept from earlier runs.
 
-use troupe_core::config::{Config, Hook, Vocabulary};
+use troupe_config::Config;
+use troupe_core::policy::{Hook, Vocabulary};
 use troupe_core::{HookSet, Secrets};
 use troupe_permissions::Project;
 

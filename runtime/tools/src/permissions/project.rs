@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::config::{BadRule, Config, ConfinementMode, Hook, Vocabulary};
+use troupe_config::Config;
+use troupe_core::policy::{BadRule, ConfinementMode, Hook, Vocabulary};
 use troupe_core::{Autonomy, HookPoint, HookSet, Restrictions};
 use troupe_permissions::{ClaudeFiles, Policy, Project, Rules, Surroundings};
 use troupe_process::Sandbox;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use troupe_context::ProjectFiles;
-use troupe_core::config::ConfinementMode;
+use troupe_core::policy::ConfinementMode;
 use troupe_core::{Autonomy, Leave};
 use troupe_git::worktree::PathMapping;
 use troupe_permissions::{Demand, Judge, Places, Repository, Verdict};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::config::Permissions;
+use troupe_core::policy::Permissions;
 use troupe_permissions::{ClaudeFiles, Project, TrustError};
 
 use crate::machine::Machine;

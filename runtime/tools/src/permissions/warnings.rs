@@ -1,6 +1,7 @@
 //! Warnings about rules and hooks that have no effect.
 
-use troupe_core::config::{ClaudeSettings, Hook, Rule};
+use troupe_config::ClaudeSettings;
+use troupe_core::policy::{Hook, Rule};
 use troupe_hooks::matches_tool;
 use troupe_permissions::Rules;
 

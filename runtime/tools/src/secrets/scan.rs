@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 
 use super::dotenv::{TEMPLATE_WORDS, is_dotenv_file};
 

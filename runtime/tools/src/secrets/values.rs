@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use troupe_core::{MaskedValue, secret_variables};
+use troupe_config::secret_variables;
+use troupe_core::MaskedValue;
 
 use super::dotenv;
 

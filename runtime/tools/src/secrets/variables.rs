@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::sync::OnceLock;
 
-use troupe_core::secret_variables::is_secret;
+use troupe_config::secret_variables::is_secret;
 
 /// The secret variables of one environment.
 #[derive(Default)]

@@ -52,25 +52,25 @@ enum Action {
     Stop,
 }
 
-    /// Parses the input of a `Jobs` call.
-    pub fn parse_jobs_request(input: Value) -> Result<JobsRequest, ToolError> {
-        let JobsInput { action, id, seconds } = schema::parse(input)?;
-        let id = match id {
-            Some(id) if !id.is_empty() && !matches!(action, Action::List) => Some(
-                id.trim().parse::<JobId>().map_err(|error| ToolError::Input(error.to_string()))?,
-            ),
-            _ => None,
-        };
-        let required_id = || id.ok_or_else(|| ToolError::Input("this action needs an `id`".into()));
-        let seconds = seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0.0, MAX_WAIT_SECONDS);
+/// Parses the input of a `Jobs` call.
+pub fn parse_jobs_request(input: Value) -> Result<JobsRequest, ToolError> {
+    let JobsInput { action, id, seconds } = schema::parse(input)?;
+    let id = match id {
+        Some(id) if !id.is_empty() && !matches!(action, Action::List) => {
+            Some(id.trim().parse::<JobId>().map_err(|error| ToolError::Input(error.to_string()))?)
+        }
+        _ => None,
+    };
+    let required_id = || id.ok_or_else(|| ToolError::Input("this action needs an `id`".into()));
+    let seconds = seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0.0, MAX_WAIT_SECONDS);
 
-        Ok(match action {
-            Action::List => JobsRequest::List,
-            Action::Output => JobsRequest::Output(required_id()?),
-            Action::Wait => JobsRequest::Wait(id, Duration::from_secs_f64(seconds)),
-            Action::Stop => JobsRequest::Stop(required_id()?),
-        })
-    }
+    Ok(match action {
+        Action::List => JobsRequest::List,
+        Action::Output => JobsRequest::Output(required_id()?),
+        Action::Wait => JobsRequest::Wait(id, Duration::from_secs_f64(seconds)),
+        Action::Stop => JobsRequest::Stop(required_id()?),
+    })
+}
 
 pub(super) fn script_spec(declarations: &str, description: Option<&str>) -> ToolSpec {
     let description = description.unwrap_or(SCRIPT_DESCRIPTION).trim();

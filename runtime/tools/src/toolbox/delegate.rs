@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::{KeptWork, ModelName, Outcome, Schema, SessionId, Tally};
 
 use crate::error::ToolError;

@@ -6,8 +6,8 @@ use serde_json::Value;
 use troupe_core::{FilePlan, Output, Secrets};
 use troupe_hooks::InputOrigin;
 
-use super::rule_variant::rule_variant;
 use super::render_result::{mask_output, render_error, render_success};
+use super::rule_variant::rule_variant;
 use super::{Access, Context, file_changes, hooks, mcp_call, permission};
 use crate::error::ToolError;
 use crate::mcp::server;

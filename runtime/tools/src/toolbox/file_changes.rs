@@ -8,7 +8,9 @@ use troupe_permissions::Demand;
 use troupe_process::resources::WorkKind;
 
 use super::{Context, Done, permission};
-use crate::editing::{self, AppliedChange, Transaction};
+use crate::editing::{
+    AppliedChange, Transaction, {self},
+};
 use crate::error::ToolError;
 use crate::journal_sync::{not_run, sync_journal};
 

@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 use troupe_core::{
-    Autonomy, Event, HookOutcome, HookPoint, Leave, Note, Output, Permission, Topic,
+    Autonomy, Event, HookOutcome, HookPoint, HookResults, Leave, Note, Output, Permission, Topic,
 };
-use troupe_core::HookResults;
 use troupe_hooks::{CallHooks, InputOrigin, PatchFile, render_replaced};
 
 use super::Context;
 use super::rule_variant::rule_variant;
 use crate::error::ToolError;
-use crate::patch::{self, Operation};
+use crate::patch::{
+    Operation, {self},
+};
 
 /// Keeps a Script with hundreds of calls from filling the context window with hooks' notes.
 const MAX_NOTES_PER_REQUEST: u32 = 10;

@@ -10,7 +10,9 @@ use troupe_process::resources::WorkKind;
 use super::render_result::render_success;
 use super::{Context, Done, hooks, permission};
 use crate::error::ToolError;
-use crate::images::{self, Picture};
+use crate::images::{
+    Picture, {self},
+};
 use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
 use crate::mcp::server::{Offer, PREFIX, Server, ServerAnswer, ServerTool};
 

@@ -14,11 +14,11 @@ pub mod delegate;
 mod dispatch;
 mod file_changes;
 mod hooks;
-mod rule_variant;
 mod mcp_call;
 pub(crate) mod permission;
 mod registry;
 mod render_result;
+mod rule_variant;
 mod tool;
 
 pub use context::{Asker, Context, Plea, Signal};

@@ -9,12 +9,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use troupe_context::ToolCatalog;
-use troupe_context::prompt::{self, Passage};
-use troupe_core::{JOBS, SCRIPT};
+use troupe_context::prompt::{
+    Passage, {self},
+};
 use troupe_context::tool_patterns::{MCP_EXCLUSION_PREFIX, MCP_PREFIX, READ_ONLY_MCP_TOOLS};
-use troupe_core::config::Profile;
+use troupe_core::model::Profile;
 use troupe_core::turn::Offered;
-use troupe_core::{CALL_TOOL, FilePlan, Output, Secrets, TOOL_SEARCH, ToolMode, ToolSpec, text};
+use troupe_core::{
+    CALL_TOOL, FilePlan, JOBS, Output, SCRIPT, Secrets, TOOL_SEARCH, ToolMode, ToolSpec, text,
+};
 use troupe_hooks::InputOrigin;
 use wildmatch::WildMatch;
 
@@ -22,7 +25,9 @@ use super::render_result::{render_error, render_success};
 use super::{Access, Context, Done, Tool, control, dispatch, plain_text};
 use crate::error::ToolError;
 use crate::mcp::server::{Server, ServerTool};
-use crate::schema::{self, typescript};
+use crate::schema::{
+    typescript, {self},
+};
 use crate::workspace::Workspace;
 
 const MAX_NAME_BYTES: usize = 64;

@@ -6,16 +6,18 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Parser, Tag, TextMergeStream};
 use reqwest::Url;
-use troupe_core::journal::{Past, Reader, SessionFiles, Store};
 use troupe_core::named_hosts::names_host;
 use troupe_core::{Digest, Event, SessionId};
+use troupe_journal::{Past, Reader, SessionFiles, Store};
 
 use crate::workspace::Workspace;
 
@@ -62,7 +64,7 @@ pub(crate) struct ExpectedUrls {
 
 impl ExpectedUrls {
     pub(crate) fn for_workspace(workspace: &Workspace) -> Self {
-        let store = Store::new(&workspace.machine.home);
+        let store = workspace.files.store();
         let mut lineage = Vec::new();
         let mut top = workspace.files.clone();
         loop {

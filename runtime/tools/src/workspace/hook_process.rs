@@ -1,7 +1,9 @@
 //! Starts the processes of a session's hooks, on behalf of `troupe-hooks`.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{
+    Seek, Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,9 @@ use troupe_permissions::{Judge, PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, truste
 use troupe_process::resources::{WorkKind, retry};
 
 use super::Workspace;
-use crate::commands::confinement::{self, AllowedCommand, CommandLimits, SandboxReport};
+use crate::commands::confinement::{
+    AllowedCommand, CommandLimits, SandboxReport, {self},
+};
 use crate::commands::{Capture, CommandSpec, OutputSinks, Process, environment};
 use crate::journal_sync::sync_journal;
 use crate::secrets::Rescan;

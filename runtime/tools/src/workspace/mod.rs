@@ -10,9 +10,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use troupe_context::instructions::InstructionTracker;
 use troupe_context::skills::Skills;
-use troupe_core::journal::SessionFiles;
-use troupe_core::{Autonomy, Digest, HookPoint};
-use troupe_core::HookResults;
+use troupe_core::{Autonomy, Digest, HookPoint, HookResults};
+use troupe_journal::SessionFiles;
 use troupe_permissions::real_path;
 
 use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
@@ -151,7 +150,12 @@ impl Workspace {
     }
 
     /// Runs the hooks at `point` that match `name`. Each gets `fields` besides the common fields.
-    pub async fn run_hooks(&self, point: HookPoint, name: Option<&str>, fields: Value) -> HookResults {
+    pub async fn run_hooks(
+        &self,
+        point: HookPoint,
+        name: Option<&str>,
+        fields: Value,
+    ) -> HookResults {
         troupe_hooks::run_hooks(self, point, name, fields).await
     }
 

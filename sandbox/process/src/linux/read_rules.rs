@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use crate::kernel::landlock::{self, PreparedRuleset};
+use crate::kernel::landlock::{
+    PreparedRuleset, {self},
+};
 use crate::lock;
 use crate::policy::{FilePolicy, HiddenPaths};
 use crate::resources::is_shortage;

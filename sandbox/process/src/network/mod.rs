@@ -5,10 +5,9 @@ pub(crate) mod dns;
 pub(crate) mod proxy;
 mod upstream;
 
-use std::fmt;
-use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
 use tokio::net::TcpStream;

@@ -21,7 +21,9 @@ use std::sync::Arc;
 use rustix::process::{Pid, Resource};
 use tokio::net::unix::pipe;
 #[cfg(target_os = "linux")]
-pub(crate) use vfork::{NamespaceHandle, OwnedProcess};
+pub(crate) use vfork::NamespaceHandle;
+#[cfg(target_os = "linux")]
+pub(crate) use vfork::OwnedProcess;
 
 pub use self::output::output_of;
 pub use self::reaper::Reaper;

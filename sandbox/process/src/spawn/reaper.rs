@@ -3,7 +3,9 @@
 //! One small shell per runtime learns of each command's session through a pipe. However the runtime
 //! ends, the pipe closes, and the shell kills the sessions that are still registered.
 
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{
+    PipeReader, PipeWriter, Write, {self},
+};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 

@@ -1,7 +1,9 @@
 //! The mock server's streamable HTTP transport, on loopback and with sessions.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{
+    BufRead, BufReader, Read, Write, {self},
+};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 

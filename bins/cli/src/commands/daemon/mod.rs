@@ -17,7 +17,9 @@ use troupe_daemon::protocol::{
 use troupe_daemon::{Client, Host, Paths, Server, ServerError};
 
 use self::args::StartArgs;
-use crate::backend::{self, Interruption, daemon};
+use crate::backend::{
+    Interruption, daemon, {self},
+};
 use crate::error::CliError;
 use crate::output::{browser, ignore_closed_pipe, print_json, print_line, warn};
 

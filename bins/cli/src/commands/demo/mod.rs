@@ -8,9 +8,13 @@ use tempfile::TempDir;
 use troupe_actors::{Autonomy, Outcome, SessionOptions};
 use troupe_daemon::protocol::FleetStart;
 
-use crate::backend::{self, Backend, Interruption};
+use crate::backend::{
+    Backend, Interruption, {self},
+};
 use crate::commands::exec;
-use crate::commands::fleet::{self, FleetFormat};
+use crate::commands::fleet::{
+    FleetFormat, {self},
+};
 use crate::error::CliError;
 use crate::output::progress::Progress;
 use crate::output::result::exit_code;

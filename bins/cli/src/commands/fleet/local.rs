@@ -12,10 +12,14 @@ use troupe_daemon::protocol::{
 };
 
 use super::args::{FleetFormat, RunArgs, RunFlags};
-use super::printer::{self, FleetPrinter};
+use super::printer::{
+    FleetPrinter, {self},
+};
 use super::target::FleetTarget;
 use super::{merge, text, watch};
-use crate::backend::{self, Backend, Interruption, runtime};
+use crate::backend::{
+    Backend, Interruption, runtime, {self},
+};
 use crate::error::CliError;
 use crate::output::{OutputFormat, cleanup_report, print_stderr_line, print_styled, warn};
 

@@ -9,7 +9,9 @@ use troupe_actors::fleet::cluster::Cluster;
 use troupe_daemon::protocol::FleetStart;
 
 use super::args::{FleetFormat, RunFlags, SubmitArgs};
-use super::printer::{self, FleetPrinter};
+use super::printer::{
+    FleetPrinter, {self},
+};
 use super::target::FleetTarget;
 use super::{merge, text};
 use crate::backend::{Interruption, runtime};

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 pub(crate) use args::McpCommand;
 use troupe_actors::RuntimeOptions;
-use troupe_actors::mcp::{self, Saved, ServerReport, Status};
+use troupe_actors::mcp::{
+    Saved, ServerReport, Status, {self},
+};
 
 use crate::error::{CliError, EXIT_FAILED};
 use crate::output::{

@@ -1,6 +1,8 @@
 //! `troupe sessions list`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::PathBuf;
 
 use troupe_actors::journal::{Reader, SessionFiles, Store, Summary};

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 use troupe_actors::Event;
-use troupe_actors::journal::{self, Past, Reader, SessionFiles, Standing, Summary};
+use troupe_actors::journal::{
+    Past, Reader, SessionFiles, Standing, Summary, {self},
+};
 use troupe_daemon::protocol::Update;
 
 use crate::error::CliError;

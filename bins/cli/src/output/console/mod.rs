@@ -7,7 +7,9 @@ mod status_line;
 mod stream;
 
 use std::fmt;
-use std::io::{self, IsTerminal, Seek, Write};
+use std::io::{
+    IsTerminal, Seek, Write, {self},
+};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

@@ -14,8 +14,8 @@ use troupe_actors::{Event, KeptWork, Outcome, RunResult, text};
 use troupe_daemon::protocol::{Opened, Update};
 
 use self::printer::todo_lines;
-use crate::output::style::{FAINT, PLAIN, WARN, paint};
 use crate::output::console;
+use crate::output::style::{FAINT, PLAIN, WARN, paint};
 
 const LISTED_FILES: usize = 10;
 /// A shorter wait gets no status line, so that the line does not flicker.
@@ -122,7 +122,8 @@ impl Progress {
     pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
         let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
         lines += &refusal_lines(&Vec::from_iter(&result.refused), "");
-        for (is_warning, line) in kept.into_iter().flat_map(crate::output::result::kept_work_lines) {
+        for (is_warning, line) in kept.into_iter().flat_map(crate::output::result::kept_work_lines)
+        {
             lines += &(paint(if is_warning { WARN } else { PLAIN }, line) + "\n");
         }
 

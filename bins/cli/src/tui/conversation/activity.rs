@@ -3,9 +3,9 @@
 use troupe_actors::{Event, Timestamp, text};
 use troupe_daemon::protocol::Update;
 
+use crate::output::time::format_duration;
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
 use crate::tui::text::{Row, piece};
-use crate::output::time::format_duration;
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠸", "⢰", "⣠", "⣄", "⡆", "⠇"];
 const SPINNER_FRAME_MS: u64 = 125;

@@ -6,10 +6,10 @@ use serde_json::Value;
 use troupe_actors::view::{CallStatus, CallView};
 use troupe_actors::{CallId, Output, Timestamp, text};
 
+use crate::output::time::format_duration;
 use crate::tui::text::code::Code;
 use crate::tui::text::theme::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG};
 use crate::tui::text::{Row, clip, diff, hang, more_lines, piece, row, wrap};
-use crate::output::time::format_duration;
 
 // How much of each part an entry shows until the user opens it.
 const ENDED_STEPS: usize = 6;

@@ -27,8 +27,8 @@ use self::running_calls::RunningCalls;
 use self::transcript::Transcript;
 use super::text::theme::{BAD, FAINT, WARN};
 use super::text::{Row, clip, row};
-use crate::output::time::{format_duration, now};
 use crate::output::progress::notice_line;
+use crate::output::time::{format_duration, now};
 
 /// How many of a session's last records are read when it is opened.
 pub(crate) const RECORDS_READ: usize = 600;

@@ -1,6 +1,8 @@
 //! Editing a draft in the user's own editor.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::Command;
 
 use troupe_actors::text;

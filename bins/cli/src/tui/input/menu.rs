@@ -2,7 +2,9 @@
 
 use crossterm::event::KeyCode::{Char, Down, Enter, PageDown, PageUp, Up};
 
-use super::Key::{self, Ctrl, Plain};
+use super::Key::{
+    Ctrl, Plain, {self},
+};
 use super::editor::PasteTooLong;
 use super::{Editor, list};
 use crate::tui::terminal::LiveArea;

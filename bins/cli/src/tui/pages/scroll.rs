@@ -2,7 +2,9 @@
 
 use crossterm::event::KeyCode::{Char, Down, End, Home, PageDown, PageUp, Up};
 
-use crate::tui::input::Key::{self, Plain};
+use crate::tui::input::Key::{
+    Plain, {self},
+};
 use crate::tui::text::Row;
 
 /// By default, the position follows the end as rows are added.

@@ -1,7 +1,9 @@
 //! The terminal's modes, which are restored however the UI ends.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 

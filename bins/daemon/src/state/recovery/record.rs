@@ -13,7 +13,9 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 use troupe_actors::{SessionId, SessionOptions};
 
-use super::secrets::{self, Secrecy};
+use super::secrets::{
+    Secrecy, {self},
+};
 use super::vault::{SecretVault, salted_digest};
 use crate::protocol::{Cause, Context, Fault, Ran, Servers};
 use crate::state::runtimes::{ProjectRuntime, RuntimeKey};

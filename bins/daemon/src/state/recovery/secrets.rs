@@ -1,7 +1,7 @@
 //! Which of a client's variables and settings may be stored, and which of the rest are needed to
 //! resume.
 
-use troupe_actors::secret_variables::{is_secret, words_of};
+use troupe_config::secret_variables::{is_secret, words_of};
 
 /// How a value is stored in a recovery record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! The folders of recovery records.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 

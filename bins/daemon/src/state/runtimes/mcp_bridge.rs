@@ -14,7 +14,9 @@ use tokio::io::{AsyncRead, DuplexStream};
 use tokio::sync::mpsc;
 
 use crate::protocol::{Cause, Fault, McpMessage};
-use crate::rpc::{self, Frame};
+use crate::rpc::{
+    Frame, {self},
+};
 use crate::sync::{TaskGroup, lock};
 
 const PIPE_BYTES: usize = 64 << 10;

@@ -14,7 +14,9 @@ use std::time::Duration;
 
 pub(crate) use recovery::{close_open_work, open_calls};
 use serde_json::Value;
-use troupe_core::rules::{self, NOT_RUN, Ruling};
+use troupe_core::rules::{
+    NOT_RUN, Ruling, {self},
+};
 use troupe_core::{
     CallId, Event, JOBS, JobId, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp,
     call_label, turn,
@@ -212,7 +214,12 @@ impl CallTable {
     }
 
     /// Journals the result of a running call, and gives whether that ended a job.
-    pub(crate) fn finish(&mut self, call: CallId, mut output: Output, context: &mut Context) -> bool {
+    pub(crate) fn finish(
+        &mut self,
+        call: CallId,
+        mut output: Output,
+        context: &mut Context,
+    ) -> bool {
         let Some(running) = self.running.remove(&call) else { return false };
         if running.is_cancelled {
             context.clear_alarm(Alarm::CancelTimeout(call));
@@ -279,8 +286,9 @@ impl CallTable {
 
     /// Cancels `target`, and the calls that it waits for. Jobs that it started go on.
     pub(crate) fn cancel(&mut self, target: CallId, context: &mut Context) {
-        let matches =
-            |call: CallId, is_awaited| call == target || (is_awaited && call.parent() == Some(target));
+        let matches = |call: CallId, is_awaited| {
+            call == target || (is_awaited && call.parent() == Some(target))
+        };
         self.cancel_matching(matches, context);
     }
 
@@ -348,7 +356,12 @@ impl CallTable {
     }
 
     /// A Script has returned, and has left calls running.
-    pub(crate) fn on_script_returned(&mut self, call: CallId, remark: String, context: &mut Context) {
+    pub(crate) fn on_script_returned(
+        &mut self,
+        call: CallId,
+        remark: String,
+        context: &mut Context,
+    ) {
         if let Some(script) = self.script_mut(call) {
             script.remark = remark + "\n";
             context.set_alarm(Alarm::CallWait(call), UNAWAITED_CALLS_WAIT);

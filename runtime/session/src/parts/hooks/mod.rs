@@ -8,7 +8,9 @@ mod tests;
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use troupe_core::rules::{self, Ruling};
+use troupe_core::rules::{
+    Ruling, {self},
+};
 use troupe_core::state::Phase;
 use troupe_core::{
     Event, HookPoint, HookResults, HookRun, Note, Outcome, State, StopReason, Topic,

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use troupe_core::gate::Lesson;
 use troupe_core::router::Candidate;
-use troupe_core::rules::{self, OutageDecision, OutageWait, Ruling};
+use troupe_core::rules::{
+    OutageDecision, OutageWait, Ruling, {self},
+};
 use troupe_core::state::Phase;
 use troupe_core::{Event, Failure, FailureKind, Outcome, Record, Reply, ToolMode};
 
@@ -22,8 +24,8 @@ use self::run_clock::RunClock;
 use self::streamed_output::StreamedOutput;
 use crate::context::Context;
 use crate::{
-    Alarm, BudgetDecision, BudgetEffect, Outage, Environment, Progress, PublishEffect, RequestEffect, StreamPart,
-    TurnLoopEffect,
+    Alarm, BudgetDecision, BudgetEffect, Environment, Outage, Progress, PublishEffect,
+    RequestEffect, StreamPart, TurnLoopEffect,
 };
 
 /// Where the run's next or current request stands.
@@ -361,7 +363,9 @@ impl RequestDriver {
         } else if context.is_streaming() {
             RequestDecision::Continue
         } else {
-            RequestDecision::Suspend(context.evaluate(|input| rules::waited_too_long(input, &cause)))
+            RequestDecision::Suspend(
+                context.evaluate(|input| rules::waited_too_long(input, &cause)),
+            )
         }
     }
 

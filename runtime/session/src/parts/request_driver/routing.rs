@@ -4,8 +4,8 @@ use troupe_core::router::{Candidate, Route, Router};
 use troupe_core::rules::ProviderHealth;
 use troupe_core::{EXPLORER, Event, Failure};
 
-use crate::{Environment, TurnLoopEffect};
 use crate::context::Context;
+use crate::{Environment, TurnLoopEffect};
 
 /// How often, within `limits.outage`, a provider that was left is tried again.
 const RETURNS_PER_OUTAGE: u32 = 6;
@@ -25,9 +25,10 @@ impl Routing {
     pub(super) fn route_run(&self, prompt: Option<&str>, context: &mut Context) {
         let state = context.state();
         let route = if self.candidates.is_some() {
-            let is_explorer = state.origin.as_ref().is_some_and(|origin| {
-                    origin.parent.is_some() && origin.name == EXPLORER
-                });
+            let is_explorer = state
+                .origin
+                .as_ref()
+                .is_some_and(|origin| origin.parent.is_some() && origin.name == EXPLORER);
             self.ask_router(context, |router| router.for_run(prompt, is_explorer))
         } else if state.routed.is_some() {
             let previous = state.setup.as_ref().map(|setup| setup.model.clone());
@@ -58,7 +59,11 @@ impl Routing {
         self.ask_router(context, |router| router.if_down(failure, are_retries_spent))
     }
 
-    pub(super) fn provider_health(&self, provider: &str, environment: &dyn Environment) -> ProviderHealth {
+    pub(super) fn provider_health(
+        &self,
+        provider: &str,
+        environment: &dyn Environment,
+    ) -> ProviderHealth {
         let mut health = environment.provider_health(provider);
         // Work that the router has moved to an untried provider is still worth waiting for.
         let mut candidates = self.candidates.iter().flatten();

@@ -11,9 +11,8 @@ use std::sync::Arc;
 pub(crate) use commit_signer::CommitSigner;
 pub(crate) use network_gate::{AskUser, CallLink};
 pub(crate) use report::SandboxReport;
-
 use troupe_core::Autonomy;
-use troupe_core::config::{ConfinementMode, NetworkMode};
+use troupe_core::policy::{ConfinementMode, NetworkMode};
 use troupe_permissions::Verdict;
 use troupe_process::{CommandPolicy, NetworkPolicy, PathCallback, Sandbox};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use reqwest::Url;
 use tokio::sync::{OnceCell, oneshot};
-use troupe_core::network::Proxies;
+use troupe_config::network::Proxies;
 use troupe_core::{Autonomy, CallId, Event, Leave, Permission, RefusedCall, Secrets, SessionId};
 use troupe_permissions::{Demand, DownloadScope, Judge, Places, Verdict, is_package_tool};
 use troupe_process::deadline::timeout;

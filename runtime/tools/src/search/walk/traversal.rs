@@ -3,20 +3,25 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, FileType};
+use std::fs::{
+    FileType, {self},
+};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::repository::{self, RepositorySettings};
+use troupe_process::resources::retry_blocking;
+
+use super::repository::{
+    RepositorySettings, {self},
+};
 use super::rules::IgnoreRules;
 use super::skipped::{SkipReason, Skipped};
 use super::{FoundFile, Query, Visitor, WalkReport, display_name, pool, strip_base};
 use crate::lock;
 use crate::toolbox::Context;
-use troupe_process::resources::retry_blocking;
 
 /// The files of a large folder are split among the threads in batches of this size.
 const FILES_PER_JOB: usize = 128;

@@ -21,10 +21,14 @@ use tokio::runtime::Handle;
 
 use super::SandboxState;
 use super::notification::{Notification, Response};
-use super::paths::{self, open_handle, proc_fd_path};
+use super::paths::{
+    open_handle, proc_fd_path, {self},
+};
 use super::servers::{tcp_servers, unix_servers};
 use crate::kernel::syscalls::{SOCKET_TYPE_MASK, SocketArgument};
-use crate::network::{self, ConnectionError, ConnectionGate, Destination, dns, proxy};
+use crate::network::{
+    ConnectionError, ConnectionGate, Destination, dns, proxy, {self},
+};
 use crate::procfs::ProcFile;
 
 /// The proxy's address as commands see it. Nothing listens here: the broker hands such a connection
@@ -75,7 +79,8 @@ impl SocketBroker {
     /// Creates a socket that no other machine can reach, whatever it is bound to. Only root could
     /// undo that.
     fn loopback_socket(&self, family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
-        use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
+        use nix::sys::socket::setsockopt;
+        use nix::sys::socket::sockopt::BindToDevice;
         let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
         setsockopt(&socket, BindToDevice, &"lo".into())?;
         self.state.servers.add(fstat(&socket)?.st_ino);

@@ -7,7 +7,9 @@ mod steps;
 
 use serde_json::Value;
 use troupe_actors::SessionId;
-use troupe_actors::journal::{self, JournalError, Past, SessionFiles, Store};
+use troupe_actors::journal::{
+    JournalError, Past, SessionFiles, Store, {self},
+};
 
 use self::builder::TrajectoryBuilder;
 use crate::error::CliError;

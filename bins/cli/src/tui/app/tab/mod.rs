@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use ratatui::style::Style;
 use troupe_actors::journal::{Restore, Rewound};
+use troupe_actors::view::UserAsk;
 use troupe_actors::{
     Autonomy, Closed, Cursor, Decision, Error, Event, JobId, ModelName, Outcome, Schema, SessionId,
     Status, StopReason, text,
@@ -27,7 +28,6 @@ use self::status::StatusCache;
 use super::menus::Action;
 use super::project::Project;
 use super::requests::Requests;
-use troupe_actors::view::UserAsk;
 use crate::tui::conversation::{Conversation, RECORDS_READ, pending, prompt_rows};
 use crate::tui::input::{Editor, History, Menu, image_paths};
 use crate::tui::terminal::LiveArea;
