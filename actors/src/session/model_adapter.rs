@@ -69,7 +69,7 @@ impl SessionModel for ModelAdapter {
     }
 
     fn skills_note(&self) -> Option<(Note, ToolSpec)> {
-        self.workspace.skills.note(&self.model.toolbox)
+        self.workspace.skills.note(&*self.model.toolbox)
     }
 
     fn agent_types_note(&self) -> Option<Note> {

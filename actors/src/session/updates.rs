@@ -279,7 +279,7 @@ mod tests {
         };
 
         let end = append(600);
-        let mut updates = Updates::new(live.subscribe(), &files, end, Cursor::After(10)).unwrap();
+        let mut updates = Updates::new(live.subscribe(), &files, end, Cursor::After(10));
         updates.streamed = Some((Update::Text("streamed".into()), end));
         let mut seen = Vec::new();
         while seen.len() < 591 {

@@ -14,7 +14,7 @@ use crate::*;
 const PROFILE: &str = r#"models."test/puppet"={prices={input=0, output=100}, output_tokens=64000}"#;
 
 fn budget(toml: &str) -> Budget {
-    parse_toml(toml).unwrap()
+    troupe_config::parse_toml(toml).unwrap()
 }
 
 /// `act` as a response of `tokens`, which is cut if the request allows fewer.

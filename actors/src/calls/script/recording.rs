@@ -121,6 +121,11 @@ fn is_agent_job(state: &State, call: CallId) -> bool {
 }
 
 impl Recording {
+    /// How many calls the Script had made.
+    pub(super) fn calls(&self) -> usize {
+        self.calls.len()
+    }
+
     pub(super) fn take_inputs(&mut self) -> VecDeque<Arc<Record>> {
         std::mem::take(&mut self.inputs)
     }

@@ -17,7 +17,7 @@ use pulldown_cmark::{Parser, Tag, TextMergeStream};
 use reqwest::Url;
 use troupe_core::named_hosts::names_host;
 use troupe_core::{Digest, Event, SessionId};
-use troupe_journal::{Past, Reader, SessionFiles, Store};
+use troupe_journal::{Past, Reader, SessionFiles};
 
 use crate::workspace::Workspace;
 
