@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorCode,
-    Implementation, ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
+    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
+    ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle,
@@ -14,6 +14,7 @@ use rmcp::transport::{AuthClient, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, SetOnce};
+use tracing::Instrument;
 use troupe_core::config::Limits;
 use troupe_tools::deadline::timeout;
 use troupe_tools::resources::WorkKind;
@@ -21,40 +22,44 @@ use troupe_tools::server::{Offer, ServerAnswer};
 use troupe_tools::{Machine, ToolError};
 
 use crate::config::{Spec, Transport};
-use crate::stdio::Vitals;
-use crate::{Failure, answer, http, oauth, offer, stdio};
+use crate::transport::http;
+use crate::transport::stdio::{self, ProcessStatus};
+use crate::{Failure, oauth, tools};
 
-/// A server that has more pages or tools than these is taken to be in a loop.
-const MOST_PAGES: usize = 1000;
-const MOST_TOOLS: usize = 10_000;
+/// A server that lists more pages or tools than this is assumed to be in a loop.
+const MAX_PAGES: usize = 1000;
+const MAX_TOOLS: usize = 10_000;
 
-/// A server that has answered the handshake. Dropping it ends the session, and the process.
+type Service = RunningService<RoleClient, NotificationHandler>;
+
+/// A connection to a server that has completed the handshake. Dropping it ends the session, and
+/// stops the server's process.
 pub struct Connection {
-    service: RunningService<RoleClient, Handler>,
+    service: Service,
     spec: Arc<Spec>,
     machine: Arc<Machine>,
-    /// If it is a process.
-    vitals: Option<Arc<Vitals>>,
-    /// Why the session is of no more use, where only a call can find that out.
-    lost: SetOnce<String>,
-    list_time: Duration,
-    call_time: Duration,
+    /// Present if the server is a child process.
+    process: Option<Arc<ProcessStatus>>,
+    /// Set when a call finds that the session can no longer be used.
+    lost_reason: SetOnce<String>,
+    list_timeout: Duration,
+    call_timeout: Duration,
 }
 
-/// What becomes of a connection.
+/// A change in a connection's state.
 pub enum News {
-    /// Its tools have changed, to these.
+    /// The server's tools have changed. This is the new list.
     Changed(Offer),
-    /// It is over.
+    /// The connection has closed.
     Ended(Failure),
 }
 
 #[derive(Default)]
-struct Handler {
-    changed: Arc<Notify>,
+struct NotificationHandler {
+    tools_changed: Arc<Notify>,
 }
 
-impl ClientHandler for Handler {
+impl ClientHandler for NotificationHandler {
     fn get_info(&self) -> ClientConfig {
         let troupe = Implementation::new("troupe", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), troupe)
@@ -62,7 +67,7 @@ impl ClientHandler for Handler {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.changed.notify_one();
+        self.tools_changed.notify_one();
     }
 }
 
@@ -73,45 +78,71 @@ impl Connection {
         machine: Arc<Machine>,
         limits: &Limits,
     ) -> Result<(Self, Offer), Failure> {
-        let (mut vitals, time) = (None, limits.mcp_start);
+        let span = tracing::debug_span!("mcp_connection", server = spec.name);
+        tracing::debug!(parent: &span, "connecting to the MCP server");
+
+        // Kept outside the timeout, so that a server that stalls can still be quoted.
+        let mut process = None;
         let opening = async {
-            let service = greet(&spec, &machine, &mut vitals).await?;
-            let (vitals, lost, call_time) = (vitals.clone(), SetOnce::new(), limits.mcp_call);
-            let this = Self { service, spec, machine, vitals, lost, list_time: time, call_time };
-            this.subscribe().await;
-            let offer = this.list().await?;
-            Ok((this, offer))
+            let service = connect(&spec, &machine, &mut process).await?;
+            let connection = Self {
+                service,
+                spec,
+                machine,
+                process: process.clone(),
+                lost_reason: SetOnce::new(),
+                list_timeout: limits.mcp_start,
+                call_timeout: limits.mcp_call,
+            };
+            connection.subscribe_to_tool_changes().await;
+            let tools = connection.list_tools().await?;
+            Ok((connection, tools))
         };
-        match timeout(time, Box::pin(opening)).await {
-            Ok(opened) => opened,
+        let result = match timeout(limits.mcp_start, Box::pin(opening.instrument(span.clone())))
+            .await
+        {
+            Ok(result) => result,
             Err(_) => {
-                let last_words = vitals.map(|it| it.last_words()).unwrap_or_default();
-                Err(Failure::Late { time, limit: "mcp_start", last_words })
+                let stderr_tail = process.map(|process| process.stderr_tail()).unwrap_or_default();
+                Err(Failure::Timeout { time: limits.mcp_start, limit: "mcp_start", stderr_tail })
+            }
+        };
+
+        match &result {
+            Ok((_, list)) => {
+                tracing::info!(parent: &span, tools = list.tools.len(), "connected to the MCP server")
+            }
+            Err(failure) => {
+                tracing::info!(parent: &span, error = failure.kind(), "could not connect to the MCP server")
             }
         }
+        result
     }
 
-    /// Waits for the next thing to become of it.
+    /// Waits until the server's tools change or the connection closes.
     pub async fn news(&self) -> News {
         loop {
             tokio::select! {
-                () = self.service.service().changed.notified() => {}
-                failure = ended(self.vitals.as_deref()) => return News::Ended(failure),
-                why = self.lost.wait() => return News::Ended(Failure::Ended(why.clone())),
+                () = self.service.service().tools_changed.notified() => {}
+                failure = wait_for_exit(self.process.as_deref()) => return News::Ended(failure),
+                reason = self.lost_reason.wait() => return News::Ended(Failure::Closed(reason.clone())),
             }
-            // If the new list cannot be had, the old one is the best that is known.
+            // If the new list cannot be fetched, the old one stays in use.
             tokio::select! {
-                listed = timeout(self.list_time, self.list()) => if let Ok(Ok(offer)) = listed {
+                listed = timeout(self.list_timeout, self.list_tools()) => if let Ok(Ok(offer)) = listed {
+                    let tools = offer.tools.len();
+                    tracing::debug!(server = self.spec.name, tools, "MCP tools changed");
                     return News::Changed(offer);
                 },
-                _ = self.lost.wait() => {}
+                _ = self.lost_reason.wait() => {}
             }
         }
     }
 
-    /// Whether [`news`](Self::news) has its end to tell.
+    /// Whether the connection has closed.
     pub fn is_over(&self) -> bool {
-        self.lost.initialized() || self.vitals.as_ref().is_some_and(|it| it.has_ended())
+        self.lost_reason.initialized()
+            || self.process.as_ref().is_some_and(|process| process.has_exited())
     }
 
     /// Calls a tool. Dropping the future tells the server to stop.
@@ -125,89 +156,91 @@ impl Connection {
             Transport::Stdio(_) | Transport::Stream(_) => None,
             Transport::Http(_) => Some(self.machine.resources.acquire(WorkKind::Connection).await),
         };
-        let time = self.call_time;
+
+        tracing::debug!(server = self.spec.name, tool, "calling an MCP tool");
+        let time = self.call_timeout;
         let failure = match timeout(time, self.request(self.service.call_tool(call))).await {
-            Ok(Ok(result)) => return Ok(answer::of(result)),
+            Ok(Ok(result)) => return Ok(tools::result::convert(result)),
             Ok(Err(failure)) => failure,
-            Err(_) => Failure::Late { time, limit: "mcp_call", last_words: String::new() },
+            Err(_) => Failure::Timeout { time, limit: "mcp_call", stderr_tail: String::new() },
         };
-        if matches!(failure, Failure::Rejected(_) | Failure::Ended(_)) {
-            let _ = self.lost.set(failure.to_string());
+        tracing::debug!(server = self.spec.name, tool, error = failure.kind(), "MCP call failed");
+
+        if matches!(failure, Failure::Rejected(_) | Failure::Closed(_)) {
+            tracing::info!(server = self.spec.name, "MCP connection lost");
+            let _ = self.lost_reason.set(failure.to_string());
         }
-        let message = format!("The MCP server {} failed: {failure}", self.spec.name);
-        let unread =
-            [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
-        Err(match failure {
-            Failure::Unreachable(_) | Failure::Login { .. } | Failure::Rejected(_) => {
-                ToolError::Failed(message)
-            }
-            Failure::Answered { code, .. } if unread.contains(&ErrorCode(code)) => {
-                ToolError::Failed(message)
-            }
-            Failure::Answered { .. } => ToolError::Partial(message),
-            Failure::Ended(_) | Failure::Late { .. } | Failure::Other(_) => {
-                ToolError::Unknown(message)
-            }
-        })
+        Err(failure.to_tool_error(&self.spec.name))
     }
 
-    async fn list(&self) -> Result<Offer, Failure> {
-        let (mut tools, mut cursor) = (Vec::new(), None);
+    async fn list_tools(&self) -> Result<Offer, Failure> {
         let info = self.service.peer_info();
-        let has_tools = info.as_ref().is_some_and(|it| it.capabilities.tools.is_some());
+        let declares_tools = info.as_ref().is_some_and(|info| info.capabilities.tools.is_some());
+
+        let mut listed = Vec::new();
+        let mut cursor = None;
         for page in 1.. {
             let params = PaginatedRequestParams::default().with_cursor(cursor);
             let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
             let mut result = match self.request(self.service.send_request(request)).await {
-                // Some servers have tools without saying so, which is why it was asked.
-                Err(Failure::Answered { .. }) if !has_tools => break,
+                // Some servers have tools without declaring them, so every server is asked.
+                Err(Failure::JsonRpc { .. }) if !declares_tools => break,
                 result => serde_json::to_value(result?).unwrap_or_default(),
             };
-            let Some(more) = result.get_mut("tools").and_then(Value::as_array_mut) else {
+            let Some(page_tools) = result.get_mut("tools").and_then(Value::as_array_mut) else {
                 return Err(Failure::Other("its list of tools could not be read".into()));
             };
-            tools.append(more);
-            cursor = result["nextCursor"].as_str().filter(|it| !it.is_empty()).map(Into::into);
-            if tools.len() > MOST_TOOLS || page > MOST_PAGES {
-                let limit = format!("{MOST_TOOLS} tools or {MOST_PAGES} pages");
+            listed.append(page_tools);
+            if listed.len() > MAX_TOOLS || page > MAX_PAGES {
                 return Err(Failure::Other(format!(
-                    "its list of tools does not end within {limit}"
+                    "its list of tools does not end within {MAX_TOOLS} tools or {MAX_PAGES} pages"
                 )));
-            } else if cursor.is_none() {
+            }
+
+            cursor = result["nextCursor"].as_str().filter(|next| !next.is_empty()).map(Into::into);
+            if cursor.is_none() {
                 break;
             }
         }
-        tools.iter_mut().for_each(|tool| self.machine.secrets.mask_json(tool));
-        let (spec, instructions) = (self.spec.clone(), info.and_then(|it| it.instructions.clone()));
-        let offer = tokio::task::spawn_blocking(move || offer::of(&spec, &tools, instructions));
-        offer.await.map_err(|error| Failure::Other(error.to_string()))
+
+        for tool in &mut listed {
+            self.machine.secrets.mask_json(tool);
+        }
+        let spec = self.spec.clone();
+        let instructions = info.and_then(|info| info.instructions.clone());
+        let convert = move || tools::list::convert(&spec, &listed, instructions);
+        tokio::task::spawn_blocking(convert)
+            .await
+            .map_err(|error| Failure::Other(error.to_string()))
     }
 
-    /// Since the protocol's version 2026-07-28, changes are told only to a client that asks.
-    async fn subscribe(&self) {
-        let must_ask = self.service.peer_info().is_some_and(|info| {
+    /// From protocol version 2026-07-28, a server notifies only clients that subscribe.
+    async fn subscribe_to_tool_changes(&self) {
+        let must_subscribe = self.service.peer_info().is_some_and(|info| {
             let tools = info.capabilities.tools.as_ref();
             !info.protocol_version.has_initialize()
-                && tools.is_some_and(|it| it.list_changed == Some(true))
+                && tools.is_some_and(|tools| tools.list_changed == Some(true))
         });
         let filter = SubscriptionFilter::builder().tools_list_changed().build();
-        if must_ask && let Ok(mut changes) = self.service.listen(filter).await {
-            let changed = self.service.service().changed.clone();
+        if must_subscribe && let Ok(mut changes) = self.service.listen(filter).await {
+            let tools_changed = self.service.service().tools_changed.clone();
             tokio::spawn(async move {
                 while let Ok(Some(_)) = changes.next().await {
-                    changed.notify_one();
+                    tools_changed.notify_one();
                 }
             });
         }
     }
 
+    /// Awaits a request, and records any scope that the server demands for the next login.
     async fn request<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
     ) -> Result<T, Failure> {
-        let request = async { request.await.map_err(|it| Failure::of_request(it, &self.spec)) };
-        let result = while_alive(self.vitals.as_deref(), request).await;
-        if let (Err(Failure::Login { scope: Some(scope), .. }), Transport::Http(remote)) =
+        let request =
+            async { request.await.map_err(|error| Failure::from_request(error, &self.spec)) };
+        let result = unless_process_exits(self.process.as_deref(), request).await;
+        if let (Err(Failure::LoginRequired { scope: Some(scope), .. }), Transport::Http(remote)) =
             (&result, &self.spec.transport)
         {
             oauth::remember_scope(remote, &self.machine, scope).await;
@@ -216,22 +249,27 @@ impl Connection {
     }
 }
 
-type Service = RunningService<RoleClient, Handler>;
+impl Drop for Connection {
+    fn drop(&mut self) {
+        tracing::debug!(server = self.spec.name, "MCP connection closed");
+    }
+}
 
-/// Nearly every server takes `initialize`, and some never answer anything else that comes first. So
-/// the newer handshake is kept for those that refuse it.
-async fn greet(
+/// Performs the handshake. Nearly every server accepts `initialize`, and some never answer any
+/// other first request. So the newer handshake is tried only if `initialize` is rejected.
+async fn connect(
     spec: &Spec,
     machine: &Machine,
-    vitals: &mut Option<Arc<Vitals>>,
+    process: &mut Option<Arc<ProcessStatus>>,
 ) -> Result<Service, Failure> {
-    match handshake(spec, machine, ClientLifecycleMode::Initialize, vitals).await {
-        Err(refusal @ (Failure::Answered { .. } | Failure::Rejected(_))) => {
+    match handshake(spec, machine, ClientLifecycleMode::Initialize, process).await {
+        Err(rejection @ (Failure::JsonRpc { .. } | Failure::Rejected(_))) => {
+            tracing::debug!("`initialize` was rejected; trying the newer handshake");
             let preferred_versions = vec![ProtocolVersion::LATEST];
             let newer = ClientLifecycleMode::Discover { preferred_versions };
-            handshake(spec, machine, newer, vitals).await.or(Err(refusal))
+            handshake(spec, machine, newer, process).await.or(Err(rejection))
         }
-        greeted => greeted,
+        result => result,
     }
 }
 
@@ -239,47 +277,54 @@ async fn handshake(
     spec: &Spec,
     machine: &Machine,
     mode: ClientLifecycleMode,
-    vitals: &mut Option<Arc<Vitals>>,
+    process: &mut Option<Arc<ProcessStatus>>,
 ) -> Result<Service, Failure> {
-    let (handler, failed) = (Handler::default(), |error| Failure::of_start(error, spec));
+    let handler = NotificationHandler::default();
+    let failed = |error| Failure::from_handshake(error, spec);
     match &spec.transport {
         Transport::Stdio(local) => {
             let (pipes, started) = stdio::start(local, machine).await?;
             let serving = serve_client_with_lifecycle(handler, pipes, mode);
-            while_alive(Some(vitals.insert(started)), async { serving.await.map_err(failed) }).await
+            unless_process_exits(Some(process.insert(started)), async {
+                serving.await.map_err(failed)
+            })
+            .await
         }
-        Transport::Stream(dial) => {
-            serve_client_with_lifecycle(handler, dial.0(), mode).await.map_err(failed)
+        Transport::Stream(connector) => {
+            serve_client_with_lifecycle(handler, connector.0(), mode).await.map_err(failed)
         }
         Transport::Http(remote) => {
-            let client = http::client(machine)?;
-            let tokens = oauth::tokens(remote, machine, &client).await?;
-            let client = AuthClient::new(http::Correlating(client), tokens);
-            let transport = StreamableHttpClientTransport::with_client(client, remote.settings());
+            let client = http::build_client(machine)?;
+            let tokens = oauth::authorization_manager(remote, machine, &client).await?;
+            let client = AuthClient::new(http::CorrelatingClient(client), tokens);
+            let transport =
+                StreamableHttpClientTransport::with_client(client, http::transport_config(remote));
             serve_client_with_lifecycle(handler, transport, mode).await.map_err(failed)
         }
     }
 }
 
-/// Gives up on `work` when the process ends, and has a closed pipe say how it did.
-async fn while_alive<T>(
-    vitals: Option<&Vitals>,
+/// Runs `work` until the server's process exits. A closed pipe is reported as that exit, with its
+/// status and stderr.
+async fn unless_process_exits<T>(
+    process: Option<&ProcessStatus>,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let result = tokio::select! {
         biased;
         result = work => result,
-        failure = ended(vitals) => return Err(failure),
+        failure = wait_for_exit(process) => return Err(failure),
     };
-    match (result, vitals) {
-        (Err(Failure::Ended(_)), Some(vitals)) => Err(vitals.dismiss().await),
+    match (result, process) {
+        (Err(Failure::Closed(_)), Some(process)) => Err(process.stop().await),
         (result, _) => result,
     }
 }
 
-async fn ended(vitals: Option<&Vitals>) -> Failure {
-    match vitals {
-        Some(vitals) => vitals.ended().await,
+/// Never completes for a server that is not a process.
+async fn wait_for_exit(process: Option<&ProcessStatus>) -> Failure {
+    match process {
+        Some(process) => process.wait_for_exit().await,
         None => std::future::pending().await,
     }
 }

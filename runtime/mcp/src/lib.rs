@@ -3,16 +3,13 @@
 //!
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
-mod answer;
 pub mod config;
 mod connection;
-mod failure;
-mod http;
+mod error;
 pub mod names;
 pub mod oauth;
-mod offer;
-mod schema;
-mod stdio;
+mod tools;
+mod transport;
 
 pub use connection::{Connection, News};
-pub use failure::Failure;
+pub use error::Failure;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// Why NATS could not be used. No message has a password in it.
+/// Why NATS could not be used. No message contains a password.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum NatsError {
@@ -12,11 +12,11 @@ pub enum NatsError {
     /// No connection could be made.
     #[error("cannot connect to NATS at {url}: {cause}. {advice}")]
     Unreachable {
-        /// The server.
+        /// The server's URL.
         url: String,
         /// What went wrong.
         cause: String,
-        /// What to try.
+        /// Advice for the user.
         advice: &'static str,
     },
     /// The server, or the account, has no JetStream.
@@ -24,18 +24,19 @@ pub enum NatsError {
         "NATS at {0} has no JetStream; start it with `nats-server -js`, or enable it for this account"
     )]
     NoJetStream(String),
-    /// The server would not do something.
-    #[error("NATS could not {doing}: {cause}")]
+    /// The server refused or failed an operation.
+    #[error("NATS could not {operation}: {cause}")]
     Failed {
-        /// What it was asked.
-        doing: &'static str,
-        /// What it said.
+        /// The operation, as a verb phrase.
+        operation: &'static str,
+        /// The server's error.
         cause: String,
     },
 }
 
 pub(crate) type Result<T, E = NatsError> = std::result::Result<T, E>;
 
-pub(crate) fn cannot<E: Display>(doing: &'static str) -> impl Fn(E) -> NatsError {
-    move |cause| NatsError::Failed { doing, cause: cause.to_string() }
+/// Returns a function that wraps an error as a failure of `operation`.
+pub(crate) fn cannot<E: Display>(operation: &'static str) -> impl Fn(E) -> NatsError {
+    move |cause| NatsError::Failed { operation, cause: cause.to_string() }
 }

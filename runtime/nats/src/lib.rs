@@ -1,22 +1,27 @@
-//! What fleets on many machines need of NATS JetStream, with nothing of fleets in it: work queues
-//! with leases, a log that is written by compare-and-set, notices, and objects.
+//! The NATS JetStream primitives that a cluster is built on: work queues with leases, a log that is
+//! written by compare-and-set, notices, objects, and requests with replies. Nothing here knows
+//! about fleets.
 //!
-//! Every call waits out a server that is away. Programs embed `troupe-actors`; this crate is one of
-//! its internals.
+//! Operations on stored data are retried for as long as the server is disconnected. Programs embed
+//! `troupe-actors`; this crate is one of its internals.
 
-mod calls;
+mod connection;
 mod error;
-mod link;
+mod json;
+mod lease;
 mod log;
 mod notices;
 mod objects;
 mod queue;
+mod retry;
+mod rpc;
 mod server;
 
-pub use calls::{Call, Calls};
+pub use connection::Nats;
 pub use error::NatsError;
-pub use link::Nats;
+pub use lease::Lease;
 pub use log::{Follower, Logged};
 pub use notices::{Notice, Notices};
-pub use queue::{Lease, Queue};
+pub use queue::Queue;
+pub use rpc::{Call, Calls};
 pub use server::Server;

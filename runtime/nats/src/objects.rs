@@ -1,88 +1,103 @@
-//! The object store, which also carries any message that is too large to be one.
+//! The object store. It also holds the payloads that are too large for a message.
 
 use std::time::Duration;
 
-use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
+use async_nats::jetstream::object_store::{self, GetErrorKind, InfoErrorKind};
+use async_nats::{Client, jetstream};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
 use troupe_core::Digest;
 
-use crate::Nats;
 use crate::error::{Result, cannot};
+use crate::json;
+use crate::retry::retry;
 
-/// An object that is replaced while it is being read just stops coming.
-const SILENCE: Duration = Duration::from_secs(15);
-/// Begins a message that only names an object. No JSON does.
-const ELSEWHERE: &str = "@";
+const BUCKET: &str = "TROUPE_OBJECTS";
+/// If an object is replaced while it is being read, the read stalls without an error.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// Starts a payload that holds only the name of an object. No JSON starts with this character.
+const REFERENCE_PREFIX: &str = "@";
 
-impl Nats {
-    /// Stores `content` as `name`, in place of what was there.
-    pub async fn put(&self, name: &str, content: &[u8]) -> Result<()> {
-        let put = || async move { self.objects.put(name, &mut &*content).await };
-        self.persist("store an object", put).await.map(drop)
+pub(crate) struct ObjectStore {
+    client: Client,
+    bucket: object_store::ObjectStore,
+}
+
+impl ObjectStore {
+    pub(crate) async fn open(client: &Client, jetstream: &jetstream::Context) -> Result<Self> {
+        let bucket = match jetstream.get_object_store(BUCKET).await {
+            Ok(bucket) => bucket,
+            Err(_) => {
+                let config = object_store::Config { bucket: BUCKET.into(), ..Default::default() };
+                jetstream.create_object_store(config).await.map_err(cannot("open the objects"))?
+            }
+        };
+        Ok(Self { client: client.clone(), bucket })
     }
 
-    /// The object called `name`, if there is one.
-    pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    pub(crate) async fn put(&self, name: &str, content: &[u8]) -> Result<()> {
+        let put = || async move { self.bucket.put(name, &mut &*content).await };
+        retry(&self.client, "store an object", put).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let get = || async move {
-            let mut object = match self.objects.get(name).await {
+            let mut object = match self.bucket.get(name).await {
                 Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(None),
                 object => object?,
             };
             let mut content = Vec::new();
-            while tokio::time::timeout(SILENCE, object.read_buf(&mut content)).await?? > 0 {}
+            while tokio::time::timeout(READ_TIMEOUT, object.read_buf(&mut content)).await?? > 0 {}
             Ok::<_, async_nats::Error>(Some(content))
         };
-        self.persist("read an object", get).await
+        retry(&self.client, "read an object", get).await
     }
 
-    /// Stores `value` under a name that comes from its content, and gives that name.
-    pub async fn share(&self, value: &impl Serialize) -> Result<String> {
-        self.share_json(&json(value)?).await
+    /// Stores `value` under a name that is derived from its content, and returns the name.
+    pub(crate) async fn put_value(&self, value: &impl Serialize) -> Result<String> {
+        self.put_by_digest(&json::encode(value)?).await
     }
 
-    /// What was shared as `name`.
-    pub async fn shared<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let content = self.get(name).await?;
-        parse(&content.ok_or_else(|| cannot("read an object")(format!("{name} is gone")))?)
+    pub(crate) async fn get_value<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        match self.get(name).await? {
+            Some(content) => json::decode(&content),
+            None => Err(cannot("read an object")(format!("{name} is gone"))),
+        }
     }
 
-    async fn share_json(&self, json: &[u8]) -> Result<String> {
-        let name = format!("shared/{}", Digest::of(json));
-        let is_there = || async {
-            match self.objects.info(&name).await {
+    /// Encodes `value` as a message payload. A large value is stored as an object, and the payload
+    /// only refers to it.
+    pub(crate) async fn encode_payload(&self, value: &impl Serialize) -> Result<Bytes> {
+        let content = json::encode(value)?;
+        if content.len() <= self.client.server_info().max_payload / 4 {
+            return Ok(content.into());
+        }
+        let name = self.put_by_digest(&content).await?;
+        Ok(format!("{REFERENCE_PREFIX}{name}").into())
+    }
+
+    /// Decodes a payload made by [`Self::encode_payload`].
+    pub(crate) async fn decode_payload<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T> {
+        match payload.strip_prefix(REFERENCE_PREFIX.as_bytes()) {
+            Some(name) => self.get_value(&String::from_utf8_lossy(name)).await,
+            None => json::decode(payload),
+        }
+    }
+
+    async fn put_by_digest(&self, content: &[u8]) -> Result<String> {
+        let name = format!("shared/{}", Digest::of(content));
+        let exists = || async {
+            match self.bucket.info(&name).await {
                 Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(false),
-                info => info.map(|it| !it.deleted),
+                result => result.map(|info| !info.deleted),
             }
         };
-        if !self.persist("look for an object", is_there).await? {
-            self.put(&name, json).await?;
+        if !retry(&self.client, "look for an object", exists).await? {
+            self.put(&name, content).await?;
         }
         Ok(name)
     }
-
-    /// `value` as a message that the server takes, whatever its size.
-    pub(crate) async fn pack(&self, value: &impl Serialize) -> Result<Bytes> {
-        match json(value)? {
-            json if json.len() <= self.client.server_info().max_payload / 4 => Ok(json.into()),
-            json => Ok(format!("{ELSEWHERE}{}", self.share_json(&json).await?).into()),
-        }
-    }
-
-    pub(crate) async fn unpack<T: DeserializeOwned>(&self, message: &[u8]) -> Result<T> {
-        match message.strip_prefix(ELSEWHERE.as_bytes()) {
-            Some(name) => self.shared(&String::from_utf8_lossy(name)).await,
-            None => parse(message),
-        }
-    }
-}
-
-pub(crate) fn json(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(cannot("take a message"))
-}
-
-pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(cannot("give a message that this Troupe can read"))
 }

@@ -1,121 +1,76 @@
-//! From a model's name to a way of reaching it: presets, config and the environment.
+//! Resolves a model's name to a usable model, from the presets, the config and the environment.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use reqwest::Url;
 use troupe_core::config::{Config, Profile};
-use troupe_core::{ModelName, Secrets, text};
+use troupe_core::{Digest, ModelName, Secrets, text};
 
-use crate::aws::{Chain, Signer};
-use crate::custom::{self, Custom, Provider, Respond};
+use crate::aws::{CredentialChain, Signer, SigningScope};
 use crate::env::Env;
-use crate::hosts::Host;
-use crate::http::Http;
-use crate::preset::PRESETS;
-use crate::remote::Remote;
-use crate::scripted::Scripted;
-use crate::{KeyState, Model};
+use crate::error::{ProviderError, malformed};
+use crate::hosts::preset::PRESETS;
+use crate::hosts::{Host, KeyState};
+use crate::http::HttpClient;
+use crate::model::Model;
+use crate::models::custom::{self, CustomModel, Provider, RespondFn};
+use crate::models::remote::RemoteModel;
+use crate::models::remote::probe::{self, Probed};
+use crate::models::scripted::ScriptedModel;
 
 const SCRIPTED: &str = "scripted";
-/// A header with one of these in its name is as good as a key.
+/// Stands for any model of a provider whose models are not known.
+const ANY_MODEL: &str = "*";
+/// A header whose name contains one of these words is treated as a secret.
 const CREDENTIAL_WORDS: [&str; 7] =
     ["auth", "key", "token", "secret", "password", "cookie", "credential"];
 
-/// Why a model cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ProviderError {
-    /// No model was named, and there is no key to choose one by.
-    #[error(
-        "no API key found; set one of {variables}, or name a local model, such as ollama/MODEL, \
-         with -m or the setting `model`. `troupe demo` needs no key"
-    )]
-    NoModel {
-        /// The variables that were looked at.
-        variables: String,
-    },
-    /// The provider's key is not in the environment.
-    #[error("no API key for {provider}; set {variable}")]
-    NoKey {
-        /// The provider.
-        provider: String,
-        /// Where its key belongs.
-        variable: String,
-    },
-    /// The provider is neither a preset nor fully configured.
-    #[error(
-        "unknown provider `{provider}`; {hint}, or set providers.{provider}.api and \
-         providers.{provider}.base_url"
-    )]
-    Unknown {
-        /// The provider.
-        provider: String,
-        /// What may have been meant.
-        hint: String,
-    },
-    /// A cloud has not been told where the user's models are.
-    #[error("{provider} needs a {what}; set {settings}")]
-    Unset {
-        /// The provider.
-        provider: String,
-        /// What it needs.
-        what: &'static str,
-        /// Where that may be given.
-        settings: &'static str,
-    },
-    /// A URL, header or key is malformed.
-    #[error("{setting} {problem}")]
-    Malformed {
-        /// The config key or environment variable.
-        setting: String,
-        /// What is wrong with it.
-        problem: String,
-    },
-    /// A scripted model's file is missing or wrong.
-    #[error("cannot use the scripted model {}: {problem}", path.display())]
-    Script {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        problem: String,
-    },
-}
-
 /// The providers that one runtime can reach. They share one pool of connections.
 pub struct Catalog {
-    pub(crate) config: Arc<Config>,
-    pub(crate) env: Env,
-    pub(crate) http: Arc<Http>,
-    pub(crate) custom: BTreeMap<String, Arc<Respond>>,
+    config: Arc<Config>,
+    env: Env,
+    http: Arc<HttpClient>,
+    custom: BTreeMap<String, Arc<RespondFn>>,
     secrets: OnceLock<Secrets>,
-    aws: OnceLock<Arc<Chain>>,
+    aws_credentials: OnceLock<Arc<CredentialChain>>,
 }
 
 impl Catalog {
-    /// Takes keys, base URLs, proxies and roots from `env`.
+    /// Reads keys, base URLs, proxies and root certificates from `env`.
     pub fn new(config: Arc<Config>, env: BTreeMap<String, String>) -> Self {
-        let (env, (custom, secrets, aws)) = (Env(env), Default::default());
-        Self { config, http: Http::new(&env).into(), env, custom, secrets, aws }
+        let env = Env(env);
+        Self {
+            config,
+            http: HttpClient::new(&env).into(),
+            env,
+            custom: BTreeMap::new(),
+            secrets: OnceLock::new(),
+            aws_credentials: OnceLock::new(),
+        }
     }
 
-    /// Has `provider` answer for every model called `name/…`.
+    /// Registers `provider` for every model called `name/…`.
     pub fn add(&mut self, name: String, provider: impl Provider) {
-        self.custom.insert(name, custom::erase(provider));
+        self.custom.insert(name, custom::erase_type(provider));
     }
 
-    /// The configured model, or that of the first provider whose key is present.
+    /// The configured model, or the default model of the first provider whose key is present.
     pub fn default_model(&self) -> Result<ModelName, ProviderError> {
-        self.config.model.clone().or_else(|| self.usable_models().into_iter().next()).ok_or_else(
-            || {
-                let hosted = PRESETS.iter().filter(|preset| !preset.models.is_empty());
-                let variables = hosted.map(|preset| {
-                    self.host(&preset.name).config.api_key_env.unwrap_or(preset.api_key_env.clone())
-                });
-                ProviderError::NoModel { variables: Vec::from_iter(variables).join(", ") }
-            },
-        )
+        if let Some(model) = &self.config.model {
+            return Ok(model.clone());
+        }
+        if let Some(model) = self.usable_models().into_iter().next() {
+            return Ok(model);
+        }
+
+        let mut variables = Vec::new();
+        for preset in PRESETS.iter().filter(|preset| !preset.models.is_empty()) {
+            let configured = self.host(&preset.name).config.api_key_env;
+            variables.push(configured.unwrap_or(preset.api_key_env.clone()));
+        }
+        Err(ProviderError::NoModel { variables: variables.join(", ") })
     }
 
     /// Whether the environment variable `name` holds some provider's key, or its headers.
@@ -125,17 +80,17 @@ impl Catalog {
 
     fn holds_key(&self, name: &str) -> bool {
         let mut configured = self.config.providers.values();
-        PRESETS.iter().any(|preset| preset.key_variables().any(|it| it == name))
+        PRESETS.iter().any(|preset| preset.key_variables().any(|variable| variable == name))
             || configured.any(|provider| provider.api_key_env.as_deref() == Some(name))
     }
 
-    /// The keys, and the user's headers that are as good as one. AWS credentials join them once
-    /// a model that signs with them is chosen.
+    /// The API keys and the user's credential headers. AWS credentials are added once a model that
+    /// signs with them is chosen.
     pub fn secrets(&self) -> Secrets {
-        self.secrets.get_or_init(|| self.given_secrets()).clone()
+        self.secrets.get_or_init(|| self.collect_secrets()).clone()
     }
 
-    fn given_secrets(&self) -> Secrets {
+    fn collect_secrets(&self) -> Secrets {
         let mut values = Vec::new();
         for (name, value) in &self.env.0 {
             if self.holds_key(name) {
@@ -155,106 +110,262 @@ impl Catalog {
         Secrets::new(values.into_iter().filter_map(|value| value.split_whitespace().last()))
     }
 
-    /// The base URL of `provider`, if it is reached at one. A cloud may have others.
+    /// The base URL of `provider`, if it has one. A cloud provider may use other URLs for other
+    /// models.
     pub fn endpoint(&self, provider: &str) -> Option<String> {
         let model = self.host(provider).preset.and_then(|preset| preset.models.first());
-        self.model_endpoint(&format!("{provider}/{}", model.map_or("*", |it| it)).parse().ok()?)
+        let model = model.map_or(ANY_MODEL, String::as_str);
+        self.model_endpoint(&format!("{provider}/{model}").parse().ok()?)
     }
 
-    /// The base URL of the model called `name`, if it is reached at one.
+    /// The base URL of the model called `name`, if it is a remote model.
     pub fn model_endpoint(&self, name: &ModelName) -> Option<String> {
-        let host = self.is_remote(name.provider()).then(|| self.host(name.provider()))?;
-        let base = host.address(name.model(), &self.config.profile(name))?.ok()?.base;
-        // Written out in full, `https://a.example@b.example` no longer looks like the first.
+        if !self.is_remote(name.provider()) {
+            return None;
+        }
+        let host = self.host(name.provider());
+        let base = host.endpoint(name.model(), &self.config.profile(name))?.ok()?.base;
+
+        // Without its user name, `https://a.example@b.example` cannot pass for `a.example`.
         let Ok(mut url) = Url::parse(base.trim()) else { return Some(base) };
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         Some(url.as_str().trim_end_matches('/').into())
     }
 
-    /// Makes HTTP clients that share the providers' proxies and roots, and none of their keys.
+    /// Returns a factory of HTTP client builders that have the providers' proxies and root
+    /// certificates, but none of their keys.
     pub fn web(&self) -> impl Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync + use<> {
         let http = self.http.clone();
-        move || http.proxies.all().map_err(|bad| bad.to_string()).and_then(|_| http.builder())
+        move || {
+            http.proxies.all().map_err(|error| error.to_string())?;
+            http.builder()
+        }
     }
 
-    /// `name`, made to mean the same from any folder as from `folder`.
-    pub fn anchored(name: ModelName, folder: &std::path::Path) -> ModelName {
-        let file = || std::path::absolute(folder.join(name.model())).ok();
-        let path = (name.provider() == SCRIPTED).then(file);
-        path.flatten()
-            .and_then(|path| format!("{SCRIPTED}/{}", path.display()).parse().ok())
-            .unwrap_or(name)
+    /// Resolves a scripted model's relative path against `folder`. Other names are unchanged.
+    pub fn anchored(name: ModelName, folder: &Path) -> ModelName {
+        if name.provider() != SCRIPTED {
+            return name;
+        }
+        match std::path::absolute(folder.join(name.model())) {
+            Ok(path) => format!("{SCRIPTED}/{}", path.display()).parse().unwrap_or(name),
+            Err(_) => name,
+        }
     }
 
     /// The model called `name`. Nothing is sent yet.
     pub fn model(&self, name: &ModelName) -> Result<Arc<dyn Model>, ProviderError> {
         let provider = name.provider();
         if let Some(respond) = self.custom.get(provider).cloned() {
-            return Ok(Arc::new(Custom { respond, prices: self.config.profile(name).prices }));
-        } else if provider == SCRIPTED {
-            return Ok(Arc::new(Scripted::load(name.model().as_ref())?));
+            return Ok(Arc::new(CustomModel { respond, prices: self.config.profile(name).prices }));
         }
-        Ok(Arc::new(self.remote(name)?))
+        if provider == SCRIPTED {
+            return Ok(Arc::new(ScriptedModel::load(name.model().as_ref())?));
+        }
+        Ok(Arc::new(self.remote_model(name)?))
     }
 
-    pub(crate) fn host<'a>(&'a self, provider: &'a str) -> Host<'a> {
+    /// The presets' models and the user's own, ordered by provider. A provider with no known model
+    /// is listed as `NAME/*`.
+    pub fn known_models(&self) -> Vec<ModelName> {
+        let presets = PRESETS.iter().map(|preset| &preset.name);
+        let user_providers = self.config.providers.keys().chain(self.custom.keys());
+        let named = Vec::from_iter(self.config.named_models());
+        let mut known: Vec<ModelName> = Vec::new();
+        for provider in presets.chain(user_providers) {
+            let user_models = named.iter().filter(|name| name.provider() == provider).cloned();
+            let mut names = Vec::from_iter(preset_models(&self.host(provider)).chain(user_models));
+            if names.is_empty() {
+                names.extend(format!("{provider}/{ANY_MODEL}").parse());
+            }
+            for name in names {
+                if !known.contains(&name) {
+                    known.push(name);
+                }
+            }
+        }
+        known
+    }
+
+    /// The listed models of the hosted presets whose key is present, each preset's default first.
+    pub fn usable_models(&self) -> Vec<ModelName> {
+        let hosts = PRESETS.iter().map(|preset| self.host(&preset.name));
+        hosts.filter(|host| self.has_key(host)).flat_map(|host| preset_models(&host)).collect()
+    }
+
+    /// AWS credentials usually exist for other purposes, so they count only if the config mentions
+    /// the provider.
+    fn has_key(&self, host: &Host<'_>) -> bool {
+        match host.key_state(&Default::default()) {
+            KeyState::Present(_) => true,
+            KeyState::AwsCredentials => host.is_configured || self.is_selected(host),
+            _ => false,
+        }
+    }
+
+    /// Whether the default model, or one of the router's models, belongs to `host`.
+    fn is_selected(&self, host: &Host<'_>) -> bool {
+        let mut chosen = self.config.model.iter().chain(&self.config.router.models);
+        chosen.any(|model| model.provider() == host.name)
+    }
+
+    /// Whether the model called `name` has its key.
+    pub fn key_state(&self, name: &ModelName) -> KeyState {
+        match self.custom.contains_key(name.provider()) {
+            true => KeyState::NotNeeded,
+            false => self.host(name.provider()).key_state(&self.config.profile(name)),
+        }
+    }
+
+    /// Identifies the account behind a model. Models that share a rate limit have the same digest,
+    /// even in different catalogs.
+    pub fn account(&self, name: &ModelName) -> Digest {
+        let key = match self.key_state(name) {
+            KeyState::Present(variable) => self.env.var(&variable),
+            _ => None,
+        };
+        // The headers may name a workspace, which has its own rate limits.
+        let headers_variable = self.host(name.provider()).headers_variable();
+        let headers = headers_variable.and_then(|variable| self.env.var(variable));
+        Digest::of(format!("{:?}", (name.provider(), self.model_endpoint(name), key, headers)))
+    }
+
+    /// One model of each provider that the user has given a key, a table or a local URL.
+    pub fn providers_in_use(&self) -> Vec<ModelName> {
+        // Claude on Azure may have a key and a resource of its own.
+        let claude_on_azure = "azure/claude-opus-5-6".parse().ok();
+        let chosen = self.config.model.clone().filter(|name| !name.is_auto());
+        let all = chosen.into_iter().chain(self.known_models()).chain(claude_on_azure);
+        let mut models = Vec::from_iter(all.filter(|name| self.is_in_use(name)));
+        models.sort_by_key(|name| matches!(self.key_state(name), KeyState::Missing(_)));
+        let mut seen = HashSet::new();
+        models.retain(|name| seen.insert(name.provider().to_owned()));
+        models
+    }
+
+    fn is_in_use(&self, name: &ModelName) -> bool {
+        let host = self.host(name.provider());
+        let is_set_up = match self.key_state(name) {
+            KeyState::Present(_) => true,
+            KeyState::NotNeeded => host.user_base_url().is_some(),
+            _ => false,
+        };
+        self.is_remote(host.name) && (is_set_up || host.is_configured || self.is_selected(&host))
+    }
+
+    /// Checks that the provider of `name` is reachable and accepts its key. No tokens are spent.
+    pub async fn probe(&self, name: &ModelName) -> Probed {
+        match self.remote_model(name) {
+            Ok(remote) => probe::probe(&remote).await,
+            Err(error) => Probed::Fails(error.to_string()),
+        }
+    }
+
+    /// Checks the proxy settings, and reports which proxies are used.
+    pub fn probe_proxies(&self) -> Probed {
+        match self.http.proxies.all() {
+            Ok(proxies) if proxies.is_empty() => Probed::Works("none".into()),
+            Ok(proxies) => {
+                let mut names = Vec::from_iter(proxies.iter().map(ToString::to_string));
+                names.dedup();
+                Probed::Works(names.join(" and "))
+            }
+            Err(error) => Probed::Fails(error.to_string()),
+        }
+    }
+
+    /// Checks that the root certificates can be loaded. This blocks.
+    pub fn probe_roots(&self) -> Probed {
+        let mut sources = vec!["the system's".to_owned()];
+        for source in self.http.root_sources() {
+            match source.load() {
+                Ok(certificates) => sources.push(format!(
+                    "{} from {}",
+                    text::count(certificates.len(), "certificate"),
+                    source.variable
+                )),
+                Err(problem) => return Probed::Fails(format!("{problem}. Correct or unset it")),
+            }
+        }
+        match self.http.load_roots() {
+            Ok(()) => Probed::Works(sources.join(", ")),
+            Err(error) => Probed::Fails(format!(
+                "{error}. Install your system's ca-certificates, or set SSL_CERT_FILE"
+            )),
+        }
+    }
+
+    fn host<'a>(&'a self, provider: &'a str) -> Host<'a> {
         Host::new(provider, self.config.providers.get(provider), &self.env)
     }
 
-    pub(crate) fn is_remote(&self, provider: &str) -> bool {
+    fn is_remote(&self, provider: &str) -> bool {
         provider != SCRIPTED && !self.custom.contains_key(provider)
     }
 
-    pub(crate) fn remote(&self, name: &ModelName) -> Result<Remote, ProviderError> {
-        let (provider, mut profile) = (name.provider(), self.config.profile(name));
+    fn remote_model(&self, name: &ModelName) -> Result<RemoteModel, ProviderError> {
+        let provider = name.provider();
+        let mut profile = self.config.profile(name);
         let host = self.host(provider);
-        let address =
-            host.address(name.model(), &profile).ok_or_else(|| self.unknown(provider))??;
-        let url = address.parse(&address.url)?;
-        let key_check = address.key_check.as_ref().map(|url| address.parse(url)).transpose()?;
+        let endpoint = host
+            .endpoint(name.model(), &profile)
+            .ok_or_else(|| self.unknown_provider(provider))??;
+        let url = endpoint.parse_url(&endpoint.url)?;
+        let key_check =
+            endpoint.key_check.as_ref().map(|url| endpoint.parse_url(url)).transpose()?;
+
         if let KeyState::Missing(variable) = host.key_state(&profile) {
             return Err(ProviderError::NoKey { provider: provider.into(), variable });
         }
         let key = host.key(&profile);
-        let headers = host.headers(&address, key.as_ref())?;
+        let headers = host.headers(&endpoint, key.as_ref())?;
         let headers_variable = host.headers_variable();
-
-        let signer = address.scope.filter(|_| key.is_none()).map(|scope| {
-            let (region, profile) = (scope.region.clone(), host.config.aws_profile.as_deref());
-            let start =
-                || Chain::start(&self.env, profile, region, self.http.clone(), self.secrets());
-            Signer { scope, chain: self.aws.get_or_init(start).clone() }
-        });
-        profile.body.extend(address.body.into_iter().chain(host.config.body));
-        let body_betas = match address.is_framed {
-            true => take_betas(provider, &mut profile)?,
-            false => Vec::new(),
+        let signer = match endpoint.scope {
+            Some(scope) if key.is_none() => Some(self.aws_signer(&host, scope)),
+            _ => None,
         };
-        Ok(Remote {
+
+        profile.body.extend(endpoint.body);
+        profile.body.extend(host.config.body);
+        let body_betas = if endpoint.uses_event_stream {
+            take_betas(provider, &mut profile)?
+        } else {
+            Vec::new()
+        };
+        let preset_has_late_tools = host.preset.is_some_and(|preset| preset.late_tools);
+
+        Ok(RemoteModel {
             name: name.clone(),
-            api: address.api,
+            api: endpoint.api,
             url,
-            url_setting: address.setting,
+            url_setting: endpoint.setting,
             key_check,
             key,
             signer,
             headers,
             headers_variable,
-            is_framed: address.is_framed,
+            uses_event_stream: endpoint.uses_event_stream,
             body_betas,
-            refuses_optional: false.into(),
+            optional_feature_rejected: false.into(),
             profile,
             raw_tools: host.config.raw_tools.unwrap_or(true),
-            late_tools: host
-                .config
-                .late_tools
-                .unwrap_or(host.preset.is_some_and(|it| it.late_tools)),
+            late_tools: host.config.late_tools.unwrap_or(preset_has_late_tools),
             http: self.http.clone(),
             secrets: self.secrets(),
         })
     }
 
-    fn unknown(&self, provider: &str) -> ProviderError {
+    fn aws_signer(&self, host: &Host<'_>, scope: SigningScope) -> Signer {
+        let chain = self.aws_credentials.get_or_init(|| {
+            let profile = host.config.aws_profile.as_deref();
+            let region = scope.region.clone();
+            CredentialChain::start(&self.env, profile, region, self.http.clone(), self.secrets())
+        });
+        Signer { scope, chain: chain.clone() }
+    }
+
+    fn unknown_provider(&self, provider: &str) -> ProviderError {
         let presets = PRESETS.iter().map(|preset| preset.name.as_str()).chain([SCRIPTED]);
         let names = presets
             .chain(self.config.providers.keys().chain(self.custom.keys()).map(String::as_str));
@@ -271,7 +382,7 @@ fn header_variables() -> impl Iterator<Item = &'static str> {
     PRESETS.iter().filter_map(|preset| preset.headers_env.as_deref())
 }
 
-/// Takes the user's betas out of the body, so that they can be sent in one list with ours.
+/// Removes the user's betas from the body, so that they can be sent in one list with Troupe's.
 fn take_betas(provider: &str, profile: &mut Profile) -> Result<Vec<String>, ProviderError> {
     let listed = profile.body.shift_remove("anthropic_beta").unwrap_or_default();
     let betas: Option<Vec<String>> = serde_json::from_value(listed).map_err(|_| {
@@ -280,6 +391,8 @@ fn take_betas(provider: &str, profile: &mut Profile) -> Result<Vec<String>, Prov
     Ok(betas.unwrap_or_default())
 }
 
-pub(crate) fn malformed(setting: &str, problem: impl Into<String>) -> ProviderError {
-    ProviderError::Malformed { setting: setting.into(), problem: problem.into() }
+fn preset_models(host: &Host<'_>) -> impl Iterator<Item = ModelName> + use<> {
+    host.preset.into_iter().flat_map(|preset| {
+        preset.models.iter().filter_map(|model| format!("{}/{model}", preset.name).parse().ok())
+    })
 }

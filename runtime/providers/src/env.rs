@@ -10,8 +10,8 @@ impl Env {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// The headers in the variable `name`, which has a `Name: value` on each line. A line of another
-    /// form gives `None`.
+    /// Parses the variable `name`, which has one `Name: value` header on each line. A malformed
+    /// line gives `None`.
     pub(crate) fn headers(&self, name: &str) -> Vec<Option<(&str, &str)>> {
         let lines = self.var(name).unwrap_or_default().lines();
         lines
@@ -20,7 +20,7 @@ impl Env {
             .collect()
     }
 
-    /// The first of `names` that is set, and its value.
+    /// The name and value of the first variable among `names` that is set.
     pub(crate) fn first(&self, names: &[&str]) -> Option<(String, String)> {
         names.iter().find_map(|&name| Some((name.into(), self.var(name)?.into())))
     }

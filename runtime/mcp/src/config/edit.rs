@@ -1,4 +1,4 @@
-//! Changing one server in a file, and nothing else: comments, order and other keys stay.
+//! Adds or removes a server in a config file, preserving comments, order and other keys.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::{FileError, KEYS, content_if_present, decode, misshapen, parse, syntax};
+use super::{
+    FileError, SERVER_LIST_KEYS, decode, parse, parse_options, read_or_empty, wrong_shape,
+};
 
-/// A file of servers, which no other editor can open until this one is dropped.
+/// An open config file. Other editors are locked out until this one is dropped.
 pub struct Editor {
     path: PathBuf,
     document: CstRootNode,
@@ -18,17 +20,19 @@ pub struct Editor {
 }
 
 impl Editor {
-    /// Opens the file at `path`, which need not exist, in a folder that does.
+    /// Opens the file at `path`. The file need not exist, but its folder must.
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        // A link into a repository of dotfiles stays a link.
+        // Editing the link's target keeps a symlink into a dotfiles repository intact.
         let path = path.canonicalize().unwrap_or(path.into());
-        // The file itself is replaced, and so cannot carry the lock.
-        let lock = File::open(folder(&path)).and_then(|it| it.lock().map(|()| it));
-        let (_lock, bytes) = (lock.map_err(FileError::io(&path))?, content_if_present(&path)?);
+        // The lock is on the folder, because saving replaces the file.
+        let lock = File::open(folder(&path)).map_err(FileError::io(&path))?;
+        lock.lock().map_err(FileError::io(&path))?;
+
+        let bytes = read_or_empty(&path)?;
         parse(&path, &bytes)?;
-        let document = CstRootNode::parse(&decode(&path, &bytes)?, &syntax());
+        let document = CstRootNode::parse(&decode(&path, &bytes)?, &parse_options());
         let document = document.map_err(|error| FileError::content(&path, error))?;
-        Ok(Self { path, document, _lock })
+        Ok(Self { path, document, _lock: lock })
     }
 
     /// Adds a server, unless one has that name.
@@ -38,7 +42,7 @@ impl Editor {
             let problem = format!("there is a server {name} already; remove it first");
             return Err(FileError::content(&self.path, problem));
         }
-        servers.append(name, input(fields));
+        servers.append(name, to_cst_value(fields));
         Ok(())
     }
 
@@ -49,44 +53,45 @@ impl Editor {
         Ok(())
     }
 
-    /// Replaces the file in one step. It keeps its permissions, and a new one gets `mode`.
+    /// Replaces the file atomically. An existing file keeps its permissions, and a new file gets
+    /// `mode`.
     pub fn save(&self, mode: u32) -> Result<(), FileError> {
-        let mode = fs::metadata(&self.path).map_or(mode, |it| it.permissions().mode());
-        replace(&self.path, self.document.to_string().as_bytes(), mode)
+        let mode = fs::metadata(&self.path).map_or(mode, |metadata| metadata.permissions().mode());
+        write_atomically(&self.path, self.document.to_string().as_bytes(), mode)
             .map_err(FileError::io(&self.path))
     }
 
     fn servers(&self) -> Result<CstObject, FileError> {
         let servers = self.document.object_value_or_create().and_then(|top| {
-            let key = KEYS.into_iter().find(|key| top.get(key).is_some());
-            top.object_value_or_create(key.unwrap_or(KEYS[0]))
+            let key = SERVER_LIST_KEYS.into_iter().find(|key| top.get(key).is_some());
+            top.object_value_or_create(key.unwrap_or(SERVER_LIST_KEYS[0]))
         });
-        servers.ok_or_else(|| misshapen(&self.path))
+        servers.ok_or_else(|| wrong_shape(&self.path))
     }
 }
 
-/// Writes a file so that a reader finds all of the old one or all of the new.
-pub(crate) fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder(path))?;
-    draft.write_all(content)?;
-    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|it| it.error)
+/// Writes a file so that a reader sees either all of the old content or all of the new.
+pub(crate) fn write_atomically(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let mut temporary = tempfile::NamedTempFile::new_in(folder(path))?;
+    temporary.write_all(content)?;
+    temporary.as_file().set_permissions(Permissions::from_mode(mode))?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
 fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn input(value: Value) -> CstInputValue {
+fn to_cst_value(value: Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
-        Value::Bool(it) => CstInputValue::Bool(it),
-        Value::Number(it) => CstInputValue::Number(it.to_string()),
-        Value::String(it) => CstInputValue::String(it),
-        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.into_iter().map(|(key, it)| (key, input(it))).collect())
-        }
+        Value::Bool(value) => CstInputValue::Bool(value),
+        Value::Number(value) => CstInputValue::Number(value.to_string()),
+        Value::String(value) => CstInputValue::String(value),
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_cst_value).collect()),
+        Value::Object(fields) => CstInputValue::Object(
+            fields.into_iter().map(|(key, value)| (key, to_cst_value(value))).collect(),
+        ),
     }
 }

@@ -1,23 +1,25 @@
-//! The usual `{"mcpServers": {...}}`, as other clients have it. A file that cannot be read is an
-//! error, but a server that is described wrongly costs only itself.
+//! Config files in the common `{"mcpServers": {...}}` format. A file that cannot be read is an
+//! error, but a malformed entry affects only its own server.
 
 mod edit;
 mod entry;
+mod spec;
 mod variables;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use edit::Editor;
-pub(crate) use edit::replace;
-pub use entry::{Dial, Entry, EntryError, Local, OAuthClient, Remote, Spec, Transport};
+pub(crate) use edit::write_atomically;
+pub use entry::{Entry, EntryError};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
+pub use spec::{Dial, Local, OAuthClient, Remote, Spec, Transport};
 use troupe_core::{disk, text};
 pub use variables::Variables;
 
-/// Where the servers are listed. The second is VS Code's.
-const KEYS: [&str; 2] = ["mcpServers", "servers"];
+/// The keys under which servers are listed. The second is VS Code's.
+const SERVER_LIST_KEYS: [&str; 2] = ["mcpServers", "servers"];
 
 /// Why a file of servers cannot be read or changed.
 #[derive(Debug, thiserror::Error)]
@@ -28,10 +30,10 @@ pub enum FileError {
     Io {
         /// The file.
         path: PathBuf,
-        /// How.
+        /// The underlying error.
         source: io::Error,
     },
-    /// What it holds is wrong, or does not allow the change.
+    /// The file's content is invalid, or conflicts with the change.
     #[error("{}: {problem}", path.display())]
     Content {
         /// The file.
@@ -56,33 +58,33 @@ pub fn read(path: &Path) -> Result<Vec<Entry>, FileError> {
     parse(path, &disk::read(path).map_err(FileError::io(path))?)
 }
 
-/// The same, but a missing file has none.
+/// The servers in the file at `path`, or none if the file does not exist.
 pub fn read_if_present(path: &Path) -> Result<Vec<Entry>, FileError> {
-    parse(path, &content_if_present(path)?)
+    parse(path, &read_or_empty(path)?)
 }
 
 /// The servers in `bytes`, which were read from `path`.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Entry>, FileError> {
-    let document = jsonc_parser::parse_to_serde_value(&decode(path, bytes)?, &syntax());
+    let document = jsonc_parser::parse_to_serde_value(&decode(path, bytes)?, &parse_options());
     let mut top = match document.map_err(|error| FileError::content(path, error))? {
         Value::Null => return Ok(Vec::new()),
         Value::Object(top) => top,
-        _ => return Err(misshapen(path)),
+        _ => return Err(wrong_shape(path)),
     };
-    match KEYS.iter().find_map(|key| top.remove(*key)) {
+    match SERVER_LIST_KEYS.iter().find_map(|key| top.remove(*key)) {
         Some(Value::Object(servers)) => {
             Ok(servers.into_iter().map(|(name, fields)| Entry::new(name, path, fields)).collect())
         }
         None if !top.values().any(Value::is_object) => Ok(Vec::new()),
-        _ => Err(misshapen(path)),
+        _ => Err(wrong_shape(path)),
     }
 }
 
-fn misshapen(path: &Path) -> FileError {
+fn wrong_shape(path: &Path) -> FileError {
     FileError::content(path, r#"expected {"mcpServers": {"NAME": {…}}}"#)
 }
 
-fn content_if_present(path: &Path) -> Result<Vec<u8>, FileError> {
+fn read_or_empty(path: &Path) -> Result<Vec<u8>, FileError> {
     match disk::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         read => read.map_err(FileError::io(path)),
@@ -90,11 +92,11 @@ fn content_if_present(path: &Path) -> Result<Vec<u8>, FileError> {
 }
 
 fn decode(path: &Path, bytes: &[u8]) -> Result<String, FileError> {
-    let bad = |line| FileError::content(path, format!("line {line} is not UTF-8"));
-    Ok(text::decode_exactly(bytes).map_err(bad)?.into())
+    let not_utf8 = |line| FileError::content(path, format!("line {line} is not UTF-8"));
+    Ok(text::decode_exactly(bytes).map_err(not_utf8)?.into())
 }
 
 /// Comments and trailing commas are harmless, but a missing comma may be a missing word.
-fn syntax() -> ParseOptions {
+fn parse_options() -> ParseOptions {
     ParseOptions { allow_missing_commas: false, ..ParseOptions::default() }
 }

@@ -1,4 +1,4 @@
-//! `${NAME}` and `${NAME:-default}`.
+//! Expands `${NAME}` and `${NAME:-default}` in a server's entry.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -6,31 +6,34 @@ use std::path::Path;
 
 use super::EntryError;
 
-/// What a server's entry may refer to.
+/// The variables that a server's entry may refer to.
 pub struct Variables<'a> {
-    /// The environment of commands.
+    /// The environment that commands run in.
     pub env: &'a HashMap<OsString, OsString>,
-    /// What was taken out of that, since it holds a provider's key.
+    /// The variables that were removed from `env` because they hold providers' keys.
     pub keys: &'a HashMap<OsString, OsString>,
-    /// Whether the user wrote the entry, and so may hand it one of those.
+    /// Whether the entry is from the user's own config, and so may use `keys`.
     pub is_users: bool,
-    /// Where the server works.
+    /// The project's folder.
     pub project: &'a Path,
 }
 
 impl Variables<'_> {
-    /// A value is not searched for more variables.
+    /// Expands the variables in `text`. Their values are not expanded again.
     pub(super) fn expand(&self, mut text: &str) -> Result<String, EntryError> {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once("${")
             && let Some((inside, after)) = rest.split_once('}')
         {
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, it)| (name, Some(it)));
-            let value = self.value(name)?.filter(|it| !it.is_empty() || default.is_none());
-            let value = value.or(default.map(Into::into));
+            let value = match inside.split_once(":-") {
+                Some((name, default)) => match self.value(name)? {
+                    Some(value) if !value.is_empty() => value,
+                    _ => default.into(),
+                },
+                None => self.value(inside)?.ok_or_else(|| EntryError::Unset(inside.into()))?,
+            };
             expanded += before;
-            expanded += &value.ok_or_else(|| EntryError::Unset(name.into()))?;
+            expanded += &value;
             text = after;
         }
         Ok(expanded + text)
@@ -40,14 +43,14 @@ impl Variables<'_> {
     fn value(&self, name: &str) -> Result<Option<String>, EntryError> {
         let name = name.strip_prefix("env:").unwrap_or(name);
         let value = match (name, self.keys.get(OsStr::new(name))) {
-            (_, Some(_)) if !self.is_users => return Err(EntryError::Key(name.into())),
+            (_, Some(_)) if !self.is_users => return Err(EntryError::ProviderKey(name.into())),
             (_, Some(key)) => Some(key.as_os_str()),
             ("TROUPE_PROJECT_DIR" | "CLAUDE_PROJECT_DIR" | "FACTORY_PROJECT_DIR", _)
             | ("workspaceFolder", _) => Some(self.project.as_os_str()),
             ("userHome", _) => return self.value("HOME"),
             _ => self.env.get(OsStr::new(name)).map(OsString::as_os_str),
         };
-        Ok(value.map(|it| it.to_string_lossy().into()))
+        Ok(value.map(|value| value.to_string_lossy().into()))
     }
 }
 

@@ -1,5 +1,5 @@
-//! OAuth, as the protocol's authorization chapter has it. Only `login` involves a person; a run uses
-//! and refreshes what that stored.
+//! OAuth, following the protocol's chapter on authorization. Only `login` involves the user; a run
+//! uses and refreshes the stored tokens.
 
 mod callback;
 mod store;
@@ -21,31 +21,32 @@ use troupe_core::text;
 use troupe_tools::Machine;
 use troupe_tools::deadline::timeout;
 
-use self::callback::Callback;
-use self::store::{Login, Store, Terms};
-use crate::config::Remote;
-use crate::{Failure, http};
+use self::callback::CallbackServer;
+use self::store::{RefreshParams, StoredLogin, TokenStore};
+use crate::Failure;
+use crate::config::{OAuthClient, Remote};
+use crate::transport::http;
 
-/// For a person to log in.
-const PATIENCE: Duration = Duration::from_mins(10);
-const REQUEST_TIME: Duration = Duration::from_secs(30);
-const MOST_BYTES: usize = 1 << 20;
+/// How long the user has to log in.
+const LOGIN_TIMEOUT: Duration = Duration::from_mins(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 /// Why logging in or out failed.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum LoginError {
     #[error("it has an Authorization header, which is used instead")]
-    OwnToken,
-    #[error("{}; if it takes only clients that it knows, set `oauth.clientId` for it", explain(.0))]
+    HasAuthorizationHeader,
+    #[error("{}; if it takes only clients that it knows, set `oauth.clientId` for it", describe_error(.0))]
     Registration(AuthError),
     #[error("its login page is not a web page")]
-    Page,
+    InvalidLoginPage,
     #[error("the login was refused: {0}")]
     Refused(String),
-    #[error("nobody logged in within {}", humantime::format_duration(PATIENCE))]
-    Late,
-    #[error("{}", explain(.0))]
+    #[error("nobody logged in within {}", humantime::format_duration(LOGIN_TIMEOUT))]
+    Timeout,
+    #[error("{}", describe_error(.0))]
     Auth(#[from] AuthError),
     #[error(transparent)]
     Server(#[from] Failure),
@@ -53,154 +54,195 @@ pub enum LoginError {
     Io(#[from] io::Error),
 }
 
-/// Has the user log in at the URL that `show` is given, and stores the tokens.
+/// Runs the login flow and stores the tokens. `show` is given the URL that the user must open.
 pub async fn login(
     remote: &Remote,
     machine: &Machine,
     show: impl FnOnce(&str),
 ) -> Result<(), LoginError> {
-    if remote.has_own_token() {
-        return Err(LoginError::OwnToken);
+    if remote.has_authorization_header() {
+        return Err(LoginError::HasAuthorizationHeader);
     }
-    let (mut store, wanted) = (Store::new(machine, &remote.url), &remote.oauth);
-    let client = http::client(machine)?;
-    store.terms.challenge = challenge(remote, &client).await?;
-    let mut manager = manager(remote, &client).await?;
-    discover(&mut manager, &store.terms).await?;
-    let callback = Callback::listen(wanted).await?;
-    let mut scopes = match &wanted.scopes {
-        Value::String(words) => words.split_whitespace().map(Into::into).collect(),
+
+    let config = &remote.oauth;
+    let client = http::build_client(machine)?;
+    let mut store = TokenStore::new(machine, &remote.url);
+    store.refresh_params.challenge = fetch_challenge(remote, &client).await?;
+    let mut manager = new_manager(remote, &client).await?;
+    discover_metadata(&mut manager, &store.refresh_params).await?;
+
+    let callback = CallbackServer::listen(config).await?;
+    let scopes = login_scopes(config, &manager, &store).await;
+    let client_id = match &config.client_id {
+        Some(client_id) => client_id.clone(),
+        None => {
+            let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
+            let client = manager.register_client("Troupe", callback.url(), &scopes).await;
+            let client = client.map_err(LoginError::Registration)?;
+            store.refresh_params.client_secret = client.client_secret;
+            client.client_id
+        }
+    };
+
+    let mut request = AuthorizationRequest::new(callback.url())
+        .with_preregistered_client(client_id)
+        .with_initial_scope_selection()
+        .with_scopes(scopes);
+    request.client_secret =
+        store.refresh_params.client_secret.clone().or(config.client_secret.clone());
+    manager.set_credential_store(store);
+    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+
+    // The URL is passed to the system's opener, so only web pages are allowed.
+    let page = Url::parse(session.get_authorization_url()).ok();
+    let page = page
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or(LoginError::InvalidLoginPage)?;
+    show(page.as_str());
+    let redirect = timeout(LOGIN_TIMEOUT, callback.wait_for_redirect(&page))
+        .await
+        .or(Err(LoginError::Timeout))??;
+    session.handle_callback_url(redirect.as_str()).await?;
+    Ok(())
+}
+
+/// The configured scopes or else the server's defaults, plus any that the server has demanded.
+async fn login_scopes(
+    config: &OAuthClient,
+    manager: &AuthorizationManager,
+    store: &TokenStore,
+) -> Vec<String> {
+    let mut scopes = match &config.scopes {
+        Value::String(text) => text.split_whitespace().map(Into::into).collect(),
         Value::Array(list) => list.iter().filter_map(Value::as_str).map(Into::into).collect(),
         _ => manager.select_initial_scopes(&[]).await,
     };
-    // A damaged file is what logging in again is for.
+    // A damaged file is ignored, since logging in again is how the user repairs it.
     for scope in store.read().unwrap_or_default().wanted_scopes {
         if !scopes.contains(&scope) {
             scopes.push(scope);
         }
     }
-    let id = match &wanted.client_id {
-        Some(id) => id.clone(),
-        None => {
-            let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
-            let client = manager.register_client("Troupe", callback.url(), &scopes).await;
-            let client = client.map_err(LoginError::Registration)?;
-            store.terms.client_secret = client.client_secret;
-            client.client_id
-        }
-    };
-    let mut request = AuthorizationRequest::new(callback.url())
-        .with_preregistered_client(id)
-        .with_initial_scope_selection()
-        .with_scopes(scopes);
-    request.client_secret = store.terms.client_secret.clone().or(wanted.client_secret.clone());
-    manager.set_credential_store(store);
-    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
-    // It is about to be handed to whatever opens URLs.
-    let page = Url::parse(session.get_authorization_url()).ok();
-    let page = page.filter(|it| matches!(it.scheme(), "http" | "https")).ok_or(LoginError::Page)?;
-    show(page.as_str());
-    let answer = timeout(PATIENCE, callback.answer_to(&page)).await.or(Err(LoginError::Late))??;
-    session.handle_callback_url(answer.as_str()).await?;
-    Ok(())
+    scopes
 }
 
-/// Forgets the server's tokens, and tells whether there were any.
+/// Deletes the server's stored tokens, and returns whether there were any.
 pub fn logout(remote: &Remote, machine: &Machine) -> Result<bool, LoginError> {
-    Ok(Store::new(machine, &remote.url).remove()?)
+    Ok(TokenStore::new(machine, &remote.url).remove()?)
 }
 
-/// What gives each request its token, if the user has logged in.
-pub(crate) async fn tokens(
+/// Creates the manager that adds a token to each request, if the user has logged in.
+pub(crate) async fn authorization_manager(
     remote: &Remote,
     machine: &Machine,
     client: &Client,
 ) -> Result<AuthorizationManager, Failure> {
-    let mut store = Store::new(machine, &remote.url);
-    let login = store.read().ok().filter(|_| !remote.has_own_token());
-    let tokens = async {
-        let mut tokens = manager(remote, client).await?;
-        let Some(Login { credentials: Some(credentials), terms, .. }) = login else {
-            return Ok(tokens);
-        };
-        discover(&mut tokens, &terms).await?;
-        store.terms = terms.clone();
-        tokens.set_credential_store(store);
-        if !tokens.initialize_from_store().await? {
-            // They were issued by someone whom the server no longer names.
-            return manager(remote, client).await;
-        }
-        let mut client = OAuthClientConfig::new(credentials.client_id, remote.url.as_str());
-        client.client_secret = terms.client_secret.or(remote.oauth.client_secret.clone());
-        tokens.configure_client(client).map(|()| tokens)
+    let store = TokenStore::new(machine, &remote.url);
+    let manager = restore_login(remote, client, store).await;
+    manager.map_err(|error| Failure::Unreachable(describe_error(&error)))
+}
+
+async fn restore_login(
+    remote: &Remote,
+    client: &Client,
+    mut store: TokenStore,
+) -> Result<AuthorizationManager, AuthError> {
+    let login = store.read().ok().filter(|_| !remote.has_authorization_header());
+    let mut manager = new_manager(remote, client).await?;
+    let Some(StoredLogin { credentials: Some(credentials), refresh_params, .. }) = login else {
+        return Ok(manager);
     };
-    tokens.await.map_err(|error| Failure::Unreachable(explain(&error)))
+
+    discover_metadata(&mut manager, &refresh_params).await?;
+    store.refresh_params = refresh_params.clone();
+    manager.set_credential_store(store);
+    if !manager.initialize_from_store().await? {
+        // The tokens are from an issuer that the server does not name any more.
+        return new_manager(remote, client).await;
+    }
+
+    let mut config = OAuthClientConfig::new(credentials.client_id, remote.url.as_str());
+    config.client_secret = refresh_params.client_secret.or(remote.oauth.client_secret.clone());
+    manager.configure_client(config)?;
+    Ok(manager)
 }
 
-/// Notes a scope that the server has asked for, so that the next login does too.
+/// Records a scope that the server has demanded, so that the next login asks for it.
 pub(crate) async fn remember_scope(remote: &Remote, machine: &Machine, scope: &str) {
-    // Without the note, the next login is merely like the last.
-    let _ = Store::new(machine, &remote.url).want(scope).await;
+    // If this fails, the next login only asks for the same scopes as the last.
+    let _ = TokenStore::new(machine, &remote.url).request_scope(scope).await;
 }
 
-async fn manager(remote: &Remote, client: &Client) -> Result<AuthorizationManager, AuthError> {
+async fn new_manager(remote: &Remote, client: &Client) -> Result<AuthorizationManager, AuthError> {
     let addresses = OAuthAddressPolicy::new(&remote.url).allowing_private_addresses();
-    let web = Arc::new(Web { client: client.clone(), addresses });
-    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), web).await
+    let transport = Arc::new(OAuthTransport { client: client.clone(), addresses });
+    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), transport).await
 }
 
-/// What the server says to a client with no token. Many say it only to a POST.
-async fn challenge(remote: &Remote, client: &Client) -> Result<Option<String>, Failure> {
+/// The server's `WWW-Authenticate` header for a client with no token. Many servers send it only for
+/// a POST.
+async fn fetch_challenge(remote: &Remote, client: &Client) -> Result<Option<String>, Failure> {
     let request = client
         .post(remote.url.clone())
         .headers(HeaderMap::from_iter(remote.headers.clone()))
         .header(ACCEPT, "application/json, text/event-stream")
         .json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"}));
-    let response =
-        request.timeout(REQUEST_TIME).send().await.map_err(|it| Failure::unreachable(&it))?;
-    Ok(response.headers().get(WWW_AUTHENTICATE).and_then(|it| it.to_str().ok()).map(Into::into))
+    let response = request
+        .timeout(REQUEST_TIMEOUT)
+        .send()
+        .await
+        .map_err(|error| Failure::from_connect_error(&error))?;
+    Ok(response
+        .headers()
+        .get(WWW_AUTHENTICATE)
+        .and_then(|value| value.to_str().ok())
+        .map(Into::into))
 }
 
-async fn discover(manager: &mut AuthorizationManager, terms: &Terms) -> Result<(), AuthError> {
-    let found = manager.resolve_metadata_from_challenge(terms.challenge.as_deref()).await?;
-    manager.set_metadata(found.metadata);
+async fn discover_metadata(
+    manager: &mut AuthorizationManager,
+    refresh_params: &RefreshParams,
+) -> Result<(), AuthError> {
+    let resolved =
+        manager.resolve_metadata_from_challenge(refresh_params.challenge.as_deref()).await?;
+    manager.set_metadata(resolved.metadata);
     Ok(())
 }
 
-fn explain(error: &AuthError) -> String {
+fn describe_error(error: &AuthError) -> String {
     match error {
-        AuthError::DiscoveryRequestFailed { .. } => Failure::unreachable(error).to_string(),
-        // It may quote a whole page.
+        AuthError::DiscoveryRequestFailed { .. } => Failure::from_connect_error(error).to_string(),
+        // The error may quote a whole page.
         _ => text::first_line(&error.to_string(), 500),
     }
 }
 
 /// Sends rmcp's requests with the runtime's own certificates and proxy.
-struct Web {
+struct OAuthTransport {
     client: Client,
     addresses: OAuthAddressPolicy,
 }
 
-impl OAuthHttpClient for Web {
+impl OAuthHttpClient for OAuthTransport {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
             let mut request = reqwest::Request::try_from(request.request)?;
             if !self.addresses.allows_url(request.url()) {
                 return Err(format!("{} is not an address to log in at", request.url()).into());
             }
-            *request.timeout_mut() = Some(REQUEST_TIME);
+            *request.timeout_mut() = Some(REQUEST_TIMEOUT);
             let mut response =
                 self.client.execute(request).await.map_err(reqwest::Error::without_url)?;
-            let mut answer = ::http::Response::new(Vec::new());
-            (*answer.status_mut(), *answer.headers_mut()) =
-                (response.status(), response.headers().clone());
+            let mut converted = ::http::Response::new(Vec::new());
+            *converted.status_mut() = response.status();
+            *converted.headers_mut() = response.headers().clone();
             while let Some(chunk) = response.chunk().await? {
-                answer.body_mut().extend(chunk);
-                if answer.body().len() > MOST_BYTES {
+                converted.body_mut().extend(chunk);
+                if converted.body().len() > MAX_RESPONSE_BYTES {
                     return Err("the answer is too long".into());
                 }
             }
-            Ok(answer)
+            Ok(converted)
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Tokens on disk: a private file for each URL. Whatever is read or written here is masked from then on.
+//! Stores tokens on disk, in a private file for each server URL. Every token that is read or
+//! written here is registered as a secret to mask.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -10,50 +11,51 @@ use serde::{Deserialize, Serialize};
 use troupe_core::{Digest, Secrets, disk};
 use troupe_tools::Machine;
 
-use crate::config::replace;
+use crate::config::write_atomically;
 
 const FOLDER: &str = "mcp-logins";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Login {
+pub(super) struct StoredLogin {
     pub(super) credentials: Option<StoredCredentials>,
     #[serde(flatten)]
-    pub(super) terms: Terms,
-    /// What the server has since found missing.
+    pub(super) refresh_params: RefreshParams,
+    /// The scopes to ask for at the next login, because the server has demanded them.
     pub(super) wanted_scopes: Vec<String>,
 }
 
-/// What a refresh needs to know of the login.
+/// The facts from a login that a token refresh needs.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Terms {
-    /// What the server gave the client when it registered.
+pub(super) struct RefreshParams {
+    /// The secret that the client received when it registered.
     pub(super) client_secret: Option<String>,
-    /// The server's `WWW-Authenticate`, which may be all that says who issues its tokens.
+    /// The server's `WWW-Authenticate` header, which may be the only source of its token issuer.
     pub(super) challenge: Option<String>,
 }
 
-pub(super) struct Store {
+pub(super) struct TokenStore {
     file: PathBuf,
     secrets: Secrets,
-    /// To be saved with the tokens.
-    pub(super) terms: Terms,
+    /// Saved together with the tokens.
+    pub(super) refresh_params: RefreshParams,
 }
 
-/// Masks the tokens of every server, since an agent can read the files of those that it does not use.
+/// Masks the stored tokens of every server, since an agent can read the files of servers that it
+/// does not use.
 pub fn mask_stored_tokens(machine: &Machine) {
     for file in fs::read_dir(machine.home().join(FOLDER)).into_iter().flatten().flatten() {
         let _ = read(&file.path(), &machine.secrets);
     }
 }
 
-impl Store {
+impl TokenStore {
     pub(super) fn new(machine: &Machine, url: &Url) -> Self {
         let file = machine.home().join(FOLDER).join(format!("{}.json", Digest::of(url.as_str())));
-        Self { file, secrets: machine.secrets.clone(), terms: Terms::default() }
+        Self { file, secrets: machine.secrets.clone(), refresh_params: RefreshParams::default() }
     }
 
-    pub(super) fn read(&self) -> io::Result<Login> {
+    pub(super) fn read(&self) -> io::Result<StoredLogin> {
         read(&self.file, &self.secrets)
     }
 
@@ -64,21 +66,23 @@ impl Store {
         }
     }
 
-    /// Has the next login ask for `scope`, beside all that this one has.
-    pub(super) async fn want(&self, scope: &str) -> io::Result<()> {
-        let (_lock, mut login) = (self.lock().await?, self.read()?);
-        let granted = login.credentials.iter().flat_map(|it| it.granted_scopes.clone());
+    /// Makes the next login ask for `scope`, in addition to the scopes already granted.
+    pub(super) async fn request_scope(&self, scope: &str) -> io::Result<()> {
+        let _lock = self.lock().await?;
+        let mut login = self.read()?;
+        let granted =
+            login.credentials.iter().flat_map(|credentials| credentials.granted_scopes.clone());
         login.wanted_scopes = granted.chain(scope.split_whitespace().map(Into::into)).collect();
         self.write(&login)
     }
 
-    fn write(&self, login: &Login) -> io::Result<()> {
+    fn write(&self, login: &StoredLogin) -> io::Result<()> {
         login.mask(&self.secrets);
         self.make_folder()?;
-        replace(&self.file, &serde_json::to_vec_pretty(login)?, 0o600)
+        write_atomically(&self.file, &serde_json::to_vec_pretty(login)?, 0o600)
     }
 
-    /// A refresh token may work only once, so processes take turns.
+    /// Locks the file across processes, because a refresh token may work only once.
     async fn lock(&self) -> io::Result<File> {
         self.make_folder()?;
         let lock = File::create(self.file.with_extension("lock"))?;
@@ -89,48 +93,53 @@ impl Store {
         disk::make_private_folder(&self.file.with_file_name(""))
     }
 
-    fn failed(&self) -> impl Fn(io::Error) -> AuthError {
+    fn to_auth_error(&self) -> impl Fn(io::Error) -> AuthError {
         |error| AuthError::CredentialStoreError(format!("{}: {error}", self.file.display()))
     }
 }
 
-fn read(file: &Path, secrets: &Secrets) -> io::Result<Login> {
+fn read(file: &Path, secrets: &Secrets) -> io::Result<StoredLogin> {
     let login = match fs::read(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Login::default(),
+        Err(error) if error.kind() == ErrorKind::NotFound => StoredLogin::default(),
         bytes => serde_json::from_slice(&bytes?)?,
     };
     login.mask(secrets);
     Ok(login)
 }
 
-impl Login {
+impl StoredLogin {
     fn mask(&self, secrets: &Secrets) {
-        let tokens = self.credentials.as_ref().map(|it| &it.token_response);
+        let tokens = self.credentials.as_ref().map(|credentials| &credentials.token_response);
         let tokens = serde_json::to_value(tokens).unwrap_or_default();
-        let tokens = ["access_token", "refresh_token", "id_token"].map(|it| tokens[it].as_str());
-        secrets.add(tokens.into_iter().flatten().chain(self.terms.client_secret.as_deref()));
+        let tokens =
+            ["access_token", "refresh_token", "id_token"].map(|field| tokens[field].as_str());
+        secrets
+            .add(tokens.into_iter().flatten().chain(self.refresh_params.client_secret.as_deref()));
     }
 }
 
 #[async_trait::async_trait]
-impl CredentialStore for Store {
+impl CredentialStore for TokenStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.read().map_err(self.failed())?.credentials)
+        Ok(self.read().map_err(self.to_auth_error())?.credentials)
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let (credentials, terms) = (Some(credentials), self.terms.clone());
-        let login = Login { credentials, terms, ..self.read().unwrap_or_default() };
-        self.write(&login).map_err(self.failed())
+        let login = StoredLogin {
+            credentials: Some(credentials),
+            refresh_params: self.refresh_params.clone(),
+            ..self.read().unwrap_or_default()
+        };
+        self.write(&login).map_err(self.to_auth_error())
     }
 
-    /// rmcp asks for this when a server names another issuer, as it seems to during an outage. Only
-    /// the user logs out.
+    /// Does nothing. rmcp calls this when a server names another issuer, which can appear to happen
+    /// during an outage. Only the user may log out.
     async fn clear(&self) -> Result<(), AuthError> {
         Ok(())
     }
 
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        Ok(Some(CredentialRefreshGuard::new(self.lock().await.map_err(self.failed())?)))
+        Ok(Some(CredentialRefreshGuard::new(self.lock().await.map_err(self.to_auth_error())?)))
     }
 }

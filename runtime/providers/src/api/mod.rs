@@ -1,18 +1,22 @@
 //! The three wire formats. Each encodes messages one at a time, and decodes events one at a time.
 
+pub(crate) mod body;
+mod cache_monitor;
 mod chat;
-mod finish;
+mod finish_reason;
 mod messages;
+pub(crate) mod optional;
 mod responses;
+pub(crate) mod stream;
 
 use serde_json::{Map, Value};
 use troupe_core::config::{Api, Profile};
 use troupe_core::rules::ModelOutput;
-use troupe_core::{Block, Reply, Stop, ToolSpec, Usage, UserTurn};
+use troupe_core::{Block, Reply, Setup, Stop, ToolSpec, Usage, UserTurn};
 
+use self::body::{EncodeContext, EncodedItems, ToolResult};
 use crate::Live;
-use crate::body::{Answer, Items, Target};
-use crate::problem::Problem;
+use crate::api_error::ApiError;
 
 pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
     match api {
@@ -22,50 +26,70 @@ pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
     }
 }
 
-/// How one API spells a request.
+/// How one API encodes a request.
 pub(crate) trait Dialect: Sync {
+    /// The request URL under `base`.
     fn url(&self, base: &str) -> String;
 
+    /// The headers that the API requires, including the one for `key`.
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
     }
 
-    /// The body's fields but for its list of messages. Null ones are left out.
-    fn fields(&self, target: &Target<'_>) -> Map<String, Value>;
+    /// The body's fields, except for its list of messages. Null fields are left out.
+    fn fields(&self, context: &EncodeContext<'_>) -> Map<String, Value>;
 
-    /// How much a response may have when only the profile limits it.
-    fn output(&self, _: &troupe_core::Setup, profile: &Profile) -> ModelOutput {
+    /// The output limits of a response when only the profile restricts it.
+    fn output(&self, _: &Setup, profile: &Profile) -> ModelOutput {
         ModelOutput::of(profile)
     }
 
-    /// The name of that list.
+    /// The name of the field that holds the list of messages.
     fn list_field(&self) -> &'static str {
         "messages"
     }
 
-    /// What the list begins with.
-    fn opening(&self, _: &Target<'_>, _: &mut Items) {}
+    /// Appends the items that precede the first message, such as a system message.
+    fn encode_preamble(&self, _: &EncodeContext<'_>, _: &mut EncodedItems) {}
 
-    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items);
+    /// Appends a user turn, with the results of the previous response's tool calls.
+    fn encode_user(
+        &self,
+        context: &EncodeContext<'_>,
+        results: &[ToolResult<'_>],
+        turn: &UserTurn,
+        out: &mut EncodedItems,
+    );
 
-    /// `blocks` is not empty, and holds nothing that the API would reject.
-    fn assistant(&self, target: &Target<'_>, blocks: Vec<Block>, out: &mut Items);
+    /// Appends a response. `blocks` is not empty, and holds nothing that the API would reject.
+    fn encode_assistant(
+        &self,
+        context: &EncodeContext<'_>,
+        blocks: Vec<Block>,
+        out: &mut EncodedItems,
+    );
 
-    /// Declares more tools, right after a turn of the user's.
-    fn declare(&self, target: &Target<'_>, tools: &[ToolSpec], out: &mut Items);
+    /// Appends a declaration of late tools, directly after a user turn.
+    fn declare_tools(
+        &self,
+        context: &EncodeContext<'_>,
+        tools: &[ToolSpec],
+        out: &mut EncodedItems,
+    );
 
-    /// The `anthropic-beta` that such a declaration needs.
+    /// The `anthropic-beta` that a declaration of late tools needs.
     fn late_tools_beta(&self) -> Option<&'static str> {
         None
     }
 
-    /// Whether only a response may follow such a declaration.
+    /// Whether a declaration of late tools must be followed by a response.
     fn declaration_needs_reply(&self) -> bool {
         false
     }
 
-    fn allows_id(&self, id: &str) -> bool;
+    fn accepts_call_id(&self, id: &str) -> bool;
 
+    /// Whether tools can take raw text in place of JSON.
     fn has_raw_tools(&self) -> bool {
         false
     }
@@ -73,19 +97,21 @@ pub(crate) trait Dialect: Sync {
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
-/// Gathers one response. Unknown events and fields are ignored.
+/// Assembles one response from its events. Unknown events and fields are ignored.
 pub(crate) trait Decoder: Send {
-    fn event(&mut self, event: Value, live: &Live) -> Result<Flow, Problem>;
+    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError>;
 
-    /// The stream is over although no event said so. `marked` tells whether `[DONE]` ended it.
-    fn closed(&mut self, _marked: bool) -> Result<(), Problem> {
-        Err(Problem::broken("the stream closed before its last event"))
+    /// Handles a stream that ended without a final event. `saw_done_marker` tells whether `[DONE]`
+    /// ended it.
+    fn handle_close(&mut self, _marked: bool) -> Result<(), ApiError> {
+        Err(ApiError::broken_stream("the stream closed before its last event"))
     }
 
-    /// What has been gathered.
+    /// Returns the response assembled so far.
     fn finish(self: Box<Self>) -> Reply;
 }
 
+/// Whether a response has more events to come.
 pub(crate) enum Flow {
     More,
     Done,
@@ -109,14 +135,15 @@ fn list(value: &Value) -> &[Value] {
 
 /// Adds a fragment to the string field `key`.
 fn append(fields: &mut Map<String, Value>, key: &str, fragment: &str) {
-    match fields.get_mut(key) {
-        Some(Value::String(text)) => text.push_str(fragment),
-        _ => drop(fields.insert(key.into(), fragment.into())),
+    if let Some(Value::String(text)) = fields.get_mut(key) {
+        text.push_str(fragment);
+    } else {
+        fields.insert(key.into(), fragment.into());
     }
 }
 
-/// Counts from an API whose input total includes what was cached.
-fn inclusive_usage(input: u64, cache_read: u64, cache_write: u64, output: u64) -> Usage {
+/// Converts the counts of an API whose input total includes cached tokens.
+fn usage_from_totals(input: u64, cache_read: u64, cache_write: u64, output: u64) -> Usage {
     Usage {
         input_tokens: input.saturating_sub(cache_read).saturating_sub(cache_write),
         output_tokens: output,
@@ -136,14 +163,16 @@ fn reported_cost(usage: &Value) -> Option<f64> {
     Some(upstream + dollars(&usage["cost"]).unwrap_or(0.0))
 }
 
-/// A call that ends a cut response is cut, even if a server has repaired its JSON.
-fn reply(mut blocks: Vec<Block>, stop: Stop, usage: Usage) -> Reply {
+/// Marks the last call of a truncated response as truncated, even if a server has repaired its
+/// JSON.
+fn build_reply(mut blocks: Vec<Block>, stop: Stop, usage: Usage) -> Reply {
     if let (Stop::Cut, Some(Block::Call(call))) = (stop, blocks.last_mut()) {
         call.cut = true;
     }
     Reply::new(blocks).ended(stop).used(usage)
 }
 
-fn is_plain_id(id: &str, longest: usize) -> bool {
-    id.len() <= longest && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+fn is_plain_id(id: &str, max_length: usize) -> bool {
+    id.len() <= max_length
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
 }

@@ -1,4 +1,4 @@
-//! AWS's usual chain of credentials, fetched ahead of need and again before they expire.
+//! AWS's default credential chain. Credentials are prefetched, and refreshed before they expire.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -18,48 +18,48 @@ use tracing::subscriber::NoSubscriber;
 use troupe_core::Secrets;
 
 use super::transport;
+use crate::api_error::{ApiError, ErrorKind};
 use crate::env::Env;
-use crate::http::Http;
-use crate::problem::{Cause, Problem};
+use crate::http::HttpClient;
 
-/// Time for a `credential_process` to have the user touch a security key.
-const DEADLINE: Duration = Duration::from_secs(60);
-/// How long before their end credentials are replaced.
-const MARGIN: Duration = Duration::from_mins(5);
-/// The least time between two fetches, so that a crowd of sessions makes one.
-const PAUSE: Duration = Duration::from_secs(2);
+/// Long enough for a `credential_process` that waits for the user to touch a security key.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long before their expiry credentials are refreshed.
+const REFRESH_MARGIN: Duration = Duration::from_mins(5);
+/// Keeps many concurrent sessions from each fetching credentials.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
 
 const SECRET_VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
-pub(crate) struct Chain {
+pub(crate) struct CredentialChain {
     env: shim::Env,
     region: String,
-    http: Arc<Http>,
+    http: Arc<HttpClient>,
     secrets: Secrets,
-    last: Mutex<Last>,
+    cache: Mutex<CachedCredentials>,
 }
 
 /// The last credentials that were found, and how the last fetch went.
 #[derive(Default)]
-struct Last {
+struct CachedCredentials {
     credentials: Option<Credentials>,
-    fetched: Option<SystemTime>,
+    fetched_at: Option<SystemTime>,
     failure: Option<String>,
 }
 
-impl Chain {
-    /// Begins to fetch them, while the session is still being set up.
+impl CredentialChain {
+    /// Starts to fetch credentials in the background, while the session is still being set up.
     pub(crate) fn start(
         env: &Env,
         profile: Option<&str>,
         region: String,
-        http: Arc<Http>,
+        http: Arc<HttpClient>,
         secrets: Secrets,
     ) -> Arc<Self> {
-        // These are known already, and the first prompt may hold them.
+        // These secrets are known before any fetch, and the first prompt may contain them.
         secrets.learn(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
-        let env = environment(env, profile);
-        let chain = Arc::new(Self { env, region, http, secrets, last: Mutex::default() });
+        let env = sdk_environment(env, profile);
+        let chain = Arc::new(Self { env, region, http, secrets, cache: Mutex::default() });
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let chain = chain.clone();
             runtime.spawn(async move { chain.current().await.is_ok() });
@@ -67,75 +67,78 @@ impl Chain {
         chain
     }
 
-    pub(crate) async fn current(&self) -> Result<Credentials, Problem> {
-        let mut last = self.last.lock().await;
+    /// Returns usable credentials, refreshing them if they are about to expire.
+    pub(crate) async fn current(&self) -> Result<Credentials, ApiError> {
+        let mut cache = self.cache.lock().await;
         let now = SystemTime::now();
-        let lasts = |it: &Credentials, time| it.expiry().is_none_or(|end| end > now + time);
-        let is_recent = last.fetched.is_some_and(|fetched| now < fetched + PAUSE);
-        if !is_recent && !last.credentials.as_ref().is_some_and(|it| lasts(it, MARGIN)) {
-            self.refresh(&mut last).await;
+        let is_valid_for = |credentials: &Credentials, time| {
+            credentials.expiry().is_none_or(|end| end > now + time)
+        };
+        let is_recent =
+            cache.fetched_at.is_some_and(|fetched_at| now < fetched_at + MIN_FETCH_INTERVAL);
+        if !is_recent
+            && !cache
+                .credentials
+                .as_ref()
+                .is_some_and(|credentials| is_valid_for(credentials, REFRESH_MARGIN))
+        {
+            self.refresh(&mut cache).await;
         }
-        match (&last.credentials, &last.failure) {
-            (Some(good), failure) if failure.is_none() || lasts(good, Duration::ZERO) => {
-                Ok(good.clone())
+        match (&cache.credentials, &cache.failure) {
+            (Some(credentials), failure)
+                if failure.is_none() || is_valid_for(credentials, Duration::ZERO) =>
+            {
+                Ok(credentials.clone())
             }
-            // A source that has worked before may well work again.
-            (old, failure) => Err(Problem::new(
-                if old.is_some() { Cause::Passing } else { Cause::NoCredentials },
+            // A source that has worked before may work again, so its failure is transient.
+            (old, failure) => Err(ApiError::new(
+                if old.is_some() { ErrorKind::Transient } else { ErrorKind::NoCredentials },
                 failure.as_deref().unwrap_or_default(),
             )),
         }
     }
 
-    /// Whether there are others to be had, now that `refused` have been refused.
+    /// Refreshes the credentials after `refused` were rejected. Returns whether different
+    /// credentials are available.
     pub(crate) async fn replace(&self, refused: &Credentials) -> bool {
-        let mut last = self.last.lock().await;
-        let is_other = |last: &Last| {
-            last.credentials
+        let mut cache = self.cache.lock().await;
+        let has_different = |cache: &CachedCredentials| {
+            cache
+                .credentials
                 .as_ref()
-                .is_some_and(|it| it.access_key_id() != refused.access_key_id())
+                .is_some_and(|credentials| credentials.access_key_id() != refused.access_key_id())
         };
-        if !is_other(&last) {
-            self.refresh(&mut last).await;
+        if !has_different(&cache) {
+            self.refresh(&mut cache).await;
         }
-        is_other(&last)
+        has_different(&cache)
     }
 
-    async fn refresh(&self, last: &mut Last) {
-        // The SDK's log would hold the responses that credentials come in.
+    async fn refresh(&self, cache: &mut CachedCredentials) {
+        // The SDK would log the responses that contain the credentials.
         let fetch = Box::pin(self.fetch()).with_subscriber(NoSubscriber::new());
-        let late = |_| Err(CredentialsError::provider_timed_out(DEADLINE));
-        last.failure = match tokio::time::timeout(DEADLINE, fetch).await.unwrap_or_else(late) {
-            Ok(found) => {
-                self.secrets
-                    .learn(found.session_token().into_iter().chain([found.secret_access_key()]));
-                last.credentials = Some(found);
-                None
-            }
-            Err(CredentialsError::CredentialsNotLoaded(_)) => Some(
-                "no AWS credentials found; set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or \
-                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                    .into(),
-            ),
-            Err(error) if causes(&error).contains("credentials-login") => Some(
-                "a profile made by `aws login` cannot be read; first run `eval \"$(aws configure \
-                 export-credentials --format env)\"`"
-                    .into(),
-            ),
-            Err(error) => Some(format!(
-                "cannot get AWS credentials. Check your AWS profile, and with SSO run `aws sso \
-                 login`: {}",
-                causes(&error)
-            )),
+        let result = match tokio::time::timeout(FETCH_TIMEOUT, fetch).await {
+            Ok(result) => result,
+            Err(_) => Err(CredentialsError::provider_timed_out(FETCH_TIMEOUT)),
         };
-        last.fetched = Some(SystemTime::now());
+
+        match result {
+            Ok(credentials) => {
+                let secret_key = credentials.secret_access_key();
+                self.secrets.learn(credentials.session_token().into_iter().chain([secret_key]));
+                cache.credentials = Some(credentials);
+                cache.failure = None;
+            }
+            Err(error) => cache.failure = Some(describe_error(&error)),
+        }
+        cache.fetched_at = Some(SystemTime::now());
     }
 
     async fn fetch(&self) -> Result<Credentials, CredentialsError> {
-        // For a mistyped profile the SDK would go on to the machine's role, which is someone else.
-        // Nor would it say where a file is wrong.
+        // With a mistyped profile, the SDK would fall back to the machine's role, which is a
+        // different identity. It also would not report where a config file is malformed.
         if self.env.get("AWS_PROFILE").is_ok() || self.env.get("AWS_ACCESS_KEY_ID").is_err() {
-            profiles(&self.env).map_err(CredentialsError::invalid_configuration)?;
+            load_profiles(&self.env).map_err(CredentialsError::invalid_configuration)?;
         }
         let config = aws_config::defaults(BehaviorVersion::latest())
             .env(self.env.clone())
@@ -148,34 +151,37 @@ impl Chain {
 
 /// The `region` of the chosen AWS profile, or of one that it takes its credentials from.
 pub(crate) fn profile_region(env: &Env, profile: Option<&str>) -> Result<Option<String>, String> {
-    let all = profiles(&environment(env, profile))?;
-    let sources = std::iter::successors(all.get_profile(all.selected_profile()), |profile| {
-        all.get_profile(profile.get("source_profile")?)
-    });
+    let profiles = load_profiles(&sdk_environment(env, profile))?;
+    let sources =
+        std::iter::successors(profiles.get_profile(profiles.selected_profile()), |profile| {
+            profiles.get_profile(profile.get("source_profile")?)
+        });
     // A profile may be its own source.
     Ok(sources.take(8).find_map(|profile| profile.get("region")).map(Into::into))
 }
 
-fn profiles(env: &shim::Env) -> Result<ProfileSet, String> {
-    let (fs, files) = (Fs::real(), Default::default());
-    // It is async in name only, and reads its files on the spot.
+fn load_profiles(env: &shim::Env) -> Result<ProfileSet, String> {
+    let fs = Fs::real();
+    let files = Default::default();
+    // The SDK reads the files synchronously, so the future is ready at once.
     let loading = profile::load(&fs, env, &files, None).with_subscriber(NoSubscriber::new());
-    let all = loading.now_or_never().ok_or("it cannot be read")?.map_err(|error| {
-        let said = causes(&error).replace(":\n ", ":");
-        match said.contains("on line 1:") {
-            true => format!("{said}. It must be UTF-8, with no byte order mark"),
-            false => said,
+    let profiles = loading.now_or_never().ok_or("it cannot be read")?.map_err(|error| {
+        let message = error_chain(&error).replace(":\n ", ":");
+        match message.contains("on line 1:") {
+            true => format!("{message}. It must be UTF-8, with no byte order mark"),
+            false => message,
         }
     })?;
-    let name = all.selected_profile();
-    match name == "default" || all.get_profile(name).is_some() {
-        true => Ok(all),
+    let name = profiles.selected_profile();
+    match name == "default" || profiles.get_profile(name).is_some() {
+        true => Ok(profiles),
         false => Err(format!("there is no profile `{name}`")),
     }
 }
 
-/// A profile that the config names wins over all that the environment says.
-fn environment(env: &Env, profile: Option<&str>) -> shim::Env {
+/// The environment for the SDK. A profile named in Troupe's config overrides the environment's
+/// credentials.
+fn sdk_environment(env: &Env, profile: Option<&str>) -> shim::Env {
     let set = env.0.keys().filter_map(|name| Some((name.clone(), env.var(name)?.to_owned())));
     let mut variables = HashMap::from_iter(set);
     if let Some(profile) = profile {
@@ -185,10 +191,28 @@ fn environment(env: &Env, profile: Option<&str>) -> shim::Env {
     variables.into()
 }
 
-/// The SDK's outermost errors say only that something failed.
-fn causes(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(error.source().or(Some(error)), |&error| error.source());
-    let mut said = Vec::from_iter(causes.map(|it| it.to_string().trim().to_owned()));
-    said.dedup();
-    said.join(": ")
+/// Joins an error's causes, since the SDK's outermost errors say only that something failed.
+fn error_chain(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(error.source().or(Some(error)), |&error| error.source());
+    let mut messages = Vec::from_iter(chain.map(|cause| cause.to_string().trim().to_owned()));
+    messages.dedup();
+    messages.join(": ")
+}
+
+fn describe_error(error: &CredentialsError) -> String {
+    if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
+        return "no AWS credentials found; set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or \
+                AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            .into();
+    }
+    let causes = error_chain(error);
+    if causes.contains("credentials-login") {
+        return "a profile made by `aws login` cannot be read; first run `eval \"$(aws configure \
+                export-credentials --format env)\"`"
+            .into();
+    }
+    format!(
+        "cannot get AWS credentials. Check your AWS profile, and with SSO run `aws sso login`: \
+         {causes}"
+    )
 }

@@ -8,17 +8,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Bytes, BytesMut};
 use serde_json::{Value, json};
 
-pub(crate) struct Unframer {
+pub(crate) struct FrameDecoder {
     decoder: MessageFrameDecoder,
     pending: BytesMut,
 }
 
-impl Unframer {
+impl FrameDecoder {
     pub(crate) fn new() -> Self {
         Self { decoder: MessageFrameDecoder::new_with_size_limits(), pending: BytesMut::new() }
     }
 
-    /// The events of the frames that `chunk` completes.
+    /// Buffers `chunk`, and returns the events of the frames that it completes.
     pub(crate) fn push(&mut self, chunk: &[u8]) -> io::Result<Bytes> {
         self.pending.extend_from_slice(chunk);
         let mut events = Vec::new();
@@ -26,15 +26,16 @@ impl Unframer {
             self.decoder.decode_frame(&mut self.pending).map_err(io::Error::other)?
         {
             // Inside JSON a line break is only white space, but it would end an event.
-            let data = event(&frame)?.into_iter().filter(|byte| !b"\r\n".contains(byte));
+            let data =
+                to_messages_event(&frame)?.into_iter().filter(|byte| !b"\r\n".contains(byte));
             events.extend(b"data: ".iter().copied().chain(data).chain(*b"\n\n"));
         }
         Ok(events.into())
     }
 }
 
-/// The Messages event that `frame` stands for. It is empty for a kind that we do not know.
-fn event(frame: &Message) -> io::Result<Vec<u8>> {
+/// The Messages event that `frame` carries. The result is empty for an unknown event type.
+fn to_messages_event(frame: &Message) -> io::Result<Vec<u8>> {
     let header = |name| {
         let header = frame.headers().iter().find(|header| header.name().as_str() == name)?;
         Some(header.value().as_string().ok()?.as_str())
@@ -57,8 +58,8 @@ fn event(frame: &Message) -> io::Result<Vec<u8>> {
         _ => "api_error",
     };
     let payload = payload.unwrap_or_default();
-    let said = payload["message"].as_str().or(header(":error-message")).unwrap_or("no details");
-    let error = json!({"type": kind, "message": format!("{said} ({exception})")});
+    let message = payload["message"].as_str().or(header(":error-message")).unwrap_or("no details");
+    let error = json!({"type": kind, "message": format!("{message} ({exception})")});
     Ok(json!({"type": "error", "error": error}).to_string().into())
 }
 
@@ -66,7 +67,7 @@ fn event(frame: &Message) -> io::Result<Vec<u8>> {
 mod tests {
     use super::*;
 
-    /// A chunk, an event of an unknown kind, and an exception. Botocore reads them as that too.
+    /// A chunk, an event of an unknown type, and an exception. Botocore decodes them the same way.
     const FRAMES: &str = "\
         AAAAVQAAABSPC0uvCzpldmVudC10eXBlBwAFY2h1bmt7ImJ5dGVzIjogImV5SjBlWEJsSWpvS0luQnBibWNpZlE9\
         PSIsICJwIjogImFiYyJ9ecfbVQAAACIAAAASLZrSRQs6ZXZlbnQtdHlwZQcAA25ldwJQJU8AAABNAAAAJhdMxmwP\
@@ -78,11 +79,11 @@ mod tests {
         let expected = "data: {\"type\":\"ping\"}\n\ndata: \n\ndata: {\"type\":\"error\",\"error\":{\"type\":\
                         \"rate_limit_error\",\"message\":\"Slow down (throttlingException)\"}}\n\n";
         for size in 1..=frames.len() {
-            let mut unframer = Unframer::new();
+            let mut unframer = FrameDecoder::new();
             let events = frames.chunks(size).flat_map(|chunk| unframer.push(chunk).unwrap());
             assert_eq!(Vec::from_iter(events), expected.as_bytes());
         }
         frames[40] ^= 1;
-        assert!(Unframer::new().push(&frames).unwrap_err().to_string().contains("checksum"));
+        assert!(FrameDecoder::new().push(&frames).unwrap_err().to_string().contains("checksum"));
     }
 }

@@ -10,53 +10,55 @@ use std::time::SystemTime;
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
-pub(crate) use credentials::{Chain, profile_region};
+pub(crate) use credentials::{CredentialChain, profile_region};
 use reqwest::Request;
 use reqwest::header::{HeaderName, HeaderValue};
 use tracing::subscriber::NoSubscriber;
 
-use crate::problem::{Cause, Problem};
+use crate::api_error::{ApiError, ErrorKind};
 
-/// What a signature is good for.
+/// The service and region for which a signature is valid.
 #[derive(Clone)]
-pub(crate) struct Scope {
+pub(crate) struct SigningScope {
     pub(crate) service: &'static str,
     pub(crate) region: String,
 }
 
 pub(crate) struct Signer {
-    pub(crate) scope: Scope,
-    pub(crate) chain: Arc<Chain>,
+    pub(crate) scope: SigningScope,
+    pub(crate) chain: Arc<CredentialChain>,
 }
 
 impl Signer {
-    /// Signs `request`, and says with what.
-    pub(crate) async fn sign(&self, request: &mut Request) -> Result<Credentials, Problem> {
+    /// Signs `request`, and returns the credentials that were used.
+    pub(crate) async fn sign(&self, request: &mut Request) -> Result<Credentials, ApiError> {
         let credentials = self.chain.current().await?;
         // The signer's log would hold the session's token.
         let signed = tracing::subscriber::with_default(NoSubscriber::new(), || {
             sign_at(request, &credentials, &self.scope, SystemTime::now())
         });
-        let unsigned = |error| Problem::new(Cause::Rejected, format!("cannot sign: {error}"));
-        signed.map(|()| credentials).map_err(unsigned)
+        let signing_error =
+            |error| ApiError::new(ErrorKind::Rejected, format!("cannot sign: {error}"));
+        signed.map(|()| credentials).map_err(signing_error)
     }
 }
 
 fn sign_at(
     request: &mut Request,
     credentials: &Credentials,
-    Scope { service, region }: &Scope,
+    SigningScope { service, region }: &SigningScope,
     time: SystemTime,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let identity = credentials.clone().into();
     let params = SigningParams::builder().identity(&identity).region(region).name(service);
     let params = params.time(time).settings(SigningSettings::default()).build()?.into();
-    // A gateway on the way may take off the headers that are meant for it.
+    // A gateway may strip the headers that are meant for it, so only AWS's headers are signed.
     let headers = request.headers().iter().filter_map(|(name, value)| {
         let is_signed = name == "content-type" || name.as_str().starts_with("x-amz");
         Some((name.as_str(), value.to_str().ok().filter(|_| is_signed)?))
     });
-    let body = SignableBody::Bytes(request.body().and_then(|it| it.as_bytes()).unwrap_or_default());
+    let body =
+        SignableBody::Bytes(request.body().and_then(|body| body.as_bytes()).unwrap_or_default());
     let signable =
         SignableRequest::new(request.method().as_str(), request.url().as_str(), headers, body)?;
     let (instructions, _) = sign(signable, &params)?.into_parts();
@@ -76,7 +78,7 @@ mod tests {
 
     /// The expected signatures are those of botocore 1.45.8.
     #[test]
-    fn signatures_are_those_of_botocore() {
+    fn signatures_match_botocore() {
         let signed = |service, url: &str, token: Option<&str>| {
             let mut request = Request::new(reqwest::Method::POST, url.parse().unwrap());
             request.headers_mut().insert("content-type", "application/json".parse().unwrap());
@@ -89,7 +91,7 @@ mod tests {
                 "",
             );
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_798_200_000);
-            let scope = Scope { service, region: "us-east-1".into() };
+            let scope = SigningScope { service, region: "us-east-1".into() };
             sign_at(&mut request, &credentials, &scope, time).unwrap();
             request.headers()["authorization"].to_str().unwrap().to_owned()
         };

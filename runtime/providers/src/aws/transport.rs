@@ -12,23 +12,23 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use reqwest::Url;
 
-use crate::http::Http;
+use crate::http::HttpClient;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-const USUAL_DEADLINE: Duration = Duration::from_secs(20);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) fn client(http: Arc<Http>) -> SharedHttpClient {
+pub(super) fn client(http: Arc<HttpClient>) -> SharedHttpClient {
     http_client_fn(move |settings, _| {
         // Instance metadata gets very little time, since most machines have none.
-        let deadline = settings.read_timeout().unwrap_or(USUAL_DEADLINE);
-        SharedHttpConnector::new(Transport { http: http.clone(), deadline })
+        let timeout = settings.read_timeout().unwrap_or(DEFAULT_TIMEOUT);
+        SharedHttpConnector::new(Transport { http: http.clone(), timeout })
     })
 }
 
 #[derive(Clone)]
 struct Transport {
-    http: Arc<Http>,
-    deadline: Duration,
+    http: Arc<HttpClient>,
+    timeout: Duration,
 }
 
 impl fmt::Debug for Transport {
@@ -39,10 +39,10 @@ impl fmt::Debug for Transport {
 
 impl HttpConnector for Transport {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let this = self.clone();
-        HttpConnectorFuture::new(
-            async move { this.send(request).await.map_err(ConnectorError::io) },
-        )
+        let transport = self.clone();
+        HttpConnectorFuture::new(async move {
+            transport.send(request).await.map_err(ConnectorError::io)
+        })
     }
 }
 
@@ -52,24 +52,31 @@ impl Transport {
         request: HttpRequest,
     ) -> Result<HttpResponse, Box<dyn Error + Send + Sync>> {
         let url = Url::parse(request.uri())?;
-        let start = self.http.client(&url)?.request(request.method().parse()?, url.clone());
-        let sent = (request.headers().iter())
-            .fold(start, |sent, (name, value)| sent.header(name, value))
-            .body(request.body().bytes().unwrap_or_default().to_vec());
-        let mut response = match sent.timeout(self.deadline).send().await {
+        let mut builder = self.http.client(&url)?.request(request.method().parse()?, url.clone());
+        for (name, value) in request.headers().iter() {
+            builder = builder.header(name, value);
+        }
+        let builder = builder.body(request.body().bytes().unwrap_or_default().to_vec());
+
+        let mut response = match builder.timeout(self.timeout).send().await {
             Ok(response) => response,
-            Err(error) if let Some(it) = self.http.obstacle(&url, &error) => Err(it.message)?,
+            Err(error) if let Some(diagnosis) = self.http.diagnose(&url, &error) => {
+                Err(diagnosis.message)?
+            }
             Err(error) => Err(error)?,
         };
+
         let mut body = Vec::new();
         while let (Some(chunk), ..MAX_BODY_BYTES) = (response.chunk().await?, body.len()) {
             body.extend(chunk);
         }
-        let mut answer = HttpResponse::new(response.status().as_u16().try_into()?, body.into());
+
+        let mut sdk_response =
+            HttpResponse::new(response.status().as_u16().try_into()?, body.into());
         for (name, value) in response.headers() {
             let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
-            answer.headers_mut().try_append(name.to_string(), value)?;
+            sdk_response.headers_mut().try_append(name.to_string(), value)?;
         }
-        Ok(answer)
+        Ok(sdk_response)
     }
 }

@@ -3,19 +3,19 @@
 use serde_json::Value;
 use troupe_core::config::{Api, Family, Profile};
 
-use super::{Address, Host, escaped, label, tidy};
-use crate::aws::{self, Scope};
-use crate::catalog::malformed;
+use super::{Endpoint, Host, check_dns_label, percent_encode, trim_url};
+use crate::aws::{self, SigningScope};
+use crate::error::malformed;
 use crate::{ProviderError, api};
 
-/// The runtime endpoint's name for the version of Messages that we speak.
+/// The runtime endpoint's name for the version of Messages that Troupe uses.
 const VERSION: &str = "bedrock-2023-05-31";
 
-pub(super) fn address(
+pub(super) fn endpoint(
     host: &Host<'_>,
     id: &str,
     profile: &Profile,
-) -> Result<Address, ProviderError> {
+) -> Result<Endpoint, ProviderError> {
     let api = match (host.config.api, profile.family) {
         (Some(api), _) => api,
         (None, Family::Claude) => Api::Messages,
@@ -30,37 +30,38 @@ pub(super) fn address(
     };
     let region = region(host)?;
     // Only the runtime endpoint knows inference profiles, such as `global.openai.…`.
-    let (service, variables, usual): (_, &[_], _) = if id.starts_with("openai.") {
+    let (service, variables, default_host): (_, &[_], _) = if id.starts_with("openai.") {
         ("bedrock-mantle", &["AWS_BEDROCK_BASE_URL"], format!("bedrock-mantle.{region}.api.aws"))
     } else {
         let variables = &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"];
         ("bedrock", variables, format!("bedrock-runtime.{region}.amazonaws.com"))
     };
-    let chosen = host.chosen_url().or_else(|| host.env.first(variables).map(tidy));
-    let (setting, base) = chosen.unwrap_or(("the region".into(), format!("https://{usual}")));
+    let chosen = host.user_base_url().or_else(|| host.env.first(variables).map(trim_url));
+    let (setting, base) =
+        chosen.unwrap_or(("the region".into(), format!("https://{default_host}")));
     let base = base.trim_end_matches("/openai/v1").to_owned();
 
-    let is_framed = api == Api::Messages;
-    let (url, body) = if is_framed {
+    let uses_event_stream = api == Api::Messages;
+    let (url, body) = if uses_event_stream {
         let body = [
             ("anthropic_version", VERSION.into()),
             ("model", Value::Null),
             ("stream", Value::Null),
         ];
-        let url = format!("{base}/model/{}/invoke-with-response-stream", escaped(id));
+        let url = format!("{base}/model/{}/invoke-with-response-stream", percent_encode(id));
         (url, body.map(|(field, value)| (field.into(), value)).into_iter().collect())
     } else {
         (api::dialect(api).url(&format!("{base}/openai/v1")), Default::default())
     };
-    let scope = Some(Scope { service, region });
-    Ok(Address { body, scope, is_framed, ..Address::new(api, (setting, base), url) })
+    let scope = Some(SigningScope { service, region });
+    Ok(Endpoint { body, scope, uses_event_stream, ..Endpoint::new(api, (setting, base), url) })
 }
 
 fn region(host: &Host<'_>) -> Result<String, ProviderError> {
-    let given = (host.setting("region", &host.config.region))
+    let configured = (host.setting("region", &host.config.region))
         .or_else(|| host.env.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]));
-    let found = match given {
-        Some(given) => Some(given),
+    let found = match configured {
+        Some(configured) => Some(configured),
         None => aws::profile_region(host.env, host.config.aws_profile.as_deref())
             .map_err(|problem| malformed("your AWS config", format!("is wrong: {problem}")))?
             .map(|region| ("your AWS profile's region".into(), region)),
@@ -70,5 +71,5 @@ fn region(host: &Host<'_>) -> Result<String, ProviderError> {
         what: "region",
         settings: "AWS_REGION, providers.bedrock.region, or `region` in your AWS profile",
     };
-    label(found.ok_or_else(unset)?, "us-east-1")
+    check_dns_label(found.ok_or_else(unset)?, "us-east-1")
 }

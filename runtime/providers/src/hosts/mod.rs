@@ -1,74 +1,107 @@
-//! Where a provider's models are, and which key opens them: its preset, its config and the environment.
+//! Finds a provider's URLs, key and headers from its preset, its config and the environment.
 
 mod azure;
 mod bedrock;
+pub(crate) mod preset;
 
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use troupe_core::config::{Api, Profile, ProviderConfig};
 
-use crate::aws::Scope;
-use crate::catalog::malformed;
+use self::preset::{Cloud, PRESETS, Preset};
+use crate::aws::SigningScope;
 use crate::env::Env;
-use crate::preset::{Cloud, PRESETS, Preset};
-use crate::remote::Key;
-use crate::{KeyState, ProviderError, api};
+use crate::error::malformed;
+use crate::{ProviderError, api};
 
-/// One provider.
+/// One provider, with all the sources of its settings.
 pub(crate) struct Host<'a> {
     pub(crate) name: &'a str,
     pub(crate) config: ProviderConfig,
     pub(crate) preset: Option<&'static Preset>,
-    /// Whether the config has a table for it.
+    /// Whether the config has a table for this provider.
     pub(crate) is_configured: bool,
     env: &'a Env,
 }
 
 /// How one model is reached.
-pub(crate) struct Address {
+pub(crate) struct Endpoint {
     pub(crate) api: Api,
-    /// What a policy is asked about.
+    /// The base URL, which policies are checked against.
     pub(crate) base: String,
-    /// The config key or variable that sets it.
+    /// The config key or variable that sets the base URL.
     pub(crate) setting: String,
     pub(crate) url: String,
-    /// Something that takes the key to GET, and costs nothing.
+    /// A URL whose GET request needs the key and costs nothing.
     pub(crate) key_check: Option<String>,
-    /// What this host needs in the body, and, as nulls, what it refuses there.
+    /// Body fields that this host requires. A null removes a field that the host rejects.
     pub(crate) body: Map<String, Value>,
-    /// What a signature is made for, on AWS.
-    pub(crate) scope: Option<Scope>,
+    /// The scope of request signatures, on AWS.
+    pub(crate) scope: Option<SigningScope>,
     /// Whether the response is an AWS event stream.
-    pub(crate) is_framed: bool,
+    pub(crate) uses_event_stream: bool,
 }
 
-impl Address {
+/// An API key, and the environment variable that holds it.
+pub(crate) struct ApiKey {
+    pub(crate) variable: String,
+    pub(crate) value: String,
+}
+
+/// Whether a model has the key that it needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "state", content = "variable", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum KeyState {
+    /// The named environment variable holds the key.
+    Present(String),
+    /// The named environment variable should hold the key, but is not set.
+    Missing(String),
+    /// The model needs no key.
+    NotNeeded,
+    /// Requests are signed, with credentials that are not looked for until they are needed.
+    AwsCredentials,
+}
+
+impl Endpoint {
     fn new(api: Api, (setting, base): (String, String), url: String) -> Self {
-        let (key_check, body, scope, is_framed) = Default::default();
-        Self { api, base, setting, url, key_check, body, scope, is_framed }
+        Self {
+            api,
+            base,
+            setting,
+            url,
+            key_check: None,
+            body: Map::new(),
+            scope: None,
+            uses_event_stream: false,
+        }
     }
 
-    /// Parses one of its URLs.
-    pub(crate) fn parse(&self, url: &str) -> Result<Url, ProviderError> {
-        Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
-            || {
-                malformed(
-                    &self.setting,
-                    format!("is not an http:// or https:// URL: `{}`", self.base),
-                )
-            },
-        )
+    /// Parses one of this endpoint's URLs.
+    pub(crate) fn parse_url(&self, url: &str) -> Result<Url, ProviderError> {
+        match Url::parse(url) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+            _ => {
+                let problem = format!("is not an http:// or https:// URL: `{}`", self.base);
+                Err(malformed(&self.setting, problem))
+            }
+        }
     }
 }
 
 impl<'a> Host<'a> {
     pub(crate) fn new(name: &'a str, config: Option<&ProviderConfig>, env: &'a Env) -> Self {
-        let (is_configured, config) = (config.is_some(), config.cloned().unwrap_or_default());
+        let is_configured = config.is_some();
+        let config = config.cloned().unwrap_or_default();
         let mut host = Self { name, config, preset: None, is_configured, env };
-        // With an API and a URL it is the user's own provider, even under a cloud's name.
-        let is_own = host.config.api.is_some() && host.chosen_url().is_some();
-        host.preset = PRESETS.iter().find(|it| it.name == name && !(is_own && it.cloud.is_some()));
+        // A provider with its own API and URL is user-defined, even if it has a cloud's name.
+        let is_user_defined = host.config.api.is_some() && host.user_base_url().is_some();
+        host.preset = PRESETS
+            .iter()
+            .find(|preset| preset.name == name && !(is_user_defined && preset.cloud.is_some()));
         host
     }
 
@@ -76,74 +109,75 @@ impl<'a> Host<'a> {
         self.preset?.cloud
     }
 
-    /// Nothing if the provider is neither a preset nor fully configured.
-    pub(crate) fn address(
+    /// The endpoint of `model`, or `None` if the provider is neither a preset nor fully configured.
+    pub(crate) fn endpoint(
         &self,
         model: &str,
         profile: &Profile,
-    ) -> Option<Result<Address, ProviderError>> {
+    ) -> Option<Result<Endpoint, ProviderError>> {
         match self.cloud() {
-            Some(Cloud::Bedrock) => Some(bedrock::address(self, model, profile)),
-            Some(Cloud::Azure) => Some(azure::address(self, model, profile)),
-            None => self.plain_address().map(Ok),
+            Some(Cloud::Bedrock) => Some(bedrock::endpoint(self, model, profile)),
+            Some(Cloud::Azure) => Some(azure::endpoint(self, model, profile)),
+            None => self.standard_endpoint().map(Ok),
         }
     }
 
-    fn plain_address(&self) -> Option<Address> {
+    fn standard_endpoint(&self) -> Option<Endpoint> {
         let api = self.config.api.or(self.preset.and_then(|preset| preset.api))?;
-        let usual = || Some((self.url_variable(), self.preset?.base_url.clone()?));
-        let (setting, base) = self.chosen_url().or_else(usual)?;
+        let default = || Some((self.url_variable(), self.preset?.base_url.clone()?));
+        let (setting, base) = self.user_base_url().or_else(default)?;
         let url = api::dialect(api).url(&base);
         let key_check = match self.preset.and_then(|preset| preset.key_check.as_ref()) {
             Some(path) => format!("{base}/{path}"),
             None if api == Api::Messages => format!("{}/v1/models", base.trim_end_matches("/v1")),
             None => format!("{base}/models"),
         };
-        Some(Address { key_check: Some(key_check), ..Address::new(api, (setting, base), url) })
+        Some(Endpoint { key_check: Some(key_check), ..Endpoint::new(api, (setting, base), url) })
     }
 
     /// The base URL that the user has given, and the setting that gives it.
-    pub(crate) fn chosen_url(&self) -> Option<(String, String)> {
+    pub(crate) fn user_base_url(&self) -> Option<(String, String)> {
         let ollama = || {
             let host = self.env.var("OLLAMA_HOST").filter(|_| self.name == "ollama")?;
             Some(("OLLAMA_HOST".into(), ollama_url(host)))
         };
         let configured = self.setting("base_url", &self.config.base_url);
-        configured.or_else(|| self.env.first(&[&self.url_variable()])).or_else(ollama).map(tidy)
+        configured.or_else(|| self.env.first(&[&self.url_variable()])).or_else(ollama).map(trim_url)
     }
 
     fn url_variable(&self) -> String {
         format!("{}_BASE_URL", self.name.to_uppercase())
     }
 
-    /// A key of its table by its full name, with its value.
+    /// The full name and the value of a key in this provider's config table, if the key is set.
     fn setting(&self, key: &str, value: &Option<String>) -> Option<(String, String)> {
         Some((format!("providers.{}.{key}", self.name), value.clone()?))
     }
 
     /// Whether a model with this profile has the key that it needs.
     pub(crate) fn key_state(&self, profile: &Profile) -> KeyState {
-        let is_hosted = self.preset.is_some_and(|it| !it.models.is_empty() || it.cloud.is_some());
-        let usual = self.preset.map(|preset| &preset.api_key_env);
-        match (self.key(profile), self.config.api_key_env.as_ref().or(usual)) {
+        let is_hosted =
+            self.preset.is_some_and(|preset| !preset.models.is_empty() || preset.cloud.is_some());
+        let default = self.preset.map(|preset| &preset.api_key_env);
+        match (self.key(profile), self.config.api_key_env.as_ref().or(default)) {
             (Some(key), _) => KeyState::Present(key.variable),
-            (None, Some(own)) if self.config.api_key_env.is_some() => {
-                KeyState::Missing(own.clone())
+            (None, Some(configured)) if self.config.api_key_env.is_some() => {
+                KeyState::Missing(configured.clone())
             }
             (None, _) if self.cloud() == Some(Cloud::Bedrock) => KeyState::AwsCredentials,
-            (None, Some(usual)) if is_hosted => KeyState::Missing(usual.clone()),
+            (None, Some(default)) if is_hosted => KeyState::Missing(default.clone()),
             (None, _) => KeyState::NotNeeded,
         }
     }
 
-    pub(crate) fn key(&self, profile: &Profile) -> Option<Key> {
+    pub(crate) fn key(&self, profile: &Profile) -> Option<ApiKey> {
         let (variable, value) = match (&self.config.api_key_env, self.cloud()) {
-            (Some(own), _) => self.env.first(&[own]),
+            (Some(configured), _) => self.env.first(&[configured]),
             (None, Some(Cloud::Azure)) => azure::key(self, profile),
             (None, Some(Cloud::Bedrock)) if self.config.aws_profile.is_some() => None,
             (None, _) => self.env.first(&Vec::from_iter(self.preset?.key_variables())),
         }?;
-        Some(Key { variable, value })
+        Some(ApiKey { variable, value })
     }
 
     /// The variable in which the user may give more headers.
@@ -151,21 +185,22 @@ impl<'a> Host<'a> {
         self.preset?.headers_env.as_deref()
     }
 
-    /// All headers for `address`. The environment's win over ours, and the config's over both.
+    /// All headers for `endpoint`. The environment overrides the defaults, and the config overrides
+    /// both.
     pub(crate) fn headers(
         &self,
-        address: &Address,
-        key: Option<&Key>,
+        endpoint: &Endpoint,
+        key: Option<&ApiKey>,
     ) -> Result<HeaderMap, ProviderError> {
         let mut headers = HeaderMap::new();
-        for (header, value) in self.required_headers(address, key) {
+        for (header, value) in self.required_headers(endpoint, key) {
             let variable = key.map_or("", |key| &key.variable);
             add_header(&mut headers, header, &value)
                 .ok_or_else(|| malformed(variable, "holds characters that no key has"))?;
         }
         if let Some(variable) = self.headers_variable() {
             for (index, line) in self.env.headers(variable).into_iter().enumerate() {
-                // The line may hold a secret, so the message only says which it is.
+                // The line may hold a secret, so the message gives only its number.
                 let problem =
                     || format!("needs a `Name: value` on each line; see header {}", index + 1);
                 line.and_then(|(header, value)| add_header(&mut headers, header, value))
@@ -180,22 +215,24 @@ impl<'a> Host<'a> {
         Ok(headers)
     }
 
-    /// The headers that `address` needs, with `key` among them.
+    /// The headers that `endpoint` needs, with `key` among them.
     fn required_headers(
         &self,
-        address: &Address,
-        key: Option<&Key>,
+        endpoint: &Endpoint,
+        key: Option<&ApiKey>,
     ) -> Vec<(&'static str, String)> {
-        let dialect = api::dialect(address.api);
+        let dialect = api::dialect(endpoint.api);
         let token_variable = self.preset.and_then(|preset| preset.token_env.as_ref());
-        let credential = match self.cloud() {
-            None if key.is_some_and(|key| Some(&key.variable) == token_variable) => key.map(bearer),
+        let auth_header = match self.cloud() {
+            None if key.is_some_and(|key| Some(&key.variable) == token_variable) => {
+                key.map(bearer_header)
+            }
             None => return dialect.headers(key.map(|key| key.value.as_str())),
-            Some(Cloud::Azure) => key.map(|key| azure::credential(address.api, key)),
-            Some(Cloud::Bedrock) => key.map(bearer),
+            Some(Cloud::Azure) => key.map(|key| azure::auth_header(endpoint.api, key)),
+            Some(Cloud::Bedrock) => key.map(bearer_header),
         };
-        let others = if address.is_framed { Vec::new() } else { dialect.headers(None) };
-        credential.into_iter().chain(others).collect()
+        let others = if endpoint.uses_event_stream { Vec::new() } else { dialect.headers(None) };
+        auth_header.into_iter().chain(others).collect()
     }
 }
 
@@ -206,22 +243,27 @@ fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
     Some(())
 }
 
-fn bearer(key: &Key) -> (&'static str, String) {
+fn bearer_header(key: &ApiKey) -> (&'static str, String) {
     ("authorization", format!("Bearer {}", key.value.trim_start_matches("Bearer ")))
 }
 
-fn tidy((setting, url): (String, String)) -> (String, String) {
+fn trim_url((setting, url): (String, String)) -> (String, String) {
     (setting, url.trim().trim_end_matches('/').into())
 }
 
-/// `text` as one segment of a path, or a value in a query.
-fn escaped(text: &str) -> String {
+/// Encodes `text` for use as a path segment or a query value.
+fn percent_encode(text: &str) -> String {
     String::from_iter(url::form_urlencoded::byte_serialize(text.as_bytes())).replace('+', "%20")
 }
 
-/// A value that becomes part of a host's name.
-fn label((setting, value): (String, String), example: &str) -> Result<String, ProviderError> {
-    match !value.is_empty() && value.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-') {
+/// Checks a value that becomes part of a host name, so that it cannot change the domain.
+fn check_dns_label(
+    (setting, value): (String, String),
+    example: &str,
+) -> Result<String, ProviderError> {
+    match !value.is_empty()
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    {
         true => Ok(value),
         false => Err(malformed(&setting, format!("is `{value}`, not a name such as {example}"))),
     }

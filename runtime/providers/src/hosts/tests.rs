@@ -5,14 +5,14 @@ use troupe_core::config::{Config, parse_toml};
 
 use super::*;
 
-/// The URL of `model`, or why it has none. `env` is `NAME=VALUE` words.
+/// The URL of `model`, or the error message. `env` holds `NAME=VALUE` words.
 fn url(model: &str, env: &str, config: &str) -> String {
     let pairs = env.split_whitespace().filter_map(|pair| pair.split_once('='));
     let env = Env(pairs.map(|(name, value)| (name.into(), value.into())).collect());
     let (config, name): (Config, ModelName) = (parse_toml(config).unwrap(), model.parse().unwrap());
     let host = Host::new(name.provider(), config.providers.get(name.provider()), &env);
-    let address = host.address(name.model(), &config.profile(&name)).unwrap();
-    address.map_or_else(|error| error.to_string(), |address| address.url)
+    let endpoint = host.endpoint(name.model(), &config.profile(&name)).unwrap();
+    endpoint.map_or_else(|error| error.to_string(), |endpoint| endpoint.url)
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn an_azure_resource_is_found_from_its_name_or_any_url_that_the_portal_gives() {
 }
 
 #[test]
-fn a_provider_of_ones_own_may_have_a_clouds_name() {
+fn a_user_defined_provider_may_have_a_clouds_name() {
     let config = "[providers.bedrock]\napi = 'chat'\nbase_url = 'https://gateway.test/v1'";
     assert_eq!(url("bedrock/any", "", config), "https://gateway.test/v1/chat/completions");
 }

@@ -4,13 +4,14 @@ use serde_json::{Map, Value};
 use troupe_core::{Block, Reply, Stop, ToolCall, Usage};
 
 use crate::api::{
-    Decoder, Flow, append, finish, inclusive_usage, list, object, reply, reported_cost, string,
+    Decoder, Flow, append, build_reply, finish_reason, list, object, reported_cost, string,
+    usage_from_totals,
 };
-use crate::problem::Problem;
+use crate::api_error::ApiError;
 use crate::{Delta, Live};
 
 /// The fields of a reasoning detail that arrive in pieces.
-const FRAGMENTS: [&str; 3] = ["text", "summary", "signature"];
+const STREAMED_DETAIL_FIELDS: [&str; 3] = ["text", "summary", "signature"];
 
 #[derive(Default)]
 pub(super) struct ChatDecoder {
@@ -20,45 +21,47 @@ pub(super) struct ChatDecoder {
     details: Vec<Map<String, Value>>,
     calls: Vec<(Option<u64>, ToolCall)>,
     stop: Option<Stop>,
-    /// Why it is no answer. This waits for the end of the stream, which has the usage.
-    problem: Option<Problem>,
+    /// Why the response is unusable. This is reported only at the end of the stream, which carries
+    /// the usage.
+    error: Option<ApiError>,
     usage: Usage,
     cost_usd: Option<f64>,
 }
 
 impl Decoder for ChatDecoder {
-    fn event(&mut self, chunk: Value, live: &Live) -> Result<Flow, Problem> {
+    fn handle_event(&mut self, chunk: Value, on_delta: &Live) -> Result<Flow, ApiError> {
         let choice = &chunk["choices"][0];
-        self.count(&choice["usage"]);
-        self.count(&chunk["usage"]);
-        if let Some(failed) = [&chunk, choice].into_iter().find(|it| !it["error"].is_null()) {
-            return Err(Problem::in_stream(failed));
+        self.update_usage(&choice["usage"]);
+        self.update_usage(&chunk["usage"]);
+        if let Some(failed) = [&chunk, choice].into_iter().find(|value| !value["error"].is_null()) {
+            return Err(ApiError::from_stream_event(failed));
         }
-        self.extend(&choice["delta"], live);
+        self.apply_delta(&choice["delta"], on_delta);
         let reason = string(&choice["finish_reason"]);
-        // Qwen may spell out that there is none yet.
+        // Qwen may send the string "null" while there is no finish reason yet.
         if matches!(reason, "" | "null") {
             return Ok(Flow::More);
         }
-        match finish::stop_behind_gateway(reason, string(&choice["native_finish_reason"])) {
+        match finish_reason::parse_with_native(reason, string(&choice["native_finish_reason"])) {
             Ok(stop) => {
                 self.stop = self.stop.filter(|&earlier| earlier != Stop::Finished).or(Some(stop));
             }
-            Err(problem) => self.problem = Some(problem),
+            Err(error) => self.error = Some(error),
         }
         // Usage often follows the finish reason.
         Ok(Flow::More)
     }
 
-    fn closed(&mut self, marked: bool) -> Result<(), Problem> {
-        if let Some(problem) = self.problem.take() {
-            return Err(problem);
+    fn handle_close(&mut self, saw_done_marker: bool) -> Result<(), ApiError> {
+        if let Some(error) = self.error.take() {
+            return Err(error);
         }
-        // Some routes give no finish reason; then the calls must show that they are whole.
-        let whole = || self.calls.iter().all(|(_, call)| call.input(None).is_ok());
-        match self.stop.is_some() || (marked && whole()) {
+        // Some routes give no finish reason. The response then counts as complete if all its calls
+        // parse.
+        let calls_are_complete = || self.calls.iter().all(|(_, call)| call.input(None).is_ok());
+        match self.stop.is_some() || (saw_done_marker && calls_are_complete()) {
             true => Ok(()),
-            false => Err(Problem::broken("the stream closed before its last event")),
+            false => Err(ApiError::broken_stream("the stream closed before its last event")),
         }
     }
 
@@ -74,69 +77,84 @@ impl Decoder for ChatDecoder {
             blocks.push(Block::Text { text: self.text, native: Map::new() });
         }
         blocks.extend(self.calls.into_iter().map(|(_, call)| Block::Call(call)));
-        let reply = reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage);
+        let reply = build_reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage);
         reply.priced(self.cost_usd)
     }
 }
 
 impl ChatDecoder {
-    fn extend(&mut self, delta: &Value, live: &Live) {
-        let said =
-            |field: &'static str| Some((field, delta[field].as_str().filter(|it| !it.is_empty())?));
-        if let Some((field, text)) = said("reasoning_content").or(said("reasoning")) {
+    fn apply_delta(&mut self, delta: &Value, on_delta: &Live) {
+        let non_empty = |field: &'static str| {
+            Some((field, delta[field].as_str().filter(|text| !text.is_empty())?))
+        };
+        if let Some((field, text)) = non_empty("reasoning_content").or(non_empty("reasoning")) {
             append(&mut self.reasoning, field, text);
-            live(Delta::Reasoning(text.into()));
+            on_delta(Delta::Reasoning(text.into()));
         }
-        if let Some((field, text)) = said("content").or(said("refusal")) {
+        if let Some((field, text)) = non_empty("content").or(non_empty("refusal")) {
             self.text += text;
-            self.stop = if field == "refusal" { Some(Stop::Refused) } else { self.stop };
-            live(Delta::Text(text.into()));
+            if field == "refusal" {
+                self.stop = Some(Stop::Refused);
+            }
+            on_delta(Delta::Text(text.into()));
         }
-        list(&delta["reasoning_details"]).iter().for_each(|detail| self.extend_details(detail));
-        list(&delta["tool_calls"]).iter().for_each(|call| self.extend_calls(call, live));
+        for detail in list(&delta["reasoning_details"]) {
+            self.merge_reasoning_detail(detail);
+        }
+        for call in list(&delta["tool_calls"]) {
+            self.merge_tool_call(call, on_delta);
+        }
     }
 
-    fn extend_details(&mut self, piece: &Value) {
-        let same = |last: &&mut Map<_, _>| {
-            ["type", "index"].iter().all(|&key| last.get(key) == piece.get(key))
+    fn merge_reasoning_detail(&mut self, fragment: &Value) {
+        let is_same_detail = |last: &&mut Map<_, _>| {
+            ["type", "index"].iter().all(|&key| last.get(key) == fragment.get(key))
         };
-        let last = self.details.last_mut().filter(same);
+        let last = self.details.last_mut().filter(is_same_detail);
         // Encrypted details arrive whole.
-        let Some(last) = last.filter(|_| piece["data"].is_null()) else {
-            return self.details.push(object(piece.clone()));
+        let Some(last) = last.filter(|_| fragment["data"].is_null()) else {
+            return self.details.push(object(fragment.clone()));
         };
-        for (key, value) in object(piece.clone()) {
+        for (key, value) in object(fragment.clone()) {
             match value {
                 Value::Null => {}
-                Value::String(text) if FRAGMENTS.contains(&key.as_str()) => {
+                Value::String(text) if STREAMED_DETAIL_FIELDS.contains(&key.as_str()) => {
                     append(last, &key, &text)
                 }
-                value => drop(last.insert(key, value)),
+                value => {
+                    last.insert(key, value);
+                }
             }
         }
     }
 
-    fn extend_calls(&mut self, piece: &Value, live: &Live) {
-        let (index, id) = (piece["index"].as_u64(), string(&piece["id"]));
+    fn merge_tool_call(&mut self, fragment: &Value, on_delta: &Live) {
+        let index = fragment["index"].as_u64();
+        let id = string(&fragment["id"]);
         // Servers reuse indexes and ids, but not both at once; a missing one matches any.
         let continued = self.calls.iter().rposition(|(known_index, known)| {
             (index.is_none() || *known_index == index)
                 && (id.is_empty() || known.id.is_empty() || known.id == id)
         });
-        let name = string(&piece["function"]["name"]);
-        let arguments = match &piece["function"]["arguments"] {
+        let name = string(&fragment["function"]["name"]);
+        let arguments = match &fragment["function"]["arguments"] {
             whole @ Value::Object(_) => whole.to_string(),
-            fragment => string(fragment).to_owned(),
+            partial => string(partial).to_owned(),
         };
-        // With neither to go by, a name and arguments after whole arguments begin a new call.
-        let begins = |known: &ToolCall| {
-            let is_whole = || known.arguments.ends_with('}') && known.input(None).is_ok();
-            !name.is_empty() && arguments.starts_with('{') && is_whole()
+        // Without an index or an id, a name and arguments that follow complete arguments start a
+        // new call.
+        let starts_new_call = |known: &ToolCall| {
+            let is_complete = || known.arguments.ends_with('}') && known.input(None).is_ok();
+            !name.is_empty() && arguments.starts_with('{') && is_complete()
         };
-        let position = continued.filter(|&at| !begins(&self.calls[at].1)).unwrap_or_else(|| {
-            self.calls.push((index, ToolCall::default()));
-            self.calls.len() - 1
-        });
+        let position = match continued {
+            Some(position) if !starts_new_call(&self.calls[position].1) => position,
+            _ => {
+                self.calls.push((index, ToolCall::default()));
+                self.calls.len() - 1
+            }
+        };
+
         let call = &mut self.calls[position].1;
         for (known, given) in [(&mut call.id, id), (&mut call.name, name)] {
             if known.is_empty() {
@@ -144,23 +162,24 @@ impl ChatDecoder {
             }
         }
         call.arguments += &arguments;
-        live(Delta::CallInput(arguments.len()));
-        if piece["extra_content"].is_object() {
-            call.native.insert("extra_content".into(), piece["extra_content"].clone());
+        on_delta(Delta::CallInput(arguments.len()));
+        if fragment["extra_content"].is_object() {
+            call.native.insert("extra_content".into(), fragment["extra_content"].clone());
         }
     }
 
-    fn count(&mut self, usage: &Value) {
+    fn update_usage(&mut self, usage: &Value) {
         let Some(input) = usage["prompt_tokens"].as_u64() else { return };
         let details = &usage["prompt_tokens_details"];
-        let first = |values: &[&Value]| values.iter().find_map(|it| it.as_u64()).unwrap_or(0);
-        let hits =
+        let first_number =
+            |values: &[&Value]| values.iter().find_map(|value| value.as_u64()).unwrap_or(0);
+        let cache_reads =
             [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
         // Some vendors count reasoning in the total alone.
-        let by_total = first(&[&usage["total_tokens"]]).saturating_sub(input);
-        let output = first(&[&usage["completion_tokens"]]).max(by_total);
-        let written = first(&[&details["cache_write_tokens"]]);
-        self.usage = inclusive_usage(input, first(&hits), written, output);
+        let output_from_total = first_number(&[&usage["total_tokens"]]).saturating_sub(input);
+        let output = first_number(&[&usage["completion_tokens"]]).max(output_from_total);
+        let cache_writes = first_number(&[&details["cache_write_tokens"]]);
+        self.usage = usage_from_totals(input, first_number(&cache_reads), cache_writes, output);
         self.cost_usd = reported_cost(usage);
     }
 }

@@ -7,9 +7,9 @@ use troupe_core::config::Family;
 use troupe_core::{Block, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, object};
-use crate::body::{Answer, Items, Target};
+use crate::api::body::{EncodeContext, EncodedItems, ToolResult};
 
-/// What Gemini takes for the signature of a call that another model made.
+/// The placeholder that Gemini accepts as the signature of a call made by another model.
 const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) struct Chat;
@@ -19,44 +19,54 @@ impl Dialect for Chat {
         format!("{base}/chat/completions")
     }
 
-    fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
-        let Target { setup, profile, cache_key, .. } = target;
-        let gpt = profile.family == Family::Gpt;
-        let limit = if gpt { "max_completion_tokens" } else { "max_tokens" };
+    fn fields(&self, context: &EncodeContext<'_>) -> Map<String, Value> {
+        let EncodeContext { setup, profile, cache_key, .. } = context;
+        let is_gpt = profile.family == Family::Gpt;
+        let limit_field = if is_gpt { "max_completion_tokens" } else { "max_tokens" };
         let (effort_field, effort) = match setup.model.provider() {
-            "openrouter" => ("reasoning", json!(setup.effort.map(|it| json!({"effort": it})))),
+            "openrouter" => {
+                ("reasoning", json!(setup.effort.map(|effort| json!({"effort": effort}))))
+            }
             _ => ("reasoning_effort", json!(setup.effort)),
         };
         object(json!({
             "model": setup.model.model(),
             "stream": true,
             "stream_options": {"include_usage": true},
-            limit: target.output_tokens(),
+            limit_field: context.output_tokens(),
             effort_field: effort,
-            "prompt_cache_key": gpt.then_some(cache_key),
+            "prompt_cache_key": is_gpt.then_some(cache_key),
             "tools": setup.tools.iter().map(tool).collect::<Value>(),
         }))
     }
 
-    fn opening(&self, target: &Target<'_>, out: &mut Items) {
-        let mut content = content(target, &target.setup.system);
-        if wants_markers(target) {
+    fn encode_preamble(&self, context: &EncodeContext<'_>, out: &mut EncodedItems) {
+        let mut content = content(context, &context.setup.system);
+        if needs_cache_markers(context) {
             content[0]["cache_control"] = json!({"type": "ephemeral"});
         }
         out.push(&json!({"role": "system", "content": content}));
     }
 
-    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items) {
-        for Answer { id, output, .. } in answers {
-            let content = content(target, &output.text);
+    fn encode_user(
+        &self,
+        context: &EncodeContext<'_>,
+        results: &[ToolResult<'_>],
+        turn: &UserTurn,
+        out: &mut EncodedItems,
+    ) {
+        for ToolResult { id, output, .. } in results {
+            let content = content(context, &output.text);
             out.push(&json!({"role": "tool", "tool_call_id": id, "content": content}));
         }
+
         // A tool message cannot hold an image, so its images follow in the user's.
-        let (mut texts, mut images) = (Vec::from_iter(turn.texts.iter().cloned()), Vec::new());
-        for image in answers.iter().flat_map(|it| &it.output.images).chain(&turn.images) {
-            match target.data_url(image) {
+        let mut texts = Vec::from_iter(turn.texts.iter().cloned());
+        let mut images = Vec::new();
+        for image in results.iter().flat_map(|result| &result.output.images).chain(&turn.images) {
+            match context.data_url(image) {
                 Ok(url) => images.push(json!({"type": "image_url", "image_url": {"url": url}})),
-                Err(instead) => texts.push(instead.into()),
+                Err(placeholder) => texts.push(placeholder.into()),
             }
         }
         if !images.is_empty() {
@@ -64,23 +74,30 @@ impl Dialect for Chat {
             images.push(json!({"type": "text", "text": texts.join("\n\n")}));
             out.push(&json!({"role": "user", "content": images}));
         } else if !texts.is_empty() {
-            out.push(&json!({"role": "user", "content": content(target, &texts.join("\n\n"))}));
+            out.push(&json!({"role": "user", "content": content(context, &texts.join("\n\n"))}));
         }
-        if wants_markers(target) {
-            out.mark();
+        if needs_cache_markers(context) {
+            out.mark_for_caching();
         }
     }
 
-    fn assistant(&self, target: &Target<'_>, blocks: Vec<Block>, out: &mut Items) {
-        let family = target.profile.family;
+    fn encode_assistant(
+        &self,
+        context: &EncodeContext<'_>,
+        blocks: Vec<Block>,
+        out: &mut EncodedItems,
+    ) {
+        let family = context.profile.family;
         let mut message = object(json!({"role": "assistant", "content": null}));
         if matches!(family, Family::Deepseek | Family::Kimi) {
             message.insert("reasoning_content".into(), "".into());
         }
-        let (mut said, mut calls) = (String::new(), Vec::<Value>::new());
+
+        let mut reply_text = String::new();
+        let mut calls = Vec::<Value>::new();
         for block in blocks {
             match block {
-                Block::Text { text, .. } => said += &text,
+                Block::Text { text, .. } => reply_text += &text,
                 Block::Reasoning { native } => message.extend(native),
                 Block::Call(mut call) => {
                     if family == Family::Gemini && calls.is_empty() {
@@ -93,8 +110,9 @@ impl Dialect for Chat {
                 }
             }
         }
-        if !said.is_empty() {
-            message.insert("content".into(), said.into());
+
+        if !reply_text.is_empty() {
+            message.insert("content".into(), reply_text.into());
         }
         if !calls.is_empty() {
             message.insert("tool_calls".into(), calls.into());
@@ -102,12 +120,12 @@ impl Dialect for Chat {
         out.push(&message.into());
     }
 
-    /// This is Kimi's form. The API itself has none.
-    fn declare(&self, _: &Target<'_>, tools: &[ToolSpec], out: &mut Items) {
+    /// Uses Kimi's extension, since Chat Completions has no standard way to declare late tools.
+    fn declare_tools(&self, _: &EncodeContext<'_>, tools: &[ToolSpec], out: &mut EncodedItems) {
         out.push(&json!({"role": "system", "tools": tools.iter().map(tool).collect::<Value>()}));
     }
 
-    fn allows_id(&self, id: &str) -> bool {
+    fn accepts_call_id(&self, id: &str) -> bool {
         id.len() <= 40
     }
 
@@ -121,12 +139,13 @@ fn tool(ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
     json!({"type": "function", "function": function})
 }
 
-/// Claude caches only where it is told to, also behind a gateway.
-fn wants_markers(target: &Target<'_>) -> bool {
-    target.profile.family == Family::Claude
+/// Claude caches only at explicit markers, even behind a gateway.
+fn needs_cache_markers(context: &EncodeContext<'_>) -> bool {
+    context.profile.family == Family::Claude
 }
 
-/// A plain string, which every server takes, unless a marker may need a part to sit on.
-fn content(target: &Target<'_>, text: &str) -> Value {
-    if wants_markers(target) { json!([{"type": "text", "text": text}]) } else { text.into() }
+/// Encodes `text` as a plain string, which every server accepts, or as a part that can carry a
+/// cache marker.
+fn content(context: &EncodeContext<'_>, text: &str) -> Value {
+    if needs_cache_markers(context) { json!([{"type": "text", "text": text}]) } else { text.into() }
 }

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use troupe_core::{Block, Reply, Stop, ToolCall, Usage};
 
-use crate::api::{Decoder, Flow, append, finish, object, reply, reported_cost, string};
-use crate::problem::Problem;
+use crate::api::{
+    Decoder, Flow, append, build_reply, finish_reason, object, reported_cost, string,
+};
+use crate::api_error::ApiError;
 use crate::{Delta, Live};
 
 #[derive(Default)]
@@ -18,19 +20,19 @@ pub(super) struct MessagesDecoder {
 }
 
 impl Decoder for MessagesDecoder {
-    fn event(&mut self, event: Value, live: &Live) -> Result<Flow, Problem> {
+    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError> {
         let index = event["index"].as_u64().unwrap_or_default();
         match string(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
-            "content_block_start" => self.start(index, &event["content_block"]),
-            "content_block_delta" => self.extend(index, &event["delta"], live),
+            "message_start" => self.update_usage(&event["message"]["usage"]),
+            "content_block_start" => self.start_block(index, &event["content_block"]),
+            "content_block_delta" => self.apply_delta(index, &event["delta"], on_delta),
             "message_delta" => {
-                self.count(&event["usage"]);
-                self.note_stop(&event["delta"])?;
+                self.update_usage(&event["usage"]);
+                self.record_stop(&event["delta"])?;
             }
             "message_stop" => return Ok(Flow::Done),
-            "error" => return Err(Problem::in_stream(&event)),
-            _ if event["error"].is_object() => return Err(Problem::in_stream(&event)),
+            "error" => return Err(ApiError::from_stream_event(&event)),
+            _ if event["error"].is_object() => return Err(ApiError::from_stream_event(&event)),
             _ => {}
         }
         Ok(Flow::More)
@@ -38,12 +40,12 @@ impl Decoder for MessagesDecoder {
 
     fn finish(self: Box<Self>) -> Reply {
         let blocks = self.blocks.into_values().collect();
-        reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage).priced(self.cost_usd)
+        build_reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage).priced(self.cost_usd)
     }
 }
 
 impl MessagesDecoder {
-    fn start(&mut self, index: u64, block: &Value) {
+    fn start_block(&mut self, index: u64, block: &Value) {
         let block = match string(&block["type"]) {
             "text" => Block::Text { text: string(&block["text"]).into(), native: Map::new() },
             "thinking" | "redacted_thinking" => Block::Reasoning { native: object(block.clone()) },
@@ -57,15 +59,15 @@ impl MessagesDecoder {
         self.blocks.insert(index, block);
     }
 
-    fn extend(&mut self, index: u64, delta: &Value, live: &Live) {
+    fn apply_delta(&mut self, index: u64, delta: &Value, on_delta: &Live) {
         match (self.blocks.get_mut(&index), string(&delta["type"])) {
             (Some(Block::Text { text, .. }), "text_delta") => {
                 *text += string(&delta["text"]);
-                live(Delta::Text(string(&delta["text"]).into()));
+                on_delta(Delta::Text(string(&delta["text"]).into()));
             }
             (Some(Block::Reasoning { native }), "thinking_delta") => {
                 append(native, "thinking", string(&delta["thinking"]));
-                live(Delta::Reasoning(string(&delta["thinking"]).into()));
+                on_delta(Delta::Reasoning(string(&delta["thinking"]).into()));
             }
             (Some(Block::Reasoning { native }), "signature_delta") => {
                 append(native, "signature", string(&delta["signature"]));
@@ -73,18 +75,18 @@ impl MessagesDecoder {
             (Some(Block::Call(call)), "input_json_delta") => {
                 let input = string(&delta["partial_json"]);
                 call.arguments += input;
-                live(Delta::CallInput(input.len()));
+                on_delta(Delta::CallInput(input.len()));
             }
             _ => {}
         }
     }
 
-    fn note_stop(&mut self, delta: &Value) -> Result<(), Problem> {
+    fn record_stop(&mut self, delta: &Value) -> Result<(), ApiError> {
         let reason = string(&delta["stop_reason"]);
         if reason.is_empty() {
             return Ok(());
         }
-        let stop = finish::stop_for(reason)?;
+        let stop = finish_reason::parse(reason)?;
         if stop == Stop::Refused {
             let text = string(&delta["stop_details"]["explanation"]).into();
             self.blocks.insert(u64::MAX, Block::Text { text, native: Map::new() });
@@ -94,7 +96,7 @@ impl MessagesDecoder {
     }
 
     /// The counts are running totals, and any may be missing.
-    fn count(&mut self, usage: &Value) {
+    fn update_usage(&mut self, usage: &Value) {
         for (count, name) in [
             (&mut self.usage.input_tokens, "input_tokens"),
             (&mut self.usage.output_tokens, "output_tokens"),

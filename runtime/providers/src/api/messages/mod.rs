@@ -8,13 +8,13 @@ use troupe_core::rules::ModelOutput;
 use troupe_core::{Block, Effort, Image, Setup, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, is_plain_id, object};
-use crate::body::{Answer, Items, Target};
+use crate::api::body::{EncodeContext, EncodedItems, ToolResult};
 
 /// The version that compatible servers know too.
 const VERSION: &str = "2023-06-01";
 /// The API requires an output limit, and every model allows this one.
-const CAUTIOUS_OUTPUT_TOKENS: u64 = 8192;
-const LEAST_THINKING_BUDGET: u64 = 1024;
+const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
+const MIN_THINKING_BUDGET: u64 = 1024;
 
 pub(super) struct Messages;
 
@@ -29,7 +29,7 @@ impl Dialect for Messages {
     }
 
     fn output(&self, setup: &Setup, profile: &Profile) -> ModelOutput {
-        let max_tokens = profile.output_tokens.unwrap_or(CAUTIOUS_OUTPUT_TOKENS);
+        let max_tokens = profile.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
         let thinking_tokens = match setup.effort {
             Some(effort) if effort != Effort::None && profile.thinking == Thinking::Budget => {
                 thinking_budget(effort, max_tokens)
@@ -39,8 +39,11 @@ impl Dialect for Messages {
         ModelOutput { thinking_tokens, most: Some(max_tokens.saturating_sub(thinking_tokens)) }
     }
 
-    fn fields(&self, Target { setup, profile, output_cap, .. }: &Target<'_>) -> Map<String, Value> {
-        let max_tokens = profile.output_tokens.unwrap_or(CAUTIOUS_OUTPUT_TOKENS);
+    fn fields(
+        &self,
+        EncodeContext { setup, profile, output_cap, .. }: &EncodeContext<'_>,
+    ) -> Map<String, Value> {
+        let max_tokens = profile.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
         let effort = setup.effort.filter(|&effort| effort != Effort::None);
         let budget = self.output(setup, profile).thinking_tokens;
         let thinking = effort.map(|_| match profile.thinking {
@@ -48,18 +51,22 @@ impl Dialect for Messages {
             Thinking::Summarized => json!({"type": "adaptive", "display": "summarized"}),
             Thinking::Budget => json!({"type": "enabled", "budget_tokens": budget}),
         });
-        // The thinking settings are part of what is cached, so a cap makes room for their budget.
+        // The thinking settings are part of the cache key and cannot shrink, so the thinking budget
+        // is added to a cap.
         let max_tokens = output_cap.map_or(max_tokens, |cap| max_tokens.min(cap + budget));
         let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
+
         let mut tools = Vec::from_iter(setup.tools.iter().map(|spec| tool(setup, spec)));
         if setup.declares_late() {
-            // Without one deferred tool from the start, the first late one costs the whole cache.
+            // Unless a deferred tool is present from the start, the first late tool invalidates the
+            // whole cache.
             let unused = json!({
                 "name": "unused", "description": "Never call this.",
                 "input_schema": {"type": "object", "properties": {}}, "defer_loading": true,
             });
             tools.push(with_eager_input(setup, unused));
         }
+
         object(json!({
             "model": setup.model.model(),
             "max_tokens": max_tokens,
@@ -74,29 +81,37 @@ impl Dialect for Messages {
         }))
     }
 
-    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items) {
-        let image = |image| image_block(target, image);
-        let (mut content, mut after) = (Vec::new(), Vec::new());
-        for Answer { id, output, .. } in answers {
+    fn encode_user(
+        &self,
+        context: &EncodeContext<'_>,
+        results: &[ToolResult<'_>],
+        turn: &UserTurn,
+        out: &mut EncodedItems,
+    ) {
+        let image = |image| image_block(context, image);
+        let mut content = Vec::new();
+        let mut error_images = Vec::new();
+        for ToolResult { id, output, .. } in results {
             let mut result = json!({"type": "tool_result", "tool_use_id": id});
             let mut blocks = vec![text_block(&output.text)];
             if output.is_error {
                 result["is_error"] = true.into();
             }
             // An error's content must be text alone.
-            let images = if output.is_error { &mut after } else { &mut blocks };
+            let images = if output.is_error { &mut error_images } else { &mut blocks };
             images.extend(output.images.iter().map(image));
             result["content"] = blocks.into();
             content.push(result);
         }
-        content.extend(after);
+
+        content.extend(error_images);
         content.extend(turn.texts.iter().map(|text| text_block(text)));
         content.extend(turn.images.iter().map(image));
         out.push(&json!({"role": "user", "content": content}));
-        out.mark();
+        out.mark_for_caching();
     }
 
-    fn assistant(&self, _: &Target<'_>, blocks: Vec<Block>, out: &mut Items) {
+    fn encode_assistant(&self, _: &EncodeContext<'_>, blocks: Vec<Block>, out: &mut EncodedItems) {
         let content = blocks.into_iter().map(|block| match block {
             Block::Text { text, .. } => text_block(&text),
             Block::Reasoning { native } => native.into(),
@@ -108,9 +123,14 @@ impl Dialect for Messages {
         out.push(&json!({"role": "assistant", "content": content.collect::<Value>()}));
     }
 
-    fn declare(&self, target: &Target<'_>, tools: &[ToolSpec], out: &mut Items) {
+    fn declare_tools(
+        &self,
+        context: &EncodeContext<'_>,
+        tools: &[ToolSpec],
+        out: &mut EncodedItems,
+    ) {
         let addition = |spec| {
-            let added = json!({"type": "tool_definition", "definition": tool(target.setup, spec)});
+            let added = json!({"type": "tool_definition", "definition": tool(context.setup, spec)});
             json!({"type": "tool_addition", "tool": added})
         };
         out.push(
@@ -126,7 +146,7 @@ impl Dialect for Messages {
         true
     }
 
-    fn allows_id(&self, id: &str) -> bool {
+    fn accepts_call_id(&self, id: &str) -> bool {
         is_plain_id(id, 64)
     }
 
@@ -148,20 +168,20 @@ fn with_eager_input(setup: &Setup, tool: Value) -> Value {
 }
 
 fn thinking_budget(effort: Effort, max_tokens: u64) -> u64 {
-    let share = match effort {
+    let divisor = match effort {
         Effort::Minimal | Effort::Low => 16,
         Effort::Medium => 4,
         _ => 2,
     };
-    (max_tokens / share).max(LEAST_THINKING_BUDGET)
+    (max_tokens / divisor).max(MIN_THINKING_BUDGET)
 }
 
 fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-fn image_block(target: &Target<'_>, image: &Image) -> Value {
-    target.base64(image).map_or_else(text_block, |data| {
+fn image_block(context: &EncodeContext<'_>, image: &Image) -> Value {
+    context.base64(image).map_or_else(text_block, |data| {
         let source = json!({"type": "base64", "media_type": image.media_type, "data": data});
         json!({"type": "image", "source": source})
     })

@@ -3,8 +3,10 @@
 use serde_json::{Map, Value};
 use troupe_core::{Block, CallForm, Reply, Stop, ToolCall, Usage};
 
-use crate::api::{Decoder, Flow, finish, inclusive_usage, list, object, reported_cost, string};
-use crate::problem::{Cause, Problem};
+use crate::api::{
+    Decoder, Flow, finish_reason, list, object, reported_cost, string, usage_from_totals,
+};
+use crate::api_error::{ApiError, ErrorKind};
 use crate::{Delta, Live};
 
 #[derive(Default)]
@@ -16,29 +18,35 @@ pub(super) struct ResponsesDecoder {
 }
 
 impl Decoder for ResponsesDecoder {
-    fn event(&mut self, event: Value, live: &Live) -> Result<Flow, Problem> {
-        let (response, delta) = (&event["response"], || string(&event["delta"]).to_owned());
+    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError> {
+        let response = &event["response"];
+        let delta = || string(&event["delta"]).to_owned();
         match string(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => live(Delta::Text(delta())),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                on_delta(Delta::Text(delta()))
+            }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                live(Delta::Reasoning(delta()));
+                on_delta(Delta::Reasoning(delta()));
             }
             "response.reasoning_summary_part.added"
                 if event["summary_index"].as_u64() > Some(0) =>
             {
-                live(Delta::Reasoning("\n\n".into()));
+                on_delta(Delta::Reasoning("\n\n".into()));
             }
             "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta" => {
-                live(Delta::CallInput(string(&event["delta"]).len()));
+                on_delta(Delta::CallInput(string(&event["delta"]).len()));
             }
             "response.output_item.done" => self.items.push(event["item"].clone()),
             "response.completed" => {
-                return self.end(response, response["status"].as_str().unwrap_or("completed"));
+                return self.handle_final_event(
+                    response,
+                    response["status"].as_str().unwrap_or("completed"),
+                );
             }
-            "response.incomplete" => return self.end(response, "incomplete"),
-            "response.failed" => return self.end(response, "failed"),
-            "error" => return Err(Problem::in_stream(&event)),
-            _ if event["error"].is_object() => return Err(Problem::in_stream(&event)),
+            "response.incomplete" => return self.handle_final_event(response, "incomplete"),
+            "response.failed" => return self.handle_final_event(response, "failed"),
+            "error" => return Err(ApiError::from_stream_event(&event)),
+            _ if event["error"].is_object() => return Err(ApiError::from_stream_event(&event)),
             _ => {}
         }
         Ok(Flow::More)
@@ -49,22 +57,23 @@ impl Decoder for ResponsesDecoder {
         let refused = parts().any(|part| part["type"] == "refusal").then_some(Stop::Refused);
         let stop = refused.or(self.stop).unwrap_or(Stop::Finished);
         // Reasoning that is only an id cannot be replayed, nor can the ids that depend on it.
-        let keep_ids = !self.items.iter().any(is_bare_reasoning);
-        let blocks = self.items.iter().filter_map(|item| block(item, stop, keep_ids));
+        let keep_ids = !self.items.iter().any(is_id_only_reasoning);
+        let blocks = self.items.iter().filter_map(|item| item_to_block(item, stop, keep_ids));
         Reply::new(blocks).ended(stop).used(self.usage).priced(self.cost_usd)
     }
 }
 
 impl ResponsesDecoder {
-    fn end(&mut self, response: &Value, status: &str) -> Result<Flow, Problem> {
-        self.count(&response["usage"]);
-        self.stop = Some(stop_of(response, status)?);
-        // The closing list fills gaps only: some hosts send it empty, others send nothing else.
+    fn handle_final_event(&mut self, response: &Value, status: &str) -> Result<Flow, ApiError> {
+        self.update_usage(&response["usage"]);
+        self.stop = Some(parse_stop(response, status)?);
+        // The final event's output only fills gaps: some hosts send it empty, and others send no
+        // other items.
         let output = list(&response["output"]);
         if output.len() > self.items.len() {
             self.items = output.to_vec();
         }
-        for item in self.items.iter_mut().filter(|item| is_bare_reasoning(item)) {
+        for item in self.items.iter_mut().filter(|item| is_id_only_reasoning(item)) {
             if let Some(whole) = output.iter().find(|other| other["id"] == item["id"]) {
                 *item = whole.clone();
             }
@@ -72,10 +81,10 @@ impl ResponsesDecoder {
         Ok(Flow::Done)
     }
 
-    fn count(&mut self, usage: &Value) {
+    fn update_usage(&mut self, usage: &Value) {
         let number = |value: &Value| value.as_u64().unwrap_or_default();
         let details = &usage["input_tokens_details"];
-        self.usage = inclusive_usage(
+        self.usage = usage_from_totals(
             number(&usage["input_tokens"]),
             number(&details["cached_tokens"]),
             number(&details["cache_write_tokens"]),
@@ -85,28 +94,33 @@ impl ResponsesDecoder {
     }
 }
 
-fn stop_of(response: &Value, status: &str) -> Result<Stop, Problem> {
+fn parse_stop(response: &Value, status: &str) -> Result<Stop, ApiError> {
     match (status, string(&response["incomplete_details"]["reason"])) {
         ("completed", "") => Ok(Stop::Finished),
-        _ if !response["error"].is_null() => Err(Problem::in_stream(response)),
-        ("failed", _) => Err(finish::ended_in(Cause::Passing, "a failure, with no details")),
-        (_, "") => Err(finish::ended_in(Cause::Unusable, &format!("the status `{status}`"))),
-        (_, reason) => match finish::stop_for(reason)? {
+        _ if !response["error"].is_null() => Err(ApiError::from_stream_event(response)),
+        ("failed", _) => {
+            Err(finish_reason::unexpected_end(ErrorKind::Transient, "a failure, with no details"))
+        }
+        (_, "") => Err(finish_reason::unexpected_end(
+            ErrorKind::Unusable,
+            &format!("the status `{status}`"),
+        )),
+        (_, reason) => match finish_reason::parse(reason)? {
             Stop::Finished if status != "completed" => {
-                Err(finish::ended_in(Cause::Unusable, reason))
+                Err(finish_reason::unexpected_end(ErrorKind::Unusable, reason))
             }
             stop => Ok(stop),
         },
     }
 }
 
-fn is_bare_reasoning(item: &Value) -> bool {
+fn is_id_only_reasoning(item: &Value) -> bool {
     item["type"] == "reasoning"
         && string(&item["encrypted_content"]).is_empty()
         && list(&item["content"]).is_empty()
 }
 
-fn block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
+fn item_to_block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
     let native = |keys: &[&str]| -> Map<String, Value> {
         let kept = keys.iter().filter(|&&key| !item[key].is_null() && (keep_ids || key != "id"));
         kept.map(|&key| (key.to_owned(), item[key].clone())).collect()
@@ -123,7 +137,7 @@ fn block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
         })
     };
     Some(match string(&item["type"]) {
-        "reasoning" if !is_bare_reasoning(item) => {
+        "reasoning" if !is_id_only_reasoning(item) => {
             Block::Reasoning { native: object(item.clone()) }
         }
         "message" => {

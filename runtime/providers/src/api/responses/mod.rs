@@ -7,7 +7,7 @@ use troupe_core::config::Family;
 use troupe_core::{Block, CallForm, Effort, Image, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, is_plain_id, object};
-use crate::body::{Answer, Items, Target};
+use crate::api::body::{EncodeContext, EncodedItems, ToolResult};
 
 pub(super) struct Responses;
 
@@ -16,17 +16,17 @@ impl Dialect for Responses {
         format!("{base}/responses")
     }
 
-    fn fields(&self, target: &Target<'_>) -> Map<String, Value> {
-        let setup = target.setup;
+    fn fields(&self, context: &EncodeContext<'_>) -> Map<String, Value> {
+        let setup = context.setup;
         object(json!({
             "model": setup.model.model(),
             "stream": true,
             "store": false,
             "include": ["reasoning.encrypted_content"],
-            "max_output_tokens": target.output_tokens(),
-            "reasoning": setup.effort.map(|effort| reasoning(target, effort)),
-            "prompt_cache_key": target.cache_key,
-            "tools": tools(target, &setup.tools),
+            "max_output_tokens": context.output_tokens(),
+            "reasoning": setup.effort.map(|effort| reasoning(context, effort)),
+            "prompt_cache_key": context.cache_key,
+            "tools": tools(context, &setup.tools),
             "instructions": setup.system,
         }))
     }
@@ -35,25 +35,31 @@ impl Dialect for Responses {
         "input"
     }
 
-    fn user(&self, target: &Target<'_>, answers: &[Answer<'_>], turn: &UserTurn, out: &mut Items) {
-        for Answer { id, form, output } in answers {
+    fn encode_user(
+        &self,
+        context: &EncodeContext<'_>,
+        results: &[ToolResult<'_>],
+        turn: &UserTurn,
+        out: &mut EncodedItems,
+    ) {
+        for ToolResult { id, form, output } in results {
             let kind = match form {
                 CallForm::Json => "function_call_output",
                 CallForm::Text => "custom_tool_call_output",
             };
             let output = match output.images.as_slice() {
                 [] => output.text.as_str().into(),
-                images => parts(target, std::slice::from_ref(&output.text), images),
+                images => content_parts(context, std::slice::from_ref(&output.text), images),
             };
             out.push(&json!({"type": kind, "call_id": id, "output": output}));
         }
         if !turn.texts.is_empty() {
-            let content = parts(target, &turn.texts, &turn.images);
+            let content = content_parts(context, &turn.texts, &turn.images);
             out.push(&json!({"type": "message", "role": "user", "content": content}));
         }
     }
 
-    fn assistant(&self, _: &Target<'_>, blocks: Vec<Block>, out: &mut Items) {
+    fn encode_assistant(&self, _: &EncodeContext<'_>, blocks: Vec<Block>, out: &mut EncodedItems) {
         for block in blocks {
             let (item, native) = match block {
                 Block::Reasoning { native } => (json!({}), native),
@@ -76,11 +82,17 @@ impl Dialect for Responses {
         }
     }
 
-    fn declare(&self, target: &Target<'_>, specs: &[ToolSpec], out: &mut Items) {
-        out.push(&json!({"type": "additional_tools", "role": "developer", "tools": tools(target, specs)}));
+    fn declare_tools(
+        &self,
+        context: &EncodeContext<'_>,
+        specs: &[ToolSpec],
+        out: &mut EncodedItems,
+    ) {
+        let tools = tools(context, specs);
+        out.push(&json!({"type": "additional_tools", "role": "developer", "tools": tools}));
     }
 
-    fn allows_id(&self, id: &str) -> bool {
+    fn accepts_call_id(&self, id: &str) -> bool {
         is_plain_id(id, 64)
     }
 
@@ -93,18 +105,18 @@ impl Dialect for Responses {
     }
 }
 
-fn reasoning(target: &Target<'_>, effort: Effort) -> Value {
-    let has_summary = target.profile.family == Family::Gpt && effort != Effort::None;
-    if !has_summary || !target.setup.streams_eagerly {
+fn reasoning(context: &EncodeContext<'_>, effort: Effort) -> Value {
+    let has_summary = context.profile.family == Family::Gpt && effort != Effort::None;
+    if !has_summary || !context.setup.streams_eagerly {
         return json!({"effort": effort});
     }
     // Without a summary, GPT shows nothing while it reasons. `optional` expects it first.
     json!({"summary": "auto", "effort": effort})
 }
 
-fn tools(target: &Target<'_>, specs: &[ToolSpec]) -> Value {
+fn tools(context: &EncodeContext<'_>, specs: &[ToolSpec]) -> Value {
     let tool = |ToolSpec { name, description, schema, text_field, .. }: &ToolSpec| {
-        if text_field.is_some() && target.raw_tools {
+        if text_field.is_some() && context.raw_tools {
             let description =
                 format!("{description}\nA first line `// background` runs it as a job.");
             return json!({"type": "custom", "name": name, "description": description});
@@ -120,9 +132,10 @@ fn tools(target: &Target<'_>, specs: &[ToolSpec]) -> Value {
     specs.iter().map(tool).collect()
 }
 
-fn parts(target: &Target<'_>, texts: &[String], images: &[Image]) -> Value {
-    let text = |text: &str| json!({"type": "input_text", "text": text});
-    let image = |url| json!({"type": "input_image", "image_url": url, "detail": "auto"});
-    let images = images.iter().map(|it| target.data_url(it).map_or_else(text, image));
-    texts.iter().map(|it| text(it)).chain(images).collect()
+fn content_parts(context: &EncodeContext<'_>, texts: &[String], images: &[Image]) -> Value {
+    let text_part = |text: &str| json!({"type": "input_text", "text": text});
+    let image_part = |url| json!({"type": "input_image", "image_url": url, "detail": "auto"});
+    let images =
+        images.iter().map(|image| context.data_url(image).map_or_else(text_part, image_part));
+    texts.iter().map(|text| text_part(text)).chain(images).collect()
 }

@@ -1,0 +1,81 @@
+//! Checks that a provider is reachable and accepts its key, without spending tokens.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::Method;
+
+use super::RemoteModel;
+use super::explain::explain;
+use crate::api_error::ErrorKind;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The result of a check, with a message for the user.
+#[derive(Debug)]
+pub enum Probed {
+    /// The check passed.
+    Works(String),
+    /// The check was inconclusive.
+    Unsure(String),
+    /// The check failed. The message says how to fix the problem.
+    Fails(String),
+}
+
+pub(crate) async fn probe(remote: &RemoteModel) -> Probed {
+    if let Ok(result) = tokio::time::timeout(TIMEOUT, check_key(remote)).await {
+        return result;
+    }
+    Probed::Fails(format!(
+        "no answer from {} in {} s. Check your network, and {}",
+        remote.origin(),
+        TIMEOUT.as_secs(),
+        remote.url_setting
+    ))
+}
+
+async fn check_key(remote: &RemoteModel) -> Probed {
+    let sent = match &remote.key_check {
+        Some(url) => remote.send_http(Method::GET, url, Bytes::new(), &[]).await,
+        // A server checks the key before it rejects an empty request as invalid.
+        None => remote.send_http(Method::POST, &remote.url, "{}".into(), &[]).await,
+    };
+    let (response, credentials) = match sent {
+        Ok(sent) => sent,
+        Err(failure) => return Probed::Fails(failure.message),
+    };
+
+    let url = remote.origin();
+    let works = Probed::Works(match (&remote.key, &credentials) {
+        (Some(key), _) => format!("{url} accepts {}", key.variable),
+        (None, Some(_)) => format!("{url} accepts your AWS credentials"),
+        (None, None) => format!("{url} answers"),
+    });
+    let kind = response.headers().get(reqwest::header::CONTENT_TYPE);
+    let is_html = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    let status = response.status().as_u16();
+    if response.status().is_success() && !is_html {
+        return works;
+    }
+
+    let error = remote.read_error(response).await;
+    match (status, error.kind) {
+        (400 | 422, ErrorKind::Rejected) if remote.key_check.is_none() => works,
+        (404 | 405 | 501, _) if remote.key_check.is_some() => Probed::Unsure(format!(
+            "{url} answers, but lists no models (HTTP {status}), so neither the path nor the \
+             key could be checked. If requests fail, check {}",
+            remote.url_setting
+        )),
+        _ if error.message.contains("Missing scopes") => Probed::Unsure(format!(
+            "{url} knows the key but does not let it list models, so only a run can try it"
+        )),
+        (_, ErrorKind::Transient | ErrorKind::Throttled) => {
+            Probed::Unsure(format!("{}. Try again later", explain(remote, error).message))
+        }
+        (403, ErrorKind::Denied) => Probed::Fails(format!(
+            "{}. Check what your key or role is permitted",
+            explain(remote, error).message
+        )),
+        _ => Probed::Fails(explain(remote, error).message),
+    }
+}
