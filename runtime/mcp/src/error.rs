@@ -136,9 +136,12 @@ impl Failure {
         else {
             return Self::closed();
         };
-        let login = |scope| match remote.has_authorization_header() {
-            true => Self::Unreachable("it does not accept the Authorization header".into()),
-            false => Self::LoginRequired { server: spec.name.clone(), scope },
+        let login = |scope| {
+            if remote.has_authorization_header() {
+                Self::Unreachable("it does not accept the Authorization header".into())
+            } else {
+                Self::LoginRequired { server: spec.name.clone(), scope }
+            }
         };
         match error {
             Http::AuthRequired(_) | Http::Auth(AuthError::AuthorizationRequired) => login(None),

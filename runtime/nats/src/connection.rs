@@ -25,7 +25,7 @@ pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
     log: Arc<Log>,
-    notices: Arc<NoticeStore>,
+    notice_store: Arc<NoticeStore>,
     objects: Arc<ObjectStore>,
 }
 
@@ -52,7 +52,7 @@ impl Nats {
         let objects = Arc::new(objects);
         let log = Log::new(client.clone(), jetstream.clone(), log_stream, objects.clone());
         tracing::debug!(url = server.shown(), "connected to NATS");
-        Ok(Self { client, jetstream, log: log.into(), notices: notices.into(), objects })
+        Ok(Self { client, jetstream, log: log.into(), notice_store: notices.into(), objects })
     }
 
     /// Opens the work queue called `name`. The queue ignores a message whose id it has seen within
@@ -97,12 +97,12 @@ impl Nats {
 
     /// Posts `value` as a notice, replacing the previous notice under `key`.
     pub async fn post(&self, key: &str, value: &impl Serialize) -> Result<()> {
-        self.notices.post(key, value).await
+        self.notice_store.post(key, value).await
     }
 
     /// Starts to watch all notices.
     pub async fn notices(&self) -> Result<Notices> {
-        self.notices.watch().await
+        self.notice_store.watch().await
     }
 
     /// Stores `content` as the object `name`, replacing any object of that name.

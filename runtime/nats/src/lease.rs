@@ -59,17 +59,17 @@ impl Lease {
         loop {
             let interval = *duration.borrow() / 3;
             if let Ok(Err(_)) = timeout(interval, duration.changed()).await {
-                tracing::debug!(queue = self.queue(), self.seq, "lease renewal stopped");
+                tracing::debug!(queue = self.queue(), seq = self.seq, "lease renewal stopped");
                 return;
             }
 
             match timeout_at(expiry, self.renew(interval / 2)).await {
                 Ok(sent) if Instant::now() < expiry => {
                     expiry = sent + *duration.borrow();
-                    tracing::trace!(queue = self.queue(), self.seq, "lease renewed");
+                    tracing::trace!(queue = self.queue(), seq = self.seq, "lease renewed");
                 }
                 _ => {
-                    tracing::info!(queue = self.queue(), self.seq, "lease expired");
+                    tracing::info!(queue = self.queue(), seq = self.seq, "lease expired");
                     return;
                 }
             }
@@ -79,7 +79,7 @@ impl Lease {
     /// Removes the message from the queue permanently.
     pub async fn finish(&self) -> Result<()> {
         retry(&self.client, "finish with a message", || self.send_ack(AckKind::Ack)).await?;
-        tracing::debug!(queue = self.queue(), self.seq, "lease completed");
+        tracing::debug!(queue = self.queue(), seq = self.seq, "lease completed");
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl Lease {
     pub async fn give_back(&self) {
         let result = timeout(RELEASE_TIMEOUT, self.send_ack(AckKind::Nak(None))).await;
         let confirmed = matches!(result, Ok(Ok(())));
-        tracing::debug!(queue = self.queue(), self.seq, confirmed, "lease released");
+        tracing::debug!(queue = self.queue(), seq = self.seq, confirmed, "lease released");
     }
 
     /// Sends renewals until one is confirmed, and returns when that renewal was sent.
@@ -98,7 +98,7 @@ impl Lease {
             if let Ok(Ok(())) = timeout(attempt_timeout, self.send_ack(AckKind::Progress)).await {
                 return sent;
             }
-            tracing::debug!(queue = self.queue(), self.seq, "lease renewal failed; retrying");
+            tracing::debug!(queue = self.queue(), seq = self.seq, "lease renewal failed; retrying");
             sleep(RENEWAL_RETRY_DELAY).await;
         }
     }

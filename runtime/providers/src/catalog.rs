@@ -212,9 +212,10 @@ impl Catalog {
 
     /// Whether the model called `name` has its key.
     pub fn key_state(&self, name: &ModelName) -> KeyState {
-        match self.custom.contains_key(name.provider()) {
-            true => KeyState::NotNeeded,
-            false => self.host(name.provider()).key_state(&self.config.profile(name)),
+        if self.custom.contains_key(name.provider()) {
+            KeyState::NotNeeded
+        } else {
+            self.host(name.provider()).key_state(&self.config.profile(name))
         }
     }
 

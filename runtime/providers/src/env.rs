@@ -2,6 +2,18 @@
 
 use std::collections::BTreeMap;
 
+/// A value, with the name of the environment variable or config key that it came from.
+pub(crate) struct Setting {
+    pub(crate) name: String,
+    pub(crate) value: String,
+}
+
+impl Setting {
+    pub(crate) fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { name: name.into(), value: value.into() }
+    }
+}
+
 pub(crate) struct Env(pub(crate) BTreeMap<String, String>);
 
 impl Env {
@@ -20,8 +32,8 @@ impl Env {
             .collect()
     }
 
-    /// The name and value of the first variable among `names` that is set.
-    pub(crate) fn first(&self, names: &[&str]) -> Option<(String, String)> {
-        names.iter().find_map(|&name| Some((name.into(), self.var(name)?.into())))
+    /// The first variable among `names` that is set.
+    pub(crate) fn first_set(&self, names: &[&str]) -> Option<Setting> {
+        names.iter().find_map(|&name| Some(Setting::new(name, self.var(name)?)))
     }
 }

@@ -50,9 +50,10 @@ fn follow_same_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
         matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
     let earlier = attempt.previous();
     let is_same_origin = earlier.iter().all(|url| url.origin() == attempt.url().origin());
-    match keeps_body && is_same_origin && earlier.len() <= MAX_REDIRECTS {
-        true => attempt.follow(),
-        false => attempt.stop(),
+    if keeps_body && is_same_origin && earlier.len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
     }
 }
 

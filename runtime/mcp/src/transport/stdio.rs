@@ -55,9 +55,10 @@ pub(crate) async fn start(
     command.args(&local.args).current_dir(&local.cwd);
     let (child, (stdin, stdout, stderr)) =
         ServerProcess::spawn(machine, command, &local.env).await.map_err(|error| {
-            Failure::Unreachable(match local.cwd.is_dir() {
-                true => format!("cannot run `{}`: {error}", local.command),
-                false => format!("its folder {} does not exist", local.cwd.display()),
+            Failure::Unreachable(if local.cwd.is_dir() {
+                format!("cannot run `{}`: {error}", local.command)
+            } else {
+                format!("its folder {} does not exist", local.cwd.display())
             })
         })?;
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use futures_util::stream::FusedStream;
+use futures_util::stream::{FusedStream, Stream};
 use reqwest::header::HeaderMap;
-use sse_stream::SseByteStream;
+use sse_stream::{Sse, SseByteStream};
 use troupe_core::config::Api;
 use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
 
-use crate::api::{self, Flow};
+use crate::api::{self, Decoder, Flow};
 use crate::api_error::{ApiError, ErrorKind};
 use crate::{Delta, Live};
 
@@ -63,38 +63,10 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     });
     // Some servers close without the blank line that ends their last event.
     let final_blank_line = futures_util::stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
-    let mut events = SseByteStream::new(counted.chain(final_blank_line));
+    let events = SseByteStream::new(counted.chain(final_blank_line));
 
     let mut decoder = api::dialect(api).decoder();
-    let mut began = false;
-    let outcome = loop {
-        let data = match events.next().await {
-            Some(Ok(event)) => event.data.unwrap_or_default(),
-            Some(Err(error)) => break Err(ApiError::broken_stream(root_cause(&error))),
-            None => break decoder.handle_close(false),
-        };
-        let outcome = match data.trim() {
-            "" => continue,
-            "[DONE]" => break decoder.handle_close(true),
-            json => match serde_json::from_str(json) {
-                Ok(event) => decoder.handle_event(event, on_delta),
-                Err(error) => {
-                    Err(ApiError::broken_stream(format!("an event is not JSON ({error})")))
-                }
-            },
-        };
-        match outcome {
-            Ok(Flow::More) if began => {}
-            Ok(Flow::More) => {
-                began = true;
-                on_delta(Delta::Began);
-            }
-            Ok(Flow::Done) => break Ok(()),
-            Err(error) => break Err(error),
-        }
-    };
-    drop(events);
-
+    let outcome = decode_events(events, decoder.as_mut(), on_delta).await;
     let mut reply = decoder.finish();
     let error = match outcome {
         Err(_) if received > MAX_STREAM_BYTES => {
@@ -105,12 +77,12 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
         Err(_) if peeked.is_document() => {
             // A line of the document may have looked like a bad event and stopped the reading
             // early.
-            while peeked.0.len() < MAX_DOCUMENT_BYTES
+            while peeked.bytes.len() < MAX_DOCUMENT_BYTES
                 && let Some(Ok(chunk)) = chunks.next().await
             {
                 peeked.extend(&chunk);
             }
-            ApiError::from_status(200, &HeaderMap::new(), &text::decode(&peeked.0))
+            ApiError::from_status(200, &HeaderMap::new(), &text::decode(&peeked.bytes))
         }
         Ok(()) => {
             if reply.stop == Stop::Refused {
@@ -123,24 +95,54 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     Err(FailedAttempt { error, usage: reply.usage, cost_usd: reply.cost_usd })
 }
 
+/// Passes `events` to `decoder` until the response is complete or has failed.
+async fn decode_events(
+    mut events: impl Stream<Item = Result<Sse, impl Error + 'static>> + Unpin,
+    decoder: &mut dyn Decoder,
+    on_delta: &Live,
+) -> Result<(), ApiError> {
+    let mut began = false;
+    while let Some(event) = events.next().await {
+        let event = event.map_err(|error| ApiError::broken_stream(root_cause(&error)))?;
+        let json = match event.data.as_deref().unwrap_or_default().trim() {
+            "" => continue,
+            "[DONE]" => return decoder.handle_close(true),
+            json => json,
+        };
+        let event = serde_json::from_str(json)
+            .map_err(|error| ApiError::broken_stream(format!("an event is not JSON ({error})")))?;
+
+        if let Flow::Done = decoder.handle_event(event, on_delta)? {
+            return Ok(());
+        }
+        if !began {
+            began = true;
+            on_delta(Delta::Began);
+        }
+    }
+    decoder.handle_close(false)
+}
+
 /// The start of a body, from its first non-blank byte. For an event stream, only that byte is kept.
 #[derive(Default)]
-struct PeekedBody(Vec<u8>);
+struct PeekedBody {
+    bytes: Vec<u8>,
+}
 
 impl PeekedBody {
     fn extend(&mut self, chunk: &[u8]) {
-        let mut bytes = if self.0.is_empty() { chunk.trim_ascii_start() } else { chunk }.iter();
-        if self.0.is_empty() {
-            self.0.extend(bytes.next());
+        let mut rest = if self.bytes.is_empty() { chunk.trim_ascii_start() } else { chunk }.iter();
+        if self.bytes.is_empty() {
+            self.bytes.extend(rest.next());
         }
         if self.is_document() {
-            self.0.extend(bytes.take(MAX_DOCUMENT_BYTES - self.0.len()));
+            self.bytes.extend(rest.take(MAX_DOCUMENT_BYTES - self.bytes.len()));
         }
     }
 
     /// Whether the body is HTML or JSON. No event stream starts with either's first byte.
     fn is_document(&self) -> bool {
-        self.0.first().is_some_and(|byte| b"<{".contains(byte))
+        self.bytes.first().is_some_and(|byte| b"<{".contains(byte))
     }
 }
 

@@ -47,6 +47,18 @@ struct CachedCredentials {
     failure: Option<String>,
 }
 
+impl CachedCredentials {
+    fn is_valid_at(&self, time: SystemTime) -> bool {
+        let Some(credentials) = &self.credentials else { return false };
+        credentials.expiry().is_none_or(|expiry| expiry > time)
+    }
+
+    fn differs_from(&self, other: &Credentials) -> bool {
+        let Some(credentials) = &self.credentials else { return false };
+        credentials.access_key_id() != other.access_key_id()
+    }
+}
+
 impl CredentialChain {
     /// Starts to fetch credentials in the background, while the session is still being set up.
     pub(crate) fn start(
@@ -71,30 +83,19 @@ impl CredentialChain {
     pub(crate) async fn current(&self) -> Result<Credentials, ApiError> {
         let mut cache = self.cache.lock().await;
         let now = SystemTime::now();
-        let is_valid_for = |credentials: &Credentials, time| {
-            credentials.expiry().is_none_or(|end| end > now + time)
-        };
-        let is_recent =
-            cache.fetched_at.is_some_and(|fetched_at| now < fetched_at + MIN_FETCH_INTERVAL);
-        if !is_recent
-            && !cache
-                .credentials
-                .as_ref()
-                .is_some_and(|credentials| is_valid_for(credentials, REFRESH_MARGIN))
-        {
+        let is_recent = cache.fetched_at.is_some_and(|time| now < time + MIN_FETCH_INTERVAL);
+        if !is_recent && !cache.is_valid_at(now + REFRESH_MARGIN) {
             self.refresh(&mut cache).await;
         }
-        match (&cache.credentials, &cache.failure) {
-            (Some(credentials), failure)
-                if failure.is_none() || is_valid_for(credentials, Duration::ZERO) =>
-            {
+
+        let failure = cache.failure.as_deref().unwrap_or_default();
+        match &cache.credentials {
+            Some(credentials) if cache.failure.is_none() || cache.is_valid_at(now) => {
                 Ok(credentials.clone())
             }
             // A source that has worked before may work again, so its failure is transient.
-            (old, failure) => Err(ApiError::new(
-                if old.is_some() { ErrorKind::Transient } else { ErrorKind::NoCredentials },
-                failure.as_deref().unwrap_or_default(),
-            )),
+            Some(_) => Err(ApiError::new(ErrorKind::Transient, failure)),
+            None => Err(ApiError::new(ErrorKind::NoCredentials, failure)),
         }
     }
 
@@ -102,16 +103,10 @@ impl CredentialChain {
     /// credentials are available.
     pub(crate) async fn replace(&self, refused: &Credentials) -> bool {
         let mut cache = self.cache.lock().await;
-        let has_different = |cache: &CachedCredentials| {
-            cache
-                .credentials
-                .as_ref()
-                .is_some_and(|credentials| credentials.access_key_id() != refused.access_key_id())
-        };
-        if !has_different(&cache) {
+        if !cache.differs_from(refused) {
             self.refresh(&mut cache).await;
         }
-        has_different(&cache)
+        cache.differs_from(refused)
     }
 
     async fn refresh(&self, cache: &mut CachedCredentials) {
@@ -167,15 +162,17 @@ fn load_profiles(env: &shim::Env) -> Result<ProfileSet, String> {
     let loading = profile::load(&fs, env, &files, None).with_subscriber(NoSubscriber::new());
     let profiles = loading.now_or_never().ok_or("it cannot be read")?.map_err(|error| {
         let message = error_chain(&error).replace(":\n ", ":");
-        match message.contains("on line 1:") {
-            true => format!("{message}. It must be UTF-8, with no byte order mark"),
-            false => message,
+        if message.contains("on line 1:") {
+            format!("{message}. It must be UTF-8, with no byte order mark")
+        } else {
+            message
         }
     })?;
     let name = profiles.selected_profile();
-    match name == "default" || profiles.get_profile(name).is_some() {
-        true => Ok(profiles),
-        false => Err(format!("there is no profile `{name}`")),
+    if name == "default" || profiles.get_profile(name).is_some() {
+        Ok(profiles)
+    } else {
+        Err(format!("there is no profile `{name}`"))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use troupe_core::config::{Api, Family, Profile};
 
-use super::ApiKey;
-use super::{Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
+use super::{ApiKey, Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
+use crate::env::Setting;
 use crate::{ProviderError, api};
 
 const ENTRA_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
@@ -23,7 +23,8 @@ pub(super) fn endpoint(
     profile: &Profile,
 ) -> Result<Endpoint, ProviderError> {
     let api = choose_api(host, profile);
-    let (setting, root) = resource_url(host, api)?;
+    let base_url = resource_url(host, api)?;
+    let root = &base_url.value;
     let dialect = api::dialect(api);
     let (url, key_check) = match (api, host.config.api_version.as_deref()) {
         (Api::Messages, _) => (dialect.url(&format!("{root}/anthropic")), None),
@@ -39,44 +40,64 @@ pub(super) fn endpoint(
             (dialect.url(&base) + &query, Some(format!("{root}/openai/models{query}")))
         }
     };
-    Ok(Endpoint { key_check, ..Endpoint::new(api, (setting, root), url) })
+    Ok(Endpoint { key_check, ..Endpoint::new(api, base_url, url) })
 }
 
-/// The setting that gives the resource's URL, and that URL without any API path.
-fn resource_url(host: &Host<'_>, api: Api) -> Result<(String, String), ProviderError> {
+/// The resource's URL, without any API path.
+fn resource_url(host: &Host<'_>, api: Api) -> Result<Setting, ProviderError> {
     let is_claude = api == Api::Messages;
-    let url_of_resource = |(setting, name): (String, String)| {
-        let name = check_dns_label((setting.clone(), name), "my-resource")?;
-        Ok((setting, format!("https://{name}.openai.azure.com")))
-    };
-    let from_env = |url, resource| {
-        host.env.first(&[url]).map(Ok).or_else(|| host.env.first(&[resource]).map(url_of_resource))
-    };
-    let foundry = || from_env("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE");
-    let found = (host.user_base_url().map(Ok))
-        .or_else(|| host.setting("resource", &host.config.resource).map(url_of_resource))
-        .or_else(|| foundry().filter(|_| is_claude))
-        .or_else(|| from_env("AZURE_OPENAI_ENDPOINT", "AZURE_RESOURCE_NAME"));
-    let (setting, url) = trim_url(found.unwrap_or(Err(ProviderError::Unset {
-        provider: host.name.into(),
-        what: "resource",
-        settings: "AZURE_OPENAI_ENDPOINT or providers.azure.resource",
-    }))?);
+    let Setting { name, value: url } = trim_url(find_url(host, is_claude)?);
 
     // Users copy whole request URLs from the portal, so the query and the API path are removed.
     let url = format!("{}/", url.split('?').next().unwrap_or_default());
-    let paths = ["/openai/", "/anthropic/", "/api/projects/"].map(|path| url.rfind(path));
-    let root = &url[..paths.into_iter().flatten().max().unwrap_or(url.len() - 1)];
-    Ok(match root.strip_suffix(".openai.azure.com").filter(|_| is_claude) {
-        Some(resource) => (setting, format!("{resource}.services.ai.azure.com")),
-        None => (setting, root.into()),
+    let path_starts = ["/openai/", "/anthropic/", "/api/projects/"].map(|path| url.rfind(path));
+    let root = &url[..path_starts.into_iter().flatten().max().unwrap_or(url.len() - 1)];
+
+    if is_claude && let Some(resource) = root.strip_suffix(".openai.azure.com") {
+        return Ok(Setting::new(name, format!("{resource}.services.ai.azure.com")));
+    }
+    Ok(Setting::new(name, root))
+}
+
+/// The first setting that gives the resource's URL or its name.
+fn find_url(host: &Host<'_>, is_claude: bool) -> Result<Setting, ProviderError> {
+    if let Some(url) = host.user_base_url() {
+        return Ok(url);
+    }
+    if let Some(resource) = host.setting("resource", &host.config.resource) {
+        return url_of_resource(resource);
+    }
+
+    let foundry = ("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE");
+    let openai = ("AZURE_OPENAI_ENDPOINT", "AZURE_RESOURCE_NAME");
+    let variables: &[_] = if is_claude { &[foundry, openai] } else { &[openai] };
+    for (url_variable, resource_variable) in variables {
+        if let Some(url) = host.env.first_set(&[url_variable]) {
+            return Ok(url);
+        }
+        if let Some(resource) = host.env.first_set(&[resource_variable]) {
+            return url_of_resource(resource);
+        }
+    }
+    Err(ProviderError::Unset {
+        provider: host.name.into(),
+        what: "resource",
+        settings: "AZURE_OPENAI_ENDPOINT or providers.azure.resource",
     })
 }
 
-pub(super) fn key(host: &Host<'_>, profile: &Profile) -> Option<(String, String)> {
-    let foundry = host.env.first(&["ANTHROPIC_FOUNDRY_API_KEY"]);
-    (foundry.filter(|_| choose_api(host, profile) == Api::Messages))
-        .or_else(|| host.env.first(&[ENTRA_TOKEN, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY"]))
+fn url_of_resource(resource: Setting) -> Result<Setting, ProviderError> {
+    check_dns_label(&resource, "my-resource")?;
+    Ok(Setting::new(resource.name, format!("https://{}.openai.azure.com", resource.value)))
+}
+
+pub(super) fn key(host: &Host<'_>, profile: &Profile) -> Option<Setting> {
+    if choose_api(host, profile) == Api::Messages
+        && let Some(key) = host.env.first_set(&["ANTHROPIC_FOUNDRY_API_KEY"])
+    {
+        return Some(key);
+    }
+    host.env.first_set(&[ENTRA_TOKEN, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY"])
 }
 
 pub(super) fn auth_header(api: Api, key: &ApiKey) -> (&'static str, String) {

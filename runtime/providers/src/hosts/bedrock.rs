@@ -5,6 +5,7 @@ use troupe_core::config::{Api, Family, Profile};
 
 use super::{Endpoint, Host, check_dns_label, percent_encode, trim_url};
 use crate::aws::{self, SigningScope};
+use crate::env::Setting;
 use crate::error::malformed;
 use crate::{ProviderError, api};
 
@@ -28,7 +29,8 @@ pub(super) fn endpoint(
             return Err(malformed(&format!("bedrock/{id}"), problem));
         }
     };
-    let region = region(host)?;
+
+    let region = find_region(host)?;
     // Only the runtime endpoint knows inference profiles, such as `global.openai.…`.
     let (service, variables, default_host): (_, &[_], _) = if id.starts_with("openai.") {
         ("bedrock-mantle", &["AWS_BEDROCK_BASE_URL"], format!("bedrock-mantle.{region}.api.aws"))
@@ -36,10 +38,11 @@ pub(super) fn endpoint(
         let variables = &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"];
         ("bedrock", variables, format!("bedrock-runtime.{region}.amazonaws.com"))
     };
-    let chosen = host.user_base_url().or_else(|| host.env.first(variables).map(trim_url));
-    let (setting, base) =
-        chosen.unwrap_or(("the region".into(), format!("https://{default_host}")));
-    let base = base.trim_end_matches("/openai/v1").to_owned();
+    let chosen = host.user_base_url().or_else(|| host.env.first_set(variables).map(trim_url));
+    let mut base_url =
+        chosen.unwrap_or(Setting::new("the region", format!("https://{default_host}")));
+    base_url.value = base_url.value.trim_end_matches("/openai/v1").to_owned();
+    let base = &base_url.value;
 
     let uses_event_stream = api == Api::Messages;
     let (url, body) = if uses_event_stream {
@@ -54,22 +57,28 @@ pub(super) fn endpoint(
         (api::dialect(api).url(&format!("{base}/openai/v1")), Default::default())
     };
     let scope = Some(SigningScope { service, region });
-    Ok(Endpoint { body, scope, uses_event_stream, ..Endpoint::new(api, (setting, base), url) })
+    Ok(Endpoint { body, scope, uses_event_stream, ..Endpoint::new(api, base_url, url) })
 }
 
-fn region(host: &Host<'_>) -> Result<String, ProviderError> {
-    let configured = (host.setting("region", &host.config.region))
-        .or_else(|| host.env.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]));
-    let found = match configured {
-        Some(configured) => Some(configured),
-        None => aws::profile_region(host.env, host.config.aws_profile.as_deref())
-            .map_err(|problem| malformed("your AWS config", format!("is wrong: {problem}")))?
-            .map(|region| ("your AWS profile's region".into(), region)),
-    };
-    let unset = || ProviderError::Unset {
-        provider: host.name.into(),
-        what: "region",
-        settings: "AWS_REGION, providers.bedrock.region, or `region` in your AWS profile",
-    };
-    check_dns_label(found.ok_or_else(unset)?, "us-east-1")
+fn find_region(host: &Host<'_>) -> Result<String, ProviderError> {
+    let configured = host.setting("region", &host.config.region);
+    let region =
+        match configured.or_else(|| host.env.first_set(&["AWS_REGION", "AWS_DEFAULT_REGION"])) {
+            Some(region) => region,
+            None => region_from_profile(host)?,
+        };
+    check_dns_label(&region, "us-east-1")?;
+    Ok(region.value)
+}
+
+fn region_from_profile(host: &Host<'_>) -> Result<Setting, ProviderError> {
+    match aws::profile_region(host.env, host.config.aws_profile.as_deref()) {
+        Ok(Some(region)) => Ok(Setting::new("your AWS profile's region", region)),
+        Ok(None) => Err(ProviderError::Unset {
+            provider: host.name.into(),
+            what: "region",
+            settings: "AWS_REGION, providers.bedrock.region, or `region` in your AWS profile",
+        }),
+        Err(problem) => Err(malformed("your AWS config", format!("is wrong: {problem}"))),
+    }
 }

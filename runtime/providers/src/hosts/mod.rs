@@ -13,7 +13,7 @@ use troupe_core::config::{Api, Profile, ProviderConfig};
 
 use self::preset::{Cloud, PRESETS, Preset};
 use crate::aws::SigningScope;
-use crate::env::Env;
+use crate::env::{Env, Setting};
 use crate::error::malformed;
 use crate::{ProviderError, api};
 
@@ -67,11 +67,11 @@ pub enum KeyState {
 }
 
 impl Endpoint {
-    fn new(api: Api, (setting, base): (String, String), url: String) -> Self {
+    fn new(api: Api, base: Setting, url: String) -> Self {
         Self {
             api,
-            base,
-            setting,
+            base: base.value,
+            setting: base.name,
             url,
             key_check: None,
             body: Map::new(),
@@ -124,34 +124,38 @@ impl<'a> Host<'a> {
 
     fn standard_endpoint(&self) -> Option<Endpoint> {
         let api = self.config.api.or(self.preset.and_then(|preset| preset.api))?;
-        let default = || Some((self.url_variable(), self.preset?.base_url.clone()?));
-        let (setting, base) = self.user_base_url().or_else(default)?;
-        let url = api::dialect(api).url(&base);
+        let default = || Some(Setting::new(self.url_variable(), self.preset?.base_url.clone()?));
+        let base_url = self.user_base_url().or_else(default)?;
+        let base = &base_url.value;
+        let url = api::dialect(api).url(base);
         let key_check = match self.preset.and_then(|preset| preset.key_check.as_ref()) {
             Some(path) => format!("{base}/{path}"),
             None if api == Api::Messages => format!("{}/v1/models", base.trim_end_matches("/v1")),
             None => format!("{base}/models"),
         };
-        Some(Endpoint { key_check: Some(key_check), ..Endpoint::new(api, (setting, base), url) })
+        Some(Endpoint { key_check: Some(key_check), ..Endpoint::new(api, base_url, url) })
     }
 
-    /// The base URL that the user has given, and the setting that gives it.
-    pub(crate) fn user_base_url(&self) -> Option<(String, String)> {
+    /// The base URL that the user has set, in the config or else in the environment.
+    pub(crate) fn user_base_url(&self) -> Option<Setting> {
         let ollama = || {
             let host = self.env.var("OLLAMA_HOST").filter(|_| self.name == "ollama")?;
-            Some(("OLLAMA_HOST".into(), ollama_url(host)))
+            Some(Setting::new("OLLAMA_HOST", ollama_url(host)))
         };
         let configured = self.setting("base_url", &self.config.base_url);
-        configured.or_else(|| self.env.first(&[&self.url_variable()])).or_else(ollama).map(trim_url)
+        configured
+            .or_else(|| self.env.first_set(&[&self.url_variable()]))
+            .or_else(ollama)
+            .map(trim_url)
     }
 
     fn url_variable(&self) -> String {
         format!("{}_BASE_URL", self.name.to_uppercase())
     }
 
-    /// The full name and the value of a key in this provider's config table, if the key is set.
-    fn setting(&self, key: &str, value: &Option<String>) -> Option<(String, String)> {
-        Some((format!("providers.{}.{key}", self.name), value.clone()?))
+    /// A key of this provider's config table under its full name, if the key is set.
+    fn setting(&self, key: &str, value: &Option<String>) -> Option<Setting> {
+        Some(Setting::new(format!("providers.{}.{key}", self.name), value.clone()?))
     }
 
     /// Whether a model with this profile has the key that it needs.
@@ -171,13 +175,13 @@ impl<'a> Host<'a> {
     }
 
     pub(crate) fn key(&self, profile: &Profile) -> Option<ApiKey> {
-        let (variable, value) = match (&self.config.api_key_env, self.cloud()) {
-            (Some(configured), _) => self.env.first(&[configured]),
+        let setting = match (&self.config.api_key_env, self.cloud()) {
+            (Some(configured), _) => self.env.first_set(&[configured]),
             (None, Some(Cloud::Azure)) => azure::key(self, profile),
             (None, Some(Cloud::Bedrock)) if self.config.aws_profile.is_some() => None,
-            (None, _) => self.env.first(&Vec::from_iter(self.preset?.key_variables())),
+            (None, _) => self.env.first_set(&Vec::from_iter(self.preset?.key_variables())),
         }?;
-        Some(ApiKey { variable, value })
+        Some(ApiKey { variable: setting.name, value: setting.value })
     }
 
     /// The variable in which the user may give more headers.
@@ -247,8 +251,8 @@ fn bearer_header(key: &ApiKey) -> (&'static str, String) {
     ("authorization", format!("Bearer {}", key.value.trim_start_matches("Bearer ")))
 }
 
-fn trim_url((setting, url): (String, String)) -> (String, String) {
-    (setting, url.trim().trim_end_matches('/').into())
+fn trim_url(url: Setting) -> Setting {
+    Setting::new(url.name, url.value.trim().trim_end_matches('/'))
 }
 
 /// Encodes `text` for use as a path segment or a query value.
@@ -257,16 +261,12 @@ fn percent_encode(text: &str) -> String {
 }
 
 /// Checks a value that becomes part of a host name, so that it cannot change the domain.
-fn check_dns_label(
-    (setting, value): (String, String),
-    example: &str,
-) -> Result<String, ProviderError> {
-    match !value.is_empty()
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-    {
-        true => Ok(value),
-        false => Err(malformed(&setting, format!("is `{value}`, not a name such as {example}"))),
+fn check_dns_label(Setting { name, value }: &Setting, example: &str) -> Result<(), ProviderError> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+    if value.is_empty() || !value.bytes().all(is_allowed) {
+        return Err(malformed(name, format!("is `{value}`, not a name such as {example}")));
     }
+    Ok(())
 }
 
 /// Ollama's own variable may leave out the scheme, and then the port.

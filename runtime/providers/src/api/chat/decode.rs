@@ -59,9 +59,10 @@ impl Decoder for ChatDecoder {
         // Some routes give no finish reason. The response then counts as complete if all its calls
         // parse.
         let calls_are_complete = || self.calls.iter().all(|(_, call)| call.input(None).is_ok());
-        match self.stop.is_some() || (saw_done_marker && calls_are_complete()) {
-            true => Ok(()),
-            false => Err(ApiError::broken_stream("the stream closed before its last event")),
+        if self.stop.is_some() || (saw_done_marker && calls_are_complete()) {
+            Ok(())
+        } else {
+            Err(ApiError::broken_stream("the stream closed before its last event"))
         }
     }
 

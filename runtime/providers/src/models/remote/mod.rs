@@ -176,9 +176,10 @@ impl RemoteModel {
         if with_optional && self.uses_event_stream {
             betas.push(optional::EAGER_INPUT_BETA);
         }
-        let body = match with_optional && !self.uses_event_stream {
-            true => body,
-            false => optional::remove_feature(self.api, &body).map_or(body, Bytes::from),
+        let body = if with_optional && !self.uses_event_stream {
+            body
+        } else {
+            optional::remove_feature(self.api, &body).map_or(body, Bytes::from)
         };
         let (response, credentials) = self.send_http(Method::POST, &self.url, body, &betas).await?;
         on_delta(Delta::Bytes);
@@ -257,7 +258,7 @@ impl RemoteModel {
     /// Bedrock takes betas in the body, in one list with the user's own.
     fn add_betas_to_body(&self, body: Bytes, betas: &[&str]) -> Bytes {
         let mut all = Vec::from_iter(self.body_betas.iter().map(String::as_str));
-        all.retain(|own| !betas.contains(own));
+        all.retain(|beta| !betas.contains(beta));
         all.extend(betas);
         match body.strip_prefix(b"{") {
             Some(fields) if fields != b"}" && !all.is_empty() => {

@@ -51,8 +51,8 @@ async fn check_key(remote: &RemoteModel) -> Probed {
         (None, Some(_)) => format!("{url} accepts your AWS credentials"),
         (None, None) => format!("{url} answers"),
     });
-    let kind = response.headers().get(reqwest::header::CONTENT_TYPE);
-    let is_html = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    let content_type = response.headers().get(reqwest::header::CONTENT_TYPE);
+    let is_html = content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/html"));
     let status = response.status().as_u16();
     if response.status().is_success() && !is_html {
         return works;
