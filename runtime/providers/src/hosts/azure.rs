@@ -1,29 +1,30 @@
 //! Azure: a model's name is that of a deployment in the user's resource.
 
-use troupe_core::model::{Api, Family, Profile};
+use troupe_core::config::{Api, Family, Profile};
 
-use super::{Address, Host, bearer, escaped, label, tidy};
-use crate::remote::Key;
+use super::{ApiKey, Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
+use crate::env::Setting;
 use crate::{ProviderError, api};
 
 const ENTRA_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
 
-fn api(host: &Host<'_>, profile: &Profile) -> Api {
+fn choose_api(host: &Host<'_>, profile: &Profile) -> Api {
     host.config.api.unwrap_or(match profile.family {
         Family::Claude => Api::Messages,
         Family::Gpt if host.config.api_version.is_none() => Api::Responses,
-        // Every other deployment speaks this.
+        // Every other deployment supports Chat Completions.
         _ => Api::Chat,
     })
 }
 
-pub(super) fn address(
+pub(super) fn endpoint(
     host: &Host<'_>,
     deployment: &str,
     profile: &Profile,
-) -> Result<Address, ProviderError> {
-    let api = api(host, profile);
-    let (setting, root) = root(host, api)?;
+) -> Result<Endpoint, ProviderError> {
+    let api = choose_api(host, profile);
+    let base_url = resource_url(host, api)?;
+    let root = &base_url.value;
     let dialect = api::dialect(api);
     let (url, key_check) = match (api, host.config.api_version.as_deref()) {
         (Api::Messages, _) => (dialect.url(&format!("{root}/anthropic")), None),
@@ -32,56 +33,76 @@ pub(super) fn address(
         }
         (_, Some(version)) => {
             let base = match api {
-                Api::Chat => format!("{root}/openai/deployments/{}", escaped(deployment)),
+                Api::Chat => format!("{root}/openai/deployments/{}", percent_encode(deployment)),
                 _ => format!("{root}/openai"),
             };
-            let query = format!("?api-version={}", escaped(version));
+            let query = format!("?api-version={}", percent_encode(version));
             (dialect.url(&base) + &query, Some(format!("{root}/openai/models{query}")))
         }
     };
-    Ok(Address { key_check, ..Address::new(api, (setting, root), url) })
+    Ok(Endpoint { key_check, ..Endpoint::new(api, base_url, url) })
 }
 
-/// The resource's URL with no API's path, and the setting that gives it.
-fn root(host: &Host<'_>, api: Api) -> Result<(String, String), ProviderError> {
+/// The resource's URL, without any API path.
+fn resource_url(host: &Host<'_>, api: Api) -> Result<Setting, ProviderError> {
     let is_claude = api == Api::Messages;
-    let of_resource = |(setting, name): (String, String)| {
-        let name = label((setting.clone(), name), "my-resource")?;
-        Ok((setting, format!("https://{name}.openai.azure.com")))
-    };
-    let from_env = |url, resource| {
-        host.env.first(&[url]).map(Ok).or_else(|| host.env.first(&[resource]).map(of_resource))
-    };
-    let foundry = || from_env("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE");
-    let found = (host.chosen_url().map(Ok))
-        .or_else(|| host.setting("resource", &host.config.resource).map(of_resource))
-        .or_else(|| foundry().filter(|_| is_claude))
-        .or_else(|| from_env("AZURE_OPENAI_ENDPOINT", "AZURE_RESOURCE_NAME"));
-    let (setting, url) = tidy(found.unwrap_or(Err(ProviderError::Unset {
+    let Setting { name, value: url } = trim_url(find_url(host, is_claude)?);
+
+    // Users copy whole request URLs from the portal, so the query and the API path are removed.
+    let url = format!("{}/", url.split('?').next().unwrap_or_default());
+    let path_starts = ["/openai/", "/anthropic/", "/api/projects/"].map(|path| url.rfind(path));
+    let root = &url[..path_starts.into_iter().flatten().max().unwrap_or(url.len() - 1)];
+
+    if is_claude && let Some(resource) = root.strip_suffix(".openai.azure.com") {
+        return Ok(Setting::new(name, format!("{resource}.services.ai.azure.com")));
+    }
+    Ok(Setting::new(name, root))
+}
+
+/// The first setting that gives the resource's URL or its name.
+fn find_url(host: &Host<'_>, is_claude: bool) -> Result<Setting, ProviderError> {
+    if let Some(url) = host.user_base_url() {
+        return Ok(url);
+    }
+    if let Some(resource) = host.setting("resource", &host.config.resource) {
+        return url_of_resource(resource);
+    }
+
+    let foundry = ("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE");
+    let openai = ("AZURE_OPENAI_ENDPOINT", "AZURE_RESOURCE_NAME");
+    let variables: &[_] = if is_claude { &[foundry, openai] } else { &[openai] };
+    for (url_variable, resource_variable) in variables {
+        if let Some(url) = host.env.first_set(&[url_variable]) {
+            return Ok(url);
+        }
+        if let Some(resource) = host.env.first_set(&[resource_variable]) {
+            return url_of_resource(resource);
+        }
+    }
+    Err(ProviderError::Unset {
         provider: host.name.into(),
         what: "resource",
         settings: "AZURE_OPENAI_ENDPOINT or providers.azure.resource",
-    }))?);
-
-    // The portal offers whole URLs to copy.
-    let url = format!("{}/", url.split('?').next().unwrap_or_default());
-    let paths = ["/openai/", "/anthropic/", "/api/projects/"].map(|path| url.rfind(path));
-    let root = &url[..paths.into_iter().flatten().max().unwrap_or(url.len() - 1)];
-    Ok(match root.strip_suffix(".openai.azure.com").filter(|_| is_claude) {
-        Some(resource) => (setting, format!("{resource}.services.ai.azure.com")),
-        None => (setting, root.into()),
     })
 }
 
-pub(super) fn key(host: &Host<'_>, profile: &Profile) -> Option<(String, String)> {
-    let foundry = host.env.first(&["ANTHROPIC_FOUNDRY_API_KEY"]);
-    (foundry.filter(|_| api(host, profile) == Api::Messages))
-        .or_else(|| host.env.first(&[ENTRA_TOKEN, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY"]))
+fn url_of_resource(resource: Setting) -> Result<Setting, ProviderError> {
+    check_dns_label(&resource, "my-resource")?;
+    Ok(Setting::new(resource.name, format!("https://{}.openai.azure.com", resource.value)))
 }
 
-pub(super) fn credential(api: Api, key: &Key) -> (&'static str, String) {
+pub(super) fn key(host: &Host<'_>, profile: &Profile) -> Option<Setting> {
+    if choose_api(host, profile) == Api::Messages
+        && let Some(key) = host.env.first_set(&["ANTHROPIC_FOUNDRY_API_KEY"])
+    {
+        return Some(key);
+    }
+    host.env.first_set(&[ENTRA_TOKEN, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY"])
+}
+
+pub(super) fn auth_header(api: Api, key: &ApiKey) -> (&'static str, String) {
     match api {
-        _ if key.variable == ENTRA_TOKEN => bearer(key),
+        _ if key.variable == ENTRA_TOKEN => bearer_header(key),
         Api::Messages => ("x-api-key", key.value.clone()),
         Api::Responses | Api::Chat => ("api-key", key.value.clone()),
     }
