@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
 
-const LISTED_PROBLEMS: usize = 20;
+const MAX_LISTED_ISSUES: usize = 20;
 
-/// One thing that is wrong with a plan.
+/// One error in a plan.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {problem}")]
 #[non_exhaustive]
@@ -18,7 +18,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// `problem` at `place`.
+    /// Creates an issue with the message `problem` at `place`.
     pub fn new(place: impl Display, problem: impl Display) -> Self {
         Self { place: place.to_string(), problem: problem.to_string() }
     }
@@ -28,53 +28,53 @@ impl Problem {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FleetError {
-    /// The plan is wrong, in all these ways.
-    #[error("{}", Listed(.0))]
+    /// The plan is invalid. Lists every issue found.
+    #[error("{}", IssueList(.0))]
     Plan(Vec<Problem>),
-    /// The name could not be a folder's and a branch's.
+    /// The id is not valid as a folder and branch name.
     #[error(
         "`{0}` cannot name a fleet; use up to 64 letters, digits, `-` and `_`, and start with a letter or digit"
     )]
     BadId(String),
-    /// A fleet of that name has been run.
+    /// A fleet with this id already exists.
     #[error(
         "there is already a fleet `{0}`; `troupe fleet resume {0}` goes on with it, or choose another --id"
     )]
     Exists(String),
-    /// None has.
+    /// No fleet has this id.
     #[error("there is no fleet `{0}`; `troupe fleet list` shows those there are")]
     NotFound(String),
-    /// Some process is running it.
+    /// Another process is running the fleet.
     #[error("fleet `{0}` is running; wait for it, or stop it with `troupe fleet cancel {0}`")]
     InUse(String),
-    /// Its tasks need the program that started it.
+    /// The fleet can be resumed only by the program that started it, with this command.
     #[error("this fleet is part of other work; go on with `{0}`")]
     NeedsSteward(String),
-    /// The journal's format is later than this release.
+    /// The journal was written by a newer release.
     #[error("{} has format version {version}, which needs a newer Troupe", path.display())]
     TooNew {
         /// The journal.
         path: PathBuf,
-        /// Its version.
+        /// The journal's format version.
         version: u32,
     },
     /// The file system failed.
     #[error("cannot use {}: {source}", path.display())]
     Io {
-        /// Where.
+        /// The file or folder.
         path: PathBuf,
-        /// How.
+        /// The cause.
         source: io::Error,
     },
 }
 
 impl FleetError {
-    /// Names `path` in an I/O error.
+    /// Returns a function for `map_err` that adds `path` to an I/O error.
     pub fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |source| Self::Io { path: path.to_owned(), source }
     }
 
-    /// An error, if there are any `problems`.
+    /// Fails with [`Self::Plan`] if there are any `problems`.
     pub fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self::Plan(problems)) }
     }
@@ -86,16 +86,18 @@ impl From<Problem> for FleetError {
     }
 }
 
-struct Listed<'a>(&'a [Problem]);
+struct IssueList<'a>(&'a [Problem]);
 
-impl Display for Listed<'_> {
+impl Display for IssueList<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let [only] = self.0 {
             return only.fmt(f);
         }
         write!(f, "the fleet has {} problems:", self.0.len())?;
-        self.0.iter().take(LISTED_PROBLEMS).try_for_each(|problem| write!(f, "\n  {problem}"))?;
-        match self.0.len().saturating_sub(LISTED_PROBLEMS) {
+        for problem in self.0.iter().take(MAX_LISTED_ISSUES) {
+            write!(f, "\n  {problem}")?;
+        }
+        match self.0.len().saturating_sub(MAX_LISTED_ISSUES) {
             0 => Ok(()),
             more => write!(f, "\n  and {more} more"),
         }

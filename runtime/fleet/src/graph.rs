@@ -1,5 +1,5 @@
-//! Which tasks need which. Tasks with the same need share one group of those that it names, so a
-//! thousand that each need another thousand cost two thousand links.
+//! The dependency graph of a plan. Tasks with the same dependency pattern share one group of the tasks
+//! that it matches, so a thousand tasks that each need another thousand cost two thousand edges.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
@@ -9,58 +9,62 @@ use troupe_core::text;
 use crate::{FleetTask, Need, Problem};
 
 const MAX_ID_CHARS: usize = 200;
-/// Ids looked at for all needs together.
+/// The most ids that may be compared with patterns, over the whole plan.
 const MAX_COMPARISONS: usize = 20_000_000;
-/// A suggestion looks at every id, so only the first few unknown needs get one.
-const SUGGESTIONS: usize = 20;
+/// A suggestion compares every id, so only the first few unknown dependencies get one.
+const MAX_SUGGESTIONS: usize = 20;
 
+/// Tasks are identified by their index in the plan.
 #[derive(Default)]
-pub(crate) struct Graph {
+pub(crate) struct DependencyGraph {
     pub(crate) groups: Vec<Group>,
-    /// For each task, the groups that it needs, and those that it is in.
+    /// For each task, the groups that it needs.
     pub(crate) needs: Vec<Vec<usize>>,
+    /// For each task, the groups that it is a member of.
     pub(crate) member_of: Vec<Vec<usize>>,
 }
 
+/// The tasks that one pattern matches, and the tasks that have the pattern.
 pub(crate) struct Group {
     pub(crate) members: Vec<usize>,
     pub(crate) needed_by: Vec<usize>,
 }
 
-/// How much of a graph is not done yet.
+/// Counts the dependencies that are not done yet.
 #[derive(Default)]
-pub(crate) struct Unmet {
+pub(crate) struct UnmetCounts {
+    /// For each group, how many of its members are not done.
     members: Vec<usize>,
+    /// For each task, how many of the groups that it needs are not done.
     groups: Vec<usize>,
 }
 
-impl Graph {
-    pub(crate) fn of(tasks: &[FleetTask]) -> Result<Self, Vec<Problem>> {
-        let mut problems = Self::bad_ids(tasks);
+impl DependencyGraph {
+    /// Builds the graph, or lists the invalid ids, unknown dependencies and any cycle.
+    pub(crate) fn build(tasks: &[FleetTask]) -> Result<Self, Vec<Problem>> {
+        let mut problems = Self::invalid_tasks(tasks);
         let ids = BTreeMap::from_iter(
             tasks.iter().enumerate().map(|(index, task)| (task.id.as_str(), index)),
         );
         let none = vec![Vec::new(); tasks.len()];
         let mut graph = Self { groups: Vec::new(), needs: none.clone(), member_of: none };
-        let (mut known, mut comparisons) = (HashMap::new(), 0);
+        let mut known = HashMap::new();
+        let mut comparisons = 0;
+
         for (index, task) in tasks.iter().enumerate() {
             for need in &task.needs {
-                // A pattern never names its own task, which then has a group to itself.
-                let own = (!need.is_exact() && need.names(&task.id)).then_some(index);
+                // A pattern never matches its own task, which therefore needs a separate group.
+                let own = (!need.is_exact() && need.matches(&task.id)).then_some(index);
                 let group = *known.entry((need, own)).or_insert_with(|| {
-                    let from =
-                        ids.range::<str, _>((Bound::Included(need.stem()), Bound::Unbounded));
-                    let near = from.take_while(|(id, _)| id.starts_with(need.stem()));
-                    let near = near
-                        .take(if need.is_exact() { 1 } else { usize::MAX })
-                        .inspect(|_| comparisons += 1);
-                    let named = near
-                        .filter(|&(id, &it)| Some(it) != own && need.names(id))
-                        .map(|(_, &it)| it);
-                    let members = Vec::from_iter(named);
+                    let mut members = matching_tasks(&ids, need, &mut comparisons);
+                    members.retain(|&member| Some(member) != own);
                     if members.is_empty() {
-                        let ids = ids.keys().copied().filter(|_| problems.len() < SUGGESTIONS);
-                        problems.push(unknown(task, need, text::nearest(&need.to_string(), ids)));
+                        let ids = ids.keys().copied().filter(|_| problems.len() < MAX_SUGGESTIONS);
+                        problems.push(unknown_dependency(
+                            task,
+                            need,
+                            text::nearest(&need.to_string(), ids),
+                        ));
                     }
                     graph.add_group(members)
                 });
@@ -72,92 +76,139 @@ impl Graph {
                 }
             }
         }
-        problems.extend(graph.cycle(tasks));
+
+        problems.extend(graph.find_cycle(tasks));
         if problems.is_empty() { Ok(graph) } else { Err(problems) }
     }
 
-    pub(crate) fn bad_ids(tasks: &[FleetTask]) -> Vec<Problem> {
-        let mut seen = HashMap::new();
-        let problems = tasks.iter().filter_map(|task| {
-            let (id, first) = (&task.id, *seen.entry(&task.id).or_insert(task));
-            let problem = match text::head(id, MAX_ID_CHARS) {
-                head if head != id || id.trim().is_empty() => {
-                    format!("an id has 1 to {MAX_ID_CHARS} characters")
-                }
-                _ if !std::ptr::eq(first, task) => {
-                    format!("the id `{id}` is taken, by {}", first.place())
-                }
-                _ if task.prompt.trim().is_empty() => format!("the prompt of `{id}` is empty"),
-                _ => return None,
+    /// Lists the tasks whose id is invalid or taken, or whose prompt is empty.
+    pub(crate) fn invalid_tasks(tasks: &[FleetTask]) -> Vec<Problem> {
+        let mut first_with_id = HashMap::new();
+        let mut problems = Vec::new();
+        for (index, task) in tasks.iter().enumerate() {
+            let id = &task.id;
+            let first = *first_with_id.entry(id).or_insert(index);
+            let problem = if text::head(id, MAX_ID_CHARS) != id || id.trim().is_empty() {
+                format!("an id has 1 to {MAX_ID_CHARS} characters")
+            } else if first != index {
+                format!("the id `{id}` is taken, by {}", tasks[first].place())
+            } else if task.prompt.trim().is_empty() {
+                format!("the prompt of `{id}` is empty")
+            } else {
+                continue;
             };
-            Some(Problem::new(task.place(), problem))
-        });
-        problems.collect()
+            problems.push(Problem::new(task.place(), problem));
+        }
+        problems
     }
 
-    /// The tasks that `task` needs, in the plan's order.
-    pub(crate) fn needed_by(&self, task: usize) -> Vec<usize> {
-        let mut all = Vec::from_iter(
-            self.needs[task].iter().flat_map(|&it| &self.groups[it].members).copied(),
-        );
+    /// Lists the tasks that `task` needs, in the plan's order.
+    pub(crate) fn dependencies(&self, task: usize) -> Vec<usize> {
+        let mut all = Vec::from_iter(self.needed_members(task));
         all.sort_unstable();
         all.dedup();
         all
     }
 
-    /// Everything, and the tasks that need nothing.
-    pub(crate) fn unmet(&self) -> (Unmet, Vec<usize>) {
-        let members = Vec::from_iter(self.groups.iter().map(|group| group.members.len()));
-        let groups = Vec::from_iter(
-            self.needs.iter().map(|needs| needs.iter().filter(|&&it| members[it] > 0).count()),
-        );
-        let free = (0..groups.len()).filter(|&task| groups[task] == 0).collect();
-        (Unmet { members, groups }, free)
+    fn needed_members(&self, task: usize) -> impl Iterator<Item = usize> {
+        self.needs[task].iter().flat_map(|&group| &self.groups[group].members).copied()
     }
 
-    /// Notes that `task` is done, and gives the tasks that now need nothing.
-    pub(crate) fn meet(&self, unmet: &mut Unmet, task: usize) -> Vec<usize> {
-        let count_down = |count: &mut usize| std::mem::replace(count, count.saturating_sub(1)) == 1;
-        let met =
-            self.member_of[task].iter().filter(|&&group| count_down(&mut unmet.members[group]));
-        let waiting = met.flat_map(|&group| &self.groups[group].needed_by).copied();
-        waiting.filter(|&task| count_down(&mut unmet.groups[task])).collect()
+    /// Returns the counts before any task is done, and the tasks that need nothing.
+    pub(crate) fn initial_counts(&self) -> (UnmetCounts, Vec<usize>) {
+        let members = Vec::from_iter(self.groups.iter().map(|group| group.members.len()));
+        let groups = Vec::from_iter(
+            self.needs
+                .iter()
+                .map(|needs| needs.iter().filter(|&&group| members[group] > 0).count()),
+        );
+        let free = (0..groups.len()).filter(|&task| groups[task] == 0).collect();
+        (UnmetCounts { members, groups }, free)
+    }
+
+    /// Records that `task` is done, and returns the tasks whose dependencies are now all done.
+    pub(crate) fn mark_done(&self, unmet: &mut UnmetCounts, task: usize) -> Vec<usize> {
+        let mut unblocked = Vec::new();
+        for &group in &self.member_of[task] {
+            if !count_down(&mut unmet.members[group]) {
+                continue;
+            }
+            for &dependent in &self.groups[group].needed_by {
+                if count_down(&mut unmet.groups[dependent]) {
+                    unblocked.push(dependent);
+                }
+            }
+        }
+        unblocked
     }
 
     fn add_group(&mut self, members: Vec<usize>) -> usize {
-        members.iter().for_each(|&member| self.member_of[member].push(self.groups.len()));
+        for &member in &members {
+            self.member_of[member].push(self.groups.len());
+        }
         self.groups.push(Group { members, needed_by: Vec::new() });
         self.groups.len() - 1
     }
 
-    fn cycle(&self, tasks: &[FleetTask]) -> Option<Problem> {
-        let (mut unmet, mut free) = self.unmet();
+    fn find_cycle(&self, tasks: &[FleetTask]) -> Option<Problem> {
+        let (mut unmet, mut free) = self.initial_counts();
         while let Some(task) = free.pop() {
-            free.extend(self.meet(&mut unmet, task));
+            free.extend(self.mark_done(&mut unmet, task));
         }
-        // Each task that is left needs another that is, so following them must come round.
+
+        // Each remaining task needs another remaining task, so following them must lead to a cycle.
         let is_left = |task: &usize| unmet.groups[*task] > 0;
-        let (mut path, mut places) = (Vec::new(), HashMap::new());
+        let mut path = Vec::new();
+        let mut positions = HashMap::new();
         let mut task = (0..tasks.len()).find(is_left)?;
-        while *places.entry(task).or_insert(path.len()) == path.len() {
+        while !positions.contains_key(&task) {
+            positions.insert(task, path.len());
             path.push(task);
-            task = self.needs[task]
-                .iter()
-                .flat_map(|&it| &self.groups[it].members)
-                .copied()
-                .find(is_left)?;
+            task = self.needed_members(task).find(is_left)?;
         }
-        let ring = &path[places[&task]..];
-        let names = Vec::from_iter(ring.iter().take(10).map(|&it| format!("`{}`", tasks[it].id)));
-        let gap = if ring.len() > names.len() { " needs …" } else { "" };
+
+        let cycle = &path[positions[&task]..];
+        let names =
+            Vec::from_iter(cycle.iter().take(10).map(|&member| format!("`{}`", tasks[member].id)));
+        let gap = if cycle.len() > names.len() { " needs …" } else { "" };
         let problem =
             format!("there is a cycle: {}{gap} needs `{}`", names.join(" needs "), tasks[task].id);
         Some(Problem::new(tasks[task].place(), problem))
     }
 }
 
-fn unknown(task: &FleetTask, need: &Need, meant: Option<&str>) -> Problem {
-    let hint = meant.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
+/// Lists the tasks that `pattern` matches, and adds the number of ids examined to `comparisons`.
+fn matching_tasks(
+    ids: &BTreeMap<&str, usize>,
+    pattern: &Need,
+    comparisons: &mut usize,
+) -> Vec<usize> {
+    let prefix = pattern.prefix();
+    let mut matches = Vec::new();
+    for (id, &task) in ids.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)) {
+        if !id.starts_with(prefix) {
+            break;
+        }
+        *comparisons += 1;
+        if pattern.matches(id) {
+            matches.push(task);
+        }
+        if pattern.is_exact() {
+            break;
+        }
+    }
+    matches
+}
+
+/// Decrements `count`, and returns whether it has just reached zero.
+fn count_down(count: &mut usize) -> bool {
+    let was_one = *count == 1;
+    *count = count.saturating_sub(1);
+    was_one
+}
+
+fn unknown_dependency(task: &FleetTask, need: &Need, suggestion: Option<&str>) -> Problem {
+    let hint = suggestion.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
     let need = text::first_line(&need.to_string(), MAX_ID_CHARS);
     Problem::new(
         task.place(),

@@ -1,24 +1,29 @@
-//! What a fleet is made of, with no actors in it: its file, its journal, and the order of its tasks.
+//! The parts of a fleet that need no actors: its file, its journal, and the order of its tasks.
 //!
-//! A [`FleetPlan`] is checked whole, and frozen in the fleet's journal. A [`Schedule`] is the fold of
-//! that journal, and says which tasks may start. Programs embed `troupe-actors`; this crate is one of
-//! its internals.
+//! A [`FleetPlan`] is validated as a whole, and then stored in the fleet's journal. A [`Schedule`] is built
+//! by replaying that journal, and says which tasks may start. This crate is an internal part of
+//! `troupe-actors`, which is the crate that programs embed.
 
-mod briefing;
+mod branch_name;
 mod error;
-mod file;
+mod event;
+mod fleet_file;
 mod graph;
 mod journal;
 mod plan;
+mod prompts;
 mod report;
 mod rows;
 mod schedule;
 mod template;
+mod variables;
 
-pub use briefing::{branch_name, results_of, retry_prompt};
+pub use branch_name::branch_name;
 pub use error::{FleetError, Problem};
-pub use journal::{FleetEvent, FleetFiles, FleetJournal, check_id};
+pub use event::FleetEvent;
+pub use journal::{FleetFiles, FleetJournal, check_id};
 pub use plan::{FleetPlan, FleetRestrictions, FleetTask, Need};
+pub use prompts::{results_of, retry_prompt};
 pub use report::{FleetProgress, TaskReport, TaskStatus};
 pub use schedule::{Attempts, Schedule};
 

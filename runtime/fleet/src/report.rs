@@ -1,4 +1,4 @@
-//! How tasks and fleets stand.
+//! The status of tasks and fleets.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,67 +8,67 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use troupe_core::{KeptWork, Outcome, RefusedCall, SessionId, Tally};
 
-/// How far along a task is.
+/// The status of a task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TaskStatus {
-    /// It has not begun.
+    /// The task has not started.
     #[default]
     Waiting,
-    /// It is under way.
+    /// The task is running.
     Running,
     /// The agent answered, and any `verify` command succeeded.
     Done,
-    /// It did not come to that. A resume tries it again only if asked to.
+    /// The task failed. A resume retries it only on request.
     Failed,
-    /// It needs a task that failed.
+    /// The task needs a task that failed.
     Skipped,
-    /// The fleet stopped before it ended. A resume goes on with it.
+    /// The fleet stopped before the task ended. A resume continues the task.
     Unfinished,
 }
 
-/// How a task ended, or how it stands.
+/// A task's result, or its current state if it has not ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct TaskReport {
-    /// Its id.
+    /// The task's id.
     pub task: String,
-    /// How far along it is.
+    /// The task's status.
     pub status: TaskStatus,
-    /// How it ended, if it has.
+    /// How the task ended, if it has.
     pub outcome: Option<Outcome>,
-    /// The model's last words.
+    /// The model's final answer.
     pub answer: String,
-    /// The same as a value, if the task has a schema and they fit it.
+    /// The answer as JSON, if the task has a schema and the answer matches it.
     pub structured: Option<Value>,
-    /// Its latest session.
+    /// The task's latest session.
     pub session_id: Option<SessionId>,
-    /// The attempts of that session.
+    /// The number of attempts in that session.
     pub attempts: u32,
-    /// What all its sessions have spent.
+    /// What all the task's sessions have spent.
     pub tally: Tally,
-    /// How long it took since it was last started or resumed.
+    /// How long the task ran since it was last started or resumed.
     pub duration: Duration,
-    /// The files that it changed.
+    /// The files that the task changed.
     pub files_changed: Vec<PathBuf>,
-    /// The calls that its latest session was not allowed, with those of its sub-agents.
+    /// The calls that were refused in the latest session, including its sub-agents.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedCall>,
-    /// What it left in a worktree.
+    /// The work that the task left in a worktree.
     pub kept: Option<KeptWork>,
-    /// The worker that ran it, in a fleet on many machines.
+    /// The worker that ran the task, in a fleet on many machines.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub worker: Option<String>,
-    /// The row that it was made from.
+    /// The row that the task was made from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub row: Vec<(String, String)>,
 }
 
 impl TaskReport {
-    /// Why it is not done, if it has ended so.
+    /// The reason, if the task was stopped or failed.
     pub fn message(&self) -> Option<&str> {
         match self.outcome.as_ref()? {
             Outcome::Stopped { message, .. } | Outcome::Failed { message } => Some(message),
@@ -77,23 +77,23 @@ impl TaskReport {
     }
 }
 
-/// A fleet in numbers.
+/// The number of a fleet's tasks in each status, and their spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FleetProgress {
     /// Tasks that have not begun.
     pub waiting: usize,
-    /// Those under way.
+    /// Tasks that are running.
     pub running: usize,
-    /// Those that are done.
+    /// Tasks that are done.
     pub done: usize,
-    /// Those that failed.
+    /// Tasks that failed.
     pub failed: usize,
-    /// Those that need one that failed.
+    /// Tasks that need a failed task.
     pub skipped: usize,
-    /// Those that a stop cut short.
+    /// Tasks that were interrupted when the fleet stopped.
     pub unfinished: usize,
-    /// What they have all spent.
+    /// What all tasks have spent.
     pub tally: Tally,
 }
 
@@ -103,7 +103,7 @@ impl FleetProgress {
         self.waiting + self.running + self.done + self.failed + self.skipped + self.unfinished
     }
 
-    pub(crate) fn count(&mut self, status: TaskStatus) -> &mut usize {
+    pub(crate) fn count_mut(&mut self, status: TaskStatus) -> &mut usize {
         match status {
             TaskStatus::Waiting => &mut self.waiting,
             TaskStatus::Running => &mut self.running,

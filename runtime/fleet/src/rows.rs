@@ -7,15 +7,17 @@ use serde_json::value::RawValue;
 use troupe_core::{disk, text};
 
 use crate::Problem;
+use crate::variables::column_key;
 
 pub(crate) const MAX_TASKS: usize = 100_000;
 const MAX_COLUMNS: usize = 1000;
-/// A last line of our own. If it does not come back as a row, a quote was left open.
-const END: &str = "\u{1e}";
+/// A sentinel line appended to CSV input. If it is not parsed as a row of its own, a quote was left open.
+const SENTINEL: &str = "\u{1e}";
 
+/// The contents of a row file.
 pub(crate) struct Rows {
     path: PathBuf,
-    /// As they are written. A spreadsheet's unnamed ones are empty.
+    /// The column names as written. A spreadsheet's unnamed columns have empty names.
     pub(crate) columns: Vec<String>,
     by_key: HashMap<String, usize>,
     header_line: usize,
@@ -34,17 +36,7 @@ impl Row {
     }
 }
 
-/// A column's name, made fit for a variable's.
-pub(crate) fn identifier(name: &str) -> String {
-    name.trim().chars().map(|it| if it.is_alphanumeric() { it } else { '_' }).collect()
-}
-
-/// What a column is known by, whatever its case and spacing.
-pub(crate) fn key(name: &str) -> String {
-    identifier(name).to_lowercase()
-}
-
-/// The text of a file that the user wrote, with `\n` for its line ends. `cited` is where it is named.
+/// Reads a user's text file, and normalises its line endings. `cited` is the place that names the file.
 pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, Problem> {
     let name = path.display();
     let bytes = disk::read(path)
@@ -61,19 +53,23 @@ pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, Problem> {
 impl Rows {
     pub(crate) fn load(path: &Path, cited: &str) -> Result<Self, Problem> {
         let source = read_text(path, cited)?;
-        let (columns, by_key, rows) = Default::default();
-        let mut this = Self { path: path.into(), columns, by_key, header_line: 1, rows };
+        let mut this = Self {
+            path: path.into(),
+            columns: Vec::new(),
+            by_key: HashMap::new(),
+            header_line: 1,
+            rows: Vec::new(),
+        };
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "jsonl" | "ndjson" | "json" => this.read_json_lines(&source)?,
             _ => this.read_csv(&source)?,
         }
-        match this.rows.is_empty() {
-            true => Err(Problem::new(
-                path.display(),
-                "it has no rows; a CSV file's first line names the columns",
-            )),
-            false => Ok(this),
+
+        if this.rows.is_empty() {
+            let problem = "it has no rows; a CSV file's first line names the columns";
+            return Err(Problem::new(path.display(), problem));
         }
+        Ok(this)
     }
 
     pub(crate) fn place(&self, line: usize) -> String {
@@ -81,16 +77,16 @@ impl Rows {
     }
 
     pub(crate) fn column(&self, name: &str) -> Option<usize> {
-        self.by_key.get(&key(name)).copied()
+        self.by_key.get(&column_key(name)).copied()
     }
 
-    /// The same, but for a name that is only like a column's once its punctuation is dropped.
+    /// Like [`Self::column`], but a name made only of punctuation matches no column.
     pub(crate) fn column_as_written(&self, name: &str) -> Option<usize> {
         self.column(name).filter(|_| name.contains(char::is_alphanumeric))
     }
 
-    /// Says that there is no column `name`, and what there is.
-    pub(crate) fn lacks(&self, name: &str) -> String {
+    /// The error message for a missing column `name`, which lists the columns that exist.
+    pub(crate) fn describe_missing_column(&self, name: &str) -> String {
         let named = self.columns.iter().filter(|column| !column.is_empty());
         let list = Vec::from_iter(
             named.take(20).map(|column| format!("`{}`", text::first_line(column, 60))),
@@ -103,51 +99,52 @@ impl Rows {
     }
 
     fn read_csv(&mut self, source: &str) -> Result<(), Problem> {
-        let source = format!("{source}\n{END}");
+        let source = format!("{source}\n{SENTINEL}");
         let mut reader = csv::ReaderBuilder::new();
         reader.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter(&source));
-        let (mut line, mut counted) = (1, 0);
+
+        let mut line = 1;
+        let mut counted = 0;
         for record in reader.from_reader(source.as_bytes()).into_records() {
             let record = record.map_err(|error| Problem::new(self.place(line), error))?;
             // A record's position is before the empty lines that precede it.
             let after = record.position().map_or(counted, |position| position.byte() as usize);
             let start = source.len() - source[after..].trim_start_matches('\n').len();
-            line += source[std::mem::replace(&mut counted, start)..start].matches('\n').count();
+            line += source[counted..start].matches('\n').count();
+            counted = start;
+
             let cells = Vec::from_iter(record.iter());
             let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
             match &cells[..width] {
-                [END] => return Ok(()),
-                [.., last] if last.ends_with(END) => break,
+                [SENTINEL] => return Ok(()),
+                [.., last] if last.ends_with(SENTINEL) => break,
                 [] => {}
                 [hint] if line == 1 && hint.starts_with("sep=") => {}
                 _ if self.columns.is_empty() => {
                     self.header_line = line;
-                    cells
-                        .iter()
-                        .take(MAX_COLUMNS + 1)
-                        .try_for_each(|name| self.add_column(name, line).map(drop))?;
+                    for name in cells.iter().take(MAX_COLUMNS + 1) {
+                        self.add_column(name, line)?;
+                    }
                 }
                 _ if width > self.columns.len() => {
-                    let (place, columns) =
-                        (self.place(self.header_line), text::count(self.columns.len(), "column"));
+                    let place = self.place(self.header_line);
+                    let columns = text::count(self.columns.len(), "column");
                     let problem = format!(
                         "it has {width} values, but {place} names {columns}. Quote a value that holds the \
                          separator, and put nothing above the names"
                     );
                     return Err(Problem::new(self.place(line), problem));
                 }
-                // Exports that were joined repeat their header.
+                // Concatenated exports repeat their header.
                 _ if cells.len() > 1 && cells == self.columns => {}
                 _ => {
-                    let named = cells
-                        .iter()
-                        .zip(&self.columns)
-                        .enumerate()
-                        .filter(|(_, (_, name))| !name.is_empty());
-                    self.add_row(Row {
-                        line,
-                        cells: named.map(|(at, (cell, _))| (at, (*cell).into())).collect(),
-                    })?;
+                    let mut row = Row { line, ..Row::default() };
+                    for (column, (cell, name)) in cells.iter().zip(&self.columns).enumerate() {
+                        if !name.is_empty() {
+                            row.cells.insert(column, (*cell).into());
+                        }
+                    }
+                    self.add_row(row)?;
                 }
             }
         }
@@ -166,12 +163,17 @@ impl Rows {
                 })?;
             let mut row = Row { line, ..Row::default() };
             for (name, value) in fields {
-                let column = self.column(&name).map_or_else(|| self.add_column(&name, line), Ok)?;
+                let column = match self.column(&name) {
+                    Some(column) => column,
+                    None => self.add_column(&name, line)?,
+                };
                 // A number keeps its digits as they were written.
-                let text = serde_json::from_str::<Option<String>>(value.get());
-                let text = text.map_or_else(|_| value.get().into(), Option::unwrap_or_default);
+                let text = match serde_json::from_str::<Option<String>>(value.get()) {
+                    Ok(text) => text.unwrap_or_default(),
+                    Err(_) => value.get().into(),
+                };
                 if row.cells.insert(column, text).is_some() {
-                    return Err(self.twice(&name, line));
+                    return Err(self.duplicate_column(&name, line));
                 }
             }
             self.add_row(row)?;
@@ -186,8 +188,9 @@ impl Rows {
                 self.place(line),
                 format!("there are over {MAX_COLUMNS} columns"),
             ));
-        } else if !name.is_empty() && self.by_key.insert(key(name), index).is_some() {
-            return Err(self.twice(name, line));
+        }
+        if !name.is_empty() && self.by_key.insert(column_key(name), index).is_some() {
+            return Err(self.duplicate_column(name, line));
         }
         self.columns.push(name.into());
         Ok(index)
@@ -204,18 +207,18 @@ impl Rows {
         Ok(())
     }
 
-    fn twice(&self, name: &str, line: usize) -> Problem {
+    fn duplicate_column(&self, name: &str, line: usize) -> Problem {
         let problem =
             format!("two columns are called `{}`, but for case or spacing", text::head(name, 100));
         Problem::new(self.place(line), problem)
     }
 }
 
-/// Whichever separator the first line has most of, outside quotes. Excel's own hint, `sep=;`, has one.
+/// Picks the separator that is most common outside quotes in the first line. This also reads Excel's `sep=;`.
 fn delimiter(source: &str) -> u8 {
     let header = source.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
     let count = |mark: &u8| {
-        header.split('"').step_by(2).flat_map(str::bytes).filter(|it| it == mark).count()
+        header.split('"').step_by(2).flat_map(str::bytes).filter(|byte| byte == mark).count()
     };
     [b'|', b'\t', b';', b','].into_iter().max_by_key(count).unwrap_or(b',')
 }

@@ -1,54 +1,55 @@
-//! A fleet as the fold of its journal: which tasks may start, and how the rest stand.
+//! A fleet's state, built from its journal's events: which tasks may start, and the status of the rest.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use troupe_core::{Outcome, SessionId, Tally};
 
-use crate::graph::{Graph, Unmet};
+use crate::graph::{DependencyGraph, UnmetCounts};
 use crate::{FleetError, FleetEvent, FleetPlan, FleetProgress, TaskReport, TaskStatus};
 
-/// A plan, and how far it has come. Tasks are known by their place in it.
+/// A plan and the state of each task. Tasks are identified by their index in the plan.
 pub struct Schedule {
     plan: FleetPlan,
-    graph: Graph,
-    unmet: Unmet,
+    graph: DependencyGraph,
+    unmet: UnmetCounts,
     ready: BTreeSet<usize>,
     /// The groups whose dependents have been skipped.
     failed_groups: BTreeSet<usize>,
-    tasks: Vec<Task>,
+    tasks: Vec<TaskState>,
     progress: FleetProgress,
 }
 
 #[derive(Clone, Default)]
-struct Task {
+struct TaskState {
     status: TaskStatus,
     attempts: Attempts,
-    /// What its sessions before this one spent.
-    earlier: Tally,
+    /// What the task's earlier sessions spent.
+    earlier_spend: Tally,
     report: Option<Arc<TaskReport>>,
 }
 
-/// What a task's latest session has been through.
+/// The state of a task's latest session.
 #[derive(Clone, Debug, Default)]
 pub struct Attempts {
-    /// The session, once it has one.
+    /// The session, once the task has started.
     pub session: Option<SessionId>,
-    /// What that has spent.
+    /// What the session has spent.
     pub spent: Tally,
-    /// How many of its answers have been verified.
+    /// How many of the session's answers have been verified.
     pub verified: u32,
-    /// What was wrong with the last of them, if anything.
+    /// Why the last verification failed, if it did.
     pub problem: Option<String>,
 }
 
 impl Schedule {
-    /// Fails if the plan's ids or needs are wrong.
+    /// Creates the schedule before any event. Fails if the plan's ids or dependencies are invalid.
     pub fn new(plan: FleetPlan) -> Result<Self, FleetError> {
-        let graph = Graph::of(&plan.tasks).map_err(FleetError::Plan)?;
-        let (unmet, free) = graph.unmet();
+        let graph = DependencyGraph::build(&plan.tasks).map_err(FleetError::Plan)?;
+        let (unmet, free) = graph.initial_counts();
         let progress = FleetProgress { waiting: plan.tasks.len(), ..FleetProgress::default() };
-        let (ready, tasks) = (free.into_iter().collect(), vec![Task::default(); plan.tasks.len()]);
+        let ready = free.into_iter().collect();
+        let tasks = vec![TaskState::default(); plan.tasks.len()];
         Ok(Self { plan, graph, unmet, ready, failed_groups: BTreeSet::new(), tasks, progress })
     }
 
@@ -57,7 +58,7 @@ impl Schedule {
         &self.plan
     }
 
-    /// The fleet in numbers.
+    /// The number of tasks in each status, and their spend.
     pub fn progress(&self) -> FleetProgress {
         self.progress
     }
@@ -67,40 +68,47 @@ impl Schedule {
         self.ready.first().copied()
     }
 
-    /// All that are ready, in that order.
+    /// Every ready task, in the plan's order.
     pub fn ready(&self) -> impl Iterator<Item = usize> {
         self.ready.iter().copied()
     }
 
-    /// What the latest session of `task` has been through.
+    /// The state of the latest session of `task`.
     pub fn attempts(&self, task: usize) -> &Attempts {
         &self.tasks[task].attempts
     }
 
     /// The reports of the tasks that `task` needs.
     pub fn needed_by(&self, task: usize) -> Vec<Arc<TaskReport>> {
-        self.graph.needed_by(task).into_iter().map(|task| self.report(task)).collect()
+        self.graph.dependencies(task).into_iter().map(|task| self.report(task)).collect()
     }
 
-    /// The branches that `task` starts from. A task that left none passes on those that it needed.
+    /// Lists the tasks whose branches `task` starts from. A dependency that left no branch is replaced by
+    /// its own dependencies.
     pub fn sources(&self, task: usize) -> Vec<usize> {
-        let (mut sources, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        let mut sources = BTreeSet::new();
+        let mut seen = BTreeSet::new();
         let mut groups = self.graph.needs[task].clone();
         while let Some(group) = groups.pop() {
-            for &member in self.graph.groups[group].members.iter().filter(|&&it| seen.insert(it)) {
-                match self.tasks[member].report.as_ref().and_then(|report| report.kept.as_ref()) {
-                    Some(_) => drop(sources.insert(member)),
-                    None => groups.extend(&self.graph.needs[member]),
+            for &member in &self.graph.groups[group].members {
+                if !seen.insert(member) {
+                    continue;
+                }
+                let report = self.tasks[member].report.as_ref();
+                if report.is_some_and(|report| report.kept.is_some()) {
+                    sources.insert(member);
+                } else {
+                    groups.extend(&self.graph.needs[member]);
                 }
             }
         }
         sources.into_iter().collect()
     }
 
-    /// How `task` ended, or how it stands.
+    /// The result of `task`, or its current state if it has not ended.
     pub fn report(&self, task: usize) -> Arc<TaskReport> {
         let ended = self.tasks[task].report.clone();
-        ended.unwrap_or_else(|| self.complete(task, TaskReport::default()).into())
+        ended.unwrap_or_else(|| self.complete_report(task, TaskReport::default()).into())
     }
 
     /// The report of every task, in the plan's order.
@@ -108,141 +116,157 @@ impl Schedule {
         (0..self.tasks.len()).map(|task| self.report(task))
     }
 
-    /// Folds in the next event, and gives the tasks that it ends.
+    /// Applies the next event, and returns the tasks that it ends.
     pub fn apply(&mut self, event: &FleetEvent) -> Vec<usize> {
         match *event {
             FleetEvent::Resumed { concurrency, budget, failed } => {
-                (self.plan.concurrency, self.plan.budget) = (concurrency, budget);
+                self.plan.concurrency = concurrency;
+                self.plan.budget = budget;
                 self.reopen(failed);
             }
             FleetEvent::Restricted { ref restrictions } => {
                 self.plan.restrictions.clone_from(restrictions);
             }
             FleetEvent::Started { task, ref session } if task < self.tasks.len() => {
-                let Task { attempts, earlier, .. } = &mut self.tasks[task];
-                // Another machine cannot go on with a session, so it starts its own.
+                let TaskState { attempts, earlier_spend, .. } = &mut self.tasks[task];
+                // Another machine cannot resume a session, so it starts a new one.
                 if attempts.session.as_ref() != Some(session) {
-                    *earlier += std::mem::take(attempts).spent;
+                    *earlier_spend += std::mem::take(attempts).spent;
                 }
                 attempts.session = Some(session.clone());
-                self.set(task, TaskStatus::Running);
+                self.set_status(task, TaskStatus::Running);
             }
             FleetEvent::Spent { task, total } if let Some(task) = self.tasks.get_mut(task) => {
-                self.progress.tally +=
-                    total.since(std::mem::replace(&mut task.attempts.spent, total));
+                self.progress.tally += total.since(task.attempts.spent);
+                task.attempts.spent = total;
             }
             FleetEvent::Verified { task, attempt, ref problem }
                 if let Some(task) = self.tasks.get_mut(task) =>
             {
-                (task.attempts.verified, task.attempts.problem) = (attempt, problem.clone());
+                task.attempts.verified = attempt;
+                task.attempts.problem.clone_from(problem);
             }
             FleetEvent::Ended { task, ref report } if task < self.tasks.len() => {
                 self.end(task, TaskReport::clone(report));
-                return [task].into_iter().chain(self.pass_on(task)).collect();
+                return [task].into_iter().chain(self.update_dependents(task)).collect();
             }
             _ => {}
         }
         Vec::new()
     }
 
-    /// Marks the tasks that were under way, in a fleet that nothing runs now. If it was `stopped`, so
-    /// are those that had not begun. Gives them.
+    /// Marks the running tasks as unfinished, once nothing runs the fleet. If the fleet was `stopped`, also
+    /// marks the waiting tasks. Returns the marked tasks.
     pub fn leave_unfinished(&mut self, stopped: Option<&Outcome>) -> Vec<usize> {
-        let is_cut = |status| {
+        let is_interrupted = |status| {
             status == TaskStatus::Running || (status == TaskStatus::Waiting && stopped.is_some())
         };
-        let cut =
-            Vec::from_iter((0..self.tasks.len()).filter(|&task| is_cut(self.tasks[task].status)));
+        let interrupted = Vec::from_iter(
+            (0..self.tasks.len()).filter(|&task| is_interrupted(self.tasks[task].status)),
+        );
         let report = TaskReport {
             status: TaskStatus::Unfinished,
             outcome: stopped.cloned(),
             ..TaskReport::default()
         };
-        cut.iter().for_each(|&task| self.end(task, report.clone()));
-        cut
+        for &task in &interrupted {
+            self.end(task, report.clone());
+        }
+        interrupted
     }
 
-    fn set(&mut self, task: usize, status: TaskStatus) {
-        *self.progress.count(std::mem::replace(&mut self.tasks[task].status, status)) -= 1;
-        *self.progress.count(status) += 1;
+    fn set_status(&mut self, task: usize, status: TaskStatus) {
+        let previous = std::mem::replace(&mut self.tasks[task].status, status);
+        *self.progress.count_mut(previous) -= 1;
+        *self.progress.count_mut(status) += 1;
         self.ready.remove(&task);
     }
 
     fn end(&mut self, task: usize, report: TaskReport) {
-        self.set(task, report.status);
-        self.tasks[task].report = Some(self.complete(task, report).into());
+        self.set_status(task, report.status);
+        self.tasks[task].report = Some(self.complete_report(task, report).into());
     }
 
-    /// Adds what the schedule knows best.
-    fn complete(&self, task: usize, report: TaskReport) -> TaskReport {
-        let (Task { status, attempts, earlier, .. }, planned) =
-            (&self.tasks[task], &self.plan.tasks[task]);
-        let mut tally = *earlier;
+    /// Fills in the fields of `report` that the schedule tracks.
+    fn complete_report(&self, task: usize, report: TaskReport) -> TaskReport {
+        let TaskState { status, attempts, earlier_spend, .. } = &self.tasks[task];
+        let planned = &self.plan.tasks[task];
+        let mut tally = *earlier_spend;
         tally += attempts.spent;
-        let (task, row, session_id) =
-            (planned.id.clone(), planned.row.clone(), attempts.session.clone());
-        TaskReport { task, status: *status, session_id, tally, row, ..report }
+        TaskReport {
+            task: planned.id.clone(),
+            status: *status,
+            session_id: attempts.session.clone(),
+            tally,
+            row: planned.row.clone(),
+            ..report
+        }
     }
 
-    /// Lets what waits for `task` start, or skips all of that. Gives what it skips.
-    fn pass_on(&mut self, task: usize) -> Vec<usize> {
-        let mut skipped = Vec::new();
+    /// Readies the dependents of `task` if it is done, or skips them if it failed. Returns the skipped tasks.
+    fn update_dependents(&mut self, task: usize) -> Vec<usize> {
         match self.tasks[task].status {
             TaskStatus::Done => {
-                let free = self.graph.meet(&mut self.unmet, task);
-                self.ready.extend(
-                    free.into_iter().filter(|&it| self.tasks[it].status == TaskStatus::Waiting),
-                );
-            }
-            TaskStatus::Failed => {
-                let message = format!("it needs `{}`, which failed", self.plan.tasks[task].id);
-                let (status, outcome) = (TaskStatus::Skipped, Some(Outcome::Failed { message }));
-                let mut groups = self.graph.member_of[task].clone();
-                while let Some(group) = groups.pop() {
-                    let is_news = self.failed_groups.insert(group);
-                    for dependent in if is_news {
-                        self.graph.groups[group].needed_by.clone()
-                    } else {
-                        Vec::new()
-                    } {
-                        if self.tasks[dependent].status == TaskStatus::Waiting {
-                            self.end(
-                                dependent,
-                                TaskReport {
-                                    status,
-                                    outcome: outcome.clone(),
-                                    ..TaskReport::default()
-                                },
-                            );
-                            groups.extend(&self.graph.member_of[dependent]);
-                            skipped.push(dependent);
-                        }
+                for dependent in self.graph.mark_done(&mut self.unmet, task) {
+                    if self.tasks[dependent].status == TaskStatus::Waiting {
+                        self.ready.insert(dependent);
                     }
                 }
+                Vec::new()
             }
-            _ => {}
+            TaskStatus::Failed => self.skip_dependents(task),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Skips and returns every waiting task that needs the `failed` task, directly or not.
+    fn skip_dependents(&mut self, failed: usize) -> Vec<usize> {
+        let message = format!("it needs `{}`, which failed", self.plan.tasks[failed].id);
+        let report = TaskReport {
+            status: TaskStatus::Skipped,
+            outcome: Some(Outcome::Failed { message }),
+            ..TaskReport::default()
+        };
+
+        let mut skipped = Vec::new();
+        let mut groups = self.graph.member_of[failed].clone();
+        while let Some(group) = groups.pop() {
+            if !self.failed_groups.insert(group) {
+                continue;
+            }
+            for dependent in self.graph.groups[group].needed_by.clone() {
+                if self.tasks[dependent].status == TaskStatus::Waiting {
+                    self.end(dependent, report.clone());
+                    groups.extend(&self.graph.member_of[dependent]);
+                    skipped.push(dependent);
+                }
+            }
         }
         skipped
     }
 
-    /// Makes all that is not over wait again. Tasks that `failed` start afresh, if they are to.
-    fn reopen(&mut self, failed: bool) {
+    /// Sets every task that is not done or failed back to waiting, and the failed ones too if `retry_failed`.
+    fn reopen(&mut self, retry_failed: bool) {
         for index in 0..self.tasks.len() {
             let task = &mut self.tasks[index];
             match task.status {
-                TaskStatus::Failed if failed => {
-                    task.earlier += std::mem::take(&mut task.attempts).spent
+                TaskStatus::Failed if retry_failed => {
+                    task.earlier_spend += std::mem::take(&mut task.attempts).spent
                 }
                 TaskStatus::Done | TaskStatus::Failed => continue,
                 _ => {}
             }
             task.report = None;
-            self.set(index, TaskStatus::Waiting);
+            self.set_status(index, TaskStatus::Waiting);
         }
-        let (unmet, mut free) = self.graph.unmet();
+
+        let (unmet, mut free) = self.graph.initial_counts();
         free.retain(|&task| self.tasks[task].status == TaskStatus::Waiting);
-        (self.unmet, self.ready, self.failed_groups) =
-            (unmet, free.into_iter().collect(), BTreeSet::new());
-        (0..self.tasks.len()).for_each(|task| drop(self.pass_on(task)));
+        self.unmet = unmet;
+        self.ready = free.into_iter().collect();
+        self.failed_groups.clear();
+        for task in 0..self.tasks.len() {
+            self.update_dependents(task);
+        }
     }
 }

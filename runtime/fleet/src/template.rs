@@ -1,4 +1,4 @@
-//! `{{column}}` in a task's text. A value is put in once, and never read again.
+//! Fills `{{column}}` placeholders in a task's text. An inserted value is never expanded again.
 
 use troupe_core::text;
 
@@ -13,7 +13,7 @@ enum Piece {
 }
 
 impl Template {
-    /// Braces around anything but a name are text, and `{{!name}}` is the text `{{name}}`.
+    /// Parses `source`. Braces around anything but a name are literal, and `{{!name}}` is a literal `{{name}}`.
     pub(crate) fn parse(source: &str, rows: Option<&Rows>) -> Result<Self, String> {
         let mut pieces = Vec::new();
         for part in source.split_inclusive("}}") {
@@ -27,7 +27,9 @@ impl Template {
                 (None, Some(column)) => {
                     pieces.extend([Piece::Text(before.into()), Piece::Column(column)])
                 }
-                (None, None) if is_name(name) => return Err(no_column(name.trim(), rows)),
+                (None, None) if is_name(name) => {
+                    return Err(describe_unknown_placeholder(name.trim(), rows));
+                }
                 (None, None) => pieces.push(Piece::Text(part.into())),
             }
         }
@@ -35,8 +37,9 @@ impl Template {
     }
 
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().filter_map(|piece| {
-            if let Piece::Column(column) = piece { Some(*column) } else { None }
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Column(column) => Some(*column),
+            Piece::Text(_) => None,
         })
     }
 
@@ -48,16 +51,21 @@ impl Template {
         text.collect()
     }
 
-    /// Only a `*` of the template's own stands for any text.
-    pub(crate) fn need(&self, row: &Row) -> Need {
-        let (mut parts, mut last) = (Vec::new(), String::new());
+    /// Fills the template as a dependency pattern. A `*` in a row's value is literal, not a wildcard.
+    pub(crate) fn fill_pattern(&self, row: &Row) -> Need {
+        let mut parts = Vec::new();
+        let mut last = String::new();
         for piece in &self.0 {
             match piece {
                 Piece::Column(column) => last += row.cell(*column).unwrap_or_default(),
-                Piece::Text(text) => text.chars().for_each(|it| match it {
-                    '*' => parts.push(std::mem::take(&mut last)),
-                    _ => last.push(it),
-                }),
+                Piece::Text(text) => {
+                    for letter in text.chars() {
+                        match letter {
+                            '*' => parts.push(std::mem::take(&mut last)),
+                            _ => last.push(letter),
+                        }
+                    }
+                }
             }
         }
         parts.push(last);
@@ -65,18 +73,8 @@ impl Template {
     }
 }
 
-/// The columns that `command` names as `$ROW_column` or `${ROW_column}`.
-pub(crate) fn variables(command: &str) -> impl Iterator<Item = &str> {
-    command.split('$').skip(1).filter_map(|rest| {
-        let rest = rest.strip_prefix('{').unwrap_or(rest).strip_prefix("ROW_")?;
-        rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-            .next()
-            .filter(|it| !it.is_empty())
-    })
-}
-
-/// The first column that `command` would have spliced in.
-pub(crate) fn spliced<'a>(command: &'a str, rows: &Rows) -> Option<&'a str> {
+/// Finds the first `{{column}}` placeholder in `command`. Commands may not have any.
+pub(crate) fn find_placeholder<'a>(command: &'a str, rows: &Rows) -> Option<&'a str> {
     let braced =
         command.split_inclusive("}}").filter_map(|part| part.strip_suffix("}}")?.rsplit_once("{{"));
     braced
@@ -87,12 +85,13 @@ pub(crate) fn spliced<'a>(command: &'a str, rows: &Rows) -> Option<&'a str> {
 fn is_name(text: &str) -> bool {
     let text = text.trim();
     text.starts_with(char::is_alphabetic)
-        && text.chars().all(|it| it.is_alphanumeric() || "_- ".contains(it))
+        && text.chars().all(|letter| letter.is_alphanumeric() || "_- ".contains(letter))
 }
 
-fn no_column(name: &str, rows: Option<&Rows>) -> String {
+fn describe_unknown_placeholder(name: &str, rows: Option<&Rows>) -> String {
     let name = text::head(name, 100);
-    let cause =
-        rows.map_or("the task has no `each` to take it from".into(), |rows| rows.lacks(name));
+    let cause = rows.map_or("the task has no `each` to take it from".into(), |rows| {
+        rows.describe_missing_column(name)
+    });
     format!("`{{{{{name}}}}}`: {cause}. For the braces themselves, write `{{{{!{name}}}}}`")
 }

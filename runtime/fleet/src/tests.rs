@@ -13,7 +13,7 @@ fn load(fleet: &str, name: &str, rows: impl AsRef<[u8]>) -> Result<FleetPlan, St
     std::fs::write(folder.path().join(name), rows).unwrap();
     let place = format!("{}/", folder.path().display());
     FleetPlan::load(folder.path().join("fleet.toml"))
-        .map_err(|it| it.to_string().replace(&place, ""))
+        .map_err(|error| error.to_string().replace(&place, ""))
 }
 
 fn tasks(plan: &FleetPlan) -> Vec<(&str, &str)> {
@@ -38,7 +38,7 @@ fn rows_mean_the_same_however_they_were_saved() {
     ];
     let json = "\u{feff}{\"crate\":\"bär\",\"due date\":\"1,5; \\\"x\\\"\\ny\"}\r\n\r\n{\"Due Date\":\"{{crate}}\",\"crate\":\"007\"}";
     for (name, rows) in
-        csv.into_iter().map(|it| ("rows.csv", it)).chain([("rows.JSONL", json.into())])
+        csv.into_iter().map(|rows| ("rows.csv", rows)).chain([("rows.JSONL", json.into())])
     {
         let plan = load(EACH, name, &rows).unwrap();
         let expected = [("fix-bär", "Fix 1,5; \"x\"\ny"), ("fix-007", "Fix {{crate}}")];
@@ -123,13 +123,14 @@ fn a_fleet_file_is_checked_whole_and_each_problem_has_its_line() {
 }
 
 #[test]
-fn only_the_files_own_braces_and_stars_mean_anything() {
+fn braces_and_stars_in_row_values_are_literal() {
     let fleet = "[[task]]\nid = 'a-{{x}}'\neach = 'rows.csv'\nprompt = '{{{x}}} {{!x}} ${{ a.b }} {\"k\":{\"j\":1}}'\n\
                  [[task]]\nid = 'b-{{x}}'\neach = 'rows.csv'\nprompt = 'p'\nneeds = ['a-{{x}}']\n\
                  [[task]]\nid = 'b-all'\nprompt = 'p'\nneeds = ['b-*']";
     let schedule = Schedule::new(load(fleet, "rows.csv", "x\n*\ny").unwrap()).unwrap();
     assert_eq!(schedule.plan().tasks[0].prompt, "{*} {{x}} ${{ a.b }} {\"k\":{\"j\":1}}");
-    let needs = |task| Vec::from_iter(schedule.needed_by(task).iter().map(|it| it.task.clone()));
+    let needs =
+        |task| Vec::from_iter(schedule.needed_by(task).iter().map(|report| report.task.clone()));
     assert_eq!([needs(2), needs(4)], [vec!["a-*"], vec!["b-*", "b-y"]]);
 }
 
@@ -147,12 +148,13 @@ proptest! {
             move |other| mask >> other & 1 == 1
         });
         let plan = FleetPlan::new((0..shape.len()).map(|task| {
-            needs(task).fold(FleetTask::new(format!("t{task}."), "p"), |it, need| it.needs(&format!("*t{need}.*")))
+            needs(task).fold(FleetTask::new(format!("t{task}."), "p"), |planned, need| planned.needs(&format!("*t{need}.*")))
         }));
         let home = tempfile::tempdir().unwrap();
         let files = FleetFiles::new(home.path(), "f").unwrap();
         drop(FleetJournal::create(files.clone(), &plan).unwrap());
-        let (mut ends, mut killed) = (vec![0; shape.len()], vec![false; shape.len()]);
+        let mut ends = vec![0; shape.len()];
+        let mut killed = vec![false; shape.len()];
         let mut doomed = Vec::<bool>::new();
         for failed in [false, true] {
             'lives: loop {
@@ -195,6 +197,6 @@ proptest! {
         let [first, second] = [&a, &b].map(|id| branch_name("f", id));
         prop_assert_eq!(first == second, a == b);
         let name = first.strip_prefix("troupe/f/").unwrap();
-        prop_assert!(!name.starts_with('-') && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-'));
+        prop_assert!(!name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
     }
 }

@@ -1,11 +1,23 @@
-//! Why work with git failed.
+//! The crate's error types.
 
 use std::io;
 use std::path::PathBuf;
 
-use crate::Conflict;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// Why a worktree or a snapshot could not be made, or branches could not be joined.
+/// A branch that conflicts with the branches merged before it.
+#[derive(Clone, Debug, Serialize, thiserror::Error, Deserialize, JsonSchema)]
+#[error("{branch} conflicts in {}", files.join(", "))]
+#[non_exhaustive]
+pub struct Conflict {
+    /// The branch.
+    pub branch: String,
+    /// The files that both sides changed.
+    pub files: Vec<String>,
+}
+
+/// Why a worktree, snapshot or merge operation failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum GitError {
@@ -14,52 +26,59 @@ pub enum GitError {
     NoRepository {
         /// The folder.
         folder: PathBuf,
-        /// What git said.
+        /// Git's error message.
         said: String,
     },
-    /// Git failed.
+    /// A git command exited with an error.
     #[error("`git {command}` failed: {said}")]
     Failed {
-        /// Its sub-command.
+        /// The subcommand.
         command: String,
-        /// What it said.
+        /// Git's error message.
         said: String,
     },
     /// Git could not be run, or a file could not be written.
     #[error("cannot {doing}: {source}")]
     Io {
-        /// What was being done.
+        /// The action that failed.
         doing: &'static str,
-        /// Why not.
+        /// The cause.
         source: io::Error,
     },
-    /// The branches that it was to start from do not merge.
+    /// The branches that a worktree was to start from conflict.
     #[error("it cannot start from the branches that it needs: {0}")]
     Conflict(Conflict),
-    /// The command that prepares a worktree failed, in this way.
+    /// The worktree's setup command failed. The text says how.
     #[error("the worktree's setup command {0}")]
     Setup(String),
-    /// The worktree was no longer wanted.
+    /// The worktree's setup was cancelled.
     #[error("interrupted while the worktree was being set up")]
     Interrupted,
-    /// No snapshot is taken of such a project, for this reason.
+    /// The project is too large for snapshots. The text says why.
     #[error("{0}")]
     TooLarge(String),
 }
 
 pub(crate) type Result<T, E = GitError> = std::result::Result<T, E>;
 
-pub(crate) fn cannot(doing: &'static str) -> impl Fn(io::Error) -> GitError {
+/// Returns a function for `map_err` that names the failed action in an I/O error.
+pub(crate) fn failed_to(doing: &'static str) -> impl Fn(io::Error) -> GitError {
     move |source| GitError::Io { doing, source }
 }
 
-/// Whether what git `said` means that the machine ran short, so that the same may work later.
-pub fn tells_of_shortage(said: &str) -> bool {
-    let codes = [libc::ENOSPC, libc::EDQUOT, libc::EMFILE, libc::ENFILE, libc::EAGAIN];
-    let words = codes.map(|code| io::Error::from_raw_os_error(code).to_string());
-    // Rust adds the number to the system's own words.
-    let mut words = words.iter().filter_map(|words| words.split(" (os error").next());
+/// Whether git's error `message` reports a lack of disk space, descriptors or processes, so that a
+/// retry may succeed.
+pub fn tells_of_shortage(message: &str) -> bool {
+    for code in [libc::ENOSPC, libc::EDQUOT, libc::EMFILE, libc::ENFILE, libc::EAGAIN] {
+        let description = io::Error::from_raw_os_error(code).to_string();
+        // Rust appends the error number to the system's text.
+        let system_text = description.split(" (os error").next().unwrap_or(&description);
+        if message.contains(system_text) {
+            return true;
+        }
+    }
+
     // Git gives no cause when it cannot write a ref or its index.
-    let of_git = ["Out of diskspace", "couldn't write", "unable to write"];
-    words.any(|words| said.contains(words)) || of_git.iter().any(|words| said.contains(words))
+    let git_texts = ["Out of diskspace", "couldn't write", "unable to write"];
+    git_texts.iter().any(|text| message.contains(text))
 }

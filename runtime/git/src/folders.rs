@@ -1,15 +1,16 @@
-//! Copying, moving, measuring and removing whole folders. A link is never followed.
+//! Copies, moves, measures and removes whole folders. Symbolic links are never followed.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use troupe_core::Digest;
 use troupe_process::{Confinement, Reach};
 use walkdir::{DirEntry, WalkDir};
 
-/// The room that `path` takes. A file that has another name too frees none, and is left out.
+/// The disk space that removing `path` would free. A file with another hard link frees none.
 pub fn size(path: &Path) -> u64 {
     let all = walk(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     all.filter(|file| file.is_dir() || file.nlink() == 1).map(|file| file.blocks() * 512).sum()
@@ -30,10 +31,17 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether no link is on the way to `path`.
+/// Whether none of the existing folders above `path` is a symbolic link.
 pub fn has_real_folder(path: &Path) -> bool {
     let nearest = path.ancestors().skip(1).find(|folder| exists(folder));
     nearest.is_none_or(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
+}
+
+/// Returns the file's ctime: when its content or name last changed. No program can set that back.
+pub fn changed_at(metadata: &Metadata) -> SystemTime {
+    let seconds = metadata.ctime().try_into().unwrap_or_default();
+    SystemTime::UNIX_EPOCH
+        + Duration::new(seconds, metadata.ctime_nsec().try_into().unwrap_or_default())
 }
 
 pub(crate) fn walk(path: &Path) -> WalkDir {
@@ -44,7 +52,7 @@ pub(crate) fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_dir()
 }
 
-/// What `folder` holds, or nothing if it cannot be read.
+/// Lists `folder`. The list is empty if the folder cannot be read.
 pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
@@ -53,22 +61,27 @@ pub(crate) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// The content of a regular file of modest size, or nothing. An agent could put a pipe or a device there.
+/// Reads a regular file of limited size. Anything else reads as empty, since an agent could put a pipe
+/// or a device there.
 pub(crate) fn read_small_file(path: &Path) -> Vec<u8> {
-    let is_file = path.metadata().is_ok_and(|found| found.is_file());
-    if is_file { troupe_core::disk::read(path).unwrap_or_default() } else { Vec::new() }
+    if !path.is_file() {
+        return Vec::new();
+    }
+    troupe_core::disk::read(path).unwrap_or_default()
 }
 
-/// Copies the files and links at or below `from`, with their times. One that looks the same is passed over.
+/// Copies the files and links at or below `from`, with their modification times. Skips a file whose
+/// copy already has the same size and time.
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for entry in walk(from).into_iter().flatten() {
         let below = entry.path().strip_prefix(from).unwrap_or(entry.path());
         let target = PathBuf::from_iter(to.iter().chain(below));
         let original = entry.metadata()?;
         if original.is_dir() {
-            // An empty folder counts too: without `refs`, a git folder is none.
+            // Empty folders matter too: git does not recognise a repository without `refs`.
             fs::create_dir_all(&target)?;
         }
+
         let is_same = |copy: Metadata| {
             copy.len() == original.len() && copy.modified().ok() == original.modified().ok()
         };
@@ -77,7 +90,8 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
         {
             continue;
         }
-        make_room(&target)?;
+
+        clear_destination(&target)?;
         if original.is_symlink() {
             symlink(entry.path().read_link()?, &target)?;
         } else {
@@ -88,9 +102,9 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Moves the file or folder at `from`, in place of whatever is at `to`.
+/// Moves the file or folder at `from` to `to`, replacing whatever is there.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    make_room(to)?;
+    clear_destination(to)?;
     match fs::rename(from, to) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
             copy(from, to).and_then(|()| remove(from))
@@ -99,12 +113,12 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-fn make_room(path: &Path) -> io::Result<()> {
+fn clear_destination(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     remove(path)
 }
 
-/// Writes `path` so that it is never seen half written, even after a power cut.
+/// Writes `path` atomically and durably.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("draft");
     let mut file = fs::File::create(&draft)?;
@@ -116,7 +130,7 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Changes with the name, size or time of any file at or below `paths`, but for those in skipped folders.
+/// Hashes the name, size and modification time of every file at or below `paths`, outside skipped folders.
 pub(crate) fn fingerprint(
     paths: impl IntoIterator<Item = PathBuf>,
     is_skipped: impl Fn(&str) -> bool,
@@ -139,7 +153,7 @@ pub(crate) fn fingerprint(
     Digest::of(description)
 }
 
-/// Runs `work` so that it can write only in `writable`, wherever an agent's links may lead.
+/// Runs `work` with write access to `writable` only, so that an agent's links cannot redirect a write.
 pub(crate) fn confined<T: Send>(
     writable: Vec<PathBuf>,
     work: impl FnOnce() -> io::Result<T> + Send,

@@ -1,29 +1,24 @@
 //! Worktrees, snapshots and merges, through the `git` command.
 //!
-//! A repository's settings can name programs, and an agent at `high` can write those settings. So hooks
-//! are off, and git is confined to what the job at hand must write. Programs embed `troupe-actors`; this
-//! crate is one of its internals.
+//! A repository's settings can name programs, and an agent at `high` autonomy can write those settings.
+//! So hooks are disabled, and git may write only what the current operation needs. This crate is an
+//! internal part of `troupe-actors`, which is the crate that programs embed.
+//!
+//! [`worktree`] and [`snapshot`] do not depend on each other. Both build on `repository`, which builds
+//! on `command`.
 
-mod branches;
 mod command;
-mod diff;
 mod error;
 pub mod folders;
-mod layout;
 mod lock;
-mod merge;
-mod programs;
-mod signing;
+mod repository;
 pub mod snapshot;
-mod source;
-mod status;
-mod transfer;
 pub mod worktree;
 
-pub use branches::Branches;
-pub use command::Git;
-pub use error::{GitError, tells_of_shortage};
-pub use merge::{Conflict, Merged, merge};
-pub use signing::sign;
-pub use source::SourceCheckout;
-pub use transfer::{bundle, fetched, fetched_repositories, unbundle};
+pub use command::git::Git;
+pub use error::{Conflict, GitError, tells_of_shortage};
+pub use repository::branches::Branches;
+pub use repository::signing::sign;
+pub use repository::source::SourceCheckout;
+pub use repository::transfer::{bundle, fetched, fetched_repositories, unbundle};
+pub use worktree::merge::{Merged, merge};

@@ -1,4 +1,4 @@
-//! Keeping other tasks and processes from what a file stands for.
+//! Advisory file locks, which exclude other tasks and other processes.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -8,21 +8,21 @@ use std::time::Duration;
 
 use troupe_process::resources::retry;
 
-use crate::error::{Result, cannot};
+use crate::error::{Result, failed_to};
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A lock on a file. Dropping it unlocks the file.
 pub(crate) struct FileLock(Arc<File>);
 
 impl FileLock {
-    /// Takes the lock, unless someone holds it.
-    pub(crate) async fn try_take(path: &Path) -> Result<Option<Self>> {
+    /// Takes the exclusive lock. Returns `None` if the file is already locked.
+    pub(crate) async fn try_acquire(path: &Path) -> Result<Option<Self>> {
         Self::try_with(path, File::try_lock).await
     }
 
-    /// Takes it along with any others who share it, unless someone has taken it alone.
-    pub(crate) async fn try_share(path: &Path) -> Result<Option<Self>> {
+    /// Takes a shared lock. Returns `None` if the file is locked exclusively.
+    pub(crate) async fn try_acquire_shared(path: &Path) -> Result<Option<Self>> {
         Self::try_with(path, File::try_lock_shared).await
     }
 
@@ -38,18 +38,18 @@ impl FileLock {
                 Err(TryLockError::Error(error)) => io::Result::Err(error),
             }
         };
-        retry(attempt).await.map_err(cannot("take a lock"))
+        retry(attempt).await.map_err(failed_to("take a lock"))
     }
 
-    /// Waits for the lock. A blocking wait would take a thread, and could not be cancelled.
-    pub(crate) async fn take(path: &Path) -> Result<Self> {
+    /// Polls for the exclusive lock. A blocking wait would occupy a thread, and could not be cancelled.
+    pub(crate) async fn acquire(path: &Path) -> Result<Self> {
         let mut pause = Duration::from_millis(1);
         loop {
-            if let Some(lock) = Self::try_take(path).await? {
+            if let Some(lock) = Self::try_acquire(path).await? {
                 return Ok(lock);
             }
             tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_POLL_INTERVAL.min(pause * 2);
         }
     }
 

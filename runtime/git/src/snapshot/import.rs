@@ -1,7 +1,7 @@
-//! Storing the files that have changed since a folder's last snapshot, through git-fast-import(1).
+//! Stores the files that changed since a folder's last snapshot, through git-fast-import(1).
 //!
-//! What that snapshot holds is cached in a file: its tree and the folder, and then each file's kind, stamp
-//! and path. Each of these ends with a NUL.
+//! A cache file describes the last snapshot in NUL-terminated fields: the tree, the root folder, and then
+//! one field for each file with its kind, stamp and path.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -15,26 +15,27 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 
 use super::scan::ScannedFile;
-use super::{LINK_MODE, MAX_FILE_BYTES, SnapshotStore, StoredKind};
-use crate::command::{as_line, as_path, fields};
+use super::store::SnapshotStore;
+use super::{LINK_MODE, MAX_FILE_BYTES, StoredKind};
+use crate::command::runner::{as_path, fields, to_trimmed_string};
 use crate::error::Result;
 use crate::folders;
 use crate::lock::FileLock;
 
-/// Stands for the stamp of a file that must be read again next time.
+/// The cached stamp of a file that must be read again next time.
 const NO_STAMP: u64 = 0;
 
 /// Takes one snapshot of `root`.
 pub(super) struct SnapshotImporter<'a> {
     pub(super) store: &'a SnapshotStore,
     pub(super) root: &'a Path,
-    /// What the store knows the root by.
+    /// The root's name in the store.
     pub(super) name: &'a str,
     pub(super) lock: &'a FileLock,
-    pub(super) most_bytes: u64,
+    pub(super) max_bytes: u64,
 }
 
-/// What comparing a scan with the cache gives.
+/// The result of comparing a scan with the cache.
 enum ScanComparison {
     Unchanged { tree: String },
     Changed { commands: File, entries: Vec<u8> },
@@ -45,31 +46,35 @@ impl SnapshotImporter<'_> {
         self.store.scans_folder().join(self.name)
     }
 
-    /// Gives the snapshot's tree.
+    /// Stores `files`, and returns the snapshot's tree.
     pub(super) async fn import(&self, files: &Arc<Vec<ScannedFile>>) -> Result<String> {
         let git = &self.store.git;
         let writer = ImportWriter {
             root: self.root.into(),
             reference: format!("refs/scans/{}", self.name),
-            bytes_left: self.most_bytes,
+            bytes_left: self.max_bytes,
             commands: BufWriter::new(git.temporary_file().await?),
         };
-        let (cache_file, files) = (self.cache_file(), files.clone());
+        let cache_file = self.cache_file();
+        let files = files.clone();
         let comparing =
             move || writer.compare(&std::fs::read(cache_file).unwrap_or_default(), &files);
-        let (commands, entries) = match git.blocking("copy the project's files", comparing).await? {
-            ScanComparison::Unchanged { tree } => return Ok(tree),
-            ScanComparison::Changed { commands, entries } => (commands, entries),
-        };
+        let (commands, entries) =
+            match git.run_blocking("copy the project's files", comparing).await? {
+                ScanComparison::Unchanged { tree } => return Ok(tree),
+                ScanComparison::Changed { commands, entries } => (commands, entries),
+            };
+
         self.store.clear_abandoned_packs();
-        let repository = self.store.command().holding(self.lock);
-        let tree = listed_tree(&repository.feed_file(&FAST_IMPORT, Some(commands)).await?);
+        let repository = self.store.command().with_lock(self.lock);
+        let tree = parse_tree_id(&repository.run_with_file(&FAST_IMPORT, Some(commands)).await?);
+
         let cache =
             [tree.as_bytes(), b"\0", self.root.as_os_str().as_encoded_bytes(), b"\0", &entries]
                 .concat();
         let cache_file = self.cache_file();
-        git.blocking("keep a snapshot", move || folders::replace(&cache_file, &cache)).await?;
-        // Another process may be packing the same objects.
+        git.run_blocking("keep a snapshot", move || folders::replace(&cache_file, &cache)).await?;
+        // Packing may fail harmlessly, since another process may be packing the same objects.
         let _ = self.store.pack_if_due().await;
         Ok(tree)
     }
@@ -78,17 +83,18 @@ impl SnapshotImporter<'_> {
 pub(super) const FAST_IMPORT: [&str; 5] =
     ["fast-import", "--quiet", "--force", "--done", "--depth=0"];
 
-/// The tree in what `ls ""` printed.
-pub(super) fn listed_tree(output: &[u8]) -> String {
-    as_line(output).split([' ', '\t']).nth(2).unwrap_or_default().into()
+/// Parses the tree id from the output of fast-import's `ls ""`.
+pub(super) fn parse_tree_id(output: &[u8]) -> String {
+    to_trimmed_string(output).split([' ', '\t']).nth(2).unwrap_or_default().into()
 }
 
-/// The tree and the folder at the start of a cache.
-pub(super) fn cache_header(cache: &[u8]) -> Option<(String, PathBuf)> {
+/// Parses the tree and the root folder at the start of a cache file.
+pub(super) fn parse_cache_header(cache: &[u8]) -> Option<(String, PathBuf)> {
     let mut parts = fields(cache);
     Some((parts.next()?.to_str_lossy().into(), as_path(parts.next()?)))
 }
 
+/// Writes the fast-import commands for one snapshot.
 struct ImportWriter {
     root: PathBuf,
     reference: String,
@@ -117,12 +123,18 @@ impl ImportWriter {
                 }
             }
         }
-        let newly_ignored = Vec::from_iter(known.values().filter_map(|file| self.if_changed(file)));
+
+        let newly_ignored =
+            Vec::from_iter(known.values().filter_map(|file| self.rescan_if_changed(file)));
         changed.extend(&newly_ignored);
-        let last_tree = cache_header(cache).map(|(tree, _)| tree);
-        if let Some(tree) = last_tree.clone().filter(|_| changed.is_empty() && known.is_empty()) {
+        let last_tree = parse_cache_header(cache).map(|(tree, _)| tree);
+        if changed.is_empty()
+            && known.is_empty()
+            && let Some(tree) = last_tree
+        {
             return Ok(ScanComparison::Unchanged { tree });
         }
+
         write_commit_header(&mut self.commands, &self.reference)?;
         match last_tree {
             Some(tree) => writeln!(self.commands, "M 040000 {tree} \"\"")?,
@@ -132,6 +144,7 @@ impl ImportWriter {
         for CachedFile { folder, path, .. } in known.into_values().chain(replaced) {
             writeln!(self.commands, "D {}", quoted(&[folder, b"/", path].concat()))?;
         }
+
         changed.sort_by_key(|file| Reverse(file.modified));
         for file in changed {
             let folder = self.copy(file)?.folder();
@@ -140,15 +153,16 @@ impl ImportWriter {
             entries.extend(file.path.as_os_str().as_encoded_bytes());
             entries.push(0);
         }
+
         writeln!(self.commands, "ls \"\"\n\ndone")?;
         let mut commands = self.commands.into_inner()?;
         commands.rewind()?;
         Ok(ScanComparison::Changed { commands, entries })
     }
 
-    /// A file that is no longer listed may have been changed and ignored at once. It is then stored once
-    /// more, so that the change can be undone.
-    fn if_changed(&self, cached: &CachedFile) -> Option<ScannedFile> {
+    /// Rescans a cached file that the scan did not list. The file may have been changed and ignored in
+    /// one step, and is then stored once more so that the change can be undone.
+    fn rescan_if_changed(&self, cached: &CachedFile) -> Option<ScannedFile> {
         let path = self.root.join(as_path(cached.path));
         let metadata = path.symlink_metadata().ok()?;
         let file = ScannedFile::new(as_path(cached.path), &metadata, SystemTime::now());
@@ -173,11 +187,11 @@ impl ImportWriter {
     }
 }
 
-/// One file of the cache.
+/// One file's entry in the cache.
 struct CachedFile<'a> {
-    /// All of its entry.
+    /// The unparsed entry.
     entry: &'a [u8],
-    /// The folder of the snapshot's tree that has it.
+    /// The top-level folder of the snapshot's tree that holds the file.
     folder: &'a [u8],
     stamp: u64,
     path: &'a [u8],
@@ -196,7 +210,7 @@ fn read(path: &Path, mode: u32) -> io::Result<Vec<u8>> {
     if mode == LINK_MODE {
         return Ok(path.read_link()?.into_os_string().into_encoded_bytes());
     }
-    // It may have become a link or a pipe since it was looked at.
+    // The file may have become a link or a pipe since the scan.
     let file =
         File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     let mut content = Vec::new();
@@ -219,7 +233,7 @@ pub(super) fn write_file(
     writeln!(commands)
 }
 
-/// `path` in the C style that git reads.
+/// Quotes `path` in the C style that git reads.
 fn quoted(path: &[u8]) -> String {
     let mut text = String::from('"');
     for &byte in path {

@@ -1,28 +1,30 @@
 //! Snapshots of a project's files, in a repository of Troupe's own.
 //!
-//! The project's repository is only asked which files it ignores. Files are stored byte for byte, with
-//! none of git's filters, and those of submodules and nested repositories like any others. A snapshot is a
+//! The project's repository is only asked which files it ignores. Files are stored byte for byte, without
+//! git's filters. Files in submodules and nested repositories are stored like any others. A snapshot is a
 //! tree with a folder for each [`StoredKind`], since git itself keeps only one bit of a file's mode.
 
 mod import;
 mod patch;
 mod scan;
 mod store;
-mod unprotected;
+mod uncommitted_ignores;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
+pub use crate::command::latest_scans::FinishedScan;
 pub use patch::{FileContent, PatchedFile, render_patch};
-pub use scan::changed_at;
+// TEMPORARY
+pub use crate::folders::changed_at;
 pub use store::{SnapshotChange, SnapshotStore, StoredFile};
 use troupe_core::{Digest, ProjectSnapshot};
 
-use crate::error::{Result, cannot};
+use crate::command::git::Git;
+use crate::command::latest_scans::LatestScan;
+use crate::error::{GitError, Result, failed_to};
 use crate::lock::FileLock;
-use crate::{Git, GitError};
 
 /// A larger file is not copied.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -32,9 +34,9 @@ pub const LINK_MODE: u32 = 0o120_000;
 /// How a snapshot holds a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoredKind {
-    /// Its content, with these permissions or [`LINK_MODE`].
+    /// The content is stored, with these permissions or [`LINK_MODE`].
     Copied(u32),
-    /// Only its size and times, since it was past a limit or could not be read.
+    /// Only a hash of the metadata is stored, since the file was over a limit or unreadable.
     Uncopied,
 }
 
@@ -46,7 +48,7 @@ impl StoredKind {
         }
     }
 
-    fn of_folder(name: &[u8]) -> Option<Self> {
+    fn from_folder_name(name: &[u8]) -> Option<Self> {
         match str::from_utf8(name).ok()? {
             "uncopied" => Some(Self::Uncopied),
             mode => u32::from_str_radix(mode, 8).ok().map(Self::Copied),
@@ -57,50 +59,24 @@ impl StoredKind {
 /// Which files a snapshot has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SnapshotCoverage {
-    /// Those that git tracks or does not ignore.
+    /// The files that git tracks or does not ignore.
     Usual,
-    /// Also those that git would no longer ignore if uncommitted work were discarded.
+    /// Also the files that git would stop ignoring if uncommitted work were discarded.
     BeforeDiscarding,
 }
 
-/// A snapshot that has been taken.
-#[derive(Clone)]
-pub struct FinishedScan {
-    /// When it began.
-    pub began: Instant,
-    /// When it ended.
-    pub ended: Instant,
-    /// Its id in its store.
-    pub tree: String,
-}
-
-type LatestScan = tokio::sync::Mutex<Option<FinishedScan>>;
-
-/// The latest scan of each folder that sessions are at work in.
-#[derive(Default)]
-pub(crate) struct LatestScans(Mutex<HashMap<PathBuf, Weak<LatestScan>>>);
-
-impl LatestScans {
-    fn of(&self, root: &Path) -> Arc<LatestScan> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, scan| scan.strong_count() > 0);
-        let scan = all.get(root).and_then(Weak::upgrade).unwrap_or_default();
-        all.insert(root.into(), Arc::downgrade(&scan));
-        scan
-    }
-}
-
-/// The files of one project, which snapshots are taken of.
+/// Takes snapshots of one project's files.
 pub struct SnapshotSource {
-    /// The top of its checkout, or outside git the project's own folder.
+    /// The top of the project's checkout, or the project folder if it is not in git.
     pub root: PathBuf,
-    /// Where they are kept.
+    /// The store that holds the snapshots.
     pub store: SnapshotStore,
     latest: Arc<LatestScan>,
 }
 
 impl SnapshotSource {
-    /// That of `project`. The worktrees of a `main_checkout` share its store, and so most of their files.
+    /// Returns the source for `project`. Worktrees share the store of their `main_checkout`, since most of
+    /// their files are the same.
     pub async fn of(git: &Git, project: &Path, main_checkout: Option<&Path>) -> Result<Self> {
         let home = git.user_home().and_then(|home| home.canonicalize().ok());
         let holds_home = |folder: &Path| {
@@ -109,33 +85,41 @@ impl SnapshotSource {
         if holds_home(project) {
             return Err(GitError::TooLarge("the project holds your whole home folder".into()));
         }
+
         // A command such as `git clean` may reach all of a checkout, wherever in it the project is.
         let mut root = project
             .ancestors()
             .find(|folder| folder.join(".git").exists())
             .filter(|top| !holds_home(top))
             .unwrap_or(project);
-        if root != project && git.at(project).succeeds(&["check-ignore", "--quiet", "."]).await {
+        if root != project
+            && git.command_in(project).succeeds(&["check-ignore", "--quiet", "."]).await
+        {
             root = project;
         }
+
         let store = SnapshotStore::named(git, &short_digest(main_checkout.unwrap_or(root)))?;
-        Ok(Self { root: root.into(), store, latest: git.scans().of(root) })
+        Ok(Self { root: root.into(), store, latest: git.scans().for_root(root) })
     }
 
-    /// The one that `snapshot` was taken of.
+    /// Returns the source that `snapshot` was taken from.
     pub fn like(git: &Git, snapshot: &ProjectSnapshot) -> Result<Self> {
         let store = SnapshotStore::named(git, &snapshot.store)?;
-        Ok(Self { root: snapshot.root.clone(), store, latest: git.scans().of(&snapshot.root) })
+        Ok(Self {
+            root: snapshot.root.clone(),
+            store,
+            latest: git.scans().for_root(&snapshot.root),
+        })
     }
 
-    /// The one that is being taken, or else the last.
+    /// Returns the latest snapshot, after waiting for any that is being taken.
     pub async fn latest(&self) -> Option<FinishedScan> {
         self.latest.lock().await.clone()
     }
 
-    /// Takes a snapshot. Of the files that the last one lacks, it copies `most_bytes`,
-    /// the newest first. Sessions that ask at the same time share one.
-    pub async fn take(&self, most_bytes: u64, coverage: SnapshotCoverage) -> Result<FinishedScan> {
+    /// Takes a snapshot. Copies up to `max_bytes` of changed files, newest first. Concurrent callers share
+    /// one snapshot.
+    pub async fn take(&self, max_bytes: u64, coverage: SnapshotCoverage) -> Result<FinishedScan> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         if let Some(scan) =
@@ -143,10 +127,12 @@ impl SnapshotSource {
         {
             return Ok(scan.clone());
         }
+
         self.store.create()?;
         let name = short_digest(&self.root);
-        let lock =
-            FileLock::take(&self.store.scans_folder().join(&name).with_extension("lock")).await?;
+        let lock = FileLock::acquire(&self.store.scans_folder().join(&name).with_extension("lock"))
+            .await?;
+
         let began = Instant::now();
         let files = scan::scan(&self.store, &self.root, coverage).await?;
         let importer = import::SnapshotImporter {
@@ -154,14 +140,15 @@ impl SnapshotSource {
             root: &self.root,
             name: &name,
             lock: &lock,
-            most_bytes,
+            max_bytes,
         };
+
         let files = Arc::new(files);
         let tree = match importer.import(&files).await {
-            // The store may have lost what the last scan left there.
+            // The store may have lost the cached snapshot's objects, so retry without the cache.
             Err(GitError::Failed { .. }) if importer.cache_file().exists() => {
                 std::fs::remove_file(importer.cache_file())
-                    .map_err(cannot("clear a snapshot's list of files"))?;
+                    .map_err(failed_to("clear a snapshot's list of files"))?;
                 importer.import(&files).await
             }
             imported => imported,

@@ -1,27 +1,28 @@
-//! Having git write the patch between two versions of some files.
+//! Renders the patch between two versions of some files, with git.
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use super::LINK_MODE;
 use super::import::{FAST_IMPORT, write_commit_header, write_file};
-use crate::error::{Result, cannot};
-use crate::{Git, layout};
+use crate::command::git::Git;
+use crate::error::{Result, failed_to};
+use crate::repository::layout;
 
 /// A file's bytes, and its permissions or [`LINK_MODE`].
 pub type FileContent = (Vec<u8>, u32);
 
 /// One file of a patch.
 pub struct PatchedFile {
-    /// Its relative path.
+    /// The file's relative path.
     pub name: PathBuf,
-    /// Unset if it is new.
+    /// `None` if the file was added.
     pub before: Option<FileContent>,
-    /// Unset if it is removed.
+    /// `None` if the file was removed.
     pub after: Option<FileContent>,
 }
 
-/// The changes to `files`, as `git apply` takes them.
+/// Renders the changes to `files` in the form that `git apply` accepts.
 pub async fn render_patch(git: &Git, files: &[PatchedFile]) -> Result<Vec<u8>> {
     let write = || {
         let mut commands = Vec::new();
@@ -43,8 +44,10 @@ pub async fn render_patch(git: &Git, files: &[PatchedFile]) -> Result<Vec<u8>> {
         layout::write_bare(folder.path())?;
         Ok((folder, commands))
     };
-    let (folder, commands) = write().map_err(cannot("write a patch"))?;
-    let repository = git.at(folder.path()).writing(folder.path()).env("GIT_DIR", folder.path());
-    repository.feed(&FAST_IMPORT, &commands).await?;
+
+    let (folder, commands) = write().map_err(failed_to("write a patch"))?;
+    let repository =
+        git.command_in(folder.path()).allow_writes(folder.path()).env("GIT_DIR", folder.path());
+    repository.run_with_input(&FAST_IMPORT, &commands).await?;
     repository.patch("before", "after").await
 }

@@ -1,4 +1,4 @@
-//! Listing a project's files, with enough of each to tell whether it has changed.
+//! Lists a project's files, with the metadata that shows whether each has changed.
 
 use std::collections::HashSet;
 use std::fs::Metadata;
@@ -9,35 +9,36 @@ use std::time::{Duration, SystemTime};
 
 use troupe_process::resources::{WorkKind, search_threads};
 
-use super::unprotected::ignored_by_uncommitted_patterns;
-use super::{LINK_MODE, SnapshotCoverage, SnapshotStore};
-use crate::GitError;
-use crate::command::GitCommand;
-use crate::error::{Result, cannot};
+use super::store::SnapshotStore;
+use super::uncommitted_ignores::ignored_by_uncommitted_patterns;
+use super::{LINK_MODE, SnapshotCoverage};
+use crate::command::runner::GitCommand;
+use crate::error::{GitError, Result, failed_to};
+use crate::folders::changed_at;
 
-/// A project with more gets no snapshots.
-const MOST_FILES: usize = 500_000;
+/// A project with more files gets no snapshots.
+const MAX_FILES: usize = 500_000;
 /// Fewer files are not worth a thread.
-const FILES_FOR_A_THREAD: usize = 2000;
-/// A file that changed this lately may change again and keep its times. The first holds where those
-/// have fractions of a second.
+const MIN_FILES_PER_THREAD: usize = 2000;
+/// A file that changed within one clock tick may change again without a new timestamp. The fine tick
+/// applies to file systems with sub-second timestamps.
 const FINE_TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// One file or link.
 pub(super) struct ScannedFile {
-    /// From the root.
+    /// The path relative to the root.
     pub(super) path: PathBuf,
     pub(super) mode: u32,
     pub(super) size: u64,
     pub(super) modified: i64,
-    /// A hash of its size, times and identity.
+    /// A hash of the file's size, times, inode and mode.
     pub(super) stamp: u64,
-    /// Whether the stamp may miss its next change.
+    /// Whether the file changed so recently that its next change may leave the stamp the same.
     pub(super) is_recent: bool,
 }
 
-/// All files below `root` that git tracks or does not ignore.
+/// Lists the files below `root` that git tracks or does not ignore.
 pub(super) async fn scan(
     store: &SnapshotStore,
     root: &Path,
@@ -47,15 +48,14 @@ pub(super) async fn scan(
     let mut repositories = vec![PathBuf::new()];
     while let Some(repository) = repositories.pop() {
         let top = root.join(&repository);
-        let mut here = store.git.at(&top).inside("".as_ref());
-        let tracked = match top.join(".git").exists() {
-            true => tracked_paths(&here).await.ok(),
-            false => None,
-        };
+        let mut here = store.git.command_in(&top).in_subfolder("".as_ref());
+        let tracked =
+            if top.join(".git").exists() { tracked_paths(&here).await.ok() } else { None };
         let is_repository = tracked.is_some();
         if !is_repository {
             here = here.env("GIT_DIR", &store.folder).env("GIT_WORK_TREE", &top);
         }
+
         let untracked = async {
             let mut paths =
                 here.paths(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
@@ -64,18 +64,19 @@ pub(super) async fn scan(
             }
             Ok(paths)
         };
-        // Finding the untracked files takes about as long as looking at the tracked ones.
+        // Listing the untracked files takes about as long as reading the tracked files' metadata.
         let (tracked, untracked) = tokio::try_join!(
-            look_at(store, root, &repository, tracked.unwrap_or_default(), files.len()),
+            stat_paths(store, root, &repository, tracked.unwrap_or_default(), files.len()),
             untracked
         )?;
         let count = files.len() + tracked.0.len();
-        let untracked = look_at(store, root, &repository, untracked, count).await?;
+        let untracked = stat_paths(store, root, &repository, untracked, count).await?;
         for (found, inner) in [tracked, untracked] {
             files.extend(found);
             repositories.extend(inner);
         }
     }
+
     // Git still lists the files of a folder that has become a link.
     let links: HashSet<PathBuf> =
         files.iter().filter(|file| file.mode == LINK_MODE).map(|file| file.path.clone()).collect();
@@ -92,8 +93,8 @@ async fn tracked_paths(repository: &GitCommand) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Looks at the `paths` of the `repository` below `root`, when `count` files have been found already.
-async fn look_at(
+/// Reads the metadata of `paths` in the `repository` below `root`. `count` files were found before.
+async fn stat_paths(
     store: &SnapshotStore,
     root: &Path,
     repository: &Path,
@@ -102,29 +103,34 @@ async fn look_at(
 ) -> Result<(Vec<ScannedFile>, Vec<PathBuf>)> {
     if paths.is_empty() {
         return Ok(Default::default());
-    } else if count + paths.len() > MOST_FILES {
-        let why = format!("the project has over {MOST_FILES} files that are not ignored");
+    }
+    if count + paths.len() > MAX_FILES {
+        let why = format!("the project has over {MAX_FILES} files that are not ignored");
         return Err(GitError::TooLarge(why));
     }
+
     if repository != Path::new("") {
-        paths.iter_mut().for_each(|path| *path = repository.join(&path));
+        for path in &mut paths {
+            *path = repository.join(&path);
+        }
     }
     if let Ok(own_folder) = store.git.home().strip_prefix(root) {
         paths.retain(|path| !path.starts_with(own_folder));
     }
+
     let root = root.to_owned();
     let permit = store.git.resources.acquire(WorkKind::Search).await;
-    let looking = tokio::task::spawn_blocking(move || {
+    let inspecting = tokio::task::spawn_blocking(move || {
         let _permit = permit;
-        look_at_all(&root, paths)
+        stat_in_parallel(&root, paths)
     });
-    looking.await.map_err(|error| cannot("look through the project")(error.into()))
+    inspecting.await.map_err(|error| failed_to("look through the project")(error.into()))
 }
 
-/// Gives the files among `paths`, and the folders that are repositories of their own.
-fn look_at_all(root: &Path, paths: Vec<PathBuf>) -> (Vec<ScannedFile>, Vec<PathBuf>) {
+/// Returns the files among `paths`, and the folders that are nested repositories.
+fn stat_in_parallel(root: &Path, paths: Vec<PathBuf>) -> (Vec<ScannedFile>, Vec<PathBuf>) {
     let began = SystemTime::now();
-    let look = |paths: &[PathBuf]| {
+    let stat_chunk = |paths: &[PathBuf]| {
         let mut files = Vec::with_capacity(paths.len());
         let mut repositories = Vec::new();
         for path in paths {
@@ -138,17 +144,18 @@ fn look_at_all(root: &Path, paths: Vec<PathBuf>) -> (Vec<ScannedFile>, Vec<PathB
         }
         (files, repositories)
     };
-    let mut shares = paths.chunks(paths.len().div_ceil(search_threads()).max(FILES_FOR_A_THREAD));
-    let own_share = shares.next().unwrap_or_default();
+
+    let mut chunks = paths.chunks(paths.len().div_ceil(search_threads()).max(MIN_FILES_PER_THREAD));
+    let own_chunk = chunks.next().unwrap_or_default();
     std::thread::scope(|scope| {
-        let threads = Vec::from_iter(shares.map(|share| {
-            (share, std::thread::Builder::new().spawn_scoped(scope, move || look(share)))
+        let threads = Vec::from_iter(chunks.map(|chunk| {
+            (chunk, std::thread::Builder::new().spawn_scoped(scope, move || stat_chunk(chunk)))
         }));
-        let (mut files, mut repositories) = look(own_share);
-        for (share, thread) in threads {
-            // The system may have no thread to give.
+        let (mut files, mut repositories) = stat_chunk(own_chunk);
+        for (chunk, thread) in threads {
+            // If the thread could not be started, its chunk is scanned here.
             let joined = thread.ok().and_then(|thread| thread.join().ok());
-            let (found, inner) = joined.unwrap_or_else(|| look(share));
+            let (found, inner) = joined.unwrap_or_else(|| stat_chunk(chunk));
             files.extend(found);
             repositories.extend(inner);
         }
@@ -172,11 +179,4 @@ impl ScannedFile {
             is_recent: changed_at(metadata) + tick > now,
         }
     }
-}
-
-/// When the file or its name last changed, which no program can set back.
-pub fn changed_at(metadata: &Metadata) -> SystemTime {
-    let seconds = metadata.ctime().try_into().unwrap_or_default();
-    SystemTime::UNIX_EPOCH
-        + Duration::new(seconds, metadata.ctime_nsec().try_into().unwrap_or_default())
 }

@@ -9,54 +9,56 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 
 use super::StoredKind;
-use super::import::cache_header;
-use crate::command::GitCommand;
-use crate::diff::{TreeChange, TreeEntry};
-use crate::error::{Result, cannot};
+use super::import::parse_cache_header;
+use crate::command::diff::{TreeChange, TreeEntry};
+use crate::command::git::Git;
+use crate::command::runner::GitCommand;
+use crate::error::{Result, failed_to};
+use crate::folders;
 use crate::lock::FileLock;
-use crate::{Git, folders, layout};
+use crate::repository::layout;
 
 const STORES_FOLDER: &str = "snapshots";
-const MOST_LOOSE_BYTES: u64 = 4 << 20;
+const MAX_LOOSE_BYTES: u64 = 4 << 20;
 const ABANDONED_AFTER: Duration = Duration::from_mins(1);
 
 /// One project's snapshots.
 pub struct SnapshotStore {
-    /// What the journal knows it by.
+    /// The store's name in the journal.
     pub name: String,
     pub(super) folder: PathBuf,
     pub(super) git: Git,
 }
 
-/// A file as a snapshot has it.
+/// A file in a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredFile {
-    /// How it is held.
+    /// How the file is stored.
     pub kind: StoredKind,
-    /// The id of what is held.
+    /// The id of the stored blob.
     pub id: String,
 }
 
 /// A file that differs between two snapshots.
 #[derive(Clone, Debug, Default)]
 pub struct SnapshotChange {
-    /// Unset if it was not there.
+    /// `None` if the file was added.
     pub before: Option<StoredFile>,
-    /// Unset if it is gone.
+    /// `None` if the file was removed.
     pub after: Option<StoredFile>,
 }
 
 impl SnapshotStore {
-    /// The store called `name`, whether or not it is there.
+    /// Returns the store called `name`, which need not exist yet.
     pub fn named(git: &Git, name: &str) -> Result<Self> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(cannot("find a snapshot")(io::ErrorKind::InvalidInput.into()));
+            return Err(failed_to("find a snapshot")(io::ErrorKind::InvalidInput.into()));
         }
         let folder = git.private_folder(STORES_FOLDER)?.join(name);
         Ok(Self { name: name.into(), folder, git: git.clone() })
     }
 
-    /// Every store.
+    /// Lists every store.
     pub fn all(git: &Git) -> Vec<Self> {
         let folders = folders::entries(&git.home().join(STORES_FOLDER));
         folders
@@ -65,12 +67,12 @@ impl SnapshotStore {
             .collect()
     }
 
-    /// The room that it takes.
+    /// The store's size on disk.
     pub fn size(&self) -> u64 {
         folders::size(&self.folder)
     }
 
-    /// When a snapshot last added to it.
+    /// When a snapshot was last added.
     pub fn last_used(&self) -> SystemTime {
         let modified = self.scans_folder().metadata().and_then(|folder| folder.modified());
         modified.unwrap_or(SystemTime::UNIX_EPOCH)
@@ -79,10 +81,11 @@ impl SnapshotStore {
     pub(super) fn create(&self) -> Result<()> {
         let made = layout::write_bare(&self.folder)
             .and_then(|()| std::fs::create_dir_all(self.scans_folder()));
-        made.map_err(cannot("make a store of snapshots"))
+        made.map_err(failed_to("make a store of snapshots"))
     }
 
-    /// A run that ends during a snapshot kills its import. One that is alive writes all the time.
+    /// Removes the temporary packs of imports that were killed. A live import writes constantly, so its
+    /// pack is never old.
     pub(super) fn clear_abandoned_packs(&self) {
         for file in folders::entries(&self.folder.join("objects/pack")) {
             let is_draft =
@@ -94,7 +97,7 @@ impl SnapshotStore {
         }
     }
 
-    /// Each version of a file is stored whole at first. In a pack, like versions take little room.
+    /// Packs the loose objects once they are large. A loose object is a whole copy, while a pack stores deltas.
     pub(super) async fn pack_if_due(&self) -> Result<()> {
         let objects = self.folder.join("objects");
         let listing = move || {
@@ -108,11 +111,12 @@ impl SnapshotStore {
                     bytes += entry.metadata().map_or(0, |file| file.blocks() * 512);
                 }
             }
-            Ok((bytes > MOST_LOOSE_BYTES).then_some(ids))
+            Ok((bytes > MAX_LOOSE_BYTES).then_some(ids))
         };
-        if let Some(ids) = self.git.blocking("look through the snapshots", listing).await? {
+
+        if let Some(ids) = self.git.run_blocking("look through the snapshots", listing).await? {
             self.command()
-                .feed(&["pack-objects", "--quiet", "objects/pack/pack"], ids.as_bytes())
+                .run_with_input(&["pack-objects", "--quiet", "objects/pack/pack"], ids.as_bytes())
                 .await?;
             self.command().run(&["prune-packed"]).await?;
         }
@@ -124,10 +128,10 @@ impl SnapshotStore {
     }
 
     pub(super) fn command(&self) -> GitCommand {
-        self.git.at(&self.folder).writing(&self.folder).env("GIT_DIR", &self.folder)
+        self.git.command_in(&self.folder).allow_writes(&self.folder).env("GIT_DIR", &self.folder)
     }
 
-    /// The files that differ between two snapshots, by their paths from the root.
+    /// Lists the files that differ between two snapshots, by path relative to the root.
     pub async fn changes(
         &self,
         before: &str,
@@ -137,10 +141,12 @@ impl SnapshotStore {
         if before == after {
             return Ok(changes);
         }
+
         for TreeChange { path, before, after } in self.command().changes(before, after).await? {
             let mut names = path.iter();
-            let Some(kind) =
-                names.next().and_then(|folder| StoredKind::of_folder(folder.as_encoded_bytes()))
+            let Some(kind) = names
+                .next()
+                .and_then(|folder| StoredKind::from_folder_name(folder.as_encoded_bytes()))
             else {
                 continue;
             };
@@ -154,15 +160,18 @@ impl SnapshotStore {
         Ok(changes)
     }
 
-    /// The contents that `ids` name.
+    /// Reads the blobs with these `ids`.
     pub async fn read(&self, ids: BTreeSet<&str>) -> Result<HashMap<String, Vec<u8>>> {
         let mut contents = HashMap::new();
         if ids.is_empty() {
             return Ok(contents);
         }
+
         let asked = String::from_iter(ids.iter().flat_map(|id| [*id, "\n"]));
-        let output =
-            self.command().feed(&["cat-file", "--batch=%(objectsize)"], asked.as_bytes()).await?;
+        let output = self
+            .command()
+            .run_with_input(&["cat-file", "--batch=%(objectsize)"], asked.as_bytes())
+            .await?;
         let mut rest = &output[..];
         for id in ids {
             let next = rest.split_once_str("\n").and_then(|(size, after)| {
@@ -170,47 +179,53 @@ impl SnapshotStore {
                 Some((content, after.get(1..)?))
             });
             let (content, after) =
-                next.ok_or_else(|| cannot("read a snapshot")(io::ErrorKind::NotFound.into()))?;
+                next.ok_or_else(|| failed_to("read a snapshot")(io::ErrorKind::NotFound.into()))?;
             contents.insert(id.into(), content.to_vec());
             rest = after;
         }
         Ok(contents)
     }
 
-    /// Removes all but the snapshots in `kept`, and the latest of each folder that is still there. With
-    /// none to keep, the whole store goes. Nothing is removed while a snapshot is being taken.
+    /// Removes every snapshot except those in `kept` and the latest of each folder that still exists. If
+    /// `kept` is empty, removes the whole store. Does nothing while a snapshot is being taken.
     pub async fn keep_only(&self, mut kept: BTreeSet<String>) -> Result<()> {
         let mut locks = Vec::new();
         let mut caches = folders::entries(&self.scans_folder());
-        for file in caches
-            .iter()
-            .filter(|file| file.extension().is_some_and(|extension| extension == "lock"))
-        {
-            let Some(lock) = FileLock::try_take(file).await? else { return Ok(()) };
+        let is_lock =
+            |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "lock");
+        for file in caches.iter().filter(is_lock) {
+            let Some(lock) = FileLock::try_acquire(file).await? else { return Ok(()) };
             locks.push(lock);
         }
+
         let folder = self.folder.clone();
         if kept.is_empty() {
-            return self.git.blocking("remove snapshots", move || folders::remove(&folder)).await;
+            return self
+                .git
+                .run_blocking("remove snapshots", move || folders::remove(&folder))
+                .await;
         }
+
         caches.retain(|file| file.extension().is_none());
         for file in caches {
-            match cache_header(&std::fs::read(&file).unwrap_or_default()) {
+            match parse_cache_header(&std::fs::read(&file).unwrap_or_default()) {
                 Some((tree, root)) if root.exists() => drop(kept.insert(tree)),
-                _ => folders::remove(&file).map_err(cannot("remove snapshots"))?,
+                _ => folders::remove(&file).map_err(failed_to("remove snapshots"))?,
             }
         }
+
         let asked = String::from_iter(kept.iter().flat_map(|tree| [tree, "\n"]));
         let found = self
             .command()
-            .feed(&["cat-file", "--batch-check=%(objectname)"], asked.as_bytes())
+            .run_with_input(&["cat-file", "--batch-check=%(objectname)"], asked.as_bytes())
             .await?;
-        // A line about one that is missing has a second word.
+        // The line for a missing tree has a second word.
         let trees = found.lines().filter(|line| !line.contains(&b' ')).map(ByteSlice::to_str_lossy);
         let references = String::from_iter(trees.map(|tree| format!("{tree} refs/kept/{tree}\n")));
         let written = folders::replace(&folder.join("packed-refs"), references.as_bytes())
             .and_then(|()| folders::remove(&folder.join("refs/scans")));
-        written.map_err(cannot("remove snapshots"))?;
+        written.map_err(failed_to("remove snapshots"))?;
+
         self.command().run(&["repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index"]).await?;
         self.command().run(&["prune"]).await.map(drop)
     }
