@@ -42,7 +42,7 @@ pub enum FleetError {
     )]
     Exists(String),
     /// No fleet has this id.
-    #[error("there is no fleet `{0}`; `troupe fleet list` shows those there are")]
+    #[error("there is no fleet `{0}`; `troupe fleet list` lists the fleets")]
     NotFound(String),
     /// Another process is running the fleet.
     #[error("fleet `{0}` is running; wait for it, or stop it with `troupe fleet cancel {0}`")]

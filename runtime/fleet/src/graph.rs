@@ -71,7 +71,7 @@ impl DependencyGraph {
                 graph.groups[group].needed_by.push(index);
                 graph.needs[index].push(group);
                 if comparisons > MAX_COMPARISONS {
-                    let problem = "the needs are too many to work out; have tasks share a pattern, or start each with plain text";
+                    let problem = "there are too many `needs` to resolve; have tasks share a pattern, or start each with plain text";
                     return Err(vec![Problem::new(task.place(), problem)]);
                 }
             }

@@ -208,8 +208,10 @@ impl Rows {
     }
 
     fn duplicate_column(&self, name: &str, line: usize) -> Problem {
-        let problem =
-            format!("two columns are called `{}`, but for case or spacing", text::head(name, 100));
+        let problem = format!(
+            "two columns are called `{}`, ignoring case and spacing",
+            text::head(name, 100)
+        );
         Problem::new(self.place(line), problem)
     }
 }

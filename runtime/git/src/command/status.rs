@@ -53,7 +53,8 @@ impl CheckoutStatus {
     }
 
     fn parse_line(&mut self, line: &[u8], top: &Path) {
-        let after = |words: usize| as_path(line.splitn_str(words + 1, " ").last().unwrap_or(line));
+        let path_after =
+            |words: usize| as_path(line.splitn_str(words + 1, " ").last().unwrap_or(line));
         let header = |name: &str, none: &str| {
             let value = String::from_utf8_lossy(line.strip_prefix(name.as_bytes())?);
             (value != none).then(|| value.into_owned())
@@ -63,10 +64,10 @@ impl CheckoutStatus {
                 self.head = self.head.take().or(header("# branch.oid ", "(initial)"));
                 self.branch = self.branch.take().or(header("# branch.head ", "(detached)"));
             }
-            [b'1', _, _, b'D', ..] | [b'1', _, b'D', b'.', ..] => self.removed.push(after(8)),
-            [b'1', ..] => self.written.push(after(8)),
+            [b'1', _, _, b'D', ..] | [b'1', _, b'D', b'.', ..] => self.removed.push(path_after(8)),
+            [b'1', ..] => self.written.push(path_after(8)),
             [b'u', ..] => {
-                let path = after(10);
+                let path = path_after(10);
                 if top.join(&path).symlink_metadata().is_ok() {
                     self.written.push(path.clone());
                 } else {
@@ -74,9 +75,9 @@ impl CheckoutStatus {
                 }
                 self.unmerged.push(path);
             }
-            [b'?', .., b'/'] => self.repositories.push(after(1)),
-            [b'?', ..] => self.written.push(after(1)),
-            [b'!', ..] => self.ignored.push(after(1)),
+            [b'?', .., b'/'] => self.repositories.push(path_after(1)),
+            [b'?', ..] => self.written.push(path_after(1)),
+            [b'!', ..] => self.ignored.push(path_after(1)),
             _ => {}
         }
     }

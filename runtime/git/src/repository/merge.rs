@@ -24,7 +24,7 @@ pub(crate) async fn merge_branch(
         return Ok(Some(Conflict { branch: branch.into(), files }));
     }
 
-    if signer.is_wanted() {
+    if signer.is_enabled() {
         // A fast-forward creates no commit to sign.
         let made = repository.run(&["rev-list", "HEAD", "--not", "ORIG_HEAD", &name]).await?;
         if !made.is_empty() {

@@ -65,13 +65,13 @@ impl CommitSigner {
         Self { signing, failure: None }
     }
 
-    pub(crate) fn is_wanted(&self) -> bool {
+    pub(crate) fn is_enabled(&self) -> bool {
         self.signing.is_some()
     }
 
     /// Returns a signed copy of `commit`, or `commit` itself if signing is off.
     pub(crate) async fn sign(&mut self, repository: &GitCommand, commit: String) -> Result<String> {
-        if !self.is_wanted() {
+        if !self.is_enabled() {
             return Ok(commit);
         }
         let object = repository.bytes(&["cat-file", "commit", &commit]).await?;

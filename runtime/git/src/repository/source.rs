@@ -20,7 +20,7 @@ pub struct SourceCheckout {
     /// The commit at HEAD.
     pub head: String,
     /// The project folder, relative to `top`.
-    place: PathBuf,
+    project: PathBuf,
     /// This checkout's git folder.
     pub(crate) git_folder: PathBuf,
     /// The git folder that all the repository's checkouts share.
@@ -53,8 +53,8 @@ impl SourceCheckout {
             let path = folder.join(lines.next().unwrap_or_default());
             path.canonicalize().unwrap_or(path)
         });
-        let place = folder.strip_prefix(&top).unwrap_or("".as_ref()).into();
-        Ok(Self { top, head, place, git_folder, common_folder, git: git.clone() })
+        let project = folder.strip_prefix(&top).unwrap_or("".as_ref()).into();
+        Ok(Self { top, head, project, git_folder, common_folder, git: git.clone() })
     }
 
     /// Returns the submodule at `path`, if it is checked out.
@@ -100,7 +100,7 @@ impl SourceCheckout {
         Ok(Worktree {
             repository: self.top.clone(),
             folder: PathBuf::new(),
-            project: self.place.clone(),
+            project: self.project.clone(),
             branch: free,
             base: self.head.clone(),
             sources,

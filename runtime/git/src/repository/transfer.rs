@@ -81,7 +81,7 @@ pub async fn bundle(
         return Ok(None);
     }
     if secrets.are_in(&patches) {
-        return Err(failed_to("send its commits")(io::Error::other("one holds a key")));
+        return Err(failed_to("send its commits")(io::Error::other("a commit contains a secret")));
     }
 
     // The bundle must name its commit HEAD, so it is made in a temporary git folder with that HEAD.

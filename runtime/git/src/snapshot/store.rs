@@ -174,12 +174,8 @@ impl SnapshotStore {
             .await?;
         let mut rest = &output[..];
         for id in ids {
-            let next = rest.split_once_str("\n").and_then(|(size, after)| {
-                let (content, after) = after.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
-                Some((content, after.get(1..)?))
-            });
-            let (content, after) =
-                next.ok_or_else(|| failed_to("read a snapshot")(io::ErrorKind::NotFound.into()))?;
+            let (content, after) = split_blob(rest)
+                .ok_or_else(|| failed_to("read a snapshot")(io::ErrorKind::NotFound.into()))?;
             contents.insert(id.into(), content.to_vec());
             rest = after;
         }
@@ -209,7 +205,9 @@ impl SnapshotStore {
         caches.retain(|file| file.extension().is_none());
         for file in caches {
             match parse_cache_header(&std::fs::read(&file).unwrap_or_default()) {
-                Some((tree, root)) if root.exists() => drop(kept.insert(tree)),
+                Some((tree, root)) if root.exists() => {
+                    kept.insert(tree);
+                }
                 _ => folders::remove(&file).map_err(failed_to("remove snapshots"))?,
             }
         }
@@ -229,4 +227,12 @@ impl SnapshotStore {
         self.command().run(&["repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index"]).await?;
         self.command().run(&["prune"]).await.map(drop)
     }
+}
+
+/// Splits the first blob off the output of `git cat-file --batch`, which is a size line and then the content.
+fn split_blob(output: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (size, rest) = output.split_once_str("\n")?;
+    let size = size.to_str().ok()?.parse().ok()?;
+    let (content, rest) = rest.split_at_checked(size)?;
+    Some((content, rest.get(1..)?))
 }

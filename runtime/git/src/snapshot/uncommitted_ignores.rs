@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::GitignoreBuilder;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use troupe_core::text;
 
 use crate::command::runner::GitCommand;
@@ -15,27 +15,7 @@ use crate::folders;
 pub(super) async fn ignored_by_uncommitted_patterns(
     repository: &GitCommand,
 ) -> Result<Vec<PathBuf>> {
-    let args = ["diff-index", "-z", "--name-only", "HEAD", "--", ":(glob)**/.gitignore"];
-    let mut matchers = Vec::new();
-    // This fails in a repository that has no commit.
-    for file in repository.paths(&args).await.unwrap_or_default() {
-        let committed =
-            repository.bytes(&["cat-file", "blob", &format!("HEAD:{}", file.display())]).await;
-        let committed = committed.unwrap_or_default();
-        let now = folders::read_small_file(&repository.folder.join(&file));
-        let committed = text::decode(&committed);
-        let committed: HashSet<_> = committed.lines().collect();
-        let folder = file.parent().unwrap_or(Path::new("")).to_owned();
-        let mut builder = GitignoreBuilder::new("");
-        for line in text::decode(&now).lines().filter(|line| !committed.contains(line)) {
-            let _ = builder.add_line(None, line);
-        }
-        if let Ok(matcher) = builder.build()
-            && !matcher.is_empty()
-        {
-            matchers.push((folder, matcher));
-        }
-    }
+    let matchers = uncommitted_patterns(repository).await;
     if matchers.is_empty() {
         return Ok(Vec::new());
     }
@@ -68,4 +48,30 @@ pub(super) async fn ignored_by_uncommitted_patterns(
         Ok(files)
     };
     repository.git.run_blocking("look through the project", listing).await
+}
+
+/// Returns a matcher for the uncommitted lines of each changed `.gitignore`, with that file's folder.
+async fn uncommitted_patterns(repository: &GitCommand) -> Vec<(PathBuf, Gitignore)> {
+    let args = ["diff-index", "-z", "--name-only", "HEAD", "--", ":(glob)**/.gitignore"];
+    let mut matchers = Vec::new();
+    // This fails in a repository that has no commit.
+    for file in repository.paths(&args).await.unwrap_or_default() {
+        let committed =
+            repository.bytes(&["cat-file", "blob", &format!("HEAD:{}", file.display())]).await;
+        let committed = committed.unwrap_or_default();
+        let now = folders::read_small_file(&repository.folder.join(&file));
+        let committed = text::decode(&committed);
+        let committed: HashSet<_> = committed.lines().collect();
+        let folder = file.parent().unwrap_or(Path::new("")).to_owned();
+        let mut builder = GitignoreBuilder::new("");
+        for line in text::decode(&now).lines().filter(|line| !committed.contains(line)) {
+            let _ = builder.add_line(None, line);
+        }
+        if let Ok(matcher) = builder.build()
+            && !matcher.is_empty()
+        {
+            matchers.push((folder, matcher));
+        }
+    }
+    matchers
 }

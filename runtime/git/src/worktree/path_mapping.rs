@@ -23,9 +23,9 @@ pub struct PathMapping {
 impl PathMapping {
     /// Maps `path`. Returns `None` if it is not in the user's checkout.
     pub fn path(&self, path: &Path) -> Option<PathBuf> {
-        let is_troupes =
+        let is_in_troupe_home =
             path.starts_with(&self.troupe_home) && !self.from.starts_with(&self.troupe_home);
-        let below = path.strip_prefix(&self.from).ok().filter(|_| !is_troupes)?;
+        let below = path.strip_prefix(&self.from).ok().filter(|_| !is_in_troupe_home)?;
         Some(self.to.iter().chain(below).collect())
     }
 
@@ -45,9 +45,9 @@ impl PathMapping {
             let is_whole = (!before.ends_with(is_in_name)
                 || word.starts_with('-') && !word.contains('/'))
                 && !text[end..].starts_with(is_in_name);
-            let is_troupes =
+            let is_in_troupe_home =
                 text[end..].starts_with('/') && self.path(text[start..].as_ref()).is_none();
-            if is_whole && !is_troupes {
+            if is_whole && !is_in_troupe_home {
                 mapped.extend([&text[done..start], &*self.to.to_string_lossy()]);
                 done = end;
             }

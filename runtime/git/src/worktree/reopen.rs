@@ -69,12 +69,12 @@ async fn sync_references(
     let mut updates = String::new();
     let mut own_tip = None;
     for (commit, name) in copy.references.lines().filter_map(|line| line.split_once(' ')) {
-        let is_agents = current
+        let must_stay = current
             .get(name)
             .is_some_and(|now| now == commit || !known.contains(&format!("{now} {name}")));
         if name == own {
             own_tip = Some(commit);
-        } else if !is_agents && checked_out.as_deref() != Some(name) {
+        } else if !must_stay && checked_out.as_deref() != Some(name) {
             updates += &format!("update {name} {commit}\n");
         }
     }

@@ -12,7 +12,7 @@ use super::pool::{
     CHECKOUTS_FOLDER, LOCK_FILE, RECORDS_FOLDER, checkout_folder_of, lock_pool, record_folder_of,
     records,
 };
-use super::record::{CheckoutRecord, RECORD_FILE};
+use super::record::{CheckoutAssignment, CheckoutRecord, RECORD_FILE};
 use super::set_aside::collect_ignored_work;
 use super::survey::{ignored_changes, survey_checkout, unfinished_operation};
 use super::{Checkout, Retention};
@@ -145,34 +145,38 @@ async fn remove_linked_worktree(
 /// Whether removing the checkout would lose more than caches. True if git cannot tell.
 pub(crate) async fn holds_unpublished_work(checkout: &Checkout) -> bool {
     let Some(assignment) = &checkout.record.assignment else { return false };
-    let inspecting = async {
-        let survey = survey_checkout(checkout).await?;
-        let status = &survey.status;
-        let scope = FingerprintScope { retention: Retention::Reuse, has_setup: false };
-        let has_work = status.head.as_ref() != Some(&assignment.published_head)
-            || unfinished_operation(checkout, status).is_some()
-            || !status.is_clean()
-                && survey.changes_fingerprint(&checkout.folder) != assignment.initial_changes
-            || survey.has_work_in_submodules(&checkout.folder, assignment)
-            || !collect_ignored_work(
-                checkout,
-                &survey,
-                ignored_changes(checkout, &survey, scope).await?.work,
-                &[],
-            )
-            .is_empty()
-            || !checkout.new_references(&assignment.worktree.branch).await?.is_empty();
+    find_unpublished_work(checkout, assignment).await.unwrap_or(true)
+}
 
-        // If the source lacks the branch's tip, this checkout has the only copy of the commits.
-        let source = SourceCheckout::of(&checkout.git, &assignment.worktree.repository).await?;
-        let is_published = checkout
-            .git
-            .command_in(&source.top)
-            .succeeds(&["cat-file", "-e", &assignment.branch_tip])
-            .await;
-        Result::<bool>::Ok(has_work || !is_published)
-    };
-    inspecting.await.unwrap_or(true)
+async fn find_unpublished_work(
+    checkout: &Checkout,
+    assignment: &CheckoutAssignment,
+) -> Result<bool> {
+    let survey = survey_checkout(checkout).await?;
+    let status = &survey.status;
+    let has_new_commits = status.head.as_ref() != Some(&assignment.published_head);
+    let has_new_changes = !status.is_clean()
+        && survey.changes_fingerprint(&checkout.folder) != assignment.initial_changes;
+    if has_new_commits
+        || has_new_changes
+        || unfinished_operation(checkout, status).is_some()
+        || survey.has_work_in_submodules(&checkout.folder, assignment)
+    {
+        return Ok(true);
+    }
+
+    let scope = FingerprintScope { retention: Retention::Reuse, has_setup: false };
+    let ignored = ignored_changes(checkout, &survey, scope).await?;
+    if !collect_ignored_work(checkout, &survey, ignored.work, &[]).is_empty()
+        || !checkout.new_references(&assignment.worktree.branch).await?.is_empty()
+    {
+        return Ok(true);
+    }
+
+    // If the source lacks the branch's tip, this checkout has the only copy of the commits.
+    let source = SourceCheckout::of(&checkout.git, &assignment.worktree.repository).await?;
+    let repository = checkout.git.command_in(&source.top);
+    Ok(!repository.succeeds(&["cat-file", "-e", &assignment.branch_tip]).await)
 }
 
 /// Removes what a crash left half removed, and idle checkouts whose repository is gone.

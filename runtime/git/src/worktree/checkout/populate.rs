@@ -86,7 +86,8 @@ pub(crate) fn populate_submodules<'a>(
     let populating = async move {
         let index = IndexSummary::read(&checkout.command().in_subfolder(path)).await?;
         if !index.flagged_unchanged.is_empty() && !is_sparse {
-            let why = io::Error::other("git was told to overlook some of its files");
+            let why =
+                io::Error::other("some of its files are marked assume-unchanged or skip-worktree");
             return Err(failed_to("reuse a checkout")(why));
         }
 

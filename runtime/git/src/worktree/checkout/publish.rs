@@ -94,10 +94,10 @@ pub(crate) async fn publish_other_work(
             continue;
         }
         let short = name.splitn(3, '/').last().unwrap_or(name);
-        let is_sub_agents =
+        let is_sub_agent_branch =
             short.strip_prefix("troupe/").is_some_and(|id| !id.contains(['/', '-']))
                 && source.branches().tip(short).await?.is_none();
-        let target = if is_sub_agents {
+        let target = if is_sub_agent_branch {
             short.into()
         } else {
             format!("{branch}.{}", short.replace('/', "-"))

@@ -65,26 +65,33 @@ impl RepositoryCopy {
         }
         copy_or_link(&own_folder.join(SPARSE_PATTERNS), &git_folder.join(SPARSE_PATTERNS))?;
 
-        fs::create_dir(git_folder.join("hooks"))?;
-        for hook in folders::entries(&common_folder.join("hooks")) {
-            if hook.extension().is_none_or(|extension| extension != "sample") {
-                symlink(
-                    &hook,
-                    git_folder.join("hooks").join(hook.file_name().unwrap_or_default()),
-                )?;
-            }
-        }
-
-        link_objects(&common_folder.join("objects"), borrowed, true)?;
-        // Git follows alternates only five deep, so those of the source are named here too.
-        let inherited = fs::read_to_string(common_folder.join(ALTERNATES)).unwrap_or_default();
-        let inherited = inherited.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let mut alternates =
-            Vec::from_iter(inherited.map(|line| common_folder.join("objects").join(line)));
-        alternates.extend([common_folder.join("objects"), borrowed.to_owned()]);
-        let lines = alternates.iter().map(|folder| format!("{}\n", folder.display()));
-        fs::write(git_folder.join(ALTERNATES), String::from_iter(lines))
+        link_hooks(common_folder, git_folder)?;
+        borrow_objects(common_folder, git_folder, borrowed)
     }
+}
+
+/// Links each of the source's hooks, except git's samples.
+fn link_hooks(common_folder: &Path, git_folder: &Path) -> io::Result<()> {
+    fs::create_dir(git_folder.join("hooks"))?;
+    for hook in folders::entries(&common_folder.join("hooks")) {
+        if hook.extension().is_none_or(|extension| extension != "sample") {
+            symlink(&hook, git_folder.join("hooks").join(hook.file_name().unwrap_or_default()))?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the source's objects available to the repository at `git_folder`, through alternates.
+fn borrow_objects(common_folder: &Path, git_folder: &Path, borrowed: &Path) -> io::Result<()> {
+    link_objects(&common_folder.join("objects"), borrowed, true)?;
+    // Git follows alternates only five deep, so those of the source are named here too.
+    let inherited = fs::read_to_string(common_folder.join(ALTERNATES)).unwrap_or_default();
+    let inherited = inherited.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut alternates =
+        Vec::from_iter(inherited.map(|line| common_folder.join("objects").join(line)));
+    alternates.extend([common_folder.join("objects"), borrowed.to_owned()]);
+    let lines = alternates.iter().map(|folder| format!("{}\n", folder.display()));
+    fs::write(git_folder.join(ALTERNATES), String::from_iter(lines))
 }
 
 /// Copies a file, or links to it if it is a link: the target may be hidden from the agent that made the link.

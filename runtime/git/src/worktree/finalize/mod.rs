@@ -65,33 +65,8 @@ pub struct Settlement {
 
 /// Commits the agent's work to its branch. A worktree with no work is removed, with its branch.
 pub async fn settle(git: &Git, request: &SettleRequest<'_>) -> Settlement {
-    let SettleRequest { worktree, session, .. } = request;
-    let finalizing = async {
-        let checkout = lock_session_checkout(git, worktree, session.id()).await?;
-        let assignment = checkout.as_ref().and_then(|checkout| checkout.record.assignment.clone());
-        let (checkout, assignment) = checkout
-            .zip(assignment)
-            .ok_or_else(|| failed_to("find the worktree")(std::io::ErrorKind::NotFound.into()))?;
-
-        let source = SourceCheckout::of(git, &worktree.repository).await?;
-        let signer = CommitSigner::new(assignment.signing.clone());
-        let kept = KeptWork::on_branch(worktree.branch.clone());
-        Finalizer {
-            request,
-            checkout,
-            source,
-            assignment,
-            signer,
-            kept,
-            problems: Vec::new(),
-            other_work: Vec::new(),
-            new_git_folders: Vec::new(),
-            files: BTreeSet::new(),
-        }
-        .run()
-        .await
-    };
-
+    let worktree = request.worktree;
+    let finalizing = async { Finalizer::open(git, request).await?.run().await };
     finalizing.await.unwrap_or_else(|error| {
         let mut kept = KeptWork::on_branch(worktree.branch.clone());
         kept.folder.clone_from(&worktree.folder);
@@ -118,12 +93,34 @@ struct Finalizer<'a> {
     files: BTreeSet<PathBuf>,
 }
 
-impl Finalizer<'_> {
+impl<'a> Finalizer<'a> {
+    /// Locks the session's checkout, and finds its source.
+    async fn open(git: &Git, request: &'a SettleRequest<'a>) -> Result<Self> {
+        let SettleRequest { worktree, session, .. } = request;
+        let not_found = || failed_to("find the worktree")(std::io::ErrorKind::NotFound.into());
+        let checkout =
+            lock_session_checkout(git, worktree, session.id()).await?.ok_or_else(not_found)?;
+        let assignment = checkout.record.assignment.clone().ok_or_else(not_found)?;
+
+        Ok(Self {
+            request,
+            checkout,
+            source: SourceCheckout::of(git, &worktree.repository).await?,
+            signer: CommitSigner::new(assignment.signing.clone()),
+            assignment,
+            kept: KeptWork::on_branch(worktree.branch.clone()),
+            problems: Vec::new(),
+            other_work: Vec::new(),
+            new_git_folders: Vec::new(),
+            files: BTreeSet::new(),
+        })
+    }
+
     async fn run(mut self) -> Result<Settlement> {
         let SettleRequest { worktree, baseline, retention, .. } = *self.request;
         self.checkout.clear_stale_locks()?;
         let (survey, references) = tokio::try_join!(
-            survey_checkout(&self.checkout,),
+            survey_checkout(&self.checkout),
             self.checkout.new_references(&worktree.branch)
         )?;
         let scope = FingerprintScope { retention, has_setup: worktree.setup.is_some() };
@@ -297,31 +294,7 @@ impl Finalizer<'_> {
         if tip != self.assignment.published_head
             || self.source.branches().tip(&worktree.branch).await?.is_none()
         {
-            let commit = if worktree.inherits_changes && *start != worktree.base {
-                replay_without_inherited_changes(
-                    &self.checkout,
-                    worktree,
-                    start,
-                    &tip,
-                    session,
-                    &mut self.signer,
-                )
-                .await?
-            } else {
-                tip.clone()
-            };
-            self.kept.branch = publish_branch(
-                &self.checkout,
-                &self.source,
-                &worktree.branch,
-                &self.assignment.branch_tip,
-                &commit,
-            )
-            .await?;
-            if self.kept.branch == worktree.branch {
-                self.assignment.branch_tip = commit;
-                self.assignment.published_head.clone_from(&tip);
-            }
+            self.move_branch(&tip).await?;
         }
 
         if worktree.inherits_changes && self.request.retention == Retention::Reuse {
@@ -335,15 +308,71 @@ impl Finalizer<'_> {
         Ok(tip)
     }
 
-    /// Keeps the checkout, lets another session have it, or removes it.
+    /// Moves the source's branch to `tip`, without any changes that were inherited from a parent agent.
+    async fn move_branch(&mut self, tip: &str) -> Result<()> {
+        let SettleRequest { worktree, baseline, session, .. } = *self.request;
+        let start = &baseline.commit;
+        let commit = if worktree.inherits_changes && *start != worktree.base {
+            replay_without_inherited_changes(
+                &self.checkout,
+                worktree,
+                start,
+                tip,
+                session,
+                &mut self.signer,
+            )
+            .await?
+        } else {
+            tip.to_owned()
+        };
+        self.kept.branch = publish_branch(
+            &self.checkout,
+            &self.source,
+            &worktree.branch,
+            &self.assignment.branch_tip,
+            &commit,
+        )
+        .await?;
+        if self.kept.branch == worktree.branch {
+            self.assignment.branch_tip = commit;
+            self.assignment.published_head = tip.to_owned();
+        }
+        Ok(())
+    }
+
+    /// Moves the agent's ignored `work` to its session's folder, so that the checkout can be reused.
+    async fn save_ignored_work(
+        &mut self,
+        survey: &CheckoutSurvey,
+        work: Vec<PathBuf>,
+        changed_packages: Vec<PathBuf>,
+    ) -> Result<()> {
+        let SettleRequest { worktree, session, .. } = *self.request;
+        // The setup decides which packages a task gets, and running it again would not remove extra ones.
+        let stale = if worktree.setup.is_some() { changed_packages } else { Vec::new() };
+        set_aside_ignored_files(&mut self.checkout, survey, work, stale, session).await?;
+
+        let folder = set_aside_folder(session);
+        if folder.exists() {
+            let entries = folders::entries(&folder);
+            let names =
+                Vec::from_iter(entries.iter().filter_map(|path| Some(path.file_name()?.into())));
+            self.kept
+                .notes
+                .push(format!("the folder has only what git ignores: {}", list_paths(&names)));
+            self.kept.folder = folder;
+        }
+        Ok(())
+    }
+
+    /// Keeps the checkout, returns it to the pool, or removes it.
     async fn finish(
         mut self,
         has_commits: bool,
         survey: &CheckoutSurvey,
         ignored: IgnoredChanges,
     ) -> Result<Settlement> {
-        let SettleRequest { worktree, session, retention, is_unfinished, written, .. } =
-            *self.request;
+        let SettleRequest { worktree, retention, is_unfinished, written, .. } = *self.request;
         let mut ignored_work = collect_ignored_work(&self.checkout, survey, ignored.work, written);
         ignored_work.append(&mut self.new_git_folders);
 
@@ -379,20 +408,7 @@ impl Finalizer<'_> {
             drop(self.checkout);
             trim_finished(&git, worktree.main_checkout()).await;
         } else if retention == Retention::Reuse {
-            // The setup decides which packages a task gets, and running it again would not remove extra ones.
-            let stale = if worktree.setup.is_some() { ignored.packages } else { Vec::new() };
-            set_aside_ignored_files(&mut self.checkout, survey, ignored_work, stale, session)
-                .await?;
-            let set_aside = set_aside_folder(session);
-            if set_aside.exists() {
-                let inside = folders::entries(&set_aside);
-                let inside =
-                    Vec::from_iter(inside.iter().filter_map(|path| Some(path.file_name()?.into())));
-                self.kept
-                    .notes
-                    .push(format!("the folder has only what git ignores: {}", list_paths(&inside)));
-                self.kept.folder = set_aside;
-            }
+            self.save_ignored_work(survey, ignored_work, ignored.packages).await?;
             self.checkout.release().await?;
         } else {
             let _ = self.checkout.discard().await;

@@ -22,7 +22,7 @@ pub(super) async fn set_up(
     state: &SourceState,
     assignment: &mut CheckoutAssignment,
 ) -> Result<String> {
-    let PrepareRequest { source, worktree, variables, .. } = request;
+    let PrepareRequest { worktree, variables, .. } = request;
     let repository = checkout.command();
     record_head(checkout, assignment).await?;
     let head_tree = assignment.head_tree.clone();
@@ -44,24 +44,7 @@ pub(super) async fn set_up(
             return Ok(head_tree);
         }
         Some(_) => {}
-        None => {
-            clear_last_setup(checkout).await?;
-            let from = source.top.clone();
-            let to = checkout.folder.clone();
-            let copying = move || {
-                folders::confined(vec![to.clone()], || include::copy_files(&from, &to, &included))
-            };
-            checkout.git.run_blocking("copy what .worktreeinclude lists", copying).await?;
-            if worktree.setup.is_some() {
-                let git_files = git_setup_fingerprint(&checkout.git_folder());
-                if let Some(run_setup) = request.run_setup {
-                    run_setup().await?;
-                }
-                is_repeatable = request.run_setup.is_some()
-                    && git_files == git_setup_fingerprint(&checkout.git_folder());
-                record_head(checkout, assignment).await?;
-            }
-        }
+        None => is_repeatable = run_fresh_setup(checkout, request, included, assignment).await?,
     }
 
     let (tree, has_only_files) = record_initial_state(checkout, request, assignment).await?;
@@ -75,6 +58,33 @@ pub(super) async fn set_up(
         });
     }
     Ok(tree)
+}
+
+/// Copies the `included` files and runs the setup command. Returns whether another task could reuse the result.
+async fn run_fresh_setup(
+    checkout: &mut Checkout,
+    request: &PrepareRequest<'_>,
+    included: Vec<PathBuf>,
+    assignment: &mut CheckoutAssignment,
+) -> Result<bool> {
+    clear_last_setup(checkout).await?;
+    let from = request.source.top.clone();
+    let to = checkout.folder.clone();
+    let copying =
+        move || folders::confined(vec![to.clone()], || include::copy_files(&from, &to, &included));
+    checkout.git.run_blocking("copy what .worktreeinclude lists", copying).await?;
+    if request.worktree.setup.is_none() {
+        return Ok(true);
+    }
+
+    let git_files = git_setup_fingerprint(&checkout.git_folder());
+    if let Some(run_setup) = request.run_setup {
+        run_setup().await?;
+    }
+    let is_repeatable =
+        request.run_setup.is_some() && git_files == git_setup_fingerprint(&checkout.git_folder());
+    record_head(checkout, assignment).await?;
+    Ok(is_repeatable)
 }
 
 async fn record_head(checkout: &Checkout, assignment: &mut CheckoutAssignment) -> Result<()> {
