@@ -245,7 +245,7 @@ impl<'a> LockedSession<'a> {
             is_hidden: Box::new(|_| true),
             is_unreadable: Box::new(|_| true),
         };
-        let baseline = checkout.prepare(&request).await?;
+        let baseline = troupe_git::worktree::prepare_checkout(checkout, &request).await?;
         drop(request);
         Ok(Some(RewoundCheckout { worktree, baseline, is_temporary: true }))
     }

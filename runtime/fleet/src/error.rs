@@ -1,6 +1,8 @@
 //! Why a fleet cannot be run or read.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::io;
 use std::path::{Path, PathBuf};
 

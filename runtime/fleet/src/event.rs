@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::{SessionId, Tally};
 
 use crate::{FleetRestrictions, TaskReport};

@@ -6,13 +6,20 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
-use troupe_core::config::{Budget, Dollars, parse_toml};
+use troupe_config::parse_toml;
+use troupe_core::limits::{Budget, Dollars};
 use troupe_core::{Autonomy, Effort, Schema, ToolMode};
 
 use crate::graph::DependencyGraph;
-use crate::rows::{self, MAX_TASKS, Row, Rows};
-use crate::template::{self, Template};
-use crate::variables::{self, fits_a_variable};
+use crate::rows::{
+    MAX_TASKS, Row, Rows, {self},
+};
+use crate::template::{
+    Template, {self},
+};
+use crate::variables::{
+    fits_a_variable, {self},
+};
 use crate::{FleetError, FleetPlan, FleetTask, Problem};
 
 /// The limit on the total size of all prompts, commands and rows, after the templates are filled.

@@ -1,13 +1,16 @@
 //! Stores each fleet in a folder, with an append-only journal of JSON Lines.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::fs::{
+    File, OpenOptions, TryLockError, {self},
+};
+use std::io::{
+    BufRead, BufReader, ErrorKind, Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::disk;
-use troupe_core::journal::{UnsyncedPaths, lock_patiently};
+use troupe_journal::{UnsyncedPaths, disk, lock_patiently};
 
 use crate::{FleetError, FleetEvent, FleetPlan, Schedule};
 

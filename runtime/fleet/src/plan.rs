@@ -1,16 +1,20 @@
 //! A fleet's plan. These types are stored in the journal, so they change only by addition.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Restrictions, Schema, ToolMode};
 
-use crate::variables::{self, fits_a_variable};
+use crate::variables::{
+    fits_a_variable, {self},
+};
 
 const DEFAULT_CONCURRENCY: usize = 16;
 

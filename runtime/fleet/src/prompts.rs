@@ -1,6 +1,8 @@
 //! The text that a fleet adds to a task's prompt.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::Path;
 use std::sync::Arc;
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 
 use crate::Problem;
 use crate::variables::column_key;

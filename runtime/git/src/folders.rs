@@ -1,7 +1,11 @@
 //! Copies, moves, measures and removes whole folders. Symbolic links are never followed.
 
-use std::fs::{self, Metadata, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{
+    Metadata, Permissions, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -67,7 +71,7 @@ pub(crate) fn read_small_file(path: &Path) -> Vec<u8> {
     if !path.is_file() {
         return Vec::new();
     }
-    troupe_core::disk::read(path).unwrap_or_default()
+    troupe_journal::disk::read(path).unwrap_or_default()
 }
 
 /// Copies the files and links at or below `from`, with their modification times. Skips a file whose

@@ -15,15 +15,17 @@ use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, SetOnce};
 use tracing::Instrument;
-use troupe_core::config::Limits;
-use troupe_tools::deadline::timeout;
-use troupe_tools::resources::WorkKind;
+use troupe_core::limits::Limits;
+use troupe_process::deadline::timeout;
+use troupe_process::resources::WorkKind;
 use troupe_tools::server::{Offer, ServerAnswer};
 use troupe_tools::{Machine, ToolError};
 
 use crate::config::{Spec, Transport};
 use crate::transport::http;
-use crate::transport::stdio::{self, ProcessStatus};
+use crate::transport::stdio::{
+    ProcessStatus, {self},
+};
 use crate::{Failure, oauth, tools};
 
 /// A server that lists more pages or tools than this is assumed to be in a loop.

@@ -13,7 +13,9 @@ use crate::log::{Follower, Log};
 use crate::notices::{NoticeStore, Notices};
 use crate::objects::ObjectStore;
 use crate::queue::Queue;
-use crate::rpc::{self, Calls};
+use crate::rpc::{
+    Calls, {self},
+};
 use crate::server::Server;
 
 const RECONNECT_DELAY_STEP: Duration = Duration::from_millis(100);

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 use url::Url;
 
 use crate::error::{NatsError, Result};

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use reqwest::Url;
-use troupe_core::config::{Config, Profile};
+use troupe_config::Config;
+use troupe_core::model::Profile;
 use troupe_core::{Digest, ModelName, Secrets, text};
 
 use crate::aws::{CredentialChain, Signer, SigningScope};
@@ -15,9 +16,13 @@ use crate::hosts::preset::PRESETS;
 use crate::hosts::{Host, KeyState};
 use crate::http::HttpClient;
 use crate::model::Model;
-use crate::models::custom::{self, CustomModel, Provider, RespondFn};
+use crate::models::custom::{
+    CustomModel, Provider, RespondFn, {self},
+};
 use crate::models::remote::RemoteModel;
-use crate::models::remote::probe::{self, Probed};
+use crate::models::remote::probe::{
+    Probed, {self},
+};
 use crate::models::scripted::ScriptedModel;
 
 const SCRIPTED: &str = "scripted";

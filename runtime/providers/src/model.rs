@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use troupe_core::config::Profile;
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::Profile;
 use troupe_core::rules::ModelOutput;
 use troupe_core::{Failure, Reply, Setup, Transcript};
+use troupe_journal::SessionFiles;
 
 /// A model that sessions can talk to.
 pub trait Model: Send + Sync {

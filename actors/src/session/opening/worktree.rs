@@ -111,7 +111,7 @@ impl WorktreeOpener<'_> {
             is_hidden: Box::new(move |path| source_rights.is_hidden(path)),
             is_unreadable: Box::new(move |path| source_rights_for_reads.is_unreadable(path)),
         };
-        let baseline = Arc::new(checkout.prepare(&request).await?);
+        let baseline = Arc::new(troupe_git::worktree::prepare_checkout(checkout, &request).await?);
         drop(request);
         self.record(Event::WorktreeReady(baseline.clone()))?;
         Ok((worktree, baseline))

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{
+    Seek, Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-use tokio::sync::SemaphorePermit;
-use troupe_core::disk;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use troupe_journal::disk;
 use troupe_process::resources::{Resources, WorkKind, retry};
 
 use super::latest_scans::LatestScans;

@@ -2,7 +2,9 @@
 //! under git's confinement.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::Stdio;
 use std::time::Duration;
 

@@ -14,14 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use crate::command::latest_scans::FinishedScan;
 pub use patch::{FileContent, PatchedFile, render_patch};
-// TEMPORARY
-pub use crate::folders::changed_at;
 pub use store::{SnapshotChange, SnapshotStore, StoredFile};
 use troupe_core::{Digest, ProjectSnapshot};
 
 use crate::command::git::Git;
+pub use crate::command::latest_scans::FinishedScan;
 use crate::command::latest_scans::LatestScan;
 use crate::error::{GitError, Result, failed_to};
 use crate::lock::FileLock;

@@ -1,12 +1,10 @@
 //! Merges branches in a pooled checkout, so that the user's own checkout is not touched.
 
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
 use troupe_core::Worktree;
 
 use super::checkout::Checkout;

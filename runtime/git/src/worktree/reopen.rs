@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use troupe_core::Worktree;
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 use super::checkout::Checkout;
 use super::checkout::cleanup::holds_unpublished_work;

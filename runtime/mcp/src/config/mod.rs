@@ -15,7 +15,8 @@ pub use entry::{Entry, EntryError};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 pub use spec::{Dial, Local, OAuthClient, Remote, Spec, Transport};
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 pub use variables::Variables;
 
 /// The keys under which servers are listed. The second is VS Code's.

@@ -18,8 +18,8 @@ use rmcp::transport::{
 use serde_json::{Value, json};
 pub use store::mask_stored_tokens;
 use troupe_core::text;
+use troupe_process::deadline::timeout;
 use troupe_tools::Machine;
-use troupe_tools::deadline::timeout;
 
 use self::callback::CallbackServer;
 use self::store::{RefreshParams, StoredLogin, TokenStore};

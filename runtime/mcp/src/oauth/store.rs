@@ -1,14 +1,19 @@
 //! Stores tokens on disk, in a private file for each server URL. Every token that is read or
 //! written here is registered as a secret to mask.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, StoredCredentials};
 use serde::{Deserialize, Serialize};
-use troupe_core::{Digest, Secrets, disk};
+use troupe_core::{Digest, Secrets};
+use troupe_journal::disk;
 use troupe_tools::Machine;
 
 use crate::config::write_atomically;

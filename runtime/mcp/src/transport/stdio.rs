@@ -15,8 +15,10 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 use troupe_core::Secrets;
-use troupe_core::text::{self, Clip};
-use troupe_tools::deadline::timeout;
+use troupe_core::text::{
+    Clip, {self},
+};
+use troupe_process::deadline::timeout;
 use troupe_tools::{Machine, ServerProcess};
 
 use crate::Failure;

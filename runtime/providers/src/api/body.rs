@@ -7,13 +7,13 @@ use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use troupe_core::config::{Profile, RENEWAL_OUTPUT_TOKENS, Thinking};
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::{Profile, RENEWAL_OUTPUT_TOKENS, Thinking};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{
     Block, CacheCheck, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript,
     UserTurn,
 };
+use troupe_journal::SessionFiles;
 
 use super::Dialect;
 use super::cache_monitor::CacheMonitor;

@@ -10,7 +10,7 @@ mod responses;
 pub(crate) mod stream;
 
 use serde_json::{Map, Value};
-use troupe_core::config::{Api, Profile};
+use troupe_core::model::{Api, Profile};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{Block, Reply, Setup, Stop, ToolSpec, Usage, UserTurn};
 

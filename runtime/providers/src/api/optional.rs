@@ -5,7 +5,7 @@
 //! optional feature, which is removed from the encoded bytes once the server has rejected it.
 
 use bstr::ByteSlice;
-use troupe_core::config::Api;
+use troupe_core::model::Api;
 
 /// What Bedrock's runtime endpoint takes in place of `eager_input_streaming`.
 pub(crate) const EAGER_INPUT_BETA: &str = "fine-grained-tool-streaming-2025-05-14";

@@ -8,10 +8,12 @@ use futures_util::StreamExt;
 use futures_util::stream::{FusedStream, Stream};
 use reqwest::header::HeaderMap;
 use sse_stream::{Sse, SseByteStream};
-use troupe_core::config::Api;
+use troupe_core::model::Api;
 use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
 
-use crate::api::{self, Decoder, Flow};
+use crate::api::{
+    Decoder, Flow, {self},
+};
 use crate::api_error::{ApiError, ErrorKind};
 use crate::{Delta, Live};
 

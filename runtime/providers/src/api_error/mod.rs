@@ -6,12 +6,11 @@ mod retry_delay;
 
 use std::time::Duration;
 
+use classify::ErrorBody;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use troupe_core::{Failure, FailureKind, ProviderFault, text};
-
-use classify::ErrorBody;
 
 const MAX_MESSAGE_CHARS: usize = 600;
 

@@ -5,12 +5,16 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use aws_config::profile::{self, ProfileSet};
+use aws_config::profile::{
+    ProfileSet, {self},
+};
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
-use aws_types::os_shim_internal::{self as shim, Fs};
+use aws_types::os_shim_internal::{
+    Fs, {self as shim},
+};
 use futures_util::FutureExt;
 use tokio::sync::Mutex;
 use tracing::instrument::WithSubscriber;

@@ -1,6 +1,6 @@
 //! Azure: a model's name is that of a deployment in the user's resource.
 
-use troupe_core::config::{Api, Family, Profile};
+use troupe_core::model::{Api, Family, Profile};
 
 use super::{ApiKey, Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
 use crate::env::Setting;

@@ -1,10 +1,12 @@
 //! Amazon Bedrock: Claude on the runtime endpoint, and OpenAI's models on that or on mantle.
 
 use serde_json::Value;
-use troupe_core::config::{Api, Family, Profile};
+use troupe_core::model::{Api, Family, Profile};
 
 use super::{Endpoint, Host, check_dns_label, percent_encode, trim_url};
-use crate::aws::{self, SigningScope};
+use crate::aws::{
+    SigningScope, {self},
+};
 use crate::env::Setting;
 use crate::error::malformed;
 use crate::{ProviderError, api};

@@ -9,7 +9,8 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use troupe_core::config::{Api, Profile, ProviderConfig};
+use troupe_config::ProviderConfig;
+use troupe_core::model::{Api, Profile};
 
 use self::preset::{Cloud, PRESETS, Preset};
 use crate::aws::SigningScope;

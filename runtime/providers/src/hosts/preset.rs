@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use troupe_core::config::Api;
+use troupe_core::model::Api;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,7 +1,7 @@
 //! The URLs that the clouds' own SDKs make. Nothing is sent.
 
+use troupe_config::{Config, parse_toml};
 use troupe_core::ModelName;
-use troupe_core::config::{Config, parse_toml};
 
 use super::*;
 

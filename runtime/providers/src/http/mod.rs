@@ -12,7 +12,7 @@ use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signat
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 use rustls_platform_verifier::Verifier;
-use troupe_core::network::{Obstacle, Proxies, ROOT_VARIABLES};
+use troupe_config::network::{Obstacle, Proxies, ROOT_VARIABLES};
 
 use self::roots::RootSource;
 use crate::env::Env;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use troupe_core::{disk, text};
+use troupe_core::text;
+use troupe_journal::disk;
 
 /// A variable that names a file of certificates, or folders of such files.
 #[derive(Clone, Debug)]

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use troupe_core::config::Prices;
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::Prices;
 use troupe_core::{Failure, Image, Message, Reply, Setup, Transcript, Usage};
+use troupe_journal::SessionFiles;
 
 use crate::{Attempt, Conversation, Delta, Live, Model};
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use troupe_core::journal::SessionFiles;
-use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, disk, text};
+use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, text};
+use troupe_journal::{SessionFiles, disk};
 
 use crate::{Attempt, Conversation, Delta, Live, Model, ProviderError};
 
@@ -60,8 +60,7 @@ impl ScriptedModel {
     pub(crate) fn load(path: &Path) -> Result<Self, ProviderError> {
         let fail = |problem| ProviderError::Script { path: path.to_owned(), problem };
         let bytes = disk::read(path).map_err(|error| fail(error.to_string()))?;
-        troupe_core::config::parse_toml(&text::decode(&bytes))
-            .map_err(|error| fail(error.to_string()))
+        troupe_config::parse_toml(&text::decode(&bytes)).map_err(|error| fail(error.to_string()))
     }
 
     /// Chooses the turn by the session's length, so that a resumed session continues where it was.

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use troupe_core::ProjectSnapshot;
 use troupe_git::GitError;
-use troupe_git::folders::has_real_folder;
-use troupe_git::snapshot::{SnapshotSource, changed_at};
+use troupe_git::folders::{changed_at, has_real_folder};
+use troupe_git::snapshot::SnapshotSource;
 
 use crate::machine::RecentWrites;
 

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 use super::Checkout;
 use super::ignored::{IgnoredKind, new_documents};

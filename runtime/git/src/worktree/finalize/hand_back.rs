@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use troupe_core::Worktree;
-use troupe_core::journal::SessionFiles;
+use troupe_journal::SessionFiles;
 
 use crate::command::diff::{TreeChange, TreeEntry};
 use crate::error::{Result, failed_to};

@@ -6,8 +6,8 @@ mod hand_back;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, KeptWork, Worktree, text};
+use troupe_journal::SessionFiles;
 
 use self::commit_message::{CommittedFiles, commit_message};
 use self::hand_back::{SubAgentCommits, hand_back, replay_without_inherited_changes};

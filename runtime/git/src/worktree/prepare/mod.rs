@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use troupe_core::journal::SessionFiles;
 use troupe_core::{Baseline, Worktree};
+use troupe_journal::SessionFiles;
 
 use self::setup::set_up;
 use super::checkout::ignored::collapse_ignored_folders;
@@ -170,14 +170,6 @@ async fn check_out(
         }
     }
     Ok(start)
-}
-
-// TEMPORARY
-impl Checkout {
-    /// Calls [`prepare_checkout`].
-    pub async fn prepare(self, request: &PrepareRequest<'_>) -> Result<Baseline> {
-        prepare_checkout(self, request).await
-    }
 }
 
 impl SourceState {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use troupe_core::{Digest, Worktree, disk};
+use troupe_core::{Digest, Worktree};
+use troupe_journal::disk;
 
 use crate::folders;
 use crate::worktree::checkout::Checkout;

@@ -3,7 +3,7 @@
 mod decode;
 
 use serde_json::{Map, Value, json};
-use troupe_core::config::{Profile, Thinking};
+use troupe_core::model::{Profile, Thinking};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{Block, Effort, Image, Setup, ToolSpec, UserTurn};
 

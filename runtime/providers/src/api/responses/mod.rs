@@ -3,7 +3,7 @@
 mod decode;
 
 use serde_json::{Map, Value, json};
-use troupe_core::config::Family;
+use troupe_core::model::Family;
 use troupe_core::{Block, CallForm, Effort, Image, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, is_plain_id, object};

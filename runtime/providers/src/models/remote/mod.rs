@@ -12,15 +12,19 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, Response, Url};
-use troupe_core::config::{Api, Profile};
-use troupe_core::journal::SessionFiles;
+use troupe_core::model::{Api, Profile};
 use troupe_core::rules::ModelOutput;
 use troupe_core::{CacheCheck, Failure, ModelName, Reply, Secrets, Setup, Transcript, Usage, text};
+use troupe_journal::SessionFiles;
 
 use self::explain::explain;
-use crate::api::body::{self, BodyEncoder, EncodeContext};
+use crate::api::body::{
+    BodyEncoder, EncodeContext, {self},
+};
 use crate::api::optional;
-use crate::api::stream::{self, FailedAttempt, root_cause};
+use crate::api::stream::{
+    FailedAttempt, root_cause, {self},
+};
 use crate::api_error::{ApiError, ErrorKind};
 use crate::aws::Signer;
 use crate::aws::event_stream::FrameDecoder;
