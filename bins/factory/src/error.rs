@@ -10,21 +10,21 @@ use troupe_actors::journal::JournalError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The runtime could not.
+    /// The runtime failed.
     #[error(transparent)]
     Runtime(#[from] troupe_actors::Error),
-    /// What was asked for is wrong.
+    /// The request, or a file that it names, is invalid.
     #[error("{0}")]
     Refused(String),
-    /// A model or a provider did not do its part.
+    /// A model, a provider or a task's command failed.
     #[error("{0}")]
     Failed(String),
-    /// It was interrupted, or its budget is spent.
+    /// The run was interrupted, or its budget is spent.
     #[error("{message}")]
     Stopped {
-        /// How.
+        /// Why the run stopped.
         outcome: Outcome,
-        /// The same, with the way to go on.
+        /// The reason in words, with the command that resumes the run.
         message: String,
     },
     /// A file cannot be read or written.
@@ -32,7 +32,7 @@ pub enum Error {
     Io {
         /// The file.
         path: PathBuf,
-        /// Why not.
+        /// The underlying error.
         source: io::Error,
     },
 }
@@ -40,11 +40,12 @@ pub enum Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self + '_ {
+    /// Returns a function for `map_err` that adds `path` to an I/O error.
+    pub(crate) fn io_at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self + '_ {
         move |source| Self::Io { path: path.to_owned(), source: source.into() }
     }
 
-    /// What is wrong in a file that a person wrote.
+    /// Reports a mistake in a file that a person wrote.
     pub(crate) fn in_file(path: &Path, problem: impl std::fmt::Display) -> Self {
         Self::Refused(format!("{}: {problem}", path.display()))
     }

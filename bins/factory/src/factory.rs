@@ -1,88 +1,78 @@
-//! Taking an order, or taking one up again.
+//! The entry point, which starts, resumes and lists runs.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use troupe_actors::fleet::FleetUpdate;
 use troupe_actors::{Budget, RuntimeOptions, SessionId, text};
 
+use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
-use crate::proposal::Shelf;
+use crate::execution::{FactoryEnv, News, Work};
+use crate::proposal::{self, ProposalStore};
 use crate::report::{Document, Report, Tone};
-use crate::runs::{Run, Runs, make_folder, remove_folder};
-use crate::work::Work;
-use crate::{Job, Order, audit, check, eval, experiment, nightly, propose, tasks, traces};
-
-type Options =
-    dyn Fn(&Path, &[String]) -> Result<RuntimeOptions, troupe_actors::Error> + Send + Sync;
-
-/// What is going on.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum News {
-    /// A step begins.
-    Step(String),
-    /// A fleet of this name is started or resumed.
-    Fleet(String),
-    /// It has something to tell.
-    Update(FleetUpdate),
-    /// A trial is over: how it came out, what it was, and why.
-    Trial(Tone, &'static str, String, String),
-    /// Something that the user should know.
-    Warning(String),
-}
+use crate::runs::files::{make_folder, remove_folder};
+use crate::runs::{Job, Order, Run};
+use crate::{check, eval, experiment, pipeline, tasks, traces};
 
 /// The factory of one Troupe home.
 pub struct Factory {
-    pub(crate) home: PathBuf,
-    /// Its own folder, which is hidden from agents.
-    pub(crate) root: PathBuf,
-    pub(crate) options: Box<Options>,
-    pub(crate) news: mpsc::Sender<News>,
-    pub(crate) cancel: CancellationToken,
+    env: FactoryEnv,
 }
 
 impl Factory {
-    /// `options` gives those of a runtime for a project, with `KEY=VALUE` settings on top. The news
-    /// must be read, or dropped.
+    /// Opens the factory in `home`. `load_options` builds a runtime's options from a project folder
+    /// and `KEY=VALUE` overrides. Read or drop the progress receiver, because a full channel blocks
+    /// the run.
     pub fn new(
         home: &Path,
-        options: impl Fn(&Path, &[String]) -> Result<RuntimeOptions, troupe_actors::Error>
+        load_options: impl Fn(&Path, &[String]) -> Result<RuntimeOptions, troupe_actors::Error>
         + Send
         + Sync
         + 'static,
     ) -> Result<(Self, mpsc::Receiver<News>)> {
-        make_folder(&home.join("factory"))?;
-        let real = |path: &Path| path.canonicalize().map_err(Error::at(home));
-        let (home, root) = (real(home)?, real(&home.join("factory"))?);
-        let (news, receiver) = mpsc::channel(256);
-        let cancel = CancellationToken::new();
-        Ok((Self { home, root, options: Box::new(options), news, cancel }, receiver))
+        let root = home.join("factory");
+        make_folder(&root)?;
+        let (progress, receiver) = mpsc::channel(256);
+        let env = FactoryEnv {
+            home: home.canonicalize().map_err(Error::io_at(home))?,
+            root: root.canonicalize().map_err(Error::io_at(home))?,
+            load_options: Box::new(load_options),
+            progress,
+            cancel: CancellationToken::new(),
+        };
+        Ok((Self { env }, receiver))
     }
 
-    /// Stops what it is doing in good order, so that it can be resumed.
+    /// Stops the current run cleanly, so that it can be resumed.
     pub fn interrupt(&self) {
-        self.cancel.cancel();
+        self.env.cancel.cancel();
     }
 
-    /// Carries out `order` as a run called `id`, or by a name of its own.
-    pub async fn start(&self, id: Option<String>, order: Order) -> Result<Report> {
-        let random = SessionId::random();
-        let id = id.unwrap_or(format!("{}-{}", order.job.kind(), text::tail(random.as_str(), 6)));
-        let run = self.runs().fresh(&id)?;
+    /// Runs `request` as a new run. With no `id`, the run gets a random name.
+    pub async fn start(&self, id: Option<String>, request: Order) -> Result<Report> {
+        let id = id.unwrap_or_else(|| {
+            format!("{}-{}", request.job.kind(), text::tail(SessionId::random().as_str(), 6))
+        });
+        let runs = self.env.runs();
+        let run = runs.new_run(&id)?;
         let _lock = run.lock()?;
-        let result = self.perform(&run, order).await;
+        let result = self.execute(&run, request).await;
+
         // A mistake that cost nothing must not use up the name.
-        if result.is_err() && !Work::has_begun(&run) {
-            self.runs().steps_of(&id).chain([run]).try_for_each(|it| remove_folder(&it.folder))?;
+        if result.is_err() && !Work::has_started_fleet(&run) {
+            for step in runs.steps_of(&id) {
+                remove_folder(&step.folder)?;
+            }
+            remove_folder(&run.folder)?;
         }
         result
     }
 
-    /// Goes on with the run called `id`, or the latest that is not finished, under any new limits
-    /// and with any more settings.
+    /// Resumes the run `id`, or the latest unfinished run. New limits replace the stored limits, and
+    /// `settings` are added to the stored settings.
     pub async fn resume(
         &self,
         id: Option<&str>,
@@ -90,91 +80,100 @@ impl Factory {
         budget: Budget,
         concurrency: Option<NonZeroUsize>,
     ) -> Result<Report> {
-        let runs = self.runs();
-        let is_open = |it: &Run| !it.is_finished() && it.label().is_ok_and(|own| own.top == it.id);
-        let run = match id {
-            Some(id) => runs.named(id)?,
-            None => (runs.all().into_iter().find(is_open))
-                .ok_or(Error::Refused("every run is finished".into()))?,
-        };
-        let top = run.label()?.top;
-        let is_orphan =
-            |_| Error::Refused(format!("`{}` is a step of `{top}`, which is gone", run.id));
-        let run = runs.named(&top).map_err(is_orphan)?;
-        let (_lock, mut order) = (run.lock()?, run.label()?.order);
-        order.settings.extend_from_slice(settings);
-        order.budget = budget.or(order.budget);
-        order.concurrency = concurrency.unwrap_or(order.concurrency);
-        self.perform(&run, order).await
+        let run = self.find_run_to_resume(id)?;
+        let _lock = run.lock()?;
+
+        let mut request = run.manifest()?.order;
+        request.settings.extend_from_slice(settings);
+        request.budget = budget.or(request.budget);
+        request.concurrency = concurrency.unwrap_or(request.concurrency);
+        self.execute(&run, request).await
     }
 
-    /// The runs and the proposals that there are.
+    /// The id of a step stands for the run that the step belongs to.
+    fn find_run_to_resume(&self, id: Option<&str>) -> Result<Run> {
+        let runs = self.env.runs();
+        let Some(id) = id else {
+            let is_top = |run: &Run| run.manifest().is_ok_and(|manifest| manifest.top == run.id);
+            let latest = runs.all().into_iter().find(|run| !run.is_finished() && is_top(run));
+            return latest.ok_or(Error::Refused("every run is finished".into()));
+        };
+        let top = runs.named(id)?.manifest()?.top;
+        runs.named(&top)
+            .map_err(|_| Error::Refused(format!("`{id}` is a step of `{top}`, which is gone")))
+    }
+
+    /// Lists the stored runs and proposals.
     pub fn list(&self) -> Result<Report> {
+        let mut rows = Vec::new();
         let mut runs = Vec::new();
-        for run in self.runs().all() {
-            let kind = run.label()?.kind;
-            runs.push((run.is_finished(), run.id, kind));
+        for run in self.env.runs().all() {
+            let kind = run.manifest()?.kind;
+            let finished = run.is_finished();
+            runs.push(json!({"id": run.id, "type": kind, "finished": finished}));
+            let (tone, state) =
+                if finished { (Tone::Plain, "finished") } else { (Tone::Unsure, "unfinished") };
+            rows.push((tone, [run.id, kind, state.into()]));
         }
-        let (proposals, unreadable) = Shelf::of(self).all();
+        let (proposals, read_errors) = ProposalStore::new(&self.env.root).all();
+
         let mut document = Document::default();
-        let rows = runs.iter().map(|(is_finished, id, kind)| match is_finished {
-            true => (Tone::Plain, [id.clone(), kind.clone(), "finished".into()]),
-            false => (Tone::Unsure, [id.clone(), kind.clone(), "unfinished".into()]),
-        });
         document.table(["Run", "Of", "State"], rows);
-        propose::tabulate(&mut document, &proposals);
-        unreadable.iter().for_each(|it| _ = document.note(Tone::Unsure, it.to_string()));
+        proposal::report::add_table(&mut document, &proposals);
+        for error in read_errors {
+            document.note(Tone::Unsure, error.to_string());
+        }
         if runs.is_empty() {
             document
                 .text("There are no runs yet. `troupe factory check -m MODEL` is the first step.");
         }
-        let run = |(finished, id, kind): &_| serde_json::json!({"id": id, "type": kind, "finished": finished});
-        let runs = Vec::from_iter(runs.iter().map(run));
-        let json = serde_json::json!({"type": "list", "runs": runs, "proposals": proposals});
-        Ok(Report::bare(json, document))
+        let json = json!({"type": "list", "runs": runs, "proposals": proposals});
+        Ok(Report::without_page(json, document))
     }
 
-    pub(crate) fn runs(&self) -> Runs<'_> {
-        Runs(&self.root)
-    }
-
-    async fn perform(&self, run: &Run, order: Order) -> Result<Report> {
-        let work = Work::begin(self, run, order).await?;
-        let report = match Box::pin(do_job(&work, run)).await {
-            Err(Error::Stopped { outcome, .. }) => work
-                .spent()
-                .map(|spent| Report::cut_short(run, work.order.job.kind(), outcome, spent)),
+    async fn execute(&self, run: &Run, request: Order) -> Result<Report> {
+        let kind = request.job.kind();
+        let context = Work::start(&self.env, run, request).await?;
+        let report = match Box::pin(run_job(&context, run)).await {
+            Err(Error::Stopped { outcome, .. }) => {
+                context.spent().map(|spent| Report::stopped(run, kind, outcome, spent))
+            }
             other => other,
         };
-        work.end().await;
+        context.shut_down().await;
         report
     }
 }
 
-async fn do_job(work: &Work<'_>, run: &Run) -> Result<Report> {
-    match &work.order.job {
+async fn run_job(context: &Work<'_>, run: &Run) -> Result<Report> {
+    match &context.request.job {
         Job::Check { model, trials } => {
-            Report::of(run, &check::run(work, run, model, *trials).await?)
+            Report::write(run, &check::run(context, run, model, *trials).await?)
         }
-        Job::Tasks { tasks, only } => Report::of(run, &tasks::prove(work, run, tasks, only).await?),
+        Job::Tasks { tasks, only } => {
+            Report::write(run, &tasks::run(context, run, tasks, only).await?)
+        }
         Job::Eval { trials, variants, feeds_router } => {
-            Report::of(run, &eval::run(work, run, trials, variants, *feeds_router).await?)
+            Report::write(run, &eval::run(context, run, trials, variants, *feeds_router).await?)
         }
-        Job::Traces { eval, sources, analyst } => {
-            Report::of(run, &traces::run(work, run, eval.as_deref(), *sources, analyst).await?)
-        }
+        Job::Traces { eval, sources, analyst } => Report::write(
+            run,
+            &traces::run(context, run, eval.as_deref(), *sources, analyst).await?,
+        ),
         Job::Propose { traces, findings, analyst } => {
-            Report::of(run, &propose::run(work, run, traces.as_deref(), findings, analyst).await?)
+            let result = propose::run(context, run, traces.as_deref(), findings, analyst).await?;
+            Report::write(run, &result)
         }
         Job::Test { proposal, trials } => {
-            Report::of(run, &experiment::run(work, run, proposal, trials, 1).await?)
+            Report::write(run, &experiment::run(context, run, proposal, trials, 1).await?)
         }
         Job::Audit { model, analyst } => {
-            Report::of(run, &audit::run(work, run, model, analyst).await?)
+            Report::write(run, &audit::run(context, run, model, analyst).await?)
         }
-        Job::Run { trials, sources, experiments, analyst } => Report::of(
-            run,
-            &nightly::run(work, run, trials, *sources, *experiments, analyst).await?,
-        ),
+        Job::Run { trials, sources, experiments, analyst } => {
+            let result =
+                pipeline::run(context, run, trials, *sources, *experiments, analyst).await?;
+            Report::write(run, &result)
+        }
     }
 }

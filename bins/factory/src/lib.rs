@@ -1,32 +1,37 @@
 //! The loop that measures Troupe and proposes changes to it: `troupe factory`.
 //!
-//! Code counts, runs experiments and judges them. Agents only name causes and draft changes. All that
-//! is spent goes through fleets, and each step keeps its result, so doing an [`Order`] again takes it
-//! up where it stopped. Programs embed `troupe-actors`; this crate is a part of the command.
+//! Code counts failures, runs experiments and judges them. Agents only name causes and draft changes.
+//! All spending goes through fleets, and each step stores its result, so running an [`Order`] again
+//! resumes it. This crate is a part of the command; other programs embed `troupe-actors` instead.
 
-mod agents;
-mod audit;
-mod check;
-mod conduct;
+// Each group imports only from the groups above it and from within itself, with no circles.
+
+// Storage, reports, and the running of fleets.
 mod error;
-mod eval;
-mod experiment;
-mod factory;
-mod nightly;
-mod order;
-mod proposal;
-mod propose;
+mod execution;
 pub mod report;
 mod runs;
-mod stats;
+
+// Trials, and the proposals that trials judge.
+mod conduct;
+mod proposal;
 mod tasks;
-mod traces;
 mod trials;
-mod variant;
 mod verdict;
-mod work;
+
+// The steps of the loop.
+mod check;
+mod drafting;
+mod eval;
+mod experiment;
+mod pipeline;
+mod traces;
+
+// The entry point.
+mod factory;
 
 pub use error::Error;
-pub use factory::{Factory, News};
-pub use order::{Job, Order, Sources, Trials};
-pub use variant::Variant;
+pub use execution::News;
+use execution::{self as work, agents}; // TEMPORARY
+pub use factory::Factory;
+pub use runs::{Job, Order, Sources, Trials, Variant};

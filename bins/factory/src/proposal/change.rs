@@ -1,4 +1,4 @@
-//! A change to what models are told, and what it comes to for one model.
+//! A change to models' prompts and profiles, and how it applies to one model.
 
 use std::path::{Path, PathBuf};
 
@@ -8,10 +8,10 @@ use toml::{Table, Value};
 use troupe_actors::{Effort, ModelName, Passage, ToolMode, Wording, text};
 use wildmatch::WildMatch;
 
-use crate::agents::quoted;
 use crate::error::Result;
-use crate::runs::read_text;
-use crate::work::Work;
+use crate::execution::Work;
+use crate::execution::agents::quoted;
+use crate::runs::files::read_text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -63,153 +63,202 @@ impl Settings {
     }
 }
 
-/// The user's AGENTS.md files. Each is a passage whose name is its path.
+/// The paths and texts of the user's AGENTS.md files. Each is a passage whose name is its path.
 #[derive(Clone, Default)]
-pub(crate) struct Instructions(pub(crate) Vec<(PathBuf, String)>);
+pub(crate) struct Instructions {
+    pub(crate) files: Vec<(PathBuf, String)>,
+}
 
 impl Instructions {
-    pub(crate) fn read(work: &Work<'_>) -> Result<Self> {
-        let files = work.runtime.instruction_files(&work.order.project)?.into_iter();
-        files.map(|path| read_text(&path).map(|text| (path, text))).collect::<Result<_>>().map(Self)
+    pub(crate) fn read(context: &Work<'_>) -> Result<Self> {
+        let mut files = Vec::new();
+        for path in context.runtime.instruction_files(&context.request.project)? {
+            let text = read_text(&path)?;
+            files.push((path, text));
+        }
+        Ok(Self { files })
     }
 
-    pub(crate) fn shown(&self) -> String {
-        self.0.iter().map(|(path, text)| quoted("passage", &path.to_string_lossy(), text)).collect()
+    /// Quotes the files for an agent's prompt.
+    pub(crate) fn to_prompt(&self) -> String {
+        self.files
+            .iter()
+            .map(|(path, text)| quoted("passage", &path.to_string_lossy(), text))
+            .collect()
     }
 }
 
-/// A passage before and after.
+/// A passage before and after a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rewrite {
     pub(crate) passage: String,
-    /// Its file in Troupe's source, if it is that still.
+    /// The passage's file in Troupe's source, unless the user's config replaces that text.
     pub(crate) source: Option<String>,
+    /// The old text and the new text.
     pub(crate) texts: [String; 2],
 }
 
 impl Rewrite {
-    /// The AGENTS.md that it is, if it is one.
-    pub(crate) fn file(&self) -> Option<&Path> {
-        Some(Path::new(&self.passage)).filter(|it| it.is_absolute())
+    fn unchanged(passage: &str, source: Option<String>, text: &str) -> Self {
+        Self { passage: passage.into(), source, texts: [text.into(), text.into()] }
+    }
+
+    pub(crate) fn old_text(&self) -> &str {
+        &self.texts[0]
+    }
+
+    pub(crate) fn new_text(&self) -> &str {
+        &self.texts[1]
+    }
+
+    /// Returns the passage's path if it is an AGENTS.md, and `None` if it is built in.
+    pub(crate) fn instruction_file(&self) -> Option<&Path> {
+        let path = Path::new(&self.passage);
+        path.is_absolute().then_some(path)
     }
 }
 
-/// What a change comes to for one model.
+/// A change as it applies to one model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Revision {
+pub(crate) struct ModelChange {
     pub(crate) model: ModelName,
     pub(crate) rewrites: Vec<Rewrite>,
-    /// What its `[models]` table must have.
+    /// The keys to set in the model's `[models]` table.
     pub(crate) profile: Table,
 }
 
-impl Change {
-    /// What it comes to for each of the models that it applies to. With none, why not.
-    pub(crate) fn revisions(
-        &self,
-        wordings: &[Wording],
-        instructions: &Instructions,
-    ) -> Result<Vec<Revision>, String> {
-        let is_for = |model: &ModelName| {
-            let names = [model.to_string(), model.model().into()];
-            let fits =
-                |pattern: &String| names.iter().any(|it| WildMatch::new(pattern).matches(it));
-            self.models.is_empty() || self.models.iter().any(fits)
-        };
-        let at_hand = Vec::from_iter(wordings.iter().map(|it| it.setup.model.to_string()));
-        let wordings = wordings.iter().filter(|it| is_for(&it.setup.model));
-        let revisions = Vec::from_iter(wordings.map(|it| self.revise(it, instructions)));
-        match revisions.iter().any(Result::is_ok) {
-            true => Ok(revisions.into_iter().flatten().collect()),
-            false => Err(revisions.into_iter().find_map(Result::err).unwrap_or_else(|| {
-                format!(
-                    "it is for {}, and not for {}; name a model with -m",
-                    self.models.join(" and "),
-                    at_hand.join(" or ")
-                )
-            })),
+impl ModelChange {
+    /// Returns the config that applies each of `changes` to its own model only.
+    pub(crate) fn to_config(changes: &[Self]) -> Table {
+        let mut models = Table::new();
+        for change in changes.iter().filter(|change| !change.profile.is_empty()) {
+            models.insert(change.model.to_string(), change.profile.clone().into());
         }
+        let mut config = Table::new();
+        if !models.is_empty() {
+            config.insert("models".into(), models.into());
+        }
+        config
     }
 
-    fn revise(&self, wording: &Wording, instructions: &Instructions) -> Result<Revision, String> {
-        let built_in = wording
-            .passages
-            .iter()
-            .map(|Passage { key, text, source, .. }| (key.clone(), source, text));
-        let users =
-            instructions.0.iter().map(|(path, text)| (path.to_string_lossy().into(), &None, text));
-        let mut rewrites = Vec::from_iter(built_in.chain(users).map(|(passage, source, text)| {
-            Rewrite { passage, source: source.clone(), texts: [text.clone(), text.clone()] }
-        }));
+    /// Returns each rewrite once, however many models it applies to.
+    pub(crate) fn unique_rewrites(changes: &[Self]) -> Vec<&Rewrite> {
+        let mut unique = Vec::new();
+        for rewrite in changes.iter().flat_map(|change| &change.rewrites) {
+            if !unique.contains(&rewrite) {
+                unique.push(rewrite);
+            }
+        }
+        unique
+    }
+}
+
+impl Change {
+    /// Applies the change to each of the previewed models that it fits. Fails if it fits none.
+    pub(crate) fn apply(
+        &self,
+        previews: &[Wording],
+        instructions: &Instructions,
+    ) -> Result<Vec<ModelChange>, String> {
+        let mut changes = Vec::new();
+        let mut first_error = None;
+        for preview in previews.iter().filter(|preview| self.targets(&preview.setup.model)) {
+            match self.apply_to_model(preview, instructions) {
+                Ok(change) => changes.push(change),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        if !changes.is_empty() {
+            return Ok(changes);
+        }
+
+        Err(first_error.unwrap_or_else(|| {
+            let available: Vec<_> =
+                previews.iter().map(|preview| preview.setup.model.to_string()).collect();
+            format!(
+                "it is for {}, and not for {}; name a model with -m",
+                self.models.join(" and "),
+                available.join(" or ")
+            )
+        }))
+    }
+
+    /// A pattern may match a model's name with or without its provider.
+    fn targets(&self, model: &ModelName) -> bool {
+        let matches = |pattern: &String| {
+            let pattern = WildMatch::new(pattern);
+            pattern.matches(&model.to_string()) || pattern.matches(model.model())
+        };
+        self.models.is_empty() || self.models.iter().any(matches)
+    }
+
+    fn apply_to_model(
+        &self,
+        preview: &Wording,
+        instructions: &Instructions,
+    ) -> Result<ModelChange, String> {
+        let model = preview.setup.model.clone();
+        let mut rewrites = Vec::new();
+        for Passage { key, text, source, .. } in &preview.passages {
+            rewrites.push(Rewrite::unchanged(key, source.clone(), text));
+        }
+        for (path, text) in &instructions.files {
+            rewrites.push(Rewrite::unchanged(&path.to_string_lossy(), None, text));
+        }
+
         for edit in &self.edits {
-            let Some(index) = rewrites.iter().position(|it| it.passage == edit.passage) else {
-                let names = rewrites.iter().map(|it| &*it.passage);
-                let meant = names.clone().rfind(|it| it.ends_with(&edit.passage));
-                let meant = meant.or_else(|| text::nearest(&edit.passage, names));
-                let hint = meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
-                return Err(format!(
-                    "{} is told no passage `{}`{hint}",
-                    wording.setup.model, edit.passage
-                ));
-            };
-            edit.apply(&mut rewrites[index].texts[1])?;
+            match rewrites.iter_mut().find(|rewrite| rewrite.passage == edit.passage) {
+                Some(rewrite) => rewrite.texts[1] = edit.apply(rewrite.new_text())?,
+                None => return Err(unknown_passage(&model, &edit.passage, &rewrites)),
+            }
         }
-        rewrites.retain(|it| it.texts[0] != it.texts[1]);
-        let mut profile = Table::try_from(&self.profile).map_err(|it| it.to_string())?;
-        for Rewrite { passage, texts: [_, new], .. } in
-            rewrites.iter().filter(|it| it.file().is_none())
-        {
-            let (table, key) = match passage.split_once('.') {
-                Some((table, key)) => {
-                    (profile.entry(table).or_insert(Table::new().into()).as_table_mut(), key)
-                }
-                None => (Some(&mut profile), &**passage),
-            };
-            table.map(|it| it.insert(key.into(), Value::from(&**new)));
+        rewrites.retain(|rewrite| rewrite.old_text() != rewrite.new_text());
+
+        let mut profile = Table::try_from(&self.profile).map_err(|error| error.to_string())?;
+        for rewrite in rewrites.iter().filter(|rewrite| rewrite.instruction_file().is_none()) {
+            set_profile_key(&mut profile, &rewrite.passage, rewrite.new_text().into());
         }
-        match rewrites.is_empty() && profile.is_empty() {
-            true => Err("it changes nothing".into()),
-            false => Ok(Revision { model: wording.setup.model.clone(), rewrites, profile }),
+        if rewrites.is_empty() && profile.is_empty() {
+            return Err("it changes nothing".into());
         }
+        Ok(ModelChange { model, rewrites, profile })
+    }
+}
+
+fn unknown_passage(model: &ModelName, passage: &str, known: &[Rewrite]) -> String {
+    let names = known.iter().map(|rewrite| rewrite.passage.as_str());
+    let by_suffix = names.clone().rfind(|name| name.ends_with(passage));
+    let nearest = by_suffix.or_else(|| text::nearest(passage, names));
+    let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+    format!("{model} has no passage `{passage}`{hint}")
+}
+
+/// A built-in passage is named after its key in a profile, such as `tool_descriptions.LS`.
+fn set_profile_key(profile: &mut Table, passage: &str, value: Value) {
+    let Some((table, key)) = passage.split_once('.') else {
+        profile.insert(passage.into(), value);
+        return;
+    };
+    if let Some(table) = profile.entry(table).or_insert(Table::new().into()).as_table_mut() {
+        table.insert(key.into(), value);
     }
 }
 
 impl Edit {
-    fn apply(&self, passage: &mut String) -> Result<(), String> {
-        let old = self.old.replace("\r\n", "\n");
-        *passage = match passage.matches(&old).count() {
-            _ if old.is_empty() => {
-                let (text, end) = passage.split_at(passage.trim_end().len());
-                format!("{text}\n\n{}", self.new.trim()).trim_start().to_owned() + end
-            }
-            1 => passage.replace(&old, &self.new),
-            times => {
-                let old = text::first_line(&old, 80);
-                return Err(format!(
-                    "`{}` has \"{old}\" {times} times, and not once",
-                    self.passage
-                ));
-            }
-        };
-        Ok(())
-    }
-}
-
-impl Revision {
-    /// The config that makes `revisions`, each for its own model alone.
-    pub(crate) fn config(revisions: &[Self]) -> Table {
-        let changed = revisions.iter().filter(|it| !it.profile.is_empty());
-        let models =
-            Table::from_iter(changed.map(|it| (it.model.to_string(), it.profile.clone().into())));
-        Table::from_iter((!models.is_empty()).then(|| ("models".into(), models.into())))
-    }
-
-    /// Each rewrite once, however many models it is for.
-    pub(crate) fn rewrites(revisions: &[Self]) -> Vec<&Rewrite> {
-        let mut all = Vec::new();
-        for rewrite in revisions.iter().flat_map(|it| &it.rewrites) {
-            all.extend((!all.contains(&rewrite)).then_some(rewrite));
+    /// Returns the edited text of the passage.
+    fn apply(&self, passage: &str) -> Result<String, String> {
+        if self.old.is_empty() {
+            let (text, trailing_space) = passage.split_at(passage.trim_end().len());
+            let extended = format!("{text}\n\n{}", self.new.trim());
+            return Ok(extended.trim_start().to_owned() + trailing_space);
         }
-        all
+
+        let old = self.old.replace("\r\n", "\n");
+        let times = passage.matches(&old).count();
+        if times != 1 {
+            let old = text::first_line(&old, 80);
+            return Err(format!("`{}` has \"{old}\" {times} times, and not once", self.passage));
+        }
+        Ok(passage.replace(&old, &self.new))
     }
 }

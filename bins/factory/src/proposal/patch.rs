@@ -7,97 +7,114 @@ use similar::TextDiff;
 use toml_edit::{DocumentMut, Item, TableLike};
 use troupe_actors::text;
 
-use super::Revision;
+use super::ModelChange;
 use crate::error::{Error, Result};
-use crate::runs::{Run, replace};
+use crate::runs::Run;
+use crate::runs::files::write_atomically;
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Patch {
-    /// What it changes.
+    /// What the patch changes, in words for the user.
     pub(crate) of: String,
     pub(crate) file: PathBuf,
+    /// The shell command that applies the patch.
     pub(crate) command: String,
 }
 
-pub(crate) fn diff(name: &str, old: &str, new: &str) -> String {
-    let (from, to) = (format!("a/{name}"), format!("b/{name}"));
-    TextDiff::from_lines(old, new).unified_diff().context_radius(2).header(&from, &to).to_string()
+pub(crate) fn unified_diff(name: &str, old: &str, new: &str) -> String {
+    let diff = TextDiff::from_lines(old, new);
+    diff.unified_diff()
+        .context_radius(2)
+        .header(&format!("a/{name}"), &format!("b/{name}"))
+        .to_string()
 }
 
 impl Patch {
-    /// Writes the patches that make `revisions` under `home`. Their files' names begin with `stem`.
-    pub(crate) fn for_user(
+    /// Writes the patches that apply `changes` to the config in `home` and to AGENTS.md files. The
+    /// names of the patch files begin with `stem`.
+    pub(crate) fn write_for_user(
         run: &Run,
         stem: &str,
         home: &Path,
-        revisions: &[Revision],
+        changes: &[ModelChange],
     ) -> Result<Vec<Self>> {
-        let (config, mut patches) = (Revision::config(revisions), Vec::new());
+        let mut patches = Vec::new();
+        let config = ModelChange::to_config(changes);
         if !config.is_empty() {
             let path = home.join("config.toml");
-            let change =
-                |old: &str| with_config(old, &config).map_err(|it| Error::in_file(&path, it));
-            patches.push(Self::of_file(run.path(format!("{stem}.patch")), &path, change)?);
+            let edit =
+                |old: &str| with_config(old, &config).map_err(|error| Error::in_file(&path, error));
+            patches.push(Self::write_for_file(run.path(format!("{stem}.patch")), &path, edit)?);
         }
-        for rewrite in Revision::rewrites(revisions) {
-            let Some(path) = rewrite.file() else { continue };
+
+        for rewrite in ModelChange::unique_rewrites(changes) {
+            let Some(path) = rewrite.instruction_file() else { continue };
             let file = run.path(format!("{stem}-instructions-{}.patch", patches.len() + 1));
-            // It may have been edited during the experiment, and a patch must not undo that.
-            let change = |now: &str| Ok(now.replacen(&rewrite.texts[0], &rewrite.texts[1], 1));
-            patches.push(Self::of_file(file, path, change)?);
+            // The user may have edited the file during the experiment, and a patch must not undo that.
+            let edit =
+                |current: &str| Ok(current.replacen(rewrite.old_text(), rewrite.new_text(), 1));
+            patches.push(Self::write_for_file(file, path, edit)?);
         }
         Ok(patches)
     }
 
-    /// The same for every model and user, if the change is all in built-in text.
-    pub(crate) fn for_source(run: &Run, revisions: &[Revision]) -> Result<Option<Self>> {
-        let diffs = Revision::rewrites(revisions).into_iter().map(|rewrite| {
-            let [old, new] = rewrite.texts.each_ref().map(|it| format!("{it}\n"));
-            Some(diff(rewrite.source.as_ref()?, &old, &new))
-        });
-        let Some(patch) = diffs.collect::<Option<String>>().filter(|it| !it.is_empty()) else {
+    /// Writes a patch for Troupe's source, if `changes` rewrite only built-in text.
+    pub(crate) fn write_for_source(run: &Run, changes: &[ModelChange]) -> Result<Option<Self>> {
+        let mut patch = String::new();
+        for rewrite in ModelChange::unique_rewrites(changes) {
+            let Some(source) = &rewrite.source else { return Ok(None) };
+            let [old, new] = rewrite.texts.each_ref().map(|text| format!("{text}\n"));
+            patch += &unified_diff(source, &old, &new);
+        }
+        if patch.is_empty() {
             return Ok(None);
-        };
+        }
+
         let file = run.path("source.patch");
-        replace(&file, patch)?;
-        Ok(Some(Self {
-            of: "a checkout of Troupe".into(),
-            command: format!("git apply {}", quote(&file)),
-            file,
-        }))
+        write_atomically(&file, patch)?;
+        let command = format!("git apply {}", shell_quote(&file));
+        Ok(Some(Self { of: "a checkout of Troupe".into(), file, command }))
     }
 
-    /// The file keeps its byte order mark and its line ends.
-    fn of_file(
+    /// Writes to `file` the patch that applies `edit` to `target`. The patch keeps the target's byte
+    /// order mark and line endings.
+    fn write_for_file(
         file: PathBuf,
         target: &Path,
-        change: impl Fn(&str) -> Result<String>,
+        edit: impl Fn(&str) -> Result<String>,
     ) -> Result<Self> {
         // `patch` does not follow a link.
         let target = target.canonicalize().unwrap_or(target.into());
         let bytes = if target.exists() {
-            std::fs::read(&target).map_err(Error::at(&target))?
+            std::fs::read(&target).map_err(Error::io_at(&target))?
         } else {
             Vec::new()
         };
-        let old = text::decode(&bytes);
-        let mut new = change(&old.replace("\r\n", "\n"))?;
+
+        let mut old = text::decode(&bytes).to_string();
+        let mut new = edit(&old.replace("\r\n", "\n"))?;
         if old.contains("\r\n") {
             new = new.replace('\n', "\r\n");
         }
-        let mark = if bytes.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+        if bytes.starts_with(BYTE_ORDER_MARK.as_bytes()) {
+            old.insert_str(0, BYTE_ORDER_MARK);
+            new.insert_str(0, BYTE_ORDER_MARK);
+        }
+
         let name = target.file_name().unwrap_or_default().to_string_lossy();
-        replace(&file, diff(&name, &format!("{mark}{old}"), &format!("{mark}{new}")))?;
-        let command = format!("patch {} {}", quote(&target), quote(&file));
+        write_atomically(&file, unified_diff(&name, &old, &new))?;
+        let command = format!("patch {} {}", shell_quote(&target), shell_quote(&file));
         Ok(Self { of: target.display().to_string(), file, command })
     }
 }
 
-fn quote(path: &Path) -> String {
+fn shell_quote(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
 }
 
-/// `source` with the keys of `config`, and all else as it was.
+/// Sets the keys of `config` in the TOML text `source`, keeping its comments and layout.
 fn with_config(source: &str, config: &toml::Table) -> Result<String, toml_edit::TomlError> {
     let mut document: DocumentMut = source.parse()?;
     merge(document.as_table_mut(), config);
@@ -113,13 +130,16 @@ fn merge(base: &mut dyn TableLike, layer: &toml::Table) {
                     table.set_implicit(true);
                     base.insert(key, Item::Table(table));
                 }
-                base.get_mut(key)
-                    .and_then(Item::as_table_like_mut)
-                    .into_iter()
-                    .for_each(|it| merge(it, layer));
+                if let Some(table) = base.get_mut(key).and_then(Item::as_table_like_mut) {
+                    merge(table, layer);
+                }
             }
-            toml::Value::Integer(number) => drop(base.insert(key, toml_edit::value(*number))),
-            text => drop(base.insert(key, toml_edit::value(text.as_str().unwrap_or_default()))),
+            toml::Value::Integer(number) => {
+                base.insert(key, toml_edit::value(*number));
+            }
+            text => {
+                base.insert(key, toml_edit::value(text.as_str().unwrap_or_default()));
+            }
         }
     }
 }
@@ -147,7 +167,7 @@ mod tests {
             assert!(
                 ["# mine", "window = 1", "retries"]
                     .iter()
-                    .all(|it| merged.contains(it) == config.contains(it))
+                    .all(|part| merged.contains(part) == config.contains(part))
             );
         }
     }

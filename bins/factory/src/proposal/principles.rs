@@ -7,18 +7,20 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Proposal, Revision};
+use super::change::Rewrite;
+use super::{ModelChange, Proposal};
+use crate::conduct::name_of;
 use crate::verdict::Metric;
 
 /// Every request pays for each character that a change adds.
-const MAX_GROWTH: usize = 600;
+const MAX_ADDED_CHARS: usize = 600;
 
 /// A date, a time of day, or a path in somebody's home or in a temporary folder.
-static PARTICULAR: LazyLock<Regex> = LazyLock::new(|| {
+static SESSION_SPECIFIC: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{2}:[0-9]{2}:[0-9]{2}|/(home|Users|root|tmp)/[^ ]+",
     )
-    .expect("the tests use it")
+    .expect("the pattern is valid")
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,8 +33,8 @@ pub(crate) enum Principle {
     AlwaysHaveANextStep,
 }
 
-/// Each, with what shows a breach of it in an experiment.
-pub(crate) const MEASURES: [(Principle, Metric); 5] = [
+/// Each principle, with the metric that shows a violation of it in an experiment.
+pub(crate) const METRICS: [(Principle, Metric); 5] = [
     (Principle::SpendTokensSparingly, Metric::Tokens),
     (Principle::KeepTheCache, Metric::CacheBreaks),
     (Principle::KeepTheHotPathShort, Metric::Requests),
@@ -40,50 +42,68 @@ pub(crate) const MEASURES: [(Principle, Metric); 5] = [
     (Principle::AlwaysHaveANextStep, Metric::Stops),
 ];
 
-pub(crate) const TEXT: &str = include_str!("../prompts/principles.md");
+/// Parts of the built-in text that a change may not remove, with their principle and their meaning.
+const REQUIRED_PARTS: [(&str, Principle, &str); 3] = [
+    ("{calling}", Principle::KeepTheHotPathShort, "how to batch calls"),
+    ("woken", Principle::TrackBackgroundWork, "that the end of a job wakes the model"),
+    ("{names}", Principle::AlwaysHaveANextStep, "which tools there are to search for"),
+];
+
+/// The principles as agents are told them.
+pub(crate) const PROMPT: &str = include_str!("../prompts/principles.md");
 
 impl Principle {
     pub(crate) fn objection(self, why: &str) -> String {
-        format!("{}: {why}", crate::conduct::name_of(self))
+        format!("{}: {why}", name_of(self))
     }
 }
 
-/// What can be seen to be wrong with `revisions`.
-pub(crate) fn objections(proposal: &Proposal, revisions: &[Revision]) -> Vec<String> {
-    let growth = |revision: &Revision| {
-        let chars = |side: usize| {
-            revision.rewrites.iter().map(|it| it.texts[side].chars().count()).sum::<usize>()
-        };
-        chars(1).saturating_sub(chars(0))
-    };
+/// Returns the violations of the principles that code can detect in `changes`.
+pub(crate) fn find_violations(proposal: &Proposal, changes: &[ModelChange]) -> Vec<String> {
     let mut objections = Vec::new();
-    if let Some(growth) = revisions.iter().map(growth).max().filter(|it| *it > MAX_GROWTH) {
-        let why =
-            format!("it adds {growth} characters to every request, and {MAX_GROWTH} is the most");
+    let growth = changes.iter().map(added_chars).max().unwrap_or(0);
+    if growth > MAX_ADDED_CHARS {
+        let why = format!(
+            "it adds {growth} characters to every request, and {MAX_ADDED_CHARS} is the most"
+        );
         objections.push(Principle::SpendTokensSparingly.objection(&why));
     }
-    for rewrite in Revision::rewrites(revisions).into_iter().filter(|it| it.file().is_none()) {
-        let ([old, new], passage) = (&rewrite.texts, &rewrite.passage);
-        let drops = |part| old.contains(part) && !new.contains(part);
-        let particulars = PARTICULAR.find_iter(new).map(|it| it.as_str());
-        let tasks = proposal
-            .seen
-            .iter()
-            .map(String::as_str)
-            .filter(|it| it.contains(['-', '_']) && new.contains(it));
-        if let Some(particular) = particulars.chain(tasks).find(|it| !old.contains(it)) {
-            let why = format!("`{particular}` is true of one session, and all share `{passage}`");
+
+    for rewrite in ModelChange::unique_rewrites(changes) {
+        if rewrite.instruction_file().is_some() {
+            continue;
+        }
+        let passage = &rewrite.passage;
+        if let Some(text) = find_session_specific_text(proposal, rewrite) {
+            let why = format!("`{text}` is true of one session, and all share `{passage}`");
             objections.push(Principle::KeepTheCache.objection(&why));
         }
-        let needed = [
-            ("{calling}", Principle::KeepTheHotPathShort, "how to batch calls"),
-            ("woken", Principle::TrackBackgroundWork, "that the end of a job wakes the model"),
-            ("{names}", Principle::AlwaysHaveANextStep, "which tools there are to search for"),
-        ];
-        for (_, principle, what) in needed.into_iter().filter(|it| drops(it.0)) {
-            objections
-                .push(principle.objection(&format!("`{passage}` would no longer say {what}")));
+        for (part, principle, meaning) in REQUIRED_PARTS {
+            if rewrite.old_text().contains(part) && !rewrite.new_text().contains(part) {
+                let why = format!("`{passage}` would no longer say {meaning}");
+                objections.push(principle.objection(&why));
+            }
         }
     }
     objections
+}
+
+fn added_chars(change: &ModelChange) -> usize {
+    let mut before = 0;
+    let mut after = 0;
+    for rewrite in &change.rewrites {
+        before += rewrite.old_text().chars().count();
+        after += rewrite.new_text().chars().count();
+    }
+    after.saturating_sub(before)
+}
+
+/// Finds a date, time, path or task name that `rewrite` adds.
+fn find_session_specific_text<'a>(proposal: &'a Proposal, rewrite: &'a Rewrite) -> Option<&'a str> {
+    let new = rewrite.new_text();
+    let matches = SESSION_SPECIFIC.find_iter(new).map(|found| found.as_str());
+    // A task whose name is one plain word could appear in the text by chance.
+    let tasks =
+        proposal.seen.iter().filter(|task| task.contains(['-', '_']) && new.contains(*task));
+    matches.chain(tasks.map(String::as_str)).find(|text| !rewrite.old_text().contains(text))
 }

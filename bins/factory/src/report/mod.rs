@@ -1,6 +1,6 @@
-//! What a step has to say, in one form for the terminal and for the page.
+//! Reports: a step describes its result once, for both the terminal and an HTML page.
 
-pub(crate) mod figures;
+pub(crate) mod format;
 mod page;
 mod plot;
 
@@ -13,12 +13,14 @@ use serde_json::{Value, json};
 use troupe_actors::{Outcome, Tally};
 
 use crate::error::Result;
-use crate::runs::{Run, replace};
+use crate::runs::Run;
+use crate::runs::files::write_atomically;
 
-pub(crate) const PAGE: &str = "report.html";
+pub(crate) const PAGE_FILE: &str = "report.html";
 
 /// The result of a step.
 pub(crate) trait Findings: Serialize {
+    /// The `type` of the JSON report.
     const KIND: &str;
 
     fn describe(&self, run: &Run, document: &mut Document);
@@ -28,60 +30,71 @@ pub(crate) trait Findings: Serialize {
     }
 }
 
-/// What an order came to.
+/// The result of a run.
 pub struct Report {
-    /// For programs.
+    /// The result as JSON, for programs.
     pub json: Value,
-    /// For people.
+    /// The summary for the terminal.
     pub blocks: Vec<Block>,
-    /// The page, which has those and more.
+    /// The HTML page, which has the summary and the details.
     pub page: Option<PathBuf>,
-    /// Whether all was well.
+    /// Whether the run finished, failed or was stopped.
     pub outcome: Outcome,
 }
 
 impl Report {
     /// Writes the page and the JSON into `run`.
-    pub(crate) fn of<T: Findings>(run: &Run, findings: &T) -> Result<Self> {
-        let (mut document, page) = (Document::default(), run.path(PAGE));
-        findings.describe(run, &mut document);
-        replace(&page, page::render(&format!("Troupe factory: {}", run.id), &document))?;
+    pub(crate) fn write<T: Findings>(run: &Run, result: &T) -> Result<Self> {
+        let mut document = Document::default();
+        result.describe(run, &mut document);
+        let page = run.path(PAGE_FILE);
+        write_atomically(&page, page::render(&format!("Troupe factory: {}", run.id), &document))?;
+
         let mut json = json!({"type": T::KIND, "id": run.id, "page": page});
-        if let (Some(all), Value::Object(own)) = (json.as_object_mut(), json!(findings)) {
-            all.extend(own);
+        if let (Some(object), Value::Object(fields)) = (json.as_object_mut(), json!(result)) {
+            object.extend(fields);
         }
         run.write("report.json", &json)?;
-        Ok(Self { page: Some(page), outcome: findings.outcome(), ..Self::bare(json, document) })
+        Ok(Self {
+            page: Some(page),
+            outcome: result.outcome(),
+            ..Self::without_page(json, document)
+        })
     }
 
-    /// For a run that has nothing to show until it is finished.
-    pub(crate) fn cut_short(run: &Run, kind: &str, outcome: Outcome, spent: Tally) -> Self {
+    /// Reports a run that was stopped before it had any result to show.
+    pub(crate) fn stopped(run: &Run, kind: &str, outcome: Outcome, spent: Tally) -> Self {
         let mut document = Document::default();
-        document.text(figures::spent(&spent));
+        document.text(format::spent(&spent));
         let json = json!({"type": kind, "id": run.id, "stopped": outcome, "spent": spent});
-        Self { outcome, ..Self::bare(json, document) }
+        Self { outcome, ..Self::without_page(json, document) }
     }
 
-    pub(crate) fn bare(json: Value, document: Document) -> Self {
-        let blocks = document.blocks.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    pub(crate) fn without_page(json: Value, document: Document) -> Self {
+        let blocks = document
+            .entries
+            .into_iter()
+            .filter(|entry| !entry.is_detail)
+            .map(|entry| entry.block)
+            .collect();
         Self { json, blocks, page: None, outcome: Outcome::Done }
     }
 }
 
-/// How something came out.
+/// Whether a line reports good or bad news, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
-    /// Neither well nor badly.
+    /// Neutral.
     Plain,
-    /// Well.
+    /// A success.
     Good,
-    /// Badly.
+    /// A failure.
     Bad,
-    /// It is not known, or needs a look.
+    /// An unknown result, or something that needs attention.
     Unsure,
 }
 
-/// A part of a report. Its text may be a model's.
+/// A part of a report. Its text may come from a model, so it is not trusted.
 pub enum Block {
     /// Begins a section.
     Heading(String),
@@ -93,26 +106,33 @@ pub enum Block {
     Code(String),
     /// A unified diff.
     Diff(String),
-    /// The page of another run, and what it is.
+    /// The page of another run, and the link's text.
     Link(PathBuf, String),
-    /// Only a page has these.
+    /// Scatter plots, which only the page shows.
     Plots(Vec<Plot>),
 }
 
+struct Entry {
+    block: Block,
+    /// Only the page shows details.
+    is_detail: bool,
+}
+
+/// Builds the blocks of a report.
 #[derive(Default)]
 pub(crate) struct Document {
-    /// Each with whether the terminal shows it too.
-    blocks: Vec<(bool, Block)>,
+    entries: Vec<Entry>,
+    /// Whether the blocks being added are details.
     is_detail: bool,
 }
 
 impl Document {
     pub(crate) fn add(&mut self, block: Block) -> &mut Self {
-        self.blocks.push((!self.is_detail, block));
+        self.entries.push(Entry { block, is_detail: self.is_detail });
         self
     }
 
-    /// What `write` adds is for the page alone.
+    /// Adds the blocks that `write` writes to the page only, and not to the terminal's summary.
     pub(crate) fn detail(&mut self, write: impl FnOnce(&mut Self)) {
         self.is_detail = true;
         write(self);
@@ -135,16 +155,16 @@ impl Document {
         self.add(Block::Code(text.into()))
     }
 
-    /// One with no rows is left out.
+    /// Adds a table, unless it has no rows.
     pub(crate) fn table<H: Into<String>, R: Into<Vec<String>>>(
         &mut self,
         headings: impl IntoIterator<Item = H>,
         rows: impl IntoIterator<Item = (Tone, R)>,
     ) -> &mut Self {
         let rows = Vec::from_iter(rows.into_iter().map(|(tone, row)| (tone, row.into())));
-        match rows.is_empty() {
-            true => self,
-            false => self.add(Block::Table(headings.into_iter().map(Into::into).collect(), rows)),
+        if rows.is_empty() {
+            return self;
         }
+        self.add(Block::Table(headings.into_iter().map(Into::into).collect(), rows))
     }
 }

@@ -7,7 +7,7 @@ enter() {
   cd "$1"
 }
 
-# As Docker's COPY: a pattern may match several files, and a folder gives what is in it.
+# Works like Docker's COPY: a pattern may match several files, and a folder's contents are copied.
 copy() {
   local IFS= source
   for source in "$context"/$1; do

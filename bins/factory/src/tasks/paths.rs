@@ -1,95 +1,125 @@
-//! Moving the absolute paths that a task has in its container to a trial's own folder.
+//! Rewrites the absolute paths of a task's container so that they point into a trial's own folder.
 
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::{fs, io};
 
 use troupe_actors::text;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
-/// Where Harbor puts things.
-const FIXED: [&str; 3] = ["/app", "/tests", "/solution"];
-pub(super) const LOGS: [&str; 3] = ["/logs/verifier", "/logs/agent", "/logs/artifacts"];
-/// A path in a file of these kinds is more likely a fact, such as a URL's, than a place.
-const DATA: [&str; 6] = ["log", "csv", "tsv", "jsonl", "ndjson", "txt"];
+/// The folders that Harbor gives every container.
+const HARBOR_FOLDERS: [&str; 3] = ["/app", "/tests", "/solution"];
+pub(super) const LOG_FOLDERS: [&str; 3] = ["/logs/verifier", "/logs/agent", "/logs/artifacts"];
+/// A path in a file of these types is probably data, such as a URL's path, so it is left alone.
+const DATA_EXTENSIONS: [&str; 6] = ["log", "csv", "tsv", "jsonl", "ndjson", "txt"];
 
+/// Moves Harbor's folders and the task's `workdirs` under `root`.
 pub(super) struct Relocation<'a> {
     pub(super) root: &'a Path,
     pub(super) workdirs: &'a [String],
 }
 
 impl Relocation<'_> {
-    /// `text`, with the root before each of those paths.
-    pub(super) fn text(&self, text: &str) -> String {
-        let (root, mut moved, mut copied) = (self.root.to_string_lossy(), String::new(), 0);
-        let is_word = |it: char| it.is_alphanumeric() || it == '_';
-        for (at, _) in text.match_indices('/') {
-            let (before, rest) = text.split_at(at);
-            // As in `src/app`, `../app`, `$(pwd)/app`, `"$D"/app` and `*/tests`; but `cc -I/app` names it.
-            let continues = before.ends_with(|it| is_word(it) || "./~*)}".contains(it))
-                && ![" -I", " -L"].iter().any(|flag| before.ends_with(flag))
-                || before.strip_suffix('"').is_some_and(|it| {
-                    it.ends_with([')', '}']) || it.trim_end_matches(is_word).ends_with('$')
-                });
-            let mut known =
-                FIXED.into_iter().chain(LOGS).chain(self.workdirs.iter().map(String::as_str));
-            let is_whole = |after: &str| {
-                !after.starts_with('-') && !after.trim_start_matches('.').starts_with(is_word)
-            };
-            if !continues && known.any(|it| rest.strip_prefix(it).is_some_and(is_whole)) {
-                moved.extend([&text[copied..at], &root]);
-                copied = at;
+    /// Puts the root in front of every container path in `text`.
+    pub(super) fn rewrite_text(&self, text: &str) -> String {
+        let root = self.root.to_string_lossy();
+        let mut rewritten = String::new();
+        let mut copied_up_to = 0;
+        for (slash, _) in text.match_indices('/') {
+            let (before, rest) = text.split_at(slash);
+            if !ends_inside_path(before) && self.starts_with_container_path(rest) {
+                rewritten += &text[copied_up_to..slash];
+                rewritten += &root;
+                copied_up_to = slash;
             }
         }
-        moved + &text[copied..]
+        rewritten + &text[copied_up_to..]
     }
 
-    fn file(&self, path: &Path, bytes: Vec<u8>) -> Vec<u8> {
+    fn starts_with_container_path(&self, text: &str) -> bool {
+        // `/app.` at the end of a sentence counts, but `/app.py`, `/app-x` and `/apple` do not.
+        let ends_name = |after: &str| {
+            !after.starts_with('-') && !after.trim_start_matches('.').starts_with(is_word_char)
+        };
+        let workdirs = self.workdirs.iter().map(String::as_str);
+        let mut folders = HARBOR_FOLDERS.into_iter().chain(LOG_FOLDERS).chain(workdirs);
+        folders.any(|folder| text.strip_prefix(folder).is_some_and(ends_name))
+    }
+
+    fn rewrite_file(&self, path: &Path, bytes: Vec<u8>) -> Vec<u8> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_data = name.split('.').skip(1).any(|it| DATA.contains(&it));
+        let is_data = name.split('.').skip(1).any(|extension| DATA_EXTENSIONS.contains(&extension));
         match String::from_utf8(bytes) {
-            // A script that was saved on Windows runs nowhere.
+            // A script that was saved on Windows would not run with its BOM and CRLF line endings.
             Ok(script) if path.extension() == Some("sh".as_ref()) => {
-                self.text(&text::decode(script.as_bytes()).replace("\r\n", "\n")).into()
+                self.rewrite_text(&text::decode(script.as_bytes()).replace("\r\n", "\n")).into()
             }
-            Ok(text) if !is_data && !text.contains('\0') => self.text(&text).into(),
+            Ok(text) if !is_data && !text.contains('\0') => self.rewrite_text(&text).into(),
             Ok(other) => other.into(),
             Err(binary) => binary.into_bytes(),
         }
     }
 }
 
-/// Keeps links and modes. A folder that is not there is an empty one.
+fn is_word_char(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// Whether a slash after `before` continues a path, as in `src/app`, `../app`, `$(pwd)/app`,
+/// `"$D"/app` and `*/tests`. In `cc -I/app` the slash starts a path.
+fn ends_inside_path(before: &str) -> bool {
+    if before.ends_with(" -I") || before.ends_with(" -L") {
+        return false;
+    }
+    if let Some(quoted) = before.strip_suffix('"') {
+        return quoted.ends_with([')', '}'])
+            || quoted.trim_end_matches(is_word_char).ends_with('$');
+    }
+    before.ends_with(|last| is_word_char(last) || "./~*)}".contains(last))
+}
+
+/// Copies a folder with its links and modes. A missing folder is copied as an empty folder.
 pub(super) fn copy_folder(
     from: &Path,
     to: &Path,
     relocation: Option<&Relocation<'_>>,
 ) -> Result<()> {
-    fs::create_dir_all(to).map_err(Error::at(to))?;
-    for entry in WalkDir::new(from).min_depth(1).into_iter().take_while(|_| from.exists()) {
-        let entry = entry.map_err(Error::at(from))?;
-        let (path, kind) = (entry.path(), entry.file_type());
+    fs::create_dir_all(to).map_err(Error::io_at(to))?;
+    if !from.exists() {
+        return Ok(());
+    }
+    for entry in WalkDir::new(from).min_depth(1) {
+        let entry = entry.map_err(Error::io_at(from))?;
+        let path = entry.path();
         let target = to.join(path.strip_prefix(from).unwrap_or(path));
-        let copy = || match kind {
-            _ if kind.is_dir() => fs::create_dir(&target),
-            _ if kind.is_symlink() => {
-                let link = path.read_link()?;
-                let moved = relocation.zip(link.to_str()).map(|(it, link)| it.text(link).into());
-                symlink(moved.unwrap_or(link), &target)
-            }
-            _ if kind.is_file() => {
-                let bytes = fs::read(path)?;
-                fs::write(
-                    &target,
-                    relocation.into_iter().fold(bytes, |all, it| it.file(path, all)),
-                )?;
-                fs::set_permissions(&target, entry.metadata()?.permissions())
-            }
-            _ => Ok(()),
-        };
-        copy().map_err(Error::at(path))?;
+        copy_entry(&entry, &target, relocation).map_err(Error::io_at(path))?;
+    }
+    Ok(())
+}
+
+fn copy_entry(
+    entry: &DirEntry,
+    target: &Path,
+    relocation: Option<&Relocation<'_>>,
+) -> io::Result<()> {
+    let file_type = entry.file_type();
+    if file_type.is_dir() {
+        fs::create_dir(target)?;
+    } else if file_type.is_symlink() {
+        let mut link = entry.path().read_link()?;
+        if let (Some(relocation), Some(text)) = (relocation, link.to_str()) {
+            link = relocation.rewrite_text(text).into();
+        }
+        symlink(link, target)?;
+    } else if file_type.is_file() {
+        let mut bytes = fs::read(entry.path())?;
+        if let Some(relocation) = relocation {
+            bytes = relocation.rewrite_file(entry.path(), bytes);
+        }
+        fs::write(target, bytes)?;
+        fs::set_permissions(target, entry.metadata()?.permissions())?;
     }
     Ok(())
 }
@@ -104,9 +134,9 @@ mod tests {
         let relocation = Relocation { root: "/R".as_ref(), workdirs: &workdirs };
         let moved = "/R/app, in /R/app. Path('/R/tests/a') ${X:-/R/logs/agent} f\"/R/app\" A=/R/app:/R/srv/site/b \
                      cc -I/R/app >/R/logs/verifier/reward.txt /R/app/app/tests";
-        assert_eq!(relocation.text(&moved.replace("/R", "")), moved);
+        assert_eq!(relocation.rewrite_text(&moved.replace("/R", "")), moved);
         let kept = "src/app ./app ../tests $(pwd)/app {x}/logs */tests http://x/app //app /apple \
                     \"$D\"/app \"$(pwd)\"/app /logs /app.py /app-x /app_x /srv /srv/sites é/app";
-        assert_eq!(relocation.text(kept), kept);
+        assert_eq!(relocation.rewrite_text(kept), kept);
     }
 }

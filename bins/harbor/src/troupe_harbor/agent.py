@@ -24,10 +24,10 @@ from troupe_harbor.options import Options
 
 SCRIPTS = Path(__file__).parent
 BINARY = "/installed-agent/troupe"
-# Outside the logs, since a config can hold secrets. Only its `sessions` leads there.
+# The home is outside the logs, because a config can hold secrets. Only `sessions` links to them.
 HOME = PurePosixPath("/installed-agent/troupe-home")
 ROOT_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
-# Done, or stopped by a budget or the supervisor: either way the work is there to be graded.
+# The run finished, or a budget or the supervisor stopped it. Either way its work can be graded.
 GRADED_EXIT_CODES = (0, 3)
 
 
@@ -128,13 +128,13 @@ class Troupe(BaseInstalledAgent):
     async def _upload(self, environment: BaseEnvironment, binary: Path) -> None:
         await environment.upload_file(binary, BINARY)
         await self.exec_as_root(environment, f"chmod 755 {BINARY}")
-        started = await environment.exec(f"{BINARY} --version 2>&1")
-        if started.return_code != 0:
+        probe = await environment.exec(f"{BINARY} --version 2>&1")
+        if probe.return_code != 0:
             machine = ((await environment.exec("uname -m")).stdout or "").strip()
-            raise RuntimeError(install.why_it_cannot_run(binary, machine, started.stdout or ""))
+            raise RuntimeError(install.why_it_cannot_run(binary, machine, probe.stdout or ""))
         # Troupe has no root certificates of its own, and bare images have none either.
-        has_roots = " || ".join(f"test -s {path}" for path in ROOT_CERTIFICATES)
-        if (await environment.exec(has_roots)).return_code != 0:
+        certificate_test = " || ".join(f"test -s {path}" for path in ROOT_CERTIFICATES)
+        if (await environment.exec(certificate_test)).return_code != 0:
             await self.ensure_system_dependencies(environment, ("ca_certificates",))
 
     @override
@@ -149,23 +149,24 @@ class Troupe(BaseInstalledAgent):
     ) -> None:
         exit_code = None
         try:
-            await self._furnish_home(environment, self.render_instruction(instruction))
-            exit_code = (await environment.exec(self._command())).return_code
+            await self._prepare_home(environment, self.render_instruction(instruction))
+            exit_code = (await environment.exec(self._exec_command())).return_code
         finally:
-            # Harbor's timeout cancels this task, and then waits for it.
-            await self._wind_up(environment, may_be_running=exit_code is None)
+            # This also runs on a timeout: Harbor cancels this task, and then waits for it.
+            await self._stop_and_export(environment, may_be_running=exit_code is None)
         if exit_code not in GRADED_EXIT_CODES:
-            result = await environment.exec(f"cat {self._log('result.json')}")
+            result = await environment.exec(f"cat {self._log_path('result.json')}")
             raise failure(exit_code, result.stdout or "")
 
-    def _log(self, name: str) -> str:
+    def _log_path(self, name: str) -> str:
+        """Returns the path of a log file in the container, quoted for the shell."""
         return quote(str(self.environment_logs_dir / name))
 
-    async def _furnish_home(self, environment: BaseEnvironment, instruction: str) -> None:
+    async def _prepare_home(self, environment: BaseEnvironment, instruction: str) -> None:
         files = {
             "instruction.md": instruction.encode(),
-            "mcp.json": json.dumps({"mcpServers": self._servers()}).encode(),
-            "variables": self._variables().encode(),
+            "mcp.json": json.dumps({"mcpServers": self._mcp_config()}).encode(),
+            "variables": self._env_script().encode(),
             "stop.sh": (SCRIPTS / "stop.sh").read_bytes(),
         }
         if self.options.config:
@@ -179,32 +180,32 @@ class Troupe(BaseInstalledAgent):
             await environment.upload_dir(folder, str(HOME))
         await self.exec_as_root(environment, f"chown -R {quote(user)} {HOME}")
 
-        sessions = self._log("sessions")
+        sessions = self._log_path("sessions")
         command = f"mkdir -p {sessions} && ln -s {sessions} {HOME}/sessions"
         if self.skills_dir:
             skills = quote(self.skills_dir)
             command += f" && if [ -d {skills} ]; then cp -RL -- {skills} {HOME}/skills; fi"
         await self.exec_as_agent(environment, command)
 
-    def _variables(self) -> str:
-        """Keys travel in a file, since Harbor puts an exec's variables on docker's command line."""
+    def _env_script(self) -> str:
+        """Keys go in a file, because Harbor puts an exec's variables on docker's command line."""
         provider, _ = providers.split(self.model_name)
-        found = providers.variables(provider, self.model_connection, self._get_env)
-        found |= self.mcp_header_env.env
-        return "".join(f"export {quote(f'{name}={value}')}\n" for name, value in found.items())
+        variables = providers.variables(provider, self.model_connection, self._get_env)
+        variables |= self.mcp_header_env.env
+        return "".join(f"export {quote(f'{name}={value}')}\n" for name, value in variables.items())
 
-    def _servers(self) -> dict[str, object]:
+    def _mcp_config(self) -> dict[str, object]:
         servers: dict[str, object] = {}
         for server in self.mcp_servers:
             if server.transport == "stdio":
                 servers[server.name] = {"command": server.command, "args": server.args}
             else:
-                named = self.mcp_header_env.refs.get(server.name, {})
-                headers = {header: f"${{{variable}}}" for header, variable in named.items()}
+                variables = self.mcp_header_env.refs.get(server.name, {})
+                headers = {header: f"${{{name}}}" for header, name in variables.items()}
                 servers[server.name] = {"type": "http", "url": server.url, "headers": headers}
         return servers
 
-    def _command(self) -> str:
+    def _exec_command(self) -> str:
         model = "/".join(providers.split(self.model_name))
         words = [self._binary, "exec", "--auto", "high", "-o", "json", f"--model={model}"]
         if self.options.disable_web_search:
@@ -213,18 +214,18 @@ class Troupe(BaseInstalledAgent):
             f"echo $$ > {HOME}/pid && . {HOME}/variables && rm {HOME}/variables && "
             f"export TROUPE_HOME={HOME} && "
             f"exec {join(words)} {self.build_cli_flags()} -f {HOME}/instruction.md "
-            f"< /dev/null > {self._log('result.json')} 2> {self._log('troupe.log')}"
+            f"< /dev/null > {self._log_path('result.json')} 2> {self._log_path('troupe.log')}"
         )
 
-    async def _wind_up(self, environment: BaseEnvironment, *, may_be_running: bool) -> None:
+    async def _stop_and_export(self, environment: BaseEnvironment, *, may_be_running: bool) -> None:
         stop = f"rm -f {HOME}/variables; sh {HOME}/stop.sh {HOME}/pid; " if may_be_running else ""
-        draft = f"{HOME}/trajectory.json"
-        export = f"TROUPE_HOME={HOME} {self._binary} sessions export --format atif > {draft}"
-        command = f"{stop}{export} && cp {draft} {self._log('trajectory.json')}"
+        export_path = f"{HOME}/trajectory.json"
+        export = f"TROUPE_HOME={HOME} {self._binary} sessions export --format atif > {export_path}"
+        command = f"{stop}{export} && cp {export_path} {self._log_path('trajectory.json')}"
         try:
             await self.exec_as_agent(environment, command, timeout_sec=120)
         except Exception as error:
-            # How the run ended matters more, and this must not take its place.
+            # A failed export must not hide the error that ended the run.
             self.logger.warning("Troupe's trajectory was not exported: %s", error)
 
     @override
@@ -232,9 +233,9 @@ class Troupe(BaseInstalledAgent):
         path = self.logs_dir / "trajectory.json"
         try:
             exported = Trajectory.model_validate_json(path.read_bytes())
-            trajectory.fill(context, exported)
+            trajectory.fill_context(context, exported)
             trajectory.relocate_images(exported)
-            # The container's user may own it, and may have made it a link.
+            # The container's user may own the file, and may have made it a symlink.
             path.unlink()
             path.write_text(exported.model_dump_json(indent=2, exclude_none=True), "utf-8")
         except (OSError, ValueError) as error:

@@ -1,11 +1,11 @@
-"""A failed run as one of Harbor's errors, by which it retries a trial or discounts its reward."""
+"""Maps a failed run to a Harbor error, which decides whether a trial is retried or discounted."""
 
 import json
 import re
 
 from harbor.agents.installed import base
 
-_KINDS: list[tuple[str, type[base.NonZeroAgentExitCodeError]]] = [
+_ERROR_PATTERNS: list[tuple[str, type[base.NonZeroAgentExitCodeError]]] = [
     (r"\(HTTP 402\)|quota|credit balance|insufficient balance", base.ApiUsageLimitError),
     (r"\(HTTP 40[13]\)", base.AgentAuthenticationError),
     (r"\(HTTP 404\)", base.ModelNotFoundError),
@@ -19,11 +19,13 @@ _KINDS: list[tuple[str, type[base.NonZeroAgentExitCodeError]]] = [
 
 
 def failure(exit_code: int, result: str) -> base.NonZeroAgentExitCodeError:
-    """`result` is what `troupe exec -o json` printed. Only its message is read, not the model's."""
+    """`result` is the output of `troupe exec -o json`. The model's own text is never matched."""
     try:
         message = str(json.loads(result)["message"])
     except (ValueError, KeyError):
         message = "it gave no result; see troupe.log"
-    kinds = (kind for pattern, kind in _KINDS if re.search(pattern, message, re.IGNORECASE))
+    kinds = (
+        kind for pattern, kind in _ERROR_PATTERNS if re.search(pattern, message, re.IGNORECASE)
+    )
     kind = next(kinds, base.NonZeroAgentExitCodeError)
     return kind(f"troupe exited with {exit_code}: {message}")

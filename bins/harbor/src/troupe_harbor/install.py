@@ -1,13 +1,13 @@
-"""Finding a binary to upload, and telling why one does not run."""
+"""Finds the binary to upload, and explains why a binary does not run in the container."""
 
 import shutil
 from pathlib import Path
 
-_MACHINES = {0x3E: "x86_64", 0xB7: "aarch64"}
+_ELF_MACHINES = {0x3E: "x86_64", 0xB7: "aarch64"}
 
 
-def local_binary(named: Path | None) -> Path:
-    found = named.expanduser() if named else shutil.which("troupe")
+def local_binary(configured: Path | None) -> Path:
+    found = configured.expanduser() if configured else shutil.which("troupe")
     if found is None:
         raise ValueError("No troupe is on PATH. Give the agent kwarg binary=PATH or git_url=URL.")
     if not Path(found).is_file():
@@ -16,11 +16,11 @@ def local_binary(named: Path | None) -> Path:
     return Path(found).resolve()
 
 
-def why_it_cannot_run(binary: Path, machine: str, said: str) -> str:
-    """`machine` is the container's `uname -m`, and `said` the output of the failed start."""
+def why_it_cannot_run(binary: Path, machine: str, output: str) -> str:
+    """`machine` is the container's `uname -m`, and `output` comes from the failed start."""
     with binary.open("rb") as file:
         header = file.read(20)
-    built_for = _MACHINES.get(int.from_bytes(header[18:], "little"), machine)
+    built_for = _ELF_MACHINES.get(int.from_bytes(header[18:], "little"), machine)
     if not header.startswith(b"\x7fELF"):
         cause = "it is not a Linux executable"
     elif built_for != machine:
@@ -29,5 +29,5 @@ def why_it_cannot_run(binary: Path, machine: str, said: str) -> str:
         cause = "most likely it needs a newer glibc than the container has, or that has musl"
     return (
         f"{binary} cannot run in the container: {cause}. Give binary=PATH a build that fits the "
-        f"image, or git_url=URL to build one there. The container said: {said.strip()}"
+        f"image, or git_url=URL to build one there. The container said: {output.strip()}"
     )

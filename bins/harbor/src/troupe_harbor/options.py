@@ -1,4 +1,4 @@
-"""What `--agent-kwarg` takes."""
+"""The options that `--agent-kwarg` accepts."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""From Harbor's name for a model to Troupe's, and to the variables that its provider needs."""
+"""Maps Harbor's model names to Troupe's, and finds the variables that a provider needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,15 +12,17 @@ from harbor.agents.agent_auth_resolution import (
 
 @dataclass(frozen=True)
 class Preset:
+    # The environment variable that holds the API key.
     key: str
-    # Harbor lets a task with a restricted network reach this. None where there is no one host.
+    # Harbor lets a task with a restricted network reach this URL. None if the host varies.
     url: str | None = None
+    # Variables that are always passed to the container.
     settings: tuple[str, ...] = ()
-    # Passed on only if there is no key.
+    # Variables that are passed only if there is no API key.
     other_credentials: tuple[str, ...] = ()
 
 
-# The tests hold this to runtime/providers/src/presets.toml.
+# The tests check this table against runtime/providers/src/presets.toml.
 PRESETS = {
     "anthropic": Preset("ANTHROPIC_API_KEY", "https://api.anthropic.com"),
     "openai": Preset("OPENAI_API_KEY", "https://api.openai.com/v1"),
@@ -58,7 +60,7 @@ _ALIASES = {
 
 
 def split(model_name: str | None) -> tuple[str, str]:
-    """Troupe's provider and model. An unknown provider is taken to be the config's own."""
+    """Returns Troupe's provider and model. An unknown provider is left for the config to define."""
     provider, _, model = (model_name or "").partition("/")
     if not provider or not model:
         raise ValueError(f"Troupe needs --model PROVIDER/MODEL, and was given {model_name!r}")
@@ -66,7 +68,7 @@ def split(model_name: str | None) -> tuple[str, str]:
 
 
 def connection_spec(provider: str) -> ModelConnectionSpec:
-    """Has Harbor find the key and the URL under its names or Troupe's, and give them Troupe's."""
+    """Makes Harbor find the key and URL under either tool's names, and export them as Troupe's."""
     preset = PRESETS.get(provider)
     if preset is None:
         return ModelConnectionSpec()
@@ -82,7 +84,7 @@ def connection_spec(provider: str) -> ModelConnectionSpec:
 def variables(
     provider: str, connection: ResolvedModelConnection, lookup: Callable[[str], str | None]
 ) -> dict[str, str]:
-    """All that the container is told of the model. Harbor's own list has more than Troupe reads."""
+    """Returns the model's variables for the container, leaving out those that Troupe ignores."""
     chosen = [connection.api_key_destination_name, *connection.base_url_destination_names]
     found = {name: value for name, value in connection.env.items() if name in chosen}
     if preset := PRESETS.get(provider):

@@ -1,6 +1,6 @@
 #!/bin/sh
-# stop.sh PID_FILE: ends a run that Harbor no longer waits for. It would outlive Harbor's exec, and
-# go on spending, and changing files under the verifier.
+# stop.sh PID_FILE: stops a run that Harbor has timed out. Otherwise the run would outlive Harbor's
+# exec, keep spending, and change files while the verifier runs.
 pid=$(cat "$1" 2> /dev/null) || exit 0
 kill "$pid" 2> /dev/null || exit 0
 

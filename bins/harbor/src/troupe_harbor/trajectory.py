@@ -1,4 +1,4 @@
-"""What is done with an exported trajectory once it is on the host."""
+"""Processes an exported trajectory on the host."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -7,15 +7,15 @@ from harbor.models.agent.context import AgentContext, ModelUsage
 from harbor.models.trajectories import Metrics, Trajectory
 
 
-def _tree(trajectory: Trajectory) -> Iterator[Trajectory]:
+def _with_subagents(trajectory: Trajectory) -> Iterator[Trajectory]:
     yield trajectory
     for child in trajectory.subagent_trajectories or []:
-        yield from _tree(child)
+        yield from _with_subagents(child)
 
 
 def relocate_images(trajectory: Trajectory) -> None:
-    """Turns the container's paths into ones from the log folder: sessions/ID/blobs/HASH."""
-    for step in (step for agent in _tree(trajectory) for step in agent.steps):
+    """Makes the container's image paths relative to the log folder: sessions/ID/blobs/HASH."""
+    for step in (step for agent in _with_subagents(trajectory) for step in agent.steps):
         results = step.observation.results if step.observation else []
         for content in [step.message, *(result.content for result in results)]:
             for part in content if isinstance(content, list) else []:
@@ -23,21 +23,22 @@ def relocate_images(trajectory: Trajectory) -> None:
                     part.source.path = "/".join(PurePosixPath(part.source.path).parts[-4:])
 
 
-def fill(context: AgentContext, trajectory: Trajectory) -> None:
+def fill_context(context: AgentContext, trajectory: Trajectory) -> None:
+    """Copies the trajectory's usage and outcome into Harbor's context."""
     if totals := trajectory.final_metrics:
         context.n_input_tokens = totals.total_prompt_tokens
         context.n_cache_tokens = totals.total_cached_tokens
         context.n_output_tokens = totals.total_completion_tokens
         context.cost_usd = totals.total_cost_usd
-    context.model_usage = _by_model(trajectory)
+    context.model_usage = _usage_by_model(trajectory)
     outcome = (trajectory.extra or {}).get("outcome")
     context.metadata = {"session_id": trajectory.session_id, "outcome": outcome}
 
 
-def _by_model(trajectory: Trajectory) -> dict[str, ModelUsage]:
-    """Harbor would sum the agent steps, and so miss summaries and failed attempts."""
+def _usage_by_model(trajectory: Trajectory) -> dict[str, ModelUsage]:
+    """Harbor's own sum covers only agent steps, so it would miss summaries and failed attempts."""
     usage: dict[str, ModelUsage] = {}
-    for agent in _tree(trajectory):
+    for agent in _with_subagents(trajectory):
         extra = agent.final_metrics.extra if agent.final_metrics else None
         for model, fields in (extra or {}).get("own_by_model", {}).items():
             spent = Metrics.model_validate(fields)

@@ -1,4 +1,4 @@
-//! What the factory is asked to do. An order is stored, so these types change only by addition.
+//! What the factory is asked to do. A request is stored, so these types change only by addition.
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -7,31 +7,31 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use troupe_actors::{Budget, ModelName};
 
-use crate::Variant;
+use super::Variant;
 
 /// A job, and the limits on all that it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
     /// What to do.
     pub job: Job,
-    /// The folder whose config and AGENTS.md count.
+    /// The folder whose config and AGENTS.md apply.
     pub project: PathBuf,
-    /// `KEY=VALUE`, on top of the config. One that holds a provider's key is not stored.
+    /// `KEY=VALUE` overrides of the config. An override that holds a provider's key is not stored.
     #[serde(default)]
     pub settings: Vec<String>,
-    /// What it may spend, over all resumes. Its time is for each.
+    /// The most that the run may spend over all resumes. The time limit restarts at each resume.
     pub budget: Budget,
     /// How many sessions run at once.
     pub concurrency: NonZeroUsize,
 }
 
 /// One step of the loop, or all of them. An `analyst` is the model that reads and writes for the
-/// factory. A model that is unset is the default one.
+/// factory. An unset model means the default model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the fields are the flags of the command")]
 pub enum Job {
-    /// Puts a model through the behaviours that Troupe relies on.
+    /// Tests a model on the behaviours that Troupe relies on.
     Check { model: Option<ModelName>, trials: NonZeroU32 },
     /// Shows that each task fails untouched and passes with its solution.
     Tasks { tasks: Vec<PathBuf>, only: Vec<String> },
@@ -39,13 +39,13 @@ pub enum Job {
     Eval { trials: Trials, variants: Vec<Variant>, feeds_router: bool },
     /// Finds the causes that recur in an evaluation's failures and in real sessions.
     Traces { eval: Option<String>, sources: Sources, analyst: Option<ModelName> },
-    /// Drafts a change for each of those.
+    /// Drafts a change for each finding of a `Traces` run.
     Propose { traces: Option<String>, findings: Vec<usize>, analyst: Option<ModelName> },
-    /// Tries a proposal against what there is.
+    /// Compares a proposal with the present setup.
     Test { proposal: String, trials: Trials },
-    /// Looks for faults in what a model is told.
+    /// Looks for faults in a model's prompt and instructions.
     Audit { model: Option<ModelName>, analyst: Option<ModelName> },
-    /// Does it all.
+    /// Runs the whole loop: eval, traces, propose, audit and test.
     Run { trials: Trials, sources: Sources, experiments: usize, analyst: Option<ModelName> },
 }
 
@@ -64,24 +64,24 @@ impl Job {
     }
 }
 
-/// Who is tried on what, and how often.
+/// Which models are tried on which tasks, and how many times.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trials {
-    /// Tasks, or folders of them. With none, the built-in ones.
+    /// Task folders, or folders of tasks. Empty means the built-in tasks.
     pub tasks: Vec<PathBuf>,
-    /// Patterns for the names of those to use, if not all.
+    /// Patterns for the names of the tasks to use. Empty means all.
     pub only: Vec<String>,
-    /// With none, the step chooses.
+    /// The models to try. If empty, the step chooses.
     pub models: Vec<ModelName>,
-    /// For each task, model and variant. Unset, the step chooses.
+    /// The number of trials for each task, model and variant. If unset, the step chooses.
     pub count: Option<NonZeroU32>,
 }
 
 /// Which real sessions are read.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Sources {
-    /// The most, the latest first.
+    /// The most sessions to read, starting from the latest.
     pub sessions: usize,
-    /// None that is older.
+    /// The age of the oldest session to read.
     pub since: Duration,
 }

@@ -1,4 +1,4 @@
-//! Numbers, as reports show them.
+//! Formats numbers for reports.
 
 use troupe_actors::{Tally, text};
 
@@ -6,7 +6,7 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-pub(crate) fn change(share: f64) -> String {
+pub(crate) fn percent_change(share: f64) -> String {
     format!("{:+.1}%", share * 100.0)
 }
 
@@ -14,7 +14,7 @@ pub(crate) fn dollars(amount: f64) -> String {
     if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
-pub(crate) fn amount(count: f64) -> String {
+pub(crate) fn compact_count(count: f64) -> String {
     match count {
         ..1e4 => format!("{count:.0}"),
         ..1e6 => format!("{:.1}k", count / 1e3),
@@ -41,5 +41,8 @@ pub(crate) fn or_dash(figure: Option<String>) -> String {
 pub(crate) fn spent(tally: &Tally) -> String {
     let requests = text::count(tally.all_turns() as usize, "request");
     let cost = tally.cost_usd.map_or("an unknown cost".into(), dollars);
-    format!("Spent {cost}, {} tokens and {requests}.", amount(tally.usage.total_tokens() as f64))
+    format!(
+        "Spent {cost}, {} tokens and {requests}.",
+        compact_count(tally.usage.total_tokens() as f64)
+    )
 }
