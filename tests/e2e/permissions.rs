@@ -145,7 +145,7 @@ fn scripts_and_sub_agents_meet_the_same_rules_and_nobody_waits_for_an_answer() {
         assert_has!(
             told,
             "denied by the user's rule Execute(touch denied)",
-            "needs the user's leave, by the rule Edit(asked)"
+            "needs the user's permission, by the rule Edit(asked)"
         );
     }
     assert!(!world.path("denied").exists() && !world.path("asked").exists());

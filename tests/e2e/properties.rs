@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use troupe_core::{Failure, FailureKind, Reply, Stop, config};
+use troupe_core::{Failure, FailureKind, Reply, Stop, model};
 use troupe_testkit::{Api, Fault, Turn, events};
 
 use crate::{done, world_on};
@@ -22,9 +22,9 @@ fn cases(count: u32) -> ProptestConfig {
 /// Decodes `stream` as if it arrived in pieces, split at `cuts`.
 pub(crate) fn decode(api: Api, stream: &[u8], cuts: &[usize]) -> Result<Reply, Failure> {
     let api = match api {
-        Api::Messages => config::Api::Messages,
-        Api::Responses => config::Api::Responses,
-        Api::Chat => config::Api::Chat,
+        Api::Messages => model::Api::Messages,
+        Api::Responses => model::Api::Responses,
+        Api::Chat => model::Api::Chat,
     };
     let edges = [&[0], cuts, &[stream.len()]].concat();
     let pieces = edges.windows(2).map(|edge| Bytes::copy_from_slice(&stream[edge[0]..edge[1]]));

@@ -134,7 +134,7 @@ pageTest("an approval that a crash cuts short is asked once more", async ({ page
   await daemon.crash();
   await page.getByText("The daemon is not answering").waitFor();
   await page.goto(await daemon.link());
-  await page.getByText("Taking up the run").waitFor();
+  await page.getByText("Resuming the run").waitFor();
   await page.getByRole("button", { name: "Allow once" }).click();
   await model.reply({ text: "Made." });
   await waitForStatus(page, "Done");

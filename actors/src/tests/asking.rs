@@ -45,7 +45,7 @@ async fn an_approval_pauses_its_own_call_and_no_other() {
     assert_eq!(exist(), [true, false, false, false, false]);
     assert_eq!(
         questions[0].1.reason,
-        "writing asked needs the user's leave, by the rule Edit(asked*)"
+        "writing asked needs the user's permission, by the rule Edit(asked*)"
     );
     assert_eq!(questions[1].1.needs, Autonomy::High);
     for ((number, _), decision) in

@@ -125,7 +125,7 @@ impl Notice {
 
         let notice = match event {
             Event::RunStarted { recovered: true, .. } => {
-                Self::warn(Kind::Recovered, "Taking up the run where it was cut short")
+                Self::warn(Kind::Recovered, "Resuming the run where it was cut short")
             }
             Event::Restarted { cause, .. } => {
                 Self::warn(Kind::Restarted, format!("Restarting the turn loop: {cause}"))

@@ -142,7 +142,7 @@ fn no_providers_key_reaches_the_server() {
     });
     let _worker = world.worker(&nats, "a", "--auto medium");
     let all = results(&world.run_with_nats(&nats, "fleet submit fleet.toml -o json").expect(1));
-    assert_has!(all["commits"]["message"], "its work is only in", "holds a key");
+    assert_has!(all["commits"]["message"], "its work is only in", "contains a secret");
     assert_has!(all["prints"]["message"], "[key]");
 
     let stored = nats.stored();

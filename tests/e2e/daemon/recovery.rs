@@ -66,7 +66,7 @@ fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
     daemon.signal(Signal::KILL);
     let mut start = world.troupe(&["daemon", "start"]);
     let start = Running::start(start.env("ANTHROPIC_API_KEY", "another-projects-key")).wait();
-    assert_has!(start.expect(0).stdout, "Not taken up: session", "ANTHROPIC_API_KEY");
+    assert_has!(start.expect(0).stdout, "Not resumed: session", "ANTHROPIC_API_KEY");
     assert_eq!(daemon.peer().call("session.wait", session_params(&session))["answer"], "done");
     assert_eq!(world.server.last().headers["x-api-key"], "dummy-ANTHROPIC-key");
     assert_eq!(daemon.status()["waiting"], json!([]));
@@ -126,7 +126,7 @@ fn what_was_interrupted_lowered_or_given_up_stays_so() {
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 session in memory, 1 running");
     assert_eq!(daemon.peer().call("session.status", session_params(&lowered))["auto"], "read-only");
     daemon.signal(Signal::KILL);
-    assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "take nothing up");
+    assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "resume nothing");
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 running");
 }
 

@@ -10,7 +10,7 @@ use troupe_actors::journal::{Store, Summary};
 use troupe_actors::{Digest, ModelName, SessionId, Timestamp};
 
 use crate::Sources;
-use crate::agents::quoted;
+use crate::execution::agents::quoted;
 use crate::conduct::{Conduct, Friction, Snag};
 use crate::error::Result;
 use crate::eval::Evaluation;
