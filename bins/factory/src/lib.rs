@@ -32,4 +32,5 @@ mod factory;
 
 pub use error::Error;
 pub use execution::News;
-use execution::{self as work, agents}; pub use runs::{Job, Order, Sources, Trials, Variant};
+pub use factory::Factory;
+pub use runs::{Job, Order, Sources, Trials, Variant};

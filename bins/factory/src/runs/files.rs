@@ -64,5 +64,5 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    troupe_config::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
+    troupe_actors::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
 }
