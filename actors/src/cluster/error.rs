@@ -1,4 +1,4 @@
-//! Why something could not be done on a cluster.
+//! The errors of operations on a cluster.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use troupe_nats::NatsError;
 
 use crate::Error;
 
-/// Why something could not be done on a cluster.
+/// Why an operation on a cluster failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClusterError {
@@ -19,24 +19,24 @@ pub enum ClusterError {
     /// The fault is on this machine, or in the plan.
     #[error(transparent)]
     Runtime(#[from] Error),
-    /// What was asked for is not allowed, or not possible.
+    /// The request is not allowed, or not possible.
     #[error("{0}")]
     Refused(String),
-    /// The server has a fleet of that name.
+    /// The server already has a fleet of that name.
     #[error("the server already has a fleet `{0}`; resume that, or choose another --id")]
     Exists(String),
-    /// It has none.
+    /// The server has no fleet of that name.
     #[error("the server has no fleet `{0}`; `troupe fleet list --nats URL` shows those there are")]
     NoFleet(String),
-    /// It has no session with that id.
+    /// The server has no session with that id.
     #[error(
         "the server has no session `{0}`; give the whole id. One that is running is first sent after 15 seconds"
     )]
     NoSession(String),
     /// The beginning of the fleet's log has been removed.
     #[error("the server no longer has the plan of the fleet `{0}`")]
-    Headless(String),
-    /// The fleet's format is later than this release.
+    PlanMissing(String),
+    /// The fleet's format is newer than this release.
     #[error("the fleet `{0}` needs a newer Troupe")]
     TooNew(String),
 }

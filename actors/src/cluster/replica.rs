@@ -1,4 +1,4 @@
-//! A fleet as the fold of its log. Whoever reads the same entries has the same.
+//! A fleet's state, as the fold of its log. Readers of the same entries get the same state.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::SystemTime;
@@ -7,12 +7,12 @@ use troupe_core::text;
 use troupe_fleet::{FleetEvent, Schedule, TaskReport, TaskStatus};
 use troupe_nats::{Follower, Logged, Nats};
 
-use super::entries::{Entry, Held, VERSION, fleet_subject};
-use super::{ClusterError, Result};
+use super::error::{ClusterError, Result};
+use super::wire::{Claim, FORMAT_VERSION, LogEntry, TaskUpdate, fleet_subject, task_index};
 use crate::fleet::StoredFleet;
-use crate::fleet::course::Course;
+use crate::fleet::run::FleetRun;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Phase {
     Running,
     Stopping,
@@ -21,145 +21,190 @@ pub(super) enum Phase {
 
 pub(super) struct Replica {
     pub(super) id: String,
-    pub(super) course: Course,
+    /// The fleet's latest run.
+    pub(super) run: FleetRun,
+    pub(super) run_id: u64,
     pub(super) phase: Phase,
-    pub(super) run: u64,
-    pub(super) began: SystemTime,
-    updated: SystemTime,
-    /// The place of the last entry on the fleet's subject, and on each task's.
-    pub(super) head: u64,
-    heads: HashMap<usize, u64>,
-    /// The tasks that wait for a worker, and those that have had one and have not ended.
+    pub(super) run_started_at: SystemTime,
+    updated_at: SystemTime,
+    /// The sequence number of the last entry on the fleet's subject.
+    pub(super) last_fleet_seq: u64,
+    /// The sequence number of the last entry on each task's subject.
+    last_task_seqs: HashMap<usize, u64>,
+    /// The tasks that wait for a worker.
     pub(super) queued: BTreeSet<usize>,
-    pub(super) held: BTreeSet<usize>,
-}
-
-pub(super) fn task_of(logged: &Logged<Entry>) -> Option<usize> {
-    logged.subject.rsplit('.').next()?.parse().ok()
+    /// The tasks that a worker has claimed, and that have not ended.
+    pub(super) claimed: BTreeSet<usize>,
 }
 
 impl Replica {
-    /// The fleet as it stands, and what is to come of its log.
-    pub(super) async fn read(nats: &Nats, id: &str) -> Result<(Self, Follower<Entry>)> {
+    /// Folds the fleet's log so far. Also returns a follower for the entries that come later.
+    pub(super) async fn load(nats: &Nats, id: &str) -> Result<(Self, Follower<LogEntry>)> {
         troupe_fleet::check_id(id)?;
         if nats.head(&fleet_subject(id)).await? == 0 {
             return Err(ClusterError::NoFleet(id.into()));
         }
+
         let mut log = nats.follow(&format!("{id}.*")).await?;
         let Logged { seq, at, entry, .. } = log.next().await?;
-        let course = match entry {
-            Entry::Submitted { version, .. } if version > VERSION => {
-                return Err(ClusterError::TooNew(id.into()));
-            }
-            Entry::Submitted { plan, .. } => Course::new(Schedule::new(plan)?),
-            _ => return Err(ClusterError::Headless(id.into())),
+        let LogEntry::Submitted { version, plan, .. } = entry else {
+            return Err(ClusterError::PlanMissing(id.into()));
         };
-        let (id, phase, (heads, queued, held)) = (id.into(), Phase::Running, Default::default());
-        let mut this = Self {
-            id,
-            course,
-            phase,
-            run: seq,
-            began: at,
-            updated: at,
-            head: seq,
-            heads,
-            queued,
-            held,
+        if version > FORMAT_VERSION {
+            return Err(ClusterError::TooNew(id.into()));
+        }
+
+        let mut replica = Self {
+            id: id.into(),
+            run: FleetRun::new(Schedule::new(plan)?),
+            run_id: seq,
+            phase: Phase::Running,
+            run_started_at: at,
+            updated_at: at,
+            last_fleet_seq: seq,
+            last_task_seqs: HashMap::new(),
+            queued: BTreeSet::new(),
+            claimed: BTreeSet::new(),
         };
         while !log.has_caught_up() {
-            this = this.fold(log.next().await?);
+            replica = replica.fold(log.next().await?);
         }
-        Ok((this, log))
+        Ok((replica, log))
     }
 
-    pub(super) fn head_of(&self, task: usize) -> u64 {
-        self.heads.get(&task).copied().unwrap_or(0)
+    /// Folds new entries, which updates the run's subscribers, until the run is concluded.
+    pub(super) async fn follow_to_end(mut self, mut log: Follower<LogEntry>) {
+        while self.phase != Phase::Concluded {
+            match log.next().await {
+                Ok(logged) => self = self.fold(logged),
+                Err(error) => {
+                    self.run.warn(error.to_string());
+                    return;
+                }
+            }
+        }
     }
 
-    pub(super) fn stored(&self) -> StoredFleet {
-        let schedule = &self.course.schedule;
+    pub(super) fn last_task_seq(&self, task: usize) -> u64 {
+        self.last_task_seqs.get(&task).copied().unwrap_or(0)
+    }
+
+    pub(super) fn is_queued_or_claimed(&self, task: usize) -> bool {
+        self.queued.contains(&task) || self.claimed.contains(&task)
+    }
+
+    pub(super) fn to_stored_fleet(&self) -> StoredFleet {
+        let schedule = self.run.schedule();
         StoredFleet {
             id: self.id.clone(),
             cwd: schedule.plan().cwd.clone().unwrap_or_default(),
             is_running: self.phase != Phase::Concluded,
-            updated: self.updated,
+            updated: self.updated_at,
             retrying: None,
             progress: schedule.progress(),
             tasks: schedule.reports().collect(),
         }
     }
 
-    pub(super) fn fold(mut self, logged: Logged<Entry>) -> Self {
-        let (task, Logged { seq, at, entry, .. }) = (task_of(&logged), logged);
-        self.updated = at;
-        if let Some(task) = task {
-            self.heads.insert(task, seq);
-            if self.phase != Phase::Concluded && task < self.course.schedule.plan().tasks.len() {
-                self.fold_task(task, entry);
-            }
-            return self;
+    pub(super) fn fold(mut self, logged: Logged<LogEntry>) -> Self {
+        self.updated_at = logged.at;
+        let Some(task) = task_index(&logged) else { return self.fold_fleet_entry(logged) };
+
+        self.last_task_seqs.insert(task, logged.seq);
+        if self.phase != Phase::Concluded && task < self.run.schedule().plan().tasks.len() {
+            self.apply_task_entry(task, logged.entry);
         }
-        self.head = seq;
-        match entry {
-            Entry::Resumed { concurrency, budget, failed } => {
-                let mut schedule = self.course.schedule;
+        self
+    }
+
+    fn fold_fleet_entry(mut self, logged: Logged<LogEntry>) -> Self {
+        self.last_fleet_seq = logged.seq;
+        match logged.entry {
+            LogEntry::Resumed { concurrency, budget, failed } => {
+                let mut schedule = self.run.into_schedule();
                 schedule.apply(&FleetEvent::Resumed { concurrency, budget, failed });
-                (self.course, self.phase, self.run, self.began) =
-                    (Course::new(schedule), Phase::Running, seq, at);
+                self.run = FleetRun::new(schedule);
+                self.run_id = logged.seq;
+                self.run_started_at = logged.at;
+                self.phase = Phase::Running;
             }
-            Entry::Stopping { outcome } => {
-                (self.course.stopped, self.phase) = (Some(outcome), Phase::Stopping)
+            LogEntry::Stopping { outcome } => {
+                self.run.stop(outcome);
+                self.phase = Phase::Stopping;
             }
-            Entry::Concluded { stopped } => {
-                self.course.conclude(stopped, at.duration_since(self.began).unwrap_or_default());
-                (self.queued, self.held, self.phase) =
-                    (BTreeSet::new(), BTreeSet::new(), Phase::Concluded);
+            LogEntry::Concluded { stopped } => {
+                let duration = logged.at.duration_since(self.run_started_at).unwrap_or_default();
+                self.run.conclude(stopped, duration);
+                self.queued.clear();
+                self.claimed.clear();
+                self.phase = Phase::Concluded;
             }
             _ => {}
         }
         self
     }
 
-    fn fold_task(&mut self, task: usize, entry: Entry) {
+    fn apply_task_entry(&mut self, task: usize, entry: LogEntry) {
         match entry {
-            Entry::Queued { run } if run == self.run => drop(self.queued.insert(task)),
-            Entry::Withdrawn if self.held.contains(&task) => {
-                let mut report = TaskReport::default();
-                (report.status, report.outcome) =
-                    (TaskStatus::Unfinished, self.course.stopped.clone());
-                self.end(task, report);
+            LogEntry::Queued { run } if run == self.run_id => {
+                self.queued.insert(task);
             }
-            Entry::Withdrawn => drop(self.queued.remove(&task)),
-            Entry::Held(held) if held.claim.run == self.run => self.fold_word(task, *held),
+            LogEntry::Withdrawn if self.claimed.contains(&task) => {
+                let mut report = TaskReport::default();
+                report.status = TaskStatus::Unfinished;
+                report.outcome = self.run.stop_outcome().cloned();
+                self.end_task(task, report);
+            }
+            LogEntry::Withdrawn => {
+                self.queued.remove(&task);
+            }
+            LogEntry::Held(update) if update.claim.run == self.run_id => {
+                self.apply_update(task, *update);
+            }
             _ => {}
         }
     }
 
-    fn fold_word(&mut self, task: usize, Held { claim, total, news }: Held) {
-        let is_first = self.held.insert(task);
-        if is_first || self.course.schedule.attempts(task).session.as_ref() != Some(&claim.session)
-        {
-            self.queued.remove(&task);
-            if let Some(earlier) =
-                self.course.schedule.attempts(task).session.as_ref().filter(|_| !is_first)
-            {
-                let id = text::first_line(&self.course.schedule.plan().tasks[task].id, 60);
-                let again =
-                    format!("`{id}` starts again on {}, since its worker is gone", claim.worker);
-                self.course.warn(format!("{again}; that session was {earlier}"));
-            }
-            self.course.apply(&FleetEvent::Started { task, session: claim.session });
+    fn apply_update(&mut self, task: usize, update: TaskUpdate) {
+        let TaskUpdate { claim, total, delta } = update;
+        self.apply_claim(task, claim);
+        self.run.apply(&FleetEvent::Spent { task, total });
+
+        if let Some(charge) = delta.charge {
+            self.run.shared_budget().charge(charge);
         }
-        self.course.apply(&FleetEvent::Spent { task, total });
-        news.charge.into_iter().for_each(|charge| self.course.shared_budget.charge(charge));
-        news.warnings.into_iter().for_each(|warning| self.course.warn(warning));
-        news.retry.into_iter().for_each(|cause| self.course.retrying(task, cause));
-        news.report.into_iter().for_each(|report| self.end(task, report));
+        for warning in delta.warnings {
+            self.run.warn(warning);
+        }
+        if let Some(cause) = delta.retry {
+            self.run.publish_retry(task, cause);
+        }
+        if let Some(report) = delta.report {
+            self.end_task(task, report);
+        }
     }
 
-    fn end(&mut self, task: usize, report: TaskReport) {
-        self.held.remove(&task);
-        self.course.apply(&FleetEvent::Ended { task, report: report.into() });
+    /// Starts the task, unless it is already running under `claim`.
+    fn apply_claim(&mut self, task: usize, claim: Claim) {
+        let was_claimed = !self.claimed.insert(task);
+        let schedule = self.run.schedule();
+        if was_claimed && let Some(previous) = &schedule.attempts(task).session {
+            if *previous == claim.session {
+                return;
+            }
+            let id = text::first_line(&schedule.plan().tasks[task].id, 60);
+            let worker = &claim.worker;
+            let warning = format!(
+                "`{id}` starts again on {worker}, since its worker is gone; that session was {previous}"
+            );
+            self.run.warn(warning);
+        }
+        self.queued.remove(&task);
+        self.run.apply(&FleetEvent::Started { task, session: claim.session });
+    }
+
+    fn end_task(&mut self, task: usize, report: TaskReport) {
+        self.claimed.remove(&task);
+        self.run.apply(&FleetEvent::Ended { task, report: report.into() });
     }
 }

@@ -1,281 +1,298 @@
-//! A worker: it takes tasks while it has slots, and any fleet that has no conductor.
+//! A worker, which takes tasks while it has free slots, and coordinates any fleet that has no
+//! coordinator.
 
-use std::collections::HashMap;
+use std::fmt;
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use troupe_core::{Autonomy, SessionId};
-use troupe_fleet::TaskReport;
+use troupe_core::Autonomy;
 use troupe_nats::{Lease, Notice, Notices};
 use troupe_providers::ProviderError;
 
-use super::entries::{Bulletin, Charge};
-use super::{Cluster, ClusterError, Result, conductor, holding};
+use super::context::{WorkerContext, WorkerListener};
+use super::error::{ClusterError, Result};
+use super::lease::run_leased_task;
+use super::wire::{Broadcast, CoordinatorJob};
+use super::{Cluster, coordinator};
 use crate::base::real_folder;
-use crate::fleet::check;
+use crate::fleet::preflight;
 use crate::{Error, Runtime, RuntimeOptions};
 
-const SLOTS: usize = 16;
-const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
+const DEFAULT_SLOTS: usize = 16;
+const ALLOWED_LEASE_DURATIONS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_hours(1);
+/// How long an aborted worker waits for its tasks. With the server away, they could never be released.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A lease that was released at once would go back to this worker's open request for jobs.
+const RELEASE_DELAY: Duration = Duration::from_millis(200);
 
 /// How a worker is set up.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct WorkerOptions {
-    /// What it is called in results and messages. The default is the machine's name and the process's id.
+    /// The worker's name in results and messages. Defaults to the host name and the process id.
     pub name: Option<String>,
-    /// The folder of tasks that name no git URL. The default is the process's.
+    /// The folder of tasks that name no git URL. Defaults to the process's working folder.
     pub cwd: Option<PathBuf>,
-    /// How many tasks it runs at once; 16 unless set.
+    /// How many tasks the worker runs at once. Defaults to 16.
     pub slots: Option<NonZeroUsize>,
-    /// The most that a task or its commands may do. The default is the config's `auto`.
+    /// The highest autonomy level for a task or its commands. Defaults to the config's `auto`.
     pub auto: Option<Autonomy>,
-    /// How long a silent worker keeps its tasks. It is one for all of a server's workers, so this sets
-    /// it for them all. It is 30 seconds until one does.
+    /// How long a silent worker keeps its tasks. A server has one value, so this sets the duration
+    /// for all its workers. It is 30 seconds until a worker sets it.
     pub lease: Option<Duration>,
 }
 
-/// What a worker is doing. A task is named `FLEET/ID`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum WorkerNews {
-    /// It has claimed a task, for this session.
-    Started(String, SessionId),
-    /// It has recorded a task's result.
-    Ended(String, Arc<TaskReport>),
-    /// It has lost a task's lease, or given it back.
-    GivenUp(String),
-    /// Something for its operator.
-    Warning(String),
-}
-
-/// A worker, which takes nothing until it is [run](Self::run).
+/// A worker, which takes no jobs until it is [run](Self::run). [`Cluster::worker`] makes one.
 pub struct Worker {
-    post: Arc<Post>,
+    context: Arc<WorkerContext>,
     slots: usize,
+    /// Cancelled when the worker is to take no more tasks.
     drain: CancellationToken,
 }
 
-/// What all its tasks may use.
-pub(super) struct Post {
-    pub(super) cluster: Cluster,
-    pub(super) runtime: Arc<Runtime>,
-    pub(super) name: String,
-    pub(super) folder: PathBuf,
-    pub(super) cap: Autonomy,
-    /// The latest run of each fleet that has been told to stop.
-    pub(super) stops: watch::Sender<HashMap<String, u64>>,
-    pub(super) abort: CancellationToken,
-    listener: Box<dyn Fn(WorkerNews) + Send + Sync>,
-}
-
-impl Post {
-    pub(super) fn tell(&self, news: WorkerNews) {
-        (self.listener)(news);
-    }
-
-    fn warn_of(&self, result: Result<()>) {
-        result.unwrap_or_else(|error| self.tell(WorkerNews::Warning(error.to_string())));
-    }
-}
-
-impl Cluster {
-    /// Starts a runtime from `runtime` for a worker, whose agents are kept from this connection's
-    /// credentials. `listener` must not block.
-    pub async fn worker(
-        &self,
-        mut runtime: RuntimeOptions,
-        options: WorkerOptions,
-        listener: impl Fn(WorkerNews) + Send + Sync + 'static,
-    ) -> Result<Worker> {
-        let (folder, cap) =
-            (real_folder(options.cwd.as_deref())?, options.auto.unwrap_or(runtime.config().auto));
-        if options.lease.is_some_and(|it| !LEASES.contains(&it)) {
-            return Err(ClusterError::Refused("a lease must be from 1s to 1h".into()));
-        }
-        for file in self.server.private_files().filter_map(|it| it.canonicalize().ok()) {
-            runtime = runtime.hide(&file);
-        }
-        let runtime =
-            Arc::new(Runtime::start(runtime.for_untrusted_tasks(cap, self.server.secret())).await?);
-        if let Some(term) =
-            options.lease.filter(|it| *it != self.tasks.term() || *it != self.fleets.term())
-        {
-            Bulletin::Lease { term }.post(&self.nats).await?;
-            tokio::try_join!(self.tasks.set_term(term), self.fleets.set_term(term))?;
-            self.term.send_replace(term);
-        }
-        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let post = Post {
-            cluster: self.clone(),
-            name: options.name.unwrap_or(format!("{machine}:{}", std::process::id())),
-            folder,
-            cap: cap.min(runtime.services.policy.ceiling()),
-            runtime,
-            stops: Default::default(),
-            abort: CancellationToken::new(),
-            listener: Box::new(listener),
-        };
-        if let Err(error) = post.runtime.wording(None) {
-            let why = match error {
-                Error::Provider(ProviderError::NoModel { .. }) => {
-                    "it has no provider's key, and its config no `model`".into()
-                }
-                error => error.to_string(),
-            };
-            post.tell(WorkerNews::Warning(format!(
-                "this worker will fail tasks that name no model: {why}"
-            )));
-        }
-        let slots = options.slots.map_or(SLOTS, usize::from).min(check::most_sessions());
-        Ok(Worker { post: post.into(), slots, drain: CancellationToken::new() })
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker")
+            .field("name", &self.context.name)
+            .field("slots", &self.slots)
+            .finish_non_exhaustive()
     }
 }
 
 impl Worker {
-    /// Its name, slots, cap and lease, in words.
-    pub fn describe(&self) -> String {
-        let (Post { name, cap, cluster, .. }, slots) =
-            (&*self.post, troupe_core::text::count(self.slots, "slot"));
-        let lease = humantime::format_duration(*cluster.term.borrow());
-        format!("{name} · {slots} · at most --auto {cap} · lease {lease}")
+    pub(super) async fn new(
+        cluster: Cluster,
+        mut runtime_options: RuntimeOptions,
+        options: WorkerOptions,
+        listener: WorkerListener,
+    ) -> Result<Self> {
+        let folder = real_folder(options.cwd.as_deref())?;
+        let max_autonomy = options.auto.unwrap_or(runtime_options.config().auto);
+        if options.lease.is_some_and(|lease| !ALLOWED_LEASE_DURATIONS.contains(&lease)) {
+            return Err(ClusterError::Refused("a lease must be from 1s to 1h".into()));
+        }
+
+        for file in cluster.server.private_files().filter_map(|file| file.canonicalize().ok()) {
+            runtime_options = runtime_options.hide(&file);
+        }
+        let runtime_options =
+            runtime_options.for_untrusted_tasks(max_autonomy, cluster.server.secret());
+        let runtime = Arc::new(Runtime::start(runtime_options).await?);
+        if let Some(lease) = options.lease {
+            cluster.set_lease_duration(lease).await?;
+        }
+
+        let context = WorkerContext {
+            cluster,
+            name: options.name.unwrap_or_else(default_name),
+            folder,
+            max_autonomy: max_autonomy.min(runtime.services.policy.ceiling()),
+            runtime,
+            stopped_runs: Default::default(),
+            abort: CancellationToken::new(),
+            listener,
+        };
+        warn_if_no_default_model(&context);
+        let slots = options.slots.map_or(DEFAULT_SLOTS, usize::from).min(preflight::max_sessions());
+        Ok(Self { context: context.into(), slots, drain: CancellationToken::new() })
     }
 
-    /// Has it take no more tasks, and end once those that it has are over.
+    /// Describes the worker in one line: its name, slots, highest autonomy level and lease.
+    pub fn describe(&self) -> String {
+        let WorkerContext { name, max_autonomy, cluster, .. } = &*self.context;
+        let slots = troupe_core::text::count(self.slots, "slot");
+        let lease = humantime::format_duration(*cluster.lease_duration.borrow());
+        format!("{name} · {slots} · at most --auto {max_autonomy} · lease {lease}")
+    }
+
+    /// Makes the worker take no more tasks, and stop once its running tasks have ended.
     pub fn drain(&self) {
         self.drain.cancel();
     }
 
-    /// Has it interrupt its tasks, give them back, and end.
+    /// Makes the worker interrupt its tasks, release them to other workers, and stop.
     pub fn abort(&self) {
         self.drain.cancel();
-        self.post.abort.cancel();
+        self.context.abort.cancel();
     }
 
-    /// Works until it is drained or aborted.
+    /// Works until the worker is drained or aborted.
     pub async fn run(&self) -> Result<()> {
-        let (post, tasks_over) = (&self.post, CancellationToken::new());
-        let notices = post.cluster.nats.notices().await?;
-        let tasks = async {
-            self.take_tasks().await;
-            // Only now, since its own tasks may need their fleet's conductor.
-            tasks_over.cancel();
+        let broadcasts = self.context.cluster.nats.notices().await?;
+        let tasks_ended = CancellationToken::new();
+        let run_tasks = async {
+            self.run_tasks().await;
+            // Coordination ends last, since this worker's own tasks may need their coordinator.
+            tasks_ended.cancel();
         };
         tokio::select! {
-            _ = async { tokio::join!(tasks, self.take_fleets(&tasks_over)) } => {}
-            _ = async { tokio::join!(self.heed(notices), self.spread_pauses()) } => {}
+            _ = async { tokio::join!(run_tasks, self.coordinate_fleets(&tasks_ended)) } => {}
+            _ = async { tokio::join!(self.apply_broadcasts(broadcasts), self.share_pauses()) } => {}
         }
-        post.runtime.wind_down().await;
+        self.context.runtime.wind_down().await;
         Ok(())
     }
 
-    async fn take_tasks(&self) {
-        let (slots, running) = (Arc::new(Semaphore::new(self.slots)), TaskTracker::new());
-        while let Some(Ok(free)) = self.drain.run_until_cancelled(slots.acquire()).await {
-            drop(free);
-            let taking = self.post.cluster.tasks.take(slots.available_permits());
-            let Some(taken) = self.drain.run_until_cancelled(taking).await else { break };
-            let Ok(mut leases) = taken.map_err(|error| self.post.warn_of(Err(error.into()))) else {
-                continue;
-            };
-            while let Some(lease) = leases.next().await {
-                let (post, slot) = (self.post.clone(), slots.clone().try_acquire_owned());
-                match slot.ok().filter(|_| !self.drain.is_cancelled()) {
-                    Some(slot) => drop(running.spawn(async move {
-                        post.warn_of(Box::pin(holding::hold(&post, &lease)).await);
-                        drop(slot);
-                    })),
-                    None => drop(running.spawn(given_back_later(lease))),
+    /// Takes tasks until the worker is drained, and then waits for the running tasks.
+    async fn run_tasks(&self) {
+        let slots = Arc::new(Semaphore::new(self.slots));
+        let running = TaskTracker::new();
+        while let Some(Ok(free_slot)) = self.drain.run_until_cancelled(slots.acquire()).await {
+            drop(free_slot);
+            let taking = self.context.cluster.task_queue.take(slots.available_permits());
+            match self.drain.run_until_cancelled(taking).await {
+                Some(Ok(mut leases)) => {
+                    while let Some(lease) = leases.next().await {
+                        self.spawn_task(&running, &slots, lease);
+                    }
                 }
+                Some(Err(error)) => self.context.warn(error),
+                None => break,
             }
         }
+
         running.close();
-        // With the server away, an aborted task could never be given back.
-        let gives_up = async {
-            self.post.abort.cancelled().await;
-            tokio::time::sleep(Duration::from_secs(10)).await;
+        let abort_timeout = async {
+            self.context.abort.cancelled().await;
+            tokio::time::sleep(ABORT_TIMEOUT).await;
         };
         tokio::select! {
             () = running.wait() => {}
-            () = gives_up => {}
+            () = abort_timeout => {}
         }
     }
 
-    async fn take_fleets(&self, end: &CancellationToken) {
-        let conducting = TaskTracker::new();
-        let take = async {
+    /// Runs the leased task, or releases the lease if the worker is full or draining.
+    fn spawn_task(&self, running: &TaskTracker, slots: &Arc<Semaphore>, lease: Lease) {
+        let context = self.context.clone();
+        let slot = slots.clone().try_acquire_owned().ok();
+        let may_run = slot.is_some() && !self.drain.is_cancelled();
+        running.spawn(async move {
+            let work = async {
+                if may_run {
+                    return Box::pin(run_leased_task(&context, &lease)).await;
+                }
+                release_after_delay(&lease).await;
+                Ok(())
+            };
+            context.report_failure("running a task", work).await;
+            drop(slot);
+        });
+    }
+
+    /// Takes runs to coordinate until `stop` is cancelled, and then waits until they are released.
+    async fn coordinate_fleets(&self, stop: &CancellationToken) {
+        let running = TaskTracker::new();
+        let take_runs = async {
             loop {
-                match self.post.cluster.fleets.take(1).await {
-                    Ok(leases) => {
-                        let start = |lease| {
-                            conducting.spawn(conduct(self.post.clone(), lease, end.clone()))
-                        };
-                        leases.map(start).count().await;
+                match self.context.cluster.run_queue.take(1).await {
+                    Ok(mut leases) => {
+                        while let Some(lease) = leases.next().await {
+                            self.spawn_coordinator(&running, lease, stop.clone());
+                        }
                     }
-                    Err(error) => self.post.warn_of(Err(error.into())),
+                    Err(error) => self.context.warn(error),
                 }
             }
         };
-        end.run_until_cancelled(take).await;
-        conducting.close();
-        conducting.wait().await;
+        stop.run_until_cancelled(take_runs).await;
+        running.close();
+        running.wait().await;
     }
 
-    async fn heed(&self, mut notices: Notices) {
-        let Post { stops, runtime, cluster, .. } = &*self.post;
-        while let Some(Notice { value, age }) = notices.next().await {
+    fn spawn_coordinator(&self, running: &TaskTracker, lease: Lease, stop: CancellationToken) {
+        let context = self.context.clone();
+        running.spawn(async move {
+            let work = hold_run_lease(&context.cluster, &lease, &stop);
+            context.report_failure("coordinating a fleet", work).await;
+        });
+    }
+
+    async fn apply_broadcasts(&self, mut broadcasts: Notices) {
+        let context = &self.context;
+        // A broadcast has an age if it was stored before this worker began to listen.
+        while let Some(Notice { value, age }) = broadcasts.next().await {
             match value {
-                Bulletin::Stop { fleet, run } => stops.send_modify(|all| {
-                    all.entry(fleet).and_modify(|it| *it = run.max(*it)).or_insert(run);
-                }),
-                Bulletin::Pause { provider, time } => runtime
-                    .services
-                    .limits
-                    .pauses
-                    .impose(provider, time.saturating_sub(age.unwrap_or_default())),
-                Bulletin::Lease { term } if age.is_none() => drop(cluster.term.send_replace(term)),
-                Bulletin::Lease { .. } => {}
+                Broadcast::Stop { fleet, run } => context.mark_run_stopped(fleet, run),
+                Broadcast::Pause { provider, time } => {
+                    let remaining = time.saturating_sub(age.unwrap_or_default());
+                    context.runtime.services.limits.pauses.impose(provider, remaining);
+                }
+                Broadcast::Lease { term } if age.is_none() => {
+                    context.cluster.lease_duration.send_replace(term);
+                }
+                Broadcast::Lease { .. } => {}
             }
         }
     }
 
-    async fn spread_pauses(&self) {
-        let mut asked = pin!(self.post.runtime.services.limits.pauses.asked());
-        while let Some((provider, time)) = asked.next().await {
-            let posted = Bulletin::Pause { provider, time }.post(&self.post.cluster.nats).await;
-            self.post.warn_of(posted.map_err(Into::into));
+    /// Tells the other workers of each pause that a provider asks this worker for.
+    async fn share_pauses(&self) {
+        let mut pauses = pin!(self.context.runtime.services.limits.pauses.asked());
+        while let Some((provider, time)) = pauses.next().await {
+            let pause = Broadcast::Pause { provider, time };
+            if let Err(error) = pause.publish(&self.context.cluster.nats).await {
+                self.context.warn(error);
+            }
         }
     }
 }
 
-/// Not at once, or the request that is still open would get it again.
-async fn given_back_later(lease: Lease) {
-    tokio::time::sleep(Duration::from_millis(200)).await;
-    lease.give_back().await;
+fn default_name() -> String {
+    let system = rustix::system::uname();
+    format!("{}:{}", system.nodename().to_string_lossy(), std::process::id())
 }
 
-async fn conduct(post: Arc<Post>, lease: Lease, end: CancellationToken) {
-    let conduct = async {
-        let Charge { fleet, run } = lease.read().await?;
-        match Box::pin(conductor::conduct(&post.cluster, &fleet, run)).await {
-            // Its log has been removed.
-            Err(ClusterError::NoFleet(_) | ClusterError::Headless(_)) | Ok(()) => {
-                Ok(lease.finish().await?)
-            }
-            failed => failed,
+fn warn_if_no_default_model(context: &WorkerContext) {
+    let reason = match context.runtime.wording(None) {
+        Ok(_) => return,
+        Err(Error::Provider(ProviderError::NoModel { .. })) => {
+            "it has no provider's key, and its config has no `model`".into()
         }
+        Err(error) => error.to_string(),
     };
+    context.warn(format!("this worker will fail tasks that name no model: {reason}"));
+}
+
+/// Coordinates the leased run until it is concluded, the lease is lost, or `stop` is cancelled.
+async fn hold_run_lease(cluster: &Cluster, lease: &Lease, stop: &CancellationToken) -> Result<()> {
     tokio::select! {
-        result = conduct => return post.warn_of(result),
-        () = lease.keep(post.cluster.term.subscribe()) => return,
-        () = end.cancelled() => {}
+        result = coordinate_leased_run(cluster, lease) => return result,
+        () = lease.keep(cluster.lease_duration.subscribe()) => {
+            tracing::warn!(job = lease.seq, "coordinator's lease lost: it was not renewed in time");
+            return Ok(());
+        }
+        () = stop.cancelled() => {}
     }
-    given_back_later(lease).await;
+    release_after_delay(lease).await;
+    Ok(())
+}
+
+async fn coordinate_leased_run(cluster: &Cluster, lease: &Lease) -> Result<()> {
+    let CoordinatorJob { fleet, run } = lease.read().await?;
+    tracing::info!(job = lease.seq, fleet, run, "coordinator's lease claimed");
+    match Box::pin(coordinator::coordinate(cluster, &fleet, run)).await {
+        Ok(()) => {}
+        // The fleet's log has been removed, so there is nothing left to coordinate.
+        Err(ClusterError::NoFleet(_) | ClusterError::PlanMissing(_)) => {}
+        Err(error) => return Err(error),
+    }
+    lease.finish().await?;
+    tracing::info!(job = lease.seq, fleet, run, "coordinator's lease released: the run is over");
+    Ok(())
+}
+
+async fn release_after_delay(lease: &Lease) {
+    tokio::time::sleep(RELEASE_DELAY).await;
+    lease.give_back().await;
+    tracing::debug!(job = lease.seq, "lease released for another worker");
 }

@@ -1,124 +1,126 @@
-//! The fleet's actor: the only writer of its journal, and the parent of its tasks' sessions. What may
-//! start is its [`Course`]'s to say.
+//! The fleet's actor: the owner of the fleet's journal, and the parent of its tasks' sessions.
+//!
+//! [`FleetRun`] decides which tasks may start. Each event goes through the [`JournalQueue`], and
+//! the actor acts on an event only when the queue reports that the event is written.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent};
+use futures_util::FutureExt;
+use ractor::{
+    Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime, RpcReplyPort, SupervisionEvent,
+};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Outcome, SessionId};
-use troupe_fleet::{FleetError, FleetEvent, FleetFiles, FleetJournal, Schedule};
+use troupe_fleet::{FleetEvent, FleetFiles, FleetJournal, Schedule};
 use troupe_telemetry::FleetSpan;
 
-use super::check::Findings;
-use super::course::{self, Course};
-use super::task::{Needs, News, TaskRun};
-use super::{FleetHandle, FleetOptions, FleetUpdates, Steward, check, steward};
+use super::dependencies::DependencyResults;
+use super::journal_queue::{JournalQueue, QueuedEvent, WrittenBatch};
+use super::preflight::{self, Preflight};
+use super::run::{self, FleetRun};
+use super::steward::services_for_task;
+use super::task::{TaskEvent, TaskRun};
+use super::{FleetHandle, FleetOptions, FleetUpdates, Need, Steward};
 use crate::base::actor::{ActorStateCell, send_to, stop_normally};
-use crate::session::Services;
-use crate::session::inspection;
+use crate::session::{Services, inspection};
 use crate::{Error, Node};
 
-/// How often it looks for another process's request to stop.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How often the fleet checks whether another process has asked it to stop.
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The messages of a fleet's actor. [`FleetHandle`] has a method for each.
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum FleetMsg {
-    /// Follows the fleet from its start, and to its result.
+    /// Replies with the fleet's updates, from its start to its result.
     Subscribe(RpcReplyPort<FleetUpdates>),
-    /// Interrupts its tasks and starts no more.
+    /// Interrupts the running tasks and starts no more.
     Cancel,
-    /// Describes the sessions of its running tasks.
+    /// Describes the sessions of the running tasks.
     Inspect(RpcReplyPort<Vec<Node>>),
     #[doc(hidden)]
-    Internal(Internal),
+    Internal(FleetInternalMsg),
 }
 
-/// A message from inside the fleet, which no other program can make.
-pub struct Internal(Inner);
+/// A message from inside the fleet. Other crates cannot construct one.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct FleetInternalMsg(InternalEvent);
 
-enum Inner {
-    Task(News),
+#[derive(Debug)]
+enum InternalEvent {
+    Task(TaskEvent),
+    BatchWritten(WrittenBatch),
     OutOfTime,
+    /// The background task with this name has panicked.
+    Panicked(&'static str),
 }
 
-impl From<News> for FleetMsg {
-    fn from(news: News) -> Self {
-        Self::Internal(Internal(Inner::Task(news)))
+impl From<InternalEvent> for FleetMsg {
+    fn from(event: InternalEvent) -> Self {
+        Self::Internal(FleetInternalMsg(event))
     }
 }
 
-struct Fleet(ActorStateCell<Running>);
-
-struct Running {
-    services: Arc<Services>,
-    steward: Option<Arc<dyn Steward>>,
-    journal: FleetJournal,
-    slots: usize,
-    heads: HashMap<PathBuf, String>,
-    tasks: HashMap<usize, (CancellationToken, AbortOnDropHandle<()>)>,
-    /// Tasks with the same needs start one after another.
-    latest_needs: Option<Arc<Needs>>,
-    started: Instant,
-    span: FleetSpan,
-    watch: Option<AbortOnDropHandle<()>>,
-    /// Last, so that the journal is free when those who wait for the result are woken.
-    course: Course,
-}
-
+/// Spawns the actor of a fleet whose plan has been checked and whose journal is open.
 pub(super) async fn start(
     services: Arc<Services>,
     journal: FleetJournal,
     schedule: Schedule,
-    FleetOptions { supervisor, steward, .. }: FleetOptions,
-    Findings { warnings, heads, .. }: Findings,
+    options: FleetOptions,
+    preflight: Preflight,
 ) -> Result<FleetHandle, Error> {
     let id = journal.files().id().to_owned();
-    let is_under_root = supervisor.is_none();
-    let parent = supervisor.unwrap_or(services.tree.root());
-    let running = Running {
-        slots: schedule.plan().slots().min(check::most_sessions()),
-        tasks: HashMap::new(),
-        latest_needs: None,
-        heads,
+    let is_under_root = options.supervisor.is_none();
+    let parent = options.supervisor.unwrap_or(services.tree.root());
+    let state = Box::new(FleetState {
+        services: services.clone(),
+        steward: options.steward,
+        files: journal.files().clone(),
+        journal: JournalQueue::new(journal),
+        slots: schedule.plan().slots().min(preflight::max_sessions()),
+        head_commits: preflight.head_commits,
+        starting: HashSet::new(),
+        cancel: CancellationToken::new(),
+        background: JoinSet::new(),
+        latest_dependencies: None,
         started: Instant::now(),
         span: services.telemetry.fleet(&id, services.clock.now()),
-        watch: None,
-        services: services.clone(),
-        steward,
-        journal,
-        course: Course::new(schedule),
-    };
-    let updates = running.course.updates();
-    let spawned =
-        ActorRuntime::spawn_linked(None, Fleet(ActorStateCell::empty()), Box::new(running), parent)
-            .await;
+        run: FleetRun::new(schedule),
+    });
+    let updates = state.run.subscribe();
+
+    let fleet = Fleet(ActorStateCell::empty());
+    let spawned = ActorRuntime::spawn_linked(None, fleet, state, parent).await;
     let (actor, _) = spawned.or(Err(Error::Gone))?;
     if is_under_root {
-        let cancel = |fleet: &ractor::ActorCell| drop(fleet.send_message(FleetMsg::Cancel));
+        let cancel = |fleet: &ActorCell| drop(fleet.send_message(FleetMsg::Cancel));
         services.tree.cancel_at_shutdown(actor.get_cell(), cancel);
     } else {
         services.tree.kill_on_halt(actor.get_cell());
     }
-    Ok(FleetHandle { id, actor, updates, warnings })
+    Ok(FleetHandle { id, actor, updates, warnings: preflight.warnings })
 }
+
+struct Fleet(ActorStateCell<FleetState>);
 
 impl Actor for Fleet {
     type Msg = FleetMsg;
     type State = ();
-    type Arguments = Box<Running>;
+    type Arguments = Box<FleetState>;
 
     async fn pre_start(
         &self,
         _: ActorRef<FleetMsg>,
-        running: Box<Running>,
+        state: Box<FleetState>,
     ) -> Result<(), ActorProcessingErr> {
-        self.0.fill(running);
+        self.0.fill(state);
         Ok(())
     }
 
@@ -127,12 +129,13 @@ impl Actor for Fleet {
         myself: ActorRef<FleetMsg>,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        self.0.with(|this| {
-            let (files, time) =
-                (this.journal.files().clone(), this.course.schedule.plan().budget.time);
-            this.watch =
-                Some(AbortOnDropHandle::new(tokio::spawn(keep_watch(myself.clone(), files, time))));
-            this.advance(&myself).map_err(|error| this.give_up(error))
+        self.0.with(|state| {
+            tracing::info!(fleet = state.files.id(), slots = state.slots, "fleet started");
+            let time_limit = state.run.schedule().plan().budget.time;
+            let watch = watch_for_stop(myself.clone(), state.files.clone(), time_limit);
+            state.spawn(&myself, "stop watcher", watch);
+            state.advance(&myself);
+            Ok(())
         })
     }
 
@@ -142,16 +145,21 @@ impl Actor for Fleet {
         message: FleetMsg,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        self.0.with(|this| {
-            if this.services.tree.is_halted() {
+        self.0.with(|state| {
+            if state.services.tree.is_halted() {
                 return Ok(());
             }
-            let handled = this.obey(&myself, message).and_then(|()| this.advance(&myself));
-            handled.map_err(|error| this.give_up(error))
+            if let Err(error) = state.handle_message(&myself, message) {
+                // Work that cannot be recorded must not go on. Failing the actor kills its tasks.
+                state.record_failure(&error);
+                return Err(error);
+            }
+            state.advance(&myself);
+            Ok(())
         })
     }
 
-    /// Each task sees to its own session.
+    /// Ignores the exits of children, since each task restarts its own session.
     async fn handle_supervisor_evt(
         &self,
         _: ActorRef<FleetMsg>,
@@ -162,148 +170,250 @@ impl Actor for Fleet {
     }
 }
 
-async fn keep_watch(fleet: ActorRef<FleetMsg>, files: FleetFiles, time: Option<Duration>) {
-    let asked = async {
+/// Tells the fleet when another process asks it to stop, or when its time is up.
+async fn watch_for_stop(
+    fleet: ActorRef<FleetMsg>,
+    files: FleetFiles,
+    time_limit: Option<Duration>,
+) {
+    let stop_request = async {
         while !files.is_asked_to_stop() {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(STOP_POLL_INTERVAL).await;
         }
     };
-    let in_time = tokio::time::timeout(time.unwrap_or(Duration::MAX), asked).await;
-    send_to(
-        &fleet,
-        if in_time.is_ok() {
-            FleetMsg::Cancel
-        } else {
-            FleetMsg::Internal(Internal(Inner::OutOfTime))
-        },
-    );
+    match tokio::time::timeout(time_limit.unwrap_or(Duration::MAX), stop_request).await {
+        Ok(()) => send_to(&fleet, FleetMsg::Cancel),
+        Err(_) => send_to(&fleet, InternalEvent::OutOfTime.into()),
+    }
 }
 
-impl Running {
-    fn obey(&mut self, myself: &ActorRef<FleetMsg>, message: FleetMsg) -> Result<(), FleetError> {
+struct FleetState {
+    services: Arc<Services>,
+    steward: Option<Arc<dyn Steward>>,
+    files: FleetFiles,
+    journal: JournalQueue,
+    /// How many tasks may run at once.
+    slots: usize,
+    head_commits: HashMap<PathBuf, String>,
+    /// The tasks that have a slot, and whose `Started` event is not yet written.
+    starting: HashSet<usize>,
+    /// Interrupts every task.
+    cancel: CancellationToken,
+    /// Every Tokio task that the actor has spawned. They are aborted when the actor stops.
+    background: JoinSet<()>,
+    /// A cache of one entry, which is enough since tasks with the same needs start in a row.
+    latest_dependencies: Option<(Vec<Need>, Arc<DependencyResults>)>,
+    started: Instant,
+    span: FleetSpan,
+    /// Dropped last, so that the journal is unlocked before those who wait for the result wake.
+    run: FleetRun,
+}
+
+impl FleetState {
+    fn handle_message(
+        &mut self,
+        myself: &ActorRef<FleetMsg>,
+        message: FleetMsg,
+    ) -> Result<(), ActorProcessingErr> {
         match message {
-            FleetMsg::Subscribe(reply) => drop(reply.send(self.course.updates())),
-            FleetMsg::Cancel => self.cancel(course::cancelled()),
+            FleetMsg::Subscribe(reply) => {
+                let _ = reply.send(self.run.subscribe());
+            }
+            FleetMsg::Cancel => self.stop_tasks(run::cancelled_outcome()),
             FleetMsg::Inspect(reply) => {
-                let myself = myself.get_cell();
-                tokio::spawn(async move { reply.send(inspection::sessions_below(&myself).await) });
+                let fleet = myself.get_cell();
+                self.spawn(myself, "inspection", async move {
+                    let _ = reply.send(inspection::sessions_below(&fleet).await);
+                });
             }
-            FleetMsg::Internal(Internal(Inner::OutOfTime)) => {
-                self.cancel(self.course.out_of_time())
+            FleetMsg::Internal(FleetInternalMsg(event)) => self.handle_internal(myself, event)?,
+        }
+        Ok(())
+    }
+
+    fn handle_internal(
+        &mut self,
+        myself: &ActorRef<FleetMsg>,
+        event: InternalEvent,
+    ) -> Result<(), ActorProcessingErr> {
+        match event {
+            InternalEvent::Task(TaskEvent::Record(event)) => self.journal.push(event),
+            InternalEvent::Task(TaskEvent::Warning(message)) => self.run.warn(message),
+            InternalEvent::Task(TaskEvent::Retrying { task, cause }) => {
+                self.run.publish_retry(task, cause);
             }
-            FleetMsg::Internal(Internal(Inner::Task(News::Warning(message)))) => {
-                self.course.warn(message)
+            InternalEvent::BatchWritten(WrittenBatch { events, error }) => {
+                for written in events {
+                    self.apply_written(myself, written);
+                }
+                if let Some(error) = error {
+                    return Err(error.into());
+                }
+                self.journal.finish_batch();
             }
-            FleetMsg::Internal(Internal(Inner::Task(News::Retrying(task, cause)))) => {
-                self.course.retrying(task, cause)
-            }
-            FleetMsg::Internal(Internal(Inner::Task(News::Record(event, written)))) => {
-                self.record(&event)?;
-                let _ = written.map(|written| written.send(()));
+            InternalEvent::OutOfTime => self.stop_tasks(self.run.out_of_time_outcome()),
+            InternalEvent::Panicked(name) => {
+                return Err(format!("the fleet's {name} crashed").into());
             }
         }
         Ok(())
     }
 
-    fn cancel(&mut self, why: Outcome) {
-        self.course.stopped = Some(why);
-        self.tasks.values().for_each(|(cancel, _)| cancel.cancel());
+    fn stop_tasks(&mut self, outcome: Outcome) {
+        tracing::info!(fleet = self.files.id(), ?outcome, "fleet is stopping");
+        self.run.stop(outcome);
+        self.cancel.cancel();
     }
 
-    /// Nothing learns of an event until it is written.
-    fn record(&mut self, event: &FleetEvent) -> Result<(), FleetError> {
-        self.journal.append(event)?;
-        if let FleetEvent::Ended { task, .. } = event {
-            self.tasks.remove(task);
+    /// Acts on an event that is in the journal.
+    fn apply_written(&mut self, myself: &ActorRef<FleetMsg>, written: QueuedEvent) {
+        self.run.apply(&written.event);
+        if let FleetEvent::Started { task, session } = written.event {
+            self.starting.remove(&task);
+            self.spawn_task(myself, task, session);
         }
-        self.course.apply(event);
-        Ok(())
+        if let Some(on_written) = written.on_written {
+            let _ = on_written.send(());
+        }
     }
 
-    /// Starts what may start, and ends the fleet if nothing runs.
-    fn advance(&mut self, myself: &ActorRef<FleetMsg>) -> Result<(), FleetError> {
-        while self.tasks.len() < self.slots
-            && let Some(task) = self.course.next()
-            && self.course.may_start()
-        {
-            self.start_task(myself, task)?;
-        }
-        if self.tasks.is_empty() {
+    /// Fills the free slots and writes the waiting events. Ends the fleet if nothing is left to do.
+    fn advance(&mut self, myself: &ActorRef<FleetMsg>) {
+        self.queue_ready_tasks();
+        self.flush_journal(myself);
+
+        if self.run.schedule().progress().running == 0 && self.journal.is_flushed() {
             self.conclude(None);
             stop_normally(myself);
         }
-        Ok(())
     }
 
-    fn start_task(&mut self, myself: &ActorRef<FleetMsg>, task: usize) -> Result<(), FleetError> {
-        let session =
-            self.course.schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
-        self.record(&FleetEvent::Started { task, session: session.clone() })?;
-        let (cancel, fleet) = (CancellationToken::new(), myself.clone());
-        let planned = &self.course.schedule.plan().tasks[task];
-        let cwd = check::folder_of(self.course.schedule.plan(), planned);
-        let services = steward::runtime_of(planned, self.steward.as_deref(), &self.services);
-        let restrictions = self.course.schedule.plan().restrictions.get(&cwd);
-        let run = TaskRun {
-            restrictions: restrictions.filter(|_| Arc::ptr_eq(services, &self.services)).cloned(),
+    fn queue_ready_tasks(&mut self) {
+        let used_slots = self.run.schedule().progress().running + self.starting.len();
+        let free_slots = self.slots.saturating_sub(used_slots);
+        for task in self.run.choose_tasks_to_start(free_slots, &self.starting) {
+            let schedule = self.run.schedule();
+            let task_id = &schedule.plan().tasks[task].id;
+            tracing::debug!(fleet = self.files.id(), task = task_id, "task queued");
+
+            let session = schedule.attempts(task).session.clone().unwrap_or_else(SessionId::random);
+            self.starting.insert(task);
+            self.journal.push(FleetEvent::Started { task, session }.into());
+        }
+    }
+
+    fn flush_journal(&mut self, myself: &ActorRef<FleetMsg>) {
+        let services = self.services.clone();
+        let Some(write) = self.journal.start_batch(move || services.tree.is_halted()) else {
+            return;
+        };
+
+        const NAME: &str = "journal writer";
+        let fleet = myself.clone();
+        self.spawn(myself, NAME, async move {
+            let event = match tokio::task::spawn_blocking(write).await {
+                Ok(batch) => InternalEvent::BatchWritten(batch),
+                Err(_) => InternalEvent::Panicked(NAME),
+            };
+            send_to(&fleet, event.into());
+        });
+    }
+
+    fn spawn_task(&mut self, myself: &ActorRef<FleetMsg>, index: usize, session: SessionId) {
+        let dependencies = self.dependency_results(index);
+        let schedule = self.run.schedule();
+        let task = &schedule.plan().tasks[index];
+        let cwd = preflight::task_folder(schedule.plan(), task);
+        let services = services_for_task(task, self.steward.as_deref(), &self.services);
+        // A steward's runtime has restrictions of its own.
+        let restrictions = if Arc::ptr_eq(services, &self.services) {
+            schedule.plan().restrictions.get(&cwd).cloned()
+        } else {
+            None
+        };
+
+        let fleet = myself.clone();
+        let on_event = Arc::new(move |event| send_to(&fleet, InternalEvent::Task(event).into()));
+        let task_run = TaskRun {
             services: services.clone(),
             steward: self.steward.clone(),
-            tell: Arc::new(move |news| send_to(&fleet, news.into())),
+            on_event: on_event.clone(),
             parent: myself.get_cell(),
-            files: self.journal.files().clone(),
-            fleet_budget: self.course.shared_budget.clone(),
-            index: task,
-            task: planned.clone(),
-            base: self.heads.get(&cwd).cloned(),
+            files: self.files.clone(),
+            fleet_budget: self.run.shared_budget().clone(),
+            index,
+            task: task.clone(),
+            base_commit: self.head_commits.get(&cwd).cloned(),
+            source_branches: source_branches(schedule, index),
             cwd,
+            restrictions,
             session,
-            attempts: self.course.schedule.attempts(task).clone(),
-            needs: self.needs(task),
-            sources: self.sources(task),
-            cancel: cancel.clone(),
+            attempts: schedule.attempts(index).clone(),
+            dependencies,
+            cancel: self.cancel.child_token(),
             is_suspended: false,
         };
-        let myself = myself.clone();
-        let work = tokio::spawn(async move {
-            let report = run.run().await.into();
-            send_to(&myself, News::Record(FleetEvent::Ended { task, report }, None).into());
+        self.spawn(myself, "task runner", async move {
+            let report = Box::new(task_run.run().await);
+            on_event(TaskEvent::Record(FleetEvent::Ended { task: index, report }.into()));
         });
-        self.tasks.insert(task, (cancel, AbortOnDropHandle::new(work)));
-        Ok(())
     }
 
-    fn needs(&mut self, task: usize) -> Arc<Needs> {
-        let patterns = &self.course.schedule.plan().tasks[task].needs;
-        self.latest_needs.take_if(|latest| latest.patterns != *patterns);
-        let needs = self.latest_needs.get_or_insert_with(|| {
-            Arc::new(Needs {
-                patterns: patterns.clone(),
-                reports: self.course.schedule.needed_by(task),
-                overflow: self.journal.files().file(&format!("needs-{task}.jsonl")),
-                text: Default::default(),
-            })
-        });
-        needs.clone()
+    fn dependency_results(&mut self, task: usize) -> Arc<DependencyResults> {
+        let schedule = self.run.schedule();
+        let needs = &schedule.plan().tasks[task].needs;
+        if let Some((cached_needs, results)) = &self.latest_dependencies
+            && cached_needs == needs
+        {
+            return results.clone();
+        }
+
+        let overflow_file = self.files.file(&format!("needs-{task}.jsonl"));
+        let results = DependencyResults::new(schedule.needed_by(task), overflow_file);
+        self.latest_dependencies = Some((needs.clone(), results.clone()));
+        results
     }
 
-    fn sources(&self, task: usize) -> Vec<String> {
-        let sources = self.course.schedule.plan().tasks[task]
-            .worktree
-            .then(|| self.course.schedule.sources(task));
-        let branch =
-            |source| Some(self.course.schedule.report(source).kept.as_ref()?.branch.clone());
-        sources.into_iter().flatten().filter_map(branch).collect()
+    /// Runs `work` in the background. A panic in it fails the fleet.
+    fn spawn(
+        &mut self,
+        myself: &ActorRef<FleetMsg>,
+        name: &'static str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
+        // The set keeps a finished task until it is joined.
+        while self.background.try_join_next().is_some() {}
+
+        let fleet = myself.clone();
+        self.background.spawn(AssertUnwindSafe(work).catch_unwind().map(move |result| {
+            if result.is_err() {
+                send_to(&fleet, InternalEvent::Panicked(name).into());
+            }
+        }));
     }
 
     fn conclude(&mut self, failure: Option<Outcome>) {
-        let outcome = self.course.conclude(failure, self.started.elapsed());
-        self.span.end(&outcome, self.course.schedule.progress().tally, self.services.clock.now());
+        let outcome = self.run.conclude(failure, self.started.elapsed());
+        let progress = self.run.schedule().progress();
+        tracing::info!(fleet = self.files.id(), ?progress, "fleet ended");
+        self.span.end(&outcome, progress.tally, self.services.clock.now());
     }
 
-    /// Work that cannot be recorded must not go on, so the actor fails and takes it along.
-    fn give_up(&mut self, error: FleetError) -> ActorProcessingErr {
+    fn record_failure(&mut self, error: &ActorProcessingErr) {
         let message = format!("{error}. All before that is kept; resume once it is put right");
         self.conclude(Some(Outcome::Failed { message }));
-        error.into()
     }
+}
+
+/// The branches that the worktree of `task` starts from.
+fn source_branches(schedule: &Schedule, task: usize) -> Vec<String> {
+    let mut branches = Vec::new();
+    if schedule.plan().tasks[task].worktree {
+        for source in schedule.sources(task) {
+            if let Some(kept) = &schedule.report(source).kept {
+                branches.push(kept.branch.clone());
+            }
+        }
+    }
+    branches
 }

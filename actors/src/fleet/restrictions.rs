@@ -1,20 +1,21 @@
-//! What a fleet's tasks stay held to when it is resumed.
+//! The restrictions that a fleet's tasks keep when the fleet is resumed.
 
 use troupe_core::journal::{History, Store};
 use troupe_fleet::{FleetRestrictions, Schedule};
 
-use super::check::folder_of;
+use super::preflight::task_folder;
 
-/// What the fleet was given before, for each folder. Where its own journal does not say, that of a
-/// task which has begun there does.
-pub(super) fn kept_by(schedule: &Schedule, store: &Store) -> FleetRestrictions {
+/// The restrictions of the fleet's earlier runs, for each folder. If the fleet's journal records
+/// none, they come from the journal of a task that has started in that folder.
+pub(super) fn recorded_restrictions(schedule: &Schedule, store: &Store) -> FleetRestrictions {
     let plan = schedule.plan();
     let mut kept = plan.restrictions.clone();
     if !kept.is_empty() {
         return kept;
     }
+
     for (index, task) in plan.tasks.iter().enumerate() {
-        let folder = folder_of(plan, task);
+        let folder = task_folder(plan, task);
         if let Some(session) = &schedule.attempts(index).session
             && !kept.contains_key(&folder)
             && let Ok(history) =
@@ -27,7 +28,7 @@ pub(super) fn kept_by(schedule: &Schedule, store: &Store) -> FleetRestrictions {
     kept
 }
 
-/// The same folders with no restrictions.
-pub(super) fn lifted(kept: FleetRestrictions) -> FleetRestrictions {
+/// Returns the same folders with no restrictions.
+pub(super) fn lift_restrictions(kept: FleetRestrictions) -> FleetRestrictions {
     kept.into_keys().map(|folder| (folder, Default::default())).collect()
 }

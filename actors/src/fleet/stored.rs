@@ -5,34 +5,34 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use troupe_core::journal::{Store, Summary};
-use troupe_fleet::{FleetFiles, FleetProgress, TaskReport, TaskStatus};
+use troupe_fleet::{FleetFiles, FleetProgress, Schedule, TaskReport, TaskStatus};
 
 use crate::Error;
 
-const POLL: Duration = Duration::from_millis(50);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A fleet as its journal had it when it was read.
+/// The state of a fleet at the moment that its journal was read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StoredFleet {
-    /// Its name.
+    /// The fleet's name.
     pub id: String,
-    /// Its project folder.
+    /// The project folder.
     pub cwd: PathBuf,
-    /// Whether some process runs it.
+    /// Whether some process is running the fleet.
     pub is_running: bool,
-    /// When its journal was last written.
+    /// When the journal was last written.
     pub updated: SystemTime,
-    /// Its tasks in numbers.
+    /// The counts of tasks by status, and what they have spent.
     pub progress: FleetProgress,
-    /// Why a running task's request is waiting to be sent again, if one is.
+    /// Why a running task's request is waiting for a retry, if any is.
     pub retrying: Option<String>,
     /// Every task, in the plan's order.
     pub tasks: Vec<Arc<TaskReport>>,
 }
 
 impl StoredFleet {
-    /// The names of the fleets under `home`, the last written first.
+    /// The names of the fleets under `home`, the most recently written first.
     pub fn ids(home: &Path) -> Vec<String> {
         FleetFiles::all(home).iter().map(|files| files.id().into()).collect()
     }
@@ -40,41 +40,54 @@ impl StoredFleet {
     /// Reads the fleet called `id`.
     pub fn read(home: &Path, id: &str) -> Result<Self, Error> {
         let files = FleetFiles::new(home, id)?;
-        let (is_running, mut schedule) = (files.is_running(), files.read()?);
+        let is_running = files.is_running();
+        let mut schedule = files.read()?;
         if !is_running {
             schedule.leave_unfinished(None);
         }
-        let updated = files.journal().metadata().and_then(|it| it.modified());
-        let (progress, tasks) = (schedule.progress(), schedule.reports().collect());
-        let store = Store::new(home);
-        let retrying = |task| {
-            let files = store.exactly(schedule.attempts(task).session.as_ref()?)?;
-            Summary::read(&files).ok()?.retrying
-        };
-        let is_running_task = |task: &usize| schedule.report(*task).status == TaskStatus::Running;
+
+        let updated = files.journal().metadata().and_then(|metadata| metadata.modified());
         Ok(Self {
-            retrying: (0..schedule.plan().tasks.len()).filter(is_running_task).find_map(retrying),
             id: id.into(),
             cwd: schedule.plan().cwd.clone().unwrap_or_default(),
             is_running,
             updated: updated.unwrap_or(SystemTime::UNIX_EPOCH),
-            progress,
-            tasks,
+            progress: schedule.progress(),
+            retrying: find_retry_cause(&schedule, &Store::new(home)),
+            tasks: schedule.reports().collect(),
         })
     }
 
-    /// Cancels the fleet called `id`, whichever process runs it, and waits until it has stopped. Gives
-    /// whether it was running.
+    /// Cancels the fleet called `id`, whichever process runs it, and waits until it has stopped. Returns
+    /// whether the fleet was running.
     pub async fn cancel(home: &Path, id: &str) -> Result<bool, Error> {
         let files = FleetFiles::new(home, id)?;
         if !files.is_running() {
-            return Ok(files.read().map(|_| false)?);
+            // Reading fails if there is no such fleet.
+            files.read()?;
+            return Ok(false);
         }
+
         files.ask_to_stop()?;
-        // A resume that comes straight after takes the request away.
+        // A resume that comes straight after the stop removes the request.
         while files.is_running() && files.is_asked_to_stop() {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(STOP_POLL_INTERVAL).await;
         }
         Ok(true)
     }
+}
+
+/// Finds the first running task whose request is waiting for a retry, and returns the cause.
+fn find_retry_cause(schedule: &Schedule, store: &Store) -> Option<String> {
+    for task in 0..schedule.plan().tasks.len() {
+        if schedule.report(task).status == TaskStatus::Running
+            && let Some(session) = &schedule.attempts(task).session
+            && let Some(files) = store.exactly(session)
+            && let Ok(summary) = Summary::read(&files)
+            && summary.retrying.is_some()
+        {
+            return summary.retrying;
+        }
+    }
+    None
 }

@@ -1,7 +1,7 @@
 //! One task of a fleet: its session, its attempts, and its `verify` command.
 //!
-//! Any step may be done again after a crash. Each attempt's prompt has a key, so the session takes it
-//! once, and each verdict is in the fleet's journal before it is acted on.
+//! Any step may run again after a crash. Each attempt's prompt has an idempotency key, so the session
+//! accepts the prompt once. Each result of `verify` is in the fleet's journal before it is acted on.
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -9,115 +9,97 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use ractor::ActorCell;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use troupe_core::journal::JournalError;
-use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason};
+use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason, Tally};
 use troupe_fleet::{
-    Attempts, FleetError, FleetEvent, FleetFiles, FleetTask, Need, TaskReport, TaskStatus,
-    branch_name, results_of, retry_prompt,
+    Attempts, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name, retry_prompt,
 };
 use troupe_git::{GitError, tells_of_shortage};
 use troupe_tools::resources::WorkKind;
 use troupe_tools::{Check, sync_journal};
 
-use super::{Steward, check};
-use crate::base::actor::run_blocking;
+use super::dependencies::DependencyResults;
+use super::journal_queue::QueuedEvent;
+use super::{Steward, preflight};
 use crate::limits::SharedBudget;
-use crate::session::ChildSession;
-use crate::session::Services;
 use crate::session::opening::{ChildSpec, ChildStatus, ChildWorkspace, ParentBudget};
+use crate::session::{ChildSession, Services};
 use crate::{Error, Prompt, SessionHandle};
 
-/// What a task tells its fleet.
-pub(super) enum News {
-    /// Journal this, then say so.
-    Record(FleetEvent, Option<oneshot::Sender<()>>),
-    /// A request of this task is to be sent again.
-    Retrying(usize, String),
+/// What a task reports to its fleet.
+#[derive(Debug)]
+pub(super) enum TaskEvent {
+    /// An event for the fleet's journal.
+    Record(QueuedEvent),
+    /// A request of the task has failed, and will be retried.
+    Retrying {
+        task: usize,
+        cause: String,
+    },
     Warning(String),
 }
 
+pub(super) type TaskListener = Arc<dyn Fn(TaskEvent) + Send + Sync>;
+
+/// Runs one task to its report, in a local fleet or on a worker.
 pub(super) struct TaskRun {
     pub(super) services: Arc<Services>,
     pub(super) steward: Option<Arc<dyn Steward>>,
-    pub(super) tell: Arc<dyn Fn(News) + Send + Sync>,
-    /// What its session is linked under.
+    pub(super) on_event: TaskListener,
+    /// The actor that the task's session is linked under.
     pub(super) parent: ActorCell,
     pub(super) files: FleetFiles,
     pub(super) fleet_budget: Arc<SharedBudget>,
-    /// Its place in the plan.
+    /// The task's index in the plan.
     pub(super) index: usize,
     pub(super) task: FleetTask,
     pub(super) cwd: PathBuf,
-    /// What the fleet keeps for the tasks in that folder.
+    /// The restrictions that the fleet keeps for tasks in `cwd`.
     pub(super) restrictions: Option<Arc<Restrictions>>,
     pub(super) session: SessionId,
     pub(super) attempts: Attempts,
-    pub(super) needs: Arc<Needs>,
-    /// The commit and the branches that its worktree starts from.
-    pub(super) base: Option<String>,
-    pub(super) sources: Vec<String>,
+    pub(super) dependencies: Arc<DependencyResults>,
+    /// The commit that the task's worktree starts from.
+    pub(super) base_commit: Option<String>,
+    /// The dependencies' branches, which the worktree also starts from.
+    pub(super) source_branches: Vec<String>,
     pub(super) cancel: CancellationToken,
-    /// A full disk or a provider that is away says nothing of the task, which is left for a resume.
+    /// Whether the task was stopped by something that is not its fault, such as a full disk or an
+    /// outage. A suspended task is left for a resume.
     pub(super) is_suspended: bool,
 }
 
-/// The results that a task is given. Tasks with the same needs share them, since there may be
-/// thousands of each.
-pub(super) struct Needs {
-    pub(super) patterns: Vec<Need>,
-    pub(super) reports: Vec<Arc<TaskReport>>,
-    pub(super) overflow: PathBuf,
-    pub(super) text: OnceCell<String>,
-}
-
-impl Needs {
-    async fn text(self: &Arc<Self>) -> Result<&str, Error> {
-        if self.reports.is_empty() {
-            return Ok("");
-        }
-        let this = self.clone();
-        let write = move || {
-            results_of(&this.reports, &this.overflow).map_err(FleetError::at(&this.overflow))
-        };
-        Ok(self.text.get_or_try_init(|| run_blocking(write)).await?)
-    }
-}
-
-/// The report of a task that came to nothing.
-pub(super) fn failure(message: impl ToString) -> TaskReport {
-    let mut report = TaskReport::default();
-    (report.status, report.outcome) =
-        (TaskStatus::Failed, Some(Outcome::Failed { message: message.to_string() }));
-    report
-}
-
-/// That of one that was interrupted before it began.
-pub(super) fn cut_short() -> TaskReport {
-    let mut report = TaskReport::default();
-    (report.status, report.outcome) = (TaskStatus::Unfinished, Some(interrupted()));
-    report
-}
-
-fn interrupted() -> Outcome {
-    Outcome::Stopped { reason: StopReason::Interrupted, message: "interrupted".into() }
-}
-
 impl TaskRun {
-    /// A panic, in a steward for one, fails this task alone.
+    /// Runs the task. A panic, such as one in a steward, fails only this task.
     pub(super) async fn run(self) -> TaskReport {
-        let report = AssertUnwindSafe(self.run_with_steward()).catch_unwind().await;
-        report.unwrap_or_else(|_| failure("the task's driver crashed"))
+        let fleet = self.files.id().to_owned();
+        let task = self.task.id.clone();
+        tracing::info!(fleet, task, session = %self.session, "task started");
+
+        let result = AssertUnwindSafe(self.run_with_steward()).catch_unwind().await;
+        let report = result.unwrap_or_else(|_| {
+            tracing::error!(fleet, task, "task panicked");
+            failed_report("the task's driver crashed")
+        });
+        let attempts = report.attempts;
+        tracing::info!(fleet, task, status = ?report.status, attempts, "task ended");
+        report
     }
 
     async fn run_with_steward(mut self) -> TaskReport {
         let Some(steward) = self.steward.take() else { return self.run_session().await };
-        let (started, cancel) = (Instant::now(), self.cancel.clone());
-        let (task, session) = (self.task.clone(), self.session.clone());
+        let started = Instant::now();
+        let cancel = self.cancel.clone();
+        let task = self.task.clone();
+        let session = self.session.clone();
+
         let mut report = TaskReport::default();
         let outcome = match cancel.run_until_cancelled(steward.prepare(&task, &session)).await {
+            None => None,
+            Some(Some(early_outcome)) => Some(early_outcome),
             Some(None) => {
                 report = Box::pin(self.run_session()).await;
                 if report.status == TaskStatus::Unfinished {
@@ -125,165 +107,170 @@ impl TaskRun {
                 }
                 cancel.run_until_cancelled(steward.judge(&task, &session, &report)).await
             }
-            decided => decided.flatten(),
         };
+
         report.status = match outcome {
             Some(Outcome::Done) => TaskStatus::Done,
             Some(_) => TaskStatus::Failed,
             None => TaskStatus::Unfinished,
         };
-        (report.outcome, report.duration) =
-            (Some(outcome.unwrap_or_else(interrupted)), started.elapsed());
+        report.outcome = Some(outcome.unwrap_or_else(interrupted_outcome));
+        report.duration = started.elapsed();
         report
     }
 
     async fn run_session(mut self) -> TaskReport {
         let resources = &self.services.machine.resources;
         let permit = resources.acquire_unless_cancelled(WorkKind::session(0), &self.cancel).await;
-        let Some(_permit) = permit else { return cut_short() };
-        let (started, mut report) = (Instant::now(), TaskReport::default());
-        let shared_budget = SharedBudget::new(
+        let Some(_permit) = permit else { return interrupted_report() };
+
+        let started = Instant::now();
+        let mut report = TaskReport::default();
+        let task_budget = SharedBudget::new(
             "the task's",
             self.task.budget,
             self.attempts.spent,
             Some(self.fleet_budget.clone()),
         );
-        let outcome = match Box::pin(self.open(shared_budget.clone())).await {
+        let result = match Box::pin(self.open_session(task_budget.clone())).await {
             Ok(mut session) => {
-                let outcome = self.make_attempts(&mut session, &mut report).await;
+                let result = self.run_attempts(&mut session, &mut report).await;
                 let closed = session.stop().await;
-                (report.kept, report.files_changed) = (closed.kept, closed.files_changed);
+                report.kept = closed.kept;
+                report.files_changed = closed.files_changed;
                 report.refused = closed.refused;
-                outcome
+                result
             }
-            Err(Error::Git(GitError::Interrupted)) => Ok(interrupted()),
+            Err(Error::Git(GitError::Interrupted)) => Ok(interrupted_outcome()),
             Err(error) => Err(error),
         };
-        self.is_suspended |= matches!(
-            outcome,
-            Err(Error::Journal(
-                JournalError::Io { .. } | JournalError::Store(_) | JournalError::InUse(_)
-            ) | Error::Fleet(_))
-        );
-        let git_failure = match &outcome {
-            Err(Error::Git(error)) => Some(error.to_string()),
-            Ok(Outcome::Done) => report.kept.as_ref().and_then(|kept| kept.uncommitted.clone()),
-            _ => None,
-        };
-        self.is_suspended |= git_failure.is_some_and(|said| tells_of_shortage(&said));
-        let outcome = match (outcome, &report.kept) {
-            // Those that need it would start from a branch without its work.
-            (Ok(Outcome::Done), Some(KeptWork { uncommitted: Some(why), folder, .. })) => {
-                Outcome::Failed {
-                    message: format!(
-                        "its work is in {}, but could not be committed: {why}",
-                        folder.display()
-                    ),
-                }
-            }
-            (Ok(outcome), _) => outcome,
-            (Err(error), _) => Outcome::Failed { message: error.to_string() },
-        };
-        let is_held_back =
-            shared_budget.refusal().is_none() && self.fleet_budget.refusal().is_some();
-        report.status = match outcome {
+
+        self.is_suspended |= is_machine_fault(&result, report.kept.as_ref());
+        let outcome = final_outcome(result, report.kept.as_ref());
+        report.status = self.status_for(&outcome, &task_budget);
+        report.outcome = Some(outcome);
+        report.duration = started.elapsed();
+        report
+    }
+
+    fn status_for(&self, outcome: &Outcome, task_budget: &SharedBudget) -> TaskStatus {
+        let only_fleet_budget_refused =
+            task_budget.refusal().is_none() && self.fleet_budget.refusal().is_some();
+        match outcome {
             Outcome::Done => TaskStatus::Done,
             _ if self.is_suspended => TaskStatus::Unfinished,
             Outcome::Stopped { reason: StopReason::Interrupted, .. } => TaskStatus::Unfinished,
             Outcome::Stopped {
                 reason: StopReason::MaxCost | StopReason::MaxTokens | StopReason::MaxTurns,
                 ..
-            } if is_held_back => TaskStatus::Unfinished,
+            } if only_fleet_budget_refused => TaskStatus::Unfinished,
             _ => TaskStatus::Failed,
-        };
-        (report.outcome, report.duration) = (Some(outcome), started.elapsed());
-        report
+        }
     }
 
-    async fn open(&mut self, shared_budget: Arc<SharedBudget>) -> Result<ChildSession, Error> {
-        let (tell, task, name) = (self.tell.clone(), self.index, self.files.id());
-        let report = Arc::new(move |total, doing| {
-            match doing {
-                ChildStatus::Warning(message) => return tell(News::Warning(message)),
-                ChildStatus::BackingOff(_) | ChildStatus::Outage(_) | ChildStatus::OutageOver => {
-                    return;
-                }
-                ChildStatus::Working(_) | ChildStatus::Retrying(_) => {}
-            }
-            tell(News::Record(FleetEvent::Spent { task, total }, None));
-            if let ChildStatus::Retrying(cause) = doing {
-                tell(News::Retrying(task, cause));
-            }
-        });
+    async fn open_session(
+        &mut self,
+        task_budget: Arc<SharedBudget>,
+    ) -> Result<ChildSession, Error> {
+        let fleet = self.files.id();
         let child_spec = ChildSpec {
             id: self.session.clone(),
             parent_journal: self.files.unsynced().clone(),
-            origin: Origin::task(name.into(), self.task.id.clone(), task).into(),
-            parent_budget: ParentBudget::new(shared_budget, self.attempts.spent, report),
-            overrides: check::overrides(&self.task),
+            origin: Origin::task(fleet.into(), self.task.id.clone(), self.index).into(),
+            parent_budget: ParentBudget::new(
+                task_budget,
+                self.attempts.spent,
+                self.status_listener(),
+            ),
+            overrides: preflight::agent_overrides(&self.task),
             position: None,
             child_workspace: ChildWorkspace {
                 variables: self.task.variables(),
                 parent: None,
                 restrictions: self.restrictions.clone(),
-                branch: self.task.worktree.then(|| branch_name(name, &self.task.id)),
-                base: self.base.take(),
-                sources: std::mem::take(&mut self.sources),
+                branch: self.task.worktree.then(|| branch_name(fleet, &self.task.id)),
+                base: self.base_commit.take(),
+                sources: std::mem::take(&mut self.source_branches),
                 setup: self.task.setup.clone(),
                 task: self.task.worktree.then(|| self.task.prompt.clone()),
                 servers: None,
             },
         };
         let options =
-            check::session_options(&self.task).cwd(&self.cwd).supervisor(self.parent.clone());
+            preflight::session_options(&self.task).cwd(&self.cwd).supervisor(self.parent.clone());
         ChildSession::open(self.services.clone(), options, child_spec, self.cancel.clone()).await
     }
 
-    async fn make_attempts(
+    /// Passes the session's spend, retries and warnings on to the fleet.
+    fn status_listener(&self) -> Arc<dyn Fn(Tally, ChildStatus) + Send + Sync> {
+        let on_event = self.on_event.clone();
+        let fleet = self.files.id().to_owned();
+        let task_id = self.task.id.clone();
+        let task = self.index;
+        Arc::new(move |total, status| {
+            let spent = TaskEvent::Record(FleetEvent::Spent { task, total }.into());
+            match status {
+                ChildStatus::Working(_) => on_event(spent),
+                ChildStatus::Retrying(cause) => {
+                    tracing::debug!(fleet, task = task_id, "task is retrying a request");
+                    on_event(spent);
+                    on_event(TaskEvent::Retrying { task, cause });
+                }
+                ChildStatus::Warning(message) => on_event(TaskEvent::Warning(message)),
+                ChildStatus::BackingOff(_) | ChildStatus::Outage(_) | ChildStatus::OutageOver => {}
+            }
+        })
+    }
+
+    /// Prompts the session until `verify` passes or no attempts are left.
+    async fn run_attempts(
         &mut self,
         session: &mut ChildSession,
         report: &mut TaskReport,
     ) -> Result<Outcome, Error> {
-        let most = self.task.attempts.map_or(1, u32::from);
+        let max_attempts = self.task.attempts.map_or(1, u32::from);
         loop {
             let Attempts { verified, problem, .. } = &self.attempts;
-            let is_judged = *verified > 0 && (problem.is_none() || *verified >= most);
-            report.attempts = if is_judged { *verified } else { verified + 1 };
-            // After a crash, the session gives a judged attempt's answer again.
-            if !is_judged || report.session_id.is_none() {
-                let result = session.run(self.prompt(report.attempts).await?, |_| {}).await?;
-                (report.answer, report.structured) = (result.answer, result.structured);
+            let is_decided = *verified > 0 && (problem.is_none() || *verified >= max_attempts);
+            let attempt = if is_decided { *verified } else { verified + 1 };
+            report.attempts = attempt;
+            if attempt > 1 && !is_decided {
+                let fleet = self.files.id();
+                tracing::info!(fleet, task = self.task.id, attempt, "task retried");
+            }
+
+            // After a crash the report has no answer, and the session repeats the one that it gave.
+            if !is_decided || report.session_id.is_none() {
+                let result = session.run(self.build_prompt(attempt).await?, |_| {}).await?;
+                report.answer = result.answer;
+                report.structured = result.structured;
                 report.session_id = Some(result.session_id);
                 self.is_suspended = result.is_suspended;
                 if result.outcome != Outcome::Done {
                     return Ok(result.outcome);
                 }
             }
+
             let Some(command) = &self.task.verify else { return Ok(Outcome::Done) };
-            if is_judged {
-                let failed =
-                    |problem| Outcome::Failed { message: format!("verify `{command}` {problem}") };
-                return Ok(problem.as_ref().map_or(Outcome::Done, failed));
+            if is_decided {
+                let Some(problem) = problem else { return Ok(Outcome::Done) };
+                return Ok(Outcome::Failed { message: format!("verify `{command}` {problem}") });
             }
-            // A verdict must not outlive, in a power cut, the answer that it was given for.
+
+            // A power cut must not keep the result of `verify` and lose the answer that it checked.
             sync_journal(&session.handle.info.files).await?;
-            let verdict = self.verify(command, &session.handle, report.attempts);
-            let Some(problem) = self.cancel.run_until_cancelled(Box::pin(verdict)).await else {
-                return Ok(interrupted());
+            let verifying = Box::pin(self.run_verify(command, &session.handle, attempt));
+            let Some(problem) = self.cancel.run_until_cancelled(verifying).await else {
+                return Ok(interrupted_outcome());
             };
-            (self.attempts.verified, self.attempts.problem) = (report.attempts, problem.clone());
-            let event =
-                FleetEvent::Verified { task: self.index, attempt: report.attempts, problem };
-            let (written, is_written) = oneshot::channel();
-            (self.tell)(News::Record(event, Some(written)));
-            is_written.await.or(Err(Error::Gone))?;
+            self.record_verified(attempt, problem).await?;
         }
     }
 
-    async fn prompt(&self, attempt: u32) -> Result<Prompt, Error> {
-        let text = match self.task.verify.as_ref().zip(self.attempts.problem.as_ref()) {
-            Some((command, problem)) => retry_prompt(command, problem),
-            None => self.task.prompt.clone() + self.needs.text().await?,
+    async fn build_prompt(&self, attempt: u32) -> Result<Prompt, Error> {
+        let text = match (&self.task.verify, &self.attempts.problem) {
+            (Some(command), Some(problem)) => retry_prompt(command, problem),
+            _ => self.task.prompt.clone() + self.dependencies.prompt_text().await?,
         };
         Ok(Prompt {
             attachments: Vec::new(),
@@ -293,8 +280,13 @@ impl TaskRun {
         })
     }
 
-    /// How `command` failed, if it did.
-    async fn verify(&self, command: &str, session: &SessionHandle, attempt: u32) -> Option<String> {
+    /// Runs the `verify` command. Returns how the command failed, or `None` if it passed.
+    async fn run_verify(
+        &self,
+        command: &str,
+        session: &SessionHandle,
+        attempt: u32,
+    ) -> Option<String> {
         let check = Check {
             machine: &self.services.machine,
             rights: &session.info.rights,
@@ -303,6 +295,73 @@ impl TaskRun {
             limit: "limits.check_time",
             log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
         };
-        check.run(command, session.cwd()).await.err().map(|failed| failed.to_string())
+        check.run(command, session.cwd()).await.err().map(|failure| failure.to_string())
     }
+
+    /// Sends the result of `verify` to the fleet's journal, and waits until it is written.
+    async fn record_verified(
+        &mut self,
+        attempt: u32,
+        problem: Option<String>,
+    ) -> Result<(), Error> {
+        let fleet = self.files.id();
+        let passed = problem.is_none();
+        tracing::info!(fleet, task = self.task.id, attempt, passed, "task verified");
+        self.attempts.verified = attempt;
+        self.attempts.problem = problem.clone();
+
+        let event = FleetEvent::Verified { task: self.index, attempt, problem };
+        let (on_written, written) = oneshot::channel();
+        (self.on_event)(TaskEvent::Record(QueuedEvent { event, on_written: Some(on_written) }));
+        written.await.or(Err(Error::Gone))
+    }
+}
+
+/// Whether the session failed because of the machine, as on a full disk, and not because of the task.
+fn is_machine_fault(result: &Result<Outcome, Error>, kept: Option<&KeptWork>) -> bool {
+    match result {
+        Err(Error::Journal(
+            JournalError::Io { .. } | JournalError::Store(_) | JournalError::InUse(_),
+        )) => true,
+        Err(Error::Fleet(_)) => true,
+        Err(Error::Git(error)) => tells_of_shortage(&error.to_string()),
+        Ok(Outcome::Done) => {
+            let commit_error = kept.and_then(|kept| kept.uncommitted.as_deref());
+            commit_error.is_some_and(tells_of_shortage)
+        }
+        _ => false,
+    }
+}
+
+fn final_outcome(result: Result<Outcome, Error>, kept: Option<&KeptWork>) -> Outcome {
+    match (result, kept) {
+        // The tasks that need this task would start from a branch without its work.
+        (Ok(Outcome::Done), Some(KeptWork { uncommitted: Some(reason), folder, .. })) => {
+            let folder = folder.display();
+            let message = format!("its work is in {folder}, but could not be committed: {reason}");
+            Outcome::Failed { message }
+        }
+        (Ok(outcome), _) => outcome,
+        (Err(error), _) => Outcome::Failed { message: error.to_string() },
+    }
+}
+
+/// The report of a task that failed with no result.
+pub(super) fn failed_report(message: impl ToString) -> TaskReport {
+    let mut report = TaskReport::default();
+    report.status = TaskStatus::Failed;
+    report.outcome = Some(Outcome::Failed { message: message.to_string() });
+    report
+}
+
+/// The report of a task that was interrupted before its session opened.
+pub(super) fn interrupted_report() -> TaskReport {
+    let mut report = TaskReport::default();
+    report.status = TaskStatus::Unfinished;
+    report.outcome = Some(interrupted_outcome());
+    report
+}
+
+fn interrupted_outcome() -> Outcome {
+    Outcome::Stopped { reason: StopReason::Interrupted, message: "interrupted".into() }
 }
