@@ -6,8 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use troupe_core::journal::{JournalError, Reader, SessionFiles, Store};
 use troupe_core::{Event, Secrets, SessionId};
+use troupe_journal::{JournalError, Reader, SessionFiles, Store};
 use troupe_nats::Nats;
 
 use super::context::WorkerContext;

@@ -9,10 +9,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::journal::{SessionFiles, Store};
 use troupe_core::{Restrictions, SessionId};
 use troupe_fleet::{FleetError, FleetPlan, Problem, Schedule, TaskReport, TaskStatus};
 use troupe_git::{Merged, SourceCheckout};
+use troupe_journal::{SessionFiles, Store};
 use troupe_nats::{Nats, Queue, Server};
 
 use super::error::{ClusterError, Result};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use troupe_core::journal::JournalError;
 use troupe_fleet::FleetError;
 use troupe_git::GitError;
+use troupe_journal::JournalError;
 use troupe_nats::NatsError;
 
 use crate::Error;

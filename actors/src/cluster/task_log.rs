@@ -3,7 +3,9 @@
 //! Each append names the entry before. So once another worker has claimed the task, the server
 //! rejects this worker's entries, and a task has one result whatever happened to its leases.
 
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{
+    UnboundedReceiver, UnboundedSender, {self},
+};
 use troupe_core::{SessionId, Tally, text};
 use troupe_fleet::TaskReport;
 use troupe_nats::{Lease, Nats};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_core::reservation::OutputNeed;
 use troupe_core::{Digest, Outcome, Restrictions, SessionId, StopReason, Tally};
 use troupe_fleet::{FleetPlan, FleetTask, TaskReport};

@@ -7,7 +7,7 @@ use ractor::ActorCell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::SessionId;
-use troupe_core::config::Budget;
+use troupe_core::limits::Budget;
 use troupe_fleet::FleetPlan;
 
 use super::Steward;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use troupe_core::{ModelName, Restrictions, State};
 use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
 use troupe_git::SourceCheckout;
+use troupe_process::resources::FileLimit;
 use troupe_providers::ProviderError;
-use troupe_tools::FileLimit;
 
 use super::Steward;
 use super::steward::services_for_task;
@@ -222,7 +222,7 @@ fn apply_config_defaults(
 
 /// How many sessions this process can run at once, given its limit on open files.
 pub(super) fn max_sessions() -> usize {
-    troupe_tools::resources::Resources::most_sessions()
+    troupe_process::resources::Resources::most_sessions()
 }
 
 /// The folder that `task` runs in: its `cwd`, relative to the plan's.

@@ -1,7 +1,7 @@
 //! The restrictions that a fleet's tasks keep when the fleet is resumed.
 
-use troupe_core::journal::{History, Store};
 use troupe_fleet::{FleetRestrictions, Schedule};
+use troupe_journal::{History, Store};
 
 use super::preflight::task_folder;
 

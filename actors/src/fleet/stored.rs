@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use troupe_core::journal::{Store, Summary};
 use troupe_fleet::{FleetFiles, FleetProgress, Schedule, TaskReport, TaskStatus};
+use troupe_journal::{Store, Summary};
 
 use crate::Error;
 

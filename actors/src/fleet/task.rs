@@ -12,20 +12,21 @@ use ractor::ActorCell;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use troupe_core::journal::JournalError;
 use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason, Tally};
 use troupe_fleet::{
     Attempts, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name, retry_prompt,
 };
 use troupe_git::{GitError, tells_of_shortage};
-use troupe_tools::resources::WorkKind;
+use troupe_journal::JournalError;
+use troupe_process::resources::WorkKind;
+use troupe_session::Progress;
 use troupe_tools::{Check, sync_journal};
 
 use super::dependencies::DependencyResults;
 use super::journal_queue::QueuedEvent;
 use super::{Steward, preflight};
 use crate::limits::SharedBudget;
-use crate::session::opening::{ChildSpec, ChildStatus, ChildWorkspace, ParentBudget};
+use crate::session::opening::{ChildSpec, ChildWorkspace, ParentBudget};
 use crate::session::{ChildSession, Services};
 use crate::{Error, Prompt, SessionHandle};
 
@@ -202,7 +203,7 @@ impl TaskRun {
     }
 
     /// Passes the session's spend, retries and warnings on to the fleet.
-    fn status_listener(&self) -> Arc<dyn Fn(Tally, ChildStatus) + Send + Sync> {
+    fn status_listener(&self) -> Arc<dyn Fn(Tally, Progress) + Send + Sync> {
         let on_event = self.on_event.clone();
         let fleet = self.files.id().to_owned();
         let task_id = self.task.id.clone();
@@ -210,14 +211,14 @@ impl TaskRun {
         Arc::new(move |total, status| {
             let spent = TaskEvent::Record(FleetEvent::Spent { task, total }.into());
             match status {
-                ChildStatus::Working(_) => on_event(spent),
-                ChildStatus::Retrying(cause) => {
+                Progress::Working(_) => on_event(spent),
+                Progress::Retrying(cause) => {
                     tracing::debug!(fleet, task = task_id, "task is retrying a request");
                     on_event(spent);
                     on_event(TaskEvent::Retrying { task, cause });
                 }
-                ChildStatus::Warning(message) => on_event(TaskEvent::Warning(message)),
-                ChildStatus::BackingOff(_) | ChildStatus::Outage(_) | ChildStatus::OutageOver => {}
+                Progress::Warning(message) => on_event(TaskEvent::Warning(message)),
+                Progress::BackingOff(_) | Progress::Outage(_) | Progress::OutageOver => {}
             }
         })
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use troupe_actors::cache::Finding;
-use troupe_actors::journal::{self, Reader, SessionFiles, Store};
+use troupe_actors::journal::{
+    Reader, SessionFiles, Store, {self},
+};
 use troupe_actors::provider::FailureKind;
 use troupe_actors::view::{CallView, SessionView, ViewChange};
 use troupe_actors::{

@@ -11,7 +11,9 @@ use troupe_actors::{Budget, RuntimeOptions, SessionId, text};
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
 use crate::execution::{FactoryEnv, News, Work};
-use crate::proposal::{self, ProposalStore};
+use crate::proposal::{
+    ProposalStore, {self},
+};
 use crate::report::{Document, Report, Tone};
 use crate::runs::files::{make_folder, remove_folder};
 use crate::runs::{Job, Order, Run};

@@ -5,10 +5,16 @@ use troupe_actors::{Budget, ModelName, Outcome, Tally, text};
 
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
-use crate::eval::{self, Evaluation};
+use crate::eval::{
+    Evaluation, {self},
+};
 use crate::execution::Work;
-use crate::experiment::{self, Experiment};
-use crate::proposal::{self, Proposal, ProposalStore};
+use crate::experiment::{
+    Experiment, {self},
+};
+use crate::proposal::{
+    Proposal, ProposalStore, {self},
+};
 use crate::report::{Block, Document, Findings, PAGE_FILE, Report, Tone, format};
 use crate::runs::files::remove_folder;
 use crate::runs::{DESIGN_FILE, RESULT, Run, Sources, Trials};

@@ -80,7 +80,7 @@ fn a_wrong_repository_or_commit_is_named() {
         (file.replace("git = ", "# "), "`commit` needs `git`"),
         (file.replace("file://", "--upload-pack=a:"), "must be a URL"),
         (file.replace("file://", "ext::touch "), "not allowed"),
-        (file.replace("'src'", "'..'"), "no folder of that commit"),
+        (file.replace("'src'", "'..'"), "not a folder in that commit"),
     ];
     for (file, complaint) in mistakes {
         world.write("fleet.toml", file);

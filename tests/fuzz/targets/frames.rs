@@ -9,8 +9,8 @@ mod frame;
 #[path = "../../../sandbox/script/src/workers/message.rs"]
 mod message;
 
-use frame::Unframer;
-use message::Report;
+use frame::FrameDecoder;
+use message::WorkerToHost;
 use troupe_sandbox::{Confinement, Event, Input, Kind, Program};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -26,8 +26,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 /// Those before the first fault, when `stream` comes `size` bytes at a time.
-fn reports(stream: &[u8], size: usize) -> Vec<Report> {
-    let (mut unframer, mut reports) = (Unframer::default(), Vec::new());
+fn reports(stream: &[u8], size: usize) -> Vec<WorkerToHost> {
+    let (mut unframer, mut reports) = (FrameDecoder::default(), Vec::new());
     for chunk in stream.chunks(size) {
         unframer.push(chunk);
         loop {

@@ -6,14 +6,14 @@
 #[path = "../../../sandbox/permissions/src/shell/mod.rs"]
 mod shell;
 
-use shell::Part;
+use shell::ShellAction;
 
 libfuzzer_sys::fuzz_target!(|command: &str| {
     let Ok(parts) = shell::parse(command, &|_| None) else { return };
-    let count = |kind: Part| parts.iter().filter(|part| **part == kind).count();
-    assert_eq!(count(Part::Enter), count(Part::Leave));
+    let count = |kind: ShellAction| parts.iter().filter(|part| **part == kind).count();
+    assert_eq!(count(ShellAction::EnterSubshell), count(ShellAction::ExitSubshell));
     for part in &parts {
-        if let Part::Run(words) = part {
+        if let ShellAction::Run(words) = part {
             assert!(!words.is_empty());
         }
     }

@@ -21,7 +21,9 @@ use crate::error::Result;
 use crate::execution::{News, Work};
 use crate::runs::files::write_atomically;
 use crate::runs::{DESIGN_FILE, RESULT, Run, Variant};
-use crate::trials::{self, Trial, TrialSpec, TrialSubject};
+use crate::trials::{
+    Trial, TrialSpec, TrialSubject, {self},
+};
 
 const MAX_TURNS: u32 = 16;
 const PROBE_TIMEOUT: Duration = Duration::from_mins(10);

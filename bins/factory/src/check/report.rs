@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, Outcome, SessionId, Tally, text};
 
-use super::probes::{self, PROBES, Probe};
+use super::probes::{
+    PROBES, Probe, {self},
+};
 use crate::report::{Document, Findings, Tone, format};
 use crate::runs::Run;
 use crate::trials::{Grade, Trial};

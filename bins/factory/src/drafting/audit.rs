@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_actors::journal::{self, Reader};
+use troupe_actors::journal::{
+    Reader, {self},
+};
 use troupe_actors::{
     Autonomy, Event, ModelName, Outcome, RuntimeOptions, SessionOptions, Verdict, Wording, text,
 };
@@ -13,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::execution::agents::Panel;
 use crate::execution::{News, Work};
 use crate::proposal::{
-    self, Change, Draft, Edit, Instructions, Proposal, ProposalStore, principles,
+    Change, Draft, Edit, Instructions, Proposal, ProposalStore, principles, {self},
 };
 use crate::report::{Document, Findings, Tone, format};
 use crate::runs::{RESULT, Run, Variant};

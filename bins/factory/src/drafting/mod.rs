@@ -9,7 +9,9 @@ use troupe_actors::Wording;
 
 use crate::error::Result;
 use crate::execution::agents::{Panel, quoted};
-use crate::proposal::principles::{self, Principle};
+use crate::proposal::principles::{
+    Principle, {self},
+};
 use crate::proposal::{Instructions, Proposal};
 
 #[derive(Deserialize, JsonSchema)]

@@ -8,7 +8,9 @@ use crate::conduct::name_of;
 use crate::error::{Error, Result};
 use crate::execution::agents::{Panel, quoted};
 use crate::execution::{News, Work};
-use crate::proposal::{self, Draft, Instructions, Proposal, ProposalStore, principles};
+use crate::proposal::{
+    Draft, Instructions, Proposal, ProposalStore, principles, {self},
+};
 use crate::report::{Document, Findings, Tone};
 use crate::runs::{RESULT, Run};
 use crate::traces::Traces;

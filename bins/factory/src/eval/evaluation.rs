@@ -13,7 +13,9 @@ use crate::conduct::name_of;
 use crate::report::{Block, Document, Findings, Tone, format};
 use crate::runs::{BASELINE, Run, Variant};
 use crate::tasks::TaskValidation;
-use crate::trials::{self, Grade, Trial};
+use crate::trials::{
+    Grade, Trial, {self},
+};
 use crate::verdict::stats::pass_rate;
 
 /// Fewer tasks of a kind say too little to route by.

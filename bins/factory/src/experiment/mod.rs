@@ -11,7 +11,9 @@ use crate::error::{Error, Result};
 use crate::execution::Work;
 use crate::runs::{DESIGN_FILE, RESULT, Run, Trials};
 use crate::tasks::Suite;
-use crate::trials::{self, Grade, Trial};
+use crate::trials::{
+    Grade, Trial, {self},
+};
 use crate::verdict::ALPHA;
 
 /// `experiment_count` is the number of experiments that share the chance of a false verdict.

@@ -15,7 +15,9 @@ use crate::proposal::{
 use crate::report::{Block, Document, Findings, Tone, format};
 use crate::runs::files::write_atomically;
 use crate::runs::{BASELINE, Run};
-use crate::trials::{self, Grade, Trial};
+use crate::trials::{
+    Grade, Trial, {self},
+};
 use crate::verdict::{Contrast, Effect, Pairs, Verdict, judge};
 
 /// A principle is flagged if its metric grows by more than this factor, with a p-value below

@@ -1,12 +1,17 @@
 //! File helpers whose errors name the path.
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{
+    Permissions, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use troupe_actors::{disk, text};
+use troupe_actors::text;
+use troupe_journal::disk;
 
 use crate::error::{Error, Result};
 
@@ -64,5 +69,5 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    troupe_actors::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
+    troupe_config::parse_toml(&read_text(path)?).map_err(|error| Error::in_file(path, error))
 }

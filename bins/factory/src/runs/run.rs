@@ -1,6 +1,8 @@
 //! The folder of one run, and the JSON files in it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{
+    File, TryLockError, {self},
+};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 

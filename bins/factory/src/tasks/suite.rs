@@ -19,7 +19,9 @@ use crate::error::{Error, Result};
 use crate::execution::{News, Work, blocking};
 use crate::runs::files::{remove_folder, write_atomically};
 use crate::runs::{Run, Variant};
-use crate::trials::{self, TrialSpec};
+use crate::trials::{
+    TrialSpec, {self},
+};
 
 const MAX_TASK_BYTES: u64 = 256 << 20;
 const MAX_TASK_FILES: usize = 50_000;

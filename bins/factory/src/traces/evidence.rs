@@ -10,10 +10,10 @@ use troupe_actors::journal::{Store, Summary};
 use troupe_actors::{Digest, ModelName, SessionId, Timestamp};
 
 use crate::Sources;
-use crate::execution::agents::quoted;
 use crate::conduct::{Conduct, Friction, Snag};
 use crate::error::Result;
 use crate::eval::Evaluation;
+use crate::execution::agents::quoted;
 use crate::trials::Grade;
 
 /// Agents read at most this many failed trials, and as many real sessions.

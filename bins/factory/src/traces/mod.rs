@@ -11,13 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, SessionId, text};
 
-use crate::execution::agents::{Panel, quoted};
 use crate::conduct::name_of;
 use crate::error::Result;
 use crate::eval::Evaluation;
+use crate::execution::agents::{Panel, quoted};
+use crate::execution::{Work, blocking};
 use crate::report::{Document, Findings, Tone};
 use crate::runs::{RESULT, Run};
-use crate::execution::{Work, blocking};
 use crate::{News, Sources};
 
 const EVIDENCE: &str = "evidence.json";
