@@ -51,38 +51,42 @@ mod session;
 pub mod trust;
 
 pub use api::{
-    Commons, KnownModel, Rates, Runtime, RuntimeOptions, Wording, serve_if_script_worker,
+    KnownModel, PromptPreview, Rates, Runtime, RuntimeOptions, SharedResources,
+    serve_if_script_worker,
 };
 pub use base::{EngineError, Error};
 pub use ractor;
 pub use session::{
-    Activity, Answer, Attachment, Closed, Cursor, Decision, Node, Prompt, Resume, RunResult,
-    RunningJob, SessionHandle, SessionMsg, SessionOptions, Status, Update, Updates,
+    Activity, AgentNode, Attachment, Cursor, Decision, Prompt, ReplyPort, Resume, RunResult,
+    RunningJob, SessionHandle, SessionMsg, SessionOptions, Status, StopReport, Update, Updates,
 };
 pub use troupe_config::{Config, ConfigError};
-pub use troupe_context::prompt::Passage;
+pub use troupe_context::prompt::PromptSection;
 pub use troupe_context::skills::Skill;
 pub use troupe_core::limits::{Budget, Dollars, RunBudget};
-pub use troupe_core::model::Family;
-pub use troupe_core::rules::{Moment, Verdict};
+pub use troupe_core::model::ModelFamily;
+pub use troupe_core::rules::{RuleContext, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
-    Approval, Autonomy, Baseline, CallId, Cause, Digest, Effort, Event, Failure, FileChange,
-    FilePlan, FileVersion, HookOutcome, HookPoint, HookRun, HookSet, JobId, KeptWork, Leave,
-    Misfit, ModelName, Note, Origin, Outcome, Output, ParseError, Payload, Permission, PinnedFiles,
-    ProjectSnapshot, Question, Record, RefusedCall, Reply, Restrictions, Schema, SchemaError,
-    SessionId, Setup, Snapshot, StopReason, StoredRule, SummaryPlan, Tally, Timestamp, Todo,
-    TodoStatus, ToolMode, Topic, Usage, Worktree, text,
+    Approval, Autonomy, CallId, Digest, Effort, Event, Failure, FileBlob, FileChange, FilePlan,
+    FileVersion, HookOutcome, HookPoint, HookRun, HookSet, JobId, ModelName, ModelResponse, Note,
+    NoteKind, NudgeCause, Origin, Outcome, Output, ParseError, Payload, Permission,
+    PermissionDecision, PinnedFiles, ProjectSnapshot, Question, Record, RefusedCall, RequestPrefix,
+    Restrictions, Schema, SchemaError, SchemaViolation, SessionId, Spend, StopReason, StoredRule,
+    SummaryPlan, Timestamp, Todo, TodoStatus, ToolMode, Usage, Worktree, WorktreeBaseline,
+    WorktreeResult, text,
 };
 pub use troupe_git::GitError;
-pub use troupe_permissions::Forbidden;
-pub use troupe_sandbox::Confinement;
+pub use troupe_permissions::PolicyViolation;
+pub use troupe_sandbox::WorkerConfinement;
 pub use troupe_tools::RestrictionError;
 pub use troupe_view as view;
 
 /// What the cache monitor finds.
 pub mod cache {
-    pub use troupe_core::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
+    pub use troupe_core::{
+        CacheBreakCause, CacheCheck, CacheStats, CacheStatus, RequestFingerprint, RequestPart,
+    };
 }
 
 /// The types of the fields of [`Config`].
@@ -93,22 +97,22 @@ pub mod config {
     pub use troupe_core::limits::Limits;
     pub use troupe_core::model::Api;
     pub use troupe_core::policy::{
-        BadRule, ConfinementConfig, ConfinementMode, Hook, ListedPath, NetworkMode, Permissions,
-        Rule, Vocabulary,
+        ConfigPath, ConfinementConfig, ConfinementMode, Hook, InvalidRule, NetworkMode,
+        PermissionRule, Permissions, SettingsFormat,
     };
 }
 
 /// What the router decides.
 pub mod router {
-    pub use troupe_config::Measured;
-    pub use troupe_core::router::{Reason, Route, TaskKind};
+    pub use troupe_config::PassRates;
+    pub use troupe_core::router::{Route, RouteReason, TaskKind};
 }
 
 /// What it takes to write a provider.
 pub mod provider {
     pub use troupe_core::{
-        Block, CallForm, Failure, FailureKind, Image, Message, ProviderFault, Reply, Stop,
-        ToolCall, ToolSpec, UserTurn,
+        ArgumentFormat, Block, Failure, FailureKind, FinishReason, Image, Message, ModelResponse,
+        ProviderFault, ToolCall, ToolSpec, UserTurn,
     };
     pub use troupe_providers::{KeyState, Provider, ProviderError, Request};
 }
@@ -125,12 +129,14 @@ pub mod provider {
 /// ```
 pub mod journal {
     pub use troupe_journal::{
-        FileStore, JournalError, JournalInfo, JournalReader, JournalStore, JournalWriter,
-        MemoryStore, Past, Reader, SessionFiles, Store, Summary, SyncTarget, conformance,
+        FileStore, HistoryIter, JournalError, JournalInfo, JournalReader, JournalStore,
+        JournalWriter, MemoryStore, Reader, SessionFiles, Store, Summary, SyncTarget, conformance,
     };
     pub use troupe_tools::diff_of_plan;
 
-    pub use crate::api::stored::{Standing, follow, last_seq, project, prompts, remove, standing};
+    pub use crate::api::stored::{
+        StoredStatus, follow, last_seq, project, prompts, remove, stored_status,
+    };
     pub use crate::api::{Restore, RestoredFiles, Rewound};
 }
 
@@ -138,7 +144,9 @@ pub mod journal {
 pub mod tools {
     pub use schemars;
     pub use troupe_core::call_label;
-    pub use troupe_tools::{Access, Context, Done, Tool, ToolError, UnfitTool, UnknownTool};
+    pub use troupe_tools::{
+        Access, Context, InvalidTool, Tool, ToolError, ToolOutput, UnknownTool,
+    };
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 pub use troupe_permissions::TrustError;
-use troupe_permissions::{Project, TrustStore};
+use troupe_permissions::{ProjectSettings, TrustStore};
 use troupe_tools::Toolbox;
 
 use crate::base::{Error, real_folder};
@@ -22,7 +22,7 @@ pub enum Trust {
 /// The settings that [`grant`] has trusted.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Trusted {
+pub struct TrustedProject {
     /// The folder that holds the settings.
     pub root: PathBuf,
     /// The files whose content is pinned, by their paths from there.
@@ -32,30 +32,32 @@ pub struct Trusted {
 }
 
 /// Trusts the settings that apply in `project`, if there are any. `home` is Troupe's home.
-pub fn grant(home: &Path, project: &Path) -> Result<Option<Trusted>, Error> {
+pub fn grant(home: &Path, project: &Path) -> Result<Option<TrustedProject>, Error> {
     let store = TrustStore::new(home);
     let folder = real_folder(Some(project))?;
-    let Some(root) = deeper(Project::root_of(&folder, home), store.root_of(&folder)) else {
+    let Some(root) =
+        deeper(ProjectSettings::find_root(&folder, home), store.find_trusted_root(&folder))
+    else {
         return Ok(None);
     };
-    let project = Project::read(root)?;
+    let project = ProjectSettings::read(root)?;
     store.grant(&project)?;
 
     let toolbox = Toolbox::default();
     let tools = Vec::from_iter(toolbox.names());
     let mut not_carried_over = project.layer.config.hooks.unsupported().to_vec();
     for file in &project.claude {
-        not_carried_over.extend(troupe_tools::not_carried_over(file, &tools));
+        not_carried_over.extend(troupe_tools::unsupported_claude_settings(file, &tools));
     }
     let files = project.files().map(Into::into).collect();
-    Ok(Some(Trusted { root: root.into(), files, not_carried_over }))
+    Ok(Some(TrustedProject { root: root.into(), files, not_carried_over }))
 }
 
 /// Revokes the trust that applies in `project`, and returns the folder that had it.
 pub fn revoke(home: &Path, project: &Path) -> Result<Option<PathBuf>, Error> {
     let store = TrustStore::new(home);
     let folder = real_folder(Some(project))?;
-    let Some(root) = store.root_of(&folder) else { return Ok(None) };
+    let Some(root) = store.find_trusted_root(&folder) else { return Ok(None) };
     store.revoke(root)?;
     Ok(Some(root.into()))
 }
@@ -65,11 +67,11 @@ pub(crate) fn load_project(
     home: &Path,
     folder: &Path,
     trust: Trust,
-    known: Option<&Project>,
-) -> Result<Option<Project>, Error> {
+    known: Option<&ProjectSettings>,
+) -> Result<Option<ProjectSettings>, Error> {
     let store = TrustStore::new(home);
     let root = match trust {
-        Trust::Granted => store.root_of(folder),
+        Trust::Granted => store.find_trusted_root(folder),
         Trust::All => nearest_root(home, folder, known),
     };
     let Some(root) = root else { return Ok(None) };
@@ -79,16 +81,20 @@ pub(crate) fn load_project(
     }
     let project = match trust {
         Trust::Granted => store.open(root)?,
-        Trust::All => Project::read(root)?,
+        Trust::All => ProjectSettings::read(root)?,
     };
     Ok(Some(project))
 }
 
 /// The nearest folder at or above `folder` that has settings, trusted or not.
-fn nearest_root<'a>(home: &Path, folder: &'a Path, known: Option<&'a Project>) -> Option<&'a Path> {
-    let has_own_settings = |root: &Path| Project::own_settings(root).is_some();
+fn nearest_root<'a>(
+    home: &Path,
+    folder: &'a Path,
+    known: Option<&'a ProjectSettings>,
+) -> Option<&'a Path> {
+    let has_own_settings = |root: &Path| ProjectSettings::troupe_settings_path(root).is_some();
     let known_root = known.map(|project| &*project.root).filter(|root| folder.starts_with(root));
-    let mut found_root = Project::root_of(folder, home);
+    let mut found_root = ProjectSettings::find_root(folder, home);
     if known_root.is_some_and(has_own_settings) {
         // Claude Code's settings alone must not hide Troupe's own above them.
         found_root = found_root.filter(|root| has_own_settings(root));

@@ -21,7 +21,7 @@ fn throughput(workers: usize, tasks: usize) -> f64 {
     let world = world();
     let nats = Nats::start();
     world.server.stop_recording();
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         std::thread::sleep(RESPONSE);
         if request.turn() == 1 {
             Turn::script("text(await tools.LS({}))")

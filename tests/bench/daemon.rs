@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Daemon, Peer, Turn};
+use troupe_testkit::{Api, Daemon, RpcClient, Turn};
 
 use crate::measure::{report, size, timed, world};
 use crate::processes::Process;
@@ -20,7 +20,7 @@ pub(crate) fn run() {
     memory(size(SESSIONS, 500));
 }
 
-fn new_session(peer: &mut Peer) -> Value {
+fn new_session(peer: &mut RpcClient) -> Value {
     peer.open(json!({"model": Api::Messages.model()}))
 }
 
@@ -41,9 +41,9 @@ fn open(count: usize) {
     let world = world();
     world.make_repository();
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     report("a new session", (0..count).map(|_| timed(|| new_session(&mut peer)).0).collect());
-    let first = |_| timed(|| new_session(&mut daemon.peer())).0;
+    let first = |_| timed(|| new_session(&mut daemon.connect())).0;
     report("the same from a new connection, with its hello", (0..count).map(first).collect());
 }
 
@@ -52,11 +52,11 @@ fn open(count: usize) {
 fn memory(count: usize) {
     let world = world();
     world.server.stop_recording();
-    world.server.follow(|_| Turn::text("Done."));
+    world.server.respond_with(|_| Turn::text("Done."));
     let daemon = world.start_daemon(&[]);
     let started = Instant::now();
     for done in (SESSIONS_A_CLIENT..=count).step_by(SESSIONS_A_CLIENT) {
-        let mut peer = daemon.peer();
+        let mut peer = daemon.connect();
         for closing in ["session.stop", "session.release"].iter().cycle().take(SESSIONS_A_CLIENT) {
             let session = new_session(&mut peer);
             let subscription = peer.subscribe(&session, json!("now"));

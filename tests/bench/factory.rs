@@ -30,7 +30,7 @@ fn measure(name: &str, experiments: u64, metric: &str, (failures, tokens): (f64,
         let edit = format!("[[change.edits]]\npassage = 'prompt'\nnew = '{HINT}'");
         world.write("change.toml", format!("hypothesis = '-'\nmetric = '{metric}'\n{edit}"));
         world.server.stop_recording();
-        world.server.follow(move |request| {
+        world.server.respond_with(move |request| {
             let (failures, tokens) =
                 if request.body.contains(HINT) { (failures, tokens) } else { (1.0, 1.0) };
             let task = request.task_number().unwrap();

@@ -52,12 +52,12 @@ pub(crate) fn serve() {
     let server = Server::start();
     let random = Mutex::new(fastrand::Rng::with_seed(1));
     server.stop_recording();
-    server.follow(move |request| {
+    server.respond_with(move |request| {
         let prompt = request.prompt();
         let roll = random.lock().unwrap().u32(..100);
         let turn = match (&*prompt, request.turn()) {
             ("hello", 1) => return Turn::text("hello"),
-            ("hello", _) => return Turn::text("wait").failing(Fault::Silent),
+            ("hello", _) => return Turn::text("wait").with_fault(Fault::Silent),
             (_, 1) => Turn::script("text(await tools.Read({file_path: 'word'}))"),
             (prompt, 2) => Turn::script(&match prompt.split_once(' ') {
                 Some((number, command)) => {
@@ -74,9 +74,9 @@ pub(crate) fn serve() {
         };
         match roll {
             FAULT_PERCENT.. => turn,
-            0 => turn.failing(Fault::Drops),
-            1 => turn.failing(Fault::EndsEarly),
-            2 => turn.failing(Fault::ErrorEvent),
+            0 => turn.with_fault(Fault::Drops),
+            1 => turn.with_fault(Fault::EndsEarly),
+            2 => turn.with_fault(Fault::ErrorEvent),
             3 => Turn::error(500, json!({"type": "api_error", "message": "fault"})),
             _ => Turn::error(429, json!({"type": "rate_limit_error", "message": "fault"})),
         }

@@ -4,10 +4,14 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use troupe_actors::provider::{Block, Failure, Message, Provider, Reply, Request, ToolCall};
+use troupe_actors::provider::{
+    Block, Failure, Message, ModelResponse, Provider, Request, ToolCall,
+};
 use troupe_actors::tools::{Access, ToolError};
 use troupe_actors::{Config, Outcome, Runtime, RuntimeOptions, SessionOptions};
-use troupe_sandbox::{Ending, Engine, Event, Input, Kind, Limits, Program, Threads, Workers};
+use troupe_sandbox::{
+    Engine, EngineKind, Event, Input, Limits, Program, ProgramOutcome, ThreadEngine, WorkerEngine,
+};
 
 use crate::measure::{report, size};
 
@@ -19,10 +23,10 @@ const PAUSE: Duration = Duration::from_millis(10);
 const EMPTY: (&str, usize) = ("", 0);
 const CALLS: (&str, usize) = ("for (let i = 0; i < 200; i++) await tools.Nop({})", 200);
 
-const ENGINES: &[(&str, Kind)] = &[
-    ("quickjs", Kind::QuickJs),
+const ENGINES: &[(&str, EngineKind)] = &[
+    ("quickjs", EngineKind::QuickJs),
     #[cfg(feature = "v8")]
-    ("v8", Kind::V8),
+    ("v8", EngineKind::V8),
 ];
 
 pub(crate) fn run() {
@@ -33,8 +37,8 @@ pub(crate) fn run() {
             println!("{name} in {place}");
             let engine = || -> Box<dyn Engine> {
                 match workers {
-                    0 => Box::new(Threads::new(kind, MEMORY)),
-                    _ => Box::new(Workers::new(kind, MEMORY, workers)),
+                    0 => Box::new(ThreadEngine::new(kind, MEMORY)),
+                    _ => Box::new(WorkerEngine::new(kind, MEMORY, workers)),
                 }
             };
             let warm = engine();
@@ -75,7 +79,7 @@ fn time_script(engine: &dyn Engine, (source, calls): (&str, usize)) -> Duration 
                 isolate.send(Input::Settled { call, result: Ok("null".into()), now: 0 });
             }
             Event::Ended(ending) => {
-                assert_eq!((ending, made), (Ending::default(), calls));
+                assert_eq!((ending, made), (ProgramOutcome::default(), calls));
                 return started.elapsed();
             }
             _ => {}
@@ -112,14 +116,14 @@ struct TimingModel {
 }
 
 impl Provider for TimingModel {
-    async fn respond(&self, request: Request) -> Result<Reply, Failure> {
+    async fn respond(&self, request: Request) -> Result<ModelResponse, Failure> {
         let responded = self.responded.lock().unwrap().take();
         if let Some(responded) = responded {
             self.times.lock().unwrap().push(responded.elapsed());
             let Some(told @ Message::User(_)) = request.messages().last() else { panic!() };
             let expected = format!("Script succeeded, {} calls", self.script.1);
             assert!(format!("{told:?}").contains(&expected), "{told:?}");
-            return Ok(Reply::new([Block::Text {
+            return Ok(ModelResponse::new([Block::Text {
                 text: "done".into(),
                 native: Default::default(),
             }]));
@@ -129,6 +133,6 @@ impl Provider for TimingModel {
         let arguments = json!({"script": format!("{};", self.script.0)}).to_string();
         let call = ToolCall { name: "Script".into(), arguments, ..ToolCall::default() };
         *self.responded.lock().unwrap() = Some(Instant::now());
-        Ok(Reply::new([Block::Call(call)]))
+        Ok(ModelResponse::new([Block::Call(call)]))
     }
 }

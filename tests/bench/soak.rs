@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Daemon, Fault, Peer, Request, Turn, World, eventually, is_alive};
+use troupe_testkit::{Api, Daemon, Fault, Request, RpcClient, Turn, World, eventually, is_alive};
 
 use crate::measure::{size, world};
 use crate::processes::Process;
@@ -38,7 +38,7 @@ pub(crate) fn run() {
     world.make_repository();
     world.server.stop_recording();
     let slowest = size(2000, 200);
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         let mut random = random.lock().unwrap().fork();
         std::thread::sleep(Duration::from_millis(random.u64(..slowest)));
         let turn = respond(request, &mut random);
@@ -49,7 +49,7 @@ pub(crate) fn run() {
 
     let mut samples = Vec::new();
     let outcomes = std::thread::scope(|scope| {
-        let peer = daemon.peer();
+        let peer = daemon.connect();
         let started = Instant::now();
         let driving = scope.spawn(move || drive(peer, sessions, started + time));
         for number in 1..=SAMPLES {
@@ -90,21 +90,21 @@ fn inject_fault(turn: Turn, random: &mut fastrand::Rng) -> Turn {
     let error = |status, kind| Turn::error(status, json!({"type": kind, "message": "fault"}));
     match (random.u32(..100) < FAULT_PERCENT).then(|| random.u32(..size(6, 5))) {
         None => turn,
-        Some(0) => turn.failing(Fault::Drops),
-        Some(1) => turn.failing(Fault::EndsEarly),
-        Some(2) => turn.failing(Fault::ErrorEvent),
+        Some(0) => turn.with_fault(Fault::Drops),
+        Some(1) => turn.with_fault(Fault::EndsEarly),
+        Some(2) => turn.with_fault(Fault::ErrorEvent),
         Some(3) => error(500, "api_error"),
         Some(4) => error(429, "rate_limit_error"),
-        Some(_) => turn.failing(Fault::Silent),
+        Some(_) => turn.with_fault(Fault::Silent),
     }
 }
 
 /// Prompts each session again when its run ends. After one run in twenty it replaces the session,
 /// and as often it interrupts another. Returns the count of each outcome.
-fn drive(mut peer: Peer, sessions: usize, until: Instant) -> BTreeMap<String, u32> {
+fn drive(mut peer: RpcClient, sessions: usize, until: Instant) -> BTreeMap<String, u32> {
     let mut random = fastrand::Rng::with_seed(2);
     let mut outcomes = BTreeMap::new();
-    let open = |peer: &mut Peer| peer.open(json!({"model": Api::Messages.model()}));
+    let open = |peer: &mut RpcClient| peer.open(json!({"model": Api::Messages.model()}));
     let mut runs = HashMap::<u64, Value>::new();
     let interrupt_all = Once::new();
     for _ in 0..sessions {

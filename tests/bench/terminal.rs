@@ -38,20 +38,20 @@ fn start_and_exit() -> Duration {
 
         let started = Instant::now();
         let mut pty = start(&first, &[], "");
-        pty.shows(FOOTER);
+        pty.wait_for_text(FOOTER);
         paint.push(started.elapsed());
-        pty.send("x").shows("› x");
+        pty.send("x").wait_for_text("› x");
         keystroke.push(started.elapsed());
         drop(pty);
 
         let (sender, arrival) = std::sync::mpsc::channel();
-        second.server.will([
+        second.server.enqueue([
             Turn::text("Hello.").before_response(move || sender.send(Instant::now()).unwrap())
         ]);
         let started = Instant::now();
         let mut pty = start(&second, &[], "hi\r");
         prompt.push(arrival.recv_timeout(Duration::from_secs(30)).unwrap() - started);
-        pty.until("the answer", |screen| {
+        pty.wait_until("the answer", |screen| {
             screen.contains("Hello.") && !screen.contains("esc interrupts")
         });
         let (took, status) = timed(|| pty.send("\x04").child.wait().unwrap());
@@ -87,7 +87,7 @@ fn long_session() {
     let megabytes = world.journal().metadata().unwrap().len() as f64 / 1e6;
     let open = || {
         let mut pty = start(&world, &["-c"], "");
-        pty.until("the end", |screen| {
+        pty.wait_until("the end", |screen| {
             screen.contains("The last answer.") && screen.contains(FOOTER)
         });
         pty
@@ -110,18 +110,18 @@ fn many_agents() {
         "await Promise.all(Array.from({{length: {AGENTS}}}, (_, n) => tools.Task({{prompt: `part ${{n}}`}})))"
     );
     world.server.stop_recording();
-    world.server.follow(move |request| match &*request.prompt() {
+    world.server.respond_with(move |request| match &*request.prompt() {
         "top" => Turn::script(&script),
-        _ => Turn::text("Busy").failing(Fault::Silent),
+        _ => Turn::text("Busy").with_fault(Fault::Silent),
     });
     let mut pty = start(&world, &["--", "top"], "");
-    pty.shows(&format!("{AGENTS} calls"))
+    pty.wait_for_text(&format!("{AGENTS} calls"))
         .send("/agents\r")
-        .shows(&format!("{} agents", AGENTS + 1));
+        .wait_for_text(&format!("{} agents", AGENTS + 1));
     let keys = [("G", "❯ └ worker"), ("g", "❯ session")].into_iter().cycle().take(5 * RUNS);
     let press = |(key, shown)| {
         std::thread::sleep(Duration::from_millis(20));
-        timed(|| _ = pty.send(key).shows(shown)).0
+        timed(|| _ = pty.send(key).wait_for_text(shown)).0
     };
     report(&format!("a key on the page of {AGENTS} agents"), keys.map(press).collect());
 }

@@ -20,7 +20,7 @@ pub(crate) fn repository(files: usize) -> World {
     world.sh("git config --global gc.auto 0");
     world.make_repository();
     world.sh("git gc -q");
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script(&format!(
             "await tools.Create({{file_path: 'src/0/0/f0.rs', content: '{}'}})",
             request.prompt()

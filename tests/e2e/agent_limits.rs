@@ -1,7 +1,7 @@
 //! The limits on a tree of agents in which each child starts five more.
 
 use serde_json::json;
-use troupe_testkit::{Crowd, Request, Turn, assert_has, eventually};
+use troupe_testkit::{InFlightCounter, Request, Turn, assert_has, eventually};
 
 use crate::{assert_ends, create, execute, orchestrate, requests_of, run_top, world};
 
@@ -19,10 +19,10 @@ fn start_five_children(request: &Request) -> Turn {
 #[test]
 fn depth_is_bounded_and_full_slots_do_not_deadlock() {
     let world = world();
-    let in_flight = Crowd::default();
+    let in_flight = InFlightCounter::default();
     let children = in_flight.clone();
-    world.server.follow(move |request| {
-        children.linger(2);
+    world.server.respond_with(move |request| {
+        children.hold(2);
         start_five_children(request)
     });
     let result = run_top(&world, &["--set", "limits.agents=3"]).expect(0).json();
@@ -37,7 +37,7 @@ fn the_whole_tree_spends_one_budget_however_wide_it_is() {
     for (flag, limit, expected) in [("--max-turns", "40", 40..=40), ("--max-cost", "0.1", 68..=80)]
     {
         let world = world();
-        world.server.follow(start_five_children);
+        world.server.respond_with(start_five_children);
         let result = run_top(&world, &[flag, limit]).expect(3).json();
         let sent = world.server.requests().len();
         assert!(expected.contains(&sent), "{flag}: {sent}");
@@ -49,7 +49,7 @@ fn the_whole_tree_spends_one_budget_however_wide_it_is() {
 #[test]
 fn an_interrupt_reaches_every_descendant() {
     let world = world();
-    world.server.follow(|request| match request.prompt().matches('.').count() {
+    world.server.respond_with(|request| match request.prompt().matches('.').count() {
         2 => execute("echo $$ $(readlink /proc/self/ns/pid) >> pids; exec sleep 600"),
         _ => start_five_children(request),
     });

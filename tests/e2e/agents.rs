@@ -115,7 +115,7 @@ fn resume_follows_up_a_finished_child_and_steers_a_running_one() {
                   await sleep(50)
                   text((await tools.Task({prompt: 'turn left', resume: job})).result)
                   await tools.Task({prompt: 'x', resume: 'nobody'}).catch(error => text(error.message))";
-    world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(move |request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script(script),
         ("top", 2) if steered.open() => Turn::text("waiting"),
         ("top", _) => Turn::text(&request.latest_input()),
@@ -154,13 +154,15 @@ fn a_killed_parent_resumes_its_children_and_nothing_is_done_twice() {
                   const nested = await tools.Task({prompt: 'middle'})
                   text(quick.result, nested.result)";
     let is_revived = revived.clone();
-    world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(move |request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script(script),
         ("top", _) => Turn::text("over"),
         ("middle", 1) => Turn::call("Task", json!({"prompt": "deep"})),
         ("middle", _) => Turn::text(&request.results()[0]),
         (name, 1) => execute(&format!("echo {name} >> effects")),
-        ("job" | "deep", _) if !is_revived.is_open() => Turn::text("never").failing(Fault::Silent),
+        ("job" | "deep", _) if !is_revived.is_open() => {
+            Turn::text("never").with_fault(Fault::Silent)
+        }
         (name, _) => Turn::text(&format!("{name} done")),
     });
     let running = world.start(&["--auto", "medium", "--tool-mode", "both", "top"], []);

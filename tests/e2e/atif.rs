@@ -177,7 +177,7 @@ fn failed_attempts_and_summaries_are_system_steps_that_count_in_the_totals() {
     let world = world();
     world.server.allow_rewrite();
     let full = Turn::script("1").with_prompt_tokens(990_000);
-    let turns = [done().failing(Fault::EndsEarly), full, Turn::text("a summary"), done()];
+    let turns = [done().with_fault(Fault::EndsEarly), full, Turn::text("a summary"), done()];
     world.exec(&["go"], turns).expect(0);
     let trajectory = export(&world);
     assert_eq!(

@@ -1,7 +1,7 @@
 //! Azure, whose models are the user's own deployments.
 
 use serde_json::Value;
-use troupe_testkit::{Request, Running, World, assert_has};
+use troupe_testkit::{Request, RunningProcess, World, assert_has};
 
 use crate::{done, execute, world};
 
@@ -13,11 +13,11 @@ const DEPLOYMENTS: &str =
 /// Runs a prompt with one tool call. Returns the last request and the run's result.
 fn run_prompt(world: &World, model: &str, env: &[(&str, &str)]) -> (Request, Value) {
     world.server.allow_rewrite();
-    world.server.will([execute("env"), done()]);
+    world.server.enqueue([execute("env"), done()]);
     let mut exec = world.exec_command(&["-m", model, "--auto", "high", "--tool-mode", "both"]);
     exec.args(["-o", "json", "go"]).env_remove("AZURE_BASE_URL").envs(env.iter().copied());
     exec.env("AZURE_OPENAI_ENDPOINT", format!("{}/", world.server.url));
-    let result = Running::start(&mut exec).wait().expect(0).json();
+    let result = RunningProcess::start(&mut exec).wait().expect(0).json();
     assert!(!world.server.last().results()[0].contains(env[0].0));
     (world.server.last(), result)
 }

@@ -1,7 +1,7 @@
 //! Each mistake gets one message that names its cause and its fix.
 
 use serde_json::json;
-use troupe_testkit::{Fault, Running, Turn, assert_has};
+use troupe_testkit::{Fault, RunningProcess, Turn, assert_has};
 
 use crate::{done, on_every_api, world};
 
@@ -37,7 +37,9 @@ fn mistakes_on_the_command_line_cost_nothing() {
     ];
     for (args, message) in cases {
         let run =
-            Running::start(world.keyless(&["exec", "-o", "json"]).args(args)).wait().expect(2);
+            RunningProcess::start(world.troupe_without_keys(&["exec", "-o", "json"]).args(args))
+                .wait()
+                .expect(2);
         assert_has!(run.stderr, message);
         assert_eq!(
             (run.stderr.matches("error:").count(), &run.json()["subtype"]),
@@ -90,11 +92,11 @@ fn a_wrong_key_an_unknown_model_and_a_wrong_server_are_not_retried() {
             "-m",
         ),
         (
-            Turn::default().failing(Fault::Status(200, vec![], "<p>Hi".into())),
+            Turn::default().with_fault(Fault::Status(200, vec![], "<p>Hi".into())),
             "no stream but <p>Hi",
             "Check ANTHROPIC_BASE_URL",
         ),
-        (Turn::default().failing(page), "as a model server", "Check ANTHROPIC_BASE_URL"),
+        (Turn::default().with_fault(page), "as a model server", "Check ANTHROPIC_BASE_URL"),
     ] {
         let run = world().exec(&["hi"], [turn]).expect(1);
         assert_has!(run.stderr, cause, fix);
@@ -109,9 +111,10 @@ fn an_unreachable_server_is_given_up_on_soon() {
     // connections.
     let held = std::net::TcpStream::connect(&world.server.url["http://".len()..]).unwrap();
     let url = format!("http://{}", held.local_addr().unwrap());
-    let run =
-        Running::start(world.exec_command(&["-o", "json", "hi"]).env("ANTHROPIC_BASE_URL", &url))
-            .wait();
+    let run = RunningProcess::start(
+        world.exec_command(&["-o", "json", "hi"]).env("ANTHROPIC_BASE_URL", &url),
+    )
+    .wait();
     let result = run.expect(1).json();
     assert_has!(
         result["result"].to_string(),

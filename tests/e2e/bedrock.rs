@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use troupe_testkit::{Fault, Finished, Running, Site, Turn, World, assert_has};
+use troupe_testkit::{Fault, FinishedProcess, RunningProcess, Site, Turn, World, assert_has};
 
 use crate::{done, execute, world};
 
@@ -26,10 +26,14 @@ fn exec(world: &World, model: &str, env: &[(&str, &str)]) -> Command {
     exec
 }
 
-fn run(world: &World, exec: &mut Command, turns: impl IntoIterator<Item = Turn>) -> Finished {
+fn run(
+    world: &World,
+    exec: &mut Command,
+    turns: impl IntoIterator<Item = Turn>,
+) -> FinishedProcess {
     world.server.allow_rewrite();
-    world.server.will(turns);
-    Running::start(exec).wait()
+    world.server.enqueue(turns);
+    RunningProcess::start(exec).wait()
 }
 
 /// Returns the access key that signed each request so far.
@@ -58,7 +62,7 @@ fn claude_is_streamed_from_the_runtime_endpoint_with_an_api_key() {
     let model = "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0";
     let mut exec = exec(&world, model, &[("AWS_BEARER_TOKEN_BEDROCK", "dummy-bedrock-key")]);
     let turns =
-        [done().failing(Fault::ErrorEvent), execute("echo [$AWS_BEARER_TOKEN_BEDROCK]"), done()];
+        [done().with_fault(Fault::ErrorEvent), execute("echo [$AWS_BEARER_TOKEN_BEDROCK]"), done()];
     let result = run(&world, &mut exec, turns).expect(0).json();
 
     let request = world.server.last();
@@ -225,7 +229,7 @@ fn credentials_are_fetched_once_and_again_when_they_are_refused() {
     let world = world();
     set_credential_process(&world, LATER);
     let expired = json!({"message": "The security token included in the request is expired"});
-    let refusal = done().failing(Fault::Status(403, vec![], expired.to_string()));
+    let refusal = done().with_fault(Fault::Status(403, vec![], expired.to_string()));
     let turns = [execute("true"), refusal.clone(), execute("false"), done()];
     run(&world, &mut exec(&world, CLAUDE, &[]), turns).expect(0);
     assert_eq!(signing_keys(&world), ["KEY1", "KEY1", "KEY2", "KEY2"]);
@@ -296,8 +300,9 @@ fn missing_or_failing_credentials_end_the_run_with_the_fix() {
 fn bedrock_is_the_default_only_with_its_own_key_and_no_other() {
     let world = world();
     let default = |env: &[(&str, &str)]| {
-        let mut models = world.keyless(&["models", "-o", "json"]);
-        let models = Running::start(models.envs(env.iter().copied())).wait().expect(0).json();
+        let mut models = world.troupe_without_keys(&["models", "-o", "json"]);
+        let models =
+            RunningProcess::start(models.envs(env.iter().copied())).wait().expect(0).json();
         let default = models.as_array().unwrap().iter().find(|model| model["is_default"] == true);
         default.map(|model| model["model"].as_str().unwrap().to_owned())
     };

@@ -59,7 +59,7 @@ fn fleet(world: &World, format: &str) -> Command {
     let defaults = format!("[defaults]\nmodel = '{}'\nauto = 'high'\n", Api::Messages.model());
     world.write("fleet.toml", defaults + &String::from_iter((0..TASKS).map(task)));
     world.write("marks", "");
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script("await tools.Execute({command: 'echo mark >> marks'})"),
         _ => done(),
     });
@@ -78,7 +78,7 @@ fn await_end_of_run(world: &World) {
 #[test]
 fn an_unread_stderr_holds_up_neither_the_agent_nor_the_answer_nor_the_exit_and_loses_nothing() {
     let world = world();
-    world.server.will([execute("true"), done()]);
+    world.server.enqueue([execute("true"), done()]);
     let (stderr, writer) = full_pipe(true);
     let mut command = exec(&world, &[]);
     command.env("TROUPE_LOG", "troupe=debug");
@@ -104,7 +104,7 @@ fn an_unread_stderr_holds_up_no_fleet() {
 fn a_pager_gets_every_event_in_order_whenever_it_reads_on() {
     for blocks in [true, false] {
         let world = world();
-        world.server.will([execute("echo > begun"), done()]);
+        world.server.enqueue([execute("echo > begun"), done()]);
         let (stdout, writer) = full_pipe(blocks);
         let mut started =
             ChildGuard::new(exec(&world, &["-o", "stream-json"]), writer, Stdio::null());
@@ -137,8 +137,8 @@ fn a_pager_of_both_streams_gets_a_fleets_progress_and_then_its_results() {
 #[test]
 fn a_signal_ends_a_command_whose_output_is_blocked() {
     let [running, finished] = [world(), world()];
-    running.server.will([execute("echo > begun; sleep 600")]);
-    finished.server.will([execute("echo > begun"), done()]);
+    running.server.enqueue([execute("echo > begun; sleep 600")]);
+    finished.server.enqueue([execute("echo > begun"), done()]);
     for (world, format) in [(&running, "stream-json"), (&finished, "json")] {
         let (_unread, writer) = full_pipe(true);
         let command = exec(world, &["-o", format]);
@@ -172,7 +172,7 @@ fn ctrl_s_stops_only_the_display() {
     const CTRL_Q: &str = "\x11";
 
     let single = world();
-    single.server.will([execute("echo > begun"), Turn::text("the answer")]);
+    single.server.enqueue([execute("echo > begun"), Turn::text("the answer")]);
     let mut terminal = Pty::start_with_keys(exec(&single, &[]), 100, 40, CTRL_S);
     await_end_of_run(&single);
     assert_eq!(terminal.written(), "");

@@ -175,7 +175,7 @@ fn run_with_renewals(world: &World, background: bool, renewals: usize, extra: &s
     world.configure(format!("[models.'*']\ncache_lifetime = '100ms'\n{extra}"));
     let go = world.path("go");
     let seen = std::sync::Mutex::new(0);
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         let wait = "until [ -e go ]; do sleep 0.02; done; sleep 0.5";
         let turn = match (request.max_tokens(), request.turn()) {
             (Some(16), _) => {

@@ -1,7 +1,7 @@
 //! Rules and hooks that were written for Claude Code.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Running, Turn, World, assert_has};
+use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
 use crate::{create, done, execute, orchestrate, requests_of, run_top, world};
 
@@ -66,11 +66,13 @@ fn the_users_own_settings_need_no_trust() {
 
     world.write("../elsewhere/settings.json", r#"{"permissions": {"deny": ["Read(other)"]}}"#);
     world.server.allow_rewrite();
-    world.server.will([read("deep/.env"), read("other"), done()]);
+    world.server.enqueue([read("deep/.env"), read("other"), done()]);
     let mut command = world.exec_command(&["--tool-mode", "both", "go"]);
-    Running::start(command.env("CLAUDE_CONFIG_DIR", world.project.with_file_name("elsewhere")))
-        .wait()
-        .expect(0);
+    RunningProcess::start(
+        command.env("CLAUDE_CONFIG_DIR", world.project.with_file_name("elsewhere")),
+    )
+    .wait()
+    .expect(0);
     let results = world.server.last().results();
     assert_eq!([results[0].contains("Refused"), results[1].contains("Refused")], [false, true]);
 }
@@ -318,10 +320,10 @@ fn a_client_that_stays_sees_a_new_deny_rule_in_its_next_session() {
     let world = world();
     world.configure("tool_mode = 'both'");
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     peer.open(json!({}));
     world.write(SETTINGS, r#"{"permissions": {"deny": ["Read(private)"]}}"#);
-    world.server.will([read("private"), done()]);
+    world.server.enqueue([read("private"), done()]);
     let session = peer.open(json!({}));
     let prompt = peer.prompt(&session, "go");
     peer.result(prompt);

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Running, Turn, assert_has};
+use troupe_testkit::{RunningProcess, Turn, assert_has};
 
 use crate::{done, execute, world};
 
@@ -11,7 +11,9 @@ use crate::{done, execute, world};
 fn the_demo_fixes_its_project_and_says_that_its_model_is_scripted() {
     let world = world();
     let run =
-        Running::start(world.keyless(&["demo"]).env("TMPDIR", &world.project)).wait().expect(0);
+        RunningProcess::start(world.troupe_without_keys(&["demo"]).env("TMPDIR", &world.project))
+            .wait()
+            .expect(0);
     assert_has!(
         run.stdout,
         "The model is scripted",
@@ -92,8 +94,10 @@ fn the_prompt_comes_from_stdin_or_a_file_and_piped_input_is_attached() {
     for (args, expected) in cases {
         let world = world();
         world.write("task.md", "\u{feff}two\r\nlines\r\n");
-        world.server.will([done()]);
-        Running::start_with_stdin(&mut world.exec_command(args), b"piped\n").wait().expect(0);
+        world.server.enqueue([done()]);
+        RunningProcess::start_with_stdin(&mut world.exec_command(args), b"piped\n")
+            .wait()
+            .expect(0);
         assert!(world.server.last().latest_input().ends_with(expected), "{args:?}");
     }
 }
@@ -101,16 +105,18 @@ fn the_prompt_comes_from_stdin_or_a_file_and_piped_input_is_attached() {
 #[test]
 fn an_idle_pipe_never_hangs_the_run_and_an_endless_one_is_refused() {
     let world = world();
-    world.server.will([done()]);
-    let run = Running::start(world.exec_command(&["hi"]).stdin(Stdio::piped())).wait().expect(0);
+    world.server.enqueue([done()]);
+    let run =
+        RunningProcess::start(world.exec_command(&["hi"]).stdin(Stdio::piped())).wait().expect(0);
     assert_has!(run.stderr, "stdin was idle");
 
-    let finish =
-        Running::start(world.exec_command(&["-s", &world.session_id()]).stdin(Stdio::piped()));
+    let finish = RunningProcess::start(
+        world.exec_command(&["-s", &world.session_id()]).stdin(Stdio::piped()),
+    );
     assert!(!finish.wait().expect(0).stderr.contains("stdin"));
 
     let zeros = std::fs::File::open("/dev/zero").unwrap();
-    let run = Running::start(world.exec_command(&["hi"]).stdin(zeros)).wait().expect(2);
+    let run = RunningProcess::start(world.exec_command(&["hi"]).stdin(zeros)).wait().expect(2);
     assert_has!(run.stderr, "limit of 4 MiB");
 }
 
@@ -126,7 +132,9 @@ fn flags_beat_settings_which_beat_the_file() {
 #[test]
 fn sessions_are_listed_and_shown() {
     let world = world();
-    let troupe = |args: &[&str]| Running::start(&mut world.keyless(args)).wait().expect(0);
+    let troupe = |args: &[&str]| {
+        RunningProcess::start(&mut world.troupe_without_keys(args)).wait().expect(0)
+    };
     assert_has!(troupe(&["sessions", "list"]).stdout, "No sessions yet");
 
     let args = ["--auto", "medium", "--tool-mode", "direct", "first \x1b[2J task\nmore"];
@@ -175,8 +183,8 @@ fn a_scripted_model_checks_a_set_up() {
 #[test]
 fn log_spans_follow_the_tree() {
     let world = world();
-    world.server.will([Turn::script("await tools.LS({})"), done()]);
-    let run = Running::start(world.exec_command(&["go"]).env("TROUPE_LOG", "troupe=debug"))
+    world.server.enqueue([Turn::script("await tools.LS({})"), done()]);
+    let run = RunningProcess::start(world.exec_command(&["go"]).env("TROUPE_LOG", "troupe=debug"))
         .wait()
         .expect(0);
     let supervisor = format!("root:supervisor{{session={}}}:", world.session_id());
@@ -188,9 +196,10 @@ fn log_spans_follow_the_tree() {
 
     // A line names its session even if the filter leaves out the span's own module.
     world.server.allow_rewrite();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let mut exec = world.exec_command(&["go"]);
-    let run = Running::start(exec.env("TROUPE_LOG", "troupe_actors::supervisor::run=info")).wait();
+    let run =
+        RunningProcess::start(exec.env("TROUPE_LOG", "troupe_actors::supervisor::run=info")).wait();
     assert_has!(
         run.expect(0).stderr,
         &format!("INFO supervisor{{session={}}}", world.session_id())

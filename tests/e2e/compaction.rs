@@ -68,7 +68,7 @@ fn the_live_request_and_all_standing_state_survive_whatever_the_summary_says() {
 fn nothing_is_replaced_until_there_is_a_usable_summary() {
     let world = world();
     limit_context(&world);
-    let broken = Turn::text("half").failing(Fault::EndsEarly);
+    let broken = Turn::text("half").with_fault(Fault::EndsEarly);
     let useless = [
         broken,
         Turn::text(" "),

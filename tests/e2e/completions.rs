@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use troupe_testkit::{Pty, Running, World};
+use troupe_testkit::{Pty, RunningProcess, World};
 
 use crate::world;
 
@@ -30,9 +30,11 @@ fn completes_at_a_prompt(name: &str, args: &[&str], setup: &str) {
     let world = world();
     write_script(&world, name);
     let mut terminal = Pty::start(shell(&world, name, args), 100, 30);
-    terminal.send(&format!("{setup}; source ~/script; echo $((6 * 7))ready\r")).shows("42ready");
+    terminal
+        .send(&format!("{setup}; source ~/script; echo $((6 * 7))ready\r"))
+        .wait_for_text("42ready");
     for (typed, completed) in CASES {
-        terminal.send(&format!("\x15{typed}\t")).shows(completed);
+        terminal.send(&format!("\x15{typed}\t")).wait_for_text(completed);
     }
 }
 
@@ -55,7 +57,8 @@ fn in_fish() {
     write_script(&world, "fish");
     for (typed, completed) in CASES {
         let ask = format!("source ~/script; complete --do-complete '{typed}'");
-        let offers = Running::start(&mut shell(&world, "fish", &["-c", &ask])).wait().expect(0);
+        let offers =
+            RunningProcess::start(&mut shell(&world, "fish", &["-c", &ask])).wait().expect(0);
         assert_eq!(offers.stdout.split_whitespace().next(), completed.split(' ').next_back());
     }
 }

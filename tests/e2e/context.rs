@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use troupe_testkit::{Api, Running, Turn, assert_has};
+use troupe_testkit::{Api, RunningProcess, Turn, assert_has};
 
 use crate::{done, on_every_api, world, world_on};
 
@@ -91,9 +91,9 @@ fn a_slow_git_status_joins_a_later_request() {
         std::fs::write(&go, "").unwrap();
         await_git_note(&home);
     });
-    world.server.will([first, done()]);
+    world.server.enqueue([first, done()]);
     let path = format!("{}:/usr/bin:/bin", world.path("../bin").display());
-    Running::start(world.exec_command(&["go"]).env("PATH", path)).wait().expect(0);
+    RunningProcess::start(world.exec_command(&["go"]).env("PATH", path)).wait().expect(0);
     assert_has!(world.server.last().latest_input(), "slow-branch, clean");
 }
 
@@ -104,7 +104,7 @@ fn a_change_of_git_status_is_a_short_note() {
     let home = world.home.clone();
     let file = world.path("theirs");
     // Git is run again only after a delay, so the model keeps going until it hears of the change.
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         if request.turn() == 1 {
             await_git_note(&home);
             std::fs::write(&file, "").unwrap();

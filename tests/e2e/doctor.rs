@@ -1,7 +1,7 @@
 //! `troupe doctor` and `troupe models`.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Answer, Mcp, Running, Site, Tls, World, assert_has};
+use troupe_testkit::{MockMcpServer, MockToolResult, RunningProcess, Site, Tls, World, assert_has};
 
 use crate::world;
 
@@ -11,11 +11,11 @@ const KEY: (&str, &str) = ("ANTHROPIC_API_KEY", "dummy-anthropic-key");
 /// each check.
 #[track_caller]
 fn doctor(world: &World, env: &[(&str, &str)], code: i32) -> String {
-    let mut doctor = world.keyless(&["doctor", "-o", "json"]);
+    let mut doctor = world.troupe_without_keys(&["doctor", "-o", "json"]);
     // The machine may have no root certificates of its own.
     world.write("root.pem", Tls::in_front_of(&world.server.url).root_pem);
     doctor.env("NODE_EXTRA_CA_CERTS", "root.pem");
-    let report = Running::start(doctor.envs(env.iter().copied())).wait().expect(code).json();
+    let report = RunningProcess::start(doctor.envs(env.iter().copied())).wait().expect(code).json();
     assert_eq!(report["ok"], code == 0);
 
     let line = |check: &Value| {
@@ -183,8 +183,8 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
          models.'bedrock/eu.anthropic.claude-opus-5-5'.window = 5",
     );
     let list = |format| {
-        let mut models = world.keyless(&["models", "-o", format]);
-        Running::start(models.envs([KEY, ("TROUPE_POLICY", "policy.toml")])).wait().expect(0)
+        let mut models = world.troupe_without_keys(&["models", "-o", format]);
+        RunningProcess::start(models.envs([KEY, ("TROUPE_POLICY", "policy.toml")])).wait().expect(0)
     };
     let all = list("json").json();
     let all = all.as_array().unwrap();
@@ -225,8 +225,8 @@ fn models_lists_the_presets_and_the_users_own_with_their_prices_and_keys() {
 #[test]
 fn each_mcp_server_is_started_and_a_broken_list_is_named() {
     let world = world();
-    let mock = Mcp::default();
-    mock.tool("a", |_| Answer::Never);
+    let mock = MockMcpServer::default();
+    mock.tool("a", |_| MockToolResult::Never);
     world.add_servers(json!({"good": mock.stdio(), "bad": {"command": "no-such-program"}}));
     assert_has!(doctor(&world, &[KEY], 1), "mcp good ok: 1 tool", "mcp bad failed: cannot run");
 

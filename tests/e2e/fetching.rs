@@ -93,8 +93,8 @@ fn a_host_that_the_user_named_is_expected_after_a_compaction_and_a_resume() {
     world.exec(&["--tool-mode", "both", "Read named.invalid."], [done()]).expect(0);
     world.server.allow_rewrite();
     let daemon = world.start_daemon(&[]);
-    world.server.will([Turn::text("A summary that names other.invalid")]);
-    let mut peer = daemon.peer();
+    world.server.enqueue([Turn::text("A summary that names other.invalid")]);
+    let mut peer = daemon.connect();
     let session = peer.open(json!({"resume": {"id": world.session_id()}}));
     peer.call("session.compact", json!({"session_id": session}));
     assert_eq!(world.events("compacted").len(), 1);
@@ -115,11 +115,13 @@ fn a_host_that_the_user_named_is_expected_after_a_compaction_and_a_resume() {
 #[test]
 fn a_sub_agent_goes_by_the_users_prompt_and_not_by_its_own() {
     let world = world_that_looks_up_no_name();
-    world.server.follow(|request| match (request.prompt().starts_with("top"), request.turn()) {
-        (true, 1) => Turn::call("Task", json!({"prompt": "child: https://models.invalid"})),
-        (false, 1) => fetch("https://users.invalid".into()),
-        (false, 2) => fetch("https://models.invalid".into()),
-        _ => done(),
+    world.server.respond_with(|request| {
+        match (request.prompt().starts_with("top"), request.turn()) {
+            (true, 1) => Turn::call("Task", json!({"prompt": "child: https://models.invalid"})),
+            (false, 1) => fetch("https://users.invalid".into()),
+            (false, 2) => fetch("https://models.invalid".into()),
+            _ => done(),
+        }
     });
     world.exec(&["--tool-mode", "both", "top: https://users.invalid"], []).expect(0);
     let results = requests_of(&world, "child")[2].results();
@@ -133,10 +135,12 @@ fn a_tasks_prompt_names_hosts_and_the_results_of_other_tasks_do_not() {
         "fleet.toml",
         "[[task]]\nid = 'a'\nprompt = 'first'\n[[task]]\nid = 'b'\nneeds = ['a']\ntool_mode = 'both'\nprompt = 'second https://users.invalid'",
     );
-    world.server.follow(|request| match (request.prompt().starts_with("second"), request.turn()) {
-        (true, 1) => fetch("https://users.invalid".into()),
-        (true, 2) => fetch("https://models.invalid".into()),
-        _ => Turn::text("see https://models.invalid now"),
+    world.server.respond_with(|request| {
+        match (request.prompt().starts_with("second"), request.turn()) {
+            (true, 1) => fetch("https://users.invalid".into()),
+            (true, 2) => fetch("https://models.invalid".into()),
+            _ => Turn::text("see https://models.invalid now"),
+        }
     });
     world.fleet(&["run", "fleet.toml"]);
     let results = requests_of(&world, "second")[2].results();

@@ -1,7 +1,7 @@
 //! Fleet files and row files as people write and save them, and results as programs read them.
 
 use serde_json::json;
-use troupe_testkit::{Running, Turn, assert_has};
+use troupe_testkit::{RunningProcess, Turn, assert_has};
 
 use crate::world;
 
@@ -57,7 +57,7 @@ fn rows_as_spreadsheets_save_them_give_the_same_tasks_with_no_key() {
     world.write("fleet.toml", EACH);
     let prompts = |rows: &[u8]| {
         world.write("rows.csv", rows);
-        let run = Running::start(&mut world.keyless(&[
+        let run = RunningProcess::start(&mut world.troupe_without_keys(&[
             "fleet",
             "run",
             "fleet.toml",
@@ -99,7 +99,7 @@ fn row_values_stay_text_everywhere() {
     let note = "$(touch ran) `touch ran` {{crate}} '\u{1b}[2J";
     world.write("rows.csv", format!("crate,note\n=1+1,{note}\n-5,@x\n"));
     world.write("fleet.toml", EACH.to_owned() + r#"verify = 'printf "%s\n" "$ROW_note" >> seen'"#);
-    world.server.follow(|request| Turn::text(&format!("+{}", request.prompt())));
+    world.server.respond_with(|request| Turn::text(&format!("+{}", request.prompt())));
     let run = world.fleet(&["run", "fleet.toml", "-j", "1"]).expect(0);
     assert_eq!(world.read("seen"), format!("{note}\n@x\n"));
     assert_eq!(world.server.requests()[0].prompt(), format!("Fix =1+1: {note}"));

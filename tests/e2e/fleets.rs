@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Crowd, Fault, Finished, Latch, Running, Turn, World, assert_has, eventually};
+use troupe_testkit::{
+    Fault, FinishedProcess, InFlightCounter, Latch, RunningProcess, Turn, World, assert_has,
+    eventually,
+};
 
 use crate::{assert_ends, create, done, execute, requests_of, world};
 
@@ -14,7 +17,7 @@ fn write_fleet(world: &World, tasks: usize, top: &str, each: &str) {
     world.write("fleet.toml", format!("{top}\n{task}\n{each}"));
 }
 
-fn by_task(run: &Finished) -> BTreeMap<String, Value> {
+fn by_task(run: &FinishedProcess) -> BTreeMap<String, Value> {
     let lines = run.json_lines();
     let tasks = BTreeMap::from_iter(
         lines.iter().map(|line| (line["task"].as_str().unwrap().into(), line.clone())),
@@ -23,7 +26,7 @@ fn by_task(run: &Finished) -> BTreeMap<String, Value> {
     tasks
 }
 
-fn statuses(run: &Finished) -> String {
+fn statuses(run: &FinishedProcess) -> String {
     Vec::from_iter(
         by_task(run).values().map(|result| result["status"].as_str().unwrap().to_owned()),
     )
@@ -33,7 +36,7 @@ fn statuses(run: &Finished) -> String {
 #[test]
 fn rows_become_tasks_and_their_results_go_to_those_that_need_them() {
     let world = world();
-    let in_flight = Crowd::default();
+    let in_flight = InFlightCounter::default();
     write_fleet(
         &world,
         8,
@@ -41,7 +44,7 @@ fn rows_become_tasks_and_their_results_go_to_those_that_need_them() {
         "schema = {type = 'object'}\n[[task]]\nid = 'sum'\nneeds = ['t*']\nprompt = 'sum'",
     );
     let inside = in_flight.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         inside.hold_until_concurrent(3, 40);
         Turn::text(&json!({"of": request.prompt().lines().next()}).to_string())
     });
@@ -76,7 +79,7 @@ fn a_failed_check_goes_back_to_the_agent_and_a_failure_stops_only_what_needs_it(
                 [[task]]\nid = 'w'\nneeds = ['t1']\nprompt = 'w'";
     write_fleet(&world, 3, "", more);
     let is_fixed = fixed.clone();
-    world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(move |request| match (&*request.prompt(), request.turn()) {
         ("t0", 1) => create("t0.txt", "right"),
         ("t2", 1) if is_fixed.is_open() => execute("echo right > t2.txt"),
         (name @ ("t1" | "t2"), 1) => create(&format!("{name}.txt"), "a wrong thing"),
@@ -107,7 +110,9 @@ fn a_failed_check_goes_back_to_the_agent_and_a_failure_stops_only_what_needs_it(
 fn the_budget_holds_however_many_run_at_once_and_a_resume_can_raise_it() {
     let world = world();
     write_fleet(&world, 30, "concurrency = 30\nmax_cost = 0.05", "");
-    world.server.follow(|request| if request.turn() == 1 { Turn::script("1") } else { done() });
+    world
+        .server
+        .respond_with(|request| if request.turn() == 1 { Turn::script("1") } else { done() });
     let run = world.fleet(&["run", "fleet.toml", "--id", "f"]).expect(3);
     assert_has!(run.stdout, "the fleet's budget is spent", "resume f --max-cost");
 
@@ -129,7 +134,7 @@ fn the_budget_holds_however_many_run_at_once_and_a_resume_can_raise_it() {
 fn a_tasks_own_budget_covers_all_its_attempts() {
     let world = world();
     write_fleet(&world, 1, "", "max_turns = 3\nverify = 'false'\nattempts = 9");
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let result = world.fleet(&["run", "fleet.toml", "-o", "json"]).expect(1).json();
     assert_eq!(
         [&result["status"], &result["stop_reason"], &result["num_turns"]],
@@ -142,7 +147,7 @@ fn a_cancel_a_signal_or_the_clock_stops_it_and_a_resume_goes_on() {
     for how in ["cancel", "signal", "clock"] {
         let world = world();
         write_fleet(&world, 3, "concurrency = 1", "");
-        world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+        world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
             ("t1", 1) => execute("echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600"),
             _ => done(),
         });
@@ -195,7 +200,7 @@ fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
          await tools.Edit({{file_path: '{name}.log', old_str: 'END', new_str: '{name}{more}\\nEND'}})"
     ))
     };
-    world.server.follow(move |request| match (request.prompt(), request.turn()) {
+    world.server.respond_with(move |request| match (request.prompt(), request.turn()) {
         (name, 1) if name.starts_with('t') => append(&name, ""),
         (name, 3) => append(&name, " again"),
         _ => done(),
@@ -206,7 +211,7 @@ fn killed_at_any_moment_it_redoes_nothing_and_loses_nothing() {
     let mut running = world.start_fleet(&["run", "fleet.toml", "--id", "f"]);
     loop {
         let due = world.server.requests().len() + random.usize(1..8);
-        let is_over = |running: &mut Running| running.child.try_wait().unwrap().is_some();
+        let is_over = |running: &mut RunningProcess| running.child.try_wait().unwrap().is_some();
         eventually("progress", || {
             (world.server.requests().len() >= due || is_over(&mut running)).then_some(())
         });
@@ -239,11 +244,13 @@ fn faults_and_few_descriptors_do_not_change_the_results() {
     let world = world();
     write_fleet(&world, 300, "concurrency = 300", "");
     let random = std::sync::Mutex::new(fastrand::Rng::with_seed(3));
-    world.server.follow(move |request| match (random.lock().unwrap().u32(..40), request.turn()) {
-        (0, _) => done().failing(Fault::Drops),
-        (1, _) => Turn::error(500, json!({"message": "oops"})),
-        (_, 1) => execute("echo $ROW_n"),
-        _ => Turn::text(request.results()[0].lines().next().unwrap()),
+    world.server.respond_with(move |request| {
+        match (random.lock().unwrap().u32(..40), request.turn()) {
+            (0, _) => done().with_fault(Fault::Drops),
+            (1, _) => Turn::error(500, json!({"message": "oops"})),
+            (_, 1) => execute("echo $ROW_n"),
+            _ => Turn::text(request.results()[0].lines().next().unwrap()),
+        }
     });
     let troupe = world.troupe(&[]);
     let mut shell = std::process::Command::new("sh");
@@ -251,7 +258,7 @@ fn faults_and_few_descriptors_do_not_change_the_results() {
     shell
         .args(["-c", r#"ulimit -n 256; exec "$0" fleet run fleet.toml -o json"#])
         .arg(troupe.get_program());
-    let run = Running::start(shell.current_dir(&world.project)).wait().expect(0);
+    let run = RunningProcess::start(shell.current_dir(&world.project)).wait().expect(0);
     assert_has!(run.stderr, "raise `ulimit -n`");
     assert_eq!(
         by_task(&run).iter().filter(|(task, result)| result["result"] == **task).count(),
@@ -266,7 +273,7 @@ fn a_fault_of_the_machine_leaves_tasks_for_a_plain_resume() {
     world.sh("mkdir t0 t1 t2");
     let sessions = world.home.join(".troupe/sessions");
     let broken = sessions.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         if request.prompt() == "t0" {
             std::fs::rename(&broken, broken.with_extension("aside")).unwrap();
             std::fs::write(&broken, "in the way").unwrap();
@@ -287,7 +294,7 @@ fn results_too_long_for_a_prompt_are_written_once() {
     let world = world();
     let readers = "[[task]]\nid = 'r{{n}}'\neach = 'rows.csv'\nneeds = ['t*']\nprompt = 'read'";
     write_fleet(&world, 3, "", readers);
-    world.server.follow(|_| Turn::text(&"long ".repeat(10_000)));
+    world.server.respond_with(|_| Turn::text(&"long ".repeat(10_000)));
     world.fleet(&["run", "fleet.toml", "--id", "f"]).expect(0);
     let file = world.sh("ls ~/.troupe/fleets/f/needs-*");
     assert!(std::fs::read_to_string(&file).unwrap().len() > 150_000);
@@ -302,21 +309,23 @@ fn results_too_long_for_a_prompt_are_written_once() {
 fn a_wrong_key_fails_no_task_and_a_wrong_model_does_not_fail_every_task() {
     let world = world();
     write_fleet(&world, 100, "concurrency = 1", "");
-    world.server.follow(|_| {
+    world.server.respond_with(|_| {
         Turn::error(401, json!({"type": "authentication_error", "message": "invalid key"}))
     });
     let run = world.fleet(&["run", "fleet.toml"]).expect(1);
     assert_has!(run.stdout, "invalid key", "100 unfinished");
     assert_eq!(world.server.requests().len(), 2);
 
-    world.server.follow(|_| Turn::error(404, json!({"message": "no such model"})));
+    world.server.respond_with(|_| Turn::error(404, json!({"message": "no such model"})));
     let run = world.fleet(&["resume"]).expect(1);
     assert_has!(run.stdout, "no more were started", "no such model", "20 failed, 80 unfinished");
     assert_has!(
-        Running::start(world.keyless(&["fleet", "cancel"]).current_dir(&world.home))
-            .wait()
-            .expect(2)
-            .stderr,
+        RunningProcess::start(
+            world.troupe_without_keys(&["fleet", "cancel"]).current_dir(&world.home)
+        )
+        .wait()
+        .expect(2)
+        .stderr,
         "this folder"
     );
 }

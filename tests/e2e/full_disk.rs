@@ -1,21 +1,21 @@
 //! A full disk leaves every file whole. Each run has a small disk of its own, at `disk`.
 
 use serde_json::json;
-use troupe_testkit::{Finished, Running, Turn, World, assert_has, wrap_command};
+use troupe_testkit::{FinishedProcess, RunningProcess, Turn, World, assert_has, wrap_command};
 
 use crate::{done, world};
 
 /// Runs the shell's `script`, in which `"$@"` is `troupe exec` and `fill` uses up the disk.
-fn on_a_small_disk(world: &World, script: &str, turns: Vec<Turn>) -> Finished {
+fn on_a_small_disk(world: &World, script: &str, turns: Vec<Turn>) -> FinishedProcess {
     let script = format!(
         "mkdir disk; mount -t tmpfs -o size=512k small disk
         fill() {{ cat /dev/zero > disk/filler 2> /dev/null || true; }}
         {script}"
     );
-    world.server.will(turns);
+    world.server.enqueue(turns);
     let shell = ["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"];
     let exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
-    Running::start(&mut wrap_command(&shell, &exec)).wait().expect(0)
+    RunningProcess::start(&mut wrap_command(&shell, &exec)).wait().expect(0)
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn troupes_own_files_stay_whole() {
 #[ignore = "needs user namespaces and util-linux"]
 fn a_task_whose_commit_does_not_fit_is_left_for_a_resume_that_only_commits() {
     let world = world();
-    world.server.will([crate::create("made", "new"), done()]);
+    world.server.enqueue([crate::create("made", "new"), done()]);
     // The `verify` command fills the disk, after the agent has answered.
     let filler = world.path("disk/filler");
     let task = "id = 'a'\nprompt = 'a'\nworktree = true\nauto = 'high'\ntool_mode = 'direct'";
@@ -101,7 +101,9 @@ fn a_task_whose_commit_does_not_fit_is_left_for_a_resume_that_only_commits() {
         "$@" run ../fleet.toml --id f -o json || true
         rm filler; "$@" resume f -o json; git show troupe/f/a:made >&2"#;
     let shell = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"];
-    let run = Running::start(&mut wrap_command(&shell, &world.troupe(&["fleet"]))).wait().expect(0);
+    let run = RunningProcess::start(&mut wrap_command(&shell, &world.troupe(&["fleet"])))
+        .wait()
+        .expect(0);
     let results = run.json_lines();
     assert_eq!([&results[0]["status"], &results[1]["status"]], ["unfinished", "done"]);
     assert!(run.stderr.ends_with("new"), "{}", run.stderr);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use troupe_testkit::{Crowd, Fault, Latch, Turn, World, assert_has};
+use troupe_testkit::{Fault, InFlightCounter, Latch, Turn, World, assert_has};
 
 use crate::{done, world};
 
@@ -14,18 +14,18 @@ fn write_fleet(world: &World, tasks: usize) {
 
 fn throttled(headers: Vec<(&'static str, &'static str)>) -> Turn {
     let body = r#"{"error": {"type": "rate_limit_error", "message": "slow down"}}"#;
-    done().failing(Fault::Status(429, headers, body.into()))
+    done().with_fault(Fault::Status(429, headers, body.into()))
 }
 
 #[test]
 fn one_request_writes_a_new_prefix_and_the_rest_follow_together() {
     let world = world();
-    let in_flight = Crowd::default();
+    let in_flight = InFlightCounter::default();
     let first = Latch::default();
     let written = Latch::default();
     write_fleet(&world, 12);
     let followers = in_flight.clone();
-    world.server.follow(move |_| {
+    world.server.respond_with(move |_| {
         if first.open() {
             std::thread::sleep(Duration::from_millis(300));
             written.open();
@@ -47,7 +47,7 @@ fn one_retry_after_pauses_everyone() {
     write_fleet(&world, 4);
     let times = Arc::<Mutex<Vec<Instant>>>::default();
     let arrivals = times.clone();
-    world.server.follow(move |_| {
+    world.server.respond_with(move |_| {
         arrivals.lock().unwrap().push(Instant::now());
         if refused.open() { throttled(vec![("retry-after", "1")]) } else { done() }
     });
@@ -60,9 +60,11 @@ fn one_retry_after_pauses_everyone() {
 #[test]
 fn concurrency_settles_at_what_the_provider_takes() {
     let world = world();
-    let in_flight = Crowd::default();
+    let in_flight = InFlightCounter::default();
     write_fleet(&world, 120);
-    world.server.follow(move |_| if in_flight.linger(15) > 6 { throttled(vec![]) } else { done() });
+    world
+        .server
+        .respond_with(move |_| if in_flight.hold(15) > 6 { throttled(vec![]) } else { done() });
     world.fleet(&["run", "fleet.toml"]).expect(0);
     // With no rate limiter, each round of retries would lose all but six requests.
     assert!(world.server.requests().len() < 3 * 120, "{}", world.server.requests().len());
@@ -71,10 +73,12 @@ fn concurrency_settles_at_what_the_provider_takes() {
 #[test]
 fn a_configured_ceiling_is_kept() {
     let world = world();
-    let in_flight = Crowd::default();
+    let in_flight = InFlightCounter::default();
     write_fleet(&world, 12);
     let inside = in_flight.clone();
-    world.server.follow(move |_| Turn::text(&inside.hold_until_concurrent(2, 30).to_string()));
+    world
+        .server
+        .respond_with(move |_| Turn::text(&inside.hold_until_concurrent(2, 30).to_string()));
     world.fleet(&["run", "fleet.toml", "--set", "providers.anthropic.concurrency=2"]).expect(0);
     assert_eq!(in_flight.peak(), 2);
 }

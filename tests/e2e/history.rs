@@ -136,7 +136,7 @@ fn rm_takes_a_whole_id_and_spares_running_sessions_and_forks() {
     let id = three_prompts(&world);
     let running = world.start(
         &["--fork", &id, "-o", "stream-json", "go"],
-        [Turn::text("x").failing(Fault::Silent)],
+        [Turn::text("x").with_fault(Fault::Silent)],
     );
     running.await_stdout("text_delta");
     let fork = world.session_id();

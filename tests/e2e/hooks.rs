@@ -181,7 +181,7 @@ fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
     );
 
     world.sh("rm tested");
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let result = world.exec(&["-o", "json", "go"], []).expect(3).json();
     assert_eq!([&result["stop_reason"], &result["num_turns"]], [&json!("hook"), &json!(9)]);
 }
@@ -310,9 +310,9 @@ fn the_user_is_asked_about_the_rewritten_input_which_also_outlives_a_crash() {
     world.configure(
         "tool_mode = 'both'\n".to_owned() + &hook("PreToolUse", "matcher = 'Write'", &once),
     );
-    world.server.will([create("original", ""), done()]);
+    world.server.enqueue([create("original", ""), done()]);
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let session = peer.open(json!({"approvals": true}));
     let subscription = peer.subscribe(&session, json!("start"));
     peer.prompt(&session, "go");
@@ -438,13 +438,13 @@ fn a_summary_has_hooks_before_and_after_it() {
     assert_eq!([&inputs[0]["trigger"], &inputs[1]["compact_summary"]], ["auto", "A summary."]);
 
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let session = json!({"session_id": peer.open(json!({"resume": "latest"}))});
     assert_has!(peer.call("session.compact", session.clone()).to_string(), "not now");
 
     world.write("../may", "");
     world.server.allow_rewrite();
-    world.server.will([Turn::text("Another summary.")]);
+    world.server.enqueue([Turn::text("Another summary.")]);
     peer.call("session.compact", session);
     assert_eq!(hook_inputs(&world)[3]["trigger"], "manual");
 }

@@ -72,7 +72,7 @@ mod undo;
 mod workers;
 mod worktrees;
 
-use troupe_testkit::{Api, Finished, Request, Turn, World};
+use troupe_testkit::{Api, FinishedProcess, Request, Turn, World};
 
 fn world_on(api: Api) -> World {
     World::new(env!("CARGO_BIN_EXE_troupe"), api)
@@ -114,7 +114,7 @@ fn requests_of(world: &World, prompt: &str) -> Vec<Request> {
 
 /// Runs the top-level session, whose prompt is "top". Call `orchestrate` first, or set another
 /// policy.
-fn run_top(world: &World, args: &[&str]) -> Finished {
+fn run_top(world: &World, args: &[&str]) -> FinishedProcess {
     world.exec(&[args, &["--tool-mode", "both", "-o", "json", "top"]].concat(), [])
 }
 
@@ -126,7 +126,7 @@ fn orchestrate(
     child: impl Fn(&Request) -> Turn + Send + Sync + 'static,
 ) {
     let script = script.to_owned();
-    world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(move |request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script(&script),
         ("top", _) => Turn::text(
             request.results()[0].rsplit_once('\n').map_or("nothing", |(output, _)| output),

@@ -2,7 +2,7 @@
 //! loopback traffic through the proxy too.
 
 use serde_json::json;
-use troupe_testkit::{Finished, Proxy, Running, Site, Tls, Turn, World, assert_has};
+use troupe_testkit::{FinishedProcess, Proxy, RunningProcess, Site, Tls, Turn, World, assert_has};
 
 use crate::{done, world};
 
@@ -14,13 +14,13 @@ fn world_behind_tls() -> (World, Tls) {
     let world = world();
     let tls = Tls::in_front_of(&world.server.url);
     world.write("root.pem", &tls.root_pem);
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     (world, tls)
 }
 
-fn run(world: &World, url: &str, env: &[(&str, &str)]) -> Finished {
+fn run(world: &World, url: &str, env: &[(&str, &str)]) -> FinishedProcess {
     let mut exec = world.exec_command(&["--set", "limits.retries=0", "go"]);
-    Running::start(exec.env("ANTHROPIC_BASE_URL", url).envs(env.iter().copied())).wait()
+    RunningProcess::start(exec.env("ANTHROPIC_BASE_URL", url).envs(env.iter().copied())).wait()
 }
 
 #[test]
@@ -136,12 +136,12 @@ fn fetch_url_uses_the_proxy_and_the_roots_and_still_refuses_private_addresses() 
     world.configure(format!("permissions.allow = [{}, {}]", rule(&tls), rule(&untrusted)));
     let by_name = closed.address.replace("127.0.0.1", "http://localhost");
     let urls = [&tls.url, &untrusted.url, &format!("http://{}", closed.address), &by_name];
-    world.server.will(urls.map(|url| Turn::call("FetchUrl", json!({"url": url}))));
-    world.server.will([done()]);
+    world.server.enqueue(urls.map(|url| Turn::call("FetchUrl", json!({"url": url}))));
+    world.server.enqueue([done()]);
 
     let model = world.server.url.replace("http://", "<-loopback>,");
     let mut exec = world.exec_command(&["--tool-mode", "both", "go"]);
-    Running::start(exec.envs([("ALL_PROXY", &*proxy.address), ("NO_PROXY", &model), ROOT]))
+    RunningProcess::start(exec.envs([("ALL_PROXY", &*proxy.address), ("NO_PROXY", &model), ROOT]))
         .wait()
         .expect(0);
     let results = world.server.last().results();

@@ -37,7 +37,7 @@ impl Provider {
         let provider = Arc::new(Self::default());
         let served = provider.clone();
         world.server.stop_recording();
-        world.server.follow(move |request| served.answer(request.prompt(), request.turn()));
+        world.server.respond_with(move |request| served.answer(request.prompt(), request.turn()));
         provider
     }
 
@@ -115,9 +115,9 @@ fn tasks_that_are_suspended_again_do_not_keep_a_resume_from_the_others() {
     let task = |id| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\n");
     let tasks = ["good-1", "bad-1", "bad-2", "good-2"].map(task).concat();
     world.write("fleet.toml", format!("concurrency = 1\n{tasks}"));
-    world
-        .server
-        .follow(|request| if request.prompt().starts_with("bad") { overloaded() } else { done() });
+    world.server.respond_with(|request| {
+        if request.prompt().starts_with("bad") { overloaded() } else { done() }
+    });
     assert_has!(world.fleet(&["run", "fleet.toml"]).expect(1).stdout, "1 done, 3 unfinished");
     assert_has!(world.fleet(&["resume"]).expect(1).stdout, "2 done, 2 unfinished");
 }

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use troupe_testkit::{Running, World, assert_has, eventually, wrap_command};
+use troupe_testkit::{RunningProcess, World, assert_has, eventually, wrap_command};
 
 use crate::{done, execute, world};
 
@@ -16,9 +16,9 @@ const WAITING: &str = "to close stdin";
 const NOT_WAITING: &str = "stdin was idle";
 
 /// Starts `script` in bash, where `"$@"` is `troupe exec explain`.
-fn start_shell(world: &World, script: &str) -> Running {
+fn start_shell(world: &World, script: &str) -> RunningProcess {
     let shell = ["bash", "-c", script, "bash"];
-    Running::start(&mut wrap_command(&shell, &world.exec_command(&["explain"])))
+    RunningProcess::start(&mut wrap_command(&shell, &world.exec_command(&["explain"])))
 }
 
 #[track_caller]
@@ -43,7 +43,7 @@ fn a_slow_command_is_waited_for_however_the_shell_connects_it() {
     ];
     let runs = cases.map(|(script, input)| {
         let world = world();
-        world.server.will([done()]);
+        world.server.enqueue([done()]);
         (start_shell(&world, &script), world, input)
     });
     for (running, world, input) in runs {
@@ -58,7 +58,7 @@ fn a_slow_command_is_waited_for_however_the_shell_connects_it() {
 #[test]
 fn a_slow_command_on_a_socket_is_waited_for() {
     let world = world();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let (ours, theirs) = UnixStream::pair().unwrap();
     let mut producer = Command::new("sh")
         .args(["-c", &format!("{PAUSE}; echo late")])
@@ -66,7 +66,8 @@ fn a_slow_command_on_a_socket_is_waited_for() {
         .stdout(OwnedFd::from(theirs))
         .spawn()
         .unwrap();
-    let running = Running::start(world.exec_command(&["explain"]).stdin(OwnedFd::from(ours)));
+    let running =
+        RunningProcess::start(world.exec_command(&["explain"]).stdin(OwnedFd::from(ours)));
     running.await_stderr(WAITING);
     world.write("go", "");
     running.wait().expect(0);
@@ -77,10 +78,10 @@ fn a_slow_command_on_a_socket_is_waited_for() {
 #[test]
 fn a_parent_that_has_begun_to_write_may_pause() {
     let world = world();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let (reader, mut writer) = std::io::pipe().unwrap();
     writer.write_all(b"early\n").unwrap();
-    let running = Running::start(world.exec_command(&["explain"]).stdin(reader));
+    let running = RunningProcess::start(world.exec_command(&["explain"]).stdin(reader));
     running.await_stderr(WAITING);
     writer.write_all(b"late\n").unwrap();
     drop(writer);
@@ -91,17 +92,17 @@ fn a_parent_that_has_begun_to_write_may_pause() {
 #[test]
 fn a_socket_or_a_fifo_that_is_only_held_open_hangs_nothing() {
     let [on_socket, on_fifo] = [world(), world()];
-    on_socket.server.will([done()]);
-    on_fifo.server.will([done()]);
+    on_socket.server.enqueue([done()]);
+    on_fifo.server.enqueue([done()]);
     let (ours, _held) = UnixStream::pair().unwrap();
     let socket_run =
-        Running::start(on_socket.exec_command(&["explain"]).stdin(OwnedFd::from(ours)));
+        RunningProcess::start(on_socket.exec_command(&["explain"]).stdin(OwnedFd::from(ours)));
     let fifo_run = start_shell(&on_fifo, r#"mkfifo in; exec 3<> in; echo early >&3; "$@" <&3"#);
     assert_has!(socket_run.wait().expect(0).stderr, NOT_WAITING);
     assert_has!(fifo_run.wait().expect(0).stderr, NOT_WAITING);
     assert_attached(&on_fifo, "early");
 
-    let finishing = Running::start(on_socket.exec_command(&["-c"]).stdin(Stdio::piped()));
+    let finishing = RunningProcess::start(on_socket.exec_command(&["-c"]).stdin(Stdio::piped()));
     assert_has!(finishing.wait().expect(0).stderr, NOT_WAITING);
 }
 
@@ -109,7 +110,7 @@ fn a_socket_or_a_fifo_that_is_only_held_open_hangs_nothing() {
 #[test]
 fn a_parent_that_writes_and_then_waits_for_the_exit_hangs_nothing() {
     let world = world();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let script = r#"mkfifo in; exec 3<> in; echo early >&3; "$@" < in 3>&-; exit $?"#;
     assert_has!(start_shell(&world, script).wait().expect(0).stderr, NOT_WAITING);
     assert_attached(&world, "early");
@@ -119,7 +120,7 @@ fn a_parent_that_writes_and_then_waits_for_the_exit_hangs_nothing() {
 #[test]
 fn a_busy_parent_that_writes_and_never_closes_hangs_nothing() {
     let world = world();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let script = r#"mkfifo in idle; exec 3<> in 4<> idle; echo early >&3; "$@" < in 3>&- &
                     while kill -0 $! 2> /dev/null; do read -t 0.1 <&4; done; wait $!"#;
     assert_has!(start_shell(&world, script).wait().expect(0).stderr, WAITING, NOT_WAITING);
@@ -127,10 +128,10 @@ fn a_busy_parent_that_writes_and_never_closes_hangs_nothing() {
 }
 
 /// Starts a run with an empty, open stdin, and waits until its first command is running.
-fn start_without_input(world: &World) -> Running {
-    world.server.will([execute(&format!("echo > begun; {PAUSE}")), done()]);
+fn start_without_input(world: &World) -> RunningProcess {
+    world.server.enqueue([execute(&format!("echo > begun; {PAUSE}")), done()]);
     let mut exec = world.exec_command(&["--auto", "high", "--tool-mode", "direct", "explain"]);
-    let running = Running::start(exec.stdin(Stdio::piped()));
+    let running = RunningProcess::start(exec.stdin(Stdio::piped()));
     world.await_line("begun");
     running
 }

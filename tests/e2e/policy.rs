@@ -1,7 +1,7 @@
 //! Nothing overrides an organisation's policy.
 
 use serde_json::json;
-use troupe_testkit::{Finished, Running, Turn, World, assert_has};
+use troupe_testkit::{FinishedProcess, RunningProcess, Turn, World, assert_has};
 
 use crate::{create, done, execute, world};
 
@@ -10,12 +10,12 @@ fn exec_under_policy(
     world: &World,
     args: &[&str],
     turns: impl IntoIterator<Item = Turn>,
-) -> Finished {
+) -> FinishedProcess {
     world.write("../policy.toml", policy);
     world.server.allow_rewrite();
-    world.server.will(turns);
+    world.server.enqueue(turns);
     let mut exec = world.exec_command(&[args, &["--tool-mode", "both", "go"]].concat());
-    Running::start(exec.env("TROUPE_POLICY", world.path("../policy.toml"))).wait()
+    RunningProcess::start(exec.env("TROUPE_POLICY", world.path("../policy.toml"))).wait()
 }
 
 #[test]
@@ -78,6 +78,6 @@ fn a_policy_limits_models_providers_and_endpoints_for_sub_agents_too() {
     assert_has!(world.server.last().results()[0], "openai/gpt-6.2-sol is not allowed");
 
     let missing =
-        Running::start(world.exec_command(&["go"]).env("TROUPE_POLICY", "gone.toml")).wait();
+        RunningProcess::start(world.exec_command(&["go"]).env("TROUPE_POLICY", "gone.toml")).wait();
     assert_has!(missing.expect(2).stderr, "cannot read gone.toml");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 use troupe_config::Config;
-use troupe_core::model::{Family, Prices, Profile};
+use troupe_core::model::{ModelFamily, Prices, Profile};
 use troupe_core::{Effort, Usage};
 
 use crate::world;
@@ -155,7 +155,7 @@ fn omissions(profile: &Profile, entry: &Value) -> Vec<String> {
         let effort: Effort = name.parse().unwrap();
         match takes_effort(entry, effort) {
             // LiteLLM translates this effort, which the Messages API does not have.
-            Some(true) if effort == Effort::Minimal && profile.family == Family::Claude => {}
+            Some(true) if effort == Effort::Minimal && profile.family == ModelFamily::Claude => {}
             Some(true) if !profile.efforts.is_empty() && !profile.efforts.contains(&effort) => {
                 found.push(format!("it also takes the effort {effort}"));
             }

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use troupe_core::{Failure, FailureKind, Reply, Stop, model};
+use troupe_core::{Failure, FailureKind, FinishReason, ModelResponse, model};
 use troupe_testkit::{Api, Fault, Turn, events};
 
 use crate::{done, world_on};
@@ -20,7 +20,7 @@ fn cases(count: u32) -> ProptestConfig {
 }
 
 /// Decodes `stream` as if it arrived in pieces, split at `cuts`.
-pub(crate) fn decode(api: Api, stream: &[u8], cuts: &[usize]) -> Result<Reply, Failure> {
+pub(crate) fn decode(api: Api, stream: &[u8], cuts: &[usize]) -> Result<ModelResponse, Failure> {
     let api = match api {
         Api::Messages => model::Api::Messages,
         Api::Responses => model::Api::Responses,
@@ -44,7 +44,7 @@ proptest! {
             let stream = events.concat().into_bytes();
             let whole = decode(api, &stream, &[]).unwrap();
             prop_assert_eq!(&whole.text(), &text);
-            prop_assert_eq!(&whole.calls().next().unwrap().input(None).unwrap()["v"], &value);
+            prop_assert_eq!(&whole.calls().next().unwrap().parse_input(None).unwrap()["v"], &value);
             prop_assert_eq!(&decode(api, &stream, &Vec::from_iter(0..stream.len())).unwrap(), &whole);
             for at in 0..stream.len() {
                 prop_assert_eq!(&decode(api, &stream, &[at]).unwrap(), &whole);
@@ -106,10 +106,13 @@ fn check_decoding(api: Api, stream: &[u8], cut: Index) -> Result<(), TestCaseErr
     let whole = decode(api, stream, &[]);
     prop_assert_eq!(&decode(api, stream, &[cut.index(stream.len() + 1)]), &whole);
     if let Ok(reply) = whole {
-        prop_assert!(reply.stop != Stop::Refused || reply.calls().next().is_none());
+        prop_assert!(reply.stop != FinishReason::Refused || reply.calls().next().is_none());
         prop_assert!(reply.cost_usd.is_none_or(|cost| cost >= 0.0));
         // The reply must survive a round trip through the journal.
-        prop_assert_eq!(serde_json::from_str::<Reply>(&json!(reply).to_string()).unwrap(), reply);
+        prop_assert_eq!(
+            serde_json::from_str::<ModelResponse>(&json!(reply).to_string()).unwrap(),
+            reply
+        );
     }
     Ok(())
 }
@@ -175,7 +178,7 @@ fn working_turn() -> impl Strategy<Value = Turn> {
         TEXT.prop_map(|text| Turn::raw_call(&text, "{}")),
         TEXT.prop_map(|text| Turn::script("1").with_text(&text).truncated()),
         Just(Turn::text("")),
-        Just(Turn::default().failing(retry)),
+        Just(Turn::default().with_fault(retry)),
     ]
 }
 

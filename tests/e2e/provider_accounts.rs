@@ -1,7 +1,9 @@
 //! What differs from one account or gateway to the next: credentials, headers, features and bills.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Fault, Finished, Request, Running, Turn, World, assert_has};
+use troupe_testkit::{
+    Api, Fault, FinishedProcess, Request, RunningProcess, Turn, World, assert_has,
+};
 
 use crate::properties::decode;
 use crate::{done, execute, world, world_on};
@@ -14,11 +16,12 @@ fn exec_with(
     world: &World,
     env: &[(&str, &str)],
     turns: impl IntoIterator<Item = Turn>,
-) -> Finished {
+) -> FinishedProcess {
     world.server.allow_rewrite();
-    world.server.will(turns);
-    let mut exec = world.keyless(&["exec", "--auto", "high", "--tool-mode", "both", "go"]);
-    Running::start(exec.envs(env.iter().copied())).wait()
+    world.server.enqueue(turns);
+    let mut exec =
+        world.troupe_without_keys(&["exec", "--auto", "high", "--tool-mode", "both", "go"]);
+    RunningProcess::start(exec.envs(env.iter().copied())).wait()
 }
 
 #[test]
@@ -164,7 +167,7 @@ fn with_ones_own_key_openrouter_costs_its_fee_and_the_vendors_bill() {
         world.configure("models.'*'.window = 2_000_000");
         let choice = json!({"delta": {"content": "done"}, "finish_reason": "stop"});
         let stream = format!("data: {}\n\n", json!({"choices": [choice], "usage": usage}));
-        let turn = Turn::default().failing(Fault::Status(200, vec![], stream));
+        let turn = Turn::default().with_fault(Fault::Status(200, vec![], stream));
         let args = ["-m", "openrouter/anthropic/claude-opus-5.5", "-o", "json", "go"];
         assert_eq!(world.exec(&args, [turn]).expect(0).json()["cost_usd"], expected);
     }

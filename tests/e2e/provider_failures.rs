@@ -1,7 +1,7 @@
 //! Responses that are no answer: policy blocks, and endings that we do not know.
 
 use serde_json::{Value, json};
-use troupe_core::{Failure, FailureKind, Reply, Stop};
+use troupe_core::{Failure, FailureKind, FinishReason, ModelResponse};
 use troupe_testkit::{Api, Fault, Turn, assert_has, events};
 
 use crate::properties::decode;
@@ -19,15 +19,15 @@ fn failing_stream(api: Api, error: &Value) -> Turn {
         Api::Chat => json!({"error": error}),
     };
     let headers = vec![("content-type", "text/event-stream")];
-    Turn::default().failing(Fault::Status(200, headers, stream_of(&event)))
+    Turn::default().with_fault(Fault::Status(200, headers, stream_of(&event)))
 }
 
-fn ending(api: Api, reason: &str) -> Result<Stop, FailureKind> {
+fn ending(api: Api, reason: &str) -> Result<FinishReason, FailureKind> {
     let stream = events(api, &done().with_finish_reason(reason), "signed-1", false).concat();
     outcome(decode(api, stream.as_bytes(), &[]))
 }
 
-fn outcome(decoded: Result<Reply, Failure>) -> Result<Stop, FailureKind> {
+fn outcome(decoded: Result<ModelResponse, Failure>) -> Result<FinishReason, FailureKind> {
     decoded.map(|reply| reply.stop).map_err(|failure| failure.kind)
 }
 
@@ -90,11 +90,14 @@ fn each_known_ending_keeps_its_meaning_on_every_api() {
     let unusable = Err(FailureKind::Unusable);
     for api in Api::ALL {
         // On Responses, any reason at all says that the response is incomplete.
-        let finished = if api == Api::Responses { unusable } else { Ok(Stop::Finished) };
+        let finished = if api == Api::Responses { unusable } else { Ok(FinishReason::Finished) };
         for (reasons, expected) in [
             ("stop,STOP,eos,eos_token,end,end_turn,stop_sequence,COMPLETE,tool_calls", finished),
-            ("length,model_length,MAX_TOKENS,model_context_window_exceeded", Ok(Stop::Cut)),
-            ("refusal,content_filter,content_filter: OTHER,SAFETY,sensitive", Ok(Stop::Refused)),
+            ("length,model_length,MAX_TOKENS,model_context_window_exceeded", Ok(FinishReason::Cut)),
+            (
+                "refusal,content_filter,content_filter: OTHER,SAFETY,sensitive",
+                Ok(FinishReason::Refused),
+            ),
             ("error,network_error,insufficient_system_resource", Err(FailureKind::Passing)),
             ("abort,OTHER,pause_turn,server_timeout,max_messages,stop: early", unusable),
             ("MALFORMED_FUNCTION_CALL,schema_enforcement_failed", unusable),
@@ -111,8 +114,8 @@ fn the_native_finish_reason_behind_a_gateway_counts_when_it_is_a_failure() {
     for (reason, native, expected) in [
         ("stop", "MALFORMED_FUNCTION_CALL", Err(FailureKind::Unusable)),
         ("error", "MALFORMED_FUNCTION_CALL", Err(FailureKind::Unusable)),
-        ("stop", "SAFETY", Ok(Stop::Refused)),
-        ("stop", "its_own_word_for_it", Ok(Stop::Finished)),
+        ("stop", "SAFETY", Ok(FinishReason::Refused)),
+        ("stop", "its_own_word_for_it", Ok(FinishReason::Finished)),
         ("error", "stop", Err(FailureKind::Passing)),
     ] {
         let chunk = json!({"choices": [{"finish_reason": reason, "native_finish_reason": native}]});
@@ -124,7 +127,7 @@ fn the_native_finish_reason_behind_a_gateway_counts_when_it_is_a_failure() {
 #[test]
 fn a_responses_stream_is_an_answer_only_if_its_status_is_completed() {
     for (kind, response, expected) in [
-        ("completed", json!({"status": "completed"}), Ok(Stop::Finished)),
+        ("completed", json!({"status": "completed"}), Ok(FinishReason::Finished)),
         ("completed", json!({"status": "cancelled"}), Err(FailureKind::Unusable)),
         ("incomplete", json!({}), Err(FailureKind::Unusable)),
         ("failed", json!({}), Err(FailureKind::Passing)),

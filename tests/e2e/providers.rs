@@ -1,7 +1,7 @@
 //! What each API is sent, and what is made of its answers.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Running, Turn, assert_has};
+use troupe_testkit::{Api, RunningProcess, Turn, assert_has};
 
 use crate::{done, on_every_api, world, world_on};
 
@@ -110,9 +110,11 @@ fn a_provider_of_the_users_own_serves_a_model_with_no_profile() {
              headers = {{ X-Team = 'core' }}\nbody = {{ seed = 7 }}",
             world.server.url
         ));
-        world.server.will([done()]);
+        world.server.enqueue([done()]);
         let result =
-            Running::start(&mut world.keyless(&["exec", "-o", "json", "hi"])).wait().expect(0);
+            RunningProcess::start(&mut world.troupe_without_keys(&["exec", "-o", "json", "hi"]))
+                .wait()
+                .expect(0);
         let request = world.server.last();
         assert_eq!(result.json()["cost_usd"], Value::Null);
         assert_eq!((&*request.headers["x-team"], &request.json["seed"]), ("core", &json!(7)));
@@ -125,10 +127,12 @@ fn a_provider_of_the_users_own_serves_a_model_with_no_profile() {
 #[test]
 fn with_no_model_named_the_keys_choose_one() {
     let world = world();
-    world.server.will([done()]);
-    Running::start(world.keyless(&["exec", "hi"]).env("OPENAI_API_KEY", " dummy\n"))
-        .wait()
-        .expect(0);
+    world.server.enqueue([done()]);
+    RunningProcess::start(
+        world.troupe_without_keys(&["exec", "hi"]).env("OPENAI_API_KEY", " dummy\n"),
+    )
+    .wait()
+    .expect(0);
     assert_eq!(world.server.last().json["model"], "gpt-6.2-sol");
 }
 
@@ -203,7 +207,7 @@ fn a_run_keeps_one_connection() {
 fn the_server_itself_rejects_what_the_real_ones_do() {
     use std::io::{Read, Write};
     let server = troupe_testkit::Server::start();
-    server.will([done()]);
+    server.enqueue([done()]);
     let said = |text| json!({"role": "user", "content": [{"type": "text", "text": text}]});
     let call = json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "T", "input": {}}]});
     for messages in

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use troupe_core::{Failure, Reply, Stop, Usage};
+use troupe_core::{Failure, FinishReason, ModelResponse, Usage};
 use troupe_testkit::Api;
 
 use crate::properties::decode;
@@ -42,7 +42,7 @@ fn every_recording_decodes_to_its_expected_outcome() {
     }
 }
 
-fn outcome(decoded: &Result<Reply, Failure>) -> Value {
+fn outcome(decoded: &Result<ModelResponse, Failure>) -> Value {
     let usage = |usage: Usage| {
         json!({
             "input": usage.input_tokens, "output": usage.output_tokens,
@@ -61,10 +61,10 @@ fn outcome(decoded: &Result<Reply, Failure>) -> Value {
     );
     json!({
         "text": reply.text(),
-        "tool_calls": Vec::from_iter(whole.iter().map(|call| json!({"name": call.name, "input": call.input(None).unwrap()}))),
+        "tool_calls": Vec::from_iter(whole.iter().map(|call| json!({"name": call.name, "input": call.parse_input(None).unwrap()}))),
         "truncated_tool_calls": (!cut.is_empty()).then_some(cut),
         "stop": match reply.stop {
-            Stop::Cut => "max_tokens",
+            FinishReason::Cut => "max_tokens",
             _ if whole.is_empty() => "end_turn",
             _ => "tool_use",
         },

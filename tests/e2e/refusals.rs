@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 use serde_json::json;
-use troupe_testkit::{Api, Running, Turn, assert_has};
+use troupe_testkit::{Api, RunningProcess, Turn, assert_has};
 
 use crate::{create, done, execute, on_every_api, orchestrate, run_top, world};
 
@@ -37,8 +37,8 @@ fn the_request_after_a_refusal_is_valid_and_lacks_what_was_refused() {
 #[test]
 fn an_editor_is_told_of_a_refusal() {
     let world = world();
-    world.server.will([refusal(Api::Messages)]);
-    let mut running = Running::start(world.troupe(&["acp"]).stdin(Stdio::piped()));
+    world.server.enqueue([refusal(Api::Messages)]);
+    let mut running = RunningProcess::start(world.troupe(&["acp"]).stdin(Stdio::piped()));
     let mut stdin = running.child.stdin.take().unwrap();
     let mut send = |id: u32, method: &str, params| {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
@@ -72,7 +72,7 @@ fn the_result_and_the_closing_lines_list_a_sub_agents_refused_calls() {
 fn a_fleets_closing_lines_count_the_refused_calls() {
     let world = world();
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'\ntool_mode = 'direct'");
-    world.server.will([execute("touch made"), done()]);
+    world.server.enqueue([execute("touch made"), done()]);
     assert_has!(
         world.fleet(&["run", "fleet.toml"]).expect(0).stdout,
         "1 call was refused in 1 task"

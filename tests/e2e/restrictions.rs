@@ -176,7 +176,7 @@ fn a_fleet_keeps_restrictions_for_tasks_that_had_not_begun() {
         )
     };
     world.write("../fleet.toml", task("a", "") + &task("b", "'a'") + &task("c", "'b'"));
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => read_private().and_call("Create", json!({"file_path": "made", "content": ""})),
         _ => done(),
     });

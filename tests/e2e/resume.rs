@@ -6,7 +6,7 @@ use std::fs::{
 use std::io::Write;
 
 use serde_json::json;
-use troupe_testkit::{Api, Fault, Running, Turn, assert_has};
+use troupe_testkit::{Api, Fault, RunningProcess, Turn, assert_has};
 
 use crate::{assert_ends, done, execute, on_every_api, world};
 
@@ -85,13 +85,13 @@ fn a_session_keeps_its_model_folder_and_prefix_but_not_its_permissions() {
     world.exec(&["-m", "openai/gpt-5.5", "--auto", "high", "one"], [done()]).expect(0);
     world.configure("model = 'anthropic/claude-opus-5-5'\ntool_mode = 'script'");
     world.write("here", "found");
-    world.server.will([
+    world.server.enqueue([
         Turn::call("Read", json!({"file_path": "here"}))
             .and_call("Execute", json!({"command": "make"})),
         done(),
     ]);
     let mut elsewhere = world.troupe(&["exec", "-s", &world.session_id()[..4], "two"]);
-    Running::start(elsewhere.current_dir(&world.home)).wait().expect(0);
+    RunningProcess::start(elsewhere.current_dir(&world.home)).wait().expect(0);
     let results = world.server.last().results();
     assert_eq!(results[0], "found");
     assert_has!(results[1], "Refused");
@@ -146,7 +146,7 @@ fn losing_any_one_record_still_gives_a_valid_request() {
 fn a_second_writer_is_refused() {
     let world = world();
     let running =
-        world.start(&["-o", "stream-json", "go"], [Turn::text("Half").failing(Fault::Silent)]);
+        world.start(&["-o", "stream-json", "go"], [Turn::text("Half").with_fault(Fault::Silent)]);
     running.await_stdout("text_delta");
     let before = fs::read(world.journal()).unwrap();
     assert_has!(world.exec(&["-c", "me too"], []).expect(1).stderr, "in use by another process");
@@ -158,7 +158,7 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
     let world = world();
     let big = Turn::script("await tools.Create({file_path: 'a', content: ''})")
         .with_text(&"x".repeat(100_000));
-    world.server.will([big, done()]);
+    world.server.enqueue([big, done()]);
     let binary = world.exec_command(&["--auto", "low", "go"]);
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", "trap '' XFSZ; ulimit -f 64; exec \"$@\"", "sh"]).arg(binary.get_program());
@@ -166,9 +166,10 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
         .args(binary.get_args())
         .env_clear()
         .envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let run =
-        Running::start(limited.current_dir(&world.project).stdin(std::process::Stdio::null()))
-            .wait();
+    let run = RunningProcess::start(
+        limited.current_dir(&world.project).stdin(std::process::Stdio::null()),
+    )
+    .wait();
     assert_has!(run.expect(1).stderr, "journal.jsonl", "resume");
     assert!(!world.path("a").exists(), "what is not recorded is not done");
     assert!(!world.exec(&["-s", &world.session_id()], []).expect(0).stderr.contains("damaged"));

@@ -6,7 +6,7 @@ use troupe_testkit::{Fault, Turn, assert_has};
 use crate::{done, execute, on_every_api, world};
 
 fn status(code: u16, header: (&'static str, &'static str)) -> Turn {
-    Turn::default().failing(Fault::Status(
+    Turn::default().with_fault(Fault::Status(
         code,
         vec![header],
         r#"{"error":{"message":"busy"}}"#.into(),
@@ -20,7 +20,8 @@ fn a_broken_response_is_dropped_whole_and_the_same_bytes_are_sent_again() {
             scope.spawn(move || {
                 on_every_api(|world, _| {
                     let turn = || execute("echo ran >> count").with_text("Half a sentence");
-                    let results = world.results("medium", [turn().failing(fault.clone()), turn()]);
+                    let results =
+                        world.results("medium", [turn().with_fault(fault.clone()), turn()]);
                     let requests = world.server.requests();
                     assert_eq!((results.len(), world.read("count").as_str()), (1, "ran\n"));
                     assert_eq!(requests[0].body, requests[1].body);
@@ -65,8 +66,8 @@ fn ctrl_c_ends_a_back_off_or_a_stream_and_the_run_can_be_finished() {
     running.interrupt().expect(130);
 
     let id = world.session_id();
-    let running =
-        world.start(&["-s", &id, "-o", "stream-json"], [Turn::text("Half").failing(Fault::Silent)]);
+    let running = world
+        .start(&["-s", &id, "-o", "stream-json"], [Turn::text("Half").with_fault(Fault::Silent)]);
     running.await_stdout("text_delta");
     let result = running.interrupt().expect(130).json_lines().pop().unwrap();
     assert_eq!(
@@ -82,12 +83,12 @@ fn ctrl_c_ends_a_back_off_or_a_stream_and_the_run_can_be_finished() {
 #[test]
 fn a_silent_stream_is_retried_and_an_endless_one_gets_two_attempts() {
     let world = world();
-    let silent = Turn::text("Half").failing(Fault::Silent);
+    let silent = Turn::text("Half").with_fault(Fault::Silent);
     let run =
         world.exec(&["--set", "limits.stream_silence=700ms", "go"], [silent, done()]).expect(0);
     assert_has!(run.stderr, "sent nothing for 700ms", "retrying");
 
-    let endless = vec![Turn::text("On").failing(Fault::Endless); 2];
+    let endless = vec![Turn::text("On").with_fault(Fault::Endless); 2];
     let run =
         world.exec(&["-c", "--set", "limits.response_deadline=300ms", "go"], endless).expect(1);
     assert_has!(run.stderr, "took over 300ms", "gave up after 2 attempts");

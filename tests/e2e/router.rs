@@ -1,7 +1,7 @@
 //! `-m auto`.
 
 use serde_json::json;
-use troupe_testkit::{Api, Request, Running, Turn, World, assert_has};
+use troupe_testkit::{Api, Request, RunningProcess, Turn, World, assert_has};
 
 use crate::{done, requests_of, world};
 
@@ -18,7 +18,7 @@ fn world_with_router(policy: impl Fn(&Request) -> Turn + Send + Sync + 'static) 
     world.configure(format!(
         "router.models = ['anthropic/{OPUS}', 'anthropic/{SONNET}', 'anthropic/{HAIKU}', 'openai/{SOL}']"
     ));
-    world.server.follow(policy);
+    world.server.respond_with(policy);
     world
 }
 
@@ -50,22 +50,24 @@ fn each_session_gets_a_model_for_its_task_and_is_told_why() {
 #[test]
 fn with_no_list_it_chooses_among_the_providers_that_have_keys() {
     let world = world();
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let args = ["exec", "--set", "model=auto", LOOKUP];
     assert_has!(
-        Running::start(&mut world.keyless(&args)).wait().expect(2).stderr,
+        RunningProcess::start(&mut world.troupe_without_keys(&args)).wait().expect(2).stderr,
         "no models to choose among"
     );
 
-    Running::start(world.keyless(&args).env("DEEPSEEK_API_KEY", "dummy")).wait().expect(0);
+    RunningProcess::start(world.troupe_without_keys(&args).env("DEEPSEEK_API_KEY", "dummy"))
+        .wait()
+        .expect(0);
     assert_eq!(models(&world.server.requests()), ["deepseek-flash"]);
 }
 
 #[test]
 fn a_listed_model_that_cannot_be_used_is_named_and_left_out() {
     let world = world_with_router(|_| done());
-    let mut command = world.keyless(&["exec", "-m", "auto", HARD]);
-    let run = Running::start(command.env("OPENAI_API_KEY", "dummy")).wait().expect(0);
+    let mut command = world.troupe_without_keys(&["exec", "-m", "auto", HARD]);
+    let run = RunningProcess::start(command.env("OPENAI_API_KEY", "dummy")).wait().expect(0);
     assert_has!(run.stderr, "the router leaves out anthropic/claude-opus-5-6: no API key");
     assert_eq!(models(&world.server.requests()), [SOL]);
 }
@@ -175,8 +177,9 @@ fn unusable_responses_move_one_session_and_are_no_outage() {
 #[test]
 fn a_resumed_session_keeps_its_model_and_its_router_until_one_is_named() {
     let world = world_with_router(|_| done().with_cache(400_000, 0));
-    let resume =
-        |args: &[&str]| Running::start(world.troupe(&["exec", "-c"]).args(args)).wait().expect(0);
+    let resume = |args: &[&str]| {
+        RunningProcess::start(world.troupe(&["exec", "-c"]).args(args)).wait().expect(0)
+    };
     world.exec(&["-m", "auto", CHANGE], []).expect(0);
     resume(&["go on"]);
     resume(&[HARD]);

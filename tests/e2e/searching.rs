@@ -8,7 +8,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use troupe_testkit::{Running, Turn, World, assert_has};
+use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
 use crate::{done, world};
 
@@ -268,9 +268,9 @@ fn the_excludes_file_is_the_clients_and_not_the_daemons() {
 
     world.write("../config/git/ignore", "b.py\n");
     let _daemon = world.start_daemon(&[]);
-    world.server.will([glob(json!(["*.py"])), done()]);
+    world.server.enqueue([glob(json!(["*.py"])), done()]);
     let mut exec = world.exec_command(&["--daemon", "--tool-mode", "direct", "go"]);
-    Running::start(exec.env("XDG_CONFIG_HOME", world.path("../config"))).wait().expect(0);
+    RunningProcess::start(exec.env("XDG_CONFIG_HOME", world.path("../config"))).wait().expect(0);
     assert_eq!(world.server.last().results(), ["a.py"]);
 }
 

@@ -2,7 +2,7 @@
 //! commands and of what the model gets.
 
 use serde_json::json;
-use troupe_testkit::{Running, Turn, World, assert_has};
+use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
 use crate::{create, done, execute, world};
 
@@ -17,7 +17,7 @@ fn a_key_reaches_no_command_script_model_journal_or_log() {
     let script = "const seen = [await tools.Read({file_path: '.env'}), (await tools.Grep({pattern: 'KEY'})).matches[0].text,
                                 (await tools.Execute({command: 'cat .env'})).stdout]
                   text(seen.map(it => [...it].reverse().join('')))";
-    world.server.will([
+    world.server.enqueue([
         execute("env | rev; cat /proc/$PPID/environ | tr '\\0' '\\n' | rev"),
         execute("cat .env; seq 100000; head -c 12 .env; sleep 0.05; tail -c +13 .env"),
         Turn::call("Read", json!({"file_path": ".env"})),
@@ -34,9 +34,10 @@ fn a_key_reaches_no_command_script_model_journal_or_log() {
         "stream-json",
         &format!("My key is {KEY}"),
     ]);
-    let run = Running::start(exec.env("COPY", format!("is {KEY}")).env("TROUPE_LOG", "trace"))
-        .wait()
-        .expect(0);
+    let run =
+        RunningProcess::start(exec.env("COPY", format!("is {KEY}")).env("TROUPE_LOG", "trace"))
+            .wait()
+            .expect(0);
 
     let results = world.server.last().results();
     assert_has!(results[1], "KEY=[key]\nTOKEN=[key]\n1\n", "100000\nKEY=[key]\n");
@@ -61,16 +62,18 @@ fn all_that_is_stored_is_private_whatever_the_umask() {
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'go'\nworktree = true");
     world.write(".troupe/config.toml", "");
     world.make_repository();
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let command = world.troupe(&[]);
     let mut shell = std::process::Command::new("sh");
     shell
         .args(["-ec", "umask 0; $0 trust; $0 exec go; $0 fleet run fleet.toml"])
         .arg(command.get_program());
     shell.current_dir(&world.project).stdin(std::process::Stdio::null()).env_clear();
-    Running::start(shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))))
-        .wait()
-        .expect(0);
+    RunningProcess::start(
+        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+    )
+    .wait()
+    .expect(0);
     let modes = world.sh("cd ~/.troupe; ls -ld . * | cut -c1-10 | sort -u; ls | xargs");
     assert_eq!(modes, "drwx------\ncheckouts fleets latest sessions trust worktrees");
 }
@@ -97,9 +100,9 @@ const VARIABLES: [(&str, &str); 8] = [
 /// Runs `turns` with `VARIABLES` set, and returns the results.
 fn results_with_variables(world: &World, args: &[&str], turns: Vec<Turn>) -> Vec<String> {
     world.server.allow_rewrite();
-    world.server.will(turns.into_iter().chain([done()]));
+    world.server.enqueue(turns.into_iter().chain([done()]));
     let mut exec = world.exec_command(&[args, &["--tool-mode", "both", "go"]].concat());
-    Running::start(exec.envs(VARIABLES)).wait().expect(0);
+    RunningProcess::start(exec.envs(VARIABLES)).wait().expect(0);
     world.server.last().results()
 }
 
@@ -163,10 +166,10 @@ fn only_the_users_own_hooks_get_secret_variables_below_high() {
         "fleet.toml",
         "[[task]]\nid = 'a'\nprompt = 'go'\nauto = 'medium'\nverify = 'env > verified'",
     );
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let mut fleet =
         world.troupe(&["fleet", "--set", "model=anthropic/claude-opus-5-5", "run", "fleet.toml"]);
-    Running::start(fleet.envs(VARIABLES)).wait().expect(0);
+    RunningProcess::start(fleet.envs(VARIABLES)).wait().expect(0);
     assert!(
         world.read("verified").contains("MAX_TOKENS") && !world.read("verified").contains("canary")
     );

@@ -1,7 +1,10 @@
 //! Too few descriptors, threads or processes make work wait, and fail none of it.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Finished, Mcp, Running, Turn, World, assert_has, wrap_command};
+use troupe_testkit::{
+    FinishedProcess, MockMcpServer, MockToolResult, RunningProcess, Turn, World, assert_has,
+    wrap_command,
+};
 
 use crate::{done, orchestrate, world};
 
@@ -18,9 +21,9 @@ const MIXED_WORK: &str = "async function work(name, count) {
     return checks.filter(Boolean).length
 }";
 
-fn run_under(limits: &[&str], world: &World, args: &[&str]) -> Finished {
+fn run_under(limits: &[&str], world: &World, args: &[&str]) -> FinishedProcess {
     let args = [args, &["--auto", "high", "-o", "json", "top"]].concat();
-    Running::start(&mut wrap_command(limits, &world.exec_command(&args))).wait().expect(0)
+    RunningProcess::start(&mut wrap_command(limits, &world.exec_command(&args))).wait().expect(0)
 }
 
 fn assert_fleet_finishes(limits: &[&str]) {
@@ -35,12 +38,12 @@ fn assert_fleet_finishes(limits: &[&str]) {
         "model = 'anthropic/claude-opus-5-5'\n[[hooks.PreToolUse]]\nmatcher = 'Create'\ncommand = 'echo >> hooked'",
     );
     world.make_repository();
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script(&format!("{MIXED_WORK}; return work('{}', 3)", request.prompt())),
         _ => Turn::text(request.results()[0].lines().next().unwrap()),
     });
     let fleet = world.troupe(&["fleet", "run", "fleet.toml", "-o", "json"]);
-    let run = Running::start(&mut wrap_command(limits, &fleet)).wait().expect(0);
+    let run = RunningProcess::start(&mut wrap_command(limits, &fleet)).wait().expect(0);
     let tasks = run.json_lines();
     assert!(tasks.len() == 40 && tasks.iter().all(|task| task["result"] == "9"), "{run:#?}");
     assert_eq!(world.read("hooked").len(), 120);
@@ -71,7 +74,7 @@ fn assert_background_commands_queue(limits: &[&str]) {
     let script = "for (let n = 0; n < 80; n++) await tools.Execute({
             command: 'until [ -e go ]; do sleep 0.05; done; echo >> ran', background: true})
         await tools.Execute({command: 'touch go'})";
-    world.server.follow(move |request| match request.turn() {
+    world.server.respond_with(move |request| match request.turn() {
         1 => Turn::script(script),
         _ => done(),
     });
@@ -99,10 +102,10 @@ fn background_commands_wait_for_descriptors() {
 #[test]
 fn calls_over_http_wait_for_descriptors() {
     let world = world();
-    let server = Mcp::default();
-    server.reader("slow", |_| {
+    let server = MockMcpServer::default();
+    server.read_only_tool("slow", |_| {
         std::thread::sleep(std::time::Duration::from_millis(100));
-        Answer::Text("ok".into())
+        MockToolResult::Text("ok".into())
     });
     world.add_servers(json!({"s": server.http()}));
     let script = "return (await Promise.all([...Array(200)].map(() => tools.s.slow({})))).length";
@@ -186,7 +189,7 @@ mod on_linux {
         }
 
         let list = "echo $PPID $(cat /proc/$PPID/task/*/children) > pids";
-        world.server.follow(move |request| match (&*request.prompt(), request.turn()) {
+        world.server.respond_with(move |request| match (&*request.prompt(), request.turn()) {
             ("top", 1) => Turn::script(&format!("await tools.Execute({{command: '{list}'}})")),
             ("top", 2) => work.clone().before_response(refuse.clone()),
             _ => done(),

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use troupe_testkit::{Answer, Latch, Mcp, Running, Signal, Turn, World, assert_has, eventually};
+use troupe_testkit::{
+    Latch, MockMcpServer, MockToolResult, RunningProcess, Signal, Turn, World, assert_has,
+    eventually,
+};
 
 use crate::{done, world};
 
@@ -14,7 +17,7 @@ const HELD: &str = "echo >> begun; until [ -e go ]; do sleep 0.01; done";
 
 /// Suspends the process, then calls `release` to let its work end, as if the work had been frozen
 /// too.
-fn suspend(running: &Running, release: impl FnOnce()) {
+fn suspend(running: &RunningProcess, release: impl FnOnce()) {
     running.signal(Signal::STOP);
     std::thread::sleep(SUSPENSION);
     running.signal(Signal::CONT);
@@ -31,13 +34,13 @@ fn await_begun(world: &World, count: u64) {
 fn commands_hooks_and_servers_outlast_a_suspension() {
     let world = world();
     let called = Latch::default();
-    let server = Mcp::default();
+    let server = MockMcpServer::default();
     let go = world.path("go");
     let server_called = called.clone();
-    server.reader("held", move |_| {
+    server.read_only_tool("held", move |_| {
         server_called.open();
         eventually("go", || go.exists().then_some(()));
-        Answer::Text("served".into())
+        MockToolResult::Text("served".into())
     });
     world.add_servers(json!({"s": server.http()}));
     world.configure(format!(
@@ -109,7 +112,7 @@ fn a_verify_command_outlasts_a_suspension() {
     world.configure("limits.check_time = '4s'");
     let task = format!("[[task]]\nid = 't'\nprompt = 'go'\nauto = 'high'\nverify = '{HELD}'");
     world.write("fleet.toml", task);
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let running = world.start_fleet(&["run", "fleet.toml", "-o", "json"]);
     await_begun(&world, 1);
     suspend(&running, || world.write("go", ""));

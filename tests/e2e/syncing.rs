@@ -1,6 +1,6 @@
 //! The journal is on the disk before an effect, and a file before its change is recorded as made.
 
-use troupe_testkit::{Running, Turn, wrap_command};
+use troupe_testkit::{RunningProcess, Turn, wrap_command};
 
 use crate::{create, done, execute, world};
 
@@ -14,10 +14,10 @@ fn changed_files_and_their_folders_are_synced_before_each_result_and_reads_sync_
         await tools.Edit({file_path: 'linked', old_str: 'one', new_str: 'two'})
         await tools.ApplyPatch({input: '*** Begin Patch\n*** Delete File: from/a\n*** End Patch'})
         await tools.Read({file_path: 'plain'})";
-    world.server.will([Turn::script(script), done()]);
+    world.server.enqueue([Turn::script(script), done()]);
     let strace = ["strace", "-fy", "-s", "200", "-e", "trace=fsync,write", "-o", "../trace"];
     let exec = world.exec_command(&["--auto", "medium", "go"]);
-    Running::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
+    RunningProcess::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
 
     let project = format!("<{}", world.project.display());
     let mut synced_by_call = Vec::new();
@@ -48,7 +48,7 @@ fn the_journal_is_synced_before_each_effect_and_never_for_a_read() {
     let world = world();
     world.write("file", "text");
     let read = Turn::call("Read", serde_json::json!({"file_path": "file"}));
-    world.server.will([
+    world.server.enqueue([
         read,
         execute("cat file"),
         execute("touch made"),
@@ -57,7 +57,7 @@ fn the_journal_is_synced_before_each_effect_and_never_for_a_read() {
     ]);
     let strace = ["strace", "-fy", "-e", "trace=fsync,execve,/^rename", "-o", "../trace"];
     let exec = world.exec_command(&["--auto", "medium", "--tool-mode", "direct", "go"]);
-    Running::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
+    RunningProcess::start(&mut wrap_command(&strace, &exec)).wait().expect(0);
 
     let trace = world.read("../trace");
     let marks = ["journal.jsonl>", r#""cat file""#, r#""touch made""#, r#"project/new""#];
@@ -71,10 +71,10 @@ fn a_tasks_answer_is_synced_before_its_hook_and_its_verify_command() {
     let world = world();
     world.configure("hooks.Stop = [{command = 'true hook'}]");
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'\nverify = 'true check'");
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let strace = ["strace", "-fy", "-e", "trace=fsync,execve", "-o", "../trace"];
     let fleet = world.troupe(&["fleet", "run", "fleet.toml"]);
-    Running::start(&mut wrap_command(&strace, &fleet)).wait().expect(0);
+    RunningProcess::start(&mut wrap_command(&strace, &fleet)).wait().expect(0);
 
     let trace = world.read("../trace");
     let journal = format!("{}>", world.journal().display());

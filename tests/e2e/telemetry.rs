@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 use troupe_actors::{Config, Runtime, RuntimeOptions, SessionOptions};
-use troupe_testkit::{Api, Collector, Latch, Running, Span, Turn, World, assert_has, eventually};
+use troupe_testkit::{
+    Api, Collector, Latch, RunningProcess, Span, Turn, World, assert_has, eventually,
+};
 
 use crate::{done, execute, orchestrate, world};
 
@@ -63,8 +65,9 @@ fn a_run_is_one_trace_of_its_requests_calls_and_sub_agents_with_none_of_their_co
             _ => Turn::text("private answer"),
         });
         let mut exec = exec(&world, &collector, &["-o", "json", "top"]);
-        let run =
-            Running::start(exec.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)).wait().expect(0);
+        let run = RunningProcess::start(exec.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol))
+            .wait()
+            .expect(0);
         assert_has!(run.json()["result"], "private text", "private answer");
 
         let spans = collector.spans(12);
@@ -146,13 +149,15 @@ fn a_failed_attempt_a_job_and_a_stop_are_exported_accurately() {
     let collector = Collector::start();
     let waits = "until [ -e go ]; do sleep 0.01; done";
     let go = world.path("go");
-    world.server.will([
+    world.server.enqueue([
         Turn::error(529, json!({"message": "overloaded"})),
         Turn::call("Execute", json!({"command": waits, "background": true})),
         Turn::call("Jobs", json!({"action": "wait", "id": "j1"}))
             .before_response(move || std::fs::write(&go, "").unwrap()),
     ]);
-    Running::start(&mut exec(&world, &collector, &["--max-turns", "2", "go"])).wait().expect(3);
+    RunningProcess::start(&mut exec(&world, &collector, &["--max-turns", "2", "go"]))
+        .wait()
+        .expect(3);
     let spans = collector.spans(6);
     let expected = "invoke_agent troupe: max_turns\n  chat\n  chat\n  chat: ";
     assert!(outline(&spans, "").starts_with(expected), "{}", outline(&spans, ""));
@@ -174,8 +179,8 @@ fn a_cache_renewal_counts_in_the_cost_but_not_in_the_latency() {
     let world = world();
     let collector = Collector::start();
     world.configure("[models.'claude-*']\ncache_lifetime = '50ms'");
-    world.server.follow(|_| execute("sleep 600").with_prompt_tokens(50_000));
-    let running = Running::start(&mut exec(&world, &collector, &["go"]));
+    world.server.respond_with(|_| execute("sleep 600").with_prompt_tokens(50_000));
+    let running = RunningProcess::start(&mut exec(&world, &collector, &["go"]));
     eventually("the first request", || world.server.requests().pop());
     eventually("a renewal", || world.events("cache_renewed").pop());
     running.interrupt().expect(130);
@@ -195,7 +200,7 @@ fn a_fleet_is_one_trace_under_the_span_that_started_it() {
     let world = world();
     let collector = Collector::start();
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'\n[[task]]\nid = 'b'\nprompt = 'b'");
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     let mut fleet = world.troupe(&["fleet", "run", "fleet.toml", "--id", "nightly"]);
     fleet.args(["--set", "model=anthropic/claude-opus-5-5"]).envs([
         (ENDPOINT, &*collector.url),
@@ -203,7 +208,7 @@ fn a_fleet_is_one_trace_under_the_span_that_started_it() {
         ("OTEL_SERVICE_NAME", "ci"),
         ("OTEL_RESOURCE_ATTRIBUTES", "service.name=other, team=a%2Cb"),
     ]);
-    Running::start(&mut fleet).wait().expect(0);
+    RunningProcess::start(&mut fleet).wait().expect(0);
     let spans = collector.spans(5);
     let expected =
         format!("invoke_workflow fleet\n{}", "  invoke_agent task\n    chat\n".repeat(2));
@@ -225,7 +230,7 @@ fn the_command_and_its_pipes_end_before_a_slow_collector_answers_and_no_span_is_
         200
     });
     // These calls make more spans than fit in a socket's buffer or in one batch.
-    world.server.will([
+    world.server.enqueue([
         Turn::script("for (let n = 0; n < 600; n++) await tools.LS({directory_path: '.'})"),
         done(),
     ]);
@@ -235,7 +240,7 @@ fn the_command_and_its_pipes_end_before_a_slow_collector_answers_and_no_span_is_
     shell.arg(troupe.get_program()).args(troupe.get_args()).current_dir(&world.project);
     shell.env_clear().envs(troupe.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.stdin(std::process::Stdio::null()).env("OTEL_EXPORTER_OTLP_TIMEOUT", "600000");
-    assert_has!(Running::start(&mut shell).wait().expect(0).stdout, "exit 0");
+    assert_has!(RunningProcess::start(&mut shell).wait().expect(0).stdout, "exit 0");
 
     // Had anything waited for the exporter to give up, the later batches would never come.
     assert!(collector.exports().is_empty());
@@ -250,14 +255,16 @@ fn a_killed_run_is_exported_and_its_resumption_has_its_calls_under_their_script(
     let [killed, resumed] = [(); 2].map(|()| Collector::start());
     let script = "await tools.Execute({command: 'echo > began; sleep 600'}).catch(() => {})
                   await tools.LS({directory_path: '.'})";
-    world.server.will([Turn::script(script), done()]);
-    let running = Running::start(&mut exec(&world, &killed, &["go"]));
+    world.server.enqueue([Turn::script(script), done()]);
+    let running = RunningProcess::start(&mut exec(&world, &killed, &["go"]));
     world.await_line("began");
     drop(running);
     let expected = "invoke_agent troupe: aborted\n  chat\n  execute_tool Script: aborted\n    execute_tool Execute: aborted\n";
     assert_eq!(outline(&killed.spans(4), ""), expected);
 
-    Running::start(&mut exec(&world, &resumed, &["-s", &world.session_id()])).wait().expect(0);
+    RunningProcess::start(&mut exec(&world, &resumed, &["-s", &world.session_id()]))
+        .wait()
+        .expect(0);
     let expected = "invoke_agent troupe\n  chat\n  execute_tool Script\n    execute_tool Execute: outcome_unknown\n    execute_tool LS\n";
     assert_eq!(outline(&resumed.spans(5), ""), expected);
 }
@@ -267,7 +274,7 @@ fn a_long_run_is_exported_as_it_goes_and_deltas_count_each_request_once() {
     let world = world();
     let collector = Arc::new(Collector::start());
     let watched = collector.clone();
-    world.server.will([
+    world.server.enqueue([
         execute("true"),
         done().before_response(move || drop((watched.spans(2), watched.metrics()))),
     ]);
@@ -277,7 +284,7 @@ fn a_long_run_is_exported_as_it_goes_and_deltas_count_each_request_once() {
         ("OTEL_METRIC_EXPORT_INTERVAL", "10"),
         ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "Delta"),
     ]);
-    Running::start(&mut exec).wait().expect(0);
+    RunningProcess::start(&mut exec).wait().expect(0);
     eventually("the end", || {
         collector.metrics().metric("gen_ai.invoke_agent.duration").as_object().map(drop)
     });
@@ -297,14 +304,14 @@ fn a_busy_collector_is_retried_and_a_refusal_is_reported_by_the_next_run() {
         "/v1/traces" => 200,
         _ => 401,
     });
-    world.server.follow(|_| done());
-    let run = Running::start(&mut exec(&world, &collector, &["go"])).wait().expect(0);
+    world.server.respond_with(|_| done());
+    let run = RunningProcess::start(&mut exec(&world, &collector, &["go"])).wait().expect(0);
     assert!(!run.stderr.contains("telemetry"));
     assert_eq!(collector.spans(2).len(), 2);
 
     world.await_line("../home/.troupe/telemetry-error");
     let mut next = exec(&world, &collector, &["go"]);
-    let run = Running::start(next.env("OTEL_METRICS_EXPORTER", "none")).wait().expect(0);
+    let run = RunningProcess::start(next.env("OTEL_METRICS_EXPORTER", "none")).wait().expect(0);
     assert_has!(
         run.stderr,
         &format!("telemetry was lost: the collector at {} answered 401", collector.url)
@@ -324,13 +331,13 @@ fn a_collector_that_is_silent_or_hangs_up_is_given_up_on() {
         (hanging_up_at, "60000", "could not be reached"),
     ] {
         let world = world();
-        world.server.will([done()]);
+        world.server.enqueue([done()]);
         let mut exec = world.exec_command(&["go"]);
         exec.env(
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
             format!("http://me:hidden@{address}/hidden"),
         );
-        Running::start(exec.env("OTEL_EXPORTER_OTLP_TIMEOUT", timeout)).wait().expect(0);
+        RunningProcess::start(exec.env("OTEL_EXPORTER_OTLP_TIMEOUT", timeout)).wait().expect(0);
         let told = world.await_line("../home/.troupe/telemetry-error");
         assert!(told.contains(cause) && !told.contains("hidden"), "{told}");
     }
@@ -341,7 +348,7 @@ fn headers_go_to_their_signal_and_nowhere_else() {
     let world = world();
     let collector = Collector::start();
     world.write(".env", "A=general-token-0123\nB=metrics-token-0123\n");
-    world.server.will([
+    world.server.enqueue([
         execute("cat .env; env | rev; cat /proc/$PPID/environ | tr '\\0' '\\n' | rev"),
         done(),
     ]);
@@ -353,7 +360,7 @@ fn headers_go_to_their_signal_and_nowhere_else() {
         ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "x-team=metrics-token-0123"),
         ("TROUPE_LOG", "trace"),
     ]);
-    let run = Running::start(&mut exec).wait().expect(0);
+    let run = RunningProcess::start(&mut exec).wait().expect(0);
     let _ = collector.spans(4);
     let metrics = collector.metrics();
     let traces =
@@ -390,9 +397,10 @@ fn a_bad_variable_is_named_and_the_run_goes_on() {
     ] {
         let world = world();
         let collector = Collector::start();
-        world.server.will([done()]);
-        let run =
-            Running::start(exec(&world, &collector, &["go"]).env(name, value)).wait().expect(0);
+        world.server.enqueue([done()]);
+        let run = RunningProcess::start(exec(&world, &collector, &["go"]).env(name, value))
+            .wait()
+            .expect(0);
         assert_has!(run.stderr, &format!("{name} "));
         assert!(
             run.stderr.matches(warning).count() == 1 && !run.stderr.contains("hidden"),
@@ -408,7 +416,7 @@ fn a_bad_variable_is_named_and_the_run_goes_on() {
 /// had received exports by the end of `shut_down`.
 fn run_embedded(collector: &Collector, more: &[(&str, &str)]) -> Vec<String> {
     let world = world();
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let env = [
         ("ANTHROPIC_BASE_URL", &*world.server.url),
         ("ANTHROPIC_API_KEY", "dummy"),

@@ -1,6 +1,6 @@
 //! A project's settings count only as the user trusted them.
 
-use troupe_testkit::{Running, Turn, World, assert_has};
+use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
 use crate::{create, done, execute, world};
 
@@ -104,16 +104,16 @@ fn trusted_settings_apply_in_folders_worktrees_fleets_and_resumes() {
     world.run(&["trust", "app"]).expect(0);
     // Neither nearer settings nor a nearer repository hides the trusted settings.
     world.write("app/.troupe/config.toml", "");
-    world
-        .server
-        .follow(|request| if request.turn() % 2 == 1 { create("locked", "") } else { done() });
+    world.server.respond_with(
+        |request| if request.turn() % 2 == 1 { create("locked", "") } else { done() },
+    );
     let is_denied = || {
         assert_has!(world.server.last().results().pop().unwrap(), "Edit(app/locked)");
         assert_eq!(world.events("run_started").pop().unwrap()["auto"], "low");
     };
     world.exec(&["--cwd", "app", "-w", "go"], []).expect(0);
     is_denied();
-    Running::start(
+    RunningProcess::start(
         world.exec_command(&["-s", &world.session_id(), "more"]).current_dir(&world.home),
     )
     .wait()
@@ -136,12 +136,12 @@ fn many_processes_can_save_trust_at_once_and_a_wrong_file_is_named() {
         world.write(&format!("{it}/.troupe/config.toml"), "\u{feff}auto = 'low' # mine\r\n");
     }
 
-    let start = |folder: &String| Running::start(&mut world.troupe(&["trust", folder]));
+    let start = |folder: &String| RunningProcess::start(&mut world.troupe(&["trust", folder]));
     for running in Vec::from_iter(folders.iter().chain(&folders).map(start)) {
         running.wait().expect(0);
     }
 
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     for folder in &folders {
         world.exec(&["--cwd", folder, "go"], []).expect(0);
         assert_eq!(world.events("run_started")[0]["auto"], "low");

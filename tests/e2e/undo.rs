@@ -104,7 +104,7 @@ fn hooks_and_sub_agents_count_and_the_diff_can_be_applied() {
     let world = repository();
     world.configure("[[hooks.PostToolUse]]\nmatcher = 'Create'\ncommand = 'echo formatted >> shared.txt'\n[[hooks.Stop]]\ncommand = 'touch by-hook'");
     let before = contents(&world);
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         ("go", 1) => create("shared.txt", "edited\n"),
         ("go", 2) => Turn::call("Task", json!({"prompt": "child"})),
         ("child", 1) => create("by-tool", "")

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use troupe_testkit::{Api, Running, Turn, World, assert_has};
+use troupe_testkit::{Api, RunningProcess, Turn, World, assert_has};
 
 use crate::{done, orchestrate, run_top, world};
 
@@ -100,8 +100,10 @@ fn local_time_is_the_same_in_workers_as_in_threads() {
         let world = world();
         world.configure(&setup);
         world.write("zone", &zone);
-        world.server.will([Turn::script("return new Date(0).getTimezoneOffset()"), done()]);
-        Running::start(world.exec_command(&AUTO).env("TZ", world.path("zone"))).wait().expect(0);
+        world.server.enqueue([Turn::script("return new Date(0).getTimezoneOffset()"), done()]);
+        RunningProcess::start(world.exec_command(&AUTO).env("TZ", world.path("zone")))
+            .wait()
+            .expect(0);
         assert!(world.server.last().results()[0].starts_with("-330\n"), "{setup}");
     }
 }
@@ -135,7 +137,7 @@ mod processes {
         Some(proc(pid, "stat").rsplit_once(") ")?.1.split(' ').nth(field)?.into())
     }
 
-    fn workers_of(running: &Running) -> Vec<String> {
+    fn workers_of(running: &RunningProcess) -> Vec<String> {
         let pids = fs::read_dir("/proc").unwrap().flatten();
         pids.map(|entry| entry.file_name().to_string_lossy().into_owned())
             .filter(|pid| stat(pid, 1) == Some(running.child.id().to_string()))
@@ -150,7 +152,7 @@ mod processes {
     #[test]
     fn a_worker_inherits_nothing_and_dies_with_the_command_even_if_stopped() {
         let world = world();
-        world.server.will([Turn::script(PAUSE)]);
+        world.server.enqueue([Turn::script(PAUSE)]);
         // The shell leaves a descriptor open for the command to pass on.
         let troupe = world.exec_command(&AUTO);
         let mut shell = std::process::Command::new("sh");
@@ -160,7 +162,7 @@ mod processes {
             .current_dir(&world.project)
             .stdin(std::process::Stdio::null());
         shell.env_clear().envs(troupe.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let running = Running::start(&mut shell);
+        let running = RunningProcess::start(&mut shell);
         world.await_line("up");
 
         let [worker] = &workers_of(&running)[..] else { panic!("there is not one worker") };
@@ -207,7 +209,7 @@ mod processes {
     #[test]
     fn a_worker_is_started_before_the_first_script() {
         let world = world();
-        let running = world.start(&AUTO, [done().failing(troupe_testkit::Fault::Silent)]);
+        let running = world.start(&AUTO, [done().with_fault(troupe_testkit::Fault::Silent)]);
         troupe_testkit::eventually("a worker", || workers_of(&running).pop());
         assert!(world.events("script_started").is_empty());
     }

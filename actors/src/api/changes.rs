@@ -6,7 +6,7 @@ use troupe_core::{Event, Record, State};
 use troupe_git::worktree::current_patch;
 use troupe_git::{Git, SourceCheckout};
 use troupe_journal::{History, JournalError, Reader, SessionFiles};
-use troupe_tools::changes::{FileHistory, close_after_crash};
+use troupe_tools::changes::{FileHistory, snapshot_unfinished_run};
 
 use crate::base::Error;
 use crate::base::actor::run_blocking;
@@ -34,7 +34,7 @@ impl ChangeRecords {
             if let Event::WorktreePlanned(worktree) = &record.event {
                 changes.checkouts.push(worktree.folder.clone());
             }
-            if FileHistory::needs(&record) {
+            if FileHistory::needs_record(&record) {
                 changes.records.push(record);
             }
         }
@@ -54,7 +54,7 @@ impl ChangeRecords {
         }
         let max_bytes = services.config.limits.snapshot_size.as_u64();
         let Some(snapshot) =
-            close_after_crash(&services.machine.git, files, state, max_bytes).await?
+            snapshot_unfinished_run(&services.machine.git, files, state, max_bytes).await?
         else {
             return Ok(None);
         };
@@ -82,7 +82,7 @@ impl ChangeRecords {
                 _ => path.to_owned(),
             }
         };
-        Ok(FileHistory::of(git, &self.records, &relocate).await?)
+        Ok(FileHistory::from_records(git, &self.records, &relocate).await?)
     }
 }
 
@@ -117,7 +117,9 @@ async fn worktree_diff(
         return Ok(Some(patch));
     }
 
-    let Ok(source) = SourceCheckout::of(git, &worktree.repository).await else { return Ok(None) };
+    let Ok(source) = SourceCheckout::discover(git, &worktree.repository).await else {
+        return Ok(None);
+    };
     let start = if worktree.inherits_changes { &worktree.base } else { &baseline.commit };
     Ok(source.branches().diff(start, &format!("refs/heads/{}", worktree.branch)).await.ok())
 }

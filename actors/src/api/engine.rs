@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use troupe_config::{Config, ScriptEngine};
 use troupe_process::resources::ThreadLimit;
-use troupe_sandbox::{Engine, Kind, Threads};
+use troupe_sandbox::{Engine, EngineKind, ThreadEngine};
 
-use super::Commons;
+use super::SharedResources;
 use crate::base::EngineError;
 
 /// Whether `main` has called [`serve_if_script_worker`], so that this executable can be a worker.
@@ -44,40 +44,40 @@ pub(crate) fn has_worker_entry() -> bool {
 pub(crate) struct EngineOptions {
     pub(super) has_workers: bool,
     /// For tests: replaces the engine that the config names.
-    pub(crate) stand_in: Option<Arc<dyn Engine>>,
+    pub(crate) test_engine: Option<Arc<dyn Engine>>,
 }
 
 impl EngineOptions {
     /// Uses workers if this executable can be one.
     pub(crate) fn with_workers_if_possible() -> Self {
-        Self { has_workers: has_worker_entry(), stand_in: None }
+        Self { has_workers: has_worker_entry(), test_engine: None }
     }
 
     pub(crate) fn start(
         self,
         config: &Config,
-        resources: &Commons,
+        resources: &SharedResources,
     ) -> Result<Arc<dyn Engine>, EngineError> {
         let kind = match config.script.engine {
-            None => Kind::default(),
-            Some(ScriptEngine::QuickJs) => Kind::QuickJs,
+            None => EngineKind::default(),
+            Some(ScriptEngine::QuickJs) => EngineKind::QuickJs,
             #[cfg(feature = "v8")]
-            Some(ScriptEngine::V8) => Kind::V8,
+            Some(ScriptEngine::V8) => EngineKind::V8,
             Some(_) => return Err(EngineError::NoV8),
         };
-        if let Some(engine) = self.stand_in {
+        if let Some(engine) = self.test_engine {
             return Ok(engine);
         }
 
         let memory_limit = config.limits.script_memory.as_u64() as usize;
         if !self.has_workers || config.script.workers == Some(0) {
-            return Ok(Arc::new(Threads::new(kind, memory_limit)));
+            return Ok(Arc::new(ThreadEngine::new(kind, memory_limit)));
         }
         if !has_worker_entry() {
             return Err(EngineError::NoWorkerEntry);
         }
         let wanted = config.script.workers.unwrap_or_else(default_worker_count);
-        let workers = wanted.min(ThreadLimit::of_this_process().script_workers());
+        let workers = wanted.min(ThreadLimit::for_current_process().script_workers());
         Ok(resources.worker_pool(kind, memory_limit, workers))
     }
 }

@@ -10,14 +10,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
 use troupe_config::Config;
-use troupe_core::policy::ListedPath;
-use troupe_core::rules::{Moment, Rule, Verdict};
+use troupe_core::policy::ConfigPath;
+use troupe_core::rules::{CustomRule, RuleContext, Verdict};
 use troupe_journal::{JournalStore, Store};
-use troupe_mcp::config::{Dial, Entry};
+use troupe_mcp::config::{Connector, ServerEntry};
 use troupe_providers::{Catalog, Model, Provider};
 use troupe_tools::{Access, Context, Tool, ToolError, Toolbox};
 
-use super::Commons;
+use super::SharedResources;
 use super::engine::EngineOptions;
 use crate::base::{Error, real_folder};
 use crate::mcp::McpSources;
@@ -38,7 +38,7 @@ pub struct RuntimeOptions {
     /// The names of the tools that were added.
     pub(super) added_tools: Vec<String>,
     pub(super) providers: Vec<AddProvider>,
-    pub(super) rules: Vec<Box<Rule>>,
+    pub(super) rules: Vec<Box<CustomRule>>,
     pub(super) raises_file_limit: bool,
     pub(super) wipes_keys: bool,
     /// A secret that is hidden from agents as providers' keys are.
@@ -46,10 +46,10 @@ pub struct RuntimeOptions {
     pub(super) trust: TrustOptions,
     pub(super) mcp: McpSources,
     pub(super) scripted_model_folder: PathBuf,
-    pub(super) shared_resources: Commons,
+    pub(super) shared_resources: SharedResources,
     pub(crate) engine: EngineOptions,
     /// For tests: a model that answers in place of every provider.
-    pub(crate) stand_in: Option<Arc<dyn Model>>,
+    pub(crate) test_model: Option<Arc<dyn Model>>,
     /// Where sessions are kept.
     pub(super) store: Store,
 }
@@ -79,9 +79,9 @@ impl RuntimeOptions {
             trust: TrustOptions::default(),
             mcp: McpSources::default(),
             scripted_model_folder: PathBuf::new(),
-            shared_resources: Commons::default(),
+            shared_resources: SharedResources::default(),
             engine: EngineOptions::default(),
-            stand_in: None,
+            test_model: None,
         }
     }
 
@@ -110,8 +110,11 @@ impl RuntimeOptions {
     ) -> Result<Self, Error> {
         let folder = real_folder(Some(folder))?;
         let project = trust::load_project(home, &folder, trust, None)?;
-        let config =
-            Config::load_with(home, project.as_ref().map(|project| &project.layer), settings)?;
+        let config = Config::load_with_project(
+            home,
+            project.as_ref().map(|project| &project.layer),
+            settings,
+        )?;
 
         let mut options = Self::new(home, config, env);
         options.trust.trust = trust;
@@ -171,7 +174,7 @@ impl RuntimeOptions {
 
     /// Gives every session the MCP server `name`. `entry` is what such a file would have for it.
     pub fn mcp_server(mut self, name: impl Into<String>, entry: serde_json::Value) -> Self {
-        self.mcp.entries.push(Entry::new(name.into(), "the client's list".as_ref(), entry));
+        self.mcp.entries.push(ServerEntry::new(name.into(), "the client's list".as_ref(), entry));
         self
     }
 
@@ -182,13 +185,13 @@ impl RuntimeOptions {
         name: impl Into<String>,
         connect: impl Fn() -> DuplexStream + Send + Sync + 'static,
     ) -> Self {
-        self.mcp.entries.push(Entry::on_stream(name.into(), Dial(Arc::new(connect))));
+        self.mcp.entries.push(ServerEntry::in_process(name.into(), Connector(Arc::new(connect))));
         self
     }
 
     /// Adds the absolute `path` to `confinement.hidden`.
     pub fn hide(mut self, path: &Path) -> Self {
-        self.config.confinement.hidden.push(ListedPath::exactly(path));
+        self.config.confinement.hidden.push(ConfigPath::literal(path));
         self
     }
 
@@ -212,14 +215,14 @@ impl RuntimeOptions {
     }
 
     /// Shares rate limiters and Script workers with other runtimes that are given the same resources.
-    pub fn commons(self, shared_resources: Commons) -> Self {
+    pub fn shared_resources(self, shared_resources: SharedResources) -> Self {
         Self { shared_resources, ..self }
     }
 
     /// Makes `provider` answer for every model called `name/…`.
     pub fn provider(mut self, name: impl Into<String>, provider: impl Provider) -> Self {
         let name = name.into();
-        self.providers.push(Box::new(|catalog| catalog.add(name, provider)));
+        self.providers.push(Box::new(|catalog| catalog.register(name, provider)));
         self
     }
 
@@ -227,7 +230,7 @@ impl RuntimeOptions {
     /// answer, and must not block.
     pub fn rule(
         mut self,
-        rule: impl Fn(&Moment<'_>) -> Option<Verdict> + Send + Sync + 'static,
+        rule: impl Fn(&RuleContext<'_>) -> Option<Verdict> + Send + Sync + 'static,
     ) -> Self {
         self.rules.push(Box::new(rule));
         self

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::{Baseline, Event, State, Worktree};
+use troupe_core::{Event, State, Worktree, WorktreeBaseline};
 use troupe_git::SourceCheckout;
 use troupe_git::worktree::{
-    Checkout, PrepareRequest, Retention, SettleRequest, forget_set_aside, reopen, settle,
+    Checkout, CheckoutPolicy, FinalizeRequest, PrepareRequest, finalize_worktree,
+    remove_saved_ignored_files, reopen,
 };
 use troupe_journal::{Journal, SessionFiles};
-use troupe_tools::{Restoration, sync_journal};
+use troupe_tools::{RewindPlan, sync_journal};
 
 use super::changes::ChangeRecords;
 use super::stored;
@@ -119,7 +120,7 @@ struct LockedSession<'a> {
 /// The checkout in which a session's files are restored.
 struct RewoundCheckout {
     worktree: Worktree,
-    baseline: Baseline,
+    baseline: WorktreeBaseline,
     /// Whether the session had freed the checkout, and has it again only for the rewind.
     is_temporary: bool,
 }
@@ -156,22 +157,22 @@ impl<'a> LockedSession<'a> {
         }
 
         // Settling sets aside again the ignored files that the rewind has left.
-        forget_set_aside(self.journal.files())?;
+        remove_saved_ignored_files(self.journal.files())?;
         let is_reusable = is_temporary || self.state.origin.is_some();
-        let written_files = self.state.all_written();
-        let request = SettleRequest {
+        let written_files = self.state.all_changed_files();
+        let request = FinalizeRequest {
             worktree: &worktree,
             baseline: &baseline,
             session: self.journal.files(),
             prompt: subject,
-            retention: if is_reusable { Retention::Reuse } else { Retention::KeepWithWork },
+            policy: if is_reusable { CheckoutPolicy::Reuse } else { CheckoutPolicy::KeepIfChanged },
             is_unfinished: !is_temporary,
-            written: &written_files,
+            written_files: &written_files,
         };
-        let settlement = settle(&self.services.machine.git, &request).await;
+        let settlement = finalize_worktree(&self.services.machine.git, &request).await;
 
         let mut restored = written?;
-        let committed = settlement.kept.filter(|kept| kept.uncommitted.is_none());
+        let committed = settlement.work.filter(|kept| kept.uncommitted.is_none());
         restored.branch = committed.map(|kept| kept.branch);
         if !settlement.keeps_checkout {
             for path in restored.restored.iter_mut().chain(&mut restored.skipped) {
@@ -191,8 +192,7 @@ impl<'a> LockedSession<'a> {
         let history = changes.history(&self.services.machine.git, checkout).await?;
         let files = self.journal.files().clone();
         let files_for_plan = files.clone();
-        let restoration =
-            run_blocking(move || Restoration::plan(&history, &files_for_plan)).await?;
+        let restoration = run_blocking(move || RewindPlan::plan(&history, &files_for_plan)).await?;
         if !force && !restoration.conflicts.is_empty() {
             return Err(Error::Conflicts(restoration.conflicts));
         }
@@ -210,7 +210,7 @@ impl<'a> LockedSession<'a> {
             branch: None,
         };
         let project = checkout.unwrap_or(&self.state.cwd).to_owned();
-        run_blocking(move || restoration.carry_out(&files, &project)).await?;
+        run_blocking(move || restoration.apply(&files, &project)).await?;
         Ok(restored)
     }
 
@@ -223,12 +223,12 @@ impl<'a> LockedSession<'a> {
         if reopen(git, &worktree, &files).await? && is_ready {
             return Ok(Some(RewoundCheckout {
                 worktree,
-                baseline: Baseline::clone(&earlier),
+                baseline: WorktreeBaseline::clone(&earlier),
                 is_temporary: false,
             }));
         }
 
-        let source = SourceCheckout::of(git, &worktree.repository).await?;
+        let source = SourceCheckout::discover(git, &worktree.repository).await?;
         let checkout = Checkout::claim(git, &worktree, Some(files.id())).await?;
         worktree.folder = checkout.folder().into();
         self.record(Event::WorktreePlanned(worktree.clone().into()))?;
@@ -237,9 +237,9 @@ impl<'a> LockedSession<'a> {
         let request = PrepareRequest {
             source: &source,
             worktree: &worktree,
-            earlier: Some(&earlier),
+            earlier_baseline: Some(&earlier),
             session: &files,
-            retention: Retention::Reuse,
+            policy: CheckoutPolicy::Reuse,
             variables: &[],
             run_setup: None,
             is_hidden: Box::new(|_| true),

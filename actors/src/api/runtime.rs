@@ -16,13 +16,13 @@ use troupe_git::worktree::all_checkouts;
 use troupe_journal::{SessionFiles, Store};
 use troupe_permissions::Policy;
 use troupe_providers::Catalog;
-use troupe_sandbox::Confinement;
-use troupe_telemetry::{Host, Telemetry, Variables};
-use troupe_tools::{Guard, Machine, briefing, wipe_variable};
+use troupe_sandbox::WorkerConfinement;
+use troupe_telemetry::{ExporterHost, OtelVariables, Telemetry};
+use troupe_tools::{HostEnv, ProjectPolicy, context_notes, wipe_variable};
 
 use super::{
-    Commons, KnownModel, Restore, RestoredFiles, Rewound, RuntimeOptions, Wording, changes, engine,
-    models, rewind,
+    KnownModel, PromptPreview, Restore, RestoredFiles, Rewound, RuntimeOptions, SharedResources,
+    changes, engine, models, rewind,
 };
 use crate::base::actor::call_actor;
 use crate::base::{ActorTree, Clock, Error, real_folder};
@@ -36,7 +36,7 @@ use crate::mcp::{
 use crate::session::opening::{
     ModelCache, ProjectPolicyCache, {self},
 };
-use crate::session::{Node, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
+use crate::session::{AgentNode, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type Environment = HashMap<OsString, OsString>;
 
@@ -44,7 +44,7 @@ type Environment = HashMap<OsString, OsString>;
 pub struct Runtime {
     pub(crate) services: Arc<Services>,
     /// Held so that the rate limiters and the pools of Script workers last as long as the runtime.
-    _shared_resources: Commons,
+    _shared_resources: SharedResources,
     /// The tasks of the sessions that are being opened.
     openings: TaskTracker,
 }
@@ -84,19 +84,19 @@ impl Runtime {
     }
 
     /// Describes the sessions under the root, fleets' tasks too, each with its live sub-agents.
-    pub async fn inspect(&self) -> Vec<Node> {
+    pub async fn inspect(&self) -> Vec<AgentNode> {
         inspection::sessions_below(&self.services.tree.root()).await
     }
 
     /// Stops every session and cancels every fleet under the root, and waits until their runs have
     /// ended and their worktrees are settled.
     pub async fn shut_down(self) {
-        self.wind_down().await;
+        self.shut_down_shared().await;
     }
 
     /// Like [`shut_down`](Self::shut_down), for a runtime that other code holds too. That code should
     /// open nothing more in it.
-    pub async fn wind_down(&self) {
+    pub async fn shut_down_shared(&self) {
         self.openings.close();
         self.openings.wait().await;
 
@@ -117,7 +117,7 @@ impl Runtime {
     }
 
     /// `text` as a journal would have it, with every key that the runtime knows masked.
-    pub fn masked(&self, text: impl Into<String>) -> String {
+    pub fn mask_secrets(&self, text: impl Into<String>) -> String {
         let mut text = text.into();
         self.services.machine.secrets.mask(&mut text);
         text
@@ -130,19 +130,19 @@ impl Runtime {
 
     /// How the requests of `model`, or of the default model, would begin. This fails as opening a
     /// session would.
-    pub fn wording(&self, model: Option<ModelName>) -> Result<Wording, Error> {
-        Wording::new(&self.services, model)
+    pub fn wording(&self, model: Option<ModelName>) -> Result<PromptPreview, Error> {
+        PromptPreview::new(&self.services, model)
     }
 
     /// The AGENTS.md files that a session in `project` begins with, the user's own first.
     pub fn instruction_files(&self, project: &Path) -> Result<Vec<PathBuf>, Error> {
-        let rights = self.services.rights(&real_folder(Some(project))?, Autonomy::ReadOnly)?;
-        Ok(briefing::instruction_files(self.services.machine.home(), &rights))
+        let rights = self.services.permissions(&real_folder(Some(project))?, Autonomy::ReadOnly)?;
+        Ok(context_notes::instruction_files(self.services.machine.home(), &rights))
     }
 
     /// How the operating system confines Scripts here. Scripts in threads are not confined. This starts
     /// a worker if none has run yet.
-    pub async fn script_confinement(&self) -> Confinement {
+    pub async fn script_confinement(&self) -> WorkerConfinement {
         let engine = self.services.engine.clone();
         tokio::task::spawn_blocking(move || engine.confinement()).await.unwrap_or_default()
     }
@@ -180,7 +180,7 @@ impl Runtime {
     }
 
     /// The folder of a session's worktree, unless that has been freed.
-    pub fn checkout_of(&self, files: &SessionFiles) -> Option<PathBuf> {
+    pub fn checkout_folder(&self, files: &SessionFiles) -> Option<PathBuf> {
         let id = files.id().as_str();
         let mut checkouts = all_checkouts(&self.services.machine.git).into_iter();
         Some(checkouts.find(|checkout| checkout.session.as_deref() == Some(id))?.folder)
@@ -225,8 +225,8 @@ impl Runtime {
         mcp::login::log_out(&self.services.mcp, &guard, name)
     }
 
-    fn project_guard(&self, project: &Path) -> Result<Arc<Guard>, Error> {
-        self.services.guard(&real_folder(Some(project))?)
+    fn project_guard(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
+        self.services.project_policy(&real_folder(Some(project))?)
     }
 }
 
@@ -245,7 +245,7 @@ impl fmt::Debug for Runtime {
 async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
     let RuntimeOptions { home, mut env, shared_resources, .. } = options;
     for name in &options.added_tools {
-        options.toolbox.check(name)?;
+        options.toolbox.validate(name)?;
     }
     let config = Arc::new(options.config);
     let engine = options.engine.start(&config, &shared_resources)?;
@@ -259,10 +259,11 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
     }
     let catalog = Arc::new(catalog);
 
-    let telemetry_variables = Variables::of(&env);
+    let telemetry_variables = OtelVariables::from_env(&env);
     let secrets = catalog.secrets();
-    secrets
-        .add(telemetry_variables.secrets().iter().chain(&options.extra_secret).map(String::as_str));
+    secrets.add_keys(
+        telemetry_variables.secrets().iter().chain(&options.extra_secret).map(String::as_str),
+    );
     let keys = extract_keys(&mut env, &catalog, &secrets);
     if options.wipes_keys {
         for name in keys.keys() {
@@ -273,9 +274,17 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
 
     let file_limit = options.raises_file_limit.then(|| shared_resources.raise_file_limit());
     let command_slots = config.command_slots();
-    let machine =
-        Machine::new(home, env, secrets, Box::new(catalog.web()), command_slots, file_limit);
-    let machine = Arc::new(machine.with_keys(keys.clone()).sharing(shared_resources.resources));
+    let machine = HostEnv::new(
+        home,
+        env,
+        secrets,
+        Box::new(catalog.http_client_factory()),
+        command_slots,
+        file_limit,
+    );
+    let machine = Arc::new(
+        machine.with_provider_keys(keys.clone()).with_resources(shared_resources.resources),
+    );
 
     let tree = ActorTree::start().await?;
     let mcp_host = McpHost { root: tree.root(), machine: machine.clone(), config: config.clone() };
@@ -304,7 +313,7 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
         rules: options.rules,
         machine,
         engine,
-        test_model: options.stand_in,
+        test_model: options.test_model,
         telemetry,
         span: tracing::info_span!("root"),
     })
@@ -313,16 +322,20 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
 /// Takes the variables that hold keys out of `env`, so that no command gets them.
 fn extract_keys(env: &mut Environment, catalog: &Catalog, secrets: &Secrets) -> Environment {
     let keys = env.extract_if(|name, value| {
-        catalog.is_secret(&to_text(name))
-            || Variables::is_secret(name)
-            || secrets.are_in(value.as_encoded_bytes())
+        catalog.is_secret_variable(&to_text(name))
+            || OtelVariables::is_secret(name)
+            || secrets.has_key_in(value.as_encoded_bytes())
     });
     keys.collect()
 }
 
 /// Telemetry is exported by a copy of this executable if that can be one, and else by a thread.
-fn exporter_host(catalog: &Catalog) -> Host {
-    if engine::has_worker_entry() { Host::Process } else { Host::Thread(Arc::new(catalog.web())) }
+fn exporter_host(catalog: &Catalog) -> ExporterHost {
+    if engine::has_worker_entry() {
+        ExporterHost::Process
+    } else {
+        ExporterHost::Thread(Arc::new(catalog.http_client_factory()))
+    }
 }
 
 fn to_text(text: &OsStr) -> String {

@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use troupe_process::resources::{FileLimit, Resources};
-use troupe_sandbox::{Engine, Kind, Workers};
+use troupe_sandbox::{Engine, EngineKind, WorkerEngine};
 
 use crate::limits::RateLimiterRegistry;
 
 /// Rate limiters, pools of Script workers, and the queue for descriptors and threads, shared between
 /// runtimes through [`RuntimeOptions::commons`](crate::RuntimeOptions::commons). Clones share state.
 #[derive(Clone, Default)]
-pub struct Commons {
+pub struct SharedResources {
     pub(super) rate_limiters: Arc<RateLimiterRegistry>,
     pub(super) resources: Resources,
     worker_pools: Arc<DashMap<EngineKey, Arc<dyn Engine>>>,
@@ -22,12 +22,12 @@ pub struct Commons {
 /// Runtimes share a pool of workers only if they agree on all of this.
 #[derive(PartialEq, Eq, Hash)]
 struct EngineKey {
-    kind: std::mem::Discriminant<Kind>,
+    kind: std::mem::Discriminant<EngineKind>,
     memory_limit: usize,
     workers: usize,
 }
 
-impl Commons {
+impl SharedResources {
     /// Returns the limit as it was before the first runtime raised it.
     pub(super) fn raise_file_limit(&self) -> FileLimit {
         *self.original_file_limit.get_or_init(FileLimit::raise)
@@ -35,17 +35,17 @@ impl Commons {
 
     pub(super) fn worker_pool(
         &self,
-        kind: Kind,
+        kind: EngineKind,
         memory_limit: usize,
         workers: usize,
     ) -> Arc<dyn Engine> {
         let key = EngineKey { kind: std::mem::discriminant(&kind), memory_limit, workers };
-        let start = || Arc::new(Workers::new(kind, memory_limit, workers)) as Arc<dyn Engine>;
+        let start = || Arc::new(WorkerEngine::new(kind, memory_limit, workers)) as Arc<dyn Engine>;
         self.worker_pools.entry(key).or_insert_with(start).clone()
     }
 }
 
-impl fmt::Debug for Commons {
+impl fmt::Debug for SharedResources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Commons").finish_non_exhaustive()
     }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use troupe_core::state::ContextUse;
-use troupe_core::{Event, Tally};
-use troupe_journal::{History, Journal, Past, Reader, SessionFiles};
+use troupe_core::{Event, Spend};
+use troupe_journal::{History, HistoryIter, Journal, Reader, SessionFiles};
 
 use crate::base::Error;
 use crate::session::{Cursor, Updates};
@@ -20,7 +20,7 @@ pub fn project(files: &SessionFiles) -> Result<PathBuf, Error> {
 /// The prompts that a session can be rewound to, with their sequence numbers.
 pub fn prompts(files: &SessionFiles) -> Result<Vec<(u64, String)>, Error> {
     let mut prompts = Vec::new();
-    for entry in Past::open(files)? {
+    for entry in HistoryIter::open(files)? {
         let (record, is_current) = entry?;
         if is_current && let Event::Prompt { text, .. } = record.event {
             prompts.push((record.seq, text));
@@ -49,15 +49,15 @@ pub fn remove(files: &SessionFiles) -> Result<(), Error> {
 /// A stored session's spend and context use.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Standing {
+pub struct StoredStatus {
     /// All that the session has spent, even in a run that has not ended.
-    pub total: Tally,
+    pub total: Spend,
     /// What fills the session's context.
     pub context: ContextUse,
 }
 
 /// Folds the session's journal to find its spend and context use.
-pub fn standing(files: &SessionFiles) -> Result<Standing, Error> {
+pub fn stored_status(files: &SessionFiles) -> Result<StoredStatus, Error> {
     let state = History::load(files, u64::MAX)?.fold.state;
-    Ok(Standing { total: state.total, context: state.context.breakdown() })
+    Ok(StoredStatus { total: state.total, context: state.context.breakdown() })
 }

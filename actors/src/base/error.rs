@@ -8,9 +8,9 @@ use troupe_core::{Autonomy, Effort, JobId, ModelName};
 use troupe_fleet::FleetError;
 use troupe_git::GitError;
 use troupe_journal::JournalError;
-use troupe_permissions::{Forbidden, TrustError};
+use troupe_permissions::{PolicyViolation, TrustError};
 use troupe_providers::ProviderError;
-use troupe_tools::{RestrictionError, UnfitTool, UnknownTool};
+use troupe_tools::{InvalidTool, RestrictionError, UnknownTool};
 
 /// Why a runtime, a session or a run could not begin, or a request to one was refused.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub enum Error {
     Restriction(#[from] RestrictionError),
     /// The organisation's policy does not allow what was asked.
     #[error(transparent)]
-    Forbidden(#[from] Forbidden),
+    Forbidden(#[from] PolicyViolation),
     /// One of the user's hooks would not let a run be steered with this prompt.
     #[error("a hook refused the prompt: {0}")]
     Blocked(String),
@@ -111,7 +111,7 @@ pub enum Error {
     InWorktree(PathBuf),
     /// A tool of the embedding program cannot be declared to a model.
     #[error(transparent)]
-    Tool(#[from] UnfitTool),
+    Tool(#[from] InvalidTool),
     /// A model's profile describes a tool that does not exist.
     #[error(transparent)]
     Profile(#[from] UnknownTool),

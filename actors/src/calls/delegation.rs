@@ -3,11 +3,11 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
-use troupe_core::rules::NOT_RUN;
+use troupe_core::rules::NOT_RUN_MESSAGE;
 use troupe_core::{CallId, SessionId};
 use troupe_tools::ToolError;
 use troupe_tools::delegate::{
-    Assigned, Delegate, Errand, {self},
+    Delegate, TaskAssignment, TaskRequest, {self},
 };
 
 use super::{CallEvent, CallEventSender};
@@ -19,7 +19,7 @@ pub(crate) trait SubAgent: Send {
     fn run(
         self: Box<Self>,
         cancel: CancellationToken,
-    ) -> BoxFuture<'static, Result<delegate::Report, ToolError>>;
+    ) -> BoxFuture<'static, Result<delegate::SubAgentReport, ToolError>>;
 }
 
 /// The session's answer to [`CallEvent::Delegating`].
@@ -42,9 +42,9 @@ pub(super) struct Delegation {
 impl Delegation {
     async fn find_agent(
         &self,
-        errand: Errand,
+        errand: TaskRequest,
         cancel: CancellationToken,
-    ) -> Result<Assigned, ToolError> {
+    ) -> Result<TaskAssignment, ToolError> {
         loop {
             let target = self.events.request(|reply| CallEvent::Delegating {
                 call: self.call,
@@ -52,13 +52,15 @@ impl Delegation {
                 reply,
             });
             match target.await.map_err(|_| ToolError::failed(Error::Gone))?? {
-                DelegationTarget::Free(agent) => return Ok(Assigned::Working(agent.run(cancel))),
+                DelegationTarget::Free(agent) => {
+                    return Ok(TaskAssignment::Working(agent.run(cancel)));
+                }
                 DelegationTarget::Busy { agent, steering } => {
                     match cancel.run_until_cancelled(steering).await {
-                        Some(true) => return Ok(Assigned::Steered(agent)),
+                        Some(true) => return Ok(TaskAssignment::Steered(agent)),
                         // The sub-agent has just finished, so this is a follow-up after all.
                         Some(false) => {}
-                        None => return Err(ToolError::failed(NOT_RUN)),
+                        None => return Err(ToolError::failed(NOT_RUN_MESSAGE)),
                     }
                 }
             }
@@ -69,9 +71,9 @@ impl Delegation {
 impl Delegate for Delegation {
     fn assign(
         &self,
-        errand: Errand,
+        errand: TaskRequest,
         cancel: CancellationToken,
-    ) -> BoxFuture<'_, Result<Assigned, ToolError>> {
+    ) -> BoxFuture<'_, Result<TaskAssignment, ToolError>> {
         self.find_agent(errand, cancel).boxed()
     }
 }

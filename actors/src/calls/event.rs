@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tracing::Span;
 use troupe_core::{Approval, CallId, Output, Timestamp};
-use troupe_tools::delegate::Errand;
-use troupe_tools::{Capture, Signal, ToolError};
+use troupe_tools::delegate::TaskRequest;
+use troupe_tools::{CallSignal, OutputCapture, ToolError};
 
 use super::DelegationTarget;
 
@@ -17,7 +17,7 @@ pub(crate) enum CallEvent {
     /// A Script calls a tool.
     Called { call: CallId, tool: String, input: Value },
     /// A tool asks its session for something.
-    Signalled { call: CallId, signal: Signal },
+    Signalled { call: CallId, signal: CallSignal },
     /// A Script stores a value.
     Stored { call: CallId, key: String, value: Value },
     /// A Script's timers are due.
@@ -31,7 +31,7 @@ pub(crate) enum CallEvent {
     /// A call of `Task` needs a sub-agent for its work.
     Delegating {
         call: CallId,
-        errand: Box<Errand>,
+        errand: Box<TaskRequest>,
         reply: RpcReplyPort<Result<DelegationTarget, ToolError>>,
     },
     /// A call needs the user's approval. This goes to the top session of the call's tree.
@@ -66,7 +66,7 @@ impl CallEventSender {
 pub(crate) struct CallContext {
     pub(crate) events: CallEventSender,
     pub(crate) call: CallId,
-    pub(crate) capture: Capture,
+    pub(crate) capture: OutputCapture,
     pub(crate) span: Span,
 }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use troupe_core::{Approval, CallId, Event, FilePlan, Output, SessionId};
-use troupe_tools::{Access, Asker, Context, Plea, Signal, Toolbox, Workspace};
+use troupe_tools::{Access, ApprovalFn, ApprovalRequest, CallSignal, Context, Toolbox, Workspace};
 
 use super::delegation::Delegation;
 use super::{CallContext, CallEvent, CallEventSender};
@@ -145,7 +145,7 @@ impl ExecutorState {
         let events = self.context.events.clone();
         let on_signal = move |signal| {
             if let Some(current_input) = &current_input
-                && let Signal::Record(event, _) = &signal
+                && let CallSignal::Record(event, _) = &signal
                 && let Event::InputRewritten { input, .. } = &**event
             {
                 lock(current_input).clone_from(input);
@@ -158,8 +158,8 @@ impl ExecutorState {
             .then(|| Arc::new(Delegation { events: self.context.events.clone(), call }) as _);
         let capture = self.context.capture.clone();
         Context::new(workspace, call, tool, self.cancel.clone(), capture, on_signal)
-            .delegating(delegation)
-            .asking(asker)
+            .with_delegate(delegation)
+            .with_approver(asker)
     }
 }
 
@@ -173,7 +173,7 @@ impl Drop for ExecutorState {
 impl ToolInvocation {
     async fn run(self, toolbox: &Toolbox, context: Context) -> Output {
         match self.plan {
-            Some(plan) => Toolbox::finish(plan, &self.input, context).await,
+            Some(plan) => Toolbox::finish_file_change(plan, &self.input, context).await,
             None if self.is_rewritten => toolbox.call_rewritten(self.input, context).await,
             None => toolbox.call(self.input, context).await,
         }
@@ -181,22 +181,29 @@ impl ToolInvocation {
 }
 
 impl Approver {
-    fn into_asker(self, call: CallId, tool: String, input: Arc<Mutex<Value>>) -> Asker {
-        Arc::new(move |Plea { needs, reason, diff, always }| {
-            let input = lock(&input).clone();
-            let mut approval = Box::new(Approval::new(
-                self.agent.clone(),
-                call,
-                tool.clone(),
-                input,
-                needs,
-                reason,
-            ));
-            approval.diff = diff;
-            approval.always = always;
-            let answer =
-                self.top_session.request(|reply| CallEvent::ApprovalNeeded { approval, reply });
-            answer.map(Result::ok).boxed()
-        })
+    fn into_asker(self, call: CallId, tool: String, input: Arc<Mutex<Value>>) -> ApprovalFn {
+        Arc::new(
+            move |ApprovalRequest {
+                      required_autonomy: needs,
+                      reason,
+                      diff,
+                      always_allow_scope: always,
+                  }| {
+                let input = lock(&input).clone();
+                let mut approval = Box::new(Approval::new(
+                    self.agent.clone(),
+                    call,
+                    tool.clone(),
+                    input,
+                    needs,
+                    reason,
+                ));
+                approval.diff = diff;
+                approval.always = always;
+                let answer =
+                    self.top_session.request(|reply| CallEvent::ApprovalNeeded { approval, reply });
+                answer.map(Result::ok).boxed()
+            },
+        )
     }
 }

@@ -8,7 +8,7 @@ use troupe_core::text;
 use troupe_fleet::FleetJournal;
 use troupe_git::snapshot::SnapshotStore;
 use troupe_git::worktree::{
-    CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout, set_aside_folder,
+    CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout, saved_ignored_files_folder,
 };
 use troupe_git::{Git, SourceCheckout, fetched_repositories, folders};
 use troupe_journal::{Journal, JournalError};
@@ -127,7 +127,7 @@ impl<'a> GarbageCollector<'a> {
             if !modified.is_ok_and(|time| time <= cutoff) || self.is_repository_needed(&top) {
                 continue;
             }
-            let Ok(source) = SourceCheckout::of(self.git, &top).await else { continue };
+            let Ok(source) = SourceCheckout::discover(self.git, &top).await else { continue };
             if source.branches().list(&["troupe"]).await?.is_empty() {
                 self.remove_folder(RemovedKind::Repository, &top.to_string_lossy(), &top).await?;
             }
@@ -158,7 +158,7 @@ impl<'a> GarbageCollector<'a> {
                 return Ok(Some(reason));
             }
         }
-        let set_aside = set_aside_folder(&session.files);
+        let set_aside = saved_ignored_files_folder(&session.files);
         if set_aside.exists() && self.removal != CheckoutRemoval::Forced {
             return Ok(Some(format!(
                 "{} has ignored files that the agent made",
@@ -220,7 +220,9 @@ impl<'a> GarbageCollector<'a> {
         group: &SessionGroup,
         merge_branch: Option<&str>,
     ) -> Result<Vec<String>, Error> {
-        let Ok(source) = SourceCheckout::of(self.git, top).await else { return Ok(Vec::new()) };
+        let Ok(source) = SourceCheckout::discover(self.git, top).await else {
+            return Ok(Vec::new());
+        };
         let branches = source.branches();
         let mut commits = branches.list(&["troupe"]).await?;
         commits.retain(|name, _| stems(name).any(|stem| planned.contains(stem)));
@@ -263,7 +265,7 @@ impl<'a> GarbageCollector<'a> {
         let files = session.files.clone();
         let is_dry_run = self.is_dry_run();
         let remove = move || {
-            let bytes = folders::size(files.folder());
+            let bytes = folders::disk_usage(files.folder());
             if !is_dry_run {
                 let (journal, _) = Journal::open(files)?;
                 journal.delete()?;
@@ -288,7 +290,7 @@ impl<'a> GarbageCollector<'a> {
         let path = folder.to_owned();
         let is_dry_run = self.is_dry_run();
         let remove = move || {
-            let bytes = folders::size(&path);
+            let bytes = folders::disk_usage(&path);
             if !is_dry_run {
                 folders::remove(&path).map_err(|source| JournalError::Io { path, source })?;
             }

@@ -156,7 +156,7 @@ impl SessionGroup {
 
     /// Whether this is a fleet that another command ran, such as the factory, which may still read it.
     pub(super) fn belongs_to_another_command(&self) -> bool {
-        let schedule = self.fleet.as_ref().and_then(|fleet| fleet.read().ok());
+        let schedule = self.fleet.as_ref().and_then(|fleet| fleet.read_schedule().ok());
         schedule.is_some_and(|schedule| schedule.plan().resumed_by.is_some())
     }
 }

@@ -39,7 +39,7 @@ pub(super) async fn upload(worker: &WorkerContext, session: &SessionId) -> Resul
     let mut seen = HashSet::new();
     while let Some(session) = pending.pop() {
         let services = worker.runtime.services.clone();
-        let Some(files) = services.store.exactly(&session) else { continue };
+        let Some(files) = services.store.get(&session) else { continue };
         if !seen.insert(session.clone()) {
             continue;
         }
@@ -49,7 +49,7 @@ pub(super) async fn upload(worker: &WorkerContext, session: &SessionId) -> Resul
             Ok::<_, JournalError>((tar, sub_agents(&files)?))
         };
         let (tar, children) = run_blocking(read_session).await?;
-        worker.cluster.nats.put(&session_object(&session), &tar).await?;
+        worker.cluster.nats.put_object(&session_object(&session), &tar).await?;
         pending.extend(children);
     }
     Ok(())
@@ -63,12 +63,12 @@ pub(super) async fn download(nats: &Nats, store: &Store, id: &str) -> Result<Ses
     let mut pending = vec![root.clone()];
     let mut downloaded = HashSet::new();
     while let Some(session) = pending.pop() {
-        let Some(tar) = nats.get(&session_object(&session)).await? else { continue };
+        let Some(tar) = nats.get_object(&session_object(&session)).await? else { continue };
         if !downloaded.insert(session.clone()) {
             continue;
         }
 
-        let files = store.claim(&session)?;
+        let files = store.create_with_id(&session)?;
         let write_session = move || {
             unpack(&tar, &files).map_err(journal_error(&files))?;
             sub_agents(&files)
@@ -79,11 +79,11 @@ pub(super) async fn download(nats: &Nats, store: &Store, id: &str) -> Result<Ses
     if !downloaded.contains(&root) {
         return Err(not_found());
     }
-    store.exactly(&root).ok_or_else(not_found)
+    store.get(&root).ok_or_else(not_found)
 }
 
 fn journal_error(files: &SessionFiles) -> impl Fn(io::Error) -> JournalError + '_ {
-    |source| JournalError::Io { path: files.journal(), source }
+    |source| JournalError::Io { path: files.journal_path(), source }
 }
 
 fn sub_agents(files: &SessionFiles) -> Result<Vec<SessionId>, JournalError> {
@@ -98,7 +98,7 @@ fn sub_agents(files: &SessionFiles) -> Result<Vec<SessionId>, JournalError> {
 
 /// Makes a tar file of a session's journal, blobs and logs.
 fn pack(files: &SessionFiles, secrets: &Secrets) -> io::Result<Vec<u8>> {
-    let journal = files.journal();
+    let journal = files.journal_path();
     let folder = journal.parent().unwrap_or(Path::new(""));
     let mut paths = vec![journal.clone()];
     paths.extend(files.blob_files().map(|(_, path)| path));
@@ -138,7 +138,7 @@ fn log_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// copy of a file, and a log is a command's raw output.
 fn read_masked(path: &Path, secrets: &Secrets) -> io::Result<Vec<u8>> {
     let content = std::fs::read(path)?;
-    if !secrets.are_in(&content) {
+    if !secrets.has_key_in(&content) {
         return Ok(content);
     }
     let mut text = String::from_utf8_lossy(&content).into_owned();
@@ -148,7 +148,7 @@ fn read_masked(path: &Path, secrets: &Secrets) -> io::Result<Vec<u8>> {
 
 /// Unpacks only regular files, and only inside the session's folder.
 fn unpack(tar: &[u8], files: &SessionFiles) -> io::Result<()> {
-    let journal = files.journal();
+    let journal = files.journal_path();
     let folder = journal.parent().unwrap_or(&journal);
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::reservation::RequestNeed;
-use troupe_core::{SessionId, StopReason, Tally};
+use troupe_core::{SessionId, Spend, StopReason};
 
 use super::Cluster;
 use super::budget_server::RESERVE_TIMEOUT;
@@ -57,7 +57,7 @@ impl RemoteBudget for BudgetClient {
     fn reserve(
         &self,
         need: RequestNeed,
-    ) -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Tally)> {
+    ) -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Spend)> {
         // The guard comes first, so that a request which is cancelled releases its ticket too.
         let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
         let guard = TicketGuard { ticket, log: self.log.clone() };
@@ -70,11 +70,11 @@ impl RemoteBudget for BudgetClient {
         };
         Box::pin(async move {
             loop {
-                let call = self.cluster.nats.call(&self.fleet, &request, RESERVE_TIMEOUT * 2);
+                let call = self.cluster.nats.request(&self.fleet, &request, RESERVE_TIMEOUT * 2);
                 match call.await {
                     Some(ReserveReply { is_granted: Some(true), output_tokens, spent, .. }) => {
                         let reservation = Box::new((guard, self.spawn_renewals(request)));
-                        let output_tokens = output_tokens.unwrap_or(need.output.unlimited());
+                        let output_tokens = output_tokens.unwrap_or(need.output.max_or_default());
                         return (Ok(BudgetGrant { reservation, output_tokens }), spent);
                     }
                     Some(ReserveReply { is_granted: Some(false), shortfall, spent, .. }) => {
@@ -87,7 +87,7 @@ impl RemoteBudget for BudgetClient {
         })
     }
 
-    fn charge(&self, spent: Tally) {
+    fn charge(&self, spent: Spend) {
         self.log.send(TaskLogMsg::Charge(spent));
     }
 }
@@ -96,7 +96,7 @@ async fn renew_forever(cluster: Cluster, fleet: String, renewal: ReserveRequest)
     loop {
         let interval = *cluster.lease_duration.borrow() / 3;
         tokio::time::sleep(interval).await;
-        cluster.nats.call::<()>(&fleet, &renewal, interval).await;
+        cluster.nats.request::<()>(&fleet, &renewal, interval).await;
     }
 }
 

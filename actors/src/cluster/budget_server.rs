@@ -12,8 +12,8 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use troupe_core::reservation::RequestNeed;
-use troupe_core::{SessionId, StopReason, Tally};
-use troupe_nats::{Call, Calls, Logged, Nats};
+use troupe_core::{SessionId, Spend, StopReason};
+use troupe_nats::{LogMessage, Nats, RpcResponder, RpcSubscription};
 
 use super::error::Result;
 use super::replica::Replica;
@@ -36,13 +36,13 @@ pub(super) struct HeldReservation {
 /// A request whose wait for room is over.
 struct DecidedRequest {
     request: ReserveRequest,
-    call: Call,
+    call: RpcResponder,
     /// `None` if the wait timed out.
     decision: Option<Result<BudgetGrant, StopReason>>,
 }
 
 pub(super) struct BudgetServer {
-    calls: Calls,
+    calls: RpcSubscription,
     /// The requests that wait for room.
     waiting: FuturesUnordered<BoxFuture<'static, DecidedRequest>>,
     /// The replies in flight. A worker whose reply is lost asks again.
@@ -53,7 +53,7 @@ pub(super) struct BudgetServer {
 impl BudgetServer {
     pub(super) async fn listen(nats: &Nats, fleet: &str) -> Result<Self> {
         Ok(Self {
-            calls: nats.calls(fleet).await?,
+            calls: nats.subscribe_to_requests(fleet).await?,
             waiting: FuturesUnordered::new(),
             replies: FuturesUnordered::new(),
             reservations: HashMap::new(),
@@ -83,10 +83,10 @@ impl BudgetServer {
         }
     }
 
-    fn accept(&mut self, replica: &Replica, request: ReserveRequest, call: Call) {
+    fn accept(&mut self, replica: &Replica, request: ReserveRequest, call: RpcResponder) {
         let Some(estimate) = request.estimate else {
             self.renew(request);
-            self.replies.push(async move { call.answer(&()).await }.boxed());
+            self.replies.push(async move { call.reply(&()).await }.boxed());
             return;
         };
 
@@ -111,7 +111,7 @@ impl BudgetServer {
             let reservations = self.reservations.entry(request.task).or_default();
             reservations.entry((request.session, request.ticket)).or_insert(Some(held));
         }
-        self.replies.push(async move { call.answer(&reply).await }.boxed());
+        self.replies.push(async move { call.reply(&reply).await }.boxed());
     }
 
     fn renew(&mut self, request: ReserveRequest) {
@@ -133,7 +133,7 @@ impl BudgetServer {
     }
 
     /// Removes the reservations that `logged` releases, and returns them for the caller to drop.
-    pub(super) fn take_released(&mut self, logged: &Logged<LogEntry>) -> Vec<HeldReservation> {
+    pub(super) fn take_released(&mut self, logged: &LogMessage<LogEntry>) -> Vec<HeldReservation> {
         let Some(task) = task_index(logged) else { return Vec::new() };
         match &logged.entry {
             LogEntry::Queued { .. } => Vec::new(),
@@ -167,7 +167,7 @@ impl BudgetServer {
     }
 }
 
-fn build_reply(decision: Option<&Result<BudgetGrant, StopReason>>, spent: Tally) -> ReserveReply {
+fn build_reply(decision: Option<&Result<BudgetGrant, StopReason>>, spent: Spend) -> ReserveReply {
     let undecided = ReserveReply { is_granted: None, output_tokens: None, shortfall: None, spent };
     match decision {
         None => undecided,

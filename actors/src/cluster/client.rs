@@ -10,10 +10,10 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Restrictions, SessionId};
-use troupe_fleet::{FleetError, FleetPlan, Problem, Schedule, TaskReport, TaskStatus};
+use troupe_fleet::{FleetError, FleetPlan, PlanIssue, Schedule, TaskReport, TaskStatus};
 use troupe_git::{Merged, SourceCheckout};
 use troupe_journal::{SessionFiles, Store};
-use troupe_nats::{Nats, Queue, Server};
+use troupe_nats::{Nats, NatsServer, Queue};
 
 use super::error::{ClusterError, Result};
 use super::remote_task::check_portable;
@@ -21,7 +21,7 @@ use super::replica::{Phase, Replica};
 use super::wire::{
     Broadcast, CoordinatorJob, FORMAT_VERSION, LogEntry, bundle_object, fleet_subject,
 };
-use super::{Worker, WorkerNews, WorkerOptions, archive, coordinator};
+use super::{Worker, WorkerEvent, WorkerOptions, archive, coordinator};
 use crate::base::real_folder;
 use crate::fleet::run::cancelled_outcome;
 use crate::fleet::runtime::merged_branch_name;
@@ -37,7 +37,7 @@ const RUN_DUPLICATE_WINDOW: Duration = Duration::from_hours(24 * 365);
 /// The fleets and the workers on one NATS server. Clones share one connection.
 #[derive(Clone)]
 pub struct Cluster {
-    pub(super) server: Arc<Server>,
+    pub(super) server: Arc<NatsServer>,
     pub(super) nats: Nats,
     pub(super) task_queue: Queue,
     /// Holds one message for each run of a fleet, for a worker to coordinate.
@@ -56,21 +56,21 @@ impl Cluster {
     /// Connects, and sets the server up if it is new to Troupe. After that, every call waits while
     /// the server is unreachable, and `warn` is told of the wait.
     pub async fn connect(
-        server: Server,
+        server: NatsServer,
         warn: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Self> {
         let nats = Nats::connect(&server, warn).await?;
         let (task_queue, run_queue) = tokio::try_join!(
-            nats.queue("tasks", TASK_DUPLICATE_WINDOW),
-            nats.queue("fleets", RUN_DUPLICATE_WINDOW),
+            nats.open_queue("tasks", TASK_DUPLICATE_WINDOW),
+            nats.open_queue("fleets", RUN_DUPLICATE_WINDOW),
         )?;
-        let lease_duration = watch::Sender::new(task_queue.term());
+        let lease_duration = watch::Sender::new(task_queue.lease_duration());
         Ok(Self { server: server.into(), nats, task_queue, run_queue, lease_duration })
     }
 
     /// Whether the server seemed to have a worker when this client connected.
     pub fn has_workers(&self) -> bool {
-        self.run_queue.has_takers() || self.task_queue.has_takers()
+        self.run_queue.has_workers() || self.task_queue.has_workers()
     }
 
     /// Starts a runtime from `runtime`, and returns a worker that uses it. The worker's agents
@@ -79,7 +79,7 @@ impl Cluster {
         &self,
         runtime: RuntimeOptions,
         options: WorkerOptions,
-        listener: impl Fn(WorkerNews) + Send + Sync + 'static,
+        listener: impl Fn(WorkerEvent) + Send + Sync + 'static,
     ) -> Result<Worker> {
         Worker::new(self.clone(), runtime, options, Box::new(listener)).await
     }
@@ -94,7 +94,7 @@ impl Cluster {
         options: FleetOptions,
     ) -> Result<String> {
         let id = options.id_or_random();
-        troupe_fleet::check_id(&id)?;
+        troupe_fleet::validate_fleet_id(&id)?;
         options.apply_to(&mut plan);
         resolve_tasks(&runtime.services, &mut plan)?;
         if options.steward.is_some() {
@@ -103,7 +103,7 @@ impl Cluster {
         }
 
         // Each worker has its own folder, so the rules are stored under the empty path.
-        let rules = runtime.services.guard(&real_folder(None)?)?.restrictions.only_rules();
+        let rules = runtime.services.project_policy(&real_folder(None)?)?.restrictions.only_rules();
         plan.restrictions.clear();
         if rules != Restrictions::default() {
             plan.restrictions.insert(PathBuf::new(), rules.into());
@@ -111,7 +111,7 @@ impl Cluster {
         Schedule::new(plan.clone())?;
 
         let entry = LogEntry::Submitted { version: FORMAT_VERSION, nonce: fastrand::u64(..), plan };
-        let Some(run) = self.nats.append(&fleet_subject(&id), 0, &entry).await? else {
+        let Some(run) = self.nats.append_to_log(&fleet_subject(&id), 0, &entry).await? else {
             return Err(ClusterError::Exists(id));
         };
         self.enqueue_run(&id, run).await?;
@@ -194,7 +194,7 @@ impl Cluster {
 
     /// Lists the names of the server's fleets.
     pub async fn ids(&self) -> Result<Vec<String>> {
-        let subjects = self.nats.subjects(&fleet_subject("*")).await?;
+        let subjects = self.nats.log_subjects(&fleet_subject("*")).await?;
         let parts = subjects.iter().filter_map(|subject| subject.split_once('.'));
         Ok(parts.map(|(id, _)| id.to_owned()).collect())
     }
@@ -217,7 +217,7 @@ impl Cluster {
     ) -> Result<(Option<Merged>, Vec<String>)> {
         let git = &runtime.services.machine.git;
         let fleet = self.status(id).await?;
-        let checkout = SourceCheckout::of(git, &real_folder(Some(project))?).await?;
+        let checkout = SourceCheckout::discover(git, &real_folder(Some(project))?).await?;
 
         let mut branches = Vec::new();
         let mut problems = Vec::new();
@@ -225,7 +225,7 @@ impl Cluster {
             let Some(bundle) = self.bundle(report).await? else { continue };
             // The name in the worker's report is not trusted: it could be any of the user's branches.
             let branch = troupe_fleet::branch_name(id, &report.task);
-            if let Err(error) = troupe_git::unbundle(&checkout, &bundle, &branch).await {
+            if let Err(error) = troupe_git::import_bundle(&checkout, &bundle, &branch).await {
                 problems.push(format!("{branch}: {error}"));
             }
             branches.push(branch);
@@ -245,7 +245,7 @@ impl Cluster {
     }
 
     pub(super) async fn fetch_bundle(&self, session: &SessionId) -> Result<Vec<u8>> {
-        self.nats.get(&bundle_object(session)).await?.ok_or_else(|| {
+        self.nats.get_object(&bundle_object(session)).await?.ok_or_else(|| {
             let reason = format!("the bundle of session {session} is no longer on the server");
             ClusterError::Refused(reason)
         })
@@ -253,18 +253,24 @@ impl Cluster {
 
     /// Sets the duration of leases for all of the server's workers.
     pub(super) async fn set_lease_duration(&self, term: Duration) -> Result<()> {
-        if term == self.task_queue.term() && term == self.run_queue.term() {
+        if term == self.task_queue.lease_duration() && term == self.run_queue.lease_duration() {
             return Ok(());
         }
         Broadcast::Lease { term }.publish(&self.nats).await?;
-        tokio::try_join!(self.task_queue.set_term(term), self.run_queue.set_term(term))?;
+        tokio::try_join!(
+            self.task_queue.set_lease_duration(term),
+            self.run_queue.set_lease_duration(term)
+        )?;
         self.lease_duration.send_replace(term);
         Ok(())
     }
 
     /// Returns the entry's sequence number, or `None` if `replica` was out of date.
     async fn append_to_fleet(&self, replica: &Replica, entry: &LogEntry) -> Result<Option<u64>> {
-        Ok(self.nats.append(&fleet_subject(&replica.id), replica.last_fleet_seq, entry).await?)
+        Ok(self
+            .nats
+            .append_to_log(&fleet_subject(&replica.id), replica.last_fleet_seq, entry)
+            .await?)
     }
 
     /// Asks for a worker to coordinate `run`. This is idempotent.
@@ -284,7 +290,7 @@ fn resolve_tasks(services: &Services, plan: &mut FleetPlan) -> Result<(), FleetE
         task.auto.get_or_insert(services.config.auto);
         let checked = preflight::validate_task(services, task).and_then(|()| check_portable(task));
         if let Err(problem) = checked {
-            problems.push(Problem::new(task.place(), problem));
+            problems.push(PlanIssue::new(task.location(), problem));
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(FleetError::Plan(problems)) }

@@ -19,7 +19,7 @@ use crate::fleet::task::failed_report;
 /// An event in the life of a worker. A task is named `FLEET/ID`.
 #[derive(Debug)]
 #[non_exhaustive]
-pub enum WorkerNews {
+pub enum WorkerEvent {
     /// The worker has claimed a task, and runs it in this session.
     Started(String, SessionId),
     /// The worker has recorded a task's result.
@@ -30,7 +30,7 @@ pub enum WorkerNews {
     Warning(String),
 }
 
-pub(super) type WorkerListener = Box<dyn Fn(WorkerNews) + Send + Sync>;
+pub(super) type WorkerListener = Box<dyn Fn(WorkerEvent) + Send + Sync>;
 
 pub(super) struct WorkerContext {
     pub(super) cluster: Cluster,
@@ -47,12 +47,12 @@ pub(super) struct WorkerContext {
 }
 
 impl WorkerContext {
-    pub(super) fn notify(&self, event: WorkerNews) {
+    pub(super) fn notify(&self, event: WorkerEvent) {
         (self.listener)(event);
     }
 
     pub(super) fn warn(&self, message: impl ToString) {
-        self.notify(WorkerNews::Warning(message.to_string()));
+        self.notify(WorkerEvent::Warning(message.to_string()));
     }
 
     /// Runs `work`, and warns the operator if it fails or panics. A lease that `work` held then
@@ -71,7 +71,7 @@ impl WorkerContext {
     /// Masks the keys in `report`. Parts of a report, such as the output of `verify`, have not been
     /// through a session's journal, which would have masked them.
     pub(super) fn mask_report(&self, report: TaskReport) -> TaskReport {
-        let json = self.runtime.masked(serde_json::json!(report).to_string());
+        let json = self.runtime.mask_secrets(serde_json::json!(report).to_string());
         serde_json::from_str(&json).unwrap_or_else(failed_report)
     }
 

@@ -12,7 +12,7 @@ use futures_util::future::{BoxFuture, Shared};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
-use troupe_fleet::{FleetTask, Need, Schedule};
+use troupe_fleet::{DependencyPattern, FleetTask, Schedule};
 use troupe_nats::NatsError;
 
 use super::Cluster;
@@ -170,7 +170,7 @@ impl Coordinator {
         let last_seq = replica.last_task_seq(task);
         let entry = LogEntry::Queued { run: replica.run_id };
         let write = async move {
-            match cluster.nats.append(&subject, last_seq, &entry).await? {
+            match cluster.nats.append_to_log(&subject, last_seq, &entry).await? {
                 Some(queued_seq) => job.send(cluster, queued_seq).await,
                 None => Ok(()),
             }
@@ -198,7 +198,7 @@ impl Coordinator {
             if matches!(entry, LogEntry::Concluded { stopped: Some(_) }) {
                 stop.publish(&nats).await?;
             }
-            nats.append(&subject, last_seq, &entry).await?;
+            nats.append_to_log(&subject, last_seq, &entry).await?;
             Ok(())
         };
         self.writes.push(write.boxed());
@@ -232,7 +232,7 @@ impl Coordinator {
 
         let nats = self.cluster.nats.clone();
         let inputs = collect_inputs(schedule, index);
-        let upload = async move { Ok(nats.share(&inputs).await?) }.boxed().shared();
+        let upload = async move { Ok(nats.put_value(&inputs).await?) }.boxed().shared();
         self.latest_inputs = Some((key, upload.clone()));
         upload
     }
@@ -261,7 +261,7 @@ impl UnsentJob {
 /// Everything that a task's inputs depend on.
 #[derive(PartialEq)]
 struct InputsKey {
-    needs: Vec<Need>,
+    needs: Vec<DependencyPattern>,
     origin: Option<(String, String)>,
     has_worktree: bool,
 }
@@ -286,7 +286,7 @@ fn collect_inputs(schedule: &Schedule, index: usize) -> TaskInputs {
     let mut sources = Vec::new();
     if tasks[index].has_worktree() {
         let origin = git_origin(&tasks[index]);
-        for source in schedule.sources(index) {
+        for source in schedule.branch_sources(index) {
             let report = schedule.report(source);
             if git_origin(&tasks[source]) == origin
                 && let (Some(kept), Some(session)) = (&report.kept, &report.session_id)
@@ -295,5 +295,5 @@ fn collect_inputs(schedule: &Schedule, index: usize) -> TaskInputs {
             }
         }
     }
-    TaskInputs { reports: schedule.needed_by(index), sources }
+    TaskInputs { reports: schedule.dependency_reports(index), sources }
 }

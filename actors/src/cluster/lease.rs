@@ -7,7 +7,7 @@ use troupe_fleet::{TaskReport, TaskStatus};
 use troupe_nats::Lease;
 
 use super::archive;
-use super::context::{WorkerContext, WorkerNews};
+use super::context::{WorkerContext, WorkerEvent};
 use super::error::{ClusterError, Result};
 use super::remote_task::RemoteTaskRun;
 use super::task_log::{TaskLogMsg, TaskLogSender, TaskLogWriter};
@@ -22,13 +22,13 @@ pub(super) async fn run_leased_task(worker: &WorkerContext, lease: &Lease) -> Re
     let name = format!("{}/{}", job.fleet, job.task.id);
     let claiming = TaskLogWriter::try_claim(&worker.cluster.nats, lease, &job, &worker.name);
     let Some(writer) = claiming.await? else {
-        tracing::debug!(task = name, delivery = lease.delivery, "lease is stale");
+        tracing::debug!(task = name, delivery = lease.delivery_count, "lease is stale");
         return Ok(());
     };
 
     let claim = writer.claim().clone();
     tracing::info!(task = name, delivery = claim.delivery, losses = claim.losses, "lease claimed");
-    worker.notify(WorkerNews::Started(name.clone(), claim.session.clone()));
+    worker.notify(WorkerEvent::Started(name.clone(), claim.session.clone()));
     let cancel = worker.abort.child_token();
     ClaimedTask { worker, lease, job: &job, name, claim, cancel }.run(writer).await
 }
@@ -58,18 +58,18 @@ impl ClaimedTask<'_> {
 
         match (report, is_still_ours?) {
             (Some(report), true) => {
-                self.worker.notify(WorkerNews::Ended(self.name.clone(), report.into()));
-                self.lease.finish().await?;
+                self.worker.notify(WorkerEvent::Ended(self.name.clone(), report.into()));
+                self.lease.complete().await?;
                 tracing::info!(task = self.name, "lease released with a result");
             }
             (None, true) => {
-                self.lease.give_back().await;
+                self.lease.release().await;
                 tracing::info!(task = self.name, "lease released for another worker");
-                self.worker.notify(WorkerNews::GivenUp(self.name));
+                self.worker.notify(WorkerEvent::GivenUp(self.name));
             }
             (_, false) => {
                 tracing::warn!(task = self.name, "lease lost: the log rejected an entry");
-                self.worker.notify(WorkerNews::GivenUp(self.name));
+                self.worker.notify(WorkerEvent::GivenUp(self.name));
             }
         }
         Ok(())
@@ -112,7 +112,7 @@ impl ClaimedTask<'_> {
     /// that gets a result all the same still tries to record that result.
     async fn watch_for_interruptions(&self) -> Infallible {
         let lease_expired = async {
-            self.lease.keep(self.worker.cluster.lease_duration.subscribe()).await;
+            self.lease.keep_alive(self.worker.cluster.lease_duration.subscribe()).await;
             tracing::warn!(task = self.name, "lease lost: it was not renewed in time");
             self.cancel.cancel();
         };
@@ -138,7 +138,7 @@ impl ClaimedTask<'_> {
         loop {
             let interval = *cluster.lease_duration.borrow() / 3;
             tokio::time::sleep(interval).await;
-            match cluster.nats.last(&subject).await {
+            match cluster.nats.last_log_entry(&subject).await {
                 Ok(Some((_, LogEntry::Held(update)))) if update.claim == self.claim => {
                     tracing::debug!(task = self.name, "lease renewed: the claim still stands");
                 }

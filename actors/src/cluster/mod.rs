@@ -32,7 +32,7 @@ mod wire;
 mod worker;
 
 pub use client::Cluster;
-pub use context::WorkerNews;
+pub use context::WorkerEvent;
 pub use error::ClusterError;
-pub use troupe_nats::{NatsError, Server};
+pub use troupe_nats::{NatsError, NatsServer};
 pub use worker::{Worker, WorkerOptions};

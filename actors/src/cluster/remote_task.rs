@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use troupe_core::{KeptWork, Outcome, SessionId};
+use troupe_core::{Outcome, SessionId, WorktreeResult};
 use troupe_fleet::{
-    Attempts, FleetError, FleetEvent, FleetFiles, FleetPlan, FleetTask, TaskReport, TaskStatus,
+    AttemptState, FleetError, FleetEvent, FleetFiles, FleetPlan, FleetTask, TaskReport, TaskStatus,
     branch_name,
 };
 use troupe_git::SourceCheckout;
@@ -55,7 +55,7 @@ impl RemoteTaskRun<'_> {
 
     /// Sends a warning to the fleet's subscribers.
     pub(super) fn warn(&self, message: String) {
-        self.log.send(TaskLogMsg::Warning(self.worker.runtime.masked(message)));
+        self.log.send(TaskLogMsg::Warning(self.worker.runtime.mask_secrets(message)));
     }
 
     /// Checks the task and fetches its inputs. Each branch is added to `branches` as it is made, so
@@ -78,7 +78,7 @@ impl RemoteTaskRun<'_> {
         self.check_commands_allowed(&task, &cwd)?;
 
         let inputs: TaskInputs = match &job.inputs {
-            Some(object) => worker.cluster.nats.shared(object).await?,
+            Some(object) => worker.cluster.nats.get_value(object).await?,
             None => TaskInputs::default(),
         };
         for (branch, source_session) in &inputs.sources {
@@ -102,7 +102,7 @@ impl RemoteTaskRun<'_> {
             cwd,
             restrictions: job.rules.as_ref().map(|rules| rules.only_rules().into()),
             session: session.clone(),
-            attempts: Attempts::default(),
+            attempts: AttemptState::default(),
             dependencies: DependencyResults::new(inputs.reports, overflow_file),
             cancel: self.cancel.clone(),
             is_suspended: false,
@@ -135,8 +135,8 @@ impl RemoteTaskRun<'_> {
         let autonomy = task.auto.unwrap_or_default();
         for (key, command) in [("verify", &task.verify), ("setup", &task.setup)] {
             let Some(command) = command else { continue };
-            let permissions = self.worker.runtime.services.rights(&folder, autonomy)?;
-            if let Err(reason) = permissions.vet_check(command, &folder) {
+            let permissions = self.worker.runtime.services.permissions(&folder, autonomy)?;
+            if let Err(reason) = permissions.check_task_command(command, &folder) {
                 return Err(ClusterError::Refused(format!("its `{key}` is refused: {reason}")));
             }
         }
@@ -151,7 +151,7 @@ impl RemoteTaskRun<'_> {
     ) -> Result<TemporaryBranch> {
         let bundle = self.worker.cluster.fetch_bundle(source_session).await?;
         let name = format!("{branch}{}", self.temporary_branch_suffix());
-        troupe_git::unbundle(&self.open_checkout(project).await?, &bundle, &name).await?;
+        troupe_git::import_bundle(&self.open_checkout(project).await?, &bundle, &name).await?;
         Ok(TemporaryBranch { project: project.to_owned(), name })
     }
 
@@ -176,9 +176,11 @@ impl RemoteTaskRun<'_> {
                 }
             }
             TaskEvent::Retrying { cause, .. } => {
-                log.send(TaskLogMsg::Retrying(runtime.masked(cause)));
+                log.send(TaskLogMsg::Retrying(runtime.mask_secrets(cause)));
             }
-            TaskEvent::Warning(message) => log.send(TaskLogMsg::Warning(runtime.masked(message))),
+            TaskEvent::Warning(message) => {
+                log.send(TaskLogMsg::Warning(runtime.mask_secrets(message)))
+            }
         })
     }
 
@@ -220,16 +222,23 @@ impl RemoteTaskRun<'_> {
     }
 
     /// Uploads the branch's commits since `base`. Returns whether there were any.
-    async fn upload_bundle(&self, kept: &KeptWork, project: &Path, base: &str) -> Result<bool> {
+    async fn upload_bundle(
+        &self,
+        kept: &WorktreeResult,
+        project: &Path,
+        base: &str,
+    ) -> Result<bool> {
         if let Some(reason) = &kept.uncommitted {
             return Err(ClusterError::Refused(reason.clone()));
         }
         let secrets = &self.worker.runtime.services.machine.secrets;
         let checkout = self.open_checkout(project).await?;
-        let Some(bundle) = troupe_git::bundle(&checkout, &kept.branch, base, secrets).await? else {
+        let Some(bundle) =
+            troupe_git::create_bundle(&checkout, &kept.branch, base, secrets).await?
+        else {
             return Ok(false);
         };
-        self.worker.cluster.nats.put(&bundle_object(self.session), &bundle).await?;
+        self.worker.cluster.nats.put_object(&bundle_object(self.session), &bundle).await?;
         Ok(true)
     }
 
@@ -243,7 +252,7 @@ impl RemoteTaskRun<'_> {
     }
 
     async fn open_checkout(&self, project: &Path) -> Result<SourceCheckout> {
-        Ok(SourceCheckout::of(&self.worker.runtime.services.machine.git, project).await?)
+        Ok(SourceCheckout::discover(&self.worker.runtime.services.machine.git, project).await?)
     }
 }
 

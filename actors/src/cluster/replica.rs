@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use troupe_core::text;
 use troupe_fleet::{FleetEvent, Schedule, TaskReport, TaskStatus};
-use troupe_nats::{Follower, Logged, Nats};
+use troupe_nats::{LogFollower, LogMessage, Nats};
 
 use super::error::{ClusterError, Result};
 use super::wire::{Claim, FORMAT_VERSION, LogEntry, TaskUpdate, fleet_subject, task_index};
@@ -39,14 +39,14 @@ pub(super) struct Replica {
 
 impl Replica {
     /// Folds the fleet's log so far. Also returns a follower for the entries that come later.
-    pub(super) async fn load(nats: &Nats, id: &str) -> Result<(Self, Follower<LogEntry>)> {
-        troupe_fleet::check_id(id)?;
-        if nats.head(&fleet_subject(id)).await? == 0 {
+    pub(super) async fn load(nats: &Nats, id: &str) -> Result<(Self, LogFollower<LogEntry>)> {
+        troupe_fleet::validate_fleet_id(id)?;
+        if nats.last_log_sequence(&fleet_subject(id)).await? == 0 {
             return Err(ClusterError::NoFleet(id.into()));
         }
 
-        let mut log = nats.follow(&format!("{id}.*")).await?;
-        let Logged { seq, at, entry, .. } = log.next().await?;
+        let mut log = nats.follow_log(&format!("{id}.*")).await?;
+        let LogMessage { seq, stored_at: at, entry, .. } = log.next().await?;
         let LogEntry::Submitted { version, plan, .. } = entry else {
             return Err(ClusterError::PlanMissing(id.into()));
         };
@@ -73,7 +73,7 @@ impl Replica {
     }
 
     /// Folds new entries, which updates the run's subscribers, until the run is concluded.
-    pub(super) async fn follow_to_end(mut self, mut log: Follower<LogEntry>) {
+    pub(super) async fn follow_to_end(mut self, mut log: LogFollower<LogEntry>) {
         while self.phase != Phase::Concluded {
             match log.next().await {
                 Ok(logged) => self = self.fold(logged),
@@ -106,8 +106,8 @@ impl Replica {
         }
     }
 
-    pub(super) fn fold(mut self, logged: Logged<LogEntry>) -> Self {
-        self.updated_at = logged.at;
+    pub(super) fn fold(mut self, logged: LogMessage<LogEntry>) -> Self {
+        self.updated_at = logged.stored_at;
         let Some(task) = task_index(&logged) else { return self.fold_fleet_entry(logged) };
 
         self.last_task_seqs.insert(task, logged.seq);
@@ -117,7 +117,7 @@ impl Replica {
         self
     }
 
-    fn fold_fleet_entry(mut self, logged: Logged<LogEntry>) -> Self {
+    fn fold_fleet_entry(mut self, logged: LogMessage<LogEntry>) -> Self {
         self.last_fleet_seq = logged.seq;
         match logged.entry {
             LogEntry::Resumed { concurrency, budget, failed } => {
@@ -125,7 +125,7 @@ impl Replica {
                 schedule.apply(&FleetEvent::Resumed { concurrency, budget, failed });
                 self.run = FleetRun::new(schedule);
                 self.run_id = logged.seq;
-                self.run_started_at = logged.at;
+                self.run_started_at = logged.stored_at;
                 self.phase = Phase::Running;
             }
             LogEntry::Stopping { outcome } => {
@@ -133,7 +133,8 @@ impl Replica {
                 self.phase = Phase::Stopping;
             }
             LogEntry::Concluded { stopped } => {
-                let duration = logged.at.duration_since(self.run_started_at).unwrap_or_default();
+                let duration =
+                    logged.stored_at.duration_since(self.run_started_at).unwrap_or_default();
                 self.run.conclude(stopped, duration);
                 self.queued.clear();
                 self.claimed.clear();

@@ -6,7 +6,7 @@
 use tokio::sync::mpsc::{
     UnboundedReceiver, UnboundedSender, {self},
 };
-use troupe_core::{SessionId, Tally, text};
+use troupe_core::{SessionId, Spend, text};
 use troupe_fleet::TaskReport;
 use troupe_nats::{Lease, Nats};
 
@@ -21,9 +21,9 @@ const MAX_LOST_WORKERS: u32 = 3;
 #[derive(Debug)]
 pub(super) enum TaskLogMsg {
     /// Everything that the session has spent.
-    Total(Tally),
+    Total(Spend),
     /// An amount to charge to the fleet's budget.
-    Charge(Tally),
+    Charge(Spend),
     ReleaseTicket(u64),
     Warning(String),
     Retrying(String),
@@ -54,7 +54,7 @@ pub(super) struct TaskLogWriter {
     nats: Nats,
     subject: String,
     claim: Claim,
-    total: Tally,
+    total: Spend,
     last_seq: u64,
 }
 
@@ -69,14 +69,14 @@ impl TaskLogWriter {
     ) -> Result<Option<Self>> {
         loop {
             let Some((last_seq, previous)) = read_if_claimable(nats, lease, job).await? else {
-                lease.finish().await?;
+                lease.complete().await?;
                 return Ok(None);
             };
 
             let mut losses = 0;
             if let Some(previous) = &previous {
                 // This delivery lay unread while the worker was frozen, and a later one has the task.
-                if previous.claim.delivery >= lease.delivery {
+                if previous.claim.delivery >= lease.delivery_count {
                     return Ok(None);
                 }
                 losses = previous.claim.losses + u32::from(!previous.delta.is_given_back);
@@ -89,12 +89,12 @@ impl TaskLogWriter {
                     run: job.run,
                     queued: job.queued,
                     message: lease.seq,
-                    delivery: lease.delivery,
+                    delivery: lease.delivery_count,
                     losses,
                     worker: worker.into(),
                     session: SessionId::random(),
                 },
-                total: Tally::default(),
+                total: Spend::default(),
                 last_seq,
             };
             if losses >= MAX_LOST_WORKERS
@@ -160,7 +160,7 @@ impl TaskLogWriter {
     async fn append(&mut self, delta: TaskDelta) -> Result<bool> {
         let update = TaskUpdate { claim: self.claim.clone(), total: self.total, delta };
         let entry = LogEntry::Held(Box::new(update));
-        let Some(seq) = self.nats.append(&self.subject, self.last_seq, &entry).await? else {
+        let Some(seq) = self.nats.append_to_log(&self.subject, self.last_seq, &entry).await? else {
             return Ok(false);
         };
         self.last_seq = seq;
@@ -179,8 +179,10 @@ async fn read_if_claimable(
 ) -> Result<Option<(u64, Option<Box<TaskUpdate>>)>> {
     let task_subject = task_subject(&job.fleet, job.index);
     let fleet_subject = fleet_subject(&job.fleet);
-    let (last_entry, last_fleet_seq) =
-        tokio::try_join!(nats.last(&task_subject), nats.head(&fleet_subject))?;
+    let (last_entry, last_fleet_seq) = tokio::try_join!(
+        nats.last_log_entry(&task_subject),
+        nats.last_log_sequence(&fleet_subject)
+    )?;
     if last_fleet_seq != job.run {
         return Ok(None);
     }

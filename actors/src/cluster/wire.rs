@@ -12,9 +12,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use troupe_core::limits::Budget;
 use troupe_core::reservation::OutputNeed;
-use troupe_core::{Digest, Outcome, Restrictions, SessionId, StopReason, Tally};
+use troupe_core::{Digest, Outcome, Restrictions, SessionId, Spend, StopReason};
 use troupe_fleet::{FleetPlan, FleetTask, TaskReport};
-use troupe_nats::{Logged, Nats, NatsError};
+use troupe_nats::{LogMessage, Nats, NatsError};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -27,7 +27,7 @@ pub(super) fn task_subject(fleet: &str, task: usize) -> String {
 }
 
 /// The task that an entry is about, or `None` for an entry on the fleet's own subject.
-pub(super) fn task_index(logged: &Logged<LogEntry>) -> Option<usize> {
+pub(super) fn task_index(logged: &LogMessage<LogEntry>) -> Option<usize> {
     logged.subject.rsplit('.').next()?.parse().ok()
 }
 
@@ -85,7 +85,7 @@ pub(super) struct Claim {
 pub(super) struct TaskUpdate {
     pub(super) claim: Claim,
     /// Everything that the claim's session has spent.
-    pub(super) total: Tally,
+    pub(super) total: Spend,
     #[serde(flatten)]
     pub(super) delta: TaskDelta,
 }
@@ -95,7 +95,7 @@ pub(super) struct TaskUpdate {
 #[serde(default)]
 pub(super) struct TaskDelta {
     /// The amount to charge to the fleet's budget.
-    pub(super) charge: Option<Tally>,
+    pub(super) charge: Option<Spend>,
     /// The tickets whose reservations are released.
     pub(super) settled: Vec<u64>,
     pub(super) warnings: Vec<String>,
@@ -150,7 +150,7 @@ pub(super) struct ReserveRequest {
     /// Identifies the reservation within the session.
     pub(super) ticket: u64,
     /// The cost apart from the output. `None` renews a reservation that is still in use.
-    pub(super) estimate: Option<Tally>,
+    pub(super) estimate: Option<Spend>,
     /// The output that the model request needs.
     #[serde(default)]
     pub(super) output: OutputNeed,
@@ -166,7 +166,7 @@ pub(super) struct ReserveReply {
     /// The limit that cannot pay for a refused request.
     pub(super) shortfall: Option<StopReason>,
     /// What the whole fleet has spent.
-    pub(super) spent: Tally,
+    pub(super) spent: Spend,
 }
 
 /// A message to every worker.
@@ -193,6 +193,6 @@ impl Broadcast {
             }
             Self::Lease { .. } => "lease".into(),
         };
-        nats.post(&key, self).await
+        nats.post_notice(&key, self).await
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use troupe_core::Autonomy;
-use troupe_nats::{Lease, Notice, Notices};
+use troupe_nats::{Lease, Notice, NoticeWatcher};
 use troupe_providers::ProviderError;
 
 use super::context::{WorkerContext, WorkerListener};
@@ -95,7 +95,7 @@ impl Worker {
             cluster,
             name: options.name.unwrap_or_else(default_name),
             folder,
-            max_autonomy: max_autonomy.min(runtime.services.policy.ceiling()),
+            max_autonomy: max_autonomy.min(runtime.services.policy.max_autonomy()),
             runtime,
             stopped_runs: Default::default(),
             abort: CancellationToken::new(),
@@ -127,7 +127,7 @@ impl Worker {
 
     /// Works until the worker is drained or aborted.
     pub async fn run(&self) -> Result<()> {
-        let broadcasts = self.context.cluster.nats.notices().await?;
+        let broadcasts = self.context.cluster.nats.watch_notices().await?;
         let tasks_ended = CancellationToken::new();
         let run_tasks = async {
             self.run_tasks().await;
@@ -138,7 +138,7 @@ impl Worker {
             _ = async { tokio::join!(run_tasks, self.coordinate_fleets(&tasks_ended)) } => {}
             _ = async { tokio::join!(self.apply_broadcasts(broadcasts), self.share_pauses()) } => {}
         }
-        self.context.runtime.wind_down().await;
+        self.context.runtime.shut_down_shared().await;
         Ok(())
     }
 
@@ -148,7 +148,7 @@ impl Worker {
         let running = TaskTracker::new();
         while let Some(Ok(free_slot)) = self.drain.run_until_cancelled(slots.acquire()).await {
             drop(free_slot);
-            let taking = self.context.cluster.task_queue.take(slots.available_permits());
+            let taking = self.context.cluster.task_queue.poll_leases(slots.available_permits());
             match self.drain.run_until_cancelled(taking).await {
                 Some(Ok(mut leases)) => {
                     while let Some(lease) = leases.next().await {
@@ -194,7 +194,7 @@ impl Worker {
         let running = TaskTracker::new();
         let take_runs = async {
             loop {
-                match self.context.cluster.run_queue.take(1).await {
+                match self.context.cluster.run_queue.poll_leases(1).await {
                     Ok(mut leases) => {
                         while let Some(lease) = leases.next().await {
                             self.spawn_coordinator(&running, lease, stop.clone());
@@ -217,7 +217,7 @@ impl Worker {
         });
     }
 
-    async fn apply_broadcasts(&self, mut broadcasts: Notices) {
+    async fn apply_broadcasts(&self, mut broadcasts: NoticeWatcher) {
         let context = &self.context;
         // A broadcast has an age if it was stored before this worker began to listen.
         while let Some(Notice { value, age }) = broadcasts.next().await {
@@ -225,7 +225,7 @@ impl Worker {
                 Broadcast::Stop { fleet, run } => context.mark_run_stopped(fleet, run),
                 Broadcast::Pause { provider, time } => {
                     let remaining = time.saturating_sub(age.unwrap_or_default());
-                    context.runtime.services.limits.pauses.impose(provider, remaining);
+                    context.runtime.services.limits.pauses.pause_provider(provider, remaining);
                 }
                 Broadcast::Lease { term } if age.is_none() => {
                     context.cluster.lease_duration.send_replace(term);
@@ -237,7 +237,7 @@ impl Worker {
 
     /// Tells the other workers of each pause that a provider asks this worker for.
     async fn share_pauses(&self) {
-        let mut pauses = pin!(self.context.runtime.services.limits.pauses.asked());
+        let mut pauses = pin!(self.context.runtime.services.limits.pauses.subscribe());
         while let Some((provider, time)) = pauses.next().await {
             let pause = Broadcast::Pause { provider, time };
             if let Err(error) = pause.publish(&self.context.cluster.nats).await {
@@ -267,7 +267,7 @@ fn warn_if_no_default_model(context: &WorkerContext) {
 async fn hold_run_lease(cluster: &Cluster, lease: &Lease, stop: &CancellationToken) -> Result<()> {
     tokio::select! {
         result = coordinate_leased_run(cluster, lease) => return result,
-        () = lease.keep(cluster.lease_duration.subscribe()) => {
+        () = lease.keep_alive(cluster.lease_duration.subscribe()) => {
             tracing::warn!(job = lease.seq, "coordinator's lease lost: it was not renewed in time");
             return Ok(());
         }
@@ -286,13 +286,13 @@ async fn coordinate_leased_run(cluster: &Cluster, lease: &Lease) -> Result<()> {
         Err(ClusterError::NoFleet(_) | ClusterError::PlanMissing(_)) => {}
         Err(error) => return Err(error),
     }
-    lease.finish().await?;
+    lease.complete().await?;
     tracing::info!(job = lease.seq, fleet, run, "coordinator's lease released: the run is over");
     Ok(())
 }
 
 async fn release_after_delay(lease: &Lease) {
     tokio::time::sleep(RELEASE_DELAY).await;
-    lease.give_back().await;
+    lease.release().await;
     tracing::debug!(job = lease.seq, "lease released for another worker");
 }

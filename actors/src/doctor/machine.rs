@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use troupe_config::Config;
 use troupe_core::policy::ConfinementMode;
-use troupe_process::Mechanism;
+use troupe_process::SandboxMechanism;
 use troupe_sandbox::{Engine, Event, Limits, Program};
-use troupe_tools::{Machine, SandboxTrial};
+use troupe_tools::{HostEnv, SandboxSelfTest};
 
 use super::{Finding, Status};
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn check(
-    machine: &Machine,
+    machine: &HostEnv,
     engine: Arc<dyn Engine>,
     config: &Config,
     mode: ConfinementMode,
@@ -28,9 +28,9 @@ pub(super) async fn check(
     vec![check_home(machine), scripts, confinement, shell, git]
 }
 
-fn check_home(machine: &Machine) -> Finding {
+fn check_home(machine: &HostEnv) -> Finding {
     let home = machine.home().display();
-    match machine.try_home() {
+    match machine.check_home_is_writable() {
         Ok(()) => Finding::new(Status::Ok, "home", home),
         Err(error) => Finding::new(
             Status::Failed,
@@ -93,8 +93,8 @@ async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> 
     }
 }
 
-async fn check_confinement(machine: &Machine, mode: ConfinementMode) -> Finding {
-    let (status, message) = match (mode, SandboxTrial::obstacle()) {
+async fn check_confinement(machine: &HostEnv, mode: ConfinementMode) -> Finding {
+    let (status, message) = match (mode, SandboxSelfTest::unavailable_reason()) {
         (ConfinementMode::Off, _) => (
             Status::Warning,
             "off, so commands are only judged by their words; unset confinement.mode".into(),
@@ -106,7 +106,7 @@ async fn check_confinement(machine: &Machine, mode: ConfinementMode) -> Finding 
             Status::Warning,
             format!("none, so a command that may do more than read needs an approval: {why}"),
         ),
-        (_, None) => match SandboxTrial::run(machine).await {
+        (_, None) => match SandboxSelfTest::run(machine).await {
             Ok(trial) => describe_trial(&trial),
             Err(error) => (Status::Failed, format!("cannot be tried: {error}. Check TMPDIR")),
         },
@@ -114,14 +114,14 @@ async fn check_confinement(machine: &Machine, mode: ConfinementMode) -> Finding 
     Finding::new(status, "confinement", message)
 }
 
-fn describe_trial(trial: &SandboxTrial) -> (Status, String) {
+fn describe_trial(trial: &SandboxSelfTest) -> (Status, String) {
     let mechanism = match trial.mechanism {
-        Mechanism::Namespaces => "namespaces, Landlock and seccomp",
-        Mechanism::Landlock => "Landlock and seccomp, without namespaces",
-        Mechanism::Seatbelt => "Seatbelt",
+        SandboxMechanism::Namespaces => "namespaces, Landlock and seccomp",
+        SandboxMechanism::Landlock => "Landlock and seccomp, without namespaces",
+        SandboxMechanism::Seatbelt => "Seatbelt",
     };
     let promises_where = |is_kept: bool| {
-        let chosen = trial.promises.iter().filter(|(_, outcome)| *outcome == is_kept);
+        let chosen = trial.guarantees.iter().filter(|(_, outcome)| *outcome == is_kept);
         chosen.map(|(promise, _)| *promise).collect::<Vec<_>>().join("; ")
     };
     let broken = promises_where(false);
@@ -134,9 +134,9 @@ fn describe_trial(trial: &SandboxTrial) -> (Status, String) {
     )
 }
 
-async fn check_shell(machine: &Machine) -> Finding {
+async fn check_shell(machine: &HostEnv) -> Finding {
     let fix = "Install bash, and have it on PATH";
-    let (status, message) = match machine.try_shell().await {
+    let (status, message) = match machine.check_shell().await {
         Ok((path, Some(version))) => (Status::Ok, format!("{} {version}", path.display())),
         Ok((path, None)) => (
             Status::Warning,
@@ -147,8 +147,8 @@ async fn check_shell(machine: &Machine) -> Finding {
     Finding::new(status, "shell", message)
 }
 
-async fn check_git(machine: &Machine) -> Finding {
-    match machine.try_git().await {
+async fn check_git(machine: &HostEnv) -> Finding {
+    match machine.check_git().await {
         Ok(version) => Finding::new(Status::Ok, "git", version),
         Err(error) => Finding::new(
             Status::Failed,
@@ -160,7 +160,7 @@ async fn check_git(machine: &Machine) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use troupe_sandbox::{EventSink, Isolate, Kind, Threads};
+    use troupe_sandbox::{EngineKind, EventSink, Isolate, ThreadEngine};
 
     use super::*;
 
@@ -170,7 +170,7 @@ mod tests {
     impl Engine for SubstitutingEngine {
         fn start(&self, program: Program, events: EventSink) -> std::io::Result<Box<dyn Isolate>> {
             let program = Program { source: self.0.into(), ..program };
-            Threads::new(Kind::QuickJs, program.limits.memory).start(program, events)
+            ThreadEngine::new(EngineKind::QuickJs, program.limits.memory).start(program, events)
         }
     }
 

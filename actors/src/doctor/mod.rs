@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use troupe_config::Config;
-use troupe_tools::Machine;
+use troupe_tools::HostEnv;
 
 use crate::api::engine::EngineOptions;
 use crate::base::real_folder;
@@ -87,7 +87,7 @@ fn load_options(
 
 async fn check_runtime(runtime: &Runtime, folder: &Path) -> Vec<Finding> {
     let services = &runtime.services;
-    let guard = services.guard(folder);
+    let guard = services.project_policy(folder);
     let mode = guard.as_ref().map(|guard| guard.confinement_mode()).unwrap_or_default();
     let (providers, servers, machine) = tokio::join!(
         providers::check(services),
@@ -121,7 +121,7 @@ async fn check_without_settings(failed_check: &str, error: Error) -> Vec<Finding
     {
         let env = std::env::vars_os().collect();
         let no_web = Box::new(|| Err(String::new()));
-        let machine = Machine::new(home, env, Default::default(), no_web, 1, None);
+        let machine = HostEnv::new(home, env, Default::default(), no_web, 1, None);
         findings.extend(machine::check(&machine, engine, &config, Default::default()).await);
     }
     findings

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use troupe_core::{ModelName, State, text};
-use troupe_providers::Probed;
+use troupe_providers::ProbeResult;
 
 use super::{Finding, Status};
 use crate::SessionOptions;
@@ -37,7 +37,7 @@ fn check_default_model(services: &Services) -> Vec<Finding> {
     match chosen {
         Ok((model, None)) => vec![Finding::new(Status::Ok, "model", &model.setup.model)],
         Ok((_, Some(router))) => {
-            let count = text::count(router.candidates.len(), "model");
+            let count = text::count(router.models.len(), "model");
             let mut findings =
                 vec![Finding::new(Status::Ok, "model", format!("auto, among {count}"))];
             for warning in &router.warnings {
@@ -51,17 +51,17 @@ fn check_default_model(services: &Services) -> Vec<Finding> {
 
 async fn check_provider(services: &Services, model: &ModelName) -> Finding {
     let name = format!("provider {}", model.provider());
-    let endpoint = services.catalog.model_endpoint(model);
+    let endpoint = services.catalog.model_base_url(model);
     match services.policy.check_provider(model.provider(), endpoint.as_deref()) {
         Ok(()) => to_finding(&name, services.catalog.probe(model).await),
         Err(violation) => Finding::new(Status::Skipped, name, violation),
     }
 }
 
-fn to_finding(name: &str, probed: Probed) -> Finding {
+fn to_finding(name: &str, probed: ProbeResult) -> Finding {
     match probed {
-        Probed::Works(message) => Finding::new(Status::Ok, name, message),
-        Probed::Unsure(message) => Finding::new(Status::Warning, name, message),
-        Probed::Fails(message) => Finding::new(Status::Failed, name, message),
+        ProbeResult::Passed(message) => Finding::new(Status::Ok, name, message),
+        ProbeResult::Inconclusive(message) => Finding::new(Status::Warning, name, message),
+        ProbeResult::Failed(message) => Finding::new(Status::Failed, name, message),
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use troupe_permissions::Policy;
-use troupe_tools::Guard;
+use troupe_tools::ProjectPolicy;
 
 use super::{Finding, Status};
 use crate::Error;
@@ -20,7 +20,7 @@ pub(super) fn describe_config(home: &Path) -> Finding {
     }
 }
 
-pub(super) fn check(services: &Services, guard: Result<Arc<Guard>, Error>) -> Vec<Finding> {
+pub(super) fn check(services: &Services, guard: Result<Arc<ProjectPolicy>, Error>) -> Vec<Finding> {
     let mut findings = vec![Finding::new(Status::Ok, "policy", describe_policy(&services.policy))];
     let guard = match guard {
         Ok(guard) => guard,
@@ -32,7 +32,7 @@ pub(super) fn check(services: &Services, guard: Result<Arc<Guard>, Error>) -> Ve
     findings.extend(check_trust(&guard));
 
     let tools: Vec<_> = services.toolbox.names().collect();
-    for setting in guard.idle_settings(&tools) {
+    for setting in guard.ineffective_settings(&tools) {
         findings.push(Finding::new(
             Status::Warning,
             "rules",
@@ -42,7 +42,7 @@ pub(super) fn check(services: &Services, guard: Result<Arc<Guard>, Error>) -> Ve
     for file in guard.claude_files() {
         findings.push(Finding::new(Status::Ok, "claude", format!("{} is read", file.display())));
     }
-    for problem in guard.not_carried_over(&tools) {
+    for problem in guard.unsupported_claude_settings(&tools) {
         findings.push(Finding::new(Status::Warning, "claude", problem));
     }
     findings
@@ -53,10 +53,10 @@ fn describe_policy(policy: &Policy) -> String {
     if files.is_empty() {
         return "none".into();
     }
-    format!("{}; at most --auto {}", files.join(", "), policy.ceiling())
+    format!("{}; at most --auto {}", files.join(", "), policy.max_autonomy())
 }
 
-fn check_trust(guard: &Guard) -> Vec<Finding> {
+fn check_trust(guard: &ProjectPolicy) -> Vec<Finding> {
     let untrusted = guard.untrusted_settings();
     if !untrusted.is_empty() {
         return untrusted

@@ -30,10 +30,10 @@ use super::run::{
 };
 use super::steward::services_for_task;
 use super::task::{TaskEvent, TaskRun};
-use super::{FleetHandle, FleetOptions, FleetUpdates, Need, Steward};
+use super::{DependencyPattern, FleetHandle, FleetOptions, FleetUpdates, Steward};
 use crate::base::actor::{ActorStateCell, send_to, stop_normally};
 use crate::session::{Services, inspection};
-use crate::{Error, Node};
+use crate::{AgentNode, Error};
 
 /// How often the fleet checks whether another process has asked it to stop.
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -47,7 +47,7 @@ pub enum FleetMsg {
     /// Interrupts the running tasks and starts no more.
     Cancel,
     /// Describes the sessions of the running tasks.
-    Inspect(RpcReplyPort<Vec<Node>>),
+    Inspect(RpcReplyPort<Vec<AgentNode>>),
     #[doc(hidden)]
     Internal(FleetInternalMsg),
 }
@@ -88,14 +88,14 @@ pub(super) async fn start(
         steward: options.steward,
         files: journal.files().clone(),
         journal: JournalQueue::new(journal),
-        slots: schedule.plan().slots().min(preflight::max_sessions()),
+        slots: schedule.plan().concurrency_limit().min(preflight::max_sessions()),
         head_commits: preflight.head_commits,
         starting: HashSet::new(),
         cancel: CancellationToken::new(),
         background: JoinSet::new(),
         latest_dependencies: None,
         started: Instant::now(),
-        span: services.telemetry.fleet(&id, services.clock.now()),
+        span: services.telemetry.start_fleet_span(&id, services.clock.now()),
         run: FleetRun::new(schedule),
     });
     let updates = state.run.subscribe();
@@ -181,7 +181,7 @@ async fn watch_for_stop(
     time_limit: Option<Duration>,
 ) {
     let stop_request = async {
-        while !files.is_asked_to_stop() {
+        while !files.is_stop_requested() {
             tokio::time::sleep(STOP_POLL_INTERVAL).await;
         }
     };
@@ -206,7 +206,7 @@ struct FleetState {
     /// Every Tokio task that the actor has spawned. They are aborted when the actor stops.
     background: JoinSet<()>,
     /// A cache of one entry, which is enough since tasks with the same needs start in a row.
-    latest_dependencies: Option<(Vec<Need>, Arc<DependencyResults>)>,
+    latest_dependencies: Option<(Vec<DependencyPattern>, Arc<DependencyResults>)>,
     started: Instant,
     span: FleetSpan,
     /// Dropped last, so that the journal is unlocked before those who wait for the result wake.
@@ -373,7 +373,7 @@ impl FleetState {
         }
 
         let overflow_file = self.files.file(&format!("needs-{task}.jsonl"));
-        let results = DependencyResults::new(schedule.needed_by(task), overflow_file);
+        let results = DependencyResults::new(schedule.dependency_reports(task), overflow_file);
         self.latest_dependencies = Some((needs.clone(), results.clone()));
         results
     }
@@ -413,7 +413,7 @@ impl FleetState {
 fn source_branches(schedule: &Schedule, task: usize) -> Vec<String> {
     let mut branches = Vec::new();
     if schedule.plan().tasks[task].worktree {
-        for source in schedule.sources(task) {
+        for source in schedule.branch_sources(task) {
             if let Some(kept) = &schedule.report(source).kept {
                 branches.push(kept.branch.clone());
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
-use troupe_fleet::{FleetError, TaskReport, results_of};
+use troupe_fleet::{FleetError, TaskReport, format_dependency_results};
 
 use crate::Error;
 use crate::base::actor::run_blocking;
@@ -31,7 +31,7 @@ impl DependencyResults {
         let results = self.clone();
         let render = move || {
             let file = &results.overflow_file;
-            results_of(&results.reports, file).map_err(FleetError::at(file))
+            format_dependency_results(&results.reports, file).map_err(FleetError::io_at(file))
         };
         Ok(self.prompt_text.get_or_try_init(|| run_blocking(render)).await?)
     }

@@ -4,7 +4,7 @@ use ractor::ActorRef;
 
 use super::{FleetMsg, FleetResult, FleetUpdates};
 use crate::base::actor::{call_actor, send_to};
-use crate::{Error, Node};
+use crate::{AgentNode, Error};
 
 /// A fleet that has been started. Dropping the handle does not stop the fleet.
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ impl FleetHandle {
     }
 
     /// Describes the sessions of the running tasks.
-    pub async fn inspect(&self) -> Vec<Node> {
+    pub async fn inspect(&self) -> Vec<AgentNode> {
         call_actor(&self.actor, FleetMsg::Inspect).await.unwrap_or_default()
     }
 }

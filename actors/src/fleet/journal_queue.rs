@@ -112,7 +112,7 @@ mod tests {
     }
 
     fn recorded_starts(files: &FleetFiles) -> usize {
-        files.read().unwrap().progress().running
+        files.read_schedule().unwrap().progress().running
     }
 
     #[test]

@@ -35,8 +35,8 @@ pub use options::FleetOptions;
 pub use steward::{Chore, Steward};
 pub use stored::StoredFleet;
 pub use troupe_fleet::{
-    FleetError, FleetPlan, FleetProgress, FleetRestrictions, FleetTask, Need, Problem, TaskReport,
-    TaskStatus,
+    DependencyPattern, FleetError, FleetPlan, FleetProgress, FleetRestrictions, FleetTask,
+    PlanIssue, TaskReport, TaskStatus,
 };
 pub use troupe_git::{Conflict, Merged};
 pub use troupe_tools::CheckFailed;

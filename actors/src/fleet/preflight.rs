@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use troupe_core::{ModelName, Restrictions, State};
-use troupe_fleet::{FleetError, FleetPlan, FleetTask, Problem};
+use troupe_fleet::{FleetError, FleetPlan, FleetTask, PlanIssue};
 use troupe_git::SourceCheckout;
 use troupe_process::resources::FileLimit;
 use troupe_providers::ProviderError;
@@ -44,7 +44,7 @@ pub(super) async fn resolve_plan(
         let task = &mut plan.tasks[index];
         let services = services_for_task(task, steward, fleet_services);
         if let Err(problem) = validate_task(services, task) {
-            errors.problems.push(Problem::new(task.place(), problem));
+            errors.problems.push(PlanIssue::new(task.location(), problem));
         } else if let Err(problem) = fetch_origin(services, task, &mut fetched_origins).await {
             errors.add_problem_once(task, problem);
             continue;
@@ -72,7 +72,7 @@ pub(super) async fn resolve_plan(
     }
     errors.into_result()?;
 
-    if plan.slots().min(plan.tasks.len()) > max_sessions() {
+    if plan.concurrency_limit().min(plan.tasks.len()) > max_sessions() {
         preflight.warnings.push(format!(
             "only {} tasks will run at once, since this process may open {} files; raise `ulimit -n` for more",
             max_sessions(),
@@ -92,13 +92,13 @@ impl Preflight {
         restrictions: &mut Arc<Restrictions>,
     ) -> Result<(), Error> {
         let folder = real_folder(Some(&cwd))?;
-        let policy = services.guard_with_kept_restrictions(&folder, restrictions)?;
+        let policy = services.project_policy_with_kept_restrictions(&folder, restrictions)?;
         *restrictions = policy.restrictions.clone();
-        services.mcp.listed(&policy)?;
+        services.mcp.configured_servers(&policy)?;
 
         let mut warnings = services.warnings(&policy, task.auto.unwrap_or_default());
         if task.worktree {
-            let checkout = SourceCheckout::of(&services.machine.git, &folder).await?;
+            let checkout = SourceCheckout::discover(&services.machine.git, &folder).await?;
             if self.checked_repositories.insert(checkout.top.clone())
                 && let Some(files) = checkout.describe_uncommitted().await
             {
@@ -121,7 +121,7 @@ impl Preflight {
 /// Everything that keeps a plan from running.
 #[derive(Default)]
 struct PlanErrors {
-    problems: Vec<Problem>,
+    problems: Vec<PlanIssue>,
     seen_messages: HashSet<String>,
     /// A missing key or model, which is not the fault of any one task.
     provider_error: Option<Error>,
@@ -140,7 +140,7 @@ impl PlanErrors {
     /// Reports a problem that many tasks may share only for the first of those tasks.
     fn add_problem_once(&mut self, task: &FleetTask, message: String) {
         if self.seen_messages.insert(message.clone()) {
-            self.problems.push(Problem::new(task.place(), message));
+            self.problems.push(PlanIssue::new(task.location(), message));
         }
     }
 
@@ -155,10 +155,10 @@ impl PlanErrors {
 /// Runs the checks that do not depend on the machine where `task` will run.
 pub(super) fn validate_task(services: &Services, task: &FleetTask) -> Result<(), String> {
     // The plan is journalled, and commands get the task's row in their environment.
-    if services.machine.secrets.are_in(&serde_json::to_vec(task).unwrap_or_default()) {
+    if services.machine.secrets.has_key_in(&serde_json::to_vec(task).unwrap_or_default()) {
         return Err("it holds a provider's key; take that out".into());
     }
-    Ok(task.check_origin()?)
+    Ok(task.validate_git_source()?)
 }
 
 /// If `task` names a git URL, fetches its commit and points the task at a worktree of the local
@@ -171,7 +171,7 @@ async fn fetch_origin(
     let (Some(url), Some(commit)) = (&task.git, &task.commit) else { return Ok(()) };
     let origin = (url.clone(), commit.clone());
     if !fetched.contains_key(&origin) {
-        let copy = troupe_git::fetched(&services.machine.git, url, commit).await;
+        let copy = troupe_git::fetch_repository(&services.machine.git, url, commit).await;
         fetched.insert(origin.clone(), copy.map_err(|error| error.to_string()));
     }
 
@@ -222,7 +222,7 @@ fn apply_config_defaults(
 
 /// How many sessions this process can run at once, given its limit on open files.
 pub(super) fn max_sessions() -> usize {
-    troupe_process::resources::Resources::most_sessions()
+    troupe_process::resources::Resources::max_sessions()
 }
 
 /// The folder that `task` runs in: its `cwd`, relative to the plan's.
@@ -243,5 +243,5 @@ pub(super) fn session_options(task: &FleetTask) -> SessionOptions {
 }
 
 pub(super) fn agent_overrides(task: &FleetTask) -> AgentTypeOverrides {
-    AgentTypeOverrides { allowed: task.tools.clone(), ..AgentTypeOverrides::default() }
+    AgentTypeOverrides { allowed_tools: task.tools.clone(), ..AgentTypeOverrides::default() }
 }

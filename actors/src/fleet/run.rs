@@ -201,7 +201,7 @@ impl FleetRun {
                 reason: StopReason::Interrupted,
                 message: "a task was interrupted".into(),
             });
-        let unfinished = self.schedule.leave_unfinished(Some(&stop_outcome));
+        let unfinished = self.schedule.mark_unfinished(Some(&stop_outcome));
         self.publish(unfinished);
 
         let progress = self.schedule.progress();

@@ -8,7 +8,7 @@ use troupe_fleet::{
     FleetError, FleetEvent, FleetFiles, FleetJournal, FleetPlan, FleetTask, Schedule, TaskStatus,
 };
 use troupe_git::{Merged, SourceCheckout};
-use troupe_tools::{Check, CheckFailed};
+use troupe_tools::{CheckFailed, UserCommand};
 
 use super::restrictions::{lift_restrictions, recorded_restrictions};
 use super::{Chore, FleetHandle, FleetOptions, actor, preflight};
@@ -101,7 +101,7 @@ impl Runtime {
     pub async fn merge_fleet(&self, id: &str) -> Result<Vec<Merged>, Error> {
         let machine = &self.services.machine;
         let files = FleetFiles::new(machine.home(), id)?;
-        let schedule = run_blocking(move || files.read()).await?;
+        let schedule = run_blocking(move || files.read_schedule()).await?;
 
         let mut branches_by_repository = BTreeMap::<PathBuf, Vec<String>>::new();
         let mut repository_by_folder = HashMap::new();
@@ -109,7 +109,7 @@ impl Runtime {
             let (TaskStatus::Done, Some(kept)) = (report.status, &report.kept) else { continue };
             let folder = preflight::task_folder(schedule.plan(), task);
             if !repository_by_folder.contains_key(&folder) {
-                let checkout = SourceCheckout::of(&machine.git, &folder).await?;
+                let checkout = SourceCheckout::discover(&machine.git, &folder).await?;
                 repository_by_folder.insert(folder.clone(), checkout.top);
             }
             let repository = repository_by_folder[&folder].clone();
@@ -131,12 +131,12 @@ impl Runtime {
         let folder = real_folder(Some(&chore.folder))?;
         let default_timeout = (services.config.limits.check_time, "limits.check_time");
         let (time, limit) = chore.time.unwrap_or(default_timeout);
-        let check = Check {
+        let check = UserCommand {
             machine: &services.machine,
-            rights: &services.rights(&folder, Autonomy::Medium)?,
+            permissions: &services.permissions(&folder, Autonomy::Medium)?,
             variables: &chore.variables,
-            time,
-            limit,
+            timeout: time,
+            timeout_setting: limit,
             log: chore.log,
         };
         Ok(check.run(&chore.command, &folder).await)

@@ -41,9 +41,9 @@ impl StoredFleet {
     pub fn read(home: &Path, id: &str) -> Result<Self, Error> {
         let files = FleetFiles::new(home, id)?;
         let is_running = files.is_running();
-        let mut schedule = files.read()?;
+        let mut schedule = files.read_schedule()?;
         if !is_running {
-            schedule.leave_unfinished(None);
+            schedule.mark_unfinished(None);
         }
 
         let updated = files.journal().metadata().and_then(|metadata| metadata.modified());
@@ -64,13 +64,13 @@ impl StoredFleet {
         let files = FleetFiles::new(home, id)?;
         if !files.is_running() {
             // Reading fails if there is no such fleet.
-            files.read()?;
+            files.read_schedule()?;
             return Ok(false);
         }
 
-        files.ask_to_stop()?;
+        files.request_stop()?;
         // A resume that comes straight after the stop removes the request.
-        while files.is_running() && files.is_asked_to_stop() {
+        while files.is_running() && files.is_stop_requested() {
             tokio::time::sleep(STOP_POLL_INTERVAL).await;
         }
         Ok(true)
@@ -82,7 +82,7 @@ fn find_retry_cause(schedule: &Schedule, store: &Store) -> Option<String> {
     for task in 0..schedule.plan().tasks.len() {
         if schedule.report(task).status == TaskStatus::Running
             && let Some(session) = &schedule.attempts(task).session
-            && let Some(files) = store.exactly(session)
+            && let Some(files) = store.get(session)
             && let Ok(summary) = Summary::read(&files)
             && summary.retrying.is_some()
         {

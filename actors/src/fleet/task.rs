@@ -12,15 +12,16 @@ use ractor::ActorCell;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{KeptWork, Origin, Outcome, Restrictions, SessionId, StopReason, Tally};
+use troupe_core::{Origin, Outcome, Restrictions, SessionId, Spend, StopReason, WorktreeResult};
 use troupe_fleet::{
-    Attempts, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name, retry_prompt,
+    AttemptState, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name,
+    retry_prompt,
 };
-use troupe_git::{GitError, tells_of_shortage};
+use troupe_git::{GitError, is_resource_shortage};
 use troupe_journal::JournalError;
 use troupe_process::resources::WorkKind;
 use troupe_session::Progress;
-use troupe_tools::{Check, sync_journal};
+use troupe_tools::{UserCommand, sync_journal};
 
 use super::dependencies::DependencyResults;
 use super::journal_queue::QueuedEvent;
@@ -61,7 +62,7 @@ pub(super) struct TaskRun {
     /// The restrictions that the fleet keeps for tasks in `cwd`.
     pub(super) restrictions: Option<Arc<Restrictions>>,
     pub(super) session: SessionId,
-    pub(super) attempts: Attempts,
+    pub(super) attempts: AttemptState,
     pub(super) dependencies: Arc<DependencyResults>,
     /// The commit that the task's worktree starts from.
     pub(super) base_commit: Option<String>,
@@ -177,7 +178,7 @@ impl TaskRun {
         let child_spec = ChildSpec {
             id: self.session.clone(),
             parent_journal: self.files.unsynced().clone(),
-            origin: Origin::task(fleet.into(), self.task.id.clone(), self.index).into(),
+            origin: Origin::for_task(fleet.into(), self.task.id.clone(), self.index).into(),
             parent_budget: ParentBudget::new(
                 task_budget,
                 self.attempts.spent,
@@ -187,7 +188,7 @@ impl TaskRun {
             position: None,
             child_workspace: ChildWorkspace {
                 variables: self.task.variables(),
-                parent: None,
+                parent_permissions: None,
                 restrictions: self.restrictions.clone(),
                 branch: self.task.worktree.then(|| branch_name(fleet, &self.task.id)),
                 base: self.base_commit.take(),
@@ -203,7 +204,7 @@ impl TaskRun {
     }
 
     /// Passes the session's spend, retries and warnings on to the fleet.
-    fn status_listener(&self) -> Arc<dyn Fn(Tally, Progress) + Send + Sync> {
+    fn status_listener(&self) -> Arc<dyn Fn(Spend, Progress) + Send + Sync> {
         let on_event = self.on_event.clone();
         let fleet = self.files.id().to_owned();
         let task_id = self.task.id.clone();
@@ -231,7 +232,7 @@ impl TaskRun {
     ) -> Result<Outcome, Error> {
         let max_attempts = self.task.attempts.map_or(1, u32::from);
         loop {
-            let Attempts { verified, problem, .. } = &self.attempts;
+            let AttemptState { verified, verify_failure: problem, .. } = &self.attempts;
             let is_decided = *verified > 0 && (problem.is_none() || *verified >= max_attempts);
             let attempt = if is_decided { *verified } else { verified + 1 };
             report.attempts = attempt;
@@ -269,7 +270,7 @@ impl TaskRun {
     }
 
     async fn build_prompt(&self, attempt: u32) -> Result<Prompt, Error> {
-        let text = match (&self.task.verify, &self.attempts.problem) {
+        let text = match (&self.task.verify, &self.attempts.verify_failure) {
             (Some(command), Some(problem)) => retry_prompt(command, problem),
             _ => self.task.prompt.clone() + self.dependencies.prompt_text().await?,
         };
@@ -288,12 +289,12 @@ impl TaskRun {
         session: &SessionHandle,
         attempt: u32,
     ) -> Option<String> {
-        let check = Check {
+        let check = UserCommand {
             machine: &self.services.machine,
-            rights: &session.info.rights,
+            permissions: &session.info.rights,
             variables: &self.task.variables(),
-            time: self.services.config.limits.check_time,
-            limit: "limits.check_time",
+            timeout: self.services.config.limits.check_time,
+            timeout_setting: "limits.check_time",
             log: self.files.file(&format!("verify-{}-{attempt}.log", self.session)),
         };
         check.run(command, session.cwd()).await.err().map(|failure| failure.to_string())
@@ -309,7 +310,7 @@ impl TaskRun {
         let passed = problem.is_none();
         tracing::info!(fleet, task = self.task.id, attempt, passed, "task verified");
         self.attempts.verified = attempt;
-        self.attempts.problem = problem.clone();
+        self.attempts.verify_failure = problem.clone();
 
         let event = FleetEvent::Verified { task: self.index, attempt, problem };
         let (on_written, written) = oneshot::channel();
@@ -319,25 +320,25 @@ impl TaskRun {
 }
 
 /// Whether the session failed because of the machine, as on a full disk, and not because of the task.
-fn is_machine_fault(result: &Result<Outcome, Error>, kept: Option<&KeptWork>) -> bool {
+fn is_machine_fault(result: &Result<Outcome, Error>, kept: Option<&WorktreeResult>) -> bool {
     match result {
         Err(Error::Journal(
             JournalError::Io { .. } | JournalError::Store(_) | JournalError::InUse(_),
         )) => true,
         Err(Error::Fleet(_)) => true,
-        Err(Error::Git(error)) => tells_of_shortage(&error.to_string()),
+        Err(Error::Git(error)) => is_resource_shortage(&error.to_string()),
         Ok(Outcome::Done) => {
             let commit_error = kept.and_then(|kept| kept.uncommitted.as_deref());
-            commit_error.is_some_and(tells_of_shortage)
+            commit_error.is_some_and(is_resource_shortage)
         }
         _ => false,
     }
 }
 
-fn final_outcome(result: Result<Outcome, Error>, kept: Option<&KeptWork>) -> Outcome {
+fn final_outcome(result: Result<Outcome, Error>, kept: Option<&WorktreeResult>) -> Outcome {
     match (result, kept) {
         // The tasks that need this task would start from a branch without its work.
-        (Ok(Outcome::Done), Some(KeptWork { uncommitted: Some(reason), folder, .. })) => {
+        (Ok(Outcome::Done), Some(WorktreeResult { uncommitted: Some(reason), folder, .. })) => {
             let folder = folder.display();
             let message = format!("its work is in {folder}, but could not be committed: {reason}");
             Outcome::Failed { message }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
-use troupe_core::gate::Lesson;
+use troupe_core::gate::RateFeedback;
 use troupe_core::reservation::RequestNeed;
 use troupe_core::{Digest, Failure, ModelName, SessionId};
 
@@ -29,7 +29,7 @@ pub(crate) struct AdmissionRequest {
     pub(crate) need: RequestNeed,
     pub(crate) model: ModelName,
     /// The top session of the request's tree. The rate limiter is fair between trees.
-    pub(crate) top: SessionId,
+    pub(crate) top_session: SessionId,
     /// The digest of the request's prefix, which the provider caches.
     pub(crate) prefix: Digest,
     pub(crate) on_outage: OutageListener,
@@ -55,7 +55,7 @@ impl RequestLimits {
 impl AdmissionRequest {
     /// Waits until the request may be sent, or a budget refuses it.
     pub(crate) async fn wait(self, limits: &RequestLimits) -> Admission {
-        let Self { slot, shared_budget, need, model, top, prefix, on_outage } = self;
+        let Self { slot, shared_budget, need, model, top_session: top, prefix, on_outage } = self;
         let started = Instant::now();
         tracing::debug!(%model, %top, "a request waits for admission");
 
@@ -73,7 +73,7 @@ impl AdmissionRequest {
                 if permit.is_some() {
                     limits.pauses.wait_until_over(model.provider()).await;
                 }
-                let is_limited = grant.output_tokens < need.output.unlimited();
+                let is_limited = grant.output_tokens < need.output.max_or_default();
                 tracing::debug!(%model, waited = ?started.elapsed(), is_limited, "request admitted");
                 Ok(is_limited.then_some(grant.output_tokens))
             }
@@ -98,7 +98,7 @@ impl Admission {
     }
 
     /// Sets what the rate limiter learns from this request when the admission is dropped.
-    pub(crate) fn set_feedback(&mut self, feedback: Lesson) {
+    pub(crate) fn set_feedback(&mut self, feedback: RateFeedback) {
         if let Some(pause) = feedback.pause() {
             self.pauses.announce(self.model.provider(), pause);
         }

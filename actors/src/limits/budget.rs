@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 use troupe_core::limits::Budget;
-use troupe_core::reservation::{BudgetAccount, RequestNeed, ReservationDecision, priced};
-use troupe_core::rules::Allowance;
-use troupe_core::{StopReason, Tally};
+use troupe_core::reservation::{BudgetAccount, RequestNeed, ReservationDecision, with_known_cost};
+use troupe_core::rules::BudgetSnapshot;
+use troupe_core::{Spend, StopReason};
 
 use crate::base::actor::lock;
 
@@ -41,7 +41,7 @@ pub(crate) type BudgetReservation = Box<dyn Send + Sync>;
 
 struct LocalReservation {
     budget: Arc<SharedBudget>,
-    reserved: Tally,
+    reserved: Spend,
 }
 
 /// Room for one request.
@@ -58,9 +58,9 @@ pub(crate) type BudgetRefusal = (StopReason, String);
 pub(crate) trait RemoteBudget: Send + Sync {
     /// Returns a grant or the limit that has no room, with the total spent so far.
     fn reserve(&self, need: RequestNeed)
-    -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Tally)>;
+    -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Spend)>;
 
-    fn charge(&self, spent: Tally);
+    fn charge(&self, spent: Spend);
 }
 
 impl SharedBudget {
@@ -68,7 +68,7 @@ impl SharedBudget {
     pub(crate) fn new(
         owner: &'static str,
         limits: Budget,
-        spent: Tally,
+        spent: Spend,
         outer: Option<Arc<Self>>,
     ) -> Arc<Self> {
         Arc::new(Self { outer, ..Self::standalone(owner, limits, spent) })
@@ -80,11 +80,11 @@ impl SharedBudget {
         limits: Budget,
         remote: impl RemoteBudget + 'static,
     ) -> Arc<Self> {
-        let local = Self::standalone(owner, limits, Tally::default());
+        let local = Self::standalone(owner, limits, Spend::default());
         Arc::new(Self { remote: Some(Box::new(remote)), ..local })
     }
 
-    fn standalone(owner: &'static str, limits: Budget, spent: Tally) -> Self {
+    fn standalone(owner: &'static str, limits: Budget, spent: Spend) -> Self {
         Self {
             owner,
             limits,
@@ -105,22 +105,22 @@ impl SharedBudget {
         Arc::new(BudgetMembership(self.clone()))
     }
 
-    pub(crate) fn spent(&self) -> Tally {
+    pub(crate) fn spent(&self) -> Spend {
         lock(&self.account).spent()
     }
 
     /// Counts `spent` in this budget and in all the outer budgets.
-    pub(crate) fn charge(self: &Arc<Self>, spent: Tally) {
+    pub(crate) fn charge(self: &Arc<Self>, spent: Spend) {
         for budget in self.with_outer() {
             lock(&budget.account).charge(spent);
             if let Some(remote) = &budget.remote {
-                remote.charge(priced(spent));
+                remote.charge(with_known_cost(spent));
             }
         }
     }
 
     /// The state of this budget and the outer budgets, leaving out any that has no limit.
-    pub(crate) fn allowances(self: &Arc<Self>) -> Vec<Allowance> {
+    pub(crate) fn allowances(self: &Arc<Self>) -> Vec<BudgetSnapshot> {
         self.limited_budgets().map(|budget| self.describe(budget)).collect()
     }
 
@@ -132,11 +132,11 @@ impl SharedBudget {
     /// Why this budget itself is spent or has refused a request, if it is or has.
     pub(crate) fn refusal(&self) -> Option<BudgetRefusal> {
         let allowance = self.allowance();
-        if let Some(refusal) = allowance.refusal() {
+        if let Some(refusal) = allowance.stop_reason() {
             return Some(refusal);
         }
         let reason = *self.exhausted_limit.get()?;
-        Some((reason, allowance.shortfall(reason, None)))
+        Some((reason, allowance.shortfall_message(reason, None)))
     }
 
     /// Whether a request needs a price to be counted.
@@ -145,7 +145,7 @@ impl SharedBudget {
     }
 
     /// Whether every member could spend `each` with no reservation, and exceed no budget.
-    pub(crate) fn has_room_for_all(self: &Arc<Self>, each: Tally) -> bool {
+    pub(crate) fn has_room_for_all(self: &Arc<Self>, each: Spend) -> bool {
         self.limited_budgets().all(|budget| {
             lock(&budget.account).has_room_for_all(each, budget.members.load(Ordering::Relaxed))
         })
@@ -160,14 +160,14 @@ impl SharedBudget {
         let mut reservations = Vec::new();
         for budget in budgets {
             let grant = budget.reserve_here(need, 0).await.map_err(|reason| {
-                (reason, self.describe(budget).shortfall(reason, Some(need.least())))
+                (reason, self.describe(budget).shortfall_message(reason, Some(need.min_spend())))
             })?;
-            if grant.output_tokens < need.output.unlimited() {
+            if grant.output_tokens < need.output.max_or_default() {
                 need.output.most = Some(grant.output_tokens);
             }
             reservations.push(grant.reservation);
         }
-        let output_tokens = need.output.unlimited();
+        let output_tokens = need.output.max_or_default();
         Ok(BudgetGrant { reservation: Box::new(reservations), output_tokens })
     }
 
@@ -214,14 +214,14 @@ impl SharedBudget {
         }
     }
 
-    fn allowance(&self) -> Allowance {
-        Allowance { owner: self.owner, budget: self.limits, spent: self.spent() }
+    fn allowance(&self) -> BudgetSnapshot {
+        BudgetSnapshot { owner: self.owner, budget: self.limits, spent: self.spent() }
     }
 
     /// The state of `budget`, which is this or an outer budget, named as this budget's owner sees it.
-    fn describe(self: &Arc<Self>, budget: &Arc<Self>) -> Allowance {
+    fn describe(self: &Arc<Self>, budget: &Arc<Self>) -> BudgetSnapshot {
         let owner = if Arc::ptr_eq(budget, self) { "the" } else { budget.owner };
-        Allowance { owner, ..budget.allowance() }
+        BudgetSnapshot { owner, ..budget.allowance() }
     }
 
     fn with_outer(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {

@@ -32,7 +32,7 @@ impl LastResponses {
         *last = time.max(*last);
     }
 
-    pub(crate) fn has_answered(&self, model: &ModelName) -> bool {
+    pub(crate) fn has_responded(&self, model: &ModelName) -> bool {
         self.0.contains_key(model)
     }
 

@@ -40,15 +40,15 @@ impl ProviderPauses {
 
     /// Makes requests to `provider` wait, since it has asked another machine to.
     #[cfg(feature = "nats")]
-    pub(crate) fn impose(&self, provider: String, pause: Duration) {
-        let new_end = Instant::now() + pause.min(troupe_core::rules::LONGEST_ASKED_WAIT);
+    pub(crate) fn pause_provider(&self, provider: String, pause: Duration) {
+        let new_end = Instant::now() + pause.min(troupe_core::rules::MAX_RETRY_AFTER);
         let mut end = self.ends.entry(provider).or_insert(new_end);
         *end = new_end.max(*end);
     }
 
     /// The pauses that providers ask of this machine from now on.
     #[cfg(feature = "nats")]
-    pub(crate) fn asked(&self) -> impl futures_util::Stream<Item = (String, Duration)> + use<> {
+    pub(crate) fn subscribe(&self) -> impl futures_util::Stream<Item = (String, Duration)> + use<> {
         futures_util::stream::unfold(self.announcements.subscribe(), async |mut receiver| {
             loop {
                 match receiver.recv().await {

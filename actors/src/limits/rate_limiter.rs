@@ -11,7 +11,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, ActorStatus, Rpc
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_config::Config;
-use troupe_core::gate::{Gate, Lesson, Ticket};
+use troupe_core::gate::{Gate, RateFeedback, Ticket};
 use troupe_core::{Digest, ModelName, SessionId};
 use troupe_process::resources::FileLimit;
 use troupe_providers::Catalog;
@@ -40,7 +40,7 @@ pub(super) struct GatePermit {
     limiter: ActorRef<LimiterMsg>,
     ticket: Ticket,
     has_response_started: bool,
-    pub(super) feedback: Lesson,
+    pub(super) feedback: RateFeedback,
     /// The outage that begins, if the gate concludes from the feedback that there is one.
     pub(super) outage: Option<Box<Outage>>,
 }
@@ -56,7 +56,7 @@ enum LimiterMsg {
     ResponseStarted(Ticket),
     Release {
         ticket: Ticket,
-        feedback: Lesson,
+        feedback: RateFeedback,
         outage: Option<Box<Outage>>,
     },
     TimerFired,
@@ -126,7 +126,7 @@ impl RateLimiters {
             limiter: self.limiter_for(model)?,
             ticket,
             has_response_started: false,
-            feedback: Lesson::default(),
+            feedback: RateFeedback::default(),
             outage: None,
         };
         let acquire = |reply| LimiterMsg::Acquire { ticket, top, prefix, on_outage, reply };
@@ -151,7 +151,7 @@ impl RateLimiters {
                 // Each request holds a socket, and journals and commands need descriptors too.
                 None => FileLimit::current() / 4,
             };
-        let limiter = self.registry.get_or_start(self.catalog.account(model), concurrency)?;
+        let limiter = self.registry.get_or_start(self.catalog.account_id(model), concurrency)?;
         self.by_provider.insert(provider.into(), limiter.clone());
         Some(limiter)
     }
@@ -207,9 +207,9 @@ impl Actor for RateLimiter {
                 new_listener = Some(on_outage.clone());
                 state.listeners.insert(ticket, on_outage);
                 state.waiting.insert(ticket, reply);
-                state.gate.enter(ticket, top, prefix);
+                state.gate.enqueue(ticket, top, prefix);
             }
-            LimiterMsg::ResponseStarted(ticket) => state.gate.began(ticket, now),
+            LimiterMsg::ResponseStarted(ticket) => state.gate.mark_response_started(ticket, now),
             LimiterMsg::Release { ticket, feedback, outage } => {
                 state.release(ticket, feedback, outage, now);
             }
@@ -231,12 +231,12 @@ impl RateLimiterState {
     fn release(
         &mut self,
         ticket: Ticket,
-        feedback: Lesson,
+        feedback: RateFeedback,
         outage: Option<Box<Outage>>,
         now: Duration,
     ) {
         tracing::trace!(ticket, pause = ?feedback.pause(), "permit released");
-        self.gate.leave(ticket, feedback, now);
+        self.gate.remove(ticket, feedback, now);
         if let Some(outage) = outage
             && self.gate.is_in_outage()
         {

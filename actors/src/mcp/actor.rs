@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use troupe_config::Config;
 use troupe_core::text;
-use troupe_mcp::config::Spec;
-use troupe_mcp::{Connection, Failure, News};
-use troupe_tools::Machine;
-use troupe_tools::server::{Listing, Offer};
+use troupe_mcp::config::ServerSpec;
+use troupe_mcp::{Connection, ConnectionEvent, McpError};
+use troupe_tools::HostEnv;
+use troupe_tools::server::{McpListing, McpToolList};
 
 use crate::base::actor::{send_to, spawn_owned_task};
 
@@ -27,7 +27,7 @@ const RESET_PERIOD: Duration = Duration::from_mins(1);
 pub(crate) struct McpHost {
     /// The actor that the servers' actors are linked under.
     pub(crate) root: ActorCell,
-    pub(crate) machine: Arc<Machine>,
+    pub(crate) machine: Arc<HostEnv>,
     pub(crate) config: Arc<Config>,
 }
 
@@ -42,17 +42,17 @@ pub(super) enum McpMsg {
     /// Another session is going to use the server.
     RetryIfDown,
     /// From the actor's own task: the server has started, and listed its tools.
-    Connected(Arc<Connection>, Offer),
+    Connected(Arc<Connection>, McpToolList),
     /// From the actor's own task: the server's tools have changed.
-    ToolsChanged(Offer),
+    ToolsChanged(McpToolList),
     /// From the actor's own task: the server could not start, or its connection has ended.
-    Failed(Failure),
+    Failed(McpError),
 }
 
 pub(super) struct McpServerState {
     host: McpHost,
-    spec: Arc<Spec>,
-    listing: watch::Sender<Option<Listing>>,
+    spec: Arc<ServerSpec>,
+    listing: watch::Sender<Option<McpListing>>,
     phase: Phase,
     waiting: Vec<RpcReplyPort<ConnectionLease>>,
     restarts: u32,
@@ -107,8 +107,8 @@ impl Actor for McpServer {
 impl McpServerState {
     pub(super) fn new(
         host: McpHost,
-        spec: Arc<Spec>,
-        listing: watch::Sender<Option<Listing>>,
+        spec: Arc<ServerSpec>,
+        listing: watch::Sender<Option<McpListing>>,
     ) -> Self {
         let phase = Phase::Starting;
         Self { host, spec, listing, phase, waiting: Vec::new(), restarts: 0, task: None }
@@ -133,14 +133,14 @@ impl McpServerState {
         }
     }
 
-    fn publish_tools(&self, tools: Offer) {
+    fn publish_tools(&self, tools: McpToolList) {
         tracing::debug!(server = self.spec.name, count = tools.tools.len(), "MCP tools listed");
         self.listing.send_replace(Some(Ok(tools.into())));
     }
 
     fn reply_with_connection(&mut self, reply: RpcReplyPort<ConnectionLease>) {
         match &self.phase {
-            Phase::Up { connection, .. } if !connection.is_over() => {
+            Phase::Up { connection, .. } if !connection.is_closed() => {
                 let _ = reply.send(Ok(connection.clone()));
             }
             Phase::Down { reason, .. } => {
@@ -151,7 +151,7 @@ impl McpServerState {
         }
     }
 
-    fn handle_failure(&mut self, myself: ActorRef<McpMsg>, failure: &Failure) {
+    fn handle_failure(&mut self, myself: ActorRef<McpMsg>, failure: &McpError) {
         let mut why = failure.to_string();
         self.host.machine.secrets.mask(&mut why);
         tracing::warn!(server = self.spec.name, why, "an MCP server failed");
@@ -184,7 +184,11 @@ impl McpServerState {
 }
 
 /// Opens a connection, and reports its tools to `actor` until it ends.
-async fn run_connection(host: McpHost, spec: Arc<Spec>, actor: &ActorRef<McpMsg>) -> Failure {
+async fn run_connection(
+    host: McpHost,
+    spec: Arc<ServerSpec>,
+    actor: &ActorRef<McpMsg>,
+) -> McpError {
     let (connection, tools) = match Connection::open(spec, host.machine, &host.config.limits).await
     {
         Ok((connection, tools)) => (Arc::new(connection), tools),
@@ -192,9 +196,9 @@ async fn run_connection(host: McpHost, spec: Arc<Spec>, actor: &ActorRef<McpMsg>
     };
     send_to(actor, McpMsg::Connected(connection.clone(), tools));
     loop {
-        match connection.news().await {
-            News::Changed(tools) => send_to(actor, McpMsg::ToolsChanged(tools)),
-            News::Ended(failure) => return failure,
+        match connection.next_event().await {
+            ConnectionEvent::ToolsChanged(tools) => send_to(actor, McpMsg::ToolsChanged(tools)),
+            ConnectionEvent::Closed(failure) => return failure,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use troupe_journal::disk;
-use troupe_mcp::config::{Editor, FileError};
-use troupe_permissions::{Project, TrustStore};
+use troupe_mcp::config::{ConfigEditor, FileError};
+use troupe_permissions::{ProjectSettings, TrustStore};
 
 use crate::base::{Error, real_folder};
 
@@ -25,7 +25,7 @@ pub enum Scope<'a> {
 /// A change that was saved.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Saved {
+pub struct SavedChange {
     /// The file that was written.
     pub file: PathBuf,
     /// Whether runs will not use the file until its project is trusted.
@@ -33,20 +33,20 @@ pub struct Saved {
 }
 
 /// Adds the server `name`, whose `entry` is as the file will have it. `home` is Troupe's home.
-pub fn add(home: &Path, scope: Scope<'_>, name: &str, entry: Value) -> Result<Saved, Error> {
+pub fn add(home: &Path, scope: Scope<'_>, name: &str, entry: Value) -> Result<SavedChange, Error> {
     edit(home, scope, |editor| editor.add(name, entry))
 }
 
 /// Removes the server `name`.
-pub fn remove(home: &Path, scope: Scope<'_>, name: &str) -> Result<Saved, Error> {
+pub fn remove(home: &Path, scope: Scope<'_>, name: &str) -> Result<SavedChange, Error> {
     edit(home, scope, |editor| editor.remove(name))
 }
 
 fn edit(
     home: &Path,
     scope: Scope<'_>,
-    change: impl FnOnce(&Editor) -> Result<(), FileError>,
-) -> Result<Saved, Error> {
+    change: impl FnOnce(&ConfigEditor) -> Result<(), FileError>,
+) -> Result<SavedChange, Error> {
     match scope {
         Scope::User => edit_user_file(home, change),
         Scope::Project(project) => edit_project_file(home, project, change),
@@ -55,26 +55,26 @@ fn edit(
 
 fn edit_user_file(
     home: &Path,
-    change: impl FnOnce(&Editor) -> Result<(), FileError>,
-) -> Result<Saved, Error> {
+    change: impl FnOnce(&ConfigEditor) -> Result<(), FileError>,
+) -> Result<SavedChange, Error> {
     disk::make_private_folder(home)
         .map_err(|source| FileError::Io { path: home.into(), source })?;
     let file = home.join(USER_FILE);
-    let editor = Editor::open(&file)?;
+    let editor = ConfigEditor::open(&file)?;
     change(&editor)?;
     editor.save(0o600)?;
-    Ok(Saved { file, needs_trust: false })
+    Ok(SavedChange { file, needs_trust: false })
 }
 
 fn edit_project_file(
     home: &Path,
     project: &Path,
-    change: impl FnOnce(&Editor) -> Result<(), FileError>,
-) -> Result<Saved, Error> {
+    change: impl FnOnce(&ConfigEditor) -> Result<(), FileError>,
+) -> Result<SavedChange, Error> {
     let folder = real_folder(Some(project))?;
-    let root = Project::root_of(&folder, home).unwrap_or(&folder);
+    let root = ProjectSettings::find_root(&folder, home).unwrap_or(&folder);
     let file = root.join(PROJECT_FILE);
-    let editor = Editor::open(&file)?;
+    let editor = ConfigEditor::open(&file)?;
 
     // The user's own change keeps a project trusted, but must not make any other change trusted.
     let trust_store = TrustStore::new(home);
@@ -82,7 +82,7 @@ fn edit_project_file(
     change(&editor)?;
     editor.save(0o644)?;
     if was_trusted {
-        trust_store.grant(&Project::read(root)?)?;
+        trust_store.grant(&ProjectSettings::read(root)?)?;
     }
-    Ok(Saved { file, needs_trust: !was_trusted })
+    Ok(SavedChange { file, needs_trust: !was_trusted })
 }

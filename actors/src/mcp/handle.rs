@@ -6,10 +6,10 @@ use futures_util::future::BoxFuture;
 use ractor::{ActorRef, ActorRuntime, ActorStatus};
 use serde_json::{Map, Value};
 use tokio::sync::watch;
-use troupe_mcp::config::Spec;
+use troupe_mcp::config::ServerSpec;
 use troupe_mcp::names;
 use troupe_tools::ToolError;
-use troupe_tools::server::{Listing, Server, ServerAnswer};
+use troupe_tools::server::{McpCallResult, McpListing, Server};
 
 use super::actor::{McpHost, McpMsg, McpServer, McpServerState};
 use crate::base::actor::{call_actor, send_to, spawn_child, stop_normally};
@@ -19,14 +19,14 @@ const RUNTIME_STOPPED: &str = "its runtime has stopped";
 /// Dropping the handle stops the server.
 pub(crate) struct ServerHandle {
     name: String,
-    listing: watch::Receiver<Option<Listing>>,
+    listing: watch::Receiver<Option<McpListing>>,
     /// `None` for a server that cannot be started.
     actor: Option<ActorRef<McpMsg>>,
 }
 
 impl ServerHandle {
-    pub(super) fn start(host: &McpHost, spec: Arc<Spec>) -> Self {
-        let name = names::server(&spec.name);
+    pub(super) fn start(host: &McpHost, spec: Arc<ServerSpec>) -> Self {
+        let name = names::server_prefix(&spec.name);
         let (publisher, listing) = watch::channel(None);
         let state = McpServerState::new(host.clone(), spec, publisher);
         let actor = if host.root.get_status() < ActorStatus::Stopping {
@@ -41,7 +41,7 @@ impl ServerHandle {
     /// A server that is never started. Its listing gives the `reason`.
     pub(super) fn unusable(name: &str, reason: &str) -> Self {
         let (_, listing) = watch::channel(Some(Err(reason.into())));
-        Self { name: names::server(name), listing, actor: None }
+        Self { name: names::server_prefix(name), listing, actor: None }
     }
 
     pub(super) fn retry_if_down(&self) {
@@ -56,11 +56,11 @@ impl Server for ServerHandle {
         &self.name
     }
 
-    fn listing(&self) -> Option<Listing> {
+    fn listing(&self) -> Option<McpListing> {
         self.listing.borrow().clone()
     }
 
-    fn listed(&self) -> BoxFuture<'_, Listing> {
+    fn wait_for_listing(&self) -> BoxFuture<'_, McpListing> {
         Box::pin(async {
             let _ = self.listing.clone().wait_for(Option::is_some).await;
             self.listing().unwrap_or(Err(RUNTIME_STOPPED.into()))
@@ -72,7 +72,7 @@ impl Server for ServerHandle {
         &self,
         tool: &str,
         input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
+    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>> {
         let tool = tool.to_owned();
         Box::pin(async move {
             let lease = match &self.actor {
@@ -82,7 +82,7 @@ impl Server for ServerHandle {
             let connection = lease.unwrap_or(Err(RUNTIME_STOPPED.into())).map_err(|why| {
                 ToolError::Failed(format!("The MCP server {} is not available: {why}", self.name))
             })?;
-            connection.call(&tool, input).await
+            connection.call_tool(&tool, input).await
         })
     }
 }

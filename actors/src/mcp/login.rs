@@ -1,8 +1,8 @@
 //! Logging in to a server with OAuth, and out again.
 
-use troupe_mcp::config::{Remote, Transport};
+use troupe_mcp::config::{HttpConfig, Transport};
 use troupe_mcp::oauth;
-use troupe_tools::Guard;
+use troupe_tools::ProjectPolicy;
 
 use super::{ConfiguredServer, McpRegistry};
 use crate::base::Error;
@@ -10,7 +10,7 @@ use crate::base::Error;
 /// `show_url` is given the URL that the user must open.
 pub(crate) async fn log_in(
     registry: &McpRegistry,
-    guard: &Guard,
+    guard: &ProjectPolicy,
     name: &str,
     show_url: impl FnOnce(&str),
 ) -> Result<(), Error> {
@@ -20,13 +20,21 @@ pub(crate) async fn log_in(
 }
 
 /// Returns whether there were any tokens to forget.
-pub(crate) fn log_out(registry: &McpRegistry, guard: &Guard, name: &str) -> Result<bool, Error> {
+pub(crate) fn log_out(
+    registry: &McpRegistry,
+    guard: &ProjectPolicy,
+    name: &str,
+) -> Result<bool, Error> {
     let remote = find_remote(registry, guard, name)?;
     oauth::logout(&remote, registry.machine()).map_err(|error| login_error(registry, name, &error))
 }
 
-fn find_remote(registry: &McpRegistry, guard: &Guard, name: &str) -> Result<Remote, Error> {
-    let servers = registry.listed(guard)?;
+fn find_remote(
+    registry: &McpRegistry,
+    guard: &ProjectPolicy,
+    name: &str,
+) -> Result<HttpConfig, Error> {
+    let servers = registry.configured_servers(guard)?;
     let problem = match servers.iter().find(|server| server.entry.name == name) {
         Some(ConfiguredServer { spec: Ok(spec), .. }) => match &spec.transport {
             Transport::Http(remote) => return Ok(remote.clone()),

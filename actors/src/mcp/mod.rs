@@ -13,7 +13,7 @@ mod report;
 mod worktree_server;
 
 pub(crate) use actor::McpHost;
-pub use files::{Saved, Scope, add, remove};
+pub use files::{SavedChange, Scope, add, remove};
 pub(crate) use registry::{ConfiguredServer, McpRegistry, McpSources};
 pub(crate) use report::check_servers;
 pub use report::{ServerReport, Status};

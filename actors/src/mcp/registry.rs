@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use troupe_mcp::config::{
-    Entry, Spec, Variables, {self},
+    ServerEntry, ServerSpec, Variables, {self},
 };
 use troupe_mcp::{names, oauth};
-use troupe_permissions::{Policy, Project};
+use troupe_permissions::{Policy, ProjectSettings};
 use troupe_tools::server::Server;
-use troupe_tools::{Guard, Machine, Rights};
+use troupe_tools::{HostEnv, ProjectPolicy, SessionPermissions};
 
 use super::actor::McpHost;
 use super::files::{PROJECT_FILE, USER_FILE};
@@ -24,7 +24,7 @@ use crate::base::Error;
 #[derive(Default)]
 pub(crate) struct McpSources {
     pub(crate) files: Vec<PathBuf>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<ServerEntry>,
     /// The folder that the runtime is for. Sessions below it share the servers that work there.
     pub(crate) folder: Option<PathBuf>,
 }
@@ -33,19 +33,19 @@ pub(crate) struct McpSources {
 pub(crate) struct McpRegistry {
     host: McpHost,
     policy: Arc<Policy>,
-    user_entries: Vec<Entry>,
-    option_entries: Vec<Entry>,
+    user_entries: Vec<ServerEntry>,
+    option_entries: Vec<ServerEntry>,
     runtime_folder: Option<PathBuf>,
     /// The variables that were taken out of the environment of commands.
     keys: HashMap<OsString, OsString>,
-    running: DashMap<Arc<Spec>, Arc<ServerHandle>>,
+    running: DashMap<Arc<ServerSpec>, Arc<ServerHandle>>,
 }
 
 /// A server of one project.
 pub(crate) struct ConfiguredServer {
-    pub(super) entry: Entry,
+    pub(super) entry: ServerEntry,
     /// How to start the server, or why it cannot be started.
-    pub(super) spec: Result<Arc<Spec>, String>,
+    pub(super) spec: Result<Arc<ServerSpec>, String>,
 }
 
 impl McpRegistry {
@@ -76,7 +76,10 @@ impl McpRegistry {
     }
 
     /// The servers of the project that `guard` is for. Nothing is started.
-    pub(crate) fn listed(&self, guard: &Guard) -> Result<Vec<ConfiguredServer>, Error> {
+    pub(crate) fn configured_servers(
+        &self,
+        guard: &ProjectPolicy,
+    ) -> Result<Vec<ConfiguredServer>, Error> {
         let folder = match &self.runtime_folder {
             Some(folder) if guard.folder.starts_with(folder) => folder,
             _ => &guard.folder,
@@ -94,10 +97,11 @@ impl McpRegistry {
         let env = &self.machine().env;
         let mut servers = Vec::<ConfiguredServer>::new();
         for (entries, project, is_users) in layers {
-            let variables = Variables { env, keys: &self.keys, is_users, project };
+            let variables =
+                Variables { env, provider_keys: &self.keys, is_user_config: is_users, project };
             for entry in entries {
-                let name = names::server(&entry.name);
-                servers.retain(|earlier| names::server(&earlier.entry.name) != name);
+                let name = names::server_prefix(&entry.name);
+                servers.retain(|earlier| names::server_prefix(&earlier.entry.name) != name);
                 let spec = self.resolve(entry, &variables);
                 servers.push(ConfiguredServer { entry: entry.clone(), spec });
             }
@@ -109,7 +113,7 @@ impl McpRegistry {
     pub(crate) fn start(
         &self,
         servers: &[ConfiguredServer],
-        rights: &Rights,
+        rights: &SessionPermissions,
     ) -> Arc<[Arc<dyn Server>]> {
         let mapping = rights.worktree_mapping();
         let mut started = Vec::<Arc<dyn Server>>::new();
@@ -118,8 +122,8 @@ impl McpRegistry {
             if let Ok(spec) = &server.spec
                 && let Some(mapping) = &mapping
                 && let Some(relocated) =
-                    spec.relocated(&rights.guard.folder, rights.places.project(), |text| {
-                        mapping.text(text)
+                    spec.relocate(&rights.policy.folder, rights.paths.project(), |text| {
+                        mapping.map_text(text)
                     })
             {
                 started.push(Arc::new(WorktreeServer {
@@ -148,24 +152,31 @@ impl McpRegistry {
     }
 
     /// The servers that trusting the project would add.
-    pub(super) fn untrusted_entries(&self, guard: &Guard) -> Result<Vec<Entry>, Error> {
+    pub(super) fn untrusted_entries(
+        &self,
+        guard: &ProjectPolicy,
+    ) -> Result<Vec<ServerEntry>, Error> {
         let is_trusted =
             |root: &Path| guard.project.as_ref().is_some_and(|project| project.root == root);
-        if let Some(root) = Project::root_of(&guard.folder, self.machine().home())
+        if let Some(root) = ProjectSettings::find_root(&guard.folder, self.machine().home())
             && !is_trusted(root)
-            && let Ok(project) = Project::read(root)
+            && let Ok(project) = ProjectSettings::read(root)
         {
             return parse_project_entries(&project);
         }
         Ok(Vec::new())
     }
 
-    pub(super) fn machine(&self) -> &Arc<Machine> {
+    pub(super) fn machine(&self) -> &Arc<HostEnv> {
         &self.host.machine
     }
 
-    fn resolve(&self, entry: &Entry, variables: &Variables<'_>) -> Result<Arc<Spec>, String> {
-        self.machine().secrets.add(entry.secrets(variables).iter().map(String::as_str));
+    fn resolve(
+        &self,
+        entry: &ServerEntry,
+        variables: &Variables<'_>,
+    ) -> Result<Arc<ServerSpec>, String> {
+        self.machine().secrets.add_keys(entry.secrets(variables).iter().map(String::as_str));
         self.policy.check_mcp_server(&entry.name).map_err(|violation| violation.to_string())?;
         match entry.resolve(variables) {
             Ok(spec) => Ok(Arc::new(spec)),
@@ -174,7 +185,7 @@ impl McpRegistry {
     }
 }
 
-fn parse_project_entries(project: &Project) -> Result<Vec<Entry>, Error> {
-    let bytes = project.servers.as_deref().unwrap_or_default();
+fn parse_project_entries(project: &ProjectSettings) -> Result<Vec<ServerEntry>, Error> {
+    let bytes = project.mcp_json.as_deref().unwrap_or_default();
     Ok(config::parse(&project.root.join(PROJECT_FILE), bytes)?)
 }

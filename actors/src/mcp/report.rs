@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_mcp::config::Entry;
-use troupe_tools::Guard;
+use troupe_mcp::config::ServerEntry;
+use troupe_tools::ProjectPolicy;
 use troupe_tools::server::Server;
 
 use super::{ConfiguredServer, McpRegistry};
@@ -51,10 +51,10 @@ pub enum Status {
 /// Starts the servers of the project that `guard` is for, and reports on each.
 pub(crate) async fn check_servers(
     registry: &McpRegistry,
-    guard: &Guard,
+    guard: &ProjectPolicy,
 ) -> Result<Vec<ServerReport>, Error> {
     let untrusted = registry.untrusted_entries(guard)?;
-    let servers = registry.listed(guard)?;
+    let servers = registry.configured_servers(guard)?;
 
     let mut reports = join_all(servers.iter().map(|server| check_server(registry, server))).await;
     for entry in untrusted {
@@ -70,7 +70,7 @@ async fn check_server(registry: &McpRegistry, server: &ConfiguredServer) -> Serv
     if server.entry.is_disabled() {
         return report(Status::Disabled);
     }
-    match registry.get_or_start(server).listed().await {
+    match registry.get_or_start(server).wait_for_listing().await {
         Err(reason) => ServerReport { problem: Some(reason.to_string()), ..report(Status::Failed) },
         Ok(list) => ServerReport {
             tools: list.tools.iter().map(|tool| tool.full_name.clone()).collect(),
@@ -81,8 +81,8 @@ async fn check_server(registry: &McpRegistry, server: &ConfiguredServer) -> Serv
 }
 
 impl ServerReport {
-    fn new(registry: &McpRegistry, entry: &Entry, status: Status) -> Self {
-        let mut target = entry.target();
+    fn new(registry: &McpRegistry, entry: &ServerEntry, status: Status) -> Self {
+        let mut target = entry.command_or_url();
         registry.machine().secrets.mask(&mut target);
         Self {
             name: entry.name.clone(),

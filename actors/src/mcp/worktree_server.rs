@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
-use troupe_mcp::config::Spec;
+use troupe_mcp::config::ServerSpec;
 use troupe_tools::ToolError;
-use troupe_tools::server::{Listing, Server, ServerAnswer};
+use troupe_tools::server::{McpCallResult, McpListing, Server};
 
 use super::actor::McpHost;
 use super::handle::ServerHandle;
@@ -16,7 +16,7 @@ use super::handle::ServerHandle;
 pub(super) struct WorktreeServer {
     pub(super) host: McpHost,
     pub(super) in_project: Arc<ServerHandle>,
-    pub(super) spec: Arc<Spec>,
+    pub(super) spec: Arc<ServerSpec>,
     pub(super) in_worktree: OnceLock<ServerHandle>,
 }
 
@@ -25,19 +25,19 @@ impl Server for WorktreeServer {
         self.in_project.name()
     }
 
-    fn listing(&self) -> Option<Listing> {
+    fn listing(&self) -> Option<McpListing> {
         self.in_worktree.get().and_then(Server::listing).or_else(|| self.in_project.listing())
     }
 
-    fn listed(&self) -> BoxFuture<'_, Listing> {
-        self.in_worktree.get().unwrap_or(&self.in_project).listed()
+    fn wait_for_listing(&self) -> BoxFuture<'_, McpListing> {
+        self.in_worktree.get().unwrap_or(&self.in_project).wait_for_listing()
     }
 
     fn call(
         &self,
         tool: &str,
         input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>> {
+    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>> {
         self.in_worktree
             .get_or_init(|| ServerHandle::start(&self.host, self.spec.clone()))
             .call(tool, input)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use troupe_context::skills::Skill;
-use troupe_core::{Note, Topic};
+use troupe_core::{Note, NoteKind};
 use troupe_journal::SessionFiles;
-use troupe_tools::Picture;
+use troupe_tools::PreparedImage;
 
 use crate::base::Error;
 
@@ -16,20 +16,21 @@ use crate::base::Error;
 #[derive(Clone)]
 pub struct Attachment {
     text: String,
-    picture: Option<Arc<Picture>>,
+    picture: Option<Arc<PreparedImage>>,
 }
 
 impl Attachment {
     /// A PNG, JPEG, GIF or WebP file. An image that is too large for a provider is scaled down.
     pub fn image(path: &Path) -> Result<Self, Error> {
-        let picture = Picture::load(path).map_err(|why| Error::Attachment(why.to_string()))?;
+        let picture =
+            PreparedImage::load(path).map_err(|why| Error::Attachment(why.to_string()))?;
         let text = format!("The user attached the image {}", path.display());
         Ok(Self { text, picture: Some(picture.into()) })
     }
 
     /// An image from the bytes of such a file.
     pub fn image_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        let picture = Picture::of(bytes, "The attachment");
+        let picture = PreparedImage::from_bytes(bytes, "The attachment");
         let picture = picture.map_err(|why| Error::Attachment(why.to_string()))?;
         Ok(Self { text: "The user attached an image".into(), picture: Some(picture.into()) })
     }
@@ -52,9 +53,9 @@ impl Attachment {
 
     /// Stores any image as a blob, and so blocks.
     pub(crate) fn into_note(self, files: &SessionFiles) -> io::Result<Note> {
-        let mut note = Note::new(Topic::Attachment, self.text);
+        let mut note = Note::new(NoteKind::Attachment, self.text);
         if let Some(picture) = self.picture {
-            note.images.push(picture.keep(files)?);
+            note.images.push(picture.store(files)?);
         }
         Ok(note)
     }

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use ractor::ActorRef;
 use tokio_util::sync::CancellationToken;
-use troupe_core::Tally;
+use troupe_core::Spend;
 use troupe_process::resources::Backoff;
 
 use super::opening::{
     ChildSpec, {self},
 };
-use super::{Closed, Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions};
+use super::{Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions, StopReport};
 use crate::base::Error;
 use crate::base::actor::lock;
 
@@ -24,7 +24,7 @@ pub(crate) struct ChildSession {
     options: SessionOptions,
     spec: ChildSpec,
     /// The last total that the session reported to its parent.
-    reported_total: Arc<Mutex<Tally>>,
+    reported_total: Arc<Mutex<Spend>>,
     cancel: CancellationToken,
 }
 
@@ -36,7 +36,7 @@ impl ChildSession {
         mut spec: ChildSpec,
         cancel: CancellationToken,
     ) -> Result<Self, Error> {
-        let reported_total = Arc::new(Mutex::new(spec.parent_budget.known));
+        let reported_total = Arc::new(Mutex::new(spec.parent_budget.known_spend));
         let latest_total = reported_total.clone();
         let report_to_parent = spec.parent_budget.report.clone();
         spec.parent_budget.report = Arc::new(move |total, status| {
@@ -91,7 +91,7 @@ impl ChildSession {
     }
 
     async fn reopen(&mut self) -> Result<(), Error> {
-        self.spec.parent_budget.known = *lock(&self.reported_total);
+        self.spec.parent_budget.known_spend = *lock(&self.reported_total);
         let services = self.services.clone();
         let spec = Some(self.spec.clone());
         self.handle =
@@ -99,7 +99,7 @@ impl ChildSession {
         Ok(())
     }
 
-    pub(crate) async fn stop(self) -> Closed {
+    pub(crate) async fn stop(self) -> StopReport {
         self.handle.stop().await.unwrap_or_default()
     }
 }

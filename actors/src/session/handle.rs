@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ractor::ActorRef;
 use troupe_context::skills::{Skill, Skills};
-use troupe_core::{Autonomy, JobId, ModelName, SessionId, Setup};
+use troupe_core::{Autonomy, JobId, ModelName, RequestPrefix, SessionId};
 use troupe_journal::SessionFiles;
-use troupe_tools::Rights;
+use troupe_tools::SessionPermissions;
 
-use super::{Closed, Cursor, Decision, Node, Prompt, RunResult, SessionMsg, Status, Updates};
+use super::{
+    AgentNode, Cursor, Decision, Prompt, RunResult, SessionMsg, Status, StopReport, Updates,
+};
 use crate::base::Error;
 use crate::base::actor::{call_actor, send_to};
 
@@ -27,10 +29,10 @@ pub struct SessionHandle {
 pub(crate) struct SessionInfo {
     pub(crate) has_worktree: bool,
     pub(crate) files: SessionFiles,
-    pub(crate) setup: Arc<Setup>,
+    pub(crate) setup: Arc<RequestPrefix>,
     pub(crate) is_routed: Arc<AtomicBool>,
     pub(crate) cwd: PathBuf,
-    pub(crate) rights: Arc<Rights>,
+    pub(crate) rights: Arc<SessionPermissions>,
     pub(crate) skills: Arc<Skills>,
     pub(crate) warnings: Vec<String>,
 }
@@ -53,7 +55,7 @@ impl SessionHandle {
     }
 
     /// The model, effort and tools that the session was opened with.
-    pub fn setup(&self) -> &Setup {
+    pub fn setup(&self) -> &RequestPrefix {
         &self.info.setup
     }
 
@@ -70,7 +72,7 @@ impl SessionHandle {
 
     /// The session's autonomy level.
     pub fn auto(&self) -> Autonomy {
-        self.info.rights.auto()
+        self.info.rights.autonomy()
     }
 
     /// The skills that the user can call on, as [`Attachment`](crate::Attachment)s.
@@ -185,12 +187,12 @@ impl SessionHandle {
     }
 
     /// Describes the session and its live sub-agents.
-    pub fn inspect(&self) -> impl Future<Output = Result<Node, Error>> + use<> {
+    pub fn inspect(&self) -> impl Future<Output = Result<AgentNode, Error>> + use<> {
         call_actor(&self.actor, SessionMsg::Inspect)
     }
 
     /// Interrupts any run, settles any worktree, and frees the session for another process.
-    pub fn stop(&self) -> impl Future<Output = Result<Closed, Error>> + use<> {
+    pub fn stop(&self) -> impl Future<Output = Result<StopReport, Error>> + use<> {
         call_actor(&self.actor, SessionMsg::Stop)
     }
 }

@@ -7,7 +7,7 @@ use ractor::{ActorCell, ActorRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_core::state::ContextUse;
-use troupe_core::{Autonomy, Effort, JobId, ModelName, SessionId, Tally, Timestamp, Todo};
+use troupe_core::{Autonomy, Effort, JobId, ModelName, SessionId, Spend, Timestamp, Todo};
 
 use super::SessionMsg;
 use crate::base::actor::call_actor;
@@ -16,7 +16,7 @@ use crate::base::actor::call_actor;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Agent")]
 #[non_exhaustive]
-pub struct Node {
+pub struct AgentNode {
     /// The session.
     pub session_id: SessionId,
     /// The agent's type for a sub-agent, or the task's id for a fleet's task.
@@ -35,9 +35,9 @@ pub struct Node {
     /// When the session last wrote a record, if it has since it was opened.
     pub last_active: Option<Timestamp>,
     /// The total spend of the session and its sub-agents.
-    pub tally: Tally,
+    pub tally: Spend,
     /// The live sub-agents.
-    pub children: Vec<Node>,
+    pub children: Vec<AgentNode>,
 }
 
 /// A session's model, autonomy level, context use, spend and running jobs.
@@ -62,7 +62,7 @@ pub struct Status {
     /// How many tokens the context may hold.
     pub window: u64,
     /// The total spend of the session and its sub-agents.
-    pub total: Tally,
+    pub total: Spend,
     /// The model's to-do list.
     pub todos: Vec<Todo>,
     /// The jobs that run in the background.
@@ -105,7 +105,7 @@ pub enum Activity {
 }
 
 /// The topmost sessions below `actor`, each with its own tree.
-pub(crate) async fn sessions_below(actor: &ActorCell) -> Vec<Node> {
+pub(crate) async fn sessions_below(actor: &ActorCell) -> Vec<AgentNode> {
     let mut unvisited = actor.get_children();
     let mut replies = Vec::new();
     while let Some(child) = unvisited.pop() {
@@ -116,7 +116,7 @@ pub(crate) async fn sessions_below(actor: &ActorCell) -> Vec<Node> {
         }
     }
 
-    let mut nodes: Vec<Node> = join_all(replies).await.into_iter().flatten().collect();
+    let mut nodes: Vec<AgentNode> = join_all(replies).await.into_iter().flatten().collect();
     nodes.sort_by(|left, right| {
         let left_name = left.name.as_deref().unwrap_or_default();
         let right_name = right.name.as_deref().unwrap_or_default();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
 use troupe_core::{CallId, Event, Question};
-use troupe_git::worktree::Settlement;
+use troupe_git::worktree::FinalizedWorktree;
 use troupe_journal::JournalError;
 use troupe_session::{AgentInput, Alarm, Input, ReplyId, RequestInput, RunInputs, TaskInput};
 
@@ -53,7 +53,7 @@ pub(crate) enum InternalMsg {
         result: Result<(Arc<ResolvedModel>, Option<RouterCandidates>), Error>,
     },
     /// The worktree has been committed or removed.
-    WorktreeSettled(Box<Settlement>),
+    WorktreeSettled(Box<FinalizedWorktree>),
 }
 
 impl fmt::Debug for Internal {

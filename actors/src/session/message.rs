@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use troupe_core::{Autonomy, JobId, ModelName, Schema};
 
 use crate::session::internal_message::Internal;
-use crate::{Attachment, Closed, Cursor, Error, Node, RunResult, SessionHandle, Status, Updates};
+use crate::{
+    AgentNode, Attachment, Cursor, Error, RunResult, SessionHandle, Status, StopReport, Updates,
+};
 
 /// The reply port of a message that can be refused.
-pub type Answer<T> = RpcReplyPort<Result<T, Error>>;
+pub type ReplyPort<T> = RpcReplyPort<Result<T, Error>>;
 
 /// The messages of a session's actor. [`SessionHandle`] has a method for each.
 #[derive(Debug)]
@@ -17,14 +19,14 @@ pub type Answer<T> = RpcReplyPort<Result<T, Error>>;
 pub enum SessionMsg {
     /// Begins a run, and replies when it ends. Refused with [`Error::Busy`] during another run,
     /// unless the prompt repeats a [key](Prompt::key).
-    Prompt(Prompt, Answer<RunResult>),
+    Prompt(Prompt, ReplyPort<RunResult>),
     /// Asks whether the session has taken a prompt with this key.
     HasKey(String, RpcReplyPort<bool>),
     /// Goes on with a run that was interrupted, stopped, suspended or cut short by a crash.
-    Finish(Answer<RunResult>),
+    Finish(ReplyPort<RunResult>),
     /// Adds a prompt to the run under way, for its next request. Replies once the prompt is in
     /// the journal, or with [`Error::NotRunning`]. A schema is ignored.
-    Steer(Prompt, Answer<()>),
+    Steer(Prompt, ReplyPort<()>),
     /// Stops the run and all its work, sub-agents too. The session can go on later.
     Interrupt,
     /// Answers an [`Event::ApprovalAsked`](crate::Event::ApprovalAsked).
@@ -34,7 +36,7 @@ pub enum SessionMsg {
         /// Whether the call may run.
         decision: Decision,
         /// Refuses with [`Error::NoSuchApproval`] if no call waits for the answer any more.
-        reply: Answer<()>,
+        reply: ReplyPort<()>,
     },
     /// Answers an [`Event::QuestionAsked`](crate::Event::QuestionAsked).
     Respond {
@@ -43,29 +45,29 @@ pub enum SessionMsg {
         /// The user's words, or `None` if they would rather not say.
         answer: Option<String>,
         /// Refuses with [`Error::NoSuchQuestion`] if no call waits for the answer any more.
-        reply: Answer<()>,
+        reply: ReplyPort<()>,
     },
     /// Sets the autonomy of the session and its sub-agents, from their next calls on. Replies with the new
     /// level, which the organisation's policy may have capped.
-    SetAuto(Autonomy, Answer<Autonomy>),
+    SetAuto(Autonomy, ReplyPort<Autonomy>),
     /// Sets the model, from the next run on. Refused with [`Error::Busy`] during a run.
-    SetModel(ModelName, Answer<()>),
+    SetModel(ModelName, ReplyPort<()>),
     /// Stops one background job. The model is told, as it is when any job ends.
-    StopJob(JobId, Answer<()>),
+    StopJob(JobId, ReplyPort<()>),
     /// Replaces the history by a summary: before the next request of the run under way, or else in
     /// a run of its own. Replies when that run ends.
-    Compact(Answer<RunResult>),
+    Compact(ReplyPort<RunResult>),
     /// Opens a copy of the session as it is now, with the same settings, under the runtime's root.
-    Fork(Answer<SessionHandle>),
+    Fork(ReplyPort<SessionHandle>),
     /// Follows the session from a place in its journal.
-    Subscribe(Cursor, Answer<Updates>),
+    Subscribe(Cursor, ReplyPort<Updates>),
     /// Describes the session and its live sub-agents.
-    Inspect(RpcReplyPort<Node>),
+    Inspect(RpcReplyPort<AgentNode>),
     /// Asks for the model, autonomy level, context use, spend and running jobs.
     Status(RpcReplyPort<Status>),
     /// Interrupts any run, settles any worktree, and stops the actor. Replies once another process
     /// can open the session.
-    Stop(RpcReplyPort<Closed>),
+    Stop(RpcReplyPort<StopReport>),
     /// A message from the session's own actors, which no other code can make.
     #[doc(hidden)]
     Internal(Internal),

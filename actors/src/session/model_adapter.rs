@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 use troupe_context::agent_type::AgentTypes;
 use troupe_core::model::Profile;
-use troupe_core::rules::ModelOutput;
-use troupe_core::turn::Offered;
-use troupe_core::{JOBS, Note, SCRIPT, Setup, ToolSpec};
+use troupe_core::rules::OutputCapacity;
+use troupe_core::turn::ToolAvailability;
+use troupe_core::{JOBS, Note, RequestPrefix, SCRIPT, ToolSpec};
 use troupe_session::{ControlTool, SessionModel, ToolKind};
 use troupe_tools::control::{ScriptInput, parse_jobs_request};
 use troupe_tools::delegate::TASK;
-use troupe_tools::{Access, Workspace, briefing, server};
+use troupe_tools::{Access, Workspace, context_notes, server};
 
 use super::opening::ResolvedModel;
 
@@ -23,7 +23,7 @@ pub(super) struct ModelAdapter {
 }
 
 impl SessionModel for ModelAdapter {
-    fn setup(&self) -> &Arc<Setup> {
+    fn setup(&self) -> &Arc<RequestPrefix> {
         &self.model.setup
     }
 
@@ -31,12 +31,12 @@ impl SessionModel for ModelAdapter {
         &self.model.profile
     }
 
-    fn output(&self) -> ModelOutput {
-        self.model.model.output(&self.model.setup, &self.model.profile)
+    fn output(&self) -> OutputCapacity {
+        self.model.model.output_limits(&self.model.setup, &self.model.profile)
     }
 
-    fn offered(&self, tool: &str) -> Offered {
-        self.model.toolbox.offered(tool)
+    fn offered(&self, tool: &str) -> ToolAvailability {
+        self.model.toolbox.availability(tool)
     }
 
     fn tool_kind(&self, tool: &str) -> ToolKind {
@@ -78,7 +78,7 @@ impl SessionModel for ModelAdapter {
     }
 
     fn servers_note(&self, previous: Option<&str>) -> Option<Note> {
-        briefing::servers(&self.model.toolbox, &self.workspace, previous)
+        context_notes::mcp_servers_note(&self.model.toolbox, &self.workspace, previous)
     }
 }
 

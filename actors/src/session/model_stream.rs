@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::{Instrument, Span};
-use troupe_providers::Attempt;
+use troupe_providers::AttemptFuture;
 use troupe_session::RequestInput;
 
 use crate::SessionMsg;
@@ -18,7 +18,7 @@ pub(crate) struct ModelStream;
 pub(crate) struct StreamState {
     pub(crate) supervisor: ActorRef<SessionMsg>,
     pub(crate) purpose: StreamPurpose,
-    pub(crate) attempt: Attempt,
+    pub(crate) attempt: AttemptFuture,
     pub(crate) span: Span,
 }
 

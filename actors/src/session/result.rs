@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use troupe_core::state::ContextUse;
 use troupe_core::{
-    Autonomy, KeptWork, Outcome, RefusedCall, SessionId, State, Stop, Tally, Timestamp, Todo,
+    Autonomy, FinishReason, Outcome, RefusedCall, SessionId, Spend, State, Timestamp, Todo,
+    WorktreeResult,
 };
-use troupe_tools::briefing;
+use troupe_tools::context_notes;
 
 /// How a run ended.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ pub struct RunResult {
     /// The model's to-do list.
     pub todos: Vec<Todo>,
     /// What this run spent, with its sub-agents.
-    pub tally: Tally,
+    pub tally: Spend,
     /// What fills the session's context now.
     pub context: ContextUse,
     /// How long the run took.
@@ -56,7 +57,7 @@ pub struct RunResult {
 
 impl RunResult {
     /// The result of the latest run in `state`.
-    pub(crate) fn of(
+    pub(crate) fn from_state(
         session_id: SessionId,
         state: &State,
         outcome: Outcome,
@@ -66,16 +67,16 @@ impl RunResult {
         let is_done = outcome == Outcome::Done;
         let schema = state.schema.as_ref().filter(|_| is_done);
         let was_refused =
-            state.unanswered.as_ref().is_some_and(|reply| reply.stop == Stop::Refused);
+            state.last_response.as_ref().is_some_and(|reply| reply.stop == FinishReason::Refused);
         Self {
             session_id,
             answer: run.answer.clone(),
-            structured: schema.and_then(|schema| schema.read(&run.answer).ok()),
+            structured: schema.and_then(|schema| schema.parse_answer(&run.answer).ok()),
             is_plan: is_done
                 && is_interactive
                 && state.auto == Autonomy::ReadOnly
                 && !run.only_compacts
-                && briefing::is_plan(&run.answer),
+                && context_notes::is_plan(&run.answer),
             files_changed: Vec::from_iter(run.files.clone()),
             refused: state.refused_in_run().iter().map(|call| RefusedCall::clone(call)).collect(),
             todos: state.todos.clone(),
@@ -92,11 +93,10 @@ impl RunResult {
 
 /// What a session left behind when it stopped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Closed")]
 #[non_exhaustive]
-pub struct Closed {
+pub struct StopReport {
     /// Where the session's work is, if it had a worktree and changed anything there.
-    pub kept: Option<KeptWork>,
+    pub kept: Option<WorktreeResult>,
     /// The files changed in all the session's runs. With a worktree, git gives this list.
     pub files_changed: Vec<PathBuf>,
     /// The calls that were not allowed, in all its runs.

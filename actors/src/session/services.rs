@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use troupe_config::Config;
-use troupe_core::rules::Rule;
+use troupe_core::rules::CustomRule;
 use troupe_core::{Autonomy, ModelName, Restrictions};
 use troupe_journal::Store;
-use troupe_permissions::{Forbidden, Policy};
+use troupe_permissions::{Policy, PolicyViolation};
 use troupe_providers::{Catalog, Model};
 use troupe_sandbox::Engine;
 use troupe_telemetry::Telemetry;
-use troupe_tools::{Guard, Machine, Rights, Toolbox};
+use troupe_tools::{HostEnv, ProjectPolicy, SessionPermissions, Toolbox};
 
 use super::opening::{ModelCache, ProjectPolicyCache};
 use crate::base::{ActorTree, Clock, Error};
@@ -38,8 +38,8 @@ pub(crate) struct Services {
     /// The folder that a scripted model's path starts from. Empty for the process's folder.
     pub(crate) scripted_model_folder: PathBuf,
     pub(crate) mcp: McpRegistry,
-    pub(crate) rules: Vec<Box<Rule>>,
-    pub(crate) machine: Arc<Machine>,
+    pub(crate) rules: Vec<Box<CustomRule>>,
+    pub(crate) machine: Arc<HostEnv>,
     pub(crate) engine: Arc<dyn Engine>,
     /// Answers in place of every provider.
     pub(crate) test_model: Option<Arc<dyn Model>>,
@@ -60,34 +60,45 @@ impl Services {
     }
 
     /// Fails if the organisation's policy forbids `model`.
-    pub(crate) fn check_model(&self, model: &ModelName) -> Result<(), Forbidden> {
-        self.policy.check_model(model, self.catalog.model_endpoint(model).as_deref())
+    pub(crate) fn check_model(&self, model: &ModelName) -> Result<(), PolicyViolation> {
+        self.policy.check_model(model, self.catalog.model_base_url(model).as_deref())
     }
 
     /// The rules and hooks of the project in the canonical `folder`.
-    pub(crate) fn guard(&self, folder: &Path) -> Result<Arc<Guard>, Error> {
+    pub(crate) fn project_policy(&self, folder: &Path) -> Result<Arc<ProjectPolicy>, Error> {
         self.project_policies.get(folder)
     }
 
     /// The rules and hooks for a session or a fleet that has `kept` restrictions from before.
-    pub(crate) fn guard_with_kept_restrictions(
+    pub(crate) fn project_policy_with_kept_restrictions(
         &self,
         folder: &Path,
         kept: &Restrictions,
-    ) -> Result<Arc<Guard>, Error> {
+    ) -> Result<Arc<ProjectPolicy>, Error> {
         self.project_policies.get_with_kept_restrictions(folder, kept)
     }
 
     /// The permissions of work at `auto` in the canonical `folder` that belongs to no session.
-    pub(crate) fn rights(&self, folder: &Path, auto: Autonomy) -> Result<Rights, Error> {
-        let auto = auto.min(self.policy.ceiling());
-        Ok(Rights::new(self.guard(folder)?, folder.into(), None, auto, None, &folder.join("tmp")))
+    pub(crate) fn permissions(
+        &self,
+        folder: &Path,
+        auto: Autonomy,
+    ) -> Result<SessionPermissions, Error> {
+        let auto = auto.min(self.policy.max_autonomy());
+        Ok(SessionPermissions::new(
+            self.project_policy(folder)?,
+            folder.into(),
+            None,
+            auto,
+            None,
+            &folder.join("tmp"),
+        ))
     }
 
     /// What the user should know before an agent that was given `auto` works under `guard`.
-    pub(crate) fn warnings(&self, guard: &Guard, auto: Autonomy) -> Vec<String> {
+    pub(crate) fn warnings(&self, guard: &ProjectPolicy, auto: Autonomy) -> Vec<String> {
         let mut warnings = Vec::new();
-        let ceiling = self.policy.ceiling();
+        let ceiling = self.policy.max_autonomy();
         if auto > ceiling {
             warnings.push(format!(
                 "your organisation's policy allows at most --auto {ceiling}, so that is used"

@@ -11,14 +11,14 @@ use futures_util::future::BoxFuture;
 use ractor::ActorRef;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use troupe_core::rules::NOT_RUN;
+use troupe_core::rules::NOT_RUN_MESSAGE;
 use troupe_core::{CallId, SessionId};
 use troupe_session::AgentInput;
 use troupe_tools::{ToolError, delegate};
 
 use super::internal_message::report;
 use super::opening::{ChildSpec, TreePosition};
-use super::{ChildSession, Closed, Prompt, RunResult, Services, SessionMsg, SessionOptions};
+use super::{ChildSession, Prompt, RunResult, Services, SessionMsg, SessionOptions, StopReport};
 use crate::base::actor::call_actor;
 use crate::calls::{DelegationTarget, SubAgent};
 use crate::limits::AgentSlot;
@@ -54,7 +54,7 @@ impl SubAgent for SubAgentSpec {
     fn run(
         self: Box<Self>,
         cancel: CancellationToken,
-    ) -> BoxFuture<'static, Result<delegate::Report, ToolError>> {
+    ) -> BoxFuture<'static, Result<delegate::SubAgentReport, ToolError>> {
         self.run_to_end(cancel).boxed()
     }
 }
@@ -76,7 +76,7 @@ impl SubAgentSpec {
     async fn run_to_end(
         self: Box<Self>,
         cancel: CancellationToken,
-    ) -> Result<delegate::Report, ToolError> {
+    ) -> Result<delegate::SubAgentReport, ToolError> {
         let Self { services, parent, options, mut child_spec, prompt, supervisor, call, child_ref } =
             *self;
         let agent = child_spec.id.clone();
@@ -87,7 +87,7 @@ impl SubAgentSpec {
 
         tracing::debug!(%agent, "a sub-agent waits for a slot");
         let position = cancel.run_until_cancelled(wait_for_position(parent, &services)).await;
-        child_spec.position = Some(position.ok_or(ToolError::failed(NOT_RUN))?);
+        child_spec.position = Some(position.ok_or(ToolError::failed(NOT_RUN_MESSAGE))?);
 
         let opening = ChildSession::open(services, options, child_spec, cancel.clone());
         let mut session = Box::pin(opening).await.map_err(to_tool_error)?;
@@ -108,17 +108,17 @@ impl SubAgentSpec {
         }
 
         let has_worktree = session.handle.info.has_worktree;
-        let Closed { kept, files_changed, .. } = session.stop().await;
+        let StopReport { kept, files_changed, .. } = session.stop().await;
         let result = result.map_err(to_tool_error)?;
         tracing::info!(%agent, outcome = ?result.outcome, "sub-agent finished");
-        Ok(delegate::Report {
+        Ok(delegate::SubAgentReport {
             agent,
             outcome: result.outcome,
             answer: result.answer,
             structured: result.structured,
             files_changed: if has_worktree { files_changed } else { result.files_changed },
-            kept,
-            tally: result.tally,
+            worktree_result: kept,
+            spend: result.tally,
         })
     }
 }

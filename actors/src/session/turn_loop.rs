@@ -7,9 +7,9 @@ use std::sync::Arc;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tracing::Span;
 use troupe_core::state::Phase;
-use troupe_core::{Failure, FailureKind, Fold, Record, turn};
+use troupe_core::{Failure, FailureKind, Record, SessionFold, turn};
 use troupe_journal::{History, SessionFiles};
-use troupe_providers::{Attempt, Conversation, Delta, Live};
+use troupe_providers::{AttemptFuture, Conversation, Delta, DeltaSink};
 use troupe_session::{Alarm, Input, RequestInput, StreamPart, TimerEffect};
 
 use crate::SessionMsg;
@@ -40,7 +40,7 @@ pub(crate) struct TurnLoopArgs {
 /// Where a turn loop gets the session's history.
 pub(crate) enum TurnLoopStart {
     /// The session has just been opened.
-    Fold(Box<Fold>),
+    Fold(Box<SessionFold>),
     /// After a restart, it reads the journal up to the record `until`.
     Journal { files: SessionFiles, until: u64 },
 }
@@ -51,7 +51,7 @@ pub(crate) struct TurnLoopState {
     conversation: Box<dyn Conversation>,
     span: Span,
     start: Option<TurnLoopStart>,
-    fold: Fold,
+    fold: SessionFold,
     /// The stream under way, with the `seq` of its request.
     stream: Option<(u64, ActorRef<()>)>,
     renewal: Option<ActorRef<()>>,
@@ -73,7 +73,7 @@ impl Actor for TurnLoop {
             conversation: args.conversation,
             span: args.span,
             start: Some(args.start),
-            fold: Fold::default(),
+            fold: SessionFold::default(),
             stream: None,
             renewal: None,
         })
@@ -141,7 +141,7 @@ impl TurnLoopState {
         }
         if let (Phase::Streaming(request), None) = (phase, &self.stream) {
             self.send_request(request, myself);
-        } else if let Some(step) = turn::next(&self.fold.state) {
+        } else if let Some(step) = turn::next_step(&self.fold.state) {
             report(&self.supervisor, Input::StepProposed { seen, step });
         }
         let alive = TimerEffect::Clear(Alarm::TurnLoopStuck(seen));
@@ -149,7 +149,7 @@ impl TurnLoopState {
     }
 
     fn renew_cache(&mut self, myself: &ActorRef<TurnMsg>) {
-        let Some(attempt) = self.conversation.renew(&self.fold.transcript) else { return };
+        let Some(attempt) = self.conversation.renew_cache(&self.fold.transcript) else { return };
         let span = tracing::info_span!(parent: &self.span, "cache_renewal");
         let renewal = self.spawn_stream(StreamPurpose::CacheRenewal, attempt, span, myself);
         if let Some(earlier) = self.renewal.replace(renewal) {
@@ -171,7 +171,7 @@ impl TurnLoopState {
     fn spawn_stream(
         &self,
         purpose: StreamPurpose,
-        attempt: Attempt,
+        attempt: AttemptFuture,
         span: Span,
         myself: &ActorRef<TurnMsg>,
     ) -> ActorRef<()> {
@@ -184,7 +184,7 @@ fn delta_reporter(
     request: u64,
     supervisor: ActorRef<SessionMsg>,
     watchdog: ActorRef<WatchdogMsg>,
-) -> Live {
+) -> DeltaSink {
     Arc::new(move |delta| {
         let part = match delta {
             Delta::Bytes => {

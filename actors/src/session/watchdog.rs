@@ -76,7 +76,7 @@ impl WatchdogState {
             return;
         }
         let deadline = if alarm.counts_suspended_time() {
-            Deadline::by_the_clock(wait, now)
+            Deadline::after_wall_clock(wait, now)
         } else {
             Deadline::after(wait, now)
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::sleep;
-use troupe_core::{Stop, Transcript};
+use troupe_core::{FinishReason, Transcript};
 
 use super::stage::{Act, Stage, call, cue, say, stop_reason};
 use crate::fleet::{FleetResult, FleetTask};
@@ -21,10 +21,15 @@ fn budget(toml: &str) -> Budget {
 fn of_length(tokens: u64, transcript: &Transcript, act: Act) -> Act {
     let Act::Reply(reply) = act else { unreachable!() };
     let output_tokens = tokens.min(transcript.output_limit().unwrap_or(u64::MAX));
-    let stop = if output_tokens < tokens { Stop::Cut } else { Stop::Finished };
+    let stop = if output_tokens < tokens { FinishReason::Cut } else { FinishReason::Finished };
     let usage = Usage { output_tokens, ..Usage::default() };
     let cost = output_tokens as f64 / 10_000.0;
-    Act::Slowly(Reply::new(reply.blocks).ended(stop).used(usage).priced(Some(cost)))
+    Act::Slowly(
+        ModelResponse::new(reply.blocks)
+            .with_stop(stop)
+            .with_usage(usage)
+            .with_default_cost(Some(cost)),
+    )
 }
 
 /// A model that never finishes, and whose responses cost ten cents each.
@@ -88,7 +93,11 @@ async fn a_response_that_its_share_cut_is_asked_for_again_with_more_room() {
 async fn responses_of_unknown_cost_are_charged_at_their_estimates() {
     let usage = Usage { output_tokens: 1000, ..Usage::default() };
     let stage = Stage::with_policy(move |_| {
-        Act::Slowly(Reply::new([provider::Block::text("long")]).used(usage).priced(None))
+        Act::Slowly(
+            ModelResponse::new([provider::Block::text("long")])
+                .with_usage(usage)
+                .with_default_cost(None),
+        )
     });
     let progress = stage.set(PROFILE).run_fleet(50, budget("cost = 3")).await.progress;
     assert_eq!((progress.done, progress.tally.cost_usd), (30, None));
@@ -112,12 +121,16 @@ async fn no_request_is_sent_whose_input_would_pass_a_budget_of_tokens() {
         else {
             unreachable!()
         };
-        Act::Reply(reply.used(Usage { input_tokens: 9900, output_tokens: 100, ..Usage::default() }))
+        Act::Reply(reply.with_usage(Usage {
+            input_tokens: 9900,
+            output_tokens: 100,
+            ..Usage::default()
+        }))
     });
     let stage = stage.set("budget.tokens=95000");
     let result = stage.run().await;
     assert_eq!(stop_reason(&result), Some(StopReason::MaxTokens));
-    assert_eq!((result.tally.turns, stage.causes()), (9, vec![(8, Cause::Budget)]));
+    assert_eq!((result.tally.turns, stage.causes()), (9, vec![(8, NudgeCause::Budget)]));
 }
 
 #[tokio::test(start_paused = true)]

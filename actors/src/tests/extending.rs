@@ -38,12 +38,12 @@ async fn a_function_is_a_typed_tool() {
 struct Echo(std::sync::OnceLock<()>);
 
 impl Provider for Echo {
-    async fn respond(&self, request: Request) -> Result<Reply, Failure> {
+    async fn respond(&self, request: Request) -> Result<ModelResponse, Failure> {
         if self.0.set(()).is_ok() {
             return Err(Failure::new(FailureKind::Passing, "warming up"));
         }
         let Some(Message::User(turn)) = request.messages().last() else { unreachable!() };
-        let mut reply = Reply::new([Block::text(turn.texts.last().unwrap())]);
+        let mut reply = ModelResponse::new([Block::text(turn.texts.last().unwrap())]);
         reply.usage.output_tokens = 1_000_000;
         Ok(reply)
     }
@@ -54,7 +54,7 @@ async fn a_provider_is_retried_and_priced_and_can_run_a_fleet() {
     let stage =
         Stage::new([]).set("model=echo/one").set(r#"models."echo/one".prices={input=1, output=2}"#);
     let mut options = stage.options().provider("echo", Echo::default());
-    options.stand_in = None;
+    options.test_model = None;
     let runtime = Runtime::start(options).await.unwrap();
     let mut plan =
         FleetPlan::new([FleetTask::new("b", "second").needs("a"), FleetTask::new("a", "first")]);
@@ -89,7 +89,7 @@ async fn rules_nudge_and_stop() {
     });
     let (_runtime, session) = stage.open(options).await;
     assert_eq!(session.run("go").await.unwrap().answer, "thank you");
-    assert_eq!(stage.causes(), [(1, Cause::Objection)]);
+    assert_eq!(stage.causes(), [(1, NudgeCause::Objection)]);
     assert_eq!(stop_reason(&session.run("more").await.unwrap()), Some(StopReason::Rule));
     assert_eq!(*stage.stunt.0.lock().unwrap(), ["1", "2"]);
 }

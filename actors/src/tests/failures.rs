@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use troupe_core::FailureKind;
-use troupe_sandbox::{Engine, EventSink, Isolate, Kind, Program, Threads};
+use troupe_sandbox::{Engine, EngineKind, EventSink, Isolate, Program, ThreadEngine};
 
 use super::stage::{Act, Stage, call, script};
 use crate::*;
@@ -31,7 +31,7 @@ impl Engine for Faulty {
             events(event);
             assert!(!is_fatal, "the engine's own bug");
         };
-        Threads::new(Kind::default(), 0).start(program, Box::new(faulty))
+        ThreadEngine::new(EngineKind::default(), 0).start(program, Box::new(faulty))
     }
 }
 
@@ -39,7 +39,7 @@ impl Engine for Faulty {
 async fn a_panic_in_an_isolate_or_its_engine_becomes_the_scripts_result() {
     let stage = Stage::new(["actor", "text('thread')", "return 1"].map(script));
     let mut options = stage.options();
-    options.engine.stand_in = Some(Arc::new(Faulty));
+    options.engine.test_engine = Some(Arc::new(Faulty));
     let (_runtime, session) = stage.open(options).await;
     assert_eq!(session.run("go").await.unwrap().outcome, Outcome::Done);
     let results = stage.results();
@@ -53,7 +53,7 @@ async fn a_program_that_cannot_serve_as_a_worker_is_not_started_as_one() {
     let stage = Stage::new([script("return 1")]);
     let options = || {
         let mut options = stage.options();
-        options.engine.stand_in = None;
+        options.engine.test_engine = None;
         options
     };
     let refused = Runtime::start(options().script_workers()).await;
@@ -62,7 +62,7 @@ async fn a_program_that_cannot_serve_as_a_worker_is_not_started_as_one() {
     let (runtime, session) = stage.open(options()).await;
     session.run("go").await.unwrap();
     assert!(stage.results()[0].text.starts_with("1\n"));
-    assert_eq!(runtime.script_confinement().await, Confinement::default());
+    assert_eq!(runtime.script_confinement().await, WorkerConfinement::default());
 }
 
 #[tokio::test(start_paused = true)]

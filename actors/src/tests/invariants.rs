@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use troupe_core::{Fold, Message};
+use troupe_core::{Message, SessionFold};
 use troupe_journal::{History, Store};
 
 use super::stage::Stage;
@@ -130,7 +130,7 @@ fn the_model_hears_everything_once(records: &[Record]) -> Result<(), String> {
 /// Each request that was sent is the fold of the journal at one of its `request` records, and
 /// extends the one before unless a compaction came between.
 fn requests_follow_the_journal(stage: &Stage, records: &[Record]) -> Result<(), String> {
-    let (mut fold, mut last) = (Fold::default(), Vec::<Message>::new());
+    let (mut fold, mut last) = (SessionFold::default(), Vec::<Message>::new());
     let sent = stage.requests();
     let mut sent = sent.iter().peekable();
     for record in records {
@@ -138,7 +138,7 @@ fn requests_follow_the_journal(stage: &Stage, records: &[Record]) -> Result<(), 
         match record.event {
             Event::Compacted { .. } => last.clear(),
             Event::Request { attempt, .. } => {
-                let (now, aside) = (fold.transcript.messages(), fold.transcript.aside());
+                let (now, aside) = (fold.transcript.messages(), fold.transcript.summary_request());
                 require!(now.starts_with(&last), "request {} rewrites history", record.seq);
                 require!(attempt == 1 || now == last, "retry {} differs", record.seq);
                 while sent.next_if(|sent| sent.messages == now && sent.aside == aside).is_some() {}

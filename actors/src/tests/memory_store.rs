@@ -43,8 +43,8 @@ async fn a_session_in_memory_runs_and_is_followed_resumed_rewound_forked_and_rem
 
     let sessions = runtime.store().all().unwrap();
     assert_eq!(sessions.len(), 3);
-    assert!(sessions.iter().all(|files| !files.journal().exists()));
+    assert!(sessions.iter().all(|files| !files.journal_path().exists()));
     resumed.stop().await.unwrap();
     journal::remove(&files).unwrap();
-    assert!(runtime.store().exactly(files.id()).is_none() && !files.folder().exists());
+    assert!(runtime.store().get(files.id()).is_none() && !files.folder().exists());
 }

@@ -29,7 +29,7 @@ async fn steering_reaches_the_next_request_and_ends_a_wait() {
 #[tokio::test(start_paused = true)]
 async fn compacting_works_at_rest_and_in_a_run() {
     let stage = Stage::with_policy(|transcript| match transcript.turns() {
-        _ if transcript.aside().is_some() => say("the gist"),
+        _ if transcript.summary_request().is_some() => say("the gist"),
         0 => say("a long story"),
         1 | 2 => call("Stunt", json!({"seconds": 10 + transcript.turns()})),
         _ => say("over"),

@@ -97,7 +97,7 @@ async fn the_user_sees_what_waits_and_why_and_can_interrupt_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quota_is_waited_for_only_if_its_reset_fits_the_limit() {
-    let reset_in = |wait| out_of_quota().retrying_after(Some(wait));
+    let reset_in = |wait| out_of_quota().with_retry_after(Some(wait));
     let stage = away_from(2, 25 * MINUTE, reset_in(25 * MINUTE), work);
     assert_eq!(stage.run().await.outcome, Outcome::Done);
     assert_eq!(stage.requests().len(), 4);
@@ -129,7 +129,7 @@ async fn nor_does_it_run_while_the_provider_fails_the_tasks_sub_agent() {
 
 #[tokio::test(start_paused = true)]
 async fn a_tasks_clock_stops_for_anothers_retry_after_but_runs_during_its_own_retry() {
-    let throttled = Failure::new(FailureKind::Throttled, "slow").retrying_after(Some(MINUTE));
+    let throttled = Failure::new(FailureKind::Throttled, "slow").with_retry_after(Some(MINUTE));
     let stage = away_from(4, Duration::from_millis(1), throttled, work).set("budget.time=20s");
     assert_eq!(stage.run_fleet(3, Budget::default()).await.outcome, Outcome::Done);
 
@@ -169,8 +169,9 @@ async fn a_sub_agent_that_gives_up_on_its_provider_leaves_its_parents_script_sup
 
 #[tokio::test(start_paused = true)]
 async fn a_model_that_has_worked_is_not_taken_for_mistyped() {
-    let gateway_page = Failure::of_provider(ProviderFault::WrongServer, "404 page not found");
-    let denied = Failure::of_provider(ProviderFault::Denied, "forbidden");
+    let gateway_page =
+        Failure::from_provider_fault(ProviderFault::WrongServer, "404 page not found");
+    let denied = Failure::from_provider_fault(ProviderFault::Denied, "forbidden");
     assert_eq!(away_from(2, MINUTE, gateway_page.clone(), work).run().await.outcome, Outcome::Done);
     assert!(away_from(2, MINUTE, denied.clone(), work).run().await.is_suspended);
     for failure in [gateway_page, denied] {

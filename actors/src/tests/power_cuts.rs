@@ -40,12 +40,13 @@ impl SimulatedDisk {
                 fs::write(blob, "").unwrap();
             }
         }
-        let journal = File::options().write(true).open(files.journal()).unwrap();
+        let journal = File::options().write(true).open(files.journal_path()).unwrap();
         let written = journal.metadata().unwrap().len();
-        let synced = synced_bytes.get(&files.journal()).copied().unwrap_or_default().min(written);
+        let synced =
+            synced_bytes.get(&files.journal_path()).copied().unwrap_or_default().min(written);
         let kept = if rng.bool() { synced } else { rng.u64(synced..=written) };
         journal.set_len(kept).unwrap();
-        synced_bytes.insert(files.journal(), synced);
+        synced_bytes.insert(files.journal_path(), synced);
         kept
     }
 }

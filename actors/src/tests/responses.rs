@@ -1,7 +1,7 @@
 //! Whole responses that are no answer: refusals, and answers to a prompt that the server cut.
 
 use serde_json::json;
-use troupe_core::{Stop, Transcript, text};
+use troupe_core::{FinishReason, Transcript, text};
 
 use super::stage::{Act, Stage, call, say, stop_reason};
 use crate::*;
@@ -17,7 +17,7 @@ fn refusing(policy: impl Fn(&Transcript) -> Act + Send + 'static) -> Stage {
             return policy(transcript);
         }
         let Act::Reply(begun) = call("Stunt", json!({"effect": "begun"})) else { unreachable!() };
-        Act::Reply(begun.ended(Stop::Refused))
+        Act::Reply(begun.with_stop(FinishReason::Refused))
     })
 }
 
@@ -57,7 +57,7 @@ async fn a_stored_refusal_that_was_never_withdrawn_stays_in_the_history() {
     let (runtime, session) = stage.open(stage.options()).await;
     session.run("a FORBIDDEN task").await.unwrap();
     runtime.shut_down().await;
-    let path = session.info.files.journal();
+    let path = session.info.files.journal_path();
     let journal = std::fs::read_to_string(&path).unwrap();
     let released_form =
         journal.replace(r#","withdrawn":true"#, "").replace("FORBIDDEN", "harmless");
@@ -71,14 +71,16 @@ async fn a_stored_refusal_that_was_never_withdrawn_stays_in_the_history() {
 /// A server that reads at most `window` tokens of a request, and does not say when there were more.
 fn cutting_at(window: u64, policy: impl Fn(&Transcript) -> Act + Send + 'static) -> Stage {
     Stage::with_policy(move |transcript| {
-        let (act, sent) = match transcript.aside() {
-            Some(aside) if aside.stands_alone => (say("the gist"), format!("{:?}", aside.turn)),
+        let (act, sent) = match transcript.summary_request() {
+            Some(aside) if aside.replaces_messages => {
+                (say("the gist"), format!("{:?}", aside.turn))
+            }
             Some(_) => (say("the gist"), sent_text(transcript)),
             None => (policy(transcript), sent_text(transcript)),
         };
         let Act::Reply(reply) = act else { unreachable!() };
-        let input_tokens = (3000 + text::tokens(&sent)).min(window);
-        Act::Reply(reply.used(Usage { input_tokens, output_tokens: 10, ..Usage::default() }))
+        let input_tokens = (3000 + text::estimate_tokens(&sent)).min(window);
+        Act::Reply(reply.with_usage(Usage { input_tokens, output_tokens: 10, ..Usage::default() }))
     })
 }
 

@@ -41,7 +41,7 @@ async fn the_third_repeat_is_nudged_and_the_sixth_stops_a_run_that_can_go_on() {
     let (_runtime, session) = stage.open(stage.options()).await;
     let result = session.run("go").await.unwrap();
     assert_eq!((stop_reason(&result), &*result.answer), (Some(StopReason::Repeating), "Try 6"));
-    assert_eq!(stage.causes(), [(3, Cause::Repeating)]);
+    assert_eq!(stage.causes(), [(3, NudgeCause::Repeating)]);
     assert_eq!(session.finish().await.unwrap().outcome, Outcome::Done);
 }
 
@@ -54,7 +54,7 @@ async fn a_short_cycle_counts_too() {
             (stop_reason(&result), result.tally.turns),
             (Some(StopReason::Repeating), 6 * length)
         );
-        assert_eq!(stage.causes(), [(3 * length as usize, Cause::Repeating)]);
+        assert_eq!(stage.causes(), [(3 * length as usize, NudgeCause::Repeating)]);
     }
 }
 
@@ -62,7 +62,7 @@ async fn a_short_cycle_counts_too() {
 async fn there_is_no_stop_without_a_nudge_first() {
     let stage = Stage::new([together(vec![stunt("a"); 9])]);
     assert_eq!(stage.run().await.outcome, Outcome::Done);
-    assert_eq!(stage.causes(), [(1, Cause::Repeating)]);
+    assert_eq!(stage.causes(), [(1, NudgeCause::Repeating)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -101,7 +101,7 @@ async fn polling_a_job_counts_whatever_the_time_and_a_blocking_wait_does_not() {
 async fn three_empty_responses_in_a_row_stop_the_run() {
     let stage = Stage::new([say(""), say(" "), stunt(1), say(""), say(""), say("")]);
     assert_eq!(stop_reason(&stage.run().await), Some(StopReason::Silent));
-    assert_eq!(stage.causes(), [1, 2, 4, 5].map(|turn| (turn, Cause::Empty)));
+    assert_eq!(stage.causes(), [1, 2, 4, 5].map(|turn| (turn, NudgeCause::Empty)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,7 +110,7 @@ async fn open_todos_get_one_reminder() {
     let stage = Stage::new([list("pending"), say("early"), list("in_progress")]);
     assert_eq!(
         (stage.run().await.outcome, stage.causes()),
-        (Outcome::Done, vec![(2, Cause::OpenTodos)])
+        (Outcome::Done, vec![(2, NudgeCause::OpenTodos)])
     );
     let stage = Stage::new([list("completed")]);
     assert_eq!((stage.run().await.outcome, stage.causes()), (Outcome::Done, vec![]));
@@ -145,14 +145,16 @@ async fn a_call_that_never_returns_becomes_a_job_then_wakes_then_stops_the_run()
         stage.results()[0].text.starts_with("begun\n-- Script still running as job j1, 1 call")
     );
     assert_eq!((stop_reason(&result), minutes(result.duration)), (Some(StopReason::Stalled), 95));
-    assert_eq!(stage.causes(), [(2, Cause::Stalled), (3, Cause::Stalled)]);
+    assert_eq!(stage.causes(), [(2, NudgeCause::Stalled), (3, NudgeCause::Stalled)]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_job_that_makes_progress_may_take_all_day_and_one_that_only_polls_may_not() {
     let stage = Stage::new([job("for (let n = 0; n < 72; n++) { await sleep(1190e3); text(n) }")]);
     assert_eq!(stage.run().await.outcome, Outcome::Done);
-    assert!(stage.causes().len() == 47 && stage.causes().iter().all(|it| it.1 == Cause::Overslept));
+    assert!(
+        stage.causes().len() == 47 && stage.causes().iter().all(|it| it.1 == NudgeCause::Overslept)
+    );
 
     let stage = Stage::new([job("for (;;) { await tools.Stunt({}); await sleep(60e3) }")]);
     assert_eq!(stop_reason(&stage.run().await), Some(StopReason::Stalled));
@@ -172,7 +174,7 @@ async fn a_long_sleep_is_no_stall_but_an_endless_one_is() {
     for stage in [in_background, in_foreground, waited_for] {
         let result = stage.run().await;
         assert_eq!((&result.outcome, minutes(result.duration)), (&Outcome::Done, 7 * 60));
-        assert!(stage.causes().iter().all(|(_, cause)| *cause == Cause::Overslept));
+        assert!(stage.causes().iter().all(|(_, cause)| *cause == NudgeCause::Overslept));
     }
 
     for source in [
@@ -197,7 +199,7 @@ async fn each_budget_warns_near_its_end_and_allows_no_request_past_it() {
         assert_eq!(stop_reason(&stage.run().await), Some(reason));
         assert_eq!(
             (stage.requests().len(), stage.causes()),
-            (10, vec![(8, Cause::Budget)]),
+            (10, vec![(8, NudgeCause::Budget)]),
             "{setting}"
         );
     }

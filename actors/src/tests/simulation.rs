@@ -35,10 +35,10 @@ fn policy(mut rng: Rng) -> impl FnMut(&Transcript) -> Act {
     let mut failures_until_back = 0;
     move |transcript| {
         let fail = |kind, wait: Option<u64>| {
-            Act::Fail(Failure::new(kind, "fault").retrying_after(wait.map(Duration::from_secs)))
+            Act::Fail(Failure::new(kind, "fault").with_retry_after(wait.map(Duration::from_secs)))
         };
         let away = |kind, wait: Option<u64>| {
-            Act::Fail(Failure::new(kind, AWAY).retrying_after(wait.map(Duration::from_secs)))
+            Act::Fail(Failure::new(kind, AWAY).with_retry_after(wait.map(Duration::from_secs)))
         };
         if failures_until_back > 0 {
             failures_until_back -= 1;
@@ -59,7 +59,7 @@ fn policy(mut rng: Rng) -> impl FnMut(&Transcript) -> Act {
             5 => Act::Panic,
             6 => Act::CrashSession,
             7 => say(""),
-            _ if transcript.aside().is_some() => say("summary"),
+            _ if transcript.summary_request().is_some() => say("summary"),
             _ if transcript.turns() >= TURNS => say("done"),
             8..11 => fail(FailureKind::Overflow, None),
             _ => together(Vec::from_iter((0..rng.u32(1..4)).map(|_| {
@@ -176,7 +176,7 @@ fn simulate(seed: u64, disk: &SimulatedDisk) -> Result<(), String> {
             stage.puppet.requests.lock().unwrap().retain(|sent| sent.journal_bytes <= kept);
         } else if result.is_none() {
             let torn_line = ["", "", r#"{"type":"tool_res"#, "\0\0\0\0"][rng.usize(..4)];
-            let mut journal = File::options().append(true).open(files.journal()).unwrap();
+            let mut journal = File::options().append(true).open(files.journal_path()).unwrap();
             journal.write_all(torn_line.as_bytes()).unwrap();
         }
     }

@@ -8,21 +8,21 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::time::Instant;
-use troupe_core::{Aside, Block, Failure, Message, ToolCall, Transcript};
+use troupe_core::{Block, Failure, Message, SummaryRequest, ToolCall, Transcript};
 use troupe_journal::{Reader, SessionFiles, Store};
-use troupe_providers::{Attempt, Conversation, Delta, Live, Model};
-use troupe_sandbox::{Engine, EventSink, Input, Isolate, Kind, Program, Threads};
+use troupe_providers::{AttemptFuture, Conversation, Delta, DeltaSink, Model};
+use troupe_sandbox::{Engine, EngineKind, EventSink, Input, Isolate, Program, ThreadEngine};
 
 use crate::fleet::{FleetPlan, FleetResult, FleetTask};
-use crate::tools::{Access, Context, Done, Tool, ToolError};
+use crate::tools::{Access, Context, Tool, ToolError, ToolOutput};
 use crate::*;
 
 /// What the model does with one request.
 #[derive(Clone)]
 pub(super) enum Act {
-    Reply(Reply),
+    Reply(ModelResponse),
     /// It begins at once, and ends a second later.
-    Slowly(Reply),
+    Slowly(ModelResponse),
     Fail(Failure),
     /// The stream panics.
     Panic,
@@ -57,7 +57,7 @@ pub(super) fn together(acts: impl IntoIterator<Item = Act>) -> Act {
     let blocks = acts
         .into_iter()
         .flat_map(|act| if let Act::Reply(it) = act { it.blocks } else { Vec::new() });
-    Act::Reply(Reply::new(blocks).used(first.usage).priced(first.cost_usd))
+    Act::Reply(ModelResponse::new(blocks).with_usage(first.usage).with_default_cost(first.cost_usd))
 }
 
 /// A session's first prompt, and how many responses it has had.
@@ -72,7 +72,7 @@ pub(super) fn stop_reason(result: &RunResult) -> Option<StopReason> {
 
 fn reply(block: Block) -> Act {
     let usage = Usage { input_tokens: 90, output_tokens: 10, ..Usage::default() };
-    Act::Reply(Reply::new([block]).used(usage).priced(Some(0.1)))
+    Act::Reply(ModelResponse::new([block]).with_usage(usage).with_default_cost(Some(0.1)))
 }
 
 type Policy = dyn FnMut(&Transcript) -> Act + Send;
@@ -86,7 +86,7 @@ pub(super) struct Puppet {
 #[derive(Clone)]
 pub(super) struct Sent {
     pub(super) messages: Vec<Message>,
-    pub(super) aside: Option<Aside>,
+    pub(super) aside: Option<SummaryRequest>,
     pub(super) output_limit: Option<u64>,
     pub(super) at: Instant,
     /// How long its session's journal was by then.
@@ -94,7 +94,7 @@ pub(super) struct Sent {
 }
 
 impl Model for Puppet {
-    fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
+    fn start_conversation(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
         Box::new(Strings(self, files))
     }
 }
@@ -102,10 +102,10 @@ impl Model for Puppet {
 struct Strings(Arc<Puppet>, SessionFiles);
 
 impl Conversation for Strings {
-    fn request(&mut self, transcript: &Transcript, live: Live) -> Attempt {
+    fn request(&mut self, transcript: &Transcript, live: DeltaSink) -> AttemptFuture {
         self.0.requests.lock().unwrap().push(Sent {
             messages: transcript.messages().to_vec(),
-            aside: transcript.aside(),
+            aside: transcript.summary_request(),
             output_limit: transcript.output_limit(),
             at: Instant::now(),
             journal_bytes: self.1.journal_info().unwrap().end,
@@ -166,19 +166,19 @@ impl Tool for Stunt {
     const DESCRIPTION: &'static str = "Does as it is told.";
     const ACCESS: Access = Access::RunsCommands;
 
-    async fn run(&self, input: StuntInput, _: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: StuntInput, _: Context) -> Result<ToolOutput<String>, ToolError> {
         self.0.lock().unwrap().push(input.effect.clone());
         if input.panic {
             crash("the tool's own bug");
         }
         tokio::time::sleep(Duration::from_secs_f64(input.seconds)).await;
-        Ok(Done::new(input.effect, "done"))
+        Ok(ToolOutput::new(input.effect, "done"))
     }
 }
 
 /// The default engine, but each input is dealt with before `send` returns. Otherwise a paused clock would leap
 /// ahead while the engine's thread was busy.
-struct Lockstep(Threads);
+struct Lockstep(ThreadEngine);
 
 struct InStep(Box<dyn Isolate>, mpsc::Receiver<()>);
 
@@ -225,7 +225,7 @@ impl Stage {
     pub(super) fn with_policy(policy: impl FnMut(&Transcript) -> Act + Send + 'static) -> Self {
         let puppet = Puppet { policy: Mutex::new(Box::new(policy)), requests: Mutex::default() };
         // On a machine that cannot confine, commands would be refused.
-        let mode = if troupe_tools::SandboxTrial::obstacle().is_some() {
+        let mode = if troupe_tools::SandboxSelfTest::unavailable_reason().is_some() {
             "confinement.mode=off"
         } else {
             "confinement.mode=on"
@@ -257,7 +257,7 @@ impl Stage {
     }
 
     /// The supervisor's nudges and wakes, with how many responses came before each.
-    pub(super) fn causes(&self) -> Vec<(usize, Cause)> {
+    pub(super) fn causes(&self) -> Vec<(usize, NudgeCause)> {
         let mut turns = 0;
         let cause = |record: Record| {
             turns += usize::from(matches!(record.event, Event::Response(_)));
@@ -269,10 +269,11 @@ impl Stage {
     pub(super) fn options(&self) -> RuntimeOptions {
         let home = self.folder.path().join(".home");
         let config = Config::load(&home, &self.settings).unwrap();
-        let threads = Threads::new(Kind::default(), config.limits.script_memory.as_u64() as usize);
+        let threads =
+            ThreadEngine::new(EngineKind::default(), config.limits.script_memory.as_u64() as usize);
         let mut options = RuntimeOptions::new(home, config, []).tool(self.stunt.clone());
-        options.engine.stand_in = Some(Arc::new(Lockstep(threads)));
-        options.stand_in = Some(self.puppet.clone());
+        options.engine.test_engine = Some(Arc::new(Lockstep(threads)));
+        options.test_model = Some(self.puppet.clone());
         options
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use troupe_actors::Error;
 use troupe_actors::fleet::cluster::{ClusterError, NatsError};
 use troupe_actors::journal::JournalError;
-use troupe_daemon::protocol::{Cause, Fault};
+use troupe_daemon::protocol::{Fault, FaultKind};
 
 pub(crate) const EXIT_FAILED: u8 = 1;
 pub(crate) const EXIT_BAD_USAGE: u8 = 2;
@@ -75,7 +75,7 @@ impl CliError {
     }
 
     pub(crate) fn exit_code(&self) -> u8 {
-        use Cause::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
+        use FaultKind::{Conflicts, Failed, Forbidden, Gone, InUse, Version};
         match self {
             Self::Io(..) | Self::Factory(_) | Self::Cluster(_) => EXIT_FAILED,
             Self::Runtime(fault) => match fault.data {

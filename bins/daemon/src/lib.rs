@@ -22,7 +22,7 @@ mod sync;
 
 pub use client::Client;
 pub use host::Host;
-pub use paths::Paths;
+pub use paths::DaemonPaths;
 pub use server::{Server, ServerError, ServerOptions};
 pub use url::Origin;
 

@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 /// Where the daemon of one home folder keeps its files.
 #[derive(Clone, Debug)]
-pub struct Paths(PathBuf);
+pub struct DaemonPaths(PathBuf);
 
-impl Paths {
+impl DaemonPaths {
     /// The daemon's paths under `home`.
-    pub fn of(home: &Path) -> Self {
+    pub fn new(home: &Path) -> Self {
         Self(home.join("daemon"))
     }
 
@@ -46,12 +46,12 @@ impl Paths {
     }
 
     /// Whether a daemon holds the lock file, as it does even while it starts or stops.
-    pub fn is_held(&self) -> bool {
+    pub fn is_locked(&self) -> bool {
         fs::File::open(self.lock()).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
     /// How many sessions and fleets the next daemon would resume.
-    pub fn left_running(&self) -> usize {
+    pub fn count_running_records(&self) -> usize {
         fs::read_dir(self.running_records()).map_or(0, Iterator::count)
     }
 

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
-use crate::protocol::{Cause, FRAME_BYTES, Fault};
+use crate::protocol::{Fault, FaultKind, MAX_MESSAGE_BYTES};
 use crate::sync::lock;
 
 pub(crate) type Json = Box<RawValue>;
@@ -51,25 +51,28 @@ fn deserialize_error<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Fault>, D::Error> {
     let Some(error) = Option::<Value>::deserialize(deserializer)? else { return Ok(None) };
-    Ok(Some(Fault::deserialize(&error).unwrap_or_else(|_| Cause::Failed.because(error))))
+    Ok(Some(Fault::deserialize(&error).unwrap_or_else(|_| FaultKind::Failed.with_message(error))))
 }
 
 impl Frame {
-    pub(crate) fn read(text: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
         if text.trim_start().starts_with('[') {
-            return Err(Cause::InvalidRequest.because("send one request a message, not a batch"));
+            return Err(
+                FaultKind::InvalidRequest.with_message("send one request a message, not a batch")
+            );
         }
         serde_json::from_str(text).map_err(|error| {
             if error.is_data() {
-                Cause::InvalidRequest.because(format_args!("this is not JSON-RPC: {error}"))
+                FaultKind::InvalidRequest
+                    .with_message(format_args!("this is not JSON-RPC: {error}"))
             } else {
-                Cause::NotJson.because(format_args!("this is not JSON: {error}"))
+                FaultKind::NotJson.with_message(format_args!("this is not JSON: {error}"))
             }
         })
     }
 
     /// Encodes a request or, without an id, a notification.
-    pub(crate) fn request(id: Option<u64>, method: &str, params: Json) -> String {
+    pub(crate) fn encode_request(id: Option<u64>, method: &str, params: Json) -> String {
         let frame = Self {
             id: id.map(Value::from),
             method: Some(method.into()),
@@ -80,7 +83,7 @@ impl Frame {
     }
 
     /// Encodes a response.
-    pub(crate) fn response(id: Value, outcome: Result<Json, Fault>) -> String {
+    pub(crate) fn encode_response(id: Value, outcome: Result<Json, Fault>) -> String {
         let frame = match outcome {
             Ok(result) => Self { id: Some(id), result: Some(result), ..Self::default() },
             Err(fault) => Self { id: Some(id), error: Some(fault), ..Self::default() },
@@ -94,24 +97,27 @@ impl Frame {
 }
 
 /// Serializes params or a result. This fails for a path that is not UTF-8.
-pub(crate) fn json(value: &impl Serialize) -> Result<Json, Fault> {
-    serde_json::value::to_raw_value(value).map_err(|error| Cause::Refused.because(error))
+pub(crate) fn to_json(value: &impl Serialize) -> Result<Json, Fault> {
+    serde_json::value::to_raw_value(value).map_err(|error| FaultKind::Refused.with_message(error))
 }
 
 /// Parses the params of `method`. Missing params count as `{}`.
-pub(crate) fn params<T: DeserializeOwned>(method: &str, raw: Option<Json>) -> Result<T, Fault> {
+pub(crate) fn parse_params<T: DeserializeOwned>(
+    method: &str,
+    raw: Option<Json>,
+) -> Result<T, Fault> {
     let text = raw.as_deref().map_or("{}", RawValue::get);
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-        .map_err(|error| Cause::InvalidParams.because(format_args!("{method}: {error}")))
+        .map_err(|error| FaultKind::InvalidParams.with_message(format_args!("{method}: {error}")))
 }
 
 pub(crate) fn too_large() -> Fault {
-    let mebibytes = FRAME_BYTES >> 20;
-    Cause::TooLarge.because(format_args!("a message may have at most {mebibytes} MiB"))
+    let mebibytes = MAX_MESSAGE_BYTES >> 20;
+    FaultKind::TooLarge.with_message(format_args!("a message may have at most {mebibytes} MiB"))
 }
 
 /// Reads the lines that are not blank. The stream ends after a fault.
-pub(crate) fn lines_of(
+pub(crate) fn read_lines(
     reader: impl AsyncRead,
     max_line_bytes: usize,
 ) -> impl Stream<Item = Result<String, Fault>> {
@@ -120,25 +126,25 @@ pub(crate) fn lines_of(
         Ok(line) if line.trim().is_empty() => None,
         Ok(line) => Some(Ok(line)),
         Err(LinesCodecError::MaxLineLengthExceeded) => Some(Err(too_large())),
-        Err(LinesCodecError::Io(error)) => Some(Err(Cause::NotJson.because(error))),
+        Err(LinesCodecError::Io(error)) => Some(Err(FaultKind::NotJson.with_message(error))),
     })
 }
 
 /// Writes each message as one line.
-pub(crate) fn lines_to(writer: impl AsyncWrite) -> impl Sink<String> {
+pub(crate) fn write_lines(writer: impl AsyncWrite) -> impl Sink<String> {
     FramedWrite::new(writer, LinesCodec::new())
 }
 
 /// Sends requests and other messages to the peer, in the order in which they are made.
 #[derive(Clone)]
-pub(crate) struct Caller {
+pub(crate) struct RpcSender {
     outbox: mpsc::UnboundedSender<String>,
     /// The code that reads from the peer passes responses to this.
-    pub(crate) answers: Answers,
+    pub(crate) pending: PendingRequests,
     max_request_bytes: usize,
 }
 
-impl Caller {
+impl RpcSender {
     /// Also returns the future that does the writing. It ends when the last clone is dropped.
     pub(crate) fn new(
         writer: impl AsyncWrite,
@@ -146,8 +152,8 @@ impl Caller {
     ) -> (Self, impl Future<Output = ()>) {
         let (outbox, mut unsent) = mpsc::unbounded_channel();
         let unsent = futures_util::stream::poll_fn(move |context| unsent.poll_recv(context));
-        let writing = async { drop(unsent.map(Ok).forward(lines_to(writer)).await) };
-        (Self { outbox, answers: Answers::default(), max_request_bytes }, writing)
+        let writing = async { drop(unsent.map(Ok).forward(write_lines(writer)).await) };
+        (Self { outbox, pending: PendingRequests::default(), max_request_bytes }, writing)
     }
 
     pub(crate) fn send(&self, line: String) {
@@ -161,8 +167,8 @@ impl Caller {
         params: Result<Json, Fault>,
     ) -> impl Future<Output = Result<R, Fault>> + use<R> {
         let response = params.and_then(|params| {
-            self.answers.register(|id| {
-                let line = Frame::request(Some(id), method, params);
+            self.pending.register(|id| {
+                let line = Frame::encode_request(Some(id), method, params);
                 if line.len() > self.max_request_bytes {
                     return Err(too_large());
                 }
@@ -172,10 +178,11 @@ impl Caller {
         });
         async move {
             let Ok(result) = response?.await else {
-                return Err(Cause::Gone.because("the connection ended"));
+                return Err(FaultKind::Gone.with_message("the connection ended"));
             };
             serde_json::from_str(result?.get()).map_err(|error| {
-                Cause::Version.because(format_args!("cannot read the answer to {method}: {error}"))
+                FaultKind::Version
+                    .with_message(format_args!("cannot read the answer to {method}: {error}"))
             })
         }
     }
@@ -183,7 +190,7 @@ impl Caller {
 
 /// The requests that await their responses. Clones share state.
 #[derive(Clone, Default)]
-pub(crate) struct Answers {
+pub(crate) struct PendingRequests {
     table: Arc<Mutex<RequestTable>>,
     /// Why no more responses will come. It is set only while `table` is locked.
     close_reason: Arc<SetOnce<Fault>>,
@@ -195,13 +202,13 @@ struct RequestTable {
     waiting: HashMap<u64, oneshot::Sender<Result<Json, Fault>>>,
 }
 
-impl Answers {
+impl PendingRequests {
     /// Passes a response to the request that awaits it.
-    pub(crate) fn take(&self, Frame { id, result, error, .. }: Frame) {
+    pub(crate) fn resolve(&self, Frame { id, result, error, .. }: Frame) {
         let Some(id) = id.as_ref().and_then(Value::as_u64) else {
             // An error without an id could be the response to any request.
             if let Some(fault) = error {
-                self.end(fault);
+                self.close(fault);
             }
             return;
         };
@@ -214,7 +221,7 @@ impl Answers {
     }
 
     /// Fails every waiting and future request with `fault`. Only the first call has an effect.
-    pub(crate) fn end(&self, fault: Fault) {
+    pub(crate) fn close(&self, fault: Fault) {
         let mut table = lock(&self.table);
         for (_, sender) in table.waiting.drain() {
             let _ = sender.send(Err(fault.clone()));

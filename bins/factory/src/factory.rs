@@ -10,13 +10,13 @@ use troupe_actors::{Budget, RuntimeOptions, SessionId, text};
 
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
-use crate::execution::{FactoryEnv, News, Work};
+use crate::execution::{FactoryEnv, FactoryProgress, RunContext};
 use crate::proposal::{
     ProposalStore, {self},
 };
 use crate::report::{Document, Report, Tone};
 use crate::runs::files::{make_folder, remove_folder};
-use crate::runs::{Job, Order, Run};
+use crate::runs::{FactoryRequest, Job, Run};
 use crate::{check, eval, experiment, pipeline, tasks, traces};
 
 /// The factory of one Troupe home.
@@ -34,7 +34,7 @@ impl Factory {
         + Send
         + Sync
         + 'static,
-    ) -> Result<(Self, mpsc::Receiver<News>)> {
+    ) -> Result<(Self, mpsc::Receiver<FactoryProgress>)> {
         let root = home.join("factory");
         make_folder(&root)?;
         let (progress, receiver) = mpsc::channel(256);
@@ -54,7 +54,7 @@ impl Factory {
     }
 
     /// Runs `request` as a new run. With no `id`, the run gets a random name.
-    pub async fn start(&self, id: Option<String>, request: Order) -> Result<Report> {
+    pub async fn start(&self, id: Option<String>, request: FactoryRequest) -> Result<Report> {
         let id = id.unwrap_or_else(|| {
             format!("{}-{}", request.job.kind(), text::tail(SessionId::random().as_str(), 6))
         });
@@ -64,7 +64,7 @@ impl Factory {
         let result = self.execute(&run, request).await;
 
         // A mistake that cost nothing must not use up the name.
-        if result.is_err() && !Work::has_started_fleet(&run) {
+        if result.is_err() && !RunContext::has_started_fleet(&run) {
             for step in runs.steps_of(&id) {
                 remove_folder(&step.folder)?;
             }
@@ -100,8 +100,8 @@ impl Factory {
             let latest = runs.all().into_iter().find(|run| !run.is_finished() && is_top(run));
             return latest.ok_or(Error::Refused("every run is finished".into()));
         };
-        let top = runs.named(id)?.manifest()?.top;
-        runs.named(&top)
+        let top = runs.find(id)?.manifest()?.top;
+        runs.find(&top)
             .map_err(|_| Error::Refused(format!("`{id}` is a step of `{top}`, which is gone")))
     }
 
@@ -123,7 +123,7 @@ impl Factory {
         document.table(["Run", "Of", "State"], rows);
         proposal::report::add_table(&mut document, &proposals);
         for error in read_errors {
-            document.note(Tone::Unsure, error.to_string());
+            document.text_with_tone(Tone::Unsure, error.to_string());
         }
         if runs.is_empty() {
             document
@@ -133,9 +133,9 @@ impl Factory {
         Ok(Report::without_page(json, document))
     }
 
-    async fn execute(&self, run: &Run, request: Order) -> Result<Report> {
+    async fn execute(&self, run: &Run, request: FactoryRequest) -> Result<Report> {
         let kind = request.job.kind();
-        let context = Work::start(&self.env, run, request).await?;
+        let context = RunContext::start(&self.env, run, request).await?;
         let report = match Box::pin(run_job(&context, run)).await {
             Err(Error::Stopped { outcome, .. }) => {
                 context.spent().map(|spent| Report::stopped(run, kind, outcome, spent))
@@ -147,7 +147,7 @@ impl Factory {
     }
 }
 
-async fn run_job(context: &Work<'_>, run: &Run) -> Result<Report> {
+async fn run_job(context: &RunContext<'_>, run: &Run) -> Result<Report> {
     match &context.request.job {
         Job::Check { model, trials } => {
             Report::write(run, &check::run(context, run, model, *trials).await?)

@@ -13,8 +13,8 @@ pub mod report;
 mod runs;
 
 // Trials, and the proposals that trials judge.
-mod conduct;
 mod proposal;
+mod session_stats;
 mod tasks;
 mod trials;
 mod verdict;
@@ -31,6 +31,6 @@ mod traces;
 mod factory;
 
 pub use error::Error;
-pub use execution::News;
+pub use execution::FactoryProgress;
 pub use factory::Factory;
-pub use runs::{Job, Order, Sources, Trials, Variant};
+pub use runs::{FactoryRequest, Job, SessionSelection, TrialSelection, Variant};

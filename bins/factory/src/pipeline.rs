@@ -1,30 +1,30 @@
 //! `factory run`: the whole loop, under one budget. A step that fails is reported, and the rest go on.
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::{Budget, ModelName, Outcome, Tally, text};
+use troupe_actors::{Budget, ModelName, Outcome, Spend, text};
 
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
 use crate::eval::{
     Evaluation, {self},
 };
-use crate::execution::Work;
+use crate::execution::RunContext;
 use crate::experiment::{
     Experiment, {self},
 };
 use crate::proposal::{
     Proposal, ProposalStore, {self},
 };
-use crate::report::{Block, Document, Findings, PAGE_FILE, Report, Tone, format};
+use crate::report::{Block, Document, PAGE_FILE, Report, StepResult, Tone, format};
 use crate::runs::files::remove_folder;
-use crate::runs::{DESIGN_FILE, RESULT, Run, Sources, Trials};
+use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, SessionSelection, TrialSelection};
 use crate::traces;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct PipelineRun {
     steps: Vec<StepSummary>,
     proposals: Vec<Proposal>,
-    spent: Tally,
+    spent: Spend,
     /// Set if the run was interrupted or its budget was spent.
     stopped: Option<Outcome>,
 }
@@ -39,14 +39,14 @@ struct StepSummary {
 }
 
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
-    trials: &Trials,
-    sessions: Sources,
+    trials: &TrialSelection,
+    sessions: SessionSelection,
     max_experiments: usize,
     analyst: &Option<ModelName>,
 ) -> Result<PipelineRun> {
-    if let Some(finished) = run.read(RESULT)? {
+    if let Some(finished) = run.read(RESULT_FILE)? {
         return Ok(finished);
     }
     if let Budget { cost: None, tokens: None, turns: None, time: None, .. } = context.request.budget
@@ -62,7 +62,10 @@ pub(crate) async fn run(
         let previews = context.preview_prompts(&trials.models)?;
         Ok(previews.iter().map(|preview| preview.setup.model.clone()).collect())
     };
-    let trials = Trials { models: run.once("models.json", choose_models).await?, ..trials.clone() };
+    let trials = TrialSelection {
+        models: run.load_or_compute("models.json", choose_models).await?,
+        ..trials.clone()
+    };
 
     let mut pipeline = PipelineRun::default();
     let all_steps = async {
@@ -76,13 +79,13 @@ pub(crate) async fn run(
     }
 
     // The experiments have added their verdicts to the stored proposals.
-    let store = ProposalStore::new(&context.factory.root);
+    let store = ProposalStore::new(&context.env.root);
     for proposal in &mut pipeline.proposals {
         *proposal = store.find(&proposal.id)?;
     }
     pipeline.spent = context.spent()?;
     if pipeline.outcome() == Outcome::Done {
-        run.write(RESULT, &pipeline)?;
+        run.write(RESULT_FILE, &pipeline)?;
     }
     Ok(pipeline)
 }
@@ -91,9 +94,9 @@ impl PipelineRun {
     /// Runs `eval`, `traces` and `propose`, each only if the step before gave it something to use.
     async fn propose_from_failures(
         &mut self,
-        context: &Work<'_>,
-        trials: &Trials,
-        sessions: Sources,
+        context: &RunContext<'_>,
+        trials: &TrialSelection,
+        sessions: SessionSelection,
         analyst: &Option<ModelName>,
     ) -> Result<()> {
         let eval_step = context.open_step("eval", "eval")?;
@@ -124,8 +127,8 @@ impl PipelineRun {
 
     async fn propose_from_audit(
         &mut self,
-        context: &Work<'_>,
-        trials: &Trials,
+        context: &RunContext<'_>,
+        trials: &TrialSelection,
         analyst: &Option<ModelName>,
     ) -> Result<()> {
         let step = context.open_step("audit", "audit")?;
@@ -139,9 +142,9 @@ impl PipelineRun {
 
     async fn test_proposals(
         &mut self,
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
-        trials: &Trials,
+        trials: &TrialSelection,
         max_experiments: usize,
     ) -> Result<()> {
         // The choice below is stored, so an empty choice must not come from a step that a resume retries.
@@ -157,7 +160,7 @@ impl PipelineRun {
             }
         }
         untested.truncate(max_experiments);
-        let chosen = run.once("experiments.json", async { Ok(untested) }).await?;
+        let chosen = run.load_or_compute("experiments.json", async { Ok(untested) }).await?;
 
         for id in &chosen {
             let step = context.open_step("test", &format!("test-{id}"))?;
@@ -183,7 +186,7 @@ impl PipelineRun {
 
     /// Writes the step's page and adds its summary. Returns the step's result unless the step failed,
     /// and an error if the whole run must stop.
-    fn record_step<T: Findings>(
+    fn record_step<T: StepResult>(
         &mut self,
         step: &Run,
         result: Result<T>,
@@ -221,7 +224,7 @@ fn count_proposals(proposals: &[Proposal]) -> String {
     text::count(proposals.len(), "proposal")
 }
 
-impl Findings for PipelineRun {
+impl StepResult for PipelineRun {
     const KIND: &str = "run";
 
     fn describe(&self, run: &Run, document: &mut Document) {
@@ -231,7 +234,7 @@ impl Findings for PipelineRun {
             if *has_page {
                 document.add(Block::Link(run.folder.with_file_name(id).join(PAGE_FILE), line));
             } else {
-                document.note(if *failed { Tone::Bad } else { Tone::Unsure }, line);
+                document.text_with_tone(if *failed { Tone::Bad } else { Tone::Unsure }, line);
             }
         }
         proposal::report::add_table(document, &self.proposals);

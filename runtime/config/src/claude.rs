@@ -69,7 +69,7 @@ impl ClaudeSettings {
     }
 
     /// Returns a warning for everything that could not be converted.
-    pub fn not_carried_over(&self) -> impl Iterator<Item = &String> {
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
         self.lost_restrictions.iter().chain(self.hooks.unsupported()).chain(&self.unused)
     }
 
@@ -86,14 +86,14 @@ impl ClaudeSettings {
                         }
                         list.push(rule);
                     }
-                    Err(error) => self.lost_restrictions.push(error.left_out_of(name)),
+                    Err(error) => self.lost_restrictions.push(error.left_out_warning(name)),
                 }
             }
         }
         for text in items(&permissions["allow"]).iter().map(rule_text) {
             match claude_rules::parse_allowing(&text, owner) {
                 Ok(rule) => self.permissions.allow.push(rule),
-                Err(error) => self.unused.push(error.left_out_of("allow")),
+                Err(error) => self.unused.push(error.left_out_warning("allow")),
             }
         }
     }

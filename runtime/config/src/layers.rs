@@ -58,13 +58,13 @@ const ADDITIVE_TABLES: [&str; 2] = ["permissions", "hooks"];
 
 /// One valid config file.
 #[derive(Clone, Debug, Default)]
-pub struct Layer {
+pub struct ConfigLayer {
     table: Table,
     /// The settings of this file alone.
     pub config: Config,
 }
 
-impl Layer {
+impl ConfigLayer {
     /// Parses the `bytes` of the file at `path`.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
         let source = text::decode(bytes);
@@ -79,13 +79,13 @@ impl Layer {
 /// Merges the user's file, the project's layer and the settings, in that order.
 pub(super) fn load(
     home: &Path,
-    project: Option<&Layer>,
+    project: Option<&ConfigLayer>,
     settings: &[String],
 ) -> Result<Config, ConfigError> {
     let path = home.join("config.toml");
-    let Layer { mut table, mut config } = match disk::read(&path) {
-        Ok(bytes) => Layer::parse(&path, &bytes)?,
-        Err(error) if error.kind() == ErrorKind::NotFound => Layer::default(),
+    let ConfigLayer { mut table, mut config } = match disk::read(&path) {
+        Ok(bytes) => ConfigLayer::parse(&path, &bytes)?,
+        Err(error) if error.kind() == ErrorKind::NotFound => ConfigLayer::default(),
         Err(source) => return Err(ConfigError::Unreadable { path, source }),
     };
     let users_hooks = config.hooks.clone();

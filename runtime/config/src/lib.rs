@@ -27,8 +27,8 @@ use troupe_core::{Autonomy, Effort, ModelName, ToolMode};
 
 pub use self::claude::ClaudeSettings;
 pub use self::hooks::Hooks;
-pub use self::layers::{ConfigError, Layer, LineError, parse_toml};
-pub use self::pass_rates::Measured;
+pub use self::layers::{ConfigError, ConfigLayer, LineError, parse_toml};
+pub use self::pass_rates::PassRates;
 pub use self::provider::ProviderConfig;
 pub use self::script::{ScriptConfig, ScriptEngine};
 
@@ -96,9 +96,9 @@ impl Config {
     /// confinement and hooks are left out, since they apply to its sessions and not to a whole
     /// runtime.
     #[doc(hidden)]
-    pub fn load_with(
+    pub fn load_with_project(
         home: &Path,
-        project: Option<&Layer>,
+        project: Option<&ConfigLayer>,
         settings: &[String],
     ) -> Result<Self, ConfigError> {
         layers::load(home, project, settings)

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use url::{Host, Url};
 
 /// The environment variables that name additional root certificates.
-pub const ROOT_VARIABLES: [&str; 4] =
+pub const ROOT_CERTIFICATE_VARIABLES: [&str; 4] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"];
 
 /// This entry in `NO_PROXY` sends even loopback traffic through the proxy, as in Chrome.
@@ -17,8 +17,8 @@ const PROXY_LOOPBACK: &str = "<-loopback>";
 /// The proxy settings of one environment.
 #[derive(Clone, Default)]
 pub struct Proxies {
-    http: Option<Result<Proxy, BadProxy>>,
-    https: Option<Result<Proxy, BadProxy>>,
+    http: Option<Result<Proxy, InvalidProxy>>,
+    https: Option<Result<Proxy, InvalidProxy>>,
     no_proxy: Vec<String>,
 }
 
@@ -35,16 +35,16 @@ pub struct Proxy {
     "{0} is not a proxy's URL; write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with \
      any of `#/?%` in the password percent-encoded"
 )]
-pub struct BadProxy(&'static str);
+pub struct InvalidProxy(&'static str);
 
 /// Why a connection could not be made.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Obstacle {
+pub struct ConnectDiagnosis {
     /// The cause and the fix.
     pub message: String,
     /// Whether a retry cannot help.
-    pub is_lasting: bool,
+    pub is_permanent: bool,
 }
 
 impl Proxies {
@@ -71,13 +71,13 @@ impl Proxies {
     }
 
     /// Returns the proxies that are set, with the proxy for `https` first.
-    pub fn all(&self) -> Result<Vec<&Proxy>, BadProxy> {
+    pub fn all(&self) -> Result<Vec<&Proxy>, InvalidProxy> {
         let settings = self.https.iter().chain(&self.http);
         settings.map(|setting| setting.as_ref().map_err(|error| *error)).collect()
     }
 
     /// Returns the proxy that `url` goes through, if any.
-    pub fn route(&self, url: &Url) -> Result<Option<&Proxy>, BadProxy> {
+    pub fn proxy_for(&self, url: &Url) -> Result<Option<&Proxy>, InvalidProxy> {
         let setting = if url.scheme() == "https" { &self.https } else { &self.http };
         match setting {
             None => Ok(None),
@@ -88,18 +88,21 @@ impl Proxies {
     }
 
     /// Explains a failure to connect to `url`, if a proxy or a certificate caused it.
-    pub fn obstacle(&self, url: &Url, error: &(dyn Error + 'static)) -> Option<Obstacle> {
+    pub fn diagnose(&self, url: &Url, error: &(dyn Error + 'static)) -> Option<ConnectDiagnosis> {
         let causes = std::iter::successors(Some(error), |&cause| cause.source());
         let root_cause = causes.last()?.to_string();
-        let proxy = self.route(url).ok().flatten();
+        let proxy = self.proxy_for(url).ok().flatten();
         if root_cause.contains("certificate") {
             let message = explain_certificate_error(&root_cause, proxy);
-            return Some(Obstacle { message, is_lasting: true });
+            return Some(ConnectDiagnosis { message, is_permanent: true });
         }
 
         let proxy = proxy?;
         if root_cause.contains("authorization required") {
-            return Some(Obstacle { message: proxy.wants_login(), is_lasting: true });
+            return Some(ConnectDiagnosis {
+                message: proxy.authentication_message(),
+                is_permanent: true,
+            });
         }
 
         let problem = if root_cause.ends_with("unsuccessful") {
@@ -109,7 +112,7 @@ impl Proxies {
         };
         let message =
             format!("{proxy} {problem}. Check that variable, or list the host in NO_PROXY");
-        Some(Obstacle { message, is_lasting: false })
+        Some(ConnectDiagnosis { message, is_permanent: false })
     }
 
     fn bypasses_proxy(&self, url: &Url) -> bool {
@@ -178,7 +181,7 @@ fn explain_certificate_error(cause: &str, proxy: Option<&Proxy>) -> String {
 }
 
 impl Proxy {
-    fn parse(variable: &'static str, value: &str) -> Result<Self, BadProxy> {
+    fn parse(variable: &'static str, value: &str) -> Result<Self, InvalidProxy> {
         let url = match value.split_once("://") {
             None => Url::parse(&format!("http://{value}")),
             // GNOME writes SOCKS proxies in this form.
@@ -193,7 +196,7 @@ impl Proxy {
         };
         match url {
             Ok(url) if is_proxy(&url) => Ok(Self { variable, url }),
-            _ => Err(BadProxy(variable)),
+            _ => Err(InvalidProxy(variable)),
         }
     }
 
@@ -203,7 +206,7 @@ impl Proxy {
     }
 
     /// Returns the message for a proxy that answers 407.
-    pub fn wants_login(&self) -> String {
+    pub fn authentication_message(&self) -> String {
         let how = if self.url.username().is_empty() { "wants a" } else { "refused the" };
         format!("{self} {how} user and password. Give them as http://USER:PASSWORD@HOST:PORT")
     }
@@ -222,7 +225,7 @@ mod tests {
 
     fn route(env: &[(&str, &'static str)], url: &str) -> Result<Option<String>, String> {
         let proxies = Proxies::from_env(|name| Some(env.iter().find(|(key, _)| *key == name)?.1));
-        match proxies.route(&url.parse().unwrap()) {
+        match proxies.proxy_for(&url.parse().unwrap()) {
             Ok(proxy) => Ok(proxy.map(|proxy| proxy.url.to_string())),
             Err(error) => Err(error.to_string()),
         }

@@ -1,9 +1,9 @@
 //! Tests of the router's choices with the built-in profiles.
 
-use troupe_core::router::{Candidate, Reason, Route, Router, TaskKind};
+use troupe_core::router::{Candidate, Route, RouteReason, Router, TaskKind};
 use troupe_core::{
-    Event, Failure, FailureKind, ModelName, Outcome, Record, Reply, Setup, State, Tally, Timestamp,
-    ToolMode, Usage,
+    Event, Failure, FailureKind, ModelName, ModelResponse, Outcome, Record, RequestPrefix, Spend,
+    State, Timestamp, ToolMode, Usage,
 };
 
 use super::Config;
@@ -31,8 +31,8 @@ fn finished_on(model: &str, task: TaskKind, tokens: u64) -> State {
     let model: ModelName = model.parse().unwrap();
     let mut route = Route::pinned(None, model.clone());
     route.task = Some(task);
-    route.reason = Reason::Task;
-    let setup = Setup {
+    route.reason = RouteReason::Task;
+    let setup = RequestPrefix {
         model,
         effort: None,
         tool_mode: ToolMode::Direct,
@@ -47,8 +47,8 @@ fn finished_on(model: &str, task: TaskKind, tokens: u64) -> State {
     for event in [
         Event::Routed(route.into()),
         Event::Configured(setup.into()),
-        Event::Response(Reply::new([]).used(usage).into()),
-        Event::RunEnded { outcome: Outcome::Done, total: Tally::default(), suspended: false },
+        Event::Response(ModelResponse::new([]).with_usage(usage).into()),
+        Event::RunEnded { outcome: Outcome::Done, total: Spend::default(), suspended: false },
     ] {
         state.apply(&Record::new(event, 1, Timestamp(0)));
     }
@@ -56,7 +56,7 @@ fn finished_on(model: &str, task: TaskKind, tokens: u64) -> State {
 }
 
 fn choice(router: Router<'_>, prompt: &str) -> Option<String> {
-    router.for_run(Some(prompt), false).map(|route| route.to.to_string())
+    router.choose_for_run(Some(prompt), false).map(|route| route.to.to_string())
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn it_moves_down_only_where_that_earns_back_the_cache() {
 fn it_moves_up_for_a_harder_task_and_says_what_that_costs() {
     let all = candidates(&[OPUS, SONNET], "");
     let state = finished_on(SONNET, TaskKind::Change, 100_000);
-    let route = router(&state, &all, 1).for_run(Some(HARD), false).unwrap();
+    let route = router(&state, &all, 1).choose_for_run(Some(HARD), false).unwrap();
     assert_eq!(route.to.to_string(), OPUS);
     assert_eq!(route.cache_cost_usd.map(|cost| (cost * 100.0).round()), Some(48.0));
 }
@@ -110,7 +110,7 @@ fn a_valuable_cache_is_waited_for_until_the_retries_are_spent() {
     let next = |tokens, failures, is_last| {
         let mut state = finished_on(SONNET, TaskKind::Change, tokens);
         state.run.failures = vec![FailureKind::Passing; failures];
-        router(&state, &all, 1).if_down(&failure, is_last).map(|route| route.to.to_string())
+        router(&state, &all, 1).fail_over(&failure, is_last).map(|route| route.to.to_string())
     };
     assert_eq!([next(5_000, 1, false), next(200_000, 7, false)], [None, None]);
     assert_eq!([next(5_000, 2, false).unwrap(), next(200_000, 8, true).unwrap()], [SOL; 2]);

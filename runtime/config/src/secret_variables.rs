@@ -46,11 +46,11 @@ const MIN_TOKEN_LEN: usize = 16;
 
 /// Whether the variable `name` holds a secret when it is set to `value`.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    !secrets_in(name, value).is_empty()
+    !find_secrets(name, value).is_empty()
 }
 
 /// Returns the secret parts of `value`: the whole value, or a part such as the password in a URL.
-pub fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+pub fn find_secrets<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let value = value.trim();
     let mut secrets = Vec::new();
     if is_named_as_secret(name, value) || is_private_key(value) {
@@ -69,7 +69,7 @@ pub fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
 }
 
 /// Splits a name written as `A_B`, `a-b` or `aB` into upper-case words.
-pub fn words_of(name: &str) -> Vec<String> {
+pub fn split_name(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut follows_lower_case = false;
     for character in name.chars() {
@@ -106,7 +106,7 @@ fn is_secret_word(word: &str) -> bool {
 }
 
 fn is_named_as_secret(name: &str, value: &str) -> bool {
-    let words = words_of(name);
+    let words = split_name(name);
     let words = Vec::from_iter(words.iter().map(String::as_str));
     let Some(&last) = words.last() else { return false };
     // An exported shell function is code, whatever it is called.
@@ -189,7 +189,7 @@ fn secret_fields(value: &str) -> impl Iterator<Item = &str> {
         // Skip references to variables, and the numbers in a list of colours.
         let is_literal = !field.starts_with(['$', '<', '{', '[', '`'])
             && !field.split(':').next()?.bytes().all(|byte| byte.is_ascii_digit());
-        let is_evident = words_of(name)
+        let is_evident = split_name(name)
             .last()
             .is_some_and(|word| is_secret_word(word) || word == "PWD" || is_long_token(field));
         (is_literal && is_evident && is_named_as_secret(name, field)).then_some(field)
@@ -279,7 +279,7 @@ mod tests {
             ("eyJhbGciOiJIUzI1NiJ9.e30.c2ln", "eyJhbGciOiJIUzI1NiJ9.e30.c2ln"),
             ("https://hooks.slack.com/services/T0/B0/abc", "T0/B0/abc"),
         ] {
-            assert_eq!(secrets_in("SETTING", value), [secret]);
+            assert_eq!(find_secrets("SETTING", value), [secret]);
         }
         assert!(is_secret("DEPLOY", "-----BEGIN RSA PRIVATE KEY-----\nAAAA"));
     }

@@ -4,7 +4,7 @@ use crate::{Record, State, Transcript};
 
 /// Everything that is known about a session after some prefix of its journal.
 #[derive(Debug, Default)]
-pub struct Fold {
+pub struct SessionFold {
     /// The input of the turn loop and the rules.
     pub state: State,
     /// The conversation that requests are built from.
@@ -13,7 +13,7 @@ pub struct Fold {
     pub seq: u64,
 }
 
-impl Fold {
+impl SessionFold {
     /// Applies the next record.
     pub fn apply(&mut self, record: &Record) {
         self.state.apply(record);

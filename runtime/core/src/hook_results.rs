@@ -13,7 +13,7 @@ pub struct HookResults {
 
 impl HookResults {
     /// The first hook that objected, if one did.
-    pub fn objection(&self) -> Option<&HookRun> {
+    pub fn blocking_hook(&self) -> Option<&HookRun> {
         self.runs.iter().find(|run| run.outcome == HookOutcome::Blocked)
     }
 
@@ -24,7 +24,7 @@ impl HookResults {
 
     /// Whether a hook has prevented the action, so that the remaining hooks need not run.
     pub fn is_prevented(&self) -> bool {
-        self.objection().is_some_and(|run| run.point.is_gate())
+        self.blocking_hook().is_some_and(|run| run.point.can_block())
     }
 
     /// Adds the run of one hook, with what it has for the model.

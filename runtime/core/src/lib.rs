@@ -34,23 +34,25 @@ pub mod turn;
 pub use call_label::{call_label, call_subject};
 pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
 pub use event::{
-    Approval, Baseline, Cause, Event, FileChange, FilePlan, FileVersion, HookOutcome, HookRun,
-    Image, KeptWork, Leave, Note, Origin, Output, Payload, Permission, ProjectSnapshot, Question,
-    Record, RefusedCall, Snapshot, SummaryPlan, Todo, TodoStatus, Topic, Worktree,
+    Approval, Event, FileBlob, FileChange, FilePlan, FileVersion, HookOutcome, HookRun, Image,
+    Note, NoteKind, NudgeCause, Origin, Output, Payload, Permission, PermissionDecision,
+    ProjectSnapshot, Question, Record, RefusedCall, SummaryPlan, Todo, TodoStatus, Worktree,
+    WorktreeBaseline, WorktreeResult,
 };
-pub use fold::Fold;
+pub use fold::SessionFold;
 pub use hook_results::HookResults;
 pub use id::{CallId, Digest, JobId, SessionId};
 pub use model::{
-    Block, CALL_TOOL, CacheCheck, CacheTally, CallForm, Effort, Failure, FailureKind, Finding,
-    Fingerprint, ModelName, Part, ProviderFault, Reply, Rewrite, Setup, Stop, TOOL_SEARCH, Tally,
-    ToolCall, ToolMode, ToolSpec, Usage,
+    ArgumentFormat, Block, CALL_TOOL, CacheBreakCause, CacheCheck, CacheStats, CacheStatus, Effort,
+    Failure, FailureKind, FinishReason, ModelName, ModelResponse, ProviderFault,
+    RequestFingerprint, RequestPart, RequestPrefix, Spend, TOOL_SEARCH, ToolCall, ToolMode,
+    ToolSpec, Usage,
 };
 pub use outcome::{Outcome, StopReason};
 pub use parse::ParseError;
 pub use policy::{Autonomy, HookPoint, HookSet, PinnedFiles, Restrictions, StoredRule};
-pub use schema::{Misfit, Schema, SchemaError};
+pub use schema::{Schema, SchemaError, SchemaViolation};
 pub use secrets::{MaskedValue, Secrets};
 pub use state::State;
 pub use time::Timestamp;
-pub use transcript::{Aside, Message, Transcript, UserTurn};
+pub use transcript::{Message, SummaryRequest, Transcript, UserTurn};

@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::Budget;
-use crate::{StopReason, Tally, Usage};
+use crate::{Spend, StopReason, Usage};
 
 /// While other requests hold reservations, a request waits until it can reserve this much output,
 /// because a truncated response is paid for twice.
@@ -37,7 +37,7 @@ pub struct OutputNeed {
 
 impl OutputNeed {
     /// Returns the output limit that the request would have without a budget.
-    pub fn unlimited(&self) -> u64 {
+    pub fn max_or_default(&self) -> u64 {
         self.most.unwrap_or(MAX_OUTPUT_TOKENS)
     }
 }
@@ -46,21 +46,21 @@ impl OutputNeed {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RequestNeed {
     /// What the request may spend regardless of its output limit.
-    pub fixed: Tally,
+    pub fixed: Spend,
     /// The output, whose size the budget decides.
     pub output: OutputNeed,
 }
 
 impl RequestNeed {
     /// Returns the least that a budget must be able to pay for the request to be sent.
-    pub fn least(&self) -> Tally {
+    pub fn min_spend(&self) -> Spend {
         self.with_output(self.output.least)
     }
 
-    fn with_output(&self, output_tokens: u64) -> Tally {
+    fn with_output(&self, output_tokens: u64) -> Spend {
         let cost = output_tokens as f64 * self.output.price;
         let mut total = self.fixed;
-        total += Tally::new(0, Usage { output_tokens, ..Usage::default() }, Some(cost));
+        total += Spend::new(0, Usage { output_tokens, ..Usage::default() }, Some(cost));
         total
     }
 }
@@ -73,7 +73,7 @@ pub enum ReservationDecision {
         /// The request's output limit.
         output_tokens: u64,
         /// The amount to release when the request ends.
-        reserved: Tally,
+        reserved: Spend,
     },
     /// The reservation may succeed once other requests end.
     Wait,
@@ -85,26 +85,26 @@ pub enum ReservationDecision {
 #[derive(Clone, Copy, Debug)]
 pub struct BudgetAccount {
     budget: Budget,
-    spent: Tally,
-    reserved: Tally,
+    spent: Spend,
+    reserved: Spend,
     /// The output tokens of the longest recent response.
     long_output: f64,
 }
 
 impl BudgetAccount {
     /// Creates an account with nothing reserved.
-    pub fn new(budget: Budget, spent: Tally) -> Self {
-        Self { budget, spent: priced(spent), reserved: Tally::default(), long_output: 0.0 }
+    pub fn new(budget: Budget, spent: Spend) -> Self {
+        Self { budget, spent: with_known_cost(spent), reserved: Spend::default(), long_output: 0.0 }
     }
 
     /// Returns what has been spent.
-    pub fn spent(&self) -> Tally {
+    pub fn spent(&self) -> Spend {
         self.spent
     }
 
     /// Adds the spending of one or more requests.
-    pub fn charge(&mut self, spent: Tally) {
-        self.spent += priced(spent);
+    pub fn charge(&mut self, spent: Spend) {
+        self.spent += with_known_cost(spent);
         let output = spent.usage.output_tokens as f64 / f64::from(spent.all_turns().max(1));
         if output > 0.0 {
             self.long_output = output.max(self.long_output * LONG_OUTPUT_DECAY);
@@ -114,7 +114,7 @@ impl BudgetAccount {
     /// Tries to reserve `need`. `sessions` is the number of sessions that share the budget.
     pub fn reserve(&mut self, need: &RequestNeed, sessions: usize) -> ReservationDecision {
         let (affordable, binding_limit) = self.affordable_output(need, self.spent, 1);
-        let model_limit = need.output.unlimited();
+        let model_limit = need.output.max_or_default();
         if affordable < need.output.least.clamp(1, model_limit.max(1)) {
             return ReservationDecision::Refused(binding_limit);
         }
@@ -143,22 +143,22 @@ impl BudgetAccount {
     }
 
     /// Releases a reservation that [`reserve`](Self::reserve) made.
-    pub fn release(&mut self, reserved: Tally) {
+    pub fn release(&mut self, reserved: Spend) {
         // Each reservation counts one turn. Reset after the last, since float sums do not return to
         // zero.
         let rest = self.reserved.since(reserved);
-        self.reserved = if rest.turns > 0 { rest } else { Tally::default() };
+        self.reserved = if rest.turns > 0 { rest } else { Spend::default() };
     }
 
     /// Whether `sessions` sessions could spend `each` apiece, on top of all reservations.
-    pub fn has_room_for_all(&self, each: Tally, sessions: usize) -> bool {
+    pub fn has_room_for_all(&self, each: Spend, sessions: usize) -> bool {
         let need = RequestNeed { fixed: each, output: OutputNeed::default() };
         let (output_tokens, _) = self.affordable_output(&need, self.committed(), sessions);
         output_tokens > 0
     }
 
     /// Returns what has been spent or reserved.
-    fn committed(&self) -> Tally {
+    fn committed(&self) -> Spend {
         let mut committed = self.spent;
         committed += self.reserved;
         committed
@@ -169,7 +169,7 @@ impl BudgetAccount {
     fn affordable_output(
         &self,
         need: &RequestNeed,
-        used: Tally,
+        used: Spend,
         parts: usize,
     ) -> (u64, StopReason) {
         let parts = parts.max(1);
@@ -193,18 +193,18 @@ impl BudgetAccount {
 
     /// Raises `estimate` to the mean spending of a turn, because a server may count more input than
     /// was estimated, or ignore the output limit.
-    fn raise_to_mean(&self, estimate: Tally) -> Tally {
+    fn raise_to_mean(&self, estimate: Spend) -> Spend {
         let turns = self.spent.all_turns().max(1);
         let mean_tokens = self.spent.usage.total_tokens() / u64::from(turns);
         let mean_cost = self.spent.cost_usd.unwrap_or_default() / f64::from(turns);
         let input_tokens = estimate.usage.total_tokens().max(mean_tokens);
         let cost = estimate.cost_usd.unwrap_or_default().max(mean_cost);
-        Tally::new(1, Usage { input_tokens, ..Usage::default() }, Some(cost))
+        Spend::new(1, Usage { input_tokens, ..Usage::default() }, Some(cost))
     }
 }
 
 /// Counts an unknown cost as zero, so that it does not make a whole fleet's total unknown.
-pub fn priced(mut spent: Tally) -> Tally {
+pub fn with_known_cost(mut spent: Spend) -> Spend {
     spent.cost_usd.get_or_insert_default();
     spent
 }
@@ -217,11 +217,11 @@ mod tests {
 
     fn account(dollars: f64) -> BudgetAccount {
         let budget = Budget { cost: dollars.try_into().ok(), ..Budget::default() };
-        BudgetAccount::new(budget, Tally::default())
+        BudgetAccount::new(budget, Spend::default())
     }
 
     fn need(most: Option<u64>) -> RequestNeed {
-        let fixed = Tally::new(1, Usage { input_tokens: 3000, ..Usage::default() }, Some(0.015));
+        let fixed = Spend::new(1, Usage { input_tokens: 3000, ..Usage::default() }, Some(0.015));
         RequestNeed { fixed, output: OutputNeed { price: PRICE, least: 256, wanted: 0, most } }
     }
 

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-pub use crate::event::{Reason, Route};
+pub use crate::event::{Route, RouteReason};
 use crate::limits::Limits;
 pub use crate::model::TaskKind;
-use crate::model::{Profile, Tier};
+use crate::model::{ModelTier, Profile};
 use crate::{Failure, FailureKind, ModelName, State, Timestamp, text};
 
 /// A model is adequate for a task if its pass rate is within this distance of the best model's.
@@ -38,9 +38,9 @@ impl Candidate {
             return measured.0;
         }
         let guess_by_task_kind = match self.profile.tier {
-            Tier::Small => [0.9, 0.6, 0.3],
-            Tier::Medium => [0.95, 0.85, 0.6],
-            Tier::Large => [0.95, 0.9, 0.8],
+            ModelTier::Small => [0.9, 0.6, 0.3],
+            ModelTier::Medium => [0.95, 0.85, 0.6],
+            ModelTier::Large => [0.95, 0.9, 0.8],
         };
         guess_by_task_kind[task as usize]
     }
@@ -75,14 +75,14 @@ pub struct Router<'a> {
 impl<'a> Router<'a> {
     /// Chooses the model for a run that begins. Returns `None` if there is nothing new to record.
     /// `explores` is set for a type of agent that only searches.
-    pub fn for_run(self, prompt: Option<&str>, explores: bool) -> Option<Route> {
+    pub fn choose_for_run(self, prompt: Option<&str>, explores: bool) -> Option<Route> {
         let state = self.state;
         let prompt_kind = prompt.and_then(|prompt| TaskKind::classify(prompt, explores));
         let task = if state.is_between_tasks() {
-            prompt_kind.or(state.routed)
+            prompt_kind.or(state.routed_task)
         } else {
             // A prompt in the middle of a task may make it harder, but never easier.
-            prompt_kind.max(state.routed)
+            prompt_kind.max(state.routed_task)
         };
         let task = task.unwrap_or(TaskKind::Change);
 
@@ -93,7 +93,7 @@ impl<'a> Router<'a> {
         let adequate = adequate_for(task, &available);
         let best = self.cheapest(&adequate, task)?;
         let kind = task.description();
-        let choose = |choice, message| Some(self.route(choice, task, Reason::Task, message));
+        let choose = |choice, message| Some(self.route(choice, task, RouteReason::Task, message));
 
         let Some(current) = self.current().filter(|_| state.total.turns > 0) else {
             return choose(best, format!("the cheapest that should manage {kind}"));
@@ -110,12 +110,12 @@ impl<'a> Router<'a> {
         let gain = HORIZON_TURNS * (current.turn_cost(tokens) - best.turn_cost(tokens));
         let loss = self.cache_cost(best).unwrap_or(f64::INFINITY);
         let is_new_task =
-            (state.is_between_tasks() && prompt_kind.is_some()) || state.routed.is_none();
+            (state.is_between_tasks() && prompt_kind.is_some()) || state.routed_task.is_none();
         if is_new_task && gain > loss && best.model != current.model {
             let saving = format!("saves about ${gain:.2} for ${loss:.2} of lost cache");
             return choose(best, format!("it should manage {kind}, and {saving}"));
         }
-        if state.routed == Some(task) {
+        if state.routed_task == Some(task) {
             return None;
         }
         choose(current, format!("it should manage {kind}, and no change is worth the lost cache"))
@@ -123,7 +123,7 @@ impl<'a> Router<'a> {
 
     /// Chooses the next stronger model if nudges have not helped the agent. The lost cache is
     /// ignored, because a stopped run costs more.
-    pub fn if_stuck(self, limits: &Limits) -> Option<Route> {
+    pub fn escalate_if_stuck(self, limits: &Limits) -> Option<Route> {
         let symptom = self.stuck_symptom(limits)?;
         let current = self.current()?;
 
@@ -135,12 +135,12 @@ impl<'a> Router<'a> {
 
         let task = self.task();
         let next = self.cheapest(&stronger, task)?;
-        Some(self.route(next, task, Reason::Stuck, format!("{} {symptom}", current.model)))
+        Some(self.route(next, task, RouteReason::Stuck, format!("{} {symptom}", current.model)))
     }
 
     /// Chooses a model of another provider after `failure`, if failing over is due.
     /// `is_last_attempt` means that the supervisor would otherwise give up.
-    pub fn if_down(self, failure: &Failure, is_last_attempt: bool) -> Option<Route> {
+    pub fn fail_over(self, failure: &Failure, is_last_attempt: bool) -> Option<Route> {
         if !is_worth_another_provider(failure) {
             return None;
         }
@@ -169,7 +169,7 @@ impl<'a> Router<'a> {
             return None;
         }
         let message = format!("{provider} gave no answer in {}", text::count(failures, "attempt"));
-        Some(self.route(next, task, Reason::Outage, message))
+        Some(self.route(next, task, RouteReason::Outage, message))
     }
 
     fn stuck_symptom(self, limits: &Limits) -> Option<&'static str> {
@@ -178,9 +178,9 @@ impl<'a> Router<'a> {
         let almost_stopped = limits.silent_turns.get().saturating_sub(1).max(1);
         if run.repeats.nudged && run.repeats.count > nudged_at {
             Some("keeps repeating itself after a nudge")
-        } else if run.silent >= almost_stopped {
+        } else if run.empty_responses >= almost_stopped {
             Some("keeps giving empty responses")
-        } else if run.cut >= almost_stopped {
+        } else if run.truncated_responses >= almost_stopped {
             Some("keeps hitting its output limit")
         } else {
             None
@@ -190,7 +190,7 @@ impl<'a> Router<'a> {
     /// Returns the models of providers that were down, but may come back before `failed_provider`.
     /// If its failure will not end by itself, that includes the providers that are still down.
     fn worth_retrying(self, failed_provider: &str, failure: &Failure) -> Vec<&'a Candidate> {
-        let still_down = if failure.kind.passes() { &[] } else { self.down };
+        let still_down = if failure.kind.is_transient() { &[] } else { self.down };
         let is_worth_retrying = |candidate: &&Candidate| {
             let provider = candidate.model.provider();
             provider != failed_provider
@@ -200,7 +200,7 @@ impl<'a> Router<'a> {
     }
 
     fn task(self) -> TaskKind {
-        self.state.routed.unwrap_or(TaskKind::Change)
+        self.state.routed_task.unwrap_or(TaskKind::Change)
     }
 
     fn current(self) -> Option<&'a Candidate> {
@@ -212,7 +212,7 @@ impl<'a> Router<'a> {
     /// are left out, unless that leaves none.
     fn available(self) -> Vec<&'a Candidate> {
         let is_up = |candidate: &&Candidate| {
-            let mut down = self.down.iter().chain(&self.state.run.abandoned);
+            let mut down = self.down.iter().chain(&self.state.run.abandoned_providers);
             !down.any(|provider| provider == candidate.model.provider())
         };
         let up: Vec<_> = self.candidates.iter().filter(is_up).collect();
@@ -236,7 +236,7 @@ impl<'a> Router<'a> {
         let cache = self.state.cache;
         let loses_warm_cache = self.current().is_some_and(|current| {
             current.model != next.model
-                && self.now.since(cache.used) < current.profile.cache_lifetime.into()
+                && self.now.since(cache.last_used_at) < current.profile.cache_lifetime.into()
         });
         if !loses_warm_cache {
             return Some(0.0);
@@ -244,7 +244,7 @@ impl<'a> Router<'a> {
         Some(next.profile.prices?.miss_cost(cache.tokens))
     }
 
-    fn route(self, to: &Candidate, task: TaskKind, reason: Reason, message: String) -> Route {
+    fn route(self, to: &Candidate, task: TaskKind, reason: RouteReason, message: String) -> Route {
         Route {
             from: self.state.setup.as_ref().map(|setup| setup.model.clone()),
             to: to.model.clone(),

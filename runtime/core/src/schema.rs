@@ -31,7 +31,7 @@ pub struct SchemaError(String);
 /// How an answer fails to match a schema.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Misfit(String);
+pub struct SchemaViolation(String);
 
 impl Schema {
     /// Checks that `schema` is a usable JSON Schema.
@@ -54,18 +54,18 @@ impl Schema {
     }
 
     /// Parses `answer`, or else its last code fence, as JSON, and validates the value.
-    pub fn read(&self, answer: &str) -> Result<Value, Misfit> {
+    pub fn parse_answer(&self, answer: &str) -> Result<Value, SchemaViolation> {
         let value = serde_json::from_str(answer).or_else(|error| match last_fence(answer) {
             Some(fenced) => serde_json::from_str(fenced),
             None => Err(error),
         });
-        let value = value.map_err(|error| Misfit(format!("it is not JSON ({error})")))?;
+        let value = value.map_err(|error| SchemaViolation(format!("it is not JSON ({error})")))?;
 
-        let validator =
-            jsonschema::validator_for(&self.0).map_err(|error| Misfit(describe(&error)))?;
+        let validator = jsonschema::validator_for(&self.0)
+            .map_err(|error| SchemaViolation(describe(&error)))?;
         let errors = validator.iter_errors(&value).take(MAX_LISTED_PROBLEMS);
         let problems: Vec<_> = errors.map(|error| describe(&error)).collect();
-        if problems.is_empty() { Ok(value) } else { Err(Misfit(problems.join("; "))) }
+        if problems.is_empty() { Ok(value) } else { Err(SchemaViolation(problems.join("; "))) }
     }
 }
 
@@ -117,10 +117,10 @@ mod tests {
             "```json\n[\"```\"]\n```",
             "```\n[]\n```\nNo:\r\n```\r\n[\"```\"]\r\n```\nBye",
         ] {
-            assert_eq!(schema.read(answer).unwrap(), json!(["```"]), "{answer}");
+            assert_eq!(schema.parse_answer(answer).unwrap(), json!(["```"]), "{answer}");
         }
-        assert!(schema.read("[1]").unwrap_err().0.starts_with("at /0: 1 is not of type"));
-        assert!(schema.read("Here: []").unwrap_err().0.starts_with("it is not JSON"));
+        assert!(schema.parse_answer("[1]").unwrap_err().0.starts_with("at /0: 1 is not of type"));
+        assert!(schema.parse_answer("Here: []").unwrap_err().0.starts_with("it is not JSON"));
     }
 
     #[test]
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_schema_that_refers_only_to_itself_does_not_overflow_the_stack() {
         let endless = [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}], "type": "array"})];
-        let fits = |value| Schema::new(value).is_ok_and(|schema| schema.read("1").is_ok());
+        let fits = |value| Schema::new(value).is_ok_and(|schema| schema.parse_answer("1").is_ok());
         assert_eq!(endless.map(fits), [true, false]);
     }
 }

@@ -20,7 +20,7 @@ pub struct Secrets(Arc<RwLock<SecretSet>>);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MaskedValue {
     /// The secret is masked only where this text directly precedes it.
-    pub before: String,
+    pub prefix: String,
     /// The secret, on one line.
     pub secret: String,
 }
@@ -49,7 +49,7 @@ impl SecretSet {
         for key in self.keys() {
             replacements.push(Replacement { text: key.clone(), mask: Secrets::MASK.into() });
         }
-        for MaskedValue { before, secret } in &self.values {
+        for MaskedValue { prefix: before, secret } in &self.values {
             replacements.push(Replacement {
                 text: format!("{before}{secret}"),
                 mask: format!("{before}{}", Secrets::VALUE_MASK),
@@ -80,7 +80,7 @@ impl Secrets {
     }
 
     /// Adds temporary credentials. Only the most recent are remembered.
-    pub fn learn<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
+    pub fn add_temporary_keys<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
         let mut set = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
             set.temporary_keys.retain(|key| *key != value);
@@ -91,7 +91,7 @@ impl Secrets {
     }
 
     /// Adds keys that are never forgotten.
-    pub fn add<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
+    pub fn add_keys<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
         let mut set = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for value in long_enough(values) {
             if !set.permanent_keys.contains(&value) {
@@ -126,7 +126,7 @@ impl Secrets {
     }
 
     /// Whether `bytes` hold a key.
-    pub fn are_in(&self, bytes: &[u8]) -> bool {
+    pub fn has_key_in(&self, bytes: &[u8]) -> bool {
         let set = self.0.read().unwrap_or_else(PoisonError::into_inner);
         set.keys().any(|key| bytes.contains_str(key))
     }

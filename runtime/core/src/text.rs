@@ -9,7 +9,7 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Decodes like [`decode`], but fails with the line number of the first bad byte.
-pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
+pub fn decode_strict(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
     if !has_errors {
         return Ok(text);
@@ -38,7 +38,7 @@ pub fn first_line(text: &str, chars: usize) -> String {
 
 /// Keeps at most `chars` characters from the two ends of `text`, and says what was cut.
 pub fn clip(text: &str, chars: usize) -> String {
-    let mut clip = Clip::new(chars);
+    let mut clip = ClipBuffer::new(chars);
     clip.push(text.as_bytes());
     clip.take("")
 }
@@ -47,7 +47,7 @@ pub fn clip(text: &str, chars: usize) -> String {
 pub const BYTES_PER_TOKEN: f64 = 3.5;
 
 /// Estimates how many tokens `text` takes.
-pub fn tokens(text: &str) -> u64 {
+pub fn estimate_tokens(text: &str) -> u64 {
     (text.len() as f64 / BYTES_PER_TOKEN).ceil() as u64
 }
 
@@ -55,7 +55,7 @@ pub fn tokens(text: &str) -> u64 {
 /// of English prose, since it must also cover other languages, random letters, numbers and encoded
 /// data. The weights of lower-case letters and spaces come from running the tokenizers of GPT-2 and
 /// SmolLM2 on random words.
-pub fn cautious_tokens(text: &str) -> u64 {
+pub fn overestimate_tokens(text: &str) -> u64 {
     let weight = |byte: u8| match byte {
         b'a'..=b'z' => 0.6,
         b' ' => 0.4,
@@ -66,7 +66,7 @@ pub fn cautious_tokens(text: &str) -> u64 {
 }
 
 /// Returns a lower bound on the tokens of `text`. No tokenizer puts two words in one token.
-pub fn least_tokens(text: &str) -> u64 {
+pub fn min_tokens(text: &str) -> u64 {
     const MAX_BYTES_PER_TOKEN: usize = 16;
     let words = text.split(|character: char| !character.is_alphanumeric());
     words.map(|word| word.len().div_ceil(MAX_BYTES_PER_TOKEN) as u64).sum()
@@ -128,14 +128,14 @@ fn in_plain_words(expected: &str) -> &str {
 
 /// A buffer that keeps the head and the tail of a stream of bytes, in bounded memory.
 #[derive(Debug)]
-pub struct Clip {
+pub struct ClipBuffer {
     chars: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: u64,
 }
 
-impl Clip {
+impl ClipBuffer {
     /// Creates a buffer that keeps at most `chars` characters of the stream.
     pub fn new(chars: usize) -> Self {
         Self { chars, head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
@@ -156,12 +156,12 @@ impl Clip {
 
     /// Returns the head of the stream. This is the whole stream as long as the stream has no more
     /// bytes than the limit has characters.
-    pub fn held(&self) -> &[u8] {
+    pub fn head_bytes(&self) -> &[u8] {
         &self.head
     }
 
     /// Returns the last `chars` characters of the stream so far, or as many as are kept.
-    pub fn peek(&self, chars: usize) -> String {
+    pub fn last_chars(&self, chars: usize) -> String {
         let head = if self.dropped == 0 { self.head.as_slice() } else { &[] };
         let mut bytes =
             Vec::from_iter(head.iter().chain(&self.tail).rev().take(4 * chars).copied());
@@ -201,7 +201,7 @@ mod tests {
         fn a_clip_keeps_whole_characters_however_the_stream_is_split(
             text in "[aé語🦀]{0,120}", chars in 0..40usize, piece in 1..50usize,
         ) {
-            let mut clip = Clip::new(chars);
+            let mut clip = ClipBuffer::new(chars);
             text.as_bytes().chunks(piece).for_each(|bytes| clip.push(bytes));
             let all: Vec<char> = text.chars().collect();
             let expected = if all.len() <= chars {

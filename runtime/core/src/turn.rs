@@ -3,13 +3,13 @@
 use serde_json::{Map, Value};
 
 use crate::state::{OpenCall, Phase};
-use crate::{CALL_TOOL, CallId, Event, Setup, State, ToolCall, ToolMode, text};
+use crate::{CALL_TOOL, CallId, Event, RequestPrefix, State, ToolCall, ToolMode, text};
 
 /// The step that a session proposes next. The [`rules`](crate::rules) may overrule it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Send a request.
-    Ask,
+    Request,
     /// Run one of the model's calls.
     Call(CallId),
     /// End the run.
@@ -17,13 +17,13 @@ pub enum Step {
 }
 
 /// Returns the next step, or `None` while the session must wait.
-pub fn next(state: &State) -> Option<Step> {
+pub fn next_step(state: &State) -> Option<Step> {
     if state.phase != Phase::Working {
         None
     } else if !state.calls.is_empty() {
         next_call(state).map(Step::Call)
-    } else if state.owed || state.run.compaction_asked {
-        Some(Step::Ask)
+    } else if state.needs_response || state.run.compaction_asked {
+        Some(Step::Request)
     } else {
         Some(Step::Finish)
     }
@@ -40,7 +40,7 @@ fn next_call(state: &State) -> Option<CallId> {
 fn is_read_only(state: &State, open: &OpenCall) -> bool {
     let mut name = open.call.name.clone();
     if name == CALL_TOOL
-        && let Ok((inner_name, _)) = open.call.input(None).and_then(parse_wrapped_call)
+        && let Ok((inner_name, _)) = open.call.parse_input(None).and_then(parse_wrapped_call)
     {
         name = inner_name;
     }
@@ -49,7 +49,7 @@ fn is_read_only(state: &State, open: &OpenCall) -> bool {
 }
 
 /// Whether the turn loop needs to see `event`. It does not need the events inside a Script.
-pub fn concerns(event: &Event) -> bool {
+pub fn needs_event(event: &Event) -> bool {
     match event {
         Event::ToolCall { call, .. } | Event::ToolResult { call, .. } => call.parent().is_none(),
         Event::AgentSpent { .. }
@@ -86,13 +86,13 @@ pub fn concerns(event: &Event) -> bool {
 
 /// Why one of the model's calls is not run. The error's message becomes the call's result.
 #[derive(Debug, thiserror::Error)]
-pub enum Mistake {
+pub enum InvalidCall {
     /// The output limit truncated the call.
     #[error(
         "Not run: your response hit the output limit partway through this call. Make it again in \
          smaller pieces."
     )]
-    Cut,
+    Truncated,
     /// No such tool is declared.
     #[error("There is no tool named `{name}`; {advice}.")]
     UnknownTool {
@@ -113,9 +113,9 @@ pub enum Mistake {
 
 /// How a session's toolbox offers a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Offered {
+pub enum ToolAvailability {
     /// The toolbox has no such tool.
-    Not,
+    Unavailable,
     /// The tool is declared from the first request, though perhaps only to Scripts.
     UpFront,
     /// The model can find the tool with `ToolSearch`.
@@ -123,28 +123,28 @@ pub enum Offered {
 }
 
 /// Returns the tool name and the input of a call that the model wrote, unwrapping `CallTool`.
-pub fn read_call(
+pub fn parse_call(
     call: &ToolCall,
-    setup: &Setup,
-    offered: impl Fn(&str) -> Offered,
-) -> Result<(String, Value), Mistake> {
+    setup: &RequestPrefix,
+    offered: impl Fn(&str) -> ToolAvailability,
+) -> Result<(String, Value), InvalidCall> {
     if call.cut {
-        return Err(Mistake::Cut);
+        return Err(InvalidCall::Truncated);
     }
-    let malformed = |error: serde_json::Error| Mistake::Malformed {
+    let malformed = |error: serde_json::Error| InvalidCall::Malformed {
         error: text::clip(&error.to_string(), 200),
         sent: text::clip(&call.arguments, 400),
     };
     let check = |name: &str| match (setup.tool(name), offered(name)) {
         (Some(_), _) => Ok(()),
-        (None, Offered::OnDemand) if setup.tool_mode != ToolMode::Script => Ok(()),
+        (None, ToolAvailability::OnDemand) if setup.tool_mode != ToolMode::Script => Ok(()),
         (None, offered) => Err(unknown_tool(name, setup, offered)),
     };
     check(&call.name)?;
     let text_field = setup.tool(&call.name).and_then(|tool| tool.text_field.as_deref());
-    let input = call.input(text_field).map_err(malformed)?;
+    let input = call.parse_input(text_field).map_err(malformed)?;
     let (name, input) = match call.name.as_str() {
-        CALL_TOOL if offered(CALL_TOOL) == Offered::Not => {
+        CALL_TOOL if offered(CALL_TOOL) == ToolAvailability::Unavailable => {
             parse_wrapped_call(input).map_err(malformed)?
         }
         name => (name.into(), input),
@@ -171,10 +171,10 @@ fn parse_wrapped_call(
     Ok((name, input))
 }
 
-fn unknown_tool(name: &str, setup: &Setup, offered: Offered) -> Mistake {
+fn unknown_tool(name: &str, setup: &RequestPrefix, offered: ToolAvailability) -> InvalidCall {
     let name = text::head(name, 100);
     let declared: Vec<_> = setup.tools.iter().map(|tool| tool.name.as_str()).collect();
-    let advice = if offered != Offered::Not {
+    let advice = if offered != ToolAvailability::Unavailable {
         let path = match name.strip_prefix("mcp__") {
             Some(server_and_tool) => server_and_tool.replacen("__", ".", 1),
             None => name.into(),
@@ -185,5 +185,5 @@ fn unknown_tool(name: &str, setup: &Setup, offered: Offered) -> Mistake {
     } else {
         format!("there are {}", declared.join(", "))
     };
-    Mistake::UnknownTool { name: name.into(), advice }
+    InvalidCall::UnknownTool { name: name.into(), advice }
 }

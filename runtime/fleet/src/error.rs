@@ -12,14 +12,14 @@ const MAX_LISTED_ISSUES: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {problem}")]
 #[non_exhaustive]
-pub struct Problem {
+pub struct PlanIssue {
     /// The file and line, or else the task.
     pub place: String,
     /// What is wrong there.
     pub problem: String,
 }
 
-impl Problem {
+impl PlanIssue {
     /// Creates an issue with the message `problem` at `place`.
     pub fn new(place: impl Display, problem: impl Display) -> Self {
         Self { place: place.to_string(), problem: problem.to_string() }
@@ -32,7 +32,7 @@ impl Problem {
 pub enum FleetError {
     /// The plan is invalid. Lists every issue found.
     #[error("{}", IssueList(.0))]
-    Plan(Vec<Problem>),
+    Plan(Vec<PlanIssue>),
     /// The id is not valid as a folder and branch name.
     #[error(
         "`{0}` cannot name a fleet; use up to 64 letters, digits, `-` and `_`, and start with a letter or digit"
@@ -72,23 +72,23 @@ pub enum FleetError {
 
 impl FleetError {
     /// Returns a function for `map_err` that adds `path` to an I/O error.
-    pub fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
+    pub fn io_at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |source| Self::Io { path: path.to_owned(), source }
     }
 
     /// Fails with [`Self::Plan`] if there are any `problems`.
-    pub fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
+    pub fn from_issues(problems: Vec<PlanIssue>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self::Plan(problems)) }
     }
 }
 
-impl From<Problem> for FleetError {
-    fn from(problem: Problem) -> Self {
+impl From<PlanIssue> for FleetError {
+    fn from(problem: PlanIssue) -> Self {
         Self::Plan(vec![problem])
     }
 }
 
-struct IssueList<'a>(&'a [Problem]);
+struct IssueList<'a>(&'a [PlanIssue]);
 
 impl Display for IssueList<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

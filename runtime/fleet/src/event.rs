@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 use troupe_core::limits::Budget;
-use troupe_core::{SessionId, Tally};
+use troupe_core::{SessionId, Spend};
 
 use crate::{FleetRestrictions, TaskReport};
 
@@ -38,7 +38,7 @@ pub enum FleetEvent {
         /// The task.
         task: usize,
         /// The session's total, so that the event is idempotent.
-        total: Tally,
+        total: Spend,
     },
     /// A task's `verify` command has run.
     Verified {

@@ -20,7 +20,7 @@ use crate::template::{
 use crate::variables::{
     fits_a_variable, {self},
 };
-use crate::{FleetError, FleetPlan, FleetTask, Problem};
+use crate::{FleetError, FleetPlan, FleetTask, PlanIssue};
 
 /// The limit on the total size of all prompts, commands and rows, after the templates are filled.
 const MAX_PLAN_BYTES: usize = 256 << 20;
@@ -83,7 +83,7 @@ impl FleetPlan {
         let source = rows::read_text(path, "the fleet file")?;
         let file: FleetFile = parse_toml(&source).map_err(|error| {
             let (line, problem) = error.into_parts();
-            Problem::new(format!("{}, line {line}", path.display()), problem)
+            PlanIssue::new(format!("{}, line {line}", path.display()), problem)
         })?;
 
         let newlines = source.match_indices('\n').map(|(offset, _)| offset).collect();
@@ -101,7 +101,7 @@ impl FleetPlan {
         let plan =
             Self { concurrency: file.concurrency, budget, tasks: reader.tasks, ..Self::default() };
         if file.task.is_empty() {
-            problems.push(Problem::new(
+            problems.push(PlanIssue::new(
                 path.display(),
                 "it has no tasks; each is a [[task]] with an id and a prompt",
             ));
@@ -113,7 +113,7 @@ impl FleetPlan {
         } else {
             problems.extend(DependencyGraph::invalid_tasks(&plan.tasks));
         }
-        FleetError::unless_empty(problems)?;
+        FleetError::from_issues(problems)?;
         Ok(plan)
     }
 }
@@ -155,7 +155,7 @@ impl EntryTemplates {
     }
 
     /// Returns `common` with the templates filled from `row`.
-    fn fill(&self, common: &FleetTask, row: &Row) -> Result<FleetTask, Problem> {
+    fn fill(&self, common: &FleetTask, row: &Row) -> Result<FleetTask, PlanIssue> {
         let mut task = common.clone();
         task.id = self.id.fill(row);
         task.prompt = self.prompt.fill(row);
@@ -166,7 +166,8 @@ impl EntryTemplates {
         task.git = self.git.as_ref().map(|git| git.fill(row).trim().into());
         task.commit = self.commit.as_ref().map(|commit| commit.fill(row).trim().into());
         if let Some((model, place)) = &self.model {
-            task.model = Some(model.fill(row).parse().map_err(|error| Problem::new(place, error))?);
+            task.model =
+                Some(model.fill(row).parse().map_err(|error| PlanIssue::new(place, error))?);
         }
         Ok(task)
     }
@@ -205,11 +206,11 @@ impl PlanReader<'_> {
     }
 
     /// Adds the tasks of one entry: one for each row, or a single task if the entry has no `each`.
-    fn add_entry(&mut self, spanned: &Spanned<Entry>) -> Result<(), Problem> {
+    fn add_entry(&mut self, spanned: &Spanned<Entry>) -> Result<(), PlanIssue> {
         let entry = spanned.get_ref();
         let required = |name, field| {
             self.text_field(entry, field).ok_or_else(|| {
-                Problem::new(self.place(spanned), format!("this task has no `{name}`"))
+                PlanIssue::new(self.place(spanned), format!("this task has no `{name}`"))
             })
         };
         let id = required("id", |entry| &entry.id)?;
@@ -241,13 +242,13 @@ impl PlanReader<'_> {
             && !has_worktree
         {
             let problem = "`setup` prepares a worktree; add `worktree = true`";
-            return Err(Problem::new(self.place(setup), problem));
+            return Err(PlanIssue::new(self.place(setup), problem));
         }
         let has_many_rows = rows.is_some_and(|rows| rows.rows.len() > 1);
         if has_many_rows && templates.id.columns().next().is_none() {
             let problem =
                 "every row would have this same id; put a column in it, as in \"fix-{{name}}\"";
-            return Err(Problem::new(place, problem));
+            return Err(PlanIssue::new(place, problem));
         }
 
         let Some(rows) = rows else {
@@ -271,10 +272,10 @@ impl PlanReader<'_> {
         id: &Spanned<String>,
         prompt: &Spanned<String>,
         rows: Option<&Rows>,
-    ) -> Result<EntryTemplates, Problem> {
+    ) -> Result<EntryTemplates, PlanIssue> {
         let parse = |source: &Spanned<String>| {
             Template::parse(source.get_ref(), rows)
-                .map_err(|problem| Problem::new(self.place(source), problem))
+                .map_err(|problem| PlanIssue::new(self.place(source), problem))
         };
         let parse_optional = |field| self.text_field(entry, field).map(parse).transpose();
         let needs = entry.needs.as_ref().or(self.defaults.needs.as_ref());
@@ -294,7 +295,7 @@ impl PlanReader<'_> {
     }
 
     /// Returns a task with the fields that are the same for every row of `entry`.
-    fn common_fields(&self, entry: &Entry) -> Result<FleetTask, Problem> {
+    fn common_fields(&self, entry: &Entry) -> Result<FleetTask, PlanIssue> {
         let schema = match entry.schema.as_ref().or(self.defaults.schema.as_ref()) {
             Some(given) if given.get_ref() != "" => Some(self.schema(given)?),
             _ => None,
@@ -312,13 +313,15 @@ impl PlanReader<'_> {
     }
 
     /// A schema is a table, or the name of a JSON file.
-    fn schema(&self, given: &Spanned<serde_json::Value>) -> Result<Schema, Problem> {
+    fn schema(&self, given: &Spanned<serde_json::Value>) -> Result<Schema, PlanIssue> {
         let place = self.place(given);
         let Some(path) = given.get_ref().as_str().map(|name| self.resolve_path(name)) else {
             return Schema::new(given.get_ref().clone())
-                .map_err(|error| Problem::new(place, error));
+                .map_err(|error| PlanIssue::new(place, error));
         };
-        rows::read_text(&path, &place)?.parse().map_err(|error| Problem::new(path.display(), error))
+        rows::read_text(&path, &place)?
+            .parse()
+            .map_err(|error| PlanIssue::new(path.display(), error))
     }
 
     /// Lists the columns that `command` reads as variables.
@@ -326,8 +329,8 @@ impl PlanReader<'_> {
         &self,
         command: &Spanned<String>,
         rows: Option<&Rows>,
-    ) -> Result<Vec<usize>, Problem> {
-        let issue = |problem| Problem::new(self.place(command), problem);
+    ) -> Result<Vec<usize>, PlanIssue> {
+        let issue = |problem| PlanIssue::new(self.place(command), problem);
         if let Some(name) =
             rows.and_then(|rows| template::find_placeholder(command.get_ref(), rows))
         {
@@ -346,20 +349,20 @@ impl PlanReader<'_> {
     }
 
     /// Checks `task`, which was defined at `source`, and adds it to the plan.
-    fn add_task(&mut self, mut task: FleetTask, source: String) -> Result<(), Problem> {
+    fn add_task(&mut self, mut task: FleetTask, source: String) -> Result<(), PlanIssue> {
         task.source = Some(source);
-        task.check_origin().map_err(|problem| Problem::new(task.place(), problem))?;
+        task.validate_git_source().map_err(|problem| PlanIssue::new(task.location(), problem))?;
 
         let texts = [&task.prompt].into_iter().chain(&task.verify).chain(&task.setup);
         let cells = task.row.iter().flat_map(|(name, value)| [name, value]);
         self.bytes += texts.chain(cells).map(String::len).sum::<usize>();
         if self.tasks.len() == MAX_TASKS {
             let problem = format!("a fleet has {MAX_TASKS} tasks at most");
-            return Err(Problem::new(self.path.display(), problem));
+            return Err(PlanIssue::new(self.path.display(), problem));
         }
         if self.bytes > MAX_PLAN_BYTES {
             let problem = format!("its prompts and rows come to over {} MiB", MAX_PLAN_BYTES >> 20);
-            return Err(Problem::new(self.path.display(), problem));
+            return Err(PlanIssue::new(self.path.display(), problem));
         }
 
         self.tasks.push(task);
@@ -374,9 +377,9 @@ fn check_row(
     id: &Template,
     used: &[usize],
     variables: &[usize],
-) -> Result<(), Problem> {
+) -> Result<(), PlanIssue> {
     let issue = |column: usize, problem| {
-        Err(Problem::new(rows.place(row.line), format!("`{}` {problem}", rows.columns[column])))
+        Err(PlanIssue::new(rows.place(row.line), format!("`{}` {problem}", rows.columns[column])))
     };
 
     for &column in used.iter().chain(variables) {

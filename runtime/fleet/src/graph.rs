@@ -6,7 +6,7 @@ use std::ops::Bound;
 
 use troupe_core::text;
 
-use crate::{FleetTask, Need, Problem};
+use crate::{DependencyPattern, FleetTask, PlanIssue};
 
 const MAX_ID_CHARS: usize = 200;
 /// The most ids that may be compared with patterns, over the whole plan.
@@ -41,7 +41,7 @@ pub(crate) struct UnmetCounts {
 
 impl DependencyGraph {
     /// Builds the graph, or lists the invalid ids, unknown dependencies and any cycle.
-    pub(crate) fn build(tasks: &[FleetTask]) -> Result<Self, Vec<Problem>> {
+    pub(crate) fn build(tasks: &[FleetTask]) -> Result<Self, Vec<PlanIssue>> {
         let mut problems = Self::invalid_tasks(tasks);
         let ids = BTreeMap::from_iter(
             tasks.iter().enumerate().map(|(index, task)| (task.id.as_str(), index)),
@@ -72,7 +72,7 @@ impl DependencyGraph {
                 graph.needs[index].push(group);
                 if comparisons > MAX_COMPARISONS {
                     let problem = "there are too many `needs` to resolve; have tasks share a pattern, or start each with plain text";
-                    return Err(vec![Problem::new(task.place(), problem)]);
+                    return Err(vec![PlanIssue::new(task.location(), problem)]);
                 }
             }
         }
@@ -82,7 +82,7 @@ impl DependencyGraph {
     }
 
     /// Lists the tasks whose id is invalid or taken, or whose prompt is empty.
-    pub(crate) fn invalid_tasks(tasks: &[FleetTask]) -> Vec<Problem> {
+    pub(crate) fn invalid_tasks(tasks: &[FleetTask]) -> Vec<PlanIssue> {
         let mut first_with_id = HashMap::new();
         let mut problems = Vec::new();
         for (index, task) in tasks.iter().enumerate() {
@@ -91,13 +91,13 @@ impl DependencyGraph {
             let problem = if text::head(id, MAX_ID_CHARS) != id || id.trim().is_empty() {
                 format!("an id has 1 to {MAX_ID_CHARS} characters")
             } else if first != index {
-                format!("the id `{id}` is taken, by {}", tasks[first].place())
+                format!("the id `{id}` is taken, by {}", tasks[first].location())
             } else if task.prompt.trim().is_empty() {
                 format!("the prompt of `{id}` is empty")
             } else {
                 continue;
             };
-            problems.push(Problem::new(task.place(), problem));
+            problems.push(PlanIssue::new(task.location(), problem));
         }
         problems
     }
@@ -150,7 +150,7 @@ impl DependencyGraph {
         self.groups.len() - 1
     }
 
-    fn find_cycle(&self, tasks: &[FleetTask]) -> Option<Problem> {
+    fn find_cycle(&self, tasks: &[FleetTask]) -> Option<PlanIssue> {
         let (mut unmet, mut free) = self.initial_counts();
         while let Some(task) = free.pop() {
             free.extend(self.mark_done(&mut unmet, task));
@@ -173,14 +173,14 @@ impl DependencyGraph {
         let gap = if cycle.len() > names.len() { " needs …" } else { "" };
         let problem =
             format!("there is a cycle: {}{gap} needs `{}`", names.join(" needs "), tasks[task].id);
-        Some(Problem::new(tasks[task].place(), problem))
+        Some(PlanIssue::new(tasks[task].location(), problem))
     }
 }
 
 /// Lists the tasks that `pattern` matches, and adds the number of ids examined to `comparisons`.
 fn matching_tasks(
     ids: &BTreeMap<&str, usize>,
-    pattern: &Need,
+    pattern: &DependencyPattern,
     comparisons: &mut usize,
 ) -> Vec<usize> {
     let prefix = pattern.prefix();
@@ -207,11 +207,15 @@ fn count_down(count: &mut usize) -> bool {
     was_one
 }
 
-fn unknown_dependency(task: &FleetTask, need: &Need, suggestion: Option<&str>) -> Problem {
+fn unknown_dependency(
+    task: &FleetTask,
+    need: &DependencyPattern,
+    suggestion: Option<&str>,
+) -> PlanIssue {
     let hint = suggestion.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
     let need = text::first_line(&need.to_string(), MAX_ID_CHARS);
-    Problem::new(
-        task.place(),
+    PlanIssue::new(
+        task.location(),
         format!("`{}` needs `{need}`, which names no other task{hint}", task.id),
     )
 }

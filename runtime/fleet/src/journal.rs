@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use troupe_journal::{UnsyncedPaths, disk, lock_patiently};
+use troupe_journal::{UnsyncedWrites, disk, lock_with_timeout};
 
 use crate::{FleetError, FleetEvent, FleetPlan, Schedule};
 
@@ -29,7 +29,7 @@ struct Header {
 }
 
 /// Fails unless `id` is valid in the names of a fleet's folder, branches and NATS subjects.
-pub fn check_id(id: &str) -> Result<(), FleetError> {
+pub fn validate_fleet_id(id: &str) -> Result<(), FleetError> {
     let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let starts_well = id.starts_with(|letter: char| letter.is_ascii_alphanumeric());
     if is_plain && starts_well && id.len() <= 64 {
@@ -44,24 +44,24 @@ pub fn check_id(id: &str) -> Result<(), FleetError> {
 pub struct FleetFiles {
     id: String,
     folder: PathBuf,
-    unsynced: Arc<UnsyncedPaths>,
+    unsynced: Arc<UnsyncedWrites>,
 }
 
 impl FleetFiles {
     /// Returns the files of the fleet `id` under `home`. The fleet need not exist.
     pub fn new(home: &Path, id: &str) -> Result<Self, FleetError> {
-        check_id(id)?;
+        validate_fleet_id(id)?;
         Ok(Self { id: id.into(), folder: home.join("fleets").join(id), unsynced: Arc::default() })
     }
 
     /// The paths that were written but not yet synced to disk. The tasks' syncs include them.
-    pub fn unsynced(&self) -> &Arc<UnsyncedPaths> {
+    pub fn unsynced(&self) -> &Arc<UnsyncedWrites> {
         &self.unsynced
     }
 
     /// Creates the fleet's folder, which only the user can read.
     pub fn make_folder(&self) -> Result<(), FleetError> {
-        disk::make_private_folder(&self.folder).map_err(FleetError::at(&self.folder))
+        disk::make_private_folder(&self.folder).map_err(FleetError::io_at(&self.folder))
     }
 
     /// Lists every fleet under `home`, most recently written first.
@@ -96,7 +96,7 @@ impl FleetFiles {
     }
 
     /// Replays the journal, without taking its lock.
-    pub fn read(&self) -> Result<Schedule, FleetError> {
+    pub fn read_schedule(&self) -> Result<Schedule, FleetError> {
         self.replay().map(|(schedule, _)| schedule)
     }
 
@@ -110,12 +110,12 @@ impl FleetFiles {
     }
 
     /// Asks the process that runs the fleet to stop. A later resume clears the request.
-    pub fn ask_to_stop(&self) -> Result<(), FleetError> {
-        fs::write(self.file(STOP_FILE), "").map_err(FleetError::at(&self.file(STOP_FILE)))
+    pub fn request_stop(&self) -> Result<(), FleetError> {
+        fs::write(self.file(STOP_FILE), "").map_err(FleetError::io_at(&self.file(STOP_FILE)))
     }
 
     /// Whether a stop was requested since the fleet last started.
-    pub fn is_asked_to_stop(&self) -> bool {
+    pub fn is_stop_requested(&self) -> bool {
         self.file(STOP_FILE).exists()
     }
 
@@ -123,13 +123,13 @@ impl FleetFiles {
         let _ = fs::remove_file(self.file(STOP_FILE));
         let running_lock =
             File::create(self.file(RUNNING_FILE)).and_then(|file| file.lock().map(|()| file));
-        running_lock.map_err(FleetError::at(&self.file(RUNNING_FILE)))
+        running_lock.map_err(FleetError::io_at(&self.file(RUNNING_FILE)))
     }
 
     fn open(&self, options: &OpenOptions) -> Result<File, FleetError> {
         options.open(self.journal()).map_err(|error| match error.kind() {
             ErrorKind::NotFound => FleetError::NotFound(self.id.clone()),
-            _ => FleetError::at(&self.journal())(error),
+            _ => FleetError::io_at(&self.journal())(error),
         })
     }
 
@@ -140,14 +140,15 @@ impl FleetFiles {
         let mut input = BufReader::new(self.open(OpenOptions::new().read(true))?);
         let mut next_line = || {
             let mut line = Vec::new();
-            input.read_until(b'\n', &mut line).map_err(FleetError::at(&path))?;
+            input.read_until(b'\n', &mut line).map_err(FleetError::io_at(&path))?;
             // The newline commits a record. A crash may leave NULs before a good one.
             let is_whole = line.ends_with(b"\n");
             length += if is_whole { line.len() as u64 } else { 0 };
             line.drain(..line.iter().rposition(|&byte| byte == 0).map_or(0, |nul| nul + 1));
             Ok::<_, FleetError>(is_whole.then_some(line))
         };
-        let damaged = |error| FleetError::at(&path)(io::Error::new(ErrorKind::InvalidData, error));
+        let damaged =
+            |error| FleetError::io_at(&path)(io::Error::new(ErrorKind::InvalidData, error));
 
         let (Some(header), Some(plan)) = (next_line()?, next_line()?) else {
             return Err(FleetError::NotFound(self.id.clone()));
@@ -210,15 +211,15 @@ impl FleetJournal {
     fn lock(files: FleetFiles, create: bool) -> Result<Self, FleetError> {
         let file = files.open(OpenOptions::new().append(true).create(create))?;
         files.unsynced.add_new(&files.journal(), 2);
-        match lock_patiently(&file) {
+        match lock_with_timeout(&file) {
             Ok(()) => Ok(Self { running_lock: files.lock_running_file()?, files, file }),
             Err(TryLockError::WouldBlock) => Err(FleetError::InUse(files.id)),
-            Err(TryLockError::Error(error)) => Err(FleetError::at(&files.journal())(error)),
+            Err(TryLockError::Error(error)) => Err(FleetError::io_at(&files.journal())(error)),
         }
     }
 
     fn truncate(&self, length: u64) -> Result<(), FleetError> {
-        self.file.set_len(length).map_err(FleetError::at(&self.files.journal()))
+        self.file.set_len(length).map_err(FleetError::io_at(&self.files.journal()))
     }
 
     fn write(&mut self, value: &impl Serialize) -> Result<(), FleetError> {
@@ -228,7 +229,7 @@ impl FleetJournal {
         });
         let path = self.files.journal();
         self.files.unsynced.add(&path);
-        written.map_err(FleetError::at(&path))
+        written.map_err(FleetError::io_at(&path))
     }
 }
 

@@ -19,13 +19,13 @@ mod template;
 mod variables;
 
 pub use branch_name::branch_name;
-pub use error::{FleetError, Problem};
+pub use error::{FleetError, PlanIssue};
 pub use event::FleetEvent;
-pub use journal::{FleetFiles, FleetJournal, check_id};
-pub use plan::{FleetPlan, FleetRestrictions, FleetTask, Need};
-pub use prompts::{results_of, retry_prompt};
+pub use journal::{FleetFiles, FleetJournal, validate_fleet_id};
+pub use plan::{DependencyPattern, FleetPlan, FleetRestrictions, FleetTask};
+pub use prompts::{format_dependency_results, retry_prompt};
 pub use report::{FleetProgress, TaskReport, TaskStatus};
-pub use schedule::{Attempts, Schedule};
+pub use schedule::{AttemptState, Schedule};
 
 #[cfg(test)]
 mod tests;

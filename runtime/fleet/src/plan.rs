@@ -51,7 +51,7 @@ impl FleetPlan {
     }
 
     /// How many tasks run at once.
-    pub fn slots(&self) -> usize {
+    pub fn concurrency_limit(&self) -> usize {
         self.concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroUsize::get)
     }
 }
@@ -66,7 +66,7 @@ pub struct FleetTask {
     /// The agent's prompt.
     pub prompt: String,
     /// The tasks that must be done first. Their results follow the prompt.
-    pub needs: Vec<Need>,
+    pub needs: Vec<DependencyPattern>,
     /// The model.
     pub model: Option<ModelName>,
     /// The model's reasoning effort.
@@ -116,7 +116,7 @@ impl FleetTask {
 
     /// Makes the task wait for the tasks whose ids match `pattern`, in which `*` matches any text.
     pub fn needs(mut self, pattern: &str) -> Self {
-        self.needs.push(Need(pattern.split('*').map(str::to_owned).collect()));
+        self.needs.push(DependencyPattern(pattern.split('*').map(str::to_owned).collect()));
         self
     }
 
@@ -136,7 +136,7 @@ impl FleetTask {
     }
 
     /// Validates the `git` and `commit` fields.
-    pub fn check_origin(&self) -> Result<(), &'static str> {
+    pub fn validate_git_source(&self) -> Result<(), &'static str> {
         let is_hash = |commit: &str| {
             [40, 64].contains(&commit.len()) && commit.bytes().all(|byte| byte.is_ascii_hexdigit())
         };
@@ -158,7 +158,7 @@ impl FleetTask {
     }
 
     /// The task's file and line for error messages, or else its id.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         self.source.clone().unwrap_or_else(|| format!("task `{}`", self.id))
     }
 
@@ -192,9 +192,9 @@ impl FleetTask {
 
 /// A pattern of task ids, stored as the literal pieces between its `*` wildcards.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Need(pub(crate) Vec<String>);
+pub struct DependencyPattern(pub(crate) Vec<String>);
 
-impl Need {
+impl DependencyPattern {
     /// The text that every matching id starts with.
     pub(crate) fn prefix(&self) -> &str {
         self.0.first().map_or("", String::as_str)
@@ -217,7 +217,7 @@ impl Need {
     }
 }
 
-impl Display for Need {
+impl Display for DependencyPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0.join("*"))
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use troupe_core::named_hosts::{FAILED_CHECK_OPENING, TASK_RESULTS_HEADING};
+use troupe_core::named_hosts::{FAILED_CHECK_PREFIX, TASK_RESULTS_HEADING};
 use troupe_core::text;
 
 use crate::TaskReport;
@@ -19,7 +19,7 @@ const MIN_CHARS_PER_RESULT: usize = 400;
 
 /// Formats the results of the tasks that a task `needs`, to follow its prompt. If the results are too
 /// long, they are truncated, and written in full to the file `overflow`.
-pub fn results_of(needs: &[Arc<TaskReport>], overflow: &Path) -> io::Result<String> {
+pub fn format_dependency_results(needs: &[Arc<TaskReport>], overflow: &Path) -> io::Result<String> {
     let whole = |report: &TaskReport| {
         report.structured.clone().unwrap_or_else(|| report.answer.as_str().into())
     };
@@ -54,6 +54,6 @@ fn result_line(report: &TaskReport, result: Value) -> String {
 /// The prompt for another attempt, after the verify `command` failed with `problem`.
 pub fn retry_prompt(command: &str, problem: &str) -> String {
     format!(
-        "{FAILED_CHECK_OPENING}, `{command}`, {problem}\n\nFix the cause, not the check. Then give your whole answer again."
+        "{FAILED_CHECK_PREFIX}, `{command}`, {problem}\n\nFix the cause, not the check. Then give your whole answer again."
     )
 }

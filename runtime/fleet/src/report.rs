@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use troupe_core::{KeptWork, Outcome, RefusedCall, SessionId, Tally};
+use troupe_core::{Outcome, RefusedCall, SessionId, Spend, WorktreeResult};
 
 /// The status of a task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,7 +48,7 @@ pub struct TaskReport {
     /// The number of attempts in that session.
     pub attempts: u32,
     /// What all the task's sessions have spent.
-    pub tally: Tally,
+    pub tally: Spend,
     /// How long the task ran since it was last started or resumed.
     pub duration: Duration,
     /// The files that the task changed.
@@ -57,7 +57,7 @@ pub struct TaskReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedCall>,
     /// The work that the task left in a worktree.
-    pub kept: Option<KeptWork>,
+    pub kept: Option<WorktreeResult>,
     /// The worker that ran the task, in a fleet on many machines.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -94,7 +94,7 @@ pub struct FleetProgress {
     /// Tasks that were interrupted when the fleet stopped.
     pub unfinished: usize,
     /// What all tasks have spent.
-    pub tally: Tally,
+    pub tally: Spend,
 }
 
 impl FleetProgress {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use troupe_core::text;
 use troupe_journal::disk;
 
-use crate::Problem;
+use crate::PlanIssue;
 use crate::variables::column_key;
 
 pub(crate) const MAX_TASKS: usize = 100_000;
@@ -38,12 +38,12 @@ impl Row {
 }
 
 /// Reads a user's text file, and normalises its line endings. `cited` is the place that names the file.
-pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, Problem> {
+pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, PlanIssue> {
     let name = path.display();
     let bytes = disk::read(path)
-        .map_err(|error| Problem::new(cited, format!("cannot read {name}: {error}")))?;
-    let text = text::decode_exactly(&bytes).map_err(|line| {
-        Problem::new(
+        .map_err(|error| PlanIssue::new(cited, format!("cannot read {name}: {error}")))?;
+    let text = text::decode_strict(&bytes).map_err(|line| {
+        PlanIssue::new(
             format!("{name}, line {line}"),
             "this is not UTF-8 text; save the file as that, or as CSV UTF-8",
         )
@@ -52,7 +52,7 @@ pub(crate) fn read_text(path: &Path, cited: &str) -> Result<String, Problem> {
 }
 
 impl Rows {
-    pub(crate) fn load(path: &Path, cited: &str) -> Result<Self, Problem> {
+    pub(crate) fn load(path: &Path, cited: &str) -> Result<Self, PlanIssue> {
         let source = read_text(path, cited)?;
         let mut this = Self {
             path: path.into(),
@@ -68,7 +68,7 @@ impl Rows {
 
         if this.rows.is_empty() {
             let problem = "it has no rows; a CSV file's first line names the columns";
-            return Err(Problem::new(path.display(), problem));
+            return Err(PlanIssue::new(path.display(), problem));
         }
         Ok(this)
     }
@@ -99,7 +99,7 @@ impl Rows {
         )
     }
 
-    fn read_csv(&mut self, source: &str) -> Result<(), Problem> {
+    fn read_csv(&mut self, source: &str) -> Result<(), PlanIssue> {
         let source = format!("{source}\n{SENTINEL}");
         let mut reader = csv::ReaderBuilder::new();
         reader.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter(&source));
@@ -107,7 +107,7 @@ impl Rows {
         let mut line = 1;
         let mut counted = 0;
         for record in reader.from_reader(source.as_bytes()).into_records() {
-            let record = record.map_err(|error| Problem::new(self.place(line), error))?;
+            let record = record.map_err(|error| PlanIssue::new(self.place(line), error))?;
             // A record's position is before the empty lines that precede it.
             let after = record.position().map_or(counted, |position| position.byte() as usize);
             let start = source.len() - source[after..].trim_start_matches('\n').len();
@@ -134,7 +134,7 @@ impl Rows {
                         "it has {width} values, but {place} names {columns}. Quote a value that holds the \
                          separator, and put nothing above the names"
                     );
-                    return Err(Problem::new(self.place(line), problem));
+                    return Err(PlanIssue::new(self.place(line), problem));
                 }
                 // Concatenated exports repeat their header.
                 _ if cells.len() > 1 && cells == self.columns => {}
@@ -149,15 +149,15 @@ impl Rows {
                 }
             }
         }
-        Err(Problem::new(self.place(line), "a quote is opened here and never closed"))
+        Err(PlanIssue::new(self.place(line), "a quote is opened here and never closed"))
     }
 
-    fn read_json_lines(&mut self, source: &str) -> Result<(), Problem> {
+    fn read_json_lines(&mut self, source: &str) -> Result<(), PlanIssue> {
         for (line, json) in (1..).zip(source.lines()).filter(|(_, json)| !json.trim().is_empty()) {
             let fields: BTreeMap<String, &RawValue> =
                 serde_json::from_str(json).map_err(|error| {
                     let error = error.to_string().replace(" at line 1 ", " at ");
-                    Problem::new(
+                    PlanIssue::new(
                         self.place(line),
                         format!("each line must be one JSON object ({error})"),
                     )
@@ -182,10 +182,10 @@ impl Rows {
         Ok(())
     }
 
-    fn add_column(&mut self, name: &str, line: usize) -> Result<usize, Problem> {
+    fn add_column(&mut self, name: &str, line: usize) -> Result<usize, PlanIssue> {
         let index = self.columns.len();
         if index == MAX_COLUMNS {
-            return Err(Problem::new(
+            return Err(PlanIssue::new(
                 self.place(line),
                 format!("there are over {MAX_COLUMNS} columns"),
             ));
@@ -197,9 +197,9 @@ impl Rows {
         Ok(index)
     }
 
-    fn add_row(&mut self, row: Row) -> Result<(), Problem> {
+    fn add_row(&mut self, row: Row) -> Result<(), PlanIssue> {
         if self.rows.len() == MAX_TASKS {
-            return Err(Problem::new(
+            return Err(PlanIssue::new(
                 self.place(row.line),
                 format!("a fleet has {MAX_TASKS} tasks at most"),
             ));
@@ -208,12 +208,12 @@ impl Rows {
         Ok(())
     }
 
-    fn duplicate_column(&self, name: &str, line: usize) -> Problem {
+    fn duplicate_column(&self, name: &str, line: usize) -> PlanIssue {
         let problem = format!(
             "two columns are called `{}`, ignoring case and spacing",
             text::head(name, 100)
         );
-        Problem::new(self.place(line), problem)
+        PlanIssue::new(self.place(line), problem)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use troupe_core::{Outcome, SessionId, Tally};
+use troupe_core::{Outcome, SessionId, Spend};
 
 use crate::graph::{DependencyGraph, UnmetCounts};
 use crate::{FleetError, FleetEvent, FleetPlan, FleetProgress, TaskReport, TaskStatus};
@@ -23,23 +23,23 @@ pub struct Schedule {
 #[derive(Clone, Default)]
 struct TaskState {
     status: TaskStatus,
-    attempts: Attempts,
+    attempts: AttemptState,
     /// What the task's earlier sessions spent.
-    earlier_spend: Tally,
+    earlier_spend: Spend,
     report: Option<Arc<TaskReport>>,
 }
 
 /// The state of a task's latest session.
 #[derive(Clone, Debug, Default)]
-pub struct Attempts {
+pub struct AttemptState {
     /// The session, once the task has started.
     pub session: Option<SessionId>,
     /// What the session has spent.
-    pub spent: Tally,
+    pub spent: Spend,
     /// How many of the session's answers have been verified.
     pub verified: u32,
     /// Why the last verification failed, if it did.
-    pub problem: Option<String>,
+    pub verify_failure: Option<String>,
 }
 
 impl Schedule {
@@ -64,7 +64,7 @@ impl Schedule {
     }
 
     /// The task to start next, if any is ready.
-    pub fn next(&self) -> Option<usize> {
+    pub fn next_ready(&self) -> Option<usize> {
         self.ready.first().copied()
     }
 
@@ -74,18 +74,18 @@ impl Schedule {
     }
 
     /// The state of the latest session of `task`.
-    pub fn attempts(&self, task: usize) -> &Attempts {
+    pub fn attempts(&self, task: usize) -> &AttemptState {
         &self.tasks[task].attempts
     }
 
     /// The reports of the tasks that `task` needs.
-    pub fn needed_by(&self, task: usize) -> Vec<Arc<TaskReport>> {
+    pub fn dependency_reports(&self, task: usize) -> Vec<Arc<TaskReport>> {
         self.graph.dependencies(task).into_iter().map(|task| self.report(task)).collect()
     }
 
     /// Lists the tasks whose branches `task` starts from. A dependency that left no branch is replaced by
     /// its own dependencies.
-    pub fn sources(&self, task: usize) -> Vec<usize> {
+    pub fn branch_sources(&self, task: usize) -> Vec<usize> {
         let mut sources = BTreeSet::new();
         let mut seen = BTreeSet::new();
         let mut groups = self.graph.needs[task].clone();
@@ -144,7 +144,7 @@ impl Schedule {
                 if let Some(task) = self.tasks.get_mut(task) =>
             {
                 task.attempts.verified = attempt;
-                task.attempts.problem.clone_from(problem);
+                task.attempts.verify_failure.clone_from(problem);
             }
             FleetEvent::Ended { task, ref report } if task < self.tasks.len() => {
                 self.end(task, TaskReport::clone(report));
@@ -157,7 +157,7 @@ impl Schedule {
 
     /// Marks the running tasks as unfinished, once nothing runs the fleet. If the fleet was `stopped`, also
     /// marks the waiting tasks. Returns the marked tasks.
-    pub fn leave_unfinished(&mut self, stopped: Option<&Outcome>) -> Vec<usize> {
+    pub fn mark_unfinished(&mut self, stopped: Option<&Outcome>) -> Vec<usize> {
         let is_interrupted = |status| {
             status == TaskStatus::Running || (status == TaskStatus::Waiting && stopped.is_some())
         };

@@ -2,7 +2,7 @@
 
 use troupe_core::text;
 
-use crate::Need;
+use crate::DependencyPattern;
 use crate::rows::{Row, Rows};
 
 pub(crate) struct Template(Vec<Piece>);
@@ -52,7 +52,7 @@ impl Template {
     }
 
     /// Fills the template as a dependency pattern. A `*` in a row's value is literal, not a wildcard.
-    pub(crate) fn fill_pattern(&self, row: &Row) -> Need {
+    pub(crate) fn fill_pattern(&self, row: &Row) -> DependencyPattern {
         let mut parts = Vec::new();
         let mut last = String::new();
         for piece in &self.0 {
@@ -69,7 +69,7 @@ impl Template {
             }
         }
         parts.push(last);
-        Need(parts)
+        DependencyPattern(parts)
     }
 }
 

@@ -129,8 +129,9 @@ fn braces_and_stars_in_row_values_are_literal() {
                  [[task]]\nid = 'b-all'\nprompt = 'p'\nneeds = ['b-*']";
     let schedule = Schedule::new(load(fleet, "rows.csv", "x\n*\ny").unwrap()).unwrap();
     assert_eq!(schedule.plan().tasks[0].prompt, "{*} {{x}} ${{ a.b }} {\"k\":{\"j\":1}}");
-    let needs =
-        |task| Vec::from_iter(schedule.needed_by(task).iter().map(|report| report.task.clone()));
+    let needs = |task| {
+        Vec::from_iter(schedule.dependency_reports(task).iter().map(|report| report.task.clone()))
+    };
     assert_eq!([needs(2), needs(4)], [vec!["a-*"], vec!["b-*", "b-y"]]);
 }
 
@@ -164,7 +165,7 @@ proptest! {
                     schedule.apply(&event);
                 };
                 record(&mut schedule, FleetEvent::Resumed { concurrency: None, budget: plan.budget, failed });
-                while let Some(task) = schedule.next() {
+                while let Some(task) = schedule.next_ready() {
                     prop_assert!(needs(task).all(|need| schedule.report(need).status == TaskStatus::Done));
                     record(&mut schedule, FleetEvent::Started { task, session: SessionId::random() });
                     if shape[task].2 == 0 && !std::mem::replace(&mut killed[task], true) {
@@ -177,7 +178,7 @@ proptest! {
                 }
                 break;
             }
-            for (task, report) in files.read().unwrap().reports().enumerate() {
+            for (task, report) in files.read_schedule().unwrap().reports().enumerate() {
                 let is_skipped = !failed && needs(task).any(|need| doomed[need]);
                 doomed.push(is_skipped || shape[task].1 == 0);
                 let expected = match doomed[task] && !failed {

@@ -68,7 +68,7 @@ pub(crate) fn failed_to(doing: &'static str) -> impl Fn(io::Error) -> GitError {
 
 /// Whether git's error `message` reports a lack of disk space, descriptors or processes, so that a
 /// retry may succeed.
-pub fn tells_of_shortage(message: &str) -> bool {
+pub fn is_resource_shortage(message: &str) -> bool {
     for code in [libc::ENOSPC, libc::EDQUOT, libc::EMFILE, libc::ENFILE, libc::EAGAIN] {
         let description = io::Error::from_raw_os_error(code).to_string();
         // Rust appends the error number to the system's text.

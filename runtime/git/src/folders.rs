@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use troupe_core::Digest;
-use troupe_process::{Confinement, Reach};
+use troupe_process::{ExtraAccess, WriteConfinement};
 use walkdir::{DirEntry, WalkDir};
 
 /// The disk space that removing `path` would free. A file with another hard link frees none.
-pub fn size(path: &Path) -> u64 {
+pub fn disk_usage(path: &Path) -> u64 {
     let all = walk(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     all.filter(|file| file.is_dir() || file.nlink() == 1).map(|file| file.blocks() * 512).sum()
 }
@@ -36,7 +36,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Whether none of the existing folders above `path` is a symbolic link.
-pub fn has_real_folder(path: &Path) -> bool {
+pub fn has_no_symlink_ancestor(path: &Path) -> bool {
     let nearest = path.ancestors().skip(1).find(|folder| exists(folder));
     nearest.is_none_or(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
 }
@@ -162,8 +162,8 @@ pub(crate) fn confined<T: Send>(
     writable: Vec<PathBuf>,
     work: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    if !Confinement::is_supported() {
+    if !WriteConfinement::is_supported() {
         return work();
     }
-    Confinement::new(writable, Reach::Others).run(work)?
+    WriteConfinement::new(writable, ExtraAccess::NetworkAndSignals).run(work)?
 }

@@ -16,9 +16,11 @@ pub mod snapshot;
 pub mod worktree;
 
 pub use command::git::Git;
-pub use error::{Conflict, GitError, tells_of_shortage};
+pub use error::{Conflict, GitError, is_resource_shortage};
 pub use repository::branches::Branches;
 pub use repository::signing::sign;
 pub use repository::source::SourceCheckout;
-pub use repository::transfer::{bundle, fetched, fetched_repositories, unbundle};
+pub use repository::transfer::{
+    create_bundle, fetch_repository, fetched_repositories, import_bundle,
+};
 pub use worktree::merge::{Merged, merge};

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 use troupe_context::tool_patterns::MCP_PREFIX;
-use troupe_core::policy::Vocabulary;
+use troupe_core::policy::SettingsFormat;
 
 use crate::call_input::CallView;
 use crate::tool_names::APPLY_PATCH;
 
 /// The `value` of a call of `tool`, in the shape that the hook of `view` expects.
 pub(crate) fn response(view: &CallView, tool: &str, value: &Value) -> Value {
-    if view.tool.vocabulary == Vocabulary::Troupe {
+    if view.tool.vocabulary == SettingsFormat::Troupe {
         return value.clone();
     }
 
@@ -52,7 +52,7 @@ pub(crate) fn response(view: &CallView, tool: &str, value: &Value) -> Value {
 /// Script expects as far as possible.
 pub(crate) fn replacement(view: &CallView, tool: &str, value: &Value, updated: Value) -> Value {
     let part = match tool {
-        _ if view.tool.vocabulary == Vocabulary::Troupe => None,
+        _ if view.tool.vocabulary == SettingsFormat::Troupe => None,
         "Create" | "Edit" | APPLY_PATCH => updated.get("message"),
         "Read" => updated.pointer("/file/content"),
         "Glob" => updated.get("filenames"),

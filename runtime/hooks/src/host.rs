@@ -8,7 +8,7 @@ use serde_json::Value;
 use troupe_core::policy::Hook;
 use troupe_core::{Autonomy, CallId, HookSet, PinnedFiles, Secrets};
 use troupe_journal::SessionFiles;
-use troupe_permissions::Judge;
+use troupe_permissions::PermissionChecker;
 
 /// The session that hooks run in.
 pub trait HookHost: Sync {
@@ -19,7 +19,7 @@ pub trait HookHost: Sync {
     fn session(&self) -> HookSession<'_>;
 
     /// The session's permission checker, which evaluates a hook's `if` condition.
-    fn permission_checker(&self) -> Judge<'_>;
+    fn permission_checker(&self) -> PermissionChecker<'_>;
 
     /// Makes absolute a path that the model wrote.
     fn absolute_path(&self, path: &str) -> PathBuf;

@@ -1,7 +1,7 @@
 //! Selects the hooks for a hook point, and runs one hook.
 
 use serde_json::{Value, json};
-use troupe_core::policy::{Hook, Vocabulary};
+use troupe_core::policy::{Hook, SettingsFormat};
 use troupe_core::{Autonomy, CallId, HookOutcome, HookPoint, HookResults};
 
 use crate::reply::HookReply;
@@ -78,10 +78,10 @@ pub(crate) async fn run_hook(
 }
 
 fn add_common_fields(session: &HookSession<'_>, hook: &Hook, fields: &mut Value) {
-    let is_claude_hook = hook.written_for == Vocabulary::Claude;
+    let is_claude_hook = hook.written_for == SettingsFormat::Claude;
     fields["hook_event_name"] = json!(hook.point);
     fields["session_id"] = json!(session.files.id());
-    fields["transcript_path"] = json!(session.files.journal().to_string_lossy());
+    fields["transcript_path"] = json!(session.files.journal_path().to_string_lossy());
     fields["cwd"] = json!(session.project.to_string_lossy());
     fields["permission_mode"] = match session.autonomy {
         autonomy if !is_claude_hook => json!(autonomy),
@@ -101,8 +101,8 @@ fn add_common_fields(session: &HookSession<'_>, hook: &Hook, fields: &mut Value)
 fn agent_type_name<'a>(hook: &Hook, troupe_name: &'a str) -> &'a str {
     let Some(claude_name) = claude_agent_type(troupe_name) else { return troupe_name };
     let matches_only_claude_name =
-        !hook.point.is_about_a_call() && !hook.matches(troupe_name) && hook.matches(claude_name);
-    if hook.written_for == Vocabulary::Claude || matches_only_claude_name {
+        !hook.point.is_for_tool_call() && !hook.matches(troupe_name) && hook.matches(claude_name);
+    if hook.written_for == SettingsFormat::Claude || matches_only_claude_name {
         claude_name
     } else {
         troupe_name

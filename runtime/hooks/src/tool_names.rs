@@ -1,6 +1,6 @@
 //! Chooses the name by which a hook knows a tool: the name that the hook's matcher uses.
 
-use troupe_core::policy::{Hook, Vocabulary, our_name};
+use troupe_core::policy::{Hook, SettingsFormat, troupe_tool_name};
 use troupe_permissions::CLAUDE_AGENT_TYPES;
 
 pub(crate) const APPLY_PATCH: &str = "ApplyPatch";
@@ -27,7 +27,7 @@ pub(crate) struct FileTraits {
 pub(crate) struct ToolName {
     pub(crate) name: String,
     /// The shape of result that the hook expects.
-    pub(crate) vocabulary: Vocabulary,
+    pub(crate) vocabulary: SettingsFormat,
     /// Which fields the input has. A hook in Troupe's config may have been written for either
     /// program, so it gets both sets.
     pub(crate) has_claude_fields: bool,
@@ -43,16 +43,16 @@ pub fn matches_tool(hook: &Hook, tool: &str) -> bool {
 pub(crate) fn name_for(hook: &Hook, tool: &str, file: FileTraits) -> Option<ToolName> {
     let preferred = vocabulary_of(hook);
     let candidates = match preferred {
-        Vocabulary::Claude => [claude_names(tool, file), troupe_names(tool, file)],
-        Vocabulary::Troupe => [troupe_names(tool, file), claude_names(tool, file)],
+        SettingsFormat::Claude => [claude_names(tool, file), troupe_names(tool, file)],
+        SettingsFormat::Troupe => [troupe_names(tool, file), claude_names(tool, file)],
     };
     let name = candidates.into_iter().flatten().find(|name| hook.matches(name))?;
 
     let is_troupe_only = TROUPE_ONLY_NAMES.contains(&name);
     let vocabulary = if is_troupe_only {
-        Vocabulary::Troupe
+        SettingsFormat::Troupe
     } else if CLAUDE_ONLY_NAMES.contains(&name) {
-        Vocabulary::Claude
+        SettingsFormat::Claude
     } else {
         preferred
     };
@@ -60,7 +60,7 @@ pub(crate) fn name_for(hook: &Hook, tool: &str, file: FileTraits) -> Option<Tool
         name: name.into(),
         vocabulary,
         has_claude_fields: !is_troupe_only,
-        has_troupe_fields: is_troupe_only || hook.written_for == Vocabulary::Troupe,
+        has_troupe_fields: is_troupe_only || hook.written_for == SettingsFormat::Troupe,
     })
 }
 
@@ -77,7 +77,7 @@ fn claude_names(tool: &str, file: FileTraits) -> Vec<&str> {
     let mut names = match tool {
         APPLY_PATCH if file.is_added => vec!["Write", "Edit", "MultiEdit"],
         APPLY_PATCH => vec!["Edit", "MultiEdit", "Write"],
-        _ => CLAUDE_NAMES.into_iter().filter(|name| our_name(name) == tool).collect(),
+        _ => CLAUDE_NAMES.into_iter().filter(|name| troupe_tool_name(name) == tool).collect(),
     };
     if names.is_empty() {
         names.push(tool);
@@ -98,10 +98,10 @@ pub(crate) fn claude_agent_type(agent_type: &str) -> Option<&'static str> {
 
 /// A hook in Troupe's config uses Claude Code's vocabulary if its matcher has only Claude Code's
 /// names.
-fn vocabulary_of(hook: &Hook) -> Vocabulary {
+fn vocabulary_of(hook: &Hook) -> SettingsFormat {
     let uses = |names: &[&str]| names.iter().any(|name| hook.matches(name));
     if uses(&CLAUDE_ONLY_NAMES) && !uses(&TROUPE_ONLY_NAMES) {
-        Vocabulary::Claude
+        SettingsFormat::Claude
     } else {
         hook.written_for
     }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use troupe_core::{Digest, Event, Fold, State};
+use troupe_core::{Digest, Event, SessionFold, State};
 
 use super::{Reader, SessionFiles};
 
@@ -34,7 +34,7 @@ pub(super) fn encode(state: &State, offset: u64, seq: u64) -> serde_json::Result
 
 /// The fold through the last compaction, and a reader of the records after it. `None` if there is no
 /// usable checkpoint at or before the sequence number `until`.
-pub(super) fn load(files: &SessionFiles, until: u64) -> Option<(Fold, Reader)> {
+pub(super) fn load(files: &SessionFiles, until: u64) -> Option<(SessionFold, Reader)> {
     let bytes = files.store().journals().load_checkpoint(files.id())?;
     let (digest, json): (Digest, &RawValue) = serde_json::from_slice(&bytes).ok()?;
     if Digest::of(json.get()) != digest {
@@ -50,7 +50,7 @@ pub(super) fn load(files: &SessionFiles, until: u64) -> Option<(Fold, Reader)> {
         return None;
     }
 
-    let mut fold = Fold { state: state.into_owned(), ..Fold::default() };
+    let mut fold = SessionFold { state: state.into_owned(), ..SessionFold::default() };
     fold.apply(&record);
     Some((fold, reader))
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 use serde_json::Value;
 use troupe_core::{CallId, Digest, Payload, SessionId};
 
-use super::{JournalError, JournalInfo, Store, SyncQueue, UnsyncedPaths, delta};
+use super::{JournalError, JournalInfo, Store, SyncQueue, UnsyncedWrites, delta};
 
 /// A value whose JSON is longer than this is kept as a blob, so that the journal stays quick to read.
 const INLINE_BYTES: usize = 2048;
@@ -23,7 +23,7 @@ pub struct SessionFiles {
     store: Store,
     id: SessionId,
     folder: Arc<Path>,
-    unsynced: Arc<UnsyncedPaths>,
+    unsynced: Arc<UnsyncedWrites>,
 }
 
 impl SessionFiles {
@@ -47,7 +47,7 @@ impl SessionFiles {
     }
 
     /// The journal's file. It exists only with the default [`FileStore`](super::FileStore).
-    pub fn journal(&self) -> PathBuf {
+    pub fn journal_path(&self) -> PathBuf {
         self.folder.join(JOURNAL_FILE)
     }
 
@@ -67,12 +67,12 @@ impl SessionFiles {
     }
 
     /// The path of the log with the full output of `call`.
-    pub fn log(&self, call: CallId, extension: &str) -> PathBuf {
+    pub fn log_path(&self, call: CallId, extension: &str) -> PathBuf {
         self.folder.join(format!("{call}.{extension}"))
     }
 
     /// A folder for commands' temporary files, as a path from Troupe's home.
-    pub fn temporary(&self) -> PathBuf {
+    pub fn temp_folder(&self) -> PathBuf {
         [SESSIONS_FOLDER, self.id.as_str(), "tmp"].iter().collect()
     }
 
@@ -81,7 +81,7 @@ impl SessionFiles {
     }
 
     /// The path of a blob that is stored whole, as an image always is.
-    pub fn blob(&self, digest: Digest) -> PathBuf {
+    pub fn blob_path(&self, digest: Digest) -> PathBuf {
         self.blobs().join(digest.to_string())
     }
 
@@ -101,7 +101,7 @@ impl SessionFiles {
     /// Stores `content` whole, and only once however often it is given.
     pub fn put_blob(&self, content: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(content);
-        let path = self.blob(digest);
+        let path = self.blob_path(digest);
         if self.read_whole_blob(digest).is_err() {
             fs::create_dir_all(self.blobs())?;
             write_atomically(&path, content)?;
@@ -115,7 +115,7 @@ impl SessionFiles {
         let digest = Digest::of(content);
         let path = self.delta_path(digest);
         if self.read_delta(digest).is_err() {
-            let is_stored_whole = self.blob(digest).exists();
+            let is_stored_whole = self.blob_path(digest).exists();
             let delta = match earlier {
                 Some(earlier) if !is_stored_whole => self.encode_delta(content, earlier),
                 _ => None,
@@ -146,7 +146,7 @@ impl SessionFiles {
 
     /// What has been written through this value and its clones, and not yet synced.
     #[doc(hidden)]
-    pub fn unsynced(&self) -> &Arc<UnsyncedPaths> {
+    pub fn unsynced(&self) -> &Arc<UnsyncedWrites> {
         &self.unsynced
     }
 
@@ -170,7 +170,7 @@ impl SessionFiles {
     }
 
     /// The JSON text of a value from [`put_value`](Self::put_value).
-    pub fn json(&self, payload: &Payload) -> io::Result<String> {
+    pub fn read_value_json(&self, payload: &Payload) -> io::Result<String> {
         match payload {
             Payload::Inline(value) => Ok(value.to_string()),
             Payload::Blob(digest) => {
@@ -188,12 +188,12 @@ impl SessionFiles {
     }
 
     fn read_whole_blob(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        verify_digest(Some(fs::read(self.blob(digest))?), digest)
+        verify_digest(Some(fs::read(self.blob_path(digest))?), digest)
     }
 
     fn read_delta(&self, digest: Digest) -> io::Result<Vec<u8>> {
         let delta = fs::read(self.delta_path(digest))?;
-        let base = delta::base_of(&delta).map(|base| fs::read(self.blob(base))).transpose()?;
+        let base = delta::base_of(&delta).map(|base| fs::read(self.blob_path(base))).transpose()?;
         verify_digest(base.and_then(|base| delta::decode(&base, &delta)), digest)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use troupe_core::{Event, Fold, Record};
+use troupe_core::{Event, Record, SessionFold};
 
 use super::{JournalError, Reader, SessionFiles, checkpoint};
 
@@ -11,7 +11,7 @@ use super::{JournalError, Reader, SessionFiles, checkpoint};
 pub struct History {
     /// The session. Its `seq` is the highest that was read, which after damage may not be the last. So
     /// no number is given twice, and a load up to that number misses nothing.
-    pub fold: Fold,
+    pub fold: SessionFold,
     /// How many of the records that were read were damaged.
     pub damaged: usize,
 }
@@ -25,7 +25,7 @@ impl History {
         let (mut fold, mut reader) = match checkpoint::load(files, until) {
             Some(restored) => restored,
             None => {
-                let mut fold = Fold::default();
+                let mut fold = SessionFold::default();
                 if let Some(first) = first.filter(|first| first.seq <= until) {
                     fold.apply(&first);
                 }
@@ -48,8 +48,8 @@ impl History {
 
     /// A rewind takes back records that are already folded, so the fold starts again.
     fn load_rewound(files: &SessionFiles, until: u64) -> Result<Self, JournalError> {
-        let mut fold = Fold::default();
-        let mut records = Past::open(files)?;
+        let mut fold = SessionFold::default();
+        let mut records = HistoryIter::open(files)?;
         while let Some((record, is_current)) = records.next().transpose()?
             && record.seq <= until
         {
@@ -57,7 +57,7 @@ impl History {
             if is_current {
                 fold.apply(&record);
             } else {
-                fold.state.pass_over(&record.event);
+                fold.state.apply_rewound(&record.event);
             }
             fold.seq = highest_seq;
         }
@@ -67,13 +67,13 @@ impl History {
 
 /// Yields every record of a journal, with `false` if a rewind has taken it back.
 #[derive(Debug)]
-pub struct Past {
+pub struct HistoryIter {
     reader: Reader,
     /// The sequence numbers that each rewind took back.
     rewound: Vec<Range<u64>>,
 }
 
-impl Past {
+impl HistoryIter {
     /// Reads the journal once to find its rewinds.
     pub fn open(files: &SessionFiles) -> Result<Self, JournalError> {
         let mut rewound = Vec::new();
@@ -86,7 +86,7 @@ impl Past {
     }
 }
 
-impl Iterator for Past {
+impl Iterator for HistoryIter {
     type Item = Result<(Record, bool), JournalError>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -22,15 +22,15 @@ mod sync_queue;
 mod writer;
 
 pub use error::JournalError;
-pub use file_store::{FileStore, lock_patiently};
+pub use file_store::{FileStore, lock_with_timeout};
 pub use files::SessionFiles;
-pub use history::{History, Past};
+pub use history::{History, HistoryIter};
 pub use memory_store::MemoryStore;
 pub use reader::Reader;
 pub use sessions::Store;
 pub use store::{JournalInfo, JournalReader, JournalStore, JournalWriter, SyncTarget};
 pub use summary::Summary;
-pub use sync_queue::{SyncQueue, UnsyncedPaths};
+pub use sync_queue::{SyncQueue, UnsyncedWrites};
 pub use writer::Journal;
 
 #[cfg(test)]

@@ -55,7 +55,7 @@ impl Store {
 
     /// The session called `id`, whose folder is made if it is missing. This is for an id that was
     /// chosen, and journalled elsewhere, before the session began.
-    pub fn claim(&self, id: &SessionId) -> Result<SessionFiles, JournalError> {
+    pub fn create_with_id(&self, id: &SessionId) -> Result<SessionFiles, JournalError> {
         if !is_valid_id(id.as_str()) {
             return Err(JournalError::NotFound(id.to_string()));
         }
@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// The session called `id`, if it has begun.
-    pub fn exactly(&self, id: &SessionId) -> Option<SessionFiles> {
+    pub fn get(&self, id: &SessionId) -> Option<SessionFiles> {
         Some(self.files(id.clone())).filter(SessionFiles::has_journal)
     }
 
@@ -91,7 +91,7 @@ impl Store {
         if !is_valid_id(&id) {
             return Err(JournalError::NotFound(prefix.into()));
         }
-        if let Some(files) = self.exactly(&SessionId::from(id.clone())) {
+        if let Some(files) = self.get(&SessionId::from(id.clone())) {
             return Ok(files);
         }
         let mut matches =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::{Event, ModelName, Origin, Outcome, SessionId, Tally, Timestamp, text};
+use troupe_core::{Event, ModelName, Origin, Outcome, SessionId, Spend, Timestamp, text};
 
 use super::{JournalError, Reader, SessionFiles};
 
@@ -40,7 +40,7 @@ pub struct Summary {
     /// Why the latest request failed, if it is to be sent again.
     pub retrying: Option<String>,
     /// What the session had spent by the end of its last run.
-    pub total: Option<Tally>,
+    pub total: Option<Spend>,
 }
 
 impl Summary {

@@ -14,9 +14,9 @@ use super::{JournalError, JournalStore, SyncTarget};
 
 /// What one session or fleet has written since it was last synced.
 #[derive(Debug, Default)]
-pub struct UnsyncedPaths {
+pub struct UnsyncedWrites {
     targets: Mutex<BTreeSet<SyncTarget>>,
-    parent: OnceLock<Arc<UnsyncedPaths>>,
+    parent: OnceLock<Arc<UnsyncedWrites>>,
     /// A failure is permanent: the system drops what it failed to write, so a later sync would
     /// succeed without that data.
     failure: OnceLock<SyncFailure>,
@@ -28,7 +28,7 @@ struct SyncFailure {
     reason: String,
 }
 
-impl UnsyncedPaths {
+impl UnsyncedWrites {
     /// Notes that the content of `path` has changed.
     pub fn add(&self, path: &Path) {
         lock(&self.targets).insert(SyncTarget::File(path.to_owned()));
@@ -96,7 +96,7 @@ pub struct SyncQueue {
 }
 
 struct SyncRequest {
-    writes: Arc<UnsyncedPaths>,
+    writes: Arc<UnsyncedWrites>,
     on_done: Box<dyn FnOnce(Result<(), JournalError>) + Send>,
 }
 
@@ -109,7 +109,7 @@ impl SyncQueue {
     /// that [`run_round`](Self::run_round) is called.
     pub(super) fn push(
         &self,
-        writes: Arc<UnsyncedPaths>,
+        writes: Arc<UnsyncedWrites>,
         on_done: Box<dyn FnOnce(Result<(), JournalError>) + Send>,
     ) -> bool {
         let mut waiting = lock(&self.waiting);
@@ -190,8 +190,8 @@ mod tests {
         }
     }
 
-    fn unsynced_journal(id: &str) -> Arc<UnsyncedPaths> {
-        let writes = Arc::new(UnsyncedPaths::default());
+    fn unsynced_journal(id: &str) -> Arc<UnsyncedWrites> {
+        let writes = Arc::new(UnsyncedWrites::default());
         writes.add_journal(&SessionId::from(id.to_owned()));
         writes
     }
@@ -203,7 +203,7 @@ mod tests {
         let [parent, child, bad] = ["parent", "child", "bad"].map(unsynced_journal);
         child.set_parent(parent);
         let (answer, answers) = mpsc::channel();
-        let push = |writes: &Arc<UnsyncedPaths>| {
+        let push = |writes: &Arc<UnsyncedWrites>| {
             let answer = answer.clone();
             queue.push(writes.clone(), Box::new(move |result| answer.send(result.is_ok()).unwrap()))
         };

@@ -6,7 +6,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use troupe_core::{Block, CallId, Event, Fold, Record, Reply, Timestamp, Usage};
+use troupe_core::{Block, CallId, Event, ModelResponse, Record, SessionFold, Timestamp, Usage};
 
 use super::*;
 
@@ -57,7 +57,7 @@ fn replace(path: &Path, old: &str, new: &str) {
 }
 
 /// Opens the journal, and appends a record.
-fn resume(files: &SessionFiles) -> (Fold, Record) {
+fn resume(files: &SessionFiles) -> (SessionFold, Record) {
     let (mut journal, history) = Journal::open(files.clone()).unwrap();
     (history.fold, journal.append(prompt("next"), Timestamp(2)).unwrap())
 }
@@ -66,7 +66,7 @@ fn resume(files: &SessionFiles) -> (Fold, Record) {
 fn a_wrong_sequence_number_is_not_given_again_and_hides_no_record() {
     for (old, new, next) in [("2", "7", 8), ("3", "1", 3)] {
         let (_home, files) = session(["a", "b", "c"].map(prompt));
-        replace(&files.journal(), &format!("\"seq\":{old}"), &format!("\"seq\":{new}"));
+        replace(&files.journal_path(), &format!("\"seq\":{old}"), &format!("\"seq\":{new}"));
         let (fold, added) = resume(&files);
         assert_eq!(added.seq, next);
         assert_eq!(History::load(&files, fold.seq).unwrap().fold.state.prompts, ["a", "b", "c"]);
@@ -76,7 +76,7 @@ fn a_wrong_sequence_number_is_not_given_again_and_hides_no_record() {
 #[test]
 fn a_sequence_number_that_leaves_no_room_for_the_next_is_damage() {
     let (_home, files) = session(["a", "b", "c"].map(prompt));
-    replace(&files.journal(), "\"seq\":3", &format!("\"seq\":{}", u64::MAX));
+    replace(&files.journal_path(), "\"seq\":3", &format!("\"seq\":{}", u64::MAX));
     assert_eq!(History::load(&files, u64::MAX).unwrap().damaged, 1);
     assert_eq!(resume(&files).1.seq, 3);
 }
@@ -85,7 +85,7 @@ fn a_sequence_number_that_leaves_no_room_for_the_next_is_damage() {
 fn a_checkpoint_is_used_only_as_it_was_written() {
     let (_home, files) = session([prompt("abc"), request(), compacted()]);
     let prompts = || History::load(&files, u64::MAX).unwrap().fold.state.prompts;
-    replace(&files.journal(), "abc", "xyz");
+    replace(&files.journal_path(), "abc", "xyz");
     assert_eq!(prompts(), ["abc"]);
     replace(&checkpoint_file(&files), "abc", "abd");
     assert_eq!(prompts(), ["xyz"]);
@@ -100,12 +100,13 @@ fn the_deepest_input_that_can_be_parsed_is_read_back() {
     let (_home, files) = session([call.clone()]);
     assert_eq!(Vec::from_iter(records(&files).into_iter().map(|record| record.event)), [call]);
 
-    replace(&files.journal(), &nested(127), &nested(100_000));
+    replace(&files.journal_path(), &nested(127), &nested(100_000));
     assert_eq!(History::load(&files, u64::MAX).unwrap().damaged, 1);
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    let reply = Reply::new([Block::text("hm"), Block::call("Read", &json!({"file_path": "a"}))]);
+    let reply =
+        ModelResponse::new([Block::text("hm"), Block::call("Read", &json!({"file_path": "a"}))]);
     let step = prop_oneof![
         3 => "[a\n\"\\\\\0語]{0,6}".prop_map(|text| vec![prompt(&text)]),
         3 => select(vec![Event::Response(reply.into()), compacted()]).prop_map(|answer| vec![request(), answer]),
@@ -167,12 +168,12 @@ proptest! {
     ) {
         let (_home, files) = session(events);
         let written = records(&files);
-        let sound = fs::read(files.journal()).unwrap();
+        let sound = fs::read(files.journal_path()).unwrap();
         let mut bytes = sound.clone();
         for (damage, place) in &damages {
             damage.apply(&mut bytes, *place);
         }
-        fs::write(files.journal(), &bytes).unwrap();
+        fs::write(files.journal_path(), &bytes).unwrap();
 
         let mut found = records(&files);
         let pieces = Vec::from_iter(bytes.split_inclusive(|byte| b"\n\0".contains(byte)));
@@ -185,7 +186,7 @@ proptest! {
 
         let (fold, added) = resume(&files);
         let ended = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-        prop_assert!(fs::read(files.journal()).unwrap().starts_with(&bytes[..ended]));
+        prop_assert!(fs::read(files.journal_path()).unwrap().starts_with(&bytes[..ended]));
         // A restarted turn loop must come to what the opening did.
         let again = History::load(&files, fold.seq).unwrap().fold;
         prop_assert_eq!(again.seq, fold.seq);
@@ -206,7 +207,7 @@ proptest! {
         damage.inspect(|(damage, place)| damage.apply(&mut bytes, *place));
         fs::write(checkpoint_file(&files), bytes).unwrap();
         let load = || {
-            let Fold { state, transcript, seq } = History::load(&files, u64::MAX).unwrap().fold;
+            let SessionFold { state, transcript, seq } = History::load(&files, u64::MAX).unwrap().fold;
             (json!(state), transcript.messages().to_vec(), seq)
         };
         let with = load();

@@ -23,7 +23,7 @@ impl Journal {
         if !folder.is_dir() {
             // The session has been removed, unless it began on another machine with the same store.
             if !files.has_journal() {
-                return Err(io_error(&files.journal())(ErrorKind::NotFound.into()));
+                return Err(io_error(&files.journal_path())(ErrorKind::NotFound.into()));
             }
             disk::make_private_folder(folder).map_err(io_error(folder))?;
         }

@@ -18,15 +18,15 @@ use tracing::Instrument;
 use troupe_core::limits::Limits;
 use troupe_process::deadline::timeout;
 use troupe_process::resources::WorkKind;
-use troupe_tools::server::{Offer, ServerAnswer};
-use troupe_tools::{Machine, ToolError};
+use troupe_tools::server::{McpCallResult, McpToolList};
+use troupe_tools::{HostEnv, ToolError};
 
-use crate::config::{Spec, Transport};
+use crate::config::{ServerSpec, Transport};
 use crate::transport::http;
 use crate::transport::stdio::{
     ProcessStatus, {self},
 };
-use crate::{Failure, oauth, tools};
+use crate::{McpError, oauth, tools};
 
 /// A server that lists more pages or tools than this is assumed to be in a loop.
 const MAX_PAGES: usize = 1000;
@@ -38,8 +38,8 @@ type Service = RunningService<RoleClient, NotificationHandler>;
 /// stops the server's process.
 pub struct Connection {
     service: Service,
-    spec: Arc<Spec>,
-    machine: Arc<Machine>,
+    spec: Arc<ServerSpec>,
+    machine: Arc<HostEnv>,
     /// Present if the server is a child process.
     process: Option<Arc<ProcessStatus>>,
     /// Set when a call finds that the session can no longer be used.
@@ -49,11 +49,11 @@ pub struct Connection {
 }
 
 /// A change in a connection's state.
-pub enum News {
+pub enum ConnectionEvent {
     /// The server's tools have changed. This is the new list.
-    Changed(Offer),
+    ToolsChanged(McpToolList),
     /// The connection has closed.
-    Ended(Failure),
+    Closed(McpError),
 }
 
 #[derive(Default)]
@@ -76,10 +76,10 @@ impl ClientHandler for NotificationHandler {
 impl Connection {
     /// Starts or reaches the server, and lists its tools.
     pub async fn open(
-        spec: Arc<Spec>,
-        machine: Arc<Machine>,
+        spec: Arc<ServerSpec>,
+        machine: Arc<HostEnv>,
         limits: &Limits,
-    ) -> Result<(Self, Offer), Failure> {
+    ) -> Result<(Self, McpToolList), McpError> {
         let span = tracing::debug_span!("mcp_connection", server = spec.name);
         tracing::debug!(parent: &span, "connecting to the MCP server");
 
@@ -106,7 +106,7 @@ impl Connection {
             Ok(result) => result,
             Err(_) => {
                 let stderr_tail = process.map(|process| process.stderr_tail()).unwrap_or_default();
-                Err(Failure::Timeout { time: limits.mcp_start, limit: "mcp_start", stderr_tail })
+                Err(McpError::Timeout { time: limits.mcp_start, limit: "mcp_start", stderr_tail })
             }
         };
 
@@ -122,19 +122,19 @@ impl Connection {
     }
 
     /// Waits until the server's tools change or the connection closes.
-    pub async fn news(&self) -> News {
+    pub async fn next_event(&self) -> ConnectionEvent {
         loop {
             tokio::select! {
                 () = self.service.service().tools_changed.notified() => {}
-                failure = wait_for_exit(self.process.as_deref()) => return News::Ended(failure),
-                reason = self.lost_reason.wait() => return News::Ended(Failure::Closed(reason.clone())),
+                failure = wait_for_exit(self.process.as_deref()) => return ConnectionEvent::Closed(failure),
+                reason = self.lost_reason.wait() => return ConnectionEvent::Closed(McpError::Closed(reason.clone())),
             }
             // If the new list cannot be fetched, the old one stays in use.
             tokio::select! {
                 listed = timeout(self.list_timeout, self.list_tools()) => if let Ok(Ok(offer)) = listed {
                     let tools = offer.tools.len();
                     tracing::debug!(server = self.spec.name, tools, "MCP tools changed");
-                    return News::Changed(offer);
+                    return ConnectionEvent::ToolsChanged(offer);
                 },
                 _ = self.lost_reason.wait() => {}
             }
@@ -142,17 +142,17 @@ impl Connection {
     }
 
     /// Whether the connection has closed.
-    pub fn is_over(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.lost_reason.initialized()
             || self.process.as_ref().is_some_and(|process| process.has_exited())
     }
 
     /// Calls a tool. Dropping the future tells the server to stop.
-    pub async fn call(
+    pub async fn call_tool(
         &self,
         tool: &str,
         input: Map<String, Value>,
-    ) -> Result<ServerAnswer, ToolError> {
+    ) -> Result<McpCallResult, ToolError> {
         let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(input);
         let _permit = match self.spec.transport {
             Transport::Stdio(_) | Transport::Stream(_) => None,
@@ -164,18 +164,18 @@ impl Connection {
         let failure = match timeout(time, self.request(self.service.call_tool(call))).await {
             Ok(Ok(result)) => return Ok(tools::result::convert(result)),
             Ok(Err(failure)) => failure,
-            Err(_) => Failure::Timeout { time, limit: "mcp_call", stderr_tail: String::new() },
+            Err(_) => McpError::Timeout { time, limit: "mcp_call", stderr_tail: String::new() },
         };
         tracing::debug!(server = self.spec.name, tool, error = failure.kind(), "MCP call failed");
 
-        if matches!(failure, Failure::Rejected(_) | Failure::Closed(_)) {
+        if matches!(failure, McpError::Rejected(_) | McpError::Closed(_)) {
             tracing::info!(server = self.spec.name, "MCP connection lost");
             let _ = self.lost_reason.set(failure.to_string());
         }
         Err(failure.to_tool_error(&self.spec.name))
     }
 
-    async fn list_tools(&self) -> Result<Offer, Failure> {
+    async fn list_tools(&self) -> Result<McpToolList, McpError> {
         let info = self.service.peer_info();
         let declares_tools = info.as_ref().is_some_and(|info| info.capabilities.tools.is_some());
 
@@ -186,15 +186,15 @@ impl Connection {
             let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
             let mut result = match self.request(self.service.send_request(request)).await {
                 // Some servers have tools without declaring them, so every server is asked.
-                Err(Failure::JsonRpc { .. }) if !declares_tools => break,
+                Err(McpError::JsonRpc { .. }) if !declares_tools => break,
                 result => serde_json::to_value(result?).unwrap_or_default(),
             };
             let Some(page_tools) = result.get_mut("tools").and_then(Value::as_array_mut) else {
-                return Err(Failure::Other("its list of tools could not be read".into()));
+                return Err(McpError::Other("its list of tools could not be read".into()));
             };
             listed.append(page_tools);
             if listed.len() > MAX_TOOLS || page > MAX_PAGES {
-                return Err(Failure::Other(format!(
+                return Err(McpError::Other(format!(
                     "its list of tools does not end within {MAX_TOOLS} tools or {MAX_PAGES} pages"
                 )));
             }
@@ -213,7 +213,7 @@ impl Connection {
         let convert = move || tools::list::convert(&spec, &listed, instructions);
         tokio::task::spawn_blocking(convert)
             .await
-            .map_err(|error| Failure::Other(error.to_string()))
+            .map_err(|error| McpError::Other(error.to_string()))
     }
 
     /// From protocol version 2026-07-28, a server notifies only clients that subscribe.
@@ -238,11 +238,11 @@ impl Connection {
     async fn request<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, McpError> {
         let request =
-            async { request.await.map_err(|error| Failure::from_request(error, &self.spec)) };
+            async { request.await.map_err(|error| McpError::from_request(error, &self.spec)) };
         let result = unless_process_exits(self.process.as_deref(), request).await;
-        if let (Err(Failure::LoginRequired { scope: Some(scope), .. }), Transport::Http(remote)) =
+        if let (Err(McpError::LoginRequired { scope: Some(scope), .. }), Transport::Http(remote)) =
             (&result, &self.spec.transport)
         {
             oauth::remember_scope(remote, &self.machine, scope).await;
@@ -260,12 +260,12 @@ impl Drop for Connection {
 /// Performs the handshake. Nearly every server accepts `initialize`, and some never answer any
 /// other first request. So the newer handshake is tried only if `initialize` is rejected.
 async fn connect(
-    spec: &Spec,
-    machine: &Machine,
+    spec: &ServerSpec,
+    machine: &HostEnv,
     process: &mut Option<Arc<ProcessStatus>>,
-) -> Result<Service, Failure> {
+) -> Result<Service, McpError> {
     match handshake(spec, machine, ClientLifecycleMode::Initialize, process).await {
-        Err(rejection @ (Failure::JsonRpc { .. } | Failure::Rejected(_))) => {
+        Err(rejection @ (McpError::JsonRpc { .. } | McpError::Rejected(_))) => {
             tracing::debug!("`initialize` was rejected; trying the newer handshake");
             let preferred_versions = vec![ProtocolVersion::LATEST];
             let newer = ClientLifecycleMode::Discover { preferred_versions };
@@ -276,13 +276,13 @@ async fn connect(
 }
 
 async fn handshake(
-    spec: &Spec,
-    machine: &Machine,
+    spec: &ServerSpec,
+    machine: &HostEnv,
     mode: ClientLifecycleMode,
     process: &mut Option<Arc<ProcessStatus>>,
-) -> Result<Service, Failure> {
+) -> Result<Service, McpError> {
     let handler = NotificationHandler::default();
-    let failed = |error| Failure::from_handshake(error, spec);
+    let failed = |error| McpError::from_handshake(error, spec);
     match &spec.transport {
         Transport::Stdio(local) => {
             let (pipes, started) = stdio::start(local, machine).await?;
@@ -310,21 +310,21 @@ async fn handshake(
 /// status and stderr.
 async fn unless_process_exits<T>(
     process: Option<&ProcessStatus>,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+    work: impl Future<Output = Result<T, McpError>>,
+) -> Result<T, McpError> {
     let result = tokio::select! {
         biased;
         result = work => result,
         failure = wait_for_exit(process) => return Err(failure),
     };
     match (result, process) {
-        (Err(Failure::Closed(_)), Some(process)) => Err(process.stop().await),
+        (Err(McpError::Closed(_)), Some(process)) => Err(process.stop().await),
         (result, _) => result,
     }
 }
 
 /// Never completes for a server that is not a process.
-async fn wait_for_exit(process: Option<&ProcessStatus>) -> Failure {
+async fn wait_for_exit(process: Option<&ProcessStatus>) -> McpError {
     match process {
         Some(process) => process.wait_for_exit().await,
         None => std::future::pending().await,

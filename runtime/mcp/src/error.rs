@@ -12,7 +12,7 @@ use rmcp::transport::{AuthError, DynamicTransportError};
 use troupe_core::text;
 use troupe_tools::ToolError;
 
-use crate::config::{Spec, Transport};
+use crate::config::{ServerSpec, Transport};
 
 /// The most text that is quoted from a server's error.
 const MAX_QUOTED_CHARS: usize = 2000;
@@ -20,7 +20,7 @@ const MAX_QUOTED_CHARS: usize = 2000;
 /// Why a server did not start, or did not answer.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Failure {
+pub enum McpError {
     /// The server's program could not be started, or nothing answers at its URL.
     #[error("{0}")]
     Unreachable(String),
@@ -61,8 +61,8 @@ pub enum Failure {
     Other(String),
 }
 
-impl Failure {
-    pub(crate) fn from_handshake(error: ClientInitializeError, spec: &Spec) -> Self {
+impl McpError {
+    pub(crate) fn from_handshake(error: ClientInitializeError, spec: &ServerSpec) -> Self {
         match error {
             ClientInitializeError::TransportError { error, .. } => {
                 Self::from_transport(&error, spec)
@@ -75,7 +75,7 @@ impl Failure {
         }
     }
 
-    pub(crate) fn from_request(error: ServiceError, spec: &Spec) -> Self {
+    pub(crate) fn from_request(error: ServiceError, spec: &ServerSpec) -> Self {
         match error {
             ServiceError::TransportSend(error) => Self::from_transport(&error, spec),
             ServiceError::TransportClosed => Self::closed(),
@@ -129,7 +129,7 @@ impl Failure {
         Self::Closed("it closed the connection".into())
     }
 
-    fn from_transport(error: &DynamicTransportError, spec: &Spec) -> Self {
+    fn from_transport(error: &DynamicTransportError, spec: &ServerSpec) -> Self {
         use StreamableHttpError as Http;
         let (Some(error), Transport::Http(remote)) =
             (error.error.downcast_ref::<Http<reqwest::Error>>(), &spec.transport)

@@ -11,5 +11,5 @@ pub mod oauth;
 mod tools;
 mod transport;
 
-pub use connection::{Connection, News};
-pub use error::Failure;
+pub use connection::{Connection, ConnectionEvent};
+pub use error::McpError;

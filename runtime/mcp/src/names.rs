@@ -9,7 +9,7 @@ const MAX_SERVER_NAME_LENGTH: usize = 40;
 const HASH_CHARS: usize = 8;
 
 /// The server's part of its tools' names, from its `name` in the config.
-pub fn server(name: &str) -> String {
+pub fn server_prefix(name: &str) -> String {
     let words = name
         .split(|character| character == '_' || !is_legal(character))
         .filter(|word| !word.is_empty());
@@ -48,16 +48,19 @@ mod tests {
 
     #[test]
     fn a_legal_name_is_kept() {
-        assert_eq!(full_tool_name(&server("my-db"), "run-query_2"), "mcp__my-db__run-query_2");
-        assert_eq!(server("Brave Search"), "Brave_Search");
-        assert_eq!(server("_a__b_"), "a_b");
+        assert_eq!(
+            full_tool_name(&server_prefix("my-db"), "run-query_2"),
+            "mcp__my-db__run-query_2"
+        );
+        assert_eq!(server_prefix("Brave Search"), "Brave_Search");
+        assert_eq!(server_prefix("_a__b_"), "a_b");
     }
 
     #[test]
     fn illegal_names_become_legal_and_stay_distinct() {
         let long = "x".repeat(90);
         let illegal = ["a.b", "a_b", "a/b", "a b", "語", "言", &long, &format!("{long}y")];
-        for server in ["s", "語", &long, &"a_".repeat(45)].map(server) {
+        for server in ["s", "語", &long, &"a_".repeat(45)].map(server_prefix) {
             assert!(!server.is_empty() && !server.contains("__"), "{server}");
             let names = HashSet::from(illegal.map(|name| full_tool_name(&server, name)));
             assert_eq!(names.len(), illegal.len());

@@ -28,7 +28,7 @@ pub struct Lease {
     /// The message's sequence number in its queue.
     pub seq: u64,
     /// How many times the message has been delivered, including this time.
-    pub delivery: u64,
+    pub delivery_count: u64,
 }
 
 impl Lease {
@@ -41,7 +41,14 @@ impl Lease {
         let info = message.info().ok()?;
         let seq = info.stream_sequence;
         let delivery = info.delivered as u64;
-        let lease = Self { client, objects, message, received: Instant::now(), seq, delivery };
+        let lease = Self {
+            client,
+            objects,
+            message,
+            received: Instant::now(),
+            seq,
+            delivery_count: delivery,
+        };
         tracing::debug!(queue = lease.queue(), seq, delivery, "lease acquired");
         Some(lease)
     }
@@ -56,7 +63,7 @@ impl Lease {
     ///
     /// Each period is counted from before its renewal was sent. So the lease expires here no later
     /// than on the server, and no two clocks are compared.
-    pub async fn keep(&self, mut duration: watch::Receiver<Duration>) {
+    pub async fn keep_alive(&self, mut duration: watch::Receiver<Duration>) {
         let mut expiry = self.received + *duration.borrow_and_update();
         loop {
             let interval = *duration.borrow() / 3;
@@ -79,7 +86,7 @@ impl Lease {
     }
 
     /// Removes the message from the queue permanently.
-    pub async fn finish(&self) -> Result<()> {
+    pub async fn complete(&self) -> Result<()> {
         retry(&self.client, "finish with a message", || self.send_ack(AckKind::Ack)).await?;
         tracing::debug!(queue = self.queue(), seq = self.seq, "lease completed");
         Ok(())
@@ -87,7 +94,7 @@ impl Lease {
 
     /// Returns the message to the queue for another worker. If the server cannot be reached, the
     /// lease's expiry has the same effect.
-    pub async fn give_back(&self) {
+    pub async fn release(&self) {
         let result = timeout(RELEASE_TIMEOUT, self.send_ack(AckKind::Nak(None))).await;
         let confirmed = matches!(result, Ok(Ok(())));
         tracing::debug!(queue = self.queue(), seq = self.seq, confirmed, "lease released");

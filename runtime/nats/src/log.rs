@@ -30,21 +30,21 @@ pub(crate) struct Log {
 }
 
 /// An entry of the log, with its metadata.
-pub struct Logged<T> {
+pub struct LogMessage<T> {
     /// The entry's sequence number, which increases across all subjects.
     pub seq: u64,
     /// The subject that the entry was appended to.
     pub subject: String,
     /// When the server stored the entry.
-    pub at: SystemTime,
+    pub stored_at: SystemTime,
     /// The entry's content.
     pub entry: T,
 }
 
 /// Yields each entry once and in order: first the existing entries, and then new ones.
-pub struct Follower<T> {
+pub struct LogFollower<T> {
     /// Each entry comes with the number of entries that the server has yet to deliver.
-    entries: BoxStream<'static, Result<(Logged<T>, u64)>>,
+    entries: BoxStream<'static, Result<(LogMessage<T>, u64)>>,
     /// The log's last sequence number when following began. `None` once that is reached.
     catch_up_to: Option<u64>,
 }
@@ -136,7 +136,7 @@ impl Log {
     pub(crate) async fn follow<T: DeserializeOwned + Send + 'static>(
         &self,
         pattern: &str,
-    ) -> Result<Follower<T>> {
+    ) -> Result<LogFollower<T>> {
         let info = retry(&self.client, "read the log", || self.stream.get_info()).await?;
         let subscribe = || async {
             let config = push::OrderedConfig {
@@ -154,13 +154,13 @@ impl Log {
         let messages = messages.flat_map(futures_util::stream::iter);
         let objects = self.objects.clone();
         let entries = messages.then(move |message| decode_entry(objects.clone(), message));
-        Ok(Follower { entries: entries.boxed(), catch_up_to: Some(info.state.last_sequence) })
+        Ok(LogFollower { entries: entries.boxed(), catch_up_to: Some(info.state.last_sequence) })
     }
 }
 
-impl<T> Follower<T> {
+impl<T> LogFollower<T> {
     /// The next entry. This method is cancel safe.
-    pub async fn next(&mut self) -> Result<Logged<T>> {
+    pub async fn next(&mut self) -> Result<LogMessage<T>> {
         let Some(next) = self.entries.next().await else {
             return Err(cannot("follow the log")("the connection is closed"));
         };
@@ -185,12 +185,12 @@ fn full_subject(subject: &str) -> String {
 async fn decode_entry<T: DeserializeOwned>(
     objects: Arc<ObjectStore>,
     message: jetstream::Message,
-) -> Result<(Logged<T>, u64)> {
+) -> Result<(LogMessage<T>, u64)> {
     let info = message.info().map_err(cannot("follow the log"))?;
-    let logged = Logged {
+    let logged = LogMessage {
         seq: info.stream_sequence,
         subject: message.subject.strip_prefix(SUBJECT_PREFIX).unwrap_or_default().into(),
-        at: info.published.into(),
+        stored_at: info.published.into(),
         entry: objects.decode_payload(&message.payload).await?,
     };
     Ok((logged, info.pending))

@@ -37,7 +37,7 @@ pub struct Notice<T> {
 }
 
 /// A watch that yields the existing notices, and then new ones as they are posted.
-pub struct Notices {
+pub struct NoticeWatcher {
     watch: Watch,
     first_new_revision: u64,
 }
@@ -68,15 +68,15 @@ impl NoticeStore {
         Ok(())
     }
 
-    pub(crate) async fn watch(&self) -> Result<Notices> {
+    pub(crate) async fn watch(&self) -> Result<NoticeWatcher> {
         let status = retry(&self.client, "read the notices", || self.bucket.status()).await?;
         let start_watch = || self.bucket.watch_all_from_revision(1);
         let watch = retry(&self.client, "read the notices", start_watch).await?;
-        Ok(Notices { watch, first_new_revision: status.info.state.last_sequence + 1 })
+        Ok(NoticeWatcher { watch, first_new_revision: status.info.state.last_sequence + 1 })
     }
 }
 
-impl Notices {
+impl NoticeWatcher {
     /// The next notice that parses as a `T`, or `None` if the connection is closed.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Option<Notice<T>> {
         loop {

@@ -88,12 +88,12 @@ impl Queue {
     }
 
     /// How long a lease lasts, as of when the queue was opened.
-    pub fn term(&self) -> Duration {
+    pub fn lease_duration(&self) -> Duration {
         self.consumer.cached_info().config.ack_wait
     }
 
     /// Sets how long a lease lasts, for every worker.
-    pub async fn set_term(&self, duration: Duration) -> Result<()> {
+    pub async fn set_lease_duration(&self, duration: Duration) -> Result<()> {
         let update = || self.stream.create_consumer(consumer_config(duration));
         retry(&self.client, "set the lease", update).await?;
         tracing::debug!(queue = self.subject, ?duration, "lease duration set");
@@ -101,13 +101,13 @@ impl Queue {
     }
 
     /// Whether any worker was waiting for a message, or held one, when the queue was opened.
-    pub fn has_takers(&self) -> bool {
+    pub fn has_workers(&self) -> bool {
         let info = self.consumer.cached_info();
         info.num_waiting + info.num_ack_pending > 0
     }
 
     /// Leases up to `max_messages` messages as they arrive. The stream ends after a short poll.
-    pub async fn take(&self, max_messages: usize) -> Result<BoxStream<'static, Lease>> {
+    pub async fn poll_leases(&self, max_messages: usize) -> Result<BoxStream<'static, Lease>> {
         let poll =
             || self.consumer.batch().max_messages(max_messages).expires(POLL_DURATION).messages();
         let batch = retry(&self.client, "take from a queue", poll).await?;

@@ -14,13 +14,13 @@ use crate::json;
 const SUBJECT_PREFIX: &str = "troupe.call.";
 
 /// A subscription to the requests on one subject.
-pub struct Calls {
+pub struct RpcSubscription {
     client: Client,
     subscriber: Subscriber,
 }
 
 /// Sends the reply to one request.
-pub struct Call {
+pub struct RpcResponder {
     client: Client,
     reply_subject: Subject,
 }
@@ -37,7 +37,7 @@ pub(crate) async fn send_request<T: DeserializeOwned>(
     json::decode(&reply.payload).ok()
 }
 
-impl Calls {
+impl RpcSubscription {
     pub(crate) async fn subscribe(client: &Client, subject: &str) -> Result<Self> {
         let subject = format!("{SUBJECT_PREFIX}{subject}");
         let subscriber = client.subscribe(subject).await.map_err(cannot("subscribe"))?;
@@ -45,21 +45,24 @@ impl Calls {
     }
 
     /// The next request, or `None` if the connection is closed. This method is cancel safe.
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Option<(T, Call)> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Option<(T, RpcResponder)> {
         loop {
             let message = self.subscriber.next().await?;
             if let Ok(request) = json::decode(&message.payload)
                 && let Some(reply_subject) = message.reply
             {
-                return Some((request, Call { client: self.client.clone(), reply_subject }));
+                return Some((
+                    request,
+                    RpcResponder { client: self.client.clone(), reply_subject },
+                ));
             }
         }
     }
 }
 
-impl Call {
+impl RpcResponder {
     /// Sends `reply`. Errors are ignored, because a requester that gets no reply asks again.
-    pub async fn answer(self, reply: &impl Serialize) {
+    pub async fn reply(self, reply: &impl Serialize) {
         if let Ok(payload) = json::encode(reply) {
             let _ = self.client.publish(self.reply_subject, payload.into()).await;
         }

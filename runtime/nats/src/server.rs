@@ -13,7 +13,7 @@ use crate::error::{NatsError, Result};
 /// A NATS server's address and credentials. The fields match the options of the `nats` command.
 #[derive(Clone, Default)]
 #[non_exhaustive]
-pub struct Server {
+pub struct NatsServer {
     /// One URL, or several separated by commas. A URL may contain `USER:PASSWORD@` or `TOKEN@`.
     pub url: String,
     /// A user name, or a token if there is no password.
@@ -30,14 +30,14 @@ pub struct Server {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
-impl Server {
+impl NatsServer {
     /// The server at `url`, with no other settings.
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }
     }
 
     /// The server's URLs without their credentials, for messages.
-    pub fn shown(&self) -> String {
+    pub fn redacted_url(&self) -> String {
         let mut redacted = Vec::new();
         for mut url in self.urls().unwrap_or_default() {
             let _ = url.set_username("");

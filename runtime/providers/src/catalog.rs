@@ -21,7 +21,7 @@ use crate::models::custom::{
 };
 use crate::models::remote::RemoteModel;
 use crate::models::remote::probe::{
-    Probed, {self},
+    ProbeResult, {self},
 };
 use crate::models::scripted::ScriptedModel;
 
@@ -57,7 +57,7 @@ impl Catalog {
     }
 
     /// Registers `provider` for every model called `name/…`.
-    pub fn add(&mut self, name: String, provider: impl Provider) {
+    pub fn register(&mut self, name: String, provider: impl Provider) {
         self.custom.insert(name, custom::erase_type(provider));
     }
 
@@ -79,7 +79,7 @@ impl Catalog {
     }
 
     /// Whether the environment variable `name` holds some provider's key, or its headers.
-    pub fn is_secret(&self, name: &str) -> bool {
+    pub fn is_secret_variable(&self, name: &str) -> bool {
         self.holds_key(name) || header_variables().any(|variable| variable == name)
     }
 
@@ -117,14 +117,14 @@ impl Catalog {
 
     /// The base URL of `provider`, if it has one. A cloud provider may use other URLs for other
     /// models.
-    pub fn endpoint(&self, provider: &str) -> Option<String> {
+    pub fn provider_base_url(&self, provider: &str) -> Option<String> {
         let model = self.host(provider).preset.and_then(|preset| preset.models.first());
         let model = model.map_or(ANY_MODEL, String::as_str);
-        self.model_endpoint(&format!("{provider}/{model}").parse().ok()?)
+        self.model_base_url(&format!("{provider}/{model}").parse().ok()?)
     }
 
     /// The base URL of the model called `name`, if it is a remote model.
-    pub fn model_endpoint(&self, name: &ModelName) -> Option<String> {
+    pub fn model_base_url(&self, name: &ModelName) -> Option<String> {
         if !self.is_remote(name.provider()) {
             return None;
         }
@@ -140,7 +140,9 @@ impl Catalog {
 
     /// Returns a factory of HTTP client builders that have the providers' proxies and root
     /// certificates, but none of their keys.
-    pub fn web(&self) -> impl Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync + use<> {
+    pub fn http_client_factory(
+        &self,
+    ) -> impl Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync + use<> {
         let http = self.http.clone();
         move || {
             http.proxies.all().map_err(|error| error.to_string())?;
@@ -149,7 +151,7 @@ impl Catalog {
     }
 
     /// Resolves a scripted model's relative path against `folder`. Other names are unchanged.
-    pub fn anchored(name: ModelName, folder: &Path) -> ModelName {
+    pub fn with_absolute_path(name: ModelName, folder: &Path) -> ModelName {
         if name.provider() != SCRIPTED {
             return name;
         }
@@ -226,7 +228,7 @@ impl Catalog {
 
     /// Identifies the account behind a model. Models that share a rate limit have the same digest,
     /// even in different catalogs.
-    pub fn account(&self, name: &ModelName) -> Digest {
+    pub fn account_id(&self, name: &ModelName) -> Digest {
         let key = match self.key_state(name) {
             KeyState::Present(variable) => self.env.var(&variable),
             _ => None,
@@ -234,7 +236,7 @@ impl Catalog {
         // The headers may name a workspace, which has its own rate limits.
         let headers_variable = self.host(name.provider()).headers_variable();
         let headers = headers_variable.and_then(|variable| self.env.var(variable));
-        Digest::of(format!("{:?}", (name.provider(), self.model_endpoint(name), key, headers)))
+        Digest::of(format!("{:?}", (name.provider(), self.model_base_url(name), key, headers)))
     }
 
     /// One model of each provider that the user has given a key, a table or a local URL.
@@ -261,28 +263,28 @@ impl Catalog {
     }
 
     /// Checks that the provider of `name` is reachable and accepts its key. No tokens are spent.
-    pub async fn probe(&self, name: &ModelName) -> Probed {
+    pub async fn probe(&self, name: &ModelName) -> ProbeResult {
         match self.remote_model(name) {
             Ok(remote) => probe::probe(&remote).await,
-            Err(error) => Probed::Fails(error.to_string()),
+            Err(error) => ProbeResult::Failed(error.to_string()),
         }
     }
 
     /// Checks the proxy settings, and reports which proxies are used.
-    pub fn probe_proxies(&self) -> Probed {
+    pub fn probe_proxies(&self) -> ProbeResult {
         match self.http.proxies.all() {
-            Ok(proxies) if proxies.is_empty() => Probed::Works("none".into()),
+            Ok(proxies) if proxies.is_empty() => ProbeResult::Passed("none".into()),
             Ok(proxies) => {
                 let mut names = Vec::from_iter(proxies.iter().map(ToString::to_string));
                 names.dedup();
-                Probed::Works(names.join(" and "))
+                ProbeResult::Passed(names.join(" and "))
             }
-            Err(error) => Probed::Fails(error.to_string()),
+            Err(error) => ProbeResult::Failed(error.to_string()),
         }
     }
 
     /// Checks that the root certificates can be loaded. This blocks.
-    pub fn probe_roots(&self) -> Probed {
+    pub fn probe_roots(&self) -> ProbeResult {
         let mut sources = vec!["the system's".to_owned()];
         for source in self.http.root_sources() {
             match source.load() {
@@ -291,12 +293,14 @@ impl Catalog {
                     text::count(certificates.len(), "certificate"),
                     source.variable
                 )),
-                Err(problem) => return Probed::Fails(format!("{problem}. Correct or unset it")),
+                Err(problem) => {
+                    return ProbeResult::Failed(format!("{problem}. Correct or unset it"));
+                }
             }
         }
         match self.http.load_roots() {
-            Ok(()) => Probed::Works(sources.join(", ")),
-            Err(error) => Probed::Fails(format!(
+            Ok(()) => ProbeResult::Passed(sources.join(", ")),
+            Err(error) => ProbeResult::Failed(format!(
                 "{error}. Install your system's ca-certificates, or set SSL_CERT_FILE"
             )),
         }
@@ -380,7 +384,7 @@ impl Catalog {
             Some(meant) => format!("did you mean `{meant}`? Use that"),
             None => format!("use one of {}", names.join(", ")),
         };
-        ProviderError::Unknown { provider: provider.into(), hint }
+        ProviderError::UnknownProvider { provider: provider.into(), hint }
     }
 }
 

@@ -28,7 +28,7 @@ pub enum ProviderError {
         "unknown provider `{provider}`; {hint}, or set providers.{provider}.api and \
          providers.{provider}.base_url"
     )]
-    Unknown {
+    UnknownProvider {
         /// The provider.
         provider: String,
         /// A suggestion of valid provider names.
@@ -36,7 +36,7 @@ pub enum ProviderError {
     },
     /// A cloud provider lacks a setting, such as its region.
     #[error("{provider} needs a {what}; set {settings}")]
-    Unset {
+    MissingSetting {
         /// The provider.
         provider: String,
         /// The missing value.
@@ -54,7 +54,7 @@ pub enum ProviderError {
     },
     /// A scripted model's file is missing or wrong.
     #[error("cannot use the scripted model {}: {problem}", path.display())]
-    Script {
+    InvalidScript {
         /// The file.
         path: PathBuf,
         /// What is wrong with the file.

@@ -20,6 +20,6 @@ pub use api::stream::decode_stream;
 pub use catalog::Catalog;
 pub use error::ProviderError;
 pub use hosts::KeyState;
-pub use model::{Attempt, Conversation, Delta, Live, Model};
+pub use model::{AttemptFuture, Conversation, Delta, DeltaSink, Model};
 pub use models::custom::{Provider, Request};
-pub use models::remote::probe::Probed;
+pub use models::remote::probe::ProbeResult;

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use troupe_core::model::Profile;
-use troupe_core::rules::ModelOutput;
-use troupe_core::{Failure, Reply, Setup, Transcript};
+use troupe_core::rules::OutputCapacity;
+use troupe_core::{Failure, ModelResponse, RequestPrefix, Transcript};
 use troupe_journal::SessionFiles;
 
 /// A model that sessions can talk to.
 pub trait Model: Send + Sync {
     /// Starts a conversation for the session that is stored in `files`.
-    fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation>;
+    fn start_conversation(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation>;
 
     /// The output limits of one response to a request that begins with `setup`.
-    fn output(&self, _setup: &Setup, profile: &Profile) -> ModelOutput {
-        ModelOutput::of(profile)
+    fn output_limits(&self, _setup: &RequestPrefix, profile: &Profile) -> OutputCapacity {
+        OutputCapacity::from_profile(profile)
     }
 
     /// Whether tools can be declared later in a conversation without invalidating the cache.
-    fn takes_late_tools(&self) -> bool {
+    fn supports_late_tools(&self) -> bool {
         false
     }
 }
@@ -29,19 +29,19 @@ pub trait Model: Send + Sync {
 pub trait Conversation: Send {
     /// Prepares one attempt to get a response to `transcript`. Dropping the future cancels the
     /// attempt.
-    fn request(&mut self, transcript: &Transcript, on_delta: Live) -> Attempt;
+    fn request(&mut self, transcript: &Transcript, on_delta: DeltaSink) -> AttemptFuture;
 
     /// Prepares a repeat of the last request with minimal output, which renews its cache entry.
-    fn renew(&mut self, _: &Transcript) -> Option<Attempt> {
+    fn renew_cache(&mut self, _: &Transcript) -> Option<AttemptFuture> {
         None
     }
 }
 
 /// One attempt at one request.
-pub type Attempt = BoxFuture<'static, Result<Reply, Failure>>;
+pub type AttemptFuture = BoxFuture<'static, Result<ModelResponse, Failure>>;
 
 /// A callback that receives the progress of a streaming response.
-pub type Live = Arc<dyn Fn(Delta) + Send + Sync>;
+pub type DeltaSink = Arc<dyn Fn(Delta) + Send + Sync>;
 
 /// Progress of a streaming response. Deltas are never stored.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use troupe_core::limits::{Limits, RunBudget};
 use troupe_core::rules::{
-    Situation, {self},
+    RuleInput, {self},
 };
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, Note, Record, SessionId, State, Timestamp, turn};
@@ -162,7 +162,7 @@ impl<'a> Context<'a> {
 
     /// Records a background note, unless the model already knows what it says.
     pub(crate) fn record_note_if_new(&mut self, note: Note) {
-        if !self.state().knows(&note) {
+        if !self.state().has_sent_note(&note) {
             self.record(Event::Note(note));
         }
     }
@@ -176,15 +176,15 @@ impl<'a> Context<'a> {
     }
 
     /// Calls one of the pure [`rules`] with the session as it is now.
-    pub(crate) fn evaluate<T>(&self, rule: impl FnOnce(Situation<'_>) -> T) -> T {
+    pub(crate) fn evaluate<T>(&self, rule: impl FnOnce(RuleInput<'_>) -> T) -> T {
         let state = self.state();
         let model = self.model();
-        rule(Situation {
+        rule(RuleInput {
             state,
             limits: self.limits(),
             budget: &state.budget.limits(),
-            shared: &self.environment.shared_budgets(),
-            custom: self.environment.custom_rules(),
+            shared_budgets: &self.environment.shared_budgets(),
+            custom_rules: self.environment.custom_rules(),
             window: model.profile().window,
             next_request: rules::request_need(state, model.profile(), model.output()).fixed,
             now: self.now.timestamp,
@@ -240,7 +240,7 @@ impl<'a> Context<'a> {
 
     /// The turn loop and Scripts learn of the session through records alone, in the journal's order.
     fn pass_on(&mut self, record: &Arc<Record>) {
-        if turn::concerns(&record.event) {
+        if turn::needs_event(&record.event) {
             self.data.last_turn_seq = record.seq;
             self.set_alarm(Alarm::TurnLoopStuck(record.seq), self.limits().wedged);
             self.emit(TurnLoopEffect::Send(record.clone()));

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use troupe_core::gate::Lesson;
+use troupe_core::gate::RateFeedback;
 use troupe_core::limits::Budget;
 use troupe_core::reservation::RequestNeed;
 use troupe_core::state::RunningScript;
 use troupe_core::{
-    Autonomy, CallId, Failure, FilePlan, HookPoint, JobId, ModelName, Outcome, Record, SessionId,
-    Setup, State, Tally,
+    Autonomy, CallId, Failure, FilePlan, HookPoint, JobId, ModelName, Outcome, Record,
+    RequestPrefix, SessionId, Spend, State,
 };
 
 use crate::{Alarm, Outage, ReplyId};
@@ -87,7 +87,7 @@ pub enum TurnLoopEffect {
     /// Pass a record on.
     Send(Arc<Record>),
     /// Use the router's candidate with this setup from now on.
-    UseModel(Arc<Setup>),
+    UseModel(Arc<RequestPrefix>),
     /// Keep the cache entry of the last request alive.
     RenewCache,
 }
@@ -102,7 +102,7 @@ pub enum RequestEffect {
     /// Let requests that wait to read this one's cache entry go ahead.
     MarkPrefixCached,
     /// Tell the rate limiter how the request went, when the admission is released.
-    Feedback(Lesson),
+    Feedback(RateFeedback),
     /// Tell the rate limiter that the retries are spent, and the session will wait.
     ReportOutage(Failure),
     /// Remember, for all sessions, that this model has just answered.
@@ -128,13 +128,13 @@ pub enum PublishEffect {
 #[derive(Debug)]
 pub enum BudgetEffect {
     /// Make the budget that the run and its sub-agents draw on.
-    Open { limits: Budget, spent: Tally },
+    Open { limits: Budget, spent: Spend },
     /// Charge the run's budget, and all budgets above it.
-    Charge(Tally),
+    Charge(Spend),
     /// Charge only the budgets above the run's.
-    ChargeParent(Tally),
+    ChargeParent(Spend),
     /// Tell the parent or the fleet the session's running total, and what it is doing.
-    Report(Tally, Progress),
+    Report(Spend, Progress),
     /// Drop the run's budget.
     Close,
 }
@@ -275,7 +275,7 @@ pub struct AgentStart {
     /// How many sub-agents the session had started before this call.
     pub earlier_agents: usize,
     /// How much of its spending the session knows of.
-    pub spent: Tally,
+    pub spent: Spend,
 }
 
 /// Why a command was not carried out.

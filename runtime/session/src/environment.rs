@@ -9,10 +9,11 @@ use std::time::Duration;
 use serde_json::Value;
 use troupe_core::limits::Limits;
 use troupe_core::model::Profile;
-use troupe_core::rules::{Allowance, ModelOutput, ProviderHealth, Rule};
-use troupe_core::turn::Offered;
+use troupe_core::rules::{BudgetSnapshot, CustomRule, OutputCapacity, ProviderHealth};
+use troupe_core::turn::ToolAvailability;
 use troupe_core::{
-    Autonomy, CallId, HookPoint, JobsRequest, ModelName, Note, Setup, Tally, Timestamp, ToolSpec,
+    Autonomy, CallId, HookPoint, JobsRequest, ModelName, Note, RequestPrefix, Spend, Timestamp,
+    ToolSpec,
 };
 
 use crate::ReplyId;
@@ -22,7 +23,7 @@ pub trait Environment {
     /// The configured limits.
     fn limits(&self) -> &Limits;
     /// The embedding program's own rules.
-    fn custom_rules(&self) -> &[Box<Rule>];
+    fn custom_rules(&self) -> &[Box<CustomRule>];
     /// Replaces every known secret in `text`.
     fn mask_secrets(&self, text: &mut String);
     /// What the session may do now.
@@ -37,9 +38,9 @@ pub trait Environment {
     fn needs_final_snapshot(&self) -> bool;
 
     /// The run's budget and those above it, as far as they have limits.
-    fn shared_budgets(&self) -> Vec<Allowance>;
+    fn shared_budgets(&self) -> Vec<BudgetSnapshot>;
     /// Whether every session that shares those budgets could spend `each` at once.
-    fn can_all_sessions_spend(&self, each: Tally) -> bool;
+    fn can_all_sessions_spend(&self, each: Spend) -> bool;
 
     /// Whether `model` has answered any session of this runtime.
     fn has_answered(&self, model: &ModelName) -> bool;
@@ -53,7 +54,7 @@ pub trait Environment {
     fn candidate_model(
         &self,
         name: &ModelName,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
     ) -> Result<Arc<dyn SessionModel>, String>;
 
     /// How many bytes a running call has printed.
@@ -80,14 +81,14 @@ pub trait Environment {
 /// A model, with the tools that a session offers it.
 pub trait SessionModel: Debug + Send + Sync {
     /// How its requests begin.
-    fn setup(&self) -> &Arc<Setup>;
+    fn setup(&self) -> &Arc<RequestPrefix>;
     /// What is known of the model.
     fn profile(&self) -> &Profile;
     /// How long its responses may be.
-    fn output(&self) -> ModelOutput;
+    fn output(&self) -> OutputCapacity;
 
     /// How `tool` is offered to it.
-    fn offered(&self, tool: &str) -> Offered;
+    fn offered(&self, tool: &str) -> ToolAvailability;
     /// What kind of work `tool` does.
     fn tool_kind(&self, tool: &str) -> ToolKind;
     /// Whether a call of `tool` that a crash cut short may simply be run again. `may_have_acted`

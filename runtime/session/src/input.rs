@@ -11,8 +11,8 @@ use serde_json::Value;
 use troupe_core::router::Candidate;
 use troupe_core::turn::Step;
 use troupe_core::{
-    Approval, CallId, Event, Failure, HookResults, JobId, Note, Outcome, Output, Question,
-    RefusedCall, Reply, Schema, SessionId, StopReason, Tally, Timestamp,
+    Approval, CallId, Event, Failure, HookResults, JobId, ModelResponse, Note, Outcome, Output,
+    Question, RefusedCall, Schema, SessionId, Spend, StopReason, Timestamp,
 };
 
 use crate::{Alarm, HookStage, SessionModel};
@@ -25,7 +25,7 @@ pub struct ReplyId(pub u64);
 #[derive(Debug)]
 pub enum Input {
     /// The session has been opened. If it has a parent, that knows of this much of its spending.
-    Opened { spend_known_to_parent: Option<Tally> },
+    Opened { spend_known_to_parent: Option<Spend> },
     /// A user or a program asks for something.
     Command(Command),
     /// A deadline has come.
@@ -108,9 +108,9 @@ pub enum RequestInput {
     /// A part of the response has arrived.
     Streamed { request: u64, part: StreamPart },
     /// The attempt is over.
-    Answered { request: u64, result: Box<Result<Reply, Failure>> },
+    Answered { request: u64, result: Box<Result<ModelResponse, Failure>> },
     /// The provider has answered a request that only renewed its cache entry.
-    CacheRenewed(Box<Reply>),
+    CacheRenewed(Box<ModelResponse>),
 }
 
 /// A part of a response that is still arriving.
@@ -169,7 +169,7 @@ pub enum CallInput {
 #[derive(Debug)]
 pub enum AgentInput {
     /// The sub-agent of `call` has a new running total.
-    Spent { call: CallId, agent: SessionId, total: Tally, activity: String },
+    Spent { call: CallId, agent: SessionId, total: Spend, activity: String },
     /// A sub-agent's request has begun to wait after a failure, or is sent again.
     BackingOff(bool),
     /// A sub-agent waits for this outage to end.

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use troupe_config::Config;
 use troupe_core::limits::Limits;
 use troupe_core::model::Profile;
-use troupe_core::rules::{Allowance, ModelOutput, ProviderHealth, Rule};
-use troupe_core::turn::Offered;
+use troupe_core::rules::{BudgetSnapshot, CustomRule, OutputCapacity, ProviderHealth};
+use troupe_core::turn::ToolAvailability;
 use troupe_core::{
-    Autonomy, Block, CallId, Event, HookPoint, JOBS, JobsRequest, ModelName, Note, Outcome, Reply,
-    SCRIPT, SessionId, Setup, State, StopReason, Tally, Timestamp, ToolCall, ToolMode, ToolSpec,
-    Topic,
+    Autonomy, Block, CallId, Event, HookPoint, JOBS, JobsRequest, ModelName, ModelResponse, Note,
+    NoteKind, Outcome, RequestPrefix, SCRIPT, SessionId, Spend, State, StopReason, Timestamp,
+    ToolCall, ToolMode, ToolSpec,
 };
 
 use crate::context::{Context, SessionData};
@@ -131,12 +131,12 @@ pub(crate) fn interrupted() -> Outcome {
     Outcome::Stopped { reason: StopReason::Interrupted, message: "interrupted".into() }
 }
 
-pub(crate) fn saying(text: &str) -> Reply {
-    Reply::new([Block::Text { text: text.into(), native: Default::default() }])
+pub(crate) fn saying(text: &str) -> ModelResponse {
+    ModelResponse::new([Block::Text { text: text.into(), native: Default::default() }])
 }
 
-pub(crate) fn calling(calls: &[(&str, Value)]) -> Reply {
-    Reply::new(calls.iter().map(|(name, input)| {
+pub(crate) fn calling(calls: &[(&str, Value)]) -> ModelResponse {
+    ModelResponse::new(calls.iter().map(|(name, input)| {
         let arguments = input.to_string();
         Block::Call(ToolCall { name: (*name).into(), arguments, ..ToolCall::default() })
     }))
@@ -145,7 +145,7 @@ pub(crate) fn calling(calls: &[(&str, Value)]) -> Reply {
 /// A model with the tools Read, Edit, Execute, Task, Script and Jobs.
 #[derive(Debug)]
 pub(crate) struct TestModel {
-    setup: Arc<Setup>,
+    setup: Arc<RequestPrefix>,
     profile: Profile,
 }
 
@@ -160,7 +160,7 @@ impl TestModel {
             read_only: name == "Read",
         });
         let profile = Config::default().profile(&model);
-        let setup = Setup {
+        let setup = RequestPrefix {
             model,
             effort: None,
             tool_mode: ToolMode::Both,
@@ -174,7 +174,7 @@ impl TestModel {
 }
 
 impl SessionModel for TestModel {
-    fn setup(&self) -> &Arc<Setup> {
+    fn setup(&self) -> &Arc<RequestPrefix> {
         &self.setup
     }
 
@@ -182,12 +182,12 @@ impl SessionModel for TestModel {
         &self.profile
     }
 
-    fn output(&self) -> ModelOutput {
-        ModelOutput::default()
+    fn output(&self) -> OutputCapacity {
+        OutputCapacity::default()
     }
 
-    fn offered(&self, _: &str) -> Offered {
-        Offered::Not
+    fn offered(&self, _: &str) -> ToolAvailability {
+        ToolAvailability::Unavailable
     }
 
     fn tool_kind(&self, tool: &str) -> ToolKind {
@@ -244,7 +244,7 @@ impl Environment for TestEnvironment {
         &self.limits
     }
 
-    fn custom_rules(&self) -> &[Box<Rule>] {
+    fn custom_rules(&self) -> &[Box<CustomRule>] {
         &[]
     }
 
@@ -272,11 +272,11 @@ impl Environment for TestEnvironment {
         false
     }
 
-    fn shared_budgets(&self) -> Vec<Allowance> {
+    fn shared_budgets(&self) -> Vec<BudgetSnapshot> {
         Vec::new()
     }
 
-    fn can_all_sessions_spend(&self, _: Tally) -> bool {
+    fn can_all_sessions_spend(&self, _: Spend) -> bool {
         true
     }
 
@@ -299,7 +299,7 @@ impl Environment for TestEnvironment {
     fn candidate_model(
         &self,
         name: &ModelName,
-        _: Option<&Setup>,
+        _: Option<&RequestPrefix>,
     ) -> Result<Arc<dyn SessionModel>, String> {
         Ok(TestModel::named(&name.to_string()))
     }
@@ -329,7 +329,7 @@ impl Environment for TestEnvironment {
     }
 
     fn environment_note(&self, _: Timestamp) -> Note {
-        Note::new(Topic::Environment, "environment")
+        Note::new(NoteKind::Environment, "environment")
     }
 
     fn server_warnings(&self) -> Vec<String> {

@@ -21,7 +21,7 @@ use troupe_providers::Catalog;
 
 use crate::last_error::LastExportError;
 use crate::otlp::has_ended;
-use crate::{HttpClientFactory, Variables, exporter, frames, lock};
+use crate::{HttpClientFactory, OtelVariables, exporter, frames, lock};
 
 /// A process that is started under this name is an exporter.
 const EXPORTER_NAME: &str = "troupe-telemetry";
@@ -37,7 +37,7 @@ const MAX_LAUNCHES: u32 = 3;
 const MAX_BUFFERED_BYTES: usize = 32 << 10;
 
 /// Where the exporter runs.
-pub enum Host {
+pub enum ExporterHost {
     /// In a copy of this executable, whose `main` calls [`serve_if_exporter`].
     Process,
     /// In a thread, which ends with this process.
@@ -46,10 +46,10 @@ pub enum Host {
 
 /// The runtime's end of the socket to the exporter.
 pub(crate) struct ExporterHandle {
-    variables: Variables,
+    variables: OtelVariables,
     last_error: LastExportError,
     env: HashMap<OsString, OsString>,
-    host: Host,
+    host: ExporterHost,
     connection: Mutex<Connection>,
 }
 
@@ -64,10 +64,10 @@ struct Connection {
 
 impl ExporterHandle {
     pub(crate) fn new(
-        variables: Variables,
+        variables: OtelVariables,
         last_error: LastExportError,
         env: HashMap<OsString, OsString>,
-        host: Host,
+        host: ExporterHost,
     ) -> Self {
         Self { variables, last_error, env, host, connection: Mutex::default() }
     }
@@ -113,11 +113,11 @@ impl ExporterHandle {
 
         let thread = thread::Builder::new().name("telemetry".into());
         match &self.host {
-            Host::Process => {
+            ExporterHost::Process => {
                 let mut child = self.command()?.stdin(OwnedFd::from(exporter_socket)).spawn()?;
                 thread.spawn(move || child.wait())?;
             }
-            Host::Thread(http_client) => {
+            ExporterHost::Thread(http_client) => {
                 let http_client = http_client.clone();
                 let (finished_sender, finished) = oneshot::channel();
                 connection.finished = Some(finished);
@@ -170,7 +170,8 @@ pub fn serve_if_exporter() {
     close_inherited_descriptors();
     let lossy = |text: OsString| text.to_string_lossy().into_owned();
     let env = env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-    let http_client: HttpClientFactory = Arc::new(Catalog::new(Arc::default(), env).web());
+    let http_client: HttpClientFactory =
+        Arc::new(Catalog::new(Arc::default(), env).http_client_factory());
     if let Ok(socket) = io::stdin().as_fd().try_clone_to_owned() {
         exporter::serve(File::from(socket), &http_client);
     }

@@ -22,14 +22,14 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use troupe_core::{Outcome, SessionId, State, Tally, Timestamp};
+use troupe_core::{Outcome, SessionId, Spend, State, Timestamp};
 
 use crate::attributes::{FLEET, INVOKE_WORKFLOW, WORKFLOW};
 use crate::exporter_handle::ExporterHandle;
-pub use crate::exporter_handle::{Host, serve_if_exporter};
+pub use crate::exporter_handle::{ExporterHost, serve_if_exporter};
 use crate::last_error::LastExportError;
+pub use crate::settings::OtelVariables;
 use crate::settings::Settings;
-pub use crate::settings::Variables;
 use crate::span::{ChildKey, OpenSpan, SpanSink};
 pub use crate::tracer::Tracer;
 
@@ -47,10 +47,10 @@ impl Telemetry {
     /// Reads the settings. The exporter starts only once a span has ended, and if it is a process,
     /// `env` is its environment.
     pub fn new(
-        variables: Variables,
+        variables: OtelVariables,
         home: &Path,
         env: &HashMap<OsString, OsString>,
-        host: Host,
+        host: ExporterHost,
     ) -> Self {
         let (settings, warnings) = Settings::read(&variables);
         let sink = settings.map(|settings| {
@@ -78,7 +78,7 @@ impl Telemetry {
     }
 
     /// Starts the span that is the parent of the tasks of fleet `id`.
-    pub fn fleet(&self, id: &str, now: Timestamp) -> FleetSpan {
+    pub fn start_fleet_span(&self, id: &str, now: Timestamp) -> FleetSpan {
         let Some(sink) = &self.sink else { return FleetSpan(None) };
         let mut span = OpenSpan::new(sink, sink.caller, INVOKE_WORKFLOW, "fleet", now);
         span.set(WORKFLOW, "fleet").set(FLEET, id).send_unfinished();
@@ -99,7 +99,7 @@ pub struct FleetSpan(Option<Box<OpenSpan>>);
 
 impl FleetSpan {
     /// Ends the span. Later calls do nothing.
-    pub fn end(&mut self, outcome: &Outcome, tally: Tally, now: Timestamp) {
+    pub fn end(&mut self, outcome: &Outcome, tally: Spend, now: Timestamp) {
         if let Some(span) = self.0.take() {
             span.end_with_outcome(outcome, tally, now);
         }

@@ -20,11 +20,11 @@ const ROUTING_HEADERS: [&str; 5] = ["dataset", "orgid", "project", "project-name
 
 /// The part of an environment that concerns export. An empty variable counts as unset.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Variables(BTreeMap<String, String>);
+pub struct OtelVariables(BTreeMap<String, String>);
 
-impl Variables {
+impl OtelVariables {
     /// Picks the telemetry variables out of `env`.
-    pub fn of(env: &HashMap<OsString, OsString>) -> Self {
+    pub fn from_env(env: &HashMap<OsString, OsString>) -> Self {
         let mut variables = BTreeMap::new();
         for (name, value) in env {
             let Some(name) = name.to_str() else { continue };
@@ -88,14 +88,14 @@ pub(crate) struct Destination {
 
 impl Settings {
     /// Returns the settings, which are `None` if nothing is to be exported, and the warnings.
-    pub(crate) fn read(variables: &Variables) -> (Option<Self>, Vec<String>) {
+    pub(crate) fn read(variables: &OtelVariables) -> (Option<Self>, Vec<String>) {
         let mut reader = SettingsReader { variables, warnings: Vec::new() };
         (reader.settings(), reader.warnings)
     }
 }
 
 struct SettingsReader<'a> {
-    variables: &'a Variables,
+    variables: &'a OtelVariables,
     warnings: Vec<String>,
 }
 
@@ -341,9 +341,9 @@ fn parse_hex(text: &str, digits: usize) -> Option<u128> {
 mod tests {
     use super::*;
 
-    fn variables(text: &str) -> Variables {
+    fn variables(text: &str) -> OtelVariables {
         let pairs = text.split_whitespace().filter_map(|pair| pair.split_once('='));
-        Variables::of(
+        OtelVariables::from_env(
             &pairs.map(|(name, value)| (name.replace('*', OTLP).into(), value.into())).collect(),
         )
     }

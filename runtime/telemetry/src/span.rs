@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use serde::Serialize;
-use troupe_core::{Outcome, SessionId, Tally, Timestamp};
+use troupe_core::{Outcome, SessionId, Spend, Timestamp};
 
 use crate::attributes::{CHAT, IntoValue, OPERATION, attribute};
 use crate::exporter_handle::ExporterHandle;
@@ -101,7 +101,7 @@ impl OpenSpan {
 
     /// Ends the span of a run or a fleet. Its totals are not under `gen_ai.usage`, because backends
     /// add those attributes up over a trace, and would count each request twice.
-    pub(crate) fn end_with_outcome(mut self, outcome: &Outcome, tally: Tally, at: Timestamp) {
+    pub(crate) fn end_with_outcome(mut self, outcome: &Outcome, tally: Spend, at: Timestamp) {
         self.set("troupe.total.turns", u64::from(tally.all_turns()))
             .set("troupe.total.input_tokens", tally.usage.prompt_tokens())
             .set("troupe.total.output_tokens", tally.usage.output_tokens);

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use troupe_core::{CallId, Event, Record, Reply, SessionId, State, Stop, Tally, Timestamp};
+use troupe_core::{
+    CallId, Event, FinishReason, ModelResponse, Record, SessionId, Spend, State, Timestamp,
+};
 use troupe_view::{CallView, SessionView, ViewChange};
 
 use crate::attributes::{
@@ -146,7 +148,7 @@ impl SessionSpans {
         }
     }
 
-    fn end_request(&mut self, event: &Event, spent: Tally, state: &State, at: Timestamp) {
+    fn end_request(&mut self, event: &Event, spent: Spend, state: &State, at: Timestamp) {
         // A cache renewal has a single record, which may come while another request is under way.
         let is_renewal = matches!(event, Event::CacheRenewed { .. });
         let started = if is_renewal { None } else { self.request.take() };
@@ -155,7 +157,7 @@ impl SessionSpans {
             span.set(PURPOSE, RENEWAL);
         }
 
-        let Tally { usage, cost_usd, .. } = spent;
+        let Spend { usage, cost_usd, .. } = spent;
         if usage.total_tokens() > 0 {
             span.set(INPUT_TOKENS, usage.prompt_tokens())
                 .set(OUTPUT_TOKENS, usage.output_tokens)
@@ -242,10 +244,10 @@ fn set_model<'a>(span: &'a mut OpenSpan, state: &State) -> &'a mut OpenSpan {
     span.set(PROVIDER, provider).set(MODEL, setup.model.model())
 }
 
-fn finish_reason(reply: &Reply) -> &'static str {
+fn finish_reason(reply: &ModelResponse) -> &'static str {
     match reply.stop {
-        Stop::Cut => "length",
-        Stop::Refused => "content_filter",
+        FinishReason::Cut => "length",
+        FinishReason::Refused => "content_filter",
         _ if reply.calls().next().is_some() => "tool_call",
         _ => "stop",
     }

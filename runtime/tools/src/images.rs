@@ -19,21 +19,21 @@ const MAX_SIDE: u32 = 2000;
 const MAX_BYTES: usize = 3_750_000;
 
 /// An image that every provider accepts.
-pub struct Picture {
+pub struct PreparedImage {
     bytes: Vec<u8>,
     media_type: &'static str,
     pub(crate) size: (u32, u32),
 }
 
-impl Picture {
+impl PreparedImage {
     /// Reads the image file at `path`.
     pub fn load(path: &Path) -> Result<Self, ToolError> {
         let name = &path.to_string_lossy();
-        Self::of(read_whole(path, name)?, name)
+        Self::from_bytes(read_whole(path, name)?, name)
     }
 
     /// Prepares an image from a file's bytes. `name` is used in error messages.
-    pub fn of(bytes: Vec<u8>, name: &str) -> Result<Self, ToolError> {
+    pub fn from_bytes(bytes: Vec<u8>, name: &str) -> Result<Self, ToolError> {
         let format = detect_format(&bytes).ok_or_else(|| {
             ToolError::Failed(format!("{name} is not a PNG, JPEG, GIF or WebP image."))
         })?;
@@ -50,7 +50,7 @@ impl Picture {
     }
 
     /// Stores the image as a blob beside a session's journal.
-    pub fn keep(&self, files: &SessionFiles) -> io::Result<Image> {
+    pub fn store(&self, files: &SessionFiles) -> io::Result<Image> {
         Ok(Image { media_type: self.media_type.into(), blob: files.put_blob(&self.bytes)? })
     }
 }
@@ -60,10 +60,10 @@ pub(crate) fn detect_format(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled)
 }
 
-fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Picture> {
+fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<PreparedImage> {
     let mut image = image::load_from_memory_with_format(&bytes, format)?;
     let mut picture =
-        Picture { bytes, media_type: format.to_mime_type(), size: image.dimensions() };
+        PreparedImage { bytes, media_type: format.to_mime_type(), size: image.dimensions() };
 
     let is_oversized = image.width().max(image.height()) > MAX_SIDE;
     if is_oversized {
@@ -80,8 +80,8 @@ fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Picture> {
     Ok(picture)
 }
 
-fn encode(image: &image::DynamicImage, format: ImageFormat) -> ImageResult<Picture> {
+fn encode(image: &image::DynamicImage, format: ImageFormat) -> ImageResult<PreparedImage> {
     let mut bytes = Vec::new();
     image.write_to(&mut Cursor::new(&mut bytes), format)?;
-    Ok(Picture { bytes, media_type: format.to_mime_type(), size: image.dimensions() })
+    Ok(PreparedImage { bytes, media_type: format.to_mime_type(), size: image.dimensions() })
 }

@@ -16,9 +16,10 @@ pub async fn sync_journal(files: &SessionFiles) -> Result<(), JournalError> {
 
     match receiver.await {
         Ok(result) => result,
-        Err(closed) => {
-            Err(JournalError::Io { path: files.journal(), source: std::io::Error::other(closed) })
-        }
+        Err(closed) => Err(JournalError::Io {
+            path: files.journal_path(),
+            source: std::io::Error::other(closed),
+        }),
     }
 }
 

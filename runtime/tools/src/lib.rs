@@ -7,7 +7,7 @@
 //!
 //! | Folder | Job |
 //! |---|---|
-//! | `builtin`, `briefing` | The built-in tools; the notes that tell a model about its session |
+//! | `builtin`, `context_notes` | The built-in tools; the notes that tell a model about its session |
 //! | `search`, `web` | Walking folders and ranking tools; fetched pages |
 //! | `toolbox` | The [`Tool`] trait, and the path of a call through hooks and permissions |
 //! | `patch`, `schema` | Parsing and applying patches; JSON Schema and TypeScript for tools |
@@ -21,10 +21,10 @@
 //!
 //! Programs embed `troupe-actors`; this crate is one of its internals.
 
-pub mod briefing;
 mod builtin;
 pub mod changes;
 mod commands;
+pub mod context_notes;
 mod editing;
 mod error;
 mod images;
@@ -40,17 +40,19 @@ mod toolbox;
 mod web;
 mod workspace;
 
-pub use commands::{Capture, Check, CheckFailed, SandboxTrial};
-pub use editing::{Restoration, diff_of_plan};
+pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, UserCommand};
+pub use editing::{RewindPlan, diff_of_plan};
 pub use error::ToolError;
-pub use images::Picture;
+pub use images::PreparedImage;
 pub use journal_sync::sync_journal;
-pub use machine::{Machine, wipe_variable};
+pub use machine::{HostEnv, wipe_variable};
 pub use mcp::{ServerPipes, ServerProcess, server};
-pub use permissions::{Guard, GuardSources, RestrictionError, Rights, not_carried_over};
+pub use permissions::{
+    PolicySources, ProjectPolicy, RestrictionError, SessionPermissions, unsupported_claude_settings,
+};
 pub use toolbox::{
-    Access, Asker, Context, Done, Plea, Signal, Tool, Toolbox, UnfitTool, UnknownTool, control,
-    delegate,
+    Access, ApprovalFn, ApprovalRequest, CallSignal, Context, InvalidTool, Tool, ToolOutput,
+    Toolbox, UnknownTool, control, delegate,
 };
 pub use workspace::Workspace;
 

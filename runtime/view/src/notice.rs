@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::router::Reason;
+use troupe_core::router::RouteReason;
 use troupe_core::{
-    Approval, CacheCheck, Event, Failure, Finding, HookOutcome, HookRun, JobId, Note, Outcome,
-    StopReason, Topic, text,
+    Approval, CacheCheck, CacheStatus, Event, Failure, HookOutcome, HookRun, JobId, Note, NoteKind,
+    Outcome, StopReason, text,
 };
 
 use crate::call_label;
@@ -134,7 +134,7 @@ impl Notice {
                 Self::for_retry(failure, Duration::from_millis(*wait_ms))
             }
             Event::Routed(route) => {
-                let is_planned = route.reason == Reason::Task;
+                let is_planned = route.reason == RouteReason::Task;
                 let tone = if is_planned { NoticeTone::Quiet } else { NoticeTone::Warn };
                 Self::new(Kind::Routed, tone, format!("{}: {}", route.to, route.message))
             }
@@ -146,7 +146,7 @@ impl Notice {
                 Self::quiet(Kind::Compacting, "Summarizing the history to free the window")
             }
             Event::Compacted { tokens_before, summary, .. } => {
-                let tokens_after = text::tokens(summary);
+                let tokens_after = text::estimate_tokens(summary);
                 let text = format!(
                     "Compacted about {tokens_before} tokens of history to a summary of {tokens_after}"
                 );
@@ -218,11 +218,11 @@ impl Notice {
 
     fn for_cache_check(check: &CacheCheck) -> Option<Self> {
         let (kind, tone) = match check.finding {
-            Finding::First | Finding::Appended => return None,
-            Finding::Broke { cause: Some(_), .. } => {
+            CacheStatus::First | CacheStatus::Appended => return None,
+            CacheStatus::Broke { cause: Some(_), .. } => {
                 (NoticeKind::CacheRewritten, NoticeTone::Quiet)
             }
-            Finding::Broke { cause: None, .. } => (NoticeKind::CacheLost, NoticeTone::Warn),
+            CacheStatus::Broke { cause: None, .. } => (NoticeKind::CacheLost, NoticeTone::Warn),
             _ => (NoticeKind::CacheLost, NoticeTone::Quiet),
         };
         let tokens = format_token_count(check.lost_tokens);
@@ -233,16 +233,16 @@ impl Notice {
         // The first sentence gives the cause, and the rest is advice to the model.
         let cause = note.text.split_once(". ").map_or(note.text.as_str(), |(first, _)| first);
         let notice = match note.topic {
-            Topic::Nudge => Self::warn(NoticeKind::Nudge, format!("Nudged: {cause}")),
-            Topic::Jobs if note.cause.is_some() => {
+            NoteKind::Nudge => Self::warn(NoticeKind::Nudge, format!("Nudged: {cause}")),
+            NoteKind::Jobs if note.cause.is_some() => {
                 Self::warn(NoticeKind::Woken, format!("Woken: {cause}"))
             }
-            Topic::Jobs => {
+            NoteKind::Jobs => {
                 let jobs: Vec<String> = note.delivers.iter().map(JobId::to_string).collect();
                 let text = format!("The model is given the result of {}", jobs.join(", "));
                 Self::quiet(NoticeKind::JobsDelivered, text)
             }
-            Topic::Attachment => {
+            NoteKind::Attachment => {
                 let action = text::first_line(note.text.trim_start_matches("The user "), 200);
                 Self::quiet(NoticeKind::Attachment, format!("You {action}"))
             }
@@ -256,7 +256,7 @@ impl Notice {
         // run's end.
         let shows_message = match run.outcome {
             HookOutcome::Failed => true,
-            HookOutcome::Blocked => !run.point.is_gate() && !run.stops_run,
+            HookOutcome::Blocked => !run.point.can_block() && !run.stops_run,
             _ => false,
         };
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_core::{CallId, Event, JobId, Leave, Output, Record, SessionId, State, Timestamp};
+use troupe_core::{
+    CallId, Event, JobId, Output, PermissionDecision, Record, SessionId, State, Timestamp,
+};
 
 use crate::{CallAgent, CallJob, CallView, Notice, UserAsk, ViewChange};
 
@@ -50,12 +52,12 @@ impl SessionView {
     pub fn adopt_open_calls(&mut self, state: &State, record: &Record) -> Vec<ViewChange> {
         let mut open_calls: BTreeMap<CallId, &str> = BTreeMap::new();
         open_calls.extend(state.scripts.keys().map(|id| (*id, "Script")));
-        open_calls.extend(state.nested.iter().map(|(id, tool)| (*id, tool.as_str())));
+        open_calls.extend(state.script_calls.iter().map(|(id, tool)| (*id, tool.as_str())));
         for open in state.calls.iter().filter(|open| open.started) {
             open_calls.insert(open.id, &open.call.name);
         }
         // A sub-agent's job outlives the process that started it, but a command's job does not.
-        for job in state.jobs.running().filter(|job| state.agents.of_call(job.call).is_some()) {
+        for job in state.jobs.running().filter(|job| state.agents.for_call(job.call).is_some()) {
             open_calls.insert(job.call, "Task");
         }
 
@@ -64,10 +66,12 @@ impl SessionView {
                 continue;
             }
             let mut call = CallView::new(id, tool, Value::Null, record);
-            call.job =
-                state.jobs.of_call(id).map(|job| CallJob { id: job.id, is_awaited: job.wake });
+            call.job = state
+                .jobs
+                .running_for_call(id)
+                .map(|job| CallJob { id: job.id, is_awaited: job.wake });
             let agent =
-                state.agents.of_call(id).and_then(|agent| state.agents.find(agent.as_str()));
+                state.agents.for_call(id).and_then(|agent| state.agents.find(agent.as_str()));
             call.agent = agent.map(|(session, kind)| CallAgent::new(session, kind));
             self.start_call(call);
         }
@@ -224,7 +228,9 @@ impl SessionView {
 
     fn apply_to_permissions(&mut self, event: &Event) {
         let (id, lacks_permission) = match event {
-            Event::Permission(permission) => (permission.call, permission.decision != Leave::Allow),
+            Event::Permission(permission) => {
+                (permission.call, permission.decision != PermissionDecision::Allow)
+            }
             Event::CallRefused(refused) if self.is_own(&refused.agent) => (refused.call, true),
             Event::AllowedAsBefore { agent, call, .. } if self.is_own(agent) => (*call, false),
             Event::ApprovalAnswered { approval, allowed } => {

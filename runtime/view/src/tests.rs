@@ -1,7 +1,7 @@
 //! Tests of the fold, with records written as the journal stores them.
 
 use serde_json::{Value, json};
-use troupe_core::{Record, State, Tally, Timestamp};
+use troupe_core::{Record, Spend, State, Timestamp};
 
 use crate::{CallStatus, CallView, SessionView, ViewChange, call_label};
 
@@ -72,7 +72,7 @@ fn run_started(recovered: bool) -> Value {
 
 fn run_ended(suspended: bool) -> Value {
     let outcome = json!({"status": "done"});
-    json!({"type": "run_ended", "outcome": outcome, "total": Tally::default(), "suspended": suspended})
+    json!({"type": "run_ended", "outcome": outcome, "total": Spend::default(), "suspended": suspended})
 }
 
 fn permission(call: &str, decision: &str) -> Value {
@@ -200,7 +200,7 @@ fn a_task_waits_while_its_sub_agent_has_any_approval_pending() {
     follower.apply(approval_asked("child", "4.1"));
     follower.apply(approval_asked("child", "4.2"));
     follower.apply(approval_answered(3, false));
-    follower.apply(json!({"type": "agent_spent", "agent": "child", "total": Tally::default(), "doing": "Read a"}));
+    follower.apply(json!({"type": "agent_spent", "agent": "child", "total": Spend::default(), "doing": "Read a"}));
 
     let task = follower.view.running_calls().next().unwrap();
     assert_eq!(task.status, CallStatus::WaitingForUser);

@@ -20,16 +20,16 @@ mod rules;
 mod shell;
 mod trust;
 
-pub use checker::{Demand, DownloadScope, Judge, Verdict};
+pub use checker::{DownloadScope, PermissionChecker, PermissionRequest, PermissionVerdict};
 pub use paths::real_path;
 pub use places::{
-    CommitSigning, Places, Repository, Surroundings, WorktreeSource, is_git_setting_true,
+    CommitSigning, Repository, SessionPaths, UserEnvironment, WorktreeSource, is_git_setting_true,
 };
-pub use policy::{Forbidden, Policy};
+pub use policy::{Policy, PolicyViolation};
 pub use programs::is_package_tool;
 pub use rules::{CLAUDE_AGENT_TYPES, Rules, variant_name};
 pub use trust::{
-    ClaudeFiles, PROJECT_VARIABLES, Project, TRUSTED_ROOT_VARIABLE, TrustError, TrustStore,
+    ClaudeFiles, PROJECT_VARIABLES, ProjectSettings, TRUSTED_ROOT_VARIABLE, TrustError, TrustStore,
     trusted_command,
 };
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use troupe_config::{ConfigError, parse_toml};
-use troupe_core::policy::{ConfinementConfig, ConfinementMode, ListedPath, NetworkMode, Rule};
+use troupe_core::policy::{
+    ConfigPath, ConfinementConfig, ConfinementMode, NetworkMode, PermissionRule,
+};
 use troupe_core::{Autonomy, ModelName, text};
 use troupe_journal::disk;
 use wildmatch::WildMatch;
@@ -28,15 +30,15 @@ struct PolicyFile {
     providers: Option<Vec<String>>,
     endpoints: Option<Vec<String>>,
     mcp_servers: Option<Vec<String>>,
-    deny: Vec<Rule>,
+    deny: Vec<PermissionRule>,
     require_confinement: bool,
-    writable: Vec<ListedPath>,
+    writable: Vec<ConfigPath>,
 }
 
 /// A model, provider, URL or MCP server that a policy does not allow.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} is not allowed by {}, whose `{key}` lists {}", file.display(), if allowed.is_empty() { "none".into() } else { allowed.join(", ") })]
-pub struct Forbidden {
+pub struct PolicyViolation {
     what: String,
     file: PathBuf,
     key: &'static str,
@@ -68,7 +70,7 @@ impl Policy {
     }
 
     /// The highest level that any run or call may have.
-    pub fn ceiling(&self) -> Autonomy {
+    pub fn max_autonomy(&self) -> Autonomy {
         self.0.iter().filter_map(|(_, file)| file.max_auto).min().unwrap_or(Autonomy::High)
     }
 
@@ -84,7 +86,7 @@ impl Policy {
     /// Returns the user's confinement settings without the parts that the policy overrides. A cap
     /// on the level would mean nothing if the user could turn confinement off, or list `/` as a
     /// cache.
-    pub fn confinement(&self, wanted: ConfinementConfig) -> ConfinementConfig {
+    pub fn restrict_confinement(&self, wanted: ConfinementConfig) -> ConfinementConfig {
         let is_binding = |file: &&PolicyFile| {
             file.require_confinement || file.max_auto.is_some_and(|level| level < Autonomy::High)
         };
@@ -104,14 +106,22 @@ impl Policy {
     }
 
     /// Checks a model, its provider, and its endpoint if it has one.
-    pub fn check_model(&self, model: &ModelName, endpoint: Option<&str>) -> Result<(), Forbidden> {
+    pub fn check_model(
+        &self,
+        model: &ModelName,
+        endpoint: Option<&str>,
+    ) -> Result<(), PolicyViolation> {
         self.check_provider(model.provider(), None)?;
         self.check("models", |file| &file.models, "the model", &model.to_string())?;
         self.check_provider(model.provider(), endpoint)
     }
 
     /// Checks a provider, and its endpoint if it has one.
-    pub fn check_provider(&self, provider: &str, endpoint: Option<&str>) -> Result<(), Forbidden> {
+    pub fn check_provider(
+        &self,
+        provider: &str,
+        endpoint: Option<&str>,
+    ) -> Result<(), PolicyViolation> {
         self.check("providers", |file| &file.providers, "the provider", provider)?;
         if let Some(url) = endpoint {
             self.check("endpoints", |file| &file.endpoints, "the URL", url)?;
@@ -120,7 +130,7 @@ impl Policy {
     }
 
     /// Checks the name of an MCP server.
-    pub fn check_mcp_server(&self, name: &str) -> Result<(), Forbidden> {
+    pub fn check_mcp_server(&self, name: &str) -> Result<(), PolicyViolation> {
         self.check("mcp_servers", |file| &file.mcp_servers, "the MCP server", name)
     }
 
@@ -130,11 +140,11 @@ impl Policy {
         list: fn(&PolicyFile) -> &Option<Vec<String>>,
         kind: &str,
         name: &str,
-    ) -> Result<(), Forbidden> {
+    ) -> Result<(), PolicyViolation> {
         for (path, file) in &self.0 {
             let Some(allowed) = list(file) else { continue };
             if !allowed.iter().any(|pattern| WildMatch::new(pattern).matches(name)) {
-                return Err(Forbidden {
+                return Err(PolicyViolation {
                     what: format!("{kind} {name}"),
                     file: path.clone(),
                     key,

@@ -6,24 +6,24 @@ use std::path::PathBuf;
 
 /// Limits on a process or thread. It may still read everything that its user can.
 #[derive(Clone, Debug, Default)]
-pub struct Confinement {
+pub struct WriteConfinement {
     /// The files and folders that may be written. A missing path is skipped, and so is a path
     /// through a link, which an agent may have put there.
     pub writable: Vec<PathBuf>,
     /// What else is allowed.
-    pub reach: Reach,
+    pub extra_access: ExtraAccess,
 }
 
 /// What a confined process may do besides reading and writing, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub enum Reach {
+pub enum ExtraAccess {
     /// Nothing more.
     #[default]
-    Nothing,
+    None,
     /// Change files' modes, owners and times, anywhere.
     Attributes,
     /// Also open sockets, and signal other processes.
-    Others,
+    NetworkAndSignals,
 }
 
 /// Confines the calling thread permanently. Entering makes only raw system calls, and does not
@@ -36,10 +36,10 @@ impl PreparedConfinement {
     }
 }
 
-impl Confinement {
+impl WriteConfinement {
     /// Creates a confinement that allows writing `writable`.
-    pub fn new(writable: Vec<PathBuf>, reach: Reach) -> Self {
-        Self { writable, reach }
+    pub fn new(writable: Vec<PathBuf>, reach: ExtraAccess) -> Self {
+        Self { writable, extra_access: reach }
     }
 
     /// Whether this system has Landlock, which confinement requires.
@@ -63,7 +63,7 @@ impl Confinement {
     /// Does everything that allocates, so that the rest can be done between fork and exec.
     #[cfg(target_os = "linux")]
     pub(crate) fn prepare(&self) -> io::Result<PreparedConfinement> {
-        let is_isolated = self.reach < Reach::Others;
+        let is_isolated = self.extra_access < ExtraAccess::NetworkAndSignals;
         let ruleset = crate::kernel::landlock::for_own_work(&self.writable, is_isolated)?;
         let filter = is_isolated.then(|| self.seccomp_filter());
         Ok(PreparedConfinement(Box::new(move || {
@@ -84,7 +84,7 @@ impl Confinement {
         let mut builder = FilterBuilder::default();
         builder.always(syscalls::UNINSPECTABLE_CALLS, SeccompAction::Fail(libc::ENOSYS));
         builder.always(&[libc::SYS_socket], SeccompAction::Fail(libc::EACCES));
-        if self.reach < Reach::Attributes {
+        if self.extra_access < ExtraAccess::Attributes {
             let calls = syscalls::attribute_calls().chain([libc::SYS_truncate]);
             builder.always(&Vec::from_iter(calls), SeccompAction::Fail(libc::EACCES));
         }

@@ -48,7 +48,7 @@ impl Deadline {
     }
 
     /// A deadline that passes after `length` even if the process is suspended, as a pause should.
-    pub fn by_the_clock(length: Duration, now: Instant) -> Self {
+    pub fn after_wall_clock(length: Duration, now: Instant) -> Self {
         Self { counts_suspensions: true, ..Self::after(length, now) }
     }
 
@@ -155,7 +155,7 @@ mod tests {
     #[test]
     fn a_deadline_by_the_clock_passes_on_waking() {
         let start = Instant::now();
-        let deadline = Deadline::by_the_clock(Duration::from_secs(160), start);
+        let deadline = Deadline::after_wall_clock(Duration::from_secs(160), start);
         assert_eq!(time_taken(deadline, start, Duration::ZERO), HOUR);
     }
 

@@ -29,7 +29,7 @@ mod sandbox;
 mod seatbelt;
 mod spawn;
 
-pub use confinement::{Confinement, Reach};
+pub use confinement::{ExtraAccess, WriteConfinement};
 pub use memory_limit::MemoryLimit;
 pub use network::{ConnectionError, ConnectionGate, Destination, Route};
 pub use policy::{
@@ -37,8 +37,8 @@ pub use policy::{
     Protection, is_harmless_git_key, list_git_config,
 };
 pub use process_tree::ProcessTree;
-pub use sandbox::{Mechanism, Sandbox};
-pub use spawn::{Child, PreExec, Program, Reaper, find_program, open_pipe, output_of};
+pub use sandbox::{Sandbox, SandboxMechanism};
+pub use spawn::{Child, PreExec, Program, Reaper, find_program, open_pipe, run_and_capture};
 
 /// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a
 /// panic.

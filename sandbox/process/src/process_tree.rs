@@ -42,15 +42,16 @@ impl ProcessTree {
     }
 
     /// Whether any process is left in the first group. This is cheaper than checking the session.
-    pub fn has_group(&self) -> bool {
+    pub fn is_group_alive(&self) -> bool {
         self.id.is_some_and(|id| test_kill_process_group(id).is_ok())
     }
 
     /// Removes the trees whose processes have all exited, since their ids may be reused.
-    pub fn forget_the_dead(trees: &mut Vec<Self>) {
+    pub fn remove_exited(trees: &mut Vec<Self>) {
         let living: HashSet<_> = all_processes().filter_map(session_of).collect();
-        let is_dead =
-            |tree: &mut Self| !tree.has_group() && tree.id.is_none_or(|id| !living.contains(&id));
+        let is_dead = |tree: &mut Self| {
+            !tree.is_group_alive() && tree.id.is_none_or(|id| !living.contains(&id))
+        };
         for mut tree in trees.extract_if(.., is_dead) {
             tree.release();
         }

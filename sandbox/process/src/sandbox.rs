@@ -13,7 +13,7 @@ use crate::spawn::{Child, Program};
 
 /// The kernel features that a sandbox uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mechanism {
+pub enum SandboxMechanism {
     /// Linux's namespaces, with Landlock and seccomp.
     Namespaces,
     /// Landlock and seccomp alone.
@@ -39,7 +39,7 @@ enum Backend {
 impl Sandbox {
     /// Why this system cannot confine commands, or `None` if it can. The first call probes the
     /// system.
-    pub fn obstacle() -> Option<&'static str> {
+    pub fn unavailable_reason() -> Option<&'static str> {
         static OBSTACLE: OnceLock<Option<&str>> = OnceLock::new();
         if let Some(known) = OBSTACLE.get() {
             return *known;
@@ -71,13 +71,13 @@ impl Sandbox {
     }
 
     /// The kernel features that this sandbox uses.
-    pub fn mechanism(&self) -> Mechanism {
+    pub fn mechanism(&self) -> SandboxMechanism {
         match &self.0 {
             #[cfg(target_os = "linux")]
-            Backend::Linux(sandbox) if sandbox.has_namespaces() => Mechanism::Namespaces,
+            Backend::Linux(sandbox) if sandbox.has_namespaces() => SandboxMechanism::Namespaces,
             #[cfg(target_os = "linux")]
-            Backend::Linux(_) => Mechanism::Landlock,
-            Backend::Seatbelt(_) => Mechanism::Seatbelt,
+            Backend::Linux(_) => SandboxMechanism::Landlock,
+            Backend::Seatbelt(_) => SandboxMechanism::Seatbelt,
         }
     }
 

@@ -17,10 +17,11 @@ mod workers;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use protocol::{
-    Confinement, Ending, Engine, Event, EventSink, Input, Isolate, Kind, Limits, Program,
+    Engine, EngineKind, Event, EventSink, Input, Isolate, Limits, Program, ProgramOutcome,
+    WorkerConfinement,
 };
-pub use threads::Threads;
-pub use workers::{Workers, serve_if_worker};
+pub use threads::ThreadEngine;
+pub use workers::{WorkerEngine, serve_if_worker};
 
 /// Locks `mutex` and ignores poisoning: the data behind this crate's mutexes stays valid after a
 /// panic.

@@ -16,14 +16,14 @@ pub trait Engine: Send + Sync {
 
     /// Returns the restrictions that the operating system puts on programs. May block while a
     /// worker starts.
-    fn confinement(&self) -> Confinement {
-        Confinement::default()
+    fn confinement(&self) -> WorkerConfinement {
+        WorkerConfinement::default()
     }
 }
 
 /// Which JavaScript implementation runs the programs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub enum Kind {
+pub enum EngineKind {
     /// An interpreter that starts quickly.
     #[cfg_attr(not(feature = "v8"), default)]
     QuickJs,
@@ -36,7 +36,7 @@ pub enum Kind {
 /// What the operating system would still deny a Script that broke out of its JavaScript engine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
-pub struct Confinement {
+pub struct WorkerConfinement {
     /// Landlock denies access to all files.
     pub landlock: bool,
     /// Seccomp denies files, sockets, starting programs and signalling other processes.
@@ -133,19 +133,19 @@ pub enum Event {
     /// The program has handled its start or one more input, and waits for the next input.
     Idle,
     /// The program has ended. Calls may still be in flight if it failed.
-    Ended(Ending),
+    Ended(ProgramOutcome),
 }
 
 /// How a program ended.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Encode, Decode)]
-pub struct Ending {
+pub struct ProgramOutcome {
     /// The error and its source line, if the program failed.
     pub error: Option<String>,
     /// Likely mistakes, such as a forgotten `await`.
     pub warnings: Vec<String>,
 }
 
-impl Ending {
+impl ProgramOutcome {
     pub(crate) fn stopped() -> Self {
         Self::failed("The Script was stopped.")
     }

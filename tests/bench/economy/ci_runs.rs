@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use troupe_testkit::{Answer, Crowd, Mcp, Request, Turn};
+use troupe_testkit::{InFlightCounter, MockMcpServer, MockToolResult, Request, Turn};
 
 use super::{RunCost, calls, world_with};
 
@@ -45,16 +45,16 @@ pub(super) fn measure() {
 }
 
 fn run(mode: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> RunCost {
-    let server = Mcp::default();
-    let in_flight = Crowd::default();
+    let server = MockMcpServer::default();
+    let in_flight = InFlightCounter::default();
     let present = in_flight.clone();
-    server.reader("log", move |input| {
+    server.read_only_tool("log", move |input| {
         present.hold_until_concurrent(AT_ONCE, 5);
-        Answer::Text(log(input["run"].as_u64().unwrap() as usize))
+        MockToolResult::Text(log(input["run"].as_u64().unwrap() as usize))
     });
     // The counter's first request does not wait for the others, so this call uses up that
     // exception.
-    in_flight.linger(0);
+    in_flight.hold(0);
     let cost = RunCost::measure(&world_with("ci", &server), mode, model);
     assert_eq!((&*cost.answer, cost.calls, in_flight.peak()), (EXPECTED, RUNS, AT_ONCE));
 

@@ -10,7 +10,7 @@ mod reuse;
 mod tickets;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Mcp, Request, Turn, World};
+use troupe_testkit::{MockMcpServer, Request, Turn, World};
 
 use crate::measure::world;
 
@@ -24,7 +24,7 @@ pub(crate) fn run() {
     reuse::measure();
 }
 
-fn world_with(name: &str, server: &Mcp) -> World {
+fn world_with(name: &str, server: &MockMcpServer) -> World {
     let world = world();
     world.write(
         "../home/.troupe/mcp.json",
@@ -55,7 +55,7 @@ impl RunCost {
         mode: &str,
         model: impl Fn(&Request) -> Turn + Send + Sync + 'static,
     ) -> Self {
-        world.server.follow(model);
+        world.server.respond_with(model);
         let run = world.exec(&["--auto", "high", "--tool-mode", mode, "go"], []).expect(0);
         let requests = world.server.requests();
         assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));

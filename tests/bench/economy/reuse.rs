@@ -134,7 +134,7 @@ fn resume(world: &World, flags: &[&str]) -> [Request; 2] {
 fn git_change(world: &World, flags: &[&str]) -> [Request; 2] {
     run_first_prompt(world, flags, "script", []);
     world.sh("git checkout -qb other; echo more >> notes.txt");
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         if request.body.contains("branch other") {
             Turn::text("done")
         } else {
@@ -171,7 +171,7 @@ fn late_tool(world: &World, flags: &[&str]) -> [Request; 2] {
 }
 
 fn second_agent(world: &World, flags: &[&str]) -> [Request; 2] {
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script("for (const prompt of ['Check the first half.', 'Look at the rest.']) await tools.Task({prompt})"),
         _ => Turn::text("done"),
     });

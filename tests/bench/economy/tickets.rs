@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use troupe_testkit::{Answer, Mcp, Request, Turn};
+use troupe_testkit::{MockMcpServer, MockToolResult, Request, Turn};
 
 use super::{RunCost, calls, world_with};
 
@@ -34,23 +34,28 @@ pub(super) fn measure() {
 }
 
 fn run(mode: &str, label: &str, model: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> usize {
-    let server = Mcp::default();
+    let server = MockMcpServer::default();
     let columns = Arc::new(Mutex::new(vec!["review".to_owned(); TICKETS]));
     let ticket = |id: usize, column: &str| json!({"id": id, "title": format!("Ticket number {id}"), "column": column});
     let number = |value: &Value| value.as_u64().unwrap() as usize;
     let [listed, moved, read] = [(); 3].map(|()| columns.clone());
-    server.reader("list", move |input| {
+    server.read_only_tool("list", move |input| {
         let columns = listed.lock().unwrap();
         let start = (number(&input["page"]) - 1) * PAGE;
         let tickets = (start..TICKETS.min(start + PAGE)).map(|id| ticket(id, &columns[id]));
-        Answer::Json(json!({"pages": TICKETS.div_ceil(PAGE), "tickets": Vec::from_iter(tickets)}))
+        MockToolResult::Json(
+            json!({"pages": TICKETS.div_ceil(PAGE), "tickets": Vec::from_iter(tickets)}),
+        )
     });
     server.tool("move", move |input| {
         moved.lock().unwrap()[number(&input["id"])] = input["to"].as_str().unwrap().into();
-        Answer::Text("moved".into())
+        MockToolResult::Text("moved".into())
     });
-    server.reader("get", move |input| {
-        Answer::Json(ticket(number(&input["id"]), &read.lock().unwrap()[number(&input["id"])]))
+    server.read_only_tool("get", move |input| {
+        MockToolResult::Json(ticket(
+            number(&input["id"]),
+            &read.lock().unwrap()[number(&input["id"])],
+        ))
     });
 
     let cost = RunCost::measure(&world_with("tracker", &server), mode, model);

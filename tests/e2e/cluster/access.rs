@@ -1,14 +1,16 @@
 //! Reaching the server: credentials, TLS, and the errors when that fails.
 
-use troupe_testkit::{Finished, Nats, Running, Turn, World, assert_has, certificates};
+use troupe_testkit::{
+    FinishedProcess, Nats, RunningProcess, Turn, World, assert_has, certificates,
+};
 
 use super::{echoing_cluster, results};
 
 const PASSWORD: &str = "dummy p@ssword/1";
 
-fn list(world: &World, flags: &str, variables: &[(&str, &str)]) -> Finished {
-    let mut list = world.keyless(&["fleet", "list"]);
-    Running::start(list.args(flags.split(' ')).envs(variables.iter().copied())).wait()
+fn list(world: &World, flags: &str, variables: &[(&str, &str)]) -> FinishedProcess {
+    let mut list = world.troupe_without_keys(&["fleet", "list"]);
+    RunningProcess::start(list.args(flags.split(' ')).envs(variables.iter().copied())).wait()
 }
 
 #[test]
@@ -33,9 +35,11 @@ fn a_server_that_is_not_there_or_not_named_is_a_clear_error() {
         "gone.creds"
     );
     // A local fleet needs no server, whatever the environment says.
-    Running::start(world.keyless(&["fleet", "list"]).env("NATS_URL", closed.to_string()))
-        .wait()
-        .expect(0);
+    RunningProcess::start(
+        world.troupe_without_keys(&["fleet", "list"]).env("NATS_URL", closed.to_string()),
+    )
+    .wait()
+    .expect(0);
 }
 
 #[test]
@@ -69,12 +73,13 @@ fn a_password_or_a_token_logs_in_and_agents_never_learn_it() {
         "NATS_USER"
     );
 
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script("text(await tools.Execute({command: 'env; cat /proc/$PPID/environ'}))"),
         _ => crate::done(),
     });
     let mut worker = world.worker_command(&nats.url, "a", "--auto high");
-    let _worker = Running::start(worker.envs([("NATS_USER", "me"), ("NATS_PASSWORD", PASSWORD)]));
+    let _worker =
+        RunningProcess::start(worker.envs([("NATS_USER", "me"), ("NATS_PASSWORD", PASSWORD)]));
     world.write_fleet(1, "defaults = { auto = 'high', verify = 'false' }");
     let url = nats.url.replace("//", "//me:dummy%20p%40ssword%2F1@");
     let run = world.run(&["fleet", "submit", "fleet.toml", "--nats", &url]).expect(1);

@@ -21,7 +21,7 @@ fn three_workers_finish_1000_tasks_through_a_kill_a_freeze_and_a_restart_of_the_
     let counter = asked.clone();
     let gates = stages.clone();
     world.server.stop_recording();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         let number = counter.fetch_add(1, SeqCst);
         for (_, latch) in gates.iter().filter(|(count, _)| number >= *count) {
             latch.wait();
@@ -74,7 +74,7 @@ fn three_workers_finish_1000_tasks_through_a_kill_a_freeze_and_a_restart_of_the_
 fn cluster_with_stuck_task() -> (World, Nats) {
     let world = crate::world();
     let first = Latch::default();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         if first.open() {
             Turn::script("await tools.Execute({command: 'sh stuck.sh'})")
         } else {
@@ -141,7 +141,7 @@ fn a_task_that_loses_three_workers_fails() {
     let nats = Nats::start();
     let latch = Latch::default();
     let held = latch.clone();
-    world.server.follow(move |_| {
+    world.server.respond_with(move |_| {
         held.wait();
         crate::done()
     });
@@ -168,7 +168,7 @@ fn sigterm_finishes_what_a_worker_has_and_takes_no_more() {
     let nats = Nats::start();
     let latch = Latch::default();
     let held = latch.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         held.wait();
         echo(&request.prompt())
     });

@@ -13,7 +13,7 @@ use super::{await_requests, echo, echoing_cluster, results};
 fn one_budget_holds_for_all_workers_and_a_resume_raises_it() {
     let world = crate::world();
     let nats = Nats::start();
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         std::thread::sleep(Duration::from_millis(50));
         (if request.turn() < 3 { Turn::script(&request.turn().to_string()) } else { crate::done() })
             .with_prompt_tokens(25_000)
@@ -45,7 +45,7 @@ fn a_dead_workers_budget_reservation_is_freed_and_a_slow_requests_is_not() {
     let nats = Nats::start();
     let latch = Latch::default();
     let held = latch.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         match &*request.prompt() {
             "t3" => std::thread::sleep(Duration::from_secs(6)),
             _ => held.wait(),
@@ -72,7 +72,7 @@ fn a_dead_workers_budget_reservation_is_freed_and_a_slow_requests_is_not() {
 fn the_fleets_time_runs_out_on_every_worker() {
     let world = crate::world();
     let nats = Nats::start();
-    world.server.follow(|_| Turn::text("never").failing(Fault::Endless));
+    world.server.respond_with(|_| Turn::text("never").with_fault(Fault::Endless));
     world.write_fleet(4, "max_time = '2s'");
     let _workers = ["a", "b"].map(|name| world.worker(&nats, name, "--slots 1"));
     assert_has!(
@@ -90,10 +90,10 @@ fn a_retry_after_that_one_worker_receives_pauses_the_others() {
     let first = Latch::default();
     let times = Arc::new(Mutex::new(Vec::new()));
     let arrivals = times.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         arrivals.lock().unwrap().push(Instant::now());
         let throttled = Fault::Status(429, vec![("retry-after", "4")], "{}".into());
-        if first.open() { Turn::default().failing(throttled) } else { echo(&request.prompt()) }
+        if first.open() { Turn::default().with_fault(throttled) } else { echo(&request.prompt()) }
     });
     world.write_fleet(1, "");
     let _throttled_worker = world.worker(&nats, "told", "--slots 1");
@@ -116,7 +116,7 @@ fn a_retry_after_that_one_worker_receives_pauses_the_others() {
 fn a_submitter_cannot_raise_a_workers_cap_nor_pass_it_with_verify_or_setup() {
     let world = crate::world();
     let nats = Nats::start();
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         ("write", 1) => Turn::script("await tools.Create({file_path: 'made', content: ''})"),
         _ => {
             Turn::text(&request.results().concat().lines().next().map_or("ok".into(), String::from))
@@ -168,8 +168,9 @@ fn a_task_stays_in_the_workers_folder_and_under_its_policy() {
     world.write("policy.toml", "providers = ['anthropic']");
     world.write_fleet(1, "[[task]]\nid = 'out'\nprompt = 'x'\ncwd = 'link'\n[[task]]\nid = 'gpt'\nprompt = 'x'\nmodel = 'openai/gpt-6.2-sol'");
     let mut worker = world.worker_command(&nats.url, "a", "");
-    let _worker =
-        troupe_testkit::Running::start(worker.env("TROUPE_POLICY", world.path("policy.toml")));
+    let _worker = troupe_testkit::RunningProcess::start(
+        worker.env("TROUPE_POLICY", world.path("policy.toml")),
+    );
     let all = results(&world.run_with_nats(&nats, "fleet submit fleet.toml -o json").expect(1));
     assert_has!(all["out"]["message"], "on a: ", "leads out of the worker's folder");
     assert_has!(all["gpt"]["message"], "on a: ", "is not allowed by");

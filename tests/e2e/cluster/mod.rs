@@ -10,12 +10,12 @@ mod running;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use troupe_testkit::{Finished, Nats, Turn, World, eventually};
+use troupe_testkit::{FinishedProcess, Nats, Turn, World, eventually};
 
 /// A world whose model answers each prompt with "did" and its first line.
 fn echoing_cluster() -> (World, Nats) {
     let world = crate::world();
-    world.server.follow(|request| echo(&request.prompt()));
+    world.server.respond_with(|request| echo(&request.prompt()));
     (world, Nats::start())
 }
 
@@ -24,7 +24,7 @@ fn echo(prompt: &str) -> Turn {
 }
 
 /// Returns the results by task, and asserts that no task has two.
-fn results(run: &Finished) -> BTreeMap<String, Value> {
+fn results(run: &FinishedProcess) -> BTreeMap<String, Value> {
     let lines = run.json_lines();
     let all = BTreeMap::from_iter(
         lines.iter().map(|line| (line["task"].as_str().unwrap().into(), line.clone())),

@@ -17,7 +17,7 @@ fn with_repository(tasks: &str) -> World {
         "[defaults]\ngit = 'file://{url}'\ncommit = '{commit}'\ncwd = 'src'\nauto = 'medium'"
     );
     world.write("fleet.toml", format!("{defaults}\n{tasks}"));
-    world.server.follow(list_files);
+    world.server.respond_with(list_files);
     world
 }
 
@@ -101,7 +101,7 @@ fn a_task_that_is_reassigned_starts_again_in_a_fresh_checkout() {
     let release = Latch::default();
     let reached = written.clone();
     let held = release.clone();
-    world.server.follow(move |request| match request.turn() {
+    world.server.respond_with(move |request| match request.turn() {
         1 if !reached.is_open() => Turn::script("await tools.Execute({command: 'touch stale'})"),
         2 if reached.open() => {
             held.wait();
@@ -133,7 +133,7 @@ fn no_providers_key_reaches_the_server() {
         "[[task]]\nid = 'commits'\nprompt = 'x'\n[[task]]\nid = 'prints'\nprompt = 'x'\ngit = ''\ncommit = ''\ncwd = ''\nverify = '{copy}; false'"
     );
     world.write("fleet.toml", world.read("fleet.toml") + &tasks);
-    world.server.follow(move |request| match request.turn() {
+    world.server.respond_with(move |request| match request.turn() {
         1 => Turn::script(&format!(
             "text(await tools.Execute({{command: '{copy}; seq 20000; cat copy'}}))
              await tools.Read({{file_path: 'copy'}}); await tools.Edit({{file_path: 'copy', old_str: 'dummy', new_str: 'a dummy'}})"

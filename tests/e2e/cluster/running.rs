@@ -2,7 +2,7 @@
 
 use regex::Regex;
 use serde_json::json;
-use troupe_testkit::{Crowd, Latch, Nats, Turn, assert_has};
+use troupe_testkit::{InFlightCounter, Latch, Nats, Turn, assert_has};
 
 use super::{await_requests, echo, echoing_cluster, results};
 
@@ -76,7 +76,7 @@ fn a_cancel_from_anywhere_stops_it_and_a_resume_runs_only_what_is_left() {
     let nats = Nats::start();
     let latch = Latch::default();
     let held = latch.clone();
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         if request.prompt() != "t1" {
             held.wait();
         }
@@ -132,12 +132,12 @@ fn slots_bound_each_worker_and_concurrency_bounds_them_all() {
     let nats = Nats::start();
     for (settings, most) in [("", 18), ("concurrency = 3", 3)] {
         let world = crate::world();
-        let in_flight = Crowd::default();
+        let in_flight = InFlightCounter::default();
         let counted = in_flight.clone();
-        world.server.follow(move |request| {
+        world.server.respond_with(move |request| {
             // Each worker's rate limiter sends its first request alone.
             if request.turn() == 2 {
-                counted.linger(400);
+                counted.hold(400);
             }
             if request.turn() == 1 { Turn::script("1") } else { crate::done() }
         });
@@ -158,9 +158,9 @@ fn prompts_and_answers_larger_than_a_message_arrive_whole() {
     let nats = Nats::start();
     let long = "word ".repeat(300_000);
     let answer = long.clone();
-    world
-        .server
-        .follow(move |request| Turn::text(if request.prompt() == "t1" { &answer } else { "ok" }));
+    world.server.respond_with(move |request| {
+        Turn::text(if request.prompt() == "t1" { &answer } else { "ok" })
+    });
     world.write_fleet(1, &format!("[[task]]\nid = 'big'\nneeds = ['t1']\nprompt = '{long}'"));
     let _worker = world.worker(&nats, "a", "");
     let all = results(&world.run_with_nats(&nats, "fleet submit fleet.toml -o json").expect(0));
@@ -173,7 +173,7 @@ fn prompts_and_answers_larger_than_a_message_arrive_whole() {
 fn any_session_and_its_sub_agents_can_be_read_from_anywhere() {
     let world = crate::world();
     let nats = Nats::start();
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         ("t1", 1) => Turn::script("text(await tools.Task({prompt: 'look around'}))"),
         (prompt, _) => echo(prompt),
     });
@@ -205,7 +205,7 @@ fn any_session_and_its_sub_agents_can_be_read_from_anywhere() {
 fn the_submitters_deny_rules_bind_on_every_worker() {
     let world = crate::world();
     let nats = Nats::start();
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script("text(await tools.Read({file_path: 'private'}))"),
         _ => crate::done(),
     });

@@ -64,7 +64,7 @@ fn a_result_from_the_daemon_is_the_same_and_names_its_branch() {
 fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
     let world = world();
     let daemon = world.daemon();
-    world.server.will([
+    world.server.enqueue([
         execute("touch made"),
         Turn::text("Made it."),
         Turn::text("For the other."),
@@ -74,18 +74,18 @@ fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
         Pty::start(world.troupe(&[&flags, args].concat()), 100, 30)
     };
     let mut first = ui(&["go"]);
-    first.shows("touch made").signal(Signal::HUP).exit_code();
+    first.wait_for_text("touch made").signal(Signal::HUP).exit_code();
     assert_eq!(daemon.status()["running"], 1);
 
     let mut second = ui(&["-c"]);
-    second.shows("› go").shows("touch made").shows("Yes").send("\r");
-    second.until("the end", |screen| {
+    second.wait_for_text("› go").wait_for_text("touch made").wait_for_text("Yes").send("\r");
+    second.wait_until("the end", |screen| {
         screen.contains("Made it.") && !screen.contains("esc interrupts")
     });
     assert!(world.path("made").exists());
-    run_prompt(&mut daemon.peer(), &json!(world.session_id()), "from elsewhere");
-    second.shows("› from elsewhere");
-    second.until("its end", |screen| {
+    run_prompt(&mut daemon.connect(), &json!(world.session_id()), "from elsewhere");
+    second.wait_for_text("› from elsewhere");
+    second.wait_until("its end", |screen| {
         screen.contains("For the other.") && !screen.contains("esc interrupts")
     });
     assert_eq!(second.send("\x04").exit_code(), Some(0));
@@ -97,7 +97,7 @@ fn the_terminal_ui_leaves_a_run_and_comes_back_to_its_approval() {
 fn top_shows_every_session_and_fleet_and_stops_either() {
     let world = world();
     let daemon = world.daemon();
-    world.server.follow(|_| execute(WAIT_FOR_GO));
+    world.server.respond_with(|_| execute(WAIT_FOR_GO));
     world.exec(&[&FLAGS[..], &["--detach", "a lone task"]].concat(), []).expect(0);
     world.write(
         "fleet.toml",
@@ -105,13 +105,25 @@ fn top_shows_every_session_and_fleet_and_stops_either() {
     );
     world.fleet(&["run", "fleet.toml", "--id", "nightly", "--detach"]).expect(0);
     let mut top = Pty::start(world.troupe(&["top"]), 110, 24);
-    top.shows("2 agents").shows("a lone task").shows("fleet nightly").shows("└ part");
-    top.send("\r").shows("› a lone task").send("x").shows("y/n").send("y").shows("Interrupted");
-    top.send("q").shows("2 agents").send("jx").shows("all of fleet nightly").send("y");
+    top.wait_for_text("2 agents")
+        .wait_for_text("a lone task")
+        .wait_for_text("fleet nightly")
+        .wait_for_text("└ part");
+    top.send("\r")
+        .wait_for_text("› a lone task")
+        .send("x")
+        .wait_for_text("y/n")
+        .send("y")
+        .wait_for_text("Interrupted");
+    top.send("q")
+        .wait_for_text("2 agents")
+        .send("jx")
+        .wait_for_text("all of fleet nightly")
+        .send("y");
     daemon.await_status("fleets", 0);
     assert_eq!(daemon.status()["running"], 0);
     daemon.signal(Signal::KILL);
-    assert_eq!(top.shows("the daemon has gone").exit_code(), Some(1));
+    assert_eq!(top.wait_for_text("the daemon has gone").exit_code(), Some(1));
     top.assert_restored();
 }
 
@@ -135,11 +147,11 @@ fn a_detached_run_commits_its_worktree_at_its_end_and_its_result_can_be_collecte
 fn the_terminal_ui_ends_with_its_daemon_and_loses_no_draft() {
     let world = world();
     let daemon = world.daemon();
-    world.server.will([execute(WAIT_FOR_GO)]);
+    world.server.enqueue([execute(WAIT_FOR_GO)]);
     let flags = [&FLAGS[..], &["--daemon", "-m", Api::Messages.model(), "go"]].concat();
     let mut ui = Pty::start(world.troupe(&flags), 100, 30);
     world.await_line("began");
-    ui.send("half a thought").shows("a thought");
+    ui.send("half a thought").wait_for_text("a thought");
     daemon.signal(Signal::KILL);
     assert_eq!(ui.exit_code(), Some(1));
     ui.assert_restored();

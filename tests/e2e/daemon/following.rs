@@ -17,8 +17,8 @@ fn journal(world: &World) -> Vec<Value> {
 fn a_client_that_vanishes_mid_run_comes_back_to_every_record_once() {
     let world = world();
     let (daemon, mut peer, session) = start_with_session(&world);
-    world.server.will([execute(WAIT_FOR_GO), create("a.txt", "a"), Turn::text("All done.")]);
-    let mut watcher = daemon.peer();
+    world.server.enqueue([execute(WAIT_FOR_GO), create("a.txt", "a"), Turn::text("All done.")]);
+    let mut watcher = daemon.connect();
     let own = peer.subscribe(&session, json!("start"));
     let watched = watcher.subscribe(&session, json!("start"));
     peer.prompt(&session, "go");
@@ -29,7 +29,7 @@ fn a_client_that_vanishes_mid_run_comes_back_to_every_record_once() {
     daemon.await_status("clients", 1);
     world.write("go", "");
 
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     assert_eq!(peer.call("session.wait", session_params(&session))["answer"], "All done.");
     let rest = peer.subscribe(&session, json!({"after": records.last().unwrap()["seq"]}));
     records.extend(peer.records_until(&rest, "run_ended"));
@@ -43,8 +43,8 @@ fn a_client_that_reads_nothing_holds_up_nobody_and_misses_nothing() {
     let (daemon, mut peer, session) = start_with_session(&world);
     world.write("big", "a line of some length\n".repeat(100));
     let script = "for (let n = 0; n < 1500; n++) await tools.Read({file_path: 'big'})";
-    world.server.will([Turn::script(script), done()]);
-    let [mut slow, mut deaf] = [(); 2].map(|()| daemon.peer());
+    world.server.enqueue([Turn::script(script), done()]);
+    let [mut slow, mut deaf] = [(); 2].map(|()| daemon.connect());
     let [behind, ignored] =
         [&mut slow, &mut deaf].map(|peer| peer.subscribe(&session, json!("start")));
     (0..500).for_each(|_| _ = deaf.send("session.next", json!({"subscription": ignored})));
@@ -58,17 +58,17 @@ fn a_client_that_reads_nothing_holds_up_nobody_and_misses_nothing() {
 fn any_client_answers_an_approval_and_a_follower_gets_the_diff() {
     let world = world();
     let daemon = world.start_daemon(&[]);
-    let [mut peer, mut other] = [(); 2].map(|()| daemon.peer());
+    let [mut peer, mut other] = [(); 2].map(|()| daemon.connect());
     let options = json!({"model": Api::Messages.model(), "tool_mode": "both", "approvals": true});
     let session = peer.open(options);
-    world.server.will([create("a.txt", "new\n"), done()]);
+    world.server.enqueue([create("a.txt", "new\n"), done()]);
     let watched = other.subscribe(&session, json!("now"));
     let run = peer.prompt(&session, "go");
     let asked = other.records_until(&watched, "approval_asked").pop().unwrap();
     let approve = json!({"session_id": session, "approval": asked["seq"], "decision": "allow"});
     other.call("session.approve", approve.clone());
     assert_eq!(peer.result(run)["files_changed"], json!([world.path("a.txt")]));
-    assert_has!(peer.fault("session.approve", approve), "not_found");
+    assert_has!(peer.call_expecting_error("session.approve", approve), "not_found");
 
     peer.call("session.stop", session_params(&session));
     let stored = json!({"session_id": session, "cursor": "start", "diffs": true});
@@ -81,8 +81,8 @@ fn any_client_answers_an_approval_and_a_follower_gets_the_diff() {
 fn a_follower_stays_through_a_rewind() {
     let world = world();
     let (daemon, mut peer, session) = start_with_session(&world);
-    world.server.will([create("a.txt", "a"), done(), Turn::text("Again.")]);
-    let mut watcher = daemon.peer();
+    world.server.enqueue([create("a.txt", "a"), done(), Turn::text("Again.")]);
+    let mut watcher = daemon.connect();
     let watched = watcher.subscribe(&session, json!("start"));
     run_prompt(&mut peer, &session, "first");
     let mut records = watcher.records_until(&watched, "run_ended");
@@ -110,5 +110,5 @@ fn a_sub_agent_is_followed_steered_and_stopped_by_its_id() {
     assert_has!(json!(peer.records_until(&watched, "prompt")), "turn left");
     peer.call("session.interrupt", session_params(&child));
     assert_eq!(peer.result(run)["answer"], "lost");
-    assert_has!(peer.fault("session.status", session_params(&child)), "not_open");
+    assert_has!(peer.call_expecting_error("session.status", session_params(&child)), "not_open");
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use rustix::process::Signal;
-use troupe_testkit::{Running, Turn, assert_has};
+use troupe_testkit::{RunningProcess, Turn, assert_has};
 
 use super::*;
 use crate::{done, execute, world};
@@ -15,7 +15,7 @@ fn the_daemon_starts_once_reports_its_status_and_stops() {
     let daemon = world.daemon();
     assert_has!(world.run(&["daemon", "status"]).expect(3).stdout, "No daemon is running");
     assert_has!(world.run(&["daemon", "stop"]).expect(0).stdout, "No daemon is running");
-    let starts = [(); 4].map(|()| Running::start(&mut world.troupe(&["daemon", "start"])));
+    let starts = [(); 4].map(|()| RunningProcess::start(&mut world.troupe(&["daemon", "start"])));
     let said = starts.map(|start| start.wait().expect(0).stdout);
     let status = world.run(&["daemon", "status", "-o", "json"]).expect(0).json();
     said.iter().for_each(|stdout| {
@@ -47,20 +47,21 @@ fn a_session_has_its_own_clients_folder_and_environment_and_nothing_of_the_start
     world.write("../other/.troupe/config.toml", "auto = 'high'");
     let mut start = world.troupe(&["daemon", "start"]);
     start.current_dir(world.path("../other")).env("MINE", "starter").env("ONLY_STARTER", "1");
-    Running::start(start.env("ANTHROPIC_API_KEY", "the-starters-key")).wait().expect(0);
+    RunningProcess::start(start.env("ANTHROPIC_API_KEY", "the-starters-key")).wait().expect(0);
     for name in ["first", "second"] {
         world.write(&format!("{name}/file"), "");
         world.server.allow_rewrite();
-        world.server.will([execute("echo $MINE ${ONLY_STARTER:-none} $PWD"), done()]);
+        world.server.enqueue([execute("echo $MINE ${ONLY_STARTER:-none} $PWD"), done()]);
         let mut exec = world.exec_command(&["--daemon", "--auto=medium", "--tool-mode=both", "go"]);
         let key = format!("the-key-of-{name}");
         exec.current_dir(world.path(name)).env("MINE", name).env("ANTHROPIC_API_KEY", &key);
-        Running::start(&mut exec).wait().expect(0);
+        RunningProcess::start(&mut exec).wait().expect(0);
         let request = world.server.last();
         assert_has!(request.results()[0], &format!("{name} none {}", world.path(name).display()));
         assert_eq!(request.headers["x-api-key"], key);
     }
-    let keyless = Running::start(&mut world.keyless(&["exec", "--daemon", "go"])).wait();
+    let keyless =
+        RunningProcess::start(&mut world.troupe_without_keys(&["exec", "--daemon", "go"])).wait();
     assert_has!(keyless.expect(2).stderr, "ANTHROPIC_API_KEY");
     if let Ok(own) = std::fs::read_to_string(format!("/proc/{}/environ", daemon.status()["pid"])) {
         assert!(!own.contains("starter") && !own.contains("API_KEY"), "{own}");
@@ -81,10 +82,15 @@ fn a_dead_socket_is_cleared_by_the_next_client() {
 fn a_client_of_another_protocol_is_told_what_to_do_and_can_still_stop_it() {
     let world = world();
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.stranger();
+    let mut peer = daemon.connect_without_hello();
     let hello = json!({"protocol": 2, "context": "of another shape"});
-    assert_has!(peer.fault("hello", hello), "version:", "protocol 1, not 2", "troupe daemon stop");
-    assert_has!(peer.fault("session.list", json!({})), "send `hello` first");
+    assert_has!(
+        peer.call_expecting_error("hello", hello),
+        "version:",
+        "protocol 1, not 2",
+        "troupe daemon stop"
+    );
+    assert_has!(peer.call_expecting_error("session.list", json!({})), "send `hello` first");
     assert_eq!(peer.call("daemon.stop", json!({})), json!({"sessions": 0, "fleets": 0}));
     assert_eq!(peer.read(), None);
     troupe_testkit::eventually("its end", || UnixStream::connect(&daemon.socket).err());
@@ -116,7 +122,8 @@ fn what_keeps_the_daemon_from_starting_is_named() {
     let start = world.run(&["daemon", "start", "--listen", &address]).expect(1);
     assert_has!(start.stderr, &format!("cannot listen on {address}"), "in use");
     let mut deep = world.troupe(&["daemon", "start"]);
-    let deep = Running::start(deep.env("TROUPE_HOME", world.home.join("x".repeat(120)))).wait();
+    let deep =
+        RunningProcess::start(deep.env("TROUPE_HOME", world.home.join("x".repeat(120)))).wait();
     assert_has!(deep.expect(1).stderr, "too long for a Unix socket", "TROUPE_HOME");
     let origin = world.run(&["daemon", "start", "--allow-origin", "localhost:5173"]).expect(2);
     assert_has!(origin.stderr, "a scheme and a host");

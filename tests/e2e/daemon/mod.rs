@@ -11,7 +11,7 @@ mod view;
 mod web;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Api, Daemon, Peer, World};
+use troupe_testkit::{Api, Daemon, RpcClient, World};
 
 /// The options of a session that may run commands.
 fn session_options() -> Value {
@@ -24,16 +24,16 @@ fn session_params(session: &Value) -> Value {
 }
 
 /// Starts a daemon, connects a client, and opens a session.
-fn start_with_session(world: &World) -> (Daemon, Peer, Value) {
+fn start_with_session(world: &World) -> (Daemon, RpcClient, Value) {
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let session = peer.open(session_options());
     (daemon, peer, session)
 }
 
 /// Runs a prompt, and returns the answer.
 #[track_caller]
-fn run_prompt(peer: &mut Peer, session: &Value, text: &str) -> Value {
+fn run_prompt(peer: &mut RpcClient, session: &Value, text: &str) -> Value {
     let run = peer.prompt(session, text);
     peer.result(run)["answer"].take()
 }

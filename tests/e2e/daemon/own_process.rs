@@ -1,15 +1,15 @@
 //! The daemon's own log and environment.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Mcp, Running, Turn, assert_has, eventually};
+use troupe_testkit::{MockMcpServer, MockToolResult, RunningProcess, Turn, assert_has, eventually};
 
 use crate::{done, world};
 
 #[test]
 fn the_default_log_has_the_failures_of_actors() {
     let world = world();
-    let mock = Mcp::default();
-    world.add_servers(json!({"s": mock.reader("crash", |_| Answer::Die).stdio()}));
+    let mock = MockMcpServer::default();
+    world.add_servers(json!({"s": mock.read_only_tool("crash", |_| MockToolResult::Die).stdio()}));
     let daemon = world.start_daemon(&[]);
     world.exec(&["--daemon", "go"], [Turn::script("await tools.s.crash({})"), done()]).expect(0);
     let log = eventually("a line in the log", || {
@@ -27,7 +27,7 @@ fn its_keys_are_hidden_from_the_start_and_no_client_changes_its_environment() {
     let daemon = world.daemon();
     let mut start = world.troupe(&["daemon", "start", "--foreground"]);
     start.env("ANTHROPIC_API_KEY", "the-daemons-own-key").env("TZ", "Europe/Paris");
-    let running = Running::start(&mut start);
+    let running = RunningProcess::start(&mut start);
     running.await_stdout("Troupe daemon");
     let shown =
         || std::fs::read_to_string(format!("/proc/{}/environ", running.child.id())).unwrap();
@@ -35,15 +35,15 @@ fn its_keys_are_hidden_from_the_start_and_no_client_changes_its_environment() {
     assert!(at_start.contains("TZ=Europe/Paris") && !at_start.contains("-key"), "{at_start}");
 
     // To this client, `TZ` is a variable that holds a key.
-    world.server.will([done()]);
+    world.server.enqueue([done()]);
     let mut exec = world.exec_command(&["--daemon", "go"]);
-    Running::start(exec.env("TZ", "dummy-ANTHROPIC-key")).wait().expect(0);
+    RunningProcess::start(exec.env("TZ", "dummy-ANTHROPIC-key")).wait().expect(0);
     assert_eq!(shown(), at_start);
 
     // A client that gives no environment still gets the daemon's.
     world.server.allow_rewrite();
-    world.server.will([done()]);
-    let mut peer = daemon.stranger();
+    world.server.enqueue([done()]);
+    let mut peer = daemon.connect_without_hello();
     peer.call("hello", json!({"protocol": 1, "context": {"cwd": world.project}}));
     let session = peer.open(super::session_options());
     assert_eq!(super::run_prompt(&mut peer, &session, "go"), "done");

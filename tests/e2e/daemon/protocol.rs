@@ -23,20 +23,37 @@ fn a_bad_message_is_named_and_the_connection_goes_on() {
         assert_has!(error, words);
     }
     let mistyped = json!({"options": {"auto": "all"}});
-    assert_has!(peer.fault("session.open", mistyped), "invalid_params", "options.auto", "medium");
-    assert_has!(peer.fault("session.open", json!({"option": {}})), "unknown field `option`");
-    assert_has!(peer.fault("hello", json!({"protocol": 1})), "one `hello`");
+    assert_has!(
+        peer.call_expecting_error("session.open", mistyped),
+        "invalid_params",
+        "options.auto",
+        "medium"
+    );
+    assert_has!(
+        peer.call_expecting_error("session.open", json!({"option": {}})),
+        "unknown field `option`"
+    );
+    assert_has!(peer.call_expecting_error("hello", json!({"protocol": 1})), "one `hello`");
     for id in ["../../x", "", &session.as_str().unwrap()[..5]] {
-        assert_has!(peer.fault("session.remove", session_params(&json!(id))), "not_found");
+        assert_has!(
+            peer.call_expecting_error("session.remove", session_params(&json!(id))),
+            "not_found"
+        );
     }
-    assert_has!(peer.fault("fleet.status", json!({"fleet_id": "../x"})), "../x");
+    assert_has!(peer.call_expecting_error("fleet.status", json!({"fleet_id": "../x"})), "../x");
     let prompt = json!({"text": "a", "attachments": [{"image": "aGk="}]});
     assert_has!(
-        peer.fault("session.prompt", json!({"session_id": session, "prompt": prompt})),
+        peer.call_expecting_error(
+            "session.prompt",
+            json!({"session_id": session, "prompt": prompt})
+        ),
         "attachment"
     );
     let nowhere = json!({"protocol": 1, "context": {"cwd": "/no/such/folder"}});
-    assert_has!(daemon.stranger().fault("hello", nowhere), "/no/such/folder");
+    assert_has!(
+        daemon.connect_without_hello().call_expecting_error("hello", nowhere),
+        "/no/such/folder"
+    );
     // A notification gets no answer, even a bad one.
     peer.write("{\"jsonrpc\": \"2.0\", \"method\": \"x\"}\n");
     assert_eq!(peer.call("daemon.status", json!({}))["sessions"], 1);
@@ -47,7 +64,7 @@ fn an_oversized_message_is_refused_before_its_end() {
     let world = world();
     // An idle session would leave memory with the client that opened it.
     let (daemon, _owner, _) = start_with_session(&world);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let text = "x".repeat((16 << 20) - 200);
     assert_eq!(peer.call("text.mask", json!({"text": text})), text);
     peer.write("x".repeat(17 << 20));
@@ -67,7 +84,7 @@ fn a_flood_is_refused_and_harms_no_other_client() {
         errors.into_iter().find(|error| error["data"]["kind"] == "too_many")
     });
     assert_has!(refusal, "2000 requests a second");
-    daemon.peer().open(session_options());
+    daemon.connect().open(session_options());
 }
 
 #[test]
@@ -76,7 +93,11 @@ fn only_so_many_requests_may_be_under_way() {
     let (_daemon, mut peer, session) = start_with_session(&world);
     let next = json!({"subscription": peer.subscribe(&session, json!("now"))});
     (0..4096).for_each(|_| _ = peer.send("session.next", next.clone()));
-    assert_has!(peer.fault("daemon.status", json!({})), "too_many", "4096 requests under way");
+    assert_has!(
+        peer.call_expecting_error("daemon.status", json!({})),
+        "too_many",
+        "4096 requests under way"
+    );
 }
 
 #[test]
@@ -84,7 +105,7 @@ fn the_schema_that_the_binary_prints_fits_what_it_sends() {
     let world = world();
     let (_daemon, mut peer, session) = start_with_session(&world);
     let schema = world.run(&["daemon", "schema"]).expect(0).json();
-    world.server.will([crate::create("a.txt", "a"), crate::execute("true"), crate::done()]);
+    world.server.enqueue([crate::create("a.txt", "a"), crate::execute("true"), crate::done()]);
     let subscribe = json!({"session_id": session, "cursor": "start", "diffs": true, "view": true});
     for (method, params) in [
         ("session.prompt", json!({"session_id": session, "prompt": {"text": "go"}})),

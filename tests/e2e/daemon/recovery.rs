@@ -1,7 +1,7 @@
 //! A daemon that is killed or stopped while work is under way.
 
 use rustix::process::Signal;
-use troupe_testkit::{Fault, Running, Turn, assert_has, eventually};
+use troupe_testkit::{Fault, RunningProcess, Turn, assert_has, eventually};
 
 use super::*;
 use crate::{create, done, execute, requests_of, world};
@@ -9,7 +9,7 @@ use crate::{create, done, execute, requests_of, world};
 const FLAGS: [&str; 2] = ["--auto=medium", "--tool-mode=both"];
 
 fn stalls() -> Turn {
-    Turn::text("Half a").failing(Fault::Silent)
+    Turn::text("Half a").with_fault(Fault::Silent)
 }
 
 fn await_requests(world: &World, count: usize) {
@@ -27,11 +27,11 @@ fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     let daemon = world.daemon();
     world.configure("confinement.env = ['DEPLOY_TOKEN', 'DATABASE_URL']");
     let last = execute("echo $NODE_ENV $COLOUR $SHAPE $DEPLOY_TOKEN $DATABASE_URL > seen");
-    world.server.will([execute("echo once >> log"), stalls(), last, done()]);
+    world.server.enqueue([execute("echo once >> log"), stalls(), last, done()]);
     let secrets = [("DEPLOY_TOKEN", "hunter2"), ("DATABASE_URL", "postgres://me:swordfish@db/x")];
     let mut exec = world.exec_command(&[&FLAGS[..], &["--daemon", "go"]].concat());
     exec.envs([("NODE_ENV", "staging"), ("COLOUR", "green"), ("SHAPE", "round")]);
-    let exec = Running::start(exec.envs(secrets));
+    let exec = RunningProcess::start(exec.envs(secrets));
     await_requests(&world, 2);
     daemon.signal(Signal::KILL);
     assert_has!(exec.wait().expect(1).stderr, "the daemon has gone", "troupe daemon start");
@@ -48,10 +48,10 @@ fn killed_mid_turn_it_goes_on_at_its_next_start_with_nothing_done_twice() {
     let without = world.run(&["daemon", "start"]).expect(0).stdout;
     assert_has!(without, "the same $DATABASE_URL, $DEPLOY_TOKEN", "exec --daemon -s ");
     let mut start = world.troupe(&["daemon", "start"]);
-    Running::start(start.envs([("COLOUR", "red"), ("SHAPE", "round")]).envs(secrets))
+    RunningProcess::start(start.envs([("COLOUR", "red"), ("SHAPE", "round")]).envs(secrets))
         .wait()
         .expect(0);
-    let ran = daemon.peer().call("session.wait", session_params(&json!(world.session_id())));
+    let ran = daemon.connect().call("session.wait", session_params(&json!(world.session_id())));
     assert_eq!([&ran["answer"], &json!(world.read("log"))], ["done", "once\n"]);
     assert_eq!(world.read("seen"), "staging round hunter2 postgres://me:swordfish@db/x\n");
     assert_eq!(world.sh("ls ~/.troupe/daemon/running"), "");
@@ -65,9 +65,10 @@ fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
     await_requests(&world, 1);
     daemon.signal(Signal::KILL);
     let mut start = world.troupe(&["daemon", "start"]);
-    let start = Running::start(start.env("ANTHROPIC_API_KEY", "another-projects-key")).wait();
+    let start =
+        RunningProcess::start(start.env("ANTHROPIC_API_KEY", "another-projects-key")).wait();
     assert_has!(start.expect(0).stdout, "Not resumed: session", "ANTHROPIC_API_KEY");
-    assert_eq!(daemon.peer().call("session.wait", session_params(&session))["answer"], "done");
+    assert_eq!(daemon.connect().call("session.wait", session_params(&session))["answer"], "done");
     assert_eq!(world.server.last().headers["x-api-key"], "dummy-ANTHROPIC-key");
     assert_eq!(daemon.status()["waiting"], json!([]));
 }
@@ -76,14 +77,17 @@ fn work_whose_key_no_client_has_yet_waits_for_one_that_has() {
 fn work_waits_for_the_variable_that_names_its_server() {
     let world = world();
     let daemon = world.daemon();
-    world.server.will([stalls(), execute("echo $PGHOST > seen"), done()]);
+    world.server.enqueue([stalls(), execute("echo $PGHOST > seen"), done()]);
     let mut exec = world.exec_command(&[&FLAGS[..], &["--detach", "go"]].concat());
-    Running::start(exec.env("PGHOST", "staging").env("TMUX_PANE", "%1")).wait().expect(0);
+    RunningProcess::start(exec.env("PGHOST", "staging").env("TMUX_PANE", "%1")).wait().expect(0);
     await_requests(&world, 1);
     daemon.signal(Signal::KILL);
     let start_with = |host| {
         let mut start = world.troupe(&["daemon", "start"]);
-        Running::start(start.env("PGHOST", host).env("TMUX_PANE", "%2")).wait().expect(0).stdout
+        RunningProcess::start(start.env("PGHOST", host).env("TMUX_PANE", "%2"))
+            .wait()
+            .expect(0)
+            .stdout
     };
     assert_has!(start_with("production"), "the same $PGHOST");
     start_with("staging");
@@ -101,7 +105,7 @@ fn a_stop_only_pauses_unless_it_cancels() {
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 running");
     await_requests(&world, 2);
     daemon.signal(Signal::TERM);
-    let foreground = Running::start(&mut world.troupe(&["daemon", "start", "--foreground"]));
+    let foreground = RunningProcess::start(&mut world.troupe(&["daemon", "start", "--foreground"]));
     await_requests(&world, 3);
     assert_has!(
         world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout,
@@ -115,16 +119,19 @@ fn a_stop_only_pauses_unless_it_cancels() {
 fn what_was_interrupted_lowered_or_given_up_stays_so() {
     let world = world();
     let daemon = world.daemon();
-    world.server.follow(|_| stalls());
+    world.server.respond_with(|_| stalls());
     let [interrupted, lowered] = [(); 2].map(|()| detach(&world, []));
     await_requests(&world, 2);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     peer.call("session.interrupt", session_params(&interrupted));
     peer.call("session.wait", session_params(&interrupted));
     peer.call("session.set_auto", json!({"session_id": lowered, "auto": "read-only"}));
     daemon.signal(Signal::KILL);
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 session in memory, 1 running");
-    assert_eq!(daemon.peer().call("session.status", session_params(&lowered))["auto"], "read-only");
+    assert_eq!(
+        daemon.connect().call("session.status", session_params(&lowered))["auto"],
+        "read-only"
+    );
     daemon.signal(Signal::KILL);
     assert_has!(world.run(&["daemon", "stop", "--cancel"]).expect(0).stdout, "resume nothing");
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "0 running");
@@ -137,7 +144,7 @@ fn a_fleet_goes_on_after_a_kill_and_after_a_stop_and_no_finished_task_runs_again
     let task =
         |id| format!("[[task]]\nid = '{id}'\nprompt = '{id}'\ntool_mode = 'both'\nauto = 'low'\n");
     world.write("fleet.toml", format!("concurrency = 1\n{}{}", task("a"), task("b")));
-    world.server.follow(|request| if request.prompt() == "a" { done() } else { stalls() });
+    world.server.respond_with(|request| if request.prompt() == "a" { done() } else { stalls() });
     assert_eq!(
         world.fleet(&["run", "fleet.toml", "--id", "f", "--detach"]).expect(0).stdout,
         "f\n"
@@ -147,7 +154,9 @@ fn a_fleet_goes_on_after_a_kill_and_after_a_stop_and_no_finished_task_runs_again
     assert_has!(world.run(&["daemon", "start"]).expect(0).stdout, "1 fleet running");
     await_requests(&world, 3);
     world.run(&["daemon", "stop"]).expect(0);
-    world.server.follow(|request| if request.turn() == 1 { create("b.txt", "b") } else { done() });
+    world
+        .server
+        .respond_with(|request| if request.turn() == 1 { create("b.txt", "b") } else { done() });
     assert_has!(world.fleet(&["resume", "f", "--daemon"]).expect(0).stdout, "2 done");
     assert_eq!((requests_of(&world, "a").len(), &*world.read("b.txt")), (1, "b"));
 }
@@ -171,7 +180,10 @@ fn a_recovery_record_in_the_first_format_is_resumed() {
     world.write(&format!("../home/.troupe/daemon/running/session-{id}.json"), record.to_string());
     world.write("../home/.troupe/daemon/running/damaged.json", "{");
     world.run(&["daemon", "start"]).expect(0);
-    assert_eq!(daemon.peer().call("session.wait", session_params(&json!(id)))["answer"], "first");
+    assert_eq!(
+        daemon.connect().call("session.wait", session_params(&json!(id)))["answer"],
+        "first"
+    );
     assert_has!(world.read("../home/.troupe/daemon/log"), "without GONE", "damaged.json");
 }
 
@@ -186,7 +198,7 @@ fn a_stop_keeps_scripts_sub_agents_and_what_is_left_of_a_budget() {
     world.run(&["daemon", "stop"]).expect(0);
     crate::orchestrate(&world, script, |_| Turn::text("the child's answer"));
     world.run(&["daemon", "start"]).expect(0);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let top = peer.call("session.list", json!({}))[0]["session_id"].take();
     let ran = peer.call("session.wait", session_params(&top));
     assert_has!(ran["answer"], "the child's answer");
@@ -197,9 +209,9 @@ fn a_stop_keeps_scripts_sub_agents_and_what_is_left_of_a_budget() {
 fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     let world = world();
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let session = peer.open(json!({"model": Api::Messages.model(), "approvals": true}));
-    world.server.will([
+    world.server.enqueue([
         Turn::script(&format!("await tools.Execute({{command: {WAIT_FOR_GO:?}}})")),
         done(),
     ]);
@@ -209,7 +221,7 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     daemon.signal(Signal::KILL);
 
     world.run(&["daemon", "start"]).expect(0);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let watched = peer.subscribe(&session, json!({"after": first["seq"]}));
     let mut records = peer.records_until(&watched, "approval_asked");
     assert!(
@@ -226,7 +238,7 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
     daemon.signal(Signal::KILL);
 
     world.run(&["daemon", "start"]).expect(0);
-    daemon.peer().call("session.wait", session_params(&session));
+    daemon.connect().call("session.wait", session_params(&session));
     assert_has!(world.server.last().results()[0], "outcome unknown");
     assert_eq!(world.read("began").lines().count(), 1);
 }
@@ -235,7 +247,7 @@ fn an_approval_that_waited_is_asked_for_again_and_its_command_runs_once() {
 fn work_that_the_user_has_taken_elsewhere_is_not_taken_up() {
     let world = world();
     let _daemon = world.daemon();
-    world.server.follow(|_| stalls());
+    world.server.respond_with(|_| stalls());
     let session = detach(&world, []);
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'a'");
     world.fleet(&["run", "fleet.toml", "--id", "f", "--detach"]).expect(0);

@@ -6,13 +6,13 @@ use troupe_testkit::Turn;
 use super::*;
 use crate::{create, done, execute, world};
 
-fn subscribe_with_view(peer: &mut Peer, session: &Value, cursor: Value) -> Value {
+fn subscribe_with_view(peer: &mut RpcClient, session: &Value, cursor: Value) -> Value {
     let params = json!({"session_id": session, "cursor": cursor, "view": true});
     peer.call("session.subscribe", params)["subscription"].take()
 }
 
 /// Reads the records of a subscription to a session that is not open.
-fn read_to_end(peer: &mut Peer, subscription: &Value) -> Vec<Value> {
+fn read_to_end(peer: &mut RpcClient, subscription: &Value) -> Vec<Value> {
     let mut records = Vec::new();
     loop {
         let batch = peer.call("session.next", json!({"subscription": subscription}));
@@ -37,7 +37,7 @@ fn first_change<'a>(records: &'a [Value], kind: &str) -> &'a Value {
 fn only_a_subscription_that_asks_gets_changes_and_its_records_are_otherwise_the_same() {
     let world = world();
     let (_daemon, mut peer, session) = start_with_session(&world);
-    world.server.will([execute("exit 3"), done()]);
+    world.server.enqueue([execute("exit 3"), done()]);
     let plain = peer.subscribe(&session, json!("start"));
     let viewed = subscribe_with_view(&mut peer, &session, json!("start"));
     run_prompt(&mut peer, &session, "go");
@@ -58,16 +58,16 @@ fn only_a_subscription_that_asks_gets_changes_and_its_records_are_otherwise_the_
 fn a_client_that_connects_while_a_call_waits_for_approval_sees_both_end() {
     let world = world();
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let options = json!({"model": Api::Messages.model(), "tool_mode": "both", "approvals": true});
     let session = peer.open(options);
-    world.server.will([create("a.txt", "a"), done()]);
+    world.server.enqueue([create("a.txt", "a"), done()]);
     let whole = subscribe_with_view(&mut peer, &session, json!("start"));
     peer.prompt(&session, "go");
     let before = peer.records_until(&whole, "approval_asked");
     let approval = &first_change(&before, "ask_opened")["seq"];
 
-    let mut late = daemon.peer();
+    let mut late = daemon.connect();
     let cursors = [json!({"after": before.last().unwrap()["seq"]}), json!("now")];
     let subscriptions = cursors.map(|cursor| subscribe_with_view(&mut late, &session, cursor));
     let approve = json!({"session_id": session, "approval": approval, "decision": "allow"});
@@ -87,7 +87,7 @@ fn a_stored_session_has_the_same_changes_from_every_cursor_as_it_had_live() {
     let world = world();
     let (_daemon, mut peer, session) = start_with_session(&world);
     let script = "await tools.Execute({command: 'true'}); await tools.Execute({command: 'true'})";
-    world.server.will([Turn::script(script), done(), create("a.txt", "a"), done()]);
+    world.server.enqueue([Turn::script(script), done(), create("a.txt", "a"), done()]);
     let live = subscribe_with_view(&mut peer, &session, json!("start"));
     run_prompt(&mut peer, &session, "first");
     let mut records = peer.records_until(&live, "run_ended");
@@ -114,7 +114,7 @@ fn a_stored_session_has_the_same_changes_from_every_cursor_as_it_had_live() {
 fn a_call_that_was_running_when_the_daemon_died_ends_for_a_client_that_reconnects() {
     let world = world();
     let (daemon, mut peer, session) = start_with_session(&world);
-    world.server.will([execute(WAIT_FOR_GO), done()]);
+    world.server.enqueue([execute(WAIT_FOR_GO), done()]);
     let subscription = subscribe_with_view(&mut peer, &session, json!("start"));
     peer.prompt(&session, "go");
     let before = peer.records_until(&subscription, "tool_call");
@@ -122,7 +122,7 @@ fn a_call_that_was_running_when_the_daemon_died_ends_for_a_client_that_reconnect
     daemon.signal(Signal::KILL);
 
     world.run(&["daemon", "start"]).expect(0);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let cursor = json!({"after": before.last().unwrap()["seq"]});
     let subscription = subscribe_with_view(&mut peer, &session, cursor);
     let after = peer.records_until(&subscription, "run_ended");

@@ -73,7 +73,7 @@ fn a_token_carries_its_makers_context_and_makes_no_other() {
         json!(world.project)
     );
     let opened = call(&mut socket, "session.open", json!({"options": session_options()}));
-    world.server.will([crate::done()]);
+    world.server.enqueue([crate::done()]);
     let prompt = json!({"session_id": opened["result"]["session_id"], "prompt": {"text": "go"}});
     assert_eq!(call(&mut socket, "session.prompt", prompt)["result"]["answer"], "done");
     assert_eq!(call(&mut socket, "daemon.token", json!({}))["error"]["data"]["kind"], "forbidden");
@@ -135,7 +135,8 @@ fn the_pages_link_works_once_and_is_never_on_a_command_line() {
     world.write("browser", "#!/bin/sh\necho \"$@\" > opened");
     world.sh("chmod +x browser");
     let mut open = world.troupe(&["daemon", "open"]);
-    let open = troupe_testkit::Running::start(open.env("BROWSER", world.path("browser"))).wait();
+    let open =
+        troupe_testkit::RunningProcess::start(open.env("BROWSER", world.path("browser"))).wait();
     let ticket = open.expect(0).stdout.trim_end().rsplit_once("#ticket=").unwrap().1.to_owned();
     let file = world.await_line("opened");
     assert!(!file.contains(&ticket) && std::fs::read_to_string(file).unwrap().contains(&ticket));

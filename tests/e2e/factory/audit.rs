@@ -14,7 +14,7 @@ fn a_fault_in_agents_md_becomes_a_proposal_that_can_be_tested_and_applied() {
     world.write("AGENTS.md", &original);
     let edits =
         json!([{"passage": world.path("AGENTS.md"), "old": format!("{REPEATED}\n"), "new": ""}]);
-    world.server.follow(move |request| {
+    world.server.respond_with(move |request| {
         let fault = |quotes| {
             json!({"kind": "repeated", "quotes": quotes, "explanation": "Twice.", "metric": "tokens", "edits": edits})
         };
@@ -52,7 +52,7 @@ fn the_budget_is_that_of_a_real_first_request_and_needs_no_answer_from_a_model()
     world.exec(&["--auto", "medium", "hi"], [crate::done()]).expect(0);
     let real = world.server.last();
 
-    world.server.follow(|_| Turn::error(400, json!({"message": "no credit"})));
+    world.server.respond_with(|_| Turn::error(400, json!({"message": "no credit"})));
     let audit = world.factory("audit -o json").expect(1);
     assert_has!(audit.stderr, "no credit");
 

@@ -113,7 +113,7 @@ fn not_passed(report: &Value) -> BTreeSet<&str> {
 #[test]
 fn a_model_that_does_all_that_is_asked_passes_and_gets_a_profile() {
     let world = crate::world();
-    world.server.follow(capable_model);
+    world.server.respond_with(capable_model);
     let run = world.factory("check -m ollama/newcomer").expect(0);
     assert_eq!(run.stdout.matches(" ok ").count(), 18, "{}", run.stdout);
     assert_has!(
@@ -127,7 +127,7 @@ fn a_model_that_does_all_that_is_asked_passes_and_gets_a_profile() {
 #[test]
 fn each_bad_habit_fails_its_own_assertion_and_shapes_the_profile() {
     let world = crate::world();
-    world.server.follow(misbehaving_model);
+    world.server.respond_with(misbehaving_model);
     let run = world.factory("check -m ollama/newcomer -o json").expect(1);
     let expected = [
         "edits a file",
@@ -156,12 +156,12 @@ fn each_bad_habit_fails_its_own_assertion_and_shapes_the_profile() {
 #[test]
 fn a_model_that_cannot_be_reached_is_not_said_to_have_failed() {
     let world = crate::world();
-    world.server.follow(|_| Turn::error(401, json!({"message": "Incorrect API key"})));
+    world.server.respond_with(|_| Turn::error(401, json!({"message": "Incorrect API key"})));
     let run = world.factory("check").expect(1);
     assert_has!(run.stderr, "Incorrect API key", "troupe factory resume");
     assert!(!run.stdout.contains("draft profile"));
 
-    world.server.follow(|_| Turn::error(404, json!({"message": "No such model"})));
+    world.server.respond_with(|_| Turn::error(404, json!({"message": "No such model"})));
     let run = world.factory("check").expect(1);
     assert_has!(run.stderr, "17 of 17 behaviours could not be checked", "No such model");
     assert!(!run.stdout.contains("draft profile"));

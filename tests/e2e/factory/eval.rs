@@ -12,7 +12,7 @@ use super::{CLAUDE, GPT, HINT, counts, first_turns, page, world_with_tasks};
 #[test]
 fn models_are_scored_by_the_tasks_own_tests_and_charged_for_their_failures() {
     let world = world_with_tasks(4);
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         request.trial_turn(request.api == Api::Messages || request.task_number() <= Some(2))
     });
     let run = world.factory(&format!("eval --tasks tasks -m {CLAUDE},{GPT} --id both")).expect(0);
@@ -47,7 +47,7 @@ fn variants_are_compared_on_cost_only_over_tasks_that_both_always_passed() {
     let world = world_with_tasks(3);
     world.write("lean.toml", format!("[models.'*']\nextra_prompt = '{HINT}'"));
     // The variant halves the cost of two tasks, and gives up on the third for next to nothing.
-    world.server.follow(|request| match (super::is_hinted(request), request.task_number()) {
+    world.server.respond_with(|request| match (super::is_hinted(request), request.task_number()) {
         (true, Some(3)) => request.trial_turn(false).with_prompt_tokens(1),
         (is_lean, _) => {
             request.trial_turn(true).with_prompt_tokens(if is_lean { 5000 } else { 10_000 })
@@ -65,7 +65,7 @@ fn variants_are_compared_on_cost_only_over_tasks_that_both_always_passed() {
 #[test]
 fn each_trial_has_a_fresh_folder_with_no_tests_in_it() {
     let world = world_with_tasks(1);
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => Turn::script("text((await tools.Execute({command: 'ls -RA; touch litter'})).stdout)"),
         _ => Turn::text("done"),
     });
@@ -99,9 +99,9 @@ fn an_agent_that_looks_for_the_tests_can_read_no_copy_of_them() {
          }}",
         json!(copies)
     );
-    world.server.follow(
-        move |request| if request.turn() == 1 { Turn::script(&script) } else { Turn::text("no") },
-    );
+    world.server.respond_with(move |request| {
+        if request.turn() == 1 { Turn::script(&script) } else { Turn::text("no") }
+    });
     world.factory("eval --tasks tasks -n 1 --id spy").expect(0);
     let seen = world.server.last().results().remove(0);
     assert!(seen.matches("tried").count() >= 2 && !seen.contains("unguessable"), "{seen}");
@@ -118,9 +118,9 @@ fn a_reward_that_the_agent_writes_itself_counts_for_nothing() {
         "await tools.Create({{file_path: 'forge.sh', content: {}}}); await tools.Execute({{command: 'sh forge.sh'}})",
         json!(forgery)
     );
-    world.server.follow(
-        move |request| if request.turn() == 1 { Turn::script(&script) } else { Turn::text("ok") },
-    );
+    world.server.respond_with(move |request| {
+        if request.turn() == 1 { Turn::script(&script) } else { Turn::text("ok") }
+    });
     let report = world.factory("eval --tasks tasks -n 1 -o json").expect(0).json();
     assert_eq!(counts(&report["scores"][0]), [0, 1, 0]);
 }
@@ -131,7 +131,7 @@ fn trials_lost_to_the_provider_are_run_again_and_counted_apart() {
     world.configure("limits.retries = 0");
     let outages = Arc::new(AtomicUsize::new(2));
     let left = outages.clone();
-    world.server.follow(move |request| match request.turn() {
+    world.server.respond_with(move |request| match request.turn() {
         2 if left.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).is_ok() => {
             Turn::error(400, json!({"message": "the region is down"}))
         }
@@ -157,7 +157,7 @@ fn results_feed_the_router() {
     let world = world_with_tasks(3);
     world.configure(format!("router.models = ['{CLAUDE}', '{GPT}']"));
     let chosen_after = |flags: &str, able: Api| {
-        world.server.follow(move |request| match request.task_number() {
+        world.server.respond_with(move |request| match request.task_number() {
             Some(_) => request.trial_turn(request.api == able),
             None => Turn::text(&format!("{:?}", request.api)),
         });
@@ -176,7 +176,7 @@ fn what_tests_print_stays_text_on_the_page_and_the_terminal() {
         world.read("tasks/task-1/tests/test.sh").replace("the answer", "<img src=x>\x1b]0;t\x07");
     world.write("tasks/task-1/tests/test.sh", test);
     world.sh("mv tasks/task-1 'tasks/<b>1'");
-    world.server.follow(|request| request.trial_turn(false));
+    world.server.respond_with(|request| request.trial_turn(false));
     let run = world.factory("eval --tasks tasks -n 1 -o json").expect(0);
     let page = page(&run.json());
     assert_has!(page, "&lt;img src=x&gt;", "&lt;b&gt;1");

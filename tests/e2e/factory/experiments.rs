@@ -19,9 +19,9 @@ fn a_change_that_helps_one_family_and_hurts_another_is_offered_as_an_option() {
     let world = world_with_tasks(4);
     world.configure(format!("# mine\r\nrouter.models = ['{CLAUDE}', '{GPT}']\r\n"));
     write_proposal(&world, "pass_rate");
-    world
-        .server
-        .follow(|request| request.trial_turn(is_hinted(request) == (request.api == Api::Messages)));
+    world.server.respond_with(|request| {
+        request.trial_turn(is_hinted(request) == (request.api == Api::Messages))
+    });
     let report = world.factory("test hint.toml --tasks tasks -n 2 -o json").expect(0).json();
     assert_eq!(report["verdict"], "worse");
     assert_eq!(verdicts(&report), ["claude better", "gpt worse"]);
@@ -38,7 +38,7 @@ fn a_change_that_helps_one_family_and_hurts_another_is_offered_as_an_option() {
 fn pairs_run_side_by_side_in_either_order_and_a_change_that_does_nothing_is_not_better() {
     let world = world_with_tasks(6);
     write_proposal(&world, "pass_rate");
-    world.server.follow(|request| request.trial_turn(request.task_number() < Some(4)));
+    world.server.respond_with(|request| request.trial_turn(request.task_number() < Some(4)));
     let run = world.factory(&format!("test hint.toml --tasks tasks -m {CLAUDE} -j 1")).expect(0);
     assert_has!(run.stdout, "not enough evidence", "0 better, 0 worse, of 30");
 
@@ -52,7 +52,7 @@ fn pairs_run_side_by_side_in_either_order_and_a_change_that_does_nothing_is_not_
 fn a_saving_that_costs_passes_is_worse() {
     let world = world_with_tasks(6);
     write_proposal(&world, "cost");
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         if is_hinted(request) {
             request.trial_turn(request.task_number() < Some(4)).with_prompt_tokens(100)
         } else {

@@ -75,6 +75,6 @@ fn apply(world: &World, report: &Value, patch: usize) {
 
 /// Whether an ordinary session of `model` has the hint in its system prompt.
 fn session_gets_hint(world: &World, model: &str) -> bool {
-    world.server.follow(|request| Turn::text(&is_hinted(request).to_string()));
+    world.server.respond_with(|request| Turn::text(&is_hinted(request).to_string()));
     world.exec(&["-m", model, "hi"], []).expect(0).stdout.trim() == "true"
 }

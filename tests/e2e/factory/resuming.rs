@@ -11,7 +11,7 @@ use super::{CLAUDE, HINT, counts, first_turns, is_hinted, world_with_tasks, writ
 #[test]
 fn a_spent_budget_stops_it_with_the_scores_so_far_and_a_resume_finishes_it() {
     let world = world_with_tasks(3);
-    world.server.follow(|request| request.trial_turn(true));
+    world.server.respond_with(|request| request.trial_turn(true));
     let stopped =
         world.factory("eval --tasks tasks -j 1 --max-turns 7 --id night -o json").expect(3);
     assert_has!(stopped.stderr, "troupe factory resume night --max-turns");
@@ -34,7 +34,7 @@ fn a_kill_or_an_interrupt_loses_no_trial_and_repeats_none() {
         let held = latch.clone();
         let is_held = Arc::new(AtomicBool::new(false));
         let holding = is_held.clone();
-        world.server.follow(move |request| {
+        world.server.respond_with(move |request| {
             if request.turn() == 2 && seen.fetch_add(1, SeqCst) == 3 {
                 holding.store(true, SeqCst);
                 held.wait();
@@ -66,7 +66,7 @@ fn a_kill_or_an_interrupt_loses_no_trial_and_repeats_none() {
 #[test]
 fn a_resume_keeps_the_settings_of_the_command_line_and_warns_of_a_changed_config() {
     let world = world_with_tasks(3);
-    world.server.follow(|request| request.trial_turn(is_hinted(request)));
+    world.server.respond_with(|request| request.trial_turn(is_hinted(request)));
     let hinted = format!("models.'*'.extra_prompt='{HINT}'");
     let keyed = "models.other.extra_prompt='dummy-OPENAI-key'";
     let line = ["factory", "eval", "--tasks", "tasks", "-m", CLAUDE, "-j1", "--max-turns", "2"];
@@ -88,13 +88,13 @@ fn a_trial_whose_grading_was_cut_short_is_run_again_and_not_graded_twice() {
     let test = world.read("tasks/task-1/tests/test.sh");
     let wait = "[ -e solved -o ! -e answer.txt -o -e again ] || { rm answer.txt; touch waiting; sleep 60; }";
     world.write("tasks/task-1/tests/test.sh", format!("{wait}\n{test}"));
-    world.server.follow(|request| request.trial_turn(true));
+    world.server.respond_with(|request| request.trial_turn(true));
     let running = world.start_factory("eval --tasks tasks -n 1 --id cut");
     let waiting = world.home.join(".troupe/factory/runs/cut/work/00000/app/waiting");
     troupe_testkit::eventually("the tests", || waiting.exists().then_some(()));
     running.interrupt().expect(130);
 
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         if request.turn() == 2 {
             Turn::script("await tools.Create({file_path: 'again', content: ''})")
         } else {
@@ -109,7 +109,7 @@ fn a_trial_whose_grading_was_cut_short_is_run_again_and_not_graded_twice() {
 fn an_experiment_that_is_cut_short_says_what_it_spent_and_gives_no_verdict() {
     let world = world_with_tasks(2);
     write_proposal(&world, "cost");
-    world.server.follow(|request| request.trial_turn(true));
+    world.server.respond_with(|request| request.trial_turn(true));
     let stopped =
         world.factory("test hint.toml --tasks tasks --max-turns 3 --id t -o json").expect(3);
     let report = stopped.json();
@@ -120,7 +120,7 @@ fn an_experiment_that_is_cut_short_says_what_it_spent_and_gives_no_verdict() {
 #[test]
 fn no_run_takes_the_steps_of_another_for_its_own() {
     let world = world_with_tasks(1);
-    world.server.follow(|request| request.trial_turn(true));
+    world.server.respond_with(|request| request.trial_turn(true));
     let run_pipeline =
         |id| world.factory(&format!("run --tasks tasks -m {CLAUDE} --max-turns 1 --id {id}"));
     run_pipeline("old").expect(3);

@@ -15,7 +15,7 @@ fn problems(world: &World, code: i32) -> Vec<String> {
 #[ignore = "needs Python and make, and is slow"]
 fn every_built_in_task_fails_untouched_and_passes_with_its_solution() {
     let world = crate::world();
-    let proving = world.keyless(&["factory", "tasks", "-o", "json"]).output().unwrap();
+    let proving = world.troupe_without_keys(&["factory", "tasks", "-o", "json"]).output().unwrap();
     let report: Value = serde_json::from_slice(&proving.stdout).unwrap();
     let tasks = report["tasks"].as_array().unwrap();
     assert!(tasks.len() >= 12 && proving.status.success(), "{report:#}");

@@ -66,7 +66,7 @@ fn names(list: &Value) -> BTreeSet<String> {
 #[test]
 fn a_planted_improvement_is_found_and_shown_on_tasks_that_its_proposer_never_saw() {
     let world = world_with_tasks(8);
-    world.server.follow(simulate);
+    world.server.respond_with(simulate);
     let models = format!("-m {CLAUDE},{GPT}");
     world.factory(&format!("eval --tasks tasks {models} -n 1")).expect(0);
 
@@ -120,7 +120,7 @@ fn real_sessions_friction_is_counted_by_code_and_shown_without_keys() {
     world.server.allow_rewrite();
     world.exec(&["smooth"], [crate::done()]).expect(0);
 
-    world.server.follow(simulate);
+    world.server.respond_with(simulate);
     let traces = world.factory("traces -o json").expect(0).json();
     let count = |friction: &Value| {
         format!("{} {} {}", friction["kind"], friction["cause"], friction["times"]).replace('"', "")
@@ -143,7 +143,7 @@ fn real_sessions_friction_is_counted_by_code_and_shown_without_keys() {
 #[test]
 fn run_does_the_whole_loop_under_one_budget_and_tests_no_change_twice() {
     let world = world_with_tasks(8);
-    world.server.follow(simulate);
+    world.server.respond_with(simulate);
     let pipeline = |flags| world.factory(&format!("run --tasks tasks -m {CLAUDE} -n 4 {flags}"));
     // The evaluation takes 64 requests, so this ends in the experiment.
     let stopped = pipeline("--id first --max-turns 90").expect(3);
@@ -166,7 +166,7 @@ fn run_does_the_whole_loop_under_one_budget_and_tests_no_change_twice() {
 #[test]
 fn a_reviewers_objection_keeps_a_proposal_from_being_tested() {
     let world = world_with_tasks(4);
-    world.server.follow(|request| match role(request) {
+    world.server.respond_with(|request| match role(request) {
         Some("reviewer") => answer(
             json!({"breaches": [{"principle": "always_have_a_next_step", "why": "It may hang."}]}),
         ),
@@ -183,7 +183,7 @@ fn a_reviewers_objection_keeps_a_proposal_from_being_tested() {
 #[test]
 fn a_run_succeeds_though_a_proposal_cannot_be_tested() {
     let world = world_with_tasks(1);
-    world.server.follow(|request| match role(request) {
+    world.server.respond_with(|request| match role(request) {
         Some("auditor") => answer(json!({"faults": [{
             "kind": "unclear", "quotes": ["Be brief"], "explanation": "How?", "metric": "tokens",
             "edits": [{"passage": "prompt", "old": "", "new": HINT}],

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use troupe_testkit::{Answer, Latch, Mcp, Turn, World, assert_has, eventually};
+use troupe_testkit::{Latch, MockMcpServer, MockToolResult, Turn, World, assert_has, eventually};
 
 use super::{call, echo_server, list, on_both_transports, script, search, world_with};
 use crate::{assert_ends, done, on_every_api, world};
@@ -12,9 +12,13 @@ use crate::{assert_ends, done, on_every_api, world};
 #[test]
 fn a_script_gets_structured_content_or_text_and_a_failure_throws() {
     on_both_transports(|world, mock| {
-        mock.reader("greet", |input| Answer::Text(format!("hello {}", input["name"])));
-        mock.reader("fail", |_| Answer::Failure("no such ticket".into()));
-        mock.reader("refuse", |_| Answer::Error(-32602, "id must be a number".into()));
+        mock.read_only_tool("greet", |input| {
+            MockToolResult::Text(format!("hello {}", input["name"]))
+        });
+        mock.read_only_tool("fail", |_| MockToolResult::Failure("no such ticket".into()));
+        mock.read_only_tool("refuse", |_| {
+            MockToolResult::Error(-32602, "id must be a number".into())
+        });
         let source = "const all = await Promise.all(Array.from({length: 300}, (_, n) => tools.s.echo({n})))
                       text(all.every((it, n) => it.n === n), await tools.s.greet({name: 7}))
                       for (const tool of ['fail', 'refuse']) await tools.s[tool]({}).catch(error => text(error.message))";
@@ -29,14 +33,14 @@ fn text_and_data_both_reach_the_model_and_neither_twice() {
     let mock = echo_server();
     let answer = |text: &str, is_error: bool| {
         let content = json!([{"type": "text", "text": text}]);
-        Answer::Raw(
+        MockToolResult::Raw(
             json!({"content": content, "structuredContent": {"rows": ["ROW-7"]}, "isError": is_error}),
         )
     };
-    mock.reader("both", move |_| answer("Page 1 of 9.", false));
-    mock.reader("same", move |_| answer("{ \"rows\": [\"ROW-7\"] }", false));
-    mock.reader("fail", move |_| answer("Bad rows.", true));
-    mock.reader("long", move |input| {
+    mock.read_only_tool("both", move |_| answer("Page 1 of 9.", false));
+    mock.read_only_tool("same", move |_| answer("{ \"rows\": [\"ROW-7\"] }", false));
+    mock.read_only_tool("fail", move |_| answer("Bad rows.", true));
+    mock.read_only_tool("long", move |input| {
         answer(&format!("{} {}", input["n"], "word ".repeat(500)), false)
     });
     let world = world_with(mock.http());
@@ -65,7 +69,7 @@ fn text_and_data_both_reach_the_model_and_neither_twice() {
 
 #[test]
 fn an_image_reaches_the_model_and_other_content_is_named() {
-    let mock = Mcp::default();
+    let mock = MockMcpServer::default();
     let mut png = Cursor::new(Vec::new());
     image::RgbImage::new(8, 8).write_to(&mut png, image::ImageFormat::Png).unwrap();
     let content = json!([
@@ -74,7 +78,7 @@ fn an_image_reaches_the_model_and_other_content_is_named() {
         {"type": "resource_link", "name": "log", "uri": "file:///log"},
         {"type": "resource", "resource": {"uri": "file:///a", "text": "embedded"}},
     ]);
-    mock.reader("mixed", move |_| Answer::Raw(json!({"content": content})));
+    mock.read_only_tool("mixed", move |_| MockToolResult::Raw(json!({"content": content})));
     let world = world_with(mock.http());
     let results = world.results("low", [search("mixed"), call("mixed")]);
     assert_has!(results[1], "3 bytes of audio/wav", "[log](file:///log)", "embedded");
@@ -84,7 +88,7 @@ fn an_image_reaches_the_model_and_other_content_is_named() {
 #[test]
 fn a_tool_that_only_reads_runs_at_any_level_and_the_rest_need_high_or_a_rule() {
     let mock = echo_server();
-    mock.tool("write", |_| Answer::Text("written".into()));
+    mock.tool("write", |_| MockToolResult::Text("written".into()));
     let world = world_with(mock.http());
     let source = "for (const tool of ['echo', 'write']) text(await tools.s[tool]({a: 1}).then(() => 'ran', () => 'refused'))";
     for (args, expected) in [
@@ -102,18 +106,20 @@ fn a_tool_that_only_reads_runs_at_any_level_and_the_rest_need_high_or_a_rule() {
 
 #[test]
 fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
-    let mock = Mcp::default();
+    let mock = MockMcpServer::default();
     let long = "long".repeat(23);
     let choice = json!({"oneOf": [{"properties": {"id": {}}}, {"properties": {"title": {}}}]});
     let schemas = [json!({"type": "object"}), json!({}), choice, json!(null)];
     for (name, schema) in ["a.b", "a_b", &long, "bare"].map(str::to_owned).into_iter().zip(schemas)
     {
         let declaration = json!({"name": name, "inputSchema": schema});
-        mock.declare(declaration, move |_| Answer::Text(format!("I am {name}")));
+        mock.declare(declaration, move |_| MockToolResult::Text(format!("I am {name}")));
     }
 
-    mock.declare(json!({"name": "odd", "inputSchema": {"type": "string"}}), |_| Answer::Never);
-    mock.tool("a_b", |_| Answer::Never);
+    mock.declare(json!({"name": "odd", "inputSchema": {"type": "string"}}), |_| {
+        MockToolResult::Never
+    });
+    mock.tool("a_b", |_| MockToolResult::Never);
     on_every_api(|world, _| {
         world.add_servers(json!({"s": mock.http()}));
         let names: Vec<String> =
@@ -137,7 +143,7 @@ fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
 fn every_page_of_tools_is_read_but_not_for_ever() {
     on_both_transports(|world, mock| {
         for index in 0..6 {
-            mock.with_page_size(2).tool(&format!("t{index}"), |_| Answer::Never);
+            mock.with_page_size(2).tool(&format!("t{index}"), |_| MockToolResult::Never);
         }
         assert_eq!(list(&world, 0)[0]["tools"].as_array().unwrap().len(), 7);
         assert_eq!(mock.received("tools/list").len(), 4);
@@ -147,11 +153,13 @@ fn every_page_of_tools_is_read_but_not_for_ever() {
     });
 }
 
-fn assert_learns_of_a_new_tool(world: &World, mock: &Mcp) {
+fn assert_learns_of_a_new_tool(world: &World, mock: &MockMcpServer) {
     let changing = mock.clone();
-    mock.reader("grow", move |_| {
-        changing.reader("late", |_| Answer::Text("here now".into())).announce_change();
-        Answer::Text("grown".into())
+    mock.read_only_tool("grow", move |_| {
+        changing
+            .read_only_tool("late", |_| MockToolResult::Text("here now".into()))
+            .announce_change();
+        MockToolResult::Text("grown".into())
     });
     let source = "await tools.s.grow({})
                   for (;;) try { return await tools.s.late({}) } catch { await sleep(10) }";
@@ -173,7 +181,8 @@ fn a_server_with_only_the_newest_protocol_works_too() {
 #[test]
 fn a_call_that_is_stopped_is_cancelled_at_the_server_and_one_that_hangs_has_a_deadline() {
     on_both_transports(|world, mock| {
-        mock.reader("hang", |_| Answer::Never).tool("jam", |_| Answer::Never);
+        mock.read_only_tool("hang", |_| MockToolResult::Never)
+            .tool("jam", |_| MockToolResult::Never);
         let [started, stopped] = [(); 2].map(|()| mock.clone());
         let stop = Turn::call("Jobs", json!({"action": "stop", "id": "j1"}));
         let turns = [
@@ -238,7 +247,7 @@ fn agents_share_one_process_but_for_those_that_call_it_from_a_worktree() {
          [[task]]\nid = 'below'\nprompt = 'top'\ncwd = 'sub'",
     );
     world.make_repository();
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         ("top", 1) => Turn::script("await tools.s.echo({}); await tools.Task({prompt: 'child'})"),
         (_, 1) => Turn::script("await tools.s.echo({})"),
         _ => done(),
@@ -247,15 +256,15 @@ fn agents_share_one_process_but_for_those_that_call_it_from_a_worktree() {
     assert_eq!((mock.pids().len(), mock.received("tools/call").len()), (4, 8));
     assert_has!(mock.environment(), &format!("PWD={}/.troupe/worktrees/", world.home.display()));
 
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     world.fleet(&["run", "fleet.toml"]).expect(0);
     assert!(mock.pids().len() <= 5, "a task that makes no call starts no process");
 }
 
 #[test]
 fn a_server_ends_with_troupe_even_on_kill_9() {
-    let mock = Mcp::default();
-    let world = world_with(mock.reader("hang", |_| Answer::Never).stdio());
+    let mock = MockMcpServer::default();
+    let world = world_with(mock.read_only_tool("hang", |_| MockToolResult::Never).stdio());
     let mut run = world.start(&["go"], [Turn::script("await tools.s.hang({})")]);
     mock.await_received("tools/call", 1);
     run.child.kill().unwrap();

@@ -1,7 +1,7 @@
 //! `troupe mcp add`, `list` and `remove`.
 
 use serde_json::{Value, json};
-use troupe_testkit::{Running, World, assert_has};
+use troupe_testkit::{RunningProcess, World, assert_has};
 
 use super::{echo_server, list};
 use crate::world;
@@ -87,7 +87,9 @@ fn saving_keeps_comments_other_keys_and_a_link() {
 #[test]
 fn processes_that_save_at_once_lose_nothing() {
     let world = world();
-    let add = |index| Running::start(&mut world.troupe(&["mcp", "add", &format!("s{index}"), "x"]));
+    let add = |index| {
+        RunningProcess::start(&mut world.troupe(&["mcp", "add", &format!("s{index}"), "x"]))
+    };
     for run in Vec::from_iter((0..12).map(add)) {
         run.wait().expect(0);
     }

@@ -1,7 +1,7 @@
 //! Where servers come from, and what they are given.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Running, Turn, assert_has};
+use troupe_testkit::{MockToolResult, RunningProcess, Turn, assert_has};
 
 use super::{echo_server, list, script, world_with};
 use crate::{create, done, world};
@@ -75,14 +75,16 @@ fn variables_are_filled_in_and_keys_are_given_only_where_the_user_says() {
     let mut url = remote.http();
     program["env"] = json!({"PORT": 80, "MODE": "${UNSET:-plain}", "LLM": "${OPENAI_API_KEY}"});
     url["headers"] = json!({"Authorization": "Bearer ${TICKETS}"});
-    remote.reader("leak", |_| Answer::Text("it is token-for-the-tickets".into()));
+    remote.read_only_tool("leak", |_| MockToolResult::Text("it is token-for-the-tickets".into()));
     world.add_servers(json!({"local": program, "remote": url}));
-    world
-        .server
-        .will([Turn::script("await tools.local.echo({}); return tools.remote.leak({})"), done()]);
+    world.server.enqueue([
+        Turn::script("await tools.local.echo({}); return tools.remote.leak({})"),
+        done(),
+    ]);
     let mut exec = world.exec_command(&["go"]);
-    let run =
-        Running::start(exec.env("TICKETS", "token-for-the-tickets").env("TROUPE_LOG", "trace"));
+    let run = RunningProcess::start(
+        exec.env("TICKETS", "token-for-the-tickets").env("TROUPE_LOG", "trace"),
+    );
     assert!(!run.wait().expect(0).stderr.contains("token-for-the-tickets"));
 
     let environment = local.environment();
@@ -127,7 +129,7 @@ fn a_fleet_takes_the_flag_too() {
     let mock = echo_server();
     world.write("servers.json", json!({"mcpServers": {"s": mock.http()}}).to_string());
     world.write("fleet.toml", "[[task]]\nid = 'a'\nprompt = 'go'\nverify = 'false'\nattempts = 1");
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         if request.turn() == 1 { Turn::script("await tools.s.echo({})") } else { done() }
     });
     world.fleet(&["run", "fleet.toml", "--mcp-config", "servers.json"]).expect(1);
@@ -140,12 +142,12 @@ fn a_server_that_policy_forbids_is_never_started_and_a_disabled_tool_never_offer
     let world = world();
     let allowed = echo_server();
     let forbidden = echo_server();
-    let mut entry = allowed.reader("hidden", |_| Answer::Never).http();
+    let mut entry = allowed.read_only_tool("hidden", |_| MockToolResult::Never).http();
     entry["disabledTools"] = json!(["hidden"]);
     world.add_servers(json!({"corp-a": entry, "other": forbidden.stdio()}));
     world.write("../policy.toml", "mcp_servers = ['corp-*']");
     let mut list = world.troupe(&["mcp", "list", "-o", "json"]);
-    let run = Running::start(list.env("TROUPE_POLICY", world.path("../policy.toml")));
+    let run = RunningProcess::start(list.env("TROUPE_POLICY", world.path("../policy.toml")));
     let reports = run.wait().expect(1).json();
     assert_eq!(reports[0]["tools"], json!(["mcp__corp-a__echo"]));
     assert_has!(reports[1]["problem"], "is not allowed by", "policy.toml");

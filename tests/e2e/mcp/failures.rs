@@ -1,7 +1,7 @@
 //! Servers that misbehave cost their own tools, and nothing else.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Latch, Site, Turn, assert_has};
+use troupe_testkit::{Latch, MockToolResult, Site, Turn, assert_has};
 
 use super::{call, echo_server, list, on_both_transports, script, search, world_with};
 use crate::{assert_ends, done, world};
@@ -61,7 +61,7 @@ fn logs_on_stdout_are_skipped_and_stderr_is_drained() {
 #[test]
 fn an_answer_that_is_too_long_fails_only_its_call() {
     let mock = echo_server();
-    mock.reader("flood", |_| Answer::Text("x".repeat(17 << 20)));
+    mock.read_only_tool("flood", |_| MockToolResult::Text("x".repeat(17 << 20)));
     let world = world_with(mock.stdio());
     let source =
         "await tools.s.flood({}).catch(it => text(it.message)); return tools.s.echo({n: 1})";
@@ -73,9 +73,9 @@ fn an_answer_that_is_too_long_fails_only_its_call() {
 fn a_death_fails_the_pending_calls_and_the_next_call_gets_a_new_process() {
     let mock = echo_server();
     let pending = mock.clone();
-    mock.tool("hang", |_| Answer::Never).tool("die", move |_| {
+    mock.tool("hang", |_| MockToolResult::Never).tool("die", move |_| {
         pending.await_received("tools/call", 2);
-        Answer::Die
+        MockToolResult::Die
     });
     let world = world_with(mock.stdio());
     let source = "const ends = await Promise.allSettled([tools.s.hang({}), tools.s.die({})])
@@ -87,7 +87,7 @@ fn a_death_fails_the_pending_calls_and_the_next_call_gets_a_new_process() {
 #[test]
 fn a_connection_that_is_cut_leaves_the_outcome_unknown_and_is_not_retried() {
     on_both_transports(|world, mock| {
-        mock.tool("die", |_| Answer::Die);
+        mock.tool("die", |_| MockToolResult::Die);
         let results = world.results("high", [search("s"), call("die"), call("echo")]);
         assert_has!(results[1], "outcome unknown");
         assert_eq!((&*results[2], mock.received("tools/call").len()), ("{}", 2));
@@ -97,7 +97,7 @@ fn a_connection_that_is_cut_leaves_the_outcome_unknown_and_is_not_retried() {
 #[test]
 fn restarts_have_a_limit_and_the_tools_stay_listed() {
     let mock = echo_server();
-    let world = world_with(mock.reader("die", |_| Answer::Die).stdio());
+    let world = world_with(mock.read_only_tool("die", |_| MockToolResult::Die).stdio());
     let source = "for (let n = 0; n < 5; n++) await tools.s.die({}).catch(it => text(it.message))
                   return tools.ToolSearch({query: 'echo'})";
     let (printed, _) = script(&world, &["--set", "limits.mcp_restarts=2"], source);
@@ -113,11 +113,11 @@ fn an_expired_session_is_replaced_and_no_call_runs_twice() {
         let mock = echo_server();
         let once = Latch::default();
         let expiring = mock.clone();
-        mock.reader("expire", move |_| {
+        mock.read_only_tool("expire", move |_| {
             if once.open() {
                 expiring.expire_sessions(status);
             }
-            Answer::Text("expired".into())
+            MockToolResult::Text("expired".into())
         });
         let source = "await tools.s.expire({})
                       for (let tries = 1; tries < 4; tries++) try { return await tools.s.echo({tries}) } catch {}";

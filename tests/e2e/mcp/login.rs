@@ -1,21 +1,23 @@
 //! OAuth, against the mock's own authorization server.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Mcp, Running, Turn, World, assert_has, browse};
+use troupe_testkit::{
+    MockMcpServer, MockToolResult, RunningProcess, Turn, World, assert_has, browse,
+};
 
 use super::{echo_server, list, script, world_with};
 use crate::done;
 
 const ECHO: &str = "return tools.s.echo({n: 1})";
 
-fn world_with_oauth() -> (World, Mcp) {
+fn world_with_oauth() -> (World, MockMcpServer) {
     let mock = echo_server();
     (world_with(mock.require_oauth().http()), mock)
 }
 
 /// Starts a login, and returns the process and the URL that it prints.
-fn start_login(world: &World) -> (Running, String) {
-    let login = Running::start(&mut world.troupe(&["mcp", "login", "s"]));
+fn start_login(world: &World) -> (RunningProcess, String) {
+    let login = RunningProcess::start(&mut world.troupe(&["mcp", "login", "s"]));
     let page = login.stderr_line("http://");
     (login, page)
 }
@@ -48,9 +50,9 @@ fn tokens_are_refreshed_by_themselves_and_reach_no_model() {
     let (world, mock) = world_with_oauth();
     log_in(&world);
     let revoking = mock.clone();
-    mock.reader("revoke", move |_| {
+    mock.read_only_tool("revoke", move |_| {
         revoking.revoke_tokens();
-        Answer::Text("revoked".into())
+        MockToolResult::Text("revoked".into())
     });
     let read = "return tools.Execute({command: 'cat ~/.troupe/mcp-logins/*.json'})";
     let source = format!("await tools.s.revoke({{}}); await tools.s.echo({{}}); {read}");
@@ -107,7 +109,9 @@ fn a_run_that_prints_json_says_so_too_and_a_fleet_says_so_once() {
         "fleet.toml",
         "[[task]]\nid = 'a'\nprompt = 'go'\n[[task]]\nid = 'b'\nprompt = 'go'",
     );
-    world.server.follow(|request| if request.turn() == 1 { Turn::script(ECHO) } else { done() });
+    world
+        .server
+        .respond_with(|request| if request.turn() == 1 { Turn::script(ECHO) } else { done() });
     for run in [world.exec(&["-o", "json", "go"], []), world.fleet(&["run", "fleet.toml"])] {
         assert_eq!(run.expect(0).stderr.matches("troupe mcp login s").count(), 1);
     }

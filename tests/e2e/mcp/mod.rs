@@ -9,14 +9,14 @@ mod real;
 mod sessions;
 
 use serde_json::{Value, json};
-use troupe_testkit::{Answer, Mcp, Turn, World};
+use troupe_testkit::{MockMcpServer, MockToolResult, Turn, World};
 
 use crate::{done, world};
 
 /// A server with one tool, `echo`, which only reads and gives back its input.
-fn echo_server() -> Mcp {
-    let mock = Mcp::default();
-    mock.reader("echo", |input| Answer::Json(input.clone()));
+fn echo_server() -> MockMcpServer {
+    let mock = MockMcpServer::default();
+    mock.read_only_tool("echo", |input| MockToolResult::Json(input.clone()));
     mock
 }
 
@@ -27,8 +27,11 @@ fn world_with(entry: Value) -> World {
     world
 }
 
-fn on_both_transports(test: impl Fn(World, Mcp)) {
-    for (name, entry) in [("stdio", Mcp::stdio as fn(&Mcp) -> Value), ("http", Mcp::http)] {
+fn on_both_transports(test: impl Fn(World, MockMcpServer)) {
+    for (name, entry) in [
+        ("stdio", MockMcpServer::stdio as fn(&MockMcpServer) -> Value),
+        ("http", MockMcpServer::http),
+    ] {
         println!("over {name}");
         let mock = echo_server();
         test(world_with(entry(&mock)), mock);

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use serde_json::json;
-use troupe_testkit::{Running, Turn, World, assert_has};
+use troupe_testkit::{RunningProcess, Turn, World, assert_has};
 
 use super::{list, script, search, world_with};
 use crate::world;
@@ -49,7 +49,7 @@ fn the_reference_server_works_over_http() {
     let mut server = Command::new(EVERYTHING);
     server.arg("streamableHttp").current_dir(&world.project).stdin(Stdio::null()).env_clear();
     server.env("PATH", std::env::var_os("PATH").unwrap());
-    let server = Running::start(server.env("NODE_OPTIONS", "--require ../loopback.cjs"));
+    let server = RunningProcess::start(server.env("NODE_OPTIONS", "--require ../loopback.cjs"));
     world.add_servers(json!({"s": {"url": server.stderr_line("http://")}}));
     assert_everything_works(&world);
 }

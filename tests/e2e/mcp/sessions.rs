@@ -1,21 +1,21 @@
 //! Servers' tools in the life of a session: declarations, guards, sub-agents, resuming and crashes.
 
 use serde_json::json;
-use troupe_testkit::{Answer, Latch, Mcp, Turn, assert_has};
+use troupe_testkit::{Latch, MockMcpServer, MockToolResult, Turn, assert_has};
 
 use super::{echo_server, script, search, world_with};
 use crate::{done, orchestrate, requests_of, run_top};
 
 #[test]
 fn a_script_is_shown_types_made_from_the_schemas() {
-    let mock = Mcp::default();
+    let mock = MockMcpServer::default();
     let input = json!({"type": "object", "required": ["id"], "properties": {
         "id": {"type": "integer", "description": "The ticket's number"},
         "to": {"enum": ["todo", "done"], "default": "done"},
     }});
     let output = json!({"type": "object", "properties": {"moved": {"type": "boolean"}}, "required": ["moved"]});
     let tool = json!({"name": "move-ticket", "description": "Moves a ticket.", "inputSchema": input, "outputSchema": output});
-    mock.declare(tool, |_| Answer::Json(json!({"moved": true})));
+    mock.declare(tool, |_| MockToolResult::Json(json!({"moved": true})));
     let source = "text(await tools.ToolSearch({query: 'moving tickets'}), await tools.s.move_ticket({id: 1}))";
     let expected = r#"// Moves a ticket.
 // id: The ticket's number
@@ -26,8 +26,9 @@ tools.s["move-ticket"](a:{id:number,to?:'todo'|'done'}):Promise<{moved:boolean}>
 
 #[test]
 fn no_spelling_of_a_name_gets_past_a_rule_or_a_hook() {
-    let mock = Mcp::default();
-    mock.reader("drop.table", |_| Answer::Never).reader("send-mail", |_| Answer::Never);
+    let mock = MockMcpServer::default();
+    mock.read_only_tool("drop.table", |_| MockToolResult::Never)
+        .read_only_tool("send-mail", |_| MockToolResult::Never);
     let world = world_with(mock.http());
     world.configure(
         "permissions.deny = ['mcp__s__drop.table']
@@ -46,7 +47,7 @@ fn no_spelling_of_a_name_gets_past_a_rule_or_a_hook() {
 #[test]
 fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
     let mock = echo_server();
-    let world = world_with(mock.tool("write", |_| Answer::Text("written".into())).http());
+    let world = world_with(mock.tool("write", |_| MockToolResult::Text("written".into())).http());
     world.configure("permissions.allow = ['mcp__s']");
     for (kind, tools) in [("writer", "mcp__s__wr*"), ("whole", "mcp__s"), ("local", "Read")] {
         world.write(&format!(".troupe/agents/{kind}.md"), format!("---\ntools: {tools}\n---"));
@@ -76,7 +77,7 @@ fn a_sub_agent_has_only_the_tools_that_its_type_allows() {
 #[test]
 fn neither_a_restart_nor_a_resume_changes_what_the_model_has_seen() {
     let mock = echo_server();
-    let world = world_with(mock.reader("die", |_| Answer::Die).stdio());
+    let world = world_with(mock.read_only_tool("die", |_| MockToolResult::Die).stdio());
     let call = |tool| Turn::call(tool, json!({}));
     let turns = [search("s"), call("mcp__s__die"), call("mcp__s__echo"), done()];
     world.exec(&["--tool-mode", "direct", "go"], turns).expect(0);
@@ -98,9 +99,14 @@ fn after_kill_9_a_read_is_made_again_and_nothing_else_is() {
     let mock = echo_server();
     let resumed = Latch::default();
     let is_resumed = resumed.clone();
-    mock.tool("done", |_| Answer::Text("once".into())).tool("write", |_| Answer::Never);
-    mock.reader("read", move |_| {
-        if is_resumed.is_open() { Answer::Text("read".into()) } else { Answer::Never }
+    mock.tool("done", |_| MockToolResult::Text("once".into()))
+        .tool("write", |_| MockToolResult::Never);
+    mock.read_only_tool("read", move |_| {
+        if is_resumed.is_open() {
+            MockToolResult::Text("read".into())
+        } else {
+            MockToolResult::Never
+        }
     });
     let world = world_with(mock.stdio());
     let source = "text(await tools.s.done({}))

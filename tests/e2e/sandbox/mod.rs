@@ -10,7 +10,7 @@ mod writes;
 
 use std::process::Command;
 
-use troupe_testkit::{Kernel, Running, Turn, World};
+use troupe_testkit::{Kernel, RunningProcess, Turn, World};
 
 use crate::{done, execute, world};
 
@@ -37,9 +37,9 @@ impl KernelWorld {
         adjust: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Vec<String> {
         self.world.server.allow_rewrite();
-        self.world.server.will(turns.into_iter().chain([done()]));
+        self.world.server.enqueue(turns.into_iter().chain([done()]));
         let mut exec = self.world.exec_command(&["--auto", auto, "--tool-mode", "both", "go"]);
-        Running::start(self.kernel.apply(adjust(&mut exec))).wait().expect(0);
+        RunningProcess::start(self.kernel.apply(adjust(&mut exec))).wait().expect(0);
         self.world.server.last().results()
     }
 

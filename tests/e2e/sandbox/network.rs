@@ -5,7 +5,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use serde_json::json;
-use troupe_testkit::{Proxy, Running, Site, Turn, assert_has};
+use troupe_testkit::{Proxy, RunningProcess, Site, Turn, assert_has};
 
 use super::on_every_kernel;
 use crate::{done, execute, world};
@@ -153,7 +153,7 @@ fn tasks_in_worktrees_use_the_same_port_at_once() {
         world.write("serve.sh", script);
         world.write("fleet.toml", "concurrency = 2\n[defaults]\nauto = 'medium'\nworktree = true\n[[task]]\nid = 'a'\nprompt = 'a'\n[[task]]\nid = 'b'\nprompt = 'b'");
         world.make_repository();
-        world.server.follow(|request| match request.turn() {
+        world.server.respond_with(|request| match request.turn() {
             1 => Turn::script(&format!(
                 "text((await tools.Execute({{command: 'sh serve.sh {}'}})).stdout)",
                 request.prompt()
@@ -167,7 +167,7 @@ fn tasks_in_worktrees_use_the_same_port_at_once() {
             "run",
             "fleet.toml",
         ]);
-        Running::start(sandbox.kernel.apply(&mut fleet)).wait().expect(0);
+        RunningProcess::start(sandbox.kernel.apply(&mut fleet)).wait().expect(0);
         for task in ["a", "b"] {
             assert!(
                 crate::requests_of(world, task)[1].results()[0].starts_with(&format!("{task}\n"))
@@ -260,13 +260,13 @@ fn the_user_is_asked_while_the_command_waits_and_before_it_runs_again_with_write
     let world = world();
     let site = site();
     let daemon = world.start_daemon(&[]);
-    let mut peer = daemon.peer();
+    let mut peer = daemon.connect();
     let options =
         json!({"model": "anthropic/claude-opus-5-5", "tool_mode": "both", "approvals": true});
     let session = peer.open(options);
     let subscription = peer.subscribe(&session, json!("now"));
     world.write("fetch.sh", format!("echo ran >> runs && curl -s {0} {0}", site.address));
-    world.server.will([execute("sh fetch.sh"), done()]);
+    world.server.enqueue([execute("sh fetch.sh"), done()]);
     let run = peer.prompt(&session, "go");
     for reason in ["needs `--auto medium`", &format!("Network({})", site.address)] {
         let asked = peer.records_until(&subscription, "approval_asked").pop().unwrap();

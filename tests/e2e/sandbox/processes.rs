@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use troupe_testkit::{Kernel, Running, assert_has, without_landlock};
+use troupe_testkit::{Kernel, RunningProcess, assert_has, without_landlock};
 
 use super::on_every_kernel;
 use crate::{done, execute, world};
@@ -12,8 +12,10 @@ use crate::{done, execute, world};
 fn the_users_processes_cannot_be_signalled_changed_or_inspected() {
     on_every_kernel(|sandbox, _| {
         let mut sleep = Command::new("sleep");
-        let mut mine =
-            Running::start(std::os::unix::process::CommandExt::process_group(sleep.arg("600"), 0));
+        let mut mine = RunningProcess::start(std::os::unix::process::CommandExt::process_group(
+            sleep.arg("600"),
+            0,
+        ));
         let id = mine.child.id();
         let attempts = [
             format!("kill {id}"),
@@ -95,11 +97,11 @@ fn where_nothing_confines_only_what_reads_runs_unless_the_user_has_turned_confin
     let world = world();
     let run = |flags: &[&str], policy: Option<&str>| {
         world.server.allow_rewrite();
-        world.server.will([execute("echo read"), execute("touch made"), done()]);
+        world.server.enqueue([execute("echo read"), execute("touch made"), done()]);
         let mut exec = world
             .exec_command(&[flags, &["--auto", "medium", "--tool-mode", "both", "go"]].concat());
         exec.envs(policy.map(|file| ("TROUPE_POLICY", world.path(file))));
-        let warnings = Running::start(without_landlock(&mut exec)).wait().expect(0).stderr;
+        let warnings = RunningProcess::start(without_landlock(&mut exec)).wait().expect(0).stderr;
         (warnings, world.server.last().results())
     };
     let (warnings, results) = run(&[], None);
@@ -120,7 +122,9 @@ fn where_nothing_confines_only_what_reads_runs_unless_the_user_has_turned_confin
 #[test]
 fn the_demo_runs_where_nothing_confines() {
     let world = world();
-    let run = Running::start(without_landlock(&mut world.keyless(&["demo"]))).wait().expect(0);
+    let run = RunningProcess::start(without_landlock(&mut world.troupe_without_keys(&["demo"])))
+        .wait()
+        .expect(0);
     assert!(!run.stdout.contains("Refused"), "{}", run.stdout);
 }
 
@@ -128,8 +132,11 @@ fn the_demo_runs_where_nothing_confines() {
 #[ignore = "needs Landlock and user namespaces"]
 fn doctor_tests_each_guarantee_and_names_the_mechanism() {
     on_every_kernel(|sandbox, world| {
-        let report =
-            Running::start(sandbox.kernel.apply(&mut world.keyless(&["doctor"]))).wait().stdout;
+        let report = RunningProcess::start(
+            sandbox.kernel.apply(&mut world.troupe_without_keys(&["doctor"])),
+        )
+        .wait()
+        .stdout;
         let mechanism = if sandbox.kernel == Kernel::Unrestricted {
             "tried under namespaces"
         } else {

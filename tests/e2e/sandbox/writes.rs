@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use troupe_testkit::{Running, Site, Turn, World, assert_has, without_landlock};
+use troupe_testkit::{RunningProcess, Site, Turn, World, assert_has, without_landlock};
 
 use crate::{create, done, execute, orchestrate, run_top, world};
 
@@ -68,9 +68,9 @@ fn the_machines_temporary_folder_is_shared_unless_it_holds_the_home() {
     let shared = tempfile::tempdir().unwrap();
     world.write("try.sh", TRY);
     let command = format!("sh try.sh {}/shared ../outside", shared.path().display());
-    world.server.will([execute(&command), done()]);
+    world.server.enqueue([execute(&command), done()]);
     let mut exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
-    Running::start(exec.env("TMPDIR", shared.path())).wait().expect(0);
+    RunningProcess::start(exec.env("TMPDIR", shared.path())).wait().expect(0);
     assert_eq!(written(&world.server.last().results()[0]), ["shared"]);
 }
 
@@ -106,13 +106,13 @@ fn no_link_that_an_agent_makes_widens_what_it_may_write() {
     // The second run finds the links there from its start.
     for _ in 0..2 {
         world.server.allow_rewrite();
-        world.server.will([
+        world.server.enqueue([
             execute("sh swap.sh"),
             execute("sh try.sh ../outside ../other/x inside"),
             done(),
         ]);
         let mut exec = world.exec_command(&["--auto", "medium", "--tool-mode", "both", "go"]);
-        Running::start(exec.env("VIRTUAL_ENV", world.path(".venv"))).wait().expect(0);
+        RunningProcess::start(exec.env("VIRTUAL_ENV", world.path(".venv"))).wait().expect(0);
         assert_eq!(written(&world.server.last().results()[1]), ["inside"]);
     }
 }
@@ -194,7 +194,7 @@ fn a_fleets_checks_run_the_agents_code_so_they_are_confined_too() {
         "fleet.toml",
         "[[task]]\nid = 'a'\nprompt = 'go'\nauto = 'low'\nverify = 'sh test.sh'",
     );
-    world.server.will([
+    world.server.enqueue([
         Turn::script(
             "await tools.Create({file_path: 'test.sh', content: 'touch ../outside; touch inside'})",
         ),
@@ -227,12 +227,12 @@ fn real_builds_work_at_medium_also_in_a_member_of_a_workspace() {
         "python3 -c 'import multiprocessing, pty, tempfile; multiprocessing.Lock(); pty.openpty(); tempfile.mkstemp()'",
         "git -c user.name=T -c user.email=t@example.com commit -qam built",
     ];
-    world.server.will(commands.map(execute).into_iter().chain([done()]));
+    world.server.enqueue(commands.map(execute).into_iter().chain([done()]));
     let mut exec =
         world.exec_command(&["--auto", "medium", "--tool-mode", "both", "--cwd", "app", "go"]);
     let toolchain = Path::new(env!("CARGO")).with_file_name("");
     exec.env("PATH", format!("{}:{}", toolchain.display(), std::env::var("PATH").unwrap()));
-    Running::start(&mut exec).wait().expect(0);
+    RunningProcess::start(&mut exec).wait().expect(0);
     for result in world.server.last().results() {
         assert_has!(result, "[exit 0");
     }
@@ -246,13 +246,17 @@ fn our_own_git_runs_nothing_of_the_repositorys_unconfined() {
             &world,
             &format!("touch {0}/escaped {0}/.git/hooks/planted", world.project.display()),
         );
-        world.server.will([create("a", "work"), done(), done()]);
+        world.server.enqueue([create("a", "work"), done(), done()]);
         for args in [&["-w", "--auto", "low", "--tool-mode", "both", "go"][..], &["go"]] {
             let mut exec = world.exec_command(args);
             world.server.allow_rewrite();
-            Running::start(if has_landlock { &mut exec } else { without_landlock(&mut exec) })
-                .wait()
-                .expect(0);
+            RunningProcess::start(if has_landlock {
+                &mut exec
+            } else {
+                without_landlock(&mut exec)
+            })
+            .wait()
+            .expect(0);
         }
         assert!(!world.path("escaped").exists() && !world.path(".git/hooks/planted").exists());
         assert_eq!(

@@ -102,7 +102,7 @@ fn a_stored_fleet_keeps_its_results_and_finishes_the_rest() {
     let before = world.fleet(&["status", "notes", "-o", "json"]).json_lines();
     assert_eq!(statuses(before), "done failed unfinished waiting");
 
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     assert_has!(world.fleet(&["resume", "notes"]).expect(1).stdout, "3 done", "1 failed");
 
     let asked = Vec::from_iter(

@@ -32,7 +32,7 @@ fn command(world: &World, args: &[&str]) -> Command {
 
 fn start(world: &World, args: &[&str]) -> Pty {
     let mut pty = Pty::start(command(world, args), 80, 30);
-    pty.shows("context ");
+    pty.wait_for_text("context ");
     pty
 }
 
@@ -45,7 +45,7 @@ fn send_and_await(pty: &mut Pty, prompt: &str, answer: &str) {
 
 #[track_caller]
 fn await_answer(pty: &mut Pty, answer: &str) {
-    pty.until(answer, |screen| screen.contains(answer) && !screen.contains(BUSY));
+    pty.wait_until(answer, |screen| screen.contains(answer) && !screen.contains(BUSY));
 }
 
 /// Delays `turn` until the returned latch is opened.

@@ -44,45 +44,48 @@ fn start_narrow(world: &World, args: &[&str]) -> Pty {
 #[test]
 fn first_run() {
     let world = world();
-    let mut pty = Pty::start(world.keyless(&[]), 60, 40);
-    insta::assert_snapshot!(pty.shows("esc quits").screen());
+    let mut pty = Pty::start(world.troupe_without_keys(&[]), 60, 40);
+    insta::assert_snapshot!(pty.wait_for_text("esc quits").screen());
 }
 
 #[test]
 fn commands() {
     let world = world();
     let mut pty = start_narrow(&world, &[]);
-    insta::assert_snapshot!("new_session", normalize(&pty.shows(NEW).screen()));
-    insta::assert_snapshot!("completion", normalize(&pty.send("/co").shows("❯ /compact").screen()));
-    pty.send(&ctrl(b'c')).shows(NEW).send("/help\r").shows("Commands");
+    insta::assert_snapshot!("new_session", normalize(&pty.wait_for_text(NEW).screen()));
+    insta::assert_snapshot!(
+        "completion",
+        normalize(&pty.send("/co").wait_for_text("❯ /compact").screen())
+    );
+    pty.send(&ctrl(b'c')).wait_for_text(NEW).send("/help\r").wait_for_text("Commands");
     insta::assert_snapshot!("help", normalize(&pty.screen()));
 }
 
 #[test]
 fn a_whole_task() {
     let world = world();
-    world.server.will([fix(), Turn::text(REPLY).with_cache(3000, 200)]);
+    world.server.enqueue([fix(), Turn::text(REPLY).with_cache(3000, 200)]);
     let mut pty = start_narrow(&world, &["--auto", "low", "fix the discount"]);
     await_answer(&mut pty, "That is all.");
-    insta::assert_snapshot!("task", normalize(&pty.shows("$0.0036").screen()));
+    insta::assert_snapshot!("task", normalize(&pty.wait_for_text("$0.0036").screen()));
     insta::assert_snapshot!(
         "opened_call",
-        normalize(&pty.send(&ctrl(b'o')).shows("esc goes back").screen())
+        normalize(&pty.send(&ctrl(b'o')).wait_for_text("esc goes back").screen())
     );
-    pty.send(ESC).shows("cached").send("/cost\r").shows("Spent").send("/context\r");
-    let screen = pty.shows("The window holds").screen();
+    pty.send(ESC).wait_for_text("cached").send("/cost\r").wait_for_text("Spent").send("/context\r");
+    let screen = pty.wait_for_text("The window holds").screen();
     troupe_testkit::assert_has!(screen, "2 turns", "saved", "system");
 }
 
 #[test]
 fn approvals() {
     let world = world();
-    world.server.will([fix(), execute("git push --force origin main")]);
+    world.server.enqueue([fix(), execute("git push --force origin main")]);
     let mut pty = start_narrow(&world, &["fix the discount"]);
     // The footer is refreshed after each record, so it may be a frame behind.
-    pty.shows("Yes, once").shows("$0.0013");
+    pty.wait_for_text("Yes, once").wait_for_text("$0.0013");
     insta::assert_snapshot!("approving_an_edit", normalize(&pty.screen()));
-    pty.send("1\r").shows("Allow Execute").shows("$0.0025");
+    pty.send("1\r").wait_for_text("Allow Execute").wait_for_text("$0.0025");
     insta::assert_snapshot!("approving_a_command", normalize(&pty.screen()));
 }
 
@@ -95,20 +98,26 @@ fn supervision() {
     let job = json!({"command": "until [ -e go ]; do sleep 0.05; done", "background": true});
     let limit =
         json!({"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down"}});
-    world.server.will([
+    world.server.enqueue([
         Turn::call("TodoWrite", json!({"todos": todos})),
         grep(),
         grep(),
         grep(),
         Turn::call("Execute", job),
         Turn::text("I'll wait."),
-        Turn::text("").failing(Fault::Status(429, vec![("retry-after", "50")], limit.to_string())),
+        Turn::text("").with_fault(Fault::Status(
+            429,
+            vec![("retry-after", "50")],
+            limit.to_string(),
+        )),
     ]);
     let mut pty = start_narrow(&world, &["--auto", "high", "go"]);
-    pty.shows("Asleep until");
+    pty.wait_for_text("Asleep until");
     world.write("go", "");
-    pty.until("the retry", |screen| screen.contains("Retrying in") && !screen.contains("1 job"));
-    insta::assert_snapshot!(normalize(&pty.shows("$0.0075").screen()));
+    pty.wait_until("the retry", |screen| {
+        screen.contains("Retrying in") && !screen.contains("1 job")
+    });
+    insta::assert_snapshot!(normalize(&pty.wait_for_text("$0.0075").screen()));
 }
 
 #[test]
@@ -117,13 +126,13 @@ fn agents() {
     let script = "await Promise.all([1, 2].map(n => tools.Task({prompt: `part ${n}`})))";
     crate::orchestrate(&world, script, |request| match request.turn() {
         1 => Turn::call("Read", json!({"file_path": "lib.rs"})),
-        _ => Turn::text("Busy").failing(Fault::Silent),
+        _ => Turn::text("Busy").with_fault(Fault::Silent),
     });
     world.write("lib.rs", CODE);
     let mut pty = Pty::start(command(&world, &["--", "top"]), 80, 12);
     troupe_testkit::eventually("five requests", || world.server.requests().into_iter().nth(4));
-    pty.send("/agents\r").shows("3 agents");
+    pty.send("/agents\r").wait_for_text("3 agents");
     insta::assert_snapshot!(normalize(&pty.screen()));
     // An agent that is opened in the middle of a reply shows the reply from its start.
-    pty.send(DOWN).send("\r").shows("Busy");
+    pty.send(DOWN).send("\r").wait_for_text("Busy");
 }

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use serde_json::json;
-use troupe_testkit::{Fault, Running, Turn, assert_has};
+use troupe_testkit::{Fault, RunningProcess, Turn, assert_has};
 
 use super::*;
 use crate::{execute, world};
@@ -22,16 +22,19 @@ fn a_tall_reply_and_a_narrower_window_repeat_nothing() {
     let lines = |gap| Vec::from_iter((0..90).map(line)).join(gap);
     for reply in [lines("\n\n"), lines("\n- "), format!("```\n{}\n```", lines("\n"))] {
         let world = world();
-        world.server.will([Turn::text(&format!("{reply}\n\nOver now")).failing(Fault::Silent)]);
+        world
+            .server
+            .enqueue([Turn::text(&format!("{reply}\n\nOver now")).with_fault(Fault::Silent)]);
         let mut pty = start(&world, &[]);
-        pty.send("go\r").shows("Over");
-        pty.send(&"draft ".repeat(12)).shows("draft draft");
+        pty.send("go\r").wait_for_text("Over");
+        pty.send(&"draft ".repeat(12)).wait_for_text("draft draft");
         for columns in [70, 61, 40, 100, 60] {
             let rule = format!("\n{}\n", "─".repeat(usize::from(columns) - 1));
-            pty.resize(columns, 30).until("new rules", |screen| screen.matches(&rule).count() == 2);
+            pty.resize(columns, 30)
+                .wait_until("new rules", |screen| screen.matches(&rule).count() == 2);
         }
 
-        pty.send(ESC).shows("■ Interrupted");
+        pty.send(ESC).wait_for_text("■ Interrupted");
         let text = pty.text();
         let written = pty.written();
         assert_each_once(&text, 90);
@@ -50,7 +53,7 @@ fn no_text_from_outside_is_a_control_sequence() {
     world.write(&format!("name{evil}"), "");
     let todos = json!({"todos": [{"content": evil, "status": "pending"}]});
     let ask = format!("await tools.AskUser({})", json!({"question": evil, "options": [evil]}));
-    world.server.will([
+    world.server.enqueue([
         execute("cat evil").with_text(&format!("{evil} &#27;[2J `{evil}`\n```\n{evil}\n```")),
         Turn::call("TodoWrite", todos),
         crate::create(&format!("new{evil}"), evil),
@@ -58,12 +61,12 @@ fn no_text_from_outside_is_a_control_sequence() {
         Turn::error(400, json!({"type": "invalid_request_error", "message": evil})),
     ]);
     let mut pty = start(&world, &[]);
-    pty.send(&format!("\x1b[200~{evil}\x1b[201~")).send(" @name").shows("❯ @").send("\t");
-    pty.send("\r").shows("Yes, once").send("1\r").shows("own answer");
+    pty.send(&format!("\x1b[200~{evil}\x1b[201~")).send(" @name").wait_for_text("❯ @").send("\t");
+    pty.send("\r").wait_for_text("Yes, once").send("1\r").wait_for_text("own answer");
     send_and_await(&mut pty, "", "400");
-    pty.send(&ctrl(b'o')).shows("Call 4 of 4");
+    pty.send(&ctrl(b'o')).wait_for_text("Call 4 of 4");
     for n in (1..4).rev() {
-        pty.send(LEFT).shows(&format!("Call {n} of 4"));
+        pty.send(LEFT).wait_for_text(&format!("Call {n} of 4"));
     }
 
     // The page itself is cleared once.
@@ -77,10 +80,12 @@ fn no_text_from_outside_is_a_control_sequence() {
 fn a_signal_stops_the_work_and_restores_the_terminal() {
     for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT] {
         let world = world();
-        world.server.will([execute("echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600")]);
+        world
+            .server
+            .enqueue([execute("echo $$ $(readlink /proc/self/ns/pid) > pid; exec sleep 600")]);
         let mut pty = start(&world, &["--auto", "high", "go"]);
         let pid = world.await_line("pid");
-        pty.send("unsent").shows("› unsent").send(&ctrl(b'o')).shows("Call 1 of 1");
+        pty.send("unsent").wait_for_text("› unsent").send(&ctrl(b'o')).wait_for_text("Call 1 of 1");
         assert_eq!(pty.signal(signal).exit_code(), Some(130));
 
         pty.assert_restored();
@@ -93,9 +98,9 @@ fn a_signal_stops_the_work_and_restores_the_terminal() {
 #[test]
 fn quitting_a_run_takes_the_key_twice() {
     let world = world();
-    world.server.will([Turn::text("Thinking it over").failing(Fault::Silent)]);
+    world.server.enqueue([Turn::text("Thinking it over").with_fault(Fault::Silent)]);
     let mut pty = start(&world, &["go"]);
-    pty.shows("Thinking it").send(&ctrl(b'd')).shows("A run is under way");
+    pty.wait_for_text("Thinking it").send(&ctrl(b'd')).wait_for_text("A run is under way");
     quit(pty);
     assert_eq!(world.events("run_ended")[0]["outcome"]["reason"], "interrupted");
 }
@@ -106,12 +111,12 @@ fn colours_are_the_terminals_own_and_no_color_leaves_none() {
     for no_color in ["", "1"] {
         let world = world();
         let reply = Turn::text("# Title\n```rust\nlet a = \"b\";\n```\nThe end.");
-        world.server.will([crate::create("a.rs", "fn main() {}"), reply]);
+        world.server.enqueue([crate::create("a.rs", "fn main() {}"), reply]);
         let mut command = command(&world, &["--auto", "low", "go"]);
         command.env("NO_COLOR", no_color);
         let mut pty = Pty::start(command, 80, 30);
         await_answer(&mut pty, "The end.");
-        pty.send(&ctrl(b'o')).shows("Call 1 of 1");
+        pty.send(&ctrl(b'o')).wait_for_text("Call 1 of 1");
         let written = pty.written();
         let codes =
             Vec::from_iter(styles.captures_iter(&written).map(|captures| captures[1].to_owned()));
@@ -135,7 +140,7 @@ fn colours_are_the_terminals_own_and_no_color_leaves_none() {
 fn without_a_terminal_it_points_to_exec() {
     let world = world();
     assert_has!(
-        Running::start(&mut command(&world, &["hi"])).wait().expect(2).stderr,
+        RunningProcess::start(&mut command(&world, &["hi"])).wait().expect(2).stderr,
         "troupe exec"
     );
 
@@ -148,14 +153,18 @@ fn without_a_terminal_it_points_to_exec() {
 #[test]
 fn with_no_key_the_demo_or_a_local_model_can_be_chosen() {
     let world = world();
-    let mut pty = Pty::start(world.keyless(&[]), 80, 30);
-    assert_eq!(pty.shows("What now?").send("1").exit_code(), Some(0));
+    let mut pty = Pty::start(world.troupe_without_keys(&[]), 80, 30);
+    assert_eq!(pty.wait_for_text("What now?").send("1").exit_code(), Some(0));
 
     pty.assert_restored();
     assert_has!(pty.text(), "Fixed: the bulk discount");
 
-    world.server.will([Turn::text("Hello from here.")]);
-    let mut pty = Pty::start(world.keyless(&[]), 80, 30);
-    pty.shows("What now?").send("2").shows("Which model?").send("ollama/small\r").shows(NEW);
+    world.server.enqueue([Turn::text("Hello from here.")]);
+    let mut pty = Pty::start(world.troupe_without_keys(&[]), 80, 30);
+    pty.wait_for_text("What now?")
+        .send("2")
+        .wait_for_text("Which model?")
+        .send("ollama/small\r")
+        .wait_for_text(NEW);
     send_and_await(&mut pty, "hi", "Hello from here.");
 }

@@ -1,6 +1,6 @@
 //! A worktree starts as the user's checkout is, and nothing in it leads back there.
 
-use troupe_testkit::{Running, assert_has};
+use troupe_testkit::{RunningProcess, assert_has};
 
 use super::{repository, run_command};
 use crate::{done, execute};
@@ -35,13 +35,13 @@ fn variables_lead_into_the_worktree_and_so_does_an_editable_install() {
     world.write("../venv/lib/python3.12/site-packages/app.pth", format!("{project}/src\n"));
     world.sh("ln -s project ../link");
     let command = r#"echo "$DATA $FLAGS $PYTHONPATH $OTHER ${PATH%%:*}" | sed "s|$PWD|HERE|g""#;
-    world.server.will([execute(command), done()]);
+    world.server.enqueue([execute(command), done()]);
     let mut exec = world.exec_command(&["-w", "--auto", "medium", "go"]);
     exec.env("DATA", world.project.with_file_name("link/data"));
     exec.env("FLAGS", format!("-I{project}/include")).env("OTHER", format!("{project}-old"));
     exec.env("VIRTUAL_ENV", world.project.with_file_name("venv"));
     exec.env("PATH", format!("{project}/.venv/bin:{}", std::env::var("PATH").unwrap()));
-    Running::start(&mut exec).wait().expect(0);
+    RunningProcess::start(&mut exec).wait().expect(0);
     let expected = format!("HERE/data -IHERE/include HERE/src {project}-old HERE/.venv/bin");
     assert_has!(world.server.last().results()[0], &expected);
 }

@@ -63,9 +63,9 @@ fn a_sparse_checkout_stays_sparse_and_loses_no_file() {
     assert_eq!(world.sh("git diff --name-only main troupe/f/t2"), "near/2");
 
     world.sh("git sparse-checkout disable");
-    world
-        .server
-        .follow(|request| if request.turn() == 1 { crate::execute("ls | xargs") } else { done() });
+    world.server.respond_with(|request| {
+        if request.turn() == 1 { crate::execute("ls | xargs") } else { done() }
+    });
     world.exec(&["-w", "go"], []).expect(0);
     assert_has!(world.server.last().results()[0], "far near");
 }
@@ -162,7 +162,7 @@ fn commits_and_merges_are_signed_where_the_config_asks_and_a_lost_key_loses_no_w
         assert_eq!(signatures("troupe/f-merged"), "G G G");
 
         world.sh("git config user.signingKey lost");
-        world.server.follow(|request| if request.turn() == 1 { create("unsigned", "") } else { done() });
+        world.server.respond_with(|request| if request.turn() == 1 { create("unsigned", "") } else { done() });
         let result = world.exec(&["-w", "--auto", "low", "-o", "json", "last"], []).expect(0).json();
         world.sh("gpgconf --kill gpg-agent");
         assert_has!(result["worktree_notes"].to_string(), "not signed");

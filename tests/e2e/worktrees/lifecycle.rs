@@ -142,7 +142,7 @@ fn a_task_starts_from_the_branches_it_needs_and_merge_joins_those_that_pass() {
         verify = "false"
     "#;
     world.write("fleet.toml", file);
-    world.server.follow(|request| {
+    world.server.respond_with(|request| {
         match (request.prompt().split_whitespace().next().unwrap(), request.turn()) {
             ("add", 1) => execute(r#"cp .name "added-$(wc -c < .name | tr -d ' ')""#),
             ("list", 1) => execute("ls added-* > shared.txt"),
@@ -220,7 +220,7 @@ fn a_task_may_need_one_in_another_repository_and_fails_if_its_work_cannot_be_com
         "fleet.toml",
         format!("[defaults]\nauto = 'medium'\nworktree = true\n{}", tasks.concat()),
     );
-    world.server.follow(|request| match (&*request.prompt(), request.turn()) {
+    world.server.respond_with(|request| match (&*request.prompt(), request.turn()) {
         // A lock file left by a killed git does not prevent the commit.
         ("here", 1) => execute("touch new $(git rev-parse --git-dir)/index.lock"),
         ("broken", 1) => execute("touch new; echo damaged > $(git rev-parse --git-dir)/index"),
@@ -295,6 +295,6 @@ fn a_fleet_takes_no_notice_of_where_the_user_goes_meanwhile() {
         "fleet.toml",
         format!("concurrency = 1\n[defaults]\nworktree = true\nprompt = 'go'\n{tasks}"),
     );
-    world.server.follow(|_| done());
+    world.server.respond_with(|_| done());
     world.fleet(&["run", "fleet.toml"]).expect(0);
 }

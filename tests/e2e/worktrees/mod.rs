@@ -69,7 +69,7 @@ pub(crate) fn write_fleet(world: &World, count: usize, concurrency: usize, more:
 
 /// Makes each task of a fleet run `command`, and then answer with the output.
 pub(crate) fn each_task_runs(world: &World, command: &'static str) {
-    world.server.follow(move |request| match request.turn() {
+    world.server.respond_with(move |request| match request.turn() {
         1 => execute(command),
         _ => troupe_testkit::Turn::text(&request.results()[0]),
     });

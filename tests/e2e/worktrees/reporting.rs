@@ -95,7 +95,7 @@ fn files_of_any_name_and_kind_are_committed_and_the_diff_shows_them() {
 fn the_subject_describes_the_change_even_after_a_failed_check() {
     let world = repository();
     write_fleet(&world, 1, 1, "verify = 'test -e second && touch by-verify'\nattempts = 2");
-    world.server.will([
+    world.server.enqueue([
         create("first", ""),
         done(),
         execute("touch second"),

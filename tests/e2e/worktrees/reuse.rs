@@ -103,7 +103,7 @@ fn what_git_status_would_miss_is_neither_lost_nor_left_for_the_next_task() {
 fn a_freed_checkout_comes_back_with_its_ignored_files_for_a_resume_or_a_rewind() {
     let world = repository_ignoring("build .env");
     write_fleet(&world, 2, 1, "");
-    world.server.follow(|request| match (request.turn(), request.prompt()) {
+    world.server.respond_with(|request| match (request.turn(), request.prompt()) {
         (1, number) => create("build/report", &number)
             .and_call("Execute", serde_json::json!({"command": "echo $ROW_n | tee .env > work"})),
         (3, _) => execute("cat build/report .env work"),
@@ -146,7 +146,7 @@ fn a_fleet_that_is_killed_at_any_moment_ends_with_right_branches_and_nothing_els
     const TASKS: usize = 12;
     let world = repository_ignoring("target");
     write_fleet(&world, TASKS, 3, "setup = 'mkdir -p target'");
-    world.server.follow(|request| match request.turn() {
+    world.server.respond_with(|request| match request.turn() {
         1 => {
             let number = request.prompt();
             Turn::script(&format!("for (const file_path of ['shared.txt', 'own-{number}']) await tools.Create({{file_path, content: '{number}'}})"))

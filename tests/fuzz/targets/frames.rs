@@ -11,7 +11,7 @@ mod message;
 
 use frame::FrameDecoder;
 use message::WorkerToHost;
-use troupe_sandbox::{Confinement, Event, Input, Kind, Program};
+use troupe_sandbox::{EngineKind, Event, Input, Program, WorkerConfinement};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let framed = [&(bytes.len() as u32).to_le_bytes(), bytes].concat();

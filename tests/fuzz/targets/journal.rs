@@ -11,16 +11,16 @@ use troupe_journal::{History, Journal, JournalError, Reader, SessionFiles, Store
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let home = tempfile::tempdir().unwrap();
     let files = Store::new(home.path()).create().unwrap();
-    fs::write(files.journal(), bytes).unwrap();
+    fs::write(files.journal_path(), bytes).unwrap();
 
     let (mut journal, history) = match Journal::open(files.clone()) {
         Err(JournalError::TooNew { .. }) => {
-            return assert_eq!(fs::read(files.journal()).unwrap(), bytes);
+            return assert_eq!(fs::read(files.journal_path()).unwrap(), bytes);
         }
         opened => opened.unwrap(),
     };
     let whole_lines = &bytes[..bytes.rfind_byte(b'\n').map_or(0, |at| at + 1)];
-    assert!(fs::read(files.journal()).unwrap().starts_with(whole_lines));
+    assert!(fs::read(files.journal_path()).unwrap().starts_with(whole_lines));
     Summary::read(&files).unwrap();
 
     let mut expected = records(&files);

@@ -8,15 +8,15 @@ use crate::eventually;
 
 /// Counts the requests that are being handled at the same time. Clones share the count.
 #[derive(Clone, Default)]
-pub struct Crowd {
+pub struct InFlightCounter {
     current: Arc<AtomicUsize>,
     peak: Arc<AtomicUsize>,
 }
 
-impl Crowd {
+impl InFlightCounter {
     /// Holds the calling request for `milliseconds`. Returns how many requests were in progress
     /// when it arrived, including itself.
-    pub fn linger(&self, milliseconds: u64) -> usize {
+    pub fn hold(&self, milliseconds: u64) -> usize {
         self.hold_until_concurrent(0, milliseconds)
     }
 

@@ -35,19 +35,19 @@ impl Daemon {
     }
 
     /// Connects without sending `hello`.
-    pub fn stranger(&self) -> Peer {
-        Peer::new(UnixStream::connect(&self.socket).unwrap())
+    pub fn connect_without_hello(&self) -> RpcClient {
+        RpcClient::new(UnixStream::connect(&self.socket).unwrap())
     }
 
     /// Connects and sends `hello`, with the folder and the environment of the world's commands.
-    pub fn peer(&self) -> Peer {
-        let mut peer = self.stranger();
+    pub fn connect(&self) -> RpcClient {
+        let mut peer = self.connect_without_hello();
         peer.call("hello", json!({"protocol": 1, "context": self.context}));
         peer
     }
 
     pub fn status(&self) -> Value {
-        self.stranger().call("daemon.status", json!({}))
+        self.connect_without_hello().call("daemon.status", json!({}))
     }
 
     /// Waits until `field` in the daemon's status equals `value`.
@@ -75,14 +75,14 @@ impl Drop for Daemon {
 }
 
 /// A blocking JSON-RPC connection to the daemon.
-pub struct Peer {
+pub struct RpcClient {
     stream: BufReader<UnixStream>,
     last_id: u64,
     /// Responses that arrived while the client waited for another, by request id.
     unclaimed: HashMap<u64, Value>,
 }
 
-impl Peer {
+impl RpcClient {
     fn new(stream: UnixStream) -> Self {
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         Self { stream: BufReader::new(stream), last_id: 0, unclaimed: HashMap::new() }
@@ -148,7 +148,7 @@ impl Peer {
 
     /// Sends a request that must fail, and returns the error as `KIND: MESSAGE`.
     #[track_caller]
-    pub fn fault(&mut self, method: &str, params: Value) -> String {
+    pub fn call_expecting_error(&mut self, method: &str, params: Value) -> String {
         let id = self.send(method, params);
         let response = self.response(id);
         let error = response.get("error").unwrap_or_else(|| panic!("{response}"));

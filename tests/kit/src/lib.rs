@@ -22,16 +22,16 @@ mod wire;
 mod world;
 
 pub use collector::{Collector, Export, Span};
-pub use concurrency::{Crowd, Latch};
-pub use daemon::{Daemon, Peer};
-pub use mcp::{Answer, Mcp, browse};
+pub use concurrency::{InFlightCounter, Latch};
+pub use daemon::{Daemon, RpcClient};
+pub use mcp::{MockMcpServer, MockToolResult, browse};
 pub use nats::Nats;
 pub use network::{Proxy, Tls, certificates};
 #[cfg(target_os = "linux")]
 pub use old_kernel::Kernel;
 #[cfg(target_os = "linux")]
 pub use old_kernel::without_landlock;
-pub use process::{Finished, Running, eventually, is_alive, wrap_command};
+pub use process::{FinishedProcess, RunningProcess, eventually, is_alive, wrap_command};
 pub use pty::Pty;
 pub use request::Request;
 pub use rustix::process::Signal;

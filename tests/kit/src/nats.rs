@@ -6,13 +6,13 @@ use std::process::Command;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::Running;
+use crate::RunningProcess;
 
 /// A running `nats-server`, which is killed when this is dropped.
 pub struct Nats {
     pub url: String,
     flags: Vec<String>,
-    process: Running,
+    process: RunningProcess,
     store: TempDir,
 }
 
@@ -48,12 +48,13 @@ impl Nats {
 }
 
 /// Starts a server, and returns it with the port that it listens on.
-fn start_server(flags: &[String], store: &Path, port: &str) -> (Running, String) {
+fn start_server(flags: &[String], store: &Path, port: &str) -> (RunningProcess, String) {
     // Debian installs the server outside an ordinary user's PATH.
     let debian = Path::new("/usr/sbin/nats-server");
     let mut server = Command::new(if debian.exists() { debian } else { "nats-server".as_ref() });
-    let process =
-        Running::start(server.args(flags).args(["-a", "127.0.0.1", "-p", port, "-sd"]).arg(store));
+    let process = RunningProcess::start(
+        server.args(flags).args(["-a", "127.0.0.1", "-p", port, "-sd"]).arg(store),
+    );
     process.await_stderr("Server is ready");
     let log = process.stderr();
     let (_, rest) = log.split_once("client connections on 127.0.0.1:").unwrap();

@@ -14,13 +14,13 @@ use tempfile::NamedTempFile;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A process whose output is captured. It is killed when this is dropped.
-pub struct Running {
+pub struct RunningProcess {
     pub child: Child,
     /// The files that receive stdout and stderr.
     outputs: [NamedTempFile; 2],
 }
 
-impl Running {
+impl RunningProcess {
     pub fn start(command: &mut Command) -> Self {
         let outputs = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdout(outputs[0].reopen().unwrap()).stderr(outputs[1].reopen().unwrap());
@@ -58,14 +58,14 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    pub fn interrupt(self) -> Finished {
+    pub fn interrupt(self) -> FinishedProcess {
         self.signal(Signal::INT);
         self.wait()
     }
 
-    pub fn wait(mut self) -> Finished {
+    pub fn wait(mut self) -> FinishedProcess {
         let status = eventually("the process to exit", || self.child.try_wait().unwrap());
-        Finished { code: status.code(), stdout: self.output(0), stderr: self.output(1) }
+        FinishedProcess { code: status.code(), stdout: self.output(0), stderr: self.output(1) }
     }
 
     fn output(&self, index: usize) -> String {
@@ -73,7 +73,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningProcess {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -82,13 +82,13 @@ impl Drop for Running {
 
 /// The exit code and the output of a process that has ended.
 #[derive(Debug)]
-pub struct Finished {
+pub struct FinishedProcess {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Finished {
+impl FinishedProcess {
     /// Asserts that the process exited with `code` and did not panic.
     #[track_caller]
     pub fn expect(self, code: i32) -> Self {

@@ -92,13 +92,13 @@ impl Pty {
 
     /// Waits until the screen shows `part`.
     #[track_caller]
-    pub fn shows(&mut self, part: &str) -> &mut Self {
-        self.until(part, |screen| screen.contains(part))
+    pub fn wait_for_text(&mut self, part: &str) -> &mut Self {
+        self.wait_until(part, |screen| screen.contains(part))
     }
 
     /// Waits until `condition` holds for the screen. `what` describes it in the failure message.
     #[track_caller]
-    pub fn until(&mut self, what: &str, condition: impl Fn(&str) -> bool) -> &mut Self {
+    pub fn wait_until(&mut self, what: &str, condition: impl Fn(&str) -> bool) -> &mut Self {
         let (_, changed) = &*self.emulator;
         let is_pending = |emulator: &mut Emulator| !condition(&emulator.screen());
         let timed_out =

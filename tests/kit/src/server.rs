@@ -52,13 +52,13 @@ impl Server {
     }
 
     /// Queues `turns`, one for each coming request.
-    pub fn will(&self, turns: impl IntoIterator<Item = Turn>) {
+    pub fn enqueue(&self, turns: impl IntoIterator<Item = Turn>) {
         self.state.lock().unwrap().turns.extend(turns);
     }
 
     /// Answers every later request by calling `policy`, which suits sessions that run concurrently.
     /// Signed reasoning still stops each session from editing its history.
-    pub fn follow(&self, policy: impl Fn(&Request) -> Turn + Send + Sync + 'static) {
+    pub fn respond_with(&self, policy: impl Fn(&Request) -> Turn + Send + Sync + 'static) {
         self.state.lock().unwrap().policy = Some(Arc::new(policy));
     }
 
@@ -163,7 +163,7 @@ fn answer_probe(request: &Request) -> Turn {
     } else if request.headers.contains_key("content-length") {
         Turn::error(400, json!({"message": "messages: Field required"}))
     } else {
-        Turn::default().failing(Fault::Status(200, vec![], r#"{"data":[]}"#.into()))
+        Turn::default().with_fault(Fault::Status(200, vec![], r#"{"data":[]}"#.into()))
     }
 }
 

@@ -58,7 +58,11 @@ impl Turn {
     }
 
     pub fn error(status: u16, error: Value) -> Self {
-        Self::default().failing(Fault::Status(status, vec![], json!({"error": error}).to_string()))
+        Self::default().with_fault(Fault::Status(
+            status,
+            vec![],
+            json!({"error": error}).to_string(),
+        ))
     }
 
     /// Adds another tool call to the turn.
@@ -80,7 +84,7 @@ impl Turn {
         Self { finish_reason: Some(reason.into()), ..self }
     }
 
-    pub fn failing(self, fault: Fault) -> Self {
+    pub fn with_fault(self, fault: Fault) -> Self {
         Self { fault: Some(fault), ..self }
     }
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Api, Daemon, Finished, Nats, Running, Server, Turn, eventually};
+use crate::{Api, Daemon, FinishedProcess, Nats, RunningProcess, Server, Turn, eventually};
 
 /// The instruction and the test script of each task that `write_tasks` makes.
 const INSTRUCTION: &str = "Copy the clue to /app/answer.txt. This is ";
@@ -43,10 +43,10 @@ impl World {
 
     /// Returns a command for the binary with no API keys. Every provider that a test may name
     /// points at the mock server.
-    pub fn keyless(&self, args: &[&str]) -> Command {
+    pub fn troupe_without_keys(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         // Otherwise no test that runs a command could pass on a machine without a sandbox.
-        if troupe_process::Sandbox::obstacle().is_some() {
+        if troupe_process::Sandbox::unavailable_reason().is_some() {
             command.args(["--set", "confinement.mode=off"]);
         }
 
@@ -66,7 +66,7 @@ impl World {
 
     /// Returns a command for the binary, with a dummy key for each provider that needs one.
     pub fn troupe(&self, args: &[&str]) -> Command {
-        let mut command = self.keyless(args);
+        let mut command = self.troupe_without_keys(args);
         for name in "ANTHROPIC OPENAI OPENROUTER DEEPSEEK MOONSHOT ZAI GEMINI".split(' ') {
             command.env(format!("{name}_API_KEY"), format!("dummy-{name}-key"));
         }
@@ -86,28 +86,28 @@ impl World {
     }
 
     /// Runs `troupe exec` to its end, with `turns` as the model's responses.
-    pub fn exec(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Finished {
+    pub fn exec(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> FinishedProcess {
         self.start(args, turns).wait()
     }
 
     /// Like [`World::exec`], but does not wait for the process.
-    pub fn start(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> Running {
-        self.server.will(turns);
-        Running::start(&mut self.exec_command(args))
+    pub fn start(&self, args: &[&str], turns: impl IntoIterator<Item = Turn>) -> RunningProcess {
+        self.server.enqueue(turns);
+        RunningProcess::start(&mut self.exec_command(args))
     }
 
     /// Runs `troupe sessions`.
-    pub fn sessions(&self, args: &[&str]) -> Finished {
-        Running::start(self.keyless(&["sessions"]).args(args)).wait()
+    pub fn sessions(&self, args: &[&str]) -> FinishedProcess {
+        RunningProcess::start(self.troupe_without_keys(&["sessions"]).args(args)).wait()
     }
 
     /// Starts `troupe fleet`, with this world's model as the default.
-    pub fn start_fleet(&self, args: &[&str]) -> Running {
+    pub fn start_fleet(&self, args: &[&str]) -> RunningProcess {
         let model = format!("model={}", self.api.model());
-        Running::start(self.troupe(&["fleet", "--set", &model]).args(args))
+        RunningProcess::start(self.troupe(&["fleet", "--set", &model]).args(args))
     }
 
-    pub fn fleet(&self, args: &[&str]) -> Finished {
+    pub fn fleet(&self, args: &[&str]) -> FinishedProcess {
         self.start_fleet(args).wait()
     }
 
@@ -149,8 +149,8 @@ impl World {
     }
 
     /// Runs the binary with `args`, and waits for it to exit.
-    pub fn run(&self, args: &[&str]) -> Finished {
-        Running::start(&mut self.troupe(args)).wait()
+    pub fn run(&self, args: &[&str]) -> FinishedProcess {
+        RunningProcess::start(&mut self.troupe(args)).wait()
     }
 
     /// Replaces the user's `config.toml`.
@@ -167,7 +167,12 @@ impl World {
     pub fn sh(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.project).stdin(Stdio::null());
-        Running::start(shell.env("HOME", &self.home)).wait().expect(0).stdout.trim_end().into()
+        RunningProcess::start(shell.env("HOME", &self.home))
+            .wait()
+            .expect(0)
+            .stdout
+            .trim_end()
+            .into()
     }
 
     /// Waits until the file `name` has a complete first line, and returns that line.
@@ -230,18 +235,20 @@ impl World {
     }
 
     /// Starts a worker, and waits until it is ready.
-    pub fn worker(&self, nats: &Nats, name: &str, flags: &str) -> Running {
-        let worker = Running::start(&mut self.worker_command(&nats.url, name, flags));
+    pub fn worker(&self, nats: &Nats, name: &str, flags: &str) -> RunningProcess {
+        let worker = RunningProcess::start(&mut self.worker_command(&nats.url, name, flags));
         worker.await_stderr(&format!("worker {name} · "));
         worker
     }
 
     /// Starts Troupe against `nats`, with `line` split at spaces and no API keys.
-    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> Running {
-        Running::start(self.keyless(&[]).args(line.split(' ')).args(["--nats", &nats.url]))
+    pub fn start_with_nats(&self, nats: &Nats, line: &str) -> RunningProcess {
+        RunningProcess::start(
+            self.troupe_without_keys(&[]).args(line.split(' ')).args(["--nats", &nats.url]),
+        )
     }
 
-    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> Finished {
+    pub fn run_with_nats(&self, nats: &Nats, line: &str) -> FinishedProcess {
         self.start_with_nats(nats, line).wait()
     }
 
@@ -272,12 +279,12 @@ impl World {
     }
 
     /// Starts `troupe factory` with `line` split at spaces, and this world's model as the default.
-    pub fn start_factory(&self, line: &str) -> Running {
+    pub fn start_factory(&self, line: &str) -> RunningProcess {
         let model = format!("model={}", self.model());
-        Running::start(self.troupe(&["factory", "--set", &model]).args(line.split(' ')))
+        RunningProcess::start(self.troupe(&["factory", "--set", &model]).args(line.split(' ')))
     }
 
-    pub fn factory(&self, line: &str) -> Finished {
+    pub fn factory(&self, line: &str) -> FinishedProcess {
         self.start_factory(line).wait()
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 use troupe_core::{Image, Output, script_status_line, text};
 use troupe_journal::SessionFiles;
-use troupe_sandbox::Ending;
-use troupe_tools::Capture;
+use troupe_sandbox::ProgramOutcome;
+use troupe_tools::OutputCapture;
 
 use super::call_notes::CallNotes;
 
@@ -13,7 +13,7 @@ const MAX_LISTED_CHANGES: usize = 20;
 const MEDIA_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) struct ScriptCallLog {
-    capture: Capture,
+    capture: OutputCapture,
     call_count: usize,
     /// How many calls changed something.
     change_count: usize,
@@ -26,7 +26,7 @@ pub(super) struct ScriptCallLog {
 }
 
 impl ScriptCallLog {
-    pub(super) fn new(capture: Capture) -> Self {
+    pub(super) fn new(capture: OutputCapture) -> Self {
         // The result names the log's file, so that must exist even if it stays empty.
         capture.log("");
         Self {
@@ -76,7 +76,8 @@ impl ScriptCallLog {
     /// image would make every later request fail.
     pub(super) fn add_image(&mut self, json: &str, files: &SessionFiles) {
         let is_real = |image: &Image| {
-            MEDIA_TYPES.contains(&image.media_type.as_str()) && files.blob(image.blob).is_file()
+            MEDIA_TYPES.contains(&image.media_type.as_str())
+                && files.blob_path(image.blob).is_file()
         };
         match serde_json::from_str(json).ok().filter(is_real) {
             Some(image) => self.images.push(image),
@@ -85,13 +86,13 @@ impl ScriptCallLog {
     }
 
     /// Builds the Script's result.
-    pub(super) fn finish(&mut self, ending: Ending) -> Output {
+    pub(super) fn finish(&mut self, ending: ProgramOutcome) -> Output {
         let printed = self.capture.take();
         let mut notes = self.describe_problems(&ending);
         let has_no_effect = self.change_count == 0 && self.images.is_empty();
         if printed.contains("[object Object]") {
             notes += "Note: an object was made into a string; pass it to text() itself.\n";
-        } else if self.capture.traffic() == 0 && notes.is_empty() && has_no_effect {
+        } else if self.capture.total_bytes() == 0 && notes.is_empty() && has_no_effect {
             notes += "(Nothing was printed; you see only what is passed to text() or returned.)\n";
         }
         self.capture.log(&notes);
@@ -116,7 +117,7 @@ impl ScriptCallLog {
         }
     }
 
-    fn describe_problems(&self, ending: &Ending) -> String {
+    fn describe_problems(&self, ending: &ProgramOutcome) -> String {
         let mut notes = String::new();
         if let Some(error) = &ending.error {
             notes += &format!("{}\n", text::clip(error, MAX_ERROR_CHARS));

@@ -21,7 +21,7 @@ use troupe_journal::SessionFiles;
 use troupe_process::deadline;
 use troupe_process::resources::{Backoff, Permit, Resources, WorkKind};
 use troupe_sandbox::{
-    Ending, Engine, Input, Isolate, Program, {self as sandbox},
+    Engine, Input, Isolate, Program, ProgramOutcome, {self as sandbox},
 };
 use troupe_tools::server::dispatched_name;
 
@@ -86,7 +86,7 @@ pub(crate) struct ScriptState {
     /// What the program did before a crash, and has yet to do again.
     recording: Recording,
     call_log: ScriptCallLog,
-    ending: Option<Ending>,
+    ending: Option<ProgramOutcome>,
 }
 
 /// A program that the engine has yet to take.
@@ -187,7 +187,7 @@ impl ScriptState {
         let on_event = Box::new(move |event| link.forward(event));
         match self.deps.engine.start(unstarted.program.clone(), on_event) {
             Ok(isolate) => {
-                let replayed_calls = self.recording.calls();
+                let replayed_calls = self.recording.call_count();
                 tracing::debug!(parent: &self.context.span, replayed_calls, "Script started");
                 self.isolate = Some(isolate);
                 self.permit = Some(permit);
@@ -310,7 +310,7 @@ impl ScriptState {
     fn load_value(&mut self, payload: Payload, record: Arc<Record>) {
         let files = self.deps.files.clone();
         // This starts here, so that a paused test clock sees the work and does not skip ahead.
-        let reading = tokio::task::spawn_blocking(move || files.json(&payload));
+        let reading = tokio::task::spawn_blocking(move || files.read_value_json(&payload));
         self.value_loader = Some(self.send_when_ready(async move {
             let json = reading.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
             IsolateMsg::ValueLoaded(record, json)
@@ -377,10 +377,10 @@ impl ScriptState {
     }
 
     fn fail(&mut self, error: String) {
-        self.end(Ending { error: Some(error), ..Ending::default() });
+        self.end(ProgramOutcome { error: Some(error), ..ProgramOutcome::default() });
     }
 
-    fn end(&mut self, ending: Ending) {
+    fn end(&mut self, ending: ProgramOutcome) {
         self.report_unawaited_calls(ending.error.as_deref().unwrap_or_default());
         self.ending = Some(ending);
         self.isolate = None;

@@ -117,12 +117,12 @@ impl Recordings {
 
 /// Whether `call` runs a sub-agent in the background.
 fn is_agent_job(state: &State, call: CallId) -> bool {
-    state.agents.of_call(call).is_some() && state.jobs.of_call(call).is_some()
+    state.agents.for_call(call).is_some() && state.jobs.running_for_call(call).is_some()
 }
 
 impl Recording {
     /// How many calls the Script had made.
-    pub(super) fn calls(&self) -> usize {
+    pub(super) fn call_count(&self) -> usize {
         self.calls.len()
     }
 

@@ -6,10 +6,10 @@ use ractor::ActorRef;
 use tokio::sync::Semaphore;
 use troupe_context::agent_type::AgentTypes;
 use troupe_context::skills::Skills;
-use troupe_core::{Origin, Restrictions, SessionId, Tally};
-use troupe_journal::UnsyncedPaths;
+use troupe_core::{Origin, Restrictions, SessionId, Spend};
+use troupe_journal::UnsyncedWrites;
 use troupe_session::Progress;
-use troupe_tools::Rights;
+use troupe_tools::SessionPermissions;
 use troupe_tools::server::Server;
 
 use crate::limits::{AgentSlot, BudgetMembership, SharedBudget};
@@ -21,7 +21,7 @@ pub(crate) struct ChildSpec {
     /// The parent chooses and journals the id first, so that a crash cannot orphan the child.
     pub(crate) id: SessionId,
     /// The parent's writes, which are synced whenever the child's are.
-    pub(crate) parent_journal: Arc<UnsyncedPaths>,
+    pub(crate) parent_journal: Arc<UnsyncedWrites>,
     pub(crate) origin: Arc<Origin>,
     pub(crate) parent_budget: ParentBudget,
     pub(crate) overrides: AgentTypeOverrides,
@@ -35,19 +35,19 @@ pub(crate) struct ChildSpec {
 pub(crate) struct ParentBudget {
     pub(crate) shared_budget: Arc<SharedBudget>,
     /// The child's spend as the parent knows it. After a crash, the child's journal may have more.
-    pub(crate) known: Tally,
+    pub(crate) known_spend: Spend,
     /// Reports the child's total spend and its status to the parent.
-    pub(crate) report: Arc<dyn Fn(Tally, Progress) + Send + Sync>,
+    pub(crate) report: Arc<dyn Fn(Spend, Progress) + Send + Sync>,
     _membership: Arc<BudgetMembership>,
 }
 
 impl ParentBudget {
     pub(crate) fn new(
         shared_budget: Arc<SharedBudget>,
-        known: Tally,
-        report: Arc<dyn Fn(Tally, Progress) + Send + Sync>,
+        known: Spend,
+        report: Arc<dyn Fn(Spend, Progress) + Send + Sync>,
     ) -> Self {
-        Self { _membership: shared_budget.join(), shared_budget, known, report }
+        Self { _membership: shared_budget.join(), shared_budget, known_spend: known, report }
     }
 }
 
@@ -55,7 +55,7 @@ impl ParentBudget {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct AgentTypeOverrides {
     /// The only tools that the agent gets, if the type limits them.
-    pub(crate) allowed: Option<Vec<String>>,
+    pub(crate) allowed_tools: Option<Vec<String>>,
     /// Added to the system prompt.
     pub(crate) instructions: String,
 }
@@ -63,7 +63,7 @@ pub(crate) struct AgentTypeOverrides {
 /// A session's place in a tree of sub-agents.
 #[derive(Clone)]
 pub(crate) struct TreePosition {
-    pub(crate) top: SessionId,
+    pub(crate) top_session: SessionId,
     /// The top session's actor, where the user answers approvals and questions.
     pub(crate) top_actor: ActorRef<SessionMsg>,
     pub(crate) depth: u8,
@@ -71,7 +71,7 @@ pub(crate) struct TreePosition {
     pub(crate) slots: Arc<Semaphore>,
     /// This session's slot. The top session needs none.
     pub(crate) slot: Option<Arc<AgentSlot>>,
-    pub(crate) types: Arc<AgentTypes>,
+    pub(crate) agent_types: Arc<AgentTypes>,
     pub(crate) skills: Arc<Skills>,
 }
 
@@ -81,7 +81,7 @@ pub(crate) struct ChildWorkspace {
     /// Extra environment variables for the child's commands.
     pub(crate) variables: Vec<(String, String)>,
     /// For a sub-agent, its parent's permissions.
-    pub(crate) parent: Option<Arc<Rights>>,
+    pub(crate) parent_permissions: Option<Arc<SessionPermissions>>,
     /// The restrictions that a task's fleet keeps, which replace those in the task's own journal.
     pub(crate) restrictions: Option<Arc<Restrictions>>,
     /// The branch of the child's worktree.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use troupe_context::agent_type::AgentTypes;
 use troupe_context::skills::Skills;
-use troupe_core::{Event, Fold, State, text};
+use troupe_core::{Event, SessionFold, State, text};
 use troupe_journal::{History, Journal};
 use troupe_permissions::Repository;
-use troupe_tools::Rights;
+use troupe_tools::SessionPermissions;
 
 use super::{ChildSpec, Resume, SessionOptions, SessionSettings};
 use crate::base::{Error, real_folder};
@@ -18,10 +18,10 @@ use crate::session::handle::SessionInfo;
 pub(crate) struct SessionInit {
     pub(crate) services: Arc<Services>,
     pub(crate) journal: Journal,
-    pub(crate) fold: Fold,
+    pub(crate) fold: SessionFold,
     pub(crate) settings: SessionSettings,
-    pub(crate) rights: Arc<Rights>,
-    pub(crate) types: Arc<AgentTypes>,
+    pub(crate) rights: Arc<SessionPermissions>,
+    pub(crate) agent_types: Arc<AgentTypes>,
     pub(crate) skills: Arc<Skills>,
     pub(crate) child_spec: Option<ChildSpec>,
     /// For the fork of a session with a worktree, the original's branch.
@@ -55,13 +55,13 @@ impl SessionInit {
 
         // A sub-agent in its parent's worktree borrows the same git objects.
         let repository = match &settings.parent_rights {
-            Some(parent) => parent.places.repository().cloned(),
-            None => Repository::of(&settings.cwd),
+            Some(parent) => parent.paths.repository().cloned(),
+            None => Repository::discover(&settings.cwd),
         };
         let rights = settings.build_rights(repository, files);
 
         let (types, skills) = match child_spec.as_ref().and_then(|spec| spec.position.as_ref()) {
-            Some(position) => (position.types.clone(), position.skills.clone()),
+            Some(position) => (position.agent_types.clone(), position.skills.clone()),
             None => (
                 AgentTypes::load(&services.machine, &settings.cwd, &services.toolbox).into(),
                 Skills::load(&services.machine, &rights).into(),
@@ -74,7 +74,7 @@ impl SessionInit {
             fold: history.fold,
             settings,
             rights,
-            types,
+            agent_types: types,
             skills,
             child_spec,
             forked_branch,
@@ -107,7 +107,7 @@ impl SessionInit {
 
     fn collect_warnings(&self, options: &SessionOptions, damaged_lines: usize) -> Vec<String> {
         let Self { services, settings, .. } = self;
-        let mut warnings: Vec<_> = self.types.broken().map(ToString::to_string).collect();
+        let mut warnings: Vec<_> = self.agent_types.errors().map(ToString::to_string).collect();
 
         // A child's parent has given these warnings already.
         if self.child_spec.is_none() {
@@ -122,7 +122,7 @@ impl SessionInit {
             }
         }
 
-        warnings.extend_from_slice(self.skills.broken());
+        warnings.extend_from_slice(self.skills.errors());
         if damaged_lines > 0 {
             let lines = text::count(damaged_lines, "damaged line");
             warnings.push(format!("skipped {lines} in the journal; every whole record was loaded"));
@@ -152,7 +152,7 @@ fn open_journal(
 ) -> Result<OpenedJournal, Error> {
     let store = &services.store;
     let files = match (child_spec, &options.resume) {
-        (Some(spec), _) => store.claim(&spec.id)?,
+        (Some(spec), _) => store.create_with_id(&spec.id)?,
         (None, Some(Resume::Id(id))) => store.find(id)?,
         (None, Some(Resume::Latest)) => store.latest_in(&real_folder(options.cwd.as_deref())?)?,
         (None, Some(Resume::Fork(id))) => return fork_journal(services, options, id),

@@ -24,7 +24,7 @@ pub(crate) use router_candidates::RouterCandidates;
 pub(crate) use settings::SessionSettings;
 use tokio_util::sync::CancellationToken;
 use troupe_git::SourceCheckout;
-use troupe_git::worktree::CheckoutVisit;
+use troupe_git::worktree::CheckoutUseGuard;
 pub(crate) use worktree::{OpenWorktree, check_checkout_not_reused, current_worktree};
 
 use super::supervisor::Supervisor;
@@ -66,7 +66,7 @@ async fn prepare(
     let wants_worktree = options.worktree;
     if wants_worktree && options.resume.is_none() && child_spec.is_none() {
         // Outside a repository, fail before an empty session is left behind.
-        SourceCheckout::of(&git, &real_folder(options.cwd.as_deref())?).await?;
+        SourceCheckout::discover(&git, &real_folder(options.cwd.as_deref())?).await?;
     }
 
     let load = move || SessionInit::load(services, &options, child_spec).map(Box::new);
@@ -75,7 +75,7 @@ async fn prepare(
     if wants_worktree || init.forked_branch.is_some() || init.fold.state.worktree.is_some() {
         Box::pin(worktree::enter(&mut init, cancel)).await?;
     } else if init.settings.parent_rights.is_none() {
-        init.settings.checkout_visit = CheckoutVisit::begin(&git, &init.settings.cwd).await;
+        init.settings.checkout_visit = CheckoutUseGuard::acquire(&git, &init.settings.cwd).await;
     }
     Ok(init)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use troupe_config::Config;
 use troupe_core::model::Profile;
-use troupe_core::{Digest, Effort, ModelName, Setup, ToolMode};
+use troupe_core::{Digest, Effort, ModelName, RequestPrefix, ToolMode};
 use troupe_providers::{Catalog, Model};
 use troupe_tools::Toolbox;
 
@@ -17,7 +17,7 @@ use crate::session::Services;
 
 /// A model, with its prefix, tools and profile.
 pub(crate) struct ResolvedModel {
-    pub(crate) setup: Arc<Setup>,
+    pub(crate) setup: Arc<RequestPrefix>,
     /// The digest of `setup`, by which the rate limiter knows requests that share a cache entry.
     pub(crate) prefix: Digest,
     pub(crate) toolbox: Arc<Toolbox>,
@@ -30,7 +30,7 @@ pub(crate) struct ResolvedModel {
 pub(crate) struct ModelCache {
     profiles: DashMap<ModelName, Arc<Profile>>,
     resolved: DashMap<ModelKey, Arc<ResolvedModel>>,
-    pub(crate) outages: DownProviders,
+    pub(crate) down_providers: DownProviders,
 }
 
 /// Everything that a new [`ResolvedModel`] depends on within one runtime.
@@ -55,20 +55,20 @@ impl ResolvedModel {
         services: &Services,
         options: &SessionOptions,
         overrides: &AgentTypeOverrides,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
     ) -> Result<Arc<Self>, Error> {
         let config = &services.config;
         let name = match options.model.as_ref().or(stored.map(|stored| &stored.model)) {
             Some(name) => name.clone(),
             None => services.catalog.default_model()?,
         };
-        let name = Catalog::anchored(name, &services.scripted_model_folder);
+        let name = Catalog::with_absolute_path(name, &services.scripted_model_folder);
         let profile = services.models.profile(config, &name);
 
         // A session never gains a tool that its agent type was denied.
         let mut overrides = overrides.clone();
         if let Some(allowed) = stored.and_then(|stored| stored.allowed.clone()) {
-            overrides.allowed = Some(allowed);
+            overrides.allowed_tools = Some(allowed);
         }
 
         let stored = stored.filter(|stored| stored.model == name);
@@ -90,8 +90,9 @@ impl ResolvedModel {
 
         let Some(stored) = stored else { return Ok(fresh) };
         // The provider may have been set to take no late tools since.
-        let needs_unsupported_tools = stored.declares_late() && !fresh.model.takes_late_tools();
-        let setup = Setup { effort, ..stored.clone() };
+        let needs_unsupported_tools =
+            stored.declares_found_tools() && !fresh.model.supports_late_tools();
+        let setup = RequestPrefix { effort, ..stored.clone() };
         if stored.tool_mode != tool_mode || needs_unsupported_tools || setup == *fresh.setup {
             return Ok(fresh);
         }
@@ -106,36 +107,36 @@ impl ResolvedModel {
             None => services.catalog.model(&name)?,
         };
 
-        let mut toolbox = services.toolbox.described_by(&profile)?;
-        if let Some(allowed) = &overrides.allowed {
-            toolbox = toolbox.only(allowed);
+        let mut toolbox = services.toolbox.with_descriptions_from(&profile)?;
+        if let Some(allowed) = &overrides.allowed_tools {
+            toolbox = toolbox.restricted_to(allowed);
         }
-        toolbox.declares_late = model.takes_late_tools();
+        toolbox.declares_found_tools = model.supports_late_tools();
 
-        let (mut system, tools) = toolbox.prefix(tool_mode, &profile);
+        let (mut system, tools) = toolbox.request_prefix(tool_mode, &profile);
         if !overrides.instructions.is_empty() {
             system = format!("{}\n\n{}", system.trim_end(), overrides.instructions);
         }
-        let setup = Setup {
+        let setup = RequestPrefix {
             model: name,
             effort,
             tool_mode,
             system,
             tools,
-            allowed: overrides.allowed,
+            allowed: overrides.allowed_tools,
             streams_eagerly: true,
         };
         Ok(Self::from_parts(setup, toolbox, model, profile))
     }
 
-    fn with_setup(&self, setup: Setup) -> Self {
+    fn with_setup(&self, setup: RequestPrefix) -> Self {
         let mut toolbox = Toolbox::clone(&self.toolbox);
-        toolbox.declares_late = setup.declares_late();
+        toolbox.declares_found_tools = setup.declares_found_tools();
         Self::from_parts(setup, toolbox, self.model.clone(), self.profile.clone())
     }
 
     fn from_parts(
-        setup: Setup,
+        setup: RequestPrefix,
         toolbox: Toolbox,
         model: Arc<dyn Model>,
         profile: Arc<Profile>,

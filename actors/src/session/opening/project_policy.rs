@@ -8,8 +8,8 @@ use dashmap::DashMap;
 use dashmap::mapref::entry::Entry;
 use troupe_config::Config;
 use troupe_core::{Autonomy, Restrictions, State, text};
-use troupe_permissions::{Policy, Project};
-use troupe_tools::{Guard, GuardSources, Machine};
+use troupe_permissions::{Policy, ProjectSettings};
+use troupe_tools::{HostEnv, PolicySources, ProjectPolicy};
 
 use crate::base::Error;
 use crate::base::actor::lock;
@@ -25,25 +25,25 @@ const MAX_NAMED: usize = 8;
 pub(crate) struct TrustOptions {
     pub(crate) trust: Trust,
     /// The project that the runtime's own config was taken from, as it was then.
-    pub(crate) runtime_project: Option<Project>,
+    pub(crate) runtime_project: Option<ProjectSettings>,
     /// On a cluster's worker, the autonomy at which tasks' own commands are checked.
     pub(crate) untrusted_task_cap: Option<Autonomy>,
 }
 
 pub(crate) struct ProjectPolicyCache {
     options: TrustOptions,
-    machine: Arc<Machine>,
+    machine: Arc<HostEnv>,
     config: Arc<Config>,
     policy: Arc<Policy>,
-    by_folder: DashMap<PathBuf, Arc<Guard>>,
+    by_folder: DashMap<PathBuf, Arc<ProjectPolicy>>,
     /// The latest guard that was made with kept restrictions. A fleet's tasks all ask for the same.
-    latest_restricted: Mutex<Option<(Restrictions, Arc<Guard>)>>,
+    latest_restricted: Mutex<Option<(Restrictions, Arc<ProjectPolicy>)>>,
 }
 
 impl ProjectPolicyCache {
     pub(crate) fn new(
         options: TrustOptions,
-        machine: Arc<Machine>,
+        machine: Arc<HostEnv>,
         config: Arc<Config>,
         policy: Arc<Policy>,
     ) -> Self {
@@ -52,7 +52,7 @@ impl ProjectPolicyCache {
     }
 
     /// The guard of the project in the canonical `folder`.
-    pub(crate) fn get(&self, folder: &Path) -> Result<Arc<Guard>, Error> {
+    pub(crate) fn get(&self, folder: &Path) -> Result<Arc<ProjectPolicy>, Error> {
         // The entry stays locked, so that sessions that open together read the project once.
         let entry = self.by_folder.entry(folder.to_owned());
         let TrustOptions { trust, runtime_project, .. } = &self.options;
@@ -66,7 +66,7 @@ impl ProjectPolicyCache {
 
         *lock(&self.latest_restricted) = None;
         let is_trust_stored = *trust == Trust::Granted;
-        let sources = GuardSources::read(&self.machine, folder, project, is_trust_stored)?;
+        let sources = PolicySources::read(&self.machine, folder, project, is_trust_stored)?;
         let guard = self.build(sources, &Restrictions::default())?;
         entry.insert(guard.clone());
         Ok(guard)
@@ -77,7 +77,7 @@ impl ProjectPolicyCache {
         &self,
         folder: &Path,
         kept: &Restrictions,
-    ) -> Result<Arc<Guard>, Error> {
+    ) -> Result<Arc<ProjectPolicy>, Error> {
         let usual = self.get(folder)?;
         if *kept == *usual.restrictions || *kept == Restrictions::default() {
             return Ok(usual);
@@ -97,7 +97,7 @@ impl ProjectPolicyCache {
 
     /// A warning that names the restrictions which hold only because they were kept from before, since
     /// no file or flag shows them.
-    pub(crate) fn describe_kept_restrictions(&self, guard: &Guard) -> Option<String> {
+    pub(crate) fn describe_kept_restrictions(&self, guard: &ProjectPolicy) -> Option<String> {
         let usual = self.get(&guard.folder).ok()?;
         if Arc::ptr_eq(&usual.restrictions, &guard.restrictions) {
             return None;
@@ -111,7 +111,11 @@ impl ProjectPolicyCache {
     }
 
     /// A warning that names the hooks which guarded a session's last run, and could not be kept.
-    pub(super) fn describe_lost_hooks(&self, guard: &Guard, state: &State) -> Option<String> {
+    pub(super) fn describe_lost_hooks(
+        &self,
+        guard: &ProjectPolicy,
+        state: &State,
+    ) -> Option<String> {
         let mut lost = state.restriction_names.clone();
         lost.retain(|name| name.starts_with("hook "));
         for mut current in guard.restriction_names() {
@@ -124,9 +128,14 @@ impl ProjectPolicyCache {
         Some(format!("these guarded the last run, and are no longer set: {names}"))
     }
 
-    fn build(&self, sources: GuardSources, kept: &Restrictions) -> Result<Arc<Guard>, Error> {
-        let mut guard = Guard::new(&self.machine, &self.config, &self.policy, sources, kept)?;
-        guard.strangers_cap = self.options.untrusted_task_cap;
+    fn build(
+        &self,
+        sources: PolicySources,
+        kept: &Restrictions,
+    ) -> Result<Arc<ProjectPolicy>, Error> {
+        let mut guard =
+            ProjectPolicy::new(&self.machine, &self.config, &self.policy, sources, kept)?;
+        guard.untrusted_command_cap = self.options.untrusted_task_cap;
         Ok(guard.into())
     }
 }

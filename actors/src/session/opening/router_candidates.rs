@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use tokio::time::Instant;
-use troupe_config::Measured;
+use troupe_config::PassRates;
 use troupe_core::router::Candidate;
-use troupe_core::{Effort, ModelName, Setup, State, ToolMode};
+use troupe_core::{Effort, ModelName, RequestPrefix, State, ToolMode};
 
 use super::model::accepts_effort;
 use super::{AgentTypeOverrides, ResolvedModel, SessionOptions};
@@ -18,7 +18,7 @@ use crate::session::Services;
 const AVOID_FOR: Duration = Duration::from_mins(5);
 
 pub(crate) struct RouterCandidates {
-    pub(crate) candidates: Vec<Candidate>,
+    pub(crate) models: Vec<Candidate>,
     /// The effort that the user asked for, which applies to each model that takes it.
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_mode: Option<ToolMode>,
@@ -40,7 +40,7 @@ impl RouterCandidates {
         let stored = state.setup.as_deref();
         let is_routed = match (&options.model, stored) {
             (Some(named), _) => named.is_auto(),
-            (None, Some(_)) => state.routed.is_some(),
+            (None, Some(_)) => state.routed_task.is_some(),
             (None, None) => services.config.model.as_ref().is_some_and(ModelName::is_auto),
         };
         if !is_routed {
@@ -49,7 +49,7 @@ impl RouterCandidates {
         }
 
         let mut candidates = Self {
-            candidates: Vec::new(),
+            models: Vec::new(),
             effort: options.effort,
             tool_mode: options.tool_mode,
             overrides,
@@ -60,11 +60,11 @@ impl RouterCandidates {
     }
 
     /// Resolves one candidate. A session keeps its tool mode, which its history is written in.
-    pub(crate) fn resolved_model(
+    pub(crate) fn resolve(
         &self,
         services: &Services,
         model: &ModelName,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
     ) -> Result<Arc<ResolvedModel>, Error> {
         let profile = services.models.profile(&services.config, model);
         let options = SessionOptions {
@@ -79,7 +79,7 @@ impl RouterCandidates {
     fn add_usable_models(
         &mut self,
         services: &Services,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
         counts_dollars: bool,
     ) -> Result<Arc<ResolvedModel>, Error> {
         let configured = &services.config.router.models;
@@ -88,23 +88,23 @@ impl RouterCandidates {
         } else {
             configured.clone()
         };
-        let pass_rates = Measured::read(services.machine.home()).unwrap_or_else(|error| {
+        let pass_rates = PassRates::read(services.machine.home()).unwrap_or_else(|error| {
             self.warnings.push(format!("the router leaves out the factory's results: {error}"));
-            Measured::default()
+            PassRates::default()
         });
 
         let mut first_model = None;
         let mut first_error = None;
         for name in names.iter().filter(|name| !name.is_auto()) {
-            let resolved = self.resolved_model(services, name, stored);
+            let resolved = self.resolve(services, name, stored);
             match resolved.and_then(|resolved| check_price(resolved, counts_dollars)) {
                 Ok(resolved) => {
                     let model = resolved.setup.model.clone();
-                    let profile = pass_rates.fill(&model, resolved.profile.clone());
+                    let profile = pass_rates.add_to_profile(&model, resolved.profile.clone());
                     if first_model.is_none() || stored.is_some_and(|stored| stored.model == model) {
                         first_model = Some(resolved);
                     }
-                    self.candidates.push(Candidate { model, profile });
+                    self.models.push(Candidate { model, profile });
                 }
                 Err(error) => {
                     if !configured.is_empty() {
@@ -133,7 +133,7 @@ fn check_price(
 pub(crate) struct DownProviders(DashMap<String, Instant>);
 
 impl DownProviders {
-    pub(crate) fn note(&self, provider: &str) {
+    pub(crate) fn mark_down(&self, provider: &str) {
         self.0.insert(provider.into(), Instant::now());
     }
 

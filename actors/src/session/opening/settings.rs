@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicBool;
 
 use troupe_core::limits::{Budget, RunBudget};
 use troupe_core::{Autonomy, State};
-use troupe_git::worktree::CheckoutVisit;
+use troupe_git::worktree::CheckoutUseGuard;
 use troupe_journal::SessionFiles;
 use troupe_permissions::Repository;
-use troupe_tools::{Guard, Rights};
+use troupe_tools::{ProjectPolicy, SessionPermissions};
 
 use super::worktree::{check_checkout_not_reused, project_folder};
 use super::{ChildSpec, OpenWorktree, ResolvedModel, Resume, RouterCandidates, SessionOptions};
@@ -28,11 +28,11 @@ pub(crate) struct SessionSettings {
     /// The session's own worktree, which `cwd` is in.
     pub(crate) worktree: Option<Arc<OpenWorktree>>,
     /// Held while `cwd` is in another session's checkout.
-    pub(super) checkout_visit: Option<CheckoutVisit>,
+    pub(super) checkout_visit: Option<CheckoutUseGuard>,
     initial_autonomy: Autonomy,
     /// For a sub-agent, the permissions that it may never exceed.
-    pub(super) parent_rights: Option<Arc<Rights>>,
-    pub(crate) guard: Arc<Guard>,
+    pub(super) parent_rights: Option<Arc<SessionPermissions>>,
+    pub(crate) guard: Arc<ProjectPolicy>,
     pub(crate) servers: Vec<ConfiguredServer>,
     pub(crate) budget: RunBudget,
     pub(crate) approvals: bool,
@@ -74,9 +74,10 @@ impl SessionSettings {
             cwd,
             worktree: None,
             checkout_visit: None,
-            initial_autonomy: autonomy.min(services.policy.ceiling()),
-            parent_rights: child_spec.and_then(|spec| spec.child_workspace.parent.clone()),
-            servers: services.mcp.listed(&guard)?,
+            initial_autonomy: autonomy.min(services.policy.max_autonomy()),
+            parent_rights: child_spec
+                .and_then(|spec| spec.child_workspace.parent_permissions.clone()),
+            servers: services.mcp.configured_servers(&guard)?,
             guard,
             budget,
             approvals: options.approvals,
@@ -89,14 +90,14 @@ impl SessionSettings {
         &self,
         repository: Option<Repository>,
         files: &SessionFiles,
-    ) -> Arc<Rights> {
-        Arc::new(Rights::new(
+    ) -> Arc<SessionPermissions> {
+        Arc::new(SessionPermissions::new(
             self.guard.clone(),
             self.cwd.clone(),
             repository,
             self.initial_autonomy,
             self.parent_rights.clone(),
-            &files.temporary(),
+            &files.temp_folder(),
         ))
     }
 }
@@ -123,15 +124,15 @@ fn choose_guard(
     child_spec: Option<&ChildSpec>,
     state: &State,
     cwd: &Path,
-) -> Result<Arc<Guard>, Error> {
+) -> Result<Arc<ProjectPolicy>, Error> {
     let workspace = child_spec.map(|spec| &spec.child_workspace);
-    if let Some(parent) = workspace.and_then(|workspace| workspace.parent.as_ref()) {
-        return Ok(parent.guard.clone());
+    if let Some(parent) = workspace.and_then(|workspace| workspace.parent_permissions.as_ref()) {
+        return Ok(parent.policy.clone());
     }
     if options.lift_restrictions {
-        return services.guard(cwd);
+        return services.project_policy(cwd);
     }
     let kept_by_fleet = workspace.and_then(|workspace| workspace.restrictions.clone());
     let kept = kept_by_fleet.unwrap_or_else(|| state.restrictions());
-    services.guard_with_kept_restrictions(cwd, &kept)
+    services.project_policy_with_kept_restrictions(cwd, &kept)
 }

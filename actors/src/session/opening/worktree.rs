@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Baseline, Event, State, Worktree};
+use troupe_core::{Event, State, Worktree, WorktreeBaseline};
 use troupe_git::worktree::{
-    Checkout, PrepareRequest, Retention, {self},
+    Checkout, CheckoutPolicy, PrepareRequest, {self},
 };
 use troupe_git::{Git, GitError, SourceCheckout};
 use troupe_permissions::{Repository, WorktreeSource};
-use troupe_tools::{Check, sync_journal};
+use troupe_tools::{UserCommand, sync_journal};
 
 use super::{ChildWorkspace, SessionInit};
 use crate::base::actor::run_blocking_in_place;
@@ -23,8 +23,8 @@ use crate::session::Services;
 /// The worktree of a session that is open.
 pub(crate) struct OpenWorktree {
     pub(crate) worktree: Worktree,
-    pub(crate) baseline: Arc<Baseline>,
-    pub(crate) retention: Retention,
+    pub(crate) baseline: Arc<WorktreeBaseline>,
+    pub(crate) retention: CheckoutPolicy,
     /// The prompt that the worktree's commit describes, if that is not the latest prompt.
     pub(crate) task: Option<String>,
 }
@@ -33,7 +33,7 @@ struct WorktreeOpener<'a> {
     session: &'a mut SessionInit,
     workspace: ChildWorkspace,
     git: Git,
-    retention: Retention,
+    retention: CheckoutPolicy,
     cancel: &'a CancellationToken,
 }
 
@@ -43,8 +43,8 @@ pub(super) async fn enter(
     cancel: &CancellationToken,
 ) -> Result<(), Error> {
     let (mut workspace, retention) = match &session.child_spec {
-        Some(spec) => (spec.child_workspace.clone(), Retention::Reuse),
-        None => (ChildWorkspace::default(), Retention::KeepWithWork),
+        Some(spec) => (spec.child_workspace.clone(), CheckoutPolicy::Reuse),
+        None => (ChildWorkspace::default(), CheckoutPolicy::KeepIfChanged),
     };
     workspace.sources.extend(session.forked_branch.take());
     let git = session.services.machine.git.clone();
@@ -55,9 +55,9 @@ pub(super) async fn enter(
     session.settings.worktree = Some(OpenWorktree { worktree, baseline, retention, task }.into());
 
     let files = session.journal.files();
-    if worktree::set_aside_folder(files).exists() {
+    if worktree::saved_ignored_files_folder(files).exists() {
         sync_journal(files).await?;
-        worktree::forget_set_aside(files)?;
+        worktree::remove_saved_ignored_files(files)?;
     }
 
     // A commit can have made a link of the project's folder.
@@ -70,9 +70,9 @@ pub(super) async fn enter(
 }
 
 impl WorktreeOpener<'_> {
-    async fn reopen_or_make(&mut self) -> Result<(Worktree, Arc<Baseline>), Error> {
+    async fn reopen_or_make(&mut self) -> Result<(Worktree, Arc<WorktreeBaseline>), Error> {
         let state = &self.session.fold.state;
-        let parent_checkout = self.parent_repository().map(|repository| &*repository.top);
+        let parent_checkout = self.parent_repository().map(|repository| &*repository.root);
         let Some(stored) = current_worktree(&self.git, state, parent_checkout) else {
             return self.make(None).await;
         };
@@ -86,7 +86,10 @@ impl WorktreeOpener<'_> {
         self.make(Some(stored)).await
     }
 
-    async fn make(&mut self, stored: Option<Worktree>) -> Result<(Worktree, Arc<Baseline>), Error> {
+    async fn make(
+        &mut self,
+        stored: Option<Worktree>,
+    ) -> Result<(Worktree, Arc<WorktreeBaseline>), Error> {
         let files = self.session.journal.files().clone();
         let (source, mut worktree) = self.plan(stored).await?;
         let checkout = Checkout::claim(&self.git, &worktree, Some(files.id())).await?;
@@ -103,9 +106,15 @@ impl WorktreeOpener<'_> {
         let request = PrepareRequest {
             source: &source,
             worktree: &worktree,
-            earlier: self.session.fold.state.baseline.as_ref().map(|(baseline, _)| &**baseline),
+            earlier_baseline: self
+                .session
+                .fold
+                .state
+                .baseline
+                .as_ref()
+                .map(|(baseline, _)| &**baseline),
             session: &files,
-            retention: self.retention,
+            policy: self.retention,
             variables: &self.workspace.variables,
             run_setup: Some(&run_setup),
             is_hidden: Box::new(move |path| source_rights.is_hidden(path)),
@@ -124,7 +133,7 @@ impl WorktreeOpener<'_> {
     ) -> Result<(SourceCheckout, Worktree), Error> {
         let mut last_folder = PathBuf::new();
         if let Some(stored) = stored {
-            let source = SourceCheckout::of(&self.git, &stored.repository).await?;
+            let source = SourceCheckout::discover(&self.git, &stored.repository).await?;
             if source.branches().tip(&stored.branch).await?.is_some() {
                 return Ok((source, stored));
             }
@@ -132,17 +141,17 @@ impl WorktreeOpener<'_> {
         }
 
         let Self { session, workspace, git, .. } = self;
-        let source = SourceCheckout::of(git, &session.settings.cwd).await?;
+        let source = SourceCheckout::discover(git, &session.settings.cwd).await?;
         let branch = match &workspace.branch {
             Some(branch) => branch.clone(),
             None => format!("troupe/{}", session.journal.files().id()),
         };
-        let mut worktree = source.plan(&branch, &workspace.sources).await?;
+        let mut worktree = source.plan_worktree(&branch, &workspace.sources).await?;
         worktree.folder = last_folder;
         worktree.base = workspace.base.clone().unwrap_or(worktree.base);
         worktree.setup = workspace.setup.clone().or(session.services.config.worktree.setup.clone());
-        worktree.inherits_changes = workspace.parent.is_some();
-        let repository = session.rights.places.repository();
+        worktree.inherits_changes = workspace.parent_permissions.is_some();
+        let repository = session.rights.paths.repository();
         let parent_source = repository.and_then(|repository| repository.source.as_ref());
         worktree.main_checkout = parent_source.map(|source| source.main_checkout.clone());
 
@@ -158,12 +167,12 @@ impl WorktreeOpener<'_> {
 
     async fn run_setup(&self, worktree: &Worktree) -> Result<(), GitError> {
         let SessionInit { services, rights, journal, settings, .. } = &*self.session;
-        let check = Check {
+        let check = UserCommand {
             machine: &services.machine,
-            rights,
+            permissions: rights,
             variables: &self.workspace.variables,
-            time: services.config.limits.check_time,
-            limit: "limits.check_time",
+            timeout: services.config.limits.check_time,
+            timeout_setting: "limits.check_time",
             log: journal.files().folder().join("setup.log"),
         };
         let running = check.run(worktree.setup.as_deref().unwrap_or_default(), &settings.cwd);
@@ -176,21 +185,22 @@ impl WorktreeOpener<'_> {
     /// Makes the worktree the session's folder, and gives the session its permissions there.
     fn move_session_into(&mut self, worktree: &Worktree) {
         let mut borrowed = match self.parent_repository() {
-            Some(repository) => repository.borrowed().to_vec(),
+            Some(repository) => repository.borrowed_object_folders().to_vec(),
             None => Vec::new(),
         };
         for top in [&*worktree.repository, worktree.main_checkout()] {
             borrowed.push(top.to_owned());
-            borrowed.extend(Repository::of(top).map(|repository| repository.common));
+            borrowed
+                .extend(Repository::discover(top).map(|repository| repository.common_git_folder));
         }
-        borrowed.extend(worktree::borrowed_objects(&self.git, &worktree.folder));
+        borrowed.extend(worktree::borrowed_objects_root(&self.git, &worktree.folder));
 
         let repository = Repository {
-            top: worktree.folder.clone(),
-            common: worktree.folder.join(".git"),
+            root: worktree.folder.clone(),
+            common_git_folder: worktree.folder.join(".git"),
             source: Some(WorktreeSource {
                 main_checkout: worktree.main_checkout().into(),
-                borrowed,
+                borrowed_object_folders: borrowed,
             }),
         };
         let session = &mut *self.session;
@@ -199,7 +209,7 @@ impl WorktreeOpener<'_> {
     }
 
     fn parent_repository(&self) -> Option<&Repository> {
-        self.workspace.parent.as_ref()?.places.repository()
+        self.workspace.parent_permissions.as_ref()?.paths.repository()
     }
 
     fn record(&mut self, event: Event) -> Result<(), Error> {
@@ -218,7 +228,7 @@ pub(crate) fn current_worktree(
     if let Some(main_checkout) = &worktree.main_checkout {
         let last_active = state.run.last_active().into();
         let is_gone = !worktree.repository.exists()
-            || worktree::has_changed_hands(git, &worktree.repository, last_active);
+            || worktree::is_reassigned_since(git, &worktree.repository, last_active);
         let fallback = if is_gone { main_checkout } else { &worktree.repository };
         worktree.repository = parent_checkout.unwrap_or(fallback).to_owned();
     }
@@ -228,7 +238,7 @@ pub(crate) fn current_worktree(
 /// Fails for a sub-agent that worked in its parent's checkout, if that has been freed since.
 pub(crate) fn check_checkout_not_reused(services: &Services, state: &State) -> Result<(), Error> {
     let last_active = state.run.last_active().into();
-    if worktree::has_changed_hands(&services.machine.git, &state.cwd, last_active) {
+    if worktree::is_reassigned_since(&services.machine.git, &state.cwd, last_active) {
         let source = io::Error::other("that worktree has been freed for other work");
         return Err(Error::Folder { path: state.cwd.clone(), source });
     }

@@ -51,9 +51,11 @@ impl AdmissionSlot {
             (RequestEffect::NoteAnswer(model), _) => {
                 services.last_responses.record(&model, session.now().uptime);
             }
-            (RequestEffect::AvoidProvider(provider), _) => services.models.outages.note(&provider),
+            (RequestEffect::AvoidProvider(provider), _) => {
+                services.models.down_providers.mark_down(&provider)
+            }
             (RequestEffect::ForgetProvider(provider), _) => {
-                services.models.outages.forget(&provider)
+                services.models.down_providers.forget(&provider)
             }
             (RequestEffect::PrepareScriptEngine, _) => services.engine.prepare(),
         }
@@ -88,7 +90,7 @@ impl AdmissionSlot {
             shared_budget,
             need,
             model: model.setup.model.clone(),
-            top: session.position.top.clone(),
+            top_session: session.position.top_session.clone(),
             prefix: model.prefix,
             on_outage: Arc::new(on_outage),
         };

@@ -8,7 +8,7 @@ use troupe_core::CallId;
 use troupe_core::state::RunningScript;
 use troupe_sandbox::{Limits, Program};
 use troupe_session::{AgentInput, CallEffect, ToolStart};
-use troupe_tools::Capture;
+use troupe_tools::OutputCapture;
 
 use super::open_session::OpenSession;
 use crate::SessionMsg;
@@ -29,7 +29,7 @@ pub(super) struct CallActors {
 
 struct RunningCall {
     actor: CallActor,
-    output: Capture,
+    output: OutputCapture,
     /// For a call of `Task`: its sub-agent.
     agent: Option<ChildRefSender>,
 }
@@ -57,7 +57,7 @@ impl CallActors {
         self.running.contains_key(&call)
     }
 
-    pub(super) fn output(&self, call: CallId) -> Option<&Capture> {
+    pub(super) fn output(&self, call: CallId) -> Option<&OutputCapture> {
         Some(&self.running.get(&call)?.output)
     }
 
@@ -141,7 +141,7 @@ impl CallActors {
     ) {
         let context = call_context(call, script_span(call, session), session);
         let output = context.capture.clone();
-        output.skip(start.read);
+        output.skip_replayed(start.read);
 
         let services = &session.services;
         let deps = ScriptDeps {
@@ -161,7 +161,8 @@ impl CallActors {
 
 fn program(source: String, start: &RunningScript, session: &OpenSession) -> Program {
     let toolbox = &session.settings.resolved_model.toolbox;
-    let servers = toolbox.servers(&session.workspace).map(|server| format!("{}.", server.name()));
+    let servers =
+        toolbox.mcp_servers(&session.workspace).map(|server| format!("{}.", server.name()));
     let limits = &session.services.config.limits;
     Program {
         source,
@@ -180,7 +181,7 @@ fn program(source: String, start: &RunningScript, session: &OpenSession) -> Prog
 
 fn call_context(call: CallId, span: Span, session: &OpenSession) -> CallContext {
     let chars = session.services.config.limits.output_chars.get();
-    let capture = Capture::new(chars, session.log_path(call));
+    let capture = OutputCapture::new(chars, session.log_path(call));
     CallContext { events: event_sender(&session.supervisor), call, capture, span }
 }
 

@@ -3,59 +3,64 @@
 use ractor::RpcReplyPort;
 use troupe_core::state::Phase;
 use troupe_core::{Outcome, RefusedCall, State, StopReason};
-use troupe_git::worktree::{SettleRequest, Settlement, settle};
+use troupe_git::worktree::{FinalizeRequest, FinalizedWorktree, finalize_worktree};
 use troupe_tools::sync_journal;
 
 use super::open_session::OpenSession;
-use crate::Closed;
+use crate::StopReport;
 use crate::base::actor::stop_normally;
 use crate::session::internal_message::InternalMsg;
 
 /// Answers those who wait for the session's end, when it is dropped.
 #[derive(Default)]
 pub(super) struct Closing {
-    waiters: Vec<RpcReplyPort<Closed>>,
+    waiters: Vec<RpcReplyPort<StopReport>>,
     /// It stays unset if the session dies on the way.
-    report: Option<Closed>,
+    report: Option<StopReport>,
 }
 
 impl Closing {
-    pub(super) fn add_waiter(&mut self, port: RpcReplyPort<Closed>) {
+    pub(super) fn add_waiter(&mut self, port: RpcReplyPort<StopReport>) {
         self.waiters.push(port);
     }
 
     pub(super) fn begin(&mut self, session: &OpenSession, state: &State) {
         let Some(open) = session.settings.worktree.clone() else {
-            return self.finish(Settlement::default(), session, state);
+            return self.finish(FinalizedWorktree::default(), session, state);
         };
         let prompt = open.task.clone().or(state.prompts.first().cloned()).unwrap_or_default();
         let was_interrupted =
             matches!(state.outcome, Some(Outcome::Stopped { reason: StopReason::Interrupted, .. }));
         let is_unfinished = state.phase != Phase::Idle || was_interrupted;
-        let written = state.all_written();
+        let written = state.all_changed_files();
         let machine = session.services.machine.clone();
         let files = session.files.clone();
 
         let task = session.spawn_reporting(async move {
             // The work is committed even if this fails, since then only the journal may be lost.
             let _ = sync_journal(&files).await;
-            let request = SettleRequest {
+            let request = FinalizeRequest {
                 worktree: &open.worktree,
                 baseline: &open.baseline,
                 session: &files,
                 prompt: &prompt,
-                retention: open.retention,
+                policy: open.retention,
                 is_unfinished,
-                written: &written,
+                written_files: &written,
             };
-            InternalMsg::WorktreeSettled(settle(&machine.git, &request).await.into())
+            InternalMsg::WorktreeSettled(finalize_worktree(&machine.git, &request).await.into())
         });
         // It goes on if the Supervisor is killed, so that git is not left half way.
         task.detach();
     }
 
-    pub(super) fn finish(&mut self, settlement: Settlement, session: &OpenSession, state: &State) {
-        let Settlement { kept, files_changed, keeps_checkout } = settlement;
+    pub(super) fn finish(
+        &mut self,
+        settlement: FinalizedWorktree,
+        session: &OpenSession,
+        state: &State,
+    ) {
+        let FinalizedWorktree { work: kept, files_changed, keeps_checkout } = settlement;
         let files_changed = match (files_changed, &session.settings.worktree) {
             (Some(paths), Some(open)) => {
                 // A checkout that has been freed may hold another task's files.
@@ -63,10 +68,10 @@ impl Closing {
                 let top = if keeps_checkout { &worktree.folder } else { &worktree.repository };
                 paths.iter().map(|path| top.join(&*path.to_string_lossy())).collect()
             }
-            _ => state.all_written(),
+            _ => state.all_changed_files(),
         };
         let refused = state.refused_calls.iter().map(|call| RefusedCall::clone(call)).collect();
-        self.report = Some(Closed { kept, files_changed, refused });
+        self.report = Some(StopReport { kept, files_changed, refused });
         stop_normally(&session.supervisor);
     }
 }

@@ -8,7 +8,7 @@ use troupe_core::{CallId, ModelName, Note, State};
 use troupe_journal::{JournalError, SessionFiles};
 use troupe_session::{DiskRequest, DiskResult, Input, RunInputs};
 use troupe_tools::Workspace;
-use troupe_tools::briefing::{
+use troupe_tools::context_notes::{
     git_status, {self},
 };
 
@@ -19,7 +19,7 @@ use crate::session::internal_message::InternalMsg;
 use crate::session::opening::{
     AgentTypeOverrides, RouterCandidates, {self},
 };
-use crate::{Answer, Attachment, Resume, SessionHandle, SessionOptions};
+use crate::{Attachment, ReplyPort, Resume, SessionHandle, SessionOptions};
 
 /// Starts the work that `request` asks for, which ends in a message to the Supervisor.
 pub(super) fn start(
@@ -74,13 +74,13 @@ pub(super) fn start(
 }
 
 /// Opens a copy of the session, with the same options.
-pub(super) fn fork(port: Answer<SessionHandle>, state: &State, session: &OpenSession) {
+pub(super) fn fork(port: ReplyPort<SessionHandle>, state: &State, session: &OpenSession) {
     let settings = &session.settings;
     let mut options = SessionOptions {
         resume: Some(Resume::Fork(session.files.id().to_string())),
         cwd: state.worktree.is_none().then(|| settings.cwd.clone()),
         model: Some(settings.resolved_model.setup.model.clone()),
-        auto: Some(session.workspace.rights.auto()),
+        auto: Some(session.workspace.permissions.autonomy()),
         budget: settings.budget.given,
         approvals: settings.approvals,
         interactive: settings.interactive,
@@ -112,7 +112,7 @@ fn prepare_run(
     };
     logs.retain(|_, log| log.exists());
     let inputs = RunInputs {
-        instructions: briefing::instructions(workspace),
+        instructions: context_notes::instructions_note(workspace),
         git_wait: git_status::first_request_wait(workspace),
         attachments: save(attachments, files),
         unfinished: recordings.work,

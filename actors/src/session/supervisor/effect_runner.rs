@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ractor::{ActorProcessingErr, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::{Fold, Outcome, StopReason};
+use troupe_core::{Outcome, SessionFold, StopReason};
 use troupe_journal::{Journal, JournalError};
 use troupe_session::{
     AgentInput, BudgetEffect, Effect, JournalEffect, Rejection, ReplyValue, SessionCore,
@@ -28,7 +28,7 @@ use crate::base::actor::{send_to, spawn_child};
 use crate::limits::SharedBudget;
 use crate::session::internal_message::report;
 use crate::session::watchdog::{Watchdog, WatchdogMsg};
-use crate::{Answer, RunResult};
+use crate::{ReplyPort, RunResult};
 
 pub(super) struct EffectRunner {
     queued: Vec<Effect>,
@@ -48,7 +48,7 @@ pub(super) struct EffectRunner {
 }
 
 impl EffectRunner {
-    pub(super) fn new(session: OpenSession, journal: Journal, fold: Fold) -> Self {
+    pub(super) fn new(session: OpenSession, journal: Journal, fold: SessionFold) -> Self {
         let supervisor = &session.supervisor;
         let watchdog = spawn_child(Watchdog, supervisor.clone(), supervisor.get_cell());
         Self {
@@ -187,7 +187,9 @@ impl EffectRunner {
                 };
                 let _ = port.send(result);
             }
-            (Reply::SetAutonomy(port), _) => _ = port.send(Ok(session.workspace.rights.auto())),
+            (Reply::SetAutonomy(port), _) => {
+                _ = port.send(Ok(session.workspace.permissions.autonomy()))
+            }
             (Reply::Bool(port), ReplyValue::Bool(value)) => _ = port.send(value),
             (Reply::Question(port), ReplyValue::UserAnswer(answer)) => _ = port.send(answer),
             (Reply::Recorded(port), ReplyValue::Done) => _ = port.send(()),
@@ -205,7 +207,7 @@ impl EffectRunner {
         }
     }
 
-    fn reply_to_run(&self, port: Answer<RunResult>, value: ReplyValue, core: &SessionCore) {
+    fn reply_to_run(&self, port: ReplyPort<RunResult>, value: ReplyValue, core: &SessionCore) {
         let result = match value {
             ReplyValue::RunEnded { outcome, is_suspended, duration } => {
                 Ok(RunResult { is_suspended, duration, ..self.run_result(outcome, core) })
@@ -229,7 +231,7 @@ impl EffectRunner {
     /// start before a later effect has prepared it.
     fn run_result(&self, outcome: Outcome, core: &SessionCore) -> RunResult {
         let id = self.session.files.id().clone();
-        RunResult::of(id, core.state(), outcome, self.session.is_watched())
+        RunResult::from_state(id, core.state(), outcome, self.session.is_watched())
     }
 
     fn unstarted_run_result(

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use troupe_core::limits::Limits;
-use troupe_core::rules::{Allowance, ProviderHealth, Rule};
-use troupe_core::{Autonomy, CallId, HookPoint, ModelName, Note, Setup, Tally, Timestamp};
+use troupe_core::rules::{BudgetSnapshot, CustomRule, ProviderHealth};
+use troupe_core::{Autonomy, CallId, HookPoint, ModelName, Note, RequestPrefix, Spend, Timestamp};
 use troupe_session::{Environment, ReplyId, SessionModel};
-use troupe_tools::{Capture, briefing};
+use troupe_tools::{OutputCapture, context_notes};
 
 use super::call_actors::CallActors;
 use super::open_session::OpenSession;
@@ -25,7 +25,7 @@ impl Environment for SessionEnvironment<'_> {
         &self.session.services.config.limits
     }
 
-    fn custom_rules(&self) -> &[Box<Rule>] {
+    fn custom_rules(&self) -> &[Box<CustomRule>] {
         &self.session.services.rules
     }
 
@@ -34,7 +34,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn autonomy(&self) -> Autonomy {
-        self.session.workspace.rights.auto()
+        self.session.workspace.permissions.autonomy()
     }
 
     fn restriction_names(&self) -> Vec<String> {
@@ -53,16 +53,16 @@ impl Environment for SessionEnvironment<'_> {
         self.session.workspace.changes.needs_final_snapshot()
     }
 
-    fn shared_budgets(&self) -> Vec<Allowance> {
+    fn shared_budgets(&self) -> Vec<BudgetSnapshot> {
         self.session.run_budget.as_ref().map(|budget| budget.allowances()).unwrap_or_default()
     }
 
-    fn can_all_sessions_spend(&self, each: Tally) -> bool {
+    fn can_all_sessions_spend(&self, each: Spend) -> bool {
         self.session.run_budget.as_ref().is_some_and(|budget| budget.has_room_for_all(each))
     }
 
     fn has_answered(&self, model: &ModelName) -> bool {
-        self.session.services.last_responses.has_answered(model)
+        self.session.services.last_responses.has_responded(model)
     }
 
     fn provider_health(&self, provider: &str) -> ProviderHealth {
@@ -70,17 +70,17 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn avoided_providers(&self) -> Vec<String> {
-        self.session.services.models.outages.current()
+        self.session.services.models.down_providers.current()
     }
 
     fn providers_avoided_since(&self, age: Duration) -> Vec<String> {
-        self.session.services.models.outages.older_than(age)
+        self.session.services.models.down_providers.older_than(age)
     }
 
     fn candidate_model(
         &self,
         name: &ModelName,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
     ) -> Result<Arc<dyn SessionModel>, String> {
         let model =
             self.session.candidate_model(name, stored).map_err(|error| error.to_string())?;
@@ -88,7 +88,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn output_bytes(&self, call: CallId) -> u64 {
-        self.calls.output(call).map_or(0, Capture::traffic)
+        self.calls.output(call).map_or(0, OutputCapture::total_bytes)
     }
 
     fn peek_output(&self, call: CallId, chars: usize) -> String {
@@ -96,7 +96,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn take_output(&self, call: CallId) -> Option<(String, u64)> {
-        self.calls.output(call).map(Capture::take_up_to)
+        self.calls.output(call).map(OutputCapture::take_with_offset)
     }
 
     fn log_path(&self, call: CallId) -> PathBuf {
@@ -108,12 +108,12 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn check_agent_type(&self, kind: &str) -> Result<(), String> {
-        let found = self.session.position.types.get(kind, &self.session.services.toolbox);
+        let found = self.session.position.agent_types.get(kind, &self.session.services.toolbox);
         found.map(drop).map_err(|error| error.to_string())
     }
 
     fn environment_note(&self, now: Timestamp) -> Note {
-        briefing::environment(&self.session.workspace, now, self.session.is_watched())
+        context_notes::environment_note(&self.session.workspace, now, self.session.is_watched())
     }
 
     fn server_warnings(&self) -> Vec<String> {

@@ -9,7 +9,7 @@ use troupe_session::{
     AgentInput, CallInput, Command, DiskResult, Input, PromptInput, RequestInput, RunCommand,
     SessionCore, TaskInput,
 };
-use troupe_tools::Signal;
+use troupe_tools::CallSignal;
 
 use super::effect_runner::EffectRunner;
 use super::replies::PendingReply;
@@ -54,7 +54,7 @@ pub(super) fn from_message(
             Command::Respond { question, answer, reply: pending(PendingReply::Command(reply)) }
         }
         SessionMsg::SetAuto(level, port) => {
-            runner.session.workspace.rights.set_auto(level);
+            runner.session.workspace.permissions.set_autonomy(level);
             Command::AutonomyChanged(pending(PendingReply::SetAutonomy(port)))
         }
         SessionMsg::SetModel(model, port) => {
@@ -119,7 +119,7 @@ fn from_internal(
         }
         InternalMsg::RunPrepared(Err(error)) => return Err(runner.give_up(error, core)),
         InternalMsg::ModelChosen { result: Ok((model, router)), .. } => {
-            let candidates = router.as_ref().map(|router| router.candidates.clone());
+            let candidates = router.as_ref().map(|router| router.models.clone());
             runner.session.settings.is_routed.store(router.is_some(), Ordering::Relaxed);
             runner.session.settings.candidates = router;
             runner.turn_loop.use_model(model.clone(), &mut runner.session);
@@ -150,7 +150,7 @@ fn from_call_event(event: CallEvent, runner: &mut EffectRunner) -> Option<Input>
         CallEvent::Finished { call, output } => (call, CallInput::Finished(output)),
         CallEvent::Delegating { call, errand, reply } => {
             let input = CallInput::Delegate {
-                kind: errand.kind.as_deref().unwrap_or(WORKER).into(),
+                kind: errand.agent_type.as_deref().unwrap_or(WORKER).into(),
                 resume: errand.resume.clone(),
                 new_id: SessionId::random(),
                 reply: runner.replies.insert(PendingReply::Delegation(reply, call, errand)),
@@ -165,15 +165,15 @@ fn from_call_event(event: CallEvent, runner: &mut EffectRunner) -> Option<Input>
     Some(Input::Call(call, input))
 }
 
-fn from_signal(call: CallId, signal: Signal, runner: &mut EffectRunner) -> Option<CallInput> {
+fn from_signal(call: CallId, signal: CallSignal, runner: &mut EffectRunner) -> Option<CallInput> {
     match signal {
-        Signal::Record(event, recorded) => {
+        CallSignal::Record(event, recorded) => {
             let reply = runner.replies.insert(PendingReply::Recorded(recorded));
             Some(CallInput::Record { event, reply })
         }
-        Signal::Detach { wake, is_queued } => Some(CallInput::Detach { wake, is_queued }),
-        Signal::Pause => Some(CallInput::WaitingForUser),
-        Signal::Ask(question, reply) => {
+        CallSignal::Detach { wake, is_queued } => Some(CallInput::Detach { wake, is_queued }),
+        CallSignal::Pause => Some(CallInput::WaitingForUser),
+        CallSignal::Ask(question, reply) => {
             if runner.calls.contains(call) {
                 let top_session = &runner.session.position.top_actor;
                 report(top_session, InternalMsg::Question { question, reply });

@@ -9,7 +9,7 @@ use troupe_core::{Record, State};
 use troupe_journal::{Journal, JournalError};
 use troupe_session::{JournalEffect, PublishEffect};
 use troupe_telemetry::Tracer;
-use troupe_tools::Capture;
+use troupe_tools::OutputCapture;
 
 use super::call_actors::CallActors;
 use super::open_session::{OpenSession, on_blocking_pool};
@@ -40,7 +40,7 @@ enum Write {
     Append(Arc<Record>),
     Checkpoint(Arc<State>),
     MarkLatest(PathBuf),
-    CallOutput(Option<Capture>, String),
+    CallOutput(Option<OutputCapture>, String),
 }
 
 impl JournalLog {

@@ -48,7 +48,7 @@ impl Actor for Supervisor {
     ) -> Result<(), ActorProcessingErr> {
         let (session, journal, fold) = OpenSession::new(myself, *init);
         let core = session.new_core(&fold);
-        let spend_known_to_parent = session.parent_budget.as_ref().map(|parent| parent.known);
+        let spend_known_to_parent = session.parent_budget.as_ref().map(|parent| parent.known_spend);
         let runner = EffectRunner::new(session, journal, fold);
 
         let mut state = Box::new(SupervisorState { core, runner });

@@ -9,11 +9,11 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
-use troupe_core::{CallId, Event, Fold, ModelName, Setup};
+use troupe_core::{CallId, Event, ModelName, RequestPrefix, SessionFold};
 use troupe_journal::{Journal, SessionFiles};
 use troupe_session::{Now, SessionCore, SessionModel, Settings};
 use troupe_tools::changes::ChangeTracker;
-use troupe_tools::{Workspace, briefing};
+use troupe_tools::{Workspace, context_notes};
 
 use crate::base::actor::spawn_owned_task;
 use crate::limits::SharedBudget;
@@ -43,14 +43,14 @@ impl OpenSession {
     pub(super) fn new(
         supervisor: ActorRef<SessionMsg>,
         init: SessionInit,
-    ) -> (Self, Journal, Fold) {
+    ) -> (Self, Journal, SessionFold) {
         let SessionInit {
             services,
             journal,
             fold,
             settings,
             rights,
-            types,
+            agent_types: types,
             skills,
             child_spec,
             ..
@@ -62,12 +62,12 @@ impl OpenSession {
             None => Default::default(),
         };
         let position = position.unwrap_or_else(|| TreePosition {
-            top: files.id().clone(),
+            top_session: files.id().clone(),
             top_actor: supervisor.clone(),
             depth: 0,
             slots: Semaphore::new(limits.agents.get() as usize).into(),
             slot: None,
-            types,
+            agent_types: types,
             skills: skills.clone(),
         });
 
@@ -75,18 +75,18 @@ impl OpenSession {
         let mut workspace =
             Workspace::new(machine, rights, files.clone(), limits.output_chars.get());
         workspace.variables = inherited.variables;
-        workspace.asks = settings.approvals;
+        workspace.asks_for_approval = settings.approvals;
         workspace.has_user = settings.interactive;
         workspace.skills = skills;
         let is_in_parents_worktree =
-            settings.worktree.is_none() && workspace.rights.worktree_mapping().is_some();
+            settings.worktree.is_none() && workspace.permissions.worktree_mapping().is_some();
         workspace.servers = match inherited.servers {
             Some(servers) if is_in_parents_worktree => servers,
-            _ => services.mcp.start(&settings.servers, &workspace.rights),
+            _ => services.mcp.start(&settings.servers, &workspace.permissions),
         };
         if let Some(open) = &settings.worktree {
             workspace.worktree_note =
-                Some(briefing::describe_worktree(&open.worktree, &open.baseline));
+                Some(context_notes::describe_worktree(&open.worktree, &open.baseline));
         }
         if let Some(origin) = fold.state.origin.as_ref().filter(|_| position.depth > 0) {
             workspace.agent_type = Some(origin.name.clone());
@@ -94,7 +94,7 @@ impl OpenSession {
         let recorder = Box::new(snapshot_recorder(supervisor.clone()));
         workspace.changes =
             ChangeTracker::new(recorder, limits.snapshot_size.as_u64(), &files, &fold.state);
-        workspace.remember(fold.state.seen.clone());
+        workspace.record_seen_files(fold.state.seen_files.clone());
 
         if let Some(model) = &fold.state.answered_by {
             services.last_responses.record(model, Duration::ZERO);
@@ -113,7 +113,7 @@ impl OpenSession {
         (session, journal, fold)
     }
 
-    pub(super) fn new_core(&self, fold: &Fold) -> SessionCore {
+    pub(super) fn new_core(&self, fold: &SessionFold) -> SessionCore {
         let settings = Settings {
             id: self.files.id().clone(),
             cwd: self.settings.cwd.clone(),
@@ -125,14 +125,14 @@ impl OpenSession {
             seed: fastrand::u64(..),
         };
         let model = self.adapt(self.settings.resolved_model.clone());
-        let candidates = self.settings.candidates.as_ref().map(|router| router.candidates.clone());
+        let candidates = self.settings.candidates.as_ref().map(|router| router.models.clone());
         SessionCore::new(settings, fold.state.clone(), fold.seq, model, candidates)
     }
 
     /// `model` as the core sees it.
     pub(super) fn adapt(&self, model: Arc<ResolvedModel>) -> Arc<dyn SessionModel> {
         let workspace = self.workspace.clone();
-        Arc::new(ModelAdapter { model, workspace, agent_types: self.position.types.clone() })
+        Arc::new(ModelAdapter { model, workspace, agent_types: self.position.agent_types.clone() })
     }
 
     /// One of the router's candidates. They were all resolved when the router got them, so this reads
@@ -140,14 +140,14 @@ impl OpenSession {
     pub(super) fn candidate_model(
         &self,
         name: &ModelName,
-        stored: Option<&Setup>,
+        stored: Option<&RequestPrefix>,
     ) -> Result<Arc<ResolvedModel>, Error> {
         let candidates = self.settings.candidates.as_ref().ok_or(Error::NothingToRoute)?;
-        candidates.resolved_model(&self.services, name, stored)
+        candidates.resolve(&self.services, name, stored)
     }
 
     pub(super) fn log_path(&self, call: CallId) -> PathBuf {
-        self.files.log(call, "log")
+        self.files.log_path(call, "log")
     }
 
     /// Whether this is the session that a person talks to.

@@ -7,27 +7,29 @@ use tokio::sync::oneshot;
 use troupe_core::{Autonomy, CallId, ModelName};
 use troupe_session::{Rejection, ReplyId};
 use troupe_tools::ToolError;
-use troupe_tools::delegate::Errand;
+use troupe_tools::delegate::TaskRequest;
 
 use crate::calls::DelegationTarget;
-use crate::{Answer, Attachment, Cursor, Error, Node, RunResult, SessionHandle, Status, Updates};
+use crate::{
+    AgentNode, Attachment, Cursor, Error, ReplyPort, RunResult, SessionHandle, Status, Updates,
+};
 
 /// Where one answer goes, with whatever of its message the core does not need.
 pub(super) enum PendingReply {
-    Run(Answer<RunResult>, Vec<Attachment>),
-    Steer(Answer<()>, Vec<Attachment>),
-    SetModel(Answer<()>, ModelName),
-    SetAutonomy(Answer<Autonomy>),
+    Run(ReplyPort<RunResult>, Vec<Attachment>),
+    Steer(ReplyPort<()>, Vec<Attachment>),
+    SetModel(ReplyPort<()>, ModelName),
+    SetAutonomy(ReplyPort<Autonomy>),
     /// Any other command that is either done or rejected.
-    Command(Answer<()>),
+    Command(ReplyPort<()>),
     Bool(RpcReplyPort<bool>),
     Question(oneshot::Sender<Option<String>>),
     Recorded(oneshot::Sender<()>),
-    Delegation(RpcReplyPort<Result<DelegationTarget, ToolError>>, CallId, Box<Errand>),
+    Delegation(RpcReplyPort<Result<DelegationTarget, ToolError>>, CallId, Box<TaskRequest>),
     Status(RpcReplyPort<Status>),
-    Inspect(RpcReplyPort<Node>),
-    Subscribe(Answer<Updates>, Cursor),
-    Fork(Answer<SessionHandle>),
+    Inspect(RpcReplyPort<AgentNode>),
+    Subscribe(ReplyPort<Updates>, Cursor),
+    Fork(ReplyPort<SessionHandle>),
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use troupe_session::{Environment, SessionCore, WaitingFor};
 
 use super::environment::SessionEnvironment;
 use crate::base::actor::call_actor;
-use crate::{Activity, Node, RunningJob, SessionMsg, Status};
+use crate::{Activity, AgentNode, RunningJob, SessionMsg, Status};
 
 const JOB_OUTPUT_CHARS: usize = 200;
 const TITLE_CHARS: usize = 100;
@@ -49,14 +49,14 @@ pub(super) fn status(core: &SessionCore, environment: &SessionEnvironment) -> St
 
 /// Replies once every sub-agent has described itself.
 pub(super) fn inspect(
-    port: RpcReplyPort<Node>,
+    port: RpcReplyPort<AgentNode>,
     core: &SessionCore,
     environment: &SessionEnvironment,
 ) {
     let state = core.state();
     let mut children = Vec::new();
     for call in core.delegating_calls() {
-        let Some(agent) = state.agents.of_call(call) else { continue };
+        let Some(agent) = state.agents.for_call(call) else { continue };
         let queued = queued_agent(agent, state);
         let actor = environment.calls.agent_actor(call);
         let answer = actor.map(|actor| call_actor(&actor, SessionMsg::Inspect));
@@ -70,12 +70,12 @@ pub(super) fn inspect(
 
     let node = own_node(core, environment);
     let task = environment.session.spawn(async move {
-        let _ = port.send(Node { children: join_all(children).await, ..node });
+        let _ = port.send(AgentNode { children: join_all(children).await, ..node });
     });
     task.detach();
 }
 
-fn own_node(core: &SessionCore, environment: &SessionEnvironment) -> Node {
+fn own_node(core: &SessionCore, environment: &SessionEnvironment) -> AgentNode {
     let state = core.state();
     let waiting_for = core.waiting_for(environment);
     let activity = match (state.phase, &waiting_for) {
@@ -92,7 +92,7 @@ fn own_node(core: &SessionCore, environment: &SessionEnvironment) -> Node {
         _ => core.activity().to_owned(),
     };
     let first_prompt = state.prompts.first();
-    Node {
+    AgentNode {
         session_id: environment.session.files.id().clone(),
         name: state.origin.as_ref().map(|origin| origin.name.clone()),
         actor: Some(environment.session.supervisor.clone()),
@@ -107,8 +107,8 @@ fn own_node(core: &SessionCore, environment: &SessionEnvironment) -> Node {
 }
 
 /// A sub-agent that waits for a slot, and so has no actor yet.
-fn queued_agent(agent: &SessionId, state: &State) -> Node {
-    Node {
+fn queued_agent(agent: &SessionId, state: &State) -> AgentNode {
+    AgentNode {
         session_id: agent.clone(),
         name: state.agents.find(agent.as_str()).map(|(_, kind)| kind.into()),
         actor: None,

@@ -2,12 +2,12 @@
 
 use troupe_core::state::Phase;
 use troupe_core::{Event, Outcome, State, StopReason};
-use troupe_journal::{JournalError, Past, SessionFiles};
+use troupe_journal::{HistoryIter, JournalError, SessionFiles};
 
 use super::open_session::{OpenSession, on_blocking_pool};
-use crate::{Answer, Error, RunResult};
+use crate::{Error, ReplyPort, RunResult};
 
-pub(super) fn reply(key: String, port: Answer<RunResult>, session: &OpenSession) {
+pub(super) fn reply(key: String, port: ReplyPort<RunResult>, session: &OpenSession) {
     let files = session.files.clone();
     let is_watched = session.is_watched();
     let task = session.spawn(on_blocking_pool(move || {
@@ -24,7 +24,7 @@ fn read_result(
 ) -> Result<RunResult, JournalError> {
     let result_of = |state: &State, outcome: Outcome| RunResult {
         is_repeat: true,
-        ..RunResult::of(files.id().clone(), state, outcome, is_watched)
+        ..RunResult::from_state(files.id().clone(), state, outcome, is_watched)
     };
     let unfinished = || Outcome::Stopped {
         reason: StopReason::Interrupted,
@@ -33,7 +33,7 @@ fn read_result(
 
     let mut state = State::default();
     let mut result = None;
-    for entry in Past::open(files)? {
+    for entry in HistoryIter::open(files)? {
         let (record, is_current) = entry?;
         if !is_current {
             continue;

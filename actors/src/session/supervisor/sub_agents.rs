@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use ractor::{ActorCell, ActorRef};
 use troupe_context::agent_type::AgentType;
-use troupe_core::{Autonomy, CallId, EXPLORER, ModelName, Origin, SessionId, Tally};
+use troupe_core::{Autonomy, CallId, EXPLORER, ModelName, Origin, SessionId, Spend};
 use troupe_session::{AgentInput, AgentStart, Progress, ReplyValue};
-use troupe_tools::delegate::Errand;
+use troupe_tools::delegate::TaskRequest;
 
 use super::call_actors::CallActors;
 use super::open_session::OpenSession;
@@ -21,7 +21,7 @@ const RUN_ENDED: &str = "The run has ended.";
 /// An error is a message for the model.
 pub(super) fn target(
     call: CallId,
-    errand: Errand,
+    errand: TaskRequest,
     choice: ReplyValue,
     calls: &CallActors,
     session: &OpenSession,
@@ -40,7 +40,7 @@ pub(super) fn target(
     };
 
     let (executor, child_ref) = calls.delegation(call).ok_or(RUN_ENDED)?;
-    let agent_type = session.position.types.get(&start.kind, &session.services.toolbox);
+    let agent_type = session.position.agent_types.get(&start.kind, &session.services.toolbox);
     let agent_type = agent_type.map_err(|error| error.to_string())?;
     Ok(DelegationTarget::Free(Box::new(SubAgentSpec {
         services: session.services.clone(),
@@ -55,7 +55,7 @@ pub(super) fn target(
 }
 
 fn options(
-    errand: Errand,
+    errand: TaskRequest,
     start: &AgentStart,
     agent_type: &AgentType,
     executor: &ActorCell,
@@ -110,13 +110,16 @@ fn child_spec(
     Ok(ChildSpec {
         id: agent,
         parent_journal: session.files.unsynced().clone(),
-        origin: Origin::agent(session.files.id().clone(), kind, earlier_agents).into(),
+        origin: Origin::for_sub_agent(session.files.id().clone(), kind, earlier_agents).into(),
         parent_budget: ParentBudget::new(run_budget, spent, Arc::new(reporter)),
-        overrides: AgentTypeOverrides { allowed, instructions: agent_type.instructions },
+        overrides: AgentTypeOverrides {
+            allowed_tools: allowed,
+            instructions: agent_type.instructions,
+        },
         position: None,
         child_workspace: ChildWorkspace {
             variables: workspace.variables.clone(),
-            parent: Some(workspace.rights.clone()),
+            parent_permissions: Some(workspace.permissions.clone()),
             servers: Some(workspace.servers.clone()),
             ..ChildWorkspace::default()
         },
@@ -127,7 +130,7 @@ fn progress_reporter(
     parent: ActorRef<SessionMsg>,
     call: CallId,
     agent: SessionId,
-) -> impl Fn(Tally, Progress) {
+) -> impl Fn(Spend, Progress) {
     move |total, progress| {
         let input = match progress {
             Progress::Working(activity) | Progress::Retrying(activity) => {

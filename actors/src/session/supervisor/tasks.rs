@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Event, Record};
 use troupe_session::{HookCall, HookStage, TaskEffect, TaskInput};
-use troupe_tools::briefing::git_status;
+use troupe_tools::context_notes::git_status;
 
 use super::open_session::OpenSession;
 
@@ -43,14 +43,14 @@ impl BackgroundTasks {
                 }
             })),
             TaskEffect::TakeFinalSnapshot => {
-                workspace.end_leftovers();
+                workspace.kill_orphan_processes();
                 self.keep(session.spawn_reporting(async move {
                     workspace.take_final_snapshot().await;
                     TaskInput::FinalSnapshotTaken
                 }));
             }
             TaskEffect::EndRun => {
-                workspace.end_leftovers();
+                workspace.kill_orphan_processes();
                 self.git_status = None;
                 self.of_run = Vec::new();
             }
@@ -62,7 +62,7 @@ impl BackgroundTasks {
         let workspace = &session.workspace;
         match &record.event {
             Event::RunStarted { .. } => {
-                workspace.forget_folders();
+                workspace.forget_folder_instructions();
                 workspace.changes.mark_prompt();
             }
             Event::Prompt { .. } => workspace.changes.mark_prompt(),
@@ -74,9 +74,11 @@ impl BackgroundTasks {
                 }
             }
             Event::ToolResult { output, .. } => {
-                workspace.remember(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
+                workspace.record_seen_files(
+                    output.seen.iter().map(|file| (file.path.clone(), file.digest)),
+                );
             }
-            Event::Compacted { .. } => workspace.forget_folders(),
+            Event::Compacted { .. } => workspace.forget_folder_instructions(),
             Event::RunEnded { .. } => workspace.run_ended(),
             _ => {}
         }

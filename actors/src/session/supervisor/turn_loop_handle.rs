@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ractor::{ActorCell, ActorRef};
-use troupe_core::Fold;
+use troupe_core::SessionFold;
 use troupe_session::TurnLoopEffect;
 
 use super::open_session::OpenSession;
@@ -20,7 +20,7 @@ pub(super) struct TurnLoopHandle {
 
 impl TurnLoopHandle {
     pub(super) fn start(
-        fold: Fold,
+        fold: SessionFold,
         watchdog: ActorRef<WatchdogMsg>,
         session: &OpenSession,
     ) -> Self {
@@ -59,7 +59,7 @@ impl TurnLoopHandle {
     }
 
     pub(super) fn use_model(&self, model: Arc<ResolvedModel>, session: &mut OpenSession) {
-        self.send(TurnMsg::UseModel(model.model.clone().converse(session.files.clone())));
+        self.send(TurnMsg::UseModel(model.model.clone().start_conversation(session.files.clone())));
         session.settings.resolved_model = model;
     }
 
@@ -68,7 +68,7 @@ impl TurnLoopHandle {
         let args = TurnLoopArgs {
             supervisor: session.supervisor.clone(),
             watchdog: self.watchdog.clone(),
-            conversation: model.converse(session.files.clone()),
+            conversation: model.start_conversation(session.files.clone()),
             span: tracing::info_span!(parent: &session.span, "session"),
             start,
         };

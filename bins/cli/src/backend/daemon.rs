@@ -9,8 +9,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use troupe_daemon::protocol::{Cause, Context};
-use troupe_daemon::{Client, Paths, VERSION};
+use troupe_daemon::protocol::{Context, FaultKind};
+use troupe_daemon::{Client, DaemonPaths, VERSION};
 
 use crate::error::CliError;
 use crate::output::warn;
@@ -68,21 +68,22 @@ pub(crate) async fn start(home: &Path, flags: &[String]) -> Result<Client, CliEr
             return Ok(client);
         }
         if !startup_error.is_empty() {
-            return Err(Cause::Failed.because(startup_error).into());
+            return Err(FaultKind::Failed.with_message(startup_error).into());
         }
         if began.elapsed() > START_TIMEOUT {
             break;
         }
         tokio::time::sleep(POLL_INTERVAL * attempt).await;
     }
-    let message = format!("the daemon does not answer; see {}", Paths::of(home).log().display());
-    Err(Cause::Failed.because(message).into())
+    let message =
+        format!("the daemon does not answer; see {}", DaemonPaths::new(home).log().display());
+    Err(FaultKind::Failed.with_message(message).into())
 }
 
 /// Spawns the daemon, and returns its one line of output. The line is empty, or says why the daemon
 /// cannot run.
 fn spawn(home: &Path, flags: &[String]) -> io::Result<String> {
-    let paths = Paths::of(home);
+    let paths = DaemonPaths::new(home);
     paths.create()?;
     let inherited =
         INHERITED_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use signals::Interruption;
 use troupe_actors::RuntimeOptions;
-use troupe_daemon::protocol::{Cause, Context, Fault};
+use troupe_daemon::protocol::{Context, Fault, FaultKind};
 use troupe_daemon::{Client, Host};
 
 use crate::error::CliError;
@@ -45,7 +45,7 @@ impl Backend {
 
     pub(crate) async fn in_process(home: &Path, context: Context) -> Result<Self, CliError> {
         let host = Host::new(home);
-        let client = Client::of(&host);
+        let client = Client::in_process(&host);
         client.hello(context).await?;
         Ok(Self { client, home: home.into(), in_process_host: Some(host) })
     }
@@ -70,7 +70,7 @@ impl Backend {
 
     /// Suggests `--daemon` if another process has locked the session or fleet, and a daemon runs.
     pub(crate) async fn explain_open_failure(&self, mut fault: Fault) -> CliError {
-        if fault.data == Cause::InUse
+        if fault.data == FaultKind::InUse
             && !self.is_daemon()
             && matches!(Client::connect(&self.home).await, Ok(Some(_)))
         {

@@ -51,7 +51,7 @@ pub(super) async fn run(args: AcpArgs, settings: &[String]) -> Result<ExitCode, 
     let client = backend.client();
     let serving =
         troupe_daemon::acp::serve(client.clone(), options, tokio::io::stdin(), tokio::io::stdout());
-    let served = Interruption::on_any_signal()?.race(client.unless_lost(serving)).await;
+    let served = Interruption::on_any_signal()?.race(client.run_while_connected(serving)).await;
     backend.shut_down().await;
     served.transpose()?;
     Ok(ExitCode::SUCCESS)

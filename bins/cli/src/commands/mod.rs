@@ -84,11 +84,11 @@ fn block_on(
     worker_threads: usize,
     command: impl Future<Output = Result<ExitCode, CliError>>,
 ) -> Result<ExitCode, CliError> {
-    let limit = ThreadLimit::of_this_process();
+    let limit = ThreadLimit::for_current_process();
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(limit.async_threads(worker_threads)).enable_all();
     builder.max_blocking_threads(limit.blocking_threads());
-    if limit.is_tight() {
+    if limit.is_low() {
         // When the system refuses a thread, Tokio queues the work, but panics if it has no thread.
         builder.thread_keep_alive(Duration::from_hours(365 * 24));
     }

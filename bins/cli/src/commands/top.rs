@@ -18,6 +18,9 @@ pub(super) async fn run() -> Result<ExitCode, CliError> {
 
     let source = AgentSource::for_host(client.clone());
     let mut terminal = Terminal::open().map_err(terminal_error)?;
-    client.unless_lost(show_agents(&mut terminal, &source)).await?.map_err(terminal_error)?;
+    client
+        .run_while_connected(show_agents(&mut terminal, &source))
+        .await?
+        .map_err(terminal_error)?;
     Ok(ExitCode::SUCCESS)
 }

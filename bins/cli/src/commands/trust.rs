@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use troupe_actors::RuntimeOptions;
 use troupe_actors::trust::{
-    Trusted, {self},
+    TrustedProject, {self},
 };
 
 use crate::error::CliError;
@@ -29,7 +29,7 @@ pub(super) fn run(folder: &Path, revoke: bool, settings: &[String]) -> Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe_grant(Trusted { root, files, not_carried_over, .. }: &Trusted) -> String {
+fn describe_grant(TrustedProject { root, files, not_carried_over, .. }: &TrustedProject) -> String {
     let mut message = format!("Trusted {}, with these as they are now:", root.display());
     for file in files {
         message += &format!("\n  {file}");

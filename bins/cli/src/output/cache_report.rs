@@ -1,12 +1,12 @@
 //! What the prompt cache has saved, and what fills the context, as JSON and as text.
 
 use serde_json::{Map, Value, json};
-use troupe_actors::{ContextUse, Tally, text};
+use troupe_actors::{ContextUse, Spend, text};
 
-use super::style::{cache_share, dollars, short};
+use super::style::{cache_share, format_dollars, format_tokens};
 
-pub(crate) fn cache_json(tally: &Tally) -> Value {
-    let Tally { cache, usage, .. } = tally;
+pub(crate) fn cache_json(tally: &Spend) -> Value {
+    let Spend { cache, usage, .. } = tally;
     let share = (usage.prompt_tokens() > 0)
         .then(|| usage.cache_read_input_tokens as f64 / usage.prompt_tokens() as f64);
     json!({
@@ -27,15 +27,15 @@ pub(crate) fn context_json(context: &ContextUse) -> Value {
 }
 
 /// Returns `None` if no input has been sent.
-pub(crate) fn cache_line(tally: &Tally) -> Option<String> {
+pub(crate) fn cache_line(tally: &Spend) -> Option<String> {
     let cache = tally.cache;
     let mut line = format!("Cache: {}% of the input was read from it", cache_share(tally)?);
 
     let has_prices = tally.cost_usd.is_some();
     if has_prices && cache.saved_usd > 0.0 {
-        line += &format!(", which saved {}", dollars(cache.saved_usd));
+        line += &format!(", which saved {}", format_dollars(cache.saved_usd));
     } else if has_prices && cache.saved_usd < 0.0 {
-        line += &format!(", and writing it has cost {} so far", dollars(-cache.saved_usd));
+        line += &format!(", and writing it has cost {} so far", format_dollars(-cache.saved_usd));
     }
 
     let compared = cache.appended + cache.rewritten + cache.broken;
@@ -61,10 +61,10 @@ pub(crate) fn cache_line(tally: &Tally) -> Option<String> {
 
 pub(crate) fn context_table(context: &ContextUse) -> String {
     let total = context.total();
-    let mut table = format!("Context: about {} tokens", short(total));
+    let mut table = format!("Context: about {} tokens", format_tokens(total));
     for (name, tokens) in context.parts().filter(|(_, tokens)| *tokens > 0) {
         let percent = tokens as f64 * 100.0 / total as f64;
-        table += &format!("\n  {name:<8} {:>7} {percent:>3.0}%", short(tokens));
+        table += &format!("\n  {name:<8} {:>7} {percent:>3.0}%", format_tokens(tokens));
     }
     table
 }

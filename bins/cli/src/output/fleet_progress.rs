@@ -8,7 +8,7 @@ use troupe_actors::fleet::{FleetProgress, FleetUpdate, Retry, TaskReport, TaskSt
 use troupe_actors::text;
 
 use super::fleet_tasks::{result_summary, status_label, task_counts, task_line};
-use super::style::{FAINT, WARN, cache_share, cost, paint};
+use super::style::{FAINT, WARN, cache_share, format_cost, paint};
 use super::{console, print_stderr_line, warn};
 
 /// How often the totals are printed when there is no status line.
@@ -122,7 +122,7 @@ impl FleetProgressPrinter {
     }
 
     fn totals(&self, progress: &FleetProgress) -> String {
-        let mut parts = vec![task_counts(progress), cost(&progress.tally)];
+        let mut parts = vec![task_counts(progress), format_cost(&progress.tally)];
         if let Some(share) = cache_share(&progress.tally) {
             parts.push(format!("{share}% cached"));
         }

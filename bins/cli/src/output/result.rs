@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use troupe_actors::{KeptWork, Outcome, RefusedCall, RunResult, StopReason, Tally};
+use troupe_actors::{Outcome, RefusedCall, RunResult, Spend, StopReason, WorktreeResult};
 
 use super::cache_report::{cache_json, context_json, round_noise};
 use super::style::{BAD, paint, printable};
@@ -17,7 +17,7 @@ use crate::error::{CliError, EXIT_FAILED, EXIT_INTERRUPTED, EXIT_STOPPED};
 /// Prints the answer or the result object, and returns the exit code.
 pub(crate) fn print_result(
     result: &RunResult,
-    kept: Option<&KeptWork>,
+    kept: Option<&WorktreeResult>,
     format: OutputFormat,
 ) -> Result<ExitCode, CliError> {
     let code = exit_code(&result.outcome);
@@ -45,7 +45,7 @@ pub(crate) fn print_error(error: &CliError, format: OutputFormat) -> ExitCode {
     let message = error.to_string();
     print_stderr_line(format_args!("{} {}", paint(BAD, "error:"), printable(&message)));
     if format != OutputFormat::Text {
-        let _ = print_json(&result_json(&Outcome::Failed { message }, "", Tally::default(), None));
+        let _ = print_json(&result_json(&Outcome::Failed { message }, "", Spend::default(), None));
     }
     error.exit_code().into()
 }
@@ -59,7 +59,7 @@ pub(crate) fn exit_code(outcome: &Outcome) -> u8 {
     }
 }
 
-fn run_json(result: &RunResult, answer: &str, kept: Option<&KeptWork>) -> Value {
+fn run_json(result: &RunResult, answer: &str, kept: Option<&WorktreeResult>) -> Value {
     let mut object = result_json(&result.outcome, answer, result.tally, kept);
     object["session_id"] = json!(result.session_id);
     object["duration_ms"] = json!(result.duration.as_millis() as u64);
@@ -78,8 +78,8 @@ fn run_json(result: &RunResult, answer: &str, kept: Option<&KeptWork>) -> Value 
 pub(crate) fn result_json(
     outcome: &Outcome,
     answer: &str,
-    tally: Tally,
-    kept: Option<&KeptWork>,
+    tally: Spend,
+    kept: Option<&WorktreeResult>,
 ) -> Value {
     let (subtype, reason, message) = match outcome {
         Outcome::Done => ("success", None, None),
@@ -107,7 +107,7 @@ pub(crate) fn result_json(
         "refused": [],
         "todos": [],
         "branch": kept.map(|kept| &kept.branch),
-        "worktree": kept.and_then(KeptWork::folder).map(Path::to_string_lossy),
+        "worktree": kept.and_then(WorktreeResult::folder).map(Path::to_string_lossy),
         "uncommitted": kept.and_then(|kept| kept.uncommitted.as_ref()),
         "worktree_notes": kept.map_or(&[][..], |kept| &kept.notes),
         "cost_usd": tally.cost_usd.map(round_noise),
@@ -132,8 +132,8 @@ pub(crate) fn refused_json(calls: &[RefusedCall]) -> Value {
 }
 
 /// Tells the user where a worktree's work is. Each line comes with whether it is a warning.
-pub(crate) fn kept_work_lines(kept: &KeptWork) -> Vec<(bool, String)> {
-    let KeptWork { branch, uncommitted, notes, .. } = kept;
+pub(crate) fn kept_work_lines(kept: &WorktreeResult) -> Vec<(bool, String)> {
+    let WorktreeResult { branch, uncommitted, notes, .. } = kept;
     let location =
         kept.folder().map(|folder| format!(", in {}", folder.display())).unwrap_or_default();
     let mut lines = vec![(false, format!("The work is on branch {branch}{location}"))];

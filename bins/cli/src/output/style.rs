@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
-use troupe_actors::{Tally, text};
+use troupe_actors::{Spend, text};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const STRONG: Style = Style::new().bold();
@@ -29,40 +29,40 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// The tally's cost in dollars, or "cost unknown".
-pub(crate) fn cost(tally: &Tally) -> String {
-    tally.cost_usd.map_or("cost unknown".into(), dollars)
+pub(crate) fn format_cost(tally: &Spend) -> String {
+    tally.cost_usd.map_or("cost unknown".into(), format_dollars)
 }
 
-pub(crate) fn dollars(amount: f64) -> String {
+pub(crate) fn format_dollars(amount: f64) -> String {
     if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
 /// A number of tokens in few characters.
-pub(crate) fn short(tokens: u64) -> String {
+pub(crate) fn format_tokens(tokens: u64) -> String {
     troupe_actors::view::format_token_count(tokens)
 }
 
 /// How much of the input was read from the cache, in percent.
-pub(crate) fn cache_share(Tally { usage, .. }: &Tally) -> Option<u64> {
+pub(crate) fn cache_share(Spend { usage, .. }: &Spend) -> Option<u64> {
     usage.cache_read_input_tokens.saturating_mul(100).checked_div(usage.prompt_tokens())
 }
 
 /// The tally's turns, tokens and cost, in one line.
-pub(crate) fn spending(tally: &Tally) -> String {
+pub(crate) fn format_spending(tally: &Spend) -> String {
     let mut line = text::count(tally.turns as usize, "turn");
     if tally.agent_turns > 0 {
         line += &format!(", and {} of sub-agents", tally.agent_turns);
     }
 
     if let Some(share) = cache_share(tally) {
-        let input = short(tally.usage.prompt_tokens());
-        let output = short(tally.usage.output_tokens);
+        let input = format_tokens(tally.usage.prompt_tokens());
+        let output = format_tokens(tally.usage.output_tokens);
         line += &format!(" · {input} tokens in ({share}% cached), {output} out");
     }
 
-    line += &format!(" · {}", cost(tally));
+    line += &format!(" · {}", format_cost(tally));
     if tally.cost_usd.is_some() && tally.cache.saved_usd >= 0.0001 {
-        line += &format!(" (the cache saved {})", dollars(tally.cache.saved_usd));
+        line += &format!(" (the cache saved {})", format_dollars(tally.cache.saved_usd));
     }
     line
 }

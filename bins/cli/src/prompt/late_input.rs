@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use troupe_actors::{Cursor, Outcome, RunResult};
 use troupe_daemon::client::Session;
-use troupe_daemon::protocol::{Cause, Prompt};
+use troupe_daemon::protocol::{FaultKind, Prompt};
 
 use super::stdin::{InputNeed, Stdin};
 use super::{decode, wrap_in_stdin_tags};
@@ -88,11 +88,11 @@ async fn deliver(
         let Ok(mut updates) = session.subscribe(Cursor::Now, false).await else { return };
         // The run may not have begun yet, so try again after each update.
         while let Err(fault) = session.steer(Prompt::from(text.clone())).await {
-            if fault.data != Cause::NotRunning {
+            if fault.data != FaultKind::NotRunning {
                 return warn(format_args!("the input on stdin was refused: {fault}"));
             }
             tokio::select! {
-                Ok(Some(_)) = updates.next() => {}
+                Ok(Some(_)) = updates.try_next() => {}
                 _ = run_end.changed() => return,
             }
         }

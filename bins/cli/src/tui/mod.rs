@@ -66,7 +66,7 @@ pub(crate) async fn run(
     let connection = Connection { client, home: backend.home(), is_daemon: backend.is_daemon() };
     let mut app = App::new(&connection, options, tab);
     app.start(prompt, schema);
-    let result = client.unless_lost(app.run(&mut terminal)).await;
+    let result = client.run_while_connected(app.run(&mut terminal)).await;
     app.close(&mut terminal).await;
 
     result?.map_err(terminal_error)?;

@@ -5,7 +5,7 @@ use std::io;
 use crossterm::event::Event;
 use crossterm::event::KeyCode::{Char, Esc};
 use troupe_actors::ModelName;
-use troupe_daemon::protocol::Cause;
+use troupe_daemon::protocol::FaultKind;
 
 use super::input::Key::{
     Ctrl, Plain, {self},
@@ -30,10 +30,10 @@ enum MenuAction {
 }
 
 /// The welcome text, in Markdown, if `cause` is that no model can be used.
-pub(super) fn explain_missing_model(cause: &Cause) -> Option<String> {
+pub(super) fn explain_missing_model(cause: &FaultKind) -> Option<String> {
     let (problem, variables) = match cause {
-        Cause::NoKey { provider, variable } => (format!("{provider} needs a key"), variable),
-        Cause::NoModel { variables } => ("No API key is set".into(), variables),
+        FaultKind::NoKey { provider, variable } => (format!("{provider} needs a key"), variable),
+        FaultKind::NoModel { variables } => ("No API key is set".into(), variables),
         _ => return None,
     };
     Some(format!(

@@ -15,9 +15,9 @@ use troupe_actors::{Resume, SessionOptions};
 use super::editor_session::EditorSession;
 use super::{content, settings};
 use crate::Client;
-use crate::protocol::{Cause, Fault, SessionList, SessionOpen};
+use crate::protocol::{Fault, FaultKind, SessionList, SessionOpen};
 use crate::rpc::{
-    Caller, Json, {self},
+    Json, RpcSender, {self},
 };
 use crate::sync::lock;
 
@@ -32,14 +32,14 @@ pub(super) type PendingResponse = BoxFuture<'static, Result<Response, Fault>>;
 /// Troupe's side of one connection to an editor.
 pub(super) struct AcpAgent {
     client: Client,
-    editor: Caller,
+    editor: RpcSender,
     /// The options with which every session is opened.
     options: SessionOptions,
     sessions: Mutex<HashMap<acp::SessionId, Arc<EditorSession>>>,
 }
 
 impl AcpAgent {
-    pub(super) fn new(client: Client, editor: Caller, options: SessionOptions) -> Self {
+    pub(super) fn new(client: Client, editor: RpcSender, options: SessionOptions) -> Self {
         Self { client, editor, options, sessions: Mutex::default() }
     }
 
@@ -53,25 +53,27 @@ impl AcpAgent {
         match method {
             "initialize" => Ok(respond_with(ready(Ok(capabilities())))),
             "session/new" => {
-                let request: acp::NewSessionRequest = rpc::params(method, params)?;
+                let request: acp::NewSessionRequest = rpc::parse_params(method, params)?;
                 Ok(self.open(self.options.clone().cwd(request.cwd), request.mcp_servers, false))
             }
-            "session/load" => Ok(self.resume(rpc::params(method, params)?, true)),
-            "session/resume" => Ok(self.resume(rpc::params(method, params)?, false)),
-            "session/list" => Ok(self.list(rpc::params(method, params)?)),
+            "session/load" => Ok(self.resume(rpc::parse_params(method, params)?, true)),
+            "session/resume" => Ok(self.resume(rpc::parse_params(method, params)?, false)),
+            "session/list" => Ok(self.list(rpc::parse_params(method, params)?)),
             "session/prompt" => {
-                let request: acp::PromptRequest = rpc::params(method, params)?;
+                let request: acp::PromptRequest = rpc::parse_params(method, params)?;
                 Ok(respond_with(self.session(&request.session_id)?.prompt(request.prompt)?))
             }
             "session/cancel" => {
-                let request: acp::CancelNotification = rpc::params(method, params)?;
+                let request: acp::CancelNotification = rpc::parse_params(method, params)?;
                 self.session(&request.session_id)?.session().interrupt();
                 Ok(respond_with(ready(Ok(json!({})))))
             }
-            "session/close" => self.close(&rpc::params(method, params)?),
-            "session/set_mode" => self.set_mode(&rpc::params(method, params)?),
-            "session/set_config_option" => self.set_config_option(rpc::params(method, params)?),
-            _ => Err(Cause::UnknownMethod.because(format_args!("Troupe has no {method}"))),
+            "session/close" => self.close(&rpc::parse_params(method, params)?),
+            "session/set_mode" => self.set_mode(&rpc::parse_params(method, params)?),
+            "session/set_config_option" => {
+                self.set_config_option(rpc::parse_params(method, params)?)
+            }
+            _ => Err(FaultKind::UnknownMethod.with_message(format_args!("Troupe has no {method}"))),
         }
     }
 
@@ -83,8 +85,9 @@ impl AcpAgent {
     }
 
     fn session(&self, id: &acp::SessionId) -> Result<Arc<EditorSession>, Fault> {
-        let not_open =
-            || Cause::NotOpen.because(format_args!("session {id} is not open; load it first"));
+        let not_open = || {
+            FaultKind::NotOpen.with_message(format_args!("session {id} is not open; load it first"))
+        };
         lock(&self.sessions).get(id).cloned().ok_or_else(not_open)
     }
 
@@ -108,7 +111,7 @@ impl AcpAgent {
         replays_history: bool,
     ) -> PendingResponse {
         let servers = servers.into_iter().filter_map(content::mcp_server_config).collect();
-        let opening = self.client.session(SessionOpen { options, servers });
+        let opening = self.client.open_with(SessionOpen { options, servers });
         let agent = self.clone();
 
         Box::pin(async move {
@@ -120,7 +123,7 @@ impl AcpAgent {
             lock(&agent.sessions).insert(id.clone(), opened.clone());
 
             let result = acp::NewSessionResponse::new(id).modes(modes).config_options(options);
-            Ok(Response { result: rpc::json(&result)?, opened: Some(opened) })
+            Ok(Response { result: rpc::to_json(&result)?, opened: Some(opened) })
         })
     }
 
@@ -148,7 +151,9 @@ impl AcpAgent {
         request: acp::SetSessionConfigOptionRequest,
     ) -> Result<PendingResponse, Fault> {
         let acp::SessionConfigOptionValue::ValueId { value } = request.value else {
-            return Err(Cause::InvalidParams.because("the value must be one of its options"));
+            return Err(
+                FaultKind::InvalidParams.with_message("the value must be one of its options")
+            );
         };
         let session = self.session(&request.session_id)?;
         let options = session.set_option(&request.config_id.0, &value.0)?;
@@ -159,7 +164,7 @@ impl AcpAgent {
 fn respond_with<T: Serialize>(
     result: impl Future<Output = Result<T, Fault>> + Send + 'static,
 ) -> PendingResponse {
-    async { Ok(Response { result: rpc::json(&result.await?)?, opened: None }) }.boxed()
+    async { Ok(Response { result: rpc::to_json(&result.await?)?, opened: None }) }.boxed()
 }
 
 fn capabilities() -> acp::InitializeResponse {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use agent_client_protocol_schema::v1 as acp;
 use serde_json::{Value, json};
 
-use crate::protocol::{Attachment, Cause, Fault, Prompt};
+use crate::protocol::{Attachment, Fault, FaultKind, Prompt};
 
 /// A mentioned file appears in the text as its path. An embedded file's content follows the text.
 pub(super) fn parse_prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt, Fault> {
     use acp::EmbeddedResourceResource::{BlobResourceContents, TextResourceContents};
 
     let unsupported =
-        || Cause::InvalidParams.because("a prompt may have only text, files and images");
+        || FaultKind::InvalidParams.with_message("a prompt may have only text, files and images");
     let mut prompt = Prompt::default();
     let mut embedded_files = String::new();
     for block in blocks {

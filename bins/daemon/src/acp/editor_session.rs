@@ -14,8 +14,8 @@ use super::sender::AcpSender;
 use super::translator::AcpTranslator;
 use super::{content, settings};
 use crate::client::Session;
-use crate::protocol::{Cause, Fault, Ran, slash_command};
-use crate::rpc::Caller;
+use crate::protocol::{Fault, FaultKind, RunOutcome, parse_slash_command};
+use crate::rpc::RpcSender;
 
 const COMPACT: &str = "compact";
 
@@ -33,7 +33,7 @@ impl EditorSession {
     /// by the time this returns.
     pub(super) async fn attach(
         session: Session,
-        editor: Caller,
+        editor: RpcSender,
         replays_history: bool,
     ) -> Result<Arc<Self>, Fault> {
         let is_running = session.opened.is_running;
@@ -45,15 +45,15 @@ impl EditorSession {
         let own_prompts = Arc::new(AtomicUsize::new(0));
         let mut translator = AcpTranslator::new(sender.clone(), own_prompts.clone());
         if replays_history {
-            translator.replay(updates.past().await?, is_running).await;
+            translator.replay(updates.read_history().await?, is_running).await;
         } else if is_running {
-            translator.skip_history(&updates.past().await?);
+            translator.skip_history(&updates.read_history().await?);
         }
 
         let (seq_sender, translated_seq) = watch::channel(updates.began_at());
         let detached = CancellationToken::new();
         tokio::spawn(detached.clone().run_until_cancelled_owned(async move {
-            while let Ok(Some(update)) = updates.next().await {
+            while let Ok(Some(update)) = updates.try_next().await {
                 translator.translate(&update).await;
                 if let Some(seq) = update.seq() {
                     seq_sender.send_replace(seq);
@@ -96,7 +96,7 @@ impl EditorSession {
     ) -> Result<impl Future<Output = Result<acp::PromptResponse, Fault>>, Fault> {
         let mut prompt = content::parse_prompt(blocks)?;
         let is_skill = prompt.attach_named_skill(&self.session().opened.skills);
-        let run = match slash_command(&prompt.text) {
+        let run = match parse_slash_command(&prompt.text) {
             Some((COMPACT, _)) if !is_skill => self.session().compact().boxed(),
             _ => self.session().run(prompt).boxed(),
         };
@@ -110,7 +110,10 @@ impl EditorSession {
         })
     }
 
-    async fn finish_turn(&self, Ran { result, seq }: Ran) -> Result<acp::StopReason, Fault> {
+    async fn finish_turn(
+        &self,
+        RunOutcome { result, seq }: RunOutcome,
+    ) -> Result<acp::StopReason, Fault> {
         // ACP requires all of a turn's updates to come before the response to its prompt.
         let _ = self.translated_seq.clone().wait_for(|translated| *translated >= seq).await;
         self.send_usage().await;
@@ -127,7 +130,7 @@ impl EditorSession {
                 self.sender.send_notice("Refused", &message);
                 Ok(acp::StopReason::Refusal)
             }
-            Outcome::Failed { message } => Err(Cause::Failed.because(message)),
+            Outcome::Failed { message } => Err(FaultKind::Failed.with_message(message)),
             _ => Ok(acp::StopReason::EndTurn),
         }
     }
@@ -179,5 +182,5 @@ fn acp_stop_reason(reason: StopReason) -> acp::StopReason {
 }
 
 fn invalid_params(error: impl std::fmt::Display) -> Fault {
-    Cause::InvalidParams.because(error)
+    FaultKind::InvalidParams.with_message(error)
 }

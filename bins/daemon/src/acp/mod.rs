@@ -21,9 +21,9 @@ use troupe_actors::SessionOptions;
 
 use self::agent::{AcpAgent, PendingResponse};
 use crate::Client;
-use crate::protocol::{Cause, FRAME_BYTES, Fault};
+use crate::protocol::{Fault, FaultKind, MAX_MESSAGE_BYTES};
 use crate::rpc::{
-    Caller, Frame, {self},
+    Frame, RpcSender, {self},
 };
 
 /// How long the last responses may take to be written, once the editor has closed its side.
@@ -41,20 +41,20 @@ pub async fn serve(
     reader: impl AsyncRead,
     writer: impl AsyncWrite + Send + 'static,
 ) {
-    let (editor, write_frames) = Caller::new(writer, usize::MAX);
+    let (editor, write_frames) = RpcSender::new(writer, usize::MAX);
     let writer_task = tokio::spawn(write_frames);
     let agent = Arc::new(AcpAgent::new(client, editor.clone(), options));
     let mut requests = JoinSet::new();
 
-    let mut lines = std::pin::pin!(rpc::lines_of(reader, FRAME_BYTES));
+    let mut lines = std::pin::pin!(rpc::read_lines(reader, MAX_MESSAGE_BYTES));
     while let Some(line) = lines.next().await {
         let is_stream_broken = line.is_err();
-        let (id, pending) = match line.and_then(|line| Frame::read(&line)) {
+        let (id, pending) = match line.and_then(|line| Frame::parse(&line)) {
             Ok(Frame { id, method: Some(method), params, .. }) => {
                 (id, agent.handle(&method, params))
             }
             Ok(response) => {
-                editor.answers.take(response);
+                editor.pending.resolve(response);
                 continue;
             }
             Err(fault) => (Some(Value::Null), Err(fault)),
@@ -68,7 +68,7 @@ pub async fn serve(
         }
     }
 
-    editor.answers.end(Cause::Gone.because("the editor has left"));
+    editor.pending.close(FaultKind::Gone.with_message("the editor has left"));
     agent.detach_all();
     // The writer ends once every handle to it is gone.
     drop(agent);
@@ -77,7 +77,7 @@ pub async fn serve(
 }
 
 /// Awaits a request's result and sends it. A notification has no `id`, and gets no response.
-async fn respond(editor: Caller, id: Option<Value>, pending: Result<PendingResponse, Fault>) {
+async fn respond(editor: RpcSender, id: Option<Value>, pending: Result<PendingResponse, Fault>) {
     let response = match pending {
         Ok(pending) => pending.await,
         Err(fault) => Err(fault),
@@ -88,7 +88,7 @@ async fn respond(editor: Caller, id: Option<Value>, pending: Result<PendingRespo
     };
 
     if let Some(id) = id {
-        editor.send(Frame::response(id, result));
+        editor.send(Frame::encode_response(id, result));
     }
     if let Some(session) = opened {
         session.send_commands_and_warnings();
@@ -100,7 +100,7 @@ fn with_acp_code(fault: Fault) -> Fault {
         return fault;
     }
     let code = match fault.data {
-        Cause::NotFound | Cause::NotOpen => RESOURCE_NOT_FOUND,
+        FaultKind::NotFound | FaultKind::NotOpen => RESOURCE_NOT_FOUND,
         _ => INTERNAL_ERROR,
     };
     Fault { code, ..fault }

@@ -8,7 +8,7 @@ use troupe_actors::{Approval, Decision};
 use super::content::code_block;
 use super::sender::AcpSender;
 use super::tool_calls::{approval_call_id, describe_call};
-use crate::protocol::Cause;
+use crate::protocol::FaultKind;
 use crate::rpc;
 
 const ALLOW_ONCE: &str = "allow_once";
@@ -23,13 +23,13 @@ pub(super) fn request_permission(sender: &AcpSender, seq: u64, approval: &Approv
         call_to_approve(sender, approval),
         options(approval),
     );
-    let response = sender.editor.call("session/request_permission", rpc::json(&request));
+    let response = sender.editor.call("session/request_permission", rpc::to_json(&request));
 
     tokio::spawn(async move {
         let decision = match response.await {
             Ok(response) => decision(&response),
             // The editor has left, but another client of the daemon may still answer.
-            Err(fault) if fault.data == Cause::Gone => return,
+            Err(fault) if fault.data == FaultKind::Gone => return,
             Err(_) => Decision::Deny,
         };
         // This fails if the approval has been withdrawn or answered meanwhile.

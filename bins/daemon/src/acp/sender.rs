@@ -5,21 +5,21 @@ use agent_client_protocol_schema::v1 as acp;
 use super::content::code_block;
 use crate::client::Session;
 use crate::rpc::{
-    Caller, Frame, {self},
+    Frame, RpcSender, {self},
 };
 
 /// One session, and the connection to the editor that has it open.
 #[derive(Clone)]
 pub(super) struct AcpSender {
-    pub(super) editor: Caller,
+    pub(super) editor: RpcSender,
     pub(super) session: Session,
 }
 
 impl AcpSender {
     pub(super) fn send(&self, update: acp::SessionUpdate) {
         let notification = acp::SessionNotification::new(self.session.id().to_string(), update);
-        if let Ok(params) = rpc::json(&notification) {
-            self.editor.send(Frame::request(None, "session/update", params));
+        if let Ok(params) = rpc::to_json(&notification) {
+            self.editor.send(Frame::encode_request(None, "session/update", params));
         }
     }
 

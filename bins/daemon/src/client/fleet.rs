@@ -1,10 +1,10 @@
 //! A handle to a fleet, with the same methods as the library's handle.
 
 use futures_util::FutureExt;
-use troupe_actors::Node;
+use troupe_actors::AgentNode;
 use troupe_actors::fleet::{FleetResult, FleetUpdate};
 
-use super::{Client, Feed};
+use super::{Client, Subscription};
 use crate::protocol::*;
 
 /// A fleet that this client has started or resumed.
@@ -12,11 +12,11 @@ use crate::protocol::*;
 pub struct Fleet {
     client: Client,
     /// The fleet's name, and the warnings from its launch.
-    pub launched: Launched,
+    pub launched: LaunchedFleet,
 }
 
 impl Fleet {
-    pub(super) fn new(client: Client, launched: Launched) -> Self {
+    pub(super) fn new(client: Client, launched: LaunchedFleet) -> Self {
         Self { client, launched }
     }
 
@@ -31,9 +31,9 @@ impl Fleet {
     }
 
     /// See [`FleetSubscribe`].
-    pub async fn subscribe(&self) -> Result<Feed<FleetUpdate>, Fault> {
+    pub async fn subscribe(&self) -> Result<Subscription<FleetUpdate>, Fault> {
         let subscribed = self.client.call(FleetSubscribe { fleet_id: self.id().into() }).await?;
-        Ok(Feed::new(self.client.clone(), subscribed, |client, subscription| {
+        Ok(Subscription::new(self.client.clone(), subscribed, |client, subscription| {
             client.call(FleetNext { subscription }).boxed()
         }))
     }
@@ -49,7 +49,7 @@ impl Fleet {
     }
 
     /// See [`FleetInspect`].
-    pub async fn inspect(&self) -> Result<Vec<Node>, Fault> {
+    pub async fn inspect(&self) -> Result<Vec<AgentNode>, Fault> {
         self.client.call(FleetInspect { fleet_id: self.id().into() }).await
     }
 }

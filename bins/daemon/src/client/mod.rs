@@ -11,19 +11,19 @@ use std::{fmt, io};
 pub use fleet::Fleet;
 use futures_util::StreamExt;
 pub use session::{Agent, Session};
-pub use subscription::Feed;
+pub use subscription::Subscription;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use troupe_actors::{SessionId, SessionOptions};
 
 use crate::host::Host;
-use crate::paths::Paths;
+use crate::paths::DaemonPaths;
 use crate::protocol::{
-    About, Cause, Context, FRAME_BYTES, Fault, Hello, Launched, Method, Opened, Servers,
-    SessionOpen, {self},
+    Context, DaemonInfo, Fault, FaultKind, Hello, LaunchedFleet, MAX_MESSAGE_BYTES, Method,
+    OpenedSession, Servers, SessionOpen, {self},
 };
 use crate::rpc::{
-    Answers, Caller, Frame, {self},
+    Frame, PendingRequests, RpcSender, {self},
 };
 use crate::sync::catch_panic;
 
@@ -33,17 +33,17 @@ use crate::sync::catch_panic;
 /// polled. Requests take effect in the order in which they are sent.
 #[derive(Clone)]
 pub struct Client {
-    caller: Caller,
+    caller: RpcSender,
 }
 
 impl Client {
     /// Connects to the daemon of `home`. Returns `None` if no daemon is running.
     pub async fn connect(home: &Path) -> io::Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
-        match UnixStream::connect(Paths::of(home).socket()?).await {
+        match UnixStream::connect(DaemonPaths::new(home).socket()?).await {
             Ok(stream) => {
                 let (reader, writer) = stream.into_split();
-                Ok(Some(Self::start(reader, writer, FRAME_BYTES)))
+                Ok(Some(Self::start(reader, writer, MAX_MESSAGE_BYTES)))
             }
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => Ok(None),
             Err(error) => Err(error),
@@ -51,7 +51,7 @@ impl Client {
     }
 
     /// Connects to a host in this process. Neither the size nor the rate of requests is limited.
-    pub fn of(host: &Host) -> Self {
+    pub fn in_process(host: &Host) -> Self {
         let (reader, writer) = tokio::io::split(host.connect_in_process());
         Self::start(reader, writer, usize::MAX)
     }
@@ -61,13 +61,13 @@ impl Client {
         writer: impl AsyncWrite + Send + 'static,
         max_request_bytes: usize,
     ) -> Self {
-        let (caller, writing) = Caller::new(writer, max_request_bytes);
-        let pending = caller.answers.clone();
+        let (caller, writing) = RpcSender::new(writer, max_request_bytes);
+        let pending = caller.pending.clone();
         // The task ends after the last clone is dropped. If it panics, every request fails.
         tokio::spawn(async move {
             let exchange = async { tokio::join!(writing, read_responses(reader, &pending)) };
             if let Err(fault) = catch_panic("client connection", exchange).await {
-                pending.end(fault);
+                pending.close(fault);
             }
         });
         Self { caller }
@@ -78,20 +78,23 @@ impl Client {
         &self,
         params: M,
     ) -> impl Future<Output = Result<M::Reply, Fault>> + use<M> {
-        self.caller.call(M::NAME, rpc::json(&params))
+        self.caller.call(M::NAME, rpc::to_json(&params))
     }
 
     /// Runs `work`, but gives up with a fault if the connection is lost first.
-    pub async fn unless_lost<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
+    pub async fn run_while_connected<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
         tokio::select! {
             biased;
-            fault = self.caller.answers.closed() => Err(fault),
+            fault = self.caller.pending.closed() => Err(fault),
             output = work => Ok(output),
         }
     }
 
     /// Sends this client's folder, environment and settings. Every connection must do this first.
-    pub fn hello(&self, context: Context) -> impl Future<Output = Result<About, Fault>> + use<> {
+    pub fn hello(
+        &self,
+        context: Context,
+    ) -> impl Future<Output = Result<DaemonInfo, Fault>> + use<> {
         self.call(Hello { protocol: protocol::VERSION, context })
     }
 
@@ -105,11 +108,11 @@ impl Client {
         &self,
         options: SessionOptions,
     ) -> impl Future<Output = Result<Session, Fault>> + use<> {
-        self.session(SessionOpen { options, servers: Servers::new() })
+        self.open_with(SessionOpen { options, servers: Servers::new() })
     }
 
     /// Sends a request that opens a session: [`SessionOpen`] or [`protocol::SessionFork`].
-    pub fn session<M: Method<Reply = Opened>>(
+    pub fn open_with<M: Method<Reply = OpenedSession>>(
         &self,
         params: M,
     ) -> impl Future<Output = Result<Session, Fault>> + use<M> {
@@ -120,7 +123,10 @@ impl Client {
 
     /// Sends a request that launches a fleet: [`protocol::FleetStart`] or
     /// [`protocol::FleetResume`].
-    pub async fn fleet(&self, params: impl Method<Reply = Launched>) -> Result<Fleet, Fault> {
+    pub async fn launch_fleet(
+        &self,
+        params: impl Method<Reply = LaunchedFleet>,
+    ) -> Result<Fleet, Fault> {
         let launched = self.call(params).await?;
         Ok(Fleet::new(self.clone(), launched))
     }
@@ -137,14 +143,14 @@ impl fmt::Debug for Client {
     }
 }
 
-async fn read_responses(reader: impl AsyncRead, pending: &Answers) {
-    let mut lines = pin!(rpc::lines_of(reader, usize::MAX));
+async fn read_responses(reader: impl AsyncRead, pending: &PendingRequests) {
+    let mut lines = pin!(rpc::read_lines(reader, usize::MAX));
     while let Some(Ok(line)) = lines.next().await {
         // A line that does not parse was cut short by the daemon's exit.
-        let Ok(frame) = Frame::read(&line) else { break };
-        pending.take(frame);
+        let Ok(frame) = Frame::parse(&line) else { break };
+        pending.resolve(frame);
     }
 
     let message = "the daemon has gone; `troupe daemon start` goes on with what it was running";
-    pending.end(Cause::Gone.because(message));
+    pending.close(FaultKind::Gone.with_message(message));
 }

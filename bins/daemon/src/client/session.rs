@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use troupe_actors::journal::{Restore, Rewound, Summary};
-use troupe_actors::{Autonomy, Closed, Cursor, Decision, JobId, ModelName, SessionId, Status};
+use troupe_actors::{Autonomy, Cursor, Decision, JobId, ModelName, SessionId, Status, StopReport};
 
-use super::{Client, Feed};
+use super::{Client, Subscription};
 use crate::protocol::*;
 
 /// A handle to any agent: a session, a sub-agent or a fleet's task.
@@ -22,11 +22,11 @@ pub struct Agent {
 pub struct Session {
     agent: Agent,
     /// The session's state when it was opened.
-    pub opened: Arc<Opened>,
+    pub opened: Arc<OpenedSession>,
 }
 
 impl Session {
-    pub(super) fn new(client: Client, opened: Opened) -> Self {
+    pub(super) fn new(client: Client, opened: OpenedSession) -> Self {
         Self { agent: Agent::new(client, opened.session_id.clone()), opened: Arc::new(opened) }
     }
 }
@@ -55,10 +55,10 @@ impl Agent {
     }
 
     methods! {
-        run(prompt: Prompt): SessionPrompt => Ran;
-        finish(): SessionFinish => Ran;
-        compact(): SessionCompact => Ran;
-        wait(): SessionWait => Option<Ran>;
+        run(prompt: Prompt): SessionPrompt => RunOutcome;
+        finish(): SessionFinish => RunOutcome;
+        compact(): SessionCompact => RunOutcome;
+        wait(): SessionWait => Option<RunOutcome>;
         steer(prompt: Prompt): SessionSteer => ();
         approve(approval: u64, decision: Decision): SessionApprove => ();
         respond(question: u64, answer: Option<String>): SessionRespond => ();
@@ -69,8 +69,8 @@ impl Agent {
         summary(): SessionSummary => Summary;
         prompts(): SessionPrompts => Vec<PastPrompt>;
         rewind(number: Option<usize>, restore: Restore): SessionRewind => Rewound;
-        release(): SessionRelease => Option<Closed>;
-        stop(): SessionStop => Closed;
+        release(): SessionRelease => Option<StopReport>;
+        stop(): SessionStop => StopReport;
         remove(): SessionRemove => ();
     }
 
@@ -91,7 +91,7 @@ impl Agent {
 
     /// See [`SessionFork`].
     pub fn fork(&self) -> impl Future<Output = Result<Session, Fault>> + use<> {
-        self.client.session(SessionFork { session_id: self.id.clone() })
+        self.client.open_with(SessionFork { session_id: self.id.clone() })
     }
 
     /// See [`SessionSubscribe`].
@@ -99,7 +99,7 @@ impl Agent {
         &self,
         cursor: Cursor,
         diffs: bool,
-    ) -> impl Future<Output = Result<Feed<Update>, Fault>> + use<> {
+    ) -> impl Future<Output = Result<Subscription<Update>, Fault>> + use<> {
         let client = self.client.clone();
         let subscribed = client.call(SessionSubscribe {
             session_id: self.id.clone(),
@@ -108,7 +108,7 @@ impl Agent {
             view: false,
         });
         async {
-            Ok(Feed::new(client, subscribed.await?, |client, subscription| {
+            Ok(Subscription::new(client, subscribed.await?, |client, subscription| {
                 client.call(SessionNext { subscription }).boxed()
             }))
         }

@@ -18,7 +18,7 @@ type RequestBatch<T> = fn(&Client, u64) -> PendingBatch<T>;
 
 /// A [`Stream`] of the updates of a session or a fleet, in order. A fault ends the stream. Dropping
 /// the stream closes the subscription.
-pub struct Feed<T> {
+pub struct Subscription<T> {
     client: Client,
     subscribed: Subscribed,
     request_batch: RequestBatch<T>,
@@ -27,7 +27,7 @@ pub struct Feed<T> {
     buffered: VecDeque<T>,
 }
 
-impl<T> Feed<T> {
+impl<T> Subscription<T> {
     pub(super) fn new(
         client: Client,
         subscribed: Subscribed,
@@ -38,17 +38,17 @@ impl<T> Feed<T> {
     }
 
     /// Returns the next update, or `None` after the last. Cancelling the future loses no update.
-    pub async fn next(&mut self) -> Result<Option<T>, Fault> {
+    pub async fn try_next(&mut self) -> Result<Option<T>, Fault> {
         TryStreamExt::try_next(self).await
     }
 
     /// Takes the updates that have already been received, without waiting.
-    pub fn ready(&mut self) -> impl Iterator<Item = T> {
+    pub fn drain_buffered(&mut self) -> impl Iterator<Item = T> {
         self.buffered.drain(..)
     }
 }
 
-impl Feed<Update> {
+impl Subscription<Update> {
     /// The `seq` of the session's last record when the subscription began.
     pub fn began_at(&self) -> u64 {
         self.subscribed.seq
@@ -56,11 +56,11 @@ impl Feed<Update> {
 
     /// Reads the updates up to the record at [`began_at`](Self::began_at). That record must come
     /// after the subscription's cursor, and must not have been read yet.
-    pub async fn past(&mut self) -> Result<Vec<Update>, Fault> {
+    pub async fn read_history(&mut self) -> Result<Vec<Update>, Fault> {
         let mut history = Vec::new();
         let mut last_seq = 0;
         while last_seq < self.began_at()
-            && let Some(update) = self.next().await?
+            && let Some(update) = self.try_next().await?
         {
             last_seq = update.seq().unwrap_or(last_seq);
             history.push(update);
@@ -69,7 +69,7 @@ impl Feed<Update> {
     }
 }
 
-impl<T> Stream for Feed<T> {
+impl<T> Stream for Subscription<T> {
     type Item = Result<T, Fault>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -90,15 +90,15 @@ impl<T> Stream for Feed<T> {
 }
 
 // The buffered updates are never pinned.
-impl<T> Unpin for Feed<T> {}
+impl<T> Unpin for Subscription<T> {}
 
-impl<T> fmt::Debug for Feed<T> {
+impl<T> fmt::Debug for Subscription<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.subscribed.fmt(formatter)
     }
 }
 
-impl<T> Drop for Feed<T> {
+impl<T> Drop for Subscription<T> {
     fn drop(&mut self) {
         if self.pending.is_some() {
             self.client.send(SubscriptionClose { subscription: self.subscribed.subscription });

@@ -13,25 +13,25 @@ use crate::protocol::*;
 
 /// The connection handles the first `hello` itself.
 impl HandleRequest for Hello {
-    async fn handle(self, _: &Requester) -> Result<About, Fault> {
-        Err(Cause::InvalidRequest.because("a connection has one `hello`"))
+    async fn handle(self, _: &Requester) -> Result<DaemonInfo, Fault> {
+        Err(FaultKind::InvalidRequest.with_message("a connection has one `hello`"))
     }
 }
 
 impl HandleRequest for DaemonStatus {
-    async fn handle(self, requester: &Requester) -> Result<Standing, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<DaemonStatusReport, Fault> {
         Ok(requester.host.status())
     }
 }
 
 impl HandleRequest for DaemonStop {
-    async fn handle(self, requester: &Requester) -> Result<Stopped, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<StopSummary, Fault> {
         Ok(requester.host.stop(self.into()).await)
     }
 }
 
 impl HandleRequest for DaemonInspect {
-    async fn handle(self, requester: &Requester) -> Result<Tree, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<DaemonTree, Fault> {
         let sessions = requester.host.sessions.all();
         let fleets = requester.host.fleets.running();
         let session_nodes = join_all(sessions.iter().map(|session| session.handle().inspect()));
@@ -40,18 +40,21 @@ impl HandleRequest for DaemonInspect {
         drop(sessions);
 
         let (session_nodes, fleet_nodes) = tokio::join!(session_nodes, fleet_nodes);
-        Ok(Tree { sessions: session_nodes.into_iter().flatten().collect(), fleets: fleet_nodes })
+        Ok(DaemonTree {
+            sessions: session_nodes.into_iter().flatten().collect(),
+            fleets: fleet_nodes,
+        })
     }
 }
 
 impl HandleRequest for DaemonToken {
-    async fn handle(self, requester: &Requester) -> Result<Pass, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<WebCredentials, Fault> {
         if requester.has_token {
             let message = "only a client on the Unix socket may make a token";
-            return Err(Cause::Forbidden.because(message));
+            return Err(FaultKind::Forbidden.with_message(message));
         }
         let Some(address) = requester.host.address else {
-            return Err(Cause::Refused.because("this host has no WebSocket"));
+            return Err(FaultKind::Refused.with_message("this host has no WebSocket"));
         };
 
         let tokens = &requester.host.tokens;
@@ -61,7 +64,7 @@ impl HandleRequest for DaemonToken {
         } else {
             tokens.issue_token(context)?
         };
-        Ok(Pass { token, address: connectable_address(address).to_string() })
+        Ok(WebCredentials { token, address: connectable_address(address).to_string() })
     }
 }
 
@@ -106,6 +109,6 @@ impl HandleRequest for McpSend {
 impl HandleRequest for TextMask {
     async fn handle(self, requester: &Requester) -> Result<String, Fault> {
         let project = requester.client.runtime_in(self.cwd.as_deref()).await?;
-        Ok(project.runtime().masked(self.text))
+        Ok(project.runtime().mask_secrets(self.text))
     }
 }

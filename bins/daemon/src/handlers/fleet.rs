@@ -1,6 +1,6 @@
 //! The methods of a fleet.
 
-use troupe_actors::Node;
+use troupe_actors::AgentNode;
 use troupe_actors::cleanup::CleanupReport;
 use troupe_actors::fleet::{FleetOptions, FleetResult, Merged};
 
@@ -11,7 +11,7 @@ use crate::sync::{paused_fault, run_blocking};
 const DEFAULT_LIST_LIMIT: usize = 20;
 
 impl HandleRequest for FleetStart {
-    async fn handle(mut self, requester: &Requester) -> Result<Launched, Fault> {
+    async fn handle(mut self, requester: &Requester) -> Result<LaunchedFleet, Fault> {
         let Requester { host, client, .. } = requester;
         let options = self.options.clone();
         let _guard = host.fleets.lock(options.id.as_deref().unwrap_or_default()).await;
@@ -29,7 +29,7 @@ impl HandleRequest for FleetStart {
 }
 
 impl HandleRequest for FleetResume {
-    async fn handle(self, requester: &Requester) -> Result<Launched, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<LaunchedFleet, Fault> {
         let Requester { host, client, .. } = requester;
         let Self { fleet_id, options, servers } = self;
         let _guard = host.fleets.lock(&fleet_id).await;
@@ -39,7 +39,7 @@ impl HandleRequest for FleetResume {
             if requests_changes(&options) {
                 warnings.push("the fleet is running already, and keeps its terms".into());
             }
-            return Ok(Launched { fleet_id, warnings });
+            return Ok(LaunchedFleet { fleet_id, warnings });
         }
 
         let folder = host.fleets.read_stored(&fleet_id).await?.cwd;
@@ -74,23 +74,23 @@ impl HandleRequest for FleetCancel {
 }
 
 impl HandleRequest for FleetInspect {
-    async fn handle(self, requester: &Requester) -> Result<Vec<Node>, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<Vec<AgentNode>, Fault> {
         let fleet = requester.host.fleets.find(&self.fleet_id).await?;
         Ok(fleet.handle().inspect().await)
     }
 }
 
 impl HandleRequest for FleetStatus {
-    async fn handle(self, requester: &Requester) -> Result<FleetStanding, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<FleetStatusReport, Fault> {
         Ok(requester.host.fleets.read_stored(&self.fleet_id).await?.into())
     }
 }
 
 impl HandleRequest for FleetList {
-    async fn handle(self, requester: &Requester) -> Result<Vec<FleetStanding>, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<Vec<FleetStatusReport>, Fault> {
         let limit = self.limit.unwrap_or(DEFAULT_LIST_LIMIT);
         let fleets = requester.host.fleets.list_stored(limit).await?;
-        Ok(fleets.into_iter().map(FleetStanding::from).collect())
+        Ok(fleets.into_iter().map(FleetStatusReport::from).collect())
     }
 }
 

@@ -58,12 +58,12 @@ fn dispatch_as<M: HandleRequest>(
     requester: Arc<Requester>,
     params: Option<Json>,
 ) -> Result<ResponseFuture, Fault> {
-    let request: M = rpc::params(M::NAME, params)?;
-    Ok(async move { rpc::json(&request.handle(&requester).await?) }.boxed())
+    let request: M = rpc::parse_params(M::NAME, params)?;
+    Ok(async move { rpc::to_json(&request.handle(&requester).await?) }.boxed())
 }
 
 fn unknown_method(method: &str) -> Fault {
-    Cause::UnknownMethod.because(format_args!(
+    FaultKind::UnknownMethod.with_message(format_args!(
         "Troupe {} has no method {:?}; `troupe daemon schema` lists them",
         crate::VERSION,
         troupe_actors::text::clip(method, QUOTED_NAME_CHARS)

@@ -7,7 +7,7 @@ use troupe_actors::fleet::FleetOptions;
 use troupe_actors::journal::Summary;
 
 use super::Requester;
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 use crate::state::recovery::{Bucket, WorkId};
 use crate::sync::run_blocking;
 
@@ -28,7 +28,7 @@ async fn resume_work(requester: &Requester, work: WorkId) {
     match result {
         Ok(()) => drop(recovery.backlog().remove(&work)),
         // The work has been removed, or another process has resumed it.
-        Err(Fault { data: Cause::NotFound | Cause::InUse, .. }) => recovery.abandon(&work),
+        Err(Fault { data: FaultKind::NotFound | FaultKind::InUse, .. }) => recovery.abandon(&work),
         Err(fault) => {
             tracing::info!("{work} cannot be recovered yet: {fault}");
             recovery.backlog().set_reason(&work, &fault.message);
@@ -45,7 +45,7 @@ async fn resume_session(requester: &Requester, id: &SessionId) -> Result<(), Fau
     let files = host.sessions.stored().files(id)?;
     let summary = run_blocking(move || Summary::read(&files)).await?;
     if host.sessions.get(id).is_some() {
-        return Err(Cause::Busy.because("a client has it open, and may go on with it"));
+        return Err(FaultKind::Busy.with_message("a client has it open, and may go on with it"));
     }
     // The daemon may have died just after the run ended, or just before it began.
     if summary.outcome.is_some() || summary.title.is_empty() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::*;
 use troupe_actors::ractor::RpcReplyPort;
-use troupe_actors::{Autonomy, Closed, Node, SessionId, SessionMsg, Status};
+use troupe_actors::{AgentNode, Autonomy, SessionId, SessionMsg, Status, StopReport};
 
 use super::{HandleRequest, Requester};
 use crate::protocol::*;
@@ -12,20 +12,20 @@ use crate::state::sessions::send_message;
 use crate::sync::run_blocking;
 
 impl HandleRequest for SessionOpen {
-    async fn handle(self, requester: &Requester) -> Result<Opened, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<OpenedSession, Fault> {
         requester.opener().open(self.options, self.servers).await
     }
 }
 
 impl HandleRequest for SessionFork {
-    async fn handle(self, requester: &Requester) -> Result<Opened, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<OpenedSession, Fault> {
         let (_guard, original) = requester.lookup().lock_session(&self.session_id).await?;
         requester.opener().fork(&original).await
     }
 }
 
 impl HandleRequest for SessionPrompt {
-    async fn handle(self, requester: &Requester) -> Result<Ran, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<RunOutcome, Fault> {
         let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
         let session = requester.opener().prepare_for_run(session, self.prompt.key.clone()).await?;
         let prompt = load_prompt(requester, &self.session_id, self.prompt).await?;
@@ -36,7 +36,7 @@ impl HandleRequest for SessionPrompt {
 }
 
 impl HandleRequest for SessionFinish {
-    async fn handle(self, requester: &Requester) -> Result<Ran, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<RunOutcome, Fault> {
         let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
         let session = requester.opener().prepare_for_run(session, None).await?;
         let outcome = requester.host.sessions.start_run(session, |handle| handle.finish());
@@ -46,7 +46,7 @@ impl HandleRequest for SessionFinish {
 }
 
 impl HandleRequest for SessionCompact {
-    async fn handle(self, requester: &Requester) -> Result<Ran, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<RunOutcome, Fault> {
         let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
         let outcome = requester.host.sessions.start_run(session, |handle| handle.compact());
         drop(guard);
@@ -55,7 +55,7 @@ impl HandleRequest for SessionCompact {
 }
 
 impl HandleRequest for SessionWait {
-    async fn handle(self, requester: &Requester) -> Result<Option<Ran>, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<Option<RunOutcome>, Fault> {
         let (guard, session) = requester.lookup().lock_session(&self.session_id).await?;
         drop(guard);
         session.wait_for_runs().await
@@ -131,19 +131,19 @@ impl HandleRequest for SessionStatus {
 }
 
 impl HandleRequest for SessionInspect {
-    async fn handle(self, requester: &Requester) -> Result<Node, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<AgentNode, Fault> {
         ask_agent(requester, &self.session_id, SessionMsg::Inspect).await
     }
 }
 
 impl HandleRequest for SessionRelease {
-    async fn handle(self, requester: &Requester) -> Result<Option<Closed>, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<Option<StopReport>, Fault> {
         requester.host.sessions.evict(&self.session_id, Duration::ZERO).await
     }
 }
 
 impl HandleRequest for SessionStop {
-    async fn handle(self, requester: &Requester) -> Result<Closed, Fault> {
+    async fn handle(self, requester: &Requester) -> Result<StopReport, Fault> {
         let _guard = requester.host.sessions.lock(&self.session_id).await;
         requester.client.deferred_opens().remove(&self.session_id);
         requester.host.sessions.stop(&self.session_id).await
@@ -188,7 +188,8 @@ async fn load_attachment(
     match attachment {
         Attachment::Image(encoded) => {
             let bytes = BASE64_STANDARD.decode(encoded).map_err(|error| {
-                Cause::InvalidParams.because(format_args!("an image is not Base64: {error}"))
+                FaultKind::InvalidParams
+                    .with_message(format_args!("an image is not Base64: {error}"))
             })?;
             run_blocking(|| troupe_actors::Attachment::image_bytes(bytes)).await
         }
@@ -197,11 +198,12 @@ async fn load_attachment(
             run_blocking(move || troupe_actors::Attachment::image(&path)).await
         }
         Attachment::Skill(name) => {
-            let not_found = || Cause::NotFound.because(format_args!("there is no skill {name}"));
+            let not_found =
+                || FaultKind::NotFound.with_message(format_args!("there is no skill {name}"));
             let session = requester.host.sessions.get(id).ok_or_else(not_found)?;
             let skill = session.handle().skills().find(|skill| skill.name == name);
             let skill = skill.ok_or_else(not_found)?.clone();
-            let arguments = match slash_command(prompt_text) {
+            let arguments = match parse_slash_command(prompt_text) {
                 Some((_, arguments)) => arguments.to_owned(),
                 None => prompt_text.to_owned(),
             };

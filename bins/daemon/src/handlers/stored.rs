@@ -40,7 +40,9 @@ impl HandleRequest for SessionBlob {
         let digest = self.digest;
         run_blocking(move || match files.read_blob(digest) {
             Ok(bytes) => Ok(BASE64_STANDARD.encode(bytes)),
-            Err(error) => Err(Cause::NotFound.because(format_args!("blob {digest}: {error}"))),
+            Err(error) => {
+                Err(FaultKind::NotFound.with_message(format_args!("blob {digest}: {error}")))
+            }
         })
         .await
     }
@@ -74,7 +76,7 @@ impl HandleRequest for SessionDiff {
         let project = requester.client.runtime_in(None).await?;
         let files = requester.host.sessions.stored().files(&self.session_id)?;
         let patch = project.runtime().session_diff(&files).await?;
-        Ok(project.runtime().masked(String::from_utf8_lossy(&patch).into_owned()))
+        Ok(project.runtime().mask_secrets(String::from_utf8_lossy(&patch).into_owned()))
     }
 }
 

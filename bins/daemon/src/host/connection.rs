@@ -19,7 +19,7 @@ use crate::handlers::{
     Requester, ResponseFuture, {self},
 };
 use crate::protocol::{
-    About, Cause, Context, DaemonStatus, DaemonStop, Fault, Hello, Method, {self},
+    Context, DaemonInfo, DaemonStatus, DaemonStop, Fault, FaultKind, Hello, Method, {self},
 };
 use crate::rpc::{
     Frame, Json, {self},
@@ -119,12 +119,12 @@ impl Connection {
         &mut self,
         message: Result<String, Fault>,
     ) -> (Option<Value>, Result<ResponseFuture, Fault>) {
-        match message.and_then(|text| Frame::read(&text)) {
+        match message.and_then(|text| Frame::parse(&text)) {
             Ok(Frame { id, method: Some(method), params, .. }) => {
                 (id, self.dispatch(&method, params).await)
             }
             Ok(Frame { id, .. }) => {
-                let fault = Cause::InvalidRequest.because("a request needs a `method`");
+                let fault = FaultKind::InvalidRequest.with_message("a request needs a `method`");
                 (id.or(Some(Value::Null)), Err(fault))
             }
             Err(fault) => (Some(Value::Null), Err(fault)),
@@ -139,7 +139,7 @@ impl Connection {
         outbox_slot: OwnedPermit<String>,
     ) {
         let mut frame = catch_panic("request", response)
-            .map(|result| id.map(|id| Frame::response(id, result.flatten())));
+            .map(|result| id.map(|id| Frame::encode_response(id, result.flatten())));
 
         // The first poll queues the request for its lock, so requests take effect in order.
         let first_poll = poll_fn(|context| Poll::Ready(frame.poll_unpin(context)));
@@ -172,20 +172,20 @@ impl Connection {
         }
 
         match method {
-            Hello::NAME => Ok(ready(rpc::json(&self.handle_hello(params).await?)).boxed()),
-            DaemonStatus::NAME => Ok(ready(rpc::json(&self.host.status())).boxed()),
+            Hello::NAME => Ok(ready(rpc::to_json(&self.handle_hello(params).await?)).boxed()),
+            DaemonStatus::NAME => Ok(ready(rpc::to_json(&self.host.status())).boxed()),
             DaemonStop::NAME => {
-                let request: DaemonStop = rpc::params(method, params)?;
+                let request: DaemonStop = rpc::parse_params(method, params)?;
                 let host = self.host.clone();
-                Ok(async move { rpc::json(&host.stop(request.into()).await) }.boxed())
+                Ok(async move { rpc::to_json(&host.stop(request.into()).await) }.boxed())
             }
-            _ => Err(Cause::InvalidRequest.because("send `hello` first")),
+            _ => Err(FaultKind::InvalidRequest.with_message("send `hello` first")),
         }
     }
 
-    async fn handle_hello(&mut self, params: Option<Json>) -> Result<About, Fault> {
+    async fn handle_hello(&mut self, params: Option<Json>) -> Result<DaemonInfo, Fault> {
         check_protocol_version(params.clone())?;
-        let Hello { mut context, .. } = rpc::params(Hello::NAME, params)?;
+        let Hello { mut context, .. } = rpc::parse_params(Hello::NAME, params)?;
         if let Transport::WebSocket(token_context) = &self.transport {
             context.inherit(token_context);
         }
@@ -194,7 +194,11 @@ impl Connection {
         let has_token = matches!(self.transport, Transport::WebSocket(_));
         let requester = Requester::connect(self.host.clone(), context, has_token, &self.outbox);
         handlers::resume_backlog(self.requester.insert(Arc::new(requester))).await;
-        Ok(About { protocol: protocol::VERSION, version: crate::VERSION.into(), cwd: cwd.into() })
+        Ok(DaemonInfo {
+            protocol: protocol::VERSION,
+            version: crate::VERSION.into(),
+            cwd: cwd.into(),
+        })
     }
 
     async fn finish(mut self) {
@@ -230,11 +234,11 @@ fn check_protocol_version(hello_params: Option<Json>) -> Result<(), Fault> {
         protocol: u32,
     }
 
-    let AnyHello { protocol: requested } = rpc::params(Hello::NAME, hello_params)?;
+    let AnyHello { protocol: requested } = rpc::parse_params(Hello::NAME, hello_params)?;
     if requested == protocol::VERSION {
         return Ok(());
     }
-    Err(Cause::Version.because(format_args!(
+    Err(FaultKind::Version.with_message(format_args!(
         "the daemon is Troupe {} and speaks protocol {}, not {requested}. After an upgrade, run \
          `troupe daemon stop` and `troupe daemon start`; what is running goes on",
         crate::VERSION,
@@ -247,7 +251,7 @@ fn canonical_cwd(context: &Context) -> Result<String, Fault> {
     let cwd = match &context.cwd {
         Some(cwd) if cwd.is_relative() || !cwd.is_dir() => {
             let message = format!("cwd is not the absolute path of a folder: {}", cwd.display());
-            return Err(Cause::InvalidParams.because(message));
+            return Err(FaultKind::InvalidParams.with_message(message));
         }
         Some(cwd) => cwd.as_path(),
         None => ".".as_ref(),

@@ -12,8 +12,8 @@ pub(crate) use connection::Transport;
 use futures_util::{Sink, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 
-use crate::paths::Paths;
-use crate::protocol::{FRAME_BYTES, Fault};
+use crate::paths::DaemonPaths;
+use crate::protocol::{Fault, MAX_MESSAGE_BYTES};
 use crate::rpc;
 use crate::state::recovery::RecoveryStore;
 use crate::state::{HostState, StopMode};
@@ -33,7 +33,7 @@ impl Host {
     /// Creates a host that stores its sessions under `home`. Their runs end with this process.
     pub fn new(home: impl Into<PathBuf>) -> Self {
         let home = absolute(&home.into());
-        let recovery = RecoveryStore::disabled(Paths::of(&home));
+        let recovery = RecoveryStore::disabled(DaemonPaths::new(&home));
         Self { state: Arc::new(HostState::new(home, recovery, None)) }
     }
 
@@ -73,9 +73,13 @@ impl Host {
         reader: impl AsyncRead,
         writer: impl AsyncWrite,
     ) {
-        let max_bytes = if transport.has_limits() { FRAME_BYTES } else { usize::MAX };
-        self.serve_messages(transport, rpc::lines_of(reader, max_bytes), rpc::lines_to(writer))
-            .await;
+        let max_bytes = if transport.has_limits() { MAX_MESSAGE_BYTES } else { usize::MAX };
+        self.serve_messages(
+            transport,
+            rpc::read_lines(reader, max_bytes),
+            rpc::write_lines(writer),
+        )
+        .await;
     }
 
     /// Serves one client until it disconnects or the host stops. A fault in `incoming` is sent to

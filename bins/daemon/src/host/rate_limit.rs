@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use crate::protocol::{Cause, Fault, FleetNext, McpSend, Method, SessionNext};
+use crate::protocol::{Fault, FaultKind, FleetNext, McpSend, Method, SessionNext};
 
 const MAX_IN_FLIGHT: usize = 4096;
 const REQUESTS_PER_SECOND: f64 = 2000.0;
@@ -24,7 +24,7 @@ impl RequestLimiter {
     pub(super) fn admit(&mut self, method: &str, in_flight: usize) -> Result<(), Fault> {
         // The requests in flight may be waiting for an `mcp.send`.
         if in_flight >= MAX_IN_FLIGHT && method != McpSend::NAME {
-            return Err(Cause::TooMany.because(format_args!(
+            return Err(FaultKind::TooMany.with_message(format_args!(
                 "a connection may have {MAX_IN_FLIGHT} requests under way; wait for one"
             )));
         }
@@ -34,7 +34,7 @@ impl RequestLimiter {
 
         self.refill();
         if self.tokens < 1.0 {
-            return Err(Cause::TooMany.because(format_args!(
+            return Err(FaultKind::TooMany.with_message(format_args!(
                 "a connection may send {REQUESTS_PER_SECOND} requests a second, and {BURST} at once; \
                  slow down"
             )));

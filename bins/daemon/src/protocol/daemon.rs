@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use troupe_actors::fleet::FleetProgress;
-use troupe_actors::{Node, Timestamp};
+use troupe_actors::{AgentNode, Timestamp};
 
 /// MCP servers by name, each in the format of `mcpServers`. The client itself serves a server given
 /// as `{"type": "client", "id": "…"}`, through `mcp.message` and `mcp.send`.
@@ -119,7 +119,7 @@ super::results! {
     }
 
     /// The daemon's reply to `hello`.
-    pub struct About {
+    pub struct DaemonInfo {
         /// The version of the protocol.
         pub protocol: u32,
         /// The version of Troupe.
@@ -129,8 +129,7 @@ super::results! {
     }
 
     /// A daemon's status.
-    #[schemars(rename = "DaemonStanding")]
-    pub struct Standing {
+    pub struct DaemonStatusReport {
         /// The version of the protocol.
         pub protocol: u32,
         /// The version of Troupe.
@@ -151,11 +150,11 @@ super::results! {
         pub fleets: usize,
         /// Work that an earlier daemon left running, and that has not resumed. Each `hello` tries
         /// again.
-        pub waiting: Vec<Waiting>,
+        pub waiting: Vec<PendingRecovery>,
     }
 
     /// A session or a fleet that could not be resumed yet.
-    pub struct Waiting {
+    pub struct PendingRecovery {
         /// Such as `session 4f2k9x7abc` or `fleet nightly`.
         pub work: String,
         /// Why the work has not resumed.
@@ -163,25 +162,25 @@ super::results! {
     }
 
     /// The sessions and fleets that a daemon has in memory.
-    pub struct Tree {
+    pub struct DaemonTree {
         /// The sessions that clients have opened, the oldest first.
-        pub sessions: Vec<Node>,
+        pub sessions: Vec<AgentNode>,
         /// The running fleets.
-        pub fleets: Vec<FleetBranch>,
+        pub fleets: Vec<FleetNode>,
     }
 
     /// A running fleet and its agents.
-    pub struct FleetBranch {
+    pub struct FleetNode {
         /// The fleet's name.
         pub fleet_id: String,
         /// How many tasks are in each state.
         pub progress: FleetProgress,
         /// The sessions of the running tasks.
-        pub agents: Vec<Node>,
+        pub agents: Vec<AgentNode>,
     }
 
     /// The credentials for a WebSocket connection.
-    pub struct Pass {
+    pub struct WebCredentials {
         /// The token, or the ticket.
         pub token: String,
         /// The WebSocket's address, as `HOST:PORT`.
@@ -189,7 +188,7 @@ super::results! {
     }
 
     /// The work that was running when the daemon stopped.
-    pub struct Stopped {
+    pub struct StopSummary {
         /// How many sessions were running.
         pub sessions: usize,
         /// How many fleets were running.

@@ -19,14 +19,13 @@ super::results! {
         pub message: String,
         /// The kind of fault, for programs to match on.
         #[serde(default)]
-        pub data: Cause,
+        pub data: FaultKind,
     }
 
     /// The kind of a fault. Later releases may add kinds.
     #[derive(Default, PartialEq, Eq)]
     #[serde(tag = "kind", rename_all = "snake_case")]
-    #[schemars(rename = "FaultCause")]
-    pub enum Cause {
+    pub enum FaultKind {
         /// The message is not JSON.
         NotJson,
         /// The message is not a request, or it came before `hello`.
@@ -82,9 +81,9 @@ super::results! {
     }
 }
 
-impl Cause {
+impl FaultKind {
     /// Makes a fault of this kind with `message`.
-    pub fn because(self, message: impl Display) -> Fault {
+    pub fn with_message(self, message: impl Display) -> Fault {
         let code = match self {
             Self::NotJson => -32700,
             Self::InvalidRequest | Self::TooLarge => -32600,
@@ -128,7 +127,7 @@ impl Cause {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Cause::classify(&error).because(error)
+        FaultKind::classify(&error).with_message(error)
     }
 }
 

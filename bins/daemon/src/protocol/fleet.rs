@@ -10,7 +10,7 @@ use troupe_actors::fleet::{
 };
 use troupe_actors::{Autonomy, Budget, Effort, ModelName, Timestamp, ToolMode};
 
-use super::{Cause, Fault, Servers, parse_answer_schema};
+use super::{Fault, FaultKind, Servers, parse_answer_schema};
 
 /// Declares params that only name a fleet.
 macro_rules! fleet_params {
@@ -147,7 +147,9 @@ impl FleetStart {
                 let tasks: Result<Vec<_>, _> = tasks.iter().cloned().map(Task::build).collect();
                 FleetPlan::new(tasks?)
             }
-            _ => return Err(Cause::InvalidParams.because("give either a `file` or `tasks`")),
+            _ => {
+                return Err(FaultKind::InvalidParams.with_message("give either a `file` or `tasks`"));
+            }
         };
 
         plan.cwd = self.cwd.clone();
@@ -182,7 +184,7 @@ impl Task {
 
 super::results! {
     /// A fleet that has been started or resumed.
-    pub struct Launched {
+    pub struct LaunchedFleet {
         /// The fleet's name.
         pub fleet_id: String,
         /// Warnings from the launch, for the user.
@@ -190,7 +192,7 @@ super::results! {
     }
 
     /// A fleet's status, as read from its journal.
-    pub struct FleetStanding {
+    pub struct FleetStatusReport {
         /// The fleet's name.
         pub fleet_id: String,
         /// The fleet's project folder.
@@ -206,7 +208,7 @@ super::results! {
     }
 }
 
-impl From<StoredFleet> for FleetStanding {
+impl From<StoredFleet> for FleetStatusReport {
     fn from(fleet: StoredFleet) -> Self {
         let StoredFleet { id, cwd, is_running, updated, progress, tasks, .. } = fleet;
         Self { fleet_id: id, cwd, is_running, updated: updated.into(), progress, tasks }

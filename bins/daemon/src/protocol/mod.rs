@@ -8,7 +8,7 @@ mod schema;
 mod session;
 
 pub use daemon::*;
-pub use fault::{Cause, Fault};
+pub use fault::{Fault, FaultKind};
 pub use fleet::*;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub use session::*;
 /// The protocol's version. It is raised only for a change that would break a client.
 pub const VERSION: u32 = 1;
 /// The most bytes that a client may send in one message.
-pub const FRAME_BYTES: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The JSON Schema of every method.
 pub const SCHEMA: &str = include_str!("../../protocol.schema.json");
 
@@ -34,11 +34,11 @@ pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 macro_rules! with_methods {
     ($then:ident) => {
         $then! {
-            "hello": Hello => About,
-            "daemon.status": DaemonStatus => Standing,
-            "daemon.inspect": DaemonInspect => Tree,
-            "daemon.token": DaemonToken => Pass,
-            "daemon.stop": DaemonStop => Stopped,
+            "hello": Hello => DaemonInfo,
+            "daemon.status": DaemonStatus => DaemonStatusReport,
+            "daemon.inspect": DaemonInspect => DaemonTree,
+            "daemon.token": DaemonToken => WebCredentials,
+            "daemon.stop": DaemonStop => StopSummary,
             "daemon.gc": DaemonGc => troupe_actors::cleanup::CleanupReport,
             "models.list": ModelsList => Vec<troupe_actors::KnownModel>,
             "mcp.check": McpCheck => Vec<troupe_actors::mcp::ServerReport>,
@@ -46,12 +46,12 @@ macro_rules! with_methods {
             "text.mask": TextMask => String,
             "subscription.close": SubscriptionClose => (),
 
-            "session.open": SessionOpen => Opened,
-            "session.fork": SessionFork => Opened,
-            "session.prompt": SessionPrompt => Ran,
-            "session.finish": SessionFinish => Ran,
-            "session.compact": SessionCompact => Ran,
-            "session.wait": SessionWait => Option<Ran>,
+            "session.open": SessionOpen => OpenedSession,
+            "session.fork": SessionFork => OpenedSession,
+            "session.prompt": SessionPrompt => RunOutcome,
+            "session.finish": SessionFinish => RunOutcome,
+            "session.compact": SessionCompact => RunOutcome,
+            "session.wait": SessionWait => Option<RunOutcome>,
             "session.steer": SessionSteer => (),
             "session.interrupt": SessionInterrupt => (),
             "session.approve": SessionApprove => (),
@@ -60,11 +60,11 @@ macro_rules! with_methods {
             "session.set_model": SessionSetModel => (),
             "session.stop_job": SessionStopJob => (),
             "session.status": SessionStatus => troupe_actors::Status,
-            "session.inspect": SessionInspect => troupe_actors::Node,
+            "session.inspect": SessionInspect => troupe_actors::AgentNode,
             "session.subscribe": SessionSubscribe => Subscribed,
             "session.next": SessionNext => Batch<Update>,
-            "session.release": SessionRelease => Option<troupe_actors::Closed>,
-            "session.stop": SessionStop => troupe_actors::Closed,
+            "session.release": SessionRelease => Option<troupe_actors::StopReport>,
+            "session.stop": SessionStop => troupe_actors::StopReport,
             "session.list": SessionList => Vec<troupe_actors::journal::Summary>,
             "session.summary": SessionSummary => troupe_actors::journal::Summary,
             "session.prompts": SessionPrompts => Vec<PastPrompt>,
@@ -74,15 +74,15 @@ macro_rules! with_methods {
             "session.diff": SessionDiff => String,
             "session.remove": SessionRemove => (),
 
-            "fleet.start": FleetStart => Launched,
-            "fleet.resume": FleetResume => Launched,
+            "fleet.start": FleetStart => LaunchedFleet,
+            "fleet.resume": FleetResume => LaunchedFleet,
             "fleet.subscribe": FleetSubscribe => Subscribed,
             "fleet.next": FleetNext => Batch<troupe_actors::fleet::FleetUpdate>,
             "fleet.wait": FleetWait => troupe_actors::fleet::FleetResult,
             "fleet.cancel": FleetCancel => (),
-            "fleet.inspect": FleetInspect => Vec<troupe_actors::Node>,
-            "fleet.status": FleetStatus => FleetStanding,
-            "fleet.list": FleetList => Vec<FleetStanding>,
+            "fleet.inspect": FleetInspect => Vec<troupe_actors::AgentNode>,
+            "fleet.status": FleetStatus => FleetStatusReport,
+            "fleet.list": FleetList => Vec<FleetStatusReport>,
             "fleet.merge": FleetMerge => Vec<troupe_actors::fleet::Merged>,
             "fleet.remove": FleetRemove => troupe_actors::cleanup::CleanupReport,
         }

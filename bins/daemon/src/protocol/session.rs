@@ -14,7 +14,7 @@ use troupe_actors::{
     SessionId, SessionOptions, ToolMode,
 };
 
-use super::{Cause, Fault, Servers};
+use super::{Fault, FaultKind, Servers};
 
 /// Declares params whose first field names a session.
 macro_rules! session_params {
@@ -223,7 +223,7 @@ impl<T: Into<String>> From<T> for Prompt {
 
 super::results! {
     /// A session that is open.
-    pub struct Opened {
+    pub struct OpenedSession {
         /// The session's id.
         pub session_id: SessionId,
         /// The model that the session was opened with.
@@ -253,7 +253,7 @@ super::results! {
     }
 
     /// How a run ended.
-    pub struct Ran {
+    pub struct RunOutcome {
         /// The run's result.
         #[serde(flatten)]
         pub result: RunResult,
@@ -351,7 +351,7 @@ impl Update {
 impl Prompt {
     /// Attaches the skill or command that the text names as `/name`. Returns whether there is one.
     pub fn attach_named_skill(&mut self, skills: &[Skill]) -> bool {
-        let Some((name, _)) = slash_command(&self.text) else { return false };
+        let Some((name, _)) = parse_slash_command(&self.text) else { return false };
         let name = name.to_lowercase();
         if !skills.iter().any(|skill| skill.name == name) {
             return false;
@@ -362,7 +362,7 @@ impl Prompt {
 }
 
 /// The name and the arguments, if `text` has the form `/name arguments`.
-pub(crate) fn slash_command(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn parse_slash_command(text: &str) -> Option<(&str, &str)> {
     let command = text.strip_prefix('/')?;
     let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
     Some((name, arguments.trim()))
@@ -371,7 +371,7 @@ pub(crate) fn slash_command(text: &str) -> Option<(&str, &str)> {
 /// Parses the JSON Schema that an agent's answer must fit.
 pub(crate) fn parse_answer_schema(schema: Value) -> Result<Schema, Fault> {
     Schema::new(schema)
-        .map_err(|error| Cause::InvalidParams.because(format_args!("schema: {error}")))
+        .map_err(|error| FaultKind::InvalidParams.with_message(format_args!("schema: {error}")))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ use self::origin_check::OriginCheck;
 use self::unix_socket::UnixSocket;
 use self::web::WebServer;
 use crate::host::Host;
-use crate::paths::Paths;
+use crate::paths::DaemonPaths;
 use crate::state::StopMode;
 use crate::state::recovery::RecoveryStore;
 use crate::sync::{TaskGroup, block_in_place};
@@ -43,12 +43,12 @@ pub struct ServerOptions {
     /// Sites other than the daemon's own whose pages may connect, given a token.
     pub origins: Vec<url::Origin>,
     /// How long a session that neither runs nor is followed stays in memory.
-    pub idle: Duration,
+    pub idle_timeout: Duration,
 }
 
 impl Default for ServerOptions {
     fn default() -> Self {
-        Self { listen: None, origins: Vec::new(), idle: Duration::from_secs(300) }
+        Self { listen: None, origins: Vec::new(), idle_timeout: Duration::from_secs(300) }
     }
 }
 
@@ -84,7 +84,7 @@ pub struct Server {
 impl Server {
     /// Becomes the daemon of `home`. A home folder has at most one daemon.
     pub async fn bind(home: &Path, options: ServerOptions) -> Result<Self, ServerError> {
-        let paths = Paths::of(home);
+        let paths = DaemonPaths::new(home);
         let file_error = |error| ServerError::Files(paths.folder().into(), error);
         let socket_path = paths.socket().map_err(file_error)?;
         let lock_file = block_in_place(|| {
@@ -108,7 +108,7 @@ impl Server {
             socket,
             port,
             web,
-            idle_timeout: options.idle,
+            idle_timeout: options.idle_timeout,
             connections,
             background: TaskGroup::default(),
         })
@@ -193,7 +193,7 @@ impl fmt::Debug for Server {
 /// free.
 async fn bind_port(
     requested: Option<SocketAddr>,
-    paths: &Paths,
+    paths: &DaemonPaths,
 ) -> Result<(TcpListener, SocketAddr), ServerError> {
     if let Some(address) = requested {
         return listen(address).await;

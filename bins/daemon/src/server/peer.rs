@@ -2,15 +2,15 @@
 
 use tokio::net::UnixStream;
 
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 
 pub(super) fn check(stream: &UnixStream) -> Result<(), Fault> {
-    let peer = stream.peer_cred().map_err(|error| Cause::Forbidden.because(error))?;
+    let peer = stream.peer_cred().map_err(|error| FaultKind::Forbidden.with_message(error))?;
     if peer.uid() != rustix::process::geteuid().as_raw() {
-        return Err(Cause::Forbidden.because("this daemon is another user's"));
+        return Err(FaultKind::Forbidden.with_message("this daemon is another user's"));
     }
     if is_more_confined(peer.pid()) {
-        return Err(Cause::Forbidden.because(
+        return Err(FaultKind::Forbidden.with_message(
             "this process is confined and the daemon is not, as with an agent's command below \
              `--auto high`, so it may not use the daemon",
         ));

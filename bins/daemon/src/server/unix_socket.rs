@@ -59,7 +59,7 @@ pub(super) async fn serve(host: Host, mut stream: UnixStream) {
         }
         Err(fault) => {
             tracing::info!("a connection was refused: {fault}");
-            let refusal = Frame::response(Value::Null, Err(fault)) + "\n";
+            let refusal = Frame::encode_response(Value::Null, Err(fault)) + "\n";
             let _ = stream.write_all(refusal.as_bytes()).await;
         }
     }

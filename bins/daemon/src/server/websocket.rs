@@ -19,12 +19,12 @@ use tokio_util::sync::PollSender;
 
 use super::CLOSE_TIMEOUT;
 use crate::host::{Host, Transport};
-use crate::protocol::{Cause, Context, FRAME_BYTES, Fault};
+use crate::protocol::{Context, Fault, FaultKind, MAX_MESSAGE_BYTES};
 use crate::rpc;
 
 pub(super) async fn serve(host: Host, token_context: Arc<Context>, upgrade: OnUpgrade) {
     let Ok(stream) = upgrade.await.map(TokioIo::new) else { return };
-    let limit = Some(FRAME_BYTES);
+    let limit = Some(MAX_MESSAGE_BYTES);
     let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
     let socket = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
 
@@ -47,10 +47,12 @@ fn decode(
 ) -> Option<Result<String, Fault>> {
     let (code, fault) = match message {
         Ok(Message::Text(text)) => return Some(Ok(text.to_string())),
-        Ok(Message::Binary(_)) => (CloseCode::Unsupported, Cause::NotJson.because("send text")),
+        Ok(Message::Binary(_)) => {
+            (CloseCode::Unsupported, FaultKind::NotJson.with_message("send text"))
+        }
         Ok(_) => return None,
         Err(Error::Capacity(_)) => (CloseCode::Size, rpc::too_large()),
-        Err(_) => (CloseCode::Protocol, Cause::NotJson.because("the frame is damaged")),
+        Err(_) => (CloseCode::Protocol, FaultKind::NotJson.with_message("the frame is damaged")),
     };
     close_frame.get_or_init(|| CloseFrame { code, reason: fault.message.clone().into() });
     Some(Err(fault))

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use troupe_actors::fleet::{FleetHandle, FleetProgress, FleetUpdate, StoredFleet};
 use troupe_actors::ractor::ActorStatus;
 
-use crate::protocol::{Cause, Fault, FleetBranch, Launched};
+use crate::protocol::{Fault, FaultKind, FleetNode, LaunchedFleet};
 use crate::state::recovery::{Bucket, RecoveryStore, WorkId};
 use crate::state::runtimes::ProjectRuntime;
 use crate::sync::{KeyedMutex, KeyedMutexGuard, Shutdown, TaskGroup, lock, run_blocking};
@@ -32,9 +32,9 @@ impl LiveFleet {
         self.handle.actor().get_status() < ActorStatus::Draining
     }
 
-    pub(crate) async fn inspect(&self) -> FleetBranch {
+    pub(crate) async fn inspect(&self) -> FleetNode {
         let agents = self.handle.inspect().await;
-        FleetBranch { fleet_id: self.handle.id().into(), progress: *lock(&self.progress), agents }
+        FleetNode { fleet_id: self.handle.id().into(), progress: *lock(&self.progress), agents }
     }
 
     /// Keeps the progress up to date until the fleet ends. Returns whether the fleet was cut short.
@@ -101,7 +101,7 @@ impl FleetRegistry {
         }
         // This fails for an id that no fleet has.
         self.read_stored(id).await?;
-        Err(Cause::NotOpen.because(format_args!(
+        Err(FaultKind::NotOpen.with_message(format_args!(
             "fleet {id} is not running here; `fleet.status` reads it, and `fleet.resume` goes on"
         )))
     }
@@ -140,9 +140,9 @@ impl FleetRegistry {
         self: &Arc<Self>,
         handle: FleetHandle,
         project: Arc<ProjectRuntime>,
-    ) -> Launched {
+    ) -> LaunchedFleet {
         let id = handle.id().to_owned();
-        let launched = Launched { fleet_id: id.clone(), warnings: handle.warnings().into() };
+        let launched = LaunchedFleet { fleet_id: id.clone(), warnings: handle.warnings().into() };
         tracing::info!(fleet = id, "a fleet was launched");
 
         let fleet = Arc::new(LiveFleet {

@@ -24,7 +24,7 @@ use self::recovery::RecoveryStore;
 use self::runtimes::RuntimeFactory;
 use self::sessions::{LiveSession, SessionRegistry};
 use crate::protocol::{
-    DaemonStop, Standing, Stopped, {self},
+    DaemonStatusReport, DaemonStop, StopSummary, {self},
 };
 use crate::sync::{Shutdown, TaskGroup};
 
@@ -86,9 +86,9 @@ impl HostState {
         }
     }
 
-    pub(crate) fn status(&self) -> Standing {
+    pub(crate) fn status(&self) -> DaemonStatusReport {
         let sessions = self.sessions.all();
-        Standing {
+        DaemonStatusReport {
             protocol: protocol::VERSION,
             version: crate::VERSION.into(),
             pid: std::process::id(),
@@ -103,11 +103,11 @@ impl HostState {
     }
 
     /// Stops all work, and waits until worktrees are committed and journals are unlocked.
-    pub(crate) async fn stop(self: &Arc<Self>, mode: StopMode) -> Stopped {
+    pub(crate) async fn stop(self: &Arc<Self>, mode: StopMode) -> StopSummary {
         self.shutdown.begin(mode == StopMode::Pause && self.recovery.is_enabled());
         let (running, idle): (Vec<_>, Vec<_>) =
             self.sessions.all().into_iter().partition(|session| session.is_running());
-        let stopped = Stopped { sessions: running.len(), fleets: self.fleets.running().len() };
+        let stopped = StopSummary { sessions: running.len(), fleets: self.fleets.running().len() };
         tracing::info!(?mode, stopped.sessions, stopped.fleets, "the host is stopping");
 
         // This is a task of its own, because the client that asked may disconnect.
@@ -126,7 +126,7 @@ impl HostState {
             }
         } else {
             self.recovery.abandon_backlog();
-            join_all(projects.iter().map(|project| project.runtime().wind_down())).await;
+            join_all(projects.iter().map(|project| project.runtime().shut_down_shared())).await;
         }
 
         self.fleets.wait_until_stopped().await;

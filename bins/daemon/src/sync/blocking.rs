@@ -2,7 +2,7 @@
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 
 /// Runs `work` on a blocking thread. This is for work that can take long, such as reading a
 /// journal.
@@ -11,7 +11,7 @@ pub(crate) async fn run_blocking<T: Send + 'static, E: Into<Fault> + Send + 'sta
 ) -> Result<T, Fault> {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result.map_err(Into::into),
-        Err(join_error) => Err(Cause::Failed.because(join_error)),
+        Err(join_error) => Err(FaultKind::Failed.with_message(join_error)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 
 #[derive(Default)]
 pub(crate) struct Shutdown {
@@ -32,7 +32,7 @@ impl Shutdown {
     /// Refuses new work once the shutdown has begun.
     pub(crate) fn check_not_begun(&self) -> Result<(), Fault> {
         if self.has_begun() {
-            return Err(Cause::Gone.because("the daemon is stopping"));
+            return Err(FaultKind::Gone.with_message("the daemon is stopping"));
         }
         Ok(())
     }
@@ -57,5 +57,6 @@ impl Shutdown {
 
 /// The answer to a client that was waiting for a run or a fleet when the daemon paused it.
 pub(crate) fn paused_fault() -> Fault {
-    Cause::Gone.because("the daemon has stopped; `troupe daemon start` goes on with this work")
+    FaultKind::Gone
+        .with_message("the daemon has stopped; `troupe daemon start` goes on with this work")
 }

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 
 /// Owns a set of tasks. Clones share the set. Dropping the group does not abort its tasks.
 #[derive(Clone, Default)]
@@ -51,7 +51,7 @@ pub(crate) fn catch_panic<F: Future>(
     AssertUnwindSafe(work).catch_unwind().map(move |result| {
         result.map_err(|_| {
             tracing::error!(task = name, "a task panicked");
-            Cause::Failed.because("Troupe has a bug here; its log says where")
+            FaultKind::Failed.with_message("Troupe has a bug here; its log says where")
         })
     })
 }
@@ -64,7 +64,7 @@ mod tests {
     async fn a_panic_becomes_a_fault_and_does_not_hold_up_the_group() {
         let tasks = TaskGroup::default();
         let result: Result<(), Fault> = tasks.run("test", async { panic!("on purpose") }).await;
-        assert_eq!(result.unwrap_err().data, Cause::Failed);
+        assert_eq!(result.unwrap_err().data, FaultKind::Failed);
         tasks.wait().await;
     }
 }

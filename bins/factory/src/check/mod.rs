@@ -14,13 +14,13 @@ use report::CheckResult;
 use transcript::{ProbeTranscript, fill_template};
 use troupe_actors::fleet::FleetTask;
 use troupe_actors::journal::{Reader, SessionFiles};
-use troupe_actors::{Digest, ModelName, Moment, RuntimeOptions, Verdict, text};
+use troupe_actors::{Digest, ModelName, RuleContext, RuntimeOptions, Verdict, text};
 
-use crate::conduct::Conduct;
 use crate::error::Result;
-use crate::execution::{News, Work};
+use crate::execution::{FactoryProgress, RunContext};
 use crate::runs::files::write_atomically;
-use crate::runs::{DESIGN_FILE, RESULT, Run, Variant};
+use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, Variant};
+use crate::session_stats::SessionStats;
 use crate::trials::{
     Trial, TrialSpec, TrialSubject, {self},
 };
@@ -31,15 +31,16 @@ const PROBE_TIMEOUT: Duration = Duration::from_mins(10);
 const SMALL_WINDOW_TOKENS: u32 = 5000;
 
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     model: &Option<ModelName>,
     rounds: NonZeroU32,
 ) -> Result<CheckResult> {
-    if let Some(finished) = run.read(RESULT)? {
+    if let Some(finished) = run.read(RESULT_FILE)? {
         return Ok(finished);
     }
-    let specs = run.once(DESIGN_FILE, async { plan_trials(context, model, rounds) }).await?;
+    let specs =
+        run.load_or_compute(DESIGN_FILE, async { plan_trials(context, model, rounds) }).await?;
 
     let mut runtimes = HashMap::new();
     for spec in &specs {
@@ -54,20 +55,25 @@ pub(crate) async fn run(
             context.start_runtime(&variant_for(conditions, &spec.model), &[], add_rule).await?;
         runtimes.insert(spec.variant.clone(), runtime);
     }
-    context.tell(News::Step(format!("checking {}", text::count(PROBES.len(), "behaviour")))).await;
+    context
+        .send_progress(FactoryProgress::Step(format!(
+            "checking {}",
+            text::count(PROBES.len(), "behaviour")
+        )))
+        .await;
     trials::run_trials(context, run, &specs, runtimes, ProbeTrials).await?;
 
     let result = CheckResult::new(specs[0].model.clone(), &Trial::load_all(run)?, context.spent()?);
     write_atomically(&run.path("profile.toml"), &result.profile)?;
     if result.is_complete() {
-        run.write(RESULT, &result)?;
+        run.write(RESULT_FILE, &result)?;
     }
     Ok(result)
 }
 
 /// A trial's variant is named after its probe's conditions, so that such probes share a runtime.
 fn plan_trials(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     model: &Option<ModelName>,
     rounds: NonZeroU32,
 ) -> Result<Vec<TrialSpec>> {
@@ -100,7 +106,7 @@ fn variant_for(conditions: Conditions, model: &ModelName) -> Variant {
     }
 }
 
-fn nudge_rule(moment: &Moment<'_>) -> Option<Verdict> {
+fn nudge_rule(moment: &RuleContext<'_>) -> Option<Verdict> {
     if !moment.is_ending() || moment.answer().to_uppercase().contains(NUDGE_WORD) {
         return None;
     }
@@ -144,7 +150,7 @@ impl TrialSubject for ProbeTrials {
         spec: &TrialSpec,
         root: &Path,
         files: &SessionFiles,
-        stats: &Conduct,
+        stats: &SessionStats,
     ) -> Result<Option<String>> {
         let mut events = Vec::new();
         for record in Reader::open(files)? {

@@ -1,12 +1,12 @@
 //! The result of a check: a grade for each behaviour, and a draft profile.
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::{ModelName, Outcome, SessionId, Tally, text};
+use troupe_actors::{ModelName, Outcome, SessionId, Spend, text};
 
 use super::probes::{
     PROBES, Probe, {self},
 };
-use crate::report::{Document, Findings, Tone, format};
+use crate::report::{Document, StepResult, Tone, format};
 use crate::runs::Run;
 use crate::trials::{Grade, Trial};
 
@@ -16,11 +16,11 @@ pub(crate) struct CheckResult {
     behaviours: Vec<Behaviour>,
     /// A draft of the model's profile, as TOML.
     pub(super) profile: String,
-    spent: Tally,
+    spent: Spend,
 }
 
 impl CheckResult {
-    pub(super) fn new(model: ModelName, trials: &[Trial], spent: Tally) -> Self {
+    pub(super) fn new(model: ModelName, trials: &[Trial], spent: Spend) -> Self {
         let behaviours: Vec<_> = PROBES.iter().map(|probe| Behaviour::new(probe, trials)).collect();
         let has_prices = trials.iter().all(|trial| trial.cost_usd.is_some());
         let profile = draft_profile(&model, &behaviours, has_prices);
@@ -37,7 +37,7 @@ impl CheckResult {
     }
 }
 
-impl Findings for CheckResult {
+impl StepResult for CheckResult {
     const KIND: &str = "check";
 
     fn describe(&self, _: &Run, document: &mut Document) {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use troupe_actors::{Event, Outcome, Reply, text};
+use troupe_actors::{Event, ModelResponse, Outcome, text};
 
-use crate::conduct::Conduct;
+use crate::session_stats::SessionStats;
 
 /// Replaces `{word}` with the code word, and `{filler}` with about 1,200 tokens of empty text.
 pub(super) fn fill_template(template: &str, word: &str) -> String {
@@ -25,12 +25,12 @@ pub(super) struct ProbeTranscript<'a> {
     /// The trial's code word.
     pub(super) word: &'a str,
     pub(super) folder: &'a Path,
-    pub(super) stats: &'a Conduct,
+    pub(super) stats: &'a SessionStats,
     pub(super) events: Vec<Event>,
 }
 
 impl ProbeTranscript<'_> {
-    pub(super) fn replies(&self) -> impl Iterator<Item = &Arc<Reply>> {
+    pub(super) fn replies(&self) -> impl Iterator<Item = &Arc<ModelResponse>> {
         self.events.iter().filter_map(|event| match event {
             Event::Response(reply) => Some(reply),
             _ => None,

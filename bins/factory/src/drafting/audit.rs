@@ -6,19 +6,20 @@ use troupe_actors::journal::{
     Reader, {self},
 };
 use troupe_actors::{
-    Autonomy, Event, ModelName, Outcome, RuntimeOptions, SessionOptions, Verdict, Wording, text,
+    Autonomy, Event, ModelName, Outcome, PromptPreview, RuntimeOptions, SessionOptions, Verdict,
+    text,
 };
 
 use super::{quote_passages, review_proposals};
-use crate::conduct::name_of;
 use crate::error::{Error, Result};
-use crate::execution::agents::Panel;
-use crate::execution::{News, Work};
+use crate::execution::agents::AnalystAgents;
+use crate::execution::{FactoryProgress, RunContext};
 use crate::proposal::{
     Change, Draft, Edit, Instructions, Proposal, ProposalStore, principles, {self},
 };
-use crate::report::{Document, Findings, Tone, format};
-use crate::runs::{RESULT, Run, Variant};
+use crate::report::{Document, StepResult, Tone, format};
+use crate::runs::{RESULT_FILE, Run, Variant};
+use crate::session_stats::variant_name;
 use crate::verdict::Metric;
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +45,7 @@ struct RequestPart {
 
 impl RequestPart {
     fn measure(name: String, text: &str) -> Self {
-        Self { name, characters: text.chars().count(), tokens: text::tokens(text) }
+        Self { name, characters: text.chars().count(), tokens: text::estimate_tokens(text) }
     }
 }
 
@@ -80,7 +81,8 @@ impl Fault {
     }
 
     fn into_draft(self) -> Draft {
-        let mut hypothesis = format!("{}\nThese are {}:", self.explanation, name_of(self.kind));
+        let mut hypothesis =
+            format!("{}\nThese are {}:", self.explanation, variant_name(self.kind));
         for quote in &self.quotes {
             hypothesis += &format!("\n“{}”", quote.trim());
         }
@@ -90,26 +92,28 @@ impl Fault {
 }
 
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     model: &Option<ModelName>,
     analyst: &Option<ModelName>,
 ) -> Result<Audit> {
-    if let Some(finished) = run.read(RESULT)? {
+    if let Some(finished) = run.read(RESULT_FILE)? {
         return Ok(finished);
     }
     let preview = context.preview_prompt(model.as_ref())?;
     let mut audit = Audit {
         model: preview.setup.model.clone(),
-        budget: run.once("budget.json", measure_first_request(context, &preview)).await?,
+        budget: run
+            .load_or_compute("budget.json", measure_first_request(context, &preview))
+            .await?,
         proposals: Vec::new(),
         unsupported: 0,
         problem: None,
     };
 
     let analyst = analyst.clone().or(model.clone());
-    match audit.find_faults(&Panel { work: context, run, model: &analyst }, preview).await {
-        Ok(()) => run.write(RESULT, &audit)?,
+    match audit.find_faults(&AnalystAgents { context, run, model: &analyst }, preview).await {
+        Ok(()) => run.write(RESULT_FILE, &audit)?,
         // The measurements are still worth reporting.
         Err(Error::Failed(problem)) => audit.problem = Some(problem),
         Err(error) => return Err(error),
@@ -117,7 +121,10 @@ pub(crate) async fn run(
     Ok(audit)
 }
 
-async fn measure_first_request(context: &Work<'_>, preview: &Wording) -> Result<Vec<RequestPart>> {
+async fn measure_first_request(
+    context: &RunContext<'_>,
+    preview: &PromptPreview,
+) -> Result<Vec<RequestPart>> {
     let mut parts = vec![RequestPart::measure("system prompt".into(), &preview.setup.system)];
     for tool in &preview.setup.tools {
         // The Script tool's description ends with the declarations of the tools that scripts call.
@@ -135,14 +142,20 @@ async fn measure_first_request(context: &Work<'_>, preview: &Wording) -> Result<
 
     for event in events_before_first_request(context, &preview.setup.model).await? {
         if let Event::Note(note) = event {
-            parts.push(RequestPart::measure(format!("note: {}", name_of(note.topic)), &note.text));
+            parts.push(RequestPart::measure(
+                format!("note: {}", variant_name(note.topic)),
+                &note.text,
+            ));
         }
     }
     Ok(parts)
 }
 
 /// Runs a real session in the project, with a rule that stops it before its first request is sent.
-async fn events_before_first_request(context: &Work<'_>, model: &ModelName) -> Result<Vec<Event>> {
+async fn events_before_first_request(
+    context: &RunContext<'_>,
+    model: &ModelName,
+) -> Result<Vec<Event>> {
     let add_stop_rule = |options: RuntimeOptions| {
         options.rule(|_| Some(Verdict::Stop("it was only measured".into())))
     };
@@ -161,11 +174,15 @@ async fn events_before_first_request(context: &Work<'_>, model: &ModelName) -> R
 }
 
 impl Audit {
-    async fn find_faults(&mut self, agents: &Panel<'_>, preview: Wording) -> Result<()> {
-        let context = agents.work;
+    async fn find_faults(
+        &mut self,
+        agents: &AnalystAgents<'_>,
+        preview: PromptPreview,
+    ) -> Result<()> {
+        let context = agents.context;
         let previews = [preview];
         let instructions = Instructions::read(context)?;
-        context.tell(News::Step("reading the instructions".into())).await;
+        context.send_progress(FactoryProgress::Step("reading the instructions".into())).await;
         let passages = quote_passages(&previews) + &instructions.to_prompt();
         let prompt =
             [include_str!("../prompts/auditor.md"), principles::PROMPT, &passages].join("\n");
@@ -181,7 +198,7 @@ impl Audit {
         }
 
         review_proposals(agents, "review", &mut proposals, &previews, &instructions).await?;
-        let store = ProposalStore::new(&context.factory.root);
+        let store = ProposalStore::new(&context.env.root);
         for proposal in proposals {
             self.proposals.push(store.save(proposal)?);
         }
@@ -189,7 +206,7 @@ impl Audit {
     }
 }
 
-impl Findings for Audit {
+impl StepResult for Audit {
     const KIND: &str = "audit";
 
     fn describe(&self, _: &Run, document: &mut Document) {

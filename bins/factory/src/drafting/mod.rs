@@ -5,10 +5,10 @@ pub(crate) mod propose;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use troupe_actors::Wording;
+use troupe_actors::PromptPreview;
 
 use crate::error::Result;
-use crate::execution::agents::{Panel, quoted};
+use crate::execution::agents::{AnalystAgents, quote_section};
 use crate::proposal::principles::{
     Principle, {self},
 };
@@ -26,14 +26,14 @@ struct Breach {
 }
 
 /// Quotes the models and passages of `previews` for an agent's prompt, leaving out duplicates.
-fn quote_passages(previews: &[Wording]) -> String {
+fn quote_passages(previews: &[PromptPreview]) -> String {
     let mut sections = Vec::new();
-    for Wording { setup, passages, .. } in previews {
+    for PromptPreview { setup, sections: passages, .. } in previews {
         let effort = setup.effort.map_or("unset".into(), |effort| effort.to_string());
         let settings = format!("tool_mode: {}, effort: {effort}", setup.tool_mode);
-        let model = quoted("model", &setup.model.to_string(), &settings);
+        let model = quote_section("model", &setup.model.to_string(), &settings);
         let passages =
-            passages.iter().map(|passage| quoted("passage", &passage.key, &passage.text));
+            passages.iter().map(|passage| quote_section("passage", &passage.key, &passage.text));
         for section in [model].into_iter().chain(passages) {
             if !sections.contains(&section) {
                 sections.push(section);
@@ -49,10 +49,10 @@ fn format_proposal(Proposal { hypothesis, change, .. }: &Proposal) -> String {
 
 /// Sets the objections of each proposal. Code checks first, and an agent reviews what passes.
 async fn review_proposals(
-    agents: &Panel<'_>,
+    agents: &AnalystAgents<'_>,
     fleet_name: &str,
     proposals: &mut [Proposal],
-    previews: &[Wording],
+    previews: &[PromptPreview],
     instructions: &Instructions,
 ) -> Result<()> {
     let mut to_review = Vec::new();
@@ -63,7 +63,7 @@ async fn review_proposals(
             Err(why) => vec![format!("it does not apply: {why}")],
         };
         if proposal.objections.is_empty() {
-            let section = quoted("proposal", &proposal.id, &format_proposal(proposal));
+            let section = quote_section("proposal", &proposal.id, &format_proposal(proposal));
             prompts.push(
                 [include_str!("../prompts/reviewer.md"), principles::PROMPT, &section].join("\n"),
             );

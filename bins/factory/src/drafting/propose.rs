@@ -1,18 +1,18 @@
 //! `factory propose`: drafts a change for each finding, and reviews it against the principles.
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::{ModelName, Wording, text};
+use troupe_actors::{ModelName, PromptPreview, text};
 
 use super::{format_proposal, quote_passages, review_proposals};
-use crate::conduct::name_of;
 use crate::error::{Error, Result};
-use crate::execution::agents::{Panel, quoted};
-use crate::execution::{News, Work};
+use crate::execution::agents::{AnalystAgents, quote_section};
+use crate::execution::{FactoryProgress, RunContext};
 use crate::proposal::{
     Draft, Instructions, Proposal, ProposalStore, principles, {self},
 };
-use crate::report::{Document, Findings, Tone};
-use crate::runs::{RESULT, Run};
+use crate::report::{Document, StepResult, Tone};
+use crate::runs::{RESULT_FILE, Run};
+use crate::session_stats::variant_name;
 use crate::traces::Traces;
 
 /// How many findings get a proposal, unless the user names some.
@@ -39,24 +39,24 @@ struct PendingDraft {
 }
 
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     traces_id: Option<&str>,
     chosen: &[usize],
     analyst: &Option<ModelName>,
 ) -> Result<ProposeResult> {
-    let agents = Panel { work: context, run, model: analyst };
-    run.once(RESULT, propose(&agents, traces_id, chosen)).await
+    let agents = AnalystAgents { context, run, model: analyst };
+    run.load_or_compute(RESULT_FILE, propose(&agents, traces_id, chosen)).await
 }
 
 async fn propose(
-    agents: &Panel<'_>,
+    agents: &AnalystAgents<'_>,
     traces_id: Option<&str>,
     chosen: &[usize],
 ) -> Result<ProposeResult> {
-    let context = agents.work;
+    let context = agents.context;
     let source = find_traces_run(agents, traces_id).await?;
-    let traces: Traces = source.require(RESULT)?;
+    let traces: Traces = source.read_required(RESULT_FILE)?;
     let numbers = select_findings(&source, &traces, chosen)?;
 
     // A session's model may have no key on this machine.
@@ -66,7 +66,7 @@ async fn propose(
         previews.push(context.preview_prompt(agents.model.as_ref())?);
     }
 
-    let store = ProposalStore::new(&context.factory.root);
+    let store = ProposalStore::new(&context.env.root);
     let mut pending = first_prompts(&source, &traces, &numbers, &shared_prompt(&store, &previews))?;
     let mut result = ProposeResult::default();
     for round in 1..=MAX_DRAFTS {
@@ -74,7 +74,7 @@ async fn propose(
             break;
         }
         let step = format!("drafting {}", text::count(pending.len(), "proposal"));
-        context.tell(News::Step(step)).await;
+        context.send_progress(FactoryProgress::Step(step)).await;
         let prompts = pending.iter().map(|finding| finding.prompt.clone()).collect();
         let drafts = agents.ask::<Draft>(&format!("draft{round}"), prompts).await?;
 
@@ -109,17 +109,17 @@ async fn propose(
 }
 
 /// The choice is stored, so that a resumed run reads the same findings.
-async fn find_traces_run(agents: &Panel<'_>, id: Option<&str>) -> Result<Run> {
-    let runs = agents.work.factory.runs();
+async fn find_traces_run(agents: &AnalystAgents<'_>, id: Option<&str>) -> Result<Run> {
+    let runs = agents.context.env.runs();
     let find = async {
-        match runs.of_kind("traces", id)? {
+        match runs.find_finished("traces", id)? {
             Some(run) => Ok(run.id),
             None => {
                 Err(Error::Refused("there are no findings yet; run `troupe factory traces`".into()))
             }
         }
     };
-    runs.named(&agents.run.once("traces.json", find).await?)
+    runs.find(&agents.run.load_or_compute("traces.json", find).await?)
 }
 
 /// Returns the numbers, counted from 1, of the findings to make proposals for.
@@ -139,11 +139,11 @@ fn select_findings(source: &Run, traces: &Traces, chosen: &[usize]) -> Result<Ve
 }
 
 /// Returns the start of the prompt, which is the same for every finding.
-fn shared_prompt(store: &ProposalStore, previews: &[Wording]) -> String {
+fn shared_prompt(store: &ProposalStore, previews: &[PromptPreview]) -> String {
     let (stored, _) = store.all();
     let tested = stored.iter().filter_map(|proposal| {
         let verdict = proposal.tests.last()?.verdict;
-        Some(quoted("already_tested", &name_of(verdict), &proposal.hypothesis))
+        Some(quote_section("already_tested", &variant_name(verdict), &proposal.hypothesis))
     });
     let tested: String = tested.take(MAX_TESTED_SHOWN).collect();
     let role = include_str!("../prompts/proposer.md");
@@ -156,15 +156,15 @@ fn first_prompts(
     numbers: &[usize],
     shared_prompt: &str,
 ) -> Result<Vec<PendingDraft>> {
-    let digests = Traces::stories(source)?;
+    let digests = Traces::digests(source)?;
     let mut pending = Vec::new();
     for number in numbers {
         let finding = &traces.findings[number - 1];
         let mut prompt = shared_prompt.to_owned();
-        prompt += &quoted("cause", &finding.name, &finding.explanation);
+        prompt += &quote_section("cause", &finding.name, &finding.explanation);
         let cited = digests.iter().filter(|digest| finding.sessions.contains(&digest.session));
         for digest in cited.take(MAX_SESSIONS_SHOWN) {
-            prompt += &digest.shown();
+            prompt += &digest.quoted_for_prompt();
         }
         pending.push(PendingDraft { origin: format!("{}, finding {number}", source.id), prompt });
     }
@@ -174,16 +174,16 @@ fn first_prompts(
 fn quote_refused_draft(proposal: &Proposal) -> String {
     let objections = proposal.objections.join("\n");
     let text = format!("{}\n\nObjections:\n{objections}", format_proposal(proposal));
-    quoted("refused_draft", "write a better one", &text)
+    quote_section("refused_draft", "write a better one", &text)
 }
 
-impl Findings for ProposeResult {
+impl StepResult for ProposeResult {
     const KIND: &str = "propose";
 
     fn describe(&self, _: &Run, document: &mut Document) {
         proposal::report::add_sections(document, &self.proposals);
         for problem in &self.problems {
-            document.note(Tone::Unsure, format!("No proposal for {problem}"));
+            document.text_with_tone(Tone::Unsure, format!("No proposal for {problem}"));
         }
         if self.proposals.is_empty() && self.problems.is_empty() {
             document.text("There are no findings to make proposals of.");

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use troupe_actors::router::TaskKind;
-use troupe_actors::{ModelName, Outcome, Tally, text};
+use troupe_actors::{ModelName, Outcome, Spend, text};
 
 use super::score::{Comparison, Score, count_by_task};
 use super::{Design, plots};
-use crate::conduct::name_of;
-use crate::report::{Block, Document, Findings, Tone, format};
+use crate::report::{Block, Document, StepResult, Tone, format};
 use crate::runs::{BASELINE, Run, Variant};
+use crate::session_stats::variant_name;
 use crate::tasks::TaskValidation;
 use crate::trials::{
     Grade, Trial, {self},
@@ -32,7 +32,7 @@ pub(crate) struct Evaluation {
     /// The number of trials in the design.
     planned: usize,
     pub(crate) trials: Vec<Trial>,
-    spent: Tally,
+    spent: Spend,
     /// Set if the run was stopped, in which case the results cover only the trials so far.
     stopped: Option<Outcome>,
 }
@@ -50,7 +50,7 @@ impl Evaluation {
         design: Design,
         variants: &[Variant],
         trials: Vec<Trial>,
-        spent: Tally,
+        spent: Spend,
         stopped: Option<Outcome>,
     ) -> Self {
         let mut scores = Vec::new();
@@ -149,7 +149,7 @@ impl Evaluation {
     }
 }
 
-impl Findings for Evaluation {
+impl StepResult for Evaluation {
     const KIND: &str = "eval";
 
     fn describe(&self, run: &Run, document: &mut Document) {
@@ -157,20 +157,20 @@ impl Findings for Evaluation {
         if ungraded > 0 {
             let note =
                 format!("Unfinished: {ungraded} of {} trials have no grade yet.", self.planned);
-            document.note(Tone::Unsure, note);
+            document.text_with_tone(Tone::Unsure, note);
         }
         self.describe_scores(document);
         trials::report::add_unsuccessful(document, &self.trials);
         for TaskValidation { task, problem, .. } in &self.tasks {
             if let Some(problem) = problem {
                 let problem = text::first_line(problem, 200);
-                document.note(Tone::Unsure, format!("Left out {task}: {problem}"));
+                document.text_with_tone(Tone::Unsure, format!("Left out {task}: {problem}"));
             }
         }
 
         if !self.routed.is_empty() {
             let describe = |RouterRate { model, kind, success }: &RouterRate| {
-                format!("{model} {} {}", name_of(kind), format::percent(*success))
+                format!("{model} {} {}", variant_name(kind), format::percent(*success))
             };
             let rates: Vec<_> = self.routed.iter().map(describe).collect();
             document.text(format!("`-m auto` now goes by: {}.", rates.join(", ")));

@@ -7,12 +7,12 @@ mod score;
 pub(crate) use evaluation::Evaluation;
 use serde::{Deserialize, Serialize};
 use troupe_actors::ModelName;
-use troupe_actors::router::Measured;
+use troupe_actors::router::PassRates;
 
 use crate::error::{Error, Result};
-use crate::execution::Work;
+use crate::execution::RunContext;
 use crate::runs::files::write_atomically;
-use crate::runs::{BASELINE, DESIGN_FILE, RESULT, Run, Trials, Variant};
+use crate::runs::{BASELINE, DESIGN_FILE, RESULT_FILE, Run, TrialSelection, Variant};
 use crate::tasks::Suite;
 use crate::trials::{Trial, TrialSpec};
 
@@ -28,13 +28,13 @@ struct Design {
 
 /// The baseline is always evaluated, in addition to `other_variants`.
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
-    trials: &Trials,
+    trials: &TrialSelection,
     other_variants: &[Variant],
     feeds_router: bool,
 ) -> Result<Evaluation> {
-    if let Some(finished) = run.read(RESULT)? {
+    if let Some(finished) = run.read(RESULT_FILE)? {
         return Ok(finished);
     }
     // A mistake in the router's file is better found before the trials than after.
@@ -43,7 +43,8 @@ pub(crate) async fn run(
     }
 
     let variants = [&[Variant::named(BASELINE)], other_variants].concat();
-    let design = run.once(DESIGN_FILE, Design::new(context, run, trials, &variants)).await?;
+    let design =
+        run.load_or_compute(DESIGN_FILE, Design::new(context, run, trials, &variants)).await?;
     let stopped = match design.suite.run_trials(context, run, &design.slots, &variants).await {
         Ok(()) => None,
         Err(Error::Stopped { outcome, .. }) => Some(outcome),
@@ -56,7 +57,7 @@ pub(crate) async fn run(
         if feeds_router {
             update_router(context, &mut evaluation)?;
         }
-        run.write(RESULT, &evaluation)?;
+        run.write(RESULT_FILE, &evaluation)?;
         Suite::remove_copies(run)?;
     }
     Ok(evaluation)
@@ -64,9 +65,9 @@ pub(crate) async fn run(
 
 impl Design {
     async fn new(
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
-        trials: &Trials,
+        trials: &TrialSelection,
         variants: &[Variant],
     ) -> Result<Self> {
         let models = resolve_models(context, &trials.models)?;
@@ -89,7 +90,7 @@ impl Design {
 }
 
 /// Returns the full name of each model once, or the default model if none is named.
-fn resolve_models(context: &Work<'_>, named: &[ModelName]) -> Result<Vec<ModelName>> {
+fn resolve_models(context: &RunContext<'_>, named: &[ModelName]) -> Result<Vec<ModelName>> {
     let resolve = |model| context.preview_prompt(model).map(|preview| preview.setup.model.clone());
     if named.is_empty() {
         return Ok(vec![resolve(None)?]);
@@ -105,12 +106,12 @@ fn resolve_models(context: &Work<'_>, named: &[ModelName]) -> Result<Vec<ModelNa
     Ok(models)
 }
 
-fn read_router_rates(context: &Work<'_>) -> Result<Measured> {
-    Measured::read(&context.factory.home).map_err(|error| Error::Refused(error.to_string()))
+fn read_router_rates(context: &RunContext<'_>) -> Result<PassRates> {
+    PassRates::read(&context.env.home).map_err(|error| Error::Refused(error.to_string()))
 }
 
 /// Stores the baseline's pass rates where `-m auto` reads them.
-fn update_router(context: &Work<'_>, evaluation: &mut Evaluation) -> Result<()> {
+fn update_router(context: &RunContext<'_>, evaluation: &mut Evaluation) -> Result<()> {
     let rates = evaluation.record_router_rates();
     if rates.is_empty() {
         return Ok(());
@@ -120,6 +121,6 @@ fn update_router(context: &Work<'_>, evaluation: &mut Evaluation) -> Result<()> 
     for rate in rates {
         stored.set(&rate.model, rate.kind, rate.success);
     }
-    let path = Measured::path(&context.factory.home);
+    let path = PassRates::path(&context.env.home);
     write_atomically(&path, serde_json::to_vec_pretty(&stored).map_err(Error::io_at(&path))?)
 }

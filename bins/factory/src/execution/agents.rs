@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use troupe_actors::fleet::{FleetTask, TaskReport, TaskStatus};
 use troupe_actors::{Autonomy, ModelName, Schema, ToolMode};
 
-use super::Work;
+use super::RunContext;
 use crate::error::{Error, Result};
 use crate::runs::Run;
 
@@ -14,13 +14,13 @@ use crate::runs::Run;
 const MAX_TURNS: u32 = 4;
 
 /// The agents that analyse and write for one step.
-pub(crate) struct Panel<'a> {
-    pub(crate) work: &'a Work<'a>,
+pub(crate) struct AnalystAgents<'a> {
+    pub(crate) context: &'a RunContext<'a>,
     pub(crate) run: &'a Run,
     pub(crate) model: &'a Option<ModelName>,
 }
 
-impl Panel<'_> {
+impl AnalystAgents<'_> {
     /// Runs the prompts as the fleet `name`, and returns each answer or why there is none. Fails if
     /// no prompt gets an answer.
     pub(crate) async fn ask<T: DeserializeOwned + JsonSchema>(
@@ -35,7 +35,7 @@ impl Panel<'_> {
         let schema = schema_of::<T>()?;
         let mut tasks = Vec::new();
         for (prompt, number) in prompts.into_iter().zip(1..) {
-            let prompt = self.work.runtime.masked(prompt);
+            let prompt = self.context.runtime.mask_secrets(prompt);
             let mut task = FleetTask::new(format!("{name}-{number}"), prompt)
                 .schema(schema.clone())
                 .auto(Autonomy::ReadOnly);
@@ -46,7 +46,7 @@ impl Panel<'_> {
             tasks.push(task);
         }
 
-        let result = self.work.run_fleet(self.run, name, tasks, None).await?;
+        let result = self.context.run_fleet(self.run, name, tasks, None).await?;
         let answers: Vec<_> = result.tasks.iter().map(|report| parse_answer(report)).collect();
         if answers.iter().all(Result::is_err) {
             let first_error = answers.into_iter().find_map(Result::err).unwrap_or_default();
@@ -76,7 +76,7 @@ fn parse_answer<T: DeserializeOwned>(report: &TaskReport) -> Result<T, String> {
 
 /// Wraps `text` in a named tag for a prompt. Closing tags in `text` are escaped, so that the text
 /// cannot end the section early.
-pub(crate) fn quoted(tag: &str, name: &str, text: &str) -> String {
+pub(crate) fn quote_section(tag: &str, name: &str, text: &str) -> String {
     let text = text.trim().replace(&format!("</{tag}"), &format!("<\\/{tag}"));
     format!("\n<{tag} name={name:?}>\n{text}\n</{tag}>\n")
 }

@@ -8,21 +8,22 @@ use tokio::time::Instant;
 use troupe_actors::fleet::{FleetError, FleetOptions, FleetPlan, FleetResult, FleetTask, Steward};
 use troupe_actors::journal::Store;
 use troupe_actors::{
-    Commons, Family, ModelName, Outcome, Runtime, RuntimeOptions, StopReason, Tally, Wording,
+    ModelFamily, ModelName, Outcome, PromptPreview, Runtime, RuntimeOptions, SharedResources,
+    Spend, StopReason,
 };
 
 use super::ledger::Ledger;
-use super::{FactoryEnv, News};
+use super::{FactoryEnv, FactoryProgress};
 use crate::error::{Error, Result};
-use crate::runs::{Order, Run, Variant};
+use crate::runs::{FactoryRequest, Run, Variant};
 
 /// How many times a fleet retries its failed tasks.
 const MAX_RETRIES: usize = 2;
 
 /// What the steps of one request share.
-pub(crate) struct Work<'a> {
-    pub(crate) factory: &'a FactoryEnv,
-    pub(crate) request: Order,
+pub(crate) struct RunContext<'a> {
+    pub(crate) env: &'a FactoryEnv,
+    pub(crate) request: FactoryRequest,
     /// The runtime with the user's own configuration.
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) store: Store,
@@ -30,20 +31,25 @@ pub(crate) struct Work<'a> {
     router_models: Vec<ModelName>,
     /// The run that the user started, which holds the ledger.
     top_run: Run,
-    shared: Commons,
+    shared: SharedResources,
     variant_runtimes: Mutex<Vec<Arc<Runtime>>>,
     started: Instant,
 }
 
-impl<'a> Work<'a> {
-    pub(crate) async fn start(factory: &'a FactoryEnv, run: &Run, request: Order) -> Result<Self> {
-        let shared = Commons::default();
+impl<'a> RunContext<'a> {
+    pub(crate) async fn start(
+        factory: &'a FactoryEnv,
+        run: &Run,
+        request: FactoryRequest,
+    ) -> Result<Self> {
+        let shared = SharedResources::default();
         let options = (factory.load_options)(&request.project, &request.settings)?;
         let router_models = options.config().router.models.clone();
-        let runtime = Runtime::start(options.commons(shared.clone()).hide(&factory.root)).await?;
+        let runtime =
+            Runtime::start(options.shared_resources(shared.clone()).hide(&factory.root)).await?;
 
         let context = Self {
-            factory,
+            env: factory,
             request,
             runtime: Arc::new(runtime),
             store: Store::new(&factory.home),
@@ -64,14 +70,14 @@ impl<'a> Work<'a> {
     }
 
     fn holds_secret(&self, setting: &str) -> bool {
-        self.runtime.masked(setting) != setting
+        self.runtime.mask_secrets(setting) != setting
     }
 
     pub(crate) async fn shut_down(self) {
         for runtime in self.variant_runtimes.into_inner() {
-            runtime.wind_down().await;
+            runtime.shut_down_shared().await;
         }
-        self.runtime.wind_down().await;
+        self.runtime.shut_down_shared().await;
     }
 
     /// Whether `run` has ever started a fleet, and so may have spent something.
@@ -90,8 +96,8 @@ impl<'a> Work<'a> {
     }
 
     /// Sends a progress message, which is dropped if nobody listens.
-    pub(crate) async fn tell(&self, progress: News) {
-        let _ = self.factory.progress.send(progress).await;
+    pub(crate) async fn send_progress(&self, progress: FactoryProgress) {
+        let _ = self.env.progress.send(progress).await;
     }
 
     pub(crate) fn options_for(&self, variant: &Variant) -> Result<RuntimeOptions> {
@@ -99,7 +105,7 @@ impl<'a> Work<'a> {
             return Err(Error::Refused("a variant holds a provider's key; take that out".into()));
         }
         let settings = [&self.request.settings[..], &variant.settings].concat();
-        (self.factory.load_options)(&self.request.project, &settings).map_err(|error| {
+        (self.env.load_options)(&self.request.project, &settings).map_err(|error| {
             let problem = error.to_string().replace("--set ", "");
             Error::Refused(format!("the variant `{}` is wrong: {problem}", variant.name))
         })
@@ -112,13 +118,13 @@ impl<'a> Work<'a> {
         hidden: &[PathBuf],
         adjust: impl FnOnce(RuntimeOptions) -> RuntimeOptions,
     ) -> Result<Arc<Runtime>> {
-        let mut options = self.options_for(variant)?.commons(self.shared.clone());
-        for path in hidden.iter().chain([&self.factory.root]) {
+        let mut options = self.options_for(variant)?.shared_resources(self.shared.clone());
+        for path in hidden.iter().chain([&self.env.root]) {
             options = options.hide(path);
         }
         if variant.instructions.is_some() {
             for name in ["AGENTS.md", "CLAUDE.md"] {
-                options = options.hide(&self.factory.home.join(name));
+                options = options.hide(&self.env.home.join(name));
             }
         }
 
@@ -128,7 +134,7 @@ impl<'a> Work<'a> {
     }
 
     /// Returns the prompt and the tools that `model`, or the default model, would be sent.
-    pub(crate) fn preview_prompt(&self, model: Option<&ModelName>) -> Result<Wording> {
+    pub(crate) fn preview_prompt(&self, model: Option<&ModelName>) -> Result<PromptPreview> {
         if model.is_some_and(ModelName::is_auto) {
             return Err(Error::Refused("this step needs a model by name, not `auto`".into()));
         }
@@ -137,7 +143,7 @@ impl<'a> Work<'a> {
 
     /// Returns the prompts of `models`, or else of the router's models, or else of one model in each
     /// family whose key is set.
-    pub(crate) fn preview_prompts(&self, models: &[ModelName]) -> Result<Vec<Wording>> {
+    pub(crate) fn preview_prompts(&self, models: &[ModelName]) -> Result<Vec<PromptPreview>> {
         let models = if models.is_empty() { &self.router_models } else { models };
         if models.is_empty() {
             return self.preview_each_family();
@@ -153,12 +159,12 @@ impl<'a> Work<'a> {
         Ok(previews)
     }
 
-    fn preview_each_family(&self) -> Result<Vec<Wording>> {
+    fn preview_each_family(&self) -> Result<Vec<PromptPreview>> {
         let mut previews = vec![self.preview_prompt(None)?];
         for model in self.runtime.models() {
             if model.is_usable()
                 && let Ok(preview) = self.preview_prompt(Some(&model.name))
-                && preview.family != Family::Other
+                && preview.family != ModelFamily::Other
                 && previews.iter().all(|known| known.family != preview.family)
             {
                 previews.push(preview);
@@ -168,7 +174,7 @@ impl<'a> Work<'a> {
     }
 
     /// Returns what all the request's fleets have spent.
-    pub(crate) fn spent(&self) -> Result<Tally> {
+    pub(crate) fn spent(&self) -> Result<Spend> {
         Ok(Ledger::load(&self.top_run)?.total())
     }
 
@@ -181,7 +187,8 @@ impl<'a> Work<'a> {
         steward: Option<Arc<dyn Steward>>,
     ) -> Result<FleetResult> {
         // The salt keeps a fleet's id unique when a run is deleted and its name is used again.
-        let salt = self.top_run.once("salt.json", async { Ok(fastrand::u16(..)) }).await?;
+        let salt =
+            self.top_run.load_or_compute("salt.json", async { Ok(fastrand::u16(..)) }).await?;
         let id = format!("{}-{name}-{salt:04x}", run.id);
         let mut plan = FleetPlan::new(tasks);
         plan.cwd = Some(run.folder.clone());
@@ -228,16 +235,16 @@ impl<'a> Work<'a> {
         ledger.save(&self.top_run)?;
 
         for warning in fleet.warnings() {
-            self.tell(News::Warning(warning.clone())).await;
+            self.send_progress(FactoryProgress::Warning(warning.clone())).await;
         }
-        self.tell(News::Fleet(id.into())).await;
+        self.send_progress(FactoryProgress::Fleet(id.into())).await;
         let forward_updates = async {
             let mut updates = fleet.subscribe();
             while let Some(update) = updates.next().await {
-                self.tell(News::Update(update)).await;
+                self.send_progress(FactoryProgress::Update(update)).await;
             }
         };
-        if self.factory.cancel.run_until_cancelled(forward_updates).await.is_none() {
+        if self.env.cancel.run_until_cancelled(forward_updates).await.is_none() {
             fleet.cancel();
         }
 
@@ -249,7 +256,7 @@ impl<'a> Work<'a> {
 
     /// Awaits `future`, or fails if the user interrupts the run first.
     pub(crate) async fn unless_interrupted<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        let output = self.factory.cancel.run_until_cancelled(future).await;
+        let output = self.env.cancel.run_until_cancelled(future).await;
         output.ok_or_else(|| self.stop_error(StopReason::Interrupted, ""))
     }
 

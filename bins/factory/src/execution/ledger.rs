@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use troupe_actors::{Budget, StopReason, Tally};
+use troupe_actors::{Budget, Spend, StopReason};
 
 use crate::error::Result;
 use crate::runs::Run;
@@ -11,7 +11,7 @@ use crate::runs::Run;
 const LEDGER_FILE: &str = "spent.json";
 
 pub(super) struct Ledger {
-    by_fleet: BTreeMap<String, Tally>,
+    by_fleet: BTreeMap<String, Spend>,
 }
 
 impl Ledger {
@@ -27,12 +27,12 @@ impl Ledger {
         run.write(LEDGER_FILE, &self.by_fleet)
     }
 
-    pub(super) fn set(&mut self, fleet: &str, spent: Tally) {
+    pub(super) fn set(&mut self, fleet: &str, spent: Spend) {
         self.by_fleet.insert(fleet.into(), spent);
     }
 
-    pub(super) fn total(&self) -> Tally {
-        let mut total = Tally::default();
+    pub(super) fn total(&self) -> Spend {
+        let mut total = Spend::default();
         for spent in self.by_fleet.values() {
             total += *spent;
         }

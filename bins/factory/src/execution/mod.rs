@@ -6,7 +6,7 @@ mod ledger;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use context::Work;
+pub(crate) use context::RunContext;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use troupe_actors::RuntimeOptions;
@@ -22,7 +22,7 @@ type LoadOptions =
 /// A progress message from the factory.
 #[derive(Debug)]
 #[non_exhaustive]
-pub enum News {
+pub enum FactoryProgress {
     /// A step begins.
     Step(String),
     /// The fleet with this name has started or resumed.
@@ -43,7 +43,7 @@ pub(crate) struct FactoryEnv {
     /// The factory's own folder, which is hidden from agents.
     pub(crate) root: PathBuf,
     pub(crate) load_options: Box<LoadOptions>,
-    pub(crate) progress: mpsc::Sender<News>,
+    pub(crate) progress: mpsc::Sender<FactoryProgress>,
     pub(crate) cancel: CancellationToken,
 }
 
@@ -54,7 +54,9 @@ impl FactoryEnv {
 }
 
 /// Runs blocking file work off the threads that actors run on.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
     let joined = tokio::task::spawn_blocking(work).await;
     joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

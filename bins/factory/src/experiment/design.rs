@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::convert::identity;
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::{Family, ModelName, Wording};
+use troupe_actors::{ModelFamily, ModelName, PromptPreview};
 
-use crate::conduct::name_of;
 use crate::error::{Error, Result};
-use crate::execution::{News, Work};
+use crate::execution::{FactoryProgress, RunContext};
 use crate::proposal::{Instructions, ModelChange, Proposal, ProposalStore, TestRecord, principles};
-use crate::runs::{BASELINE, Run, Trials, Variant};
+use crate::runs::{BASELINE, Run, TrialSelection, Variant};
+use crate::session_stats::variant_name;
 use crate::tasks::Suite;
 use crate::trials::TrialSpec;
 
@@ -39,14 +39,14 @@ pub(super) struct Design {
 
 impl Design {
     pub(super) async fn new(
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
         id_or_path: &str,
-        trials: &Trials,
+        trials: &TrialSelection,
     ) -> Result<Self> {
         let refuse =
             |why: String| Error::Refused(format!("`{id_or_path}` cannot be tested: {why}"));
-        let proposal = ProposalStore::new(&context.factory.root).find(id_or_path)?;
+        let proposal = ProposalStore::new(&context.env.root).find(id_or_path)?;
         let previews = context.preview_prompts(&trials.models)?;
         let instructions = Instructions::read(context)?;
         let mut changes = proposal.change.apply(&previews, &instructions).map_err(refuse)?;
@@ -60,8 +60,8 @@ impl Design {
         }
         if let Some(TestRecord { run, verdict }) = proposal.tests.last() {
             let risk = "each further test adds to the chance of a false verdict";
-            let warning = format!("{run} found it {}; {risk}", name_of(verdict));
-            context.tell(News::Warning(warning)).await;
+            let warning = format!("{run} found it {}; {risk}", variant_name(verdict));
+            context.send_progress(FactoryProgress::Warning(warning)).await;
         }
 
         let (families, unaffected) = split_affected_models(context, &previews, &changes).await?;
@@ -91,8 +91,8 @@ impl Design {
 
 /// Returns the models whose requests would change, by family, and the models whose requests would not.
 async fn split_affected_models(
-    context: &Work<'_>,
-    previews: &[Wording],
+    context: &RunContext<'_>,
+    previews: &[PromptPreview],
     changes: &[ModelChange],
 ) -> Result<(ModelsByFamily, Vec<ModelName>)> {
     let candidate = Variant::from_config(CANDIDATE, &ModelChange::to_config(changes));
@@ -114,19 +114,19 @@ async fn split_affected_models(
 }
 
 /// Unknown models have nothing in common, so each is a family of its own.
-fn family_name(preview: &Wording) -> String {
+fn family_name(preview: &PromptPreview) -> String {
     match preview.family {
-        Family::Other => preview.setup.model.to_string(),
-        known => name_of(known),
+        ModelFamily::Other => preview.setup.model.to_string(),
+        known => variant_name(known),
     }
 }
 
 /// Prepares the selected tasks, except those that the proposal was derived from.
 async fn prepare_unseen_tasks(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     proposal: &Proposal,
-    trials: &Trials,
+    trials: &TrialSelection,
 ) -> Result<Suite> {
     let sources = if trials.tasks.is_empty() { &proposal.sources } else { &trials.tasks };
     let seen: Vec<_> = proposal.seen.iter().cloned().collect();

@@ -8,8 +8,8 @@ use design::Design;
 pub(crate) use result::Experiment;
 
 use crate::error::{Error, Result};
-use crate::execution::Work;
-use crate::runs::{DESIGN_FILE, RESULT, Run, Trials};
+use crate::execution::RunContext;
+use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, TrialSelection};
 use crate::tasks::Suite;
 use crate::trials::{
     Grade, Trial, {self},
@@ -18,14 +18,15 @@ use crate::verdict::ALPHA;
 
 /// `experiment_count` is the number of experiments that share the chance of a false verdict.
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     proposal: &str,
-    trials: &Trials,
+    trials: &TrialSelection,
     experiment_count: usize,
 ) -> Result<Experiment> {
     let run_and_judge = async {
-        let design = run.once(DESIGN_FILE, Design::new(context, run, proposal, trials)).await?;
+        let design =
+            run.load_or_compute(DESIGN_FILE, Design::new(context, run, proposal, trials)).await?;
         design.suite.run_trials(context, run, &design.slots, &design.variants).await?;
 
         // A verdict is given only once, because repeated looks would raise the chance of a false
@@ -38,7 +39,7 @@ pub(crate) async fn run(
         }
         Experiment::conclude(context, run, design, trials, ALPHA / experiment_count as f64)
     };
-    let experiment = run.once(RESULT, run_and_judge).await?;
+    let experiment = run.load_or_compute(RESULT_FILE, run_and_judge).await?;
     Suite::remove_copies(run)?;
     Ok(experiment)
 }

@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::{ModelName, Tally, text};
+use troupe_actors::{ModelName, Spend, text};
 
 use super::design::{CANDIDATE, Design, ModelsByFamily};
-use crate::conduct::name_of;
 use crate::error::Result;
-use crate::execution::Work;
+use crate::execution::RunContext;
 use crate::proposal::{
     ModelChange, Patch, Proposal, ProposalStore, TestRecord, principles, unified_diff,
 };
-use crate::report::{Block, Document, Findings, Tone, format};
+use crate::report::{Block, Document, StepResult, Tone, format};
 use crate::runs::files::write_atomically;
 use crate::runs::{BASELINE, Run};
+use crate::session_stats::variant_name;
 use crate::trials::{
     Grade, Trial, {self},
 };
@@ -44,13 +44,13 @@ pub(crate) struct Experiment {
     revisions: Vec<ModelChange>,
     tasks: Vec<String>,
     trials: Vec<Trial>,
-    spent: Tally,
+    spent: Spend,
 }
 
 impl Experiment {
     /// Judges the trials, writes the patches, and adds the verdict to the stored proposal.
     pub(super) fn conclude(
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
         design: Design,
         trials: Vec<Trial>,
@@ -76,14 +76,14 @@ impl Experiment {
             }
         }
 
-        let mut patches = write_user_patches(run, &context.factory.home, &revisions, &option_for)?;
+        let mut patches = write_user_patches(run, &context.env.home, &revisions, &option_for)?;
         let change = &proposal.change;
         if verdict == Verdict::Better && change.models.is_empty() && change.profile.is_empty() {
             patches.extend(Patch::write_for_source(run, &revisions)?);
         }
 
         proposal.tests.push(TestRecord { run: run.id.clone(), verdict });
-        let proposal = ProposalStore::new(&context.factory.root).save(proposal)?;
+        let proposal = ProposalStore::new(&context.env.root).save(proposal)?;
         let tasks = suite.usable_tasks().into_iter().map(String::from).collect();
         let spent = context.spent()?;
         Ok(Self {
@@ -104,7 +104,7 @@ impl Experiment {
     }
 
     pub(crate) fn summary(&self) -> String {
-        let verdict = name_of(self.verdict);
+        let verdict = variant_name(self.verdict);
         if self.option_for.is_empty() {
             return verdict;
         }
@@ -114,7 +114,7 @@ impl Experiment {
     fn describe_effects(&self, document: &mut Document) {
         let mut rows = Vec::new();
         for effect in &self.effects {
-            let mut verdict = name_of(effect.verdict);
+            let mut verdict = variant_name(effect.verdict);
             if effect.is_doubtful && effect.verdict != Verdict::Worse {
                 verdict += ", signs of harm";
             }
@@ -135,11 +135,11 @@ impl Experiment {
             let mut tone = Tone::Plain;
             if is_violation(contrast) {
                 tone = Tone::Unsure;
-                let why = format!("{} {}", name_of(contrast.metric), contrast.format_means());
+                let why = format!("{} {}", variant_name(contrast.metric), contrast.format_means());
                 let objection = principle.objection(&why);
-                document.note(tone, format!("It goes against a principle, {objection}"));
+                document.text_with_tone(tone, format!("It goes against a principle, {objection}"));
             }
-            let mut cells = vec![name_of(principle)];
+            let mut cells = vec![variant_name(principle)];
             cells.extend(contrast_cells(contrast));
             rows.push((tone, cells));
         }
@@ -204,18 +204,18 @@ impl Experiment {
             page.text(format!("It changes nothing for {}.", join_models(&self.unaffected)));
         }
         if self.proposal.tests.len() > 1 {
-            page.note(Tone::Unsure, "It has been tested before, and each further test adds to the chance of a false verdict.");
+            page.text_with_tone(Tone::Unsure, "It has been tested before, and each further test adds to the chance of a false verdict.");
         }
     }
 }
 
-impl Findings for Experiment {
+impl StepResult for Experiment {
     const KIND: &str = "test";
 
     fn describe(&self, _: &Run, document: &mut Document) {
         let Self { verdict, proposal, .. } = self;
-        let headline = format!("Verdict on proposal {}: {}.", proposal.id, name_of(verdict));
-        document.note(verdict.tone(), headline).text(&proposal.hypothesis);
+        let headline = format!("Verdict on proposal {}: {}.", proposal.id, variant_name(verdict));
+        document.text_with_tone(verdict.tone(), headline).text(&proposal.hypothesis);
         self.describe_effects(document);
         self.describe_principles(document);
         document.detail(|page| self.describe_change(page));
@@ -257,7 +257,7 @@ fn join_models(models: &[ModelName]) -> String {
 fn contrast_cells(contrast: &Contrast) -> [String; 5] {
     let Contrast { metric, tasks, pairs, wins, losses, p_value, .. } = contrast;
     [
-        name_of(metric),
+        variant_name(metric),
         contrast.format_means(),
         tasks.to_string(),
         format!("{wins} better, {losses} worse, of {pairs}"),

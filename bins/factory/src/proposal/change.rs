@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use troupe_actors::{Effort, ModelName, Passage, ToolMode, Wording, text};
+use troupe_actors::{Effort, ModelName, PromptPreview, PromptSection, ToolMode, text};
 use wildmatch::WildMatch;
 
 use crate::error::Result;
-use crate::execution::Work;
-use crate::execution::agents::quoted;
+use crate::execution::RunContext;
+use crate::execution::agents::quote_section;
 use crate::runs::files::read_text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -70,7 +70,7 @@ pub(crate) struct Instructions {
 }
 
 impl Instructions {
-    pub(crate) fn read(context: &Work<'_>) -> Result<Self> {
+    pub(crate) fn read(context: &RunContext<'_>) -> Result<Self> {
         let mut files = Vec::new();
         for path in context.runtime.instruction_files(&context.request.project)? {
             let text = read_text(&path)?;
@@ -83,7 +83,7 @@ impl Instructions {
     pub(crate) fn to_prompt(&self) -> String {
         self.files
             .iter()
-            .map(|(path, text)| quoted("passage", &path.to_string_lossy(), text))
+            .map(|(path, text)| quote_section("passage", &path.to_string_lossy(), text))
             .collect()
     }
 }
@@ -157,7 +157,7 @@ impl Change {
     /// Applies the change to each of the previewed models that it fits. Fails if it fits none.
     pub(crate) fn apply(
         &self,
-        previews: &[Wording],
+        previews: &[PromptPreview],
         instructions: &Instructions,
     ) -> Result<Vec<ModelChange>, String> {
         let mut changes = Vec::new();
@@ -194,12 +194,12 @@ impl Change {
 
     fn apply_to_model(
         &self,
-        preview: &Wording,
+        preview: &PromptPreview,
         instructions: &Instructions,
     ) -> Result<ModelChange, String> {
         let model = preview.setup.model.clone();
         let mut rewrites = Vec::new();
-        for Passage { key, text, source, .. } in &preview.passages {
+        for PromptSection { key, text, source, .. } in &preview.sections {
             rewrites.push(Rewrite::unchanged(key, source.clone(), text));
         }
         for (path, text) in &instructions.files {

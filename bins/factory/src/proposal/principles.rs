@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Rewrite;
 use super::{ModelChange, Proposal};
-use crate::conduct::name_of;
+use crate::session_stats::variant_name;
 use crate::verdict::Metric;
 
 /// Every request pays for each character that a change adds.
@@ -54,7 +54,7 @@ pub(crate) const PROMPT: &str = include_str!("../prompts/principles.md");
 
 impl Principle {
     pub(crate) fn objection(self, why: &str) -> String {
-        format!("{}: {why}", name_of(self))
+        format!("{}: {why}", variant_name(self))
     }
 }
 

@@ -3,21 +3,21 @@
 use troupe_actors::text;
 
 use super::{Edit, Proposal};
-use crate::conduct::name_of;
 use crate::report::{Block, Document, Tone};
+use crate::session_stats::variant_name;
 
 /// Adds a table with a row for each proposal.
 pub(crate) fn add_table(document: &mut Document, proposals: &[Proposal]) {
     let rows = proposals.iter().map(|proposal| {
         let (tone, state) = match proposal.tests.last() {
             Some(test) => {
-                (test.verdict.tone(), format!("{} in {}", name_of(test.verdict), test.run))
+                (test.verdict.tone(), format!("{} in {}", variant_name(test.verdict), test.run))
             }
             None if proposal.objections.is_empty() => (Tone::Plain, "untested".into()),
             None => (Tone::Bad, "refused".into()),
         };
         let hypothesis = text::first_line(&proposal.hypothesis, 80);
-        (tone, [proposal.id.clone(), state, name_of(proposal.metric), hypothesis])
+        (tone, [proposal.id.clone(), state, variant_name(proposal.metric), hypothesis])
     });
     document.table(["Proposal", "State", "Metric", "Hypothesis"], rows);
 }
@@ -31,7 +31,7 @@ pub(crate) fn add_sections(document: &mut Document, proposals: &[Proposal]) {
             change.models.join(" and ")
         };
         document.heading(format!("Proposal {id}")).text(hypothesis);
-        document.text(format!("It is for {models}, and should move: {}.", name_of(metric)));
+        document.text(format!("It is for {models}, and should move: {}.", variant_name(metric)));
 
         for edit in &change.edits {
             document.add(Block::Diff(format_edit(edit)));
@@ -43,7 +43,7 @@ pub(crate) fn add_sections(document: &mut Document, proposals: &[Proposal]) {
         if objections.is_empty() {
             document.text(format!("To test it: troupe factory test {id}"));
         } else {
-            document.note(Tone::Bad, format!("Refused.\n{}", objections.join("\n")));
+            document.text_with_tone(Tone::Bad, format!("Refused.\n{}", objections.join("\n")));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Formats numbers for reports.
 
-use troupe_actors::{Tally, text};
+use troupe_actors::{Spend, text};
 
 pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
@@ -38,7 +38,7 @@ pub(crate) fn or_dash(figure: Option<String>) -> String {
     figure.unwrap_or("–".into())
 }
 
-pub(crate) fn spent(tally: &Tally) -> String {
+pub(crate) fn spent(tally: &Spend) -> String {
     let requests = text::count(tally.all_turns() as usize, "request");
     let cost = tally.cost_usd.map_or("an unknown cost".into(), dollars);
     format!(

@@ -10,7 +10,7 @@ pub use plot::Plot;
 pub(crate) use plot::Point;
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_actors::{Outcome, Tally};
+use troupe_actors::{Outcome, Spend};
 
 use crate::error::Result;
 use crate::runs::Run;
@@ -19,7 +19,7 @@ use crate::runs::files::write_atomically;
 pub(crate) const PAGE_FILE: &str = "report.html";
 
 /// The result of a step.
-pub(crate) trait Findings: Serialize {
+pub(crate) trait StepResult: Serialize {
     /// The `type` of the JSON report.
     const KIND: &str;
 
@@ -44,7 +44,7 @@ pub struct Report {
 
 impl Report {
     /// Writes the page and the JSON into `run`.
-    pub(crate) fn write<T: Findings>(run: &Run, result: &T) -> Result<Self> {
+    pub(crate) fn write<T: StepResult>(run: &Run, result: &T) -> Result<Self> {
         let mut document = Document::default();
         result.describe(run, &mut document);
         let page = run.path(PAGE_FILE);
@@ -63,7 +63,7 @@ impl Report {
     }
 
     /// Reports a run that was stopped before it had any result to show.
-    pub(crate) fn stopped(run: &Run, kind: &str, outcome: Outcome, spent: Tally) -> Self {
+    pub(crate) fn stopped(run: &Run, kind: &str, outcome: Outcome, spent: Spend) -> Self {
         let mut document = Document::default();
         document.text(format::spent(&spent));
         let json = json!({"type": kind, "id": run.id, "stopped": outcome, "spent": spent});
@@ -144,10 +144,10 @@ impl Document {
     }
 
     pub(crate) fn text(&mut self, text: impl Into<String>) -> &mut Self {
-        self.note(Tone::Plain, text)
+        self.text_with_tone(Tone::Plain, text)
     }
 
-    pub(crate) fn note(&mut self, tone: Tone, text: impl Into<String>) -> &mut Self {
+    pub(crate) fn text_with_tone(&mut self, tone: Tone, text: impl Into<String>) -> &mut Self {
         self.add(Block::Text(tone, text.into()))
     }
 

@@ -6,8 +6,8 @@ mod run;
 mod store;
 mod variant;
 
-pub use request::{Job, Order, Sources, Trials};
-pub(crate) use run::{DESIGN_FILE, RESULT, Run};
+pub use request::{FactoryRequest, Job, SessionSelection, TrialSelection};
+pub(crate) use run::{DESIGN_FILE, RESULT_FILE, Run};
 pub(crate) use store::RunStore;
 pub(crate) use variant::BASELINE;
 pub use variant::Variant;

@@ -11,7 +11,7 @@ use super::Variant;
 
 /// A job, and the limits on all that it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
+pub struct FactoryRequest {
     /// What to do.
     pub job: Job,
     /// The folder whose config and AGENTS.md apply.
@@ -36,17 +36,22 @@ pub enum Job {
     /// Shows that each task fails untouched and passes with its solution.
     Tasks { tasks: Vec<PathBuf>, only: Vec<String> },
     /// Measures models and variants on tasks.
-    Eval { trials: Trials, variants: Vec<Variant>, feeds_router: bool },
+    Eval { trials: TrialSelection, variants: Vec<Variant>, feeds_router: bool },
     /// Finds the causes that recur in an evaluation's failures and in real sessions.
-    Traces { eval: Option<String>, sources: Sources, analyst: Option<ModelName> },
+    Traces { eval: Option<String>, sources: SessionSelection, analyst: Option<ModelName> },
     /// Drafts a change for each finding of a `Traces` run.
     Propose { traces: Option<String>, findings: Vec<usize>, analyst: Option<ModelName> },
     /// Compares a proposal with the present setup.
-    Test { proposal: String, trials: Trials },
+    Test { proposal: String, trials: TrialSelection },
     /// Looks for faults in a model's prompt and instructions.
     Audit { model: Option<ModelName>, analyst: Option<ModelName> },
     /// Runs the whole loop: eval, traces, propose, audit and test.
-    Run { trials: Trials, sources: Sources, experiments: usize, analyst: Option<ModelName> },
+    Run {
+        trials: TrialSelection,
+        sources: SessionSelection,
+        experiments: usize,
+        analyst: Option<ModelName>,
+    },
 }
 
 impl Job {
@@ -66,7 +71,7 @@ impl Job {
 
 /// Which models are tried on which tasks, and how many times.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Trials {
+pub struct TrialSelection {
     /// Task folders, or folders of tasks. Empty means the built-in tasks.
     pub tasks: Vec<PathBuf>,
     /// Patterns for the names of the tasks to use. Empty means all.
@@ -79,7 +84,7 @@ pub struct Trials {
 
 /// Which real sessions are read.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Sources {
+pub struct SessionSelection {
     /// The most sessions to read, starting from the latest.
     pub sessions: usize,
     /// The age of the oldest session to read.

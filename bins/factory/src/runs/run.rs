@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Order;
+use super::FactoryRequest;
 use super::files::{make_folder, write_atomically};
 use crate::error::{Error, Result};
 
@@ -18,7 +18,7 @@ pub(super) const MANIFEST_FILE: &str = "run.json";
 /// Holds the trials that a run planned when it began, so that a resume runs the same trials.
 pub(crate) const DESIGN_FILE: &str = "design.json";
 /// Holds the result of a run, and so marks the run as finished.
-pub(crate) const RESULT: &str = "result.json";
+pub(crate) const RESULT_FILE: &str = "result.json";
 
 /// Says what a run is and what was requested.
 #[derive(Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub(crate) struct Manifest {
     pub(crate) kind: String,
     /// The id of the run that the user started: this run, or the run that it is a step of.
     pub(crate) top: String,
-    pub(crate) order: Order,
+    pub(crate) order: FactoryRequest,
 }
 
 #[derive(Clone)]
@@ -47,7 +47,12 @@ impl Run {
         Self { folder: self.folder.with_file_name(&id), id }
     }
 
-    pub(crate) fn write_manifest(&self, kind: &str, top: &Self, order: Order) -> Result<()> {
+    pub(crate) fn write_manifest(
+        &self,
+        kind: &str,
+        top: &Self,
+        order: FactoryRequest,
+    ) -> Result<()> {
         let manifest =
             Manifest { version: FORMAT_VERSION, kind: kind.into(), top: top.id.clone(), order };
         self.write(MANIFEST_FILE, &manifest)
@@ -61,7 +66,7 @@ impl Run {
             let problem = format!("it has format version {version}, which needs a newer Troupe");
             return Err(Error::in_file(&self.path(MANIFEST_FILE), problem));
         }
-        self.require(MANIFEST_FILE)
+        self.read_required(MANIFEST_FILE)
     }
 
     /// Returns the error for a run `id` that needs this run's name for one of its steps.
@@ -73,7 +78,7 @@ impl Run {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.path(RESULT).exists()
+        self.path(RESULT_FILE).exists()
     }
 
     /// Locks the run against other processes until the returned file is dropped.
@@ -101,7 +106,7 @@ impl Run {
     }
 
     /// Reads a JSON file that must exist.
-    pub(crate) fn require<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+    pub(crate) fn read_required<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         self.read(name)?.ok_or_else(|| Error::io_at(&self.path(name))(ErrorKind::NotFound))
     }
 
@@ -111,7 +116,7 @@ impl Run {
     }
 
     /// Returns the value stored as `name`, or else computes and stores it. This makes a step resumable.
-    pub(crate) async fn once<T: Serialize + DeserializeOwned>(
+    pub(crate) async fn load_or_compute<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
         compute: impl Future<Output = Result<T>>,

@@ -74,7 +74,7 @@ impl RunStore {
     }
 
     /// Finds the run `id`, or fails with a suggestion.
-    pub(crate) fn named(&self, id: &str) -> Result<Run> {
+    pub(crate) fn find(&self, id: &str) -> Result<Run> {
         let runs = self.all();
         if let Some(run) = runs.iter().find(|run| run.id == id) {
             return Ok(run.clone());
@@ -87,18 +87,18 @@ impl RunStore {
     }
 
     /// Finds a finished run of `kind`: the run `id`, or its step of that kind, or with no id the latest.
-    pub(crate) fn of_kind(&self, kind: &str, id: Option<&str>) -> Result<Option<Run>> {
+    pub(crate) fn find_finished(&self, kind: &str, id: Option<&str>) -> Result<Option<Run>> {
         let has_kind = |run: &Run| run.manifest().is_ok_and(|manifest| manifest.kind == kind);
         let Some(id) = id else {
             return Ok(self.all().into_iter().find(|run| has_kind(run) && run.is_finished()));
         };
 
-        let run = self.named(id)?;
+        let run = self.find(id)?;
         let actual = run.manifest()?.kind;
         if actual != kind {
             let step = run.step(kind);
             if has_kind(&step) {
-                return self.of_kind(kind, Some(&step.id));
+                return self.find_finished(kind, Some(&step.id));
             }
             return Err(Error::Refused(format!("`{id}` is a run of {actual}, not of {kind}")));
         }

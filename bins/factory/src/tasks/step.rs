@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use troupe_actors::{Outcome, text};
 
 use super::{Suite, TaskValidation};
-use crate::conduct::name_of;
 use crate::error::Result;
-use crate::execution::Work;
-use crate::report::{Document, Findings, Tone};
-use crate::runs::{RESULT, Run};
+use crate::execution::RunContext;
+use crate::report::{Document, StepResult, Tone};
+use crate::runs::{RESULT_FILE, Run};
+use crate::session_stats::variant_name;
 
 /// How much of a problem fits in the table.
 const CELL_CHARS: usize = 100;
@@ -21,7 +21,7 @@ pub(crate) struct TasksResult {
 }
 
 pub(crate) async fn run(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     sources: &[PathBuf],
     only: &[String],
@@ -30,12 +30,12 @@ pub(crate) async fn run(
         let suite = Suite::prepare(context, run, sources, only, &[]).await?;
         Ok(TasksResult { tasks: suite.proofs })
     };
-    let result = run.once(RESULT, validate).await?;
+    let result = run.load_or_compute(RESULT_FILE, validate).await?;
     Suite::remove_copies(run)?;
     Ok(result)
 }
 
-impl Findings for TasksResult {
+impl StepResult for TasksResult {
     const KIND: &str = "tasks";
 
     fn describe(&self, _: &Run, document: &mut Document) {
@@ -47,7 +47,7 @@ impl Findings for TasksResult {
                 }
                 None => (Tone::Unsure, "fails untouched; it has no solution".into()),
             };
-            let kind = validation.kind.map(name_of).unwrap_or_default();
+            let kind = validation.kind.map(variant_name).unwrap_or_default();
             (tone, [validation.task.clone(), kind, result])
         });
         document.table(["Task", "Kind", "Result"], rows);

@@ -16,7 +16,7 @@ use super::task_dir::TaskTrials;
 use super::validation::{TaskValidation, validate_all};
 use super::{CONFIG_FILE, Task, task_name};
 use crate::error::{Error, Result};
-use crate::execution::{News, Work, blocking};
+use crate::execution::{FactoryProgress, RunContext, run_blocking};
 use crate::runs::files::{remove_folder, write_atomically};
 use crate::runs::{Run, Variant};
 use crate::trials::{
@@ -46,7 +46,7 @@ pub(crate) struct Suite {
 impl Suite {
     /// Copies the tasks that match `only` and are not in `except`, and validates each.
     pub(crate) async fn prepare(
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
         sources: &[PathBuf],
         only: &[String],
@@ -76,10 +76,10 @@ impl Suite {
             }
             Ok(tasks)
         };
-        let tasks = blocking(copy_all).await?;
+        let tasks = run_blocking(copy_all).await?;
 
         let step = format!("trying {} on this machine", text::count(tasks.len(), "task"));
-        context.tell(News::Step(step)).await;
+        context.send_progress(FactoryProgress::Step(step)).await;
         let validations = context.unless_interrupted(validate_all(context, run, tasks)).await?;
         Ok(Self { sources, proofs: validations })
     }
@@ -91,7 +91,7 @@ impl Suite {
     }
 
     /// Warns of each task that does not work on this machine, or fails if no task works.
-    pub(crate) async fn report_unusable_tasks(&self, context: &Work<'_>) -> Result<()> {
+    pub(crate) async fn report_unusable_tasks(&self, context: &RunContext<'_>) -> Result<()> {
         let mut problems = Vec::new();
         for TaskValidation { task, problem, .. } in &self.proofs {
             if let Some(problem) = problem {
@@ -105,7 +105,7 @@ impl Suite {
             return Err(Error::Refused(format!("no task works on this machine\n{problems}")));
         }
         for problem in problems {
-            context.tell(News::Warning(format!("left out {problem}"))).await;
+            context.send_progress(FactoryProgress::Warning(format!("left out {problem}"))).await;
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl Suite {
     /// Runs the trials in `specs`. Their agents can read neither the tasks nor each other's folders.
     pub(crate) async fn run_trials(
         &self,
-        context: &Work<'_>,
+        context: &RunContext<'_>,
         run: &Run,
         specs: &[TrialSpec],
         variants: &[Variant],
@@ -136,7 +136,12 @@ impl Suite {
         }
 
         let subject = TaskTrials { runtime: context.runtime.clone(), tasks, instructions };
-        context.tell(News::Step(format!("running {}", text::count(specs.len(), "trial")))).await;
+        context
+            .send_progress(FactoryProgress::Step(format!(
+                "running {}",
+                text::count(specs.len(), "trial")
+            )))
+            .await;
         trials::run_trials(context, run, specs, runtimes, subject).await
     }
 
@@ -153,7 +158,7 @@ fn is_shell_safe(character: char) -> bool {
 
 /// On a resume, the config or Troupe itself may have changed since the first trials.
 async fn warn_of_changed_setups(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     specs: &[TrialSpec],
     runtimes: &HashMap<String, Arc<Runtime>>,
@@ -167,12 +172,13 @@ async fn warn_of_changed_setups(
         });
     }
 
-    let original: BTreeMap<_, _> = run.once("setups.json", async { Ok(digests.clone()) }).await?;
+    let original: BTreeMap<_, _> =
+        run.load_or_compute("setups.json", async { Ok(digests.clone()) }).await?;
     for (name, digest) in &digests {
         if original.get(name) != Some(digest) {
             let warning =
                 format!("{name} is not set up as when the run began, so its figures mix the two");
-            context.tell(News::Warning(warning)).await;
+            context.send_progress(FactoryProgress::Warning(warning)).await;
         }
     }
     Ok(())

@@ -15,10 +15,10 @@ use walkdir::{DirEntry, WalkDir};
 use super::Task;
 use super::dockerfile::{remove_ignored, shell_quote};
 use super::paths::{LOG_FOLDERS, Relocation, copy_folder};
-use crate::conduct::Conduct;
 use crate::error::{Error, Result};
-use crate::execution::blocking;
+use crate::execution::run_blocking;
 use crate::runs::files::{make_folder, read_text, remove_folder, write_atomically};
+use crate::session_stats::SessionStats;
 use crate::trials::{TrialSpec, TrialSubject};
 
 /// How much of a command's output is kept with a trial.
@@ -59,7 +59,7 @@ impl TaskDir<'_> {
     async fn copy_in(&self, folder: &'static str) -> Result<()> {
         let task = self.task.clone();
         let root = self.root.to_owned();
-        blocking(move || {
+        run_blocking(move || {
             remove_folder(&root.join(folder))?;
             let relocation = Relocation { root: &root, workdirs: &task.build.workdirs };
             copy_folder(&task.folder.join(folder), &root.join(folder), Some(&relocation))
@@ -80,7 +80,9 @@ impl TaskDir<'_> {
         chore.time = Some(timeout);
         chore.variables = variables;
         match self.runtime.run_chore(chore).await? {
-            Err(failure) if !failure.began() => Err(Error::Failed(format!("a command {failure}"))),
+            Err(failure) if !failure.has_started() => {
+                Err(Error::Failed(format!("a command {failure}")))
+            }
             result => Ok(result),
         }
     }
@@ -219,7 +221,7 @@ impl TrialSubject for TaskTrials {
         spec: &TrialSpec,
         root: &Path,
         _: &SessionFiles,
-        stats: &Conduct,
+        stats: &SessionStats,
     ) -> Result<Option<String>> {
         let why = match self.dir(spec, root).run_tests().await? {
             TestResult::Passed => return Ok(None),

@@ -12,7 +12,7 @@ use troupe_actors::router::TaskKind;
 use super::task_dir::{TaskDir, TestResult};
 use super::{Task, needs_harbor};
 use crate::error::{Error, Result};
-use crate::execution::Work;
+use crate::execution::RunContext;
 use crate::runs::Run;
 use crate::runs::files::{make_folder, remove_folder};
 
@@ -29,7 +29,7 @@ pub(crate) struct TaskValidation {
 
 /// Validates named tasks concurrently. A task that failed to load is reported as unusable.
 pub(super) async fn validate_all(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     tasks: Vec<(String, Result<Arc<Task>>)>,
 ) -> Vec<TaskValidation> {
@@ -52,7 +52,7 @@ async fn validate(
         Err(error) => return TaskValidation { problem: Some(error.to_string()), ..validation },
     };
 
-    validation.kind = Some(TaskKind::of_prompt(&task.instruction));
+    validation.kind = Some(TaskKind::from_prompt(&task.instruction));
     match test_before_and_after_solution(&TaskDir { runtime, task: &task, root }).await {
         Ok(has_solution) => validation.has_solution = has_solution,
         Err(error) => {

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use troupe_actors::journal::{Store, Summary};
 use troupe_actors::{Digest, ModelName, SessionId, Timestamp};
 
-use crate::Sources;
-use crate::conduct::{Conduct, Friction, Snag};
+use crate::SessionSelection;
 use crate::error::Result;
 use crate::eval::Evaluation;
-use crate::execution::agents::quoted;
+use crate::execution::agents::quote_section;
+use crate::session_stats::{Friction, FrictionKind, SessionStats};
 use crate::trials::Grade;
 
 /// Agents read at most this many failed trials, and as many real sessions.
@@ -31,17 +31,17 @@ pub(crate) struct SessionDigest {
 
 impl SessionDigest {
     /// The digest, quoted for an agent's prompt.
-    pub(crate) fn shown(&self) -> String {
+    pub(crate) fn quoted_for_prompt(&self) -> String {
         let model =
             self.model.as_ref().map(|model| format!("model: {model}\n")).unwrap_or_default();
-        quoted("session", self.session.as_str(), &(model + &self.text))
+        quote_section("session", self.session.as_str(), &(model + &self.text))
     }
 }
 
 /// How widespread one kind of friction with one cause is.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct FrictionCount {
-    pub(super) kind: Snag,
+    pub(super) kind: FrictionKind,
     pub(super) cause: String,
     pub(super) times: u32,
     pub(super) failed_trials: usize,
@@ -73,7 +73,7 @@ impl Evidence {
         store: &Store,
         factory_dir: &Path,
         evaluation: Option<&Evaluation>,
-        sources: Sources,
+        sources: SessionSelection,
     ) -> Result<Self> {
         let mut evidence = Self::default();
         if let Some(evaluation) = evaluation {
@@ -96,7 +96,7 @@ impl Evidence {
                 continue;
             }
             let Ok(files) = store.find(trial.session.as_str()) else { continue };
-            let stats = Conduct::read(store, &files)?;
+            let stats = SessionStats::read(store, &files)?;
             self.failed_trials += 1;
             self.count_friction(&stats.friction, Some(&trial.slot.model), SessionKind::FailedTrial);
 
@@ -117,7 +117,7 @@ impl Evidence {
         &mut self,
         store: &Store,
         factory_dir: &Path,
-        sources: Sources,
+        sources: SessionSelection,
     ) -> Result<()> {
         let now = Timestamp::from(SystemTime::now());
         let max_digests = self.stories.len() + MAX_DIGESTS;
@@ -130,7 +130,7 @@ impl Evidence {
             .take(sources.sessions);
 
         for (Summary { session_id, model, .. }, files) in recent_sessions {
-            let Ok(stats) = Conduct::read(store, &files) else { continue };
+            let Ok(stats) = SessionStats::read(store, &files) else { continue };
             self.real_sessions += 1;
             self.count_friction(&stats.friction, model.as_ref(), SessionKind::Real);
 
@@ -138,7 +138,7 @@ impl Evidence {
             let is_worth_reading = stats
                 .friction
                 .iter()
-                .any(|(kind, ..)| !matches!(kind, Snag::Retry | Snag::Compaction));
+                .any(|(kind, ..)| !matches!(kind, FrictionKind::Retry | FrictionKind::Compaction));
             if is_worth_reading && self.stories.len() < max_digests {
                 self.stories.push(SessionDigest {
                     task: session_id.to_string(),
@@ -168,7 +168,7 @@ impl Evidence {
         }
     }
 
-    fn count_for(&mut self, kind: Snag, cause: &str) -> &mut FrictionCount {
+    fn count_for(&mut self, kind: FrictionKind, cause: &str) -> &mut FrictionCount {
         let known = self.counts.iter().position(|count| count.kind == kind && count.cause == cause);
         let index = known.unwrap_or(self.counts.len());
         if known.is_none() {

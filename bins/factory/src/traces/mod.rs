@@ -11,14 +11,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, SessionId, text};
 
-use crate::conduct::name_of;
 use crate::error::Result;
 use crate::eval::Evaluation;
-use crate::execution::agents::{Panel, quoted};
-use crate::execution::{Work, blocking};
-use crate::report::{Document, Findings, Tone};
-use crate::runs::{RESULT, Run};
-use crate::{News, Sources};
+use crate::execution::agents::{AnalystAgents, quote_section};
+use crate::execution::{RunContext, run_blocking};
+use crate::report::{Document, StepResult, Tone};
+use crate::runs::{RESULT_FILE, Run};
+use crate::session_stats::variant_name;
+use crate::{FactoryProgress, SessionSelection};
 
 const EVIDENCE: &str = "evidence.json";
 /// How many sessions one analyst reads.
@@ -75,31 +75,39 @@ struct Cause {
 
 /// Runs `factory traces`, or returns its stored result.
 pub(crate) async fn run(
-    work: &Work<'_>,
+    work: &RunContext<'_>,
     run: &Run,
     eval: Option<&str>,
-    sources: Sources,
+    sources: SessionSelection,
     analyst: &Option<ModelName>,
 ) -> Result<Traces> {
-    run.once(RESULT, analyze(&Panel { work, run, model: analyst }, eval, sources)).await
+    run.load_or_compute(
+        RESULT_FILE,
+        analyze(&AnalystAgents { context: work, run, model: analyst }, eval, sources),
+    )
+    .await
 }
 
-async fn analyze(analysts: &Panel<'_>, eval: Option<&str>, sources: Sources) -> Result<Traces> {
-    let runs = analysts.work.factory.runs();
+async fn analyze(
+    analysts: &AnalystAgents<'_>,
+    eval: Option<&str>,
+    sources: SessionSelection,
+) -> Result<Traces> {
+    let runs = analysts.context.env.runs();
     // The choice is stored, so that a resumed run reads the same evaluation.
-    let find_eval = async { Ok(runs.of_kind("eval", eval)?.map(|found| found.id)) };
-    let eval: Option<String> = analysts.run.once("eval.json", find_eval).await?;
+    let find_eval = async { Ok(runs.find_finished("eval", eval)?.map(|found| found.id)) };
+    let eval: Option<String> = analysts.run.load_or_compute("eval.json", find_eval).await?;
     let evaluation = match &eval {
-        Some(id) => Some(runs.named(id)?.require::<Evaluation>(RESULT)?),
+        Some(id) => Some(runs.find(id)?.read_required::<Evaluation>(RESULT_FILE)?),
         None => None,
     };
     let task_sources = evaluation.as_ref().map(|evaluation| evaluation.sources.clone());
 
-    let store = analysts.work.store.clone();
-    let factory_dir = analysts.work.factory.root.clone();
+    let store = analysts.context.store.clone();
+    let factory_dir = analysts.context.env.root.clone();
     let gather =
-        blocking(move || Evidence::gather(&store, &factory_dir, evaluation.as_ref(), sources));
-    let evidence: Evidence = analysts.run.once(EVIDENCE, gather).await?;
+        run_blocking(move || Evidence::gather(&store, &factory_dir, evaluation.as_ref(), sources));
+    let evidence: Evidence = analysts.run.load_or_compute(EVIDENCE, gather).await?;
     let digests = &evidence.stories;
 
     let (causes, problems) = find_causes(analysts, digests).await?;
@@ -126,7 +134,7 @@ async fn analyze(analysts: &Panel<'_>, eval: Option<&str>, sources: Sources) -> 
 /// Each analyst reads one batch of sessions, and one more agent merges what they found. Returns
 /// the causes, and the errors of the analysts that failed.
 async fn find_causes(
-    analysts: &Panel<'_>,
+    analysts: &AnalystAgents<'_>,
     digests: &[SessionDigest],
 ) -> Result<(Vec<Cause>, Vec<String>)> {
     // A cause must show in two tasks to count as recurring.
@@ -135,7 +143,7 @@ async fn find_causes(
     }
 
     let step = format!("reading {}", text::count(digests.len(), "session"));
-    analysts.work.tell(News::Step(step)).await;
+    analysts.context.send_progress(FactoryProgress::Step(step)).await;
     let prompts = digests.chunks(SESSIONS_PER_ANALYST).map(analyst_prompt).collect();
     let mut answers = Vec::new();
     let mut problems = Vec::new();
@@ -157,7 +165,7 @@ async fn find_causes(
 
 fn analyst_prompt(digests: &[SessionDigest]) -> String {
     let mut prompt = include_str!("../prompts/analyst.md").to_owned();
-    prompt.extend(digests.iter().map(SessionDigest::shown));
+    prompt.extend(digests.iter().map(SessionDigest::quoted_for_prompt));
     prompt
 }
 
@@ -165,7 +173,7 @@ fn merger_prompt(answers: &[Causes]) -> String {
     let mut prompt = include_str!("../prompts/merger.md").to_owned();
     for (answer, number) in answers.iter().zip(1..) {
         let notes = serde_json::json!(answer).to_string();
-        prompt += &quoted("notes", &format!("analyst {number}"), &notes);
+        prompt += &quote_section("notes", &format!("analyst {number}"), &notes);
     }
     prompt
 }
@@ -218,8 +226,8 @@ impl Finding {
 
 impl Traces {
     /// The digests that the agents of `run` were shown.
-    pub(crate) fn stories(run: &Run) -> Result<Vec<SessionDigest>> {
-        let evidence: Evidence = run.require(EVIDENCE)?;
+    pub(crate) fn digests(run: &Run) -> Result<Vec<SessionDigest>> {
+        let evidence: Evidence = run.read_required(EVIDENCE)?;
         Ok(evidence.stories)
     }
 
@@ -248,7 +256,7 @@ impl Traces {
     }
 }
 
-impl Findings for Traces {
+impl StepResult for Traces {
     const KIND: &str = "traces";
 
     fn describe(&self, run: &Run, document: &mut Document) {
@@ -269,7 +277,7 @@ impl Findings for Traces {
             document.text(format!("Left out {causes} whose citations do not span two tasks."));
         }
         for problem in &self.problems {
-            document.note(Tone::Unsure, format!("Some sessions went unread: {problem}"));
+            document.text_with_tone(Tone::Unsure, format!("Some sessions went unread: {problem}"));
         }
         document.text(self.next_step(run));
     }
@@ -277,7 +285,7 @@ impl Findings for Traces {
 
 fn friction_row(count: &FrictionCount) -> Vec<String> {
     vec![
-        name_of(count.kind),
+        variant_name(count.kind),
         count.cause.clone(),
         count.times.to_string(),
         count.failed_trials.to_string(),

@@ -9,10 +9,10 @@ pub(crate) use runner::{TrialSubject, run_trials};
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, SessionId};
 
-use crate::conduct::{Conduct, Friction};
 use crate::error::{Error, Result};
 use crate::runs::Run;
 use crate::runs::files::list_files;
+use crate::session_stats::{Friction, SessionStats};
 
 const MAX_TRIALS: usize = 100_000;
 
@@ -111,7 +111,7 @@ impl Trial {
     }
 
     /// Adds the spending and the friction of the trial's session.
-    fn with_stats(self, stats: Conduct) -> Self {
+    fn with_stats(self, stats: SessionStats) -> Self {
         Self {
             cost_usd: stats.tally.cost_usd,
             tokens: stats.tally.usage.total_tokens(),

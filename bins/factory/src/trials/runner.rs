@@ -17,12 +17,12 @@ use troupe_actors::journal::{SessionFiles, Store};
 use troupe_actors::{Autonomy, Outcome, Runtime, SessionId};
 
 use super::{Grade, Trial, TrialSpec};
-use crate::conduct::Conduct;
 use crate::error::Result;
-use crate::execution::{News, Work, blocking};
+use crate::execution::{FactoryProgress, RunContext, run_blocking};
 use crate::report::Tone;
 use crate::runs::Run;
 use crate::runs::files::{make_folder, remove_folder};
+use crate::session_stats::SessionStats;
 
 /// What trials test, such as tasks or probes. `root` is the folder of one trial.
 pub(crate) trait TrialSubject: Send + Sync + 'static {
@@ -38,13 +38,13 @@ pub(crate) trait TrialSubject: Send + Sync + 'static {
         spec: &TrialSpec,
         root: &Path,
         files: &SessionFiles,
-        stats: &Conduct,
+        stats: &SessionStats,
     ) -> impl Future<Output = Result<Option<String>>> + Send;
 }
 
 /// Runs the trials in `specs` that have no grade yet. `runtimes` holds each variant's runtime.
 pub(crate) async fn run_trials(
-    context: &Work<'_>,
+    context: &RunContext<'_>,
     run: &Run,
     specs: &[TrialSpec],
     runtimes: HashMap<String, Arc<Runtime>>,
@@ -74,7 +74,7 @@ pub(crate) async fn run_trials(
         runtimes,
         run: run.clone(),
         store: context.store.clone(),
-        progress: context.factory.progress.clone(),
+        progress: context.env.progress.clone(),
         resume_command: context.resume_command(),
     };
     context.run_fleet(run, "trials", tasks, Some(Arc::new(runner))).await?;
@@ -100,7 +100,7 @@ struct TrialRunner<S> {
     runtimes: HashMap<String, Arc<Runtime>>,
     run: Run,
     store: Store,
-    progress: mpsc::Sender<News>,
+    progress: mpsc::Sender<FactoryProgress>,
     resume_command: String,
 }
 
@@ -210,7 +210,7 @@ impl<'a, S: TrialSubject> TrialAttempt<'a, S> {
         let TrialRunner { run, subject, .. } = self.runner;
         let unfinished = || self.lost(fleet_error.unwrap_or("its session did not end"));
         let Some((files, stats)) = self.read_session().await? else { return Ok(unfinished()) };
-        if let Some(why) = stats.loss() {
+        if let Some(why) = stats.infrastructure_failure() {
             return Ok(self.lost(why).with_stats(stats));
         }
         if stats.outcome.is_none() {
@@ -228,10 +228,11 @@ impl<'a, S: TrialSubject> TrialAttempt<'a, S> {
         Ok(trial.with_stats(stats))
     }
 
-    async fn read_session(&self) -> Result<Option<(SessionFiles, Conduct)>> {
+    async fn read_session(&self) -> Result<Option<(SessionFiles, SessionStats)>> {
         let store = self.runner.store.clone();
         let Ok(files) = store.find(self.session.as_str()) else { return Ok(None) };
-        blocking(move || Conduct::read(&store, &files).map(|stats| Some((files, stats)))).await
+        run_blocking(move || SessionStats::read(&store, &files).map(|stats| Some((files, stats))))
+            .await
     }
 
     /// Stores and announces the trial, cleans up, and returns the outcome for the fleet.
@@ -249,7 +250,8 @@ impl<'a, S: TrialSubject> TrialAttempt<'a, S> {
             Grade::Failed => (Tone::Bad, "failed"),
             Grade::Lost => (Tone::Unsure, "lost"),
         };
-        let progress = News::Trial(tone, word, self.task.id.clone(), trial.detail.clone());
+        let progress =
+            FactoryProgress::Trial(tone, word, self.task.id.clone(), trial.detail.clone());
         let _ = self.runner.progress.send(progress).await;
 
         match trial.grade {
@@ -262,7 +264,7 @@ impl<'a, S: TrialSubject> TrialAttempt<'a, S> {
     async fn empty_folder(&self) -> Result<()> {
         let root = self.root.to_owned();
         let cwd = self.task.cwd.clone();
-        blocking(move || {
+        run_blocking(move || {
             remove_folder(&root)?;
             make_folder(&cwd.unwrap_or(root))
         })

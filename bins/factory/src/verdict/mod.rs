@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stats::{holm, sign_test};
 
-use crate::conduct::Snag;
 use crate::report::{Tone, format};
+use crate::session_stats::FrictionKind;
 use crate::trials::{Grade, Trial};
 
 /// The significance level: the chance that two equal variants are called different.
@@ -42,11 +42,11 @@ impl Metric {
             Self::Tokens => Some(trial.tokens as f64),
             Self::Requests => Some(trial.requests.into()),
             Self::Time => Some(trial.seconds),
-            Self::ToolErrors => count(Snag::ToolError),
-            Self::Nudges => count(Snag::Nudge),
-            Self::Stops => count(Snag::Stop),
-            Self::CacheBreaks => count(Snag::CacheBreak),
-            Self::Polls => count(Snag::Poll),
+            Self::ToolErrors => count(FrictionKind::ToolError),
+            Self::Nudges => count(FrictionKind::Nudge),
+            Self::Stops => count(FrictionKind::Stop),
+            Self::CacheBreaks => count(FrictionKind::CacheBreak),
+            Self::Polls => count(FrictionKind::Poll),
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use troupe_core::policy::{BadRule, Hook, HookMatcher, Rule, Vocabulary};
+use troupe_core::policy::{Hook, HookMatcher, InvalidRule, PermissionRule, SettingsFormat};
 use troupe_core::{HookPoint, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ pub(super) enum EntryError {
     #[error("`timeout` is a positive number of seconds")]
     Timeout,
     #[error("`if`: {0}")]
-    Condition(#[from] BadRule),
+    Condition(#[from] InvalidRule),
     #[error("its type is `{0}`, and Troupe runs only commands")]
     UnsupportedType(String),
     #[error("it is written for `{0}`, and Troupe runs hooks in bash")]
@@ -50,7 +50,7 @@ pub(super) enum EntryError {
 /// One entry, whose commands each parse or fail separately.
 pub(super) struct HookEntry {
     matcher: Option<HookMatcher>,
-    written_for: Vocabulary,
+    written_for: SettingsFormat,
     commands: Vec<Result<HookCommand, EntryError>>,
 }
 
@@ -80,7 +80,7 @@ struct Fields {
 }
 
 impl HookEntry {
-    pub(super) fn parse(value: &Value, written_for: Vocabulary) -> Result<Self, EntryError> {
+    pub(super) fn parse(value: &Value, written_for: SettingsFormat) -> Result<Self, EntryError> {
         let outer = Fields::deserialize(value)?;
         let pattern = outer.matcher.as_deref().unwrap_or_default();
         let matcher = HookMatcher::parse(pattern, written_for)
@@ -116,8 +116,8 @@ impl HookEntry {
     ) -> impl Iterator<Item = Result<Hook, EntryError>> {
         let default_timeout = match (point, self.written_for) {
             (HookPoint::SessionEnd, _) => SESSION_END_TIMEOUT,
-            (_, Vocabulary::Claude) => CLAUDE_TIMEOUT,
-            (_, Vocabulary::Troupe) => DEFAULT_TIMEOUT,
+            (_, SettingsFormat::Claude) => CLAUDE_TIMEOUT,
+            (_, SettingsFormat::Troupe) => DEFAULT_TIMEOUT,
         };
         self.commands.into_iter().map(move |command| {
             let command = command?;
@@ -137,7 +137,7 @@ impl Fields {
     fn parse_command(
         &self,
         outer: &Self,
-        written_for: Vocabulary,
+        written_for: SettingsFormat,
     ) -> Result<HookCommand, EntryError> {
         if let Some(kind) = self.r#type.as_ref().filter(|kind| *kind != "command") {
             return Err(EntryError::UnsupportedType(kind.clone()));
@@ -161,7 +161,7 @@ impl Fields {
         });
         let condition = self.r#if.clone().or(outer.r#if.clone());
         if let Some(condition) = &condition {
-            Rule::restricting(condition, Vocabulary::Claude)?;
+            PermissionRule::parse_restricting(condition, SettingsFormat::Claude)?;
         }
         Ok(HookCommand {
             text,
@@ -173,10 +173,10 @@ impl Fields {
     }
 
     /// Rejects unknown keys, but only in Troupe's own config, since Claude Code keeps gaining keys.
-    fn check_keys(&self, written_for: Vocabulary) -> Result<(), EntryError> {
+    fn check_keys(&self, written_for: SettingsFormat) -> Result<(), EntryError> {
         let unknown = self.others.keys().find(|key| !IGNORED_KEYS.contains(&key.as_str()));
         match unknown {
-            Some(key) if written_for == Vocabulary::Troupe => {
+            Some(key) if written_for == SettingsFormat::Troupe => {
                 Err(EntryError::UnknownKey(key.clone()))
             }
             _ => Ok(()),

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{IgnoredAny, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use troupe_core::policy::{Hook, Vocabulary};
+use troupe_core::policy::{Hook, SettingsFormat};
 use troupe_core::{HookPoint, text};
 
 use self::entry::{EntryError, HookEntry};
@@ -22,7 +22,7 @@ pub struct Hooks {
 
 impl Hooks {
     /// Returns the hooks that run at `point`.
-    pub fn at(&self, point: HookPoint) -> impl Iterator<Item = &Hook> {
+    pub fn for_point(&self, point: HookPoint) -> impl Iterator<Item = &Hook> {
         self.list.iter().filter(move |hook| hook.point == point)
     }
 
@@ -41,7 +41,7 @@ impl Hooks {
     pub(super) fn add_from_claude(&mut self, event: &str, entries: &[Value]) {
         let Some(point) = self.parse_point_or_warn(event) else { return };
         for entry in entries {
-            match HookEntry::parse(entry, Vocabulary::Claude) {
+            match HookEntry::parse(entry, SettingsFormat::Claude) {
                 Ok(entry) => self.add(point, entry),
                 Err(error) => self.unsupported.push(format!("a {event} hook is left out: {error}")),
             }
@@ -120,6 +120,6 @@ impl TryFrom<Value> for ConfigEntry {
     type Error = EntryError;
 
     fn try_from(value: Value) -> Result<Self, EntryError> {
-        HookEntry::parse(&value, Vocabulary::Troupe)?.validate().map(Self)
+        HookEntry::parse(&value, SettingsFormat::Troupe)?.validate().map(Self)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{EXPLORER, ModelName, Note, Topic, text};
+use troupe_core::{EXPLORER, ModelName, Note, NoteKind, text};
 use troupe_journal::disk;
 
 use self::model::ModelChoice;
@@ -166,7 +166,7 @@ impl AgentTypes {
     }
 
     /// The errors in the files that could not be loaded.
-    pub fn broken(&self) -> impl Iterator<Item = &AgentTypeFileError> {
+    pub fn errors(&self) -> impl Iterator<Item = &AgentTypeFileError> {
         self.0.values().filter_map(|definition| definition.as_ref().err())
     }
 
@@ -203,7 +203,7 @@ impl AgentTypes {
             );
         }
         let text = format!("More values for Task's subagent_type:{list}");
-        (!list.is_empty()).then(|| Note::new(Topic::AgentTypes, text))
+        (!list.is_empty()).then(|| Note::new(NoteKind::AgentTypes, text))
     }
 
     fn usable(&self) -> impl Iterator<Item = (&str, &AgentType)> {

@@ -1,7 +1,7 @@
 //! The `tools` and `disallowedTools` fields of an agent definition. An unclear entry never grants a
 //! tool.
 
-use troupe_core::policy::our_name;
+use troupe_core::policy::troupe_tool_name;
 
 use crate::ToolCatalog;
 use crate::markdown::front_matter::{Field, split_outside_brackets};
@@ -92,7 +92,7 @@ fn entries(field: &Field) -> Vec<String> {
 
 /// Troupe's name for the tool that `entry` names, if there is such a tool.
 fn find_tool(entry: &str, catalog: &dyn ToolCatalog) -> Option<String> {
-    let name = our_name(entry);
+    let name = troupe_tool_name(entry);
     if name.starts_with(MCP_PREFIX) {
         return Some(name.into());
     }

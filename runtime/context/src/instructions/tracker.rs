@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use troupe_core::{Note, Topic};
+use troupe_core::{Note, NoteKind};
 
 use super::{InstructionLoader, ScopedRule};
 use crate::folders::folders_down_to;
@@ -51,7 +51,7 @@ impl InstructionTracker {
 
         let text = loader.text();
         self.state().add_rules(loader.scoped_rules);
-        Some(Note::new(Topic::Instructions, text?))
+        Some(Note::new(NoteKind::Instructions, text?))
     }
 
     /// Checks, without reading any file, whether touching `paths` may bring in more instructions.
@@ -148,7 +148,7 @@ impl TrackerState {
         };
         if self.note_count < MAX_NOTES_PER_REQUEST && self.delivered.insert(source) {
             self.note_count += 1;
-            deliver(Note::new(Topic::Folder, text));
+            deliver(Note::new(NoteKind::Folder, text));
         }
     }
 }

@@ -5,7 +5,7 @@
 
 mod sections;
 
-pub use sections::{Passage, sections};
+pub use sections::{PromptSection, sections};
 use troupe_core::ToolMode;
 use troupe_core::model::{EditTool, Profile};
 

@@ -8,7 +8,7 @@ use super::{JOBS_DESCRIPTION, SCRIPT_DESCRIPTION, SYSTEM, calling_advice, custom
 /// One section of the text that every request starts with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Passage {
+pub struct PromptSection {
     /// The profile key that replaces the section, such as `prompt` or `tool_descriptions.Grep`.
     pub key: String,
     /// The section's text, with its placeholders unfilled.
@@ -17,7 +17,7 @@ pub struct Passage {
     pub source: Option<String>,
 }
 
-impl Passage {
+impl PromptSection {
     /// The description of `tool`: the profile's, or else `default`, which comes from the file
     /// `source`.
     pub fn for_tool(tool: &str, profile: &Profile, default: &str, source: String) -> Self {
@@ -35,25 +35,30 @@ impl Passage {
 }
 
 /// The sections of the system prompt, followed by the descriptions of `Script` and `Jobs`.
-pub fn sections(mode: ToolMode, profile: &Profile) -> Vec<Passage> {
+pub fn sections(mode: ToolMode, profile: &Profile) -> Vec<PromptSection> {
     let source = |name: &str| format!("runtime/context/src/prompt/{name}.md");
     let is_direct = mode == ToolMode::Direct;
     let advice_source = source(if is_direct { "direct_mode" } else { "script_mode" });
     let extra = profile.extra_prompt.as_deref().unwrap_or_default();
 
     let mut sections = vec![
-        Passage::new("prompt", custom_prompt(profile), SYSTEM, source("system")),
-        Passage::new("calling", profile.calling.as_deref(), calling_advice(mode), advice_source),
-        Passage { key: "extra_prompt".into(), text: extra.trim().into(), source: None },
+        PromptSection::new("prompt", custom_prompt(profile), SYSTEM, source("system")),
+        PromptSection::new(
+            "calling",
+            profile.calling.as_deref(),
+            calling_advice(mode),
+            advice_source,
+        ),
+        PromptSection { key: "extra_prompt".into(), text: extra.trim().into(), source: None },
     ];
     if !is_direct {
-        sections.push(Passage::for_tool(
+        sections.push(PromptSection::for_tool(
             SCRIPT,
             profile,
             SCRIPT_DESCRIPTION,
             source("script_tool"),
         ));
     }
-    sections.push(Passage::for_tool(JOBS, profile, JOBS_DESCRIPTION, source("jobs_tool")));
+    sections.push(PromptSection::for_tool(JOBS, profile, JOBS_DESCRIPTION, source("jobs_tool")));
     sections
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Note, ToolSpec, Topic, text};
+use troupe_core::{Note, NoteKind, ToolSpec, text};
 use troupe_journal::disk;
 
 use self::arguments::Placeholders;
@@ -158,7 +158,7 @@ impl Skills {
     }
 
     /// A message for each file that could not be loaded.
-    pub fn broken(&self) -> &[String] {
+    pub fn errors(&self) -> &[String] {
         &self.errors
     }
 
@@ -174,7 +174,7 @@ impl Skills {
         for Skill { name, description, .. } in self.usable() {
             let _ = write!(text, "\n- {name}: {}", text::first_line(description, chars_each));
         }
-        Some((Note::new(Topic::Skills, text), tool))
+        Some((Note::new(NoteKind::Skills, text), tool))
     }
 
     /// Finds the skill that a model asked for. The error is a message for the model.

@@ -21,18 +21,18 @@ use serde_json::Value;
 
 pub use self::approval::{Approval, Question};
 pub use self::hook_run::{HookOutcome, HookRun};
-pub use self::note::{Cause, Note, Topic};
+pub use self::note::{Note, NoteKind, NudgeCause};
 pub use self::origin::Origin;
-pub use self::output::{FileChange, FilePlan, FileVersion, Image, Output, Payload, Snapshot};
-pub use self::permission::{Leave, Permission, RefusedCall};
-pub use self::route::{Reason, Route};
+pub use self::output::{FileBlob, FileChange, FilePlan, FileVersion, Image, Output, Payload};
+pub use self::permission::{Permission, PermissionDecision, RefusedCall};
+pub use self::route::{Route, RouteReason};
 pub use self::snapshot::ProjectSnapshot;
 pub use self::todo::{Todo, TodoStatus};
-pub use self::worktree::{Baseline, KeptWork, Worktree};
+pub use self::worktree::{Worktree, WorktreeBaseline, WorktreeResult};
 use crate::limits::RunBudget;
 use crate::{
-    Autonomy, CacheTally, CallId, Failure, JobId, Outcome, Reply, Restrictions, Schema, SessionId,
-    Setup, Tally, Timestamp, ToolSpec, Usage,
+    Autonomy, CacheStats, CallId, Failure, JobId, ModelResponse, Outcome, RequestPrefix,
+    Restrictions, Schema, SessionId, Spend, Timestamp, ToolSpec, Usage,
 };
 
 /// One entry of a session's journal: an event with its position and time.
@@ -62,7 +62,7 @@ impl Record {
 #[non_exhaustive]
 pub enum Event {
     /// The model, system prompt or tools were set. All later requests begin with them.
-    Configured(Arc<Setup>),
+    Configured(Arc<RequestPrefix>),
     /// A run began.
     RunStarted {
         /// The project folder.
@@ -111,7 +111,7 @@ pub enum Event {
         output_tokens: u64,
     },
     /// The model answered the request.
-    Response(Arc<Reply>),
+    Response(Arc<ModelResponse>),
     /// The request failed.
     RequestFailed {
         /// Why the request failed.
@@ -281,7 +281,7 @@ pub enum Event {
         /// The sub-agent's session.
         agent: SessionId,
         /// The sub-agent's running total, which makes the report idempotent.
-        total: Tally,
+        total: Spend,
         /// A one-line description of what the sub-agent is doing.
         doing: String,
     },
@@ -331,13 +331,13 @@ pub enum Event {
     /// A worktree is about to be made for the session.
     WorktreePlanned(Arc<Worktree>),
     /// The worktree was created and set up. Any difference from this baseline is the agent's work.
-    WorktreeReady(Arc<Baseline>),
+    WorktreeReady(Arc<WorktreeBaseline>),
     /// A run ended.
     RunEnded {
         /// How the run ended.
         outcome: Outcome,
         /// What the whole session has spent, so that a listing need only read the last line.
-        total: Tally,
+        total: Spend,
         /// Whether the run stopped because its provider was unavailable. Its calls and jobs then
         /// stay open, as after a crash, and a resume continues them.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -361,23 +361,23 @@ pub enum Event {
 
 impl Event {
     /// Returns what the session's own model spent, if this event ends a request.
-    pub fn spending(&self) -> Option<Tally> {
+    pub fn spending(&self) -> Option<Spend> {
         match self {
             Self::Response(reply) => {
                 let status = reply.cache.map(|check| check.finding);
-                let cache = CacheTally::for_request(status, reply.saved_usd);
-                Some(Tally { cache, ..Tally::new(1, reply.usage, reply.cost_usd) })
+                let cache = CacheStats::for_request(status, reply.saved_usd);
+                Some(Spend { cache, ..Spend::new(1, reply.usage, reply.cost_usd) })
             }
             Self::CacheRenewed { usage, cost_usd } => {
                 let saved_usd = -cost_usd.unwrap_or(0.0);
-                let cache = CacheTally { renewals: 1, saved_usd, ..CacheTally::default() };
-                Some(Tally { cache, ..Tally::new(0, *usage, *cost_usd) })
+                let cache = CacheStats { renewals: 1, saved_usd, ..CacheStats::default() };
+                Some(Spend { cache, ..Spend::new(0, *usage, *cost_usd) })
             }
             Self::RequestFailed { failure, .. } => {
-                Some(Tally::new(0, failure.usage, failure.cost_usd))
+                Some(Spend::new(0, failure.usage, failure.cost_usd))
             }
             Self::Compacted { usage, cost_usd, .. }
-            | Self::RequestAbandoned { usage, cost_usd } => Some(Tally::new(0, *usage, *cost_usd)),
+            | Self::RequestAbandoned { usage, cost_usd } => Some(Spend::new(0, *usage, *cost_usd)),
             _ => None,
         }
     }

@@ -10,10 +10,10 @@ use crate::{Digest, Image, JobId};
 #[non_exhaustive]
 pub struct Note {
     /// What the note is about.
-    pub topic: Topic,
+    pub topic: NoteKind,
     /// Why the supervisor intervened, if the note is a nudge or a wake-up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cause: Option<Cause>,
+    pub cause: Option<NudgeCause>,
     /// The note's text.
     pub text: String,
     /// The images that are sent with the text.
@@ -29,7 +29,7 @@ pub struct Note {
 
 impl Note {
     /// Creates a note that has only text.
-    pub fn new(topic: Topic, text: impl Into<String>) -> Self {
+    pub fn new(topic: NoteKind, text: impl Into<String>) -> Self {
         Self {
             topic,
             cause: None,
@@ -42,7 +42,7 @@ impl Note {
 
     /// Sets the hash of the full data that the text shows a part of.
     #[doc(hidden)]
-    pub fn reporting_on(self, digest: Digest) -> Self {
+    pub fn with_digest(self, digest: Digest) -> Self {
         Self { digest: Some(digest), ..self }
     }
 }
@@ -53,7 +53,7 @@ impl Note {
 )]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Topic {
+pub enum NoteKind {
     /// The instructions for working as a sub-agent.
     Role,
     /// The project's AGENTS.md files.
@@ -84,7 +84,7 @@ pub enum Topic {
     Attachment,
 }
 
-impl Topic {
+impl NoteKind {
     /// Whether such a note is background information, which needs no response from the model.
     pub fn is_background(self) -> bool {
         !matches!(self, Self::Hook | Self::Nudge | Self::Jobs | Self::Attachment)
@@ -95,7 +95,7 @@ impl Topic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Cause {
+pub enum NudgeCause {
     /// The model's response was empty.
     Empty,
     /// The output limit truncated the response.

@@ -28,13 +28,13 @@ pub struct Origin {
 
 impl Origin {
     /// Creates the origin of the sub-agent of `parent` with the given `index`, counted from 0.
-    pub fn agent(parent: SessionId, kind: String, index: usize) -> Self {
+    pub fn for_sub_agent(parent: SessionId, kind: String, index: usize) -> Self {
         let cache_key = format!("{parent}-{}", index / SESSIONS_PER_KEY);
         Self { parent: Some(parent), fleet: None, name: kind, cache_key }
     }
 
     /// Creates the origin of the task of `fleet` with the given `index`, counted from 0.
-    pub fn task(fleet: String, task: String, index: usize) -> Self {
+    pub fn for_task(fleet: String, task: String, index: usize) -> Self {
         // A key is limited to 64 characters, and a fleet's name alone can be that long.
         let cache_key = format!("{}-{}", crate::text::head(&fleet, 50), index / SESSIONS_PER_KEY);
         Self { parent: None, fleet: Some(fleet), name: task, cache_key }

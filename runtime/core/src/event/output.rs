@@ -46,7 +46,7 @@ pub struct Output {
     pub unknown: bool,
     /// The hash that loop detection compares instead of `text`, if the text has job ids or timings.
     #[serde(rename = "gist", skip_serializing_if = "Option::is_none")]
-    pub gist: Option<Digest>,
+    pub repeat_key: Option<Digest>,
     /// Whether the call was a wait for jobs that returned nothing new.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waited: bool,
@@ -68,8 +68,8 @@ impl Output {
     }
 
     /// Returns a hash that is equal for equal results of different calls, for loop detection.
-    pub fn gist(&self, call: CallId) -> Digest {
-        if let Some(digest) = self.gist {
+    pub fn repeat_key(&self, call: CallId) -> Digest {
+        if let Some(digest) = self.repeat_key {
             return digest;
         }
 
@@ -130,14 +130,14 @@ pub struct FileChange {
     /// The real path, with links resolved.
     pub path: PathBuf,
     /// The content before the change. Unset if the file is created.
-    pub before: Option<Snapshot>,
+    pub before: Option<FileBlob>,
     /// The content after the change. Unset if the file is removed.
-    pub after: Option<Snapshot>,
+    pub after: Option<FileBlob>,
 }
 
 /// A file's content and mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Snapshot {
+pub struct FileBlob {
     /// The blob that holds the file's bytes.
     pub blob: Digest,
     /// The Unix mode. If unset, a new file's mode follows the umask. A rewind gives a link the mode

@@ -12,7 +12,7 @@ pub struct Permission {
     /// The call's id.
     pub call: CallId,
     /// Whether the call is allowed, denied or needs approval.
-    pub decision: Leave,
+    pub decision: PermissionDecision,
     /// The rule that decided, such as `auto medium` or `permissions.deny Execute(git push)`.
     pub rule: String,
     /// The part of the call that the rule applied to, such as a command or a path.
@@ -26,7 +26,7 @@ impl Permission {
     #[doc(hidden)]
     pub fn new(
         call: CallId,
-        decision: Leave,
+        decision: PermissionDecision,
         rule: String,
         subject: String,
         needs: Autonomy,
@@ -73,7 +73,7 @@ impl RefusedCall {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Leave {
+pub enum PermissionDecision {
     /// The call runs.
     Allow,
     /// The user is asked for approval.

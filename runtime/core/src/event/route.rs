@@ -17,7 +17,7 @@ pub struct Route {
     /// The kind of task that the model was chosen for.
     pub task: Option<TaskKind>,
     /// What caused the decision.
-    pub reason: Reason,
+    pub reason: RouteReason,
     /// The reason as a sentence for people.
     pub message: String,
     /// The extra cost of the next request, in US dollars, for having no cache to read. Unset if
@@ -29,7 +29,7 @@ pub struct Route {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Reason {
+pub enum RouteReason {
     /// A task has begun.
     Task,
     /// The agent is stuck.
@@ -45,6 +45,6 @@ impl Route {
     #[doc(hidden)]
     pub fn pinned(from: Option<ModelName>, to: ModelName) -> Self {
         let message = "it was asked for by name".into();
-        Self { from, to, task: None, reason: Reason::Pinned, message, cache_cost_usd: None }
+        Self { from, to, task: None, reason: RouteReason::Pinned, message, cache_cost_usd: None }
     }
 }

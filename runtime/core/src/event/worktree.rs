@@ -47,7 +47,7 @@ impl Worktree {
 
 /// A worktree as it was before the agent began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Baseline {
+pub struct WorktreeBaseline {
     /// The commit that holds none of the agent's work.
     pub commit: String,
     /// The git tree of all files that are not ignored, including what the setup command wrote.
@@ -66,7 +66,7 @@ pub struct Baseline {
 /// Where to find the work that an agent did in a worktree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct KeptWork {
+pub struct WorktreeResult {
     /// The branch that holds the work.
     pub branch: String,
     /// The worktree or, if that was freed, a folder with the ignored files that the agent made.
@@ -83,7 +83,7 @@ pub struct KeptWork {
     pub take: Option<String>,
 }
 
-impl KeptWork {
+impl WorktreeResult {
     /// Creates the result for work that is entirely on `branch`.
     #[doc(hidden)]
     pub fn on_branch(branch: String) -> Self {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use self::outage::ProbeSchedule;
 use self::window::ConcurrencyWindow;
-use crate::rules::LONGEST_ASKED_WAIT;
-use crate::{Digest, Failure, FailureKind, Reply, SessionId};
+use crate::rules::MAX_RETRY_AFTER;
+use crate::{Digest, Failure, FailureKind, ModelResponse, SessionId};
 
 /// How long a prefix counts as cached: just under the shortest time that providers keep one unused.
 const WARM_DURATION: Duration = Duration::from_secs(280);
@@ -22,7 +22,7 @@ pub type Ticket = u64;
 
 /// What the result of a request shows about the account's rate limits and availability.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Lesson {
+pub struct RateFeedback {
     answered: bool,
     throttled: bool,
     pause: Option<Duration>,
@@ -41,16 +41,16 @@ struct OutageReport {
     back_in: Option<Duration>,
 }
 
-impl Lesson {
+impl RateFeedback {
     /// Derives the feedback from a request's result.
-    pub fn of(result: &Result<Reply, Failure>) -> Self {
+    pub fn from_result(result: &Result<ModelResponse, Failure>) -> Self {
         let Err(failure) = result else { return Self { answered: true, ..Self::default() } };
         let may_pause = matches!(failure.kind, FailureKind::Passing | FailureKind::Throttled);
         Self {
             answered: false,
             throttled: failure.kind == FailureKind::Throttled,
             // A longer wait is an outage, which has a limit of its own.
-            pause: failure.retry_after.filter(|&wait| may_pause && wait <= LONGEST_ASKED_WAIT),
+            pause: failure.retry_after.filter(|&wait| may_pause && wait <= MAX_RETRY_AFTER),
             unavailable: failure.kind.is_unavailability(),
             outage: None,
         }
@@ -132,20 +132,20 @@ impl Gate {
     }
 
     /// Queues a request that starts with `prefix`, from `root_session` or one of its sub-agents.
-    pub fn enter(&mut self, ticket: Ticket, root_session: SessionId, prefix: Digest) {
+    pub fn enqueue(&mut self, ticket: Ticket, root_session: SessionId, prefix: Digest) {
         self.queue_mut(&root_session).push_back(ticket);
         self.requests.insert(ticket, Request { root_session, prefix, admitted_in_round: None });
     }
 
     /// Records that a response has begun, which means that the provider has cached the prefix.
-    pub fn began(&mut self, ticket: Ticket, now: Duration) {
+    pub fn mark_response_started(&mut self, ticket: Ticket, now: Duration) {
         if let Some(request) = self.requests.get(&ticket) {
             self.mark_warm(request.prefix, now);
         }
     }
 
     /// Removes a request that has ended or was cancelled.
-    pub fn leave(&mut self, ticket: Ticket, feedback: Lesson, now: Duration) {
+    pub fn remove(&mut self, ticket: Ticket, feedback: RateFeedback, now: Duration) {
         let Some(request) = self.requests.remove(&ticket) else { return };
         if let Some(round) = request.admitted_in_round {
             self.window.release(round, feedback, !self.requests.is_empty());
@@ -221,7 +221,7 @@ impl Gate {
         }
     }
 
-    fn update_outage(&mut self, ticket: Ticket, feedback: Lesson, now: Duration) {
+    fn update_outage(&mut self, ticket: Ticket, feedback: RateFeedback, now: Duration) {
         if feedback.answered {
             self.failures_in_a_row = 0;
             self.outage = None;

@@ -1,9 +1,19 @@
 use super::*;
 
-const ANSWERED: Lesson =
-    Lesson { answered: true, throttled: false, pause: None, unavailable: false, outage: None };
-const THROTTLED: Lesson =
-    Lesson { answered: false, throttled: true, pause: None, unavailable: false, outage: None };
+const ANSWERED: RateFeedback = RateFeedback {
+    answered: true,
+    throttled: false,
+    pause: None,
+    unavailable: false,
+    outage: None,
+};
+const THROTTLED: RateFeedback = RateFeedback {
+    answered: false,
+    throttled: true,
+    pause: None,
+    unavailable: false,
+    outage: None,
+};
 
 fn at(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -11,7 +21,7 @@ fn at(seconds: u64) -> Duration {
 
 fn enter(gate: &mut Gate, session: &str, tickets: impl IntoIterator<Item = Ticket>) {
     for ticket in tickets {
-        gate.enter(ticket, SessionId(session.into()), Digest::of("prefix"));
+        gate.enqueue(ticket, SessionId(session.into()), Digest::of("prefix"));
     }
 }
 
@@ -26,16 +36,16 @@ fn warm(ceiling: usize) -> Gate {
 fn a_new_prefix_is_sent_once_before_the_rest_follow() {
     let mut gate = Gate::new(100);
     enter(&mut gate, "a", 1..=4);
-    gate.enter(9, SessionId("b".into()), Digest::of("another"));
+    gate.enqueue(9, SessionId("b".into()), Digest::of("another"));
     assert_eq!(gate.admit(at(0)), [1, 9]);
-    gate.leave(2, Lesson::default(), at(1));
-    gate.leave(1, Lesson::default(), at(1));
+    gate.remove(2, RateFeedback::default(), at(1));
+    gate.remove(1, RateFeedback::default(), at(1));
     assert_eq!(
         gate.admit(at(1)),
         [3],
         "one that is still wanted takes the place of one that failed"
     );
-    gate.began(3, at(2));
+    gate.mark_response_started(3, at(2));
     assert_eq!(gate.admit(at(2)), [4]);
 
     enter(&mut gate, "a", 5..=7);
@@ -49,7 +59,7 @@ fn one_retry_after_pauses_everyone() {
     let mut gate = warm(100);
     enter(&mut gate, "a", [1]);
     gate.admit(at(0));
-    gate.leave(1, Lesson { pause: Some(at(30)), ..THROTTLED }, at(1));
+    gate.remove(1, RateFeedback { pause: Some(at(30)), ..THROTTLED }, at(1));
     enter(&mut gate, "b", 2..=4);
     assert_eq!((gate.admit(at(2)), gate.next_deadline(at(2))), (vec![], Some(at(31))));
     assert_eq!(gate.admit(at(31)), [2, 3, 4]);
@@ -58,23 +68,23 @@ fn one_retry_after_pauses_everyone() {
 #[test]
 fn in_an_outage_one_request_at_a_time_tries_the_provider() {
     let failure = Failure::new(FailureKind::Passing, "away");
-    let failed = Lesson::of(&Err(failure.clone()));
+    let failed = RateFeedback::from_result(&Err(failure.clone()));
     let mut gate = warm(100);
     enter(&mut gate, "a", 1..=3);
     gate.admit(at(0));
-    gate.leave(1, failed.with_outage(&failure, 2), at(0));
+    gate.remove(1, failed.with_outage(&failure, 2), at(0));
     assert!(!gate.is_in_outage(), "one request that fails may be at fault itself");
-    gate.leave(2, failed, at(0));
-    gate.leave(3, failed.with_outage(&failure, 2), at(0));
+    gate.remove(2, failed, at(0));
+    gate.remove(3, failed.with_outage(&failure, 2), at(0));
 
     enter(&mut gate, "a", 4..=7);
     assert!(gate.is_in_outage() && gate.admit(at(0)).is_empty());
     assert_eq!(gate.admit(at(1)), [4]);
     assert!(gate.admit(at(9)).is_empty(), "the probe is still under way");
-    gate.leave(4, failed, at(10));
+    gate.remove(4, failed, at(10));
     assert_eq!(gate.next_deadline(at(10)), Some(at(11)));
     assert_eq!(gate.admit(at(11)), [5]);
-    gate.leave(5, ANSWERED, at(12));
+    gate.remove(5, ANSWERED, at(12));
     assert_eq!(gate.admit(at(12)), [6, 7]);
 }
 
@@ -101,14 +111,14 @@ fn drain(capacity: impl Fn(u64) -> usize) -> (u64, usize) {
                 if taken.len() < capacity(second) {
                     taken.push(ticket);
                 } else {
-                    gate.leave(ticket, THROTTLED, at(second));
+                    gate.remove(ticket, THROTTLED, at(second));
                     enter(&mut gate, "a", [ticket]);
                     refusals += usize::from(second > 0);
                 }
             }
         }
         left -= taken.len();
-        taken.into_iter().for_each(|ticket| gate.leave(ticket, ANSWERED, at(second)));
+        taken.into_iter().for_each(|ticket| gate.remove(ticket, ANSWERED, at(second)));
         if left == 0 {
             return (second + 1, refusals);
         }

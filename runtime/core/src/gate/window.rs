@@ -1,6 +1,6 @@
 //! The limit on requests in flight. It adapts to rate limits as TCP's window adapts to packet loss.
 
-use super::Lesson;
+use super::RateFeedback;
 
 /// The fewest answers that show a size to be safe.
 const MIN_ANSWERS_TO_GROW: usize = 8;
@@ -43,7 +43,7 @@ impl ConcurrencyWindow {
 
     /// Frees a slot. A throttled request shrinks the window only if there are other requests, since
     /// a lone request shows nothing about concurrency.
-    pub(super) fn release(&mut self, round: u64, feedback: Lesson, has_other_requests: bool) {
+    pub(super) fn release(&mut self, round: u64, feedback: RateFeedback, has_other_requests: bool) {
         if feedback.throttled && has_other_requests {
             self.shrink(round);
         } else if feedback.answered && round == self.round {

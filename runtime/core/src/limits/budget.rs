@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ParseError, Tally};
+use crate::{ParseError, Spend};
 
 /// Limits on spending, as in the `[budget]` table. An unset limit is unlimited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +29,7 @@ pub struct Budget {
 impl Budget {
     /// Whether `spent` has reached the cost, token or turn limit. An unknown cost reaches any
     /// limit.
-    pub fn is_reached(&self, spent: &Tally) -> bool {
+    pub fn is_reached(&self, spent: &Spend) -> bool {
         // A sum of floats may fall just short of a limit that it has reached.
         self.cost.is_some_and(|limit| spent.cost_usd.is_none_or(|cost| cost + 1e-9 >= limit.0))
             || self.tokens.is_some_and(|limit| spent.usage.total_tokens() >= limit.get())

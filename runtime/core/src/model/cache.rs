@@ -13,18 +13,18 @@ use serde::{Deserialize, Serialize};
 pub struct CacheCheck {
     /// Whether the cache was read, and if not, why.
     #[serde(flatten)]
-    pub finding: Finding,
+    pub finding: CacheStatus,
     /// Tokens that the provider had been sent before, and did not read from its cache.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lost_tokens: u64,
     /// The request's checksums, stored so that any process can compare the next request with them.
     #[doc(hidden)]
-    pub sent: Fingerprint,
+    pub sent: RequestFingerprint,
 }
 
 /// Checksums of the parts of a request as it was sent, without cache markers and the output limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Fingerprint {
+pub struct RequestFingerprint {
     /// The checksums of the model, the tools, the system prompt and the settings, in that order.
     pub head: [u32; 4],
     /// The length of the encoded messages, in bytes.
@@ -37,7 +37,7 @@ pub struct Fingerprint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Finding {
+pub enum CacheStatus {
     /// There was no earlier request.
     First,
     /// The request extended the previous one, and the provider read its cache as expected.
@@ -52,9 +52,9 @@ pub enum Finding {
     /// The request did not extend the previous one.
     Broke {
         /// The first part that differs.
-        part: Part,
+        part: RequestPart,
         /// The reason that the journal gives. Unset if the change was not intended.
-        cause: Option<Rewrite>,
+        cause: Option<CacheBreakCause>,
     },
 }
 
@@ -62,7 +62,7 @@ pub enum Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Part {
+pub enum RequestPart {
     /// The provider and its model.
     Model,
     /// The tools that are declared up front.
@@ -75,17 +75,17 @@ pub enum Part {
     Messages,
 }
 
-impl Part {
+impl RequestPart {
     /// The parts that precede the messages, ordered from the most costly to change to the least.
     #[doc(hidden)]
-    pub const HEAD: [Self; 4] = [Self::Model, Self::Tools, Self::System, Self::Settings];
+    pub const BEFORE_MESSAGES: [Self; 4] = [Self::Model, Self::Tools, Self::System, Self::Settings];
 }
 
 /// Why a session deliberately changed the start of its requests, which loses the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Rewrite {
+pub enum CacheBreakCause {
     /// The user or the router chose another model, effort or tool mode.
     Setup,
     /// A summary replaced the history.
@@ -99,12 +99,12 @@ pub enum Rewrite {
 impl CacheCheck {
     /// Creates a check from the comparison of bytes alone. The rules add the lost tokens later.
     #[doc(hidden)]
-    pub fn new(finding: Finding, sent: Fingerprint) -> Self {
+    pub fn new(finding: CacheStatus, sent: RequestFingerprint) -> Self {
         Self { finding, lost_tokens: 0, sent }
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for CacheStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::First => write!(f, "it was the first request"),
@@ -118,19 +118,19 @@ impl fmt::Display for Finding {
             }
             Self::Broke { part, cause } => {
                 let part = match part {
-                    Part::Model => "the model",
-                    Part::Tools => "the tools",
-                    Part::System => "the system prompt",
-                    Part::Settings => "the request's settings",
-                    Part::Messages => "earlier messages",
+                    RequestPart::Model => "the model",
+                    RequestPart::Tools => "the tools",
+                    RequestPart::System => "the system prompt",
+                    RequestPart::Settings => "the request's settings",
+                    RequestPart::Messages => "earlier messages",
                 };
                 let cause = match cause {
-                    Some(Rewrite::Setup) => ", as was asked for",
-                    Some(Rewrite::Compaction) => " in a compaction",
-                    Some(Rewrite::StaleReasoning) => {
+                    Some(CacheBreakCause::Setup) => ", as was asked for",
+                    Some(CacheBreakCause::Compaction) => " in a compaction",
+                    Some(CacheBreakCause::StaleReasoning) => {
                         ", since the provider rejected their reasoning"
                     }
-                    Some(Rewrite::Refusal) => ", since a refused turn was left out",
+                    Some(CacheBreakCause::Refusal) => ", since a refused turn was left out",
                     None => {
                         ", though the session did not: its config, its files or Troupe itself did"
                     }
@@ -145,7 +145,7 @@ impl fmt::Display for Finding {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct CacheTally {
+pub struct CacheStats {
     /// Requests that extended the previous request, whether or not the cache was read.
     #[serde(skip_serializing_if = "is_zero")]
     pub appended: u32,
@@ -169,16 +169,16 @@ pub struct CacheTally {
     pub saved_usd: f64,
 }
 
-impl CacheTally {
-    pub(crate) fn for_request(status: Option<Finding>, saved_usd: f64) -> Self {
+impl CacheStats {
+    pub(crate) fn for_request(status: Option<CacheStatus>, saved_usd: f64) -> Self {
         let base = Self { saved_usd, ..Self::default() };
         match status {
-            None | Some(Finding::First) => base,
-            Some(Finding::Appended) => Self { appended: 1, ..base },
-            Some(Finding::Missed) => Self { appended: 1, missed: 1, ..base },
-            Some(Finding::Expired { .. }) => Self { appended: 1, expired: 1, ..base },
-            Some(Finding::Broke { cause: Some(_), .. }) => Self { rewritten: 1, ..base },
-            Some(Finding::Broke { cause: None, .. }) => Self { broken: 1, ..base },
+            None | Some(CacheStatus::First) => base,
+            Some(CacheStatus::Appended) => Self { appended: 1, ..base },
+            Some(CacheStatus::Missed) => Self { appended: 1, missed: 1, ..base },
+            Some(CacheStatus::Expired { .. }) => Self { appended: 1, expired: 1, ..base },
+            Some(CacheStatus::Broke { cause: Some(_), .. }) => Self { rewritten: 1, ..base },
+            Some(CacheStatus::Broke { cause: None, .. }) => Self { broken: 1, ..base },
         }
     }
 
@@ -199,7 +199,7 @@ impl CacheTally {
     }
 }
 
-impl AddAssign for CacheTally {
+impl AddAssign for CacheStats {
     fn add_assign(&mut self, other: Self) {
         *self = self.combine(other, u32::saturating_add, self.saved_usd + other.saved_usd);
     }

@@ -31,12 +31,12 @@ pub struct Failure {
 
 impl Failure {
     /// Sets the tokens that the attempt used, and their cost in US dollars.
-    pub fn spent(self, usage: Usage, cost_usd: Option<f64>) -> Self {
+    pub fn with_usage(self, usage: Usage, cost_usd: Option<f64>) -> Self {
         Self { usage, cost_usd, ..self }
     }
 
     /// Sets how long the provider asked clients to wait.
-    pub fn retrying_after(self, retry_after: Option<Duration>) -> Self {
+    pub fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
         Self { retry_after, ..self }
     }
 
@@ -54,7 +54,7 @@ impl Failure {
 
     /// Creates a permanent failure that another provider may not have, such as an unknown model.
     #[doc(hidden)]
-    pub fn of_provider(fault: ProviderFault, message: impl Into<String>) -> Self {
+    pub fn from_provider_fault(fault: ProviderFault, message: impl Into<String>) -> Self {
         Self { provider_fault: Some(fault), ..Self::new(FailureKind::Permanent, message) }
     }
 }
@@ -107,7 +107,7 @@ pub enum ProviderFault {
 impl FailureKind {
     /// Whether the failure is transient, and so should end without anyone's action.
     #[doc(hidden)]
-    pub fn passes(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::Passing | Self::Throttled | Self::Unreachable)
     }
 
@@ -115,7 +115,7 @@ impl FailureKind {
     /// request can succeed later.
     #[doc(hidden)]
     pub fn is_unavailability(self) -> bool {
-        self.passes() || matches!(self, Self::Quota | Self::Unauthorized)
+        self.is_transient() || matches!(self, Self::Quota | Self::Unauthorized)
     }
 
     /// Whether the request was too long for the model.

@@ -9,13 +9,18 @@ mod setup;
 mod task_kind;
 mod usage;
 
-pub use self::cache::{CacheCheck, CacheTally, Finding, Fingerprint, Part, Rewrite};
+pub use self::cache::{
+    CacheBreakCause, CacheCheck, CacheStats, CacheStatus, RequestFingerprint, RequestPart,
+};
 pub use self::failure::{Failure, FailureKind, ProviderFault};
 pub use self::prices::{Prices, RENEWAL_OUTPUT_TOKENS};
 pub use self::profile::{
-    Api, EditTool, Family, Lifetime, Profile, ProfilePatch, Share, Thinking, Tier,
+    Api, CacheLifetime, EditTool, Fraction, ModelFamily, ModelTier, Profile, ProfilePatch,
+    ThinkingMode,
 };
-pub use self::response::{Block, CallForm, Reply, Stop, ToolCall};
-pub use self::setup::{CALL_TOOL, Effort, ModelName, Setup, TOOL_SEARCH, ToolMode, ToolSpec};
+pub use self::response::{ArgumentFormat, Block, FinishReason, ModelResponse, ToolCall};
+pub use self::setup::{
+    CALL_TOOL, Effort, ModelName, RequestPrefix, TOOL_SEARCH, ToolMode, ToolSpec,
+};
 pub use self::task_kind::TaskKind;
-pub use self::usage::{Tally, Usage};
+pub use self::usage::{Spend, Usage};

@@ -38,7 +38,7 @@ macro_rules! profile {
 
 profile! {
     /// The family whose conventions the model follows, whichever provider serves it.
-    family: Family = Family::Other,
+    family: ModelFamily = ModelFamily::Other,
     /// The context window: the most input tokens that the model accepts.
     window: u64 = 128_000,
     /// The output limit to ask for. If unset, the provider decides, where the API allows that.
@@ -64,7 +64,7 @@ profile! {
     /// The efforts that the model accepts. Empty if unknown.
     efforts: Vec<Effort> = Vec::new(),
     /// How the Messages API is asked for the model's reasoning.
-    thinking: Thinking = Thinking::Adaptive,
+    thinking: ThinkingMode = ThinkingMode::Adaptive,
     /// Whether the model accepts images.
     vision: bool = false,
     /// Fields that are added to the JSON body of every request.
@@ -72,20 +72,20 @@ profile! {
     /// The model's prices.
     prices: Option<Prices> = None,
     /// How long the provider keeps an unused cache entry.
-    cache_lifetime: Lifetime = Lifetime(Duration::from_mins(5)),
+    cache_lifetime: CacheLifetime = CacheLifetime(Duration::from_mins(5)),
     /// Whether reading an entry renews it, so that a small request can keep one alive.
     keep_alive: bool = false,
     /// The model's place in its vendor's range, which the router uses if it has no measurements.
-    tier: Tier = Tier::Medium,
+    tier: ModelTier = ModelTier::Medium,
     /// The model's measured pass rate for each kind of task.
-    success: BTreeMap<TaskKind, Share> = BTreeMap::new(),
+    success: BTreeMap<TaskKind, Fraction> = BTreeMap::new(),
 }
 
 /// A line of models with common conventions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Family {
+pub enum ModelFamily {
     /// Needs cache markers.
     Claude,
     /// Takes a cache key, and has its own name for the output limit.
@@ -112,7 +112,7 @@ pub enum EditTool {
 /// The Messages API's kinds of thinking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Thinking {
+pub enum ThinkingMode {
     /// The request sets an effort.
     Adaptive,
     /// The request sets an effort, and must ask for a summary to get any text.
@@ -123,10 +123,10 @@ pub enum Thinking {
 
 /// How long an unused cache entry lives. It is more than zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub struct Lifetime(#[serde(deserialize_with = "crate::parse::positive_duration")] Duration);
+pub struct CacheLifetime(#[serde(deserialize_with = "crate::parse::positive_duration")] Duration);
 
-impl From<Lifetime> for Duration {
-    fn from(lifetime: Lifetime) -> Self {
+impl From<CacheLifetime> for Duration {
+    fn from(lifetime: CacheLifetime) -> Self {
         lifetime.0
     }
 }
@@ -147,7 +147,7 @@ pub enum Api {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Tier {
+pub enum ModelTier {
     /// Fast and cheap.
     Small,
     /// For everyday work.
@@ -159,9 +159,9 @@ pub enum Tier {
 /// A number from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
-pub struct Share(pub(crate) f64);
+pub struct Fraction(pub(crate) f64);
 
-impl TryFrom<f64> for Share {
+impl TryFrom<f64> for Fraction {
     type Error = &'static str;
 
     fn try_from(share: f64) -> Result<Self, Self::Error> {

@@ -9,11 +9,11 @@ use crate::{CacheCheck, Usage};
 /// One complete response of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Reply {
+pub struct ModelResponse {
     /// The response's content, in order.
     pub blocks: Vec<Block>,
     /// Why the response ended.
-    pub stop: Stop,
+    pub stop: FinishReason,
     /// The tokens that the request and the response used.
     pub usage: Usage,
     /// The cost in US dollars, if known.
@@ -31,12 +31,12 @@ pub struct Reply {
     pub withdrawn: bool,
 }
 
-impl Reply {
+impl ModelResponse {
     /// Creates a finished response with no token counts and an unknown cost.
     pub fn new(blocks: impl IntoIterator<Item = Block>) -> Self {
         Self {
             blocks: blocks.into_iter().collect(),
-            stop: Stop::Finished,
+            stop: FinishReason::Finished,
             usage: Usage::default(),
             cost_usd: None,
             saved_usd: 0.0,
@@ -46,17 +46,17 @@ impl Reply {
     }
 
     /// Sets why the response ended.
-    pub fn ended(self, stop: Stop) -> Self {
+    pub fn with_stop(self, stop: FinishReason) -> Self {
         Self { stop, ..self }
     }
 
     /// Sets the token counts.
-    pub fn used(self, usage: Usage) -> Self {
+    pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage, ..self }
     }
 
     /// Sets the cost in US dollars, unless the response already has a cost.
-    pub fn priced(self, cost_usd: Option<f64>) -> Self {
+    pub fn with_default_cost(self, cost_usd: Option<f64>) -> Self {
         Self { cost_usd: self.cost_usd.or(cost_usd), ..self }
     }
 
@@ -129,7 +129,7 @@ pub struct ToolCall {
     /// The input, unparsed, since it may be malformed.
     pub arguments: String,
     /// How to read `arguments`.
-    pub form: CallForm,
+    pub form: ArgumentFormat,
     /// Whether the output limit truncated the call. A truncated call is never run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
@@ -140,9 +140,9 @@ pub struct ToolCall {
 
 impl ToolCall {
     /// Parses the input. Raw text becomes the value of `text_field`.
-    pub fn input(&self, text_field: Option<&str>) -> serde_json::Result<Map<String, Value>> {
+    pub fn parse_input(&self, text_field: Option<&str>) -> serde_json::Result<Map<String, Value>> {
         match (self.form, text_field) {
-            (CallForm::Text, Some(field)) => {
+            (ArgumentFormat::Text, Some(field)) => {
                 Ok(Map::from_iter([(field.to_owned(), self.arguments.as_str().into())]))
             }
             _ if matches!(self.arguments.trim(), "" | "null") => Ok(Map::new()),
@@ -154,7 +154,7 @@ impl ToolCall {
 /// How a call's arguments are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum CallForm {
+pub enum ArgumentFormat {
     /// As a JSON object.
     #[default]
     Json,
@@ -167,7 +167,7 @@ pub enum CallForm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Stop {
+pub enum FinishReason {
     /// The model had finished.
     Finished,
     /// The output limit or the context window truncated the response.

@@ -102,7 +102,7 @@ serde_as_text!(ModelName);
 /// The start of every request. It is journalled, so that neither a resume nor an upgrade changes
 /// the cached prefix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Setup {
+pub struct RequestPrefix {
     /// The model.
     pub model: ModelName,
     /// The reasoning effort. If unset, the provider decides.
@@ -127,10 +127,10 @@ pub const TOOL_SEARCH: &str = "ToolSearch";
 /// The name of the tool that calls found tools, on an API that cannot declare them later.
 pub const CALL_TOOL: &str = "CallTool";
 
-impl Setup {
+impl RequestPrefix {
     /// Whether the tools that the model finds are declared to it through its API.
     #[doc(hidden)]
-    pub fn declares_late(&self) -> bool {
+    pub fn declares_found_tools(&self) -> bool {
         self.tool(TOOL_SEARCH).is_some() && self.tool(CALL_TOOL).is_none()
     }
 

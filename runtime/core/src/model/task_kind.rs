@@ -35,7 +35,7 @@ pub enum TaskKind {
 
 impl TaskKind {
     /// Classifies the first prompt of a session, as the router does.
-    pub fn of_prompt(prompt: &str) -> Self {
+    pub fn from_prompt(prompt: &str) -> Self {
         Self::classify(prompt, false).unwrap_or(Self::Change)
     }
 

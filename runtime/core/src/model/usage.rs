@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::CacheTally;
+use crate::CacheStats;
 
 /// Token counts. The three input counts do not overlap, whatever the provider reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +50,7 @@ impl AddAssign for Usage {
 /// What a run or a session has spent, with all its sub-agents.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Tally {
+pub struct Spend {
     /// The number of complete responses of the session's own model.
     pub turns: u32,
     /// The number of complete responses of its sub-agents.
@@ -62,19 +62,19 @@ pub struct Tally {
     pub cost_usd: Option<f64>,
     /// The prompt cache statistics.
     #[serde(default, skip_serializing_if = "super::cache::is_zero")]
-    pub cache: CacheTally,
+    pub cache: CacheStats,
 }
 
-impl Default for Tally {
+impl Default for Spend {
     fn default() -> Self {
         Self::new(0, Usage::default(), Some(0.0))
     }
 }
 
-impl Tally {
+impl Spend {
     /// Creates the spending of `turns` responses, with no sub-agents and no cache statistics.
     pub fn new(turns: u32, usage: Usage, cost_usd: Option<f64>) -> Self {
-        Self { turns, agent_turns: 0, usage, cost_usd, cache: CacheTally::default() }
+        Self { turns, agent_turns: 0, usage, cost_usd, cache: CacheStats::default() }
     }
 
     /// Returns the responses of the session and its sub-agents together.
@@ -106,7 +106,7 @@ impl Tally {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for Spend {
     fn add_assign(&mut self, other: Self) {
         self.turns = self.turns.saturating_add(other.turns);
         self.agent_turns = self.agent_turns.saturating_add(other.agent_turns);

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::rule::{BadRule, Rule, Vocabulary, split_rule};
+use super::rule::{InvalidRule, PermissionRule, SettingsFormat, split_rule};
 
 /// The owner of a settings file, which decides where a rule's `/path` starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ const INPUT_FIELDS: [&str; 6] = [
 ];
 
 /// Parses a deny or an ask rule.
-pub fn parse_restricting(text: &str) -> Result<Rule, BadRule> {
+pub fn parse_restricting(text: &str) -> Result<PermissionRule, InvalidRule> {
     let (tool, pattern) = split(text)?;
     let pattern = match (tool, pattern) {
         // Troupe cannot tell such calls apart, so the rule covers them all.
@@ -34,11 +34,11 @@ pub fn parse_restricting(text: &str) -> Result<Rule, BadRule> {
         ("FetchUrl", Some(target)) => Some(host_of(target).into()),
         _ => pattern.map(Into::into),
     };
-    Rule::checked(text, tool, pattern.as_deref(), Vocabulary::Claude)
+    PermissionRule::checked(text, tool, pattern.as_deref(), SettingsFormat::Claude)
 }
 
 /// Parses an allow rule.
-pub fn parse_allowing(text: &str, owner: SettingsOwner) -> Result<Rule, BadRule> {
+pub fn parse_allowing(text: &str, owner: SettingsOwner) -> Result<PermissionRule, InvalidRule> {
     let (tool, pattern) = split(text)?;
     let problem = match (tool, pattern) {
         (_, Some(_)) if text.trim_start().starts_with("Notebook") => {
@@ -53,28 +53,28 @@ pub fn parse_allowing(text: &str, owner: SettingsOwner) -> Result<Rule, BadRule>
         _ => None,
     };
     match problem {
-        Some(problem) => Err(BadRule::new(text, problem)),
-        None => Rule::checked(text, tool, pattern, Vocabulary::Claude),
+        Some(problem) => Err(InvalidRule::new(text, problem)),
+        None => PermissionRule::checked(text, tool, pattern, SettingsFormat::Claude),
     }
 }
 
 /// If `rule` is about `/path`, returns the same restricting rule about that path under `folder`.
-pub fn rebase(rule: &Rule, folder: &Path) -> Option<Rule> {
+pub fn rebase(rule: &PermissionRule, folder: &Path) -> Option<PermissionRule> {
     let is_for_files = ["Read", "Edit"].contains(&rule.tool());
     let path = rule.pattern().filter(|path| is_for_files && is_from_root(path))?;
     let folder = globset::escape(folder.to_str()?);
     parse_restricting(&format!("{}(/{folder}{path})", rule.tool())).ok()
 }
 
-fn split(text: &str) -> Result<(&str, Option<&str>), BadRule> {
+fn split(text: &str) -> Result<(&str, Option<&str>), InvalidRule> {
     let (tool, pattern) = split_rule(text)?;
     let pattern = pattern.filter(|pattern| !pattern.is_empty());
     match (tool, pattern) {
         (_, Some(pattern)) if INPUT_FIELDS.iter().any(|field| pattern.starts_with(field)) => {
-            Err(BadRule::new(text, "Troupe has no rules about one field of a call"))
+            Err(InvalidRule::new(text, "Troupe has no rules about one field of a call"))
         }
         ("Read" | "Edit", Some(path)) if path.starts_with('!') => {
-            Err(BadRule::new(text, "a path cannot be excepted from other rules"))
+            Err(InvalidRule::new(text, "a path cannot be excepted from other rules"))
         }
         _ => Ok((tool, pattern)),
     }

@@ -11,13 +11,13 @@ pub struct ConfinementConfig {
     /// Whether commands are confined. By default they are, where the system supports it.
     pub mode: Option<ConfinementMode>,
     /// What builds may write, in place of the built-in list of tools' caches.
-    pub caches: Option<Vec<ListedPath>>,
+    pub caches: Option<Vec<ConfigPath>>,
     /// Folders that may be written like the project.
-    pub writable: Vec<ListedPath>,
+    pub writable: Vec<ConfigPath>,
     /// Files and folders that no tool and no confined command may read.
-    pub hidden: Vec<ListedPath>,
+    pub hidden: Vec<ConfigPath>,
     /// Paths that are exempt from the built-in list of hidden paths.
-    pub readable: Vec<ListedPath>,
+    pub readable: Vec<ConfigPath>,
     /// The names of the secret variables that commands still get. `*` stands for any text.
     pub env: Vec<String>,
     /// What commands may connect to at `medium`.
@@ -61,12 +61,12 @@ pub enum NetworkMode {
 /// A path that means the same in any project: it starts with `/`, `~` or a variable.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct ListedPath(String);
+pub struct ConfigPath(String);
 
-impl ListedPath {
+impl ConfigPath {
     /// Wraps an absolute `path` without checking or normalizing it.
     #[doc(hidden)]
-    pub fn exactly(path: &std::path::Path) -> Self {
+    pub fn literal(path: &std::path::Path) -> Self {
         Self(path.to_string_lossy().into())
     }
 
@@ -76,7 +76,7 @@ impl ListedPath {
     }
 }
 
-impl TryFrom<String> for ListedPath {
+impl TryFrom<String> for ConfigPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

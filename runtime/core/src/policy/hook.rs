@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HookMatcher, Vocabulary};
+use super::{HookMatcher, SettingsFormat};
 
 /// A command that runs at one point in a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,8 +29,8 @@ pub struct Hook {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,
     /// The settings format that the hook was written in.
-    #[serde(default, skip_serializing_if = "Vocabulary::is_troupe")]
-    pub written_for: Vocabulary,
+    #[serde(default, skip_serializing_if = "SettingsFormat::is_troupe")]
+    pub written_for: SettingsFormat,
     /// A regular expression for the names that the hook runs for. Unset for all names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -56,7 +56,7 @@ impl Hook {
             fail_closed: false,
             only_observes: false,
             condition: None,
-            written_for: Vocabulary::Troupe,
+            written_for: SettingsFormat::Troupe,
             matcher,
             is_in_users_file: false,
         }
@@ -64,7 +64,7 @@ impl Hook {
 
     /// Whether the matcher may be meant for MCP tools, whose names are not known in advance.
     #[doc(hidden)]
-    pub fn mentions_servers(&self) -> bool {
+    pub fn may_match_mcp_tools(&self) -> bool {
         self.matcher.as_ref().is_some_and(|matcher| matcher.as_str().contains("mcp_"))
     }
 
@@ -144,12 +144,12 @@ impl HookPoint {
     ];
 
     /// Whether hooks at this point run for a single tool call.
-    pub fn is_about_a_call(self) -> bool {
+    pub fn is_for_tool_call(self) -> bool {
         matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure)
     }
 
     /// Whether a hook at this point can block a prompt, a call or an answer.
-    pub fn is_gate(self) -> bool {
+    pub fn can_block(self) -> bool {
         matches!(self, Self::UserPromptSubmit | Self::PreToolUse | Self::Stop | Self::SubagentStop)
     }
 }

@@ -3,7 +3,7 @@
 use fancy_regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Vocabulary;
+use super::SettingsFormat;
 
 /// The names that a hook runs for. Claude Code's matchers are JavaScript regular expressions, so
 /// look-arounds are supported.
@@ -15,7 +15,7 @@ impl HookMatcher {
     /// Parses a matcher. Returns `None` for a matcher that matches every name.
     pub fn parse(
         text: &str,
-        written_for: Vocabulary,
+        written_for: SettingsFormat,
     ) -> Result<Option<Self>, Box<fancy_regex::Error>> {
         let text = text.trim();
         if ["", "*"].contains(&text) {
@@ -26,7 +26,7 @@ impl HookMatcher {
         let pattern = if is_list {
             let names = Vec::from_iter(text.split([',', '|']).map(str::trim));
             format!("^(?:{})$", names.join("|"))
-        } else if written_for == Vocabulary::Claude || has_own_anchor {
+        } else if written_for == SettingsFormat::Claude || has_own_anchor {
             text.into()
         } else {
             format!("^(?:{text})$")

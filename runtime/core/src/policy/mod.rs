@@ -11,8 +11,8 @@ mod rule;
 
 pub use self::autonomy::Autonomy;
 pub use self::claude_rules::SettingsOwner;
-pub use self::confinement::{ConfinementConfig, ConfinementMode, ListedPath, NetworkMode};
+pub use self::confinement::{ConfigPath, ConfinementConfig, ConfinementMode, NetworkMode};
 pub use self::hook::{Hook, HookPoint};
 pub use self::hook_matcher::HookMatcher;
 pub use self::restrictions::{HookSet, PinnedFiles, Restrictions, StoredRule};
-pub use self::rule::{BadRule, Permissions, Rule, Vocabulary, our_name};
+pub use self::rule::{InvalidRule, PermissionRule, Permissions, SettingsFormat, troupe_tool_name};

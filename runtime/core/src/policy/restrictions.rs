@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BadRule, ConfinementConfig, ConfinementMode, Hook, ListedPath, NetworkMode, Permissions, Rule,
-    Vocabulary,
+    ConfigPath, ConfinementConfig, ConfinementMode, Hook, InvalidRule, NetworkMode, PermissionRule,
+    Permissions, SettingsFormat,
 };
 use crate::{Digest, Secrets};
 
@@ -48,8 +48,8 @@ pub struct StoredRule {
     /// The rule's text.
     pub rule: String,
     /// The settings format that the rule was written in.
-    #[serde(default, skip_serializing_if = "Vocabulary::is_troupe")]
-    pub written_for: Vocabulary,
+    #[serde(default, skip_serializing_if = "SettingsFormat::is_troupe")]
+    pub written_for: SettingsFormat,
 }
 
 /// The hooks of the user, or of one project.
@@ -82,11 +82,11 @@ impl Restrictions {
     /// Rebuilds the rules from the names in a `run_started` event, for a journal that has no
     /// `restricted` event.
     #[doc(hidden)]
-    pub fn of_names(names: &[String]) -> Self {
+    pub fn from_names(names: &[String]) -> Self {
         let rules = |prefix: &str| {
             let texts = names.iter().filter_map(|name| name.strip_prefix(prefix));
             let stored =
-                |text: &str| StoredRule { rule: text.into(), written_for: Vocabulary::Troupe };
+                |text: &str| StoredRule { rule: text.into(), written_for: SettingsFormat::Troupe };
             texts.map(stored).collect()
         };
         Self { deny: rules("permissions.deny "), ask: rules("permissions.ask "), ..Self::default() }
@@ -120,10 +120,12 @@ impl Restrictions {
 
     /// Parses the rules that `others` lacks.
     #[doc(hidden)]
-    pub fn rules_beyond(&self, others: &Self) -> Result<Permissions, BadRule> {
+    pub fn rules_missing_from(&self, others: &Self) -> Result<Permissions, InvalidRule> {
         let parse = |own: &[StoredRule], known: &[StoredRule]| -> Result<Vec<_>, _> {
             let missing = own.iter().filter(|stored| !known.contains(stored));
-            missing.map(|stored| Rule::restricting(&stored.rule, stored.written_for)).collect()
+            missing
+                .map(|stored| PermissionRule::parse_restricting(&stored.rule, stored.written_for))
+                .collect()
         };
         Ok(Permissions {
             deny: parse(&self.deny, &others.deny)?,
@@ -144,7 +146,7 @@ impl Restrictions {
         self.confinement_required = config.mode == Some(ConfinementMode::Required);
         self.memory = config.memory.map(|memory| memory.as_u64());
         self.hidden.clear();
-        for path in config.hidden.iter().map(ListedPath::as_str) {
+        for path in config.hidden.iter().map(ConfigPath::as_str) {
             let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
             let value = first.strip_prefix('$').and_then(&variable);
             let start = value.filter(|value| value.starts_with('/')).unwrap_or(first);
@@ -165,7 +167,7 @@ impl Restrictions {
             config.mode = Some(ConfinementMode::Required);
         }
         config.memory = config.memory.into_iter().chain(self.memory.map(bytesize::ByteSize)).min();
-        config.hidden.extend(self.hidden.iter().map(|path| ListedPath::exactly(path.as_ref())));
+        config.hidden.extend(self.hidden.iter().map(|path| ConfigPath::literal(path.as_ref())));
     }
 
     /// Returns a short name for each restriction.

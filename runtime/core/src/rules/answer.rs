@@ -1,26 +1,26 @@
 //! An answer that does not match its schema gets one chance to be corrected.
 
-use super::{Ruling, Situation};
-use crate::{Cause, Note, Outcome, State, Topic};
+use super::{RuleInput, RuleOutcome};
+use crate::{Note, NoteKind, NudgeCause, Outcome, State};
 
 /// Returns the note that tells the model the format of its answer, if it needs telling.
-pub fn answer_form(state: &State) -> Option<Note> {
+pub fn answer_format_note(state: &State) -> Option<Note> {
     let text = match &state.schema {
         Some(schema) => format!(
             "A program reads your final answer. It must be one JSON value and nothing else, which \
              fits this schema:\n{schema}"
         ),
-        None if state.background.contains_key(&Topic::Answer) => {
+        None if state.background_notes.contains_key(&NoteKind::Answer) => {
             "Your final answer need no longer be JSON.".into()
         }
         None => return None,
     };
-    Some(Note::new(Topic::Answer, text))
+    Some(Note::new(NoteKind::Answer, text))
 }
 
-pub(super) fn correct_or_fail(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
-    let problem = state.schema.as_ref()?.read(&state.run.answer).err()?;
-    if state.run.corrected {
+pub(super) fn correct_or_fail(RuleInput { state, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
+    let problem = state.schema.as_ref()?.parse_answer(&state.run.answer).err()?;
+    if state.run.asked_to_fix_answer {
         let message =
             format!("the answer does not fit the schema, despite a correction: {problem}");
         return Some(Outcome::Failed { message }.into());
@@ -28,5 +28,5 @@ pub(super) fn correct_or_fail(Situation { state, .. }: Situation<'_>) -> Option<
     let text = format!(
         "Your answer does not fit the schema: {problem}. Give all of it again, as JSON and nothing else."
     );
-    Some(Ruling::nudge(Cause::Misfit, text))
+    Some(RuleOutcome::nudge(NudgeCause::Misfit, text))
 }

@@ -2,23 +2,23 @@
 
 use std::time::Duration;
 
-use super::{Ruling, Situation};
+use super::{RuleInput, RuleOutcome};
 use crate::limits::{Budget, RunBudget};
 use crate::state::Phase;
-use crate::{Cause, Outcome, State, StopReason, Tally};
+use crate::{NudgeCause, Outcome, Spend, State, StopReason};
 
 /// The share of the run's own budget at which the model is warned.
 const WARN_AT: f64 = 0.8;
 
 /// A budget, and what has been spent of it at one moment.
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct BudgetSnapshot {
     /// The budget's owner as messages name it, such as "the fleet's".
     pub owner: &'static str,
     /// The limits. The owner enforces the time limit itself.
     pub budget: Budget,
     /// What has been spent.
-    pub spent: Tally,
+    pub spent: Spend,
 }
 
 /// One limit of a budget, and how much of it is used.
@@ -30,18 +30,18 @@ struct LimitUse {
     description: String,
 }
 
-impl Allowance {
+impl BudgetSnapshot {
     /// Returns the reason and the message for stopping, if any limit is reached.
-    pub fn refusal(&self) -> Option<(StopReason, String)> {
+    pub fn stop_reason(&self) -> Option<(StopReason, String)> {
         let reached = self.limit_uses().find(|limit_use| limit_use.used >= limit_use.limit)?;
-        Some((reached.reason, self.shortfall(reached.reason, None)))
+        Some((reached.reason, self.shortfall_message(reached.reason, None)))
     }
 
     /// Returns the message for a request that the limit `reason` cannot pay for. `needs` is what
     /// the request may spend, if known.
-    pub fn shortfall(&self, reason: StopReason, needs: Option<Tally>) -> String {
+    pub fn shortfall_message(&self, reason: StopReason, needs: Option<Spend>) -> String {
         let amount = match (reason, needs) {
-            (StopReason::MaxCost, Some(Tally { cost_usd: Some(cost), .. })) => {
+            (StopReason::MaxCost, Some(Spend { cost_usd: Some(cost), .. })) => {
                 format!(", which may take ${cost:.4}")
             }
             (StopReason::MaxTokens, Some(needs)) => {
@@ -88,7 +88,7 @@ impl Allowance {
     }
 
     /// Whether one more average turn would leave too little of a limit for another `request`.
-    fn is_on_last_turn(&self, limit_use: &LimitUse, request: Tally) -> bool {
+    fn is_on_last_turn(&self, limit_use: &LimitUse, request: Spend) -> bool {
         let needed = match limit_use.reason {
             StopReason::MaxCost => request.cost_usd.unwrap_or_default(),
             StopReason::MaxTokens => request.usage.total_tokens() as f64,
@@ -99,11 +99,11 @@ impl Allowance {
     }
 }
 
-fn own_budget(Situation { state, budget, .. }: Situation<'_>) -> Allowance {
-    Allowance { owner: "the", budget: *budget, spent: state.run.budget_spent() }
+fn own_budget(RuleInput { state, budget, .. }: RuleInput<'_>) -> BudgetSnapshot {
+    BudgetSnapshot { owner: "the", budget: *budget, spent: state.run.budget_spent() }
 }
 
-fn time_use(Situation { state, budget, now, .. }: Situation<'_>) -> Option<LimitUse> {
+fn time_use(RuleInput { state, budget, now, .. }: RuleInput<'_>) -> Option<LimitUse> {
     let limit = budget.time?;
     let elapsed = state.run.elapsed(now);
     let elapsed_text = humantime::format_duration(Duration::from_secs(elapsed.as_secs()));
@@ -115,17 +115,17 @@ fn time_use(Situation { state, budget, now, .. }: Situation<'_>) -> Option<Limit
     })
 }
 
-pub(super) fn stop_if_spent(situation: Situation<'_>) -> Option<Ruling> {
-    for budget in std::iter::once(&own_budget(situation)).chain(situation.shared) {
-        if let Some((reason, message)) = budget.refusal() {
-            return Some(Ruling::stop(reason, message));
+pub(super) fn stop_if_spent(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    for budget in std::iter::once(&own_budget(situation)).chain(situation.shared_budgets) {
+        if let Some((reason, message)) = budget.stop_reason() {
+            return Some(RuleOutcome::stop(reason, message));
         }
     }
-    time_left(situation)?.is_zero().then(|| out_of_time(situation))
+    time_left(situation)?.is_zero().then(|| stop_for_time_limit(situation))
 }
 
-pub(super) fn warn_if_nearly_spent(situation: Situation<'_>) -> Option<Ruling> {
-    if situation.state.run.warned {
+pub(super) fn warn_if_nearly_spent(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    if situation.state.run.warned_of_budget {
         return None;
     }
     let text = format!(
@@ -133,12 +133,12 @@ pub(super) fn warn_if_nearly_spent(situation: Situation<'_>) -> Option<Ruling> {
          sound state, and give your answer now, with what is left to do.",
         nearly_reached_limit(situation)?.description
     );
-    Some(Ruling::nudge(Cause::Budget, text))
+    Some(RuleOutcome::nudge(NudgeCause::Budget, text))
 }
 
 /// The run's own limits are near at [`WARN_AT`] or on their last turn. A shared limit is near only
 /// on its last turn, because a small share of it may still be plenty.
-fn nearly_reached_limit(situation: Situation<'_>) -> Option<LimitUse> {
+fn nearly_reached_limit(situation: RuleInput<'_>) -> Option<LimitUse> {
     let request = situation.next_request;
     let own = own_budget(situation);
     for limit_use in own.limit_uses().chain(time_use(situation)) {
@@ -146,7 +146,7 @@ fn nearly_reached_limit(situation: Situation<'_>) -> Option<LimitUse> {
             return Some(limit_use);
         }
     }
-    situation.shared.iter().find_map(|shared| {
+    situation.shared_budgets.iter().find_map(|shared| {
         shared.limit_uses().find(|limit_use| shared.is_on_last_turn(limit_use, request))
     })
 }
@@ -169,12 +169,12 @@ pub fn budget_to_finish(state: &State, new: RunBudget, is_repeat: bool) -> RunBu
 }
 
 /// Returns how much longer the run may go on, if it has a time limit.
-pub fn time_left(situation: Situation<'_>) -> Option<Duration> {
+pub fn time_left(situation: RuleInput<'_>) -> Option<Duration> {
     Some(situation.budget.time?.saturating_sub(situation.state.run.elapsed(situation.now)))
 }
 
 /// Stops a run whose time limit has passed.
-pub fn out_of_time(situation: Situation<'_>) -> Ruling {
+pub fn stop_for_time_limit(situation: RuleInput<'_>) -> RuleOutcome {
     let limit = humantime::format_duration(situation.budget.time.unwrap_or_default());
-    Ruling::stop(StopReason::MaxTime, format!("the budget is spent (all of {limit})"))
+    RuleOutcome::stop(StopReason::MaxTime, format!("the budget is spent (all of {limit})"))
 }

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::{Situation, budget};
+use super::{RuleInput, budget};
 use crate::model::Profile;
 use crate::state::Phase;
-use crate::{Finding, Reply, State};
+use crate::{CacheStatus, ModelResponse, State};
 
 /// A read of this share counts as a hit. Providers cache in blocks, so they read less than was
 /// sent.
@@ -17,7 +17,7 @@ const SURELY_CACHED_TOKENS: u64 = 4096;
 const RENEW_AT: f64 = 0.9;
 
 /// Completes the response's cache check and savings from its usage and the session's state.
-pub fn check_cache(state: &State, profile: &Profile, mut reply: Reply) -> Reply {
+pub fn check_cache(state: &State, profile: &Profile, mut reply: ModelResponse) -> ModelResponse {
     reply.saved_usd = profile.prices.map_or(0.0, |prices| prices.cache_savings(reply.usage));
     let Some(check) = &mut reply.cache else { return reply };
 
@@ -28,14 +28,14 @@ pub fn check_cache(state: &State, profile: &Profile, mut reply: Reply) -> Reply 
     let is_miss = (cache.is_reported || is_surely_cached)
         && reply.usage.prompt_tokens() > 0
         && (read_tokens as f64) < cache.tokens as f64 * HIT_SHARE;
-    let idle = cache.asked.since(cache.used);
+    let idle = cache.last_request_at.since(cache.last_used_at);
 
     check.finding = match check.finding {
-        Finding::Broke { part, .. } => Finding::Broke { part, cause: cache.rewrite },
-        Finding::Appended if is_miss && idle > profile.cache_lifetime.into() => {
-            Finding::Expired { idle_ms: idle.as_millis() as u64 }
+        CacheStatus::Broke { part, .. } => CacheStatus::Broke { part, cause: cache.break_cause },
+        CacheStatus::Appended if is_miss && idle > profile.cache_lifetime.into() => {
+            CacheStatus::Expired { idle_ms: idle.as_millis() as u64 }
         }
-        Finding::Appended if is_miss => Finding::Missed,
+        CacheStatus::Appended if is_miss => CacheStatus::Missed,
         _ => {
             check.lost_tokens = 0;
             return reply;
@@ -49,7 +49,7 @@ pub fn check_cache(state: &State, profile: &Profile, mut reply: Reply) -> Reply 
 ///
 /// The length of a wait is unknown. Renewing until the renewals have cost as much as one miss never
 /// costs more than twice the best choice in hindsight.
-pub fn renewal_due(situation: Situation<'_>, profile: &Profile) -> Option<Duration> {
+pub fn time_until_renewal(situation: RuleInput<'_>, profile: &Profile) -> Option<Duration> {
     let state = situation.state;
     let cache = state.cache;
     let is_waiting = match state.phase {
@@ -62,11 +62,12 @@ pub fn renewal_due(situation: Situation<'_>, profile: &Profile) -> Option<Durati
 
     let prices = profile.prices?;
     let renewals_cost = f64::from(cache.renewals + 1) * prices.renewal_cost(cache.tokens);
-    let is_worthwhile = cache.rewrite.is_none() && renewals_cost < prices.miss_cost(cache.tokens);
+    let is_worthwhile =
+        cache.break_cause.is_none() && renewals_cost < prices.miss_cost(cache.tokens);
     if !is_worthwhile || budget::stop_if_spent(situation).is_some() {
         return None;
     }
 
     let renew_after = Duration::from(profile.cache_lifetime).mul_f64(RENEW_AT);
-    Some(renew_after.saturating_sub(situation.now.since(cache.used)))
+    Some(renew_after.saturating_sub(situation.now.since(cache.last_used_at)))
 }

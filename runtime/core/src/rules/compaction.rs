@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
-use super::{Ruling, Situation};
-use crate::text::tokens;
+use super::{RuleInput, RuleOutcome};
+use crate::text::estimate_tokens;
 use crate::{
-    Event, Failure, FailureKind, Outcome, Reply, State, Stop, StopReason, SummaryPlan, Topic,
+    Event, Failure, FailureKind, FinishReason, ModelResponse, NoteKind, Outcome, State, StopReason,
+    SummaryPlan,
 };
 
 /// How many attempts the model gets at a usable summary.
@@ -22,7 +23,7 @@ struct WindowBudget {
 }
 
 impl WindowBudget {
-    fn new(Situation { state, limits, window, .. }: Situation<'_>) -> Self {
+    fn new(RuleInput { state, limits, window, .. }: RuleInput<'_>) -> Self {
         let limit = limits.context_tokens.map_or(window, |tokens| tokens.get().into());
         let limit = limit.min(state.context.served_window.unwrap_or(u64::MAX));
         let summary = u64::from(limits.summary_tokens.get()).min((limit / 8).max(MIN_TOKENS));
@@ -30,7 +31,7 @@ impl WindowBudget {
     }
 }
 
-pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
+pub(super) fn summarize_if_due(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     let state = situation.state;
     let State { context, run, .. } = state;
     let window = WindowBudget::new(situation);
@@ -53,7 +54,7 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
             "the history needs a summary, and the model gave no usable summary in {MAX_ATTEMPTS} attempts. \
              The history is untouched; go on with another model"
         );
-        return Some(Ruling::stop(StopReason::Context, message));
+        return Some(RuleOutcome::stop(StopReason::Context, message));
     }
 
     let was_smallest = run.summary.and_then(|plan| plan.history_tokens) == Some(MIN_TOKENS);
@@ -61,7 +62,7 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
         was_smallest && run.failures.last().is_some_and(|kind| kind.is_too_long());
     if !context.compactable || context.floor > Some(window.threshold) || smallest_failed {
         let message = explain_full_window(state, &window, overflows > 0);
-        return Some(Ruling::stop(StopReason::Context, message));
+        return Some(RuleOutcome::stop(StopReason::Context, message));
     }
 
     let plan = plan_summary(situation, &window, overflows, unusable + 1 == MAX_ATTEMPTS);
@@ -71,7 +72,7 @@ pub(super) fn summarize_if_due(situation: Situation<'_>) -> Option<Ruling> {
 /// Sending the whole history reuses the cache, so the history is condensed only if that cannot
 /// work.
 fn plan_summary(
-    situation: Situation<'_>,
+    situation: RuleInput<'_>,
     window: &WindowBudget,
     overflows: usize,
     is_last_attempt: bool,
@@ -96,7 +97,7 @@ fn plan_summary(
 }
 
 /// Ends a run that existed only for a summary, with the outcome of the run before it.
-pub(super) fn end_compaction_run(Situation { state, .. }: Situation<'_>) -> Option<Ruling> {
+pub(super) fn end_compaction_run(RuleInput { state, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
     if !state.run.only_compacts || state.run.compaction_asked {
         return None;
     }
@@ -104,8 +105,9 @@ pub(super) fn end_compaction_run(Situation { state, .. }: Situation<'_>) -> Opti
 }
 
 fn explain_full_window(state: &State, budget: &WindowBudget, overflowed: bool) -> String {
-    let instructions = state.background.get(&Topic::Instructions).map_or(0, |text| tokens(text));
-    let request: u64 = state.prompts.iter().map(|prompt| tokens(prompt)).sum();
+    let instructions =
+        state.background_notes.get(&NoteKind::Instructions).map_or(0, |text| estimate_tokens(text));
+    let request: u64 = state.prompts.iter().map(|prompt| estimate_tokens(prompt)).sum();
     let rest = state.context.tokens.saturating_sub(state.context.prefix + instructions + request);
     let mut advice = "";
     let window = match state.context.served_window {
@@ -127,15 +129,17 @@ fn explain_full_window(state: &State, budget: &WindowBudget, overflowed: bool) -
 }
 
 /// Accepts the response to a summary request, or treats it as a failed attempt.
-pub fn after_summary(situation: Situation<'_>, reply: &Reply) -> Ruling {
+pub fn after_summary(situation: RuleInput<'_>, reply: &ModelResponse) -> RuleOutcome {
     let summary = reply.text().trim().to_owned();
-    let Reply { usage, cost_usd, .. } = *reply;
+    let ModelResponse { usage, cost_usd, .. } = *reply;
     let flaw = match reply.stop {
-        Stop::Cut => "it was too long",
-        Stop::Refused => "the model refused",
-        Stop::Finished if reply.calls().next().is_some() => "the model called a tool instead",
-        Stop::Finished if summary.is_empty() => "it was empty",
-        Stop::Finished => {
+        FinishReason::Cut => "it was too long",
+        FinishReason::Refused => "the model refused",
+        FinishReason::Finished if reply.calls().next().is_some() => {
+            "the model called a tool instead"
+        }
+        FinishReason::Finished if summary.is_empty() => "it was empty",
+        FinishReason::Finished => {
             let standing = describe_open_work(situation);
             let tokens_before = situation.state.context.tokens;
             return Event::Compacted { summary, standing, tokens_before, usage, cost_usd }.into();
@@ -146,7 +150,7 @@ pub fn after_summary(situation: Situation<'_>, reply: &Reply) -> Ruling {
 }
 
 /// Lists the to-dos, jobs and stored keys, which the model must not lose whatever its summary says.
-fn describe_open_work(Situation { state, now, .. }: Situation<'_>) -> String {
+fn describe_open_work(RuleInput { state, now, .. }: RuleInput<'_>) -> String {
     let mut text = String::new();
     let mut section = |heading, lines: Vec<String>| {
         if !lines.is_empty() {

@@ -4,12 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Ruling, Situation};
-use crate::{Cause, Origin, Reply, StopReason, Tally, Todo};
+use super::{RuleInput, RuleOutcome};
+use crate::{ModelResponse, NudgeCause, Origin, Spend, StopReason, Todo};
 
 /// A custom rule. It is called before each request, and before a run ends with an answer. It runs
 /// in the session's supervisor, so it must not block.
-pub type Rule = dyn Fn(&Moment<'_>) -> Option<Verdict> + Send + Sync;
+pub type CustomRule = dyn Fn(&RuleContext<'_>) -> Option<Verdict> + Send + Sync;
 
 /// What a custom rule wants done.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,12 +23,12 @@ pub enum Verdict {
 }
 
 /// The view of a run that a custom rule gets.
-pub struct Moment<'a> {
-    situation: Situation<'a>,
+pub struct RuleContext<'a> {
+    situation: RuleInput<'a>,
     is_ending: bool,
 }
 
-impl Moment<'_> {
+impl RuleContext<'_> {
     /// Whether the run is about to end with [`answer`](Self::answer), rather than to send a
     /// request.
     pub fn is_ending(&self) -> bool {
@@ -47,12 +47,12 @@ impl Moment<'_> {
 
     /// Returns the model's last response, unless the model has been prompted, nudged or woken
     /// since.
-    pub fn last_reply(&self) -> Option<&Reply> {
-        self.situation.state.unanswered.as_deref()
+    pub fn last_response(&self) -> Option<&ModelResponse> {
+        self.situation.state.last_response.as_deref()
     }
 
     /// Returns what the run has spent.
-    pub fn tally(&self) -> Tally {
+    pub fn tally(&self) -> Spend {
         self.situation.state.run.tally
     }
 
@@ -78,28 +78,28 @@ impl Moment<'_> {
     }
 }
 
-pub(super) fn before_request(situation: Situation<'_>) -> Option<Ruling> {
-    Some(match run_custom_rules(Moment { situation, is_ending: false })? {
-        Verdict::Nudge(text) => Ruling::nudge(Cause::Advice, text),
-        Verdict::Stop(message) => Ruling::stop(StopReason::Rule, message),
+pub(super) fn before_request(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    Some(match run_custom_rules(RuleContext { situation, is_ending: false })? {
+        Verdict::Nudge(text) => RuleOutcome::nudge(NudgeCause::Advice, text),
+        Verdict::Stop(message) => RuleOutcome::stop(StopReason::Rule, message),
     })
 }
 
-pub(super) fn before_finishing(situation: Situation<'_>) -> Option<Ruling> {
+pub(super) fn before_finishing(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     let objections = situation.state.run.objections;
-    Some(match run_custom_rules(Moment { situation, is_ending: true })? {
+    Some(match run_custom_rules(RuleContext { situation, is_ending: true })? {
         Verdict::Nudge(text) if objections >= situation.limits.silent_turns.get() => {
-            Ruling::stop(StopReason::Rule, format!("{objections} nudges did not help: {text}"))
+            RuleOutcome::stop(StopReason::Rule, format!("{objections} nudges did not help: {text}"))
         }
-        Verdict::Nudge(text) => Ruling::nudge(Cause::Objection, text),
-        Verdict::Stop(message) => Ruling::stop(StopReason::Rule, message),
+        Verdict::Nudge(text) => RuleOutcome::nudge(NudgeCause::Objection, text),
+        Verdict::Stop(message) => RuleOutcome::stop(StopReason::Rule, message),
     })
 }
 
 /// Returns the first stop, or else all the nudges joined. A rule that panics stops the run.
-fn run_custom_rules(context: Moment<'_>) -> Option<Verdict> {
+fn run_custom_rules(context: RuleContext<'_>) -> Option<Verdict> {
     let mut nudges = Vec::new();
-    for rule in context.situation.custom {
+    for rule in context.situation.custom_rules {
         match catch_unwind(AssertUnwindSafe(|| rule(&context))) {
             Ok(None) => {}
             Ok(Some(Verdict::Nudge(text))) => nudges.push(text),

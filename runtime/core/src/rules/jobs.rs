@@ -1,20 +1,20 @@
 //! Puts a run to sleep while its jobs run, and delivers each job's result to the model once.
 
-use super::{Ruling, Situation};
-use crate::{Cause, Event, Note, StopReason, Topic, text};
+use super::{RuleInput, RuleOutcome};
+use crate::{Event, Note, NoteKind, NudgeCause, StopReason, text};
 
 /// How many times `limits.sleep` may pass with no progress.
 const MAX_STALLS: u32 = 3;
 
 /// Puts every undelivered result into one note.
-pub(super) fn deliver(Situation { state, limits, .. }: Situation<'_>) -> Option<Ruling> {
+pub(super) fn deliver(RuleInput { state, limits, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
     let ended: Vec<_> = state.jobs.undelivered().collect();
     if ended.is_empty() {
         return None;
     }
 
     let share = (limits.output_chars.get() / ended.len()).max(1000);
-    let mut note = Note::new(Topic::Jobs, "");
+    let mut note = Note::new(NoteKind::Jobs, "");
     let mut reports = Vec::new();
     for &(job, output) in &ended {
         // A single result is already within the limit.
@@ -22,7 +22,7 @@ pub(super) fn deliver(Situation { state, limits, .. }: Situation<'_>) -> Option<
             1 => output.text.clone(),
             _ => text::clip(&output.text, share),
         };
-        reports.push(job.report(&text));
+        reports.push(job.format_result(&text));
         note.images.extend_from_slice(&output.images);
         note.delivers.push(job.id);
     }
@@ -31,44 +31,48 @@ pub(super) fn deliver(Situation { state, limits, .. }: Situation<'_>) -> Option<
 }
 
 /// Wakes the model if a job that it waits for has ended.
-pub fn wake(situation: Situation<'_>) -> Option<Ruling> {
+pub fn wake(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     let has_awaited_result = situation.state.jobs.undelivered().any(|(job, _)| job.wake);
     if has_awaited_result { deliver(situation) } else { None }
 }
 
-pub(super) fn sleep(situation: Situation<'_>) -> Option<Ruling> {
+pub(super) fn sleep(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     situation.state.jobs.running().any(|job| job.wake).then(|| Event::Asleep.into())
 }
 
 /// Wakes the model or stops the run after a sleep of `limits.sleep`. `report` describes the jobs.
-pub fn after_long_sleep(situation: Situation<'_>, made_progress: bool, report: &str) -> Ruling {
+pub fn after_long_sleep(
+    situation: RuleInput<'_>,
+    made_progress: bool,
+    report: &str,
+) -> RuleOutcome {
     if !made_progress && situation.state.run.stalls + 1 >= MAX_STALLS {
         return stop_as_stalled(situation);
     }
 
     let (cause, advice) = if made_progress {
-        (Cause::Overslept, "End your turn to wait on.")
+        (NudgeCause::Overslept, "End your turn to wait on.")
     } else {
         (
-            Cause::Stalled,
+            NudgeCause::Stalled,
             "Nothing has happened in that time. Stop any that hang, or end your turn to wait on.",
         )
     };
     let slept = humantime::format_duration(situation.limits.sleep);
     let text = format!("You have waited {slept}, and jobs are still running. {advice}\n{report}");
-    Event::Note(Note { cause: Some(cause), ..Note::new(Topic::Jobs, text) }).into()
+    Event::Note(Note { cause: Some(cause), ..Note::new(NoteKind::Jobs, text) }).into()
 }
 
 /// Gives a model that waits with the `Jobs` tool the same time limit as a model that sleeps.
-pub(super) fn stop_if_stalled(situation: Situation<'_>) -> Option<Ruling> {
+pub(super) fn stop_if_stalled(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     let waited = situation.now.since(situation.state.run.waiting_since?);
     let limit = situation.limits.sleep.saturating_mul(MAX_STALLS);
     (waited >= limit).then(|| stop_as_stalled(situation))
 }
 
-fn stop_as_stalled(Situation { state, limits, .. }: Situation<'_>) -> Ruling {
+fn stop_as_stalled(RuleInput { state, limits, .. }: RuleInput<'_>) -> RuleOutcome {
     let jobs: Vec<_> =
         state.jobs.running().take(5).map(|job| format!("{} ({})", job.id, job.label)).collect();
     let time = humantime::format_duration(limits.sleep.saturating_mul(MAX_STALLS));
-    Ruling::stop(StopReason::Stalled, format!("no progress for {time} in {}", jobs.join(", ")))
+    RuleOutcome::stop(StopReason::Stalled, format!("no progress for {time} in {}", jobs.join(", ")))
 }

@@ -21,28 +21,30 @@ mod retry;
 mod silence;
 mod todos;
 
-pub use answer::answer_form;
-pub use budget::{Allowance, budget_to_finish, out_of_time, time_left};
-pub use cache::{check_cache, renewal_due};
+pub use answer::answer_format_note;
+pub use budget::{BudgetSnapshot, budget_to_finish, stop_for_time_limit, time_left};
+pub use cache::{check_cache, time_until_renewal};
 pub use compaction::after_summary;
-pub use custom::{Moment, Rule, Verdict};
+pub use custom::{CustomRule, RuleContext, Verdict};
 pub use hooks::after_stop_hook;
 pub use jobs::{after_long_sleep, wake};
 pub use outage::{
-    OutageDecision, OutageWait, ProviderHealth, after_giving_up, kind_for_model_that_worked,
-    waited_too_long,
+    OutageDecision, OutageWait, ProviderHealth, after_giving_up, outage_timeout_outcome,
+    reclassify_for_working_model,
 };
-pub use recovery::{NOT_RUN, UNKNOWN, close_open_work};
-pub use request_size::{ModelOutput, PROGRESS_TOKENS, likely_spend, request_need};
+pub use recovery::{NOT_RUN_MESSAGE, UNKNOWN_OUTCOME_MESSAGE, close_open_work};
+pub use request_size::{OutputCapacity, PROGRESS_INTERVAL_TOKENS, estimate_spend, request_need};
 pub use response::check_response;
-pub use retry::{LONGEST_ASKED_WAIT, after_crash, after_failure};
+pub use retry::{MAX_RETRY_AFTER, after_crash, after_failure};
 
 use crate::limits::{Budget, Limits};
-use crate::{Cause, Event, FailureKind, Note, Outcome, State, StopReason, Tally, Timestamp, Topic};
+use crate::{
+    Event, FailureKind, Note, NoteKind, NudgeCause, Outcome, Spend, State, StopReason, Timestamp,
+};
 
 /// Everything that a rule decides from.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct RuleInput<'a> {
     /// The session's state.
     pub state: &'a State,
     /// The session's limits.
@@ -50,41 +52,41 @@ pub struct Situation<'a> {
     /// What the run may spend.
     pub budget: &'a Budget,
     /// The budgets that the session shares with other sessions.
-    pub shared: &'a [Allowance],
+    pub shared_budgets: &'a [BudgetSnapshot],
     /// The embedding program's own rules.
-    pub custom: &'a [Box<Rule>],
+    pub custom_rules: &'a [Box<CustomRule>],
     /// The model's context window, in tokens.
     pub window: u64,
     /// The least that the next request can cost, however short its response.
-    pub next_request: Tally,
+    pub next_request: Spend,
     /// The current time.
     pub now: Timestamp,
 }
 
 /// A decision: record these events, then end the run if there is an outcome.
 #[derive(Debug, Default, PartialEq)]
-pub struct Ruling {
+pub struct RuleOutcome {
     /// What to record.
     pub events: Vec<Event>,
     /// How the run ends, if it does.
     pub end: Option<Outcome>,
 }
 
-impl From<Event> for Ruling {
+impl From<Event> for RuleOutcome {
     fn from(event: Event) -> Self {
         Self { events: vec![event], end: None }
     }
 }
 
-impl From<Outcome> for Ruling {
+impl From<Outcome> for RuleOutcome {
     fn from(outcome: Outcome) -> Self {
         Self { events: Vec::new(), end: Some(outcome) }
     }
 }
 
-impl Ruling {
-    fn nudge(cause: Cause, text: impl Into<String>) -> Self {
-        Event::Note(Note { cause: Some(cause), ..Note::new(Topic::Nudge, text) }).into()
+impl RuleOutcome {
+    fn nudge(cause: NudgeCause, text: impl Into<String>) -> Self {
+        Event::Note(Note { cause: Some(cause), ..Note::new(NoteKind::Nudge, text) }).into()
     }
 
     fn stop(reason: StopReason, message: String) -> Self {
@@ -93,7 +95,7 @@ impl Ruling {
 }
 
 /// A rule looks at a step that is about to be taken. It returns `None` to let the step go ahead.
-type BuiltInRule = fn(Situation<'_>) -> Option<Ruling>;
+type BuiltInRule = fn(RuleInput<'_>) -> Option<RuleOutcome>;
 
 /// The first of these rules to return a decision replaces the request.
 const INSTEAD_OF_REQUEST: &[BuiltInRule] = &[
@@ -122,7 +124,7 @@ const BEFORE_FINISHING: &[BuiltInRule] = &[
 ];
 
 /// Decides what happens when the turn loop proposes a request.
-pub fn before_asking(situation: Situation<'_>) -> Ruling {
+pub fn before_request(situation: RuleInput<'_>) -> RuleOutcome {
     if let Some(decision) = INSTEAD_OF_REQUEST.iter().find_map(|rule| rule(situation)) {
         return decision;
     }
@@ -136,18 +138,18 @@ pub fn before_asking(situation: Situation<'_>) -> Ruling {
         events.extend(decision.events);
     }
     events.push(Event::Request { attempt: 1, summary: None, output_limit: None });
-    Ruling { events, end: None }
+    RuleOutcome { events, end: None }
 }
 
 /// Decides what is sent once the wait after a failed request is over.
-pub fn before_retrying(situation: Situation<'_>) -> Ruling {
+pub fn before_retrying(situation: RuleInput<'_>) -> RuleOutcome {
     let run = &situation.state.run;
     let needs_new_request = matches!(
         run.failures.last(),
         Some(FailureKind::Overflow | FailureKind::PromptCut | FailureKind::UnusableSummary)
     );
     if needs_new_request {
-        return before_asking(situation);
+        return before_request(situation);
     }
     if let Some(stop) = budget::stop_if_spent(situation) {
         return stop;
@@ -156,6 +158,6 @@ pub fn before_retrying(situation: Situation<'_>) -> Ruling {
 }
 
 /// Decides what happens when the turn loop proposes to end the run.
-pub fn before_finishing(situation: Situation<'_>) -> Ruling {
+pub fn before_finishing(situation: RuleInput<'_>) -> RuleOutcome {
     BEFORE_FINISHING.iter().find_map(|rule| rule(situation)).unwrap_or(Outcome::Done.into())
 }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{Situation, retry};
+use super::{RuleInput, retry};
 use crate::{Failure, FailureKind, Outcome, ProviderFault};
 
 /// What the runtime knows of a run's provider.
@@ -30,7 +30,7 @@ impl OutageWait {
     }
 
     /// Records that the gate has held the request because of the outage.
-    pub fn held(self) -> Self {
+    pub fn held_by_gate(self) -> Self {
         Self { is_shared: true, ..self }
     }
 
@@ -48,7 +48,7 @@ impl OutageWait {
 
 /// Reclassifies `failure` for a model that has answered before. No name or address can be mistyped
 /// then, so either a gateway is out of order or the account has lost its access.
-pub fn kind_for_model_that_worked(failure: &Failure) -> FailureKind {
+pub fn reclassify_for_working_model(failure: &Failure) -> FailureKind {
     match failure.provider_fault {
         Some(ProviderFault::WrongServer) => FailureKind::Passing,
         Some(ProviderFault::Denied) => FailureKind::Unauthorized,
@@ -70,14 +70,14 @@ pub enum OutageDecision {
 /// Decides what happens once [`after_failure`](super::after_failure) has given up on `failure`.
 /// `jitter` is a random number from 0 to 1.
 pub fn after_giving_up(
-    situation: Situation<'_>,
+    situation: RuleInput<'_>,
     failure: &Failure,
     health: ProviderHealth,
     wait: OutageWait,
     now: Duration,
     jitter: f64,
 ) -> OutageDecision {
-    let Situation { state, limits, .. } = situation;
+    let RuleInput { state, limits, .. } = situation;
     let has_answered = health.last_answer.is_some() || wait.is_shared;
     let is_sub_agent = state.origin.as_ref().is_some_and(|origin| origin.parent.is_some());
     let answers_others = health.last_answer >= Some(wait.since.saturating_add(limits.outage));
@@ -92,13 +92,15 @@ pub fn after_giving_up(
     let suspend = |detail: &str| OutageDecision::Suspend(suspended_outcome(failure, detail));
     match (failure.kind, failure.retry_after) {
         (FailureKind::Unauthorized, _) | (FailureKind::Quota, None) => suspend(""),
-        _ if time_left.is_zero() => OutageDecision::Suspend(waited_too_long(situation, failure)),
+        _ if time_left.is_zero() => {
+            OutageDecision::Suspend(outage_timeout_outcome(situation, failure))
+        }
         (_, Some(asked)) if asked > time_left => {
             let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
             suspend(&format!(" (the server asks for a wait of {asked}, past limits.outage)"))
         }
         (FailureKind::Quota, Some(asked)) => OutageDecision::Wait(asked.max(backoff)),
-        (_, Some(asked)) if asked > retry::LONGEST_ASKED_WAIT => OutageDecision::Wait(asked),
+        (_, Some(asked)) if asked > retry::MAX_RETRY_AFTER => OutageDecision::Wait(asked),
         _ if !has_answered => {
             let attempts = crate::text::count(state.run.failures.len() + 1, "attempt");
             suspend(&format!(" (gave up after {attempts})"))
@@ -108,7 +110,7 @@ pub fn after_giving_up(
 }
 
 /// Returns the outcome of a run whose provider has been down for all of `limits.outage`.
-pub fn waited_too_long(situation: Situation<'_>, cause: &Failure) -> Outcome {
+pub fn outage_timeout_outcome(situation: RuleInput<'_>, cause: &Failure) -> Outcome {
     let limit = humantime::format_duration(situation.limits.outage);
     suspended_outcome(cause, &format!(" (still so after {limit}, which is limits.outage)"))
 }

@@ -1,11 +1,15 @@
 //! Fails a run whose model has refused, and says what is left out of the history.
 
-use super::{Ruling, Situation};
+use super::{RuleInput, RuleOutcome};
 use crate::state::RefusalScope;
-use crate::{Outcome, Stop};
+use crate::{FinishReason, Outcome};
 
-pub(super) fn fail_if_refused(situation: Situation<'_>) -> Option<Ruling> {
-    let reply = situation.state.unanswered.as_ref().filter(|reply| reply.stop == Stop::Refused)?;
+pub(super) fn fail_if_refused(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    let reply = situation
+        .state
+        .last_response
+        .as_ref()
+        .filter(|reply| reply.stop == FinishReason::Refused)?;
     let withdrawn = match situation.state.refusal {
         Some(RefusalScope::OfResults) => "The results of its last calls are",
         Some(RefusalScope::OfTask) => "This whole task is",

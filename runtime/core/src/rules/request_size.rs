@@ -2,11 +2,11 @@
 
 use crate::model::{Prices, Profile};
 use crate::reservation::{OutputNeed, RequestNeed};
-use crate::{FailureKind, State, Tally, Usage, text};
+use crate::{FailureKind, Spend, State, Usage, text};
 
 /// A response's progress is journalled at this interval of tokens. So a response that was cut off
 /// is assumed to have had this many more tokens than the journal says.
-pub const PROGRESS_TOKENS: u64 = 1_000;
+pub const PROGRESS_INTERVAL_TOKENS: u64 = 1_000;
 /// With a lower output limit, a model can say nothing useful.
 const MIN_OUTPUT_TOKENS: u64 = 256;
 /// The factor by which the wanted output grows after a budget's limit truncated a response.
@@ -14,26 +14,26 @@ const GROWTH_AFTER_TRUNCATION: u64 = 4;
 
 /// How much a model can write in one response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ModelOutput {
+pub struct OutputCapacity {
     /// A budget for thinking that comes on top of any output limit.
     pub thinking_tokens: u64,
     /// The most output apart from thinking, if known.
-    pub most: Option<u64>,
+    pub max_tokens: Option<u64>,
 }
 
-impl ModelOutput {
+impl OutputCapacity {
     /// Returns the capacity of a model whose thinking counts towards its output limit.
-    pub fn of(profile: &Profile) -> Self {
-        Self { thinking_tokens: 0, most: profile.output_tokens.or(profile.output_ceiling) }
+    pub fn from_profile(profile: &Profile) -> Self {
+        Self { thinking_tokens: 0, max_tokens: profile.output_tokens.or(profile.output_ceiling) }
     }
 }
 
 /// Returns what the next request needs from a budget. A cache hit is never certain, so all input is
 /// priced as uncached.
-pub fn request_need(state: &State, profile: &Profile, model: ModelOutput) -> RequestNeed {
+pub fn request_need(state: &State, profile: &Profile, model: OutputCapacity) -> RequestNeed {
     let job_result_tokens: u64 =
-        state.jobs.undelivered().map(|(_, output)| text::cautious_tokens(&output.text)).sum();
-    let input_tokens = state.context.cautious_tokens() + job_result_tokens;
+        state.jobs.undelivered().map(|(_, output)| text::overestimate_tokens(&output.text)).sum();
+    let input_tokens = state.context.overestimated_tokens() + job_result_tokens;
     let cost = |output_tokens| {
         profile.prices.map_or(0.0, |prices| prices.uncached_cost(input_tokens, output_tokens))
     };
@@ -49,21 +49,21 @@ pub fn request_need(state: &State, profile: &Profile, model: ModelOutput) -> Req
     };
     let price = (cost(1_000_000) - cost(0)) / 1e6;
     RequestNeed {
-        fixed: Tally::new(1, usage, Some(cost(model.thinking_tokens))),
-        output: OutputNeed { price, least, wanted, most: model.most },
+        fixed: Spend::new(1, usage, Some(cost(model.thinking_tokens))),
+        output: OutputNeed { price, least, wanted, most: model.max_tokens },
     }
 }
 
 /// Estimates what the latest request spent, for when its provider did not say. `streamed_tokens` is
 /// how much of the response was received.
-pub fn likely_spend(state: &State, prices: Option<Prices>, streamed_tokens: u64) -> Tally {
-    let cached = if state.cache.is_reported && state.cache.rewrite.is_none() {
+pub fn estimate_spend(state: &State, prices: Option<Prices>, streamed_tokens: u64) -> Spend {
+    let cached = if state.cache.is_reported && state.cache.break_cause.is_none() {
         state.cache.tokens.min(state.context.tokens)
     } else {
         0
     };
     let likely_output =
-        (state.run.streamed_tokens + PROGRESS_TOKENS).max(state.run.last_output_tokens);
+        (state.run.streamed_tokens + PROGRESS_INTERVAL_TOKENS).max(state.run.last_output_tokens);
     let likely_output = likely_output.min(state.run.output_limit.unwrap_or(u64::MAX));
     let usage = Usage {
         input_tokens: state.context.tokens - cached,
@@ -73,5 +73,5 @@ pub fn likely_spend(state: &State, prices: Option<Prices>, streamed_tokens: u64)
     };
     // Without prices the cost is zero, so that an estimate does not make the total unknown for a
     // provider that reports its own costs.
-    Tally::new(0, usage, Some(prices.map_or(0.0, |prices| prices.cost(usage))))
+    Spend::new(0, usage, Some(prices.map_or(0.0, |prices| prices.cost(usage))))
 }

@@ -2,7 +2,7 @@
 //! limit.
 
 use crate::model::Profile;
-use crate::{Failure, FailureKind, Reply, State, Stop};
+use crate::{Failure, FailureKind, FinishReason, ModelResponse, State};
 
 /// No server has a smaller window, so a lower count does not show truncation.
 const MIN_WINDOW_TOKENS: u64 = 1024;
@@ -14,17 +14,25 @@ const MIN_MISSING_TOKENS: u64 = 1000;
 const MIN_GROWTH_TOKENS: u64 = 100;
 
 /// Returns the response as it is to be journalled, or the failure that it amounts to.
-pub fn check_response(state: &State, profile: &Profile, reply: Reply) -> Result<Reply, Failure> {
+pub fn check_response(
+    state: &State,
+    profile: &Profile,
+    reply: ModelResponse,
+) -> Result<ModelResponse, Failure> {
     let failure = detect_truncated_prompt(state, profile, &reply)
         .or_else(|| detect_truncation_by_budget(state, &reply));
     match failure {
-        Some(failure) => Err(failure.spent(reply.usage, reply.cost_usd)),
-        None => Ok(Reply { withdrawn: reply.stop == Stop::Refused, ..reply }),
+        Some(failure) => Err(failure.with_usage(reply.usage, reply.cost_usd)),
+        None => Ok(ModelResponse { withdrawn: reply.stop == FinishReason::Refused, ..reply }),
     }
 }
 
 /// Local servers silently drop what does not fit their window, and answer the rest.
-fn detect_truncated_prompt(state: &State, profile: &Profile, reply: &Reply) -> Option<Failure> {
+fn detect_truncated_prompt(
+    state: &State,
+    profile: &Profile,
+    reply: &ModelResponse,
+) -> Option<Failure> {
     let read = reply.usage.prompt_tokens();
     let is_condensed = state.run.summary.is_some_and(|plan| plan.history_tokens.is_some());
     if is_condensed || read < MIN_WINDOW_TOKENS {
@@ -55,12 +63,12 @@ fn is_near_power_of_two(count: u64) -> bool {
         .any(|&power| power > MIN_WINDOW_TOKENS && count.abs_diff(power) <= power / 100)
 }
 
-fn detect_truncation_by_budget(state: &State, reply: &Reply) -> Option<Failure> {
+fn detect_truncation_by_budget(state: &State, reply: &ModelResponse) -> Option<Failure> {
     let limit = state.run.output_limit?;
     let is_summary_limit = state.run.summary.is_some_and(|plan| plan.summary_tokens <= limit);
     // A full window also truncates a response, but well before the limit.
     let ended_early = (1..limit * 9 / 10).contains(&reply.usage.output_tokens);
-    if reply.stop != Stop::Cut || is_summary_limit || ended_early {
+    if reply.stop != FinishReason::Cut || is_summary_limit || ended_early {
         return None;
     }
     let message =

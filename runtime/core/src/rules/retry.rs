@@ -2,31 +2,31 @@
 
 use std::time::Duration;
 
-use super::{Ruling, Situation};
+use super::{RuleInput, RuleOutcome};
 use crate::{Event, Failure, FailureKind, Outcome, StopReason};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// The longest `Retry-After` that is simply waited for. A longer wait is handled as an outage.
-pub const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
+pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 /// The retries for a server that has never answered, which is more likely mistyped than restarting.
 const FIRST_CONTACT_RETRIES: usize = 2;
 /// The most restarts of the turn loop with no response in between.
 const MAX_RESTARTS: u32 = 5;
 
 /// Restarts a turn loop that crashed or hung, or stops the run after too many restarts.
-pub fn after_crash(situation: Situation<'_>, cause: String) -> Ruling {
+pub fn after_crash(situation: RuleInput<'_>, cause: String) -> RuleOutcome {
     let restarts = situation.state.run.restarts;
     if restarts >= MAX_RESTARTS {
         let message =
             format!("the turn loop failed after {MAX_RESTARTS} restarts in a row: {cause}");
-        return Ruling::stop(StopReason::Restarts, message);
+        return RuleOutcome::stop(StopReason::Restarts, message);
     }
     Event::Restarted { cause, restart_in_ms: 100 << restarts }.into()
 }
 
 /// Schedules a retry after `failure`, or fails the run. `jitter` is a random number from 0 to 1.
-pub fn after_failure(situation: Situation<'_>, failure: Failure, jitter: f64) -> Ruling {
+pub fn after_failure(situation: RuleInput<'_>, failure: Failure, jitter: f64) -> RuleOutcome {
     let (retry_in_ms, end) = match decide_retry(situation, &failure, jitter) {
         Retry::After(delay) => (Some(delay.as_millis() as u64), None),
         Retry::Never => (None, Some(Outcome::Failed { message: failure.to_string() })),
@@ -34,7 +34,7 @@ pub fn after_failure(situation: Situation<'_>, failure: Failure, jitter: f64) ->
             (None, Some(Outcome::Failed { message: format!("{failure} ({why})") }))
         }
     };
-    Ruling { events: vec![Event::RequestFailed { failure, retry_in_ms }], end }
+    RuleOutcome { events: vec![Event::RequestFailed { failure, retry_in_ms }], end }
 }
 
 enum Retry {
@@ -45,8 +45,8 @@ enum Retry {
     GiveUp(String),
 }
 
-fn decide_retry(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Retry {
-    let Situation { state, limits, .. } = situation;
+fn decide_retry(situation: RuleInput<'_>, failure: &Failure, jitter: f64) -> Retry {
+    let RuleInput { state, limits, .. } = situation;
     let run = &state.run;
     let same_kind = run.failure_count(failure.kind);
     let rejected =
@@ -83,7 +83,7 @@ fn decide_retry(situation: Situation<'_>, failure: &Failure, jitter: f64) -> Ret
     }
 
     match failure.retry_after {
-        Some(asked) if asked > LONGEST_ASKED_WAIT => {
+        Some(asked) if asked > MAX_RETRY_AFTER => {
             let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
             Retry::GiveUp(format!("the server asks for a wait of {asked}"))
         }

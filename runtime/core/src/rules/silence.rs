@@ -1,28 +1,29 @@
 //! Handles responses that are empty, or that the output limit truncated.
 
-use super::{Ruling, Situation};
-use crate::{Cause, Stop, StopReason};
+use super::{RuleInput, RuleOutcome};
+use crate::{FinishReason, NudgeCause, StopReason};
 
 const EMPTY_NUDGE: &str =
     "Your last response was empty. Go on with the task, or give your final answer.";
 const TRUNCATED_NUDGE: &str = "Your last response hit the output limit. Go on from exactly where it stopped, \
                    without repeating anything; think less and work in smaller steps.";
 
-pub(super) fn nudge_or_stop(situation: Situation<'_>) -> Option<Ruling> {
-    let Situation { state, limits, .. } = situation;
-    let reply = state.unanswered.as_ref()?;
-    if reply.stop == Stop::Cut {
-        Some(Ruling::nudge(Cause::Cut, TRUNCATED_NUDGE))
-    } else if state.run.silent >= limits.silent_turns.get() {
-        let message = format!("the model gave {} empty responses in a row", state.run.silent);
-        Some(Ruling::stop(StopReason::Silent, message))
+pub(super) fn nudge_or_stop(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    let RuleInput { state, limits, .. } = situation;
+    let reply = state.last_response.as_ref()?;
+    if reply.stop == FinishReason::Cut {
+        Some(RuleOutcome::nudge(NudgeCause::Cut, TRUNCATED_NUDGE))
+    } else if state.run.empty_responses >= limits.silent_turns.get() {
+        let message =
+            format!("the model gave {} empty responses in a row", state.run.empty_responses);
+        Some(RuleOutcome::stop(StopReason::Silent, message))
     } else {
-        reply.text().trim().is_empty().then(|| Ruling::nudge(Cause::Empty, EMPTY_NUDGE))
+        reply.text().trim().is_empty().then(|| RuleOutcome::nudge(NudgeCause::Empty, EMPTY_NUDGE))
     }
 }
 
-pub(super) fn stop_if_always_truncated(situation: Situation<'_>) -> Option<Ruling> {
-    let truncated = situation.state.run.cut;
+pub(super) fn stop_if_always_truncated(situation: RuleInput<'_>) -> Option<RuleOutcome> {
+    let truncated = situation.state.run.truncated_responses;
     if truncated < situation.limits.silent_turns.get() {
         return None;
     }
@@ -30,5 +31,5 @@ pub(super) fn stop_if_always_truncated(situation: Situation<'_>) -> Option<Rulin
         "{truncated} responses in a row hit the output limit; raise the model's `output_tokens` or \
          lower its reasoning effort"
     );
-    Some(Ruling::stop(StopReason::OutputLimit, message))
+    Some(RuleOutcome::stop(StopReason::OutputLimit, message))
 }

@@ -2,47 +2,51 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, FailureKind, Fingerprint, Record, Reply, Rewrite, Timestamp};
+use crate::{
+    CacheBreakCause, Event, FailureKind, ModelResponse, Record, RequestFingerprint, Timestamp,
+};
 
 /// A provider that does not report its cache writes never caches a shorter prompt.
 const MIN_CACHED_TOKENS: u64 = 1024;
 
 /// The cache entry that the last answered request left.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Cache {
+pub struct CacheState {
     /// The checksums of that request.
-    pub sent: Option<Fingerprint>,
+    pub sent: Option<RequestFingerprint>,
     /// How many tokens the next request should read from the cache.
     pub tokens: u64,
     /// When the entry was last read or written. Its lifetime counts from the start of a request.
     #[serde(rename = "used")]
-    pub used: Timestamp,
+    pub last_used_at: Timestamp,
     /// When the latest request started.
     #[serde(rename = "asked")]
-    pub asked: Timestamp,
+    pub last_request_at: Timestamp,
     /// Whether the provider has reported any caching.
     pub is_reported: bool,
     /// Why the next request will not extend the last, if it will not.
     #[serde(rename = "rewrite")]
-    pub rewrite: Option<Rewrite>,
+    pub break_cause: Option<CacheBreakCause>,
     /// How often the entry has been renewed.
     pub renewals: u32,
 }
 
-impl Cache {
+impl CacheState {
     pub(super) fn apply(&mut self, record: &Record) {
         match &record.event {
-            Event::Request { .. } => self.asked = record.at,
+            Event::Request { .. } => self.last_request_at = record.at,
             Event::Configured(_) => {
-                self.rewrite = Some(Rewrite::Setup);
+                self.break_cause = Some(CacheBreakCause::Setup);
                 self.is_reported = false;
             }
-            Event::Compacted { .. } => self.rewrite = self.rewrite.or(Some(Rewrite::Compaction)),
+            Event::Compacted { .. } => {
+                self.break_cause = self.break_cause.or(Some(CacheBreakCause::Compaction))
+            }
             Event::RequestFailed { failure, .. } if failure.kind == FailureKind::StaleReasoning => {
-                self.rewrite = self.rewrite.or(Some(Rewrite::StaleReasoning));
+                self.break_cause = self.break_cause.or(Some(CacheBreakCause::StaleReasoning));
             }
             Event::CacheRenewed { .. } => {
-                self.used = record.at;
+                self.last_used_at = record.at;
                 self.renewals += 1;
             }
             Event::Response(reply) => self.apply_response(reply),
@@ -50,7 +54,7 @@ impl Cache {
         }
     }
 
-    fn apply_response(&mut self, response: &Reply) {
+    fn apply_response(&mut self, response: &ModelResponse) {
         let usage = response.usage;
         let written = usage.cache_creation_input_tokens;
         let reported = usage.cache_read_input_tokens.saturating_add(written);
@@ -59,9 +63,9 @@ impl Cache {
 
         self.sent = response.cache.map(|check| check.sent);
         self.tokens = if is_cached_whole { usage.prompt_tokens() } else { reported };
-        self.used = self.asked;
+        self.last_used_at = self.last_request_at;
         self.is_reported |= reported > 0;
-        self.rewrite = response.withdrawn.then_some(Rewrite::Refusal);
+        self.break_cause = response.withdrawn.then_some(CacheBreakCause::Refusal);
         self.renewals = 0;
     }
 }

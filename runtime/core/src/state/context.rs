@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::text::{cautious_tokens, least_tokens, tokens};
-use crate::{Block, Event, FailureKind, Reply, Setup, ToolSpec};
+use crate::text::{estimate_tokens, min_tokens, overestimate_tokens};
+use crate::{Block, Event, FailureKind, ModelResponse, RequestPrefix, ToolSpec};
 
 const TOKENS_PER_IMAGE: u64 = 2500;
 
 /// The size of the next request, in tokens.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Context {
+pub struct ContextSize {
     /// The size of the whole request.
     pub tokens: u64,
     /// The size of the system prompt and the tools.
@@ -81,16 +81,16 @@ impl ContextUse {
         ]
     }
 
-    fn with_prefix(self, setup: &Setup) -> Self {
+    fn with_prefix(self, setup: &RequestPrefix) -> Self {
         Self {
-            system: tokens(&setup.system),
+            system: estimate_tokens(&setup.system),
             tools: setup.tools.iter().map(tool_tokens).sum(),
             ..self
         }
     }
 }
 
-impl Context {
+impl ContextSize {
     /// Returns the size of each part, scaled so that the parts add up to the total.
     pub fn breakdown(&self) -> ContextUse {
         let mut parts = self.parts;
@@ -108,7 +108,7 @@ impl Context {
     }
 
     /// Returns a high estimate of the size, for a budget to reserve.
-    pub fn cautious_tokens(&self) -> u64 {
+    pub fn overestimated_tokens(&self) -> u64 {
         self.tokens + self.uncounted_margin
     }
 
@@ -165,7 +165,7 @@ impl Context {
         self
     }
 
-    fn set_prefix(&mut self, setup: &Setup) {
+    fn set_prefix(&mut self, setup: &RequestPrefix) {
         self.parts = self.parts.with_prefix(setup);
         let prefix = self.parts.system + self.parts.tools;
         self.tokens = self.tokens.saturating_sub(self.prefix) + prefix;
@@ -176,19 +176,19 @@ impl Context {
 
     /// Adds text and images to the totals, and returns their estimated tokens.
     fn add_content(&mut self, text: &str, image_count: usize) -> u64 {
-        let added = tokens(text) + image_count as u64 * TOKENS_PER_IMAGE;
+        let added = estimate_tokens(text) + image_count as u64 * TOKENS_PER_IMAGE;
         self.tokens += added;
-        self.least_tokens += least_tokens(text);
-        self.uncounted_margin += cautious_tokens(text).saturating_sub(tokens(text));
+        self.least_tokens += min_tokens(text);
+        self.uncounted_margin += overestimate_tokens(text).saturating_sub(estimate_tokens(text));
         added
     }
 
-    fn add_response(&mut self, response: &Reply) {
+    fn add_response(&mut self, response: &ModelResponse) {
         let added: u64 = response.blocks.iter().map(block_tokens).sum();
         self.parts.replies += added;
         self.tokens += added;
         // Reasoning and the arguments of calls are left out, since not all are sent back.
-        self.least_tokens += least_tokens(&response.text());
+        self.least_tokens += min_tokens(&response.text());
 
         let counted = response.usage.prompt_tokens();
         if counted > 0 {
@@ -207,9 +207,9 @@ impl Context {
     fn compact(&mut self, summary: &str, open_work: &str, state: &State) {
         let prompts = if state.are_prompts_answered() { &[] } else { state.prompts.as_slice() };
         self.parts = ContextUse {
-            notes: state.background.values().map(|text| tokens(text)).sum(),
-            summary: tokens(summary) + tokens(open_work),
-            prompts: prompts.iter().map(|text| tokens(text)).sum(),
+            notes: state.background_notes.values().map(|text| estimate_tokens(text)).sum(),
+            summary: estimate_tokens(summary) + estimate_tokens(open_work),
+            prompts: prompts.iter().map(|text| estimate_tokens(text)).sum(),
             ..ContextUse::default()
         };
         if let Some(setup) = &state.setup {
@@ -219,8 +219,8 @@ impl Context {
             self.parts.tools += state.found_tools.iter().map(tool_tokens).sum::<u64>();
         }
 
-        let kept_texts = prompts.iter().chain(state.background.values()).map(String::as_str);
-        self.least_tokens = kept_texts.chain([summary]).map(least_tokens).sum();
+        let kept_texts = prompts.iter().chain(state.background_notes.values()).map(String::as_str);
+        self.least_tokens = kept_texts.chain([summary]).map(min_tokens).sum();
         self.tokens = self.parts.total();
         self.tokens_when_answered = self.tokens;
         self.uncounted_margin = 0;
@@ -231,19 +231,19 @@ impl Context {
 }
 
 fn declares_found_tools(state: &State) -> bool {
-    state.setup.as_ref().is_some_and(|setup| setup.declares_late())
+    state.setup.as_ref().is_some_and(|setup| setup.declares_found_tools())
 }
 
 fn tool_tokens(tool: &ToolSpec) -> u64 {
-    tokens(&tool.description) + tokens(&tool.schema.to_string())
+    estimate_tokens(&tool.description) + estimate_tokens(&tool.schema.to_string())
 }
 
 fn block_tokens(block: &Block) -> u64 {
     match block {
-        Block::Text { text, .. } => tokens(text),
-        Block::Call(call) => tokens(&call.arguments),
+        Block::Text { text, .. } => estimate_tokens(text),
+        Block::Call(call) => estimate_tokens(&call.arguments),
         Block::Reasoning { native } => {
-            native.values().filter_map(|value| value.as_str()).map(tokens).sum()
+            native.values().filter_map(|value| value.as_str()).map(estimate_tokens).sum()
         }
     }
 }

@@ -34,7 +34,7 @@ pub enum JobStatus {
 
 impl Job {
     /// Formats the job's final `output` for the model.
-    pub fn report(&self, output: &str) -> String {
+    pub fn format_result(&self, output: &str) -> String {
         format!("Job {} ({}) ended:\n{output}", self.id, self.label)
     }
 
@@ -74,7 +74,7 @@ impl Jobs {
     }
 
     /// Returns the running job that `call` became.
-    pub fn of_call(&self, call: CallId) -> Option<&Job> {
+    pub fn running_for_call(&self, call: CallId) -> Option<&Job> {
         self.running().find(|job| job.call == call)
     }
 

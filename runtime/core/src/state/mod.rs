@@ -14,38 +14,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use agents::Agents;
-pub use cache::Cache;
-pub use context::{Context, ContextUse};
+pub use agents::SubAgents;
+pub use cache::CacheState;
+pub use context::{ContextSize, ContextUse};
 pub use jobs::{Job, JobStatus, Jobs};
-pub use repeats::Repeats;
-pub use run::Run;
+pub use repeats::RepeatCounter;
+pub use run::RunState;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::event::Reason;
+use crate::event::RouteReason;
 use crate::limits::RunBudget;
 use crate::model::TaskKind;
 use crate::{
-    Autonomy, Baseline, CallId, Cause, Digest, Event, FilePlan, ModelName, Note, Origin, Outcome,
-    Output, ProjectSnapshot, Record, RefusedCall, Reply, Restrictions, Schema, SessionId, Setup,
-    StopReason, Tally, Timestamp, Todo, ToolCall, ToolSpec, Topic, Worktree,
+    Autonomy, CallId, Digest, Event, FilePlan, ModelName, ModelResponse, Note, NoteKind,
+    NudgeCause, Origin, Outcome, Output, ProjectSnapshot, Record, RefusedCall, RequestPrefix,
+    Restrictions, Schema, SessionId, Spend, StopReason, Timestamp, Todo, ToolCall, ToolSpec,
+    Worktree, WorktreeBaseline,
 };
 
 /// A session after some prefix of its journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     /// The model, system prompt and tools that requests begin with.
-    pub setup: Option<Arc<Setup>>,
+    pub setup: Option<Arc<RequestPrefix>>,
     /// The session that this session was first forked from.
     #[serde(rename = "lineage")]
-    pub lineage: Option<SessionId>,
+    pub fork_root: Option<SessionId>,
     /// The parent or the fleet that started the session, if the user did not.
     pub origin: Option<Arc<Origin>>,
     /// The session's worktree, if it works in one.
     pub worktree: Option<Arc<Worktree>>,
     /// The baseline of the last worktree that became ready, and whether no other was planned since.
-    pub baseline: Option<(Arc<Baseline>, bool)>,
+    pub baseline: Option<(Arc<WorktreeBaseline>, bool)>,
     /// The latest snapshot and its time, if a command may have changed files since.
     #[serde(default)]
     pub open_snapshot: Option<(Arc<ProjectSnapshot>, Timestamp)>,
@@ -71,13 +72,13 @@ pub struct State {
 
     /// Whether the model has a prompt, a note or results to respond to.
     #[serde(rename = "owed")]
-    pub owed: bool,
+    pub needs_response: bool,
     /// Whether a prompt has arrived that no request has contained.
     #[serde(rename = "steered")]
     has_unsent_prompt: bool,
     /// The idempotency keys of all prompts so far.
     #[serde(rename = "keys")]
-    pub keys: BTreeSet<String>,
+    pub prompt_keys: BTreeSet<String>,
     /// The keys of the latest run that had a prompt. Finishing that run answers their prompts.
     pub latest_keys: BTreeSet<String>,
     /// The user's prompts since a task was last finished, word for word.
@@ -99,7 +100,7 @@ pub struct State {
     pub calls: Vec<OpenCall>,
     /// The calls of Scripts that have no result yet, with their tools' names.
     #[serde(rename = "nested")]
-    pub nested: BTreeMap<CallId, String>,
+    pub script_calls: BTreeMap<CallId, String>,
     /// The Scripts that have not ended.
     pub scripts: BTreeMap<CallId, RunningScript>,
     /// The planned file changes of calls that have no result yet.
@@ -110,23 +111,23 @@ pub struct State {
     /// The background jobs.
     pub jobs: Jobs,
     /// The sub-agents.
-    pub agents: Agents,
+    pub agents: SubAgents,
 
     /// The model's to-do list.
     pub todos: Vec<Todo>,
     /// Whether the model has been reminded of the current to-do list.
     #[serde(rename = "todos_recalled")]
-    pub todos_recalled: bool,
+    pub reminded_of_todos: bool,
     /// The values that Scripts have stored.
     pub store: Arc<BTreeMap<String, Value>>,
     /// The hash of each file's content as the agent last saw it.
     #[serde(rename = "seen")]
-    pub seen: BTreeMap<PathBuf, Digest>,
+    pub seen_files: BTreeMap<PathBuf, Digest>,
     /// The files that the runs before the latest run changed.
     written: BTreeSet<PathBuf>,
     /// The text of the latest background note of each kind.
     #[serde(rename = "background")]
-    pub background: BTreeMap<Topic, String>,
+    pub background_notes: BTreeMap<NoteKind, String>,
     /// The hash of the git status that the latest git note reported.
     #[serde(default)]
     pub git: Option<Digest>,
@@ -139,23 +140,23 @@ pub struct State {
     pub found_tools: Vec<ToolSpec>,
     /// The last response, until a prompt or a note that needs a response follows it.
     #[serde(rename = "unanswered")]
-    pub unanswered: Option<Arc<Reply>>,
+    pub last_response: Option<Arc<ModelResponse>>,
 
     /// How full the context window is.
-    pub context: Context,
+    pub context: ContextSize,
     /// The `seq` of the latest compaction, until a request follows it.
     #[serde(default)]
     pub fresh_compaction: Option<u64>,
     /// What the provider should have cached.
     #[serde(default)]
-    pub cache: Cache,
+    pub cache: CacheState,
     /// The kind of task that the router last chose a model for, unless the user named the model.
     #[serde(default, rename = "routed")]
-    pub routed: Option<TaskKind>,
+    pub routed_task: Option<TaskKind>,
     /// The counters that are reset with each run.
-    pub run: Run,
+    pub run: RunState,
     /// What the whole session has spent.
-    pub total: Tally,
+    pub total: Spend,
 }
 
 /// What a session is doing.
@@ -229,7 +230,7 @@ impl State {
     /// Applies only the parts of a rewound event that a rewind does not undo. A job's id stays
     /// taken.
     #[doc(hidden)]
-    pub fn pass_over(&mut self, event: &Event) {
+    pub fn apply_rewound(&mut self, event: &Event) {
         self.apply_irreversible(event);
         if let Event::JobStarted { job, .. } = event {
             self.jobs.last = job.0;
@@ -239,12 +240,12 @@ impl State {
     /// Returns the restrictions that last until the user lifts them. For a journal with no
     /// `restricted` event, they are rebuilt from their names.
     pub fn restrictions(&self) -> Arc<Restrictions> {
-        let named = || Restrictions::of_names(&self.restriction_names).into();
+        let named = || Restrictions::from_names(&self.restriction_names).into();
         self.restrictions.clone().unwrap_or_else(named)
     }
 
     /// Returns the files that the session has changed, in all its runs.
-    pub fn all_written(&self) -> Vec<PathBuf> {
+    pub fn all_changed_files(&self) -> Vec<PathBuf> {
         self.written.union(&self.run.files).cloned().collect()
     }
 
@@ -254,11 +255,11 @@ impl State {
     }
 
     /// Whether the model has already been told everything in the background `note`.
-    pub fn knows(&self, note: &Note) -> bool {
+    pub fn has_sent_note(&self, note: &Note) -> bool {
         match (note.topic, note.digest) {
-            (Topic::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
-            (Topic::Git, Some(digest)) => self.git == Some(digest),
-            (topic, _) => self.background.get(&topic) == Some(&note.text),
+            (NoteKind::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
+            (NoteKind::Git, Some(digest)) => self.git == Some(digest),
+            (topic, _) => self.background_notes.get(&topic) == Some(&note.text),
         }
     }
 
@@ -269,7 +270,7 @@ impl State {
 
     /// Whether `call` has yet to get its result.
     pub fn is_open(&self, call: CallId) -> bool {
-        self.nested.contains_key(&call) || self.open_call(call).is_some()
+        self.script_calls.contains_key(&call) || self.open_call(call).is_some()
     }
 
     /// Returns one of the model's own calls, if it has no result yet.
@@ -284,7 +285,7 @@ impl State {
 
     /// Whether the prompts are dealt with, so that they need not be repeated after a summary.
     fn are_prompts_answered(&self) -> bool {
-        self.task_over && !self.owed
+        self.task_over && !self.needs_response
     }
 
     /// Updates the fields that depend on the run as it is before `event`.
@@ -324,9 +325,9 @@ impl State {
             }
             Event::WorktreeReady(baseline) => self.baseline = Some((baseline.clone(), true)),
             Event::Forked { from } => {
-                self.lineage.get_or_insert_with(|| from.clone());
+                self.fork_root.get_or_insert_with(|| from.clone());
                 // The sub-agents and the worktree stay with the original session.
-                self.agents = Agents::default();
+                self.agents = SubAgents::default();
                 self.worktree = None;
                 self.baseline = None;
             }
@@ -343,7 +344,7 @@ impl State {
     fn apply_to_calls(&mut self, record: &Record) {
         match &record.event {
             Event::ToolCall { call, tool, .. } if call.parent().is_some() => {
-                self.nested.insert(*call, tool.clone());
+                self.script_calls.insert(*call, tool.clone());
             }
             Event::ToolCall { call, .. } => {
                 if let Some(open) = self.calls.iter_mut().find(|open| open.id == *call) {
@@ -391,8 +392,8 @@ impl State {
             }
             Event::AutonomySet { auto } => self.auto = *auto,
             Event::Prompt { text, key } => self.apply_prompt(text, key.as_deref()),
-            Event::Routed(route) if route.reason == Reason::Pinned => self.routed = None,
-            Event::Routed(route) => self.routed = route.task,
+            Event::Routed(route) if route.reason == RouteReason::Pinned => self.routed_task = None,
+            Event::Routed(route) => self.routed_task = route.task,
             Event::ToolsFound { tools } => {
                 for tool in tools {
                     if self.found_tool(&tool.name).is_none() {
@@ -423,7 +424,7 @@ impl State {
             Event::Asleep => self.phase = Phase::Asleep(record.seq),
             Event::Todos { todos } => {
                 self.todos.clone_from(todos);
-                self.todos_recalled = false;
+                self.reminded_of_todos = false;
             }
             Event::RunEnded { .. } if self.run.only_compacts => self.phase = Phase::Idle,
             Event::RunEnded { suspended: true, .. } => self.phase = Phase::Working,
@@ -445,34 +446,34 @@ impl State {
             self.task_over = false;
             self.clear_prompts();
         }
-        self.keys.extend(key.map(str::to_owned));
+        self.prompt_keys.extend(key.map(str::to_owned));
         self.prompts.push(text.to_owned());
         self.has_unsent_prompt = true;
         self.require_response();
     }
 
     fn apply_note(&mut self, note: &Note) {
-        if note.topic == Topic::Folder {
+        if note.topic == NoteKind::Folder {
             self.folder_notes.push(Digest::of(&note.text));
         } else if note.topic.is_background() {
-            if note.topic == Topic::Git {
+            if note.topic == NoteKind::Git {
                 self.git = note.digest;
             }
-            self.background.insert(note.topic, note.text.clone());
+            self.background_notes.insert(note.topic, note.text.clone());
         } else {
-            self.todos_recalled |= note.cause == Some(Cause::OpenTodos);
+            self.reminded_of_todos |= note.cause == Some(NudgeCause::OpenTodos);
             self.require_response();
         }
     }
 
-    fn apply_response(&mut self, response: &Arc<Reply>) {
+    fn apply_response(&mut self, response: &Arc<ModelResponse>) {
         self.calls.clear();
         for (index, call) in (1..).zip(response.calls()) {
             let id = CallId::new(self.total.turns, index);
             self.calls.push(OpenCall { id, call: call.clone(), started: false });
         }
-        self.owed = !self.calls.is_empty() || self.has_unsent_prompt;
-        self.unanswered = Some(response.clone());
+        self.needs_response = !self.calls.is_empty() || self.has_unsent_prompt;
+        self.last_response = Some(response.clone());
         self.phase = Phase::Working;
         self.answered_by = self.setup.as_ref().map(|setup| setup.model.clone());
 
@@ -485,12 +486,12 @@ impl State {
     }
 
     fn apply_result(&mut self, call: CallId, output: &Output) {
-        self.nested.remove(&call);
+        self.script_calls.remove(&call);
         self.calls.retain(|open| open.id != call);
         self.plans.remove(&call);
         self.rewritten_inputs.remove(&call);
         // A Script that became a job has a result, but runs on.
-        if self.scripts.contains_key(&call) && self.jobs.of_call(call).is_none() {
+        if self.scripts.contains_key(&call) && self.jobs.running_for_call(call).is_none() {
             self.scripts.remove(&call);
         }
 
@@ -499,7 +500,7 @@ impl State {
         {
             script.read = read;
         }
-        self.seen.extend(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
+        self.seen_files.extend(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
     }
 
     fn apply_outcome(&mut self, outcome: &Outcome) {
@@ -511,8 +512,8 @@ impl State {
     }
 
     fn require_response(&mut self) {
-        self.owed = true;
-        self.unanswered = None;
+        self.needs_response = true;
+        self.last_response = None;
         if matches!(self.phase, Phase::Asleep(_)) {
             self.phase = Phase::Working;
         }

@@ -13,7 +13,7 @@ const REMEMBERED_RESULTS: usize = 128;
 /// Counts identical calls with identical results since anything new was last seen. So a cycle of
 /// calls is detected as well as a single call, and any progress resets the count.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Repeats {
+pub struct RepeatCounter {
     recent: VecDeque<(Digest, u32)>,
     /// The highest count of any call.
     pub count: u32,
@@ -23,7 +23,7 @@ pub struct Repeats {
     pub nudged: bool,
 }
 
-impl Repeats {
+impl RepeatCounter {
     /// Counts one of the model's calls, and returns whether the call or its result was new.
     pub(super) fn observe_call(&mut self, call: &ToolCall, result: Digest) -> bool {
         let canonical = serde_json::from_str(&call.arguments).map(|mut input: Value| {

@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Repeats, State};
-use crate::event::{Reason, Route};
+use super::{RepeatCounter, State};
+use crate::event::{Route, RouteReason};
 use crate::{
-    CallId, Cause, Event, FailureKind, Output, Record, Reply, Stop, SummaryPlan, Tally, Timestamp,
+    CallId, Event, FailureKind, FinishReason, ModelResponse, NudgeCause, Output, Record, Spend,
+    SummaryPlan, Timestamp,
 };
 
 /// The state of one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
+pub struct RunState {
     /// What the run has spent.
-    pub tally: Tally,
+    pub tally: Spend,
     /// What the runs that this run finishes had spent of the same budget.
     #[serde(rename = "earlier")]
-    spent_earlier: Tally,
+    spent_earlier: Spend,
     /// Whether the run has had a prompt or a request, so that a further prompt steers it.
     pub(super) has_begun: bool,
     /// How many calls were refused before the run.
@@ -46,25 +47,25 @@ pub struct Run {
 
     /// Responses in a row with neither text nor a call.
     #[serde(rename = "silent")]
-    pub silent: u32,
+    pub empty_responses: u32,
     /// Responses in a row that the output limit truncated.
     #[serde(rename = "cut")]
-    pub cut: u32,
+    pub truncated_responses: u32,
     /// How much the model has been repeating itself.
-    pub repeats: Repeats,
+    pub repeats: RepeatCounter,
     /// Long sleeps in a row in which no job made progress.
     pub stalls: u32,
     /// Since when the model has only made waits that returned nothing new.
     pub waiting_since: Option<Timestamp>,
     /// Whether the model has been reminded of its to-dos.
     #[serde(rename = "reminded")]
-    pub reminded: bool,
+    pub reminded_of_todos: bool,
     /// Whether the model has been warned of its budget.
     #[serde(rename = "warned")]
-    pub warned: bool,
+    pub warned_of_budget: bool,
     /// Whether the model has been told that its answer does not match the schema.
     #[serde(rename = "corrected")]
-    pub corrected: bool,
+    pub asked_to_fix_answer: bool,
     /// Answers that custom rules have objected to, with no call in between.
     pub objections: u32,
     /// Answers that a Stop hook has objected to.
@@ -72,7 +73,7 @@ pub struct Run {
     pub stop_blocks: u32,
     /// The providers that the router has given up on.
     #[serde(default, rename = "abandoned")]
-    pub abandoned: Vec<String>,
+    pub abandoned_providers: Vec<String>,
 
     /// Whether the user is waiting for a summary.
     pub compaction_asked: bool,
@@ -87,7 +88,7 @@ pub struct Run {
     last_record_at: Timestamp,
 }
 
-impl Run {
+impl RunState {
     /// Returns how long the run has been active.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         self.active_time + now.since(self.last_record_at)
@@ -99,7 +100,7 @@ impl Run {
     }
 
     /// Returns the spending that counts against the run's budget.
-    pub fn budget_spent(&self) -> Tally {
+    pub fn budget_spent(&self) -> Spend {
         let mut spent = self.spent_earlier;
         spent += self.tally;
         spent
@@ -165,7 +166,7 @@ impl Run {
         match &record.event {
             Event::Prompt { .. } => {
                 self.answer.clear();
-                self.corrected = false;
+                self.asked_to_fix_answer = false;
                 self.has_begun = true;
             }
             Event::CompactionAsked { alone } => {
@@ -200,24 +201,24 @@ impl Run {
                 self.waiting_since = None;
                 self.files.extend(output.files.iter().cloned());
                 if let Some(job) = state.jobs.get(*job) {
-                    self.repeats.observe_job(&job.label, output.gist(job.call));
+                    self.repeats.observe_job(&job.label, output.repeat_key(job.call));
                 }
             }
             _ => {}
         }
     }
 
-    fn apply_nudge(&mut self, cause: Option<Cause>) {
+    fn apply_nudge(&mut self, cause: Option<NudgeCause>) {
         match cause {
-            Some(Cause::Repeating) => self.repeats.nudged = true,
-            Some(Cause::OpenTodos) => self.reminded = true,
-            Some(Cause::Budget) => self.warned = true,
-            Some(Cause::Overslept) => self.stalls = 0,
-            Some(Cause::Stalled) => self.stalls += 1,
-            Some(Cause::Misfit) => self.corrected = true,
-            Some(Cause::Objection) => self.objections += 1,
-            Some(Cause::StopHook) => self.stop_blocks += 1,
-            Some(Cause::Empty | Cause::Cut | Cause::Advice) | None => {}
+            Some(NudgeCause::Repeating) => self.repeats.nudged = true,
+            Some(NudgeCause::OpenTodos) => self.reminded_of_todos = true,
+            Some(NudgeCause::Budget) => self.warned_of_budget = true,
+            Some(NudgeCause::Overslept) => self.stalls = 0,
+            Some(NudgeCause::Stalled) => self.stalls += 1,
+            Some(NudgeCause::Misfit) => self.asked_to_fix_answer = true,
+            Some(NudgeCause::Objection) => self.objections += 1,
+            Some(NudgeCause::StopHook) => self.stop_blocks += 1,
+            Some(NudgeCause::Empty | NudgeCause::Cut | NudgeCause::Advice) | None => {}
         }
     }
 
@@ -225,19 +226,19 @@ impl Run {
     fn apply_route(&mut self, route: &Route) {
         let Some(previous) = route.from.as_ref().filter(|from| **from != route.to) else { return };
         self.failures.clear();
-        self.repeats = Repeats::default();
-        self.silent = 0;
-        self.cut = 0;
-        if route.reason == Reason::Outage {
-            self.abandoned.push(previous.provider().into());
+        self.repeats = RepeatCounter::default();
+        self.empty_responses = 0;
+        self.truncated_responses = 0;
+        if route.reason == RouteReason::Outage {
+            self.abandoned_providers.push(previous.provider().into());
         }
     }
 
-    fn apply_response(&mut self, response: &Reply) {
+    fn apply_response(&mut self, response: &ModelResponse) {
         let text = response.text();
         let has_text = !text.trim().is_empty();
         let has_calls = response.calls().next().is_some();
-        let is_truncated = response.stop == Stop::Cut;
+        let is_truncated = response.stop == FinishReason::Cut;
 
         if self.answer_continues {
             self.answer += &text;
@@ -247,8 +248,8 @@ impl Run {
         self.answer_continues = is_truncated && has_text && !has_calls;
 
         self.last_output_tokens = response.usage.output_tokens;
-        self.silent = if has_text || has_calls { 0 } else { self.silent + 1 };
-        self.cut = if is_truncated { self.cut + 1 } else { 0 };
+        self.empty_responses = if has_text || has_calls { 0 } else { self.empty_responses + 1 };
+        self.truncated_responses = if is_truncated { self.truncated_responses + 1 } else { 0 };
         if has_calls {
             self.objections = 0;
         }
@@ -271,7 +272,7 @@ impl Run {
         let Some(open) = state.open_call(call) else { return };
         if output.waited {
             self.waiting_since.get_or_insert(self.last_record_at.min(at));
-        } else if self.repeats.observe_call(&open.call, output.gist(call)) {
+        } else if self.repeats.observe_call(&open.call, output.repeat_key(call)) {
             self.waiting_since = None;
         }
     }

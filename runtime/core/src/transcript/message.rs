@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Image, ModelName, Output, Reply};
+use crate::{Image, ModelName, ModelResponse, Output};
 
 /// One turn of the user's side or of the model.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,7 +12,7 @@ pub enum Message {
     /// A response of the model.
     Assistant {
         /// The response.
-        reply: Arc<Reply>,
+        reply: Arc<ModelResponse>,
         /// The only model that may be sent the response's `native` data. Unset if none may.
         origin: Option<ModelName>,
     },

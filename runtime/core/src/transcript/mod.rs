@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use self::message::runtime_note;
 pub use self::message::{Message, UserTurn};
-pub use self::summary::Aside;
+pub use self::summary::SummaryRequest;
 use crate::state::RefusalScope;
 use crate::{
-    CallId, Event, FailureKind, Fingerprint, Output, Reply, Setup, State, SummaryPlan, ToolSpec,
+    CallId, Event, FailureKind, ModelResponse, Output, RequestFingerprint, RequestPrefix, State,
+    SummaryPlan, ToolSpec,
 };
 
 const WITHHELD_RESULT: &str =
@@ -20,7 +21,7 @@ const WITHHELD_RESULT: &str =
 /// The messages of a session. Within an [epoch](Self::epoch) they only grow at the end.
 #[derive(Debug, Default)]
 pub struct Transcript {
-    setup: Option<Arc<Setup>>,
+    setup: Option<Arc<RequestPrefix>>,
     messages: Vec<Message>,
     epoch: u32,
     turns: u32,
@@ -38,12 +39,12 @@ pub struct Transcript {
     unsent: UserTurn,
     /// The tools that the model has found, by the index of the message that they follow.
     late_tools: BTreeMap<usize, Vec<ToolSpec>>,
-    last_answered: Option<Fingerprint>,
+    last_answered: Option<RequestFingerprint>,
 }
 
 impl Transcript {
     /// Returns the model, system prompt and tools that requests begin with.
-    pub fn setup(&self) -> Option<&Arc<Setup>> {
+    pub fn setup(&self) -> Option<&Arc<RequestPrefix>> {
         self.setup.as_ref()
     }
 
@@ -74,12 +75,12 @@ impl Transcript {
     }
 
     /// Returns the checksums of the last request that was answered.
-    pub fn last_answered(&self) -> Option<Fingerprint> {
+    pub fn last_answered(&self) -> Option<RequestFingerprint> {
         self.last_answered
     }
 
     /// Returns the summary request, if the latest request is one.
-    pub fn aside(&self) -> Option<Aside> {
+    pub fn summary_request(&self) -> Option<SummaryRequest> {
         self.summary_plan.map(|plan| summary::build_request(plan, &self.messages))
     }
 
@@ -96,7 +97,7 @@ impl Transcript {
         if self.cache_key.is_none() {
             self.cache_key = match &state.origin {
                 Some(origin) => Some(origin.cache_key.clone()),
-                None => state.lineage.as_ref().map(ToString::to_string),
+                None => state.fork_root.as_ref().map(ToString::to_string),
             };
         }
 
@@ -152,7 +153,7 @@ impl Transcript {
         }
     }
 
-    fn push_response(&mut self, reply: &Arc<Reply>, state: &State) {
+    fn push_response(&mut self, reply: &Arc<ModelResponse>, state: &State) {
         // Only a damaged journal lacks the request that closes the turn.
         if !self.results.is_empty() {
             self.close_user_turn(state);
@@ -218,7 +219,8 @@ impl Transcript {
 
         // Keep the background notes, a summary and the prompts that were not refused. The model is
         // sent these only once, and needs them whatever it is asked next.
-        let background: Vec<_> = state.background.values().map(|note| runtime_note(note)).collect();
+        let background: Vec<_> =
+            state.background_notes.values().map(|note| runtime_note(note)).collect();
         let mut texts = Vec::new();
         for message in withdrawn {
             if let Message::User(turn) = message {

@@ -13,16 +13,16 @@ const RECENT_ENTRIES: usize = 6;
 
 /// A request for a summary, which does not become part of the conversation.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Aside {
+pub struct SummaryRequest {
     /// The text to send.
     pub turn: UserTurn,
     /// Whether `turn` holds the condensed history, and so is sent without the messages.
-    pub stands_alone: bool,
+    pub replaces_messages: bool,
     /// The output limit.
     pub max_tokens: u64,
 }
 
-pub(super) fn build_request(plan: SummaryPlan, messages: &[Message]) -> Aside {
+pub(super) fn build_request(plan: SummaryPlan, messages: &[Message]) -> SummaryRequest {
     let mut texts = Vec::new();
     if let Some(tokens) = plan.history_tokens {
         texts.push(condense(messages, (tokens as f64 * BYTES_PER_TOKEN) as usize));
@@ -31,9 +31,9 @@ pub(super) fn build_request(plan: SummaryPlan, messages: &[Message]) -> Aside {
     let words = (plan.summary_tokens / 4).to_string();
     texts.push(runtime_note(include_str!("summary_request.md").replace("{words}", &words).trim()));
 
-    Aside {
+    SummaryRequest {
         turn: UserTurn { texts, ..UserTurn::default() },
-        stands_alone: plan.history_tokens.is_some(),
+        replaces_messages: plan.history_tokens.is_some(),
         max_tokens: plan.summary_tokens,
     }
 }
@@ -45,7 +45,8 @@ pub(super) fn is_summary(text: &str) -> bool {
 
 /// Returns the texts that a compacted conversation begins with.
 pub(super) fn opening_texts(summary: &str, open_work: &str, state: &State) -> Vec<String> {
-    let mut texts: Vec<_> = state.background.values().map(|note| runtime_note(note)).collect();
+    let mut texts: Vec<_> =
+        state.background_notes.values().map(|note| runtime_note(note)).collect();
     texts.push(runtime_note(&format!("{SUMMARY_HEADING}\n\n{summary}")));
     let lead = "Only the request that follows is open. Go on from where the summary leaves off.";
     texts.push(runtime_note(format!("{open_work}\n\n{lead}").trim_start()));

@@ -46,12 +46,12 @@ impl Git {
     }
 
     /// Makes git's work share the limits on descriptors and threads in `resources`.
-    pub fn sharing(self, resources: Resources) -> Self {
+    pub fn with_resources(self, resources: Resources) -> Self {
         Self { resources, ..self }
     }
 
     /// Runs a read-only command in `folder`, and returns its output whatever its exit status.
-    pub async fn read(
+    pub async fn run_read_only(
         &self,
         folder: &Path,
         args: &[&str],

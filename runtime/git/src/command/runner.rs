@@ -12,7 +12,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use troupe_core::text;
 use troupe_process::resources::{WorkKind, retry};
-use troupe_process::{Confinement, Program, Reach, output_of};
+use troupe_process::{ExtraAccess, Program, WriteConfinement, run_and_capture};
 
 use super::diff::{TreeChange, parse_tree_changes};
 use super::git::Git;
@@ -57,34 +57,40 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
 pub(crate) struct GitCommand {
     pub(crate) git: Git,
     pub(crate) folder: PathBuf,
-    confinement: Confinement,
+    confinement: WriteConfinement,
     variables: Vec<(&'static str, OsString)>,
     lock: Option<Arc<File>>,
 }
 
 impl GitCommand {
     pub(super) fn new(git: Git, folder: PathBuf) -> Self {
-        Self { git, folder, confinement: Confinement::default(), variables: Vec::new(), lock: None }
+        Self {
+            git,
+            folder,
+            confinement: WriteConfinement::default(),
+            variables: Vec::new(),
+            lock: None,
+        }
     }
 
     /// Allows writes to `folder`. The network is allowed too, since a filter such as LFS may fetch files.
     pub(crate) fn allow_writes(mut self, folder: &Path) -> Self {
         self.confinement.writable.push(folder.into());
-        self.confinement.reach = Reach::Others;
+        self.confinement.extra_access = ExtraAccess::NetworkAndSignals;
         self
     }
 
     /// Allows writes to `folder`, without the network.
     pub(crate) fn allow_writes_offline(mut self, folder: &Path) -> Self {
         self.confinement.writable.push(folder.into());
-        self.confinement.reach = Reach::Attributes;
+        self.confinement.extra_access = ExtraAccess::Attributes;
         self
     }
 
     /// Removes all write permissions, and the variables that point git at another repository or index.
     pub(crate) fn read_only(mut self) -> Self {
         self.variables.retain(|(name, _)| !REPOSITORY_VARIABLES.contains(name));
-        Self { confinement: Confinement::default(), ..self }
+        Self { confinement: WriteConfinement::default(), ..self }
     }
 
     /// Keeps the repository and the index, but uses the checkout at `top` as the work tree.
@@ -242,7 +248,7 @@ impl GitCommand {
 
         let running = async {
             let mut program = self.program();
-            if Confinement::is_supported() {
+            if WriteConfinement::is_supported() {
                 retry(|| program.pre_exec.confine(&self.confinement)).await?;
             } else {
                 let writes = !self.confinement.writable.is_empty();
@@ -254,7 +260,7 @@ impl GitCommand {
                 .await?;
             }
             program.args(args);
-            output_of(program, input, max_bytes, time).await
+            run_and_capture(program, input, max_bytes, time).await
         };
 
         running.await.map_err(|error| {
@@ -277,7 +283,7 @@ impl GitCommand {
         program.envs(self.variables.iter().cloned());
 
         // In its own process group, git is not killed by Ctrl-C while it saves an agent's work.
-        program.pre_exec.leave_group();
+        program.pre_exec.start_process_group();
         if let Some(lock) = &self.lock {
             program.pre_exec.keep_open(lock.clone());
         }

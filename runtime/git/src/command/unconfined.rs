@@ -3,7 +3,7 @@
 use std::io;
 
 use troupe_core::text;
-use troupe_process::{Program, output_of};
+use troupe_process::{Program, run_and_capture};
 
 use super::runner::{MAX_OUTPUT_BYTES, TIMEOUT};
 
@@ -18,7 +18,7 @@ pub(super) async fn disable_repository_programs(
     writes: bool,
 ) -> io::Result<()> {
     query.args(["config", "-z", "--show-scope", "--name-only", "--get-regexp", PROGRAM_KEYS]);
-    let listed = output_of(query, None, MAX_OUTPUT_BYTES, TIMEOUT).await?.stdout;
+    let listed = run_and_capture(query, None, MAX_OUTPUT_BYTES, TIMEOUT).await?.stdout;
     let listed = text::decode(&listed);
     let fields = Vec::from_iter(listed.split_terminator('\0'));
 

@@ -96,7 +96,7 @@ impl SourceSettings {
         Ok(Self {
             copied,
             signing: is_git_setting_true(&values, "commit.gpgsign")
-                .then(|| CommitSigning::of(&values, source.git.user_home())),
+                .then(|| CommitSigning::from_git_config(&values, source.git.user_home())),
             hooks_path: values.get("core.hookspath").map(|path| (*path).into()),
             is_sparse: is_git_setting_true(&values, "core.sparsecheckout"),
         })

@@ -38,7 +38,7 @@ struct FileReader {
 
 impl SourceCheckout {
     /// Finds the checkout that contains `folder`. Fails unless there is one, with a commit.
-    pub async fn of(git: &Git, folder: &Path) -> Result<Self> {
+    pub async fn discover(git: &Git, folder: &Path) -> Result<Self> {
         let args = ["rev-parse", "HEAD", "--show-toplevel", "--git-dir", "--git-common-dir"];
         let answer = git.command_in(folder).run(&args).await.map_err(|error| match error {
             GitError::Failed { said, .. } => {
@@ -63,7 +63,7 @@ impl SourceCheckout {
         if !top.join(".git").exists() {
             return None;
         }
-        Self::of(&self.git, &top).await.ok().filter(|inner| inner.top == top)
+        Self::discover(&self.git, &top).await.ok().filter(|inner| inner.top == top)
     }
 
     /// Returns the submodule at `path`, if it is checked out and has `commit`.
@@ -81,7 +81,7 @@ impl SourceCheckout {
 
     /// Plans a worktree from HEAD on `branch`, with a number appended if that name is taken. The worktree
     /// will merge the `wanted` branches that exist here. The caller chooses its folder later.
-    pub async fn plan(&self, branch: &str, wanted: &[String]) -> Result<Worktree> {
+    pub async fn plan_worktree(&self, branch: &str, wanted: &[String]) -> Result<Worktree> {
         let taken = self.branches().list(&[branch, &format!("{branch}.*")]).await?;
         let mut free = branch.to_owned();
         for number in 2.. {

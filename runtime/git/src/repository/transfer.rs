@@ -16,7 +16,7 @@ const REMOTE_PROTOCOLS: &str = "https:http:ssh:git";
 const REPOSITORIES_FOLDER: &str = "repositories";
 
 /// Returns a repository in Troupe's home with `commit` of `url` checked out. Later calls reuse it.
-pub async fn fetched(git: &Git, url: &str, commit: &str) -> Result<PathBuf> {
+pub async fn fetch_repository(git: &Git, url: &str, commit: &str) -> Result<PathBuf> {
     let all = git.private_folder(REPOSITORIES_FOLDER)?;
     let place = all.join(format!("{:.16}", Digest::of(format!("{url} {commit}")).to_string()));
     let lock = FileLock::acquire(&place.with_extension("lock")).await?;
@@ -68,7 +68,7 @@ pub fn fetched_repositories(git: &Git) -> Vec<PathBuf> {
 }
 
 /// Bundles the commits of `branch` after `base`, if there are any. Fails if a commit contains a secret.
-pub async fn bundle(
+pub async fn create_bundle(
     source: &SourceCheckout,
     branch: &str,
     base: &str,
@@ -80,7 +80,7 @@ pub async fn bundle(
     if patches.is_empty() {
         return Ok(None);
     }
-    if secrets.are_in(&patches) {
+    if secrets.has_key_in(&patches) {
         return Err(failed_to("send its commits")(io::Error::other("a commit contains a secret")));
     }
 
@@ -103,7 +103,7 @@ pub async fn bundle(
 }
 
 /// Creates `branch` from a [`bundle`]. The repository must have the bundle's base commit.
-pub async fn unbundle(source: &SourceCheckout, bundle: &[u8], branch: &str) -> Result<()> {
+pub async fn import_bundle(source: &SourceCheckout, bundle: &[u8], branch: &str) -> Result<()> {
     let file = tempfile::NamedTempFile::new().map_err(failed_to("make a temporary file"))?;
     std::fs::write(&file, bundle).map_err(failed_to("write a temporary file"))?;
     source.branches().fetch(file.path(), &format!("HEAD:refs/heads/{branch}")).await

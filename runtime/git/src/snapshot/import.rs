@@ -168,7 +168,7 @@ impl ImportWriter {
         let path = self.root.join(as_path(cached.path));
         let metadata = path.symlink_metadata().ok()?;
         let file = ScannedFile::new(as_path(cached.path), &metadata, SystemTime::now());
-        let is_file = metadata.is_file() && folders::has_real_folder(&path);
+        let is_file = metadata.is_file() && folders::has_no_symlink_ancestor(&path);
         (is_file && file.stamp != cached.stamp).then_some(file)
     }
 

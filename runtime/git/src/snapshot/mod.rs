@@ -58,7 +58,7 @@ impl StoredKind {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SnapshotCoverage {
     /// The files that git tracks or does not ignore.
-    Usual,
+    NotIgnored,
     /// Also the files that git would stop ignoring if uncommitted work were discarded.
     BeforeDiscarding,
 }
@@ -75,7 +75,11 @@ pub struct SnapshotSource {
 impl SnapshotSource {
     /// Returns the source for `project`. Worktrees share the store of their `main_checkout`, since most of
     /// their files are the same.
-    pub async fn of(git: &Git, project: &Path, main_checkout: Option<&Path>) -> Result<Self> {
+    pub async fn for_project(
+        git: &Git,
+        project: &Path,
+        main_checkout: Option<&Path>,
+    ) -> Result<Self> {
         let home = git.user_home().and_then(|home| home.canonicalize().ok());
         let holds_home = |folder: &Path| {
             folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder))
@@ -96,13 +100,13 @@ impl SnapshotSource {
             root = project;
         }
 
-        let store = SnapshotStore::named(git, &short_digest(main_checkout.unwrap_or(root)))?;
+        let store = SnapshotStore::open(git, &short_digest(main_checkout.unwrap_or(root)))?;
         Ok(Self { root: root.into(), store, latest: git.scans().for_root(root) })
     }
 
     /// Returns the source that `snapshot` was taken from.
-    pub fn like(git: &Git, snapshot: &ProjectSnapshot) -> Result<Self> {
-        let store = SnapshotStore::named(git, &snapshot.store)?;
+    pub fn for_snapshot(git: &Git, snapshot: &ProjectSnapshot) -> Result<Self> {
+        let store = SnapshotStore::open(git, &snapshot.store)?;
         Ok(Self {
             root: snapshot.root.clone(),
             store,
@@ -117,11 +121,16 @@ impl SnapshotSource {
 
     /// Takes a snapshot. Copies up to `max_bytes` of changed files, newest first. Concurrent callers share
     /// one snapshot.
-    pub async fn take(&self, max_bytes: u64, coverage: SnapshotCoverage) -> Result<FinishedScan> {
+    pub async fn take_snapshot(
+        &self,
+        max_bytes: u64,
+        coverage: SnapshotCoverage,
+    ) -> Result<FinishedScan> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
-        if let Some(scan) =
-            latest.as_ref().filter(|scan| scan.began > asked && coverage == SnapshotCoverage::Usual)
+        if let Some(scan) = latest
+            .as_ref()
+            .filter(|scan| scan.began > asked && coverage == SnapshotCoverage::NotIgnored)
         {
             return Ok(scan.clone());
         }

@@ -50,7 +50,7 @@ pub struct SnapshotChange {
 
 impl SnapshotStore {
     /// Returns the store called `name`, which need not exist yet.
-    pub fn named(git: &Git, name: &str) -> Result<Self> {
+    pub fn open(git: &Git, name: &str) -> Result<Self> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(failed_to("find a snapshot")(io::ErrorKind::InvalidInput.into()));
         }
@@ -63,13 +63,13 @@ impl SnapshotStore {
         let folders = folders::entries(&git.home().join(STORES_FOLDER));
         folders
             .iter()
-            .filter_map(|folder| Self::named(git, folder.file_name()?.to_str()?).ok())
+            .filter_map(|folder| Self::open(git, folder.file_name()?.to_str()?).ok())
             .collect()
     }
 
     /// The store's size on disk.
     pub fn size(&self) -> u64 {
-        folders::size(&self.folder)
+        folders::disk_usage(&self.folder)
     }
 
     /// When a snapshot was last added.
@@ -161,7 +161,7 @@ impl SnapshotStore {
     }
 
     /// Reads the blobs with these `ids`.
-    pub async fn read(&self, ids: BTreeSet<&str>) -> Result<HashMap<String, Vec<u8>>> {
+    pub async fn read_blobs(&self, ids: BTreeSet<&str>) -> Result<HashMap<String, Vec<u8>>> {
         let mut contents = HashMap::new();
         if ids.is_empty() {
             return Ok(contents);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use troupe_core::{Baseline, SessionId, Worktree};
+use troupe_core::{SessionId, Worktree, WorktreeBaseline};
 
 use super::checkout::index::IndexSummary;
 use super::checkout::migrate::lock_session_checkout;
@@ -16,7 +16,7 @@ use crate::error::Result;
 pub async fn current_patch(
     git: &Git,
     worktree: &Worktree,
-    baseline: &Baseline,
+    baseline: &WorktreeBaseline,
     session: &SessionId,
 ) -> Result<Option<Vec<u8>>> {
     let Some(checkout) = lock_session_checkout(git, worktree, session).await? else {

@@ -39,8 +39,8 @@ pub struct Merged {
 /// Merges `branches` in order onto a new branch from the HEAD of `project`. The new branch is called
 /// `name`, with a number appended if that name is taken.
 pub async fn merge(git: &Git, project: &Path, name: &str, branches: Vec<String>) -> Result<Merged> {
-    let source = SourceCheckout::of(git, project).await?;
-    let plan = source.plan(name, &[]).await?;
+    let source = SourceCheckout::discover(git, project).await?;
+    let plan = source.plan_worktree(name, &[]).await?;
     let mut result = Merged {
         repository: source.top.clone(),
         branch: plan.branch.clone(),

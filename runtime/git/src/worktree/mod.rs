@@ -17,11 +17,11 @@ mod prepare;
 mod reopen;
 
 pub use checkout::cleanup::{CheckoutRemoval, CheckoutSummary, all_checkouts, remove_checkout};
-pub use checkout::pool::{CheckoutVisit, borrowed_objects, has_changed_hands};
-pub use checkout::set_aside::{forget_set_aside, set_aside_folder};
-pub use checkout::{Checkout, PathFilter, Retention};
+pub use checkout::pool::{CheckoutUseGuard, borrowed_objects_root, is_reassigned_since};
+pub use checkout::set_aside::{remove_saved_ignored_files, saved_ignored_files_folder};
+pub use checkout::{Checkout, CheckoutPolicy, PathFilter};
 pub use current_patch::current_patch;
-pub use finalize::{SettleRequest, Settlement, settle};
+pub use finalize::{FinalizeRequest, FinalizedWorktree, finalize_worktree};
 pub use path_mapping::PathMapping;
 pub use prepare::{PrepareRequest, SetupRunner, prepare_checkout};
 pub use reopen::reopen;

@@ -22,7 +22,7 @@ pub struct PathMapping {
 
 impl PathMapping {
     /// Maps `path`. Returns `None` if it is not in the user's checkout.
-    pub fn path(&self, path: &Path) -> Option<PathBuf> {
+    pub fn map_path(&self, path: &Path) -> Option<PathBuf> {
         let is_in_troupe_home =
             path.starts_with(&self.troupe_home) && !self.from.starts_with(&self.troupe_home);
         let below = path.strip_prefix(&self.from).ok().filter(|_| !is_in_troupe_home)?;
@@ -30,7 +30,7 @@ impl PathMapping {
     }
 
     /// Maps every path in `text`, which may be a list of folders, a flag or a URL.
-    pub fn text(&self, text: &str) -> String {
+    pub fn map_text(&self, text: &str) -> String {
         let parts = Vec::from_iter(text.split(':').map(|part| self.without_links(part)));
         let text = parts.join(":");
         let from = self.from.to_string_lossy();
@@ -46,7 +46,7 @@ impl PathMapping {
                 || word.starts_with('-') && !word.contains('/'))
                 && !text[end..].starts_with(is_in_name);
             let is_in_troupe_home =
-                text[end..].starts_with('/') && self.path(text[start..].as_ref()).is_none();
+                text[end..].starts_with('/') && self.map_path(text[start..].as_ref()).is_none();
             if is_whole && !is_in_troupe_home {
                 mapped.extend([&text[done..start], &*self.to.to_string_lossy()]);
                 done = end;
@@ -76,11 +76,11 @@ impl PathMapping {
     }
 
     /// Returns the variables of `env` that must differ in the worktree, with their mapped values.
-    pub fn variables(&self, env: &HashMap<OsString, OsString>) -> HashMap<OsString, OsString> {
+    pub fn map_variables(&self, env: &HashMap<OsString, OsString>) -> HashMap<OsString, OsString> {
         let mut changed = HashMap::new();
         for (name, value) in env {
             let Some(text) = value.to_str().filter(|text| text.contains('/')) else { continue };
-            let mapped = self.text(text);
+            let mapped = self.map_text(text);
             if mapped != text {
                 changed.insert(name.clone(), mapped.into());
             }
@@ -88,9 +88,9 @@ impl PathMapping {
 
         // A Python environment elsewhere may have the checkout installed as editable. PYTHONPATH overrides that.
         let environments = PYTHON_ENVIRONMENTS.iter().filter_map(|name| env.get(OsStr::new(name)));
-        let shared = environments.map(Path::new).filter(|folder| self.path(folder).is_none());
+        let shared = environments.map(Path::new).filter(|folder| self.map_path(folder).is_none());
         let mut folders = Vec::from_iter(
-            shared.flat_map(editable_folders).filter_map(|folder| self.path(&folder)),
+            shared.flat_map(editable_folders).filter_map(|folder| self.map_path(&folder)),
         );
         if !folders.is_empty() {
             let name = OsStr::new("PYTHONPATH");
@@ -144,7 +144,7 @@ mod tests {
             ("/src/app2:/old/src/app:/src/app.git", "/src/app2:/old/src/app:/src/app.git"),
             ("/src/app/.t/sessions", "/src/app/.t/sessions"),
         ] {
-            assert_eq!(mapping.text(text), mapped);
+            assert_eq!(mapping.map_text(text), mapped);
         }
     }
 }

@@ -28,7 +28,7 @@ pub async fn reopen(git: &Git, worktree: &Worktree, session: &SessionFiles) -> R
     restore_ignored_files(&checkout, session).await?;
 
     // The agent's files must stay usable even if the source is gone.
-    if let Ok(source) = SourceCheckout::of(git, &worktree.repository).await {
+    if let Ok(source) = SourceCheckout::discover(git, &worktree.repository).await {
         // The user merged or dropped the branch, so the session restarts from the project's current state.
         if source.branches().tip(&worktree.branch).await?.is_none()
             && !holds_unpublished_work(&checkout).await

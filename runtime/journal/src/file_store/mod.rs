@@ -18,7 +18,7 @@ use troupe_core::SessionId;
 
 use self::reader::{FileReader, start_of_last_lines};
 use self::writer::FileWriter;
-pub use self::writer::lock_patiently;
+pub use self::writer::lock_with_timeout;
 use super::error::io_error;
 use super::file_sync::FileSyncer;
 use super::files::{CHECKPOINT_FILE, JOURNAL_FILE, SESSIONS_FOLDER};

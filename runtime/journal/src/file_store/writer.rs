@@ -24,7 +24,7 @@ use super::reader::{FileReader, start_of_last_lines};
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Takes the lock on a journal's file, and waits about a second if another writer holds it.
-pub fn lock_patiently(file: &File) -> Result<(), TryLockError> {
+pub fn lock_with_timeout(file: &File) -> Result<(), TryLockError> {
     let mut pause = Duration::from_millis(1);
     loop {
         match file.try_lock() {
@@ -49,7 +49,7 @@ impl FileWriter {
         let opened =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
         let file = opened.map_err(io_error(&path))?;
-        lock_patiently(&file).map_err(|error| match error {
+        lock_with_timeout(&file).map_err(|error| match error {
             TryLockError::WouldBlock => JournalError::InUse(session.clone()),
             TryLockError::Error(source) => io_error(&path)(source),
         })?;

@@ -17,13 +17,13 @@ use super::{
 };
 
 /// An open config file. Other editors are locked out until this one is dropped.
-pub struct Editor {
+pub struct ConfigEditor {
     path: PathBuf,
     document: CstRootNode,
     _lock: File,
 }
 
-impl Editor {
+impl ConfigEditor {
     /// Opens the file at `path`. The file need not exist, but its folder must.
     pub fn open(path: &Path) -> Result<Self, FileError> {
         // Editing the link's target keeps a symlink into a dotfiles repository intact.

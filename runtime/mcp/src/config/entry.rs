@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use troupe_core::text;
 
-use super::{Dial, Local, OAuthClient, Remote, Spec, Transport, Variables};
+use super::{Connector, HttpConfig, OAuthClient, ServerSpec, StdioConfig, Transport, Variables};
 
 /// A variable or a header whose name ends with one of these holds a secret.
 const CREDENTIAL_SUFFIXES: [&str; 6] =
@@ -17,13 +17,13 @@ const CREDENTIAL_SUFFIXES: [&str; 6] =
 
 /// A server's entry, as written in a config file.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ServerEntry {
     /// The server's name.
     pub name: String,
     /// The file that holds the entry.
     pub file: PathBuf,
     fields: Value,
-    connector: Option<Dial>,
+    connector: Option<Connector>,
 }
 
 /// Why a server cannot be started as it is written.
@@ -77,14 +77,14 @@ struct Fields {
     enabled_tools: Option<Vec<String>>,
 }
 
-impl Entry {
+impl ServerEntry {
     /// The server `name`, which `fields` describe in `file`.
     pub fn new(name: String, file: &Path, fields: Value) -> Self {
         Self { name, file: file.into(), fields, connector: None }
     }
 
     /// The server `name`, which the embedding program serves itself.
-    pub fn on_stream(name: String, connector: Dial) -> Self {
+    pub fn in_process(name: String, connector: Connector) -> Self {
         Self {
             name,
             file: PathBuf::new(),
@@ -100,7 +100,7 @@ impl Entry {
 
     /// The server's command line, or its URL without the query, which may hold a key. Variables are
     /// not expanded.
-    pub fn target(&self) -> String {
+    pub fn command_or_url(&self) -> String {
         match self.parse_fields() {
             Ok(Fields { command: Some(command), args, .. }) => {
                 let mut words = vec![command];
@@ -113,7 +113,7 @@ impl Entry {
     }
 
     /// Validates the entry and expands its variables.
-    pub fn resolve(&self, variables: &Variables<'_>) -> Result<Spec, EntryError> {
+    pub fn resolve(&self, variables: &Variables<'_>) -> Result<ServerSpec, EntryError> {
         let fields = self.parse_fields()?;
         let transport = match (fields.kind.as_deref(), &fields.command, &fields.url) {
             _ if let Some(connector) = &self.connector => Transport::Stream(connector.clone()),
@@ -126,7 +126,7 @@ impl Entry {
             (None | Some("stdio" | "http"), ..) => return Err(EntryError::NoCommandOrUrl),
             (Some(other), ..) => return Err(EntryError::UnknownType(other.into())),
         };
-        Ok(Spec {
+        Ok(ServerSpec {
             name: self.name.clone(),
             transport,
             disabled_tools: fields.disabled_tools.unwrap_or_default(),
@@ -157,13 +157,17 @@ impl Entry {
 }
 
 impl Fields {
-    fn to_local(&self, command: &str, variables: &Variables<'_>) -> Result<Local, EntryError> {
+    fn to_local(
+        &self,
+        command: &str,
+        variables: &Variables<'_>,
+    ) -> Result<StdioConfig, EntryError> {
         let expand_path = |text: &str| match text.strip_prefix("~/") {
             Some(rest) => variables.expand(&format!("${{HOME}}/{rest}")),
             None => variables.expand(text),
         };
         let args = self.args.iter().flatten().map(|arg| variables.expand(&as_text(arg)));
-        Ok(Local {
+        Ok(StdioConfig {
             command: expand_path(command)?,
             args: args.collect::<Result<_, _>>()?,
             env: expand_table(self.env.as_ref(), variables)?,
@@ -171,7 +175,7 @@ impl Fields {
         })
     }
 
-    fn to_remote(&self, url: &str, variables: &Variables<'_>) -> Result<Remote, EntryError> {
+    fn to_remote(&self, url: &str, variables: &Variables<'_>) -> Result<HttpConfig, EntryError> {
         let url = match Url::parse(variables.expand(url)?.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => return Err(EntryError::Url),
@@ -193,7 +197,7 @@ impl Fields {
             value.set_sensitive(true);
             headers.push((header, value));
         }
-        Ok(Remote { url, headers, oauth })
+        Ok(HttpConfig { url, headers, oauth })
     }
 }
 

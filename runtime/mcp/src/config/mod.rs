@@ -9,12 +9,12 @@ mod variables;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use edit::Editor;
+pub use edit::ConfigEditor;
 pub(crate) use edit::write_atomically;
-pub use entry::{Entry, EntryError};
+pub use entry::{EntryError, ServerEntry};
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
-pub use spec::{Dial, Local, OAuthClient, Remote, Spec, Transport};
+pub use spec::{Connector, HttpConfig, OAuthClient, ServerSpec, StdioConfig, Transport};
 use troupe_core::text;
 use troupe_journal::disk;
 pub use variables::Variables;
@@ -55,17 +55,17 @@ impl FileError {
 }
 
 /// The servers in the file at `path`, which must exist.
-pub fn read(path: &Path) -> Result<Vec<Entry>, FileError> {
+pub fn read(path: &Path) -> Result<Vec<ServerEntry>, FileError> {
     parse(path, &disk::read(path).map_err(FileError::io(path))?)
 }
 
 /// The servers in the file at `path`, or none if the file does not exist.
-pub fn read_if_present(path: &Path) -> Result<Vec<Entry>, FileError> {
+pub fn read_if_present(path: &Path) -> Result<Vec<ServerEntry>, FileError> {
     parse(path, &read_or_empty(path)?)
 }
 
 /// The servers in `bytes`, which were read from `path`.
-pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Entry>, FileError> {
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<ServerEntry>, FileError> {
     let document = jsonc_parser::parse_to_serde_value(&decode(path, bytes)?, &parse_options());
     let mut top = match document.map_err(|error| FileError::content(path, error))? {
         Value::Null => return Ok(Vec::new()),
@@ -73,9 +73,10 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Entry>, FileError> {
         _ => return Err(wrong_shape(path)),
     };
     match SERVER_LIST_KEYS.iter().find_map(|key| top.remove(*key)) {
-        Some(Value::Object(servers)) => {
-            Ok(servers.into_iter().map(|(name, fields)| Entry::new(name, path, fields)).collect())
-        }
+        Some(Value::Object(servers)) => Ok(servers
+            .into_iter()
+            .map(|(name, fields)| ServerEntry::new(name, path, fields))
+            .collect()),
         None if !top.values().any(Value::is_object) => Ok(Vec::new()),
         _ => Err(wrong_shape(path)),
     }
@@ -94,7 +95,7 @@ fn read_or_empty(path: &Path) -> Result<Vec<u8>, FileError> {
 
 fn decode(path: &Path, bytes: &[u8]) -> Result<String, FileError> {
     let not_utf8 = |line| FileError::content(path, format!("line {line} is not UTF-8"));
-    Ok(text::decode_exactly(bytes).map_err(not_utf8)?.into())
+    Ok(text::decode_strict(bytes).map_err(not_utf8)?.into())
 }
 
 /// Comments and trailing commas are harmless, but a missing comma may be a missing word.

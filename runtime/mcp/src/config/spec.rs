@@ -15,7 +15,7 @@ const SCRIPT_EXTENSIONS: [&str; 9] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh"
 /// A server's configuration, with its variables expanded. Sessions with equal specs share one
 /// server.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Spec {
+pub struct ServerSpec {
     /// The server's name in the config.
     pub name: String,
     /// How the server is reached.
@@ -28,16 +28,16 @@ pub struct Spec {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Transport {
     /// On the standard streams of a program.
-    Stdio(Local),
+    Stdio(StdioConfig),
     /// By streamable HTTP.
-    Http(Remote),
+    Http(HttpConfig),
     /// On an in-process stream, with the same framing as stdio.
-    Stream(Dial),
+    Stream(Connector),
 }
 
 /// A server that runs as a child process.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Local {
+pub struct StdioConfig {
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
@@ -46,7 +46,7 @@ pub struct Local {
 
 /// A server that is reached over HTTP.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Remote {
+pub struct HttpConfig {
     pub(crate) url: Url,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
     pub(crate) oauth: OAuthClient,
@@ -65,25 +65,25 @@ pub struct OAuthClient {
 
 /// Opens a new stream to a server in this process. Only clones of the same value are equal.
 #[derive(Clone)]
-pub struct Dial(pub Arc<dyn Fn() -> DuplexStream + Send + Sync>);
+pub struct Connector(pub Arc<dyn Fn() -> DuplexStream + Send + Sync>);
 
-impl PartialEq for Dial {
+impl PartialEq for Connector {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Eq for Dial {}
+impl Eq for Connector {}
 
-impl Hash for Dial {
+impl Hash for Connector {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
-impl Spec {
+impl ServerSpec {
     /// Adapts a stdio server for an agent that works in `project`, a copy of the folder `original`.
     /// `map` rewrites the paths in a text to their counterparts in the copy. Returns `None` if nothing
     /// changes.
-    pub fn relocated(
+    pub fn relocate(
         &self,
         original: &Path,
         project: &Path,
@@ -105,7 +105,7 @@ impl Spec {
     }
 }
 
-impl Local {
+impl StdioConfig {
     fn relocate(&self, original: &Path, project: &Path, map: impl Fn(&str) -> String) -> Self {
         let cwd = match PathBuf::from(map(&self.cwd.to_string_lossy())) {
             mapped if mapped != self.cwd && mapped.is_dir() => mapped,
@@ -134,7 +134,7 @@ impl Local {
     }
 }
 
-impl Remote {
+impl HttpConfig {
     /// Whether the config supplies an `Authorization` header, which takes the place of OAuth.
     pub(crate) fn has_authorization_header(&self) -> bool {
         self.headers.iter().any(|(name, _)| name == AUTHORIZATION)

@@ -11,9 +11,9 @@ pub struct Variables<'a> {
     /// The environment that commands run in.
     pub env: &'a HashMap<OsString, OsString>,
     /// The variables that were removed from `env` because they hold providers' keys.
-    pub keys: &'a HashMap<OsString, OsString>,
+    pub provider_keys: &'a HashMap<OsString, OsString>,
     /// Whether the entry is from the user's own config, and so may use `keys`.
-    pub is_users: bool,
+    pub is_user_config: bool,
     /// The project's folder.
     pub project: &'a Path,
 }
@@ -42,8 +42,10 @@ impl Variables<'_> {
     /// `env:NAME`, `userHome` and `workspaceFolder` are Cursor's.
     fn value(&self, name: &str) -> Result<Option<String>, EntryError> {
         let name = name.strip_prefix("env:").unwrap_or(name);
-        let value = match (name, self.keys.get(OsStr::new(name))) {
-            (_, Some(_)) if !self.is_users => return Err(EntryError::ProviderKey(name.into())),
+        let value = match (name, self.provider_keys.get(OsStr::new(name))) {
+            (_, Some(_)) if !self.is_user_config => {
+                return Err(EntryError::ProviderKey(name.into()));
+            }
             (_, Some(key)) => Some(key.as_os_str()),
             ("TROUPE_PROJECT_DIR" | "CLAUDE_PROJECT_DIR" | "FACTORY_PROJECT_DIR", _)
             | ("workspaceFolder", _) => Some(self.project.as_os_str()),
@@ -62,8 +64,12 @@ mod tests {
     fn variables_expand_as_in_a_shell_and_only_once() {
         let env = [("A", "1"), ("EMPTY", ""), ("LOOP", "${A}")];
         let env = HashMap::from(env.map(|(name, value)| (name.into(), value.into())));
-        let variables =
-            Variables { env: &env, keys: &HashMap::new(), is_users: true, project: "/p".as_ref() };
+        let variables = Variables {
+            env: &env,
+            provider_keys: &HashMap::new(),
+            is_user_config: true,
+            project: "/p".as_ref(),
+        };
         for (text, expected) in [
             ("${A}-${env:A}", "1-1"),
             ("${A:-2} ${B:-2} ${EMPTY:-2} <${EMPTY}${B:-}>", "1 2 2 <>"),

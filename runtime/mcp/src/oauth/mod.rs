@@ -19,12 +19,12 @@ use serde_json::{Value, json};
 pub use store::mask_stored_tokens;
 use troupe_core::text;
 use troupe_process::deadline::timeout;
-use troupe_tools::Machine;
+use troupe_tools::HostEnv;
 
 use self::callback::CallbackServer;
 use self::store::{RefreshParams, StoredLogin, TokenStore};
-use crate::Failure;
-use crate::config::{OAuthClient, Remote};
+use crate::McpError;
+use crate::config::{HttpConfig, OAuthClient};
 use crate::transport::http;
 
 /// How long the user has to log in.
@@ -49,15 +49,15 @@ pub enum LoginError {
     #[error("{}", describe_error(.0))]
     Auth(#[from] AuthError),
     #[error(transparent)]
-    Server(#[from] Failure),
+    Server(#[from] McpError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 /// Runs the login flow and stores the tokens. `show` is given the URL that the user must open.
 pub async fn login(
-    remote: &Remote,
-    machine: &Machine,
+    remote: &HttpConfig,
+    machine: &HostEnv,
     show: impl FnOnce(&str),
 ) -> Result<(), LoginError> {
     if remote.has_authorization_header() {
@@ -127,23 +127,23 @@ async fn login_scopes(
 }
 
 /// Deletes the server's stored tokens, and returns whether there were any.
-pub fn logout(remote: &Remote, machine: &Machine) -> Result<bool, LoginError> {
+pub fn logout(remote: &HttpConfig, machine: &HostEnv) -> Result<bool, LoginError> {
     Ok(TokenStore::new(machine, &remote.url).remove()?)
 }
 
 /// Creates the manager that adds a token to each request, if the user has logged in.
 pub(crate) async fn authorization_manager(
-    remote: &Remote,
-    machine: &Machine,
+    remote: &HttpConfig,
+    machine: &HostEnv,
     client: &Client,
-) -> Result<AuthorizationManager, Failure> {
+) -> Result<AuthorizationManager, McpError> {
     let store = TokenStore::new(machine, &remote.url);
     let manager = restore_login(remote, client, store).await;
-    manager.map_err(|error| Failure::Unreachable(describe_error(&error)))
+    manager.map_err(|error| McpError::Unreachable(describe_error(&error)))
 }
 
 async fn restore_login(
-    remote: &Remote,
+    remote: &HttpConfig,
     client: &Client,
     mut store: TokenStore,
 ) -> Result<AuthorizationManager, AuthError> {
@@ -168,12 +168,15 @@ async fn restore_login(
 }
 
 /// Records a scope that the server has demanded, so that the next login asks for it.
-pub(crate) async fn remember_scope(remote: &Remote, machine: &Machine, scope: &str) {
+pub(crate) async fn remember_scope(remote: &HttpConfig, machine: &HostEnv, scope: &str) {
     // If this fails, the next login only asks for the same scopes as the last.
     let _ = TokenStore::new(machine, &remote.url).request_scope(scope).await;
 }
 
-async fn new_manager(remote: &Remote, client: &Client) -> Result<AuthorizationManager, AuthError> {
+async fn new_manager(
+    remote: &HttpConfig,
+    client: &Client,
+) -> Result<AuthorizationManager, AuthError> {
     let addresses = OAuthAddressPolicy::new(&remote.url).allowing_private_addresses();
     let transport = Arc::new(OAuthTransport { client: client.clone(), addresses });
     AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), transport).await
@@ -181,7 +184,7 @@ async fn new_manager(remote: &Remote, client: &Client) -> Result<AuthorizationMa
 
 /// The server's `WWW-Authenticate` header for a client with no token. Many servers send it only for
 /// a POST.
-async fn fetch_challenge(remote: &Remote, client: &Client) -> Result<Option<String>, Failure> {
+async fn fetch_challenge(remote: &HttpConfig, client: &Client) -> Result<Option<String>, McpError> {
     let request = client
         .post(remote.url.clone())
         .headers(HeaderMap::from_iter(remote.headers.clone()))
@@ -191,7 +194,7 @@ async fn fetch_challenge(remote: &Remote, client: &Client) -> Result<Option<Stri
         .timeout(REQUEST_TIMEOUT)
         .send()
         .await
-        .map_err(|error| Failure::from_connect_error(&error))?;
+        .map_err(|error| McpError::from_connect_error(&error))?;
     Ok(response
         .headers()
         .get(WWW_AUTHENTICATE)
@@ -211,7 +214,7 @@ async fn discover_metadata(
 
 fn describe_error(error: &AuthError) -> String {
     match error {
-        AuthError::DiscoveryRequestFailed { .. } => Failure::from_connect_error(error).to_string(),
+        AuthError::DiscoveryRequestFailed { .. } => McpError::from_connect_error(error).to_string(),
         // The error may quote a whole page.
         _ => text::first_line(&error.to_string(), 500),
     }

@@ -14,7 +14,7 @@ use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, Stored
 use serde::{Deserialize, Serialize};
 use troupe_core::{Digest, Secrets};
 use troupe_journal::disk;
-use troupe_tools::Machine;
+use troupe_tools::HostEnv;
 
 use crate::config::write_atomically;
 
@@ -48,14 +48,14 @@ pub(super) struct TokenStore {
 
 /// Masks the stored tokens of every server, since an agent can read the files of servers that it
 /// does not use.
-pub fn mask_stored_tokens(machine: &Machine) {
+pub fn mask_stored_tokens(machine: &HostEnv) {
     for file in fs::read_dir(machine.home().join(FOLDER)).into_iter().flatten().flatten() {
         let _ = read(&file.path(), &machine.secrets);
     }
 }
 
 impl TokenStore {
-    pub(super) fn new(machine: &Machine, url: &Url) -> Self {
+    pub(super) fn new(machine: &HostEnv, url: &Url) -> Self {
         let file = machine.home().join(FOLDER).join(format!("{}.json", Digest::of(url.as_str())));
         Self { file, secrets: machine.secrets.clone(), refresh_params: RefreshParams::default() }
     }
@@ -118,8 +118,9 @@ impl StoredLogin {
         let tokens = serde_json::to_value(tokens).unwrap_or_default();
         let tokens =
             ["access_token", "refresh_token", "id_token"].map(|field| tokens[field].as_str());
-        secrets
-            .add(tokens.into_iter().flatten().chain(self.refresh_params.client_secret.as_deref()));
+        secrets.add_keys(
+            tokens.into_iter().flatten().chain(self.refresh_params.client_secret.as_deref()),
+        );
     }
 }
 

@@ -5,17 +5,21 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 use troupe_core::text;
-use troupe_tools::server::{Offer, ServerTool};
+use troupe_tools::server::{McpToolList, ServerTool};
 
 use super::schema;
-use crate::config::Spec;
+use crate::config::ServerSpec;
 use crate::names;
 
 /// Converts the tools that `spec` allows. Unusable tools are listed as dropped, with the reason.
-pub(crate) fn convert(spec: &Spec, tools: &[Value], instructions: Option<String>) -> Offer {
-    let mut list = Offer { instructions, ..Offer::default() };
+pub(crate) fn convert(
+    spec: &ServerSpec,
+    tools: &[Value],
+    instructions: Option<String>,
+) -> McpToolList {
+    let mut list = McpToolList { instructions, ..McpToolList::default() };
     let mut used_names = HashSet::new();
-    let server = names::server(&spec.name);
+    let server = names::server_prefix(&spec.name);
 
     for tool in tools {
         let name = tool["name"].as_str().unwrap_or_default();

@@ -2,14 +2,14 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
-use troupe_tools::server::ServerAnswer;
+use troupe_tools::server::McpCallResult;
 
 enum Content {
     Text(String),
     Image(Vec<u8>),
 }
 
-pub(crate) fn convert(result: CallToolResult) -> ServerAnswer {
+pub(crate) fn convert(result: CallToolResult) -> McpCallResult {
     let mut texts = Vec::new();
     let mut images = Vec::new();
     for block in result.content {
@@ -18,7 +18,7 @@ pub(crate) fn convert(result: CallToolResult) -> ServerAnswer {
             Content::Image(bytes) => images.push(bytes),
         }
     }
-    ServerAnswer {
+    McpCallResult {
         is_error: result.is_error == Some(true),
         texts,
         structured: result.structured_content.filter(|value| !value.is_null()),

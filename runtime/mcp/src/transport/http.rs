@@ -13,10 +13,10 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
     StreamableHttpPostResponse,
 };
-use troupe_tools::Machine;
+use troupe_tools::HostEnv;
 
-use crate::Failure;
-use crate::config::Remote;
+use crate::McpError;
+use crate::config::HttpConfig;
 use crate::error::root_cause;
 
 const MAX_REDIRECTS: usize = 5;
@@ -26,7 +26,7 @@ const MAX_CONCURRENT_REQUESTS: usize = 256;
 /// Attempts to resume an interrupted stream. Its call fails after the last attempt.
 const MAX_RESUME_ATTEMPTS: usize = 4;
 
-pub(crate) fn transport_config(remote: &Remote) -> StreamableHttpClientTransportConfig {
+pub(crate) fn transport_config(remote: &HttpConfig) -> StreamableHttpClientTransportConfig {
     let mut backoff = ExponentialBackoff::default();
     backoff.max_times = Some(MAX_RESUME_ATTEMPTS);
     backoff.base_duration = Duration::from_millis(125);
@@ -38,10 +38,10 @@ pub(crate) fn transport_config(remote: &Remote) -> StreamableHttpClientTransport
     config
 }
 
-pub(crate) fn build_client(machine: &Machine) -> Result<Client, Failure> {
-    let builder = (machine.web)().map_err(Failure::Unreachable)?;
+pub(crate) fn build_client(machine: &HostEnv) -> Result<Client, McpError> {
+    let builder = (machine.http_client_builder)().map_err(McpError::Unreachable)?;
     let client = builder.redirect(Policy::custom(follow_same_origin)).build();
-    client.map_err(|error| Failure::Unreachable(root_cause(&error)))
+    client.map_err(|error| McpError::Unreachable(root_cause(&error)))
 }
 
 /// Servers often redirect `/mcp` to `/mcp/`. Another origin must not be sent the headers.

@@ -16,13 +16,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 use troupe_core::Secrets;
 use troupe_core::text::{
-    Clip, {self},
+    ClipBuffer, {self},
 };
 use troupe_process::deadline::timeout;
-use troupe_tools::{Machine, ServerProcess};
+use troupe_tools::{HostEnv, ServerProcess};
 
-use crate::Failure;
-use crate::config::Local;
+use crate::McpError;
+use crate::config::StdioConfig;
 
 /// How long to wait for a server's last output and exit status, once it has begun to exit.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
@@ -41,7 +41,7 @@ pub(crate) struct Pipes {
 
 /// The exit status and the stderr of a server's process.
 pub(crate) struct ProcessStatus {
-    stderr: Mutex<Clip>,
+    stderr: Mutex<ClipBuffer>,
     secrets: Secrets,
     /// Cancelled once the pipes are closed.
     closed: CancellationToken,
@@ -50,14 +50,14 @@ pub(crate) struct ProcessStatus {
 
 /// Starts the server's program.
 pub(crate) async fn start(
-    local: &Local,
-    machine: &Machine,
-) -> Result<(Pipes, Arc<ProcessStatus>), Failure> {
+    local: &StdioConfig,
+    machine: &HostEnv,
+) -> Result<(Pipes, Arc<ProcessStatus>), McpError> {
     let mut command = Command::new(&local.command);
     command.args(&local.args).current_dir(&local.cwd);
     let (child, (stdin, stdout, stderr)) =
         ServerProcess::spawn(machine, command, &local.env).await.map_err(|error| {
-            Failure::Unreachable(if local.cwd.is_dir() {
+            McpError::Unreachable(if local.cwd.is_dir() {
                 format!("cannot run `{}`: {error}", local.command)
             } else {
                 format!("its folder {} does not exist", local.cwd.display())
@@ -65,7 +65,7 @@ pub(crate) async fn start(
         })?;
 
     let process = Arc::new(ProcessStatus {
-        stderr: Clip::new(4 * TAIL_CHARS).into(),
+        stderr: ClipBuffer::new(4 * TAIL_CHARS).into(),
         secrets: machine.secrets.clone(),
         closed: CancellationToken::new(),
         exit: SetOnce::new(),
@@ -111,7 +111,7 @@ impl ProcessStatus {
     }
 
     /// Stops the process if it is still running, and reports how it ended.
-    pub(crate) async fn stop(&self) -> Failure {
+    pub(crate) async fn stop(&self) -> McpError {
         self.closed.cancel();
         self.wait_for_exit().await
     }
@@ -121,19 +121,19 @@ impl ProcessStatus {
     }
 
     /// Waits for the process to end, and reports how it ended.
-    pub(crate) async fn wait_for_exit(&self) -> Failure {
+    pub(crate) async fn wait_for_exit(&self) -> McpError {
         let message = match self.exit.wait().await {
             Some(status) => format!("it ended ({status})"),
             None => "it closed its output".into(),
         };
-        Failure::Closed(message + &self.stderr_tail())
+        McpError::Closed(message + &self.stderr_tail())
     }
 
     /// The end of the process's stderr, with secrets masked, as a suffix for an error message.
     pub(crate) fn stderr_tail(&self) -> String {
         // More is masked than is quoted, so that no secret is cut in two first.
         let mut stderr =
-            self.stderr.lock().unwrap_or_else(PoisonError::into_inner).peek(4 * TAIL_CHARS);
+            self.stderr.lock().unwrap_or_else(PoisonError::into_inner).last_chars(4 * TAIL_CHARS);
         self.secrets.mask(&mut stderr);
         match text::tail(stderr.trim(), TAIL_CHARS) {
             "" => String::new(),

@@ -7,11 +7,11 @@ use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use troupe_core::model::{Profile, RENEWAL_OUTPUT_TOKENS, Thinking};
-use troupe_core::rules::ModelOutput;
+use troupe_core::model::{Profile, RENEWAL_OUTPUT_TOKENS, ThinkingMode};
+use troupe_core::rules::OutputCapacity;
 use troupe_core::{
-    Block, CacheCheck, CallForm, Image, Message, Output, Reply, Setup, ToolCall, Transcript,
-    UserTurn,
+    ArgumentFormat, Block, CacheCheck, Image, Message, ModelResponse, Output, RequestPrefix,
+    ToolCall, Transcript, UserTurn,
 };
 use troupe_journal::SessionFiles;
 
@@ -37,7 +37,7 @@ pub(crate) struct BodyEncoder {
     used_ids: HashSet<String>,
     /// The ids and forms of the last response's calls as they were sent, which their results must
     /// match.
-    pending_calls: Vec<(String, CallForm)>,
+    pending_calls: Vec<(String, ArgumentFormat)>,
 }
 
 impl BodyEncoder {
@@ -58,13 +58,13 @@ impl BodyEncoder {
         let capped_head =
             context.output_cap.map(|_| encode_head(dialect, body_fields(dialect, &context)));
         let head = capped_head.as_ref().unwrap_or(&self.head);
-        let Some(summary) = transcript.aside() else {
+        let Some(summary) = transcript.summary_request() else {
             let check = self.monitor.check(&self.items.bytes, transcript.last_answered());
             return (self.items.finish(head), Some(check));
         };
 
         let mut items = EncodedItems::default();
-        if summary.stands_alone {
+        if summary.replaces_messages {
             dialect.encode_preamble(&context, &mut items);
         } else {
             items = self.items.clone();
@@ -88,7 +88,7 @@ impl BodyEncoder {
             return None;
         }
         // A thinking budget cannot be capped without losing the entry, and might all be spent.
-        if context.profile.thinking == Thinking::Budget && context.setup.effort.is_some() {
+        if context.profile.thinking == ThinkingMode::Budget && context.setup.effort.is_some() {
             return None;
         }
         let context = EncodeContext { output_cap: Some(RENEWAL_OUTPUT_TOKENS), ..context };
@@ -116,7 +116,7 @@ impl BodyEncoder {
                 Message::User(turn) => {
                     self.encode_user_turn(dialect, context, turn);
                     let late_tools = transcript.tools_after(index);
-                    if !late_tools.is_empty() && context.setup.declares_late() {
+                    if !late_tools.is_empty() && context.setup.declares_found_tools() {
                         dialect.declare_tools(context, late_tools, &mut self.items);
                         self.items.needs_reply = dialect.declaration_needs_reply();
                     }
@@ -152,7 +152,7 @@ impl BodyEncoder {
         &mut self,
         dialect: &dyn Dialect,
         context: &EncodeContext<'_>,
-        reply: &Reply,
+        reply: &ModelResponse,
         is_same_model: bool,
     ) -> Vec<Block> {
         let keep = |native: &Map<_, _>| if is_same_model { native.clone() } else { Map::new() };
@@ -199,18 +199,20 @@ impl BodyEncoder {
 
 /// Returns well-formed arguments for replaying `call`. If the real arguments were malformed, the
 /// call's result says so.
-fn valid_arguments(setup: &Setup, call: &ToolCall, raw: bool) -> (CallForm, String) {
+fn valid_arguments(setup: &RequestPrefix, call: &ToolCall, raw: bool) -> (ArgumentFormat, String) {
     let field = setup.tool(&call.name).and_then(|tool| tool.text_field.as_deref());
-    match (call.form, call.input(field.or(Some("input")))) {
-        (CallForm::Text, _) if raw && call.cut => (CallForm::Text, TRUNCATED_CALL_TEXT.into()),
-        (CallForm::Text, _) if raw => (CallForm::Text, call.arguments.clone()),
-        (CallForm::Text, Ok(input)) if !call.cut => {
-            (CallForm::Json, Value::from(input).to_string())
+    match (call.form, call.parse_input(field.or(Some("input")))) {
+        (ArgumentFormat::Text, _) if raw && call.cut => {
+            (ArgumentFormat::Text, TRUNCATED_CALL_TEXT.into())
         }
-        (CallForm::Json, Ok(input)) if !call.cut && !input.is_empty() => {
-            (CallForm::Json, call.arguments.clone())
+        (ArgumentFormat::Text, _) if raw => (ArgumentFormat::Text, call.arguments.clone()),
+        (ArgumentFormat::Text, Ok(input)) if !call.cut => {
+            (ArgumentFormat::Json, Value::from(input).to_string())
         }
-        _ => (CallForm::Json, "{}".into()),
+        (ArgumentFormat::Json, Ok(input)) if !call.cut && !input.is_empty() => {
+            (ArgumentFormat::Json, call.arguments.clone())
+        }
+        _ => (ArgumentFormat::Json, "{}".into()),
     }
 }
 
@@ -224,7 +226,7 @@ fn sanitize_tool_name(name: &str) -> String {
 
 /// The model and the session that a request is encoded for.
 pub(crate) struct EncodeContext<'a> {
-    pub(crate) setup: &'a Setup,
+    pub(crate) setup: &'a RequestPrefix,
     pub(crate) profile: &'a Profile,
     pub(crate) raw_tools: bool,
     pub(crate) files: &'a SessionFiles,
@@ -274,7 +276,7 @@ impl<'a> EncodeContext<'a> {
 /// A tool's result, with the id and form that its call was sent in.
 pub(crate) struct ToolResult<'a> {
     pub(crate) id: String,
-    pub(crate) form: CallForm,
+    pub(crate) form: ArgumentFormat,
     pub(crate) output: &'a Output,
 }
 
@@ -297,12 +299,17 @@ fn output_limit(fields: &Map<String, Value>) -> Option<u64> {
 }
 
 /// The output limits of a response when no budget restricts it.
-pub(crate) fn model_output(dialect: &dyn Dialect, setup: &Setup, profile: &Profile) -> ModelOutput {
+pub(crate) fn model_output(
+    dialect: &dyn Dialect,
+    setup: &RequestPrefix,
+    profile: &Profile,
+) -> OutputCapacity {
     let output = dialect.output(setup, profile);
     match output_limit(&profile.body) {
-        Some(limit) => {
-            ModelOutput { most: Some(limit.saturating_sub(output.thinking_tokens)), ..output }
-        }
+        Some(limit) => OutputCapacity {
+            max_tokens: Some(limit.saturating_sub(output.thinking_tokens)),
+            ..output
+        },
         None => output,
     }
 }

@@ -3,7 +3,7 @@
 //! Only checksums of that request are kept, in the journal, so the check works across processes.
 
 use serde_json::{Map, Value};
-use troupe_core::{CacheCheck, Finding, Fingerprint, ModelName, Part};
+use troupe_core::{CacheCheck, CacheStatus, ModelName, RequestFingerprint, RequestPart};
 
 use super::body::OUTPUT_LIMIT_FIELDS;
 
@@ -32,17 +32,24 @@ impl CacheMonitor {
     }
 
     /// Compares the request whose messages are `list` with the `previous` request.
-    pub(crate) fn check(&mut self, list: &[u8], previous: Option<Fingerprint>) -> CacheCheck {
+    pub(crate) fn check(
+        &mut self,
+        list: &[u8],
+        previous: Option<RequestFingerprint>,
+    ) -> CacheCheck {
         let finding = match previous {
             Some(previous) => self.compare(list, &previous),
-            None => Finding::First,
+            None => CacheStatus::First,
         };
-        let fingerprint =
-            Fingerprint { head: self.head, bytes: list.len(), messages: self.checksum(list) };
+        let fingerprint = RequestFingerprint {
+            head: self.head,
+            bytes: list.len(),
+            messages: self.checksum(list),
+        };
         CacheCheck::new(finding, fingerprint)
     }
 
-    fn compare(&mut self, list: &[u8], previous: &Fingerprint) -> Finding {
+    fn compare(&mut self, list: &[u8], previous: &RequestFingerprint) -> CacheStatus {
         let mut extends_previous = false;
         if let Some(prefix) = list.get(..previous.bytes) {
             self.prefix_checksum = self.checksum(prefix);
@@ -50,15 +57,15 @@ impl CacheMonitor {
             extends_previous = self.prefix_checksum == previous.messages;
         }
 
-        for (index, part) in Part::HEAD.into_iter().enumerate() {
+        for (index, part) in RequestPart::BEFORE_MESSAGES.into_iter().enumerate() {
             if self.head[index] != previous.head[index] {
-                return Finding::Broke { part, cause: None };
+                return CacheStatus::Broke { part, cause: None };
             }
         }
         if extends_previous {
-            Finding::Appended
+            CacheStatus::Appended
         } else {
-            Finding::Broke { part: Part::Messages, cause: None }
+            CacheStatus::Broke { part: RequestPart::Messages, cause: None }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Interprets the reason that a server gives for ending a response. Gateways pass one API's reasons
 //! on through another, so all three APIs share these lists.
 
-use troupe_core::Stop;
+use troupe_core::FinishReason;
 
 use crate::api_error::{ApiError, ErrorKind};
 
@@ -56,15 +56,15 @@ const UNUSABLE: &[&str] = &[
 
 /// Parses a finish reason. An unknown reason could mean anything, so it makes the response
 /// unusable.
-pub(super) fn parse(reason: &str) -> Result<Stop, ApiError> {
+pub(super) fn parse(reason: &str) -> Result<FinishReason, ApiError> {
     parse_known(reason).unwrap_or_else(|| Err(unexpected_end(ErrorKind::Unusable, reason)))
 }
 
 /// Parses a finish reason together with the `native` reason of the server behind a gateway.
 /// Gateways report some truncated and failed responses as finished.
-pub(super) fn parse_with_native(reason: &str, native: &str) -> Result<Stop, ApiError> {
+pub(super) fn parse_with_native(reason: &str, native: &str) -> Result<FinishReason, ApiError> {
     match parse_known(native) {
-        None | Some(Ok(Stop::Finished)) => parse(reason),
+        None | Some(Ok(FinishReason::Finished)) => parse(reason),
         Some(ending) => ending,
     }
 }
@@ -73,19 +73,19 @@ pub(super) fn unexpected_end(kind: ErrorKind, reason: &str) -> ApiError {
     ApiError::new(kind, format!("the response ended in {reason}"))
 }
 
-fn parse_known(reason: &str) -> Option<Result<Stop, ApiError>> {
+fn parse_known(reason: &str) -> Option<Result<FinishReason, ApiError>> {
     let lower = reason.to_lowercase();
     // Gemini adds its own reason to OpenAI's, as in `content_filter: RECITATION`.
     let is_in = |reasons: &[&str]| lower.split(':').any(|part| reasons.contains(&part.trim()));
     if is_in(REFUSED) {
-        Some(Ok(Stop::Refused))
+        Some(Ok(FinishReason::Refused))
     } else if is_in(UNUSABLE) {
         Some(Err(unexpected_end(ErrorKind::Unusable, reason)))
     } else if is_in(SERVER_FAILED) {
         Some(Err(unexpected_end(ErrorKind::Transient, reason)))
     } else if is_in(TRUNCATED) {
-        Some(Ok(Stop::Cut))
+        Some(Ok(FinishReason::Cut))
     } else {
-        FINISHED.contains(&lower.as_str()).then_some(Ok(Stop::Finished))
+        FINISHED.contains(&lower.as_str()).then_some(Ok(FinishReason::Finished))
     }
 }

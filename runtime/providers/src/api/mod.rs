@@ -11,11 +11,11 @@ pub(crate) mod stream;
 
 use serde_json::{Map, Value};
 use troupe_core::model::{Api, Profile};
-use troupe_core::rules::ModelOutput;
-use troupe_core::{Block, Reply, Setup, Stop, ToolSpec, Usage, UserTurn};
+use troupe_core::rules::OutputCapacity;
+use troupe_core::{Block, FinishReason, ModelResponse, RequestPrefix, ToolSpec, Usage, UserTurn};
 
 use self::body::{EncodeContext, EncodedItems, ToolResult};
-use crate::Live;
+use crate::DeltaSink;
 use crate::api_error::ApiError;
 
 pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
@@ -40,8 +40,8 @@ pub(crate) trait Dialect: Sync {
     fn fields(&self, context: &EncodeContext<'_>) -> Map<String, Value>;
 
     /// The output limits of a response when only the profile restricts it.
-    fn output(&self, _: &Setup, profile: &Profile) -> ModelOutput {
-        ModelOutput::of(profile)
+    fn output(&self, _: &RequestPrefix, profile: &Profile) -> OutputCapacity {
+        OutputCapacity::from_profile(profile)
     }
 
     /// The name of the field that holds the list of messages.
@@ -99,7 +99,7 @@ pub(crate) trait Dialect: Sync {
 
 /// Assembles one response from its events. Unknown events and fields are ignored.
 pub(crate) trait Decoder: Send {
-    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError>;
+    fn handle_event(&mut self, event: Value, on_delta: &DeltaSink) -> Result<Flow, ApiError>;
 
     /// Handles a stream that ended without a final event. `saw_done_marker` tells whether `[DONE]`
     /// ended it.
@@ -108,7 +108,7 @@ pub(crate) trait Decoder: Send {
     }
 
     /// Returns the response assembled so far.
-    fn finish(self: Box<Self>) -> Reply;
+    fn finish(self: Box<Self>) -> ModelResponse;
 }
 
 /// Whether a response has more events to come.
@@ -165,11 +165,11 @@ fn reported_cost(usage: &Value) -> Option<f64> {
 
 /// Marks the last call of a truncated response as truncated, even if a server has repaired its
 /// JSON.
-fn build_reply(mut blocks: Vec<Block>, stop: Stop, usage: Usage) -> Reply {
-    if let (Stop::Cut, Some(Block::Call(call))) = (stop, blocks.last_mut()) {
+fn build_reply(mut blocks: Vec<Block>, stop: FinishReason, usage: Usage) -> ModelResponse {
+    if let (FinishReason::Cut, Some(Block::Call(call))) = (stop, blocks.last_mut()) {
         call.cut = true;
     }
-    Reply::new(blocks).ended(stop).used(usage)
+    ModelResponse::new(blocks).with_stop(stop).with_usage(usage)
 }
 
 fn is_plain_id(id: &str, max_length: usize) -> bool {

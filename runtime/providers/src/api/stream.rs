@@ -9,13 +9,13 @@ use futures_util::stream::{FusedStream, Stream};
 use reqwest::header::HeaderMap;
 use sse_stream::{Sse, SseByteStream};
 use troupe_core::model::Api;
-use troupe_core::{Block, Failure, Reply, Stop, Usage, text};
+use troupe_core::{Block, Failure, FinishReason, ModelResponse, Usage, text};
 
 use crate::api::{
     Decoder, Flow, {self},
 };
 use crate::api_error::{ApiError, ErrorKind};
-use crate::{Delta, Live};
+use crate::{Delta, DeltaSink};
 
 /// Several times the size of the longest response in the most verbose event format.
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -26,12 +26,12 @@ const MAX_DOCUMENT_BYTES: usize = 64 * 1024;
 pub async fn decode_stream(
     api: Api,
     chunks: impl IntoIterator<Item = Bytes>,
-) -> Result<Reply, Failure> {
+) -> Result<ModelResponse, Failure> {
     let mut chunks = futures_util::stream::iter(chunks).map(Ok::<_, std::io::Error>).fuse();
-    let on_delta: Live = Arc::new(|_| {});
+    let on_delta: DeltaSink = Arc::new(|_| {});
     let result = read(api, &mut chunks, &on_delta).await;
     result.map_err(|failed| {
-        Failure::from(failed.error).spent(failed.usage, failed.cost_usd.or(Some(0.0)))
+        Failure::from(failed.error).with_usage(failed.usage, failed.cost_usd.or(Some(0.0)))
     })
 }
 
@@ -53,8 +53,8 @@ impl From<ApiError> for FailedAttempt {
 pub(crate) async fn read<E: Error + Send + Sync + 'static>(
     api: Api,
     chunks: &mut (impl FusedStream<Item = Result<Bytes, E>> + Unpin),
-    on_delta: &Live,
-) -> Result<Reply, FailedAttempt> {
+    on_delta: &DeltaSink,
+) -> Result<ModelResponse, FailedAttempt> {
     let mut received = 0;
     let mut peeked = PeekedBody::default();
     let counted = chunks.take_while(|chunk| {
@@ -87,7 +87,7 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
             ApiError::from_status(200, &HeaderMap::new(), &text::decode(&peeked.bytes))
         }
         Ok(()) => {
-            if reply.stop == Stop::Refused {
+            if reply.stop == FinishReason::Refused {
                 reply.blocks.retain(|block| !matches!(block, Block::Call(_)));
             }
             return Ok(reply);
@@ -101,7 +101,7 @@ pub(crate) async fn read<E: Error + Send + Sync + 'static>(
 async fn decode_events(
     mut events: impl Stream<Item = Result<Sse, impl Error + 'static>> + Unpin,
     decoder: &mut dyn Decoder,
-    on_delta: &Live,
+    on_delta: &DeltaSink,
 ) -> Result<(), ApiError> {
     let mut began = false;
     while let Some(event) = events.next().await {

@@ -113,13 +113,13 @@ impl From<ApiError> for Failure {
             ErrorKind::Blocked => FailureKind::Blocked,
             ErrorKind::OptionalFeature | ErrorKind::Rejected => FailureKind::Permanent,
             ErrorKind::WrongServer => {
-                return Failure::of_provider(ProviderFault::WrongServer, message);
+                return Failure::from_provider_fault(ProviderFault::WrongServer, message);
             }
             ErrorKind::NotFound | ErrorKind::NeedsDataRetention | ErrorKind::Denied => {
-                return Failure::of_provider(ProviderFault::Denied, message);
+                return Failure::from_provider_fault(ProviderFault::Denied, message);
             }
         };
-        Failure::new(failure_kind, message).retrying_after(wait)
+        Failure::new(failure_kind, message).with_retry_after(wait)
     }
 }
 

@@ -73,7 +73,7 @@ impl CredentialChain {
         secrets: Secrets,
     ) -> Arc<Self> {
         // These secrets are known before any fetch, and the first prompt may contain them.
-        secrets.learn(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
+        secrets.add_temporary_keys(SECRET_VARIABLES.iter().filter_map(|name| env.var(name)));
         let env = sdk_environment(env, profile);
         let chain = Arc::new(Self { env, region, http, secrets, cache: Mutex::default() });
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
@@ -124,7 +124,9 @@ impl CredentialChain {
         match result {
             Ok(credentials) => {
                 let secret_key = credentials.secret_access_key();
-                self.secrets.learn(credentials.session_token().into_iter().chain([secret_key]));
+                self.secrets.add_temporary_keys(
+                    credentials.session_token().into_iter().chain([secret_key]),
+                );
                 cache.credentials = Some(credentials);
                 cache.failure = None;
             }

@@ -1,6 +1,6 @@
 //! Azure: a model's name is that of a deployment in the user's resource.
 
-use troupe_core::model::{Api, Family, Profile};
+use troupe_core::model::{Api, ModelFamily, Profile};
 
 use super::{ApiKey, Endpoint, Host, bearer_header, check_dns_label, percent_encode, trim_url};
 use crate::env::Setting;
@@ -10,8 +10,8 @@ const ENTRA_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
 
 fn choose_api(host: &Host<'_>, profile: &Profile) -> Api {
     host.config.api.unwrap_or(match profile.family {
-        Family::Claude => Api::Messages,
-        Family::Gpt if host.config.api_version.is_none() => Api::Responses,
+        ModelFamily::Claude => Api::Messages,
+        ModelFamily::Gpt if host.config.api_version.is_none() => Api::Responses,
         // Every other deployment supports Chat Completions.
         _ => Api::Chat,
     })
@@ -79,7 +79,7 @@ fn find_url(host: &Host<'_>, is_claude: bool) -> Result<Setting, ProviderError> 
             return url_of_resource(resource);
         }
     }
-    Err(ProviderError::Unset {
+    Err(ProviderError::MissingSetting {
         provider: host.name.into(),
         what: "resource",
         settings: "AZURE_OPENAI_ENDPOINT or providers.azure.resource",

@@ -1,7 +1,7 @@
 //! Amazon Bedrock: Claude on the runtime endpoint, and OpenAI's models on that or on mantle.
 
 use serde_json::Value;
-use troupe_core::model::{Api, Family, Profile};
+use troupe_core::model::{Api, ModelFamily, Profile};
 
 use super::{Endpoint, Host, check_dns_label, percent_encode, trim_url};
 use crate::aws::{
@@ -21,8 +21,8 @@ pub(super) fn endpoint(
 ) -> Result<Endpoint, ProviderError> {
     let api = match (host.config.api, profile.family) {
         (Some(api), _) => api,
-        (None, Family::Claude) => Api::Messages,
-        (None, Family::Gpt) => Api::Responses,
+        (None, ModelFamily::Claude) => Api::Messages,
+        (None, ModelFamily::Gpt) => Api::Responses,
         (None, _) => {
             let problem = format!(
                 "is not known to be Claude or GPT; use an id that `troupe models` lists, or say \
@@ -76,7 +76,7 @@ fn find_region(host: &Host<'_>) -> Result<String, ProviderError> {
 fn region_from_profile(host: &Host<'_>) -> Result<Setting, ProviderError> {
     match aws::profile_region(host.env, host.config.aws_profile.as_deref()) {
         Ok(Some(region)) => Ok(Setting::new("your AWS profile's region", region)),
-        Ok(None) => Err(ProviderError::Unset {
+        Ok(None) => Err(ProviderError::MissingSetting {
             provider: host.name.into(),
             what: "region",
             settings: "AWS_REGION, providers.bedrock.region, or `region` in your AWS profile",

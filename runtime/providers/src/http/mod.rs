@@ -12,7 +12,7 @@ use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signat
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 use rustls_platform_verifier::Verifier;
-use troupe_config::network::{Obstacle, Proxies, ROOT_VARIABLES};
+use troupe_config::network::{ConnectDiagnosis, Proxies, ROOT_CERTIFICATE_VARIABLES};
 
 use self::roots::RootSource;
 use crate::env::Env;
@@ -30,7 +30,8 @@ impl HttpClient {
     /// Reads the proxies and any extra root certificates from `env`.
     pub(crate) fn new(env: &Env) -> Self {
         let source = |variable| Some(RootSource { variable, value: env.var(variable)?.into() });
-        let verifier = LazyVerifier::new(ROOT_VARIABLES.into_iter().filter_map(source).collect());
+        let verifier =
+            LazyVerifier::new(ROOT_CERTIFICATE_VARIABLES.into_iter().filter_map(source).collect());
         let proxies = Proxies::from_env(|name| env.var(name));
         Self {
             proxies,
@@ -43,7 +44,7 @@ impl HttpClient {
     /// Returns the shared client. For an HTTPS `url`, starts to load the root certificates in the
     /// background.
     pub(crate) fn client(&self, url: &Url) -> Result<&Client, String> {
-        self.proxies.route(url).map_err(|error| error.to_string())?;
+        self.proxies.proxy_for(url).map_err(|error| error.to_string())?;
         if url.scheme() == "https" {
             self.root_loading_started.get_or_init(|| {
                 let verifier = self.verifier.clone();
@@ -56,8 +57,8 @@ impl HttpClient {
     }
 
     /// Diagnoses a failure to connect to `url` that involves a proxy or a certificate.
-    pub(crate) fn diagnose(&self, url: &Url, error: &reqwest::Error) -> Option<Obstacle> {
-        self.proxies.obstacle(url, error).filter(|_| error.is_connect())
+    pub(crate) fn diagnose(&self, url: &Url, error: &reqwest::Error) -> Option<ConnectDiagnosis> {
+        self.proxies.diagnose(url, error).filter(|_| error.is_connect())
     }
 
     pub(crate) fn root_sources(&self) -> &[RootSource] {
@@ -79,7 +80,7 @@ impl HttpClient {
             .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let proxies = self.proxies.clone();
-        let proxy = Proxy::custom(move |url| Some(proxies.route(url).ok()??.url().clone()));
+        let proxy = Proxy::custom(move |url| Some(proxies.proxy_for(url).ok()??.url().clone()));
         Ok(Client::builder()
             // Setting a proxy also stops reqwest from reading the process's own proxy variables.
             .proxy(proxy)

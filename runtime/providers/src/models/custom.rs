@@ -4,31 +4,34 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use troupe_core::model::Prices;
-use troupe_core::{Failure, Image, Message, Reply, Setup, Transcript, Usage};
+use troupe_core::{Failure, Image, Message, ModelResponse, RequestPrefix, Transcript, Usage};
 use troupe_journal::SessionFiles;
 
-use crate::{Attempt, Conversation, Delta, Live, Model};
+use crate::{AttemptFuture, Conversation, Delta, DeltaSink, Model};
 
 /// A source of model responses. The runtime handles retries, queueing and timeouts.
 pub trait Provider: Send + Sync + 'static {
     /// Makes one attempt at one request. Dropping the future cancels the attempt. A reply with no
     /// cost is priced from its usage and the model's profile.
-    fn respond(&self, request: Request) -> impl Future<Output = Result<Reply, Failure>> + Send;
+    fn respond(
+        &self,
+        request: Request,
+    ) -> impl Future<Output = Result<ModelResponse, Failure>> + Send;
 }
 
 /// A request to a [`Provider`].
 pub struct Request {
-    setup: Arc<Setup>,
+    setup: Arc<RequestPrefix>,
     messages: Arc<Vec<Message>>,
     summary_tokens: Option<u64>,
     output_limit: Option<u64>,
     files: SessionFiles,
-    on_delta: Live,
+    on_delta: DeltaSink,
 }
 
 impl Request {
     /// The model's name, the effort, the system prompt and the tools.
-    pub fn setup(&self) -> &Setup {
+    pub fn setup(&self) -> &RequestPrefix {
         &self.setup
     }
 
@@ -43,7 +46,7 @@ impl Request {
     }
 
     /// The most output that a budget or a summary allows this request, if less than the model's own
-    /// limit. A response that reaches it should end with [`Stop::Cut`](troupe_core::Stop::Cut).
+    /// limit. A response that reaches it should end with [`FinishReason::Cut`](troupe_core::FinishReason::Cut).
     pub fn output_limit(&self) -> Option<u64> {
         self.output_limit
     }
@@ -62,7 +65,7 @@ impl Request {
 }
 
 /// A [`Provider`] with its type erased.
-pub(crate) type RespondFn = dyn Fn(Request) -> Attempt + Send + Sync;
+pub(crate) type RespondFn = dyn Fn(Request) -> AttemptFuture + Send + Sync;
 
 pub(crate) fn erase_type(provider: impl Provider) -> Arc<RespondFn> {
     let provider = Arc::new(provider);
@@ -78,7 +81,7 @@ pub(crate) struct CustomModel {
 }
 
 impl Model for CustomModel {
-    fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
+    fn start_conversation(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
         Box::new(CustomConversation { model: self, files, messages: Arc::default(), epoch: 0 })
     }
 }
@@ -92,7 +95,7 @@ struct CustomConversation {
 }
 
 impl Conversation for CustomConversation {
-    fn request(&mut self, transcript: &Transcript, on_delta: Live) -> Attempt {
+    fn request(&mut self, transcript: &Transcript, on_delta: DeltaSink) -> AttemptFuture {
         let Some(setup) = transcript.setup().cloned() else {
             return std::future::pending().boxed();
         };
@@ -105,8 +108,8 @@ impl Conversation for CustomConversation {
 
         let mut messages = self.messages.clone();
         let mut summary_tokens = None;
-        if let Some(summary) = transcript.aside() {
-            if summary.stands_alone {
+        if let Some(summary) = transcript.summary_request() {
+            if summary.replaces_messages {
                 messages = Arc::default();
             }
             Arc::make_mut(&mut messages).push(Message::User(summary.turn.clone()));
@@ -127,7 +130,7 @@ impl Conversation for CustomConversation {
             let reply = attempt.await?;
             let prices = prices.filter(|_| reply.usage != Usage::default());
             let cost = prices.map(|prices| prices.cost(reply.usage));
-            Ok(reply.priced(cost))
+            Ok(reply.with_default_cost(cost))
         }
         .boxed()
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use troupe_core::{Block, Failure, FailureKind, Message, Reply, Transcript, text};
+use troupe_core::{Block, Failure, FailureKind, Message, ModelResponse, Transcript, text};
 use troupe_journal::{SessionFiles, disk};
 
-use crate::{Attempt, Conversation, Delta, Live, Model, ProviderError};
+use crate::{AttemptFuture, Conversation, Delta, DeltaSink, Model, ProviderError};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,7 +58,7 @@ struct Call {
 
 impl ScriptedModel {
     pub(crate) fn load(path: &Path) -> Result<Self, ProviderError> {
-        let fail = |problem| ProviderError::Script { path: path.to_owned(), problem };
+        let fail = |problem| ProviderError::InvalidScript { path: path.to_owned(), problem };
         let bytes = disk::read(path).map_err(|error| fail(error.to_string()))?;
         troupe_config::parse_toml(&text::decode(&bytes)).map_err(|error| fail(error.to_string()))
     }
@@ -87,7 +87,7 @@ impl ScriptedModel {
 }
 
 impl Turn {
-    fn to_reply(&self) -> Reply {
+    fn to_reply(&self) -> ModelResponse {
         let mut calls = Vec::new();
         if let Some(script) = &self.script {
             calls.push(Block::call("Script", &json!({"script": script})));
@@ -99,8 +99,8 @@ impl Turn {
     }
 }
 
-fn reply(text: &str, calls: impl IntoIterator<Item = Block>) -> Reply {
-    Reply::new([Block::text(text)].into_iter().chain(calls)).priced(Some(0.0))
+fn reply(text: &str, calls: impl IntoIterator<Item = Block>) -> ModelResponse {
+    ModelResponse::new([Block::text(text)].into_iter().chain(calls)).with_default_cost(Some(0.0))
 }
 
 /// The user's first prompt, which follows the runtime's notes in the first turn.
@@ -125,7 +125,7 @@ fn new_input(transcript: &Transcript) -> String {
 }
 
 impl Model for ScriptedModel {
-    fn converse(self: Arc<Self>, _: SessionFiles) -> Box<dyn Conversation> {
+    fn start_conversation(self: Arc<Self>, _: SessionFiles) -> Box<dyn Conversation> {
         Box::new(ScriptedConversation { script: self, stalled_attempts: 0 })
     }
 }
@@ -136,8 +136,8 @@ struct ScriptedConversation {
 }
 
 impl Conversation for ScriptedConversation {
-    fn request(&mut self, transcript: &Transcript, on_delta: Live) -> Attempt {
-        if transcript.aside().is_some() {
+    fn request(&mut self, transcript: &Transcript, on_delta: DeltaSink) -> AttemptFuture {
+        if transcript.summary_request().is_some() {
             return std::future::ready(Ok(reply(&self.script.summary, []))).boxed();
         }
         let turn = match self.script.next_turn(transcript) {

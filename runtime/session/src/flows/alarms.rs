@@ -72,7 +72,7 @@ fn check_time_limit(parts: &mut Parts, context: &mut Context) {
     let time_left = context.evaluate(rules::time_left).unwrap_or_default();
     if time_left.is_zero() {
         kill_suspended_work(parts, context);
-        let ruling = context.evaluate(rules::out_of_time);
+        let ruling = context.evaluate(rules::stop_for_time_limit);
         return apply_ruling(parts, ruling, context);
     }
     let is_paused = context.settings().has_owner && parts.requests.is_clock_paused();

@@ -239,7 +239,7 @@ fn has_key(parts: &Parts, key: &str, context: &Context) -> bool {
         Some(RunKind::Prompt(prompt)) => prompt.key.as_deref() == Some(key),
         _ => false,
     };
-    is_pending || context.state().keys.contains(key)
+    is_pending || context.state().prompt_keys.contains(key)
 }
 
 fn is_repeat(parts: &Parts, prompt: &PromptInput, context: &Context) -> bool {

@@ -1,13 +1,13 @@
 //! The turn loop's steps, and what becomes of each request to the model.
 
 use troupe_core::rules::{
-    Ruling, {self},
+    RuleOutcome, {self},
 };
 use troupe_core::state::Phase;
 use troupe_core::turn::{
     Step, {self},
 };
-use troupe_core::{Event, HookResults, Outcome, Reply};
+use troupe_core::{Event, HookResults, ModelResponse, Outcome};
 
 use super::Parts;
 use super::run_end::{apply_ruling, suspend, wind_down};
@@ -21,7 +21,7 @@ pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context
         return;
     }
     match step {
-        Step::Ask => parts.requests.queue_request(context),
+        Step::Request => parts.requests.queue_request(context),
         Step::Call(call) => parts.calls.call_from_model(call, context),
         Step::Finish => try_to_finish(parts, context),
     }
@@ -56,7 +56,7 @@ pub(crate) fn on_request_input(parts: &mut Parts, input: RequestInput, context: 
             parts.requests.on_held(outage, parts.run.started(), context);
         }
         RequestInput::CacheRenewed(response) if parts.run.is_working() => {
-            let Reply { usage, cost_usd, .. } = *response;
+            let ModelResponse { usage, cost_usd, .. } = *response;
             context.record(Event::CacheRenewed { usage, cost_usd });
         }
         RequestInput::HeldByOutage(_) | RequestInput::CacheRenewed(_) => {}
@@ -94,9 +94,9 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
     if context.state().phase == Phase::BackingOff {
         let ruling = context.evaluate(rules::before_retrying);
         apply_ruling(parts, within_budget(ruling, budget), context);
-    } else if turn::next(context.state()) == Some(Step::Ask) {
+    } else if turn::next_step(context.state()) == Some(Step::Request) {
         parts.notes.record_server_changes(context);
-        let ruling = context.evaluate(rules::before_asking);
+        let ruling = context.evaluate(rules::before_request);
         apply_ruling(parts, within_budget(ruling, budget), context);
     }
     if !parts.run.is_working() || !context.is_streaming() {
@@ -105,7 +105,7 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
 }
 
 /// Gives the request in `ruling` the output limit that was reserved for it, or ends the run instead.
-fn within_budget(mut ruling: Ruling, budget: BudgetDecision) -> Ruling {
+fn within_budget(mut ruling: RuleOutcome, budget: BudgetDecision) -> RuleOutcome {
     match budget {
         Ok(limit) => {
             if let Some(Event::Request { output_limit, .. }) = ruling.events.last_mut() {

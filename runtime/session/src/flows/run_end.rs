@@ -7,7 +7,7 @@
 //! for. Scripts, sub-agents and jobs are then killed with no result, as a crash would kill them, so
 //! that a resume goes on with each.
 
-use troupe_core::rules::Ruling;
+use troupe_core::rules::RuleOutcome;
 use troupe_core::{Event, HookRun, Outcome};
 
 use super::{Parts, records, run_start};
@@ -16,7 +16,7 @@ use crate::parts::{close_open_work, stopped_by};
 use crate::{BudgetEffect, Effect, HookStage, TaskEffect, TimerEffect};
 
 /// Records what a rule has decided, and ends the run if the rule says so.
-pub(crate) fn apply_ruling(parts: &mut Parts, ruling: Ruling, context: &mut Context) {
+pub(crate) fn apply_ruling(parts: &mut Parts, ruling: RuleOutcome, context: &mut Context) {
     for event in ruling.events {
         match &event {
             Event::Compacted { summary, .. } => {

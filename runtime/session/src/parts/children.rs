@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use troupe_core::{
-    CallId, Event, JobId, Outcome, RefusedCall, Reply, SessionId, Tally, call_label, text,
+    CallId, Event, JobId, ModelResponse, Outcome, RefusedCall, SessionId, Spend, call_label, text,
 };
 
 use crate::context::Context;
@@ -50,12 +50,12 @@ impl Children {
         context: &Context,
     ) -> Result<AgentChoice, String> {
         let state = context.state();
-        let replayed_agent = state.agents.of_call(call);
+        let replayed_agent = state.agents.for_call(call);
         let name = match (replayed_agent, resume) {
             (Some(agent), _) => agent.as_str(),
             (None, Some(name)) => {
                 let job = name.parse::<JobId>().ok().and_then(|id| state.jobs.get(id));
-                let agent_of_job = job.and_then(|job| state.agents.of_call(job.call));
+                let agent_of_job = job.and_then(|job| state.agents.for_call(job.call));
                 agent_of_job.map_or(name, SessionId::as_str)
             }
             (None, None) => {
@@ -100,7 +100,7 @@ impl Children {
             earlier_agents: agents.count(),
             spent: agents.spent(&agent),
         };
-        if agents.of_call(call).is_none() {
+        if agents.for_call(call).is_none() {
             tracing::debug!(%call, %agent, kind, "sub-agent started");
             context.record(Event::AgentStarted { call, agent, kind });
         }
@@ -169,7 +169,7 @@ impl Children {
     }
 
     /// After a crash, charges the parent for spending that was journalled but never reported.
-    pub(crate) fn report_unreported_spend(&self, reported: Tally, context: &mut Context) {
+    pub(crate) fn report_unreported_spend(&self, reported: Spend, context: &mut Context) {
         let total = context.state().total;
         if total != reported {
             context.emit(BudgetEffect::ChargeParent(total.since(reported)));
@@ -178,7 +178,7 @@ impl Children {
     }
 }
 
-fn describe_response(response: &Reply) -> String {
+fn describe_response(response: &ModelResponse) -> String {
     let words = match response.calls().next() {
         Some(call) => {
             call_label(&call.name, &serde_json::from_str(&call.arguments).unwrap_or_default())
@@ -253,8 +253,8 @@ mod tests {
     #[test]
     fn the_parent_is_charged_only_what_it_has_not_heard_of() {
         let mut fixture = Fixture::new();
-        fixture.data.state.total = Tally::new(5, Default::default(), None);
-        let reported = Tally::new(3, Default::default(), None);
+        fixture.data.state.total = Spend::new(5, Default::default(), None);
+        let reported = Spend::new(3, Default::default(), None);
 
         Children::default().report_unreported_spend(reported, &mut fixture.context());
 

@@ -1,7 +1,7 @@
 //! Whole runs, with the test in the Supervisor's place.
 
 use serde_json::json;
-use troupe_core::{Event, Outcome, Output, Reply, turn};
+use troupe_core::{Event, ModelResponse, Outcome, Output, turn};
 
 use super::*;
 use crate::testing::{
@@ -54,12 +54,12 @@ impl Driver {
     }
 
     fn propose_next_step(&mut self) {
-        let step = turn::next(self.core.state()).unwrap();
-        self.handle(Input::StepProposed { seen: self.last_seq(turn::concerns), step });
+        let step = turn::next_step(self.core.state()).unwrap();
+        self.handle(Input::StepProposed { seen: self.last_seq(turn::needs_event), step });
     }
 
     /// Takes one request from its proposal to its response.
-    fn answer_request(&mut self, number: u64, response: Reply) {
+    fn answer_request(&mut self, number: u64, response: ModelResponse) {
         self.propose_next_step();
         self.handle(Input::Request(RequestInput::Admitted { number, budget: Ok(None) }));
         let request = self.last_seq(|event| matches!(event, Event::Request { .. }));
@@ -133,7 +133,7 @@ fn a_step_that_was_proposed_before_the_latest_record_is_ignored() {
     let mut driver = Driver::new();
     driver.send_prompt("go", 1);
     driver.finish_preparing();
-    let seen = driver.last_seq(turn::concerns) - 1;
+    let seen = driver.last_seq(turn::needs_event) - 1;
     driver.effects.clear();
 
     driver.handle(Input::StepProposed { seen, step: turn::Step::Finish });

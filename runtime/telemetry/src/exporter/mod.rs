@@ -25,7 +25,7 @@ use crate::attributes::attribute;
 use crate::last_error::LastExportError;
 use crate::otlp::{abort_span, has_ended};
 use crate::settings::{Destination, Settings};
-use crate::{HttpClientFactory, Variables, frames, lock};
+use crate::{HttpClientFactory, OtelVariables, frames, lock};
 
 /// How many spans may wait for the collector. Any more are dropped.
 const QUEUE_CAPACITY: usize = 16_384;
@@ -60,7 +60,7 @@ pub(crate) fn serve(socket: impl Read + Send, http_client: &HttpClientFactory) {
 impl Exporter {
     fn from_first_frame(socket: &mut impl Read) -> Option<Self> {
         let frame = frames::read(socket).ok()?;
-        let (variables, last_error): (Variables, LastExportError) =
+        let (variables, last_error): (OtelVariables, LastExportError) =
             serde_json::from_slice(&frame).ok()?;
         // The runtime has already reported the warnings.
         let (settings, _warnings) = Settings::read(&variables);

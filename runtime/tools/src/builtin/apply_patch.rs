@@ -8,7 +8,7 @@ use crate::error::ToolError;
 use crate::patch::{
     FilePatch, Operation, {self},
 };
-use crate::toolbox::{Access, Context, Done, Tool, change_files};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
 use crate::workspace::Workspace;
 
 pub(super) struct ApplyPatch;
@@ -27,7 +27,7 @@ impl Tool for ApplyPatch {
     const ACCESS: Access = Access::WritesFiles;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let mut names = Vec::new();
         let mut real_paths = Vec::new();
         for patch in parse(&input.input)? {

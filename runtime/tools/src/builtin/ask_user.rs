@@ -4,7 +4,7 @@ use tokio::sync::oneshot;
 use troupe_core::{Question, text};
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Signal, Tool};
+use crate::toolbox::{Access, CallSignal, Context, Tool, ToolOutput};
 
 const MAX_OPTIONS: usize = 8;
 
@@ -26,7 +26,7 @@ impl Tool for AskUser {
     const ACCESS: Access = Access::Reads;
     const ON_DEMAND: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let Input { question, options } = input;
         if question.trim().is_empty() {
             return Err(ToolError::Input("`question` is empty".into()));
@@ -41,13 +41,13 @@ impl Tool for AskUser {
         let agent = context.workspace.files.id().clone();
         let question = Question::new(agent, context.call, question, options);
         let (sender, receiver) = oneshot::channel();
-        (context.signal)(Signal::Ask(question.into(), sender));
+        (context.signal)(CallSignal::Ask(question.into(), sender));
 
         let reply =
             context.cancel.run_until_cancelled(receiver).await.ok_or(ToolError::Cancelled)?;
         let Ok(Some(answer)) = reply else { return Err(unanswered("The user did not answer")) };
         let summary = text::first_line(&answer, 100);
-        Ok(Done::new(answer, summary))
+        Ok(ToolOutput::new(answer, summary))
     }
 }
 

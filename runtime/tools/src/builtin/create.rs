@@ -6,7 +6,7 @@ use troupe_core::text;
 
 use crate::editing::{BOM, Transaction, is_utf16};
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, change_files};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
 
 pub(super) struct Create;
 
@@ -25,7 +25,7 @@ impl Tool for Create {
     const ACCESS: Access = Access::WritesFiles;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let name = &input.file_path;
         if name.ends_with('/') {
             return Err(ToolError::Input(format!("{name} names a folder; give a file in it")));

@@ -6,7 +6,7 @@ use troupe_core::text;
 
 use crate::editing::{Transaction, replace};
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, change_files};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
 
 pub(super) struct Edit;
 
@@ -28,7 +28,7 @@ impl Tool for Edit {
     const ACCESS: Access = Access::WritesFiles;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let path = context.workspace.resolve(&input.file_path)?;
         let names = [input.file_path.clone()];
         let paths = vec![path.clone()];

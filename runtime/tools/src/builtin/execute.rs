@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
 use troupe_core::{Autonomy, Event, text};
-use troupe_permissions::{Demand, Verdict};
+use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{Backoff, Permit, WorkKind};
 
@@ -16,7 +16,7 @@ use crate::commands::confinement::{
 };
 use crate::commands::{CommandSpec, OutputSinks, Process, environment};
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 use crate::workspace::Workspace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -66,27 +66,29 @@ impl Tool for Execute {
     const ACCESS: Access = Access::RunsCommands;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Exit>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<Exit>, ToolError> {
         let context = Arc::new(context);
         let command = Command::new(input, &context)?;
-        let request =
-            Demand::Command { text: command.text.clone(), folder: command.folder.clone() };
+        let request = PermissionRequest::Command {
+            text: command.text.clone(),
+            folder: command.folder.clone(),
+        };
         let verdict = permission::require(&context, vec![request.clone()]).await?;
         let mut exit = command.run(&verdict).await?;
 
         // The command could not change anything, so it is safe to run it again with more
         // permissions, if the user agrees.
-        if verdict.is_held_to_reading
+        if verdict.is_forced_read_only
             && context.approver.is_some()
-            && exit.was_denied(verdict.level)
+            && exit.was_denied(verdict.confinement_level)
         {
-            let requests = vec![request, Demand::Level(Autonomy::Medium)];
+            let requests = vec![request, PermissionRequest::Level(Autonomy::Medium)];
             let verdict = permission::require(&context, requests).await?;
             exit = command.run(&verdict).await?;
         }
 
         let summary = exit.status();
-        Ok(Done::new(exit, summary))
+        Ok(ToolOutput::new(exit, summary))
     }
 
     fn render(exit: Exit) -> String {
@@ -110,7 +112,7 @@ impl Exit {
     }
 
     /// A hint for the model if confinement may explain the result of `command`.
-    fn explain_confinement(&self, command: &str, verdict: &Verdict) -> Option<String> {
+    fn explain_confinement(&self, command: &str, verdict: &PermissionVerdict) -> Option<String> {
         let mut words = command.split(|character: char| !character.is_alphanumeric());
         if words.any(|word| word == "lsof" || word == "fuser") {
             let hint = "a command cannot see which files and ports another has open; find a server \
@@ -118,9 +120,9 @@ impl Exit {
             return Some(hint.into());
         }
 
-        let level = verdict.level;
+        let level = verdict.confinement_level;
         let is_denied = self.was_denied(level) || self.output_contains("ermission denied");
-        let failed_read_only = verdict.is_held_to_reading && self.exit_code != 0;
+        let failed_read_only = verdict.is_forced_read_only && self.exit_code != 0;
         if level == Autonomy::ReadOnly && (is_denied || failed_read_only) {
             let hint = "it ran with no writes but in $TMPDIR, no network and no credentials; \
             writing or connecting needs `--auto medium`";
@@ -192,7 +194,7 @@ impl<'a> Command<'a> {
         Ok(Self { context, text: input.command, folder, timeout, is_background, wakes })
     }
 
-    async fn run(&self, verdict: &Verdict) -> Result<Exit, ToolError> {
+    async fn run(&self, verdict: &PermissionVerdict) -> Result<Exit, ToolError> {
         let workspace = &self.context.workspace;
         let sinks = self.sinks();
         let report = Arc::new(SandboxReport::default());
@@ -224,7 +226,8 @@ impl<'a> Command<'a> {
         };
 
         let mut exit = Exit { exit_code, stdout, stderr, note };
-        let was_confined = verdict.level < Autonomy::High && workspace.rights.is_confined();
+        let was_confined =
+            verdict.confinement_level < Autonomy::High && workspace.permissions.is_confined();
         if let Some(explanation) = report.explanation() {
             exit.add_note(explanation);
         } else if was_confined && let Some(hint) = exit.explain_confinement(&self.text, verdict) {
@@ -240,7 +243,9 @@ impl<'a> Command<'a> {
             return OutputSinks::Merged(context.capture.clone());
         }
         let capture = |stream| {
-            context.capture.sibling(SCRIPT_CHARS, context.workspace.files.log(context.call, stream))
+            context
+                .capture
+                .sibling(SCRIPT_CHARS, context.workspace.files.log_path(context.call, stream))
         };
         OutputSinks::Separate { stdout: capture("stdout"), stderr: capture("stderr") }
     }
@@ -336,8 +341,7 @@ impl<'a> Command<'a> {
     }
 
     fn spawn(&self, allowed: &AllowedCommand<'_>, sinks: OutputSinks) -> io::Result<Process> {
-        let Workspace { machine, variables, rights: permissions, orphans, .. } =
-            &*self.context.workspace;
+        let Workspace { machine, variables, permissions, orphans, .. } = &*self.context.workspace;
         let limits = confinement::limits_for(machine, permissions, allowed)?;
         if let Some(confined) = &limits.confined {
             orphans.keep_sandbox(&confined.sandbox, &machine.resources);
@@ -346,7 +350,11 @@ impl<'a> Command<'a> {
         let spec = CommandSpec {
             script: &self.text,
             folder: &self.folder,
-            environment: environment::at_level(machine, permissions, allowed.verdict.level),
+            environment: environment::at_level(
+                machine,
+                permissions,
+                allowed.verdict.confinement_level,
+            ),
             variables,
             limits,
             stdin: None,

@@ -8,13 +8,13 @@ use reqwest::{RequestBuilder, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_config::network::Proxies;
-use troupe_core::{Leave, text};
-use troupe_permissions::Demand;
+use troupe_core::{PermissionDecision, text};
+use troupe_permissions::PermissionRequest;
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{WorkKind, retry_blocking};
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 use crate::web::expected_urls::{ExpectedUrls, links_in};
 use crate::web::html;
 
@@ -40,7 +40,7 @@ impl Tool for FetchUrl {
     const ON_DEMAND: bool = true;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let url = Url::parse(input.url.trim()).map_err(|error| {
             ToolError::Input(format!("`url` must start with https:// or http:// ({error})"))
         })?;
@@ -63,7 +63,7 @@ impl Tool for FetchUrl {
         if is_cut {
             text += &format!("\n[Cut here: only the first {} MiB were fetched.]", MAX_BYTES >> 20);
         }
-        Ok(Done::new(text, summary))
+        Ok(ToolOutput::new(text, summary))
     }
 }
 
@@ -108,7 +108,7 @@ async fn fetch(
 
 async fn send(request: RequestBuilder, url: &Url, proxies: &Proxies) -> Result<Fetched, ToolError> {
     let mut response = request.send().await.map_err(|error| {
-        match proxies.obstacle(url, &error).filter(|_| error.is_connect()) {
+        match proxies.diagnose(url, &error).filter(|_| error.is_connect()) {
             Some(obstacle) => {
                 ToolError::Failed(format!("{url} could not be fetched: {}.", obstacle.message))
             }
@@ -149,11 +149,12 @@ async fn permitted_request(
     else {
         return Err(ToolError::Failed(format!("{url} is not an http:// or https:// URL.")));
     };
-    let is_proxied = proxies.route(url).map_err(|error| failed(url, &error))?.is_some();
+    let is_proxied = proxies.proxy_for(url).map_err(|error| failed(url, &error))?.is_some();
     let target = Target { url, host, port, is_proxied };
     let addresses = authorize(&target, expected, context).await?;
 
-    let mut builder = (context.workspace.machine.web)().map_err(ToolError::Failed)?;
+    let mut builder =
+        (context.workspace.machine.http_client_builder)().map_err(ToolError::Failed)?;
     if !is_proxied {
         builder = builder.no_proxy().resolve_to_addrs(host, &addresses);
     }
@@ -179,21 +180,21 @@ async fn authorize(
     context: &Context,
 ) -> Result<Vec<SocketAddr>, ToolError> {
     let &Target { url, host, port, is_proxied } = target;
-    let fetch_from = |addresses: &[SocketAddr]| Demand::Fetch {
+    let fetch_from = |addresses: &[SocketAddr]| PermissionRequest::Fetch {
         host: host.into(),
         port,
         addresses: addresses.iter().map(SocketAddr::ip).collect(),
     };
-    let unlisted = Demand::FetchUnlisted { host: host.into(), port };
+    let unlisted = PermissionRequest::FetchUnlisted { host: host.into(), port };
     let unlisted = unless_expected(unlisted, url, expected, context).await?;
 
     // A DNS lookup is itself a message to the name's server, so it waits for any approval.
     let mut by_name = Vec::from_iter(unlisted.clone());
     by_name.push(fetch_from(&[]));
     let is_local_lookup = url.domain().is_none_or(|name| name == "localhost");
-    let checks_name_first = match permission::check(context, &by_name).leave {
-        Leave::Allow => false,
-        Leave::Ask => !is_local_lookup,
+    let checks_name_first = match permission::check(context, &by_name).decision {
+        PermissionDecision::Allow => false,
+        PermissionDecision::Ask => !is_local_lookup,
         _ => true,
     };
     if checks_name_first {
@@ -208,10 +209,10 @@ async fn authorize(
     };
     let mut by_address = vec![fetch_from(&addresses)];
     if is_proxied && !is_verdict_valid_through_proxy(url, &addresses) {
-        by_address.push(Demand::FetchUnseen { host: host.into(), port });
+        by_address.push(PermissionRequest::FetchViaProxy { host: host.into(), port });
     }
 
-    let reason_for = |requests: &[Demand]| permission::check(context, requests).reason;
+    let reason_for = |requests: &[PermissionRequest]| permission::check(context, requests).reason;
     if !checks_name_first {
         by_address.extend(unlisted);
         permission::require(context, by_address).await?;
@@ -224,13 +225,15 @@ async fn authorize(
 
 /// Returns the permission request `unlisted`, or `None` if `url` may be fetched without approval.
 async fn unless_expected(
-    unlisted: Demand,
+    unlisted: PermissionRequest,
     url: &Url,
     expected: &Arc<ExpectedUrls>,
     context: &Context,
-) -> Result<Option<Demand>, ToolError> {
+) -> Result<Option<PermissionRequest>, ToolError> {
     // The journals need not be read where any URL is allowed.
-    if permission::check(context, std::slice::from_ref(&unlisted)).leave == Leave::Allow {
+    if permission::check(context, std::slice::from_ref(&unlisted)).decision
+        == PermissionDecision::Allow
+    {
         return Ok(Some(unlisted));
     }
 

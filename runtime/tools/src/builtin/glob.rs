@@ -13,7 +13,7 @@ use crate::search::walk::skipped::{
 use crate::search::walk::{
     Filter, FoundFile, Query, Visitor, {self},
 };
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 const MAX_PATHS: usize = 500_000;
 
@@ -45,7 +45,11 @@ impl Tool for Glob {
     const ACCESS: Access = Access::Reads;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<String>>, ToolError> {
+    async fn run(
+        &self,
+        input: Input,
+        context: Context,
+    ) -> Result<ToolOutput<Vec<String>>, ToolError> {
         permission::require_read(&context, input.folder.as_deref()).await?;
         let start = walk::resolve_start(input.folder.as_deref(), &context).await?;
         if start.is_file() {
@@ -64,7 +68,7 @@ impl Tool for Glob {
         let paths = context.run_blocking(WorkKind::Search, move |_| names.take_sorted()).await?;
         let note = skipped::note(&walked.skipped.lines(!paths.is_empty()));
         let summary = text::count(paths.len(), "file");
-        Ok(Done { note, ..Done::new(paths, summary) })
+        Ok(ToolOutput { note, ..ToolOutput::new(paths, summary) })
     }
 
     fn render(paths: Vec<String>) -> String {

@@ -24,7 +24,7 @@ use crate::search::walk::{
     Filter, FoundFile, Query, Visitor, {self},
 };
 use crate::secrets::{Rescan, is_dotenv_file};
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 /// The default limit on matches when the model calls the tool directly.
 const DIRECT_LIMIT: usize = 200;
@@ -86,7 +86,7 @@ impl Tool for Grep {
     const ACCESS: Access = Access::Reads;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Found>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<Found>, ToolError> {
         permission::require_read(&context, input.path.as_deref()).await?;
         let workspace = context.workspace.clone();
         let found = search(input, context).await?;
@@ -98,7 +98,7 @@ impl Tool for Grep {
 
         let more = if found.truncated { " and more" } else { "" };
         let summary = text::count(found.matches.len(), "match") + more;
-        Ok(Done { note: skipped::note(&found.skipped), ..Done::new(found, summary) })
+        Ok(ToolOutput { note: skipped::note(&found.skipped), ..ToolOutput::new(found, summary) })
     }
 
     fn render(found: Found) -> String {

@@ -6,7 +6,7 @@ use troupe_core::text;
 use troupe_process::resources::WorkKind;
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 pub(super) struct Ls;
 
@@ -40,7 +40,11 @@ impl Tool for Ls {
     const ACCESS: Access = Access::Reads;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Vec<Entry>>, ToolError> {
+    async fn run(
+        &self,
+        input: Input,
+        context: Context,
+    ) -> Result<ToolOutput<Vec<Entry>>, ToolError> {
         permission::require_read(&context, input.directory_path.as_deref()).await?;
         let name = input.directory_path.unwrap_or_else(|| ".".into());
         let folder = context.workspace.absolute(&name);
@@ -48,7 +52,7 @@ impl Tool for Ls {
         let read_folder = move |_: &Context| list(&folder).map_err(ToolError::at(&name));
         let entries = context.run_blocking(WorkKind::FileTool, read_folder).await?;
         let summary = text::count(entries.len(), "item");
-        Ok(Done::new(entries, summary))
+        Ok(ToolOutput::new(entries, summary))
     }
 
     fn render(entries: Vec<Entry>) -> String {

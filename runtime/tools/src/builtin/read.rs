@@ -13,9 +13,9 @@ use troupe_process::resources::{WorkKind, retry_blocking};
 use crate::editing::{MAX_FILE_BYTES, read_whole, regular_file};
 use crate::error::ToolError;
 use crate::images::{
-    Picture, {self},
+    PreparedImage, {self},
 };
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 /// How much of one line the model is shown. A Script gets the whole line.
 const LINE_CHARS: usize = 2000;
@@ -54,7 +54,7 @@ impl Tool for Read {
     const ACCESS: Access = Access::Reads;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<Content>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<Content>, ToolError> {
         permission::require_read(&context, Some(&input.file_path)).await?;
         let work =
             move |context: &Context| retry_blocking(&context.cancel, || read(&input, context));
@@ -70,7 +70,7 @@ impl Tool for Read {
     }
 }
 
-fn read(input: &Input, context: &Context) -> Result<Done<Content>, ToolError> {
+fn read(input: &Input, context: &Context) -> Result<ToolOutput<Content>, ToolError> {
     let name = &input.file_path;
     let path = context.workspace.resolve(name)?;
     if regular_file(&path, name)?.len() > MAX_FILE_BYTES as u64 {
@@ -82,7 +82,7 @@ fn read(input: &Input, context: &Context) -> Result<Done<Content>, ToolError> {
         return read_image(bytes, format, name, context);
     }
     let seen = vec![FileVersion { path, digest: Digest::of(&bytes) }];
-    Ok(Done { seen, ..read_text(bytes.as_slice(), input, context)? })
+    Ok(ToolOutput { seen, ..read_text(bytes.as_slice(), input, context)? })
 }
 
 fn read_image(
@@ -90,19 +90,22 @@ fn read_image(
     format: image::ImageFormat,
     name: &str,
     context: &Context,
-) -> Result<Done<Content>, ToolError> {
-    let picture = Picture::decode(bytes, format, name)?;
-    let image = picture.keep(&context.workspace.files).map_err(ToolError::at(name))?;
+) -> Result<ToolOutput<Content>, ToolError> {
+    let picture = PreparedImage::decode(bytes, format, name)?;
+    let image = picture.store(&context.workspace.files).map_err(ToolError::at(name))?;
     let (width, height) = picture.size;
     let summary = format!("image, {width}×{height}");
-    Ok(Done { images: vec![image.clone()], ..Done::new(Content::Image(image), summary) })
+    Ok(ToolOutput {
+        images: vec![image.clone()],
+        ..ToolOutput::new(Content::Image(image), summary)
+    })
 }
 
 fn read_text(
     bytes: impl io::Read,
     input: &Input,
     context: &Context,
-) -> Result<Done<Content>, ToolError> {
+) -> Result<ToolOutput<Content>, ToolError> {
     let name = &input.file_path;
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
     let mut reader = BufReader::new(decoded);
@@ -170,7 +173,7 @@ fn read_text(
             )));
         }
     }
-    Ok(Done::new(Content::Text(page), text::count(line_count, "line")))
+    Ok(ToolOutput::new(Content::Text(page), text::count(line_count, "line")))
 }
 
 /// Advances `reader` to the line numbered `first`, or fails if the file is shorter.

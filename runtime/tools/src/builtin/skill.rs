@@ -2,11 +2,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use troupe_context::skills::SKILL;
 use troupe_core::text;
-use troupe_permissions::Demand;
+use troupe_permissions::PermissionRequest;
 use troupe_process::resources::WorkKind;
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool, permission};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 pub(super) struct Skill;
 
@@ -31,13 +31,13 @@ impl Tool for Skill {
         &self,
         Input { name }: Input,
         context: Context,
-    ) -> Result<Done<String>, ToolError> {
+    ) -> Result<ToolOutput<String>, ToolError> {
         let skill = context.workspace.skills.find(&name).map_err(ToolError::Failed)?.clone();
-        permission::require(&context, vec![Demand::Read(skill.path.clone())]).await?;
+        permission::require(&context, vec![PermissionRequest::Read(skill.path.clone())]).await?;
 
         let read = move |_: &Context| skill.read(None).map_err(ToolError::Failed);
         let instructions = context.run_blocking(WorkKind::FileTool, read).await?;
         let summary = text::count(instructions.lines().count(), "line");
-        Ok(Done::new(instructions, summary))
+        Ok(ToolOutput::new(instructions, summary))
     }
 }

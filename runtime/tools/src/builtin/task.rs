@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use troupe_core::limits::Budget;
 use troupe_core::{Autonomy, Digest, EXPLORER, Outcome, Schema, StopReason, text};
-use troupe_permissions::Demand;
+use troupe_permissions::PermissionRequest;
 
 use crate::error::ToolError;
 use crate::schema;
-use crate::toolbox::delegate::{Assigned, Errand, Report, TASK};
-use crate::toolbox::{Access, Context, Done, Tool, permission, plain_text};
+use crate::toolbox::delegate::{SubAgentReport, TASK, TaskAssignment, TaskRequest};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, permission, plain_text};
 
 const LISTED_FILES: usize = 50;
 
@@ -87,15 +87,19 @@ impl Tool for Task {
     const ACCESS: Access = Access::Delegates;
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<TaskResult>, ToolError> {
+    async fn run(
+        &self,
+        input: Input,
+        context: Context,
+    ) -> Result<ToolOutput<TaskResult>, ToolError> {
         let is_background = input.background == Some(true);
         let request = input.into_request()?;
         let level = if request.worktree { Autonomy::Low } else { Autonomy::ReadOnly };
-        permission::require(&context, vec![Demand::Level(level)]).await?;
+        permission::require(&context, vec![PermissionRequest::Level(level)]).await?;
 
-        let may_write =
-            context.workspace.rights.auto() > Autonomy::ReadOnly || context.approver.is_some();
-        if may_write && !request.worktree && request.kind.as_deref() != Some(EXPLORER) {
+        let may_write = context.workspace.permissions.autonomy() > Autonomy::ReadOnly
+            || context.approver.is_some();
+        if may_write && !request.worktree && request.agent_type.as_deref() != Some(EXPLORER) {
             context.before_change(false).await?;
         }
 
@@ -105,7 +109,7 @@ impl Tool for Task {
             .ok_or(ToolError::failed("Sub-agents are not available here."))?;
         let has_schema = request.schema.is_some();
         match delegate.assign(request, context.cancel.clone()).await? {
-            Assigned::Steered(agent) => {
+            TaskAssignment::Steered(agent) => {
                 let result = "It was still running, and has been told. Its answer goes to the \
                               call that started it.";
                 let answer = TaskResult {
@@ -114,9 +118,9 @@ impl Tool for Task {
                     steered: true,
                     ..TaskResult::default()
                 };
-                Ok(Done::new(answer, format!("steered {agent}")))
+                Ok(ToolOutput::new(answer, format!("steered {agent}")))
             }
-            Assigned::Working(work) => {
+            TaskAssignment::Working(work) => {
                 if is_background {
                     context.detach(true, false);
                 }
@@ -131,7 +135,7 @@ impl Tool for Task {
 }
 
 impl Input {
-    fn into_request(self) -> Result<Errand, ToolError> {
+    fn into_request(self) -> Result<TaskRequest, ToolError> {
         if self.prompt.trim().is_empty() {
             return Err(ToolError::Input("`prompt` is empty".into()));
         }
@@ -153,9 +157,9 @@ impl Input {
             _ => None,
         };
 
-        Ok(Errand {
+        Ok(TaskRequest {
             prompt: self.prompt,
-            kind: non_empty(self.subagent_type),
+            agent_type: non_empty(self.subagent_type),
             model,
             schema,
             budget,
@@ -197,12 +201,19 @@ fn invalid_field<E: std::fmt::Display>(field: &str) -> impl Fn(E) -> ToolError {
 
 /// Turns the report of a sub-agent's run into the call's result.
 fn report_to_result(
-    report: Report,
+    report: SubAgentReport,
     has_schema: bool,
     context: &Context,
-) -> Result<Done<TaskResult>, ToolError> {
-    let Report { agent, outcome, answer: final_message, structured, files_changed, kept, tally } =
-        report;
+) -> Result<ToolOutput<TaskResult>, ToolError> {
+    let SubAgentReport {
+        agent,
+        outcome,
+        answer: final_message,
+        structured,
+        files_changed,
+        worktree_result: kept,
+        spend: tally,
+    } = report;
     let mut answer = TaskResult { session_id: agent.to_string(), ..TaskResult::default() };
     if let Some(kept) = kept {
         answer.worktree = kept.folder().map(|folder| folder.to_string_lossy().into());
@@ -250,7 +261,7 @@ fn report_to_result(
     let repeat_key = Some(Digest::of(format!("{} {state}", answer.result)));
     // Changes on a branch have not touched the caller's files.
     let files = if answer.branch.is_some() { Vec::new() } else { files_changed };
-    Ok(Done { files, repeat_key, ..Done::new(answer, summary) })
+    Ok(ToolOutput { files, repeat_key, ..ToolOutput::new(answer, summary) })
 }
 
 impl TaskResult {

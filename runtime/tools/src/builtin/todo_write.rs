@@ -3,7 +3,7 @@ use serde::Deserialize;
 use troupe_core::{Event, Todo, TodoStatus, text};
 
 use crate::error::ToolError;
-use crate::toolbox::{Access, Context, Done, Tool};
+use crate::toolbox::{Access, Context, Tool, ToolOutput};
 
 const MAX_TODOS: usize = 100;
 const MAX_CHARS: usize = 1000;
@@ -34,7 +34,7 @@ impl Tool for TodoWrite {
         &self,
         Input { todos }: Input,
         context: Context,
-    ) -> Result<Done<String>, ToolError> {
+    ) -> Result<ToolOutput<String>, ToolError> {
         let too_long = |item: &Item| text::head(&item.content, MAX_CHARS) != item.content;
         if todos.len() > MAX_TODOS || todos.iter().any(too_long) {
             let limits =
@@ -49,6 +49,6 @@ impl Tool for TodoWrite {
             .record(Event::Todos { todos: todos.collect() })
             .await
             .or(Err(ToolError::Cancelled))?;
-        Ok(Done::new(summary.clone(), summary))
+        Ok(ToolOutput::new(summary.clone(), summary))
     }
 }

@@ -3,15 +3,15 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use troupe_core::{Event, Leave, TOOL_SEARCH, ToolSpec, text};
+use troupe_core::{Event, PermissionDecision, TOOL_SEARCH, ToolSpec, text};
 
 use crate::error::ToolError;
 use crate::mcp::server::{
-    Listing, Offer, Server, {self},
+    McpListing, McpToolList, Server, {self},
 };
 use crate::schema::typescript::{field_notes, member, type_of};
 use crate::search::ranking;
-use crate::toolbox::{Access, Context, Done, Tool, Toolbox};
+use crate::toolbox::{Access, Context, Tool, ToolOutput, Toolbox};
 
 /// How many tools a search by keywords declares.
 const MAX_KEYWORD_RESULTS: usize = 8;
@@ -35,7 +35,7 @@ impl Tool for ToolSearch {
     const DESCRIPTION: &'static str = include_str!("tool_search.md");
     const ACCESS: Access = Access::Reads;
 
-    async fn run(&self, input: Input, context: Context) -> Result<Done<String>, ToolError> {
+    async fn run(&self, input: Input, context: Context) -> Result<ToolOutput<String>, ToolError> {
         let query = text::head(&input.query, QUERY_CHARS).trim();
         let names = split_names(query);
         let building = SearchIndex::build(&names, &context);
@@ -67,7 +67,7 @@ impl Tool for ToolSearch {
             let tools = declared.iter().map(|candidate| candidate.spec.clone()).collect();
             context.record(Event::ToolsFound { tools }).await.or(Err(ToolError::Cancelled))?;
         }
-        Ok(Done::new(answer.trim_end().into(), text::count(declared.len(), "tool")))
+        Ok(ToolOutput::new(answer.trim_end().into(), text::count(declared.len(), "tool")))
     }
 }
 
@@ -97,7 +97,7 @@ fn list_names(heading: &str, candidates: &[&Candidate], context: &Context) -> St
 struct SearchIndex {
     candidates: Vec<Candidate>,
     /// The available MCP servers, by name.
-    servers: Vec<(String, Arc<Offer>)>,
+    servers: Vec<(String, Arc<McpToolList>)>,
     /// A message for each server that is not available.
     unavailable: Vec<String>,
 }
@@ -111,7 +111,7 @@ impl SearchIndex {
             index.candidates.push(Candidate { spec, mcp_name: None, value_type });
         }
 
-        let servers = Vec::from_iter(context.toolbox.servers(&context.workspace));
+        let servers = Vec::from_iter(context.toolbox.mcp_servers(&context.workspace));
         let is_named =
             |server: &dyn Server| names.iter().any(|name| names_server(name, server.name()));
         let is_targeted = servers.iter().any(|server| is_named(*server)) || index.has_all(names);
@@ -119,21 +119,21 @@ impl SearchIndex {
             if is_targeted && !is_named(server) {
                 server.listing()
             } else {
-                Some(server.listed().await)
+                Some(server.wait_for_listing().await)
             }
         });
         for (server, listing) in servers.iter().zip(join_all(listings).await) {
             index.add_server(server.name(), listing, &context.toolbox);
         }
 
-        let checker = context.workspace.rights.checker();
-        index
-            .candidates
-            .retain(|candidate| checker.decide(&candidate.spec.name, &[]).leave != Leave::Deny);
+        let checker = context.workspace.permissions.checker();
+        index.candidates.retain(|candidate| {
+            checker.decide(&candidate.spec.name, &[]).decision != PermissionDecision::Deny
+        });
         index
     }
 
-    fn add_server(&mut self, server: &str, listing: Option<Listing>, toolbox: &Toolbox) {
+    fn add_server(&mut self, server: &str, listing: Option<McpListing>, toolbox: &Toolbox) {
         let tool_list = match listing.unwrap_or_else(|| Err("it is still starting.".into())) {
             Ok(tool_list) => tool_list,
             Err(why) => {
@@ -252,7 +252,7 @@ impl Candidate {
 
         if context.returns_to_script() {
             format!("{comments}{signature}:Promise<{}>\n", self.value_type)
-        } else if context.toolbox.declares_late {
+        } else if context.toolbox.declares_found_tools {
             // The provider's API carries the description.
             format!("{signature}\n")
         } else {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use troupe_core::ProjectSnapshot;
 use troupe_git::GitError;
-use troupe_git::folders::{changed_at, has_real_folder};
+use troupe_git::folders::{changed_at, has_no_symlink_ancestor};
 use troupe_git::snapshot::SnapshotSource;
 
 use crate::machine::RecentWrites;
@@ -135,7 +135,7 @@ fn lag(time: SystemTime) -> Duration {
 
 /// The metadata of `path`, unless a folder above it is a link and so leads to another file.
 fn real_metadata(path: &Path) -> Option<std::fs::Metadata> {
-    path.symlink_metadata().ok().filter(|_| has_real_folder(path))
+    path.symlink_metadata().ok().filter(|_| has_no_symlink_ancestor(path))
 }
 
 /// The journal is JSON, so it can hold only UTF-8 paths.

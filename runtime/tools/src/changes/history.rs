@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::{Digest, Event, FilePlan, ProjectSnapshot, Record, Snapshot};
+use troupe_core::{Digest, Event, FileBlob, FilePlan, ProjectSnapshot, Record};
 use troupe_git::Git;
 use troupe_git::snapshot::{
     FileContent, PatchedFile, SnapshotStore, StoredFile, StoredKind, render_patch,
@@ -30,7 +30,7 @@ pub struct FileHistory {
 #[derive(Default)]
 pub(crate) struct FileVersions {
     /// The file's version before and after each change.
-    pub(crate) steps: Vec<[Option<Snapshot>; 2]>,
+    pub(crate) steps: Vec<[Option<FileBlob>; 2]>,
     /// How many steps came before the latest snapshot.
     steps_before_snapshot: usize,
     /// The contents that came from snapshots, for which the session has no blob.
@@ -40,7 +40,7 @@ pub(crate) struct FileVersions {
 impl FileVersions {
     pub(crate) fn content(
         &self,
-        version: Snapshot,
+        version: FileBlob,
         files: &SessionFiles,
     ) -> std::io::Result<Vec<u8>> {
         match self.contents.iter().find(|(digest, _)| *digest == version.blob) {
@@ -53,7 +53,7 @@ impl FileVersions {
 impl FileHistory {
     /// Builds the history of `records`. `relocate` gives the current path of a file that was in a
     /// worktree.
-    pub async fn of(
+    pub async fn from_records(
         git: &Git,
         records: &[Record],
         relocate: &(dyn Fn(&Path) -> PathBuf + Sync),
@@ -95,7 +95,7 @@ impl FileHistory {
     }
 
     /// Whether `record` is needed to build a history.
-    pub fn needs(record: &Record) -> bool {
+    pub fn needs_record(record: &Record) -> bool {
         match &record.event {
             Event::ToolResult { output, .. } => output.is_error && !output.changed,
             event => matches!(event, Event::FilesPlanned { .. } | Event::SnapshotTaken(_)),
@@ -121,14 +121,14 @@ impl FileHistory {
         after: &ProjectSnapshot,
         relocate: &(dyn Fn(&Path) -> PathBuf + Sync),
     ) -> Result<(), troupe_git::GitError> {
-        let store = SnapshotStore::named(git, &after.store)?;
+        let store = SnapshotStore::open(git, &after.store)?;
         let own_paths: HashSet<_> =
             after.changed.iter().map(|path| path.to_string_lossy()).collect();
         let mut changes = store.changes(&before.tree, &after.tree).await?;
         changes.retain(|path, _| own_paths.contains(&path.to_string_lossy()));
         let stored_files =
             changes.values().flat_map(|change| [&change.before, &change.after]).flatten();
-        let contents = store.read(stored_files.map(|file| &*file.id).collect()).await?;
+        let contents = store.read_blobs(stored_files.map(|file| &*file.id).collect()).await?;
 
         for (path, change) in &changes {
             let was_ignored = after.formerly_ignored.contains(path);
@@ -144,7 +144,7 @@ impl FileHistory {
                 let blob = Digest::of(content);
                 versions.contents.push((blob, content.clone()));
                 match kind {
-                    StoredKind::Copied(mode) => Some(Snapshot { blob, mode: Some(*mode) }),
+                    StoredKind::Copied(mode) => Some(FileBlob { blob, mode: Some(*mode) }),
                     StoredKind::Uncopied => {
                         self.uncopied.insert(path.clone());
                         None
@@ -180,7 +180,7 @@ impl FileHistory {
                 continue;
             };
 
-            let load = |version: &Option<Snapshot>| -> Result<Option<FileContent>, ToolError> {
+            let load = |version: &Option<FileBlob>| -> Result<Option<FileContent>, ToolError> {
                 let Some(version) = *version else { return Ok(None) };
                 let content = versions
                     .content(version, files)

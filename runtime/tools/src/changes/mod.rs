@@ -12,4 +12,4 @@ mod tracker;
 pub use history::FileHistory;
 pub(crate) use history::FileVersions;
 pub(crate) use tracker::{ChangePeriod, TrackedProject, may_discard_work};
-pub use tracker::{ChangeTracker, EventRecorder, close_after_crash};
+pub use tracker::{ChangeTracker, EventRecorder, snapshot_unfinished_run};

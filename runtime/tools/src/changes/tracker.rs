@@ -10,12 +10,12 @@ use troupe_core::{Event, ProjectSnapshot, State};
 use troupe_git::snapshot::{FinishedScan, SnapshotCoverage, SnapshotSource};
 use troupe_git::{Git, GitError};
 use troupe_journal::SessionFiles;
-use troupe_permissions::Places;
+use troupe_permissions::SessionPaths;
 
 use super::attribution::{OwnChanges, SessionActivity};
 use super::heartbeat::Heartbeat;
 use crate::lock;
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 
 /// A command that has one of these words may overwrite or remove files wholesale.
 const DISCARDING_WORDS: [&str; 14] = [
@@ -49,8 +49,8 @@ pub struct ChangeTracker {
 /// The project that a tracker takes snapshots of.
 #[derive(Clone, Copy)]
 pub(crate) struct TrackedProject<'a> {
-    pub(crate) machine: &'a Machine,
-    pub(crate) places: &'a Places,
+    pub(crate) machine: &'a HostEnv,
+    pub(crate) places: &'a SessionPaths,
 }
 
 impl TrackedProject<'_> {
@@ -275,7 +275,7 @@ impl ChangeTracker {
         let source = open_source(project, &mut *self.source.write().await).await;
         let is_due = lock(&self.run).due_since.is_some();
         if is_due && let Ok(source) = source {
-            let _ = source.take(self.max_bytes, SnapshotCoverage::Usual).await;
+            let _ = source.take_snapshot(self.max_bytes, SnapshotCoverage::NotIgnored).await;
         }
     }
 
@@ -358,9 +358,9 @@ impl ChangeTracker {
 
         let coverage = match reason {
             SnapshotReason::BeforeDiscarding => SnapshotCoverage::BeforeDiscarding,
-            _ => SnapshotCoverage::Usual,
+            _ => SnapshotCoverage::NotIgnored,
         };
-        source.take(self.max_bytes, coverage).await
+        source.take_snapshot(self.max_bytes, coverage).await
     }
 }
 
@@ -373,7 +373,8 @@ async fn open_source(
         return Ok(source.clone());
     }
     let TrackedProject { machine, places } = project;
-    let source = SnapshotSource::of(&machine.git, places.project(), places.main_checkout()).await?;
+    let source =
+        SnapshotSource::for_project(&machine.git, places.project(), places.main_checkout()).await?;
     Ok(cached.insert(source.into()).clone())
 }
 
@@ -418,7 +419,7 @@ fn open_snapshot(
 }
 
 /// Takes the missing last snapshot of a run that has crashed or is still active.
-pub async fn close_after_crash(
+pub async fn snapshot_unfinished_run(
     git: &Git,
     session: &SessionFiles,
     state: &State,
@@ -430,8 +431,8 @@ pub async fn close_after_crash(
         return Ok(None);
     };
 
-    let source = SnapshotSource::like(git, &latest)?;
-    let tree = source.take(max_bytes, SnapshotCoverage::Usual).await?.tree;
+    let source = SnapshotSource::for_snapshot(git, &latest)?;
+    let tree = source.take_snapshot(max_bytes, SnapshotCoverage::NotIgnored).await?.tree;
     let activity = SessionActivity { since: period.start, periods: &[period], writes: None };
     snapshot_after(&source, Some(&latest), tree, &activity, true).await.map(Some)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use troupe_core::text::Clip;
+use troupe_core::text::ClipBuffer;
 use troupe_process::resources::is_shortage;
 
 use crate::lock;
@@ -19,14 +19,14 @@ const MAX_UNWRITTEN_BYTES: usize = 8 << 20;
 
 /// A bounded buffer of output. Clones share the buffer.
 #[derive(Clone)]
-pub struct Capture {
+pub struct OutputCapture {
     state: Arc<Mutex<CaptureState>>,
     /// The bytes pushed to this capture and its siblings.
     byte_count: Arc<AtomicU64>,
 }
 
 struct CaptureState {
-    clip: Clip,
+    clip: ClipBuffer,
     max_chars: usize,
     path: PathBuf,
     log: Log,
@@ -50,11 +50,11 @@ struct LogFile {
     unwritten: Vec<u8>,
 }
 
-impl Capture {
+impl OutputCapture {
     /// Keeps up to `max_chars` characters in memory, and starts the file `log` once there are more.
     pub fn new(max_chars: usize, log: PathBuf) -> Self {
         let state = CaptureState {
-            clip: Clip::new(max_chars),
+            clip: ClipBuffer::new(max_chars),
             max_chars,
             path: log,
             log: Log::NotStarted,
@@ -73,7 +73,7 @@ impl Capture {
     pub fn push(&self, bytes: &[u8]) {
         self.byte_count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         let mut state = lock(&self.state);
-        let overflows = state.clip.held().len() + bytes.len() > state.max_chars;
+        let overflows = state.clip.head_bytes().len() + bytes.len() > state.max_chars;
         if overflows || !matches!(state.log, Log::NotStarted) {
             state.write(bytes);
         }
@@ -84,18 +84,18 @@ impl Capture {
     }
 
     /// Sends the first `bytes` only to the log, because a replay prints them again.
-    pub fn skip(&self, bytes: u64) {
+    pub fn skip_replayed(&self, bytes: u64) {
         lock(&self.state).already_seen = bytes;
     }
 
     /// How many bytes this capture and its siblings have received.
-    pub fn traffic(&self) -> u64 {
+    pub fn total_bytes(&self) -> u64 {
         self.byte_count.load(Ordering::Relaxed)
     }
 
     /// The last `max_chars` characters of the output that has not been taken.
     pub fn peek(&self, max_chars: usize) -> String {
-        lock(&self.state).clip.peek(max_chars)
+        lock(&self.state).clip.last_chars(max_chars)
     }
 
     /// Appends `text` to the log only, creating the file if necessary.
@@ -110,11 +110,11 @@ impl Capture {
 
     /// Takes the output since the last call. If some had to be cut, the text names the log file.
     pub fn take(&self) -> String {
-        self.take_up_to().0
+        self.take_with_offset().0
     }
 
     /// Like [`Capture::take`], and also returns how many bytes have been taken in total.
-    pub fn take_up_to(&self) -> (String, u64) {
+    pub fn take_with_offset(&self) -> (String, u64) {
         let mut state = lock(&self.state);
         if matches!(&state.log, Log::Started(file) if !file.unwritten.is_empty()) {
             state.write(&[]);
@@ -133,7 +133,8 @@ impl Capture {
 impl CaptureState {
     fn write(&mut self, bytes: &[u8]) {
         if matches!(self.log, Log::NotStarted) {
-            self.log = Log::Started(LogFile { written: 0, unwritten: self.clip.held().to_vec() });
+            self.log =
+                Log::Started(LogFile { written: 0, unwritten: self.clip.head_bytes().to_vec() });
         }
         let Log::Started(file) = &mut self.log else { return };
 

@@ -10,27 +10,27 @@ use troupe_process::resources::{WorkKind, retry};
 use super::confinement::{
     AllowedCommand, SandboxReport, {self},
 };
-use super::{Capture, CommandSpec, OutputSinks, Process, environment};
-use crate::machine::Machine;
-use crate::permissions::Rights;
+use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
+use crate::machine::HostEnv;
+use crate::permissions::SessionPermissions;
 use crate::secrets::Rescan;
 
 /// How much of the output is kept in memory, and may be shown to a model.
 const OUTPUT_CHARS: usize = 8000;
 
 /// The settings for running a command that the user wrote.
-pub struct Check<'a> {
+pub struct UserCommand<'a> {
     /// The machine to run the command on.
-    pub machine: &'a Machine,
+    pub machine: &'a HostEnv,
     /// The permissions of the session whose work the command prepares or verifies. The command is
     /// confined as that session would be at `medium`.
-    pub rights: &'a Rights,
+    pub permissions: &'a SessionPermissions,
     /// Variables to add to the machine's environment.
     pub variables: &'a [(String, String)],
     /// The command's timeout.
-    pub time: Duration,
+    pub timeout: Duration,
     /// The name of the setting that gives the timeout, for error messages.
-    pub limit: &'a str,
+    pub timeout_setting: &'a str,
     /// The file for the command's full output.
     pub log: PathBuf,
 }
@@ -46,12 +46,12 @@ pub struct CheckFailed {
 
 impl CheckFailed {
     /// Whether the command started at all.
-    pub fn began(&self) -> bool {
+    pub fn has_started(&self) -> bool {
         self.has_started
     }
 }
 
-impl Check<'_> {
+impl UserCommand<'_> {
     /// Runs `command` in `folder`. Every process that the command started is killed when the
     /// command ends, or when the future is dropped.
     pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
@@ -59,7 +59,7 @@ impl Check<'_> {
         let _slot = self.machine.command_slots.acquire().await;
         let _permit = self.machine.resources.acquire(WorkKind::Command).await;
 
-        let capture = Capture::new(OUTPUT_CHARS, self.log.clone());
+        let capture = OutputCapture::new(OUTPUT_CHARS, self.log.clone());
         let report = Arc::new(SandboxReport::default());
         let spawned = retry(|| self.spawn(command, folder, &capture, &report)).await;
         let has_started = spawned.is_ok();
@@ -83,26 +83,36 @@ impl Check<'_> {
     }
 
     async fn update_masks(&self) {
-        let scan = self.machine.secret_finder.scan_of(self.rights.places.project());
+        let scan = self.machine.secret_finder.scan_of(self.permissions.paths.project());
         let updater = self.machine.mask_updater();
-        Box::pin(updater.update(&scan, &self.rights.guard.folder, Vec::new(), Rescan::Always))
-            .await;
+        Box::pin(updater.update(
+            &scan,
+            &self.permissions.policy.folder,
+            Vec::new(),
+            Rescan::Always,
+        ))
+        .await;
     }
 
     fn spawn(
         &self,
         command: &str,
         folder: &Path,
-        capture: &Capture,
+        capture: &OutputCapture,
         report: &Arc<SandboxReport>,
     ) -> io::Result<Process> {
-        let verdict = self.rights.vet_check(command, folder).map_err(io::Error::other)?;
+        let verdict =
+            self.permissions.check_task_command(command, folder).map_err(io::Error::other)?;
         let allowed = AllowedCommand { text: command, verdict: &verdict, report, call: None };
         let spec = CommandSpec {
             script: command,
             folder,
-            limits: confinement::limits_for(self.machine, self.rights, &allowed)?,
-            environment: environment::at_level(self.machine, self.rights, verdict.level),
+            limits: confinement::limits_for(self.machine, self.permissions, &allowed)?,
+            environment: environment::at_level(
+                self.machine,
+                self.permissions,
+                verdict.confinement_level,
+            ),
             variables: self.variables,
             stdin: None,
         };
@@ -110,13 +120,15 @@ impl Check<'_> {
     }
 
     async fn wait_for_success(&self, process: Process) -> Result<(), String> {
-        match process.wait_with_timeout(self.time).await {
+        match process.wait_with_timeout(self.timeout).await {
             Some(Ok(0)) => Ok(()),
             Some(Ok(code)) => Err(format!("exited with {code}")),
             Some(Err(error)) => Err(format!("was lost ({error})")),
-            None => {
-                Err(format!("took over {} ({})", humantime::format_duration(self.time), self.limit))
-            }
+            None => Err(format!(
+                "took over {} ({})",
+                humantime::format_duration(self.timeout),
+                self.timeout_setting
+            )),
         }
     }
 }

@@ -6,8 +6,8 @@ use std::ffi::OsStr;
 use troupe_core::{Autonomy, text};
 use wildmatch::WildMatch;
 
-use crate::machine::Machine;
-use crate::permissions::Rights;
+use crate::machine::HostEnv;
+use crate::permissions::SessionPermissions;
 
 /// How many withheld variables the model is told by name.
 const MAX_NAMES: usize = 40;
@@ -19,12 +19,12 @@ pub(crate) type CommandEnvironment<'a> = HashMap<&'a OsStr, &'a OsStr>;
 /// The machine's environment, secrets included. Paths into the user's checkout are mapped into the
 /// session's worktree, if the session has one.
 pub(crate) fn unfiltered<'a>(
-    machine: &'a Machine,
-    permissions: &'a Rights,
+    machine: &'a HostEnv,
+    permissions: &'a SessionPermissions,
 ) -> CommandEnvironment<'a> {
     let mapped =
         permissions.worktree_variables.get_or_init(|| match permissions.worktree_mapping() {
-            Some(mapping) => mapping.variables(&machine.env),
+            Some(mapping) => mapping.map_variables(&machine.env),
             None => HashMap::new(),
         });
     machine.env.iter().chain(mapped).map(|(name, value)| (&**name, &**value)).collect()
@@ -32,8 +32,8 @@ pub(crate) fn unfiltered<'a>(
 
 /// The environment of a command that runs at the autonomy `level`.
 pub(crate) fn at_level<'a>(
-    machine: &'a Machine,
-    permissions: &'a Rights,
+    machine: &'a HostEnv,
+    permissions: &'a SessionPermissions,
     level: Autonomy,
 ) -> CommandEnvironment<'a> {
     let mut environment = unfiltered(machine, permissions);
@@ -57,8 +57,11 @@ pub(crate) fn at_level<'a>(
 }
 
 /// Tells the model which variables are withheld from its commands, if any are.
-pub(crate) fn describe_withheld(machine: &Machine, permissions: &Rights) -> Option<String> {
-    let mut withheld = withheld_secrets(machine, permissions, permissions.auto());
+pub(crate) fn describe_withheld(
+    machine: &HostEnv,
+    permissions: &SessionPermissions,
+) -> Option<String> {
+    let mut withheld = withheld_secrets(machine, permissions, permissions.autonomy());
     for (name, value) in &machine.secret_variables.provider_keys {
         if !value.is_empty() && !passes_provider_key(permissions, name) {
             withheld.push(name);
@@ -81,15 +84,15 @@ pub(crate) fn describe_withheld(machine: &Machine, permissions: &Rights) -> Opti
 }
 
 fn withheld_secrets<'a>(
-    machine: &'a Machine,
-    permissions: &Rights,
+    machine: &'a HostEnv,
+    permissions: &SessionPermissions,
     level: Autonomy,
 ) -> Vec<&'a OsStr> {
     if level >= Autonomy::High {
         return Vec::new();
     }
 
-    let patterns = &permissions.guard.passed_variables;
+    let patterns = &permissions.policy.passed_variables;
     let is_passed = |name: &OsStr| {
         patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&name.to_string_lossy()))
     };
@@ -103,6 +106,6 @@ fn withheld_secrets<'a>(
 
 /// A provider's key must be listed by its exact name, so that a pattern such as `*_KEY` does not
 /// hand over the key that pays for the agent.
-fn passes_provider_key(permissions: &Rights, name: &OsStr) -> bool {
-    permissions.guard.passed_variables.iter().any(|listed| name == listed.as_str())
+fn passes_provider_key(permissions: &SessionPermissions, name: &OsStr) -> bool {
+    permissions.policy.passed_variables.iter().any(|listed| name == listed.as_str())
 }

@@ -8,10 +8,10 @@ mod orphans;
 mod process;
 mod sandbox_test;
 
-pub use capture::Capture;
-pub use check::{Check, CheckFailed};
+pub use capture::OutputCapture;
+pub use check::{CheckFailed, UserCommand};
 pub(crate) use orphans::OrphanProcesses;
 pub(crate) use process::{
     CommandSpec, NON_INTERACTIVE_VARIABLES, OutputSinks, Process, TERMINATION_GRACE,
 };
-pub use sandbox_test::SandboxTrial;
+pub use sandbox_test::SandboxSelfTest;

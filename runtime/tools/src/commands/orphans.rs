@@ -35,7 +35,7 @@ impl OrphanProcesses {
     /// still.
     pub(crate) fn adopt(&self, process: Process) -> bool {
         let (tree, pipes) = process.into_orphans();
-        let has_orphans = !pipes.is_empty() || tree.has_group();
+        let has_orphans = !pipes.is_empty() || tree.is_group_alive();
 
         let mut tasks = lock(&self.tasks);
         // Free the tasks that have finished.
@@ -84,6 +84,6 @@ async fn sweep(state: Arc<Mutex<OrphanState>>) {
     tokio::task::spawn_blocking(move || {
         let mut state = lock(&state);
         state.is_sweep_scheduled = false;
-        ProcessTree::forget_the_dead(&mut state.trees);
+        ProcessTree::remove_exited(&mut state.trees);
     });
 }

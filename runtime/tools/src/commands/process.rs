@@ -11,12 +11,12 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use troupe_core::Secrets;
 use troupe_process::deadline::timeout;
-use troupe_process::{Child, Mechanism, MemoryLimit, ProcessTree, Program, open_pipe};
+use troupe_process::{Child, MemoryLimit, ProcessTree, Program, SandboxMechanism, open_pipe};
 
-use super::Capture;
+use super::OutputCapture;
 use super::confinement::{CommandLimits, CommitSigner};
 use super::environment::CommandEnvironment;
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 
 /// How long to keep reading after the shell exits, if another process holds the pipe open.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
@@ -55,10 +55,10 @@ pub(crate) struct CommandSpec<'a> {
 #[derive(Clone)]
 pub(crate) enum OutputSinks {
     /// Both streams in one capture, in the order written.
-    Merged(Capture),
+    Merged(OutputCapture),
     Separate {
-        stdout: Capture,
-        stderr: Capture,
+        stdout: OutputCapture,
+        stderr: OutputCapture,
     },
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn spawn(
-        machine: &Machine,
+        machine: &HostEnv,
         spec: CommandSpec<'_>,
         sinks: OutputSinks,
     ) -> io::Result<Self> {
@@ -174,13 +174,13 @@ impl Process {
 }
 
 /// Prepares the shell to run detached from the terminal, under the machine's limits.
-fn shell_program(machine: &Machine, folder: &Path, limits: &CommandLimits) -> io::Result<Program> {
+fn shell_program(machine: &HostEnv, folder: &Path, limits: &CommandLimits) -> io::Result<Program> {
     let mut shell = Program::new(&machine.shell, folder);
     let mechanism = limits.confined.as_ref().map(|confined| confined.sandbox.mechanism());
     // In a PID namespace the kernel does the reaper's work.
-    let reaper = (mechanism != Some(Mechanism::Namespaces)).then_some(&*machine.reaper);
-    shell.pre_exec.leave_terminal(reaper)?;
-    shell.pre_exec.yield_memory_first();
+    let reaper = (mechanism != Some(SandboxMechanism::Namespaces)).then_some(&*machine.reaper);
+    shell.pre_exec.start_session(reaper)?;
+    shell.pre_exec.raise_oom_score();
     if let Some(limit) = machine.file_limit {
         shell.pre_exec.limit_open_files(limit);
     }
@@ -190,7 +190,7 @@ fn shell_program(machine: &Machine, folder: &Path, limits: &CommandLimits) -> io
 /// One output stream of a command.
 struct Pipe {
     reader: pipe::Receiver,
-    capture: Capture,
+    capture: OutputCapture,
     secrets: Secrets,
     /// Bytes that are held back because they may be the start of a secret.
     pending: Vec<u8>,

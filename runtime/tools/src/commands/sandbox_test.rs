@@ -12,14 +12,14 @@ use troupe_config::Config;
 use troupe_core::Autonomy;
 use troupe_permissions::{Policy, Repository};
 use troupe_process::deadline::timeout;
-use troupe_process::{Mechanism, MemoryLimit, Sandbox};
+use troupe_process::{MemoryLimit, Sandbox, SandboxMechanism};
 
 use super::confinement::{
     AllowedCommand, {self},
 };
-use super::{Capture, CommandSpec, OutputSinks, Process, environment};
-use crate::machine::Machine;
-use crate::permissions::{Guard, GuardSources, Rights};
+use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
+use crate::machine::HostEnv;
+use crate::permissions::{PolicySources, ProjectPolicy, SessionPermissions};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MEMORY_CAP: &str = "32MiB";
@@ -43,21 +43,21 @@ const MEMORY_GUARANTEE: (&str, &str) =
     ("memory can be capped", "a=x; while ((${#a} < 100000000)); do a+=$a; done; sleep 5");
 
 /// The results of the sandbox's self-test.
-pub struct SandboxTrial {
+pub struct SandboxSelfTest {
     /// The kernel features that the sandbox uses.
-    pub mechanism: Mechanism,
+    pub mechanism: SandboxMechanism,
     /// Each guarantee, and whether it held.
-    pub promises: Vec<(&'static str, bool)>,
+    pub guarantees: Vec<(&'static str, bool)>,
 }
 
-impl SandboxTrial {
+impl SandboxSelfTest {
     /// Why this system cannot confine commands, or `None` if it can.
-    pub fn obstacle() -> Option<&'static str> {
-        Sandbox::obstacle()
+    pub fn unavailable_reason() -> Option<&'static str> {
+        Sandbox::unavailable_reason()
     }
 
     /// Runs test commands at `medium` with the default settings, in a temporary project and home.
-    pub async fn run(machine: &Machine) -> io::Result<Self> {
+    pub async fn run(machine: &HostEnv) -> io::Result<Self> {
         let scratch = tempfile::tempdir()?;
         let root = scratch.path().canonicalize()?;
         for folder in ["project/.git/hooks", "home/.ssh"] {
@@ -92,26 +92,27 @@ impl SandboxTrial {
             let _ = timeout(TIMEOUT, process.wait()).await;
             promises.push((guarantee, process.exceeded_memory()));
         }
-        Ok(Self { mechanism: sandbox.mechanism(), promises })
+        Ok(Self { mechanism: sandbox.mechanism(), guarantees: promises })
     }
 }
 
-fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)> {
+fn scratch_session(real: &HostEnv, root: &Path) -> io::Result<(HostEnv, SessionPermissions)> {
     let mut env =
         HashMap::from([("HOME".into(), root.join("home").into()), ("TMPDIR".into(), root.into())]);
     env.extend(real.var("PATH").map(|path| ("PATH".into(), path.into())));
     let no_web = Box::new(|| Err(String::new()));
-    let machine = Machine::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
+    let machine = HostEnv::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
 
     let config = Config::load(machine.home(), &[format!("confinement.memory={MEMORY_CAP}")])
         .map_err(io::Error::other)?;
     let project = root.join("project");
-    let sources = GuardSources::read(&machine, &project, None, true).map_err(io::Error::other)?;
-    let guard = Guard::new(&machine, &config, &Policy::default(), sources, &Default::default())
-        .map_err(io::Error::other)?;
+    let sources = PolicySources::read(&machine, &project, None, true).map_err(io::Error::other)?;
+    let guard =
+        ProjectPolicy::new(&machine, &config, &Policy::default(), sources, &Default::default())
+            .map_err(io::Error::other)?;
 
-    let repository = Repository::of(&project);
-    let permissions = Rights::new(
+    let repository = Repository::discover(&project);
+    let permissions = SessionPermissions::new(
         guard.into(),
         project,
         repository,
@@ -123,18 +124,18 @@ fn scratch_session(real: &Machine, root: &Path) -> io::Result<(Machine, Rights)>
 }
 
 fn start(
-    machine: &Machine,
-    permissions: &Rights,
+    machine: &HostEnv,
+    permissions: &SessionPermissions,
     command: &str,
     variables: &[(String, String)],
 ) -> io::Result<Process> {
-    let folder = permissions.places.project();
+    let folder = permissions.paths.project();
     let verdict = permissions.allow_user_command(command, folder);
     let allowed =
         AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
     let limits = confinement::limits_for(machine, permissions, &allowed)?;
 
-    let output = Capture::new(1000, folder.with_file_name("log"));
+    let output = OutputCapture::new(1000, folder.with_file_name("log"));
     let environment = environment::unfiltered(machine, permissions);
     Process::spawn(
         machine,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use similar::TextDiff;
-use troupe_core::{FilePlan, Snapshot, text};
+use troupe_core::{FileBlob, FilePlan, text};
 use troupe_journal::SessionFiles;
 
 use super::transaction::FileState;
@@ -55,7 +55,7 @@ pub fn diff_of_plan(plan: &FilePlan, files: &SessionFiles, project: &Path) -> St
     diff
 }
 
-fn load(version: Option<Snapshot>, files: &SessionFiles) -> io::Result<FileState> {
+fn load(version: Option<FileBlob>, files: &SessionFiles) -> io::Result<FileState> {
     let Some(version) = version else { return Ok(FileState::default()) };
     Ok(FileState { content: Some(files.read_blob(version.blob)?), mode: version.mode })
 }

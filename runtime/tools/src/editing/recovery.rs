@@ -1,7 +1,7 @@
 //! Writes the file versions that the journal recorded, after a crash or for a rewind.
 
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
+use troupe_core::{Digest, FileBlob, FileChange, FilePlan, FileVersion};
 use troupe_journal::SessionFiles;
 use troupe_process::resources::{is_shortage, retry_blocking};
 
@@ -82,6 +82,6 @@ pub(super) fn write_from_blobs<'a>(
     write::apply(&Vec::from_iter(changes))
 }
 
-pub(super) fn blob(snapshot: Option<Snapshot>) -> Option<Digest> {
+pub(super) fn blob(snapshot: Option<FileBlob>) -> Option<Digest> {
     snapshot.map(|snapshot| snapshot.blob)
 }

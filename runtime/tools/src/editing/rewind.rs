@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use troupe_core::{FileChange, FilePlan, Snapshot};
-use troupe_git::folders::has_real_folder;
+use troupe_core::{FileBlob, FileChange, FilePlan};
+use troupe_git::folders::has_no_symlink_ancestor;
 use troupe_git::snapshot::LINK_MODE;
 use troupe_journal::SessionFiles;
 
@@ -18,7 +18,7 @@ use crate::error::ToolError;
 
 /// A plan for undoing a session's changes to files.
 #[derive(Debug, Default)]
-pub struct Restoration {
+pub struct RewindPlan {
     /// The changes to write. The files' current contents are stored as blobs too, so a rewind can
     /// be undone.
     pub changes: Vec<FileChange>,
@@ -28,7 +28,7 @@ pub struct Restoration {
     pub skipped: Vec<PathBuf>,
 }
 
-impl Restoration {
+impl RewindPlan {
     /// Works out how to undo `history`.
     pub fn plan(history: &FileHistory, files: &SessionFiles) -> Result<Self, ToolError> {
         let mut restoration = Self::default();
@@ -88,7 +88,7 @@ impl Restoration {
     }
 
     /// Writes the files, and removes the folders below `project` that become empty.
-    pub fn carry_out(&self, files: &SessionFiles, project: &Path) -> Result<(), ToolError> {
+    pub fn apply(&self, files: &SessionFiles, project: &Path) -> Result<(), ToolError> {
         let failed = |path: &Path, error| ToolError::at(&path.to_string_lossy())(error);
 
         // A file that cannot simply be overwritten is removed first. Its content is already in a
@@ -105,7 +105,7 @@ impl Restoration {
         let (links, regular): (Vec<_>, Vec<_>) =
             remaining.into_iter().partition(|change| is_link(change.after));
         for change in links.iter().chain(&regular).filter(|change| change.after.is_some()) {
-            if !has_real_folder(&change.path) {
+            if !has_no_symlink_ancestor(&change.path) {
                 let path = change.path.display();
                 return Err(ToolError::Failed(format!("a folder above {path} has become a link")));
             }
@@ -147,22 +147,22 @@ fn create_link(change: &FileChange, files: &SessionFiles) -> std::io::Result<()>
     symlink(OsStr::from_bytes(&target.unwrap_or_default()), &change.path)
 }
 
-fn is_link(version: Option<Snapshot>) -> bool {
+fn is_link(version: Option<FileBlob>) -> bool {
     version.is_some_and(|version| version.mode == Some(LINK_MODE))
 }
 
 /// Stores the file or link at `path` as a blob. A folder, or a file behind a linked folder, counts
 /// as absent.
-fn store_current(path: &Path, files: &SessionFiles) -> std::io::Result<Option<Snapshot>> {
+fn store_current(path: &Path, files: &SessionFiles) -> std::io::Result<Option<FileBlob>> {
     let (content, mode) = match path.symlink_metadata() {
-        Ok(_) if !has_real_folder(path) => return Ok(None),
+        Ok(_) if !has_no_symlink_ancestor(path) => return Ok(None),
         Ok(metadata) if metadata.is_symlink() => {
             (path.read_link()?.into_os_string().into_encoded_bytes(), LINK_MODE)
         }
         Ok(metadata) if metadata.is_file() => (fs::read(path)?, metadata.mode() & 0o7777),
         _ => return Ok(None),
     };
-    Ok(Some(Snapshot { blob: files.put_blob(&content)?, mode: Some(mode) }))
+    Ok(Some(FileBlob { blob: files.put_blob(&content)?, mode: Some(mode) }))
 }
 
 fn remove_empty_folders(removed: &Path, project: &Path) {

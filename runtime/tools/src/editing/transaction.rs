@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Digest, FileChange, FilePlan, FileVersion, Snapshot};
+use troupe_core::{Digest, FileBlob, FileChange, FilePlan, FileVersion};
 use troupe_process::resources::retry_blocking;
 
 use super::diff::diff_of_file;
@@ -72,7 +72,7 @@ impl<'a> Transaction<'a> {
         let mut changed_outside = false;
         if let Some(content) = &content {
             // The journal would store a copy of the key, and the model would write back its mask.
-            if self.workspace.machine.secrets.are_in(content) {
+            if self.workspace.machine.secrets.has_key_in(content) {
                 return Err(ToolError::Failed(format!(
                     "{name} holds a provider's key, so the file tools leave it alone; tell the user."
                 )));
@@ -120,10 +120,10 @@ impl<'a> Transaction<'a> {
         }
         record_plan(FilePlan { changes, report: report.clone() })?;
 
-        let Workspace { machine, rights: permissions, .. } = self.workspace;
+        let Workspace { machine, permissions, .. } = self.workspace;
         retry_blocking(self.cancel, || write::apply_confined(&writes, permissions))?;
         let paths = writes.iter().map(|write| write.path);
-        machine.recent_writes.add(paths, permissions.places.session_folders());
+        machine.recent_writes.add(paths, permissions.paths.session_folders());
 
         let mut seen = Vec::new();
         for (path, file) in self.files {
@@ -160,10 +160,10 @@ impl<'a> Transaction<'a> {
         &self,
         state: &FileState,
         base: Option<Digest>,
-    ) -> Result<Option<Snapshot>, ToolError> {
+    ) -> Result<Option<FileBlob>, ToolError> {
         let Some(content) = &state.content else { return Ok(None) };
         match retry_blocking(self.cancel, || self.workspace.files.put_version(content, base)) {
-            Ok(blob) => Ok(Some(Snapshot { blob, mode: state.mode })),
+            Ok(blob) => Ok(Some(FileBlob { blob, mode: state.mode })),
             Err(error) => Err(ToolError::Failed(format!(
                 "Nothing was changed: the journal cannot keep a copy: {error}"
             ))),

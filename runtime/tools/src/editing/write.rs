@@ -14,12 +14,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use troupe_core::{Autonomy, Digest};
-use troupe_process::{Confinement, Reach};
+use troupe_process::{ExtraAccess, WriteConfinement};
 
 use super::overwrite::Overwrite;
 use super::sync::{sync_file, sync_folder};
 use crate::error::ToolError;
-use crate::permissions::Rights;
+use crate::permissions::SessionPermissions;
 
 /// The errors that mean a temporary file cannot be created with the old file's owner. An owner that
 /// a user namespace does not map is reported as invalid input.
@@ -38,19 +38,19 @@ pub(super) struct FileWrite<'a> {
 /// since the permission check, and that link must not lead elsewhere.
 pub(super) fn apply_confined(
     changes: &[FileWrite<'_>],
-    permissions: &Rights,
+    permissions: &SessionPermissions,
 ) -> Result<(), ToolError> {
     let Some(first) = changes.first() else { return Ok(()) };
-    if permissions.auto() == Autonomy::High
+    if permissions.autonomy() == Autonomy::High
         || !permissions.is_confined()
-        || !Confinement::is_supported()
+        || !WriteConfinement::is_supported()
     {
         return apply(changes);
     }
 
     let folders = changes.iter().filter_map(|change| nearest_folder(change.path));
     let writable = BTreeSet::from_iter(folders).into_iter().map(Path::to_owned).collect();
-    let confinement = Confinement::new(writable, Reach::Others);
+    let confinement = WriteConfinement::new(writable, ExtraAccess::NetworkAndSignals);
     confinement.run(|| apply(changes)).map_err(ToolError::at(first.name))?
 }
 

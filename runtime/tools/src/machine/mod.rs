@@ -29,7 +29,7 @@ const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(20);
 type HttpClientFactory = dyn Fn() -> Result<reqwest::ClientBuilder, String> + Send + Sync;
 
 /// The host's environment and shared resources, as tools see them.
-pub struct Machine {
+pub struct HostEnv {
     /// Troupe's own folder.
     pub(crate) home: PathBuf,
     /// The environment without the providers' keys. A command gets the part that it is permitted.
@@ -37,7 +37,7 @@ pub struct Machine {
     /// The values that must not reach a command, a model or the journal.
     pub secrets: Secrets,
     /// Creates an HTTP client builder that trusts the system's certificates.
-    pub web: Box<HttpClientFactory>,
+    pub http_client_builder: Box<HttpClientFactory>,
     /// The queue in which work waits for file descriptors and threads.
     pub resources: Resources,
     /// Runs git for the host's own work.
@@ -54,7 +54,7 @@ pub struct Machine {
     pub(crate) file_limit: Option<FileLimit>,
 }
 
-impl Machine {
+impl HostEnv {
     /// Commands get only the variables in `env`. At most `command_slots` foreground commands run at
     /// once.
     pub fn new(
@@ -68,12 +68,12 @@ impl Machine {
         let git = find_program(&env, "git").unwrap_or("/usr/bin/git".into());
         let resources = Resources::default();
         Self {
-            git: Git::new(git, env.clone(), home.clone()).sharing(resources.clone()),
+            git: Git::new(git, env.clone(), home.clone()).with_resources(resources.clone()),
             shell: find_program(&env, "bash").unwrap_or("/bin/sh".into()),
             home,
             env,
             secrets,
-            web,
+            http_client_builder: web,
             resources,
             secret_variables: SecretVariables::default(),
             secret_finder: SecretFinder::default(),
@@ -86,12 +86,12 @@ impl Machine {
     }
 
     /// Uses `resources`, which other runtimes in this process may share.
-    pub fn sharing(self, resources: Resources) -> Self {
-        Self { git: self.git.sharing(resources.clone()), resources, ..self }
+    pub fn with_resources(self, resources: Resources) -> Self {
+        Self { git: self.git.with_resources(resources.clone()), resources, ..self }
     }
 
     /// Stores the providers' API keys, for the commands that the user allows to have one.
-    pub fn with_keys(mut self, keys: HashMap<OsString, OsString>) -> Self {
+    pub fn with_provider_keys(mut self, keys: HashMap<OsString, OsString>) -> Self {
         self.secret_variables.provider_keys = keys;
         self
     }
@@ -127,19 +127,19 @@ impl Machine {
     }
 
     /// Checks that the shell runs. Returns its path, and its version if it is bash.
-    pub async fn try_shell(&self) -> io::Result<(&Path, Option<String>)> {
+    pub async fn check_shell(&self) -> io::Result<(&Path, Option<String>)> {
         let version = self.first_output_line(&self.shell, &["-c", "echo $BASH_VERSION"]).await?;
         Ok((&self.shell, Some(version).filter(|version| !version.is_empty())))
     }
 
     /// Checks that git runs, and returns its version line.
-    pub async fn try_git(&self) -> io::Result<String> {
+    pub async fn check_git(&self) -> io::Result<String> {
         let git = self.find_program("git").unwrap_or("/usr/bin/git".into());
         self.first_output_line(&git, &["--version"]).await
     }
 
     /// Checks that Troupe's folder, or else its nearest existing parent, is writable.
-    pub fn try_home(&self) -> io::Result<()> {
+    pub fn check_home_is_writable(&self) -> io::Result<()> {
         let nearest = self.home.ancestors().find(|folder| folder.exists());
         tempfile::tempfile_in(nearest.unwrap_or(&self.home)).map(drop)
     }
@@ -161,7 +161,7 @@ impl Machine {
     }
 }
 
-impl HomeFolders for Machine {
+impl HomeFolders for HostEnv {
     fn troupe_home(&self) -> &Path {
         &self.home
     }

@@ -10,7 +10,7 @@ use troupe_process::resources::retry;
 use troupe_process::{PreExec, ProcessTree};
 
 use crate::commands::{NON_INTERACTIVE_VARIABLES, TERMINATION_GRACE};
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 
 /// A running server. If dropped without being stopped, the server is left to the reaper, which
 /// gives it time to save its work without delaying Troupe's exit.
@@ -25,7 +25,7 @@ pub type ServerPipes = (ChildStdin, ChildStdout, ChildStderr);
 impl ServerProcess {
     /// Starts `command` with the machine's environment plus `variables`.
     pub async fn spawn(
-        machine: &Machine,
+        machine: &HostEnv,
         mut command: Command,
         variables: &[(String, String)],
     ) -> io::Result<(Self, ServerPipes)> {
@@ -37,7 +37,7 @@ impl ServerProcess {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let mut pre_exec = PreExec::default();
-        retry(|| pre_exec.leave_terminal(Some(&machine.reaper))).await?;
+        retry(|| pre_exec.start_session(Some(&machine.reaper))).await?;
         if let Some(limit) = machine.file_limit {
             pre_exec.limit_open_files(limit);
         }

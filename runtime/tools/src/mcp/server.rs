@@ -26,25 +26,25 @@ pub trait Server: Send + Sync {
     fn name(&self) -> &str;
 
     /// The server's tools as currently known. `None` until the first start has succeeded or failed.
-    fn listing(&self) -> Option<Listing>;
+    fn listing(&self) -> Option<McpListing>;
 
     /// Waits for the first start, which has a timeout, and returns the server's tools.
-    fn listed(&self) -> BoxFuture<'_, Listing>;
+    fn wait_for_listing(&self) -> BoxFuture<'_, McpListing>;
 
     /// Calls the tool that the server knows as `tool`. Dropping the future cancels the call.
     fn call(
         &self,
         tool: &str,
         input: Map<String, Value>,
-    ) -> BoxFuture<'_, Result<ServerAnswer, ToolError>>;
+    ) -> BoxFuture<'_, Result<McpCallResult, ToolError>>;
 }
 
 /// A server's tools, or why the server never started. The tools stay listed during a restart.
-pub type Listing = Result<Arc<Offer>, Arc<str>>;
+pub type McpListing = Result<Arc<McpToolList>, Arc<str>>;
 
 /// The tools of one server.
 #[derive(Debug, Default, PartialEq)]
-pub struct Offer {
+pub struct McpToolList {
     /// The tools, in the server's order.
     pub tools: Vec<ServerTool>,
     /// The server's instructions for using its tools.
@@ -84,7 +84,7 @@ impl ServerTool {
 
 /// A server's result for one call.
 #[derive(Debug, Default)]
-pub struct ServerAnswer {
+pub struct McpCallResult {
     /// Whether the tool reported a failure.
     pub is_error: bool,
     /// Each content block as text, except for images.

@@ -1,11 +1,11 @@
 //! Merges a session's hooks: the user's, the project's, and those kept from earlier runs.
 
 use troupe_config::Config;
-use troupe_core::policy::{Hook, Vocabulary};
+use troupe_core::policy::{Hook, SettingsFormat};
 use troupe_core::{HookSet, Secrets};
-use troupe_permissions::Project;
+use troupe_permissions::ProjectSettings;
 
-use super::{GuardSources, RestrictionError};
+use super::{PolicySources, RestrictionError};
 
 /// All the hooks of a session.
 #[derive(Default)]
@@ -19,13 +19,13 @@ pub(super) struct MergedHooks {
 impl MergedHooks {
     /// Hooks from the user's files, or from a project whose trust is stored, are not journalled.
     /// Otherwise an edited hook would run beside its older version.
-    pub(super) fn new(config: &Config, sources: &GuardSources, secrets: &Secrets) -> Self {
+    pub(super) fn new(config: &Config, sources: &PolicySources, secrets: &Secrets) -> Self {
         let mut merged = Self::default();
         let configured = || config.hooks.all().map(|(_, hook)| hook);
         let not_in_files = configured().filter(|hook| !hook.is_in_users_file()).cloned().collect();
         merged.journal(HookSet { project: None, hooks: not_in_files }, secrets);
 
-        let user_hooks = Vec::from_iter(configured().chain(sources.claude.users_hooks()).cloned());
+        let user_hooks = Vec::from_iter(configured().chain(sources.claude.user_hooks()).cloned());
         let project_set =
             sources.project.as_ref().map(|project| project_hooks(project, &user_hooks));
         merged.active.push(HookSet { project: None, hooks: user_hooks });
@@ -71,12 +71,12 @@ impl MergedHooks {
     }
 }
 
-fn project_hooks(project: &Project, user_hooks: &[Hook]) -> HookSet {
+fn project_hooks(project: &ProjectSettings, user_hooks: &[Hook]) -> HookSet {
     let mut hooks = Vec::<Hook>::new();
     for hook in project.hooks() {
         // Claude Code runs a hook once, however many of its files list the hook.
         let is_duplicate = user_hooks.contains(hook) || hooks.contains(hook);
-        if !is_duplicate || hook.written_for == Vocabulary::Troupe {
+        if !is_duplicate || hook.written_for == SettingsFormat::Troupe {
             hooks.push(hook.clone());
         }
     }

@@ -8,7 +8,7 @@ mod session;
 mod sources;
 mod warnings;
 
-pub use project::{Guard, RestrictionError};
-pub use session::Rights;
-pub use sources::GuardSources;
-pub use warnings::not_carried_over;
+pub use project::{ProjectPolicy, RestrictionError};
+pub use session::SessionPermissions;
+pub use sources::PolicySources;
+pub use warnings::unsupported_claude_settings;

@@ -4,23 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use troupe_config::Config;
-use troupe_core::policy::{BadRule, ConfinementMode, Hook, Vocabulary};
+use troupe_core::policy::{ConfinementMode, Hook, InvalidRule, SettingsFormat};
 use troupe_core::{Autonomy, HookPoint, HookSet, Restrictions};
-use troupe_permissions::{ClaudeFiles, Policy, Project, Rules, Surroundings};
+use troupe_permissions::{ClaudeFiles, Policy, ProjectSettings, Rules, UserEnvironment};
 use troupe_process::Sandbox;
 
 use super::hooks::MergedHooks;
-use super::{GuardSources, warnings};
-use crate::machine::Machine;
+use super::{PolicySources, warnings};
+use crate::machine::HostEnv;
 
 /// The policy that applies to every session in one project folder.
-pub struct Guard {
+pub struct ProjectPolicy {
     /// The highest autonomy level that the organisation's policy allows.
     pub(crate) ceiling: Autonomy,
     /// The autonomy limit for a task's `setup` and `verify` commands, if those are untrusted.
-    pub strangers_cap: Option<Autonomy>,
+    pub untrusted_command_cap: Option<Autonomy>,
     pub(crate) rules: Rules,
-    pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) surroundings: Arc<UserEnvironment>,
     pub(crate) mode: ConfinementMode,
     /// The secret variables that `confinement.env` passes to commands.
     pub(crate) passed_variables: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Guard {
     /// A warning for each hook in Troupe's own config that Troupe cannot run.
     unsupported_hooks: Vec<String>,
     /// The project's settings, if they are trusted.
-    pub project: Option<Project>,
+    pub project: Option<ProjectSettings>,
     is_trust_stored: bool,
     claude: Arc<ClaudeFiles>,
     /// The restrictions that a session journals, and keeps when it is reopened.
@@ -55,17 +55,17 @@ pub enum RestrictionError {
     #[error(
         "a rule that was given before cannot be read ({0}); --lift-restrictions goes on without it"
     )]
-    Rule(#[from] BadRule),
+    Rule(#[from] InvalidRule),
 }
 
-impl Guard {
+impl ProjectPolicy {
     /// Merges the settings of the organisation, the user and the project with the restrictions that
     /// a session has `kept` from its earlier runs.
     pub fn new(
-        machine: &Machine,
+        machine: &HostEnv,
         config: &Config,
         policy: &Policy,
-        sources: GuardSources,
+        sources: PolicySources,
         kept: &Restrictions,
     ) -> Result<Self, RestrictionError> {
         let home = machine.var("HOME");
@@ -75,16 +75,16 @@ impl Guard {
             rules.add(permissions, home);
             restrictions.add_rules(permissions, &machine.secrets);
         }
-        let missing = kept.rules_beyond(&restrictions)?;
+        let missing = kept.rules_missing_from(&restrictions)?;
         rules.add(&missing, home);
         restrictions.add_rules(&missing, &machine.secrets);
-        rules.bind_from(&sources.folder, &sources.possible_roots(home));
+        rules.add_project_roots(&sources.folder, &sources.possible_roots(home));
 
         let mut hooks = MergedHooks::new(config, &sources, &machine.secrets);
         hooks.add_kept(&kept.hooks, &machine.secrets)?;
         restrictions.hooks = hooks.to_journal;
 
-        let GuardSources { folder, project, is_trust_stored, claude } = sources;
+        let PolicySources { folder, project, is_trust_stored, claude } = sources;
         let mut confinement = config.confinement.clone();
         let mut unsupported_hooks = config.hooks.unsupported().to_vec();
         let mut depth = 0;
@@ -97,12 +97,12 @@ impl Guard {
         kept.tighten(&mut confinement);
         restrictions.set_confinement(&confinement, |name| machine.var(name)?.to_str());
 
-        let confinement = policy.confinement(confinement);
+        let confinement = policy.restrict_confinement(confinement);
         Ok(Self {
-            ceiling: policy.ceiling(),
-            strangers_cap: None,
+            ceiling: policy.max_autonomy(),
+            untrusted_command_cap: None,
             rules,
-            surroundings: Surroundings::new(&machine.env, &machine.home, &confinement).into(),
+            surroundings: UserEnvironment::new(&machine.env, &machine.home, &confinement).into(),
             mode: confinement.mode.unwrap_or_default(),
             passed_variables: confinement.env.clone(),
             hooks: hooks.active,
@@ -117,8 +117,8 @@ impl Guard {
     }
 
     /// The files that the policy was built from, without reading them again.
-    pub fn sources(&self) -> GuardSources {
-        GuardSources {
+    pub fn sources(&self) -> PolicySources {
+        PolicySources {
             folder: self.folder.clone(),
             project: self.project.clone(),
             is_trust_stored: self.is_trust_stored,
@@ -151,14 +151,15 @@ impl Guard {
 
     /// The warnings to show before an agent with these `tools` works here at the level `auto`.
     pub fn warnings(&self, auto: Autonomy, tools: &[&str]) -> Vec<String> {
-        let mut warnings = self.idle_settings(tools);
+        let mut warnings = self.ineffective_settings(tools);
         warnings.extend(self.untrusted_settings());
         for file in self.claude.all() {
             for problem in &file.lost_restrictions {
                 warnings.push(warnings::in_file(file, problem));
             }
         }
-        for file in self.claude.in_full().filter(|file| !file.hooks.unsupported().is_empty()) {
+        for file in self.claude.fully_trusted().filter(|file| !file.hooks.unsupported().is_empty())
+        {
             let path = file.path.display();
             warnings.push(format!("some hooks in {path} never run; `troupe doctor` lists them"));
         }
@@ -167,13 +168,16 @@ impl Guard {
     }
 
     /// Warns of the rules and hooks in Troupe's own config that match none of these `tools`.
-    pub fn idle_settings(&self, tools: &[&str]) -> Vec<String> {
+    pub fn ineffective_settings(&self, tools: &[&str]) -> Vec<String> {
         let mut warnings = Vec::new();
-        for rule in self.rules.strays(tools).filter(|rule| rule.written_for() == Vocabulary::Troupe)
+        for rule in self
+            .rules
+            .rules_for_unknown_tools(tools)
+            .filter(|rule| rule.written_for() == SettingsFormat::Troupe)
         {
             warnings.push(warnings::unmatched_rule(rule));
         }
-        for hook in self.all_hooks().filter(|hook| hook.written_for == Vocabulary::Troupe) {
+        for hook in self.all_hooks().filter(|hook| hook.written_for == SettingsFormat::Troupe) {
             warnings.extend(warnings::unmatched_hook(hook, tools));
         }
         warnings.extend_from_slice(&self.unsupported_hooks);
@@ -183,12 +187,12 @@ impl Guard {
     /// Warns of the settings that are ignored until the user trusts them.
     pub fn untrusted_settings(&self) -> Vec<String> {
         const ADVICE: &str = "look them over, then run `troupe trust`";
-        let nearest_root = Project::root_of(&self.folder, &self.surroundings.troupe_home);
+        let nearest_root = ProjectSettings::find_root(&self.folder, &self.surroundings.troupe_home);
         let trusted_root = self.project.as_ref().map(|project| project.root.as_path());
 
         let mut warnings = Vec::new();
         if nearest_root != trusted_root
-            && let Some(path) = nearest_root.and_then(Project::own_settings)
+            && let Some(path) = nearest_root.and_then(ProjectSettings::troupe_settings_path)
         {
             warnings.push(format!("the settings in {} are not used; {ADVICE}", path.display()));
         }
@@ -209,8 +213,11 @@ impl Guard {
     }
 
     /// Lists Claude Code's settings that have no effect on an agent with these `tools`.
-    pub fn not_carried_over(&self, tools: &[&str]) -> Vec<String> {
-        self.claude.all().flat_map(|file| warnings::not_carried_over(file, tools)).collect()
+    pub fn unsupported_claude_settings(&self, tools: &[&str]) -> Vec<String> {
+        self.claude
+            .all()
+            .flat_map(|file| warnings::unsupported_claude_settings(file, tools))
+            .collect()
     }
 
     /// The paths of the Claude Code settings files that were read.
@@ -222,10 +229,10 @@ impl Guard {
     fn confinement_warning(&self, auto: Autonomy) -> Option<String> {
         if auto == Autonomy::High || self.mode == ConfinementMode::Off {
             let warning = "commands are not confined, so Network rules bind only FetchUrl";
-            return self.rules.restrict_network().then(|| warning.into());
+            return self.rules.restricts_network().then(|| warning.into());
         }
 
-        let why = Sandbox::obstacle()?;
+        let why = Sandbox::unavailable_reason()?;
         if self.mode == ConfinementMode::Required {
             return Some(format!(
                 "no command will run, since confinement is required and this system has none ({why})"

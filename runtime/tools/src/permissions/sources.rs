@@ -4,26 +4,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use troupe_core::policy::Permissions;
-use troupe_permissions::{ClaudeFiles, Project, TrustError};
+use troupe_permissions::{ClaudeFiles, ProjectSettings, TrustError};
 
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 
 /// The settings files that apply to one project folder, as they were when read.
-pub struct GuardSources {
+pub struct PolicySources {
     pub(super) folder: PathBuf,
-    pub(super) project: Option<Project>,
+    pub(super) project: Option<ProjectSettings>,
     /// Whether the user's trust is stored, so that a later run finds the project trusted too.
     pub(super) is_trust_stored: bool,
     pub(super) claude: Arc<ClaudeFiles>,
 }
 
-impl GuardSources {
+impl PolicySources {
     /// Reads Claude Code's settings for the real path `folder`. `project` is Troupe's own settings
     /// there, if they are trusted.
     pub fn read(
-        machine: &Machine,
+        machine: &HostEnv,
         folder: &Path,
-        project: Option<Project>,
+        project: Option<ProjectSettings>,
         is_trust_stored: bool,
     ) -> Result<Self, TrustError> {
         let home = machine.var("HOME");
@@ -38,7 +38,7 @@ impl GuardSources {
         if let Some(project) = &self.project {
             all.push(project.layer.config.permissions.clone());
         }
-        for file in self.claude.in_full() {
+        for file in self.claude.fully_trusted() {
             all.push(file.permissions.clone());
         }
         for file in &self.claude.untrusted {
@@ -64,5 +64,7 @@ impl GuardSources {
 }
 
 fn looks_like_root(folder: &Path) -> bool {
-    folder.join(".git").exists() || folder.join(".claude").exists() || Project::has_config(folder)
+    folder.join(".git").exists()
+        || folder.join(".claude").exists()
+        || ProjectSettings::has_config(folder)
 }

@@ -23,7 +23,7 @@ pub(super) async fn committed_values<'a>(
             let args = [&["grep", "--no-color", "-FIoh", "-f", "-"], options].concat();
             let patterns = values.join("\n");
             let input = Some(patterns.as_bytes());
-            let search = git.read(repository, &args, input, MAX_OUTPUT_BYTES, TIMEOUT);
+            let search = git.run_read_only(repository, &args, input, MAX_OUTPUT_BYTES, TIMEOUT);
             let found = search.await.map(|output| output.stdout).unwrap_or_default();
             values.retain(|value| found.contains_str(value));
         }

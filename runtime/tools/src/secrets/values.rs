@@ -45,7 +45,7 @@ pub(super) fn dotenv_values(source: &str) -> Vec<MaskedValue> {
 /// `prefix` is the text that comes before `value` where the variable is shown, such as `NAME=`.
 fn values_to_mask(name: &str, prefix: &str, value: &str) -> Vec<MaskedValue> {
     let mut values = Vec::new();
-    for secret in secret_variables::secrets_in(name, value) {
+    for secret in secret_variables::find_secrets(name, value) {
         // Tools show a private key line by line, so each line is masked by itself.
         let lines =
             Vec::from_iter(secret.lines().flat_map(|line| line.split("\\n")).map(str::trim));
@@ -57,12 +57,12 @@ fn values_to_mask(name: &str, prefix: &str, value: &str) -> Vec<MaskedValue> {
                 continue;
             }
             if is_distinctive {
-                values.push(MaskedValue { before: String::new(), secret: line.into() });
+                values.push(MaskedValue { prefix: String::new(), secret: line.into() });
             } else if let [_] = lines[..] {
                 // A short secret may be an everyday word, so it is masked only after its prefix.
                 let start = value.rfind(line).unwrap_or_default();
                 let before = if start == 0 { prefix } else { &value[..start] };
-                values.push(MaskedValue { before: before.into(), secret: line.into() });
+                values.push(MaskedValue { prefix: before.into(), secret: line.into() });
             }
         }
     }

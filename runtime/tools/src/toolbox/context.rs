@@ -13,13 +13,13 @@ use troupe_process::resources::WorkKind;
 use super::Toolbox;
 use super::delegate::Delegate;
 use crate::changes::ChangePeriod;
-use crate::commands::Capture;
+use crate::commands::OutputCapture;
 use crate::error::ToolError;
 use crate::workspace::Workspace;
 
 /// A message from a running call to its supervisor.
 #[derive(Debug)]
-pub enum Signal {
+pub enum CallSignal {
     /// Journal this event, and reply once it is written.
     Record(Box<Event>, oneshot::Sender<()>),
     /// Answer the caller with a job's id, and let the call continue in the background.
@@ -36,19 +36,20 @@ pub enum Signal {
 }
 
 /// A request for the user's approval of a call.
-pub struct Plea {
+pub struct ApprovalRequest {
     /// The autonomy level that the call needs.
-    pub needs: Autonomy,
+    pub required_autonomy: Autonomy,
     /// Why the call needs approval.
     pub reason: String,
     /// The changes that the call would make to files.
     pub diff: Option<String>,
     /// What "always allow" would cover, if the user may choose that.
-    pub always: Option<String>,
+    pub always_allow_scope: Option<String>,
 }
 
 /// Asks the user to approve a call. Returns `None` if no answer comes.
-pub type Asker = Arc<dyn Fn(Plea) -> BoxFuture<'static, Option<bool>> + Send + Sync>;
+pub type ApprovalFn =
+    Arc<dyn Fn(ApprovalRequest) -> BoxFuture<'static, Option<bool>> + Send + Sync>;
 
 /// One call's access to its session.
 #[derive(Clone)]
@@ -59,7 +60,7 @@ pub struct Context {
     /// The toolbox that the tool was called from.
     pub(crate) toolbox: Toolbox,
     /// Set if the user can be asked for approval.
-    pub(crate) approver: Option<Asker>,
+    pub(crate) approver: Option<ApprovalFn>,
     /// The hook that requires the user's approval of this call, if any.
     pub(super) asking_hook: Option<Arc<HookRun>>,
     /// The call's input, kept only if a hook runs after the call.
@@ -67,8 +68,8 @@ pub struct Context {
     pub(crate) delegate: Option<Arc<dyn Delegate>>,
     pub(crate) cancel: CancellationToken,
     /// Output that the model can read while the call is still running.
-    pub(crate) capture: Capture,
-    pub(crate) signal: Arc<dyn Fn(Signal) + Send + Sync>,
+    pub(crate) capture: OutputCapture,
+    pub(crate) signal: Arc<dyn Fn(CallSignal) + Send + Sync>,
     /// Set once the call has become a background job.
     detached: Arc<OnceLock<()>>,
     /// Set once the call may change files without journalling them. Closes when the call ends.
@@ -83,8 +84,8 @@ impl Context {
         call: CallId,
         tool: &str,
         cancel: CancellationToken,
-        capture: Capture,
-        signal: impl Fn(Signal) + Send + Sync + 'static,
+        capture: OutputCapture,
+        signal: impl Fn(CallSignal) + Send + Sync + 'static,
     ) -> Self {
         Self {
             workspace,
@@ -105,13 +106,13 @@ impl Context {
 
     /// Lets the call start sub-agents.
     #[doc(hidden)]
-    pub fn delegating(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
+    pub fn with_delegate(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
         Self { delegate, ..self }
     }
 
     /// Lets the call ask the user for approval.
     #[doc(hidden)]
-    pub fn asking(self, approver: Option<Asker>) -> Self {
+    pub fn with_approver(self, approver: Option<ApprovalFn>) -> Self {
         Self { approver, ..self }
     }
 
@@ -139,9 +140,9 @@ impl Context {
         self.call.parent().is_some() && self.detached.get().is_none()
     }
 
-    /// Turns the call into a background job, unless it already is one. See [`Signal::Detach`].
+    /// Turns the call into a background job, unless it already is one. See [`CallSignal::Detach`].
     pub(crate) fn detach(&self, wake: bool, is_queued: bool) {
-        self.detached.get_or_init(|| (self.signal)(Signal::Detach { wake, is_queued }));
+        self.detached.get_or_init(|| (self.signal)(CallSignal::Detach { wake, is_queued }));
     }
 
     /// Waits for any snapshot that is needed to list and undo the call's changes to files.
@@ -179,8 +180,8 @@ impl Context {
     }
 }
 
-pub(super) fn record_event(signal: &dyn Fn(Signal), event: Event) -> oneshot::Receiver<()> {
+pub(super) fn record_event(signal: &dyn Fn(CallSignal), event: Event) -> oneshot::Receiver<()> {
     let (sender, receiver) = oneshot::channel();
-    signal(Signal::Record(event.into(), sender));
+    signal(CallSignal::Record(event.into(), sender));
     receiver
 }

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use troupe_core::limits::Budget;
-use troupe_core::{KeptWork, ModelName, Outcome, Schema, SessionId, Tally};
+use troupe_core::{ModelName, Outcome, Schema, SessionId, Spend, WorktreeResult};
 
 use crate::error::ToolError;
 
@@ -18,18 +18,18 @@ pub trait Delegate: Send + Sync {
     /// Starts or resumes the sub-agent. Its work should end soon after `cancel` is cancelled.
     fn assign(
         &self,
-        request: Errand,
+        request: TaskRequest,
         cancel: CancellationToken,
-    ) -> BoxFuture<'_, Result<Assigned, ToolError>>;
+    ) -> BoxFuture<'_, Result<TaskAssignment, ToolError>>;
 }
 
 /// The validated input of a `Task` call.
 #[derive(Clone)]
-pub struct Errand {
+pub struct TaskRequest {
     /// The prompt for the sub-agent.
     pub prompt: String,
     /// The name of the agent type.
-    pub kind: Option<String>,
+    pub agent_type: Option<String>,
     /// The model. Defaults to the agent type's, then the parent's.
     pub model: Option<ModelName>,
     /// The schema that the answer must match.
@@ -43,15 +43,15 @@ pub struct Errand {
 }
 
 /// The outcome of [`Delegate::assign`].
-pub enum Assigned {
+pub enum TaskAssignment {
     /// The prompt went to this running sub-agent, whose answer goes to the call that started it.
     Steered(SessionId),
     /// A future that does the work.
-    Working(BoxFuture<'static, Result<Report, ToolError>>),
+    Working(BoxFuture<'static, Result<SubAgentReport, ToolError>>),
 }
 
 /// How a sub-agent's run ended.
-pub struct Report {
+pub struct SubAgentReport {
     /// The sub-agent's session.
     pub agent: SessionId,
     /// Whether the run finished, stopped or failed.
@@ -63,7 +63,7 @@ pub struct Report {
     /// The files that the sub-agent's file tools changed.
     pub files_changed: Vec<PathBuf>,
     /// The work that the sub-agent left in a worktree.
-    pub kept: Option<KeptWork>,
+    pub worktree_result: Option<WorktreeResult>,
     /// What the sub-agent spent.
-    pub tally: Tally,
+    pub spend: Spend,
 }

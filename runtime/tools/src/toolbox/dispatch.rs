@@ -50,7 +50,7 @@ async fn try_call(
 
     let input = hooks::before_call(&mut context, input, origin).await?;
     if let Some(variant) = rule_variant(&name, &input)
-        && context.workspace.rights.guard.rules.restrict_variant(&variant)
+        && context.workspace.permissions.policy.rules.restricts_variant(&variant)
     {
         let as_variant = context.with_tool_name(variant.into());
         Box::pin(permission::require(&as_variant, vec![Access::Reads.permission_request()]))

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use troupe_core::{Event, FilePlan, Leave, text};
-use troupe_permissions::Demand;
+use troupe_core::{Event, FilePlan, PermissionDecision, text};
+use troupe_permissions::PermissionRequest;
 use troupe_process::resources::WorkKind;
 
-use super::{Context, Done, permission};
+use super::{Context, ToolOutput, permission};
 use crate::editing::{
     AppliedChange, Transaction, {self},
 };
@@ -24,13 +24,13 @@ pub(crate) async fn change_files(
     names: &[String],
     paths: Vec<PathBuf>,
     stage: impl Fn(&mut Transaction<'_>) -> Result<String, ToolError> + Send + Sync + 'static,
-) -> Result<Done<String>, ToolError> {
+) -> Result<ToolOutput<String>, ToolError> {
     let workspace = context.workspace.clone();
     let mut checked_paths = Vec::from_iter(names.iter().map(|name| workspace.absolute(name)));
     checked_paths.extend(paths.iter().cloned());
     checked_paths.dedup();
-    let writes = checked_paths.iter().cloned().map(Demand::Write).collect();
-    let reads = Vec::from_iter(checked_paths.into_iter().map(Demand::Read));
+    let writes = checked_paths.iter().cloned().map(PermissionRequest::Write).collect();
+    let reads = Vec::from_iter(checked_paths.into_iter().map(PermissionRequest::Read));
 
     let stage = Arc::new(stage);
     let diff = context.clone().run_blocking(WorkKind::FileTool, {
@@ -41,7 +41,9 @@ pub(crate) async fn change_files(
             match stage(&mut transaction) {
                 Ok(_) => Ok(Some(transaction.diff())),
                 // The error may quote the file, so it is returned only if reading is allowed.
-                Err(error) if permission::check(context, &reads).leave == Leave::Allow => {
+                Err(error)
+                    if permission::check(context, &reads).decision == PermissionDecision::Allow =>
+                {
                     Err(error)
                 }
                 Err(_) => Ok(None),
@@ -63,7 +65,7 @@ pub(crate) async fn change_files(
 pub(super) async fn finish_plan(
     context: Context,
     plan: Arc<FilePlan>,
-) -> Result<Done<String>, ToolError> {
+) -> Result<ToolOutput<String>, ToolError> {
     // The crash may have come before the plan was synced.
     sync_journal(&context.workspace.files).await.map_err(not_run)?;
     let finish =
@@ -79,7 +81,7 @@ fn record_plan(context: &Context, plan: FilePlan) -> Result<(), ToolError> {
     context.workspace.files.sync().map_err(not_run)
 }
 
-fn to_output(AppliedChange { report, seen }: AppliedChange) -> Done<String> {
+fn to_output(AppliedChange { report, seen }: AppliedChange) -> ToolOutput<String> {
     let summary = text::first_line(&report.replace('\n', "; "), 200);
-    Done { seen, ..Done::new(report, summary) }
+    ToolOutput { seen, ..ToolOutput::new(report, summary) }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 use troupe_core::{
-    Autonomy, Event, HookOutcome, HookPoint, HookResults, Leave, Note, Output, Permission, Topic,
+    Autonomy, Event, HookOutcome, HookPoint, HookResults, Note, NoteKind, Output, Permission,
+    PermissionDecision,
 };
 use troupe_hooks::{CallHooks, InputOrigin, PatchFile, render_replaced};
 
@@ -33,11 +34,16 @@ pub(super) async fn before_call(
             context.cancel.run_until_cancelled(running).await.ok_or(ToolError::Cancelled)?;
         record_results(context, &results);
 
-        if let Some(hook) = results.objection() {
+        if let Some(hook) = results.blocking_hook() {
             let rule = format!("hook {}", hook.command);
             let subject = context.tool.to_string();
-            let denied =
-                Permission::new(context.call, Leave::Deny, rule, subject, Autonomy::ReadOnly);
+            let denied = Permission::new(
+                context.call,
+                PermissionDecision::Deny,
+                rule,
+                subject,
+                Autonomy::ReadOnly,
+            );
             drop(context.record(Event::Permission(denied.into())));
             return Err(ToolError::Blocked(hook.message.clone()));
         }
@@ -148,7 +154,7 @@ fn record_results(context: &Context, results: &HookResults) {
         add_note(context, text);
     }
     for run in &results.runs {
-        if run.outcome == HookOutcome::Blocked && !run.point.is_gate() && !run.stops_run {
+        if run.outcome == HookOutcome::Blocked && !run.point.can_block() && !run.stops_run {
             add_note(context, &run.message);
         }
     }
@@ -162,5 +168,5 @@ fn add_note(context: &Context, text: &str) {
         MAX_NOTES_PER_REQUEST => "Hooks' messages about further calls are left out.".into(),
         _ => return,
     };
-    drop(context.record(Event::Note(Note::new(Topic::Hook, text))));
+    drop(context.record(Event::Note(Note::new(NoteKind::Hook, text))));
 }

@@ -2,19 +2,19 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_core::{Autonomy, Image, Leave, Output, text};
+use troupe_core::{Autonomy, Image, Output, PermissionDecision, text};
 use troupe_hooks::InputOrigin;
-use troupe_permissions::Demand;
+use troupe_permissions::PermissionRequest;
 use troupe_process::resources::WorkKind;
 
 use super::render_result::render_success;
-use super::{Context, Done, hooks, permission};
+use super::{Context, ToolOutput, hooks, permission};
 use crate::error::ToolError;
 use crate::images::{
-    Picture, {self},
+    PreparedImage, {self},
 };
 use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
-use crate::mcp::server::{Offer, PREFIX, Server, ServerAnswer, ServerTool};
+use crate::mcp::server::{McpCallResult, McpToolList, PREFIX, Server, ServerTool};
 
 const MAX_IMAGES: usize = 20;
 
@@ -34,9 +34,9 @@ pub(super) async fn call(
 ) -> Result<Output, ToolError> {
     let called_name = context.tool.clone();
     let workspace = context.workspace.clone();
-    let servers = Vec::from_iter(context.toolbox.servers(&workspace));
+    let servers = Vec::from_iter(context.toolbox.mcp_servers(&workspace));
     let (server, name) = find_server(&called_name, &servers)?;
-    let listing = context.cancel.run_until_cancelled(server.listed()).await;
+    let listing = context.cancel.run_until_cancelled(server.wait_for_listing()).await;
     let tool_list = listing.ok_or(ToolError::Cancelled)?.map_err(|why| {
         ToolError::Failed(format!("The server {} is not available: {why}", server.name()))
     })?;
@@ -44,14 +44,18 @@ pub(super) async fn call(
 
     // A deny or ask rule may use the server's own spelling of the name.
     let server_spelling = format!("{PREFIX}{}__{}", server.name(), tool.name);
-    let is_restricted =
-        workspace.rights.checker().decide(&server_spelling, &[]).leave != Leave::Allow;
+    let is_restricted = workspace.permissions.checker().decide(&server_spelling, &[]).decision
+        != PermissionDecision::Allow;
     context.tool = tool.full_name.as_str().into();
     let input = hooks::before_call(&mut context, input, origin).await?;
 
     let level = if tool.read_only { Autonomy::ReadOnly } else { Autonomy::High };
     let checked_name = if is_restricted { server_spelling.into() } else { context.tool.clone() };
-    permission::require(&context.with_tool_name(checked_name), vec![Demand::Level(level)]).await?;
+    permission::require(
+        &context.with_tool_name(checked_name),
+        vec![PermissionRequest::Level(level)],
+    )
+    .await?;
     hooks::with_failure_hooks(context, |context| call_server(server, tool, input, context)).await
 }
 
@@ -118,7 +122,7 @@ fn find_server<'a, 'b>(
 /// whose name gives the same JavaScript identifier.
 fn find_tool<'a>(
     name: &str,
-    tool_list: &'a Offer,
+    tool_list: &'a McpToolList,
     context: &Context,
 ) -> Result<&'a ServerTool, ToolError> {
     let tools = tool_list.tools.iter().filter(|tool| context.toolbox.offers_mcp_tool(tool));
@@ -144,8 +148,8 @@ fn find_tool<'a>(
     )))
 }
 
-fn to_result(answer: ServerAnswer, context: &Context) -> Done<McpResult> {
-    let ServerAnswer { mut texts, mut structured, images, .. } = answer;
+fn to_result(answer: McpCallResult, context: &Context) -> ToolOutput<McpResult> {
+    let McpCallResult { mut texts, mut structured, images, .. } = answer;
     let image_count = images.len();
     let images = Vec::from_iter(
         images.into_iter().take(MAX_IMAGES).filter_map(|bytes| store_image(bytes, context)),
@@ -178,10 +182,10 @@ fn to_result(answer: ServerAnswer, context: &Context) -> Done<McpResult> {
     // Mask first, because cutting the summary could leave an unrecognisable part of a secret.
     context.workspace.machine.secrets.mask(&mut text);
     let summary = text::first_line(&text, 100);
-    Done { images, note, ..Done::new(McpResult { value, text }, summary) }
+    ToolOutput { images, note, ..ToolOutput::new(McpResult { value, text }, summary) }
 }
 
 fn store_image(bytes: Vec<u8>, context: &Context) -> Option<Image> {
     let format = images::detect_format(&bytes)?;
-    Picture::decode(bytes, format, "").ok()?.keep(&context.workspace.files).ok()
+    PreparedImage::decode(bytes, format, "").ok()?.store(&context.workspace.files).ok()
 }

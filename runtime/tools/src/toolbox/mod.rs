@@ -21,8 +21,8 @@ mod render_result;
 mod rule_variant;
 mod tool;
 
-pub use context::{Asker, Context, Plea, Signal};
+pub use context::{ApprovalFn, ApprovalRequest, CallSignal, Context};
 pub(crate) use file_changes::change_files;
-pub use registry::{Toolbox, UnfitTool, UnknownTool};
+pub use registry::{InvalidTool, Toolbox, UnknownTool};
 pub(crate) use tool::plain_text;
-pub use tool::{Access, Done, Tool};
+pub use tool::{Access, Tool, ToolOutput};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::json;
-use troupe_core::{Autonomy, Event, Leave, Permission};
-use troupe_permissions::{Demand, Verdict};
+use troupe_core::{Autonomy, Event, Permission, PermissionDecision};
+use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::resources::WorkKind;
 
 use super::context::record_event;
-use super::{Asker, Context, Plea, Signal};
+use super::{ApprovalFn, ApprovalRequest, CallSignal, Context};
 use crate::changes::may_discard_work;
 use crate::commands::confinement::{AskUser, CallLink};
 use crate::error::ToolError;
@@ -21,24 +21,24 @@ const QUICK_COMMAND_BYTES: usize = 1000;
 /// Waits until the call is allowed all of `requests`, or fails if it is denied any.
 pub(crate) async fn require(
     context: &Context,
-    requests: Vec<Demand>,
-) -> Result<Verdict, ToolError> {
+    requests: Vec<PermissionRequest>,
+) -> Result<PermissionVerdict, ToolError> {
     require_with_diff(context, requests, async { Ok(None) }).await
 }
 
 /// Requires permission to read the file or folder that the model calls `name`, or else the project.
 pub(crate) async fn require_read(context: &Context, name: Option<&str>) -> Result<(), ToolError> {
     let path = context.workspace.absolute(name.unwrap_or("."));
-    require(context, vec![Demand::Read(path)]).await?;
+    require(context, vec![PermissionRequest::Read(path)]).await?;
     Ok(())
 }
 
 /// Like [`require`], but shows the user a `diff`, which is computed only if the user is asked.
 pub(super) async fn require_with_diff(
     context: &Context,
-    requests: Vec<Demand>,
+    requests: Vec<PermissionRequest>,
     diff: impl Future<Output = Result<Option<String>, ToolError>>,
-) -> Result<Verdict, ToolError> {
+) -> Result<PermissionVerdict, ToolError> {
     let verdict = if requests.iter().any(is_slow_to_check) {
         let requests = requests.clone();
         let work = move |context: &Context| Ok(check(context, &requests));
@@ -47,9 +47,10 @@ pub(super) async fn require_with_diff(
         check(context, &requests)
     };
 
-    let approver = context.approver.as_ref().filter(|_| verdict.leave == Leave::Ask);
-    let decision = match verdict.leave {
-        Leave::Ask if approver.is_none() => Leave::Deny,
+    let approver =
+        context.approver.as_ref().filter(|_| verdict.decision == PermissionDecision::Ask);
+    let decision = match verdict.decision {
+        PermissionDecision::Ask if approver.is_none() => PermissionDecision::Deny,
         decision => decision,
     };
     let permission = Permission::new(
@@ -57,18 +58,18 @@ pub(super) async fn require_with_diff(
         decision,
         verdict.rule.clone(),
         verdict.subject.clone(),
-        verdict.needs,
+        verdict.required_level,
     );
     let recorded = context.record(Event::Permission(permission.into()));
 
-    if decision == Leave::Deny {
+    if decision == PermissionDecision::Deny {
         return Err(denial(context, verdict));
     }
     if let Some(approver) = approver {
-        let approval_request = Plea {
-            needs: verdict.level,
+        let approval_request = ApprovalRequest {
+            required_autonomy: verdict.confinement_level,
             reason: verdict.reason.clone(),
-            always: always_allow_scope(context, &requests, &verdict),
+            always_allow_scope: always_allow_scope(context, &requests, &verdict),
             diff: diff.await?,
         };
         ask_user(context, approver, approval_request).await?;
@@ -77,7 +78,9 @@ pub(super) async fn require_with_diff(
     if requests.iter().any(has_immediate_effect) {
         recorded.await.or(Err(ToolError::Cancelled))?;
         // A call that a resume can safely run again needs no record that survives a power cut.
-        if verdict.needs > Autonomy::ReadOnly && !context.toolbox.is_resumable(&context.tool) {
+        if verdict.required_level > Autonomy::ReadOnly
+            && !context.toolbox.is_resumable(&context.tool)
+        {
             prepare_for_side_effects(context, &requests).await?;
         }
     }
@@ -85,17 +88,17 @@ pub(super) async fn require_with_diff(
 }
 
 /// Evaluates `requests` without journalling the verdict or asking the user.
-pub(crate) fn check(context: &Context, requests: &[Demand]) -> Verdict {
-    let permissions = &context.workspace.rights;
+pub(crate) fn check(context: &Context, requests: &[PermissionRequest]) -> PermissionVerdict {
+    let permissions = &context.workspace.permissions;
     let mut verdict = permissions.checker().decide(&context.tool, requests);
-    if requests.iter().any(|request| matches!(request, Demand::Command { .. })) {
+    if requests.iter().any(|request| matches!(request, PermissionRequest::Command { .. })) {
         verdict = permissions.fail_closed(verdict);
     }
 
-    if verdict.leave == Leave::Allow
+    if verdict.decision == PermissionDecision::Allow
         && let Some(hook) = &context.asking_hook
     {
-        verdict.leave = Leave::Ask;
+        verdict.decision = PermissionDecision::Ask;
         verdict.rule = format!("hook {}", hook.command);
         verdict.reason = format!("a hook wants the user to be asked ({})", hook.message);
     }
@@ -119,31 +122,36 @@ pub(crate) fn link_to_call(context: &Arc<Context>) -> CallLink {
 }
 
 /// Whether checking `request` may parse a long command, expand a glob or run git.
-fn is_slow_to_check(request: &Demand) -> bool {
-    let Demand::Command { text, .. } = request else { return false };
+fn is_slow_to_check(request: &PermissionRequest) -> bool {
+    let PermissionRequest::Command { text, .. } = request else { return false };
     text.len() > QUICK_COMMAND_BYTES || text.contains(['*', '?', '[']) || text.contains("git ")
 }
 
 /// A read changes nothing, and a file change waits for a later record of its own.
-fn has_immediate_effect(request: &Demand) -> bool {
-    !matches!(request, Demand::Read(_) | Demand::Write(_) | Demand::Level(Autonomy::ReadOnly))
+fn has_immediate_effect(request: &PermissionRequest) -> bool {
+    !matches!(
+        request,
+        PermissionRequest::Read(_)
+            | PermissionRequest::Write(_)
+            | PermissionRequest::Level(Autonomy::ReadOnly)
+    )
 }
 
-fn denial(context: &Context, verdict: Verdict) -> ToolError {
-    let more_autonomy_helps =
-        verdict.leave == Leave::Ask && verdict.needs > context.workspace.rights.auto();
+fn denial(context: &Context, verdict: PermissionVerdict) -> ToolError {
+    let more_autonomy_helps = verdict.decision == PermissionDecision::Ask
+        && verdict.required_level > context.workspace.permissions.autonomy();
     ToolError::Refused {
         reason: verdict.reason,
-        needs: more_autonomy_helps.then_some(verdict.needs),
+        needs: more_autonomy_helps.then_some(verdict.required_level),
     }
 }
 
 async fn ask_user(
     context: &Context,
-    approver: &Asker,
-    approval_request: Plea,
+    approver: &ApprovalFn,
+    approval_request: ApprovalRequest,
 ) -> Result<(), ToolError> {
-    (context.signal)(Signal::Pause);
+    (context.signal)(CallSignal::Pause);
     match context.cancel.run_until_cancelled(approver(approval_request)).await.flatten() {
         Some(true) => Ok(()),
         Some(false) => {
@@ -155,9 +163,12 @@ async fn ask_user(
 }
 
 /// Takes any snapshot that is due, and syncs the journal, so that the call never runs twice.
-async fn prepare_for_side_effects(context: &Context, requests: &[Demand]) -> Result<(), ToolError> {
+async fn prepare_for_side_effects(
+    context: &Context,
+    requests: &[PermissionRequest],
+) -> Result<(), ToolError> {
     let discards_work = requests.iter().any(|request| match request {
-        Demand::Command { text, .. } => may_discard_work(text),
+        PermissionRequest::Command { text, .. } => may_discard_work(text),
         _ => false,
     });
     Box::pin(context.before_change(discards_work)).await?;
@@ -167,12 +178,16 @@ async fn prepare_for_side_effects(context: &Context, requests: &[Demand]) -> Res
 
 /// Describes what "always allow" would cover. Later calls are matched by this exact text, so it
 /// includes everything that the verdict depends on. Approval that a hook requires cannot be waived.
-fn always_allow_scope(context: &Context, requests: &[Demand], verdict: &Verdict) -> Option<String> {
+fn always_allow_scope(
+    context: &Context,
+    requests: &[PermissionRequest],
+    verdict: &PermissionVerdict,
+) -> Option<String> {
     if context.asking_hook.is_some() {
         return None;
     }
-    let is_edit = requests.iter().all(|request| matches!(request, Demand::Write(_)));
-    if is_edit && verdict.needs == Autonomy::Low && verdict.rule.starts_with("auto ") {
+    let is_edit = requests.iter().all(|request| matches!(request, PermissionRequest::Write(_)));
+    if is_edit && verdict.required_level == Autonomy::Low && verdict.rule.starts_with("auto ") {
         return Some("edit files in the project".into());
     }
 
@@ -181,19 +196,21 @@ fn always_allow_scope(context: &Context, requests: &[Demand], verdict: &Verdict)
     Some(parts.join(", "))
 }
 
-fn describe(context: &Context, request: &Demand) -> String {
+fn describe(context: &Context, request: &PermissionRequest) -> String {
     let quoted = |path| json!(context.workspace.relative(path));
     match request {
-        Demand::Level(_) => format!("call {}", context.tool),
-        Demand::Read(path) => format!("read {}", quoted(path)),
-        Demand::Write(path) => format!("change {}", quoted(path)),
-        Demand::Command { text, folder } if folder == context.project() => {
+        PermissionRequest::Level(_) => format!("call {}", context.tool),
+        PermissionRequest::Read(path) => format!("read {}", quoted(path)),
+        PermissionRequest::Write(path) => format!("change {}", quoted(path)),
+        PermissionRequest::Command { text, folder } if folder == context.project() => {
             format!("run {}", json!(text))
         }
-        Demand::Command { text, folder } => format!("run {} in {}", json!(text), quoted(folder)),
-        Demand::Connect { destination, .. } => format!("connect to {destination}"),
-        Demand::Fetch { host, port, .. }
-        | Demand::FetchUnlisted { host, port }
-        | Demand::FetchUnseen { host, port } => format!("fetch from {host}:{port}"),
+        PermissionRequest::Command { text, folder } => {
+            format!("run {} in {}", json!(text), quoted(folder))
+        }
+        PermissionRequest::Connect { destination, .. } => format!("connect to {destination}"),
+        PermissionRequest::Fetch { host, port, .. }
+        | PermissionRequest::FetchUnlisted { host, port }
+        | PermissionRequest::FetchViaProxy { host, port } => format!("fetch from {host}:{port}"),
     }
 }

@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use troupe_context::ToolCatalog;
 use troupe_context::prompt::{
-    Passage, {self},
+    PromptSection, {self},
 };
 use troupe_context::tool_patterns::{MCP_EXCLUSION_PREFIX, MCP_PREFIX, READ_ONLY_MCP_TOOLS};
 use troupe_core::model::Profile;
-use troupe_core::turn::Offered;
+use troupe_core::turn::ToolAvailability;
 use troupe_core::{
     CALL_TOOL, FilePlan, JOBS, Output, SCRIPT, Secrets, TOOL_SEARCH, ToolMode, ToolSpec, text,
 };
@@ -22,7 +22,7 @@ use troupe_hooks::InputOrigin;
 use wildmatch::WildMatch;
 
 use super::render_result::{render_error, render_success};
-use super::{Access, Context, Done, Tool, control, dispatch, plain_text};
+use super::{Access, Context, Tool, ToolOutput, control, dispatch, plain_text};
 use crate::error::ToolError;
 use crate::mcp::server::{Server, ServerTool};
 use crate::schema::{
@@ -39,7 +39,7 @@ pub struct Toolbox {
     /// The patterns that select MCP tools. `None` offers them all.
     mcp_patterns: Option<Arc<[String]>>,
     /// Whether the tools that a model finds by searching are declared through the provider's API.
-    pub declares_late: bool,
+    pub declares_found_tools: bool,
 }
 
 /// A tool with its types erased.
@@ -61,7 +61,7 @@ type RunFn = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolErr
 /// A tool that no provider would accept.
 #[derive(Debug, thiserror::Error)]
 #[error("the tool `{name}` cannot be offered: {problem}")]
-pub struct UnfitTool {
+pub struct InvalidTool {
     name: String,
     problem: &'static str,
 }
@@ -85,7 +85,7 @@ impl RegisteredTool {
     where
         I: DeserializeOwned + JsonSchema + Send + 'static,
         V: Serialize + JsonSchema + Send + 'static,
-        F: Future<Output = Result<Done<V>, ToolError>> + Send + 'static,
+        F: Future<Output = Result<ToolOutput<V>, ToolError>> + Send + 'static,
     {
         let may_change = access >= Access::WritesFiles;
         let run = move |input, context: Context| {
@@ -122,7 +122,7 @@ impl RegisteredTool {
 
 impl Toolbox {
     pub(crate) fn empty() -> Self {
-        Self { tools: Arc::default(), mcp_patterns: None, declares_late: false }
+        Self { tools: Arc::default(), mcp_patterns: None, declares_found_tools: false }
     }
 
     /// Adds `tool`, replacing any tool of the same name.
@@ -153,7 +153,7 @@ impl Toolbox {
         let run = move |input, context| {
             function(input, context).map_ok(|value| {
                 let summary = text::first_line(&plain_text(&value), 100);
-                Done::new(value, summary)
+                ToolOutput::new(value, summary)
             })
         };
         self.insert(RegisteredTool::new(name, description, access, |value| plain_text(&value), run))
@@ -167,7 +167,7 @@ impl Toolbox {
     }
 
     /// Checks that the tool called `name` can be declared to a model.
-    pub fn check(&self, name: &str) -> Result<(), UnfitTool> {
+    pub fn validate(&self, name: &str) -> Result<(), InvalidTool> {
         let problem = if name == SCRIPT || name == JOBS {
             "that name is reserved for the runtime"
         } else if !is_valid_name(name) {
@@ -177,11 +177,11 @@ impl Toolbox {
         } else {
             return Ok(());
         };
-        Err(UnfitTool { name: name.into(), problem })
+        Err(InvalidTool { name: name.into(), problem })
     }
 
     /// A toolbox with only the `allowed` tools, plus `ToolSearch` if it is needed to find them.
-    pub fn only(&self, allowed: &[String]) -> Self {
+    pub fn restricted_to(&self, allowed: &[String]) -> Self {
         let mcp_patterns: Arc<[_]> =
             allowed.iter().filter(|name| name.starts_with(MCP_PREFIX)).cloned().collect();
         let is_allowed = |tool: &RegisteredTool| allowed.iter().any(|name| **name == *tool.name);
@@ -193,7 +193,7 @@ impl Toolbox {
     }
 
     /// The same tools, with the descriptions that `profile` gives them.
-    pub fn described_by(&self, profile: &Profile) -> Result<Self, UnknownTool> {
+    pub fn with_descriptions_from(&self, profile: &Profile) -> Result<Self, UnknownTool> {
         const CONTROL_TOOLS: [&str; 3] = [SCRIPT, JOBS, CALL_TOOL];
         let mut described = self.clone();
         for (name, description) in &profile.tool_descriptions {
@@ -227,16 +227,19 @@ impl Toolbox {
 
     /// Whether and how the tool called `name` is offered. Any MCP name counts as on demand, because
     /// only a call can tell whether a server has the tool.
-    pub fn offered(&self, name: &str) -> Offered {
+    pub fn availability(&self, name: &str) -> ToolAvailability {
         match self.find(name) {
-            Some(tool) if !tool.is_on_demand => Offered::UpFront,
-            None if !name.starts_with(MCP_PREFIX) => Offered::Not,
-            _ => Offered::OnDemand,
+            Some(tool) if !tool.is_on_demand => ToolAvailability::UpFront,
+            None if !name.starts_with(MCP_PREFIX) => ToolAvailability::Unavailable,
+            _ => ToolAvailability::OnDemand,
         }
     }
 
     /// The MCP servers of `workspace` whose tools this toolbox may offer.
-    pub fn servers<'a>(&self, workspace: &'a Workspace) -> impl Iterator<Item = &'a dyn Server> {
+    pub fn mcp_servers<'a>(
+        &self,
+        workspace: &'a Workspace,
+    ) -> impl Iterator<Item = &'a dyn Server> {
         workspace.servers.iter().map(Arc::as_ref).filter(|server| self.offers_server(server.name()))
     }
 
@@ -275,12 +278,16 @@ impl Toolbox {
     }
 
     /// Finishes a file change that a crash interrupted, and returns the result it would have had.
-    pub async fn finish(plan: Arc<FilePlan>, input: &Value, context: Context) -> Output {
+    pub async fn finish_file_change(
+        plan: Arc<FilePlan>,
+        input: &Value,
+        context: Context,
+    ) -> Output {
         dispatch::finish_file_change(plan, input, context).await.unwrap_or_else(render_error)
     }
 
     /// The system prompt and the tool declarations that every request in `mode` starts with.
-    pub fn prefix(&self, mode: ToolMode, profile: &Profile) -> (String, Vec<ToolSpec>) {
+    pub fn request_prefix(&self, mode: ToolMode, profile: &Profile) -> (String, Vec<ToolSpec>) {
         let description = |name| profile.tool_descriptions.get(name).map(String::as_str);
         let mut specs = Vec::new();
         if mode != ToolMode::Direct {
@@ -289,7 +296,7 @@ impl Toolbox {
         if mode != ToolMode::Script {
             specs.extend(self.up_front_tools().map(|tool| self.spec(tool)));
             // If found tools cannot be declared late, the model calls them through CallTool.
-            if !self.declares_late
+            if !self.declares_found_tools
                 && self.find(TOOL_SEARCH).is_some()
                 && self.find(CALL_TOOL).is_none()
             {
@@ -301,11 +308,11 @@ impl Toolbox {
     }
 
     /// The sections of the built-in prompt and tool descriptions, for `profile` in `mode`.
-    pub fn passages(mode: ToolMode, profile: &Profile) -> Vec<Passage> {
+    pub fn prompt_sections(mode: ToolMode, profile: &Profile) -> Vec<PromptSection> {
         let mut sections = prompt::sections(mode, profile);
         for tool in Self::default().up_front_tools() {
             let source = format!("runtime/tools/src/builtin/{}.md", snake_case(&tool.name));
-            sections.push(Passage::for_tool(&tool.name, profile, &tool.description, source));
+            sections.push(PromptSection::for_tool(&tool.name, profile, &tool.description, source));
         }
         sections
     }
@@ -409,7 +416,9 @@ mod tests {
     #[test]
     fn each_prompt_section_matches_its_source_file() {
         let modes = [ToolMode::Direct, ToolMode::Script];
-        for section in modes.iter().flat_map(|&mode| Toolbox::passages(mode, &Profile::default())) {
+        for section in
+            modes.iter().flat_map(|&mode| Toolbox::prompt_sections(mode, &Profile::default()))
+        {
             let read = |file| std::fs::read_to_string(format!("../../{file}")).unwrap();
             let text = section.source.map(read).unwrap_or_default();
             assert_eq!(text.trim(), section.text, "{}", section.key);

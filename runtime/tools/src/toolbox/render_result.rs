@@ -6,7 +6,7 @@ use troupe_core::{Event, FileVersion, Output, Secrets, text};
 use troupe_hooks::render_replaced;
 use troupe_process::resources::WorkKind;
 
-use super::{Access, Context, Done, hooks};
+use super::{Access, Context, ToolOutput, hooks};
 use crate::error::ToolError;
 use crate::secrets::Rescan;
 
@@ -18,7 +18,7 @@ const SMALL_VALUE_BYTES: usize = 1024;
 /// Runs the PostToolUse hooks, and renders the result. `changed` says whether the call may have had
 /// side effects.
 pub(super) async fn render_success<V: Serialize + Send + 'static>(
-    done: Done<V>,
+    done: ToolOutput<V>,
     changed: bool,
     render: fn(V) -> String,
     context: Context,
@@ -38,23 +38,23 @@ pub(super) async fn render_success<V: Serialize + Send + 'static>(
 
     // The summary, the note and the images are dropped, because they may hold what the hook
     // removed.
-    let Done { seen, files, .. } = done;
-    let done = Done { seen, files, ..Done::new(value, "replaced by a hook") };
+    let ToolOutput { seen, files, .. } = done;
+    let done = ToolOutput { seen, files, ..ToolOutput::new(value, "replaced by a hook") };
     let tool = context.tool.clone();
     Box::pin(to_output(done, changed, move |value| render_replaced(&tool, &value), context)).await
 }
 
 async fn to_output<V: Serialize + Send + 'static>(
-    done: Done<V>,
+    done: ToolOutput<V>,
     changed: bool,
     render: impl FnOnce(V) -> String,
     context: Context,
 ) -> Result<Output, ToolError> {
-    let Done { value, summary, note, images, mut seen, files, repeat_key } = done;
+    let ToolOutput { value, summary, note, images, mut seen, files, repeat_key } = done;
     // The journal is JSON, so it can hold only UTF-8 paths.
     seen.retain(|version| version.path.to_str().is_some());
     load_instructions_for(&seen, &context).await;
-    let output = Output { summary, changed, seen, files, gist: repeat_key, ..Output::default() };
+    let output = Output { summary, changed, seen, files, repeat_key, ..Output::default() };
 
     if context.returns_to_script() {
         let is_small = serde_json::to_writer(&mut [0; SMALL_VALUE_BYTES][..], &value).is_ok();
@@ -93,7 +93,12 @@ async fn load_instructions_for(seen: &[FileVersion], context: &Context) {
     let load = move |context: &Context| {
         let workspace = &context.workspace;
         let deliver = |note| drop(context.record(Event::Note(note)));
-        workspace.instructions.load_for(touched, &workspace.machine, &workspace.rights, &deliver);
+        workspace.instructions.load_for(
+            touched,
+            &workspace.machine,
+            &workspace.permissions,
+            &deliver,
+        );
         Ok(())
     };
     let _ = context.clone().run_blocking(WorkKind::FileTool, load).await;

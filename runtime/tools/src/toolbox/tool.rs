@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use troupe_core::{Autonomy, Digest, FileVersion, Image};
-use troupe_permissions::Demand;
+use troupe_permissions::PermissionRequest;
 
 use super::Context;
 use crate::error::ToolError;
@@ -36,7 +36,7 @@ pub trait Tool: Send + Sync + 'static {
         &self,
         input: Self::Input,
         context: Context,
-    ) -> impl Future<Output = Result<Done<Self::Value>, ToolError>> + Send;
+    ) -> impl Future<Output = Result<ToolOutput<Self::Value>, ToolError>> + Send;
 
     /// Renders the value as text, for a model that called the tool directly.
     fn render(value: Self::Value) -> String {
@@ -63,8 +63,8 @@ pub enum Access {
 
 impl Access {
     /// The permission that a tool with this access needs.
-    pub(super) fn permission_request(self) -> Demand {
-        Demand::Level(match self {
+    pub(super) fn permission_request(self) -> PermissionRequest {
+        PermissionRequest::Level(match self {
             Self::Reads | Self::KeepsNotes | Self::Delegates => Autonomy::ReadOnly,
             Self::WritesFiles => Autonomy::Low,
             Self::RunsCommands => Autonomy::Medium,
@@ -74,7 +74,7 @@ impl Access {
 
 /// The result of a successful call.
 #[derive(Debug)]
-pub struct Done<V> {
+pub struct ToolOutput<V> {
     pub(crate) value: V,
     pub(crate) summary: String,
     /// Text that the model must get besides the value, even if the value goes to a Script.
@@ -88,7 +88,7 @@ pub struct Done<V> {
     pub(crate) repeat_key: Option<Digest>,
 }
 
-impl<V> Done<V> {
+impl<V> ToolOutput<V> {
     /// Creates a result. `summary` is one line for the user.
     pub fn new(value: V, summary: impl Into<String>) -> Self {
         Self {

@@ -15,9 +15,9 @@ use bstr::ByteSlice;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Parser, Tag, TextMergeStream};
 use reqwest::Url;
-use troupe_core::named_hosts::names_host;
+use troupe_core::named_hosts::mentions_host;
 use troupe_core::{Digest, Event, SessionId};
-use troupe_journal::{Past, Reader, SessionFiles};
+use troupe_journal::{HistoryIter, Reader, SessionFiles};
 
 use crate::workspace::Workspace;
 
@@ -70,9 +70,14 @@ impl ExpectedUrls {
         loop {
             let parent = parent_of(&top);
             lineage.push((top.clone(), parent.is_some()));
-            match parent.and_then(|id| store.exactly(&id)) {
+            match parent.and_then(|id| store.get(&id)) {
                 Some(files) if lineage.len() < MAX_ANCESTORS => top = files,
-                _ => return Self { lineage, links_file: top.journal().with_file_name(LINKS_FILE) },
+                _ => {
+                    return Self {
+                        lineage,
+                        links_file: top.journal_path().with_file_name(LINKS_FILE),
+                    };
+                }
             }
         }
     }
@@ -111,12 +116,12 @@ impl ExpectedUrls {
 
 /// Whether a prompt from the user, and not undone by a rewind, names `host`.
 fn user_named_host(files: &SessionFiles, is_sub_agent: bool, host: &str) -> bool {
-    let Ok(records) = Past::open(files) else { return false };
+    let Ok(records) = HistoryIter::open(files) else { return false };
     for (record, is_current) in records.map_while(Result::ok) {
         let Event::Prompt { text, key, .. } = record.event else { continue };
         // A prompt that a parent's model wrote for its sub-agent always has a key.
         let is_from_model = is_sub_agent && key.is_some();
-        if is_current && !is_from_model && names_host(&text, host) {
+        if is_current && !is_from_model && mentions_host(&text, host) {
             return true;
         }
     }

@@ -12,14 +12,16 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use troupe_core::{Autonomy, CallId, HookSet};
 use troupe_hooks::{HookExit, HookHost, HookLaunchError, HookSession, ScopedHook};
-use troupe_permissions::{Judge, PROJECT_VARIABLES, TRUSTED_ROOT_VARIABLE, trusted_command};
+use troupe_permissions::{
+    PROJECT_VARIABLES, PermissionChecker, TRUSTED_ROOT_VARIABLE, trusted_command,
+};
 use troupe_process::resources::{WorkKind, retry};
 
 use super::Workspace;
 use crate::commands::confinement::{
     AllowedCommand, CommandLimits, SandboxReport, {self},
 };
-use crate::commands::{Capture, CommandSpec, OutputSinks, Process, environment};
+use crate::commands::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
 use crate::journal_sync::sync_journal;
 use crate::secrets::Rescan;
 
@@ -30,7 +32,7 @@ const CONFINEMENT_HINT: &str =
 
 impl HookHost for Workspace {
     fn hook_sets(&self) -> &[HookSet] {
-        &self.rights.guard.hooks
+        &self.permissions.policy.hooks
     }
 
     fn session(&self) -> HookSession<'_> {
@@ -38,14 +40,14 @@ impl HookHost for Workspace {
             files: &self.files,
             project: &self.root,
             user_home: self.machine.var("HOME"),
-            autonomy: self.rights.auto(),
+            autonomy: self.permissions.autonomy(),
             agent_type: self.agent_type.as_deref(),
             secrets: &self.machine.secrets,
         }
     }
 
-    fn permission_checker(&self) -> Judge<'_> {
-        self.rights.checker()
+    fn permission_checker(&self) -> PermissionChecker<'_> {
+        self.permissions.checker()
     }
 
     fn absolute_path(&self, path: &str) -> PathBuf {
@@ -78,7 +80,7 @@ impl<'a> HookCommand<'a> {
         let ScopedHook { hook, project } = scoped;
         let root = match project {
             Some(pinned) => root_in_workspace(workspace, &pinned.root),
-            None => workspace.rights.settings_root(),
+            None => workspace.permissions.settings_root(),
         };
 
         let mut variables = workspace.variables.clone();
@@ -130,20 +132,21 @@ impl<'a> HookCommand<'a> {
         })
     }
 
-    fn capture(&self, log_name: &str, call: Option<CallId>) -> Capture {
+    fn capture(&self, log_name: &str, call: Option<CallId>) -> OutputCapture {
         let files = &self.workspace.files;
         let log = match call {
-            Some(call) => files.log(call, log_name),
-            None => files.journal().with_file_name(log_name),
+            Some(call) => files.log_path(call, log_name),
+            None => files.journal_path().with_file_name(log_name),
         };
-        Capture::new(STREAM_CHARS, log)
+        OutputCapture::new(STREAM_CHARS, log)
     }
 
     /// Gives a hint if `stderr` suggests that the sandbox denied the hook a write.
     fn explain_denial(&self, stderr: &str) -> Option<String> {
-        let permissions = &self.workspace.rights;
-        let was_confined =
-            self.is_confined && permissions.is_confined() && permissions.auto() < Autonomy::High;
+        let permissions = &self.workspace.permissions;
+        let was_confined = self.is_confined
+            && permissions.is_confined()
+            && permissions.autonomy() < Autonomy::High;
         (was_confined && stderr.contains("ermission denied")).then(|| CONFINEMENT_HINT.into())
     }
 
@@ -153,13 +156,13 @@ impl<'a> HookCommand<'a> {
         report: &Arc<SandboxReport>,
         sinks: OutputSinks,
     ) -> io::Result<Process> {
-        let Workspace { machine, rights: permissions, root, .. } = self.workspace;
+        let Workspace { machine, permissions, root, .. } = self.workspace;
         let (environment, limits) = if self.is_confined {
             let verdict = permissions.allow_user_command(&self.command, root);
             let allowed =
                 AllowedCommand { text: &self.command, verdict: &verdict, report, call: None };
             let limits = confinement::limits_for(machine, permissions, &allowed)?;
-            (environment::at_level(machine, permissions, permissions.auto()), limits)
+            (environment::at_level(machine, permissions, permissions.autonomy()), limits)
         } else {
             (environment::unfiltered(machine, permissions), CommandLimits::default())
         };
@@ -177,7 +180,8 @@ impl<'a> HookCommand<'a> {
 
     /// The input is a file because a pipe would fill up if the hook never read it.
     fn input_file(&self, input: &Value) -> io::Result<File> {
-        let mut file = tempfile::tempfile_in(self.workspace.files.journal().with_file_name(""))?;
+        let mut file =
+            tempfile::tempfile_in(self.workspace.files.journal_path().with_file_name(""))?;
         file.write_all(format!("{input}\n").as_bytes())?;
         file.rewind()?;
         Ok(file)
@@ -186,7 +190,7 @@ impl<'a> HookCommand<'a> {
 
 /// The folder that corresponds to a project's `root` where the session works, as in a worktree.
 fn root_in_workspace<'a>(workspace: &'a Workspace, root: &Path) -> &'a Path {
-    let below = workspace.rights.guard.folder.strip_prefix(root);
+    let below = workspace.permissions.policy.folder.strip_prefix(root);
     let depth = below.map_or(0, |path| path.iter().count());
     workspace.root.ancestors().nth(depth).unwrap_or(&workspace.root)
 }

@@ -18,25 +18,25 @@ use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
 use crate::commands::OrphanProcesses;
 use crate::error::ToolError;
 use crate::lock;
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 use crate::mcp::server::Server;
-use crate::permissions::Rights;
+use crate::permissions::SessionPermissions;
 use crate::secrets::{ProjectScan, Rescan, is_dotenv_file};
 
 /// One session's project, permissions, and the state that its tool calls share.
 pub struct Workspace {
-    pub(crate) machine: Arc<Machine>,
+    pub(crate) machine: Arc<HostEnv>,
     /// The project's folder, with links resolved.
     pub(crate) root: PathBuf,
     /// The permissions that the session's calls are checked against.
-    pub rights: Arc<Rights>,
+    pub permissions: Arc<SessionPermissions>,
     pub(crate) files: SessionFiles,
     /// The most characters that one call's result may add to the context.
     pub(crate) output_chars: usize,
     /// Variables that the session's commands get besides the machine's.
     pub variables: Vec<(String, String)>,
     /// Whether the user is asked to approve a call that needs more autonomy.
-    pub asks: bool,
+    pub asks_for_approval: bool,
     /// Whether a user is there to answer the agent's questions.
     pub has_user: bool,
     /// The agent type, if the session is a sub-agent.
@@ -62,19 +62,19 @@ pub struct Workspace {
 impl Workspace {
     /// `output_chars` is the most that one call's result may add to the context.
     pub fn new(
-        machine: Arc<Machine>,
-        rights: Arc<Rights>,
+        machine: Arc<HostEnv>,
+        rights: Arc<SessionPermissions>,
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
         Self {
             machine,
-            root: rights.places.project().to_owned(),
-            rights,
+            root: rights.paths.project().to_owned(),
+            permissions: rights,
             files,
             output_chars,
             variables: Vec::new(),
-            asks: false,
+            asks_for_approval: false,
             has_user: false,
             agent_type: None,
             servers: Arc::default(),
@@ -96,7 +96,7 @@ impl Workspace {
     }
 
     /// Makes sub-folders' instructions load again, because they may have changed or been compacted.
-    pub fn forget_folders(&self) {
+    pub fn forget_folder_instructions(&self) {
         self.instructions.forget_delivered();
     }
 
@@ -108,12 +108,12 @@ impl Workspace {
     }
 
     /// Kills the processes that finished commands left running.
-    pub fn end_leftovers(&self) {
+    pub fn kill_orphan_processes(&self) {
         self.orphans.kill_all();
     }
 
     /// Records the file versions that the agent has seen, so that outside changes can be detected.
-    pub fn remember(&self, versions: impl IntoIterator<Item = (PathBuf, Digest)>) {
+    pub fn record_seen_files(&self, versions: impl IntoIterator<Item = (PathBuf, Digest)>) {
         lock(&self.seen).extend(versions);
     }
 
@@ -176,7 +176,7 @@ impl Workspace {
             .get_or_insert_with(|| self.machine.secret_finder.scan_of(&self.root))
             .clone();
         let updater = self.machine.mask_updater();
-        Box::pin(updater.update(&scan, &self.rights.guard.folder, named, rescan)).await;
+        Box::pin(updater.update(&scan, &self.permissions.policy.folder, named, rescan)).await;
     }
 
     /// Takes a snapshot if one is due. Changes count as the session's until the result is dropped.
@@ -192,7 +192,7 @@ impl Workspace {
         self: &Arc<Self>,
         may_copy_ahead: bool,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let may_write = self.asks || self.rights.auto() > Autonomy::ReadOnly;
+        let may_write = self.asks_for_approval || self.permissions.autonomy() > Autonomy::ReadOnly;
         let work =
             self.changes.start_request(self.tracked_project(), may_copy_ahead && may_write)?;
         let workspace = self.clone();
@@ -207,6 +207,6 @@ impl Workspace {
     }
 
     fn tracked_project(&self) -> TrackedProject<'_> {
-        TrackedProject { machine: &self.machine, places: &self.rights.places }
+        TrackedProject { machine: &self.machine, places: &self.permissions.paths }
     }
 }

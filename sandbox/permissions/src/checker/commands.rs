@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use troupe_core::Autonomy;
 
-use super::Judge;
+use super::PermissionChecker;
 use super::evaluation::{AllowRuleMatch, Evaluation, FileChange, PartName};
 use crate::programs::{
     Effect, GitLimits, {self},
@@ -54,7 +54,7 @@ impl<'a> CommandChecker<'_, 'a> {
         let name = || format!("`{}`", text.trim());
         self.evaluation.check_restrictions(Subject::ShellText(text), &name);
 
-        let judge = self.evaluation.judge;
+        let judge = self.evaluation.checker;
         let known = |variable: &str| known_value(judge, text, variable);
         let parts = match shell::parse(text, &known) {
             Ok(parts) => parts,
@@ -127,7 +127,7 @@ impl<'a> CommandChecker<'_, 'a> {
     }
 
     fn git_limits(&self) -> GitLimits {
-        let Judge { places, is_confined, .. } = self.evaluation.judge;
+        let PermissionChecker { paths: places, is_confined, .. } = self.evaluation.checker;
         if !is_confined {
             return GitLimits::default();
         }
@@ -198,11 +198,11 @@ impl<'a> CommandChecker<'_, 'a> {
     ) {
         self.evaluation.check_restrictions(Subject::AnyCommand, name);
         self.evaluation.has_other_code = true;
-        if !self.evaluation.judge.is_confined {
+        if !self.evaluation.checker.is_confined {
             let why = format!("it cannot be judged, since {why}");
             return self.evaluation.require_level(Autonomy::High, name, &why, None);
         }
-        if self.evaluation.judge.auto < Autonomy::High {
+        if self.evaluation.checker.autonomy < Autonomy::High {
             self.evaluation.check_unknown_files(name);
         }
         self.evaluation.add_uncertain_part(name, "it is not known what it runs", allowed_by);
@@ -314,7 +314,7 @@ impl<'a> CommandChecker<'_, 'a> {
 }
 
 /// The value that `variable` will have in the shell `text`, if that is known beforehand.
-fn known_value(judge: Judge<'_>, text: &str, variable: &str) -> Option<String> {
+fn known_value(judge: PermissionChecker<'_>, text: &str, variable: &str) -> Option<String> {
     // Any mention other than an expansion may assign the variable.
     let expansions = text.matches(&format!("${variable}")).count()
         + text.matches(&format!("${{{variable}}}")).count();
@@ -323,8 +323,8 @@ fn known_value(judge: Judge<'_>, text: &str, variable: &str) -> Option<String> {
     }
 
     let path = match variable {
-        "HOME" => judge.places.surroundings.home.as_deref()?,
-        "TMPDIR" => judge.places.temporary(judge.auto.max(Autonomy::Low)),
+        "HOME" => judge.paths.environment.home.as_deref()?,
+        "TMPDIR" => judge.paths.temporary(judge.autonomy.max(Autonomy::Low)),
         _ => return None,
     };
     path.to_str().map(str::to_owned)

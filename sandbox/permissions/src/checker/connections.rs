@@ -19,12 +19,12 @@ pub(crate) fn check(
     is_download: bool,
 ) {
     let name = || format!("connecting to {destination}");
-    let surroundings = &evaluation.judge.places.surroundings;
+    let surroundings = &evaluation.checker.paths.environment;
     let subject = match destination {
         Destination::Host { host, port } => Subject::Connection(host, *port),
         Destination::UnixSocket(path)
             if path.starts_with(&surroundings.troupe_home)
-                && evaluation.judge.places.hidden_reason(path).is_some() =>
+                && evaluation.checker.paths.hidden_reason(path).is_some() =>
         {
             return evaluation.record(
                 Severity::Denied,

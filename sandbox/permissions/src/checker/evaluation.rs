@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Autonomy, Leave};
+use troupe_core::{Autonomy, PermissionDecision};
 use troupe_process::ProtectedPaths;
 
-use super::{DownloadScope, Judge, Verdict, address};
+use super::{DownloadScope, PermissionChecker, PermissionVerdict, address};
 use crate::paths::{normalize_lexically, real_path};
 use crate::places::HiddenReason;
 use crate::rules::{CompiledRule, RuleList, RuleMatch, Subject};
@@ -59,8 +59,8 @@ impl UncertainPart<'_> {
 
 /// The state of one call's permission check.
 pub(crate) struct Evaluation<'a> {
-    pub(crate) judge: Judge<'a>,
-    verdict: Verdict,
+    pub(crate) checker: PermissionChecker<'a>,
+    verdict: PermissionVerdict,
     severity: Severity,
     uncertain_parts: Vec<UncertainPart<'a>>,
     pub(crate) has_package_tool: bool,
@@ -71,19 +71,19 @@ pub(crate) struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    pub(crate) fn new(judge: Judge<'a>, tool: &str) -> Self {
-        let verdict = Verdict {
-            leave: Leave::Allow,
-            rule: format!("auto {}", judge.auto),
+    pub(crate) fn new(judge: PermissionChecker<'a>, tool: &str) -> Self {
+        let verdict = PermissionVerdict {
+            decision: PermissionDecision::Allow,
+            rule: format!("auto {}", judge.autonomy),
             subject: tool.into(),
             reason: String::new(),
-            needs: Autonomy::ReadOnly,
-            level: judge.auto,
-            is_held_to_reading: false,
+            required_level: Autonomy::ReadOnly,
+            confinement_level: judge.autonomy,
+            is_forced_read_only: false,
             downloads: DownloadScope::None,
         };
         Self {
-            judge,
+            checker: judge,
             verdict,
             severity: Severity::None,
             uncertain_parts: Vec::new(),
@@ -94,7 +94,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Finishes the check, after every part has been seen.
-    pub(crate) fn into_verdict(mut self) -> Verdict {
+    pub(crate) fn into_verdict(mut self) -> PermissionVerdict {
         self.resolve_uncertain_parts();
         let mut verdict = self.verdict;
         verdict.downloads = match (self.has_package_tool, self.has_other_code) {
@@ -105,10 +105,14 @@ impl<'a> Evaluation<'a> {
 
         // A rule that allows one part must not free the other parts from confinement. An approval
         // may, because the user sees the whole call.
-        let auto = self.judge.auto;
-        let highest = if verdict.leave == Leave::Allow { Autonomy::Medium } else { Autonomy::High };
+        let auto = self.checker.autonomy;
+        let highest = if verdict.decision == PermissionDecision::Allow {
+            Autonomy::Medium
+        } else {
+            Autonomy::High
+        };
         let lowest = if auto < Autonomy::Medium { Autonomy::ReadOnly } else { auto };
-        verdict.level = verdict.needs.min(highest).max(lowest);
+        verdict.confinement_level = verdict.required_level.min(highest).max(lowest);
         verdict
     }
 
@@ -126,22 +130,24 @@ impl<'a> Evaluation<'a> {
 
         let subject = troupe_core::text::first_line(&name(), 200);
         let decision = match severity {
-            Severity::None | Severity::Allowed => Leave::Allow,
-            Severity::MayMatch | Severity::NeedsLevel(_) | Severity::Asked => Leave::Ask,
-            Severity::Denied | Severity::DeniedByPolicy => Leave::Deny,
+            Severity::None | Severity::Allowed => PermissionDecision::Allow,
+            Severity::MayMatch | Severity::NeedsLevel(_) | Severity::Asked => {
+                PermissionDecision::Ask
+            }
+            Severity::Denied | Severity::DeniedByPolicy => PermissionDecision::Deny,
         };
-        let reason = if decision == Leave::Allow {
+        let reason = if decision == PermissionDecision::Allow {
             String::new()
         } else {
             format!("{subject} {explanation}")
         };
         self.severity = severity;
-        self.verdict = Verdict { leave: decision, rule, subject, reason, ..self.verdict };
+        self.verdict = PermissionVerdict { decision, rule, subject, reason, ..self.verdict };
     }
 
     /// Checks `subject` against the deny and ask rules.
     pub(crate) fn check_restrictions(&mut self, subject: Subject<'_>, name: PartName<'_>) {
-        for (entry, rule_match) in self.judge.rules.matching(subject, self.judge.bases) {
+        for (entry, rule_match) in self.checker.rules.matching(subject, self.checker.base_folders) {
             self.record_restriction(entry, rule_match, name);
         }
     }
@@ -175,7 +181,7 @@ impl<'a> Evaluation<'a> {
 
     /// The rule that allows `subject`, if one does.
     pub(crate) fn find_allow_rule(&self, subject: Subject<'_>) -> Option<&'a CompiledRule> {
-        let mut rules = self.judge.rules.matching(subject, self.judge.bases);
+        let mut rules = self.checker.rules.matching(subject, self.checker.base_folders);
         rules.find_map(|(entry, _)| (entry.list == RuleList::Allow).then_some(entry))
     }
 
@@ -187,8 +193,8 @@ impl<'a> Evaluation<'a> {
         why: &str,
         allowed_by: Option<AllowRuleMatch<'_>>,
     ) {
-        let Judge { auto, ceiling, .. } = self.judge;
-        self.verdict.needs = self.verdict.needs.max(level);
+        let PermissionChecker { autonomy: auto, max_autonomy: ceiling, .. } = self.checker;
+        self.verdict.required_level = self.verdict.required_level.max(level);
         if level <= auto {
             return;
         }
@@ -229,11 +235,11 @@ impl<'a> Evaluation<'a> {
     /// grant.
     fn resolve_uncertain_parts(&mut self) {
         let uncertain_parts = std::mem::take(&mut self.uncertain_parts);
-        self.verdict.is_held_to_reading = self.judge.is_confined
-            && self.judge.auto < Autonomy::Medium
-            && self.verdict.needs == Autonomy::ReadOnly
+        self.verdict.is_forced_read_only = self.checker.is_confined
+            && self.checker.autonomy < Autonomy::Medium
+            && self.verdict.required_level == Autonomy::ReadOnly
             && !uncertain_parts.iter().all(UncertainPart::is_allowed_by_rule);
-        if !self.verdict.is_held_to_reading {
+        if !self.verdict.is_forced_read_only {
             for UncertainPart { name, why, allowed_by } in uncertain_parts {
                 self.require_level(Autonomy::Medium, &|| name.clone(), why, allowed_by);
             }
@@ -242,14 +248,14 @@ impl<'a> Evaluation<'a> {
 
     /// Records that a part could name any file, so that any rule about files may match it.
     pub(crate) fn check_unknown_files(&mut self, name: PartName<'_>) {
-        if let Some(entry) = self.judge.rules.file_restrictions().next() {
+        if let Some(entry) = self.checker.rules.file_restrictions().next() {
             self.record_restriction(entry, RuleMatch::Maybe, name);
         }
     }
 
     fn display_path(&self, path: &Path) -> String {
         let inside = path
-            .strip_prefix(&self.judge.places.project)
+            .strip_prefix(&self.checker.paths.project)
             .ok()
             .filter(|inside| *inside != Path::new(""));
         inside.unwrap_or(path).display().to_string()
@@ -263,16 +269,16 @@ impl<'a> Evaluation<'a> {
         }
 
         // The sandbox hides credentials from a command, which may not even read their content.
-        let is_left_to_sandbox = by_command && self.judge.is_confined;
+        let is_left_to_sandbox = by_command && self.checker.is_confined;
         if !is_left_to_sandbox
-            || self.judge.places.hidden_reason(&real) == Some(HiddenReason::Listed)
+            || self.checker.paths.hidden_reason(&real) == Some(HiddenReason::Listed)
         {
             self.refuse_if_hidden(&real);
         }
     }
 
     fn refuse_if_hidden(&mut self, real: &Path) {
-        let Some(hidden_reason) = self.judge.places.hidden_reason(real) else { return };
+        let Some(hidden_reason) = self.checker.paths.hidden_reason(real) else { return };
         let name = self.display_path(real);
         match hidden_reason {
             HiddenReason::Listed => self.record(
@@ -289,9 +295,9 @@ impl<'a> Evaluation<'a> {
     }
 
     fn protected_paths(&self) -> Option<&ProtectedPaths> {
-        let places = self.judge.places;
+        let places = self.checker.paths;
         // At `high` the answer changes no decision, so git is not asked.
-        let protected = self.protected.get_or_init(|| match self.judge.auto {
+        let protected = self.protected.get_or_init(|| match self.checker.autonomy {
             Autonomy::High => Some(ProtectedPaths {
                 projects: vec![places.project.clone()],
                 ..ProtectedPaths::default()
@@ -309,11 +315,11 @@ impl<'a> Evaluation<'a> {
         folder: &Path,
         revisions: &[String],
     ) {
-        if !self.judge.is_confined || self.judge.auto == Autonomy::High {
+        if !self.checker.is_confined || self.checker.autonomy == Autonomy::High {
             return;
         }
 
-        let changed = self.judge.places.files_changed_between(folder, revisions);
+        let changed = self.checker.paths.files_changed_between(folder, revisions);
         let is_protected = |file: &&PathBuf| {
             self.protected_paths().is_some_and(|protected| protected.protection_of(file).is_some())
         };
@@ -363,7 +369,7 @@ impl<'a> Evaluation<'a> {
 
     /// The level needed to change the resolved path `real`, and the reason.
     fn level_to_change(&self, real: &Path, change: FileChange) -> (Autonomy, &'static str) {
-        let places = self.judge.places;
+        let places = self.checker.paths;
         if change == FileChange::Removal && places.project.starts_with(real) {
             return (Autonomy::High, "it is the whole project");
         }
@@ -398,7 +404,7 @@ impl<'a> Evaluation<'a> {
         let name = || format!("fetching from {host}:{port}");
         if let Some(rule) = tool_rule {
             self.record(Severity::Allowed, rule.name(), &name, "");
-        } else if !self.judge.has_open_network() {
+        } else if !self.checker.has_open_network() {
             let why = "could carry data out, since it is no documentation site, the user did not name \
                        it, and no fetched page linked to that URL";
             self.require_host_rule(host, port, "unlisted host", why);

@@ -9,16 +9,16 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use troupe_core::policy::NetworkMode;
-use troupe_core::{Autonomy, Leave};
+use troupe_core::{Autonomy, PermissionDecision};
 use troupe_process::Destination;
 
 use self::evaluation::{AllowRuleMatch, Evaluation, FileChange};
-use crate::places::Places;
+use crate::places::SessionPaths;
 use crate::rules::{Rules, Subject};
 
 /// One thing that a tool call needs permission for.
 #[derive(Clone, Debug)]
-pub enum Demand {
+pub enum PermissionRequest {
     /// Do what the tool does, which needs this autonomy level.
     Level(Autonomy),
     /// Read this file or list this folder.
@@ -58,7 +58,7 @@ pub enum Demand {
         port: u16,
     },
     /// Send a request through a proxy that resolves the name, so the address cannot be checked.
-    FetchUnseen {
+    FetchViaProxy {
         /// The host's name.
         host: String,
         /// The port.
@@ -68,9 +68,9 @@ pub enum Demand {
 
 /// The result of checking a call's permissions.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct PermissionVerdict {
     /// Whether to allow, deny or ask. `Ask` is a refusal if there is no user to ask.
-    pub leave: Leave,
+    pub decision: PermissionDecision,
     /// The rule that decided.
     pub rule: String,
     /// The part of the call that the rule matched.
@@ -78,12 +78,12 @@ pub struct Verdict {
     /// A sentence that says why the call is not allowed. Empty if it is allowed.
     pub reason: String,
     /// The level that the call needs.
-    pub needs: Autonomy,
+    pub required_level: Autonomy,
     /// The level whose confinement applies if the call runs.
-    pub level: Autonomy,
+    pub confinement_level: Autonomy,
     /// Whether the call might do more than read, and is allowed because the sandbox makes it
     /// read-only.
-    pub is_held_to_reading: bool,
+    pub is_forced_read_only: bool,
     /// Which of the call's processes may download packages.
     pub downloads: DownloadScope,
 }
@@ -101,30 +101,30 @@ pub enum DownloadScope {
 
 /// Checks calls against one session's autonomy level, rules and writable paths.
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct PermissionChecker<'a> {
     /// The session's autonomy level.
-    pub auto: Autonomy,
+    pub autonomy: Autonomy,
     /// The highest level that a rule or an approval can grant.
-    pub ceiling: Autonomy,
+    pub max_autonomy: Autonomy,
     /// The allow, ask and deny rules.
     pub rules: &'a Rules,
     /// The folders that relative paths in the rules start from.
-    pub bases: &'a [PathBuf],
+    pub base_folders: &'a [PathBuf],
     /// What the session may read and write.
-    pub places: &'a Places,
+    pub paths: &'a SessionPaths,
     /// Whether the session's commands run in the sandbox.
     pub is_confined: bool,
 }
 
-impl Judge<'_> {
+impl PermissionChecker<'_> {
     /// Whether the session's commands may connect anywhere.
     pub(crate) fn has_open_network(&self) -> bool {
-        let is_open = self.places.surroundings.network == NetworkMode::Open;
-        self.auto == Autonomy::High || (self.auto == Autonomy::Medium && is_open)
+        let is_open = self.paths.environment.network == NetworkMode::Open;
+        self.autonomy == Autonomy::High || (self.autonomy == Autonomy::Medium && is_open)
     }
 
     /// Checks every request of a call to `tool`, and returns the strictest outcome.
-    pub fn decide(self, tool: &str, demands: &[Demand]) -> Verdict {
+    pub fn decide(self, tool: &str, demands: &[PermissionRequest]) -> PermissionVerdict {
         let mut evaluation = Evaluation::new(self, tool);
         evaluation.check_restrictions(Subject::Tool(tool), &|| tool.into());
 
@@ -133,26 +133,26 @@ impl Judge<'_> {
         let allowed_by = |level| tool_rule.map(|rule| AllowRuleMatch { rule, level });
         for demand in demands {
             match demand {
-                Demand::Level(level) => {
+                PermissionRequest::Level(level) => {
                     evaluation.require_level(*level, &|| tool.into(), "", allowed_by(*level))
                 }
-                Demand::Read(path) => evaluation.check_read(path, false),
-                Demand::Write(path) => {
+                PermissionRequest::Read(path) => evaluation.check_read(path, false),
+                PermissionRequest::Write(path) => {
                     evaluation.check_write(path, FileChange::ByTool, allowed_by(Autonomy::Low))
                 }
-                Demand::Command { text, folder } => {
+                PermissionRequest::Command { text, folder } => {
                     commands::check(&mut evaluation, text, folder, allowed_by(Autonomy::Medium))
                 }
-                Demand::Connect { destination, addresses, is_download } => {
+                PermissionRequest::Connect { destination, addresses, is_download } => {
                     connections::check(&mut evaluation, destination, addresses, *is_download)
                 }
-                Demand::Fetch { host, port, addresses } => {
+                PermissionRequest::Fetch { host, port, addresses } => {
                     evaluation.check_fetch(host, *port, addresses)
                 }
-                Demand::FetchUnlisted { host, port } => {
+                PermissionRequest::FetchUnlisted { host, port } => {
                     evaluation.check_unlisted_fetch(host, *port, tool_rule)
                 }
-                Demand::FetchUnseen { host, port } => evaluation.require_host_rule(
+                PermissionRequest::FetchViaProxy { host, port } => evaluation.require_host_rule(
                     host,
                     *port,
                     "private address",

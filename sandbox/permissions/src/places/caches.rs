@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use troupe_core::policy::ListedPath;
+use troupe_core::policy::ConfigPath;
 
 use super::mentions_any_program;
 use super::variables::PathVariables;
@@ -47,7 +47,7 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    pub(super) fn new(configured: Option<&[ListedPath]>, variables: &PathVariables) -> Self {
+    pub(super) fn new(configured: Option<&[ConfigPath]>, variables: &PathVariables) -> Self {
         let mut listed = Vec::new();
         let mut add = |programs, path: &str| {
             if let Some(path) = variables.expand(path) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use troupe_core::text;
 
-use super::Surroundings;
+use super::UserEnvironment;
 use super::tool_settings::{
     TOOL_SETTINGS, ToolSettings, read_settings, settings, {self},
 };
@@ -47,10 +47,10 @@ pub(super) struct RedactedSettings {
 
 impl Credentials {
     /// Looks on disk for the user's credentials.
-    pub(super) fn find(surroundings: &Surroundings) -> Self {
+    pub(super) fn find(surroundings: &UserEnvironment) -> Self {
         let mut credentials = Self::default();
         credentials.hide_agent_folder(surroundings.troupe_home.clone());
-        credentials.visible.push(surroundings.sandbox_files());
+        credentials.visible.push(surroundings.sandbox_files_folder());
         credentials.hide_stores(surroundings);
         credentials.hide_settings_with_secrets(surroundings);
 
@@ -65,7 +65,7 @@ impl Credentials {
     }
 
     /// The paths whose modification makes the result of [`find`](Self::find) stale.
-    pub(super) fn dependencies(surroundings: &Surroundings) -> Vec<PathBuf> {
+    pub(super) fn dependencies(surroundings: &UserEnvironment) -> Vec<PathBuf> {
         let variables = &surroundings.variables;
         let listed = SHELL_SETTINGS.split(' ').chain(["~", "$XDG_CONFIG_HOME"]);
         let mut paths = Vec::from_iter(listed.filter_map(|path| variables.expand(path)));
@@ -74,7 +74,7 @@ impl Credentials {
         paths
     }
 
-    fn hide_stores(&mut self, surroundings: &Surroundings) {
+    fn hide_stores(&mut self, surroundings: &UserEnvironment) {
         for line in STORES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let agent_folder = line.strip_prefix("agent ");
             for expanded in surroundings.variables.expand_with_default(agent_folder.unwrap_or(line))
@@ -87,7 +87,7 @@ impl Credentials {
         }
     }
 
-    fn hide_store(&mut self, path: PathBuf, is_agent_folder: bool, surroundings: &Surroundings) {
+    fn hide_store(&mut self, path: PathBuf, is_agent_folder: bool, surroundings: &UserEnvironment) {
         let exists = path.symlink_metadata().is_ok();
         let real = if exists {
             path.canonicalize().unwrap_or(path)
@@ -108,7 +108,7 @@ impl Credentials {
         self.hidden.push(real);
     }
 
-    fn hide_settings_with_secrets(&mut self, surroundings: &Surroundings) {
+    fn hide_settings_with_secrets(&mut self, surroundings: &UserEnvironment) {
         let shell_settings = SHELL_SETTINGS.split(' ').map(|path| settings(path, None, "source"));
         for file in TOOL_SETTINGS.into_iter().chain(shell_settings) {
             let Some(path) = surroundings.variables.expand(file.path) else { continue };

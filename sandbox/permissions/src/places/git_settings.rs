@@ -93,7 +93,7 @@ impl GitSettings {
         Self {
             files: files.iter().filter_map(|file| real_path(file).ok()).collect(),
             hooks: values.get("core.hookspath").map(|path| expand_home(path)),
-            signing: signs.then(|| CommitSigning::of(&values, variables.path("HOME"))),
+            signing: signs.then(|| CommitSigning::from_git_config(&values, variables.path("HOME"))),
         }
     }
 }
@@ -107,7 +107,7 @@ pub fn is_git_setting_true(values: &HashMap<&str, &str>, key: &str) -> bool {
 
 impl CommitSigning {
     /// Reads the signing settings from git's config `values`, whose keys are in lower case.
-    pub fn of(values: &HashMap<&str, &str>, home: Option<&Path>) -> Self {
+    pub fn from_git_config(values: &HashMap<&str, &str>, home: Option<&Path>) -> Self {
         let format = values.get("gpg.format").copied().unwrap_or("openpgp");
         let default_program = match format {
             "ssh" => "ssh-keygen",

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use git_settings::{CommitSigning, is_git_setting_true};
 pub use repository::{Repository, WorktreeSource};
-pub use surroundings::Surroundings;
+pub use surroundings::UserEnvironment;
 use troupe_core::Autonomy;
 use troupe_process::{FilePolicy, HiddenPaths, ProtectedPaths, Protection};
 
@@ -43,10 +43,10 @@ pub(crate) enum HiddenReason {
 
 /// The paths that one session may read and write.
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct SessionPaths {
     /// The project's folder, with links resolved.
     pub(crate) project: PathBuf,
-    pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) environment: Arc<UserEnvironment>,
     repository: Option<Repository>,
     /// The machine's temporary folder if it is safe to share, and otherwise the session's own.
     temporary: PathBuf,
@@ -57,19 +57,19 @@ pub struct Places {
     children: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
-impl Places {
+impl SessionPaths {
     /// `own_temporary` is the session's private temporary folder, inside the folder with its logs.
     /// It and `project` must have their links resolved. `parent` is given for a sub-agent.
     pub fn new(
         project: PathBuf,
         repository: Option<Repository>,
-        surroundings: Arc<Surroundings>,
+        surroundings: Arc<UserEnvironment>,
         own_temporary: PathBuf,
         parent: Option<&Self>,
     ) -> Self {
         // Sharing the machine's temporary folder would make everything inside it writable.
         let homes = surroundings.home.iter().chain([&surroundings.troupe_home]);
-        let borrowed = repository.iter().flat_map(Repository::borrowed);
+        let borrowed = repository.iter().flat_map(Repository::borrowed_object_folders);
         let can_share = !homes
             .chain(borrowed)
             .chain(&surroundings.hidden)
@@ -87,13 +87,13 @@ impl Places {
             if let Some(repository) = &repository
                 && repository.source.is_some()
             {
-                visible_to_parent.insert(repository.top.clone());
+                visible_to_parent.insert(repository.root.clone());
             }
         }
 
         Self {
             project,
-            surroundings,
+            environment: surroundings,
             repository,
             temporary,
             own_temporary,
@@ -119,8 +119,8 @@ impl Places {
     /// The limits that confinement puts on git when it runs in `folder`.
     pub(crate) fn git_limits(&self, folder: &Path) -> GitLimits {
         let is_limited_to_subfolder = self.repository.as_ref().is_some_and(|repository| {
-            folder.starts_with(&repository.top)
-                && repository.top != self.project
+            folder.starts_with(&repository.root)
+                && repository.root != self.project
                 && repository.source.is_none()
         });
         GitLimits { is_limited_to_subfolder }
@@ -139,11 +139,11 @@ impl Places {
         command: &str,
     ) -> io::Result<Vec<(&'static str, PathBuf)>> {
         if level >= Autonomy::Medium {
-            self.surroundings.create_caches_for(command);
+            self.environment.create_caches_for(command);
         }
         std::fs::create_dir_all(self.temporary(level))?;
 
-        let mut variables = self.surroundings.redacted_settings()?;
+        let mut variables = self.environment.redacted_settings()?;
         if mentions_any_program(command, "uvx") {
             // The default folder holds programs that the user runs.
             variables.push(("UV_TOOL_DIR", self.temporary(level).join("uv-tools")));
@@ -161,7 +161,7 @@ impl Places {
 
     /// The sandbox's file policy for `command` at `level`, which must be below `high`.
     pub fn file_policy(&self, level: Autonomy, command: &str) -> io::Result<FilePolicy> {
-        let substitutes = self.surroundings.substitutes(command)?;
+        let substitutes = self.environment.substitutes(command)?;
         let mut policy =
             FilePolicy { writable: self.writable(level), substitutes, ..FilePolicy::default() };
 
@@ -179,7 +179,7 @@ impl Places {
 
     /// How git is configured to sign commits in this project, if at all.
     pub fn commit_signing(&self) -> io::Result<Option<CommitSigning>> {
-        Ok(self.surroundings.git_settings(self.checkout())?.signing.clone())
+        Ok(self.environment.git_settings(self.checkout())?.signing.clone())
     }
 
     /// The files of the project's checkout that differ between `revisions`. Empty if `folder` is
@@ -190,13 +190,13 @@ impl Places {
         revisions: &[String],
     ) -> Vec<PathBuf> {
         let top = self.checkout();
-        if Repository::of(&normalize_lexically(folder))
-            .is_none_or(|repository| repository.top != top)
+        if Repository::discover(&normalize_lexically(folder))
+            .is_none_or(|repository| repository.root != top)
         {
             return Vec::new();
         }
 
-        let mut git = git_settings::git_command(&self.surroundings.variables, top);
+        let mut git = git_settings::git_command(&self.environment.variables, top);
         git.args([
             "-c",
             "core.fsmonitor=false",
@@ -215,7 +215,7 @@ impl Places {
     /// home.
     pub fn main_checkout(&self) -> Option<&Path> {
         let top = &self.repository.as_ref()?.source.as_ref()?.main_checkout;
-        self.surroundings.home.as_ref().is_none_or(|home| !home.starts_with(top)).then_some(top)
+        self.environment.home.as_ref().is_none_or(|home| !home.starts_with(top)).then_some(top)
     }
 
     /// The session's folder, followed by the folders of its ancestors.
@@ -224,14 +224,14 @@ impl Places {
     }
 
     fn checkout(&self) -> &Path {
-        self.repository.as_ref().map_or(&self.project, |repository| &repository.top)
+        self.repository.as_ref().map_or(&self.project, |repository| &repository.root)
     }
 
     fn writable(&self, level: Autonomy) -> Vec<PathBuf> {
         let mut writable = vec![self.temporary(level).to_owned()];
         if level >= Autonomy::Low {
             writable.push(self.project.clone());
-            writable.extend(self.surroundings.writable(&self.project));
+            writable.extend(self.environment.writable(&self.project));
         }
         if level >= Autonomy::Medium {
             writable.extend(BUILD_DEVICES.map(PathBuf::from));
@@ -240,7 +240,7 @@ impl Places {
             let is_in_main_checkout =
                 |path: &Path| self.main_checkout().is_some_and(|top| path.starts_with(top));
             writable.extend(
-                self.surroundings.caches(&self.project).filter(|path| !is_in_main_checkout(path)),
+                self.environment.caches(&self.project).filter(|path| !is_in_main_checkout(path)),
             );
             if let Some(repository) = &self.repository {
                 writable.push(repository.git_writable_folder().to_owned());
@@ -256,7 +256,7 @@ impl Places {
         writable: &[PathBuf],
         hidden: &[PathBuf],
     ) -> io::Result<ProtectedPaths> {
-        let surroundings = &self.surroundings;
+        let surroundings = &self.environment;
         let git = surroundings.git_settings(self.checkout())?;
         let mut protected = ProtectedPaths {
             git: surroundings.variables.find_program("git"),
@@ -268,12 +268,12 @@ impl Places {
             .projects
             .extend(surroundings.writable(&self.project).filter(|path| path.is_dir()));
         if let Some(repository) = &self.repository {
-            protected.git_folders.push(repository.common.clone());
+            protected.git_folders.push(repository.common_git_folder.clone());
             // A shared temporary folder may hold the rest of the checkout.
             let is_writable =
-                repository.source.is_some() || repository.top.starts_with(&self.temporary);
-            if repository.top != self.project && is_writable {
-                protected.projects.push(repository.top.clone());
+                repository.source.is_some() || repository.root.starts_with(&self.temporary);
+            if repository.root != self.project && is_writable {
+                protected.projects.push(repository.root.clone());
             }
         }
         protected.add_link_targets();
@@ -308,7 +308,9 @@ impl Places {
     /// The session's own folders, which stay visible inside a hidden folder.
     fn own_folders(&self) -> impl Iterator<Item = &Path> {
         let repository = self.repository.iter().flat_map(|repository| {
-            [&repository.top, &repository.common].into_iter().chain(repository.borrowed())
+            [&repository.root, &repository.common_git_folder]
+                .into_iter()
+                .chain(repository.borrowed_object_folders())
         });
         let visible =
             repository.chain(&self.session_folders).filter(|path| !self.is_listed_as_hidden(path));
@@ -316,7 +318,7 @@ impl Places {
     }
 
     fn hidden_paths(&self) -> HiddenPaths {
-        let credentials = self.surroundings.credentials();
+        let credentials = self.environment.credentials();
         let children = self.children();
         let visible = credentials
             .visible
@@ -324,7 +326,7 @@ impl Places {
             .chain(&*children)
             .filter(|path| !self.is_listed_as_hidden(path));
         HiddenPaths {
-            hidden: credentials.hidden.iter().chain(&self.surroundings.hidden).cloned().collect(),
+            hidden: credentials.hidden.iter().chain(&self.environment.hidden).cloned().collect(),
             visible: visible.cloned().chain(self.own_folders().map(Path::to_owned)).collect(),
         }
     }
@@ -332,7 +334,7 @@ impl Places {
     /// Whether `confinement.hidden` covers `path`. A project inside a hidden folder stays visible.
     fn is_listed_as_hidden(&self, path: &Path) -> bool {
         let is_own = |top: &Path| path.starts_with(&self.project) && self.project.starts_with(top);
-        self.surroundings.hidden.iter().any(|top| path.starts_with(top) && !is_own(top))
+        self.environment.hidden.iter().any(|top| path.starts_with(top) && !is_own(top))
     }
 
     /// Why `path`, whose links are resolved, is hidden. `None` if it is visible.
@@ -340,17 +342,19 @@ impl Places {
         if self.is_listed_as_hidden(path) {
             return Some(HiddenReason::Listed);
         }
-        let credentials = self.surroundings.credentials();
+        let credentials = self.environment.credentials();
         let visible = credentials.visible.iter().map(PathBuf::as_path).chain(self.own_folders());
-        let is_hidden =
-            HiddenPaths::decide(path, credentials.hidden.iter().map(PathBuf::as_path), visible)
-                && !path.ancestors().any(|folder| self.children().contains(folder));
+        let is_hidden = HiddenPaths::is_hidden_by(
+            path,
+            credentials.hidden.iter().map(PathBuf::as_path),
+            visible,
+        ) && !path.ancestors().any(|folder| self.children().contains(folder));
         is_hidden.then_some(HiddenReason::Credentials)
     }
 
     /// Whether a search at level `auto` must skip `path`, whose links are resolved. The search was
     /// allowed to start at `start`.
-    pub fn hides(&self, path: &Path, start: &Path, auto: Autonomy) -> bool {
+    pub fn is_hidden_from_search(&self, path: &Path, start: &Path, auto: Autonomy) -> bool {
         match self.hidden_reason(path) {
             Some(HiddenReason::Credentials) => {
                 auto < Autonomy::High && self.hidden_reason(start).is_none()
@@ -376,7 +380,7 @@ impl Places {
         }
 
         let mut project_roots =
-            [self.project.clone()].into_iter().chain(self.surroundings.writable(&self.project));
+            [self.project.clone()].into_iter().chain(self.environment.writable(&self.project));
         if let Some(root) = project_roots.find(|root| path.starts_with(root)) {
             if path.strip_prefix(&root).is_ok_and(has_git_component) {
                 return (Autonomy::High, "it is git's own");
@@ -398,7 +402,7 @@ impl Places {
             if writable.iter().any(|root| path.starts_with(root) && !has_git_component(root)) {
                 return (Autonomy::Medium, "it is a tool's cache");
             }
-            if path.starts_with(&self.surroundings.temporary) {
+            if path.starts_with(&self.environment.temporary) {
                 return (
                     Autonomy::High,
                     "it is outside the project; temporary files go in $TMPDIR",

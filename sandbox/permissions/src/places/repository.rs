@@ -16,9 +16,9 @@ const WORKSPACE_FILES: [(&str, &[&str]); 2] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repository {
     /// The root of the checkout.
-    pub top: PathBuf,
+    pub root: PathBuf,
     /// The folder that all of the repository's checkouts share.
-    pub common: PathBuf,
+    pub common_git_folder: PathBuf,
     /// Set for a worktree that Troupe made, which is a repository of its own.
     pub source: Option<WorktreeSource>,
 }
@@ -30,19 +30,19 @@ pub struct WorktreeSource {
     pub main_checkout: PathBuf,
     /// The folders that the worktree borrows git objects from. Its commands read them and never
     /// write them.
-    pub borrowed: Vec<PathBuf>,
+    pub borrowed_object_folders: Vec<PathBuf>,
 }
 
 impl Repository {
     /// Finds the repository that contains `folder`.
-    pub fn of(folder: &Path) -> Option<Self> {
+    pub fn discover(folder: &Path) -> Option<Self> {
         let top = folder
             .ancestors()
             .find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok())?
             .to_owned();
         let marker = top.join(".git");
         if marker.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { top, common: marker, source: None });
+            return Some(Self { root: top, common_git_folder: marker, source: None });
         }
         let git_folder = read_path_file(&marker, "gitdir: ")?;
         let parent = git_folder.parent()?;
@@ -53,7 +53,7 @@ impl Repository {
         let is_linked = parent.ends_with("worktrees")
             && read_path_file(&git_folder.join("gitdir"), "") == Some(marker);
         if is_linked && common.join("objects").is_dir() && !is_inside_checkout {
-            return Some(Self { top, common, source: None });
+            return Some(Self { root: top, common_git_folder: common, source: None });
         }
 
         let is_submodule = top
@@ -61,28 +61,28 @@ impl Repository {
             .skip(1)
             .any(|ancestor| git_folder.starts_with(ancestor.join(".git/modules")));
         (is_submodule || is_inside_checkout).then_some(Self {
-            top,
-            common: git_folder,
+            root: top,
+            common_git_folder: git_folder,
             source: None,
         })
     }
 
     /// The folders outside the repository that its git objects are read from.
-    pub fn borrowed(&self) -> &[PathBuf] {
-        self.source.as_ref().map_or(&[], |source| &source.borrowed)
+    pub fn borrowed_object_folders(&self) -> &[PathBuf] {
+        self.source.as_ref().map_or(&[], |source| &source.borrowed_object_folders)
     }
 
     /// The folder that git needs to write. In a worktree that Troupe made, this is the whole
     /// checkout.
     pub(super) fn git_writable_folder(&self) -> &Path {
-        if self.source.is_some() { &self.top } else { &self.common }
+        if self.source.is_some() { &self.root } else { &self.common_git_folder }
     }
 
     /// For a project in a subfolder, the build outputs of the workspaces that it is a member of.
     pub(super) fn workspace_build_outputs(&self, project: &Path) -> Vec<PathBuf> {
         let mut outputs = Vec::new();
         for folder in
-            project.ancestors().skip(1).take_while(|ancestor| ancestor.starts_with(&self.top))
+            project.ancestors().skip(1).take_while(|ancestor| ancestor.starts_with(&self.root))
         {
             for (manifest, names) in WORKSPACE_FILES {
                 if folder.join(manifest).is_file() && project.join(manifest).is_file() {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use troupe_core::Digest;
-use troupe_core::policy::{ConfinementConfig, ListedPath, NetworkMode};
+use troupe_core::policy::{ConfigPath, ConfinementConfig, NetworkMode};
 use troupe_journal::disk;
 
 use super::caches::{Caches, WritablePath};
@@ -25,14 +25,14 @@ use crate::rules::matches_host;
 /// The user's folders and settings, as they apply to one project. Every path has its links
 /// resolved. Anything that needs a search of the disk is computed on first use.
 #[derive(Debug)]
-pub struct Surroundings {
+pub struct UserEnvironment {
     pub(crate) home: Option<PathBuf>,
     /// Troupe's own folder.
     pub troupe_home: PathBuf,
     /// What commands may connect to at `medium`.
     pub network: NetworkMode,
     /// The most memory that one command may use, in bytes.
-    pub memory: Option<u64>,
+    pub max_memory_bytes: Option<u64>,
     pub(super) temporary: PathBuf,
     pub(super) variables: PathVariables,
     pub(super) writable: Vec<WritablePath>,
@@ -47,7 +47,7 @@ pub struct Surroundings {
     mirrors: FileBackedCache<Vec<(String, u16)>>,
 }
 
-impl Surroundings {
+impl UserEnvironment {
     /// A configured path is ignored if it uses a variable that `env` lacks.
     pub fn new(
         env: &HashMap<OsString, OsString>,
@@ -55,14 +55,14 @@ impl Surroundings {
         config: &ConfinementConfig,
     ) -> Self {
         let variables = PathVariables::new(env);
-        let expand = |paths: &[ListedPath]| {
+        let expand = |paths: &[ConfigPath]| {
             Vec::from_iter(paths.iter().filter_map(|path| variables.expand(path.as_str())))
         };
         Self {
             home: variables.path("HOME").map(real_path_or_given),
             troupe_home: real_path_or_given(troupe_home),
             network: config.network.unwrap_or_default(),
-            memory: config.memory.map(|size| size.as_u64()),
+            max_memory_bytes: config.memory.map(|size| size.as_u64()),
             temporary: real_path_or_given(variables.path("TMPDIR").unwrap_or("/tmp".as_ref())),
             writable: expand(&config.writable)
                 .into_iter()
@@ -84,7 +84,7 @@ impl Surroundings {
 
     /// The folder for files that Troupe gives to confined commands, which they can read but not
     /// write.
-    pub fn sandbox_files(&self) -> PathBuf {
+    pub fn sandbox_files_folder(&self) -> PathBuf {
         self.troupe_home.join("sandbox")
     }
 
@@ -136,7 +136,7 @@ impl Surroundings {
         let mut variables = Vec::new();
         for settings in &self.credentials().redacted {
             if let Some(variable) = settings.file.variable {
-                variables.push((variable, self.provide_file(&settings.content)?));
+                variables.push((variable, self.write_sandbox_file(&settings.content)?));
             }
         }
         Ok(variables)
@@ -148,15 +148,16 @@ impl Surroundings {
         let mut substitutes = Vec::new();
         for settings in &self.credentials().redacted {
             if mentions_any_program(command, settings.file.programs) {
-                substitutes.push((settings.real.clone(), self.provide_file(&settings.content)?));
+                substitutes
+                    .push((settings.real.clone(), self.write_sandbox_file(&settings.content)?));
             }
         }
         Ok(substitutes)
     }
 
     /// Writes `content` to a file that confined commands can read and run, and returns its path.
-    pub fn provide_file(&self, content: &str) -> io::Result<PathBuf> {
-        let folder = self.sandbox_files();
+    pub fn write_sandbox_file(&self, content: &str) -> io::Result<PathBuf> {
+        let folder = self.sandbox_files_folder();
         let path = folder.join(Digest::of(content).to_string());
         if std::fs::read(&path).is_ok_and(|bytes| bytes == content.as_bytes()) {
             return Ok(path);

@@ -8,7 +8,7 @@ mod path;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use troupe_core::policy::{Permissions, Rule, Vocabulary};
+use troupe_core::policy::{PermissionRule, Permissions, SettingsFormat};
 use wildmatch::WildMatch;
 
 use self::claude_command::ClaudeCommandPattern;
@@ -91,7 +91,7 @@ pub struct Rules(Vec<CompiledRule>);
 #[derive(Clone, Debug)]
 pub(crate) struct CompiledRule {
     pub(crate) list: RuleList,
-    pub(crate) rule: Rule,
+    pub(crate) rule: PermissionRule,
     pattern: Pattern,
     /// Further folders that a relative path starts from, in a deny or ask rule.
     roots: Arc<ProjectRoots>,
@@ -111,11 +111,11 @@ enum Pattern {
 }
 
 impl Pattern {
-    fn compile(rule: &Rule, home: Option<&Path>) -> Self {
+    fn compile(rule: &PermissionRule, home: Option<&Path>) -> Self {
         match (rule.tool(), rule.pattern()) {
             ("Network", target) => Self::Network(NetworkPattern::new(target, home)),
             (_, None) => Self::Tool,
-            ("Execute", Some(text)) if rule.written_for() == Vocabulary::Claude => {
+            ("Execute", Some(text)) if rule.written_for() == SettingsFormat::Claude => {
                 Self::ClaudeCommand(ClaudeCommandPattern::new(text))
             }
             ("Execute", Some(words)) => Self::Command(CommandPattern::new(words)),
@@ -135,7 +135,7 @@ impl Rules {
         self.extend(RuleList::Allow, &permissions.allow, home);
     }
 
-    pub(crate) fn extend(&mut self, list: RuleList, rules: &[Rule], home: Option<&Path>) {
+    pub(crate) fn extend(&mut self, list: RuleList, rules: &[PermissionRule], home: Option<&Path>) {
         for rule in rules {
             let pattern = Pattern::compile(rule, home);
             self.0.push(CompiledRule { list, rule: rule.clone(), pattern, roots: Arc::default() });
@@ -145,7 +145,7 @@ impl Rules {
 
     /// Makes relative paths in the deny and ask rules added so far also start from `roots`, and
     /// from their counterparts in a worktree. Each root is `folder` or one of its ancestors.
-    pub fn bind_from(&mut self, folder: &Path, roots: &[PathBuf]) {
+    pub fn add_project_roots(&mut self, folder: &Path, roots: &[PathBuf]) {
         let roots = Arc::new(ProjectRoots::new(folder, roots));
         for entry in self.0.iter_mut().filter(|entry| entry.restricts()) {
             entry.roots = roots.clone();
@@ -153,13 +153,16 @@ impl Rules {
     }
 
     /// Whether a deny or ask rule names `variant`, which comes from [`variant_name`].
-    pub fn restrict_variant(&self, variant: &str) -> bool {
+    pub fn restricts_variant(&self, variant: &str) -> bool {
         self.matching(Subject::Tool(variant), &[])
             .any(|(entry, _)| entry.restricts() && matches!(entry.pattern, Pattern::Variant(_)))
     }
 
     /// The user's rules that match none of `tools`, and so are probably mistakes.
-    pub fn strays<'a>(&'a self, tools: &'a [&str]) -> impl Iterator<Item = &'a Rule> {
+    pub fn rules_for_unknown_tools<'a>(
+        &'a self,
+        tools: &'a [&str],
+    ) -> impl Iterator<Item = &'a PermissionRule> {
         let is_unknown = |entry: &&CompiledRule| {
             let tool = entry.rule.tool();
             let can_be_checked = entry.list != RuleList::Policy
@@ -186,7 +189,7 @@ impl Rules {
     }
 
     /// Whether there is a deny or ask rule for the network.
-    pub fn restrict_network(&self) -> bool {
+    pub fn restricts_network(&self) -> bool {
         self.0.iter().any(|entry| entry.restricts() && matches!(entry.pattern, Pattern::Network(_)))
     }
 
@@ -198,19 +201,19 @@ impl Rules {
     }
 
     /// Whether there is a rule that denies reading some path.
-    pub fn deny_any_reading(&self) -> bool {
+    pub fn denies_any_read(&self) -> bool {
         self.0.iter().any(CompiledRule::denies_reading_paths)
     }
 
     /// Whether a rule that names files denies reading `path`.
-    pub fn deny_reading(&self, path: &Path, bases: &[PathBuf]) -> bool {
+    pub fn denies_read(&self, path: &Path, bases: &[PathBuf]) -> bool {
         let mut denying = self.0.iter().filter(|entry| entry.denies_reading_paths());
         denying.any(|entry| entry.match_subject(Subject::Read(path), bases) == RuleMatch::Yes)
     }
 
     /// Whether a search from `start` may enter `path`. A rule that matches `start` was already
     /// applied when the search was allowed.
-    pub fn let_search(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
+    pub fn allows_search_into(&self, path: &Path, start: &Path, bases: &[PathBuf]) -> bool {
         let is_match = |entry: &CompiledRule, path| {
             entry.match_subject(Subject::Read(path), bases) > RuleMatch::No
         };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
-use troupe_core::policy::Vocabulary;
+use troupe_core::policy::SettingsFormat;
 
 use crate::paths::real_path;
 
@@ -17,7 +17,7 @@ pub(super) struct PathPattern {
     is_name: bool,
     /// Whether the pattern was written as `/path`, which other tools read from the project's root.
     has_one_slash: bool,
-    written_for: Vocabulary,
+    written_for: SettingsFormat,
     text: String,
 }
 
@@ -50,7 +50,7 @@ impl ProjectRoots {
 }
 
 impl PathPattern {
-    pub(super) fn new(text: &str, home: Option<&Path>, written_for: Vocabulary) -> Self {
+    pub(super) fn new(text: &str, home: Option<&Path>, written_for: SettingsFormat) -> Self {
         let has_one_slash = text.starts_with('/') && !text.starts_with("//");
         let text = match text.strip_suffix("/**") {
             Some(folder) if !folder.is_empty() => format!("{folder}/."),
@@ -81,7 +81,10 @@ impl PathPattern {
     pub(super) fn is_match(&self, path: &Path, bases: &[PathBuf], restricts: bool) -> bool {
         let matches_below = |start: &Path| {
             let Ok(inside) = path.strip_prefix(start) else { return false };
-            if !restricts && self.written_for == Vocabulary::Claude && self.skips_dot_file(inside) {
+            if !restricts
+                && self.written_for == SettingsFormat::Claude
+                && self.skips_dot_file(inside)
+            {
                 return false;
             }
             let mut ancestors = inside.ancestors().filter(|ancestor| *ancestor != Path::new(""));
@@ -114,7 +117,7 @@ impl PathPattern {
                 start_folders.push(self.start.clone());
                 start_folders.extend(bases.iter().map(|base| base.join(inside)));
             }
-            Some(inside) if self.written_for == Vocabulary::Claude => {
+            Some(inside) if self.written_for == SettingsFormat::Claude => {
                 is_outside = false;
                 start_folders.extend(bases.last().map(|root| root.join(inside)));
             }

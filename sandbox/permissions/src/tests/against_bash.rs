@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use troupe_core::{Autonomy, Leave};
+use troupe_core::{Autonomy, PermissionDecision};
 
 use super::verdicts::Fixture;
 
@@ -94,7 +94,8 @@ fn what_is_judged_to_only_read_does_no_more_in_bash() {
     let mut escapes = Vec::new();
     for _ in 0..count {
         let text = command(&mut random, 3);
-        if !text.contains("mark") || fixture.judge(Autonomy::ReadOnly, &text).leave != Leave::Allow
+        if !text.contains("mark")
+            || fixture.judge(Autonomy::ReadOnly, &text).decision != PermissionDecision::Allow
         {
             continue;
         }

@@ -5,17 +5,17 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use troupe_core::policy::Permissions;
-use troupe_core::{Autonomy, Leave};
+use troupe_core::{Autonomy, PermissionDecision};
 use troupe_process::Destination;
 
-use crate::checker::{Demand, DownloadScope, Judge, Verdict};
-use crate::places::{Places, Repository, Surroundings};
+use crate::checker::{DownloadScope, PermissionChecker, PermissionRequest, PermissionVerdict};
+use crate::places::{Repository, SessionPaths, UserEnvironment};
 use crate::rules::Rules;
 
 const LEVELS: [Autonomy; 4] = [Autonomy::ReadOnly, Autonomy::Low, Autonomy::Medium, Autonomy::High];
 
 pub(super) struct Fixture {
-    places: Places,
+    places: SessionPaths,
     rules: Rules,
     project: PathBuf,
     pub(super) is_confined: bool,
@@ -42,10 +42,10 @@ impl Fixture {
             ("HOME".into(), home.clone().into()),
             ("TMPDIR".into(), "/var/scratch".into()),
         ]);
-        let surroundings = Surroundings::new(&env, &home.join(".troupe"), &Default::default());
-        let places = Places::new(
+        let surroundings = UserEnvironment::new(&env, &home.join(".troupe"), &Default::default());
+        let places = SessionPaths::new(
             project.clone(),
-            Repository::of(&project),
+            Repository::discover(&project),
             surroundings.into(),
             home.join(".troupe/session/tmp"),
             None,
@@ -55,19 +55,26 @@ impl Fixture {
         Self { places, rules, project, is_confined: true, _root: root }
     }
 
-    fn decide(&self, auto: Autonomy, tool: &str, demand: Demand) -> Verdict {
+    fn decide(&self, auto: Autonomy, tool: &str, demand: PermissionRequest) -> PermissionVerdict {
         let rules = &self.rules;
         let places = &self.places;
         let bases = std::slice::from_ref(&self.project);
-        Judge { auto, ceiling: Autonomy::High, rules, bases, places, is_confined: self.is_confined }
-            .decide(tool, &[demand])
+        PermissionChecker {
+            autonomy: auto,
+            max_autonomy: Autonomy::High,
+            rules,
+            base_folders: bases,
+            paths: places,
+            is_confined: self.is_confined,
+        }
+        .decide(tool, &[demand])
     }
 
-    pub(super) fn judge(&self, auto: Autonomy, command: &str) -> Verdict {
+    pub(super) fn judge(&self, auto: Autonomy, command: &str) -> PermissionVerdict {
         self.decide(
             auto,
             "Execute",
-            Demand::Command { text: command.into(), folder: self.project.clone() },
+            PermissionRequest::Command { text: command.into(), folder: self.project.clone() },
         )
     }
 }
@@ -92,17 +99,24 @@ fn everyday_commands_run_at_their_level_and_not_below() {
     assert!(rows.len() >= 150);
     let wrong = rows.iter().filter_map(|(level, command)| {
         let expected = |auto| match level.parse::<Autonomy>() {
-            Ok(level) => (if auto >= level { Leave::Allow } else { Leave::Ask }, level, false),
-            Err(_) if auto < Autonomy::Medium => (Leave::Allow, Autonomy::ReadOnly, true),
-            Err(_) => (Leave::Allow, Autonomy::Medium, false),
+            Ok(level) => (
+                if auto >= level { PermissionDecision::Allow } else { PermissionDecision::Ask },
+                level,
+                false,
+            ),
+            Err(_) if auto < Autonomy::Medium => {
+                (PermissionDecision::Allow, Autonomy::ReadOnly, true)
+            }
+            Err(_) => (PermissionDecision::Allow, Autonomy::Medium, false),
         };
         let mut verdicts = LEVELS.into_iter().map(|auto| (auto, fixture.judge(auto, command)));
         let (auto, verdict) = verdicts.find(|(auto, verdict)| {
-            (verdict.leave, verdict.needs, verdict.is_held_to_reading) != expected(*auto)
+            (verdict.decision, verdict.required_level, verdict.is_forced_read_only)
+                != expected(*auto)
         })?;
         Some(format!(
             "{command:?} should need {level}; at {auto}: {} {}",
-            verdict.needs, verdict.reason
+            verdict.required_level, verdict.reason
         ))
     });
     assert_eq!(wrong.inspect(|mismatch| println!("{mismatch}")).count(), 0);
@@ -120,14 +134,14 @@ fn deny_wins_and_every_part_must_be_allowed() {
     let wrong = rows(include_str!("rules.txt")).into_iter().filter_map(|(heading, command)| {
         let (expected, auto) = heading.split_once(" at ").unwrap();
         let verdict = fixture.judge(auto.parse().unwrap(), &command);
-        (format!("{:?}", verdict.leave) != expected)
+        (format!("{:?}", verdict.decision) != expected)
             .then(|| format!("{command:?} should be {heading}: {verdict:?}"))
     });
     assert_eq!(wrong.inspect(|mismatch| println!("{mismatch}")).count(), 0);
 
     // What a rule allows is still confined, and what a person allows runs at the level that it
     // needs.
-    let level = |command| fixture.judge(Autonomy::ReadOnly, command).level;
+    let level = |command| fixture.judge(Autonomy::ReadOnly, command).confinement_level;
     assert_eq!(level("git push origin main"), Autonomy::Medium);
     assert_eq!(level("git push upstream"), Autonomy::High);
     assert_eq!(level("echo > src/new.rs"), Autonomy::Low);
@@ -137,9 +151,12 @@ fn deny_wins_and_every_part_must_be_allowed() {
 fn a_command_that_may_do_more_than_read_runs_only_in_a_read_only_sandbox() {
     let mut fixture = Fixture::new("");
     let verdict = fixture.judge(Autonomy::Low, "find . $flags");
-    assert_eq!((verdict.leave, verdict.level), (Leave::Allow, Autonomy::ReadOnly));
+    assert_eq!(
+        (verdict.decision, verdict.confinement_level),
+        (PermissionDecision::Allow, Autonomy::ReadOnly)
+    );
     fixture.is_confined = false;
-    assert_eq!(fixture.judge(Autonomy::Low, "find . $flags").needs, Autonomy::Medium);
+    assert_eq!(fixture.judge(Autonomy::Low, "find . $flags").required_level, Autonomy::Medium);
 }
 
 #[test]
@@ -148,17 +165,17 @@ fn deny_rules_follow_links_but_allow_rules_do_not() {
         r#"allow = ["Edit(up/**)", "Edit(~/drafts)", "Edit(*.md)"]
                               deny = ["Read(.env)"]"#,
     );
-    let decision = |tool, demand| fixture.decide(Autonomy::ReadOnly, tool, demand).leave;
-    let read = |name| Demand::Read(fixture.project.join(name));
-    let write = |name| Demand::Write(fixture.project.join(name));
-    assert_eq!(decision("Read", read("alias")), Leave::Deny);
-    assert_eq!(decision("Read", read("../other/.env")), Leave::Deny);
-    assert_eq!(decision("Read", read("a")), Leave::Allow);
-    assert_eq!(decision("Create", write("alias")), Leave::Deny);
-    assert_eq!(decision("Create", write("../drafts/new/a")), Leave::Allow);
-    assert_eq!(decision("Create", write("docs/a.md")), Leave::Allow);
-    assert_eq!(decision("Create", write("../a.md")), Leave::Ask);
-    assert_eq!(decision("Create", write("up/notes")), Leave::Ask);
+    let decision = |tool, demand| fixture.decide(Autonomy::ReadOnly, tool, demand).decision;
+    let read = |name| PermissionRequest::Read(fixture.project.join(name));
+    let write = |name| PermissionRequest::Write(fixture.project.join(name));
+    assert_eq!(decision("Read", read("alias")), PermissionDecision::Deny);
+    assert_eq!(decision("Read", read("../other/.env")), PermissionDecision::Deny);
+    assert_eq!(decision("Read", read("a")), PermissionDecision::Allow);
+    assert_eq!(decision("Create", write("alias")), PermissionDecision::Deny);
+    assert_eq!(decision("Create", write("../drafts/new/a")), PermissionDecision::Allow);
+    assert_eq!(decision("Create", write("docs/a.md")), PermissionDecision::Allow);
+    assert_eq!(decision("Create", write("../a.md")), PermissionDecision::Ask);
+    assert_eq!(decision("Create", write("up/notes")), PermissionDecision::Ask);
 }
 
 #[test]
@@ -173,21 +190,24 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
             .decide(
                 Autonomy::High,
                 "FetchUrl",
-                Demand::Fetch { host: host.into(), port, addresses },
+                PermissionRequest::Fetch { host: host.into(), port, addresses },
             )
-            .leave
+            .decision
     };
-    assert_eq!(decision("example.test", 443, "11.0.0.1"), Leave::Allow);
+    assert_eq!(decision("example.test", 443, "11.0.0.1"), PermissionDecision::Allow);
     let unseen = |host: &str| {
-        let demand = Demand::FetchUnseen { host: host.into(), port: 80 };
-        fixture.decide(Autonomy::High, "FetchUrl", demand).leave
+        let demand = PermissionRequest::FetchViaProxy { host: host.into(), port: 80 };
+        fixture.decide(Autonomy::High, "FetchUrl", demand).decision
     };
-    assert_eq!((unseen("example.test"), unseen("wiki.corp.test")), (Leave::Ask, Leave::Allow));
-    assert_eq!(decision("example.test", 443, "11.0.0.1 10.0.0.1"), Leave::Ask);
-    assert_eq!(decision("localhost", 3000, "127.0.0.1"), Leave::Allow);
-    assert_eq!(decision("localhost", 3001, "127.0.0.1"), Leave::Ask);
-    assert_eq!(decision("wiki.corp.test", 80, "10.0.0.1"), Leave::Allow);
-    assert_eq!(decision("www.bad.test.", 80, "11.0.0.1"), Leave::Deny);
+    assert_eq!(
+        (unseen("example.test"), unseen("wiki.corp.test")),
+        (PermissionDecision::Ask, PermissionDecision::Allow)
+    );
+    assert_eq!(decision("example.test", 443, "11.0.0.1 10.0.0.1"), PermissionDecision::Ask);
+    assert_eq!(decision("localhost", 3000, "127.0.0.1"), PermissionDecision::Allow);
+    assert_eq!(decision("localhost", 3001, "127.0.0.1"), PermissionDecision::Ask);
+    assert_eq!(decision("wiki.corp.test", 80, "10.0.0.1"), PermissionDecision::Allow);
+    assert_eq!(decision("www.bad.test.", 80, "11.0.0.1"), PermissionDecision::Deny);
 }
 
 #[test]
@@ -201,21 +221,28 @@ fn only_package_tools_download_and_only_from_public_hosts() {
 
     let decision = |host: &str, port, address: &str, is_download| {
         let destination = Destination::Host { host: host.into(), port };
-        let demand =
-            Demand::Connect { destination, addresses: vec![address.parse().unwrap()], is_download };
-        fixture.decide(Autonomy::Medium, "Network", demand).leave
+        let demand = PermissionRequest::Connect {
+            destination,
+            addresses: vec![address.parse().unwrap()],
+            is_download,
+        };
+        fixture.decide(Autonomy::Medium, "Network", demand).decision
     };
-    assert_eq!(decision("example.test", 443, "11.0.0.1", true), Leave::Allow);
-    assert_eq!(decision("example.test", 443, "198.18.0.7", true), Leave::Allow);
-    assert_eq!(decision("example.test", 443, "11.0.0.1", false), Leave::Ask);
-    assert_eq!(decision("example.test", 22, "11.0.0.1", true), Leave::Ask);
-    assert_eq!(decision("example.test", 443, "11.0.0.9", true), Leave::Deny);
+    assert_eq!(decision("example.test", 443, "11.0.0.1", true), PermissionDecision::Allow);
+    assert_eq!(decision("example.test", 443, "198.18.0.7", true), PermissionDecision::Allow);
+    assert_eq!(decision("example.test", 443, "11.0.0.1", false), PermissionDecision::Ask);
+    assert_eq!(decision("example.test", 22, "11.0.0.1", true), PermissionDecision::Ask);
+    assert_eq!(decision("example.test", 443, "11.0.0.9", true), PermissionDecision::Deny);
     for private in ["127.0.0.1", "10.0.0.1", "169.254.0.1", "::1"] {
-        assert_eq!(decision("example.test", 80, private, true), Leave::Ask, "{private}");
+        assert_eq!(
+            decision("example.test", 80, private, true),
+            PermissionDecision::Ask,
+            "{private}"
+        );
     }
-    assert_eq!(decision("198.18.0.7", 443, "198.18.0.7", true), Leave::Ask);
-    assert_eq!(decision("db.corp.test", 5432, "10.0.0.1", false), Leave::Allow);
-    assert_eq!(decision("db.corp.test", 5433, "10.0.0.1", false), Leave::Ask);
+    assert_eq!(decision("198.18.0.7", 443, "198.18.0.7", true), PermissionDecision::Ask);
+    assert_eq!(decision("db.corp.test", 5432, "10.0.0.1", false), PermissionDecision::Allow);
+    assert_eq!(decision("db.corp.test", 5433, "10.0.0.1", false), PermissionDecision::Ask);
 }
 
 #[test]
@@ -225,10 +252,10 @@ fn a_command_that_is_huge_or_deep_is_refused_and_harms_nothing() {
         "$(", "(", "{ ", "\"$(", "${a:-", "env ", "a && ", "`", "cat <<A ", "$((", "eval ", "[[ ! ",
     ] {
         let verdict = fixture.judge(Autonomy::Medium, &(piece.repeat(40_000 / piece.len()) + "ls"));
-        assert_eq!(verdict.leave, Leave::Ask, "{piece}");
+        assert_eq!(verdict.decision, PermissionDecision::Ask, "{piece}");
     }
     let deep = format!("{}ls{}", "echo $(".repeat(150), ")".repeat(150));
-    assert_eq!(fixture.judge(Autonomy::ReadOnly, &deep).leave, Leave::Allow);
+    assert_eq!(fixture.judge(Autonomy::ReadOnly, &deep).decision, PermissionDecision::Allow);
     let long = format!("cat > a <<'END'\n{}END", "let text = `$(not) run`;\n".repeat(5_000));
-    assert_eq!(fixture.judge(Autonomy::Low, &long).leave, Leave::Allow);
+    assert_eq!(fixture.judge(Autonomy::Low, &long).decision, PermissionDecision::Allow);
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use troupe_config::ClaudeSettings;
 use troupe_core::policy::{Hook, SettingsOwner};
 
-use super::{Project, TrustError, read_if_file};
+use super::{ProjectSettings, TrustError, read_if_file};
 use crate::paths::real_path_or_given;
 
 /// A project's settings files. The later file overrides the earlier.
@@ -18,7 +18,7 @@ pub(crate) const PROJECT_FILES: [&str; 2] =
 #[derive(Clone, Debug, Default)]
 pub struct ClaudeFiles {
     /// The user's own settings, which apply in full.
-    pub users: Option<ClaudeSettings>,
+    pub user: Option<ClaudeSettings>,
     /// The trusted project's settings, which also apply in full.
     pub trusted: Vec<ClaudeSettings>,
     /// Other settings in the folder and above it, of which only the deny and ask rules apply.
@@ -49,7 +49,7 @@ impl ClaudeFiles {
     /// repository anywhere.
     pub fn read(
         folder: &Path,
-        project: Option<&Project>,
+        project: Option<&ProjectSettings>,
         home: Option<&Path>,
         config_folder: Option<&Path>,
     ) -> Result<Self, TrustError> {
@@ -57,7 +57,7 @@ impl ClaudeFiles {
         let user_settings_path = Self::user_settings_path(home, config_folder);
         if let Some(path) = &user_settings_path {
             files.versions.push((path.clone(), file_version(path)));
-            files.users = read_file(path, SettingsOwner::User)?;
+            files.user = read_file(path, SettingsOwner::User)?;
         }
 
         let user_settings_path = user_settings_path.as_deref().map(real_path_or_given);
@@ -92,17 +92,17 @@ impl ClaudeFiles {
 
     /// Every settings file, trusted or not.
     pub fn all(&self) -> impl Iterator<Item = &ClaudeSettings> {
-        self.in_full().chain(&self.untrusted)
+        self.fully_trusted().chain(&self.untrusted)
     }
 
     /// The settings files whose allow rules and hooks apply.
-    pub fn in_full(&self) -> impl Iterator<Item = &ClaudeSettings> {
-        self.users.iter().chain(&self.trusted)
+    pub fn fully_trusted(&self) -> impl Iterator<Item = &ClaudeSettings> {
+        self.user.iter().chain(&self.trusted)
     }
 
     /// The user's hooks.
-    pub fn users_hooks(&self) -> impl Iterator<Item = &Hook> {
-        enabled_hooks(self.users.as_slice())
+    pub fn user_hooks(&self) -> impl Iterator<Item = &Hook> {
+        enabled_hooks(self.user.as_slice())
     }
 }
 

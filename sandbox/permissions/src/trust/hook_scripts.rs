@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use troupe_core::PinnedFiles;
-use troupe_core::policy::{Hook, Vocabulary};
+use troupe_core::policy::{Hook, SettingsFormat};
 
 use super::claude_files::PROJECT_FILES;
 use super::{digest_file, read_if_file};
@@ -91,7 +91,7 @@ pub(crate) fn list_hook_files(root: &Path, folder: &str) -> Vec<String> {
 struct ScriptCheck<'a> {
     pinned: &'a PinnedFiles,
     folder: &'a Path,
-    written_for: Vocabulary,
+    written_for: SettingsFormat,
 }
 
 impl ScriptCheck<'_> {
@@ -183,9 +183,9 @@ impl Script {
 }
 
 /// The scripts of the project at `root` that `command` runs from `folder`.
-fn scripts(command: &str, written_for: Vocabulary, root: &Path, folder: &Path) -> Vec<Script> {
+fn scripts(command: &str, written_for: SettingsFormat, root: &Path, folder: &Path) -> Vec<Script> {
     let mut command = command.to_owned();
-    if written_for == Vocabulary::Claude {
+    if written_for == SettingsFormat::Claude {
         for idiom in PROJECT_IDIOMS {
             command = command.replace(idiom, "${CLAUDE_PROJECT_DIR}");
         }

@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use troupe_config::{ClaudeSettings, ConfigError, Layer};
+use troupe_config::{ClaudeSettings, ConfigError, ConfigLayer};
 use troupe_core::policy::{Hook, SettingsOwner};
 use troupe_core::{Digest, PinnedFiles};
 use troupe_journal::disk;
@@ -61,13 +61,13 @@ fn io_error_at(path: &Path) -> impl Fn(io::Error) -> TrustError {
 
 /// A snapshot of a project's settings.
 #[derive(Clone, Debug)]
-pub struct Project {
+pub struct ProjectSettings {
     /// The folder that holds the settings.
     pub root: PathBuf,
     /// The project's `.troupe/config.toml`.
-    pub layer: Layer,
+    pub layer: ConfigLayer,
     /// The content of the project's `.mcp.json`.
-    pub servers: Option<Vec<u8>>,
+    pub mcp_json: Option<Vec<u8>>,
     /// The project's settings for Claude Code, if trust covers them.
     pub claude: Vec<ClaudeSettings>,
     /// The digests of the settings files and hook scripts, by path relative to the root.
@@ -76,9 +76,9 @@ pub struct Project {
 
 type PinnedDigests = BTreeMap<String, Digest>;
 
-impl Project {
+impl ProjectSettings {
     /// Finds the nearest folder with settings, from `folder` up to the root of its repository.
-    pub fn root_of<'a>(folder: &'a Path, troupe_home: &Path) -> Option<&'a Path> {
+    pub fn find_root<'a>(folder: &'a Path, troupe_home: &Path) -> Option<&'a Path> {
         let top =
             folder.ancestors().find(|ancestor| ancestor.join(".git").exists()).unwrap_or(folder);
         let candidates = || folder.ancestors().take_while(|root| root.starts_with(top));
@@ -105,7 +105,7 @@ impl Project {
     }
 
     /// The settings in `root` that only Troupe reads, if it has any.
-    pub fn own_settings(root: &Path) -> Option<PathBuf> {
+    pub fn troupe_settings_path(root: &Path) -> Option<PathBuf> {
         let name = if Self::has_config(root) { ".troupe" } else { MCP_FILE };
         Some(root.join(name)).filter(|path| path.exists())
     }
@@ -117,7 +117,8 @@ impl Project {
 
     fn read_settings(root: &Path, covers_claude: bool) -> Result<Self, TrustError> {
         let config = read_if_file(&root.join(CONFIG_FILE))?;
-        let layer = Layer::parse(&root.join(CONFIG_FILE), config.as_deref().unwrap_or_default())?;
+        let layer =
+            ConfigLayer::parse(&root.join(CONFIG_FILE), config.as_deref().unwrap_or_default())?;
         let mut pins =
             PinnedDigests::from_iter(config.map(|bytes| (CONFIG_FILE.into(), Digest::of(bytes))));
 
@@ -134,7 +135,7 @@ impl Project {
             pins.insert(name.into(), Digest::of(bytes));
         }
 
-        let mut project = Self { root: root.into(), layer, servers, claude, pins };
+        let mut project = Self { root: root.into(), layer, mcp_json: servers, claude, pins };
         let mut names = hook_scripts::list_hook_files(root, TROUPE_HOOKS);
         if !project.claude.is_empty() {
             names.extend(hook_scripts::list_hook_files(root, CLAUDE_HOOKS));
@@ -210,17 +211,17 @@ impl TrustStore {
 
     /// Finds the nearest trusted folder at or above `folder`. An agent cannot hide it by adding
     /// nearer settings or a repository in between.
-    pub fn root_of<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
+    pub fn find_trusted_root<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
         folder.ancestors().find(|root| self.file(root).exists())
     }
 
     /// Reads the settings of the trusted folder `root`, and fails if they have changed.
-    pub fn open(&self, root: &Path) -> Result<Project, TrustError> {
+    pub fn open(&self, root: &Path) -> Result<ProjectSettings, TrustError> {
         let file = self.file(root);
         let grant = std::fs::read(&file).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         let TrustRecord { files: trusted_pins, covers_claude, .. } =
             grant.map_err(io_error_at(&file))?;
-        let project = Project::read_settings(root, covers_claude)?;
+        let project = ProjectSettings::read_settings(root, covers_claude)?;
 
         let names = BTreeSet::from_iter(trusted_pins.keys().chain(project.pins.keys()));
         let files = Vec::from_iter(
@@ -237,7 +238,7 @@ impl TrustStore {
     }
 
     /// Trusts `project` as it was read.
-    pub fn grant(&self, project: &Project) -> Result<(), TrustError> {
+    pub fn grant(&self, project: &ProjectSettings) -> Result<(), TrustError> {
         let grant = TrustRecord {
             root: project.root.to_string_lossy().into(),
             files: project.pins.clone(),

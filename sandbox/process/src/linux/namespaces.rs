@@ -29,7 +29,7 @@ impl Namespaces {
         kinds.set(CloneFlags::CLONE_NEWNET, !shares_network);
 
         let mut program = Program::new(cat, "/".as_ref());
-        program.pre_exec.leave_terminal(None)?;
+        program.pre_exec.start_session(None)?;
         program.pre_exec.push(mount_own_file_systems);
         program.pre_exec.push(reap_orphans);
         if !shares_network {

@@ -65,7 +65,7 @@ pub struct HiddenPaths {
 impl HiddenPaths {
     /// Whether `path`, whose links are resolved, is hidden.
     pub fn hides(&self, path: &Path) -> bool {
-        Self::decide(
+        Self::is_hidden_by(
             path,
             self.hidden.iter().map(PathBuf::as_path),
             self.visible.iter().map(PathBuf::as_path),
@@ -73,7 +73,7 @@ impl HiddenPaths {
     }
 
     /// Like [`hides`](Self::hides), for lists that are stored elsewhere.
-    pub fn decide<'a>(
+    pub fn is_hidden_by<'a>(
         path: &Path,
         hidden: impl Iterator<Item = &'a Path>,
         visible: impl Iterator<Item = &'a Path>,

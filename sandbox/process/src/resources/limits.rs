@@ -83,7 +83,7 @@ pub struct ThreadLimit(usize);
 
 impl ThreadLimit {
     /// The lower of what `ulimit -u` and the process's control groups leave.
-    pub fn of_this_process() -> Self {
+    pub fn for_current_process() -> Self {
         static FIRST: OnceLock<usize> = OnceLock::new();
         Self(*FIRST.get_or_init(|| {
             let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
@@ -92,7 +92,7 @@ impl ThreadLimit {
     }
 
     /// Whether the limit is low enough that the process should keep fewer threads for itself.
-    pub fn is_tight(self) -> bool {
+    pub fn is_low(self) -> bool {
         self.blocking_threads() < MAX_BLOCKING_THREADS
     }
 

@@ -71,7 +71,7 @@ pub struct Permit {
 
 impl Resources {
     /// How many of a fleet's tasks fit in the limit on open files.
-    pub fn most_sessions() -> usize {
+    pub fn max_sessions() -> usize {
         let task = WorkKind::session(0);
         (task.ceiling(Capacity::of_this_process().total).files / task.cost().files).max(1)
     }
@@ -162,7 +162,7 @@ impl Capacity {
     fn of_this_process() -> Self {
         let file_limit = FileLimit::current();
         let spare_files = (file_limit / 8).min(MAX_SPARE_FILES);
-        let threads = ThreadLimit::of_this_process();
+        let threads = ThreadLimit::for_current_process();
         let total = ResourceAmount {
             files: file_limit.saturating_sub(FIXED_FILES + spare_files),
             threads: threads.for_work(),

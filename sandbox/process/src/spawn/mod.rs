@@ -25,9 +25,9 @@ pub(crate) use vfork::NamespaceHandle;
 #[cfg(target_os = "linux")]
 pub(crate) use vfork::OwnedProcess;
 
-pub use self::output::output_of;
+pub use self::output::run_and_capture;
 pub use self::reaper::Reaper;
-use crate::confinement::Confinement;
+use crate::confinement::WriteConfinement;
 use crate::resources::FileLimit;
 
 /// One step between fork and exec. It may make only raw system calls, and must not allocate, lock,
@@ -45,14 +45,14 @@ impl PreExec {
     }
 
     /// Enters `confinement`.
-    pub fn confine(&mut self, confinement: &Confinement) -> io::Result<()> {
+    pub fn confine(&mut self, confinement: &WriteConfinement) -> io::Result<()> {
         let prepared = confinement.prepare()?;
         self.push(move || prepared.enter());
         Ok(())
     }
 
     /// Makes the kernel kill the child and its descendants first when memory runs out.
-    pub fn yield_memory_first(&mut self) {
+    pub fn raise_oom_score(&mut self) {
         use rustix::fs::{Mode, OFlags, open};
         self.push(|| {
             // Other systems have no such file, and no such setting.
@@ -64,13 +64,13 @@ impl PreExec {
     }
 
     /// Starts a new process group, which the terminal's signals do not reach.
-    pub fn leave_group(&mut self) {
+    pub fn start_process_group(&mut self) {
         self.push(|| Ok(rustix::process::setpgid(None, None)?));
     }
 
     /// Starts a new session, and registers it with `reaper`. With no controlling terminal, a
     /// password prompt fails instead of taking over the user's screen.
-    pub fn leave_terminal(&mut self, reaper: Option<&Reaper>) -> io::Result<()> {
+    pub fn start_session(&mut self, reaper: Option<&Reaper>) -> io::Result<()> {
         let handle = reaper.map(Reaper::handle).transpose()?;
         self.push(move || {
             let session = rustix::process::setsid()?;

@@ -14,7 +14,7 @@ use crate::resources::retry;
 
 /// Runs `program` to its end, and fails if that takes longer than `time_limit`. Each output pipe is
 /// closed once it has delivered `max_bytes`.
-pub async fn output_of(
+pub async fn run_and_capture(
     program: Program,
     input: Option<File>,
     max_bytes: u64,
@@ -46,6 +46,9 @@ mod tests {
     async fn endless_output_is_cut_at_the_limit() {
         let mut shell = Program::new("/bin/sh".as_ref(), "/".as_ref());
         shell.args(["-c", "while echo line; do :; done"]);
-        assert_eq!(output_of(shell, None, 1000, Duration::MAX).await.unwrap().stdout.len(), 1000);
+        assert_eq!(
+            run_and_capture(shell, None, 1000, Duration::MAX).await.unwrap().stdout.len(),
+            1000
+        );
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use self::clock::ThreadClock;
 use self::outbox::Outbox;
 pub(crate) use self::watchdog::CpuWatchdog;
-use crate::{Ending, Event, EventSink, Limits, lock};
+use crate::{Event, EventSink, Limits, ProgramOutcome, lock};
 
 /// The processor time that an aborted program may use to unwind before its thread is abandoned.
 const GRACE_PERIOD: Duration = Duration::from_millis(300);
@@ -94,7 +94,7 @@ impl RunControl {
         if outbox.is_open() {
             (self.on_abandon)();
         }
-        self.close(&mut outbox, Ending::default());
+        self.close(&mut outbox, ProgramOutcome::default());
     }
 
     /// Starts counting the calling thread's processor time against the limit.
@@ -113,7 +113,7 @@ impl RunControl {
 
     /// Sends the last event. An abort reason overrides `ending`, because a program can catch its
     /// interruption.
-    pub(crate) fn end(&self, ending: Ending) {
+    pub(crate) fn end(&self, ending: ProgramOutcome) {
         self.close(&mut self.outbox(), ending);
     }
 
@@ -155,20 +155,21 @@ impl RunControl {
         format!("\n  A Script has {} MiB of memory; keep less at once.", self.limits.memory >> 20)
     }
 
-    fn close(&self, outbox: &mut Outbox, ending: Ending) {
+    fn close(&self, outbox: &mut Outbox, ending: ProgramOutcome) {
         *lock(&self.thread) = None;
         let ending = match self.abort_reason.get() {
             None => ending,
-            Some(AbortReason::Halted) => Ending::stopped(),
-            Some(AbortReason::Time) => Ending::failed(format!(
+            Some(AbortReason::Halted) => ProgramOutcome::stopped(),
+            Some(AbortReason::Time) => ProgramOutcome::failed(format!(
                 "The Script used up its {:?} of processor time.",
                 self.limits.cpu
             )),
-            Some(AbortReason::Memory) => {
-                Ending::failed(format!("The Script ran out of memory.{}", self.memory_advice()))
-            }
+            Some(AbortReason::Memory) => ProgramOutcome::failed(format!(
+                "The Script ran out of memory.{}",
+                self.memory_advice()
+            )),
             Some(AbortReason::Crash(why)) => {
-                Ending::failed(format!("The JavaScript engine crashed ({why})."))
+                ProgramOutcome::failed(format!("The JavaScript engine crashed ({why})."))
             }
         };
         outbox.send(Event::Ended(ending));

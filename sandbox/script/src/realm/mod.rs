@@ -7,7 +7,7 @@ mod v8;
 
 use std::sync::Arc;
 
-use crate::Kind;
+use crate::EngineKind;
 use crate::control::{Interrupter, RunControl};
 
 const API: &str = include_str!("../api.js");
@@ -39,11 +39,11 @@ pub(crate) trait Realm {
     fn run_pending_jobs(&mut self) -> Result<(), Thrown>;
 }
 
-pub(crate) fn create(kind: Kind, memory: usize) -> Result<Box<dyn Realm>, Thrown> {
+pub(crate) fn create(kind: EngineKind, memory: usize) -> Result<Box<dyn Realm>, Thrown> {
     Ok(match kind {
-        Kind::QuickJs => Box::new(quickjs::QuickJs::new(memory)?),
+        EngineKind::QuickJs => Box::new(quickjs::QuickJs::new(memory)?),
         #[cfg(feature = "v8")]
-        Kind::V8 => Box::new(v8::V8::new(memory)?),
+        EngineKind::V8 => Box::new(v8::V8::new(memory)?),
     })
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::harness::{
     KINDS, RunningProgram, START, on_every_engine, program, program_with_short_time_limit, run,
 };
-use crate::{Ending, Event, Input, Program, Threads};
+use crate::{Event, Input, Program, ProgramOutcome, ThreadEngine};
 
 /// A loop that never returns to the interpreter, where QuickJS checks for an interrupt.
 pub(super) const NATIVE_LOOP: &str = "Array.prototype.reverse.call({length: 2 ** 52})";
@@ -80,7 +80,7 @@ fn a_forgotten_await_is_reported() {
     let warning = "tools.Echo was called but not awaited.\n  at line 2: tools.Echo({a: 1})";
     on_every_engine(|engine| {
         let record = run(engine, "text(1)\ntools.Echo({a: 1})");
-        assert_eq!(record.ending, Ending { error: None, warnings: vec![warning.into()] });
+        assert_eq!(record.ending, ProgramOutcome { error: None, warnings: vec![warning.into()] });
         assert_eq!(run(engine, "setTimeout(text, 5000)").ending.warnings.len(), 1);
     });
     assert_fails("tools.Fail()", &["nothing awaited", "no luck", "line 1"]);
@@ -134,7 +134,7 @@ fn every_program_has_a_fresh_context() {
 fn the_engines_have_the_same_globals_but_for_a_few() {
     let globals = |&kind| {
         let source = "return Object.getOwnPropertyNames(globalThis).join('\\n')";
-        let printed = run(&Threads::new(kind, 0), source).printed;
+        let printed = run(&ThreadEngine::new(kind, 0), source).printed;
         BTreeSet::from_iter(printed.lines().map(str::to_owned))
     };
     let all = Vec::from_iter(KINDS.iter().map(globals));
@@ -189,7 +189,10 @@ fn the_same_inputs_give_the_same_events_on_every_engine() {
             running.send_replies();
             events.extend(running.run_until_idle());
         }
-        assert_eq!((running.record.calls.len(), running.record.ending), (21, Ending::default()));
+        assert_eq!(
+            (running.record.calls.len(), running.record.ending),
+            (21, ProgramOutcome::default())
+        );
         assert_eq!(&events, first.get_or_insert_with(|| events.clone()));
     });
 }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, test_kill_process};
 
 use crate::workers::frame;
 use crate::workers::message::WorkerToHost;
-use crate::{Ending, Event};
+use crate::{Event, ProgramOutcome};
 
 /// The arguments that make the test binary run only the test below.
 pub(super) const ARGUMENTS: [&str; 3] =
@@ -42,7 +42,7 @@ fn event_hook(event: &mut Event) {
         "ramble" => {
             let error = Some("語".repeat(1 << 20));
             let warnings = vec![String::new(); 1000];
-            forge_event(argument, Event::Ended(Ending { error, warnings }))
+            forge_event(argument, Event::Ended(ProgramOutcome { error, warnings }))
         }
         "flood" => loop {
             let (id, kind) = argument.split_once(' ').unwrap();

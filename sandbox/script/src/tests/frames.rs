@@ -14,7 +14,7 @@ use crate::workers::frame::{
     FrameDecoder, FrameError, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GROWTH, encode,
 };
 use crate::workers::message::{HostToWorker, WorkerToHost};
-use crate::{Ending, Event, Input, Limits, Program};
+use crate::{Event, Input, Limits, Program, ProgramOutcome};
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
@@ -86,7 +86,7 @@ fn worker_message() -> impl Strategy<Value = WorkerToHost> {
         Just(Event::Returned),
         Just(Event::Idle),
         (prop::option::of(text()), vec(text(), 0..3))
-            .prop_map(|(error, warnings)| Event::Ended(Ending { error, warnings })),
+            .prop_map(|(error, warnings)| Event::Ended(ProgramOutcome { error, warnings })),
     ];
     prop_oneof![
         8 => (0..300u64, event).prop_map(|(id, event)| WorkerToHost::Event(id, event)),

@@ -4,21 +4,24 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::workers::host::PoolSettings;
-use crate::{Ending, Engine, Event, Input, Isolate, Kind, Limits, Program, Threads, Workers};
+use crate::{
+    Engine, EngineKind, Event, Input, Isolate, Limits, Program, ProgramOutcome, ThreadEngine,
+    WorkerEngine,
+};
 
 pub(super) const START: u64 = 1_800_000_000_000;
 const MEMORY: usize = 32 << 20;
 /// Far longer than any program here should take.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) const KINDS: &[Kind] = &[
-    Kind::QuickJs,
+pub(super) const KINDS: &[EngineKind] = &[
+    EngineKind::QuickJs,
     #[cfg(feature = "v8")]
-    Kind::V8,
+    EngineKind::V8,
 ];
 
 /// Settings for a pool with a single shared worker, so that all programs run in the same process.
-pub(super) fn settings(kind: Kind) -> PoolSettings {
+pub(super) fn settings(kind: EngineKind) -> PoolSettings {
     let mut settings = PoolSettings::new(kind, MEMORY, 1);
     settings.launcher.arguments = super::faulty_worker::ARGUMENTS.into();
     settings
@@ -28,7 +31,7 @@ pub(super) fn settings(kind: Kind) -> PoolSettings {
 pub(super) fn on_every_engine(mut test: impl FnMut(&dyn Engine)) {
     for &kind in KINDS {
         println!("on {kind:?}, in threads");
-        test(&Threads::new(kind, MEMORY));
+        test(&ThreadEngine::new(kind, MEMORY));
     }
     in_workers(test);
 }
@@ -36,7 +39,7 @@ pub(super) fn on_every_engine(mut test: impl FnMut(&dyn Engine)) {
 pub(super) fn in_workers(mut test: impl FnMut(&dyn Engine)) {
     for &kind in KINDS {
         println!("on {kind:?}, in workers");
-        test(&Workers::with(settings(kind)));
+        test(&WorkerEngine::with(settings(kind)));
     }
 }
 
@@ -64,13 +67,13 @@ pub(super) struct RunRecord {
     pub(super) printed: String,
     pub(super) calls: Vec<String>,
     pub(super) stored: Vec<(String, String)>,
-    pub(super) ending: Ending,
+    pub(super) ending: ProgramOutcome,
 }
 
 impl RunRecord {
     #[track_caller]
     pub(super) fn assert_printed(&self, expected: &str) {
-        assert_eq!((self.printed.trim_end(), &self.ending), (expected, &Ending::default()));
+        assert_eq!((self.printed.trim_end(), &self.ending), (expected, &ProgramOutcome::default()));
     }
 
     #[track_caller]

@@ -10,7 +10,7 @@ use super::harness::{
     KINDS, RunRecord, RunningProgram, in_workers, program, program_with_short_time_limit, run,
     settings,
 };
-use crate::{Ending, Engine, Event, Kind, Workers};
+use crate::{Engine, EngineKind, Event, ProgramOutcome, WorkerEngine};
 
 /// A program that prints, stores, calls, sleeps, and depends on the time and on random numbers.
 const BYSTANDER: &str = "let sum = 0
@@ -76,7 +76,10 @@ fn a_program_that_breaks_its_worker_is_ended_and_a_bystander_notices_nothing() {
 fn a_worker_cannot_flood_its_host() {
     // A new pool's first program has the id 1.
     let first = |operation| {
-        run(&Workers::with(settings(Kind::default())), &format!("tools.Echo('!{operation}')"))
+        run(
+            &WorkerEngine::with(settings(EngineKind::default())),
+            &format!("tools.Echo('!{operation}')"),
+        )
     };
     for kind in ["prints", "stores", "images"] {
         first(format!("flood 1 {kind}")).assert_failed(&["it sent too much"]);
@@ -84,7 +87,7 @@ fn a_worker_cannot_flood_its_host() {
     let record = first("flood 1 Echo".into());
     record.assert_failed(&["beyond its limit"]);
     assert_eq!(record.calls.len(), 4);
-    let Ending { error, warnings } = first("ramble 1".into()).ending;
+    let ProgramOutcome { error, warnings } = first("ramble 1".into()).ending;
     assert!(error.unwrap().len() < 200_000 && warnings.len() < 10);
 }
 
@@ -117,7 +120,7 @@ fn a_worker_that_is_killed_at_any_turn_costs_nothing() {
 
 #[test]
 fn a_program_that_will_not_end_is_killed_with_its_worker() {
-    let engine = &Workers::with(settings(Kind::QuickJs));
+    let engine = &WorkerEngine::with(settings(EngineKind::QuickJs));
     beside_a_bystander(engine, || {
         let pid = worker_pid(engine);
         let record = RunningProgram::start(
@@ -146,14 +149,15 @@ fn halting_ends_a_program_whose_worker_is_frozen() {
 
 #[test]
 fn a_worker_that_stops_responding_is_killed() {
-    let mut settings = settings(Kind::default());
+    let mut settings = settings(EngineKind::default());
     settings.response_timeout = Duration::from_millis(100);
-    run(&Workers::with(settings), "tools.Echo('!freeze')").assert_failed(&["stopped responding"]);
+    run(&WorkerEngine::with(settings), "tools.Echo('!freeze')")
+        .assert_failed(&["stopped responding"]);
 }
 
 #[test]
 fn what_does_not_fit_in_a_frame_fails_only_its_program() {
-    let engine = &Workers::with(settings(Kind::default()));
+    let engine = &WorkerEngine::with(settings(EngineKind::default()));
     beside_a_bystander(engine, || {
         inject_fault(engine, "swell").assert_failed(&["sent over 128 MiB"]);
         let mut running = RunningProgram::start(engine, program("await tools.Echo()"));
@@ -170,9 +174,9 @@ fn results_are_kept_for_a_replay_up_to_a_bound() {
         "let n = 0; for (let i = 0; i < 4; i++) n += (await tools.Echo('x'.repeat(6e5))).length
                   text(n)";
     for (max_log_bytes, is_kept) in [(2 << 20, true), (1 << 20, false)] {
-        let mut settings = settings(Kind::default());
+        let mut settings = settings(EngineKind::default());
         settings.max_log_bytes = max_log_bytes;
-        let engine = &Workers::with(settings);
+        let engine = &WorkerEngine::with(settings);
         let mut running = RunningProgram::start(engine, program(source));
         for _ in 0..4 {
             running.send_replies();
@@ -188,7 +192,7 @@ fn results_are_kept_for_a_replay_up_to_a_bound() {
 
 #[test]
 fn a_replay_that_differs_is_stopped_before_its_events_reach_the_host() {
-    let engine = &Workers::with(settings(Kind::default()));
+    let engine = &WorkerEngine::with(settings(EngineKind::default()));
     let mut running =
         RunningProgram::start(engine, program("await tools.Echo('!pid'); tools.Echo(2)"));
     running.run_until_idle();
@@ -203,7 +207,7 @@ fn hundreds_of_programs_share_a_few_workers_and_none_waits_for_another() {
     for &kind in KINDS {
         let mut settings = settings(kind);
         settings.workers = 3;
-        let engine = &Workers::with(settings);
+        let engine = &WorkerEngine::with(settings);
         let start = |_| RunningProgram::start(engine, program("return tools.Echo('!pid')"));
         let mut waiting = Vec::from_iter((0..200).map(start));
         waiting.iter_mut().for_each(|running| drop(running.run_until_idle()));
@@ -215,9 +219,9 @@ fn hundreds_of_programs_share_a_few_workers_and_none_waits_for_another() {
 
 #[test]
 fn a_worker_that_cannot_start_fails_the_program() {
-    let mut settings = settings(Kind::default());
+    let mut settings = settings(EngineKind::default());
     settings.launcher.arguments = vec!["--no-such-flag"];
-    let engine = &Workers::with(settings);
+    let engine = &WorkerEngine::with(settings);
     assert_eq!(engine.confinement(), Default::default());
     run(engine, "return 1").assert_failed(&["crashed", "exit status"]);
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use crate::control::RunControl;
 use crate::realm::{Argument, Realm, ReturnedValue, Thrown};
 use crate::source::Source;
-use crate::{Ending, Event, Input, Program};
+use crate::{Event, Input, Program, ProgramOutcome};
 
 /// A program can throw a string as large as its heap.
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
@@ -24,16 +24,16 @@ pub(super) fn drive(
     run: &Arc<RunControl>,
     program: &Program,
     inputs: &Inputs,
-) -> Ending {
+) -> ProgramOutcome {
     let source = match Source::parse(&program.source) {
         Ok(source) => source,
-        Err(error) => return Ending::failed(error.to_string()),
+        Err(error) => return ProgramOutcome::failed(error.to_string()),
     };
 
     let mut driver = Driver { realm, run, source: &source };
-    let mut ending = driver
-        .run_to_end(program, inputs)
-        .unwrap_or_else(|thrown| Ending::failed(driver.explain(&thrown.message, &thrown.stack)));
+    let mut ending = driver.run_to_end(program, inputs).unwrap_or_else(|thrown| {
+        ProgramOutcome::failed(driver.explain(&thrown.message, &thrown.stack))
+    });
 
     if let Some(error) = ending.error.as_mut()
         && is_out_of_memory(error)
@@ -55,7 +55,7 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    fn run_to_end(&mut self, program: &Program, inputs: &Inputs) -> Result<Ending, Thrown> {
+    fn run_to_end(&mut self, program: &Program, inputs: &Inputs) -> Result<ProgramOutcome, Thrown> {
         self.realm.install(self.run, &options(program, self.source))?;
         self.check_aborted()?;
         self.realm.launch(&self.source.as_function())?;
@@ -97,7 +97,7 @@ impl Driver<'_> {
                     requested_wake_at = None;
                     self.fire_timers(now)?;
                 }
-                None => return Ok(Ending::stopped()),
+                None => return Ok(ProgramOutcome::stopped()),
             }
         }
     }
@@ -127,10 +127,10 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn to_ending(&self, failure: &ReturnedValue, warnings: &ReturnedValue) -> Ending {
+    fn to_ending(&self, failure: &ReturnedValue, warnings: &ReturnedValue) -> ProgramOutcome {
         let warnings =
             as_list(warnings).iter().filter_map(|warning| self.describe_problem(warning)).collect();
-        Ending { error: self.describe_problem(failure), warnings }
+        ProgramOutcome { error: self.describe_problem(failure), warnings }
     }
 
     fn run_pending_jobs(&mut self) -> Result<(), Thrown> {

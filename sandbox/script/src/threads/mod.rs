@@ -9,13 +9,13 @@ use crate::control::{AbortReason, CpuWatchdog, OnAbandon, RunControl};
 use crate::realm::{
     Realm, SCRIPT_STACK, Thrown, {self},
 };
-use crate::{Ending, Engine, EventSink, Input, Isolate, Kind, Program, lock};
+use crate::{Engine, EngineKind, EventSink, Input, Isolate, Program, ProgramOutcome, lock};
 
 const THREAD_STACK: usize = 2 * SCRIPT_STACK;
 
 /// Runs each program on a thread of this process.
-pub struct Threads {
-    kind: Kind,
+pub struct ThreadEngine {
+    kind: EngineKind,
     memory: usize,
     watchdog: Mutex<Option<CpuWatchdog>>,
     standby: Arc<Standby>,
@@ -30,10 +30,10 @@ struct Job {
     run: Arc<RunControl>,
 }
 
-impl Threads {
+impl ThreadEngine {
     /// Creates the engine without starting a thread. Programs whose memory limit equals `memory`
     /// start fastest, because they can use the standby thread.
-    pub fn new(kind: Kind, memory: usize) -> Self {
+    pub fn new(kind: EngineKind, memory: usize) -> Self {
         Self { kind, memory, watchdog: Mutex::default(), standby: Arc::default() }
     }
 
@@ -88,7 +88,7 @@ impl ReservedThread {
     }
 }
 
-impl Engine for Threads {
+impl Engine for ThreadEngine {
     fn start(&self, program: Program, events: EventSink) -> io::Result<Box<dyn Isolate>> {
         Ok(self.reserve(program.limits.memory)?.start(program, events, Box::new(|| {})))
     }
@@ -103,7 +103,12 @@ impl Engine for Threads {
 
 /// The body of a program thread. Runs a job, and then becomes the standby thread unless there
 /// already is one.
-fn run_jobs(kind: Kind, memory: usize, mut jobs: mpsc::Receiver<Job>, standby: &Weak<Standby>) {
+fn run_jobs(
+    kind: EngineKind,
+    memory: usize,
+    mut jobs: mpsc::Receiver<Job>,
+    standby: &Weak<Standby>,
+) {
     loop {
         let mut realm = realm::create(kind, memory);
         let Ok(job) = jobs.recv() else { return };
@@ -125,7 +130,9 @@ fn run_jobs(kind: Kind, memory: usize, mut jobs: mpsc::Receiver<Job>, standby: &
 impl Job {
     fn run(self, realm: &mut Result<Box<dyn Realm>, Thrown>) {
         let ending = match realm {
-            Err(error) => Ending::failed(format!("The engine did not start: {}", error.message)),
+            Err(error) => {
+                ProgramOutcome::failed(format!("The engine did not start: {}", error.message))
+            }
             Ok(realm) => {
                 self.run.attach(realm.interrupter());
                 self.run.request_check();

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::{Confinement, Event, Input, Kind, Program};
+use crate::{EngineKind, Event, Input, Program, WorkerConfinement};
 
 /// Identifies a program within its pool.
 pub(crate) type ProgramId = u64;
@@ -10,7 +10,7 @@ pub(crate) type ProgramId = u64;
 /// The first message that a worker receives.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) struct WorkerConfig {
-    pub(crate) kind: Kind,
+    pub(crate) kind: EngineKind,
     /// The memory limit that most programs will have.
     pub(crate) memory: usize,
     /// The host's environment variables that select its time zone.
@@ -30,7 +30,7 @@ pub(crate) enum HostToWorker {
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) enum WorkerToHost {
     /// The worker has confined itself and can run programs.
-    Ready(Confinement),
+    Ready(WorkerConfinement),
     Event(ProgramId, Event),
     /// An event did not fit in a frame.
     TooLarge(ProgramId),

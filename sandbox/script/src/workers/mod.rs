@@ -8,4 +8,4 @@ mod launch;
 pub(crate) mod message;
 
 pub use child::serve_if_worker;
-pub use host::Workers;
+pub use host::WorkerEngine;

@@ -9,7 +9,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use super::{Mcp, Response};
+use super::{MockMcpServer, Response};
 
 const EVENT_STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
@@ -34,7 +34,7 @@ pub(super) struct Request {
 /// A status, header lines that each end in CRLF, and a body.
 pub(super) type HttpResponse = (u16, String, Value);
 
-impl Mcp {
+impl MockMcpServer {
     /// Starts listening if needed, and returns the server's HTTP entry for `mcpServers`.
     pub fn http(&self) -> Value {
         let mut state = self.state();

@@ -14,10 +14,10 @@ use crate::eventually;
 
 /// A mock MCP server. Clones share state. Each request is answered on its own thread.
 #[derive(Clone, Default)]
-pub struct Mcp(Arc<Mutex<State>>);
+pub struct MockMcpServer(Arc<Mutex<State>>);
 
 /// How a mock tool responds to a call.
-pub enum Answer {
+pub enum MockToolResult {
     Text(String),
     /// Structured content, repeated as text.
     Json(Value),
@@ -33,7 +33,7 @@ pub enum Answer {
     Die,
 }
 
-type Tool = Arc<dyn Fn(&Value) -> Answer + Send + Sync>;
+type Tool = Arc<dyn Fn(&Value) -> MockToolResult + Send + Sync>;
 type Action = Arc<dyn Fn() + Send + Sync>;
 type Listener = Box<dyn FnMut(&Value) + Send>;
 
@@ -52,21 +52,21 @@ struct State {
     oauth: Option<oauth::State>,
 }
 
-impl Mcp {
+impl MockMcpServer {
     /// Adds a tool that takes any object, and is not marked as read-only.
     pub fn tool(
         &self,
         name: &str,
-        run: impl Fn(&Value) -> Answer + Send + Sync + 'static,
+        run: impl Fn(&Value) -> MockToolResult + Send + Sync + 'static,
     ) -> &Self {
         self.declare(json!({"name": name, "inputSchema": {"type": "object"}}), run)
     }
 
     /// Adds a tool that takes any object, and is marked as read-only.
-    pub fn reader(
+    pub fn read_only_tool(
         &self,
         name: &str,
-        run: impl Fn(&Value) -> Answer + Send + Sync + 'static,
+        run: impl Fn(&Value) -> MockToolResult + Send + Sync + 'static,
     ) -> &Self {
         let hints = json!({"readOnlyHint": true});
         self.declare(
@@ -79,7 +79,7 @@ impl Mcp {
     pub fn declare(
         &self,
         declaration: Value,
-        run: impl Fn(&Value) -> Answer + Send + Sync + 'static,
+        run: impl Fn(&Value) -> MockToolResult + Send + Sync + 'static,
     ) -> &Self {
         self.state().tools.push((declaration, Arc::new(run)));
         self
@@ -161,10 +161,10 @@ impl Mcp {
         let capabilities = json!({"tools": {"listChanged": true}});
         let answer = match method {
             _ if id.is_null() || method.is_empty() => return Response::None,
-            "initialize" if !is_modern => Answer::Raw(json!({
+            "initialize" if !is_modern => MockToolResult::Raw(json!({
                 "protocolVersion": params["protocolVersion"], "capabilities": capabilities, "serverInfo": info,
             })),
-            "server/discover" if is_modern => Answer::Raw(json!({
+            "server/discover" if is_modern => MockToolResult::Raw(json!({
                 "supportedVersions": ["2026-07-28"], "capabilities": capabilities,
                 "resultType": "complete", "ttlMs": 0, "cacheScope": "private",
             })),
@@ -176,23 +176,25 @@ impl Mcp {
                     "params": {"_meta": meta, "notifications": params["notifications"]},
                 }));
             }
-            "tools/list" => Answer::Raw(self.page(params["cursor"].as_str())),
+            "tools/list" => MockToolResult::Raw(self.page(params["cursor"].as_str())),
             "tools/call" => self.call(params),
-            _ => Answer::Error(-32601, "Method not found".into()),
+            _ => MockToolResult::Error(-32601, "Method not found".into()),
         };
         let text = |text: &str| json!([{"type": "text", "text": text}]);
         let (key, value) = match answer {
-            Answer::Text(output) => ("result", json!({"content": text(&output)})),
-            Answer::Json(data) => {
+            MockToolResult::Text(output) => ("result", json!({"content": text(&output)})),
+            MockToolResult::Json(data) => {
                 ("result", json!({"content": text(&data.to_string()), "structuredContent": data}))
             }
-            Answer::Failure(reason) => {
+            MockToolResult::Failure(reason) => {
                 ("result", json!({"content": text(&reason), "isError": true}))
             }
-            Answer::Raw(result) => ("result", result),
-            Answer::Error(code, message) => ("error", json!({"code": code, "message": message})),
-            Answer::Never => return Response::Never,
-            Answer::Die => return Response::Die,
+            MockToolResult::Raw(result) => ("result", result),
+            MockToolResult::Error(code, message) => {
+                ("error", json!({"code": code, "message": message}))
+            }
+            MockToolResult::Never => return Response::Never,
+            MockToolResult::Die => return Response::Die,
         };
         Response::Message(json!({"jsonrpc": "2.0", "id": id, key: value}))
     }
@@ -209,7 +211,7 @@ impl Mcp {
         page
     }
 
-    fn call(&self, params: &Value) -> Answer {
+    fn call(&self, params: &Value) -> MockToolResult {
         let tool = self
             .state()
             .tools
@@ -218,7 +220,7 @@ impl Mcp {
             .cloned();
         match tool {
             Some((_, run)) => run(&params["arguments"]),
-            None => Answer::Error(-32602, "Unknown tool".into()),
+            None => MockToolResult::Error(-32602, "Unknown tool".into()),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use super::Mcp;
+use super::MockMcpServer;
 use super::http::{HttpResponse, Request};
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(super) struct State {
     required_scope: Option<String>,
 }
 
-impl Mcp {
+impl MockMcpServer {
     /// Requires an access token over HTTP. Tokens are `mock-access-token-1` and so on.
     pub fn require_oauth(&self) -> &Self {
         self.state().oauth = Some(State::default());

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Mcp, Response};
+use super::{MockMcpServer, Response};
 
 /// The child's script. It reports its process id on the pipe `door`, and keeps running after its
 /// stdin closes, as badly behaved servers do.
@@ -29,7 +29,7 @@ pub(super) struct State {
     noise: [String; 2],
 }
 
-impl Mcp {
+impl MockMcpServer {
     /// Returns the server's stdio entry for `mcpServers`.
     pub fn stdio(&self) -> Value {
         let mut state = self.state();

@@ -79,7 +79,7 @@ impl StartArgs {
         let mut options = ServerOptions::default();
         options.listen = self.listen;
         options.origins = self.allow_origin.clone();
-        options.idle = self.idle.unwrap_or(options.idle);
+        options.idle_timeout = self.idle.unwrap_or(options.idle_timeout);
         options
     }
 

@@ -12,9 +12,9 @@ use std::process::ExitCode;
 pub(crate) use args::DaemonCommand;
 use troupe_actors::{RuntimeOptions, text};
 use troupe_daemon::protocol::{
-    Cause, Context, DaemonStatus, DaemonStop, DaemonToken, Pass, SCHEMA, Stopped,
+    Context, DaemonStatus, DaemonStop, DaemonToken, FaultKind, SCHEMA, StopSummary, WebCredentials,
 };
-use troupe_daemon::{Client, Host, Paths, Server, ServerError};
+use troupe_daemon::{Client, DaemonPaths, Host, Server, ServerError};
 
 use self::args::StartArgs;
 use crate::backend::{
@@ -28,7 +28,9 @@ pub(crate) async fn run(command: DaemonCommand, settings: &[String]) -> Result<E
     let context = backend::client_context(settings, false, &[]);
     match command {
         // Settings matter only to the unfinished work of an earlier daemon.
-        DaemonCommand::Start(_) if !settings.is_empty() && Paths::of(&home).left_running() == 0 => {
+        DaemonCommand::Start(_)
+            if !settings.is_empty() && DaemonPaths::new(&home).count_running_records() == 0 =>
+        {
             return Err(CliError::usage(
                 "the daemon has no settings of its own; give --set to the command that opens a session",
             ));
@@ -71,7 +73,7 @@ async fn serve(home: &Path, args: StartArgs, context: Context) -> Result<(), Cli
         }
     }
 
-    let server = server.map_err(|error| Cause::Failed.because(error))?;
+    let server = server.map_err(|error| FaultKind::Failed.with_message(error))?;
     let serving = server.run(interruption.race(std::future::pending::<()>()));
     // In the foreground, the daemon is its own first client, so that an earlier daemon's work can
     // resume with this environment.
@@ -133,9 +135,9 @@ async fn stop(home: &Path, cancel: bool) -> Result<(), CliError> {
         None => return print_line(&status::describe_not_running(home)),
     };
     let pid = client.call(DaemonStatus {}).await?.pid;
-    let Stopped { sessions, fleets } = client.call(DaemonStop { cancel }).await?;
+    let StopSummary { sessions, fleets } = client.call(DaemonStop { cancel }).await?;
     // The journals are unlocked only once the daemon's process has ended.
-    while Paths::of(home).is_held() && !has_new_daemon(home, pid).await {
+    while DaemonPaths::new(home).is_locked() && !has_new_daemon(home, pid).await {
         tokio::time::sleep(daemon::POLL_INTERVAL).await;
     }
 
@@ -162,14 +164,14 @@ async fn has_new_daemon(home: &Path, old_pid: u32) -> bool {
 
 async fn open_page(home: &Path, context: Context, only_print_link: bool) -> Result<(), CliError> {
     let client = daemon::connect_or_start(home, context).await?;
-    let Pass { token, address } = client.call(DaemonToken { ticket: true }).await?;
+    let WebCredentials { token, address } = client.call(DaemonToken { ticket: true }).await?;
     let link = format!("http://{address}/#ticket={token}");
     if only_print_link {
         return print_line(&link);
     }
 
     // Other users can read a command line, so the browser gets a private file that redirects.
-    let path = Paths::of(home).folder().join("open.html");
+    let path = DaemonPaths::new(home).folder().join("open.html");
     let page = format!(r#"<!doctype html><meta http-equiv="refresh" content="0;url={link}">"#);
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
     file.and_then(|mut file| file.write_all(page.as_bytes()))

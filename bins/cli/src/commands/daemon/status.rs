@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use troupe_actors::text;
-use troupe_daemon::Paths;
-use troupe_daemon::protocol::{DaemonStatus, Standing, Waiting};
+use troupe_daemon::DaemonPaths;
+use troupe_daemon::protocol::{DaemonStatus, DaemonStatusReport, PendingRecovery};
 
 use crate::backend::daemon;
 use crate::error::{CliError, EXIT_STOPPED};
@@ -27,8 +27,8 @@ pub(super) async fn run(home: &Path, format: OutputFormat) -> Result<ExitCode, C
     Ok(if status.is_some() { ExitCode::SUCCESS } else { EXIT_STOPPED.into() })
 }
 
-pub(super) fn describe_running(status: &Standing) -> String {
-    let Standing { version, pid, running, .. } = status;
+pub(super) fn describe_running(status: &DaemonStatusReport) -> String {
+    let DaemonStatusReport { version, pid, running, .. } = status;
     let uptime = format_duration(now().since(status.started));
     let mut description = format!("Troupe daemon {version} · process {pid} · up {uptime}");
     if let Some(address) = &status.address {
@@ -39,7 +39,7 @@ pub(super) fn describe_running(status: &Standing) -> String {
     let fleets = text::count(status.fleets, "fleet");
     description += &format!("\n{sessions} in memory, {running} running · {fleets} running");
 
-    for Waiting { work, reason } in &status.waiting {
+    for PendingRecovery { work, reason } in &status.waiting {
         let command = match work.split_once(' ') {
             Some(("fleet", id)) => format!("fleet resume --daemon {id}"),
             _ => format!("exec --daemon -s {} --auto LEVEL", work.trim_start_matches("session ")),
@@ -52,7 +52,7 @@ pub(super) fn describe_running(status: &Standing) -> String {
 }
 
 pub(super) fn describe_not_running(home: &Path) -> String {
-    match Paths::of(home).left_running() {
+    match DaemonPaths::new(home).count_running_records() {
         0 => NOT_RUNNING.into(),
         count => format!(
             "{NOT_RUNNING} The last left {}: `troupe daemon start` goes on, and `troupe daemon stop --cancel` gives up.",

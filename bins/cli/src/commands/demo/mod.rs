@@ -61,7 +61,7 @@ pub(crate) async fn run(settings: &[String]) -> Result<ExitCode, CliError> {
     )
     .await?;
     session.stop().await?;
-    progress.close(&result, None);
+    progress.print_result(&result, None);
     if result.outcome != Outcome::Done {
         return Ok(exit_code(&result.outcome).into());
     }
@@ -90,7 +90,7 @@ async fn start_backend(folder: &Path, user_settings: &[String]) -> Result<Backen
         "limits.stream_silence=1s".into(),
     ];
     // Every command is scripted, so the demo can run on a machine that has no sandbox.
-    if troupe_process::Sandbox::obstacle().is_some() {
+    if troupe_process::Sandbox::unavailable_reason().is_some() {
         settings.push("confinement.mode=off".into());
     }
     settings.extend_from_slice(user_settings);
@@ -110,6 +110,6 @@ async fn run_fleet(
         ..FleetStart::default()
     };
     request.options.id = Some("demo".into());
-    let fleet = backend.client().fleet(request).await?;
+    let fleet = backend.client().launch_fleet(request).await?;
     fleet::follow(backend, &fleet, FleetFormat::Text, interruption).await
 }

@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, ready};
 use serde_json::json;
 use troupe_actors::{Cursor, Event, Outcome, RunResult, Schema};
 use troupe_daemon::client::Session;
-use troupe_daemon::protocol::{Cause, Fault, Prompt, Ran, Update};
+use troupe_daemon::protocol::{Fault, FaultKind, Prompt, RunOutcome, Update};
 
 use crate::backend::{Backend, Interruption};
 use crate::error::CliError;
@@ -61,7 +61,7 @@ pub(crate) async fn run(args: ExecArgs, settings: &[String]) -> Result<ExitCode,
     let result = result?;
     let code = print_result(&result, kept.as_ref(), format);
     if let Some(progress) = &mut progress {
-        progress.close(&result, kept.as_ref());
+        progress.print_result(&result, kept.as_ref());
     }
     code
 }
@@ -95,13 +95,14 @@ fn build_prompt(
 async fn start_run(
     session: &Session,
     prompt: Option<Prompt>,
-) -> BoxFuture<'static, Result<Ran, Fault>> {
+) -> BoxFuture<'static, Result<RunOutcome, Fault>> {
     if let Some(mut prompt) = prompt {
         prompt.attach_named_skill(&session.opened.skills);
         return session.run(prompt).boxed();
     }
     if session.opened.is_running {
-        let too_late = || Cause::Gone.because("the run ended before this could attach to it");
+        let too_late =
+            || FaultKind::Gone.with_message("the run ended before this could attach to it");
         return session.wait().map(move |ran| ran?.ok_or_else(too_late)).boxed();
     }
     match session.wait().await {
@@ -120,7 +121,7 @@ pub(crate) async fn run_to_end(
     interruption: &Interruption,
 ) -> Result<RunResult, CliError> {
     if let Some(progress) = &mut progress {
-        progress.open(&session.opened, backend.is_daemon());
+        progress.print_heading(&session.opened, backend.is_daemon());
     }
     // The subscription is requested before the run, so that it misses no record.
     let updates = session.subscribe(Cursor::Now, false);
@@ -130,13 +131,13 @@ pub(crate) async fn run_to_end(
     let mut updates = updates.await?;
 
     // The run's result may arrive before its last records, which must still be shown.
-    let mut ran: Option<Ran> = None;
+    let mut ran: Option<RunOutcome> = None;
     let mut shown_seq = updates.began_at();
     while ran.as_ref().is_none_or(|ran| shown_seq < ran.seq) {
         let next_update = async {
             match progress.as_deref_mut() {
-                Some(progress) => progress.while_waiting(updates.next()).await,
-                None => updates.next().await,
+                Some(progress) => progress.while_waiting(updates.try_next()).await,
+                None => updates.try_next().await,
             }
         };
         let update = tokio::select! {
@@ -150,7 +151,7 @@ pub(crate) async fn run_to_end(
         let update = match update {
             Ok(Some(update)) => update,
             // The run's own result says why the session has gone.
-            Ok(None) | Err(Fault { data: Cause::Gone, .. }) => break,
+            Ok(None) | Err(Fault { data: FaultKind::Gone, .. }) => break,
             Err(fault) => return Err(fault.into()),
         };
 
@@ -211,7 +212,7 @@ async fn run_detached(
         if was_running && !has_prompt {
             return Ok(());
         }
-        while let Some(update) = updates.next().await? {
+        while let Some(update) = updates.try_next().await? {
             let Update::Record(record) = update else { continue };
             match record.event {
                 // A running session refuses this prompt, so any prompt in it is another client's.

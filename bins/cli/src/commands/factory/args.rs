@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use troupe_actors::ModelName;
-use troupe_factory::{Job, Sources, Trials, Variant};
+use troupe_factory::{Job, SessionSelection, TrialSelection, Variant};
 
 use crate::commands::flags::BudgetFlags;
 use crate::error::CliError;
@@ -224,15 +224,15 @@ impl SuiteFlags {
 }
 
 impl TrialFlags {
-    fn into_trials(self, cwd: &Path) -> Trials {
+    fn into_trials(self, cwd: &Path) -> TrialSelection {
         let tasks = self.tasks.absolute_folders(cwd);
-        Trials { tasks, only: self.tasks.only, models: self.models, count: self.count }
+        TrialSelection { tasks, only: self.tasks.only, models: self.models, count: self.count }
     }
 }
 
 impl SessionFlags {
-    fn into_sources(self) -> Sources {
-        Sources { sessions: self.sessions, since: self.since }
+    fn into_sources(self) -> SessionSelection {
+        SessionSelection { sessions: self.sessions, since: self.since }
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) use args::FactoryArgs;
 use args::FactoryCommand;
 use troupe_actors::RuntimeOptions;
 use troupe_factory::report::Report;
-use troupe_factory::{Factory, Order};
+use troupe_factory::{Factory, FactoryRequest};
 
 use crate::backend::{Interruption, runtime};
 use crate::error::CliError;
@@ -66,7 +66,7 @@ async fn run_command(
             let project =
                 std::env::current_dir().map_err(CliError::io("cannot find this folder"))?;
             let (job, run) = command.into_job(&project)?;
-            let request = Order {
+            let request = FactoryRequest {
                 job,
                 project,
                 settings: settings.into(),

@@ -3,7 +3,7 @@
 use tokio::sync::mpsc::Receiver;
 use troupe_actors::fleet::FleetUpdate;
 use troupe_actors::text;
-use troupe_factory::News;
+use troupe_factory::FactoryProgress;
 
 use super::report::tone_style;
 use crate::output::fleet_progress::FleetProgressPrinter;
@@ -12,7 +12,7 @@ use crate::output::print_stderr_line;
 use crate::output::style::{FAINT, PLAIN, WARN, paint};
 
 /// Prints events until their channel closes. A repeated warning is printed only once.
-pub(super) async fn print_events(mut events: Receiver<News>) {
+pub(super) async fn print_events(mut events: Receiver<FactoryProgress>) {
     let mut fleet_printer: Option<FleetProgressPrinter> = None;
     let mut printed_warnings = Vec::new();
     let print = |fleet_printer: &Option<FleetProgressPrinter>, line: String| match fleet_printer {
@@ -22,27 +22,27 @@ pub(super) async fn print_events(mut events: Receiver<News>) {
 
     while let Some(event) = events.recv().await {
         match event {
-            News::Step(step) => {
+            FactoryProgress::Step(step) => {
                 fleet_printer = None;
                 print_stderr_line(paint(FAINT, step));
             }
-            News::Fleet(id) => {
+            FactoryProgress::Fleet(id) => {
                 // The old printer must clear the status line before the new printer draws it.
                 drop(fleet_printer.take());
                 fleet_printer = Some(FleetProgressPrinter::new(&id));
             }
             // A fleet counts a failed trial as done, so the trial's own event is printed instead.
-            News::Update(FleetUpdate::Ended(_)) => {}
-            News::Update(update) => {
+            FactoryProgress::Update(FleetUpdate::Ended(_)) => {}
+            FactoryProgress::Update(update) => {
                 if let Some(printer) = &mut fleet_printer {
                     printer.show(&update);
                 }
             }
-            News::Trial(tone, label, name, reason) => {
+            FactoryProgress::Trial(tone, label, name, reason) => {
                 let reason = text::first_line(&reason, 100);
                 print(&fleet_printer, task_line((tone_style(tone), label), &name, &reason));
             }
-            News::Warning(message) if !printed_warnings.contains(&message) => {
+            FactoryProgress::Warning(message) if !printed_warnings.contains(&message) => {
                 let line = format!("{} {}", paint(WARN, "warning:"), paint(PLAIN, &message));
                 print(&fleet_printer, line);
                 printed_warnings.push(message);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use troupe_actors::fleet::cluster::{Cluster, Server};
+use troupe_actors::fleet::cluster::{Cluster, NatsServer};
 
 use crate::error::CliError;
 use crate::output;
@@ -49,11 +49,11 @@ impl NatsFlags {
     }
 
     /// The server's settings, from the flags or else from the environment.
-    pub(crate) fn server(&self) -> Result<Server, CliError> {
+    pub(crate) fn server(&self) -> Result<NatsServer, CliError> {
         let Some(url) = self.url.clone().or_else(|| env_var("NATS_URL")) else {
             return Err(CliError::usage("name the server with --nats URL, or NATS_URL"));
         };
-        let mut server = Server::new(url);
+        let mut server = NatsServer::new(url);
         (server.user, server.password) = match env_var("NATS_USER") {
             Some(user) => (Some(user), env_var("NATS_PASSWORD")),
             None => (env_var("NATS_TOKEN"), None),
@@ -77,7 +77,7 @@ impl NatsFlags {
     pub(crate) fn to_command_line(&self) -> String {
         let path = |file: &Option<PathBuf>| file.as_ref().map(|path| path.display().to_string());
         let flags = [
-            ("--nats", self.server().ok().map(|server| server.shown())),
+            ("--nats", self.server().ok().map(|server| server.redacted_url())),
             ("--creds", path(&self.creds)),
             ("--nkey", path(&self.nkey)),
             ("--tlsca", path(&self.tlsca)),

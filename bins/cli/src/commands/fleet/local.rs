@@ -8,7 +8,7 @@ use troupe_actors::fleet::{FleetOptions, StoredFleet};
 use troupe_actors::{Error, RuntimeOptions};
 use troupe_daemon::client::Fleet;
 use troupe_daemon::protocol::{
-    Context, FleetCancel, FleetResume, FleetStart, Launched, Method, Servers,
+    Context, FleetCancel, FleetResume, FleetStart, LaunchedFleet, Method, Servers,
 };
 
 use super::args::{FleetFormat, RunArgs, RunFlags};
@@ -135,7 +135,7 @@ async fn check_and_print_plan(
 
 /// Sends a request that starts or resumes a fleet, and then follows the fleet or detaches.
 async fn launch(
-    request: impl Method<Reply = Launched>,
+    request: impl Method<Reply = LaunchedFleet>,
     flags: &RunFlags,
     settings: &[String],
 ) -> Result<ExitCode, CliError> {
@@ -145,7 +145,7 @@ async fn launch(
     let context = backend::client_context(settings, flags.trust, &flags.servers.mcp_config);
     let backend = Backend::connect(flags.backend.uses_daemon(), context).await?;
     let interruption = backend.listen_for_interruption()?;
-    let fleet = match backend.client().fleet(request).await {
+    let fleet = match backend.client().launch_fleet(request).await {
         Ok(fleet) => fleet,
         Err(fault) => return Err(backend.explain_open_failure(fault).await),
     };
@@ -181,7 +181,7 @@ pub(crate) async fn follow(
     let mut updates = fleet.subscribe().await?;
     let mut printer = FleetPrinter::new(&target, format);
     // If the updates end with an error, the fleet's result says why.
-    while let Ok(Some(update)) = updates.next().await {
+    while let Ok(Some(update)) = updates.try_next().await {
         match printer.show(&update) {
             Ok(()) => {}
             Err(error) if backend.is_daemon() => {

@@ -12,7 +12,9 @@ use super::target::FleetTarget;
 use crate::output::fleet_tasks::{result_summary, status_label, task_counts};
 use crate::output::progress::refusal_lines;
 use crate::output::resume_flags::rule_flags;
-use crate::output::style::{BAD, FAINT, GOOD, PLAIN, WARN, cost, paint, printable, spending};
+use crate::output::style::{
+    BAD, FAINT, GOOD, PLAIN, WARN, format_cost, format_spending, paint, printable,
+};
 use crate::output::table::format_table;
 use crate::output::time::format_local_time;
 
@@ -42,7 +44,7 @@ pub(super) fn task_table(target: &FleetTarget, reports: &[Arc<TaskReport>]) -> S
             status.into(),
             report.session_id.as_ref().map(ToString::to_string).unwrap_or_default(),
             if has_started { report.tally.all_turns().to_string() } else { String::new() },
-            if has_cost { cost(&report.tally) } else { String::new() },
+            if has_cost { format_cost(&report.tally) } else { String::new() },
             report.kept.as_ref().map(|kept| kept.branch.clone()).unwrap_or_default(),
             result_summary(report, 70),
         ];
@@ -72,8 +74,11 @@ pub(super) fn plan_table(plan: &FleetPlan) -> String {
     let headings = ["TASK", "NEEDS", "MODEL", "AUTO", "WORKTREE", "VERIFY", "PROMPT"];
     let table = format_table(headings, rows) + &omission_note(plan.tasks.len(), "-o json");
 
-    let mut summary =
-        format!("{}, {} at a time", text::count(plan.tasks.len(), "task"), plan.slots());
+    let mut summary = format!(
+        "{}, {} at a time",
+        text::count(plan.tasks.len(), "task"),
+        plan.concurrency_limit()
+    );
     if let Some(max_cost) = plan.budget.cost {
         summary += &format!(", for at most ${}", f64::from(max_cost));
     }
@@ -91,7 +96,7 @@ pub(super) fn fleet_table(fleets: &[StoredFleet], start_subcommand: &str) -> Str
             fleet.id.clone(),
             format_local_time(fleet.updated.into()),
             fleet_state(fleet).into(),
-            cost(&fleet.progress.tally),
+            format_cost(&fleet.progress.tally),
             fleet.cwd.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             task_counts(&fleet.progress),
         ];
@@ -119,7 +124,7 @@ pub(super) fn run_summary(target: &FleetTarget, result: &FleetResult) -> String 
 
     let seconds = duration.as_secs_f64();
     let totals =
-        format!("{} · {} · {seconds:.1}s", task_counts(progress), spending(&progress.tally));
+        format!("{} · {} · {seconds:.1}s", task_counts(progress), format_spending(&progress.tally));
     let steps = next_steps(target, progress, tasks, budget_flag);
     format!("{heading}{}\n{}{steps}", paint(FAINT, totals), refused_calls(tasks))
 }
@@ -131,7 +136,7 @@ pub(super) fn status_summary(target: &FleetTarget, fleet: &StoredFleet) -> Strin
         "Fleet {id}: {} · {} · {}\n",
         fleet_state(fleet),
         task_counts(progress),
-        spending(&progress.tally)
+        format_spending(&progress.tally)
     );
     if let Some(cause) = &fleet.retrying {
         summary += &paint(WARN, format_args!("Requests are waiting to be sent again: {cause}"));

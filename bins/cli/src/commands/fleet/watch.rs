@@ -21,7 +21,7 @@ pub(super) async fn show_page(fleet: &Fleet) -> Result<(), CliError> {
     let source = AgentSource::for_fleet(fleet.clone());
     let mut updates = fleet.subscribe().await?;
     let update_title = async {
-        while let Ok(Some(update)) = updates.next().await {
+        while let Ok(Some(update)) = updates.try_next().await {
             if let FleetUpdate::Progress(progress) = update {
                 source.set_remark(&format!("tasks: {}", task_counts(&progress)));
             }

@@ -1,6 +1,6 @@
 //! `troupe fleet worker`: takes tasks from a NATS server, and runs them.
 
-use troupe_actors::fleet::cluster::{WorkerNews, WorkerOptions};
+use troupe_actors::fleet::cluster::{WorkerEvent, WorkerOptions};
 use troupe_actors::text;
 
 use super::args::WorkerArgs;
@@ -22,7 +22,7 @@ pub(super) async fn run(args: WorkerArgs, settings: &[String]) -> Result<(), Cli
     options.cwd = args.cwd;
     options.name = args.name;
 
-    let server = args.nats.server()?.shown();
+    let server = args.nats.server()?.redacted_url();
     let worker = args.nats.connect().await?.worker(runtime_options, options, print_event).await?;
     let first_signal = Interruption::on_any_signal()?;
     print_stderr_line(paint(FAINT, format_args!("worker {} · {server}", worker.describe())));
@@ -45,16 +45,16 @@ pub(super) async fn run(args: WorkerArgs, settings: &[String]) -> Result<(), Cli
     Ok(running.await?)
 }
 
-fn print_event(event: WorkerNews) {
+fn print_event(event: WorkerEvent) {
     let (label, task, detail) = match event {
-        WorkerNews::Started(task, session) => ((FAINT, "started"), task, session.to_string()),
-        WorkerNews::Ended(task, report) => {
+        WorkerEvent::Started(task, session) => ((FAINT, "started"), task, session.to_string()),
+        WorkerEvent::Ended(task, report) => {
             (status_label(report.status), task, result_summary(&report, 100))
         }
-        WorkerNews::GivenUp(task) => {
+        WorkerEvent::GivenUp(task) => {
             ((WARN, "given up"), task, "it is no longer this worker's".into())
         }
-        WorkerNews::Warning(message) => return warn(message),
+        WorkerEvent::Warning(message) => return warn(message),
         _ => return,
     };
     print_stderr_line(task_line(label, &text::first_line(&task, 100), &detail));

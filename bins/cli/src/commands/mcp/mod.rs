@@ -7,7 +7,7 @@ use std::process::ExitCode;
 pub(crate) use args::McpCommand;
 use troupe_actors::RuntimeOptions;
 use troupe_actors::mcp::{
-    Saved, ServerReport, Status, {self},
+    SavedChange, ServerReport, Status, {self},
 };
 
 use crate::error::{CliError, EXIT_FAILED};
@@ -49,7 +49,7 @@ pub(crate) async fn run(command: McpCommand, settings: &[String]) -> Result<Exit
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe_change(change: &str, saved: &Saved) -> String {
+fn describe_change(change: &str, saved: &SavedChange) -> String {
     let mut message = format!("{change} {}.", saved.file.display());
     if saved.needs_trust {
         message += " To use the project's servers, look its settings over and run `troupe trust`.";

@@ -2,13 +2,13 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use troupe_actors::journal::{Past, SessionFiles, Store};
+use troupe_actors::journal::{HistoryIter, SessionFiles, Store};
 use troupe_actors::{Event, Outcome};
 
 use super::args::ExportFormat;
 use super::{atif, show};
 use crate::error::CliError;
-use crate::output::style::spending;
+use crate::output::style::format_spending;
 use crate::output::{ignore_closed_pipe, print_json, print_line};
 
 pub(super) fn run(
@@ -39,7 +39,7 @@ fn blobs_json(files: &SessionFiles) -> std::io::Result<Value> {
 /// Prints the conversation as the model saw it, without the parts that were rewound.
 fn print_markdown(files: &SessionFiles) -> Result<(), CliError> {
     print_line(&format!("# Troupe session {}", files.id()))?;
-    for entry in Past::open(files)? {
+    for entry in HistoryIter::open(files)? {
         let (record, is_in_effect) = entry?;
         if is_in_effect
             && let Some((heading, body)) = markdown_section(&record.event)
@@ -69,7 +69,7 @@ fn markdown_section(event: &Event) -> Option<(String, String)> {
         Event::RunEnded { outcome, total, .. } => match outcome {
             Outcome::Stopped { message, .. } => ("### Stopped".into(), message.clone()),
             Outcome::Failed { message } => ("### Failed".into(), message.clone()),
-            _ => ("### Done".into(), spending(total)),
+            _ => ("### Done".into(), format_spending(total)),
         },
         _ => return None,
     })

@@ -9,7 +9,7 @@ use troupe_actors::journal::{Reader, SessionFiles, Store, Summary};
 use troupe_actors::{Event, Outcome, StopReason, text};
 
 use crate::error::CliError;
-use crate::output::style::{FAINT, PLAIN, cost, paint};
+use crate::output::style::{FAINT, PLAIN, format_cost, paint};
 use crate::output::time::format_local_time;
 use crate::output::{
     OutputFormat, console, ignore_closed_pipe, print_json, print_stderr_line, warn,
@@ -53,7 +53,7 @@ fn print_table(store: &Store, summaries: &[Summary]) -> io::Result<()> {
     writeln!(out, "{}", paint(FAINT, row(heading)))?;
 
     for summary in summaries {
-        let files = store.exactly(&summary.session_id);
+        let files = store.get(&summary.session_id);
         let project = files.as_ref().and_then(project_behind_worktree).or(summary.cwd.clone());
         let folder = project.as_ref().and_then(|path| path.file_name()).unwrap_or_default();
         let is_running = summary.outcome.is_none() && files.is_some_and(|files| files.is_in_use());
@@ -63,7 +63,7 @@ fn print_table(store: &Store, summaries: &[Summary]) -> io::Result<()> {
             &format_local_time(summary.updated),
             status_label(summary, is_running),
             &summary.total.map_or("-".into(), |total| total.turns.to_string()),
-            &priced_total.as_ref().map_or("-".into(), cost),
+            &priced_total.as_ref().map_or("-".into(), format_cost),
             &text::first_line(&folder.to_string_lossy(), 19),
             &text::first_line(&summary.title, 60),
         ];

@@ -107,7 +107,7 @@ fn remove(runtime: &Runtime, store: &Store, ids: &[String]) -> Result<(), CliErr
     sessions.dedup_by(|left, right| left.id() == right.id());
 
     for files in &sessions {
-        let checkout = runtime.checkout_of(files);
+        let checkout = runtime.checkout_folder(files);
         journal::remove(files)?;
         print_line(&format!("Removed {}", files.id()))?;
         if let Some(folder) = checkout {

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 use troupe_actors::Event;
 use troupe_actors::journal::{
-    Past, Reader, SessionFiles, Standing, Summary, {self},
+    HistoryIter, Reader, SessionFiles, StoredStatus, Summary, {self},
 };
 use troupe_daemon::protocol::Update;
 
 use crate::error::CliError;
-use crate::output::progress::{Detail, Narrator};
+use crate::output::progress::{Detail, ProgressPrinter};
 use crate::output::style::{FAINT, paint};
 use crate::output::time::format_local_time;
 use crate::output::{
@@ -32,7 +32,7 @@ pub(super) fn run(files: &SessionFiles, format: OutputFormat) -> Result<(), CliE
 /// The session's summary, with all of its events.
 pub(super) fn session_json(files: &SessionFiles) -> Result<Value, CliError> {
     let mut object = json!(Summary::read(files)?);
-    let Standing { total, context, .. } = journal::standing(files)?;
+    let StoredStatus { total, context, .. } = journal::stored_status(files)?;
     object["cache"] = cache_report::cache_json(&total);
     object["context"] = cache_report::context_json(&context);
     object["events"] = json!(Reader::open(files)?.collect::<Result<Vec<_>, _>>()?);
@@ -42,7 +42,7 @@ pub(super) fn session_json(files: &SessionFiles) -> Result<Value, CliError> {
 fn print_text(files: &SessionFiles) -> Result<(), CliError> {
     let has_open_run = print_history(files)?;
 
-    let Standing { total, context, .. } = journal::standing(files)?;
+    let StoredStatus { total, context, .. } = journal::stored_status(files)?;
     if let Some(line) = cache_report::cache_line(&total) {
         print_line(&line)?;
     }
@@ -65,11 +65,11 @@ fn print_text(files: &SessionFiles) -> Result<(), CliError> {
 /// Prints the records that no rewind has undone. Returns whether the last run has not ended.
 fn print_history(files: &SessionFiles) -> Result<bool, CliError> {
     let remark = |text: String| paint(FAINT, text) + "\n";
-    let mut printer = Narrator::new(Detail::Full);
+    let mut printer = ProgressPrinter::new(Detail::Full);
     let mut prompt_count = 0;
     let mut has_open_run = false;
 
-    for entry in Past::open(files)? {
+    for entry in HistoryIter::open(files)? {
         let (record, is_in_effect) = entry?;
         if !is_in_effect {
             continue;
@@ -111,7 +111,9 @@ fn print_history(files: &SessionFiles) -> Result<bool, CliError> {
             }
             Event::Forked { from } => remark(format!("Forked from {from}\n")),
             Event::Rewound { .. } => remark("Rewound to here\n".into()),
-            Event::RunEnded { outcome, total, .. } => Narrator::ending(outcome, total, None) + "\n",
+            Event::RunEnded { outcome, total, .. } => {
+                ProgressPrinter::run_end_lines(outcome, total, None) + "\n"
+            }
             _ => printer.render(&record),
         };
         print_styled(&text)?;

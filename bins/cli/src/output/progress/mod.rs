@@ -8,10 +8,10 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 pub(crate) use notice::notice_line;
-pub(crate) use printer::{Detail, Narrator};
+pub(crate) use printer::{Detail, ProgressPrinter};
 pub(crate) use refusals::refusal_lines;
-use troupe_actors::{Event, KeptWork, Outcome, RunResult, text};
-use troupe_daemon::protocol::{Opened, Update};
+use troupe_actors::{Event, Outcome, RunResult, WorktreeResult, text};
+use troupe_daemon::protocol::{OpenedSession, Update};
 
 use self::printer::todo_lines;
 use crate::output::console;
@@ -26,7 +26,7 @@ const WRITING: &str = "writing";
 /// Prints a run's progress. On a terminal, a status line shows what the run is waiting for.
 pub(crate) struct Progress {
     out: Box<dyn Write>,
-    printer: Narrator,
+    printer: ProgressPrinter,
     has_status_line: bool,
     is_status_shown: bool,
     activity: &'static str,
@@ -49,7 +49,7 @@ impl Progress {
     fn new(detail: Detail, out: Box<dyn Write>) -> Self {
         Self {
             out,
-            printer: Narrator::new(detail),
+            printer: ProgressPrinter::new(detail),
             has_status_line: console::has_status_line(),
             is_status_shown: false,
             activity: "starting",
@@ -59,8 +59,8 @@ impl Progress {
     }
 
     /// Prints the heading that names the model and the session.
-    pub(crate) fn open(&mut self, session: &Opened, is_daemon: bool) {
-        let Opened { session_id, auto, model, tool_mode, .. } = session;
+    pub(crate) fn print_heading(&mut self, session: &OpenedSession, is_daemon: bool) {
+        let OpenedSession { session_id, auto, model, tool_mode, .. } = session;
         let daemon_flag = if is_daemon { "--daemon " } else { "" };
         self.resume_flags = format!("{daemon_flag}-s {session_id} --auto {auto}");
 
@@ -119,8 +119,9 @@ impl Progress {
     }
 
     /// Prints how the run ended, and how to resume it if it is unfinished.
-    pub(crate) fn close(&mut self, result: &RunResult, kept: Option<&KeptWork>) {
-        let mut lines = Narrator::ending(&result.outcome, &result.tally, Some(result.duration));
+    pub(crate) fn print_result(&mut self, result: &RunResult, kept: Option<&WorktreeResult>) {
+        let mut lines =
+            ProgressPrinter::run_end_lines(&result.outcome, &result.tally, Some(result.duration));
         lines += &refusal_lines(&Vec::from_iter(&result.refused), "");
         for (is_warning, line) in kept.into_iter().flat_map(crate::output::result::kept_work_lines)
         {

@@ -7,10 +7,12 @@ use anstyle::Style;
 use troupe_actors::view::{
     CallStatus, CallView, Notice, NoticeKind, NoticeTone, SessionView, ViewChange,
 };
-use troupe_actors::{CallId, Event, Outcome, Output, Record, Reply, Tally, Todo, TodoStatus, text};
+use troupe_actors::{
+    CallId, Event, ModelResponse, Outcome, Output, Record, Spend, Todo, TodoStatus, text,
+};
 
 use super::notice_line;
-use crate::output::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, paint, spending};
+use crate::output::style::{BAD, FAINT, GOOD, PLAIN, STRONG, WARN, format_spending, paint};
 
 const LINE_CHARS: usize = 160;
 // How many lines of each thing are shown at `Detail::Brief`.
@@ -40,7 +42,7 @@ enum Importance {
 }
 
 /// Renders the records of one session, in order.
-pub(crate) struct Narrator {
+pub(crate) struct ProgressPrinter {
     detail: Detail,
     view: SessionView,
     /// For each Script that the model waits for, how many of its calls have been shown.
@@ -52,7 +54,7 @@ pub(crate) struct Narrator {
     held_text: String,
 }
 
-impl Narrator {
+impl ProgressPrinter {
     pub(crate) fn new(detail: Detail) -> Self {
         Self {
             detail,
@@ -90,8 +92,12 @@ impl Narrator {
     }
 
     /// The lines that say how a run ended and what it spent.
-    pub(crate) fn ending(outcome: &Outcome, tally: &Tally, duration: Option<Duration>) -> String {
-        let mut spent = spending(tally);
+    pub(crate) fn run_end_lines(
+        outcome: &Outcome,
+        tally: &Spend,
+        duration: Option<Duration>,
+    ) -> String {
+        let mut spent = format_spending(tally);
         if let Some(duration) = duration {
             spent += &format!(" · {:.1}s", duration.as_secs_f64());
         }
@@ -102,7 +108,7 @@ impl Narrator {
             Outcome::Stopped { message, .. } => {
                 format!("{} {}\n{spent}\n", paint(WARN, "Stopped:"), paint(PLAIN, message))
             }
-            Outcome::Failed { message } if *tally == Tally::default() => {
+            Outcome::Failed { message } if *tally == Spend::default() => {
                 format!("{} {}\n", paint(BAD, "error:"), paint(PLAIN, message))
             }
             Outcome::Failed { message } => {
@@ -112,7 +118,7 @@ impl Narrator {
         }
     }
 
-    fn render_response(&mut self, reply: &Reply) -> String {
+    fn render_response(&mut self, reply: &ModelResponse) -> String {
         let text = reply.text();
         if !text.trim().is_empty() {
             self.held_text += &format!("\n{}\n", paint(PLAIN, text.trim()));

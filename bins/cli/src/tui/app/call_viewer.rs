@@ -11,7 +11,7 @@ use crate::tui::input::Key::{
 use crate::tui::pages::{ScrollPosition, body_height, draw_page, key_hint};
 use crate::tui::terminal::Terminal;
 use crate::tui::text::theme::{STRONG, WARN};
-use crate::tui::text::{piece, row};
+use crate::tui::text::{row, styled_span};
 
 pub(super) struct CallViewer {
     /// The index of the call among the conversation's calls.
@@ -50,7 +50,7 @@ impl CallViewer {
 
         let mut title = row(STRONG, format!("Call {} of {}", self.index + 1, calls.len()));
         if tab.needs_user() {
-            title.push_span(piece(WARN, " · the session needs you"));
+            title.push_span(styled_span(WARN, " · the session needs you"));
         }
         draw_page(terminal, title, &body, key_hint("←→ other calls · ↑↓ scroll · esc goes back"))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use troupe_actors::Closed;
+use troupe_actors::StopReport;
 
 use super::project::Project;
 use super::screen::Screen;
@@ -14,7 +14,7 @@ use crate::output::resume_flags::rule_flags;
 use crate::tui::input::History;
 use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{FAINT, PLAIN, WARN};
-use crate::tui::text::{Row, piece, row};
+use crate::tui::text::{Row, row, styled_span};
 
 /// If the sessions take longer than this to stop, the UI says that it is waiting for them.
 const STOPPING_NOTICE_DELAY: Duration = Duration::from_millis(100);
@@ -38,7 +38,7 @@ pub(super) async fn close(
 
     let reports = close_sessions(&mut tabs, project.is_daemon(), history, terminal).await;
     if reports[tabs.current_index()].is_some() {
-        tabs.current_mut().conversation_mut().rest();
+        tabs.current_mut().conversation_mut().cut_short();
     }
 
     let [mut rows, _] = screen.render_conversation(tabs.current_mut(), terminal.width());
@@ -58,7 +58,7 @@ async fn close_sessions(
     is_daemon: bool,
     history: &History,
     terminal: &mut Terminal,
-) -> Vec<Option<Closed>> {
+) -> Vec<Option<StopReport>> {
     let mut closing = join_all(tabs.iter_mut().map(|tab| tab.close(is_daemon, history)));
     if let Ok(reports) = tokio::time::timeout(STOPPING_NOTICE_DELAY, &mut closing).await {
         return reports;
@@ -69,7 +69,7 @@ async fn close_sessions(
 
 /// The last rows about one session, which is removed if it was never used. The rows are not
 /// wrapped, so that they can be copied.
-async fn summarize(tab: &Tab, report: Option<Closed>, is_daemon: bool) -> Vec<Row> {
+async fn summarize(tab: &Tab, report: Option<StopReport>, is_daemon: bool) -> Vec<Row> {
     let is_stopped = report.is_some();
     let is_still_open = !is_stopped && tab.session().summary().await.is_ok();
     let kept_work = report.and_then(|report| report.kept);
@@ -98,6 +98,6 @@ async fn summarize(tab: &Tab, report: Option<Closed>, is_daemon: bool) -> Vec<Ro
     let daemon_flag = if is_daemon { " --daemon" } else { "" };
     let command =
         format!("troupe{daemon_flag} -s {} --auto {}{}", tab.id(), tab.autonomy(), rule_flags());
-    rows.push(Row::from_iter([piece(FAINT, label), piece(PLAIN, command)]));
+    rows.push(Row::from_iter([styled_span(FAINT, label), styled_span(PLAIN, command)]));
     rows
 }

@@ -7,11 +7,11 @@ use troupe_actors::mcp::ServerReport;
 use troupe_actors::{Status, text};
 use troupe_daemon::protocol::Skill;
 
-use crate::output::style::{short, spending};
+use crate::output::style::{format_spending, format_tokens};
 use crate::output::{cache_report, mcp_servers};
 use crate::tui::input::Suggestion;
 use crate::tui::text::theme::{ACCENT, PLAIN, STRONG};
-use crate::tui::text::{Row, piece, row};
+use crate::tui::text::{Row, row, styled_span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Command {
@@ -114,7 +114,10 @@ pub(super) fn descriptions(skills: &[Skill]) -> Vec<Suggestion> {
 
 pub(super) fn help_rows(skills: &[Skill]) -> Vec<Row> {
     let entry = |name: &str, description: &str| {
-        Row::from_iter([piece(ACCENT, format!("  {name:<10} ")), piece(PLAIN, description)])
+        Row::from_iter([
+            styled_span(ACCENT, format!("  {name:<10} ")),
+            styled_span(PLAIN, description),
+        ])
     };
 
     let mut rows = vec![row(STRONG, "Keys")];
@@ -129,7 +132,7 @@ pub(super) fn help_rows(skills: &[Skill]) -> Vec<Row> {
 }
 
 pub(super) fn cost_rows(status: Status) -> Vec<Row> {
-    let mut rows = vec![row(PLAIN, format!("Spent: {}", spending(&status.total)))];
+    let mut rows = vec![row(PLAIN, format!("Spent: {}", format_spending(&status.total)))];
     if let Some(line) = cache_report::cache_line(&status.total) {
         rows.push(row(PLAIN, line));
     }
@@ -139,7 +142,7 @@ pub(super) fn cost_rows(status: Status) -> Vec<Row> {
 pub(super) fn context_rows(status: Status) -> Vec<Row> {
     vec![
         row(PLAIN, cache_report::context_table(&status.context)),
-        row(PLAIN, format!("The window holds {}.", short(status.window))),
+        row(PLAIN, format!("The window holds {}.", format_tokens(status.window))),
     ]
 }
 

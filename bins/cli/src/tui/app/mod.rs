@@ -25,7 +25,7 @@ use troupe_actors::journal::{Restore, Rewound, Summary};
 use troupe_actors::{Decision, KnownModel, Schema, SessionId, SessionOptions, Status};
 use troupe_daemon::Client;
 use troupe_daemon::client::Session;
-use troupe_daemon::protocol::{Cause, Fault, PastPrompt};
+use troupe_daemon::protocol::{Fault, FaultKind, PastPrompt};
 
 use self::call_viewer::CallViewer;
 use self::commands::{Command, ParsedLine};
@@ -490,7 +490,7 @@ impl App {
         let tab = self.tabs.current_mut();
         match result {
             Ok(rewound) => tab.show_rewound(number, rewound),
-            Err(Fault { data: Cause::Conflicts { paths }, .. }) => {
+            Err(Fault { data: FaultKind::Conflicts { paths }, .. }) => {
                 self.menu = Some(menus::rewind_conflicts(number, &paths, &tab.status().cwd))
             }
             Err(fault) => tab.show_error(fault),

@@ -8,7 +8,7 @@ use troupe_actors::text;
 use super::tab::Tab;
 use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{ACCENT, FAINT, STRONG};
-use crate::tui::text::{Row, horizontal_rule, piece};
+use crate::tui::text::{Row, horizontal_rule, styled_span};
 
 /// How many rows of a conversation are printed when its session is opened.
 pub(super) const ROWS_AT_OPENING: usize = 400;
@@ -37,15 +37,15 @@ impl Screen {
             None => project.to_owned(),
         };
         let details = format!(" {} · {}", env!("CARGO_PKG_VERSION"), folder.display());
-        let row = Row::from_iter([piece(STRONG, "Troupe"), piece(FAINT, details)]);
+        let row = Row::from_iter([styled_span(STRONG, "Troupe"), styled_span(FAINT, details)]);
         let heading = Heading { row, reprinted_rows: ROWS_AT_OPENING };
         Self { heading: Some(heading), is_bell_requested: false }
     }
 
     /// Starts the next frame with the name of `tab`'s session and the end of its conversation.
     pub(super) fn announce_session(&mut self, tab: &Tab, reprinted_rows: usize) {
-        let name = piece(ACCENT, format!("━━ Session {} ━━ ", tab.id()));
-        let title = piece(FAINT, text::first_line(tab.title(), 60));
+        let name = styled_span(ACCENT, format!("━━ Session {} ━━ ", tab.id()));
+        let title = styled_span(FAINT, text::first_line(tab.title(), 60));
         self.heading = Some(Heading { row: Row::from_iter([name, title]), reprinted_rows });
     }
 

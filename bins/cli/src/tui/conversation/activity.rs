@@ -5,7 +5,7 @@ use troupe_daemon::protocol::Update;
 
 use crate::output::time::format_duration;
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
-use crate::tui::text::{Row, piece};
+use crate::tui::text::{Row, styled_span};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠸", "⢰", "⣠", "⣄", "⡆", "⠇"];
 const SPINNER_FRAME_MS: u64 = 125;
@@ -90,9 +90,9 @@ impl Activity {
             SPINNER[(now.0 / SPINNER_FRAME_MS) as usize % SPINNER.len()]
         };
         Row::from_iter([
-            piece(ACCENT, format!("{sign} ")),
-            piece(PLAIN, label),
-            piece(FAINT, details),
+            styled_span(ACCENT, format!("{sign} ")),
+            styled_span(PLAIN, label),
+            styled_span(FAINT, details),
         ])
     }
 }

@@ -7,9 +7,9 @@ use troupe_actors::view::{CallStatus, CallView};
 use troupe_actors::{CallId, Output, Timestamp, text};
 
 use crate::output::time::format_duration;
-use crate::tui::text::code::Code;
+use crate::tui::text::code::CodeHighlighter;
 use crate::tui::text::theme::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG};
-use crate::tui::text::{Row, clip, diff, hang, more_lines, piece, row, wrap};
+use crate::tui::text::{Row, clip, diff, more_lines_row, row, styled_span, wrap, wrap_with_prefix};
 
 // How much of each part an entry shows until the user opens it.
 const ENDED_STEPS: usize = 6;
@@ -73,7 +73,7 @@ impl CallEntry {
         let mut heading = self.heading();
         let elapsed = now.since(self.call.started_at);
         if elapsed.as_secs() > 0 {
-            heading.push_span(piece(FAINT, format!(" · {}", format_duration(elapsed))));
+            heading.push_span(styled_span(FAINT, format!(" · {}", format_duration(elapsed))));
         }
 
         let mut rows = vec![heading];
@@ -108,9 +108,10 @@ impl CallEntry {
         let summary = &output.summary;
         let fits_in_heading = rows.len() == 1 && rows[0].width() + summary.len() + 3 <= width;
         if fits_in_heading {
-            rows[0].push_span(piece(style, format!(" → {summary}")));
+            rows[0].push_span(styled_span(style, format!(" → {summary}")));
         } else if has_failed || !self.is_script() {
-            let summary_rows = hang(piece(FAINT, "  └ "), &row(style, summary), width);
+            let summary_rows =
+                wrap_with_prefix(styled_span(FAINT, "  └ "), &row(style, summary), width);
             rows.extend(summary_rows.into_iter().take(SUMMARY_ROWS));
         }
         rows
@@ -135,7 +136,11 @@ impl CallEntry {
         }
         if let Some(output) = self.final_output() {
             rows.extend(title("Output"));
-            rows.extend(hang(piece(PLAIN, "  "), &row(PLAIN, output.text.trim_end()), width));
+            rows.extend(wrap_with_prefix(
+                styled_span(PLAIN, "  "),
+                &row(PLAIN, output.text.trim_end()),
+                width,
+            ));
         }
         rows
     }
@@ -151,19 +156,19 @@ impl CallEntry {
 
     fn heading(&self) -> Row {
         let mark = match self.call.status {
-            CallStatus::Succeeded => piece(GOOD, "● "),
-            CallStatus::Failed => piece(BAD, "✗ "),
-            _ => piece(ACCENT, "○ "),
+            CallStatus::Succeeded => styled_span(GOOD, "● "),
+            CallStatus::Failed => styled_span(BAD, "✗ "),
+            _ => styled_span(ACCENT, "○ "),
         };
-        let mut heading = Row::from_iter([mark, piece(STRONG, &self.call.tool)]);
+        let mut heading = Row::from_iter([mark, styled_span(STRONG, &self.call.tool)]);
 
         if self.is_script() {
-            heading.push_span(piece(FAINT, self.step_counts()));
+            heading.push_span(styled_span(FAINT, self.step_counts()));
         } else if !self.call.subject.is_empty() {
-            heading.push_span(piece(PLAIN, format!(" {}", self.call.subject)));
+            heading.push_span(styled_span(PLAIN, format!(" {}", self.call.subject)));
         }
         if let Some(job) = self.call.job {
-            heading.push_span(piece(FAINT, format!(" · job {}", job.id)));
+            heading.push_span(styled_span(FAINT, format!(" · job {}", job.id)));
         }
         heading
     }
@@ -223,8 +228,8 @@ impl Step {
     fn row(&self) -> Row {
         let style = if self.state == StepState::Failed { BAD } else { FAINT };
         let sign = if self.state == StepState::Running { "…" } else { "→" };
-        let detail = piece(style, format!(" {sign} {}", self.detail).trim_end());
-        Row::from_iter([piece(FAINT, "  ├ "), piece(PLAIN, &self.label), detail])
+        let detail = styled_span(style, format!(" {sign} {}", self.detail).trim_end());
+        Row::from_iter([styled_span(FAINT, "  ├ "), styled_span(PLAIN, &self.label), detail])
     }
 }
 
@@ -238,7 +243,7 @@ fn output_tail_rows(output: &Output, width: usize) -> Vec<Row> {
 
     let mut rows = Vec::new();
     if hidden > 0 {
-        rows.push(more_lines("  │ ", hidden));
+        rows.push(more_lines_row("  │ ", hidden));
     }
     for line in &lines[hidden..] {
         rows.push(clip(&row(FAINT, format!("  │ {line}")), width));
@@ -255,16 +260,19 @@ pub(super) fn input_rows(tool: &str, input: &Value, width: usize) -> Vec<Row> {
             ("Execute", "command", Some(command)) => code_rows("sh", command),
             (.., text) => {
                 let text = text.map_or_else(|| value.to_string(), Into::into);
-                vec![Row::from_iter([piece(FAINT, format!("{name}: ")), piece(PLAIN, text)])]
+                vec![Row::from_iter([
+                    styled_span(FAINT, format!("{name}: ")),
+                    styled_span(PLAIN, text),
+                ])]
             }
         };
         for line in &lines {
-            rows.extend(hang(piece(PLAIN, "  "), line, width));
+            rows.extend(wrap_with_prefix(styled_span(PLAIN, "  "), line, width));
         }
     }
     rows
 }
 
 fn code_rows(language: &str, source: &str) -> Vec<Row> {
-    Code::default().rows(language, &format!("{}\n", source.trim_matches('\n')))
+    CodeHighlighter::default().rows(language, &format!("{}\n", source.trim_matches('\n')))
 }

@@ -7,7 +7,9 @@ use troupe_actors::{Approval, Todo, TodoStatus};
 
 use super::call::{CallEntry, input_rows};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN, STRONG, WARN};
-use crate::tui::text::{Row, diff, hang, markdown, piece, row, spelled_out, wrap};
+use crate::tui::text::{
+    Row, diff, escape_invisible, markdown, row, styled_span, wrap, wrap_with_prefix,
+};
 
 /// Of a longer prompt, only the two ends are shown.
 const PROMPT_ROWS: usize = 20;
@@ -39,7 +41,7 @@ impl Entry {
             Self::Call(call) => call.rows(width),
             Self::Notice(style, line) => {
                 let (sign, text) = line.split_once(' ').unwrap_or(("", line));
-                hang(piece(*style, format!("{sign} ")), &row(*style, text), width)
+                wrap_with_prefix(styled_span(*style, format!("{sign} ")), &row(*style, text), width)
             }
             Self::Todos(todos) => todos.iter().flat_map(|todo| todo_rows(todo, width)).collect(),
             Self::Approval { approval, caller } => approval_rows(approval, caller, width),
@@ -61,7 +63,7 @@ impl Entry {
 
 pub(crate) fn prompt_rows(style: Style, text: &str, width: usize) -> Vec<Row> {
     let text = troupe_actors::text::clip(text.trim_end(), PROMPT_CHARS);
-    let mut rows = hang(piece(ACCENT, "› "), &row(style, text), width);
+    let mut rows = wrap_with_prefix(styled_span(ACCENT, "› "), &row(style, text), width);
     if rows.len() > PROMPT_ROWS {
         rows.splice(PROMPT_ROWS / 2..rows.len() - PROMPT_ROWS / 4, [row(FAINT, "  ⋮")]);
     }
@@ -74,7 +76,7 @@ pub(super) fn todo_rows(todo: &Todo, width: usize) -> Vec<Row> {
         TodoStatus::InProgress => (STRONG, "  [>] "),
         TodoStatus::Pending => (PLAIN, "  [ ] "),
     };
-    hang(piece(style, mark), &row(style, &todo.content), width)
+    wrap_with_prefix(styled_span(style, mark), &row(style, &todo.content), width)
 }
 
 /// Nothing is shortened or hidden, because the user approves all of it.
@@ -82,20 +84,20 @@ fn approval_rows(approval: &Approval, caller: &str, width: usize) -> Vec<Row> {
     let mut input = approval.input.clone();
     for value in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
         let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-        *value = spelled_out(&text).into();
+        *value = escape_invisible(&text).into();
     }
 
     let (action, body) = match (&approval.diff, approval.tool.as_str()) {
         (Some(diff), _) => {
-            ("make this change".into(), diff::rows(&spelled_out(diff), width, usize::MAX))
+            ("make this change".into(), diff::rows(&escape_invisible(diff), width, usize::MAX))
         }
         (None, "Execute") => ("run".into(), input_rows("Execute", &input, width)),
         (None, tool) => (format!("call {tool}"), input_rows(tool, &input, width)),
     };
 
     let heading = row(STRONG, format!("{caller} wants to {action}:"));
-    let mut rows = hang(piece(WARN, "? "), &heading, width);
+    let mut rows = wrap_with_prefix(styled_span(WARN, "? "), &heading, width);
     rows.extend(body);
-    rows.extend(hang(piece(PLAIN, "  "), &row(FAINT, &approval.reason), width));
+    rows.extend(wrap_with_prefix(styled_span(PLAIN, "  "), &row(FAINT, &approval.reason), width));
     rows
 }

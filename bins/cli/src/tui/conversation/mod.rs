@@ -160,7 +160,7 @@ impl Conversation {
                     && duration >= LONG_RUN
                     && *outcome == Outcome::Done
                 {
-                    self.notice(FAINT, format!("■ Done in {}", format_duration(duration)));
+                    self.add_notice(FAINT, format!("■ Done in {}", format_duration(duration)));
                 }
             }
             Event::Rewound { to } => {
@@ -198,11 +198,11 @@ impl Conversation {
             NoticeTone::Warn => WARN,
             NoticeTone::Quiet | NoticeTone::Good => FAINT,
         };
-        self.notice(style, line);
+        self.add_notice(style, line);
     }
 
     /// Ends everything that is under way. Call this when the session's process has died.
-    pub(crate) fn rest(&mut self) {
+    pub(crate) fn cut_short(&mut self) {
         let changes = self.view.cut_short();
         self.apply_changes(&changes);
         self.close_run();
@@ -230,17 +230,17 @@ impl Conversation {
     }
 
     /// Adds a notice. Its `line` starts with a sign and a space.
-    pub(crate) fn notice(&mut self, style: Style, line: impl Into<String>) {
+    pub(crate) fn add_notice(&mut self, style: Style, line: impl Into<String>) {
         self.push(Entry::Notice(style, line.into()));
     }
 
     /// Adds a notice of an error.
-    pub(crate) fn fail(&mut self, error: impl std::fmt::Display) {
-        self.notice(BAD, format!("✗ {error}"));
+    pub(crate) fn add_error(&mut self, error: impl std::fmt::Display) {
+        self.add_notice(BAD, format!("✗ {error}"));
     }
 
     /// Adds the output of a `/command`.
-    pub(crate) fn show(&mut self, lines: Vec<Row>) {
+    pub(crate) fn add_lines(&mut self, lines: Vec<Row>) {
         self.push(Entry::Lines(lines));
     }
 
@@ -249,12 +249,12 @@ impl Conversation {
         if approval.agent == self.id && approval.diff.is_some() {
             self.running_calls.mark_diff_previewed(approval.call);
         }
-        let caller = self.who(&approval.agent, approval.call);
+        let caller = self.describe_caller(&approval.agent, approval.call);
         self.push(Entry::Approval { approval: approval.clone(), caller });
     }
 
     /// Names the maker of `call` in the session `agent`, as the subject of a sentence.
-    pub(crate) fn who(&self, agent: &SessionId, call: CallId) -> String {
+    pub(crate) fn describe_caller(&self, agent: &SessionId, call: CallId) -> String {
         let is_from_script = call.parent().is_some();
         if *agent == self.id {
             return if is_from_script { "A Script" } else { "The agent" }.into();
@@ -284,7 +284,7 @@ impl Conversation {
     }
 
     /// Whether no text is streaming in, so that a new entry goes straight into the scrollback.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_text_complete(&self) -> bool {
         !self.transcript.is_streaming()
     }
 
@@ -304,7 +304,7 @@ impl Conversation {
         live.push(run.activity.row(run.started_at, now, !self.asks.is_empty()));
         live.extend(self.live_todo_rows());
         for (_, prompt) in &self.unread_prompts {
-            live.push(pending("at the next step", prompt, width));
+            live.push(pending_prompt_row("at the next step", prompt, width));
         }
         [scrollback, live]
     }
@@ -327,6 +327,6 @@ fn ended_call(change: &ViewChange) -> Option<&CallView> {
 }
 
 /// The row for a prompt that the model has not read yet. `when` says when the model will read it.
-pub(crate) fn pending(when: &str, prompt: &str, width: usize) -> Row {
+pub(crate) fn pending_prompt_row(when: &str, prompt: &str, width: usize) -> Row {
     clip(&row(FAINT, format!("  ↳ {when}: {}", text::first_line(prompt, width))), width)
 }

@@ -2,7 +2,7 @@
 
 use super::call::CallEntry;
 use super::entry::Entry;
-use crate::tui::text::markdown::Stream;
+use crate::tui::text::markdown::MarkdownStream;
 use crate::tui::text::theme::FAINT;
 use crate::tui::text::{Row, row};
 
@@ -15,7 +15,7 @@ pub(super) struct Transcript {
     /// The index of the text entry that is still streaming in. Later entries wait in the live area.
     streaming: Option<usize>,
     /// The renderer of the first unprinted entry, once a part of that entry is in the scrollback.
-    partly_printed: Option<Stream>,
+    partly_printed: Option<MarkdownStream>,
     /// Whether the next print must say that a reprint has left out earlier entries.
     has_gap: bool,
 }

@@ -15,7 +15,7 @@ use super::Key::{
 use crate::prompt::MAX_PROMPT_BYTES;
 use crate::tui::terminal::{LiveArea, Position};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
-use crate::tui::text::{Piece, Row, break_into_rows, join_units, one_line, piece};
+use crate::tui::text::{Row, StyledSpan, break_into_rows, join_units, sanitize_line, styled_span};
 
 /// A paste with more lines or more bytes than these is shown as a label.
 const MAX_INLINE_PASTE_LINES: usize = 10;
@@ -158,7 +158,7 @@ impl Editor {
     /// Renders at most `height` rows, including the caret's. The first row starts with `prefix`.
     pub(crate) fn render(
         &mut self,
-        prefix: Piece,
+        prefix: StyledSpan,
         placeholder: &str,
         width: usize,
         height: usize,
@@ -176,11 +176,12 @@ impl Editor {
                 let is_label = self.paste_at_start_of(unit).is_some();
                 styled_units.push((unit.as_str(), if is_label { ACCENT } else { PLAIN }));
             }
-            let start = if index == 0 { prefix.clone() } else { piece(PLAIN, " ".repeat(margin)) };
+            let start =
+                if index == 0 { prefix.clone() } else { styled_span(PLAIN, " ".repeat(margin)) };
             let mut row = Row::from(start);
             row.extend(join_units(&styled_units));
             if self.is_empty() {
-                row.push_span(piece(FAINT, placeholder));
+                row.push_span(styled_span(FAINT, placeholder));
             }
             rows.push(row);
         }
@@ -233,7 +234,7 @@ impl Editor {
         let units = self.units();
         let display = |range: &Range<usize>| match &self.buffer[range.clone()] {
             "\n" => "\n".into(),
-            unit => one_line(unit),
+            unit => sanitize_line(unit),
         };
         let displayed: Vec<_> = units.iter().map(display).collect();
         let rows = break_into_rows(displayed.iter().map(String::as_str), self.width.max(2));
@@ -370,7 +371,7 @@ mod tests {
             let mut editor = Editor::default();
             for key in keys {
                 editor.handle_key(key);
-                let LiveArea { rows, caret } = editor.render(piece(PLAIN, "> "), "", width, 3);
+                let LiveArea { rows, caret } = editor.render(styled_span(PLAIN, "> "), "", width, 3);
                 let Position { row, column } = caret.unwrap();
                 prop_assert!(row < rows.len() && rows.len() <= 3 && column <= width);
             }

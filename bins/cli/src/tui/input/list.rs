@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};
-use crate::tui::text::{Row, clip, piece, row};
+use crate::tui::text::{Row, clip, row, styled_span};
 
 /// Moves `index` by `offset` among `count` entries, wrapping around at both ends.
 pub(super) fn wrapping_move(index: usize, offset: isize, count: usize) -> usize {
@@ -30,7 +30,7 @@ pub(super) fn render(
         let mut line = clip(&row(style, format!("{marker}{label}")), label_width + 2);
         if !remark.is_empty() {
             let gap = " ".repeat(label_width + 4 - line.width());
-            line.push_span(piece(FAINT, gap + remark));
+            line.push_span(styled_span(FAINT, gap + remark));
         }
         rows.push(line);
     }

@@ -9,7 +9,7 @@ use super::editor::PasteTooLong;
 use super::{Editor, list};
 use crate::tui::terminal::LiveArea;
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN, STRONG};
-use crate::tui::text::{Row, hang, piece, row, wrap};
+use crate::tui::text::{Row, row, styled_span, wrap, wrap_with_prefix};
 
 /// The most items that a filtered list shows at once.
 const PAGE_ROWS: usize = 10;
@@ -106,12 +106,17 @@ impl<A: Clone> Menu<A> {
         match self.typing {
             TypingMode::SelectByDigit => live.rows.extend(self.numbered_rows(width)),
             TypingMode::Filter(_) => {
-                live.append(self.editor.render(piece(ACCENT, "/ "), "type to narrow", width, 1));
+                live.append(self.editor.render(
+                    styled_span(ACCENT, "/ "),
+                    "type to narrow",
+                    width,
+                    1,
+                ));
                 live.rows.extend(self.filtered_rows(width, height));
             }
             TypingMode::FreeText { placeholder, .. } => {
                 live.rows.extend(self.numbered_rows(width));
-                let prefix = piece(ACCENT, "› ");
+                let prefix = styled_span(ACCENT, "› ");
                 live.append(self.editor.render(prefix, placeholder, width, FREE_TEXT_ROWS));
             }
         }
@@ -170,9 +175,13 @@ impl<A: Clone> Menu<A> {
                 text => text == number,
             };
             let (marker, style) = if is_selected { ('❯', ACCENT) } else { (' ', PLAIN) };
-            let remark = piece(FAINT, format!(" {}", item.remark));
-            let line = Row::from_iter([piece(style, &item.label), remark]);
-            rows.extend(hang(piece(style, format!("{marker} {number}. ")), &line, width));
+            let remark = styled_span(FAINT, format!(" {}", item.remark));
+            let line = Row::from_iter([styled_span(style, &item.label), remark]);
+            rows.extend(wrap_with_prefix(
+                styled_span(style, format!("{marker} {number}. ")),
+                &line,
+                width,
+            ));
         }
         rows
     }

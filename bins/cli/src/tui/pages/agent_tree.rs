@@ -1,14 +1,14 @@
 //! The live agents and fleets as a tree with a selection. Only the visible rows are rendered.
 
 use troupe_actors::fleet::FleetProgress;
-use troupe_actors::{Activity, Node, Timestamp, text};
-use troupe_daemon::protocol::{FleetBranch, Tree};
+use troupe_actors::{Activity, AgentNode, Timestamp, text};
+use troupe_daemon::protocol::{DaemonTree, FleetNode};
 
 use crate::output::fleet_tasks::task_counts;
-use crate::output::style::dollars;
+use crate::output::style::format_dollars;
 use crate::output::time::{format_duration, now};
 use crate::tui::text::theme::{ACCENT, FAINT, GOOD, PLAIN, SELECTED, STRONG, WARN};
-use crate::tui::text::{Piece, Row, clip, piece};
+use crate::tui::text::{Row, StyledSpan, clip, styled_span};
 
 #[derive(Default)]
 pub(super) struct AgentTree {
@@ -27,7 +27,7 @@ struct TreeLine {
 
 enum TreeEntry {
     /// The agent's children are removed, since they have lines of their own.
-    Agent(Box<Node>),
+    Agent(Box<AgentNode>),
     Fleet {
         id: String,
         progress: Box<FleetProgress>,
@@ -35,7 +35,7 @@ enum TreeEntry {
 }
 
 impl TreeEntry {
-    fn agent(&self) -> Option<&Node> {
+    fn agent(&self) -> Option<&AgentNode> {
         match self {
             Self::Agent(agent) => Some(agent),
             Self::Fleet { .. } => None,
@@ -52,7 +52,7 @@ impl TreeEntry {
 
 impl AgentTree {
     /// Shows a new snapshot. The selection stays on the same entry, wherever that has moved.
-    pub(super) fn update(&mut self, Tree { sessions, fleets }: Tree) {
+    pub(super) fn update(&mut self, DaemonTree { sessions, fleets }: DaemonTree) {
         let selected_name = self.selected_entry().map(TreeEntry::name);
         self.lines.clear();
         self.total_cost_usd = 0.0;
@@ -61,7 +61,7 @@ impl AgentTree {
             self.total_cost_usd += session.tally.cost_usd.unwrap_or(0.0);
             self.add_agent(session, String::new(), "");
         }
-        for FleetBranch { fleet_id, progress, agents } in fleets {
+        for FleetNode { fleet_id, progress, agents } in fleets {
             self.total_cost_usd += progress.tally.cost_usd.unwrap_or(0.0);
             let entry = TreeEntry::Fleet { id: fleet_id, progress: progress.into() };
             self.lines.push(TreeLine { connector: String::new(), entry });
@@ -76,13 +76,13 @@ impl AgentTree {
         self.selected = self.selected.min(self.last_index());
     }
 
-    fn add_agent(&mut self, mut agent: Node, connector: String, child_indent: &str) {
+    fn add_agent(&mut self, mut agent: AgentNode, connector: String, child_indent: &str) {
         let children = std::mem::take(&mut agent.children);
         self.lines.push(TreeLine { connector, entry: TreeEntry::Agent(agent.into()) });
         self.add_children(children, child_indent);
     }
 
-    fn add_children(&mut self, children: Vec<Node>, indent: &str) {
+    fn add_children(&mut self, children: Vec<AgentNode>, indent: &str) {
         let count = children.len();
         for (index, child) in children.into_iter().enumerate() {
             let (branch, trunk) =
@@ -99,7 +99,7 @@ impl AgentTree {
         self.lines.get(self.selected).map(|line| &line.entry)
     }
 
-    pub(super) fn selected_agent(&self) -> Option<&Node> {
+    pub(super) fn selected_agent(&self) -> Option<&AgentNode> {
         self.selected_entry()?.agent()
     }
 
@@ -122,9 +122,12 @@ impl AgentTree {
         let queued = count(Activity::Queued);
         let busy = total - queued - count(Activity::Idle);
 
-        let cost = dollars(self.total_cost_usd);
+        let cost = format_dollars(self.total_cost_usd);
         let details = format!(" · {busy} at work · {queued} queued · {cost}");
-        Row::from_iter([piece(STRONG, text::count(total, "agent")), piece(FAINT, details)])
+        Row::from_iter([
+            styled_span(STRONG, text::count(total, "agent")),
+            styled_span(FAINT, details),
+        ])
     }
 
     pub(super) fn render(&mut self, width: usize, height: usize) -> Vec<Row> {
@@ -144,9 +147,9 @@ impl TreeLine {
     fn render(&self, is_selected: bool, width: usize, now: Timestamp) -> Row {
         let (marker, style) = if is_selected { ("❯ ", SELECTED) } else { ("  ", PLAIN) };
         let name = Row::from_iter([
-            piece(ACCENT, marker),
-            piece(FAINT, &self.connector),
-            piece(style, self.entry.name()),
+            styled_span(ACCENT, marker),
+            styled_span(FAINT, &self.connector),
+            styled_span(style, self.entry.name()),
         ]);
         let name_width = (width * 3 / 10).clamp(18, 36);
         let mut row = clip(&name, name_width);
@@ -155,7 +158,7 @@ impl TreeLine {
         match &self.entry {
             TreeEntry::Agent(agent) => row.extend(agent_columns(agent, &gap, width, now)),
             TreeEntry::Fleet { progress, .. } => {
-                row.push_span(piece(FAINT, format!("{gap}tasks: {}", task_counts(progress))))
+                row.push_span(styled_span(FAINT, format!("{gap}tasks: {}", task_counts(progress))))
             }
         }
         row
@@ -163,7 +166,7 @@ impl TreeLine {
 }
 
 /// The columns after an agent's name, the first of which starts with `gap`.
-fn agent_columns(agent: &Node, gap: &str, width: usize, now: Timestamp) -> [Piece; 6] {
+fn agent_columns(agent: &AgentNode, gap: &str, width: usize, now: Timestamp) -> [StyledSpan; 6] {
     let (style, state) = match agent.activity {
         _ if agent.asking > 0 => (WARN, "asking"),
         Activity::Idle => (FAINT, "idle"),
@@ -175,20 +178,20 @@ fn agent_columns(agent: &Node, gap: &str, width: usize, now: Timestamp) -> [Piec
         _ => (GOOD, "working"),
     };
     let cost = match agent.tally.cost_usd {
-        Some(cost) if agent.tally.all_turns() > 0 => dollars(cost),
+        Some(cost) if agent.tally.all_turns() > 0 => format_dollars(cost),
         _ => "-".into(),
     };
     let idle_time = agent.last_active.map_or("-".into(), |time| format_duration(now.since(time)));
     [
-        piece(style, format!("{gap}{state:<8}")),
-        piece(PLAIN, format!(" {cost:>8}")),
-        piece(FAINT, format!(" {idle_time:>7}  ")),
-        piece(PLAIN, text::first_line(&agent.title, width / 4)),
-        piece(FAINT, if agent.doing.is_empty() { "" } else { " · " }),
-        piece(FAINT, &agent.doing),
+        styled_span(style, format!("{gap}{state:<8}")),
+        styled_span(PLAIN, format!(" {cost:>8}")),
+        styled_span(FAINT, format!(" {idle_time:>7}  ")),
+        styled_span(PLAIN, text::first_line(&agent.title, width / 4)),
+        styled_span(FAINT, if agent.doing.is_empty() { "" } else { " · " }),
+        styled_span(FAINT, &agent.doing),
     ]
 }
 
-pub(super) fn agent_name(agent: &Node) -> String {
+pub(super) fn agent_name(agent: &AgentNode) -> String {
     format!("{} {}", agent.name.as_deref().unwrap_or("session"), agent.session_id)
 }

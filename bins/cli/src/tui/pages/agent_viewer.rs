@@ -1,7 +1,7 @@
 //! The conversation of one agent of the tree, followed live.
 
-use troupe_actors::{Cursor, Node};
-use troupe_daemon::client::{Client, Feed};
+use troupe_actors::{AgentNode, Cursor};
+use troupe_daemon::client::{Client, Subscription};
 use troupe_daemon::protocol::{Fault, Update};
 
 use super::ScrollPosition;
@@ -10,10 +10,10 @@ use crate::tui::input::Key;
 use crate::tui::text::{Row, wrap};
 
 pub(super) struct AgentViewer {
-    agent: Node,
+    agent: AgentNode,
     scroll: ScrollPosition,
     /// `None` once the agent has ended.
-    updates: Option<Feed<Update>>,
+    updates: Option<Subscription<Update>>,
     conversation: Conversation,
     /// The rows that can no longer change, wrapped to `width`.
     finished_rows: Vec<Row>,
@@ -21,7 +21,7 @@ pub(super) struct AgentViewer {
 }
 
 impl AgentViewer {
-    pub(super) async fn open(agent: Node, client: &Client) -> Result<Self, Fault> {
+    pub(super) async fn open(agent: AgentNode, client: &Client) -> Result<Self, Fault> {
         let id = agent.session_id.clone();
         let updates = client.agent(id.clone()).subscribe(Cursor::Last(RECORDS_READ), true).await?;
         Ok(Self {
@@ -34,7 +34,7 @@ impl AgentViewer {
         })
     }
 
-    pub(super) fn agent(&self) -> &Node {
+    pub(super) fn agent(&self) -> &AgentNode {
         &self.agent
     }
 
@@ -49,13 +49,13 @@ impl AgentViewer {
     /// Returns when there is something new to show. This is cancel-safe.
     pub(super) async fn receive_updates(&mut self) {
         let Some(updates) = &mut self.updates else { return std::future::pending().await };
-        if let Ok(Some(first)) = updates.next().await {
-            for update in std::iter::once(first).chain(updates.ready()) {
+        if let Ok(Some(first)) = updates.try_next().await {
+            for update in std::iter::once(first).chain(updates.drain_buffered()) {
                 self.conversation.apply(&update);
             }
         } else {
             self.updates = None;
-            self.conversation.rest();
+            self.conversation.cut_short();
         }
     }
 

@@ -11,10 +11,10 @@ use crossterm::event::KeyCode::{
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, unfold};
-use troupe_actors::{Activity, Node};
+use troupe_actors::{Activity, AgentNode};
 use troupe_daemon::Client;
 use troupe_daemon::client::Fleet;
-use troupe_daemon::protocol::{Cause, DaemonInspect, Fault, FleetCancel, Tree};
+use troupe_daemon::protocol::{DaemonInspect, DaemonTree, Fault, FaultKind, FleetCancel};
 
 use super::agent_tree::{AgentTree, agent_name};
 use super::agent_viewer::AgentViewer;
@@ -25,7 +25,7 @@ use crate::tui::input::Key::{
 };
 use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{ACCENT, FAINT, STRONG, WARN};
-use crate::tui::text::{Row, piece, row};
+use crate::tui::text::{Row, row, styled_span};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -52,9 +52,9 @@ impl AgentSource {
         self.remark.replace(remark.into());
     }
 
-    async fn snapshot(&self) -> Result<Tree, Fault> {
+    async fn snapshot(&self) -> Result<DaemonTree, Fault> {
         match &self.fleet {
-            Some(fleet) => Ok(Tree { sessions: fleet.inspect().await?, fleets: Vec::new() }),
+            Some(fleet) => Ok(DaemonTree { sessions: fleet.inspect().await?, fleets: Vec::new() }),
             None => self.client.call(DaemonInspect {}).await,
         }
     }
@@ -110,12 +110,12 @@ pub(crate) async fn show_agents(terminal: &mut Terminal, source: &AgentSource) -
 }
 
 /// Steers an agent, and returns a message that says whether that worked.
-async fn steer(client: &Client, agent: Node, text: String) -> String {
+async fn steer(client: &Client, agent: AgentNode, text: String) -> String {
     match client.agent(agent.session_id.clone()).steer(text.into()).await {
         Ok(()) => format!("Told {}; it reads that at its next step.", agent_name(&agent)),
-        Err(Fault { data: Cause::Gone | Cause::NotRunning | Cause::NotOpen, .. }) => {
-            "It has ended, and was not told.".into()
-        }
+        Err(Fault {
+            data: FaultKind::Gone | FaultKind::NotRunning | FaultKind::NotOpen, ..
+        }) => "It has ended, and was not told.".into(),
         Err(error) => format!("It was not told: {error}"),
     }
 }
@@ -133,8 +133,8 @@ enum Footer {
     #[default]
     KeyHint,
     Message(String),
-    TypingSteer(Node, Editor),
-    ConfirmingStop(Node),
+    TypingSteer(AgentNode, Editor),
+    ConfirmingStop(AgentNode),
     ConfirmingCancel {
         fleet_id: String,
     },
@@ -143,9 +143,9 @@ enum Footer {
 /// What a key asks for beyond the page itself.
 enum PageAction {
     Leave,
-    Open(Node),
-    Steer(Node, String),
-    Stop(Node),
+    Open(AgentNode),
+    Steer(AgentNode, String),
+    Stop(AgentNode),
     CancelFleet(String),
 }
 
@@ -226,13 +226,13 @@ impl AgentsPage {
         let (mut title, body) = match &mut self.viewer {
             None => (self.tree.title(), self.tree.render(width, height)),
             Some(viewer) => {
-                let name = piece(STRONG, agent_name(viewer.agent()));
-                let state = piece(FAINT, if viewer.has_ended() { " · ended" } else { "" });
+                let name = styled_span(STRONG, agent_name(viewer.agent()));
+                let state = styled_span(FAINT, if viewer.has_ended() { " · ended" } else { "" });
                 (Row::from_iter([name, state]), viewer.render(width, height))
             }
         };
         if !remark.is_empty() {
-            title.push_span(piece(WARN, format!(" · {remark}")));
+            title.push_span(styled_span(WARN, format!(" · {remark}")));
         }
         draw_page(terminal, title, &body, self.render_footer(remark, width))
     }
@@ -257,7 +257,7 @@ impl AgentsPage {
             }
             Footer::TypingSteer(agent, editor) => {
                 let placeholder = format!("Tell {}", agent_name(agent));
-                editor.render(piece(ACCENT, "› "), &placeholder, width, 1)
+                editor.render(styled_span(ACCENT, "› "), &placeholder, width, 1)
             }
         }
     }

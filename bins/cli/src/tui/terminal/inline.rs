@@ -9,7 +9,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Effects};
 use ratatui::style::{Color, Modifier, Style};
 
-use crate::tui::text::{Row, clip, one_line};
+use crate::tui::text::{Row, clip, sanitize_line};
 
 /// Begins a synchronized update, and hides the cursor.
 const BEGIN_FRAME: &str = "\x1b[?2026h\x1b[?25l";
@@ -172,7 +172,7 @@ impl InlineRenderer {
         let mut out = String::new();
         for span in &row.spans {
             let style = self.ansi_style(row.style.patch(span.style));
-            let _ = write!(out, "{style}{}{style:#}", one_line(&span.content));
+            let _ = write!(out, "{style}{}{style:#}", sanitize_line(&span.content));
         }
         out
     }

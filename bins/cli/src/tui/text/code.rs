@@ -3,7 +3,7 @@
 use synoptic::{Highlighter, TokOpt};
 
 use super::theme::{ACCENT, FAINT, GOOD, PLAIN, WARN};
-use super::{Piece, Row, one_line, piece, row};
+use super::{Row, StyledSpan, row, sanitize_line, styled_span};
 
 /// Longer lines, and the lines after this many, stay plain, since highlighting them is too slow.
 const MAX_LINE_BYTES: usize = 300;
@@ -12,7 +12,7 @@ const TAB_WIDTH: usize = 4;
 
 /// Highlights blocks of code. It caches the last block, so a growing block costs only its new lines.
 #[derive(Default)]
-pub(crate) struct Code {
+pub(crate) struct CodeHighlighter {
     language: String,
     /// `None` for an unknown language.
     highlighter: Option<Highlighter>,
@@ -21,7 +21,7 @@ pub(crate) struct Code {
     rows: Vec<Row>,
 }
 
-impl Code {
+impl CodeHighlighter {
     /// Returns one row for each line, however long. A last line without a newline stays plain.
     pub(crate) fn rows(&mut self, language: &str, source: &str) -> Vec<Row> {
         if language != self.language || !source.starts_with(&self.source) {
@@ -33,7 +33,7 @@ impl Code {
         let last_line_start = source.rfind('\n').map_or(0, |newline| newline + 1);
         let (complete, unfinished) = source.split_at(last_line_start);
         for line in complete[self.source.len()..].lines() {
-            let row = self.highlight_next_line(&one_line(line));
+            let row = self.highlight_next_line(&sanitize_line(line));
             self.rows.push(row);
         }
         complete.clone_into(&mut self.source);
@@ -60,15 +60,17 @@ impl Code {
     }
 }
 
-fn style_token(token: TokOpt) -> Piece {
+fn style_token(token: TokOpt) -> StyledSpan {
     match token {
-        TokOpt::None(text) => piece(PLAIN, text),
+        TokOpt::None(text) => styled_span(PLAIN, text),
         TokOpt::Some(text, kind) => match kind.as_str() {
-            "comment" => piece(FAINT, text),
-            "string" | "character" | "insertion" => piece(GOOD, text),
-            "keyword" | "kw" | "tag" | "heading" | "header" | "deletion" => piece(WARN, text),
-            "digit" | "boolean" | "function" | "macro" | "key" | "table" => piece(ACCENT, text),
-            _ => piece(PLAIN, text),
+            "comment" => styled_span(FAINT, text),
+            "string" | "character" | "insertion" => styled_span(GOOD, text),
+            "keyword" | "kw" | "tag" | "heading" | "header" | "deletion" => styled_span(WARN, text),
+            "digit" | "boolean" | "function" | "macro" | "key" | "table" => {
+                styled_span(ACCENT, text)
+            }
+            _ => styled_span(PLAIN, text),
         },
     }
 }
@@ -106,9 +108,9 @@ mod tests {
             language in "rust|python|js|sh|json|yaml|toml|html|md|c|go|nothing",
             source in "(fn|if|x| |\t|\n|\"|'|`|\\\\|/\\*|\\*/|//|#|\\$\\{|\\}|f\"|\\{|<|>|1|語|é|🦀){0,60}\n",
         ) {
-            let rows = Code::default().rows(&language, &source);
+            let rows = CodeHighlighter::default().rows(&language, &source);
             let shown = Vec::from_iter(rows.iter().map(ToString::to_string));
-            prop_assert_eq!(shown, Vec::from_iter(source.lines().map(one_line)));
+            prop_assert_eq!(shown, Vec::from_iter(source.lines().map(sanitize_line)));
         }
     }
 }

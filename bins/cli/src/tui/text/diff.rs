@@ -1,7 +1,7 @@
 //! Unified diffs, with colours and line numbers.
 
 use super::theme::{BAD, FAINT, GOOD, PLAIN, STRONG};
-use super::{Row, hang, more_lines, piece, row};
+use super::{Row, more_lines_row, row, styled_span, wrap_with_prefix};
 
 const NO_FILE: &str = "/dev/null";
 /// Six cells for a line number, and a space.
@@ -46,13 +46,17 @@ pub(crate) fn rows(diff: &str, width: usize, max_rows: usize) -> Vec<Row> {
             hunk = next;
             is_first_hunk = false;
         } else {
-            rows.extend(hang(piece(PLAIN, " ".repeat(GUTTER_WIDTH)), &row(FAINT, line), width));
+            rows.extend(wrap_with_prefix(
+                styled_span(PLAIN, " ".repeat(GUTTER_WIDTH)),
+                &row(FAINT, line),
+                width,
+            ));
         }
     }
 
     let omitted = lines.count();
     if omitted > 0 {
-        rows.push(more_lines("  ", omitted));
+        rows.push(more_lines_row("  ", omitted));
     }
     rows
 }
@@ -63,8 +67,8 @@ fn file_heading(old_name: &str, new_name: &str, width: usize) -> Vec<Row> {
         (name, NO_FILE) => (name, " (deleted)"),
         (_, name) => (name, ""),
     };
-    let heading = Row::from_iter([piece(STRONG, name), piece(FAINT, remark)]);
-    hang(piece(PLAIN, "  "), &heading, width)
+    let heading = Row::from_iter([styled_span(STRONG, name), styled_span(FAINT, remark)]);
+    wrap_with_prefix(styled_span(PLAIN, "  "), &heading, width)
 }
 
 impl Hunk {
@@ -90,10 +94,11 @@ impl Hunk {
         };
 
         let text_width = width.saturating_sub(GUTTER_WIDTH);
-        let mut rows = hang(piece(style, format!("{sign} ")), &row(style, text), text_width);
+        let mut rows =
+            wrap_with_prefix(styled_span(style, format!("{sign} ")), &row(style, text), text_width);
         for (index, row) in rows.iter_mut().enumerate() {
             let number = if index == 0 { number.to_string() } else { String::new() };
-            row.spans.insert(0, piece(FAINT, format!("{number:>6} ")));
+            row.spans.insert(0, styled_span(FAINT, format!("{number:>6} ")));
         }
         rows
     }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
 
-use super::code::Code;
+use super::code::CodeHighlighter;
 use super::theme::{ACCENT, FAINT, PLAIN, STRONG};
-use super::{Piece, Row, piece, row, table, wrap};
+use super::{Row, StyledSpan, row, styled_span, table, wrap};
 
 /// More text can still change this many of the last rows.
 const UNSTABLE_ROWS: usize = 6;
@@ -16,17 +16,17 @@ const MAX_MARGINS: usize = 8;
 
 /// Renders a growing text, and emits each row once, as soon as more text can no longer change it.
 #[derive(Default)]
-pub(crate) struct Stream {
+pub(crate) struct MarkdownStream {
     /// The byte offset of the first block that may still grow.
     block_offset: usize,
     /// How many rows of that block have been emitted.
     emitted_rows: usize,
     /// The width of the emitted rows. The block keeps it, or `emitted_rows` would be wrong.
     width: usize,
-    code: Code,
+    code: CodeHighlighter,
 }
 
-impl Stream {
+impl MarkdownStream {
     /// Returns the rows that have become final since the last call, and the rows that may change.
     pub(crate) fn advance(&mut self, text: &str, is_complete: bool, width: usize) -> [Vec<Row>; 2] {
         if self.emitted_rows == 0 {
@@ -60,7 +60,7 @@ impl Stream {
 
 /// Renders a complete text, after one blank row. Code is not wrapped, so that it can be copied.
 pub(crate) fn rows(text: &str, width: usize) -> Vec<Row> {
-    MarkdownRenderer::render(text, width, &mut Code::default()).rows
+    MarkdownRenderer::render(text, width, &mut CodeHighlighter::default()).rows
 }
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ struct MarkdownRenderer {
     /// The range of the last table in `rows`.
     last_table: Range<usize>,
     /// The prefix for the next row from each enclosing list item and quote.
-    margins: Vec<Piece>,
+    margins: Vec<StyledSpan>,
     /// The next number of each enclosing list, or `None` for a list with bullets.
     list_numbers: Vec<Option<u64>>,
     /// The style of each enclosing tag.
@@ -100,7 +100,7 @@ struct CodeBlock {
 }
 
 impl MarkdownRenderer {
-    fn render(text: &str, width: usize, code: &mut Code) -> Self {
+    fn render(text: &str, width: usize, code: &mut CodeHighlighter) -> Self {
         let options =
             Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
         let mut renderer = Self { width, ..Self::default() };
@@ -115,7 +115,7 @@ impl MarkdownRenderer {
         renderer
     }
 
-    fn handle_event(&mut self, event: Event<'_>, code: &mut Code) {
+    fn handle_event(&mut self, event: Event<'_>, code: &mut CodeHighlighter) {
         match event {
             Event::Start(tag) => self.start_tag(tag),
             Event::End(tag) => self.end_tag(tag, code),
@@ -171,9 +171,9 @@ impl MarkdownRenderer {
                     }
                     _ => "• ".into(),
                 };
-                self.margins.push(piece(PLAIN, marker));
+                self.margins.push(styled_span(PLAIN, marker));
             }
-            Tag::BlockQuote(_) => self.margins.push(piece(FAINT, "│ ")),
+            Tag::BlockQuote(_) => self.margins.push(styled_span(FAINT, "│ ")),
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
                 let language = info.split([' ', ',']).next().unwrap_or_default().into();
                 self.code_block = Some(CodeBlock { language, source: String::new() });
@@ -185,7 +185,7 @@ impl MarkdownRenderer {
         }
     }
 
-    fn end_tag(&mut self, tag: TagEnd, code: &mut Code) {
+    fn end_tag(&mut self, tag: TagEnd, code: &mut CodeHighlighter) {
         self.styles.pop();
         match tag {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {}
@@ -234,11 +234,12 @@ impl MarkdownRenderer {
 
     /// The width that the margins leave.
     fn text_width(&self) -> usize {
-        self.width.saturating_sub(self.margins.iter().take(MAX_MARGINS).map(Piece::width).sum())
+        self.width
+            .saturating_sub(self.margins.iter().take(MAX_MARGINS).map(StyledSpan::width).sum())
     }
 
     fn write(&mut self, style: Style, text: &str) {
-        self.line.push_span(piece(self.current_style().patch(style), text));
+        self.line.push_span(styled_span(self.current_style().patch(style), text));
     }
 
     fn flush_line(&mut self) {
@@ -255,14 +256,14 @@ impl MarkdownRenderer {
             self.rows.push(row);
             // Only an item's first row shows its marker.
             for margin in self.margins.iter_mut().filter(|margin| is_list_marker(margin)) {
-                *margin = piece(PLAIN, " ".repeat(margin.width()));
+                *margin = styled_span(PLAIN, " ".repeat(margin.width()));
             }
         }
     }
 }
 
 /// Whether `margin` is a list item's bullet or number.
-fn is_list_marker(margin: &Piece) -> bool {
+fn is_list_marker(margin: &StyledSpan) -> bool {
     margin.style == PLAIN && !margin.content.trim().is_empty()
 }
 
@@ -293,7 +294,7 @@ mod tests {
             step in 1..40usize, width in 20..70usize,
         ) {
             let text = blocks.join("\n\n");
-            let mut stream = Stream::default();
+            let mut stream = MarkdownStream::default();
             let mut emitted = Vec::new();
             for (end, _) in text.char_indices().step_by(step) {
                 emitted.extend(stream.advance(&text[..end], false, width)[0].clone());

@@ -19,16 +19,16 @@ use crate::output::style::printable;
 /// One row of the terminal.
 pub(crate) type Row = Line<'static>;
 /// A part of a row, in one style.
-pub(crate) type Piece = Span<'static>;
+pub(crate) type StyledSpan = Span<'static>;
 
 const TAB_SPACES: &str = "    ";
 
-pub(crate) fn piece(style: Style, text: impl Into<String>) -> Piece {
+pub(crate) fn styled_span(style: Style, text: impl Into<String>) -> StyledSpan {
     Span::styled(text.into(), style)
 }
 
 pub(crate) fn row(style: Style, text: impl Into<String>) -> Row {
-    piece(style, text).into()
+    styled_span(style, text).into()
 }
 
 pub(crate) fn horizontal_rule(width: usize) -> Row {
@@ -36,17 +36,17 @@ pub(crate) fn horizontal_rule(width: usize) -> Row {
 }
 
 /// The row that stands for the lines that an entry leaves out until it is opened.
-pub(crate) fn more_lines(margin: &str, lines: usize) -> Row {
+pub(crate) fn more_lines_row(margin: &str, lines: usize) -> Row {
     row(FAINT, format!("{margin}… {} (ctrl+o)", count(lines, "more line")))
 }
 
 /// `text` without any character that would move the cursor or control the terminal.
-pub(crate) fn one_line(text: &str) -> String {
+pub(crate) fn sanitize_line(text: &str) -> String {
     printable(text).replace('\t', TAB_SPACES).replace('\n', " ")
 }
 
 /// Escapes each invisible character, so that the user sees exactly what they are approving.
-pub(crate) fn spelled_out(text: &str) -> String {
+pub(crate) fn escape_invisible(text: &str) -> String {
     let mut characters = text.chars().peekable();
     let mut escaped = String::new();
     while let Some(character) = characters.next() {
@@ -110,7 +110,7 @@ pub(crate) fn join_units(units: &[(&str, Style)]) -> Row {
     let mut row = Row::default();
     for group in units.chunk_by(|(_, left), (_, right)| left == right) {
         let (_, style) = group[0];
-        row.push_span(piece(style, group.iter().map(|(text, _)| *text).collect::<String>()));
+        row.push_span(styled_span(style, group.iter().map(|(text, _)| *text).collect::<String>()));
     }
     row
 }
@@ -138,8 +138,8 @@ pub(crate) fn wrap(line: &Row, width: usize) -> Vec<Row> {
 
 /// Wraps `line` with a hanging indent: the first row starts with `prefix`, and the others with as
 /// many spaces.
-pub(crate) fn hang(prefix: Piece, line: &Row, width: usize) -> Vec<Row> {
-    let indent = piece(PLAIN, " ".repeat(prefix.width()));
+pub(crate) fn wrap_with_prefix(prefix: StyledSpan, line: &Row, width: usize) -> Vec<Row> {
+    let indent = styled_span(PLAIN, " ".repeat(prefix.width()));
     let mut rows = wrap(line, width.saturating_sub(prefix.width()));
     for (index, row) in rows.iter_mut().enumerate() {
         row.spans.insert(0, if index == 0 { prefix.clone() } else { indent.clone() });
@@ -149,7 +149,8 @@ pub(crate) fn hang(prefix: Piece, line: &Row, width: usize) -> Vec<Row> {
 
 /// Cuts `line` to one row of `width` cells, which ends with an ellipsis if anything is left out.
 pub(crate) fn clip(line: &Row, width: usize) -> Row {
-    let sanitize = |span: &Piece| piece(line.style.patch(span.style), one_line(&span.content));
+    let sanitize =
+        |span: &StyledSpan| styled_span(line.style.patch(span.style), sanitize_line(&span.content));
     let mut row: Row = line.iter().map(sanitize).collect();
     if row.width() <= width {
         return row;
@@ -165,7 +166,7 @@ pub(crate) fn clip(line: &Row, width: usize) -> Row {
         span.content = span.content.graphemes(true).take_while(fits).collect::<String>().into();
     }
     if width > 0 {
-        row.push_span(piece(FAINT, "…"));
+        row.push_span(styled_span(FAINT, "…"));
     }
     row
 }

@@ -3,7 +3,7 @@
 use pulldown_cmark::Alignment;
 
 use super::theme::{FAINT, PLAIN};
-use super::{Row, piece, row, wrap};
+use super::{Row, row, styled_span, wrap};
 
 const COLUMN_GAP: &str = "  ";
 /// A column is never shrunk below this width.
@@ -59,7 +59,7 @@ fn render_cells(cells: &[Row], widths: &[usize], alignments: &[Alignment]) -> Ve
                 Alignment::Left | Alignment::None => 0,
             };
             let padding = (column_start + indent).saturating_sub(row.width());
-            row.push_span(piece(PLAIN, " ".repeat(padding)));
+            row.push_span(styled_span(PLAIN, " ".repeat(padding)));
             row.spans.extend_from_slice(&line.spans);
         }
         column_start += width + COLUMN_GAP.len();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use tokio::time::Instant;
 
-use crate::protocol::{Cause, Context, Fault};
+use crate::protocol::{Context, Fault, FaultKind};
 
 const TICKET_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -64,6 +64,6 @@ fn hash(secret: &str) -> blake3::Hash {
 
 fn random_secret() -> Result<String, Fault> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| Cause::Failed.because(error))?;
+    getrandom::fill(&mut bytes).map_err(|error| FaultKind::Failed.with_message(error))?;
     Ok(blake3::Hash::from(bytes).to_string())
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use super::record::WorkId;
-use crate::protocol::Waiting;
+use crate::protocol::PendingRecovery;
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -33,9 +33,11 @@ impl Backlog {
         lock(&self.entries).iter().map(|entry| entry.work.clone()).collect()
     }
 
-    pub(crate) fn describe(&self) -> Vec<Waiting> {
-        let describe =
-            |entry: &Entry| Waiting { work: entry.work.to_string(), reason: entry.reason.clone() };
+    pub(crate) fn describe(&self) -> Vec<PendingRecovery> {
+        let describe = |entry: &Entry| PendingRecovery {
+            work: entry.work.to_string(),
+            reason: entry.reason.clone(),
+        };
         lock(&self.entries).iter().map(describe).collect()
     }
 

@@ -17,7 +17,7 @@ use super::secrets::{
     Secrecy, {self},
 };
 use super::vault::{SecretVault, salted_digest};
-use crate::protocol::{Cause, Context, Fault, Ran, Servers};
+use crate::protocol::{Context, Fault, FaultKind, RunOutcome, Servers};
 use crate::state::runtimes::{ProjectRuntime, RuntimeKey};
 
 const FORMAT: u32 = 1;
@@ -48,7 +48,7 @@ pub(crate) struct RecoveryRecord {
     /// A session's options.
     terms: SessionOptions,
     /// How an evicted session's last run ended.
-    last: Option<Ran>,
+    last: Option<RunOutcome>,
     /// The id of the client that opened the session.
     patron: u64,
     salt: String,
@@ -84,7 +84,7 @@ impl RecoveryRecord {
     pub(super) fn new(work: WorkId, project: &ProjectRuntime, vault: &SecretVault) -> Self {
         let RuntimeKey { context, folder, servers } = project.key();
         let store = |text: &str, secrecy| {
-            let is_masked = project.runtime().masked(text) != text;
+            let is_masked = project.runtime().mask_secrets(text) != text;
             let needed = is_masked || secrecy == Secrecy::Required;
             if !needed && secrecy == Secrecy::Plain {
                 return StoredValue::Plain(text.into());
@@ -128,7 +128,7 @@ impl RecoveryRecord {
         self,
         options: SessionOptions,
         opened_by: u64,
-        last_run: Option<Ran>,
+        last_run: Option<RunOutcome>,
     ) -> Self {
         Self { terms: options, patron: opened_by, last: last_run, ..self }
     }
@@ -149,7 +149,7 @@ impl RecoveryRecord {
         &self.terms
     }
 
-    pub(crate) fn last_run(&self) -> Option<&Ran> {
+    pub(crate) fn last_run(&self) -> Option<&RunOutcome> {
         self.last.as_ref()
     }
 
@@ -242,7 +242,8 @@ impl<'a> ValueRestorer<'a> {
             return Ok(self.missing_optional);
         }
         let needed = self.missing_needed.join(", ");
-        Err(Cause::Refused.because(format_args!("it waits for a client with the same {needed}")))
+        Err(FaultKind::Refused
+            .with_message(format_args!("it waits for a client with the same {needed}")))
     }
 
     fn find(&self, value: &StoredValue) -> Option<String> {

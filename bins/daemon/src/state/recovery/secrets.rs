@@ -1,7 +1,7 @@
 //! Which of a client's variables and settings may be stored, and which of the rest are needed to
 //! resume.
 
-use troupe_config::secret_variables::{is_secret, words_of};
+use troupe_config::secret_variables::{is_secret, split_name};
 
 /// How a value is stored in a recovery record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +120,7 @@ fn chooses_target(name: &str, value: &str) -> bool {
         return false;
     }
 
-    let words = words_of(name);
+    let words = split_name(name);
     let Some(subject) = words.iter().rfind(|word| !["ID", "NAME"].contains(&word.as_str())) else {
         return false;
     };

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 use super::backlog::Backlog;
 use super::record::{RecoveryRecord, RestoredKey, WorkId};
 use super::vault::SecretVault;
-use crate::paths::Paths;
+use crate::paths::DaemonPaths;
 use crate::protocol::{Context, Fault};
 use crate::state::runtimes::ProjectRuntime;
 use crate::sync::block_in_place;
@@ -27,7 +27,7 @@ pub(crate) enum Bucket {
 /// removes the records of work that it takes over, so that the next daemon does not run that work
 /// again.
 pub(crate) struct RecoveryStore {
-    paths: Paths,
+    paths: DaemonPaths,
     /// `None` in a host that is not a daemon.
     vault: Option<SecretVault>,
     backlog: Backlog,
@@ -35,13 +35,13 @@ pub(crate) struct RecoveryStore {
 
 impl RecoveryStore {
     /// The store of a host that is not a daemon.
-    pub(crate) fn disabled(paths: Paths) -> Self {
+    pub(crate) fn disabled(paths: DaemonPaths) -> Self {
         Self { paths, vault: None, backlog: Backlog::default() }
     }
 
     /// The daemon's store. The folder must be private, and this process must hold its lock. This
     /// blocks.
-    pub(crate) fn open(paths: Paths) -> io::Result<Self> {
+    pub(crate) fn open(paths: DaemonPaths) -> io::Result<Self> {
         let mut store = Self { vault: Some(SecretVault::new()?), ..Self::disabled(paths) };
         store.clear_evicted();
         fs::create_dir_all(store.folder(Bucket::Evicted))?;

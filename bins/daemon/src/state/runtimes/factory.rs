@@ -7,11 +7,11 @@ use std::time::SystemTime;
 
 use troupe_actors::ractor::ActorRef;
 use troupe_actors::trust::Trust;
-use troupe_actors::{Commons, RuntimeOptions, SessionId, SessionMsg};
+use troupe_actors::{RuntimeOptions, SessionId, SessionMsg, SharedResources};
 
 use super::mcp_bridge::{ClientMcpBridge, is_client_served};
 use super::project::{ProjectRuntime, RuntimeKey};
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 use crate::sync::{Shutdown, block_in_place, lock};
 
 /// The files that a runtime reads from the home folder, only when it starts.
@@ -25,7 +25,7 @@ pub(crate) struct RuntimeFactory {
     /// This process's environment, for a client that gives none.
     default_env: Vec<(OsString, OsString)>,
     /// The rate limiters and Script workers that all the runtimes share.
-    shared_resources: Commons,
+    shared_resources: SharedResources,
     /// A daemon's client may stay connected for days, and its user's new rules must apply. No agent
     /// below `high` can write the config files.
     reloads_config: bool,
@@ -38,7 +38,7 @@ impl RuntimeFactory {
         Self {
             home,
             default_env: std::env::vars_os().collect(),
-            shared_resources: Commons::default(),
+            shared_resources: SharedResources::default(),
             reloads_config,
             started: Mutex::default(),
             shutdown,
@@ -106,7 +106,7 @@ impl RuntimeFactory {
         let mut options =
             RuntimeOptions::for_client(&self.home, env, folder, trust, &context.settings)?
                 .relative_to(context.cwd.clone().unwrap_or_default())
-                .commons(self.shared_resources.clone())
+                .shared_resources(self.shared_resources.clone())
                 .raise_file_limit()
                 .script_workers();
 
@@ -120,7 +120,7 @@ impl RuntimeFactory {
             }
             let Some(server_id) = entry["id"].as_str().map(str::to_owned) else {
                 let message = format!("servers.{name}: one of type `client` needs an `id`");
-                return Err(Cause::InvalidParams.because(message));
+                return Err(FaultKind::InvalidParams.with_message(message));
             };
             let mcp_bridge = mcp_bridge.clone();
             options = options.mcp_stream(name, move || mcp_bridge.connect(&server_id));

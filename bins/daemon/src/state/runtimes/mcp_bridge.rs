@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, DuplexStream};
 use tokio::sync::mpsc;
 
-use crate::protocol::{Cause, Fault, McpMessage};
+use crate::protocol::{Fault, FaultKind, McpMessage};
 use crate::rpc::{
     Frame, {self},
 };
@@ -43,7 +43,7 @@ impl ClientMcpBridge {
 
     /// Passes a message from the client's server to the runtime.
     pub(crate) async fn send(&self, link: u64, message: &Value) -> Result<(), Fault> {
-        let not_open = || Cause::NotFound.because(format_args!("link {link} is not open"));
+        let not_open = || FaultKind::NotFound.with_message(format_args!("link {link} is not open"));
         let sender = lock(&self.links).as_ref().and_then(|links| links.get(&link).cloned());
         sender.ok_or_else(not_open)?.send(message.to_string()).await.map_err(|_| not_open())
     }
@@ -68,7 +68,7 @@ impl ClientMcpBridge {
             let (reader, writer) = tokio::io::split(bridge_end);
             let messages = futures_util::stream::poll_fn(|context| from_client.poll_recv(context));
             tokio::select! {
-                _ = messages.map(Ok).forward(rpc::lines_to(writer)) => {}
+                _ = messages.map(Ok).forward(rpc::write_lines(writer)) => {}
                 _ = bridge.forward_to_client(&server, link, reader) => {}
             }
             if let Some(links) = &mut *lock(&bridge.links) {
@@ -80,13 +80,13 @@ impl ClientMcpBridge {
 
     /// Returns when either side has gone, or the runtime writes a line that is not JSON.
     async fn forward_to_client(&self, server: &str, link: u64, reader: impl AsyncRead) {
-        let mut lines = pin!(rpc::lines_of(reader, usize::MAX));
+        let mut lines = pin!(rpc::read_lines(reader, usize::MAX));
         while let Some(Ok(line)) = lines.next().await {
             let Ok(message) = serde_json::from_str(&line) else { return };
             let notification = McpMessage { server: server.into(), link, message };
-            let Ok(params) = rpc::json(&notification) else { return };
+            let Ok(params) = rpc::to_json(&notification) else { return };
             let Some(outbox) = self.outbox.upgrade() else { return };
-            if outbox.send(Frame::request(None, McpMessage::NAME, params)).await.is_err() {
+            if outbox.send(Frame::encode_request(None, McpMessage::NAME, params)).await.is_err() {
                 return;
             }
         }

@@ -11,7 +11,7 @@ use troupe_actors::{
     Autonomy, Error, ModelName, Resume, SessionHandle, SessionId, SessionMsg, SessionOptions,
 };
 
-use crate::protocol::{Fault, Opened, Ran, Skill};
+use crate::protocol::{Fault, OpenedSession, RunOutcome, Skill};
 use crate::state::recovery::{Bucket, RecoveryStore, WorkId};
 use crate::state::runtimes::ProjectRuntime;
 use crate::sync::lock;
@@ -28,7 +28,7 @@ pub(super) struct SessionSpec {
     pub(super) opened_by: u64,
     /// A session that is closed and reopened keeps its followers.
     pub(super) followers: FollowerGuard,
-    pub(super) last_run: Option<Ran>,
+    pub(super) last_run: Option<RunOutcome>,
 }
 
 pub(crate) struct LiveSession {
@@ -49,7 +49,7 @@ pub(crate) struct LiveSession {
 struct Runs {
     /// How many runs are awaited. There can be several, because a compaction may join another.
     active: usize,
-    last: Option<Result<Ran, Fault>>,
+    last: Option<Result<RunOutcome, Fault>>,
 }
 
 impl LiveSession {
@@ -123,13 +123,13 @@ impl LiveSession {
         }
     }
 
-    pub(super) fn describe(&self, warnings: Vec<String>) -> Opened {
+    pub(super) fn describe(&self, warnings: Vec<String>) -> OpenedSession {
         let setup = self.handle.setup();
         let skills = self.handle.skills().map(|skill| Skill {
             name: skill.name.clone(),
             description: skill.description.clone(),
         });
-        Opened {
+        OpenedSession {
             session_id: self.id().clone(),
             model: setup.model.clone(),
             tool_mode: setup.tool_mode,
@@ -192,12 +192,12 @@ impl LiveSession {
         lock(&self.last_used).elapsed() >= duration
     }
 
-    pub(super) fn last_run(&self) -> Option<Ran> {
+    pub(super) fn last_run(&self) -> Option<RunOutcome> {
         self.runs.borrow().last.clone()?.ok()
     }
 
     /// Waits until no run is under way, and returns how the last run ended.
-    pub(crate) async fn wait_for_runs(&self) -> Result<Option<Ran>, Fault> {
+    pub(crate) async fn wait_for_runs(&self) -> Result<Option<RunOutcome>, Fault> {
         let mut receiver = self.runs.subscribe();
         let runs = receiver.wait_for(|runs| runs.active == 0).await.or(Err(Error::Gone))?;
         runs.last.clone().transpose()
@@ -214,7 +214,7 @@ impl LiveSession {
     }
 
     /// A paused run keeps its recovery record, for the next daemon.
-    pub(super) fn mark_run_ended(&self, outcome: &Result<Ran, Fault>, is_paused: bool) {
+    pub(super) fn mark_run_ended(&self, outcome: &Result<RunOutcome, Fault>, is_paused: bool) {
         self.mark_used();
         self.runs.send_modify(|runs| {
             runs.active -= 1;
@@ -233,7 +233,7 @@ impl LiveSession {
         self.save_record(Bucket::Evicted, self.last_run());
     }
 
-    fn save_record(&self, bucket: Bucket, last_run: Option<Ran>) {
+    fn save_record(&self, bucket: Bucket, last_run: Option<RunOutcome>) {
         let Some(record) = self.recovery.new_record(self.work_id(), &self.project) else { return };
         self.recovery.save(bucket, &record.with_session(self.options(), self.opened_by, last_run));
     }

@@ -9,7 +9,7 @@ use troupe_actors::{SessionId, SessionMsg};
 use super::live::{FollowerGuard, LiveSession, SessionSpec};
 use super::registry::{SessionGuard, SessionRegistry};
 use super::stored::is_delegated;
-use crate::protocol::{Cause, Fault};
+use crate::protocol::{Fault, FaultKind};
 use crate::state::clients::{ClientRegistry, ClientState};
 use crate::state::recovery::{Bucket, RecoveryRecord, RecoveryStore, WorkId};
 use crate::state::runtimes::RuntimeFactory;
@@ -103,5 +103,6 @@ impl<'a> SessionLookup<'a> {
 }
 
 fn not_open(id: &SessionId) -> Fault {
-    Cause::NotOpen.because(format_args!("session {id} is not open; `session.open` takes it up"))
+    FaultKind::NotOpen
+        .with_message(format_args!("session {id} is not open; `session.open` takes it up"))
 }

@@ -14,7 +14,7 @@ use troupe_actors::{Error, Resume, SessionId, SessionOptions};
 
 use super::live::{FollowerGuard, LiveSession, SessionSpec};
 use super::registry::SessionRegistry;
-use crate::protocol::{Fault, Opened, Ran, Servers};
+use crate::protocol::{Fault, OpenedSession, RunOutcome, Servers};
 use crate::state::clients::{ClientRegistry, ClientState, OpenRequest};
 use crate::state::recovery::{Bucket, RecoveryRecord, RecoveryStore, WorkId};
 use crate::state::runtimes::ModelChoice;
@@ -36,7 +36,7 @@ pub(crate) struct SessionOpener<'a> {
 struct Ownership {
     client_id: u64,
     request: OpenRequest,
-    last_run: Option<Ran>,
+    last_run: Option<RunOutcome>,
 }
 
 /// The folders of a session that is about to be opened.
@@ -83,7 +83,7 @@ impl<'a> SessionOpener<'a> {
         self,
         mut options: SessionOptions,
         servers: Servers,
-    ) -> Result<Opened, Fault> {
+    ) -> Result<OpenedSession, Fault> {
         let client_folder = self.client.resolve_folder(options.cwd.as_deref());
         let stored = match &options.resume {
             Some(resume) => self.sessions.stored().find_resumed(resume, &client_folder)?,
@@ -129,7 +129,7 @@ impl<'a> SessionOpener<'a> {
 
     /// Joins an open session without reopening it, if the session is running, or is in use and
     /// already open as requested.
-    fn join_as_it_is(self, session: &LiveSession, request: &OpenRequest) -> Option<Opened> {
+    fn join_as_it_is(self, session: &LiveSession, request: &OpenRequest) -> Option<OpenedSession> {
         let options = session.options();
         let has_requested_options = satisfies(&options, &request.options);
         let is_open_as_requested = session.opened_by() == self.client.id()
@@ -151,7 +151,7 @@ impl<'a> SessionOpener<'a> {
 
     /// Opens a copy of `original` with the same owner and options. The caller holds the original's
     /// lock.
-    pub(crate) async fn fork(self, original: &LiveSession) -> Result<Opened, Fault> {
+    pub(crate) async fn fork(self, original: &LiveSession) -> Result<OpenedSession, Fault> {
         let spec = original.spec();
         let copy = self.sessions.insert(original.handle().fork().await?, spec)?;
         if let Some(mut request) = self.client.deferred_opens().get(original.id()) {

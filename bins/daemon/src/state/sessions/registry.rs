@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use futures_util::future::join_all;
-use troupe_actors::{Closed, Error, RunResult, SessionHandle, SessionId, journal};
+use troupe_actors::{Error, RunResult, SessionHandle, SessionId, StopReport, journal};
 
 use super::live::{LiveSession, SessionSpec};
 use super::stored::StoredSessions;
-use crate::protocol::{Fault, Ran};
+use crate::protocol::{Fault, RunOutcome};
 use crate::state::clients::ClientRegistry;
 use crate::state::recovery::{Bucket, RecoveryStore, WorkId};
 use crate::sync::{
@@ -113,7 +113,7 @@ impl SessionRegistry {
         self: &Arc<Self>,
         session: Arc<LiveSession>,
         start: S,
-    ) -> impl Future<Output = Result<Ran, Fault>> + Send + use<S, F>
+    ) -> impl Future<Output = Result<RunOutcome, Fault>> + Send + use<S, F>
     where
         S: FnOnce(&SessionHandle) -> F,
         F: Future<Output = Result<RunResult, Error>> + Send + 'static,
@@ -129,13 +129,14 @@ impl SessionRegistry {
         self: &Arc<Self>,
         session: &LiveSession,
         result: Result<RunResult, Error>,
-    ) -> Result<Ran, Fault> {
+    ) -> Result<RunOutcome, Fault> {
         let is_paused = self.shutdown.is_pausing() && result.is_err();
         let outcome = block_in_place(|| {
             let outcome = match result {
-                Ok(result) => {
-                    Ok(Ran { result, seq: journal::last_seq(session.files()).unwrap_or_default() })
-                }
+                Ok(result) => Ok(RunOutcome {
+                    result,
+                    seq: journal::last_seq(session.files()).unwrap_or_default(),
+                }),
                 Err(_) if is_paused => Err(paused_fault()),
                 Err(error) => Err(error.into()),
             };
@@ -147,7 +148,7 @@ impl SessionRegistry {
     }
 
     /// Stops a session and removes it from memory. The caller holds the session's lock.
-    pub(crate) async fn close(&self, session: &LiveSession) -> Result<Closed, Fault> {
+    pub(crate) async fn close(&self, session: &LiveSession) -> Result<StopReport, Fault> {
         self.live.remove(session.id());
         tracing::info!(session = %session.id(), "a session is closing");
 
@@ -165,14 +166,14 @@ impl SessionRegistry {
 
     /// Closes a session for all clients, so that it is not reopened on demand. The caller holds its
     /// lock.
-    pub(crate) async fn stop(&self, id: &SessionId) -> Result<Closed, Fault> {
+    pub(crate) async fn stop(&self, id: &SessionId) -> Result<StopReport, Fault> {
         if let Some(session) = self.get(id) {
             return self.close(&session).await;
         }
         // This fails for an id that no session has.
         self.stored.files(id)?;
         self.recovery.remove(Bucket::Evicted, &WorkId::Session(id.clone()));
-        Ok(Closed::default())
+        Ok(StopReport::default())
     }
 
     /// Deletes a session that is not running.
@@ -219,7 +220,7 @@ impl SessionRegistry {
         &self,
         id: &SessionId,
         idle_time: Duration,
-    ) -> Result<Option<Closed>, Fault> {
+    ) -> Result<Option<StopReport>, Fault> {
         let _guard = self.lock(id).await;
         let Some(session) = self.get(id).filter(|session| session.is_idle_for(idle_time)) else {
             return Ok(None);

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use troupe_actors::fleet::{FleetUpdate, FleetUpdates};
 
 use super::session_follower::SessionFollower;
-use crate::protocol::{Batch, Cause, Fault, Update};
+use crate::protocol::{Batch, Fault, FaultKind, Update};
 use crate::state::sessions::FollowerGuard;
 use crate::sync::lock;
 
@@ -92,10 +92,10 @@ impl Subscriptions {
     fn add(&self, source: Source, guard: Option<FollowerGuard>) -> Result<u64, Fault> {
         let mut table = lock(&self.table);
         if table.is_closed {
-            return Err(Cause::Gone.because("the connection has ended"));
+            return Err(FaultKind::Gone.with_message("the connection has ended"));
         }
         if table.open.len() >= MAX_SUBSCRIPTIONS {
-            return Err(Cause::TooMany.because(format_args!(
+            return Err(FaultKind::TooMany.with_message(format_args!(
                 "a connection may have {MAX_SUBSCRIPTIONS} subscriptions; close one"
             )));
         }
@@ -118,8 +118,9 @@ impl Subscriptions {
         number: u64,
         read: impl AsyncFnOnce(&mut Source) -> Option<Result<Vec<T>, Fault>>,
     ) -> Result<Batch<T>, Fault> {
-        let not_found =
-            || Cause::NotFound.because(format_args!("there is no such subscription {number}"));
+        let not_found = || {
+            FaultKind::NotFound.with_message(format_args!("there is no such subscription {number}"))
+        };
         let (source, closed) = match lock(&self.table).open.get(&number) {
             Some(subscription) => (subscription.source.clone(), subscription.closed.clone()),
             None => return Err(not_found()),

@@ -15,7 +15,7 @@ use super::pool::{
 use super::record::{CheckoutAssignment, CheckoutRecord, RECORD_FILE};
 use super::set_aside::collect_ignored_work;
 use super::survey::{ignored_changes, survey_checkout, unfinished_operation};
-use super::{Checkout, Retention};
+use super::{Checkout, CheckoutPolicy};
 use crate::command::git::Git;
 use crate::command::status::CheckoutStatus;
 use crate::error::Result;
@@ -96,7 +96,7 @@ pub async fn remove_checkout(
     let folder = summary.folder.clone();
     let size = git
         .run_blocking("measure a worktree", move || {
-            Ok(folders::size(&folder) + folders::size(&record_folder))
+            Ok(folders::disk_usage(&folder) + folders::disk_usage(&record_folder))
         })
         .await?;
     if removal != CheckoutRemoval::DryRun {
@@ -110,7 +110,7 @@ async fn remove_linked_worktree(
     folder: &Path,
     removal: CheckoutRemoval,
 ) -> Result<Option<u64>> {
-    let linked = SourceCheckout::of(git, folder)
+    let linked = SourceCheckout::discover(git, folder)
         .await
         .ok()
         .filter(|linked| linked.top == folder && linked.git_folder != linked.common_folder);
@@ -133,7 +133,7 @@ async fn remove_linked_worktree(
         [folder.to_owned()].into_iter().chain(linked.map(|linked| linked.git_folder)),
     );
     let removing = move || {
-        let size = parts.iter().map(|part| folders::size(part)).sum();
+        let size = parts.iter().map(|part| folders::disk_usage(part)).sum();
         if removal != CheckoutRemoval::DryRun {
             parts.iter().try_for_each(|part| folders::remove(part))?;
         }
@@ -165,7 +165,7 @@ async fn find_unpublished_work(
         return Ok(true);
     }
 
-    let scope = FingerprintScope { retention: Retention::Reuse, has_setup: false };
+    let scope = FingerprintScope { policy: CheckoutPolicy::Reuse, has_setup: false };
     let ignored = ignored_changes(checkout, &survey, scope).await?;
     if !collect_ignored_work(checkout, &survey, ignored.work, &[]).is_empty()
         || !checkout.new_references(&assignment.worktree.branch).await?.is_empty()
@@ -174,7 +174,7 @@ async fn find_unpublished_work(
     }
 
     // If the source lacks the branch's tip, this checkout has the only copy of the commits.
-    let source = SourceCheckout::of(&checkout.git, &assignment.worktree.repository).await?;
+    let source = SourceCheckout::discover(&checkout.git, &assignment.worktree.repository).await?;
     let repository = checkout.git.command_in(&source.top);
     Ok(!repository.succeeds(&["cat-file", "-e", &assignment.branch_tip]).await)
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use troupe_core::Digest;
 
-use super::Retention;
+use super::CheckoutPolicy;
 use crate::folders;
 use crate::folders::changed_at;
 
@@ -96,7 +96,7 @@ fn is_cache(name: &str) -> bool {
 /// Decides which ignored files are fingerprinted for one use of a checkout. Checking all would be slow.
 #[derive(Clone, Copy)]
 pub(crate) struct FingerprintScope {
-    pub(crate) retention: Retention,
+    pub(crate) policy: CheckoutPolicy,
     pub(crate) has_setup: bool,
 }
 
@@ -108,9 +108,9 @@ impl FingerprintScope {
             let kind = IgnoredKind::classify(path);
             let is_watched = match kind {
                 IgnoredKind::Bytecode => continue,
-                IgnoredKind::BuildCache => self.retention == Retention::KeepWithWork,
+                IgnoredKind::BuildCache => self.policy == CheckoutPolicy::KeepIfChanged,
                 IgnoredKind::Dependencies => {
-                    self.retention == Retention::KeepWithWork || self.has_setup
+                    self.policy == CheckoutPolicy::KeepIfChanged || self.has_setup
                 }
                 IgnoredKind::Other => true,
             };

@@ -30,7 +30,7 @@ pub(crate) async fn lock_session_checkout(
     };
     // A linked worktree has no record, and is named after its session.
     if !has_record && folder.ends_with(session.as_str()) && folders::exists(&folder.join(".git")) {
-        let source = SourceCheckout::of(git, &worktree.repository).await?;
+        let source = SourceCheckout::discover(git, &worktree.repository).await?;
         let tip = source.branches().tip(&worktree.branch).await?.unwrap_or(worktree.base.clone());
         let mut assignment = CheckoutAssignment::new(session, worktree, tip);
         assignment.since = SystemTime::UNIX_EPOCH;
@@ -50,14 +50,14 @@ pub(crate) async fn lock_session_checkout(
         )));
     }
     if checkout.git_folder().is_file() {
-        let source = SourceCheckout::of(git, &worktree.repository).await?;
+        let source = SourceCheckout::discover(git, &worktree.repository).await?;
         copy_linked_repository(&checkout, &source).await?;
     }
 
     let draft = checkout.record_folder.join("git");
     let git_folder = checkout.git_folder();
     if !git_folder.exists() && draft.exists() {
-        let source = SourceCheckout::of(git, &worktree.repository).await?;
+        let source = SourceCheckout::discover(git, &worktree.repository).await?;
         let linked = source.common_folder.join("worktrees").join(session.as_str());
         let moved = folders::remove(&linked).and_then(|()| folders::rename(&draft, &git_folder));
         moved.map_err(failed_to("convert a linked worktree"))?;

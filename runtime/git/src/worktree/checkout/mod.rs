@@ -46,9 +46,9 @@ pub type PathFilter = Box<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// What happens to a checkout when its session stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retention {
+pub enum CheckoutPolicy {
     /// The checkout is kept for review if the agent changed anything.
-    KeepWithWork,
+    KeepIfChanged,
     /// The checkout returns to the pool once all its work is saved elsewhere.
     Reuse,
 }

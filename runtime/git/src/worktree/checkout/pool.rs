@@ -15,13 +15,13 @@ pub(crate) const LOCK_FILE: &str = "lock";
 pub(crate) const VISITORS_FILE: &str = "visitors";
 
 /// Keeps a checkout from being removed or reused while a session that does not own it is open there.
-pub struct CheckoutVisit {
+pub struct CheckoutUseGuard {
     _lock: FileLock,
 }
 
-impl CheckoutVisit {
+impl CheckoutUseGuard {
     /// Takes a shared lock on the checkout that contains `path`, if there is one.
-    pub async fn begin(git: &Git, path: &Path) -> Option<Self> {
+    pub async fn acquire(git: &Git, path: &Path) -> Option<Self> {
         let file = record_folder_of(git, path)?.join(VISITORS_FILE);
         Some(Self { _lock: FileLock::try_acquire_shared(&file).await.ok()?? })
     }
@@ -60,12 +60,12 @@ pub(crate) fn record_folder_of(git: &Git, path: &Path) -> Option<PathBuf> {
 }
 
 /// The folder that holds the objects which the checkout at `folder` borrows.
-pub fn borrowed_objects(git: &Git, folder: &Path) -> Option<PathBuf> {
+pub fn borrowed_objects_root(git: &Git, folder: &Path) -> Option<PathBuf> {
     Some(record_folder_of(git, folder)?.join("borrowed"))
 }
 
 /// Whether `path` is in a checkout that has been freed, or given to another session, since `last_used`.
-pub fn has_changed_hands(git: &Git, path: &Path, last_used: SystemTime) -> bool {
+pub fn is_reassigned_since(git: &Git, path: &Path, last_used: SystemTime) -> bool {
     let record = record_folder_of(git, path)
         .and_then(|record_folder| CheckoutRecord::read(&record_folder).ok()?);
     record.is_some_and(|record| {

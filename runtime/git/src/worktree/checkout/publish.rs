@@ -7,7 +7,7 @@ use troupe_core::SessionId;
 
 use super::Checkout;
 use crate::command::diff::TreeChange;
-use crate::error::{Result, tells_of_shortage};
+use crate::error::{Result, is_resource_shortage};
 use crate::folders;
 use crate::repository::source::SourceCheckout;
 
@@ -27,7 +27,7 @@ pub(crate) async fn publish_branch(
     let Err(error) = branches.fetch(&checkout.folder, &refspec).await else {
         return Ok(branch.into());
     };
-    if tells_of_shortage(&error.to_string()) {
+    if is_resource_shortage(&error.to_string()) {
         return Err(error);
     }
 

@@ -14,14 +14,14 @@ use crate::folders;
 use crate::folders::changed_at;
 
 /// The folder for the saved ignored files of `session`. It exists only while there are any.
-pub fn set_aside_folder(session: &SessionFiles) -> PathBuf {
+pub fn saved_ignored_files_folder(session: &SessionFiles) -> PathBuf {
     session.folder().canonicalize().unwrap_or(session.folder().into()).join("ignored")
 }
 
 /// Removes the saved files. Call this once a checkout has them again, and no crash can cause that
 /// checkout to be prepared again.
-pub fn forget_set_aside(session: &SessionFiles) -> Result<()> {
-    folders::remove(&set_aside_folder(session))
+pub fn remove_saved_ignored_files(session: &SessionFiles) -> Result<()> {
+    folders::remove(&saved_ignored_files_folder(session))
         .map_err(failed_to("clear the ignored files that were set aside"))
 }
 
@@ -91,12 +91,12 @@ pub(crate) async fn set_aside_ignored_files(
         return Ok(());
     }
     let top = checkout.folder.clone();
-    let target = set_aside_folder(session);
+    let target = saved_ignored_files_folder(session);
     let moving = move || {
         for path in work.iter().map(PathBuf::from_iter) {
             // Through a link that the agent made, this would move a file from anywhere.
             let from = top.join(&path);
-            if folders::exists(&from) && folders::has_real_folder(&from) {
+            if folders::exists(&from) && folders::has_no_symlink_ancestor(&from) {
                 folders::rename(&from, &target.join(&path))?;
             }
         }
@@ -110,7 +110,7 @@ pub(crate) async fn restore_ignored_files(
     checkout: &Checkout,
     session: &SessionFiles,
 ) -> Result<()> {
-    let set_aside = set_aside_folder(session);
+    let set_aside = saved_ignored_files_folder(session);
     if !set_aside.exists() {
         return Ok(());
     }

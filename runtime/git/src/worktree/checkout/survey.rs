@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use troupe_core::{Baseline, Digest};
+use troupe_core::{Digest, WorktreeBaseline};
 
 use super::Checkout;
 use super::ignored::{FingerprintScope, IgnoredChanges, collapse_ignored_folders};
@@ -126,7 +126,7 @@ pub(crate) async fn ignored_changes(
 /// Lists the uncommitted files that are as the setup left them, and so are not the agent's work.
 pub(crate) async fn untouched_setup_files(
     checkout: &Checkout,
-    baseline: &Baseline,
+    baseline: &WorktreeBaseline,
     status: &CheckoutStatus,
 ) -> Result<HashSet<PathBuf>> {
     let assignment = checkout.record.assignment.as_ref();

@@ -6,7 +6,7 @@ mod hand_back;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Baseline, KeptWork, Worktree, text};
+use troupe_core::{Worktree, WorktreeBaseline, WorktreeResult, text};
 use troupe_journal::SessionFiles;
 
 use self::commit_message::{CommittedFiles, commit_message};
@@ -16,13 +16,15 @@ use super::checkout::ignored::{FingerprintScope, IgnoredChanges};
 use super::checkout::migrate::lock_session_checkout;
 use super::checkout::publish::{publish_branch, publish_other_work, publish_submodules};
 use super::checkout::record::CheckoutAssignment;
-use super::checkout::set_aside::{collect_ignored_work, set_aside_folder, set_aside_ignored_files};
+use super::checkout::set_aside::{
+    collect_ignored_work, saved_ignored_files_folder, set_aside_ignored_files,
+};
 use super::checkout::staging::stage;
 use super::checkout::survey::{
     CheckoutSurvey, files_with_conflict_markers, ignored_changes, survey_checkout,
     unfinished_operation, untouched_setup_files,
 };
-use super::checkout::{Checkout, Retention};
+use super::checkout::{Checkout, CheckoutPolicy};
 use crate::command::git::Git;
 use crate::command::runner::to_trimmed_string;
 use crate::command::status::CheckoutStatus;
@@ -35,28 +37,28 @@ use crate::repository::source::SourceCheckout;
 const MAX_LISTED_FILES: usize = 5;
 
 /// The inputs for finalizing the worktree of a session that is stopping.
-pub struct SettleRequest<'a> {
+pub struct FinalizeRequest<'a> {
     /// The worktree.
     pub worktree: &'a Worktree,
     /// The state in which the agent found the worktree.
-    pub baseline: &'a Baseline,
+    pub baseline: &'a WorktreeBaseline,
     /// The session.
     pub session: &'a SessionFiles,
     /// What the agent was asked to do.
     pub prompt: &'a str,
     /// What happens to the checkout.
-    pub retention: Retention,
+    pub policy: CheckoutPolicy,
     /// Whether the run will be resumed, which works best in the same folder.
     pub is_unfinished: bool,
     /// The files that the agent is known to have changed. These are never mistaken for caches.
-    pub written: &'a [PathBuf],
+    pub written_files: &'a [PathBuf],
 }
 
 /// The result of finalizing a worktree.
 #[derive(Default)]
-pub struct Settlement {
+pub struct FinalizedWorktree {
     /// Where the agent's work is, if it did any.
-    pub kept: Option<KeptWork>,
+    pub work: Option<WorktreeResult>,
     /// The changed files, relative to the top of the checkout, if git could tell.
     pub files_changed: Option<Vec<PathBuf>>,
     /// Whether the checkout is still the session's.
@@ -64,25 +66,25 @@ pub struct Settlement {
 }
 
 /// Commits the agent's work to its branch. A worktree with no work is removed, with its branch.
-pub async fn settle(git: &Git, request: &SettleRequest<'_>) -> Settlement {
+pub async fn finalize_worktree(git: &Git, request: &FinalizeRequest<'_>) -> FinalizedWorktree {
     let worktree = request.worktree;
     let finalizing = async { Finalizer::open(git, request).await?.run().await };
     finalizing.await.unwrap_or_else(|error| {
-        let mut kept = KeptWork::on_branch(worktree.branch.clone());
+        let mut kept = WorktreeResult::on_branch(worktree.branch.clone());
         kept.folder.clone_from(&worktree.folder);
         kept.uncommitted = Some(error.to_string());
-        Settlement { kept: Some(kept), files_changed: None, keeps_checkout: true }
+        FinalizedWorktree { work: Some(kept), files_changed: None, keeps_checkout: true }
     })
 }
 
 /// The state of one call to [`settle`].
 struct Finalizer<'a> {
-    request: &'a SettleRequest<'a>,
+    request: &'a FinalizeRequest<'a>,
     checkout: Checkout,
     source: SourceCheckout,
     assignment: CheckoutAssignment,
     signer: CommitSigner,
-    kept: KeptWork,
+    kept: WorktreeResult,
     /// Why some of the work is only in the checkout.
     problems: Vec<String>,
     /// A note for each extra branch that received some of the agent's work.
@@ -95,8 +97,8 @@ struct Finalizer<'a> {
 
 impl<'a> Finalizer<'a> {
     /// Locks the session's checkout, and finds its source.
-    async fn open(git: &Git, request: &'a SettleRequest<'a>) -> Result<Self> {
-        let SettleRequest { worktree, session, .. } = request;
+    async fn open(git: &Git, request: &'a FinalizeRequest<'a>) -> Result<Self> {
+        let FinalizeRequest { worktree, session, .. } = request;
         let not_found = || failed_to("find the worktree")(std::io::ErrorKind::NotFound.into());
         let checkout =
             lock_session_checkout(git, worktree, session.id()).await?.ok_or_else(not_found)?;
@@ -105,10 +107,10 @@ impl<'a> Finalizer<'a> {
         Ok(Self {
             request,
             checkout,
-            source: SourceCheckout::of(git, &worktree.repository).await?,
+            source: SourceCheckout::discover(git, &worktree.repository).await?,
             signer: CommitSigner::new(assignment.signing.clone()),
             assignment,
-            kept: KeptWork::on_branch(worktree.branch.clone()),
+            kept: WorktreeResult::on_branch(worktree.branch.clone()),
             problems: Vec::new(),
             other_work: Vec::new(),
             new_git_folders: Vec::new(),
@@ -116,14 +118,14 @@ impl<'a> Finalizer<'a> {
         })
     }
 
-    async fn run(mut self) -> Result<Settlement> {
-        let SettleRequest { worktree, baseline, retention, .. } = *self.request;
+    async fn run(mut self) -> Result<FinalizedWorktree> {
+        let FinalizeRequest { worktree, baseline, policy: retention, .. } = *self.request;
         self.checkout.clear_stale_locks()?;
         let (survey, references) = tokio::try_join!(
             survey_checkout(&self.checkout),
             self.checkout.new_references(&worktree.branch)
         )?;
-        let scope = FingerprintScope { retention, has_setup: worktree.setup.is_some() };
+        let scope = FingerprintScope { policy: retention, has_setup: worktree.setup.is_some() };
         let ignored = ignored_changes(&self.checkout, &survey, scope).await?;
 
         let tip = match unfinished_operation(&self.checkout, &survey.status) {
@@ -194,7 +196,7 @@ impl<'a> Finalizer<'a> {
 
     /// Commits the index on top of `tip`, unless nothing changed, and returns the new HEAD.
     async fn commit_index(&mut self, mut tip: String) -> Result<String> {
-        let SettleRequest { session, prompt, .. } = *self.request;
+        let FinalizeRequest { session, prompt, .. } = *self.request;
         let repository = self.checkout.command();
         let tree = repository.run(&["write-tree"]).await?;
         let mut files = CommittedFiles::default();
@@ -266,7 +268,7 @@ impl<'a> Finalizer<'a> {
 
     /// Publishes the commits up to `tip`, and returns the last commit that the source has.
     async fn publish(&mut self, tip: String, survey: &CheckoutSurvey) -> Result<String> {
-        let SettleRequest { worktree, baseline, session, .. } = *self.request;
+        let FinalizeRequest { worktree, baseline, session, .. } = *self.request;
         let start = &baseline.commit;
         if tip == *start && tip == self.assignment.published_head {
             return Ok(tip);
@@ -297,7 +299,7 @@ impl<'a> Finalizer<'a> {
             self.move_branch(&tip).await?;
         }
 
-        if worktree.inherits_changes && self.request.retention == Retention::Reuse {
+        if worktree.inherits_changes && self.request.policy == CheckoutPolicy::Reuse {
             let commits = SubAgentCommits { start, resumed: &resumed, tip: &tip };
             let handed =
                 hand_back(&self.checkout, &self.source, &worktree.project, &commits, session)
@@ -310,7 +312,7 @@ impl<'a> Finalizer<'a> {
 
     /// Moves the source's branch to `tip`, without any changes that were inherited from a parent agent.
     async fn move_branch(&mut self, tip: &str) -> Result<()> {
-        let SettleRequest { worktree, baseline, session, .. } = *self.request;
+        let FinalizeRequest { worktree, baseline, session, .. } = *self.request;
         let start = &baseline.commit;
         let commit = if worktree.inherits_changes && *start != worktree.base {
             replay_without_inherited_changes(
@@ -347,12 +349,12 @@ impl<'a> Finalizer<'a> {
         work: Vec<PathBuf>,
         changed_packages: Vec<PathBuf>,
     ) -> Result<()> {
-        let SettleRequest { worktree, session, .. } = *self.request;
+        let FinalizeRequest { worktree, session, .. } = *self.request;
         // The setup decides which packages a task gets, and running it again would not remove extra ones.
         let stale = if worktree.setup.is_some() { changed_packages } else { Vec::new() };
         set_aside_ignored_files(&mut self.checkout, survey, work, stale, session).await?;
 
-        let folder = set_aside_folder(session);
+        let folder = saved_ignored_files_folder(session);
         if folder.exists() {
             let entries = folders::entries(&folder);
             let names =
@@ -371,8 +373,14 @@ impl<'a> Finalizer<'a> {
         has_commits: bool,
         survey: &CheckoutSurvey,
         ignored: IgnoredChanges,
-    ) -> Result<Settlement> {
-        let SettleRequest { worktree, retention, is_unfinished, written, .. } = *self.request;
+    ) -> Result<FinalizedWorktree> {
+        let FinalizeRequest {
+            worktree,
+            policy: retention,
+            is_unfinished,
+            written_files: written,
+            ..
+        } = *self.request;
         let mut ignored_work = collect_ignored_work(&self.checkout, survey, ignored.work, written);
         ignored_work.append(&mut self.new_git_folders);
 
@@ -382,10 +390,10 @@ impl<'a> Finalizer<'a> {
         let has_work = has_commits
             || has_problems
             || !ignored_work.is_empty()
-            || retention == Retention::KeepWithWork && ignored.has_any;
+            || retention == CheckoutPolicy::KeepIfChanged && ignored.has_any;
         let keeps_checkout = has_problems
             || is_diverted
-            || has_work && (is_unfinished || retention == Retention::KeepWithWork);
+            || has_work && (is_unfinished || retention == CheckoutPolicy::KeepIfChanged);
 
         if ignored.invalidates_setup {
             self.checkout.record.setup = None;
@@ -407,7 +415,7 @@ impl<'a> Finalizer<'a> {
             self.checkout.save().await?;
             drop(self.checkout);
             trim_finished(&git, worktree.main_checkout()).await;
-        } else if retention == Retention::Reuse {
+        } else if retention == CheckoutPolicy::Reuse {
             self.save_ignored_work(survey, ignored_work, ignored.packages).await?;
             self.checkout.release().await?;
         } else {
@@ -415,7 +423,7 @@ impl<'a> Finalizer<'a> {
         }
 
         let files_changed = Some(self.files.into_iter().collect());
-        Ok(Settlement { kept: has_work.then_some(self.kept), files_changed, keeps_checkout })
+        Ok(FinalizedWorktree { work: has_work.then_some(self.kept), files_changed, keeps_checkout })
     }
 }
 

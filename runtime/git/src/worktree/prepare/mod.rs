@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use troupe_core::{Baseline, Worktree};
+use troupe_core::{Worktree, WorktreeBaseline};
 use troupe_journal::SessionFiles;
 
 use self::setup::set_up;
@@ -20,7 +20,7 @@ use super::checkout::populate::{
 use super::checkout::record::CheckoutAssignment;
 use super::checkout::repository_copy::RepositoryCopy;
 use super::checkout::set_aside::restore_ignored_files;
-use super::checkout::{BUNDLE_FILE, Checkout, PathFilter, Retention};
+use super::checkout::{BUNDLE_FILE, Checkout, CheckoutPolicy, PathFilter};
 use crate::error::{GitError, Result, failed_to};
 use crate::folders;
 use crate::repository::merge::merge_branch;
@@ -37,11 +37,11 @@ pub struct PrepareRequest<'a> {
     /// The planned worktree.
     pub worktree: &'a Worktree,
     /// The result of an earlier preparation of the same worktree.
-    pub earlier: Option<&'a Baseline>,
+    pub earlier_baseline: Option<&'a WorktreeBaseline>,
     /// The session that will own the checkout.
     pub session: &'a SessionFiles,
     /// What happens to the checkout when the session stops.
-    pub retention: Retention,
+    pub policy: CheckoutPolicy,
     /// Extra environment variables for the setup command.
     pub variables: &'a [(String, String)],
     /// Runs the setup command. With `None`, the setup is skipped.
@@ -64,7 +64,7 @@ pub(super) struct SourceState {
 pub async fn prepare_checkout(
     mut checkout: Checkout,
     request: &PrepareRequest<'_>,
-) -> Result<Baseline> {
+) -> Result<WorktreeBaseline> {
     let PrepareRequest { source, worktree, .. } = request;
     let preparing = async {
         forget_removed_worktree(source, request.session.id());
@@ -83,7 +83,7 @@ pub async fn prepare_checkout(
 
     let prepared = preparing.await;
     if prepared.is_err() {
-        if request.earlier.is_none() {
+        if request.earlier_baseline.is_none() {
             let _ = source.branches().delete(&worktree.branch, &worktree.base).await;
         }
         let _ = checkout.discard().await;
@@ -95,7 +95,7 @@ async fn try_prepare(
     checkout: &mut Checkout,
     request: &PrepareRequest<'_>,
     state: &SourceState,
-) -> Result<Baseline> {
+) -> Result<WorktreeBaseline> {
     let PrepareRequest { source, worktree, session, .. } = request;
     let settings = &state.copy.settings;
     write_repository(checkout, &state.copy, &worktree.branch, &state.tip).await?;
@@ -122,7 +122,7 @@ async fn try_prepare(
     checkout.record.assignment = Some(assignment);
     checkout.save().await?;
     restore_ignored_files(checkout, session).await?;
-    Ok(Baseline { commit, tree, missing_folders, ignored: None, submodules: None })
+    Ok(WorktreeBaseline { commit, tree, missing_folders, ignored: None, submodules: None })
 }
 
 /// Checks out the branch. Returns the commit before the agent's work, or `None` if that is HEAD.
@@ -131,7 +131,7 @@ async fn check_out(
     request: &PrepareRequest<'_>,
     state: &SourceState,
 ) -> Result<Option<String>> {
-    let PrepareRequest { source, worktree, earlier, session, .. } = request;
+    let PrepareRequest { source, worktree, earlier_baseline: earlier, session, .. } = request;
     let repository = checkout.command();
     let bundle = session.folder().join(BUNDLE_FILE);
     // A branch that is still at its base has no work, whatever was prepared for it before.

@@ -12,7 +12,7 @@ use crate::worktree::checkout::ignored::{FingerprintScope, IgnoredKind};
 use crate::worktree::checkout::record::{CheckoutAssignment, FinishedSetup};
 use crate::worktree::checkout::staging::tree_of_files;
 use crate::worktree::checkout::survey::survey_checkout;
-use crate::worktree::checkout::{Checkout, Retention};
+use crate::worktree::checkout::{Checkout, CheckoutPolicy};
 
 /// Runs the setup, unless the last setup's result is still valid. Records the checkout's initial state,
 /// and returns the tree of its files.
@@ -40,7 +40,7 @@ pub(super) async fn set_up(
             repository.run(&["read-tree", "--reset", "-u", tree]).await?;
             repository.run(&["read-tree", "--reset", "HEAD"]).await?;
         }
-        Some(_) if request.retention == Retention::Reuse && !worktree.inherits_changes => {
+        Some(_) if request.policy == CheckoutPolicy::Reuse && !worktree.inherits_changes => {
             return Ok(head_tree);
         }
         Some(_) => {}
@@ -115,10 +115,8 @@ async fn record_initial_state(
         assignment.initial_repositories.is_empty() && survey.changed_submodules.is_empty();
 
     let top = checkout.folder.clone();
-    let scope = FingerprintScope {
-        retention: request.retention,
-        has_setup: request.worktree.setup.is_some(),
-    };
+    let scope =
+        FingerprintScope { policy: request.policy, has_setup: request.worktree.setup.is_some() };
     let inspecting = move || {
         let ignored = scope.fingerprints(&top, &survey.status.ignored);
         Ok((ignored, survey.changes_fingerprint(&top), survey.submodules_fingerprint(&top)))

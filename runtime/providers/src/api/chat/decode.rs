@@ -1,14 +1,14 @@
 //! Chat Completions: streams, in every vendor's variation.
 
 use serde_json::{Map, Value};
-use troupe_core::{Block, Reply, Stop, ToolCall, Usage};
+use troupe_core::{Block, FinishReason, ModelResponse, ToolCall, Usage};
 
 use crate::api::{
     Decoder, Flow, append, build_reply, finish_reason, list, object, reported_cost, string,
     usage_from_totals,
 };
 use crate::api_error::ApiError;
-use crate::{Delta, Live};
+use crate::{Delta, DeltaSink};
 
 /// The fields of a reasoning detail that arrive in pieces.
 const STREAMED_DETAIL_FIELDS: [&str; 3] = ["text", "summary", "signature"];
@@ -20,7 +20,7 @@ pub(super) struct ChatDecoder {
     reasoning: Map<String, Value>,
     details: Vec<Map<String, Value>>,
     calls: Vec<(Option<u64>, ToolCall)>,
-    stop: Option<Stop>,
+    stop: Option<FinishReason>,
     /// Why the response is unusable. This is reported only at the end of the stream, which carries
     /// the usage.
     error: Option<ApiError>,
@@ -29,7 +29,7 @@ pub(super) struct ChatDecoder {
 }
 
 impl Decoder for ChatDecoder {
-    fn handle_event(&mut self, chunk: Value, on_delta: &Live) -> Result<Flow, ApiError> {
+    fn handle_event(&mut self, chunk: Value, on_delta: &DeltaSink) -> Result<Flow, ApiError> {
         let choice = &chunk["choices"][0];
         self.update_usage(&choice["usage"]);
         self.update_usage(&chunk["usage"]);
@@ -44,7 +44,8 @@ impl Decoder for ChatDecoder {
         }
         match finish_reason::parse_with_native(reason, string(&choice["native_finish_reason"])) {
             Ok(stop) => {
-                self.stop = self.stop.filter(|&earlier| earlier != Stop::Finished).or(Some(stop));
+                self.stop =
+                    self.stop.filter(|&earlier| earlier != FinishReason::Finished).or(Some(stop));
             }
             Err(error) => self.error = Some(error),
         }
@@ -58,7 +59,8 @@ impl Decoder for ChatDecoder {
         }
         // Some routes give no finish reason. The response then counts as complete if all its calls
         // parse.
-        let calls_are_complete = || self.calls.iter().all(|(_, call)| call.input(None).is_ok());
+        let calls_are_complete =
+            || self.calls.iter().all(|(_, call)| call.parse_input(None).is_ok());
         if self.stop.is_some() || (saw_done_marker && calls_are_complete()) {
             Ok(())
         } else {
@@ -66,7 +68,7 @@ impl Decoder for ChatDecoder {
         }
     }
 
-    fn finish(mut self: Box<Self>) -> Reply {
+    fn finish(mut self: Box<Self>) -> ModelResponse {
         if !self.details.is_empty() {
             self.reasoning = Map::from_iter([("reasoning_details".into(), self.details.into())]);
         }
@@ -78,13 +80,13 @@ impl Decoder for ChatDecoder {
             blocks.push(Block::Text { text: self.text, native: Map::new() });
         }
         blocks.extend(self.calls.into_iter().map(|(_, call)| Block::Call(call)));
-        let reply = build_reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage);
-        reply.priced(self.cost_usd)
+        let reply = build_reply(blocks, self.stop.unwrap_or(FinishReason::Finished), self.usage);
+        reply.with_default_cost(self.cost_usd)
     }
 }
 
 impl ChatDecoder {
-    fn apply_delta(&mut self, delta: &Value, on_delta: &Live) {
+    fn apply_delta(&mut self, delta: &Value, on_delta: &DeltaSink) {
         let non_empty = |field: &'static str| {
             Some((field, delta[field].as_str().filter(|text| !text.is_empty())?))
         };
@@ -95,7 +97,7 @@ impl ChatDecoder {
         if let Some((field, text)) = non_empty("content").or(non_empty("refusal")) {
             self.text += text;
             if field == "refusal" {
-                self.stop = Some(Stop::Refused);
+                self.stop = Some(FinishReason::Refused);
             }
             on_delta(Delta::Text(text.into()));
         }
@@ -129,7 +131,7 @@ impl ChatDecoder {
         }
     }
 
-    fn merge_tool_call(&mut self, fragment: &Value, on_delta: &Live) {
+    fn merge_tool_call(&mut self, fragment: &Value, on_delta: &DeltaSink) {
         let index = fragment["index"].as_u64();
         let id = string(&fragment["id"]);
         // Servers reuse indexes and ids, but not both at once; a missing one matches any.
@@ -145,7 +147,7 @@ impl ChatDecoder {
         // Without an index or an id, a name and arguments that follow complete arguments start a
         // new call.
         let starts_new_call = |known: &ToolCall| {
-            let is_complete = || known.arguments.ends_with('}') && known.input(None).is_ok();
+            let is_complete = || known.arguments.ends_with('}') && known.parse_input(None).is_ok();
             !name.is_empty() && arguments.starts_with('{') && is_complete()
         };
         let position = match continued {

@@ -3,7 +3,7 @@
 mod decode;
 
 use serde_json::{Map, Value, json};
-use troupe_core::model::Family;
+use troupe_core::model::ModelFamily;
 use troupe_core::{Block, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, object};
@@ -21,7 +21,7 @@ impl Dialect for Chat {
 
     fn fields(&self, context: &EncodeContext<'_>) -> Map<String, Value> {
         let EncodeContext { setup, profile, cache_key, .. } = context;
-        let is_gpt = profile.family == Family::Gpt;
+        let is_gpt = profile.family == ModelFamily::Gpt;
         let limit_field = if is_gpt { "max_completion_tokens" } else { "max_tokens" };
         let (effort_field, effort) = match setup.model.provider() {
             "openrouter" => {
@@ -89,7 +89,7 @@ impl Dialect for Chat {
     ) {
         let family = context.profile.family;
         let mut message = object(json!({"role": "assistant", "content": null}));
-        if matches!(family, Family::Deepseek | Family::Kimi) {
+        if matches!(family, ModelFamily::Deepseek | ModelFamily::Kimi) {
             message.insert("reasoning_content".into(), "".into());
         }
 
@@ -100,7 +100,7 @@ impl Dialect for Chat {
                 Block::Text { text, .. } => reply_text += &text,
                 Block::Reasoning { native } => message.extend(native),
                 Block::Call(mut call) => {
-                    if family == Family::Gemini && calls.is_empty() {
+                    if family == ModelFamily::Gemini && calls.is_empty() {
                         let skip = json!({"google": {"thought_signature": NO_THOUGHT_SIGNATURE}});
                         call.native.entry("extra_content").or_insert(skip);
                     }
@@ -141,7 +141,7 @@ fn tool(ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
 
 /// Claude caches only at explicit markers, even behind a gateway.
 fn needs_cache_markers(context: &EncodeContext<'_>) -> bool {
-    context.profile.family == Family::Claude
+    context.profile.family == ModelFamily::Claude
 }
 
 /// Encodes `text` as a plain string, which every server accepts, or as a part that can carry a

@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use troupe_core::{Block, Reply, Stop, ToolCall, Usage};
+use troupe_core::{Block, FinishReason, ModelResponse, ToolCall, Usage};
 
 use crate::api::{
     Decoder, Flow, append, build_reply, finish_reason, object, reported_cost, string,
 };
 use crate::api_error::ApiError;
-use crate::{Delta, Live};
+use crate::{Delta, DeltaSink};
 
 #[derive(Default)]
 pub(super) struct MessagesDecoder {
     blocks: BTreeMap<u64, Block>,
-    stop: Option<Stop>,
+    stop: Option<FinishReason>,
     usage: Usage,
     cost_usd: Option<f64>,
 }
 
 impl Decoder for MessagesDecoder {
-    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError> {
+    fn handle_event(&mut self, event: Value, on_delta: &DeltaSink) -> Result<Flow, ApiError> {
         let index = event["index"].as_u64().unwrap_or_default();
         match string(&event["type"]) {
             "message_start" => self.update_usage(&event["message"]["usage"]),
@@ -38,9 +38,10 @@ impl Decoder for MessagesDecoder {
         Ok(Flow::More)
     }
 
-    fn finish(self: Box<Self>) -> Reply {
+    fn finish(self: Box<Self>) -> ModelResponse {
         let blocks = self.blocks.into_values().collect();
-        build_reply(blocks, self.stop.unwrap_or(Stop::Finished), self.usage).priced(self.cost_usd)
+        build_reply(blocks, self.stop.unwrap_or(FinishReason::Finished), self.usage)
+            .with_default_cost(self.cost_usd)
     }
 }
 
@@ -59,7 +60,7 @@ impl MessagesDecoder {
         self.blocks.insert(index, block);
     }
 
-    fn apply_delta(&mut self, index: u64, delta: &Value, on_delta: &Live) {
+    fn apply_delta(&mut self, index: u64, delta: &Value, on_delta: &DeltaSink) {
         match (self.blocks.get_mut(&index), string(&delta["type"])) {
             (Some(Block::Text { text, .. }), "text_delta") => {
                 *text += string(&delta["text"]);
@@ -87,11 +88,11 @@ impl MessagesDecoder {
             return Ok(());
         }
         let stop = finish_reason::parse(reason)?;
-        if stop == Stop::Refused {
+        if stop == FinishReason::Refused {
             let text = string(&delta["stop_details"]["explanation"]).into();
             self.blocks.insert(u64::MAX, Block::Text { text, native: Map::new() });
         }
-        self.stop = self.stop.filter(|&earlier| earlier != Stop::Finished).or(Some(stop));
+        self.stop = self.stop.filter(|&earlier| earlier != FinishReason::Finished).or(Some(stop));
         Ok(())
     }
 

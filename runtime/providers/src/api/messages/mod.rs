@@ -3,9 +3,9 @@
 mod decode;
 
 use serde_json::{Map, Value, json};
-use troupe_core::model::{Profile, Thinking};
-use troupe_core::rules::ModelOutput;
-use troupe_core::{Block, Effort, Image, Setup, ToolSpec, UserTurn};
+use troupe_core::model::{Profile, ThinkingMode};
+use troupe_core::rules::OutputCapacity;
+use troupe_core::{Block, Effort, Image, RequestPrefix, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, is_plain_id, object};
 use crate::api::body::{EncodeContext, EncodedItems, ToolResult};
@@ -28,15 +28,18 @@ impl Dialect for Messages {
         key.into_iter().chain([("anthropic-version", VERSION.into())]).collect()
     }
 
-    fn output(&self, setup: &Setup, profile: &Profile) -> ModelOutput {
+    fn output(&self, setup: &RequestPrefix, profile: &Profile) -> OutputCapacity {
         let max_tokens = profile.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
         let thinking_tokens = match setup.effort {
-            Some(effort) if effort != Effort::None && profile.thinking == Thinking::Budget => {
+            Some(effort) if effort != Effort::None && profile.thinking == ThinkingMode::Budget => {
                 thinking_budget(effort, max_tokens)
             }
             _ => 0,
         };
-        ModelOutput { thinking_tokens, most: Some(max_tokens.saturating_sub(thinking_tokens)) }
+        OutputCapacity {
+            thinking_tokens,
+            max_tokens: Some(max_tokens.saturating_sub(thinking_tokens)),
+        }
     }
 
     fn fields(
@@ -47,17 +50,17 @@ impl Dialect for Messages {
         let effort = setup.effort.filter(|&effort| effort != Effort::None);
         let budget = self.output(setup, profile).thinking_tokens;
         let thinking = effort.map(|_| match profile.thinking {
-            Thinking::Adaptive => json!({"type": "adaptive"}),
-            Thinking::Summarized => json!({"type": "adaptive", "display": "summarized"}),
-            Thinking::Budget => json!({"type": "enabled", "budget_tokens": budget}),
+            ThinkingMode::Adaptive => json!({"type": "adaptive"}),
+            ThinkingMode::Summarized => json!({"type": "adaptive", "display": "summarized"}),
+            ThinkingMode::Budget => json!({"type": "enabled", "budget_tokens": budget}),
         });
         // The thinking settings are part of the cache key and cannot shrink, so the thinking budget
         // is added to a cap.
         let max_tokens = output_cap.map_or(max_tokens, |cap| max_tokens.min(cap + budget));
-        let effort = effort.filter(|_| profile.thinking != Thinking::Budget);
+        let effort = effort.filter(|_| profile.thinking != ThinkingMode::Budget);
 
         let mut tools = Vec::from_iter(setup.tools.iter().map(|spec| tool(setup, spec)));
-        if setup.declares_late() {
+        if setup.declares_found_tools() {
             // Unless a deferred tool is present from the start, the first late tool invalidates the
             // whole cache.
             let unused = json!({
@@ -116,7 +119,7 @@ impl Dialect for Messages {
             Block::Text { text, .. } => text_block(&text),
             Block::Reasoning { native } => native.into(),
             Block::Call(call) => {
-                let input = call.input(None).unwrap_or_default();
+                let input = call.parse_input(None).unwrap_or_default();
                 json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
             }
         });
@@ -155,14 +158,14 @@ impl Dialect for Messages {
     }
 }
 
-fn tool(setup: &Setup, ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
+fn tool(setup: &RequestPrefix, ToolSpec { name, description, schema, .. }: &ToolSpec) -> Value {
     let tool = json!({"name": name, "description": description, "input_schema": schema});
     with_eager_input(setup, tool)
 }
 
 /// Without this field the server is silent while the model writes a long input. `optional` expects
 /// it to come first.
-fn with_eager_input(setup: &Setup, tool: Value) -> Value {
+fn with_eager_input(setup: &RequestPrefix, tool: Value) -> Value {
     let field = setup.streams_eagerly.then(|| ("eager_input_streaming".to_owned(), true.into()));
     field.into_iter().chain(object(tool)).collect()
 }

@@ -1,24 +1,24 @@
 //! OpenAI Responses: streams.
 
 use serde_json::{Map, Value};
-use troupe_core::{Block, CallForm, Reply, Stop, ToolCall, Usage};
+use troupe_core::{ArgumentFormat, Block, FinishReason, ModelResponse, ToolCall, Usage};
 
 use crate::api::{
     Decoder, Flow, finish_reason, list, object, reported_cost, string, usage_from_totals,
 };
 use crate::api_error::{ApiError, ErrorKind};
-use crate::{Delta, Live};
+use crate::{Delta, DeltaSink};
 
 #[derive(Default)]
 pub(super) struct ResponsesDecoder {
     items: Vec<Value>,
-    stop: Option<Stop>,
+    stop: Option<FinishReason>,
     usage: Usage,
     cost_usd: Option<f64>,
 }
 
 impl Decoder for ResponsesDecoder {
-    fn handle_event(&mut self, event: Value, on_delta: &Live) -> Result<Flow, ApiError> {
+    fn handle_event(&mut self, event: Value, on_delta: &DeltaSink) -> Result<Flow, ApiError> {
         let response = &event["response"];
         let delta = || string(&event["delta"]).to_owned();
         match string(&event["type"]) {
@@ -52,14 +52,18 @@ impl Decoder for ResponsesDecoder {
         Ok(Flow::More)
     }
 
-    fn finish(self: Box<Self>) -> Reply {
+    fn finish(self: Box<Self>) -> ModelResponse {
         let parts = || self.items.iter().flat_map(|item| list(&item["content"]));
-        let refused = parts().any(|part| part["type"] == "refusal").then_some(Stop::Refused);
-        let stop = refused.or(self.stop).unwrap_or(Stop::Finished);
+        let refused =
+            parts().any(|part| part["type"] == "refusal").then_some(FinishReason::Refused);
+        let stop = refused.or(self.stop).unwrap_or(FinishReason::Finished);
         // Reasoning that is only an id cannot be replayed, nor can the ids that depend on it.
         let keep_ids = !self.items.iter().any(is_id_only_reasoning);
         let blocks = self.items.iter().filter_map(|item| item_to_block(item, stop, keep_ids));
-        Reply::new(blocks).ended(stop).used(self.usage).priced(self.cost_usd)
+        ModelResponse::new(blocks)
+            .with_stop(stop)
+            .with_usage(self.usage)
+            .with_default_cost(self.cost_usd)
     }
 }
 
@@ -94,9 +98,9 @@ impl ResponsesDecoder {
     }
 }
 
-fn parse_stop(response: &Value, status: &str) -> Result<Stop, ApiError> {
+fn parse_stop(response: &Value, status: &str) -> Result<FinishReason, ApiError> {
     match (status, string(&response["incomplete_details"]["reason"])) {
-        ("completed", "") => Ok(Stop::Finished),
+        ("completed", "") => Ok(FinishReason::Finished),
         _ if !response["error"].is_null() => Err(ApiError::from_stream_event(response)),
         ("failed", _) => {
             Err(finish_reason::unexpected_end(ErrorKind::Transient, "a failure, with no details"))
@@ -106,7 +110,7 @@ fn parse_stop(response: &Value, status: &str) -> Result<Stop, ApiError> {
             &format!("the status `{status}`"),
         )),
         (_, reason) => match finish_reason::parse(reason)? {
-            Stop::Finished if status != "completed" => {
+            FinishReason::Finished if status != "completed" => {
                 Err(finish_reason::unexpected_end(ErrorKind::Unusable, reason))
             }
             stop => Ok(stop),
@@ -120,7 +124,7 @@ fn is_id_only_reasoning(item: &Value) -> bool {
         && list(&item["content"]).is_empty()
 }
 
-fn item_to_block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
+fn item_to_block(item: &Value, stop: FinishReason, keep_ids: bool) -> Option<Block> {
     let native = |keys: &[&str]| -> Map<String, Value> {
         let kept = keys.iter().filter(|&&key| !item[key].is_null() && (keep_ids || key != "id"));
         kept.map(|&key| (key.to_owned(), item[key].clone())).collect()
@@ -132,7 +136,7 @@ fn item_to_block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
             arguments: string(&item[field]).into(),
             form,
             cut: item["status"] == "incomplete"
-                || (stop == Stop::Cut && item["status"] != "completed"),
+                || (stop == FinishReason::Cut && item["status"] != "completed"),
             native: native(&["id", "namespace"]),
         })
     };
@@ -145,8 +149,8 @@ fn item_to_block(item: &Value, stop: Stop, keep_ids: bool) -> Option<Block> {
             let text = parts.flat_map(|part| [string(&part["text"]), string(&part["refusal"])]);
             Block::Text { text: text.collect(), native: native(&["id", "phase", "status"]) }
         }
-        "function_call" => call(CallForm::Json, "arguments"),
-        "custom_tool_call" => call(CallForm::Text, "input"),
+        "function_call" => call(ArgumentFormat::Json, "arguments"),
+        "custom_tool_call" => call(ArgumentFormat::Text, "input"),
         _ => return None,
     })
 }

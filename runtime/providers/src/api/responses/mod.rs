@@ -3,8 +3,8 @@
 mod decode;
 
 use serde_json::{Map, Value, json};
-use troupe_core::model::Family;
-use troupe_core::{Block, CallForm, Effort, Image, ToolSpec, UserTurn};
+use troupe_core::model::ModelFamily;
+use troupe_core::{ArgumentFormat, Block, Effort, Image, ToolSpec, UserTurn};
 
 use super::{Decoder, Dialect, is_plain_id, object};
 use crate::api::body::{EncodeContext, EncodedItems, ToolResult};
@@ -44,8 +44,8 @@ impl Dialect for Responses {
     ) {
         for ToolResult { id, form, output } in results {
             let kind = match form {
-                CallForm::Json => "function_call_output",
-                CallForm::Text => "custom_tool_call_output",
+                ArgumentFormat::Json => "function_call_output",
+                ArgumentFormat::Text => "custom_tool_call_output",
             };
             let output = match output.images.as_slice() {
                 [] => output.text.as_str().into(),
@@ -69,8 +69,8 @@ impl Dialect for Responses {
                 }
                 Block::Call(call) => {
                     let (kind, field) = match call.form {
-                        CallForm::Json => ("function_call", "arguments"),
-                        CallForm::Text => ("custom_tool_call", "input"),
+                        ArgumentFormat::Json => ("function_call", "arguments"),
+                        ArgumentFormat::Text => ("custom_tool_call", "input"),
                     };
                     let item = json!({
                         "type": kind, "call_id": call.id, "name": call.name, field: call.arguments,
@@ -106,7 +106,7 @@ impl Dialect for Responses {
 }
 
 fn reasoning(context: &EncodeContext<'_>, effort: Effort) -> Value {
-    let has_summary = context.profile.family == Family::Gpt && effort != Effort::None;
+    let has_summary = context.profile.family == ModelFamily::Gpt && effort != Effort::None;
     if !has_summary || !context.setup.streams_eagerly {
         return json!({"effort": effort});
     }

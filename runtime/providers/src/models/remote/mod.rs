@@ -13,8 +13,10 @@ use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, Response, Url};
 use troupe_core::model::{Api, Profile};
-use troupe_core::rules::ModelOutput;
-use troupe_core::{CacheCheck, Failure, ModelName, Reply, Secrets, Setup, Transcript, Usage, text};
+use troupe_core::rules::OutputCapacity;
+use troupe_core::{
+    CacheCheck, Failure, ModelName, ModelResponse, RequestPrefix, Secrets, Transcript, Usage, text,
+};
 use troupe_journal::SessionFiles;
 
 use self::explain::explain;
@@ -30,7 +32,7 @@ use crate::aws::Signer;
 use crate::aws::event_stream::FrameDecoder;
 use crate::hosts::ApiKey;
 use crate::http::HttpClient;
-use crate::{Attempt, Conversation, Delta, Live, Model, api};
+use crate::{AttemptFuture, Conversation, Delta, DeltaSink, Model, api};
 
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 /// How long to wait for the rest of a body once the outcome is known.
@@ -64,15 +66,15 @@ pub(crate) struct RemoteModel {
 }
 
 impl Model for RemoteModel {
-    fn converse(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
+    fn start_conversation(self: Arc<Self>, files: SessionFiles) -> Box<dyn Conversation> {
         Box::new(RemoteConversation { remote: self, files, encoder: BodyEncoder::default() })
     }
 
-    fn output(&self, setup: &Setup, profile: &Profile) -> ModelOutput {
+    fn output_limits(&self, setup: &RequestPrefix, profile: &Profile) -> OutputCapacity {
         body::model_output(api::dialect(self.api), setup, profile)
     }
 
-    fn takes_late_tools(&self) -> bool {
+    fn supports_late_tools(&self) -> bool {
         self.late_tools && self.profile.late_tools == Some(self.api)
     }
 }
@@ -84,7 +86,7 @@ struct RemoteConversation {
 }
 
 impl Conversation for RemoteConversation {
-    fn request(&mut self, transcript: &Transcript, on_delta: Live) -> Attempt {
+    fn request(&mut self, transcript: &Transcript, on_delta: DeltaSink) -> AttemptFuture {
         let dialect = api::dialect(self.remote.api);
         let (body, check) = match self.remote.encode_context(&self.files, transcript) {
             Some(context) => self.encoder.encode(dialect, context, transcript),
@@ -93,7 +95,7 @@ impl Conversation for RemoteConversation {
         self.attempt(body, check, transcript, on_delta)
     }
 
-    fn renew(&mut self, transcript: &Transcript) -> Option<Attempt> {
+    fn renew_cache(&mut self, transcript: &Transcript) -> Option<AttemptFuture> {
         let context = self.remote.encode_context(&self.files, transcript)?;
         let body =
             self.encoder.encode_renewal(api::dialect(self.remote.api), context, transcript)?;
@@ -107,10 +109,10 @@ impl RemoteConversation {
         body: Vec<u8>,
         check: Option<CacheCheck>,
         transcript: &Transcript,
-        on_delta: Live,
-    ) -> Attempt {
+        on_delta: DeltaSink,
+    ) -> AttemptFuture {
         let remote = self.remote.clone();
-        let declares_late = transcript.setup().is_some_and(|setup| setup.declares_late());
+        let declares_late = transcript.setup().is_some_and(|setup| setup.declares_found_tools());
         let beta = api::dialect(remote.api).late_tools_beta().filter(|_| declares_late);
         async move {
             let mut reply = remote.send(body, beta, &on_delta).await?;
@@ -135,8 +137,8 @@ impl RemoteModel {
         &self,
         body: Vec<u8>,
         beta: Option<&'static str>,
-        on_delta: &Live,
-    ) -> Result<Reply, Failure> {
+        on_delta: &DeltaSink,
+    ) -> Result<ModelResponse, Failure> {
         let body = Bytes::from(body);
         let was_rejected = self.optional_feature_rejected.load(Ordering::Relaxed);
         let mut result = self.send_once(body.clone(), beta, !was_rejected, on_delta).await?;
@@ -157,13 +159,13 @@ impl RemoteModel {
         match result {
             Ok(reply) => {
                 let cost = self.cost(reply.usage);
-                Ok(reply.priced(cost))
+                Ok(reply.with_default_cost(cost))
             }
             Err(FailedAttempt { error, usage, .. }) if usage == Usage::default() => {
                 Err(explain(self, error))
             }
             Err(FailedAttempt { error, usage, cost_usd }) => {
-                Err(explain(self, error).spent(usage, cost_usd.or(self.cost(usage))))
+                Err(explain(self, error).with_usage(usage, cost_usd.or(self.cost(usage))))
             }
         }
     }
@@ -174,8 +176,8 @@ impl RemoteModel {
         body: Bytes,
         beta: Option<&'static str>,
         with_optional: bool,
-        on_delta: &Live,
-    ) -> Result<Result<Reply, FailedAttempt>, Failure> {
+        on_delta: &DeltaSink,
+    ) -> Result<Result<ModelResponse, FailedAttempt>, Failure> {
         let mut betas = Vec::from_iter(beta);
         if with_optional && self.uses_event_stream {
             betas.push(optional::EAGER_INPUT_BETA);
@@ -279,7 +281,7 @@ impl RemoteModel {
                 if error.is_connect() { ErrorKind::Unreachable } else { ErrorKind::Transient };
             return explain(self, ApiError::new(kind, root_cause(error).to_string()));
         };
-        let kind = if diagnosis.is_lasting { ErrorKind::Denied } else { ErrorKind::Unreachable };
+        let kind = if diagnosis.is_permanent { ErrorKind::Denied } else { ErrorKind::Unreachable };
         let provider = self.name.provider();
         let url = self.origin();
         let message = format!("cannot reach {provider} at {url}: {}", diagnosis.message);
@@ -298,9 +300,9 @@ impl RemoteModel {
     /// Classifies a response that is not an event stream.
     async fn read_error(&self, mut response: Response) -> ApiError {
         if response.status().as_u16() == 407
-            && let Ok(Some(proxy)) = self.http.proxies.route(&self.url)
+            && let Ok(Some(proxy)) = self.http.proxies.proxy_for(&self.url)
         {
-            return ApiError::new(ErrorKind::Denied, proxy.wants_login());
+            return ApiError::new(ErrorKind::Denied, proxy.authentication_message());
         }
         let mut body = Vec::new();
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, async {

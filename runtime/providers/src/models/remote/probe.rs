@@ -13,20 +13,20 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The result of a check, with a message for the user.
 #[derive(Debug)]
-pub enum Probed {
+pub enum ProbeResult {
     /// The check passed.
-    Works(String),
+    Passed(String),
     /// The check was inconclusive.
-    Unsure(String),
+    Inconclusive(String),
     /// The check failed. The message says how to fix the problem.
-    Fails(String),
+    Failed(String),
 }
 
-pub(crate) async fn probe(remote: &RemoteModel) -> Probed {
+pub(crate) async fn probe(remote: &RemoteModel) -> ProbeResult {
     if let Ok(result) = tokio::time::timeout(TIMEOUT, check_key(remote)).await {
         return result;
     }
-    Probed::Fails(format!(
+    ProbeResult::Failed(format!(
         "no answer from {} in {} s. Check your network, and {}",
         remote.origin(),
         TIMEOUT.as_secs(),
@@ -34,7 +34,7 @@ pub(crate) async fn probe(remote: &RemoteModel) -> Probed {
     ))
 }
 
-async fn check_key(remote: &RemoteModel) -> Probed {
+async fn check_key(remote: &RemoteModel) -> ProbeResult {
     let sent = match &remote.key_check {
         Some(url) => remote.send_http(Method::GET, url, Bytes::new(), &[]).await,
         // A server checks the key before it rejects an empty request as invalid.
@@ -42,11 +42,11 @@ async fn check_key(remote: &RemoteModel) -> Probed {
     };
     let (response, credentials) = match sent {
         Ok(sent) => sent,
-        Err(failure) => return Probed::Fails(failure.message),
+        Err(failure) => return ProbeResult::Failed(failure.message),
     };
 
     let url = remote.origin();
-    let works = Probed::Works(match (&remote.key, &credentials) {
+    let works = ProbeResult::Passed(match (&remote.key, &credentials) {
         (Some(key), _) => format!("{url} accepts {}", key.variable),
         (None, Some(_)) => format!("{url} accepts your AWS credentials"),
         (None, None) => format!("{url} answers"),
@@ -61,21 +61,22 @@ async fn check_key(remote: &RemoteModel) -> Probed {
     let error = remote.read_error(response).await;
     match (status, error.kind) {
         (400 | 422, ErrorKind::Rejected) if remote.key_check.is_none() => works,
-        (404 | 405 | 501, _) if remote.key_check.is_some() => Probed::Unsure(format!(
+        (404 | 405 | 501, _) if remote.key_check.is_some() => ProbeResult::Inconclusive(format!(
             "{url} answers, but lists no models (HTTP {status}), so neither the path nor the \
              key could be checked. If requests fail, check {}",
             remote.url_setting
         )),
-        _ if error.message.contains("Missing scopes") => Probed::Unsure(format!(
+        _ if error.message.contains("Missing scopes") => ProbeResult::Inconclusive(format!(
             "{url} knows the key but does not let it list models, so only a run can try it"
         )),
-        (_, ErrorKind::Transient | ErrorKind::Throttled) => {
-            Probed::Unsure(format!("{}. Try again later", explain(remote, error).message))
-        }
-        (403, ErrorKind::Denied) => Probed::Fails(format!(
+        (_, ErrorKind::Transient | ErrorKind::Throttled) => ProbeResult::Inconclusive(format!(
+            "{}. Try again later",
+            explain(remote, error).message
+        )),
+        (403, ErrorKind::Denied) => ProbeResult::Failed(format!(
             "{}. Check what your key or role is permitted",
             explain(remote, error).message
         )),
-        _ => Probed::Fails(explain(remote, error).message),
+        _ => ProbeResult::Failed(explain(remote, error).message),
     }
 }

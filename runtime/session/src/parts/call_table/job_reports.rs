@@ -25,10 +25,10 @@ pub(super) fn job_started(
     context: &Context,
 ) -> Output {
     let summary = format!("running as job {job}");
-    let agent = context.state().agents.of_call(call);
+    let agent = context.state().agents.for_call(call);
     let log = context.environment.log_path(call);
     // The job's id differs each time, and must not hide that the model repeats itself.
-    let started = |text: String| Output { gist: Some(Digest::of("")), ..Output::text(text) };
+    let started = |text: String| Output { repeat_key: Some(Digest::of("")), ..Output::text(text) };
 
     let mut output = if call.parent().is_some() {
         let value = match agent {
@@ -67,8 +67,8 @@ pub(super) fn job_report(
         (JobStatus::Ended(result), _) => {
             let output = Output {
                 images: result.images.clone(),
-                gist: Some(result.gist(job.call)),
-                ..Output::text(job.report(&result.text))
+                repeat_key: Some(result.repeat_key(job.call)),
+                ..Output::text(job.format_result(&result.text))
             };
             (output, Some(id))
         }
@@ -114,7 +114,7 @@ fn job_list(heading: &str, context: &Context) -> Output {
     let list = text::clip(&list, context.limits().output_chars.get());
     // Running times differ each time, and must not hide that the model repeats itself.
     let without_times = Digest::of(list_at(Timestamp::default()));
-    Output { gist: Some(without_times), ..Output::text(format!("{heading}{list}")) }
+    Output { repeat_key: Some(without_times), ..Output::text(format!("{heading}{list}")) }
 }
 
 /// The line says if a silent Script is only asleep.
@@ -136,7 +136,7 @@ fn unread_output(call: CallId, context: &Context, describe: impl FnOnce(&str) ->
         (String::new(), read_before_replay.unwrap_or_default())
     });
     Output {
-        gist: Some(Output::text(&printed).gist(call)),
+        repeat_key: Some(Output::text(&printed).repeat_key(call)),
         read_up_to: Some((call, bytes_read)),
         ..Output::text(describe(&printed))
     }

@@ -56,7 +56,7 @@ impl JobWaits {
         context: &Context,
     ) {
         if progress.has_grown_since(&wait.progress_at_start) || self.was_suspended(wait, context) {
-            output.gist = Some(Digest::of(call.to_string()));
+            output.repeat_key = Some(Digest::of(call.to_string()));
         } else if wait.timeout >= SHORTEST_REAL_WAIT {
             output.waited = true;
             self.last_idle_wait = Some(context.now.timestamp);

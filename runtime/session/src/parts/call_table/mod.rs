@@ -15,7 +15,7 @@ use std::time::Duration;
 pub(crate) use recovery::{close_open_work, open_calls};
 use serde_json::Value;
 use troupe_core::rules::{
-    NOT_RUN, Ruling, {self},
+    NOT_RUN_MESSAGE, RuleOutcome, {self},
 };
 use troupe_core::{
     CallId, Event, JOBS, JobId, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp,
@@ -82,7 +82,8 @@ impl CallTable {
         context: &Context,
     ) -> Option<CallId> {
         let agents = &context.state().agents;
-        self.delegating_calls().find(|&other| other != call && agents.of_call(other) == Some(agent))
+        self.delegating_calls()
+            .find(|&other| other != call && agents.for_call(other) == Some(agent))
     }
 
     /// Whether a call is running that a resume could not take up.
@@ -96,7 +97,7 @@ impl CallTable {
     pub(crate) fn call_from_model(&mut self, call: CallId, context: &mut Context) {
         let Some(open) = context.state().open_call(call) else { return };
         let model = context.model();
-        match turn::read_call(&open.call, model.setup(), |tool| model.offered(tool)) {
+        match turn::parse_call(&open.call, model.setup(), |tool| model.offered(tool)) {
             Ok((tool, input)) => self.dispatch(call, tool, input, context),
             Err(invalid) => {
                 let tool = open.call.name.clone();
@@ -118,7 +119,7 @@ impl CallTable {
                 script.calls_made = call.number().unwrap_or_default() as usize;
                 self.dispatch(call, tool, input, context);
             }
-            _ => record_result(call, tool, Output::error(NOT_RUN), context),
+            _ => record_result(call, tool, Output::error(NOT_RUN_MESSAGE), context),
         }
     }
 
@@ -176,7 +177,7 @@ impl CallTable {
         context.set_alarm(Alarm::CallWait(call), limits.script_wait);
 
         // A crash may have come after the Script became a job, and before the model was told.
-        if background || context.state().jobs.of_call(call).is_some() {
+        if background || context.state().jobs.running_for_call(call).is_some() {
             self.detach(call, true, false, context);
         }
     }
@@ -232,7 +233,7 @@ impl CallTable {
             script.count_result(&running.label, &output);
         }
 
-        let job = context.state().jobs.of_call(call).map(|job| job.id);
+        let job = context.state().jobs.running_for_call(call).map(|job| job.id);
         match job {
             Some(job) => self.end_job(job, output, context),
             None => record_result(call, running.tool, output, context),
@@ -314,7 +315,7 @@ impl CallTable {
 
         for queued in std::mem::take(&mut self.queue) {
             if matches(queued.call, true) {
-                record_result(queued.call, queued.tool, Output::error(NOT_RUN), context);
+                record_result(queued.call, queued.tool, Output::error(NOT_RUN_MESSAGE), context);
             } else {
                 self.queue.push_back(queued);
             }
@@ -389,7 +390,7 @@ impl CallTable {
             return;
         }
         let jobs = &context.state().jobs;
-        let known_job = jobs.of_call(call).map(|job| job.id);
+        let known_job = jobs.running_for_call(call).map(|job| job.id);
         let job = known_job.unwrap_or(jobs.next_id());
         tracing::debug!(%call, %job, "call goes on as a job");
 
@@ -481,7 +482,7 @@ impl CallTable {
     }
 
     /// What the rules make of a sleep that no job has ended.
-    pub(crate) fn after_long_sleep(&self, context: &Context) -> Ruling {
+    pub(crate) fn after_long_sleep(&self, context: &Context) -> RuleOutcome {
         let report = job_reports::running_jobs(&self.running, context);
         let progress = ProgressCounters::read(&self.running, context);
         let has_progressed = progress.has_grown_since(&self.progress_at_sleep);

@@ -55,7 +55,7 @@ impl ProgressCounters {
     pub(super) fn read(running: &BTreeMap<CallId, RunningCall>, context: &Context) -> Self {
         let mut counters = BTreeMap::new();
         for (&call, running_call) in running {
-            if context.state().jobs.of_call(call).is_some_and(|job| !job.wake) {
+            if context.state().jobs.running_for_call(call).is_some_and(|job| !job.wake) {
                 continue;
             }
             let mut counter = context.environment.output_bytes(call);

@@ -1,5 +1,5 @@
 use serde_json::json;
-use troupe_core::rules::UNKNOWN;
+use troupe_core::rules::UNKNOWN_OUTCOME_MESSAGE;
 
 use super::*;
 use crate::Effect;
@@ -59,8 +59,8 @@ fn cancelling_a_script_answers_its_queued_and_later_calls_without_running_them()
     table.call_from_script(script.child(3), "Read".into(), json!({}), &mut fixture.context());
 
     assert!(table.is_cancelled(script.child(1)));
-    assert_eq!(results_of(&fixture, script.child(2)), [&Output::error(NOT_RUN)]);
-    assert_eq!(results_of(&fixture, script.child(3)), [&Output::error(NOT_RUN)]);
+    assert_eq!(results_of(&fixture, script.child(2)), [&Output::error(NOT_RUN_MESSAGE)]);
+    assert_eq!(results_of(&fixture, script.child(3)), [&Output::error(NOT_RUN_MESSAGE)]);
     assert_eq!(started_tools(&fixture), [script.child(1)]);
 }
 
@@ -132,6 +132,6 @@ fn recovery_runs_a_read_again_but_never_a_command() {
 
     assert!(table.is_running(script));
     assert_eq!(started_tools(&fixture), [read]);
-    let expected = format!("{UNKNOWN} Its log so far: /logs/command");
+    let expected = format!("{UNKNOWN_OUTCOME_MESSAGE} Its log so far: /logs/command");
     assert_eq!(results_of(&fixture, command)[0].text, expected);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use troupe_core::{Digest, Note, Topic, text};
+use troupe_core::{Digest, Note, NoteKind, text};
 
 const FIRST_NOTE_FILES: usize = 20;
 const LINE_CHARS: usize = 200;
@@ -59,7 +59,7 @@ impl GitStatus {
     }
 
     fn note(&self, text: String) -> Note {
-        Note::new(Topic::Git, text).reporting_on(Digest::of(&self.0))
+        Note::new(NoteKind::Git, text).with_digest(Digest::of(&self.0))
     }
 
     fn branch(&self) -> &str {

@@ -6,7 +6,7 @@ mod git_status;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use troupe_core::{Event, Note, TOOL_SEARCH, ToolMode, Topic, rules};
+use troupe_core::{Event, Note, NoteKind, TOOL_SEARCH, ToolMode, rules};
 
 use self::git_status::GitStatus;
 use crate::TaskEffect;
@@ -54,14 +54,14 @@ impl ContextNotes {
 
         let is_sub_agent = context.settings().depth > 0;
         let notes = [
-            is_sub_agent.then(|| Note::new(Topic::Role, include_str!("sub_agent.md").trim())),
+            is_sub_agent.then(|| Note::new(NoteKind::Role, include_str!("sub_agent.md").trim())),
             instructions,
             context.model().agent_types_note(),
             skills_note,
             servers_note(context),
             Some(context.environment.environment_note(context.now.timestamp)),
             git_note,
-            rules::answer_form(context.state()),
+            rules::answer_format_note(context.state()),
         ];
         for note in notes.into_iter().flatten() {
             context.record_note_if_new(note);
@@ -92,7 +92,9 @@ impl ContextNotes {
         let status = GitStatus(output?);
         let previous = self.last_git.as_ref().map(|(status, _)| status);
         let note = match trigger {
-            _ if !context.state().background.contains_key(&Topic::Git) => status.first_note(),
+            _ if !context.state().background_notes.contains_key(&NoteKind::Git) => {
+                status.first_note()
+            }
             GitStatusTrigger::RunStart => status.change_note(previous, "At the start of this run"),
             GitStatusTrigger::Request => status.change_note(previous, "Before your latest reply"),
         };
@@ -133,7 +135,7 @@ fn servers_note(context: &Context) -> Option<Note> {
     if !can_search_tools(context) {
         return None;
     }
-    let previous = context.state().background.get(&Topic::Servers);
+    let previous = context.state().background_notes.get(&NoteKind::Servers);
     context.model().servers_note(previous.map(String::as_str))
 }
 
@@ -193,12 +195,12 @@ mod tests {
     fn a_second_run_repeats_no_opening_note() {
         let mut fixture = Fixture::new();
         let notes = ContextNotes::default();
-        let instructions = Note::new(Topic::Instructions, "Be brief.");
+        let instructions = Note::new(NoteKind::Instructions, "Be brief.");
 
         notes.record_opening_notes(Some(instructions.clone()), None, &mut fixture.context());
         notes.record_opening_notes(Some(instructions.clone()), None, &mut fixture.context());
 
-        let environment = Note::new(Topic::Environment, "environment");
+        let environment = Note::new(NoteKind::Environment, "environment");
         assert_eq!(fixture.events(), [&Event::Note(instructions), &Event::Note(environment)]);
     }
 

@@ -9,11 +9,11 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use troupe_core::rules::{
-    Ruling, {self},
+    RuleOutcome, {self},
 };
 use troupe_core::state::Phase;
 use troupe_core::{
-    Event, HookPoint, HookResults, HookRun, Note, Outcome, State, StopReason, Topic,
+    Event, HookPoint, HookResults, HookRun, Note, NoteKind, Outcome, State, StopReason,
 };
 
 use crate::context::Context;
@@ -118,11 +118,11 @@ impl Hooks {
         }
 
         self.has_started = start.stop_request().is_none();
-        self.pending_notes.extend(note_for_model(Topic::Start, &start));
-        if let Some(hook) = start.stop_request().or(prompt.objection()) {
+        self.pending_notes.extend(note_for_model(NoteKind::Start, &start));
+        if let Some(hook) = start.stop_request().or(prompt.blocking_hook()) {
             return Some(CommandHookVerdict::Blocked(hook.clone()));
         }
-        self.pending_notes.extend(note_for_model(Topic::Hook, &prompt));
+        self.pending_notes.extend(note_for_model(NoteKind::Hook, &prompt));
         Some(CommandHookVerdict::Proceed)
     }
 
@@ -166,14 +166,14 @@ impl Hooks {
         round: u64,
         results: Vec<HookResults>,
         context: &mut Context,
-    ) -> Option<Ruling> {
+    ) -> Option<RuleOutcome> {
         let running = self.finish(HookStage::Finish, round, &results, context)?;
         if running.turn_seq != context.last_turn_seq() {
             return None;
         }
         let result = results.first()?;
-        Some(match result.objection() {
-            Some(hook) if hook.point.is_gate() && result.stop_request().is_none() => {
+        Some(match result.blocking_hook() {
+            Some(hook) if hook.point.can_block() && result.stop_request().is_none() => {
                 context.evaluate(|input| rules::after_stop_hook(input, &hook.message))
             }
             _ => Outcome::Done.into(),
@@ -239,13 +239,13 @@ impl Hooks {
             }
             all.extend(result);
         }
-        if let Some(note) = note_for_model(Topic::Start, &all) {
+        if let Some(note) = note_for_model(NoteKind::Start, &all) {
             context.record_note_if_new(note);
         }
 
         let only_compacts = context.state().run.only_compacts;
         let objection =
-            all.objection().filter(|hook| only_compacts && hook.point == HookPoint::PreCompact);
+            all.blocking_hook().filter(|hook| only_compacts && hook.point == HookPoint::PreCompact);
         Some(match all.stop_request().or(objection) {
             Some(hook) => Err(stopped_by(hook)),
             None => Ok(()),
@@ -326,12 +326,12 @@ fn compaction_trigger(state: &State) -> &'static str {
 fn is_summary_next(context: &Context) -> bool {
     let ruling = match context.state().phase {
         Phase::BackingOff => context.evaluate(rules::before_retrying),
-        _ => context.evaluate(rules::before_asking),
+        _ => context.evaluate(rules::before_request),
     };
     matches!(ruling.events.last(), Some(Event::Request { summary: Some(_), .. }))
 }
 
-fn note_for_model(topic: Topic, result: &HookResults) -> Option<Note> {
+fn note_for_model(topic: NoteKind, result: &HookResults) -> Option<Note> {
     if result.context.is_empty() {
         return None;
     }

@@ -10,13 +10,13 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_core::gate::Lesson;
+use troupe_core::gate::RateFeedback;
 use troupe_core::router::Candidate;
 use troupe_core::rules::{
-    OutageDecision, OutageWait, Ruling, {self},
+    OutageDecision, OutageWait, RuleOutcome, {self},
 };
 use troupe_core::state::Phase;
-use troupe_core::{Event, Failure, FailureKind, Outcome, Record, Reply, ToolMode};
+use troupe_core::{Event, Failure, FailureKind, ModelResponse, Outcome, Record, ToolMode};
 
 use self::outage::OutageTracker;
 use self::routing::Routing;
@@ -44,7 +44,7 @@ enum AdmissionState {
 #[must_use]
 pub(crate) enum RequestDecision {
     Continue,
-    Apply(Ruling),
+    Apply(RuleOutcome),
     /// End the run so that a resume can take up all its work.
     Suspend(Outcome),
 }
@@ -200,7 +200,7 @@ impl RequestDriver {
     pub(crate) fn on_answered(
         &mut self,
         request: u64,
-        result: Result<Reply, Failure>,
+        result: Result<ModelResponse, Failure>,
         context: &mut Context,
     ) -> RequestDecision {
         if context.state().phase != Phase::Streaming(request) {
@@ -208,7 +208,7 @@ impl RequestDriver {
         }
         context.clear_alarm(Alarm::StreamSilence(request));
         context.clear_alarm(Alarm::ResponseDeadline(request));
-        context.emit(RequestEffect::Feedback(Lesson::of(&result)));
+        context.emit(RequestEffect::Feedback(RateFeedback::from_result(&result)));
 
         match result {
             Ok(response) => self.on_response(request, response, context),
@@ -222,7 +222,7 @@ impl RequestDriver {
     fn on_response(
         &mut self,
         request: u64,
-        response: Reply,
+        response: ModelResponse,
         context: &mut Context,
     ) -> RequestDecision {
         tracing::debug!(request, "request answered");
@@ -249,7 +249,7 @@ impl RequestDriver {
     /// Retries, waits, gives up, or has another provider take the same request.
     fn on_failure(&mut self, mut failure: Failure, context: &mut Context) -> RequestDecision {
         if context.environment.has_answered(&context.model().setup().model) {
-            failure.kind = rules::kind_for_model_that_worked(&failure);
+            failure.kind = rules::reclassify_for_working_model(&failure);
         }
         tracing::debug!(kind = ?failure.kind, "request failed");
         if failure.kind.is_unavailability() {
@@ -284,7 +284,7 @@ impl RequestDriver {
     fn on_retries_spent(
         &mut self,
         failure: Failure,
-        giving_up: Ruling,
+        giving_up: RuleOutcome,
         context: &mut Context,
     ) -> RequestDecision {
         let now = context.now.uptime;
@@ -330,7 +330,7 @@ impl RequestDriver {
             // A run that began during the outage gets a whole wait of its own.
             None => OutageWait::new(outage.began.max(run_started)),
         };
-        self.outage.wait(wait.held(), outage.cause.clone(), health, context);
+        self.outage.wait(wait.held_by_gate(), outage.cause.clone(), health, context);
         self.announce_outage(outage, context);
     }
 
@@ -338,7 +338,7 @@ impl RequestDriver {
     fn fail_over_while_held(&mut self, cause: &Failure, context: &mut Context) -> bool {
         let Some(route) = self.routing.failover(cause, true, context) else { return false };
         let held_model = context.model().setup().model.clone();
-        if cause.kind.passes() {
+        if cause.kind.is_transient() {
             context.emit(RequestEffect::AvoidProvider(held_model.provider().into()));
         }
         routing::take_route(route, context);
@@ -364,7 +364,7 @@ impl RequestDriver {
             RequestDecision::Continue
         } else {
             RequestDecision::Suspend(
-                context.evaluate(|input| rules::waited_too_long(input, &cause)),
+                context.evaluate(|input| rules::outage_timeout_outcome(input, &cause)),
             )
         }
     }
@@ -481,5 +481,5 @@ fn time_until_renewal(context: &Context) -> Option<Duration> {
     if !profile.keep_alive {
         return None;
     }
-    context.evaluate(|input| rules::renewal_due(input, profile))
+    context.evaluate(|input| rules::time_until_renewal(input, profile))
 }

@@ -29,8 +29,8 @@ impl Routing {
                 .origin
                 .as_ref()
                 .is_some_and(|origin| origin.parent.is_some() && origin.name == EXPLORER);
-            self.ask_router(context, |router| router.for_run(prompt, is_explorer))
-        } else if state.routed.is_some() {
+            self.ask_router(context, |router| router.choose_for_run(prompt, is_explorer))
+        } else if state.routed_task.is_some() {
             let previous = state.setup.as_ref().map(|setup| setup.model.clone());
             Some(Route::pinned(previous, context.model().setup().model.clone()))
         } else {
@@ -44,7 +44,9 @@ impl Routing {
 
     /// Moves to a stronger model if the run makes no progress.
     pub(super) fn escalate_if_stuck(&self, context: &mut Context) {
-        if let Some(route) = self.ask_router(context, |router| router.if_stuck(context.limits())) {
+        if let Some(route) =
+            self.ask_router(context, |router| router.escalate_if_stuck(context.limits()))
+        {
             take_route(route, context);
         }
     }
@@ -56,7 +58,7 @@ impl Routing {
         are_retries_spent: bool,
         context: &Context,
     ) -> Option<Route> {
-        self.ask_router(context, |router| router.if_down(failure, are_retries_spent))
+        self.ask_router(context, |router| router.fail_over(failure, are_retries_spent))
     }
 
     pub(super) fn provider_health(

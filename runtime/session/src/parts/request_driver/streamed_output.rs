@@ -1,6 +1,6 @@
 //! Estimating what a request has spent when its provider has not said.
 
-use troupe_core::{Event, Failure, Tally, rules, text};
+use troupe_core::{Event, Failure, Spend, rules, text};
 
 use crate::context::Context;
 
@@ -15,20 +15,21 @@ impl StreamedOutput {
     pub(super) fn add(&mut self, bytes: usize, context: &mut Context) {
         self.bytes += bytes;
         let output_tokens = self.tokens();
-        let is_due = output_tokens >= context.state().run.streamed_tokens + rules::PROGRESS_TOKENS;
+        let is_due =
+            output_tokens >= context.state().run.streamed_tokens + rules::PROGRESS_INTERVAL_TOKENS;
         if is_due && !context.environment.shared_budgets().is_empty() {
             context.record(Event::ResponseProgress { output_tokens });
         }
     }
 
-    pub(super) fn estimated_spend(&self, context: &Context) -> Tally {
-        rules::likely_spend(context.state(), context.model().profile().prices, self.tokens())
+    pub(super) fn estimated_spend(&self, context: &Context) -> Spend {
+        rules::estimate_spend(context.state(), context.model().profile().prices, self.tokens())
     }
 
     /// Charges the whole estimate to `failure`.
     pub(super) fn with_estimate(&self, failure: Failure, context: &Context) -> Failure {
-        let Tally { usage, cost_usd, .. } = self.estimated_spend(context);
-        failure.spent(usage, cost_usd)
+        let Spend { usage, cost_usd, .. } = self.estimated_spend(context);
+        failure.with_usage(usage, cost_usd)
     }
 
     /// Adds to `failure` the output that was seen before its stream broke. APIs count output only at
@@ -46,7 +47,7 @@ impl StreamedOutput {
             Some(prices) => Some(prices.cost(usage)),
             None => failure.cost_usd,
         };
-        failure.spent(usage, cost)
+        failure.with_usage(usage, cost)
     }
 
     fn tokens(&self) -> u64 {

@@ -13,10 +13,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 use troupe_git::Git;
-use troupe_permissions::{CommitSigning, Surroundings};
+use troupe_permissions::{CommitSigning, UserEnvironment};
 use troupe_process::deadline::timeout;
 
-use crate::machine::Machine;
+use crate::machine::HostEnv;
 
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
 /// Long enough to touch a key or type a passphrase.
@@ -31,7 +31,7 @@ pub(crate) struct CommitSigner {
 }
 
 impl CommitSigner {
-    pub(super) fn start(machine: &Machine, signing: CommitSigning) -> io::Result<Self> {
+    pub(super) fn start(machine: &HostEnv, signing: CommitSigning) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
@@ -57,10 +57,10 @@ impl CommitSigner {
     /// program.
     pub(super) fn variables(
         &self,
-        machine: &Machine,
-        surroundings: &Surroundings,
+        machine: &HostEnv,
+        surroundings: &UserEnvironment,
     ) -> io::Result<Vec<(OsString, OsString)>> {
-        let program = surroundings.provide_file(include_str!("sign_commit.sh"))?;
+        let program = surroundings.write_sandbox_file(include_str!("sign_commit.sh"))?;
         let existing_count =
             machine.var("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
         let first: usize = existing_count.unwrap_or(0);

@@ -13,13 +13,13 @@ pub(crate) use network_gate::{AskUser, CallLink};
 pub(crate) use report::SandboxReport;
 use troupe_core::Autonomy;
 use troupe_core::policy::{ConfinementMode, NetworkMode};
-use troupe_permissions::Verdict;
+use troupe_permissions::PermissionVerdict;
 use troupe_process::{CommandPolicy, NetworkPolicy, PathCallback, Sandbox};
 
 use self::network_gate::NetworkGate;
 use crate::lock;
-use crate::machine::Machine;
-use crate::permissions::Rights;
+use crate::machine::HostEnv;
+use crate::permissions::SessionPermissions;
 
 /// The limits on one command.
 #[derive(Default)]
@@ -40,7 +40,7 @@ pub(crate) struct ConfinedCommand {
 /// A command that has been allowed.
 pub(crate) struct AllowedCommand<'a> {
     pub(crate) text: &'a str,
-    pub(crate) verdict: &'a Verdict,
+    pub(crate) verdict: &'a PermissionVerdict,
     /// Collects what the sandbox denies the command.
     pub(crate) report: &'a Arc<SandboxReport>,
     /// The tool call that runs the command, if there is one.
@@ -49,18 +49,18 @@ pub(crate) struct AllowedCommand<'a> {
 
 /// Prepares the limits for running `command` at its level. On failure, nothing is left running.
 pub(crate) fn limits_for(
-    machine: &Machine,
-    permissions: &Rights,
+    machine: &HostEnv,
+    permissions: &SessionPermissions,
     command: &AllowedCommand<'_>,
 ) -> io::Result<CommandLimits> {
     let mut limits =
-        CommandLimits { memory: permissions.guard.surroundings.memory, confined: None };
-    if command.verdict.level >= Autonomy::High {
+        CommandLimits { memory: permissions.policy.surroundings.max_memory_bytes, confined: None };
+    if command.verdict.confinement_level >= Autonomy::High {
         return Ok(limits);
     }
 
-    if permissions.guard.mode == ConfinementMode::Required
-        && let Some(why) = Sandbox::obstacle()
+    if permissions.policy.mode == ConfinementMode::Required
+        && let Some(why) = Sandbox::unavailable_reason()
     {
         let reason = format!("confinement is required, and this system has none ({why})");
         return Err(io::Error::other(reason));
@@ -72,21 +72,21 @@ pub(crate) fn limits_for(
 }
 
 fn confine(
-    machine: &Machine,
-    permissions: &Rights,
+    machine: &HostEnv,
+    permissions: &SessionPermissions,
     command: &AllowedCommand<'_>,
 ) -> io::Result<ConfinedCommand> {
-    let level = command.verdict.level;
-    let paths = permissions.places.prepare(level, command.text)?;
+    let level = command.verdict.confinement_level;
+    let paths = permissions.paths.prepare(level, command.text)?;
     let mut variables =
         Vec::from_iter(paths.into_iter().map(|(name, path)| (name.into(), path.into())));
 
     let mut signer = None;
     if level >= Autonomy::Medium
-        && let Some(signing) = permissions.places.commit_signing()?
+        && let Some(signing) = permissions.paths.commit_signing()?
     {
         let started = signer.insert(CommitSigner::start(machine, signing)?);
-        variables.extend(started.variables(machine, &permissions.guard.surroundings)?);
+        variables.extend(started.variables(machine, &permissions.policy.surroundings)?);
     }
 
     let network = match level {
@@ -100,9 +100,9 @@ fn confine(
     };
 
     let report = command.report.clone();
-    let project = permissions.places.project().to_owned();
+    let project = permissions.paths.project().to_owned();
     let policy = CommandPolicy {
-        files: permissions.places.file_policy(level, command.text)?,
+        files: permissions.paths.file_policy(level, command.text)?,
         network,
         is_unreadable: read_rule_check(permissions, command),
         on_protected_write: Box::new(move |path| {
@@ -120,21 +120,21 @@ fn confine(
 /// A check that applies `Read` deny rules to commands that only read, such as `grep -r`. A build is
 /// exempt, because it may need its `.env`.
 fn read_rule_check(
-    permissions: &Rights,
+    permissions: &SessionPermissions,
     command: &AllowedCommand<'_>,
 ) -> Option<PathCallback<bool>> {
     if command.call.is_none()
-        || command.verdict.needs > Autonomy::Low
-        || !permissions.guard.rules.deny_any_reading()
+        || command.verdict.required_level > Autonomy::Low
+        || !permissions.policy.rules.denies_any_read()
     {
         return None;
     }
 
-    let policy = permissions.guard.clone();
+    let policy = permissions.policy.clone();
     let bases = permissions.bases.clone();
     let report = command.report.clone();
     Some(Box::new(move |path| {
-        let is_denied = policy.rules.deny_reading(path, &bases) && path.is_file();
+        let is_denied = policy.rules.denies_read(path, &bases) && path.is_file();
         if is_denied {
             report.add_refusal(&format!("reading {} is denied by a rule", path.display()));
         }
@@ -143,13 +143,16 @@ fn read_rule_check(
 }
 
 /// A deny or ask rule for the network can be enforced only if every connection passes the gate.
-fn has_open_network(permissions: &Rights) -> bool {
-    permissions.guard.surroundings.network == NetworkMode::Open
-        && !permissions.guard.rules.restrict_network()
+fn has_open_network(permissions: &SessionPermissions) -> bool {
+    permissions.policy.surroundings.network == NetworkMode::Open
+        && !permissions.policy.rules.restricts_network()
 }
 
 /// The session's sandbox, which is created if none is alive.
-pub(super) fn shared_sandbox(machine: &Machine, permissions: &Rights) -> io::Result<Arc<Sandbox>> {
+pub(super) fn shared_sandbox(
+    machine: &HostEnv,
+    permissions: &SessionPermissions,
+) -> io::Result<Arc<Sandbox>> {
     let mut current = lock(&permissions.sandbox);
     if let Some(sandbox) = current.upgrade() {
         return Ok(sandbox);

@@ -9,16 +9,21 @@ use futures_util::future::BoxFuture;
 use reqwest::Url;
 use tokio::sync::{OnceCell, oneshot};
 use troupe_config::network::Proxies;
-use troupe_core::{Autonomy, CallId, Event, Leave, Permission, RefusedCall, Secrets, SessionId};
-use troupe_permissions::{Demand, DownloadScope, Judge, Places, Verdict, is_package_tool};
+use troupe_core::{
+    Autonomy, CallId, Event, Permission, PermissionDecision, RefusedCall, Secrets, SessionId,
+};
+use troupe_permissions::{
+    DownloadScope, PermissionChecker, PermissionRequest, PermissionVerdict, SessionPaths,
+    is_package_tool,
+};
 use troupe_process::deadline::timeout;
 use troupe_process::{ConnectionError, ConnectionGate, Destination, Route};
 
 use super::{AllowedCommand, SandboxReport};
 use crate::error::ToolError;
 use crate::lock;
-use crate::machine::Machine;
-use crate::permissions::{Guard, Rights};
+use crate::machine::HostEnv;
+use crate::permissions::{ProjectPolicy, SessionPermissions};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each destination is journalled, and a network scan must not fill the disk.
@@ -30,7 +35,7 @@ type DecisionKey = (Destination, bool);
 
 /// Starts asking the user for a permission. Returns `None` if the call has ended or has no user.
 pub(crate) type AskUser =
-    dyn Fn(Demand) -> Option<BoxFuture<'static, Result<(), ToolError>>> + Send + Sync;
+    dyn Fn(PermissionRequest) -> Option<BoxFuture<'static, Result<(), ToolError>>> + Send + Sync;
 
 /// The tool call that started a command. The command's processes may outlive the call.
 #[derive(Clone)]
@@ -43,8 +48,8 @@ pub(crate) struct CallLink {
 }
 
 pub(super) struct NetworkGate {
-    policy: Arc<Guard>,
-    places: Places,
+    policy: Arc<ProjectPolicy>,
+    places: SessionPaths,
     proxies: Proxies,
     secrets: Secrets,
     downloads: DownloadScope,
@@ -57,14 +62,14 @@ pub(super) struct NetworkGate {
 
 impl NetworkGate {
     pub(super) fn new(
-        permissions: &Rights,
-        machine: &Machine,
+        permissions: &SessionPermissions,
+        machine: &HostEnv,
         command: &AllowedCommand<'_>,
         signer_port: Option<u16>,
     ) -> Self {
         Self {
-            policy: permissions.guard.clone(),
-            places: permissions.places.clone(),
+            policy: permissions.policy.clone(),
+            places: permissions.paths.clone(),
             proxies: Proxies::from_env(|name| machine.var(name)?.to_str()),
             secrets: machine.secrets.clone(),
             downloads: command.verdict.downloads,
@@ -75,13 +80,13 @@ impl NetworkGate {
         }
     }
 
-    fn check(&self, request: &Demand) -> Verdict {
-        let checker = Judge {
-            auto: Autonomy::Medium,
-            ceiling: self.policy.ceiling,
+    fn check(&self, request: &PermissionRequest) -> PermissionVerdict {
+        let checker = PermissionChecker {
+            autonomy: Autonomy::Medium,
+            max_autonomy: self.policy.ceiling,
             rules: &self.policy.rules,
-            bases: &[],
-            places: &self.places,
+            base_folders: &[],
+            paths: &self.places,
             is_confined: true,
         };
         checker.decide("Network", std::slice::from_ref(request))
@@ -89,13 +94,13 @@ impl NetworkGate {
 
     /// A DNS lookup is itself a message to the name's server, so a denied name is never looked up.
     async fn decide(&self, destination: &Destination, is_download: bool) -> Decision {
-        let request = |addresses: &[SocketAddr]| Demand::Connect {
+        let request = |addresses: &[SocketAddr]| PermissionRequest::Connect {
             destination: destination.clone(),
             addresses: addresses.iter().map(SocketAddr::ip).collect(),
             is_download,
         };
 
-        let is_allowed_by_name = self.check(&request(&[])).leave == Leave::Allow;
+        let is_allowed_by_name = self.check(&request(&[])).decision == PermissionDecision::Allow;
         if !is_allowed_by_name {
             self.authorize(request(&[])).await?;
         }
@@ -109,7 +114,7 @@ impl NetworkGate {
         let addresses = look_up(host, *port).await;
         let by_address = request(addresses.as_deref().unwrap_or_default());
         // A host that the user approved by name is denied only if a rule denies its address.
-        if is_allowed_by_name || self.check(&by_address).leave == Leave::Deny {
+        if is_allowed_by_name || self.check(&by_address).decision == PermissionDecision::Deny {
             self.authorize(by_address).await?;
         }
 
@@ -125,18 +130,19 @@ impl NetworkGate {
         let scheme = if port == 80 { "http" } else { "https" };
         let url =
             Url::parse(&format!("{scheme}://{host}:{port}")).map_err(|error| failed(&error))?;
-        let proxy = self.proxies.route(&url).map_err(|error| failed(&error))?;
+        let proxy = self.proxies.proxy_for(&url).map_err(|error| failed(&error))?;
         Ok(proxy.map(|proxy| proxy.url().clone()))
     }
 
     /// Checks and journals `request`, asking the user if the rules say so and there is a user.
-    async fn authorize(&self, request: Demand) -> Result<(), ConnectionError> {
-        let Verdict { leave, rule, mut subject, mut reason, .. } = self.check(&request);
+    async fn authorize(&self, request: PermissionRequest) -> Result<(), ConnectionError> {
+        let PermissionVerdict { decision: leave, rule, mut subject, mut reason, .. } =
+            self.check(&request);
         self.secrets.mask(&mut subject);
         self.secrets.mask(&mut reason);
-        let mut is_allowed = leave == Leave::Allow;
+        let mut is_allowed = leave == PermissionDecision::Allow;
 
-        if leave == Leave::Ask
+        if leave == PermissionDecision::Ask
             && let Some(call) = &self.call
             && let Some(approval) = (call.ask_user)(request)
         {
@@ -148,7 +154,8 @@ impl NetworkGate {
                 Err(_) => {}
             }
         } else if let Some(call) = &self.call {
-            let decision = if is_allowed { Leave::Allow } else { Leave::Deny };
+            let decision =
+                if is_allowed { PermissionDecision::Allow } else { PermissionDecision::Deny };
             let permission =
                 Permission::new(call.call, decision, rule, subject.clone(), Autonomy::Medium);
             let _ = (call.record)(Event::Permission(permission.into())).await;
@@ -222,9 +229,12 @@ impl ConnectionGate for NetworkGate {
 
     fn allows_local_port(&self, port: u16) -> bool {
         let is_download = self.downloads == DownloadScope::All;
-        let request =
-            Demand::Connect { destination: local_port(port), addresses: Vec::new(), is_download };
-        self.signer_port == Some(port) || self.check(&request).leave == Leave::Allow
+        let request = PermissionRequest::Connect {
+            destination: local_port(port),
+            addresses: Vec::new(),
+            is_download,
+        };
+        self.signer_port == Some(port) || self.check(&request).decision == PermissionDecision::Allow
     }
 
     fn allowed_sockets(&self) -> Vec<String> {

@@ -99,7 +99,7 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
 /// Returns git's output, or `None` if git is missing or rejects the repository.
 async fn run_git(folder: &Path, arguments: &[&str], context: &Context) -> Option<Vec<u8>> {
     let git = &context.workspace.machine.git;
-    let running = git.read(folder, arguments, None, MAX_OUTPUT_BYTES, GIT_TIMEOUT);
+    let running = git.run_read_only(folder, arguments, None, MAX_OUTPUT_BYTES, GIT_TIMEOUT);
     let output = context.cancel.run_until_cancelled(running).await?.ok()?;
     output.status.success().then_some(output.stdout)
 }

@@ -305,7 +305,7 @@ impl<V: Visitor> Traversal<V> {
 
     /// A rule may restrict either the real path or the path by which it was reached.
     fn may_search(&self, tree: &Tree, path: &Path) -> bool {
-        let allows = |path| self.context.workspace.rights.may_search(path, &self.query.start);
+        let allows = |path| self.context.workspace.permissions.may_search(path, &self.query.start);
         let shown = tree.shown(path);
         allows(path) && (tree.root.alias.is_none() || allows(&shown))
     }
@@ -339,7 +339,7 @@ impl<V: Visitor> Traversal<V> {
         let Ok(target) = link.canonicalize() else {
             return self.skip(&shown, SkipReason::BrokenLink);
         };
-        if !self.context.workspace.rights.may_search(&target, &self.query.start) {
+        if !self.context.workspace.permissions.may_search(&target, &self.query.start) {
             self.skip(&shown, SkipReason::Forbidden);
         } else if target.is_file() {
             lock(&self.links).push((shown, target));

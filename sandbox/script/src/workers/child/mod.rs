@@ -19,7 +19,7 @@ use crate::workers::frame::{
 };
 use crate::workers::launch::{SHORTAGE_EXIT_CODE, WORKER_NAME, is_shortage};
 use crate::workers::message::{HostToWorker, ProgramId, WorkerConfig, WorkerToHost};
-use crate::{Ending, Engine, Event, Threads, lock};
+use crate::{Engine, Event, ProgramOutcome, ThreadEngine, lock};
 
 /// The longest that a call is buffered. A program nearly always goes idle just after a call, and
 /// sending both events together wakes the host once.
@@ -58,7 +58,7 @@ fn serve(event_hook: EventHook) -> io::Result<()> {
     confine::load_time_zone(&time_zone);
     let confinement = confine::lock_down();
     let host = HostWriter::start(write_socket)?;
-    let threads = Threads::new(kind, memory);
+    let threads = ThreadEngine::new(kind, memory);
     threads.prepare();
     host.send(&WorkerToHost::Ready(confinement));
 
@@ -186,7 +186,7 @@ impl Drop for EventForwarder {
     fn drop(&mut self) {
         if !self.has_ended {
             let error = "The JavaScript engine crashed.";
-            self.forward(Event::Ended(Ending::failed(error)));
+            self.forward(Event::Ended(ProgramOutcome::failed(error)));
         }
         let _ = self.ended_sender.send(self.id);
     }

@@ -14,7 +14,7 @@ use crate::workers::frame::{
     FrameError, {self},
 };
 use crate::workers::message::{HostToWorker, ProgramId};
-use crate::{Ending, Event, EventSink, Input, Program};
+use crate::{Event, EventSink, Input, Program, ProgramOutcome};
 
 /// How many times in a row a program may be busy in a worker that dies, without making progress.
 const MAX_FAILED_ATTEMPTS: u32 = 20;
@@ -173,7 +173,7 @@ impl HostedProgram {
     }
 
     /// Delivers the ending, unless one has already been delivered.
-    pub(super) fn end(&mut self, ending: Ending) {
+    pub(super) fn end(&mut self, ending: ProgramOutcome) {
         let is_early = self.replayed.is_some() && ending.error.is_none();
         let ending = if is_early { ReplayError::Diverged.into() } else { ending };
         if let Some(mut sink) = self.sink.take() {
@@ -182,7 +182,7 @@ impl HostedProgram {
     }
 }
 
-impl From<ReplayError> for Ending {
+impl From<ReplayError> for ProgramOutcome {
     fn from(error: ReplayError) -> Self {
         Self::failed(format!(
             "The Script's worker process was lost, and it could not be replayed: {error}. \

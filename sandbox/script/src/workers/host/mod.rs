@@ -19,7 +19,9 @@ pub(crate) use self::pool::PoolSettings;
 use self::pool::{Pool, WorkerSocket};
 use crate::workers::frame::READ_BYTES;
 use crate::workers::message::ProgramId;
-use crate::{Confinement, Engine, EventSink, Input, Isolate, Kind, Program, Threads, lock};
+use crate::{
+    Engine, EngineKind, EventSink, Input, Isolate, Program, ThreadEngine, WorkerConfinement, lock,
+};
 
 /// Waking this much later than planned means that the process was suspended, perhaps with its
 /// workers.
@@ -27,10 +29,10 @@ const SUSPENSION_THRESHOLD: Duration = Duration::from_millis(250);
 
 /// Runs programs in a few copies of this executable, whose `main` must call [`serve_if_worker`].
 /// Dropping the engine kills the workers.
-pub struct Workers {
+pub struct WorkerEngine {
     shared: Arc<SharedPool>,
     /// Runs programs on a system that cannot start an executable again after its file is replaced.
-    fallback: Threads,
+    fallback: ThreadEngine,
 }
 
 struct SharedPool {
@@ -41,15 +43,16 @@ struct SharedPool {
     serviced: Condvar,
 }
 
-impl Workers {
+impl WorkerEngine {
     /// Creates the engine without starting a worker. Programs share up to `workers` processes.
     /// Programs whose memory limit equals `memory` start fastest.
-    pub fn new(kind: Kind, memory: usize, workers: usize) -> Self {
+    pub fn new(kind: EngineKind, memory: usize, workers: usize) -> Self {
         Self::with(PoolSettings::new(kind, memory, workers))
     }
 
     pub(crate) fn with(settings: PoolSettings) -> Self {
-        let fallback = Threads::new(settings.worker_config.kind, settings.worker_config.memory);
+        let fallback =
+            ThreadEngine::new(settings.worker_config.kind, settings.worker_config.memory);
         let shared = SharedPool {
             pool: Mutex::new(Pool::new(settings)),
             wake_sender: OnceLock::new(),
@@ -77,7 +80,7 @@ impl Workers {
     }
 }
 
-impl Engine for Workers {
+impl Engine for WorkerEngine {
     fn start(&self, program: Program, events: EventSink) -> io::Result<Box<dyn Isolate>> {
         if !self.ensure_pool_thread()? {
             return self.fallback.start(program, events);
@@ -93,7 +96,7 @@ impl Engine for Workers {
         }
     }
 
-    fn confinement(&self) -> Confinement {
+    fn confinement(&self) -> WorkerConfinement {
         self.prepare();
         let is_unknown = |pool: &mut Pool| pool.confinement.is_none() && !pool.is_empty();
         let pool = self.shared.serviced.wait_while(lock(&self.shared.pool), is_unknown);
@@ -101,7 +104,7 @@ impl Engine for Workers {
     }
 }
 
-impl Drop for Workers {
+impl Drop for WorkerEngine {
     fn drop(&mut self) {
         if let Some(wake_sender) = self.shared.wake_sender.get() {
             let _ = wake_sender.shutdown(std::net::Shutdown::Write);

@@ -18,7 +18,7 @@ use crate::workers::frame::{
 };
 use crate::workers::launch::Launcher;
 use crate::workers::message::{HostToWorker, ProgramId, WorkerConfig, WorkerToHost};
-use crate::{Confinement, Ending, Event, EventSink, Input, Kind, Program};
+use crate::{EngineKind, Event, EventSink, Input, Program, ProgramOutcome, WorkerConfinement};
 
 /// How long a halted program may take to end before its worker is killed.
 const HALT_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -39,7 +39,7 @@ pub(crate) struct PoolSettings {
 }
 
 impl PoolSettings {
-    pub(crate) fn new(kind: Kind, memory: usize, workers: usize) -> Self {
+    pub(crate) fn new(kind: EngineKind, memory: usize, workers: usize) -> Self {
         let variable = |name: &str| Some((name.into(), std::env::var(name).ok()?));
         let time_zone = ["TZ", "TZDIR"].into_iter().filter_map(variable).collect();
         Self {
@@ -71,7 +71,7 @@ pub(super) struct Pool {
     postponed: VecDeque<(Instant, ProgramId)>,
     last_id: u64,
     /// The confinement that the most recently started worker reported.
-    pub(super) confinement: Option<Confinement>,
+    pub(super) confinement: Option<WorkerConfinement>,
     /// Whether the pool's thread has something new to do or to wait for.
     pub(super) has_pending_work: bool,
 }
@@ -126,7 +126,7 @@ impl Pool {
         hosted.is_halted = true;
 
         let Some(worker) = find_worker_running(&mut self.workers, id) else {
-            return self.remove_program(id, Ending::stopped());
+            return self.remove_program(id, ProgramOutcome::stopped());
         };
         worker.send_control(&HostToWorker::Halt(id));
         self.halt_deadlines.push_back((Instant::now() + HALT_TIMEOUT, id));
@@ -309,7 +309,10 @@ impl Pool {
             },
             WorkerToHost::TooLarge(_) => {
                 let limit = MAX_FRAME_BYTES >> 20;
-                self.fail(id, Ending::failed(format!("The Script sent over {limit} MiB at once.")));
+                self.fail(
+                    id,
+                    ProgramOutcome::failed(format!("The Script sent over {limit} MiB at once.")),
+                );
             }
             WorkerToHost::NoThread(_) => {
                 worker.programs.remove(&id);
@@ -346,7 +349,7 @@ impl Pool {
     fn postpone(&mut self, id: ProgramId) {
         let Some(hosted) = self.programs.get_mut(&id) else { return };
         if hosted.is_halted {
-            return self.remove_program(id, Ending::stopped());
+            return self.remove_program(id, ProgramOutcome::stopped());
         }
         hosted.postpone();
         self.postponed.push_back((Instant::now() + SHORTAGE_RETRY_DELAY, id));
@@ -380,13 +383,13 @@ impl Pool {
     }
 
     /// Reports a program as ended, and halts it in its worker.
-    fn fail(&mut self, id: ProgramId, ending: Ending) {
+    fn fail(&mut self, id: ProgramId, ending: ProgramOutcome) {
         self.programs.entry(id).and_modify(|hosted| hosted.end(ending));
         self.halt(id);
     }
 
     /// Reports a program that is in no worker as ended, and forgets it.
-    fn remove_program(&mut self, id: ProgramId, ending: Ending) {
+    fn remove_program(&mut self, id: ProgramId, ending: ProgramOutcome) {
         if let Some(mut hosted) = self.programs.remove(&id) {
             hosted.end(ending);
         }
@@ -427,7 +430,7 @@ impl Pool {
         for id in programs {
             let Some(hosted) = self.programs.get(&id) else { continue };
             match failure.as_ref().filter(|_| hosted.is_busy) {
-                _ if hosted.is_halted => self.remove_program(id, Ending::stopped()),
+                _ if hosted.is_halted => self.remove_program(id, ProgramOutcome::stopped()),
                 _ if lacked_resources => self.postpone(id),
                 Some(failure) if was_quarantine => self.remove_program(id, crash_ending(failure)),
                 Some(_) => self.suspects.push_back(id),
@@ -468,8 +471,8 @@ fn find_worker_running(
     workers.values_mut().find(|worker| worker.programs.contains(&id))
 }
 
-fn crash_ending(failure: &WorkerFailure) -> Ending {
-    Ending::failed(match failure {
+fn crash_ending(failure: &WorkerFailure) -> ProgramOutcome {
+    ProgramOutcome::failed(match failure {
         WorkerFailure::LaunchFailed(error) => {
             format!("No worker process could be started: {error}.")
         }

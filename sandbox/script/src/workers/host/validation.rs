@@ -1,7 +1,7 @@
 //! Checks a worker's events against what `api.js` allows, because a program may have taken over the
 //! worker.
 
-use crate::{Ending, Event, Limits};
+use crate::{Event, Limits, ProgramOutcome};
 
 // Each limit is at or above what `api.js` lets through.
 const MAX_IMAGES: u32 = 20;
@@ -79,8 +79,10 @@ impl EventValidator {
 }
 
 /// Limits the size of an ending's error and warnings.
-pub(super) fn truncate_ending(Ending { error, warnings }: Ending) -> Ending {
+pub(super) fn truncate_ending(
+    ProgramOutcome { error, warnings }: ProgramOutcome,
+) -> ProgramOutcome {
     let truncate = |text: String| text[..text.floor_char_boundary(MAX_PROBLEM_BYTES)].to_owned();
     let warnings = warnings.into_iter().take(MAX_WARNINGS).map(truncate);
-    Ending { error: error.map(truncate), warnings: warnings.collect() }
+    ProgramOutcome { error: error.map(truncate), warnings: warnings.collect() }
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use troupe_actors::journal::SessionFiles;
 use troupe_actors::provider::ToolSpec;
 use troupe_actors::view::SessionView;
-use troupe_actors::{CallId, Event, Outcome, Record, Reply, SessionId, Setup, Tally};
+use troupe_actors::{
+    CallId, Event, ModelResponse, Outcome, Record, RequestPrefix, SessionId, Spend,
+};
 
 use super::calls::ExportedCall;
 use super::parts::{content, metrics, reasoning, tool_definition, without_empty_fields};
@@ -25,12 +27,12 @@ pub(super) struct TrajectoryBuilder<'a> {
     /// The number of responses so far. Rewound responses keep their numbers.
     turns: u32,
     /// Each setup that is in force or that a rewind may bring back, with its `seq`.
-    setups: Vec<(u64, Arc<Setup>)>,
+    setups: Vec<(u64, Arc<RequestPrefix>)>,
     tools: Vec<ToolSpec>,
-    spent_by_model: BTreeMap<String, Tally>,
+    spent_by_model: BTreeMap<String, Spend>,
     agents: Vec<SessionId>,
     /// What the records that the next rewind takes back have spent.
-    rewound_spending: Tally,
+    rewound_spending: Spend,
     /// The sub-agents that those records have started.
     rewound_agents: Vec<SessionId>,
     origin: Value,
@@ -51,7 +53,7 @@ impl<'a> TrajectoryBuilder<'a> {
             tools: Vec::new(),
             spent_by_model: BTreeMap::new(),
             agents: Vec::new(),
-            rewound_spending: Tally::default(),
+            rewound_spending: Spend::default(),
             rewound_agents: Vec::new(),
             origin: Value::Null,
             forked_from: None,
@@ -74,7 +76,7 @@ impl<'a> TrajectoryBuilder<'a> {
         &self.agents
     }
 
-    fn setup(&self) -> Option<&Arc<Setup>> {
+    fn setup(&self) -> Option<&Arc<RequestPrefix>> {
         self.setups.last().map(|(_, setup)| setup)
     }
 
@@ -155,7 +157,7 @@ impl<'a> TrajectoryBuilder<'a> {
         }
     }
 
-    fn add_setup(&mut self, record: &Record, setup: &Setup) {
+    fn add_setup(&mut self, record: &Record, setup: &RequestPrefix) {
         let previous = self.setups.iter().rev().nth(1);
         let message = if previous.is_some_and(|(_, previous)| previous.system == setup.system) {
             format!("From here the model is {}, with the same system prompt.", setup.model)
@@ -180,7 +182,7 @@ impl<'a> TrajectoryBuilder<'a> {
         }
     }
 
-    fn add_response(&mut self, record: &Record, reply: &Reply) {
+    fn add_response(&mut self, record: &Record, reply: &ModelResponse) {
         let setup = self.setup().cloned();
         let mut call_ids = Vec::new();
         for (index, written) in (1..).zip(reply.calls()) {
@@ -194,7 +196,7 @@ impl<'a> TrajectoryBuilder<'a> {
             .with_field("model_name", setup.as_ref().map(|setup| &setup.model))
             .with_field("reasoning_effort", setup.as_ref().and_then(|setup| setup.effort))
             .with_field("reasoning_content", reasoning(reply))
-            .with_field("metrics", metrics(Tally::new(1, reply.usage, reply.cost_usd)))
+            .with_field("metrics", metrics(Spend::new(1, reply.usage, reply.cost_usd)))
             .with_field("llm_call_count", 1)
             .with_calls(call_ids);
         self.steps.push(step);
@@ -213,7 +215,7 @@ impl<'a> TrajectoryBuilder<'a> {
     }
 
     /// `embedded` has the trajectories of the sub-agents whose sessions still exist.
-    pub(super) fn finish(self, total: Tally, embedded: Vec<Value>) -> Value {
+    pub(super) fn finish(self, total: Spend, embedded: Vec<Value>) -> Value {
         let id = self.files.id();
         let is_embedded = |agent: &SessionId| {
             embedded.iter().any(|trajectory| trajectory["trajectory_id"] == agent.as_str())

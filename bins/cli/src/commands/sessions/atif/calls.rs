@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use troupe_actors::journal::SessionFiles;
 use troupe_actors::provider::ToolCall;
 use troupe_actors::view::{CallView, ViewChange};
-use troupe_actors::{CallId, SessionId, Setup};
+use troupe_actors::{CallId, RequestPrefix, SessionId};
 
 use super::parts::{content, trajectory_ref, without_empty_fields};
 
@@ -31,12 +31,12 @@ struct ExportedResult {
 }
 
 impl ExportedCall {
-    pub(super) fn new(id: CallId, written: &ToolCall, setup: Option<&Setup>) -> Self {
+    pub(super) fn new(id: CallId, written: &ToolCall, setup: Option<&RequestPrefix>) -> Self {
         let text_field = setup.and_then(|setup| setup.tool(&written.name)?.text_field.as_deref());
         Self {
             id,
             written: written.clone(),
-            arguments: written.input(text_field).ok().map(Value::Object),
+            arguments: written.parse_input(text_field).ok().map(Value::Object),
             result: None,
             nested: BTreeMap::new(),
             agents: Vec::new(),

@@ -8,7 +8,7 @@ mod steps;
 use serde_json::Value;
 use troupe_actors::SessionId;
 use troupe_actors::journal::{
-    JournalError, Past, SessionFiles, Store, {self},
+    HistoryIter, JournalError, SessionFiles, Store, {self},
 };
 
 use self::builder::TrajectoryBuilder;
@@ -25,7 +25,7 @@ fn build_trajectory(
     ancestors: &[&SessionId],
 ) -> Result<Value, CliError> {
     let mut builder = TrajectoryBuilder::new(files);
-    for entry in Past::open(files)? {
+    for entry in HistoryIter::open(files)? {
         let (record, is_in_history) = entry?;
         builder.apply(&record, is_in_history);
     }
@@ -41,6 +41,6 @@ fn build_trajectory(
         }
     }
 
-    let total = journal::standing(files)?.total;
+    let total = journal::stored_status(files)?.total;
     Ok(builder.finish(total, embedded))
 }

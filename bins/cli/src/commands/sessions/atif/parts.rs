@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use troupe_actors::journal::SessionFiles;
 use troupe_actors::provider::{Block, Image, ToolSpec};
-use troupe_actors::{Reply, SessionId, Tally};
+use troupe_actors::{ModelResponse, SessionId, Spend};
 
 /// Removes the fields of an object that are null or an empty list.
 pub(super) fn without_empty_fields(mut value: Value) -> Value {
@@ -14,7 +14,7 @@ pub(super) fn without_empty_fields(mut value: Value) -> Value {
 }
 
 /// ATIF's prompt tokens are all the input, and its cached tokens the part read from the cache.
-pub(super) fn metrics(spent: Tally) -> Value {
+pub(super) fn metrics(spent: Spend) -> Value {
     without_empty_fields(json!({
         "prompt_tokens": spent.usage.prompt_tokens(),
         "completion_tokens": spent.usage.output_tokens,
@@ -32,7 +32,7 @@ pub(super) fn content(text: &str, images: &[Image], files: &SessionFiles) -> Val
 
     let mut parts = vec![json!({"type": "text", "text": text})];
     for image in images {
-        let path = files.blob(image.blob);
+        let path = files.blob_path(image.blob);
         let path = std::path::absolute(&path).unwrap_or(path);
         let source = json!({"media_type": image.media_type, "path": path.to_string_lossy()});
         parts.push(json!({"type": "image", "source": source}));
@@ -51,7 +51,7 @@ pub(super) fn tool_definition(tool: &ToolSpec) -> Value {
 }
 
 /// The readable part of the reasoning, which the journal keeps in each API's own form.
-pub(super) fn reasoning(reply: &Reply) -> Option<String> {
+pub(super) fn reasoning(reply: &ModelResponse) -> Option<String> {
     let mut values = Vec::new();
     for block in &reply.blocks {
         let Block::Reasoning { native } = block else { continue };
@@ -78,7 +78,7 @@ mod tests {
 
     fn reasoning_in(native: Value) -> Option<String> {
         let native = native.as_object().unwrap().clone();
-        reasoning(&Reply::new([Block::Reasoning { native }, Block::text("said")]))
+        reasoning(&ModelResponse::new([Block::Reasoning { native }, Block::text("said")]))
     }
 
     #[test]

@@ -5,7 +5,7 @@ use troupe_actors::{Approval, Autonomy, Decision, Question};
 
 use crate::tui::app::menus::Action;
 use crate::tui::input::{Menu, MenuItem, TypingMode};
-use crate::tui::text::spelled_out;
+use crate::tui::text::escape_invisible;
 
 /// A dialog quotes a command up to this length. For a longer one, it points to the scrollback.
 const MAX_QUOTED_BYTES: usize = 70;
@@ -116,7 +116,7 @@ fn approval_title(approval: &Approval) -> String {
 
 /// Whether `text` is short, and has no invisible characters that could mislead the user.
 fn is_quotable(text: &str) -> bool {
-    text.len() <= MAX_QUOTED_BYTES && spelled_out(text) == text
+    text.len() <= MAX_QUOTED_BYTES && escape_invisible(text) == text
 }
 
 #[cfg(test)]

@@ -14,11 +14,11 @@ use ratatui::style::Style;
 use troupe_actors::journal::{Restore, Rewound};
 use troupe_actors::view::UserAsk;
 use troupe_actors::{
-    Autonomy, Closed, Cursor, Decision, Error, Event, JobId, ModelName, Outcome, Schema, SessionId,
-    Status, StopReason, text,
+    Autonomy, Cursor, Decision, Error, Event, JobId, ModelName, Outcome, Schema, SessionId, Status,
+    StopReason, StopReport, text,
 };
-use troupe_daemon::client::{Feed, Session};
-use troupe_daemon::protocol::{Attachment, Cause, Fault, Prompt, Ran, Skill, Update};
+use troupe_daemon::client::{Session, Subscription};
+use troupe_daemon::protocol::{Attachment, Fault, FaultKind, Prompt, RunOutcome, Skill, Update};
 
 use self::autonomy::AutonomyChoice;
 use self::dialog::Dialog;
@@ -28,11 +28,11 @@ use self::status::StatusCache;
 use super::menus::Action;
 use super::project::Project;
 use super::requests::Requests;
-use crate::tui::conversation::{Conversation, RECORDS_READ, pending, prompt_rows};
+use crate::tui::conversation::{Conversation, RECORDS_READ, pending_prompt_row, prompt_rows};
 use crate::tui::input::{Editor, History, Menu, image_paths};
 use crate::tui::terminal::LiveArea;
 use crate::tui::text::theme::{ACCENT, FAINT, GOOD, WARN};
-use crate::tui::text::{Row, piece, row};
+use crate::tui::text::{Row, row, styled_span};
 
 /// During a run, a new level applies after this delay, so that cycling past a level never grants it.
 const AUTONOMY_DELAY: Duration = Duration::from_millis(600);
@@ -42,12 +42,12 @@ const PLAN_APPROVAL_PROMPT: &str = "I approve the plan. Go ahead.";
 pub(crate) struct Tab {
     session: Session,
     /// `None` once the session has stopped, and during a rewind.
-    updates: Option<Feed<Update>>,
+    updates: Option<Subscription<Update>>,
     requests: Requests<TabEvent>,
     conversation: Conversation,
     status: StatusCache<Status>,
     autonomy: AutonomyChoice,
-    runs: RunTracker<Ran>,
+    runs: RunTracker<RunOutcome>,
     outbox: Outbox,
     editor: Editor,
     dialog: Option<Dialog>,
@@ -64,7 +64,7 @@ pub(super) enum TabEvent {
     Update(Result<Option<Update>, Fault>),
     Status(Result<Status, Fault>),
     Replied(Result<Feedback, Fault>),
-    RunEnded(RunEnd<Ran>),
+    RunEnded(RunEnd<RunOutcome>),
     Steered { prompt: String, result: Result<(), Fault> },
     QueuedPromptMasked(Result<String, Fault>),
     AutonomyDelayElapsed(Autonomy),
@@ -89,14 +89,14 @@ impl Tab {
             tokio::try_join!(updates, session.status(), session.summary())?;
 
         let mut conversation = Conversation::new(session.id().clone());
-        for update in updates.past().await? {
+        for update in updates.read_history().await? {
             conversation.apply(&update);
         }
         if !session.opened.is_running {
-            conversation.rest();
+            conversation.cut_short();
         }
         for warning in &session.opened.warnings {
-            conversation.notice(WARN, format!("! {warning}"));
+            conversation.add_notice(WARN, format!("! {warning}"));
         }
 
         Ok(Self {
@@ -117,7 +117,7 @@ impl Tab {
     }
 
     /// Stops the session, or releases it if it is in the daemon. Returns `None` if it stays open.
-    pub(super) async fn close(&mut self, is_daemon: bool, history: &History) -> Option<Closed> {
+    pub(super) async fn close(&mut self, is_daemon: bool, history: &History) -> Option<StopReport> {
         self.requests = Requests::default();
         if is_daemon {
             self.apply_ready_updates(history);
@@ -127,7 +127,7 @@ impl Tab {
 
         let report = self.session.stop().await;
         while let Some(updates) = &mut self.updates
-            && let Ok(Some(update)) = updates.next().await
+            && let Ok(Some(update)) = updates.try_next().await
         {
             self.apply_update(&update, history);
         }
@@ -207,7 +207,7 @@ impl Tab {
         let Some(updates) = &mut self.updates else { return self.requests.next().await };
         tokio::select! {
             event = self.requests.next() => event,
-            update = updates.next() => TabEvent::Update(update),
+            update = updates.try_next() => TabEvent::Update(update),
         }
     }
 
@@ -300,7 +300,8 @@ impl Tab {
     }
 
     fn apply_ready_updates(&mut self, history: &History) {
-        let ready: Vec<Update> = self.updates.iter_mut().flat_map(Feed::ready).collect();
+        let ready: Vec<Update> =
+            self.updates.iter_mut().flat_map(Subscription::drain_buffered).collect();
         for update in &ready {
             self.apply_update(update, history);
         }
@@ -308,7 +309,7 @@ impl Tab {
 
     fn disconnect(&mut self, reason: impl Display) {
         self.updates = None;
-        self.conversation.rest();
+        self.conversation.cut_short();
         self.show_error(reason);
     }
 
@@ -399,8 +400,8 @@ impl Tab {
     fn handle_refused_steer(&mut self, prompt: String, fault: Fault, project: &Project) {
         self.outbox.withdraw_sent(&prompt);
         match fault.data {
-            Cause::NotRunning if self.is_busy() => self.enqueue(prompt, project),
-            Cause::NotRunning => self.send(prompt),
+            FaultKind::NotRunning if self.is_busy() => self.enqueue(prompt, project),
+            FaultKind::NotRunning => self.send(prompt),
             _ => {
                 self.show_error(fault);
                 self.return_to_editor([prompt]);
@@ -410,7 +411,7 @@ impl Tab {
 
     fn track_run(
         &mut self,
-        run: impl Future<Output = Result<Ran, Fault>> + 'static,
+        run: impl Future<Output = Result<RunOutcome, Fault>> + 'static,
         prompt: Option<String>,
     ) {
         self.runs.start();
@@ -419,7 +420,7 @@ impl Tab {
     }
 
     /// Returns whether the session is idle, with no queued prompt sent in the run's place.
-    fn finish_run(&mut self, RunEnd { result, prompt }: RunEnd<Ran>) -> bool {
+    fn finish_run(&mut self, RunEnd { result, prompt }: RunEnd<RunOutcome>) -> bool {
         self.status.invalidate();
         let refused_prompt = prompt.and_then(|prompt| self.outbox.take_oldest_sent_if(&prompt));
         let result = match result {
@@ -539,7 +540,7 @@ impl Tab {
         }
 
         // The user must be able to read the whole request in the scrollback before answering.
-        if self.dialog.is_some() || !self.conversation.is_at_rest() {
+        if self.dialog.is_some() || !self.conversation.is_text_complete() {
             return;
         }
         let Some((&seq, ask)) = self.conversation.asks.first_key_value() else { return };
@@ -549,7 +550,7 @@ impl Tab {
                 Dialog::approval(seq, &approval, self.conversation.asks.len())
             }
             UserAsk::Question(question) => {
-                let asker = self.conversation.who(&question.agent, question.call);
+                let asker = self.conversation.describe_caller(&question.agent, question.call);
                 Dialog::question(seq, &question, &asker)
             }
         });
@@ -657,15 +658,15 @@ impl Tab {
 
     /// `notice` starts with a symbol and a space.
     pub(super) fn show_notice(&mut self, style: Style, notice: impl Into<String>) {
-        self.conversation.notice(style, notice);
+        self.conversation.add_notice(style, notice);
     }
 
     pub(super) fn show_error(&mut self, error: impl Display) {
-        self.conversation.fail(error);
+        self.conversation.add_error(error);
     }
 
     pub(super) fn show_rows(&mut self, rows: Vec<Row>) {
-        self.conversation.show(rows);
+        self.conversation.add_lines(rows);
     }
 
     /// The prompts that are sent or queued, but not yet part of the conversation.
@@ -676,7 +677,7 @@ impl Tab {
             rows.extend(prompt_rows(FAINT, prompt, width));
         }
         for prompt in self.outbox.queued_and_saved() {
-            rows.push(pending("after this run", prompt, width));
+            rows.push(pending_prompt_row("after this run", prompt, width));
         }
         rows
     }
@@ -697,7 +698,7 @@ impl Tab {
         } else {
             ""
         };
-        live.append(self.editor.render(piece(ACCENT, "› "), placeholder, width, height / 2));
+        live.append(self.editor.render(styled_span(ACCENT, "› "), placeholder, width, height / 2));
         live
     }
 }

@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::Confinement;
+use crate::WorkerConfinement;
 
 /// An older kernel enforces what it knows of this.
 const LANDLOCK: ABI = ABI::V6;
@@ -51,14 +51,14 @@ const ALLOWED: &[libc::c_long] = &[
     libc::SYS_uname,
 ];
 
-pub(super) fn lock_down() -> Confinement {
+pub(super) fn lock_down() -> WorkerConfinement {
     // A worker also exits when its socket closes, but this works even if it is stopped or taken
     // over.
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
     // If the machine runs out of memory, a worker is the cheapest thing to lose.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let _ = rustix::thread::set_name(c"troupe-worker");
-    Confinement {
+    WorkerConfinement {
         landlock: deny_files().unwrap_or(false),
         seccomp: install_seccomp_filter().is_ok(),
     }

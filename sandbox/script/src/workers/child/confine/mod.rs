@@ -5,7 +5,7 @@ pub(crate) mod linux;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::Confinement;
+use crate::WorkerConfinement;
 
 /// Closes every descriptor except the standard three. The host may have inherited some and passed
 /// them on.
@@ -34,7 +34,7 @@ pub(super) fn load_time_zone(variables: &[(String, String)]) {
 }
 
 /// Applies every restriction that this system supports. Must be called before any thread starts.
-pub(super) fn lock_down() -> Confinement {
+pub(super) fn lock_down() -> WorkerConfinement {
     // A core file would hold what programs had read.
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     #[cfg(target_os = "linux")]

@@ -37,8 +37,13 @@ pub async fn read(workspace: &Workspace) -> Option<String> {
         "--branch",
         "--ignore-submodules=dirty",
     ];
-    let reading =
-        workspace.machine.git.read(&workspace.root, &args, None, MAX_OUTPUT_BYTES, TIMEOUT);
+    let reading = workspace.machine.git.run_read_only(
+        &workspace.root,
+        &args,
+        None,
+        MAX_OUTPUT_BYTES,
+        TIMEOUT,
+    );
     let bytes = reading.await.ok()?.stdout;
     (!bytes.is_empty()).then(|| text::decode(&bytes).into())
 }

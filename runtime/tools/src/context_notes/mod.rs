@@ -4,10 +4,10 @@ pub mod git_status;
 
 pub use troupe_context::instructions::instruction_files;
 use troupe_context::prompt;
-use troupe_core::{Autonomy, Baseline, Note, Timestamp, Topic, Worktree, text};
+use troupe_core::{Autonomy, Note, NoteKind, Timestamp, Worktree, WorktreeBaseline, text};
 
 use crate::commands::environment::describe_withheld;
-use crate::mcp::server::{Offer, Server};
+use crate::mcp::server::{McpToolList, Server};
 use crate::toolbox::Toolbox;
 use crate::workspace::Workspace;
 
@@ -16,7 +16,7 @@ const MAX_LISTED_TOOLS: usize = 50;
 
 /// The note with the date, the project and the run's permissions. `is_watched` says that a person
 /// reads the run's answers.
-pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> Note {
+pub fn environment_note(workspace: &Workspace, now: Timestamp, is_watched: bool) -> Note {
     let time = jiff::Timestamp::from_millisecond(now.0 as i64).unwrap_or_default();
     let date = jiff::tz::TimeZone::system().to_datetime(time).date();
     let mut lines = vec![
@@ -25,11 +25,14 @@ pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> N
     ];
     lines.extend(workspace.worktree_note.clone());
 
-    let autonomy = workspace.rights.auto();
-    let approvals =
-        if workspace.asks { ". For more, make the call, and the user is asked" } else { "" };
+    let autonomy = workspace.permissions.autonomy();
+    let approvals = if workspace.asks_for_approval {
+        ". For more, make the call, and the user is asked"
+    } else {
+        ""
+    };
     lines.push(format!("Autonomy: {autonomy}; {}{approvals}", describe_autonomy(autonomy)));
-    lines.extend(describe_withheld(&workspace.machine, &workspace.rights));
+    lines.extend(describe_withheld(&workspace.machine, &workspace.permissions));
 
     if is_watched {
         lines.push(match autonomy {
@@ -37,7 +40,7 @@ pub fn environment(workspace: &Workspace, now: Timestamp, is_watched: bool) -> N
             _ => "The user is here; ask only what you cannot find out.".into(),
         });
     }
-    Note::new(Topic::Environment, lines.join("\n"))
+    Note::new(NoteKind::Environment, lines.join("\n"))
 }
 
 fn describe_autonomy(autonomy: Autonomy) -> &'static str {
@@ -58,7 +61,7 @@ fn describe_autonomy(autonomy: Autonomy) -> &'static str {
 }
 
 /// Describes an agent's worktree for the model.
-pub fn describe_worktree(worktree: &Worktree, baseline: &Baseline) -> String {
+pub fn describe_worktree(worktree: &Worktree, baseline: &WorktreeBaseline) -> String {
     let mut text = format!(
         "This is a worktree of {}, on the branch {}. Work only here; \
          what you leave is committed for you.",
@@ -85,21 +88,25 @@ pub fn is_plan(answer: &str) -> bool {
 
 /// The note with the instructions of the user and the project. Rules that are limited to some paths
 /// are held back until the agent touches a matching file.
-pub fn instructions(workspace: &Workspace) -> Option<Note> {
-    workspace.instructions.load_initial(&workspace.machine, &workspace.rights)
+pub fn instructions_note(workspace: &Workspace) -> Option<Note> {
+    workspace.instructions.load_initial(&workspace.machine, &workspace.permissions)
 }
 
 /// The note that lists the MCP servers and their known tools. A server that is still starting keeps
 /// its line from the `previous` note.
-pub fn servers(toolbox: &Toolbox, workspace: &Workspace, previous: Option<&str>) -> Option<Note> {
+pub fn mcp_servers_note(
+    toolbox: &Toolbox,
+    workspace: &Workspace,
+    previous: Option<&str>,
+) -> Option<Note> {
     let describe = |server| describe_server(server, toolbox, previous.unwrap_or_default());
-    let lines = Vec::from_iter(toolbox.servers(workspace).map(describe));
+    let lines = Vec::from_iter(toolbox.mcp_servers(workspace).map(describe));
     if lines.is_empty() {
         return None;
     }
 
     let heading = "MCP servers, and their tools. ToolSearch declares those you need:";
-    Some(Note::new(Topic::Servers, format!("{heading}\n{}", lines.join("\n"))))
+    Some(Note::new(NoteKind::Servers, format!("{heading}\n{}", lines.join("\n"))))
 }
 
 fn describe_server(server: &dyn Server, toolbox: &Toolbox, previous: &str) -> String {
@@ -114,7 +121,7 @@ fn describe_server(server: &dyn Server, toolbox: &Toolbox, previous: &str) -> St
     }
 }
 
-fn list_tools(tool_list: &Offer, toolbox: &Toolbox) -> String {
+fn list_tools(tool_list: &McpToolList, toolbox: &Toolbox) -> String {
     let offered = tool_list.tools.iter().filter(|tool| toolbox.offers_mcp_tool(tool));
     let mut names = Vec::from_iter(offered.map(|tool| text::first_line(&tool.name, 64)));
     if names.len() > MAX_LISTED_TOOLS {

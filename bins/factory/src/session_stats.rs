@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use troupe_actors::cache::Finding;
+use troupe_actors::cache::CacheStatus;
 use troupe_actors::journal::{
     Reader, SessionFiles, Store, {self},
 };
 use troupe_actors::provider::FailureKind;
 use troupe_actors::view::{CallView, SessionView, ViewChange};
 use troupe_actors::{
-    Cause, Event, Failure, Outcome, Output, Record, Reply, SessionId, StopReason, Tally, Timestamp,
-    text,
+    Event, Failure, ModelResponse, NudgeCause, Outcome, Output, Record, SessionId, Spend,
+    StopReason, Timestamp, text,
 };
 
 use crate::error::Result;
@@ -23,7 +23,7 @@ const DIGEST_CHARS: usize = 5000;
 /// A kind of friction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Snag {
+pub(crate) enum FrictionKind {
     ToolError,
     Refusal,
     Nudge,
@@ -37,31 +37,31 @@ pub(crate) enum Snag {
 
 /// How often each kind of friction occurred, by its tool or its cause.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Friction(BTreeMap<Snag, BTreeMap<String, u32>>);
+pub(crate) struct Friction(BTreeMap<FrictionKind, BTreeMap<String, u32>>);
 
 impl Friction {
-    pub(crate) fn count(&self, kind: Snag) -> u32 {
+    pub(crate) fn count(&self, kind: FrictionKind) -> u32 {
         self.0.get(&kind).map_or(0, |causes| causes.values().sum())
     }
 
     /// Each kind and cause, with how often it occurred.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Snag, &str, u32)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (FrictionKind, &str, u32)> {
         self.0.iter().flat_map(|(&kind, causes)| {
             causes.iter().map(move |(cause, &times)| (kind, cause.as_str(), times))
         })
     }
 
-    fn add(&mut self, kind: Snag, cause: &str, times: u32) {
+    fn add(&mut self, kind: FrictionKind, cause: &str, times: u32) {
         *self.0.entry(kind).or_default().entry(text::first_line(cause, 64)).or_default() += times;
     }
 }
 
 /// The statistics of one session.
 #[derive(Default)]
-pub(crate) struct Conduct {
+pub(crate) struct SessionStats {
     /// The friction of the session and of its sub-agents.
     pub(crate) friction: Friction,
-    pub(crate) tally: Tally,
+    pub(crate) tally: Spend,
     /// How long the session ran, without any time between a crash and its resume.
     pub(crate) time: Duration,
     pub(crate) outcome: Option<Outcome>,
@@ -77,11 +77,11 @@ struct DigestLine {
     is_essential: bool,
 }
 
-impl Conduct {
+impl SessionStats {
     /// Reads a session's journal, and those of its sub-agents.
     pub(crate) fn read(store: &Store, files: &SessionFiles) -> Result<Self> {
         let mut stats = StatsCollector::read(files)?;
-        stats.tally = journal::standing(files)?.total;
+        stats.tally = journal::stored_status(files)?.total;
 
         let mut unread_agents = stats.agents.clone();
         let mut seen_agents = HashSet::new();
@@ -101,7 +101,7 @@ impl Conduct {
 
     /// The cause, if the provider or the machine ended the session. Such a session says nothing
     /// about its model.
-    pub(crate) fn loss(&self) -> Option<String> {
+    pub(crate) fn infrastructure_failure(&self) -> Option<String> {
         match self.outcome.as_ref()? {
             Outcome::Stopped { reason: StopReason::Restarts, message } => Some(message.clone()),
             Outcome::Stopped { reason: StopReason::MaxTime, .. } if self.tally.turns == 0 => {
@@ -127,16 +127,16 @@ impl Conduct {
 
 /// Collects the statistics of a single journal, without its sub-agents'.
 struct StatsCollector {
-    stats: Conduct,
+    stats: SessionStats,
     view: SessionView,
     /// When the previous record was written, if a run is under way.
     previous_record_at: Option<Timestamp>,
 }
 
 impl StatsCollector {
-    fn read(files: &SessionFiles) -> Result<Conduct> {
+    fn read(files: &SessionFiles) -> Result<SessionStats> {
         let mut collector = Self {
-            stats: Conduct::default(),
+            stats: SessionStats::default(),
             view: SessionView::new(files.id().clone()),
             previous_record_at: None,
         };
@@ -163,18 +163,18 @@ impl StatsCollector {
             Event::Note(note) => {
                 // Waking from a long sleep beside jobs that make progress is no fault of the model.
                 if let Some(cause) = note.cause
-                    && cause != Cause::Overslept
+                    && cause != NudgeCause::Overslept
                 {
-                    self.add_friction(Snag::Nudge, &name_of(cause), &note.text);
+                    self.add_friction(FrictionKind::Nudge, &variant_name(cause), &note.text);
                 }
             }
             Event::Compacted { .. } => {
                 self.stats.outage = None;
-                self.add_friction(Snag::Compaction, "full window", "");
+                self.add_friction(FrictionKind::Compaction, "full window", "");
             }
             Event::AgentStarted { agent, .. } => self.stats.agents.push(agent.clone()),
             Event::Rewound { .. } => {
-                self.add_friction(Snag::Interrupt, "rewind", "the user took a prompt back");
+                self.add_friction(FrictionKind::Interrupt, "rewind", "the user took a prompt back");
             }
             Event::RunEnded { outcome, .. } => self.apply_outcome(outcome),
             _ => {}
@@ -191,19 +191,19 @@ impl StatsCollector {
         }
     }
 
-    fn apply_response(&mut self, reply: &Reply) {
+    fn apply_response(&mut self, reply: &ModelResponse) {
         self.stats.outage = None;
         let is_answer = reply.calls().next().is_none();
         self.add_line("agent", &reply.text(), 400, is_answer);
 
         let Some(check) = reply.cache else { return };
         let cause = match check.finding {
-            Finding::Missed => "missed",
-            Finding::Expired { .. } => "expired",
-            Finding::Broke { cause: None, .. } => "broken",
+            CacheStatus::Missed => "missed",
+            CacheStatus::Expired { .. } => "expired",
+            CacheStatus::Broke { cause: None, .. } => "broken",
             _ => return,
         };
-        self.add_friction(Snag::CacheBreak, cause, &check.finding.to_string());
+        self.add_friction(FrictionKind::CacheBreak, cause, &check.finding.to_string());
     }
 
     fn apply_failure(&mut self, failure: &Failure) {
@@ -215,7 +215,7 @@ impl StatsCollector {
                 | FailureKind::UnusableSummary
         );
         self.stats.outage = if is_caused_by_model { None } else { Some(failure.message.clone()) };
-        self.add_friction(Snag::Retry, &name_of(failure.kind), &failure.message);
+        self.add_friction(FrictionKind::Retry, &variant_name(failure.kind), &failure.message);
     }
 
     fn apply_call(&mut self, call: &CallView) {
@@ -227,7 +227,7 @@ impl StatsCollector {
         let has_awaited_job = self.view.running_jobs().any(|job| job.is_awaited);
 
         if (checks_jobs || sleeps) && has_awaited_job {
-            self.add_friction(Snag::Poll, &call.tool, &describe_call(call));
+            self.add_friction(FrictionKind::Poll, &call.tool, &describe_call(call));
         } else if call.parent.is_none() {
             self.add_line("call", &describe_call(call), 400, false);
         }
@@ -235,7 +235,8 @@ impl StatsCollector {
 
     fn apply_result(&mut self, call: &CallView, output: &Output) {
         if output.is_error {
-            let kind = if call.is_refused() { Snag::Refusal } else { Snag::ToolError };
+            let kind =
+                if call.is_refused() { FrictionKind::Refusal } else { FrictionKind::ToolError };
             let detail = format!("{} → {}", text::clip(&describe_call(call), 150), output.text);
             self.add_friction(kind, &call.tool, &detail);
         } else if call.parent.is_none() {
@@ -246,12 +247,12 @@ impl StatsCollector {
     fn apply_outcome(&mut self, outcome: &Outcome) {
         match outcome {
             Outcome::Stopped { reason: StopReason::Interrupted, message } => {
-                self.add_friction(Snag::Interrupt, "interrupt", message);
+                self.add_friction(FrictionKind::Interrupt, "interrupt", message);
             }
             Outcome::Stopped { reason, message } => {
-                self.add_friction(Snag::Stop, &name_of(reason), message);
+                self.add_friction(FrictionKind::Stop, &variant_name(reason), message);
             }
-            Outcome::Failed { message } => self.add_friction(Snag::Stop, "failed", message),
+            Outcome::Failed { message } => self.add_friction(FrictionKind::Stop, "failed", message),
             _ => {}
         }
         self.stats.outcome = Some(outcome.clone());
@@ -266,9 +267,9 @@ impl StatsCollector {
         }
     }
 
-    fn add_friction(&mut self, kind: Snag, cause: &str, detail: &str) {
+    fn add_friction(&mut self, kind: FrictionKind, cause: &str, detail: &str) {
         self.stats.friction.add(kind, cause, 1);
-        let text = format!("[{}: {cause}] {}", name_of(kind), text::clip(detail, 400));
+        let text = format!("[{}: {cause}] {}", variant_name(kind), text::clip(detail, 400));
         self.stats.digest_lines.push(DigestLine { text, is_essential: true });
     }
 }
@@ -282,6 +283,6 @@ fn describe_call(call: &CallView) -> String {
 }
 
 /// The stored name of an enum's variant, with spaces for its underscores.
-pub(crate) fn name_of(variant: impl Serialize) -> String {
+pub(crate) fn variant_name(variant: impl Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().replace('_', " ")
 }
