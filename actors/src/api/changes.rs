@@ -54,7 +54,7 @@ impl ChangeRecords {
         }
         let max_bytes = services.config.limits.snapshot_size.as_u64();
         let Some(snapshot) =
-            snapshot_unfinished_run(&services.machine.git, files, state, max_bytes).await?
+            snapshot_unfinished_run(&services.host_env.git, files, state, max_bytes).await?
         else {
             return Ok(None);
         };
@@ -90,7 +90,7 @@ pub(super) async fn session_diff(
     services: &Services,
     files: &SessionFiles,
 ) -> Result<Vec<u8>, Error> {
-    let git = &services.machine.git;
+    let git = &services.host_env.git;
     let session = files.clone();
     let state = run_blocking(move || History::load(&session, u64::MAX)).await?.fold.state;
     if let Some(patch) = worktree_diff(git, files, &state).await? {

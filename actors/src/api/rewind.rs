@@ -169,12 +169,12 @@ impl<'a> LockedSession<'a> {
             is_unfinished: !is_temporary,
             written_files: &written_files,
         };
-        let settlement = finalize_worktree(&self.services.machine.git, &request).await;
+        let finalized = finalize_worktree(&self.services.host_env.git, &request).await;
 
         let mut restored = written?;
-        let committed = settlement.work.filter(|kept| kept.uncommitted.is_none());
+        let committed = finalized.work.filter(|kept| kept.uncommitted.is_none());
         restored.branch = committed.map(|kept| kept.branch);
-        if !settlement.keeps_checkout {
+        if !finalized.keeps_checkout {
             for path in restored.restored.iter_mut().chain(&mut restored.skipped) {
                 *path = path.strip_prefix(&worktree.folder).unwrap_or(path).to_owned();
             }
@@ -189,7 +189,7 @@ impl<'a> LockedSession<'a> {
         force: bool,
         checkout: Option<&Path>,
     ) -> Result<RestoredFiles, Error> {
-        let history = changes.history(&self.services.machine.git, checkout).await?;
+        let history = changes.history(&self.services.host_env.git, checkout).await?;
         let files = self.journal.files().clone();
         let files_for_plan = files.clone();
         let restoration = run_blocking(move || RewindPlan::plan(&history, &files_for_plan)).await?;
@@ -216,7 +216,7 @@ impl<'a> LockedSession<'a> {
 
     /// The session's checkout, which is made again from its branch if it has been freed.
     async fn reopen_checkout(&mut self) -> Result<Option<RewoundCheckout>, Error> {
-        let git = &self.services.machine.git;
+        let git = &self.services.host_env.git;
         let Some(mut worktree) = current_worktree(git, &self.state, None) else { return Ok(None) };
         let Some((earlier, is_ready)) = self.state.baseline.clone() else { return Ok(None) };
         let files = self.journal.files().clone();

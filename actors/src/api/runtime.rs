@@ -119,7 +119,7 @@ impl Runtime {
     /// `text` as a journal would have it, with every key that the runtime knows masked.
     pub fn mask_secrets(&self, text: impl Into<String>) -> String {
         let mut text = text.into();
-        self.services.machine.secrets.mask(&mut text);
+        self.services.host_env.secrets.mask(&mut text);
         text
     }
 
@@ -136,8 +136,9 @@ impl Runtime {
 
     /// The AGENTS.md files that a session in `project` begins with, the user's own first.
     pub fn instruction_files(&self, project: &Path) -> Result<Vec<PathBuf>, Error> {
-        let rights = self.services.permissions(&real_folder(Some(project))?, Autonomy::ReadOnly)?;
-        Ok(context_notes::instruction_files(self.services.machine.home(), &rights))
+        let permissions =
+            self.services.permissions(&real_folder(Some(project))?, Autonomy::ReadOnly)?;
+        Ok(context_notes::instruction_files(self.services.host_env.home(), &permissions))
     }
 
     /// How the operating system confines Scripts here. Scripts in threads are not confined. This starts
@@ -182,7 +183,7 @@ impl Runtime {
     /// The folder of a session's worktree, unless that has been freed.
     pub fn checkout_folder(&self, files: &SessionFiles) -> Option<PathBuf> {
         let id = files.id().as_str();
-        let mut checkouts = all_checkouts(&self.services.machine.git).into_iter();
+        let mut checkouts = all_checkouts(&self.services.host_env.git).into_iter();
         Some(checkouts.find(|checkout| checkout.session.as_deref() == Some(id))?.folder)
     }
 
@@ -204,8 +205,8 @@ impl Runtime {
 
     /// Starts the MCP servers that a session in `project` would have, and reports on each.
     pub async fn check_mcp_servers(&self, project: &Path) -> Result<Vec<ServerReport>, Error> {
-        let guard = self.project_guard(project)?;
-        mcp::check_servers(&self.services.mcp, &guard).await
+        let project_policy = self.project_guard(project)?;
+        mcp::check_servers(&self.services.mcp, &project_policy).await
     }
 
     /// Logs in to the MCP server `name` of `project`. `show` is given the URL that the user must open.
@@ -215,14 +216,14 @@ impl Runtime {
         name: &str,
         show: impl FnOnce(&str),
     ) -> Result<(), Error> {
-        let guard = self.project_guard(project)?;
-        mcp::login::log_in(&self.services.mcp, &guard, name, show).await
+        let project_policy = self.project_guard(project)?;
+        mcp::login::log_in(&self.services.mcp, &project_policy, name, show).await
     }
 
     /// Forgets the tokens for the MCP server `name`, and returns whether there were any.
     pub fn mcp_logout(&self, project: &Path, name: &str) -> Result<bool, Error> {
-        let guard = self.project_guard(project)?;
-        mcp::login::log_out(&self.services.mcp, &guard, name)
+        let project_policy = self.project_guard(project)?;
+        mcp::login::log_out(&self.services.mcp, &project_policy, name)
     }
 
     fn project_guard(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
@@ -274,7 +275,7 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
 
     let file_limit = options.raises_file_limit.then(|| shared_resources.raise_file_limit());
     let command_slots = config.command_slots();
-    let machine = HostEnv::new(
+    let host_env = HostEnv::new(
         home,
         env,
         secrets,
@@ -282,19 +283,20 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
         command_slots,
         file_limit,
     );
-    let machine = Arc::new(
-        machine.with_provider_keys(keys.clone()).with_resources(shared_resources.resources),
+    let host_env = Arc::new(
+        host_env.with_provider_keys(keys.clone()).with_resources(shared_resources.resources),
     );
 
     let tree = ActorTree::start().await?;
-    let mcp_host = McpHost { root: tree.root(), machine: machine.clone(), config: config.clone() };
+    let mcp_host =
+        McpHost { root: tree.root(), host_env: host_env.clone(), config: config.clone() };
     let mcp = McpRegistry::load(options.mcp, mcp_host, policy.clone(), keys);
     let mcp = mcp.inspect_err(|_| tree.halt())?;
 
     let rate_limiters =
         RateLimiters::new(shared_resources.rate_limiters, config.clone(), catalog.clone());
     let project_policies =
-        ProjectPolicyCache::new(options.trust, machine.clone(), config.clone(), policy.clone());
+        ProjectPolicyCache::new(options.trust, host_env.clone(), config.clone(), policy.clone());
     Ok(Services {
         tree,
         clock: Clock::start(),
@@ -311,7 +313,7 @@ async fn start_services(options: RuntimeOptions) -> Result<Services, Error> {
         scripted_model_folder: options.scripted_model_folder,
         mcp,
         rules: options.rules,
-        machine,
+        host_env,
         engine,
         test_model: options.test_model,
         telemetry,

@@ -42,13 +42,13 @@ pub(super) struct Delegation {
 impl Delegation {
     async fn find_agent(
         &self,
-        errand: TaskRequest,
+        task_request: TaskRequest,
         cancel: CancellationToken,
     ) -> Result<TaskAssignment, ToolError> {
         loop {
             let target = self.events.request(|reply| CallEvent::Delegating {
                 call: self.call,
-                errand: Box::new(errand.clone()),
+                task_request: Box::new(task_request.clone()),
                 reply,
             });
             match target.await.map_err(|_| ToolError::failed(Error::Gone))?? {
@@ -71,9 +71,9 @@ impl Delegation {
 impl Delegate for Delegation {
     fn assign(
         &self,
-        errand: TaskRequest,
+        task_request: TaskRequest,
         cancel: CancellationToken,
     ) -> BoxFuture<'_, Result<TaskAssignment, ToolError>> {
-        self.find_agent(errand, cancel).boxed()
+        self.find_agent(task_request, cancel).boxed()
     }
 }

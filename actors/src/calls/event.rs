@@ -31,7 +31,7 @@ pub(crate) enum CallEvent {
     /// A call of `Task` needs a sub-agent for its work.
     Delegating {
         call: CallId,
-        errand: Box<TaskRequest>,
+        task_request: Box<TaskRequest>,
         reply: RpcReplyPort<Result<DelegationTarget, ToolError>>,
     },
     /// A call needs the user's approval. This goes to the top session of the call's tree.

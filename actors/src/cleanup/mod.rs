@@ -25,7 +25,7 @@ pub(crate) async fn collect_garbage(
     let cutoff = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
     let removal = if dry_run { CheckoutRemoval::DryRun } else { CheckoutRemoval::UnlessItHasWork };
     let inventory = read_inventory(services.clone()).await?;
-    let mut collector = GarbageCollector::new(&services.machine.git, &inventory, removal);
+    let mut collector = GarbageCollector::new(&services.host_env.git, &inventory, removal);
 
     for group in &inventory.groups {
         if group.last_used() > cutoff || group.is_in_use() {
@@ -48,7 +48,7 @@ pub(crate) async fn remove_fleet(
     force: bool,
 ) -> Result<CleanupReport, Error> {
     // This fails for an id that no fleet can have.
-    FleetFiles::new(services.machine.home(), id)?;
+    FleetFiles::new(services.host_env.home(), id)?;
     let inventory = read_inventory(services.clone()).await?;
     let group = inventory.fleet_group(id).ok_or_else(|| FleetError::NotFound(id.into()))?;
     if group.is_in_use() {
@@ -56,7 +56,7 @@ pub(crate) async fn remove_fleet(
     }
 
     let removal = if force { CheckoutRemoval::Forced } else { CheckoutRemoval::UnlessItHasWork };
-    let mut collector = GarbageCollector::new(&services.machine.git, &inventory, removal);
+    let mut collector = GarbageCollector::new(&services.host_env.git, &inventory, removal);
     collector.remove_group(group, true).await?;
 
     let is_idle_in_same_repository = |checkout: &CheckoutSummary| {
@@ -69,5 +69,5 @@ pub(crate) async fn remove_fleet(
 }
 
 async fn read_inventory(services: Arc<Services>) -> Result<Inventory, Error> {
-    run_blocking(move || Inventory::read(&services.store, services.machine.home())).await
+    run_blocking(move || Inventory::read(&services.store, services.host_env.home())).await
 }

@@ -45,7 +45,7 @@ pub(super) async fn upload(worker: &WorkerContext, session: &SessionId) -> Resul
         }
 
         let read_session = move || {
-            let tar = pack(&files, &services.machine.secrets).map_err(journal_error(&files))?;
+            let tar = pack(&files, &services.host_env.secrets).map_err(journal_error(&files))?;
             Ok::<_, JournalError>((tar, sub_agents(&files)?))
         };
         let (tar, children) = run_blocking(read_session).await?;

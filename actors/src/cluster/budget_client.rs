@@ -60,7 +60,7 @@ impl RemoteBudget for BudgetClient {
     ) -> BoxFuture<'_, (Result<BudgetGrant, StopReason>, Spend)> {
         // The guard comes first, so that a request which is cancelled releases its ticket too.
         let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
-        let guard = TicketGuard { ticket, log: self.log.clone() };
+        let project_policy = TicketGuard { ticket, log: self.log.clone() };
         let request = ReserveRequest {
             task: self.task,
             session: self.session.clone(),
@@ -73,7 +73,7 @@ impl RemoteBudget for BudgetClient {
                 let call = self.cluster.nats.request(&self.fleet, &request, RESERVE_TIMEOUT * 2);
                 match call.await {
                     Some(ReserveReply { is_granted: Some(true), output_tokens, spent, .. }) => {
-                        let reservation = Box::new((guard, self.spawn_renewals(request)));
+                        let reservation = Box::new((project_policy, self.spawn_renewals(request)));
                         let output_tokens = output_tokens.unwrap_or(need.output.max_or_default());
                         return (Ok(BudgetGrant { reservation, output_tokens }), spent);
                     }

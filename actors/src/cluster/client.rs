@@ -215,7 +215,7 @@ impl Cluster {
         id: &str,
         project: &Path,
     ) -> Result<(Option<Merged>, Vec<String>)> {
-        let git = &runtime.services.machine.git;
+        let git = &runtime.services.host_env.git;
         let fleet = self.status(id).await?;
         let checkout = SourceCheckout::discover(git, &real_folder(Some(project))?).await?;
 

@@ -63,7 +63,7 @@ impl RemoteTaskRun<'_> {
     async fn prepare(&self, branches: &mut Vec<TemporaryBranch>) -> Result<TaskRun> {
         let Self { worker, job, session, .. } = *self;
         let services = &worker.runtime.services;
-        let files = FleetFiles::new(services.machine.home(), &job.fleet)?;
+        let files = FleetFiles::new(services.host_env.home(), &job.fleet)?;
         files.make_folder()?;
 
         let mut plan = FleetPlan::new([self.restrict_to_worker(job.task.clone())?]);
@@ -231,7 +231,7 @@ impl RemoteTaskRun<'_> {
         if let Some(reason) = &kept.uncommitted {
             return Err(ClusterError::Refused(reason.clone()));
         }
-        let secrets = &self.worker.runtime.services.machine.secrets;
+        let secrets = &self.worker.runtime.services.host_env.secrets;
         let checkout = self.open_checkout(project).await?;
         let Some(bundle) =
             troupe_git::create_bundle(&checkout, &kept.branch, base, secrets).await?
@@ -252,7 +252,7 @@ impl RemoteTaskRun<'_> {
     }
 
     async fn open_checkout(&self, project: &Path) -> Result<SourceCheckout> {
-        Ok(SourceCheckout::discover(&self.worker.runtime.services.machine.git, project).await?)
+        Ok(SourceCheckout::discover(&self.worker.runtime.services.host_env.git, project).await?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Checking a whole set-up by trying each part of it. No tokens are spent.
 
-mod machine;
+mod host_env;
 mod providers;
 mod servers;
 mod settings;
@@ -87,17 +87,21 @@ fn load_options(
 
 async fn check_runtime(runtime: &Runtime, folder: &Path) -> Vec<Finding> {
     let services = &runtime.services;
-    let guard = services.project_policy(folder);
-    let mode = guard.as_ref().map(|guard| guard.confinement_mode()).unwrap_or_default();
-    let (providers, servers, machine) = tokio::join!(
+    let project_policy = services.project_policy(folder);
+    let mode = project_policy
+        .as_ref()
+        .map(|project_policy| project_policy.confinement_mode())
+        .unwrap_or_default();
+    let (providers, servers, host_env) = tokio::join!(
         providers::check(services),
         servers::check(runtime, folder),
-        machine::check(&services.machine, services.engine.clone(), &services.config, mode),
+        host_env::check(&services.host_env, services.engine.clone(), &services.config, mode),
     );
 
-    let mut findings = [settings::check(services, guard), providers, servers, machine].concat();
+    let mut findings =
+        [settings::check(services, project_policy), providers, servers, host_env].concat();
     for finding in &mut findings {
-        services.machine.secrets.mask(&mut finding.message);
+        services.host_env.secrets.mask(&mut finding.message);
     }
     findings
 }
@@ -121,8 +125,8 @@ async fn check_without_settings(failed_check: &str, error: Error) -> Vec<Finding
     {
         let env = std::env::vars_os().collect();
         let no_web = Box::new(|| Err(String::new()));
-        let machine = HostEnv::new(home, env, Default::default(), no_web, 1, None);
-        findings.extend(machine::check(&machine, engine, &config, Default::default()).await);
+        let host_env = HostEnv::new(home, env, Default::default(), no_web, 1, None);
+        findings.extend(host_env::check(&host_env, engine, &config, Default::default()).await);
     }
     findings
 }

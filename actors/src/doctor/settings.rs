@@ -20,29 +20,32 @@ pub(super) fn describe_config(home: &Path) -> Finding {
     }
 }
 
-pub(super) fn check(services: &Services, guard: Result<Arc<ProjectPolicy>, Error>) -> Vec<Finding> {
+pub(super) fn check(
+    services: &Services,
+    project_policy: Result<Arc<ProjectPolicy>, Error>,
+) -> Vec<Finding> {
     let mut findings = vec![Finding::new(Status::Ok, "policy", describe_policy(&services.policy))];
-    let guard = match guard {
-        Ok(guard) => guard,
+    let project_policy = match project_policy {
+        Ok(project_policy) => project_policy,
         Err(error) => {
             findings.push(Finding::new(Status::Failed, "trust", error));
             return findings;
         }
     };
-    findings.extend(check_trust(&guard));
+    findings.extend(check_trust(&project_policy));
 
     let tools: Vec<_> = services.toolbox.names().collect();
-    for setting in guard.ineffective_settings(&tools) {
+    for setting in project_policy.ineffective_settings(&tools) {
         findings.push(Finding::new(
             Status::Warning,
             "rules",
             format!("{setting}. Correct or remove it"),
         ));
     }
-    for file in guard.claude_files() {
+    for file in project_policy.claude_files() {
         findings.push(Finding::new(Status::Ok, "claude", format!("{} is read", file.display())));
     }
-    for problem in guard.unsupported_claude_settings(&tools) {
+    for problem in project_policy.unsupported_claude_settings(&tools) {
         findings.push(Finding::new(Status::Warning, "claude", problem));
     }
     findings
@@ -56,15 +59,15 @@ fn describe_policy(policy: &Policy) -> String {
     format!("{}; at most --auto {}", files.join(", "), policy.max_autonomy())
 }
 
-fn check_trust(guard: &ProjectPolicy) -> Vec<Finding> {
-    let untrusted = guard.untrusted_settings();
+fn check_trust(project_policy: &ProjectPolicy) -> Vec<Finding> {
+    let untrusted = project_policy.untrusted_settings();
     if !untrusted.is_empty() {
         return untrusted
             .iter()
             .map(|warning| Finding::new(Status::Warning, "trust", warning))
             .collect();
     }
-    let message = match &guard.project {
+    let message = match &project_policy.project {
         Some(project) => format!("the settings in {} are used", project.root.display()),
         None => "this project has no settings that need it".into(),
     };

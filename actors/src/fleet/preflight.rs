@@ -98,7 +98,7 @@ impl Preflight {
 
         let mut warnings = services.warnings(&policy, task.auto.unwrap_or_default());
         if task.worktree {
-            let checkout = SourceCheckout::discover(&services.machine.git, &folder).await?;
+            let checkout = SourceCheckout::discover(&services.host_env.git, &folder).await?;
             if self.checked_repositories.insert(checkout.top.clone())
                 && let Some(files) = checkout.describe_uncommitted().await
             {
@@ -155,7 +155,7 @@ impl PlanErrors {
 /// Runs the checks that do not depend on the machine where `task` will run.
 pub(super) fn validate_task(services: &Services, task: &FleetTask) -> Result<(), String> {
     // The plan is journalled, and commands get the task's row in their environment.
-    if services.machine.secrets.has_key_in(&serde_json::to_vec(task).unwrap_or_default()) {
+    if services.host_env.secrets.has_key_in(&serde_json::to_vec(task).unwrap_or_default()) {
         return Err("it holds a provider's key; take that out".into());
     }
     Ok(task.validate_git_source()?)
@@ -171,7 +171,7 @@ async fn fetch_origin(
     let (Some(url), Some(commit)) = (&task.git, &task.commit) else { return Ok(()) };
     let origin = (url.clone(), commit.clone());
     if !fetched.contains_key(&origin) {
-        let copy = troupe_git::fetch_repository(&services.machine.git, url, commit).await;
+        let copy = troupe_git::fetch_repository(&services.host_env.git, url, commit).await;
         fetched.insert(origin.clone(), copy.map_err(|error| error.to_string()));
     }
 

@@ -31,7 +31,7 @@ impl Runtime {
         mut plan: FleetPlan,
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
-        let files = FleetFiles::new(self.services.machine.home(), &options.id_or_random())?;
+        let files = FleetFiles::new(self.services.host_env.home(), &options.id_or_random())?;
         options.apply_to(&mut plan);
         let steward = options.steward.as_deref();
         let preflight = preflight::resolve_plan(&self.services, steward, &mut plan).await?;
@@ -52,7 +52,7 @@ impl Runtime {
         id: &str,
         options: FleetOptions,
     ) -> Result<FleetHandle, Error> {
-        let files = FleetFiles::new(self.services.machine.home(), id)?;
+        let files = FleetFiles::new(self.services.host_env.home(), id)?;
         let services = self.services.clone();
         let open_journal = move || {
             let (journal, schedule) = FleetJournal::open(files)?;
@@ -99,8 +99,8 @@ impl Runtime {
     /// order, and leaves out any branch that conflicts. The user's checkout is not touched. Returns
     /// one result for each repository that has such branches.
     pub async fn merge_fleet(&self, id: &str) -> Result<Vec<Merged>, Error> {
-        let machine = &self.services.machine;
-        let files = FleetFiles::new(machine.home(), id)?;
+        let host_env = &self.services.host_env;
+        let files = FleetFiles::new(host_env.home(), id)?;
         let schedule = run_blocking(move || files.read_schedule()).await?;
 
         let mut branches_by_repository = BTreeMap::<PathBuf, Vec<String>>::new();
@@ -109,7 +109,7 @@ impl Runtime {
             let (TaskStatus::Done, Some(kept)) = (report.status, &report.kept) else { continue };
             let folder = preflight::task_folder(schedule.plan(), task);
             if !repository_by_folder.contains_key(&folder) {
-                let checkout = SourceCheckout::discover(&machine.git, &folder).await?;
+                let checkout = SourceCheckout::discover(&host_env.git, &folder).await?;
                 repository_by_folder.insert(folder.clone(), checkout.top);
             }
             let repository = repository_by_folder[&folder].clone();
@@ -119,7 +119,7 @@ impl Runtime {
         let target = merged_branch_name(id);
         let mut merges = Vec::new();
         for (repository, branches) in branches_by_repository {
-            merges.push(troupe_git::merge(&machine.git, &repository, &target, branches).await?);
+            merges.push(troupe_git::merge(&host_env.git, &repository, &target, branches).await?);
         }
         Ok(merges)
     }
@@ -132,7 +132,7 @@ impl Runtime {
         let default_timeout = (services.config.limits.check_time, "limits.check_time");
         let (time, limit) = chore.time.unwrap_or(default_timeout);
         let check = UserCommand {
-            machine: &services.machine,
+            host_env: &services.host_env,
             permissions: &services.permissions(&folder, Autonomy::Medium)?,
             variables: &chore.variables,
             timeout: time,

@@ -122,7 +122,7 @@ impl TaskRun {
     }
 
     async fn run_session(mut self) -> TaskReport {
-        let resources = &self.services.machine.resources;
+        let resources = &self.services.host_env.resources;
         let permit = resources.acquire_unless_cancelled(WorkKind::session(0), &self.cancel).await;
         let Some(_permit) = permit else { return interrupted_report() };
 
@@ -290,8 +290,8 @@ impl TaskRun {
         attempt: u32,
     ) -> Option<String> {
         let check = UserCommand {
-            machine: &self.services.machine,
-            permissions: &session.info.rights,
+            host_env: &self.services.host_env,
+            permissions: &session.info.permissions,
             variables: &self.task.variables(),
             timeout: self.services.config.limits.check_time,
             timeout_setting: "limits.check_time",

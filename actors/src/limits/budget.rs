@@ -120,7 +120,7 @@ impl SharedBudget {
     }
 
     /// The state of this budget and the outer budgets, leaving out any that has no limit.
-    pub(crate) fn allowances(self: &Arc<Self>) -> Vec<BudgetSnapshot> {
+    pub(crate) fn snapshots(self: &Arc<Self>) -> Vec<BudgetSnapshot> {
         self.limited_budgets().map(|budget| self.describe(budget)).collect()
     }
 
@@ -131,12 +131,12 @@ impl SharedBudget {
 
     /// Why this budget itself is spent or has refused a request, if it is or has.
     pub(crate) fn refusal(&self) -> Option<BudgetRefusal> {
-        let allowance = self.allowance();
-        if let Some(refusal) = allowance.stop_reason() {
+        let snapshot = self.snapshot();
+        if let Some(refusal) = snapshot.stop_reason() {
             return Some(refusal);
         }
         let reason = *self.exhausted_limit.get()?;
-        Some((reason, allowance.shortfall_message(reason, None)))
+        Some((reason, snapshot.shortfall_message(reason, None)))
     }
 
     /// Whether a request needs a price to be counted.
@@ -214,14 +214,14 @@ impl SharedBudget {
         }
     }
 
-    fn allowance(&self) -> BudgetSnapshot {
+    fn snapshot(&self) -> BudgetSnapshot {
         BudgetSnapshot { owner: self.owner, budget: self.limits, spent: self.spent() }
     }
 
     /// The state of `budget`, which is this or an outer budget, named as this budget's owner sees it.
     fn describe(self: &Arc<Self>, budget: &Arc<Self>) -> BudgetSnapshot {
         let owner = if Arc::ptr_eq(budget, self) { "the" } else { budget.owner };
-        BudgetSnapshot { owner, ..budget.allowance() }
+        BudgetSnapshot { owner, ..budget.snapshot() }
     }
 
     fn with_outer(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {

@@ -27,7 +27,7 @@ const RESET_PERIOD: Duration = Duration::from_mins(1);
 pub(crate) struct McpHost {
     /// The actor that the servers' actors are linked under.
     pub(crate) root: ActorCell,
-    pub(crate) machine: Arc<HostEnv>,
+    pub(crate) host_env: Arc<HostEnv>,
     pub(crate) config: Arc<Config>,
 }
 
@@ -153,7 +153,7 @@ impl McpServerState {
 
     fn handle_failure(&mut self, myself: ActorRef<McpMsg>, failure: &McpError) {
         let mut why = failure.to_string();
-        self.host.machine.secrets.mask(&mut why);
+        self.host.host_env.secrets.mask(&mut why);
         tracing::warn!(server = self.spec.name, why, "an MCP server failed");
         if matches!(self.phase, Phase::Up { since, .. } if since.elapsed() >= RESET_PERIOD) {
             self.restarts = 0;
@@ -189,7 +189,7 @@ async fn run_connection(
     spec: Arc<ServerSpec>,
     actor: &ActorRef<McpMsg>,
 ) -> McpError {
-    let (connection, tools) = match Connection::open(spec, host.machine, &host.config.limits).await
+    let (connection, tools) = match Connection::open(spec, host.host_env, &host.config.limits).await
     {
         Ok((connection, tools)) => (Arc::new(connection), tools),
         Err(failure) => return failure,

@@ -10,31 +10,31 @@ use crate::base::Error;
 /// `show_url` is given the URL that the user must open.
 pub(crate) async fn log_in(
     registry: &McpRegistry,
-    guard: &ProjectPolicy,
+    project_policy: &ProjectPolicy,
     name: &str,
     show_url: impl FnOnce(&str),
 ) -> Result<(), Error> {
-    let remote = find_remote(registry, guard, name)?;
-    let login = Box::pin(oauth::login(&remote, registry.machine(), show_url));
+    let remote = find_remote(registry, project_policy, name)?;
+    let login = Box::pin(oauth::login(&remote, registry.host_env(), show_url));
     login.await.map_err(|error| login_error(registry, name, &error))
 }
 
 /// Returns whether there were any tokens to forget.
 pub(crate) fn log_out(
     registry: &McpRegistry,
-    guard: &ProjectPolicy,
+    project_policy: &ProjectPolicy,
     name: &str,
 ) -> Result<bool, Error> {
-    let remote = find_remote(registry, guard, name)?;
-    oauth::logout(&remote, registry.machine()).map_err(|error| login_error(registry, name, &error))
+    let remote = find_remote(registry, project_policy, name)?;
+    oauth::logout(&remote, registry.host_env()).map_err(|error| login_error(registry, name, &error))
 }
 
 fn find_remote(
     registry: &McpRegistry,
-    guard: &ProjectPolicy,
+    project_policy: &ProjectPolicy,
     name: &str,
 ) -> Result<HttpConfig, Error> {
-    let servers = registry.configured_servers(guard)?;
+    let servers = registry.configured_servers(project_policy)?;
     let problem = match servers.iter().find(|server| server.entry.name == name) {
         Some(ConfiguredServer { spec: Ok(spec), .. }) => match &spec.transport {
             Transport::Http(remote) => return Ok(remote.clone()),
@@ -48,6 +48,6 @@ fn find_remote(
 
 fn login_error(registry: &McpRegistry, name: &str, error: &oauth::LoginError) -> Error {
     let mut problem = error.to_string();
-    registry.machine().secrets.mask(&mut problem);
+    registry.host_env().secrets.mask(&mut problem);
     Error::McpLogin { name: name.into(), problem }
 }

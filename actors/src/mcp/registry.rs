@@ -55,8 +55,8 @@ impl McpRegistry {
         policy: Arc<Policy>,
         keys: HashMap<OsString, OsString>,
     ) -> Result<Self, Error> {
-        oauth::mask_stored_tokens(&host.machine);
-        let user_entries = config::read_if_present(&host.machine.home().join(USER_FILE))?;
+        oauth::mask_stored_tokens(&host.host_env);
+        let user_entries = config::read_if_present(&host.host_env.home().join(USER_FILE))?;
 
         let mut option_entries = Vec::new();
         for file in &sources.files {
@@ -78,13 +78,13 @@ impl McpRegistry {
     /// The servers of the project that `guard` is for. Nothing is started.
     pub(crate) fn configured_servers(
         &self,
-        guard: &ProjectPolicy,
+        project_policy: &ProjectPolicy,
     ) -> Result<Vec<ConfiguredServer>, Error> {
         let folder = match &self.runtime_folder {
-            Some(folder) if guard.folder.starts_with(folder) => folder,
-            _ => &guard.folder,
+            Some(folder) if project_policy.folder.starts_with(folder) => folder,
+            _ => &project_policy.folder,
         };
-        let (project_entries, project_root) = match &guard.project {
+        let (project_entries, project_root) = match &project_policy.project {
             Some(project) => (parse_project_entries(project)?, &project.root),
             None => (Vec::new(), folder),
         };
@@ -94,7 +94,7 @@ impl McpRegistry {
             (&self.option_entries, folder, true),
         ];
 
-        let env = &self.machine().env;
+        let env = &self.host_env().env;
         let mut servers = Vec::<ConfiguredServer>::new();
         for (entries, project, is_users) in layers {
             let variables =
@@ -113,16 +113,16 @@ impl McpRegistry {
     pub(crate) fn start(
         &self,
         servers: &[ConfiguredServer],
-        rights: &SessionPermissions,
+        permissions: &SessionPermissions,
     ) -> Arc<[Arc<dyn Server>]> {
-        let mapping = rights.worktree_mapping();
+        let mapping = permissions.worktree_mapping();
         let mut started = Vec::<Arc<dyn Server>>::new();
         for server in servers.iter().filter(|server| !server.entry.is_disabled()) {
             let in_project = self.get_or_start(server);
             if let Ok(spec) = &server.spec
                 && let Some(mapping) = &mapping
                 && let Some(relocated) =
-                    spec.relocate(&rights.policy.folder, rights.paths.project(), |text| {
+                    spec.relocate(&permissions.policy.folder, permissions.paths.project(), |text| {
                         mapping.map_text(text)
                     })
             {
@@ -154,11 +154,13 @@ impl McpRegistry {
     /// The servers that trusting the project would add.
     pub(super) fn untrusted_entries(
         &self,
-        guard: &ProjectPolicy,
+        project_policy: &ProjectPolicy,
     ) -> Result<Vec<ServerEntry>, Error> {
-        let is_trusted =
-            |root: &Path| guard.project.as_ref().is_some_and(|project| project.root == root);
-        if let Some(root) = ProjectSettings::find_root(&guard.folder, self.machine().home())
+        let is_trusted = |root: &Path| {
+            project_policy.project.as_ref().is_some_and(|project| project.root == root)
+        };
+        if let Some(root) =
+            ProjectSettings::find_root(&project_policy.folder, self.host_env().home())
             && !is_trusted(root)
             && let Ok(project) = ProjectSettings::read(root)
         {
@@ -167,8 +169,8 @@ impl McpRegistry {
         Ok(Vec::new())
     }
 
-    pub(super) fn machine(&self) -> &Arc<HostEnv> {
-        &self.host.machine
+    pub(super) fn host_env(&self) -> &Arc<HostEnv> {
+        &self.host.host_env
     }
 
     fn resolve(
@@ -176,7 +178,7 @@ impl McpRegistry {
         entry: &ServerEntry,
         variables: &Variables<'_>,
     ) -> Result<Arc<ServerSpec>, String> {
-        self.machine().secrets.add_keys(entry.secrets(variables).iter().map(String::as_str));
+        self.host_env().secrets.add_keys(entry.secrets(variables).iter().map(String::as_str));
         self.policy.check_mcp_server(&entry.name).map_err(|violation| violation.to_string())?;
         match entry.resolve(variables) {
             Ok(spec) => Ok(Arc::new(spec)),

@@ -51,10 +51,10 @@ pub enum Status {
 /// Starts the servers of the project that `guard` is for, and reports on each.
 pub(crate) async fn check_servers(
     registry: &McpRegistry,
-    guard: &ProjectPolicy,
+    project_policy: &ProjectPolicy,
 ) -> Result<Vec<ServerReport>, Error> {
-    let untrusted = registry.untrusted_entries(guard)?;
-    let servers = registry.configured_servers(guard)?;
+    let untrusted = registry.untrusted_entries(project_policy)?;
+    let servers = registry.configured_servers(project_policy)?;
 
     let mut reports = join_all(servers.iter().map(|server| check_server(registry, server))).await;
     for entry in untrusted {
@@ -83,7 +83,7 @@ async fn check_server(registry: &McpRegistry, server: &ConfiguredServer) -> Serv
 impl ServerReport {
     fn new(registry: &McpRegistry, entry: &ServerEntry, status: Status) -> Self {
         let mut target = entry.command_or_url();
-        registry.machine().secrets.mask(&mut target);
+        registry.host_env().secrets.mask(&mut target);
         Self {
             name: entry.name.clone(),
             file: entry.file.to_string_lossy().into_owned().into(),

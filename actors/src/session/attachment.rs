@@ -16,23 +16,26 @@ use crate::base::Error;
 #[derive(Clone)]
 pub struct Attachment {
     text: String,
-    picture: Option<Arc<PreparedImage>>,
+    prepared_image: Option<Arc<PreparedImage>>,
 }
 
 impl Attachment {
     /// A PNG, JPEG, GIF or WebP file. An image that is too large for a provider is scaled down.
     pub fn image(path: &Path) -> Result<Self, Error> {
-        let picture =
+        let prepared_image =
             PreparedImage::load(path).map_err(|why| Error::Attachment(why.to_string()))?;
         let text = format!("The user attached the image {}", path.display());
-        Ok(Self { text, picture: Some(picture.into()) })
+        Ok(Self { text, prepared_image: Some(prepared_image.into()) })
     }
 
     /// An image from the bytes of such a file.
     pub fn image_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        let picture = PreparedImage::from_bytes(bytes, "The attachment");
-        let picture = picture.map_err(|why| Error::Attachment(why.to_string()))?;
-        Ok(Self { text: "The user attached an image".into(), picture: Some(picture.into()) })
+        let prepared_image = PreparedImage::from_bytes(bytes, "The attachment");
+        let prepared_image = prepared_image.map_err(|why| Error::Attachment(why.to_string()))?;
+        Ok(Self {
+            text: "The user attached an image".into(),
+            prepared_image: Some(prepared_image.into()),
+        })
     }
 
     /// The instructions of one of [`SessionHandle::skills`](crate::SessionHandle::skills).
@@ -44,18 +47,21 @@ impl Attachment {
     pub fn skill_with_arguments(skill: &Skill, arguments: &str) -> Result<Self, Error> {
         let name = &skill.name;
         let body = skill.read(Some(arguments)).map_err(Error::Attachment)?;
-        Ok(Self { text: format!("The user called on the skill {name}\n\n{body}"), picture: None })
+        Ok(Self {
+            text: format!("The user called on the skill {name}\n\n{body}"),
+            prepared_image: None,
+        })
     }
 
     pub(crate) fn is_image(&self) -> bool {
-        self.picture.is_some()
+        self.prepared_image.is_some()
     }
 
     /// Stores any image as a blob, and so blocks.
     pub(crate) fn into_note(self, files: &SessionFiles) -> io::Result<Note> {
         let mut note = Note::new(NoteKind::Attachment, self.text);
-        if let Some(picture) = self.picture {
-            note.images.push(picture.store(files)?);
+        if let Some(prepared_image) = self.prepared_image {
+            note.images.push(prepared_image.store(files)?);
         }
         Ok(note)
     }

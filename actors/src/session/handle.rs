@@ -32,7 +32,7 @@ pub(crate) struct SessionInfo {
     pub(crate) setup: Arc<RequestPrefix>,
     pub(crate) is_routed: Arc<AtomicBool>,
     pub(crate) cwd: PathBuf,
-    pub(crate) rights: Arc<SessionPermissions>,
+    pub(crate) permissions: Arc<SessionPermissions>,
     pub(crate) skills: Arc<Skills>,
     pub(crate) warnings: Vec<String>,
 }
@@ -72,7 +72,7 @@ impl SessionHandle {
 
     /// The session's autonomy level.
     pub fn auto(&self) -> Autonomy {
-        self.info.rights.autonomy()
+        self.info.permissions.autonomy()
     }
 
     /// The skills that the user can call on, as [`Attachment`](crate::Attachment)s.

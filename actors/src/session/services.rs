@@ -39,7 +39,7 @@ pub(crate) struct Services {
     pub(crate) scripted_model_folder: PathBuf,
     pub(crate) mcp: McpRegistry,
     pub(crate) rules: Vec<Box<CustomRule>>,
-    pub(crate) machine: Arc<HostEnv>,
+    pub(crate) host_env: Arc<HostEnv>,
     pub(crate) engine: Arc<dyn Engine>,
     /// Answers in place of every provider.
     pub(crate) test_model: Option<Arc<dyn Model>>,
@@ -96,7 +96,7 @@ impl Services {
     }
 
     /// What the user should know before an agent that was given `auto` works under `guard`.
-    pub(crate) fn warnings(&self, guard: &ProjectPolicy, auto: Autonomy) -> Vec<String> {
+    pub(crate) fn warnings(&self, project_policy: &ProjectPolicy, auto: Autonomy) -> Vec<String> {
         let mut warnings = Vec::new();
         let ceiling = self.policy.max_autonomy();
         if auto > ceiling {
@@ -105,8 +105,8 @@ impl Services {
             ));
         }
         let tools: Vec<_> = self.toolbox.names().collect();
-        warnings.extend(guard.warnings(auto.min(ceiling), &tools));
-        warnings.extend(self.project_policies.describe_kept_restrictions(guard));
+        warnings.extend(project_policy.warnings(auto.min(ceiling), &tools));
+        warnings.extend(self.project_policies.describe_kept_restrictions(project_policy));
         warnings.extend(self.telemetry.warnings());
         warnings
     }

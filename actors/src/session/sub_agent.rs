@@ -126,7 +126,7 @@ impl SubAgentSpec {
 /// Waits for a slot, and returns the position of a child of `parent`.
 async fn wait_for_position(parent: TreePosition, services: &Services) -> TreePosition {
     let depth = parent.depth + 1;
-    let resources = &services.machine.resources;
+    let resources = &services.host_env.resources;
     let slot = AgentSlot::take(&parent.slots, parent.slot.as_deref(), depth, resources).await;
     TreePosition { depth, slot: Some(slot.into()), ..parent }
 }

@@ -39,7 +39,7 @@ type Service = RunningService<RoleClient, NotificationHandler>;
 pub struct Connection {
     service: Service,
     spec: Arc<ServerSpec>,
-    machine: Arc<HostEnv>,
+    host_env: Arc<HostEnv>,
     /// Present if the server is a child process.
     process: Option<Arc<ProcessStatus>>,
     /// Set when a call finds that the session can no longer be used.
@@ -77,7 +77,7 @@ impl Connection {
     /// Starts or reaches the server, and lists its tools.
     pub async fn open(
         spec: Arc<ServerSpec>,
-        machine: Arc<HostEnv>,
+        host_env: Arc<HostEnv>,
         limits: &Limits,
     ) -> Result<(Self, McpToolList), McpError> {
         let span = tracing::debug_span!("mcp_connection", server = spec.name);
@@ -86,11 +86,11 @@ impl Connection {
         // Kept outside the timeout, so that a server that stalls can still be quoted.
         let mut process = None;
         let opening = async {
-            let service = connect(&spec, &machine, &mut process).await?;
+            let service = connect(&spec, &host_env, &mut process).await?;
             let connection = Self {
                 service,
                 spec,
-                machine,
+                host_env,
                 process: process.clone(),
                 lost_reason: SetOnce::new(),
                 list_timeout: limits.mcp_start,
@@ -156,7 +156,7 @@ impl Connection {
         let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(input);
         let _permit = match self.spec.transport {
             Transport::Stdio(_) | Transport::Stream(_) => None,
-            Transport::Http(_) => Some(self.machine.resources.acquire(WorkKind::Connection).await),
+            Transport::Http(_) => Some(self.host_env.resources.acquire(WorkKind::Connection).await),
         };
 
         tracing::debug!(server = self.spec.name, tool, "calling an MCP tool");
@@ -206,7 +206,7 @@ impl Connection {
         }
 
         for tool in &mut listed {
-            self.machine.secrets.mask_json(tool);
+            self.host_env.secrets.mask_json(tool);
         }
         let spec = self.spec.clone();
         let instructions = info.and_then(|info| info.instructions.clone());
@@ -245,7 +245,7 @@ impl Connection {
         if let (Err(McpError::LoginRequired { scope: Some(scope), .. }), Transport::Http(remote)) =
             (&result, &self.spec.transport)
         {
-            oauth::remember_scope(remote, &self.machine, scope).await;
+            oauth::remember_scope(remote, &self.host_env, scope).await;
         }
         result
     }
@@ -261,15 +261,15 @@ impl Drop for Connection {
 /// other first request. So the newer handshake is tried only if `initialize` is rejected.
 async fn connect(
     spec: &ServerSpec,
-    machine: &HostEnv,
+    host_env: &HostEnv,
     process: &mut Option<Arc<ProcessStatus>>,
 ) -> Result<Service, McpError> {
-    match handshake(spec, machine, ClientLifecycleMode::Initialize, process).await {
+    match handshake(spec, host_env, ClientLifecycleMode::Initialize, process).await {
         Err(rejection @ (McpError::JsonRpc { .. } | McpError::Rejected(_))) => {
             tracing::debug!("`initialize` was rejected; trying the newer handshake");
             let preferred_versions = vec![ProtocolVersion::LATEST];
             let newer = ClientLifecycleMode::Discover { preferred_versions };
-            handshake(spec, machine, newer, process).await.or(Err(rejection))
+            handshake(spec, host_env, newer, process).await.or(Err(rejection))
         }
         result => result,
     }
@@ -277,7 +277,7 @@ async fn connect(
 
 async fn handshake(
     spec: &ServerSpec,
-    machine: &HostEnv,
+    host_env: &HostEnv,
     mode: ClientLifecycleMode,
     process: &mut Option<Arc<ProcessStatus>>,
 ) -> Result<Service, McpError> {
@@ -285,7 +285,7 @@ async fn handshake(
     let failed = |error| McpError::from_handshake(error, spec);
     match &spec.transport {
         Transport::Stdio(local) => {
-            let (pipes, started) = stdio::start(local, machine).await?;
+            let (pipes, started) = stdio::start(local, host_env).await?;
             let serving = serve_client_with_lifecycle(handler, pipes, mode);
             unless_process_exits(Some(process.insert(started)), async {
                 serving.await.map_err(failed)
@@ -296,8 +296,8 @@ async fn handshake(
             serve_client_with_lifecycle(handler, connector.0(), mode).await.map_err(failed)
         }
         Transport::Http(remote) => {
-            let client = http::build_client(machine)?;
-            let tokens = oauth::authorization_manager(remote, machine, &client).await?;
+            let client = http::build_client(host_env)?;
+            let tokens = oauth::authorization_manager(remote, host_env, &client).await?;
             let client = AuthClient::new(http::CorrelatingClient(client), tokens);
             let transport =
                 StreamableHttpClientTransport::with_client(client, http::transport_config(remote));

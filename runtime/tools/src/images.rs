@@ -62,7 +62,7 @@ pub(crate) fn detect_format(bytes: &[u8]) -> Option<ImageFormat> {
 
 fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<PreparedImage> {
     let mut image = image::load_from_memory_with_format(&bytes, format)?;
-    let mut picture =
+    let mut prepared_image =
         PreparedImage { bytes, media_type: format.to_mime_type(), size: image.dimensions() };
 
     let is_oversized = image.width().max(image.height()) > MAX_SIDE;
@@ -72,12 +72,12 @@ fn prepare(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<PreparedImage> {
 
     // PNG keeps a screenshot's text sharp; JPEG is for what is too large that way.
     if is_oversized && format != ImageFormat::Jpeg {
-        picture = encode(&image, ImageFormat::Png)?;
+        prepared_image = encode(&image, ImageFormat::Png)?;
     }
-    if picture.size != image.dimensions() || picture.bytes.len() > MAX_BYTES {
-        picture = encode(&image.into_rgb8().into(), ImageFormat::Jpeg)?;
+    if prepared_image.size != image.dimensions() || prepared_image.bytes.len() > MAX_BYTES {
+        prepared_image = encode(&image.into_rgb8().into(), ImageFormat::Jpeg)?;
     }
-    Ok(picture)
+    Ok(prepared_image)
 }
 
 fn encode(image: &image::DynamicImage, format: ImageFormat) -> ImageResult<PreparedImage> {

@@ -16,7 +16,7 @@
 //! | `changes`, `mcp` | Snapshots of the project; the interface to MCP servers |
 //! | `commands` | Running and confining commands |
 //! | `permissions` | A project's rules and a session's permissions |
-//! | `machine` | The state that all sessions share |
+//! | `host_env` | The state that all sessions share |
 //! | `secrets` | Finding the secrets to mask |
 //!
 //! Programs embed `troupe-actors`; this crate is one of its internals.
@@ -27,9 +27,9 @@ mod commands;
 pub mod context_notes;
 mod editing;
 mod error;
+mod host_env;
 mod images;
 mod journal_sync;
-mod machine;
 mod mcp;
 mod patch;
 mod permissions;
@@ -43,9 +43,9 @@ mod workspace;
 pub use commands::{CheckFailed, OutputCapture, SandboxSelfTest, UserCommand};
 pub use editing::{RewindPlan, diff_of_plan};
 pub use error::ToolError;
+pub use host_env::{HostEnv, wipe_variable};
 pub use images::PreparedImage;
 pub use journal_sync::sync_journal;
-pub use machine::{HostEnv, wipe_variable};
 pub use mcp::{ServerPipes, ServerProcess, server};
 pub use permissions::{
     PolicySources, ProjectPolicy, RestrictionError, SessionPermissions, unsupported_claude_settings,

@@ -20,7 +20,7 @@ pub(crate) struct SessionInit {
     pub(crate) journal: Journal,
     pub(crate) fold: SessionFold,
     pub(crate) settings: SessionSettings,
-    pub(crate) rights: Arc<SessionPermissions>,
+    pub(crate) permissions: Arc<SessionPermissions>,
     pub(crate) agent_types: Arc<AgentTypes>,
     pub(crate) skills: Arc<Skills>,
     pub(crate) child_spec: Option<ChildSpec>,
@@ -58,13 +58,13 @@ impl SessionInit {
             Some(parent) => parent.paths.repository().cloned(),
             None => Repository::discover(&settings.cwd),
         };
-        let rights = settings.build_rights(repository, files);
+        let permissions = settings.build_rights(repository, files);
 
         let (types, skills) = match child_spec.as_ref().and_then(|spec| spec.position.as_ref()) {
             Some(position) => (position.agent_types.clone(), position.skills.clone()),
             None => (
-                AgentTypes::load(&services.machine, &settings.cwd, &services.toolbox).into(),
-                Skills::load(&services.machine, &rights).into(),
+                AgentTypes::load(&services.host_env, &settings.cwd, &services.toolbox).into(),
+                Skills::load(&services.host_env, &permissions).into(),
             ),
         };
 
@@ -73,7 +73,7 @@ impl SessionInit {
             journal,
             fold: history.fold,
             settings,
-            rights,
+            permissions,
             agent_types: types,
             skills,
             child_spec,
@@ -93,7 +93,7 @@ impl SessionInit {
             setup: self.settings.resolved_model.setup.clone(),
             is_routed: self.settings.is_routed.clone(),
             cwd: self.settings.cwd.clone(),
-            rights: self.rights.clone(),
+            permissions: self.permissions.clone(),
             skills: self.skills.clone(),
             warnings: std::mem::take(&mut self.warnings),
         }
@@ -115,10 +115,12 @@ impl SessionInit {
                 warnings.extend_from_slice(&candidates.warnings);
             }
             let autonomy = options.auto.unwrap_or(services.config.auto);
-            warnings.extend(services.warnings(&settings.guard, autonomy));
+            warnings.extend(services.warnings(&settings.project_policy, autonomy));
             if !options.lift_restrictions {
                 let policies = &services.project_policies;
-                warnings.extend(policies.describe_lost_hooks(&settings.guard, &self.fold.state));
+                warnings.extend(
+                    policies.describe_lost_hooks(&settings.project_policy, &self.fold.state),
+                );
             }
         }
 
@@ -136,7 +138,7 @@ impl SessionInit {
         {
             self.record(Event::Assigned(spec.origin.clone()))?;
         }
-        let restrictions = self.settings.guard.restrictions.clone();
+        let restrictions = self.settings.project_policy.restrictions.clone();
         if restrictions != self.fold.state.restrictions() {
             self.record(Event::Restricted(restrictions))?;
         }

@@ -62,7 +62,7 @@ async fn prepare(
     child_spec: Option<ChildSpec>,
     cancel: &CancellationToken,
 ) -> Result<Box<SessionInit>, Error> {
-    let git = services.machine.git.clone();
+    let git = services.host_env.git.clone();
     let wants_worktree = options.worktree;
     if wants_worktree && options.resume.is_none() && child_spec.is_none() {
         // Outside a repository, fail before an empty session is left behind.

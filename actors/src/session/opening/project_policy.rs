@@ -32,7 +32,7 @@ pub(crate) struct TrustOptions {
 
 pub(crate) struct ProjectPolicyCache {
     options: TrustOptions,
-    machine: Arc<HostEnv>,
+    host_env: Arc<HostEnv>,
     config: Arc<Config>,
     policy: Arc<Policy>,
     by_folder: DashMap<PathBuf, Arc<ProjectPolicy>>,
@@ -43,12 +43,12 @@ pub(crate) struct ProjectPolicyCache {
 impl ProjectPolicyCache {
     pub(crate) fn new(
         options: TrustOptions,
-        machine: Arc<HostEnv>,
+        host_env: Arc<HostEnv>,
         config: Arc<Config>,
         policy: Arc<Policy>,
     ) -> Self {
         let by_folder = DashMap::new();
-        Self { options, machine, config, policy, by_folder, latest_restricted: Mutex::default() }
+        Self { options, host_env, config, policy, by_folder, latest_restricted: Mutex::default() }
     }
 
     /// The guard of the project in the canonical `folder`.
@@ -60,16 +60,16 @@ impl ProjectPolicyCache {
             Entry::Occupied(known) if !known.get().is_outdated() => return Ok(known.get().clone()),
             Entry::Occupied(outdated) => outdated.get().project.clone(),
             Entry::Vacant(_) => {
-                trust::load_project(self.machine.home(), folder, *trust, runtime_project.as_ref())?
+                trust::load_project(self.host_env.home(), folder, *trust, runtime_project.as_ref())?
             }
         };
 
         *lock(&self.latest_restricted) = None;
         let is_trust_stored = *trust == Trust::Granted;
-        let sources = PolicySources::read(&self.machine, folder, project, is_trust_stored)?;
-        let guard = self.build(sources, &Restrictions::default())?;
-        entry.insert(guard.clone());
-        Ok(guard)
+        let sources = PolicySources::read(&self.host_env, folder, project, is_trust_stored)?;
+        let project_policy = self.build(sources, &Restrictions::default())?;
+        entry.insert(project_policy.clone());
+        Ok(project_policy)
     }
 
     /// The project's guard, with the `kept` restrictions added.
@@ -84,26 +84,29 @@ impl ProjectPolicyCache {
         }
 
         let mut latest = lock(&self.latest_restricted);
-        if let Some((restrictions, guard)) = &*latest
+        if let Some((restrictions, project_policy)) = &*latest
             && restrictions == kept
-            && guard.folder == folder
+            && project_policy.folder == folder
         {
-            return Ok(guard.clone());
+            return Ok(project_policy.clone());
         }
-        let guard = self.build(usual.sources(), kept)?;
-        *latest = Some((kept.clone(), guard.clone()));
-        Ok(guard)
+        let project_policy = self.build(usual.sources(), kept)?;
+        *latest = Some((kept.clone(), project_policy.clone()));
+        Ok(project_policy)
     }
 
     /// A warning that names the restrictions which hold only because they were kept from before, since
     /// no file or flag shows them.
-    pub(crate) fn describe_kept_restrictions(&self, guard: &ProjectPolicy) -> Option<String> {
-        let usual = self.get(&guard.folder).ok()?;
-        if Arc::ptr_eq(&usual.restrictions, &guard.restrictions) {
+    pub(crate) fn describe_kept_restrictions(
+        &self,
+        project_policy: &ProjectPolicy,
+    ) -> Option<String> {
+        let usual = self.get(&project_policy.folder).ok()?;
+        if Arc::ptr_eq(&usual.restrictions, &project_policy.restrictions) {
             return None;
         }
         let usual_names = usual.restrictions.names();
-        let mut kept_names = guard.restrictions.names();
+        let mut kept_names = project_policy.restrictions.names();
         kept_names.retain(|name| !usual_names.contains(name));
 
         let names = join_names(&kept_names)?;
@@ -113,14 +116,14 @@ impl ProjectPolicyCache {
     /// A warning that names the hooks which guarded a session's last run, and could not be kept.
     pub(super) fn describe_lost_hooks(
         &self,
-        guard: &ProjectPolicy,
+        project_policy: &ProjectPolicy,
         state: &State,
     ) -> Option<String> {
         let mut lost = state.restriction_names.clone();
         lost.retain(|name| name.starts_with("hook "));
-        for mut current in guard.restriction_names() {
+        for mut current in project_policy.restriction_names() {
             // The journal has the names with their secrets masked.
-            self.machine.secrets.mask(&mut current);
+            self.host_env.secrets.mask(&mut current);
             lost.retain(|name| *name != current);
         }
 
@@ -133,10 +136,10 @@ impl ProjectPolicyCache {
         sources: PolicySources,
         kept: &Restrictions,
     ) -> Result<Arc<ProjectPolicy>, Error> {
-        let mut guard =
-            ProjectPolicy::new(&self.machine, &self.config, &self.policy, sources, kept)?;
-        guard.untrusted_command_cap = self.options.untrusted_task_cap;
-        Ok(guard.into())
+        let mut project_policy =
+            ProjectPolicy::new(&self.host_env, &self.config, &self.policy, sources, kept)?;
+        project_policy.untrusted_command_cap = self.options.untrusted_task_cap;
+        Ok(project_policy.into())
     }
 }
 

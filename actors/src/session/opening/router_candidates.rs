@@ -88,7 +88,7 @@ impl RouterCandidates {
         } else {
             configured.clone()
         };
-        let pass_rates = PassRates::read(services.machine.home()).unwrap_or_else(|error| {
+        let pass_rates = PassRates::read(services.host_env.home()).unwrap_or_else(|error| {
             self.warnings.push(format!("the router leaves out the factory's results: {error}"));
             PassRates::default()
         });

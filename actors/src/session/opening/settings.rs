@@ -32,7 +32,7 @@ pub(crate) struct SessionSettings {
     initial_autonomy: Autonomy,
     /// For a sub-agent, the permissions that it may never exceed.
     pub(super) parent_rights: Option<Arc<SessionPermissions>>,
-    pub(crate) guard: Arc<ProjectPolicy>,
+    pub(crate) project_policy: Arc<ProjectPolicy>,
     pub(crate) servers: Vec<ConfiguredServer>,
     pub(crate) budget: RunBudget,
     pub(crate) approvals: bool,
@@ -65,7 +65,7 @@ impl SessionSettings {
         let (resolved_model, candidates) =
             RouterCandidates::choose(services, options, overrides, state, counts_dollars)?;
 
-        let guard = choose_guard(services, options, child_spec, state, &cwd)?;
+        let project_policy = choose_guard(services, options, child_spec, state, &cwd)?;
         let autonomy = options.auto.unwrap_or(services.config.auto);
         Ok(Self {
             resolved_model,
@@ -77,8 +77,8 @@ impl SessionSettings {
             initial_autonomy: autonomy.min(services.policy.max_autonomy()),
             parent_rights: child_spec
                 .and_then(|spec| spec.child_workspace.parent_permissions.clone()),
-            servers: services.mcp.configured_servers(&guard)?,
-            guard,
+            servers: services.mcp.configured_servers(&project_policy)?,
+            project_policy,
             budget,
             approvals: options.approvals,
             interactive: options.interactive,
@@ -92,7 +92,7 @@ impl SessionSettings {
         files: &SessionFiles,
     ) -> Arc<SessionPermissions> {
         Arc::new(SessionPermissions::new(
-            self.guard.clone(),
+            self.project_policy.clone(),
             self.cwd.clone(),
             repository,
             self.initial_autonomy,

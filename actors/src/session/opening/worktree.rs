@@ -24,7 +24,7 @@ use crate::session::Services;
 pub(crate) struct OpenWorktree {
     pub(crate) worktree: Worktree,
     pub(crate) baseline: Arc<WorktreeBaseline>,
-    pub(crate) retention: CheckoutPolicy,
+    pub(crate) checkout_policy: CheckoutPolicy,
     /// The prompt that the worktree's commit describes, if that is not the latest prompt.
     pub(crate) task: Option<String>,
 }
@@ -33,7 +33,7 @@ struct WorktreeOpener<'a> {
     session: &'a mut SessionInit,
     workspace: ChildWorkspace,
     git: Git,
-    retention: CheckoutPolicy,
+    checkout_policy: CheckoutPolicy,
     cancel: &'a CancellationToken,
 }
 
@@ -42,17 +42,18 @@ pub(super) async fn enter(
     session: &mut SessionInit,
     cancel: &CancellationToken,
 ) -> Result<(), Error> {
-    let (mut workspace, retention) = match &session.child_spec {
+    let (mut workspace, checkout_policy) = match &session.child_spec {
         Some(spec) => (spec.child_workspace.clone(), CheckoutPolicy::Reuse),
         None => (ChildWorkspace::default(), CheckoutPolicy::KeepIfChanged),
     };
     workspace.sources.extend(session.forked_branch.take());
-    let git = session.services.machine.git.clone();
+    let git = session.services.host_env.git.clone();
 
-    let mut opener = WorktreeOpener { session, workspace, git, retention, cancel };
+    let mut opener = WorktreeOpener { session, workspace, git, checkout_policy, cancel };
     let (worktree, baseline) = opener.reopen_or_make().await?;
     let task = opener.workspace.task;
-    session.settings.worktree = Some(OpenWorktree { worktree, baseline, retention, task }.into());
+    session.settings.worktree =
+        Some(OpenWorktree { worktree, baseline, checkout_policy, task }.into());
 
     let files = session.journal.files();
     if worktree::saved_ignored_files_folder(files).exists() {
@@ -98,7 +99,7 @@ impl WorktreeOpener<'_> {
         sync_journal(&files).await?;
 
         // The source's files are filtered by the permissions that the session had there.
-        let source_rights = self.session.rights.clone();
+        let source_rights = self.session.permissions.clone();
         let source_rights_for_reads = source_rights.clone();
         self.move_session_into(&worktree);
 
@@ -114,7 +115,7 @@ impl WorktreeOpener<'_> {
                 .as_ref()
                 .map(|(baseline, _)| &**baseline),
             session: &files,
-            policy: self.retention,
+            policy: self.checkout_policy,
             variables: &self.workspace.variables,
             run_setup: Some(&run_setup),
             is_hidden: Box::new(move |path| source_rights.is_hidden(path)),
@@ -151,7 +152,7 @@ impl WorktreeOpener<'_> {
         worktree.base = workspace.base.clone().unwrap_or(worktree.base);
         worktree.setup = workspace.setup.clone().or(session.services.config.worktree.setup.clone());
         worktree.inherits_changes = workspace.parent_permissions.is_some();
-        let repository = session.rights.paths.repository();
+        let repository = session.permissions.paths.repository();
         let parent_source = repository.and_then(|repository| repository.source.as_ref());
         worktree.main_checkout = parent_source.map(|source| source.main_checkout.clone());
 
@@ -166,10 +167,10 @@ impl WorktreeOpener<'_> {
     }
 
     async fn run_setup(&self, worktree: &Worktree) -> Result<(), GitError> {
-        let SessionInit { services, rights, journal, settings, .. } = &*self.session;
+        let SessionInit { services, permissions, journal, settings, .. } = &*self.session;
         let check = UserCommand {
-            machine: &services.machine,
-            permissions: rights,
+            host_env: &services.host_env,
+            permissions,
             variables: &self.workspace.variables,
             timeout: services.config.limits.check_time,
             timeout_setting: "limits.check_time",
@@ -205,7 +206,8 @@ impl WorktreeOpener<'_> {
         };
         let session = &mut *self.session;
         session.settings.cwd = worktree.folder.iter().chain(&worktree.project).collect();
-        session.rights = session.settings.build_rights(Some(repository), session.journal.files());
+        session.permissions =
+            session.settings.build_rights(Some(repository), session.journal.files());
     }
 
     fn parent_repository(&self) -> Option<&Repository> {
@@ -238,7 +240,7 @@ pub(crate) fn current_worktree(
 /// Fails for a sub-agent that worked in its parent's checkout, if that has been freed since.
 pub(crate) fn check_checkout_not_reused(services: &Services, state: &State) -> Result<(), Error> {
     let last_active = state.run.last_active().into();
-    if worktree::is_reassigned_since(&services.machine.git, &state.cwd, last_active) {
+    if worktree::is_reassigned_since(&services.host_env.git, &state.cwd, last_active) {
         let source = io::Error::other("that worktree has been freed for other work");
         return Err(Error::Folder { path: state.cwd.clone(), source });
     }

@@ -147,7 +147,7 @@ impl CallActors {
         let deps = ScriptDeps {
             files: session.files.clone(),
             engine: services.engine.clone(),
-            resources: services.machine.resources.clone(),
+            resources: services.host_env.resources.clone(),
             clock: services.clock,
             depth: session.position.depth,
         };

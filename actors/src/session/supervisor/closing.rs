@@ -33,7 +33,7 @@ impl Closing {
             matches!(state.outcome, Some(Outcome::Stopped { reason: StopReason::Interrupted, .. }));
         let is_unfinished = state.phase != Phase::Idle || was_interrupted;
         let written = state.all_changed_files();
-        let machine = session.services.machine.clone();
+        let host_env = session.services.host_env.clone();
         let files = session.files.clone();
 
         let task = session.spawn_reporting(async move {
@@ -44,11 +44,11 @@ impl Closing {
                 baseline: &open.baseline,
                 session: &files,
                 prompt: &prompt,
-                policy: open.retention,
+                policy: open.checkout_policy,
                 is_unfinished,
                 written_files: &written,
             };
-            InternalMsg::WorktreeSettled(finalize_worktree(&machine.git, &request).await.into())
+            InternalMsg::WorktreeSettled(finalize_worktree(&host_env.git, &request).await.into())
         });
         // It goes on if the Supervisor is killed, so that git is not left half way.
         task.detach();
@@ -56,11 +56,11 @@ impl Closing {
 
     pub(super) fn finish(
         &mut self,
-        settlement: FinalizedWorktree,
+        finalized: FinalizedWorktree,
         session: &OpenSession,
         state: &State,
     ) {
-        let FinalizedWorktree { work: kept, files_changed, keeps_checkout } = settlement;
+        let FinalizedWorktree { work: kept, files_changed, keeps_checkout } = finalized;
         let files_changed = match (files_changed, &session.settings.worktree) {
             (Some(paths), Some(open)) => {
                 // A checkout that has been freed may hold another task's files.

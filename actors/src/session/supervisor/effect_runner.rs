@@ -194,8 +194,8 @@ impl EffectRunner {
             (Reply::Question(port), ReplyValue::UserAnswer(answer)) => _ = port.send(answer),
             (Reply::Recorded(port), ReplyValue::Done) => _ = port.send(()),
             (Reply::Bool(_) | Reply::Question(_) | Reply::Recorded(_), _) => {}
-            (Reply::Delegation(port, call, errand), value) => {
-                let target = sub_agents::target(call, *errand, value, &self.calls, session);
+            (Reply::Delegation(port, call, task_request), value) => {
+                let target = sub_agents::target(call, *task_request, value, &self.calls, session);
                 let _ = port.send(target.map_err(ToolError::failed));
             }
             (Reply::Status(port), _) => _ = port.send(status::status(core, &self.environment())),

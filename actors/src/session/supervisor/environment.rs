@@ -30,7 +30,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn mask_secrets(&self, text: &mut String) {
-        self.session.services.machine.secrets.mask(text);
+        self.session.services.host_env.secrets.mask(text);
     }
 
     fn autonomy(&self) -> Autonomy {
@@ -38,7 +38,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn restriction_names(&self) -> Vec<String> {
-        self.session.settings.guard.restriction_names()
+        self.session.settings.project_policy.restriction_names()
     }
 
     fn has_hooks(&self, point: HookPoint, name: Option<&str>) -> bool {
@@ -54,7 +54,7 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn shared_budgets(&self) -> Vec<BudgetSnapshot> {
-        self.session.run_budget.as_ref().map(|budget| budget.allowances()).unwrap_or_default()
+        self.session.run_budget.as_ref().map(|budget| budget.snapshots()).unwrap_or_default()
     }
 
     fn can_all_sessions_spend(&self, each: Spend) -> bool {

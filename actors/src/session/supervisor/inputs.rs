@@ -131,8 +131,8 @@ fn from_internal(
             }
             Input::Disk(DiskResult::ChooseModelFailed)
         }
-        InternalMsg::WorktreeSettled(settlement) => {
-            runner.closing.finish(*settlement, &runner.session, core.state());
+        InternalMsg::WorktreeSettled(finalized) => {
+            runner.closing.finish(*finalized, &runner.session, core.state());
             return Ok(None);
         }
     };
@@ -148,12 +148,12 @@ fn from_call_event(event: CallEvent, runner: &mut EffectRunner) -> Option<Input>
         CallEvent::Sleeping { call, until } => (call, CallInput::Sleeping { until }),
         CallEvent::Lingering { call, remark } => (call, CallInput::Returned { remark }),
         CallEvent::Finished { call, output } => (call, CallInput::Finished(output)),
-        CallEvent::Delegating { call, errand, reply } => {
+        CallEvent::Delegating { call, task_request, reply } => {
             let input = CallInput::Delegate {
-                kind: errand.agent_type.as_deref().unwrap_or(WORKER).into(),
-                resume: errand.resume.clone(),
+                kind: task_request.agent_type.as_deref().unwrap_or(WORKER).into(),
+                resume: task_request.resume.clone(),
                 new_id: SessionId::random(),
-                reply: runner.replies.insert(PendingReply::Delegation(reply, call, errand)),
+                reply: runner.replies.insert(PendingReply::Delegation(reply, call, task_request)),
             };
             (call, input)
         }

@@ -49,7 +49,7 @@ impl OpenSession {
             journal,
             fold,
             settings,
-            rights,
+            permissions,
             agent_types: types,
             skills,
             child_spec,
@@ -71,9 +71,9 @@ impl OpenSession {
             skills: skills.clone(),
         });
 
-        let machine = services.machine.clone();
+        let host_env = services.host_env.clone();
         let mut workspace =
-            Workspace::new(machine, rights, files.clone(), limits.output_chars.get());
+            Workspace::new(host_env, permissions, files.clone(), limits.output_chars.get());
         workspace.variables = inherited.variables;
         workspace.asks_for_approval = settings.approvals;
         workspace.has_user = settings.interactive;

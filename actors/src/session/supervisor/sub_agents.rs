@@ -21,14 +21,15 @@ const RUN_ENDED: &str = "The run has ended.";
 /// An error is a message for the model.
 pub(super) fn target(
     call: CallId,
-    errand: TaskRequest,
+    task_request: TaskRequest,
     choice: ReplyValue,
     calls: &CallActors,
     session: &OpenSession,
 ) -> Result<DelegationTarget, String> {
     // The key makes a replayed call find its own run, and not begin another.
     let key = Some(format!("{}:{call}", session.files.id()));
-    let prompt = Prompt { schema: errand.schema.clone(), key, ..Prompt::new(&errand.prompt) };
+    let prompt =
+        Prompt { schema: task_request.schema.clone(), key, ..Prompt::new(&task_request.prompt) };
     let start = match choice {
         ReplyValue::StartAgent(start) => start,
         ReplyValue::SteerAgent { agent, other_call } => {
@@ -45,7 +46,7 @@ pub(super) fn target(
     Ok(DelegationTarget::Free(Box::new(SubAgentSpec {
         services: session.services.clone(),
         parent: session.position.clone(),
-        options: options(errand, &start, &agent_type, executor, session),
+        options: options(task_request, &start, &agent_type, executor, session),
         child_spec: child_spec(call, start, agent_type, session)?,
         prompt,
         supervisor: session.supervisor.clone(),
@@ -55,7 +56,7 @@ pub(super) fn target(
 }
 
 fn options(
-    errand: TaskRequest,
+    task_request: TaskRequest,
     start: &AgentStart,
     agent_type: &AgentType,
     executor: &ActorCell,
@@ -68,8 +69,8 @@ fn options(
         None => (setup.model.clone(), setup.effort, Some(setup.tool_mode)),
     };
     // A follow-up keeps the model that the sub-agent had, unless it names another.
-    let is_follow_up = errand.resume.is_some() && start.spent.turns > 0;
-    let model = match errand.model {
+    let is_follow_up = task_request.resume.is_some() && start.spent.turns > 0;
+    let model = match task_request.model {
         Some(named) => Some(named),
         None if is_follow_up => None,
         None => Some(agent_type.model(&parent_model, || session.services.permitted_models())),
@@ -84,8 +85,8 @@ fn options(
         tool_mode: tool_mode.filter(|_| has_parent_model),
         // Its permissions hold it to its parent's level, as that rises and falls.
         auto: Some(if is_explorer { Autonomy::ReadOnly } else { Autonomy::High }),
-        budget: errand.budget,
-        worktree: errand.worktree,
+        budget: task_request.budget,
+        worktree: task_request.worktree,
         approvals: settings.approvals && !is_explorer,
         interactive: settings.interactive,
         supervisor: Some(executor.clone()),

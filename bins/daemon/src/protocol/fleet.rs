@@ -148,7 +148,9 @@ impl FleetStart {
                 FleetPlan::new(tasks?)
             }
             _ => {
-                return Err(FaultKind::InvalidParams.with_message("give either a `file` or `tasks`"));
+                return Err(
+                    FaultKind::InvalidParams.with_message("give either a `file` or `tasks`")
+                );
             }
         };
 

@@ -115,38 +115,38 @@ fn time_use(RuleInput { state, budget, now, .. }: RuleInput<'_>) -> Option<Limit
     })
 }
 
-pub(super) fn stop_if_spent(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    for budget in std::iter::once(&own_budget(situation)).chain(situation.shared_budgets) {
+pub(super) fn stop_if_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    for budget in std::iter::once(&own_budget(rule_input)).chain(rule_input.shared_budgets) {
         if let Some((reason, message)) = budget.stop_reason() {
             return Some(RuleOutcome::stop(reason, message));
         }
     }
-    time_left(situation)?.is_zero().then(|| stop_for_time_limit(situation))
+    time_left(rule_input)?.is_zero().then(|| stop_for_time_limit(rule_input))
 }
 
-pub(super) fn warn_if_nearly_spent(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    if situation.state.run.warned_of_budget {
+pub(super) fn warn_if_nearly_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    if rule_input.state.run.warned_of_budget {
         return None;
     }
     let text = format!(
         "This run's budget is nearly spent ({}), and it will then be stopped. Leave the work in a \
          sound state, and give your answer now, with what is left to do.",
-        nearly_reached_limit(situation)?.description
+        nearly_reached_limit(rule_input)?.description
     );
     Some(RuleOutcome::nudge(NudgeCause::Budget, text))
 }
 
 /// The run's own limits are near at [`WARN_AT`] or on their last turn. A shared limit is near only
 /// on its last turn, because a small share of it may still be plenty.
-fn nearly_reached_limit(situation: RuleInput<'_>) -> Option<LimitUse> {
-    let request = situation.next_request;
-    let own = own_budget(situation);
-    for limit_use in own.limit_uses().chain(time_use(situation)) {
+fn nearly_reached_limit(rule_input: RuleInput<'_>) -> Option<LimitUse> {
+    let request = rule_input.next_request;
+    let own = own_budget(rule_input);
+    for limit_use in own.limit_uses().chain(time_use(rule_input)) {
         if limit_use.used >= limit_use.limit * WARN_AT || own.is_on_last_turn(&limit_use, request) {
             return Some(limit_use);
         }
     }
-    situation.shared_budgets.iter().find_map(|shared| {
+    rule_input.shared_budgets.iter().find_map(|shared| {
         shared.limit_uses().find(|limit_use| shared.is_on_last_turn(limit_use, request))
     })
 }
@@ -169,12 +169,12 @@ pub fn budget_to_finish(state: &State, new: RunBudget, is_repeat: bool) -> RunBu
 }
 
 /// Returns how much longer the run may go on, if it has a time limit.
-pub fn time_left(situation: RuleInput<'_>) -> Option<Duration> {
-    Some(situation.budget.time?.saturating_sub(situation.state.run.elapsed(situation.now)))
+pub fn time_left(rule_input: RuleInput<'_>) -> Option<Duration> {
+    Some(rule_input.budget.time?.saturating_sub(rule_input.state.run.elapsed(rule_input.now)))
 }
 
 /// Stops a run whose time limit has passed.
-pub fn stop_for_time_limit(situation: RuleInput<'_>) -> RuleOutcome {
-    let limit = humantime::format_duration(situation.budget.time.unwrap_or_default());
+pub fn stop_for_time_limit(rule_input: RuleInput<'_>) -> RuleOutcome {
+    let limit = humantime::format_duration(rule_input.budget.time.unwrap_or_default());
     RuleOutcome::stop(StopReason::MaxTime, format!("the budget is spent (all of {limit})"))
 }

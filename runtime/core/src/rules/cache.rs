@@ -49,8 +49,8 @@ pub fn check_cache(state: &State, profile: &Profile, mut reply: ModelResponse) -
 ///
 /// The length of a wait is unknown. Renewing until the renewals have cost as much as one miss never
 /// costs more than twice the best choice in hindsight.
-pub fn time_until_renewal(situation: RuleInput<'_>, profile: &Profile) -> Option<Duration> {
-    let state = situation.state;
+pub fn time_until_renewal(rule_input: RuleInput<'_>, profile: &Profile) -> Option<Duration> {
+    let state = rule_input.state;
     let cache = state.cache;
     let is_waiting = match state.phase {
         Phase::Working => !state.calls.is_empty(),
@@ -64,10 +64,10 @@ pub fn time_until_renewal(situation: RuleInput<'_>, profile: &Profile) -> Option
     let renewals_cost = f64::from(cache.renewals + 1) * prices.renewal_cost(cache.tokens);
     let is_worthwhile =
         cache.break_cause.is_none() && renewals_cost < prices.miss_cost(cache.tokens);
-    if !is_worthwhile || budget::stop_if_spent(situation).is_some() {
+    if !is_worthwhile || budget::stop_if_spent(rule_input).is_some() {
         return None;
     }
 
     let renew_after = Duration::from(profile.cache_lifetime).mul_f64(RENEW_AT);
-    Some(renew_after.saturating_sub(situation.now.since(cache.last_used_at)))
+    Some(renew_after.saturating_sub(rule_input.now.since(cache.last_used_at)))
 }

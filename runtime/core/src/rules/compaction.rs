@@ -31,10 +31,10 @@ impl WindowBudget {
     }
 }
 
-pub(super) fn summarize_if_due(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let state = situation.state;
+pub(super) fn summarize_if_due(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let state = rule_input.state;
     let State { context, run, .. } = state;
-    let window = WindowBudget::new(situation);
+    let window = WindowBudget::new(rule_input);
     let overflows =
         run.failure_count(FailureKind::Overflow) + run.failure_count(FailureKind::PromptCut);
     let unusable = run.failure_count(FailureKind::UnusableSummary);
@@ -65,23 +65,23 @@ pub(super) fn summarize_if_due(situation: RuleInput<'_>) -> Option<RuleOutcome> 
         return Some(RuleOutcome::stop(StopReason::Context, message));
     }
 
-    let plan = plan_summary(situation, &window, overflows, unusable + 1 == MAX_ATTEMPTS);
+    let plan = plan_summary(rule_input, &window, overflows, unusable + 1 == MAX_ATTEMPTS);
     Some(Event::Request { attempt: 1, summary: Some(plan), output_limit: None }.into())
 }
 
 /// Sending the whole history reuses the cache, so the history is condensed only if that cannot
 /// work.
 fn plan_summary(
-    situation: RuleInput<'_>,
+    rule_input: RuleInput<'_>,
     window: &WindowBudget,
     overflows: usize,
     is_last_attempt: bool,
 ) -> SummaryPlan {
-    let context = situation.state.context;
+    let context = rule_input.state.context;
     let history = context.tokens.saturating_sub(context.prefix);
     let space = window.threshold.saturating_sub(context.prefix);
     let is_too_long =
-        context.tokens + window.summary / 2 > context.served_window.unwrap_or(situation.window);
+        context.tokens + window.summary / 2 > context.served_window.unwrap_or(rule_input.window);
 
     let history_tokens = if overflows > 0 {
         // Two thirds after the first overflow, and half as much after each further one.
@@ -129,7 +129,7 @@ fn explain_full_window(state: &State, budget: &WindowBudget, overflowed: bool) -
 }
 
 /// Accepts the response to a summary request, or treats it as a failed attempt.
-pub fn after_summary(situation: RuleInput<'_>, reply: &ModelResponse) -> RuleOutcome {
+pub fn after_summary(rule_input: RuleInput<'_>, reply: &ModelResponse) -> RuleOutcome {
     let summary = reply.text().trim().to_owned();
     let ModelResponse { usage, cost_usd, .. } = *reply;
     let flaw = match reply.stop {
@@ -140,13 +140,13 @@ pub fn after_summary(situation: RuleInput<'_>, reply: &ModelResponse) -> RuleOut
         }
         FinishReason::Finished if summary.is_empty() => "it was empty",
         FinishReason::Finished => {
-            let standing = describe_open_work(situation);
-            let tokens_before = situation.state.context.tokens;
+            let standing = describe_open_work(rule_input);
+            let tokens_before = rule_input.state.context.tokens;
             return Event::Compacted { summary, standing, tokens_before, usage, cost_usd }.into();
         }
     };
     let failure = Failure::new(FailureKind::UnusableSummary, format!("no usable summary: {flaw}"));
-    super::after_failure(situation, Failure { usage, cost_usd, ..failure }, 0.0)
+    super::after_failure(rule_input, Failure { usage, cost_usd, ..failure }, 0.0)
 }
 
 /// Lists the to-dos, jobs and stored keys, which the model must not lose whatever its summary says.

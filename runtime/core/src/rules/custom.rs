@@ -24,7 +24,7 @@ pub enum Verdict {
 
 /// The view of a run that a custom rule gets.
 pub struct RuleContext<'a> {
-    situation: RuleInput<'a>,
+    rule_input: RuleInput<'a>,
     is_ending: bool,
 }
 
@@ -37,58 +37,58 @@ impl RuleContext<'_> {
 
     /// Returns the model's latest text.
     pub fn answer(&self) -> &str {
-        &self.situation.state.run.answer
+        &self.rule_input.state.run.answer
     }
 
     /// Returns the prompts of the current task.
     pub fn prompts(&self) -> &[String] {
-        &self.situation.state.prompts
+        &self.rule_input.state.prompts
     }
 
     /// Returns the model's last response, unless the model has been prompted, nudged or woken
     /// since.
     pub fn last_response(&self) -> Option<&ModelResponse> {
-        self.situation.state.last_response.as_deref()
+        self.rule_input.state.last_response.as_deref()
     }
 
     /// Returns what the run has spent.
     pub fn tally(&self) -> Spend {
-        self.situation.state.run.tally
+        self.rule_input.state.run.tally
     }
 
     /// Returns how long the run has been active.
     pub fn elapsed(&self) -> Duration {
-        self.situation.state.run.elapsed(self.situation.now)
+        self.rule_input.state.run.elapsed(self.rule_input.now)
     }
 
     /// Returns the files that the run's file tools have changed. The files that commands have
     /// changed are known in full only at the end of the run.
     pub fn files_changed(&self) -> impl Iterator<Item = &Path> {
-        self.situation.state.run.files.iter().map(AsRef::as_ref)
+        self.rule_input.state.run.files.iter().map(AsRef::as_ref)
     }
 
     /// Returns the model's to-do list.
     pub fn todos(&self) -> &[Todo] {
-        &self.situation.state.todos
+        &self.rule_input.state.todos
     }
 
     /// Returns the parent or the fleet, if the session is a sub-agent or a fleet's task.
     pub fn origin(&self) -> Option<&Origin> {
-        self.situation.state.origin.as_deref()
+        self.rule_input.state.origin.as_deref()
     }
 }
 
-pub(super) fn before_request(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    Some(match run_custom_rules(RuleContext { situation, is_ending: false })? {
+pub(super) fn before_request(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    Some(match run_custom_rules(RuleContext { rule_input, is_ending: false })? {
         Verdict::Nudge(text) => RuleOutcome::nudge(NudgeCause::Advice, text),
         Verdict::Stop(message) => RuleOutcome::stop(StopReason::Rule, message),
     })
 }
 
-pub(super) fn before_finishing(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let objections = situation.state.run.objections;
-    Some(match run_custom_rules(RuleContext { situation, is_ending: true })? {
-        Verdict::Nudge(text) if objections >= situation.limits.silent_turns.get() => {
+pub(super) fn before_finishing(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let objections = rule_input.state.run.objections;
+    Some(match run_custom_rules(RuleContext { rule_input, is_ending: true })? {
+        Verdict::Nudge(text) if objections >= rule_input.limits.silent_turns.get() => {
             RuleOutcome::stop(StopReason::Rule, format!("{objections} nudges did not help: {text}"))
         }
         Verdict::Nudge(text) => RuleOutcome::nudge(NudgeCause::Objection, text),
@@ -99,7 +99,7 @@ pub(super) fn before_finishing(situation: RuleInput<'_>) -> Option<RuleOutcome> 
 /// Returns the first stop, or else all the nudges joined. A rule that panics stops the run.
 fn run_custom_rules(context: RuleContext<'_>) -> Option<Verdict> {
     let mut nudges = Vec::new();
-    for rule in context.situation.custom_rules {
+    for rule in context.rule_input.custom_rules {
         match catch_unwind(AssertUnwindSafe(|| rule(&context))) {
             Ok(None) => {}
             Ok(Some(Verdict::Nudge(text))) => nudges.push(text),

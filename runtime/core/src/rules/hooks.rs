@@ -7,8 +7,8 @@ use crate::{NudgeCause, StopReason};
 const MAX_BLOCKS: u32 = 8;
 
 /// Sends the model back to work with the hook's `reason`, or gives up.
-pub fn after_stop_hook(situation: RuleInput<'_>, reason: &str) -> RuleOutcome {
-    let blocks = situation.state.run.stop_blocks;
+pub fn after_stop_hook(rule_input: RuleInput<'_>, reason: &str) -> RuleOutcome {
+    let blocks = rule_input.state.run.stop_blocks;
     if blocks < MAX_BLOCKS {
         return RuleOutcome::nudge(NudgeCause::StopHook, format!("A Stop hook says: {reason}"));
     }

@@ -31,23 +31,23 @@ pub(super) fn deliver(RuleInput { state, limits, .. }: RuleInput<'_>) -> Option<
 }
 
 /// Wakes the model if a job that it waits for has ended.
-pub fn wake(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let has_awaited_result = situation.state.jobs.undelivered().any(|(job, _)| job.wake);
-    if has_awaited_result { deliver(situation) } else { None }
+pub fn wake(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let has_awaited_result = rule_input.state.jobs.undelivered().any(|(job, _)| job.wake);
+    if has_awaited_result { deliver(rule_input) } else { None }
 }
 
-pub(super) fn sleep(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    situation.state.jobs.running().any(|job| job.wake).then(|| Event::Asleep.into())
+pub(super) fn sleep(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    rule_input.state.jobs.running().any(|job| job.wake).then(|| Event::Asleep.into())
 }
 
 /// Wakes the model or stops the run after a sleep of `limits.sleep`. `report` describes the jobs.
 pub fn after_long_sleep(
-    situation: RuleInput<'_>,
+    rule_input: RuleInput<'_>,
     made_progress: bool,
     report: &str,
 ) -> RuleOutcome {
-    if !made_progress && situation.state.run.stalls + 1 >= MAX_STALLS {
-        return stop_as_stalled(situation);
+    if !made_progress && rule_input.state.run.stalls + 1 >= MAX_STALLS {
+        return stop_as_stalled(rule_input);
     }
 
     let (cause, advice) = if made_progress {
@@ -58,16 +58,16 @@ pub fn after_long_sleep(
             "Nothing has happened in that time. Stop any that hang, or end your turn to wait on.",
         )
     };
-    let slept = humantime::format_duration(situation.limits.sleep);
+    let slept = humantime::format_duration(rule_input.limits.sleep);
     let text = format!("You have waited {slept}, and jobs are still running. {advice}\n{report}");
     Event::Note(Note { cause: Some(cause), ..Note::new(NoteKind::Jobs, text) }).into()
 }
 
 /// Gives a model that waits with the `Jobs` tool the same time limit as a model that sleeps.
-pub(super) fn stop_if_stalled(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let waited = situation.now.since(situation.state.run.waiting_since?);
-    let limit = situation.limits.sleep.saturating_mul(MAX_STALLS);
-    (waited >= limit).then(|| stop_as_stalled(situation))
+pub(super) fn stop_if_stalled(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let waited = rule_input.now.since(rule_input.state.run.waiting_since?);
+    let limit = rule_input.limits.sleep.saturating_mul(MAX_STALLS);
+    (waited >= limit).then(|| stop_as_stalled(rule_input))
 }
 
 fn stop_as_stalled(RuleInput { state, limits, .. }: RuleInput<'_>) -> RuleOutcome {

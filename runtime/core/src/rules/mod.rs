@@ -124,14 +124,14 @@ const BEFORE_FINISHING: &[BuiltInRule] = &[
 ];
 
 /// Decides what happens when the turn loop proposes a request.
-pub fn before_request(situation: RuleInput<'_>) -> RuleOutcome {
-    if let Some(decision) = INSTEAD_OF_REQUEST.iter().find_map(|rule| rule(situation)) {
+pub fn before_request(rule_input: RuleInput<'_>) -> RuleOutcome {
+    if let Some(decision) = INSTEAD_OF_REQUEST.iter().find_map(|rule| rule(rule_input)) {
         return decision;
     }
 
     let mut events = Vec::new();
     for rule in BEFORE_REQUEST {
-        let Some(decision) = rule(situation) else { continue };
+        let Some(decision) = rule(rule_input) else { continue };
         if decision.end.is_some() {
             return decision;
         }
@@ -142,22 +142,22 @@ pub fn before_request(situation: RuleInput<'_>) -> RuleOutcome {
 }
 
 /// Decides what is sent once the wait after a failed request is over.
-pub fn before_retrying(situation: RuleInput<'_>) -> RuleOutcome {
-    let run = &situation.state.run;
+pub fn before_retrying(rule_input: RuleInput<'_>) -> RuleOutcome {
+    let run = &rule_input.state.run;
     let needs_new_request = matches!(
         run.failures.last(),
         Some(FailureKind::Overflow | FailureKind::PromptCut | FailureKind::UnusableSummary)
     );
     if needs_new_request {
-        return before_request(situation);
+        return before_request(rule_input);
     }
-    if let Some(stop) = budget::stop_if_spent(situation) {
+    if let Some(stop) = budget::stop_if_spent(rule_input) {
         return stop;
     }
     Event::Request { attempt: run.attempt + 1, summary: run.summary, output_limit: None }.into()
 }
 
 /// Decides what happens when the turn loop proposes to end the run.
-pub fn before_finishing(situation: RuleInput<'_>) -> RuleOutcome {
-    BEFORE_FINISHING.iter().find_map(|rule| rule(situation)).unwrap_or(Outcome::Done.into())
+pub fn before_finishing(rule_input: RuleInput<'_>) -> RuleOutcome {
+    BEFORE_FINISHING.iter().find_map(|rule| rule(rule_input)).unwrap_or(Outcome::Done.into())
 }

@@ -70,14 +70,14 @@ pub enum OutageDecision {
 /// Decides what happens once [`after_failure`](super::after_failure) has given up on `failure`.
 /// `jitter` is a random number from 0 to 1.
 pub fn after_giving_up(
-    situation: RuleInput<'_>,
+    rule_input: RuleInput<'_>,
     failure: &Failure,
     health: ProviderHealth,
     wait: OutageWait,
     now: Duration,
     jitter: f64,
 ) -> OutageDecision {
-    let RuleInput { state, limits, .. } = situation;
+    let RuleInput { state, limits, .. } = rule_input;
     let has_answered = health.last_answer.is_some() || wait.is_shared;
     let is_sub_agent = state.origin.as_ref().is_some_and(|origin| origin.parent.is_some());
     let answers_others = health.last_answer >= Some(wait.since.saturating_add(limits.outage));
@@ -93,7 +93,7 @@ pub fn after_giving_up(
     match (failure.kind, failure.retry_after) {
         (FailureKind::Unauthorized, _) | (FailureKind::Quota, None) => suspend(""),
         _ if time_left.is_zero() => {
-            OutageDecision::Suspend(outage_timeout_outcome(situation, failure))
+            OutageDecision::Suspend(outage_timeout_outcome(rule_input, failure))
         }
         (_, Some(asked)) if asked > time_left => {
             let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
@@ -110,8 +110,8 @@ pub fn after_giving_up(
 }
 
 /// Returns the outcome of a run whose provider has been down for all of `limits.outage`.
-pub fn outage_timeout_outcome(situation: RuleInput<'_>, cause: &Failure) -> Outcome {
-    let limit = humantime::format_duration(situation.limits.outage);
+pub fn outage_timeout_outcome(rule_input: RuleInput<'_>, cause: &Failure) -> Outcome {
+    let limit = humantime::format_duration(rule_input.limits.outage);
     suspended_outcome(cause, &format!(" (still so after {limit}, which is limits.outage)"))
 }
 

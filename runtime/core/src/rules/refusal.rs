@@ -4,13 +4,13 @@ use super::{RuleInput, RuleOutcome};
 use crate::state::RefusalScope;
 use crate::{FinishReason, Outcome};
 
-pub(super) fn fail_if_refused(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let reply = situation
+pub(super) fn fail_if_refused(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let reply = rule_input
         .state
         .last_response
         .as_ref()
         .filter(|reply| reply.stop == FinishReason::Refused)?;
-    let withdrawn = match situation.state.refusal {
+    let withdrawn = match rule_input.state.refusal {
         Some(RefusalScope::OfResults) => "The results of its last calls are",
         Some(RefusalScope::OfTask) => "This whole task is",
         Some(RefusalScope::OfPrompt) | None => "The prompt is",

@@ -15,8 +15,8 @@ const FIRST_CONTACT_RETRIES: usize = 2;
 const MAX_RESTARTS: u32 = 5;
 
 /// Restarts a turn loop that crashed or hung, or stops the run after too many restarts.
-pub fn after_crash(situation: RuleInput<'_>, cause: String) -> RuleOutcome {
-    let restarts = situation.state.run.restarts;
+pub fn after_crash(rule_input: RuleInput<'_>, cause: String) -> RuleOutcome {
+    let restarts = rule_input.state.run.restarts;
     if restarts >= MAX_RESTARTS {
         let message =
             format!("the turn loop failed after {MAX_RESTARTS} restarts in a row: {cause}");
@@ -26,8 +26,8 @@ pub fn after_crash(situation: RuleInput<'_>, cause: String) -> RuleOutcome {
 }
 
 /// Schedules a retry after `failure`, or fails the run. `jitter` is a random number from 0 to 1.
-pub fn after_failure(situation: RuleInput<'_>, failure: Failure, jitter: f64) -> RuleOutcome {
-    let (retry_in_ms, end) = match decide_retry(situation, &failure, jitter) {
+pub fn after_failure(rule_input: RuleInput<'_>, failure: Failure, jitter: f64) -> RuleOutcome {
+    let (retry_in_ms, end) = match decide_retry(rule_input, &failure, jitter) {
         Retry::After(delay) => (Some(delay.as_millis() as u64), None),
         Retry::Never => (None, Some(Outcome::Failed { message: failure.to_string() })),
         Retry::GiveUp(why) => {
@@ -45,8 +45,8 @@ enum Retry {
     GiveUp(String),
 }
 
-fn decide_retry(situation: RuleInput<'_>, failure: &Failure, jitter: f64) -> Retry {
-    let RuleInput { state, limits, .. } = situation;
+fn decide_retry(rule_input: RuleInput<'_>, failure: &Failure, jitter: f64) -> Retry {
+    let RuleInput { state, limits, .. } = rule_input;
     let run = &state.run;
     let same_kind = run.failure_count(failure.kind);
     let rejected =

@@ -8,8 +8,8 @@ const EMPTY_NUDGE: &str =
 const TRUNCATED_NUDGE: &str = "Your last response hit the output limit. Go on from exactly where it stopped, \
                    without repeating anything; think less and work in smaller steps.";
 
-pub(super) fn nudge_or_stop(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let RuleInput { state, limits, .. } = situation;
+pub(super) fn nudge_or_stop(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let RuleInput { state, limits, .. } = rule_input;
     let reply = state.last_response.as_ref()?;
     if reply.stop == FinishReason::Cut {
         Some(RuleOutcome::nudge(NudgeCause::Cut, TRUNCATED_NUDGE))
@@ -22,9 +22,9 @@ pub(super) fn nudge_or_stop(situation: RuleInput<'_>) -> Option<RuleOutcome> {
     }
 }
 
-pub(super) fn stop_if_always_truncated(situation: RuleInput<'_>) -> Option<RuleOutcome> {
-    let truncated = situation.state.run.truncated_responses;
-    if truncated < situation.limits.silent_turns.get() {
+pub(super) fn stop_if_always_truncated(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
+    let truncated = rule_input.state.run.truncated_responses;
+    if truncated < rule_input.limits.silent_turns.get() {
         return None;
     }
     let message = format!(

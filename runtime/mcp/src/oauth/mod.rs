@@ -57,7 +57,7 @@ pub enum LoginError {
 /// Runs the login flow and stores the tokens. `show` is given the URL that the user must open.
 pub async fn login(
     remote: &HttpConfig,
-    machine: &HostEnv,
+    host_env: &HostEnv,
     show: impl FnOnce(&str),
 ) -> Result<(), LoginError> {
     if remote.has_authorization_header() {
@@ -65,8 +65,8 @@ pub async fn login(
     }
 
     let config = &remote.oauth;
-    let client = http::build_client(machine)?;
-    let mut store = TokenStore::new(machine, &remote.url);
+    let client = http::build_client(host_env)?;
+    let mut store = TokenStore::new(host_env, &remote.url);
     store.refresh_params.challenge = fetch_challenge(remote, &client).await?;
     let mut manager = new_manager(remote, &client).await?;
     discover_metadata(&mut manager, &store.refresh_params).await?;
@@ -127,17 +127,17 @@ async fn login_scopes(
 }
 
 /// Deletes the server's stored tokens, and returns whether there were any.
-pub fn logout(remote: &HttpConfig, machine: &HostEnv) -> Result<bool, LoginError> {
-    Ok(TokenStore::new(machine, &remote.url).remove()?)
+pub fn logout(remote: &HttpConfig, host_env: &HostEnv) -> Result<bool, LoginError> {
+    Ok(TokenStore::new(host_env, &remote.url).remove()?)
 }
 
 /// Creates the manager that adds a token to each request, if the user has logged in.
 pub(crate) async fn authorization_manager(
     remote: &HttpConfig,
-    machine: &HostEnv,
+    host_env: &HostEnv,
     client: &Client,
 ) -> Result<AuthorizationManager, McpError> {
-    let store = TokenStore::new(machine, &remote.url);
+    let store = TokenStore::new(host_env, &remote.url);
     let manager = restore_login(remote, client, store).await;
     manager.map_err(|error| McpError::Unreachable(describe_error(&error)))
 }
@@ -168,9 +168,9 @@ async fn restore_login(
 }
 
 /// Records a scope that the server has demanded, so that the next login asks for it.
-pub(crate) async fn remember_scope(remote: &HttpConfig, machine: &HostEnv, scope: &str) {
+pub(crate) async fn remember_scope(remote: &HttpConfig, host_env: &HostEnv, scope: &str) {
     // If this fails, the next login only asks for the same scopes as the last.
-    let _ = TokenStore::new(machine, &remote.url).request_scope(scope).await;
+    let _ = TokenStore::new(host_env, &remote.url).request_scope(scope).await;
 }
 
 async fn new_manager(

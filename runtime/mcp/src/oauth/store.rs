@@ -48,16 +48,16 @@ pub(super) struct TokenStore {
 
 /// Masks the stored tokens of every server, since an agent can read the files of servers that it
 /// does not use.
-pub fn mask_stored_tokens(machine: &HostEnv) {
-    for file in fs::read_dir(machine.home().join(FOLDER)).into_iter().flatten().flatten() {
-        let _ = read(&file.path(), &machine.secrets);
+pub fn mask_stored_tokens(host_env: &HostEnv) {
+    for file in fs::read_dir(host_env.home().join(FOLDER)).into_iter().flatten().flatten() {
+        let _ = read(&file.path(), &host_env.secrets);
     }
 }
 
 impl TokenStore {
-    pub(super) fn new(machine: &HostEnv, url: &Url) -> Self {
-        let file = machine.home().join(FOLDER).join(format!("{}.json", Digest::of(url.as_str())));
-        Self { file, secrets: machine.secrets.clone(), refresh_params: RefreshParams::default() }
+    pub(super) fn new(host_env: &HostEnv, url: &Url) -> Self {
+        let file = host_env.home().join(FOLDER).join(format!("{}.json", Digest::of(url.as_str())));
+        Self { file, secrets: host_env.secrets.clone(), refresh_params: RefreshParams::default() }
     }
 
     pub(super) fn read(&self) -> io::Result<StoredLogin> {

@@ -38,8 +38,8 @@ pub(crate) fn transport_config(remote: &HttpConfig) -> StreamableHttpClientTrans
     config
 }
 
-pub(crate) fn build_client(machine: &HostEnv) -> Result<Client, McpError> {
-    let builder = (machine.http_client_builder)().map_err(McpError::Unreachable)?;
+pub(crate) fn build_client(host_env: &HostEnv) -> Result<Client, McpError> {
+    let builder = (host_env.http_client_builder)().map_err(McpError::Unreachable)?;
     let client = builder.redirect(Policy::custom(follow_same_origin)).build();
     client.map_err(|error| McpError::Unreachable(root_cause(&error)))
 }

@@ -51,12 +51,12 @@ pub(crate) struct ProcessStatus {
 /// Starts the server's program.
 pub(crate) async fn start(
     local: &StdioConfig,
-    machine: &HostEnv,
+    host_env: &HostEnv,
 ) -> Result<(Pipes, Arc<ProcessStatus>), McpError> {
     let mut command = Command::new(&local.command);
     command.args(&local.args).current_dir(&local.cwd);
     let (child, (stdin, stdout, stderr)) =
-        ServerProcess::spawn(machine, command, &local.env).await.map_err(|error| {
+        ServerProcess::spawn(host_env, command, &local.env).await.map_err(|error| {
             McpError::Unreachable(if local.cwd.is_dir() {
                 format!("cannot run `{}`: {error}", local.command)
             } else {
@@ -66,7 +66,7 @@ pub(crate) async fn start(
 
     let process = Arc::new(ProcessStatus {
         stderr: ClipBuffer::new(4 * TAIL_CHARS).into(),
-        secrets: machine.secrets.clone(),
+        secrets: host_env.secrets.clone(),
         closed: CancellationToken::new(),
         exit: SetOnce::new(),
     });

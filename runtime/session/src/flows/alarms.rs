@@ -40,8 +40,8 @@ pub(crate) fn on_alarm(parts: &mut Parts, alarm: Alarm, context: &mut Context) {
         }
         Alarm::WakeModel => calls::wake_model(parts, context),
         Alarm::LongSleep(seq) if is_working && context.state().phase == Phase::Asleep(seq) => {
-            let ruling = parts.calls.after_long_sleep(context);
-            apply_ruling(parts, ruling, context);
+            let rule_outcome = parts.calls.after_long_sleep(context);
+            apply_ruling(parts, rule_outcome, context);
         }
         Alarm::RunTimeLimit(run) if parts.run.is_active() && run == parts.run.number() => {
             check_time_limit(parts, context);
@@ -72,8 +72,8 @@ fn check_time_limit(parts: &mut Parts, context: &mut Context) {
     let time_left = context.evaluate(rules::time_left).unwrap_or_default();
     if time_left.is_zero() {
         kill_suspended_work(parts, context);
-        let ruling = context.evaluate(rules::stop_for_time_limit);
-        return apply_ruling(parts, ruling, context);
+        let rule_outcome = context.evaluate(rules::stop_for_time_limit);
+        return apply_ruling(parts, rule_outcome, context);
     }
     let is_paused = context.settings().has_owner && parts.requests.is_clock_paused();
     let wait = if is_paused { time_left.max(PAUSED_CLOCK_CHECK) } else { time_left };

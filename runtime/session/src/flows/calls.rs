@@ -123,9 +123,9 @@ pub(crate) fn on_call_wait_over(parts: &mut Parts, call: CallId, context: &mut C
 pub(crate) fn wake_model(parts: &mut Parts, context: &mut Context) {
     if parts.run.is_working()
         && matches!(context.state().phase, Phase::Asleep(_))
-        && let Some(ruling) = context.evaluate(rules::wake)
+        && let Some(rule_outcome) = context.evaluate(rules::wake)
     {
-        apply_ruling(parts, ruling, context);
+        apply_ruling(parts, rule_outcome, context);
     }
 }
 

@@ -30,8 +30,8 @@ pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context
 /// With no run under way, the next run starts another turn loop.
 pub(crate) fn on_turn_loop_failed(parts: &mut Parts, cause: String, context: &mut Context) {
     if parts.turn_loop.kill(&cause, context) && parts.run.is_working() {
-        let ruling = context.evaluate(|input| rules::after_crash(input, cause));
-        apply_ruling(parts, ruling, context);
+        let rule_outcome = context.evaluate(|input| rules::after_crash(input, cause));
+        apply_ruling(parts, rule_outcome, context);
     }
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn on_request_input(parts: &mut Parts, input: RequestInput, context: 
 pub(crate) fn carry_out(parts: &mut Parts, decision: RequestDecision, context: &mut Context) {
     match decision {
         RequestDecision::Continue => {}
-        RequestDecision::Apply(ruling) => apply_ruling(parts, ruling, context),
+        RequestDecision::Apply(rule_outcome) => apply_ruling(parts, rule_outcome, context),
         RequestDecision::Suspend(outcome) => suspend(parts, outcome, context),
     }
 }
@@ -92,12 +92,12 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
     let Some(budget) = parts.requests.take_grant(context) else { return };
 
     if context.state().phase == Phase::BackingOff {
-        let ruling = context.evaluate(rules::before_retrying);
-        apply_ruling(parts, within_budget(ruling, budget), context);
+        let rule_outcome = context.evaluate(rules::before_retrying);
+        apply_ruling(parts, within_budget(rule_outcome, budget), context);
     } else if turn::next_step(context.state()) == Some(Step::Request) {
         parts.notes.record_server_changes(context);
-        let ruling = context.evaluate(rules::before_request);
-        apply_ruling(parts, within_budget(ruling, budget), context);
+        let rule_outcome = context.evaluate(rules::before_request);
+        apply_ruling(parts, within_budget(rule_outcome, budget), context);
     }
     if !parts.run.is_working() || !context.is_streaming() {
         parts.requests.release(context);
@@ -105,15 +105,15 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
 }
 
 /// Gives the request in `ruling` the output limit that was reserved for it, or ends the run instead.
-fn within_budget(mut ruling: RuleOutcome, budget: BudgetDecision) -> RuleOutcome {
+fn within_budget(mut rule_outcome: RuleOutcome, budget: BudgetDecision) -> RuleOutcome {
     match budget {
         Ok(limit) => {
-            if let Some(Event::Request { output_limit, .. }) = ruling.events.last_mut() {
+            if let Some(Event::Request { output_limit, .. }) = rule_outcome.events.last_mut() {
                 *output_limit = limit;
             }
-            ruling
+            rule_outcome
         }
-        Err(_) if ruling.end.is_some() => ruling,
+        Err(_) if rule_outcome.end.is_some() => rule_outcome,
         Err((reason, message)) => Outcome::Stopped { reason, message }.into(),
     }
 }
@@ -123,11 +123,11 @@ fn try_to_finish(parts: &mut Parts, context: &mut Context) {
     if parts.hooks.is_checking_answer(context) {
         return;
     }
-    let ruling = context.evaluate(rules::before_finishing);
-    if ruling.end == Some(Outcome::Done) && parts.hooks.start_for_finish(context) {
+    let rule_outcome = context.evaluate(rules::before_finishing);
+    if rule_outcome.end == Some(Outcome::Done) && parts.hooks.start_for_finish(context) {
         return;
     }
-    apply_ruling(parts, ruling, context);
+    apply_ruling(parts, rule_outcome, context);
 }
 
 pub(crate) fn on_finish_hooks(
@@ -136,7 +136,7 @@ pub(crate) fn on_finish_hooks(
     results: Vec<HookResults>,
     context: &mut Context,
 ) {
-    if let Some(ruling) = parts.hooks.finish_for_finish(round, results, context) {
-        apply_ruling(parts, ruling, context);
+    if let Some(rule_outcome) = parts.hooks.finish_for_finish(round, results, context) {
+        apply_ruling(parts, rule_outcome, context);
     }
 }

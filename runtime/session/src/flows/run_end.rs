@@ -16,8 +16,8 @@ use crate::parts::{close_open_work, stopped_by};
 use crate::{BudgetEffect, Effect, HookStage, TaskEffect, TimerEffect};
 
 /// Records what a rule has decided, and ends the run if the rule says so.
-pub(crate) fn apply_ruling(parts: &mut Parts, ruling: RuleOutcome, context: &mut Context) {
-    for event in ruling.events {
+pub(crate) fn apply_ruling(parts: &mut Parts, rule_outcome: RuleOutcome, context: &mut Context) {
+    for event in rule_outcome.events {
         match &event {
             Event::Compacted { summary, .. } => {
                 tracing::info!("history replaced by a summary");
@@ -32,7 +32,7 @@ pub(crate) fn apply_ruling(parts: &mut Parts, ruling: RuleOutcome, context: &mut
         }
         context.record(event);
     }
-    if let Some(outcome) = ruling.end {
+    if let Some(outcome) = rule_outcome.end {
         wind_down(parts, outcome, context);
     }
 }

@@ -294,18 +294,18 @@ impl<'a> Command<'a> {
     /// A background command that has to wait becomes a job first, because the commands ahead of it
     /// may be waiting for whatever its caller does next.
     async fn acquire_permits(&self) -> (Option<SemaphorePermit<'a>>, Permit) {
-        let machine = &self.context.workspace.machine;
+        let host_env = &self.context.workspace.host_env;
         if !self.is_background {
-            let slot = machine.command_slots.acquire().await.ok();
-            return (slot, machine.resources.acquire(WorkKind::Command).await);
+            let slot = host_env.command_slots.acquire().await.ok();
+            return (slot, host_env.resources.acquire(WorkKind::Command).await);
         }
-        if let Some(permit) = machine.resources.try_acquire(WorkKind::BackgroundCommand) {
+        if let Some(permit) = host_env.resources.try_acquire(WorkKind::BackgroundCommand) {
             return (None, permit);
         }
 
         self.context.capture.push(QUEUED.as_bytes());
         self.detach_if_background(true);
-        (None, machine.resources.acquire(WorkKind::BackgroundCommand).await)
+        (None, host_env.resources.acquire(WorkKind::BackgroundCommand).await)
     }
 
     /// Retries for as long as the system is short of file descriptors or processes.
@@ -341,17 +341,17 @@ impl<'a> Command<'a> {
     }
 
     fn spawn(&self, allowed: &AllowedCommand<'_>, sinks: OutputSinks) -> io::Result<Process> {
-        let Workspace { machine, variables, permissions, orphans, .. } = &*self.context.workspace;
-        let limits = confinement::limits_for(machine, permissions, allowed)?;
+        let Workspace { host_env, variables, permissions, orphans, .. } = &*self.context.workspace;
+        let limits = confinement::limits_for(host_env, permissions, allowed)?;
         if let Some(confined) = &limits.confined {
-            orphans.keep_sandbox(&confined.sandbox, &machine.resources);
+            orphans.keep_sandbox(&confined.sandbox, &host_env.resources);
         }
 
         let spec = CommandSpec {
             script: &self.text,
             folder: &self.folder,
             environment: environment::at_level(
-                machine,
+                host_env,
                 permissions,
                 allowed.verdict.confinement_level,
             ),
@@ -359,6 +359,6 @@ impl<'a> Command<'a> {
             limits,
             stdin: None,
         };
-        Process::spawn(machine, spec, sinks)
+        Process::spawn(host_env, spec, sinks)
     }
 }

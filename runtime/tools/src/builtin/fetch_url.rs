@@ -85,11 +85,11 @@ async fn fetch(
     expected: &Arc<ExpectedUrls>,
     context: &Context,
 ) -> Result<Page, ToolError> {
-    let machine = &context.workspace.machine;
-    let proxies = Proxies::from_env(|name| machine.var(name)?.to_str());
+    let host_env = &context.workspace.host_env;
+    let proxies = Proxies::from_env(|name| host_env.var(name)?.to_str());
     for _ in 0..=MAX_REDIRECTS {
         let request = permitted_request(&url, &proxies, expected, context).await?;
-        let _permit = machine.resources.acquire(WorkKind::Connection).await;
+        let _permit = host_env.resources.acquire(WorkKind::Connection).await;
         let fetched = timeout(TIMEOUT, send(request, &url, &proxies)).await;
         match fetched.map_err(|elapsed| failed(&url, &elapsed))?? {
             Fetched::Page(page) => return Ok(page),
@@ -154,7 +154,7 @@ async fn permitted_request(
     let addresses = authorize(&target, expected, context).await?;
 
     let mut builder =
-        (context.workspace.machine.http_client_builder)().map_err(ToolError::Failed)?;
+        (context.workspace.host_env.http_client_builder)().map_err(ToolError::Failed)?;
     if !is_proxied {
         builder = builder.no_proxy().resolve_to_addrs(host, &addresses);
     }
@@ -245,7 +245,7 @@ async fn unless_expected(
 }
 
 async fn look_up(host: &str, port: u16, context: &Context) -> std::io::Result<Vec<SocketAddr>> {
-    let _permit = context.workspace.machine.resources.acquire(WorkKind::Connection).await;
+    let _permit = context.workspace.host_env.resources.acquire(WorkKind::Connection).await;
     let addresses = timeout(TIMEOUT, tokio::net::lookup_host(format!("{host}:{port}"))).await??;
     Ok(addresses.collect())
 }

@@ -218,7 +218,7 @@ impl Search {
         searcher.set_binary_detection(detection);
         let mut sink = FileSink {
             matcher,
-            secrets: &self.context.workspace.machine.secrets,
+            secrets: &self.context.workspace.host_env.secrets,
             file: &opened,
             path: file.name,
             limit: self.limit,

@@ -91,9 +91,9 @@ fn read_image(
     name: &str,
     context: &Context,
 ) -> Result<ToolOutput<Content>, ToolError> {
-    let picture = PreparedImage::decode(bytes, format, name)?;
-    let image = picture.store(&context.workspace.files).map_err(ToolError::at(name))?;
-    let (width, height) = picture.size;
+    let prepared_image = PreparedImage::decode(bytes, format, name)?;
+    let image = prepared_image.store(&context.workspace.files).map_err(ToolError::at(name))?;
+    let (width, height) = prepared_image.size;
     let summary = format!("image, {width}×{height}");
     Ok(ToolOutput {
         images: vec![image.clone()],
@@ -146,7 +146,7 @@ fn read_text(
             }
             if unread > 0 || text::head(&line, max_line_chars).len() < line.trim_end().len() {
                 // Mask first, because the cut could leave an unrecognisable part of a secret.
-                context.workspace.machine.secrets.mask(line.to_mut());
+                context.workspace.host_env.secrets.mask(line.to_mut());
                 let kept = text::head(&line, max_line_chars);
                 let length = bytes.len() + unread;
                 line = format!("{kept}… [line {number} has {length} bytes; Grep shows any part]\n")

@@ -10,7 +10,7 @@ use troupe_git::GitError;
 use troupe_git::folders::{changed_at, has_no_symlink_ancestor};
 use troupe_git::snapshot::SnapshotSource;
 
-use crate::machine::RecentWrites;
+use crate::host_env::RecentWrites;
 
 /// How far a file's time may lag behind the clock, on file systems with and without sub-second
 /// times.

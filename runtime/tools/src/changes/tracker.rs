@@ -14,8 +14,8 @@ use troupe_permissions::SessionPaths;
 
 use super::attribution::{OwnChanges, SessionActivity};
 use super::heartbeat::Heartbeat;
+use crate::host_env::HostEnv;
 use crate::lock;
-use crate::machine::HostEnv;
 
 /// A command that has one of these words may overwrite or remove files wholesale.
 const DISCARDING_WORDS: [&str; 14] = [
@@ -49,14 +49,14 @@ pub struct ChangeTracker {
 /// The project that a tracker takes snapshots of.
 #[derive(Clone, Copy)]
 pub(crate) struct TrackedProject<'a> {
-    pub(crate) machine: &'a HostEnv,
-    pub(crate) places: &'a SessionPaths,
+    pub(crate) host_env: &'a HostEnv,
+    pub(crate) session_paths: &'a SessionPaths,
 }
 
 impl TrackedProject<'_> {
     /// Whether others may change the folder too, which is not so for a private worktree.
     fn is_shared(self) -> bool {
-        self.places.repository().is_none_or(|repository| repository.source.is_none())
+        self.session_paths.repository().is_none_or(|repository| repository.source.is_none())
     }
 }
 
@@ -321,8 +321,8 @@ impl ChangeTracker {
         let latest = lock(&self.run).latest.clone();
         let since = lock(&self.run).latest_began.unwrap_or(began_by_clock);
         let periods = lock(&self.run).periods_until_now();
-        let session = project.places.session_folders().first();
-        let writes = session.map(|folder| (&project.machine.recent_writes, folder.as_path()));
+        let session = project.session_paths.session_folders().first();
+        let writes = session.map(|folder| (&project.host_env.recent_writes, folder.as_path()));
         let activity = SessionActivity { periods: &periods, since, writes };
 
         let is_unchanged = latest.as_ref().is_some_and(|latest| latest.tree == tree);
@@ -372,9 +372,13 @@ async fn open_source(
     if let Some(source) = cached {
         return Ok(source.clone());
     }
-    let TrackedProject { machine, places } = project;
-    let source =
-        SnapshotSource::for_project(&machine.git, places.project(), places.main_checkout()).await?;
+    let TrackedProject { host_env, session_paths } = project;
+    let source = SnapshotSource::for_project(
+        &host_env.git,
+        session_paths.project(),
+        session_paths.main_checkout(),
+    )
+    .await?;
     Ok(cached.insert(source.into()).clone())
 }
 

@@ -11,7 +11,7 @@ use super::confinement::{
     AllowedCommand, SandboxReport, {self},
 };
 use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 use crate::permissions::SessionPermissions;
 use crate::secrets::Rescan;
 
@@ -21,7 +21,7 @@ const OUTPUT_CHARS: usize = 8000;
 /// The settings for running a command that the user wrote.
 pub struct UserCommand<'a> {
     /// The machine to run the command on.
-    pub machine: &'a HostEnv,
+    pub host_env: &'a HostEnv,
     /// The permissions of the session whose work the command prepares or verifies. The command is
     /// confined as that session would be at `medium`.
     pub permissions: &'a SessionPermissions,
@@ -56,8 +56,8 @@ impl UserCommand<'_> {
     /// command ends, or when the future is dropped.
     pub async fn run(&self, command: &str, folder: &Path) -> Result<(), CheckFailed> {
         self.update_masks().await;
-        let _slot = self.machine.command_slots.acquire().await;
-        let _permit = self.machine.resources.acquire(WorkKind::Command).await;
+        let _slot = self.host_env.command_slots.acquire().await;
+        let _permit = self.host_env.resources.acquire(WorkKind::Command).await;
 
         let capture = OutputCapture::new(OUTPUT_CHARS, self.log.clone());
         let report = Arc::new(SandboxReport::default());
@@ -83,8 +83,8 @@ impl UserCommand<'_> {
     }
 
     async fn update_masks(&self) {
-        let scan = self.machine.secret_finder.scan_of(self.permissions.paths.project());
-        let updater = self.machine.mask_updater();
+        let scan = self.host_env.secret_finder.scan_of(self.permissions.paths.project());
+        let updater = self.host_env.mask_updater();
         Box::pin(updater.update(
             &scan,
             &self.permissions.policy.folder,
@@ -107,16 +107,16 @@ impl UserCommand<'_> {
         let spec = CommandSpec {
             script: command,
             folder,
-            limits: confinement::limits_for(self.machine, self.permissions, &allowed)?,
+            limits: confinement::limits_for(self.host_env, self.permissions, &allowed)?,
             environment: environment::at_level(
-                self.machine,
+                self.host_env,
                 self.permissions,
                 verdict.confinement_level,
             ),
             variables: self.variables,
             stdin: None,
         };
-        Process::spawn(self.machine, spec, OutputSinks::Merged(capture.clone()))
+        Process::spawn(self.host_env, spec, OutputSinks::Merged(capture.clone()))
     }
 
     async fn wait_for_success(&self, process: Process) -> Result<(), String> {

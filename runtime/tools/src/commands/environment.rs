@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use troupe_core::{Autonomy, text};
 use wildmatch::WildMatch;
 
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 use crate::permissions::SessionPermissions;
 
 /// How many withheld variables the model is told by name.
@@ -19,25 +19,25 @@ pub(crate) type CommandEnvironment<'a> = HashMap<&'a OsStr, &'a OsStr>;
 /// The machine's environment, secrets included. Paths into the user's checkout are mapped into the
 /// session's worktree, if the session has one.
 pub(crate) fn unfiltered<'a>(
-    machine: &'a HostEnv,
+    host_env: &'a HostEnv,
     permissions: &'a SessionPermissions,
 ) -> CommandEnvironment<'a> {
     let mapped =
         permissions.worktree_variables.get_or_init(|| match permissions.worktree_mapping() {
-            Some(mapping) => mapping.map_variables(&machine.env),
+            Some(mapping) => mapping.map_variables(&host_env.env),
             None => HashMap::new(),
         });
-    machine.env.iter().chain(mapped).map(|(name, value)| (&**name, &**value)).collect()
+    host_env.env.iter().chain(mapped).map(|(name, value)| (&**name, &**value)).collect()
 }
 
 /// The environment of a command that runs at the autonomy `level`.
 pub(crate) fn at_level<'a>(
-    machine: &'a HostEnv,
+    host_env: &'a HostEnv,
     permissions: &'a SessionPermissions,
     level: Autonomy,
 ) -> CommandEnvironment<'a> {
-    let mut environment = unfiltered(machine, permissions);
-    for name in withheld_secrets(machine, permissions, level) {
+    let mut environment = unfiltered(host_env, permissions);
+    for name in withheld_secrets(host_env, permissions, level) {
         // Git refuses to run if one of its numbered settings is missing.
         if name.as_encoded_bytes().starts_with(b"GIT_CONFIG_KEY_") {
             environment.insert(name, "troupe.withheld".as_ref());
@@ -48,7 +48,7 @@ pub(crate) fn at_level<'a>(
         }
     }
 
-    for (name, value) in &machine.secret_variables.provider_keys {
+    for (name, value) in &host_env.secret_variables.provider_keys {
         if passes_provider_key(permissions, name) {
             environment.insert(name, value);
         }
@@ -58,11 +58,11 @@ pub(crate) fn at_level<'a>(
 
 /// Tells the model which variables are withheld from its commands, if any are.
 pub(crate) fn describe_withheld(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     permissions: &SessionPermissions,
 ) -> Option<String> {
-    let mut withheld = withheld_secrets(machine, permissions, permissions.autonomy());
-    for (name, value) in &machine.secret_variables.provider_keys {
+    let mut withheld = withheld_secrets(host_env, permissions, permissions.autonomy());
+    for (name, value) in &host_env.secret_variables.provider_keys {
         if !value.is_empty() && !passes_provider_key(permissions, name) {
             withheld.push(name);
         }
@@ -84,7 +84,7 @@ pub(crate) fn describe_withheld(
 }
 
 fn withheld_secrets<'a>(
-    machine: &'a HostEnv,
+    host_env: &'a HostEnv,
     permissions: &SessionPermissions,
     level: Autonomy,
 ) -> Vec<&'a OsStr> {
@@ -96,7 +96,7 @@ fn withheld_secrets<'a>(
     let is_passed = |name: &OsStr| {
         patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&name.to_string_lossy()))
     };
-    machine
+    host_env
         .secret_names()
         .iter()
         .map(|name| name.as_os_str())

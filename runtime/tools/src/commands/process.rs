@@ -16,7 +16,7 @@ use troupe_process::{Child, MemoryLimit, ProcessTree, Program, SandboxMechanism,
 use super::OutputCapture;
 use super::confinement::{CommandLimits, CommitSigner};
 use super::environment::CommandEnvironment;
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 
 /// How long to keep reading after the shell exits, if another process holds the pipe open.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
@@ -72,7 +72,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn spawn(
-        machine: &HostEnv,
+        host_env: &HostEnv,
         spec: CommandSpec<'_>,
         sinks: OutputSinks,
     ) -> io::Result<Self> {
@@ -80,7 +80,7 @@ impl Process {
         let mut pipes = Vec::new();
         let mut open = |capture| {
             let (reader, writer) = open_pipe()?;
-            let secrets = machine.secrets.clone();
+            let secrets = host_env.secrets.clone();
             pipes.push(Pipe { reader, capture, secrets, pending: Vec::new(), is_open: true });
             io::Result::Ok(writer)
         };
@@ -92,7 +92,7 @@ impl Process {
             OutputSinks::Separate { stdout, stderr } => (open(stdout)?, open(stderr)?),
         };
 
-        let mut shell = shell_program(machine, folder, &limits)?;
+        let mut shell = shell_program(host_env, folder, &limits)?;
         shell.arg("-c").arg(script);
         shell.envs(environment).envs(NON_INTERACTIVE_VARIABLES).envs(variables.iter().cloned());
         let memory_limit = match limits.memory {
@@ -115,7 +115,7 @@ impl Process {
         {
             limit.watch(leader);
         }
-        let mut tree = ProcessTree::new(child.id(), machine.reaper.clone());
+        let mut tree = ProcessTree::new(child.id(), host_env.reaper.clone());
         tree.sandbox = sandbox;
         tree.memory_limit = memory_limit;
         Ok(Self { tree, child, pipes, _signer: signer })
@@ -174,14 +174,14 @@ impl Process {
 }
 
 /// Prepares the shell to run detached from the terminal, under the machine's limits.
-fn shell_program(machine: &HostEnv, folder: &Path, limits: &CommandLimits) -> io::Result<Program> {
-    let mut shell = Program::new(&machine.shell, folder);
+fn shell_program(host_env: &HostEnv, folder: &Path, limits: &CommandLimits) -> io::Result<Program> {
+    let mut shell = Program::new(&host_env.shell, folder);
     let mechanism = limits.confined.as_ref().map(|confined| confined.sandbox.mechanism());
     // In a PID namespace the kernel does the reaper's work.
-    let reaper = (mechanism != Some(SandboxMechanism::Namespaces)).then_some(&*machine.reaper);
+    let reaper = (mechanism != Some(SandboxMechanism::Namespaces)).then_some(&*host_env.reaper);
     shell.pre_exec.start_session(reaper)?;
     shell.pre_exec.raise_oom_score();
-    if let Some(limit) = machine.file_limit {
+    if let Some(limit) = host_env.file_limit {
         shell.pre_exec.limit_open_files(limit);
     }
     Ok(shell)

@@ -18,7 +18,7 @@ use super::confinement::{
     AllowedCommand, {self},
 };
 use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 use crate::permissions::{PolicySources, ProjectPolicy, SessionPermissions};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,7 +57,7 @@ impl SandboxSelfTest {
     }
 
     /// Runs test commands at `medium` with the default settings, in a temporary project and home.
-    pub async fn run(machine: &HostEnv) -> io::Result<Self> {
+    pub async fn run(host_env: &HostEnv) -> io::Result<Self> {
         let scratch = tempfile::tempdir()?;
         let root = scratch.path().canonicalize()?;
         for folder in ["project/.git/hooks", "home/.ssh"] {
@@ -77,18 +77,18 @@ impl SandboxSelfTest {
             ("TRIAL_PROCESS".into(), std::process::id().to_string()),
         ];
 
-        let (machine, permissions) = scratch_session(machine, &root)?;
-        let sandbox = confinement::shared_sandbox(&machine, &permissions)?;
+        let (host_env, permissions) = scratch_session(host_env, &root)?;
+        let sandbox = confinement::shared_sandbox(&host_env, &permissions)?;
         let mut promises = Vec::new();
         for (guarantee, command) in GUARANTEES {
-            let mut process = start(&machine, &permissions, command, &variables)?;
+            let mut process = start(&host_env, &permissions, command, &variables)?;
             let code = timeout(TIMEOUT, process.wait()).await;
             let was_reached = port.accept().is_ok() || socket.accept().is_ok();
             promises.push((guarantee, matches!(code, Ok(Ok(0))) && !was_reached));
         }
         if MemoryLimit::IS_SUPPORTED {
             let (guarantee, command) = MEMORY_GUARANTEE;
-            let mut process = start(&machine, &permissions, command, &variables)?;
+            let mut process = start(&host_env, &permissions, command, &variables)?;
             let _ = timeout(TIMEOUT, process.wait()).await;
             promises.push((guarantee, process.exceeded_memory()));
         }
@@ -101,30 +101,31 @@ fn scratch_session(real: &HostEnv, root: &Path) -> io::Result<(HostEnv, SessionP
         HashMap::from([("HOME".into(), root.join("home").into()), ("TMPDIR".into(), root.into())]);
     env.extend(real.var("PATH").map(|path| ("PATH".into(), path.into())));
     let no_web = Box::new(|| Err(String::new()));
-    let machine = HostEnv::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
+    let host_env =
+        HostEnv::new(root.join("home/.troupe"), env, Default::default(), no_web, 1, None);
 
-    let config = Config::load(machine.home(), &[format!("confinement.memory={MEMORY_CAP}")])
+    let config = Config::load(host_env.home(), &[format!("confinement.memory={MEMORY_CAP}")])
         .map_err(io::Error::other)?;
     let project = root.join("project");
-    let sources = PolicySources::read(&machine, &project, None, true).map_err(io::Error::other)?;
-    let guard =
-        ProjectPolicy::new(&machine, &config, &Policy::default(), sources, &Default::default())
+    let sources = PolicySources::read(&host_env, &project, None, true).map_err(io::Error::other)?;
+    let project_policy =
+        ProjectPolicy::new(&host_env, &config, &Policy::default(), sources, &Default::default())
             .map_err(io::Error::other)?;
 
     let repository = Repository::discover(&project);
     let permissions = SessionPermissions::new(
-        guard.into(),
+        project_policy.into(),
         project,
         repository,
         Autonomy::Medium,
         None,
         "trial/tmp".as_ref(),
     );
-    Ok((machine, permissions))
+    Ok((host_env, permissions))
 }
 
 fn start(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     permissions: &SessionPermissions,
     command: &str,
     variables: &[(String, String)],
@@ -133,12 +134,12 @@ fn start(
     let verdict = permissions.allow_user_command(command, folder);
     let allowed =
         AllowedCommand { text: command, verdict: &verdict, report: &Arc::default(), call: None };
-    let limits = confinement::limits_for(machine, permissions, &allowed)?;
+    let limits = confinement::limits_for(host_env, permissions, &allowed)?;
 
     let output = OutputCapture::new(1000, folder.with_file_name("log"));
-    let environment = environment::unfiltered(machine, permissions);
+    let environment = environment::unfiltered(host_env, permissions);
     Process::spawn(
-        machine,
+        host_env,
         CommandSpec { script: command, folder, environment, variables, limits, stdin: None },
         OutputSinks::Merged(output),
     )

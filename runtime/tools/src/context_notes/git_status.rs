@@ -37,7 +37,7 @@ pub async fn read(workspace: &Workspace) -> Option<String> {
         "--branch",
         "--ignore-submodules=dirty",
     ];
-    let reading = workspace.machine.git.run_read_only(
+    let reading = workspace.host_env.git.run_read_only(
         &workspace.root,
         &args,
         None,

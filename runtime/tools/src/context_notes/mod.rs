@@ -32,7 +32,7 @@ pub fn environment_note(workspace: &Workspace, now: Timestamp, is_watched: bool)
         ""
     };
     lines.push(format!("Autonomy: {autonomy}; {}{approvals}", describe_autonomy(autonomy)));
-    lines.extend(describe_withheld(&workspace.machine, &workspace.permissions));
+    lines.extend(describe_withheld(&workspace.host_env, &workspace.permissions));
 
     if is_watched {
         lines.push(match autonomy {
@@ -89,7 +89,7 @@ pub fn is_plan(answer: &str) -> bool {
 /// The note with the instructions of the user and the project. Rules that are limited to some paths
 /// are held back until the agent touches a matching file.
 pub fn instructions_note(workspace: &Workspace) -> Option<Note> {
-    workspace.instructions.load_initial(&workspace.machine, &workspace.permissions)
+    workspace.instructions.load_initial(&workspace.host_env, &workspace.permissions)
 }
 
 /// The note that lists the MCP servers and their known tools. A server that is still starting keeps

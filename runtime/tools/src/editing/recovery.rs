@@ -18,7 +18,7 @@ pub(crate) fn finish_plan(
     cancel: &CancellationToken,
 ) -> Result<AppliedChange, ToolError> {
     let paths = plan.changes.iter().map(|change| change.path.clone());
-    let _locks = workspace.machine.locks.lock_all(paths.collect());
+    let _locks = workspace.host_env.locks.lock_all(paths.collect());
 
     let mut unwritten = Vec::new();
     for change in &plan.changes {

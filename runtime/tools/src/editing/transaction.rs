@@ -11,7 +11,7 @@ use troupe_process::resources::retry_blocking;
 use super::diff::diff_of_file;
 use super::{MAX_FILE_BYTES, Mismatch, read_if_exists, too_large, write};
 use crate::error::ToolError;
-use crate::machine::PathLockGuard;
+use crate::host_env::PathLockGuard;
 use crate::workspace::Workspace;
 
 /// Staged changes to a set of locked files. The methods block.
@@ -56,7 +56,7 @@ impl<'a> Transaction<'a> {
         cancel: &'a CancellationToken,
         paths: Vec<PathBuf>,
     ) -> Self {
-        let locks = workspace.machine.locks.lock_all(paths);
+        let locks = workspace.host_env.locks.lock_all(paths);
         Self { workspace, cancel, files: BTreeMap::new(), _locks: locks }
     }
 
@@ -72,7 +72,7 @@ impl<'a> Transaction<'a> {
         let mut changed_outside = false;
         if let Some(content) = &content {
             // The journal would store a copy of the key, and the model would write back its mask.
-            if self.workspace.machine.secrets.has_key_in(content) {
+            if self.workspace.host_env.secrets.has_key_in(content) {
                 return Err(ToolError::Failed(format!(
                     "{name} holds a provider's key, so the file tools leave it alone; tell the user."
                 )));
@@ -120,10 +120,10 @@ impl<'a> Transaction<'a> {
         }
         record_plan(FilePlan { changes, report: report.clone() })?;
 
-        let Workspace { machine, permissions, .. } = self.workspace;
+        let Workspace { host_env, permissions, .. } = self.workspace;
         retry_blocking(self.cancel, || write::apply_confined(&writes, permissions))?;
         let paths = writes.iter().map(|write| write.path);
-        machine.recent_writes.add(paths, permissions.paths.session_folders());
+        host_env.recent_writes.add(paths, permissions.paths.session_folders());
 
         let mut seen = Vec::new();
         for (path, file) in self.files {

@@ -10,7 +10,7 @@ use troupe_process::resources::retry;
 use troupe_process::{PreExec, ProcessTree};
 
 use crate::commands::{NON_INTERACTIVE_VARIABLES, TERMINATION_GRACE};
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 
 /// A running server. If dropped without being stopped, the server is left to the reaper, which
 /// gives it time to save its work without delaying Troupe's exit.
@@ -25,27 +25,27 @@ pub type ServerPipes = (ChildStdin, ChildStdout, ChildStderr);
 impl ServerProcess {
     /// Starts `command` with the machine's environment plus `variables`.
     pub async fn spawn(
-        machine: &HostEnv,
+        host_env: &HostEnv,
         mut command: Command,
         variables: &[(String, String)],
     ) -> io::Result<(Self, ServerPipes)> {
         command
             .env_clear()
-            .envs(&machine.env)
+            .envs(&host_env.env)
             .envs(NON_INTERACTIVE_VARIABLES)
             .envs(variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let mut pre_exec = PreExec::default();
-        retry(|| pre_exec.start_session(Some(&machine.reaper))).await?;
-        if let Some(limit) = machine.file_limit {
+        retry(|| pre_exec.start_session(Some(&host_env.reaper))).await?;
+        if let Some(limit) = host_env.file_limit {
             pre_exec.limit_open_files(limit);
         }
         pre_exec.attach_to(&mut command);
 
         let mut child = retry(|| command.spawn()).await?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32));
-        let tree = Some(ProcessTree::new(leader, machine.reaper.clone()));
+        let tree = Some(ProcessTree::new(leader, host_env.reaper.clone()));
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
                 Ok((Self { child, tree }, (stdin, stdout, stderr)))

@@ -11,7 +11,7 @@ use troupe_process::Sandbox;
 
 use super::hooks::MergedHooks;
 use super::{PolicySources, warnings};
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 
 /// The policy that applies to every session in one project folder.
 pub struct ProjectPolicy {
@@ -20,7 +20,7 @@ pub struct ProjectPolicy {
     /// The autonomy limit for a task's `setup` and `verify` commands, if those are untrusted.
     pub untrusted_command_cap: Option<Autonomy>,
     pub(crate) rules: Rules,
-    pub(crate) surroundings: Arc<UserEnvironment>,
+    pub(crate) user_environment: Arc<UserEnvironment>,
     pub(crate) mode: ConfinementMode,
     /// The secret variables that `confinement.env` passes to commands.
     pub(crate) passed_variables: Vec<String>,
@@ -62,26 +62,26 @@ impl ProjectPolicy {
     /// Merges the settings of the organisation, the user and the project with the restrictions that
     /// a session has `kept` from its earlier runs.
     pub fn new(
-        machine: &HostEnv,
+        host_env: &HostEnv,
         config: &Config,
         policy: &Policy,
         sources: PolicySources,
         kept: &Restrictions,
     ) -> Result<Self, RestrictionError> {
-        let home = machine.var("HOME");
+        let home = host_env.var("HOME");
         let mut rules = policy.rules(home);
         let mut restrictions = Restrictions::default();
         for permissions in [&config.permissions].into_iter().chain(&sources.permissions()) {
             rules.add(permissions, home);
-            restrictions.add_rules(permissions, &machine.secrets);
+            restrictions.add_rules(permissions, &host_env.secrets);
         }
         let missing = kept.rules_missing_from(&restrictions)?;
         rules.add(&missing, home);
-        restrictions.add_rules(&missing, &machine.secrets);
+        restrictions.add_rules(&missing, &host_env.secrets);
         rules.add_project_roots(&sources.folder, &sources.possible_roots(home));
 
-        let mut hooks = MergedHooks::new(config, &sources, &machine.secrets);
-        hooks.add_kept(&kept.hooks, &machine.secrets)?;
+        let mut hooks = MergedHooks::new(config, &sources, &host_env.secrets);
+        hooks.add_kept(&kept.hooks, &host_env.secrets)?;
         restrictions.hooks = hooks.to_journal;
 
         let PolicySources { folder, project, is_trust_stored, claude } = sources;
@@ -95,14 +95,15 @@ impl ProjectPolicy {
             depth = folder.strip_prefix(&project.root).map_or(0, |below| below.iter().count());
         }
         kept.tighten(&mut confinement);
-        restrictions.set_confinement(&confinement, |name| machine.var(name)?.to_str());
+        restrictions.set_confinement(&confinement, |name| host_env.var(name)?.to_str());
 
         let confinement = policy.restrict_confinement(confinement);
         Ok(Self {
             ceiling: policy.max_autonomy(),
             untrusted_command_cap: None,
             rules,
-            surroundings: UserEnvironment::new(&machine.env, &machine.home, &confinement).into(),
+            user_environment: UserEnvironment::new(&host_env.env, &host_env.home, &confinement)
+                .into(),
             mode: confinement.mode.unwrap_or_default(),
             passed_variables: confinement.env.clone(),
             hooks: hooks.active,
@@ -187,7 +188,8 @@ impl ProjectPolicy {
     /// Warns of the settings that are ignored until the user trusts them.
     pub fn untrusted_settings(&self) -> Vec<String> {
         const ADVICE: &str = "look them over, then run `troupe trust`";
-        let nearest_root = ProjectSettings::find_root(&self.folder, &self.surroundings.troupe_home);
+        let nearest_root =
+            ProjectSettings::find_root(&self.folder, &self.user_environment.troupe_home);
         let trusted_root = self.project.as_ref().map(|project| project.root.as_path());
 
         let mut warnings = Vec::new();

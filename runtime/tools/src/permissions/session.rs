@@ -39,20 +39,20 @@ pub struct SessionPermissions {
 impl SessionPermissions {
     /// `project` must have its links resolved. `temporary` is the session's own temporary folder.
     pub fn new(
-        guard: Arc<ProjectPolicy>,
+        project_policy: Arc<ProjectPolicy>,
         project: PathBuf,
         repository: Option<Repository>,
         auto: Autonomy,
         parent: Option<Arc<Self>>,
         temporary: &Path,
     ) -> Self {
-        let root = project.ancestors().nth(guard.depth).unwrap_or(&project).to_owned();
-        let temporary = guard.surroundings.troupe_home.join(temporary);
+        let root = project.ancestors().nth(project_policy.depth).unwrap_or(&project).to_owned();
+        let temporary = project_policy.user_environment.troupe_home.join(temporary);
         let inherited = parent.as_ref().map(|parent| &parent.paths);
-        let places = SessionPaths::new(
+        let session_paths = SessionPaths::new(
             project.clone(),
             repository,
-            guard.surroundings.clone(),
+            project_policy.user_environment.clone(),
             temporary,
             inherited,
         );
@@ -62,8 +62,8 @@ impl SessionPermissions {
         let sandbox =
             parent_in_same_folder.map(|parent| parent.sandbox.clone()).unwrap_or_default();
         Self {
-            policy: guard,
-            paths: places,
+            policy: project_policy,
+            paths: session_paths,
             autonomy: auto.into(),
             parent,
             bases: [project, root],
@@ -120,7 +120,7 @@ impl SessionPermissions {
         Some(PathMapping {
             from: self.paths.main_checkout()?.to_owned(),
             to: self.paths.repository()?.root.clone(),
-            troupe_home: self.policy.surroundings.troupe_home.clone(),
+            troupe_home: self.policy.user_environment.troupe_home.clone(),
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use troupe_core::policy::Permissions;
 use troupe_permissions::{ClaudeFiles, ProjectSettings, TrustError};
 
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 
 /// The settings files that apply to one project folder, as they were when read.
 pub struct PolicySources {
@@ -21,13 +21,13 @@ impl PolicySources {
     /// Reads Claude Code's settings for the real path `folder`. `project` is Troupe's own settings
     /// there, if they are trusted.
     pub fn read(
-        machine: &HostEnv,
+        host_env: &HostEnv,
         folder: &Path,
         project: Option<ProjectSettings>,
         is_trust_stored: bool,
     ) -> Result<Self, TrustError> {
-        let home = machine.var("HOME");
-        let config_folder = machine.var("CLAUDE_CONFIG_DIR");
+        let home = host_env.var("HOME");
+        let config_folder = host_env.var("CLAUDE_CONFIG_DIR");
         let claude = ClaudeFiles::read(folder, project.as_ref(), home, config_folder)?.into();
         Ok(Self { folder: folder.into(), project, is_trust_stored, claude })
     }

@@ -166,7 +166,7 @@ impl Context {
         kind: WorkKind,
         work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<T, ToolError> {
-        let permit = self.workspace.machine.resources.acquire(kind).await;
+        let permit = self.workspace.host_env.resources.acquire(kind).await;
         let task = tokio::task::spawn_blocking(move || {
             let _permit = permit;
             work(&self)

@@ -17,7 +17,7 @@ use crate::secrets::{Rescan, is_dotenv_file};
 pub(super) async fn call(input: Value, origin: InputOrigin, context: Context) -> Output {
     let workspace = context.workspace.clone();
     let output = try_call(input, origin, context).await.unwrap_or_else(render_error);
-    mask_output(output, &workspace.machine.secrets)
+    mask_output(output, &workspace.host_env.secrets)
 }
 
 /// Finishes a file change that a crash interrupted. Only the hooks after the call run.
@@ -86,7 +86,7 @@ async fn mask_named_secrets(context: &Context, input: &Value) {
 fn refuse_writing_a_mask(context: &Context, input: &Value) -> Result<(), ToolError> {
     let access = context.toolbox.access(&context.tool).unwrap_or(Access::RunsCommands);
     let may_write = matches!(access, Access::WritesFiles | Access::RunsCommands);
-    if may_write && context.workspace.machine.secrets.has_masked_values() && contains_mask(input) {
+    if may_write && context.workspace.host_env.secrets.has_masked_values() && contains_mask(input) {
         return Err(ToolError::Failed(format!(
             "Not run: {} stands for a value that you are not shown, and writing it would \
             destroy that value. Edit around it, append, or copy the file with a command.",

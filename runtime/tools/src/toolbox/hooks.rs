@@ -140,7 +140,7 @@ fn parse_patch(input: &str) -> Option<Vec<PatchFile>> {
 }
 
 async fn record_rewrite(context: &Context, mut input: Value) -> Result<(), ToolError> {
-    context.workspace.machine.secrets.mask_json(&mut input);
+    context.workspace.host_env.secrets.mask_json(&mut input);
     let event = Event::InputRewritten { call: context.call, input };
     context.record(event).await.or(Err(ToolError::Cancelled))
 }

@@ -86,7 +86,7 @@ async fn call_server(
         if message.trim().is_empty() {
             message = "The tool failed, and gave no reason.".into();
         }
-        workspace.machine.secrets.mask(&mut message);
+        workspace.host_env.secrets.mask(&mut message);
         return Err(failure(text::clip(&message, workspace.output_chars)));
     }
 
@@ -180,7 +180,7 @@ fn to_result(answer: McpCallResult, context: &Context) -> ToolOutput<McpResult> 
         None => json!({"text": text, "images": images}),
     };
     // Mask first, because cutting the summary could leave an unrecognisable part of a secret.
-    context.workspace.machine.secrets.mask(&mut text);
+    context.workspace.host_env.secrets.mask(&mut text);
     let summary = text::first_line(&text, 100);
     ToolOutput { images, note, ..ToolOutput::new(McpResult { value, text }, summary) }
 }

@@ -77,7 +77,7 @@ async fn to_output<V: Serialize + Send + 'static>(
         text = format!("{}\n{note}", text.trim_end_matches('\n'));
     }
     // Mask first, because clipping could leave an unrecognisable part of a secret.
-    context.workspace.machine.secrets.mask(&mut text);
+    context.workspace.host_env.secrets.mask(&mut text);
     let text = text::clip(&text, context.workspace.output_chars + NOTE_CHARS);
     Ok(Output { text, images, ..output })
 }
@@ -95,7 +95,7 @@ async fn load_instructions_for(seen: &[FileVersion], context: &Context) {
         let deliver = |note| drop(context.record(Event::Note(note)));
         workspace.instructions.load_for(
             touched,
-            &workspace.machine,
+            &workspace.host_env,
             &workspace.permissions,
             &deliver,
         );
@@ -106,7 +106,7 @@ async fn load_instructions_for(seen: &[FileVersion], context: &Context) {
 
 fn masked_json(value: &impl Serialize, context: &Context) -> Value {
     let mut json = serde_json::json!(value);
-    context.workspace.machine.secrets.mask_json(&mut json);
+    context.workspace.host_env.secrets.mask_json(&mut json);
     json
 }
 

@@ -39,10 +39,10 @@ impl HookHost for Workspace {
         HookSession {
             files: &self.files,
             project: &self.root,
-            user_home: self.machine.var("HOME"),
+            user_home: self.host_env.var("HOME"),
             autonomy: self.permissions.autonomy(),
             agent_type: self.agent_type.as_deref(),
-            secrets: &self.machine.secrets,
+            secrets: &self.host_env.secrets,
         }
     }
 
@@ -106,8 +106,8 @@ impl<'a> HookCommand<'a> {
         let _change_period = workspace.before_change(false).await;
         sync_journal(&workspace.files).await.map_err(io::Error::other)?;
         workspace.update_masks(Vec::new(), Rescan::IfDue).await;
-        let _slot = workspace.machine.command_slots.acquire().await;
-        let _permit = workspace.machine.resources.acquire(WorkKind::Command).await;
+        let _slot = workspace.host_env.command_slots.acquire().await;
+        let _permit = workspace.host_env.resources.acquire(WorkKind::Command).await;
 
         let stdout = self.capture("hook.stdout", call);
         let stderr = self.capture("hook.stderr", call);
@@ -156,15 +156,15 @@ impl<'a> HookCommand<'a> {
         report: &Arc<SandboxReport>,
         sinks: OutputSinks,
     ) -> io::Result<Process> {
-        let Workspace { machine, permissions, root, .. } = self.workspace;
+        let Workspace { host_env, permissions, root, .. } = self.workspace;
         let (environment, limits) = if self.is_confined {
             let verdict = permissions.allow_user_command(&self.command, root);
             let allowed =
                 AllowedCommand { text: &self.command, verdict: &verdict, report, call: None };
-            let limits = confinement::limits_for(machine, permissions, &allowed)?;
-            (environment::at_level(machine, permissions, permissions.autonomy()), limits)
+            let limits = confinement::limits_for(host_env, permissions, &allowed)?;
+            (environment::at_level(host_env, permissions, permissions.autonomy()), limits)
         } else {
-            (environment::unfiltered(machine, permissions), CommandLimits::default())
+            (environment::unfiltered(host_env, permissions), CommandLimits::default())
         };
 
         let spec = CommandSpec {
@@ -175,7 +175,7 @@ impl<'a> HookCommand<'a> {
             limits,
             stdin: Some(self.input_file(input)?),
         };
-        Process::spawn(machine, spec, sinks)
+        Process::spawn(host_env, spec, sinks)
     }
 
     /// The input is a file because a pipe would fill up if the hook never read it.

@@ -17,15 +17,15 @@ use troupe_permissions::real_path;
 use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
 use crate::commands::OrphanProcesses;
 use crate::error::ToolError;
+use crate::host_env::HostEnv;
 use crate::lock;
-use crate::machine::HostEnv;
 use crate::mcp::server::Server;
 use crate::permissions::SessionPermissions;
 use crate::secrets::{ProjectScan, Rescan, is_dotenv_file};
 
 /// One session's project, permissions, and the state that its tool calls share.
 pub struct Workspace {
-    pub(crate) machine: Arc<HostEnv>,
+    pub(crate) host_env: Arc<HostEnv>,
     /// The project's folder, with links resolved.
     pub(crate) root: PathBuf,
     /// The permissions that the session's calls are checked against.
@@ -62,15 +62,15 @@ pub struct Workspace {
 impl Workspace {
     /// `output_chars` is the most that one call's result may add to the context.
     pub fn new(
-        machine: Arc<HostEnv>,
-        rights: Arc<SessionPermissions>,
+        host_env: Arc<HostEnv>,
+        permissions: Arc<SessionPermissions>,
         files: SessionFiles,
         output_chars: usize,
     ) -> Self {
         Self {
-            machine,
-            root: rights.paths.project().to_owned(),
-            permissions: rights,
+            host_env,
+            root: permissions.paths.project().to_owned(),
+            permissions,
             files,
             output_chars,
             variables: Vec::new(),
@@ -128,7 +128,7 @@ impl Workspace {
 
     /// Makes absolute a path that the model wrote, expanding a leading `~`.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
-        match (Path::new(path).strip_prefix("~"), self.machine.var("HOME")) {
+        match (Path::new(path).strip_prefix("~"), self.host_env.var("HOME")) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.root.join(path),
         }
@@ -162,7 +162,7 @@ impl Workspace {
     /// Returns a task that prepares the masks for the first call, if secrets are likely. Asking git
     /// about secrets is slow in a large repository, so the task should run while the model answers.
     pub fn early_secret_scan(self: &Arc<Self>) -> Option<impl Future<Output = ()> + use<>> {
-        if self.machine.secret_names().is_empty() && !self.root.join(".env").exists() {
+        if self.host_env.secret_names().is_empty() && !self.root.join(".env").exists() {
             return None;
         }
         let workspace = self.clone();
@@ -173,9 +173,9 @@ impl Workspace {
     pub(crate) async fn update_masks(&self, mut named: Vec<PathBuf>, rescan: Rescan) {
         named.retain(|path| is_dotenv_file(path));
         let scan = lock(&self.secret_scan)
-            .get_or_insert_with(|| self.machine.secret_finder.scan_of(&self.root))
+            .get_or_insert_with(|| self.host_env.secret_finder.scan_of(&self.root))
             .clone();
-        let updater = self.machine.mask_updater();
+        let updater = self.host_env.mask_updater();
         Box::pin(updater.update(&scan, &self.permissions.policy.folder, named, rescan)).await;
     }
 
@@ -207,6 +207,6 @@ impl Workspace {
     }
 
     fn tracked_project(&self) -> TrackedProject<'_> {
-        TrackedProject { machine: &self.machine, places: &self.permissions.paths }
+        TrackedProject { host_env: &self.host_env, session_paths: &self.permissions.paths }
     }
 }

@@ -54,8 +54,8 @@ impl<'a> CommandChecker<'_, 'a> {
         let name = || format!("`{}`", text.trim());
         self.evaluation.check_restrictions(Subject::ShellText(text), &name);
 
-        let judge = self.evaluation.checker;
-        let known = |variable: &str| known_value(judge, text, variable);
+        let checker = self.evaluation.checker;
+        let known = |variable: &str| known_value(checker, text, variable);
         let parts = match shell::parse(text, &known) {
             Ok(parts) => parts,
             Err(Unparsable(why)) => return self.check_unparsable(&name, why, allowed_by),
@@ -314,7 +314,7 @@ impl<'a> CommandChecker<'_, 'a> {
 }
 
 /// The value that `variable` will have in the shell `text`, if that is known beforehand.
-fn known_value(judge: PermissionChecker<'_>, text: &str, variable: &str) -> Option<String> {
+fn known_value(checker: PermissionChecker<'_>, text: &str, variable: &str) -> Option<String> {
     // Any mention other than an expansion may assign the variable.
     let expansions = text.matches(&format!("${variable}")).count()
         + text.matches(&format!("${{{variable}}}")).count();
@@ -323,8 +323,8 @@ fn known_value(judge: PermissionChecker<'_>, text: &str, variable: &str) -> Opti
     }
 
     let path = match variable {
-        "HOME" => judge.paths.environment.home.as_deref()?,
-        "TMPDIR" => judge.paths.temporary(judge.autonomy.max(Autonomy::Low)),
+        "HOME" => checker.paths.environment.home.as_deref()?,
+        "TMPDIR" => checker.paths.temporary(checker.autonomy.max(Autonomy::Low)),
         _ => return None,
     };
     path.to_str().map(str::to_owned)

@@ -19,11 +19,11 @@ pub(crate) fn check(
     is_download: bool,
 ) {
     let name = || format!("connecting to {destination}");
-    let surroundings = &evaluation.checker.paths.environment;
+    let user_environment = &evaluation.checker.paths.environment;
     let subject = match destination {
         Destination::Host { host, port } => Subject::Connection(host, *port),
         Destination::UnixSocket(path)
-            if path.starts_with(&surroundings.troupe_home)
+            if path.starts_with(&user_environment.troupe_home)
                 && evaluation.checker.paths.hidden_reason(path).is_some() =>
         {
             return evaluation.record(
@@ -37,7 +37,7 @@ pub(crate) fn check(
     };
 
     evaluation.check_restrictions(subject, &name);
-    let mut may_download = is_download && surroundings.network == NetworkMode::Packages;
+    let mut may_download = is_download && user_environment.network == NetworkMode::Packages;
     if let Destination::Host { host, port } = destination {
         for address in addresses {
             let literal =
@@ -45,12 +45,12 @@ pub(crate) fn check(
             evaluation.check_restrictions(Subject::Connection(&literal, *port), &name);
         }
         may_download = may_download
-            && (surroundings.is_mirror(host, *port) || is_public_site(host, *port, addresses));
+            && (user_environment.is_mirror(host, *port) || is_public_site(host, *port, addresses));
     }
 
     match evaluation.find_allow_rule(subject) {
         Some(rule) => evaluation.record(Severity::Allowed, rule.name(), &name, ""),
-        None if surroundings.network == NetworkMode::Open => {
+        None if user_environment.network == NetworkMode::Open => {
             evaluation.record(Severity::Allowed, "confinement.network open".into(), &name, "")
         }
         None if may_download && matches!(destination, Destination::Host { .. }) => {

@@ -71,19 +71,19 @@ pub(crate) struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    pub(crate) fn new(judge: PermissionChecker<'a>, tool: &str) -> Self {
+    pub(crate) fn new(checker: PermissionChecker<'a>, tool: &str) -> Self {
         let verdict = PermissionVerdict {
             decision: PermissionDecision::Allow,
-            rule: format!("auto {}", judge.autonomy),
+            rule: format!("auto {}", checker.autonomy),
             subject: tool.into(),
             reason: String::new(),
             required_level: Autonomy::ReadOnly,
-            confinement_level: judge.autonomy,
+            confinement_level: checker.autonomy,
             is_forced_read_only: false,
             downloads: DownloadScope::None,
         };
         Self {
-            checker: judge,
+            checker,
             verdict,
             severity: Severity::None,
             uncertain_parts: Vec::new(),

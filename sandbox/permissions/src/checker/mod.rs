@@ -124,15 +124,19 @@ impl PermissionChecker<'_> {
     }
 
     /// Checks every request of a call to `tool`, and returns the strictest outcome.
-    pub fn decide(self, tool: &str, demands: &[PermissionRequest]) -> PermissionVerdict {
+    pub fn decide(
+        self,
+        tool: &str,
+        permission_requests: &[PermissionRequest],
+    ) -> PermissionVerdict {
         let mut evaluation = Evaluation::new(self, tool);
         evaluation.check_restrictions(Subject::Tool(tool), &|| tool.into());
 
         // Allowing a whole tool lets it do what it ordinarily does, and no more.
         let tool_rule = evaluation.find_allow_rule(Subject::Tool(tool));
         let allowed_by = |level| tool_rule.map(|rule| AllowRuleMatch { rule, level });
-        for demand in demands {
-            match demand {
+        for permission_request in permission_requests {
+            match permission_request {
                 PermissionRequest::Level(level) => {
                     evaluation.require_level(*level, &|| tool.into(), "", allowed_by(*level))
                 }

@@ -47,16 +47,18 @@ pub(super) struct RedactedSettings {
 
 impl Credentials {
     /// Looks on disk for the user's credentials.
-    pub(super) fn find(surroundings: &UserEnvironment) -> Self {
+    pub(super) fn find(user_environment: &UserEnvironment) -> Self {
         let mut credentials = Self::default();
-        credentials.hide_agent_folder(surroundings.troupe_home.clone());
-        credentials.visible.push(surroundings.sandbox_files_folder());
-        credentials.hide_stores(surroundings);
-        credentials.hide_settings_with_secrets(surroundings);
+        credentials.hide_agent_folder(user_environment.troupe_home.clone());
+        credentials.visible.push(user_environment.sandbox_files_folder());
+        credentials.hide_stores(user_environment);
+        credentials.hide_settings_with_secrets(user_environment);
 
-        credentials.hidden.retain(|path| !surroundings.is_made_readable(path));
-        credentials.visible.extend(surroundings.readable.iter().cloned());
-        credentials.visible.extend(surroundings.writable.iter().map(|place| place.real.clone()));
+        credentials.hidden.retain(|path| !user_environment.is_made_readable(path));
+        credentials.visible.extend(user_environment.readable.iter().cloned());
+        credentials
+            .visible
+            .extend(user_environment.writable.iter().map(|place| place.real.clone()));
         for paths in [&mut credentials.hidden, &mut credentials.visible] {
             paths.sort();
             paths.dedup();
@@ -65,37 +67,43 @@ impl Credentials {
     }
 
     /// The paths whose modification makes the result of [`find`](Self::find) stale.
-    pub(super) fn dependencies(surroundings: &UserEnvironment) -> Vec<PathBuf> {
-        let variables = &surroundings.variables;
+    pub(super) fn dependencies(user_environment: &UserEnvironment) -> Vec<PathBuf> {
+        let variables = &user_environment.variables;
         let listed = SHELL_SETTINGS.split(' ').chain(["~", "$XDG_CONFIG_HOME"]);
         let mut paths = Vec::from_iter(listed.filter_map(|path| variables.expand(path)));
         paths.extend(tool_settings::paths(variables));
-        paths.push(surroundings.troupe_home.clone());
+        paths.push(user_environment.troupe_home.clone());
         paths
     }
 
-    fn hide_stores(&mut self, surroundings: &UserEnvironment) {
+    fn hide_stores(&mut self, user_environment: &UserEnvironment) {
         for line in STORES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let agent_folder = line.strip_prefix("agent ");
-            for expanded in surroundings.variables.expand_with_default(agent_folder.unwrap_or(line))
+            for expanded in
+                user_environment.variables.expand_with_default(agent_folder.unwrap_or(line))
             {
                 // `KUBECONFIG` holds a list of paths.
                 for path in std::env::split_paths(&expanded).filter(|path| path.is_absolute()) {
-                    self.hide_store(path, agent_folder.is_some(), surroundings);
+                    self.hide_store(path, agent_folder.is_some(), user_environment);
                 }
             }
         }
     }
 
-    fn hide_store(&mut self, path: PathBuf, is_agent_folder: bool, surroundings: &UserEnvironment) {
+    fn hide_store(
+        &mut self,
+        path: PathBuf,
+        is_agent_folder: bool,
+        user_environment: &UserEnvironment,
+    ) {
         let exists = path.symlink_metadata().is_ok();
         let real = if exists {
             path.canonicalize().unwrap_or(path)
         } else {
-            surroundings.below_real_home(path)
+            user_environment.below_real_home(path)
         };
         // A variable may name far more than a store, or `/dev/null`.
-        if surroundings.contains_home_folder(&real) || real.starts_with("/dev") {
+        if user_environment.contains_home_folder(&real) || real.starts_with("/dev") {
             return;
         }
 
@@ -108,15 +116,15 @@ impl Credentials {
         self.hidden.push(real);
     }
 
-    fn hide_settings_with_secrets(&mut self, surroundings: &UserEnvironment) {
+    fn hide_settings_with_secrets(&mut self, user_environment: &UserEnvironment) {
         let shell_settings = SHELL_SETTINGS.split(' ').map(|path| settings(path, None, "source"));
         for file in TOOL_SETTINGS.into_iter().chain(shell_settings) {
-            let Some(path) = surroundings.variables.expand(file.path) else { continue };
+            let Some(path) = user_environment.variables.expand(file.path) else { continue };
             let Some((real, original)) = read_settings(path) else { continue };
 
             let content = redact(&original);
             let has_secret = !content.lines().eq(original.lines());
-            if has_secret && !surroundings.is_made_readable(&real) {
+            if has_secret && !user_environment.is_made_readable(&real) {
                 self.hidden.push(real.clone());
                 self.redacted.push(RedactedSettings { file, real, content });
             }

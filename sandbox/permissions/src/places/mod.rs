@@ -5,8 +5,8 @@ mod credentials;
 mod file_cache;
 mod git_settings;
 mod repository;
-mod surroundings;
 mod tool_settings;
+mod user_environment;
 mod variables;
 
 use std::collections::BTreeSet;
@@ -16,9 +16,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use git_settings::{CommitSigning, is_git_setting_true};
 pub use repository::{Repository, WorktreeSource};
-pub use surroundings::UserEnvironment;
 use troupe_core::Autonomy;
 use troupe_process::{FilePolicy, HiddenPaths, ProtectedPaths, Protection};
+pub use user_environment::UserEnvironment;
 
 use crate::paths::{normalize_lexically, real_path};
 use crate::programs::GitLimits;
@@ -63,19 +63,19 @@ impl SessionPaths {
     pub fn new(
         project: PathBuf,
         repository: Option<Repository>,
-        surroundings: Arc<UserEnvironment>,
+        user_environment: Arc<UserEnvironment>,
         own_temporary: PathBuf,
         parent: Option<&Self>,
     ) -> Self {
         // Sharing the machine's temporary folder would make everything inside it writable.
-        let homes = surroundings.home.iter().chain([&surroundings.troupe_home]);
+        let homes = user_environment.home.iter().chain([&user_environment.troupe_home]);
         let borrowed = repository.iter().flat_map(Repository::borrowed_object_folders);
         let can_share = !homes
             .chain(borrowed)
-            .chain(&surroundings.hidden)
-            .any(|path| path.starts_with(&surroundings.temporary));
+            .chain(&user_environment.hidden)
+            .any(|path| path.starts_with(&user_environment.temporary));
         let temporary =
-            if can_share { surroundings.temporary.clone() } else { own_temporary.clone() };
+            if can_share { user_environment.temporary.clone() } else { own_temporary.clone() };
 
         let session_folder = own_temporary.parent().map(Path::to_owned);
         let mut session_folders = Vec::from_iter(session_folder.clone());
@@ -93,7 +93,7 @@ impl SessionPaths {
 
         Self {
             project,
-            environment: surroundings,
+            environment: user_environment,
             repository,
             temporary,
             own_temporary,
@@ -256,17 +256,17 @@ impl SessionPaths {
         writable: &[PathBuf],
         hidden: &[PathBuf],
     ) -> io::Result<ProtectedPaths> {
-        let surroundings = &self.environment;
-        let git = surroundings.git_settings(self.checkout())?;
+        let user_environment = &self.environment;
+        let git = user_environment.git_settings(self.checkout())?;
         let mut protected = ProtectedPaths {
-            git: surroundings.variables.find_program("git"),
+            git: user_environment.variables.find_program("git"),
             ..ProtectedPaths::default()
         };
 
         protected.projects.push(self.project.clone());
         protected
             .projects
-            .extend(surroundings.writable(&self.project).filter(|path| path.is_dir()));
+            .extend(user_environment.writable(&self.project).filter(|path| path.is_dir()));
         if let Some(repository) = &self.repository {
             protected.git_folders.push(repository.common_git_folder.clone());
             // A shared temporary folder may hold the rest of the checkout.
@@ -285,15 +285,15 @@ impl SessionPaths {
         read_only.extend(
             git.hooks.as_ref().and_then(|hooks| real_path(&self.checkout().join(hooks)).ok()),
         );
-        read_only.extend(hidden.iter().chain([&surroundings.troupe_home]).cloned());
+        read_only.extend(hidden.iter().chain([&user_environment.troupe_home]).cloned());
 
-        if writable.iter().any(|top| surroundings.contains_home_folder(top)) {
+        if writable.iter().any(|top| user_environment.contains_home_folder(top)) {
             let startup = STARTUP_FILES
                 .split_whitespace()
-                .filter_map(|path| surroundings.variables.expand(path));
+                .filter_map(|path| user_environment.variables.expand(path));
             read_only.extend(
                 startup
-                    .chain(tool_settings::paths(&surroundings.variables))
+                    .chain(tool_settings::paths(&user_environment.variables))
                     .filter_map(|path| real_path(&path).ok()),
             );
             // This keeps the session's temporary folder writable inside Troupe's home.

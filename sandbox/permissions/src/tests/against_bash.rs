@@ -95,7 +95,7 @@ fn what_is_judged_to_only_read_does_no_more_in_bash() {
     for _ in 0..count {
         let text = command(&mut random, 3);
         if !text.contains("mark")
-            || fixture.judge(Autonomy::ReadOnly, &text).decision != PermissionDecision::Allow
+            || fixture.checker(Autonomy::ReadOnly, &text).decision != PermissionDecision::Allow
         {
             continue;
         }

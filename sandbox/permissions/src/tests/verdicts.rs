@@ -42,11 +42,12 @@ impl Fixture {
             ("HOME".into(), home.clone().into()),
             ("TMPDIR".into(), "/var/scratch".into()),
         ]);
-        let surroundings = UserEnvironment::new(&env, &home.join(".troupe"), &Default::default());
+        let user_environment =
+            UserEnvironment::new(&env, &home.join(".troupe"), &Default::default());
         let places = SessionPaths::new(
             project.clone(),
             Repository::discover(&project),
-            surroundings.into(),
+            user_environment.into(),
             home.join(".troupe/session/tmp"),
             None,
         );
@@ -55,7 +56,12 @@ impl Fixture {
         Self { places, rules, project, is_confined: true, _root: root }
     }
 
-    fn decide(&self, auto: Autonomy, tool: &str, demand: PermissionRequest) -> PermissionVerdict {
+    fn decide(
+        &self,
+        auto: Autonomy,
+        tool: &str,
+        permission_request: PermissionRequest,
+    ) -> PermissionVerdict {
         let rules = &self.rules;
         let places = &self.places;
         let bases = std::slice::from_ref(&self.project);
@@ -67,10 +73,10 @@ impl Fixture {
             paths: places,
             is_confined: self.is_confined,
         }
-        .decide(tool, &[demand])
+        .decide(tool, &[permission_request])
     }
 
-    pub(super) fn judge(&self, auto: Autonomy, command: &str) -> PermissionVerdict {
+    pub(super) fn checker(&self, auto: Autonomy, command: &str) -> PermissionVerdict {
         self.decide(
             auto,
             "Execute",
@@ -109,7 +115,7 @@ fn everyday_commands_run_at_their_level_and_not_below() {
             }
             Err(_) => (PermissionDecision::Allow, Autonomy::Medium, false),
         };
-        let mut verdicts = LEVELS.into_iter().map(|auto| (auto, fixture.judge(auto, command)));
+        let mut verdicts = LEVELS.into_iter().map(|auto| (auto, fixture.checker(auto, command)));
         let (auto, verdict) = verdicts.find(|(auto, verdict)| {
             (verdict.decision, verdict.required_level, verdict.is_forced_read_only)
                 != expected(*auto)
@@ -133,7 +139,7 @@ fn deny_wins_and_every_part_must_be_allowed() {
     );
     let wrong = rows(include_str!("rules.txt")).into_iter().filter_map(|(heading, command)| {
         let (expected, auto) = heading.split_once(" at ").unwrap();
-        let verdict = fixture.judge(auto.parse().unwrap(), &command);
+        let verdict = fixture.checker(auto.parse().unwrap(), &command);
         (format!("{:?}", verdict.decision) != expected)
             .then(|| format!("{command:?} should be {heading}: {verdict:?}"))
     });
@@ -141,7 +147,7 @@ fn deny_wins_and_every_part_must_be_allowed() {
 
     // What a rule allows is still confined, and what a person allows runs at the level that it
     // needs.
-    let level = |command| fixture.judge(Autonomy::ReadOnly, command).confinement_level;
+    let level = |command| fixture.checker(Autonomy::ReadOnly, command).confinement_level;
     assert_eq!(level("git push origin main"), Autonomy::Medium);
     assert_eq!(level("git push upstream"), Autonomy::High);
     assert_eq!(level("echo > src/new.rs"), Autonomy::Low);
@@ -150,13 +156,13 @@ fn deny_wins_and_every_part_must_be_allowed() {
 #[test]
 fn a_command_that_may_do_more_than_read_runs_only_in_a_read_only_sandbox() {
     let mut fixture = Fixture::new("");
-    let verdict = fixture.judge(Autonomy::Low, "find . $flags");
+    let verdict = fixture.checker(Autonomy::Low, "find . $flags");
     assert_eq!(
         (verdict.decision, verdict.confinement_level),
         (PermissionDecision::Allow, Autonomy::ReadOnly)
     );
     fixture.is_confined = false;
-    assert_eq!(fixture.judge(Autonomy::Low, "find . $flags").required_level, Autonomy::Medium);
+    assert_eq!(fixture.checker(Autonomy::Low, "find . $flags").required_level, Autonomy::Medium);
 }
 
 #[test]
@@ -165,7 +171,9 @@ fn deny_rules_follow_links_but_allow_rules_do_not() {
         r#"allow = ["Edit(up/**)", "Edit(~/drafts)", "Edit(*.md)"]
                               deny = ["Read(.env)"]"#,
     );
-    let decision = |tool, demand| fixture.decide(Autonomy::ReadOnly, tool, demand).decision;
+    let decision = |tool, permission_request| {
+        fixture.decide(Autonomy::ReadOnly, tool, permission_request).decision
+    };
     let read = |name| PermissionRequest::Read(fixture.project.join(name));
     let write = |name| PermissionRequest::Write(fixture.project.join(name));
     assert_eq!(decision("Read", read("alias")), PermissionDecision::Deny);
@@ -196,8 +204,8 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
     };
     assert_eq!(decision("example.test", 443, "11.0.0.1"), PermissionDecision::Allow);
     let unseen = |host: &str| {
-        let demand = PermissionRequest::FetchViaProxy { host: host.into(), port: 80 };
-        fixture.decide(Autonomy::High, "FetchUrl", demand).decision
+        let permission_request = PermissionRequest::FetchViaProxy { host: host.into(), port: 80 };
+        fixture.decide(Autonomy::High, "FetchUrl", permission_request).decision
     };
     assert_eq!(
         (unseen("example.test"), unseen("wiki.corp.test")),
@@ -214,19 +222,19 @@ fn a_private_address_needs_a_rule_that_names_its_host() {
 fn only_package_tools_download_and_only_from_public_hosts() {
     let fixture =
         Fixture::new("allow = ['Network(*.corp.test:5432)']\ndeny = ['Network(11.0.0.9)']");
-    let scope = |command| fixture.judge(Autonomy::Medium, command).downloads;
+    let scope = |command| fixture.checker(Autonomy::Medium, command).downloads;
     assert_eq!(scope("cd src && timeout 9 ./gradlew test | tail"), DownloadScope::All);
     assert_eq!(scope("python3 -m pip install a; python3 a.py"), DownloadScope::PackageTools);
     assert_eq!(scope("cargo --version; curl example.test"), DownloadScope::None);
 
     let decision = |host: &str, port, address: &str, is_download| {
         let destination = Destination::Host { host: host.into(), port };
-        let demand = PermissionRequest::Connect {
+        let permission_request = PermissionRequest::Connect {
             destination,
             addresses: vec![address.parse().unwrap()],
             is_download,
         };
-        fixture.decide(Autonomy::Medium, "Network", demand).decision
+        fixture.decide(Autonomy::Medium, "Network", permission_request).decision
     };
     assert_eq!(decision("example.test", 443, "11.0.0.1", true), PermissionDecision::Allow);
     assert_eq!(decision("example.test", 443, "198.18.0.7", true), PermissionDecision::Allow);
@@ -251,11 +259,12 @@ fn a_command_that_is_huge_or_deep_is_refused_and_harms_nothing() {
     for piece in [
         "$(", "(", "{ ", "\"$(", "${a:-", "env ", "a && ", "`", "cat <<A ", "$((", "eval ", "[[ ! ",
     ] {
-        let verdict = fixture.judge(Autonomy::Medium, &(piece.repeat(40_000 / piece.len()) + "ls"));
+        let verdict =
+            fixture.checker(Autonomy::Medium, &(piece.repeat(40_000 / piece.len()) + "ls"));
         assert_eq!(verdict.decision, PermissionDecision::Ask, "{piece}");
     }
     let deep = format!("{}ls{}", "echo $(".repeat(150), ")".repeat(150));
-    assert_eq!(fixture.judge(Autonomy::ReadOnly, &deep).decision, PermissionDecision::Allow);
+    assert_eq!(fixture.checker(Autonomy::ReadOnly, &deep).decision, PermissionDecision::Allow);
     let long = format!("cat > a <<'END'\n{}END", "let text = `$(not) run`;\n".repeat(5_000));
-    assert_eq!(fixture.judge(Autonomy::Low, &long).decision, PermissionDecision::Allow);
+    assert_eq!(fixture.checker(Autonomy::Low, &long).decision, PermissionDecision::Allow);
 }

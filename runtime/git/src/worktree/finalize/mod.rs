@@ -119,13 +119,14 @@ impl<'a> Finalizer<'a> {
     }
 
     async fn run(mut self) -> Result<FinalizedWorktree> {
-        let FinalizeRequest { worktree, baseline, policy: retention, .. } = *self.request;
+        let FinalizeRequest { worktree, baseline, policy: checkout_policy, .. } = *self.request;
         self.checkout.clear_stale_locks()?;
         let (survey, references) = tokio::try_join!(
             survey_checkout(&self.checkout),
             self.checkout.new_references(&worktree.branch)
         )?;
-        let scope = FingerprintScope { policy: retention, has_setup: worktree.setup.is_some() };
+        let scope =
+            FingerprintScope { policy: checkout_policy, has_setup: worktree.setup.is_some() };
         let ignored = ignored_changes(&self.checkout, &survey, scope).await?;
 
         let tip = match unfinished_operation(&self.checkout, &survey.status) {
@@ -376,7 +377,7 @@ impl<'a> Finalizer<'a> {
     ) -> Result<FinalizedWorktree> {
         let FinalizeRequest {
             worktree,
-            policy: retention,
+            policy: checkout_policy,
             is_unfinished,
             written_files: written,
             ..
@@ -390,10 +391,10 @@ impl<'a> Finalizer<'a> {
         let has_work = has_commits
             || has_problems
             || !ignored_work.is_empty()
-            || retention == CheckoutPolicy::KeepIfChanged && ignored.has_any;
+            || checkout_policy == CheckoutPolicy::KeepIfChanged && ignored.has_any;
         let keeps_checkout = has_problems
             || is_diverted
-            || has_work && (is_unfinished || retention == CheckoutPolicy::KeepIfChanged);
+            || has_work && (is_unfinished || checkout_policy == CheckoutPolicy::KeepIfChanged);
 
         if ignored.invalidates_setup {
             self.checkout.record.setup = None;
@@ -415,7 +416,7 @@ impl<'a> Finalizer<'a> {
             self.checkout.save().await?;
             drop(self.checkout);
             trim_finished(&git, worktree.main_checkout()).await;
-        } else if retention == CheckoutPolicy::Reuse {
+        } else if checkout_policy == CheckoutPolicy::Reuse {
             self.save_ignored_work(survey, ignored_work, ignored.packages).await?;
             self.checkout.release().await?;
         } else {

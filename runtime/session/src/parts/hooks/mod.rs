@@ -324,11 +324,11 @@ fn compaction_trigger(state: &State) -> &'static str {
 }
 
 fn is_summary_next(context: &Context) -> bool {
-    let ruling = match context.state().phase {
+    let rule_outcome = match context.state().phase {
         Phase::BackingOff => context.evaluate(rules::before_retrying),
         _ => context.evaluate(rules::before_request),
     };
-    matches!(ruling.events.last(), Some(Event::Request { summary: Some(_), .. }))
+    matches!(rule_outcome.events.last(), Some(Event::Request { summary: Some(_), .. }))
 }
 
 fn note_for_model(topic: NoteKind, result: &HookResults) -> Option<Note> {

@@ -72,6 +72,6 @@ fn stop_hooks_do_not_end_a_run_that_was_steered_while_they_ran() {
     assert_eq!(hooks.finish_for_finish(1, passed(), &mut fixture.context()), None);
 
     hooks.start_for_finish(&mut fixture.context());
-    let ruling = hooks.finish_for_finish(2, passed(), &mut fixture.context());
-    assert_eq!(ruling, Some(Outcome::Done.into()));
+    let rule_outcome = hooks.finish_for_finish(2, passed(), &mut fixture.context());
+    assert_eq!(rule_outcome, Some(Outcome::Done.into()));
 }

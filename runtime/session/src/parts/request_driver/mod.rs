@@ -234,8 +234,8 @@ impl RequestDriver {
         let profile = context.model().profile();
         match rules::check_response(state, profile, response) {
             Ok(summary) if state.run.summary.is_some() => {
-                let ruling = context.evaluate(|input| rules::after_summary(input, &summary));
-                RequestDecision::Apply(ruling)
+                let rule_outcome = context.evaluate(|input| rules::after_summary(input, &summary));
+                RequestDecision::Apply(rule_outcome)
             }
             Ok(response) => {
                 let response = rules::check_cache(state, profile, response);
@@ -257,13 +257,14 @@ impl RequestDriver {
         }
 
         let jitter = context.random().f64();
-        let ruling = context.evaluate(|input| rules::after_failure(input, failure.clone(), jitter));
-        let are_retries_spent = ruling.end.is_some();
+        let rule_outcome =
+            context.evaluate(|input| rules::after_failure(input, failure.clone(), jitter));
+        let are_retries_spent = rule_outcome.end.is_some();
         let Some(route) = self.routing.failover(&failure, are_retries_spent, context) else {
             if are_retries_spent {
-                return self.on_retries_spent(failure, ruling, context);
+                return self.on_retries_spent(failure, rule_outcome, context);
             }
-            return RequestDecision::Apply(ruling);
+            return RequestDecision::Apply(rule_outcome);
         };
 
         let provider = context.provider().to_owned();

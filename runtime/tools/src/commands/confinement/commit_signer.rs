@@ -16,7 +16,7 @@ use troupe_git::Git;
 use troupe_permissions::{CommitSigning, UserEnvironment};
 use troupe_process::deadline::timeout;
 
-use crate::machine::HostEnv;
+use crate::host_env::HostEnv;
 
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
 /// Long enough to touch a key or type a passphrase.
@@ -31,7 +31,7 @@ pub(crate) struct CommitSigner {
 }
 
 impl CommitSigner {
-    pub(super) fn start(machine: &HostEnv, signing: CommitSigning) -> io::Result<Self> {
+    pub(super) fn start(host_env: &HostEnv, signing: CommitSigning) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
@@ -40,7 +40,7 @@ impl CommitSigner {
         let random = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
         let token = format!("{:016x}{:016x}", random()?, random()?);
 
-        let service = SigningService { signing, git: machine.git.clone(), token: token.clone() };
+        let service = SigningService { signing, git: host_env.git.clone(), token: token.clone() };
         let task = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let _ = timeout(TIMEOUT, service.serve(stream)).await;
@@ -57,12 +57,12 @@ impl CommitSigner {
     /// program.
     pub(super) fn variables(
         &self,
-        machine: &HostEnv,
-        surroundings: &UserEnvironment,
+        host_env: &HostEnv,
+        user_environment: &UserEnvironment,
     ) -> io::Result<Vec<(OsString, OsString)>> {
-        let program = surroundings.write_sandbox_file(include_str!("sign_commit.sh"))?;
+        let program = user_environment.write_sandbox_file(include_str!("sign_commit.sh"))?;
         let existing_count =
-            machine.var("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
+            host_env.var("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
         let first: usize = existing_count.unwrap_or(0);
 
         let variables: [(String, OsString); 7] = [

@@ -17,8 +17,8 @@ use troupe_permissions::PermissionVerdict;
 use troupe_process::{CommandPolicy, NetworkPolicy, PathCallback, Sandbox};
 
 use self::network_gate::NetworkGate;
+use crate::host_env::HostEnv;
 use crate::lock;
-use crate::machine::HostEnv;
 use crate::permissions::SessionPermissions;
 
 /// The limits on one command.
@@ -49,12 +49,14 @@ pub(crate) struct AllowedCommand<'a> {
 
 /// Prepares the limits for running `command` at its level. On failure, nothing is left running.
 pub(crate) fn limits_for(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     permissions: &SessionPermissions,
     command: &AllowedCommand<'_>,
 ) -> io::Result<CommandLimits> {
-    let mut limits =
-        CommandLimits { memory: permissions.policy.surroundings.max_memory_bytes, confined: None };
+    let mut limits = CommandLimits {
+        memory: permissions.policy.user_environment.max_memory_bytes,
+        confined: None,
+    };
     if command.verdict.confinement_level >= Autonomy::High {
         return Ok(limits);
     }
@@ -66,13 +68,13 @@ pub(crate) fn limits_for(
         return Err(io::Error::other(reason));
     }
     if permissions.is_confined() {
-        limits.confined = Some(confine(machine, permissions, command)?);
+        limits.confined = Some(confine(host_env, permissions, command)?);
     }
     Ok(limits)
 }
 
 fn confine(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     permissions: &SessionPermissions,
     command: &AllowedCommand<'_>,
 ) -> io::Result<ConfinedCommand> {
@@ -85,8 +87,8 @@ fn confine(
     if level >= Autonomy::Medium
         && let Some(signing) = permissions.paths.commit_signing()?
     {
-        let started = signer.insert(CommitSigner::start(machine, signing)?);
-        variables.extend(started.variables(machine, &permissions.policy.surroundings)?);
+        let started = signer.insert(CommitSigner::start(host_env, signing)?);
+        variables.extend(started.variables(host_env, &permissions.policy.user_environment)?);
     }
 
     let network = match level {
@@ -94,7 +96,7 @@ fn confine(
         _ if has_open_network(permissions) => NetworkPolicy::Open,
         _ => {
             let signer_port = signer.as_ref().map(CommitSigner::port);
-            let gate = NetworkGate::new(permissions, machine, command, signer_port);
+            let gate = NetworkGate::new(permissions, host_env, command, signer_port);
             NetworkPolicy::Gated(Arc::new(gate))
         }
     };
@@ -110,7 +112,7 @@ fn confine(
         }),
     };
     Ok(ConfinedCommand {
-        sandbox: shared_sandbox(machine, permissions)?,
+        sandbox: shared_sandbox(host_env, permissions)?,
         policy,
         variables,
         signer,
@@ -144,13 +146,13 @@ fn read_rule_check(
 
 /// A deny or ask rule for the network can be enforced only if every connection passes the gate.
 fn has_open_network(permissions: &SessionPermissions) -> bool {
-    permissions.policy.surroundings.network == NetworkMode::Open
+    permissions.policy.user_environment.network == NetworkMode::Open
         && !permissions.policy.rules.restricts_network()
 }
 
 /// The session's sandbox, which is created if none is alive.
 pub(super) fn shared_sandbox(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     permissions: &SessionPermissions,
 ) -> io::Result<Arc<Sandbox>> {
     let mut current = lock(&permissions.sandbox);
@@ -158,7 +160,7 @@ pub(super) fn shared_sandbox(
         return Ok(sandbox);
     }
 
-    let cat = machine.find_program("cat").unwrap_or("/bin/cat".into());
+    let cat = host_env.find_program("cat").unwrap_or("/bin/cat".into());
     let sandbox = Arc::new(Sandbox::new(&cat, has_open_network(permissions))?);
     *current = Arc::downgrade(&sandbox);
     Ok(sandbox)

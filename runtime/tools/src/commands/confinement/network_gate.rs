@@ -21,8 +21,8 @@ use troupe_process::{ConnectionError, ConnectionGate, Destination, Route};
 
 use super::{AllowedCommand, SandboxReport};
 use crate::error::ToolError;
+use crate::host_env::HostEnv;
 use crate::lock;
-use crate::machine::HostEnv;
 use crate::permissions::{ProjectPolicy, SessionPermissions};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ pub(crate) struct CallLink {
 
 pub(super) struct NetworkGate {
     policy: Arc<ProjectPolicy>,
-    places: SessionPaths,
+    session_paths: SessionPaths,
     proxies: Proxies,
     secrets: Secrets,
     downloads: DownloadScope,
@@ -63,15 +63,15 @@ pub(super) struct NetworkGate {
 impl NetworkGate {
     pub(super) fn new(
         permissions: &SessionPermissions,
-        machine: &HostEnv,
+        host_env: &HostEnv,
         command: &AllowedCommand<'_>,
         signer_port: Option<u16>,
     ) -> Self {
         Self {
             policy: permissions.policy.clone(),
-            places: permissions.paths.clone(),
-            proxies: Proxies::from_env(|name| machine.var(name)?.to_str()),
-            secrets: machine.secrets.clone(),
+            session_paths: permissions.paths.clone(),
+            proxies: Proxies::from_env(|name| host_env.var(name)?.to_str()),
+            secrets: host_env.secrets.clone(),
             downloads: command.verdict.downloads,
             signer_port,
             call: command.call.cloned(),
@@ -86,7 +86,7 @@ impl NetworkGate {
             max_autonomy: self.policy.ceiling,
             rules: &self.policy.rules,
             base_folders: &[],
-            paths: &self.places,
+            paths: &self.session_paths,
             is_confined: true,
         };
         checker.decide("Network", std::slice::from_ref(request))

@@ -26,10 +26,10 @@ impl RepositorySettings {
     /// because settings can come from many files.
     pub(super) async fn load(folder: &Path, context: &Context) -> Option<Self> {
         let top = folder.ancestors().find(|folder| is_top(folder))?;
-        let machine = &context.workspace.machine;
-        let config_home = machine.var("XDG_CONFIG_HOME").filter(|path| path.is_absolute());
+        let host_env = &context.workspace.host_env;
+        let config_home = host_env.var("XDG_CONFIG_HOME").filter(|path| path.is_absolute());
         let config_home =
-            config_home.map(Path::to_owned).or_else(|| Some(machine.var("HOME")?.join(".config")));
+            config_home.map(Path::to_owned).or_else(|| Some(host_env.var("HOME")?.join(".config")));
         let mut repository = Self {
             top: top.into(),
             excludes_file: config_home.map(|folder| folder.join("git/ignore")),
@@ -47,7 +47,7 @@ impl RepositorySettings {
             } else if key == b"core.excludesfile" {
                 let path = Path::new(OsStr::from_bytes(value));
                 repository.excludes_file = match path.strip_prefix("~") {
-                    Ok(rest) => machine.var("HOME").map(|home| home.join(rest)),
+                    Ok(rest) => host_env.var("HOME").map(|home| home.join(rest)),
                     Err(_) => Some(top.join(path)),
                 };
             }
@@ -98,7 +98,7 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
 
 /// Returns git's output, or `None` if git is missing or rejects the repository.
 async fn run_git(folder: &Path, arguments: &[&str], context: &Context) -> Option<Vec<u8>> {
-    let git = &context.workspace.machine.git;
+    let git = &context.workspace.host_env.git;
     let running = git.run_read_only(folder, arguments, None, MAX_OUTPUT_BYTES, GIT_TIMEOUT);
     let output = context.cancel.run_until_cancelled(running).await?.ok()?;
     output.status.success().then_some(output.stdout)

@@ -14,23 +14,23 @@ use super::{Finding, Status};
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn check(
-    machine: &HostEnv,
+    host_env: &HostEnv,
     engine: Arc<dyn Engine>,
     config: &Config,
     mode: ConfinementMode,
 ) -> Vec<Finding> {
     let (scripts, confinement, shell, git) = tokio::join!(
         check_scripts(engine, config),
-        check_confinement(machine, mode),
-        check_shell(machine),
-        check_git(machine)
+        check_confinement(host_env, mode),
+        check_shell(host_env),
+        check_git(host_env)
     );
-    vec![check_home(machine), scripts, confinement, shell, git]
+    vec![check_home(host_env), scripts, confinement, shell, git]
 }
 
-fn check_home(machine: &HostEnv) -> Finding {
-    let home = machine.home().display();
-    match machine.check_home_is_writable() {
+fn check_home(host_env: &HostEnv) -> Finding {
+    let home = host_env.home().display();
+    match host_env.check_home_is_writable() {
         Ok(()) => Finding::new(Status::Ok, "home", home),
         Err(error) => Finding::new(
             Status::Failed,
@@ -93,7 +93,7 @@ async fn run_script(engine: &dyn Engine, config: &Config) -> Result<(), String> 
     }
 }
 
-async fn check_confinement(machine: &HostEnv, mode: ConfinementMode) -> Finding {
+async fn check_confinement(host_env: &HostEnv, mode: ConfinementMode) -> Finding {
     let (status, message) = match (mode, SandboxSelfTest::unavailable_reason()) {
         (ConfinementMode::Off, _) => (
             Status::Warning,
@@ -106,7 +106,7 @@ async fn check_confinement(machine: &HostEnv, mode: ConfinementMode) -> Finding 
             Status::Warning,
             format!("none, so a command that may do more than read needs an approval: {why}"),
         ),
-        (_, None) => match SandboxSelfTest::run(machine).await {
+        (_, None) => match SandboxSelfTest::run(host_env).await {
             Ok(trial) => describe_trial(&trial),
             Err(error) => (Status::Failed, format!("cannot be tried: {error}. Check TMPDIR")),
         },
@@ -134,9 +134,9 @@ fn describe_trial(trial: &SandboxSelfTest) -> (Status, String) {
     )
 }
 
-async fn check_shell(machine: &HostEnv) -> Finding {
+async fn check_shell(host_env: &HostEnv) -> Finding {
     let fix = "Install bash, and have it on PATH";
-    let (status, message) = match machine.check_shell().await {
+    let (status, message) = match host_env.check_shell().await {
         Ok((path, Some(version))) => (Status::Ok, format!("{} {version}", path.display())),
         Ok((path, None)) => (
             Status::Warning,
@@ -147,8 +147,8 @@ async fn check_shell(machine: &HostEnv) -> Finding {
     Finding::new(status, "shell", message)
 }
 
-async fn check_git(machine: &HostEnv) -> Finding {
-    match machine.check_git().await {
+async fn check_git(host_env: &HostEnv) -> Finding {
+    match host_env.check_git().await {
         Ok(version) => Finding::new(Status::Ok, "git", version),
         Err(error) => Finding::new(
             Status::Failed,
