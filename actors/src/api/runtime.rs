@@ -69,7 +69,7 @@ impl Runtime {
 
         // The opening has its own task, so that dropping this future does not leave half a worktree.
         let task = self.openings.spawn(async move {
-            let opened = opening::open(services, options, None, cancel).await;
+            let opened = crate::session::open(services, options, None, cancel).await;
             if let Err(Ok(unwanted)) = reply.send(opened) {
                 let _ = unwanted.stop().await;
             }

@@ -46,12 +46,8 @@ impl ChildSession {
 
         let mut backoff = Backoff::default();
         let handle = loop {
-            let opened = opening::open(
-                services.clone(),
-                options.clone(),
-                Some(spec.clone()),
-                cancel.clone(),
-            );
+            let opened =
+                super::open(services.clone(), options.clone(), Some(spec.clone()), cancel.clone());
             match opened.await {
                 Ok(handle) => break handle,
                 Err(error) if cancel.is_cancelled() => return Err(error),
@@ -95,7 +91,7 @@ impl ChildSession {
         let services = self.services.clone();
         let spec = Some(self.spec.clone());
         self.handle =
-            opening::open(services, self.options.clone(), spec, self.cancel.clone()).await?;
+            super::open(services, self.options.clone(), spec, self.cancel.clone()).await?;
         Ok(())
     }
 

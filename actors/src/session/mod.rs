@@ -26,4 +26,5 @@ pub use message::{Decision, Prompt, ReplyPort, SessionMsg};
 pub use opening::{Resume, SessionOptions};
 pub use result::{RunResult, StopReport};
 pub(crate) use services::Services;
+pub(crate) use supervisor::open;
 pub use updates::{Cursor, Update, Updates};

@@ -11,6 +11,7 @@ use super::call_notes::CallNotes;
 pub(super) const MAX_ERROR_CHARS: usize = 4000;
 const MAX_LISTED_CHANGES: usize = 20;
 const MEDIA_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const NOT_AN_IMAGE: &[u8] = b"(image() was given something that is not an image)\n";
 
 pub(super) struct ScriptCallLog {
     capture: OutputCapture,
@@ -22,11 +23,14 @@ pub(super) struct ScriptCallLog {
     /// A line for each call whose outcome a crash left unknown.
     unknown_outcomes: Vec<String>,
     images: Vec<Image>,
+    /// The images whose blobs have yet to be looked for.
+    unchecked_images: Vec<Image>,
     call_notes: CallNotes,
 }
 
 impl ScriptCallLog {
     pub(super) fn new(capture: OutputCapture) -> Self {
+        capture.defer_writes();
         // The result names the log's file, so that must exist even if it stays empty.
         capture.log("");
         Self {
@@ -36,6 +40,7 @@ impl ScriptCallLog {
             listed_changes: Vec::new(),
             unknown_outcomes: Vec::new(),
             images: Vec::new(),
+            unchecked_images: Vec::new(),
             call_notes: CallNotes::default(),
         }
     }
@@ -74,15 +79,46 @@ impl ScriptCallLog {
 
     /// Takes an image to show the model. It is checked, since a program can pass any JSON, and a false
     /// image would make every later request fail.
-    pub(super) fn add_image(&mut self, json: &str, files: &SessionFiles) {
-        let is_real = |image: &Image| {
-            MEDIA_TYPES.contains(&image.media_type.as_str())
-                && files.blob_path(image.blob).is_file()
-        };
-        match serde_json::from_str(json).ok().filter(is_real) {
-            Some(image) => self.images.push(image),
-            None => self.capture.push(b"(image() was given something that is not an image)\n"),
+    pub(super) fn add_image(&mut self, json: &str) {
+        match serde_json::from_str::<Image>(json) {
+            Ok(image) if MEDIA_TYPES.contains(&image.media_type.as_str()) => {
+                self.unchecked_images.push(image);
+            }
+            _ => self.capture.push(NOT_AN_IMAGE),
         }
+    }
+
+    /// The file work that is due, if any is: checking images, and writing the log. It blocks, and
+    /// returns the images to give to [`Self::add_checked_images`].
+    pub(super) fn take_file_work(
+        &mut self,
+        files: &SessionFiles,
+    ) -> Option<impl FnOnce() -> Vec<Image> + use<>> {
+        if self.unchecked_images.is_empty() && !self.capture.needs_flush() {
+            return None;
+        }
+        let mut images = std::mem::take(&mut self.unchecked_images);
+        let capture = self.capture.clone();
+        let files = files.clone();
+        Some(move || {
+            images.retain(|image| {
+                let exists = files.blob_path(image.blob).is_file();
+                if !exists {
+                    capture.push(NOT_AN_IMAGE);
+                }
+                exists
+            });
+            capture.flush();
+            images
+        })
+    }
+
+    pub(super) fn add_checked_images(&mut self, images: Vec<Image>) {
+        self.images.extend(images);
+    }
+
+    pub(super) fn has_images_to_check(&self) -> bool {
+        !self.unchecked_images.is_empty()
     }
 
     /// Builds the Script's result.

@@ -16,7 +16,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 pub(crate) use recording::{Recording, Recordings};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
-use troupe_core::{CallId, Event, Output, Payload, Record, Timestamp, call_label, text};
+use troupe_core::{CallId, Event, Image, Output, Payload, Record, Timestamp, call_label, text};
 use troupe_journal::SessionFiles;
 use troupe_process::deadline;
 use troupe_process::resources::{Backoff, Permit, Resources, WorkKind};
@@ -47,6 +47,8 @@ pub(crate) enum IsolateMsg {
     Recorded(Arc<Record>),
     /// The value of this result has been read from its blob.
     ValueLoaded(Arc<Record>, io::Result<String>),
+    /// The log has been written, and these images have been found to exist.
+    FileWorkDone(Vec<Image>),
     /// End early, and report the output so far.
     Cancel,
 }
@@ -86,7 +88,11 @@ pub(crate) struct ScriptState {
     /// What the program did before a crash, and has yet to do again.
     recording: Recording,
     call_log: ScriptCallLog,
+    /// Writes the log. The result waits for it, since the result names the log's file.
+    file_work: Option<AbortOnDropHandle<()>>,
     ending: Option<ProgramOutcome>,
+    /// The result, while the end of the log is being written.
+    result: Option<Output>,
 }
 
 /// A program that the engine has yet to take.
@@ -129,7 +135,9 @@ impl Actor for ScriptIsolate {
             value_loader: None,
             is_idle: false,
             recording,
+            file_work: None,
             ending: None,
+            result: None,
         })
     }
 
@@ -138,6 +146,7 @@ impl Actor for ScriptIsolate {
         _: ActorRef<IsolateMsg>,
         script: &mut ScriptState,
     ) -> Result<(), ActorProcessingErr> {
+        script.start_file_work();
         let work = WorkKind::script(script.deps.depth);
         let resources = script.deps.resources.clone();
         if let Some(permit) = resources.try_acquire(work) {
@@ -156,6 +165,11 @@ impl Actor for ScriptIsolate {
         script: &mut ScriptState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
+            IsolateMsg::FileWorkDone(images) => {
+                script.file_work = None;
+                script.call_log.add_checked_images(images);
+            }
+            _ if script.result.is_some() => {}
             IsolateMsg::Admitted(permit) => script.start(permit)?,
             IsolateMsg::Program(event) => script.handle_program_event(event),
             IsolateMsg::EngineGone if script.ending.is_some() => {}
@@ -167,12 +181,16 @@ impl Actor for ScriptIsolate {
             }
             IsolateMsg::Cancel => script.cancel(),
         }
-        script.advance();
+        if script.result.is_none() {
+            script.advance();
+            script.make_result_if_settled();
+        }
+        script.start_file_work();
 
-        // The result waits for calls in flight, so that it tells the truth about what changed.
-        let is_settled = script.in_flight.is_empty() && script.value_loader.is_none();
-        if is_settled && let Some(ending) = script.ending.take() {
-            script.context.finish(script.call_log.finish(ending));
+        if script.file_work.is_none()
+            && let Some(result) = script.result.take()
+        {
+            script.context.finish(result);
             stop_normally(&myself);
         }
         Ok(())
@@ -205,6 +223,28 @@ impl ScriptState {
         Ok(())
     }
 
+    /// The result waits for calls in flight, so that it tells the truth about what changed.
+    fn make_result_if_settled(&mut self) {
+        let is_settled = self.in_flight.is_empty()
+            && self.value_loader.is_none()
+            && self.file_work.is_none()
+            && !self.call_log.has_images_to_check();
+        if is_settled && let Some(ending) = self.ending.take() {
+            self.result = Some(self.call_log.finish(ending));
+        }
+    }
+
+    fn start_file_work(&mut self) {
+        if self.file_work.is_none()
+            && let Some(work) = self.call_log.take_file_work(&self.deps.files)
+        {
+            // This starts here, so that a paused test clock sees the work and does not skip ahead.
+            let work = tokio::task::spawn_blocking(work);
+            let done = async move { IsolateMsg::FileWorkDone(work.await.unwrap_or_default()) };
+            self.file_work = Some(self.send_when_ready(done));
+        }
+    }
+
     fn cancel(&mut self) {
         tracing::debug!(parent: &self.context.span, "Script cancelled");
         if self.unstarted.take().is_some() {
@@ -221,7 +261,7 @@ impl ScriptState {
         match event {
             sandbox::Event::Call { call, tool, input } => self.handle_call(call, tool, input),
             sandbox::Event::Print(lines) => self.context.capture.push(lines.as_bytes()),
-            sandbox::Event::Image(json) => self.call_log.add_image(&json, &self.deps.files),
+            sandbox::Event::Image(json) => self.call_log.add_image(&json),
             sandbox::Event::Store { key, json } => {
                 if !self.recording.replay_store() {
                     let call = self.context.call;

@@ -1,5 +1,5 @@
 //! Opening a session: working out which journal, folder and model are meant before anything is spent or
-//! created, and then starting its supervisor.
+//! created.
 
 mod child_spec;
 mod init;
@@ -19,7 +19,6 @@ pub(crate) use init::SessionInit;
 pub(crate) use model::{ModelCache, ResolvedModel};
 pub use options::{Resume, SessionOptions};
 pub(crate) use project_policy::{ProjectPolicyCache, TrustOptions};
-use ractor::ActorRuntime;
 pub(crate) use router_candidates::RouterCandidates;
 pub(crate) use settings::SessionSettings;
 use tokio_util::sync::CancellationToken;
@@ -27,36 +26,12 @@ use troupe_git::SourceCheckout;
 use troupe_git::worktree::CheckoutUseGuard;
 pub(crate) use worktree::{OpenWorktree, check_checkout_not_reused, current_worktree};
 
-use super::supervisor::Supervisor;
-use super::{Services, SessionHandle};
-use crate::base::actor::{ActorStateCell, run_blocking};
+use super::Services;
+use crate::base::actor::run_blocking;
 use crate::base::{Error, real_folder};
 
-/// Opens a session and starts its supervisor. `cancel` gives up on a worktree that is being made.
-pub(crate) async fn open(
-    services: Arc<Services>,
-    options: SessionOptions,
-    child_spec: Option<ChildSpec>,
-    cancel: CancellationToken,
-) -> Result<SessionHandle, Error> {
-    let parent_actor = options.supervisor.clone().unwrap_or(services.tree.root());
-    let is_outside_root = options.supervisor.is_some() && child_spec.is_none();
-
-    let mut init = prepare(services.clone(), options, child_spec, &cancel).await?;
-    let info = Arc::new(init.take_info());
-
-    let supervisor = Supervisor(ActorStateCell::empty());
-    let spawned = ActorRuntime::spawn_linked(None, supervisor, init, parent_actor).await;
-    let (actor, _) = spawned.or(Err(Error::Gone))?;
-    if is_outside_root {
-        services.tree.kill_on_halt(actor.get_cell());
-    }
-    tracing::debug!(session = %info.files.id(), model = %info.setup.model, "session opened");
-    Ok(SessionHandle { actor, info })
-}
-
 /// Opens the journal, and puts the session in its checkout.
-async fn prepare(
+pub(super) async fn prepare(
     services: Arc<Services>,
     options: SessionOptions,
     child_spec: Option<ChildSpec>,

@@ -93,7 +93,7 @@ pub(super) fn fork(port: ReplyPort<SessionHandle>, state: &State, session: &Open
     }
     let services = session.services.clone();
     let task = session.spawn(async move {
-        let _ = port.send(opening::open(services, options, None, Default::default()).await);
+        let _ = port.send(super::open(services, options, None, Default::default()).await);
     });
     // The copy is wanted even if this session stops meanwhile.
     task.detach();

@@ -20,18 +20,45 @@ mod sub_agents;
 mod tasks;
 mod turn_loop_handle;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
+use tokio_util::sync::CancellationToken;
 use troupe_session::{Input, SessionCore};
 
 use self::effect_runner::EffectRunner;
 use self::open_session::OpenSession;
-use crate::SessionMsg;
 use crate::base::actor::{ActorStateCell, unexpected_exit};
-use crate::session::opening::SessionInit;
+use crate::session::Services;
+use crate::session::opening::{self, ChildSpec, SessionInit};
+use crate::{Error, SessionHandle, SessionMsg, SessionOptions};
 
-pub(crate) struct Supervisor(pub(crate) ActorStateCell<SupervisorState>);
+/// Opens a session and starts its supervisor. `cancel` gives up on a worktree that is being made.
+pub(crate) async fn open(
+    services: Arc<Services>,
+    options: SessionOptions,
+    child_spec: Option<ChildSpec>,
+    cancel: CancellationToken,
+) -> Result<SessionHandle, Error> {
+    let parent_actor = options.supervisor.clone().unwrap_or(services.tree.root());
+    let is_outside_root = options.supervisor.is_some() && child_spec.is_none();
 
-pub(crate) struct SupervisorState {
+    let mut init = opening::prepare(services.clone(), options, child_spec, &cancel).await?;
+    let info = Arc::new(init.take_info());
+
+    let supervisor = Supervisor(ActorStateCell::empty());
+    let spawned = ActorRuntime::spawn_linked(None, supervisor, init, parent_actor).await;
+    let (actor, _) = spawned.or(Err(Error::Gone))?;
+    if is_outside_root {
+        services.tree.kill_on_halt(actor.get_cell());
+    }
+    tracing::debug!(session = %info.files.id(), model = %info.setup.model, "session opened");
+    Ok(SessionHandle { actor, info })
+}
+
+struct Supervisor(ActorStateCell<SupervisorState>);
+
+struct SupervisorState {
     core: SessionCore,
     runner: EffectRunner,
 }

@@ -34,20 +34,34 @@ struct CaptureState {
     pushed: u64,
     /// How many leading bytes the model already saw before a replay.
     already_seen: u64,
+    /// Whether only [`OutputCapture::flush`] writes to the file.
+    defers_writes: bool,
 }
 
 enum Log {
     /// Short output needs no file.
     NotStarted,
     Started(LogFile),
-    Full,
     Failed,
 }
 
 /// The file is open only during a write, because thousands of Scripts and jobs may be waiting.
+#[derive(Default)]
 struct LogFile {
-    written: usize,
+    /// The bytes that are in the file, or on their way there.
+    length: usize,
+    is_full: bool,
+    exists: bool,
     unwritten: Vec<u8>,
+    /// Whether anything has been logged since the last attempt to write.
+    has_new_output: bool,
+}
+
+/// One write to a log's file.
+struct LogWrite {
+    path: PathBuf,
+    creates_file: bool,
+    bytes: Vec<u8>,
 }
 
 impl OutputCapture {
@@ -60,6 +74,7 @@ impl OutputCapture {
             log: Log::NotStarted,
             pushed: 0,
             already_seen: 0,
+            defers_writes: false,
         };
         Self { state: Arc::new(Mutex::new(state)), byte_count: Arc::default() }
     }
@@ -67,6 +82,24 @@ impl OutputCapture {
     /// Another capture for the same call, which counts towards the same total of bytes.
     pub(crate) fn sibling(&self, max_chars: usize, log: PathBuf) -> Self {
         Self { byte_count: self.byte_count.clone(), ..Self::new(max_chars, log) }
+    }
+
+    /// Keeps every other method from touching the disk, for an owner that must not block. The owner
+    /// then calls [`Self::flush`] on a blocking thread, one call at a time.
+    pub fn defer_writes(&self) {
+        lock(&self.state).defers_writes = true;
+    }
+
+    /// Whether anything has been logged since the last flush.
+    pub fn needs_flush(&self) -> bool {
+        matches!(&lock(&self.state).log, Log::Started(file) if file.has_new_output)
+    }
+
+    /// Writes what has been logged to the file. Other threads can add output meanwhile.
+    pub fn flush(&self) {
+        let Some(write) = lock(&self.state).begin_write() else { return };
+        let result = write.run();
+        lock(&self.state).end_write(write, result);
     }
 
     /// Adds output.
@@ -113,7 +146,7 @@ impl OutputCapture {
         self.take_with_offset().0
     }
 
-    /// Like [`Capture::take`], and also returns how many bytes have been taken in total.
+    /// Like [`Self::take`], and also returns how many bytes have been taken in total.
     pub fn take_with_offset(&self) -> (String, u64) {
         let mut state = lock(&self.state);
         if matches!(&state.log, Log::Started(file) if !file.unwritten.is_empty()) {
@@ -121,9 +154,11 @@ impl OutputCapture {
         }
 
         let path = state.path.display();
-        let hint = match state.log {
+        let hint = match &state.log {
+            Log::Started(file) if file.is_full => {
+                format!("; the first {} MiB are in {path}", MAX_LOG_BYTES >> 20)
+            }
             Log::Started(_) => format!("; all of it is in {path}"),
-            Log::Full => format!("; the first {} MiB are in {path}", MAX_LOG_BYTES >> 20),
             Log::NotStarted | Log::Failed => String::new(),
         };
         (state.clip.take(&hint), state.pushed.max(state.already_seen))
@@ -133,18 +168,38 @@ impl OutputCapture {
 impl CaptureState {
     fn write(&mut self, bytes: &[u8]) {
         if matches!(self.log, Log::NotStarted) {
-            self.log =
-                Log::Started(LogFile { written: 0, unwritten: self.clip.head_bytes().to_vec() });
+            let mut file = LogFile::default();
+            file.add(self.clip.head_bytes());
+            self.log = Log::Started(file);
         }
         let Log::Started(file) = &mut self.log else { return };
+        file.add(bytes);
 
-        let room = MAX_LOG_BYTES.saturating_sub(file.written + file.unwritten.len());
-        let fitting = &bytes[..bytes.len().min(room)];
-        match file.append(&self.path, fitting) {
-            Ok(()) if fitting.len() < bytes.len() => self.log = Log::Full,
-            Ok(()) => {}
-            Err(error) if is_shortage(&error) && file.unwritten.len() < MAX_UNWRITTEN_BYTES => {
-                file.unwritten.extend_from_slice(fitting);
+        if !self.defers_writes
+            && let Some(write) = self.begin_write()
+        {
+            let result = write.run();
+            self.end_write(write, result);
+        }
+    }
+
+    fn begin_write(&mut self) -> Option<LogWrite> {
+        let Log::Started(file) = &mut self.log else { return None };
+        file.has_new_output = false;
+        if file.exists && file.unwritten.is_empty() {
+            return None;
+        }
+        let bytes = std::mem::take(&mut file.unwritten);
+        Some(LogWrite { path: self.path.clone(), creates_file: !file.exists, bytes })
+    }
+
+    fn end_write(&mut self, write: LogWrite, result: io::Result<()>) {
+        let Log::Started(file) = &mut self.log else { return };
+        match result {
+            Ok(()) => file.exists = true,
+            Err(error) if is_shortage(&error) && write.bytes.len() < MAX_UNWRITTEN_BYTES => {
+                let later_bytes = std::mem::replace(&mut file.unwritten, write.bytes);
+                file.unwritten.extend(later_bytes);
             }
             Err(_) => self.log = Log::Failed,
         }
@@ -152,14 +207,47 @@ impl CaptureState {
 }
 
 impl LogFile {
-    fn append(&mut self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = match self.written {
-            0 => File::create(path)?,
-            _ => File::options().append(true).open(path)?,
+    fn add(&mut self, bytes: &[u8]) {
+        let room = MAX_LOG_BYTES.saturating_sub(self.length);
+        let fitting = &bytes[..bytes.len().min(room)];
+        self.is_full |= fitting.len() < bytes.len();
+        self.length += fitting.len();
+        self.unwritten.extend_from_slice(fitting);
+        self.has_new_output = true;
+    }
+}
+
+impl LogWrite {
+    fn run(&self) -> io::Result<()> {
+        let mut file = if self.creates_file {
+            File::create(&self.path)?
+        } else {
+            File::options().append(true).open(&self.path)?
         };
-        let earlier = std::mem::take(&mut self.unwritten);
-        self.written += earlier.len() + bytes.len();
-        file.write_all(&earlier)?;
-        file.write_all(bytes)
+        file.write_all(&self.bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deferred_log_reaches_the_disk_whole_and_only_when_it_is_flushed() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("log");
+        let capture = OutputCapture::new(100, log.clone());
+        capture.defer_writes();
+        capture.push(b"printed ");
+        capture.log("logged ");
+        assert_eq!(capture.take(), "printed ");
+        assert!(capture.needs_flush() && !log.exists());
+
+        capture.flush();
+        assert!(!capture.needs_flush());
+        capture.push(b"later");
+        capture.flush();
+
+        assert_eq!(std::fs::read_to_string(log).unwrap(), "printed logged later");
     }
 }
