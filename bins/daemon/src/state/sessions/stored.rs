@@ -24,6 +24,7 @@ impl StoredSessions {
     pub(crate) fn files(&self, id: &SessionId) -> Result<SessionFiles, Fault> {
         match block_in_place(|| self.store.find(id.as_str())) {
             Ok(files) if files.id() == id => Ok(files),
+            Err(error @ JournalError::Io { .. }) => Err(error.into()),
             _ => Err(JournalError::NotFound(id.to_string()).into()),
         }
     }

@@ -40,5 +40,5 @@ pub(super) fn lock_down() -> WorkerConfinement {
     #[cfg(target_os = "linux")]
     return linux::lock_down();
     #[cfg(not(target_os = "linux"))]
-    Confinement::default()
+    WorkerConfinement::default()
 }
