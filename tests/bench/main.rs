@@ -1,5 +1,5 @@
 //! Troupe's benchmarks, for Linux. Each fails if its work ends wrongly; the figures are for people to
-//! judge, and `docs/performance.md` has them.
+//! assess, and `docs/performance.md` has them.
 //!
 //! `cargo bench -p troupe-cli [-- NAME…]` runs all, or those that are named. They need `rg` and
 //! `nats-server`. `TROUPE_BIN` names another build of the command. As a test, each does a little.

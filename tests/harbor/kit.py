@@ -53,12 +53,14 @@ def png():
 
 
 class Model(ThreadingHTTPServer):
-    """Answers with `turns` in order. `/mcp` only notes who asked."""
+    """Answers with `turns` in order. `/mcp` only records the Authorization header."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.turns, self.requests, self.authorizations = [], [], {}
+        self.turns = []
+        self.requests = []
+        self.authorizations = {}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -15,7 +15,7 @@ CONTAINER_PATH = re.compile(r"(?<![\w./-])/(?=(?:app|installed-agent|logs|runtim
 
 
 class LocalEnvironment(BaseEnvironment):
-    """The container's own folders are under `root`, and each exec is noted in `root/execs`."""
+    """The container's own folders are under `root`, and each exec is logged in `root/execs`."""
 
     def __init__(self, *args, root, **kwargs):
         super().__init__(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Exports of real sessions, put to Harbor's validator."""
+"""Exports of real sessions, checked by Harbor's validator."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What the adapter makes of a model's name, the environment and its kwargs."""
+"""How the adapter interprets a model's name, the environment and its kwargs."""
 
 import os
 import tomllib
@@ -38,7 +38,8 @@ class Settings(Case):
         for preset in tomllib.loads(source)["preset"]:
             url = preset.get("base_url", "")
             theirs[preset["name"]] = (preset["api_key_env"], url if "https" in url else None)
-        self.assertEqual({name: (it.key, it.url) for name, it in providers.PRESETS.items()}, theirs)
+        ours = {name: (preset.key, preset.url) for name, preset in providers.PRESETS.items()}
+        self.assertEqual(ours, theirs)
 
     def test_only_the_chosen_providers_variables_are_passed_under_troupes_names(self):
         aws = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_REGION": "region"}

@@ -1,4 +1,4 @@
-"""Whole trials of Harbor's, from installing the agent to the reward."""
+"""Complete Harbor trials, from installing the agent to the reward."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from harbor.trial.trial import Trial
 from kit import KEY, MODEL, TROUPE, Case, png, refusal, say, script, shell
 
 INSTRUCTION = "--help: write hello to 'greeting' \"now\"; $(touch ran) `touch ran` $HOME 語"
-# Paths inside a file are not moved into the stand-in's folder, so this finds its own way.
+# Paths inside a file are not moved into the stand-in's folder, so the script uses relative paths.
 VERIFIER = """#!/bin/sh
 if [ "$(cat greeting)" = hello ]; then echo 1; else echo 0; fi > ../logs/verifier/reward.txt
 """

@@ -10,7 +10,7 @@ use troupe_sandbox::{Engine, EngineKind, WorkerEngine};
 use crate::limits::RateLimiterRegistry;
 
 /// Rate limiters, pools of Script workers, and the queue for descriptors and threads, shared between
-/// runtimes through [`RuntimeOptions::commons`](crate::RuntimeOptions::commons). Clones share state.
+/// runtimes through [`RuntimeOptions::shared_resources`](crate::RuntimeOptions::shared_resources). Clones share state.
 #[derive(Clone, Default)]
 pub struct SharedResources {
     pub(super) rate_limiters: Arc<RateLimiterRegistry>,

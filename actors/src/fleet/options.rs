@@ -32,7 +32,7 @@ pub struct FleetOptions {
     /// An actor of your own to link the fleet under, instead of the runtime's root.
     #[serde(skip)]
     pub supervisor: Option<ActorCell>,
-    /// Prepares and judges the tasks. A fleet that started with a steward needs one to resume.
+    /// Prepares and evaluates the tasks. A fleet that started with a steward needs one to resume.
     #[serde(skip)]
     pub steward: Option<Arc<dyn Steward>>,
 }

@@ -21,7 +21,7 @@ pub trait Steward: Send + Sync + 'static {
     fn resume_command(&self) -> String;
 
     /// The runtime whose config and rules `task` runs under, if not the fleet's. That runtime must
-    /// have the same home, and should have the same [`Commons`](crate::Commons).
+    /// have the same home, and should have the same [`SharedResources`](crate::SharedResources).
     fn runtime(&self, task: &FleetTask) -> Option<&Runtime>;
 
     /// Runs before `session` is opened. Returning an outcome ends the task without a session.

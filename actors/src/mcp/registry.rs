@@ -75,7 +75,7 @@ impl McpRegistry {
         })
     }
 
-    /// The servers of the project that `guard` is for. Nothing is started.
+    /// The servers of the project that `project_policy` is for. Nothing is started.
     pub(crate) fn configured_servers(
         &self,
         project_policy: &ProjectPolicy,

@@ -48,7 +48,7 @@ pub enum Status {
     Untrusted,
 }
 
-/// Starts the servers of the project that `guard` is for, and reports on each.
+/// Starts the servers of the project that `project_policy` is for, and reports on each.
 pub(crate) async fn check_servers(
     registry: &McpRegistry,
     project_policy: &ProjectPolicy,

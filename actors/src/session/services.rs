@@ -95,7 +95,7 @@ impl Services {
         ))
     }
 
-    /// What the user should know before an agent that was given `auto` works under `guard`.
+    /// What the user should know before an agent at level `auto` works under `project_policy`.
     pub(crate) fn warnings(&self, project_policy: &ProjectPolicy, auto: Autonomy) -> Vec<String> {
         let mut warnings = Vec::new();
         let ceiling = self.policy.max_autonomy();

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::harness::Harness;
 use super::power_cuts::SimulatedDisk;
-use super::stage::Stage;
 use crate::journal::{
     FileStore, JournalError, JournalInfo, JournalReader, JournalStore, JournalWriter, SyncTarget,
 };
@@ -28,11 +28,11 @@ struct FaultyWriter {
 
 impl FaultyStore {
     pub(super) fn new(
-        stage: &Stage,
+        harness: &Harness,
         disk: SimulatedDisk,
         fault: impl Fn(&Event) -> Result<(), JournalError> + Send + Sync + 'static,
     ) -> Self {
-        let home = stage.folder.path().join(".home");
+        let home = harness.folder.path().join(".home");
         Self { files: FileStore::new(&home), home, disk, fault: Arc::new(fault) }
     }
 }

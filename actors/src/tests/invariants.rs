@@ -1,4 +1,4 @@
-//! What must be true of any finished session, whatever befell it.
+//! What must be true of any finished session, whatever faults occurred.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,23 +6,23 @@ use serde_json::Value;
 use troupe_core::{Message, SessionFold};
 use troupe_journal::{History, Store};
 
-use super::stage::Stage;
+use super::harness::Harness;
 use crate::*;
 
 macro_rules! require {
-    ($holds:expr, $($problem:tt)+) => {
-        if !$holds {
+    ($condition:expr, $($problem:tt)+) => {
+        if !$condition {
             return Err(format!($($problem)+));
         }
     };
 }
 
-pub(super) fn check(stage: &Stage) -> Result<(), String> {
-    let records = stage.records();
-    effects_happen_once(stage, &records)?;
+pub(super) fn check(harness: &Harness) -> Result<(), String> {
+    let records = harness.records();
+    effects_happen_once(harness, &records)?;
     every_call_has_one_result(&records)?;
-    the_model_hears_everything_once(&records)?;
-    requests_follow_the_journal(stage, &records)
+    the_model_receives_all_output_once(&records)?;
+    requests_follow_the_journal(harness, &records)
 }
 
 /// The calls that began, each with its tool, input and result.
@@ -34,7 +34,7 @@ fn calls(records: &[Record]) -> BTreeMap<CallId, (&str, &Value, Option<&Output>)
                 calls.insert(*call, (tool.as_str(), input, None));
             }
             Event::ToolResult { call, output, .. } => {
-                calls.entry(*call).and_modify(|it| it.2 = Some(output));
+                calls.entry(*call).and_modify(|entry| entry.2 = Some(output));
             }
             _ => {}
         }
@@ -42,13 +42,13 @@ fn calls(records: &[Record]) -> BTreeMap<CallId, (&str, &Value, Option<&Output>)
     calls
 }
 
-fn effects_happen_once(stage: &Stage, records: &[Record]) -> Result<(), String> {
-    let ledger = std::fs::read_to_string(stage.folder.path().join("ledger")).unwrap();
-    let stunts = stage.stunt.0.lock().unwrap();
-    let stunts = stunts.iter().map(|effect| ("Stunt", effect.as_str()));
+fn effects_happen_once(harness: &Harness, records: &[Record]) -> Result<(), String> {
+    let ledger = std::fs::read_to_string(harness.folder.path().join("ledger")).unwrap();
+    let tool_effects = harness.effects();
+    let tool_effects = tool_effects.iter().map(|effect| ("Stunt", effect.as_str()));
     let mut effects = BTreeSet::new();
     for effect in
-        ledger.lines().filter(|line| *line != "END").map(|line| ("Edit", line)).chain(stunts)
+        ledger.lines().filter(|line| *line != "END").map(|line| ("Edit", line)).chain(tool_effects)
     {
         require!(effects.insert(effect), "{effect:?} happened twice");
     }
@@ -64,7 +64,9 @@ fn effects_happen_once(stage: &Stage, records: &[Record]) -> Result<(), String> 
 }
 
 fn every_call_has_one_result(records: &[Record]) -> Result<(), String> {
-    let (mut open, mut closed, mut turn) = (BTreeSet::new(), BTreeSet::new(), 0);
+    let mut open = BTreeSet::new();
+    let mut closed = BTreeSet::new();
+    let mut turn = 0;
     for (record, seq) in records.iter().zip(1..) {
         require!(record.seq == seq, "record {seq} is missing");
         match &record.event {
@@ -88,7 +90,7 @@ fn every_call_has_one_result(records: &[Record]) -> Result<(), String> {
             }
             Event::Request { .. } => {
                 require!(
-                    open.iter().all(|it| it.parent().is_some()),
+                    open.iter().all(|call| call.parent().is_some()),
                     "request {seq} leaves {open:?} open"
                 );
             }
@@ -99,57 +101,66 @@ fn every_call_has_one_result(records: &[Record]) -> Result<(), String> {
     Ok(())
 }
 
-fn the_model_hears_everything_once(records: &[Record]) -> Result<(), String> {
-    let (mut started, mut delivered, mut heard) = (Vec::new(), Vec::new(), String::new());
+fn the_model_receives_all_output_once(records: &[Record]) -> Result<(), String> {
+    let mut started = Vec::new();
+    let mut delivered = Vec::new();
+    let mut received_text = String::new();
     for record in records {
         match &record.event {
             Event::JobStarted { job, .. } => started.push(*job),
             Event::Note(note) if note.cause.is_none() => {
                 delivered.extend_from_slice(&note.delivers);
-                heard.extend([&note.text, "\n"]);
+                received_text.extend([&note.text, "\n"]);
             }
             Event::ToolResult { call, output, delivers, .. } if call.parent().is_none() => {
                 delivered.extend(*delivers);
-                heard.extend([&output.text, "\n"]);
+                received_text.extend([&output.text, "\n"]);
             }
             _ => {}
         }
     }
     delivered.sort();
     require!(started == delivered, "of {started:?}, {delivered:?} were delivered");
-    let printed = Vec::from_iter(heard.lines().filter(|line| line.starts_with("printed-")));
+    let printed = Vec::from_iter(received_text.lines().filter(|line| line.starts_with("printed-")));
     require!(
         BTreeSet::from_iter(&printed).len() == printed.len(),
         "output was repeated: {printed:?}"
     );
-    let complete = 3 * heard.matches("-- Script succeeded").count();
+    let complete = 3 * received_text.matches("-- Script succeeded").count();
     require!(printed.len() >= complete, "output was lost: {printed:?}");
     Ok(())
 }
 
 /// Each request that was sent is the fold of the journal at one of its `request` records, and
 /// extends the one before unless a compaction came between.
-fn requests_follow_the_journal(stage: &Stage, records: &[Record]) -> Result<(), String> {
-    let (mut fold, mut last) = (SessionFold::default(), Vec::<Message>::new());
-    let sent = stage.requests();
+fn requests_follow_the_journal(harness: &Harness, records: &[Record]) -> Result<(), String> {
+    let mut fold = SessionFold::default();
+    let mut last = Vec::<Message>::new();
+    let sent = harness.requests();
     let mut sent = sent.iter().peekable();
     for record in records {
         fold.apply(record);
         match record.event {
             Event::Compacted { .. } => last.clear(),
             Event::Request { attempt, .. } => {
-                let (now, aside) = (fold.transcript.messages(), fold.transcript.summary_request());
-                require!(now.starts_with(&last), "request {} rewrites history", record.seq);
-                require!(attempt == 1 || now == last, "retry {} differs", record.seq);
-                while sent.next_if(|sent| sent.messages == now && sent.aside == aside).is_some() {}
-                last = now.to_vec();
+                let messages = fold.transcript.messages();
+                let summary_request = fold.transcript.summary_request();
+                require!(messages.starts_with(&last), "request {} rewrites history", record.seq);
+                require!(attempt == 1 || messages == last, "retry {} differs", record.seq);
+                while sent
+                    .next_if(|sent| {
+                        sent.messages == messages && sent.summary_request == summary_request
+                    })
+                    .is_some()
+                {}
+                last = messages.to_vec();
             }
             _ => {}
         }
     }
     require!(sent.peek().is_none(), "a request was sent that the journal does not give");
 
-    let files = Store::new(&stage.folder.path().join(".home")).all().unwrap().remove(0);
+    let files = Store::new(&harness.folder.path().join(".home")).all().unwrap().remove(0);
     let loaded = History::load(&files, u64::MAX).unwrap().fold;
     let loaded_state = serde_json::json!(loaded.state);
     for (field, value) in serde_json::json!(fold.state).as_object().unwrap() {

@@ -2,21 +2,21 @@
 
 use serde_json::json;
 
-use super::stage::{Stage, call, cue, say};
+use super::harness::{Harness, call, prompt_and_turn, say};
 use crate::journal::{MemoryStore, Reader, Restore, Summary};
 use crate::*;
 
 #[tokio::test]
 async fn a_session_in_memory_runs_and_is_followed_resumed_rewound_forked_and_removed() {
-    let stage = Stage::with_policy(|transcript| match cue(transcript) {
+    let harness = Harness::with_policy(|transcript| match prompt_and_turn(transcript) {
         ("alpha", 0) => call("Task", json!({"prompt": "child"})),
         ("child", 0) => call("Stunt", json!({"effect": "once"})),
         _ => say("done"),
     });
     let store = MemoryStore::default();
-    let options = || stage.options().journal_store(store.clone());
+    let options = || harness.options().journal_store(store.clone());
 
-    let (first_runtime, session) = stage.open(options()).await;
+    let (first_runtime, session) = harness.open(options()).await;
     session.run("alpha").await.unwrap();
     let mut updates = session.subscribe(Cursor::After(2)).await.unwrap();
     session.run("bravo").await.unwrap();
@@ -34,11 +34,11 @@ async fn a_session_in_memory_runs_and_is_followed_resumed_rewound_forked_and_rem
 
     let runtime = Runtime::start(options()).await.unwrap();
     assert_eq!(runtime.rewind(&files, None, Restore::Nothing).await.unwrap().prompt, "bravo");
-    let latest = SessionOptions::default().cwd(stage.folder.path()).resume(Resume::Latest);
+    let latest = SessionOptions::default().cwd(harness.folder.path()).resume(Resume::Latest);
     let resumed = runtime.open(latest).await.unwrap();
     assert_eq!(resumed.id(), session.id());
     resumed.fork().await.unwrap().run("charlie").await.unwrap();
-    let request = stage.last_request();
+    let request = harness.last_request();
     assert!(request.contains("alpha") && !request.contains("bravo") && request.contains("charlie"));
 
     let sessions = runtime.store().all().unwrap();

@@ -1,9 +1,7 @@
-//! A disk that remembers what was synced, so that a power cut can take the rest.
+//! A disk that remembers what was synced, so that a power cut can lose the rest.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -30,11 +28,11 @@ impl SimulatedDisk {
         Self { ignores_syncs: true, ..Self::default() }
     }
 
-    /// Takes some or all of the journal's unsynced tail, and empties some of the unsynced blobs.
-    /// Gives the journal's new length.
+    /// Drops some or all of the journal's unsynced tail, and empties some of the unsynced blobs.
+    /// Returns the journal's new length.
     pub(super) fn cut_power(&self, files: &SessionFiles, rng: &mut Rng) -> u64 {
         let mut synced_bytes = self.synced_bytes.lock().unwrap();
-        // They are sorted so that a seed always loses the same number of them.
+        // The blobs are sorted so that a seed always loses the same number of them.
         for blob in BTreeSet::from_iter(files.blob_files().map(|(_, file)| file)) {
             if !synced_bytes.contains_key(&blob) && rng.bool() {
                 fs::write(blob, "").unwrap();

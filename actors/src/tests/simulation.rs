@@ -15,63 +15,67 @@ use serde_json::json;
 use troupe_core::{FailureKind, Transcript};
 
 use super::faulty_store::FaultyStore;
+use super::harness::{Harness, ModelAction, call, combine, panic_silently, say, script};
 use super::invariants;
 use super::power_cuts::SimulatedDisk;
-use super::stage::{Act, Stage, call, crash, say, script, together};
 use crate::journal::{JournalError, Store};
 use crate::*;
 
 const TURNS: u32 = 8;
-/// After so many, lives are left in peace.
-const TROUBLED_LIVES: u32 = 6;
-/// The model's faults go on, and each outage that is not waited out takes a life.
-const MOST_LIVES: u32 = 40;
+/// Only this many process runs get kills, interrupts, power cuts and a full disk.
+const PROCESS_RUNS_WITH_FAULTS: u32 = 6;
+/// The model's faults go on, and each outage that is not waited out ends a process run.
+const MAX_PROCESS_RUNS: u32 = 40;
 /// The message of every failure that must never cost the run its work.
-const AWAY: &str = "away";
+const OUTAGE_MESSAGE: &str = "away";
 
 /// A model that works for some turns, and fails now and then.
-fn policy(mut rng: Rng) -> impl FnMut(&Transcript) -> Act {
+fn policy(mut rng: Rng) -> impl FnMut(&Transcript) -> ModelAction {
     let mut last_token = 0;
-    let mut failures_until_back = 0;
+    let mut outage_failures_left = 0;
     move |transcript| {
         let fail = |kind, wait: Option<u64>| {
-            Act::Fail(Failure::new(kind, "fault").with_retry_after(wait.map(Duration::from_secs)))
+            ModelAction::Fail(
+                Failure::new(kind, "fault").with_retry_after(wait.map(Duration::from_secs)),
+            )
         };
-        let away = |kind, wait: Option<u64>| {
-            Act::Fail(Failure::new(kind, AWAY).with_retry_after(wait.map(Duration::from_secs)))
+        let outage = |kind, wait: Option<u64>| {
+            ModelAction::Fail(
+                Failure::new(kind, OUTAGE_MESSAGE).with_retry_after(wait.map(Duration::from_secs)),
+            )
         };
-        if failures_until_back > 0 {
-            failures_until_back -= 1;
-            return away(FailureKind::Passing, None);
+        if outage_failures_left > 0 {
+            outage_failures_left -= 1;
+            return outage(FailureKind::Passing, None);
         }
         match rng.u32(..44) {
             // The shorter outage is waited out, and the longer one passes the limit.
             40 | 41 => {
-                failures_until_back = [12, 30][rng.usize(..2)];
-                away(FailureKind::Passing, None)
+                outage_failures_left = [12, 30][rng.usize(..2)];
+                outage(FailureKind::Passing, None)
             }
-            42 => away(FailureKind::Quota, [None, Some(120), Some(9000)][rng.usize(..3)]),
-            43 => away(FailureKind::Unauthorized, None),
+            42 => outage(FailureKind::Quota, [None, Some(120), Some(9000)][rng.usize(..3)]),
+            43 => outage(FailureKind::Unauthorized, None),
             0 | 1 => fail(FailureKind::Passing, None),
             2 => fail(FailureKind::Passing, Some(20)),
-            3 => Act::Silence,
-            4 => Act::Drip,
-            5 => Act::Panic,
-            6 => Act::CrashSession,
+            3 => ModelAction::Silence,
+            4 => ModelAction::EndlessStream,
+            5 => ModelAction::Panic,
+            6 => ModelAction::PanicInTurnLoop,
             7 => say(""),
             _ if transcript.summary_request().is_some() => say("summary"),
             _ if transcript.turns() >= TURNS => say("done"),
             8..11 => fail(FailureKind::Overflow, None),
-            _ => together(Vec::from_iter((0..rng.u32(1..4)).map(|_| {
+            _ => combine(Vec::from_iter((0..rng.u32(1..4)).map(|_| {
                 last_token += 1;
-                work(&mut rng, last_token)
+                random_call(&mut rng, last_token)
             }))),
         }
     }
 }
 
-/// A call whose every side effect has a name of its own.
-fn work(rng: &mut Rng, token: u32) -> Act {
+/// Returns a random call. Each of its side effects has a unique name, derived from `token`.
+fn random_call(rng: &mut Rng, token: u32) -> ModelAction {
     let seconds = [0, 0, 1, 400][rng.usize(..4)];
     let program = format!(
         "const edit = name => tools.Edit({{file_path: 'ledger', old_str: 'END', new_str: `${{name}}\\nEND`}})
@@ -102,32 +106,39 @@ fn work(rng: &mut Rng, token: u32) -> Act {
     }
 }
 
-/// One life of the process. Gives how its run ended, if it lived to see that.
-fn live(stage: &Stage, disk: &SimulatedDisk, rng: &mut Rng, troubled: bool) -> Option<RunResult> {
-    let fuse = AtomicU32::new(if troubled { rng.u32(1..90) } else { u32::MAX });
-    let is_full = rng.u32(..4) == 0;
+/// Simulates one process, from start to exit. Returns the run's result, or `None` after a crash.
+fn run_process(
+    harness: &Harness,
+    disk: &SimulatedDisk,
+    rng: &mut Rng,
+    injects_faults: bool,
+) -> Option<RunResult> {
+    let records_until_fault =
+        AtomicU32::new(if injects_faults { rng.u32(1..90) } else { u32::MAX });
+    let is_disk_full = rng.u32(..4) == 0;
     let interrupt_after =
-        (troubled && rng.u32(..5) == 0).then(|| Duration::from_secs(rng.u64(..600)));
-    let fault = move |_: &Event| match fuse.fetch_sub(1, Ordering::Relaxed) {
-        1 if is_full => Err(JournalError::Io {
+        (injects_faults && rng.u32(..5) == 0).then(|| Duration::from_secs(rng.u64(..600)));
+    let fault = move |_: &Event| match records_until_fault.fetch_sub(1, Ordering::Relaxed) {
+        1 if is_disk_full => Err(JournalError::Io {
             path: "journal".into(),
             source: std::io::ErrorKind::StorageFull.into(),
         }),
-        1 => crash("killed"),
+        1 => panic_silently("killed"),
         _ => Ok(()),
     };
     let tokio =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     tokio.unwrap().block_on(async {
-        let store = FaultyStore::new(stage, disk.clone(), fault);
-        let runtime = Runtime::start(stage.options().journal_store(store)).await.unwrap();
-        let options = SessionOptions::default().cwd(stage.folder.path());
+        let store = FaultyStore::new(harness, disk.clone(), fault);
+        let runtime = Runtime::start(harness.options().journal_store(store)).await.unwrap();
+        let options = SessionOptions::default().cwd(harness.folder.path());
         let session = match runtime.open(options.clone().resume(Resume::Latest)).await {
             Err(Error::Journal(JournalError::NoneInFolder(_))) => runtime.open(options).await,
             opened => opened,
         };
         let session = session.unwrap();
-        let is_new = !stage.records().iter().any(|it| matches!(it.event, Event::Prompt { .. }));
+        let is_new =
+            !harness.records().iter().any(|record| matches!(record.event, Event::Prompt { .. }));
         if let Some(wait) = interrupt_after {
             let session = session.clone();
             tokio::spawn(async move {
@@ -154,33 +165,33 @@ fn live(stage: &Stage, disk: &SimulatedDisk, rng: &mut Rng, troubled: bool) -> O
 fn simulate(seed: u64, disk: &SimulatedDisk) -> Result<(), String> {
     let mut rng = Rng::with_seed(seed);
     fastrand::seed(seed);
-    let stage = Stage::with_policy(policy(rng.fork())).set("limits.outage=5m");
-    std::fs::write(stage.folder.path().join("ledger"), "END").unwrap();
-    let mut endings = Vec::new();
-    for life in 0..MOST_LIVES {
-        let troubled = life < TROUBLED_LIVES;
-        let result = live(&stage, disk, &mut rng, troubled);
+    let harness = Harness::with_policy(policy(rng.fork())).with_setting("limits.outage=5m");
+    std::fs::write(harness.folder.path().join("ledger"), "END").unwrap();
+    let mut outcomes = Vec::new();
+    for process_run in 0..MAX_PROCESS_RUNS {
+        let injects_faults = process_run < PROCESS_RUNS_WITH_FAULTS;
+        let result = run_process(&harness, disk, &mut rng, injects_faults);
         match &result {
-            Some(RunResult { outcome: Outcome::Done, .. }) => return invariants::check(&stage),
+            Some(RunResult { outcome: Outcome::Done, .. }) => return invariants::check(&harness),
             Some(RunResult {
                 outcome: Outcome::Failed { message }, is_suspended: false, ..
-            }) if message.starts_with(AWAY) => {
+            }) if message.starts_with(OUTAGE_MESSAGE) => {
                 return Err(format!("an outage failed the run: {message}"));
             }
-            Some(result) => endings.push(result.outcome.clone()),
+            Some(result) => outcomes.push(result.outcome.clone()),
             None => {}
         }
-        let files = Store::new(&stage.folder.path().join(".home")).all().unwrap().remove(0);
-        if troubled && rng.bool() {
-            let kept = disk.cut_power(&files, &mut rng);
-            stage.puppet.requests.lock().unwrap().retain(|sent| sent.journal_bytes <= kept);
+        let files = Store::new(&harness.folder.path().join(".home")).all().unwrap().remove(0);
+        if injects_faults && rng.bool() {
+            let kept_bytes = disk.cut_power(&files, &mut rng);
+            harness.model.requests.lock().unwrap().retain(|sent| sent.journal_bytes <= kept_bytes);
         } else if result.is_none() {
             let torn_line = ["", "", r#"{"type":"tool_res"#, "\0\0\0\0"][rng.usize(..4)];
             let mut journal = File::options().append(true).open(files.journal_path()).unwrap();
             journal.write_all(torn_line.as_bytes()).unwrap();
         }
     }
-    Err(format!("it never finished: {endings:?}"))
+    Err(format!("it never finished: {outcomes:?}"))
 }
 
 #[test]

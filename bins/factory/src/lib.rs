@@ -1,7 +1,7 @@
 //! The loop that measures Troupe and proposes changes to it: `troupe factory`.
 //!
-//! Code counts failures, runs experiments and judges them. Agents only name causes and draft changes.
-//! All spending goes through fleets, and each step stores its result, so running an [`Order`] again
+//! Code counts failures, runs experiments and evaluates them. Agents only name causes and draft changes.
+//! All spending goes through fleets, and each step stores its result, so running a [`FactoryRequest`] again
 //! resumes it. This crate is a part of the command; other programs embed `troupe-actors` instead.
 
 // Each group imports only from the groups above it and from within itself, with no circles.
@@ -12,7 +12,7 @@ mod execution;
 pub mod report;
 mod runs;
 
-// Trials, and the proposals that trials judge.
+// Trials, and the proposals that trials evaluate.
 mod proposal;
 mod session_stats;
 mod tasks;

@@ -1,4 +1,4 @@
-//! Decides what agents may do. A [`Judge`] checks each call against the rules, and [`Places`]
+//! Decides what agents may do. A [`PermissionChecker`] checks each call against the rules, and [`SessionPaths`]
 //! builds the file policy that the sandbox enforces. This crate is an internal part of
 //! `troupe-actors`, which is the crate to embed.
 //!

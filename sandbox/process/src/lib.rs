@@ -1,7 +1,7 @@
 //! Starts, confines and ends processes, and shares out the descriptors and threads that they use.
 //!
 //! A [`Sandbox`] runs the commands of one workspace, each under its [`CommandPolicy`]. A
-//! [`Confinement`] is the lighter limit on Troupe's own writes. This crate is an internal part of
+//! [`WriteConfinement`] is the lighter limit on Troupe's own writes. This crate is an internal part of
 //! `troupe-actors`, which is the crate to embed.
 //!
 //! Each folder uses only the folders listed before it:

@@ -1,7 +1,7 @@
 //! Runs untrusted JavaScript. This crate knows nothing of agents, models or tools.
 //!
 //! A program has no files, network or clock of its own. It sends [`Event`]s and receives
-//! [`Input`]s. Both are plain data, so the same boundary serves [`Threads`] and [`Workers`]. Given
+//! [`Input`]s. Both are plain data, so the same boundary serves [`ThreadEngine`] and [`WorkerEngine`]. Given
 //! the same [`Program`] and the same inputs in the same order, a program sends the same events.
 //!
 //! The modules are layers, each of which uses only the earlier ones: `protocol` (the boundary),

@@ -1,4 +1,4 @@
-//! What a worker sends its host.
+//! The frames that a script worker sends to its host.
 
 #![no_main]
 
@@ -16,27 +16,28 @@ use troupe_sandbox::{EngineKind, Event, Input, Program, WorkerConfinement};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let framed = [&(bytes.len() as u32).to_le_bytes(), bytes].concat();
     for stream in [bytes, &framed] {
-        let whole = reports(stream, stream.len().max(1));
-        assert_eq!(whole, reports(stream, 1));
-        for report in whole {
-            let again = frame::encode(&report).unwrap();
-            assert_eq!(reports(&again, again.len()), [report]);
+        let whole = decode_messages(stream, stream.len().max(1));
+        assert_eq!(whole, decode_messages(stream, 1));
+        for message in whole {
+            let encoded = frame::encode(&message).unwrap();
+            assert_eq!(decode_messages(&encoded, encoded.len()), [message]);
         }
     }
 });
 
-/// Those before the first fault, when `stream` comes `size` bytes at a time.
-fn reports(stream: &[u8], size: usize) -> Vec<WorkerToHost> {
-    let (mut unframer, mut reports) = (FrameDecoder::default(), Vec::new());
+/// Decodes `stream` in chunks of `size` bytes, and returns the messages before the first error.
+fn decode_messages(stream: &[u8], size: usize) -> Vec<WorkerToHost> {
+    let mut decoder = FrameDecoder::default();
+    let mut messages = Vec::new();
     for chunk in stream.chunks(size) {
-        unframer.push(chunk);
+        decoder.push(chunk);
         loop {
-            match unframer.next() {
-                Ok(Some(report)) => reports.push(report),
+            match decoder.next() {
+                Ok(Some(message)) => messages.push(message),
                 Ok(None) => break,
-                Err(_) => return reports,
+                Err(_) => return messages,
             }
         }
     }
-    reports
+    messages
 }

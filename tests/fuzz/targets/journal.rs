@@ -1,4 +1,4 @@
-//! A session's journal: reading it, mending it, and appending to it.
+//! A session's journal: reading it, repairing it, and appending to it.
 
 #![no_main]
 
@@ -19,26 +19,26 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         opened => opened.unwrap(),
     };
-    let whole_lines = &bytes[..bytes.rfind_byte(b'\n').map_or(0, |at| at + 1)];
+    let whole_lines = &bytes[..bytes.rfind_byte(b'\n').map_or(0, |index| index + 1)];
     assert!(fs::read(files.journal_path()).unwrap().starts_with(whole_lines));
     Summary::read(&files).unwrap();
 
-    let mut expected = records(&files);
+    let mut expected = read_records(&files);
     let added = journal.append(Event::Asleep, Timestamp(1)).unwrap();
     assert!(expected.iter().all(|record| record.seq < added.seq));
-    let again = History::load(&files, history.fold.seq).unwrap().fold;
-    assert_eq!(again.transcript.messages(), history.fold.transcript.messages());
+    let reloaded = History::load(&files, history.fold.seq).unwrap().fold;
+    assert_eq!(reloaded.transcript.messages(), history.fold.transcript.messages());
     assert_eq!(History::load(&files, u64::MAX).unwrap().fold.seq, added.seq);
     expected.push(added);
-    assert_eq!(records(&files), expected);
+    assert_eq!(read_records(&files), expected);
 
     // What could be read can be written, and is then read the same.
     for record in &mut expected {
         *record = journal.append(record.event.clone(), record.at).unwrap();
     }
-    assert!(records(&files).ends_with(&expected));
+    assert!(read_records(&files).ends_with(&expected));
 });
 
-fn records(files: &SessionFiles) -> Vec<Record> {
+fn read_records(files: &SessionFiles) -> Vec<Record> {
     Reader::open(files).unwrap().map(Result::unwrap).collect()
 }

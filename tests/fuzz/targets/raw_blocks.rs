@@ -9,12 +9,12 @@ mod source;
 use source::Source;
 
 libfuzzer_sys::fuzz_target!(|script: &str| {
-    nothing_is_lost(script);
-    any_text_fits_in_a_block(script);
+    assert_nothing_is_lost(script);
+    assert_text_fits_in_a_block(script);
 });
 
 /// The program, the blocks and blank lines make up the whole script.
-fn nothing_is_lost(script: &str) {
+fn assert_nothing_is_lost(script: &str) {
     let Ok(source) = Source::parse(script) else { return };
     let mut rest = script.strip_prefix(source.code).unwrap();
     for (name, text) in &source.blocks {
@@ -27,9 +27,10 @@ fn nothing_is_lost(script: &str) {
     assert!(source.explain(script, script).starts_with(script));
 }
 
-fn any_text_fits_in_a_block(text: &str) {
+fn assert_text_fits_in_a_block(text: &str) {
     if !text.contains("z>>>") {
-        let (script, text) = (format!("f()\n<<<z\n{text}\nz>>>"), format!("{text}\n"));
+        let script = format!("f()\n<<<z\n{text}\nz>>>");
+        let text = format!("{text}\n");
         assert_eq!(
             Source::parse(&script),
             Ok(Source { code: "f()\n", blocks: vec![("z", &text)] })

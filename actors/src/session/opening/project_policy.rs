@@ -36,7 +36,7 @@ pub(crate) struct ProjectPolicyCache {
     config: Arc<Config>,
     policy: Arc<Policy>,
     by_folder: DashMap<PathBuf, Arc<ProjectPolicy>>,
-    /// The latest guard that was made with kept restrictions. A fleet's tasks all ask for the same.
+    /// The latest policy that was made with kept restrictions. A fleet's tasks all ask for the same.
     latest_restricted: Mutex<Option<(Restrictions, Arc<ProjectPolicy>)>>,
 }
 
@@ -51,7 +51,7 @@ impl ProjectPolicyCache {
         Self { options, host_env, config, policy, by_folder, latest_restricted: Mutex::default() }
     }
 
-    /// The guard of the project in the canonical `folder`.
+    /// The policy of the project in the canonical `folder`.
     pub(crate) fn get(&self, folder: &Path) -> Result<Arc<ProjectPolicy>, Error> {
         // The entry stays locked, so that sessions that open together read the project once.
         let entry = self.by_folder.entry(folder.to_owned());
@@ -72,7 +72,7 @@ impl ProjectPolicyCache {
         Ok(project_policy)
     }
 
-    /// The project's guard, with the `kept` restrictions added.
+    /// The project's policy, with the `kept` restrictions added.
     pub(crate) fn get_with_kept_restrictions(
         &self,
         folder: &Path,

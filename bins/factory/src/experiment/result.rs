@@ -48,7 +48,7 @@ pub(crate) struct Experiment {
 }
 
 impl Experiment {
-    /// Judges the trials, writes the patches, and adds the verdict to the stored proposal.
+    /// Evaluates the trials, writes the patches, and adds the verdict to the stored proposal.
     pub(super) fn conclude(
         context: &RunContext<'_>,
         run: &Run,

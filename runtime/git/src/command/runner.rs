@@ -278,7 +278,7 @@ impl GitCommand {
         let is_redirection =
             |name: &OsStr| REPOSITORY_VARIABLES.iter().any(|listed| name == *listed);
         program.envs(self.git.env().iter().filter(|(name, _)| !is_redirection(name)));
-        // `tells_of_shortage` matches git's messages, so they must not be translated.
+        // `is_resource_shortage` matches git's messages, so they must not be translated.
         program.env("GIT_TERMINAL_PROMPT", "0").env("LANGUAGE", "en");
         program.envs(self.variables.iter().cloned());
 

@@ -60,7 +60,7 @@ pub async fn fetch_repository(git: &Git, url: &str, commit: &str) -> Result<Path
     Ok(place)
 }
 
-/// Lists the repositories that [`fetched`] has created.
+/// Lists the repositories that [`fetch_repository`] has created.
 pub fn fetched_repositories(git: &Git) -> Vec<PathBuf> {
     let mut all = folders::entries(&git.home().join(REPOSITORIES_FOLDER));
     all.retain(|path| path.is_dir());
@@ -102,7 +102,7 @@ pub async fn create_bundle(
     detached.bytes(&["bundle", "create", "--quiet", "-", &format!("{base}..HEAD")]).await.map(Some)
 }
 
-/// Creates `branch` from a [`bundle`]. The repository must have the bundle's base commit.
+/// Creates `branch` from a [bundle](create_bundle). The repository must have the bundle's base commit.
 pub async fn import_bundle(source: &SourceCheckout, bundle: &[u8], branch: &str) -> Result<()> {
     let file = tempfile::NamedTempFile::new().map_err(failed_to("make a temporary file"))?;
     std::fs::write(&file, bundle).map_err(failed_to("write a temporary file"))?;

@@ -12,7 +12,7 @@ pub struct Variables<'a> {
     pub env: &'a HashMap<OsString, OsString>,
     /// The variables that were removed from `env` because they hold providers' keys.
     pub provider_keys: &'a HashMap<OsString, OsString>,
-    /// Whether the entry is from the user's own config, and so may use `keys`.
+    /// Whether the entry is from the user's own config, and so may use `provider_keys`.
     pub is_user_config: bool,
     /// The project's folder.
     pub project: &'a Path,

@@ -10,7 +10,7 @@ use super::body::OUTPUT_LIMIT_FIELDS;
 /// Tracks the checksums of one append-only list of messages.
 #[derive(Default)]
 pub(crate) struct CacheMonitor {
-    /// The checksums of the parts that precede the messages, in the order of `Part::HEAD`.
+    /// The checksums of the parts that precede the messages, in the order of `RequestPart::BEFORE_MESSAGES`.
     head: [u32; 4],
     /// The length of a prefix of the list whose checksum is known, so only new bytes are hashed.
     prefix_length: usize,

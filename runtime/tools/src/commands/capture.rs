@@ -113,7 +113,7 @@ impl OutputCapture {
         self.take_with_offset().0
     }
 
-    /// Like [`Capture::take`], and also returns how many bytes have been taken in total.
+    /// Like [`OutputCapture::take`], and also returns how many bytes have been taken in total.
     pub fn take_with_offset(&self) -> (String, u64) {
         let mut state = lock(&self.state);
         if matches!(&state.log, Log::Started(file) if !file.unwritten.is_empty()) {

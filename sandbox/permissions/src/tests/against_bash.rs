@@ -1,4 +1,4 @@
-//! Runs generated commands in real bash, to check that a command judged read-only changes nothing.
+//! Runs generated commands in real bash, to check that a command rated read-only changes nothing.
 
 use std::process::{Command, Stdio};
 

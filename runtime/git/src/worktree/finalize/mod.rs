@@ -77,7 +77,7 @@ pub async fn finalize_worktree(git: &Git, request: &FinalizeRequest<'_>) -> Fina
     })
 }
 
-/// The state of one call to [`settle`].
+/// The state of one call to [`finalize_worktree`].
 struct Finalizer<'a> {
     request: &'a FinalizeRequest<'a>,
     checkout: Checkout,

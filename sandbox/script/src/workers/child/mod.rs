@@ -28,7 +28,7 @@ const CALL_DELAY: Duration = Duration::from_millis(2);
 /// Sees each event on its program's thread. Tests use this hook to make a worker misbehave.
 pub(crate) type EventHook = fn(&mut Event);
 
-/// Returns at once, unless this process was started by [`Workers`](crate::Workers). A worker runs
+/// Returns at once, unless this process was started by [`WorkerEngine`](crate::WorkerEngine). A worker runs
 /// programs until its host is gone, and then exits. Call this first in `main`.
 pub fn serve_if_worker() {
     serve_with(|_| {});

@@ -1,4 +1,4 @@
-//! The host's side of the workers: the [`Workers`] engine, and the thread that services its pool.
+//! The host's side of the workers: the [`WorkerEngine`], and the thread that services its pool.
 
 mod hosted_program;
 mod input_log;
