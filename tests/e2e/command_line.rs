@@ -199,7 +199,8 @@ fn log_spans_follow_the_tree() {
     world.server.enqueue([done()]);
     let mut exec = world.exec_command(&["go"]);
     let run =
-        RunningProcess::start(exec.env("TROUPE_LOG", "troupe_actors::supervisor::run=info")).wait();
+        RunningProcess::start(exec.env("TROUPE_LOG", "troupe_session::parts::run_lifecycle=info"))
+            .wait();
     assert_has!(
         run.expect(0).stderr,
         &format!("INFO supervisor{{session={}}}", world.session_id())

@@ -1,8 +1,6 @@
 //! Going on with a session after it ended, was interrupted or crashed.
 
-use std::fs::{
-    OpenOptions, {self},
-};
+use std::fs::{self, OpenOptions};
 use std::io::Write;
 
 use serde_json::json;

@@ -22,9 +22,7 @@ use super::engine::EngineOptions;
 use crate::base::{Error, real_folder};
 use crate::mcp::McpSources;
 use crate::session::opening::TrustOptions;
-use crate::trust::{
-    Trust, {self},
-};
+use crate::trust::{self, Trust};
 
 type AddProvider = Box<dyn FnOnce(&mut Catalog) + Send + Sync>;
 

@@ -16,7 +16,7 @@ use troupe_tools::{RewindPlan, sync_journal};
 use super::changes::ChangeRecords;
 use super::stored;
 use crate::base::Error;
-use crate::base::actor::{run_blocking, run_blocking_in_place};
+use crate::base::actor::run_blocking;
 use crate::session::Services;
 use crate::session::opening::{check_checkout_not_reused, current_worktree};
 
@@ -133,7 +133,7 @@ impl<'a> LockedSession<'a> {
     }
 
     fn record(&mut self, event: Event) -> Result<(), Error> {
-        run_blocking_in_place(|| self.journal.append(event, self.services.clock.now()))?;
+        self.journal.append(event, self.services.clock.now())?;
         Ok(())
     }
 

@@ -26,16 +26,10 @@ use super::{
 };
 use crate::base::actor::call_actor;
 use crate::base::{ActorTree, Clock, Error, real_folder};
-use crate::cleanup::{
-    CleanupReport, {self},
-};
+use crate::cleanup::{self, CleanupReport};
 use crate::limits::{LastResponses, RateLimiters, RequestLimits};
-use crate::mcp::{
-    McpHost, McpRegistry, ServerReport, {self},
-};
-use crate::session::opening::{
-    ModelCache, ProjectPolicyCache, {self},
-};
+use crate::mcp::{self, McpHost, McpRegistry, ServerReport};
+use crate::session::opening::{self, ModelCache, ProjectPolicyCache};
 use crate::session::{AgentNode, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type Environment = HashMap<OsString, OsString>;

@@ -36,8 +36,7 @@ pub fn last_seq(files: &SessionFiles) -> Result<u64, Error> {
 
 /// The records that a session has now, from `cursor` on, whether or not it is open.
 pub fn follow(files: &SessionFiles, cursor: Cursor) -> Result<Updates, Error> {
-    let (_, no_live_updates) = tokio::sync::broadcast::channel(1);
-    Ok(Updates::new(no_live_updates, files, files.journal_info()?.end, cursor))
+    Ok(Updates::stored(files, cursor)?)
 }
 
 /// Deletes a session that is not running.

@@ -6,9 +6,7 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::rules::NOT_RUN_MESSAGE;
 use troupe_core::{CallId, SessionId};
 use troupe_tools::ToolError;
-use troupe_tools::delegate::{
-    Delegate, TaskAssignment, TaskRequest, {self},
-};
+use troupe_tools::delegate::{self, Delegate, TaskAssignment, TaskRequest};
 
 use super::{CallEvent, CallEventSender};
 use crate::base::Error;

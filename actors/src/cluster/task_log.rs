@@ -3,9 +3,7 @@
 //! Each append names the entry before. So once another worker has claimed the task, the server
 //! rejects this worker's entries, and a task has one result whatever happened to its leases.
 
-use tokio::sync::mpsc::{
-    UnboundedReceiver, UnboundedSender, {self},
-};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use troupe_core::{SessionId, Spend, text};
 use troupe_fleet::TaskReport;
 use troupe_nats::{Lease, Nats};

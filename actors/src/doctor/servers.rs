@@ -5,9 +5,7 @@ use std::path::Path;
 use troupe_core::text;
 
 use super::{Finding, Status};
-use crate::mcp::{
-    ServerReport, {self},
-};
+use crate::mcp::{self, ServerReport};
 use crate::{Error, Runtime};
 
 pub(super) async fn check(runtime: &Runtime, folder: &Path) -> Vec<Finding> {

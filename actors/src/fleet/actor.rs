@@ -22,12 +22,8 @@ use troupe_telemetry::FleetSpan;
 
 use super::dependencies::DependencyResults;
 use super::journal_queue::{JournalQueue, QueuedEvent, WrittenBatch};
-use super::preflight::{
-    Preflight, {self},
-};
-use super::run::{
-    FleetRun, {self},
-};
+use super::preflight::{self, Preflight};
+use super::run::{self, FleetRun};
 use super::steward::services_for_task;
 use super::task::{TaskEvent, TaskRun};
 use super::{DependencyPattern, FleetHandle, FleetOptions, FleetUpdates, Steward};

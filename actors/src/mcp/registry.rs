@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
-use troupe_mcp::config::{
-    ServerEntry, ServerSpec, Variables, {self},
-};
+use troupe_mcp::config::{self, ServerEntry, ServerSpec, Variables};
 use troupe_mcp::{names, oauth};
 use troupe_permissions::{Policy, ProjectSettings};
 use troupe_tools::server::Server;

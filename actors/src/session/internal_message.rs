@@ -46,7 +46,10 @@ pub(crate) enum InternalMsg {
         error: Option<JournalError>,
     },
     /// What a run needs has been read, with what its unfinished Scripts had done.
-    RunPrepared(Result<(Box<RunInputs>, BTreeMap<CallId, Recording>), JournalError>),
+    RunPrepared {
+        reply: ReplyId,
+        result: Result<(Box<RunInputs>, BTreeMap<CallId, Recording>), JournalError>,
+    },
     /// The model that the sender of `reply` named has been resolved.
     ModelChosen {
         reply: ReplyId,

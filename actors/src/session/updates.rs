@@ -10,8 +10,8 @@ use std::task::{Context, Poll, ready};
 use futures_util::Stream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::broadcast::{self};
 use tokio::task::JoinHandle;
 use tokio_util::sync::ReusableBoxFuture;
 use troupe_core::Record;
@@ -56,8 +56,8 @@ pub(crate) type UpdateAtOffset = (Update, u64);
 
 type LiveReceiver = broadcast::Receiver<UpdateAtOffset>;
 
-/// The updates of one session, in order. This is a [`Stream`], which ends when the session is closed
-/// or after an error.
+/// The updates of one session, in order. This is a [`Stream`], which ends when the session is closed.
+/// After an error, the next poll tries the same read again.
 pub struct Updates {
     files: SessionFiles,
     /// The next live update. The future owns the receiver, and hands it back.
@@ -65,6 +65,8 @@ pub struct Updates {
     /// Records that were read from the journal, and are yet to be given out.
     page: VecDeque<(Record, u64)>,
     backlog: Backlog,
+    /// Where the subscription starts, until its first page has been read.
+    start: Option<(Cursor, u64)>,
     /// The journal's offset after the last update that was given out.
     offset: u64,
     /// The text that a response had streamed before the subscription.
@@ -79,7 +81,6 @@ enum Backlog {
     Unread(PageSource),
     Reading(JoinHandle<Result<Page, JournalError>>),
     CaughtUp,
-    Failed,
 }
 
 enum PageSource {
@@ -108,10 +109,24 @@ impl Updates {
             live: ReusableBoxFuture::new(receive(live)),
             page: VecDeque::new(),
             backlog,
+            start: (cursor != Cursor::Now).then_some((cursor, end)),
             offset: if cursor == Cursor::Now { end } else { 0 },
             streamed: None,
             after_seq: if let Cursor::After(seq) = cursor { seq } else { 0 },
         }
+    }
+
+    /// The records that a session has now. This blocks to open the journal, so they can still be read
+    /// if the session is then removed.
+    pub(crate) fn stored(files: &SessionFiles, cursor: Cursor) -> Result<Self, JournalError> {
+        let end = files.journal_info()?.end;
+        let reader = PageSource::Cursor { cursor, end }.open(files)?;
+        let (_, no_live_updates) = broadcast::channel(1);
+        let mut updates = Self::new(no_live_updates, files, end, cursor);
+        if cursor != Cursor::Now {
+            updates.backlog = Backlog::Unread(PageSource::Reader(reader));
+        }
+        Ok(updates)
     }
 
     /// The next update, or `None` once the session is closed. Cancelling this loses nothing.
@@ -125,7 +140,6 @@ impl Updates {
                 return Poll::Ready(Ok(Some(update)));
             }
             match self.backlog {
-                Backlog::Failed => return Poll::Ready(Ok(None)),
                 Backlog::Unread(_) | Backlog::Reading(_) => {
                     ready!(self.poll_page(context))?;
                     continue;
@@ -165,14 +179,18 @@ impl Updates {
 
     /// Reads a page on the blocking pool, since a store may be slow.
     fn poll_page(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let mut reading = match std::mem::replace(&mut self.backlog, Backlog::Failed) {
+        let after_failure = Backlog::Unread(match self.start {
+            Some((cursor, end)) => PageSource::Cursor { cursor, end },
+            None => PageSource::Offset(self.offset),
+        });
+        let mut reading = match std::mem::replace(&mut self.backlog, after_failure) {
             Backlog::Reading(reading) => reading,
             Backlog::Unread(source) => {
                 let files = self.files.clone();
                 tokio::task::spawn_blocking(move || source.read_page(&files))
             }
-            over @ (Backlog::CaughtUp | Backlog::Failed) => {
-                self.backlog = over;
+            Backlog::CaughtUp => {
+                self.backlog = Backlog::CaughtUp;
                 return Poll::Ready(Ok(()));
             }
         };
@@ -182,6 +200,7 @@ impl Updates {
         };
 
         let page = joined.or(Err(Error::Gone))??;
+        self.start = None;
         self.offset = page.start;
         self.page = page.records;
         self.backlog = match page.rest {
@@ -223,18 +242,21 @@ impl fmt::Debug for Updates {
 }
 
 impl PageSource {
-    fn read_page(self, files: &SessionFiles) -> Result<Page, JournalError> {
-        let mut reader = match self {
-            Self::Reader(reader) => reader,
-            Self::Offset(offset) => Reader::open_at(files, offset)?,
+    fn open(self, files: &SessionFiles) -> Result<Reader, JournalError> {
+        match self {
+            Self::Reader(reader) => Ok(reader),
+            Self::Offset(offset) => Reader::open_at(files, offset),
             Self::Cursor { cursor, end } => match cursor {
-                Cursor::Now => Reader::open_at(files, end)?,
-                Cursor::Start => Reader::open(files)?,
-                Cursor::After(seq) => Reader::open_near(files, end, seq)?,
-                Cursor::Last(count) => Reader::open_before(files, end, count)?,
+                Cursor::Now => Reader::open_at(files, end),
+                Cursor::Start => Reader::open(files),
+                Cursor::After(seq) => Reader::open_near(files, end, seq),
+                Cursor::Last(count) => Reader::open_before(files, end, count),
             },
-        };
+        }
+    }
 
+    fn read_page(self, files: &SessionFiles) -> Result<Page, JournalError> {
+        let mut reader = self.open(files)?;
         let start = reader.offset();
         let mut records = VecDeque::new();
         while records.len() < PAGE_RECORDS {

@@ -11,9 +11,7 @@ use troupe_actors::{Budget, RuntimeOptions, SessionId, text};
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
 use crate::execution::{FactoryEnv, FactoryProgress, RunContext};
-use crate::proposal::{
-    ProposalStore, {self},
-};
+use crate::proposal::{self, ProposalStore};
 use crate::report::{Document, Report, Tone};
 use crate::runs::files::{make_folder, remove_folder};
 use crate::runs::{FactoryRequest, Job, Run};

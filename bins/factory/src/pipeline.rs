@@ -5,16 +5,10 @@ use troupe_actors::{Budget, ModelName, Outcome, Spend, text};
 
 use crate::drafting::{audit, propose};
 use crate::error::{Error, Result};
-use crate::eval::{
-    Evaluation, {self},
-};
+use crate::eval::{self, Evaluation};
 use crate::execution::RunContext;
-use crate::experiment::{
-    Experiment, {self},
-};
-use crate::proposal::{
-    Proposal, ProposalStore, {self},
-};
+use crate::experiment::{self, Experiment};
+use crate::proposal::{self, Proposal, ProposalStore};
 use crate::report::{Block, Document, PAGE_FILE, Report, StepResult, Tone, format};
 use crate::runs::files::remove_folder;
 use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, SessionSelection, TrialSelection};

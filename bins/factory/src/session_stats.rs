@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use troupe_actors::cache::CacheStatus;
-use troupe_actors::journal::{
-    Reader, SessionFiles, Store, {self},
-};
+use troupe_actors::journal::{self, Reader, SessionFiles, Store};
 use troupe_actors::provider::FailureKind;
 use troupe_actors::view::{CallView, SessionView, ViewChange};
 use troupe_actors::{

@@ -1,8 +1,6 @@
 //! Parses and merges the layers of config, with errors that name the exact line or setting.
 
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;

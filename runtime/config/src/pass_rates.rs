@@ -2,9 +2,7 @@
 //! then these rates, then its guesses.
 
 use std::collections::BTreeMap;
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -1,8 +1,6 @@
 //! Identifiers. All of them are stored as short strings.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use schemars::JsonSchema;

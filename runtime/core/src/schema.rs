@@ -1,8 +1,6 @@
 //! Validates a model's answer against a JSON Schema.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use schemars::JsonSchema;

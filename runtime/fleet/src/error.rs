@@ -1,8 +1,6 @@
 //! Why a fleet cannot be run or read.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -11,15 +11,9 @@ use troupe_core::limits::{Budget, Dollars};
 use troupe_core::{Autonomy, Effort, Schema, ToolMode};
 
 use crate::graph::DependencyGraph;
-use crate::rows::{
-    MAX_TASKS, Row, Rows, {self},
-};
-use crate::template::{
-    Template, {self},
-};
-use crate::variables::{
-    fits_a_variable, {self},
-};
+use crate::rows::{self, MAX_TASKS, Row, Rows};
+use crate::template::{self, Template};
+use crate::variables::{self, fits_a_variable};
 use crate::{FleetError, FleetPlan, FleetTask, PlanIssue};
 
 /// The limit on the total size of all prompts, commands and rows, after the templates are filled.

@@ -1,11 +1,7 @@
 //! Stores each fleet in a folder, with an append-only journal of JSON Lines.
 
-use std::fs::{
-    File, OpenOptions, TryLockError, {self},
-};
-use std::io::{
-    BufRead, BufReader, ErrorKind, Write, {self},
-};
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

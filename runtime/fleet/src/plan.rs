@@ -1,9 +1,7 @@
 //! A fleet's plan. These types are stored in the journal, so they change only by addition.
 
 use std::collections::BTreeMap;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,9 +10,7 @@ use serde::{Deserialize, Serialize};
 use troupe_core::limits::Budget;
 use troupe_core::{Autonomy, Effort, ModelName, Restrictions, Schema, ToolMode};
 
-use crate::variables::{
-    fits_a_variable, {self},
-};
+use crate::variables::{self, fits_a_variable};
 
 const DEFAULT_CONCURRENCY: usize = 16;
 

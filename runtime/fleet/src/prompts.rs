@@ -1,8 +1,6 @@
 //! The text that a fleet adds to a task's prompt.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 

@@ -1,11 +1,7 @@
 //! Copies, moves, measures and removes whole folders. Symbolic links are never followed.
 
-use std::fs::{
-    Metadata, Permissions, {self},
-};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};

@@ -9,7 +9,7 @@ use troupe_core::text;
 use troupe_permissions::{CLAUDE_AGENT_TYPES, real_path};
 
 use crate::tool_names::{
-    APPLY_PATCH, FileTraits, NOTEBOOK_EDIT, ToolName, claude_agent_type, {self},
+    self, APPLY_PATCH, FileTraits, NOTEBOOK_EDIT, ToolName, claude_agent_type,
 };
 use crate::{HookHost, PatchFile};
 

@@ -1,9 +1,7 @@
 //! Reading a file that may be any size, and making folders for what is private.
 
 use std::fs::{DirBuilder, File};
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 

@@ -1,12 +1,8 @@
 //! Finding and creating the sessions of one Troupe home.
 
 use std::cmp::Reverse;
-use std::fs::{
-    DirBuilder, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};

@@ -215,3 +215,19 @@ proptest! {
         prop_assert_eq!(with, load());
     }
 }
+
+#[test]
+fn deleting_a_session_that_was_moved_and_linked_back_removes_only_the_link() {
+    let home = tempfile::tempdir().unwrap();
+    let files = Store::new(home.path()).create().unwrap();
+    drop(Journal::open(files.clone()).unwrap());
+    let moved = home.path().join("elsewhere");
+    std::fs::rename(files.folder(), &moved).unwrap();
+    std::os::unix::fs::symlink(&moved, files.folder()).unwrap();
+
+    let (journal, _) = Journal::open(files.clone()).unwrap();
+    journal.delete().unwrap();
+
+    assert!(!files.folder().is_symlink());
+    assert!(moved.join("journal.jsonl").exists());
+}

@@ -41,11 +41,12 @@ impl Journal {
 
     /// Removes the session, with its blobs and logs.
     pub fn delete(self) -> Result<(), JournalError> {
-        self.writer.delete()?;
+        // The folder goes first, while the lock keeps anyone from making the session anew.
         match fs::remove_dir_all(self.files.folder()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(io_error(self.files.folder())),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed.map_err(io_error(self.files.folder()))?,
         }
+        self.writer.delete()
     }
 
     /// Lets later openings skip everything before the next record, which must be a compaction.

@@ -23,9 +23,7 @@ use troupe_tools::{HostEnv, ToolError};
 
 use crate::config::{ServerSpec, Transport};
 use crate::transport::http;
-use crate::transport::stdio::{
-    ProcessStatus, {self},
-};
+use crate::transport::stdio::{self, ProcessStatus};
 use crate::{McpError, oauth, tools};
 
 /// A server that lists more pages or tools than this is assumed to be in a loop.

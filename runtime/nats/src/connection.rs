@@ -13,9 +13,7 @@ use crate::log::{Log, LogFollower};
 use crate::notices::{NoticeStore, NoticeWatcher};
 use crate::objects::ObjectStore;
 use crate::queue::Queue;
-use crate::rpc::{
-    RpcSubscription, {self},
-};
+use crate::rpc::{self, RpcSubscription};
 use crate::server::NatsServer;
 
 const RECONNECT_DELAY_STEP: Duration = Duration::from_millis(100);

@@ -7,9 +7,7 @@ use std::time::SystemTime;
 use async_nats::jetstream::consumer::{DeliverPolicy, push};
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
-use async_nats::jetstream::stream::{
-    LastRawMessageErrorKind, {self},
-};
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind};
 use async_nats::{Client, jetstream};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};

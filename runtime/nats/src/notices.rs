@@ -4,12 +4,8 @@
 use std::time::{Duration, SystemTime};
 
 use async_nats::Client;
-use async_nats::jetstream::kv::{
-    Operation, Watch, {self},
-};
-use async_nats::jetstream::{
-    stream, {self},
-};
+use async_nats::jetstream::kv::{self, Operation, Watch};
+use async_nats::jetstream::{self, stream};
 use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::object_store::{
-    GetErrorKind, InfoErrorKind, {self},
-};
+use async_nats::jetstream::object_store::{self, GetErrorKind, InfoErrorKind};
 use async_nats::{Client, jetstream};
 use bytes::Bytes;
 use serde::Serialize;

@@ -6,9 +6,7 @@ use std::time::Duration;
 use async_nats::Client;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::{
-    stream, {self},
-};
+use async_nats::jetstream::{self, stream};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use serde::Serialize;

@@ -16,13 +16,9 @@ use crate::hosts::preset::PRESETS;
 use crate::hosts::{Host, KeyState};
 use crate::http::HttpClient;
 use crate::model::Model;
-use crate::models::custom::{
-    CustomModel, Provider, RespondFn, {self},
-};
+use crate::models::custom::{self, CustomModel, Provider, RespondFn};
 use crate::models::remote::RemoteModel;
-use crate::models::remote::probe::{
-    ProbeResult, {self},
-};
+use crate::models::remote::probe::{self, ProbeResult};
 use crate::models::scripted::ScriptedModel;
 
 const SCRIPTED: &str = "scripted";

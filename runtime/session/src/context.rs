@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use troupe_core::limits::{Limits, RunBudget};
-use troupe_core::rules::{
-    RuleInput, {self},
-};
+use troupe_core::rules::{self, RuleInput};
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, Note, Record, SessionId, State, Timestamp, turn};
 

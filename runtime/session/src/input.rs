@@ -34,6 +34,8 @@ pub enum Input {
     StepProposed { seen: u64, step: Step },
     /// The turn loop's actor has crashed.
     TurnLoopCrashed { reason: String },
+    /// An actor that the session has killed, and forgotten, has ended.
+    KilledActorGone,
     /// Something has happened to a request to the model.
     Request(RequestInput),
     /// A running tool or Script reports.

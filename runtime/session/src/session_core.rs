@@ -14,8 +14,8 @@ use crate::flows::{
     DiskWait, Parts, agents, alarms, calls, commands, records, requests, run_end, run_start,
 };
 use crate::{
-    DiskResult, Effect, Environment, HookStage, Input, Now, ReplyValue, SessionModel, Settings,
-    TaskInput,
+    DiskResult, Effect, Environment, HookStage, Input, Now, ReplyId, ReplyValue, SessionModel,
+    Settings, TaskInput,
 };
 
 /// One session's decisions. It does nothing itself: inputs and the time go in, and effects come out.
@@ -83,6 +83,11 @@ impl SessionCore {
         self.parts.run.is_active() || matches!(self.parts.disk_wait, Some(DiskWait::StartRun(..)))
     }
 
+    /// The senders that wait for the result of the current run.
+    pub fn run_waiters(&self) -> &[ReplyId] {
+        self.parts.run.waiters()
+    }
+
     /// What the run's next request waits for, if anything.
     pub fn waiting_for(&self, environment: &dyn Environment) -> Option<WaitingFor> {
         let provider = self.data.model.setup().model.provider();
@@ -128,6 +133,7 @@ fn handle_input(parts: &mut Parts, input: Input, context: &mut Context) {
         Input::TurnLoopCrashed { reason } => {
             requests::on_turn_loop_failed(parts, format!("it crashed ({reason})"), context);
         }
+        Input::KilledActorGone => parts.approvals.withdraw_abandoned(context),
         Input::Request(input) => requests::on_request_input(parts, input, context),
         Input::Call(call, input) => calls::on_call_input(parts, call, input, context),
         Input::Agent(input) => agents::on_agent_input(parts, input, context),

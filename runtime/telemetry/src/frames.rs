@@ -1,8 +1,6 @@
 //! The framing between a runtime and its exporter: each message follows its length.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 /// This is far more than a span or the variables take.
 const MAX_MESSAGE_BYTES: u32 = 4 << 20;

@@ -3,9 +3,7 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::fs::{
-    OpenOptions, {self},
-};
+use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;

@@ -1,9 +1,7 @@
 //! Prepares images for a model. An image that a provider rejects would stay in the history and fail
 //! every later request, so each image is fully decoded first.
 
-use std::io::{
-    Cursor, {self},
-};
+use std::io::{self, Cursor};
 use std::path::Path;
 
 use image::{GenericImageView, ImageFormat, ImageResult};

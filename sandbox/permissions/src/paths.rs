@@ -1,8 +1,6 @@
 //! Resolves and normalizes paths.
 
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 /// Resolves the links in `path`, even if the file does not exist yet.

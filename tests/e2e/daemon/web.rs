@@ -4,9 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{
-    Message, WebSocket, {self},
-};
+use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 use troupe_testkit::assert_has;
 
 use super::*;

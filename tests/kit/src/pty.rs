@@ -12,12 +12,8 @@ use std::time::Duration;
 use avt::{ScreenKind, Terminal};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid};
-use rustix::pty::{
-    OpenptFlags, {self},
-};
-use rustix::termios::{
-    LocalModes, Winsize, {self},
-};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, LocalModes, Winsize};
 
 use crate::eventually;
 

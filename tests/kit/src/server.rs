@@ -1,9 +1,7 @@
 //! A model server on loopback that speaks all three APIs.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{
-    BufRead, BufReader, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;

@@ -13,9 +13,7 @@ use troupe_tools::{HostEnv, PolicySources, ProjectPolicy};
 
 use crate::base::Error;
 use crate::base::actor::lock;
-use crate::trust::{
-    Trust, {self},
-};
+use crate::trust::{self, Trust};
 
 /// The most restrictions that one warning names.
 const MAX_NAMED: usize = 8;

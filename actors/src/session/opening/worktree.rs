@@ -8,9 +8,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use troupe_core::{Event, State, Worktree, WorktreeBaseline};
-use troupe_git::worktree::{
-    Checkout, CheckoutPolicy, PrepareRequest, {self},
-};
+use troupe_git::worktree::{self, Checkout, CheckoutPolicy, PrepareRequest};
 use troupe_git::{Git, GitError, SourceCheckout};
 use troupe_permissions::{Repository, WorktreeSource};
 use troupe_tools::{UserCommand, sync_journal};

@@ -7,9 +7,7 @@ use troupe_core::reservation::RequestNeed;
 use troupe_session::{BudgetDecision, Outage, RequestEffect, RequestInput};
 
 use super::open_session::OpenSession;
-use crate::limits::{
-    Admission, AdmissionRequest, {self},
-};
+use crate::limits::{self, Admission, AdmissionRequest};
 use crate::session::internal_message::{InternalMsg, report};
 
 /// Dropping it gives up the wait or the admission.

@@ -3,22 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{CallId, ModelName, Note, State};
 use troupe_journal::{JournalError, SessionFiles};
+use troupe_process::resources::retry_blocking;
 use troupe_session::{DiskRequest, DiskResult, Input, RunInputs};
 use troupe_tools::Workspace;
-use troupe_tools::context_notes::{
-    git_status, {self},
-};
+use troupe_tools::context_notes::{self, git_status};
 
 use super::open_session::{OpenSession, on_blocking_pool};
 use super::replies::PendingReplies;
 use crate::calls::{Recording, Recordings};
 use crate::session::internal_message::InternalMsg;
-use crate::session::opening::{
-    AgentTypeOverrides, RouterCandidates, {self},
-};
+use crate::session::opening::{self, AgentTypeOverrides, RouterCandidates};
 use crate::{Attachment, ReplyPort, Resume, SessionHandle, SessionOptions};
 
 /// Starts the work that `request` asks for, which ends in a message to the Supervisor.
@@ -36,13 +34,8 @@ pub(super) fn start(
             let logs = open_calls.into_iter().map(|call| (call, session.log_path(call))).collect();
             Box::new(move || {
                 let unfinished = unfinished.as_deref();
-                InternalMsg::RunPrepared(prepare_run(
-                    &workspace,
-                    &files,
-                    unfinished,
-                    logs,
-                    attachments,
-                ))
+                let result = prepare_run(&workspace, &files, unfinished, logs, attachments);
+                InternalMsg::RunPrepared { reply, result }
             })
         }
         DiskRequest::SaveAttachments(reply) => {
@@ -107,7 +100,10 @@ fn prepare_run(
     attachments: Vec<Attachment>,
 ) -> Result<(Box<RunInputs>, BTreeMap<CallId, Recording>), JournalError> {
     let recordings = match unfinished {
-        Some(state) => Recordings::read(files, state)?,
+        // A shortage of descriptors is waited out, since it would suspend the whole tree.
+        Some(state) => {
+            retry_blocking(&CancellationToken::new(), || Recordings::read(files, state))?
+        }
         None => Recordings::default(),
     };
     logs.retain(|_, log| log.exists());

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use ractor::{ActorProcessingErr, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
+use troupe_core::Event;
 use troupe_core::{Outcome, SessionFold, StopReason};
 use troupe_journal::{Journal, JournalError};
+use troupe_session::ReplyId;
 use troupe_session::{
     AgentInput, BudgetEffect, Effect, JournalEffect, Rejection, ReplyValue, SessionCore,
 };
@@ -94,31 +96,71 @@ impl EffectRunner {
     }
 
     /// Runs the batch that has been written. `offsets` has one entry for each write that succeeded.
-    pub(super) fn run_written(&mut self, offsets: Vec<u64>, core: &SessionCore) {
+    /// Returns the effects that a failed write has kept from running.
+    pub(super) fn run_written(&mut self, offsets: Vec<u64>, core: &SessionCore) -> Vec<Effect> {
         let batch = self.writing.take().unwrap_or_default();
-        self.run_batch(batch, offsets, core);
+        self.run_batch(batch, offsets, core)
+    }
+
+    /// Tells those who wait for the run, even if the core has ended that run since.
+    pub(super) fn on_write_failed(
+        &mut self,
+        error: JournalError,
+        unreached: &[Effect],
+        core: &SessionCore,
+    ) -> ActorProcessingErr {
+        let mut waiters = core.run_waiters().to_vec();
+        let mut is_answer_lost = false;
+        for effect in unreached.iter().chain(&self.queued) {
+            match effect {
+                Effect::Reply(id, ReplyValue::RunEnded { .. }) => waiters.push(*id),
+                Effect::Journal(JournalEffect::Append(record)) => {
+                    is_answer_lost |= matches!(record.event, Event::Response(_));
+                }
+                _ => {}
+            }
+        }
+        self.give_up(error, waiters, is_answer_lost, core)
     }
 
     /// Work that cannot be recorded must not go on, so the Supervisor fails and takes it along.
     pub(super) fn give_up(
         &mut self,
         error: JournalError,
+        waiters: Vec<ReplyId>,
+        is_answer_lost: bool,
         core: &SessionCore,
     ) -> ActorProcessingErr {
         tracing::error!(%error, "the journal cannot be used");
         let message = format!("{error}. All before that is kept; resume once it is put right");
-        let result = self.run_result(Outcome::Failed { message }, core);
-        self.replies.answer_all_runs(&RunResult { is_suspended: true, ..result });
+        let mut result = self.run_result(Outcome::Failed { message }, core);
+        result.is_suspended = true;
+        if is_answer_lost {
+            result.answer.clear();
+        }
+        for waiter in waiters {
+            if let Some(PendingReply::Run(port, _)) = self.replies.remove(waiter) {
+                let _ = port.send(Ok(result.clone()));
+            }
+        }
         error.into()
     }
 
-    /// Stops at the first write that has no offset, since that one failed.
-    fn run_batch(&mut self, batch: Vec<Effect>, offsets: Vec<u64>, core: &SessionCore) {
+    /// Stops at the first write that has no offset, since that one failed, and returns the rest.
+    fn run_batch(
+        &mut self,
+        batch: Vec<Effect>,
+        offsets: Vec<u64>,
+        core: &SessionCore,
+    ) -> Vec<Effect> {
         let mut offsets = offsets.into_iter();
-        for effect in batch {
+        let mut batch = batch.into_iter();
+        while let Some(effect) = batch.next() {
             match effect {
                 Effect::Journal(write) => {
-                    let Some(offset) = offsets.next() else { return };
+                    let Some(offset) = offsets.next() else {
+                        return std::iter::once(Effect::Journal(write)).chain(batch).collect();
+                    };
                     if let JournalEffect::Append(record) = write {
                         self.tasks.on_record(&record, &self.session);
                         self.log.on_appended(record, offset);
@@ -145,6 +187,7 @@ impl EffectRunner {
                 Effect::Close => self.closing.begin(&self.session, core.state()),
             }
         }
+        Vec::new()
     }
 
     fn run_budget_effect(&mut self, effect: BudgetEffect) {
@@ -187,9 +230,7 @@ impl EffectRunner {
                 };
                 let _ = port.send(result);
             }
-            (Reply::SetAutonomy(port), _) => {
-                _ = port.send(Ok(session.workspace.permissions.autonomy()))
-            }
+            (Reply::SetAutonomy(port, level), _) => _ = port.send(Ok(level)),
             (Reply::Bool(port), ReplyValue::Bool(value)) => _ = port.send(value),
             (Reply::Question(port), ReplyValue::UserAnswer(answer)) => _ = port.send(answer),
             (Reply::Recorded(port), ReplyValue::Done) => _ = port.send(()),

@@ -54,8 +54,12 @@ pub(super) fn from_message(
             Command::Respond { question, answer, reply: pending(PendingReply::Command(reply)) }
         }
         SessionMsg::SetAuto(level, port) => {
-            runner.session.workspace.permissions.set_autonomy(level);
-            Command::AutonomyChanged(pending(PendingReply::SetAutonomy(port)))
+            let permissions = &runner.session.workspace.permissions;
+            permissions.set_autonomy(level);
+            Command::AutonomyChanged(pending(PendingReply::SetAutonomy(
+                port,
+                permissions.autonomy(),
+            )))
         }
         SessionMsg::SetModel(model, port) => {
             Command::SetModel(pending(PendingReply::SetModel(port, model)))
@@ -86,7 +90,10 @@ pub(super) fn from_exit(child: &ActorCell, reason: String, runner: &EffectRunner
     if runner.turn_loop.is(child) {
         return Ok(Some(Input::TurnLoopCrashed { reason }));
     }
-    Ok(runner.calls.call_of(child).map(|call| Input::Call(call, CallInput::Crashed { reason })))
+    Ok(Some(match runner.calls.call_of(child) {
+        Some(call) => Input::Call(call, CallInput::Crashed { reason }),
+        None => Input::KilledActorGone,
+    }))
 }
 
 fn from_internal(
@@ -110,14 +117,19 @@ fn from_internal(
             Input::Request(RequestInput::Admitted { number, budget })
         }
         InternalMsg::Written { offsets, error } => {
-            runner.run_written(offsets, core);
-            return error.map_or(Ok(None), |error| Err(runner.give_up(error, core)));
+            let unreached = runner.run_written(offsets, core);
+            return match error {
+                Some(error) => Err(runner.on_write_failed(error, &unreached, core)),
+                None => Ok(None),
+            };
         }
-        InternalMsg::RunPrepared(Ok((inputs, recordings))) => {
+        InternalMsg::RunPrepared { result: Ok((inputs, recordings)), .. } => {
             runner.calls.set_recordings(recordings);
             Input::Disk(DiskResult::PrepareRun(inputs))
         }
-        InternalMsg::RunPrepared(Err(error)) => return Err(runner.give_up(error, core)),
+        InternalMsg::RunPrepared { reply, result: Err(error) } => {
+            return Err(runner.give_up(error, vec![reply], false, core));
+        }
         InternalMsg::ModelChosen { result: Ok((model, router)), .. } => {
             let candidates = router.as_ref().map(|router| router.models.clone());
             runner.session.settings.is_routed.store(router.is_some(), Ordering::Relaxed);

@@ -1,7 +1,7 @@
 //! Writing a session's journal off the actor, and showing what has been written to subscribers.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
@@ -12,8 +12,8 @@ use troupe_telemetry::Tracer;
 use troupe_tools::OutputCapture;
 
 use super::call_actors::CallActors;
-use super::open_session::{OpenSession, on_blocking_pool};
-use crate::base::actor::lock;
+use super::open_session::OpenSession;
+use crate::base::actor::{lock, run_blocking_in_place};
 use crate::session::Services;
 use crate::session::internal_message::InternalMsg;
 use crate::session::updates::UpdateAtOffset;
@@ -23,7 +23,7 @@ use crate::{Cursor, Update, Updates};
 const LIVE_UPDATES: usize = 256;
 
 pub(super) struct JournalLog {
-    /// The write under way shares it, so the journal stays locked until that write is over.
+    /// A write holds it for one record at a time, so a killed session soon frees its journal.
     journal: Arc<Mutex<Journal>>,
     write_task: Option<AbortOnDropHandle<()>>,
     /// The journal's offset after the last record that has been published.
@@ -70,12 +70,13 @@ impl JournalLog {
                 Write::CallOutput(calls.output(*call).cloned(), text.clone())
             }
         }));
-        let journal = self.journal.clone();
+        let journal = Arc::downgrade(&self.journal);
         let services = session.services.clone();
         self.write_task = Some(session.spawn_reporting(async move {
             let _permit = services.journal_threads.acquire().await;
-            let services = services.clone();
-            on_blocking_pool(move || write_all(writes, &mut lock(&journal), &services)).await
+            // Tools hold threads of the blocking pool while they wait for their records, so a write
+            // that needed another of its threads could wait for ever.
+            run_blocking_in_place(|| write_all(writes, &journal, &services))
         }));
     }
 
@@ -113,13 +114,16 @@ impl JournalLog {
     }
 }
 
-fn write_all(writes: Vec<Write>, journal: &mut Journal, services: &Services) -> InternalMsg {
+fn write_all(
+    writes: Vec<Write>,
+    journal: &Weak<Mutex<Journal>>,
+    services: &Services,
+) -> InternalMsg {
     let mut offsets = Vec::new();
     for write in writes {
-        if services.tree.is_halted() {
-            break;
-        }
-        if let Err(error) = write_one(write, journal, services) {
+        let Some(journal) = journal.upgrade().filter(|_| !services.tree.is_halted()) else { break };
+        let mut journal = lock(&journal);
+        if let Err(error) = write_one(write, &mut journal, services) {
             return InternalMsg::Written { offsets, error: Some(error) };
         }
         offsets.push(journal.offset());

@@ -19,7 +19,8 @@ pub(super) enum PendingReply {
     Run(ReplyPort<RunResult>, Vec<Attachment>),
     Steer(ReplyPort<()>, Vec<Attachment>),
     SetModel(ReplyPort<()>, ModelName),
-    SetAutonomy(ReplyPort<Autonomy>),
+    /// With the level that was set, which a policy may have capped.
+    SetAutonomy(ReplyPort<Autonomy>, Autonomy),
     /// Any other command that is either done or rejected.
     Command(ReplyPort<()>),
     Bool(RpcReplyPort<bool>),
@@ -71,16 +72,6 @@ impl PendingReplies {
         match self.pending.get(&id)? {
             PendingReply::SetModel(_, model) => Some(model.clone()),
             _ => None,
-        }
-    }
-
-    /// Gives `result` to every sender that waits for a run.
-    pub(super) fn answer_all_runs(&mut self, result: &RunResult) {
-        let runs = self.pending.extract_if(|_, reply| matches!(reply, PendingReply::Run(..)));
-        for (_, reply) in runs {
-            if let PendingReply::Run(port, _) = reply {
-                let _ = port.send(Ok(result.clone()));
-            }
         }
     }
 }

@@ -6,9 +6,7 @@ use clap::Args;
 use troupe_actors::{Autonomy, Effort, ModelName, SessionOptions};
 
 use super::flags::{BackendFlags, BudgetFlags, McpConfigFlags};
-use crate::backend::{
-    Backend, Interruption, {self},
-};
+use crate::backend::{self, Backend, Interruption};
 use crate::error::CliError;
 
 #[derive(Args)]

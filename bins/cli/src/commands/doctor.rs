@@ -1,14 +1,10 @@
 //! `troupe doctor`: checks the set-up.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
-use troupe_actors::doctor::{
-    Finding, Status, {self},
-};
+use troupe_actors::doctor::{self, Finding, Status};
 
 use super::flags::SetupFlags;
 use crate::backend::runtime::trust_level;

@@ -6,9 +6,7 @@ use super::demo;
 use super::exec::ExecArgs;
 use crate::error::CliError;
 use crate::output::OutputFormat;
-use crate::tui::{
-    UiExit, {self},
-};
+use crate::tui::{self, UiExit};
 
 pub(super) async fn run(args: ExecArgs, settings: &[String]) -> Result<ExitCode, CliError> {
     check_usage(&args)?;

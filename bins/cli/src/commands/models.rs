@@ -1,8 +1,6 @@
 //! `troupe models`: lists the known models.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};

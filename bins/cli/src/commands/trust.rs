@@ -4,9 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use troupe_actors::RuntimeOptions;
-use troupe_actors::trust::{
-    TrustedProject, {self},
-};
+use troupe_actors::trust::{self, TrustedProject};
 
 use crate::error::CliError;
 use crate::output::print_line;

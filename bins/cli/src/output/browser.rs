@@ -1,9 +1,7 @@
 //! Opening a page in the user's browser.
 
 use std::ffi::OsStr;
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 
 const SYSTEM_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };

@@ -1,9 +1,7 @@
 //! Printing lines of text and of JSON.
 
 use std::fmt::Display;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use clap::ValueEnum;
 use serde::Serialize;

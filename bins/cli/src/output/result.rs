@@ -1,8 +1,6 @@
 //! The end of a run: the answer or the result object, and the exit code.
 
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 

@@ -5,9 +5,7 @@ mod stdin;
 mod writers;
 
 use std::fs::File;
-use std::io::{
-    IsTerminal, Read, {self},
-};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 pub(crate) use late_input::LateInput;

@@ -8,9 +8,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::MAX_PROMPT_BYTES;
-use super::writers::{
-    Writers, {self},
-};
+use super::writers::{self, Writers};
 use crate::output::print_stderr_line;
 use crate::output::style::{FAINT, paint};
 

@@ -9,9 +9,7 @@ mod terminal;
 mod text;
 mod welcome;
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 

@@ -7,9 +7,7 @@ use crossterm::event::KeyCode::{Char, Esc};
 use troupe_actors::ModelName;
 use troupe_daemon::protocol::FaultKind;
 
-use super::input::Key::{
-    Ctrl, Plain, {self},
-};
+use super::input::Key::{self, Ctrl, Plain};
 use super::input::{Menu, MenuItem, TypingMode};
 use super::terminal::{LiveArea, Terminal};
 use super::text::theme::BAD;

@@ -16,9 +16,7 @@ use super::editor_session::EditorSession;
 use super::{content, settings};
 use crate::Client;
 use crate::protocol::{Fault, FaultKind, SessionList, SessionOpen};
-use crate::rpc::{
-    Json, RpcSender, {self},
-};
+use crate::rpc::{self, Json, RpcSender};
 use crate::sync::lock;
 
 pub(super) struct Response {

@@ -22,9 +22,7 @@ use troupe_actors::SessionOptions;
 use self::agent::{AcpAgent, PendingResponse};
 use crate::Client;
 use crate::protocol::{Fault, FaultKind, MAX_MESSAGE_BYTES};
-use crate::rpc::{
-    Frame, RpcSender, {self},
-};
+use crate::rpc::{self, Frame, RpcSender};
 
 /// How long the last responses may take to be written, once the editor has closed its side.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

@@ -4,9 +4,7 @@ use agent_client_protocol_schema::v1 as acp;
 
 use super::content::code_block;
 use crate::client::Session;
-use crate::rpc::{
-    Frame, RpcSender, {self},
-};
+use crate::rpc::{self, Frame, RpcSender};
 
 /// One session, and the connection to the editor that has it open.
 #[derive(Clone)]

@@ -19,12 +19,10 @@ use troupe_actors::{SessionId, SessionOptions};
 use crate::host::Host;
 use crate::paths::DaemonPaths;
 use crate::protocol::{
-    Context, DaemonInfo, Fault, FaultKind, Hello, LaunchedFleet, MAX_MESSAGE_BYTES, Method,
-    OpenedSession, Servers, SessionOpen, {self},
+    self, Context, DaemonInfo, Fault, FaultKind, Hello, LaunchedFleet, MAX_MESSAGE_BYTES, Method,
+    OpenedSession, Servers, SessionOpen,
 };
-use crate::rpc::{
-    Frame, PendingRequests, RpcSender, {self},
-};
+use crate::rpc::{self, Frame, PendingRequests, RpcSender};
 use crate::sync::catch_panic;
 
 /// A connection to a host, which lasts as long as any of its clones.

@@ -16,9 +16,7 @@ pub(crate) use recovery::resume_backlog;
 pub(crate) use requester::Requester;
 
 use crate::protocol::*;
-use crate::rpc::{
-    Json, {self},
-};
+use crate::rpc::{self, Json};
 
 /// How much of an unknown method's name is quoted in the error.
 const QUOTED_NAME_CHARS: usize = 80;

@@ -1,9 +1,7 @@
 //! The methods that work on a session whether or not it is open.
 
 use base64::prelude::*;
-use troupe_actors::journal::{
-    RestoredFiles, Rewound, Summary, {self},
-};
+use troupe_actors::journal::{self, RestoredFiles, Rewound, Summary};
 
 use super::{HandleRequest, Requester};
 use crate::protocol::*;

@@ -9,21 +9,15 @@ use std::time::Duration;
 use futures_util::{FutureExt, Sink, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc::{
-    OwnedPermit, {self},
-};
+use tokio::sync::mpsc::{self, OwnedPermit};
 use tokio::task::JoinSet;
 
 use super::rate_limit::RequestLimiter;
-use crate::handlers::{
-    Requester, ResponseFuture, {self},
-};
+use crate::handlers::{self, Requester, ResponseFuture};
 use crate::protocol::{
-    Context, DaemonInfo, DaemonStatus, DaemonStop, Fault, FaultKind, Hello, Method, {self},
+    self, Context, DaemonInfo, DaemonStatus, DaemonStop, Fault, FaultKind, Hello, Method,
 };
-use crate::rpc::{
-    Frame, Json, {self},
-};
+use crate::rpc::{self, Frame, Json};
 use crate::state::{HostState, StopMode};
 use crate::sync::{block_in_place, catch_panic};
 

@@ -1,8 +1,6 @@
 //! The protocol over the Unix socket, one message a line.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

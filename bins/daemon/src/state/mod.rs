@@ -23,9 +23,7 @@ use self::fleets::FleetRegistry;
 use self::recovery::RecoveryStore;
 use self::runtimes::RuntimeFactory;
 use self::sessions::{LiveSession, SessionRegistry};
-use crate::protocol::{
-    DaemonStatusReport, DaemonStop, StopSummary, {self},
-};
+use crate::protocol::{self, DaemonStatusReport, DaemonStop, StopSummary};
 use crate::sync::{Shutdown, TaskGroup};
 
 const SHORTEST_EVICTION_INTERVAL: Duration = Duration::from_millis(10);

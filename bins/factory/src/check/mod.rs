@@ -21,9 +21,7 @@ use crate::execution::{FactoryProgress, RunContext};
 use crate::runs::files::write_atomically;
 use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, Variant};
 use crate::session_stats::SessionStats;
-use crate::trials::{
-    Trial, TrialSpec, TrialSubject, {self},
-};
+use crate::trials::{self, Trial, TrialSpec, TrialSubject};
 
 const MAX_TURNS: u32 = 16;
 const PROBE_TIMEOUT: Duration = Duration::from_mins(10);

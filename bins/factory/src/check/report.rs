@@ -3,9 +3,7 @@
 use serde::{Deserialize, Serialize};
 use troupe_actors::{ModelName, Outcome, SessionId, Spend, text};
 
-use super::probes::{
-    PROBES, Probe, {self},
-};
+use super::probes::{self, PROBES, Probe};
 use crate::report::{Document, StepResult, Tone, format};
 use crate::runs::Run;
 use crate::trials::{Grade, Trial};

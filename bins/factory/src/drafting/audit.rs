@@ -2,9 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_actors::journal::{
-    Reader, {self},
-};
+use troupe_actors::journal::{self, Reader};
 use troupe_actors::{
     Autonomy, Event, ModelName, Outcome, PromptPreview, RuntimeOptions, SessionOptions, Verdict,
     text,
@@ -15,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::execution::agents::AnalystAgents;
 use crate::execution::{FactoryProgress, RunContext};
 use crate::proposal::{
-    Change, Draft, Edit, Instructions, Proposal, ProposalStore, principles, {self},
+    self, Change, Draft, Edit, Instructions, Proposal, ProposalStore, principles,
 };
 use crate::report::{Document, StepResult, Tone, format};
 use crate::runs::{RESULT_FILE, Run, Variant};

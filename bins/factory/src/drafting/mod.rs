@@ -9,9 +9,7 @@ use troupe_actors::PromptPreview;
 
 use crate::error::Result;
 use crate::execution::agents::{AnalystAgents, quote_section};
-use crate::proposal::principles::{
-    Principle, {self},
-};
+use crate::proposal::principles::{self, Principle};
 use crate::proposal::{Instructions, Proposal};
 
 #[derive(Deserialize, JsonSchema)]

@@ -7,9 +7,7 @@ use super::{format_proposal, quote_passages, review_proposals};
 use crate::error::{Error, Result};
 use crate::execution::agents::{AnalystAgents, quote_section};
 use crate::execution::{FactoryProgress, RunContext};
-use crate::proposal::{
-    Draft, Instructions, Proposal, ProposalStore, principles, {self},
-};
+use crate::proposal::{self, Draft, Instructions, Proposal, ProposalStore, principles};
 use crate::report::{Document, StepResult, Tone};
 use crate::runs::{RESULT_FILE, Run};
 use crate::session_stats::variant_name;

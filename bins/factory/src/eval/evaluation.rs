@@ -13,9 +13,7 @@ use crate::report::{Block, Document, StepResult, Tone, format};
 use crate::runs::{BASELINE, Run, Variant};
 use crate::session_stats::variant_name;
 use crate::tasks::TaskValidation;
-use crate::trials::{
-    Grade, Trial, {self},
-};
+use crate::trials::{self, Grade, Trial};
 use crate::verdict::stats::pass_rate;
 
 /// Fewer tasks of a kind say too little to route by.

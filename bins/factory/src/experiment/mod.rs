@@ -11,9 +11,7 @@ use crate::error::{Error, Result};
 use crate::execution::RunContext;
 use crate::runs::{DESIGN_FILE, RESULT_FILE, Run, TrialSelection};
 use crate::tasks::Suite;
-use crate::trials::{
-    Grade, Trial, {self},
-};
+use crate::trials::{self, Grade, Trial};
 use crate::verdict::ALPHA;
 
 /// `experiment_count` is the number of experiments that share the chance of a false verdict.

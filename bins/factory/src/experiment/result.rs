@@ -15,9 +15,7 @@ use crate::report::{Block, Document, StepResult, Tone, format};
 use crate::runs::files::write_atomically;
 use crate::runs::{BASELINE, Run};
 use crate::session_stats::variant_name;
-use crate::trials::{
-    Grade, Trial, {self},
-};
+use crate::trials::{self, Grade, Trial};
 use crate::verdict::{Contrast, Effect, Pairs, Verdict, judge};
 
 /// A principle is flagged if its metric grows by more than this factor, with a p-value below

@@ -19,9 +19,7 @@ use crate::error::{Error, Result};
 use crate::execution::{FactoryProgress, RunContext, run_blocking};
 use crate::runs::files::{remove_folder, write_atomically};
 use crate::runs::{Run, Variant};
-use crate::trials::{
-    TrialSpec, {self},
-};
+use crate::trials::{self, TrialSpec};
 
 const MAX_TASK_BYTES: u64 = 256 << 20;
 const MAX_TASK_FILES: usize = 50_000;

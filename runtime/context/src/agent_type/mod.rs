@@ -12,9 +12,7 @@ use troupe_journal::disk;
 
 use self::model::ModelChoice;
 use crate::folders::folders_down_to;
-use crate::markdown::front_matter::{
-    Field, LineError, {self},
-};
+use crate::markdown::front_matter::{self, Field, LineError};
 use crate::tool_patterns::READ_ONLY_MCP_TOOLS;
 use crate::{HomeFolders, ToolCatalog, markdown, prompt};
 

@@ -11,9 +11,7 @@ use troupe_journal::disk;
 
 use self::arguments::Placeholders;
 use crate::folders::folders_down_to;
-use crate::markdown::front_matter::{
-    Field, LineError, {self},
-};
+use crate::markdown::front_matter::{self, Field, LineError};
 use crate::{HomeFolders, ProjectFiles, ToolCatalog, markdown};
 
 /// The name of the tool that loads a skill.

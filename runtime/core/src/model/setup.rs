@@ -1,8 +1,6 @@
 //! The model, system prompt and tools that every request of a session begins with.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use schemars::JsonSchema;

@@ -1,9 +1,7 @@
 //! Builds the request for a summary, and the start of the conversation that follows the summary.
 
 use super::message::{Message, UserTurn, runtime_note};
-use crate::text::{
-    BYTES_PER_TOKEN, {self},
-};
+use crate::text::{self, BYTES_PER_TOKEN};
 use crate::{State, SummaryPlan};
 
 const SUMMARY_HEADING: &str =

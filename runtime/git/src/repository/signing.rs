@@ -2,9 +2,7 @@
 //! under git's confinement.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::Stdio;
 use std::time::Duration;
 

@@ -4,12 +4,8 @@ mod reader;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{
-    File, TryLockError, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -116,8 +112,15 @@ impl JournalStore for FileStore {
     }
 
     fn info(&self, session: &SessionId) -> Result<Option<JournalInfo>, JournalError> {
-        // A journal that cannot be looked at is left out of `list` too.
-        Ok(self.read_info(session).ok())
+        match self.read_info(session) {
+            Ok(info) => Ok(Some(info)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(io_error(&self.journal(session))(error)),
+        }
     }
 
     fn list(&self) -> Result<Vec<JournalInfo>, JournalError> {

@@ -1,9 +1,7 @@
 //! Reading a journal's file, which may be damaged.
 
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, Seek, SeekFrom, {self},
-};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 

@@ -1,11 +1,8 @@
 //! Appending to a journal's file.
 
-use std::fs::{
-    File, OpenOptions, TryLockError, {self},
-};
-use std::io::{
-    Write, {self},
-};
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -98,8 +95,14 @@ impl JournalWriter for FileWriter {
     }
 
     fn delete(self: Box<Self>) -> Result<(), JournalError> {
-        let folder = self.path.with_file_name("");
-        fs::remove_dir_all(&folder).map_err(io_error(&folder))
+        let Some(folder) = self.path.parent() else { return Ok(()) };
+        // Once the locked file is gone, a folder at this path is another writer's.
+        let metadata = self.file.metadata().map_err(io_error(&self.path))?;
+        let is_in_place = self.path.metadata().is_ok_and(|found| found.ino() == metadata.ino());
+        if !is_in_place {
+            return Ok(());
+        }
+        fs::remove_dir_all(folder).map_err(io_error(folder))
     }
 
     fn save_checkpoint(&mut self, checkpoint: &[u8]) -> Result<(), JournalError> {

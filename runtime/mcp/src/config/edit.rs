@@ -1,11 +1,7 @@
 //! Adds or removes a server in a config file, preserving comments, order and other keys.
 
-use std::fs::{
-    File, Permissions, {self},
-};
-use std::io::{
-    Write, {self},
-};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 

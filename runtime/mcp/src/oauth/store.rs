@@ -1,12 +1,8 @@
 //! Stores tokens on disk, in a private file for each server URL. Every token that is read or
 //! written here is registered as a secret to mask.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use reqwest::Url;

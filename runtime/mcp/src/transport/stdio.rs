@@ -15,9 +15,7 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 use troupe_core::Secrets;
-use troupe_core::text::{
-    ClipBuffer, {self},
-};
+use troupe_core::text::{self, ClipBuffer};
 use troupe_process::deadline::timeout;
 use troupe_tools::{HostEnv, ServerProcess};
 

@@ -11,9 +11,7 @@ use sse_stream::{Sse, SseByteStream};
 use troupe_core::model::Api;
 use troupe_core::{Block, Failure, FinishReason, ModelResponse, Usage, text};
 
-use crate::api::{
-    Decoder, Flow, {self},
-};
+use crate::api::{self, Decoder, Flow};
 use crate::api_error::{ApiError, ErrorKind};
 use crate::{Delta, DeltaSink};
 

@@ -4,9 +4,7 @@ use serde_json::Value;
 use troupe_core::model::{Api, ModelFamily, Profile};
 
 use super::{Endpoint, Host, check_dns_label, percent_encode, trim_url};
-use crate::aws::{
-    SigningScope, {self},
-};
+use crate::aws::{self, SigningScope};
 use crate::env::Setting;
 use crate::error::malformed;
 use crate::{ProviderError, api};

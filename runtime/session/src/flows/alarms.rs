@@ -35,7 +35,10 @@ pub(crate) fn on_alarm(parts: &mut Parts, alarm: Alarm, context: &mut Context) {
         }
         Alarm::RenewCache if is_working => parts.requests.renew_cache_if_due(context),
         Alarm::CallWait(call) => calls::on_call_wait_over(parts, call, context),
-        Alarm::CancelTimeout(call) => {
+        // A resumed call has the id of the call that the alarm may have been set for.
+        Alarm::CancelTimeout(call)
+            if parts.calls.is_cancelled(call) || parts.run.has_killed_work() =>
+        {
             calls::fail_call(parts, call, "did not stop when told to, and was killed", context);
         }
         Alarm::WakeModel => calls::wake_model(parts, context),
@@ -54,6 +57,7 @@ pub(crate) fn on_alarm(parts: &mut Parts, alarm: Alarm, context: &mut Context) {
         }
         Alarm::RestartTurnLoop => parts.turn_loop.start_if_stopped(context),
         Alarm::Retry
+        | Alarm::CancelTimeout(_)
         | Alarm::RenewCache
         | Alarm::LongSleep(_)
         | Alarm::RunTimeLimit(_)

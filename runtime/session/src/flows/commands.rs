@@ -4,7 +4,9 @@ use troupe_core::state::Phase;
 use troupe_core::{Event, HookResults, JobId, Note, Outcome, StopReason};
 
 use super::run_end::{kill_suspended_work, stop_for_hook, wind_down};
-use super::run_start::{begin_pending_run, budget_for, prepare_run, record_prompt};
+use super::run_start::{
+    begin_pending_run, budget_for, lacks_autonomy_to_recover, prepare_run, record_prompt,
+};
 use super::{Closing, DiskWait, Parts};
 use crate::context::Context;
 use crate::parts::{CommandHookVerdict, RunKind};
@@ -173,13 +175,11 @@ fn finish_last_run(parts: &mut Parts, kind: RunKind, reply: ReplyId, context: &m
     let model = context.model();
     let is_unfinished = state.phase != Phase::Idle;
     let has_task = !state.prompts.is_empty() || (is_unfinished && state.refusal.is_some());
-    // Going on at a lower level would throw away work that the earlier level could finish.
-    let has_work = is_unfinished && (!state.scripts.is_empty() || !state.plans.is_empty());
     let counts_dollars = budget_for(&kind, context).limits().cost.is_some();
 
     if !has_task {
         context.reject(reply, Rejection::EmptyPrompt);
-    } else if has_work && context.environment.autonomy() < state.auto {
+    } else if lacks_autonomy_to_recover(context) {
         context.reject(reply, Rejection::NeedsAutonomy(state.auto));
     } else if counts_dollars && model.profile().prices.is_none() {
         context.reject(reply, Rejection::NoPrice(model.setup().model.clone()));

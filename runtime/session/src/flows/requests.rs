@@ -1,12 +1,8 @@
 //! The turn loop's steps, and what becomes of each request to the model.
 
-use troupe_core::rules::{
-    RuleOutcome, {self},
-};
+use troupe_core::rules::{self, RuleOutcome};
 use troupe_core::state::Phase;
-use troupe_core::turn::{
-    Step, {self},
-};
+use troupe_core::turn::{self, Step};
 use troupe_core::{Event, HookResults, ModelResponse, Outcome};
 
 use super::Parts;
@@ -104,7 +100,7 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
     }
 }
 
-/// Gives the request in `ruling` the output limit that was reserved for it, or ends the run instead.
+/// Gives the request in `rule_outcome` the output limit that was reserved for it, or ends the run instead.
 fn within_budget(mut rule_outcome: RuleOutcome, budget: BudgetDecision) -> RuleOutcome {
     match budget {
         Ok(limit) => {

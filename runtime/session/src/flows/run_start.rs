@@ -10,7 +10,9 @@ use troupe_core::{Event, Note, rules};
 use super::{DiskWait, Parts};
 use crate::context::Context;
 use crate::parts::{GitStatusTrigger, PendingRun, RunKind, close_open_work, open_calls};
-use crate::{Alarm, BudgetEffect, DiskRequest, JournalEffect, PromptInput, ReplyId, RunInputs};
+use crate::{
+    Alarm, BudgetEffect, DiskRequest, JournalEffect, PromptInput, Rejection, ReplyId, RunInputs,
+};
 
 pub(crate) fn prepare_run(parts: &mut Parts, kind: RunKind, reply: ReplyId, context: &mut Context) {
     parts.notes.refresh_git_status(GitStatusTrigger::RunStart, context);
@@ -44,7 +46,7 @@ pub(crate) fn on_git_status(parts: &mut Parts, output: Option<String>, context: 
     let git_note = parts.notes.take_git_status(output, context);
     if let Some(pending) = parts.run.begin_work() {
         begin_run(parts, pending, git_note, context);
-    } else if let Some(note) = git_note {
+    } else if let Some(note) = git_note.filter(|_| parts.run.is_active()) {
         context.record_note_if_new(note);
     }
 }
@@ -59,6 +61,13 @@ pub(crate) fn begin_pending_run(parts: &mut Parts, context: &mut Context) {
 fn begin_run(parts: &mut Parts, run: PendingRun, git_note: Option<Note>, context: &mut Context) {
     let PendingRun { kind, inputs } = run;
     context.clear_alarm(Alarm::GitStatus);
+    // The autonomy may have been lowered since the command was checked.
+    if matches!(kind, RunKind::Finish | RunKind::Repeat) && lacks_autonomy_to_recover(context) {
+        for reply in parts.run.reset() {
+            context.reject(reply, Rejection::NeedsAutonomy(context.state().auto));
+        }
+        return;
+    }
     parts.hooks.begin_run();
     parts.turn_loop.start_if_stopped(context);
 
@@ -147,6 +156,13 @@ pub(crate) fn budget_for(kind: &RunKind, context: &Context) -> RunBudget {
             rules::budget_to_finish(context.state(), budget, false)
         }
     }
+}
+
+/// Whether going on would throw away work that the last run's autonomy could finish.
+pub(crate) fn lacks_autonomy_to_recover(context: &Context) -> bool {
+    let state = context.state();
+    let has_work = !state.scripts.is_empty() || !state.plans.is_empty();
+    state.phase != Phase::Idle && has_work && context.environment.autonomy() < state.auto
 }
 
 /// Whether the last run crashed or was suspended, and this one has its folder and its autonomy.

@@ -72,6 +72,10 @@ impl RunLifecycle {
         self.started
     }
 
+    pub(crate) fn waiters(&self) -> &[ReplyId] {
+        &self.replies
+    }
+
     /// The kind of a run that is about to begin.
     pub(crate) fn pending_kind(&self) -> Option<&RunKind> {
         match &self.phase {
@@ -173,15 +177,20 @@ impl RunLifecycle {
         self.is_taking_final_snapshot = is_taking;
     }
 
+    /// Forgets the run, and returns the senders that waited for it.
+    pub(crate) fn reset(&mut self) -> Vec<ReplyId> {
+        let idle = Self { number: self.number, ..Self::default() };
+        std::mem::replace(self, idle).replies
+    }
+
     /// Gives the result to every sender that waits for it.
     pub(crate) fn end(&mut self, outcome: &Outcome, is_suspended: bool, context: &mut Context) {
         let duration = context.now.uptime.saturating_sub(self.started);
         tracing::info!(?outcome, turns = context.state().run.tally.turns, "run over");
-        for reply in std::mem::take(&mut self.replies) {
+        for reply in self.reset() {
             let outcome = outcome.clone();
             context.reply(reply, ReplyValue::RunEnded { outcome, is_suspended, duration });
         }
-        *self = Self { number: self.number, ..Self::default() };
     }
 }
 

@@ -166,3 +166,18 @@ fn a_secret_in_a_prompt_never_reaches_the_journal() {
 
     assert_eq!(driver.core.state().prompts, ["use [secret]"]);
 }
+
+#[test]
+fn an_alarm_that_was_set_for_an_earlier_call_with_the_same_id_kills_nothing() {
+    let mut driver = Driver::new();
+    driver.send_prompt("go", 1);
+    driver.finish_preparing();
+    driver.answer_request(1, calling(&[("Script", json!({}))]));
+    driver.propose_next_step();
+    let call = driver.core.state().calls[0].id;
+    driver.effects.clear();
+
+    driver.handle(Input::Alarm(crate::Alarm::CancelTimeout(call)));
+
+    assert!(driver.effects.is_empty(), "{:?}", driver.effects);
+}

@@ -5,9 +5,7 @@ use serde::Deserialize;
 
 use crate::editing::Transaction;
 use crate::error::ToolError;
-use crate::patch::{
-    FilePatch, Operation, {self},
-};
+use crate::patch::{self, FilePatch, Operation};
 use crate::toolbox::{Access, Context, Tool, ToolOutput, change_files};
 use crate::workspace::Workspace;
 

@@ -11,9 +11,7 @@ use troupe_permissions::{PermissionRequest, PermissionVerdict};
 use troupe_process::deadline::timeout;
 use troupe_process::resources::{Backoff, Permit, WorkKind};
 
-use crate::commands::confinement::{
-    AllowedCommand, SandboxReport, {self},
-};
+use crate::commands::confinement::{self, AllowedCommand, SandboxReport};
 use crate::commands::{CommandSpec, OutputSinks, Process, environment};
 use crate::error::ToolError;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};

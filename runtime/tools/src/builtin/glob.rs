@@ -7,12 +7,8 @@ use troupe_process::resources::WorkKind;
 
 use crate::error::ToolError;
 use crate::lock;
-use crate::search::walk::skipped::{
-    SkipReason, {self},
-};
-use crate::search::walk::{
-    Filter, FoundFile, Query, Visitor, {self},
-};
+use crate::search::walk::skipped::{self, SkipReason};
+use crate::search::walk::{self, Filter, FoundFile, Query, Visitor};
 use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 const MAX_PATHS: usize = 500_000;

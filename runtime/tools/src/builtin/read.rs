@@ -1,8 +1,6 @@
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, Read as _, {self},
-};
+use std::io::{self, BufRead, BufReader, Read as _};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -12,9 +10,7 @@ use troupe_process::resources::{WorkKind, retry_blocking};
 
 use crate::editing::{MAX_FILE_BYTES, read_whole, regular_file};
 use crate::error::ToolError;
-use crate::images::{
-    PreparedImage, {self},
-};
+use crate::images::{self, PreparedImage};
 use crate::toolbox::{Access, Context, Tool, ToolOutput, permission};
 
 /// How much of one line the model is shown. A Script gets the whole line.

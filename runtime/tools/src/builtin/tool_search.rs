@@ -6,9 +6,7 @@ use serde::Deserialize;
 use troupe_core::{Event, PermissionDecision, TOOL_SEARCH, ToolSpec, text};
 
 use crate::error::ToolError;
-use crate::mcp::server::{
-    McpListing, McpToolList, Server, {self},
-};
+use crate::mcp::server::{self, McpListing, McpToolList, Server};
 use crate::schema::typescript::{field_notes, member, type_of};
 use crate::search::ranking;
 use crate::toolbox::{Access, Context, Tool, ToolOutput, Toolbox};

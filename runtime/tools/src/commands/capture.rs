@@ -1,9 +1,7 @@
 //! Captures output of any length: the head and tail in memory, and all of it in a bounded log file.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};

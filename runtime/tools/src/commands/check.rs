@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use troupe_process::resources::{WorkKind, retry};
 
-use super::confinement::{
-    AllowedCommand, SandboxReport, {self},
-};
+use super::confinement::{self, AllowedCommand, SandboxReport};
 use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
 use crate::host_env::HostEnv;
 use crate::permissions::SessionPermissions;

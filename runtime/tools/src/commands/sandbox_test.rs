@@ -14,9 +14,7 @@ use troupe_permissions::{Policy, Repository};
 use troupe_process::deadline::timeout;
 use troupe_process::{MemoryLimit, Sandbox, SandboxMechanism};
 
-use super::confinement::{
-    AllowedCommand, {self},
-};
+use super::confinement::{self, AllowedCommand};
 use super::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
 use crate::host_env::HostEnv;
 use crate::permissions::{PolicySources, ProjectPolicy, SessionPermissions};

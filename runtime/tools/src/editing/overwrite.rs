@@ -1,9 +1,7 @@
 //! Overwrites a file in place, in such a way that a full disk leaves the file as it was.
 
 use std::fs::File;
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 

@@ -1,9 +1,7 @@
 //! Syncs a change to the disk before the change is recorded as made.
 
 use std::fs::File;
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use tokio_util::sync::CancellationToken;

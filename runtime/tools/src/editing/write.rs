@@ -4,12 +4,8 @@
 //! leaves every file as it was. A finished change is synced, so a power cut cannot undo it.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, Permissions, {self},
-};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 

@@ -8,9 +8,7 @@ use troupe_permissions::PermissionRequest;
 use troupe_process::resources::WorkKind;
 
 use super::{Context, ToolOutput, permission};
-use crate::editing::{
-    AppliedChange, Transaction, {self},
-};
+use crate::editing::{self, AppliedChange, Transaction};
 use crate::error::ToolError;
 use crate::journal_sync::{not_run, sync_journal};
 

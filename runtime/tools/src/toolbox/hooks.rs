@@ -13,9 +13,7 @@ use troupe_hooks::{CallHooks, InputOrigin, PatchFile, render_replaced};
 use super::Context;
 use super::rule_variant::rule_variant;
 use crate::error::ToolError;
-use crate::patch::{
-    Operation, {self},
-};
+use crate::patch::{self, Operation};
 
 /// Keeps a Script with hundreds of calls from filling the context window with hooks' notes.
 const MAX_NOTES_PER_REQUEST: u32 = 10;

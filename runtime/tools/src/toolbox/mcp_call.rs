@@ -10,9 +10,7 @@ use troupe_process::resources::WorkKind;
 use super::render_result::render_success;
 use super::{Context, ToolOutput, hooks, permission};
 use crate::error::ToolError;
-use crate::images::{
-    PreparedImage, {self},
-};
+use crate::images::{self, PreparedImage};
 use crate::mcp::content::{quote_large_integers, text_and_data, text_not_in_data};
 use crate::mcp::server::{McpCallResult, McpToolList, PREFIX, Server, ServerTool};
 

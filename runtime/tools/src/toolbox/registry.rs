@@ -9,9 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use troupe_context::ToolCatalog;
-use troupe_context::prompt::{
-    PromptSection, {self},
-};
+use troupe_context::prompt::{self, PromptSection};
 use troupe_context::tool_patterns::{MCP_EXCLUSION_PREFIX, MCP_PREFIX, READ_ONLY_MCP_TOOLS};
 use troupe_core::model::Profile;
 use troupe_core::turn::ToolAvailability;
@@ -25,9 +23,7 @@ use super::render_result::{render_error, render_success};
 use super::{Access, Context, Tool, ToolOutput, control, dispatch, plain_text};
 use crate::error::ToolError;
 use crate::mcp::server::{Server, ServerTool};
-use crate::schema::{
-    typescript, {self},
-};
+use crate::schema::{self, typescript};
 use crate::workspace::Workspace;
 
 const MAX_NAME_BYTES: usize = 64;

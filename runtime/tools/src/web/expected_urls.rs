@@ -6,9 +6,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use bstr::ByteSlice;

@@ -1,9 +1,7 @@
 //! Starts the processes of a session's hooks, on behalf of `troupe-hooks`.
 
 use std::fs::File;
-use std::io::{
-    Seek, Write, {self},
-};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +16,7 @@ use troupe_permissions::{
 use troupe_process::resources::{WorkKind, retry};
 
 use super::Workspace;
-use crate::commands::confinement::{
-    AllowedCommand, CommandLimits, SandboxReport, {self},
-};
+use crate::commands::confinement::{self, AllowedCommand, CommandLimits, SandboxReport};
 use crate::commands::{CommandSpec, OutputCapture, OutputSinks, Process, environment};
 use crate::journal_sync::sync_journal;
 use crate::secrets::Rescan;

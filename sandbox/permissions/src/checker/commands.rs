@@ -6,13 +6,9 @@ use troupe_core::Autonomy;
 
 use super::PermissionChecker;
 use super::evaluation::{AllowRuleMatch, Evaluation, FileChange, PartName};
-use crate::programs::{
-    Effect, GitLimits, {self},
-};
+use crate::programs::{self, Effect, GitLimits};
 use crate::rules::Subject;
-use crate::shell::{
-    ShellAction, Unparsable, Word, WordKind, {self},
-};
+use crate::shell::{self, ShellAction, Unparsable, Word, WordKind};
 
 /// The deepest nesting of programs that run other programs.
 const MAX_DEPTH: usize = 8;

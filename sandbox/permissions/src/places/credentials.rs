@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use troupe_core::text;
 
 use super::UserEnvironment;
-use super::tool_settings::{
-    TOOL_SETTINGS, ToolSettings, read_settings, settings, {self},
-};
+use super::tool_settings::{self, TOOL_SETTINGS, ToolSettings, read_settings, settings};
 
 const STORES: &str = include_str!("credentials.txt");
 /// These files are hidden only if they contain a secret, since shells read them.

@@ -6,9 +6,7 @@ use wildmatch::WildMatchPattern;
 use super::RuleMatch;
 use super::command::CommandPattern;
 use crate::programs;
-use crate::shell::{
-    ShellAction, Word, {self},
-};
+use crate::shell::{self, ShellAction, Word};
 
 /// Only `*` is special.
 type TextPattern = WildMatchPattern<'*', '\0'>;

@@ -12,9 +12,7 @@ use super::claude_files::PROJECT_FILES;
 use super::{digest_file, read_if_file};
 use crate::paths::normalize_lexically;
 use crate::programs;
-use crate::shell::{
-    ShellAction, Word, {self},
-};
+use crate::shell::{self, ShellAction, Word};
 
 pub(crate) const TROUPE_HOOKS: &str = ".troupe/hooks";
 pub(crate) const CLAUDE_HOOKS: &str = ".claude/hooks";

@@ -4,9 +4,7 @@ mod claude_files;
 mod hook_scripts;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 

@@ -1,9 +1,7 @@
 //! The namespaces of one sandbox, which an idle first process keeps alive.
 
 use std::fmt::Write;
-use std::io::{
-    PipeReader, PipeWriter, {self},
-};
+use std::io::{self, PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 

@@ -11,9 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use crate::kernel::landlock::{
-    PreparedRuleset, {self},
-};
+use crate::kernel::landlock::{self, PreparedRuleset};
 use crate::lock;
 use crate::policy::{FilePolicy, HiddenPaths};
 use crate::resources::is_shortage;

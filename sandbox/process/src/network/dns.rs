@@ -3,9 +3,7 @@
 //! A real DNS lookup could itself leak data. So each name is given a placeholder address, and a
 //! connection to that address is checked and then made by name.
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Mutex;
 

@@ -3,9 +3,7 @@
 //! Git rewrites its config to create a repository, track or delete a branch, and set an author. Git
 //! itself parses both versions, so that no difference between parsers can hide a setting.
 
-use std::io::{
-    Seek, Write, {self},
-};
+use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 

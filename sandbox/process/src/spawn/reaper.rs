@@ -3,9 +3,7 @@
 //! One small shell per runtime learns of each command's session through a pipe. However the runtime
 //! ends, the pipe closes, and the shell kills the sessions that are still registered.
 
-use std::io::{
-    PipeReader, PipeWriter, Write, {self},
-};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 

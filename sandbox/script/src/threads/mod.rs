@@ -6,9 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 
 use crate::control::{AbortReason, CpuWatchdog, OnAbandon, RunControl};
-use crate::realm::{
-    Realm, SCRIPT_STACK, Thrown, {self},
-};
+use crate::realm::{self, Realm, SCRIPT_STACK, Thrown};
 use crate::{Engine, EngineKind, EventSink, Input, Isolate, Program, ProgramOutcome, lock};
 
 const THREAD_STACK: usize = 2 * SCRIPT_STACK;

@@ -1,9 +1,7 @@
 //! The mock server's streamable HTTP transport, on loopback and with sessions.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{
-    BufRead, BufReader, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 

@@ -1,9 +1,7 @@
 //! The mock server's stdio transport. The child process is a shell that connects its standard
 //! streams to named pipes, which threads of the test serve.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::Command;

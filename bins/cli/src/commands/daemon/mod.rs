@@ -17,9 +17,7 @@ use troupe_daemon::protocol::{
 use troupe_daemon::{Client, DaemonPaths, Host, Server, ServerError};
 
 use self::args::StartArgs;
-use crate::backend::{
-    Interruption, daemon, {self},
-};
+use crate::backend::{self, Interruption, daemon};
 use crate::error::CliError;
 use crate::output::{browser, ignore_closed_pipe, print_json, print_line, warn};
 

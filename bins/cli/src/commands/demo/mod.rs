@@ -8,13 +8,9 @@ use tempfile::TempDir;
 use troupe_actors::{Autonomy, Outcome, SessionOptions};
 use troupe_daemon::protocol::FleetStart;
 
-use crate::backend::{
-    Backend, Interruption, {self},
-};
+use crate::backend::{self, Backend, Interruption};
 use crate::commands::exec;
-use crate::commands::fleet::{
-    FleetFormat, {self},
-};
+use crate::commands::fleet::{self, FleetFormat};
 use crate::error::CliError;
 use crate::output::progress::Progress;
 use crate::output::result::exit_code;

@@ -1,22 +1,16 @@
 //! The command line of `troupe exec`, which the terminal UI shares.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
 use troupe_actors::{Autonomy, Effort, ModelName, Resume, Schema, SessionOptions, ToolMode};
 
-use crate::backend::{
-    Backend, {self},
-};
+use crate::backend::{self, Backend};
 use crate::commands::flags::{BackendFlags, BudgetFlags, McpConfigFlags};
 use crate::error::CliError;
 use crate::output::OutputFormat;
-use crate::prompt::{
-    GivenPrompt, PromptSource, {self},
-};
+use crate::prompt::{self, GivenPrompt, PromptSource};
 
 #[derive(Args)]
 pub(crate) struct ExecArgs {

@@ -16,9 +16,7 @@ use crate::backend::{Backend, Interruption};
 use crate::error::CliError;
 use crate::output::progress::Progress;
 use crate::output::result::print_result;
-use crate::output::{
-    OutputFormat, console, {self},
-};
+use crate::output::{self, OutputFormat, console};
 use crate::prompt::LateInput;
 
 pub(crate) async fn run(args: ExecArgs, settings: &[String]) -> Result<ExitCode, CliError> {

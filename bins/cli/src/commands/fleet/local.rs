@@ -12,14 +12,10 @@ use troupe_daemon::protocol::{
 };
 
 use super::args::{FleetFormat, RunArgs, RunFlags};
-use super::printer::{
-    FleetPrinter, {self},
-};
+use super::printer::{self, FleetPrinter};
 use super::target::FleetTarget;
 use super::{merge, text, watch};
-use crate::backend::{
-    Backend, Interruption, runtime, {self},
-};
+use crate::backend::{self, Backend, Interruption, runtime};
 use crate::error::CliError;
 use crate::output::{OutputFormat, cleanup_report, print_stderr_line, print_styled, warn};
 

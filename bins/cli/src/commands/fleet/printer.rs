@@ -1,8 +1,6 @@
 //! Prints a fleet in the format that the user asked for, wherever the fleet runs.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;

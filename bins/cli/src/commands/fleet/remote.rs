@@ -9,9 +9,7 @@ use troupe_actors::fleet::cluster::Cluster;
 use troupe_daemon::protocol::FleetStart;
 
 use super::args::{FleetFormat, RunFlags, SubmitArgs};
-use super::printer::{
-    FleetPrinter, {self},
-};
+use super::printer::{self, FleetPrinter};
 use super::target::FleetTarget;
 use super::{merge, text};
 use crate::backend::{Interruption, runtime};

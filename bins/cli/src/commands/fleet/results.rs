@@ -1,9 +1,7 @@
 //! A fleet's tasks and results, as JSON and as CSV.
 
 use std::collections::HashSet;
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};

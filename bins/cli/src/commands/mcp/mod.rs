@@ -6,9 +6,7 @@ use std::process::ExitCode;
 
 pub(crate) use args::McpCommand;
 use troupe_actors::RuntimeOptions;
-use troupe_actors::mcp::{
-    SavedChange, ServerReport, Status, {self},
-};
+use troupe_actors::mcp::{self, SavedChange, ServerReport, Status};
 
 use crate::error::{CliError, EXIT_FAILED};
 use crate::output::{

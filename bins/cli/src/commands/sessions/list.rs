@@ -1,8 +1,6 @@
 //! `troupe sessions list`.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use troupe_actors::journal::{Reader, SessionFiles, Store, Summary};

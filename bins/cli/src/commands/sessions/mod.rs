@@ -9,9 +9,7 @@ mod show;
 
 use std::process::ExitCode;
 
-use troupe_actors::journal::{
-    Restore, SessionFiles, Store, {self},
-};
+use troupe_actors::journal::{self, Restore, SessionFiles, Store};
 use troupe_actors::{Runtime, RuntimeOptions};
 
 pub(crate) use self::args::SessionsCommand;

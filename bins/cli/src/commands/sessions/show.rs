@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 use troupe_actors::Event;
-use troupe_actors::journal::{
-    HistoryIter, Reader, SessionFiles, StoredStatus, Summary, {self},
-};
+use troupe_actors::journal::{self, HistoryIter, Reader, SessionFiles, StoredStatus, Summary};
 use troupe_daemon::protocol::Update;
 
 use crate::error::CliError;

@@ -7,9 +7,7 @@ mod status_line;
 mod stream;
 
 use std::fmt;
-use std::io::{
-    IsTerminal, Seek, Write, {self},
-};
+use std::io::{self, IsTerminal, Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

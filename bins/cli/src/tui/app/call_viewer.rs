@@ -5,9 +5,7 @@ use std::io;
 use crossterm::event::KeyCode::{Char, Esc, Left, Right};
 
 use super::tab::Tab;
-use crate::tui::input::Key::{
-    Ctrl, Plain, {self},
-};
+use crate::tui::input::Key::{self, Ctrl, Plain};
 use crate::tui::pages::{ScrollPosition, body_height, draw_page, key_hint};
 use crate::tui::terminal::Terminal;
 use crate::tui::text::theme::{STRONG, WARN};

@@ -36,9 +36,7 @@ use self::requests::Requests;
 use self::screen::{ROWS_AT_OPENING, ROWS_AT_SWITCHING, Screen};
 pub(super) use self::tab::Tab;
 use self::tabs::Tabs;
-use super::input::Key::{
-    Ctrl, Plain, {self},
-};
+use super::input::Key::{self, Ctrl, Plain};
 use super::input::{History, Menu, edit_in_external_editor};
 use super::pages::{AgentSource, show_agents};
 use super::terminal::Terminal;

@@ -2,15 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crossterm::event::KeyCode::{
-    Char, Down, Enter, Up, {self},
-};
+use crossterm::event::KeyCode::{self, Char, Down, Enter, Up};
 
 use super::commands;
 use super::tab::Tab;
-use crate::tui::input::Key::{
-    Ctrl, Plain, {self},
-};
+use crate::tui::input::Key::{self, Ctrl, Plain};
 use crate::tui::input::{Completion, Editor, FileList, History};
 use crate::tui::text::Row;
 

@@ -9,9 +9,7 @@ use troupe_actors::text::count;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::Key::{
-    Alt, Ctrl, Plain, {self},
-};
+use super::Key::{self, Alt, Ctrl, Plain};
 use crate::prompt::MAX_PROMPT_BYTES;
 use crate::tui::terminal::{LiveArea, Position};
 use crate::tui::text::theme::{ACCENT, FAINT, PLAIN};

@@ -1,8 +1,6 @@
 //! Editing a draft in the user's own editor.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::process::Command;
 
 use troupe_actors::text;

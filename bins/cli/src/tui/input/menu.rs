@@ -2,9 +2,7 @@
 
 use crossterm::event::KeyCode::{Char, Down, Enter, PageDown, PageUp, Up};
 
-use super::Key::{
-    Ctrl, Plain, {self},
-};
+use super::Key::{self, Ctrl, Plain};
 use super::editor::PasteTooLong;
 use super::{Editor, list};
 use crate::tui::terminal::LiveArea;

@@ -20,9 +20,7 @@ use super::agent_tree::{AgentTree, agent_name};
 use super::agent_viewer::AgentViewer;
 use super::{body_height, draw_page, key_hint};
 use crate::tui::input::Editor;
-use crate::tui::input::Key::{
-    Ctrl, Plain, {self},
-};
+use crate::tui::input::Key::{self, Ctrl, Plain};
 use crate::tui::terminal::{LiveArea, Terminal};
 use crate::tui::text::theme::{ACCENT, FAINT, STRONG, WARN};
 use crate::tui::text::{Row, row, styled_span};

@@ -2,9 +2,7 @@
 
 use crossterm::event::KeyCode::{Char, Down, End, Home, PageDown, PageUp, Up};
 
-use crate::tui::input::Key::{
-    Plain, {self},
-};
+use crate::tui::input::Key::{self, Plain};
 use crate::tui::text::Row;
 
 /// By default, the position follows the end as rows are added.

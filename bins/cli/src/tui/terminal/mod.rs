@@ -6,9 +6,7 @@ mod modes;
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::queue;
@@ -16,9 +14,7 @@ use crossterm::terminal::{BeginSynchronizedUpdate, Clear, ClearType, EndSynchron
 pub(crate) use inline::{LiveArea, Position};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
-use ratatui::layout::{
-    Rect, {self},
-};
+use ratatui::layout::{self, Rect};
 use ratatui::style::Color;
 use rustix::process::kill_current_process_group;
 use tokio::signal::unix::{Signal, SignalKind, signal};

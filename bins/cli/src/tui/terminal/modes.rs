@@ -1,9 +1,7 @@
 //! The terminal's modes, which are restored however the UI ends.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 

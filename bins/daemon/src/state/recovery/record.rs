@@ -13,9 +13,7 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 use troupe_actors::{SessionId, SessionOptions};
 
-use super::secrets::{
-    Secrecy, {self},
-};
+use super::secrets::{self, Secrecy};
 use super::vault::{SecretVault, salted_digest};
 use crate::protocol::{Context, Fault, FaultKind, RunOutcome, Servers};
 use crate::state::runtimes::{ProjectRuntime, RuntimeKey};

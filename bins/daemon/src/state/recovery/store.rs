@@ -1,9 +1,7 @@
 //! The folders of recovery records.
 
 use std::fs;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 

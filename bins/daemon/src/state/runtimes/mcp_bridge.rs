@@ -14,9 +14,7 @@ use tokio::io::{AsyncRead, DuplexStream};
 use tokio::sync::mpsc;
 
 use crate::protocol::{Fault, FaultKind, McpMessage};
-use crate::rpc::{
-    Frame, {self},
-};
+use crate::rpc::{self, Frame};
 use crate::sync::{TaskGroup, lock};
 
 const PIPE_BYTES: usize = 64 << 10;

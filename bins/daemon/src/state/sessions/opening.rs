@@ -7,9 +7,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use troupe_actors::journal::{
-    SessionFiles, {self},
-};
+use troupe_actors::journal::{self, SessionFiles};
 use troupe_actors::{Error, Resume, SessionId, SessionOptions};
 
 use super::live::{FollowerGuard, LiveSession, SessionSpec};

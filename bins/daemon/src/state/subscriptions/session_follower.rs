@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use troupe_actors::journal::{
-    SessionFiles, Summary, diff_of_plan, {self},
-};
+use troupe_actors::journal::{self, SessionFiles, Summary, diff_of_plan};
 use troupe_actors::ractor::ActorRef;
 use troupe_actors::{Cursor, Event, Record, SessionMsg, Update as SessionUpdate, Updates};
 

@@ -20,13 +20,9 @@ use troupe_core::{
 use troupe_journal::SessionFiles;
 
 use self::explain::explain;
-use crate::api::body::{
-    BodyEncoder, EncodeContext, {self},
-};
+use crate::api::body::{self, BodyEncoder, EncodeContext};
 use crate::api::optional;
-use crate::api::stream::{
-    FailedAttempt, root_cause, {self},
-};
+use crate::api::stream::{self, FailedAttempt, root_cause};
 use crate::api_error::{ApiError, ErrorKind};
 use crate::aws::Signer;
 use crate::aws::event_stream::FrameDecoder;

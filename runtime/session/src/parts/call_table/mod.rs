@@ -14,9 +14,7 @@ use std::time::Duration;
 
 pub(crate) use recovery::{close_open_work, open_calls};
 use serde_json::Value;
-use troupe_core::rules::{
-    NOT_RUN_MESSAGE, RuleOutcome, {self},
-};
+use troupe_core::rules::{self, NOT_RUN_MESSAGE, RuleOutcome};
 use troupe_core::{
     CallId, Event, JOBS, JobId, JobsRequest, Output, RefusedCall, SCRIPT, SessionId, Timestamp,
     call_label, turn,

@@ -8,9 +8,7 @@ mod tests;
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use troupe_core::rules::{
-    RuleOutcome, {self},
-};
+use troupe_core::rules::{self, RuleOutcome};
 use troupe_core::state::Phase;
 use troupe_core::{
     Event, HookPoint, HookResults, HookRun, Note, NoteKind, Outcome, State, StopReason,

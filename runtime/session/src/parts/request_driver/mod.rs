@@ -12,9 +12,7 @@ use std::time::Duration;
 
 use troupe_core::gate::RateFeedback;
 use troupe_core::router::Candidate;
-use troupe_core::rules::{
-    OutageDecision, OutageWait, RuleOutcome, {self},
-};
+use troupe_core::rules::{self, OutageDecision, OutageWait, RuleOutcome};
 use troupe_core::state::Phase;
 use troupe_core::{Event, Failure, FailureKind, ModelResponse, Outcome, Record, ToolMode};
 

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{
-    FileType, {self},
-};
+use std::fs::{self, FileType};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,9 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use troupe_process::resources::retry_blocking;
 
-use super::repository::{
-    RepositorySettings, {self},
-};
+use super::repository::{self, RepositorySettings};
 use super::rules::IgnoreRules;
 use super::skipped::{SkipReason, Skipped};
 use super::{FoundFile, Query, Visitor, WalkReport, display_name, pool, strip_base};

@@ -12,9 +12,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::notification::{Notification, Response};
-use super::paths::{
-    open_handle, proc_fd_path, {self},
-};
+use super::paths::{self, open_handle, proc_fd_path};
 use super::write_checks::WriteChecker;
 use crate::kernel::syscalls::{AttributeChange, PathArgument, TimeUnit};
 use crate::policy::Protection;

@@ -2,9 +2,7 @@
 //! is protected.
 
 use std::fs::File;
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,9 +17,7 @@ use rustix::io::Errno;
 
 use super::git_files::{COMMON_DIR, GitLinkDrafts, create_with_content, replace_git_config};
 use super::notification::{Notification, Response};
-use super::paths::{
-    broker_open_flags, open_handle, open_parent, proc_fd_path, {self},
-};
+use super::paths::{self, broker_open_flags, open_handle, open_parent, proc_fd_path};
 use super::processes::open_memory;
 use super::write_checks::{EntryKind, WriteChecker};
 use crate::kernel::syscalls::{FileSyscall, PathArgument};

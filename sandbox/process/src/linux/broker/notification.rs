@@ -3,9 +3,7 @@
 #![allow(unsafe_code, reason = "the listener is driven by ioctls")]
 
 use std::ffi::OsString;
-use std::io::{
-    IoSlice, IoSliceMut, {self},
-};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
@@ -23,9 +21,7 @@ use rustix::net::{
 };
 use rustix::process::Pid;
 
-use crate::kernel::syscalls::{
-    Syscall, {self},
-};
+use crate::kernel::syscalls::{self, Syscall};
 use crate::procfs::ProcFile;
 
 /// How long to wait for a descriptor or a thread, when this process has none to spare.

@@ -4,9 +4,7 @@
 //! text, and the result is then opened without following any link.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 

@@ -21,14 +21,10 @@ use tokio::runtime::Handle;
 
 use super::SandboxState;
 use super::notification::{Notification, Response};
-use super::paths::{
-    open_handle, proc_fd_path, {self},
-};
+use super::paths::{self, open_handle, proc_fd_path};
 use super::servers::{tcp_servers, unix_servers};
 use crate::kernel::syscalls::{SOCKET_TYPE_MASK, SocketArgument};
-use crate::network::{
-    ConnectionError, ConnectionGate, Destination, dns, proxy, {self},
-};
+use crate::network::{self, ConnectionError, ConnectionGate, Destination, dns, proxy};
 use crate::procfs::ProcFile;
 
 /// The proxy's address as commands see it. Nothing listens here: the broker hands such a connection

@@ -4,9 +4,7 @@ pub(crate) mod confine;
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{
-    BufWriter, Read, Write, {self},
-};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -14,9 +12,7 @@ use std::time::Duration;
 use bincode::Decode;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::workers::frame::{
-    FrameDecoder, READ_BYTES, {self},
-};
+use crate::workers::frame::{self, FrameDecoder, READ_BYTES};
 use crate::workers::launch::{SHORTAGE_EXIT_CODE, WORKER_NAME, is_shortage};
 use crate::workers::message::{HostToWorker, ProgramId, WorkerConfig, WorkerToHost};
 use crate::{Engine, Event, ProgramOutcome, ThreadEngine, lock};

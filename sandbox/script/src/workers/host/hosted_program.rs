@@ -7,12 +7,8 @@ use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::input_log::InputLog;
-use super::validation::{
-    EventValidator, ProtocolViolation, {self},
-};
-use crate::workers::frame::{
-    FrameError, {self},
-};
+use super::validation::{self, EventValidator, ProtocolViolation};
+use crate::workers::frame::{self, FrameError};
 use crate::workers::message::{HostToWorker, ProgramId};
 use crate::{Event, EventSink, Input, Program, ProgramOutcome};
 

@@ -1,8 +1,6 @@
 //! The input frames sent to a program, kept to replay it if its worker dies.
 
-use std::io::{
-    Read, Seek, Write, {self},
-};
+use std::io::{self, Read, Seek, Write};
 
 use tempfile::SpooledTempFile;
 

@@ -13,9 +13,7 @@ use super::hosted_program::HostedProgram;
 use super::input_log::InputLog;
 use super::validation::ProtocolViolation;
 use super::worker::{Worker, WorkerFailure, WorkerRole};
-use crate::workers::frame::{
-    FrameError, MAX_FRAME_BYTES, {self},
-};
+use crate::workers::frame::{self, FrameError, MAX_FRAME_BYTES};
 use crate::workers::launch::Launcher;
 use crate::workers::message::{HostToWorker, ProgramId, WorkerConfig, WorkerToHost};
 use crate::{EngineKind, Event, EventSink, Input, Program, ProgramOutcome, WorkerConfinement};

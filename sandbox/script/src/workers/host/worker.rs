@@ -1,18 +1,14 @@
 //! The host's side of one worker process. Nothing here blocks on the worker.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::io::{
-    ErrorKind, Read, Write, {self},
-};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::validation::ProtocolViolation;
-use crate::workers::frame::{
-    FrameDecoder, FrameError, READ_BYTES, {self},
-};
+use crate::workers::frame::{self, FrameDecoder, FrameError, READ_BYTES};
 use crate::workers::launch::{Launcher, SHORTAGE_EXIT_CODE, is_shortage};
 use crate::workers::message::{HostToWorker, ProgramId, WorkerToHost};
 

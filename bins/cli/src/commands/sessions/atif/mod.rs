@@ -7,9 +7,7 @@ mod steps;
 
 use serde_json::Value;
 use troupe_actors::SessionId;
-use troupe_actors::journal::{
-    HistoryIter, JournalError, SessionFiles, Store, {self},
-};
+use troupe_actors::journal::{self, HistoryIter, JournalError, SessionFiles, Store};
 
 use self::builder::TrajectoryBuilder;
 use crate::error::CliError;
