@@ -85,7 +85,7 @@ fn an_unread_stderr_holds_up_neither_the_agent_nor_the_answer_nor_the_exit_and_l
     let mut started = ChildGuard::new(command, Stdio::piped(), writer);
     assert_eq!(started.exit_code(), Some(0));
     assert_eq!(read_all(started.0.stdout.take().unwrap()), "done\n");
-    assert_has!(read_all(stderr), "auto: high", "call over", "Done · 2 turns");
+    assert_has!(read_all(stderr), "auto: high", "call finished", "Done · 2 turns");
 }
 
 #[test]

@@ -101,7 +101,6 @@ impl Children {
             spent: agents.spent(&agent),
         };
         if agents.for_call(call).is_none() {
-            tracing::debug!(%call, %agent, kind, "sub-agent started");
             context.record(Event::AgentStarted { call, agent, kind });
         }
         ReplyValue::StartAgent(start)

@@ -169,7 +169,6 @@ impl CallTable {
             let concurrency = limits.script_concurrency.get();
             context.record(Event::ScriptStarted { call, seed, concurrency });
         }
-        tracing::debug!(%call, "script started");
         let start = context.state().scripts[&call].clone();
         context.emit_for_call(call, CallEffect::StartScript { source, start });
         context.set_alarm(Alarm::CallWait(call), limits.script_wait);
@@ -184,7 +183,6 @@ impl CallTable {
         while self.write_lock.is_none()
             && let Some(QueuedCall { call, tool, input }) = self.queue.pop_front()
         {
-            tracing::debug!(%call, tool, "call started");
             let kind = context.model().tool_kind(&tool);
             if kind == ToolKind::WritesFiles {
                 self.write_lock = Some(call);
@@ -303,7 +301,6 @@ impl CallTable {
             if !matches(call, context.state().is_open(call)) {
                 continue;
             }
-            tracing::debug!(%call, "call cancelled");
             running.is_cancelled = true;
             context.emit_for_call(call, CallEffect::Cancel);
             let has_agent = waiting_for_agents.contains(&call);
