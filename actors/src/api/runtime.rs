@@ -199,7 +199,7 @@ impl Runtime {
 
     /// Starts the MCP servers that a session in `project` would have, and reports on each.
     pub async fn check_mcp_servers(&self, project: &Path) -> Result<Vec<ServerReport>, Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::check_servers(&self.services.mcp, &project_policy).await
     }
 
@@ -210,17 +210,17 @@ impl Runtime {
         name: &str,
         show: impl FnOnce(&str),
     ) -> Result<(), Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::login::log_in(&self.services.mcp, &project_policy, name, show).await
     }
 
     /// Forgets the tokens for the MCP server `name`, and returns whether there were any.
     pub fn mcp_logout(&self, project: &Path, name: &str) -> Result<bool, Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::login::log_out(&self.services.mcp, &project_policy, name)
     }
 
-    fn project_guard(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
+    fn load_project_policy(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
         self.services.project_policy(&real_folder(Some(project))?)
     }
 }

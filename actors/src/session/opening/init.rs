@@ -54,11 +54,11 @@ impl SessionInit {
         }
 
         // A sub-agent in its parent's worktree borrows the same git objects.
-        let repository = match &settings.parent_rights {
+        let repository = match &settings.parent_permissions {
             Some(parent) => parent.paths.repository().cloned(),
             None => Repository::discover(&settings.cwd),
         };
-        let permissions = settings.build_rights(repository, files);
+        let permissions = settings.build_permissions(repository, files);
 
         let (types, skills) = match child_spec.as_ref().and_then(|spec| spec.position.as_ref()) {
             Some(position) => (position.agent_types.clone(), position.skills.clone()),

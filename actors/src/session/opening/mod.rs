@@ -49,7 +49,7 @@ pub(super) async fn prepare(
 
     if wants_worktree || init.forked_branch.is_some() || init.fold.state.worktree.is_some() {
         Box::pin(worktree::enter(&mut init, cancel)).await?;
-    } else if init.settings.parent_rights.is_none() {
+    } else if init.settings.parent_permissions.is_none() {
         init.settings.checkout_visit = CheckoutUseGuard::acquire(&git, &init.settings.cwd).await;
     }
     Ok(init)

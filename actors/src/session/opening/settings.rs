@@ -31,7 +31,7 @@ pub(crate) struct SessionSettings {
     pub(super) checkout_visit: Option<CheckoutUseGuard>,
     initial_autonomy: Autonomy,
     /// For a sub-agent, the permissions that it may never exceed.
-    pub(super) parent_rights: Option<Arc<SessionPermissions>>,
+    pub(super) parent_permissions: Option<Arc<SessionPermissions>>,
     pub(crate) project_policy: Arc<ProjectPolicy>,
     pub(crate) servers: Vec<ConfiguredServer>,
     pub(crate) budget: RunBudget,
@@ -65,7 +65,7 @@ impl SessionSettings {
         let (resolved_model, candidates) =
             RouterCandidates::choose(services, options, overrides, state, counts_dollars)?;
 
-        let project_policy = choose_guard(services, options, child_spec, state, &cwd)?;
+        let project_policy = choose_project_policy(services, options, child_spec, state, &cwd)?;
         let autonomy = options.auto.unwrap_or(services.config.auto);
         Ok(Self {
             resolved_model,
@@ -75,7 +75,7 @@ impl SessionSettings {
             worktree: None,
             checkout_visit: None,
             initial_autonomy: autonomy.min(services.policy.max_autonomy()),
-            parent_rights: child_spec
+            parent_permissions: child_spec
                 .and_then(|spec| spec.child_workspace.parent_permissions.clone()),
             servers: services.mcp.configured_servers(&project_policy)?,
             project_policy,
@@ -86,7 +86,7 @@ impl SessionSettings {
     }
 
     /// The session's permissions in `cwd`, which is in `repository`.
-    pub(super) fn build_rights(
+    pub(super) fn build_permissions(
         &self,
         repository: Option<Repository>,
         files: &SessionFiles,
@@ -96,7 +96,7 @@ impl SessionSettings {
             self.cwd.clone(),
             repository,
             self.initial_autonomy,
-            self.parent_rights.clone(),
+            self.parent_permissions.clone(),
             &files.temp_folder(),
         ))
     }
@@ -118,7 +118,7 @@ fn choose_folder(
     real_folder(options.cwd.as_deref())
 }
 
-fn choose_guard(
+fn choose_project_policy(
     services: &Services,
     options: &SessionOptions,
     child_spec: Option<&ChildSpec>,

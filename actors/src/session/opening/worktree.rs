@@ -97,8 +97,8 @@ impl WorktreeOpener<'_> {
         sync_journal(&files).await?;
 
         // The source's files are filtered by the permissions that the session had there.
-        let source_rights = self.session.permissions.clone();
-        let source_rights_for_reads = source_rights.clone();
+        let source_permissions = self.session.permissions.clone();
+        let source_permissions_for_reads = source_permissions.clone();
         self.move_session_into(&worktree);
 
         let run_setup = || self.run_setup(&worktree).boxed();
@@ -116,8 +116,8 @@ impl WorktreeOpener<'_> {
             policy: self.checkout_policy,
             variables: &self.workspace.variables,
             run_setup: Some(&run_setup),
-            is_hidden: Box::new(move |path| source_rights.is_hidden(path)),
-            is_unreadable: Box::new(move |path| source_rights_for_reads.is_unreadable(path)),
+            is_hidden: Box::new(move |path| source_permissions.is_hidden(path)),
+            is_unreadable: Box::new(move |path| source_permissions_for_reads.is_unreadable(path)),
         };
         let baseline = Arc::new(troupe_git::worktree::prepare_checkout(checkout, &request).await?);
         drop(request);
@@ -205,7 +205,7 @@ impl WorktreeOpener<'_> {
         let session = &mut *self.session;
         session.settings.cwd = worktree.folder.iter().chain(&worktree.project).collect();
         session.permissions =
-            session.settings.build_rights(Some(repository), session.journal.files());
+            session.settings.build_permissions(Some(repository), session.journal.files());
     }
 
     fn parent_repository(&self) -> Option<&Repository> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use troupe_core::state::Phase;
 use troupe_core::{Failure, FailureKind, rules};
 
-use super::run_end::{apply_ruling, kill_suspended_work};
+use super::run_end::{apply_rule_outcome, kill_suspended_work};
 use super::{Parts, calls, requests, run_start};
 use crate::Alarm;
 use crate::context::Context;
@@ -44,7 +44,7 @@ pub(crate) fn on_alarm(parts: &mut Parts, alarm: Alarm, context: &mut Context) {
         Alarm::WakeModel => calls::wake_model(parts, context),
         Alarm::LongSleep(seq) if is_working && context.state().phase == Phase::Asleep(seq) => {
             let rule_outcome = parts.calls.after_long_sleep(context);
-            apply_ruling(parts, rule_outcome, context);
+            apply_rule_outcome(parts, rule_outcome, context);
         }
         Alarm::RunTimeLimit(run) if parts.run.is_active() && run == parts.run.number() => {
             check_time_limit(parts, context);
@@ -77,7 +77,7 @@ fn check_time_limit(parts: &mut Parts, context: &mut Context) {
     if time_left.is_zero() {
         kill_suspended_work(parts, context);
         let rule_outcome = context.evaluate(rules::stop_for_time_limit);
-        return apply_ruling(parts, rule_outcome, context);
+        return apply_rule_outcome(parts, rule_outcome, context);
     }
     let is_paused = context.settings().has_owner && parts.requests.is_clock_paused();
     let wait = if is_paused { time_left.max(PAUSED_CLOCK_CHECK) } else { time_left };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use troupe_core::state::Phase;
 use troupe_core::{CallId, Event, Output, SessionId, rules, text};
 
-use super::run_end::{apply_ruling, stop_for_hook};
+use super::run_end::{apply_rule_outcome, stop_for_hook};
 use super::{DiskWait, Parts};
 use crate::context::Context;
 use crate::parts::AgentChoice;
@@ -125,7 +125,7 @@ pub(crate) fn wake_model(parts: &mut Parts, context: &mut Context) {
         && matches!(context.state().phase, Phase::Asleep(_))
         && let Some(rule_outcome) = context.evaluate(rules::wake)
     {
-        apply_ruling(parts, rule_outcome, context);
+        apply_rule_outcome(parts, rule_outcome, context);
     }
 }
 

@@ -6,7 +6,7 @@ use troupe_core::turn::{self, Step};
 use troupe_core::{Event, HookResults, ModelResponse, Outcome};
 
 use super::Parts;
-use super::run_end::{apply_ruling, suspend, wind_down};
+use super::run_end::{apply_rule_outcome, suspend, wind_down};
 use crate::context::Context;
 use crate::parts::RequestDecision;
 use crate::{BudgetDecision, RequestInput};
@@ -27,7 +27,7 @@ pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context
 pub(crate) fn on_turn_loop_failed(parts: &mut Parts, cause: String, context: &mut Context) {
     if parts.turn_loop.kill(&cause, context) && parts.run.is_working() {
         let rule_outcome = context.evaluate(|input| rules::after_crash(input, cause));
-        apply_ruling(parts, rule_outcome, context);
+        apply_rule_outcome(parts, rule_outcome, context);
     }
 }
 
@@ -62,7 +62,7 @@ pub(crate) fn on_request_input(parts: &mut Parts, input: RequestInput, context: 
 pub(crate) fn carry_out(parts: &mut Parts, decision: RequestDecision, context: &mut Context) {
     match decision {
         RequestDecision::Continue => {}
-        RequestDecision::Apply(rule_outcome) => apply_ruling(parts, rule_outcome, context),
+        RequestDecision::Apply(rule_outcome) => apply_rule_outcome(parts, rule_outcome, context),
         RequestDecision::Suspend(outcome) => suspend(parts, outcome, context),
     }
 }
@@ -89,11 +89,11 @@ fn send_request(parts: &mut Parts, context: &mut Context) {
 
     if context.state().phase == Phase::BackingOff {
         let rule_outcome = context.evaluate(rules::before_retrying);
-        apply_ruling(parts, within_budget(rule_outcome, budget), context);
+        apply_rule_outcome(parts, within_budget(rule_outcome, budget), context);
     } else if turn::next_step(context.state()) == Some(Step::Request) {
         parts.notes.record_server_changes(context);
         let rule_outcome = context.evaluate(rules::before_request);
-        apply_ruling(parts, within_budget(rule_outcome, budget), context);
+        apply_rule_outcome(parts, within_budget(rule_outcome, budget), context);
     }
     if !parts.run.is_working() || !context.is_streaming() {
         parts.requests.release(context);
@@ -123,7 +123,7 @@ fn try_to_finish(parts: &mut Parts, context: &mut Context) {
     if rule_outcome.end == Some(Outcome::Done) && parts.hooks.start_for_finish(context) {
         return;
     }
-    apply_ruling(parts, rule_outcome, context);
+    apply_rule_outcome(parts, rule_outcome, context);
 }
 
 pub(crate) fn on_finish_hooks(
@@ -133,6 +133,6 @@ pub(crate) fn on_finish_hooks(
     context: &mut Context,
 ) {
     if let Some(rule_outcome) = parts.hooks.finish_for_finish(round, results, context) {
-        apply_ruling(parts, rule_outcome, context);
+        apply_rule_outcome(parts, rule_outcome, context);
     }
 }

@@ -16,7 +16,11 @@ use crate::parts::{close_open_work, stopped_by};
 use crate::{BudgetEffect, Effect, HookStage, TaskEffect, TimerEffect};
 
 /// Records what a rule has decided, and ends the run if the rule says so.
-pub(crate) fn apply_ruling(parts: &mut Parts, rule_outcome: RuleOutcome, context: &mut Context) {
+pub(crate) fn apply_rule_outcome(
+    parts: &mut Parts,
+    rule_outcome: RuleOutcome,
+    context: &mut Context,
+) {
     for event in rule_outcome.events {
         match &event {
             Event::Compacted { summary, .. } => {
