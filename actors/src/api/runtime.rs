@@ -26,16 +26,10 @@ use super::{
 };
 use crate::base::actor::call_actor;
 use crate::base::{ActorTree, Clock, Error, real_folder};
-use crate::cleanup::{
-    CleanupReport, {self},
-};
+use crate::cleanup::{self, CleanupReport};
 use crate::limits::{LastResponses, RateLimiters, RequestLimits};
-use crate::mcp::{
-    McpHost, McpRegistry, ServerReport, {self},
-};
-use crate::session::opening::{
-    ModelCache, ProjectPolicyCache, {self},
-};
+use crate::mcp::{self, McpHost, McpRegistry, ServerReport};
+use crate::session::opening::{self, ModelCache, ProjectPolicyCache};
 use crate::session::{AgentNode, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type Environment = HashMap<OsString, OsString>;
@@ -69,7 +63,7 @@ impl Runtime {
 
         // The opening has its own task, so that dropping this future does not leave half a worktree.
         let task = self.openings.spawn(async move {
-            let opened = opening::open(services, options, None, cancel).await;
+            let opened = crate::session::open(services, options, None, cancel).await;
             if let Err(Ok(unwanted)) = reply.send(opened) {
                 let _ = unwanted.stop().await;
             }
@@ -205,7 +199,7 @@ impl Runtime {
 
     /// Starts the MCP servers that a session in `project` would have, and reports on each.
     pub async fn check_mcp_servers(&self, project: &Path) -> Result<Vec<ServerReport>, Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::check_servers(&self.services.mcp, &project_policy).await
     }
 
@@ -216,17 +210,17 @@ impl Runtime {
         name: &str,
         show: impl FnOnce(&str),
     ) -> Result<(), Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::login::log_in(&self.services.mcp, &project_policy, name, show).await
     }
 
     /// Forgets the tokens for the MCP server `name`, and returns whether there were any.
     pub fn mcp_logout(&self, project: &Path, name: &str) -> Result<bool, Error> {
-        let project_policy = self.project_guard(project)?;
+        let project_policy = self.load_project_policy(project)?;
         mcp::login::log_out(&self.services.mcp, &project_policy, name)
     }
 
-    fn project_guard(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
+    fn load_project_policy(&self, project: &Path) -> Result<Arc<ProjectPolicy>, Error> {
         self.services.project_policy(&real_folder(Some(project))?)
     }
 }

@@ -8,9 +8,7 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::Spend;
 use troupe_process::resources::Backoff;
 
-use super::opening::{
-    ChildSpec, {self},
-};
+use super::opening::{self, ChildSpec};
 use super::{Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions, StopReport};
 use crate::base::Error;
 use crate::base::actor::lock;
@@ -46,12 +44,8 @@ impl ChildSession {
 
         let mut backoff = Backoff::default();
         let handle = loop {
-            let opened = opening::open(
-                services.clone(),
-                options.clone(),
-                Some(spec.clone()),
-                cancel.clone(),
-            );
+            let opened =
+                super::open(services.clone(), options.clone(), Some(spec.clone()), cancel.clone());
             match opened.await {
                 Ok(handle) => break handle,
                 Err(error) if cancel.is_cancelled() => return Err(error),
@@ -95,7 +89,7 @@ impl ChildSession {
         let services = self.services.clone();
         let spec = Some(self.spec.clone());
         self.handle =
-            opening::open(services, self.options.clone(), spec, self.cancel.clone()).await?;
+            super::open(services, self.options.clone(), spec, self.cancel.clone()).await?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The host's side of the workers: the [`Workers`] engine, and the thread that services its pool.
+//! The host's side of the workers: the [`WorkerEngine`], and the thread that services its pool.
 
 mod hosted_program;
 mod input_log;
@@ -6,9 +6,7 @@ mod pool;
 mod validation;
 mod worker;
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
