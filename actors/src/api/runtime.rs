@@ -29,7 +29,7 @@ use crate::base::{ActorTree, Clock, Error, real_folder};
 use crate::cleanup::{self, CleanupReport};
 use crate::limits::{LastResponses, RateLimiters, RequestLimits};
 use crate::mcp::{self, McpHost, McpRegistry, ServerReport};
-use crate::session::opening::{self, ModelCache, ProjectPolicyCache};
+use crate::session::opening::{ModelCache, ProjectPolicyCache};
 use crate::session::{AgentNode, Services, SessionHandle, SessionMsg, SessionOptions, inspection};
 
 type Environment = HashMap<OsString, OsString>;

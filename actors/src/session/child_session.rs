@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use troupe_core::Spend;
 use troupe_process::resources::Backoff;
 
-use super::opening::{self, ChildSpec};
+use super::opening::ChildSpec;
 use super::{Prompt, RunResult, Services, SessionHandle, SessionMsg, SessionOptions, StopReport};
 use crate::base::Error;
 use crate::base::actor::lock;

@@ -1,6 +1,6 @@
 // The whole page: the sidebar, and the view that the URL names.
 
-/** @import { Opened } from "#protocol" */
+/** @import { OpenedSession } from "#protocol" */
 /** @import { DaemonClient } from "./daemon/client.js" */
 /** @import { Route, Tab } from "./util/route.js" */
 import { AgentDirectory } from "./daemon/agent-directory.js";
@@ -168,7 +168,7 @@ export class App {
 
   /**
    * Shows the session that the start view has opened, and sends its first prompt.
-   * @param {Opened} opened
+   * @param {OpenedSession} opened
    */
   #showNewSession({ session_id, warnings }) {
     this.#navigate(sessionLink(session_id));

@@ -1,7 +1,7 @@
 import { type Abortable, unlessAborted } from "./abort.js";
 import { TroupeError } from "./error.js";
 import {
-  type About,
+  type DaemonInfo,
   type Context,
   type Fault,
   type McpMessage,
@@ -46,7 +46,7 @@ export class Connection {
     dial: Dial,
     context: Context,
     { signal }: Abortable = {},
-  ): Promise<{ connection: Connection; about: About }> {
+  ): Promise<{ connection: Connection; about: DaemonInfo }> {
     signal?.throwIfAborted();
     const connection = new Connection(dial);
     try {

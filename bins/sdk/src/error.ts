@@ -1,8 +1,8 @@
-import type { FaultCause } from "./protocol.js";
+import type { FaultKind } from "./protocol.js";
 
 /** The daemon's errors, and the SDK's own. Later releases may add kinds. */
 export type ErrorData =
-  | FaultCause
+  | FaultKind
   /** Troupe could not be started or reached. */
   | { kind: "unreachable" }
   /** The connection was closed or lost. */

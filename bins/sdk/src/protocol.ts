@@ -5,23 +5,23 @@ export const VERSION = 1;
 export interface Methods {
   hello: {
     params: Hello;
-    result: About;
+    result: DaemonInfo;
   };
   "daemon.status": {
     params: DaemonStatus;
-    result: DaemonStanding;
+    result: DaemonStatusReport;
   };
   "daemon.inspect": {
     params: DaemonInspect;
-    result: Tree;
+    result: DaemonTree;
   };
   "daemon.token": {
     params: DaemonToken;
-    result: Pass;
+    result: WebCredentials;
   };
   "daemon.stop": {
     params: DaemonStop;
-    result: Stopped;
+    result: StopSummary;
   };
   "daemon.gc": {
     params: DaemonGc;
@@ -49,27 +49,27 @@ export interface Methods {
   };
   "session.open": {
     params: SessionOpen;
-    result: Opened;
+    result: OpenedSession;
   };
   "session.fork": {
     params: SessionFork;
-    result: Opened;
+    result: OpenedSession;
   };
   "session.prompt": {
     params: SessionPrompt;
-    result: Ran;
+    result: RunOutcome;
   };
   "session.finish": {
     params: SessionFinish;
-    result: Ran;
+    result: RunOutcome;
   };
   "session.compact": {
     params: SessionCompact;
-    result: Ran;
+    result: RunOutcome;
   };
   "session.wait": {
     params: SessionWait;
-    result: Ran | null;
+    result: RunOutcome | null;
   };
   "session.steer": {
     params: SessionSteer;
@@ -117,11 +117,11 @@ export interface Methods {
   };
   "session.release": {
     params: SessionRelease;
-    result: Closed | null;
+    result: StopReport | null;
   };
   "session.stop": {
     params: SessionStop;
-    result: Closed;
+    result: StopReport;
   };
   "session.list": {
     params: SessionList;
@@ -157,11 +157,11 @@ export interface Methods {
   };
   "fleet.start": {
     params: FleetStart;
-    result: Launched;
+    result: LaunchedFleet;
   };
   "fleet.resume": {
     params: FleetResume;
-    result: Launched;
+    result: LaunchedFleet;
   };
   "fleet.subscribe": {
     params: FleetSubscribe;
@@ -185,11 +185,11 @@ export interface Methods {
   };
   "fleet.status": {
     params: FleetStatus;
-    result: FleetStanding;
+    result: FleetStatusReport;
   };
   "fleet.list": {
     params: FleetList;
-    result: FleetStanding[];
+    result: FleetStatusReport[];
   };
   "fleet.merge": {
     params: FleetMerge;
@@ -208,24 +208,6 @@ export interface Notifications {
 }
 
 /**
- * Who answers.
- */
-export interface About {
-  /**
-   * The version of the protocol.
-   */
-  protocol: number;
-  /**
-   * Troupe's.
-   */
-  version: string;
-  /**
-   * The client's folder.
-   */
-  cwd: string;
-}
-
-/**
  * What a session is waiting for.
  */
 export type Activity =
@@ -240,49 +222,50 @@ export interface Agent {
    */
   session_id: SessionId;
   /**
-   * Its type if it is a sub-agent, or its task's id if it is a fleet's.
+   * The agent's type for a sub-agent, or the task's id for a fleet's task.
    */
   name: string | null;
   /**
-   * What it is waiting for.
+   * What the session is waiting for.
    */
   activity: Activity;
   /**
-   * The start of the prompt that it works on.
+   * The start of the prompt that the session works on.
    */
   title: string;
   /**
-   * How many approvals and questions wait in it for the user.
+   * How many approvals and questions wait in the session for the user.
    */
   asking: number;
   /**
-   * Its latest calls or words, in a line.
+   * The session's latest calls or words, in a line.
    */
   doing: string;
   /**
-   * When it last wrote a record, if it has since it was opened.
+   * When the session last wrote a record, if it has since it was opened.
    */
   last_active: Timestamp | null;
   /**
-   * All that it and its sub-agents have spent.
+   * The total spend of the session and its sub-agents.
    */
-  tally: Tally;
+  tally: Spend;
   /**
-   * Its live sub-agents.
+   * The live sub-agents.
    */
   children: Agent[];
 }
 
 /**
- * A call that its run's autonomy or the rules do not allow, put to the user.
+ * A request for the user's permission to run a call that the autonomy level or the rules do not
+ * allow.
  */
 export interface Approval {
   /**
-   * The session that makes it.
+   * The session that makes the call.
    */
   agent: SessionId;
   /**
-   * The call, within that session.
+   * The call's id within that session.
    */
   call: CallId;
   /**
@@ -290,15 +273,15 @@ export interface Approval {
    */
   tool: string;
   /**
-   * Its input.
+   * The call's input.
    */
   input: unknown;
   /**
-   * The level that it needs, and runs at if it is allowed.
+   * The autonomy level that the call needs. An allowed call runs at this level.
    */
   needs: Autonomy;
   /**
-   * Why it is asked, in a sentence.
+   * Why the user is asked, in one sentence.
    */
   reason: string;
   /**
@@ -306,11 +289,16 @@ export interface Approval {
    */
   diff?: string | null;
   /**
-   * What it would be to allow this always, such as "edit files in the project". Unset if the
+   * What an "always allow" answer would grant, such as "edit files in the project". Unset if the
    * user must be asked each time.
    */
   always?: string | null;
 }
+
+/**
+ * How a call's arguments are written.
+ */
+export type ArgumentFormat = "json" | "text";
 
 /**
  * An image or a skill.
@@ -329,32 +317,6 @@ export type Attachment =
 export type Autonomy = "read-only" | "low" | "medium" | "high";
 
 /**
- * A worktree as it was before the agent began.
- */
-export interface Baseline {
-  /**
-   * The commit that holds none of the agent's work.
-   */
-  commit: string;
-  /**
-   * The tree of all its files that are not ignored, with what its setup wrote.
-   */
-  tree: string;
-  /**
-   * A fingerprint of its ignored files. Only release 0.1.0 wrote it.
-   */
-  ignored?: Digest | null;
-  /**
-   * The same of the files in its submodules.
-   */
-  submodules?: Digest | null;
-  /**
-   * The ignored folders that the checkout it was made from has, and it lacks.
-   */
-  missing_folders?: string[];
-}
-
-/**
  * A part of a response.
  *
  * `native` holds what only the model that wrote the block can read back: signatures, encrypted
@@ -368,7 +330,7 @@ export type Block =
        */
       text: string;
       /**
-       * See `Block`.
+       * Provider-specific data, which is sent back only to the model that wrote it.
        */
       native?: {
         [k: string]: unknown;
@@ -377,7 +339,7 @@ export type Block =
   | {
       type: "reasoning";
       /**
-       * See `Block`.
+       * Provider-specific data, which is sent back only to the model that wrote it.
        */
       native: {
         [k: string]: unknown;
@@ -388,29 +350,34 @@ export type Block =
     });
 
 /**
- * The `[budget]` table. What is unset is unlimited.
+ * Limits on spending, as in the `[budget]` table. An unset limit is unlimited.
  */
 export interface Budget {
   /**
-   * Money.
+   * The most US dollars.
    */
   cost?: Dollars | null;
   /**
-   * Input and output tokens, cached ones included.
+   * The most input and output tokens, including cached tokens.
    */
   tokens?: number | null;
   /**
-   * Responses.
+   * The most responses.
    */
   turns?: number | null;
   /**
-   * Time on the clock; as text, such as `10m`.
+   * The most wall-clock time, written as text such as `10m`.
    */
   time?: string | null;
 }
 
 /**
- * One answered request, held against the one before it.
+ * Why a session deliberately changed the start of its requests, which loses the cache.
+ */
+export type CacheBreakCause = "setup" | "compaction" | "stale_reasoning" | "refusal";
+
+/**
+ * The result of comparing one answered request with the previous request.
  */
 export type CacheCheck = (
   | {
@@ -422,7 +389,7 @@ export type CacheCheck = (
   | {
       status: "expired";
       /**
-       * For how long.
+       * How long the entry had been unused, in milliseconds.
        */
       idle_ms: number;
     }
@@ -434,11 +401,11 @@ export type CacheCheck = (
       /**
        * The first part that differs.
        */
-      part: Part;
+      part: RequestPart;
       /**
-       * What the journal gives as the reason. With none, the break was not meant.
+       * The reason that the journal gives. Unset if the change was not intended.
        */
-      cause: Rewrite | null;
+      cause: CacheBreakCause | null;
     }
 ) & {
   /**
@@ -446,41 +413,41 @@ export type CacheCheck = (
    */
   lost_tokens?: number;
   /**
-   * What the next request is held against, in this process or another.
+   * The request's checksums, stored so that any process can compare the next request with them.
    */
-  sent: Fingerprint;
+  sent: RequestFingerprint;
 };
 
 /**
- * The monitor's findings over many requests.
+ * Prompt cache statistics over many requests.
  */
-export interface CacheTally {
+export interface CacheStats {
   /**
-   * Requests that extended the one before, whatever the provider made of them.
+   * Requests that extended the previous request, whether or not the cache was read.
    */
   appended?: number;
   /**
-   * Those of them that it missed.
+   * The appended requests for which the provider did not read its cache.
    */
   missed?: number;
   /**
-   * Those of them that came too late.
+   * The appended requests that came after the cache entry had expired.
    */
   expired?: number;
   /**
-   * Requests that began otherwise for a known reason.
+   * Requests that changed earlier content for a known reason.
    */
   rewritten?: number;
   /**
-   * Requests that began otherwise for none.
+   * Requests that changed earlier content for no known reason.
    */
   broken?: number;
   /**
-   * Requests that only kept an entry alive.
+   * Requests that were sent only to keep a cache entry alive.
    */
   renewals?: number;
   /**
-   * What the same work would have cost more with no cache, where the price is known.
+   * The US dollars that the cache saved, where prices are known.
    */
   saved_usd?: number;
 }
@@ -506,11 +473,6 @@ export interface CallAgent {
    */
   turns: number;
 }
-
-/**
- * How a call's arguments are written.
- */
-export type CallForm = "json" | "text";
 
 export type CallId = string;
 
@@ -589,23 +551,7 @@ export interface CallView {
 }
 
 /**
- * Why the supervisor nudged or woke the model.
- */
-export type Cause =
-  | "empty"
-  | "cut"
-  | "repeating"
-  | "open_todos"
-  | "budget"
-  | "misfit"
-  | "advice"
-  | "objection"
-  | "stop_hook"
-  | "overslept"
-  | "stalled";
-
-/**
- * What a clean-up removed, or would, and what it left.
+ * What a clean-up removed, or would remove, and what it left.
  */
 export interface CleanupReport {
   /**
@@ -619,25 +565,7 @@ export interface CleanupReport {
 }
 
 /**
- * What a session left behind when it stopped.
- */
-export interface Closed {
-  /**
-   * Where its work is, if it had a worktree and changed anything there.
-   */
-  kept: KeptWork | null;
-  /**
-   * The files that it changed in all its runs. With a worktree, they are those that git shows changed.
-   */
-  files_changed: string[];
-  /**
-   * The calls that were not allowed, in all its runs.
-   */
-  refused: RefusedCall[];
-}
-
-/**
- * A branch that does not merge with those before it.
+ * A branch that conflicts with the branches merged before it.
  */
 export interface Conflict {
   /**
@@ -651,8 +579,9 @@ export interface Conflict {
 }
 
 /**
- * Where a client stands. The sessions and fleets that it opens get this, and nothing of the
- * daemon's. What is unset is taken from whoever asked for the token, or else from the daemon.
+ * A client's folder, environment and settings. The sessions and fleets that the client opens
+ * get these, and not the daemon's. An unset field comes from the client that asked for the
+ * token, or else from the daemon.
  */
 export interface Context {
   /**
@@ -660,7 +589,7 @@ export interface Context {
    */
   cwd?: string | null;
   /**
-   * The whole environment, keys included.
+   * The whole environment, including API keys.
    */
   env?: {
     [k: string]: string;
@@ -674,14 +603,14 @@ export interface Context {
    */
   trust?: boolean;
   /**
-   * Files of more MCP servers.
+   * Files that define additional MCP servers.
    */
   mcp_config?: string[];
 }
 
 /**
- * What fills a session's context, in tokens. The total is the provider's last count and an estimate
- * of what came since, and is shared out by the size of each part's text.
+ * What fills a session's context, in tokens. The total is the provider's last count plus an
+ * estimate of what came since. It is divided among the parts by the size of their text.
  */
 export interface ContextUse {
   /**
@@ -693,7 +622,7 @@ export interface ContextUse {
    */
   tools: number;
   /**
-   * Instructions, skills, news and nudges.
+   * The runtime's notes, such as instructions, skills and nudges.
    */
   notes: number;
   /**
@@ -701,21 +630,21 @@ export interface ContextUse {
    */
   summary: number;
   /**
-   * The user's words.
+   * The user's prompts.
    */
   prompts: number;
   /**
-   * The model's words, reasoning and calls.
+   * The model's text, reasoning and calls.
    */
   replies: number;
   /**
-   * The results of its calls and jobs.
+   * The results of calls and jobs.
    */
   results: number;
 }
 
 /**
- * Where in a session's journal to start following it. But for `Now`, a response that is under way
+ * Where in a session's journal to start following it. Except with `Now`, a response that is under way
  * is given from its start.
  */
 export type Cursor =
@@ -733,13 +662,31 @@ export type Cursor =
  */
 export interface DaemonGc {
   /**
-   * For how long they have not been used.
+   * How long something must have been unused to be removed, in milliseconds.
    */
   older_than_ms: number;
   /**
-   * Whether it only tells what it would remove.
+   * Whether to only report what would be removed.
    */
   dry_run?: boolean;
+}
+
+/**
+ * The daemon's reply to `hello`.
+ */
+export interface DaemonInfo {
+  /**
+   * The version of the protocol.
+   */
+  protocol: number;
+  /**
+   * The version of Troupe.
+   */
+  version: string;
+  /**
+   * The client's folder.
+   */
+  cwd: string;
 }
 
 /**
@@ -748,23 +695,28 @@ export interface DaemonGc {
 export type DaemonInspect = Record<string, never>;
 
 /**
- * How a daemon stands.
+ * Returns the daemon's status. It needs no `hello`, in any version of the protocol.
  */
-export interface DaemonStanding {
+export type DaemonStatus = Record<string, never>;
+
+/**
+ * A daemon's status.
+ */
+export interface DaemonStatusReport {
   /**
    * The version of the protocol.
    */
   protocol: number;
   /**
-   * Troupe's.
+   * The version of Troupe.
    */
   version: string;
   /**
-   * Its process.
+   * The daemon's process id.
    */
   pid: number;
   /**
-   * When it started.
+   * When the daemon started.
    */
   started: Timestamp;
   /**
@@ -776,35 +728,31 @@ export interface DaemonStanding {
    */
   clients: number;
   /**
-   * How many sessions are in memory, sub-agents and fleets' tasks aside.
+   * How many sessions are in memory, not counting sub-agents and fleets' tasks.
    */
   sessions: number;
   /**
-   * How many of those are running.
+   * How many of the sessions in memory are running.
    */
   running: number;
   /**
-   * How many fleets are.
+   * How many fleets are running.
    */
   fleets: number;
   /**
-   * Work of an earlier daemon that has not been taken up. Each `hello` tries again.
+   * Work that an earlier daemon left running, and that has not resumed. Each `hello` tries
+   * again.
    */
-  waiting: Waiting[];
+  waiting: PendingRecovery[];
 }
 
 /**
- * Tells how the daemon stands. It needs no `hello`, in any version.
- */
-export type DaemonStatus = Record<string, never>;
-
-/**
- * Stops the daemon. What was running goes on at its next start. It needs no `hello`, in any
- * version.
+ * Stops the daemon. Running work resumes at its next start. It needs no `hello`, in any
+ * version of the protocol.
  */
 export interface DaemonStop {
   /**
-   * Leaves that work interrupted instead.
+   * Interrupts running work instead, so that it does not resume.
    */
   cancel?: boolean;
 }
@@ -815,13 +763,28 @@ export interface DaemonStop {
  */
 export interface DaemonToken {
   /**
-   * Gives a ticket instead, which `POST /token` takes once, within ten minutes, for a token.
+   * Returns a ticket instead. `POST /token` exchanges a ticket for a token once, within ten
+   * minutes.
    */
   ticket?: boolean;
 }
 
 /**
- * The answer to a call that asks for leave.
+ * The sessions and fleets that a daemon has in memory.
+ */
+export interface DaemonTree {
+  /**
+   * The sessions that clients have opened, the oldest first.
+   */
+  sessions: Agent[];
+  /**
+   * The running fleets.
+   */
+  fleets: FleetNode[];
+}
+
+/**
+ * The user's answer to a call that needs approval.
  */
 export type Decision = "allow" | "deny" | "allow_always";
 
@@ -840,11 +803,11 @@ export interface Duration {
 export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 
 /**
- * An attempt at a request that gave no whole response.
+ * An attempt at a request that gave no complete response.
  */
 export interface Failure {
   /**
-   * What may be done about it.
+   * The class of the failure, which decides whether the request is retried.
    */
   kind: FailureKind;
   /**
@@ -852,17 +815,17 @@ export interface Failure {
    */
   message: string;
   /**
-   * Tokens that the attempt used all the same.
+   * The tokens that the failed attempt used.
    */
   usage: Usage;
   /**
-   * What those cost, if that is known.
+   * The cost of those tokens in US dollars, if known.
    */
   cost_usd: number | null;
 }
 
 /**
- * The kinds of failure that call for different remedies.
+ * The classes of failure, each of which is handled differently.
  */
 export type FailureKind =
   | "passing"
@@ -889,19 +852,19 @@ export interface Fault {
    */
   code: number;
   /**
-   * For people: the cause and, where there is one, the fix.
+   * The cause and, where there is one, the fix, for people to read.
    */
   message: string;
   /**
-   * For programs.
+   * The kind of fault, for programs to match on.
    */
-  data: FaultCause;
+  data: FaultKind;
 }
 
 /**
  * The kind of a fault. Later releases may add kinds.
  */
-export type FaultCause =
+export type FaultKind =
   | {
       kind: "not_json";
     }
@@ -932,18 +895,18 @@ export type FaultCause =
   | {
       kind: "no_model";
       /**
-       * The variables that would give one.
+       * The environment variables that would select a model.
        */
       variables: string;
     }
   | {
       kind: "no_key";
       /**
-       * Its name.
+       * The provider's name.
        */
       provider: string;
       /**
-       * The variable that it takes the key from.
+       * The environment variable that the provider's key is read from.
        */
       variable: string;
     }
@@ -965,7 +928,7 @@ export type FaultCause =
   | {
       kind: "conflicts";
       /**
-       * The files.
+       * The files that have such changes.
        */
       paths: string[];
     }
@@ -977,21 +940,36 @@ export type FaultCause =
     };
 
 /**
- * One file of a `FilePlan`.
+ * A file's content and mode.
+ */
+export interface FileBlob {
+  /**
+   * The blob that holds the file's bytes.
+   */
+  blob: Digest;
+  /**
+   * The Unix mode. If unset, a new file's mode follows the umask. A rewind gives a link the mode
+   * 0o120000.
+   */
+  mode: number | null;
+}
+
+/**
+ * The planned change of one file.
  */
 export interface FileChange {
   /**
-   * The real path.
+   * The real path, with links resolved.
    */
   path: string;
   /**
-   * `None` if the file does not exist yet.
+   * The content before the change. Unset if the file is created.
    */
-  before: Snapshot | null;
+  before: FileBlob | null;
   /**
-   * `None` if it is removed.
+   * The content after the change. Unset if the file is removed.
    */
-  after: Snapshot | null;
+  after: FileBlob | null;
 }
 
 /**
@@ -1003,7 +981,7 @@ export interface FilePlan {
    */
   changes: FileChange[];
   /**
-   * What the caller is told once they have.
+   * The text that the caller gets once the files are written.
    */
   report: string;
 }
@@ -1017,52 +995,19 @@ export interface FileVersion {
    */
   path: string;
   /**
-   * The hash of its bytes.
+   * The hash of the file's bytes.
    */
   digest: Digest;
 }
 
 /**
- * Checksums of the parts of a request, as they were sent but for cache markers and the output limit.
+ * Why a response ended. Providers misreport whether tools should run, so only the response's calls
+ * decide that.
  */
-export interface Fingerprint {
-  /**
-   * Of the parts before the messages, in the order of `Part::HEAD`.
-   *
-   * @minItems 4
-   * @maxItems 4
-   */
-  head: [number, number, number, number];
-  /**
-   * How long the messages are.
-   */
-  bytes: number;
-  /**
-   * Of those bytes.
-   */
-  messages: number;
-}
+export type FinishReason = "finished" | "cut" | "refused";
 
 /**
- * A fleet that runs.
- */
-export interface FleetBranch {
-  /**
-   * Its name.
-   */
-  fleet_id: string;
-  /**
-   * Its tasks in numbers.
-   */
-  progress: FleetProgress;
-  /**
-   * The sessions of those that run.
-   */
-  agents: Agent[];
-}
-
-/**
- * Interrupts a fleet's tasks and starts no more. A resume goes on with them.
+ * Interrupts a fleet's tasks and starts no more. A resume continues them.
  */
 export interface FleetCancel {
   /**
@@ -1086,13 +1031,13 @@ export interface FleetInspect {
  */
 export interface FleetList {
   /**
-   * How many; 20 unless set.
+   * The most fleets to list. Defaults to 20.
    */
   limit?: number | null;
 }
 
 /**
- * Joins the branches of a fleet's tasks that are done on a new branch.
+ * Merges the branches of a fleet's finished tasks into a new branch.
  */
 export interface FleetMerge {
   /**
@@ -1106,9 +1051,27 @@ export interface FleetMerge {
  */
 export interface FleetNext {
   /**
-   * Its number.
+   * The subscription's number.
    */
   subscription: number;
+}
+
+/**
+ * A running fleet and its agents.
+ */
+export interface FleetNode {
+  /**
+   * The fleet's name.
+   */
+  fleet_id: string;
+  /**
+   * How many tasks are in each state.
+   */
+  progress: FleetProgress;
+  /**
+   * The sessions of the running tasks.
+   */
+  agents: Agent[];
 }
 
 /**
@@ -1120,11 +1083,11 @@ export interface FleetOptions {
    */
   id?: string | null;
   /**
-   * How many tasks run at once, in place of the plan's.
+   * How many tasks run at once. Overrides the plan's concurrency.
    */
   concurrency?: number | null;
   /**
-   * Limits in place of the plan's. What the fleet has spent before counts.
+   * Limits that override the plan's. What the fleet spent in earlier runs counts towards them.
    */
   budget?: Budget;
   /**
@@ -1139,7 +1102,7 @@ export interface FleetOptions {
 }
 
 /**
- * A fleet in numbers.
+ * The number of a fleet's tasks in each status, and their spend.
  */
 export interface FleetProgress {
   /**
@@ -1147,29 +1110,29 @@ export interface FleetProgress {
    */
   waiting: number;
   /**
-   * Those under way.
+   * Tasks that are running.
    */
   running: number;
   /**
-   * Those that are done.
+   * Tasks that are done.
    */
   done: number;
   /**
-   * Those that failed.
+   * Tasks that failed.
    */
   failed: number;
   /**
-   * Those that need one that failed.
+   * Tasks that need a failed task.
    */
   skipped: number;
   /**
-   * Those that a stop cut short.
+   * Tasks that were interrupted when the fleet stopped.
    */
   unfinished: number;
   /**
-   * What they have all spent.
+   * What all tasks have spent.
    */
-  tally: Tally;
+  tally: Spend;
 }
 
 /**
@@ -1177,11 +1140,11 @@ export interface FleetProgress {
  */
 export interface FleetRemove {
   /**
-   * Its name.
+   * The fleet's name.
    */
   fleet_id: string;
   /**
-   * Whether its unmerged work goes too.
+   * Whether to remove unmerged work too.
    */
   force?: boolean;
 }
@@ -1199,7 +1162,7 @@ export interface FleetResult {
    */
   tasks: TaskReport[];
   /**
-   * The same in numbers.
+   * The counts of tasks by status, and what they have spent.
    */
   progress: FleetProgress;
   /**
@@ -1209,7 +1172,7 @@ export interface FleetResult {
 }
 
 /**
- * Goes on with a stored fleet. One that runs in this daemon is joined as it is.
+ * Resumes a stored fleet. A fleet that is already running in this daemon is left as it is.
  */
 export interface FleetResume {
   /**
@@ -1217,11 +1180,11 @@ export interface FleetResume {
    */
   fleet_id: string;
   /**
-   * Its limits from now on.
+   * The fleet's new limits.
    */
   options?: FleetOptions;
   /**
-   * More MCP servers for its tasks.
+   * Additional MCP servers for the tasks.
    */
   servers?: {
     [k: string]: unknown;
@@ -1229,37 +1192,7 @@ export interface FleetResume {
 }
 
 /**
- * A fleet as its journal has it.
- */
-export interface FleetStanding {
-  /**
-   * Its name.
-   */
-  fleet_id: string;
-  /**
-   * Its project folder.
-   */
-  cwd: string;
-  /**
-   * Whether some process runs it.
-   */
-  is_running: boolean;
-  /**
-   * When its journal was last written.
-   */
-  updated: Timestamp;
-  /**
-   * Its tasks in numbers.
-   */
-  progress: FleetProgress;
-  /**
-   * Every task, in the plan's order.
-   */
-  tasks: TaskReport[];
-}
-
-/**
- * Checks a plan and starts its tasks. The fleet goes on if the client leaves.
+ * Checks a plan and starts its tasks. The fleet keeps running if the client disconnects.
  */
 export interface FleetStart {
   /**
@@ -1283,11 +1216,11 @@ export interface FleetStart {
    */
   auto?: Autonomy | null;
   /**
-   * Its name and limits.
+   * The fleet's name and limits.
    */
   options?: FleetOptions;
   /**
-   * More MCP servers for its tasks.
+   * Additional MCP servers for the tasks.
    */
   servers?: {
     [k: string]: unknown;
@@ -1295,7 +1228,7 @@ export interface FleetStart {
 }
 
 /**
- * Reads a fleet's journal, whether or not it runs.
+ * Reads a fleet's status from its journal, whether or not the fleet is running.
  */
 export interface FleetStatus {
   /**
@@ -1305,7 +1238,37 @@ export interface FleetStatus {
 }
 
 /**
- * Follows a fleet from the start of its run. Every task ends in the updates once.
+ * A fleet's status, as read from its journal.
+ */
+export interface FleetStatusReport {
+  /**
+   * The fleet's name.
+   */
+  fleet_id: string;
+  /**
+   * The fleet's project folder.
+   */
+  cwd: string;
+  /**
+   * Whether any process is running the fleet.
+   */
+  is_running: boolean;
+  /**
+   * When the fleet's journal was last written.
+   */
+  updated: Timestamp;
+  /**
+   * How many tasks are in each state.
+   */
+  progress: FleetProgress;
+  /**
+   * Every task, in the plan's order.
+   */
+  tasks: TaskReport[];
+}
+
+/**
+ * Follows a fleet from the start of its run. The updates report each task's end once.
  */
 export interface FleetSubscribe {
   /**
@@ -1315,7 +1278,7 @@ export interface FleetSubscribe {
 }
 
 /**
- * News from a fleet.
+ * An update from a running fleet.
  */
 export type FleetUpdate =
   | {
@@ -1340,15 +1303,15 @@ export type FleetUpdate =
     };
 
 /**
- * What a subscription has had since it was last asked.
+ * A subscription's updates since the last batch.
  */
 export interface FleetUpdateBatch {
   /**
-   * In order. There is at least one, unless it has ended.
+   * The updates, in order. There is at least one, unless the subscription has ended.
    */
   updates: FleetUpdate[];
   /**
-   * Whether no more will come. Then it is closed.
+   * Whether the subscription has ended. If so, it is also closed.
    */
   ended: boolean;
 }
@@ -1364,7 +1327,7 @@ export interface FleetWait {
 }
 
 /**
- * Comes first on every connection.
+ * Introduces the client. It must be the first request on a connection.
  */
 export interface Hello {
   /**
@@ -1372,56 +1335,56 @@ export interface Hello {
    */
   protocol: number;
   /**
-   * Where the client stands.
+   * The client's folder, environment and settings.
    */
   context?: Context;
 }
 
 /**
- * One command.
+ * A command that runs at one point in a session.
  */
 export interface Hook {
   /**
-   * When it runs.
+   * When the hook runs.
    */
   point: HookPoint;
   /**
-   * What the shell runs.
+   * The shell command.
    */
   command: string;
   /**
-   * The longest that it may take.
+   * The hook's timeout.
    */
   timeout: string;
   /**
-   * Whether its failing blocks, as an exit code of 2 does.
+   * Whether a failure of the hook blocks, as exit code 2 does.
    */
   fail_closed?: boolean;
   /**
-   * Whether it was marked `async`, so that it can neither object nor change anything.
+   * Whether the hook is marked `async`, so that it can neither object nor change anything.
    */
   only_observes?: boolean;
   /**
-   * A rule that a call must fit for it to run.
+   * A permission rule that a call must match for the hook to run.
    */
   condition?: string | null;
   /**
-   * Whose kind of settings it was written in.
+   * The settings format that the hook was written in.
    */
-  written_for?: Vocabulary;
+  written_for?: SettingsFormat;
   /**
-   * A regular expression for the names that it runs for, if not all.
+   * A regular expression for the names that the hook runs for. Unset for all names.
    */
   matcher?: string | null;
 }
 
 /**
- * What came of a hook.
+ * The result of running a hook.
  */
 export type HookOutcome = "passed" | "asked" | "blocked" | "failed";
 
 /**
- * When a hook runs.
+ * The point in a session at which a hook runs.
  */
 export type HookPoint =
   | "SessionStart"
@@ -1441,41 +1404,41 @@ export type HookPoint =
  */
 export interface HookRun {
   /**
-   * When.
+   * The point at which the hook ran.
    */
   point: HookPoint;
   /**
-   * Its command.
+   * The hook's command.
    */
   command: string;
   /**
-   * The call that it was run for.
+   * The call that the hook ran for.
    */
   call?: CallId | null;
   /**
-   * What came of it.
+   * The hook's result.
    */
   outcome: HookOutcome;
   /**
-   * Its reason, or how it failed.
+   * The reason that the hook gave, or how the hook failed.
    */
   message?: string;
   /**
-   * Whether it wants the whole run to stop.
+   * Whether the hook asked to stop the whole run.
    */
   stops_run?: boolean;
   /**
-   * What it has for the user to read.
+   * A message from the hook to the user.
    */
   notice?: string;
 }
 
 /**
- * The hooks of one owner.
+ * The hooks of the user, or of one project.
  */
 export interface HookSet {
   /**
-   * The project whose hooks they are, if they are not the user's.
+   * The project that defines the hooks. Unset for the user's own hooks.
    */
   project?: PinnedFiles | null;
   /**
@@ -1489,11 +1452,11 @@ export interface HookSet {
  */
 export interface Image {
   /**
-   * Such as `image/png`.
+   * The media type, such as `image/png`.
    */
   media_type: string;
   /**
-   * The blob that holds its bytes.
+   * The blob that holds the image's bytes.
    */
   blob: Digest;
 }
@@ -1505,40 +1468,13 @@ export type JobId = string;
  */
 export interface KeptItem {
   /**
-   * The session or fleet that it belongs to.
+   * The session or fleet that the item belongs to.
    */
   owner: string;
   /**
-   * Why it stays.
+   * Why the item stays.
    */
   reason: string;
-}
-
-/**
- * Work that was done in a worktree, and so is kept.
- */
-export interface KeptWork {
-  /**
-   * The branch that has it.
-   */
-  branch: string;
-  /**
-   * The worktree, or if that has been freed, a folder with the ignored files that the agent made.
-   * It is empty if the branch has everything.
-   */
-  folder: string;
-  /**
-   * Why some of it is not on the branch, if so. That is then in the folder alone.
-   */
-  uncommitted?: string | null;
-  /**
-   * What else the user should know, such as a stash that the agent left.
-   */
-  notes?: string[];
-  /**
-   * For a sub-agent, the command with which its parent takes its changes.
-   */
-  take?: string | null;
 }
 
 /**
@@ -1565,66 +1501,61 @@ export type KeyState =
  */
 export interface KnownModel {
   /**
-   * Its name; `PROVIDER/*` stands for any model of a provider that lists none.
+   * The model's name; `PROVIDER/*` stands for any model of a provider that lists none.
    */
   name: ModelName;
   /**
-   * The most input tokens that it takes.
+   * The most input tokens that the model takes.
    */
   window: number;
   /**
-   * How it calls tools, unless a session says otherwise.
+   * How the model calls tools, unless a session says otherwise.
    */
   tool_mode: ToolMode;
   /**
-   * What it costs, if that is known.
+   * What the model costs, if that is known.
    */
   prices: Rates | null;
   /**
-   * Whether it has its key.
+   * Whether the provider's key is set.
    */
   key: KeyState;
   /**
-   * Whether a new session gets it if none is named.
+   * Whether a new session gets this model if none is named.
    */
   is_default: boolean;
   /**
-   * Whether the organisation's policy allows it.
+   * Whether the organisation's policy allows the model.
    */
   is_allowed: boolean;
 }
 
 /**
- * A fleet that runs.
+ * A fleet that has been started or resumed.
  */
-export interface Launched {
+export interface LaunchedFleet {
   /**
-   * Its name.
+   * The fleet's name.
    */
   fleet_id: string;
   /**
-   * What the user should know of its start.
+   * Warnings from the launch, for the user.
    */
   warnings: string[];
 }
 
 /**
- * What a `Permission` decides.
- */
-export type Leave = "allow" | "ask" | "deny";
-
-/**
- * Starts a project's MCP servers, and tells how each stands.
+ * Starts a project's MCP servers, and returns the status of each.
  */
 export interface McpCheck {
   /**
-   * The project.
+   * The project. Defaults to the client's folder.
    */
   cwd?: string | null;
 }
 
 /**
- * The one notification: a message for a server that the client serves.
+ * The protocol's only notification: a message for an MCP server that the client serves.
  */
 export interface McpMessage {
   /**
@@ -1632,7 +1563,7 @@ export interface McpMessage {
    */
   server: string;
   /**
-   * Which connection to it this is, for `mcp.send`.
+   * The number of this connection to the server, which `mcp.send` takes.
    */
   link: number;
   /**
@@ -1642,11 +1573,11 @@ export interface McpMessage {
 }
 
 /**
- * A message from a server that the client serves.
+ * Sends a message from an MCP server that the client serves.
  */
 export interface McpSend {
   /**
-   * As `mcp.message` gave it.
+   * The `link` of the `mcp.message` notifications for this connection to the server.
    */
   link: number;
   /**
@@ -1656,7 +1587,7 @@ export interface McpSend {
 }
 
 /**
- * What came of joining the branches of one repository.
+ * The result of merging the branches of one repository.
  */
 export interface Merged {
   /**
@@ -1668,19 +1599,19 @@ export interface Merged {
    */
   branch: string;
   /**
-   * The branches that it holds.
+   * The branches that were merged.
    */
   merged: string[];
   /**
-   * Those that were left out, since they conflict.
+   * The branches that were left out because they conflict.
    */
   conflicts: Conflict[];
   /**
-   * Those that are no longer there.
+   * The branches that do not exist any more.
    */
   missing: string[];
   /**
-   * Why its merge commits are not signed, if the user's config asks that they be.
+   * Why the merge commits are not signed, if the user's config asks for signatures.
    */
   unsigned?: string | null;
 }
@@ -1688,44 +1619,99 @@ export interface Merged {
 export type ModelName = string;
 
 /**
- * Lists the models that this client could name.
+ * One complete response of a model.
+ */
+export interface ModelResponse {
+  /**
+   * The response's content, in order.
+   */
+  blocks: Block[];
+  /**
+   * Why the response ended.
+   */
+  stop: FinishReason;
+  /**
+   * The tokens that the request and the response used.
+   */
+  usage: Usage;
+  /**
+   * The cost in US dollars, if known.
+   */
+  cost_usd: number | null;
+  /**
+   * The US dollars that the prompt cache saved. A first write to the cache makes this negative.
+   */
+  saved_usd?: number;
+  /**
+   * How the request used the prompt cache. Unset for a custom provider, which encodes its own
+   * requests.
+   */
+  cache?: CacheCheck | null;
+  /**
+   * Whether this is a refusal that is left out of the history, together with the turn that it
+   * answered. The runtime sets this.
+   */
+  withdrawn?: boolean;
+}
+
+/**
+ * Lists the models that this client can use.
  */
 export interface ModelsList {
   /**
-   * The project whose config counts.
+   * The project whose config applies. Defaults to the client's folder.
    */
   cwd?: string | null;
 }
 
 /**
- * Something that the runtime tells the model.
+ * A message from the runtime to the model.
  */
 export interface Note {
   /**
-   * What it is about.
+   * What the note is about.
    */
-  topic: Topic;
+  topic: NoteKind;
   /**
-   * Why the supervisor spoke up, if it did.
+   * Why the supervisor intervened, if the note is a nudge or a wake-up.
    */
-  cause?: Cause | null;
+  cause?: NudgeCause | null;
   /**
-   * What it says.
+   * The note's text.
    */
   text: string;
   /**
-   * What it shows.
+   * The images that are sent with the text.
    */
   images?: Image[];
   /**
-   * The jobs whose final results it carries.
+   * The jobs whose final results the note delivers.
    */
   delivers?: JobId[];
   /**
-   * The hash of all that it reports on, if its text gives only a part of that.
+   * The hash of the full data, if the text shows only a part of it.
    */
   digest?: Digest | null;
 }
+
+/**
+ * What a note is about.
+ */
+export type NoteKind =
+  | "role"
+  | "instructions"
+  | "environment"
+  | "git"
+  | "agent_types"
+  | "answer"
+  | "start"
+  | "hook"
+  | "nudge"
+  | "jobs"
+  | "skills"
+  | "servers"
+  | "folder"
+  | "attachment";
 
 /**
  * Something that the runtime did, worded for the user. Each front end chooses which kinds to show.
@@ -1783,31 +1769,47 @@ export type NoticeKind =
 export type NoticeTone = "quiet" | "good" | "warn" | "bad";
 
 /**
+ * Why the supervisor nudged or woke the model.
+ */
+export type NudgeCause =
+  | "empty"
+  | "cut"
+  | "repeating"
+  | "open_todos"
+  | "budget"
+  | "misfit"
+  | "advice"
+  | "objection"
+  | "stop_hook"
+  | "overslept"
+  | "stalled";
+
+/**
  * A session that is open.
  */
-export interface Opened {
+export interface OpenedSession {
   /**
-   * Its id.
+   * The session's id.
    */
   session_id: SessionId;
   /**
-   * The model that it was opened with.
+   * The model that the session was opened with.
    */
   model: ModelName;
   /**
-   * How that calls tools.
+   * How the model calls tools.
    */
   tool_mode: ToolMode;
   /**
-   * Whether the router chooses its model.
+   * Whether the router chooses the session's model.
    */
   is_routed: boolean;
   /**
-   * The folder that it works in.
+   * The session's working folder.
    */
   cwd: string;
   /**
-   * What it may do.
+   * The session's autonomy level.
    */
   auto: Autonomy;
   /**
@@ -1815,33 +1817,33 @@ export interface Opened {
    */
   is_running: boolean;
   /**
-   * The skills that a prompt can call on.
+   * The skills that a prompt can attach.
    */
   skills: Skill[];
   /**
-   * What the user should know of its opening.
+   * Warnings from the opening, for the user.
    */
   warnings: string[];
 }
 
 /**
- * Who started a session, if the user did not.
+ * The parent session or the fleet that started a session.
  */
 export interface Origin {
   /**
-   * The session whose sub-agent it is.
+   * The parent session, for a sub-agent.
    */
   parent?: SessionId | null;
   /**
-   * The fleet whose task it is.
+   * The fleet, for a task.
    */
   fleet?: string | null;
   /**
-   * Its type, or its task's id.
+   * The sub-agent's type, or the task's id.
    */
   name: string;
   /**
-   * What a provider's cache knows it and its nearest siblings by.
+   * The prompt cache key, which the session shares with its nearest siblings.
    */
   cache_key: string;
 }
@@ -1856,11 +1858,11 @@ export type Outcome =
   | {
       status: "stopped";
       /**
-       * The rule that did.
+       * Why the run was stopped.
        */
       reason: StopReason;
       /**
-       * The same for people.
+       * The reason as a sentence for people.
        */
       message: string;
     }
@@ -1877,23 +1879,23 @@ export type Outcome =
  */
 export interface Output {
   /**
-   * Whether the call failed. In a Script it then throws `text`.
+   * Whether the call failed. In a Script, a failed call throws `text`.
    */
   is_error: boolean;
   /**
-   * One line for people.
+   * A one-line summary for people.
    */
   summary: string;
   /**
-   * What the model reads.
+   * The text that is sent to the model.
    */
   text?: string;
   /**
-   * What the model sees.
+   * The images that are sent to the model.
    */
   images?: Image[];
   /**
-   * What a Script gets.
+   * The value that is returned to a Script.
    */
   value?: Payload | null;
   /**
@@ -1909,7 +1911,7 @@ export interface Output {
    */
   files?: string[];
   /**
-   * The autonomy that would have allowed it, if it was refused.
+   * The autonomy level that would have allowed a refused call.
    */
   needs?: Autonomy | null;
   /**
@@ -1917,15 +1919,15 @@ export interface Output {
    */
   unknown?: boolean;
   /**
-   * What to compare in looking for a loop, where `text` holds job ids or timings of our own.
+   * The hash that loop detection compares instead of `text`, if the text has job ids or timings.
    */
   gist?: Digest | null;
   /**
-   * Whether this is a blocking wait that brought no news.
+   * Whether the call was a wait for jobs that returned nothing new.
    */
   waited?: boolean;
   /**
-   * A running call, and how many bytes of its output the model has had with this.
+   * A running call, and how many bytes of its output the model has received so far.
    *
    * @minItems 2
    * @maxItems 2
@@ -1934,40 +1936,21 @@ export interface Output {
 }
 
 /**
- * A part of a request.
- */
-export type Part = "model" | "tools" | "system" | "settings" | "messages";
-
-/**
- * A way in by the WebSocket.
- */
-export interface Pass {
-  /**
-   * The token, or the ticket.
-   */
-  token: string;
-  /**
-   * Where to use it, as `HOST:PORT`.
-   */
-  address: string;
-}
-
-/**
- * A prompt that counts.
+ * A prompt that a session can be rewound to.
  */
 export interface PastPrompt {
   /**
-   * Its record.
+   * The `seq` of the prompt's record.
    */
   seq: number;
   /**
-   * Its words.
+   * The prompt's text.
    */
   text: string;
 }
 
 /**
- * A JSON value, kept beside the journal if it is large.
+ * A JSON value. A large value is stored as a blob beside the journal.
  */
 export type Payload =
   | {
@@ -1978,41 +1961,60 @@ export type Payload =
     };
 
 /**
- * Whether a call may do something, and what decided that.
+ * A session or a fleet that could not be resumed yet.
+ */
+export interface PendingRecovery {
+  /**
+   * Such as `session 4f2k9x7abc` or `fleet nightly`.
+   */
+  work: string;
+  /**
+   * Why the work has not resumed.
+   */
+  reason: string;
+}
+
+/**
+ * The result of one permission check, and the rule that decided it.
  */
 export interface Permission {
   /**
-   * The call.
+   * The call's id.
    */
   call: CallId;
   /**
-   * What comes of it.
+   * Whether the call is allowed, denied or needs approval.
    */
-  decision: Leave;
+  decision: PermissionDecision;
   /**
    * The rule that decided, such as `auto medium` or `permissions.deny Execute(git push)`.
    */
   rule: string;
   /**
-   * The part of the call that it turned on.
+   * The part of the call that the rule applied to, such as a command or a path.
    */
   subject: string;
   /**
-   * The level that the call needs.
+   * The autonomy level that the call needs.
    */
   needs: Autonomy;
 }
+
+/**
+ * The decision of a permission check.
+ */
+export type PermissionDecision = "allow" | "ask" | "deny";
 
 /**
  * A project's files as they were when it was trusted.
  */
 export interface PinnedFiles {
   /**
-   * The folder that holds its settings.
+   * The folder that holds the project's settings.
    */
   root: string;
   /**
-   * The hash of each file, by its path from there.
+   * The hash of each file, by its path relative to `root`.
    */
   files: {
     [k: string]: Digest;
@@ -2020,19 +2022,19 @@ export interface PinnedFiles {
 }
 
 /**
- * The project's files at one moment, and what the session changed since the snapshot before.
+ * The project's files at one moment, and what the session changed since the previous snapshot.
  */
 export interface ProjectSnapshot {
   /**
-   * The folder that it covers.
+   * The folder that the snapshot covers.
    */
   root: string;
   /**
-   * The name of the store that holds it.
+   * The name of the store that holds the snapshot.
    */
   store: string;
   /**
-   * Its id in that store.
+   * The snapshot's id in that store.
    */
   tree: string;
   /**
@@ -2040,7 +2042,8 @@ export interface ProjectSnapshot {
    */
   changed?: string[];
   /**
-   * Those of them that were there before, ignored or outside, so that no snapshot has their earlier form.
+   * The changed files that already existed but were ignored or outside `root`, so that no
+   * snapshot has their earlier content.
    */
   formerly_ignored?: string[];
   /**
@@ -2050,11 +2053,11 @@ export interface ProjectSnapshot {
 }
 
 /**
- * What to tell an agent.
+ * A message for an agent.
  */
 export interface Prompt {
   /**
-   * The words.
+   * The message's text.
    */
   text: string;
   /**
@@ -2062,17 +2065,18 @@ export interface Prompt {
    */
   schema?: unknown;
   /**
-   * Makes it safe to send again: a session takes one prompt for each key.
+   * An idempotency key, which makes the prompt safe to send again. A session accepts one
+   * prompt for each key.
    */
   key?: string | null;
   /**
-   * What goes with the words.
+   * Images and skills that go with the text.
    */
   attachments?: Attachment[];
 }
 
 /**
- * What a model asks with `AskUser`.
+ * A question that a model asks the user with the `AskUser` tool.
  */
 export interface Question {
   /**
@@ -2080,7 +2084,7 @@ export interface Question {
    */
   agent: SessionId;
   /**
-   * The call, within that session.
+   * The call's id within that session.
    */
   call: CallId;
   /**
@@ -2088,21 +2092,789 @@ export interface Question {
    */
   text: string;
   /**
-   * Answers to choose from. Any other will do too.
+   * Suggested answers. The user may also give any other answer.
    */
   options: string[];
 }
 
 /**
+ * US dollars for a million tokens, before any surcharge on long prompts.
+ */
+export interface Rates {
+  /**
+   * Uncached input.
+   */
+  input: number;
+  /**
+   * Output.
+   */
+  output: number;
+  /**
+   * Input that is read from the cache.
+   */
+  cache_read: number;
+  /**
+   * Input that is written to the cache.
+   */
+  cache_write: number;
+}
+
+/**
+ * One entry of a session's journal: an event with its position and time.
+ */
+export type JournalRecord = (
+  | (RequestPrefix & {
+      type: "configured";
+    })
+  | {
+      type: "run_started";
+      /**
+       * The project folder.
+       */
+      cwd: string;
+      /**
+       * The run's autonomy level.
+       */
+      auto: Autonomy;
+      /**
+       * Whether the previous run is being resumed after a crash or a suspension.
+       */
+      recovered?: boolean;
+      /**
+       * The JSON Schema that the final answer must match.
+       */
+      schema?: Schema | null;
+      /**
+       * The names of the deny and ask rules, and of the hooks that guard the run's calls.
+       */
+      restrictions?: string[];
+      /**
+       * What the run may spend.
+       */
+      budget?: RunBudget;
+    }
+  | (Restrictions & {
+      type: "restricted";
+    })
+  | {
+      type: "prompt";
+      /**
+       * The prompt's text.
+       */
+      text: string;
+      /**
+       * An idempotency key. A prompt that is sent again with the same key is accepted only once.
+       */
+      key?: string | null;
+    }
+  | (Note & {
+      type: "note";
+    })
+  | {
+      type: "request";
+      /**
+       * The number of the attempt, from 1.
+       */
+      attempt: number;
+      /**
+       * Set if the request asks for a summary instead of the model's next turn.
+       */
+      summary?: SummaryPlan | null;
+      /**
+       * The request's limit on output tokens, if a budget cannot pay for the model's own limit.
+       */
+      output_limit?: number | null;
+    }
+  | {
+      type: "response_progress";
+      /**
+       * The estimated number of tokens received so far.
+       */
+      output_tokens: number;
+    }
+  | (ModelResponse & {
+      type: "response";
+    })
+  | {
+      type: "request_failed";
+      /**
+       * Why the request failed.
+       */
+      failure: Failure;
+      /**
+       * The delay before the retry, in milliseconds. Unset if there will be no retry.
+       */
+      retry_in_ms: number | null;
+    }
+  | {
+      type: "request_abandoned";
+      /**
+       * The estimated tokens of the request.
+       */
+      usage: Usage;
+      /**
+       * The estimated cost in US dollars, if known.
+       */
+      cost_usd: number | null;
+    }
+  | {
+      type: "cache_renewed";
+      /**
+       * The tokens that the renewal used.
+       */
+      usage: Usage;
+      /**
+       * The cost in US dollars, if known.
+       */
+      cost_usd: number | null;
+    }
+  | {
+      type: "clock_paused";
+      /**
+       * The length of the wait, in milliseconds.
+       */
+      paused_ms: number;
+    }
+  | (Route & {
+      type: "routed";
+    })
+  | {
+      type: "compaction_asked";
+      /**
+       * Whether the run exists only to make the summary.
+       */
+      alone: boolean;
+    }
+  | {
+      type: "compacted";
+      /**
+       * The model's summary.
+       */
+      summary: string;
+      /**
+       * The to-dos, jobs and stored values, from the session's state.
+       */
+      standing: string;
+      /**
+       * The estimated size of the history before the summary, in tokens.
+       */
+      tokens_before: number;
+      /**
+       * The tokens that the summary request used.
+       */
+      usage: Usage;
+      /**
+       * The cost in US dollars, if known.
+       */
+      cost_usd: number | null;
+    }
+  | {
+      type: "restarted";
+      /**
+       * What went wrong.
+       */
+      cause: string;
+      /**
+       * The delay before the restart, in milliseconds.
+       */
+      restart_in_ms: number;
+    }
+  | {
+      type: "tool_call";
+      /**
+       * The call's id.
+       */
+      call: CallId;
+      /**
+       * The tool's name.
+       */
+      tool: string;
+      /**
+       * The call's input.
+       */
+      input: unknown;
+    }
+  | {
+      type: "input_rewritten";
+      /**
+       * The call's id.
+       */
+      call: CallId;
+      /**
+       * The new input.
+       */
+      input: unknown;
+    }
+  | {
+      type: "tool_result";
+      /**
+       * The call's id.
+       */
+      call: CallId;
+      /**
+       * The tool's name.
+       */
+      tool: string;
+      /**
+       * The result.
+       */
+      output: Output;
+      /**
+       * The job whose final result this call delivers to the model.
+       */
+      delivers?: JobId | null;
+    }
+  | {
+      type: "script_started";
+      /**
+       * The id of the Script's call.
+       */
+      call: CallId;
+      /**
+       * The seed of the Script's random numbers.
+       */
+      seed: number;
+      /**
+       * How many calls the Script may run at once.
+       */
+      concurrency: number;
+    }
+  | {
+      type: "tick";
+      /**
+       * The id of the Script's call.
+       */
+      call: CallId;
+      /**
+       * The new time on the Script's clock.
+       */
+      now: Timestamp;
+    }
+  | {
+      type: "files_planned";
+      /**
+       * The call that writes the files. Unset for a rewind.
+       */
+      call: CallId | null;
+      /**
+       * Each file's content before and after.
+       */
+      plan: FilePlan;
+    }
+  | (ProjectSnapshot & {
+      type: "snapshot_taken";
+    })
+  | {
+      type: "job_started";
+      /**
+       * The new job's id.
+       */
+      job: JobId;
+      /**
+       * The call that became the job.
+       */
+      call: CallId;
+      /**
+       * A one-line description of the job.
+       */
+      label: string;
+      /**
+       * Whether the run waits for the job. If not, the job is stopped when the run ends.
+       */
+      wake: boolean;
+    }
+  | {
+      type: "job_ended";
+      /**
+       * The job's id.
+       */
+      job: JobId;
+      /**
+       * The job's final result, with any output that the model has not read.
+       */
+      output: Output;
+    }
+  | {
+      type: "asleep";
+    }
+  | {
+      type: "todos";
+      /**
+       * The whole list.
+       */
+      todos: Todo[];
+    }
+  | {
+      type: "stored";
+      /**
+       * The id of the Script's call.
+       */
+      call: CallId;
+      /**
+       * The key that the value is stored under.
+       */
+      key: string;
+      /**
+       * The value. Null removes the key.
+       */
+      value: unknown;
+    }
+  | {
+      type: "tools_found";
+      /**
+       * The tools.
+       */
+      tools: ToolSpec[];
+    }
+  | {
+      type: "warning";
+      /**
+       * The text of the warning.
+       */
+      message: string;
+    }
+  | {
+      type: "agent_started";
+      /**
+       * The id of the `Task` call.
+       */
+      call: CallId;
+      /**
+       * The sub-agent's session.
+       */
+      agent: SessionId;
+      /**
+       * The name of the sub-agent's type.
+       */
+      kind: string;
+    }
+  | {
+      type: "agent_spent";
+      /**
+       * The sub-agent's session.
+       */
+      agent: SessionId;
+      /**
+       * The sub-agent's running total, which makes the report idempotent.
+       */
+      total: Spend;
+      /**
+       * A one-line description of what the sub-agent is doing.
+       */
+      doing: string;
+    }
+  | (Permission & {
+      type: "permission";
+    })
+  | (RefusedCall & {
+      type: "call_refused";
+    })
+  | (HookRun & {
+      type: "hook";
+    })
+  | (Approval & {
+      type: "approval_asked";
+    })
+  | {
+      type: "approval_answered";
+      /**
+       * The `seq` of the `approval_asked` record.
+       */
+      approval: number;
+      /**
+       * Whether the call may run.
+       */
+      allowed: boolean;
+    }
+  | {
+      type: "allowed_as_before";
+      /**
+       * The session that makes the call.
+       */
+      agent: SessionId;
+      /**
+       * The call's id within that session.
+       */
+      call: CallId;
+      /**
+       * What the user allowed.
+       */
+      always: string;
+    }
+  | (Question & {
+      type: "question_asked";
+    })
+  | {
+      type: "question_answered";
+      /**
+       * The `seq` of the `question_asked` record.
+       */
+      question: number;
+      /**
+       * The user's answer. Unset if the user gave none.
+       */
+      answer: string | null;
+    }
+  | {
+      type: "autonomy_set";
+      /**
+       * The new level.
+       */
+      auto: Autonomy;
+    }
+  | (Origin & {
+      type: "assigned";
+    })
+  | (Worktree & {
+      type: "worktree_planned";
+    })
+  | (WorktreeBaseline & {
+      type: "worktree_ready";
+    })
+  | {
+      type: "run_ended";
+      /**
+       * How the run ended.
+       */
+      outcome: Outcome;
+      /**
+       * What the whole session has spent, so that a listing need only read the last line.
+       */
+      total: Spend;
+      /**
+       * Whether the run stopped because its provider was unavailable. Its calls and jobs then
+       * stay open, as after a crash, and a resume continues them.
+       */
+      suspended?: boolean;
+    }
+  | {
+      type: "forked";
+      /**
+       * The session that was forked.
+       */
+      from: SessionId;
+    }
+  | {
+      type: "rewound";
+      /**
+       * The `seq` of that prompt.
+       */
+      to: number;
+    }
+) & {
+  /**
+   * The record's sequence number in the journal, from 1.
+   */
+  seq: number;
+  /**
+   * When the record was written.
+   */
+  at: Timestamp;
+};
+
+/**
+ * A line of the journal, and what it changes.
+ */
+export type RecordUpdate = JournalRecord & {
+  /**
+   * What the record changes in the session's view, in order. Only a subscription with `view` gets this, and only for a record that changes something.
+   */
+  changes?: ViewChange[];
+};
+
+/**
+ * A call that the autonomy level, a rule, a hook or the user did not allow.
+ */
+export interface RefusedCall {
+  /**
+   * The session that made the call.
+   */
+  agent: SessionId;
+  /**
+   * The call's id within that session.
+   */
+  call: CallId;
+  /**
+   * The tool's name.
+   */
+  tool: string;
+  /**
+   * The tool and the main part of its input, in one line.
+   */
+  label: string;
+  /**
+   * Why the call was not allowed.
+   */
+  reason: string;
+  /**
+   * The autonomy level that would allow the call, if any would.
+   */
+  needs: Autonomy | null;
+}
+
+/**
+ * One thing that a clean-up removed.
+ */
+export interface RemovedItem {
+  /**
+   * What kind of thing was removed.
+   */
+  kind: RemovedKind;
+  /**
+   * The item's id, name or path.
+   */
+  name: string;
+  /**
+   * The disk space that was freed. A branch's space is freed by the repository's own `git gc`.
+   */
+  bytes: number;
+}
+
+/**
+ * The kinds of thing that Troupe stores.
+ */
+export type RemovedKind = "fleet" | "session" | "checkout" | "branch" | "snapshots" | "repository";
+
+/**
+ * Checksums of the parts of a request as it was sent, without cache markers and the output limit.
+ */
+export interface RequestFingerprint {
+  /**
+   * The checksums of the model, the tools, the system prompt and the settings, in that order.
+   *
+   * @minItems 4
+   * @maxItems 4
+   */
+  head: [number, number, number, number];
+  /**
+   * The length of the encoded messages, in bytes.
+   */
+  bytes: number;
+  /**
+   * The checksum of the encoded messages.
+   */
+  messages: number;
+}
+
+/**
+ * A part of a request.
+ */
+export type RequestPart = "model" | "tools" | "system" | "settings" | "messages";
+
+/**
+ * The start of every request. It is journalled, so that neither a resume nor an upgrade changes
+ * the cached prefix.
+ */
+export interface RequestPrefix {
+  /**
+   * The model.
+   */
+  model: ModelName;
+  /**
+   * The reasoning effort. If unset, the provider decides.
+   */
+  effort: Effort | null;
+  /**
+   * How the model calls tools.
+   */
+  tool_mode: ToolMode;
+  /**
+   * The system prompt.
+   */
+  system: string;
+  /**
+   * The declared tools.
+   */
+  tools: ToolSpec[];
+  /**
+   * The only tools that the model may call, if the agent's type limits them.
+   */
+  allowed?: string[] | null;
+  /**
+   * Whether the provider is asked to stream what it would otherwise buffer: a call's input, and
+   * GPT's reasoning. This changes the declared tools, to which signed reasoning is bound.
+   */
+  streams_eagerly?: boolean;
+}
+
+/**
+ * What a rewind does about the files that the session has changed since.
+ */
+export type Restore = "nothing" | "files" | "files_by_force";
+
+/**
+ * What a rewind, or its undoing, did to files.
+ */
+export interface RestoredFiles {
+  /**
+   * The files that were put back.
+   */
+  restored: string[];
+  /**
+   * The files that were left as they are, since they were ignored or too large for a snapshot.
+   */
+  skipped?: string[];
+  /**
+   * For a session with a worktree, the branch that has the files as they now are.
+   */
+  branch?: string | null;
+}
+
+/**
+ * The restrictions that a session keeps when it is opened again. They only ever tighten its
+ * config.
+ */
+export interface Restrictions {
+  /**
+   * The rules that deny.
+   */
+  deny?: StoredRule[];
+  /**
+   * The rules that ask.
+   */
+  ask?: StoredRule[];
+  /**
+   * The hooks that a resume would not find by itself.
+   */
+  hooks?: HookSet[];
+  /**
+   * The paths of `confinement.hidden`.
+   */
+  hidden?: string[];
+  /**
+   * Whether `confinement.network` is `listed`.
+   */
+  network_listed?: boolean;
+  /**
+   * Whether `confinement.mode` is `required`.
+   */
+  confinement_required?: boolean;
+  /**
+   * `confinement.memory`, in bytes.
+   */
+  memory?: number | null;
+}
+
+/**
+ * Which stored session to resume.
+ */
+export type Resume =
+  | {
+      id: string;
+    }
+  | "latest"
+  | {
+      fork: string;
+    };
+
+/**
+ * A failed request that will be retried.
+ */
+export interface Retry {
+  /**
+   * How many retries there have been in this run of the fleet.
+   */
+  count: number;
+  /**
+   * The id of the request's task.
+   */
+  task: string;
+  /**
+   * Why the request failed, and how long the retry waits.
+   */
+  cause: string;
+}
+
+/**
+ * What a rewind did.
+ */
+export interface Rewound {
+  /**
+   * The number of the first prompt that was taken back.
+   */
+  number: number;
+  /**
+   * That prompt's text.
+   */
+  prompt: string;
+  /**
+   * The files that were put back.
+   */
+  restored: string[];
+  /**
+   * The files that were left as they are, since they were ignored or too large for a snapshot.
+   */
+  skipped?: string[];
+  /**
+   * For a session with a worktree, the branch that has the files as they now are.
+   */
+  branch?: string | null;
+}
+
+/**
+ * One decision of the router.
+ */
+export interface Route {
+  /**
+   * The previous model, if there was one.
+   */
+  from: ModelName | null;
+  /**
+   * The model that is used from here on.
+   */
+  to: ModelName;
+  /**
+   * The kind of task that the model was chosen for.
+   */
+  task: TaskKind | null;
+  /**
+   * What caused the decision.
+   */
+  reason: RouteReason;
+  /**
+   * The reason as a sentence for people.
+   */
+  message: string;
+  /**
+   * The extra cost of the next request, in US dollars, for having no cache to read. Unset if
+   * unknown.
+   */
+  cache_cost_usd: number | null;
+}
+
+/**
+ * What caused a decision of the router.
+ */
+export type RouteReason = "task" | "stuck" | "outage" | "pinned";
+
+/**
+ * The budget of one run. It is journalled, so that a run that finishes this run can keep it.
+ */
+export interface RunBudget {
+  /**
+   * The limits that were given explicitly for the run.
+   */
+  given: Budget;
+  /**
+   * The limits from the config, which apply where none is given.
+   */
+  configured: Budget;
+  /**
+   * Whether the previous run's spending also counts against the limits.
+   */
+  continued?: boolean;
+}
+
+/**
  * How a run ended.
  */
-export interface Ran {
+export interface RunOutcome {
   /**
-   * The session that it ran in.
+   * The session that the run was in.
    */
   session_id: SessionId;
   /**
-   * How it ended.
+   * Whether the run is done, was stopped or failed.
    */
   outcome: Outcome;
   /**
@@ -2133,775 +2905,33 @@ export interface Ran {
   /**
    * What this run spent, with its sub-agents.
    */
-  tally: Tally;
+  tally: Spend;
   /**
-   * What fills its context now.
+   * What fills the session's context now.
    */
   context: ContextUse;
   /**
-   * How long it took.
+   * How long the run took.
    */
   duration_ms: number;
   /**
-   * Whether it failed only because its provider was not to be had, or its journal could not be
-   * written. `SessionHandle::finish` then takes up all its work, as after a crash.
+   * Whether the run failed only because its provider was unavailable, or its journal could not be
+   * written. `finish` then resumes all its work, as after a crash.
    */
   is_suspended: boolean;
   /**
-   * Whether it failed because the model refused.
+   * Whether the run failed because the model refused.
    */
   is_refusal: boolean;
   /**
-   * Whether it is an earlier run's, given again for a prompt's key.
+   * Whether this is an earlier run's result, given again for a prompt's key.
    */
   is_repeat: boolean;
   /**
-   * A subscription has had all of the run once it has had the record with this `seq`.
+   * The `seq` of the journal's last record when the run ended. A subscription that has
+   * reached this record has given all of the run.
    */
   seq: number;
-}
-
-/**
- * US dollars for a million tokens, before any surcharge on long prompts.
- */
-export interface Rates {
-  /**
-   * Uncached input.
-   */
-  input: number;
-  /**
-   * Output.
-   */
-  output: number;
-  /**
-   * Input that is read from the cache.
-   */
-  cache_read: number;
-  /**
-   * Input that is written to it.
-   */
-  cache_write: number;
-}
-
-/**
- * Why the router spoke.
- */
-export type Reason = "task" | "stuck" | "outage" | "pinned";
-
-/**
- * One line of the journal.
- */
-export type JournalRecord = (
-  | (Setup & {
-      type: "configured";
-    })
-  | {
-      type: "run_started";
-      /**
-       * The project folder.
-       */
-      cwd: string;
-      /**
-       * What it may do.
-       */
-      auto: Autonomy;
-      /**
-       * Whether this is the last run going on after a crash or a suspension.
-       */
-      recovered?: boolean;
-      /**
-       * What its answer must fit.
-       */
-      schema?: Schema | null;
-      /**
-       * The rules that deny or ask, and the hooks that guard its calls.
-       */
-      restrictions?: string[];
-      /**
-       * What it may spend.
-       */
-      budget?: RunBudget;
-    }
-  | (Restrictions & {
-      type: "restricted";
-    })
-  | {
-      type: "prompt";
-      /**
-       * Their words.
-       */
-      text: string;
-      /**
-       * The sender's name for it, so that it is taken once however often it is sent.
-       */
-      key?: string | null;
-    }
-  | (Note & {
-      type: "note";
-    })
-  | {
-      type: "request";
-      /**
-       * Counted from 1.
-       */
-      attempt: number;
-      /**
-       * Set if it asks for a summary instead of the model's next turn.
-       */
-      summary?: SummaryPlan | null;
-      /**
-       * The most output that it asks for, if a budget has no room for the model's own limit.
-       */
-      output_limit?: number | null;
-    }
-  | {
-      type: "response_progress";
-      /**
-       * About how much of it has come.
-       */
-      output_tokens: number;
-    }
-  | (Reply & {
-      type: "response";
-    })
-  | {
-      type: "request_failed";
-      /**
-       * How.
-       */
-      failure: Failure;
-      /**
-       * The wait before it is sent again; `None` if it will not be.
-       */
-      retry_in_ms: number | null;
-    }
-  | {
-      type: "request_abandoned";
-      /**
-       * What it is estimated to have taken.
-       */
-      usage: Usage;
-      /**
-       * What that costs.
-       */
-      cost_usd: number | null;
-    }
-  | {
-      type: "cache_renewed";
-      /**
-       * What that took.
-       */
-      usage: Usage;
-      /**
-       * What it cost, if that is known.
-       */
-      cost_usd: number | null;
-    }
-  | {
-      type: "clock_paused";
-      /**
-       * How much.
-       */
-      paused_ms: number;
-    }
-  | (Route & {
-      type: "routed";
-    })
-  | {
-      type: "compaction_asked";
-      /**
-       * Whether that is all that this run is for.
-       */
-      alone: boolean;
-    }
-  | {
-      type: "compacted";
-      /**
-       * The model's summary.
-       */
-      summary: string;
-      /**
-       * The to-dos, jobs and stored values, from the session's state.
-       */
-      standing: string;
-      /**
-       * About how many tokens the history had grown to.
-       */
-      tokens_before: number;
-      /**
-       * What the summary took.
-       */
-      usage: Usage;
-      /**
-       * What it cost, if that is known.
-       */
-      cost_usd: number | null;
-    }
-  | {
-      type: "restarted";
-      /**
-       * What went wrong.
-       */
-      cause: string;
-      /**
-       * The wait before it starts.
-       */
-      restart_in_ms: number;
-    }
-  | {
-      type: "tool_call";
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * The tool's name.
-       */
-      tool: string;
-      /**
-       * Its input.
-       */
-      input: unknown;
-    }
-  | {
-      type: "input_rewritten";
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * Its input from now on.
-       */
-      input: unknown;
-    }
-  | {
-      type: "tool_result";
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * The tool's name.
-       */
-      tool: string;
-      /**
-       * The result.
-       */
-      output: Output;
-      /**
-       * The job whose final result this hands to the model.
-       */
-      delivers?: JobId | null;
-    }
-  | {
-      type: "script_started";
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * Seeds its random numbers.
-       */
-      seed: number;
-      /**
-       * How many calls it may have in flight.
-       */
-      concurrency: number;
-    }
-  | {
-      type: "tick";
-      /**
-       * The Script.
-       */
-      call: CallId;
-      /**
-       * What its clock is set to.
-       */
-      now: Timestamp;
-    }
-  | {
-      type: "files_planned";
-      /**
-       * The call that writes them; none for a rewind.
-       */
-      call: CallId | null;
-      /**
-       * What each holds before and after.
-       */
-      plan: FilePlan;
-    }
-  | (ProjectSnapshot & {
-      type: "snapshot_taken";
-    })
-  | {
-      type: "job_started";
-      /**
-       * Its name from now on.
-       */
-      job: JobId;
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * What it is, in a line.
-       */
-      label: string;
-      /**
-       * Whether the run waits for it. If not, it ends with the run.
-       */
-      wake: boolean;
-    }
-  | {
-      type: "job_ended";
-      /**
-       * The job.
-       */
-      job: JobId;
-      /**
-       * Its final result, with the output that was not yet read.
-       */
-      output: Output;
-    }
-  | {
-      type: "asleep";
-    }
-  | {
-      type: "todos";
-      /**
-       * The whole list.
-       */
-      todos: Todo[];
-    }
-  | {
-      type: "stored";
-      /**
-       * The Script.
-       */
-      call: CallId;
-      /**
-       * Its name.
-       */
-      key: string;
-      /**
-       * The value; null removes it.
-       */
-      value: unknown;
-    }
-  | {
-      type: "tools_found";
-      /**
-       * The tools.
-       */
-      tools: ToolSpec[];
-    }
-  | {
-      type: "warning";
-      /**
-       * What it is.
-       */
-      message: string;
-    }
-  | {
-      type: "agent_started";
-      /**
-       * The call.
-       */
-      call: CallId;
-      /**
-       * The sub-agent's session.
-       */
-      agent: SessionId;
-      /**
-       * The name of its type.
-       */
-      kind: string;
-    }
-  | {
-      type: "agent_spent";
-      /**
-       * Its session.
-       */
-      agent: SessionId;
-      /**
-       * All that it has ever spent, so that saying it twice does no harm.
-       */
-      total: Tally;
-      /**
-       * What it is doing, in a line.
-       */
-      doing: string;
-    }
-  | (Permission & {
-      type: "permission";
-    })
-  | (RefusedCall & {
-      type: "call_refused";
-    })
-  | (HookRun & {
-      type: "hook";
-    })
-  | (Approval & {
-      type: "approval_asked";
-    })
-  | {
-      type: "approval_answered";
-      /**
-       * The `seq` of the question.
-       */
-      approval: number;
-      /**
-       * Whether the call may run.
-       */
-      allowed: boolean;
-    }
-  | {
-      type: "allowed_as_before";
-      /**
-       * The session that makes it.
-       */
-      agent: SessionId;
-      /**
-       * The call, within that session.
-       */
-      call: CallId;
-      /**
-       * What the user allowed.
-       */
-      always: string;
-    }
-  | (Question & {
-      type: "question_asked";
-    })
-  | {
-      type: "question_answered";
-      /**
-       * The `seq` of the question.
-       */
-      question: number;
-      /**
-       * The user's words, if there were any.
-       */
-      answer: string | null;
-    }
-  | {
-      type: "autonomy_set";
-      /**
-       * To this.
-       */
-      auto: Autonomy;
-    }
-  | (Origin & {
-      type: "assigned";
-    })
-  | (Worktree & {
-      type: "worktree_planned";
-    })
-  | (Baseline & {
-      type: "worktree_ready";
-    })
-  | {
-      type: "run_ended";
-      /**
-       * How it came to that.
-       */
-      outcome: Outcome;
-      /**
-       * What the whole session has spent, so that a listing need only read the last line.
-       */
-      total: Tally;
-      /**
-       * Whether its provider was not to be had. Its calls and jobs then stay open, as after a
-       * crash, and a resume takes them up.
-       */
-      suspended?: boolean;
-    }
-  | {
-      type: "forked";
-      /**
-       * That session.
-       */
-      from: SessionId;
-    }
-  | {
-      type: "rewound";
-      /**
-       * The sequence number of that prompt.
-       */
-      to: number;
-    }
-) & {
-  /**
-   * Its place in the journal, from 1.
-   */
-  seq: number;
-  /**
-   * When it was written.
-   */
-  at: Timestamp;
-};
-
-/**
- * A line of the journal, and what it changes.
- */
-export type RecordUpdate = JournalRecord & {
-  /**
-   * What the record changes in the session's view, in order. Only a subscription with `view` gets this, and only for a record that changes something.
-   */
-  changes?: ViewChange[];
-};
-
-/**
- * A call that the level, a rule, a hook or the user did not allow.
- */
-export interface RefusedCall {
-  /**
-   * The session that made it.
-   */
-  agent: SessionId;
-  /**
-   * The call, within that session.
-   */
-  call: CallId;
-  /**
-   * The tool's name.
-   */
-  tool: string;
-  /**
-   * The tool and the main part of its input, in a line.
-   */
-  label: string;
-  /**
-   * Why it was not allowed.
-   */
-  reason: string;
-  /**
-   * The level that would allow it, if one would.
-   */
-  needs: Autonomy | null;
-}
-
-/**
- * One thing that a clean-up removed.
- */
-export interface RemovedItem {
-  /**
-   * What it was.
-   */
-  kind: RemovedKind;
-  /**
-   * Its id, name or path.
-   */
-  name: string;
-  /**
-   * The room that it took. A branch's is freed by the repository's own `git gc`.
-   */
-  bytes: number;
-}
-
-/**
- * The kinds of thing that Troupe stores.
- */
-export type RemovedKind = "fleet" | "session" | "checkout" | "branch" | "snapshots" | "repository";
-
-/**
- * One whole response.
- */
-export interface Reply {
-  /**
-   * Its content, in order.
-   */
-  blocks: Block[];
-  /**
-   * Why it ended.
-   */
-  stop: Stop;
-  /**
-   * The tokens it took.
-   */
-  usage: Usage;
-  /**
-   * What it cost, if that is known.
-   */
-  cost_usd: number | null;
-  /**
-   * What it would have cost more with no cache. A first write makes this negative.
-   */
-  saved_usd?: number;
-  /**
-   * How its request fared with the cache, if Troupe made the bytes of that.
-   */
-  cache?: CacheCheck | null;
-  /**
-   * Whether it is a refusal that leaves the history, with what it answered. The runtime sets this.
-   */
-  withdrawn?: boolean;
-}
-
-/**
- * What a rewind does about the files that the session has changed since.
- */
-export type Restore = "nothing" | "files" | "files_by_force";
-
-/**
- * What a rewind, or its undoing, did to files.
- */
-export interface RestoredFiles {
-  /**
-   * The files that were put back.
-   */
-  restored: string[];
-  /**
-   * Those that were left as they are, since they were ignored or too large for a snapshot.
-   */
-  skipped?: string[];
-  /**
-   * For a session with a worktree, the branch that has the files as they now are.
-   */
-  branch?: string | null;
-}
-
-/**
- * All that a session keeps from one opening to the next. Nothing in it loosens.
- */
-export interface Restrictions {
-  /**
-   * The rules that deny.
-   */
-  deny?: StoredRule[];
-  /**
-   * The rules that ask.
-   */
-  ask?: StoredRule[];
-  /**
-   * The hooks that a resume would not find by itself.
-   */
-  hooks?: HookSet[];
-  /**
-   * `confinement.hidden`.
-   */
-  hidden?: string[];
-  /**
-   * Whether `confinement.network` is `listed`.
-   */
-  network_listed?: boolean;
-  /**
-   * Whether `confinement.mode` is `required`.
-   */
-  confinement_required?: boolean;
-  /**
-   * `confinement.memory`, in bytes.
-   */
-  memory?: number | null;
-}
-
-/**
- * Which stored session to take up.
- */
-export type Resume =
-  | {
-      id: string;
-    }
-  | "latest"
-  | {
-      fork: string;
-    };
-
-/**
- * A request that is to be sent again.
- */
-export interface Retry {
-  /**
-   * How many there have been in this run of the fleet.
-   */
-  count: number;
-  /**
-   * Its task's id.
-   */
-  task: string;
-  /**
-   * Why, and after how long.
-   */
-  cause: string;
-}
-
-/**
- * What a rewind did.
- */
-export interface Rewound {
-  /**
-   * The number of the first prompt that was taken back.
-   */
-  number: number;
-  /**
-   * Its text.
-   */
-  prompt: string;
-  /**
-   * The files that were put back.
-   */
-  restored: string[];
-  /**
-   * Those that were left as they are, since they were ignored or too large for a snapshot.
-   */
-  skipped?: string[];
-  /**
-   * For a session with a worktree, the branch that has the files as they now are.
-   */
-  branch?: string | null;
-}
-
-/**
- * A reason to give up the cache.
- */
-export type Rewrite = "setup" | "compaction" | "stale_reasoning" | "refusal";
-
-/**
- * One decision of the router.
- */
-export interface Route {
-  /**
-   * Who answered until now.
-   */
-  from: ModelName | null;
-  /**
-   * Who answers from now on.
-   */
-  to: ModelName;
-  /**
-   * What the task was taken for.
-   */
-  task: TaskKind | null;
-  /**
-   * Why.
-   */
-  reason: Reason;
-  /**
-   * The same for people.
-   */
-  message: string;
-  /**
-   * What the next request costs more for having no cache to read, if that is known.
-   */
-  cache_cost_usd: number | null;
-}
-
-/**
- * The budget of one run, as it is journalled so that finishing the run can keep it.
- */
-export interface RunBudget {
-  /**
-   * The limits that were asked for outright.
-   */
-  given: Budget;
-  /**
-   * Those of the config, which hold where none is given.
-   */
-  configured: Budget;
-  /**
-   * Whether what the last run spent counts against them too.
-   */
-  continued?: boolean;
 }
 
 /**
@@ -2909,19 +2939,19 @@ export interface RunBudget {
  */
 export interface RunningJob {
   /**
-   * Its name.
+   * The job's id.
    */
   id: JobId;
   /**
-   * What it is, in a line.
+   * What the job does, in a line.
    */
   label: string;
   /**
-   * When it went to the background.
+   * When the call went to the background.
    */
   started: Timestamp;
   /**
-   * The end of its output so far.
+   * The end of the job's output so far.
    */
   output: string;
 }
@@ -2932,15 +2962,15 @@ export interface RunningJob {
 export type Schema = unknown;
 
 /**
- * How a server stands.
+ * The result of checking one MCP server.
  */
 export interface ServerReport {
   /**
-   * Its name in config.
+   * The server's name in the config.
    */
   name: string;
   /**
-   * The file that lists it.
+   * The file that lists the server.
    */
   file: string;
   /**
@@ -2948,11 +2978,11 @@ export interface ServerReport {
    */
   target: string;
   /**
-   * Whether it can be used.
+   * Whether the server can be used.
    */
   status: ServerStatus;
   /**
-   * Why not.
+   * Why the server cannot be used.
    */
   problem: string | null;
   /**
@@ -2975,29 +3005,29 @@ export type ServerStatus = "connected" | "failed" | "disabled" | "untrusted";
  */
 export interface SessionApprove {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * The `seq` of its record.
+   * The `seq` of the `approval_asked` record.
    */
   approval: number;
   /**
-   * What is to become of the call.
+   * Whether the call is allowed.
    */
   decision: Decision;
 }
 
 /**
- * Gives a file's version, an image or a large value, in Base64.
+ * Returns a file's version, an image or a large value, in Base64.
  */
 export interface SessionBlob {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * As a record names it.
+   * The blob's digest, from a record.
    */
   digest: Digest;
 }
@@ -3007,43 +3037,43 @@ export interface SessionBlob {
  */
 export interface SessionCompact {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Gives all that a session has changed, as a patch. Bytes that are not UTF-8 become U+FFFD.
+ * Returns all of a session's changes as a patch. Bytes that are not UTF-8 become U+FFFD.
  */
 export interface SessionDiff {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Goes on with a run that was interrupted, stopped or cut short by a crash.
+ * Resumes a run that was interrupted, stopped or cut short by a crash.
  */
 export interface SessionFinish {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Opens a copy of a session, on the same terms.
+ * Opens a copy of a session, with the same options.
  */
 export interface SessionFork {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Names a session, and its folder in the store.
+ * The id of a session, which is also the name of its folder in the store.
  */
 export type SessionId = string;
 
@@ -3052,17 +3082,17 @@ export type SessionId = string;
  */
 export interface SessionInspect {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Stops the run and all its work, in any agent of the tree. The session can go on later.
+ * Stops the run and all its work, in any agent of the tree. The run can be resumed later.
  */
 export interface SessionInterrupt {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
@@ -3072,41 +3102,42 @@ export interface SessionInterrupt {
  */
 export interface SessionList {
   /**
-   * Only those that began in this folder.
+   * Lists only the sessions that began in this folder.
    */
   cwd?: string | null;
   /**
-   * How many; 200 unless set.
+   * The most sessions to list. Defaults to 200.
    */
   limit?: number | null;
   /**
-   * Also sub-agents and fleets' tasks.
+   * Whether to include sub-agents and fleets' tasks.
    */
   all?: boolean;
 }
 
 /**
- * Waits for a subscription's next updates. Nothing is sent unasked, so a client sets its own
- * pace, and one that falls behind is served from the journal.
+ * Waits for a subscription's next updates. Updates are never pushed, so a client sets its own
+ * pace. A client that falls behind is served from the journal.
  */
 export interface SessionNext {
   /**
-   * Its number.
+   * The subscription's number.
    */
   subscription: number;
 }
 
 /**
- * Creates a session, or takes up a stored one. A run under way keeps its terms, and each of this
- * client's prompts gets these terms and its context, whoever else opens the session.
+ * Creates a session, or resumes a stored one. A run under way keeps its own options. Each of
+ * this client's prompts runs with these options and this client's context, even if another
+ * client opens the session too.
  */
 export interface SessionOpen {
   /**
-   * Its terms.
+   * The session's options.
    */
   options?: SessionOptions;
   /**
-   * More MCP servers for it.
+   * Additional MCP servers for the session.
    */
   servers?: {
     [k: string]: unknown;
@@ -3114,12 +3145,12 @@ export interface SessionOpen {
 }
 
 /**
- * How to open a session. What is left unset stays as the session had it, or comes from the config;
- * autonomy is never inherited, and a budget only by a run that finishes the one that had it.
+ * How to open a session. An unset option stays as the session had it, or comes from the config.
+ * Autonomy is never inherited, and a budget only by a run that finishes an earlier run.
  */
 export interface SessionOptions {
   /**
-   * A stored session to take up, instead of a new one.
+   * A stored session to resume, instead of a new one.
    */
   resume?: Resume | null;
   /**
@@ -3127,19 +3158,19 @@ export interface SessionOptions {
    */
   cwd?: string | null;
   /**
-   * Who answers.
+   * The model. Defaults to the session's last, then the config's.
    */
   model?: ModelName | null;
   /**
-   * How long it reasons.
+   * The model's reasoning effort.
    */
   effort?: Effort | null;
   /**
-   * How it calls tools.
+   * How the model calls tools.
    */
   tool_mode?: ToolMode | null;
   /**
-   * What it may do.
+   * The autonomy level.
    */
   auto?: Autonomy | null;
   /**
@@ -3147,18 +3178,19 @@ export interface SessionOptions {
    */
   budget?: Budget;
   /**
-   * Whether it works in a git worktree of the project, on a branch of its own. A session that has
-   * had one always goes back to it.
+   * Whether the session works in a git worktree of the project, on a branch of its own. A session
+   * that has had a worktree always goes back to it.
    */
   worktree?: boolean;
   /**
-   * Whether a call past its autonomy or under an `ask` rule, a sub-agent's too, waits for `SessionMsg::Approve` instead
-   * of being refused. It is denied after `limits.sleep`.
+   * Whether a call above the autonomy level or under an `ask` rule waits for
+   * `SessionMsg::Approve` instead of being refused. This holds for sub-agents' calls too. A call
+   * that gets no answer is denied after `limits.sleep`.
    */
   approvals?: boolean;
   /**
-   * Whether a person follows it. Then `AskUser` waits for `SessionMsg::Respond`, and while it may
-   * only read it answers a task with a plan.
+   * Whether a person follows the session. Then `AskUser` waits for `SessionMsg::Respond`, and at
+   * the read-only level the model answers a task with a plan.
    */
   interactive?: boolean;
   /**
@@ -3169,15 +3201,15 @@ export interface SessionOptions {
 }
 
 /**
- * Begins a run, and answers when it ends. The run goes on if the client leaves.
+ * Begins a run, and responds when the run ends. The run continues if the client disconnects.
  */
 export interface SessionPrompt {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * What the agent is told.
+   * The message for the agent.
    */
   prompt: Prompt;
 }
@@ -3187,28 +3219,28 @@ export interface SessionPrompt {
  */
 export interface SessionPrompts {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Takes a session out of memory now, as being idle would, and settles its worktree. Gives null,
- * and does nothing, if it is running or followed. Only a daemon brings it back on demand.
+ * Evicts a session now, as the idle timeout would, and commits its worktree. Does nothing and
+ * returns null if the session is running or followed. Only a daemon reopens it on demand.
  */
 export interface SessionRelease {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Deletes a session that is not running, for good.
+ * Permanently deletes a session that is not running.
  */
 export interface SessionRemove {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
@@ -3218,57 +3250,59 @@ export interface SessionRemove {
  */
 export interface SessionRespond {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * The `seq` of its record.
+   * The `seq` of the `question_asked` record.
    */
   question: number;
   /**
-   * The user's words, or null if they would rather not say.
+   * The user's answer, or null to decline the question.
    */
   answer?: string | null;
 }
 
 /**
- * Takes a session back to just before one of its prompts. It may be open, but not running.
+ * Rewinds a session to just before one of its prompts. The session may be open, but not
+ * running.
  */
 export interface SessionRewind {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * The prompt's place in `session.prompts`, from 1; the last unless set.
+   * The prompt's position in `session.prompts`, from 1. Defaults to the last prompt.
    */
   number?: number | null;
   /**
-   * What becomes of the files.
+   * Whether the files are put back too.
    */
   restore: Restore;
 }
 
 /**
- * Changes what a session may do, even during a run. Gives the level that the policy allows.
+ * Changes a session's autonomy level, even during a run. Returns the level that the policy
+ * allows.
  */
 export interface SessionSetAuto {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * The level.
+   * The requested level.
    */
   auto: Autonomy;
 }
 
 /**
- * Changes who answers, between runs.
+ * Changes the model, between runs.
  */
 export interface SessionSetModel {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
@@ -3278,35 +3312,36 @@ export interface SessionSetModel {
 }
 
 /**
- * Tells how any agent of the tree stands.
+ * Returns the status of any agent of the tree.
  */
 export interface SessionStatus {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * Adds to the run under way, in any agent of the tree. Answers once that is in the journal.
+ * Adds a message to the run under way, in any agent of the tree. Responds once the message is
+ * in the journal.
  */
 export interface SessionSteer {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * What the agent is told.
+   * The message for the agent.
    */
   prompt: Prompt;
 }
 
 /**
- * Interrupts any run, settles any worktree, and closes the session for every client.
+ * Interrupts any run, commits any worktree, and closes the session for every client.
  */
 export interface SessionStop {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
@@ -3316,7 +3351,7 @@ export interface SessionStop {
  */
 export interface SessionStopJob {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
@@ -3326,16 +3361,16 @@ export interface SessionStopJob {
 }
 
 /**
- * Follows any agent of the tree until it stops, and keeps it in memory. Of a session that is not
- * open, this gives the records that it has, and ends.
+ * Follows any agent of the tree until the agent stops, and keeps it in memory. For a session
+ * that is not open, the subscription gives the stored records and ends.
  */
 export interface SessionSubscribe {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * Where to start.
+   * Where in the journal to start.
    */
   cursor: Cursor;
   /**
@@ -3354,7 +3389,7 @@ export interface SessionSubscribe {
  */
 export interface SessionSummary {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
@@ -3364,146 +3399,121 @@ export interface SessionSummary {
  */
 export interface SessionUndoRewind {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
   /**
-   * Whether to do so even if they have changed since.
+   * Whether to put the files back even if they have changed since.
    */
   force?: boolean;
 }
 
 /**
- * Waits until no run is under way, whoever began it. Gives the last result that this
- * daemon has had of the session, or null.
+ * Waits until no run is under way, whichever client began it. Returns the session's last
+ * result in this daemon, or null.
  */
 export interface SessionWait {
   /**
-   * The session's whole id.
+   * The session's full id. A prefix is not accepted.
    */
   session_id: SessionId;
 }
 
 /**
- * The start of every request. It is journalled, so that neither a resume nor an upgrade changes
- * the cached prefix.
+ * The settings format whose tool names and conventions a rule or a hook follows.
  */
-export interface Setup {
-  /**
-   * Who answers.
-   */
-  model: ModelName;
-  /**
-   * Unset leaves it to the provider.
-   */
-  effort: Effort | null;
-  /**
-   * How the model calls tools.
-   */
-  tool_mode: ToolMode;
-  /**
-   * The system prompt.
-   */
-  system: string;
-  /**
-   * The declared tools.
-   */
-  tools: ToolSpec[];
-  /**
-   * The only tools that it may call, if its type of agent limits them.
-   */
-  allowed?: string[] | null;
-  /**
-   * Whether the provider is asked to stream what it would hold back: a call's input, and GPT's
-   * reasoning. This changes the declared tools, which signed reasoning is bound to.
-   */
-  streams_eagerly?: boolean;
-}
+export type SettingsFormat = "troupe" | "claude";
 
 /**
  * Instructions for one kind of task.
  */
 export interface Skill {
   /**
-   * What it is called.
+   * The skill's name.
    */
   name: string;
   /**
-   * When to use it.
+   * When to use the skill.
    */
   description: string;
 }
 
 /**
- * A file's content and mode.
+ * What a run or a session has spent, with all its sub-agents.
  */
-export interface Snapshot {
+export interface Spend {
   /**
-   * The blob that holds its bytes.
+   * The number of complete responses of the session's own model.
    */
-  blob: Digest;
+  turns: number;
   /**
-   * `None` leaves a new file's to the umask. A rewind gives a link the mode 0o120000.
+   * The number of complete responses of its sub-agents.
    */
-  mode: number | null;
+  agent_turns: number;
+  /**
+   * The tokens used, including those of failed attempts.
+   */
+  usage: Usage;
+  /**
+   * The cost in US dollars. Unset if any part had no known price.
+   */
+  cost_usd: number | null;
+  /**
+   * The prompt cache statistics.
+   */
+  cache?: CacheStats;
 }
 
 /**
- * How a session stands.
+ * A session's model, autonomy level, context use, spend and running jobs.
  */
 export interface Status {
   /**
-   * The folder that it works in.
+   * The folder that the session works in.
    */
   cwd: string;
   /**
-   * Who answers next.
+   * The model of the next request.
    */
   model: ModelName;
   /**
-   * How long that reasons.
+   * The model's reasoning effort.
    */
   effort: Effort | null;
   /**
-   * Whether the router chose it.
+   * Whether the router chose the model.
    */
   is_routed: boolean;
   /**
-   * What it may do.
+   * The autonomy level.
    */
   auto: Autonomy;
   /**
-   * Whether its last run was interrupted, stopped, failed or crashed, so that
+   * Whether the last run was interrupted, stopped, failed or crashed, so that
    * `SessionMsg::Finish` has something to go on with.
    */
   is_unfinished: boolean;
   /**
-   * What fills its context.
+   * What fills the context.
    */
   context: ContextUse;
   /**
-   * How many tokens that may hold.
+   * How many tokens the context may hold.
    */
   window: number;
   /**
-   * All that it and its sub-agents have spent.
+   * The total spend of the session and its sub-agents.
    */
-  total: Tally;
+  total: Spend;
   /**
    * The model's to-do list.
    */
   todos: Todo[];
   /**
-   * Its background work.
+   * The jobs that run in the background.
    */
   jobs: RunningJob[];
 }
-
-/**
- * Why a response ended. Whether it wants tools run is told by its calls alone, since providers
- * misreport that.
- */
-export type Stop = "finished" | "cut" | "refused";
 
 /**
  * Why a run was stopped.
@@ -3524,15 +3534,33 @@ export type StopReason =
   | "max_time";
 
 /**
- * What a stop cut short.
+ * What a session left behind when it stopped.
  */
-export interface Stopped {
+export interface StopReport {
+  /**
+   * Where the session's work is, if it had a worktree and changed anything there.
+   */
+  kept: WorktreeResult | null;
+  /**
+   * The files changed in all the session's runs. With a worktree, git gives this list.
+   */
+  files_changed: string[];
+  /**
+   * The calls that were not allowed, in all its runs.
+   */
+  refused: RefusedCall[];
+}
+
+/**
+ * The work that was running when the daemon stopped.
+ */
+export interface StopSummary {
   /**
    * How many sessions were running.
    */
   sessions: number;
   /**
-   * How many fleets were.
+   * How many fleets were running.
    */
   fleets: number;
 }
@@ -3542,13 +3570,13 @@ export interface Stopped {
  */
 export interface StoredRule {
   /**
-   * Its text.
+   * The rule's text.
    */
   rule: string;
   /**
-   * Whose kind of settings it was written in.
+   * The settings format that the rule was written in.
    */
-  written_for?: Vocabulary;
+  written_for?: SettingsFormat;
 }
 
 /**
@@ -3556,7 +3584,7 @@ export interface StoredRule {
  */
 export interface Subscribed {
   /**
-   * Its number on this connection.
+   * The subscription's number on this connection.
    */
   subscription: number;
   /**
@@ -3566,11 +3594,11 @@ export interface Subscribed {
 }
 
 /**
- * Ends a subscription. A `next` that waits on it is told that it has ended.
+ * Ends a subscription. A `next` that is waiting returns a batch with `ended` set.
  */
 export interface SubscriptionClose {
   /**
-   * Its number.
+   * The subscription's number.
    */
   subscription: number;
 }
@@ -3580,31 +3608,31 @@ export interface SubscriptionClose {
  */
 export interface Summary {
   /**
-   * The session.
+   * The session's id.
    */
   session_id: SessionId;
   /**
-   * When it was last written to.
+   * When the session was last written to.
    */
   updated: Timestamp;
   /**
-   * The folder it began in.
+   * The folder that the session began in.
    */
   cwd: string | null;
   /**
-   * The model it began with.
+   * The model that the session began with.
    */
   model: ModelName | null;
   /**
-   * Who started it, if the user did not.
+   * Who started the session, if the user did not.
    */
   origin: Origin | null;
   /**
-   * The start of its first prompt.
+   * The start of the first prompt.
    */
   title: string;
   /**
-   * How its last run ended; `None` if that is under way or crashed.
+   * How the last run ended; `None` if that run is under way or crashed.
    */
   outcome: Outcome | null;
   /**
@@ -3612,61 +3640,35 @@ export interface Summary {
    */
   is_suspended: boolean;
   /**
-   * Why its latest request failed, if that is to be sent again.
+   * Why the latest request failed, if it is to be sent again.
    */
   retrying: string | null;
   /**
-   * What it had spent by then.
+   * What the session had spent by the end of its last run.
    */
-  total: Tally | null;
+  total: Spend | null;
 }
 
 /**
- * What a request for a summary asks.
+ * The size limits of a summary request.
  */
 export interface SummaryPlan {
   /**
-   * The longest that the summary may be.
+   * The most tokens that the summary may have.
    */
   summary_tokens: number;
   /**
-   * If the history cannot be sent whole, the size to condense it to.
+   * The tokens to condense the history to, if the whole history cannot be sent.
    */
   history_tokens: number | null;
 }
 
 /**
- * What a run or a session has spent, with all its sub-agents.
- */
-export interface Tally {
-  /**
-   * Its own whole responses.
-   */
-  turns: number;
-  /**
-   * Those of its sub-agents.
-   */
-  agent_turns: number;
-  /**
-   * Tokens, those of failed attempts included.
-   */
-  usage: Usage;
-  /**
-   * `None` once anything had no known price.
-   */
-  cost_usd: number | null;
-  /**
-   * How its requests fared with the cache.
-   */
-  cache?: CacheTally;
-}
-
-/**
- * The work of one session. What is left unset comes from the config.
+ * One task of a fleet, which runs as one session. Unset fields come from the config.
  */
 export interface Task {
   /**
-   * Its name, which no other task has.
+   * The task's name, which is unique in the fleet.
    */
   id: string;
   /**
@@ -3678,31 +3680,31 @@ export interface Task {
    */
   needs?: string[];
   /**
-   * Who answers.
+   * The model.
    */
   model?: ModelName | null;
   /**
-   * How long it reasons.
+   * The model's reasoning effort.
    */
   effort?: Effort | null;
   /**
-   * How it calls tools.
+   * How the model calls tools.
    */
   tool_mode?: ToolMode | null;
   /**
-   * What it may do.
+   * The agent's autonomy level.
    */
   auto?: Autonomy | null;
   /**
-   * Its folder, from the fleet's.
+   * The task's folder, relative to the fleet's.
    */
   cwd?: string | null;
   /**
-   * What it may spend over all attempts.
+   * What the task may spend over all attempts.
    */
   budget?: Budget;
   /**
-   * A JSON Schema that its answer must fit.
+   * A JSON Schema that the agent's answer must fit.
    */
   schema?: unknown;
   /**
@@ -3710,97 +3712,97 @@ export interface Task {
    */
   verify?: string | null;
   /**
-   * How often the agent may answer and be verified; once unless set.
+   * How many times the agent may answer and be verified. Defaults to 1.
    */
   attempts?: number | null;
   /**
-   * Whether it gets a git worktree and a branch of its own.
+   * Whether the task gets a git worktree and a branch of its own.
    */
   worktree?: boolean;
   /**
-   * A command that prepares that worktree.
+   * A command that prepares the worktree.
    */
   setup?: string | null;
 }
 
 /**
- * How much a task asks of a model.
+ * How demanding a task is.
  */
 export type TaskKind = "lookup" | "change" | "hard";
 
 /**
- * How a task ended, or how it stands.
+ * A task's result, or its current state if it has not ended.
  */
 export interface TaskReport {
   /**
-   * Its id.
+   * The task's id.
    */
   task: string;
   /**
-   * How far along it is.
+   * The task's status.
    */
   status: TaskStatus;
   /**
-   * How it ended, if it has.
+   * How the task ended, if it has.
    */
   outcome: Outcome | null;
   /**
-   * The model's last words.
+   * The model's final answer.
    */
   answer: string;
   /**
-   * The same as a value, if the task has a schema and they fit it.
+   * The answer as JSON, if the task has a schema and the answer matches it.
    */
   structured: unknown;
   /**
-   * Its latest session.
+   * The task's latest session.
    */
   session_id: SessionId | null;
   /**
-   * The attempts of that session.
+   * The number of attempts in that session.
    */
   attempts: number;
   /**
-   * What all its sessions have spent.
+   * What all the task's sessions have spent.
    */
-  tally: Tally;
+  tally: Spend;
   /**
-   * How long it took since it was last started or resumed.
+   * How long the task ran since it was last started or resumed.
    */
   duration: Duration;
   /**
-   * The files that it changed.
+   * The files that the task changed.
    */
   files_changed: string[];
   /**
-   * The calls that its latest session was not allowed, with those of its sub-agents.
+   * The calls that were refused in the latest session, including its sub-agents.
    */
   refused?: RefusedCall[];
   /**
-   * What it left in a worktree.
+   * The work that the task left in a worktree.
    */
-  kept: KeptWork | null;
+  kept: WorktreeResult | null;
   /**
-   * The row that it was made from.
+   * The row that the task was made from.
    */
   row?: [string, string][];
 }
 
 /**
- * How far along a task is.
+ * The status of a task.
  */
 export type TaskStatus = "waiting" | "running" | "done" | "failed" | "skipped" | "unfinished";
 
 /**
- * Gives a text as a journal would have it, with this client's keys masked.
+ * Masks this client's API keys in a text, as a journal would.
  */
 export interface TextMask {
   /**
-   * The text.
+   * The text to mask.
    */
   text: string;
   /**
-   * The project whose config counts.
+   * The project whose config applies. Defaults to the client's folder.
    */
   cwd?: string | null;
 }
@@ -3819,7 +3821,7 @@ export interface Todo {
    */
   content: string;
   /**
-   * How far along it is.
+   * The item's status.
    */
   status: TodoStatus;
 }
@@ -3834,7 +3836,7 @@ export type TodoStatus = "pending" | "in_progress" | "completed";
  */
 export interface ToolCall {
   /**
-   * The provider's id for it.
+   * The provider's id for the call.
    */
   id: string;
   /**
@@ -3848,13 +3850,13 @@ export interface ToolCall {
   /**
    * How to read `arguments`.
    */
-  form: CallForm;
+  form: ArgumentFormat;
   /**
-   * Whether the output limit cut it off. Such a call is never run.
+   * Whether the output limit truncated the call. A truncated call is never run.
    */
   cut?: boolean;
   /**
-   * See `Block`.
+   * Provider-specific data, which is sent back only to the model that wrote it.
    */
   native?: {
     [k: string]: unknown;
@@ -3868,15 +3870,15 @@ export type ToolMode = "script" | "direct" | "both";
  */
 export interface ToolSpec {
   /**
-   * What the model calls it.
+   * The name that the model calls the tool by.
    */
   name: string;
   /**
-   * What the model is told about it.
+   * The description that the model reads.
    */
   description: string;
   /**
-   * The JSON Schema of its input.
+   * The JSON Schema of the tool's input.
    */
   schema: unknown;
   /**
@@ -3884,59 +3886,26 @@ export interface ToolSpec {
    */
   text_field: string | null;
   /**
-   * Whether it changes nothing, and so may run beside others of its kind.
+   * Whether the tool changes nothing, and so may run concurrently with other read-only tools.
    */
   read_only: boolean;
 }
 
 /**
- * What a `Note` is about.
- */
-export type Topic =
-  | "role"
-  | "instructions"
-  | "environment"
-  | "git"
-  | "agent_types"
-  | "answer"
-  | "start"
-  | "hook"
-  | "nudge"
-  | "jobs"
-  | "skills"
-  | "servers"
-  | "folder"
-  | "attachment";
-
-/**
- * All that a daemon has in memory.
- */
-export interface Tree {
-  /**
-   * The sessions that clients have opened, the oldest first.
-   */
-  sessions: Agent[];
-  /**
-   * The fleets that run.
-   */
-  fleets: FleetBranch[];
-}
-
-/**
- * News from a session, as `stream-json` prints it. Later releases may add types.
+ * An update from a session, as `stream-json` prints it. Later releases may add types.
  */
 export type Update =
   | {
       type: "text_delta";
       /**
-       * The piece.
+       * The new text.
        */
       text: string;
     }
   | {
       type: "reasoning_delta";
       /**
-       * The piece.
+       * The new text.
        */
       text: string;
     }
@@ -3947,22 +3916,22 @@ export type Update =
        */
       call: CallId;
       /**
-       * A unified diff, with paths from the session's folder.
+       * A unified diff, with paths relative to the session's folder.
        */
       diff: string;
     }
   | RecordUpdate;
 
 /**
- * What a subscription has had since it was last asked.
+ * A subscription's updates since the last batch.
  */
 export interface UpdateBatch {
   /**
-   * In order. There is at least one, unless it has ended.
+   * The updates, in order. There is at least one, unless the subscription has ended.
    */
   updates: Update[];
   /**
-   * Whether no more will come. Then it is closed.
+   * Whether the subscription has ended. If so, it is also closed.
    */
   ended: boolean;
 }
@@ -4096,42 +4065,37 @@ export type ViewChange =
     };
 
 /**
- * Whose names and conventions a rule or a hook follows.
+ * The credentials for a WebSocket connection.
  */
-export type Vocabulary = "troupe" | "claude";
-
-/**
- * Work that could not go on.
- */
-export interface Waiting {
+export interface WebCredentials {
   /**
-   * Such as `session 4f2k9x7abc` or `fleet nightly`.
+   * The token, or the ticket.
    */
-  work: string;
+  token: string;
   /**
-   * Why not.
+   * The WebSocket's address, as `HOST:PORT`.
    */
-  reason: string;
+  address: string;
 }
 
 /**
- * A checkout and a branch of a session's own.
+ * A session's own checkout and branch.
  */
 export interface Worktree {
   /**
-   * The top of the checkout that it was made from.
+   * The root of the checkout that the worktree was made from.
    */
   repository: string;
   /**
-   * Its own top. Once its work is on its branch, another worktree may take this folder.
+   * The worktree's root. Once the work is on the branch, another worktree may reuse this folder.
    */
   folder: string;
   /**
-   * The project's place in either.
+   * The project's path, relative to `repository` and to `folder`.
    */
   project: string;
   /**
-   * Its branch.
+   * The worktree's branch.
    */
   branch: string;
   /**
@@ -4139,11 +4103,11 @@ export interface Worktree {
    */
   base: string;
   /**
-   * The branches that are then merged in.
+   * The branches that are merged in at the start.
    */
   sources: string[];
   /**
-   * The command that prepares it.
+   * The command that prepares the worktree.
    */
   setup: string | null;
   /**
@@ -4151,7 +4115,61 @@ export interface Worktree {
    */
   main_checkout?: string | null;
   /**
-   * Whether it also starts with the uncommitted changes of `repository`, as a sub-agent's does.
+   * Whether the worktree starts with the uncommitted changes of `repository`, as a sub-agent's
+   * does.
    */
   inherits_changes?: boolean;
+}
+
+/**
+ * A worktree as it was before the agent began.
+ */
+export interface WorktreeBaseline {
+  /**
+   * The commit that holds none of the agent's work.
+   */
+  commit: string;
+  /**
+   * The git tree of all files that are not ignored, including what the setup command wrote.
+   */
+  tree: string;
+  /**
+   * A hash of the ignored files. Only release 0.1.0 wrote this field.
+   */
+  ignored?: Digest | null;
+  /**
+   * A hash of the files in submodules.
+   */
+  submodules?: Digest | null;
+  /**
+   * The ignored folders that the original checkout has and the worktree lacks.
+   */
+  missing_folders?: string[];
+}
+
+/**
+ * Where to find the work that an agent did in a worktree.
+ */
+export interface WorktreeResult {
+  /**
+   * The branch that holds the work.
+   */
+  branch: string;
+  /**
+   * The worktree or, if that was freed, a folder with the ignored files that the agent made.
+   * Empty if the branch has everything.
+   */
+  folder: string;
+  /**
+   * Why some of the work could not be committed. That part is only in `folder`.
+   */
+  uncommitted?: string | null;
+  /**
+   * What else the user should know, such as a stash that the agent left.
+   */
+  notes?: string[];
+  /**
+   * For a sub-agent, the command that its parent runs to take the changes.
+   */
+  take?: string | null;
 }

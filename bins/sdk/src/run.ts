@@ -1,9 +1,9 @@
 import { ignore } from "./error.js";
-import type { Cursor, Ran, Update } from "./protocol.js";
+import type { Cursor, RunOutcome, Update } from "./protocol.js";
 import type { SessionSubscription } from "./subscription.js";
 
 /** How a run ended. `structured` is null unless the run had a schema and is done. */
-export type RunResult<T = unknown> = Omit<Ran, "structured"> & { structured: T | null };
+export type RunResult<T = unknown> = Omit<RunOutcome, "structured"> & { structured: T | null };
 
 /** A run in progress. Await it for its result, or read its updates with `for await`, or both. */
 export class Run<R extends RunResult | null = RunResult>

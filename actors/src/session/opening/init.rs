@@ -86,7 +86,7 @@ impl SessionInit {
     }
 
     /// What the session's handles need. This takes the warnings.
-    pub(super) fn take_info(&mut self) -> SessionInfo {
+    pub(crate) fn take_info(&mut self) -> SessionInfo {
         SessionInfo {
             has_worktree: self.settings.worktree.is_some(),
             files: self.journal.files().clone(),

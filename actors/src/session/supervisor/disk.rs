@@ -16,7 +16,7 @@ use super::open_session::{OpenSession, on_blocking_pool};
 use super::replies::PendingReplies;
 use crate::calls::{Recording, Recordings};
 use crate::session::internal_message::InternalMsg;
-use crate::session::opening::{self, AgentTypeOverrides, RouterCandidates};
+use crate::session::opening::{AgentTypeOverrides, RouterCandidates};
 use crate::{Attachment, ReplyPort, Resume, SessionHandle, SessionOptions};
 
 /// Starts the work that `request` asks for, which ends in a message to the Supervisor.

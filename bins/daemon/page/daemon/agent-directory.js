@@ -1,6 +1,6 @@
 // Every session and fleet that the daemon knows of, kept up to date by polling.
 
-/** @import { Agent, TaskReport, Tree } from "#protocol" */
+/** @import { Agent, TaskReport, DaemonTree } from "#protocol" */
 /** @import { Fleet, Task } from "../model/status.js" */
 /** @import { DaemonClient } from "./client.js" */
 import { errorMessage, hasKind } from "/sdk/error.js";
@@ -26,7 +26,7 @@ export class AgentDirectory extends EventTarget {
   #error = "";
   #listing;
   #client;
-  /** @type {Tree} */
+  /** @type {DaemonTree} */
   #tree = { sessions: [], fleets: [] };
   /** @type {Map<string, {fingerprint: string, reports: TaskReport[]}>} By fleet id. */
   #taskReports = new Map();
@@ -170,7 +170,7 @@ export class AgentDirectory extends EventTarget {
 
 /**
  * Returns a text that changes when a session or a fleet enters or leaves memory, or a run starts or ends.
- * @param {Tree} tree
+ * @param {DaemonTree} tree
  */
 function treeFingerprint({ sessions, fleets }) {
   const sessionParts = sessions.map((agent) => [

@@ -1,6 +1,6 @@
 // Keeps a connection to the daemon. The SDK speaks the protocol; this adds logging in and reconnecting.
 
-/** @import { About } from "#protocol" */
+/** @import { DaemonInfo } from "#protocol" */
 /** @import { Method, Params, Result } from "/sdk/connection.js" */
 import { dialWebSocket } from "/sdk/browser/websocket.js";
 import { Connection } from "/sdk/connection.js";
@@ -21,7 +21,7 @@ const MAX_RETRY_MS = 3000;
 export class DaemonClient extends EventTarget {
   /** @type {ConnectionState} */
   state = "connecting";
-  /** @type {About | null} The daemon's latest answer to `hello`. */
+  /** @type {DaemonInfo | null} The daemon's latest answer to `hello`. */
   about = null;
   /** The daemon's error message, when the state is `refused`. */
   refusal = "";

@@ -1,6 +1,6 @@
 // A cached listing of the stored sessions and fleets, whichever process wrote them.
 
-/** @import { FleetStanding, Summary } from "#protocol" */
+/** @import { FleetStatusReport, Summary } from "#protocol" */
 /** @import { DaemonClient } from "./client.js" */
 import { errorMessage, hasKind } from "/sdk/error.js";
 
@@ -13,7 +13,7 @@ const FLEETS_PER_PAGE = 20;
 export class StoredListing {
   /** @type {Summary[]} */
   sessions = [];
-  /** @type {FleetStanding[]} */
+  /** @type {FleetStatusReport[]} */
   fleets = [];
   hasMore = false;
   isLoaded = false;

@@ -1,6 +1,6 @@
 // A session's requests to models, each with its cost and its use of the cache.
 
-/** @import { JournalRecord, Notice, Tally, Usage, ViewChange } from "#protocol" */
+/** @import { JournalRecord, Notice, Spend, Usage, ViewChange } from "#protocol" */
 import { promptTokens } from "../util/format.js";
 
 /**
@@ -20,7 +20,7 @@ import { promptTokens } from "../util/format.js";
  */
 
 /**
- * @typedef {{kind: "agent", id: string, type: string, total: Tally | null}} SubAgent
+ * @typedef {{kind: "agent", id: string, type: string, total: Spend | null}} SubAgent
  * @typedef {{usage: Usage, cost: number | null, saved: number}} Spend
  * @typedef {{usage: Usage, cost_usd: number | null}} Charge The fields of a record that give a cost.
  */

@@ -1,6 +1,6 @@
 // The form that starts an agent.
 
-/** @import { Autonomy, Opened } from "#protocol" */
+/** @import { Autonomy, OpenedSession } from "#protocol" */
 /** @import { DaemonClient } from "../daemon/client.js" */
 import { errorMessage } from "/sdk/error.js";
 import { INTERACTIVE_OPTIONS } from "../daemon/session-controller.js";
@@ -25,7 +25,7 @@ export class StartView {
 
   /**
    * @param {DaemonClient} client
-   * @param {(opened: Opened) => void} onOpened Must send the new session's draft.
+   * @param {(opened: OpenedSession) => void} onOpened Must send the new session's draft.
    */
   constructor(client, onOpened) {
     this.#client = client;
