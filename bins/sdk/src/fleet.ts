@@ -15,7 +15,7 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   #hasEnded = false;
 
   /** @internal */
-  constructor(connection: Connection, { fleet_id, warnings }: wire.Launched) {
+  constructor(connection: Connection, { fleet_id, warnings }: wire.LaunchedFleet) {
     this.id = fleet_id;
     this.warnings = warnings;
     this.#connection = connection;

@@ -30,7 +30,7 @@ type SessionMethod = Extract<Method, `session.${string}`>;
 export class Session implements AsyncDisposable {
   readonly id: wire.SessionId;
   /** The session's state when it was opened, with any warnings. */
-  readonly opened: wire.Opened;
+  readonly opened: wire.OpenedSession;
 
   readonly #connection: Connection;
   readonly #handlers: Handlers;
@@ -38,10 +38,10 @@ export class Session implements AsyncDisposable {
   /** The runs that this handle follows: the controller that aborts each, and its result. */
   readonly #runs = new Map<AbortController, Promise<unknown>>();
   #handlerSubscription: SessionSubscription | undefined;
-  #closed: Promise<wire.Closed | null> | undefined;
+  #closed: Promise<wire.StopReport | null> | undefined;
 
   /** @internal */
-  constructor(connection: Connection, opened: wire.Opened, handlers: Handlers) {
+  constructor(connection: Connection, opened: wire.OpenedSession, handlers: Handlers) {
     this.id = opened.session_id;
     this.opened = opened;
     this.#connection = connection;
@@ -135,7 +135,7 @@ export class Session implements AsyncDisposable {
    * is still running or followed, the daemon unloads it and reports what it left behind. A closed
    * session can be resumed.
    */
-  close(): Promise<wire.Closed | null> {
+  close(): Promise<wire.StopReport | null> {
     this.#closed ??= this.#release();
     return this.#closed;
   }
@@ -144,7 +144,7 @@ export class Session implements AsyncDisposable {
     await this.close();
   }
 
-  async #release(): Promise<wire.Closed | null> {
+  async #release(): Promise<wire.StopReport | null> {
     this.#abortRuns(this.#closedError());
     await Promise.allSettled(this.#runs.values());
     await Promise.all(Array.from(this.#subscriptions, (subscription) => subscription.close()));
@@ -199,7 +199,7 @@ export class Session implements AsyncDisposable {
   }
 
   /** On abort, interrupts the run and waits for it to stop, so the session is free on rejection. */
-  async #runInterruptibly(signal: AbortSignal, start: () => Promise<wire.Ran>): Promise<wire.Ran> {
+  async #runInterruptibly(signal: AbortSignal, start: () => Promise<wire.RunOutcome>): Promise<wire.RunOutcome> {
     signal.throwIfAborted();
     const result = await withAbortCallback(
       signal,

@@ -33,14 +33,14 @@ export interface ResumeFleetOptions extends Omit<wire.FleetOptions, "id">, ToolO
 /** A connection to Troupe. */
 export class Troupe implements AsyncDisposable {
   /** Troupe's version, and this client's folder. */
-  readonly about: wire.About;
+  readonly about: wire.DaemonInfo;
   /** Resolves with the reason once the connection has ended. Never rejects. */
   readonly closed: Promise<TroupeError>;
 
   readonly #connection: Connection;
   readonly #toolServer: ToolServer;
 
-  private constructor(connection: Connection, about: wire.About) {
+  private constructor(connection: Connection, about: wire.DaemonInfo) {
     this.about = about;
     this.closed = connection.closed;
     this.#connection = connection;

@@ -21,7 +21,7 @@ import { promptTokens } from "../util/format.js";
 
 /**
  * @typedef {{kind: "agent", id: string, type: string, total: Spend | null}} SubAgent
- * @typedef {{usage: Usage, cost: number | null, saved: number}} Spend
+ * @typedef {{usage: Usage, cost: number | null, saved: number}} SpendTotals
  * @typedef {{usage: Usage, cost_usd: number | null}} Charge The fields of a record that give a cost.
  */
 
@@ -40,7 +40,7 @@ export class RequestLog {
   model = "";
   /** The size of the last request that was answered. */
   contextTokens = 0;
-  /** @type {Spend} Without sub-agents. */
+  /** @type {SpendTotals} Without sub-agents. */
   #ownSpend = { usage: emptyUsage(), cost: 0, saved: 0 };
   /** @type {ModelRequest | null} The request that awaits its response. */
   #pending = null;
@@ -186,7 +186,7 @@ function findCacheNotice(changes) {
 }
 
 /**
- * @param {Spend} sum
+ * @param {SpendTotals} sum
  * @param {Usage} usage
  * @param {number | null} cost
  * @param {number} saved
