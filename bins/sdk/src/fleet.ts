@@ -47,7 +47,7 @@ export class Fleet implements AsyncIterable<wire.FleetUpdate>, AsyncDisposable {
   }
 
   /** Returns the status of every task. */
-  status(): Promise<wire.FleetStanding> {
+  status(): Promise<wire.FleetStatusReport> {
     return this.#connection.request("fleet.status", { fleet_id: this.id });
   }
 

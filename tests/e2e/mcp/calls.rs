@@ -133,7 +133,7 @@ fn odd_names_and_schemas_are_made_fit_for_every_api_and_mapped_back() {
         assert_eq!(last.late_tool_names(), names);
         assert_eq!(
             last.results()[1..],
-            ["a.b", "a_b", &long, "bare"].map(|it| format!("I am {it}"))
+            ["a.b", "a_b", &long, "bare"].map(|name| format!("I am {name}"))
         );
         assert_has!(run.stderr, "`odd`: its input is not an object", "`a_b`: an earlier tool");
     });

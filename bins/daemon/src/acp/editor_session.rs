@@ -16,6 +16,7 @@ use super::{content, settings};
 use crate::client::Session;
 use crate::protocol::{Fault, FaultKind, RunOutcome, parse_slash_command};
 use crate::rpc::RpcSender;
+use crate::sync::catch_panic;
 
 const COMPACT: &str = "compact";
 
@@ -52,14 +53,15 @@ impl EditorSession {
 
         let (seq_sender, translated_seq) = watch::channel(updates.began_at());
         let detached = CancellationToken::new();
-        tokio::spawn(detached.clone().run_until_cancelled_owned(async move {
+        let translating = detached.clone().run_until_cancelled_owned(async move {
             while let Ok(Some(update)) = updates.try_next().await {
                 translator.translate(&update).await;
                 if let Some(seq) = update.seq() {
                     seq_sender.send_replace(seq);
                 }
             }
-        }));
+        });
+        tokio::spawn(catch_panic("updates for an editor", translating));
         Ok(Arc::new(Self { sender, translated_seq, own_prompts, detached }))
     }
 

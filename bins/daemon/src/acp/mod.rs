@@ -23,6 +23,7 @@ use self::agent::{AcpAgent, PendingResponse};
 use crate::Client;
 use crate::protocol::{Fault, FaultKind, MAX_MESSAGE_BYTES};
 use crate::rpc::{self, Frame, RpcSender};
+use crate::sync::catch_panic;
 
 /// How long the last responses may take to be written, once the editor has closed its side.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -40,7 +41,7 @@ pub async fn serve(
     writer: impl AsyncWrite + Send + 'static,
 ) {
     let (editor, write_frames) = RpcSender::new(writer, usize::MAX);
-    let writer_task = tokio::spawn(write_frames);
+    let writer_task = tokio::spawn(catch_panic("writing to an editor", write_frames));
     let agent = Arc::new(AcpAgent::new(client, editor.clone(), options));
     let mut requests = JoinSet::new();
 

@@ -10,6 +10,7 @@ use super::sender::AcpSender;
 use super::tool_calls::{approval_call_id, describe_call};
 use crate::protocol::FaultKind;
 use crate::rpc;
+use crate::sync::catch_panic;
 
 const ALLOW_ONCE: &str = "allow_once";
 const ALLOW_ALWAYS: &str = "allow_always";
@@ -25,7 +26,7 @@ pub(super) fn request_permission(sender: &AcpSender, seq: u64, approval: &Approv
     );
     let response = sender.editor.call("session/request_permission", rpc::to_json(&request));
 
-    tokio::spawn(async move {
+    tokio::spawn(catch_panic("a permission request", async move {
         let decision = match response.await {
             Ok(response) => decision(&response),
             // The editor has left, but another client of the daemon may still answer.
@@ -34,7 +35,7 @@ pub(super) fn request_permission(sender: &AcpSender, seq: u64, approval: &Approv
         };
         // This fails if the approval has been withdrawn or answered meanwhile.
         let _ = session.approve(seq, decision).await;
-    });
+    }));
 }
 
 fn call_to_approve(sender: &AcpSender, approval: &Approval) -> acp::ToolCallUpdate {

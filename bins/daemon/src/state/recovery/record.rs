@@ -44,11 +44,14 @@ pub(crate) struct RecoveryRecord {
     format: u32,
     work: WorkId,
     /// A session's options.
-    terms: SessionOptions,
+    #[serde(rename = "terms")]
+    options: SessionOptions,
     /// How an evicted session's last run ended.
-    last: Option<RunOutcome>,
+    #[serde(rename = "last")]
+    last_run: Option<RunOutcome>,
     /// The id of the client that opened the session.
-    patron: u64,
+    #[serde(rename = "patron")]
+    opened_by: u64,
     salt: String,
     folder: PathBuf,
     cwd: Option<PathBuf>,
@@ -107,9 +110,10 @@ impl RecoveryRecord {
         Self {
             format: FORMAT,
             work,
-            terms: SessionOptions::default(),
-            last: None,
-            patron: 0,
+            #[serde(rename = "terms")]
+            options: SessionOptions::default(),
+            last_run: None,
+            opened_by: 0,
             salt: vault.salt().into(),
             folder: folder.clone(),
             cwd: context.cwd.clone(),
@@ -128,7 +132,7 @@ impl RecoveryRecord {
         opened_by: u64,
         last_run: Option<RunOutcome>,
     ) -> Self {
-        Self { terms: options, patron: opened_by, last: last_run, ..self }
+        Self { options, opened_by, last_run, ..self }
     }
 
     pub(super) fn read(path: &Path) -> io::Result<Self> {
@@ -144,16 +148,16 @@ impl RecoveryRecord {
     }
 
     pub(crate) fn options(&self) -> &SessionOptions {
-        &self.terms
+        &self.options
     }
 
     pub(crate) fn last_run(&self) -> Option<&RunOutcome> {
-        self.last.as_ref()
+        self.last_run.as_ref()
     }
 
     /// The id of the client that opened the session.
     pub(crate) fn opened_by(&self) -> u64 {
-        self.patron
+        self.opened_by
     }
 
     /// Fails if a needed secret is in neither `vault` nor `client_context`.
