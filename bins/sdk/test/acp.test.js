@@ -95,6 +95,15 @@ test("a background command is in progress until its job ends", async (t) => {
   assert.match(commandCall().content[0].content.text, /finished/);
 });
 
+test("a server that ends with the run has not failed", async (t) => {
+  const start = { script: "await tools.Execute({command: 'sleep 600', background: true, wake: false})" };
+  const { editor, sessionId } = await open(t, [start, done], { flags: ["--auto", "high"] });
+
+  assert.equal(await editor.prompt(sessionId, "Start it"), "end_turn");
+
+  assert.equal(editor.calls().find(({ kind }) => kind === "execute").status, "completed");
+});
+
 test("a command that exits with an error code has failed", async (t) => {
   const turns = [{ script: 'await tools.Execute({ command: "exit 3" })' }, done];
   const { editor, sessionId } = await open(t, turns, { flags: ["--auto", "high"] });

@@ -28,8 +28,8 @@ pub(crate) fn apply_rule_outcome(
                 parts.hooks.expect_compaction(summary, context);
             }
             Event::Note(note) => tracing::info!(cause = ?note.cause, "note for the model"),
-            Event::RequestFailed { retry_in_ms, .. } => {
-                tracing::info!(retry_in_ms, "retry decided")
+            Event::RequestFailed { retry_in_ms: Some(retry_in_ms), .. } => {
+                tracing::info!(retry_in_ms, "request will be retried")
             }
             Event::Asleep => tracing::info!("model sleeps until a job ends"),
             _ => {}

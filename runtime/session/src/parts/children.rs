@@ -172,7 +172,7 @@ impl Children {
         let total = context.state().total;
         if total != reported {
             context.emit(BudgetEffect::ChargeParent(total.since(reported)));
-            context.report_progress(Progress::Working("taken up again".into()));
+            context.report_progress(Progress::Working("resumed".into()));
         }
     }
 }

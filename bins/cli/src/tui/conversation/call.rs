@@ -235,9 +235,7 @@ impl Step {
 
 /// The last lines that a Script or a command has printed.
 fn output_tail_rows(output: &Output, width: usize) -> Vec<Row> {
-    // The output's last line is the status, which the summary repeats.
-    let printed = output.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
-    let lines: Vec<&str> = printed.trim_matches('\n').lines().collect();
+    let lines: Vec<&str> = without_status(output).trim_matches('\n').lines().collect();
     // Hiding a single line would save no row.
     let hidden = if lines.len() > OUTPUT_LINES + 1 { lines.len() - OUTPUT_LINES } else { 0 };
 
@@ -249,6 +247,15 @@ fn output_tail_rows(output: &Output, width: usize) -> Vec<Row> {
         rows.push(clip(&row(FAINT, format!("  │ {line}")), width));
     }
     rows
+}
+
+/// The summary repeats the status, which is the last line of a call that ended by itself, and the
+/// first line of a call that was interrupted.
+fn without_status(output: &Output) -> &str {
+    match output.text.split_once('\n') {
+        Some((first_line, printed)) if output.is_error && first_line == output.summary => printed,
+        _ => output.text.rsplit_once('\n').map_or("", |(printed, _)| printed),
+    }
 }
 
 /// A call's whole input: its program or command as code, and every other field by name.
@@ -275,4 +282,15 @@ pub(super) fn input_rows(tool: &str, input: &Value, width: usize) -> Vec<Row> {
 
 fn code_rows(language: &str, source: &str) -> Vec<Row> {
     CodeHighlighter::default().rows(language, &format!("{}\n", source.trim_matches('\n')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interrupted_command_keeps_its_last_line() {
+        assert_eq!(without_status(&Output::error("Interrupted.\n101\n102")), "101\n102");
+        assert_eq!(without_status(&Output::text("101\n102\n[exit 0]")), "101\n102");
+    }
 }

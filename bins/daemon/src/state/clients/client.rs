@@ -92,7 +92,8 @@ impl ClientState {
             omitted.extend(unserved.map(|(name, _)| name));
         }
         if !omitted.is_empty() {
-            tracing::warn!("{} is taken up without {}", record.work(), omitted.join(", "));
+            let names = omitted.join("`, `");
+            tracing::warn!("{} resumes without `{names}`, which it had before", record.work());
         }
         self.runtime(key).await
     }

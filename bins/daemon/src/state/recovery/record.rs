@@ -110,7 +110,6 @@ impl RecoveryRecord {
         Self {
             format: FORMAT,
             work,
-            #[serde(rename = "terms")]
             options: SessionOptions::default(),
             last_run: None,
             opened_by: 0,
