@@ -87,12 +87,26 @@ pub enum NoteKind {
 impl NoteKind {
     /// Whether such a note is background information, which needs no response from the model.
     pub fn is_background(self) -> bool {
-        !matches!(self, Self::Hook | Self::Nudge | Self::Jobs | Self::Attachment)
+        match self {
+            Self::Hook | Self::Nudge | Self::Jobs | Self::Attachment => false,
+            Self::Role
+            | Self::Instructions
+            | Self::Environment
+            | Self::Git
+            | Self::AgentTypes
+            | Self::Answer
+            | Self::Start
+            | Self::Skills
+            | Self::Servers
+            | Self::Folder => true,
+        }
     }
 }
 
 /// Why the supervisor nudged or woke the model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NudgeCause {

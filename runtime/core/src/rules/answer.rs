@@ -20,7 +20,7 @@ pub fn answer_format_note(state: &State) -> Option<Note> {
 
 pub(super) fn correct_or_fail(RuleInput { state, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
     let problem = state.schema.as_ref()?.parse_answer(&state.run.answer).err()?;
-    if state.run.asked_to_fix_answer {
+    if state.run.was_nudged(NudgeCause::Misfit) {
         let message =
             format!("the answer does not fit the schema, despite a correction: {problem}");
         return Some(Outcome::Failed { message }.into());

@@ -125,7 +125,7 @@ pub(super) fn stop_if_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
 }
 
 pub(super) fn warn_if_nearly_spent(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
-    if rule_input.state.run.warned_of_budget {
+    if rule_input.state.run.was_nudged(NudgeCause::Budget) {
         return None;
     }
     let text = format!(

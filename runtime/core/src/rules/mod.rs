@@ -1,4 +1,4 @@
-//! The supervisor's decisions. Each is a pure function from a session's state to the events that
+//! The rules that supervise a run. Each is a pure function from a session's state to the events that
 //! should be recorded, so it holds for every model and can be tested without waiting.
 //!
 //! To add a rule, write a function of the type `BuiltInRule` in this folder, and list it in one of

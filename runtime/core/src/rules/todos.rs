@@ -6,7 +6,10 @@ use crate::{NudgeCause, TodoStatus};
 pub(super) fn remind(RuleInput { state, .. }: RuleInput<'_>) -> Option<RuleOutcome> {
     let open = state.todos.iter().filter(|todo| todo.status != TodoStatus::Completed);
     let list: String = open.map(|todo| format!("\n{todo}")).collect();
-    if list.is_empty() || state.run.reminded_of_todos || state.reminded_of_todos {
+    if list.is_empty()
+        || state.run.was_nudged(NudgeCause::OpenTodos)
+        || state.was_reminded_of_this_list
+    {
         return None;
     }
     let text = format!(

@@ -17,15 +17,12 @@ pub struct CacheState {
     /// How many tokens the next request should read from the cache.
     pub tokens: u64,
     /// When the entry was last read or written. Its lifetime counts from the start of a request.
-    #[serde(rename = "used")]
     pub last_used_at: Timestamp,
     /// When the latest request started.
-    #[serde(rename = "asked")]
     pub last_request_at: Timestamp,
     /// Whether the provider has reported any caching.
     pub is_reported: bool,
     /// Why the next request will not extend the last, if it will not.
-    #[serde(rename = "rewrite")]
     pub break_cause: Option<CacheBreakCause>,
     /// How often the entry has been renewed.
     pub renewals: u32,

@@ -39,7 +39,6 @@ pub struct State {
     /// The model, system prompt and tools that requests begin with.
     pub setup: Option<Arc<RequestPrefix>>,
     /// The session that this session was first forked from.
-    #[serde(rename = "lineage")]
     pub fork_root: Option<SessionId>,
     /// The parent or the fleet that started the session, if the user did not.
     pub origin: Option<Arc<Origin>>,
@@ -71,13 +70,10 @@ pub struct State {
     pub phase: Phase,
 
     /// Whether the model has a prompt, a note or results to respond to.
-    #[serde(rename = "owed")]
     pub needs_response: bool,
     /// Whether a prompt has arrived that no request has contained.
-    #[serde(rename = "steered")]
     has_unsent_prompt: bool,
     /// The idempotency keys of all prompts so far.
-    #[serde(rename = "keys")]
     pub prompt_keys: BTreeSet<String>,
     /// The keys of the latest run that had a prompt. Finishing that run answers their prompts.
     pub latest_keys: BTreeSet<String>,
@@ -99,7 +95,6 @@ pub struct State {
     /// The calls of the last response that have no result yet, in order.
     pub calls: Vec<OpenCall>,
     /// The calls of Scripts that have no result yet, with their tools' names.
-    #[serde(rename = "nested")]
     pub script_calls: BTreeMap<CallId, String>,
     /// The Scripts that have not ended.
     pub scripts: BTreeMap<CallId, RunningScript>,
@@ -116,17 +111,14 @@ pub struct State {
     /// The model's to-do list.
     pub todos: Vec<Todo>,
     /// Whether the model has been reminded of the current to-do list.
-    #[serde(rename = "todos_recalled")]
-    pub reminded_of_todos: bool,
+    pub was_reminded_of_this_list: bool,
     /// The values that Scripts have stored.
     pub store: Arc<BTreeMap<String, Value>>,
     /// The hash of each file's content as the agent last saw it.
-    #[serde(rename = "seen")]
     pub seen_files: BTreeMap<PathBuf, Digest>,
     /// The files that the runs before the latest run changed.
     written: BTreeSet<PathBuf>,
     /// The text of the latest background note of each kind.
-    #[serde(rename = "background")]
     pub background_notes: BTreeMap<NoteKind, String>,
     /// The hash of the git status that the latest git note reported.
     #[serde(default)]
@@ -139,7 +131,6 @@ pub struct State {
     #[serde(default)]
     pub found_tools: Vec<ToolSpec>,
     /// The last response, until a prompt or a note that needs a response follows it.
-    #[serde(rename = "unanswered")]
     pub last_response: Option<Arc<ModelResponse>>,
 
     /// How full the context window is.
@@ -151,7 +142,7 @@ pub struct State {
     #[serde(default)]
     pub cache: CacheState,
     /// The kind of task that the router last chose a model for, unless the user named the model.
-    #[serde(default, rename = "routed")]
+    #[serde(default)]
     pub routed_task: Option<TaskKind>,
     /// The counters that are reset with each run.
     pub run: RunState,
@@ -424,7 +415,7 @@ impl State {
             Event::Asleep => self.phase = Phase::Asleep(record.seq),
             Event::Todos { todos } => {
                 self.todos.clone_from(todos);
-                self.reminded_of_todos = false;
+                self.was_reminded_of_this_list = false;
             }
             Event::RunEnded { .. } if self.run.only_compacts => self.phase = Phase::Idle,
             Event::RunEnded { suspended: true, .. } => self.phase = Phase::Working,
@@ -461,7 +452,7 @@ impl State {
             }
             self.background_notes.insert(note.topic, note.text.clone());
         } else {
-            self.reminded_of_todos |= note.cause == Some(NudgeCause::OpenTodos);
+            self.was_reminded_of_this_list |= note.cause == Some(NudgeCause::OpenTodos);
             self.require_response();
         }
     }

@@ -19,7 +19,6 @@ pub struct RunState {
     /// What the run has spent.
     pub tally: Spend,
     /// What the runs that this run finishes had spent of the same budget.
-    #[serde(rename = "earlier")]
     spent_earlier: Spend,
     /// Whether the run has had a prompt or a request, so that a further prompt steers it.
     pub(super) has_begun: bool,
@@ -46,10 +45,8 @@ pub struct RunState {
     pub restarts: u32,
 
     /// Responses in a row with neither text nor a call.
-    #[serde(rename = "silent")]
     pub empty_responses: u32,
     /// Responses in a row that the output limit truncated.
-    #[serde(rename = "cut")]
     pub truncated_responses: u32,
     /// How much the model has been repeating itself.
     pub repeats: RepeatCounter,
@@ -57,22 +54,15 @@ pub struct RunState {
     pub stalls: u32,
     /// Since when the model has only made waits that returned nothing new.
     pub waiting_since: Option<Timestamp>,
-    /// Whether the model has been reminded of its to-dos.
-    #[serde(rename = "reminded")]
-    pub reminded_of_todos: bool,
-    /// Whether the model has been warned of its budget.
-    #[serde(rename = "warned")]
-    pub warned_of_budget: bool,
-    /// Whether the model has been told that its answer does not match the schema.
-    #[serde(rename = "corrected")]
-    pub asked_to_fix_answer: bool,
+    /// The causes for which the model has been nudged.
+    nudges: BTreeSet<NudgeCause>,
     /// Answers that custom rules have objected to, with no call in between.
     pub objections: u32,
     /// Answers that a Stop hook has objected to.
     #[serde(default)]
     pub stop_blocks: u32,
     /// The providers that the router has given up on.
-    #[serde(default, rename = "abandoned")]
+    #[serde(default)]
     pub abandoned_providers: Vec<String>,
 
     /// Whether the user is waiting for a summary.
@@ -82,9 +72,7 @@ pub struct RunState {
     /// Whether the last response was truncated text, which the next response continues.
     answer_continues: bool,
     /// The run's duration up to its latest record, without the time that its process was dead.
-    #[serde(rename = "active")]
     active_time: Duration,
-    #[serde(rename = "latest")]
     last_record_at: Timestamp,
 }
 
@@ -166,7 +154,7 @@ impl RunState {
         match &record.event {
             Event::Prompt { .. } => {
                 self.answer.clear();
-                self.asked_to_fix_answer = false;
+                self.nudges.remove(&NudgeCause::Misfit);
                 self.has_begun = true;
             }
             Event::CompactionAsked { alone } => {
@@ -208,17 +196,20 @@ impl RunState {
         }
     }
 
+    /// Whether the model has been nudged for `cause` in this run.
+    pub fn was_nudged(&self, cause: NudgeCause) -> bool {
+        self.nudges.contains(&cause)
+    }
+
     fn apply_nudge(&mut self, cause: Option<NudgeCause>) {
+        self.nudges.extend(cause);
         match cause {
             Some(NudgeCause::Repeating) => self.repeats.nudged = true,
-            Some(NudgeCause::OpenTodos) => self.reminded_of_todos = true,
-            Some(NudgeCause::Budget) => self.warned_of_budget = true,
             Some(NudgeCause::Overslept) => self.stalls = 0,
             Some(NudgeCause::Stalled) => self.stalls += 1,
-            Some(NudgeCause::Misfit) => self.asked_to_fix_answer = true,
             Some(NudgeCause::Objection) => self.objections += 1,
             Some(NudgeCause::StopHook) => self.stop_blocks += 1,
-            Some(NudgeCause::Empty | NudgeCause::Cut | NudgeCause::Advice) | None => {}
+            _ => {}
         }
     }
 

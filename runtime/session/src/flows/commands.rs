@@ -188,13 +188,19 @@ fn finish_last_run(parts: &mut Parts, kind: RunKind, reply: ReplyId, context: &m
     }
 }
 
-fn steer(parts: &mut Parts, prompt: PromptInput, reply: ReplyId, context: &mut Context) {
+/// Whether there is a run whose model can be told something. A run that still waits for git begins.
+fn takes_input(parts: &mut Parts, context: &mut Context) -> bool {
     begin_pending_run(parts, context);
+    parts.run.is_working() && !context.state().run.only_compacts
+}
+
+fn steer(parts: &mut Parts, prompt: PromptInput, reply: ReplyId, context: &mut Context) {
+    let takes_input = takes_input(parts, context);
     if prompt.text.trim().is_empty() {
         context.reject(reply, Rejection::EmptyPrompt);
     } else if is_repeat(parts, &prompt, context) {
         context.reply(reply, ReplyValue::Done);
-    } else if !parts.run.is_working() || context.state().run.only_compacts {
+    } else if !takes_input {
         context.reject(reply, Rejection::NotRunning);
     } else if prompt.has_attachments {
         context.emit(DiskRequest::SaveAttachments(reply));

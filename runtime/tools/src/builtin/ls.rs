@@ -38,6 +38,7 @@ impl Tool for Ls {
     const NAME: &'static str = "LS";
     const DESCRIPTION: &'static str = include_str!("ls.md");
     const ACCESS: Access = Access::Reads;
+    // This turns off the check by `ACCESS`, since `run` checks the path itself.
     const CHECKS_OWN_PERMISSIONS: bool = true;
 
     async fn run(
