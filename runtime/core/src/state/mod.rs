@@ -1,7 +1,6 @@
 //! The state that decisions depend on, built by applying a journal's records. It holds no history.
 //!
-//! Checkpoints store [`State`] as JSON, so some fields keep their stored names with
-//! `serde(rename)`.
+//! Checkpoints store this state. Raise `RELEASE` in the journal crate when its fields change.
 
 mod agents;
 mod cache;
