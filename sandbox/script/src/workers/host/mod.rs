@@ -25,7 +25,7 @@ use crate::{
 /// workers.
 const SUSPENSION_THRESHOLD: Duration = Duration::from_millis(250);
 
-/// Runs programs in a few copies of this executable, whose `main` must call [`serve_if_worker`].
+/// Runs programs in a few copies of this executable, whose `main` must call [`serve_if_worker`](crate::serve_if_worker).
 /// Dropping the engine kills the workers.
 pub struct WorkerEngine {
     shared: Arc<SharedPool>,
