@@ -92,8 +92,11 @@ impl ClientState {
             omitted.extend(unserved.map(|(name, _)| name));
         }
         if !omitted.is_empty() {
-            let names = omitted.join("`, `");
-            tracing::warn!("{} resumes without `{names}`, which it had before", record.work());
+            tracing::warn!(
+                "{} resumes without {} (environment variables or MCP servers that it had before)",
+                record.work(),
+                omitted.join(", ")
+            );
         }
         self.runtime(key).await
     }
