@@ -34,5 +34,5 @@ mod worker;
 pub use client::Cluster;
 pub use context::WorkerEvent;
 pub use error::ClusterError;
-pub use troupe_nats::{NatsError, NatsServer};
+pub use troupe_nats::{NatsError, NatsServer as Server};
 pub use worker::{Worker, WorkerOptions};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use troupe_actors::fleet::cluster::{Cluster, NatsServer};
+use troupe_actors::fleet::cluster::{Cluster, Server};
 
 use crate::error::CliError;
 use crate::output;
@@ -49,11 +49,11 @@ impl NatsFlags {
     }
 
     /// The server's settings, from the flags or else from the environment.
-    pub(crate) fn server(&self) -> Result<NatsServer, CliError> {
+    pub(crate) fn server(&self) -> Result<Server, CliError> {
         let Some(url) = self.url.clone().or_else(|| env_var("NATS_URL")) else {
             return Err(CliError::usage("name the server with --nats URL, or NATS_URL"));
         };
-        let mut server = NatsServer::new(url);
+        let mut server = Server::new(url);
         (server.user, server.password) = match env_var("NATS_USER") {
             Some(user) => (Some(user), env_var("NATS_PASSWORD")),
             None => (env_var("NATS_TOKEN"), None),
