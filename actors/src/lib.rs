@@ -64,17 +64,17 @@ pub use troupe_config::{Config, ConfigError};
 pub use troupe_context::prompt::PromptSection;
 pub use troupe_context::skills::Skill;
 pub use troupe_core::limits::{Budget, Dollars, RunBudget};
-pub use troupe_core::model::ModelFamily;
+pub use troupe_core::model::{ModelFamily, OptionalRule};
 pub use troupe_core::rules::{RuleContext, Verdict};
 pub use troupe_core::state::ContextUse;
 pub use troupe_core::{
-    Approval, Autonomy, CallId, Digest, Effort, Event, Failure, FileBlob, FileChange, FilePlan,
-    FileVersion, HookOutcome, HookPoint, HookRun, HookSet, JobId, ModelName, ModelResponse, Note,
-    NoteKind, NudgeCause, Origin, Outcome, Output, ParseError, Payload, Permission,
-    PermissionDecision, PinnedFiles, ProjectSnapshot, Question, Record, RefusedCall, RequestPrefix,
-    Restrictions, Schema, SchemaError, SchemaViolation, SessionId, Spend, StopReason, StoredRule,
-    SummaryPlan, Timestamp, Todo, TodoStatus, ToolMode, Usage, Worktree, WorktreeBaseline,
-    WorktreeResult, text,
+    Approval, Autonomy, CallId, CommandRole, Digest, Effort, Event, Failure, FileBlob, FileChange,
+    FilePlan, FileVersion, HookOutcome, HookPoint, HookRun, HookSet, JobId, ModelName,
+    ModelResponse, Note, NoteKind, NudgeCause, Origin, Outcome, Output, ParseError, Payload,
+    Permission, PermissionDecision, PinnedFiles, ProjectSnapshot, Question, Record, RefusedCall,
+    RequestPrefix, Restrictions, Schema, SchemaError, SchemaViolation, SessionId, Spend,
+    StopReason, StoredRule, SummaryPlan, Timestamp, Todo, TodoStatus, ToolMode, Usage,
+    Verification, Worktree, WorktreeBaseline, WorktreeResult, text,
 };
 pub use troupe_git::GitError;
 pub use troupe_permissions::PolicyViolation;

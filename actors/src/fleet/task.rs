@@ -12,10 +12,11 @@ use ractor::ActorCell;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use troupe_core::{Origin, Outcome, Restrictions, SessionId, Spend, StopReason, WorktreeResult};
+use troupe_core::{
+    Origin, Outcome, Restrictions, SessionId, Spend, StopReason, WorktreeResult, rules,
+};
 use troupe_fleet::{
     AttemptState, FleetEvent, FleetFiles, FleetTask, TaskReport, TaskStatus, branch_name,
-    retry_prompt,
 };
 use troupe_git::{GitError, is_resource_shortage};
 use troupe_journal::JournalError;
@@ -256,7 +257,7 @@ impl TaskRun {
             let Some(command) = &self.task.verify else { return Ok(Outcome::Done) };
             if is_decided {
                 let Some(problem) = problem else { return Ok(Outcome::Done) };
-                return Ok(Outcome::Failed { message: format!("verify `{command}` {problem}") });
+                return Ok(rules::verify_failure_outcome(command, problem));
             }
 
             // A power cut must not keep the result of `verify` and lose the answer that it checked.
@@ -271,14 +272,13 @@ impl TaskRun {
 
     async fn build_prompt(&self, attempt: u32) -> Result<Prompt, Error> {
         let text = match (&self.task.verify, &self.attempts.verify_failure) {
-            (Some(command), Some(problem)) => retry_prompt(command, problem),
+            (Some(command), Some(problem)) => rules::verify_retry_prompt(command, problem),
             _ => self.task.prompt.clone() + self.dependencies.prompt_text().await?,
         };
         Ok(Prompt {
-            attachments: Vec::new(),
-            text,
             schema: self.task.schema.clone(),
             key: Some(format!("attempt {attempt}")),
+            ..Prompt::new(text)
         })
     }
 

@@ -3,7 +3,7 @@
 use ractor::RpcReplyPort;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use troupe_core::{Autonomy, JobId, ModelName, Schema};
+use troupe_core::{Autonomy, JobId, ModelName, Schema, Verification};
 
 use crate::session::internal_message::Internal;
 use crate::{
@@ -25,7 +25,7 @@ pub enum SessionMsg {
     /// Goes on with a run that was interrupted, stopped, suspended or cut short by a crash.
     Finish(ReplyPort<RunResult>),
     /// Adds a prompt to the run under way, for its next request. Replies once the prompt is in
-    /// the journal, or with [`Error::NotRunning`]. A schema is ignored.
+    /// the journal, or with [`Error::NotRunning`]. Its `schema` and `verify` are ignored.
     Steer(Prompt, ReplyPort<()>),
     /// Stops the run and all its work, sub-agents too. The session can go on later.
     Interrupt,
@@ -96,6 +96,9 @@ pub struct Prompt {
     /// The schema that the answer must fit. An answer that does not fit gets one round of
     /// correction, and then fails the run.
     pub schema: Option<Schema>,
+    /// A command that must pass before the run is done. Its output goes back to the model if it
+    /// fails. Like a fleet's `verify`, it runs at any level, and is confined below `high`.
+    pub verify: Option<Verification>,
     /// An idempotency key, which makes the prompt safe to send again after a crash. A repeat gets the
     /// first prompt's result, however old. It joins the run if that is under way, and finishes
     /// the run if that was cut short and no other prompt has come since.
@@ -105,14 +108,19 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    /// A prompt with neither schema nor key.
+    /// A prompt that has only text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), schema: None, key: None, attachments: Vec::new() }
+        Self { text: text.into(), schema: None, verify: None, key: None, attachments: Vec::new() }
     }
 
     /// Sets the schema.
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema: Some(schema), ..self }
+    }
+
+    /// Sets the command that must pass.
+    pub fn verify(self, verification: Verification) -> Self {
+        Self { verify: Some(verification), ..self }
     }
 
     /// Adds an image or a skill.

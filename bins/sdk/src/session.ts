@@ -17,7 +17,7 @@ interface SubscribeOptions {
 export interface FollowOptions extends SubscribeOptions, Abortable {}
 
 export interface RunOptions<T = unknown>
-  extends FollowOptions, Pick<wire.Prompt, "key" | "attachments"> {
+  extends FollowOptions, Pick<wire.Prompt, "key" | "attachments" | "verify"> {
   /** The schema of the answer. The model is asked again until its answer matches. */
   schema?: Schema<T>;
   /** Interrupts the run, which rejects with the signal's reason once it has stopped. */

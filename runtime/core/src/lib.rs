@@ -34,10 +34,10 @@ pub mod turn;
 pub use call_label::{call_label, call_subject};
 pub use control_tools::{EXPLORER, JOBS, JobsRequest, SCRIPT, script_status_line};
 pub use event::{
-    Approval, Event, FileBlob, FileChange, FilePlan, FileVersion, HookOutcome, HookRun, Image,
-    Note, NoteKind, NudgeCause, Origin, Output, Payload, Permission, PermissionDecision,
-    ProjectSnapshot, Question, Record, RefusedCall, SummaryPlan, Todo, TodoStatus, Worktree,
-    WorktreeBaseline, WorktreeResult,
+    Approval, CommandRole, Event, FileBlob, FileChange, FilePlan, FileVersion, HookOutcome,
+    HookRun, Image, Note, NoteKind, NudgeCause, Origin, Output, Payload, Permission,
+    PermissionDecision, ProjectSnapshot, Question, Record, RefusedCall, SummaryPlan, Todo,
+    TodoStatus, Verification, Worktree, WorktreeBaseline, WorktreeResult,
 };
 pub use fold::SessionFold;
 pub use hook_results::HookResults;

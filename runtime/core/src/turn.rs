@@ -79,6 +79,7 @@ pub fn needs_event(event: &Event) -> bool {
         | Event::Stored { .. }
         | Event::Tick { .. }
         | Event::Todos { .. }
+        | Event::VerifyStarted { .. }
         | Event::Warning { .. } => false,
         _ => true,
     }

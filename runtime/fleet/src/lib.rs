@@ -23,7 +23,7 @@ pub use error::{FleetError, PlanIssue};
 pub use event::FleetEvent;
 pub use journal::{FleetFiles, FleetJournal, validate_fleet_id};
 pub use plan::{DependencyPattern, FleetPlan, FleetRestrictions, FleetTask};
-pub use prompts::{format_dependency_results, retry_prompt};
+pub use prompts::format_dependency_results;
 pub use report::{FleetProgress, TaskReport, TaskStatus};
 pub use schedule::{AttemptState, Schedule};
 

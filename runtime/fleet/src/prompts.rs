@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use troupe_core::named_hosts::{FAILED_CHECK_PREFIX, TASK_RESULTS_HEADING};
+use troupe_core::named_hosts::TASK_RESULTS_HEADING;
 use troupe_core::text;
 
 use crate::TaskReport;
@@ -47,11 +47,4 @@ fn result_line(report: &TaskReport, result: Value) -> String {
         object["branch"] = kept.branch.as_str().into();
     }
     format!("{object}\n")
-}
-
-/// The prompt for another attempt, after the verify `command` failed with `problem`.
-pub fn retry_prompt(command: &str, problem: &str) -> String {
-    format!(
-        "{FAILED_CHECK_PREFIX}, `{command}`, {problem}\n\nFix the cause, not the check. Then give your whole answer again."
-    )
 }

@@ -11,7 +11,7 @@ use troupe_core::{Digest, Event, SessionFold, State};
 use super::{Reader, SessionFiles};
 
 /// The last number changes whenever [`State`] gains something that older checkpoints lack.
-const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
+const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "+5");
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint<'a> {

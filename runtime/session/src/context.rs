@@ -8,6 +8,7 @@ use std::time::Duration;
 use troupe_core::limits::{Limits, RunBudget};
 use troupe_core::rules::{self, RuleInput};
 use troupe_core::state::Phase;
+use troupe_core::turn::ToolAvailability;
 use troupe_core::{CallId, Event, Note, Record, SessionId, State, Timestamp, turn};
 
 use crate::{
@@ -183,6 +184,8 @@ impl<'a> Context<'a> {
             budget: &state.budget.limits(),
             shared_budgets: &self.environment.shared_budgets(),
             custom_rules: self.environment.custom_rules(),
+            disabled_rules: &model.profile().disabled_rules,
+            can_run_commands: model.offered("Execute") != ToolAvailability::Unavailable,
             window: model.profile().window,
             next_request: rules::request_need(state, model.profile(), model.output()).fixed,
             now: self.now.timestamp,
@@ -226,6 +229,7 @@ impl<'a> Context<'a> {
         match event {
             Event::Prompt { text, .. }
             | Event::Note(Note { text, .. })
+            | Event::VerifyEnded { problem: Some(text) }
             | Event::Warning { message: text } => self.environment.mask_secrets(text),
             Event::RunStarted { restrictions, .. } => {
                 for name in restrictions {

@@ -59,7 +59,13 @@ pub enum JournalEffect {
 pub enum DiskRequest {
     /// Gather the [`RunInputs`](crate::RunInputs) for the command of `reply`. `unfinished` is the
     /// state if the last run did not end, and `open_calls` are that run's calls with no result.
-    PrepareRun { reply: ReplyId, unfinished: Option<Box<State>>, open_calls: Vec<CallId> },
+    /// `describes_project` says that the model has not been told of the project's files.
+    PrepareRun {
+        reply: ReplyId,
+        unfinished: Option<Box<State>>,
+        open_calls: Vec<CallId>,
+        describes_project: bool,
+    },
     /// Save the attachments of this sender's prompt.
     SaveAttachments(ReplyId),
     /// Resolve the model that this sender named, for a session in this state.
@@ -200,8 +206,18 @@ pub enum TaskEffect {
         hooks: Vec<HookCall>,
     },
     CancelHooks(HookStage),
-    /// Run `git status`, in place of any that is running.
-    ReadGitStatus,
+    /// Run `git status`, in place of any that is running. `is_first` says that the model has been
+    /// told nothing of git.
+    ReadGitStatus {
+        is_first: bool,
+    },
+    /// End the processes that finished commands left running, and run the `verify` command that the
+    /// record `seq` announced.
+    RunVerify {
+        seq: u64,
+        command: String,
+    },
+    CancelVerify,
     /// Find the secrets to mask while the model answers, so that the first call need not wait.
     ScanForSecrets,
     /// End the processes that finished commands left running, and then take the run's last snapshot.

@@ -12,7 +12,7 @@ use troupe_core::router::Candidate;
 use troupe_core::turn::Step;
 use troupe_core::{
     Approval, CallId, Event, Failure, HookResults, JobId, ModelResponse, Note, Outcome, Output,
-    Question, RefusedCall, Schema, SessionId, Spend, StopReason, Timestamp,
+    Question, RefusedCall, Schema, SessionId, Spend, StopReason, Timestamp, Verification,
 };
 
 use crate::{Alarm, HookStage, SessionModel};
@@ -91,6 +91,7 @@ pub enum RunCommand {
 pub struct PromptInput {
     pub text: String,
     pub schema: Option<Schema>,
+    pub verify: Option<Verification>,
     /// The idempotency key.
     pub key: Option<String>,
     pub has_attachments: bool,
@@ -195,14 +196,24 @@ pub enum AgentInput {
 /// What a task that a [`TaskEffect`](crate::TaskEffect) started reports.
 #[derive(Debug)]
 pub enum TaskInput {
-    /// The output of `git status`, unless git gave none.
-    GitStatus(Option<String>),
+    /// Git has run. There is a note if the model should hear of its output.
+    GitStatus(Option<Note>),
+    /// The `verify` command that the record `seq` announced has ended.
+    Verified { seq: u64, result: VerifyResult },
     /// The hooks of this `round` have run. There is one result for each hook call.
     HooksFinished { stage: HookStage, round: u64, results: Vec<HookResults> },
     /// A snapshot should be journalled, or a warning that none could be taken.
     RecordSnapshot { event: Box<Event>, reply: ReplyId },
     /// The last snapshot of the run has been journalled.
     FinalSnapshotTaken,
+}
+
+/// How a `verify` command ended. Each text is a phrase of which the command is the subject.
+#[derive(Debug)]
+pub enum VerifyResult {
+    Passed,
+    Failed(String),
+    NotStarted(String),
 }
 
 /// The result of the [`DiskRequest`](crate::DiskRequest) of the same name.
@@ -225,6 +236,8 @@ pub enum DiskResult {
 pub struct RunInputs {
     /// The user's and the project's instruction files.
     pub instructions: Option<Note>,
+    /// The project's files, toolchains and tests, if the request asked for them.
+    pub project: Option<Note>,
     /// How long the first request should wait for `git status`.
     pub git_wait: Duration,
     /// A note for each of the prompt's attachments, or why it could not be saved.

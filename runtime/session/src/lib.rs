@@ -32,6 +32,6 @@ pub use environment::{ControlTool, Environment, SessionModel, ToolKind};
 pub use input::{
     AgentInput, BudgetDecision, CallInput, Command, DiskResult, Input, Outage, PromptInput,
     ReplyId, RequestInput, RunCommand, RunInputs, StreamPart, TaskInput, UnansweredRecord,
-    UnfinishedWork,
+    UnfinishedWork, VerifyResult,
 };
 pub use session_core::{SessionCore, WaitingFor};

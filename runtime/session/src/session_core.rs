@@ -141,6 +141,7 @@ fn handle_input(parts: &mut Parts, input: Input, context: &mut Context) {
         Input::Disk(result) => on_disk_result(parts, result, context),
     }
 
+    requests::verify_if_ready(parts, context);
     records::react_to_new_records(parts, context);
     if parts.disk_wait.is_none() {
         run_end::end_run_if_ready(parts, context);
@@ -150,7 +151,7 @@ fn handle_input(parts: &mut Parts, input: Input, context: &mut Context) {
 
 fn on_task_input(parts: &mut Parts, input: TaskInput, context: &mut Context) {
     match input {
-        TaskInput::GitStatus(output) => run_start::on_git_status(parts, output, context),
+        TaskInput::GitStatus(notes) => run_start::on_git_status(parts, notes, context),
         TaskInput::HooksFinished { stage, round, results } => match stage {
             HookStage::Command => commands::on_command_hooks(parts, round, results, context),
             HookStage::Compaction => requests::on_compaction_hooks(parts, round, results, context),
@@ -162,6 +163,7 @@ fn on_task_input(parts: &mut Parts, input: TaskInput, context: &mut Context) {
             context.reply(reply, ReplyValue::Done);
         }
         TaskInput::RecordSnapshot { reply, .. } => context.reply(reply, ReplyValue::Cancelled),
+        TaskInput::Verified { seq, result } => requests::on_verified(parts, seq, result, context),
         TaskInput::FinalSnapshotTaken => parts.run.set_taking_final_snapshot(false),
     }
 }

@@ -50,6 +50,7 @@ impl Fixture {
             auto: Autonomy::Medium,
             recovered: false,
             schema: None,
+            verify: None,
             restrictions: Vec::new(),
             budget: Default::default(),
         });

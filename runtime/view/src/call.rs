@@ -173,8 +173,7 @@ impl CallView {
 
     pub(crate) fn finish(&mut self, output: &Output, at: Timestamp) {
         // A Script gets a failing command as an ordinary value, but a person sees a failure.
-        let is_failed_command = self.tool == "Execute"
-            && output.summary.strip_prefix("exit ").is_some_and(|code| !code.starts_with('0'));
+        let is_failed_command = self.tool == "Execute" && output.is_failed_command();
         let has_failed = output.is_error || is_failed_command;
 
         self.stop_waiting(at);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use troupe_core::router::RouteReason;
 use troupe_core::{
     Approval, CacheCheck, CacheStatus, Event, Failure, HookOutcome, HookRun, JobId, Note, NoteKind,
-    Outcome, StopReason, text,
+    NudgeCause, Outcome, StopReason, text,
 };
 
 use crate::call_label;
@@ -56,6 +56,8 @@ pub enum NoticeKind {
     Warning,
     /// The supervisor has told the model to change course.
     Nudge,
+    /// The run's `verify` command has started, passed or failed.
+    Verify,
     /// A hook has failed, objected, or left a message for the user.
     Hook,
     /// A hook has changed a call's input.
@@ -158,6 +160,16 @@ impl Notice {
             Event::Response(reply) => Self::for_cache_check(reply.cache.as_ref()?)?,
             Event::Warning { message } => Self::warn(Kind::Warning, message),
             Event::Note(note) => Self::for_note(note)?,
+            Event::VerifyStarted { command } => {
+                Self::quiet(Kind::Verify, format!("Verifying: {}", text::first_line(command, 200)))
+            }
+            Event::VerifyEnded { problem: None } => {
+                Self::new(Kind::Verify, NoticeTone::Good, "Verify passed")
+            }
+            Event::VerifyEnded { problem: Some(problem) } => {
+                let reason = problem.lines().next().unwrap_or_default().trim_end_matches(':');
+                Self::warn(Kind::Verify, format!("Verify {reason}"))
+            }
             Event::Hook(run) => Self::for_hook(run)?,
             Event::InputRewritten { .. } => {
                 Self::quiet(Kind::InputRewritten, "A hook has changed the call's input")
@@ -233,6 +245,9 @@ impl Notice {
         // The first sentence gives the cause, and the rest is advice to the model.
         let cause = note.text.split_once(". ").map_or(note.text.as_str(), |(first, _)| first);
         let notice = match note.topic {
+            NoteKind::Nudge if note.cause == Some(NudgeCause::FailedVerify) => {
+                Self::quiet(NoticeKind::Verify, "The model is given the output, and tries again")
+            }
             NoteKind::Nudge => Self::warn(NoticeKind::Nudge, format!("Nudged: {cause}")),
             NoteKind::Jobs if note.cause.is_some() => {
                 Self::warn(NoticeKind::Woken, format!("Woken: {cause}"))

@@ -63,6 +63,21 @@ fn variants_are_compared_on_cost_only_over_tasks_that_both_always_passed() {
 }
 
 #[test]
+fn a_variant_can_turn_a_rule_off() {
+    let mut world = world_with_tasks(1);
+    world.asks_for_checks = true;
+    world.server.respond_with(|request| match request.turn() {
+        1 => Turn::script("await tools.Create({file_path: 'main.py', content: ''})"),
+        _ => Turn::text("done"),
+    });
+    world.write("trusting.toml", "[models.'*']\ndisabled_rules = ['unchecked_changes']");
+    let report =
+        world.factory("eval --tasks tasks --variant trusting.toml -o json").expect(0).json();
+    let requests = [0, 1].map(|index| &report["scores"][index]["per_trial"]["requests"]);
+    assert_eq!(requests, [3.0, 2.0]);
+}
+
+#[test]
 fn each_trial_has_a_fresh_folder_with_no_tests_in_it() {
     let world = world_with_tasks(1);
     world.server.respond_with(|request| match request.turn() {

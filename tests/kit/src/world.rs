@@ -16,6 +16,8 @@ const TEST: &str =
 echo ${reward:-0} > /logs/verifier/reward.txt
 ";
 
+const NO_CHECK_RULES: &str = r#"models."*".disabled_rules=["unchecked_changes","failed_check"]"#;
+
 /// One test's environment: a home, a project and a model server. Dropping it fails the test if the
 /// server rejected a request.
 pub struct World {
@@ -24,6 +26,8 @@ pub struct World {
     pub home: PathBuf,
     binary: PathBuf,
     api: Api,
+    /// Whether an answer is sent back for a check. Most tests' fixed turns have no room for that.
+    pub asks_for_checks: bool,
     _root: TempDir,
 }
 
@@ -34,7 +38,9 @@ impl World {
             ["project", "home"].map(|name| root.path().canonicalize().unwrap().join(name));
         fs::create_dir(&project).unwrap();
         fs::create_dir(&home).unwrap();
-        Self { server: Server::start(), project, home, binary: binary.into(), api, _root: root }
+        let server = Server::start();
+        let binary = binary.into();
+        Self { server, project, home, binary, api, asks_for_checks: false, _root: root }
     }
 
     fn model(&self) -> &'static str {
@@ -48,6 +54,10 @@ impl World {
         // Otherwise no test that runs a command could pass on a machine without a sandbox.
         if troupe_process::Sandbox::unavailable_reason().is_some() {
             command.args(["--set", "confinement.mode=off"]);
+        }
+
+        if !self.asks_for_checks {
+            command.args(["--set", NO_CHECK_RULES]);
         }
 
         command.args(args).current_dir(&self.project).stdin(Stdio::null()).env_clear();

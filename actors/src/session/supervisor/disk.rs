@@ -28,13 +28,16 @@ pub(super) fn start(
     let files = session.files.clone();
     let services = session.services.clone();
     let work: Box<dyn FnOnce() -> InternalMsg + Send> = match request {
-        DiskRequest::PrepareRun { reply, unfinished, open_calls } => {
+        DiskRequest::PrepareRun { reply, unfinished, open_calls, describes_project } => {
             let attachments = replies.take_attachments(reply);
             let workspace = session.workspace.clone();
             let logs = open_calls.into_iter().map(|call| (call, session.log_path(call))).collect();
             Box::new(move || {
                 let unfinished = unfinished.as_deref();
-                let result = prepare_run(&workspace, &files, unfinished, logs, attachments);
+                let mut result = prepare_run(&workspace, &files, unfinished, logs, attachments);
+                if describes_project && let Ok((inputs, _)) = &mut result {
+                    inputs.project = context_notes::project_note(&workspace);
+                }
                 InternalMsg::RunPrepared { reply, result }
             })
         }
@@ -109,6 +112,7 @@ fn prepare_run(
     logs.retain(|_, log| log.exists());
     let inputs = RunInputs {
         instructions: context_notes::instructions_note(workspace),
+        project: None,
         git_wait: git_status::first_request_wait(workspace),
         attachments: save(attachments, files),
         unfinished: recordings.work,

@@ -196,8 +196,8 @@ fn from_signal(call: CallId, signal: CallSignal, runner: &mut EffectRunner) -> O
 }
 
 fn split_prompt(prompt: Prompt) -> (PromptInput, Vec<Attachment>) {
-    let Prompt { text, schema, key, attachments } = prompt;
+    let Prompt { text, schema, verify, key, attachments } = prompt;
     let has_attachments = !attachments.is_empty();
     let has_image = attachments.iter().any(Attachment::is_image);
-    (PromptInput { text, schema, key, has_attachments, has_image }, attachments)
+    (PromptInput { text, schema, verify, key, has_attachments, has_image }, attachments)
 }

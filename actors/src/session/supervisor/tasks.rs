@@ -1,10 +1,10 @@
-//! A session's background tasks: hooks, git, the scan for secrets, and snapshots.
+//! A session's background tasks: hooks, git, `verify`, the scan for secrets, and snapshots.
 
 use std::collections::HashMap;
 
 use tokio_util::task::AbortOnDropHandle;
 use troupe_core::{Event, Record};
-use troupe_session::{HookCall, HookStage, TaskEffect, TaskInput};
+use troupe_session::{HookCall, HookStage, TaskEffect, TaskInput, VerifyResult};
 use troupe_tools::context_notes::git_status;
 
 use super::open_session::OpenSession;
@@ -14,6 +14,7 @@ use super::open_session::OpenSession;
 pub(super) struct BackgroundTasks {
     hooks: HashMap<HookStage, AbortOnDropHandle<()>>,
     git_status: Option<AbortOnDropHandle<()>>,
+    verify: Option<AbortOnDropHandle<()>>,
     /// Scans and snapshots, which end with the run.
     of_run: Vec<AbortOnDropHandle<()>>,
 }
@@ -33,10 +34,26 @@ impl BackgroundTasks {
                 self.hooks.insert(stage, task);
             }
             TaskEffect::CancelHooks(stage) => _ = self.hooks.remove(&stage),
-            TaskEffect::ReadGitStatus => {
-                let read = async move { TaskInput::GitStatus(git_status::read(&workspace).await) };
-                self.git_status = Some(session.spawn_reporting(read));
+            TaskEffect::ReadGitStatus { is_first } => {
+                self.git_status = Some(session.spawn_reporting(async move {
+                    TaskInput::GitStatus(git_status::read_note(&workspace, is_first).await)
+                }));
             }
+            TaskEffect::RunVerify { seq, command } => {
+                workspace.kill_orphan_processes();
+                let timeout = session.services.config.limits.check_time;
+                self.verify = Some(session.spawn_reporting(async move {
+                    let result = match Box::pin(workspace.verify(&command, seq, timeout)).await {
+                        Ok(()) => VerifyResult::Passed,
+                        Err(failure) if failure.has_started() => {
+                            VerifyResult::Failed(failure.to_string())
+                        }
+                        Err(failure) => VerifyResult::NotStarted(failure.to_string()),
+                    };
+                    TaskInput::Verified { seq, result }
+                }));
+            }
+            TaskEffect::CancelVerify => self.verify = None,
             TaskEffect::ScanForSecrets => self.keep(session.spawn(async move {
                 if let Some(scan) = workspace.early_secret_scan() {
                     scan.await;

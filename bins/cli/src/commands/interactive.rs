@@ -28,6 +28,8 @@ fn check_usage(args: &ExecArgs) -> Result<(), CliError> {
     }
     let problem = if args.output_format != OutputFormat::Text {
         "takes no -o"
+    } else if args.verification().is_some() {
+        "takes no --verify"
     } else if !tui::is_terminal(&std::io::stdout()) {
         "needs a terminal"
     } else {

@@ -171,6 +171,7 @@ async fn load_prompt(
 ) -> Result<troupe_actors::Prompt, Fault> {
     let mut prompt = troupe_actors::Prompt::new(params.text);
     prompt.key = params.key;
+    prompt.verify = params.verify;
     prompt.schema = params.schema.map(parse_answer_schema).transpose()?;
     for attachment in params.attachments {
         let loaded = load_attachment(requester, id, attachment, &prompt.text).await?;

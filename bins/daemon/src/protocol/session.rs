@@ -11,7 +11,7 @@ use troupe_actors::journal::Restore;
 use troupe_actors::view::ViewChange;
 use troupe_actors::{
     Autonomy, CallId, Cursor, Decision, Digest, JobId, ModelName, Record, RunResult, Schema,
-    SessionId, SessionOptions, ToolMode,
+    SessionId, SessionOptions, ToolMode, Verification,
 };
 
 use super::{Fault, FaultKind, Servers};
@@ -195,6 +195,8 @@ super::params! {
         pub text: String,
         /// A JSON Schema that the answer must fit.
         pub schema: Option<Value>,
+        /// A command that must pass before the run is done.
+        pub verify: Option<Verification>,
         /// An idempotency key, which makes the prompt safe to send again. A session accepts one
         /// prompt for each key.
         pub key: Option<String>,

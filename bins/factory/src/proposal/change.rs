@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use troupe_actors::{Effort, ModelName, PromptPreview, PromptSection, ToolMode, text};
+use troupe_actors::{
+    Effort, ModelName, OptionalRule, PromptPreview, PromptSection, ToolMode, text,
+};
 use wildmatch::WildMatch;
 
 use crate::error::Result;
@@ -49,6 +51,8 @@ pub(crate) struct Settings {
     effort: Option<Effort>,
     #[serde(skip_serializing_if = "Option::is_none")]
     output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disabled_rules: Option<Vec<OptionalRule>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

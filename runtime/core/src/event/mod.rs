@@ -10,6 +10,7 @@ mod permission;
 mod route;
 mod snapshot;
 mod todo;
+mod verification;
 mod worktree;
 
 use std::path::PathBuf;
@@ -24,10 +25,11 @@ pub use self::hook_run::{HookOutcome, HookRun};
 pub use self::note::{Note, NoteKind, NudgeCause};
 pub use self::origin::Origin;
 pub use self::output::{FileBlob, FileChange, FilePlan, FileVersion, Image, Output, Payload};
-pub use self::permission::{Permission, PermissionDecision, RefusedCall};
+pub use self::permission::{CommandRole, Permission, PermissionDecision, RefusedCall};
 pub use self::route::{Route, RouteReason};
 pub use self::snapshot::ProjectSnapshot;
 pub use self::todo::{Todo, TodoStatus};
+pub use self::verification::Verification;
 pub use self::worktree::{Worktree, WorktreeBaseline, WorktreeResult};
 use crate::limits::RunBudget;
 use crate::{
@@ -75,6 +77,9 @@ pub enum Event {
         /// The JSON Schema that the final answer must match.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         schema: Option<Schema>,
+        /// The command that must pass before the run is done.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        verify: Option<Verification>,
         /// The names of the deny and ask rules, and of the hooks that guard the run's calls.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         restrictions: Vec<String>,
@@ -332,6 +337,17 @@ pub enum Event {
     WorktreePlanned(Arc<Worktree>),
     /// The worktree was created and set up. Any difference from this baseline is the agent's work.
     WorktreeReady(Arc<WorktreeBaseline>),
+    /// The model has answered, and the run's `verify` command is about to run.
+    VerifyStarted {
+        /// The command.
+        command: String,
+    },
+    /// The run's `verify` command has ended.
+    VerifyEnded {
+        /// How the command failed, with its output. Unset if it passed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        problem: Option<String>,
+    },
     /// A run ended.
     RunEnded {
         /// How the run ended.

@@ -60,8 +60,12 @@ pub enum NoteKind {
     Instructions,
     /// The date, the folder and the autonomy level.
     Environment,
-    /// The branch and the changed files.
+    /// The project's top-level files, toolchains and test commands.
+    Project,
+    /// The branch, the changed files and the last commits.
     Git,
+    /// The changes to git's status that the agent did not make.
+    OutsideChanges,
     /// The types of sub-agent that the user has defined.
     AgentTypes,
     /// The form that the answer must have.
@@ -92,7 +96,9 @@ impl NoteKind {
             Self::Role
             | Self::Instructions
             | Self::Environment
+            | Self::Project
             | Self::Git
+            | Self::OutsideChanges
             | Self::AgentTypes
             | Self::Answer
             | Self::Start
@@ -118,6 +124,12 @@ pub enum NudgeCause {
     Repeating,
     /// The model ended its turn with open to-dos.
     OpenTodos,
+    /// The model ended its turn without running anything after its last change.
+    UncheckedChanges,
+    /// The model ended its turn although its last check failed.
+    FailedCheck,
+    /// The run's `verify` command failed.
+    FailedVerify,
     /// A budget is nearly spent.
     Budget,
     /// The answer does not match the schema.

@@ -81,6 +81,11 @@ impl Output {
         Digest::of(content)
     }
 
+    /// Whether this is the result of a command that exited with a code other than 0.
+    pub fn is_failed_command(&self) -> bool {
+        self.summary.strip_prefix("exit ").is_some_and(|code| !code.starts_with('0'))
+    }
+
     /// Creates a failed result, summarized by its first line.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }

@@ -19,6 +19,24 @@ pub struct Permission {
     pub subject: String,
     /// The autonomy level that the call needs.
     pub needs: Autonomy,
+    /// What the command is for, if the call runs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<CommandRole>,
+}
+
+/// What a command is for, as far as its text shows.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CommandRole {
+    /// It neither edits nor checks, as `ls`, `git commit` and `rm` do not.
+    Other,
+    /// It changes the content of the project's files, as `sed -i` and `git merge` do.
+    Edit,
+    /// It runs code or tests a condition, so its exit code says whether something works.
+    Check,
 }
 
 impl Permission {
@@ -31,7 +49,7 @@ impl Permission {
         subject: String,
         needs: Autonomy,
     ) -> Self {
-        Self { call, decision, rule, subject, needs }
+        Self { call, decision, rule, subject, needs, role: None }
     }
 }
 

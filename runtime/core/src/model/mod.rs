@@ -15,8 +15,8 @@ pub use self::cache::{
 pub use self::failure::{Failure, FailureKind, ProviderFault};
 pub use self::prices::{Prices, RENEWAL_OUTPUT_TOKENS};
 pub use self::profile::{
-    Api, CacheLifetime, EditTool, Fraction, ModelFamily, ModelTier, Profile, ProfilePatch,
-    ThinkingMode,
+    Api, CacheLifetime, EditTool, Fraction, ModelFamily, ModelTier, OptionalRule, Profile,
+    ProfilePatch, ThinkingMode,
 };
 pub use self::response::{ArgumentFormat, Block, FinishReason, ModelResponse, ToolCall};
 pub use self::setup::{

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -57,6 +58,8 @@ profile! {
     extra_prompt: Option<String> = None,
     /// Replacement descriptions, by tool name.
     tool_descriptions: BTreeMap<String, String> = BTreeMap::new(),
+    /// The supervisor's rules that do not apply to the model.
+    disabled_rules: Vec<OptionalRule> = Vec::new(),
     /// The API on which the model accepts tools that are declared after the first request, if any.
     late_tools: Option<Api> = None,
     /// The reasoning effort, unless the user sets one.
@@ -98,6 +101,19 @@ pub enum ModelFamily {
     Kimi,
     /// Needs nothing special.
     Other,
+}
+
+/// A rule of the supervisor that a profile can turn off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OptionalRule {
+    /// An answer is sent back if nothing has been run since the last change.
+    UncheckedChanges,
+    /// An answer is sent back if the last check failed.
+    FailedCheck,
+    /// An answer is sent back if to-dos are open.
+    OpenTodos,
 }
 
 /// The way of editing files that a model was trained on.

@@ -7,6 +7,7 @@
 mod answer;
 mod budget;
 mod cache;
+mod checks;
 mod compaction;
 mod custom;
 mod hooks;
@@ -20,6 +21,7 @@ mod response;
 mod retry;
 mod silence;
 mod todos;
+mod verify;
 
 pub use answer::answer_format_note;
 pub use budget::{BudgetSnapshot, budget_to_finish, stop_for_time_limit, time_left};
@@ -36,8 +38,10 @@ pub use recovery::{NOT_RUN_MESSAGE, UNKNOWN_OUTCOME_MESSAGE, close_open_work};
 pub use request_size::{OutputCapacity, PROGRESS_INTERVAL_TOKENS, estimate_spend, request_need};
 pub use response::check_response;
 pub use retry::{MAX_RETRY_AFTER, after_crash, after_failure};
+pub use verify::{verify_failure_outcome, verify_retry_prompt};
 
 use crate::limits::{Budget, Limits};
+use crate::model::OptionalRule;
 use crate::{
     Event, FailureKind, Note, NoteKind, NudgeCause, Outcome, Spend, State, StopReason, Timestamp,
 };
@@ -55,6 +59,10 @@ pub struct RuleInput<'a> {
     pub shared_budgets: &'a [BudgetSnapshot],
     /// The embedding program's own rules.
     pub custom_rules: &'a [Box<CustomRule>],
+    /// The rules that the model's profile turns off.
+    pub disabled_rules: &'a [OptionalRule],
+    /// Whether the model has a tool that runs commands.
+    pub can_run_commands: bool,
     /// The model's context window, in tokens.
     pub window: u64,
     /// The least that the next request can cost, however short its response.
@@ -118,9 +126,11 @@ const BEFORE_FINISHING: &[BuiltInRule] = &[
     silence::nudge_or_stop,
     jobs::wake,
     jobs::sleep,
+    checks::remind,
     todos::remind,
     answer::correct_or_fail,
     custom::before_finishing,
+    verify::retry_or_fail,
 ];
 
 /// Decides what happens when the turn loop proposes a request.

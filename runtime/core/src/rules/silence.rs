@@ -18,7 +18,8 @@ pub(super) fn nudge_or_stop(rule_input: RuleInput<'_>) -> Option<RuleOutcome> {
             format!("the model gave {} empty responses in a row", state.run.empty_responses);
         Some(RuleOutcome::stop(StopReason::Silent, message))
     } else {
-        reply.text().trim().is_empty().then(|| RuleOutcome::nudge(NudgeCause::Empty, EMPTY_NUDGE))
+        let is_empty = reply.text().trim().is_empty() && reply.calls().next().is_none();
+        is_empty.then(|| RuleOutcome::nudge(NudgeCause::Empty, EMPTY_NUDGE))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod agents;
 mod cache;
+mod checks;
 mod context;
 mod jobs;
 mod repeats;
@@ -15,10 +16,11 @@ use std::sync::Arc;
 
 pub use agents::SubAgents;
 pub use cache::CacheState;
+pub use checks::CheckState;
 pub use context::{ContextSize, ContextUse};
 pub use jobs::{Job, JobStatus, Jobs};
 pub use repeats::RepeatCounter;
-pub use run::RunState;
+pub use run::{RunState, VerifyState};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,8 +30,8 @@ use crate::model::TaskKind;
 use crate::{
     Autonomy, CallId, Digest, Event, FilePlan, ModelName, ModelResponse, Note, NoteKind,
     NudgeCause, Origin, Outcome, Output, ProjectSnapshot, Record, RefusedCall, RequestPrefix,
-    Restrictions, Schema, SessionId, Spend, StopReason, Timestamp, Todo, ToolCall, ToolSpec,
-    Worktree, WorktreeBaseline,
+    Restrictions, Schema, SessionId, Spend, StopReason, Timestamp, Todo, TodoStatus, ToolCall,
+    ToolSpec, Verification, Worktree, WorktreeBaseline,
 };
 
 /// A session after some prefix of its journal.
@@ -63,6 +65,8 @@ pub struct State {
     pub budget: RunBudget,
     /// The schema that the latest run's answer must match.
     pub schema: Option<Schema>,
+    /// The command that must pass before the latest run is done.
+    pub verify: Option<Verification>,
     /// The outcome of the last run that ended.
     pub outcome: Option<Outcome>,
     /// What the session is doing.
@@ -248,9 +252,15 @@ impl State {
     pub fn has_sent_note(&self, note: &Note) -> bool {
         match (note.topic, note.digest) {
             (NoteKind::Folder, _) => self.folder_notes.contains(&Digest::of(&note.text)),
+            (NoteKind::OutsideChanges, _) => false,
             (NoteKind::Git, Some(digest)) => self.git == Some(digest),
             (topic, _) => self.background_notes.get(&topic) == Some(&note.text),
         }
+    }
+
+    /// Returns the to-dos that are not completed.
+    pub fn open_todos(&self) -> impl Iterator<Item = &Todo> {
+        self.todos.iter().filter(|todo| todo.status != TodoStatus::Completed)
     }
 
     /// Returns the tool called `name`, if the model has found it.
@@ -373,10 +383,11 @@ impl State {
     fn apply_to_conversation(&mut self, record: &Record) {
         match &record.event {
             Event::Configured(setup) => self.setup = Some(setup.clone()),
-            Event::RunStarted { cwd, auto, schema, budget, .. } => {
+            Event::RunStarted { cwd, auto, schema, verify, budget, .. } => {
                 self.cwd.clone_from(cwd);
                 self.auto = *auto;
                 self.schema.clone_from(schema);
+                self.verify.clone_from(verify);
                 self.budget = *budget;
                 self.phase = Phase::Working;
             }
@@ -443,16 +454,20 @@ impl State {
     }
 
     fn apply_note(&mut self, note: &Note) {
-        if note.topic == NoteKind::Folder {
-            self.folder_notes.push(Digest::of(&note.text));
-        } else if note.topic.is_background() {
-            if note.topic == NoteKind::Git {
-                self.git = note.digest;
+        match note.topic {
+            NoteKind::Folder => self.folder_notes.push(Digest::of(&note.text)),
+            // Such a note is news, which a compaction should not repeat.
+            NoteKind::OutsideChanges => self.git = note.digest,
+            topic if topic.is_background() => {
+                if topic == NoteKind::Git {
+                    self.git = note.digest;
+                }
+                self.background_notes.insert(topic, note.text.clone());
             }
-            self.background_notes.insert(note.topic, note.text.clone());
-        } else {
-            self.was_reminded_of_this_list |= note.cause == Some(NudgeCause::OpenTodos);
-            self.require_response();
+            _ => {
+                self.was_reminded_of_this_list |= note.cause == Some(NudgeCause::OpenTodos);
+                self.require_response();
+            }
         }
     }
 
@@ -491,6 +506,15 @@ impl State {
             script.read = read;
         }
         self.seen_files.extend(output.seen.iter().map(|file| (file.path.clone(), file.digest)));
+
+        // A model that has only closed its to-do list would only repeat its answer.
+        if self.calls.is_empty()
+            && self.open_todos().next().is_none()
+            && let Some(answer) = self.run.answer_before_reminder.take()
+        {
+            self.run.answer = answer;
+            self.needs_response = false;
+        }
     }
 
     fn apply_outcome(&mut self, outcome: &Outcome) {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RepeatCounter, State};
+use super::{CheckState, RepeatCounter, State};
 use crate::event::{Route, RouteReason};
 use crate::{
-    CallId, Event, FailureKind, FinishReason, ModelResponse, NudgeCause, Output, Record, Spend,
-    SummaryPlan, Timestamp,
+    CallId, Event, FailureKind, FinishReason, ModelResponse, NudgeCause, Output, Record, SCRIPT,
+    Spend, SummaryPlan, Timestamp,
 };
 
 /// The state of one run.
@@ -26,8 +26,17 @@ pub struct RunState {
     pub(super) earlier_refused_calls: usize,
     /// The model's latest text since the last prompt.
     pub answer: String,
+    /// The answer that the reminder of open to-dos sent back, until anything follows the reminder
+    /// other than changes to the list.
+    pub(super) answer_before_reminder: Option<String>,
     /// The files that the run has changed, by any means.
     pub files: BTreeSet<PathBuf>,
+    /// Whether the model has checked its changes.
+    pub checks: CheckState,
+    /// What the run's `verify` command has said of the latest answer.
+    pub verify: VerifyState,
+    /// How many answers have failed the `verify` command.
+    pub verify_failures: u32,
 
     /// The attempt number of the latest request.
     pub attempt: u32,
@@ -74,6 +83,18 @@ pub struct RunState {
     /// The run's duration up to its latest record, without the time that its process was dead.
     active_time: Duration,
     last_record_at: Timestamp,
+}
+
+/// What a run's `verify` command has said of an answer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum VerifyState {
+    /// The command has not run, or has not ended.
+    #[default]
+    Pending,
+    /// The command passed.
+    Passed,
+    /// The command failed like this.
+    Failed(String),
 }
 
 impl RunState {
@@ -125,6 +146,8 @@ impl RunState {
             }
             _ => {
                 self.update_counters(record, state);
+                self.checks.apply(&record.event, state);
+                self.track_todo_reminder(&record.event);
                 self.advance_clock(record.at);
             }
         }
@@ -178,6 +201,11 @@ impl RunState {
             }
             Event::Routed(route) => self.apply_route(route),
             Event::Restarted { .. } => self.restarts += 1,
+            Event::VerifyEnded { problem: None } => self.verify = VerifyState::Passed,
+            Event::VerifyEnded { problem: Some(problem) } => {
+                self.verify = VerifyState::Failed(problem.clone());
+                self.verify_failures += 1;
+            }
             Event::SnapshotTaken(snapshot) => {
                 self.files.extend(snapshot.changed.iter().map(|path| snapshot.root.join(path)));
             }
@@ -193,6 +221,25 @@ impl RunState {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn track_todo_reminder(&mut self, event: &Event) {
+        let is_other_news = match event {
+            Event::Note(note) if note.cause == Some(NudgeCause::OpenTodos) => {
+                self.answer_before_reminder = Some(self.answer.clone());
+                false
+            }
+            Event::Note(note) => !note.topic.is_background(),
+            Event::Prompt { .. } | Event::JobStarted { .. } | Event::RunEnded { .. } => true,
+            Event::Response(response) => response.calls().next().is_none(),
+            Event::ToolResult { tool, output, .. } => {
+                output.is_error || ![SCRIPT, "TodoWrite"].contains(&tool.as_str())
+            }
+            _ => false,
+        };
+        if is_other_news {
+            self.answer_before_reminder = None;
         }
     }
 
@@ -238,6 +285,7 @@ impl RunState {
         }
         self.answer_continues = is_truncated && has_text && !has_calls;
 
+        self.verify = VerifyState::Pending;
         self.last_output_tokens = response.usage.output_tokens;
         self.empty_responses = if has_text || has_calls { 0 } else { self.empty_responses + 1 };
         self.truncated_responses = if is_truncated { self.truncated_responses + 1 } else { 0 };

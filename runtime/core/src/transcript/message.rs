@@ -31,5 +31,7 @@ pub struct UserTurn {
 
 /// Marks `text` as coming from the runtime rather than from the user.
 pub(super) fn runtime_note(text: &str) -> String {
+    // A note may quote a commit or a command's output, which must not be able to end the note.
+    let text = text.replace("</runtime>", "<\\/runtime>");
     format!("<runtime>\n{text}\n</runtime>")
 }

@@ -14,7 +14,7 @@ use troupe_core::CallId;
 
 use crate::parts::{
     AgentChoice, Approvals, CallTable, Children, ContextNotes, Hooks, RequestDriver, RunKind,
-    RunLifecycle, TurnLoopMonitor,
+    RunLifecycle, TurnLoopMonitor, Verifier,
 };
 use crate::{PromptInput, ReplyId, RunCommand};
 
@@ -27,6 +27,7 @@ pub(crate) struct Parts {
     pub(crate) children: Children,
     pub(crate) notes: ContextNotes,
     pub(crate) hooks: Hooks,
+    pub(crate) verifier: Verifier,
     pub(crate) turn_loop: TurnLoopMonitor,
     /// The commands that wait while hooks run for the first of them.
     commands: std::collections::VecDeque<(RunCommand, ReplyId)>,
@@ -60,6 +61,7 @@ impl Parts {
             children: Children::default(),
             notes: ContextNotes::default(),
             hooks: Hooks::default(),
+            verifier: Verifier::default(),
             turn_loop: TurnLoopMonitor::new(last_seq),
             commands: Default::default(),
             disk_wait: None,

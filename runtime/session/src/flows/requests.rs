@@ -8,8 +8,8 @@ use troupe_core::{Event, HookResults, ModelResponse, Outcome};
 use super::Parts;
 use super::run_end::{apply_rule_outcome, suspend, wind_down};
 use crate::context::Context;
-use crate::parts::RequestDecision;
-use crate::{BudgetDecision, RequestInput};
+use crate::parts::{RequestDecision, Verifier};
+use crate::{BudgetDecision, RequestInput, VerifyResult};
 
 /// Takes the step that the turn loop proposes, unless that had not seen the latest record.
 pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context: &mut Context) {
@@ -17,7 +17,11 @@ pub(crate) fn on_step_proposed(parts: &mut Parts, seen: u64, step: Step, context
         return;
     }
     match step {
-        Step::Request => parts.requests.queue_request(context),
+        Step::Request => {
+            // The user has said more, so the answer that is being verified is not the last.
+            parts.verifier.cancel(context);
+            parts.requests.queue_request(context);
+        }
         Step::Call(call) => parts.calls.call_from_model(call, context),
         Step::Finish => try_to_finish(parts, context),
     }
@@ -114,16 +118,41 @@ fn within_budget(mut rule_outcome: RuleOutcome, budget: BudgetDecision) -> RuleO
     }
 }
 
-/// Ends the run if the rules and the Stop hooks let it end.
+/// Ends the run if the rules, the `verify` command and the Stop hooks let it end.
 fn try_to_finish(parts: &mut Parts, context: &mut Context) {
     if parts.hooks.is_checking_answer(context) {
         return;
     }
     let rule_outcome = context.evaluate(rules::before_finishing);
-    if rule_outcome.end == Some(Outcome::Done) && parts.hooks.start_for_finish(context) {
+    let is_done = rule_outcome.end == Some(Outcome::Done);
+    if is_done && Verifier::is_due(context) {
+        if parts.verifier.request() {
+            parts.calls.cancel_all(context);
+        }
+        return;
+    }
+    if is_done && parts.hooks.start_for_finish(context) {
         return;
     }
     apply_rule_outcome(parts, rule_outcome, context);
+}
+
+pub(crate) fn verify_if_ready(parts: &mut Parts, context: &mut Context) {
+    if parts.calls.is_empty() {
+        parts.verifier.start_if_requested(context);
+    }
+}
+
+/// On the record of the result, the turn loop proposes to finish again.
+pub(crate) fn on_verified(
+    parts: &mut Parts,
+    seq: u64,
+    result: VerifyResult,
+    context: &mut Context,
+) {
+    if let Some(outcome) = parts.verifier.finish(seq, result, context) {
+        wind_down(parts, outcome, context);
+    }
 }
 
 pub(crate) fn on_finish_hooks(

@@ -108,6 +108,7 @@ fn drop_next_step(parts: &mut Parts, context: &mut Context) {
     }
     parts.hooks.cancel(HookStage::Compaction, context);
     parts.hooks.cancel(HookStage::Finish, context);
+    parts.verifier.cancel(context);
 }
 
 /// Whether a run that has no work left must wait to learn which files it has changed.

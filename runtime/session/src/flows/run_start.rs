@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use troupe_core::limits::RunBudget;
 use troupe_core::state::Phase;
-use troupe_core::{Event, Note, rules};
+use troupe_core::{Event, Note, NoteKind, rules};
 
 use super::{DiskWait, Parts};
 use crate::context::Context;
@@ -18,7 +18,12 @@ pub(crate) fn prepare_run(parts: &mut Parts, kind: RunKind, reply: ReplyId, cont
     parts.notes.refresh_git_status(GitStatusTrigger::RunStart, context);
     let state = context.state();
     let unfinished = (state.phase != Phase::Idle).then(|| Box::new(state.clone()));
-    context.emit(DiskRequest::PrepareRun { reply, unfinished, open_calls: open_calls(state) });
+    context.emit(DiskRequest::PrepareRun {
+        reply,
+        unfinished,
+        open_calls: open_calls(state),
+        describes_project: !state.background_notes.contains_key(&NoteKind::Environment),
+    });
     parts.disk_wait = Some(DiskWait::StartRun(kind, reply));
 }
 
@@ -39,11 +44,10 @@ pub(crate) fn on_run_prepared(
 }
 
 /// A status that comes after the run has begun joins the next request.
-pub(crate) fn on_git_status(parts: &mut Parts, output: Option<String>, context: &mut Context) {
-    if !parts.notes.awaits_git_status() {
+pub(crate) fn on_git_status(parts: &mut Parts, git_note: Option<Note>, context: &mut Context) {
+    if !parts.notes.finish_git_status(context) {
         return;
     }
-    let git_note = parts.notes.take_git_status(output, context);
     if let Some(pending) = parts.run.begin_work() {
         begin_run(parts, pending, git_note, context);
     } else if let Some(note) = git_note.filter(|_| parts.run.is_active()) {
@@ -93,7 +97,7 @@ fn begin_run(parts: &mut Parts, run: PendingRun, git_note: Option<Note>, context
         context.set_alarm(Alarm::RunTimeLimit(parts.run.number()), time_left);
     }
 
-    parts.notes.record_opening_notes(inputs.instructions, git_note, context);
+    parts.notes.record_opening_notes(inputs.instructions, inputs.project, git_note, context);
     match kind {
         RunKind::Prompt(prompt) => record_prompt(prompt, inputs.attachments, context),
         RunKind::Compact => _ = context.record(Event::CompactionAsked { alone: true }),
@@ -105,10 +109,11 @@ fn begin_run(parts: &mut Parts, run: PendingRun, git_note: Option<Note>, context
 /// This is a run's first record, since it tells the turn loop that no old request is under way.
 fn record_run_started(kind: &RunKind, context: &mut Context) {
     let state = context.state();
-    let (schema, recovered) = match kind {
-        RunKind::Prompt(prompt) => (prompt.schema.clone(), false),
-        _ => (state.schema.clone(), state.phase != Phase::Idle),
+    let (schema, verify) = match kind {
+        RunKind::Prompt(prompt) => (prompt.schema.clone(), prompt.verify.clone()),
+        _ => (state.schema.clone(), state.verify.clone()),
     };
+    let recovered = !matches!(kind, RunKind::Prompt(_)) && state.phase != Phase::Idle;
     let auto = context.environment.autonomy();
     tracing::info!(%auto, recovered, "run started");
     context.record(Event::RunStarted {
@@ -116,6 +121,7 @@ fn record_run_started(kind: &RunKind, context: &mut Context) {
         auto,
         recovered,
         schema,
+        verify,
         restrictions: context.environment.restriction_names(),
         budget: budget_for(kind, context),
     });

@@ -8,6 +8,7 @@ mod hooks;
 mod request_driver;
 mod run_lifecycle;
 mod turn_loop_monitor;
+mod verifier;
 
 pub(crate) use approvals::Approvals;
 pub(crate) use call_table::{CallTable, close_open_work, open_calls};
@@ -17,3 +18,4 @@ pub(crate) use hooks::{CommandHookVerdict, Hooks, stopped_by};
 pub(crate) use request_driver::{RequestDecision, RequestDriver};
 pub(crate) use run_lifecycle::{PendingRun, RunKind, RunLifecycle};
 pub(crate) use turn_loop_monitor::TurnLoopMonitor;
+pub(crate) use verifier::Verifier;

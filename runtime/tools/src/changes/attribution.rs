@@ -25,14 +25,14 @@ pub(super) struct OwnChanges {
     pub(super) formerly_ignored: Vec<PathBuf>,
 }
 
-/// What a session did between two snapshots.
-pub(super) struct SessionActivity<'a> {
+/// What a session did between two snapshots, or two runs of `git status`.
+pub(crate) struct SessionActivity<'a> {
     /// When the session's commands, hooks and sub-agents ran, in order.
-    pub(super) periods: &'a [Range<SystemTime>],
-    /// When the earlier snapshot began.
-    pub(super) since: SystemTime,
+    pub(crate) periods: &'a [Range<SystemTime>],
+    /// When the earlier of the two began.
+    pub(crate) since: SystemTime,
     /// The file tools' writes in this process, and the session's folder. `None` after a crash.
-    pub(super) writes: Option<(&'a RecentWrites, &'a Path)>,
+    pub(crate) writes: Option<(&'a RecentWrites, &'a Path)>,
 }
 
 impl SessionActivity<'_> {
@@ -95,6 +95,21 @@ impl SessionActivity<'_> {
     fn is_older(&self, path: &Path) -> bool {
         let created = path.symlink_metadata().and_then(|metadata| metadata.created());
         created.is_ok_and(|created| created + lag(created) < self.since)
+    }
+
+    /// Whether it is certain that the session did not cause a change in git's status of `path`.
+    pub(crate) fn is_outside_change(&self, path: &Path) -> bool {
+        if let Some((writes, session)) = self.writes
+            && writes.has_write_within(path, session, self.since)
+        {
+            return false;
+        }
+        if self.periods.is_empty() {
+            return true;
+        }
+        // A file that is as it was has been staged or committed, which any command may have done.
+        let is_as_before = real_metadata(path).is_some_and(|file| changed_at(&file) < self.since);
+        !is_as_before && !self.is_own(path, false)
     }
 
     /// Whether the session changed `path`. `is_unlisted` says that the later snapshot lacks the

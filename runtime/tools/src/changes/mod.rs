@@ -9,6 +9,7 @@ mod heartbeat;
 mod history;
 mod tracker;
 
+pub(crate) use attribution::SessionActivity;
 pub use history::FileHistory;
 pub(crate) use history::FileVersions;
 pub(crate) use tracker::{ChangePeriod, TrackedProject, may_discard_work};

@@ -86,6 +86,8 @@ struct TrackedRun {
     latest_took: Duration,
     /// When the session may have changed files since the latest snapshot.
     periods: Vec<Range<SystemTime>>,
+    /// The same since the latest `git status`. These outlast the run.
+    periods_since_status: Vec<Range<SystemTime>>,
     /// How many calls may be changing files at this moment.
     changing_calls: usize,
     changing_since: Option<SystemTime>,
@@ -131,9 +133,10 @@ impl TrackedRun {
             && scan.ended - scan.began >= QUICK_SNAPSHOT
             && scan.ended.elapsed() < FRESH_FOR
     }
-    /// The closed change periods, plus the open one cut off at the present.
-    fn periods_until_now(&self) -> Vec<Range<SystemTime>> {
-        let mut periods = self.periods.clone();
+
+    /// The `closed` change periods, plus the open one cut off at the present.
+    fn until_now(&self, closed: &[Range<SystemTime>]) -> Vec<Range<SystemTime>> {
+        let mut periods = closed.to_vec();
         periods.extend(self.changing_since.map(|start| start..SystemTime::now()));
         periods
     }
@@ -150,7 +153,9 @@ impl Drop for ChangePeriod {
             && !run.has_orphan_processes
             && let Some(start) = run.changing_since.take()
         {
-            run.periods.push(start..SystemTime::now());
+            let period = start..SystemTime::now();
+            run.periods.push(period.clone());
+            run.periods_since_status.push(period);
             run.heartbeat_task = None;
         }
     }
@@ -207,20 +212,29 @@ impl ChangeTracker {
     }
 
     pub(crate) fn end_run(&self) {
-        *lock(&self.run) = TrackedRun::default();
+        let mut run = lock(&self.run);
+        let periods_since_status = run.until_now(&run.periods_since_status);
+        *run = TrackedRun { periods_since_status, ..TrackedRun::default() };
         if let Ok(mut source) = self.source.try_write() {
             *source = None;
         }
     }
+
+    /// Returns the periods in which the session may have changed files since the last call, and
+    /// forgets those that had ended when the latest `git status` began.
+    pub(crate) fn take_periods_since_status(&self, began: SystemTime) -> Vec<Range<SystemTime>> {
+        let mut run = lock(&self.run);
+        let periods = run.until_now(&run.periods_since_status);
+        run.periods_since_status.retain(|period| period.end >= began);
+        periods
+    }
+
     /// Takes a snapshot if one is due, and opens a period in which changes are the session's.
     pub(crate) async fn before_change(
         &self,
         project: TrackedProject<'_>,
         discards_work: bool,
-    ) -> Option<ChangePeriod> {
-        if !lock(&self.run).is_active {
-            return None;
-        }
+    ) -> ChangePeriod {
         let reason = if discards_work {
             SnapshotReason::BeforeDiscarding
         } else {
@@ -234,9 +248,10 @@ impl ChangeTracker {
         run.changing_calls += 1;
         if run.changing_since.is_none() {
             run.changing_since = Some(SystemTime::now());
-            run.heartbeat_task = self.heartbeat.as_ref().map(Heartbeat::start);
+            let heartbeat = self.heartbeat.as_ref().filter(|_| run.is_active);
+            run.heartbeat_task = heartbeat.map(Heartbeat::start);
         }
-        Some(ChangePeriod(self.run.clone()))
+        ChangePeriod(self.run.clone())
     }
 
     /// Notes that a request was sent, and returns the work to do while the model answers.
@@ -320,7 +335,10 @@ impl ChangeTracker {
 
         let latest = lock(&self.run).latest.clone();
         let since = lock(&self.run).latest_began.unwrap_or(began_by_clock);
-        let periods = lock(&self.run).periods_until_now();
+        let periods = {
+            let run = lock(&self.run);
+            run.until_now(&run.periods)
+        };
         let session = project.session_paths.session_folders().first();
         let writes = session.map(|folder| (&project.host_env.recent_writes, folder.as_path()));
         let activity = SessionActivity { periods: &periods, since, writes };

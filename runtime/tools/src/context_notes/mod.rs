@@ -1,11 +1,14 @@
 //! The notes that tell a model about its session. They come after the shared, cached prefix.
 
 pub mod git_status;
+mod project;
+mod toolchains;
 
 pub use troupe_context::instructions::instruction_files;
 use troupe_context::prompt;
 use troupe_core::{Autonomy, Note, NoteKind, Timestamp, Worktree, WorktreeBaseline, text};
 
+pub use self::project::project_note;
 use crate::commands::environment::describe_withheld;
 use crate::mcp::server::{McpToolList, Server};
 use crate::toolbox::Toolbox;
@@ -129,4 +132,14 @@ fn list_tools(tool_list: &McpToolList, toolbox: &Toolbox) -> String {
         names.push(format!("{more} more"));
     }
     names.join(", ")
+}
+
+/// The first of `items` that fit in `bytes`, with a separator of two bytes after each.
+fn take_while_fitting(items: &[String], bytes: usize) -> &[String] {
+    let mut used = 0;
+    let fits = |item: &&String| {
+        used += item.len() + 2;
+        used <= bytes
+    };
+    &items[..items.iter().take_while(fits).count()]
 }

@@ -38,6 +38,15 @@ impl RecentWrites {
         writes.extend(paths.map(|path| (path.to_owned(), write.clone())));
     }
 
+    /// Whether `session` has written `path`, or a file below it, at or after `since`.
+    pub(crate) fn has_write_within(&self, path: &Path, session: &Path, since: SystemTime) -> bool {
+        lock(&self.0).iter().any(|(written, write)| {
+            write.at >= since
+                && written.starts_with(path)
+                && write.sessions.iter().any(|folder| folder == session)
+        })
+    }
+
     pub(crate) fn last_write(&self, path: &Path) -> Option<RecentWrite> {
         lock(&self.0).get(path).cloned()
     }

@@ -148,9 +148,7 @@ impl Context {
     /// Waits for any snapshot that is needed to list and undo the call's changes to files.
     pub(crate) async fn before_change(&self, discards_work: bool) -> Result<(), ToolError> {
         let period = self.cancel.run_until_cancelled(self.workspace.before_change(discards_work));
-        if let Some(period) = period.await.ok_or(ToolError::Cancelled)? {
-            let _ = self.change_period.set(period);
-        }
+        let _ = self.change_period.set(period.await.ok_or(ToolError::Cancelled)?);
         Ok(())
     }
 

@@ -53,13 +53,14 @@ pub(super) async fn require_with_diff(
         PermissionDecision::Ask if approver.is_none() => PermissionDecision::Deny,
         decision => decision,
     };
-    let permission = Permission::new(
+    let mut permission = Permission::new(
         context.call,
         decision,
         verdict.rule.clone(),
         verdict.subject.clone(),
         verdict.required_level,
     );
+    permission.role = verdict.role;
     let recorded = context.record(Event::Permission(permission.into()));
 
     if decision == PermissionDecision::Deny {

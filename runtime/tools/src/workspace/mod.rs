@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::Value;
 use troupe_context::instructions::InstructionTracker;
@@ -15,7 +16,8 @@ use troupe_journal::SessionFiles;
 use troupe_permissions::real_path;
 
 use crate::changes::{ChangePeriod, ChangeTracker, TrackedProject};
-use crate::commands::OrphanProcesses;
+use crate::commands::{CheckFailed, OrphanProcesses, UserCommand};
+use crate::context_notes::git_status::LastGitStatus;
 use crate::error::ToolError;
 use crate::host_env::HostEnv;
 use crate::lock;
@@ -50,6 +52,7 @@ pub struct Workspace {
     /// Takes the session's snapshots of the project.
     pub changes: ChangeTracker,
     pub(crate) instructions: InstructionTracker,
+    pub(crate) last_git_status: Mutex<Option<LastGitStatus>>,
     /// Keeps the project's scan for secrets alive during a run.
     secret_scan: Mutex<Option<Arc<ProjectScan>>>,
     pub(crate) orphans: OrphanProcesses,
@@ -82,6 +85,7 @@ impl Workspace {
             worktree_note: None,
             changes: ChangeTracker::default(),
             instructions: InstructionTracker::default(),
+            last_git_status: Mutex::default(),
             secret_scan: Mutex::default(),
             orphans: OrphanProcesses::default(),
             hook_note_count: AtomicU32::new(0),
@@ -110,6 +114,24 @@ impl Workspace {
     /// Kills the processes that finished commands left running.
     pub fn kill_orphan_processes(&self) {
         self.orphans.kill_all();
+    }
+
+    /// Runs the user's `verify` command, whose log is named after the record `seq`.
+    pub async fn verify(
+        &self,
+        command: &str,
+        seq: u64,
+        timeout: Duration,
+    ) -> Result<(), CheckFailed> {
+        let user_command = UserCommand {
+            host_env: &self.host_env,
+            permissions: &self.permissions,
+            variables: &self.variables,
+            timeout,
+            timeout_setting: "limits.check_time",
+            log: self.files.folder().join(format!("verify-{seq}.log")),
+        };
+        user_command.run(command, &self.root).await
     }
 
     /// Records the file versions that the agent has seen, so that outside changes can be detected.
@@ -180,7 +202,7 @@ impl Workspace {
     }
 
     /// Takes a snapshot if one is due. Changes count as the session's until the result is dropped.
-    pub(crate) async fn before_change(&self, discards_work: bool) -> Option<ChangePeriod> {
+    pub(crate) async fn before_change(&self, discards_work: bool) -> ChangePeriod {
         self.changes.before_change(self.tracked_project(), discards_work).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use troupe_core::Autonomy;
+use troupe_core::{Autonomy, CommandRole};
 
 use super::PermissionChecker;
 use super::evaluation::{AllowRuleMatch, Evaluation, FileChange, PartName};
@@ -31,6 +31,7 @@ pub(crate) fn check<'a>(
     folder: &Path,
     allowed_by: Option<AllowRuleMatch<'a>>,
 ) {
+    evaluation.add_role(CommandRole::Other);
     let mut shell =
         CommandChecker { evaluation, folder: Some(folder.into()), depth: 0, programs: 0 };
     shell.check_script(text, allowed_by);
@@ -99,6 +100,7 @@ impl<'a> CommandChecker<'_, 'a> {
             self.check_read(arg);
         }
         let effects = programs::effects(program, args, self.git_limits());
+        self.evaluation.add_role(programs::role(program, args, &effects));
 
         // A rule for a program covers what the program runs or writes only up to the program's own
         // level. So allowing `timeout` or `find` does not allow whatever they run.
@@ -193,6 +195,7 @@ impl<'a> CommandChecker<'_, 'a> {
         allowed_by: Option<AllowRuleMatch<'a>>,
     ) {
         self.evaluation.check_restrictions(Subject::AnyCommand, name);
+        self.evaluation.add_role(CommandRole::Check);
         self.evaluation.has_other_code = true;
         if !self.evaluation.checker.is_confined {
             let why = format!("it cannot be judged, since {why}");
@@ -243,6 +246,9 @@ impl<'a> CommandChecker<'_, 'a> {
         }
 
         let files = self.files(word);
+        if change == FileChange::ByCommand && self.may_be_project_file(word, files.as_deref()) {
+            self.evaluation.add_role(CommandRole::Edit);
+        }
         if files.is_none() {
             self.evaluation.require_level(
                 Autonomy::Medium,
@@ -261,6 +267,15 @@ impl<'a> CommandChecker<'_, 'a> {
         }
         for file in files.iter().flatten() {
             self.evaluation.check_write(file, change, allowed_by);
+        }
+    }
+
+    /// Whether `word`, which expands to `files` if those are known, may name a file in the project.
+    fn may_be_project_file(&self, word: &Word, files: Option<&[PathBuf]>) -> bool {
+        let project = &self.evaluation.checker.paths.project;
+        match files {
+            Some(files) => files.iter().any(|file| file.starts_with(project)),
+            None => !word.text.ends_with('/'),
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use troupe_core::{Autonomy, PermissionDecision};
+use troupe_core::{Autonomy, CommandRole, PermissionDecision};
 use troupe_process::ProtectedPaths;
 
 use super::{DownloadScope, PermissionChecker, PermissionVerdict, address};
@@ -81,6 +81,7 @@ impl<'a> Evaluation<'a> {
             confinement_level: checker.autonomy,
             is_forced_read_only: false,
             downloads: DownloadScope::None,
+            role: None,
         };
         Self {
             checker,
@@ -114,6 +115,11 @@ impl<'a> Evaluation<'a> {
         let lowest = if auto < Autonomy::Medium { Autonomy::ReadOnly } else { auto };
         verdict.confinement_level = verdict.required_level.min(highest).max(lowest);
         verdict
+    }
+
+    /// Records the role of a part of a command. A command that edits and checks is a check.
+    pub(crate) fn add_role(&mut self, role: CommandRole) {
+        self.verdict.role = self.verdict.role.max(Some(role));
     }
 
     /// Records a finding, if it is more severe than every finding so far.

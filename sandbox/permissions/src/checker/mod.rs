@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use troupe_core::policy::NetworkMode;
-use troupe_core::{Autonomy, PermissionDecision};
+use troupe_core::{Autonomy, CommandRole, PermissionDecision};
 use troupe_process::Destination;
 
 use self::evaluation::{AllowRuleMatch, Evaluation, FileChange};
@@ -86,6 +86,8 @@ pub struct PermissionVerdict {
     pub is_forced_read_only: bool,
     /// Which of the call's processes may download packages.
     pub downloads: DownloadScope,
+    /// What the command is for, if the call runs one.
+    pub role: Option<CommandRole>,
 }
 
 /// Which of a command's processes may download packages.

@@ -7,6 +7,7 @@ mod args;
 mod files;
 mod git;
 mod read_only;
+mod role;
 mod unconfined;
 mod wrappers;
 
@@ -16,6 +17,7 @@ use troupe_core::Autonomy;
 
 use self::args::Args;
 pub(crate) use self::git::GitLimits;
+pub(crate) use self::role::role;
 use crate::shell::{Word, WordKind};
 
 /// The folders in which a program can be trusted to be what its name says.

@@ -1,10 +1,13 @@
 //! The command line of `troupe exec`, which the terminal UI shares.
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
-use troupe_actors::{Autonomy, Effort, ModelName, Resume, Schema, SessionOptions, ToolMode};
+use troupe_actors::{
+    Autonomy, Effort, ModelName, Resume, Schema, SessionOptions, ToolMode, Verification,
+};
 
 use crate::backend::{self, Backend};
 use crate::commands::flags::{BackendFlags, BudgetFlags, McpConfigFlags};
@@ -77,6 +80,14 @@ pub(crate) struct ExecArgs {
     #[arg(long, value_name = "FILE")]
     output_schema: Option<String>,
 
+    /// A command that must exit 0 before the run is done. If it fails, the agent gets its output
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    verify: Option<String>,
+
+    /// How many answers the agent may give before a failing --verify fails the run [default: 3]
+    #[arg(long, value_name = "N", requires = "verify")]
+    attempts: Option<NonZeroU32>,
+
     #[command(flatten)]
     pub(crate) backend: BackendFlags,
 
@@ -106,6 +117,14 @@ impl ExecArgs {
         self.output_schema.as_deref().map(prompt::read_schema).transpose()
     }
 
+    pub(crate) fn verification(&self) -> Option<Verification> {
+        let verification = Verification::new(self.verify.as_ref()?);
+        Some(match self.attempts {
+            Some(attempts) => verification.attempts(attempts),
+            None => verification,
+        })
+    }
+
     pub(crate) async fn connect(&self, settings: &[String]) -> Result<Backend, CliError> {
         let context = backend::client_context(settings, self.trust, &self.servers.mcp_config);
         Backend::connect(self.backend.uses_daemon(), context).await
@@ -128,4 +147,9 @@ impl ExecArgs {
         options.lift_restrictions = self.lift_restrictions;
         options
     }
+}
+
+/// An unset shell variable gives a blank command, which would pass every time.
+fn parse_command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.into()) }
 }

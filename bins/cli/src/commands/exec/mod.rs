@@ -71,7 +71,8 @@ fn build_prompt(
     schema: Option<Schema>,
 ) -> Result<Option<Prompt>, CliError> {
     if !text.trim().is_empty() {
-        return Ok(Some(Prompt { schema: schema.map(|schema| json!(schema)), ..text.into() }));
+        let schema = schema.map(|schema| json!(schema));
+        return Ok(Some(Prompt { schema, verify: args.verification(), ..text.into() }));
     }
     if !args.resumes_without_prompt() {
         return Err(CliError::usage(
@@ -81,6 +82,11 @@ fn build_prompt(
     if schema.is_some() {
         return Err(CliError::usage(
             "--output-schema needs a prompt; a run that is finished keeps the schema that it had",
+        ));
+    }
+    if args.verification().is_some() {
+        return Err(CliError::usage(
+            "--verify needs a prompt; a run that is finished keeps the command that it had",
         ));
     }
     Ok(None)

@@ -1,14 +1,11 @@
 //! What the model is told of its surroundings: everything when a run begins, and then what changes.
 //! No request waits for these notes, except for a moment at the start of a run.
 
-mod git_status;
-
 use std::collections::HashSet;
 use std::time::Duration;
 
 use troupe_core::{Event, Note, NoteKind, TOOL_SEARCH, ToolMode, rules};
 
-use self::git_status::GitStatus;
 use crate::TaskEffect;
 use crate::context::Context;
 
@@ -26,10 +23,10 @@ pub(crate) enum GitStatusTrigger {
 
 #[derive(Default)]
 pub(crate) struct ContextNotes {
-    /// The `git status` that is running, with the uptime at its start.
-    running_git: Option<(GitStatusTrigger, Duration)>,
-    /// The last status, with the uptime from which git may be run again.
-    last_git: Option<(GitStatus, Duration)>,
+    /// The uptime at which the running `git status` started.
+    git_started: Option<Duration>,
+    /// The uptime from which git may be run again.
+    git_due: Option<Duration>,
     server_warnings: HashSet<String>,
 }
 
@@ -38,6 +35,7 @@ impl ContextNotes {
     pub(crate) fn record_opening_notes(
         &self,
         instructions: Option<Note>,
+        project: Option<Note>,
         git_note: Option<Note>,
         context: &mut Context,
     ) {
@@ -60,6 +58,7 @@ impl ContextNotes {
             skills_note,
             servers_note(context),
             Some(context.environment.environment_note(context.now.timestamp)),
+            project,
             git_note,
             rules::answer_format_note(context.state()),
         ];
@@ -71,38 +70,20 @@ impl ContextNotes {
     /// Runs `git status` at the start of a run, and later whenever its pause is over.
     pub(crate) fn refresh_git_status(&mut self, trigger: GitStatusTrigger, context: &mut Context) {
         let now = context.now.uptime;
-        let is_pause_over = self.last_git.as_ref().is_some_and(|(_, due)| *due <= now);
-        if trigger == GitStatusTrigger::RunStart || (is_pause_over && self.running_git.is_none()) {
-            self.running_git = Some((trigger, now));
-            context.emit(TaskEffect::ReadGitStatus);
+        let is_pause_over = self.git_due.is_some_and(|due| due <= now);
+        if trigger == GitStatusTrigger::RunStart || (is_pause_over && self.git_started.is_none()) {
+            self.git_started = Some(now);
+            let is_first = !context.state().background_notes.contains_key(&NoteKind::Git);
+            context.emit(TaskEffect::ReadGitStatus { is_first });
         }
     }
 
-    pub(crate) fn awaits_git_status(&self) -> bool {
-        self.running_git.is_some()
-    }
-
-    /// Takes git's output, and gives the note on it.
-    pub(crate) fn take_git_status(
-        &mut self,
-        output: Option<String>,
-        context: &Context,
-    ) -> Option<Note> {
-        let (trigger, started) = self.running_git.take()?;
-        let status = GitStatus(output?);
-        let previous = self.last_git.as_ref().map(|(status, _)| status);
-        let note = match trigger {
-            _ if !context.state().background_notes.contains_key(&NoteKind::Git) => {
-                status.first_note()
-            }
-            GitStatusTrigger::RunStart => status.change_note(previous, "At the start of this run"),
-            GitStatusTrigger::Request => status.change_note(previous, "Before your latest reply"),
-        };
-
+    /// Starts the pause before the next `git status`. Gives whether this one was still awaited.
+    pub(crate) fn finish_git_status(&mut self, context: &Context) -> bool {
+        let Some(started) = self.git_started.take() else { return false };
         let now = context.now.uptime;
-        let pause = GIT_PAUSE + now.saturating_sub(started) * GIT_PAUSE_FACTOR;
-        self.last_git = Some((status, now + pause));
-        Some(note)
+        self.git_due = Some(now + GIT_PAUSE + now.saturating_sub(started) * GIT_PAUSE_FACTOR);
+        true
     }
 
     /// Tells the model of MCP servers that have come up or changed their tools.
@@ -114,7 +95,7 @@ impl ContextNotes {
     }
 
     pub(crate) fn end_run(&mut self, context: &mut Context) {
-        self.running_git = None;
+        self.git_started = None;
         self.record_server_warnings(context);
     }
 
@@ -150,45 +131,21 @@ mod tests {
     use super::*;
     use crate::testing::Fixture;
 
-    fn read_git(notes: &mut ContextNotes, fixture: &mut Fixture, output: &str) -> String {
-        let context = &mut fixture.context();
-        notes.refresh_git_status(GitStatusTrigger::RunStart, context);
-        let note = notes.take_git_status(Some(output.into()), context).unwrap();
-        context.record_note_if_new(note.clone());
-        note.text
-    }
-
-    #[test]
-    fn a_later_git_note_has_only_what_changed() {
-        let mut fixture = Fixture::new();
-        let mut notes = ContextNotes::default();
-
-        let first = read_git(&mut notes, &mut fixture, "## main\n M a\n M b\n");
-        let second = read_git(&mut notes, &mut fixture, "## main\n M b\n?? c\n");
-
-        assert_eq!(first, "Git status at the start: branch main\n M a\n M b");
-        assert_eq!(
-            second,
-            "Git status has changed. At the start of this run: branch main, 2 changed files\n\
-             ?? c\nclean again: a"
-        );
-    }
-
     #[test]
     fn a_slow_git_is_run_less_often() {
         let mut fixture = Fixture::new();
         let mut notes = ContextNotes::default();
         notes.refresh_git_status(GitStatusTrigger::RunStart, &mut fixture.context());
         fixture.advance(Duration::from_secs(2));
-        notes.take_git_status(Some("## main\n".into()), &fixture.context());
+        notes.finish_git_status(&fixture.context());
 
         fixture.advance(Duration::from_secs(20));
         notes.refresh_git_status(GitStatusTrigger::Request, &mut fixture.context());
-        assert!(!notes.awaits_git_status());
+        assert_eq!(notes.git_started, None);
 
         fixture.advance(Duration::from_secs(1));
         notes.refresh_git_status(GitStatusTrigger::Request, &mut fixture.context());
-        assert!(notes.awaits_git_status());
+        assert!(notes.git_started.is_some());
     }
 
     #[test]
@@ -197,8 +154,8 @@ mod tests {
         let notes = ContextNotes::default();
         let instructions = Note::new(NoteKind::Instructions, "Be brief.");
 
-        notes.record_opening_notes(Some(instructions.clone()), None, &mut fixture.context());
-        notes.record_opening_notes(Some(instructions.clone()), None, &mut fixture.context());
+        notes.record_opening_notes(Some(instructions.clone()), None, None, &mut fixture.context());
+        notes.record_opening_notes(Some(instructions.clone()), None, None, &mut fixture.context());
 
         let environment = Note::new(NoteKind::Environment, "environment");
         assert_eq!(fixture.events(), [&Event::Note(instructions), &Event::Note(environment)]);
